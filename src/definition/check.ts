@@ -1,0 +1,55 @@
+// A parsed document in; a graph, or all that is wrong with it, out.
+import type { Graph } from "../model/graph.js";
+import { limits } from "../model/limits.js";
+import { quote } from "../model/text.js";
+import type { Finding } from "./faults.js";
+import { readHeader } from "./header.js";
+import { link } from "./links.js";
+import { type Draft, type NodeContext, readNode } from "./node.js";
+import { isTable, Table } from "./table.js";
+
+export interface Checked {
+  /** Only to be used if there are no errors. */
+  readonly graph: Graph;
+  readonly errors: readonly Finding[];
+  readonly warnings: readonly Finding[];
+}
+
+function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[] {
+  const tables = top.require("node", "a graph needs at least one [[node]] table").raw("node");
+  if (tables === undefined) return [];
+  if (!Array.isArray(tables) || !tables.every(isTable)) {
+    top.mistyped(["node"], "a list of tables", tables, "start each node with [[node]], in double brackets");
+    return [];
+  }
+  if (tables.length === 0) top.fault(["node"], "there are no nodes", { hint: () => "add a [[node]] table" });
+  if (tables.length > limits.nodes) {
+    top.fault([], `it has ${tables.length} nodes, past the limit of ${limits.nodes}; map one node with "each" instead`);
+    return [];
+  }
+  return tables.map((values, index) => {
+    const subject = typeof values.name === "string" ? `node ${quote(values.name)}` : `node ${index + 1}`;
+    return readNode(new Table(values, ["node", index], subject, errors), index, context);
+  });
+}
+
+export function checkDocument(document: Readonly<Record<string, unknown>>): Checked {
+  const errors: Finding[] = [];
+  const warnings: Finding[] = [];
+  const top = new Table(document, [], "the file", errors);
+  const values = top.require("graph", 'start with a [graph] table that holds name = "my_graph"').raw("graph");
+  if (values !== undefined && !isTable(values)) top.mistyped(["graph"], "a table", values, "write [graph]");
+  // Without the table there is nothing more to say of its keys.
+  const graphTable = isTable(values) ? new Table(values, ["graph"], "[graph]", errors) : new Table({}, [], "", []);
+  const { header, kindIsKnown } = readHeader(graphTable, warnings);
+
+  const hasBounds = header.partitioning.kind !== "none" || !kindIsKnown;
+  const drafts = readNodes(top, { graphName: header.name, hasBounds }, errors);
+  top.finish((key) => (key === "params" ? "write [node.params]" : undefined));
+  const edges = drafts.reduce((sum, { consumes, after }) => sum + consumes.length + after.length, 0);
+  if (edges > limits.edges) top.fault([], `it has ${edges} edges, past the limit of ${limits.edges}`);
+  else link(drafts);
+
+  const nodes = drafts.map(({ node }) => node);
+  return { graph: { ...header, nodes, byName: new Map(nodes.map((node) => [node.name, node])) }, errors, warnings };
+}

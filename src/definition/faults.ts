@@ -1,0 +1,44 @@
+import { UserError } from "../model/errors.js";
+import { plural } from "../model/text.js";
+
+/** From the top of the document down to a table, key or item. */
+export type Path = readonly (string | number)[];
+
+/** A fault as the checks find it. Only a faulty file pays for finding lines and columns. */
+export interface Finding {
+  readonly path: Path;
+  readonly message: string;
+  /** Point at the key and not at its value. */
+  readonly onKey?: boolean | undefined;
+  /** Point at this text within the value. */
+  readonly within?: string | undefined;
+  /** Deferred, since a search for a near miss may cover every name in the file. */
+  readonly hint?: (() => string | undefined) | undefined;
+}
+
+export interface Fault {
+  readonly severity: "error" | "warning";
+  readonly file: string;
+  /** From 1, as is `column`, which counts characters. */
+  readonly line: number;
+  readonly column: number;
+  /** How many characters to underline. */
+  readonly length: number;
+  /** The line's text. */
+  readonly text: string;
+  readonly message: string;
+  readonly hint: string | undefined;
+}
+
+export class DefinitionError extends UserError {
+  override name = "DefinitionError";
+
+  constructor(
+    file: string,
+    readonly faults: readonly Fault[],
+  ) {
+    super(
+      `${file} has ${plural(faults.length, "fault")}; the first is on line ${faults[0]?.line}: ${faults[0]?.message}`,
+    );
+  }
+}

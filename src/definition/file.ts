@@ -1,0 +1,58 @@
+import { closeSync, openSync, readdirSync, readSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { codeOf, messageOf, UserError } from "../model/errors.js";
+import { formatBytes, limits } from "../model/limits.js";
+import { clauses, nearest } from "../model/text.js";
+import { type Definition, parseDefinition } from "./toml.js";
+
+/** Reads in steps, since a pipe has no size to check beforehand. */
+function readBounded(file: string): Uint8Array {
+  const descriptor = openSync(file, "r");
+  try {
+    const chunks: Buffer[] = [];
+    for (let total = 0; total <= limits.definitionBytes; ) {
+      const chunk = Buffer.allocUnsafe(65_536);
+      const count = readSync(descriptor, chunk);
+      if (count === 0) return Buffer.concat(chunks);
+      chunks.push(chunk.subarray(0, count));
+      total += count;
+    }
+    throw new UserError(`it is larger than the limit of ${formatBytes(limits.definitionBytes)}; split the graph`);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+function similarFile(file: string): string | undefined {
+  try {
+    const names = readdirSync(dirname(file)).filter((name) => name.endsWith(".toml"));
+    const match = nearest(basename(file), names) ?? nearest(`${basename(file)}.toml`, names);
+    return match && `did you mean ${join(dirname(file), match)}?`;
+  } catch {
+    return undefined;
+  }
+}
+
+function whyUnreadable(file: string, error: unknown): string {
+  switch (codeOf(error)) {
+    case "ENOENT":
+      return clauses("there is no such file", similarFile(file) ?? '"freshet init" writes one to start from');
+    case "EISDIR":
+      return `it is a folder; name the file, such as ${join(file, "graph.toml")}`;
+    case "EACCES":
+      return "permission denied";
+    default:
+      return messageOf(error);
+  }
+}
+
+export async function readDefinition(file: string): Promise<Definition> {
+  if (/\.[mc]?[jt]s$/.test(file)) throw new UserError(`cannot read ${file}: this freshet takes graphs in TOML only`);
+  let bytes: Uint8Array;
+  try {
+    bytes = readBounded(file);
+  } catch (error) {
+    throw new UserError(`cannot read ${file}: ${whyUnreadable(file, error)}`);
+  }
+  return parseDefinition(file, bytes);
+}

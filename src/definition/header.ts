@@ -1,0 +1,75 @@
+// The `[graph]` table.
+import { type Cron, CronError, parseCron } from "../model/cron.js";
+import type { Graph } from "../model/graph.js";
+import { type PartitionKind, partitionKinds } from "../model/partition.js";
+import { firingsPerPartition } from "../model/schedule.js";
+import { didYouMean, quote } from "../model/text.js";
+import { isZone } from "../model/zone.js";
+import type { Finding } from "./faults.js";
+import { readName } from "./names.js";
+import type { Table } from "./table.js";
+
+export type Header = Omit<Graph, "nodes" | "byName">;
+
+function readZone(table: Table): string {
+  const zone = table.string("timezone") ?? "UTC";
+  if (isZone(zone)) return zone;
+  const zones = (): string[] => Intl.supportedValuesOf("timeZone");
+  const byCity = (): string | undefined =>
+    zones().find((name) => name.toLowerCase().endsWith(`/${zone.toLowerCase().replaceAll(" ", "_")}`));
+  table.fault(["timezone"], `"timezone" ${quote(zone)} is not a time zone`, {
+    hint: () => didYouMean(byCity() ?? zone, zones()) ?? 'write an IANA name, such as "Europe/Berlin"',
+  });
+  return "UTC";
+}
+
+function readCron(table: Table): Cron | undefined {
+  const text = table.string("schedule");
+  try {
+    return text === undefined ? undefined : parseCron(text);
+  } catch (error) {
+    if (!(error instanceof CronError)) throw error;
+    return table.fault(["schedule"], `"schedule" is not cron: ${error.message}`, {
+      hint: () => '"30 2 * * *" is every day at 02:30',
+    });
+  }
+}
+
+function checkSchedule(table: Table, cron: Cron, kind: PartitionKind, warnings: Finding[]): void {
+  if (kind === "minutely") return;
+  if (kind === "none") {
+    table.fault(["schedule"], 'a "schedule" needs a time partition', { hint: () => 'add partition = "daily"' });
+    return;
+  }
+  const { fewest, most } = firingsPerPartition(cron, kind);
+  if (most > 1) {
+    table.fault(["schedule"], `"schedule" fires up to ${most} times in one ${kind} partition`, {
+      hint: () => "a partition is made once: fire less often, or choose a finer partition",
+    });
+  } else if (fewest === 0) {
+    warnings.push({
+      path: [...table.path, "schedule"],
+      message: `[graph]: "schedule" does not fire in every ${kind} partition`,
+      hint: () => "the partitions in between are made only by hand",
+    });
+  }
+}
+
+/** The header, and whether its `partition` could be read. */
+export function readHeader(table: Table, warnings: Finding[]): { header: Header; kindIsKnown: boolean } {
+  const name = readName(table.require("name", 'add name = "my_graph"'), "name") ?? "";
+  const kind = table.keyword("partition", partitionKinds);
+  const kindIsKnown = kind !== undefined || !table.has("partition");
+  const schedule = readCron(table);
+  if (schedule && kindIsKnown) checkSchedule(table, schedule, kind ?? "none", warnings);
+  const header = {
+    name,
+    description: table.string("description"),
+    partitioning: { kind: kind ?? "none", timezone: readZone(table) },
+    schedule,
+    catchupMs: table.duration("catchup")?.ms,
+    secrets: table.strings("secrets")?.filter((variable) => variable !== undefined) ?? [],
+  };
+  table.finish();
+  return { header, kindIsKnown };
+}

@@ -1,0 +1,120 @@
+// One `[[node]]` table, by itself. What needs the other nodes is in links.ts.
+import { type Node, triggerRules } from "../model/graph.js";
+import { limits } from "../model/limits.js";
+import { parseTemplate, type Reference, referencesOf, type Template } from "../model/template.js";
+import { quote } from "../model/text.js";
+import type { Path } from "./faults.js";
+import { readName } from "./names.js";
+import { operatorNames, paramKeys, type ReadTemplate, readParams } from "./params.js";
+import type { Table } from "./table.js";
+
+/** A reference to an upstream, and where it stands. */
+export interface Mention {
+  readonly node: string;
+  readonly reference: Reference;
+  readonly table: Table;
+  readonly at: Path;
+}
+
+export interface Draft {
+  readonly node: Node & { readonly upstreams: Node[]; readonly dependents: Node[] };
+  readonly table: Table;
+  readonly isNamed: boolean;
+  readonly consumes: readonly (string | undefined)[];
+  readonly after: readonly (string | undefined)[];
+  readonly mentions: readonly Mention[];
+}
+
+export interface NodeContext {
+  readonly graphName: string;
+  readonly hasBounds: boolean;
+}
+
+const nodeKeys =
+  "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd".split(" ");
+
+function templateReader(mentions: Mention[], hasItem: boolean, hasBounds: boolean): ReadTemplate {
+  return (table, at, text) => {
+    const template = parseTemplate(text, ({ written, problem, hint }) =>
+      table.fault(at, problem, { within: written, hint: () => hint }),
+    );
+    for (const reference of referencesOf(template)) {
+      const { source, written: within } = reference;
+      const refuse = (problem: string, hint: string): void =>
+        table.fault(at, `${quote(reference.text)} ${problem}`, { within, hint: () => hint });
+      if (source.kind === "upstream") mentions.push({ node: source.node, reference, table, at });
+      else if (source.kind === "item" && !hasItem) {
+        refuse("has no value here", 'only the "params" and "cwd" of a node with "each" have an item');
+      } else if (source.kind === "plain" && source.name.startsWith("partition.") && !hasBounds) {
+        refuse("needs a time partition", 'add partition = "daily" to [graph]');
+      }
+    }
+    return template;
+  };
+}
+
+function checkKind(table: Table, { consumes, after }: Pick<Draft, "consumes" | "after">): void {
+  const refuse = (key: string, kind: string, hint: string): void =>
+    table.fault([key], `${kind} cannot have ${quote(key)}`, { onKey: true, hint: () => hint });
+  if (!table.has("produces")) {
+    if (consumes.length > 0) refuse("consumes", "a task node", 'add "produces", or name the nodes in "after"');
+    return;
+  }
+  if (after.length > 0) refuse("after", "an asset node", 'name the assets that it is made from in "consumes"');
+  if (table.has("trigger_rule")) refuse("trigger_rule", "an asset node", "it runs when all that it consumes is made");
+}
+
+function checkLengths(table: Table, graphName: string, name: string, asset: string): void {
+  const bytes = Buffer.byteLength(graphName + name);
+  if (bytes > limits.nameBytes) {
+    table.fault(["name"], `its name and the graph's are ${bytes} bytes together; the limit is ${limits.nameBytes}`);
+  }
+  if (asset.length > limits.assetNameBytes) {
+    table.fault(["produces"], `the asset's name is longer than the limit of ${limits.assetNameBytes} bytes`);
+  }
+}
+
+export function readNode(table: Table, index: number, { graphName, hasBounds }: NodeContext): Draft {
+  const name = readName(table.require("name", 'add name = "load"'), "name");
+  const asset = readName(table, "produces");
+  checkLengths(table, graphName, name ?? "", asset ?? "");
+  const edges = { consumes: table.strings("consumes") ?? [], after: table.strings("after") ?? [] };
+  checkKind(table, edges);
+
+  const mentions: Mention[] = [];
+  const template = templateReader(mentions, table.has("each"), hasBounds);
+  const optional = (key: string, read: ReadTemplate, hint?: string): Template | undefined => {
+    const text = table.string(key, hint);
+    return text === undefined ? undefined : read(table, [key], text);
+  };
+  const each = optional("each", templateReader(mentions, false, hasBounds), `write the array as text: each = '[1, 2]'`);
+
+  table.require("operator", `add operator = "shell"; the operators are ${operatorNames.join(", ")}`);
+  const operator = table.keyword("operator", operatorNames);
+  const paramsTable = table.table("params");
+  const params = operator && paramsTable && readParams(operator, paramsTable, template);
+  if (params) paramsTable.finish((key) => (nodeKeys.includes(key) ? "move it above [node.params]" : undefined));
+
+  const node = {
+    index,
+    name: name ?? "",
+    description: table.string("description"),
+    asset,
+    upstreams: [],
+    dependents: [],
+    rule: table.keyword("trigger_rule", triggerRules) ?? "all_succeeded",
+    // Stands in for parameters that could not be read. A graph with a fault is never used.
+    params: params ?? { operator: "subprocess", argv: [] },
+    each,
+    cwd: optional("cwd", template),
+    pool: table.string("pool") ?? "default",
+    priority: table.integer("priority", -1_000_000, 1_000_000) ?? 0,
+    retry: {
+      retries: table.integer("retries", 0, limits.retries) ?? 0,
+      on: table.keyword("retry_on", ["transient", "any"]) ?? "transient",
+      firstDelayMs: table.duration("retry_delay")?.ms ?? 1000,
+    },
+  } satisfies Node;
+  table.finish((key) => (paramKeys.includes(key) ? "move it under [node.params]" : undefined));
+  return { node, table, isNamed: name !== undefined, ...edges, mentions };
+}

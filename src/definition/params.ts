@@ -1,0 +1,87 @@
+// The `params` of each operator.
+import type { Duration, OperatorName, Pairs, Params } from "../model/params.js";
+import type { Template } from "../model/template.js";
+import { quote } from "../model/text.js";
+import type { Path } from "./faults.js";
+import type { Table } from "./table.js";
+
+/** Parses and checks the template that stands at a place in a table. */
+export type ReadTemplate = (table: Table, at: Path, text: string) => Template;
+
+type Reader<Name extends OperatorName> = (
+  table: Table,
+  template: ReadTemplate,
+) => Omit<Extract<Params<Template>, { operator: Name }>, "operator">;
+
+const httpToken = /^[!#$%&'*+.^_`|~0-9A-Za-z-]+$/;
+const oneMinute: Duration = { text: "1m", ms: 60_000 };
+const oneDay: Duration = { text: "1d", ms: 86_400_000 };
+
+function optionalText(table: Table, key: string, template: ReadTemplate): Template | undefined {
+  const text = table.string(key);
+  return text === undefined ? undefined : template(table, [key], text);
+}
+
+function requiredText(table: Table, key: string, example: string, template: ReadTemplate): Template {
+  table.require(key, `add ${key} = ${quote(example)} under [node.params]`);
+  return optionalText(table, key, template) ?? [];
+}
+
+function pairs(params: Table, key: string, template: ReadTemplate): Pairs<Template> {
+  const table = params.table(key);
+  return table?.keys.map((name) => [name, optionalText(table, name, template) ?? []]) ?? [];
+}
+
+function programParams(table: Table): { timeout: Duration | undefined; stdout: "output" | "log" | undefined } {
+  return { timeout: table.duration("timeout"), stdout: table.keyword("stdout", ["output", "log"]) };
+}
+
+const readers: { readonly [Name in OperatorName]: Reader<Name> } = {
+  shell(table, template) {
+    const command = requiredText(table, "command", "./load.sh", template);
+    const env = pairs(table, "env", template);
+    for (const [name] of env.filter(([name]) => name === "" || /[=\0]/.test(name))) {
+      table.fault(["env", name], `${quote(name)} cannot be the name of a variable`, { onKey: true });
+    }
+    return { command, env, ...programParams(table) };
+  },
+  subprocess(table, template) {
+    const argv = table.require("argv", 'add argv = ["python3", "load.py"] under [node.params]').strings("argv");
+    if (argv?.length === 0) {
+      table.fault(["argv"], `${table.label("argv")} is empty`, { hint: () => "its first item is the program to run" });
+    }
+    return {
+      argv: argv?.map((text, position) => template(table, ["argv", position], text ?? "")) ?? [],
+      ...programParams(table),
+    };
+  },
+  http(table, template) {
+    const method = table.string("method") ?? "GET";
+    if (!httpToken.test(method)) {
+      table.fault(["method"], `${quote(method)} is not an HTTP method`, {
+        hint: () => "write one word, such as GET or POST; it cannot hold a reference",
+      });
+    }
+    return {
+      url: requiredText(table, "url", "https://example.com/", template),
+      method,
+      headers: pairs(table, "headers", template),
+      body: optionalText(table, "body", template),
+      timeout: table.duration("timeout") ?? oneMinute,
+    };
+  },
+  object_exists: (table, template) => ({
+    url: requiredText(table, "url", "s3://bucket/key", template),
+    interval: table.duration("interval") ?? oneMinute,
+    timeout: table.duration("timeout") ?? oneDay,
+  }),
+};
+
+export const operatorNames = Object.keys(readers) as OperatorName[];
+
+/** Keys that people put straight under `[[node]]`. */
+export const paramKeys = "command env argv url method headers body interval timeout stdout".split(" ");
+
+export function readParams(operator: OperatorName, table: Table, template: ReadTemplate): Params<Template> {
+  return { operator, ...readers[operator](table, template) } as Params<Template>;
+}

@@ -1,0 +1,49 @@
+import { parse, TomlError } from "smol-toml";
+import type { Graph } from "../model/graph.js";
+import { sha256 } from "../model/ids.js";
+import { checkDocument } from "./check.js";
+import { DefinitionError, type Fault, type Finding } from "./faults.js";
+import { decodeSource, type Source } from "./source.js";
+
+export interface Definition {
+  readonly graph: Graph;
+  readonly hash: string;
+  /** What the store keeps, and what `hash` is of. */
+  readonly bytes: Uint8Array;
+  warnings(): Promise<readonly Fault[]>;
+}
+
+function syntaxHint(line: string, problem: string): string | undefined {
+  if (/[“”‘’]/.test(line)) return "these are typographic quotes; write \" or '";
+  if (/[\u00a0\u2000-\u200b\u202f\ufeff]/.test(line)) return "the line holds an invisible character; type it again";
+  if (/redefine/.test(problem)) return "a key or table may stand once; each node starts with [[node]]";
+  if (/escape/.test(problem))
+    return "between double quotes a backslash is written \\\\; single quotes keep it as it is";
+  if (/^\s*[\w-]+\s*:/.test(line)) return 'TOML writes key = "value"';
+  return /=\s*[^\s"'[{]/.test(line) ? 'text needs quotes, as in key = "value"' : undefined;
+}
+
+function parseDocument(source: Source): Record<string, unknown> {
+  try {
+    return parse(source.text, { integersAsBigInt: true, maxDepth: 100 });
+  } catch (error) {
+    if (!(error instanceof TomlError)) throw error;
+    const problem = error.message.split("\n", 1)[0]?.replace("Invalid TOML document: ", "") ?? "";
+    const offset = source.offsetOf(error.line, error.column);
+    throw source.errorAt(
+      offset,
+      `this is not TOML: ${problem}`,
+      syntaxHint(source.faultAt(offset, offset, "").text, problem),
+    );
+  }
+}
+
+/** @throws DefinitionError with every fault of the file. */
+export async function parseDefinition(file: string, bytes: Uint8Array): Promise<Definition> {
+  const source = decodeSource(file, bytes);
+  const { graph, errors, warnings } = checkDocument(parseDocument(source));
+  const located = async (findings: readonly Finding[], severity: Fault["severity"]): Promise<Fault[]> =>
+    findings.length === 0 ? [] : (await import("./locate.js")).locate(source, findings, severity);
+  if (errors.length > 0) throw new DefinitionError(file, await located(errors, "error"));
+  return { graph, hash: sha256(bytes), bytes, warnings: () => located(warnings, "warning") };
+}

@@ -1,0 +1,87 @@
+// How a claim moves from one state to the next.
+import type { RetryPolicy } from "./graph.js";
+import { taskId } from "./ids.js";
+import { limits } from "./limits.js";
+import type { Claim, EndedClaim, NodeRecord, Outcome, Progress, RunRecord } from "./records.js";
+import type { RunRef } from "./task.js";
+import { shorten } from "./text.js";
+
+/** A task that this many workers in a row died under is taken to be the cause. */
+export const lossesMax = 3;
+
+const longestDefaultWaitMs = 300_000;
+const keptResultsMs = 7 * 86_400_000;
+
+/** The wait after the given number of failures: doubling, up to five minutes or the first delay. */
+export function retryWaitMs({ firstDelayMs }: RetryPolicy, failures: number): number {
+  const doubled = firstDelayMs * 2 ** Math.min(failures - 1, 32);
+  return Math.min(doubled, Math.max(firstDelayMs, longestDefaultWaitMs));
+}
+
+/** Submitted, and without an outcome. */
+export function isOpen(claim: Claim): boolean {
+  return claim.state !== "ended" && claim.state !== "idle";
+}
+
+/** Whether a member's claim holds the outcome that counts for its node's claim `parent`. */
+export function settlesMember(claim: Claim | undefined, parent: Progress): claim is EndedClaim {
+  if (claim?.state !== "ended" || claim.inputs !== parent.inputs) return false;
+  if (claim.rerun === parent.rerun) return true;
+  const isRecent = (parent.started_at_ms ?? 0) - claim.terminated_at_ms <= keptResultsMs;
+  return claim.status === "succeeded" && claim.rerun >= (parent.mapping?.keep_from ?? Infinity) && isRecent;
+}
+
+export function freshProgress({ definition, epoch, cancels }: RunRecord, rerun: number): Progress {
+  return { rerun, definition, epoch, cancels, attempt: 0, failures: 0, losses: 0 };
+}
+
+/** A claim without its state, as of `epoch`. */
+export function progressOf(claim: Progress, epoch: number): Progress {
+  const { rerun, definition, cancels, attempt, failures, losses } = claim;
+  const { first_started_at_ms, started_at_ms, inputs, mapping } = claim;
+  return {
+    rerun,
+    definition,
+    epoch,
+    cancels,
+    attempt,
+    failures,
+    losses,
+    first_started_at_ms,
+    started_at_ms,
+    inputs,
+    mapping,
+  };
+}
+
+export function failedOutcome(error: string, nowMs: number): Outcome {
+  return { status: "failed", terminated_at_ms: nowMs, error: shorten(error, limits.errorCharacters) };
+}
+
+export function cancelledOutcome(nowMs: number): Outcome {
+  return { status: "cancelled", terminated_at_ms: nowMs, error: "the run was cancelled" };
+}
+
+export function ended(progress: Progress, outcome: Outcome): EndedClaim {
+  return { state: "ended", ...progress, ...outcome };
+}
+
+export function recordOf(run: RunRef, node: string, claim: EndedClaim): NodeRecord {
+  return {
+    status: claim.status,
+    run_id: taskId(run.graph, run.partition, node, claim.rerun),
+    definition: claim.definition,
+    rerun: claim.rerun,
+    terminated_at_ms: claim.terminated_at_ms,
+    output_omitted: claim.output_blob && true,
+    error: claim.error,
+    run: run.id,
+    node,
+    epoch: claim.epoch,
+    attempts: claim.attempt,
+    started_at_ms: claim.started_at_ms,
+    members: claim.mapping?.members,
+    output_blob: claim.output_blob,
+    output: claim.output,
+  };
+}

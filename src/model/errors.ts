@@ -1,0 +1,29 @@
+/** A fault in the user's input or surroundings. Its message is the whole report: no stack trace is shown. */
+export class UserError extends Error {
+  override name = "UserError";
+}
+
+/** Wrong arguments, which have an exit status of their own. */
+export class UsageError extends UserError {
+  override name = "UsageError";
+}
+
+/** Fails one task before or after its operator runs. Trying again would give the same result. */
+export class TaskError extends UserError {
+  override name = "TaskError";
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null)?.code;
+  return typeof code === "string" ? code : undefined;
+}
+
+/** For what our own invariants guarantee. Bad input gets a `UserError` instead. */
+export function present<T>(value: T | undefined, what: string): T {
+  if (value === undefined) throw new Error(`invariant broken: ${what} is missing`);
+  return value;
+}

@@ -1,0 +1,43 @@
+import { tryCanonicalJson } from "../json.js";
+import { type Piece, plainText, type Value } from "../scope.js";
+import { percentEncode } from "./url.js";
+
+/** Escapes the values that land inside a JSON string, and lets `bare` write the others. */
+export function renderJson(pieces: readonly Piece[], bare: (value: Value) => string): string {
+  let text = "";
+  let inString = false;
+  let afterBackslash = false;
+  for (const piece of pieces) {
+    if (typeof piece === "string") {
+      for (const character of piece) {
+        if (character === '"' && !afterBackslash) inString = !inString;
+        afterBackslash = inString && character === "\\" && !afterBackslash;
+      }
+      text += piece;
+    } else {
+      // A backslash just before the value would eat its first escape.
+      text += inString ? (afterBackslash ? "\\" : "") + JSON.stringify(piece.text).slice(1, -1) : bare(piece);
+      afterBackslash = false;
+    }
+  }
+  return text;
+}
+
+/** Outside a string a value must be exactly one JSON value, or it could add members of its own. */
+function oneJsonValue({ text }: Value): string {
+  return tryCanonicalJson(text) === undefined ? JSON.stringify(text) : text;
+}
+
+function looksLikeJson(pieces: readonly Piece[]): boolean {
+  const skeleton = renderJson(pieces, () => "0");
+  return /^\s*["[{]/.test(skeleton) && tryCanonicalJson(skeleton) !== undefined;
+}
+
+export function renderBody(pieces: readonly Piece[], contentType: string): string {
+  const written = pieces.filter((piece) => typeof piece !== "string" || piece.trim() !== "");
+  // A reference that is the whole body supplies the document.
+  if (written.length === 1) return plainText(pieces);
+  if (/json/i.test(contentType) || looksLikeJson(pieces)) return renderJson(pieces, oneJsonValue);
+  if (!/x-www-form-urlencoded/i.test(contentType)) return plainText(pieces);
+  return pieces.map((piece) => (typeof piece === "string" ? piece : percentEncode(piece.text))).join("");
+}

@@ -1,0 +1,193 @@
+// Follows just enough of POSIX sh to say which kind of quoting holds at each hole in a command.
+
+/** Stands for a value. A command cannot hold this character itself. */
+export const hole = "\0";
+
+export type Quoting =
+  | "word"
+  | "single"
+  | "double"
+  | "comment"
+  | "arithmetic"
+  | "backquotes"
+  | "here-document"
+  | "delimiter"
+  /** The name or operator of a `${…}`, or a `$'…'`. */
+  | "expansion";
+
+export interface Landing {
+  readonly quoting: Quoting;
+  /** A character just before the hole that would otherwise act on the value. */
+  readonly after: "$" | "\\" | undefined;
+  /** In a here-document: the word that ends it. */
+  readonly delimiter?: string;
+}
+
+interface HereDocument {
+  readonly delimiter: string;
+  readonly stripsTabs: boolean;
+  readonly expands: boolean;
+}
+
+const endsWord = /[ \t\n;&|<>()]/;
+const leadsToCommand = new Set(["if", "then", "else", "elif", "do", "while", "until", "!", "{"]);
+
+class Lexer {
+  readonly landings: Landing[] = [];
+  private at = 0;
+  private hereDocuments: HereDocument[] = [];
+
+  constructor(private readonly text: string) {}
+
+  /** Reads commands, up to the `)` that closes them if they are `nested`. */
+  commands(nested: boolean): void {
+    // A `case` pattern ends in a `)` that closes nothing.
+    const open: ("(" | "case")[] = [];
+    let startsCommand = true;
+    while (this.at < this.text.length) {
+      const character = this.text[this.at] ?? "";
+      // A continued line starts no word, so a `#` after it is still a comment.
+      if (this.skip("\\\n")) continue;
+      if (character === "#") this.plain(this.endOf("\n"), "comment");
+      else if (this.skip("<<<")) startsCommand = false;
+      else if (this.skip("<<")) this.hereDocumentOperator();
+      else if (this.skip("((")) this.arithmetic();
+      else if (endsWord.test(character)) {
+        this.at++;
+        if (character === "\n") this.hereDocumentBodies();
+        else if (character === "(") open.push("(");
+        else if (character === ")" && open.at(-1) !== "case" && !open.pop() && nested) return;
+        startsCommand ||= "\n;&|()".includes(character);
+      } else {
+        const word = this.word();
+        if (startsCommand && word === "case") open.push("case");
+        else if (startsCommand && word === "esac" && open.at(-1) === "case") open.pop();
+        startsCommand &&= leadsToCommand.has(word);
+      }
+    }
+  }
+
+  private skip(text: string): boolean {
+    if (!this.text.startsWith(text, this.at)) return false;
+    this.at += text.length;
+    return true;
+  }
+
+  private endOf(closer: string): number {
+    const found = this.text.indexOf(closer, this.at);
+    return found === -1 ? this.text.length : found;
+  }
+
+  /** Reads text in which nothing is special. */
+  private plain(end: number, quoting: Quoting): void {
+    for (; this.at < end; this.at++) {
+      if (this.text[this.at] === hole) this.landings.push({ quoting, after: undefined });
+    }
+  }
+
+  /** Reads a hole, and a character that is stuck to it. */
+  private landing(quoting: Quoting): boolean {
+    const after = this.skip(`$${hole}`) ? "$" : this.skip(`\\${hole}`) ? "\\" : undefined;
+    if (after === undefined && !this.skip(hole)) return false;
+    this.landings.push({ quoting, after });
+    return true;
+  }
+
+  /** Reads one character, escape or expansion. */
+  private step(quoting: Quoting): void {
+    if (this.landing(quoting) || this.skip("$$")) return;
+    if (this.skip("\\")) this.at++;
+    else if (this.skip("`")) this.escapedUntil("`", "backquotes");
+    else if (this.skip("$((")) this.arithmetic();
+    else if (this.skip("$(")) this.commands(true);
+    else if (this.skip("${")) this.parameter(quoting);
+    else this.at++;
+  }
+
+  private stepOrQuote(quoting: Quoting): void {
+    if (this.skip("$'")) this.escapedUntil("'", "expansion");
+    else if (this.skip('"')) this.doubleQuotes();
+    else if (this.skip("'")) this.plain(this.endOf("'") + 1, "single");
+    else this.step(quoting);
+  }
+
+  private word(): string {
+    const start = this.at;
+    while (this.at < this.text.length && !endsWord.test(this.text[this.at] ?? "")) this.stepOrQuote("word");
+    return this.text.slice(start, this.at);
+  }
+
+  private doubleQuotes(): void {
+    while (this.at < this.text.length && !this.skip('"')) this.step("double");
+  }
+
+  private escapedUntil(closer: string, quoting: Quoting): void {
+    while (this.at < this.text.length && !this.skip(closer)) {
+      if (!this.landing(quoting)) this.at += this.text[this.at] === "\\" ? 2 : 1;
+    }
+  }
+
+  private arithmetic(): void {
+    const first = this.landings.length;
+    for (let depth = 2; depth > 0 && this.at < this.text.length; ) {
+      if (this.skip("(")) depth++;
+      else if (this.skip(")")) depth--;
+      else this.step("arithmetic");
+    }
+    // Whatever an expansion in here gives is evaluated too, except the words of a command.
+    this.restrict(first, ({ quoting }) => quoting === "expansion", { quoting: "arithmetic" });
+  }
+
+  private parameter(outer: Quoting): void {
+    const head = /[\w@*#?$!]+(?::?[-=?+]|##?|%%?)/y;
+    head.lastIndex = this.at;
+    const hasWord = head.test(this.text) && outer !== "arithmetic";
+    const first = this.landings.length;
+    while (this.at < this.text.length && !this.skip("}")) {
+      if (outer === "word" || this.text[this.at] === '"') this.stepOrQuote("word");
+      else this.step("word");
+    }
+    if (!hasWord) this.restrict(first, () => true, { quoting: "expansion" });
+  }
+
+  private restrict(first: number, applies: (landing: Landing) => boolean, to: Partial<Landing>): void {
+    for (const [offset, landing] of this.landings.slice(first).entries()) {
+      if (applies(landing)) this.landings[first + offset] = { ...landing, ...to };
+    }
+  }
+
+  private hereDocumentOperator(): void {
+    const stripsTabs = this.skip("-");
+    while (this.skip(" ") || this.skip("\t"));
+    const first = this.landings.length;
+    const written = this.word();
+    this.restrict(first, () => true, { quoting: "delimiter" });
+    const delimiter = written.replace(/'([^']*)'|"([^"]*)"|\\(.)/gs, "$1$2$3");
+    this.hereDocuments.push({ delimiter, stripsTabs, expands: delimiter === written });
+  }
+
+  private hereDocumentBodies(): void {
+    const documents = this.hereDocuments;
+    this.hereDocuments = [];
+    for (const { delimiter, stripsTabs, expands } of documents) {
+      const first = this.landings.length;
+      while (this.at < this.text.length) {
+        const line = this.text.slice(this.at, this.endOf("\n"));
+        if ((stripsTabs ? line.replace(/^\t+/, "") : line) === delimiter) {
+          this.at += line.length + 1;
+          break;
+        }
+        if (!expands) this.plain(this.endOf("\n") + 1, "here-document");
+        else while (this.at < this.text.length && !this.skip("\n")) this.step("here-document");
+      }
+      this.restrict(first, ({ quoting }) => quoting !== "arithmetic", { quoting: "here-document", delimiter });
+    }
+  }
+}
+
+/** One landing for each hole, in order. */
+export function landingsIn(command: string): Landing[] {
+  const lexer = new Lexer(command);
+  lexer.commands(false);
+  return lexer.landings;
+}

@@ -1,0 +1,40 @@
+import { type Piece, requirePlain, unresolved, type Value } from "../scope.js";
+
+/** Lone surrogates become U+FFFD first, since `encodeURIComponent` throws on them. */
+export function percentEncode(text: string): string {
+  return encodeURIComponent(Buffer.from(text).toString());
+}
+
+function partAfter(url: string): "host" | "path" | "query" {
+  if (/[?#]/.test(url)) return "query";
+  // A file URL's host is empty, so `file://{{ path }}` takes a path.
+  return /^file:\/\/|^[^/]*\/\/[^/]*\//i.test(url) ? "path" : "host";
+}
+
+/** A path part that climbs, as URL parsers read one. */
+const climbs = /^(?:\.|%2e){2}$/i;
+
+export function renderUrl(pieces: readonly Piece[]): string {
+  let url = "";
+  const inPath: { value: Value; start: number; end: number }[] = [];
+  for (const [position, piece] of pieces.entries()) {
+    if (typeof piece === "string") url += piece;
+    else if (position === 0) url = piece.text;
+    else if (partAfter(url) === "query") url += percentEncode(piece.text);
+    else if (partAfter(url) === "host") {
+      url += requirePlain(piece, "a URL's host", 'put a "/" before it, or trust it with "| raw"');
+    } else {
+      const start = url.length;
+      url += piece.text.split("/").map(percentEncode).join("/");
+      inPath.push({ value: piece, start, end: url.length });
+    }
+  }
+  // Checked on the whole parts that a value touches, since its neighbours may supply a dot.
+  for (const { value, start, end } of inPath) {
+    const touched = url.slice(url.lastIndexOf("/", start - 1) + 1, end + url.slice(end).search(/[/?#]|$/));
+    if (touched.split("/").some((part) => climbs.test(part))) {
+      throw unresolved(value.reference, 'a value may not put a ".." part into a URL\'s path');
+    }
+  }
+  return url;
+}

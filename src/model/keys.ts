@@ -1,0 +1,89 @@
+// The one place that builds and parses keys and blob names. In a bucket `.` stands for `/`.
+import type { Node } from "./graph.js";
+import type { RunName } from "./records.js";
+
+/** One node of a run, or one member of it. */
+export interface TaskName {
+  readonly node: string;
+  readonly member?: number | undefined;
+}
+
+const taskPart = ({ node, member }: TaskName): string => (member === undefined ? node : `${node}.${member}`);
+
+export const keys = {
+  graph: (graph: string) => `swale.graphs.${graph}`,
+  run: ({ graph, partition }: RunName) => `swale.runs.${graph}.${partition}`,
+  record: ({ graph, partition }: RunName, node: Pick<Node, "name" | "asset">) =>
+    node.asset === undefined
+      ? `swale.tasks.${graph}.${partition}.${node.name}`
+      : `swale.assets.${node.asset}.${partition}`,
+  request: (id: string) => `swale.requests.${id}`,
+  owner: (asset: string) => `freshet.owners.${asset}`,
+  open: ({ graph, partition }: RunName, revision: number) => `freshet.open.${graph}.${partition}.${revision}`,
+  claim: (runId: string, task: TaskName) => `freshet.claims.${runId}.${taskPart(task)}`,
+  history: (runId: string, node: string, rerun: number) => `freshet.history.${runId}.${node}.${rerun}`,
+  epoch: (runId: string, epoch: number) => `freshet.epochs.${runId}.${epoch}`,
+  pulse: (worker: string) => `pulses.${worker}`,
+  runLease: ({ graph, partition }: RunName) => `runs.${graph}.${partition}`,
+} as const;
+
+export const patterns = {
+  graphs: "swale.graphs.*",
+  runs: (graph = "*") => `swale.runs.${graph}.*`,
+  open: ({ graph = "*", partition = "*" }: Partial<RunName> = {}) => `freshet.open.${graph}.${partition}.*`,
+  claims: (runId: string) => `freshet.claims.${runId}.**`,
+  history: (runId: string, node = "*") => `freshet.history.${runId}.${node}.*`,
+  epochs: (runId: string) => `freshet.epochs.${runId}.*`,
+} as const;
+
+export const blobNames = {
+  definition: (hash: string) => `definitions/${hash}`,
+  /** Named by content, so writing one twice is harmless. */
+  value: (runId: string, hash: string) => `runs/${runId}/values/${hash}`,
+  logsOf: (runId: string, node: string) => `runs/${runId}/logs/${node}/`,
+  log: (runId: string, node: string, { member, rerun, attempt }: LogName): string =>
+    `${blobNames.logsOf(runId, node)}${member ?? "-"}/${rerun}/${attempt}`,
+} as const;
+
+/** Which of a node's logs. */
+export interface LogName {
+  readonly member: number | undefined;
+  readonly rerun: number;
+  readonly attempt: number;
+}
+
+export function parseLogName(name: string): LogName {
+  const [member, rerun, attempt] = name.split("/").slice(-3);
+  return { member: member === "-" ? undefined : Number(member), rerun: Number(rerun), attempt: Number(attempt) };
+}
+
+export type ParsedKey =
+  | { readonly kind: "graph"; readonly graph: string }
+  | ({ readonly kind: "run" } & RunName)
+  | { readonly kind: "record" }
+  | ({ readonly kind: "claim"; readonly runId: string } & TaskName)
+  | ({ readonly kind: "open"; readonly revision: number } & RunName)
+  | { readonly kind: "other" };
+
+export function parseKey(key: string): ParsedKey {
+  const [space, family, first = "", second = "", third] = key.split(".");
+  switch (`${space}.${family}`) {
+    case "swale.graphs":
+      return { kind: "graph", graph: first };
+    case "swale.runs":
+      return { kind: "run", graph: first, partition: second };
+    case "swale.assets":
+    case "swale.tasks":
+      return { kind: "record" };
+    case "freshet.claims":
+      return { kind: "claim", runId: first, node: second, member: third === undefined ? undefined : Number(third) };
+    case "freshet.open":
+      return { kind: "open", graph: first, partition: second, revision: Number(third) };
+    default:
+      return { kind: "other" };
+  }
+}
+
+export const shownKey = (key: string): string => key.replaceAll(".", "/");
+export const storedKey = (shown: string): string => shown.replaceAll("/", ".");
+export const runLabel = ({ graph, partition }: RunName): string => `${graph}/${partition}`;

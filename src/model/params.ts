@@ -1,0 +1,59 @@
+// Each operator's parameters. `Text` is a template in a definition, and a string once rendered.
+import type { Template } from "./template.js";
+
+export interface Duration {
+  readonly text: string;
+  readonly ms: number;
+}
+
+export type Pairs<Text> = readonly (readonly [name: string, value: Text])[];
+
+interface ProgramParams {
+  readonly timeout?: Duration | undefined;
+  readonly stdout?: "output" | "log" | undefined;
+}
+
+export interface ShellParams<Text = string> extends ProgramParams {
+  readonly operator: "shell";
+  readonly command: Text;
+  readonly env: Pairs<Text>;
+}
+
+export interface SubprocessParams<Text = string> extends ProgramParams {
+  readonly operator: "subprocess";
+  readonly argv: readonly Text[];
+}
+
+export interface HttpParams<Text = string> {
+  readonly operator: "http";
+  readonly url: Text;
+  readonly method: string;
+  readonly headers: Pairs<Text>;
+  readonly body?: Text | undefined;
+  readonly timeout: Duration;
+}
+
+export interface ObjectExistsParams<Text = string> {
+  readonly operator: "object_exists";
+  readonly url: Text;
+  readonly interval: Duration;
+  readonly timeout: Duration;
+}
+
+export type Params<Text = string> =
+  ShellParams<Text> | SubprocessParams<Text> | HttpParams<Text> | ObjectExistsParams<Text>;
+
+export type OperatorName = Params["operator"];
+
+export function templatesOf(params: Params<Template>): Template[] {
+  switch (params.operator) {
+    case "shell":
+      return [params.command, ...params.env.map(([, value]) => value)];
+    case "subprocess":
+      return [...params.argv];
+    case "http":
+      return [params.url, ...params.headers.map(([, value]) => value), params.body ?? []];
+    case "object_exists":
+      return [params.url];
+  }
+}

@@ -1,0 +1,183 @@
+import { UsageError } from "./errors.js";
+import { limits } from "./limits.js";
+import { quote } from "./text.js";
+import { dayMs, firstInstant, wallTime } from "./zone.js";
+
+export const partitionKinds = ["none", "minutely", "hourly", "daily", "weekly", "monthly"] as const;
+export type PartitionKind = (typeof partitionKinds)[number];
+export type TimeKind = Exclude<PartitionKind, "none">;
+
+export interface Partitioning {
+  readonly kind: PartitionKind;
+  readonly timezone: string;
+}
+
+/** From `start_ms` up to but not including `end_ms`. `date` is the first day, as `2026-09-15`. */
+export interface Bounds {
+  readonly start_ms: number;
+  readonly end_ms: number;
+  readonly date: string;
+}
+
+/** How one kind cuts the calendar, in wall times. */
+interface Calendar {
+  readonly example: string;
+  readonly shape: RegExp;
+  /** Minutes and hours ignore the graph's zone, so that none is missing or repeated. */
+  readonly alwaysUtc: boolean;
+  floor(wall: number): number;
+  next(start: number): number;
+  format(start: number): string;
+  /** May overflow into a later partition; `format` then gives another key. */
+  parse(numbers: readonly number[]): number;
+}
+
+const weekMs = 7 * dayMs;
+const compact = (wall: number): string => new Date(wall).toISOString().replace(/[-:]/g, "");
+const floorTo = (wall: number, lengthMs: number): number => Math.floor(wall / lengthMs) * lengthMs;
+// 1 January 1970 was a Thursday.
+const mondayOf = (wall: number): number => floorTo(wall + 3 * dayMs, weekMs) - 3 * dayMs;
+const firstIsoMonday = (year: number): number => mondayOf(Date.UTC(year, 0, 4));
+const fromDate = ([year = 0, month = 1, day = 1, hour = 0, minute = 0]: readonly number[]): number =>
+  Date.UTC(year, month - 1, day, hour, minute);
+
+function evenCalendar(lengthMs: number, example: string, shape: RegExp): Calendar {
+  return {
+    example,
+    shape,
+    alwaysUtc: lengthMs < dayMs,
+    floor: (wall) => floorTo(wall, lengthMs),
+    next: (start) => start + lengthMs,
+    format: (start) => compact(start).slice(0, example.length),
+    parse: fromDate,
+  };
+}
+
+function monthStart(wall: number, monthsLater: number): number {
+  const date = new Date(wall);
+  return Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + monthsLater);
+}
+
+const calendars: Readonly<Record<TimeKind, Calendar>> = {
+  minutely: evenCalendar(60_000, "20260915T0215", /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)$/),
+  hourly: evenCalendar(3_600_000, "20260915T02", /^(\d{4})(\d\d)(\d\d)T(\d\d)$/),
+  daily: evenCalendar(dayMs, "20260915", /^(\d{4})(\d\d)(\d\d)$/),
+  weekly: {
+    example: "2026W38",
+    shape: /^(\d{4})W(\d\d)$/,
+    alwaysUtc: false,
+    floor: mondayOf,
+    next: (start) => start + weekMs,
+    format(start) {
+      const year = new Date(start + 3 * dayMs).getUTCFullYear();
+      return `${year}W${String((start - firstIsoMonday(year)) / weekMs + 1).padStart(2, "0")}`;
+    },
+    parse: ([year = 0, week = 0]) => firstIsoMonday(year) + (week - 1) * weekMs,
+  },
+  monthly: {
+    example: "202609",
+    shape: /^(\d{4})(\d\d)$/,
+    alwaysUtc: false,
+    floor: (wall) => monthStart(wall, 0),
+    next: (start) => monthStart(start, 1),
+    format: (start) => compact(start).slice(0, 6),
+    parse: fromDate,
+  },
+};
+
+function wallStartOf(key: string, calendar: Calendar): number | undefined {
+  const numbers = calendar.shape.exec(key)?.slice(1).map(Number);
+  if (!numbers) return undefined;
+  const start = calendar.parse(numbers);
+  return calendar.format(start) === key ? start : undefined;
+}
+
+const isRealTime = (key: string): boolean =>
+  Object.values(calendars).some((calendar) => wallStartOf(key, calendar) !== undefined);
+
+export function exampleKey(kind: TimeKind): string {
+  return calendars[kind].example;
+}
+
+/** Undefined for a key that is not a time of the graph's kind. */
+export function boundsOf(key: string, { kind, timezone }: Partitioning): Bounds | undefined {
+  if (kind === "none") return undefined;
+  const calendar = calendars[kind];
+  const start = wallStartOf(key, calendar);
+  if (start === undefined) return undefined;
+  const zone = calendar.alwaysUtc ? "UTC" : timezone;
+  const bounds = {
+    start_ms: firstInstant(start, zone),
+    end_ms: firstInstant(calendar.next(start), zone),
+    date: new Date(start).toISOString().slice(0, 10),
+  };
+  // A zone that crosses the date line can skip a whole day.
+  return bounds.start_ms < bounds.end_ms ? bounds : undefined;
+}
+
+export function partitionAt(instant: number, kind: TimeKind, timezone: string): string {
+  const calendar = calendars[kind];
+  const zone = calendar.alwaysUtc ? "UTC" : timezone;
+  const start = calendar.floor(wallTime(instant, zone));
+  const next = calendar.next(start);
+  // Clocks that go back over midnight show yesterday's date when today has already begun.
+  return calendar.format(instant >= firstInstant(next, zone) ? next : start);
+}
+
+/** The latest partition that has ended. */
+export function latestPartition(partitioning: Partitioning, nowMs: number): string {
+  const { kind, timezone } = partitioning;
+  if (kind === "none") return "none";
+  const open = boundsOf(partitionAt(nowMs, kind, timezone), partitioning);
+  return partitionAt((open?.start_ms ?? nowMs) - 1, kind, timezone);
+}
+
+const friendlySpelling = /^\d{4}-(?:W\d\d|\d\d(?:-\d\d(?:T\d\d(?::\d\d)?)?)?)$/i;
+
+/** The key for what a person typed, as far as that can be told without the graph. `latest` is left as it is. */
+export function compactKey(typed: string): string {
+  if (/^[A-Za-z0-9_]{1,16}$/.test(typed)) return typed;
+  if (!friendlySpelling.test(typed)) {
+    throw new UsageError(
+      `${quote(typed)} is not a partition; write a time such as 2026-09-15, 2026-09-15T02, 2026-W38 or 2026-09, ` +
+        "or latest, or a key of 1 to 16 letters, digits and _",
+    );
+  }
+  const key = typed.toUpperCase().replace(/[-:]/g, "");
+  if (!isRealTime(key)) throw new UsageError(`the partition ${quote(typed)} is not a real time`);
+  return key;
+}
+
+/** The key of a run that may not exist yet. */
+export function resolveKey(typed: string, partitioning: Partitioning, nowMs: number): string {
+  const key = compactKey(typed);
+  if (key === "latest") return latestPartition(partitioning, nowMs);
+  const { kind } = partitioning;
+  if (kind !== "none" && /^\d+$/.test(key) && !isRealTime(key)) {
+    throw new UsageError(
+      `the partition ${quote(typed)} is not a real time; ${kind} partitions look like ${exampleKey(kind)}`,
+    );
+  }
+  return key;
+}
+
+/** Every key from `from` to `to`, both included. */
+export function partitionRange(from: string, to: string, partitioning: Partitioning): string[] {
+  const { kind, timezone } = partitioning;
+  if (kind === "none") throw new UsageError("--from and --to need a graph with a time partition, and this has none");
+  const calendar = calendars[kind];
+  const startOf = (key: string): number => {
+    const start = wallStartOf(key, calendar);
+    if (start !== undefined) return start;
+    throw new UsageError(`${quote(key)} cannot end a range: ${kind} partitions look like ${calendar.example}`);
+  };
+  const last = startOf(to);
+  const keys: string[] = [];
+  for (let start = startOf(from); start <= last; start = calendar.next(start)) {
+    if (keys.push(calendar.format(start)) > limits.partitionsInRange) {
+      throw new UsageError(`the range holds more than ${limits.partitionsInRange} partitions; run it in parts`);
+    }
+  }
+  if (keys.length === 0) throw new UsageError(`--from ${from} is after --to ${to}`);
+  return calendar.alwaysUtc || timezone === "UTC" ? keys : keys.filter((key) => boundsOf(key, partitioning));
+}

@@ -1,0 +1,96 @@
+import { present } from "./errors.js";
+import type { Graph, Node } from "./graph.js";
+import type { Status } from "./records.js";
+
+/** `ready` also covers queued and running. `omitted` is outside a partial run. */
+export type NodeState = Status | "ready" | "waiting" | "blocked" | "skipped" | "omitted";
+
+/** What is known of a node without looking at its upstreams, if anything is. */
+export type Fact = Status | "ready" | "omitted" | undefined;
+
+/** How many of a node's upstreams are in each state. */
+export type Tally = Record<NodeState, number>;
+
+export const emptyTally = (): Tally => ({
+  succeeded: 0,
+  failed: 0,
+  cancelled: 0,
+  ready: 0,
+  waiting: 0,
+  blocked: 0,
+  skipped: 0,
+  omitted: 0,
+});
+
+function applyRule(node: Node, upstreams: Tally): NodeState {
+  if (node.upstreams.length === 0) return "ready";
+  const open = upstreams.ready + upstreams.waiting > 0;
+  const stuck = upstreams.blocked + upstreams.omitted > 0;
+  switch (node.rule) {
+    case "all_succeeded":
+      if (stuck || upstreams.failed + upstreams.cancelled > 0) return "blocked";
+      if (open) return "waiting";
+      return upstreams.skipped > 0 ? "skipped" : "ready";
+    case "all_done":
+      if (stuck) return "blocked";
+      return open ? "waiting" : "ready";
+    case "one_failed":
+      if (upstreams.failed > 0) return "ready";
+      if (open) return "waiting";
+      return stuck || upstreams.cancelled > 0 ? "blocked" : "skipped";
+  }
+}
+
+/** Every node's state. A change costs as much as the dependents that it affects, whatever the graph's size. */
+export class Readiness {
+  /** How many nodes are in each state. */
+  readonly totals: Tally;
+  private readonly states: NodeState[];
+  private readonly tallies: Tally[];
+
+  constructor(
+    graph: Graph,
+    private readonly factOf: (node: Node) => Fact,
+  ) {
+    this.totals = { ...emptyTally(), waiting: graph.nodes.length };
+    this.states = graph.nodes.map(() => "waiting");
+    this.tallies = graph.nodes.map((node) => ({ ...emptyTally(), waiting: node.upstreams.length }));
+    this.update([...graph.nodes]);
+  }
+
+  stateOf(node: Node): NodeState {
+    return present(this.states[node.index], "a node's state");
+  }
+
+  /** What its trigger rule says now, whether or not it has run. */
+  ruleSays(node: Node): NodeState {
+    return applyRule(node, this.tallyOf(node));
+  }
+
+  /** Takes in that the facts about these nodes have changed, and gives the nodes whose state did. */
+  update(work: Node[]): Node[] {
+    const changed: Node[] = [];
+    for (const node of work) {
+      const before = this.stateOf(node);
+      const after = this.factOf(node) ?? this.ruleSays(node);
+      if (after === before) continue;
+      this.states[node.index] = after;
+      move(this.totals, before, after);
+      changed.push(node);
+      for (const dependent of node.dependents) {
+        move(this.tallyOf(dependent), before, after);
+        work.push(dependent);
+      }
+    }
+    return changed;
+  }
+
+  private tallyOf(node: Node): Tally {
+    return present(this.tallies[node.index], "a node's tally");
+  }
+}
+
+function move(tally: Tally, from: NodeState, to: NodeState): void {
+  tally[from]--;
+  tally[to]++;
+}

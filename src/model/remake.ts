@@ -1,0 +1,58 @@
+// What `run` asks of a run that exists already.
+import { isOpen } from "./claims.js";
+import { type Graph, type Node, nodeNamed, reachable } from "./graph.js";
+import { rerunScope } from "./reruns.js";
+import type { RunView } from "./run-view.js";
+
+export interface Selection {
+  /** Make only these nodes and what they need. */
+  readonly only?: readonly string[] | undefined;
+  // Each of the rest also moves the run to the given definition.
+  readonly retryFailed?: boolean | undefined;
+  readonly rerun?: readonly string[] | undefined;
+  readonly all?: boolean | undefined;
+}
+
+export function movesRun({ retryFailed, rerun, all }: Selection): boolean {
+  return Boolean(retryFailed || rerun?.length || all);
+}
+
+/** The nodes that a partial run is to make from now on. A whole run never becomes partial. */
+export function widenedOnly(view: RunView, { only }: Selection): readonly string[] | undefined {
+  return view.run.only && only && [...new Set([...view.run.only, ...only])];
+}
+
+/** Whether the selection asks a partial run for nodes that it left out. */
+export function widensRun(view: RunView, { only }: Selection): boolean {
+  if (!view.run.only || view.run.state === "cancelled") return false;
+  return !only || only.some((name) => view.stateOf(nodeNamed(view.graph, name)) === "omitted");
+}
+
+/** The names of the nodes of `graph` whose counts the selection raises. */
+export function nodesToRemake(view: RunView, graph: Graph, changesDefinition: boolean, selection: Selection): string[] {
+  // Read from claims, since a crash may have left an outcome that is not yet in its record.
+  const progressOf = (node: Node): "none" | "open" | "succeeded" | "unsuccessful" => {
+    const own = view.graph.byName.get(node.name);
+    const claim = own && view.claimOf(own)?.value;
+    if (!own || claim?.rerun !== view.countOf(own)) return "none";
+    if (claim.state !== "ended") return isOpen(claim) ? "open" : "none";
+    return claim.status === "succeeded" ? "succeeded" : "unsuccessful";
+  };
+  const named = (names: readonly string[]): Node[] => names.map((name) => nodeNamed(graph, name));
+  const wanted = selection.only && reachable(named(selection.only), (node) => node.upstreams);
+
+  const asked = new Set(selection.all ? graph.nodes : []);
+  for (const node of selection.retryFailed ? graph.nodes : []) if (progressOf(node) === "unsuccessful") asked.add(node);
+  for (const node of named(selection.rerun ?? [])) {
+    // An open attempt may yet succeed, and its dependents start, before the run's record changes.
+    for (const each of rerunScope(node, progressOf(node) !== "unsuccessful")) asked.add(each);
+  }
+  const endsOpenAttempts = changesDefinition || view.run.state === "cancelled";
+  const isRaised = (node: Node): boolean => {
+    const progress = progressOf(node);
+    if (progress === "open" && endsOpenAttempts) return true;
+    // Outside `--only`, what has ended stays; what has not must wait for its new inputs.
+    return asked.has(node) && (!wanted || wanted.has(node) || progress === "open" || progress === "none");
+  };
+  return graph.nodes.filter(isRaised).map((node) => node.name);
+}

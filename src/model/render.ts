@@ -1,0 +1,65 @@
+// A node's templates, filled in for one task, with each value escaped for where it lands.
+import { TaskError } from "./errors.js";
+import { renderBody, renderJson } from "./escape/body.js";
+import { renderCommand } from "./escape/shell.js";
+import { renderUrl } from "./escape/url.js";
+import { canonicalJson, itemsOf, type Json, JsonError } from "./json.js";
+import { limits } from "./limits.js";
+import type { Pairs, Params } from "./params.js";
+import { plainText, resolve, type Scope } from "./scope.js";
+import type { Template } from "./template.js";
+import { quote } from "./text.js";
+
+export function renderText(template: Template, scope: Scope): string {
+  return plainText(resolve(template, scope));
+}
+
+function renderPairs(pairs: Pairs<Template>, scope: Scope): Pairs<string> {
+  return pairs.map(([name, value]) => [name, renderText(value, scope)]);
+}
+
+/** @throws TaskError */
+export function renderParams(params: Params<Template>, scope: Scope): Params {
+  switch (params.operator) {
+    case "shell":
+      return { ...params, command: renderCommand(resolve(params.command, scope)), env: renderPairs(params.env, scope) };
+    case "subprocess":
+      return { ...params, argv: params.argv.map((argument) => renderText(argument, scope)) };
+    case "object_exists":
+      return { ...params, url: renderUrl(resolve(params.url, scope)) };
+    case "http": {
+      const headers = renderPairs(params.headers, scope);
+      const broken = headers.find(([, value]) => /[\r\n]/.test(value));
+      if (broken) throw new TaskError(`the header ${quote(broken[0])} would hold a line break`);
+      const contentType = headers.find(([name]) => name.toLowerCase() === "content-type")?.[1] ?? "";
+      const body = params.body && renderBody(resolve(params.body, scope), contentType);
+      return { ...params, url: renderUrl(resolve(params.url, scope)), headers, body };
+    }
+  }
+}
+
+function parseEach(text: string): Json {
+  try {
+    return canonicalJson(text);
+  } catch (error) {
+    if (!(error instanceof JsonError)) throw error;
+    throw new TaskError(`"each" must give a JSON array, but it is not JSON: ${error.message}`);
+  }
+}
+
+const jsonKinds: Readonly<Record<string, string>> = { "{": "an object", '"': "a string" };
+
+/** The items of a mapped node. @throws TaskError */
+export function renderItems(each: Template, scope: Scope): Json[] {
+  const array = parseEach(renderJson(resolve(each, scope), ({ text }) => text));
+  if (array[0] !== "[") {
+    throw new TaskError(`"each" must give a JSON array, but it gave ${jsonKinds[array[0] ?? ""] ?? array}`);
+  }
+  const items: Json[] = [];
+  for (const item of itemsOf(array)) {
+    if (items.push(item) > limits.items) {
+      throw new TaskError(`"each" gave more than the limit of ${limits.items} items; let each item stand for a batch`);
+    }
+  }
+  return items;
+}

@@ -1,0 +1,43 @@
+// Which counts a verb raises. Raising a node's count is all that it takes to have it made again.
+import { isHandler, type Node, reachable } from "./graph.js";
+import type { Counts } from "./records.js";
+import type { RunView } from "./run-view.js";
+import { someOf } from "./text.js";
+
+/** A node that succeeded takes along what is made from it; any other goes alone. */
+export function rerunScope(node: Node, succeeded: boolean): Iterable<Node> {
+  return succeeded ? reachable([node], (from) => from.dependents.filter((to) => !isHandler(to))) : [node];
+}
+
+/** Why the node cannot be rerun now, if it cannot. */
+export function rerunRefusal(view: RunView, node: Node): string | undefined {
+  const state = view.stateOf(node);
+  if (state === "omitted") return `${node.name} is not part of this partial run`;
+  if (!view.currentRecordOf(node) && view.run.state !== "cancelled") {
+    if (state === "ready") return `${node.name} is already queued or running`;
+    if (state === "skipped") return `${node.name} was skipped, so there is nothing to run again`;
+    return `${node.name} has no record to replace: it ${state === "blocked" ? "is blocked by" : "waits for"} ${inTheWay(view, node)}`;
+  }
+  if (view.ruleHolds(node)) return undefined;
+  const reason = node.rule === "one_failed" ? "no upstream is failed" : `it needs ${inTheWay(view, node)}`;
+  return `the rule ${node.rule} of ${node.name} does not hold now: ${reason}`;
+}
+
+/** The upstreams that keep a node from running. */
+export function obstaclesOf(view: RunView, node: Node): Node[] {
+  const isUnfinished = (upstream: Node): boolean => ["ready", "waiting"].includes(view.stateOf(upstream));
+  if (view.stateOf(node) === "waiting") return node.upstreams.filter(isUnfinished);
+  const harmless = node.rule === "all_done" ? ["succeeded", "skipped", "failed", "cancelled"] : ["succeeded"];
+  const unmet = node.upstreams.filter((upstream) => !harmless.includes(view.stateOf(upstream)));
+  const settled = unmet.filter((upstream) => !isUnfinished(upstream));
+  return settled.length > 0 ? settled : unmet;
+}
+
+function inTheWay(view: RunView, node: Node): string {
+  return someOf(obstaclesOf(view, node).map((upstream) => `${upstream.name} (${view.stateOf(upstream)})`));
+}
+
+/** The next count of each named node. A record's count never exceeds the expected one, which is never dropped. */
+export function nextCounts(counts: Counts, names: Iterable<string>): Counts {
+  return new Map([...names].map((name) => [name, (counts.get(name) ?? 0) + 1]));
+}

@@ -1,0 +1,157 @@
+import { isOpen } from "./claims.js";
+import { type Graph, type Node, reachable } from "./graph.js";
+import { type Fact, type NodeState, Readiness, type Tally } from "./readiness.js";
+import type { Claim, Counts, NodeRecord, RunName, RunRecord, Versioned } from "./records.js";
+import type { RunRef, Upstream } from "./task.js";
+
+const noMembers: ReadonlyMap<number, Versioned<Claim>> = new Map();
+
+/**
+ * One epoch of a run, as its records show it. The scheduler, the verbs and the reports all read this,
+ * so they cannot disagree. Records and claims may arrive late, twice or out of order.
+ */
+export class RunView {
+  readonly ref: RunRef;
+  /** It has seen work from a later epoch, so nothing may be decided from it. */
+  behind = false;
+  private readonly records: (Versioned<NodeRecord> | undefined)[];
+  private readonly claims: (Versioned<Claim> | undefined)[];
+  private readonly members = new Map<Node, Map<number, Versioned<Claim>>>();
+  /** Running attempts by node: member numbers, and `undefined` for the node's own. */
+  private readonly attempts = new Map<Node, Set<number | undefined>>();
+  private readonly wanted: ReadonlySet<Node> | undefined;
+  private readonly readiness: Readiness;
+  private readinessAtCancel: Readiness | undefined;
+
+  constructor(
+    name: RunName,
+    private stored: Versioned<RunRecord>,
+    readonly counts: Counts,
+    readonly graph: Graph,
+  ) {
+    const { id, bounds, only } = stored.value;
+    this.ref = { graph: name.graph, partition: name.partition, id, bounds };
+    this.records = graph.nodes.map(() => undefined);
+    this.claims = graph.nodes.map(() => undefined);
+    const targets = only?.flatMap((target) => graph.byName.get(target) ?? []);
+    this.wanted = targets && reachable(targets, (node) => node.upstreams);
+    this.readiness = new Readiness(graph, (node) => this.factOf(node));
+  }
+
+  get run(): RunRecord {
+    return this.stored.value;
+  }
+
+  get revision(): number {
+    return this.stored.revision;
+  }
+
+  get totals(): Readonly<Tally> {
+    return this.readiness.totals;
+  }
+
+  get running(): ReadonlyMap<Node, ReadonlySet<number | undefined>> {
+    return this.attempts;
+  }
+
+  /** The rerun count that the run asks of the node. */
+  countOf(node: Node): number {
+    return this.counts.get(node.name) ?? 0;
+  }
+
+  stateOf(node: Node): NodeState {
+    return this.readiness.stateOf(node);
+  }
+
+  ruleHolds(node: Node): boolean {
+    return this.readiness.ruleSays(node) === "ready";
+  }
+
+  /** The node's record in this run, even one that a rerun has superseded. */
+  recordOf(node: Node): NodeRecord | undefined {
+    return this.records[node.index]?.value;
+  }
+
+  currentRecordOf(node: Node): NodeRecord | undefined {
+    const record = this.recordOf(node);
+    return record && record.rerun >= this.countOf(node) ? record : undefined;
+  }
+
+  claimOf(node: Node, member?: number): Versioned<Claim> | undefined {
+    return member === undefined ? this.claims[node.index] : this.members.get(node)?.get(member);
+  }
+
+  membersOf(node: Node): ReadonlyMap<number, Versioned<Claim>> {
+    return this.members.get(node) ?? noMembers;
+  }
+
+  /** The node's claim, if it is for the task that the run asks for now and has no outcome yet. */
+  openClaimOf(node: Node): Claim | undefined {
+    const claim = this.claimOf(node)?.value;
+    const isCurrent = claim?.rerun === this.countOf(node) && claim.definition === this.run.definition;
+    return isCurrent && isOpen(claim) ? claim : undefined;
+  }
+
+  upstreamsOf(node: Node): Upstream[] {
+    return node.upstreams.flatMap((upstream) => {
+      const record = this.currentRecordOf(upstream);
+      if (!record) return [];
+      const { status, error, output, output_blob } = record;
+      return { node: upstream.name, status, error, output, output_blob };
+    });
+  }
+
+  /** On a cancelled run: whether the node was ready by the records that came before the cancel. */
+  wasReadyAtCancel(node: Node): boolean {
+    this.readinessAtCancel ??= new Readiness(this.graph, (each) => {
+      const isEarlier = (this.records[each.index]?.revision ?? 0) < this.revision;
+      return (isEarlier ? this.currentRecordOf(each)?.status : undefined) ?? this.omission(each);
+    });
+    return this.readinessAtCancel.stateOf(node) === "ready";
+  }
+
+  /** Takes in a later run record of the same epoch: the run has settled. */
+  setSettled(run: Versioned<RunRecord>): void {
+    this.stored = run;
+  }
+
+  /** Gives the nodes whose state changed, or `undefined` if the record is no news. */
+  setRecord(node: Node, record: Versioned<NodeRecord>): Node[] | undefined {
+    if (record.revision <= (this.records[node.index]?.revision ?? 0)) return undefined;
+    this.records[node.index] = record;
+    this.behind ||= record.value.epoch > this.run.epoch;
+    return this.readiness.update([node]);
+  }
+
+  /** Gives the nodes whose state changed, or `undefined` if the claim is no news. */
+  setClaim(node: Node, member: number | undefined, claim: Versioned<Claim>): Node[] | undefined {
+    if (claim.revision <= (this.claimOf(node, member)?.revision ?? 0)) return undefined;
+    this.behind ||= claim.value.epoch > this.run.epoch;
+    this.trackAttempt(node, member, claim.value.state === "running");
+    if (member !== undefined) {
+      this.members.set(node, (this.members.get(node) ?? new Map()).set(member, claim));
+      return [];
+    }
+    this.claims[node.index] = claim;
+    return this.readiness.update([node]);
+  }
+
+  private trackAttempt(node: Node, member: number | undefined, isRunning: boolean): void {
+    const attempts = this.attempts.get(node);
+    if (isRunning) this.attempts.set(node, (attempts ?? new Set()).add(member));
+    else if (attempts?.delete(member) && attempts.size === 0) this.attempts.delete(node);
+  }
+
+  private omission(node: Node): Fact {
+    return this.wanted && !this.wanted.has(node) ? "omitted" : undefined;
+  }
+
+  private factOf(node: Node): Fact {
+    const record = this.currentRecordOf(node);
+    if (record) return record.status;
+    // What was submitted stays submitted, even if its rule no longer holds.
+    const claim = this.claimOf(node)?.value;
+    const awaitsRecord = claim?.state === "ended" && claim.rerun === this.countOf(node);
+    return awaitsRecord || this.openClaimOf(node) ? "ready" : this.omission(node);
+  }
+}

@@ -1,0 +1,67 @@
+// What passes between the scheduler, a worker and an operator.
+import type { Json } from "./json.js";
+import type { TaskName } from "./keys.js";
+import type { Params } from "./params.js";
+import type { Bounds } from "./partition.js";
+import type { Places, Progress, RunName, Status, StoredOutput } from "./records.js";
+
+/** A direct upstream that had a record when the task was submitted. */
+export interface Upstream extends StoredOutput {
+  readonly node: string;
+  readonly status: Status;
+  readonly error?: string | undefined;
+}
+
+export interface RunRef extends RunName {
+  readonly id: string;
+  readonly bounds?: Bounds | undefined;
+}
+
+/** An invitation to write a task's claim. It is only a hint: a repeated or stale one fails at that write. */
+export interface Offer extends TaskName {
+  readonly run: RunRef;
+  readonly places: Places;
+  /** The revision of the claim that this offer may replace; 0 for none. */
+  readonly revision: number;
+  /** The claim that a worker is to write, with the number of the attempt that it will make. */
+  readonly progress: Progress;
+  /** A sensor's next look goes on with the attempt that began before. */
+  readonly resumes: boolean;
+  readonly upstreams: readonly Upstream[];
+  readonly item?: Json | undefined;
+}
+
+export interface TaskLog {
+  write(bytes: Uint8Array | string): void;
+  /** The last few hundred bytes, with secrets masked. */
+  tail(): string;
+}
+
+/** One try of a task, as an operator sees it. */
+export interface Attempt<P extends Params = Params> extends RunName {
+  readonly node: string;
+  readonly taskId: string;
+  readonly idempotencyKey: string;
+  readonly number: number;
+  readonly firstStartedAtMs: number;
+  readonly params: P;
+  readonly cwd: string;
+  /** An object from upstream name to output. */
+  readonly inputs: Json;
+  readonly log: TaskLog;
+  /** Aborts when the attempt is to stop. Its ending is then ignored. */
+  readonly signal: AbortSignal;
+  /** For text that is cut short before it goes into an error: a cut secret could not be found later. */
+  mask(text: string): string;
+}
+
+export type Ending =
+  | { readonly kind: "succeeded"; readonly output: Json }
+  /** `retry_on = "any"` also retries a permanent failure. Nothing retries a final one. */
+  | { readonly kind: "failed"; readonly error: string; readonly cause: "transient" | "permanent" | "final" }
+  | { readonly kind: "not_yet"; readonly againMs: number; readonly reason: string }
+  /** Cut off through no fault of the task. It is made again, using no retry. */
+  | { readonly kind: "lost" };
+
+/** Resolves only when all that the attempt started has stopped. */
+export type Execute = (attempt: Attempt) => Promise<Ending>;

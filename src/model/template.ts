@@ -1,0 +1,108 @@
+// The syntax of `{{ … }}`. What a reference is worth at run time is in scope.ts.
+import { didYouMean, quote } from "./text.js";
+
+const plainReferences = [
+  "partition",
+  "partition.start",
+  "partition.end",
+  "partition.date",
+  "run.id",
+  "run.summary",
+  "run.attempt",
+  "run.key",
+  "graph.dir",
+  "graph.work",
+] as const;
+
+export type PlainReference = (typeof plainReferences)[number];
+
+export type Source =
+  | { readonly kind: "plain"; readonly name: PlainReference }
+  | { readonly kind: "env"; readonly name: string }
+  | { readonly kind: "upstream"; readonly node: string; readonly path: readonly string[] }
+  | { readonly kind: "item"; readonly path: readonly string[] };
+
+export interface Reference {
+  readonly source: Source;
+  /** Between the braces, without filters. */
+  readonly text: string;
+  /** With its braces, to find it in the file. */
+  readonly written: string;
+  readonly json: boolean;
+  readonly raw: boolean;
+}
+
+export type Template = readonly (string | Reference)[];
+
+export interface TemplateFault {
+  readonly written: string;
+  readonly problem: string;
+  readonly hint?: string | undefined;
+}
+
+const literalHint = 'for two literal braces write {{ "{{" }}';
+
+function parseSource(text: string): Source | undefined {
+  const plain = plainReferences.find((name) => name === text);
+  if (plain) return { kind: "plain", name: plain };
+  const [root, ...path] = text.split(".");
+  const [first, ...rest] = path;
+  if (path.includes("")) return undefined;
+  if (root === "item") return { kind: "item", path };
+  if (root === "upstream" && first && !first.includes("|")) return { kind: "upstream", node: first, path: rest };
+  if (root === "env" && first && rest.length === 0 && /^[A-Za-z_]\w*$/.test(first)) return { kind: "env", name: first };
+  return undefined;
+}
+
+function hintFor(text: string): string {
+  if (text.includes("|")) return "the filters are raw and json";
+  const [root = "", ...path] = text.split(".");
+  if (path.includes("")) return "no part of a path may be empty";
+  const respelled = ["upstream", "env", "item"]
+    .filter((name) => name !== root)
+    .map((name) => [name, ...path].join("."));
+  return (
+    didYouMean(text, [...plainReferences, ...respelled.filter(parseSource)]) ??
+    `use partition, run.id, upstream.NODE, env.NAME or item; ${literalHint}`
+  );
+}
+
+function parseReference(written: string): Reference | string | TemplateFault {
+  let text = written.slice(2, -2).trim();
+  if (text === '"{{"' || text === "'{{'") return "{{";
+  // Only these two words count as filters, since a key in a path may hold a bar.
+  const filters = new Set<string>();
+  for (let bar = text.lastIndexOf("|"); bar !== -1; bar = text.lastIndexOf("|")) {
+    const filter = text.slice(bar + 1).trim();
+    if (filter !== "raw" && filter !== "json") break;
+    filters.add(filter);
+    text = text.slice(0, bar).trimEnd();
+  }
+  const source = parseSource(text);
+  if (!source) return { written, problem: `unknown reference ${quote(text)}`, hint: hintFor(text) };
+  return { source, text, written, json: filters.has("json"), raw: filters.has("raw") };
+}
+
+export function parseTemplate(text: string, report: (fault: TemplateFault) => void): Template {
+  const parts: (string | Reference)[] = [];
+  let at = 0;
+  for (let open = text.indexOf("{{"); open !== -1; open = text.indexOf("{{", at)) {
+    const close = text.indexOf("}}", open + 2);
+    if (close === -1) {
+      const written = text.slice(open, open + 40).split("\n")[0] ?? "{{";
+      report({ written, problem: `${quote(written)} has no closing "}}"`, hint: literalHint });
+      break;
+    }
+    if (open > at) parts.push(text.slice(at, open));
+    at = close + 2;
+    const part = parseReference(text.slice(open, at));
+    if (typeof part === "object" && "problem" in part) report(part);
+    else parts.push(part);
+  }
+  if (at < text.length) parts.push(text.slice(at));
+  return parts;
+}
+
+export function referencesOf(template: Template): Reference[] {
+  return template.filter((part) => typeof part !== "string");
+}

@@ -1,0 +1,48 @@
+import { distance } from "fastest-levenshtein";
+
+export function quote(text: string): string {
+  return JSON.stringify(shorten(text, 200));
+}
+
+export function shorten(text: string, characters: number): string {
+  if (text.length <= characters) return text;
+  return `${text.slice(0, characters - 1).replace(/[\ud800-\udbff]$/, "")}…`;
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** `a, b, c and 4 more` */
+export function someOf(names: readonly string[], shown = 3): string {
+  const rest = names.length - shown;
+  return rest > 0 ? `${names.slice(0, shown).join(", ")} and ${rest} more` : names.join(", ");
+}
+
+/** The candidate that `word` is most likely a misspelling of. */
+export function nearest(word: string, candidates: Iterable<string>): string | undefined {
+  const typed = word.toLowerCase();
+  let best: string | undefined;
+  let bound = Math.min(typed.length, Math.max(2, Math.ceil(typed.length / 3)) + 1);
+  for (const candidate of candidates) {
+    if (Math.abs(candidate.length - typed.length) >= bound) continue;
+    const edits = distance(typed, candidate.toLowerCase());
+    if (edits < bound) [best, bound] = [candidate, edits];
+  }
+  return best;
+}
+
+export function didYouMean(word: string, candidates: Iterable<string>): string | undefined {
+  const match = nearest(word, candidates);
+  return match === undefined ? undefined : `did you mean ${quote(match)}?`;
+}
+
+/** Joins what is known into one message: `no such node; did you mean "x"?` */
+export function clauses(...parts: readonly (string | undefined | false)[]): string {
+  return parts.filter(Boolean).join("; ");
+}
+
+/** One word of a POSIX shell. */
+export function shellWord(text: string): string {
+  return /^[\w@%+:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

@@ -1,0 +1,49 @@
+// A *wall time* is what a zone's clocks read, written as the Unix milliseconds of that reading in UTC.
+
+export const dayMs = 86_400_000;
+
+const formats = new Map<string, Intl.DateTimeFormat>();
+
+function formatIn(zone: string): Intl.DateTimeFormat {
+  const format = formats.get(zone) ?? new Intl.DateTimeFormat("en-US", { timeZone: zone, timeZoneName: "longOffset" });
+  formats.set(zone, format);
+  return format;
+}
+
+export function isZone(name: string): boolean {
+  if (name === "UTC") return true;
+  // Only some versions of Node take offsets, and a stored definition must load on all.
+  if (/^[+-]/.test(name)) return false;
+  try {
+    formatIn(name);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function offsetMs(instant: number, zone: string): number {
+  if (zone === "UTC") return 0;
+  const [, sign, hours = 0, minutes = 0, seconds = 0] =
+    /GMT([+−-])(\d+):(\d+)(?::(\d+))?/.exec(formatIn(zone).format(instant)) ?? [];
+  return (sign === "+" ? 1000 : -1000) * (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
+}
+
+export function wallTime(instant: number, zone: string): number {
+  return instant + offsetMs(instant, zone);
+}
+
+/** When the clocks first read `wall`; if they skip it, the first instant after the gap. */
+export function firstInstant(wall: number, zone: string): number {
+  const candidates = [wall - dayMs, wall + dayMs].map((near) => wall - offsetMs(near, zone));
+  const exact = candidates.filter((instant) => wallTime(instant, zone) === wall);
+  if (exact.length > 0) return Math.min(...exact);
+  let before = Math.min(...candidates);
+  let after = Math.max(...candidates);
+  while (after - before > 1) {
+    const middle = Math.floor((before + after) / 2);
+    if (wallTime(middle, zone) < wall) before = middle;
+    else after = middle;
+  }
+  return after;
+}

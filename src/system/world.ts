@@ -1,0 +1,24 @@
+import { randomBytes } from "node:crypto";
+import { hostname, userInfo } from "node:os";
+import type { World } from "../model/world.js";
+import { systemClock } from "./clock.js";
+import { probe } from "./processes.js";
+
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container's user often has no entry in /etc/passwd.
+    return `uid ${process.getuid?.()}`;
+  }
+}
+
+export function systemWorld(): World {
+  return {
+    clock: systemClock,
+    random: (count) => randomBytes(count),
+    env: { ...process.env },
+    user: `${userName()}@${hostname()}`,
+    probe,
+  };
+}
