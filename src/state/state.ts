@@ -1,0 +1,98 @@
+// Typed values over a bucket.
+import { messageOf } from "../model/errors.js";
+import { quote } from "../model/text.js";
+import {
+  absent,
+  type Bucket,
+  type Entry,
+  type Handler,
+  type ListOptions,
+  type PutOptions,
+  StoreError,
+  type Watch,
+  type WatchOptions,
+  type WriteOptions,
+} from "../store/store.js";
+
+export interface Codec<T> {
+  encode(value: T): string;
+  decode(text: string): T;
+}
+
+export function jsonCodec<T>(): Codec<T> {
+  return { encode: (value) => JSON.stringify(value), decode: (text) => JSON.parse(text) as T };
+}
+
+export interface StateEntry<T> {
+  readonly key: string;
+  readonly value: T;
+  readonly revision: number;
+}
+
+export type StateChange<T> = { readonly key: string; readonly revision: number; readonly current: boolean } & (
+  | { readonly op: "put"; readonly value: T }
+  | { readonly op: "delete" }
+);
+
+const pageSize = 1000;
+
+/** A conflict is an ordinary result here: the engine expects them, and decides again from what it reads next. */
+export class State<T> {
+  constructor(
+    private readonly bucket: Bucket,
+    private readonly codec: Codec<T>,
+  ) {}
+
+  async get(key: string): Promise<StateEntry<T> | undefined> {
+    const entry = await this.bucket.get(key);
+    return entry && this.decode(entry);
+  }
+
+  create(key: string, value: T, options?: Omit<PutOptions, "expect">): Promise<number | "conflict"> {
+    return this.update(key, value, absent, options);
+  }
+
+  update(key: string, value: T, revision: number, options?: Omit<PutOptions, "expect">): Promise<number | "conflict"> {
+    return this.bucket.put(key, this.codec.encode(value), { ...options, expect: revision });
+  }
+
+  async put(key: string, value: T, options?: Omit<PutOptions, "expect">): Promise<void> {
+    await this.bucket.put(key, this.codec.encode(value), options);
+  }
+
+  delete(key: string, options?: WriteOptions): Promise<"deleted" | "conflict"> {
+    return this.bucket.delete(key, options);
+  }
+
+  async list(options: ListOptions): Promise<StateEntry<T>[]> {
+    return (await this.bucket.list(options)).map((entry) => this.decode(entry));
+  }
+
+  /** Every match in key order, a page at a time. */
+  async *scan(pattern: string, start?: string): AsyncGenerator<StateEntry<T>[]> {
+    for (let from = start; ; ) {
+      const page = await this.list({ pattern, from, limit: pageSize + 1 });
+      yield page.slice(0, pageSize);
+      from = page[pageSize]?.key;
+      if (from === undefined) return;
+    }
+  }
+
+  watch(options: WatchOptions, handler: Handler<StateChange<T>>): Promise<Watch> {
+    return this.bucket.watch(options, ({ key, value, revision, current }) =>
+      handler(
+        value === undefined
+          ? { op: "delete", key, revision, current }
+          : { op: "put", ...this.decode({ key, value, revision }), current },
+      ),
+    );
+  }
+
+  decode({ key, value, revision }: Entry): StateEntry<T> {
+    try {
+      return { key, value: this.codec.decode(value), revision };
+    } catch (error) {
+      throw new StoreError(`the value of ${quote(key)} cannot be read: ${messageOf(error)}`, { cause: error });
+    }
+  }
+}

@@ -1,0 +1,49 @@
+import type { Queue } from "../store.js";
+
+interface Pool<Message> {
+  readonly messages: Map<string, Message>;
+  readonly takers: Set<(message: Message) => void>;
+}
+
+function first<T>(values: Iterable<T>): T | undefined {
+  for (const value of values) return value;
+  return undefined;
+}
+
+/** For a scheduler and a worker that share a process. */
+export class MemoryQueue<Message> implements Queue<Message> {
+  private readonly pools = new Map<string, Pool<Message>>();
+
+  offer(pool: string, id: string, message: Message): void {
+    const { messages, takers } = this.pool(pool);
+    const taker = first(takers);
+    if (taker) taker(message);
+    else messages.set(id, message);
+  }
+
+  async take(pool: string, signal: AbortSignal): Promise<Message | undefined> {
+    if (signal.aborted) return undefined;
+    const { messages, takers } = this.pool(pool);
+    const oldest = first(messages);
+    if (oldest) {
+      messages.delete(oldest[0]);
+      return oldest[1];
+    }
+    return new Promise((resolve) => {
+      const taker = (message: Message | undefined): void => {
+        takers.delete(taker);
+        signal.removeEventListener("abort", giveUp);
+        resolve(message);
+      };
+      const giveUp = (): void => taker(undefined);
+      takers.add(taker);
+      signal.addEventListener("abort", giveUp);
+    });
+  }
+
+  private pool(name: string): Pool<Message> {
+    const pool = this.pools.get(name) ?? { messages: new Map(), takers: new Set() };
+    this.pools.set(name, pool);
+    return pool;
+  }
+}

@@ -1,0 +1,44 @@
+// The keys, patterns and sizes that every backend accepts. They are those of JetStream, the strictest.
+import { formatBytes } from "../model/limits.js";
+import { quote } from "../model/text.js";
+import { StoreError } from "./store.js";
+
+const keyLengthMax = 1024;
+/** JetStream's largest message by default, less room for headers. */
+export const valueBytesMax = 1024 * 1024 - 4096;
+
+const name = "[-/_=a-zA-Z0-9]+";
+const keyShape = new RegExp(`^${name}(?:\\.${name})*$`);
+const patternShape = new RegExp(`^(?:(?:${name}|\\*)\\.)*(?:${name}|\\*|\\*\\*)$`);
+
+export function checkKey(key: string): void {
+  if (key.length <= keyLengthMax && keyShape.test(key)) return;
+  throw new StoreError(
+    `${quote(key)} is not a key: use up to ${keyLengthMax} letters, digits and - _ / =, with single dots between names`,
+  );
+}
+
+export function checkWrite(key: string, value: string): void {
+  checkKey(key);
+  // No character takes more than three bytes for each of its UTF-16 units.
+  if (value.length * 3 <= valueBytesMax) return;
+  const bytes = Buffer.byteLength(value);
+  if (bytes <= valueBytesMax) return;
+  throw new StoreError(`the value of ${quote(key)} is ${bytes} bytes, past the limit of ${formatBytes(valueBytesMax)}`);
+}
+
+export interface Pattern {
+  /** Every matching key starts with this. */
+  readonly prefix: string;
+  matches(key: string): boolean;
+}
+
+export function parsePattern(pattern = ""): Pattern {
+  if (pattern === "" || pattern === "**") return { prefix: "", matches: () => true };
+  if (pattern.length > keyLengthMax || !patternShape.test(pattern)) {
+    throw new StoreError(`${quote(pattern)} is not a pattern: use a key whose names may be * or, last, **`);
+  }
+  const parts = pattern.split(".").map((part) => (part === "**" ? ".+" : part === "*" ? "[^.]+" : part));
+  const shape = new RegExp(`^${parts.join("\\.")}$`);
+  return { prefix: pattern.split("*", 1)[0] ?? "", matches: (key) => shape.test(key) };
+}

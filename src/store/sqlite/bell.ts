@@ -1,0 +1,71 @@
+// SQLite cannot tell other processes of a commit, so writers touch a file that watchers listen to.
+// The write-ahead log will not do: it changes before the commit is visible.
+import { closeSync, constants, type FSWatcher, openSync, watch, writeSync } from "node:fs";
+import { join } from "node:path";
+import { bellFile } from "./files.js";
+
+/** A busy writer rings no more often than this. */
+const quietMs = 5;
+/** Covers a writer that died before it rang, a file system without notifications, and expiry. */
+const pollMs = 250;
+
+export class Bell {
+  private readonly path: string;
+  private file: number | undefined;
+  private quiet: NodeJS.Timeout | undefined;
+  private owed = false;
+  private listener: FSWatcher | undefined;
+  private poll: NodeJS.Timeout | undefined;
+
+  constructor(folder: string) {
+    this.path = join(folder, bellFile);
+  }
+
+  ring(): void {
+    this.owed = true;
+    if (this.quiet) return;
+    this.touch();
+    this.quiet = setTimeout(() => {
+      this.quiet = undefined;
+      if (this.owed) this.ring();
+    }, quietMs);
+  }
+
+  listen(hear: () => void): void {
+    this.poll = setInterval(hear, pollMs);
+    this.attempt(() => {
+      this.open();
+      this.listener = watch(this.path, hear).on("error", () => this.listener?.close());
+    });
+  }
+
+  stopListening(): void {
+    clearInterval(this.poll);
+    this.listener?.close();
+  }
+
+  close(): void {
+    this.stopListening();
+    clearTimeout(this.quiet);
+    if (this.owed) this.touch();
+    if (this.file !== undefined) closeSync(this.file);
+  }
+
+  private open(): number {
+    this.file ??= openSync(this.path, constants.O_WRONLY | constants.O_CREAT);
+    return this.file;
+  }
+
+  private touch(): void {
+    this.owed = false;
+    this.attempt(() => writeSync(this.open(), "\n", 0));
+  }
+
+  private attempt(action: () => void): void {
+    try {
+      action();
+    } catch {
+      // The bell only saves time: without it, watchers find the change by polling.
+    }
+  }
+}

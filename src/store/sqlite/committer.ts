@@ -1,0 +1,88 @@
+// Group commit: the writes of one turn of the event loop share a transaction, and so one sync.
+import type { Statement } from "better-sqlite3";
+import { StoreError } from "../store.js";
+import type { Connection } from "./database.js";
+import { isBusy, whenFree } from "./faults.js";
+
+interface Write {
+  readonly apply: () => unknown;
+  readonly durable: boolean;
+  readonly resolve: (result: unknown) => void;
+  readonly reject: (error: unknown) => void;
+}
+
+export interface TransactionHooks {
+  began(): void;
+  committed(): void;
+}
+
+export class Committer {
+  private waiting: Write[] = [];
+  private flushing: Promise<void> | undefined;
+  private syncs = true;
+  private closed = false;
+  private readonly begin: Statement;
+  private readonly commit: Statement;
+
+  constructor(
+    private readonly db: Connection,
+    private readonly folder: string,
+    private readonly hooks: TransactionHooks,
+  ) {
+    this.begin = db.prepare("BEGIN IMMEDIATE");
+    this.commit = db.prepare("COMMIT");
+  }
+
+  /** `apply` runs inside a transaction, and again if that one is rolled back. */
+  write<T>(durable: boolean, apply: () => T): Promise<T> {
+    return new Promise<unknown>((resolve, reject) => {
+      if (this.closed) throw new StoreError("the store was closed");
+      this.waiting.push({ apply, durable, resolve, reject });
+      this.flushing ??= this.flush();
+    }) as Promise<T>;
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await this.flushing;
+  }
+
+  private async flush(): Promise<void> {
+    do {
+      await new Promise(setImmediate);
+      const batch = this.waiting;
+      this.waiting = [];
+      await this.settle(batch);
+    } while (this.waiting.length > 0);
+    this.flushing = undefined;
+  }
+
+  private async settle(batch: readonly Write[]): Promise<void> {
+    try {
+      const results = await whenFree(this.folder, () => this.transact(batch));
+      for (const [position, write] of batch.entries()) write.resolve(results[position]);
+    } catch (error) {
+      // One write may have brought the rest down, so each gets a transaction of its own.
+      if (batch.length > 1 && !isBusy((error as Error).cause)) for (const write of batch) await this.settle([write]);
+      else for (const write of batch) write.reject(error);
+    }
+  }
+
+  private transact(batch: readonly Write[]): unknown[] {
+    // A sync covers the whole write-ahead log, and so every ordered write before it, by any process.
+    const syncs = batch.some((write) => write.durable);
+    if (syncs !== this.syncs) this.db.exec(`PRAGMA synchronous = ${syncs ? "FULL" : "NORMAL"}`);
+    this.syncs = syncs;
+    this.begin.run();
+    try {
+      this.hooks.began();
+      const results = batch.map((write) => write.apply());
+      this.commit.run();
+      this.hooks.committed();
+      return results;
+    } catch (error) {
+      if (this.db.inTransaction) this.db.exec("ROLLBACK");
+      throw error;
+    }
+  }
+}

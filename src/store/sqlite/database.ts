@@ -1,0 +1,96 @@
+// The file and its format. A change to the schema needs a new version and a migration.
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import Database from "better-sqlite3";
+import { messageOf } from "../../model/errors.js";
+import { StoreError } from "../store.js";
+import { whenFree } from "./faults.js";
+import { databaseFile } from "./files.js";
+
+const formatVersion = 1;
+/** "frsh" */
+const applicationId = 0x66727368;
+
+// One row for each key, moved to the end by each write, so `revision > ?` is the list of changes.
+// Removals stand apart, so that a listing never steps over them.
+const schema = `
+  CREATE TABLE entries (
+    revision INTEGER PRIMARY KEY,
+    bucket TEXT NOT NULL,
+    key TEXT NOT NULL,
+    expires_at INTEGER,
+    value TEXT NOT NULL
+  ) STRICT;
+  CREATE UNIQUE INDEX entries_by_key ON entries (bucket, key);
+  CREATE INDEX entries_by_expiry ON entries (expires_at) WHERE expires_at IS NOT NULL;
+  CREATE TABLE removals (
+    revision INTEGER PRIMARY KEY,
+    bucket TEXT NOT NULL,
+    key TEXT NOT NULL,
+    removed_at INTEGER NOT NULL
+  ) STRICT;
+  CREATE TABLE blobs (name TEXT NOT NULL UNIQUE, written_at INTEGER NOT NULL, bytes BLOB NOT NULL) STRICT;
+  CREATE TABLE logs (
+    position INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    written_at INTEGER NOT NULL,
+    bytes BLOB NOT NULL
+  ) STRICT;
+  CREATE INDEX logs_by_name ON logs (name);
+  PRAGMA application_id = ${applicationId};
+  PRAGMA user_version = ${formatVersion};
+`;
+
+export type Connection = Database.Database;
+
+/** True for a new, empty file. @throws StoreError for a file that this version must not touch. */
+function needsSchema(db: Connection, folder: string): boolean {
+  const { application, version, tables } = db
+    .prepare(
+      `SELECT application_id AS application, user_version AS version, (SELECT count(*) FROM sqlite_schema) AS tables
+       FROM pragma_application_id, pragma_user_version`,
+    )
+    .get() as { application: number; version: number; tables: number };
+  if (application === 0 && tables === 0) return true;
+  if (application !== applicationId) {
+    throw new StoreError(`the store at ${folder}: its ${databaseFile} is another program's; give another --store`);
+  }
+  if (version > formatVersion) {
+    throw new StoreError(
+      `the store at ${folder} has format ${version}, and this freshet reads up to format ${formatVersion}; upgrade freshet`,
+    );
+  }
+  return false;
+}
+
+function setUp(db: Connection, folder: string): void {
+  // On macOS a plain fsync leaves the data in the drive's cache.
+  db.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216");
+  if (!needsSchema(db, folder)) return;
+  db.exec("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
+  // Asked again under the lock, since another process may be creating the same store.
+  db.transaction(() => needsSchema(db, folder) && db.exec(schema)).immediate();
+}
+
+function connect(folder: string): Connection {
+  if (mkdirSync(folder, { recursive: true }) !== undefined) writeFileSync(join(folder, ".gitignore"), "*\n");
+  try {
+    return new Database(join(folder, databaseFile), { timeout: 0 });
+  } catch (error) {
+    if (!/bindings file|NODE_MODULE_VERSION/.test(messageOf(error))) throw error;
+    throw new StoreError(
+      `SQLite's driver is not built for Node ${process.version}; run "npm rebuild better-sqlite3" where freshet is installed`,
+    );
+  }
+}
+
+export async function openDatabase(folder: string): Promise<Connection> {
+  const db = await whenFree(folder, () => connect(folder));
+  try {
+    await whenFree(folder, () => setUp(db, folder));
+    return db;
+  } catch (error) {
+    db.close();
+    throw error;
+  }
+}

@@ -1,0 +1,116 @@
+// The contract of a backend, which knows keys, text and revisions, and nothing of graphs.
+// test/store/conformance.ts holds every backend to it.
+import { UserError } from "../model/errors.js";
+
+/** The store cannot do what was asked. The message says where it is, and the way out. */
+export class StoreError extends UserError {
+  override name = "StoreError";
+}
+
+export interface Entry {
+  readonly key: string;
+  readonly value: string;
+  /** Rises with every change to the bucket. */
+  readonly revision: number;
+}
+
+export interface Change {
+  readonly key: string;
+  /** Absent when the key was deleted or expired. */
+  readonly value: string | undefined;
+  readonly revision: number;
+  /** The key had this value when the watch began. */
+  readonly current: boolean;
+}
+
+/** As an expected revision: the key has no value. */
+export const absent = 0;
+
+export interface WriteOptions {
+  /** Write only if the key is at this revision. */
+  readonly expect?: number | undefined;
+  /** Visible to all at once, but durable only by the next durable write. Only a power cut can lose it. */
+  readonly ordered?: boolean | undefined;
+}
+
+export interface PutOptions extends WriteOptions {
+  /** The store removes the key after this long, unless it is written again. */
+  readonly ttlMs?: number | undefined;
+}
+
+export interface ListOptions {
+  /** `.`-separated names, of which any may be `*` and the last `**`. Empty means every key. */
+  readonly pattern?: string | undefined;
+  /** The first key to consider, in the direction of the listing. */
+  readonly from?: string | undefined;
+  readonly reverse?: boolean | undefined;
+  readonly limit?: number | undefined;
+}
+
+export interface WatchOptions {
+  readonly pattern?: string | undefined;
+  /** Begin with every current value, with the changes from now on, or with the changes after a revision. */
+  readonly from: "current" | "now" | number;
+}
+
+export type Handler<T> = (change: T) => void | Promise<void>;
+
+export interface Watch {
+  /** The handler is not called again. */
+  stop(): void;
+  /** Resolves after `stop`. Rejects if the handler throws, or the store fails or is closed. */
+  readonly done: Promise<void>;
+}
+
+export interface Bucket {
+  get(key: string): Promise<Entry | undefined>;
+  /** Resolves, and watchers hear of it, once it is durable. Writes in flight together succeed or fail each by itself. */
+  put(key: string, value: string, options?: PutOptions): Promise<number | "conflict">;
+  /** A key without a value is no error, unless a revision is expected of it. */
+  delete(key: string, options?: WriteOptions): Promise<"deleted" | "conflict">;
+  /** The keys that have a value, sorted by their bytes. */
+  list(options?: ListOptions): Promise<Entry[]>;
+  /**
+   * Hands over changes in revision order, one at a time and none twice. A watcher that is behind may miss values
+   * that were overwritten, and always ends at each key's latest. Resolves once the current values are handled.
+   */
+  watch(options: WatchOptions, handler: Handler<Change>): Promise<Watch>;
+}
+
+export interface LogPart {
+  readonly bytes: Uint8Array;
+  /** Rises within a log. */
+  readonly position: number;
+}
+
+/** Writes here are ordered: durable no later than the record that names them. */
+export interface Blobs {
+  /** A name stands for one content for good, so an existing blob is left as it is. */
+  put(name: string, bytes: Uint8Array): Promise<void>;
+  get(name: string): Promise<Uint8Array | undefined>;
+  append(log: string, bytes: Uint8Array): Promise<void>;
+  /** The next few parts after a position; none at the end. */
+  read(log: string, after: number): Promise<LogPart[]>;
+  /** The last few parts, in order. */
+  tail(log: string, parts: number): Promise<LogPart[]>;
+  /** The logs whose names start with `prefix`, sorted. */
+  logs(prefix: string): Promise<string[]>;
+}
+
+/** Carries hints from schedulers to workers. It may lose or repeat a message. */
+export interface Queue<Message> {
+  /** A message that still waits under the same `id` may be replaced by this one. */
+  offer(pool: string, id: string, message: Message): void;
+  /** The oldest message of the pool, or `undefined` once `signal` aborts. */
+  take(pool: string, signal: AbortSignal): Promise<Message | undefined>;
+}
+
+export interface Store {
+  /** As it may be shown, and given to tasks: never with credentials. */
+  readonly location: string;
+  readonly blobs: Blobs;
+  /** Does no I/O. */
+  bucket(name: string): Bucket;
+  /** Finishes the writes in flight, and ends the watches. */
+  close(): Promise<void>;
+}
