@@ -1,0 +1,49 @@
+// `history` and `output`.
+import { findRun } from "../../control/find.js";
+import { type HistoryEntry, historyOf, outputOf } from "../../control/history.js";
+import { formatDuration } from "../../model/duration.js";
+import { nodeNamed } from "../../model/graph.js";
+import { type Exit, type StoreOptions, withStore } from "../session.js";
+import { type Column, printReport, shortHash, styleOf } from "../table.js";
+import { terminal } from "../terminal.js";
+
+const columns: Column<HistoryEntry>[] = [
+  { title: "NODE", cell: (row) => row.node },
+  { title: "RERUN", cell: (row) => row.rerun },
+  { title: "STATUS", cell: (row) => row.status, style: (row) => styleOf(row.status) },
+  { title: "TERMINATED", cell: (row) => row.terminated_at },
+  {
+    title: "DURATION",
+    cell: ({ duration_ms }) => (duration_ms === undefined ? undefined : formatDuration(duration_ms)),
+  },
+  { title: "ATTEMPTS", cell: (row) => row.attempts },
+  { title: "DEFINITION", cell: (row) => shortHash(row.definition) },
+  { title: "ASKED BY", cell: (row) => row.asked_by && `${row.asked_by} (${row.asked_for})` },
+];
+
+export function historyCommand(
+  graph: string,
+  partition: string,
+  node: string | undefined,
+  options: StoreOptions,
+): Promise<Exit> {
+  return withStore(options, false, async (control) => {
+    printReport(options, columns, await historyOf(control, await findRun(control, graph, partition), node));
+    return 0;
+  });
+}
+
+export function outputCommand(
+  graph: string,
+  partition: string,
+  node: string,
+  options: StoreOptions & { rerun?: number },
+): Promise<Exit> {
+  return withStore(options, false, async (control) => {
+    const view = await findRun(control, graph, partition);
+    const { output, isSuperseded } = await outputOf(control, view, nodeNamed(view.graph, node), options.rerun);
+    if (isSuperseded) terminal.note(`${node} is to be made again; this is its earlier output`);
+    terminal.jsonText(output);
+    return 0;
+  });
+}

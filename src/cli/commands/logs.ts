@@ -1,0 +1,82 @@
+import { findRun } from "../../control/find.js";
+import { followLogs, type LogSelection, type LogText, readLogs } from "../../control/logs.js";
+import { nodeNamed } from "../../model/graph.js";
+import { type Exit, type StoreOptions, withStore } from "../session.js";
+import { harmless, terminal } from "../terminal.js";
+
+interface Options extends StoreOptions, LogSelection {
+  readonly follow?: boolean;
+}
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with the escape character
+const colourOrReturn = /(\x1b\[[0-9;]*m|\r)/;
+
+/** On a terminal a log keeps its colours and its progress bars, and can do nothing else. */
+function forTerminal(text: string): string {
+  const parts = text.split(colourOrReturn);
+  return parts
+    .map((part, at) => (at % 2 === 0 ? harmless(part) : part === "\r" || terminal.hasColour ? part : ""))
+    .join("");
+}
+
+/** Prints logs as they are, with a heading wherever one gives way to another. */
+function textPrinter(namesMembers: boolean): { print(part: LogText): void; end(): void } {
+  let heading: string | undefined;
+  let endsLine = true;
+  const end = (): void => {
+    if (process.stdout.isTTY && heading)
+      terminal.write(`${terminal.hasColour ? "\x1b[0m" : ""}${endsLine ? "" : "\n"}`);
+  };
+  const print = ({ member, rerun, attempt, text }: LogText): void => {
+    const names = [member !== undefined && `member ${member}`, rerun > 0 && `rerun ${rerun}`, `attempt ${attempt}`];
+    const next = `==> ${names.filter(Boolean).join(", ")} <==`;
+    if (next !== heading && (namesMembers || heading))
+      terminal.print(`${endsLine ? "" : "\n"}${terminal.paint("dim", next)}`);
+    heading = next;
+    endsLine = text.endsWith("\n");
+    terminal.write(process.stdout.isTTY ? forTerminal(text) : text);
+  };
+  return { print, end };
+}
+
+/** A line of JSON for each line of a log. */
+function jsonPrinter(): { print(part: LogText): void; end(): void } {
+  const unfinished = new Map<string, LogText>();
+  const show = ({ member, rerun, attempt }: LogText, line: string): void =>
+    terminal.json({ member, rerun, attempt, line });
+  const print = (part: LogText): void => {
+    const log = `${part.member} ${part.rerun} ${part.attempt}`;
+    const [first = "", ...others] = part.text.split("\n");
+    const lines = [(unfinished.get(log)?.text ?? "") + first, ...others];
+    const rest = lines.pop();
+    for (const line of lines) show(part, line);
+    if (rest) unfinished.set(log, { ...part, text: rest });
+    else unfinished.delete(log);
+  };
+  const end = (): void => {
+    for (const part of unfinished.values()) show(part, part.text);
+  };
+  return { print, end };
+}
+
+export function logsCommand(graph: string, partition: string, nodeName: string, options: Options): Promise<Exit> {
+  return withStore(options, false, async (control) => {
+    const view = await findRun(control, graph, partition);
+    const node = nodeNamed(view.graph, nodeName);
+    const printer = options.json ? jsonPrinter() : textPrinter(node.each !== undefined && options.member === undefined);
+    let isEmpty = true;
+    for await (const part of (options.follow ? followLogs : readLogs)(control, view, node, options)) {
+      printer.print(part);
+      isEmpty = false;
+      await terminal.drained();
+    }
+    printer.end();
+    const attempts = view.claimOf(node, options.member)?.value.attempt ?? 0;
+    const isDefault = !options.follow && options.attempt === undefined && options.rerun === undefined;
+    if (isDefault && attempts > 1) terminal.note(`this was attempt ${attempts}; --attempt 1 shows the first`);
+    else if (isEmpty && (attempts > 0 || !isDefault))
+      terminal.note(`the log is empty; it holds what ${nodeName} writes to stderr`);
+    else if (isEmpty) terminal.note(`${nodeName} has made no attempt: it is ${view.stateOf(node)}`);
+    return 0;
+  });
+}

@@ -1,0 +1,92 @@
+// A plain `run` keeps to what the store has. Where that is unlikely to be what was meant, it says so.
+import type { Control } from "../../control/control.js";
+import type { Definition } from "../../definition/toml.js";
+import { keys, runLabel } from "../../model/keys.js";
+import type { RunRecord } from "../../model/records.js";
+import { movesRun } from "../../model/remake.js";
+import { shortHash } from "../table.js";
+import { terminal } from "../terminal.js";
+import { type RunOptions, runAgain } from "./options.js";
+
+async function confirms(question: string): Promise<boolean> {
+  const { createInterface } = await import("node:readline");
+  // Left to the terminal's own line editing, so that Ctrl-C is an ordinary interrupt.
+  const lines = createInterface({ input: process.stdin, terminal: false });
+  process.stderr.write(`${question} [y/N] `);
+  try {
+    for await (const line of lines) return /^y(es)?$/i.test(line.trim());
+    process.stderr.write("\n");
+    return false;
+  } finally {
+    lines.close();
+  }
+}
+
+/** What to say of the existing runs, and whether only their failures would need making again. */
+function describe(
+  runs: ReadonlyMap<string, RunRecord>,
+  file: string,
+  hash: string,
+): { said: string; retries: boolean } | undefined {
+  // A plain `run` goes on with a partial run.
+  const isOver = ({ state, only }: RunRecord): boolean => state === "cancelled" || (state !== "active" && !only);
+  const over = [...runs.values()].filter(isOver);
+  const differing = [...runs.values()].filter(({ definition }) => definition !== hash);
+  const [[label, run] = []] = runs;
+  if (!run || over.length + differing.length === 0) return undefined;
+  const clauses =
+    runs.size === 1
+      ? [
+          over.length > 0 &&
+            `${label} ${run.state === "complete" ? "is already complete" : `has already ended as ${run.state}`}`,
+          differing.length > 0 &&
+            `${file} differs from the definition ${shortHash(run.definition)} that ${over.length > 0 ? "it" : label} keeps`,
+        ]
+      : [
+          over.length > 0 && `${over.length} of these runs had already settled`,
+          differing.length > 0 && `${file} differs from the definition that ${differing.length} of them keep`,
+        ];
+  return { said: clauses.filter(Boolean).join(", and "), retries: over.some(({ state }) => state !== "complete") };
+}
+
+export interface Advised {
+  readonly options: RunOptions;
+  /** Whether the command that mends a failed run has been shown. */
+  readonly taughtRetry: boolean;
+}
+
+/** Gives the options to go on with: on a terminal, the person may take up what is suggested. */
+export async function advise(
+  { records }: Control,
+  file: string,
+  { graph, hash }: Definition,
+  partitions: readonly string[],
+  options: RunOptions,
+): Promise<Advised> {
+  const runs = new Map<string, RunRecord>();
+  for (const partition of partitions) {
+    const name = { graph: graph.name, partition };
+    const run = await records.runs.get(keys.run(name));
+    if (run) runs.set(runLabel(name), run.value);
+  }
+  const published = (await records.graphs.get(keys.graph(graph.name)))?.value.definition;
+  if (published && published !== hash && runs.size < partitions.length) {
+    terminal.warn(
+      `${file} differs from the published definition ${shortHash(published)} of ${graph.name}; this run uses the file`,
+    );
+  }
+  if (options.only && [...runs.values()].some(({ state, only }) => state === "active" && !only)) {
+    terminal.note("the run was started for the whole graph, and --only does not narrow it");
+  }
+
+  const advice = movesRun(options) ? undefined : describe(runs, file, hash);
+  if (!advice) return { options, taughtRetry: false };
+  const { said, retries } = advice;
+  const command = runAgain(file, partitions, options, retries ? "--retry-failed" : "--all");
+  terminal.note(
+    `${said}. To make ${retries ? "what did not succeed" : "every node"} again from the file:\n  ${command}`,
+  );
+  const canAsk = terminal.isInteractive && process.stdin.isTTY && process.stderr.isTTY && !options.json;
+  if (!canAsk || !(await confirms("Run that now?"))) return { options, taughtRetry: retries };
+  return { options: { ...options, retryFailed: retries, all: !retries }, taughtRetry: false };
+}

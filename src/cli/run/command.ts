@@ -1,0 +1,138 @@
+import { resolve } from "node:path";
+import type { Control } from "../../control/control.js";
+import { ownAssets } from "../../control/owners.js";
+import { prepareRun } from "../../control/prepare-run.js";
+import type { Definition } from "../../definition/toml.js";
+import { Foreground } from "../../engine/foreground.js";
+import { runLabel } from "../../model/keys.js";
+import type { RunState } from "../../model/records.js";
+import type { Cancel } from "../../model/world.js";
+import { Launcher } from "../../operators/launcher/launcher.js";
+import { createOperators } from "../../operators/operators.js";
+import { whereabouts } from "../../system/processes.js";
+import { loadReporting } from "../faults.js";
+import { type Exit, placesOf, storeOf, withStore } from "../session.js";
+import { terminal } from "../terminal.js";
+import { advise } from "./advice.js";
+import { Interruption } from "./interruption.js";
+import { LiveReporter } from "./live.js";
+import { checkNames, choosePartitions, type RunOptions, runAgain } from "./options.js";
+import { jsonReporter, lineReporter, listenerFor, type Reporter } from "./reporter.js";
+
+/** Of a range, this many runs are open at a time, or one for each slot if that is more. */
+const openRuns = 32;
+
+interface Job {
+  readonly file: string;
+  readonly definition: Definition;
+  readonly partitions: readonly string[];
+  readonly options: RunOptions;
+}
+
+/** Undefined if the engine was stopped first. */
+async function servePartition(
+  control: Control,
+  engine: Foreground,
+  reporter: Reporter,
+  job: Job,
+  partition: string,
+): Promise<RunState | undefined> {
+  const { definition, options } = job;
+  const name = { graph: definition.graph.name, partition };
+  let unfollow: Cancel | undefined;
+  const view = await engine.serve(name, {
+    async prepare() {
+      const prepared = await prepareRun(control, { ...options, definition, partition, file: resolve(job.file) });
+      unfollow = engine.feed.follow(name, listenerFor(reporter, prepared));
+    },
+    follows: ({ process, host }) =>
+      terminal.note(`process ${process.pid} on ${host} is making ${runLabel(name)}; following it`),
+  });
+  unfollow?.();
+  if (view) await reporter.settled(view);
+  return view?.run.state;
+}
+
+/** Gives the final states of the runs that settled. */
+async function serveAll(
+  control: Control,
+  launcher: Launcher,
+  job: Job,
+  interruption: Interruption,
+): Promise<RunState[]> {
+  const { records, world } = control;
+  const { partitions, options } = job;
+  const operators = createOperators({ launcher, clock: world.clock, store: records.location }, world.env);
+  const engine = await Foreground.start({
+    records,
+    world,
+    places: placesOf(job.file),
+    execute: operators.execute,
+    slotsOf: (pool) => options.pool?.get(pool) ?? options.concurrency,
+    where: () => whereabouts(launcher.process),
+    onFault: interruption.fault,
+  });
+  launcher.onRestart = () => engine.pulse.renew();
+  const isLive = terminal.isInteractive && !options.json;
+  const reporter = isLive
+    ? new LiveReporter(control, options, partitions.length)
+    : options.json
+      ? jsonReporter
+      : lineReporter;
+
+  const states: RunState[] = [];
+  const remaining = partitions.values();
+  const lane = async (): Promise<void> => {
+    for (const partition of remaining) {
+      const state = await servePartition(control, engine, reporter, job, partition);
+      if (!state) return;
+      states.push(state);
+    }
+  };
+  const slots = Math.max(openRuns, options.concurrency, ...(options.pool?.values() ?? []));
+  const lanes = Array.from({ length: Math.min(partitions.length, slots) }, () => lane().catch(interruption.fault));
+  await Promise.race([Promise.all(lanes), interruption.happened]);
+  await engine.stop().catch(interruption.fault);
+  await Promise.all(lanes);
+  reporter.close?.();
+  await operators.close();
+  return states;
+}
+
+async function runDefinition(control: Control, launcher: Launcher, asked: Job): Promise<Exit> {
+  const { file, definition, partitions } = asked;
+  await ownAssets(control, definition.graph, asked.options.takeAssets ?? false);
+  const { options, taughtRetry } = await advise(control, file, definition, partitions, asked.options);
+  await control.records.definitions.put(definition);
+
+  const interruption = new Interruption();
+  const states = await serveAll(control, launcher, { ...asked, options }, interruption);
+  interruption.throwFault();
+  if (states.length < partitions.length) {
+    if (!interruption.isQuiet) terminal.note(`interrupted. To resume:\n  ${runAgain(file, partitions, options)}`);
+    return 130;
+  }
+  if (states.every((state) => state === "complete")) return 0;
+  if (!taughtRetry) {
+    const when = states.includes("failed") ? "Once it is mended, make what failed again" : "To make the rest";
+    terminal.aside(`${when}:\n  ${runAgain(file, partitions, options, "--retry-failed")}`);
+  }
+  return 1;
+}
+
+export async function runCommand(file: string, options: RunOptions): Promise<Exit> {
+  storeOf(options);
+  // Started first, so that it boots while the graph loads.
+  const launcher = new Launcher(process.env);
+  try {
+    const { definition } = await loadReporting(file, { warnings: false });
+    if (!definition) return 1;
+    checkNames(definition.graph, options);
+    const partitions = choosePartitions(definition.graph, options, Date.now());
+    return await withStore(options, true, (control) =>
+      runDefinition(control, launcher, { file, definition, partitions, options }),
+    );
+  } finally {
+    await launcher.close();
+  }
+}

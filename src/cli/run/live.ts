@@ -1,0 +1,180 @@
+// `run` on a terminal: finished nodes scroll by, above a bar and the running tasks with their last log lines.
+import type { Control } from "../../control/control.js";
+import { lastLogLines } from "../../control/logs.js";
+import type { Prepared } from "../../control/prepare-run.js";
+import { durationOf, endedMembers } from "../../control/status.js";
+import { formatDuration } from "../../model/duration.js";
+import type { Node } from "../../model/graph.js";
+import { runLabel } from "../../model/keys.js";
+import type { Claim, NodeRecord } from "../../model/records.js";
+import type { RunView } from "../../model/run-view.js";
+import { plural, shorten } from "../../model/text.js";
+import type { StoreOptions } from "../session.js";
+import { styleOf } from "../table.js";
+import { oneLine, terminal } from "../terminal.js";
+import type { Reporter } from "./reporter.js";
+import { describeFailures, marks, summaryLine } from "./summary.js";
+
+const frameMs = 100;
+const barCells = 24;
+const tasksShown = 8;
+/** In a larger graph only failures scroll by. */
+const nodesListed = 50;
+const spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
+
+interface Activity {
+  readonly view: RunView;
+  readonly node: Node;
+  readonly member: number | undefined;
+  readonly claim: Claim;
+}
+
+/** What runs, and then what waits for a retry or a sensor; and how many nodes are done, counting parts of mapped ones. */
+function survey(views: Iterable<RunView>): { activities: Activity[]; done: number } {
+  const running: Activity[] = [];
+  const waiting: Activity[] = [];
+  let done = 0;
+  for (const view of views) {
+    const note = (node: Node, member: number | undefined, claim: Claim | undefined): void => {
+      if (claim?.state === "running") running.push({ view, node, member, claim });
+      else if (claim?.state === "waiting") waiting.push({ view, node, member, claim });
+    };
+    done += view.graph.nodes.length - view.totals.ready - view.totals.waiting;
+    for (const node of view.graph.nodes) {
+      const claim = view.openClaimOf(node);
+      note(node, undefined, claim);
+      if (!claim?.mapping) continue;
+      done += endedMembers(view, node, claim) / (claim.mapping.members + 1);
+      for (const [member, { value }] of view.membersOf(node))
+        if (value.rerun === claim.rerun) note(node, member, value);
+    }
+  }
+  return { activities: [...running, ...waiting], done };
+}
+
+export class LiveReporter implements Reporter {
+  private readonly views = new Map<string, RunView>();
+  private readonly startedAtMs = Date.now();
+  private readonly hadSettled = new Set<string>();
+  private timer: NodeJS.Timeout | undefined;
+  private settledRuns = 0;
+  private drawnLines = 0;
+  private frames = 0;
+
+  constructor(
+    private readonly control: Control,
+    private readonly options: StoreOptions,
+    private readonly runs: number,
+  ) {
+    terminal.live = this;
+    this.drawAfter(frameMs);
+  }
+
+  began(view: RunView, { did, run, raised }: Prepared): void {
+    this.moved(view);
+    if (did === "nothing" && run.state !== "active") this.hadSettled.add(view.ref.partition);
+    else if (this.runs === 1) {
+      const { succeeded } = view.totals;
+      const remade = raised > 0 ? `, ${raised} to make again` : "";
+      const how = did === "started" ? "" : `, ${succeeded} done before${remade}`;
+      terminal.print(`${terminal.paint("bold", runLabel(view.ref))}: ${plural(view.graph.nodes.length, "node")}${how}`);
+    }
+  }
+
+  moved(view: RunView): void {
+    this.views.set(view.ref.partition, view);
+  }
+
+  recorded(view: RunView, record: NodeRecord, isNew: boolean): void {
+    const { nodes } = view.graph;
+    if (!isNew || this.runs > 1 || (nodes.length > nodesListed && record.status !== "failed")) return;
+    const width = nodes.slice(0, nodesListed).reduce((widest, node) => Math.max(widest, node.name.length), 0);
+    const duration = durationOf(record);
+    const facts = [
+      record.status === "cancelled" && "cancelled",
+      duration !== undefined && formatDuration(duration),
+      record.members !== undefined && plural(record.members, "member"),
+      record.attempts > 1 && `${record.attempts} attempts`,
+    ];
+    const mark = terminal.paint(styleOf(record.status), marks[record.status]);
+    terminal.print(
+      `  ${mark} ${record.node.padEnd(width)}  ${terminal.paint("dim", facts.filter(Boolean).join(", "))}`,
+    );
+  }
+
+  async settled(view: RunView): Promise<void> {
+    this.views.delete(view.ref.partition);
+    this.settledRuns++;
+    const isTimed = this.runs === 1 && !this.hadSettled.has(view.ref.partition);
+    const took = isTimed ? ` in ${formatDuration(Date.now() - this.startedAtMs)}` : "";
+    const failures = await describeFailures(this.control, view, this.options);
+    terminal.print([...failures, summaryLine(view, took)].join("\n"));
+  }
+
+  close(): void {
+    clearTimeout(this.timer);
+    this.erase();
+    terminal.live = undefined;
+  }
+
+  erase(): void {
+    if (this.drawnLines > 0) process.stdout.write(this.eraser());
+  }
+
+  private eraser(): string {
+    const lines = this.drawnLines;
+    this.drawnLines = 0;
+    return lines > 0 ? `\r\x1b[${lines}A\x1b[J` : "";
+  }
+
+  private drawAfter(ms: number): void {
+    this.timer = setTimeout(async () => {
+      const began = performance.now();
+      // The engine reports a store that fails; a frame can simply be left out.
+      const lines = await this.frame().catch(() => []);
+      if (terminal.live !== this) return;
+      terminal.flush();
+      // With wrapping off, each line takes exactly one row whatever the terminal's width.
+      process.stdout.write(`${this.eraser()}\x1b[?7l${lines.map((line) => `${line}\n`).join("")}\x1b[?7h`);
+      this.drawnLines = lines.length;
+      // A huge graph is drawn less often, so that drawing never takes much from the run.
+      this.drawAfter(Math.max(frameMs, 20 * (performance.now() - began)));
+    }, ms);
+  }
+
+  private async frame(): Promise<string[]> {
+    const views = [...this.views.values()];
+    const total = views[0]?.graph.nodes.length;
+    if (total === undefined) return [];
+    const { paint } = terminal;
+    const { activities, done } = survey(views);
+    const filled = Math.min(barCells, Math.floor((barCells * (this.settledRuns + done / total)) / this.runs));
+    const bar = paint("cyan", "█".repeat(filled)) + paint("dim", "░".repeat(barCells - filled));
+    const count = this.runs === 1 ? `${Math.floor(done)}/${total} nodes` : `${this.settledRuns}/${this.runs} runs`;
+    const shown = activities.slice(0, Math.max(0, Math.min(tasksShown, (process.stdout.rows || 24) - 3)));
+    const more = activities.length - shown.length;
+    this.frames++;
+    return [
+      `  ${bar} ${count}  ${paint("dim", formatDuration(Date.now() - this.startedAtMs))}`,
+      ...(await Promise.all(shown.map((activity) => this.activityLine(activity)))),
+      ...(more > 0 ? [paint("dim", `    and ${more} more`)] : []),
+    ];
+  }
+
+  private async activityLine({ view, node, member, claim }: Activity): Promise<string> {
+    const name = `${this.runs > 1 ? `${view.ref.partition} ` : ""}${node.name}${member === undefined ? "" : `[${member}]`}`;
+    const line = (mark: string, facts: string, detail: string): string => {
+      const room = Math.max(10, (process.stdout.columns || 80) - name.length - facts.length - 9);
+      return `  ${mark} ${name}  ${facts}  ${terminal.paint("dim", shorten(oneLine(detail.slice(0, 1000)), room))}`;
+    };
+    if (claim.state === "waiting") {
+      const left = formatDuration(Math.ceil(Math.max(0, claim.until_ms - Date.now()) / 1000) * 1000);
+      const facts = claim.for === "retry" ? `attempt ${claim.attempt + 1} in ${left}` : "waits for";
+      return line(terminal.paint("yellow", "◷"), facts, claim.reason);
+    }
+    const [last = ""] = await lastLogLines(this.control, view, node, member, 1);
+    const facts =
+      formatDuration(Date.now() - (claim.started_at_ms ?? 0)) + (claim.attempt > 1 ? `, attempt ${claim.attempt}` : "");
+    return line(terminal.paint("cyan", spinner[this.frames % spinner.length] ?? ""), facts, last);
+  }
+}

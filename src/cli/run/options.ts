@@ -1,0 +1,75 @@
+// The flags of `run`, checked against the graph.
+import { UsageError } from "../../model/errors.js";
+import { type Graph, unknownNode } from "../../model/graph.js";
+import { boundsOf, exampleKey, latestPartition, partitionRange, resolveKey } from "../../model/partition.js";
+import type { Selection } from "../../model/remake.js";
+import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
+import { commandLine, type StoreOptions } from "../session.js";
+import { terminal } from "../terminal.js";
+
+export interface RunOptions extends StoreOptions, Selection {
+  readonly partition?: string;
+  readonly from?: string;
+  readonly to?: string;
+  readonly concurrency: number;
+  readonly pool?: ReadonlyMap<string, number>;
+  readonly takeAssets?: boolean;
+}
+
+export function checkNames(graph: Graph, { only = [], rerun = [], pool }: RunOptions): void {
+  const unknown = [...only, ...rerun].find((name) => !graph.byName.has(name));
+  if (unknown !== undefined) throw new UsageError(unknownNode(graph, unknown));
+  if (!pool) return;
+  const pools = [...new Set(graph.nodes.map((node) => node.pool))];
+  for (const name of pool.keys()) {
+    if (pools.includes(name)) continue;
+    const hint = didYouMean(name, pools) ?? `its pools are ${someOf(pools, 8)}`;
+    terminal.warn(clauses(`--pool has no effect: no node of ${graph.name} is in the pool ${quote(name)}`, hint));
+  }
+}
+
+export function choosePartitions(
+  { partitioning }: Graph,
+  { partition, from, to }: RunOptions,
+  nowMs: number,
+): string[] {
+  const { kind } = partitioning;
+  const resolve = (typed: string): string => resolveKey(typed, partitioning, nowMs);
+  if (from !== undefined && to !== undefined) return partitionRange(resolve(from), resolve(to), partitioning);
+  if (from !== undefined || to !== undefined)
+    throw new UsageError("a range needs both --from and --to; --to may be latest");
+  const key = partition === undefined ? latestPartition(partitioning, nowMs) : resolve(partition);
+  if (kind === "none") return [key];
+  if (partition === undefined)
+    terminal.note(`taking ${key}, the latest ${kind} partition that has ended; --partition picks another`);
+  else if (/^\d/.test(key) && !boundsOf(key, partitioning)) {
+    terminal.warn(
+      `${key} has no bounds, since it is not one of this graph's ${kind} partitions, such as ${exampleKey(kind)}`,
+    );
+  }
+  return [key];
+}
+
+/** This `run` command again, for the same partitions and nodes, with other flags. */
+export function runAgain(
+  file: string,
+  partitions: readonly string[],
+  options: RunOptions,
+  ...flags: readonly string[]
+): string {
+  const [first = "none", last = first] = [partitions[0], partitions.at(-1)];
+  const range =
+    first !== last
+      ? ["--from", first, "--to", last]
+      : first === "none" && !options.partition
+        ? []
+        : ["--partition", first];
+  return commandLine(
+    options,
+    "run",
+    file,
+    ...range,
+    ...(options.only ?? []).flatMap((node) => ["--only", node]),
+    ...flags,
+  );
+}

@@ -1,0 +1,74 @@
+// How `run` tells what happens: swale's lines for a pipe, or JSON. A terminal gets live.ts.
+import type { Prepared } from "../../control/prepare-run.js";
+import { durationOf } from "../../control/status.js";
+import type { Node } from "../../model/graph.js";
+import { runLabel } from "../../model/keys.js";
+import type { NodeRecord } from "../../model/records.js";
+import type { RunView } from "../../model/run-view.js";
+import type { RunListener } from "../../records/feed.js";
+import { harmless, indent, terminal } from "../terminal.js";
+
+export interface Reporter {
+  began(view: RunView, prepared: Prepared): void;
+  /** The run has a new view. */
+  moved?(view: RunView): void;
+  /** `isNew` is false for what was recorded before this command. */
+  recorded(view: RunView, record: NodeRecord, isNew: boolean): void;
+  settled(view: RunView): void | Promise<void>;
+  close?(): void;
+}
+
+/** Tells a reporter of each current record of a run, once. */
+export function listenerFor(reporter: Reporter, prepared: Prepared): RunListener {
+  const told = new Map<string, number>();
+  let current: RunView | undefined;
+  const tell = (view: RunView, record: NodeRecord | undefined, isNew: boolean): void => {
+    if (!record || told.get(record.node) === record.rerun) return;
+    told.set(record.node, record.rerun);
+    reporter.recorded(view, record, isNew);
+  };
+  return {
+    reset(view) {
+      const isFirst = current === undefined;
+      if (isFirst) reporter.began(view, prepared);
+      else reporter.moved?.(view);
+      current = view;
+      const records = view.graph.nodes.flatMap((node) => view.currentRecordOf(node) ?? []);
+      for (const record of records.sort((a, b) => a.terminated_at_ms - b.terminated_at_ms))
+        tell(view, record, !isFirst);
+    },
+    changed(node) {
+      if (current) tell(current, current.currentRecordOf(node), true);
+    },
+  };
+}
+
+function rootCount(view: RunView): number {
+  const isRoot = (node: Node): boolean => node.upstreams.length === 0 && view.stateOf(node) !== "omitted";
+  return view.graph.nodes.filter(isRoot).length;
+}
+
+export const lineReporter: Reporter = {
+  began(view, { did }) {
+    const how = did === "started" ? `started, ${rootCount(view)} root node(s) submitted` : "run exists, resuming";
+    terminal.print(`${runLabel(view.ref)}: ${how}`);
+  },
+  recorded(_, { node, status, run_id, error }) {
+    terminal.print(`  ${node}: ${status} (${run_id})`);
+    if (error) terminal.print(indent(harmless(error), "    "));
+  },
+  settled: (view) => terminal.print(`${runLabel(view.ref)}: ${view.run.state}`),
+};
+
+function event(name: string, { ref: { graph, partition } }: RunView, fields: object): void {
+  terminal.json({ event: name, graph, partition, ...fields });
+}
+
+export const jsonReporter: Reporter = {
+  began: (view, { did, run }) => event(did === "started" ? "started" : "resumed", view, { definition: run.definition }),
+  recorded(view, record) {
+    const { node, status, run_id: task_id, attempts, error } = record;
+    event("node", view, { node, status, task_id, attempts, duration_ms: durationOf(record), error });
+  },
+  settled: (view) => event("settled", view, { state: view.run.state, partial: view.run.only !== undefined }),
+};

@@ -1,0 +1,83 @@
+// What a terminal shows of a run that has settled.
+import type { Control } from "../../control/control.js";
+import { lastLogLines } from "../../control/logs.js";
+import { settlesMember } from "../../model/claims.js";
+import type { Node } from "../../model/graph.js";
+import { runLabel } from "../../model/keys.js";
+import type { NodeState, Tally } from "../../model/readiness.js";
+import type { RunView } from "../../model/run-view.js";
+import { plural, shorten } from "../../model/text.js";
+import { commandLine, type StoreOptions } from "../session.js";
+import { styleOf } from "../table.js";
+import { harmless, oneLine, terminal } from "../terminal.js";
+
+const logLines = 10;
+const failuresShown = 5;
+
+export const marks = { succeeded: "✓", complete: "✓", failed: "✗", cancelled: "■", active: "…" } as const;
+
+function describeTotals(totals: Tally): string {
+  const labels: [NodeState, string][] = [
+    ["succeeded", "succeeded"],
+    ["failed", "failed"],
+    ["cancelled", "cancelled"],
+    ["blocked", "blocked"],
+    ["skipped", "skipped"],
+    ["omitted", "left out"],
+  ];
+  const counts = [
+    ...labels.map(([state, label]) => [totals[state], label] as const),
+    [totals.ready + totals.waiting, "not started"] as const,
+  ];
+  return counts.flatMap(([count, label]) => (count > 0 ? `${count} ${label}` : [])).join(", ");
+}
+
+export function summaryLine(view: RunView, took: string): string {
+  const { state, only } = view.run;
+  const headline = `${marks[state]} ${runLabel(view.ref)} ${state}${only ? " (partial)" : ""}`;
+  return `${terminal.paint(styleOf(state), headline)}${took}: ${describeTotals(view.totals)}`;
+}
+
+function firstFailedMember(view: RunView, node: Node): number | undefined {
+  const parent = view.claimOf(node)?.value;
+  for (let member = 0; parent?.mapping && member < parent.mapping.members; member++) {
+    const claim = view.claimOf(node, member)?.value;
+    if (settlesMember(claim, parent) && claim.status === "failed") return member;
+  }
+  return undefined;
+}
+
+/** An error quotes the end of its log, which is shown at greater length below it. */
+function withoutLog(error: string, log: readonly string[]): string[] {
+  const [first = "", ...rest] = error.split("\n");
+  const quoted = `: ${log.at(-1)?.trim()}`;
+  const headline = first.endsWith(quoted) ? first.slice(0, -quoted.length) : first.replace(/:$/, "");
+  return [
+    headline,
+    ...rest.filter((line) => !log.some((logged) => logged.includes(line.replace(/^…|^.*\r/, "").trim()))),
+  ];
+}
+
+export async function describeFailures(control: Control, view: RunView, options: StoreOptions): Promise<string[]> {
+  const { paint } = terminal;
+  const failed = view.graph.nodes.filter((node) => view.stateOf(node) === "failed");
+  const lines: string[] = [];
+  for (const node of failed.slice(0, failuresShown)) {
+    const member = firstFailedMember(view, node);
+    // More than are shown, to recognise all that the error quotes.
+    const log = await lastLogLines(control, view, node, member, 256);
+    const [headline, ...details] = withoutLog(view.currentRecordOf(node)?.error ?? "", log);
+    lines.push("", `${paint("red", `${marks.failed} ${node.name}`)}: ${harmless(headline ?? "")}`);
+    lines.push(...log.slice(-logLines).map((line) => `  ${paint("dim", "│")} ${oneLine(shorten(line, 500))}`));
+    lines.push(...details.map((line) => `  ${harmless(line)}`));
+    if (log.length === 0) continue;
+    const flags = member === undefined ? [] : ["--member", String(member)];
+    const command = commandLine(options, "logs", view.ref.graph, view.ref.partition, node.name, ...flags);
+    lines.push(paint("dim", `  whole log: ${oneLine(command)}`));
+  }
+  if (failed.length > failuresShown) {
+    const command = commandLine(options, "status", view.ref.graph, view.ref.partition);
+    lines.push("", `and ${plural(failed.length - failuresShown, "more failure")}: ${oneLine(command)}`);
+  }
+  return failed.length > 0 ? [...lines, ""] : [];
+}

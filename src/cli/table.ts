@@ -1,0 +1,51 @@
+import type { NodeState } from "../model/readiness.js";
+import type { RunState } from "../model/records.js";
+import { oneLine, type Style, terminal } from "./terminal.js";
+
+const stateStyles: Readonly<Record<NodeState | RunState, Style>> = {
+  succeeded: "green",
+  complete: "green",
+  failed: "red",
+  cancelled: "yellow",
+  blocked: "yellow",
+  active: "cyan",
+  ready: "cyan",
+  waiting: "dim",
+  skipped: "dim",
+  omitted: "dim",
+};
+
+export const styleOf = (state: NodeState | RunState): Style => stateStyles[state];
+export const shortHash = (hash: string): string => hash.slice(0, 12);
+
+export interface Column<Row> {
+  readonly title: string;
+  readonly cell: (row: Row) => string | number | undefined;
+  readonly style?: (row: Row) => Style | undefined;
+}
+
+/** Left-aligned, two spaces apart, with `-` for an empty cell. */
+export function printTable<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): void {
+  const lines = columns.map(({ title, cell, style }, position) => {
+    const texts = [title, ...rows.map((row) => oneLine(String(cell(row) ?? "")) || "-")];
+    const width =
+      position === columns.length - 1 ? 0 : texts.reduce((widest, text) => Math.max(widest, text.length), 0) + 2;
+    return texts.map((text, line) => {
+      const row = rows[line - 1];
+      return (
+        terminal.paint(row === undefined ? "bold" : style?.(row), text) + " ".repeat(Math.max(0, width - text.length))
+      );
+    });
+  });
+  for (let line = 0; line <= rows.length; line++) terminal.print(lines.map((cells) => cells[line]).join(""));
+}
+
+/** A table, or a line of JSON for each row. */
+export function printReport<Row extends object>(
+  { json }: { readonly json?: boolean | undefined },
+  columns: readonly Column<Row>[],
+  rows: readonly Row[],
+): void {
+  if (json) for (const row of rows) terminal.json(row);
+  else printTable(columns, rows);
+}

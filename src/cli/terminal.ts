@@ -1,0 +1,125 @@
+// All that a command prints goes through here: results to stdout, everything else to stderr.
+import { stripVTControlCharacters } from "node:util";
+import { codeOf } from "../model/errors.js";
+
+const codes = {
+  bold: [1, 22],
+  dim: [2, 22],
+  red: [31, 39],
+  green: [32, 39],
+  yellow: [33, 39],
+  cyan: [36, 39],
+} as const;
+
+export type Style = keyof typeof codes;
+export type Paint = (style: Style | undefined, text: string) => string;
+
+function wantsColour(stream: NodeJS.WriteStream): boolean {
+  const { NO_COLOR, FORCE_COLOR, TERM } = process.env;
+  if (NO_COLOR) return false;
+  return FORCE_COLOR ? FORCE_COLOR !== "0" : stream.isTTY && TERM !== "dumb";
+}
+
+function painter(stream: NodeJS.WriteStream): Paint {
+  if (!wantsColour(stream)) return (_, text) => text;
+  return (style, text) => (style && text ? `\x1b[${codes[style][0]}m${text}\x1b[${codes[style][1]}m` : text);
+}
+
+/** Text from a task or a file, with nothing left that a terminal would obey. */
+export function harmless(text: string): string {
+  return stripVTControlCharacters(text.replaceAll("\r\n", "\n")).replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
+}
+
+/** Text that must stay on one line. */
+export function oneLine(text: string): string {
+  return harmless(text).replace(/[\n\t]/g, " ");
+}
+
+export function indent(text: string, margin: string): string {
+  return margin + text.replaceAll("\n", `\n${margin}`);
+}
+
+/** Lines that are redrawn in place, below all other output. */
+export interface LiveArea {
+  erase(): void;
+}
+
+class Terminal {
+  readonly paint = painter(process.stdout);
+  readonly paintNote = painter(process.stderr);
+  readonly hasColour = wantsColour(process.stdout);
+  /** Whether a person is looking at stdout. */
+  readonly isInteractive = Boolean(process.stdout.isTTY) && process.env.TERM !== "dumb";
+  live: LiveArea | undefined;
+  /** What to do when the reader of stdout has gone. */
+  onClosed: () => void = () => process.exit(0);
+  private unwritten = "";
+  private isClosed = false;
+
+  constructor() {
+    process.stdout.on("error", (error) => {
+      if (this.isClosed) return;
+      this.isClosed = true;
+      if (codeOf(error) === "EPIPE" || codeOf(error) === "EIO") return this.onClosed();
+      this.error(`cannot write to stdout: ${error.message}`);
+      process.exit(1);
+    });
+    process.stderr.on("error", () => {});
+  }
+
+  /** The lines of one turn of the event loop share a write. */
+  write(text: string): void {
+    if (this.unwritten === "") setImmediate(() => this.flush());
+    this.unwritten += text;
+  }
+
+  print(line = ""): void {
+    this.write(`${line}\n`);
+  }
+
+  json(value: object): void {
+    this.jsonText(JSON.stringify(value));
+  }
+
+  jsonText(text: string): void {
+    // JSON lets these control characters through, and some terminals obey them.
+    const escaped = (character: string): string => `\\u00${character.charCodeAt(0).toString(16)}`;
+    this.print(process.stdout.isTTY ? text.replace(/[\x7f-\x9f]/g, escaped) : text);
+  }
+
+  flush(): void {
+    if (this.unwritten === "") return;
+    this.live?.erase();
+    if (!this.isClosed) process.stdout.write(this.unwritten);
+    this.unwritten = "";
+  }
+
+  /** For long output: resolves once the reader has taken what was written. */
+  drained(): Promise<void> {
+    this.flush();
+    return new Promise((resolve) =>
+      this.isClosed ? resolve() : process.stdout.write("", () => setImmediate(resolve)),
+    );
+  }
+
+  /** To stderr, as it is. */
+  aside(text: string): void {
+    this.flush();
+    this.live?.erase();
+    process.stderr.write(`${text}\n`);
+  }
+
+  note(message: string): void {
+    this.aside(`${this.paintNote("cyan", "note:")} ${harmless(message)}`);
+  }
+
+  warn(message: string): void {
+    this.aside(`${this.paintNote("yellow", "warning:")} ${harmless(message)}`);
+  }
+
+  error(message: string): void {
+    this.aside(`${this.paintNote("red", "error:")} ${harmless(message)}`);
+  }
+}
+
+export const terminal = new Terminal();

@@ -1,0 +1,81 @@
+// From the names that a person typed to a run, or to the reason why there is none.
+import { UserError } from "../model/errors.js";
+import { namePattern } from "../model/graph.js";
+import { keys, parseKey, patterns, runLabel } from "../model/keys.js";
+import { compactKey, latestPartition } from "../model/partition.js";
+import type { RunName } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
+import { clauses, didYouMean, quote, someOf } from "../model/text.js";
+import { loadRun } from "../records/load-run.js";
+import type { Control } from "./control.js";
+
+/** Every graph that is published or has a run, sorted. It reads one run of each. */
+export async function graphNames({ records }: Control): Promise<string[]> {
+  const names = new Set<string>();
+  for (const { key } of await records.graphs.list({ pattern: patterns.graphs })) {
+    const parsed = parseKey(key);
+    if (parsed.kind === "graph") names.add(parsed.graph);
+  }
+  for (let from: string | undefined; ; ) {
+    const [next] = await records.runs.list({ pattern: patterns.runs(), from, limit: 1 });
+    const parsed = next && parseKey(next.key);
+    if (parsed?.kind !== "run") return [...names].sort();
+    names.add(parsed.graph);
+    from = keys.run({ graph: parsed.graph, partition: "~" });
+  }
+}
+
+export interface ListedRun extends RunName {
+  readonly run: RunView["run"];
+}
+
+/** The graph's runs with the greatest keys, greatest first. */
+export async function newestRuns({ records }: Control, graph: string, limit: number): Promise<ListedRun[]> {
+  if (!namePattern.test(graph)) return [];
+  const entries = await records.runs.list({ pattern: patterns.runs(graph), reverse: true, limit });
+  return entries.flatMap(({ key, value }) => {
+    const parsed = parseKey(key);
+    return parsed.kind === "run" ? { graph, partition: parsed.partition, run: value } : [];
+  });
+}
+
+export async function noRunsOf(control: Control, graph: string): Promise<string> {
+  const names = await graphNames(control);
+  if (names.includes(graph)) return `${graph} has no run yet`;
+  const others = names.length > 0 ? `it has ${someOf(names, 8)}` : "it is empty";
+  const hint = graph.endsWith(".toml") ? `give the graph's name, not its file; ${others}` : didYouMean(graph, names);
+  return clauses(`the store at ${control.records.location} has no graph ${quote(graph)}`, hint ?? others);
+}
+
+export async function noSuchRun(control: Control, name: RunName): Promise<string> {
+  const newest = await newestRuns(control, name.graph, 3);
+  if (newest.length === 0) return noRunsOf(control, name.graph);
+  return `there is no run ${runLabel(name)}; its newest are ${newest.map(({ partition }) => partition).join(", ")}`;
+}
+
+/** `latest` is the latest partition that has ended if that has a run, and else the run with the greatest key. */
+export async function nameRun(control: Control, graph: string, typed: string): Promise<RunName> {
+  const { records, world } = control;
+  const partition = compactKey(typed);
+  if (!namePattern.test(graph)) throw new UserError(await noRunsOf(control, graph));
+  const [newest] = partition === "latest" ? await newestRuns(control, graph, 1) : [];
+  if (!newest) return { graph, partition };
+  const { partitioning } = await records.definitions.get(newest.run.definition);
+  const ended = { graph, partition: latestPartition(partitioning, world.clock.now()) };
+  return (await records.runs.get(keys.run(ended))) ? ended : { graph, partition: newest.partition };
+}
+
+/** A view that no verb has overtaken while it was read. */
+export async function readRun({ records }: Control, name: RunName): Promise<RunView | undefined> {
+  for (;;) {
+    const view = await loadRun(records, name);
+    if (!view?.behind) return view;
+  }
+}
+
+export async function findRun(control: Control, graph: string, typed: string): Promise<RunView> {
+  const name = await nameRun(control, graph, typed);
+  const view = await readRun(control, name);
+  if (!view) throw new UserError(await noSuchRun(control, name));
+  return view;
+}

@@ -1,0 +1,97 @@
+// Every outcome of a run, those that reruns replaced too.
+import { formatTime } from "../model/duration.js";
+import { UserError } from "../model/errors.js";
+import { type Node, unknownNode } from "../model/graph.js";
+import type { Json } from "../model/json.js";
+import { keys, patterns, runLabel } from "../model/keys.js";
+import type { EpochRecord, NodeRecord, Status } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
+import { loadCounts, loadOutput } from "../records/values.js";
+import type { Control } from "./control.js";
+import { durationOf } from "./status.js";
+
+/** This shape is the JSON of `history`. */
+export interface HistoryEntry {
+  readonly node: string;
+  readonly rerun: number;
+  readonly task_id: string;
+  readonly status: Status;
+  readonly terminated_at: string;
+  readonly duration_ms: number | undefined;
+  readonly attempts: number;
+  readonly definition: string;
+  readonly error: string | undefined;
+  readonly asked_by: string | undefined;
+  readonly asked_for: EpochRecord["kind"] | undefined;
+  readonly request: string | undefined;
+}
+
+const taskKey = (node: string, rerun: number): string => `${node} ${rerun}`;
+
+/** Finds the request that asked for a node's task: the one that raised its count, or else the run's start. */
+async function askers({ records }: Control, runId: string): Promise<(record: NodeRecord) => EpochRecord | undefined> {
+  const byTask = new Map<string, EpochRecord>();
+  let start: EpochRecord | undefined;
+  for await (const page of records.epochs.scan(patterns.epochs(runId))) {
+    for (const { value } of page) {
+      if (value.kind === "start") start = value;
+      for (const [node, rerun] of await loadCounts(records.blobs, value)) byTask.set(taskKey(node, rerun), value);
+    }
+  }
+  return ({ node, rerun }) => (rerun === 0 ? start : byTask.get(taskKey(node, rerun)));
+}
+
+export async function historyOf(control: Control, view: RunView, nodeName?: string): Promise<HistoryEntry[]> {
+  // A crash between the two writes of a replacement leaves a record in both places.
+  const outcomes = new Map<string, NodeRecord>();
+  const add = (record: NodeRecord | undefined): void => {
+    if (!record || (nodeName !== undefined && record.node !== nodeName)) return;
+    outcomes.set(taskKey(record.node, record.rerun), { ...record, output: undefined });
+  };
+  for await (const page of control.records.outcomes.scan(patterns.history(view.run.id))) {
+    for (const { value } of page) add(value);
+  }
+  for (const node of view.graph.nodes) add(view.recordOf(node));
+  if (nodeName !== undefined && outcomes.size === 0 && !view.graph.byName.has(nodeName)) {
+    throw new UserError(unknownNode(view.graph, nodeName));
+  }
+  const askerOf = await askers(control, view.run.id);
+  return [...outcomes.values()]
+    .sort((a, b) => a.terminated_at_ms - b.terminated_at_ms || a.rerun - b.rerun)
+    .map((record) => ({
+      node: record.node,
+      rerun: record.rerun,
+      task_id: record.run_id,
+      status: record.status,
+      terminated_at: formatTime(record.terminated_at_ms),
+      duration_ms: durationOf(record),
+      attempts: record.attempts,
+      definition: record.definition,
+      error: record.error,
+      asked_by: askerOf(record)?.by,
+      asked_for: askerOf(record)?.kind,
+      request: askerOf(record)?.request,
+    }));
+}
+
+export interface NodeOutput {
+  readonly output: Json;
+  /** A rerun has been asked for, and has not replaced it yet. */
+  readonly isSuperseded: boolean;
+}
+
+/** The whole output of the node's latest record, or of the given rerun. */
+export async function outputOf({ records }: Control, view: RunView, node: Node, rerun?: number): Promise<NodeOutput> {
+  const latest = view.recordOf(node);
+  const where = `${node.name} of ${runLabel(view.ref)}`;
+  if (!latest) throw new UserError(`${where} has no output: it is ${view.stateOf(node)}, and has no record`);
+  const isEarlier = rerun !== undefined && rerun !== latest.rerun;
+  const record = isEarlier ? (await records.outcomes.get(keys.history(view.run.id, node.name, rerun)))?.value : latest;
+  if (!record) throw new UserError(`${where} has no rerun ${rerun}; its latest is ${latest.rerun}`);
+  if (record.status !== "succeeded")
+    throw new UserError(`${record.run_id} has no output: it ended as ${record.status}: ${record.error}`);
+  return {
+    output: await loadOutput(records.blobs, record),
+    isSuperseded: rerun === undefined && !view.currentRecordOf(node),
+  };
+}

@@ -1,0 +1,60 @@
+// An asset's key names no graph, so each asset has one owner in a store.
+import { UserError } from "../model/errors.js";
+import { assetsOf, type Graph } from "../model/graph.js";
+import { keys, parseKey, patterns, runLabel } from "../model/keys.js";
+import type { RunName } from "../model/records.js";
+import { quote, someOf } from "../model/text.js";
+import { ordered } from "../records/records.js";
+import type { Control } from "./control.js";
+
+async function activeRunOf({ records }: Control, graph: string): Promise<RunName | undefined> {
+  for (const { key } of await records.open.list({ pattern: patterns.open({ graph }) })) {
+    const name = parseKey(key);
+    if (name.kind === "open" && (await records.runs.get(keys.run(name)))?.value.state === "active") return name;
+  }
+  return undefined;
+}
+
+async function checkTakeover(control: Control, owner: string, assets: readonly string[], take: boolean): Promise<void> {
+  const names = someOf(assets.map(quote), 8);
+  const [what, them] =
+    assets.length === 1 ? [`the asset ${names} belongs`, "it"] : [`the assets ${names} belong`, "them"];
+  const belongs = `${what} to the graph ${quote(owner)}`;
+  if (!take) throw new UserError(`${belongs}; rename ${them}, or move ${them} with --take-assets on run or publish`);
+  const active = await activeRunOf(control, owner);
+  if (active) throw new UserError(`${belongs}, whose run ${runLabel(active)} is active; let that finish, or cancel it`);
+}
+
+/** @throws UserError if another graph owns one of the assets, unless they are to be taken and it is idle. */
+export async function ownAssets(control: Control, graph: Graph, take: boolean): Promise<void> {
+  const { owners } = control.records;
+  for (let wanted = assetsOf(graph); wanted.length > 0; ) {
+    const found = await Promise.all(
+      wanted.map(async (asset) => ({ asset, owner: await owners.get(keys.owner(asset)) })),
+    );
+    const missing = found.filter(({ owner }) => owner?.value.graph !== graph.name);
+    for (const rival of new Set(missing.flatMap(({ owner }) => owner?.value.graph ?? []))) {
+      const theirs = missing.flatMap(({ asset, owner }) => (owner?.value.graph === rival ? asset : []));
+      await checkTakeover(control, rival, theirs, take);
+    }
+    const written = await Promise.all(
+      missing.map(({ asset, owner }) =>
+        owners.update(keys.owner(asset), { graph: graph.name }, owner?.revision ?? 0, ordered),
+      ),
+    );
+    wanted = missing.flatMap(({ asset }, position) => (written[position] === "conflict" ? asset : []));
+  }
+}
+
+/** Frees the assets that a graph made before and makes no more, unless a run may still write them. */
+export async function releaseDropped(control: Control, before: Graph, after: Graph): Promise<void> {
+  const { owners } = control.records;
+  const kept = new Set(assetsOf(after));
+  const dropped = assetsOf(before).filter((asset) => !kept.has(asset));
+  if (dropped.length === 0 || (await activeRunOf(control, after.name))) return;
+  const release = async (asset: string): Promise<void> => {
+    const owner = await owners.get(keys.owner(asset));
+    if (owner?.value.graph === after.name) await owners.delete(owner.key, { expect: owner.revision });
+  };
+  await Promise.all(dropped.map(release));
+}

@@ -1,0 +1,55 @@
+import type { Definition } from "../definition/toml.js";
+import { UserError } from "../model/errors.js";
+import type { Graph } from "../model/graph.js";
+import { keys } from "../model/keys.js";
+import type { Places } from "../model/records.js";
+import type { Control } from "./control.js";
+import { newestRuns } from "./find.js";
+import { ownAssets, releaseDropped } from "./owners.js";
+
+export interface PublishOptions {
+  readonly takeAssets: boolean;
+  readonly force: boolean;
+}
+
+const cutOf = ({ partitioning }: Graph): string => `${partitioning.kind} partitions in ${partitioning.timezone}`;
+
+/** Old keys would stand for other spans of time. */
+async function checkPartitioning(control: Control, graph: Graph, published: Graph | undefined): Promise<void> {
+  const [newest] = await newestRuns(control, graph.name, 1);
+  if (!newest) return;
+  const before = published ?? (await control.records.definitions.get(newest.run.definition));
+  if (cutOf(before) === cutOf(graph)) return;
+  throw new UserError(
+    `${graph.name} has runs for ${cutOf(before)}, and this definition has ${cutOf(graph)}; ` +
+      "give the graph a new name, or publish with --force",
+  );
+}
+
+/** Makes a definition its graph's current one. False if it was already. */
+export async function publish(
+  control: Control,
+  definition: Definition,
+  places: Places,
+  options: PublishOptions,
+): Promise<boolean> {
+  const { records, world } = control;
+  const { graph, hash } = definition;
+  const key = keys.graph(graph.name);
+  for (;;) {
+    const current = await records.graphs.get(key);
+    const published = current && (await records.definitions.get(current.value.definition));
+    if (!options.force) await checkPartitioning(control, graph, published);
+    await ownAssets(control, graph, options.takeAssets);
+    await records.definitions.put(definition);
+    const isSame = current?.value.definition === hash;
+    const record = {
+      definition: hash,
+      adopted_at_ms: isSame ? current.value.adopted_at_ms : world.clock.now(),
+      ...places,
+    };
+    if ((await records.graphs.update(key, record, current?.revision ?? 0)) === "conflict") continue;
+    if (published) await releaseDropped(control, published, graph);
+    return !isSame;
+  }
+}

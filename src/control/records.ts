@@ -1,0 +1,54 @@
+// The records as stored, under the keys that people see.
+import { shownKey, storedKey } from "../model/keys.js";
+import type { Watch } from "../store/store.js";
+import type { Control } from "./control.js";
+
+export interface RawRecord {
+  readonly key: string;
+  /** JSON text. Absent when the record was deleted. */
+  readonly value: string | undefined;
+  readonly revision: number;
+}
+
+/** A pattern that covers the prefix: its whole names, and anything after them. */
+function patternFor(prefix: string): string {
+  return `${/^(?:[-_=a-zA-Z0-9]{1,256}\.){0,3}/.exec(prefix)?.[0]}**`;
+}
+
+/** Sorted by key. */
+export async function* listRecords({ records }: Control, shownPrefix: string): AsyncGenerator<RawRecord[]> {
+  const prefix = storedKey(shownPrefix);
+  for await (const page of records.raw.scan(patternFor(prefix), prefix)) {
+    const matching = page.filter(({ key }) => key.startsWith(prefix));
+    yield matching.map((entry) => ({ ...entry, key: shownKey(entry.key) }));
+    if (matching.length < page.length) return;
+  }
+}
+
+/** The current records sorted by key, and then each change. */
+export async function watchRecords(
+  { records }: Control,
+  shownPrefix: string,
+  show: (record: RawRecord) => void,
+): Promise<Watch> {
+  const prefix = storedKey(shownPrefix);
+  const current: RawRecord[] = [];
+  const showCurrent = (): void => {
+    for (const record of current.splice(0).sort((a, b) => (a.key < b.key ? -1 : 1))) show(record);
+  };
+  const watch = await records.raw.watch({ pattern: patternFor(prefix), from: "current" }, (change) => {
+    if (!change.key.startsWith(prefix)) return;
+    const record = {
+      key: shownKey(change.key),
+      value: change.op === "put" ? change.value : undefined,
+      revision: change.revision,
+    };
+    if (change.current) current.push(record);
+    else {
+      showCurrent();
+      show(record);
+    }
+  });
+  showCurrent();
+  return watch;
+}

@@ -1,0 +1,211 @@
+// What `status` shows. These shapes are its JSON, so a field is never renamed.
+import { settlesMember } from "../model/claims.js";
+import { formatTime } from "../model/duration.js";
+import { UserError } from "../model/errors.js";
+import type { Node } from "../model/graph.js";
+import { taskId } from "../model/ids.js";
+import { keys, parseKey, patterns } from "../model/keys.js";
+import type { NodeState } from "../model/readiness.js";
+import type { Claim, NodeRecord, RunName, RunRecord, RunState } from "../model/records.js";
+import { obstaclesOf } from "../model/reruns.js";
+import type { RunView } from "../model/run-view.js";
+import { plural, someOf } from "../model/text.js";
+import { isServed } from "../records/lease.js";
+import { livePulse } from "../records/pulse.js";
+import type { Control } from "./control.js";
+import { graphNames, newestRuns, noRunsOf } from "./find.js";
+
+export interface GraphStatus extends Record<RunState, number> {
+  readonly graph: string;
+  /** The published definition. */
+  readonly definition: string | undefined;
+  latest: { readonly partition: string; readonly state: RunState } | undefined;
+}
+
+export interface RunSummary extends RunName {
+  readonly state: RunState;
+  readonly partial: boolean;
+  readonly requested_at: string;
+  readonly settled_at: string | undefined;
+  readonly definition: string;
+}
+
+export type Instance = "pending" | "scheduled" | "running" | "cancelling";
+
+export interface NodeStatus {
+  readonly node: string;
+  readonly asset: string | undefined;
+  readonly pool: string;
+  readonly state: NodeState;
+  readonly instance?: Instance | undefined;
+  readonly members?: { readonly ended: number; readonly total: number } | undefined;
+  readonly task_id?: string | undefined;
+  readonly attempts?: number | undefined;
+  readonly terminated_at?: string | undefined;
+  /** Of the last attempt, or of the running one so far. */
+  readonly duration_ms?: number | undefined;
+  readonly error?: string | undefined;
+  readonly waits_for?: string | undefined;
+}
+
+export interface RunStatus extends RunSummary {
+  /** On an active run: whether a process is making it. */
+  readonly served: boolean | undefined;
+  readonly nodes: readonly NodeStatus[];
+}
+
+function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
+  return {
+    graph,
+    partition,
+    state: run.state,
+    partial: run.only !== undefined,
+    requested_at: formatTime(run.requested_at_ms),
+    settled_at: run.settled_at_ms === undefined ? undefined : formatTime(run.settled_at_ms),
+    definition: run.definition,
+  };
+}
+
+export async function graphStatuses(control: Control): Promise<GraphStatus[]> {
+  const { records } = control;
+  const statuses: GraphStatus[] = [];
+  for (const graph of await graphNames(control)) {
+    const definition = (await records.graphs.get(keys.graph(graph)))?.value.definition;
+    const status: GraphStatus = {
+      graph,
+      definition,
+      active: 0,
+      complete: 0,
+      failed: 0,
+      cancelled: 0,
+      latest: undefined,
+    };
+    for await (const page of records.runs.scan(patterns.runs(graph))) {
+      for (const { key, value } of page) {
+        const name = parseKey(key);
+        status[value.state]++;
+        if (name.kind === "run") status.latest = { partition: name.partition, state: value.state };
+      }
+    }
+    statuses.push(status);
+  }
+  return statuses;
+}
+
+/** The last `limit` runs at or after `from`, ascending. */
+export async function runSummaries(
+  control: Control,
+  graph: string,
+  from: string | undefined,
+  limit: number,
+): Promise<RunSummary[]> {
+  const newest = await newestRuns(control, graph, limit);
+  if (newest.length === 0) throw new UserError(await noRunsOf(control, graph));
+  const shown = newest.filter(({ partition }) => partition >= (from ?? ""));
+  if (shown.length === 0)
+    throw new UserError(`${graph} has no run at or after ${from}; its newest is ${newest[0]?.partition}`);
+  return shown.reverse().map((listed) => summaryOf(listed, listed.run));
+}
+
+export function durationOf({ started_at_ms, terminated_at_ms }: NodeRecord): number | undefined {
+  return started_at_ms === undefined ? undefined : Math.max(0, terminated_at_ms - started_at_ms);
+}
+
+export function endedMembers(view: RunView, node: Node, claim: Claim): number {
+  let count = 0;
+  for (const { value } of view.membersOf(node).values()) if (settlesMember(value, claim)) count++;
+  return count;
+}
+
+interface Observer {
+  readonly view: RunView;
+  readonly nowMs: number;
+  readonly served: boolean;
+  readonly living: ReadonlySet<string>;
+}
+
+type Activity = Pick<NodeStatus, "instance" | "waits_for" | "members" | "duration_ms" | "error">;
+
+function activityOf(node: Node, claim: Claim | undefined, { view, nowMs, served, living }: Observer): Activity {
+  const isHeld = (held: Claim | undefined): boolean => held?.state === "running" && living.has(held.worker);
+  const running = [...(view.running.get(node) ?? [])].filter((member) => isHeld(view.claimOf(node, member)?.value));
+  const members = claim?.mapping && { ended: endedMembers(view, node, claim), total: claim.mapping.members };
+  const duration_ms = running.length > 0 && claim?.started_at_ms ? nowMs - claim.started_at_ms : undefined;
+  if (claim ? claim.cancels < view.run.cancels : view.run.state === "cancelled") {
+    return { instance: claim && "cancelling", members, duration_ms };
+  }
+  if (running.length > 0 && !claim) return { instance: "pending", waits_for: "its earlier attempt to end" };
+  if (running.length > 0) return { instance: "running", members, duration_ms };
+  if (claim?.state === "waiting") {
+    const at = formatTime(claim.until_ms);
+    if (claim.for === "sensor") return { instance: "scheduled", waits_for: `${claim.reason} (next look ${at})` };
+    return { instance: "scheduled", waits_for: `attempt ${claim.attempt + 1} at ${at}`, error: claim.reason };
+  }
+  if (!served) return { instance: "pending", members, waits_for: "the run to be resumed" };
+  const retrying = claim?.mapping
+    ? [...view.membersOf(node).values()].filter(({ value }) => value.state === "waiting")
+    : [];
+  if (retrying.length > 0)
+    return { instance: "scheduled", members, waits_for: `${plural(retrying.length, "member")} to try again` };
+  return { instance: "pending", members, waits_for: `a slot in the pool ${node.pool}` };
+}
+
+function nodeStatus(node: Node, observer: Observer): NodeStatus {
+  const { view } = observer;
+  const state = view.stateOf(node);
+  const identity = { node: node.name, asset: node.asset, pool: node.pool, state };
+  const record = view.currentRecordOf(node);
+  if (record) {
+    const claim = view.claimOf(node)?.value;
+    const total = record.members;
+    const ended = record.status === "cancelled" && claim ? endedMembers(view, node, claim) : total;
+    return {
+      ...identity,
+      members: total === undefined ? undefined : { ended: ended ?? total, total },
+      task_id: record.run_id,
+      attempts: record.attempts,
+      terminated_at: formatTime(record.terminated_at_ms),
+      duration_ms: durationOf(record),
+      error: record.error,
+    };
+  }
+  if (state === "ready") {
+    const claim = view.openClaimOf(node);
+    const task_id = taskId(view.ref.graph, view.ref.partition, node.name, view.countOf(node));
+    return { ...identity, task_id, attempts: claim?.attempt, ...activityOf(node, claim, observer) };
+  }
+  const obstacles = state === "waiting" || state === "blocked" ? obstaclesOf(view, node) : [];
+  const label = (upstream: Node): string =>
+    state === "waiting" ? upstream.name : `${upstream.name} (${view.stateOf(upstream)})`;
+  // A superseded record stays shown until it is replaced.
+  const old = view.recordOf(node);
+  return {
+    ...identity,
+    task_id: old?.run_id,
+    terminated_at: old && formatTime(old.terminated_at_ms),
+    waits_for: obstacles.length > 0 ? someOf(obstacles.map(label)) : undefined,
+  };
+}
+
+async function livingWorkers({ records, world }: Control, view: RunView): Promise<Set<string>> {
+  const workers = new Set<string>();
+  for (const [node, attempts] of view.running) {
+    for (const member of attempts) {
+      const claim = view.claimOf(node, member)?.value;
+      if (claim?.state === "running") workers.add(claim.worker);
+    }
+  }
+  for (const worker of [...workers]) if (!(await livePulse(records, world, worker))) workers.delete(worker);
+  return workers;
+}
+
+export async function runStatus(control: Control, view: RunView): Promise<RunStatus> {
+  const { records, world } = control;
+  const served = await isServed(records, world, view.ref);
+  const observer = { view, nowMs: world.clock.now(), served, living: await livingWorkers(control, view) };
+  return {
+    ...summaryOf(view.ref, view.run),
+    served: view.run.state === "active" ? served : undefined,
+    nodes: view.graph.nodes.map((node) => nodeStatus(node, observer)),
+  };
+}

@@ -1,0 +1,71 @@
+// A verb is one conditional write to a run's record, made by whoever asks. So it works with no scheduler up,
+// and of two at once the second decides again from what the first left.
+import { ulid } from "../model/ids.js";
+import { keys } from "../model/keys.js";
+import type { Counts, Request, RequestOutcome, RunName, RunRecord } from "../model/records.js";
+import { nextCounts } from "../model/reruns.js";
+import type { RunView } from "../model/run-view.js";
+import { ordered } from "../records/records.js";
+import { storeCounts } from "../records/values.js";
+import type { Control } from "./control.js";
+
+export interface Receipt {
+  readonly id: string;
+  readonly outcome: RequestOutcome;
+}
+
+interface Applied {
+  readonly run: RunRecord;
+  readonly raised: Counts;
+}
+
+/** False if the run is no longer at `revision`. A crash after the index entry leaves one that a scheduler clears. */
+export async function writeRun(
+  { records, world }: Control,
+  name: RunName,
+  run: RunRecord,
+  revision: number,
+): Promise<boolean> {
+  await records.open.put(keys.open(name, revision), { at_ms: world.clock.now() }, ordered);
+  return (await records.runs.update(keys.run(name), run, revision)) !== "conflict";
+}
+
+/** Begins the run's next epoch, with these nodes' counts raised. Undefined if the run has changed since `view`. */
+export async function changeRun(
+  control: Control,
+  view: RunView,
+  fields: Partial<RunRecord>,
+  raise: Iterable<string> = [],
+): Promise<Applied | undefined> {
+  const raised = nextCounts(view.counts, raise);
+  const counts = await storeCounts(control.records.blobs, view.run.id, new Map([...view.counts, ...raised]));
+  const run = { ...view.run, settled_at_ms: undefined, ...fields, ...counts, epoch: view.run.epoch + 1 };
+  return (await writeRun(control, view.ref, run, view.revision)) ? { run, raised } : undefined;
+}
+
+/** Notes who asked for what. Nothing depends on it, so a crash before it loses only that. */
+export async function leaveReceipt(
+  { records, world }: Control,
+  request: Request,
+  outcome: RequestOutcome,
+  applied?: Applied,
+): Promise<Receipt> {
+  const now = world.clock.now();
+  const id = ulid(now, world.random);
+  const by = world.user;
+  if (applied) {
+    const { run, raised } = applied;
+    const counts = await storeCounts(records.blobs, run.id, raised);
+    await records.epochs.put(
+      keys.epoch(run.id, run.epoch),
+      { request: id, kind: request.kind, by, ...counts },
+      ordered,
+    );
+  }
+  await records.requests.put(keys.request(id), { request, handled_at_ms: now, outcome, by });
+  return { id, outcome };
+}
+
+export function refuse(control: Control, request: Request, reason: string): Promise<Receipt> {
+  return leaveReceipt(control, request, { kind: "refused", reason });
+}

@@ -1,0 +1,27 @@
+import type { Clock } from "../model/world.js";
+
+/** Runs `work` with a signal that aborts with `outer` or after `ms`. Gives `"timeout"` if time ran out first. */
+export async function withDeadline<T>(
+  clock: Clock,
+  ms: number,
+  outer: AbortSignal,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T | "timeout"> {
+  const controller = new AbortController();
+  let abort = (): void => {};
+  // Raced, since a library may be slow to act on the signal.
+  const stopped = new Promise<"timeout">((resolve) => {
+    abort = () => {
+      resolve("timeout");
+      controller.abort();
+    };
+  });
+  const cancel = clock.after(ms, abort);
+  outer.addEventListener("abort", abort);
+  try {
+    return outer.aborted ? "timeout" : await Promise.race([stopped, work(controller.signal)]);
+  } finally {
+    cancel();
+    outer.removeEventListener("abort", abort);
+  }
+}

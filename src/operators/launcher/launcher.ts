@@ -1,0 +1,37 @@
+import type { Environment, ProcessId } from "../../model/world.js";
+import { Session } from "./session.js";
+
+/** Variables that describe one task. A freshet that runs inside a task must not hand its own on. */
+const perTask = ["SWALE_INPUTS", "FRESHET_INPUTS_FILE", "FRESHET_OUTPUT"];
+
+/** Keeps one launcher process running. It starts at once, so that it is ready by the time a task is. */
+export class Launcher {
+  /** Awaited before a new launcher gets a task, so that the worker's pulse can name it. */
+  onRestart: (() => Promise<void>) | undefined;
+  private readonly env: Environment;
+  private current: Session;
+  private announced: Promise<void> | undefined;
+
+  constructor(env: Environment) {
+    this.env = Object.fromEntries(Object.entries(env).filter(([name]) => !perTask.includes(name)));
+    this.current = new Session(this.env);
+  }
+
+  get process(): ProcessId | undefined {
+    return this.current.process;
+  }
+
+  async session(): Promise<{ readonly session: Session; readonly folder: string }> {
+    if (this.current.isOver) {
+      this.current = new Session(this.env);
+      this.announced = this.onRestart?.();
+    }
+    const session = this.current;
+    await this.announced;
+    return { session, folder: await session.ready };
+  }
+
+  close(): Promise<void> {
+    return this.current.close();
+  }
+}

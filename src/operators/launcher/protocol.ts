@@ -1,0 +1,84 @@
+// What a worker and its launcher say to each other, over one socket.
+
+/** The launcher's end of the socket. */
+export const socketDescriptor = 3;
+
+export interface Launch {
+  readonly program: string;
+  readonly argv: readonly string[];
+  readonly cwd: string;
+  /** On top of the environment of `configure`. */
+  readonly env: Readonly<Record<string, string>>;
+  /** Without it, stdin is the null device. */
+  readonly stdin?: string | undefined;
+  /** Send stdout down stderr's pipe, which keeps their order. */
+  readonly mergesOutput: boolean;
+}
+
+export type Exit =
+  | { readonly status: number }
+  | { readonly signal: string }
+  | { readonly unstarted: { readonly code: string | undefined; readonly message: string } };
+
+export type Message =
+  | { readonly type: "configure"; readonly env: Readonly<Record<string, string | undefined>> }
+  | { readonly type: "launch"; readonly launch: Launch }
+  | { readonly type: "stop" }
+  /** `folder` is private, and goes when the launcher does. */
+  | { readonly type: "ready"; readonly folder: string }
+  | { readonly type: "broken"; readonly message: string }
+  | { readonly type: "started"; readonly pid: number }
+  /** The program has ended, and all that it wrote has been sent. `lingers`: its group still has members. */
+  | { readonly type: "ended"; readonly exit: Exit; readonly lingers: boolean }
+  | { readonly type: "group_gone"; readonly pid: number };
+
+export type Stream = "stdout" | "stderr";
+
+export interface Receiver {
+  message(task: number, message: Message): void;
+  data?(task: number, stream: Stream, bytes: Buffer): void;
+}
+
+// A frame is its payload's length, the task's number, its kind, and the payload.
+const headerBytes = 9;
+const kinds = ["message", "stdout", "stderr"] as const;
+
+function frame(task: number, kind: (typeof kinds)[number], length: number): Buffer {
+  const bytes = Buffer.allocUnsafe(headerBytes + length);
+  bytes.writeUInt32LE(length, 0);
+  bytes.writeUInt32LE(task, 4);
+  bytes[8] = kinds.indexOf(kind);
+  return bytes;
+}
+
+export function messageFrame(task: number, message: Message): Buffer {
+  const text = JSON.stringify(message);
+  const bytes = frame(task, "message", Buffer.byteLength(text));
+  bytes.write(text, headerBytes);
+  return bytes;
+}
+
+export function dataFrame(task: number, stream: Stream, data: Uint8Array): Buffer {
+  const bytes = frame(task, stream, data.length);
+  bytes.set(data, headerBytes);
+  return bytes;
+}
+
+/** Gives a function that takes the socket's chunks, however they are cut. */
+export function frameReader(receiver: Receiver): (chunk: Buffer) => void {
+  let rest: Buffer | undefined;
+  return (chunk) => {
+    const bytes = rest ? Buffer.concat([rest, chunk]) : chunk;
+    let at = 0;
+    while (at + headerBytes <= bytes.length) {
+      const end = at + headerBytes + bytes.readUInt32LE(at);
+      if (end > bytes.length) break;
+      const task = bytes.readUInt32LE(at + 4);
+      const kind = kinds[bytes.readUInt8(at + 8)] ?? "message";
+      if (kind === "message") receiver.message(task, JSON.parse(bytes.toString("utf8", at + headerBytes, end)));
+      else receiver.data?.(task, kind, bytes.subarray(at + headerBytes, end));
+      at = end;
+    }
+    rest = at < bytes.length ? bytes.subarray(at) : undefined;
+  };
+}

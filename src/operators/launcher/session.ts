@@ -1,0 +1,118 @@
+// The worker's end of one launcher process.
+import { spawn } from "node:child_process";
+import { rmSync } from "node:fs";
+import { createRequire } from "node:module";
+import type { Socket } from "node:net";
+import { UserError } from "../../model/errors.js";
+import type { Environment, ProcessId } from "../../model/world.js";
+import { processId, signalProcess } from "../../system/processes.js";
+import { type Exit, frameReader, type Launch, type Message, messageFrame, type Stream } from "./protocol.js";
+
+export type OnData = (stream: Stream, bytes: Buffer) => void;
+
+export interface Running {
+  /** `lost` if the launcher died first. The program has then been killed. */
+  readonly exit: Promise<Exit | "lost">;
+  stop(): void;
+}
+
+interface Task {
+  readonly onData: OnData;
+  readonly end: (exit: Exit | "lost") => void;
+  group: number | undefined;
+}
+
+// The less memory and the fewer threads it has, the less each fork has to copy.
+const nodeFlags = ["--max-semi-space-size=1", "--single-threaded", "--v8-pool-size=1"];
+
+export class Session {
+  readonly process: ProcessId | undefined;
+  /** Resolves to the launcher's private folder. */
+  readonly ready: Promise<string>;
+  readonly closed: Promise<void>;
+  isOver = false;
+  private readonly socket: Socket | undefined;
+  private readonly tasks = new Map<number, Task>();
+  /** What to kill should the launcher itself be killed. */
+  private readonly groups = new Set<number>();
+  private folder: string | undefined;
+  private lastTask = 0;
+
+  constructor(env: Environment) {
+    const script = createRequire(import.meta.url).resolve("#launcher");
+    const child = spawn(process.execPath, [...nodeFlags, script], {
+      cwd: "/",
+      // Node's own settings are for the user's programs, and some slow its start.
+      env: Object.fromEntries(Object.entries(env).filter(([name]) => !name.startsWith("NODE_"))),
+      detached: true,
+      stdio: ["ignore", "ignore", "ignore", "pipe"],
+    });
+    this.process = child.pid === undefined ? undefined : processId(child.pid);
+    this.socket = child.stdio?.[3] as Socket | undefined;
+    this.socket?.on("error", () => {});
+    this.closed = new Promise<void>((resolve) => child.on("close", resolve).on("error", () => resolve())).then(() =>
+      this.cleanUp(child.signalCode !== null),
+    );
+    this.ready = new Promise((resolve, reject) => {
+      const message = (task: number, received: Message): void => {
+        if (received.type === "broken") reject(new UserError(received.message));
+        else if (received.type !== "ready") this.receive(task, received);
+        else {
+          this.folder = received.folder;
+          resolve(received.folder);
+        }
+      };
+      const data = (task: number, stream: Stream, bytes: Buffer): void => this.tasks.get(task)?.onData(stream, bytes);
+      this.socket?.on("data", frameReader({ message, data }));
+      const problem = "the process that starts tasks could not start; check the limits on processes, files and memory";
+      void this.closed.then(() => reject(new UserError(problem)));
+    });
+    // Nobody asks, if the graph has no program.
+    this.ready.catch(() => {});
+    this.send(0, { type: "configure", env });
+  }
+
+  launch(launch: Launch, onData: OnData): Running {
+    this.lastTask = (this.lastTask % 0xffff_ffff) + 1;
+    const task = this.lastTask;
+    const exit = new Promise<Exit | "lost">((end) => {
+      if (this.isOver) return end("lost");
+      this.tasks.set(task, { onData, end, group: undefined });
+      this.send(task, { type: "launch", launch });
+    });
+    return { exit, stop: () => this.send(task, { type: "stop" }) };
+  }
+
+  /** Resolves once the launcher has killed what was left, and gone. */
+  close(): Promise<void> {
+    this.socket?.end();
+    return this.closed;
+  }
+
+  private send(task: number, message: Message): void {
+    if (this.socket?.writable) this.socket.write(messageFrame(task, message));
+  }
+
+  private receive(number: number, message: Message): void {
+    const task = this.tasks.get(number);
+    if (message.type === "group_gone") this.groups.delete(message.pid);
+    else if (message.type === "started" && task) {
+      task.group = message.pid;
+      this.groups.add(message.pid);
+    } else if (message.type === "ended" && task) {
+      if (task.group !== undefined && !message.lingers) this.groups.delete(task.group);
+      this.tasks.delete(number);
+      task.end(message.exit);
+    }
+  }
+
+  private cleanUp(wasKilled: boolean): void {
+    this.isOver = true;
+    if (wasKilled) {
+      for (const group of this.groups) signalProcess(-group, "SIGKILL");
+      if (this.folder) rmSync(this.folder, { recursive: true, force: true });
+    }
+    for (const { end } of this.tasks.values()) end("lost");
+    this.tasks.clear();
+  }
+}

@@ -1,0 +1,41 @@
+// The one place that knows every operator. Each is loaded when a task first needs it.
+import type { Execute } from "../model/task.js";
+import type { Environment } from "../model/world.js";
+import type { HttpOperator } from "./http.js";
+import type { Sensor } from "./object-exists/sensor.js";
+import type { ProgramHost } from "./program.js";
+import { findShell, runShell } from "./shell.js";
+import { runSubprocess } from "./subprocess.js";
+
+export interface Operators {
+  readonly execute: Execute;
+  close(): Promise<void>;
+}
+
+export function createOperators(host: ProgramHost, env: Environment): Operators {
+  let shell: string | undefined;
+  let http: Promise<HttpOperator> | undefined;
+  let sensor: Promise<Sensor> | undefined;
+  return {
+    async execute(attempt) {
+      const { params } = attempt;
+      switch (params.operator) {
+        case "shell":
+          shell ??= findShell(env.PATH);
+          return runShell(shell, { ...attempt, params }, host);
+        case "subprocess":
+          return runSubprocess({ ...attempt, params }, host);
+        case "http":
+          http ??= import("./http.js").then(({ HttpOperator }) => new HttpOperator(host.clock, env));
+          return (await http).run({ ...attempt, params });
+        case "object_exists":
+          sensor ??= import("./object-exists/sensor.js").then(({ Sensor }) => new Sensor(host.clock, env));
+          return (await sensor).run({ ...attempt, params });
+      }
+    },
+    async close() {
+      await (await http)?.close();
+      await (await sensor)?.close();
+    },
+  };
+}

@@ -1,0 +1,50 @@
+// From the bytes that a task gave to its output.
+import { isUtf8 } from "node:buffer";
+import { canonicalJson, isBlank, JsonError, jsonNull } from "../model/json.js";
+import { formatBytes, limits } from "../model/limits.js";
+import type { Attempt, Ending } from "../model/task.js";
+import { quote, shorten } from "../model/text.js";
+
+export const permanent = (error: string): Ending => ({ kind: "failed", error, cause: "permanent" });
+export const transient = (error: string): Ending => ({ kind: "failed", error, cause: "transient" });
+
+export function tooLarge(what: string): Ending {
+  const error = `${what} is larger than the limit of ${formatBytes(limits.outputBytes)}; write the data to a file and output its path`;
+  return { kind: "failed", error, cause: "final" };
+}
+
+/** Collects chunks up to the limit on outputs, and nothing past it. */
+export class Collected {
+  private chunks: Uint8Array[] = [];
+  private length = 0;
+
+  get overflows(): boolean {
+    return this.length > limits.outputBytes;
+  }
+
+  add(chunk: Uint8Array): void {
+    this.length += chunk.length;
+    if (this.overflows) this.chunks = [];
+    else this.chunks.push(chunk);
+  }
+
+  bytes(): Buffer {
+    return Buffer.concat(this.chunks.splice(0));
+  }
+}
+
+/** `source` names where the bytes came from, and `advice` is the way out when they are not JSON. */
+export function parseOutput(collected: Collected, attempt: Attempt, source: string, advice: string): Ending {
+  if (collected.overflows) return tooLarge(source);
+  const bytes = collected.bytes();
+  if (!isUtf8(bytes)) return permanent(`${source} is not UTF-8 text, so it cannot be JSON; ${advice}`);
+  const text = bytes.toString();
+  try {
+    return { kind: "succeeded", output: isBlank(text) ? jsonNull : canonicalJson(text) };
+  } catch (error) {
+    if (!(error instanceof JsonError)) throw error;
+    const problem = text.startsWith("\ufeff") ? "it starts with a byte order mark" : error.message;
+    const start = quote(shorten(attempt.mask(text.slice(0, 65_536)), 120));
+    return permanent(`${source} is not one JSON value (${problem}): ${start}; ${advice}`);
+  }
+}

@@ -1,0 +1,168 @@
+// What `shell` and `subprocess` share: a program under the launcher, and the meaning of how it ends.
+import { createReadStream, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { codeOf, messageOf, UserError } from "../model/errors.js";
+import type { ShellParams, SubprocessParams } from "../model/params.js";
+import type { Attempt, Ending } from "../model/task.js";
+import { quote } from "../model/text.js";
+import type { Clock } from "../model/world.js";
+import type { Launcher } from "./launcher/launcher.js";
+import type { Exit, Launch } from "./launcher/protocol.js";
+import type { Session } from "./launcher/session.js";
+import { Collected, parseOutput, permanent, tooLarge, transient } from "./output.js";
+
+export type ProgramAttempt = Attempt<ShellParams | SubprocessParams>;
+
+export interface ProgramHost {
+  readonly launcher: Launcher;
+  readonly clock: Clock;
+  /** The store's location, for `FRESHET_STORE`. */
+  readonly store: string;
+}
+
+export interface Program extends Pick<Launch, "program" | "argv" | "stdin"> {
+  /** On top of the `FRESHET_` variables. */
+  readonly env: Launch["env"];
+  /** Goes to the file that `FRESHET_INPUTS_FILE` names. */
+  readonly inputsFile?: string | undefined;
+}
+
+/** `EX_TEMPFAIL` of sysexits.h. */
+const temporaryFailure = 75;
+let filesNamed = 0;
+
+function whyUnstarted({ code, message }: { code: string | undefined; message: string }, launch: Launch): Ending {
+  const { program, cwd } = launch;
+  const cannot = (reason: string): string => `cannot start ${quote(program)}: ${reason}`;
+  if (["EAGAIN", "ENOMEM", "EMFILE", "ENFILE", "ENOSPC"].includes(code ?? "")) {
+    return transient(cannot(`the machine is short of processes, files, memory or temporary space (${code})`));
+  }
+  if (code === "E2BIG") {
+    return permanent(
+      cannot("its arguments or variables are too long; read large inputs from stdin or $FRESHET_INPUTS_FILE"),
+    );
+  }
+  // Node's own message would show the value, which may be secret.
+  if (code === "ERR_INVALID_ARG_VALUE")
+    return permanent(cannot("its name is empty, or a parameter holds a NUL character"));
+  if (!isFolder(cwd))
+    return permanent(`its working folder ${quote(cwd)} does not exist; create it first, or change "cwd"`);
+  if (code === "EACCES") return permanent(cannot("permission denied; make it executable with chmod +x"));
+  if (code !== "ENOENT") return permanent(cannot(message));
+  if (program.includes("/"))
+    return permanent(cannot(`there is no such file from ${quote(cwd)}, or its #! line names none`));
+  return permanent(
+    cannot(`it is not on PATH${/\s/.test(program) ? '; each argument is an item of its own in "argv"' : ""}`),
+  );
+}
+
+function isFolder(path: string): boolean {
+  try {
+    return statSync(path).isDirectory();
+  } catch {
+    return false;
+  }
+}
+
+function withTail(problem: string, attempt: Attempt): string {
+  const tail = attempt.log.tail();
+  return tail === "" ? problem : `${problem}:${tail.includes("\n") ? "\n" : " "}${tail}`;
+}
+
+function failureOf(exit: Exit, launch: Launch, attempt: Attempt): Ending | undefined {
+  if ("unstarted" in exit) return whyUnstarted(exit.unstarted, launch);
+  if ("signal" in exit) return permanent(withTail(`killed by ${exit.signal}`, attempt));
+  if (exit.status === 0) return undefined;
+  return (exit.status === temporaryFailure ? transient : permanent)(withTail(`exit status ${exit.status}`, attempt));
+}
+
+/** Gives the ending of anything but a clean exit. */
+async function supervise(
+  session: Session,
+  launch: Launch,
+  attempt: ProgramAttempt,
+  clock: Clock,
+  stdout: Collected,
+): Promise<Ending | undefined> {
+  const { signal, log, params } = attempt;
+  if (signal.aborted) return { kind: "lost" };
+  const { exit, stop } = session.launch(launch, (stream, bytes) => {
+    if (stream === "stderr") log.write(bytes);
+    else if (!stdout.overflows) {
+      stdout.add(bytes);
+      if (stdout.overflows) stop();
+    }
+  });
+  let timedOut = false;
+  const cancelTimeout =
+    params.timeout &&
+    clock.after(params.timeout.ms, () => {
+      timedOut = true;
+      stop();
+    });
+  signal.addEventListener("abort", stop);
+  const ended = await exit;
+  signal.removeEventListener("abort", stop);
+  cancelTimeout?.();
+  if (ended === "lost") return { kind: "lost" };
+  if (stdout.overflows) return tooLarge("its output");
+  return timedOut
+    ? transient(withTail(`timed out after ${params.timeout?.text}`, attempt))
+    : failureOf(ended, launch, attempt);
+}
+
+async function readOutputFile(path: string, attempt: Attempt): Promise<Ending> {
+  const output = new Collected();
+  try {
+    for await (const chunk of createReadStream(path)) {
+      output.add(chunk);
+      if (output.overflows) break;
+    }
+  } catch (error) {
+    if (codeOf(error) !== "ENOENT") return permanent(`cannot read $FRESHET_OUTPUT: ${messageOf(error)}`);
+  }
+  return parseOutput(output, attempt, "$FRESHET_OUTPUT", "write one JSON value there, or nothing");
+}
+
+function writeInputs(path: string, inputs: string): void {
+  try {
+    writeFileSync(path, inputs, { mode: 0o600 });
+  } catch (error) {
+    throw new UserError(`cannot write a task's inputs (${messageOf(error)}); make room there, or set TMPDIR`);
+  }
+}
+
+export async function runProgram(program: Program, attempt: ProgramAttempt, host: ProgramHost): Promise<Ending> {
+  const { session, folder } = await host.launcher.session();
+  const { inputsFile: inputs, env, ...command } = program;
+  const inputsFile = inputs === undefined ? undefined : join(folder, `inputs-${filesNamed++}.json`);
+  const outputFile = attempt.params.stdout === "log" ? join(folder, `output-${filesNamed++}.json`) : undefined;
+  const launch: Launch = {
+    ...command,
+    cwd: attempt.cwd,
+    mergesOutput: outputFile !== undefined,
+    env: {
+      PWD: attempt.cwd,
+      FRESHET_GRAPH: attempt.graph,
+      FRESHET_PARTITION: attempt.partition,
+      FRESHET_NODE: attempt.node,
+      FRESHET_ATTEMPT: String(attempt.number),
+      FRESHET_TASK_ID: attempt.taskId,
+      FRESHET_IDEMPOTENCY_KEY: attempt.idempotencyKey,
+      FRESHET_STORE: host.store,
+      ...(inputsFile && { FRESHET_INPUTS_FILE: inputsFile }),
+      ...(outputFile && { FRESHET_OUTPUT: outputFile }),
+      ...env,
+    },
+  };
+  try {
+    if (inputsFile && inputs) writeInputs(inputsFile, inputs);
+    const stdout = new Collected();
+    const failure = await supervise(session, launch, attempt, host.clock, stdout);
+    if (failure) return failure;
+    if (outputFile) return await readOutputFile(outputFile, attempt);
+    return parseOutput(stdout, attempt, "stdout", 'print messages to stderr, or set stdout = "log" in [node.params]');
+  } finally {
+    for (const file of [inputsFile, outputFile]) if (file) rmSync(file, { force: true, recursive: true });
+  }
+}

@@ -1,0 +1,33 @@
+import { existsSync } from "node:fs";
+import { delimiter, isAbsolute, join } from "node:path";
+import { limits } from "../model/limits.js";
+import type { ShellParams } from "../model/params.js";
+import type { Attempt, Ending } from "../model/task.js";
+import { type ProgramHost, runProgram } from "./program.js";
+
+/** Looked up on freshet's own PATH, since a node's `env` may replace that. */
+export function findShell(path = ""): string {
+  const candidates = path.split(delimiter).map((folder) => join(folder, "sh"));
+  return candidates.find((candidate) => isAbsolute(candidate) && existsSync(candidate)) ?? "/bin/sh";
+}
+
+export function runShell(shell: string, attempt: Attempt<ShellParams>, host: ProgramHost): Promise<Ending> {
+  const { params, inputs } = attempt;
+  const fitsVariable = Buffer.byteLength(inputs) <= limits.inputsVariableBytes;
+  const env = {
+    SWALE_RUN_ID: attempt.taskId,
+    SWALE_GRAPH: attempt.graph,
+    SWALE_PARTITION: attempt.partition,
+    SWALE_NODE: attempt.node,
+    SWALE_ATTEMPT: String(attempt.number),
+    ...(fitsVariable && { SWALE_INPUTS: inputs }),
+    ...Object.fromEntries(params.env),
+  };
+  const program = {
+    program: shell,
+    argv: ["sh", "-c", params.command],
+    env,
+    inputsFile: fitsVariable ? undefined : inputs,
+  };
+  return runProgram(program, attempt, host);
+}

@@ -1,0 +1,144 @@
+// Keeps views of runs up to date from one watch. The scheduler and the progress display share them.
+import type { OnFault } from "../model/background.js";
+import type { Node } from "../model/graph.js";
+import { keys, parseKey } from "../model/keys.js";
+import type { RunName, RunRecord } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
+import type { Cancel } from "../model/world.js";
+import type { StateChange } from "../state/state.js";
+import type { Entry, Watch } from "../store/store.js";
+import { loadRun } from "./load-run.js";
+import type { Records } from "./records.js";
+
+export interface RunListener {
+  /** The first view, that of a new epoch, or the same one once the run has settled. */
+  reset(view: RunView): void;
+  /** The claim or record of a node or member changed, and with it the state of the `affected` nodes. */
+  changed(node: Node, member: number | undefined, affected: readonly Node[]): void;
+}
+
+interface Followed {
+  readonly name: RunName;
+  readonly listeners: Set<RunListener>;
+  /** The listeners, and those that will be once the view has loaded. */
+  followers: number;
+  /** The latest load, which the next one waits for. */
+  loaded: Promise<void>;
+  view: RunView | undefined;
+}
+
+export class RunFeed {
+  /** Hears of every change to any run's record, once that run's listeners have. */
+  onRun: ((name: RunName, run: RunRecord) => void) | undefined;
+  private readonly byKey = new Map<string, Followed>();
+  private readonly byId = new Map<string, Followed>();
+  private readonly loads = new Set<Promise<void>>();
+  private watch: Watch | undefined;
+
+  private constructor(
+    private readonly records: Records,
+    private readonly onFault: OnFault,
+  ) {}
+
+  static async open(records: Records, onFault: OnFault): Promise<RunFeed> {
+    const feed = new RunFeed(records, onFault);
+    feed.watch = await records.raw.watch({ from: "now" }, (change) => feed.handle(change));
+    feed.watch.done.catch(onFault);
+    return feed;
+  }
+
+  /** The listener is first called after this has returned, once the run exists. */
+  follow(name: RunName, listener: RunListener): Cancel {
+    const key = keys.run(name);
+    const followed = this.byKey.get(key) ?? {
+      name,
+      listeners: new Set(),
+      followers: 0,
+      loaded: Promise.resolve(),
+      view: undefined,
+    };
+    this.byKey.set(key, followed);
+    followed.followers++;
+    let isCancelled = false;
+    this.pauseFor(followed, async () => {
+      if (!followed.view) await this.load(followed);
+      if (isCancelled) return;
+      followed.listeners.add(listener);
+      if (followed.view) listener.reset(followed.view);
+    }).catch(this.onFault);
+    return () => {
+      if (isCancelled) return;
+      isCancelled = true;
+      followed.listeners.delete(listener);
+      if (--followed.followers > 0) return;
+      this.byKey.delete(key);
+      if (followed.view) this.byId.delete(followed.view.ref.id);
+    };
+  }
+
+  stop(): void {
+    this.watch?.stop();
+  }
+
+  /** Changes wait while a view is loading, so that none falls between its reads and the watch. */
+  private pauseFor(followed: Followed, work: () => Promise<void>): Promise<void> {
+    const load = followed.loaded.then(work).finally(() => this.loads.delete(load));
+    followed.loaded = load;
+    this.loads.add(load);
+    return load;
+  }
+
+  private async load(followed: Followed): Promise<void> {
+    const view = await loadRun(this.records, followed.name);
+    if (followed.followers === 0) return;
+    if (followed.view) this.byId.delete(followed.view.ref.id);
+    followed.view = view;
+    if (view) this.byId.set(view.ref.id, followed);
+    announce(followed);
+  }
+
+  private handle(change: StateChange<string>): void | Promise<void> {
+    if (change.op === "delete") return;
+    if (this.loads.size > 0) return Promise.all(this.loads).then(() => this.handle(change));
+    const key = parseKey(change.key);
+    if (key.kind === "run") return this.handleRun({ graph: key.graph, partition: key.partition }, change);
+    if (key.kind === "record") this.handleRecord(change);
+    if (key.kind !== "claim") return;
+    const followed = this.byId.get(key.runId);
+    const node = followed?.view?.graph.byName.get(key.node);
+    if (!followed || !node) return;
+    tell(followed, node, key.member, followed.view?.setClaim(node, key.member, this.records.claims.decode(change)));
+  }
+
+  private handleRecord(entry: Entry): void {
+    const record = this.records.outcomes.decode(entry);
+    const followed = this.byId.get(record.value.run);
+    const view = followed?.view;
+    const node = view?.graph.byName.get(record.value.node);
+    // An attempt from the run's earlier definition may have written to another key.
+    if (!followed || !view || !node || keys.record(view.ref, node) !== entry.key) return;
+    tell(followed, node, undefined, view.setRecord(node, record));
+  }
+
+  private async handleRun(name: RunName, entry: Entry): Promise<void> {
+    const run = this.records.runs.decode(entry);
+    const followed = this.byKey.get(entry.key);
+    const view = followed?.view;
+    if (followed && run.revision > (view?.revision ?? 0)) {
+      // The same epoch means that the run has settled. A view that cannot see why has missed an overwritten value.
+      if (view?.run.id === run.value.id && view.run.epoch === run.value.epoch && view.totals.ready === 0) {
+        view.setSettled(run);
+        announce(followed);
+      } else await this.pauseFor(followed, () => this.load(followed));
+    }
+    this.onRun?.(name, run.value);
+  }
+}
+
+function announce({ listeners, view }: Followed): void {
+  if (view) for (const listener of listeners) listener.reset(view);
+}
+
+function tell({ listeners }: Followed, node: Node, member: number | undefined, affected: Node[] | undefined): void {
+  if (affected) for (const listener of listeners) listener.changed(node, member, affected);
+}

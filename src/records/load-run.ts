@@ -1,0 +1,41 @@
+import type { Node } from "../model/graph.js";
+import { keys, parseKey, patterns } from "../model/keys.js";
+import type { NodeRecord, RunName, Versioned } from "../model/records.js";
+import { RunView } from "../model/run-view.js";
+import type { Records } from "./records.js";
+import { loadCounts } from "./values.js";
+
+async function findRecord(records: Records, view: RunView, node: Node): Promise<Versioned<NodeRecord> | undefined> {
+  const stored = await records.outcomes.get(keys.record(view.ref, node));
+  if (!stored || (stored.value.run === view.ref.id && stored.value.node === node.name)) return stored;
+  // The asset has gone to another graph or node. An active run takes the key back; a settled one shows what it made.
+  const claim = view.claimOf(node)?.value;
+  if (view.run.state === "active" || claim?.state !== "ended") return undefined;
+  return records.outcomes.get(keys.history(view.ref.id, node.name, claim.rerun));
+}
+
+/** The run as it stands. It reads nothing but that run's own keys. */
+export async function loadRun(records: Records, name: RunName): Promise<RunView | undefined> {
+  const run = await records.runs.get(keys.run(name));
+  if (!run) return undefined;
+  const graph = await records.definitions.get(run.value.definition);
+  const view = new RunView(name, run, await loadCounts(records.blobs, run.value), graph);
+  for await (const page of records.claims.scan(patterns.claims(run.value.id))) {
+    const claimed: Node[] = [];
+    for (const claim of page) {
+      const key = parseKey(claim.key);
+      const node = key.kind === "claim" && graph.byName.get(key.node);
+      if (!node) continue;
+      view.setClaim(node, key.member, claim);
+      if (key.member === undefined) claimed.push(node);
+    }
+    // Every record is the copy of a claim, so a node without a claim has none.
+    await Promise.all(
+      claimed.map(async (node) => {
+        const record = await findRecord(records, view, node);
+        if (record) view.setRecord(node, record);
+      }),
+    );
+  }
+  return view;
+}

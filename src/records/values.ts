@@ -1,0 +1,70 @@
+// What is too large for a record goes to a blob first, and the record then names it.
+import { TaskError } from "../model/errors.js";
+import { sha256 } from "../model/ids.js";
+import { type Json, jsonNull } from "../model/json.js";
+import { blobNames } from "../model/keys.js";
+import { formatBytes, limits } from "../model/limits.js";
+import type { BlobRef, Counts, StoredCounts, StoredOutput } from "../model/records.js";
+import { Inputs } from "../model/scope.js";
+import type { Upstream } from "../model/task.js";
+import { type Blobs, StoreError } from "../store/store.js";
+
+export async function putValue(blobs: Blobs, runId: string, text: string): Promise<BlobRef> {
+  const bytes = Buffer.from(text);
+  const name = blobNames.value(runId, sha256(bytes));
+  await blobs.put(name, bytes);
+  return { name, bytes: bytes.length };
+}
+
+export async function getValue(blobs: Blobs, name: string): Promise<string> {
+  const bytes = await blobs.get(name);
+  if (!bytes) throw new StoreError(`the store has lost the blob ${name}; restore the store from a copy`);
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
+}
+
+export async function storeOutput(blobs: Blobs, runId: string, output: Json): Promise<StoredOutput> {
+  if (Buffer.byteLength(output) <= limits.inlineOutputBytes) return { output };
+  return { output_blob: await putValue(blobs, runId, output) };
+}
+
+export async function loadOutput(blobs: Blobs, { output, output_blob }: StoredOutput): Promise<Json> {
+  return output_blob ? ((await getValue(blobs, output_blob.name)) as Json) : (output ?? jsonNull);
+}
+
+export function outputBytes(stored: readonly StoredOutput[]): number {
+  return stored.reduce(
+    (sum, { output, output_blob }) => sum + (output_blob?.bytes ?? Buffer.byteLength(output ?? "")),
+    0,
+  );
+}
+
+/** @throws TaskError past the limit on inputs. */
+export async function loadInputs(blobs: Blobs, upstreams: readonly Upstream[]): Promise<Inputs> {
+  const bytes = outputBytes(upstreams);
+  if (bytes > limits.inputsBytes) {
+    throw new TaskError(
+      `its inputs are ${formatBytes(bytes)} together, past the limit of ${formatBytes(limits.inputsBytes)}; ` +
+        "let the upstreams write files and output their paths",
+    );
+  }
+  const loaded: Upstream[] = [];
+  for (const upstream of upstreams) {
+    loaded.push(upstream.output_blob ? { ...upstream, output: await loadOutput(blobs, upstream) } : upstream);
+  }
+  return new Inputs(loaded);
+}
+
+export async function storeCounts(blobs: Blobs, runId: string, counts: Counts): Promise<StoredCounts> {
+  const inline = Object.fromEntries(counts);
+  const text = JSON.stringify(inline);
+  const isLarge = text.length > limits.inlineCountsBytes;
+  return {
+    expected_reruns: isLarge || counts.size === 0 ? undefined : inline,
+    expected_reruns_blob: isLarge ? (await putValue(blobs, runId, text)).name : undefined,
+  };
+}
+
+export async function loadCounts(blobs: Blobs, stored: StoredCounts): Promise<Counts> {
+  const { expected_reruns: inline = {}, expected_reruns_blob: blob } = stored;
+  return new Map(Object.entries<number>(blob ? JSON.parse(await getValue(blobs, blob)) : inline));
+}

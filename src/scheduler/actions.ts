@@ -1,0 +1,114 @@
+// Carries out steps. Each is tied to the revision of the claim that it was decided from, so it is done once,
+// dropped when the claim changes, and harmless if another process got there first.
+import type { Background } from "../model/background.js";
+import type { Node } from "../model/graph.js";
+import type { Json } from "../model/json.js";
+import type { Claim, Places } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
+import type { Upstream } from "../model/task.js";
+import type { Cancel, World } from "../model/world.js";
+import { advanceClaim, claimKey, type TaskRef } from "../records/endings.js";
+import type { Records } from "../records/records.js";
+import type { Liveness } from "./liveness.js";
+import type { Offers } from "./offers.js";
+import type { OfferStep } from "./steps.js";
+
+/** What all the runs of one scheduler share. */
+export interface Services {
+  readonly records: Records;
+  readonly world: World;
+  readonly offers: Offers;
+  readonly liveness: Liveness;
+  readonly background: Background;
+  readonly countsLosses: boolean;
+}
+
+export interface OfferDetail {
+  readonly upstreams: readonly Upstream[];
+  readonly item?: Json | undefined;
+  readonly age?: number;
+  /** Called when the ticket joins the ready tasks; what it returns is called when it leaves them. */
+  readonly onReady?: () => () => void;
+}
+
+interface Pending {
+  readonly kind: string;
+  readonly revision: number;
+  cancel: Cancel | undefined;
+}
+
+export class Actions {
+  private readonly pending = new Map<string, Pending>();
+
+  constructor(
+    private readonly services: Services,
+    private readonly view: RunView,
+    private readonly places: Places,
+  ) {}
+
+  task(node: Node, member?: number): TaskRef {
+    return { run: this.view.ref, node, member };
+  }
+
+  /** Starts an action, unless one of this kind was already started for the claim as it stands. */
+  once(task: TaskRef, kind: string, start: (revision: number) => Cancel | undefined): void {
+    const id = claimKey(task);
+    const revision = this.view.claimOf(task.node, task.member)?.revision ?? 0;
+    const earlier = this.pending.get(id);
+    if (earlier?.kind === kind && earlier.revision === revision) return;
+    const pending: Pending = { kind, revision, cancel: undefined };
+    this.pending.set(id, pending);
+    earlier?.cancel?.();
+    pending.cancel = start(revision);
+  }
+
+  drop(task: TaskRef): void {
+    const id = claimKey(task);
+    const pending = this.pending.get(id);
+    this.pending.delete(id);
+    pending?.cancel?.();
+  }
+
+  dropAll(): void {
+    const all = [...this.pending.values()];
+    this.pending.clear();
+    for (const { cancel } of all) cancel?.();
+  }
+
+  write(task: TaskRef, kind: string, claim: () => Claim | Promise<Claim>): void {
+    const { records, background } = this.services;
+    this.once(task, kind, (revision) => {
+      background.run((async () => advanceClaim(records, task, revision, await claim()))());
+      return undefined;
+    });
+  }
+
+  offer(task: TaskRef, { progress, resumes, notBeforeMs }: OfferStep, detail: () => OfferDetail): void {
+    const { offers, world } = this.services;
+    const { run, node, member } = task;
+    this.once(task, "offer", (revision) => {
+      const enqueue = (): Cancel => {
+        const { upstreams, item, age = offers.nextAge(), onReady } = detail();
+        const offer = {
+          run,
+          places: this.places,
+          node: node.name,
+          member,
+          revision,
+          progress,
+          resumes,
+          upstreams,
+          item,
+        };
+        const { pool, priority } = node;
+        return offers.add({ id: claimKey(task), pool, priority, age, offer, onLeave: onReady?.() });
+      };
+      const waitMs = (notBeforeMs ?? 0) - world.clock.now();
+      if (waitMs <= 0) return enqueue();
+      let cancel = world.clock.after(waitMs, () => {
+        cancel = enqueue();
+      });
+      return () => cancel();
+    });
+  }
+}

@@ -1,0 +1,78 @@
+// The members of one mapped task. They are offered from a cursor, so a million cost no more to keep ready than one.
+import { ended, progressOf, settlesMember } from "../model/claims.js";
+import type { Node } from "../model/graph.js";
+import type { Claim } from "../model/records.js";
+import type { Actions, Services } from "./actions.js";
+import { gather } from "./gather.js";
+import { memberStep, type StepContext } from "./steps.js";
+import type { Submission } from "./submission.js";
+
+export class Members {
+  private readonly count: number;
+  private readonly age: number;
+  /** The members before the cursor that have no outcome yet. */
+  private readonly unsettled = new Set<number>();
+  private cursor = 0;
+  /** How many wait among the scheduler's ready tasks. The cursor moves only while none does. */
+  private ready = 0;
+  private isStopped = false;
+
+  constructor(
+    private readonly services: Services,
+    private readonly actions: Actions,
+    private readonly context: StepContext,
+    private readonly node: Node,
+    readonly claim: Claim,
+    private readonly submission: Submission,
+  ) {
+    this.count = submission.items?.length ?? 0;
+    this.age = services.offers.nextAge();
+  }
+
+  /** Looks at one member again, and moves on. */
+  update(member?: number): void {
+    if (this.isStopped || this.context.view.behind) return;
+    if (member !== undefined && member < this.cursor) this.consider(member);
+    while (this.ready === 0 && this.cursor < this.count) this.consider(this.cursor++);
+    if (this.cursor === this.count && this.unsettled.size === 0) this.finish();
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    for (const member of this.unsettled) this.actions.drop(this.actions.task(this.node, member));
+  }
+
+  private consider(member: number): void {
+    const { actions, context, node, submission } = this;
+    const task = actions.task(node, member);
+    const step = memberStep(context.view.claimOf(node, member)?.value, this.claim, context);
+    if (step.do === "rest") this.unsettled.delete(member);
+    else this.unsettled.add(member);
+
+    if (step.do === "write") actions.write(task, step.do, () => step.claim);
+    else if (step.do !== "offer") actions.drop(task);
+    else {
+      const { upstreams, items } = submission;
+      actions.offer(task, step, () => ({ upstreams, item: items?.[member], age: this.age, onReady: this.onReady }));
+    }
+  }
+
+  private readonly onReady = (): (() => void) => {
+    this.ready++;
+    return () => {
+      this.ready--;
+      this.update();
+    };
+  };
+
+  private finish(): void {
+    const { actions, node, claim, services } = this;
+    const { view } = this.context;
+    actions.write(actions.task(node), "gather", async () => {
+      const claims = Array.from({ length: this.count }, (_, member) => view.claimOf(node, member)?.value);
+      const members = claims.filter((member) => settlesMember(member, claim));
+      const outcome = await gather(services.records.blobs, view.ref.id, members, services.world.clock.now());
+      return ended(progressOf(claim, view.run.epoch), outcome);
+    });
+  }
+}

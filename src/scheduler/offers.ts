@@ -1,0 +1,106 @@
+// Ready tasks wait here, where their order can still change. A pool's queue gets little more than it can take.
+import type { Offer } from "../model/task.js";
+import type { Cancel, Clock } from "../model/world.js";
+import type { Queue } from "../store/store.js";
+import { Heap } from "./heap.js";
+
+/** An offer that nobody has claimed for this long is made again: the queue may have lost it. */
+export const repeatOfferMs = 5000;
+
+export interface Ticket {
+  /** The claim's key. */
+  readonly id: string;
+  readonly pool: string;
+  readonly priority: number;
+  /** From `nextAge`. The members of a node share one. */
+  readonly age: number;
+  readonly offer: Offer;
+  /** Called once, when it stops waiting here: it was offered or withdrawn. */
+  readonly onLeave?: (() => void) | undefined;
+}
+
+interface Entry {
+  readonly ticket: Ticket;
+  readonly sequence: number;
+  isWaiting: boolean;
+}
+
+interface Pool {
+  readonly name: string;
+  readonly waiting: Heap<Entry>;
+  /** Offered and not yet claimed, with the time. */
+  readonly offered: Map<Entry, number>;
+}
+
+const comesFirst = (a: Entry, b: Entry): boolean =>
+  (b.ticket.priority - a.ticket.priority || a.ticket.age - b.ticket.age || a.sequence - b.sequence) < 0;
+
+export class Offers {
+  private readonly pools = new Map<string, Pool>();
+  private readonly changed = new Set<Pool>();
+  private sequence = 0;
+
+  constructor(
+    private readonly queue: Queue<Offer>,
+    private readonly clock: Clock,
+    private readonly slotsOf: (pool: string) => number,
+  ) {}
+
+  nextAge(): number {
+    return this.sequence++;
+  }
+
+  /** Cancel it once its claim has changed; that makes room for the next. */
+  add(ticket: Ticket): Cancel {
+    const pool = this.pools.get(ticket.pool) ?? {
+      name: ticket.pool,
+      waiting: new Heap(comesFirst),
+      offered: new Map(),
+    };
+    this.pools.set(ticket.pool, pool);
+    const entry = { ticket, sequence: this.sequence++, isWaiting: true };
+    pool.waiting.push(entry);
+    this.fillSoon(pool);
+    return () => {
+      leave(entry);
+      if (pool.offered.delete(entry)) this.fillSoon(pool);
+    };
+  }
+
+  repeatUnclaimed(): void {
+    const now = this.clock.now();
+    for (const pool of this.pools.values()) {
+      for (const [entry, at] of pool.offered) if (Math.abs(now - at) >= repeatOfferMs) this.send(pool, entry);
+    }
+  }
+
+  /** Not at once, so that tasks which become ready together are ranked together. */
+  private fillSoon(pool: Pool): void {
+    if (this.changed.has(pool)) return;
+    this.changed.add(pool);
+    queueMicrotask(() => {
+      this.fill(pool);
+      this.changed.delete(pool);
+    });
+  }
+
+  private fill(pool: Pool): void {
+    for (const slots = this.slotsOf(pool.name); pool.offered.size < slots; ) {
+      const entry = pool.waiting.pop();
+      if (!entry) return;
+      if (entry.isWaiting) this.send(pool, entry);
+      leave(entry);
+    }
+  }
+
+  private send(pool: Pool, entry: Entry): void {
+    pool.offered.set(entry, this.clock.now());
+    this.queue.offer(pool.name, entry.ticket.id, entry.ticket.offer);
+  }
+}
+
+function leave(entry: Entry): void {
+  if (!entry.isWaiting) return;
+  entry.isWaiting = false;
+  entry.ticket.onLeave?.();
+}

@@ -1,0 +1,170 @@
+// Drives one epoch of one run. A change makes it look again at the nodes that the change affects, and no others.
+import type { Node } from "../model/graph.js";
+import { keys } from "../model/keys.js";
+import type { Claim, EndedClaim, Places } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
+import type { Cancel } from "../model/world.js";
+import { claimKey, copyOutcome } from "../records/endings.js";
+import { Actions, type Services } from "./actions.js";
+import { Members } from "./members.js";
+import { nodeStep, type Step, type StepContext } from "./steps.js";
+import { inputsOf, loadSubmission, prepareSubmission, type Submission } from "./submission.js";
+
+/** Whoever ends a claim copies its outcome. After this long it is taken to have died in between. */
+const copyAfterMs = 2000;
+
+export class RunDriver {
+  private readonly actions: Actions;
+  private readonly context: StepContext;
+  /** The nodes that keep the run from settling. */
+  private readonly busy = new Set<Node>();
+  private readonly mapped = new Map<Node, Members>();
+  private readonly submissions = new Map<Node, { readonly blob: string; readonly submission: Submission }>();
+  private readonly lost = new WeakSet<Claim>();
+  private readonly lookouts = new Map<string, Cancel>();
+  private phase: "loading" | "driving" | "stopped" = "loading";
+  private isSettling = false;
+
+  constructor(
+    private readonly services: Services,
+    private readonly view: RunView,
+    private readonly places: Places,
+    /** Called when the run has settled and nothing is left to stop or record. */
+    private readonly onFinished: () => void,
+  ) {
+    this.actions = new Actions(services, view, places);
+    this.context = {
+      view,
+      countsLosses: services.countsLosses,
+      now: () => services.world.clock.now(),
+      isLost: (claim) => this.lost.has(claim),
+    };
+  }
+
+  start(): void {
+    for (const [node, attempts] of this.view.running) for (const member of attempts) this.lookOut(node, member);
+    for (const node of this.view.graph.nodes) this.consider(node);
+    this.phase = "driving";
+    this.settle();
+  }
+
+  changed(node: Node, member: number | undefined, affected: readonly Node[]): void {
+    if (this.phase === "stopped") return;
+    this.lookOut(node, member);
+    this.consider(node);
+    if (member !== undefined) this.mapped.get(node)?.update(member);
+    for (const other of affected) if (other !== node) this.consider(other);
+    this.settle();
+  }
+
+  stop(): void {
+    this.phase = "stopped";
+    for (const members of this.mapped.values()) members.stop();
+    for (const cancel of this.lookouts.values()) cancel();
+    this.actions.dropAll();
+  }
+
+  /** Watches the worker that holds a claim, for as long as it does. */
+  private lookOut(node: Node, member: number | undefined): void {
+    const claim = this.view.claimOf(node, member)?.value;
+    const id = claimKey(this.actions.task(node, member));
+    this.lookouts.get(id)?.();
+    this.lookouts.delete(id);
+    if (claim?.state !== "running" || this.lost.has(claim)) return;
+    const cancel = this.services.liveness.whenLost(claim.worker, () => {
+      this.lost.add(claim);
+      this.changed(node, member, []);
+    });
+    if (cancel) this.lookouts.set(id, cancel);
+  }
+
+  private consider(node: Node): void {
+    if (this.view.behind) return;
+    const step = nodeStep(node, this.context);
+    if (step.do === "rest") {
+      // A node at rest before has nothing to drop.
+      if (!this.busy.delete(node)) return;
+      this.submissions.delete(node);
+    } else this.busy.add(node);
+
+    const members = this.mapped.get(node);
+    if (members && (step.do !== "members" || step.claim !== members.claim)) {
+      members.stop();
+      this.mapped.delete(node);
+    }
+    this.perform(node, step);
+  }
+
+  private perform(node: Node, step: Step): void {
+    const { actions, view, places } = this;
+    const { records, world } = this.services;
+    const task = actions.task(node);
+    switch (step.do) {
+      case "rest":
+      case "hold":
+        actions.drop(task);
+        break;
+      case "copy":
+        this.copy(node, step.claim);
+        break;
+      case "write":
+        actions.write(task, step.do, () => step.claim);
+        break;
+      case "submit":
+        actions.write(task, step.do, () => prepareSubmission({ view, places, blobs: records.blobs, world }, node));
+        break;
+      case "offer": {
+        const blob = step.progress.inputs;
+        const submission = this.submissionOf(node, blob);
+        if (blob && !submission) break;
+        actions.offer(task, step, () => submission ?? { upstreams: inputsOf(view, node) });
+        break;
+      }
+      case "members": {
+        const submission = this.submissionOf(node, step.claim.inputs);
+        if (!submission || this.mapped.has(node)) break;
+        const members = new Members(this.services, actions, this.context, node, step.claim, submission);
+        this.mapped.set(node, members);
+        members.update();
+      }
+    }
+  }
+
+  private copy(node: Node, claim: EndedClaim): void {
+    const { records, world, background } = this.services;
+    const task = this.actions.task(node);
+    this.actions.once(task, "copy", () =>
+      world.clock.after(this.phase === "loading" ? 0 : copyAfterMs, () =>
+        background.run(copyOutcome(records, task, claim)),
+      ),
+    );
+  }
+
+  /** Undefined while it loads; the node is looked at again when it has. */
+  private submissionOf(node: Node, blob: string | undefined): Submission | undefined {
+    if (blob === undefined) return undefined;
+    const loaded = this.submissions.get(node);
+    if (loaded?.blob === blob) return loaded.submission;
+    const load = async (): Promise<void> => {
+      this.submissions.set(node, { blob, submission: await loadSubmission(this.services.records.blobs, blob) });
+      this.changed(node, undefined, []);
+    };
+    this.actions.once(this.actions.task(node), "load", () => void this.services.background.run(load()));
+    return undefined;
+  }
+
+  private settle(): void {
+    const { view } = this;
+    const { records, world, background } = this.services;
+    if (this.busy.size > 0 || view.behind || this.isSettling) return;
+    this.isSettling = true;
+    if (view.run.state !== "active") {
+      this.onFinished();
+      return;
+    }
+    // A verb that came first wins here, and its epoch gets a driver of its own.
+    const state = view.totals.failed + view.totals.cancelled > 0 ? "failed" : "complete";
+    const settled = { ...view.run, state, settled_at_ms: world.clock.now() } as const;
+    background.run(records.runs.update(keys.run(view.ref), settled, view.revision));
+  }
+}

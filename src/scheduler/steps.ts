@@ -1,0 +1,118 @@
+// What a node or member needs next, from the records alone. Nothing here remembers how they came to be,
+// so any number of schedulers, started at any moment, come to the same answer.
+import {
+  cancelledOutcome,
+  ended,
+  failedOutcome,
+  freshProgress,
+  isOpen,
+  lossesMax,
+  progressOf,
+  settlesMember,
+} from "../model/claims.js";
+import { isHandler, type Node } from "../model/graph.js";
+import type { Claim, EndedClaim, Progress } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
+
+export interface OfferStep {
+  readonly do: "offer";
+  readonly progress: Progress;
+  readonly resumes: boolean;
+  readonly notBeforeMs?: number;
+}
+
+export type Step =
+  /** Nothing is under way, and nothing is to be done. */
+  | { readonly do: "rest" }
+  /** A worker has it. */
+  | { readonly do: "hold" }
+  | OfferStep
+  | { readonly do: "write"; readonly claim: Claim }
+  /** Copy an outcome to the node's record. */
+  | { readonly do: "copy"; readonly claim: EndedClaim }
+  /** Fix the inputs of a handler or a mapped node. */
+  | { readonly do: "submit" }
+  | { readonly do: "members"; readonly claim: Claim };
+
+export interface StepContext {
+  readonly view: RunView;
+  /** Whether a task fails after its workers keep dying. A person who resumes a run by hand wants another try. */
+  readonly countsLosses: boolean;
+  now(): number;
+  /** For a running claim: whether its worker is known to be gone. */
+  isLost(claim: Claim): boolean;
+}
+
+const rest = { do: "rest" } as const;
+const hold = { do: "hold" } as const;
+
+const isHeld = (claim: Claim | undefined, context: StepContext): boolean =>
+  claim?.state === "running" && !context.isLost(claim);
+
+const nextAttempt = (progress: Progress): OfferStep => ({
+  do: "offer",
+  progress: { ...progress, attempt: progress.attempt + 1 },
+  resumes: false,
+});
+
+/** For an open claim that no living worker holds. */
+function carryOn(claim: Claim, context: StepContext): Step {
+  const progress = progressOf(claim, context.view.run.epoch);
+  if (claim.state === "waiting") {
+    const offer = claim.for === "sensor" ? ({ do: "offer", progress, resumes: true } as const) : nextAttempt(progress);
+    return { ...offer, notBeforeMs: claim.until_ms };
+  }
+  const losses = claim.state !== "running" ? claim.losses : context.countsLosses ? claim.losses + 1 : 0;
+  if (losses < lossesMax) return nextAttempt({ ...progress, losses });
+  const error = `the process that ran it died ${losses} times in a row; the task may be what kills it, as by using up memory`;
+  return { do: "write", claim: ended({ ...progress, losses }, failedOutcome(error, context.now())) };
+}
+
+function hasHeldMembers(node: Node, context: StepContext): boolean {
+  const { view } = context;
+  for (const member of view.running.get(node) ?? []) {
+    if (member !== undefined && isHeld(view.claimOf(node, member)?.value, context)) return true;
+  }
+  return false;
+}
+
+/** For a node that has no task at the run's present count. */
+function begin(node: Node, context: StepContext): Step {
+  const { view } = context;
+  const { state, epoch } = view.run;
+  const fresh = (): Progress => freshProgress(view.run, view.countOf(node));
+  if (state === "cancelled" && view.wasReadyAtCancel(node)) {
+    return { do: "write", claim: ended(fresh(), cancelledOutcome(context.now())) };
+  }
+  if (state !== "active") return rest;
+  const readiness = view.stateOf(node);
+  if (readiness === "ready") return node.each || isHandler(node) ? { do: "submit" } : nextAttempt(fresh());
+  // An earlier epoch may have found this handler ready, and a scheduler that is behind would still act on that.
+  const mayBeSubmitted = isHandler(node) && epoch > 0 && view.claimOf(node)?.value.epoch !== epoch;
+  const isPassedOver = readiness === "skipped" || readiness === "blocked";
+  return mayBeSubmitted && isPassedOver ? { do: "write", claim: { state: "idle", ...fresh() } } : rest;
+}
+
+export function nodeStep(node: Node, context: StepContext): Step {
+  const { view } = context;
+  const claim = view.claimOf(node)?.value;
+  if (claim?.state === "ended" && (view.recordOf(node)?.rerun ?? -1) < claim.rerun) return { do: "copy", claim };
+  if (view.currentRecordOf(node)) return rest;
+  if (isHeld(claim, context)) return hold;
+
+  const open = view.openClaimOf(node);
+  const isCancelled = open !== undefined && open.cancels < view.run.cancels;
+  if (open?.state === "mapping" && !isCancelled) return { do: "members", claim: open };
+  if (hasHeldMembers(node, context)) return hold;
+  if (!open) return begin(node, context);
+  if (!isCancelled) return carryOn(open, context);
+  return { do: "write", claim: ended(progressOf(open, view.run.epoch), cancelledOutcome(context.now())) };
+}
+
+export function memberStep(claim: Claim | undefined, parent: Claim, context: StepContext): Step {
+  if (isHeld(claim, context)) return hold;
+  const isOurs = claim?.rerun === parent.rerun && claim.inputs === parent.inputs;
+  if (isOurs && isOpen(claim)) return carryOn(claim, context);
+  if (settlesMember(claim, parent)) return rest;
+  return nextAttempt({ ...freshProgress(context.view.run, parent.rerun), inputs: parent.inputs });
+}

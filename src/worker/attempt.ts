@@ -1,0 +1,86 @@
+// One attempt, from its offer to its ending: inputs, templates, secrets and the log around an operator.
+import { resolve } from "node:path";
+import { TaskError } from "../model/errors.js";
+import type { Graph, Node } from "../model/graph.js";
+import { idempotencyKey, taskId } from "../model/ids.js";
+import { blobNames } from "../model/keys.js";
+import type { Progress } from "../model/records.js";
+import { renderParams, renderText } from "../model/render.js";
+import type { Inputs } from "../model/scope.js";
+import { Secrets } from "../model/secrets.js";
+import type { Ending, Execute, Offer, Upstream } from "../model/task.js";
+import type { World } from "../model/world.js";
+import { loadInputs } from "../records/values.js";
+import type { Blobs } from "../store/store.js";
+import { LogWriter } from "./log.js";
+
+export interface Assignment {
+  readonly offer: Offer;
+  readonly graph: Graph;
+  readonly node: Node;
+  readonly progress: Progress;
+  readonly signal: AbortSignal;
+}
+
+/** Keeps secrets out of what is stored. An output is never altered, so one that holds a secret fails. */
+function guarded(ending: Ending, secrets: Secrets): Ending {
+  if (ending.kind === "failed") return { ...ending, error: secrets.mask(ending.error) };
+  if (ending.kind === "not_yet") return { ...ending, reason: secrets.mask(ending.reason) };
+  const leaked = ending.kind === "succeeded" && secrets.listedIn(ending.output);
+  if (!leaked) return ending;
+  const error = `its output holds the secret ${leaked}; leave it out, and let dependents read the variable themselves`;
+  return { kind: "failed", error, cause: "final" };
+}
+
+export class Attempts {
+  private readonly secrets = new WeakMap<Graph, Secrets>();
+  /** The members of a node share their upstreams, which are then loaded once. */
+  private readonly inputs = new WeakMap<readonly Upstream[], Promise<Inputs>>();
+
+  constructor(
+    private readonly blobs: Blobs,
+    private readonly world: World,
+    private readonly execute: Execute,
+  ) {}
+
+  async make({ offer, graph, node, progress, signal }: Assignment): Promise<Ending> {
+    const { run, places, member, item, upstreams } = offer;
+    const { rerun, attempt } = progress;
+    const { env, clock } = this.world;
+    let secrets = this.secrets.get(graph) ?? Secrets.of(env, graph.secrets);
+    this.secrets.set(graph, secrets);
+    let log: LogWriter | undefined;
+    try {
+      const loading = this.inputs.get(upstreams) ?? loadInputs(this.blobs, upstreams);
+      if (member !== undefined) this.inputs.set(upstreams, loading);
+      const inputs = await loading;
+      const scope = { run, places, env, node: node.name, member, rerun, attempt, inputs, item };
+      const params = renderParams(node.params, scope);
+      if (params.operator === "shell") secrets = secrets.with(params.env);
+      log = new LogWriter(this.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
+      if (signal.aborted) return { kind: "lost" };
+      const ending = await this.execute({
+        graph: run.graph,
+        partition: run.partition,
+        node: node.name,
+        taskId: taskId(run.graph, run.partition, node.name, rerun),
+        idempotencyKey: idempotencyKey(run.id, node.name, member, rerun),
+        number: attempt,
+        firstStartedAtMs: progress.first_started_at_ms ?? clock.now(),
+        params,
+        cwd: node.cwd ? resolve(places.work, renderText(node.cwd, scope)) : places.work,
+        inputs: inputs.json,
+        log,
+        signal,
+        mask: (text) => secrets.mask(text),
+      });
+      // A program that is told to stop may exit 0 with its work half done.
+      return signal.aborted ? { kind: "lost" } : guarded(ending, secrets);
+    } catch (error) {
+      if (!(error instanceof TaskError)) throw error;
+      return guarded({ kind: "failed", error: error.message, cause: "final" }, secrets);
+    } finally {
+      await log?.close();
+    }
+  }
+}

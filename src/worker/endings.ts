@@ -1,0 +1,51 @@
+// What an attempt's ending makes of its claim.
+import { ended, failedOutcome, retryWaitMs } from "../model/claims.js";
+import type { RetryPolicy } from "../model/graph.js";
+import { limits } from "../model/limits.js";
+import type { Claim, Progress } from "../model/records.js";
+import type { Ending } from "../model/task.js";
+import { shorten } from "../model/text.js";
+
+function afterFailure(
+  progress: Progress,
+  ending: Extract<Ending, { kind: "failed" }>,
+  retry: RetryPolicy,
+  nowMs: number,
+): Claim {
+  const failed = { ...progress, failures: progress.failures + 1, losses: 0 };
+  const hasRetries = failed.failures <= retry.retries;
+  const isRetried = ending.cause === "transient" || (ending.cause === "permanent" && retry.on === "any");
+  if (hasRetries && isRetried) {
+    const reason = shorten(ending.error, limits.errorCharacters);
+    return { state: "waiting", ...failed, for: "retry", until_ms: nowMs + retryWaitMs(retry, failed.failures), reason };
+  }
+  const advice = '\nThis is not a transient error, so it was not retried; retry_on = "any" would retry it.';
+  return ended(failed, failedOutcome(ending.error + (hasRetries && ending.cause === "permanent" ? advice : ""), nowMs));
+}
+
+export function claimAfter(
+  progress: Progress,
+  ending: Exclude<Ending, { kind: "succeeded" }>,
+  retry: RetryPolicy,
+  nowMs: number,
+): Claim {
+  switch (ending.kind) {
+    case "failed":
+      return afterFailure(progress, ending, retry, nowMs);
+    case "not_yet": {
+      // Each look has its own retries.
+      const reason = shorten(ending.reason, limits.errorCharacters);
+      return {
+        state: "waiting",
+        ...progress,
+        failures: 0,
+        losses: 0,
+        for: "sensor",
+        until_ms: nowMs + ending.againMs,
+        reason,
+      };
+    }
+    case "lost":
+      return { state: "queued", ...progress, losses: progress.losses + 1 };
+  }
+}

@@ -1,0 +1,100 @@
+// One attempt's log on its way to the store: decoded, masked, and written in batches.
+import { StringDecoder } from "node:string_decoder";
+import { formatBytes, limits } from "../model/limits.js";
+import type { Secrets } from "../model/secrets.js";
+import type { TaskLog } from "../model/task.js";
+import type { Cancel, Clock } from "../model/world.js";
+import type { Blobs } from "../store/store.js";
+
+const flushMs = 50;
+const partCharacters = 65_536;
+const tailBytes = 512;
+
+export class LogWriter implements TaskLog {
+  private decoder: StringDecoder | undefined;
+  /** The end of the text so far, which may turn out to be the start of a secret. */
+  private undecided = "";
+  private unwritten = "";
+  private recent = "";
+  private bytes = 0;
+  private cancelFlush: Cancel | undefined;
+  private writing: Promise<void> | undefined;
+  private failure: { readonly error: unknown } | undefined;
+
+  constructor(
+    private readonly blobs: Blobs,
+    private readonly name: string,
+    private readonly secrets: Secrets,
+    private readonly clock: Clock,
+  ) {}
+
+  write(data: Uint8Array | string): void {
+    this.decoder ??= new StringDecoder("utf8");
+    const text = this.undecided + (typeof data === "string" ? data : this.decoder.write(Buffer.from(data)));
+    const decided = this.secrets.settledLength(text);
+    this.undecided = text.slice(decided);
+    this.accept(text.slice(0, decided));
+  }
+
+  tail(): string {
+    const text = this.recent + this.secrets.mask(this.undecided);
+    const bytes = Buffer.from(text);
+    if (bytes.length <= tailBytes) return text.trim();
+    return `…${bytes
+      .subarray(-tailBytes)
+      .toString()
+      .replace(/^\ufffd+/, "")
+      .trimEnd()}`;
+  }
+
+  /** Resolves once all is in the store. */
+  async close(): Promise<void> {
+    this.accept(this.undecided + (this.decoder?.end() ?? ""));
+    this.undecided = "";
+    this.flush();
+    await this.writing;
+    if (this.failure) throw this.failure.error;
+  }
+
+  private accept(raw: string): void {
+    if (raw === "") return;
+    const text = this.secrets.mask(raw);
+    this.recent = (this.recent + text).slice(-tailBytes - 1);
+    if (this.bytes > limits.logBytes || this.failure) return;
+    this.bytes += Buffer.byteLength(text);
+    this.unwritten += text;
+    if (this.bytes > limits.logBytes) {
+      this.unwritten += `\n[freshet: this log has reached its limit of ${formatBytes(limits.logBytes)}; the rest is dropped]\n`;
+    }
+    if (this.unwritten.length >= partCharacters) this.flush();
+    else this.cancelFlush ??= this.clock.after(flushMs, () => this.flush());
+  }
+
+  private flush(): void {
+    this.cancelFlush?.();
+    this.cancelFlush = undefined;
+    if (this.unwritten !== "") this.writing ??= this.drain();
+  }
+
+  private async drain(): Promise<void> {
+    try {
+      while (this.unwritten !== "") {
+        const text = this.unwritten;
+        this.unwritten = "";
+        await Promise.all(Array.from(partsOf(text), (part) => this.blobs.append(this.name, Buffer.from(part))));
+      }
+    } catch (error) {
+      this.failure = { error };
+    }
+    this.writing = undefined;
+  }
+}
+
+/** Each part is whole characters, so that a reader can start at any. */
+function* partsOf(text: string): Generator<string> {
+  for (let at = 0; at < text.length; ) {
+    const end = at + partCharacters + (/[\ud800-\udbff]/.test(text[at + partCharacters - 1] ?? "") ? 1 : 0);
+    yield text.slice(at, end);
+    at = end;
+  }
+}
