@@ -16,6 +16,6 @@ await Promise.all([
     outdir: "dist",
     chunkNames: "parts/[name]-[hash]",
   }),
-  // CommonJS starts sooner, and leaves less memory to copy at each fork.
+  // CommonJS starts sooner.
   build({ ...common, entryPoints: ["src/operators/launcher/main.ts"], format: "cjs", outfile: "dist/launcher.cjs" }),
 ]);

@@ -1,7 +1,7 @@
 // What `shell` and `subprocess` share: a program under the launcher, and the meaning of how it ends.
-import { createReadStream, rmSync, statSync, writeFileSync } from "node:fs";
+import { createReadStream, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf, messageOf, UserError } from "../model/errors.js";
+import { codeOf, messageOf, TaskError, UserError } from "../model/errors.js";
 import type { ShellParams, SubprocessParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { quote } from "../model/text.js";
@@ -42,12 +42,10 @@ function whyUnstarted({ code, message }: { code: string | undefined; message: st
       cannot("its arguments or variables are too long; read large inputs from stdin or $FRESHET_INPUTS_FILE"),
     );
   }
-  // Node's own message would show the value, which may be secret.
-  if (code === "ERR_INVALID_ARG_VALUE")
-    return permanent(cannot("its name is empty, or a parameter holds a NUL character"));
   if (!isFolder(cwd))
     return permanent(`its working folder ${quote(cwd)} does not exist; create it first, or change "cwd"`);
   if (code === "EACCES") return permanent(cannot("permission denied; make it executable with chmod +x"));
+  if (code === "ENOEXEC") return permanent(cannot("it is not a program; start a script with a line such as #!/bin/sh"));
   if (code !== "ENOENT") return permanent(cannot(message));
   if (program.includes("/"))
     return permanent(cannot(`there is no such file from ${quote(cwd)}, or its #! line names none`));
@@ -86,6 +84,10 @@ async function supervise(
 ): Promise<Ending | undefined> {
   const { signal, log, params } = attempt;
   if (signal.aborted) return { kind: "lost" };
+  if ([...launch.argv, ...Object.values(launch.env)].some((text) => text.includes("\0"))) {
+    throw new TaskError("a parameter holds a NUL character, which no program can be given");
+  }
+  if (launch.program === "") throw new TaskError('the first item of "argv" is empty; it names the program');
   const { exit, stop } = session.launch(launch, (stream, bytes) => {
     if (stream === "stderr") log.write(bytes);
     else if (!stdout.overflows) {
@@ -124,6 +126,14 @@ async function readOutputFile(path: string, attempt: Attempt): Promise<Ending> {
   return parseOutput(output, attempt, "$FRESHET_OUTPUT", "write one JSON value there, or nothing");
 }
 
+function temporaryFile(folder: string | undefined, purpose: string): string {
+  if (!folder)
+    throw new UserError(`there is nowhere to keep a task's ${purpose}; set TMPDIR to a folder that can be written`);
+  // A cleaner of temporary files may have taken it during a long wait.
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  return join(folder, `${purpose}-${filesNamed++}.json`);
+}
+
 function writeInputs(path: string, inputs: string): void {
   try {
     writeFileSync(path, inputs, { mode: 0o600 });
@@ -135,8 +145,8 @@ function writeInputs(path: string, inputs: string): void {
 export async function runProgram(program: Program, attempt: ProgramAttempt, host: ProgramHost): Promise<Ending> {
   const { session, folder } = await host.launcher.session();
   const { inputsFile: inputs, env, ...command } = program;
-  const inputsFile = inputs === undefined ? undefined : join(folder, `inputs-${filesNamed++}.json`);
-  const outputFile = attempt.params.stdout === "log" ? join(folder, `output-${filesNamed++}.json`) : undefined;
+  const inputsFile = inputs === undefined ? undefined : temporaryFile(folder, "inputs");
+  const outputFile = attempt.params.stdout === "log" ? temporaryFile(folder, "output") : undefined;
   const launch: Launch = {
     ...command,
     cwd: attempt.cwd,

@@ -21,7 +21,7 @@ export class Launcher {
     return this.current.process;
   }
 
-  async session(): Promise<{ readonly session: Session; readonly folder: string }> {
+  async session(): Promise<{ readonly session: Session; readonly folder: string | undefined }> {
     if (this.current.isOver) {
       this.current = new Session(this.env);
       this.announced = this.onRestart?.();

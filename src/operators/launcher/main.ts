@@ -1,13 +1,13 @@
 // The launcher: a small process, in a session of its own, that starts a worker's programs. When its socket closes,
-// as it does even after `kill -9`, it kills their process groups. Being small also makes its forks cheap.
+// as it does even after `kill -9`, it kills their process groups.
 import { mkdtempSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
-import { messageOf } from "../../model/errors.js";
+import type { Environment } from "../../model/world.js";
 import { signalProcess } from "../../system/processes.js";
-import { Child, type Surroundings } from "./child.js";
-import { Pipes } from "./pipes.js";
+import { Child } from "./child.js";
 import { dataFrame, frameReader, type Launch, type Message, messageFrame, socketDescriptor } from "./protocol.js";
+import type { Output, Spawn, Spawner } from "./spawn.js";
 
 /** Past this much unsent output, programs wait for the worker to catch up. */
 const backlogBytes = 4 * 1024 * 1024;
@@ -16,42 +16,56 @@ const worker = new Socket({ fd: socketDescriptor });
 const children = new Map<number, Child>();
 /** Groups whose program has ended but left something running, such as a server for later tasks. */
 const lingering = new Set<number>();
-const paused = new Set<Socket>();
-let surroundings: Surroundings | undefined;
+const paused = new Set<Output>();
+let spawn: Spawn | undefined;
 let folder: string | undefined;
 
 function send(task: number, message: Message): void {
   worker.write(messageFrame(task, message));
 }
 
-function configure(env: Surroundings["env"]): void {
-  const temporary = env.TMPDIR || "/tmp";
+async function chooseSpawner(env: Environment): Promise<Spawner> {
   try {
-    folder = mkdtempSync(join(temporary, "freshet-"));
-    surroundings = { env, folder, pipes: new Pipes(folder).makeMore() };
-    send(0, { type: "ready", folder });
-  } catch (error) {
-    const message = `cannot make pipes for tasks in ${temporary} (${messageOf(error)}); set TMPDIR to a writable folder`;
-    send(0, { type: "broken", message });
+    if (process.platform === "linux" && env.FRESHET_SPAWN !== "node")
+      return (await import("./native-spawn.js")).nativeSpawner;
+  } catch {
+    // Its library is optional, and needs a C library from 2018 or later.
   }
+  return (await import("./node-spawn.js")).nodeSpawner;
 }
 
-function launch(task: number, request: Launch, around: Surroundings): void {
+async function configure(env: Environment): Promise<void> {
+  spawn = (await chooseSpawner(env))(env);
+  try {
+    folder = mkdtempSync(join(env.TMPDIR || "/tmp", "freshet-"));
+  } catch {
+    // Most tasks need none; one that does says so.
+  }
+  send(0, { type: "ready", folder });
+}
+
+function launch(task: number, request: Launch, start: Spawn): void {
   const child = new Child({
     data(stream, bytes) {
       worker.write(dataFrame(task, stream, bytes));
-      if (worker.writableLength > backlogBytes) for (const { socket } of child.pipes) paused.add(socket.pause());
+      if (worker.writableLength <= backlogBytes) return;
+      for (const output of child.spawned?.outputs() ?? []) {
+        output.pause();
+        paused.add(output);
+      }
     },
     ended(exit) {
       children.delete(task);
-      const lingers = child.pid !== undefined && signalProcess(-child.pid, 0);
-      if (child.pid !== undefined && lingers) lingering.add(child.pid);
+      const pid = child.spawned?.pid;
+      const lingers = pid !== undefined && signalProcess(-pid, 0);
+      if (lingers) lingering.add(pid);
       send(task, { type: "ended", exit, lingers });
     },
   });
   children.set(task, child);
-  child.start(request, around);
-  if (child.pid !== undefined) send(task, { type: "started", pid: child.pid });
+  child.start(start, request);
+  const pid = child.spawned?.pid;
+  if (pid !== undefined) send(task, { type: "started", pid });
 }
 
 /** An empty group's number may be given to a stranger, so it is forgotten soon. */
@@ -62,7 +76,7 @@ function forgetEmptyGroups(): void {
 }
 
 process.on("exit", () => {
-  const groups = [...lingering, ...Array.from(children.values(), ({ pid }) => pid)];
+  const groups = [...lingering, ...Array.from(children.values(), ({ spawned }) => spawned?.pid)];
   for (const group of groups) if (group !== undefined) signalProcess(-group, "SIGKILL");
   if (folder) rmSync(folder, { recursive: true, force: true });
 });
@@ -70,15 +84,15 @@ for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => p
 for (const event of ["end", "error"]) worker.on(event, () => process.exit(0));
 
 worker.on("drain", () => {
-  for (const socket of paused) socket.resume();
+  for (const output of paused) output.resume();
   paused.clear();
 });
 worker.on(
   "data",
   frameReader({
     message(task, message) {
-      if (message.type === "configure") configure(message.env);
-      else if (message.type === "launch" && surroundings) launch(task, message.launch, surroundings);
+      if (message.type === "configure") void configure(message.env);
+      else if (message.type === "launch" && spawn) launch(task, message.launch, spawn);
       else if (message.type === "stop") children.get(task)?.stop();
     },
   }),

@@ -11,7 +11,7 @@ export interface Launch {
   readonly env: Readonly<Record<string, string>>;
   /** Without it, stdin is the null device. */
   readonly stdin?: string | undefined;
-  /** Send stdout down stderr's pipe, which keeps their order. */
+  /** Treat stdout as stderr. */
   readonly mergesOutput: boolean;
 }
 
@@ -25,8 +25,7 @@ export type Message =
   | { readonly type: "launch"; readonly launch: Launch }
   | { readonly type: "stop" }
   /** `folder` is private, and goes when the launcher does. */
-  | { readonly type: "ready"; readonly folder: string }
-  | { readonly type: "broken"; readonly message: string }
+  | { readonly type: "ready"; readonly folder: string | undefined }
   | { readonly type: "started"; readonly pid: number }
   /** The program has ended, and all that it wrote has been sent. `lingers`: its group still has members. */
   | { readonly type: "ended"; readonly exit: Exit; readonly lingers: boolean }

@@ -22,13 +22,10 @@ interface Task {
   group: number | undefined;
 }
 
-// The less memory and the fewer threads it has, the less each fork has to copy.
-const nodeFlags = ["--max-semi-space-size=1", "--single-threaded", "--v8-pool-size=1"];
-
 export class Session {
   readonly process: ProcessId | undefined;
-  /** Resolves to the launcher's private folder. */
-  readonly ready: Promise<string>;
+  /** Resolves to the launcher's private folder, if one could be made. */
+  readonly ready: Promise<string | undefined>;
   readonly closed: Promise<void>;
   isOver = false;
   private readonly socket: Socket | undefined;
@@ -40,7 +37,7 @@ export class Session {
 
   constructor(env: Environment) {
     const script = createRequire(import.meta.url).resolve("#launcher");
-    const child = spawn(process.execPath, [...nodeFlags, script], {
+    const child = spawn(process.execPath, [script], {
       cwd: "/",
       // Node's own settings are for the user's programs, and some slow its start.
       env: Object.fromEntries(Object.entries(env).filter(([name]) => !name.startsWith("NODE_"))),
@@ -55,8 +52,7 @@ export class Session {
     );
     this.ready = new Promise((resolve, reject) => {
       const message = (task: number, received: Message): void => {
-        if (received.type === "broken") reject(new UserError(received.message));
-        else if (received.type !== "ready") this.receive(task, received);
+        if (received.type !== "ready") this.receive(task, received);
         else {
           this.folder = received.folder;
           resolve(received.folder);

@@ -31,8 +31,8 @@ export class Bell {
     }, quietMs);
   }
 
-  listen(hear: () => void): void {
-    this.poll = setInterval(hear, pollMs);
+  listen(hear: () => void, tick: () => void): void {
+    this.poll = setInterval(tick, pollMs);
     this.attempt(() => {
       this.open();
       this.listener = watch(this.path, hear).on("error", () => this.listener?.close());

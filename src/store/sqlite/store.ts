@@ -40,7 +40,12 @@ class SqliteStore implements Store {
       changesAfter: async (revision) =>
         this.recent[0]?.revision === revision + 1 ? this.recent : this.read(() => entries.changesAfter(revision)),
       setWatched: (watched) =>
-        watched ? this.bell.listen(() => void this.lookForChanges()) : this.bell.stopListening(),
+        watched
+          ? this.bell.listen(
+              () => void this.lookForChanges(false),
+              () => void this.lookForChanges(true),
+            )
+          : this.bell.stopListening(),
     });
   }
 
@@ -89,10 +94,10 @@ class SqliteStore implements Store {
   }
 
   /** Whoever watches also removes what has expired, since its writer may be dead. */
-  private async lookForChanges(): Promise<void> {
+  private async lookForChanges(andExpired: boolean): Promise<void> {
     try {
       this.watchers.announce(await this.read(() => this.entries.latestRevision()));
-      if (await this.read(() => this.entries.hasExpired())) {
+      if (andExpired && (await this.read(() => this.entries.hasExpired()))) {
         await this.committer.write(true, () => this.entries.removeExpired());
       }
     } catch (error) {

@@ -1,0 +1,91 @@
+// The few calls of Linux's C library that Node does not offer.
+import { getSystemErrorName } from "node:util";
+import koffi from "koffi";
+
+const libc = koffi.load(null);
+
+const pipe2 = libc.func("int pipe2(_Out_ int *ends, int flags)");
+const memfdCreate = libc.func("int memfd_create(const char *name, unsigned int flags)");
+const waitpid = libc.func("int waitpid(int pid, _Out_ int *status, int options)");
+const spawnp = libc.func(
+  "int posix_spawnp(_Out_ int *pid, const char *file, void *actions, void *attributes, const char **argv, const char **env)",
+);
+const initActions = libc.func("int posix_spawn_file_actions_init(void *actions)");
+const addDup2 = libc.func("int posix_spawn_file_actions_adddup2(void *actions, int from, int to)");
+const destroyActions = libc.func("int posix_spawn_file_actions_destroy(void *actions)");
+
+// These have the same values in glibc and musl, on every processor that Node runs on.
+const O_CLOEXEC = 0x80000;
+const MFD_CLOEXEC = 1;
+const WNOHANG = 1;
+const POSIX_SPAWN_SETSIGDEF = 0x04;
+const POSIX_SPAWN_SETSIGMASK = 0x08;
+const POSIX_SPAWN_SETSID = 0x80;
+
+/** Room for any of the library's opaque structures; the largest takes 336 bytes. */
+const opaque = (): Buffer => Buffer.alloc(1024);
+
+function systemError(call: string, errno: number): Error {
+  const code = getSystemErrorName(-errno);
+  return Object.assign(new Error(`${call} failed with ${code}`), { code });
+}
+
+function check(call: string, errno: number): void {
+  if (errno !== 0) throw systemError(call, errno);
+}
+
+/** A session of its own, with the signal settings that a program expects and not Node's. */
+function sessionAttributes(): Buffer {
+  const attributes = opaque();
+  const everySignal = opaque();
+  libc.func("int sigfillset(void *set)")(everySignal);
+  const flags = POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK;
+  const set = (name: string, parameter: string, ...values: unknown[]): void =>
+    check(name, libc.func(`int posix_spawnattr_${name}(void *attributes${parameter})`)(attributes, ...values));
+  set("init", "");
+  set("setsigdefault", ", void *set", everySignal);
+  set("setsigmask", ", void *set", opaque());
+  set("setflags", ", short flags", flags);
+  return attributes;
+}
+
+const attributes = sessionAttributes();
+const actions = opaque();
+
+export function makePipe(): [reader: number, writer: number] {
+  const ends: [number, number] = [0, 0];
+  if (pipe2(ends, O_CLOEXEC) !== 0) throw systemError("pipe2", koffi.errno());
+  return ends;
+}
+
+/** A file that has no name and is never on a disk. */
+export function makeMemoryFile(): number {
+  const file: number = memfdCreate("stdin", MFD_CLOEXEC);
+  if (file < 0) throw systemError("memfd_create", koffi.errno());
+  return file;
+}
+
+/** Looks `program` up on this process's PATH, and starts it in this process's working folder. Gives its pid. */
+export function spawnSession(
+  program: string,
+  argv: readonly string[],
+  env: readonly string[],
+  stdio: readonly number[],
+): number {
+  check("posix_spawn_file_actions_init", initActions(actions));
+  try {
+    for (const [to, from] of stdio.entries()) check("posix_spawn_file_actions_adddup2", addDup2(actions, from, to));
+    const pid: [number] = [0];
+    check("posix_spawnp", spawnp(pid, program, actions, attributes, [...argv, null], [...env, null]));
+    return pid[0];
+  } finally {
+    destroyActions(actions);
+  }
+}
+
+/** Collects one child that has ended, if there is one. `signal` is 0 for an ordinary exit. */
+export function reapChild(): { pid: number; status: number; signal: number } | undefined {
+  const word: [number] = [0];
+  const pid: number = waitpid(-1, word, WNOHANG);
+  return pid > 0 ? { pid, status: (word[0] >> 8) & 0xff, signal: word[0] & 0x7f } : undefined;
+}

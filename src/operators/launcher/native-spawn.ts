@@ -1,0 +1,68 @@
+// Starts programs with posix_spawn. On Linux Node's own call copies this process first, which takes longer than
+// a short program runs. It also gives the program sockets, on which `echo x > /dev/stderr` fails.
+import { closeSync, openSync, writeSync } from "node:fs";
+import { constants } from "node:os";
+import { makeMemoryFile, reapChild, spawnSession } from "./libc.js";
+import { Pipe } from "./pipe.js";
+import type { Exit, Stream } from "./protocol.js";
+import type { Spawner } from "./spawn.js";
+
+const running = new Map<number, (exit: Exit) => void>();
+const nullDevice = openSync("/dev/null", "r");
+
+function signalName(signal: number): string {
+  return Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? `signal ${signal}`;
+}
+
+process.on("SIGCHLD", () => {
+  for (let child = reapChild(); child; child = reapChild()) {
+    const { pid, status, signal } = child;
+    const exited = running.get(pid);
+    running.delete(pid);
+    exited?.(signal === 0 ? { status } : { signal: signalName(signal) });
+  }
+});
+
+/** Unlike a pipe it needs nobody to feed it, however large it is. */
+function inputFile(text: string): number {
+  const file = makeMemoryFile();
+  const bytes = Buffer.from(text);
+  for (let at = 0; at < bytes.length; ) at += writeSync(file, bytes, at, bytes.length - at, at);
+  return file;
+}
+
+export const nativeSpawner: Spawner = (environment) => {
+  const inherited = Object.entries(environment).map(([name, value]) => ({ name, entry: `${name}=${value}` }));
+  return ({ program, argv, cwd, env, stdin, mergesOutput }, events) => {
+    const entries = inherited.filter(({ name }) => !Object.hasOwn(env, name)).map(({ entry }) => entry);
+    for (const [name, value] of Object.entries(env)) entries.push(`${name}=${value}`);
+    process.chdir(cwd);
+
+    const open = new Set<Pipe>();
+    const pipe = (stream: Stream): number => {
+      const taken = Pipe.take((bytes) => events.data(stream, bytes));
+      open.add(taken);
+      return taken.writer;
+    };
+    const finishPipes = (done: () => void): void => {
+      for (const each of [...open]) each.finish(() => open.delete(each) && open.size === 0 && done());
+    };
+    let input: number | undefined;
+    try {
+      const stderr = pipe("stderr");
+      const stdout = mergesOutput ? stderr : pipe("stdout");
+      input = stdin === undefined ? undefined : inputFile(stdin);
+      const pid = spawnSession(program, argv, entries, [input ?? nullDevice, stdout, stderr]);
+      running.set(pid, (exit) => {
+        events.exited(exit);
+        finishPipes(events.drained);
+      });
+      return { pid, outputs: () => Array.from(open, ({ socket }) => socket) };
+    } catch (error) {
+      finishPipes(() => {});
+      throw error;
+    } finally {
+      if (input !== undefined) closeSync(input);
+    }
+  };
+};
