@@ -6,6 +6,8 @@ import type { Environment } from "../../model/world.js";
 import type { Look } from "./sighting.js";
 
 async function connect(env: Environment): Promise<S3Client> {
+  // The client is built into the package, so its warning about later releases does not concern the user.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   // AWS_ENDPOINT and AWS_DEFAULT_REGION are what swale and the AWS command read.
   const named = env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || env.AWS_ENDPOINT;
   const { config } = new S3Client({});
