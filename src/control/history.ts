@@ -1,4 +1,5 @@
 // Every outcome of a run, those that reruns replaced too.
+import { recordOf } from "../model/claims.js";
 import { formatTime } from "../model/duration.js";
 import { UserError } from "../model/errors.js";
 import { type Node, unknownNode } from "../model/graph.js";
@@ -41,6 +42,17 @@ async function askers({ records }: Control, runId: string): Promise<(record: Nod
   return ({ node, rerun }) => (rerun === 0 ? start : byTask.get(taskKey(node, rerun)));
 }
 
+/** A node that left the run's definition has its last outcome in its claim alone. */
+async function outcomesOfDropped({ records }: Control, view: RunView): Promise<NodeRecord[]> {
+  // Leaving raises a node's count, so the counts name them all.
+  const dropped = [...view.counts.keys()].filter((node) => !view.graph.byName.has(node));
+  const outcomes = dropped.map(async (node) => {
+    const claim = (await records.claims.get(keys.claim(view.run.id, { node })))?.value;
+    return claim?.state === "ended" ? [recordOf(view.ref, node, claim)] : [];
+  });
+  return (await Promise.all(outcomes)).flat();
+}
+
 export async function historyOf(control: Control, view: RunView, nodeName?: string): Promise<HistoryEntry[]> {
   // A crash between the two writes of a replacement leaves a record in both places.
   const outcomes = new Map<string, NodeRecord>();
@@ -52,6 +64,7 @@ export async function historyOf(control: Control, view: RunView, nodeName?: stri
     for (const { value } of page) add(value);
   }
   for (const node of view.graph.nodes) add(view.recordOf(node));
+  for (const record of await outcomesOfDropped(control, view)) add(record);
   if (nodeName !== undefined && outcomes.size === 0 && !view.graph.byName.has(nodeName)) {
     throw new UserError(unknownNode(view.graph, nodeName));
   }

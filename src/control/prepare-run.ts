@@ -78,13 +78,9 @@ async function change(control: Control, view: RunView, request: RunRequest): Pro
   const applied = await changeRun(control, view, fields, remake.raise);
   if (!applied) return undefined;
   const { graph, partition } = view.ref;
-  await leaveReceipt(
-    control,
-    { kind: "remake", graph, partition },
-    { kind: "remade", nodes: remake.raise.length },
-    applied,
-  );
-  return { did: "changed", run: applied.run, raised: remake.raise.length };
+  const raised = remake.raise.filter((name) => request.definition.graph.byName.has(name)).length;
+  await leaveReceipt(control, { kind: "remake", graph, partition }, { kind: "remade", nodes: raised }, applied);
+  return { did: "changed", run: applied.run, raised };
 }
 
 export async function prepareRun(control: Control, request: RunRequest): Promise<Prepared> {

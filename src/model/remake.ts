@@ -28,7 +28,7 @@ export function widensRun(view: RunView, { only }: Selection): boolean {
   return !only || only.some((name) => view.stateOf(nodeNamed(view.graph, name)) === "omitted");
 }
 
-/** The names of the nodes of `graph` whose counts the selection raises. */
+/** The names of the nodes whose counts the selection raises, as the run moves to `graph`. */
 export function nodesToRemake(view: RunView, graph: Graph, changesDefinition: boolean, selection: Selection): string[] {
   // Read from claims, since a crash may have left an outcome that is not yet in its record.
   const progressOf = (node: Node): "none" | "open" | "succeeded" | "unsuccessful" => {
@@ -54,5 +54,7 @@ export function nodesToRemake(view: RunView, graph: Graph, changesDefinition: bo
     // Outside `--only`, what has ended stays; what has not must wait for its new inputs.
     return asked.has(node) && (!wanted || wanted.has(node) || progress === "open" || progress === "none");
   };
-  return graph.nodes.filter(isRaised).map((node) => node.name);
+  // Should a node that leaves come back with a later edit, nothing that it had begun may count.
+  const leaving = view.graph.nodes.filter((node) => !graph.byName.has(node.name));
+  return [...graph.nodes.filter(isRaised), ...leaving].map((node) => node.name);
 }
