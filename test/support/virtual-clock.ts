@@ -1,0 +1,41 @@
+import { Heap } from "../../src/scheduler/heap.js";
+
+/** Time that moves only from one timer to the next. Between two, every promise that can settle does. */
+export class VirtualClock {
+  #now = Date.UTC(2026, 8, 15);
+  #made = 0;
+  #timers = new Heap((a, b) => (a.at - b.at || a.order - b.order) < 0);
+
+  now = () => this.#now;
+
+  after = (ms, action) => {
+    if (!Number.isFinite(ms)) throw new Error(`a timer of ${ms} ms`);
+    const timer = { at: this.#now + Math.max(0, ms), order: this.#made++, action };
+    this.#timers.push(timer);
+    return () => {
+      timer.action = undefined;
+    };
+  };
+
+  /** Runs until `isDone()`, or for `ms` at most. Says whether it is done. */
+  async run(ms, isDone = () => false) {
+    let isLate = false;
+    const cancel = this.after(ms, () => {
+      isLate = true;
+    });
+    for (await new Promise(setImmediate); !isLate && !isDone(); ) {
+      const { at, action } = this.#timers.pop();
+      if (!action) continue;
+      this.#now = Math.max(this.#now, at);
+      action();
+      await new Promise(setImmediate);
+    }
+    cancel();
+    return isDone();
+  }
+
+  /** As after a laptop's sleep: what fell due meanwhile fires late, and once. */
+  jump(ms) {
+    this.#now += ms;
+  }
+}

@@ -1,0 +1,18 @@
+import { defineConfig } from "vitest/config";
+
+const quick = {
+  include: ["test/**/*.test.ts"],
+  exclude: ["test/long/**"],
+  globalSetup: "test/support/global-setup.ts",
+};
+
+export default defineConfig({
+  test: {
+    // Most tests wait on child processes, so even two cores have room for two at a time.
+    maxWorkers: 2,
+    projects: [
+      { test: { name: "quick", ...quick, testTimeout: 120_000 } },
+      { test: { name: "long", include: ["test/long/*.test.ts"], testTimeout: 1_800_000 } },
+    ],
+  },
+});
