@@ -1,0 +1,180 @@
+import { expect, test } from "vitest";
+import { survivesKills } from "../support/kills.js";
+import { awaitFile, isAlive, Project, sh, until } from "../support/project.js";
+
+/** `slow` notes its attempt, its pid, a grandchild's and its launcher's, and then waits for the file `go`. */
+async function startedRun(rest = {}) {
+  const project = new Project([
+    sh("first", "echo ran >> first"),
+    sh(
+      "slow",
+      `(sleep 600 >/dev/null 2>&1 & echo $FRESHET_ATTEMPT $$ $! $PPID $FRESHET_IDEMPOTENCY_KEY >> slow); ${awaitFile("go")}`,
+      {
+        after: ["first"],
+        ...rest,
+      },
+    ),
+  ]);
+  const run = project.start("run graph.toml");
+  await until(() => project.lines("slow").length === 1);
+  const [, pid, grandchild, launcher] = project.lines("slow")[0].split(" ").map(Number);
+  const column = (index) => project.lines("slow").map((line) => line.split(" ")[index]);
+  return { project, run, launcher, pids: [pid, grandchild], attempts: () => column(0), keys: () => column(4) };
+}
+
+test("killed at many random points, a run repeats nothing, leaves no process, and ends as an undisturbed one", async () => {
+  expect(await survivesKills(1, 6)).toBeGreaterThan(12);
+});
+
+test("no task outlives a kill -9, and the attempt that was cut off uses no retry", async () => {
+  const { project, run, pids, launcher, attempts, keys } = await startedRun({ retries: 0 });
+  run.child.kill("SIGKILL");
+  await until(() => ![...pids, launcher].some(isAlive));
+  const status = await project.freshet("status g none");
+  expect(status.stdout).toMatch(/^slow +default +ready +pending .* the run to be resumed$/m);
+  expect(status.stderr).toContain("freshet run graph.toml --partition none");
+
+  project.write("go");
+  const { exit, stdout } = await project.run();
+  expect([exit, stdout.split("\n")[0]]).toEqual([0, "g/none: run exists, resuming"]);
+  expect([project.lines("first"), attempts(), new Set(keys()).size]).toEqual([["ran"], ["1", "2"], 1]);
+});
+
+test("a run that a person resumes is never given up, however often it was killed", async () => {
+  const { project, run, attempts } = await startedRun();
+  for (let current = run, kills = 1; kills <= 4; kills++) {
+    current.child.kill("SIGKILL");
+    current = project.start("run graph.toml");
+    await until(() => attempts().length > kills);
+  }
+  project.write("go");
+  expect((await project.run()).exit).toBe(0);
+});
+
+test.each(["SIGINT", "SIGTERM"])("%s stops the tasks, exits 130 and leaves the run resumable", async (signal) => {
+  const { project, run, pids, attempts } = await startedRun({ retries: 0 });
+  run.child.kill(signal);
+  expect(await run.ended).toMatchObject({ exit: 130, stderr: expect.stringContaining("freshet run graph.toml") });
+  expect(pids.filter(isAlive)).toEqual([]);
+  expect(await project.states()).toEqual({ first: "succeeded", slow: "ready" });
+  project.write("go");
+  expect([(await project.run()).exit, attempts()]).toEqual([0, ["1", "2"]]);
+});
+
+test("a task that exits 0 when it is told to stop has not succeeded", async () => {
+  const project = new Project([sh("a", `trap 'exit 0' TERM; touch began; ${awaitFile("go")}`)]);
+  const run = project.start("run graph.toml");
+  await until(() => project.has("began"));
+  run.child.kill("SIGINT");
+  expect([(await run.ended).exit, await project.states()]).toEqual([130, { a: "ready" }]);
+});
+
+test("when the launcher is killed, its tasks are too, and they run again under a new one", async () => {
+  const { project, run, pids, launcher, attempts } = await startedRun();
+  process.kill(launcher, "SIGKILL");
+  await until(() => attempts().length === 2 && !pids.some(isAlive));
+  project.write("go");
+  expect((await run.ended).exit).toBe(0);
+});
+
+test("a second run of the same partition follows the first", async () => {
+  const { project, run, attempts } = await startedRun();
+  const second = project.start("run graph.toml");
+  await until(() => second.stderr.includes(`process ${run.child.pid} `));
+  project.write("go");
+  for (const { exit, stdout } of [await run.ended, await second.ended]) {
+    expect([exit, ...stdout.split("\n").slice(1)]).toEqual([
+      0,
+      "  first: succeeded (g-none-first-r0)",
+      "  slow: succeeded (g-none-slow-r0)",
+      "g/none: complete",
+      "",
+    ]);
+  }
+  expect(attempts()).toEqual(["1"]);
+});
+
+test("a follower takes over when the first is killed", async () => {
+  const { project, run, attempts } = await startedRun();
+  const second = project.start("run graph.toml");
+  await until(() => second.stderr.includes("following"));
+  run.child.kill("SIGKILL");
+  await until(() => attempts().length === 2);
+  project.write("go");
+  expect((await second.ended).exit).toBe(0);
+});
+
+test("a run that was only frozen stops its copy of a task that another has finished", async () => {
+  const project = new Project([
+    sh("a", `echo $$ >> pids; [ "$FRESHET_ATTEMPT" = 2 ] || sleep 600; echo "$FRESHET_ATTEMPT"`),
+    sh("b", "echo {{ upstream.a }} >> b", { after: ["a"] }),
+  ]);
+  const frozen = project.start("run graph.toml");
+  await until(() => project.lines("pids").length === 1);
+  frozen.child.kill("SIGSTOP");
+  expect((await project.run()).exit).toBe(0);
+  frozen.child.kill("SIGCONT");
+  expect((await frozen.ended).exit).toBe(0);
+  expect([isAlive(Number(project.lines("pids")[0])), await project.output("a"), project.lines("b")]).toEqual([
+    false,
+    "2",
+    ["2"],
+  ]);
+});
+
+test("an edit in mid-run does not reach that run, even across a restart", async () => {
+  const a = sh("a", `echo a >> ran; ${awaitFile("go")}`);
+  const project = new Project([a, sh("b", "echo old b >> ran", { after: ["a"] })]);
+  const run = project.start("run graph.toml");
+  await until(() => project.has("ran"));
+  project.graph([a, sh("b", "echo new b >> ran", { after: ["a"] }), sh("c", "echo c >> ran", { after: ["b"] })]);
+  run.child.kill("SIGKILL");
+  const resumed = project.start("run graph.toml");
+  await until(() => project.lines("ran").length === 2);
+  project.write("go");
+  expect(await resumed.ended).toMatchObject({
+    exit: 0,
+    stderr: expect.stringContaining("graph.toml differs from the definition"),
+  });
+  await project.run("--partition next");
+  expect(project.lines("ran")).toEqual(["a", "a", "old b", "a", "new b", "c"]);
+  expect([Object.keys(await project.nodes()), Object.keys(await project.nodes("g next"))]).toEqual([
+    ["a", "b"],
+    ["a", "b", "c"],
+  ]);
+});
+
+test("twenty terminals start runs and ask for status while one run is busy writing", async () => {
+  const members = JSON.stringify(Array.from({ length: 50_000 }, (_, i) => i));
+  const project = new Project([sh("a", "echo $FRESHET_PARTITION >> ran")]);
+  project.graph([sh("m", "true", { each: members })], { name: "busy" }, "busy.toml");
+  const busy = project.start("run busy.toml");
+  await until(() => busy.stdout.includes("started"));
+  const lines = Array.from({ length: 20 }, (_, i) => (i % 2 ? `run graph.toml --partition p${i}` : "status"));
+  const results = await Promise.all(lines.map((line) => project.freshet(line)));
+  busy.child.kill("SIGINT");
+  expect(results.map(({ exit, stderr }) => [exit, stderr])).toEqual(Array(20).fill([0, ""]));
+  expect([(await busy.ended).exit, new Set(project.lines("ran")).size]).toEqual([130, 10]);
+});
+
+test("processes that create a store at the same moment all succeed, and make one partition once", async () => {
+  const project = new Project([sh("a", "echo ran >> ran", { produces: "x" })]);
+  const results = await Promise.all(Array.from({ length: 8 }, () => project.run()));
+  expect(results.map(({ exit }) => exit)).toEqual(Array(8).fill(0));
+  expect(results.filter(({ stdout }) => stdout.includes("started"))).toHaveLength(1);
+  expect(project.lines("ran")).toEqual(["ran"]);
+});
+
+test("when the store cannot grow, run says where, and goes on once it can", async () => {
+  const nodes = Array.from({ length: 20 }, (_, i) =>
+    sh(`n${i}`, `echo n${i} >> ran; printf '"%0100000d"' 0`, { after: i > 0 ? [`n${i - 1}`] : [] }),
+  );
+  const project = new Project(nodes);
+  const limited = await project.spawn("sh", ["-c", "ulimit -f 2000; exec freshet run graph.toml"]).ended;
+  expect(limited).toMatchObject({ exit: 1, stderr: expect.stringMatching(/^error: the store at .*store: .*full/) });
+  const reported = Array.from(limited.stdout.matchAll(/(n\d+): succeeded/g), (match) => match[1]);
+  expect(reported.length).toBeGreaterThan(0);
+  project.write("ran");
+  expect((await project.run()).exit).toBe(0);
+  expect(project.lines("ran").filter((name) => reported.includes(name))).toEqual([]);
+});

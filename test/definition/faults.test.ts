@@ -1,0 +1,123 @@
+import { describe, expect, test } from "vitest";
+import { parseDefinition } from "../../src/definition/toml.js";
+import { edgeCount } from "../../src/model/graph.js";
+
+const parse = (text) => parseDefinition("graph.toml", Buffer.from(text));
+const faultsOf = (text) =>
+  parse(text).then(
+    () => [],
+    (error) => error.faults ?? Promise.reject(error),
+  );
+const brief = ({ message, hint }) => `${message}; ${hint}`;
+
+const node = (name, keys = "", params = 'command = "true"') =>
+  `[[node]]\nname = "${name}"\noperator = "shell"\n${keys}\n[node.params]\n${params}\n`;
+const file = (nodes = node("a"), graph = "") => `[graph]\nname = "g"\n${graph}\n${nodes}`;
+
+test("every fault comes at once, in the file's order, with its place and a way out", async () => {
+  const text = `[graph]
+name = "g"
+partition = "dayly"
+
+[[node]]
+name = "load"
+produces = "orders"
+retrys = 2
+operator = "shell"
+params = { command = "é\u{1f30a} {{ partiton }}", timeout = 5 }
+
+[[node]]
+name = "loop"
+produces = "totals"
+consumes = ["ordres", "totals"]
+operator = "shell"
+`;
+  const faults = await faultsOf(text);
+  expect(faults.map(({ line, column, length, hint }) => [line, column, length, hint])).toEqual([
+    [3, 13, 7, 'did you mean "daily"?'],
+    [8, 1, 6, 'did you mean "retries"?'],
+    [10, 26, 14, 'did you mean "partition"?'],
+    [10, 53, 1, expect.stringContaining('"90s"')],
+    [12, 3, 4, 'add command = "./load.sh" under [node.params]'],
+    [15, 13, 8, 'did you mean "orders"?'],
+    [15, 23, 8, "remove one of these edges"],
+  ]);
+  expect(faults[1]).toMatchObject({ text: "retrys = 2", message: 'node "load": unknown key "retrys"' });
+});
+
+test.each([
+  ["", /"graph" is missing/, /"node" is missing/],
+  [file('[node]\nname = "a"'), /double brackets/],
+  [file(node("a").replace("[[node]]", "[[nodes]]")), /unknown key "nodes"; did you mean "node"/, /double brackets/],
+  [file(node("a").replace("name =", "nmae =")), /node 1: unknown key "nmae"; did you mean "name"/],
+  [file(node("Load Orders")), /did you mean "load_orders"/],
+  [file(node("a".repeat(98))), /99 bytes together; the limit is 98/],
+  [file(node("a", "retries = 2.0")), /whole number.*not the number 2.0/],
+  [file(node("a", "retries = 4294967296")), /0 to 4294967295/],
+  [file(node("a", 'timeout = "1m"')), /move it under \[node.params\]/],
+  [file(node("a", "", 'command = ""\nretries = 1')), /move it above \[node.params\]/],
+  [file(node("a", "each = [1]")), /write the array as text/],
+  [file(node("a", 'after = "b"')), /write after = \["b"\]/],
+  [file(node("a", 'produces = "x"\nafter = ["b"]') + node("b")), /an asset node cannot have "after"/],
+  [file(node("a", 'produces = "x"') + node("b", 'produces = "y"\nconsumes = ["a"]')), /did you mean its asset, "x"/],
+  [
+    file(node("a", 'produces = "x"') + node("b", 'after = ["a"]', 'command = "{{ upstream.x }}"')),
+    /did you mean its node, "a"/,
+  ],
+  [file(node("a", "", 'command = "{{ partition.start }}"')), /needs a time partition/],
+  [file(node("a", "", 'command = "{{ partition | upper }}"')), /the filters are raw and json/],
+  [file(node("a", "", 'command = "{{ env.1A }} {{ run }} {{ upstream..b }}"')), /"env.1A"/, /"run"/, /may be empty/],
+  [file(node("a", "", 'command = ""\ntimeout = "{{ item }}"')), /cannot hold a reference/],
+  [file(node("a", "", "command = “true”")), /typographic quotes/],
+  [file(node("a"), 'timezone = "Berlin"'), /did you mean "Europe\/Berlin"/],
+  [file(node("a"), 'partition = "weekly"\nschedule = "0 6 * * mon,fri"'), /up to 2 times in one weekly partition/],
+  [file(node("a"), 'partition = "monthly"\nschedule = "@weekly"'), /up to 5 times/],
+  [file(node("a"), 'partition = "hourly"\nschedule = "0,30 * * * *"'), /up to 2 times/],
+  [
+    file(node("a", 'after = ["b"]') + node("b", 'after = ["a"]') + node("c", 'after = ["b", "c"]')),
+    /b -> a -> b/,
+    /c -> c/,
+  ],
+])("%j is refused", async (text, ...expected) => {
+  expect((await faultsOf(text)).map(brief)).toEqual(expected.map((shape) => expect.stringMatching(shape)));
+});
+
+test("what swale takes loads, with repeated edges counted once", async () => {
+  const nodes = [
+    node("__proto__", 'produces = "constructor"\nafter = []\npool = "Any Text!"\nretries = 4294967295'),
+    node(
+      "10",
+      'consumes = []\nafter = ["__proto__", "__proto__"]',
+      'command = "}} {{upstream.__proto__.a b|c}}"\nenv = {\n  __proto__ = "\\e",\n}',
+    ),
+  ];
+  const { graph } = await parse(file(nodes.join(""), 'catchup = "0s"\npartition = "daily"\nschedule = "0 0 30 2 *"'));
+  expect([graph.nodes.map(({ name }) => name), edgeCount(graph)]).toEqual([["__proto__", "10"], 1]);
+  expect(graph.nodes[1].params.env).toEqual([["__proto__", ["\x1b"]]]);
+});
+
+test("a schedule that skips partitions is a warning", async () => {
+  const warnings = async (schedule) =>
+    (await parse(file(node("a"), `partition = "Daily"\nschedule = "${schedule}"`))).warnings();
+  expect(await warnings("0 6 * * mon-fri")).toMatchObject([{ severity: "warning", line: 4 }]);
+  expect(await warnings("0 6 * * *")).toEqual([]);
+});
+
+describe("a file as people save it", () => {
+  const clean = file(node("a", "", "command = '''\necho é\necho b\n'''"));
+  const windows = `\ufeff${clean.replaceAll("\n", "\r\n")}`;
+
+  test.each([
+    ["with a byte order mark and CRLF", Buffer.from(windows)],
+    ["as UTF-16", Buffer.from(windows, "utf16le")],
+    ["as big-endian UTF-16", Buffer.from(windows, "utf16le").swap16()],
+  ])("%s reads like a clean one", async (_, bytes) => {
+    expect((await parse(bytes)).graph.nodes[0].params.command).toEqual(["echo é\necho b\n"]);
+  });
+
+  test("in Latin-1 names the line", async () => {
+    expect(await faultsOf(Buffer.from(clean, "latin1"))).toMatchObject([
+      { line: 10, column: 6, hint: "save it as UTF-8" },
+    ]);
+  });
+});

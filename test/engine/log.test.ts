@@ -1,0 +1,61 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { Secrets } from "../../src/model/secrets.js";
+import { MemoryStore } from "../../src/store/memory/store.js";
+import { systemClock } from "../../src/system/clock.js";
+import { LogWriter } from "../../src/worker/log.js";
+
+const secrets = Secrets.of(
+  {
+    DB_PASSWORD: 'p@ss/"wörd',
+    API_TOKEN: "abababab\n",
+    URL: "ababcdcdcd",
+    SHORT_KEY: "1234567",
+    PLAIN: "not a secret",
+  },
+  ["URL"],
+);
+
+async function logged(chunks) {
+  const { blobs } = new MemoryStore(systemClock);
+  const log = new LogWriter(blobs, "log", secrets, systemClock);
+  for (const chunk of chunks) log.write(chunk);
+  const tail = log.tail();
+  await log.close();
+  return { tail, parts: (await blobs.read("log", 0)).map(({ bytes }) => Buffer.from(bytes).toString()) };
+}
+
+test("a secret is masked plain, URL-encoded and JSON-escaped", () => {
+  const forms = ['p@ss/"wörd', "p%40ss%2F%22w%C3%B6rd", "p%40ss/%22w%C3%B6rd", 'p@ss/\\"wörd', 'p@ss/\\"w\\u00f6rd'];
+  expect(secrets.mask(forms.join(" "))).toBe("*** *** *** *** ***");
+  expect(secrets.mask("1234567 not a secret")).toBe("1234567 not a secret");
+});
+
+test("secrets that overlap leave nothing of either", () => {
+  expect(secrets.mask("<ababababcdcdcd>")).toBe("<***>");
+});
+
+test("only a listed secret counts against an output", () => {
+  expect([secrets.listedIn('"abababab"'), secrets.listedIn('"ababcdcdcd"')]).toEqual([undefined, "URL"]);
+});
+
+test("a log reads the same however its bytes arrive", async () => {
+  const bytes = Buffer.from('é\u{1f30a} p@ss/"wörd p@ss ababababcdcdcd abab');
+  const cutAt = async (cuts) => {
+    const ends = [0, ...cuts.sort((a, b) => a - b), bytes.length];
+    const { parts } = await logged(ends.slice(1).map((end, i) => bytes.subarray(ends[i], end)));
+    expect(parts.join("")).toBe("é\u{1f30a} *** p@ss *** abab");
+  };
+  await fc.assert(fc.asyncProperty(fc.array(fc.nat(bytes.length), { maxLength: 30 }), cutAt), {
+    seed: 1,
+    numRuns: 300,
+  });
+});
+
+test("the tail is cut after masking, and the stored parts hold whole characters", async () => {
+  expect((await logged([`p@ss/"wörd${"x".repeat(505)}`])).tail).toBe(`***${"x".repeat(505)}`);
+  const { tail, parts } = await logged([`a${"\u{1f30a}".repeat(100_000)}z`]);
+  expect(tail).toBe(`…${"\u{1f30a}".repeat(127)}z`);
+  expect(parts.length).toBeGreaterThan(1);
+  expect(parts.join("")).toBe(`a${"\u{1f30a}".repeat(100_000)}z`);
+});

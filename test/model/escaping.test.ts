@@ -1,0 +1,138 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are shell
+import { execFileSync } from "node:child_process";
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { renderBody } from "../../src/model/escape/body.js";
+import { renderCommand } from "../../src/model/escape/shell.js";
+import { renderUrl } from "../../src/model/escape/url.js";
+import { scratchFolder } from "../support/project.js";
+
+/** `§` marks where the value goes. */
+const filled = (template, text) =>
+  template
+    .split(/(§)/)
+    .filter(Boolean)
+    .map((part) => (part === "§" ? { text, reference: { text: "item" } } : part));
+
+const awkward = [
+  "'",
+  '"',
+  "\\",
+  "$",
+  "`",
+  "$(echo ran)",
+  "\n",
+  " ",
+  ";",
+  "*",
+  "#",
+  "}",
+  ")",
+  "~",
+  "é",
+  "a",
+  "&",
+  "/",
+  "?",
+  "%",
+  "!",
+];
+const values = fc.array(fc.constantFrom(...awkward), { maxLength: 6 }).map((parts) => parts.join(""));
+
+describe.each(["sh", "bash"])("a value stays text in %s", (shell) => {
+  const printed = (cwd, template, value) =>
+    execFileSync(shell, ["-c", renderCommand(filled(template, value))], { cwd, encoding: "utf8" });
+
+  // Each prints the value between < and >.
+  test.each([
+    "printf '<%s>' §",
+    "printf %s '<§>'",
+    'printf %s "<§>"',
+    "x=§; printf '<%s>' \"$x\"",
+    "printf %s \"$(printf '<%s>' §)\"",
+    "printf %s \"$(printf %s '<§>')\"",
+    "printf %s \"$(case a in a) printf '<%s>' §;; esac)\"",
+    'printf %s "$( (printf \'<\'); printf %s "§>")"',
+    'printf %s "<${unset:-§}>"',
+    "printf '<%s>' ${unset:-§}",
+    'empty=; printf %s "<$empty§>"',
+    "# it's §\nprintf '<%s>' §",
+    ": a#'\n'; printf '<%s>' §",
+    ": <<'E'\nit's \"\nE\nprintf '<%s>' §",
+    ": <<-E; : \"'\"\n\t$(: ')')\n\tE\nprintf '<%s>' §",
+    ": $((1 << 2)) `: \"'\"` \\'; printf '<%s>' §",
+    "printf '<%s>' \\§",
+  ])("%j", (template) => {
+    const cwd = scratchFolder();
+    const arrives = (value) => void expect(printed(cwd, template, value)).toBe(`<${value}>`);
+    fc.assert(fc.property(values, arrives), { seed: 1, numRuns: 15, examples: [[awkward.join("")], [""]] });
+  });
+
+  test.each([
+    ['printf %s "$§"', "HOME", "$HOME"],
+    ["printf %s $§", "(id)", "$(id)"],
+    ['printf %s "C:\\§"', '"x', 'C:\\"x'],
+    ["echo §>out; cat out", "2", "2\n"],
+    ["echo $(( § * 2 ))", "-21", "-42\n"],
+    ["cat <<E\n§ $((§ + 1))\nE", "7", "7 8\n"],
+    ["echo `echo §`", "a.b:c-d_e", "a.b:c-d_e\n"],
+  ])("%j with %j prints %j", (template, value, expected) => {
+    expect(printed(scratchFolder(), template, value)).toBe(expected);
+  });
+});
+
+test.each([
+  ["cat <<E\n§\nE", "a b", "here-document"],
+  ["cat <<'E'\n§\nE", "$x", "here-document"],
+  ["cat <<E\n$(echo §)\nE", "a;b", "here-document"],
+  ["cat <<END\n§\necho ran\nEND", "END", "would end the here-document"],
+  ["cat <<E\n$§\nE", "HOME", "would act on"],
+  ["cat <<§\nE", "E", "cannot name"],
+  ["echo `echo §`", "a;b", "backquotes"],
+  ["echo $(( § ))", "1+1", "integer"],
+  ["(( § ))", "a[0]", "integer"],
+  ["echo ${x:§}", "a[$(id)]", "expansion"],
+  ["echo $'§'", "'", "expansion"],
+  ["echo §", "a\0b", "NUL"],
+])("%j with %j fails, and says why", (template, value, reason) => {
+  expect(() => renderCommand(filled(template, value))).toThrow(reason);
+});
+
+describe("a URL", () => {
+  test.each([
+    ["http://h/a/§/z", "b c/d?e#f%", "http://h/a/b%20c/d%3Fe%23f%25/z"],
+    ["http://h/?q=§&r=1", "a&b=c/d +", "http://h/?q=a%26b%3Dc%2Fd%20%2B&r=1"],
+    ["§/x", "http://h:1/a b?", "http://h:1/a b?/x"],
+    ["http://§/x", "h.example:80", "http://h.example:80/x"],
+    ["file://§", "/data/a b.csv", "file:///data/a%20b.csv"],
+    ["http://h/../§", "a..b", "http://h/../a..b"],
+  ])("%s with %j is %s", (template, value, expected) => expect(renderUrl(filled(template, value))).toBe(expected));
+
+  test.each([
+    ["http://h/a/§", "../b", '".."'],
+    ["http://h/a/.§/b", ".", '".."'],
+    ["http://h/a/§§", ".", '".."'],
+    ["http://h§/", "@evil", "host"],
+    ["http://§.h/", "evil/", "host"],
+  ])("%s with %j fails", (template, value, reason) => expect(() => renderUrl(filled(template, value))).toThrow(reason));
+});
+
+describe("a body", () => {
+  test("a value cannot leave its place in JSON", () => {
+    const staysPut = (value) => {
+      const body = JSON.parse(renderBody(filled('{"in": "\\"<§>", "bare": §}', `x${value}`), ""));
+      expect(body).toEqual({ in: `"<x${value}>`, bare: `x${value}` });
+    };
+    fc.assert(fc.property(values, staysPut), { seed: 1, examples: [['", "admin": true, "x": "']] });
+  });
+
+  test.each([
+    ['{"n": §}', "", '{"a":[1.50]}', '{"n": {"a":[1.50]}}'],
+    ["§\n", "application/json", 'any "text"', 'any "text"\n'],
+    ['[INFO] "§"', "", 'a"b', '[INFO] "a"b"'],
+    ['{"a":"§"}\n{"b":1}', "application/x-ndjson", '"', '{"a":"\\""}\n{"b":1}'],
+    ["a=§&b=1", "application/x-www-form-urlencoded", "x&c=2", "a=x%26c%3D2&b=1"],
+  ])("%j as %j with %j is %j", (template, type, value, expected) => {
+    expect(renderBody(filled(template, value), type)).toBe(expected);
+  });
+});

@@ -1,0 +1,274 @@
+// The contract of src/store/store.ts. A backend supplies `open`, which gives two connections to one new store.
+import fc from "fast-check";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { valueBytesMax } from "../../src/store/names.js";
+import { absent, StoreError } from "../../src/store/store.js";
+import { until } from "../support/project.js";
+
+async function watched(bucket, options, handle = () => {}) {
+  const changes = [];
+  const watch = await bucket.watch(options, async (change) => {
+    await handle(change);
+    changes.push(change);
+  });
+  return { ...watch, changes, seen: () => changes.map(({ key, value }) => `${key}=${value ?? "gone"}`) };
+}
+
+const keysOf = async (bucket, options) => (await bucket.list(options)).map(({ key }) => key);
+const textOf = (parts) => Buffer.concat(parts.map(({ bytes }) => bytes)).toString();
+
+function writes(setUp) {
+  test("a value comes back as it was written, to every connection", async () => {
+    const { bucket, other } = await setUp();
+    expect(await bucket.get("a")).toBeUndefined();
+    const revision = await bucket.put("a", '"é\u{1f30a}"');
+    expect(await other.get("a")).toEqual({ key: "a", value: '"é\u{1f30a}"', revision });
+  });
+
+  test("buckets do not share keys", async () => {
+    const { bucket, store } = await setUp();
+    await bucket.put("a", "1");
+    expect(await store.bucket("elsewhere").get("a")).toBeUndefined();
+    expect(await store.bucket("elsewhere").list()).toEqual([]);
+  });
+
+  test("a write from a stale revision changes nothing", async () => {
+    const { bucket } = await setUp();
+    const first = await bucket.put("a", "1", { expect: absent });
+    const second = await bucket.put("a", "2", { expect: first });
+    expect(second).toBeGreaterThan(first);
+    expect(await bucket.put("a", "3", { expect: first })).toBe("conflict");
+    expect(await bucket.put("a", "3", { expect: absent })).toBe("conflict");
+    expect(await bucket.delete("a", { expect: first })).toBe("conflict");
+    expect(await bucket.get("a")).toMatchObject({ value: "2", revision: second });
+  });
+
+  test("a deleted key has no value, and its revisions never come again", async () => {
+    const { bucket } = await setUp();
+    const first = await bucket.put("a", "1");
+    expect(await bucket.delete("a", { expect: first })).toBe("deleted");
+    expect(await bucket.delete("a")).toBe("deleted");
+    expect(await bucket.put("a", "2", { expect: first })).toBe("conflict");
+    expect(await bucket.put("a", "2", { expect: absent })).toBeGreaterThan(first);
+  });
+
+  test("of writes in flight together, each succeeds or fails by itself", async () => {
+    const { bucket, other } = await setUp();
+    const racers = Array.from({ length: 20 }, (_, i) => [bucket, other][i % 2].put("a", `${i}`, { expect: absent }));
+    const bystander = bucket.put("b", "1", { expect: absent });
+    const results = await Promise.all(racers);
+    const winner = results.findIndex((result) => result !== "conflict");
+    expect(results.filter((result) => result === "conflict")).toHaveLength(19);
+    expect((await bucket.get("a")).value).toBe(`${winner}`);
+    expect(await bystander).toBeTypeOf("number");
+  });
+
+  test("an ordered write is visible to all once it resolves", async () => {
+    const { bucket, other } = await setUp();
+    const revision = await bucket.put("a", "1", { ordered: true });
+    expect((await other.get("a")).revision).toBe(revision);
+  });
+
+  test("keys, patterns and sizes outside the contract are refused", async () => {
+    const { bucket } = await setUp();
+    for (const key of ["", "a..b", ".a", "a.", "a b", "a.*", "é", "a".repeat(1025)]) {
+      await expect(bucket.put(key, "1"), key).rejects.toThrow(StoreError);
+      await expect(bucket.get(key), key).rejects.toThrow(StoreError);
+    }
+    for (const pattern of ["**.a", "a*", "a..b"])
+      await expect(bucket.list({ pattern })).rejects.toThrow("not a pattern");
+    await expect(bucket.put("a", "é".repeat(valueBytesMax / 2 + 1))).rejects.toThrow(`${valueBytesMax + 2} bytes`);
+    expect(await bucket.put("A-z_0/9=.b", "x".repeat(valueBytesMax))).toBeTypeOf("number");
+  });
+
+  test("random calls agree with a plain map", async () => {
+    const { store } = await setUp();
+    const key = fc.constantFrom("a", "b", "a.b");
+    const call = fc.record({
+      key,
+      deletes: fc.boolean(),
+      expects: fc.constantFrom("nothing", "present", "absent", "stale"),
+    });
+    let buckets = 0;
+    const agrees = async (calls) => {
+      const bucket = store.bucket(`random${buckets++}`);
+      const model = new Map();
+      for (const [step, { key, deletes, expects }] of calls.entries()) {
+        const revision = model.get(key)?.revision ?? absent;
+        const options = { expect: { present: revision, absent, stale: revision + 1000 }[expects], ordered: true };
+        const result = await (deletes ? bucket.delete(key, options) : bucket.put(key, `${step}`, options));
+        expect(result === "conflict").toBe((options.expect ?? revision) !== revision);
+        if (result === "deleted") model.delete(key);
+        else if (result !== "conflict") model.set(key, { key, value: `${step}`, revision: result });
+      }
+      expect(await bucket.list()).toEqual([...model.keys()].sort().map((each) => model.get(each)));
+    };
+    await fc.assert(fc.asyncProperty(fc.array(call, { maxLength: 20 }), agrees), { seed: 1, numRuns: 40 });
+  });
+}
+
+function listings(setUp) {
+  const all = ["a", "a-b", "a.b", "a.b.c", "a.c", "ab.b", "b.b"];
+  const filled = async () => {
+    const { bucket } = await setUp();
+    await Promise.all([...all, "a.gone"].reverse().map((key) => bucket.put(key, "1")));
+    await bucket.delete("a.gone");
+    return bucket;
+  };
+
+  test("a pattern picks by whole names", async () => {
+    const bucket = await filled();
+    expect(await keysOf(bucket)).toEqual(all);
+    expect(await keysOf(bucket, { pattern: "a" })).toEqual(["a"]);
+    expect(await keysOf(bucket, { pattern: "a.*" })).toEqual(["a.b", "a.c"]);
+    expect(await keysOf(bucket, { pattern: "a.**" })).toEqual(["a.b", "a.b.c", "a.c"]);
+    expect(await keysOf(bucket, { pattern: "*.b" })).toEqual(["a.b", "ab.b", "b.b"]);
+  });
+
+  test("a start key, a direction and a limit page through the matches", async () => {
+    const bucket = await filled();
+    expect(await keysOf(bucket, { pattern: "*.b", from: "a.c", limit: 1 })).toEqual(["ab.b"]);
+    expect(await keysOf(bucket, { pattern: "*.b", reverse: true, limit: 2 })).toEqual(["b.b", "ab.b"]);
+    expect(await keysOf(bucket, { pattern: "a.**", reverse: true, from: "a.b.c" })).toEqual(["a.b.c", "a.b"]);
+    expect(await keysOf(bucket, { pattern: "a.*", from: "z" })).toEqual([]);
+  });
+}
+
+function watches(setUp) {
+  test("the current values come first, then another connection's changes", async () => {
+    const { bucket, other } = await setUp();
+    for (const key of ["x.b", "x.a", "x.gone", "y.a"]) await bucket.put(key, "1");
+    await bucket.delete("x.gone");
+    const watch = await watched(bucket, { pattern: "x.*", from: "current" });
+    expect(watch.seen()).toEqual(["x.b=1", "x.a=1"]);
+    await other.put("y.a", "2");
+    await other.put("x.c", "2");
+    await other.delete("x.a");
+    await until(() => watch.changes.length === 4);
+    expect(watch.seen().slice(2)).toEqual(["x.c=2", "x.a=gone"]);
+    expect(watch.changes.map(({ current }) => current)).toEqual([true, true, false, false]);
+  });
+
+  test("a watch can start from now, or from a revision", async () => {
+    const { bucket, other } = await setUp();
+    const revision = await other.put("a", "1");
+    await other.put("b", "1");
+    const [later, resumed] = [await watched(bucket, { from: "now" }), await watched(bucket, { from: revision })];
+    await bucket.put("c", "1");
+    await until(() => later.seen().includes("c=1") && resumed.seen().includes("c=1"));
+    expect([later.seen(), resumed.seen()]).toEqual([["c=1"], ["b=1", "c=1"]]);
+  });
+
+  test("a slow watcher gets one change at a time, in order, and ends at each key's latest", async () => {
+    const { bucket, other } = await setUp();
+    let handling = 0;
+    let overlaps = 0;
+    const watch = await watched(bucket, { from: "now" }, async () => {
+      overlaps += handling++;
+      await bucket.get("k0");
+      await new Promise(setImmediate);
+      handling--;
+    });
+    for (let i = 0; i < 200; i++) await [bucket, other][i % 2].put(`k${i % 5}`, `${i}`, { ordered: true });
+    await until(() => watch.changes.at(-1)?.value === "199");
+    const revisions = watch.changes.map(({ revision }) => revision);
+    expect(revisions).toEqual([...new Set(revisions)].sort((a, b) => a - b));
+    expect([...new Map(watch.changes.map(({ key, value }) => [key, value])).values()].sort()).toEqual([
+      "195",
+      "196",
+      "197",
+      "198",
+      "199",
+    ]);
+    expect(overlaps).toBe(0);
+  });
+
+  test("a stopped watch hears no more", async () => {
+    const { bucket } = await setUp();
+    const [stopped, witness] = [await watched(bucket, { from: "now" }), await watched(bucket, { from: "now" })];
+    stopped.stop();
+    await stopped.done;
+    await bucket.put("a", "1");
+    await until(() => witness.changes.length === 1);
+    expect(stopped.changes).toEqual([]);
+  });
+
+  test("a watch never ends in silence", async () => {
+    const { bucket, store } = await setUp();
+    const fail = () => Promise.reject(new Error("from the handler"));
+    const [failing, open] = [await watched(bucket, { from: "now" }, fail), await watched(bucket, { from: "now" })];
+    await bucket.put("a", "1");
+    await expect(failing.done).rejects.toThrow("from the handler");
+    await expect(watched(bucket, { from: "current" }, fail)).rejects.toThrow("from the handler");
+    await store.close();
+    await expect(open.done).rejects.toThrow("closed");
+  });
+}
+
+function expiry(setUp) {
+  test("an expired key is gone for readers and watchers, and one of two racers creates it again", async () => {
+    const { bucket, other } = await setUp();
+    const watch = await watched(other, { from: "now" });
+    await bucket.put("lock", "1", { ttlMs: 1000 });
+    await until(() => watch.seen().includes("lock=gone"));
+    expect(await bucket.get("lock")).toBeUndefined();
+    expect(await bucket.list()).toEqual([]);
+    const results = await Promise.all([bucket, other].map((each) => each.put("lock", "2", { expect: absent })));
+    expect(results.filter((result) => result === "conflict")).toHaveLength(1);
+  });
+
+  test("a write replaces the time to live, with no gap", async () => {
+    const { bucket } = await setUp();
+    const watch = await watched(bucket, { from: "now" });
+    await Promise.all([
+      bucket.put("renewed", "1", { ttlMs: 1000 }),
+      bucket.put("renewed", "2", { ttlMs: 600_000 }),
+      bucket.put("kept", "1", { ttlMs: 1000 }),
+      bucket.put("kept", "2"),
+      bucket.put("witness", "1", { ttlMs: 2000 }),
+    ]);
+    await until(() => watch.seen().includes("witness=gone"));
+    expect(watch.seen().filter((change) => change.endsWith("gone"))).toEqual(["witness=gone"]);
+    expect(await keysOf(bucket)).toEqual(["kept", "renewed"]);
+  });
+}
+
+function blobs(setUp) {
+  test("a blob keeps its first content, of any bytes", async () => {
+    const { store, second } = await setUp();
+    const bytes = Buffer.alloc(3_000_000, Buffer.from([0, 255, 10]));
+    expect(await store.blobs.get("a/b")).toBeUndefined();
+    await store.blobs.put("a/b", bytes);
+    await store.blobs.put("a/b", Buffer.from("other"));
+    expect(bytes.equals(await second.blobs.get("a/b"))).toBe(true);
+  });
+
+  test("a log reads back in order, from any position and from its end", async () => {
+    const { store, second } = await setUp();
+    const lines = Array.from({ length: 100 }, (_, i) => `${i}\n`);
+    await Promise.all(
+      lines.flatMap((line) => ["r/1", "r/2", "s/1"].map((log) => store.blobs.append(log, Buffer.from(line)))),
+    );
+    const parts = [];
+    for (
+      let next = await second.blobs.read("r/1", 0);
+      next.length > 0;
+      next = await second.blobs.read("r/1", parts.at(-1).position)
+    ) {
+      parts.push(...next);
+    }
+    expect(textOf(parts)).toBe(lines.join(""));
+    expect(textOf(await second.blobs.tail("r/1", 2))).toBe("98\n99\n");
+    expect(await second.blobs.logs("r/")).toEqual(["r/1", "r/2"]);
+    expect(await second.blobs.read("none", 0)).toEqual([]);
+  });
+}
+
+export function conformance(open) {
+  async function setUp() {
+    const [store, second] = await open();
+    onTestFinished(() => Promise.all([store.close(), second.close()]));
+    return { store, second, bucket: store.bucket("test"), other: second.bucket("test") };
+  }
+  for (const topic of [writes, listings, watches, expiry, blobs]) describe(topic.name, () => topic(setUp));
+}

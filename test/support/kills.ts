@@ -1,0 +1,78 @@
+// Kills `run` again and again at random points, and checks that nothing was lost or repeated.
+import { expect } from "vitest";
+import { diceFrom } from "./dice.js";
+import { isAlive, Project, sh, until } from "./project.js";
+
+/**
+ * Each attempt notes its name and pid, and that of a child which only a kill of the whole group would end.
+ * A flaky one fails its first attempt; an attempt that is cut off uses no retry, so one retry is always enough.
+ */
+function task(name, work, { flaky, ...rest } = {}) {
+  const label = rest.each ? `${name}.{{ item }}` : name;
+  const command = `sleep 600 >/dev/null 2>&1 & echo ${label} $$ $! >> started; sleep 0.02; ${flaky ? '[ "$FRESHET_ATTEMPT" -gt 1 ] || exit 75; ' : ""}${work}`;
+  return sh(name, command, { retries: flaky ? 1 : 0, retry_delay: "30ms", ...rest });
+}
+
+function layers(count) {
+  return Array.from({ length: count }, (_, i) => {
+    const before = i === 0 ? [] : [`sum${i - 1}`];
+    const seed = i === 0 ? "1" : `{{ upstream.sum${i - 1} }}`;
+    return [
+      task(`list${i}`, `echo "{\\"seed\\": ${seed}, \\"items\\": [0, 1, 2, 3, 4, 5]}"`, { after: before }),
+      task(`map${i}`, `echo $(( {{ upstream.list${i}.seed }} * 7 % 1000 + {{ item }} ))`, {
+        after: [`list${i}`],
+        each: `{{ upstream.list${i}.items }}`,
+        flaky: true,
+      }),
+      task(`side${i}`, "echo 3", { after: [`list${i}`], flaky: true }),
+      task(`bad${i}`, "exit 3", { after: before }),
+      task(`alarm${i}`, "echo {{ run.summary }}", { after: [`bad${i}`], trigger_rule: "one_failed" }),
+      task(`sum${i}`, `echo $(( {{ upstream.map${i}.1 }} + {{ upstream.map${i}.5 }} + {{ upstream.side${i} }} ))`, {
+        after: [`map${i}`, `side${i}`],
+      }),
+    ];
+  }).flat();
+}
+
+async function results(project) {
+  const records = Object.entries(await project.records("swale/tasks/"));
+  return records.map(([key, { status, run_id, output, error }]) => ({ key, status, run_id, output, error }));
+}
+
+/** The nodes and members whose outcome is stored. */
+async function endedTasks(project) {
+  const claims = Object.entries(await project.records("freshet/claims/"));
+  return new Set(claims.flatMap(([key, { state }]) => (state === "ended" ? key.split("/").slice(3).join(".") : [])));
+}
+
+export async function survivesKills(seed, layerCount) {
+  const dice = diceFrom(seed);
+  const [calm, stormy] = [new Project(layers(layerCount)), new Project(layers(layerCount))];
+  expect((await calm.run("--concurrency 3")).exit).toBe(1);
+
+  let kills = 0;
+  for (let exit = 0; exit !== 1; ) {
+    const ended = await endedTasks(stormy);
+    const before = stormy.lines("started").length;
+    const run = stormy.start("run graph.toml --concurrency 3");
+    // Some kills fall in the start-up, and the rest a random time after a random number of attempts.
+    const attempts = dice.between(0, 5);
+    await until(() => stormy.lines("started").length >= before + attempts || run.child.exitCode !== null);
+    const timer = setTimeout(() => run.child.kill("SIGKILL"), dice.between(0, attempts === 0 ? 300 : 50));
+    ({ exit } = await run.ended);
+    clearTimeout(timer);
+    expect([1, "SIGKILL"], run.stderr).toContain(exit);
+    if (exit === "SIGKILL") kills++;
+
+    const started = () =>
+      stormy
+        .lines("started")
+        .slice(before)
+        .map((line) => line.split(" "));
+    await until(() => !started().some(([, ...pids]) => pids.some((pid) => isAlive(Number(pid)))));
+    expect(started().filter(([name]) => ended.has(name))).toEqual([]);
+  }
+  expect(await results(stormy)).toEqual(await results(calm));
+  expect(await results(calm)).toHaveLength(6 * layerCount);
+  return kills;
+}

@@ -1,0 +1,131 @@
+// A scratch folder in which the built command runs, as it would for a user.
+import { spawn } from "node:child_process";
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { stringify } from "smol-toml";
+import { onTestFinished, vi } from "vitest";
+import { shellWord } from "../../src/model/text.js";
+
+export const repository = fileURLToPath(new URL("../..", import.meta.url));
+export const command = join(repository, "dist/freshet.js");
+
+export const until = (condition) => vi.waitUntil(condition, { timeout: 60_000, interval: 10 });
+
+export function scratchFolder() {
+  const dir = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "freshet-test-")));
+  onTestFinished(() => fs.rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
+  return dir;
+}
+
+/** A `shell` node. `params` in `rest` adds to the command. */
+export const sh = (name, command, { params, ...rest } = {}) => ({
+  name,
+  operator: "shell",
+  ...rest,
+  params: { command, ...params },
+});
+
+/** Shell that waits for the test to create a file. */
+export const awaitFile = (name) => `until [ -e ${name} ]; do sleep 0.02; done`;
+
+export const jsonLines = (text) =>
+  text
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
+
+export function isAlive(pid) {
+  try {
+    process.kill(pid, 0);
+    // A zombie is dead, though it has a pid.
+    return process.platform !== "linux" || !/\) Z /.test(fs.readFileSync(`/proc/${pid}/stat`, "utf8"));
+  } catch {
+    return false;
+  }
+}
+
+export class Project {
+  dir = scratchFolder();
+  /** Nothing of the developer's own: no proxy, store or cloud credentials. */
+  env = {
+    PATH: process.env.PATH,
+    HOME: this.dir,
+    FRESHET_STORE: join(this.dir, "store"),
+    AWS_EC2_METADATA_DISABLED: "true",
+  };
+
+  /** With nodes, it holds them in graph.toml as the graph `g`. */
+  constructor(nodes, graph) {
+    this.write("bin/freshet", `#!/bin/sh\nexec ${shellWord(process.execPath)} ${shellWord(command)} "$@"\n`, 0o755);
+    this.env.PATH = `${this.path("bin")}:${this.env.PATH}`;
+    if (nodes) this.graph(nodes, graph);
+  }
+
+  graph(nodes, graph = {}, file = "graph.toml") {
+    this.write(file, stringify({ graph: { name: "g", ...graph }, node: nodes }));
+  }
+
+  path = (name) => join(this.dir, name);
+  has = (name) => fs.existsSync(this.path(name));
+  read = (name) => (this.has(name) ? fs.readFileSync(this.path(name), "utf8") : "");
+  lines = (name) => this.read(name).split("\n").slice(0, -1);
+
+  write(name, content = "", mode = 0o644) {
+    fs.mkdirSync(dirname(this.path(name)), { recursive: true });
+    fs.writeFileSync(this.path(name), content, { mode });
+  }
+
+  /** Starts a program. Its `stdout` and `stderr` grow as it writes; `ended` adds `exit`. */
+  spawn(program, args, { cwd = ".", env } = {}) {
+    const child = spawn(program, args, { cwd: this.path(cwd), env: { ...this.env, ...env } });
+    const running = { child, stdout: "", stderr: "" };
+    for (const stream of ["stdout", "stderr"]) {
+      child[stream].setEncoding("utf8").on("data", (text) => {
+        running[stream] += text;
+      });
+    }
+    running.ended = new Promise((resolve, reject) => {
+      child.on("error", reject).on("close", (status, signal) => resolve({ ...running, exit: status ?? signal }));
+    });
+    onTestFinished(() => void child.kill("SIGKILL"));
+    return running;
+  }
+
+  start = (line, options) =>
+    this.spawn(process.execPath, [command, ...(Array.isArray(line) ? line : line.split(" "))], options);
+  freshet = (line, options) => this.start(line, options).ended;
+  run = (flags = "", options) => this.freshet(`run graph.toml ${flags}`.trim(), options);
+  json = async (line) => jsonLines((await this.freshet(`${line} --json`)).stdout);
+  output = async (node) => (await this.freshet(`output g none ${node}`)).stdout.trimEnd();
+
+  /** The nodes of `status`, by name. */
+  async nodes(run = "g none") {
+    const [status] = await this.json(`status ${run}`);
+    return Object.fromEntries(status?.nodes.map((node) => [node.node, node]) ?? []);
+  }
+
+  async states(run) {
+    return Object.fromEntries(Object.entries(await this.nodes(run)).map(([name, { state }]) => [name, state]));
+  }
+
+  async records(prefix) {
+    return Object.fromEntries((await this.json(`records ${prefix}`)).map(({ key, value }) => [key, value]));
+  }
+
+  /** Every byte that the store has on disk. */
+  storedBytes() {
+    return fs
+      .readdirSync(this.path("store"))
+      .map((name) => fs.readFileSync(this.path(`store/${name}`), "latin1"))
+      .join("");
+  }
+}
+
+/** Runs a graph, and gives the project with the result of the command and its nodes' status. */
+export async function ran(nodes, { graph, env, flags } = {}) {
+  const project = new Project(nodes, graph);
+  const result = await project.run(flags, { env });
+  return { project, ...result, nodes: await project.nodes() };
+}

@@ -1,0 +1,28 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { onTestFinished } from "vitest";
+
+/** A server on loopback that notes each request. `answer` gives a status, a body and headers, or nothing to hang. */
+export async function httpServer(answer) {
+  const requests = [];
+  const server = createServer(async (request, response) => {
+    const { method, url, headers } = request;
+    const seen = { method, url, headers, body: await text(request) };
+    requests.push(seen);
+    const [status, body, replyHeaders] = answer(seen) ?? [];
+    if (status) response.writeHead(status, replyHeaders).end(body);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close().closeAllConnections());
+  return { requests, url: `http://127.0.0.1:${server.address().port}` };
+}
+
+/** A port that nothing listens on. */
+export async function freePort() {
+  const server = createServer();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
