@@ -2,11 +2,12 @@ import { namePattern } from "../model/graph.js";
 import { quote } from "../model/text.js";
 import type { Table } from "./table.js";
 
-function respelled(name: string): string {
-  return name
-    .replace(/([a-z0-9])([A-Z])/g, "$1_$2")
-    .toLowerCase()
-    .replace(/[^a-z0-9_]+/g, "_");
+/** Undefined where too much would be lost, as in another script. */
+function respelled(name: string): string | undefined {
+  const unaccented = name.normalize("NFKD").replace(/\p{M}/gu, "");
+  if (!/^[ -~]+$/.test(unaccented) || !/[a-z0-9]/i.test(unaccented)) return undefined;
+  const words = unaccented.replace(/([a-z0-9])([A-Z])/g, "$1_$2").toLowerCase();
+  return `did you mean ${quote(words.replace(/[^a-z0-9_]+/g, "_"))}?`;
 }
 
 /** A bad name is reported but still given, so that what refers to it raises no second fault. */
@@ -14,7 +15,7 @@ export function readName(table: Table, key: string): string | undefined {
   const name = table.string(key);
   if (name !== undefined && !namePattern.test(name)) {
     table.fault([key], `${table.label(key)} ${quote(name)} must be one or more of a-z, 0-9 and _`, {
-      hint: () => (/[a-z0-9]/i.test(name) ? `did you mean ${quote(respelled(name))}?` : undefined),
+      hint: () => respelled(name),
     });
   }
   return name;

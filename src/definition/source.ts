@@ -59,7 +59,7 @@ function encodingOf(bytes: Uint8Array): string {
  */
 export function decodeSource(file: string, bytes: Uint8Array): Source {
   const decode = (fatal: boolean): Source =>
-    new Source(file, new TextDecoder(encodingOf(bytes), { fatal }).decode(bytes).replaceAll("\r\n", "\n"));
+    new Source(file, new TextDecoder(encodingOf(bytes), { fatal }).decode(bytes).replace(/\r\n?/g, "\n"));
   try {
     return decode(true);
   } catch {

@@ -16,6 +16,7 @@ export interface Definition {
 function syntaxHint(line: string, problem: string): string | undefined {
   if (/[“”‘’]/.test(line)) return "these are typographic quotes; write \" or '";
   if (/[\u00a0\u2000-\u200b\u202f\ufeff]/.test(line)) return "the line holds an invisible character; type it again";
+  if (line.startsWith("```")) return "this is a Markdown fence; remove it, and the one at the end";
   if (/redefine/.test(problem)) return "a key or table may stand once; each node starts with [[node]]";
   if (/escape/.test(problem))
     return "between double quotes a backslash is written \\\\; single quotes keep it as it is";

@@ -50,7 +50,8 @@ test.each([
   [file('[node]\nname = "a"'), /double brackets/],
   [file(node("a").replace("[[node]]", "[[nodes]]")), /unknown key "nodes"; did you mean "node"/, /double brackets/],
   [file(node("a").replace("name =", "nmae =")), /node 1: unknown key "nmae"; did you mean "name"/],
-  [file(node("Load Orders")), /did you mean "load_orders"/],
+  [file(node("Löad Orders")), /did you mean "load_orders"/],
+  [`\`\`\`toml\n${file()}\`\`\``, /Markdown fence/],
   [file(node("a".repeat(98))), /99 bytes together; the limit is 98/],
   [file(node("a", "retries = 2.0")), /whole number.*not the number 2.0/],
   [file(node("a", "retries = 4294967296")), /0 to 4294967295/],
@@ -109,6 +110,7 @@ describe("a file as people save it", () => {
 
   test.each([
     ["with a byte order mark and CRLF", Buffer.from(windows)],
+    ["with CR alone", Buffer.from(clean.replaceAll("\n", "\r"))],
     ["as UTF-16", Buffer.from(windows, "utf16le")],
     ["as big-endian UTF-16", Buffer.from(windows, "utf16le").swap16()],
   ])("%s reads like a clean one", async (_, bytes) => {

@@ -168,8 +168,9 @@ export class LiveReporter implements Reporter {
       return `  ${mark} ${name}  ${facts}  ${terminal.paint("dim", shorten(oneLine(detail.slice(0, 1000)), room))}`;
     };
     if (claim.state === "waiting") {
-      const left = formatDuration(Math.ceil(Math.max(0, claim.until_ms - Date.now()) / 1000) * 1000);
-      const facts = claim.for === "retry" ? `attempt ${claim.attempt + 1} in ${left}` : "waits for";
+      const seconds = Math.ceil((claim.until_ms - Date.now()) / 1000);
+      const when = seconds > 0 ? `in ${formatDuration(seconds * 1000)}` : "at the next free slot";
+      const facts = claim.for === "retry" ? `attempt ${claim.attempt + 1} ${when}` : "waits for";
       return line(terminal.paint("yellow", "◷"), facts, claim.reason);
     }
     const [last = ""] = await lastLogLines(this.control, view, node, member, 1);
