@@ -25,6 +25,8 @@ export async function withStore(
   create: boolean,
   use: (control: Control) => Promise<Exit>,
 ): Promise<Exit> {
+  // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
+  process.on("SIGTSTP", () => process.kill(process.pid, "SIGSTOP"));
   const store = await openStore(storeOf(options), { create });
   try {
     return await use({ records: openRecords(store), world: systemWorld() });

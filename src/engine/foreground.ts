@@ -32,7 +32,8 @@ export interface Serving {
   follows(holder: PulseRecord): void;
 }
 
-const leaseRetryMs = 50;
+/** A process that has just been killed is gone within the first few looks; a living one may take hours. */
+const leaseRetryMs = (looks: number): number => Math.min(20 * looks, 250);
 
 export class Foreground {
   private readonly stopping = new AbortController();
@@ -95,15 +96,15 @@ export class Foreground {
   private async seeThrough(name: RunName, serving: Serving): Promise<RunView | undefined> {
     const { records, world, places } = this.options;
     let prepared: Promise<void> | undefined;
-    let hasFollowed = false;
+    let looks = 0;
     while (!this.stopping.signal.aborted) {
       const lease = await tryLease(records, world, name, this.pulse.id);
       prepared ??= serving.prepare();
       if ("holder" in lease) {
         await prepared;
-        if (!hasFollowed && world.probe(lease.holder) !== "dying") serving.follows(lease.holder);
-        hasFollowed = true;
-        await sleep(world.clock, leaseRetryMs);
+        if (looks === 0 && world.probe(lease.holder) !== "dying") serving.follows(lease.holder);
+
+        await sleep(world.clock, leaseRetryMs(++looks));
         continue;
       }
       let view: RunView | undefined;

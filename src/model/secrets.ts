@@ -1,7 +1,7 @@
 import type { Pairs } from "./params.js";
 import type { Environment } from "./world.js";
 
-const secretName = /(?:^|_)(?:TOKEN|SECRET|PASSWORD|KEY)$/i;
+const secretName = /(?:TOKEN|SECRET|PASSWORD|(?:^|_)KEY)$/i;
 /** Shorter values would be found all over ordinary text. */
 const shortestSecret = 8;
 const standIn = "***";

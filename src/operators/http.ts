@@ -64,16 +64,23 @@ function wireHeaders({ url, headers }: Request): string[] {
   return wire;
 }
 
-function redirected(from: Request, status: number, location: string): Request {
+function redirected(from: Request, status: number, location: string, { mask }: Attempt): Request {
   const url = parseUrl(location, from.url);
-  const headers =
-    url.origin === from.url.origin ? from.headers : without(from.headers, /^(authorization|cookie|host)$/i);
+  const forStrangers = without(from.headers, /^(authorization|cookie|host)$/i).filter(
+    ([, value]) => mask(value) === value,
+  );
+  const headers = url.origin === from.url.origin ? from.headers : forStrangers;
   const becomesGet = status === 303 ? from.method !== "HEAD" : status < 303 && from.method === "POST";
   if (!becomesGet) return { ...from, url, headers };
   return { url, method: "GET", headers: without(headers, /^content-/i), body: undefined };
 }
 
-async function exchange(first: Request, dispatcher: Dispatcher, signal: AbortSignal): Promise<[number, Collected]> {
+async function exchange(
+  first: Request,
+  dispatcher: Dispatcher,
+  attempt: Attempt,
+  signal: AbortSignal,
+): Promise<[number, Collected]> {
   for (let next = first, redirects = 0; ; redirects++) {
     const { url, method, body } = next;
     const target = url.origin + url.pathname + url.search;
@@ -82,7 +89,7 @@ async function exchange(first: Request, dispatcher: Dispatcher, signal: AbortSig
     if ([301, 302, 303, 307, 308].includes(status) && typeof headers.location === "string") {
       await response.body.dump();
       if (redirects === redirectsMax) throw new Malformed(`it redirects more than ${redirectsMax} times`);
-      next = redirected(next, status, headers.location);
+      next = redirected(next, status, headers.location, attempt);
       continue;
     }
     const collected = new Collected();
@@ -128,7 +135,7 @@ export class HttpOperator {
     try {
       const first = { url: parseUrl(url), method, headers, body };
       const answer = await withDeadline(this.clock, timeout.ms, attempt.signal, (signal) =>
-        exchange(first, dispatcher, signal),
+        exchange(first, dispatcher, attempt, signal),
       );
       if (answer === "timeout") return transient(`${label}: timed out after ${timeout.text}`);
       attempt.log.write(`${label}: status ${answer[0]}\n`);

@@ -31,9 +31,13 @@ export interface Program extends Pick<Launch, "program" | "argv" | "stdin"> {
 const temporaryFailure = 75;
 let filesNamed = 0;
 
-function whyUnstarted({ code, message }: { code: string | undefined; message: string }, launch: Launch): Ending {
+function whyUnstarted(
+  { code, message }: { code: string | undefined; message: string },
+  launch: Launch,
+  { mask }: Attempt,
+): Ending {
   const { program, cwd } = launch;
-  const cannot = (reason: string): string => `cannot start ${quote(program)}: ${reason}`;
+  const cannot = (reason: string): string => `cannot start ${quote(mask(program))}: ${reason}`;
   if (["EAGAIN", "ENOMEM", "EMFILE", "ENFILE", "ENOSPC"].includes(code ?? "")) {
     return transient(cannot(`the machine is short of processes, files, memory or temporary space (${code})`));
   }
@@ -43,12 +47,12 @@ function whyUnstarted({ code, message }: { code: string | undefined; message: st
     );
   }
   if (!isFolder(cwd))
-    return permanent(`its working folder ${quote(cwd)} does not exist; create it first, or change "cwd"`);
+    return permanent(`its working folder ${quote(mask(cwd))} does not exist; create it first, or change "cwd"`);
   if (code === "EACCES") return permanent(cannot("permission denied; make it executable with chmod +x"));
   if (code === "ENOEXEC") return permanent(cannot("it is not a program; start a script with a line such as #!/bin/sh"));
   if (code !== "ENOENT") return permanent(cannot(message));
   if (program.includes("/"))
-    return permanent(cannot(`there is no such file from ${quote(cwd)}, or its #! line names none`));
+    return permanent(cannot(`there is no such file from ${quote(mask(cwd))}, or its #! line names none`));
   return permanent(
     cannot(`it is not on PATH${/\s/.test(program) ? '; each argument is an item of its own in "argv"' : ""}`),
   );
@@ -68,7 +72,7 @@ function withTail(problem: string, attempt: Attempt): string {
 }
 
 function failureOf(exit: Exit, launch: Launch, attempt: Attempt): Ending | undefined {
-  if ("unstarted" in exit) return whyUnstarted(exit.unstarted, launch);
+  if ("unstarted" in exit) return whyUnstarted(exit.unstarted, launch, attempt);
   if ("signal" in exit) return permanent(withTail(`killed by ${exit.signal}`, attempt));
   if (exit.status === 0) return undefined;
   return (exit.status === temporaryFailure ? transient : permanent)(withTail(`exit status ${exit.status}`, attempt));

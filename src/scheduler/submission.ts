@@ -82,15 +82,19 @@ export async function prepareSubmission(submitter: Submitter, node: Node): Promi
     (await putValue(blobs, view.ref.id, JSON.stringify(submission))).name;
   if (!node.each) return { state: "queued", ...progress, inputs: await store({ upstreams }) };
 
+  const secrets = (): Secrets => Secrets.of(world.env, view.graph.secrets);
   const started = { ...progress, attempt: 1, started_at_ms: world.clock.now() };
   try {
     const items = await itemsFor(submitter, node, node.each);
+    const leaked =
+      referencesOf(node.each).some(({ source }) => source.kind === "env") && secrets().listedIn(items.join());
+    if (leaked)
+      throw new TaskError(`its items hold the secret ${leaked}, and would be stored; use it in "params" instead`);
     const inputs = await store({ upstreams, items, code: sha256(JSON.stringify([node.params, node.cwd])) });
     const mapping = { members: items.length, keep_from: keepFrom(view, earlier, inputs, progress.rerun) };
     return { state: "mapping", ...started, inputs, mapping };
   } catch (error) {
     if (!(error instanceof TaskError)) throw error;
-    const message = Secrets.of(world.env, view.graph.secrets).mask(error.message);
-    return ended(started, failedOutcome(message, world.clock.now()));
+    return ended(started, failedOutcome(secrets().mask(error.message), world.clock.now()));
   }
 }

@@ -7,6 +7,7 @@ import type { Presence, ProcessId, Whereabouts } from "../model/world.js";
 interface Stat {
   readonly isZombie: boolean;
   readonly group: number;
+  readonly session: number;
   readonly started: string | undefined;
 }
 
@@ -15,14 +16,14 @@ function statOf(pid: number | string): Stat | undefined {
     const line = readFileSync(`/proc/${pid}/stat`, "latin1");
     // The fields follow the program's name, which may hold spaces and brackets.
     const fields = line.slice(line.lastIndexOf(")") + 2).split(" ");
-    return { isZombie: fields[0] === "Z", group: Number(fields[2]), started: fields[19] };
+    return { isZombie: fields[0] === "Z", group: Number(fields[2]), session: Number(fields[3]), started: fields[19] };
   } catch {
     return undefined;
   }
 }
 
 /** Sends a signal, or with 0 only looks. False if there is nobody to receive it. A negative pid is a group. */
-export function signalProcess(pid: number, signal: NodeJS.Signals | 0): boolean {
+function signalProcess(pid: number, signal: NodeJS.Signals | 0): boolean {
   try {
     return process.kill(pid, signal);
   } catch (error) {
@@ -39,17 +40,47 @@ function isRunning({ pid, started }: ProcessId): boolean {
   return stat ? !stat.isZombie && stat.started === started : signalProcess(pid, 0);
 }
 
-/** Zombies do not count: in a container nothing may ever collect them. */
-export function groupIsRunning(group: number): boolean {
-  if (!signalProcess(-group, 0)) return false;
-  if (!statOf("self")) return true;
-  return readdirSync("/proc").some((name) => {
+/**
+ * The process groups that still run in these sessions, by session. A program leads a session and a group, but what it
+ * starts may make further groups, as `timeout` does. Zombies do not count: in a container nothing may collect them.
+ */
+export function groupsOf(sessions: ReadonlySet<number>): Map<number, Set<number>> {
+  const groups = new Map<number, Set<number>>();
+  if (sessions.size === 0) return groups;
+  if (!statOf("self")) {
+    for (const leader of sessions) if (signalProcess(-leader, 0)) groups.set(leader, new Set([leader]));
+    return groups;
+  }
+  for (const name of readdirSync("/proc")) {
     const stat = /^\d+$/.test(name) ? statOf(name) : undefined;
-    return stat?.group === group && !stat.isZombie;
-  });
+    if (!stat || stat.isZombie || !sessions.has(stat.session)) continue;
+    groups.set(stat.session, (groups.get(stat.session) ?? new Set()).add(stat.group));
+  }
+  return groups;
 }
 
+/** False if nothing runs in them. */
+export function signalSessions(sessions: ReadonlySet<number>, ...signals: readonly NodeJS.Signals[]): boolean {
+  const groups = [...groupsOf(sessions).values()].flatMap((each) => [...each]);
+  for (const group of groups) for (const signal of signals) signalProcess(-group, signal);
+  return groups.length > 0;
+}
+
+/** `ended` are sessions whose leader has been collected: if that pid is in use, the session is a stranger's. */
+export function killSessions(running: Iterable<number>, ended: Iterable<number>): void {
+  const sessions = new Set([...running, ...[...ended].filter((leader) => !statOf(leader))]);
+  // More than once, since a new group may start between the look and the signal.
+  for (let round = 0; round < 3 && signalSessions(sessions, "SIGKILL"); round++);
+}
+
+let realm: string | undefined;
+
 function currentRealm(): string {
+  realm ??= readRealm();
+  return realm;
+}
+
+function readRealm(): string {
   try {
     return `${readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim()} ${readlinkSync("/proc/self/ns/pid")}`;
   } catch {

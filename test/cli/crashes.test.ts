@@ -1,3 +1,5 @@
+import { execFileSync } from "node:child_process";
+import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { survivesKills } from "../support/kills.js";
 import { awaitFile, isAlive, Project, sh, until } from "../support/project.js";
@@ -120,6 +122,23 @@ test("a run that was only frozen stops its copy of a task that another has finis
     "2",
     ["2"],
   ]);
+});
+
+test("Ctrl-Z never catches a busy run holding the store's lock", async () => {
+  const project = new Project([sh("m", "true", { each: JSON.stringify(Array(50_000).fill(0)) })]);
+  const { child } = project.start("run graph.toml");
+  const isSuspended = () =>
+    execFileSync("ps", ["-o", "stat=", "-p", `${child.pid}`], { encoding: "utf8" }).includes("T");
+  await until(async () => (await project.nodes()).m?.members?.ended > 0);
+  const other = new Database(project.path("store/freshet.db"), { timeout: 0 });
+  for (let round = 0; round < 30; round++) {
+    child.kill("SIGTSTP");
+    await until(isSuspended);
+    expect(() => other.exec("BEGIN IMMEDIATE; COMMIT")).not.toThrow();
+    child.kill("SIGCONT");
+    await until(() => !isSuspended());
+  }
+  other.close();
 });
 
 test("an edit in mid-run does not reach that run, even across a restart", async () => {

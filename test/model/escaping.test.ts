@@ -75,6 +75,9 @@ describe.each(["sh", "bash"])("a value stays text in %s", (shell) => {
     ["echo §>out; cat out", "2", "2\n"],
     ["echo $(( § * 2 ))", "-21", "-42\n"],
     ["cat <<E\n§ $((§ + 1))\nE", "7", "7 8\n"],
+    ["echo $((§)) $((1§))", "010", "10 1010\n"],
+    ["((cd /; echo §) | cat)", "a b", "a b\n"],
+    ["[ § -gt 1 ] || echo no", "0", "no\n"],
     ["echo `echo §`", "a.b:c-d_e", "a.b:c-d_e\n"],
   ])("%j with %j prints %j", (template, value, expected) => {
     expect(printed(scratchFolder(), template, value)).toBe(expected);
@@ -91,11 +94,22 @@ test.each([
   ["echo `echo §`", "a;b", "backquotes"],
   ["echo $(( § ))", "1+1", "integer"],
   ["(( § ))", "a[0]", "integer"],
+  ['[[ -n x && "§" -gt 1 ]]', "a[$(id)]", "integer"],
+  ["if [[ 1 -eq § ]]; then :; fi", "a[$(id)]", "integer"],
+  ["echo $[ § ]", "a[$(id)]", "integer"],
+  ["let x=§", "a[$(id)]", "integer"],
+  ["a[§]=1", "a[$(id)]", "integer"],
+  ["cat <<E\n$prefix§\nE", "2026", "the $prefix before it"],
   ["echo ${x:§}", "a[$(id)]", "expansion"],
   ["echo $'§'", "'", "expansion"],
   ["echo §", "a\0b", "NUL"],
 ])("%j with %j fails, and says why", (template, value, reason) => {
   expect(() => renderCommand(filled(template, value))).toThrow(reason);
+});
+
+test("bash's own tests take text where they compare text", () => {
+  const command = renderCommand(filled('[[ § == "a b" && 2 -gt 1 ]] && a[0]=§ && echo § -eq', "a b"));
+  expect(execFileSync("bash", ["-c", command], { encoding: "utf8" })).toBe("a b -eq\n");
 });
 
 describe("a URL", () => {

@@ -70,12 +70,20 @@ test("it follows ten redirects, turns a POST into a GET unless told to keep it, 
     if (kind === "hops") return number === "0" ? [200, ""] : [302, "", { location: `/hops/${number - 1}` }];
     return [Number(number), "", { location: `${away.url}/${number}` }];
   });
-  const post = { method: "POST", body: "data", headers: { Authorization: "Bearer x" } };
-  const { nodes } = await ran([
-    ...[302, 307].map((status) => http(`s${status}`, `${home.url}/status/${status}`, post)),
-    ...[10, 11].map((hops) => http(`hops${hops}`, `${home.url}/hops/${hops}`)),
+  const post = { method: "POST", body: "data", headers: { Authorization: "Bearer x", "X-Key": "{{ env.API_KEY }}" } };
+  const { nodes } = await ran(
+    [
+      ...[302, 307].map((status) => http(`s${status}`, `${home.url}/status/${status}`, post)),
+      ...[10, 11].map((hops) => http(`hops${hops}`, `${home.url}/hops/${hops}`)),
+    ],
+    { env: { API_KEY: "0123456789" } },
+  );
+  const arrived = away.requests.map(({ url, method, body, headers }) => [
+    url,
+    method,
+    body,
+    headers.authorization ?? headers["x-key"],
   ]);
-  const arrived = away.requests.map(({ url, method, body, headers }) => [url, method, body, headers.authorization]);
   expect(arrived.sort()).toEqual([
     ["/302", "GET", "", undefined],
     ["/307", "POST", "data", undefined],

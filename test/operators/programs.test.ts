@@ -84,6 +84,42 @@ test.runIf(process.platform === "linux")("/dev/stdin, /dev/stdout and /dev/stder
   expect(JSON.parse(await project.output("a"))).toMatchObject({ run_id: "g-none-a-r0", attempt: 1, inputs: {} });
 });
 
+test.runIf(process.platform === "linux")("what a task starts in a further process group is stopped too", async () => {
+  // timeout(1) moves itself and its command to a group of their own.
+  const apart = "timeout 600 sleep 600 >/dev/null 2>&1 & echo $! >> pids";
+  const project = new Project([
+    sh("timed_out", `${apart}; wait`, { params: { timeout: "1s" } }),
+    sh("ended", apart, { after: ["timed_out"], trigger_rule: "all_done" }),
+    sh("killed", `${apart}; wait`, { after: ["ended"] }),
+  ]);
+  const run = project.start("run graph.toml");
+  const alive = () => project.lines("pids").map((pid) => isAlive(Number(pid)));
+  await until(() => alive().length === 3);
+  expect(alive()).toEqual([false, true, true]);
+  run.child.kill("SIGKILL");
+  await until(() => !alive().includes(true));
+});
+
+test("a task that a background process holds open says so in its log", async () => {
+  const project = new Project([sh("a", `(${awaitFile("go")}) & echo 1`)]);
+  const run = project.start("run graph.toml");
+  await until(async () => (await project.freshet("logs g none a")).stdout.includes("holds its output open"));
+  project.write("go");
+  expect([(await run.ended).exit, await project.output("a")]).toEqual([0, "1"]);
+});
+
+test("a secret is kept out of a cut-off program name and of stored items", async () => {
+  const { project, nodes } = await ran(
+    [program("a", ["curl {{ env.PGPASSWORD }}"]), sh("m", "true", { each: '["{{ env.LISTED }}"]' })],
+    { graph: { secrets: ["LISTED"] }, env: { PGPASSWORD: "sesame".repeat(50), LISTED: "listed-secret" } },
+  );
+  expect([nodes.a.error, nodes.m.error]).toEqual([
+    expect.stringContaining('"curl ***"'),
+    expect.stringContaining("secret LISTED"),
+  ]);
+  expect(project.storedBytes()).not.toMatch(/sesame|listed-secret/);
+});
+
 test("a value in a command stays text, unless it is the author's or marked raw", async () => {
   const { project } = await ran(
     [

@@ -17,8 +17,8 @@ export type Quoting =
 
 export interface Landing {
   readonly quoting: Quoting;
-  /** A character just before the hole that would otherwise act on the value. */
-  readonly after: "$" | "\\" | undefined;
+  /** What stands just before the hole and would otherwise act on the value: a backslash, `$`, or `$` and a name. */
+  readonly after: string | undefined;
   /** In a here-document: the word that ends it. */
   readonly delimiter?: string;
 }
@@ -29,8 +29,31 @@ interface HereDocument {
   readonly expands: boolean;
 }
 
+const stuckToHole = new RegExp(`(\\\\|\\$(?:[A-Za-z_]\\w*)?)?${hole}`, "y");
+const comparesNumbers = /^-(?:eq|ne|lt|le|gt|ge)$/;
 const endsWord = /[ \t\n;&|<>()]/;
 const leadsToCommand = new Set(["if", "then", "else", "elif", "do", "while", "until", "!", "{"]);
+
+/** Finds the words that bash evaluates as arithmetic even after expanding them, which can run a command. */
+class EvaluatedWords {
+  private command: string | undefined;
+  private previous = { word: "", firstLanding: 0 };
+
+  /** Given each word in turn, gives the landing from which all are evaluated, if any. */
+  from(word: string, startsCommand: boolean, firstLanding: number): number | undefined {
+    const { previous } = this;
+    this.previous = { word, firstLanding };
+    // Inside `[[ ]]`, `&&` starts no command.
+    if (word === "]]") this.command = undefined;
+    else if (startsCommand && this.command !== "[[") this.command = word;
+    const inTest = this.command === "[[";
+    if (inTest && comparesNumbers.test(word)) return previous.firstLanding;
+    const isSubscript = /^\w+\[([^\]]*)\]\+?=/.exec(word)?.[1]?.includes(hole) && this.command === word;
+    return (inTest && comparesNumbers.test(previous.word)) || this.command === "let" || isSubscript
+      ? firstLanding
+      : undefined;
+  }
+}
 
 class Lexer {
   readonly landings: Landing[] = [];
@@ -44,6 +67,7 @@ class Lexer {
     // A `case` pattern ends in a `)` that closes nothing.
     const open: ("(" | "case")[] = [];
     let startsCommand = true;
+    const evaluated = new EvaluatedWords();
     while (this.at < this.text.length) {
       const character = this.text[this.at] ?? "";
       // A continued line starts no word, so a `#` after it is still a comment.
@@ -51,7 +75,7 @@ class Lexer {
       if (character === "#") this.plain(this.endOf("\n"), "comment");
       else if (this.skip("<<<")) startsCommand = false;
       else if (this.skip("<<")) this.hereDocumentOperator();
-      else if (this.skip("((")) this.arithmetic();
+      else if (this.arithmeticCommand()) startsCommand = false;
       else if (endsWord.test(character)) {
         this.at++;
         if (character === "\n") this.hereDocumentBodies();
@@ -59,7 +83,10 @@ class Lexer {
         else if (character === ")" && open.at(-1) !== "case" && !open.pop() && nested) return;
         startsCommand ||= "\n;&|()".includes(character);
       } else {
+        const first = this.landings.length;
         const word = this.word();
+        const from = evaluated.from(word, startsCommand, first);
+        if (from !== undefined) this.restrict(from, () => true, { quoting: "arithmetic" });
         if (startsCommand && word === "case") open.push("case");
         else if (startsCommand && word === "esac" && open.at(-1) === "case") open.pop();
         startsCommand &&= leadsToCommand.has(word);
@@ -87,8 +114,10 @@ class Lexer {
 
   /** Reads a hole, and a character that is stuck to it. */
   private landing(quoting: Quoting): boolean {
-    const after = this.skip(`$${hole}`) ? "$" : this.skip(`\\${hole}`) ? "\\" : undefined;
-    if (after === undefined && !this.skip(hole)) return false;
+    stuckToHole.lastIndex = this.at;
+    const [whole, after] = stuckToHole.exec(this.text) ?? [];
+    if (whole === undefined) return false;
+    this.at += whole.length;
     this.landings.push({ quoting, after });
     return true;
   }
@@ -98,7 +127,8 @@ class Lexer {
     if (this.landing(quoting) || this.skip("$$")) return;
     if (this.skip("\\")) this.at++;
     else if (this.skip("`")) this.escapedUntil("`", "backquotes");
-    else if (this.skip("$((")) this.arithmetic();
+    else if (this.skip("$((")) this.arithmetic("(", ")", 2);
+    else if (this.skip("$[")) this.arithmetic("[", "]", 1);
     else if (this.skip("$(")) this.commands(true);
     else if (this.skip("${")) this.parameter(quoting);
     else this.at++;
@@ -127,11 +157,22 @@ class Lexer {
     }
   }
 
-  private arithmetic(): void {
+  /** Reads `(( … ))`, unless the brackets turn out to open two subshells. */
+  private arithmeticCommand(): boolean {
+    const [start, first] = [this.at, this.landings.length];
+    if (!this.skip("((")) return false;
+    this.arithmetic("(", ")", 1);
+    if (this.skip(")")) return true;
+    this.at = start;
+    this.landings.length = first;
+    return false;
+  }
+
+  private arithmetic(opener: string, closer: string, open: number): void {
     const first = this.landings.length;
-    for (let depth = 2; depth > 0 && this.at < this.text.length; ) {
-      if (this.skip("(")) depth++;
-      else if (this.skip(")")) depth--;
+    for (let depth = open; depth > 0 && this.at < this.text.length; ) {
+      if (this.skip(opener)) depth++;
+      else if (this.skip(closer)) depth--;
       else this.step("arithmetic");
     }
     // Whatever an expansion in here gives is evaluated too, except the words of a command.

@@ -1,6 +1,6 @@
 // A value never becomes part of a command's text where it can be avoided. It is assigned to a variable in
-// front of the command, and the hole gets a reference to that. A shell does not parse what it expands, so even
-// syntax that the lexer misreads cannot make a value run.
+// front of the command, and the hole gets a reference to that. A shell does not parse what it expands, so
+// quoting that the lexer misreads cannot make a value run. Arithmetic is the exception, and takes integers only.
 import { present, TaskError } from "../errors.js";
 import { type Piece, requirePlain, unresolved, type Value } from "../scope.js";
 import { shellWord } from "../text.js";
@@ -11,12 +11,13 @@ const wayOut = 'pass it through "env" and write "$NAME" there, or trust it with 
 const places = { backquotes: "backquotes", "here-document": "a here-document", expansion: "a shell expansion" };
 
 /** What to write for a value that has to stand in the command's own text. */
-function pasted(value: Value, { quoting, after }: Landing): string {
+function pasted(value: Value, { quoting, after }: Landing, before: string): string {
   const { reference, text } = value;
   if (after) throw unresolved(reference, `the ${after} before it would act on its value; ${wayOut}`);
   if (quoting === "arithmetic") {
-    if (/^-?\d+$/.test(text)) return text;
-    throw unresolved(reference, "in $(( )) a value must be an integer");
+    if (!/^-?\d+$/.test(text)) throw unresolved(reference, "in arithmetic, such as $(( )), a value must be an integer");
+    // A leading zero would make it octal, unless the value goes on from other digits.
+    return /\w$/.test(before) ? text : text.replace(/^(-?)0+(?=\d)/, "$1");
   }
   if (quoting === "delimiter") throw unresolved(reference, "a value cannot name the end of a here-document");
   return requirePlain(value, places[quoting as keyof typeof places], wayOut);
@@ -52,7 +53,7 @@ export function renderCommand(pieces: readonly Piece[]): string {
     if (landing.after === "$") command = `${command.slice(0, -1)}\\$`;
     if (landing.delimiter !== undefined)
       inHereDocuments.push({ value, at: command.length, delimiter: landing.delimiter });
-    command += (reference ?? pasted(value, landing)) + rest[position];
+    command += (reference ?? pasted(value, landing, command.slice(-1))) + rest[position];
   }
   for (const { value, at, delimiter } of inHereDocuments) {
     const line = command.slice(command.lastIndexOf("\n", at - 1) + 1).split("\n", 1)[0];

@@ -1,6 +1,6 @@
 // One program inside the launcher, from its start until it has ended and its output is in.
 import { codeOf, messageOf } from "../../model/errors.js";
-import { groupIsRunning, signalProcess } from "../../system/processes.js";
+import { signalSessions } from "../../system/processes.js";
 import type { Exit, Launch } from "./protocol.js";
 import type { Spawn, SpawnEvents, Spawned } from "./spawn.js";
 
@@ -15,8 +15,8 @@ export interface ChildEvents extends Pick<SpawnEvents, "data"> {
 export class Child {
   spawned: Spawned | undefined;
   private exit: Exit | undefined;
-  private isDrained = false;
-  private stopping: "under way" | "done" | undefined;
+  private isStopping = false;
+  private ticksSinceExit = 0;
 
   constructor(private readonly events: ChildEvents) {}
 
@@ -28,8 +28,7 @@ export class Child {
           this.exit = exit;
         },
         drained: () => {
-          this.isDrained = true;
-          this.endIfOver();
+          if (this.exit && !this.isStopping) this.events.ended(this.exit);
         },
       });
     } catch (error) {
@@ -37,27 +36,32 @@ export class Child {
     }
   }
 
-  /** SIGTERM, a grace period, then SIGKILL, to the whole group. */
+  /** SIGTERM, a grace period, then SIGKILL, to all that it started. */
   stop(): void {
-    const group = this.spawned?.pid;
-    if (group === undefined || this.stopping) return;
-    this.stopping = "under way";
-    signalProcess(-group, "SIGTERM");
-    // A suspended process would not act on it.
-    signalProcess(-group, "SIGCONT");
-    const deadline = performance.now() + graceMs;
+    const leader = this.spawned?.pid;
+    if (leader === undefined || this.isStopping) return;
+    this.isStopping = true;
+    const session = new Set([leader]);
+    // A suspended process would not act on the first without the second.
+    signalSessions(session, "SIGTERM", "SIGCONT");
+    const began = performance.now();
     const timer = setInterval(() => {
-      if (performance.now() > deadline) signalProcess(-group, "SIGKILL");
-      if (!this.exit || groupIsRunning(group)) return;
+      const waitedMs = performance.now() - began;
+      const isRunning = waitedMs > graceMs ? signalSessions(session, "SIGKILL") : signalSessions(session);
+      // What has survived SIGKILL this long is another user's, or stuck in the kernel.
+      if ((isRunning || !this.exit) && waitedMs < 2 * graceMs) return;
       clearInterval(timer);
-      this.stopping = "done";
-      // Whatever holds its output now has left the group, and is not waited for.
-      if (this.isDrained) this.endIfOver();
-      else for (const output of this.spawned?.outputs() ?? []) output.destroy();
+      // Whatever holds its output now is out of reach, and is not waited for.
+      for (const output of this.spawned?.outputs() ?? []) output.destroy();
+      this.events.ended(this.exit ?? { signal: "SIGKILL" });
     }, lookAgainMs);
   }
 
-  private endIfOver(): void {
-    if (this.exit && this.stopping !== "under way") this.events.ended(this.exit);
+  /** To be called once a second. Explains a task that goes on after its program has exited. */
+  tick(): void {
+    if (!this.exit || this.isStopping || ++this.ticksSinceExit !== 2) return;
+    const note =
+      "the program has exited, but something that it started holds its output open; redirect that with >/dev/null 2>&1";
+    this.events.data("stderr", Buffer.from(`[freshet: ${note}]\n`));
   }
 }

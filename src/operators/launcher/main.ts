@@ -1,10 +1,10 @@
 // The launcher: a small process, in a session of its own, that starts a worker's programs. When its socket closes,
-// as it does even after `kill -9`, it kills their process groups.
+// as it does even after `kill -9`, it kills all that they started.
 import { mkdtempSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import type { Environment } from "../../model/world.js";
-import { signalProcess } from "../../system/processes.js";
+import { groupsOf, killSessions } from "../../system/processes.js";
 import { Child } from "./child.js";
 import { dataFrame, frameReader, type Launch, type Message, messageFrame, socketDescriptor } from "./protocol.js";
 import type { Output, Spawn, Spawner } from "./spawn.js";
@@ -14,8 +14,8 @@ const backlogBytes = 4 * 1024 * 1024;
 
 const worker = new Socket({ fd: socketDescriptor });
 const children = new Map<number, Child>();
-/** Groups whose program has ended but left something running, such as a server for later tasks. */
-const lingering = new Set<number>();
+/** The sessions of programs that have ended. They may have left something running, such as a server for later tasks. */
+let lingering = new Set<number>();
 const paused = new Set<Output>();
 let spawn: Spawn | undefined;
 let folder: string | undefined;
@@ -57,9 +57,8 @@ function launch(task: number, request: Launch, start: Spawn): void {
     ended(exit) {
       children.delete(task);
       const pid = child.spawned?.pid;
-      const lingers = pid !== undefined && signalProcess(-pid, 0);
-      if (lingers) lingering.add(pid);
-      send(task, { type: "ended", exit, lingers });
+      if (pid !== undefined) lingering.add(pid);
+      send(task, { type: "ended", exit });
     },
   });
   children.set(task, child);
@@ -68,16 +67,19 @@ function launch(task: number, request: Launch, start: Spawn): void {
   if (pid !== undefined) send(task, { type: "started", pid });
 }
 
-/** An empty group's number may be given to a stranger, so it is forgotten soon. */
-function forgetEmptyGroups(): void {
-  for (const pid of lingering) {
-    if (!signalProcess(-pid, 0) && lingering.delete(pid)) send(0, { type: "group_gone", pid });
-  }
+function tick(): void {
+  for (const child of children.values()) child.tick();
+  if (lingering.size === 0) return;
+  // An empty session's number may be given to a stranger, so it is forgotten soon.
+  lingering = new Set(groupsOf(lingering).keys());
+  send(0, { type: "lingering", sessions: [...lingering] });
 }
 
 process.on("exit", () => {
-  const groups = [...lingering, ...Array.from(children.values(), ({ spawned }) => spawned?.pid)];
-  for (const group of groups) if (group !== undefined) signalProcess(-group, "SIGKILL");
+  killSessions(
+    [...children.values()].flatMap(({ spawned }) => spawned?.pid ?? []),
+    lingering,
+  );
   if (folder) rmSync(folder, { recursive: true, force: true });
 });
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => process.exit(1));
@@ -97,4 +99,4 @@ worker.on(
     },
   }),
 );
-setInterval(forgetEmptyGroups, 1000);
+setInterval(tick, 1000);

@@ -27,9 +27,10 @@ export type Message =
   /** `folder` is private, and goes when the launcher does. */
   | { readonly type: "ready"; readonly folder: string | undefined }
   | { readonly type: "started"; readonly pid: number }
-  /** The program has ended, and all that it wrote has been sent. `lingers`: its group still has members. */
-  | { readonly type: "ended"; readonly exit: Exit; readonly lingers: boolean }
-  | { readonly type: "group_gone"; readonly pid: number };
+  /** The program has ended, and all that it wrote has been sent. */
+  | { readonly type: "ended"; readonly exit: Exit }
+  /** Of the programs that have ended so far, these left something running. */
+  | { readonly type: "lingering"; readonly sessions: readonly number[] };
 
 export type Stream = "stdout" | "stderr";
 
@@ -65,19 +66,25 @@ export function dataFrame(task: number, stream: Stream, data: Uint8Array): Buffe
 
 /** Gives a function that takes the socket's chunks, however they are cut. */
 export function frameReader(receiver: Receiver): (chunk: Buffer) => void {
-  let rest: Buffer | undefined;
+  let unread: Buffer[] = [];
+  let missingBytes = 0;
   return (chunk) => {
-    const bytes = rest ? Buffer.concat([rest, chunk]) : chunk;
+    // Joined once the frame is whole, or a large one would be copied again for every chunk.
+    unread.push(chunk);
+    missingBytes -= chunk.length;
+    if (missingBytes > 0) return;
+    const bytes = unread.length === 1 ? chunk : Buffer.concat(unread);
     let at = 0;
     while (at + headerBytes <= bytes.length) {
       const end = at + headerBytes + bytes.readUInt32LE(at);
-      if (end > bytes.length) break;
+      missingBytes = end - bytes.length;
+      if (missingBytes > 0) break;
       const task = bytes.readUInt32LE(at + 4);
       const kind = kinds[bytes.readUInt8(at + 8)] ?? "message";
       if (kind === "message") receiver.message(task, JSON.parse(bytes.toString("utf8", at + headerBytes, end)));
       else receiver.data?.(task, kind, bytes.subarray(at + headerBytes, end));
       at = end;
     }
-    rest = at < bytes.length ? bytes.subarray(at) : undefined;
+    unread = at < bytes.length ? [bytes.subarray(at)] : [];
   };
 }

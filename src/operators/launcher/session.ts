@@ -5,7 +5,7 @@ import { createRequire } from "node:module";
 import type { Socket } from "node:net";
 import { UserError } from "../../model/errors.js";
 import type { Environment, ProcessId } from "../../model/world.js";
-import { processId, signalProcess } from "../../system/processes.js";
+import { killSessions, processId } from "../../system/processes.js";
 import { type Exit, frameReader, type Launch, type Message, messageFrame, type Stream } from "./protocol.js";
 
 export type OnData = (stream: Stream, bytes: Buffer) => void;
@@ -19,7 +19,7 @@ export interface Running {
 interface Task {
   readonly onData: OnData;
   readonly end: (exit: Exit | "lost") => void;
-  group: number | undefined;
+  pid: number | undefined;
 }
 
 export class Session {
@@ -30,8 +30,8 @@ export class Session {
   isOver = false;
   private readonly socket: Socket | undefined;
   private readonly tasks = new Map<number, Task>();
-  /** What to kill should the launcher itself be killed. */
-  private readonly groups = new Set<number>();
+  /** What else to kill, should the launcher itself be killed. */
+  private lingering: number[] = [];
   private folder: string | undefined;
   private lastTask = 0;
 
@@ -73,7 +73,7 @@ export class Session {
     const task = this.lastTask;
     const exit = new Promise<Exit | "lost">((end) => {
       if (this.isOver) return end("lost");
-      this.tasks.set(task, { onData, end, group: undefined });
+      this.tasks.set(task, { onData, end, pid: undefined });
       this.send(task, { type: "launch", launch });
     });
     return { exit, stop: () => this.send(task, { type: "stop" }) };
@@ -91,12 +91,10 @@ export class Session {
 
   private receive(number: number, message: Message): void {
     const task = this.tasks.get(number);
-    if (message.type === "group_gone") this.groups.delete(message.pid);
-    else if (message.type === "started" && task) {
-      task.group = message.pid;
-      this.groups.add(message.pid);
-    } else if (message.type === "ended" && task) {
-      if (task.group !== undefined && !message.lingers) this.groups.delete(task.group);
+    if (message.type === "lingering") this.lingering = [...message.sessions];
+    else if (message.type === "started" && task) task.pid = message.pid;
+    else if (message.type === "ended" && task) {
+      if (task.pid !== undefined) this.lingering.push(task.pid);
       this.tasks.delete(number);
       task.end(message.exit);
     }
@@ -105,7 +103,10 @@ export class Session {
   private cleanUp(wasKilled: boolean): void {
     this.isOver = true;
     if (wasKilled) {
-      for (const group of this.groups) signalProcess(-group, "SIGKILL");
+      killSessions(
+        [...this.tasks.values()].flatMap(({ pid }) => pid ?? []),
+        this.lingering,
+      );
       if (this.folder) rmSync(this.folder, { recursive: true, force: true });
     }
     for (const { end } of this.tasks.values()) end("lost");

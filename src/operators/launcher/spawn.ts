@@ -17,13 +17,13 @@ export interface Output {
 }
 
 export interface Spawned {
-  /** Also the id of its process group. */
+  /** Also the id of its session and process group. */
   readonly pid: number | undefined;
   /** Those that are still open. */
   outputs(): readonly Output[];
 }
 
-/** Starts a program in a process group of its own. If it cannot, it throws or reports an `unstarted` exit. */
+/** Starts a program in a session of its own. If it cannot, it throws or reports an `unstarted` exit. */
 export type Spawn = (launch: Launch, events: SpawnEvents) => Spawned;
 
 /** `env` is what every program inherits. */
