@@ -9,6 +9,8 @@ function report(error: unknown): Exit {
   // Commander has printed its own message.
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
   if (error instanceof UserError) terminal.error(error.message);
+  else if ((error as NodeJS.ErrnoException)?.syscall === "uv_cwd")
+    terminal.error("the working folder is gone; cd to one that exists");
   else if (codeOf(error) !== undefined && "syscall" in (error as Error)) terminal.error((error as Error).message);
   else
     terminal.error(

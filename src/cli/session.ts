@@ -1,11 +1,16 @@
 // What every command that opens a store shares.
 import { dirname, relative, resolve } from "node:path";
 import type { Control } from "../control/control.js";
+import { findRun } from "../control/find.js";
+import { runLabel } from "../model/keys.js";
 import type { Places, RunName, RunRecord } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
 import { shellWord } from "../model/text.js";
+import { isServed } from "../records/lease.js";
 import { openRecords } from "../records/records.js";
 import { locateStore, openStore } from "../store/location.js";
 import { systemWorld } from "../system/world.js";
+import { terminal } from "./terminal.js";
 
 export interface StoreOptions {
   readonly store?: string | undefined;
@@ -35,6 +40,34 @@ export async function withStore(
   }
 }
 
+export function noteLatest(typed: string, { partition }: RunName): void {
+  if (typed === "latest") terminal.note(`latest is ${partition}`);
+}
+
+export async function noteIfUnserved(
+  { records, world }: Control,
+  { ref, run }: RunView,
+  options: StoreOptions,
+): Promise<void> {
+  if (run.state !== "active" || (await isServed(records, world, ref))) return;
+  terminal.note(`no process is serving ${runLabel(ref)}; to resume it:\n  ${resumeCommandLine(options, ref, run)}`);
+}
+
+/** Opens the store for a command that reads one run. */
+export function withRun(
+  graph: string,
+  partition: string,
+  options: StoreOptions,
+  use: (control: Control, view: RunView) => Promise<void>,
+): Promise<Exit> {
+  return withStore(options, false, async (control) => {
+    const view = await findRun(control, graph, partition);
+    noteLatest(partition, view.ref);
+    await use(control, view);
+    return 0;
+  });
+}
+
 export function placesOf(file: string): Places {
   return { dir: dirname(resolve(file)), work: process.cwd() };
 }
@@ -45,7 +78,7 @@ export function commandLine({ store }: StoreOptions, ...words: readonly string[]
 }
 
 /** The command that takes up a run where it stands. */
-export function resumeCommandLine(options: StoreOptions, name: RunName, { file, only = [] }: RunRecord): string {
+function resumeCommandLine(options: StoreOptions, name: RunName, { file, only = [] }: RunRecord): string {
   const nearby = file && relative(process.cwd(), file);
   const path = nearby && !/^(\.\.|-)/.test(nearby) ? nearby : (file ?? "FILE");
   return commandLine(options, "run", path, "--partition", name.partition, ...only.flatMap((node) => ["--only", node]));

@@ -30,9 +30,14 @@ export interface ListedRun extends RunName {
 }
 
 /** The graph's runs with the greatest keys, greatest first. */
-export async function newestRuns({ records }: Control, graph: string, limit: number): Promise<ListedRun[]> {
+export async function newestRuns({ records }: Control, graph: string, limit: number, upTo = "~"): Promise<ListedRun[]> {
   if (!namePattern.test(graph)) return [];
-  const entries = await records.runs.list({ pattern: patterns.runs(graph), reverse: true, limit });
+  const entries = await records.runs.list({
+    pattern: patterns.runs(graph),
+    from: keys.run({ graph, partition: upTo }),
+    reverse: true,
+    limit,
+  });
   return entries.flatMap(({ key, value }) => {
     const parsed = parseKey(key);
     return parsed.kind === "run" ? { graph, partition: parsed.partition, run: value } : [];
@@ -53,7 +58,7 @@ export async function noSuchRun(control: Control, name: RunName): Promise<string
   return `there is no run ${runLabel(name)}; its newest are ${newest.map(({ partition }) => partition).join(", ")}`;
 }
 
-/** `latest` is the latest partition that has ended if that has a run, and else the run with the greatest key. */
+/** `latest` is the latest partition that has ended if that has a run, and else the newest run of a time, or of any key. */
 export async function nameRun(control: Control, graph: string, typed: string): Promise<RunName> {
   const { records, world } = control;
   const partition = compactKey(typed);
@@ -62,7 +67,10 @@ export async function nameRun(control: Control, graph: string, typed: string): P
   if (!newest) return { graph, partition };
   const { partitioning } = await records.definitions.get(newest.run.definition);
   const ended = { graph, partition: latestPartition(partitioning, world.clock.now()) };
-  return (await records.runs.get(keys.run(ended))) ? ended : { graph, partition: newest.partition };
+  if (await records.runs.get(keys.run(ended))) return ended;
+  // Keys that start with a digit sort before all others.
+  const dated = (await newestRuns(control, graph, 100, "9~")).find(({ run }) => run.bounds);
+  return { graph, partition: (dated ?? newest).partition };
 }
 
 /** A view that no verb has overtaken while it was read. */

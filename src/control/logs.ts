@@ -5,6 +5,7 @@ import type { RunView } from "../model/run-view.js";
 import { plural } from "../model/text.js";
 import { sleep } from "../model/world.js";
 import { RunFeed } from "../records/feed.js";
+import { isServed } from "../records/lease.js";
 import type { Control } from "./control.js";
 
 export type LogSelection = { readonly [Field in keyof LogName]?: number | undefined };
@@ -28,10 +29,11 @@ function checkSelection(view: RunView, node: Node, { member, rerun, attempt }: L
   if (rerun !== undefined && rerun > view.countOf(node)) {
     throw new UserError(`${node.name} has no rerun ${rerun}; its latest is ${view.countOf(node)}`);
   }
-  const claim = node.each && member === undefined ? undefined : view.claimOf(node, member)?.value;
-  if (attempt !== undefined && claim && claim.rerun === (rerun ?? claim.rerun) && attempt > claim.attempt) {
-    throw new UserError(`${node.name} has had ${plural(claim.attempt, "attempt")}, so there is no attempt ${attempt}`);
-  }
+  if (attempt === undefined || !parent || parent.rerun !== (rerun ?? parent.rerun)) return;
+  const claims = node.each && member === undefined ? [...view.membersOf(node).values()] : [view.claimOf(node, member)];
+  const most = claims.reduce((highest, claim) => Math.max(highest, claim?.value.attempt ?? 0), 0);
+  if (attempt > most)
+    throw new UserError(`${node.name} has had ${plural(most, "attempt")}, so there is no attempt ${attempt}`);
 }
 
 async function storedLogs(
@@ -122,10 +124,13 @@ export async function* followLogs(
     },
     changed() {},
   });
-  const isUnfinished = (): boolean => {
+  const isUnfinished = async (): Promise<boolean> => {
     const current = view.graph.byName.get(node.name);
-    if (!current || view.running.has(current)) return current !== undefined;
-    return view.run.state === "active" && ["ready", "waiting"].includes(view.stateOf(current));
+    if (!current) return false;
+    // A cancelled task still writes while it stops, unless its process is dead.
+    if (view.run.state !== "active")
+      return view.running.has(current) && isServed(control.records, control.world, view.ref);
+    return view.running.has(current) || ["ready", "waiting"].includes(view.stateOf(current));
   };
   const isWanted = (log: LogName): boolean => {
     const { rerun = 0, attempt = 0 } = meantAttempt(first, node, log.member, selection);
@@ -135,7 +140,7 @@ export async function* followLogs(
   try {
     for (;;) {
       // Asked before the read, since a log is whole by the time its attempt has ended.
-      const goesOn = isUnfinished();
+      const goesOn = await isUnfinished();
       yield* reader.read((await storedLogs(control, first, node, selection)).filter(isWanted));
       if (!goesOn) return;
       await sleep(control.world.clock, followMs);

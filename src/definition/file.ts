@@ -1,5 +1,5 @@
 import { closeSync, openSync, readdirSync, readSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, extname, join } from "node:path";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
 import { formatBytes, limits } from "../model/limits.js";
 import { clauses, nearest } from "../model/text.js";
@@ -25,9 +25,9 @@ function readBounded(file: string): Uint8Array {
 
 function similarFile(file: string): string | undefined {
   try {
-    const names = readdirSync(dirname(file)).filter((name) => name.endsWith(".toml"));
-    const match = nearest(basename(file), names) ?? nearest(`${basename(file)}.toml`, names);
-    return match && `did you mean ${join(dirname(file), match)}?`;
+    const stems = readdirSync(dirname(file)).flatMap((name) => (name.endsWith(".toml") ? basename(name, ".toml") : []));
+    const match = nearest(basename(file, extname(file)), stems);
+    return match && `did you mean ${join(dirname(file), match)}.toml?`;
   } catch {
     return undefined;
   }

@@ -41,7 +41,7 @@ function checkSchedule(table: Table, cron: Cron, kind: PartitionKind, warnings: 
     table.fault(["schedule"], 'a "schedule" needs a time partition', { hint: () => 'add partition = "daily"' });
     return;
   }
-  const { fewest, most } = firingsPerPartition(cron, kind);
+  const { fewest, most, everFires } = firingsPerPartition(cron, kind);
   if (most > 1) {
     table.fault(["schedule"], `"schedule" fires up to ${most} times in one ${kind} partition`, {
       hint: () => "a partition is made once: fire less often, or choose a finer partition",
@@ -49,8 +49,8 @@ function checkSchedule(table: Table, cron: Cron, kind: PartitionKind, warnings: 
   } else if (fewest === 0) {
     warnings.push({
       path: [...table.path, "schedule"],
-      message: `[graph]: "schedule" does not fire in every ${kind} partition`,
-      hint: () => "the partitions in between are made only by hand",
+      message: `[graph]: "schedule" ${everFires ? `does not fire in every ${kind} partition` : "never fires"}`,
+      hint: () => (everFires ? "the partitions in between are made only by hand" : "no such day exists"),
     });
   }
 }

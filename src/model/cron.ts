@@ -1,5 +1,5 @@
 // Five-field cron, in exactly swale's dialect.
-import { quote } from "./text.js";
+import { plural, quote } from "./text.js";
 
 export class CronError extends Error {}
 
@@ -95,6 +95,7 @@ function parseDayPart(text: string): DayTest {
 
 function parseWeekdayPart(text: string): DayTest {
   const [, span = text, nth] = /^(.+?)(#[1-5]|#?l)$/.exec(text) ?? [];
+  if (span.includes("#")) throw new CronError(`in ${quote(text)}, what follows # is 1 to 5, or L for the last`);
   const weekdays = parseRange(span, weekday).map((value) => value % 7);
   return (on) => {
     if (!weekdays.includes(on.weekday)) return false;
@@ -115,9 +116,9 @@ export function parseCron(text: string): Cron {
   if (lower.startsWith("@") && !nicknames.has(lower)) {
     throw new CronError(`${quote(text)} is not one of ${[...nicknames.keys()].join(", ")}`);
   }
-  const fields = (nicknames.get(lower) ?? lower).split(/\s+/);
+  const fields = (nicknames.get(lower) ?? lower).split(/\s+/).filter(Boolean);
   if (fields.length !== 5) {
-    throw new CronError(`it has ${fields.length} fields, not the five of "minute hour day month weekday"`);
+    throw new CronError(`it has ${plural(fields.length, "field")}, not the five of "minute hour day month weekday"`);
   }
   const [minutes, hours, days, monthList, weekdays] = fields as [string, string, string, string, string];
   const times = { minutes: parseList(minutes, minute), hours: parseList(hours, hour) };

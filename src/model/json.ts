@@ -6,6 +6,7 @@ import { limits } from "./limits.js";
 export type Json = string & { readonly canonical: unique symbol };
 
 export class JsonError extends Error {}
+export class NestingError extends JsonError {}
 
 export const jsonNull = "null" as Json;
 
@@ -55,7 +56,8 @@ class Canonicalizer {
     const first = this.next();
     if (first === '"') return this.string();
     if (first === "[" || first === "{") {
-      if (depth === limits.nesting) this.fail(`it nests deeper than the limit of ${limits.nesting} levels`);
+      if (depth === limits.nesting)
+        throw new NestingError(`it nests deeper than the limit of ${limits.nesting} levels`);
       this.at++;
       return first === "[" ? this.array(depth + 1) : this.object(depth + 1);
     }

@@ -153,6 +153,12 @@ export function resolveKey(typed: string, partitioning: Partitioning, nowMs: num
   const key = compactKey(typed);
   if (key === "latest") return latestPartition(partitioning, nowMs);
   const { kind } = partitioning;
+  // swale takes any key on any graph, but never took a spelling with dashes.
+  if (kind !== "none" && key !== typed && wallStartOf(key, calendars[kind]) === undefined) {
+    throw new UsageError(
+      `${quote(typed)} is not one of this graph's ${kind} partitions, such as ${exampleKey(kind)}; --from and --to take a range of those`,
+    );
+  }
   if (kind !== "none" && /^\d+$/.test(key) && !isRealTime(key)) {
     throw new UsageError(
       `the partition ${quote(typed)} is not a real time; ${kind} partitions look like ${exampleKey(kind)}`,

@@ -6,6 +6,7 @@ import { dayMs } from "./zone.js";
 export interface FiringsPerPartition {
   readonly fewest: number;
   readonly most: number;
+  readonly everFires: boolean;
 }
 
 // Every kind of year, by length and first weekday, occurs among these 28. Both ends are Mondays.
@@ -23,10 +24,11 @@ function firingDaysPerPartition(cron: Cron, kind: TimeKind): number[] {
 
 export function firingsPerPartition(cron: Cron, kind: Exclude<TimeKind, "minutely">): FiringsPerPartition {
   const days = firingDaysPerPartition(cron, kind);
+  const everFires = Math.max(...days) > 0;
   if (kind === "hourly") {
     const firesEveryHour = cron.hours.length === 24 && Math.min(...days) > 0;
-    return { fewest: firesEveryHour ? cron.minutes.length : 0, most: cron.minutes.length };
+    return { fewest: firesEveryHour ? cron.minutes.length : 0, most: cron.minutes.length, everFires };
   }
   const perDay = cron.minutes.length * cron.hours.length;
-  return { fewest: perDay * Math.min(...days), most: perDay * Math.max(1, ...days) };
+  return { fewest: perDay * Math.min(...days), most: perDay * Math.max(1, ...days), everFires };
 }

@@ -23,7 +23,7 @@ export function someOf(names: readonly string[], shown = 3): string {
 export function nearest(word: string, candidates: Iterable<string>): string | undefined {
   const typed = word.toLowerCase();
   let best: string | undefined;
-  let bound = Math.min(typed.length, Math.max(2, Math.ceil(typed.length / 3)) + 1);
+  let bound = Math.min(typed.length, Math.max(2, Math.floor(typed.length / 3)) + 1);
   for (const candidate of candidates) {
     if (Math.abs(candidate.length - typed.length) >= bound) continue;
     const edits = distance(typed, candidate.toLowerCase());

@@ -1,6 +1,6 @@
 // From the bytes that a task gave to its output.
 import { isUtf8 } from "node:buffer";
-import { canonicalJson, isBlank, JsonError, jsonNull } from "../model/json.js";
+import { canonicalJson, isBlank, JsonError, jsonNull, NestingError } from "../model/json.js";
 import { formatBytes, limits } from "../model/limits.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { quote, shorten } from "../model/text.js";
@@ -43,6 +43,8 @@ export function parseOutput(collected: Collected, attempt: Attempt, source: stri
     return { kind: "succeeded", output: isBlank(text) ? jsonNull : canonicalJson(text) };
   } catch (error) {
     if (!(error instanceof JsonError)) throw error;
+    if (error instanceof NestingError)
+      return permanent(`${source}: ${error.message}; write it to a file and output its path`);
     const problem = text.startsWith("\ufeff") ? "it starts with a byte order mark" : error.message;
     const start = quote(shorten(attempt.mask(text.slice(0, 65_536)), 120));
     return permanent(`${source} is not one JSON value (${problem}): ${start}; ${advice}`);

@@ -48,6 +48,7 @@ export function locateStore(given: string | undefined, env: Environment, cwd: st
 }
 
 export async function openStore(location: string, { create }: { create: boolean }): Promise<Store> {
+  if (kindOf(location) === "file") throw new StoreError(`${location} is a file; give a folder as --store`);
   if (!create && kindOf(join(location, databaseFile)) === undefined) {
     throw new StoreError(`there is no store at ${location}; "freshet run FILE" makes one, and --store names another`);
   }

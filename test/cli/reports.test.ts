@@ -24,8 +24,9 @@ test("status lists graphs, and a graph's last runs in order", async () => {
     "20260103",
     "20260104",
   ]);
+  await project.run("--partition acme");
   expect(await project.json("status g latest")).toMatchObject([{ partition: "20260104" }]);
-  for (const line of ["status g --from 2027-01-01", "status g 2027-01-01", "status h"])
+  for (const line of ["status g --from later", "status g 2027-01-01", "status h"])
     expect((await project.freshet(line)).exit).toBe(1);
 });
 
@@ -92,6 +93,7 @@ test("logs, output and history reach every attempt, member and rerun", async () 
     "logs g none a --attempt 3",
     "logs g none a --member 0",
     "logs g none m --member 2",
+    "logs g none m --attempt 2",
     "output g none a --rerun 2",
     "history g none z",
   ]) {

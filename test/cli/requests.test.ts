@@ -127,14 +127,24 @@ test("cancel stops what runs, ends what is queued or backing off, and submits no
   expect(await project.json("status g")).toMatchObject([{ state: "failed" }]);
 });
 
-test("a run that was cancelled with no process up accepts a rerun of a node without a record", async () => {
+test.each(["SIGINT", "SIGKILL"])("after a %s, cancel records the unfinished tasks itself", async (signal) => {
   const project = new Project([noted("a", {}, awaitFile("go")), noted("b", { after: ["a"] })]);
   const run = project.start("run graph.toml");
   await until(() => project.has("ran"));
-  run.child.kill("SIGINT");
+  run.child.kill(signal);
   await run.ended;
   await project.freshet("cancel g none");
+  expect(await project.states()).toEqual({ a: "cancelled", b: "blocked" });
   project.write("go");
   expect((await project.freshet("rerun g none b")).exit).toBe(1);
   expect(await madeAfter(project, "rerun g none a")).toBe("a-r1 b-r0");
+});
+
+test("on a cancelled run, rerun accepts a node without a record", async () => {
+  const project = new Project([
+    sh("a", `freshet cancel g none >&2; ${awaitFile("never")}`),
+    noted("handler", { after: ["a"], trigger_rule: "all_done" }),
+  ]);
+  await project.run();
+  expect(await madeAfter(project, "rerun g none handler")).toBe("handler-r1");
 });

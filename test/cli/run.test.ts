@@ -50,6 +50,7 @@ test("a handler with nothing to handle is skipped, has no record, and fails noth
     "swale/tasks/g/none/a",
     "swale/tasks/g/none/tidy",
   ]);
+  expect((await project.run("--rerun alarm")).stderr).toContain("alarm was not made again: it is skipped");
 });
 
 test("nothing to map over is a success, under any rule", async () => {
@@ -140,6 +141,7 @@ test("--retry-failed, --rerun and --all move a run to the file, and each makes w
   expect(await made("--retry-failed")).toBe("added b c");
   expect(await made("--retry-failed")).toBe("");
   expect(await made("--rerun b")).toBe("b c");
+  expect((await project.run("--rerun c --only b")).exit).toBe(2);
   expect(await made("--all --only b")).toBe("a b");
   expect(await made("--all")).toBe("a added b c");
   expect(Object.keys(await project.nodes())).toEqual(["a", "b", "c", "added"]);

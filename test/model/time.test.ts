@@ -167,11 +167,13 @@ describe("partitions", () => {
   test("friendly spellings give the compact key, and other keys stay as they are", () => {
     const typed = ["2026-09-15", "2026-09-15T02", "2026-09-15T02:15", "2026-w38", "2026-09", "acme"];
     const keys = ["20260915", "20260915T02", "20260915T0215", "2026W38", "202609", "acme"];
-    expect(typed.map((text) => resolveKey(text, cut("daily"), 0))).toEqual(keys);
+    const kinds = ["daily", "hourly", "minutely", "weekly", "monthly", "daily"];
+    expect(typed.map((text, i) => resolveKey(text, cut(kinds[i]), 0))).toEqual(keys);
+    expect(keys.map((key) => resolveKey(key, cut("daily"), 0))).toEqual(keys);
     expect(resolveKey("20260230", cut("none"), 0)).toBe("20260230");
   });
 
-  test.each(["20260230", "2026-02-30", "123", "15/09/2026", "a".repeat(17), "a.b", ""])(
+  test.each(["20260230", "2026-02-30", "2026-09", "123", "15/09/2026", "a".repeat(17), "a.b", ""])(
     "%j is refused for a daily graph",
     (text) => {
       expect(() => resolveKey(text, cut("daily"), 0)).toThrow(/partition/);

@@ -4,6 +4,7 @@ import { ownAssets } from "../../src/control/owners.js";
 import { prepareRun } from "../../src/control/prepare-run.js";
 import { rerun } from "../../src/control/rerun.js";
 import { Foreground } from "../../src/engine/foreground.js";
+import { windUpCancelled } from "../../src/engine/wind-up.js";
 import { RunFeed } from "../../src/records/feed.js";
 import { Pulse } from "../../src/records/pulse.js";
 import { Scheduler } from "../../src/scheduler/scheduler.js";
@@ -91,6 +92,8 @@ export const verbs = {
   },
   async cancel(process, name) {
     const { outcome } = await cancel(process, name);
-    if (outcome.kind === "cancelled") process.site.referee.acknowledged(name, "cancel", (run) => run.cancels > 0);
+    if (outcome.kind !== "cancelled") return;
+    process.site.referee.acknowledged(name, "cancel", (run) => run.cancels > 0);
+    if (process.site.dice.chance(0.5)) await windUpCancelled(process.records, process.world, name);
   },
 };

@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
+import { openStore } from "../../src/store/location.js";
 import { Committer } from "../../src/store/sqlite/committer.js";
 import { openDatabase } from "../../src/store/sqlite/database.js";
 import { openSqliteStore } from "../../src/store/sqlite/store.js";
@@ -84,5 +85,7 @@ test("files that are not a store are refused", async () => {
   writeFileSync(join(text, "freshet.db"), "not a database, but long enough to have a header".repeat(10));
   await expect(openSqliteStore(foreign)).rejects.toThrow("another program's");
   await expect(openSqliteStore(text)).rejects.toThrow("is not a database");
-  await expect(openSqliteStore(join(text, "freshet.db"))).rejects.toThrow("not a folder");
+  await expect(openStore(join(text, "freshet.db"), { create: true })).rejects.toThrow("is a file");
+  await expect(openStore(join(text, "freshet.db/below"), { create: true })).rejects.toThrow("no folder can be made");
+  await expect(openStore("/proc/a/b", { create: true })).rejects.toThrow("give another --store");
 });

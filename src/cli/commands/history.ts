@@ -1,9 +1,8 @@
 // `history` and `output`.
-import { findRun } from "../../control/find.js";
 import { type HistoryEntry, historyOf, outputOf } from "../../control/history.js";
 import { formatDuration } from "../../model/duration.js";
 import { nodeNamed } from "../../model/graph.js";
-import { type Exit, type StoreOptions, withStore } from "../session.js";
+import { type Exit, type StoreOptions, withRun } from "../session.js";
 import { type Column, printReport, shortHash, styleOf } from "../table.js";
 import { terminal } from "../terminal.js";
 
@@ -27,9 +26,8 @@ export function historyCommand(
   node: string | undefined,
   options: StoreOptions,
 ): Promise<Exit> {
-  return withStore(options, false, async (control) => {
-    printReport(options, columns, await historyOf(control, await findRun(control, graph, partition), node));
-    return 0;
+  return withRun(graph, partition, options, async (control, view) => {
+    printReport(options, columns, await historyOf(control, view, node));
   });
 }
 
@@ -39,11 +37,9 @@ export function outputCommand(
   node: string,
   options: StoreOptions & { rerun?: number },
 ): Promise<Exit> {
-  return withStore(options, false, async (control) => {
-    const view = await findRun(control, graph, partition);
+  return withRun(graph, partition, options, async (control, view) => {
     const { output, isSuperseded } = await outputOf(control, view, nodeNamed(view.graph, node), options.rerun);
     if (isSuperseded) terminal.note(`${node} is to be made again; this is its earlier output`);
     terminal.jsonText(output);
-    return 0;
   });
 }

@@ -1,7 +1,8 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { messageOf, UserError } from "../../model/errors.js";
 import { shellWord } from "../../model/text.js";
+import { makeFolder } from "../../system/folders.js";
 import type { Exit } from "../session.js";
 import { oneLine, terminal } from "../terminal.js";
 
@@ -65,7 +66,7 @@ export function initCommand(folder: string, { json }: { json?: boolean }): Exit 
   if (taken) throw new UserError(`${taken.path} exists already; name a new folder, as in "freshet init sales"`);
   for (const { path, text } of paths) {
     try {
-      mkdirSync(dirname(path), { recursive: true });
+      makeFolder(dirname(path));
       writeFileSync(path, text, { flag: "wx" });
     } catch (error) {
       throw new UserError(`cannot write ${path} (${messageOf(error)}); name a folder that you may write to`);

@@ -1,7 +1,6 @@
-import { findRun } from "../../control/find.js";
 import { followLogs, type LogSelection, type LogText, readLogs } from "../../control/logs.js";
 import { nodeNamed } from "../../model/graph.js";
-import { type Exit, type StoreOptions, withStore } from "../session.js";
+import { type Exit, noteIfUnserved, type StoreOptions, withRun } from "../session.js";
 import { harmless, terminal } from "../terminal.js";
 
 interface Options extends StoreOptions, LogSelection {
@@ -60,10 +59,10 @@ function jsonPrinter(): { print(part: LogText): void; end(): void } {
 }
 
 export function logsCommand(graph: string, partition: string, nodeName: string, options: Options): Promise<Exit> {
-  return withStore(options, false, async (control) => {
-    const view = await findRun(control, graph, partition);
+  return withRun(graph, partition, options, async (control, view) => {
     const node = nodeNamed(view.graph, nodeName);
     const printer = options.json ? jsonPrinter() : textPrinter(node.each !== undefined && options.member === undefined);
+    if (options.follow) await noteIfUnserved(control, view, options);
     let isEmpty = true;
     for await (const part of (options.follow ? followLogs : readLogs)(control, view, node, options)) {
       printer.print(part);
@@ -77,6 +76,5 @@ export function logsCommand(graph: string, partition: string, nodeName: string, 
     else if (isEmpty && (attempts > 0 || !isDefault))
       terminal.note(`the log is empty; it holds what ${nodeName} writes to stderr`);
     else if (isEmpty) terminal.note(`${nodeName} has made no attempt: it is ${view.stateOf(node)}`);
-    return 0;
   });
 }

@@ -11,7 +11,7 @@ import {
 import { formatDuration } from "../../model/duration.js";
 import { runLabel } from "../../model/keys.js";
 import { runStates } from "../../model/records.js";
-import { type Exit, resumeCommandLine, type StoreOptions, withStore } from "../session.js";
+import { type Exit, noteIfUnserved, type StoreOptions, withStore } from "../session.js";
 import { type Column, printReport, printTable, shortHash, styleOf } from "../table.js";
 import { harmless, indent, terminal } from "../terminal.js";
 
@@ -70,8 +70,7 @@ async function showRun(control: Control, graph: string, partition: string, optio
       if (error) terminal.print(`${terminal.paint("red", `${node}:`)} ${indent(harmless(error), "    ").trimStart()}`);
     }
   }
-  if (status.served === false)
-    terminal.note(`no process is serving this run; resume it: ${resumeCommandLine(options, status, view.run)}`);
+  await noteIfUnserved(control, view, options);
 }
 
 export function statusCommand(

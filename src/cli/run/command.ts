@@ -49,8 +49,12 @@ async function servePartition(
       terminal.note(`process ${process.pid} on ${host} is making ${runLabel(name)}; following it`),
   });
   unfollow?.();
-  if (view) await reporter.settled(view);
-  return view?.run.state;
+  if (!view) return undefined;
+  await reporter.settled(view);
+  for (const node of options.rerun?.flatMap((asked) => view.graph.byName.get(asked) ?? []) ?? []) {
+    if (!view.currentRecordOf(node)) terminal.warn(`${node.name} was not made again: it is ${view.stateOf(node)}`);
+  }
+  return view.run.state;
 }
 
 /** Gives the final states of the runs that settled. */

@@ -16,11 +16,13 @@ import type { Reporter } from "./reporter.js";
 import { describeFailures, marks, summaryLine } from "./summary.js";
 
 const frameMs = 100;
-const barCells = 24;
+const barCellsMax = 24;
 const tasksShown = 8;
 /** In a larger graph only failures scroll by. */
 const nodesListed = 50;
 const spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
+
+const columns = (): number => process.stdout.columns || 80;
 
 interface Activity {
   readonly view: RunView;
@@ -148,6 +150,7 @@ export class LiveReporter implements Reporter {
     if (total === undefined) return [];
     const { paint } = terminal;
     const { activities, done } = survey(views);
+    const barCells = Math.max(0, Math.min(barCellsMax, columns() - 30));
     const filled = Math.min(barCells, Math.floor((barCells * (this.settledRuns + done / total)) / this.runs));
     const bar = paint("cyan", "█".repeat(filled)) + paint("dim", "░".repeat(barCells - filled));
     const count = this.runs === 1 ? `${Math.floor(done)}/${total} nodes` : `${this.settledRuns}/${this.runs} runs`;
@@ -162,10 +165,13 @@ export class LiveReporter implements Reporter {
   }
 
   private async activityLine({ view, node, member, claim }: Activity): Promise<string> {
-    const name = `${this.runs > 1 ? `${view.ref.partition} ` : ""}${node.name}${member === undefined ? "" : `[${member}]`}`;
+    const label = `${this.runs > 1 ? `${view.ref.partition} ` : ""}${node.name}`;
+    const name = shorten(label, Math.max(8, Math.floor(columns() / 2))) + (member === undefined ? "" : `[${member}]`);
     const line = (mark: string, facts: string, detail: string): string => {
-      const room = Math.max(10, (process.stdout.columns || 80) - name.length - facts.length - 9);
-      return `  ${mark} ${name}  ${facts}  ${terminal.paint("dim", shorten(oneLine(detail.slice(0, 1000)), room))}`;
+      const room = Math.max(1, columns() - 5);
+      const head = shorten(`${name}  ${facts}`, room);
+      const left = room - head.length - 2;
+      return `  ${mark} ${head}${left > 3 ? `  ${terminal.paint("dim", shorten(oneLine(detail.slice(0, 1000)), left))}` : ""}`;
     };
     if (claim.state === "waiting") {
       const seconds = Math.ceil((claim.until_ms - Date.now()) / 1000);

@@ -1,8 +1,9 @@
 // The file and its format. A change to the schema needs a new version and a migration.
-import { mkdirSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { messageOf } from "../../model/errors.js";
+import { makeFolder } from "../../system/folders.js";
 import { StoreError } from "../store.js";
 import { whenFree } from "./faults.js";
 import { databaseFile } from "./files.js";
@@ -75,7 +76,7 @@ function setUp(db: Connection, folder: string): void {
 }
 
 function connect(folder: string): Connection {
-  if (mkdirSync(folder, { recursive: true }) !== undefined) writeFileSync(join(folder, ".gitignore"), "*\n");
+  if (makeFolder(folder)) writeFileSync(join(folder, ".gitignore"), "*\n");
   try {
     return new Database(join(folder, databaseFile), { timeout: 0 });
   } catch (error) {

@@ -26,7 +26,7 @@ const explanations: readonly [RegExp, string][] = [
   [/^SQLITE_NOTADB/, "its freshet.db is not a database; move that file away, or give another --store"],
   [/^SQLITE_CORRUPT/, "its freshet.db is damaged; restore the folder from a copy, or give another --store"],
   [/^SQLITE_(BUSY|PROTOCOL)/, `another process has held it for ${busyLimitMs / 1000} s; resume or end that process`],
-  [/^(ENOTDIR|EEXIST)/, "it is not a folder; give a folder as --store"],
+  [/^(ENOTDIR|ENOENT)/, "no folder can be made there; give another --store"],
 ];
 
 /** Errors that are not the store's pass through. */
