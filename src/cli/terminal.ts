@@ -11,6 +11,8 @@ const codes = {
   cyan: [36, 39],
 } as const;
 
+const gatherMs = 20;
+
 export type Style = keyof typeof codes;
 export type Paint = (style: Style | undefined, text: string) => string;
 
@@ -67,9 +69,9 @@ class Terminal {
     process.stderr.on("error", () => {});
   }
 
-  /** The lines of one turn of the event loop share a write. */
+  /** Lines that come close together share a write, which keeps it off the path from one task to the next. */
   write(text: string): void {
-    if (this.unwritten === "") setImmediate(() => this.flush());
+    if (this.unwritten === "") setTimeout(() => this.flush(), gatherMs);
     this.unwritten += text;
   }
 
