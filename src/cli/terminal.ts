@@ -96,12 +96,13 @@ class Terminal {
     this.unwritten = "";
   }
 
-  /** For long output: resolves once the reader has taken what was written. */
-  drained(): Promise<void> {
+  /** Resolves once the readers have taken what was written. To exit before that would cut it off. */
+  async drained(): Promise<void> {
     this.flush();
-    return new Promise((resolve) =>
-      this.isClosed ? resolve() : process.stdout.write("", () => setImmediate(resolve)),
-    );
+    const streams = this.isClosed ? [process.stderr] : [process.stdout, process.stderr];
+    await Promise.all(streams.map((stream) => new Promise((resolve) => stream.write("", resolve))));
+    // A closed pipe is reported a turn later.
+    await new Promise(setImmediate);
   }
 
   /** To stderr, as it is. */

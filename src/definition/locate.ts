@@ -46,7 +46,12 @@ function placesIn(text: string): Map<string, Place> {
   return places;
 }
 
-function rangeOf({ path, onKey, within }: Finding, places: ReadonlyMap<string, Place>, text: string): Range {
+/** Undefined if nothing on the finding's path stands in the text. */
+function rangeIn(
+  text: string,
+  places: ReadonlyMap<string, Place>,
+  { path, onKey, within }: Finding,
+): Range | undefined {
   for (let length = path.length; length > 0; length--) {
     const place = places.get(JSON.stringify(path.slice(0, length)));
     if (!place) continue;
@@ -55,18 +60,51 @@ function rangeOf({ path, onKey, within }: Finding, places: ReadonlyMap<string, P
     const found = within === undefined ? -1 : text.slice(start, end).indexOf(within);
     return within === undefined || found === -1 ? place.value : [start + found, start + found + within.length];
   }
-  return [0, 1];
+  return undefined;
 }
 
-export function locate(source: Source, findings: readonly Finding[], severity: Fault["severity"]): Fault[] {
-  let places = new Map<string, Place>();
+/** The parser needs 200 times a text's size in memory, so it gets only the `[[node]]` sections that have a fault. */
+function rangeFinder(text: string, nodeCount: number): (finding: Finding) => Range {
+  const headers = Array.from(text.matchAll(/^[ \t]*\[\[[ \t]*node[ \t]*\]\]/gm), (match) => match.index);
+  // Another count means that a string holds such a line, or that nodes are written another way.
+  const starts = headers.length === nodeCount ? [0, ...headers] : [0];
+  const textOf = (section: number): string => text.slice(starts[section], starts[section + 1]);
+  const withOtherTables = [...starts.keys()].filter(
+    (section) => section === 0 || /^[ \t]*\[(?!\[?[ \t]*node[.\]])/m.test(textOf(section)),
+  );
+  let parsed = { section: -1, places: new Map<string, Place>() };
+
+  return (finding) => {
+    const [top, index, ...rest] = finding.path;
+    const inNode = starts.length > 1 && top === "node" && typeof index === "number";
+    for (const section of inNode ? [index + 1] : top === undefined ? [] : withOtherTables) {
+      if (parsed.section !== section) parsed = { section, places: tryPlacesIn(textOf(section)) };
+      const range = rangeIn(textOf(section), parsed.places, inNode ? { ...finding, path: [top, 0, ...rest] } : finding);
+      const offset = starts[section] ?? 0;
+      if (range) return [offset + range[0], offset + range[1]];
+    }
+    return [0, 1];
+  };
+}
+
+function tryPlacesIn(text: string): Map<string, Place> {
   try {
-    places = placesIn(source.text);
+    return placesIn(text);
   } catch {
     // Should the two parsers disagree, the faults still name their nodes and keys.
+    return new Map();
   }
+}
+
+export function locate(
+  source: Source,
+  nodeCount: number,
+  findings: readonly Finding[],
+  severity: Fault["severity"],
+): Fault[] {
+  const rangeOf = rangeFinder(source.text, nodeCount);
   return findings
-    .map((finding) => ({ finding, range: rangeOf(finding, places, source.text) }))
+    .map((finding) => ({ finding, range: rangeOf(finding) }))
     .sort((a, b) => a.range[0] - b.range[0])
     .map(({ finding, range }, position) => ({
       ...source.faultAt(...range, finding.message, position < hintsMax ? finding.hint?.() : undefined),

@@ -44,7 +44,7 @@ export async function parseDefinition(file: string, bytes: Uint8Array): Promise<
   const source = decodeSource(file, bytes);
   const { graph, errors, warnings } = checkDocument(parseDocument(source));
   const located = async (findings: readonly Finding[], severity: Fault["severity"]): Promise<Fault[]> =>
-    findings.length === 0 ? [] : (await import("./locate.js")).locate(source, findings, severity);
+    findings.length === 0 ? [] : (await import("./locate.js")).locate(source, graph.nodes.length, findings, severity);
   if (errors.length > 0) throw new DefinitionError(file, await located(errors, "error"));
   return { graph, hash: sha256(bytes), bytes, warnings: () => located(warnings, "warning") };
 }

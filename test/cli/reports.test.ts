@@ -180,3 +180,9 @@ test("validate prints a count, or every fault with its line, and goes on to the 
   });
   expect(await project.json("validate bad.toml")).toMatchObject([{ valid: false, faults: [{ line: 5, column: 1 }] }]);
 });
+
+test("thousands of faults all reach a pipe", async () => {
+  const project = new Project(Array.from({ length: 5000 }, (_, i) => sh(`n${i}`, "true", { retrys: 1 })));
+  const { stderr } = await project.freshet("validate graph.toml");
+  expect([stderr.match(/^error: /gm).length, stderr.split("\n").at(-2)]).toEqual([5000, "graph.toml has 5000 faults"]);
+});

@@ -97,6 +97,18 @@ test("what swale takes loads, with repeated edges counted once", async () => {
   expect(graph.nodes[1].params.env).toEqual([["__proto__", ["\x1b"]]]);
 });
 
+test.each([
+  ["with [graph] last", `${node("a")}${node("b", "x = 1")}[graph]\nname = "G"\n`, [10, 14]],
+  [
+    "with a string that looks like a header",
+    file(node("a", "", "command = '''\n[[node]]\n'''") + node("b", "x = 1")),
+    [15],
+  ],
+  ["with inline nodes", 'graph.name = "g"\nnode = [\n{ name = "a", operator = "x" },\n{ name = "B" },\n]', [3, 4, 4]],
+])("faults are found on their lines in a file %s", async (_, text, lines) => {
+  expect((await faultsOf(text)).map(({ line }) => line)).toEqual(lines);
+});
+
 test("a schedule that skips partitions is a warning", async () => {
   const warnings = async (schedule) =>
     (await parse(file(node("a"), `partition = "Daily"\nschedule = "${schedule}"`))).warnings();
