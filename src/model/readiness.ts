@@ -11,7 +11,7 @@ export type Fact = Status | "ready" | "omitted" | undefined;
 /** How many of a node's upstreams are in each state. */
 export type Tally = Record<NodeState, number>;
 
-export const emptyTally = (): Tally => ({
+const emptyTally = (): Tally => ({
   succeeded: 0,
   failed: 0,
   cancelled: 0,

@@ -8,7 +8,7 @@ import type { Records } from "./records.js";
 
 export const pulsePeriodMs = 3000;
 /** A process may miss four renewals and keep its tasks. */
-export const pulseTtlMs = 15_000;
+const pulseTtlMs = 15_000;
 
 export class Pulse {
   readonly id: string;

@@ -5,7 +5,7 @@ import type { Queue } from "../store/store.js";
 import { Heap } from "./heap.js";
 
 /** An offer that nobody has claimed for this long is made again: the queue may have lost it. */
-export const repeatOfferMs = 5000;
+const repeatOfferMs = 5000;
 
 export interface Ticket {
   /** The claim's key. */

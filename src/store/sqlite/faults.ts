@@ -3,7 +3,7 @@ import { codeOf, messageOf } from "../../model/errors.js";
 import { StoreError } from "../store.js";
 
 /** How long a call waits for other processes to let go of the file. */
-export const busyLimitMs = 30_000;
+const busyLimitMs = 30_000;
 
 export function isBusy(error: unknown): boolean {
   return /^SQLITE_(BUSY|PROTOCOL)/.test(codeOf(error) ?? "");
@@ -30,7 +30,7 @@ const explanations: readonly [RegExp, string][] = [
 ];
 
 /** Errors that are not the store's pass through. */
-export function explain(error: unknown, folder: string): Error {
+function explain(error: unknown, folder: string): Error {
   const code = codeOf(error);
   if (code === undefined || !/^(SQLITE_|E[A-Z]+$)/.test(code)) return error as Error;
   const explanation = explanations.find(([shape]) => shape.test(code))?.[1] ?? messageOf(error);
