@@ -1,3 +1,4 @@
+import { formatDuration } from "../model/duration.js";
 import type { NodeState } from "../model/readiness.js";
 import type { RunState } from "../model/records.js";
 import { oneLine, type Style, terminal } from "./terminal.js";
@@ -23,6 +24,11 @@ export interface Column<Row> {
   readonly cell: (row: Row) => string | number | undefined;
   readonly style?: (row: Row) => Style | undefined;
 }
+
+export const durationColumn: Column<{ readonly duration_ms?: number | undefined }> = {
+  title: "DURATION",
+  cell: ({ duration_ms }) => (duration_ms === undefined ? undefined : formatDuration(duration_ms)),
+};
 
 /** Left-aligned, two spaces apart, with `-` for an empty cell. */
 export function printTable<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): void {

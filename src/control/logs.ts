@@ -130,7 +130,7 @@ export async function* followLogs(
     // A cancelled task still writes while it stops, unless its process is dead.
     if (view.run.state !== "active")
       return view.running.has(current) && isServed(control.records, control.world, view.ref);
-    return view.running.has(current) || ["ready", "waiting"].includes(view.stateOf(current));
+    return view.running.has(current) || view.isUnfinished(current);
   };
   const isWanted = (log: LogName): boolean => {
     const { rerun = 0, attempt = 0 } = meantAttempt(first, node, log.member, selection);

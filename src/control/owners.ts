@@ -7,6 +7,8 @@ import { quote, someOf } from "../model/text.js";
 import { ordered } from "../records/records.js";
 import type { Control } from "./control.js";
 
+export class OwnershipError extends UserError {}
+
 async function activeRunOf({ records }: Control, graph: string): Promise<RunName | undefined> {
   for (const { key } of await records.open.list({ pattern: patterns.open({ graph }) })) {
     const name = parseKey(key);
@@ -20,12 +22,14 @@ async function checkTakeover(control: Control, owner: string, assets: readonly s
   const [what, them] =
     assets.length === 1 ? [`the asset ${names} belongs`, "it"] : [`the assets ${names} belong`, "them"];
   const belongs = `${what} to the graph ${quote(owner)}`;
-  if (!take) throw new UserError(`${belongs}; rename ${them}, or move ${them} with --take-assets on run or publish`);
+  if (!take)
+    throw new OwnershipError(`${belongs}; rename ${them}, or move ${them} with --take-assets on run or publish`);
   const active = await activeRunOf(control, owner);
-  if (active) throw new UserError(`${belongs}, whose run ${runLabel(active)} is active; let that finish, or cancel it`);
+  if (active)
+    throw new OwnershipError(`${belongs}, whose run ${runLabel(active)} is active; let that finish, or cancel it`);
 }
 
-/** @throws UserError if another graph owns one of the assets, unless they are to be taken and it is idle. */
+/** @throws OwnershipError if another graph owns one of the assets, unless they are to be taken and it is idle. */
 export async function ownAssets(control: Control, graph: Graph, take: boolean): Promise<void> {
   const { owners } = control.records;
   for (let wanted = assetsOf(graph); wanted.length > 0; ) {

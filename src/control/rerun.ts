@@ -1,12 +1,11 @@
-import { UserError } from "../model/errors.js";
 import { unknownNode } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
 import type { RunName } from "../model/records.js";
 import { rerunRefusal, rerunScope } from "../model/reruns.js";
-import { StoreError } from "../store/store.js";
+
 import type { Control } from "./control.js";
 import { noSuchRun, readRun } from "./find.js";
-import { ownAssets } from "./owners.js";
+import { OwnershipError, ownAssets } from "./owners.js";
 import { changeRun, leaveReceipt, type Receipt, refuse } from "./verb.js";
 
 /** Has a node made again, from the run's own definition. */
@@ -22,7 +21,7 @@ export async function rerun(control: Control, name: RunName, nodeName: string): 
     try {
       await ownAssets(control, view.graph, false);
     } catch (error) {
-      if (!(error instanceof UserError) || error instanceof StoreError) throw error;
+      if (!(error instanceof OwnershipError)) throw error;
       return refuse(control, request, error.message);
     }
     const scope = rerunScope(node, view.stateOf(node) === "succeeded");

@@ -1,11 +1,11 @@
 // One `[[node]]` table, by itself. What needs the other nodes is in links.ts.
 import { type Node, triggerRules } from "../model/graph.js";
 import { limits } from "../model/limits.js";
-import { parseTemplate, type Reference, referencesOf, type Template } from "../model/template.js";
+import { parseTemplate, type Reference, referencesOf } from "../model/template.js";
 import { quote } from "../model/text.js";
 import type { Path } from "./faults.js";
 import { readName } from "./names.js";
-import { operatorNames, paramKeys, type ReadTemplate, readParams } from "./params.js";
+import { operatorNames, optionalText, paramKeys, type ReadTemplate, readParams } from "./params.js";
 import type { Table } from "./table.js";
 
 /** A reference to an upstream, and where it stands. */
@@ -83,11 +83,12 @@ export function readNode(table: Table, index: number, { graphName, hasBounds }: 
 
   const mentions: Mention[] = [];
   const template = templateReader(mentions, table.has("each"), hasBounds);
-  const optional = (key: string, read: ReadTemplate, hint?: string): Template | undefined => {
-    const text = table.string(key, hint);
-    return text === undefined ? undefined : read(table, [key], text);
-  };
-  const each = optional("each", templateReader(mentions, false, hasBounds), `write the array as text: each = '[1, 2]'`);
+  const each = optionalText(
+    table,
+    "each",
+    templateReader(mentions, false, hasBounds),
+    `write the array as text: each = '[1, 2]'`,
+  );
 
   table.require("operator", `add operator = "shell"; the operators are ${operatorNames.join(", ")}`);
   const operator = table.keyword("operator", operatorNames);
@@ -106,7 +107,7 @@ export function readNode(table: Table, index: number, { graphName, hasBounds }: 
     // Stands in for parameters that could not be read. A graph with a fault is never used.
     params: params ?? { operator: "subprocess", argv: [] },
     each,
-    cwd: optional("cwd", template),
+    cwd: optionalText(table, "cwd", template),
     pool: table.string("pool") ?? "default",
     priority: table.integer("priority", -1_000_000, 1_000_000) ?? 0,
     retry: {

@@ -17,8 +17,8 @@ const httpToken = /^[!#$%&'*+.^_`|~0-9A-Za-z-]+$/;
 const oneMinute: Duration = { text: "1m", ms: 60_000 };
 const oneDay: Duration = { text: "1d", ms: 86_400_000 };
 
-function optionalText(table: Table, key: string, template: ReadTemplate): Template | undefined {
-  const text = table.string(key);
+export function optionalText(table: Table, key: string, template: ReadTemplate, hint?: string): Template | undefined {
+  const text = table.string(key, hint);
   return text === undefined ? undefined : template(table, [key], text);
 }
 

@@ -3,7 +3,7 @@ import type { Cron } from "./cron.js";
 import { UserError } from "./errors.js";
 import { type Params, templatesOf } from "./params.js";
 import type { Partitioning } from "./partition.js";
-import { referencesOf, type Template } from "./template.js";
+import { type Template, upstreamsNamedIn } from "./template.js";
 import { clauses, didYouMean, quote, someOf } from "./text.js";
 
 export const triggerRules = ["all_succeeded", "all_done", "one_failed"] as const;
@@ -69,10 +69,14 @@ export function reachable(from: Iterable<Node>, step: (node: Node) => readonly N
   return found;
 }
 
+/** These nodes, and all that they need. */
+export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
+  return reachable(nodes, (node) => node.upstreams);
+}
+
 /** The names of the upstreams whose outputs the node's parameters use. */
 export function mentionedUpstreams(node: Node): Set<string> {
-  const references = [...templatesOf(node.params), node.cwd ?? []].flatMap(referencesOf);
-  return new Set(references.flatMap(({ source }) => (source.kind === "upstream" ? source.node : [])));
+  return upstreamsNamedIn([...templatesOf(node.params), node.cwd ?? []]);
 }
 
 export function unknownNode(graph: Graph, name: string): string {

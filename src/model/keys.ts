@@ -32,7 +32,7 @@ export const patterns = {
   runs: (graph = "*") => `swale.runs.${graph}.*`,
   open: ({ graph = "*", partition = "*" }: Partial<RunName> = {}) => `freshet.open.${graph}.${partition}.*`,
   claims: (runId: string) => `freshet.claims.${runId}.**`,
-  history: (runId: string, node = "*") => `freshet.history.${runId}.${node}.*`,
+  history: (runId: string) => `freshet.history.${runId}.*.*`,
   epochs: (runId: string) => `freshet.epochs.${runId}.*`,
 } as const;
 

@@ -1,6 +1,6 @@
 // What `run` asks of a run that exists already.
 import { isOpen } from "./claims.js";
-import { type Graph, type Node, nodeNamed, reachable } from "./graph.js";
+import { type Graph, type Node, nodeNamed, withUpstreams } from "./graph.js";
 import { rerunScope } from "./reruns.js";
 import type { RunView } from "./run-view.js";
 
@@ -39,7 +39,7 @@ export function nodesToRemake(view: RunView, graph: Graph, changesDefinition: bo
     return claim.status === "succeeded" ? "succeeded" : "unsuccessful";
   };
   const named = (names: readonly string[]): Node[] => names.map((name) => nodeNamed(graph, name));
-  const wanted = selection.only && reachable(named(selection.only), (node) => node.upstreams);
+  const wanted = selection.only && withUpstreams(named(selection.only));
 
   const asked = new Set(selection.all ? graph.nodes : []);
   for (const node of selection.retryFailed ? graph.nodes : []) if (progressOf(node) === "unsuccessful") asked.add(node);

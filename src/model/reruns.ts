@@ -25,11 +25,10 @@ export function rerunRefusal(view: RunView, node: Node): string | undefined {
 
 /** The upstreams that keep a node from running. */
 export function obstaclesOf(view: RunView, node: Node): Node[] {
-  const isUnfinished = (upstream: Node): boolean => ["ready", "waiting"].includes(view.stateOf(upstream));
-  if (view.stateOf(node) === "waiting") return node.upstreams.filter(isUnfinished);
+  if (view.stateOf(node) === "waiting") return node.upstreams.filter((upstream) => view.isUnfinished(upstream));
   const harmless = node.rule === "all_done" ? ["succeeded", "skipped", "failed", "cancelled"] : ["succeeded"];
   const unmet = node.upstreams.filter((upstream) => !harmless.includes(view.stateOf(upstream)));
-  const settled = unmet.filter((upstream) => !isUnfinished(upstream));
+  const settled = unmet.filter((upstream) => !view.isUnfinished(upstream));
   return settled.length > 0 ? settled : unmet;
 }
 

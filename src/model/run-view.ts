@@ -1,5 +1,5 @@
 import { isOpen } from "./claims.js";
-import { type Graph, type Node, reachable } from "./graph.js";
+import { type Graph, type Node, withUpstreams } from "./graph.js";
 import { type Fact, type NodeState, Readiness, type Tally } from "./readiness.js";
 import type { Claim, Counts, NodeRecord, RunName, RunRecord, Versioned } from "./records.js";
 import type { RunRef, Upstream } from "./task.js";
@@ -34,7 +34,7 @@ export class RunView {
     this.records = graph.nodes.map(() => undefined);
     this.claims = graph.nodes.map(() => undefined);
     const targets = only?.flatMap((target) => graph.byName.get(target) ?? []);
-    this.wanted = targets && reachable(targets, (node) => node.upstreams);
+    this.wanted = targets && withUpstreams(targets);
     this.readiness = new Readiness(graph, (node) => this.factOf(node));
   }
 
@@ -61,6 +61,12 @@ export class RunView {
 
   stateOf(node: Node): NodeState {
     return this.readiness.stateOf(node);
+  }
+
+  /** It is under way, or may yet be. */
+  isUnfinished(node: Node): boolean {
+    const state = this.stateOf(node);
+    return state === "ready" || state === "waiting";
   }
 
   ruleHolds(node: Node): boolean {

@@ -1,3 +1,4 @@
+import { percentEncode } from "./escape/url.js";
 import type { Pairs } from "./params.js";
 import type { Environment } from "./world.js";
 
@@ -9,7 +10,7 @@ const standIn = "***";
 /** A value as programs commonly write it: plain, URL-encoded and JSON-escaped. */
 function spellingsOf(value: string): string[] {
   const hex = (character: string): string => character.charCodeAt(0).toString(16);
-  const url = encodeURIComponent(Buffer.from(value).toString());
+  const url = percentEncode(value);
   const strictUrl = url.replace(/[!'()*]/g, (character) => `%${hex(character).toUpperCase()}`);
   const urls = [url, strictUrl].flatMap((text) => [
     text,

@@ -106,3 +106,9 @@ export function parseTemplate(text: string, report: (fault: TemplateFault) => vo
 export function referencesOf(template: Template): Reference[] {
   return template.filter((part) => typeof part !== "string");
 }
+
+export function upstreamsNamedIn(templates: readonly Template[]): Set<string> {
+  return new Set(
+    templates.flatMap(referencesOf).flatMap(({ source }) => (source.kind === "upstream" ? source.node : [])),
+  );
+}

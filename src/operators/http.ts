@@ -93,10 +93,7 @@ async function exchange(
       continue;
     }
     const collected = new Collected();
-    for await (const chunk of response.body) {
-      collected.add(chunk);
-      if (collected.overflows) break;
-    }
+    await collected.addAll(response.body);
     return [status, collected];
   }
 }

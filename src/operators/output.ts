@@ -28,6 +28,14 @@ export class Collected {
     else this.chunks.push(chunk);
   }
 
+  /** Stops reading at the limit. */
+  async addAll(stream: AsyncIterable<Uint8Array>): Promise<void> {
+    for await (const chunk of stream) {
+      this.add(chunk);
+      if (this.overflows) return;
+    }
+  }
+
   bytes(): Buffer {
     return Buffer.concat(this.chunks.splice(0));
   }

@@ -1,11 +1,12 @@
 // What `shell` and `subprocess` share: a program under the launcher, and the meaning of how it ends.
-import { createReadStream, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createReadStream, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, messageOf, TaskError, UserError } from "../model/errors.js";
 import type { ShellParams, SubprocessParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { quote } from "../model/text.js";
 import type { Clock } from "../model/world.js";
+import { kindOf } from "../system/folders.js";
 import type { Launcher } from "./launcher/launcher.js";
 import type { Exit, Launch } from "./launcher/protocol.js";
 import type { Session } from "./launcher/session.js";
@@ -46,7 +47,7 @@ function whyUnstarted(
       cannot("its arguments or variables are too long; read large inputs from stdin or $FRESHET_INPUTS_FILE"),
     );
   }
-  if (!isFolder(cwd))
+  if (kindOf(cwd) !== "folder")
     return permanent(`its working folder ${quote(mask(cwd))} does not exist; create it first, or change "cwd"`);
   if (code === "EACCES") return permanent(cannot("permission denied; make it executable with chmod +x"));
   if (code === "ENOEXEC") return permanent(cannot("it is not a program; start a script with a line such as #!/bin/sh"));
@@ -56,14 +57,6 @@ function whyUnstarted(
   return permanent(
     cannot(`it is not on PATH${/\s/.test(program) ? '; each argument is an item of its own in "argv"' : ""}`),
   );
-}
-
-function isFolder(path: string): boolean {
-  try {
-    return statSync(path).isDirectory();
-  } catch {
-    return false;
-  }
 }
 
 function withTail(problem: string, attempt: Attempt): string {
@@ -120,10 +113,7 @@ async function supervise(
 async function readOutputFile(path: string, attempt: Attempt): Promise<Ending> {
   const output = new Collected();
   try {
-    for await (const chunk of createReadStream(path)) {
-      output.add(chunk);
-      if (output.overflows) break;
-    }
+    await output.addAll(createReadStream(path));
   } catch (error) {
     if (codeOf(error) !== "ENOENT") return permanent(`cannot read $FRESHET_OUTPUT: ${messageOf(error)}`);
   }

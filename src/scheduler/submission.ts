@@ -10,7 +10,7 @@ import { renderItems } from "../model/render.js";
 import type { RunView } from "../model/run-view.js";
 import { Secrets } from "../model/secrets.js";
 import type { Upstream } from "../model/task.js";
-import { referencesOf, type Template } from "../model/template.js";
+import { referencesOf, type Template, upstreamsNamedIn } from "../model/template.js";
 import type { World } from "../model/world.js";
 import { getValue, loadInputs, putValue } from "../records/values.js";
 import type { Blobs } from "../store/store.js";
@@ -48,8 +48,7 @@ export interface Submitter {
 }
 
 async function itemsFor({ view, places, blobs, world }: Submitter, node: Node, each: Template): Promise<Json[]> {
-  const mentioned = referencesOf(each).flatMap(({ source }) => (source.kind === "upstream" ? source.node : []));
-  const inputs = await loadInputs(blobs, withOutputsOf(new Set(mentioned), view.upstreamsOf(node)));
+  const inputs = await loadInputs(blobs, withOutputsOf(upstreamsNamedIn([each]), view.upstreamsOf(node)));
   const scope = {
     run: view.ref,
     places,

@@ -1,21 +1,14 @@
 // Which store a command means.
-import { statSync } from "node:fs";
+
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { UsageError } from "../model/errors.js";
 import type { Environment } from "../model/world.js";
+import { kindOf } from "../system/folders.js";
 import { databaseFile } from "./sqlite/files.js";
 import { type Store, StoreError } from "./store.js";
 
 const defaultFolder = ".freshet";
-
-function kindOf(path: string): "folder" | "file" | undefined {
-  try {
-    return statSync(path).isDirectory() ? "folder" : "file";
-  } catch {
-    return undefined;
-  }
-}
 
 function nearestStore(cwd: string): string | undefined {
   for (let folder = cwd; ; folder = dirname(folder)) {

@@ -1,9 +1,9 @@
 // `history` and `output`.
 import { type HistoryEntry, historyOf, outputOf } from "../../control/history.js";
-import { formatDuration } from "../../model/duration.js";
+
 import { nodeNamed } from "../../model/graph.js";
 import { type Exit, type StoreOptions, withRun } from "../session.js";
-import { type Column, printReport, shortHash, styleOf } from "../table.js";
+import { type Column, durationColumn, printReport, shortHash, styleOf } from "../table.js";
 import { terminal } from "../terminal.js";
 
 const columns: Column<HistoryEntry>[] = [
@@ -11,10 +11,7 @@ const columns: Column<HistoryEntry>[] = [
   { title: "RERUN", cell: (row) => row.rerun },
   { title: "STATUS", cell: (row) => row.status, style: (row) => styleOf(row.status) },
   { title: "TERMINATED", cell: (row) => row.terminated_at },
-  {
-    title: "DURATION",
-    cell: ({ duration_ms }) => (duration_ms === undefined ? undefined : formatDuration(duration_ms)),
-  },
+  durationColumn,
   { title: "ATTEMPTS", cell: (row) => row.attempts },
   { title: "DEFINITION", cell: (row) => shortHash(row.definition) },
   { title: "ASKED BY", cell: (row) => row.asked_by && `${row.asked_by} (${row.asked_for})` },

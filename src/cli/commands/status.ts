@@ -8,11 +8,11 @@ import {
   runStatus,
   runSummaries,
 } from "../../control/status.js";
-import { formatDuration } from "../../model/duration.js";
+
 import { runLabel } from "../../model/keys.js";
 import { runStates } from "../../model/records.js";
 import { type Exit, noteIfUnserved, type StoreOptions, withStore } from "../session.js";
-import { type Column, printReport, printTable, shortHash, styleOf } from "../table.js";
+import { type Column, durationColumn, printReport, printTable, shortHash, styleOf } from "../table.js";
 import { harmless, indent, terminal } from "../terminal.js";
 
 interface Options extends StoreOptions {
@@ -49,10 +49,7 @@ const nodeColumns: Column<NodeStatus>[] = [
   { title: "RUN", cell: (row) => row.task_id },
   { title: "TERMINATED", cell: (row) => row.terminated_at },
   { title: "ATTEMPTS", cell: (row) => row.attempts },
-  {
-    title: "DURATION",
-    cell: ({ duration_ms }) => (duration_ms === undefined ? undefined : formatDuration(duration_ms)),
-  },
+  durationColumn,
   { title: "WAITS FOR", cell: (row) => row.waits_for },
 ];
 

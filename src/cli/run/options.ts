@@ -1,6 +1,6 @@
 // The flags of `run`, checked against the graph.
 import { UsageError } from "../../model/errors.js";
-import { type Graph, nodeNamed, reachable, unknownNode } from "../../model/graph.js";
+import { type Graph, nodeNamed, unknownNode, withUpstreams } from "../../model/graph.js";
 import { boundsOf, exampleKey, latestPartition, partitionRange, resolveKey } from "../../model/partition.js";
 import type { Selection } from "../../model/remake.js";
 import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
@@ -19,10 +19,7 @@ export interface RunOptions extends StoreOptions, Selection {
 export function checkNames(graph: Graph, { only = [], rerun = [], pool }: RunOptions): void {
   const unknown = [...only, ...rerun].find((name) => !graph.byName.has(name));
   if (unknown !== undefined) throw new UsageError(unknownNode(graph, unknown));
-  const wanted = reachable(
-    only.map((name) => nodeNamed(graph, name)),
-    (node) => node.upstreams,
-  );
+  const wanted = withUpstreams(only.map((name) => nodeNamed(graph, name)));
   const outside = only.length > 0 && rerun.find((name) => !wanted.has(nodeNamed(graph, name)));
   if (outside) throw new UsageError(`--only leaves out ${outside}, which --rerun asks for; add --only ${outside}`);
   if (!pool) return;
