@@ -46,7 +46,7 @@ export function noteLatest(typed: string, { partition }: RunName): void {
 
 export async function noteIfUnserved(
   { records, world }: Control,
-  { ref, run }: RunView,
+  { ref, run }: { readonly ref: RunName; readonly run: RunRecord },
   options: StoreOptions,
 ): Promise<void> {
   if (run.state !== "active" || (await isServed(records, world, ref))) return;

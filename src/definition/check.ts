@@ -12,7 +12,6 @@ export interface Checked {
   /** Only to be used if there are no errors. */
   readonly graph: Graph;
   readonly errors: readonly Finding[];
-  readonly warnings: readonly Finding[];
 }
 
 function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[] {
@@ -35,13 +34,13 @@ function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[]
 
 export function checkDocument(document: Readonly<Record<string, unknown>>): Checked {
   const errors: Finding[] = [];
-  const warnings: Finding[] = [];
+
   const top = new Table(document, [], "the file", errors);
   const values = top.require("graph", 'start with a [graph] table that holds name = "my_graph"').raw("graph");
   if (values !== undefined && !isTable(values)) top.mistyped(["graph"], "a table", values, "write [graph]");
   // Without the table there is nothing more to say of its keys.
   const graphTable = isTable(values) ? new Table(values, ["graph"], "[graph]", errors) : new Table({}, [], "", []);
-  const { header, kindIsKnown } = readHeader(graphTable, warnings);
+  const { header, kindIsKnown } = readHeader(graphTable);
 
   const hasBounds = header.partitioning.kind !== "none" || !kindIsKnown;
   const drafts = readNodes(top, { graphName: header.name, hasBounds }, errors);
@@ -51,5 +50,5 @@ export function checkDocument(document: Readonly<Record<string, unknown>>): Chec
   else link(drafts);
 
   const nodes = drafts.map(({ node }) => node);
-  return { graph: { ...header, nodes, byName: new Map(nodes.map((node) => [node.name, node])) }, errors, warnings };
+  return { graph: { ...header, nodes, byName: new Map(nodes.map((node) => [node.name, node])) }, errors };
 }

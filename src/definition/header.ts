@@ -2,7 +2,7 @@
 import { type Cron, CronError, parseCron } from "../model/cron.js";
 import type { Graph } from "../model/graph.js";
 import { type PartitionKind, partitionKinds } from "../model/partition.js";
-import { firingsPerPartition } from "../model/schedule.js";
+import { coverageOf, mostFirings } from "../model/schedule.js";
 import { didYouMean, quote } from "../model/text.js";
 import { isZone } from "../model/zone.js";
 import type { Finding } from "./faults.js";
@@ -35,33 +35,39 @@ function readCron(table: Table): Cron | undefined {
   }
 }
 
-function checkSchedule(table: Table, cron: Cron, kind: PartitionKind, warnings: Finding[]): void {
+function checkSchedule(table: Table, cron: Cron, kind: PartitionKind): void {
   if (kind === "minutely") return;
   if (kind === "none") {
     table.fault(["schedule"], 'a "schedule" needs a time partition', { hint: () => 'add partition = "daily"' });
     return;
   }
-  const { fewest, most, everFires } = firingsPerPartition(cron, kind);
+  const most = mostFirings(cron, kind);
   if (most > 1) {
     table.fault(["schedule"], `"schedule" fires up to ${most} times in one ${kind} partition`, {
       hint: () => "a partition is made once: fire less often, or choose a finer partition",
     });
-  } else if (fewest === 0) {
-    warnings.push({
-      path: [...table.path, "schedule"],
-      message: `[graph]: "schedule" ${everFires ? `does not fire in every ${kind} partition` : "never fires"}`,
-      hint: () => (everFires ? "the partitions in between are made only by hand" : "no such day exists"),
-    });
   }
 }
 
+/** Apart from the checks, since it scans years of days and most commands never ask. */
+export function warningsOf({ schedule, partitioning: { kind } }: Header): Finding[] {
+  if (!schedule || kind === "none" || kind === "minutely") return [];
+  const coverage = coverageOf(schedule, kind);
+  if (coverage === "all") return [];
+  const [problem, hint] =
+    coverage === "some"
+      ? [`does not fire in every ${kind} partition`, "the partitions in between are made only by hand"]
+      : ["never fires", "no such day exists"];
+  return [{ path: ["graph", "schedule"], message: `[graph]: "schedule" ${problem}`, hint: () => hint }];
+}
+
 /** The header, and whether its `partition` could be read. */
-export function readHeader(table: Table, warnings: Finding[]): { header: Header; kindIsKnown: boolean } {
+export function readHeader(table: Table): { header: Header; kindIsKnown: boolean } {
   const name = readName(table.require("name", 'add name = "my_graph"'), "name") ?? "";
   const kind = table.keyword("partition", partitionKinds);
   const kindIsKnown = kind !== undefined || !table.has("partition");
   const schedule = readCron(table);
-  if (schedule && kindIsKnown) checkSchedule(table, schedule, kind ?? "none", warnings);
+  if (schedule && kindIsKnown) checkSchedule(table, schedule, kind ?? "none");
   const header = {
     name,
     description: table.string("description"),

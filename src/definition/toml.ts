@@ -3,6 +3,7 @@ import type { Graph } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
 import { checkDocument } from "./check.js";
 import { DefinitionError, type Fault, type Finding } from "./faults.js";
+import { warningsOf } from "./header.js";
 import { decodeSource, type Source } from "./source.js";
 
 export interface Definition {
@@ -42,9 +43,9 @@ function parseDocument(source: Source): Record<string, unknown> {
 /** @throws DefinitionError with every fault of the file. */
 export async function parseDefinition(file: string, bytes: Uint8Array): Promise<Definition> {
   const source = decodeSource(file, bytes);
-  const { graph, errors, warnings } = checkDocument(parseDocument(source));
+  const { graph, errors } = checkDocument(parseDocument(source));
   const located = async (findings: readonly Finding[], severity: Fault["severity"]): Promise<Fault[]> =>
     findings.length === 0 ? [] : (await import("./locate.js")).locate(source, graph.nodes.length, findings, severity);
   if (errors.length > 0) throw new DefinitionError(file, await located(errors, "error"));
-  return { graph, hash: sha256(bytes), bytes, warnings: () => located(warnings, "warning") };
+  return { graph, hash: sha256(bytes), bytes, warnings: () => located(warningsOf(graph), "warning") };
 }

@@ -2,12 +2,7 @@ import type { Cron } from "./cron.js";
 import { partitionAt, type TimeKind } from "./partition.js";
 import { dayMs } from "./zone.js";
 
-/** The fewest and the most firings that any one partition holds. */
-export interface FiringsPerPartition {
-  readonly fewest: number;
-  readonly most: number;
-  readonly everFires: boolean;
-}
+type Kind = Exclude<TimeKind, "minutely">;
 
 // Every kind of year, by length and first weekday, occurs among these 28. Both ends are Mondays.
 const cycleStart = Date.UTC(2001, 0, 1);
@@ -22,13 +17,16 @@ function firingDaysPerPartition(cron: Cron, kind: TimeKind): number[] {
   return [...new Set(counts.values())];
 }
 
-export function firingsPerPartition(cron: Cron, kind: Exclude<TimeKind, "minutely">): FiringsPerPartition {
+/** The most firings that any one partition could hold. */
+export function mostFirings(cron: Cron, kind: Kind): number {
+  if (kind === "hourly") return cron.minutes.length;
+  const days = kind === "daily" ? 1 : Math.max(1, ...firingDaysPerPartition(cron, kind));
+  return cron.minutes.length * cron.hours.length * days;
+}
+
+/** Which partitions hold a firing. */
+export function coverageOf(cron: Cron, kind: Kind): "all" | "some" | "none" {
   const days = firingDaysPerPartition(cron, kind);
-  const everFires = Math.max(...days) > 0;
-  if (kind === "hourly") {
-    const firesEveryHour = cron.hours.length === 24 && Math.min(...days) > 0;
-    return { fewest: firesEveryHour ? cron.minutes.length : 0, most: cron.minutes.length, everFires };
-  }
-  const perDay = cron.minutes.length * cron.hours.length;
-  return { fewest: perDay * Math.min(...days), most: perDay * Math.max(1, ...days), everFires };
+  if (Math.max(...days) === 0) return "none";
+  return Math.min(...days) > 0 && (kind !== "hourly" || cron.hours.length === 24) ? "all" : "some";
 }

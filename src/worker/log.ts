@@ -30,7 +30,7 @@ export class LogWriter implements TaskLog {
 
   write(data: Uint8Array | string): void {
     this.decoder ??= new StringDecoder("utf8");
-    const text = this.undecided + (typeof data === "string" ? data : this.decoder.write(Buffer.from(data)));
+    const text = this.undecided + (typeof data === "string" ? data : this.decoder.write(data));
     const decided = this.secrets.settledLength(text);
     this.undecided = text.slice(decided);
     this.accept(text.slice(0, decided));

@@ -1,7 +1,7 @@
 // `rerun` and `cancel`.
 import { cancel } from "../../control/cancel.js";
 import type { Control } from "../../control/control.js";
-import { nameRun, readRun } from "../../control/find.js";
+import { nameRun } from "../../control/find.js";
 import { rerun } from "../../control/rerun.js";
 import type { Receipt } from "../../control/verb.js";
 import { windUpCancelled } from "../../engine/wind-up.js";
@@ -14,15 +14,15 @@ import { shortHash } from "../table.js";
 import { terminal } from "../terminal.js";
 
 async function noteWhatIsNext(control: Control, name: RunName, options: StoreOptions): Promise<void> {
-  const view = await readRun(control, name);
-  if (view?.run.state !== "active") return;
-  const { definition, requested_at_ms } = view.run;
+  const run = (await control.records.runs.get(keys.run(name)))?.value;
+  if (run?.state !== "active") return;
+  const { definition, requested_at_ms } = run;
   const published = (await control.records.graphs.get(keys.graph(name.graph)))?.value;
   if (published && published.definition !== definition && published.adopted_at_ms > requested_at_ms) {
     const hashes = `${shortHash(definition)}, though ${shortHash(published.definition)} is published`;
     terminal.note(`the run keeps its definition ${hashes}; "run FILE --rerun NODE" moves it to a file's`);
   }
-  await noteIfUnserved(control, view, options);
+  await noteIfUnserved(control, { ref: name, run }, options);
 }
 
 function request(
