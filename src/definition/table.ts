@@ -108,9 +108,10 @@ export class Table {
     if (text === undefined) return undefined;
     const ms = typeof text === "string" ? parseDuration(text) : undefined;
     if (typeof text === "string" && ms !== undefined) return { text, ms };
-    const hint = String(text).includes("{{")
-      ? "a duration cannot hold a reference"
-      : 'write a number and a unit out of ms, s, m, h, d and w, in quotes: "90s" or "1h30m"';
+    const hint =
+      typeof text === "string" && text.includes("{{")
+        ? "a duration cannot hold a reference"
+        : 'write a number and a unit out of ms, s, m, h, d and w, in quotes: "90s" or "1h30m"';
     return this.mistyped([key], "a duration", text, hint);
   }
 

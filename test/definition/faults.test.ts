@@ -83,6 +83,22 @@ test.each([
   expect((await faultsOf(text)).map(brief)).toEqual(expected.map((shape) => expect.stringMatching(shape)));
 });
 
+test.each(["{ minutes = 5 }", "[{ a = 1 }]", "true", "1.5", "2026-09-15"])(
+  "%s under any key is a fault, and never a crash",
+  async (value) => {
+    const graphKeys = "description partition timezone schedule catchup secrets".split(" ");
+    const nodeKeys = "produces after trigger_rule pool priority retries retry_on retry_delay each cwd".split(" ");
+    const files = [
+      ...graphKeys.map((key) => [key, file(node("a"), `${key} = ${value}`)]),
+      ...nodeKeys.map((key) => [key, file(node("a", `${key} = ${value}`))]),
+      ["consumes", file(node("a", `produces = "x"\nconsumes = ${value}`))],
+      ...["env", "timeout", "stdout"].map((key) => [key, file(node("a", "", `command = ""\n${key} = ${value}`))]),
+    ];
+    for (const [key, text] of files)
+      expect(await faultsOf(text), key).toMatchObject([{ message: expect.stringContaining(key) }]);
+  },
+);
+
 test("what swale takes loads, with repeated edges counted once", async () => {
   const nodes = [
     node("__proto__", 'produces = "constructor"\nafter = []\npool = "Any Text!"\nretries = 4294967295'),
@@ -113,6 +129,7 @@ test("a schedule that skips partitions is a warning", async () => {
   const warnings = async (schedule) =>
     (await parse(file(node("a"), `partition = "Daily"\nschedule = "${schedule}"`))).warnings();
   expect(await warnings("0 6 * * mon-fri")).toMatchObject([{ severity: "warning", line: 4 }]);
+  expect(await warnings("0 6 30 2 *")).toMatchObject([{ message: expect.stringContaining("never fires") }]);
   expect(await warnings("0 6 * * *")).toEqual([]);
 });
 
