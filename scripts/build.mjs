@@ -1,10 +1,13 @@
-// Bundles the command into a few files, since loading many small modules is most of a short command's time.
+// Bundles the command and the library into a few files, since loading many small modules is most of a short
+// command's time.
 //
-// Dependencies stay outside the bundle. The AWS client is a development dependency and so goes inside: its releases
-// from 2027 on need Node 22, and a version range could not keep an installation from picking up its newer parts.
+// Dependencies stay outside the bundle. The AWS and NATS clients are development dependencies and so go inside: parts
+// of them ask for Node 22, and a version range could not keep an installation from picking those up.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { isBuiltin } from "node:module";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { emitTypes } from "./types.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
@@ -21,10 +24,24 @@ const common = {
   logLevel: "warning",
 };
 
+/** An ES module has no `require`, with which the bundled CommonJS packages ask for Node's own modules. */
+const importBuiltins = {
+  name: "import-builtins",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^(node:)?[a-z_/]+$/ }, ({ path, kind }) =>
+      kind === "require-call" && isBuiltin(path)
+        ? { path: path.replace(/^node:/, ""), namespace: "builtin" }
+        : undefined,
+    );
+    onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({ contents: `export * from "node:${path}";` }));
+  },
+};
+
 const [{ metafile }] = await Promise.all([
   build({
     ...common,
-    entryPoints: { freshet: "src/cli/main.ts" },
+    entryPoints: { freshet: "src/cli/main.ts", state: "src/state/index.ts" },
+    plugins: [importBuiltins],
     format: "esm",
     splitting: true,
     outdir: "dist",
@@ -33,6 +50,7 @@ const [{ metafile }] = await Promise.all([
   }),
   // CommonJS starts sooner.
   build({ ...common, entryPoints: ["src/operators/launcher/main.ts"], format: "cjs", outfile: "dist/launcher.cjs" }),
+  emitTypes(["state/index"]),
 ]);
 
 const bundled = new Set(

@@ -7,8 +7,8 @@ import type { Places, RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { shellWord } from "../model/text.js";
 import { isServed } from "../records/lease.js";
-import { openRecords } from "../records/records.js";
-import { locateStore, openStore } from "../store/location.js";
+import { openRecords, recordsBucket } from "../records/records.js";
+import { locateStore, openStore, type StoreAddress } from "../store/location.js";
 import { systemWorld } from "../system/world.js";
 import { terminal } from "./terminal.js";
 
@@ -20,7 +20,7 @@ export interface StoreOptions {
 /** An exit status. */
 export type Exit = 0 | 1 | 2 | 130;
 
-export function storeOf({ store }: StoreOptions): string {
+export function storeOf({ store }: StoreOptions): StoreAddress {
   return locateStore(store, process.env, process.cwd());
 }
 
@@ -32,7 +32,7 @@ export async function withStore(
 ): Promise<Exit> {
   // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
   process.on("SIGTSTP", () => process.kill(process.pid, "SIGSTOP"));
-  const store = await openStore(storeOf(options), { create });
+  const store = await openStore(storeOf(options), { create, mainBucket: recordsBucket });
   try {
     return await use({ records: openRecords(store), world: systemWorld() });
   } finally {
@@ -72,8 +72,9 @@ export function placesOf(file: string): Places {
   return { dir: dirname(resolve(file)), work: process.cwd() };
 }
 
-/** A command that can be pasted into a shell, for the same store. */
-export function commandLine({ store }: StoreOptions, ...words: readonly string[]): string {
+/** A command that can be pasted into a shell, for the same store. It leaves out a server's credentials. */
+export function commandLine(options: StoreOptions, ...words: readonly string[]): string {
+  const store = options.store?.includes("@") ? storeOf(options).location : options.store;
   return ["freshet", ...words, ...(store === undefined ? [] : ["--store", store])].map(shellWord).join(" ");
 }
 

@@ -5,10 +5,10 @@ import { keys, parseKey } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { Cancel } from "../model/world.js";
-import type { StateChange } from "../state/state.js";
 import type { Entry, Watch } from "../store/store.js";
 import { loadRun } from "./load-run.js";
 import type { Records } from "./records.js";
+import type { TypedChange } from "./typed-bucket.js";
 
 export interface RunListener {
   /** The first view, that of a new epoch, or the same one once the run has settled. */
@@ -97,7 +97,7 @@ export class RunFeed {
     announce(followed);
   }
 
-  private handle(change: StateChange<string>): void | Promise<void> {
+  private handle(change: TypedChange<string>): void | Promise<void> {
     if (change.op === "delete") return;
     if (this.loads.size > 0) return Promise.all(this.loads).then(() => this.handle(change));
     const key = parseKey(change.key);

@@ -12,25 +12,27 @@ import type {
   RequestRecord,
   RunRecord,
 } from "../model/records.js";
-import { type Codec, jsonCodec, State } from "../state/state.js";
 import type { Blobs, Store } from "../store/store.js";
 import { Definitions } from "./definitions.js";
+import { type Codec, jsonCodec, TypedBucket } from "./typed-bucket.js";
+
+export const recordsBucket = "freshet_records";
 
 export interface Records {
   readonly location: string;
-  readonly graphs: State<GraphRecord>;
-  readonly owners: State<OwnerRecord>;
-  readonly runs: State<RunRecord>;
-  readonly open: State<OpenRecord>;
-  readonly claims: State<Claim>;
+  readonly graphs: TypedBucket<GraphRecord>;
+  readonly owners: TypedBucket<OwnerRecord>;
+  readonly runs: TypedBucket<RunRecord>;
+  readonly open: TypedBucket<OpenRecord>;
+  readonly claims: TypedBucket<Claim>;
   /** Nodes' records, and their history. */
-  readonly outcomes: State<NodeRecord>;
-  readonly requests: State<RequestRecord>;
-  readonly epochs: State<EpochRecord>;
+  readonly outcomes: TypedBucket<NodeRecord>;
+  readonly requests: TypedBucket<RequestRecord>;
+  readonly epochs: TypedBucket<EpochRecord>;
   /** All of the above, as stored. */
-  readonly raw: State<string>;
-  readonly pulses: State<PulseRecord>;
-  readonly leases: State<LeaseRecord>;
+  readonly raw: TypedBucket<string>;
+  readonly pulses: TypedBucket<PulseRecord>;
+  readonly leases: TypedBucket<LeaseRecord>;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
 }
@@ -48,22 +50,22 @@ function codecWithOutput<T extends object>(): Codec<T> {
 }
 
 export function openRecords(store: Store): Records {
-  const records = store.bucket("freshet_records");
+  const records = store.bucket(recordsBucket, "plain");
   // Apart, so that no record shares a bucket with expiry.
-  const pulses = store.bucket("freshet_pulses");
+  const pulses = store.bucket("freshet_pulses", "expiring");
   return {
     location: store.location,
-    graphs: new State(records, jsonCodec()),
-    owners: new State(records, jsonCodec()),
-    runs: new State(records, jsonCodec()),
-    open: new State(records, jsonCodec()),
-    claims: new State(records, codecWithOutput()),
-    outcomes: new State(records, codecWithOutput()),
-    requests: new State(records, jsonCodec()),
-    epochs: new State(records, jsonCodec()),
-    raw: new State(records, { encode: (text) => text, decode: (text) => text }),
-    pulses: new State(pulses, jsonCodec()),
-    leases: new State(pulses, jsonCodec()),
+    graphs: new TypedBucket(records, jsonCodec()),
+    owners: new TypedBucket(records, jsonCodec()),
+    runs: new TypedBucket(records, jsonCodec()),
+    open: new TypedBucket(records, jsonCodec()),
+    claims: new TypedBucket(records, codecWithOutput()),
+    outcomes: new TypedBucket(records, codecWithOutput()),
+    requests: new TypedBucket(records, jsonCodec()),
+    epochs: new TypedBucket(records, jsonCodec()),
+    raw: new TypedBucket(records, { encode: (text) => text, decode: (text) => text }),
+    pulses: new TypedBucket(pulses, jsonCodec()),
+    leases: new TypedBucket(pulses, jsonCodec()),
     definitions: new Definitions(store.blobs),
     blobs: store.blobs,
   };

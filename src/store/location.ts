@@ -1,14 +1,24 @@
-// Which store a command means.
-
+// Which store a command or a program means. A backend is loaded only when it is opened.
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { UsageError } from "../model/errors.js";
 import type { Environment } from "../model/world.js";
 import { kindOf } from "../system/folders.js";
+import { type NatsAddress, natsAddress, natsOptionsIn } from "./nats-address.js";
+import type { NatsOptions } from "./nats-options.js";
 import { databaseFile } from "./sqlite/files.js";
-import { type Store, StoreError } from "./store.js";
+import { noStoreError, type Store, StoreError } from "./store.js";
+
+export type StoreAddress = NatsAddress | { readonly location: string };
+
+export interface OpenOptions {
+  readonly create: boolean;
+  /** A server holds other things too, so it is this bucket that says whether a store is there, and in which format. */
+  readonly mainBucket?: string;
+}
 
 const defaultFolder = ".freshet";
+const choices = "give a folder or nats://host:4222";
 
 function nearestStore(cwd: string): string | undefined {
   for (let folder = cwd; ; folder = dirname(folder)) {
@@ -20,31 +30,40 @@ function nearestStore(cwd: string): string | undefined {
 function folderOfUrl(url: string, scheme: string): string {
   if (["s3", "gs", "az", "abfs", "abfss"].includes(scheme)) {
     throw new UsageError(
-      `a store cannot be in an object store (${scheme}://); give a folder as --store. Tasks can still read and write there`,
+      `a store cannot be in an object store (${scheme}://); ${choices}. Tasks can still read and write there`,
     );
   }
-  if (scheme !== "file") throw new UsageError(`this freshet has no ${scheme}:// store; give a folder as --store`);
+  if (scheme !== "file") throw new UsageError(`freshet has no ${scheme}:// store; ${choices}`);
   try {
     return fileURLToPath(url);
   } catch {
-    throw new UsageError("a file URL for --store needs an absolute path, as in file:///var/lib/freshet");
+    throw new UsageError("a store's file URL needs an absolute path, as in file:///var/lib/freshet");
   }
 }
 
 /** `given` is the value of `--store`. */
-export function locateStore(given: string | undefined, env: Environment, cwd: string): string {
-  if (given === "") throw new UsageError("--store is empty; give a folder");
-  const location = given ?? env.FRESHET_STORE;
-  if (!location) return nearestStore(cwd) ?? join(cwd, defaultFolder);
-  const scheme = /^([a-z][a-z0-9+.-]*):\/\//i.exec(location)?.[1];
-  return scheme ? folderOfUrl(location, scheme.toLowerCase()) : resolve(cwd, location);
+export function locateStore(
+  given: string | undefined,
+  env: Environment,
+  cwd: string,
+  nats?: NatsOptions,
+): StoreAddress {
+  const text = given ?? (env.FRESHET_STORE || undefined);
+  if (text === undefined) return { location: nearestStore(cwd) ?? join(cwd, defaultFolder) };
+  if (text.trim() === "") throw new UsageError(`the store's name is empty; ${choices}`);
+  const scheme = /^\s*([a-z][a-z0-9+.-]*):\/\//i.exec(text)?.[1]?.toLowerCase();
+  if (scheme === "nats" || scheme === "tls") return natsAddress(text, nats ?? natsOptionsIn(env));
+  // Taken for a folder, a mistyped address would quietly become a store that nobody else sees.
+  if (!scheme && /^(nats|tls):|^nats\/\/|^[^/]+:\d{4,5}$/i.test(text)) {
+    throw new UsageError("a NATS store is written nats://host:4222; for a folder with such a name, start with ./");
+  }
+  return { location: scheme ? folderOfUrl(text, scheme) : resolve(cwd, text) };
 }
 
-export async function openStore(location: string, { create }: { create: boolean }): Promise<Store> {
-  if (kindOf(location) === "file") throw new StoreError(`${location} is a file; give a folder as --store`);
-  if (!create && kindOf(join(location, databaseFile)) === undefined) {
-    throw new StoreError(`there is no store at ${location}; "freshet run FILE" makes one, and --store names another`);
-  }
-  const { openSqliteStore } = await import("./sqlite/store.js");
-  return openSqliteStore(location);
+export async function openStore(address: StoreAddress, options: OpenOptions): Promise<Store> {
+  if ("servers" in address) return (await import("./nats/store.js")).openNatsStore(address, options);
+  const { location } = address;
+  if (kindOf(location) === "file") throw new StoreError(`${location} is a file; give a folder as the store`);
+  if (!options.create && kindOf(join(location, databaseFile)) === undefined) throw noStoreError(location);
+  return (await import("./sqlite/store.js")).openSqliteStore(location);
 }

@@ -1,9 +1,10 @@
 // The keys, patterns and sizes that every backend accepts. They are those of JetStream, the strictest.
-import { formatBytes } from "../model/limits.js";
+
 import { quote } from "../model/text.js";
 import { StoreError } from "./store.js";
 
 const keyLengthMax = 1024;
+export const bucketLengthMax = 252;
 /** JetStream's largest message by default, less room for headers. */
 export const valueBytesMax = 1024 * 1024 - 4096;
 
@@ -24,7 +25,13 @@ export function checkWrite(key: string, value: string): void {
   if (value.length * 3 <= valueBytesMax) return;
   const bytes = Buffer.byteLength(value);
   if (bytes <= valueBytesMax) return;
-  throw new StoreError(`the value of ${quote(key)} is ${bytes} bytes, past the limit of ${formatBytes(valueBytesMax)}`);
+  throw tooLarge(bytes, valueBytesMax);
+}
+
+export function tooLarge(bytes: number, limit: number, whose = "the"): StoreError {
+  return new StoreError(
+    `the value is ${bytes} bytes, past ${whose} limit of ${limit} bytes; keep it elsewhere and store where it is`,
+  );
 }
 
 export interface Pattern {

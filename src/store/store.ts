@@ -7,6 +7,24 @@ export class StoreError extends UserError {
   override name = "StoreError";
 }
 
+/** The account may not do this. Nothing was changed. */
+export class DeniedError extends StoreError {
+  constructor(
+    message: string,
+    readonly subject: string,
+  ) {
+    super(message);
+  }
+}
+
+/** A write was applied once or not at all, and the store cannot tell which. */
+export class UnsettledError extends StoreError {}
+
+export const closedError = (): StoreError => new StoreError("the connection was closed");
+
+export const noStoreError = (location: string): StoreError =>
+  new StoreError(`there is no store at ${location}; "freshet run FILE" makes one, and --store names another`);
+
 export interface Entry {
   readonly key: string;
   readonly value: string;
@@ -19,7 +37,7 @@ export interface Change {
   /** Absent when the key was deleted or expired. */
   readonly value: string | undefined;
   readonly revision: number;
-  /** The key had this value when the watch began. */
+  /** One of the values that the watch begins with. */
   readonly current: boolean;
 }
 
@@ -27,14 +45,14 @@ export interface Change {
 export const absent = 0;
 
 export interface WriteOptions {
-  /** Write only if the key is at this revision. */
+  /** Write only if the key is at this revision. That of its delete will do, while the store remembers it. */
   readonly expect?: number | undefined;
   /** Visible to all at once, but durable only by the next durable write. Only a power cut can lose it. */
   readonly ordered?: boolean | undefined;
 }
 
 export interface PutOptions extends WriteOptions {
-  /** The store removes the key after this long, unless it is written again. */
+  /** The store removes the key after this long, unless it is written again. Whole seconds, in an `expiring` bucket. */
   readonly ttlMs?: number | undefined;
 }
 
@@ -49,8 +67,13 @@ export interface ListOptions {
 
 export interface WatchOptions {
   readonly pattern?: string | undefined;
-  /** Begin with every current value, with the changes from now on, or with the changes after a revision. */
+  /**
+   * Begin with every current value, with the changes from now on, or with the changes after a revision. Only the
+   * first knows which keys to miss, so only it hears of deletes that the store forgot while the watcher was behind.
+   */
   readonly from: "current" | "now" | number;
+  /** Stops the watch, as `stop` does, but also while it hands over the current values. */
+  readonly signal?: AbortSignal | undefined;
 }
 
 export type Handler<T> = (change: T) => void | Promise<void>;
@@ -70,6 +93,10 @@ export interface Bucket {
   delete(key: string, options?: WriteOptions): Promise<"deleted" | "conflict">;
   /** The keys that have a value, sorted by their bytes. */
   list(options?: ListOptions): Promise<Entry[]>;
+  /** As `list`, a page at a time. */
+  scan(pattern: string, from?: string): AsyncIterable<Entry[]>;
+  /** As `list`, without reading the values. */
+  keys(pattern?: string): Promise<string[]>;
   /**
    * Hands over changes in revision order, one at a time and none twice. A watcher that is behind may miss values
    * that were overwritten, and always ends at each key's latest. Resolves once the current values are handled.
@@ -93,7 +120,7 @@ export interface Blobs {
   read(log: string, after: number): Promise<LogPart[]>;
   /** The last few parts, in order. */
   tail(log: string, parts: number): Promise<LogPart[]>;
-  /** The logs whose names start with `prefix`, sorted. */
+  /** The logs whose names start with `prefix`, which ends in a slash. Sorted. */
   logs(prefix: string): Promise<string[]>;
 }
 
@@ -105,12 +132,26 @@ export interface Queue<Message> {
   take(pool: string, signal: AbortSignal): Promise<Message | undefined>;
 }
 
+/**
+ * A `plain` or `expiring` bucket is the caller's own, and is made when first needed. Only the second takes a time to
+ * live. A `foreign` one is only read, and is empty until its owner makes it.
+ */
+export type BucketUse = "plain" | "expiring" | "foreign";
+
+export interface BucketTraits {
+  readonly keyTtl: boolean;
+}
+
 export interface Store {
   /** As it may be shown, and given to tasks: never with credentials. */
   readonly location: string;
   readonly blobs: Blobs;
   /** Does no I/O. */
-  bucket(name: string): Bucket;
+  bucket(name: string, use: BucketUse): Bucket;
+  /** Makes a bucket now, or lets one that exists take a time to live. That cannot be undone. */
+  declare(name: string, traits: BucketTraits): Promise<void>;
+  /** Undefined for a bucket that nobody has made. */
+  describe(name: string): Promise<BucketTraits | undefined>;
   /** Finishes the writes in flight, and ends the watches. */
   close(): Promise<void>;
 }

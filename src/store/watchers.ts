@@ -1,115 +1,138 @@
-// Watches for a backend that can say what changed after a revision. Each watcher pulls at its own pace,
-// so a slow one holds no queue in memory.
-import { parsePattern } from "./names.js";
-import { type Change, type Entry, type Handler, StoreError, type Watch, type WatchOptions } from "./store.js";
+// Feeds for a backend that can be asked what changed after a revision: SQLite and memory.
+import { type Pattern, parsePattern } from "./names.js";
+import { pageSize } from "./paging.js";
+import type { Change, Entry, Handler, Watch, WatchOptions } from "./store.js";
+import { type Batch, type Census, type Feed, type Update, Watches } from "./watch.js";
 
-export interface StoredChange extends Change {
+export interface StoredChange extends Update {
   readonly bucket: string;
+}
+
+export interface ChangePage {
+  /** In order. They may include other buckets'. */
+  readonly changes: readonly StoredChange[];
+  readonly mayHaveMissed: boolean;
+}
+
+export interface Snapshot {
+  readonly places: readonly { readonly key: string; readonly revision: number }[];
+  /** The store's, when they were read. */
+  readonly revision: number;
 }
 
 export interface ChangeSource {
   latestRevision(): Promise<number>;
-  /** The matching values, and the revision that they were read at. */
-  snapshot(bucket: string, pattern: string | undefined): Promise<{ entries: Entry[]; revision: number }>;
-  /** The next changes of all buckets, in order. */
-  changesAfter(revision: number): Promise<readonly StoredChange[]>;
+  snapshot(bucket: string, pattern: string | undefined): Promise<Snapshot>;
+  /** What is still at the first of these revisions, and at as many more as suits it. */
+  entriesAt(revisions: readonly number[]): Promise<(Entry | undefined)[]>;
+  census(bucket: string, pattern: string | undefined): Promise<Census>;
+  changesAfter(bucket: string, revision: number): Promise<ChangePage>;
   /** Called when the first watch begins and when the last one ends. */
   setWatched?(watched: boolean): void;
 }
 
-interface Watcher {
+class QueryFeed implements Feed {
   wake: (() => void) | undefined;
-  end: "stopped" | Error | undefined;
+  private readonly pattern: Pattern;
+  private seen: number | undefined;
+  /** The revisions of the current values that are still to be handed over, the first one last. */
+  private unread: number[] = [];
+  private wasOverwritten = false;
+
+  constructor(
+    private readonly watchers: Watchers,
+    private readonly bucket: string,
+    private readonly options: WatchOptions,
+  ) {
+    this.pattern = parsePattern(options.pattern);
+  }
+
+  async next(): Promise<Batch> {
+    const { watchers, bucket } = this;
+    if (this.seen === undefined) return this.begin();
+    if (this.unread.length > 0) return this.currentValues();
+    while (this.seen >= watchers.latest) {
+      await new Promise<void>((wake) => {
+        this.wake = wake;
+      });
+    }
+    const announced = watchers.latest;
+    const { changes, mayHaveMissed } = await watchers.source.changesAfter(bucket, this.seen);
+    this.seen = changes.at(-1)?.revision ?? announced;
+    return {
+      changes: changes.filter((change) => change.bucket === bucket && this.pattern.matches(change.key)),
+      isCaughtUp: this.seen >= announced,
+      isPastStart: true,
+      mayHaveMissed,
+    };
+  }
+
+  census(): Promise<Census> {
+    return this.watchers.source.census(this.bucket, this.options.pattern);
+  }
+
+  async latestRevision(): Promise<number> {
+    return this.seen ?? 0;
+  }
+
+  close(): void {
+    this.watchers.leave(this);
+  }
+
+  private async begin(): Promise<Batch> {
+    const { source } = this.watchers;
+    const { from, pattern } = this.options;
+    if (from === "current") {
+      const { places, revision } = await source.snapshot(this.bucket, pattern);
+      this.unread = places.map((place) => place.revision).sort((a, b) => b - a);
+      this.seen = revision;
+      return this.currentValues();
+    }
+    const latest = await source.latestRevision();
+    this.watchers.announce(latest);
+    this.seen = from === "now" ? latest : from;
+    return { changes: [], isCaughtUp: true, isPastStart: true, mayHaveMissed: false };
+  }
+
+  private async currentValues(): Promise<Batch> {
+    const { source } = this.watchers;
+    const found = await source.entriesAt(this.unread.slice(-pageSize).reverse());
+    this.unread.length -= found.length;
+    const changes = found.filter((entry) => entry !== undefined);
+    if (changes.length < found.length) {
+      this.wasOverwritten = true;
+      this.watchers.announce(await source.latestRevision());
+    }
+    const isPastStart = this.unread.length === 0;
+    return { changes, isCaughtUp: isPastStart && !this.wasOverwritten, isPastStart, mayHaveMissed: false };
+  }
 }
 
-export class Watchers {
-  private readonly watchers = new Set<Watcher>();
-  private latest = 0;
+export class Watchers extends Watches {
+  latest = 0;
+  private readonly feeds = new Set<QueryFeed>();
 
-  constructor(private readonly source: ChangeSource) {}
+  constructor(readonly source: ChangeSource) {
+    super();
+  }
 
   /** The store has reached this revision. */
   announce(revision: number): void {
     if (revision <= this.latest) return;
     this.latest = revision;
-    for (const watcher of this.watchers) watcher.wake?.();
+    for (const feed of this.feeds) feed.wake?.();
   }
 
-  fail(error: Error): void {
-    for (const watcher of this.watchers) this.end(watcher, error);
+  watch(bucket: string, options: WatchOptions, handler: Handler<Change>): Promise<Watch> {
+    const join = (): Feed => {
+      const feed = new QueryFeed(this, bucket, options);
+      if (this.feeds.add(feed).size === 1) this.source.setWatched?.(true);
+      return feed;
+    };
+    return this.start(join, options, handler);
   }
 
-  close(): void {
-    this.fail(new StoreError("the store was closed"));
-  }
-
-  async watch(bucket: string, options: WatchOptions, handler: Handler<Change>): Promise<Watch> {
-    const { matches } = parsePattern(options.pattern);
-    const watcher: Watcher = { wake: undefined, end: undefined };
-    if (this.watchers.add(watcher).size === 1) this.source.setWatched?.(true);
-    const stop = (): void => this.end(watcher, "stopped");
-    try {
-      const start = await this.begin(watcher, bucket, options, handler);
-      const wanted = (change: StoredChange): boolean => change.bucket === bucket && matches(change.key);
-      const done = this.follow(watcher, start, wanted, handler).finally(stop);
-      // A caller that never looks at `done` must not bring the process down.
-      done.catch(() => {});
-      return { stop, done };
-    } catch (error) {
-      stop();
-      throw error;
-    }
-  }
-
-  private end(watcher: Watcher, end: "stopped" | Error): void {
-    if (!this.watchers.delete(watcher)) return;
-    watcher.end = end;
-    watcher.wake?.();
-    if (this.watchers.size === 0) this.source.setWatched?.(false);
-  }
-
-  /** Gives the revision to follow from. */
-  private async begin(
-    watcher: Watcher,
-    bucket: string,
-    options: WatchOptions,
-    handler: Handler<Change>,
-  ): Promise<number> {
-    if (options.from !== "current") {
-      const latest = await this.source.latestRevision();
-      this.announce(latest);
-      return options.from === "now" ? latest : options.from;
-    }
-    const { entries, revision } = await this.source.snapshot(bucket, options.pattern);
-    for (const entry of entries.sort((a, b) => a.revision - b.revision)) {
-      await handler({ ...entry, current: true });
-      if (watcher.end) throw watcher.end;
-    }
-    return revision;
-  }
-
-  private async follow(
-    watcher: Watcher,
-    start: number,
-    wanted: (change: StoredChange) => boolean,
-    handler: Handler<Change>,
-  ): Promise<void> {
-    for (let seen = start; !watcher.end; ) {
-      if (seen >= this.latest) {
-        await new Promise<void>((wake) => {
-          watcher.wake = wake;
-        });
-        continue;
-      }
-      const announced = this.latest;
-      const changes = await this.source.changesAfter(seen);
-      for (const change of changes) {
-        if (watcher.end) break;
-        const handling = wanted(change) && handler(change);
-        if (handling) await handling;
-      }
-      seen = changes.at(-1)?.revision ?? announced;
-    }
-    if (watcher.end !== "stopped") throw watcher.end;
+  leave(feed: QueryFeed): void {
+    if (this.feeds.delete(feed) && this.feeds.size === 0) this.source.setWatched?.(false);
   }
 }

@@ -1,6 +1,8 @@
 // One simulated process. Everything that it awaits goes through here, and so may be slow, or never come.
 import { openRecords } from "../../src/records/records.js";
 
+import { pagedScan } from "../../src/store/paging.js";
+
 const never = new Promise(() => {});
 
 export class SimulatedProcess {
@@ -84,6 +86,7 @@ export class SimulatedProcess {
     return {
       get: this.#remote(bucket.get),
       list: this.#remote(bucket.list),
+      scan: pagedScan(this.#remote(bucket.list)),
       delete: this.#remote(bucket.delete),
       put: this.#remote(async (key, value, options) => {
         const revision = await bucket.put(key, value, options);

@@ -28,8 +28,8 @@ function writes(setUp) {
   test("buckets do not share keys", async () => {
     const { bucket, store } = await setUp();
     await bucket.put("a", "1");
-    expect(await store.bucket("elsewhere").get("a")).toBeUndefined();
-    expect(await store.bucket("elsewhere").list()).toEqual([]);
+    expect(await store.bucket("elsewhere", "plain").get("a")).toBeUndefined();
+    expect(await store.bucket("elsewhere", "plain").list()).toEqual([]);
   });
 
   test("a write from a stale revision changes nothing", async () => {
@@ -91,7 +91,7 @@ function writes(setUp) {
     });
     let buckets = 0;
     const agrees = async (calls) => {
-      const bucket = store.bucket(`random${buckets++}`);
+      const bucket = store.bucket(`random${buckets++}`, "plain");
       const model = new Map();
       for (const [step, { key, deletes, expects }] of calls.entries()) {
         const revision = model.get(key)?.revision ?? absent;
@@ -268,7 +268,7 @@ export function conformance(open) {
   async function setUp() {
     const [store, second] = await open();
     onTestFinished(() => Promise.all([store.close(), second.close()]));
-    return { store, second, bucket: store.bucket("test"), other: second.bucket("test") };
+    return { store, second, bucket: store.bucket("test", "expiring"), other: second.bucket("test", "expiring") };
   }
   for (const topic of [writes, listings, watches, expiry, blobs]) describe(topic.name, () => topic(setUp));
 }

@@ -49,9 +49,9 @@ test("a write waits for another process's lock without blocking its own process"
   const folder = scratchFolder();
   const store = await openSqliteStore(folder);
   const holder = new Database(join(folder, "freshet.db")).exec("BEGIN IMMEDIATE");
-  const writing = store.bucket("b").put("a", "1");
+  const writing = store.bucket("b", "plain").put("a", "1");
   for (let turn = 0; turn < 5; turn++) await new Promise(setImmediate);
-  expect(await store.bucket("b").get("a")).toBeUndefined();
+  expect(await store.bucket("b", "plain").get("a")).toBeUndefined();
   holder.exec("COMMIT").close();
   expect(await writing).toBe(1);
   await store.close();
@@ -61,14 +61,14 @@ test("closing finishes the writes in flight, and revisions go on from a removal"
   const folder = scratchFolder();
   const first = await openSqliteStore(folder);
   const writes = [
-    first.bucket("b").put("kept", "1"),
-    first.bucket("b").put("gone", "1"),
-    first.bucket("b").delete("gone"),
+    first.bucket("b", "plain").put("kept", "1"),
+    first.bucket("b", "plain").put("gone", "1"),
+    first.bucket("b", "plain").delete("gone"),
   ];
   await Promise.all([first.close(), ...writes]);
   const second = await openSqliteStore(folder);
-  expect(await second.bucket("b").list()).toEqual([{ key: "kept", value: "1", revision: 1 }]);
-  expect(await second.bucket("b").put("gone", "2")).toBe(4);
+  expect(await second.bucket("b", "plain").list()).toEqual([{ key: "kept", value: "1", revision: 1 }]);
+  expect(await second.bucket("b", "plain").put("gone", "2")).toBe(4);
   await second.close();
 });
 
@@ -85,7 +85,9 @@ test("files that are not a store are refused", async () => {
   writeFileSync(join(text, "freshet.db"), "not a database, but long enough to have a header".repeat(10));
   await expect(openSqliteStore(foreign)).rejects.toThrow("another program's");
   await expect(openSqliteStore(text)).rejects.toThrow("is not a database");
-  await expect(openStore(join(text, "freshet.db"), { create: true })).rejects.toThrow("is a file");
-  await expect(openStore(join(text, "freshet.db/below"), { create: true })).rejects.toThrow("no folder can be made");
-  await expect(openStore("/proc/a/b", { create: true })).rejects.toThrow("give another --store");
+  await expect(openStore({ location: join(text, "freshet.db") }, { create: true })).rejects.toThrow("is a file");
+  await expect(openStore({ location: join(text, "freshet.db/below") }, { create: true })).rejects.toThrow(
+    "no folder can be made",
+  );
+  await expect(openStore({ location: "/proc/a/b" }, { create: true })).rejects.toThrow("give another --store");
 });

@@ -1,7 +1,18 @@
 // A store that lasts as long as its process, and runs on any clock. The simulation stands on it.
 import type { Cancel, Clock } from "../../model/world.js";
 import { checkKey, checkWrite, parsePattern } from "../names.js";
-import { absent, type Blobs, type Bucket, type Entry, type ListOptions, type LogPart, type Store } from "../store.js";
+import { inRange, pagedScan } from "../paging.js";
+import {
+  absent,
+  type Blobs,
+  type Bucket,
+  type BucketTraits,
+  type BucketUse,
+  type Entry,
+  type ListOptions,
+  type LogPart,
+  type Store,
+} from "../store.js";
 import { type StoredChange, Watchers } from "../watchers.js";
 
 interface Slot extends StoredChange {
@@ -34,30 +45,52 @@ export class MemoryStore implements Store {
   private readonly slots = new Map<string, Slot>();
   /** The same changes by revision, with holes where one was overwritten. */
   private readonly journal: (Slot | undefined)[] = [];
+  private readonly buckets = new Map<string, BucketTraits>();
   private readonly watchers = new Watchers({
     latestRevision: async () => this.journal.length,
-    snapshot: async (bucket, pattern) => ({ entries: this.list(bucket, { pattern }), revision: this.journal.length }),
-    changesAfter: async (revision) => this.journal.slice(revision).filter((slot) => slot !== undefined),
+    snapshot: async (bucket, pattern) => ({ places: this.list(bucket, { pattern }), revision: this.journal.length }),
+    entriesAt: async (revisions) => revisions.map((revision) => this.journal[revision - 1] as Entry | undefined),
+    census: async (bucket, pattern) =>
+      new Map(this.slotsOf(bucket, pattern).map(({ key, value }) => [key, value !== undefined])),
+    changesAfter: async (_, revision) => ({
+      changes: this.journal.slice(revision).filter((slot) => slot !== undefined),
+      mayHaveMissed: false,
+    }),
   });
 
   constructor(private readonly clock: Clock) {}
 
-  bucket(bucket: string): Bucket {
-    const revisionOf = (key: string): number => this.entry(bucket, key)?.revision ?? absent;
+  bucket(bucket: string, use: BucketUse): Bucket {
+    const isAt = (key: string, expect: number | undefined): boolean =>
+      expect === undefined ||
+      expect === (this.entry(bucket, key)?.revision ?? absent) ||
+      expect === this.slots.get(`${bucket} ${key}`)?.revision;
+    const list: Bucket["list"] = async (options = {}) => this.list(bucket, options);
     return {
       get: async (key) => this.entry(bucket, key),
       put: async (key, value, { expect, ttlMs } = {}) => {
         checkWrite(key, value);
-        return expect !== undefined && expect !== revisionOf(key) ? "conflict" : this.write(bucket, key, value, ttlMs);
+        void this.declare(bucket, { keyTtl: use === "expiring" });
+        return isAt(key, expect) ? this.write(bucket, key, value, ttlMs) : "conflict";
       },
       delete: async (key, { expect } = {}) => {
-        if (expect !== undefined && expect !== revisionOf(key)) return "conflict";
-        if (revisionOf(key) !== absent) this.write(bucket, key, undefined);
+        if (!isAt(key, expect)) return "conflict";
+        if (this.entry(bucket, key)) this.write(bucket, key, undefined);
         return "deleted";
       },
-      list: async (options = {}) => this.list(bucket, options),
+      list,
+      scan: pagedScan(list),
+      keys: async (pattern) => this.list(bucket, { pattern }).map(({ key }) => key),
       watch: (options, handler) => this.watchers.watch(bucket, options, handler),
     };
+  }
+
+  async declare(bucket: string, traits: BucketTraits): Promise<void> {
+    if (!this.buckets.get(bucket)?.keyTtl) this.buckets.set(bucket, traits);
+  }
+
+  async describe(bucket: string): Promise<BucketTraits | undefined> {
+    return this.buckets.get(bucket);
   }
 
   async close(): Promise<void> {
@@ -71,12 +104,16 @@ export class MemoryStore implements Store {
     return slot?.value === undefined ? undefined : { key, value: slot.value, revision: slot.revision };
   }
 
-  private list(bucket: string, { pattern, from, reverse, limit }: ListOptions): Entry[] {
+  private slotsOf(bucket: string, pattern: string | undefined): Slot[] {
     const { matches } = parsePattern(pattern);
-    const inRange = (key: string): boolean => from === undefined || (reverse ? key <= from : key >= from);
-    const keys = [...this.slots.values()].flatMap((slot) => (slot.bucket === bucket ? slot.key : []));
-    const sorted = keys.filter((key) => matches(key) && inRange(key)).sort();
-    return (reverse ? sorted.reverse() : sorted).flatMap((key) => this.entry(bucket, key) ?? []).slice(0, limit);
+    return [...this.slots.values()].filter((slot) => slot.bucket === bucket && matches(slot.key));
+  }
+
+  private list(bucket: string, options: ListOptions): Entry[] {
+    const keys = this.slotsOf(bucket, options.pattern).flatMap(({ key, value }) => (value === undefined ? [] : key));
+    return inRange(keys.sort(), options)
+      .slice(0, options.limit)
+      .flatMap((key) => this.entry(bucket, key) ?? []);
   }
 
   private write(bucket: string, key: string, value: string | undefined, ttlMs?: number): number {
@@ -85,7 +122,7 @@ export class MemoryStore implements Store {
     if (old) this.journal[old.revision - 1] = undefined;
     const expire = (): void => void this.write(bucket, key, undefined);
     const cancelExpiry = ttlMs === undefined ? undefined : this.clock.after(ttlMs, expire);
-    const slot = { bucket, key, value, revision: this.journal.length + 1, current: false, cancelExpiry };
+    const slot = { bucket, key, value, revision: this.journal.length + 1, cancelExpiry };
     this.slots.set(`${bucket} ${key}`, slot);
     this.journal.push(slot);
     this.watchers.announce(slot.revision);

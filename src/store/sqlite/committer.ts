@@ -1,6 +1,6 @@
 // Group commit: the writes of one turn of the event loop share a transaction, and so one sync.
 import type { Statement } from "better-sqlite3";
-import { StoreError } from "../store.js";
+import { closedError } from "../store.js";
 import type { Connection } from "./database.js";
 import { isBusy, whenFree } from "./faults.js";
 
@@ -36,7 +36,7 @@ export class Committer {
   /** `apply` runs inside a transaction, and again if that one is rolled back. */
   write<T>(durable: boolean, apply: () => T): Promise<T> {
     return new Promise<unknown>((resolve, reject) => {
-      if (this.closed) throw new StoreError("the store was closed");
+      if (this.closed) throw closedError();
       this.waiting.push({ apply, durable, resolve, reject });
       this.flushing ??= this.flush();
     }) as Promise<T>;

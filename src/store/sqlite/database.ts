@@ -13,7 +13,7 @@ const formatVersion = 1;
 const applicationId = 0x66727368;
 
 // One row for each key, moved to the end by each write, so `revision > ?` is the list of changes.
-// Removals stand apart, so that a listing never steps over them.
+// Removals stand apart, so that a listing never steps over them, and only the recent ones are kept.
 const schema = `
   CREATE TABLE entries (
     revision INTEGER PRIMARY KEY,
@@ -27,9 +27,9 @@ const schema = `
   CREATE TABLE removals (
     revision INTEGER PRIMARY KEY,
     bucket TEXT NOT NULL,
-    key TEXT NOT NULL,
-    removed_at INTEGER NOT NULL
+    key TEXT NOT NULL
   ) STRICT;
+  CREATE TABLE buckets (name TEXT PRIMARY KEY, key_ttl INTEGER NOT NULL) STRICT, WITHOUT ROWID;
   CREATE TABLE blobs (name TEXT NOT NULL UNIQUE, written_at INTEGER NOT NULL, bytes BLOB NOT NULL) STRICT;
   CREATE TABLE logs (
     position INTEGER PRIMARY KEY,

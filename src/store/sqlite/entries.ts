@@ -1,13 +1,17 @@
 // The SQL behind buckets. Everything here is synchronous; the writes run inside the committer's transaction.
 import { parsePattern } from "../names.js";
-import { absent, type Entry, type ListOptions, type PutOptions } from "../store.js";
-import type { StoredChange } from "../watchers.js";
+import { absent, type BucketTraits, type Entry, type ListOptions, type PutOptions } from "../store.js";
+import type { Census } from "../watch.js";
+import type { ChangePage, Snapshot, StoredChange } from "../watchers.js";
 import type { Connection } from "./database.js";
 import { type Statements, statements } from "./statements.js";
 
 /** Bounds what one step of a watch holds in memory. */
 const pageChanges = 1000;
 const pageCharacters = 4_000_000;
+
+/** A removal is kept for this many revisions. A watcher that is further behind works out which keys went. */
+const removalsKept = 4096;
 
 const live = "(expires_at IS NULL OR expires_at > ?)";
 const listing = `SELECT key, value, revision FROM entries WHERE bucket = ? AND key BETWEEN ? AND ? AND ${live} ORDER BY key`;
@@ -18,12 +22,20 @@ const sql = {
   find: "SELECT revision, expires_at FROM entries WHERE bucket = ? AND key = ?",
   ascending: listing,
   descending: `${listing} DESC`,
+  places: `SELECT key, revision FROM entries WHERE bucket = ? AND key BETWEEN ? AND ? AND ${live} ORDER BY key`,
+  at: "SELECT key, value, revision FROM entries WHERE revision = ?",
+  held: "SELECT key FROM entries WHERE bucket = ? AND key BETWEEN ? AND ?",
+  removed: "SELECT key FROM removals WHERE bucket = ?",
+  removedAt: "SELECT max(revision) FROM removals WHERE revision >= ? AND bucket = ? AND key = ?",
+  compact: "DELETE FROM removals WHERE revision <= ?",
+  declare: "INSERT INTO buckets VALUES (?, ?) ON CONFLICT DO UPDATE SET key_ttl = 1 WHERE excluded.key_ttl > key_ttl",
+  describe: "SELECT key_ttl FROM buckets WHERE name = ?",
   put: "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)",
   drop: "DELETE FROM entries WHERE bucket = ? AND key = ?",
-  removal: "INSERT INTO removals VALUES (?, ?, ?, ?)",
-  expired: "SELECT bucket, key FROM entries WHERE expires_at <= ? ORDER BY expires_at",
-  changes: `SELECT revision, bucket, key, value FROM entries WHERE revision > @after
-            UNION ALL SELECT revision, bucket, key, NULL FROM removals WHERE revision > @after
+  removal: "INSERT INTO removals VALUES (?, ?, ?)",
+  expired: "SELECT bucket, key FROM entries WHERE expires_at <= ? ORDER BY expires_at LIMIT ?",
+  changes: `SELECT revision, key, value FROM entries WHERE revision > @after AND +bucket = @bucket
+            UNION ALL SELECT revision, key, NULL FROM removals WHERE revision > @after AND bucket = @bucket
             ORDER BY revision`,
 } as const;
 
@@ -31,6 +43,9 @@ interface Place {
   readonly bucket: string;
   readonly key: string;
 }
+
+/** No character of a key sorts after `~`. */
+const rangeOf = (prefix: string): [string, string] => [prefix, `${prefix}~`];
 
 export class Entries {
   /** The changes of the transaction that is open, or of the last one. */
@@ -52,8 +67,7 @@ export class Entries {
 
   list(bucket: string, { pattern, from, reverse, limit = Infinity }: ListOptions): Entry[] {
     const { prefix, matches } = parsePattern(pattern);
-    // No character of a key sorts after `~`.
-    let [low, high] = [prefix, `${prefix}~`];
+    let [low, high] = rangeOf(prefix);
     if (from !== undefined && reverse && from < high) high = from;
     if (from !== undefined && !reverse && from > low) low = from;
     const rows = this.statement(reverse ? "descending" : "ascending").iterate(bucket, low, high, Date.now());
@@ -65,19 +79,62 @@ export class Entries {
     return found;
   }
 
-  changesAfter(after: number): StoredChange[] {
+  /** The matching keys that have a value, sorted. */
+  places(bucket: string, pattern: string | undefined): Snapshot["places"] {
+    const { prefix, matches } = parsePattern(pattern);
+    const rows = this.statement("places").all(bucket, ...rangeOf(prefix), Date.now()) as Snapshot["places"];
+    return rows.filter(({ key }) => matches(key));
+  }
+
+  /** What is still at the first few of these revisions. */
+  entriesAt(revisions: readonly number[]): (Entry | undefined)[] {
+    const found: (Entry | undefined)[] = [];
+    let characters = 0;
+    for (const revision of revisions) {
+      const entry = this.statement("at").get(revision) as Entry | undefined;
+      found.push(entry);
+      characters += entry?.value.length ?? 0;
+      if (characters > pageCharacters) break;
+    }
+    return found;
+  }
+
+  census(bucket: string, pattern: string | undefined): Census {
+    const { prefix, matches } = parsePattern(pattern);
+    const removed = this.statement("removed").pluck().all(bucket) as string[];
+    // An expired value counts until it is removed, since a watcher will hear of that.
+    const held = this.statement("held")
+      .pluck()
+      .all(bucket, ...rangeOf(prefix)) as string[];
+    const census = new Map<string, boolean>();
+    for (const key of removed) if (matches(key)) census.set(key, false);
+    for (const key of held) if (matches(key)) census.set(key, true);
+    return census;
+  }
+
+  changesAfter(bucket: string, after: number): ChangePage {
     const changes: StoredChange[] = [];
     let characters = 0;
-    for (const row of this.statement("changes").iterate({ after }) as Iterable<Place & Entry>) {
-      changes.push({ ...row, value: row.value ?? undefined, current: false });
+    for (const row of this.statement("changes").iterate({ bucket, after }) as Iterable<Entry>) {
+      changes.push({ bucket, key: row.key, value: row.value ?? undefined, revision: row.revision });
       characters += row.value?.length ?? 0;
       if (changes.length === pageChanges || characters > pageCharacters) break;
     }
-    return changes;
+    // Asked afterwards, so that it covers a compaction in between.
+    return { changes, mayHaveMissed: after < this.latestRevision() - removalsKept };
   }
 
   hasExpired(): boolean {
-    return this.statement("expired").get(Date.now()) !== undefined;
+    return this.statement("expired").get(Date.now(), 1) !== undefined;
+  }
+
+  describe(bucket: string): BucketTraits | undefined {
+    const keyTtl = this.statement("describe").pluck().get(bucket);
+    return keyTtl === undefined ? undefined : { keyTtl: keyTtl === 1 };
+  }
+
+  declare(bucket: string, { keyTtl }: BucketTraits): void {
+    this.statement("declare").run(bucket, Number(keyTtl));
   }
 
   beginTransaction(): void {
@@ -86,8 +143,9 @@ export class Entries {
   }
 
   put(bucket: string, key: string, value: string, { expect, ttlMs }: PutOptions): number | "conflict" {
-    const found = this.revisionOf(bucket, key);
-    if (expect !== undefined && expect !== found) return "conflict";
+    if (!this.isAt(bucket, key, this.revisionOf(bucket, key), expect)) return "conflict";
+    // Faster than they are written, so that expired values do not pile up where nobody watches.
+    if (ttlMs !== undefined) this.removeExpired(2);
     const revision = this.note(bucket, key, value);
     const expiresAt = ttlMs === undefined ? null : Math.ceil(Date.now() + ttlMs);
     this.statement("put").run(revision, bucket, key, expiresAt, value);
@@ -96,13 +154,18 @@ export class Entries {
 
   delete(bucket: string, key: string, expect: number | undefined): "deleted" | "conflict" {
     const found = this.revisionOf(bucket, key);
-    if (expect !== undefined && expect !== found) return "conflict";
+    if (!this.isAt(bucket, key, found, expect)) return "conflict";
     if (found !== absent) this.remove(bucket, key);
     return "deleted";
   }
 
-  removeExpired(): void {
-    for (const { bucket, key } of this.statement("expired").all(Date.now()) as Place[]) this.remove(bucket, key);
+  removeExpired(limit: number): void {
+    for (const { bucket, key } of this.statement("expired").all(Date.now(), limit) as Place[]) this.remove(bucket, key);
+  }
+
+  private isAt(bucket: string, key: string, found: number, expect: number | undefined): boolean {
+    if (expect === undefined || expect === found) return true;
+    return found === absent && this.statement("removedAt").pluck().get(expect, bucket, key) === expect;
   }
 
   /** A value that has expired is removed here, so that watchers hear of that before any new one. */
@@ -116,11 +179,12 @@ export class Entries {
 
   private remove(bucket: string, key: string): void {
     this.statement("drop").run(bucket, key);
-    this.statement("removal").run(this.note(bucket, key, undefined), bucket, key, Date.now());
+    this.statement("removal").run(this.note(bucket, key, undefined), bucket, key);
+    this.statement("compact").run(this.revision - removalsKept);
   }
 
   private note(bucket: string, key: string, value: string | undefined): number {
-    this.changes.push({ bucket, key, value, revision: ++this.revision, current: false });
+    this.changes.push({ bucket, key, value, revision: ++this.revision });
     return this.revision;
   }
 }

@@ -1,6 +1,7 @@
 // A folder that any number of processes on one machine share.
 import { checkKey, checkWrite } from "../names.js";
-import { type Blobs, type Bucket, type Store, StoreError } from "../store.js";
+import { pagedScan } from "../paging.js";
+import { type Blobs, type Bucket, type BucketTraits, type BucketUse, closedError, type Store } from "../store.js";
 import { type StoredChange, Watchers } from "../watchers.js";
 import { Bell } from "./bell.js";
 import { sqliteBlobs } from "./blobs.js";
@@ -8,6 +9,9 @@ import { Committer } from "./committer.js";
 import { type Connection, openDatabase } from "./database.js";
 import { Entries } from "./entries.js";
 import { whenFree } from "./faults.js";
+
+/** Bounds how long one sweep holds the file. */
+const expiredAtOnce = 10_000;
 
 class SqliteStore implements Store {
   readonly blobs: Blobs;
@@ -34,11 +38,15 @@ class SqliteStore implements Store {
     this.watchers = new Watchers({
       latestRevision: () => this.read(() => entries.latestRevision()),
       snapshot: (bucket, pattern) =>
-        this.read(() =>
-          db.transaction(() => ({ entries: entries.list(bucket, { pattern }), revision: entries.latestRevision() }))(),
+        this.read(
+          db.transaction(() => ({ places: entries.places(bucket, pattern), revision: entries.latestRevision() })),
         ),
-      changesAfter: async (revision) =>
-        this.recent[0]?.revision === revision + 1 ? this.recent : this.read(() => entries.changesAfter(revision)),
+      entriesAt: (revisions) => this.read(() => entries.entriesAt(revisions)),
+      census: (bucket, pattern) => this.read(db.transaction(() => entries.census(bucket, pattern))),
+      changesAfter: async (bucket, revision) =>
+        this.recent[0]?.revision === revision + 1
+          ? { changes: this.recent, mayHaveMissed: false }
+          : this.read(() => entries.changesAfter(bucket, revision)),
       setWatched: (watched) =>
         watched
           ? this.bell.listen(
@@ -49,8 +57,20 @@ class SqliteStore implements Store {
     });
   }
 
-  bucket(bucket: string): Bucket {
+  bucket(bucket: string, use: BucketUse): Bucket {
     const { entries, committer } = this;
+    const list: Bucket["list"] = (options = {}) => this.read(() => entries.list(bucket, options));
+    let isDeclared = false;
+    const declareOnce = (): void => {
+      if (isDeclared) return;
+      isDeclared = true;
+      // It shares a commit with the first write, and fails when that does.
+      committer
+        .write(false, () => entries.declare(bucket, { keyTtl: use === "expiring" }))
+        .catch(() => {
+          isDeclared = false;
+        });
+    };
     return {
       get: async (key) => {
         checkKey(key);
@@ -58,15 +78,26 @@ class SqliteStore implements Store {
       },
       put: async (key, value, options = {}) => {
         checkWrite(key, value);
+        declareOnce();
         return committer.write(!options.ordered, () => entries.put(bucket, key, value, options));
       },
       delete: async (key, { expect, ordered } = {}) => {
         checkKey(key);
         return committer.write(!ordered, () => entries.delete(bucket, key, expect));
       },
-      list: (options = {}) => this.read(() => entries.list(bucket, options)),
+      list,
+      scan: pagedScan(list),
+      keys: (pattern) => this.read(() => entries.places(bucket, pattern).map(({ key }) => key)),
       watch: (options, handler) => this.watchers.watch(bucket, options, handler),
     };
+  }
+
+  declare(bucket: string, traits: BucketTraits): Promise<void> {
+    return this.committer.write(true, () => this.entries.declare(bucket, traits));
+  }
+
+  describe(bucket: string): Promise<BucketTraits | undefined> {
+    return this.read(() => this.entries.describe(bucket));
   }
 
   close(): Promise<void> {
@@ -80,7 +111,7 @@ class SqliteStore implements Store {
 
   private read<T>(query: () => T): Promise<T> {
     return whenFree(this.location, () => {
-      if (!this.db.open) throw new StoreError("the store was closed");
+      if (!this.db.open) throw closedError();
       return query();
     });
   }
@@ -98,7 +129,7 @@ class SqliteStore implements Store {
     try {
       this.watchers.announce(await this.read(() => this.entries.latestRevision()));
       if (andExpired && (await this.read(() => this.entries.hasExpired()))) {
-        await this.committer.write(true, () => this.entries.removeExpired());
+        await this.committer.write(true, () => this.entries.removeExpired(expiredAtOnce));
       }
     } catch (error) {
       this.watchers.fail(error as Error);

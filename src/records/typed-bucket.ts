@@ -1,4 +1,4 @@
-// Typed values over a bucket.
+// One kind of record in a bucket. Unlike the public State it has ordered writes, listings and watches from now.
 import { messageOf } from "../model/errors.js";
 import { quote } from "../model/text.js";
 import {
@@ -23,27 +23,25 @@ export function jsonCodec<T>(): Codec<T> {
   return { encode: (value) => JSON.stringify(value), decode: (text) => JSON.parse(text) as T };
 }
 
-export interface StateEntry<T> {
+export interface TypedEntry<T> {
   readonly key: string;
   readonly value: T;
   readonly revision: number;
 }
 
-export type StateChange<T> = { readonly key: string; readonly revision: number; readonly current: boolean } & (
+export type TypedChange<T> = { readonly key: string; readonly revision: number; readonly current: boolean } & (
   | { readonly op: "put"; readonly value: T }
   | { readonly op: "delete" }
 );
 
-const pageSize = 1000;
-
 /** A conflict is an ordinary result here: the engine expects them, and decides again from what it reads next. */
-export class State<T> {
+export class TypedBucket<T> {
   constructor(
     private readonly bucket: Bucket,
     private readonly codec: Codec<T>,
   ) {}
 
-  async get(key: string): Promise<StateEntry<T> | undefined> {
+  async get(key: string): Promise<TypedEntry<T> | undefined> {
     const entry = await this.bucket.get(key);
     return entry && this.decode(entry);
   }
@@ -64,21 +62,16 @@ export class State<T> {
     return this.bucket.delete(key, options);
   }
 
-  async list(options: ListOptions): Promise<StateEntry<T>[]> {
+  async list(options: ListOptions): Promise<TypedEntry<T>[]> {
     return (await this.bucket.list(options)).map((entry) => this.decode(entry));
   }
 
   /** Every match in key order, a page at a time. */
-  async *scan(pattern: string, start?: string): AsyncGenerator<StateEntry<T>[]> {
-    for (let from = start; ; ) {
-      const page = await this.list({ pattern, from, limit: pageSize + 1 });
-      yield page.slice(0, pageSize);
-      from = page[pageSize]?.key;
-      if (from === undefined) return;
-    }
+  async *scan(pattern: string, start?: string): AsyncGenerator<TypedEntry<T>[]> {
+    for await (const page of this.bucket.scan(pattern, start)) yield page.map((entry) => this.decode(entry));
   }
 
-  watch(options: WatchOptions, handler: Handler<StateChange<T>>): Promise<Watch> {
+  watch(options: WatchOptions, handler: Handler<TypedChange<T>>): Promise<Watch> {
     return this.bucket.watch(options, ({ key, value, revision, current }) =>
       handler(
         value === undefined
@@ -88,7 +81,7 @@ export class State<T> {
     );
   }
 
-  decode({ key, value, revision }: Entry): StateEntry<T> {
+  decode({ key, value, revision }: Entry): TypedEntry<T> {
     try {
       return { key, value: this.codec.decode(value), revision };
     } catch (error) {

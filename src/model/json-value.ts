@@ -1,0 +1,92 @@
+// JavaScript values as JSON, with nothing changed on the way without a word.
+import { randomUUID } from "node:crypto";
+
+/** A value that would not come back from JSON as it went in. */
+export class NotJsonError extends Error {}
+
+/** Go's decoder goes far deeper, but the stack of a recursive walk does not. */
+const depthMax = 1000;
+
+const isIdentifier = (key: string): boolean => /^[A-Za-z_$][\w$]*$/.test(key);
+
+class Walk {
+  hasBigints = false;
+  private readonly parents: object[] = [];
+  private readonly path: (string | number)[] = [];
+
+  constructor(private readonly root: string) {}
+
+  check(given: unknown): void {
+    const { toJSON } = (typeof given === "object" ? (given ?? {}) : {}) as { toJSON?: unknown };
+    const value: unknown = typeof toJSON === "function" ? toJSON.call(given) : given;
+    if (value === null && given instanceof Date) this.refuse("an invalid Date");
+    if (value === null || typeof value === "string" || typeof value === "boolean") return;
+    if (typeof value === "object") this.checkObject(value);
+    else if (typeof value === "bigint") this.checkBigint(value);
+    else if (typeof value !== "number") this.refuse(value === undefined ? "undefined" : `a ${typeof value}`);
+    else if (!Number.isFinite(value)) this.refuse(String(value));
+  }
+
+  private checkBigint(value: bigint): void {
+    if (Number.isSafeInteger(Number(value))) this.refuse("a bigint", "would come back as a number; use Number()");
+    this.hasBigints = true;
+  }
+
+  private checkObject(value: object): void {
+    if (this.parents.includes(value)) this.refuse("an object that holds itself");
+    if (this.parents.length === depthMax)
+      throw new NotJsonError(`${this.root} is nested past the limit of ${depthMax} levels`);
+    const kind = Object.prototype.toString.call(value).slice(8, -1);
+    if (kind !== "Object" && kind !== "Array") this.refuse(`${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}`);
+    this.parents.push(value);
+    if (Array.isArray(value)) for (let at = 0; at < value.length; at++) this.checkChild(at, value[at]);
+    // An optional member that is undefined means the same when it is left out.
+    else for (const [key, member] of Object.entries(value)) if (member !== undefined) this.checkChild(key, member);
+    this.parents.pop();
+  }
+
+  private checkChild(step: string | number, child: unknown): void {
+    this.path.push(step);
+    this.check(child);
+    this.path.pop();
+  }
+
+  private refuse(
+    what: string,
+    why = "JSON cannot hold; use plain objects, arrays, text, numbers, booleans and null",
+  ): never {
+    throw new NotJsonError(`${pathText(this.root, this.path)} is ${what}, which ${why}`);
+  }
+}
+
+/** `value.rows[2]["a b"]` */
+export function pathText(root: string, path: readonly PropertyKey[]): string {
+  const step = (key: PropertyKey): string =>
+    typeof key !== "string" ? `[${String(key)}]` : isIdentifier(key) ? `.${key}` : `[${JSON.stringify(key)}]`;
+  return root + path.map(step).join("");
+}
+
+/** A bigint is written digit for digit. @throws NotJsonError, naming the place under `root`. */
+export function stringifyValue(value: unknown, root: string): string {
+  const walk = new Walk(root);
+  walk.check(value);
+  if (!walk.hasBigints) return JSON.stringify(value);
+  const tag = randomUUID();
+  const tagged = JSON.stringify(value, (_, member) => (typeof member === "bigint" ? tag + member : member));
+  return tagged.replace(new RegExp(`"${tag}(-?\\d+)"`, "g"), "$1");
+}
+
+const stringOrNumber = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** An integer whose digits a number would change is a bigint. @throws SyntaxError. */
+export function parseValue(text: string): unknown {
+  const value: unknown = JSON.parse(text);
+  if (!/\d{16}/.test(text)) return value;
+  const tag = randomUUID();
+  const isRounded = (token: string): boolean => /^-?\d{16,}$/.test(token) && String(Number(token)) !== token;
+  const tagged = text.replace(stringOrNumber, (token) => (isRounded(token) ? `"${tag}${token}"` : token));
+  if (tagged.length === text.length) return value;
+  return JSON.parse(tagged, (_, member) =>
+    typeof member === "string" && member.startsWith(tag) ? BigInt(member.slice(tag.length)) : member,
+  );
+}

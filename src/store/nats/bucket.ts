@@ -1,0 +1,220 @@
+// A JetStream key-value bucket, in the layout that every NATS client shares.
+import { checkKey, checkWrite, parsePattern } from "../names.js";
+import { inRange, pageSize } from "../paging.js";
+import {
+  absent,
+  type Bucket,
+  type BucketUse,
+  type Change,
+  DeniedError,
+  type Entry,
+  type Handler,
+  type ListOptions,
+  type PutOptions,
+  UnsettledError,
+  type Watch,
+  type WatchOptions,
+  type WriteOptions,
+} from "../store.js";
+import { Turns } from "../turns.js";
+import type { Census, Feed, Watches } from "../watch.js";
+import type { Delivery } from "./consumer.js";
+import { bucketConfig, Expiry, markerSeconds } from "./expiry.js";
+import type { Link } from "./link.js";
+import { Patience } from "./patience.js";
+import { NoTtlError, Publisher } from "./publisher.js";
+import { Reader } from "./reader.js";
+import { bytesOf, headerOf, type StoredMessage, Stream } from "./stream.js";
+import { streamOfBucket } from "./subjects.js";
+
+export interface Shared {
+  readonly link: Link;
+  readonly watches: Watches;
+  /** So that closing can wait for a write. */
+  track<T>(write: Promise<T>): Promise<T>;
+}
+
+const noData = new Uint8Array();
+const lastingMarker = { "KV-Operation": "DEL" };
+/** Where keys come and go, their markers must go too. Only a purge may have a time to live. */
+const passingMarker = { "KV-Operation": "PURGE", "Nats-Rollup": "sub", "Nats-TTL": `${markerSeconds}` };
+
+/** A client marks a delete with the first header, and the server an expiry with the second. */
+const isMarker = (header: (name: string) => string | undefined): boolean =>
+  Boolean(header("KV-Operation")?.match(/^(DEL|PURGE)$/) || header("Nats-Marker-Reason"));
+const holdsValue = (stored: StoredMessage): boolean => !isMarker((name) => headerOf(stored, name));
+const deliversValue = ({ message: { headers } }: Delivery): boolean =>
+  !headers || !isMarker((name) => headers.get(name));
+
+export class NatsBucket implements Bucket {
+  readonly stream: Stream;
+  readonly expiry: Expiry;
+  private readonly prefix: string;
+  private readonly publisher: Publisher;
+  /** Writes of several steps, by key, so that a later write does not come between them. */
+  private readonly turns = new Turns();
+  private marker: Readonly<Record<string, string>>;
+  private mayRead = true;
+
+  constructor(
+    private readonly shared: Shared,
+    name: string,
+    use: BucketUse,
+  ) {
+    const { link } = shared;
+    const config = use === "foreign" ? undefined : () => bucketConfig(link, name, use === "expiring");
+    this.stream = new Stream(link, streamOfBucket(name), config);
+    this.expiry = new Expiry(this.stream);
+    this.prefix = `$KV.${name}.`;
+    this.publisher = new Publisher(this.stream);
+    this.marker = use === "expiring" ? passingMarker : lastingMarker;
+  }
+
+  async get(key: string): Promise<Entry | undefined> {
+    checkKey(key);
+    return this.entry(key);
+  }
+
+  async put(key: string, value: string, options: PutOptions = {}): Promise<number | "conflict"> {
+    checkWrite(key, value);
+    const patience = new Patience(this.stream.link);
+    const write = (): Promise<number | "conflict"> => this.write(key, value, options, patience);
+    const isOneStep = options.expect !== absent && options.ttlMs === undefined;
+    return this.shared.track(isOneStep ? (this.turns.ahead(key)?.then(write) ?? write()) : this.turns.take(key, write));
+  }
+
+  async delete(key: string, { expect }: WriteOptions = {}): Promise<"deleted" | "conflict"> {
+    checkKey(key);
+    const patience = new Patience(this.stream.link);
+    return this.shared.track(this.turns.take(key, () => this.remove(key, expect, patience)));
+  }
+
+  async keys(pattern?: string): Promise<string[]> {
+    const census = await this.census(this.filterOf(pattern));
+    return [...census].flatMap(([key, hasValue]) => (hasValue ? key : [])).sort();
+  }
+
+  async list(options: ListOptions = {}): Promise<Entry[]> {
+    const keys = inRange(await this.keys(options.pattern), options);
+    const limit = options.limit ?? Infinity;
+    const found: Entry[] = [];
+    while (keys.length > 0 && found.length < limit) {
+      found.push(...(await this.entries(keys.splice(0, Math.min(pageSize, limit - found.length)))));
+    }
+    return found;
+  }
+
+  async *scan(pattern: string, from?: string): AsyncGenerator<Entry[]> {
+    const keys = inRange(await this.keys(pattern), { from });
+    for (let at = 0; at < keys.length; at += pageSize) yield await this.entries(keys.slice(at, at + pageSize));
+  }
+
+  watch(options: WatchOptions, handler: Handler<Change>): Promise<Watch> {
+    return this.shared.watches.start(() => this.feed(options), options, handler);
+  }
+
+  private feed({ pattern, from }: WatchOptions): Feed {
+    const filter = this.filterOf(pattern);
+    const reader = new Reader(this.stream, { filter, from, headersOnly: false });
+    return {
+      next: async () => {
+        const { deliveries, ...reading } = await reader.next();
+        const changes = deliveries.map((delivery) => ({
+          key: this.keyOf(delivery),
+          value: deliversValue(delivery) ? delivery.message.string() : undefined,
+          revision: delivery.sequence,
+        }));
+        return { changes, ...reading };
+      },
+      census: () => this.census(filter, (delivery) => reader.checkContinuity(delivery)),
+      latestRevision: () => reader.lastSequence(),
+      close: () => reader.close(),
+    };
+  }
+
+  private async census(filter: string, check?: (delivery: Delivery) => void): Promise<Census> {
+    const census = new Map<string, boolean>();
+    await Reader.all(this.stream, { filter, from: "current", headersOnly: true }, (delivery) => {
+      check?.(delivery);
+      census.set(this.keyOf(delivery), deliversValue(delivery));
+    });
+    return census;
+  }
+
+  private filterOf(pattern = ""): string {
+    parsePattern(pattern);
+    return this.prefix + (pattern || "**").replace("**", ">");
+  }
+
+  private keyOf({ message }: Delivery): string {
+    return message.subject.slice(this.prefix.length);
+  }
+
+  private last(key: string, patience: Patience): Promise<StoredMessage | undefined> {
+    return this.stream.message({ last_by_subj: this.prefix + key }, patience);
+  }
+
+  private async entry(key: string): Promise<Entry | undefined> {
+    const last = await this.last(key, new Patience(this.stream.link));
+    return last && holdsValue(last) ? { key, value: bytesOf(last).toString(), revision: last.seq } : undefined;
+  }
+
+  private async entries(keys: readonly string[]): Promise<Entry[]> {
+    return (await Promise.all(keys.map((key) => this.entry(key)))).filter((entry) => entry !== undefined);
+  }
+
+  private async write(
+    key: string,
+    value: string,
+    { expect, ttlMs }: PutOptions,
+    patience: Patience,
+  ): Promise<number | "conflict"> {
+    const headers = ttlMs === undefined ? undefined : { "Nats-TTL": `${Math.ceil(ttlMs / 1000)}` };
+    if (headers) await this.expiry.prepare(patience);
+    const write = { subject: this.prefix + key, data: Buffer.from(value), headers, expect };
+    try {
+      for (;;) {
+        const written = await this.publisher.publish(write, patience);
+        if (written !== "conflict" || expect !== absent) return written;
+        // A key without a value may still have a marker, whose sequence is then the one to expect.
+        const last = await this.last(key, patience);
+        if (last && holdsValue(last)) return "conflict";
+        if ((last?.seq ?? absent) === write.expect) await patience.wait("its reads and writes disagree");
+        write.expect = last?.seq ?? absent;
+      }
+    } catch (error) {
+      throw error instanceof NoTtlError ? this.expiry.refused() : error;
+    }
+  }
+
+  private async remove(key: string, expect: number | undefined, patience: Patience): Promise<"deleted" | "conflict"> {
+    if (expect === absent) return (await this.entry(key)) ? "conflict" : "deleted";
+    // A marker for a key without a value would stay for good, and watchers would hear of it.
+    if (expect === undefined && (await this.isKnownAbsent(key, patience))) return "deleted";
+    try {
+      const write = { subject: this.prefix + key, data: noData, headers: this.marker, expect };
+      return (await this.publisher.publish(write, patience)) === "conflict" ? "conflict" : "deleted";
+    } catch (error) {
+      if (error instanceof NoTtlError) {
+        this.marker = lastingMarker;
+        return this.remove(key, expect, patience);
+      }
+      // Whoever removed it, what was asked for is so.
+      const isMoot = error instanceof UnsettledError && expect === undefined && performance.now() < patience.deadline;
+      if (isMoot && (await this.isKnownAbsent(key, patience).catch(() => false))) return "deleted";
+      throw error;
+    }
+  }
+
+  private async isKnownAbsent(key: string, patience: Patience): Promise<boolean> {
+    if (!this.mayRead) return false;
+    try {
+      const last = await this.last(key, patience);
+      return !last || !holdsValue(last);
+    } catch (error) {
+      if (!(error instanceof DeniedError && error.subject.includes(".MSG.GET."))) throw error;
+      this.mayRead = false;
+      return false;
+    }
+  }
+}

@@ -1,0 +1,179 @@
+// A short-lived consumer that is pulled from in bounded batches, and says at once when it can no longer be trusted.
+import { randomBytes } from "node:crypto";
+import type { Msg } from "@nats-io/transport-node";
+import type { Channel, Listener } from "./link.js";
+import type { Patience } from "./patience.js";
+import { refusal, type Stream } from "./stream.js";
+
+export interface ConsumerSpec {
+  readonly filter: string;
+  /** Each subject's last message, none that exists, or those after a sequence. */
+  readonly from: "current" | "now" | number;
+  readonly headersOnly: boolean;
+}
+
+export interface Delivery {
+  readonly message: Msg;
+  readonly sequence: number;
+  /** By the server's clock. */
+  readonly writtenAtMs: number;
+}
+
+interface ConsumerInfo {
+  readonly name: string;
+  readonly num_pending: number;
+  readonly delivered: { readonly stream_seq: number };
+}
+
+const second = 1e9;
+const pullMessages = 1024;
+const pullBytes = 2 * 1024 * 1024;
+const pullMs = 5000;
+/** Three heartbeats. */
+const silenceMs = 3000;
+
+function deliverPolicy(from: ConsumerSpec["from"]): object {
+  if (typeof from === "number") return { deliver_policy: "by_start_sequence", opt_start_seq: from + 1 };
+  return { deliver_policy: from === "now" ? "new" : "last_per_subject" };
+}
+
+export class Consumer implements Listener {
+  readonly subject: string;
+
+  /** The sequence after which it begins. */
+  readonly start: number;
+  /** The latest moment at which it was known to have every message. */
+  inStepAt = 0;
+  /** How many messages the server still had for it, at its last word. */
+  private pending: number;
+  private readonly channel: Channel;
+  private arrived: Delivery[] = [];
+  private delivered = 0;
+  private pulls = 0;
+  private pull: { messages: number; bytes: number; readonly endsAt: number } | undefined;
+  private wake: (() => void) | undefined;
+  private end: Error | "broken" | undefined;
+
+  private constructor(
+    private readonly stream: Stream,
+    private readonly info: ConsumerInfo,
+  ) {
+    this.subject = stream.subject("CONSUMER.MSG.NEXT", `.${info.name}`);
+    this.pending = info.num_pending;
+    this.start = info.delivered.stream_seq;
+    this.channel = stream.link.listen(this);
+  }
+
+  /** Undefined if there is no such stream. */
+  static async open(stream: Stream, spec: ConsumerSpec, patience: Patience): Promise<Consumer | undefined> {
+    for (;;) {
+      const name = `freshet-${randomBytes(9).toString("hex")}`;
+      const config = {
+        name,
+        ...deliverPolicy(spec.from),
+        filter_subject: spec.filter,
+        headers_only: spec.headersOnly,
+        ack_policy: "none",
+        mem_storage: true,
+        num_replicas: 1,
+        inactive_threshold: 20 * second,
+      };
+      const body = { stream_name: stream.name, config };
+      // A cluster may have placed it on a server that has just died, so each try has a new name.
+      const reply = await stream.askOnce<ConsumerInfo>("CONSUMER.CREATE", body, patience, `.${name}.${spec.filter}`);
+      if (reply === "again") continue;
+      if (!reply?.error) return reply && new Consumer(stream, reply);
+      if (reply.error.code < 500) throw refusal(reply.error);
+      await patience.wait(reply.error.description);
+    }
+  }
+
+  /** What has arrived. Nothing, if the server says that it has nothing. */
+  async next(): Promise<Delivery[] | "broken"> {
+    if (this.arrived.length === 0 && !this.end) {
+      await new Promise<void>((resolve) => {
+        // The timer may fire before what a busy process has yet to read.
+        const timer = setTimeout(() => setImmediate(() => this.wake === wake && this.interrupted()), silenceMs);
+        const wake = (): void => {
+          this.wake = undefined;
+          clearTimeout(timer);
+          resolve();
+        };
+        this.wake = wake;
+        if (!this.pull) this.ask();
+      });
+    }
+    if (this.arrived.length > 0 || !this.end) return this.arrived.splice(0);
+    if (this.end === "broken") return this.end;
+    throw this.end;
+  }
+
+  /** All that the server had for it has been taken. */
+  get isDry(): boolean {
+    return this.pending === 0 && this.arrived.length === 0;
+  }
+
+  /** Its last pull has run out. */
+  get isBetweenPulls(): boolean {
+    return this.pull === undefined;
+  }
+
+  close(): void {
+    this.interrupted();
+    this.channel.close();
+    // Where this is refused or lost, the server removes the consumer once it has been idle.
+    const subject = this.stream.subject("CONSUMER.DELETE", `.${this.info.name}`);
+    this.stream.link.request({ subject, data: "", deadline: performance.now() + pullMs }).catch(() => {});
+  }
+
+  interrupted(error?: Error): void {
+    this.end ??= error ?? "broken";
+    this.wake?.();
+  }
+
+  message(message: Msg): void {
+    if (this.end) return;
+    if (message.reply?.startsWith("$JS.ACK.")) this.deliver(message, message.reply);
+    else if (message.subject.endsWith(`.${this.pulls}`)) this.heed(message);
+  }
+
+  private ask(): void {
+    const bytes = Math.max(pullBytes, 2 * this.stream.link.server.max_payload);
+    this.pull = { messages: pullMessages, bytes, endsAt: performance.now() + pullMs };
+    const request = { batch: pullMessages, max_bytes: bytes, expires: pullMs * 1e6, idle_heartbeat: second };
+    this.channel.ask(JSON.stringify(request), ++this.pulls);
+  }
+
+  private deliver(message: Msg, reply: string): void {
+    // $JS.ACK[.domain.account].stream.consumer.tries.sequence.count.time.pending
+    const parts = reply.split(".");
+    const at = parts.length === 9 ? 5 : 7;
+    if (Number(parts[at + 1]) !== ++this.delivered) return void this.interrupted();
+    this.arrived.push({ message, sequence: Number(parts[at]), writtenAtMs: Number(parts[at + 2]) / 1e6 });
+    this.notePending(Number(parts[at + 3]));
+    if (this.pull) {
+      this.pull.bytes -= (message as Msg & { size(): number }).size();
+      if (--this.pull.messages === 0 || this.pull.bytes <= 0) this.pull = undefined;
+    }
+    this.wake?.();
+  }
+
+  private heed({ headers }: Msg): void {
+    const { code, description = "" } = headers ?? {};
+    if (code === 100 && Number(headers?.get("Nats-Last-Consumer")) === this.delivered) this.notePending(0);
+    else if (code === 408 || (code === 409 && /MaxBytes|Batch Completed/i.test(description))) this.endPull();
+    else this.interrupted();
+    this.wake?.();
+  }
+
+  private endPull(): void {
+    if (this.pending === 0) this.notePending(0);
+    this.pull = undefined;
+  }
+
+  private notePending(pending: number): void {
+    this.pending = pending;
+    // What a frozen process reads late says nothing of the time after its pull had ended.
+    if (pending === 0 && this.pull) this.inStepAt = Math.min(performance.now(), this.pull.endsAt);
+  }
+}

@@ -1,0 +1,105 @@
+// The first connection to a server, with its credentials.
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type Authenticator,
+  connect,
+  credsAuthenticator,
+  errors,
+  type NatsConnection,
+  type NodeConnectionOptions,
+  nkeyAuthenticator,
+} from "@nats-io/transport-node";
+import { codeOf, messageOf } from "../../model/errors.js";
+import type { NatsAddress } from "../nats-address.js";
+import type { NatsOptions } from "../nats-options.js";
+import { StoreError } from "../store.js";
+
+/** Long enough for a server to restart, and short enough for someone who mistyped its port. */
+const firstConnectionMs = 5000;
+
+function readText(file: string, what: string): string {
+  try {
+    // Some editors begin a file with a byte order mark.
+    return readFileSync(file, "utf8").replace(/^\ufeff/, "");
+  } catch (error) {
+    throw new StoreError(`cannot read the NATS ${what} ${file} (${codeOf(error)}); check its path and permissions`);
+  }
+}
+
+/** Tried once here, since the client would report bad credentials as a closed connection. */
+function tried(authenticator: Authenticator, fault: string): Authenticator {
+  try {
+    authenticator("nonce");
+    return authenticator;
+  } catch (error) {
+    throw error instanceof StoreError ? error : new StoreError(fault);
+  }
+}
+
+function credentials({ user, pass, token, nkey, creds, credsFile }: NatsOptions): NodeConnectionOptions {
+  if (nkey !== undefined) {
+    const seed = nkeyAuthenticator(Buffer.from(nkey.trim()));
+    return { authenticator: tried(seed, "the NKey is not a seed; give the secret that starts with SU") };
+  }
+  if (creds === undefined && credsFile === undefined) return token === undefined ? { user, pass } : { token };
+  const text = (): string => creds ?? readText(credsFile as string, "credentials file");
+  const bytes = (): Uint8Array => Buffer.from(`${text().replaceAll("\r", "")}\n`);
+  const fault = `${credsFile ?? "creds"} does not hold a user's JWT and seed; give a .creds file as nsc writes it`;
+  return { authenticator: tried(credsAuthenticator(bytes), fault) };
+}
+
+function security({ tls }: NatsOptions): NodeConnectionOptions {
+  if (tls === undefined) return {};
+  if (tls === true) return { tls: {} };
+  const pem = (text: string | undefined, file: string | undefined): string | undefined =>
+    text ?? (file === undefined ? undefined : readText(file, "TLS file"));
+  const { ca, caFile, cert, certFile, key, keyFile, handshakeFirst } = tls;
+  return { tls: { ca: pem(ca, caFile), cert: pem(cert, certFile), key: pem(key, keyFile), handshakeFirst } };
+}
+
+/** A server that is starting, stopping or frozen. */
+function mayPass(error: unknown): boolean {
+  if (error instanceof errors.TimeoutError) return true;
+  if (error instanceof errors.ConnectionError) return /connection refused|undefined error/.test(error.message);
+  return ["ECONNRESET", "ECONNREFUSED", "EPIPE", "EAI_AGAIN"].includes(codeOf(error) ?? "");
+}
+
+/** Why a connection was refused or ended for good. */
+export function connectionFault(location: string, error: unknown): StoreError {
+  const said = messageOf(error).trim().split("\n", 1)[0];
+  let why = `${said}; check that it is the address of a NATS server, and that the server is up`;
+  if (error instanceof errors.AuthorizationError || error instanceof errors.UserAuthenticationExpiredError) {
+    why = `it refused the credentials (${said}); give those of one of its users`;
+  } else if (/tls|ssl|certificate/i.test(`${codeOf(error)} ${said}`)) {
+    why = `TLS failed (${said}); check the server's TLS settings, its authority's file, and the client's certificate`;
+  } else if (error instanceof errors.TimeoutError) {
+    why = "it does not answer; check that it is the address of a NATS server, and that the server is up";
+  }
+  return new StoreError(`cannot connect to ${location}: ${why}`, { cause: error });
+}
+
+export async function dial({ servers, options, location }: NatsAddress): Promise<NatsConnection> {
+  const settings: NodeConnectionOptions = {
+    servers: [...servers],
+    name: "freshet",
+    ...credentials(options),
+    ...security(options),
+    timeout: 3000,
+    maxReconnectAttempts: -1,
+    reconnectTimeWait: 150,
+    reconnectJitter: 100,
+    reconnectJitterTLS: 100,
+    // A frozen server is left within nine seconds.
+    pingInterval: 3000,
+    maxPingOut: 2,
+    noAsyncTraces: true,
+  };
+  for (const deadline = performance.now() + firstConnectionMs; ; await sleep(200)) {
+    try {
+      return await connect(settings);
+    } catch (error) {
+      if (!mayPass(error) || performance.now() > deadline) throw connectionFault(location, error);
+    }
+  }
+}

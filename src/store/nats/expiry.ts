@@ -1,0 +1,82 @@
+// What a bucket needs for its keys to expire as the contract says.
+import { DeniedError, StoreError } from "../store.js";
+import type { Link } from "./link.js";
+import type { Patience } from "./patience.js";
+import { refusal, type Stream, type StreamConfig } from "./stream.js";
+
+/** How long the marker of a removal stays. A watcher that is away for longer works out what went. */
+export const markerSeconds = 600;
+
+const expirySettings = { allow_msg_ttl: true, subject_delete_marker_ttl: markerSeconds * 1e9 };
+const wayOut = 'run "freshet state declare MODULE.STATE --key-ttl" as a user who may update it';
+
+/** An older server takes a time to live without a word, and keeps the key for good. */
+function checkVersion({ server, address }: Link): void {
+  const [major = 0, minor = 0] = server.version.split(".").map(Number);
+  if (major > 2 || (major === 2 && minor >= 11)) return;
+  throw new StoreError(
+    `keys that expire need nats-server 2.11 or later, and ${address.location} runs ${server.version}; upgrade it`,
+  );
+}
+
+export function bucketConfig(link: Link, bucket: string, keyTtl: boolean): StreamConfig {
+  if (keyTtl) checkVersion(link);
+  return {
+    subjects: [`$KV.${bucket}.>`],
+    max_msgs_per_subject: 1,
+    allow_rollup_hdrs: true,
+    allow_direct: true,
+    deny_delete: true,
+    duplicate_window: 120e9,
+    ...(keyTtl && expirySettings),
+  };
+}
+
+export const letsKeysExpire = (config: StreamConfig): boolean =>
+  config.allow_msg_ttl === true && Boolean(config.subject_delete_marker_ttl);
+
+export class Expiry {
+  private prepared: Promise<void> | undefined;
+
+  constructor(private readonly stream: Stream) {}
+
+  /** Before a write with a time to live. A user who may not look at the bucket has to trust its maker. */
+  prepare(patience: Patience): Promise<void> {
+    checkVersion(this.stream.link);
+    this.prepared ??= this.enable(patience).catch((error) => {
+      if (error instanceof DeniedError && error.subject.includes(".STREAM.INFO.")) return;
+      this.prepared = undefined;
+      throw error;
+    });
+    return this.prepared;
+  }
+
+  /** Makes the bucket, or turns expiry on in it. */
+  async enable(patience: Patience): Promise<void> {
+    const { stream } = this;
+    checkVersion(stream.link);
+    let config = await stream.describe(patience);
+    while (!config) {
+      await stream.make(patience);
+      config = await stream.describe(patience);
+    }
+    if (config.max_msgs_per_subject !== 1) {
+      throw new StoreError(
+        `its bucket keeps ${config.max_msgs_per_subject} values for each key, and an older one would come back ` +
+          "when the latest expires; set its history to 1",
+      );
+    }
+    if (letsKeysExpire(config)) return;
+    const reply = await stream.ask("STREAM.UPDATE", { ...config, ...expirySettings }, patience).catch((error) => {
+      throw error instanceof DeniedError
+        ? new DeniedError(`${this.refused().message} (${error.subject})`, error.subject)
+        : error;
+    });
+    if (reply?.error) throw refusal(reply.error);
+  }
+
+  refused(): StoreError {
+    this.prepared = undefined;
+    return new StoreError(`its bucket was made without expiry for keys; ${wayOut}`);
+  }
+}

@@ -1,0 +1,268 @@
+// Requests over one connection. The client's own cannot say whether a request that failed was ever received, does
+// not fail those in flight when the connection breaks, and sends any number at once.
+import {
+  createInbox,
+  errors,
+  type Msg,
+  type MsgHdrs,
+  type NatsConnection,
+  type ServerInfo,
+  type Status,
+} from "@nats-io/transport-node";
+import type { NatsAddress } from "../nats-address.js";
+import { closedError, DeniedError } from "../store.js";
+import { connectionFault, dial } from "./dial.js";
+
+/** `unsent` and `unheard`: nothing received the request. `lost`: something may have. */
+export type Answer = Msg | "unsent" | "unheard" | "lost";
+
+export interface Request {
+  readonly subject: string;
+  readonly data: Uint8Array | string;
+  readonly headers?: MsgHdrs | undefined;
+  /** On `performance.now()`. Past it, the request is not sent. */
+  readonly deadline: number;
+}
+
+/** Takes messages at an inbox of its own, and publishes to one subject to ask for them. */
+export interface Listener {
+  readonly subject: string;
+  message(message: Msg): void;
+  /** With no error, the connection broke, and may come back. */
+  interrupted(error?: Error): void;
+}
+
+export interface Channel {
+  /** Publishes to the listener's subject. Statuses come back to an inbox that ends in `token`. */
+  ask(data: string, token: number): void;
+  close(): void;
+}
+
+interface Pending {
+  readonly request: Request;
+  readonly resolve: (answer: Answer) => void;
+  readonly reject: (error: Error) => void;
+  dueTick: number;
+}
+
+export const answerLimitMs = 2500;
+/** Time is counted in ticks, so that a process that was busy or frozen reads its answers before it gives them up. */
+const tickMs = 250;
+/** Large requests get longer: this is the slowest link that is still waited for. */
+const bytesPerTick = 250_000;
+/** A server drops the requests of a client that is far ahead, and the client that is far behind with its answers. */
+const inFlightMax = 1024;
+const inFlightMin = 8;
+/** After so long with no answer from JetStream, the server is probably cut off from its cluster. */
+const isolatedMs = 12_000;
+
+export class Link {
+  /** As of the latest connection. */
+  server: ServerInfo;
+  /** When JetStream last did what it was asked. */
+  servedAt: number | undefined;
+  private readonly inbox: string;
+  private readonly inFlight = new Map<number, Pending>();
+  private readonly waiting = new Set<Pending>();
+  private readonly listeners = new Set<Listener>();
+  private readonly sleepers = new Set<() => void>();
+  private readonly ticker = setInterval(() => this.expire(), tickMs).unref();
+  private window = inFlightMax;
+  private bytesInFlight = 0;
+  private tokens = 0;
+  private tick = 0;
+  private isUp = true;
+  private movedAt = performance.now();
+  private failure: Error | undefined;
+
+  private constructor(
+    private readonly client: NatsConnection,
+    readonly address: NatsAddress,
+  ) {
+    this.server = client.info as ServerInfo;
+    this.inbox = `${createInbox(address.options.inboxPrefix)}.`;
+    client.subscribe(`${this.inbox}*`, {
+      callback: (error, message) => (error ? this.fail(denial(error)) : this.answer(message)),
+    });
+    void this.followStatus();
+    void client.closed().then((error) => this.fail(error ? connectionFault(address.location, error) : closedError()));
+  }
+
+  static async open(address: NatsAddress): Promise<Link> {
+    const link = new Link(await dial(address), address);
+    // A user who may not subscribe could still write, and would never learn the outcome.
+    await link.client.flush().catch(() => {});
+    return link;
+  }
+
+  /** A server maps its own domain's subjects to the plain ones, and then reports a refusal under those. */
+  get remoteDomain(): string | undefined {
+    const { domain } = this.address.options;
+    return domain === (this.server as { domain?: string }).domain ? undefined : domain;
+  }
+
+  /** Whether this one server holds the streams, and so knows of every write. */
+  get isAlone(): boolean {
+    return this.server.jetstream === true && !this.server.cluster && this.remoteDomain === undefined;
+  }
+
+  /** @throws DeniedError, or the reason why the connection has ended. Either way nothing was received. */
+  request(request: Request): Promise<Answer> {
+    return new Promise((resolve, reject) => {
+      if (this.failure) return reject(this.failure);
+      if (!this.isUp) return resolve("unsent");
+      const pending = { request, resolve, reject, dueTick: 0 };
+      if (this.inFlight.size < this.window && this.waiting.size === 0) this.send(pending);
+      else this.waiting.add(pending);
+    });
+  }
+
+  listen(listener: Listener): Channel {
+    if (this.failure) throw this.failure;
+    const inbox = createInbox(this.address.options.inboxPrefix);
+    const subscription = this.client.subscribe(`${inbox}.*`, {
+      callback: (error, message) => (error ? listener.interrupted(denial(error)) : listener.message(message)),
+    });
+    this.listeners.add(listener);
+    return {
+      ask: (data, token) => {
+        if (this.isUp && !this.failure) this.client.publish(listener.subject, data, { reply: `${inbox}.${token}` });
+        else listener.interrupted(this.failure);
+      },
+      close: () => {
+        this.listeners.delete(listener);
+        subscription.unsubscribe();
+      },
+    };
+  }
+
+  /** Ends early when the connection comes back or ends. */
+  pause(ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        clearTimeout(timer);
+        this.sleepers.delete(wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, this.failure ? 0 : ms);
+      this.sleepers.add(wake);
+    });
+  }
+
+  /** Called while a call that began at `since` gets nowhere. */
+  moveIfIsolated(since: number): void {
+    const now = performance.now();
+    if (!this.server.cluster || now - Math.max(since, this.servedAt ?? 0, this.movedAt) < isolatedMs) return;
+    this.movedAt = now;
+    this.client.reconnect().catch(() => {});
+  }
+
+  slowDown(): void {
+    this.window = Math.max(inFlightMin, this.window >> 1);
+  }
+
+  async close(): Promise<void> {
+    // Lets the last requests leave, unless the server is gone.
+    if (this.isUp && !this.failure) await Promise.race([this.client.flush().catch(() => {}), this.pause(1000)]);
+    this.fail(closedError());
+    await this.client.close();
+  }
+
+  private send(pending: Pending): void {
+    const { subject, data, headers } = pending.request;
+    const token = ++this.tokens;
+    try {
+      this.client.publish(subject, data, { reply: `${this.inbox}${token}`, headers });
+    } catch (error) {
+      pending.reject(error instanceof errors.ClosedConnectionError ? closedError() : (error as Error));
+      return;
+    }
+    this.bytesInFlight += data.length;
+    pending.dueTick = this.tick + answerLimitMs / tickMs + this.bytesInFlight / bytesPerTick;
+    this.inFlight.set(token, pending);
+  }
+
+  private settle(token: number, outcome: Answer | Error): void {
+    const pending = this.inFlight.get(token);
+    if (!pending) return;
+    this.inFlight.delete(token);
+    this.bytesInFlight -= pending.request.data.length;
+    if (outcome instanceof Error) pending.reject(outcome);
+    else pending.resolve(outcome);
+    if (this.waiting.size === 0) return;
+    for (const next of this.waiting) {
+      if (this.inFlight.size >= this.window) break;
+      this.waiting.delete(next);
+      this.send(next);
+    }
+  }
+
+  private answer(message: Msg): void {
+    if (this.window < inFlightMax) this.window++;
+    const isUnheard = message.data.length === 0 && message.headers?.code === 503;
+    this.settle(Number(message.subject.slice(this.inbox.length)), isUnheard ? "unheard" : message);
+  }
+
+  private expire(): void {
+    this.tick++;
+    const now = performance.now();
+    for (const pending of this.waiting) {
+      if (pending.request.deadline < now && this.waiting.delete(pending)) pending.resolve("unsent");
+    }
+    const overdue = [...this.inFlight].filter(([, { dueTick }]) => dueTick < this.tick);
+    if (overdue.length > 0) this.slowDown();
+    for (const [token] of overdue) this.settle(token, "lost");
+  }
+
+  private async followStatus(): Promise<void> {
+    for await (const status of this.client.status()) this.react(status);
+  }
+
+  private react(status: Status): void {
+    if (status.type === "disconnect") {
+      this.slowDown();
+      this.interrupt();
+    } else if (status.type === "reconnect") {
+      this.server = this.client.info ?? this.server;
+      this.isUp = true;
+      for (const wake of this.sleepers) wake();
+    } else if (status.type === "error" && status.error instanceof errors.PermissionViolationError) {
+      this.refuse(status.error.subject, denial(status.error));
+    }
+  }
+
+  /** A server handles a connection's messages in order, so its refusal is of the oldest one to that subject. */
+  private refuse(subject: string, error: Error): void {
+    for (const listener of this.listeners) if (listener.subject === subject) listener.interrupted(error);
+    for (const [token, { request }] of this.inFlight) {
+      if (request.subject !== subject) continue;
+      this.settle(token, error);
+      break;
+    }
+  }
+
+  private interrupt(error?: Error): void {
+    this.isUp = false;
+    for (const pending of this.waiting) pending.resolve("unsent");
+    this.waiting.clear();
+    for (const token of this.inFlight.keys()) this.settle(token, "lost");
+    for (const listener of this.listeners) listener.interrupted(error);
+  }
+
+  private fail(error: Error): void {
+    if (this.failure) return;
+    this.failure = error;
+    clearInterval(this.ticker);
+    this.interrupt(error);
+    for (const wake of this.sleepers) wake();
+  }
+}
+
+function denial(error: Error): Error {
+  if (!(error instanceof errors.PermissionViolationError)) return error;
+  const verb = error.operation === "publish" ? "publish" : "subscribe";
+  return new DeniedError(
+    `the NATS user may not ${verb} to ${error.subject}; "freshet state grants" prints the permissions that a module needs`,
+    error.subject,
+  );
+}

@@ -1,0 +1,178 @@
+// Writes that are applied once, though answers are lost. Each carries an id that the server remembers, but a restart
+// forgets the ids of overwritten messages. So an unconditional write is sent again only when the first is known not
+// to have landed, and a conflict after a lost answer counts only when it is known to be with someone else.
+import { randomBytes } from "node:crypto";
+import { headers } from "@nats-io/transport-node";
+import { messageOf } from "../../model/errors.js";
+import { tooLarge } from "../names.js";
+import { DeniedError, StoreError, UnsettledError } from "../store.js";
+import { Turns } from "../turns.js";
+import { Patience } from "./patience.js";
+import { type ApiFault, faults, headerOf, missReasons, type Reply, refusal, type Stream } from "./stream.js";
+import { writePrefix } from "./subjects.js";
+
+export interface Write {
+  readonly subject: string;
+  readonly data: Uint8Array;
+  /** The sequence of the subject's last message, or 0 for none. */
+  readonly expect?: number | undefined;
+  readonly headers?: Readonly<Record<string, string>> | undefined;
+}
+
+/** The stream takes no time to live. */
+export class NoTtlError extends StoreError {}
+
+type Attempt = number | ApiFault | keyof typeof missReasons;
+
+/** What was known just before a write first had a chance to land. */
+interface Past {
+  readonly highest: number;
+  /** The process that would remember the write, where one server holds the stream. */
+  readonly loneServer: string | undefined;
+}
+
+interface Flight {
+  readonly write: Write;
+  readonly id: string;
+  readonly patience: Patience;
+  past: Past;
+}
+
+const idHeader = "Nats-Msg-Id";
+const expectHeader = "Nats-Expected-Last-Subject-Sequence";
+/** More than ours ever take. */
+const headerBytes = 256;
+
+const idPrefix = randomBytes(9).toString("base64url");
+let writes = 0;
+
+const unsettled = (why: string, cause?: unknown): UnsettledError =>
+  new UnsettledError(`the write may or may not have been applied: ${why}`, { cause });
+
+/** A leader that fails in the middle of a write cannot say whether its followers have it. */
+function isLost(attempt: Attempt): boolean {
+  if (typeof attempt !== "object") return attempt === "lost";
+  const { err_code: code, description } = attempt;
+  return code === faults.sameIdInFlight || /raft|not leader|closed|temporarily|offline/i.test(description);
+}
+
+export class Publisher {
+  /** Writes that have met trouble, by subject, so that a later one does not overtake them. */
+  private readonly troubled = new Turns();
+
+  constructor(private readonly stream: Stream) {}
+
+  /** Gives the message's sequence. @throws UnsettledError if the write may have landed; other errors if it has not. */
+  async publish(write: Write, patience = new Patience(this.stream.link)): Promise<number | "conflict"> {
+    const limit = this.stream.link.server.max_payload - headerBytes;
+    if (write.data.length > limit) throw tooLarge(write.data.length, limit, "this server's");
+    const ahead = this.troubled.ahead(write.subject);
+    if (ahead) await ahead;
+    const flight = { write, id: `${idPrefix}${(writes++).toString(36)}`, patience, past: this.now() };
+    const first = await this.send(flight);
+    if (typeof first === "number") return first;
+    if (typeof first === "object" && first.err_code === faults.wrongRevision) return "conflict";
+    return this.troubled.take(write.subject, () => this.persist(flight, first));
+  }
+
+  private async persist(flight: Flight, first: Attempt): Promise<number | "conflict"> {
+    const { write, patience } = flight;
+    let mayHaveLanded = false;
+    try {
+      for (let attempt = first; ; attempt = await this.send(flight)) {
+        if (typeof attempt === "number") return attempt;
+        mayHaveLanded ||= isLost(attempt);
+        const isConflict = typeof attempt === "object" && attempt.err_code === faults.wrongRevision;
+        if (!isConflict) await patience.wait(await this.reasonToWait(attempt, flight));
+        if (mayHaveLanded && (isConflict || write.expect === undefined)) {
+          const landed = await this.findOut(flight);
+          if (landed !== undefined) return landed;
+        }
+        if (isConflict) return "conflict";
+        if (!mayHaveLanded) flight.past = this.now();
+      }
+    } catch (error) {
+      throw mayHaveLanded && !(error instanceof UnsettledError) ? unsettled(messageOf(error), error) : error;
+    }
+  }
+
+  /** @throws StoreError for a refusal that waiting would not mend. */
+  private async reasonToWait(attempt: Exclude<Attempt, number>, { write, patience }: Flight): Promise<string> {
+    if (attempt === "unheard") await this.makeIfMissing(write.subject, patience);
+    if (typeof attempt === "string") return missReasons[attempt];
+    if (attempt.code === 429) this.stream.link.slowDown();
+    if (isLost(attempt) || attempt.code === 429 || attempt.err_code === faults.sameKeyInFlight)
+      return attempt.description;
+    if (attempt.err_code === faults.noTtl) throw new NoTtlError(attempt.description);
+    if (attempt.err_code !== faults.tooLarge) throw refusal(attempt);
+    const limit = (await this.stream.describe(patience).catch(() => undefined))?.max_msg_size;
+    throw limit ? tooLarge(write.data.length, limit, "with its headers, the bucket's") : refusal(attempt);
+  }
+
+  /** Nothing hears a write to a missing stream, or to one without a leader. A read tells which, and makes the first. */
+  private async makeIfMissing(subject: string, patience: Patience): Promise<void> {
+    try {
+      await this.stream.message({ last_by_subj: subject }, patience);
+    } catch (error) {
+      // A user who may only write has to wait and see.
+      if (!(error instanceof DeniedError && error.subject.includes(".MSG.GET."))) throw error;
+    }
+  }
+
+  /** The sequence at which the write landed, or undefined if it has not. */
+  private async findOut(flight: Flight): Promise<number | undefined> {
+    const { write, id, patience, past } = flight;
+    const remembered = await this.askMemory(flight);
+    if (remembered !== undefined) return remembered;
+    if (past.loneServer !== undefined && past.loneServer === this.now().loneServer) return undefined;
+    const last = await this.stream.message({ last_by_subj: write.subject }, patience);
+    if (!last || last.seq <= past.highest) return undefined;
+    if (headerOf(last, idHeader) === id) return last.seq;
+    // Only one write can follow a revision, and that was this other one.
+    if (write.expect && (last.seq === write.expect + 1 || headerOf(last, expectHeader) === `${write.expect}`))
+      return undefined;
+    throw unsettled("its answer was lost, and the key has been written since; read it and decide again");
+  }
+
+  /**
+   * Sends the id under a condition that cannot hold, which is answered as a duplicate or refused. A lone server checks
+   * the revision before the id, and a cluster checks the last id too late.
+   */
+  private async askMemory(flight: Flight): Promise<number | undefined> {
+    const { subject } = flight.write;
+    const data = new Uint8Array();
+    for (;;) {
+      const write = this.stream.link.isAlone
+        ? { subject, data, headers: { "Nats-Expected-Last-Msg-Id": `not-${flight.id}` } }
+        : { subject, data, expect: Number.MAX_SAFE_INTEGER };
+      const attempt = await this.send({ ...flight, write });
+      if (typeof attempt === "number") return attempt;
+      const code = typeof attempt === "object" ? attempt.err_code : undefined;
+      if (code === faults.wrongLastId || code === faults.wrongRevision || code === faults.sameKeyInFlight)
+        return undefined;
+      await flight.patience.wait(await this.reasonToWait(attempt, flight));
+    }
+  }
+
+  private async send({ write, id, patience }: Flight): Promise<Attempt> {
+    const { link } = this.stream;
+    const all = headers();
+    all.append(idHeader, id);
+    if (write.expect !== undefined) all.append(expectHeader, `${write.expect}`);
+    for (const name in write.headers) all.append(name, write.headers[name] as string);
+    const subject = writePrefix(link.remoteDomain) + write.subject;
+    const answer = await link.request({ subject, data: write.data, headers: all, deadline: patience.deadline });
+    if (typeof answer === "string") return answer;
+    const { seq, error } = JSON.parse(answer.string()) as Reply<{ seq: number }>;
+    if (error) return error;
+    link.servedAt = performance.now();
+    this.stream.isKnown = true;
+    this.stream.saw(seq);
+    return seq;
+  }
+
+  private now(): Past {
+    const { link, highest } = this.stream;
+    return { highest, loneServer: link.isAlone ? link.server.server_id : undefined };
+  }
+}

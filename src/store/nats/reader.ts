@@ -1,0 +1,204 @@
+// A stream's messages in order and once each, through any number of consumers. A consumer may sit on a replica that
+// is behind or cut off, so whether it has everything is checked with the stream's leader.
+import { DeniedError, StoreError } from "../store.js";
+import { Consumer, type ConsumerSpec, type Delivery } from "./consumer.js";
+import { Patience } from "./patience.js";
+import type { MessageQuery, Stream } from "./stream.js";
+
+export interface Reading {
+  readonly deliveries: readonly Delivery[];
+  readonly isCaughtUp: boolean;
+  readonly isPastStart: boolean;
+  /** Messages may have come and gone before these. */
+  readonly mayHaveMissed: boolean;
+}
+
+/** No marker of a removal lasts less than this. */
+const markerMinMs = 1000;
+/** A reader that stays behind is told that it may have missed something no more often than this. */
+const doubtEveryMs = 10_000;
+const missingPollMs = 250;
+/** A replica that is behind has caught up by then. */
+const replacedMs = 5000;
+
+const replaced = (): StoreError =>
+  new StoreError("its bucket was deleted, or made anew, or has lost writes; start the watch again");
+
+export class Reader {
+  /** The last sequence that was handed on. */
+  private cursor: number | undefined;
+  private cursorWrittenAtMs = Infinity;
+  /** The leader's last matching sequence when the reading began. */
+  private goal: number | undefined;
+  private consumer: Consumer | undefined;
+  private hasExisted = false;
+  private hasCaughtUp = false;
+  private mayAskLeader = true;
+  private inStepAt = performance.now();
+  private doubtedAt = performance.now();
+  private hasLagged = false;
+  private wasBroken = false;
+  /** A sequence that the leader had when the consumer last said that there was nothing. */
+  private awaited = 0;
+  private isClosed = false;
+
+  constructor(
+    private readonly stream: Stream,
+    private readonly spec: ConsumerSpec,
+  ) {
+    if (typeof spec.from === "number") this.cursor = spec.from;
+  }
+
+  /** Hands over the messages that are there now. Writes meanwhile may add to them. */
+  static async all(stream: Stream, spec: ConsumerSpec, take: (delivery: Delivery) => void): Promise<void> {
+    const reader = new Reader(stream, spec);
+    try {
+      for (let reading: Reading | undefined; !reading?.isCaughtUp; ) {
+        reading = await reader.next();
+        reading.deliveries.forEach(take);
+      }
+    } finally {
+      reader.close();
+    }
+  }
+
+  /** Waits for messages, or until it has caught up for the first time, or again after it may have missed some. */
+  async next(): Promise<Reading> {
+    for (let patience = this.patience(); ; ) {
+      if (this.isClosed) throw new StoreError("the reading was stopped");
+      const isNew = !this.consumer;
+      const consumer = this.consumer ?? (await this.open(patience));
+      if (!consumer) {
+        if (!this.hasCaughtUp) return this.reading([], true);
+        await this.stream.link.pause(missingPollMs);
+        patience = this.patience();
+        continue;
+      }
+      if (consumer.isBetweenPulls && performance.now() - this.inStepAt > markerMinMs) this.hasLagged = true;
+      const arrived = isNew && consumer.isDry ? [] : await consumer.next();
+      this.inStepAt = Math.max(this.inStepAt, consumer.inStepAt);
+
+      const deliveries = arrived === "broken" ? [] : this.advance(arrived);
+      if (deliveries.length > 0) return this.reading(deliveries, consumer.isDry && (await this.hasReachedGoal()));
+      const isOwedWord = !this.hasCaughtUp || this.wasBroken || this.hasLagged;
+      const state = arrived === "broken" ? arrived : await this.checkIdle(consumer, isOwedWord, patience);
+      if (state === "broken") {
+        this.dropConsumer();
+        await patience.wait("its consumer does not answer");
+      } else if (state === "in step") {
+        if (isOwedWord) return this.reading([], true);
+        patience = this.patience();
+      }
+    }
+  }
+
+  /** The last sequence that the stream has used, whether or not its message is still there. */
+  async lastSequence(patience = this.patience()): Promise<number> {
+    const consumer = await Consumer.open(this.stream, { ...this.spec, from: "now" }, patience);
+    if (!consumer) throw replaced();
+    consumer.close();
+    return consumer.start;
+  }
+
+  /** @throws StoreError for a message that should have been handed on, but was written since. */
+  checkContinuity({ sequence, writtenAtMs }: Delivery): void {
+    if (sequence <= (this.cursor ?? 0) && writtenAtMs > this.cursorWrittenAtMs) throw replaced();
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.dropConsumer();
+  }
+
+  private patience(): Patience {
+    return new Patience(this.stream.link, () => this.isClosed);
+  }
+
+  private async open(patience: Patience): Promise<Consumer | undefined> {
+    const { stream, spec } = this;
+    if (this.hasExisted) await this.checkNotReplaced(patience);
+    this.goal ??= await this.askLeader({ last_by_subj: spec.filter }, patience);
+    if (spec.from === "now" && this.mayAskLeader) this.cursor ??= this.goal;
+    const consumer = await Consumer.open(stream, { ...spec, from: this.cursor ?? spec.from }, patience);
+    if (!consumer) {
+      if (this.hasExisted) throw replaced();
+      if (!stream.isOurs) return undefined;
+      await stream.make(patience);
+      return this.open(patience);
+    }
+    if (spec.from === "now") this.cursor ??= consumer.start;
+    this.hasExisted = true;
+    this.consumer = consumer;
+    if (this.isClosed) this.dropConsumer();
+    return consumer;
+  }
+
+  private async checkNotReplaced(patience: Patience): Promise<void> {
+    for (let behindSince: number | undefined; (await this.lastSequence(patience)) < (this.cursor ?? 0); ) {
+      behindSince ??= performance.now();
+      if (performance.now() - behindSince > replacedMs) throw replaced();
+      await patience.wait("its replica is behind");
+    }
+  }
+
+  private dropConsumer(): void {
+    this.consumer?.close();
+    this.consumer = undefined;
+    this.wasBroken = true;
+    this.awaited = 0;
+  }
+
+  private advance(arrived: readonly Delivery[]): readonly Delivery[] {
+    const last = arrived.at(-1);
+    if (!last) return arrived;
+    this.cursor = last.sequence;
+    this.cursorWrittenAtMs = last.writtenAtMs;
+    this.stream.saw(last.sequence);
+    return arrived;
+  }
+
+  private async hasReachedGoal(): Promise<boolean> {
+    return (this.cursor ?? 0) >= (this.goal ?? 0) || (await this.nextAtLeader(this.patience())) === 0;
+  }
+
+  /** The leader is asked when a pull has run out, and when someone waits to hear that there is no more. */
+  private async checkIdle(
+    consumer: Consumer,
+    isOwedWord: boolean,
+    patience: Patience,
+  ): Promise<"in step" | "behind" | "broken"> {
+    if (!consumer.isDry) return "behind";
+    const cursor = this.cursor ?? 0;
+    if (this.awaited > cursor) return "broken";
+    if (isOwedWord ? !this.wasBroken && cursor >= (this.goal ?? 0) : !consumer.isBetweenPulls) return "in step";
+    this.awaited = await this.nextAtLeader(patience);
+    return this.awaited === 0 ? "in step" : "behind";
+  }
+
+  private nextAtLeader(patience: Patience): Promise<number> {
+    return this.askLeader({ seq: (this.cursor ?? 0) + 1, next_by_subj: this.spec.filter }, patience);
+  }
+
+  /** The sequence of a message, or 0. A user who may watch but not get has to believe the consumer. */
+  private async askLeader(query: MessageQuery, patience: Patience): Promise<number> {
+    if (!this.mayAskLeader) return 0;
+    try {
+      const reply = await this.stream.ask<{ message?: { seq: number } }>("STREAM.MSG.GET", query, patience);
+      if (!reply && this.hasExisted) throw replaced();
+      return reply?.message?.seq ?? 0;
+    } catch (error) {
+      if (!(error instanceof DeniedError)) throw error;
+      this.mayAskLeader = false;
+      return 0;
+    }
+  }
+
+  private reading(deliveries: readonly Delivery[], isCaughtUp: boolean): Reading {
+    const now = performance.now();
+    const mayHaveMissed = this.wasBroken || (this.hasLagged && (isCaughtUp || now - this.doubtedAt > doubtEveryMs));
+    if (mayHaveMissed) this.doubtedAt = now;
+    if (mayHaveMissed) this.wasBroken = this.hasLagged = false;
+    this.hasCaughtUp ||= isCaughtUp;
+    return { deliveries, isCaughtUp, isPastStart: (this.cursor ?? 0) >= (this.goal ?? 0), mayHaveMissed };
+  }
+}

@@ -1,0 +1,98 @@
+// A store on NATS JetStream, which any number of machines share.
+import type { NatsAddress } from "../nats-address.js";
+import { type Blobs, type BucketTraits, type BucketUse, noStoreError, type Store, StoreError } from "../store.js";
+import { Watches } from "../watch.js";
+import { natsBlobs } from "./blobs.js";
+import { NatsBucket, type Shared } from "./bucket.js";
+import { letsKeysExpire } from "./expiry.js";
+import { Link } from "./link.js";
+import { Patience } from "./patience.js";
+import { formatKey, formatVersion, type StreamConfig } from "./stream.js";
+
+/** Closing waits this long for the writes in flight. Those that are left then fail. */
+const closeLimitMs = 5000;
+
+class NatsStore implements Store, Shared {
+  readonly location: string;
+  readonly blobs: Blobs;
+  readonly watches = new Watches();
+  private writes = 0;
+  private onIdle: (() => void) | undefined;
+  private closing: Promise<void> | undefined;
+
+  constructor(readonly link: Link) {
+    this.location = link.address.location;
+    this.blobs = natsBlobs(this);
+  }
+
+  readonly track = <T>(write: Promise<T>): Promise<T> => {
+    this.writes++;
+    write.then(this.untrack, this.untrack);
+    return write;
+  };
+
+  private readonly untrack = (): void => {
+    if (--this.writes === 0) this.onIdle?.();
+  };
+
+  bucket(name: string, use: BucketUse): NatsBucket {
+    return new NatsBucket(this, name, use);
+  }
+
+  async declare(name: string, { keyTtl }: BucketTraits): Promise<void> {
+    const { stream, expiry } = this.bucket(name, keyTtl ? "expiring" : "plain");
+    const patience = new Patience(this.link);
+    if (keyTtl) await expiry.enable(patience);
+    else if (!(await stream.describe(patience))) await stream.make(patience);
+  }
+
+  async describe(name: string): Promise<BucketTraits | undefined> {
+    const config = await this.configOf(name);
+    return config && { keyTtl: letsKeysExpire(config) };
+  }
+
+  configOf(name: string): Promise<StreamConfig | undefined> {
+    return this.bucket(name, "foreign").stream.describe(new Patience(this.link));
+  }
+
+  close(): Promise<void> {
+    this.watches.close();
+    this.closing ??= this.writesEnded().then(() => this.link.close());
+    return this.closing;
+  }
+
+  private async writesEnded(): Promise<void> {
+    if (this.writes === 0) return;
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, closeLimitMs);
+      this.onIdle = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  }
+}
+
+async function checkFormat(store: NatsStore, bucket: string, create: boolean): Promise<void> {
+  const config = await store.configOf(bucket);
+  if (!config && !create) throw noStoreError(store.location);
+  const version = Number(config?.metadata?.[formatKey]);
+  if (!(version > formatVersion)) return;
+  throw new StoreError(
+    `the store at ${store.location} has format ${version}, and this freshet reads up to format ${formatVersion}; upgrade freshet`,
+  );
+}
+
+export async function openNatsStore(
+  address: NatsAddress,
+  { create, mainBucket }: { readonly create: boolean; readonly mainBucket?: string },
+): Promise<Store> {
+  const store = new NatsStore(await Link.open(address));
+  try {
+    if (mainBucket !== undefined) await checkFormat(store, mainBucket, create);
+    return store;
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}

@@ -1,0 +1,205 @@
+// One JetStream stream: its API, with outages waited out, and its making when it is missing.
+import { StoreError } from "../store.js";
+import type { Answer, Link } from "./link.js";
+import { Patience } from "./patience.js";
+import { apiPrefix } from "./subjects.js";
+
+export interface ApiFault {
+  readonly code: number;
+  readonly err_code?: number;
+  readonly description: string;
+}
+
+/** JetStream's `err_code`s. */
+export const faults = {
+  notAvailable: 10008,
+  noMessage: 10037,
+  notForAccount: 10039,
+  tooLarge: 10054,
+  nameInUse: 10058,
+  noStream: 10059,
+  wrongLastId: 10070,
+  wrongRevision: 10071,
+  notClustered: 10074,
+  notEnabled: 10076,
+
+  streamOffline: 10118,
+  sameIdInFlight: 10158,
+  sameKeyInFlight: 10164,
+  noTtl: 10166,
+} as const;
+
+export interface StreamConfig {
+  readonly allow_msg_ttl?: boolean;
+  readonly subject_delete_marker_ttl?: number;
+  readonly max_msgs_per_subject?: number;
+  readonly max_msg_size?: number;
+  readonly metadata?: Readonly<Record<string, string>>;
+  readonly [other: string]: unknown;
+}
+
+export interface StoredMessage {
+  readonly subject: string;
+  readonly seq: number;
+  /** Both in base64. */
+  readonly data?: string;
+  readonly hdrs?: string;
+}
+
+export type MessageQuery = { last_by_subj: string } | { seq: number; next_by_subj?: string };
+
+export type Reply<T> = T & { readonly error?: ApiFault };
+
+export const formatKey = "freshet.format";
+export const formatVersion = 1;
+
+/** A server that is stopping denies that it has JetStream, or a stream. */
+const doubtMs = 2000;
+
+export const missReasons = {
+  unsent: "no server could be reached",
+  unheard: "JetStream is not running there, or is electing a leader",
+  lost: "it did not answer",
+} as const;
+
+export const refusal = (fault: ApiFault): StoreError =>
+  new StoreError(
+    `NATS refused it: ${fault.description}${fault.err_code ? ` (JetStream error ${fault.err_code})` : ""}`,
+  );
+
+export function headerOf({ hdrs }: StoredMessage, name: string): string | undefined {
+  if (hdrs === undefined) return undefined;
+  const line = atob(hdrs)
+    .split("\r\n")
+    .find((each) => each.startsWith(`${name}:`));
+  return line?.slice(name.length + 1).trim();
+}
+
+export const bytesOf = ({ data = "" }: StoredMessage): Buffer => Buffer.from(data, "base64");
+
+export class Stream {
+  /** The highest sequence that this connection has seen in it. */
+  highest = 0;
+  isKnown = false;
+  private making: Promise<void> | undefined;
+
+  constructor(
+    readonly link: Link,
+    readonly name: string,
+    /** What to make it from, if it is ours to make. */
+    private readonly config: (() => StreamConfig) | undefined,
+  ) {}
+
+  subject(verb: string, rest = ""): string {
+    return `${apiPrefix(this.link.remoteDomain)}.${verb}.${this.name}${rest}`;
+  }
+
+  saw(sequence: number): void {
+    if (sequence > this.highest) this.highest = sequence;
+  }
+
+  /** For requests that are safe to repeat. Undefined if there is no such stream. */
+  async ask<T>(verb: string, body: object, patience: Patience, rest?: string): Promise<Reply<T> | undefined> {
+    for (;;) {
+      const reply = await this.askOnce<T>(verb, body, patience, rest);
+      if (reply !== "again") return reply;
+    }
+  }
+
+  /** Gives `again` once it has waited for another try. */
+  async askOnce<T>(
+    verb: string,
+    body: object,
+    patience: Patience,
+    rest?: string,
+  ): Promise<Reply<T> | undefined | "again"> {
+    const { deadline } = patience;
+    const answer = await this.link.request({ subject: this.subject(verb, rest), data: JSON.stringify(body), deadline });
+    const reply = typeof answer === "string" ? undefined : (JSON.parse(answer.string()) as Reply<T>);
+    const why = this.reasonToWait(answer, reply?.error, patience);
+    if (why !== undefined) return patience.wait(why).then(() => "again");
+    this.link.servedAt = performance.now();
+    this.isKnown = reply?.error?.err_code !== faults.noStream;
+    return this.isKnown ? reply : undefined;
+  }
+
+  /** As `ask`, after making the stream if it is missing and ours. */
+  async askOrMake<T>(verb: string, body: object, patience: Patience): Promise<Reply<T> | undefined> {
+    for (;;) {
+      const reply = await this.ask<T>(verb, body, patience);
+      if (reply || !this.config) return reply;
+      await this.make(patience);
+    }
+  }
+
+  /** From the stream's leader, which no acknowledged write has passed by. */
+  async message(query: MessageQuery, patience: Patience): Promise<StoredMessage | undefined> {
+    const reply = await this.askOrMake<{ message: StoredMessage }>("STREAM.MSG.GET", query, patience);
+    if (!reply || reply.error?.err_code === faults.noMessage) return undefined;
+    if (reply.error) throw refusal(reply.error);
+    this.saw(reply.message.seq);
+    return reply.message;
+  }
+
+  async describe(patience: Patience): Promise<StreamConfig | undefined> {
+    const reply = await this.ask<{ config: StreamConfig }>("STREAM.INFO", {}, patience);
+    if (reply?.error) throw refusal(reply.error);
+    return reply?.config;
+  }
+
+  get isOurs(): boolean {
+    return this.config !== undefined;
+  }
+
+  /** One that exists is left as it is. */
+  make(patience = new Patience(this.link)): Promise<void> {
+    this.making ??= this.create(patience).finally(() => {
+      this.making = undefined;
+    });
+    return this.making;
+  }
+
+  private async create(patience: Patience): Promise<void> {
+    const { replicas } = this.link.address.options;
+    const config = {
+      name: this.name,
+      retention: "limits",
+      storage: "file",
+      discard: "new",
+      metadata: { [formatKey]: String(formatVersion) },
+      ...this.config?.(),
+    };
+    const attempt = async (copies: number): Promise<ApiFault | undefined> =>
+      (await this.ask("STREAM.CREATE", { ...config, num_replicas: copies }, patience))?.error;
+    let fault = await attempt(replicas ?? (this.link.isAlone ? 1 : 3));
+    if (fault?.err_code === faults.notClustered && replicas === undefined) fault = await attempt(1);
+    if (!fault || fault.err_code === faults.nameInUse) return;
+    this.isKnown = false;
+    throw new StoreError(
+      `NATS would not make the stream ${this.name}: ${fault.description}; ` +
+        "check the account's JetStream limits, and that the number of replicas suits the cluster",
+    );
+  }
+
+  private reasonToWait(answer: Answer, fault: ApiFault | undefined, patience: Patience): string | undefined {
+    const code = fault?.err_code;
+    if (answer === "unheard" || code === faults.notForAccount || code === faults.notEnabled) {
+      if (this.link.servedAt === undefined && patience.believes(doubtMs)) throw this.noJetStream();
+      return missReasons.unheard;
+    }
+    if (code === faults.noStream && this.isKnown && !patience.believes(doubtMs)) return fault?.description;
+    patience.forgetDoubt();
+    if (typeof answer === "string") return missReasons[answer];
+    const isPassing = code === faults.notAvailable || code === faults.streamOffline || fault?.code === 429;
+    return isPassing ? fault?.description : undefined;
+  }
+
+  private noJetStream(): StoreError {
+    const { location, options } = this.link.address;
+    return new StoreError(
+      options.domain === undefined
+        ? `${location} has no JetStream for this account; start nats-server with -js, or enable it for the account`
+        : `no JetStream answers in the domain ${options.domain} at ${location}; check the domain's name`,
+    );
+  }
+}

@@ -1,0 +1,168 @@
+// The contract of a watch, over any backend's feed of changes. The feed is pulled at the handler's pace, so a slow
+// handler holds one batch in memory, and the names of the keys that it believes to have a value.
+import { type Change, closedError, type Handler, type Watch, type WatchOptions } from "./store.js";
+
+export type Update = Omit<Change, "current">;
+
+export interface Batch {
+  /** In revision order. A feed from the current values may include deletes that came before them. */
+  readonly changes: readonly Update[];
+  /** With these, the watcher has everything that the store had a moment ago. */
+  readonly isCaughtUp: boolean;
+  /** With these, it has passed the revision at which the watch began. */
+  readonly isPastStart: boolean;
+  /** The store may have forgotten deletes that came before these. */
+  readonly mayHaveMissed: boolean;
+}
+
+/** Every matching key that the store remembers, and whether it has a value. */
+export type Census = ReadonlyMap<string, boolean>;
+
+export interface Feed {
+  /** Waits until there is something to say. */
+  next(): Promise<Batch>;
+  census(): Promise<Census>;
+  latestRevision(): Promise<number>;
+  close(): void;
+}
+
+const stopped = Symbol("stopped");
+
+class Watcher {
+  private end: typeof stopped | Error | undefined;
+  private interrupt: ((end: unknown) => void) | undefined;
+  /** The keys whose last word to the handler was a value. Only a watch from the current values keeps them. */
+  private readonly live: Set<string> | undefined;
+  /** Keys that went without a word. Each is reported under a revision that no change has any more. */
+  private readonly gone = new Set<string>();
+  /** Keys that were overwritten before their current value was handed over. */
+  private owed: Set<string> | undefined;
+  private isStarting: boolean;
+  private isCurrent: boolean;
+  private revision = 0;
+
+  constructor(
+    private readonly feed: Feed,
+    fromCurrent: boolean,
+    private readonly handler: Handler<Change>,
+  ) {
+    this.live = fromCurrent ? new Set() : undefined;
+    this.isStarting = fromCurrent;
+    this.isCurrent = fromCurrent;
+  }
+
+  finish(end: typeof stopped | Error): void {
+    if (this.end) return;
+    this.end = end;
+    this.interrupt?.(end);
+    this.feed.close();
+  }
+
+  /** Resolves once the handler has had a value of every key, however fast they are being overwritten. */
+  async start(): Promise<void> {
+    for (;;) {
+      const { isCaughtUp, isPastStart } = await this.step();
+      if (isCaughtUp || !this.live) break;
+      if (isPastStart) this.owed ??= await this.unheardOf(this.live);
+      if (this.owed?.size === 0) break;
+    }
+    this.isStarting = false;
+    this.isCurrent = false;
+    this.owed = undefined;
+  }
+
+  async follow(): Promise<void> {
+    for (;;) await this.step();
+  }
+
+  private async step(): Promise<Batch> {
+    const batch = await this.unlessEnded(() => this.feed.next());
+    if (batch.mayHaveMissed && this.live?.size) {
+      const census = await this.unlessEnded(() => this.feed.census());
+      for (const key of this.live) if (!census.has(key)) this.gone.add(key);
+    }
+    for (const change of batch.changes) {
+      this.gone.delete(change.key);
+      if (this.gone.size > 0) await this.reportGone(change.revision - 1, false);
+      const handling = this.hand(change);
+      if (handling) await handling;
+    }
+    if (batch.isCaughtUp && this.gone.size > 0) {
+      await this.reportGone(await this.unlessEnded(() => this.feed.latestRevision()), true);
+    }
+    if (this.end) throw this.end;
+    return batch;
+  }
+
+  private hand({ key, value, revision }: Update): void | Promise<void> {
+    if (this.end) throw this.end;
+    if (this.isStarting) {
+      this.owed?.delete(key);
+      if (this.live?.has(key)) this.isCurrent = false;
+      else if (value === undefined) return;
+    }
+    if (value === undefined) this.live?.delete(key);
+    else this.live?.add(key);
+    this.revision = Math.max(this.revision, revision);
+    return this.handler({ key, value, revision, current: this.isCurrent });
+  }
+
+  /** Each forgotten delete has left a revision free. A purge by an administrator has not, so `all` may repeat one. */
+  private async reportGone(lastFree: number, all: boolean): Promise<void> {
+    for (const key of this.gone) {
+      const isFree = this.revision < lastFree;
+      if (!isFree && !all) return;
+      this.gone.delete(key);
+      await this.hand({ key, value: undefined, revision: this.revision + Number(isFree) });
+    }
+  }
+
+  private async unheardOf(live: ReadonlySet<string>): Promise<Set<string>> {
+    const census = await this.unlessEnded(() => this.feed.census());
+    return new Set([...census].flatMap(([key, hasValue]) => (hasValue && !live.has(key) ? key : [])));
+  }
+
+  private unlessEnded<T>(work: () => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.end) return reject(this.end);
+      this.interrupt = reject;
+      work().then(resolve, reject);
+    });
+  }
+}
+
+/** The watches of one connection. */
+export class Watches {
+  private readonly open = new Set<Watcher>();
+  private isClosed = false;
+
+  fail(error: Error): void {
+    for (const watcher of this.open) watcher.finish(error);
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.fail(closedError());
+  }
+
+  /** The feed's first batch says that it has found its place, and may be empty. */
+  async start(openFeed: () => Feed, { from, signal }: WatchOptions, handler: Handler<Change>): Promise<Watch> {
+    if (this.isClosed) throw closedError();
+    const watcher = new Watcher(openFeed(), from === "current", handler);
+    const stop = (): void => watcher.finish(stopped);
+    const ended = (end: unknown): void => {
+      stop();
+      this.open.delete(watcher);
+      signal?.removeEventListener("abort", stop);
+      if (end !== stopped) throw end;
+    };
+    this.open.add(watcher);
+    signal?.addEventListener("abort", stop);
+    if (signal?.aborted) stop();
+    await watcher.start().catch(ended);
+    const done = watcher.follow().catch(ended);
+    // A caller that never looks at `done` must not bring the process down.
+    done.catch(() => {});
+    return { stop, done };
+  }
+}
