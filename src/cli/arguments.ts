@@ -1,7 +1,11 @@
 // Parsers for the values of arguments and flags.
-import { InvalidArgumentError } from "commander";
+import { InvalidArgumentError, Option } from "commander";
+import { parseDuration } from "../model/duration.js";
 import { limits } from "../model/limits.js";
 import { compactKey } from "../model/partition.js";
+
+export const storeOption = (): Option =>
+  new Option("--store <store>", "a folder, or nats://host:4222 (default: FRESHET_STORE, else the nearest .freshet)");
 
 export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
   const range = max === Number.MAX_SAFE_INTEGER ? `, ${min} or more` : ` from ${min} to ${max}`;
@@ -17,6 +21,12 @@ export const slots = wholeNumber(1, limits.slots);
 export function partition(text: string): string {
   compactKey(text);
   return text;
+}
+
+export function duration(text: string): number {
+  const ms = parseDuration(text);
+  if (ms === undefined) throw new InvalidArgumentError("Give a duration with its unit, as in 30s or 1h30m.");
+  return ms;
 }
 
 export function repeated(text: string, earlier: readonly string[] = []): string[] {

@@ -1,8 +1,9 @@
 // Every command's name, arguments and help. A command's code is loaded only when it runs.
 import { createRequire } from "node:module";
 import { Command, Option } from "commander";
-import { partition, poolSlots, repeated, slots, wholeNumber } from "./arguments.js";
+import { partition, poolSlots, repeated, slots, storeOption, wholeNumber } from "./arguments.js";
 import type { Exit } from "./session.js";
+import { addStateCommands } from "./state/program.js";
 
 const { version } = createRequire(import.meta.url)("#package") as { version: string };
 
@@ -25,8 +26,7 @@ export function buildProgram(finish: (exit: Exit) => void): Command {
       .description(description)
       .option("--json", "print JSON lines")
       .addHelpText("after", `\nExample:\n${examples.map((example) => `  freshet ${name} ${example}`).join("\n")}`);
-  const storeCommand = (...given: Parameters<typeof command>): Command =>
-    command(...given).option("--store <folder>", "the store (default: FRESHET_STORE, else the nearest .freshet)");
+  const storeCommand = (...given: Parameters<typeof command>): Command => command(...given).addOption(storeOption());
   const runCommand = (...given: Parameters<typeof command>): Command =>
     storeCommand(...given)
       .argument("<graph>", graphHelp)
@@ -125,6 +125,8 @@ export function buildProgram(finish: (exit: Exit) => void): Command {
     .action(async (prefix, options) =>
       finish(await (await import("./commands/records.js")).recordsCommand(prefix, options)),
     );
+
+  addStateCommands(program, finish);
 
   return program;
 }

@@ -1,0 +1,200 @@
+// State from a shell. Values stay text, so that their numbers keep every digit.
+import { messageOf, UsageError, UserError } from "../../model/errors.js";
+import { quote, shellWord, shorten } from "../../model/text.js";
+import { bind } from "../../state/binding.js";
+import { checkWritable, parseStateName, roundedTtl, type StateName } from "../../state/checks.js";
+import { StateError } from "../../state/errors.js";
+import { placed, saying } from "../../state/faults.js";
+import { Handle } from "../../state/handle.js";
+import type { Change, State } from "../../state/types.js";
+import { type Codec, decode } from "../../state/values.js";
+import { openStore } from "../../store/location.js";
+import { checkKey, parsePattern, tooLarge, valueBytesMax } from "../../store/names.js";
+import { type BucketTraits, type BucketUse, DeniedError, type Store } from "../../store/store.js";
+import { commandLine, type Exit, type StoreOptions, storeOf } from "../session.js";
+import { oneLine, terminal } from "../terminal.js";
+import { asArgument } from "./usage.js";
+
+interface WriteOptions extends StoreOptions {
+  readonly ttl?: number;
+  readonly revision?: number;
+}
+
+interface Opened {
+  readonly store: Store;
+  readonly name: StateName;
+  state(use: BucketUse): State<string>;
+}
+
+/** Outside its strings, which can hold neither, JSON's line breaks and tabs are only space. */
+const flat = (json: string): string => json.trim().replace(/[\r\n\t][\r\n\t ]*/g, " ");
+
+const asText: Codec = {
+  hasSchema: false,
+  encode: (value) => value as string,
+  decode(text) {
+    decode(text);
+    return flat(text);
+  },
+};
+
+async function withState(
+  typed: string,
+  options: StoreOptions,
+  access: "read" | "change" | "create",
+  use: (opened: Opened) => Promise<void>,
+): Promise<Exit> {
+  const name = asArgument(() => parseStateName(typed));
+  if (access !== "read") checkWritable(name);
+  const store = await openStore(storeOf(options), { create: access === "create" });
+  const state = (bucketUse: BucketUse): State<string> =>
+    new Handle(typed, name, () => bind(store, name, bucketUse, asText, new AbortController().signal));
+  try {
+    await use({ store, name, state });
+    return 0;
+  } catch (error) {
+    const fault = placed(error, name);
+    throw fault instanceof StateError ? new UserError(fault.message) : fault;
+  } finally {
+    await store.close();
+  }
+}
+
+/** `unknown` for a user who may use the bucket but not look at its settings. */
+function traitsOf({ store, name }: Opened): Promise<BucketTraits | undefined | "unknown"> {
+  return store
+    .describe(name.bucket)
+    .catch((error) => (error instanceof DeniedError ? "unknown" : Promise.reject(error)));
+}
+
+async function noteIfMissing(opened: Opened): Promise<boolean> {
+  const isMissing = (await traitsOf(opened)) === undefined;
+  if (isMissing) terminal.note(saying(opened.name, `nobody has written or declared it in ${opened.store.location}`));
+  return isMissing;
+}
+
+async function readStdin(): Promise<string> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of process.stdin) {
+    bytes += chunk.length;
+    // UTF-16 takes up to twice the room.
+    if (bytes > 2 * valueBytesMax + 2)
+      throw new UserError(tooLarge(bytes, valueBytesMax).message.replace("is", "is at least"));
+    chunks.push(chunk);
+  }
+  const all = Buffer.concat(chunks);
+  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[all.toString("hex", 0, 2)] ?? "utf-8";
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(all);
+  } catch {
+    throw new UsageError("the value on stdin is not text; save it as UTF-8");
+  }
+}
+
+function checkJson(text: string): string {
+  try {
+    JSON.parse(text);
+    return flat(text);
+  } catch (error) {
+    const asString = /^\s*[[{"]|^\s*$/.test(text) ? "" : `; for text write ${shellWord(quote(text))}`;
+    throw new UsageError(`the value is not JSON (${oneLine(shorten(messageOf(error), 120))})${asString}`);
+  }
+}
+
+export function getCommand(typed: string, key: string, options: StoreOptions): Promise<Exit> {
+  asArgument(() => checkKey(key));
+  return withState(typed, options, "read", async (opened) => {
+    const entry = await opened.state("foreign").get(key);
+    if (!entry) {
+      await noteIfMissing(opened);
+      throw new StateError(saying({ ...opened.name, key }, "it has no value"));
+    }
+    terminal.jsonText(
+      options.json ? `{"key":${JSON.stringify(key)},"value":${entry.value},"revision":${entry.revision}}` : entry.value,
+    );
+  });
+}
+
+export async function writeCommand(
+  verb: "put" | "create" | "update",
+  typed: string,
+  key: string,
+  json: string,
+  options: WriteOptions,
+): Promise<Exit> {
+  asArgument(() => checkKey(key));
+  const ttlMs = options.ttl === undefined ? undefined : asArgument(() => roundedTtl(options.ttl));
+  const value = checkJson(json === "-" ? await readStdin() : json);
+  return withState(typed, options, verb === "update" ? "change" : "create", async (opened) => {
+    const traits = ttlMs === undefined ? undefined : await traitsOf(opened);
+    if (typeof traits === "object" && !traits.keyTtl) {
+      throw new UserError(
+        `its keys have no time to live. To allow one:\n  ${commandLine(options, "state", "declare", typed, "--key-ttl")}`,
+      );
+    }
+    const state = opened.state(ttlMs === undefined ? "plain" : "expiring");
+    const revision = await (verb !== "put"
+      ? state.update(key, value, options.revision ?? 0, { ttlMs })
+      : ttlMs === undefined
+        ? state.put(key, value)
+        : state.renewTtl(key, value, ttlMs));
+    if (options.json) terminal.json({ key, revision });
+    else terminal.print(String(revision));
+  });
+}
+
+export function deleteCommand(typed: string, key: string, options: WriteOptions): Promise<Exit> {
+  asArgument(() => checkKey(key));
+  return withState(typed, options, "change", async (opened) => {
+    // A mistyped name must not leave a bucket behind.
+    const isMissing = await noteIfMissing(opened);
+    if (!isMissing || options.revision) await opened.state("plain").delete(key, { revision: options.revision });
+    if (options.json) terminal.json({ key, deleted: true });
+  });
+}
+
+export function keysCommand(typed: string, pattern: string | undefined, options: StoreOptions): Promise<Exit> {
+  asArgument(() => parsePattern(pattern));
+  return withState(typed, options, "read", async (opened) => {
+    const keys = await opened.state("foreign").keys(pattern);
+    if (keys.length === 0) await noteIfMissing(opened);
+    for (const key of keys) {
+      if (options.json) terminal.json({ key });
+      else terminal.print(oneLine(key));
+    }
+  });
+}
+
+function showChange({ value, ...change }: Change<string>, { json }: StoreOptions): void {
+  const { op, key, revision } = change;
+  if (json)
+    terminal.jsonText(`${JSON.stringify(change).slice(0, -1)}${value === undefined ? "" : `,"value":${value}`}}`);
+  else terminal.jsonText([revision, op, oneLine(key), value ?? []].flat().join(" "));
+}
+
+export function watchCommand(typed: string, pattern: string | undefined, options: StoreOptions): Promise<Exit> {
+  asArgument(() => parsePattern(pattern));
+  return withState(typed, options, "read", async (opened) => {
+    await noteIfMissing(opened);
+    let unwritten = 0;
+    const watch = await opened.state("foreign").watch(pattern, async (change) => {
+      showChange(change, options);
+      // A slow reader holds the watch back.
+      unwritten += 100 + (change.value?.length ?? 0);
+      if (unwritten < 65_536) return;
+      unwritten = 0;
+      await terminal.drained();
+    });
+    await watch.done;
+  });
+}
+
+export function declareCommand(typed: string, options: StoreOptions & { readonly keyTtl?: boolean }): Promise<Exit> {
+  return withState(typed, options, "create", async ({ store, name: { bucket } }) => {
+    await store.declare(bucket, { keyTtl: options.keyTtl ?? false });
+    const keyTtl = (await store.describe(bucket))?.keyTtl;
+    if (options.json) terminal.json({ state: typed, bucket, key_ttl: keyTtl });
+    else terminal.print(`${typed}: bucket ${bucket}, ${keyTtl ? "keys may expire" : "keys do not expire"}`);
+  });
+}

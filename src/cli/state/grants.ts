@@ -1,0 +1,36 @@
+import { UsageError } from "../../model/errors.js";
+import { parseStateName } from "../../state/checks.js";
+import { grantsFor } from "../../store/grants.js";
+import { checkSubjectOptions } from "../../store/nats-address.js";
+import type { Exit } from "../session.js";
+import { terminal } from "../terminal.js";
+import { asArgument } from "./usage.js";
+
+interface GrantsOptions {
+  readonly reads?: readonly string[];
+  readonly create: boolean;
+  readonly domain?: string;
+  readonly inboxPrefix?: string;
+  readonly json?: boolean;
+}
+
+const bucketsOf = (names: readonly string[]): string[] => [
+  ...new Set(names.map((name) => asArgument(() => parseStateName(name)).bucket)),
+];
+
+export function grantsCommand(names: readonly string[], options: GrantsOptions): Exit {
+  const own = bucketsOf(names);
+  const read = bucketsOf(options.reads ?? []).filter((bucket) => !own.includes(bucket));
+  if (own.length + read.length === 0) {
+    throw new UsageError("name the module's states, as in: freshet state grants billing.cursors --reads shop.orders");
+  }
+  checkSubjectOptions(options);
+  const grants = grantsFor({ ...options, own, read });
+  if (options.json) terminal.json({ publish: { allow: grants.publish }, subscribe: { allow: grants.subscribe } });
+  else {
+    const block = (verb: string, subjects: readonly string[]): string =>
+      `  ${verb}: {\n    allow: [\n${subjects.map((subject) => `      "${subject}"\n`).join("")}    ]\n  }\n`;
+    terminal.print(`permissions: {\n${block("publish", grants.publish)}${block("subscribe", grants.subscribe)}}`);
+  }
+  return 0;
+}

@@ -1,0 +1,55 @@
+// A watch as an iterator. The handler waits until its change is taken, so nothing queues up.
+import type { Watch } from "../store/store.js";
+import { onAbort } from "./signals.js";
+
+export type StartWatch<T> = (handler: (change: T) => Promise<void>, signal: AbortSignal) => Promise<Watch>;
+
+export function iterate<T>(start: StartWatch<T>, signal: AbortSignal | undefined): AsyncIterableIterator<T> {
+  const stopping = new AbortController();
+
+  async function* changes(): AsyncGenerator<T, undefined> {
+    let offer: { readonly change: T; readonly taken: () => void } | undefined;
+    let end: PromiseSettledResult<void> | undefined;
+    let wake: (() => void) | undefined;
+    const hand = (change: T): Promise<void> =>
+      new Promise((taken) => {
+        offer = { change, taken };
+        wake?.();
+      });
+    const stopListening = onAbort(signal, () => stopping.abort());
+    void Promise.allSettled([start(hand, stopping.signal).then(({ done }) => done)]).then(([settled]) => {
+      end = settled;
+      wake?.();
+    });
+    onAbort(stopping.signal, () => wake?.());
+    try {
+      while (!stopping.signal.aborted) {
+        if (offer) {
+          const { change, taken } = offer;
+          offer = undefined;
+          taken();
+          yield change;
+        } else if (end?.status === "rejected") throw end.reason;
+        else {
+          await new Promise<void>((resolve) => {
+            wake = resolve;
+          });
+        }
+      }
+    } finally {
+      stopListening();
+      stopping.abort();
+      offer?.taken();
+    }
+    return undefined;
+  }
+
+  const iterator = changes();
+  // A generator that is waiting would hold `return` back until the next change.
+  const leave = iterator.return.bind(iterator);
+  iterator.return = (value) => {
+    stopping.abort();
+    return leave(value);
+  };
+  return iterator;
+}

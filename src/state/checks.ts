@@ -1,0 +1,81 @@
+// Arguments as a JavaScript program may pass them. A misspelt option would otherwise drop a condition without a word.
+import { UserError } from "../model/errors.js";
+import { clauses, didYouMean, quote } from "../model/text.js";
+import { bucketLengthMax } from "../store/names.js";
+
+const ttlMinMs = 1000;
+/** A server counts in nanoseconds, of which it can hold 292 years. */
+const ttlMaxMs = 100 * 365 * 86_400_000;
+
+type Kind = "string" | "number" | "boolean" | "function" | "object" | "any";
+
+export function shown(value: unknown): string {
+  if (typeof value === "string") return quote(value);
+  if (Array.isArray(value)) return "an array";
+  if (typeof value === "function") return "a function";
+  return typeof value === "object" && value !== null ? "an object" : String(value);
+}
+
+export function checkKind(what: string, value: unknown, kind: Kind): void {
+  const isObject = typeof value === "object" && value !== null && !Array.isArray(value);
+  if (kind === "any" || (kind === "object" ? isObject : typeof value === kind)) return;
+  // The value may be a secret, so only its kind is shown.
+  const given = value === undefined || typeof value === "object" ? shown(value) : `a ${typeof value}`;
+  throw new UserError(`${what} must be ${kind === "object" ? "an" : "a"} ${kind}, not ${given}`);
+}
+
+/** Every member is optional. */
+export function checkOptions(what: string, options: unknown, kinds: Readonly<Record<string, Kind>>): void {
+  if (options === undefined) return;
+  checkKind(what, options, "object");
+  for (const [name, value] of Object.entries(options as object)) {
+    const known = Object.keys(kinds);
+    if (!known.includes(name)) {
+      throw new UserError(
+        clauses(`${what} cannot have ${quote(name)}`, didYouMean(name, known) ?? `use ${known.join(", ")}`),
+      );
+    }
+    if (value !== undefined) checkKind(`${name} in ${what}`, value, kinds[name] as Kind);
+  }
+}
+
+export function checkName(what: "module" | "state" | "node" | "bucket", name: unknown): string {
+  if (typeof name === "string" && /^[\w-]+$/.test(name) && name.length <= bucketLengthMax) return name;
+  throw new UserError(`${shown(name)} is not a ${what}'s name: use up to ${bucketLengthMax} letters, digits, - and _`);
+}
+
+export interface StateName {
+  readonly module: string;
+  readonly state: string;
+  readonly bucket: string;
+}
+
+export function stateName(module: unknown, state: unknown): StateName {
+  const names = { module: checkName("module", module), state: checkName("state", state) };
+  return { ...names, bucket: checkName("bucket", `${names.module}_${names.state}`) };
+}
+
+export function parseStateName(text: unknown): StateName {
+  const parts = typeof text === "string" ? text.split(".") : [];
+  if (parts.length !== 2)
+    throw new UserError(`${shown(text)} is not a state's full name: write module.state, as in shop.orders`);
+  return stateName(parts[0], parts[1]);
+}
+
+export function checkWritable({ module }: Pick<StateName, "module">): void {
+  if (module === "freshet")
+    throw new UserError("the module freshet holds the orchestrator's records; give yours another name");
+}
+
+export function checkRevision(revision: unknown): number {
+  if (Number.isSafeInteger(revision) && (revision as number) >= 0) return revision as number;
+  throw new UserError(`${shown(revision)} is not a revision; give the number that a read or a write returned`);
+}
+
+/** In whole seconds, which is all that NATS keeps. */
+export function roundedTtl(ttlMs: unknown): number {
+  if (typeof ttlMs === "number" && ttlMs >= ttlMinMs && ttlMs <= ttlMaxMs) return Math.ceil(ttlMs / 1000) * 1000;
+  throw new UserError(
+    `a time to live is from ${ttlMinMs} ms to 100 years, not ${shown(ttlMs)}${typeof ttlMs === "number" ? " ms" : ""}`,
+  );
+}

@@ -1,0 +1,71 @@
+import { setMaxListeners } from "node:events";
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { locateStore, openStore } from "../store/location.js";
+import { closedError, type Store } from "../store/store.js";
+import { type Binding, bind } from "./binding.js";
+import { checkOptions } from "./checks.js";
+import { checkSchema, Declared, type OwnState } from "./declaration.js";
+import { placed } from "./faults.js";
+import { Handle } from "./handle.js";
+import type { Connection, ConnectOptions, Declarations, ReadonlyState, State } from "./types.js";
+import { codecFor } from "./values.js";
+
+function connection(store: Store, declared: Declared): Connection {
+  const { module } = declared;
+  const closing = new AbortController();
+  // Each lock that is held or waited for listens.
+  setMaxListeners(0, closing.signal);
+  /** By bucket, so that all of a state's handles share what is known of it. */
+  const bindings = new Map<string, Binding>();
+
+  function bound({ module, state, bucket, keyTtl, schema }: OwnState, isOwn: boolean): Binding {
+    const use = !isOwn ? "foreign" : keyTtl ? "expiring" : "plain";
+    const binding =
+      bindings.get(bucket) ?? bind(store, { module, state, bucket }, use, codecFor(schema), closing.signal);
+    bindings.set(bucket, binding);
+    return binding;
+  }
+
+  return {
+    state: <T>(name: string): State<T> =>
+      new Handle(name, { module, state: String(name) }, () => bound(declared.own(name), true)),
+    nodeState: <T>(name: string, node: string): State<T> =>
+      new Handle(name, { module, state: String(name) }, () => bound(declared.ofNode(name, node), true)),
+    read<T>(name: string, options?: { readonly schema?: StandardSchemaV1 | undefined }): ReadonlyState<T> {
+      const [owner, state] = /^([\w-]+)\.([\w-]+)$/.exec(name)?.slice(1) ?? [];
+      return new Handle<T>(name, { module: owner, state }, () => {
+        checkOptions("read's options", options, { schema: "any" });
+        checkSchema(name, options?.schema);
+        return { ...bound(declared.read(name), false), codec: codecFor(options?.schema) };
+      });
+    },
+    close() {
+      closing.abort(closedError());
+      return store.close();
+    },
+  };
+}
+
+/**
+ * Opens a store for one module. The same calls then work on a folder (SQLite) and on NATS JetStream.
+ *
+ * ```ts
+ * const conn = await connect({ store: "./data", module: "billing", states: { cursors: {} } });
+ * await conn.state<{ offset: number }>("cursors").put("orders", { offset: 42 });
+ * await conn.close();
+ * ```
+ *
+ * @throws StateError for wrong options, or a store that cannot be opened.
+ */
+export async function connect<const States extends Declarations = Declarations>(
+  options: ConnectOptions<States>,
+): Promise<Connection<States>> {
+  try {
+    const declared = new Declared(options);
+    const { store, nats } = options;
+    const address = locateStore(store, store === undefined ? process.env : {}, process.cwd(), nats);
+    return connection(await openStore(address, { create: true }), declared) as Connection<States>;
+  } catch (error) {
+    throw placed(error, {});
+  }
+}

@@ -1,0 +1,125 @@
+// What a module said that it uses, and the bucket that each name leads to.
+import { UserError } from "../model/errors.js";
+import { clauses, didYouMean, quote } from "../model/text.js";
+import {
+  checkKind,
+  checkName,
+  checkOptions,
+  checkWritable,
+  parseStateName,
+  type StateName,
+  shown,
+  stateName,
+} from "./checks.js";
+import type { ConnectOptions, StateDeclaration } from "./types.js";
+
+export interface OwnState extends StateName, Pick<StateDeclaration, "keyTtl" | "schema"> {}
+
+const text = "string";
+
+function checkShape(options: ConnectOptions): void {
+  checkKind("connect's argument", options, "object");
+  checkOptions("connect's options", options, {
+    store: text,
+    module: text,
+    states: "object",
+    reads: "any",
+    nats: "object",
+  });
+  const credentials = { user: text, pass: text, token: text, nkey: text, creds: text, credsFile: text } as const;
+  checkOptions("nats", options.nats, {
+    ...credentials,
+    tls: "any",
+    domain: text,
+    replicas: "number",
+    inboxPrefix: text,
+  });
+  if (options.nats?.tls !== true) {
+    const files = { ca: text, caFile: text, cert: text, certFile: text, key: text, keyFile: text } as const;
+    checkOptions("nats.tls", options.nats?.tls, { ...files, handshakeFirst: "boolean" });
+  }
+  if (options.reads !== undefined && !Array.isArray(options.reads)) {
+    throw new UserError(`reads must be an array, as in ["shop.orders"], not ${shown(options.reads)}`);
+  }
+}
+
+export function checkSchema(what: string, schema: unknown): void {
+  if (schema === undefined || typeof (schema as StateDeclaration["schema"])?.["~standard"]?.validate === "function")
+    return;
+  throw new UserError(`the schema of ${what} is not a Standard Schema; give one of Zod, Valibot or ArkType`);
+}
+
+function checkDeclaration(name: string, declaration: StateDeclaration): void {
+  const what = `the state ${quote(name)}`;
+  checkKind(what, declaration, "object");
+  checkOptions(what, declaration, { keyTtl: "boolean", perNode: "boolean", bucket: "function", schema: "any" });
+  checkSchema(what, declaration.schema);
+  if (declaration.bucket && !declaration.perNode)
+    throw new UserError(`${what} has bucket(node), which needs perNode: true`);
+}
+
+export class Declared {
+  readonly module: string;
+  private readonly states: ReadonlyMap<string, StateDeclaration>;
+  private readonly reads: ReadonlySet<string>;
+  /** Which state has each bucket. */
+  private readonly holders = new Map<string, string>();
+
+  constructor(options: ConnectOptions) {
+    checkShape(options);
+    this.module = checkName("module", options.module);
+    this.states = new Map(Object.entries(options.states ?? {}));
+    this.reads = new Set(options.reads);
+    if (this.states.size > 0) checkWritable(this);
+    for (const [name, declaration] of this.states) {
+      const { bucket } = stateName(this.module, name);
+      checkDeclaration(name, declaration);
+      if (!declaration.perNode) this.hold(bucket, `the state ${quote(name)}`);
+    }
+    for (const name of this.reads) {
+      // A name of another form is left to fail at the call that uses it.
+      if (/^[\w-]+\.[\w-]+$/.test(name)) this.hold(parseStateName(name).bucket, `${quote(name)} in reads`);
+    }
+  }
+
+  own(name: string): OwnState {
+    const { perNode, keyTtl, schema } = this.declarationOf(name);
+    if (perNode) throw new UserError(`it has a bucket for each node; use nodeState(${quote(name)}, node)`);
+    return { ...stateName(this.module, name), keyTtl, schema };
+  }
+
+  ofNode(name: string, node: string): OwnState {
+    const { perNode, keyTtl, schema, bucket: bucketOf } = this.declarationOf(name);
+    if (!perNode) throw new UserError(`it is not declared with perNode: true; use state(${quote(name)})`);
+    checkKind("the node", node, "string");
+    const bucket = checkName("bucket", bucketOf ? bucketOf(node) : `${this.module}_${name}_${checkName("node", node)}`);
+    this.hold(bucket, `the state ${quote(name)}`);
+    return { module: this.module, state: name, bucket, keyTtl, schema };
+  }
+
+  read(name: string): StateName {
+    const parsed = parseStateName(name);
+    if (this.reads.has(name)) return parsed;
+    throw new UserError(
+      clauses(
+        `the module ${this.module} does not read it`,
+        didYouMean(name, this.reads) ?? "add it to reads in connect",
+      ),
+    );
+  }
+
+  private declarationOf(name: string): StateDeclaration {
+    const declaration = this.states.get(checkName("state", name));
+    if (declaration) return declaration;
+    throw new UserError(
+      clauses("it is not declared", didYouMean(name, this.states.keys()) ?? "add it to states in connect"),
+    );
+  }
+
+  private hold(bucket: string, holder: string): void {
+    const other = this.holders.get(bucket) ?? holder;
+    if (other !== holder)
+      throw new UserError(`${other} and ${holder} would share the bucket ${bucket}; rename or drop one`);
+    this.holders.set(bucket, holder);
+  }
+}

@@ -1,0 +1,21 @@
+// The store's errors, as State's: of a class that a program can test for, and with where they happened.
+import { UserError } from "../model/errors.js";
+import { quote } from "../model/text.js";
+import { DeniedError, UnsettledError } from "../store/store.js";
+import { PermissionError, type Place, StateError, UnknownOutcomeError } from "./errors.js";
+
+/** `billing.cursors (bucket billing_cursors), key "a": what happened` */
+export function saying({ module, state, bucket, key }: Place, what: string): string {
+  const name = [module, state].filter((part) => part !== undefined).join(".");
+  const where = name + (bucket ? ` (bucket ${bucket})` : "") + (key === undefined ? "" : `, key ${quote(key)}`);
+  return where ? `${where}: ${what}` : what;
+}
+
+/** Errors that are neither the store's nor about the input pass through. */
+export function placed(error: unknown, place: Place): unknown {
+  if (!(error instanceof UserError)) return error;
+  const message = saying(place, error.message);
+  if (error instanceof DeniedError) return new PermissionError(message, { ...place, subject: error.subject });
+  const options = error.cause === undefined ? undefined : { cause: error.cause };
+  return new (error instanceof UnsettledError ? UnknownOutcomeError : StateError)(message, place, options);
+}

@@ -1,0 +1,242 @@
+// The calls of a state. Each looks its name up, checks its arguments, and says where when it fails.
+import { messageOf, UserError } from "../model/errors.js";
+import { checkKey } from "../store/names.js";
+import { absent, type PutOptions, type Entry as StoredEntry, type Watch as StoredWatch } from "../store/store.js";
+import type { Binding, Writing } from "./binding.js";
+import { iterate } from "./changes.js";
+import { checkKind, checkOptions, checkRevision, roundedTtl } from "./checks.js";
+import { ChangedError, LockLostError, type Place, type StateError } from "./errors.js";
+import { placed, saying } from "./faults.js";
+import type { Locks } from "./lock.js";
+import { pause } from "./signals.js";
+import type { Change, Entry, Lease, LockOptions, State, Watch } from "./types.js";
+
+const modifyLimitMs = 30_000;
+const backOffMaxMs = 32;
+
+function writingOf({ writing }: Binding): Writing {
+  if (writing) return writing;
+  throw new UserError("it is open for reading only; the module that declares it can write it");
+}
+
+function locksOf(binding: Binding): Locks {
+  const { locks } = writingOf(binding);
+  if (locks) return locks;
+  throw new UserError("its keys have no time to live; declare it with keyTtl: true");
+}
+
+function ttlFor(binding: Binding, ttlMs: unknown): number {
+  locksOf(binding);
+  return roundedTtl(ttlMs);
+}
+
+function optionalTtl(
+  binding: Binding,
+  options: { readonly ttlMs?: number | undefined } | undefined,
+): number | undefined {
+  checkOptions("the options", options, { ttlMs: "any" });
+  return options?.ttlMs === undefined ? undefined : ttlFor(binding, options.ttlMs);
+}
+
+export class Handle<T> implements State<T> {
+  readonly #name: string;
+  readonly #bind: () => Binding;
+  #place: Place;
+  #binding: Binding | undefined;
+
+  /** `place` is what errors say until `bind` has succeeded. */
+  constructor(name: string, place: Place, bind: () => Binding) {
+    this.#name = name;
+    this.#place = place;
+    this.#bind = bind;
+  }
+
+  get(key: string): Promise<Entry<T> | undefined> {
+    return this.#call(key, async (binding) => this.#decoded(binding, await binding.bucket.get(key)));
+  }
+
+  keys(pattern = ""): Promise<string[]> {
+    return this.#call(pattern, ({ bucket }) => bucket.keys(pattern));
+  }
+
+  create(key: string, value: T): Promise<number> {
+    return this.#call(key, (binding) => this.#write(binding, key, value, { expect: absent }));
+  }
+
+  update(key: string, value: T, revision: number, options?: { readonly ttlMs?: number | undefined }): Promise<number> {
+    return this.#call(key, (binding) =>
+      this.#write(binding, key, value, { expect: checkRevision(revision), ttlMs: optionalTtl(binding, options) }),
+    );
+  }
+
+  put(key: string, value: T, ...rest: never[]): Promise<number> {
+    return this.#call(key, (binding) => {
+      if (typeof rest[0] === "object") throw new UserError("put takes no options; for a time to live use renewTtl");
+      return this.#write(binding, key, value, {});
+    });
+  }
+
+  createTtl(key: string, value: T, ttlMs: number): Promise<number> {
+    return this.#call(key, (binding) =>
+      this.#write(binding, key, value, { expect: absent, ttlMs: ttlFor(binding, ttlMs) }),
+    );
+  }
+
+  renewTtl(key: string, value: T, ttlMs: number): Promise<number> {
+    return this.#call(key, (binding) => this.#write(binding, key, value, { ttlMs: ttlFor(binding, ttlMs) }));
+  }
+
+  delete(key: string, options?: { readonly revision?: number | undefined }): Promise<void> {
+    return this.#call(key, async (binding) => {
+      writingOf(binding);
+      checkOptions("the options", options, { revision: "any" });
+      const expect = options?.revision === undefined ? undefined : checkRevision(options.revision);
+      if ((await binding.bucket.delete(key, { expect })) === "conflict") throw this.#changed(key, expect);
+    });
+  }
+
+  modify<Result extends T | undefined>(
+    key: string,
+    change: (value: T | undefined) => Result | Promise<Result>,
+    options?: { readonly ttlMs?: number | undefined },
+  ): Promise<Entry<T> | (undefined extends Result ? undefined : never)> {
+    const modified = this.#call(key, (binding) => {
+      checkKind("the change", change, "function");
+      const ttlMs = optionalTtl(binding, options);
+      // In turn, or a connection's own calls would all conflict with one another.
+      return writingOf(binding).modifications.take(key, () => this.#modify(binding, key, change, ttlMs));
+    });
+    return modified as Promise<Entry<T>>;
+  }
+
+  lock<Result>(key: string, options: LockOptions, work: (lease: Lease) => Result | Promise<Result>): Promise<Result> {
+    return this.#call(key, (binding) => {
+      checkKey(key);
+      checkOptions("the options", options, { ttlMs: "any", signal: "object" });
+      const ttlMs = ttlFor(binding, options?.ttlMs);
+      checkKind("the work", work, "function");
+      if (binding.codec.hasSchema)
+        throw new UserError("a lock's value would not fit its schema; keep locks in a state without one");
+      const place = this.#at(key);
+      const lost = (why: string): Error => new LockLostError(saying(place, `the lock was lost: ${why}`), place);
+      return locksOf(binding).run({
+        key,
+        ttlMs,
+        signal: options.signal,
+        work,
+        lost,
+        failed: (error) => placed(error, place),
+      });
+    });
+  }
+
+  async watch(pattern: string | undefined, handler: (change: Change<T>) => unknown): Promise<Watch> {
+    const { stop, done } = await this.#watch(pattern, handler);
+    let isLookedFor = false;
+    done.catch((error) => {
+      if (isLookedFor || this.#binding?.closed.aborted) return;
+      process.emitWarning(`a watch of ${this.#name} has ended: ${messageOf(error)}`, "StateWarning");
+    });
+    return {
+      stop,
+      get done() {
+        isLookedFor = true;
+        return done;
+      },
+    };
+  }
+
+  changes(pattern?: string, options?: { readonly signal?: AbortSignal | undefined }): AsyncIterableIterator<Change<T>> {
+    return iterate((handler, signal) => this.#watch(pattern, handler, signal), options?.signal);
+  }
+
+  #watch(pattern = "", handler: (change: Change<T>) => unknown, signal?: AbortSignal): Promise<StoredWatch> {
+    return this.#call(pattern, async (binding) => {
+      checkKind("the handler", handler, "function");
+      const state = this.#name;
+      let isStopped = false;
+      const watch = await binding.bucket.watch({ pattern, from: "current", signal }, async ({ value, ...change }) => {
+        const entry = value === undefined ? undefined : await this.#decoded(binding, { ...change, value });
+        // Decoding takes a moment, in which the watch may have been stopped.
+        if (isStopped || signal?.aborted || binding.closed.aborted) return;
+        const { key, revision, current } = change;
+        await handler(
+          entry
+            ? { state, key, op: "put", value: entry.value, revision, current }
+            : { state, key, op: "delete", revision, current },
+        );
+      });
+      const stop = (): void => {
+        isStopped = true;
+        watch.stop();
+      };
+      return { stop, done: watch.done.catch((error) => Promise.reject(placed(error, this.#at(pattern)))) };
+    });
+  }
+
+  async #modify(
+    binding: Binding,
+    key: string,
+    change: (value: T | undefined) => unknown,
+    ttlMs: number | undefined,
+  ): Promise<Entry<T> | undefined> {
+    const deadline = performance.now() + modifyLimitMs;
+    for (let losses = 0; performance.now() < deadline; losses++) {
+      if (losses > 0) await pause(Math.random() * Math.min(backOffMaxMs, 2 ** losses));
+      const stored = await binding.bucket.get(key);
+      const changed = await change((await this.#decoded(binding, stored))?.value);
+      if (changed === undefined) return this.#decoded(binding, stored);
+      const value = await binding.codec.encode(changed);
+      const revision = await binding.bucket.put(key, value, { expect: stored?.revision ?? absent, ttlMs });
+      if (revision !== "conflict") return this.#decoded(binding, { key, value, revision });
+    }
+    const place = this.#at(key);
+    throw new ChangedError(
+      saying(place, `others kept changing it for ${modifyLimitMs / 1000} s; try again, or use a lock`),
+      place,
+    );
+  }
+
+  async #write(binding: Binding, key: string, value: T, options: PutOptions): Promise<number> {
+    writingOf(binding);
+    const encoded = binding.codec.encode(value);
+    const revision = await binding.bucket.put(key, typeof encoded === "string" ? encoded : await encoded, options);
+    if (revision === "conflict") throw this.#changed(key, options.expect);
+    return revision;
+  }
+
+  async #decoded({ codec }: Binding, stored: StoredEntry | undefined): Promise<Entry<T> | undefined> {
+    if (!stored) return undefined;
+    const { key, value, revision } = stored;
+    try {
+      const decoded = codec.decode(value);
+      return { key, value: (decoded instanceof Promise ? await decoded : decoded) as T, revision };
+    } catch (error) {
+      throw placed(error, this.#at(key));
+    }
+  }
+
+  #changed(key: string, expect: number | undefined): StateError {
+    const place = this.#at(key);
+    const what = expect === absent ? "it has a value already" : `it is no longer at revision ${expect}; read it again`;
+    return new ChangedError(saying(place, what), place);
+  }
+
+  #at(key: unknown): Place {
+    return { ...this.#place, key: typeof key === "string" && key !== "" ? key : undefined };
+  }
+
+  async #call<Result>(key: string, call: (binding: Binding) => Promise<Result>): Promise<Result> {
+    try {
+      if (!this.#binding) {
+        this.#binding = this.#bind();
+        this.#place = this.#binding.name;
+      }
+      this.#binding.closed.throwIfAborted();
+      checkKind("a key or pattern", key, "string");
+      return await call(this.#binding);
+    } catch (error) {
+      throw placed(error, this.#at(key));
+    }
+  }
+}

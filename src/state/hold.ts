@@ -1,0 +1,102 @@
+// A lock while it is held. The holder counts its time from before it sent its last good write, so it gives the lock
+// up no later than the store does. It never writes late: on NATS, a write that meets an expiry can be erased.
+import type { Bucket } from "../store/store.js";
+import { systemClock } from "../system/clock.js";
+import { pause } from "./signals.js";
+
+export interface Claim {
+  readonly key: string;
+  readonly ttlMs: number;
+  /** No other holder writes the same. */
+  readonly value: string;
+}
+
+const lapsed = "it could not be renewed in time";
+
+export class Hold {
+  /** Why the lock can no longer be counted on. */
+  loss: string | undefined;
+  onLoss: ((why: string) => void) | undefined;
+  private readonly renewal = new AbortController();
+  private readonly renewing: Promise<void>;
+  private revision: number;
+  private cancelDeadline: (() => void) | undefined;
+
+  constructor(
+    private readonly bucket: Bucket,
+    private readonly claim: Claim,
+    readonly fence: number,
+    private sentAt: number,
+  ) {
+    this.revision = fence;
+    this.extend(sentAt);
+    this.renewing = this.keepAlive();
+  }
+
+  /** Looks at the time too, since work that never yields keeps the timer from firing. */
+  isLost(): boolean {
+    if (this.leftMs() <= 0) this.lose(lapsed);
+    return this.loss !== undefined;
+  }
+
+  lose(why: string): void {
+    if (this.loss !== undefined) return;
+    this.loss = why;
+    this.renewal.abort();
+    this.cancelDeadline?.();
+    this.onLoss?.(why);
+  }
+
+  /** Gives why the lock did not hold until now, if it did not. A key that cannot be removed is left to expire. */
+  async release(): Promise<string | undefined> {
+    if (this.isLost()) return this.loss;
+    this.renewal.abort();
+    const removing = this.renewing.then(() => this.change((expect) => this.bucket.delete(this.claim.key, { expect })));
+    await new Promise((resolve) => {
+      this.onLoss = resolve;
+      removing.then(resolve, resolve);
+    });
+    this.cancelDeadline?.();
+    // The work was over before this, so only a key that had been taken counts.
+    return this.loss === lapsed ? undefined : this.loss;
+  }
+
+  private leftMs(): number {
+    return this.sentAt + this.claim.ttlMs - performance.now();
+  }
+
+  private extend(sentAt: number): void {
+    this.sentAt = sentAt;
+    this.cancelDeadline?.();
+    this.cancelDeadline = systemClock.after(this.leftMs(), () => this.lose(lapsed));
+  }
+
+  private async keepAlive(): Promise<void> {
+    const { key, value, ttlMs } = this.claim;
+    const { signal } = this.renewal;
+    for (let waitMs = 0; ; waitMs = Math.min(ttlMs / 10, 1000)) {
+      await pause(Math.max(waitMs, this.leftMs() - (ttlMs * 2) / 3), signal);
+      if (signal.aborted) return;
+      const sentAt = performance.now();
+      // After a failure the deadline stands, and there may be time for another try.
+      const revision = await this.change((expect) => this.bucket.put(key, value, { expect, ttlMs })).catch(
+        () => undefined,
+      );
+      if (revision === undefined || this.isLost()) continue;
+      this.revision = revision;
+      this.extend(sentAt);
+    }
+  }
+
+  /** Undefined if the lock is lost. A renewal that ended in an error may have landed, and is then no rival. */
+  private async change<T>(write: (expect: number) => Promise<T | "conflict">): Promise<T | undefined> {
+    while (!this.isLost()) {
+      const result = await write(this.revision);
+      if (result !== "conflict") return result;
+      const entry = await this.bucket.get(this.claim.key);
+      if (entry?.value === this.claim.value) this.revision = entry.revision;
+      else if (!this.isLost()) this.lose("its key was changed or deleted");
+    }
+    return undefined;
+  }
+}

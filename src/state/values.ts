@@ -1,0 +1,54 @@
+// From a program's values to the text in a bucket, and back.
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { messageOf, UserError } from "../model/errors.js";
+import { NotJsonError, parseValue, pathText, stringifyValue } from "../model/json-value.js";
+import { shorten, someOf } from "../model/text.js";
+
+/** Either may throw `UserError`. Only an asynchronous schema makes them give a promise. */
+export interface Codec {
+  readonly hasSchema: boolean;
+  encode(value: unknown): string | Promise<string>;
+  decode(text: string): unknown;
+}
+
+function encode(value: unknown): string {
+  try {
+    return stringifyValue(value, "value");
+  } catch (error) {
+    throw error instanceof NotJsonError ? new UserError(error.message) : error;
+  }
+}
+
+export function decode(text: string): unknown {
+  try {
+    return parseValue(text);
+  } catch (error) {
+    throw new UserError(`its stored value is not JSON (${shorten(messageOf(error), 100)}); write or delete the key`);
+  }
+}
+
+function issueText({ message, path = [] }: StandardSchemaV1.Issue): string {
+  const steps = path.map((step) => (typeof step === "object" ? step.key : step));
+  return `${pathText("value", steps)}: ${message}`;
+}
+
+export function codecFor(schema: StandardSchemaV1 | undefined): Codec {
+  if (!schema) return { hasSchema: false, encode, decode };
+  const validated = <T>(text: string, whose: string, use: (value: unknown) => T): T | Promise<T> => {
+    const conclude = (result: StandardSchemaV1.Result<unknown>): T => {
+      if (!result.issues) return use(result.value);
+      throw new UserError(`${whose} value does not fit the schema: ${someOf(result.issues.map(issueText))}`);
+    };
+    const result = schema["~standard"].validate(decode(text));
+    return result instanceof Promise ? result.then(conclude) : conclude(result);
+  };
+  return {
+    hasSchema: true,
+    // What a reader will get is checked, so that nothing is written that cannot be read.
+    encode(value) {
+      const text = encode(value);
+      return validated(text, "the", () => text);
+    },
+    decode: (text) => validated(text, "its stored", (value) => value),
+  };
+}
