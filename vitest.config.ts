@@ -1,9 +1,10 @@
 import { defineConfig } from "vitest/config";
 
+const globalSetup = "test/support/global-setup.ts";
 const quick = {
   include: ["test/**/*.test.ts"],
   exclude: ["test/long/**"],
-  globalSetup: "test/support/global-setup.ts",
+  globalSetup,
 };
 
 export default defineConfig({
@@ -12,7 +13,7 @@ export default defineConfig({
     maxWorkers: 2,
     projects: [
       { test: { name: "quick", ...quick, testTimeout: 120_000 } },
-      { test: { name: "long", include: ["test/long/*.test.ts"], testTimeout: 1_800_000 } },
+      { test: { name: "long", include: ["test/long/*.test.ts"], globalSetup, testTimeout: 1_800_000 } },
     ],
   },
 });

@@ -1,21 +1,16 @@
 // The S3 tests run against a real MinIO server: the one on PATH, or else one from conda-forge in .cache/.
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { findProgram } from "./programs.mjs";
 
 const prefix = fileURLToPath(new URL("../.cache/minio", import.meta.url));
 
-const find = (program, ...extraFolders) =>
-  [...(process.env.PATH ?? "").split(delimiter), ...extraFolders]
-    .map((folder) => join(folder, program))
-    .find(existsSync);
-
-export const findMinio = () => find("minio", join(prefix, "bin"));
+export const findMinio = () => findProgram("minio", join(prefix, "bin"));
 
 export function installMinio() {
   if (findMinio()) return;
-  const installer = find("micromamba") ?? find("mamba") ?? find("conda");
+  const installer = findProgram("micromamba") ?? findProgram("mamba") ?? findProgram("conda");
   if (installer) {
     console.error("Installing MinIO for the S3 tests.");
     const args = [

@@ -1,6 +1,10 @@
 import { installMinio } from "../../scripts/minio.mjs";
+import { installNatsServer } from "../../scripts/nats-server.mjs";
 
-export const setup = installMinio;
+export async function setup() {
+  installMinio();
+  await installNatsServer();
+}
 
 // The tests fill their buckets with the AWS client, which would warn of its own later releases.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";

@@ -1,0 +1,34 @@
+// Where the conformance suite runs. `newStore` gives an empty store. `away` gives an address of it, and a way to keep
+// that address's clients from hearing anything while the store goes through a restart and `meanwhile` runs.
+import { openStore } from "../../src/store/location.js";
+import { natsAddress } from "../../src/store/nats-address.js";
+import { scratchFolder } from "../support/project.js";
+import { Proxies } from "../support/proxy.js";
+
+export const sqliteSite = {
+  newStore: scratchFolder,
+  // A folder has no server, so what restarts is the writer, which `meanwhile` opens anew.
+  away: async (store) => ({ store, during: (meanwhile) => meanwhile() }),
+};
+
+export const natsSite = (deployment) => ({
+  newStore: () => deployment.newStore(),
+  async away(store) {
+    const proxies = await Proxies.before(store);
+    return {
+      store: proxies.store,
+      async during(meanwhile) {
+        proxies.cut();
+        await Promise.all(deployment.servers.map((server) => server.restart()));
+        await meanwhile();
+        proxies.mend();
+      },
+    };
+  },
+});
+
+/** For the conformance suite of a backend. */
+export const twoNatsStores = (deployment) => () => {
+  const address = natsAddress(deployment.newStore(), {});
+  return Promise.all([0, 1].map(() => openStore(address, { create: true })));
+};

@@ -1,0 +1,4 @@
+import { stateConformance } from "./conformance.js";
+import { sqliteSite } from "./sites.js";
+
+stateConformance(sqliteSite);

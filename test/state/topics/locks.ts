@@ -1,0 +1,91 @@
+import { once } from "node:events";
+import { expect, test } from "vitest";
+import { LockLostError } from "../../../src/state/index.js";
+import { until } from "../../support/project.js";
+import { failure, rises, times, watched } from "../../support/state.js";
+
+const ttlMs = 10_000;
+
+export function locks(setUp) {
+  test("holders take turns, with fences that rise", async () => {
+    const { ours, theirs } = await setUp();
+    const fences = [];
+    let inside = 0;
+    const results = await times(30, (i) =>
+      [ours, theirs][i % 2].locks.lock("job", { ttlMs }, async ({ fence }) => {
+        fences.push(fence);
+        const others = inside++;
+        await ours.cursors.put("work", i);
+        inside--;
+        return others;
+      }),
+    );
+    expect([results, rises(fences)]).toEqual([Array(30).fill(0), true]);
+    expect(await ours.locks.keys()).toEqual([]);
+  });
+
+  test("a holder that takes the lock again and again lets another in", async () => {
+    const { ours, theirs } = await setUp();
+    let isServed = false;
+    let turns = 0;
+    const greedy = (async () => {
+      while (!isServed) await ours.locks.lock("job", { ttlMs }, () => turns++);
+    })();
+    await until(() => turns > 0);
+    isServed = await theirs.locks.lock("job", { ttlMs }, () => true);
+    await greedy;
+    expect(isServed).toBe(true);
+  });
+
+  test("it is renewed without a gap for as long as the work takes", async () => {
+    const { ours, theirs } = await setUp();
+    const watch = await watched(theirs.locks);
+    const signal = await ours.locks.lock("job", { ttlMs: 2000 }, async (lease) => {
+      await until(() => watch.changes.length > 4);
+      expect(watch.changes.filter(({ op }) => op === "delete")).toEqual([]);
+      return lease.signal;
+    });
+    await watch.hears("job=gone");
+    expect(signal.aborted).toBe(false);
+  });
+
+  test("work that throws gives the lock back", async () => {
+    const { locks } = (await setUp()).ours;
+    await expect(locks.lock("job", { ttlMs }, () => JSON.parse("{"))).rejects.toThrow(SyntaxError);
+    expect(await locks.get("job")).toBeUndefined();
+  });
+
+  test("a holder whose key is taken is told, and leaves the taker's key alone", async () => {
+    const { ours, theirs } = await setUp();
+    const told = await failure(
+      ours.locks.lock("job", { ttlMs: 2000 }, ({ signal }) =>
+        Promise.all([once(signal, "abort"), theirs.locks.put("job", 1)]),
+      ),
+    );
+    const tooQuickToBeTold = await failure(ours.locks.lock("other", { ttlMs }, () => theirs.locks.put("other", 1)));
+    for (const error of [told, tooQuickToBeTold]) {
+      expect([error.name, error.message]).toEqual(["LockLostError", expect.stringContaining("changed or deleted")]);
+    }
+    expect(await ours.locks.keys()).toEqual(["job", "other"]);
+  });
+
+  test("work that never yields for longer than the lease has lost it", async () => {
+    const { locks } = (await setUp()).ours;
+    const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1100);
+    await expect(locks.lock("job", { ttlMs: 1000 }, block)).rejects.toThrow(LockLostError);
+  });
+
+  test("a waiter can give up, and takes over from a holder that has gone", async () => {
+    const { ours, theirs } = await setUp();
+    const held = failure(theirs.locks.lock("job", { ttlMs: 2000 }, ({ signal }) => once(signal, "abort")));
+    const { revision } = await until(() => ours.locks.get("job"));
+    const impatient = new AbortController();
+    const waiters = times(2, () => failure(ours.locks.lock("job", { ttlMs, signal: impatient.signal }, () => "ran")));
+    const patient = ours.locks.lock("job", { ttlMs }, ({ fence }) => fence);
+    impatient.abort("enough");
+    expect(await waiters).toEqual(["enough", "enough"]);
+    await theirs.close();
+    expect((await held).message).toContain("the lock was lost: the connection was closed");
+    expect(await patient).toBeGreaterThan(revision);
+  });
+}

@@ -1,0 +1,74 @@
+// Stands between clients and the test's own servers, to cut the link or lose what crosses it.
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { onTestFinished } from "vitest";
+
+export class Proxies {
+  isOpen = true;
+  /** Each gives what to pass on of a chunk, as latin1 text. */
+  toServer = (text) => text;
+  toClient = (text) => text;
+  #sockets = new Set();
+
+  /** `store` is then the same store, by way of the proxies. */
+  static async before(store) {
+    const proxies = new Proxies();
+    proxies.store = store;
+    for (const [address, port] of store.matchAll(/127\.0\.0\.1:(\d+)/g)) {
+      proxies.store = proxies.store.replace(address, `127.0.0.1:${await proxies.#listen(Number(port))}`);
+    }
+    return proxies;
+  }
+
+  cut() {
+    this.isOpen = false;
+    for (const socket of this.#sockets) socket.destroy();
+  }
+
+  mend() {
+    this.isOpen = true;
+    this.toServer = this.toClient = (text) => text;
+  }
+
+  /** Resolves once the server has acknowledged the next write. Its client never hears of that, and is cut off. */
+  loseAnswer() {
+    return this.#cutAt("toClient", /"seq":/);
+  }
+
+  /** Resolves once a client has sent a write. The server never gets it, and the client is cut off. */
+  loseWrite() {
+    return this.#cutAt("toServer", /HPUB \$KV\./);
+  }
+
+  #cutAt(direction, shape) {
+    return new Promise((resolve) => {
+      this[direction] = (text) => {
+        if (!shape.test(text) || /"message":/.test(text)) return text;
+        this.cut();
+        resolve();
+        return "";
+      };
+    });
+  }
+
+  async #listen(port) {
+    const server = createServer({ noDelay: true }, (client) => {
+      if (!this.isOpen) return void client.destroy();
+      const upstream = connect({ port, host: "127.0.0.1", noDelay: true });
+      for (const [from, to, direction] of [
+        [client, upstream, "toServer"],
+        [upstream, client, "toClient"],
+      ]) {
+        this.#sockets.add(from);
+        from.on("data", (bytes) => to.write(this[direction](bytes.toString("latin1")), "latin1"));
+        from.on("error", () => {}).on("close", () => this.#sockets.delete(from) && to.destroy());
+      }
+    });
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => {
+      this.cut();
+      server.close();
+    });
+    return server.address().port;
+  }
+}

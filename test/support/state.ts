@@ -1,0 +1,42 @@
+import { onTestFinished } from "vitest";
+import { connect } from "../../src/state/index.js";
+import { until } from "./project.js";
+
+export const states = { cursors: {}, locks: { keyTtl: true }, load: { perNode: true } };
+
+/** A connection of the module `billing`, closed when the test ends. */
+export async function billing(store, options) {
+  const conn = await connect({ store, module: "billing", states, ...options });
+  onTestFinished(() => conn.close());
+  return Object.assign(conn, { cursors: conn.state("cursors"), locks: conn.state("locks") });
+}
+
+/** A watch that notes what it hears. */
+export async function watched(state, pattern = "", handle = () => {}) {
+  const changes = [];
+  const { stop, done } = await state.watch(pattern, async (change) => {
+    await handle(change);
+    changes.push(change);
+  });
+  const seen = () => changes.map(({ key, op, value }) => `${key}=${op === "put" ? value : "gone"}`);
+  return { stop, done, changes, seen, hears: (word) => until(() => seen().includes(word)) };
+}
+
+/** What a watcher that applied these changes would hold. */
+export function pictureOf(changes) {
+  const picture = {};
+  for (const { key, op, value } of changes) {
+    if (op === "put") picture[key] = value;
+    else delete picture[key];
+  }
+  return picture;
+}
+
+export const rises = (numbers) => numbers.every((number, i) => i === 0 || number > numbers[i - 1]);
+export const inOrder = (changes) => rises(changes.map(({ revision }) => revision));
+export const times = (count, make) => Promise.all(Array.from({ length: count }, (_, i) => make(i)));
+export const failure = (promise) =>
+  promise.then(
+    (result) => Promise.reject(new Error(`it gave ${result}`)),
+    (error) => error,
+  );
