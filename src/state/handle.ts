@@ -38,6 +38,11 @@ function optionalTtl(
   return options?.ttlMs === undefined ? undefined : ttlFor(binding, options.ttlMs);
 }
 
+/** To ignore them would keep a key for good that was meant to expire. */
+function refuseOptions(options: unknown, call: string, withTtl: string): void {
+  if (options !== undefined) throw new UserError(`${call} takes no options; for a time to live use ${withTtl}`);
+}
+
 export class Handle<T> implements State<T> {
   readonly #name: string;
   readonly #bind: () => Binding;
@@ -59,8 +64,11 @@ export class Handle<T> implements State<T> {
     return this.#call(pattern, ({ bucket }) => bucket.keys(pattern));
   }
 
-  create(key: string, value: T): Promise<number> {
-    return this.#call(key, (binding) => this.#write(binding, key, value, { expect: absent }));
+  create(key: string, value: T, options?: never): Promise<number> {
+    return this.#call(key, (binding) => {
+      refuseOptions(options, "create", "createTtl");
+      return this.#write(binding, key, value, { expect: absent });
+    });
   }
 
   update(key: string, value: T, revision: number, options?: { readonly ttlMs?: number | undefined }): Promise<number> {
@@ -69,9 +77,9 @@ export class Handle<T> implements State<T> {
     );
   }
 
-  put(key: string, value: T, ...rest: never[]): Promise<number> {
+  put(key: string, value: T, options?: never): Promise<number> {
     return this.#call(key, (binding) => {
-      if (typeof rest[0] === "object") throw new UserError("put takes no options; for a time to live use renewTtl");
+      refuseOptions(options, "put", "renewTtl");
       return this.#write(binding, key, value, {});
     });
   }

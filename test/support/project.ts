@@ -63,6 +63,13 @@ export class Project {
     if (nodes) this.graph(nodes, graph);
   }
 
+  /** Lets its programs import the built package. */
+  withPackage() {
+    fs.mkdirSync(this.path("node_modules"));
+    fs.symlinkSync(repository, this.path("node_modules/freshet"));
+    return this;
+  }
+
   graph(nodes, graph = {}, file = "graph.toml") {
     this.write(file, stringify({ graph: { name: "g", ...graph }, node: nodes }));
   }

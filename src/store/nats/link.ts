@@ -22,6 +22,8 @@ export interface Request {
   readonly headers?: MsgHdrs | undefined;
   /** On `performance.now()`. Past it, the request is not sent. */
   readonly deadline: number;
+  /** How long to wait for its answer, if less than usual. */
+  readonly limitMs?: number | undefined;
 }
 
 /** Takes messages at an inbox of its own, and publishes to one subject to ask for them. */
@@ -169,7 +171,7 @@ export class Link {
   }
 
   private send(pending: Pending): void {
-    const { subject, data, headers } = pending.request;
+    const { subject, data, headers, limitMs = answerLimitMs } = pending.request;
     const token = ++this.tokens;
     try {
       this.client.publish(subject, data, { reply: `${this.inbox}${token}`, headers });
@@ -178,7 +180,7 @@ export class Link {
       return;
     }
     this.bytesInFlight += data.length;
-    pending.dueTick = this.tick + answerLimitMs / tickMs + this.bytesInFlight / bytesPerTick;
+    pending.dueTick = this.tick + Math.min(limitMs, answerLimitMs) / tickMs + this.bytesInFlight / bytesPerTick;
     this.inFlight.set(token, pending);
   }
 

@@ -9,7 +9,7 @@ export class Patience {
   private readonly startedAt = performance.now();
   /** The last moment to send a request. */
   readonly deadline = this.startedAt + callLimitMs - answerLimitMs - pauseMaxMs;
-  private pauses = 0;
+  pauses = 0;
   private doubtedAt: number | undefined;
 
   constructor(

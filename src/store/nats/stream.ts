@@ -113,8 +113,13 @@ export class Stream {
     patience: Patience,
     rest?: string,
   ): Promise<Reply<T> | undefined | "again"> {
-    const { deadline } = patience;
-    const answer = await this.link.request({ subject: this.subject(verb, rest), data: JSON.stringify(body), deadline });
+    const answer = await this.link.request({
+      subject: this.subject(verb, rest),
+      data: JSON.stringify(body),
+      deadline: patience.deadline,
+      // A cluster ignores requests for a stream that someone has only just made.
+      limitMs: this.isKnown ? undefined : 250 * (patience.pauses + 1),
+    });
     const reply = typeof answer === "string" ? undefined : (JSON.parse(answer.string()) as Reply<T>);
     const why = this.reasonToWait(answer, reply?.error, patience);
     if (why !== undefined) return patience.wait(why).then(() => "again");

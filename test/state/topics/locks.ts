@@ -77,8 +77,11 @@ export function locks(setUp) {
 
   test("a waiter can give up, and takes over from a holder that has gone", async () => {
     const { ours, theirs } = await setUp();
-    const held = failure(theirs.locks.lock("job", { ttlMs: 2000 }, ({ signal }) => once(signal, "abort")));
-    const { revision } = await until(() => ours.locks.get("job"));
+    const fences = [];
+    const held = failure(
+      theirs.locks.lock("job", { ttlMs: 2000 }, ({ signal, fence }) => fences.push(fence) && once(signal, "abort")),
+    );
+    await until(() => fences.length > 0);
     const impatient = new AbortController();
     const waiters = times(2, () => failure(ours.locks.lock("job", { ttlMs, signal: impatient.signal }, () => "ran")));
     const patient = ours.locks.lock("job", { ttlMs }, ({ fence }) => fence);
@@ -86,6 +89,6 @@ export function locks(setUp) {
     expect(await waiters).toEqual(["enough", "enough"]);
     await theirs.close();
     expect((await held).message).toContain("the lock was lost: the connection was closed");
-    expect(await patient).toBeGreaterThan(revision);
+    expect(await patient).toBeGreaterThan(fences[0]);
   });
 }

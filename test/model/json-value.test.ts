@@ -1,0 +1,32 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { parseValue, stringifyValue } from "../../src/model/json-value.js";
+
+test("a JSON value is written and read as JSON itself would", () => {
+  const digits = fc.stringMatching(/^["\\ ]?\d{16,20}["\\]?$/);
+  const agrees = (value) => {
+    const text = stringifyValue(value, "value");
+    expect([text, parseValue(text)]).toEqual([JSON.stringify(value), JSON.parse(text)]);
+  };
+  fc.assert(
+    fc.property(fc.array(fc.oneof(fc.jsonValue(), digits, fc.double({ min: 1e15, max: 1e22, noNaN: true }))), agrees),
+    { seed: 1 },
+  );
+});
+
+test("an integer of any size keeps its digits through a read and a write", () => {
+  const keeps = (integer) => {
+    const text = `{"id":${integer},"text":"${integer}","list":[${-integer},0.12345678901234568]}`;
+    expect(stringifyValue(parseValue(text), "value")).toBe(text);
+  };
+  fc.assert(fc.property(fc.bigInt({ min: 1n, max: 2n ** 80n }), keeps), {
+    seed: 1,
+    examples: [[2n ** 53n + 1n], [10n ** 21n]],
+  });
+  expect(parseValue("[9007199254740993, 9007199254740991]")).toEqual([9007199254740993n, 9007199254740991]);
+});
+
+test("toJSON is honoured, and deep nesting is refused without overflowing the stack", () => {
+  expect(stringifyValue({ at: new Date(0), left: undefined }, "value")).toBe('{"at":"1970-01-01T00:00:00.000Z"}');
+  expect(() => stringifyValue(JSON.parse(`${"[".repeat(5000)}${"]".repeat(5000)}`), "value")).toThrow("1000 levels");
+});

@@ -1,0 +1,60 @@
+// freshet/state as another program meets it: through the built package.
+import { spawnSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { describe, expect, test } from "vitest";
+import { hasNats, natsServer } from "../support/nats.js";
+import { Project, repository } from "../support/project.js";
+
+/** The folders of src/ and the packages that a program loads, which uses a store and then just ends. */
+async function loadedFor(store) {
+  const project = new Project().withPackage();
+  project.write(
+    "hooks.mjs",
+    `import { appendFileSync } from "node:fs";
+    export const load = (url, context, next) => (appendFileSync("loaded", url + "\\n"), next(url, context));`,
+  );
+  project.write(
+    "main.mjs",
+    `import { register } from "node:module";
+    register("./hooks.mjs", import.meta.url);
+    const { connect } = await import("freshet/state");
+    if (process.argv[2]) {
+      const conn = await connect({ store: process.argv[2], module: "m", states: { s: { keyTtl: true } } });
+      await conn.state("s").watch("", () => {});
+      await conn.state("s").lock("a", { ttlMs: 600000 }, () => conn.state("s").keys());
+      await conn.close();
+    }`,
+  );
+  expect(await project.spawn(process.execPath, ["main.mjs", store]).ended).toMatchObject({ exit: 0 });
+  const files = project.lines("loaded").flatMap((url) => (url.startsWith("file:") ? fileURLToPath(url) : []));
+  const sources = files.map((file) => (file.includes("node_modules") ? file : readFileSync(file, "utf8"))).join("\n");
+  const origins = sources.matchAll(/(?:^\/\/ src\/(store\/(?:nats|sqlite)(?=\/store)|\w+)|node_modules\/([@\w-]+))/gm);
+  return [...new Set([...origins].map(([, folder, dependency]) => folder ?? dependency))].sort();
+}
+
+describe("it loads nothing of the orchestrator and only the backend in use, and lets the process exit", () => {
+  const always = ["fastest-levenshtein", "model", "state", "store", "system"];
+  test("on import", async () => expect(await loadedFor("")).toEqual(always));
+  test("on SQLite", async () =>
+    expect(await loadedFor("data")).toEqual([...always, "better-sqlite3", "store/sqlite"].sort()));
+  test.runIf(hasNats)("on NATS", async () => {
+    expect(await loadedFor((await natsServer()).url)).toEqual(
+      [...always, "@nats-io", "store/nats", "tweetnacl"].sort(),
+    );
+  });
+});
+
+test.each([
+  ["nodenext", "nodenext"],
+  ["esnext", "bundler"],
+])("its types hold under %s and %s", (module, resolution) => {
+  const flags = `--ignoreConfig --noEmit --strict --target es2022 --module ${module} --moduleResolution ${resolution}`;
+  const args = [...flags.split(" "), "test/fixtures/state-types.ts"];
+  const { status, stdout } = spawnSync(join(repository, "node_modules/.bin/tsc"), args, {
+    cwd: repository,
+    encoding: "utf8",
+  });
+  expect([stdout, status]).toEqual(["", 0]);
+});
