@@ -14,6 +14,10 @@ function worksOnceInstalled(folder, source) {
   freshet("init");
   expect(freshet("run", "graph.toml", "--partition", "2026-09-15")).toMatch(/^sales\/20260915: complete$/m);
   expect(JSON.parse(freshet("output", "sales", "latest", "totals"))[0]).toEqual({ region: "north", total: 125 });
+  const program = `const conn = await (await import("freshet/state")).connect({ module: "m", reads: ["freshet.records"] });
+    console.log((await conn.read("freshet.records").get("swale.runs.sales.20260915")).value.state);
+    await conn.close();`;
+  expect(run(folder, process.execPath, "--input-type=module", "--eval", program)).toBe("complete\n");
 }
 
 test("from the tarball", () => {

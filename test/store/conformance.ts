@@ -134,6 +134,26 @@ function listings(setUp) {
   });
 }
 
+function buckets(setUp) {
+  test("a scan gives every match once, in order, across pages", async () => {
+    const { bucket } = await setUp();
+    const keys = Array.from({ length: 2100 }, (_, i) => `k.${i}`).sort();
+    await Promise.all([...keys, "other"].map((key) => bucket.put(key, "1", { ordered: true })));
+    const scanned = [];
+    for await (const page of bucket.scan("k.*", keys[50])) scanned.push(...page.map(({ key }) => key));
+    expect([scanned, await bucket.keys("k.*")]).toEqual([keys.slice(50), keys]);
+  });
+
+  test("a bucket exists from its first write or declaration, and never loses expiry", async () => {
+    const { store, second } = await setUp();
+    await store.bucket("read", "foreign").get("a");
+    await store.bucket("written", "plain").put("a", "1");
+    for (const keyTtl of [false, true, false]) await store.declare("declared", { keyTtl });
+    const traits = await Promise.all(["read", "written", "declared"].map((name) => second.describe(name)));
+    expect(traits).toEqual([undefined, { keyTtl: false }, { keyTtl: true }]);
+  });
+}
+
 function watches(setUp) {
   test("the current values come first, then another connection's changes", async () => {
     const { bucket, other } = await setUp();
@@ -270,5 +290,5 @@ export function conformance(open) {
     onTestFinished(() => Promise.all([store.close(), second.close()]));
     return { store, second, bucket: store.bucket("test", "expiring"), other: second.bucket("test", "expiring") };
   }
-  for (const topic of [writes, listings, watches, expiry, blobs]) describe(topic.name, () => topic(setUp));
+  for (const topic of [writes, listings, buckets, watches, expiry, blobs]) describe(topic.name, () => topic(setUp));
 }

@@ -55,6 +55,9 @@ export const formatVersion = 1;
 
 /** A server that is stopping denies that it has JetStream, or a stream. */
 const doubtMs = 2000;
+/** A cluster ignores requests for a stream that two clients have only just made, so those are soon sent again. */
+const youngMs = 1000;
+const youngLimitMs = 250;
 
 export const missReasons = {
   unsent: "no server could be reached",
@@ -81,6 +84,7 @@ export class Stream {
   /** The highest sequence that this connection has seen in it. */
   highest = 0;
   isKnown = false;
+  private madeAt = -Infinity;
   private making: Promise<void> | undefined;
 
   constructor(
@@ -117,8 +121,8 @@ export class Stream {
       subject: this.subject(verb, rest),
       data: JSON.stringify(body),
       deadline: patience.deadline,
-      // A cluster ignores requests for a stream that someone has only just made.
-      limitMs: this.isKnown ? undefined : 250 * (patience.pauses + 1),
+      limitMs:
+        this.isKnown && performance.now() - this.madeAt > youngMs ? undefined : youngLimitMs * (patience.pauses + 1),
     });
     const reply = typeof answer === "string" ? undefined : (JSON.parse(answer.string()) as Reply<T>);
     const why = this.reasonToWait(answer, reply?.error, patience);
@@ -178,6 +182,7 @@ export class Stream {
       (await this.ask("STREAM.CREATE", { ...config, num_replicas: copies }, patience))?.error;
     let fault = await attempt(replicas ?? (this.link.isAlone ? 1 : 3));
     if (fault?.err_code === faults.notClustered && replicas === undefined) fault = await attempt(1);
+    this.madeAt = performance.now();
     if (!fault || fault.err_code === faults.nameInUse) return;
     this.isKnown = false;
     throw new StoreError(

@@ -1,0 +1,28 @@
+export function median(numbers) {
+  const sorted = numbers.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+export function printTable(rows) {
+  const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => String(row[column]).length)) + 3);
+  console.log();
+  for (const row of rows)
+    console.log(
+      row
+        .map((cell, column) => String(cell).padEnd(widths[column]))
+        .join("")
+        .trimEnd(),
+    );
+}
+
+/** Each is a title, a figure, and `{ most }` or `{ least }`. */
+export function printTargets(targets) {
+  printTable(
+    targets.map(([title, figure, { most, least }]) => [
+      title,
+      figure.toFixed(2),
+      `target: ${most ? `at most ${most}` : `at least ${least.toFixed(2)}`}`,
+      (most ? figure <= most : figure >= least) ? "met" : "MISSED",
+    ]),
+  );
+}

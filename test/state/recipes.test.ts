@@ -1,0 +1,85 @@
+// The manual's programs, taken from its pages and run as they stand.
+import { readFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { transformSync } from "esbuild";
+import { describe, expect, test } from "vitest";
+import { hasNats, sharedDeployment } from "../support/nats.js";
+import { Project, repository, until } from "../support/project.js";
+import { times } from "../support/state.js";
+
+const programsOf = (page) =>
+  [...readFileSync(join(repository, page), "utf8").matchAll(/^```[jt]s\n(import .*?)^```/gms)]
+    .map(([, code]) => code)
+    .filter((code) => code.includes('"freshet/state"'));
+
+const [election, doOnce, heartbeat, configuration] = programsOf("docs/state-recipes.md");
+const hears = (running, words) => until(() => running.stdout.includes(words));
+
+function setUp(code, store) {
+  const project = new Project().withPackage();
+  project.env.FRESHET_STORE = store ?? project.env.FRESHET_STORE;
+  project.write("main.mjs", transformSync(code, { loader: "ts" }).code);
+  return { project, start: () => project.spawn(process.execPath, ["main.mjs"]) };
+}
+
+function recipes(newStore) {
+  test("leader election", async () => {
+    const { start } = setUp(election, newStore());
+    const first = start();
+    await hears(first, "leading");
+    const second = start();
+    await hears(second, "standing by");
+    const terms = first.stdout.length;
+    await until(() => first.stdout.length > terms);
+    expect(second.stdout).toBe("standing by\n");
+    first.child.kill("SIGKILL");
+    await hears(second, "leading");
+    const [before, after] = [first, second].map(({ stdout }) => Number(/fence (\d+)/.exec(stdout)[1]));
+    expect(after).toBeGreaterThan(before);
+  });
+
+  test("do once", async () => {
+    const { start } = setUp(doOnce, newStore());
+    const outputs = await times(3, async () => (await start().ended).stdout);
+    expect(outputs.sort()).toEqual([
+      "invoice.1042 was done before\n",
+      "invoice.1042 was done before\n",
+      "sending invoice 1042\n",
+    ]);
+  });
+
+  test("heartbeat", async () => {
+    const { start } = setUp(heartbeat, newStore());
+    const [first, second] = [start(), start()];
+    await hears(first, "that makes 2");
+    second.child.kill("SIGKILL");
+    await hears(first, "has gone");
+    expect(first.stdout.split("\n").slice(2)).toEqual([`pid-${second.child.pid} has gone`, ""]);
+  });
+
+  test("shared configuration", async () => {
+    const { project, start } = setUp(configuration, newStore());
+    await project.freshet("state put ops.config rate 20");
+    const service = start();
+    await hears(service, "starting");
+    await project.freshet("state put ops.config rate 50");
+    await hears(service, "now");
+    expect(service.stdout).toBe("starting with a rate of 20\nthe rate is now 50\n");
+  });
+}
+
+describe("on SQLite", () => recipes(() => undefined));
+
+describe.runIf(hasNats)("on NATS", () => {
+  const deployment = sharedDeployment(1);
+  recipes(() => deployment.newStore());
+});
+
+test.each([...programsOf("README.md"), ...programsOf("docs/state.md")].map((code, i) => [i, code]))(
+  "sample %i runs",
+  async (_, code) => {
+    const { project, start } = setUp(code);
+    symlinkSync(join(repository, "node_modules/zod"), project.path("node_modules/zod"));
+    expect(await start().ended).toMatchObject({ exit: 0, stderr: "" });
+  },
+);
