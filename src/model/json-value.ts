@@ -9,14 +9,18 @@ const depthMax = 1000;
 
 const isIdentifier = (key: string): boolean => /^[A-Za-z_$][\w$]*$/.test(key);
 
+const isUnsafe = (number: number): boolean => Math.abs(number) > Number.MAX_SAFE_INTEGER;
+
 class Walk {
-  hasBigints = false;
+  hasLargeIntegers = false;
   private readonly parents: object[] = [];
   private readonly path: (string | number)[] = [];
 
   constructor(private readonly root: string) {}
 
   check(given: unknown): void {
+    // Its toJSON gives an object that nothing turns back.
+    if (given instanceof Uint8Array) this.refuse("binary data");
     const { toJSON } = (typeof given === "object" ? (given ?? {}) : {}) as { toJSON?: unknown };
     const value: unknown = typeof toJSON === "function" ? toJSON.call(given) : given;
     if (value === null && given instanceof Date) this.refuse("an invalid Date");
@@ -25,11 +29,12 @@ class Walk {
     else if (typeof value === "bigint") this.checkBigint(value);
     else if (typeof value !== "number") this.refuse(value === undefined ? "undefined" : `a ${typeof value}`);
     else if (!Number.isFinite(value)) this.refuse(String(value));
+    else if (isUnsafe(value)) this.hasLargeIntegers = true;
   }
 
   private checkBigint(value: bigint): void {
     if (Number.isSafeInteger(Number(value))) this.refuse("a bigint", "would come back as a number; use Number()");
-    this.hasBigints = true;
+    this.hasLargeIntegers = true;
   }
 
   private checkObject(value: object): void {
@@ -66,24 +71,30 @@ export function pathText(root: string, path: readonly PropertyKey[]): string {
   return root + path.map(step).join("");
 }
 
-/** A bigint is written digit for digit. @throws NotJsonError, naming the place under `root`. */
+/**
+ * Past the safe integers, digits alone stand for a bigint, so a number there is written with an exponent.
+ * @throws NotJsonError, naming the place under `root`.
+ */
 export function stringifyValue(value: unknown, root: string): string {
   const walk = new Walk(root);
   walk.check(value);
-  if (!walk.hasBigints) return JSON.stringify(value);
+  if (!walk.hasLargeIntegers) return JSON.stringify(value);
   const tag = randomUUID();
-  const tagged = JSON.stringify(value, (_, member) => (typeof member === "bigint" ? tag + member : member));
-  return tagged.replace(new RegExp(`"${tag}(-?\\d+)"`, "g"), "$1");
+  const tagged = JSON.stringify(value, (_, member) => {
+    if (typeof member === "bigint") return tag + member;
+    return typeof member === "number" && isUnsafe(member) ? tag + member.toExponential() : member;
+  });
+  return tagged.replace(new RegExp(`"${tag}([^"]+)"`, "g"), "$1");
 }
 
 const stringOrNumber = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
-/** An integer whose digits a number would change is a bigint. @throws SyntaxError. */
+/** An integer past the safe ones is a bigint. @throws SyntaxError. */
 export function parseValue(text: string): unknown {
   const value: unknown = JSON.parse(text);
   if (!/\d{16}/.test(text)) return value;
   const tag = randomUUID();
-  const isRounded = (token: string): boolean => /^-?\d{16,}$/.test(token) && String(Number(token)) !== token;
+  const isRounded = (token: string): boolean => /^-?\d{16,}$/.test(token) && isUnsafe(Number(token));
   const tagged = text.replace(stringOrNumber, (token) => (isRounded(token) ? `"${tag}${token}"` : token));
   if (tagged.length === text.length) return value;
   return JSON.parse(tagged, (_, member) =>

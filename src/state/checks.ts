@@ -11,6 +11,7 @@ type Kind = "string" | "number" | "boolean" | "function" | "object" | "any";
 
 export function shown(value: unknown): string {
   if (typeof value === "string") return quote(value);
+  if (typeof value === "bigint") return `the bigint ${value}n`;
   if (Array.isArray(value)) return "an array";
   if (typeof value === "function") return "a function";
   return typeof value === "object" && value !== null ? "an object" : String(value);

@@ -41,7 +41,8 @@ function connection(store: Store, declared: Declared): Connection {
     },
     close() {
       closing.abort(closedError());
-      return store.close();
+      const draining = [...bindings.values()].flatMap(({ writing }) => writing?.locks?.drain() ?? []);
+      return draining.length === 0 ? store.close() : Promise.all(draining).then(() => store.close());
     },
   };
 }

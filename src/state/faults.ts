@@ -7,7 +7,9 @@ import { PermissionError, type Place, StateError, UnknownOutcomeError } from "./
 /** `billing.cursors (bucket billing_cursors), key "a": what happened` */
 export function saying({ module, state, bucket, key }: Place, what: string): string {
   const name = [module, state].filter((part) => part !== undefined).join(".");
-  const where = name + (bucket ? ` (bucket ${bucket})` : "") + (key === undefined ? "" : `, key ${quote(key)}`);
+  const where = [name + (bucket ? ` (bucket ${bucket})` : ""), key !== undefined && `key ${quote(key)}`]
+    .filter(Boolean)
+    .join(", ");
   return where ? `${where}: ${what}` : what;
 }
 

@@ -8,11 +8,8 @@ import { checkKind, checkOptions, checkRevision, roundedTtl } from "./checks.js"
 import { ChangedError, LockLostError, type Place, type StateError } from "./errors.js";
 import { placed, saying } from "./faults.js";
 import type { Locks } from "./lock.js";
-import { pause } from "./signals.js";
+import { modify } from "./modify.js";
 import type { Change, Entry, Lease, LockOptions, State, Watch } from "./types.js";
-
-const modifyLimitMs = 30_000;
-const backOffMaxMs = 32;
 
 function writingOf({ writing }: Binding): Writing {
   if (writing) return writing;
@@ -111,8 +108,13 @@ export class Handle<T> implements State<T> {
     const modified = this.#call(key, (binding) => {
       checkKind("the change", change, "function");
       const ttlMs = optionalTtl(binding, options);
-      // In turn, or a connection's own calls would all conflict with one another.
-      return writingOf(binding).modifications.take(key, () => this.#modify(binding, key, change, ttlMs));
+      const place = this.#at(key);
+      return modify(binding, writingOf(binding).modifications, {
+        key,
+        ttlMs,
+        change: async (stored) => change((await this.#decoded(binding, stored))?.value),
+        outrun: (why) => new ChangedError(saying(place, why), place),
+      }).then((stored) => this.#decoded(binding, stored));
     });
     return modified as Promise<Entry<T>>;
   }
@@ -180,29 +182,6 @@ export class Handle<T> implements State<T> {
       };
       return { stop, done: watch.done.catch((error) => Promise.reject(placed(error, this.#at(pattern)))) };
     });
-  }
-
-  async #modify(
-    binding: Binding,
-    key: string,
-    change: (value: T | undefined) => unknown,
-    ttlMs: number | undefined,
-  ): Promise<Entry<T> | undefined> {
-    const deadline = performance.now() + modifyLimitMs;
-    for (let losses = 0; performance.now() < deadline; losses++) {
-      if (losses > 0) await pause(Math.random() * Math.min(backOffMaxMs, 2 ** losses));
-      const stored = await binding.bucket.get(key);
-      const changed = await change((await this.#decoded(binding, stored))?.value);
-      if (changed === undefined) return this.#decoded(binding, stored);
-      const value = await binding.codec.encode(changed);
-      const revision = await binding.bucket.put(key, value, { expect: stored?.revision ?? absent, ttlMs });
-      if (revision !== "conflict") return this.#decoded(binding, { key, value, revision });
-    }
-    const place = this.#at(key);
-    throw new ChangedError(
-      saying(place, `others kept changing it for ${modifyLimitMs / 1000} s; try again, or use a lock`),
-      place,
-    );
   }
 
   async #write(binding: Binding, key: string, value: T, options: PutOptions): Promise<number> {

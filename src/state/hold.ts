@@ -1,5 +1,5 @@
 // A lock while it is held. The holder counts its time from before it sent its last good write, so it gives the lock
-// up no later than the store does. It never writes late: on NATS, a write that meets an expiry can be erased.
+// up no later than the store does. It sends nothing late: on NATS, a write that meets an expiry can be erased.
 import type { Bucket } from "../store/store.js";
 import { systemClock } from "../system/clock.js";
 import { pause } from "./signals.js";
@@ -51,7 +51,9 @@ export class Hold {
   async release(): Promise<string | undefined> {
     if (this.isLost()) return this.loss;
     this.renewal.abort();
-    const removing = this.renewing.then(() => this.change((expect) => this.bucket.delete(this.claim.key, { expect })));
+    const removing = this.renewing.then(() =>
+      this.change((expect) => this.bucket.delete(this.claim.key, { expect, isAbandoned: () => this.isLost() })),
+    );
     await new Promise((resolve) => {
       this.onLoss = resolve;
       removing.then(resolve, resolve);
@@ -79,9 +81,9 @@ export class Hold {
       if (signal.aborted) return;
       const sentAt = performance.now();
       // After a failure the deadline stands, and there may be time for another try.
-      const revision = await this.change((expect) => this.bucket.put(key, value, { expect, ttlMs })).catch(
-        () => undefined,
-      );
+      const revision = await this.change((expect) =>
+        this.bucket.put(key, value, { expect, ttlMs, isAbandoned: () => this.isLost() }),
+      ).catch(() => undefined);
       if (revision === undefined || this.isLost()) continue;
       this.revision = revision;
       this.extend(sentAt);

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { absent, type Bucket, UnsettledError, type Watch } from "../store/store.js";
-import { Turns } from "../store/turns.js";
+
 import { Hold } from "./hold.js";
 import { onAbort, pause } from "./signals.js";
 import type { Lease } from "./types.js";
@@ -12,6 +12,8 @@ const retryMs = 2000;
 /** A process that keeps taking one lock would always beat those that must first hear of its release. */
 const streakMs = 100;
 const stepAsideMs = 15;
+const drainMs = 1000;
+const closedLoss = "the connection was closed";
 
 export interface LockRequest<Result> {
   readonly key: string;
@@ -25,8 +27,10 @@ export interface LockRequest<Result> {
 }
 
 export class Locks {
-  /** Of one connection's callers, only the first asks the store. */
-  private readonly turns = new Turns();
+  /** Of one connection's callers, only the first asks the store. These are the others, by key. */
+  private readonly queues = new Map<string, Set<() => void>>();
+  /** Each with the moment when its work has ended and its key is given back. */
+  private readonly held = new Map<Hold, Promise<unknown>>();
   private streak = { key: "", since: 0, releasedAt: 0 };
 
   constructor(
@@ -37,35 +41,74 @@ export class Locks {
   run<Result>(request: LockRequest<Result>): Promise<Result> {
     return new Promise((resolve, reject) => {
       const waiting = new AbortController();
+      const { key } = request;
       const giveUp = (reason: unknown): void => {
         waiting.abort(reason);
+        this.queues.get(key)?.delete(begin);
         reject(reason);
       };
-      const listeners = [onAbort(request.signal, giveUp), onAbort(this.closed, (why) => giveUp(request.failed(why)))];
-      const stopListening = (): void => {
-        for (const remove of listeners) remove();
-      };
       const inTurn = async (): Promise<Result> => {
-        const hold = await this.acquire(request, waiting.signal)
-          .catch((error) => Promise.reject(request.failed(error)))
-          .finally(stopListening);
-        if (!waiting.signal.aborted) return this.work(request, hold);
+        const hold = await this.acquire(request, waiting.signal).catch((error) =>
+          Promise.reject(request.failed(error)),
+        );
+        const isWanted = !waiting.signal.aborted;
+        // From here on nothing gives the lock up but its work.
+        waiting.abort();
+        if (isWanted) {
+          const working = this.work(request, hold).finally(() => this.held.delete(hold));
+          this.held.set(hold, working);
+          return working;
+        }
         await hold.release();
         throw waiting.signal.reason;
       };
-      this.turns.take(request.key, inTurn).then(resolve, reject);
+      const begin = (): void => {
+        inTurn()
+          .then(resolve, reject)
+          .finally(() => {
+            waiting.abort();
+            this.passOn(key);
+          });
+      };
+      onAbort(waiting.signal, onAbort(request.signal, giveUp));
+      onAbort(
+        waiting.signal,
+        onAbort(this.closed, (why) => giveUp(request.failed(why))),
+      );
+      if (waiting.signal.aborted) return;
+      if (this.queues.get(key)?.add(begin)) return;
+      this.queues.set(key, new Set());
+      begin();
     });
+  }
+
+  /** After `closed` has aborted. Work that ends soon gives its key back; any other key is left to expire. */
+  drain(): Promise<void> | undefined {
+    if (this.held.size === 0) return undefined;
+    const drained = new AbortController();
+    void Promise.allSettled(this.held.values()).then(() => drained.abort());
+    return pause(drainMs, drained.signal).then(() => {
+      for (const hold of this.held.keys()) hold.lose(closedLoss);
+    });
+  }
+
+  private passOn(key: string): void {
+    const queue = this.queues.get(key);
+    const [next] = queue ?? [];
+    if (!next) return void this.queues.delete(key);
+    queue?.delete(next);
+    next();
   }
 
   private async work<Result>({ key, work, lost }: LockRequest<Result>, hold: Hold): Promise<Result> {
     const lease = new AbortController();
     hold.onLoss = (why) => lease.abort(lost(why));
-    const stopListening = onAbort(this.closed, () => hold.lose("the connection was closed"));
+    const stopListening = onAbort(this.closed, () => lease.abort(lost(closedLoss)));
     const [outcome] = await Promise.allSettled([(async () => work({ signal: lease.signal, fence: hold.fence }))()]);
     stopListening();
     const loss = await hold.release();
     if (this.streak.key === key) this.streak.releasedAt = performance.now();
-    const error = loss === undefined ? undefined : (lease.signal.reason ?? lost(loss));
+    const error = lease.signal.reason ?? (loss && lost(loss));
     if (!error && outcome.status === "fulfilled") return outcome.value;
     if (error && outcome.status === "rejected" && outcome.reason !== error) error.cause = outcome.reason;
     throw error ?? (outcome as PromiseRejectedResult).reason;

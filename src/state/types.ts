@@ -145,7 +145,7 @@ export interface State<T = unknown, Input = T> extends ReadonlyState<T> {
   ): Promise<Entry<T> | (undefined extends Result ? undefined : never)>;
   /**
    * Waits until nobody else holds the key, calls `work` while it keeps the key alive, and then removes the key. It gives
-   * the result of `work`. The state must have `keyTtl`, and no schema. A lock cannot be taken again inside itself.
+   * the result of `work`. The state must have `keyTtl`, and no schema. Taken inside itself, a lock waits for ever.
    * @throws LockLostError once `work` has ended, if the lock did not hold until then.
    */
   lock<Result>(key: string, options: LockOptions, work: (lease: Lease) => Result | Promise<Result>): Promise<Result>;
@@ -174,6 +174,6 @@ export interface Connection<States extends Declarations = Declarations> {
     name: string,
     options?: { readonly schema?: StandardSchemaV1<unknown, T> | undefined },
   ): ReadonlyState<T>;
-  /** Finishes the writes in flight, ends the watches and locks, and lets the process exit. */
+  /** Waits briefly for the writes that were sent, ends the watches and locks, and lets the process exit. */
   close(): Promise<void>;
 }

@@ -28,9 +28,9 @@ export function checkWrite(key: string, value: string): void {
   throw tooLarge(bytes, valueBytesMax);
 }
 
-export function tooLarge(bytes: number, limit: number, whose = "the"): StoreError {
+export function tooLarge(bytes: number, limit: number, whose = "the", remark = ""): StoreError {
   return new StoreError(
-    `the value is ${bytes} bytes, past ${whose} limit of ${limit} bytes; keep it elsewhere and store where it is`,
+    `the value is ${bytes} bytes, past ${whose} limit of ${limit} bytes${remark}; keep it elsewhere and store where it is`,
   );
 }
 

@@ -23,7 +23,9 @@ export class UnsettledError extends StoreError {}
 export const closedError = (): StoreError => new StoreError("the connection was closed");
 
 export const noStoreError = (location: string): StoreError =>
-  new StoreError(`there is no store at ${location}; "freshet run FILE" makes one, and --store names another`);
+  new StoreError(
+    `there is no store at ${location}; "freshet run FILE" or "freshet state put" makes one, and --store names another`,
+  );
 
 export interface Entry {
   readonly key: string;
@@ -44,7 +46,12 @@ export interface Change {
 /** As an expected revision: the key has no value. */
 export const absent = 0;
 
-export interface WriteOptions {
+export interface CallOptions {
+  /** Once this is true, a call that is waiting for the store tries no more, and fails. */
+  readonly isAbandoned?: (() => boolean) | undefined;
+}
+
+export interface WriteOptions extends CallOptions {
   /** Write only if the key is at this revision. That of its delete will do, while the store remembers it. */
   readonly expect?: number | undefined;
   /** Visible to all at once, but durable only by the next durable write. Only a power cut can lose it. */
@@ -86,7 +93,7 @@ export interface Watch {
 }
 
 export interface Bucket {
-  get(key: string): Promise<Entry | undefined>;
+  get(key: string, options?: CallOptions): Promise<Entry | undefined>;
   /** Resolves, and watchers hear of it, once it is durable. Writes in flight together succeed or fail each by itself. */
   put(key: string, value: string, options?: PutOptions): Promise<number | "conflict">;
   /** A key without a value is no error, unless a revision is expected of it. */

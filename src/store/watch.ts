@@ -22,7 +22,8 @@ export interface Feed {
   /** Waits until there is something to say. */
   next(): Promise<Batch>;
   census(): Promise<Census>;
-  latestRevision(): Promise<number>;
+  /** The store's revision. Undefined if the feed has changes up to there that it has yet to give. */
+  revisionReached(): Promise<number | undefined>;
   close(): void;
 }
 
@@ -88,7 +89,8 @@ class Watcher {
       if (handling) await handling;
     }
     if (batch.isCaughtUp && this.gone.size > 0) {
-      await this.reportGone(await this.unlessEnded(() => this.feed.latestRevision()), true);
+      const reached = await this.unlessEnded(() => this.feed.revisionReached());
+      if (reached !== undefined) await this.reportGone(reached, true);
     }
     if (this.end) throw this.end;
     return batch;

@@ -71,8 +71,8 @@ class QueryFeed implements Feed {
     return this.watchers.source.census(this.bucket, this.options.pattern);
   }
 
-  async latestRevision(): Promise<number> {
-    return this.seen ?? 0;
+  async revisionReached(): Promise<number | undefined> {
+    return this.seen;
   }
 
   close(): void {

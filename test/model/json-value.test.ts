@@ -2,11 +2,12 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseValue, stringifyValue } from "../../src/model/json-value.js";
 
-test("a JSON value is written and read as JSON itself would", () => {
+test("a JSON value reads back as JSON itself would give it, here and to others", () => {
   const digits = fc.stringMatching(/^["\\ ]?\d{16,20}["\\]?$/);
   const agrees = (value) => {
     const text = stringifyValue(value, "value");
-    expect([text, parseValue(text)]).toEqual([JSON.stringify(value), JSON.parse(text)]);
+    const expected = JSON.parse(JSON.stringify(value));
+    expect([JSON.parse(text), parseValue(text)]).toEqual([expected, expected]);
   };
   fc.assert(
     fc.property(fc.array(fc.oneof(fc.jsonValue(), digits, fc.double({ min: 1e15, max: 1e22, noNaN: true }))), agrees),
@@ -23,7 +24,11 @@ test("an integer of any size keeps its digits through a read and a write", () =>
     seed: 1,
     examples: [[2n ** 53n + 1n], [10n ** 21n]],
   });
-  expect(parseValue("[9007199254740993, 9007199254740991]")).toEqual([9007199254740993n, 9007199254740991]);
+  expect(parseValue("[9007199254740993, 1700000000000000000, 9007199254740991]")).toEqual([
+    9007199254740993n,
+    1700000000000000000n,
+    9007199254740991,
+  ]);
 });
 
 test("toJSON is honoured, and deep nesting is refused without overflowing the stack", () => {

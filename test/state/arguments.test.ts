@@ -68,6 +68,7 @@ test.each([
   [({ cursors }) => cursors.modify("a", (n) => n + 1), "value is NaN"],
   [({ cursors }) => cursors.put("a", cycle), "value.list[0] is an object that holds itself"],
   [({ cursors }) => cursors.put("a", [new Date("never")]), "value[0] is an invalid Date"],
+  [({ cursors }) => cursors.put("a", Buffer.from("a")), "value is binary data"],
   [({ cursors }) => cursors.put("a", 5n), "would come back as a number"],
 ])("%s is refused", async (call, words) => {
   const conn = await billing(scratchFolder(), { reads: ["shop.orders", "billing_load.x", "orders"] });

@@ -119,6 +119,14 @@ describe.runIf(hasNats)("servers", () => {
     await expect(cursors.put("c", "x".repeat(800))).rejects.toThrow("maximum bytes exceeded");
   });
 
+  test("a time to live past the bucket's max_age is refused", async () => {
+    const { url } = await natsServer();
+    await new Kvm(await rawClient(url)).create("billing_locks", { ttl: 5000, markerTTL: 5000 });
+    const { locks } = await billing(url);
+    await expect(locks.lock("a", { ttlMs: 20_000 }, () => {})).rejects.toThrow("removes every key after 5000 ms");
+    expect(await locks.createTtl("a", 1, 5000)).toBe(1);
+  });
+
   test("a bucket with history shows only each key's latest, and takes no time to live", async () => {
     const { url } = await natsServer();
     const theirs = await new Kvm(await rawClient(url)).create("billing_locks", { history: 5 });

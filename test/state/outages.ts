@@ -1,5 +1,5 @@
 // What State does when NATS fails it. Each test has servers of its own, to kill and freeze.
-import { once } from "node:events";
+import { getEventListeners, once } from "node:events";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { Kvm } from "@nats-io/kv";
 import { describe, expect, test } from "vitest";
@@ -41,6 +41,39 @@ function lostAnswers(setUp) {
     expect(await losing(proxies, "loseAnswer", () => far.cursors.update("a", 1, start), overwrite)).toBe(start + 1);
     expect(await losing(proxies, "loseAnswer", () => far.cursors.put("a", 2), overwrite)).toBe(start + 3);
     expect(await near.cursors.get("a")).toMatchObject({ value: "theirs", revision: start + 4 });
+  });
+
+  test("what was known of a deleted bucket is not held against its successor", async () => {
+    const { store, near, far, proxies, deployment } = await setUp();
+    await times(50, (i) => far.cursors.put(`k${i}`, i));
+    await (await jetstreamManager(await rawClient(store))).streams.delete("KV_billing_cursors");
+    await far.cursors.put("n", 0);
+    const meanwhile = async () => {
+      await near.cursors.modify("n", (n) => n + 100);
+      await Promise.all(deployment.servers.map((server) => server.restart("SIGTERM")));
+    };
+    await losing(proxies, "loseAnswer", () => far.cursors.modify("n", (n) => n + 1), meanwhile);
+    expect((await near.cursors.get("n")).value).toBe(101);
+  });
+
+  test("a bucket that forgets sooner than the client is back gives an unknown outcome", async () => {
+    const { store, far, proxies, lastRevision } = await setUp();
+    const bucket = await new Kvm(await rawClient(store)).create("billing_cursors", { ttl: 1000 });
+    const forgotten = () => until(async () => (await bucket.status()).values === 0);
+    const outcome = await losing(proxies, "loseAnswer", () => far.cursors.put("a", 1), forgotten);
+    // The id goes with a timer of its own, so it may just be remembered.
+    expect([outcome === 1 || outcome instanceof UnknownOutcomeError, await lastRevision("billing_cursors")]).toEqual([
+      true,
+      1,
+    ]);
+  });
+
+  test("a subscriber to everything does not keep a write from making its bucket", async () => {
+    const { store, near } = await setUp();
+    const tap = await rawClient(store);
+    tap.subscribe("$KV.>");
+    await tap.flush();
+    expect(await near.cursors.create("a", 1)).toBe(1);
   });
 
   test("a write that never arrived loses to the one that took its revision", async () => {
@@ -160,6 +193,29 @@ function brokenWatches(setUp) {
     const watch = await watched(far.locks, "", dawdle);
     await watch.hears("a=gone");
     expect([Object.keys(pictureOf(watch.changes)).length, inOrder(watch.changes)]).toEqual([1500, true]);
+  });
+
+  test("and their revisions leave room for the changes that the watcher has yet to get", async () => {
+    const { store, near, far, proxies } = await setUp();
+    const bucket = await new Kvm(await rawClient(store)).create("billing_locks", { markerTTL: 1000 });
+    const stuck = new AbortController();
+    for (const key of ["a", "b"]) await near.locks.put(key, 1);
+    const watch = await watched(far.locks, "", ({ key }) => key === "stall" && once(stuck.signal, "abort"));
+    await near.locks.put("stall", 1);
+    await until(() => getEventListeners(stuck.signal, "abort").length > 0);
+    await near.locks.put("fetched", 1);
+    await new Promise((ranOut) => {
+      proxies.toClient = (text) => (text.includes(" 408 ") && ranOut()) || text;
+    });
+    await near.locks.put("unfetched", 1);
+    for (const key of ["a", "b"]) await bucket.purge(key, { ttl: "1s" });
+    await until(async () => (await bucket.status()).values === 3);
+    stuck.abort();
+    await watch.hears("b=gone");
+    expect([watch.seen().slice(3), inOrder(watch.changes)]).toEqual([
+      ["fetched=1", "unfetched=1", "a=gone", "b=gone"],
+      true,
+    ]);
   });
 
   test("a watch whose consumer is removed goes on, and a stopped one leaves none behind", async () => {

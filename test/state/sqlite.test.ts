@@ -1,5 +1,5 @@
 import { getEventListeners, once } from "node:events";
-import { statSync } from "node:fs";
+import { rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Project, scratchFolder, until } from "../support/project.js";
@@ -62,4 +62,14 @@ test("a watcher hears another process by the bell, with its poll stopped", async
   expect((await changes.next()).value).toMatchObject({ key: "a", current: true });
   await project.freshet("state put billing.cursors b 2");
   expect((await changes.next()).value).toMatchObject({ key: "b", value: 2, current: false });
+});
+
+test("when the folder is removed, writes are refused and watches end", async () => {
+  const store = scratchFolder();
+  const { cursors } = await billing(store);
+  const { done } = await watched(cursors);
+  rmSync(store, { recursive: true });
+  await (await billing(store)).cursors.put("a", 1);
+  await expect(cursors.put("b", 1)).rejects.toThrow("was removed or moved while in use");
+  await expect(done).rejects.toThrow("was removed or moved while in use");
 });

@@ -5,6 +5,7 @@ import { onTestFinished } from "vitest";
 
 export class Proxies {
   isOpen = true;
+  refusals = 0;
   /** Each gives what to pass on of a chunk, as latin1 text. */
   toServer = (text) => text;
   toClient = (text) => text;
@@ -53,7 +54,11 @@ export class Proxies {
 
   async #listen(port) {
     const server = createServer({ noDelay: true }, (client) => {
-      if (!this.isOpen) return void client.destroy();
+      if (!this.isOpen) {
+        this.refusals++;
+        client.destroy();
+        return;
+      }
       const upstream = connect({ port, host: "127.0.0.1", noDelay: true });
       for (const [from, to, direction] of [
         [client, upstream, "toServer"],

@@ -67,10 +67,10 @@ function traitsOf({ store, name }: Opened): Promise<BucketTraits | undefined | "
     .catch((error) => (error instanceof DeniedError ? "unknown" : Promise.reject(error)));
 }
 
-async function noteIfMissing(opened: Opened): Promise<boolean> {
-  const isMissing = (await traitsOf(opened)) === undefined;
-  if (isMissing) terminal.note(saying(opened.name, `nobody has written or declared it in ${opened.store.location}`));
-  return isMissing;
+async function noteIfMissing(opened: Opened): ReturnType<typeof traitsOf> {
+  const traits = await traitsOf(opened);
+  if (!traits) terminal.note(saying(opened.name, `nobody has written or declared it in ${opened.store.location}`));
+  return traits;
 }
 
 async function readStdin(): Promise<string> {
@@ -148,8 +148,9 @@ export function deleteCommand(typed: string, key: string, options: WriteOptions)
   asArgument(() => checkKey(key));
   return withState(typed, options, "change", async (opened) => {
     // A mistyped name must not leave a bucket behind.
-    const isMissing = await noteIfMissing(opened);
-    if (!isMissing || options.revision) await opened.state("plain").delete(key, { revision: options.revision });
+    const traits = await noteIfMissing(opened);
+    const use = typeof traits === "object" && traits.keyTtl ? "expiring" : "plain";
+    if (traits || options.revision) await opened.state(use).delete(key, { revision: options.revision });
     if (options.json) terminal.json({ key, deleted: true });
   });
 }

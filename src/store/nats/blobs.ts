@@ -72,7 +72,7 @@ function objects({ link, track }: Shared): Pick<Blobs, "put" | "get"> {
   }
 
   return {
-    put: (name, bytes) => track(turns.take(name, () => put(name, bytes))),
+    put: (name, bytes) => track(() => turns.take(name, () => put(name, bytes))),
     async get(name) {
       const stored = await read(stream, { last_by_subj: infoSubject(name) });
       if (!stored) return undefined;
@@ -89,7 +89,7 @@ function logs({ link, track }: Shared): Omit<Blobs, "put" | "get"> {
   const turns = new Turns();
   return {
     async append(log, data) {
-      await track(turns.take(log, () => publisher.publish({ subject: logSubject(log), data })));
+      await track(() => turns.take(log, () => publisher.publish({ subject: logSubject(log), data })));
     },
     read: (log, after) => partsAfter(stream, logSubject(log), after, partsAtOnce),
     async tail(log, parts) {

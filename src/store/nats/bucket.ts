@@ -5,6 +5,7 @@ import {
   absent,
   type Bucket,
   type BucketUse,
+  type CallOptions,
   type Change,
   DeniedError,
   type Entry,
@@ -30,8 +31,8 @@ import { streamOfBucket } from "./subjects.js";
 export interface Shared {
   readonly link: Link;
   readonly watches: Watches;
-  /** So that closing can wait for a write. */
-  track<T>(write: Promise<T>): Promise<T>;
+  /** Closing waits for the writes that have begun, and refuses later ones. */
+  track<T>(write: () => Promise<T>): Promise<T>;
 }
 
 const noData = new Uint8Array();
@@ -53,6 +54,8 @@ export class NatsBucket implements Bucket {
   private readonly publisher: Publisher;
   /** Writes of several steps, by key, so that a later write does not come between them. */
   private readonly turns = new Turns();
+  /** How many writes that took no turn are in flight, by key. */
+  private readonly unanswered = new Map<string, number>();
   private marker: Readonly<Record<string, string>>;
   private mayRead = true;
 
@@ -70,23 +73,37 @@ export class NatsBucket implements Bucket {
     this.marker = use === "expiring" ? passingMarker : lastingMarker;
   }
 
-  async get(key: string): Promise<Entry | undefined> {
+  async get(key: string, options?: CallOptions): Promise<Entry | undefined> {
     checkKey(key);
-    return this.entry(key);
+    return this.entry(key, options);
   }
 
   async put(key: string, value: string, options: PutOptions = {}): Promise<number | "conflict"> {
     checkWrite(key, value);
-    const patience = new Patience(this.stream.link);
+    const patience = new Patience(this.stream.link, options.isAbandoned);
     const write = (): Promise<number | "conflict"> => this.write(key, value, options, patience);
-    const isOneStep = options.expect !== absent && options.ttlMs === undefined;
-    return this.shared.track(isOneStep ? (this.turns.ahead(key)?.then(write) ?? write()) : this.turns.take(key, write));
+    if (options.expect === absent || options.ttlMs !== undefined)
+      return this.shared.track(() => this.turns.take(key, write));
+    // Writes of one step need no turn: the connection keeps them in order.
+    this.unanswered.set(key, (this.unanswered.get(key) ?? 0) + 1);
+    try {
+      return await this.shared.track(() => this.turns.ahead(key)?.then(write) ?? write());
+    } finally {
+      const left = (this.unanswered.get(key) ?? 0) - 1;
+      if (left > 0) this.unanswered.set(key, left);
+      else this.unanswered.delete(key);
+    }
   }
 
-  async delete(key: string, { expect }: WriteOptions = {}): Promise<"deleted" | "conflict"> {
+  async delete(key: string, { expect, isAbandoned }: WriteOptions = {}): Promise<"deleted" | "conflict"> {
     checkKey(key);
-    const patience = new Patience(this.stream.link);
-    return this.shared.track(this.turns.take(key, () => this.remove(key, expect, patience)));
+    const patience = new Patience(this.stream.link, isAbandoned);
+    // A read would overtake those writes.
+    const looksFirst = expect === undefined && !this.unanswered.has(key);
+    const remove = async (): Promise<"deleted" | "conflict"> =>
+      // A marker for a key without a value would stay for good, and watchers would hear of it.
+      looksFirst && (await this.isKnownAbsent(key, patience)) ? "deleted" : this.remove(key, expect, patience);
+    return this.shared.track(() => this.turns.take(key, remove));
   }
 
   async keys(pattern?: string): Promise<string[]> {
@@ -127,7 +144,7 @@ export class NatsBucket implements Bucket {
         return { changes, ...reading };
       },
       census: () => this.census(filter, (delivery) => reader.checkContinuity(delivery)),
-      latestRevision: () => reader.lastSequence(),
+      revisionReached: () => reader.sequenceReached(),
       close: () => reader.close(),
     };
   }
@@ -154,8 +171,8 @@ export class NatsBucket implements Bucket {
     return this.stream.message({ last_by_subj: this.prefix + key }, patience);
   }
 
-  private async entry(key: string): Promise<Entry | undefined> {
-    const last = await this.last(key, new Patience(this.stream.link));
+  private async entry(key: string, options?: CallOptions): Promise<Entry | undefined> {
+    const last = await this.last(key, new Patience(this.stream.link, options?.isAbandoned));
     return last && holdsValue(last) ? { key, value: bytesOf(last).toString(), revision: last.seq } : undefined;
   }
 
@@ -170,7 +187,7 @@ export class NatsBucket implements Bucket {
     patience: Patience,
   ): Promise<number | "conflict"> {
     const headers = ttlMs === undefined ? undefined : { "Nats-TTL": `${Math.ceil(ttlMs / 1000)}` };
-    if (headers) await this.expiry.prepare(patience);
+    if (ttlMs !== undefined) await this.expiry.prepare(ttlMs, patience);
     const write = { subject: this.prefix + key, data: Buffer.from(value), headers, expect };
     try {
       for (;;) {
@@ -189,8 +206,6 @@ export class NatsBucket implements Bucket {
 
   private async remove(key: string, expect: number | undefined, patience: Patience): Promise<"deleted" | "conflict"> {
     if (expect === absent) return (await this.entry(key)) ? "conflict" : "deleted";
-    // A marker for a key without a value would stay for good, and watchers would hear of it.
-    if (expect === undefined && (await this.isKnownAbsent(key, patience))) return "deleted";
     try {
       const write = { subject: this.prefix + key, data: noData, headers: this.marker, expect };
       return (await this.publisher.publish(write, patience)) === "conflict" ? "conflict" : "deleted";
@@ -200,7 +215,7 @@ export class NatsBucket implements Bucket {
         return this.remove(key, expect, patience);
       }
       // Whoever removed it, what was asked for is so.
-      const isMoot = error instanceof UnsettledError && expect === undefined && performance.now() < patience.deadline;
+      const isMoot = error instanceof UnsettledError && expect === undefined && !patience.hasRunOut;
       if (isMoot && (await this.isKnownAbsent(key, patience).catch(() => false))) return "deleted";
       throw error;
     }

@@ -123,7 +123,7 @@ export class Consumer implements Listener {
     this.channel.close();
     // Where this is refused or lost, the server removes the consumer once it has been idle.
     const subject = this.stream.subject("CONSUMER.DELETE", `.${this.info.name}`);
-    this.stream.link.request({ subject, data: "", deadline: performance.now() + pullMs }).catch(() => {});
+    this.stream.link.request({ subject, data: "", deadline: Infinity }).catch(() => {});
   }
 
   interrupted(error?: Error): void {

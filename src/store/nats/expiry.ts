@@ -37,18 +37,26 @@ export const letsKeysExpire = (config: StreamConfig): boolean =>
 
 export class Expiry {
   private prepared: Promise<void> | undefined;
+  private maxAgeMs = 0;
 
   constructor(private readonly stream: Stream) {}
 
   /** Before a write with a time to live. A user who may not look at the bucket has to trust its maker. */
-  prepare(patience: Patience): Promise<void> {
+  async prepare(ttlMs: number, patience: Patience): Promise<void> {
     checkVersion(this.stream.link);
-    this.prepared ??= this.enable(patience).catch((error) => {
-      if (error instanceof DeniedError && error.subject.includes(".STREAM.INFO.")) return;
-      this.prepared = undefined;
-      throw error;
+    await patience.join(() => {
+      this.prepared ??= this.enable(patience).catch((error) => {
+        if (error instanceof DeniedError && error.subject.includes(".STREAM.INFO.")) return;
+        this.prepared = undefined;
+        throw error;
+      });
+      return this.prepared;
     });
-    return this.prepared;
+    if (this.maxAgeMs === 0 || ttlMs <= this.maxAgeMs) return;
+    this.prepared = undefined;
+    throw new StoreError(
+      `its bucket removes every key after ${this.maxAgeMs} ms, which is less than ${ttlMs} ms; raise its max_age, or clear it`,
+    );
   }
 
   /** Makes the bucket, or turns expiry on in it. */
@@ -66,6 +74,7 @@ export class Expiry {
           "when the latest expires; set its history to 1",
       );
     }
+    this.maxAgeMs = (config.max_age ?? 0) / 1e6;
     if (letsKeysExpire(config)) return;
     const reply = await stream.ask("STREAM.UPDATE", { ...config, ...expirySettings }, patience).catch((error) => {
       throw error instanceof DeniedError

@@ -20,7 +20,7 @@ export interface Request {
   readonly subject: string;
   readonly data: Uint8Array | string;
   readonly headers?: MsgHdrs | undefined;
-  /** On `performance.now()`. Past it, the request is not sent. */
+  /** On the link's clock. Past it, the request is not sent. */
   readonly deadline: number;
   /** How long to wait for its answer, if less than usual. */
   readonly limitMs?: number | undefined;
@@ -50,6 +50,7 @@ interface Pending {
 export const answerLimitMs = 2500;
 /** Time is counted in ticks, so that a process that was busy or frozen reads its answers before it gives them up. */
 const tickMs = 250;
+const pausedMinMs = 8 * tickMs;
 /** Large requests get longer: this is the slowest link that is still waited for. */
 const bytesPerTick = 250_000;
 /** A server drops the requests of a client that is far ahead, and the client that is far behind with its answers. */
@@ -74,7 +75,9 @@ export class Link {
   private tokens = 0;
   private tick = 0;
   private isUp = true;
-  private movedAt = performance.now();
+  private lookedAt = performance.now();
+  private pausedMs = 0;
+  private movedAt = this.now();
   private failure: Error | undefined;
 
   private constructor(
@@ -108,11 +111,19 @@ export class Link {
     return this.server.jetstream === true && !this.server.cluster && this.remoteDomain === undefined;
   }
 
+  /** Milliseconds, less those in which this process was frozen or busy: they say nothing of the server. */
+  now(): number {
+    const now = performance.now();
+    if (now - this.lookedAt > pausedMinMs) this.pausedMs += now - this.lookedAt;
+    this.lookedAt = now;
+    return now - this.pausedMs;
+  }
+
   /** @throws DeniedError, or the reason why the connection has ended. Either way nothing was received. */
   request(request: Request): Promise<Answer> {
     return new Promise((resolve, reject) => {
       if (this.failure) return reject(this.failure);
-      if (!this.isUp) return resolve("unsent");
+      if (!this.isUp || request.deadline < this.now()) return resolve("unsent");
       const pending = { request, resolve, reject, dueTick: 0 };
       if (this.inFlight.size < this.window && this.waiting.size === 0) this.send(pending);
       else this.waiting.add(pending);
@@ -153,7 +164,7 @@ export class Link {
 
   /** Called while a call that began at `since` gets nowhere. */
   moveIfIsolated(since: number): void {
-    const now = performance.now();
+    const now = this.now();
     if (!this.server.cluster || now - Math.max(since, this.servedAt ?? 0, this.movedAt) < isolatedMs) return;
     this.movedAt = now;
     this.client.reconnect().catch(() => {});
@@ -207,7 +218,7 @@ export class Link {
 
   private expire(): void {
     this.tick++;
-    const now = performance.now();
+    const now = this.now();
     for (const pending of this.waiting) {
       if (pending.request.deadline < now && this.waiting.delete(pending)) pending.resolve("unsent");
     }

@@ -5,34 +5,54 @@ import { answerLimitMs, type Link } from "./link.js";
 const callLimitMs = 30_000;
 const pauseMaxMs = 400;
 
+class UnavailableError extends StoreError {}
+
 export class Patience {
-  private readonly startedAt = performance.now();
-  /** The last moment to send a request. */
-  readonly deadline = this.startedAt + callLimitMs - answerLimitMs - pauseMaxMs;
+  /** The last moment to send a request, on the link's clock. */
+  readonly deadline: number;
   pauses = 0;
+  private readonly startedAt: number;
   private doubtedAt: number | undefined;
 
   constructor(
     private readonly link: Link,
     /** Ends the waiting, for work that nobody wants any more. */
     private readonly isAbandoned?: () => boolean,
-  ) {}
+  ) {
+    this.startedAt = link.now();
+    this.deadline = this.startedAt + callLimitMs - answerLimitMs - pauseMaxMs;
+  }
+
+  get hasRunOut(): boolean {
+    return this.link.now() >= this.deadline || this.isAbandoned?.() === true;
+  }
 
   /** Before another try. @throws StoreError when there is no time for one. */
   async wait(why: string): Promise<void> {
     const { link } = this;
     link.moveIfIsolated(this.startedAt);
-    if (performance.now() < this.deadline) await link.pause(Math.min(pauseMaxMs, 2 ** this.pauses++));
-    if (performance.now() < this.deadline && !this.isAbandoned?.()) return;
-    throw new StoreError(
+    if (!this.hasRunOut) await link.pause(Math.min(pauseMaxMs, 2 ** this.pauses++));
+    if (!this.hasRunOut) return;
+    throw new UnavailableError(
       `${link.address.location} was not available for ${callLimitMs / 1000} s (${why}); check its servers and try again`,
     );
   }
 
+  /** For work that calls share, which may have been started by one with less time left. */
+  async join(work: () => Promise<void>): Promise<void> {
+    for (;;) {
+      try {
+        return await work();
+      } catch (error) {
+        if (!(error instanceof UnavailableError) || this.hasRunOut) throw error;
+      }
+    }
+  }
+
   /** For an answer that a server also gives as it starts or stops: true once it has been given for long enough. */
   believes(afterMs: number): boolean {
-    this.doubtedAt ??= performance.now();
-    return performance.now() - this.doubtedAt >= afterMs;
+    this.doubtedAt ??= this.link.now();
+    return this.link.now() - this.doubtedAt >= afterMs;
   }
 
   forgetDoubt(): void {

@@ -27,6 +27,8 @@ type Attempt = number | ApiFault | keyof typeof missReasons;
 /** What was known just before a write first had a chance to land. */
 interface Past {
   readonly highest: number;
+  readonly generation: number;
+  readonly atMs: number;
   /** The process that would remember the write, where one server holds the stream. */
   readonly loneServer: string | undefined;
 }
@@ -68,6 +70,7 @@ export class Publisher {
     if (write.data.length > limit) throw tooLarge(write.data.length, limit, "this server's");
     const ahead = this.troubled.ahead(write.subject);
     if (ahead) await ahead;
+
     const flight = { write, id: `${idPrefix}${(writes++).toString(36)}`, patience, past: this.now() };
     const first = await this.send(flight);
     if (typeof first === "number") return first;
@@ -98,7 +101,7 @@ export class Publisher {
 
   /** @throws StoreError for a refusal that waiting would not mend. */
   private async reasonToWait(attempt: Exclude<Attempt, number>, { write, patience }: Flight): Promise<string> {
-    if (attempt === "unheard") await this.makeIfMissing(write.subject, patience);
+    if (attempt === "unheard" || attempt === "lost") await this.makeIfMissing(write.subject, patience);
     if (typeof attempt === "string") return missReasons[attempt];
     if (attempt.code === 429) this.stream.link.slowDown();
     if (isLost(attempt) || attempt.code === 429 || attempt.err_code === faults.sameKeyInFlight)
@@ -106,10 +109,10 @@ export class Publisher {
     if (attempt.err_code === faults.noTtl) throw new NoTtlError(attempt.description);
     if (attempt.err_code !== faults.tooLarge) throw refusal(attempt);
     const limit = (await this.stream.describe(patience).catch(() => undefined))?.max_msg_size;
-    throw limit ? tooLarge(write.data.length, limit, "with its headers, the bucket's") : refusal(attempt);
+    throw limit ? tooLarge(write.data.length, limit, "the bucket's", ", which counts headers too") : refusal(attempt);
   }
 
-  /** Nothing hears a write to a missing stream, or to one without a leader. A read tells which, and makes the first. */
+  /** Nothing answers a write to a missing stream, or to one without a leader. A read tells which, and makes the first. */
   private async makeIfMissing(subject: string, patience: Patience): Promise<void> {
     try {
       await this.stream.message({ last_by_subj: subject }, patience);
@@ -124,10 +127,19 @@ export class Publisher {
     const { write, id, patience, past } = flight;
     const remembered = await this.askMemory(flight);
     if (remembered !== undefined) return remembered;
-    if (past.loneServer !== undefined && past.loneServer === this.now().loneServer) return undefined;
+    const config = await this.stream.describe(patience).catch((error) => {
+      if (!(error instanceof DeniedError)) throw error;
+    });
+    const lasts = (nanos: number | undefined): boolean => !nanos || nanos / 1e6 > performance.now() - past.atMs;
+    const isSameServer = past.loneServer !== undefined && past.loneServer === this.now().loneServer;
+    if (isSameServer && lasts(config?.duplicate_window)) return undefined;
     const last = await this.stream.message({ last_by_subj: write.subject }, patience);
-    if (!last || last.seq <= past.highest) return undefined;
-    if (headerOf(last, idHeader) === id) return last.seq;
+    if (last && headerOf(last, idHeader) === id) return last.seq;
+    if (!last) {
+      if (lasts(config?.max_age) && lasts(config?.subject_delete_marker_ttl)) return undefined;
+      throw unsettled("its answer was lost for longer than the bucket keeps a trace of it");
+    }
+    if (last.seq <= past.highest && past.generation === this.stream.generation) return undefined;
     // Only one write can follow a revision, and that was this other one.
     if (write.expect && (last.seq === write.expect + 1 || headerOf(last, expectHeader) === `${write.expect}`))
       return undefined;
@@ -154,7 +166,7 @@ export class Publisher {
     }
   }
 
-  private async send({ write, id, patience }: Flight): Promise<Attempt> {
+  private async send({ write, id, patience, past }: Flight): Promise<Attempt> {
     const { link } = this.stream;
     const all = headers();
     all.append(idHeader, id);
@@ -163,16 +175,22 @@ export class Publisher {
     const subject = writePrefix(link.remoteDomain) + write.subject;
     const answer = await link.request({ subject, data: write.data, headers: all, deadline: patience.deadline });
     if (typeof answer === "string") return answer;
-    const { seq, error } = JSON.parse(answer.string()) as Reply<{ seq: number }>;
+    const { seq, duplicate, error } = JSON.parse(answer.string()) as Reply<{ seq: number; duplicate?: true }>;
     if (error) return error;
-    link.servedAt = performance.now();
+    link.servedAt = link.now();
+    if (!duplicate && seq <= past.highest && past.generation === this.stream.generation) this.stream.startOver();
     this.stream.isKnown = true;
     this.stream.saw(seq);
     return seq;
   }
 
   private now(): Past {
-    const { link, highest } = this.stream;
-    return { highest, loneServer: link.isAlone ? link.server.server_id : undefined };
+    const { link, highest, generation } = this.stream;
+    return {
+      highest,
+      generation,
+      atMs: performance.now(),
+      loneServer: link.isAlone ? link.server.server_id : undefined,
+    };
   }
 }

@@ -92,8 +92,15 @@ export class Reader {
     }
   }
 
+  /** The stream's last sequence, unless there are messages up to there that have not been handed on. */
+  async sequenceReached(): Promise<number | undefined> {
+    const patience = this.patience();
+    const last = await this.lastSequence(patience);
+    return (await this.nextAtLeader(patience)) === 0 ? last : undefined;
+  }
+
   /** The last sequence that the stream has used, whether or not its message is still there. */
-  async lastSequence(patience = this.patience()): Promise<number> {
+  private async lastSequence(patience: Patience): Promise<number> {
     const consumer = await Consumer.open(this.stream, { ...this.spec, from: "now" }, patience);
     if (!consumer) throw replaced();
     consumer.close();

@@ -1,6 +1,14 @@
 // A store on NATS JetStream, which any number of machines share.
 import type { NatsAddress } from "../nats-address.js";
-import { type Blobs, type BucketTraits, type BucketUse, noStoreError, type Store, StoreError } from "../store.js";
+import {
+  type Blobs,
+  type BucketTraits,
+  type BucketUse,
+  closedError,
+  noStoreError,
+  type Store,
+  StoreError,
+} from "../store.js";
 import { Watches } from "../watch.js";
 import { natsBlobs } from "./blobs.js";
 import { NatsBucket, type Shared } from "./bucket.js";
@@ -25,7 +33,9 @@ class NatsStore implements Store, Shared {
     this.blobs = natsBlobs(this);
   }
 
-  readonly track = <T>(write: Promise<T>): Promise<T> => {
+  readonly track = <T>(begin: () => Promise<T>): Promise<T> => {
+    if (this.closing) return Promise.reject(closedError());
+    const write = begin();
     this.writes++;
     write.then(this.untrack, this.untrack);
     return write;

@@ -1,7 +1,7 @@
 // One JetStream stream: its API, with outages waited out, and its making when it is missing.
 import { StoreError } from "../store.js";
 import type { Answer, Link } from "./link.js";
-import { Patience } from "./patience.js";
+import type { Patience } from "./patience.js";
 import { apiPrefix } from "./subjects.js";
 
 export interface ApiFault {
@@ -34,6 +34,8 @@ export interface StreamConfig {
   readonly subject_delete_marker_ttl?: number;
   readonly max_msgs_per_subject?: number;
   readonly max_msg_size?: number;
+  readonly max_age?: number;
+  readonly duplicate_window?: number;
   readonly metadata?: Readonly<Record<string, string>>;
   readonly [other: string]: unknown;
 }
@@ -83,6 +85,8 @@ export const bytesOf = ({ data = "" }: StoredMessage): Buffer => Buffer.from(dat
 export class Stream {
   /** The highest sequence that this connection has seen in it. */
   highest = 0;
+  /** Rises when its sequences turn out to have begun again. */
+  generation = 0;
   isKnown = false;
   private madeAt = -Infinity;
   private making: Promise<void> | undefined;
@@ -96,6 +100,11 @@ export class Stream {
 
   subject(verb: string, rest = ""): string {
     return `${apiPrefix(this.link.remoteDomain)}.${verb}.${this.name}${rest}`;
+  }
+
+  startOver(): void {
+    this.generation += Math.sign(this.highest);
+    this.highest = 0;
   }
 
   saw(sequence: number): void {
@@ -127,8 +136,9 @@ export class Stream {
     const reply = typeof answer === "string" ? undefined : (JSON.parse(answer.string()) as Reply<T>);
     const why = this.reasonToWait(answer, reply?.error, patience);
     if (why !== undefined) return patience.wait(why).then(() => "again");
-    this.link.servedAt = performance.now();
+    this.link.servedAt = this.link.now();
     this.isKnown = reply?.error?.err_code !== faults.noStream;
+    if (!this.isKnown) this.startOver();
     return this.isKnown ? reply : undefined;
   }
 
@@ -161,11 +171,13 @@ export class Stream {
   }
 
   /** One that exists is left as it is. */
-  make(patience = new Patience(this.link)): Promise<void> {
-    this.making ??= this.create(patience).finally(() => {
-      this.making = undefined;
+  make(patience: Patience): Promise<void> {
+    return patience.join(() => {
+      this.making ??= this.create(patience).finally(() => {
+        this.making = undefined;
+      });
+      return this.making;
     });
-    return this.making;
   }
 
   private async create(patience: Patience): Promise<void> {

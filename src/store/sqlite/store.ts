@@ -1,7 +1,16 @@
 // A folder that any number of processes on one machine share.
+import { statSync } from "node:fs";
 import { checkKey, checkWrite } from "../names.js";
 import { pagedScan } from "../paging.js";
-import { type Blobs, type Bucket, type BucketTraits, type BucketUse, closedError, type Store } from "../store.js";
+import {
+  type Blobs,
+  type Bucket,
+  type BucketTraits,
+  type BucketUse,
+  closedError,
+  type Store,
+  StoreError,
+} from "../store.js";
 import { type StoredChange, Watchers } from "../watchers.js";
 import { Bell } from "./bell.js";
 import { sqliteBlobs } from "./blobs.js";
@@ -18,6 +27,7 @@ class SqliteStore implements Store {
   private readonly entries: Entries;
   private readonly committer: Committer;
   private readonly bell: Bell;
+  private readonly inode: number;
   private readonly watchers: Watchers;
   /** This process's last commit. A watcher that keeps up gets it from here, without a query. */
   private recent: readonly StoredChange[] = [];
@@ -30,8 +40,12 @@ class SqliteStore implements Store {
     const entries = new Entries(db);
     this.entries = entries;
     this.bell = new Bell(location);
+    this.inode = statSync(db.name).ino;
     this.committer = new Committer(db, location, {
-      began: () => entries.beginTransaction(),
+      began: () => {
+        this.checkInPlace();
+        entries.beginTransaction();
+      },
       committed: () => this.publish(entries.changes),
     });
     this.blobs = sqliteBlobs(db, this.committer, (query) => this.read(query));
@@ -116,6 +130,12 @@ class SqliteStore implements Store {
     });
   }
 
+  /** SQLite goes on with a file that has been removed, where nobody else would see the writes. */
+  private checkInPlace(): void {
+    if (statSync(this.db.name, { throwIfNoEntry: false })?.ino === this.inode) return;
+    throw new StoreError(`the store at ${this.location} was removed or moved while in use; start again`);
+  }
+
   private publish(changes: readonly StoredChange[]): void {
     const last = changes.at(-1);
     if (!last) return;
@@ -127,6 +147,7 @@ class SqliteStore implements Store {
   /** Whoever watches also removes what has expired, since its writer may be dead. */
   private async lookForChanges(andExpired: boolean): Promise<void> {
     try {
+      if (andExpired) this.checkInPlace();
       this.watchers.announce(await this.read(() => this.entries.latestRevision()));
       if (andExpired && (await this.read(() => this.entries.hasExpired()))) {
         await this.committer.write(true, () => this.entries.removeExpired(expiredAtOnce));

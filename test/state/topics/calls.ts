@@ -45,7 +45,12 @@ export function calls(setUp) {
     const { cursors } = (await setUp()).ours;
     await Promise.all([cursors.put("a", 1), cursors.put("a", 2), cursors.put("b", 1)]);
     await Promise.all([cursors.delete("b"), cursors.create("b", 2), cursors.put("b", 3)]);
-    expect([(await cursors.get("a")).value, (await cursors.get("b")).value]).toEqual([2, 3]);
+    await times(50, (i) => Promise.all([cursors.put(`c${i}`, 1), cursors.delete(`c${i}`)]));
+    expect([(await cursors.get("a")).value, (await cursors.get("b")).value, await cursors.keys()]).toEqual([
+      2,
+      3,
+      ["a", "b"],
+    ]);
   });
 
   test("thousands of calls at once all succeed", async () => {
@@ -97,6 +102,12 @@ export function calls(setUp) {
     expect(await ours.cursors.get("n")).toEqual(entry);
   });
 
+  test("a modify that waits does not hold up the others, even one inside it", async () => {
+    const { cursors } = (await setUp()).ours;
+    const outer = await cursors.modify("n", async (n) => (n ?? (await cursors.modify("n", () => 10)).value) + 1);
+    expect(outer.value).toBe(11);
+  });
+
   test("a schema checks what is written and read, and fills in its defaults", async () => {
     const { ours, store } = await setUp();
     const schema = z.object({ offset: z.number(), tags: z.array(z.string()).default([]) });
@@ -113,7 +124,10 @@ export function calls(setUp) {
 
   test("closing finishes the writes in flight, and later calls fail", async () => {
     const { ours, theirs } = await setUp();
+    await ours.cursors.put("b", 1);
+    const unsent = failure(ours.cursors.modify("b", (n) => n + 1));
     const [revision] = await Promise.all([ours.cursors.create("a", 1), ours.close(), ours.close()]);
+    expect([(await unsent).name, (await theirs.cursors.get("b")).value]).toEqual(["StateError", 1]);
     expect((await theirs.cursors.get("a")).revision).toBe(revision);
     await expect(ours.cursors.get("a")).rejects.toThrow('key "a": the connection was closed');
     await expect(watched(ours.cursors)).rejects.toThrow("closed");

@@ -75,11 +75,11 @@ export function locks(setUp) {
     await expect(locks.lock("job", { ttlMs: 1000 }, block)).rejects.toThrow(LockLostError);
   });
 
-  test("a waiter can give up, and takes over from a holder that has gone", async () => {
+  test("a waiter can give up, and takes over at once from a holder that closes", async () => {
     const { ours, theirs } = await setUp();
     const fences = [];
     const held = failure(
-      theirs.locks.lock("job", { ttlMs: 2000 }, ({ signal, fence }) => fences.push(fence) && once(signal, "abort")),
+      theirs.locks.lock("job", { ttlMs: 600_000 }, ({ signal, fence }) => fences.push(fence) && once(signal, "abort")),
     );
     await until(() => fences.length > 0);
     const impatient = new AbortController();

@@ -1,0 +1,52 @@
+// A compare-and-set loop.
+import { absent, type Entry } from "../store/store.js";
+import type { Turns } from "../store/turns.js";
+import type { Binding } from "./binding.js";
+import { pause } from "./signals.js";
+
+/** With the store's last try, that makes the 30 s of any call. */
+const limitMs = 27_000;
+const backOffMaxMs = 32;
+const slowMs = 50;
+
+export interface Modification {
+  readonly key: string;
+  readonly ttlMs: number | undefined;
+  /** Gives the new value, or `undefined` to write nothing. */
+  change(stored: Entry | undefined): Promise<unknown>;
+  outrun(why: string): Error;
+}
+
+async function compareAndSet(
+  { bucket, codec }: Binding,
+  modification: Modification,
+  deadline: number,
+  onSlow: () => void,
+): Promise<Entry | undefined> {
+  const { key, ttlMs, change, outrun } = modification;
+  let allowedMs = 0;
+  const isAbandoned = (): boolean => performance.now() > deadline + allowedMs;
+  for (let losses = 0; losses === 0 || !isAbandoned(); losses++) {
+    if (losses > 0) await pause(Math.random() * Math.min(backOffMaxMs, 2 ** losses));
+    const stored = await bucket.get(key, { isAbandoned });
+    const [began, timer] = [performance.now(), setTimeout(onSlow, slowMs)];
+    const changed = await change(stored).finally(() => clearTimeout(timer));
+    if (changed === undefined) return stored;
+    // The first call of `change` takes as long as it likes.
+    if (losses === 0) allowedMs = performance.now() - began;
+    const value = await codec.encode(changed);
+    const revision = await bucket.put(key, value, { expect: stored?.revision ?? absent, ttlMs, isAbandoned });
+    if (revision !== "conflict") return { key, value, revision };
+  }
+  throw outrun("others kept changing it for as long as a call may take; try again, or use a lock");
+}
+
+/** A connection's own calls take turns, or they would all conflict. A slow one gives its turn up: it may wait for them. */
+export function modify(binding: Binding, turns: Turns, modification: Modification): Promise<Entry | undefined> {
+  const deadline = performance.now() + limitMs;
+  return new Promise((resolve, reject) => {
+    const inTurn = (endTurn: () => void): void =>
+      void compareAndSet(binding, modification, deadline, endTurn).then(resolve, reject).finally(endTurn);
+    void turns.take(modification.key, () => new Promise<void>(inTurn));
+  });
+}
