@@ -13,7 +13,7 @@ export function tasksOf({ shape, size }) {
   return [["root", []], ...names.map((name) => [name, ["root"]]), ["join", names]];
 }
 
-function countRows(file, query) {
+export function countRows(file, query) {
   const db = new Database(file);
   const count = db.prepare(query).pluck().get();
   db.close();

@@ -40,7 +40,13 @@ const importBuiltins = {
 const [{ metafile }] = await Promise.all([
   build({
     ...common,
-    entryPoints: { freshet: "src/cli/main.ts", state: "src/state/index.ts" },
+    entryPoints: {
+      freshet: "src/cli/main.ts",
+      state: "src/state/index.ts",
+      index: "src/library/index.ts",
+      testing: "src/library/testing.ts",
+      host: "src/hosts/process/main.ts",
+    },
     plugins: [importBuiltins],
     format: "esm",
     splitting: true,
@@ -50,7 +56,7 @@ const [{ metafile }] = await Promise.all([
   }),
   // CommonJS starts sooner.
   build({ ...common, entryPoints: ["src/operators/launcher/main.ts"], format: "cjs", outfile: "dist/launcher.cjs" }),
-  emitTypes(["state/index"]),
+  emitTypes(["library/index", "library/testing", "state/index"]),
 ]);
 
 const bundled = new Set(

@@ -1,10 +1,13 @@
 // A definition's faults, each with its line and a mark under the place.
+
+import type { Definition } from "../definition/definition.js";
 import { DefinitionError, type Fault } from "../definition/faults.js";
-import { readDefinition } from "../definition/file.js";
-import type { Definition } from "../definition/toml.js";
-import { UserError } from "../model/errors.js";
+import { UsageError, UserError } from "../model/errors.js";
+import { Secrets } from "../model/secrets.js";
 import { plural } from "../model/text.js";
-import { oneLine, terminal } from "./terminal.js";
+import { graphsNamed, Runtime } from "../runtime/runtime.js";
+import type { StoreAddress } from "../store/location.js";
+import { harmless, oneLine, terminal } from "./terminal.js";
 
 /** How much of a very long line is shown on each side of the place. */
 const margin = 100;
@@ -36,27 +39,49 @@ function printFault(fault: Fault): void {
 }
 
 export interface Loaded {
-  readonly definition: Definition | undefined;
+  /** None if it has a fault. */
+  readonly definitions: readonly Definition[];
   /** Why the file could not be read at all. */
   readonly error?: string;
   readonly faults: readonly Fault[];
 }
 
 /** Reads a file, and prints all that is wrong with it. Warnings cost a second parse, so they are asked for. */
-export async function loadReporting(file: string, { warnings }: { warnings: boolean }): Promise<Loaded> {
+export async function loadReporting(
+  runtime: Runtime,
+  file: string,
+  { graph, warnings }: { readonly graph?: string | undefined; readonly warnings: boolean },
+): Promise<Loaded> {
   try {
-    const definition = await readDefinition(file);
-    const faults = warnings ? await definition.warnings() : [];
+    const definitions = graphsNamed(file, await runtime.load(file), graph);
+    const faults: Fault[] = [];
+    for (const definition of warnings ? definitions : []) faults.push(...(await definition.warnings()));
     faults.forEach(printFault);
-    return { definition, faults };
+    return { definitions, faults };
   } catch (error) {
-    if (!(error instanceof UserError)) throw error;
+    if (!(error instanceof UserError) || error instanceof UsageError) throw error;
     if (!(error instanceof DefinitionError)) {
       terminal.error(error.message);
-      return { definition: undefined, error: error.message, faults: [] };
+      return { definitions: [], error: error.message, faults: [] };
     }
     error.faults.forEach(printFault);
     if (error.faults.length > 1) terminal.aside(`${oneLine(file)} has ${plural(error.faults.length, "fault")}`);
-    return { definition: undefined, faults: error.faults };
+    return { definitions: [], faults: error.faults };
+  }
+}
+
+/** What a script prints outside its tasks goes to stderr. */
+export async function withRuntime<T>(
+  store: StoreAddress | undefined,
+  use: (runtime: Runtime) => Promise<T>,
+): Promise<T> {
+  const { env } = process;
+  const onStray = (bytes: Buffer): void =>
+    terminal.aside(harmless(Secrets.of(env, []).mask(bytes.toString())).replace(/\n$/, ""));
+  const runtime = new Runtime({ env, store, onStray });
+  try {
+    return await use(runtime);
+  } finally {
+    await runtime.close();
   }
 }

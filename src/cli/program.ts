@@ -1,6 +1,7 @@
 // Every command's name, arguments and help. A command's code is loaded only when it runs.
 import { createRequire } from "node:module";
 import { Command, Option } from "commander";
+import { limits } from "../model/limits.js";
 import { partition, poolSlots, repeated, slots, storeOption, wholeNumber } from "./arguments.js";
 import type { Exit } from "./session.js";
 import { addStateCommands } from "./state/program.js";
@@ -32,12 +33,14 @@ export function buildProgram(finish: (exit: Exit) => void): Command {
       .argument("<graph>", graphHelp)
       .argument("<partition>", partitionHelp, partition);
 
-  command("init", "Write a small working project", "sales")
+  command("init", "Write a small working project", "sales", "sales --ts")
     .argument("[dir]", "where to write it", ".")
+    .option("--ts", "in TypeScript, and not TOML")
     .action(async (dir, options) => finish((await import("./commands/init.js")).initCommand(dir, options)));
 
   command("validate", "Check graph files, and show every fault", "graph.toml")
-    .argument("<file...>", "graph files")
+    .argument("<file...>", "graph files: TOML, TypeScript or JavaScript")
+    .option("--graph <name>", "only this graph of a file that has several")
     .action(async (files, options) =>
       finish(await (await import("./commands/validate.js")).validateCommand(files, options)),
     );
@@ -49,7 +52,8 @@ export function buildProgram(finish: (exit: Exit) => void): Command {
     "graph.toml --from 2026-09-01 --to 2026-09-15 --concurrency 8",
     "graph.toml --partition 2026-09-15 --retry-failed",
   )
-    .argument("<file>", "a graph file")
+    .argument("<file>", "a graph file: TOML, TypeScript or JavaScript")
+    .option("--graph <name>", "the graph to run, of a file that has several")
     .addOption(
       new Option("--partition <partition>", `${partitionHelp} (default: the latest that has ended)`)
         .argParser(partition)
@@ -57,7 +61,7 @@ export function buildProgram(finish: (exit: Exit) => void): Command {
     )
     .option("--from <partition>", "the first partition of a range", partition)
     .option("--to <partition>", "the last partition of a range", partition)
-    .option("--concurrency <n>", "tasks at a time in each pool", slots, 4)
+    .option("--concurrency <n>", "tasks at a time in each pool", slots, limits.defaultSlots)
     .option("--pool <name=n>", "tasks at a time in one pool; may be repeated", poolSlots)
     .option("--only <node>", "make this node and what it needs; may be repeated", repeated)
     .option("--retry-failed", "move the run to this file, and make what failed or was cancelled again")
@@ -112,7 +116,8 @@ export function buildProgram(finish: (exit: Exit) => void): Command {
     );
 
   storeCommand("publish", "Store a definition as its graph's current one, and own its assets", "graph.toml")
-    .argument("<file...>", "graph files")
+    .argument("<file...>", "graph files: TOML, TypeScript or JavaScript")
+    .option("--graph <name>", "only this graph of a file that has several")
     .option("--take-assets", takeAssetsHelp)
     .option("--force", "change the partition or time zone of a graph that has runs")
     .action(async (files, options) =>

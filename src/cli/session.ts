@@ -1,9 +1,10 @@
 // What every command that opens a store shares.
-import { dirname, relative, resolve } from "node:path";
+import { relative } from "node:path";
 import type { Control } from "../control/control.js";
 import { findRun } from "../control/find.js";
+import { isScript } from "../definition/definition.js";
 import { runLabel } from "../model/keys.js";
-import type { Places, RunName, RunRecord } from "../model/records.js";
+import type { RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { shellWord } from "../model/text.js";
 import { isServed } from "../records/lease.js";
@@ -25,11 +26,11 @@ export function storeOf({ store }: StoreOptions): StoreAddress {
 }
 
 /** Only `run` and `publish` create a store. */
-export async function withStore(
+export async function withStore<const Result>(
   options: StoreOptions,
   create: boolean,
-  use: (control: Control) => Promise<Exit>,
-): Promise<Exit> {
+  use: (control: Control) => Promise<Result>,
+): Promise<Result> {
   // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
   process.on("SIGTSTP", () => process.kill(process.pid, "SIGSTOP"));
   const store = await openStore(storeOf(options), { create, mainBucket: recordsBucket });
@@ -68,10 +69,6 @@ export function withRun(
   });
 }
 
-export function placesOf(file: string): Places {
-  return { dir: dirname(resolve(file)), work: process.cwd() };
-}
-
 /** A command that can be pasted into a shell, for the same store. It leaves out a server's credentials. */
 export function commandLine(options: StoreOptions, ...words: readonly string[]): string {
   const store = options.store?.includes("@") ? storeOf(options).location : options.store;
@@ -82,5 +79,15 @@ export function commandLine(options: StoreOptions, ...words: readonly string[]):
 function resumeCommandLine(options: StoreOptions, name: RunName, { file, only = [] }: RunRecord): string {
   const nearby = file && relative(process.cwd(), file);
   const path = nearby && !/^(\.\.|-)/.test(nearby) ? nearby : (file ?? "FILE");
-  return commandLine(options, "run", path, "--partition", name.partition, ...only.flatMap((node) => ["--only", node]));
+  // A script may have several graphs.
+  const graph = isScript(path) ? ["--graph", name.graph] : [];
+  return commandLine(
+    options,
+    "run",
+    path,
+    ...graph,
+    "--partition",
+    name.partition,
+    ...only.flatMap((node) => ["--only", node]),
+  );
 }

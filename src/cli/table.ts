@@ -1,6 +1,5 @@
 import { formatDuration } from "../model/duration.js";
-import type { NodeState } from "../model/readiness.js";
-import type { RunState } from "../model/records.js";
+import type { NodeState, RunState } from "../model/statuses.js";
 import { oneLine, type Style, terminal } from "./terminal.js";
 
 const stateStyles: Readonly<Record<NodeState | RunState, Style>> = {

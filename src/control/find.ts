@@ -44,11 +44,24 @@ export async function newestRuns({ records }: Control, graph: string, limit: num
   });
 }
 
+/** Of one graph, or of all. It reads no history. */
+export async function activeRuns({ records }: Control, ofGraph?: string): Promise<ListedRun[]> {
+  const found = new Map<string, ListedRun>();
+  for (const { key } of await records.open.list({ pattern: patterns.open(ofGraph ? { graph: ofGraph } : {}) })) {
+    const name = parseKey(key);
+    const run = name.kind === "open" && (await records.runs.get(keys.run(name)))?.value;
+    if (run && run.state === "active") found.set(runLabel(name), { graph: name.graph, partition: name.partition, run });
+  }
+  return [...found.values()];
+}
+
 export async function noRunsOf(control: Control, graph: string): Promise<string> {
   const names = await graphNames(control);
   if (names.includes(graph)) return `${graph} has no run yet`;
   const others = names.length > 0 ? `it has ${someOf(names, 8)}` : "it is empty";
-  const hint = graph.endsWith(".toml") ? `give the graph's name, not its file; ${others}` : didYouMean(graph, names);
+  const hint = /\.(toml|[mc]?[jt]s)$/.test(graph)
+    ? `give the graph's name, not its file; ${others}`
+    : didYouMean(graph, names);
   return clauses(`the store at ${control.records.location} has no graph ${quote(graph)}`, hint ?? others);
 }
 

@@ -1,21 +1,14 @@
 // An asset's key names no graph, so each asset has one owner in a store.
 import { UserError } from "../model/errors.js";
 import { assetsOf, type Graph } from "../model/graph.js";
-import { keys, parseKey, patterns, runLabel } from "../model/keys.js";
-import type { RunName } from "../model/records.js";
+import { keys, runLabel } from "../model/keys.js";
+
 import { quote, someOf } from "../model/text.js";
 import { ordered } from "../records/records.js";
 import type { Control } from "./control.js";
+import { activeRuns } from "./find.js";
 
 export class OwnershipError extends UserError {}
-
-async function activeRunOf({ records }: Control, graph: string): Promise<RunName | undefined> {
-  for (const { key } of await records.open.list({ pattern: patterns.open({ graph }) })) {
-    const name = parseKey(key);
-    if (name.kind === "open" && (await records.runs.get(keys.run(name)))?.value.state === "active") return name;
-  }
-  return undefined;
-}
 
 async function checkTakeover(control: Control, owner: string, assets: readonly string[], take: boolean): Promise<void> {
   const names = someOf(assets.map(quote), 8);
@@ -24,7 +17,7 @@ async function checkTakeover(control: Control, owner: string, assets: readonly s
   const belongs = `${what} to the graph ${quote(owner)}`;
   if (!take)
     throw new OwnershipError(`${belongs}; rename ${them}, or move ${them} with --take-assets on run or publish`);
-  const active = await activeRunOf(control, owner);
+  const [active] = await activeRuns(control, owner);
   if (active)
     throw new OwnershipError(`${belongs}, whose run ${runLabel(active)} is active; let that finish, or cancel it`);
 }
@@ -55,7 +48,7 @@ export async function releaseDropped(control: Control, before: Graph, after: Gra
   const { owners } = control.records;
   const kept = new Set(assetsOf(after));
   const dropped = assetsOf(before).filter((asset) => !kept.has(asset));
-  if (dropped.length === 0 || (await activeRunOf(control, after.name))) return;
+  if (dropped.length === 0 || (await activeRuns(control, after.name)).length > 0) return;
   const release = async (asset: string): Promise<void> => {
     const owner = await owners.get(keys.owner(asset));
     if (owner?.value.graph === after.name) await owners.delete(owner.key, { expect: owner.revision });

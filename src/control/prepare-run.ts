@@ -1,5 +1,5 @@
 // Gets a run ready to be served: starts it, or changes it as far as the selection asks.
-import type { Definition } from "../definition/toml.js";
+import type { Definition } from "../definition/definition.js";
 import { randomId } from "../model/ids.js";
 import { boundsOf } from "../model/partition.js";
 import type { RunName, RunRecord } from "../model/records.js";
@@ -12,7 +12,7 @@ import { changeRun, leaveReceipt, writeRun } from "./verb.js";
 
 export interface RunRequest extends Selection {
   /** Must be stored already, and own its assets. */
-  readonly definition: Definition;
+  readonly definition: Pick<Definition, "graph" | "hash">;
   readonly partition: string;
   readonly file?: string | undefined;
 }
@@ -24,11 +24,11 @@ export interface Prepared {
   readonly raised: number;
 }
 
-async function start(
+/** Undefined if the partition has a run. */
+export async function createRun(
   control: Control,
-  name: RunName,
-  { definition, only, file }: RunRequest,
-): Promise<Prepared | undefined> {
+  { definition, partition, only, file }: RunRequest,
+): Promise<RunRecord | undefined> {
   const { clock, random } = control.world;
   const run: RunRecord = {
     definition: definition.hash,
@@ -37,11 +37,16 @@ async function start(
     id: randomId(random),
     epoch: 0,
     cancels: 0,
-    bounds: boundsOf(name.partition, definition.graph.partitioning),
+    bounds: boundsOf(partition, definition.graph.partitioning),
     only,
     file,
   };
-  if (!(await writeRun(control, name, run, 0))) return undefined;
+  return (await writeRun(control, { graph: definition.graph.name, partition }, run, 0)) ? run : undefined;
+}
+
+async function start(control: Control, name: RunName, asked: RunRequest): Promise<Prepared | undefined> {
+  const run = await createRun(control, asked);
+  if (!run) return undefined;
   const partitions = [name.partition];
   const request = { kind: "start", graph: name.graph, partitions } as const;
   await leaveReceipt(control, request, { kind: "started", partitions }, { run, raised: new Map() });

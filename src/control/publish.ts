@@ -1,4 +1,4 @@
-import type { Definition } from "../definition/toml.js";
+import type { Definition } from "../definition/definition.js";
 import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { keys } from "../model/keys.js";

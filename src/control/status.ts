@@ -1,58 +1,19 @@
-// What `status` shows. These shapes are its JSON, so a field is never renamed.
+// What `status` shows.
 import { settlesMember } from "../model/claims.js";
 import { formatTime } from "../model/duration.js";
 import { UserError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
 import { keys, parseKey, patterns } from "../model/keys.js";
-import type { NodeState } from "../model/readiness.js";
-import type { Claim, NodeRecord, RunName, RunRecord, RunState } from "../model/records.js";
+import type { Claim, NodeRecord, RunName, RunRecord } from "../model/records.js";
 import { obstaclesOf } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
+import type { GraphStatus, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 import { plural, someOf } from "../model/text.js";
 import { isServed } from "../records/lease.js";
 import { livePulse } from "../records/pulse.js";
 import type { Control } from "./control.js";
 import { graphNames, newestRuns, noRunsOf } from "./find.js";
-
-export interface GraphStatus extends Record<RunState, number> {
-  readonly graph: string;
-  /** The published definition. */
-  readonly definition: string | undefined;
-  latest: { readonly partition: string; readonly state: RunState } | undefined;
-}
-
-export interface RunSummary extends RunName {
-  readonly state: RunState;
-  readonly partial: boolean;
-  readonly requested_at: string;
-  readonly settled_at: string | undefined;
-  readonly definition: string;
-}
-
-export type Instance = "pending" | "scheduled" | "running" | "cancelling";
-
-export interface NodeStatus {
-  readonly node: string;
-  readonly asset: string | undefined;
-  readonly pool: string;
-  readonly state: NodeState;
-  readonly instance?: Instance | undefined;
-  readonly members?: { readonly ended: number; readonly total: number } | undefined;
-  readonly task_id?: string | undefined;
-  readonly attempts?: number | undefined;
-  readonly terminated_at?: string | undefined;
-  /** Of the last attempt, or of the running one so far. */
-  readonly duration_ms?: number | undefined;
-  readonly error?: string | undefined;
-  readonly waits_for?: string | undefined;
-}
-
-export interface RunStatus extends RunSummary {
-  /** On an active run: whether a process is making it. */
-  readonly served: boolean | undefined;
-  readonly nodes: readonly NodeStatus[];
-}
 
 function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
   return {

@@ -43,26 +43,28 @@ export async function changeRun(
   return (await writeRun(control, view.ref, run, view.revision)) ? { run, raised } : undefined;
 }
 
+export async function noteEpoch(
+  { records, world }: Control,
+  request: string,
+  kind: Request["kind"],
+  { run, raised }: Applied,
+): Promise<void> {
+  const counts = await storeCounts(records.blobs, run.id, raised);
+  await records.epochs.put(keys.epoch(run.id, run.epoch), { request, kind, by: world.user, ...counts }, ordered);
+}
+
 /** Notes who asked for what. Nothing depends on it, so a crash before it loses only that. */
 export async function leaveReceipt(
-  { records, world }: Control,
+  control: Control,
   request: Request,
   outcome: RequestOutcome,
   applied?: Applied,
 ): Promise<Receipt> {
+  const { records, world } = control;
   const now = world.clock.now();
   const id = ulid(now, world.random);
-  const by = world.user;
-  if (applied) {
-    const { run, raised } = applied;
-    const counts = await storeCounts(records.blobs, run.id, raised);
-    await records.epochs.put(
-      keys.epoch(run.id, run.epoch),
-      { request: id, kind: request.kind, by, ...counts },
-      ordered,
-    );
-  }
-  await records.requests.put(keys.request(id), { request, handled_at_ms: now, outcome, by });
+  if (applied) await noteEpoch(control, id, request.kind, applied);
+  await records.requests.put(keys.request(id), { request, handled_at_ms: now, outcome, by: world.user });
   return { id, outcome };
 }
 

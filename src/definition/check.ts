@@ -32,7 +32,7 @@ function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[]
   });
 }
 
-export function checkDocument(document: Readonly<Record<string, unknown>>): Checked {
+export function checkDocument(document: Readonly<Record<string, unknown>>, origin: NodeContext["origin"]): Checked {
   const errors: Finding[] = [];
 
   const top = new Table(document, [], "the file", errors);
@@ -43,7 +43,7 @@ export function checkDocument(document: Readonly<Record<string, unknown>>): Chec
   const { header, kindIsKnown } = readHeader(graphTable);
 
   const hasBounds = header.partitioning.kind !== "none" || !kindIsKnown;
-  const drafts = readNodes(top, { graphName: header.name, hasBounds }, errors);
+  const drafts = readNodes(top, { graphName: header.name, hasBounds, origin }, errors);
   top.finish((key) => (key === "params" ? "write [node.params]" : undefined));
   const edges = drafts.reduce((sum, { consumes, after }) => sum + consumes.length + after.length, 0);
   if (edges > limits.edges) top.fault([], `it has ${edges} edges, past the limit of ${limits.edges}`);

@@ -1,9 +1,9 @@
 import { closeSync, openSync, readdirSync, readSync } from "node:fs";
-import { basename, dirname, extname, join } from "node:path";
+import { dirname, join, parse } from "node:path";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
 import { formatBytes, limits } from "../model/limits.js";
 import { clauses, nearest } from "../model/text.js";
-import { type Definition, parseDefinition } from "./toml.js";
+import { isScript } from "./definition.js";
 
 /** Reads in steps, since a pipe has no size to check beforehand. */
 function readBounded(file: string): Uint8Array {
@@ -25,9 +25,13 @@ function readBounded(file: string): Uint8Array {
 
 function similarFile(file: string): string | undefined {
   try {
-    const stems = readdirSync(dirname(file)).flatMap((name) => (name.endsWith(".toml") ? basename(name, ".toml") : []));
-    const match = nearest(basename(file, extname(file)), stems);
-    return match && `did you mean ${join(dirname(file), match)}.toml?`;
+    const names = readdirSync(dirname(file)).filter((name) => name.endsWith(".toml") || isScript(name));
+    const stem = nearest(
+      parse(file).name,
+      names.map((name) => parse(name).name),
+    );
+    const match = names.find((name) => parse(name).name === stem);
+    return match && `did you mean ${join(dirname(file), match)}?`;
   } catch {
     return undefined;
   }
@@ -46,13 +50,11 @@ function whyUnreadable(file: string, error: unknown): string {
   }
 }
 
-export async function readDefinition(file: string): Promise<Definition> {
-  if (/\.[mc]?[jt]s$/.test(file)) throw new UserError(`cannot read ${file}: this freshet takes graphs in TOML only`);
-  let bytes: Uint8Array;
+/** @throws UserError that says why not. */
+export function readGraphFile(file: string): Uint8Array {
   try {
-    bytes = readBounded(file);
+    return readBounded(file);
   } catch (error) {
     throw new UserError(`cannot read ${file}: ${whyUnreadable(file, error)}`);
   }
-  return parseDefinition(file, bytes);
 }

@@ -37,7 +37,7 @@ function nodeHint(name: string, { nodes, assets }: Names): string | undefined {
     : didYouMean(name, nodes.keys());
 }
 
-function linkUpstreams({ node, table, consumes, after }: Draft, names: Names): void {
+function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: Names): void {
   const upstreams = new Set<Draft["node"]>();
   for (const [position, asset] of consumes.entries()) {
     if (asset === undefined) continue;
@@ -46,11 +46,14 @@ function linkUpstreams({ node, table, consumes, after }: Draft, names: Names): v
     else
       table.fault(["consumes", position], `no node produces ${quote(asset)}`, { hint: () => assetHint(asset, names) });
   }
-  for (const [position, name] of after.entries()) {
+  for (const [position, name] of [...after, mapped].entries()) {
     if (name === undefined) continue;
     const earlier = names.nodes.get(name);
     if (earlier) upstreams.add(earlier.node);
-    else table.fault(["after", position], `there is no node ${quote(name)}`, { hint: () => nodeHint(name, names) });
+    else
+      table.fault(position < after.length ? ["after", position] : ["each"], `there is no node ${quote(name)}`, {
+        hint: () => nodeHint(name, names),
+      });
   }
   for (const upstream of upstreams) {
     node.upstreams.push(upstream);
@@ -110,7 +113,8 @@ function reportCycle(cycle: readonly Node[], drafts: readonly Draft[]): void {
   const draft = first && drafts[first.index];
   if (!draft || !last) return;
   const viaAfter = draft.after.indexOf(last.name);
-  const at = viaAfter === -1 ? ["consumes", draft.consumes.indexOf(last.asset)] : ["after", viaAfter];
+  const viaEdge = viaAfter === -1 ? ["consumes", draft.consumes.indexOf(last.asset)] : ["after", viaAfter];
+  const at = draft.mapped === last.name ? ["each"] : viaEdge;
   draft.table.fault(at, `it is in a cycle: ${[...cycle, first].map((node) => node.name).join(" -> ")}`, {
     hint: () => "remove one of these edges",
   });

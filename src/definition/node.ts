@@ -1,7 +1,7 @@
 // One `[[node]]` table, by itself. What needs the other nodes is in links.ts.
 import { type Node, triggerRules } from "../model/graph.js";
 import { limits } from "../model/limits.js";
-import { parseTemplate, type Reference, referencesOf } from "../model/template.js";
+import { parseTemplate, type Reference, referencesOf, type Template } from "../model/template.js";
 import { quote } from "../model/text.js";
 import type { Path } from "./faults.js";
 import { readName } from "./names.js";
@@ -22,12 +22,16 @@ export interface Draft {
   readonly isNamed: boolean;
   readonly consumes: readonly (string | undefined)[];
   readonly after: readonly (string | undefined)[];
+  /** The upstream that a script maps over. */
+  readonly mapped: string | undefined;
   readonly mentions: readonly Mention[];
 }
 
 export interface NodeContext {
   readonly graphName: string;
   readonly hasBounds: boolean;
+  /** A script has functions and schemas, may mix the kinds of edge, and names a node in `each`. */
+  readonly origin: "toml" | "script";
 }
 
 const nodeKeys =
@@ -53,14 +57,16 @@ function templateReader(mentions: Mention[], hasItem: boolean, hasBounds: boolea
   };
 }
 
-function checkKind(table: Table, { consumes, after }: Pick<Draft, "consumes" | "after">): void {
+function checkKind(table: Table, { consumes, after }: Pick<Draft, "consumes" | "after">, isScript: boolean): void {
   const refuse = (key: string, kind: string, hint: string): void =>
     table.fault([key], `${kind} cannot have ${quote(key)}`, { onKey: true, hint: () => hint });
   if (!table.has("produces")) {
-    if (consumes.length > 0) refuse("consumes", "a task node", 'add "produces", or name the nodes in "after"');
+    if (consumes.length > 0 && !isScript)
+      refuse("consumes", "a task node", 'add "produces", or name the nodes in "after"');
     return;
   }
-  if (after.length > 0) refuse("after", "an asset node", 'name the assets that it is made from in "consumes"');
+  if (after.length > 0 && !isScript)
+    refuse("after", "an asset node", 'name the assets that it is made from in "consumes"');
   if (table.has("trigger_rule")) refuse("trigger_rule", "an asset node", "it runs when all that it consumes is made");
 }
 
@@ -74,24 +80,44 @@ function checkLengths(table: Table, graphName: string, name: string, asset: stri
   }
 }
 
-export function readNode(table: Table, index: number, { graphName, hasBounds }: NodeContext): Draft {
+function readSchema(table: Table): boolean {
+  const isSchema = table.raw("schema");
+  if (isSchema === false) {
+    table.fault(["schema"], '"schema" is not a Standard Schema', { hint: () => "give one of Zod, Valibot or ArkType" });
+  }
+  return isSchema === true;
+}
+
+/** As JSON, so that an output that is the text of an array is not taken for one. */
+function outputOf(node: string): Template {
+  const text = `upstream.${node}`;
+  return [{ source: { kind: "upstream", node, path: [] }, text, written: node, json: true, raw: true }];
+}
+
+export function readNode(table: Table, index: number, { graphName, hasBounds, origin }: NodeContext): Draft {
+  const isScript = origin === "script";
   const name = readName(table.require("name", 'add name = "load"'), "name");
   const asset = readName(table, "produces");
   checkLengths(table, graphName, name ?? "", asset ?? "");
   const edges = { consumes: table.strings("consumes") ?? [], after: table.strings("after") ?? [] };
-  checkKind(table, edges);
+  checkKind(table, edges, isScript);
 
   const mentions: Mention[] = [];
   const template = templateReader(mentions, table.has("each"), hasBounds);
-  const each = optionalText(
-    table,
-    "each",
-    templateReader(mentions, false, hasBounds),
-    `write the array as text: each = '[1, 2]'`,
-  );
+  const mapped = isScript ? table.string("each", "name an upstream whose output is an array") : undefined;
+  const each = isScript
+    ? mapped === undefined
+      ? undefined
+      : outputOf(mapped)
+    : optionalText(
+        table,
+        "each",
+        templateReader(mentions, false, hasBounds),
+        `write the array as text: each = '[1, 2]'`,
+      );
 
   table.require("operator", `add operator = "shell"; the operators are ${operatorNames.join(", ")}`);
-  const operator = table.keyword("operator", operatorNames);
+  const operator = table.keyword("operator", isScript ? [...operatorNames, "function"] : operatorNames);
   const paramsTable = table.table("params");
   const params = operator && paramsTable && readParams(operator, paramsTable, template);
   if (params) paramsTable.finish((key) => (nodeKeys.includes(key) ? "move it above [node.params]" : undefined));
@@ -107,6 +133,7 @@ export function readNode(table: Table, index: number, { graphName, hasBounds }: 
     // Stands in for parameters that could not be read. A graph with a fault is never used.
     params: params ?? { operator: "subprocess", argv: [] },
     each,
+    hasSchema: isScript && readSchema(table),
     cwd: optionalText(table, "cwd", template),
     pool: table.string("pool") ?? "default",
     priority: table.integer("priority", -1_000_000, 1_000_000) ?? 0,
@@ -117,5 +144,5 @@ export function readNode(table: Table, index: number, { graphName, hasBounds }: 
     },
   } satisfies Node;
   table.finish((key) => (paramKeys.includes(key) ? "move it under [node.params]" : undefined));
-  return { node, table, isNamed: name !== undefined, ...edges, mentions };
+  return { node, table, isNamed: name !== undefined, ...edges, mapped, mentions };
 }

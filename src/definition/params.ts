@@ -75,9 +75,11 @@ const readers: { readonly [Name in OperatorName]: Reader<Name> } = {
     interval: table.duration("interval") ?? oneMinute,
     timeout: table.duration("timeout") ?? oneDay,
   }),
+  function: (table) => ({ timeout: table.duration("timeout"), isolate: table.boolean("isolate") ?? false }),
 };
 
-export const operatorNames = Object.keys(readers) as OperatorName[];
+/** Those that a TOML file can name. */
+export const operatorNames = Object.keys(readers).filter((name) => name !== "function") as OperatorName[];
 
 /** Keys that people put straight under `[[node]]`. */
 export const paramKeys = "command env argv url method headers body interval timeout stdout".split(" ");

@@ -15,7 +15,7 @@ function describe(value: unknown): string {
   if (typeof value === "string") return `the string ${quote(value)}`;
   if (typeof value === "bigint") return `the number ${value}`;
   if (typeof value === "number") return `the number ${Number.isInteger(value) ? value.toFixed(1) : value}`;
-  if (typeof value === "boolean") return String(value);
+  if (typeof value === "boolean" || value === null) return String(value);
   return Array.isArray(value) ? "an array" : value instanceof Date ? "a date" : "a table";
 }
 
@@ -90,6 +90,11 @@ export class Table {
     if (value === undefined) return undefined;
     if (typeof value === "bigint" && value >= min && value <= max) return Number(value);
     return this.mistyped([key], `a whole number from ${min} to ${max}`, value);
+  }
+
+  boolean(key: string): boolean | undefined {
+    const value = this.raw(key);
+    return value === undefined || typeof value === "boolean" ? value : this.mistyped([key], "true or false", value);
   }
 
   /** In any letter case. */

@@ -1,18 +1,11 @@
 import { parse, TomlError } from "smol-toml";
-import type { Graph } from "../model/graph.js";
+
 import { sha256 } from "../model/ids.js";
 import { checkDocument } from "./check.js";
+import type { Definition } from "./definition.js";
 import { DefinitionError, type Fault, type Finding } from "./faults.js";
 import { warningsOf } from "./header.js";
 import { decodeSource, type Source } from "./source.js";
-
-export interface Definition {
-  readonly graph: Graph;
-  readonly hash: string;
-  /** What the store keeps, and what `hash` is of. */
-  readonly bytes: Uint8Array;
-  warnings(): Promise<readonly Fault[]>;
-}
 
 function syntaxHint(line: string, problem: string): string | undefined {
   if (/[“”‘’]/.test(line)) return "these are typographic quotes; write \" or '";
@@ -43,7 +36,7 @@ function parseDocument(source: Source): Record<string, unknown> {
 /** @throws DefinitionError with every fault of the file. */
 export async function parseDefinition(file: string, bytes: Uint8Array): Promise<Definition> {
   const source = decodeSource(file, bytes);
-  const { graph, errors } = checkDocument(parseDocument(source));
+  const { graph, errors } = checkDocument(parseDocument(source), "toml");
   const located = async (findings: readonly Finding[], severity: Fault["severity"]): Promise<Fault[]> =>
     findings.length === 0 ? [] : (await import("./locate.js")).locate(source, graph.nodes.length, findings, severity);
   if (errors.length > 0) throw new DefinitionError(file, await located(errors, "error"));

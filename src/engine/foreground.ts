@@ -1,4 +1,5 @@
 // A scheduler and a worker in one process, for that process's own runs. This is `freshet run`.
+import { once } from "node:events";
 import type { OnFault } from "../model/background.js";
 import { keys } from "../model/keys.js";
 import type { Places, PulseRecord, RunName } from "../model/records.js";
@@ -81,6 +82,14 @@ export class Foreground {
     const served = this.seeThrough(name, serving).finally(() => this.serving.delete(served));
     this.serving.add(served);
     return served;
+  }
+
+  /** For an engine that has this one run. @throws the signal's reason, if that aborts before the run has settled. */
+  async serveAndStop(name: RunName, prepare: Serving["prepare"], signal: AbortSignal): Promise<RunView> {
+    const aborted = signal.aborted ? undefined : once(signal, "abort").then(() => undefined);
+    const view = await Promise.race([this.serve(name, { prepare, follows() {} }), aborted]).finally(() => this.stop());
+    if (!view) throw signal.reason;
+    return view;
   }
 
   /** Stops the tasks and leaves their runs for the next process. Calls to `serve` resolve to `undefined`. */

@@ -1,14 +1,18 @@
 // A cancelled run still needs a scheduler, to record its unfinished tasks as cancelled.
+import { cancel } from "../control/cancel.js";
+import type { Control } from "../control/control.js";
+import type { Receipt } from "../control/verb.js";
 import type { RunName } from "../model/records.js";
 import type { Offer } from "../model/task.js";
 import type { World } from "../model/world.js";
 import { RunFeed } from "../records/feed.js";
+import { isServed } from "../records/lease.js";
 import type { Records } from "../records/records.js";
 import { Scheduler } from "../scheduler/scheduler.js";
 import { MemoryQueue } from "../store/memory/queue.js";
 
 /** For when no other process serves the run. It starts nothing, and gives way if the run is reopened. */
-export async function windUpCancelled(records: Records, world: World, name: RunName): Promise<void> {
+async function windUpCancelled(records: Records, world: World, name: RunName): Promise<void> {
   let end: (fault?: unknown) => void = () => {};
   const ended = new Promise<unknown>((resolve) => {
     end = resolve;
@@ -30,4 +34,12 @@ export async function windUpCancelled(records: Records, world: World, name: RunN
   await scheduler.stop();
   feed.stop();
   if (fault) throw fault;
+}
+
+export async function cancelAndWindUp(control: Control, name: RunName): Promise<Receipt> {
+  const { records, world } = control;
+  const receipt = await cancel(control, name);
+  const isAbandoned = receipt.outcome.kind === "cancelled" && !(await isServed(records, world, name));
+  if (isAbandoned) await windUpCancelled(records, world, name);
+  return receipt;
 }

@@ -28,6 +28,8 @@ export interface Node {
   readonly rule: TriggerRule;
   readonly params: Params<Template>;
   readonly each: Template | undefined;
+  /** Its script has a schema for its output. */
+  readonly hasSchema: boolean;
   readonly cwd: Template | undefined;
   readonly pool: string;
   readonly priority: number;
@@ -42,6 +44,8 @@ export interface Graph {
   readonly catchupMs: number | undefined;
   /** Names of variables whose values are secret. */
   readonly secrets: readonly string[];
+  /** The hash of the code of a graph that a script built. */
+  readonly bundle?: string | undefined;
   readonly nodes: readonly Node[];
   readonly byName: ReadonlyMap<string, Node>;
 }

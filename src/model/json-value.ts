@@ -16,7 +16,10 @@ class Walk {
   private readonly parents: object[] = [];
   private readonly path: (string | number)[] = [];
 
-  constructor(private readonly root: string) {}
+  constructor(
+    private readonly root: string,
+    private readonly takesBigints: boolean,
+  ) {}
 
   check(given: unknown): void {
     // Its toJSON gives an object that nothing turns back.
@@ -33,6 +36,7 @@ class Walk {
   }
 
   private checkBigint(value: bigint): void {
+    if (!this.takesBigints) this.refuse("a bigint", "JSON cannot hold; use Number() or String()");
     if (Number.isSafeInteger(Number(value))) this.refuse("a bigint", "would come back as a number; use Number()");
     this.hasLargeIntegers = true;
   }
@@ -75,8 +79,8 @@ export function pathText(root: string, path: readonly PropertyKey[]): string {
  * Past the safe integers, digits alone stand for a bigint, so a number there is written with an exponent.
  * @throws NotJsonError, naming the place under `root`.
  */
-export function stringifyValue(value: unknown, root: string): string {
-  const walk = new Walk(root);
+export function stringifyValue(value: unknown, root: string, { takesBigints = true } = {}): string {
+  const walk = new Walk(root, takesBigints);
   walk.check(value);
   if (!walk.hasLargeIntegers) return JSON.stringify(value);
   const tag = randomUUID();

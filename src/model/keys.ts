@@ -38,6 +38,7 @@ export const patterns = {
 
 export const blobNames = {
   definition: (hash: string) => `definitions/${hash}`,
+  bundle: (hash: string) => `bundles/${hash}`,
   /** Named by content, so writing one twice is harmless. */
   value: (runId: string, hash: string) => `runs/${runId}/values/${hash}`,
   logsOf: (runId: string, node: string) => `runs/${runId}/logs/${node}/`,

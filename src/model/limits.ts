@@ -27,6 +27,7 @@ export const limits = {
   logBytes: 256 * MiB,
   partitionsInRange: 100_000,
   slots: 10_000,
+  defaultSlots: 4,
 } as const;
 
 export function formatBytes(bytes: number): string {

@@ -40,8 +40,15 @@ export interface ObjectExistsParams<Text = string> {
   readonly timeout: Duration;
 }
 
+/** A function of a script, found in its bundle by the node's name. */
+export interface FunctionParams {
+  readonly operator: "function";
+  readonly timeout: Duration | undefined;
+  readonly isolate: boolean;
+}
+
 export type Params<Text = string> =
-  ShellParams<Text> | SubprocessParams<Text> | HttpParams<Text> | ObjectExistsParams<Text>;
+  FunctionParams | ShellParams<Text> | SubprocessParams<Text> | HttpParams<Text> | ObjectExistsParams<Text>;
 
 export type OperatorName = Params["operator"];
 
@@ -55,5 +62,7 @@ export function templatesOf(params: Params<Template>): Template[] {
       return [params.url, ...params.headers.map(([, value]) => value), params.body ?? []];
     case "object_exists":
       return [params.url];
+    case "function":
+      return [];
   }
 }

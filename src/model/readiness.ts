@@ -1,9 +1,7 @@
 import { present } from "./errors.js";
 import type { Graph, Node } from "./graph.js";
 import type { Status } from "./records.js";
-
-/** `ready` also covers queued and running. `omitted` is outside a partial run. */
-export type NodeState = Status | "ready" | "waiting" | "blocked" | "skipped" | "omitted";
+import type { NodeState } from "./statuses.js";
 
 /** What is known of a node without looking at its upstreams, if anything is. */
 export type Fact = Status | "ready" | "omitted" | undefined;

@@ -2,6 +2,7 @@
 // Users' stores hold these, so a field is never renamed or given another meaning.
 import type { Json } from "./json.js";
 import type { Bounds } from "./partition.js";
+import type { RunState } from "./statuses.js";
 import type { Whereabouts } from "./world.js";
 
 export interface Versioned<T> {
@@ -28,9 +29,6 @@ export interface GraphRecord extends Places {
 export interface OwnerRecord {
   readonly graph: string;
 }
-
-export const runStates = ["active", "complete", "failed", "cancelled"] as const;
-export type RunState = (typeof runStates)[number];
 
 /** Rerun counts by node name. A node without an entry is at 0. */
 export type Counts = ReadonlyMap<string, number>;

@@ -1,6 +1,7 @@
 // What `run` asks of a run that exists already.
 import { isOpen } from "./claims.js";
-import { type Graph, type Node, nodeNamed, withUpstreams } from "./graph.js";
+import { UsageError } from "./errors.js";
+import { type Graph, type Node, nodeNamed, unknownNode, withUpstreams } from "./graph.js";
 import { rerunScope } from "./reruns.js";
 import type { RunView } from "./run-view.js";
 
@@ -11,6 +12,15 @@ export interface Selection {
   readonly retryFailed?: boolean | undefined;
   readonly rerun?: readonly string[] | undefined;
   readonly all?: boolean | undefined;
+}
+
+/** @throws UsageError for a node that the graph lacks, or that is both asked for and left out. */
+export function checkSelection(graph: Graph, { only = [], rerun = [] }: Selection): void {
+  const unknown = [...only, ...rerun].find((name) => !graph.byName.has(name));
+  if (unknown !== undefined) throw new UsageError(unknownNode(graph, unknown));
+  const wanted = withUpstreams(only.map((name) => nodeNamed(graph, name)));
+  const outside = only.length > 0 && rerun.find((name) => !wanted.has(nodeNamed(graph, name)));
+  if (outside) throw new UsageError(`--only leaves out ${outside}, which --rerun asks for; add --only ${outside}`);
 }
 
 export function movesRun({ retryFailed, rerun, all }: Selection): boolean {

@@ -21,6 +21,8 @@ function renderPairs(pairs: Pairs<Template>, scope: Scope): Pairs<string> {
 /** @throws TaskError */
 export function renderParams(params: Params<Template>, scope: Scope): Params {
   switch (params.operator) {
+    case "function":
+      return params;
     case "shell":
       return { ...params, command: renderCommand(resolve(params.command, scope)), env: renderPairs(params.env, scope) };
     case "subprocess":

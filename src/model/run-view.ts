@@ -1,7 +1,8 @@
 import { isOpen } from "./claims.js";
 import { type Graph, type Node, withUpstreams } from "./graph.js";
-import { type Fact, type NodeState, Readiness, type Tally } from "./readiness.js";
+import { type Fact, Readiness, type Tally } from "./readiness.js";
 import type { Claim, Counts, NodeRecord, RunName, RunRecord, Versioned } from "./records.js";
+import type { NodeState } from "./statuses.js";
 import type { RunRef, Upstream } from "./task.js";
 
 const noMembers: ReadonlyMap<number, Versioned<Claim>> = new Map();

@@ -73,6 +73,11 @@ export class Secrets {
     )?.name;
   }
 
+  /** The name of any secret variable whose value is in `text`. */
+  nameIn(text: string): string | undefined {
+    return this.found.find(({ spellings }) => spellings.some((spelling) => text.includes(spelling)))?.name;
+  }
+
   private spellings(): string[] {
     return this.found.flatMap(({ spellings }) => spellings);
   }

@@ -37,6 +37,21 @@ export interface TaskLog {
   tail(): string;
 }
 
+export interface Script {
+  /** The hash of its bundle. */
+  readonly bundle: string;
+  readonly places: Places;
+  readonly hasSchema: boolean;
+  read(): Promise<Uint8Array>;
+}
+
+/** What a task's direct upstreams gave. */
+export interface TaskInputs {
+  readonly upstreams: readonly Upstream[];
+  /** An object from upstream name to output. */
+  readonly json: Json;
+}
+
 /** One try of a task, as an operator sees it. */
 export interface Attempt<P extends Params = Params> extends RunName {
   readonly node: string;
@@ -46,10 +61,15 @@ export interface Attempt<P extends Params = Params> extends RunName {
   readonly firstStartedAtMs: number;
   readonly params: P;
   readonly cwd: string;
-  /** An object from upstream name to output. */
-  readonly inputs: Json;
+  readonly inputs: TaskInputs;
+  readonly item: Json | undefined;
+  readonly bounds: Bounds | undefined;
+  /** For a node of a script that has a function or a schema. */
+  readonly script: Script | undefined;
+  /** No retry is left, so no other attempt of this task can follow a failure. */
+  readonly isLast: boolean;
   readonly log: TaskLog;
-  /** Aborts when the attempt is to stop. Its ending is then ignored. */
+  /** Aborts when the attempt is to stop, with the reason `cancelled` if it is not to run again. Its ending is then ignored. */
   readonly signal: AbortSignal;
   /** For text that is cut short before it goes into an error: a cut secret could not be found later. */
   mask(text: string): string;

@@ -20,6 +20,8 @@ export function createOperators(host: ProgramHost, env: Environment): Operators 
     async execute(attempt) {
       const { params } = attempt;
       switch (params.operator) {
+        case "function":
+          throw new Error("invariant broken: a function is not an operator's to run");
         case "shell":
           shell ??= findShell(env.PATH);
           return runShell(shell, { ...attempt, params }, host);

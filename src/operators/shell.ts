@@ -12,7 +12,8 @@ export function findShell(path = ""): string {
 }
 
 export function runShell(shell: string, attempt: Attempt<ShellParams>, host: ProgramHost): Promise<Ending> {
-  const { params, inputs } = attempt;
+  const { params } = attempt;
+  const inputs = attempt.inputs.json;
   const fitsVariable = Buffer.byteLength(inputs) <= limits.inputsVariableBytes;
   const env = {
     SWALE_RUN_ID: attempt.taskId,

@@ -7,6 +7,10 @@ export function runSubprocess(attempt: Attempt<SubprocessParams>, host: ProgramH
   const { taskId, graph, partition, node, number, inputs } = attempt;
   const { argv, stdout, timeout } = attempt.params;
   const params = { argv, stdout, timeout: timeout?.text };
-  const stdin = stringifyWith({ run_id: taskId, graph, partition, node, attempt: number, params }, "inputs", inputs);
+  const stdin = stringifyWith(
+    { run_id: taskId, graph, partition, node, attempt: number, params },
+    "inputs",
+    inputs.json,
+  );
   return runProgram({ program: argv[0] ?? "", argv, stdin, env: {} }, attempt, host);
 }

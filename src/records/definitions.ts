@@ -1,4 +1,4 @@
-import { type Definition, parseDefinition } from "../definition/toml.js";
+import { type Definition, parseStored } from "../definition/definition.js";
 import type { Graph } from "../model/graph.js";
 import { blobNames } from "../model/keys.js";
 import { type Blobs, StoreError } from "../store/store.js";
@@ -11,13 +11,29 @@ export class Definitions {
 
   constructor(private readonly blobs: Blobs) {}
 
-  async put({ graph, hash, bytes }: Definition): Promise<void> {
+  async put({ graph, hash, bytes, bundle }: Definition): Promise<void> {
+    if (graph.bundle && bundle) await this.blobs.put(blobNames.bundle(graph.bundle), bundle);
     await this.blobs.put(blobNames.definition(hash), bytes);
     this.remember(hash, Promise.resolve(graph));
   }
 
   get(hash: string): Promise<Graph> {
-    return this.cache.get(hash) ?? this.remember(hash, this.load(hash));
+    return (
+      this.cache.get(hash) ??
+      this.remember(
+        hash,
+        this.whole(hash).then(({ graph }) => graph),
+      )
+    );
+  }
+
+  async whole(hash: string): Promise<Definition> {
+    const bytes = await this.read(blobNames.definition(hash), `the definition ${hash}`);
+    return parseStored(`the stored definition ${hash.slice(0, 12)}`, bytes);
+  }
+
+  bundle(hash: string): Promise<Uint8Array> {
+    return this.read(blobNames.bundle(hash), `the bundle ${hash}`);
   }
 
   private remember(hash: string, graph: Promise<Graph>): Promise<Graph> {
@@ -27,9 +43,9 @@ export class Definitions {
     return graph;
   }
 
-  private async load(hash: string): Promise<Graph> {
-    const bytes = await this.blobs.get(blobNames.definition(hash));
-    if (!bytes) throw new StoreError(`the store has lost the definition ${hash}; run or publish its file again`);
-    return (await parseDefinition(`the stored definition ${hash.slice(0, 12)}`, bytes)).graph;
+  private async read(name: string, what: string): Promise<Uint8Array> {
+    const bytes = await this.blobs.get(name);
+    if (!bytes) throw new StoreError(`the store has lost ${what}; run or publish its file again`);
+    return bytes;
   }
 }

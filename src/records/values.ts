@@ -4,6 +4,7 @@ import { sha256 } from "../model/ids.js";
 import { type Json, jsonNull } from "../model/json.js";
 import { blobNames } from "../model/keys.js";
 import { formatBytes, limits } from "../model/limits.js";
+import { Recent } from "../model/recent.js";
 import type { BlobRef, Counts, StoredCounts, StoredOutput } from "../model/records.js";
 import { Inputs } from "../model/scope.js";
 import type { Upstream } from "../model/task.js";
@@ -38,8 +39,23 @@ export function outputBytes(stored: readonly StoredOutput[]): number {
   );
 }
 
+/** The large outputs that were read last, since many tasks may consume one. */
+export class OutputCache {
+  private readonly texts = new Recent<string, Promise<Json>>(limits.outputBytes);
+
+  constructor(private readonly blobs: Blobs) {}
+
+  load({ name, bytes }: BlobRef): Promise<Json> {
+    const text = this.texts.get(name) ?? (getValue(this.blobs, name) as Promise<Json>);
+    this.texts.set(name, text, bytes);
+    this.texts.trim();
+    text.catch(() => this.texts.delete(name));
+    return text;
+  }
+}
+
 /** @throws TaskError past the limit on inputs. */
-export async function loadInputs(blobs: Blobs, upstreams: readonly Upstream[]): Promise<Inputs> {
+export async function loadInputs(outputs: OutputCache, upstreams: readonly Upstream[]): Promise<Inputs> {
   const bytes = outputBytes(upstreams);
   if (bytes > limits.inputsBytes) {
     throw new TaskError(
@@ -49,7 +65,7 @@ export async function loadInputs(blobs: Blobs, upstreams: readonly Upstream[]): 
   }
   const loaded: Upstream[] = [];
   for (const upstream of upstreams) {
-    loaded.push(upstream.output_blob ? { ...upstream, output: await loadOutput(blobs, upstream) } : upstream);
+    loaded.push(upstream.output_blob ? { ...upstream, output: await outputs.load(upstream.output_blob) } : upstream);
   }
   return new Inputs(loaded);
 }

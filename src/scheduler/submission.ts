@@ -2,7 +2,7 @@
 // So their inputs are stored when they are submitted, in a blob that the claim names.
 import { ended, failedOutcome, freshProgress } from "../model/claims.js";
 import { TaskError } from "../model/errors.js";
-import { mentionedUpstreams, type Node } from "../model/graph.js";
+import { type Graph, mentionedUpstreams, type Node } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
 import type { Json } from "../model/json.js";
 import type { Claim, Places } from "../model/records.js";
@@ -12,7 +12,7 @@ import { Secrets } from "../model/secrets.js";
 import type { Upstream } from "../model/task.js";
 import { referencesOf, type Template, upstreamsNamedIn } from "../model/template.js";
 import type { World } from "../model/world.js";
-import { getValue, loadInputs, putValue } from "../records/values.js";
+import { getValue, loadInputs, OutputCache, putValue } from "../records/values.js";
 import type { Blobs } from "../store/store.js";
 
 export interface Submission {
@@ -29,10 +29,10 @@ function withOutputsOf(names: ReadonlySet<string>, upstreams: readonly Upstream[
   });
 }
 
-/** A program gets every output. Members and other operators get those that their parameters mention. */
+/** A function or a program gets every output. Other members and operators get those that their parameters mention. */
 export function inputsOf(view: RunView, node: Node): Upstream[] {
   const { operator } = node.params;
-  const getsAll = !node.each && (operator === "shell" || operator === "subprocess");
+  const getsAll = operator === "function" || (!node.each && (operator === "shell" || operator === "subprocess"));
   return getsAll ? view.upstreamsOf(node) : withOutputsOf(mentionedUpstreams(node), view.upstreamsOf(node));
 }
 
@@ -48,7 +48,10 @@ export interface Submitter {
 }
 
 async function itemsFor({ view, places, blobs, world }: Submitter, node: Node, each: Template): Promise<Json[]> {
-  const inputs = await loadInputs(blobs, withOutputsOf(upstreamsNamedIn([each]), view.upstreamsOf(node)));
+  const inputs = await loadInputs(
+    new OutputCache(blobs),
+    withOutputsOf(upstreamsNamedIn([each]), view.upstreamsOf(node)),
+  );
   const scope = {
     run: view.ref,
     places,
@@ -59,6 +62,10 @@ async function itemsFor({ view, places, blobs, world }: Submitter, node: Node, e
     inputs,
   };
   return renderItems(each, scope);
+}
+
+function codeOf({ bundle }: Graph, { params, cwd, hasSchema }: Node): string {
+  return sha256(JSON.stringify([params, cwd, ...(params.operator === "function" || hasSchema ? [bundle] : [])]));
 }
 
 /** The count from which members' successes are kept: those of an earlier try that did not succeed as a whole. */
@@ -89,7 +96,7 @@ export async function prepareSubmission(submitter: Submitter, node: Node): Promi
       referencesOf(node.each).some(({ source }) => source.kind === "env") && secrets().listedIn(items.join());
     if (leaked)
       throw new TaskError(`its items hold the secret ${leaked}, and would be stored; use it in "params" instead`);
-    const inputs = await store({ upstreams, items, code: sha256(JSON.stringify([node.params, node.cwd])) });
+    const inputs = await store({ upstreams, items, code: codeOf(view.graph, node) });
     const mapping = { members: items.length, keep_from: keepFrom(view, earlier, inputs, progress.rerun) };
     return { state: "mapping", ...started, inputs, mapping };
   } catch (error) {

@@ -1,4 +1,4 @@
-import type { Bucket, BucketUse, Store } from "../store/store.js";
+import type { BucketUse, StateBucket } from "../store/store.js";
 import { Turns } from "../store/turns.js";
 import type { StateName } from "./checks.js";
 import { Locks } from "./lock.js";
@@ -13,7 +13,7 @@ export interface Writing {
 /** What a handle stands for, once its name has been looked up. */
 export interface Binding {
   readonly name: StateName;
-  readonly bucket: Bucket;
+  readonly bucket: StateBucket;
   readonly codec: Codec;
   /** Aborts when the connection is closed. */
   readonly closed: AbortSignal;
@@ -21,8 +21,7 @@ export interface Binding {
   readonly writing: Writing | undefined;
 }
 
-export function bind(store: Store, name: StateName, use: BucketUse, codec: Codec, closed: AbortSignal): Binding {
-  const bucket = store.bucket(name.bucket, use);
+export function bind(bucket: StateBucket, name: StateName, use: BucketUse, codec: Codec, closed: AbortSignal): Binding {
   const locks = use === "expiring" ? new Locks(bucket, closed) : undefined;
   return {
     name,

@@ -68,6 +68,9 @@ export function checkWritable({ module }: Pick<StateName, "module">): void {
     throw new UserError("the module freshet holds the orchestrator's records; give yours another name");
 }
 
+/** The state that holds every graph's own keys, each graph's under its name. */
+export const graphsState = stateName("freshet", "graphs");
+
 export function checkRevision(revision: unknown): number {
   if (Number.isSafeInteger(revision) && (revision as number) >= 0) return revision as number;
   throw new UserError(`${shown(revision)} is not a revision; give the number that a read or a write returned`);

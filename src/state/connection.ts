@@ -21,7 +21,8 @@ function connection(store: Store, declared: Declared): Connection {
   function bound({ module, state, bucket, keyTtl, schema }: OwnState, isOwn: boolean): Binding {
     const use = !isOwn ? "foreign" : keyTtl ? "expiring" : "plain";
     const binding =
-      bindings.get(bucket) ?? bind(store, { module, state, bucket }, use, codecFor(schema), closing.signal);
+      bindings.get(bucket) ??
+      bind(store.bucket(bucket, use), { module, state, bucket }, use, codecFor(schema), closing.signal);
     bindings.set(bucket, binding);
     return binding;
   }

@@ -17,6 +17,21 @@ export interface OwnState extends StateName, Pick<StateDeclaration, "keyTtl" | "
 
 const text = "string";
 
+export function checkNatsOptions(nats: ConnectOptions["nats"]): void {
+  const credentials = { user: text, pass: text, token: text, nkey: text, creds: text, credsFile: text } as const;
+  checkOptions("nats", nats, {
+    ...credentials,
+    tls: "any",
+    domain: text,
+    replicas: "number",
+    inboxPrefix: text,
+  });
+  if (nats?.tls !== true) {
+    const files = { ca: text, caFile: text, cert: text, certFile: text, key: text, keyFile: text } as const;
+    checkOptions("nats.tls", nats?.tls, { ...files, handshakeFirst: "boolean" });
+  }
+}
+
 function checkShape(options: ConnectOptions): void {
   checkKind("connect's argument", options, "object");
   checkOptions("connect's options", options, {
@@ -26,18 +41,7 @@ function checkShape(options: ConnectOptions): void {
     reads: "any",
     nats: "object",
   });
-  const credentials = { user: text, pass: text, token: text, nkey: text, creds: text, credsFile: text } as const;
-  checkOptions("nats", options.nats, {
-    ...credentials,
-    tls: "any",
-    domain: text,
-    replicas: "number",
-    inboxPrefix: text,
-  });
-  if (options.nats?.tls !== true) {
-    const files = { ca: text, caFile: text, cert: text, certFile: text, key: text, keyFile: text } as const;
-    checkOptions("nats.tls", options.nats?.tls, { ...files, handshakeFirst: "boolean" });
-  }
+  checkNatsOptions(options.nats);
   if (options.reads !== undefined && !Array.isArray(options.reads)) {
     throw new UserError(`reads must be an array, as in ["shop.orders"], not ${shown(options.reads)}`);
   }

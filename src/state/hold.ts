@@ -1,6 +1,6 @@
 // A lock while it is held. The holder counts its time from before it sent its last good write, so it gives the lock
 // up no later than the store does. It sends nothing late: on NATS, a write that meets an expiry can be erased.
-import type { Bucket } from "../store/store.js";
+import type { StateBucket } from "../store/store.js";
 import { systemClock } from "../system/clock.js";
 import { pause } from "./signals.js";
 
@@ -23,7 +23,7 @@ export class Hold {
   private cancelDeadline: (() => void) | undefined;
 
   constructor(
-    private readonly bucket: Bucket,
+    private readonly bucket: StateBucket,
     private readonly claim: Claim,
     readonly fence: number,
     private sentAt: number,

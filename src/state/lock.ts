@@ -1,7 +1,7 @@
 // Waiting for a lock, and running work under it. A lock is a key with a time to live.
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
-import { absent, type Bucket, UnsettledError, type Watch } from "../store/store.js";
+import { absent, type StateBucket, UnsettledError, type Watch } from "../store/store.js";
 
 import { Hold } from "./hold.js";
 import { onAbort, pause } from "./signals.js";
@@ -34,7 +34,7 @@ export class Locks {
   private streak = { key: "", since: 0, releasedAt: 0 };
 
   constructor(
-    private readonly bucket: Bucket,
+    private readonly bucket: StateBucket,
     private readonly closed: AbortSignal,
   ) {}
 

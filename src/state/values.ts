@@ -27,9 +27,9 @@ export function decode(text: string): unknown {
   }
 }
 
-function issueText({ message, path = [] }: StandardSchemaV1.Issue): string {
+export function issueText({ message, path = [] }: StandardSchemaV1.Issue, root = "value"): string {
   const steps = path.map((step) => (typeof step === "object" ? step.key : step));
-  return `${pathText("value", steps)}: ${message}`;
+  return `${pathText(root, steps)}: ${message}`;
 }
 
 export function codecFor(schema: StandardSchemaV1 | undefined): Codec {
@@ -37,7 +37,9 @@ export function codecFor(schema: StandardSchemaV1 | undefined): Codec {
   const validated = <T>(text: string, whose: string, use: (value: unknown) => T): T | Promise<T> => {
     const conclude = (result: StandardSchemaV1.Result<unknown>): T => {
       if (!result.issues) return use(result.value);
-      throw new UserError(`${whose} value does not fit the schema: ${someOf(result.issues.map(issueText))}`);
+      throw new UserError(
+        `${whose} value does not fit the schema: ${someOf(result.issues.map((issue) => issueText(issue)))}`,
+      );
     };
     const result = schema["~standard"].validate(decode(text));
     return result instanceof Promise ? result.then(conclude) : conclude(result);

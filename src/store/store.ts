@@ -111,6 +111,9 @@ export interface Bucket {
   watch(options: WatchOptions, handler: Handler<Change>): Promise<Watch>;
 }
 
+/** What the public State uses of a bucket. */
+export type StateBucket = Omit<Bucket, "list" | "scan">;
+
 export interface LogPart {
   readonly bytes: Uint8Array;
   /** Rises within a log. */

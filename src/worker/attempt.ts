@@ -4,14 +4,14 @@ import { TaskError } from "../model/errors.js";
 import type { Graph, Node } from "../model/graph.js";
 import { idempotencyKey, taskId } from "../model/ids.js";
 import { blobNames } from "../model/keys.js";
-import type { Progress } from "../model/records.js";
+import type { Places, Progress } from "../model/records.js";
 import { renderParams, renderText } from "../model/render.js";
 import type { Inputs } from "../model/scope.js";
 import { Secrets } from "../model/secrets.js";
-import type { Ending, Execute, Offer, Upstream } from "../model/task.js";
+import type { Ending, Execute, Offer, Script, Upstream } from "../model/task.js";
 import type { World } from "../model/world.js";
-import { loadInputs } from "../records/values.js";
-import type { Blobs } from "../store/store.js";
+import type { Records } from "../records/records.js";
+import { loadInputs, OutputCache } from "../records/values.js";
 import { LogWriter } from "./log.js";
 
 export interface Assignment {
@@ -37,11 +37,15 @@ export class Attempts {
   /** The members of a node share their upstreams, which are then loaded once. */
   private readonly inputs = new WeakMap<readonly Upstream[], Promise<Inputs>>();
 
+  private readonly outputs: OutputCache;
+
   constructor(
-    private readonly blobs: Blobs,
+    private readonly records: Records,
     private readonly world: World,
     private readonly execute: Execute,
-  ) {}
+  ) {
+    this.outputs = new OutputCache(records.blobs);
+  }
 
   async make({ offer, graph, node, progress, signal }: Assignment): Promise<Ending> {
     const { run, places, member, item, upstreams } = offer;
@@ -51,13 +55,18 @@ export class Attempts {
     this.secrets.set(graph, secrets);
     let log: LogWriter | undefined;
     try {
-      const loading = this.inputs.get(upstreams) ?? loadInputs(this.blobs, upstreams);
+      const loading = this.inputs.get(upstreams) ?? loadInputs(this.outputs, upstreams);
       if (member !== undefined) this.inputs.set(upstreams, loading);
       const inputs = await loading;
       const scope = { run, places, env, node: node.name, member, rerun, attempt, inputs, item };
       const params = renderParams(node.params, scope);
       if (params.operator === "shell") secrets = secrets.with(params.env);
-      log = new LogWriter(this.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
+      log = new LogWriter(
+        this.records.blobs,
+        blobNames.log(run.id, node.name, { member, rerun, attempt }),
+        secrets,
+        clock,
+      );
       if (signal.aborted) return { kind: "lost" };
       const ending = await this.execute({
         graph: run.graph,
@@ -69,7 +78,11 @@ export class Attempts {
         firstStartedAtMs: progress.first_started_at_ms ?? clock.now(),
         params,
         cwd: node.cwd ? resolve(places.work, renderText(node.cwd, scope)) : places.work,
-        inputs: inputs.json,
+        inputs,
+        item,
+        bounds: run.bounds,
+        script: this.scriptOf(graph, node, places),
+        isLast: progress.failures >= node.retry.retries,
         log,
         signal,
         mask: (text) => secrets.mask(text),
@@ -82,5 +95,10 @@ export class Attempts {
     } finally {
       await log?.close();
     }
+  }
+
+  private scriptOf({ bundle }: Graph, { params, hasSchema }: Node, places: Places): Script | undefined {
+    if (bundle === undefined || (params.operator !== "function" && !hasSchema)) return undefined;
+    return { bundle, places, hasSchema, read: () => this.records.definitions.bundle(bundle) };
   }
 }

@@ -49,7 +49,7 @@ export class Worker {
 
   private constructor(private readonly options: WorkerOptions) {
     this.background = new Background(options.onFault);
-    this.attempts = new Attempts(options.records.blobs, options.world, options.execute);
+    this.attempts = new Attempts(options.records, options.world, options.execute);
     // One listener for each pool.
     setMaxListeners(0, this.stopping.signal);
   }
@@ -146,7 +146,7 @@ export class Worker {
     for (const held of this.held) {
       if (held.offer.run.id !== run.id || held.offer.progress.cancels >= run.cancels) continue;
       held.cancelledIn = run.epoch;
-      held.controller.abort();
+      held.controller.abort("cancelled");
     }
   }
 

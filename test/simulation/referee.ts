@@ -186,7 +186,7 @@ export class Referee {
   }
 
   #checkInputs(name, attempt, task, runId, isMember) {
-    const inputs = JSON.parse(attempt.inputs);
+    const inputs = JSON.parse(attempt.inputs.json);
     const recorded = [...this.#records.values()].filter((record) => record.run === runId);
     for (const [upstream, output] of Object.entries(inputs)) {
       const isRecorded = recorded.some(

@@ -1,28 +1,33 @@
 import { publish } from "../../control/publish.js";
-import type { Definition } from "../../definition/toml.js";
+import type { Definition } from "../../definition/definition.js";
 import { UserError } from "../../model/errors.js";
-import { loadReporting } from "../faults.js";
-import { type Exit, placesOf, type StoreOptions, storeOf, withStore } from "../session.js";
+import { placesOf } from "../../runtime/runtime.js";
+import { loadReporting, withRuntime } from "../faults.js";
+import { type Exit, type StoreOptions, storeOf, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
 
 interface Options extends StoreOptions {
   readonly takeAssets?: boolean;
   readonly force?: boolean;
+  readonly graph?: string;
 }
 
 export async function publishCommand(files: readonly string[], options: Options): Promise<Exit> {
-  storeOf(options);
+  const address = storeOf(options);
   const byGraph = new Map<string, { file: string; definition: Definition }>();
   let isFaulty = false;
   for (const file of files) {
-    const { definition } = await loadReporting(file, { warnings: true });
-    isFaulty ||= !definition;
-    if (!definition) continue;
-    const twin = byGraph.get(definition.graph.name);
-    if (twin && twin.definition.hash !== definition.hash) {
-      throw new UserError(`${twin.file} and ${file} both define the graph ${definition.graph.name}; rename one`);
+    const { definitions } = await withRuntime(address, (runtime) =>
+      loadReporting(runtime, file, { ...options, warnings: true }),
+    );
+    isFaulty ||= definitions.length === 0;
+    for (const definition of definitions) {
+      const twin = byGraph.get(definition.graph.name);
+      if (twin && twin.definition.hash !== definition.hash) {
+        throw new UserError(`${twin.file} and ${file} both define the graph ${definition.graph.name}; rename one`);
+      }
+      byGraph.set(definition.graph.name, { file, definition });
     }
-    byGraph.set(definition.graph.name, { file, definition });
   }
   if (isFaulty) return 1;
 

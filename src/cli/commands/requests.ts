@@ -1,14 +1,14 @@
 // `rerun` and `cancel`.
-import { cancel } from "../../control/cancel.js";
+
 import type { Control } from "../../control/control.js";
 import { nameRun } from "../../control/find.js";
 import { rerun } from "../../control/rerun.js";
 import type { Receipt } from "../../control/verb.js";
-import { windUpCancelled } from "../../engine/wind-up.js";
+import { cancelAndWindUp } from "../../engine/wind-up.js";
 import { keys } from "../../model/keys.js";
 
 import type { RunName } from "../../model/records.js";
-import { isServed } from "../../records/lease.js";
+
 import { type Exit, noteIfUnserved, noteLatest, type StoreOptions, withStore } from "../session.js";
 import { shortHash } from "../table.js";
 import { terminal } from "../terminal.js";
@@ -52,11 +52,5 @@ export function rerunCommand(graph: string, partition: string, node: string, opt
 }
 
 export function cancelCommand(graph: string, partition: string, options: StoreOptions): Promise<Exit> {
-  return request(graph, partition, options, async (control, name) => {
-    const { records, world } = control;
-    const receipt = await cancel(control, name);
-    if (receipt.outcome.kind === "cancelled" && !(await isServed(records, world, name)))
-      await windUpCancelled(records, world, name);
-    return receipt;
-  });
+  return request(graph, partition, options, cancelAndWindUp);
 }

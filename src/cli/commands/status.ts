@@ -1,16 +1,9 @@
 import type { Control } from "../../control/control.js";
 import { findRun, nameRun } from "../../control/find.js";
-import {
-  type GraphStatus,
-  graphStatuses,
-  type NodeStatus,
-  type RunSummary,
-  runStatus,
-  runSummaries,
-} from "../../control/status.js";
-
+import { graphStatuses, runStatus, runSummaries } from "../../control/status.js";
 import { runLabel } from "../../model/keys.js";
-import { runStates } from "../../model/records.js";
+import type { GraphStatus, NodeStatus, RunSummary } from "../../model/statuses.js";
+import { runStates } from "../../model/statuses.js";
 import { type Exit, noteIfUnserved, type StoreOptions, withStore } from "../session.js";
 import { type Column, durationColumn, printReport, printTable, shortHash, styleOf } from "../table.js";
 import { harmless, indent, terminal } from "../terminal.js";

@@ -1,22 +1,26 @@
 import { edgeCount } from "../../model/graph.js";
-import { loadReporting } from "../faults.js";
+import { loadReporting, withRuntime } from "../faults.js";
 import type { Exit } from "../session.js";
 import { terminal } from "../terminal.js";
 
-export async function validateCommand(files: readonly string[], { json }: { json?: boolean }): Promise<Exit> {
+export async function validateCommand(
+  files: readonly string[],
+  options: { json?: boolean; graph?: string },
+): Promise<Exit> {
   let exit: Exit = 0;
   for (const file of files) {
-    const { definition, error, faults } = await loadReporting(file, { warnings: true });
-    const graph = definition?.graph;
-    const facts = graph && {
-      graph: graph.name,
-      nodes: graph.nodes.length,
-      edges: edgeCount(graph),
-      definition: definition.hash,
-    };
-    if (!facts) exit = 1;
-    if (json) terminal.json({ file, valid: facts !== undefined, ...facts, error, faults });
-    else if (facts) terminal.print(`${facts.graph}: ${facts.nodes} nodes, ${facts.edges} edges`);
+    const { definitions, error, faults } = await withRuntime(undefined, (runtime) =>
+      loadReporting(runtime, file, { ...options, warnings: true }),
+    );
+    if (definitions.length === 0) {
+      exit = 1;
+      if (options.json) terminal.json({ file, valid: false, error, faults });
+    }
+    for (const { graph, hash } of definitions) {
+      const [nodes, edges] = [graph.nodes.length, edgeCount(graph)];
+      if (options.json) terminal.json({ file, valid: true, graph: graph.name, nodes, edges, definition: hash, faults });
+      else terminal.print(`${graph.name}: ${nodes} nodes, ${edges} edges`);
+    }
   }
   return exit;
 }

@@ -1,6 +1,6 @@
 // A plain `run` keeps to what the store has. Where that is unlikely to be what was meant, it says so.
 import type { Control } from "../../control/control.js";
-import type { Definition } from "../../definition/toml.js";
+import type { Definition } from "../../definition/definition.js";
 import { keys, runLabel } from "../../model/keys.js";
 import type { RunRecord } from "../../model/records.js";
 import { movesRun } from "../../model/remake.js";

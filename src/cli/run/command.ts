@@ -2,22 +2,22 @@ import { resolve } from "node:path";
 import type { Control } from "../../control/control.js";
 import { ownAssets } from "../../control/owners.js";
 import { prepareRun } from "../../control/prepare-run.js";
-import type { Definition } from "../../definition/toml.js";
-import { Foreground } from "../../engine/foreground.js";
+import type { Definition } from "../../definition/definition.js";
+import type { Foreground } from "../../engine/foreground.js";
 import { runLabel } from "../../model/keys.js";
-import type { RunState } from "../../model/records.js";
+import type { RunState } from "../../model/statuses.js";
 import type { Cancel } from "../../model/world.js";
-import { Launcher } from "../../operators/launcher/launcher.js";
-import { createOperators } from "../../operators/operators.js";
-import { whereabouts } from "../../system/processes.js";
-import { loadReporting } from "../faults.js";
-import { type Exit, placesOf, storeOf, withStore } from "../session.js";
+import { startForeground } from "../../runtime/foreground.js";
+import { onlyGraph, placesOf, type Runtime } from "../../runtime/runtime.js";
+import { loadReporting, withRuntime } from "../faults.js";
+import { type Exit, storeOf, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
 import { advise } from "./advice.js";
 import { Interruption } from "./interruption.js";
 import { LiveReporter } from "./live.js";
 import { checkNames, choosePartitions, type RunOptions, runAgain } from "./options.js";
 import { jsonReporter, lineReporter, listenerFor, type Reporter } from "./reporter.js";
+import { interruptedRuns } from "./stored.js";
 
 /** Of a range, this many runs are open at a time, or one for each slot if that is more. */
 const openRuns = 32;
@@ -58,25 +58,13 @@ async function servePartition(
 }
 
 /** Gives the final states of the runs that settled. */
-async function serveAll(
-  control: Control,
-  launcher: Launcher,
-  job: Job,
-  interruption: Interruption,
-): Promise<RunState[]> {
-  const { records, world } = control;
+async function serveAll(control: Control, runtime: Runtime, job: Job, interruption: Interruption): Promise<RunState[]> {
   const { partitions, options } = job;
-  const operators = createOperators({ launcher, clock: world.clock, store: records.location }, world.env);
-  const engine = await Foreground.start({
-    records,
-    world,
+  const engine = await startForeground(control, runtime, {
     places: placesOf(job.file),
-    execute: operators.execute,
     slotsOf: (pool) => options.pool?.get(pool) ?? options.concurrency,
-    where: () => whereabouts(launcher.process),
     onFault: interruption.fault,
   });
-  launcher.onRestart = () => engine.pulse.renew();
   const isLive = terminal.isInteractive && !options.json;
   const reporter = isLive
     ? new LiveReporter(control, options, partitions.length)
@@ -99,18 +87,17 @@ async function serveAll(
   await engine.stop().catch(interruption.fault);
   await Promise.all(lanes);
   reporter.close?.();
-  await operators.close();
   return states;
 }
 
-async function runDefinition(control: Control, launcher: Launcher, asked: Job): Promise<Exit> {
+async function runDefinition(control: Control, runtime: Runtime, asked: Job): Promise<Exit> {
   const { file, definition, partitions } = asked;
   await ownAssets(control, definition.graph, asked.options.takeAssets ?? false);
   const { options, taughtRetry } = await advise(control, file, definition, partitions, asked.options);
   await control.records.definitions.put(definition);
 
   const interruption = new Interruption();
-  const states = await serveAll(control, launcher, { ...asked, options }, interruption);
+  const states = await serveAll(control, runtime, { ...asked, options }, interruption);
   interruption.throwFault();
   if (states.length < partitions.length) {
     if (!interruption.isQuiet) terminal.note(`interrupted. To resume:\n  ${runAgain(file, partitions, options)}`);
@@ -124,19 +111,21 @@ async function runDefinition(control: Control, launcher: Launcher, asked: Job): 
   return 1;
 }
 
-export async function runCommand(file: string, options: RunOptions): Promise<Exit> {
-  storeOf(options);
-  // Started first, so that it boots while the graph loads.
-  const launcher = new Launcher(process.env);
-  try {
-    const { definition } = await loadReporting(file, { warnings: false });
-    if (!definition) return 1;
+export function runCommand(file: string, options: RunOptions): Promise<Exit> {
+  return withRuntime(storeOf(options), async (runtime) => {
+    // Started first, so that it boots while the graph loads.
+    runtime.launcher();
+    const { definitions } = await loadReporting(runtime, file, { ...options, warnings: false });
+    const chosen =
+      definitions.length > 0
+        ? { definition: onlyGraph(file, definitions, "--graph NAME"), partitions: undefined }
+        : await interruptedRuns(file, options);
+    if (!chosen) return 1;
+    const { definition } = chosen;
     checkNames(definition.graph, options);
-    const partitions = choosePartitions(definition.graph, options, Date.now());
-    return await withStore(options, true, (control) =>
-      runDefinition(control, launcher, { file, definition, partitions, options }),
+    const partitions = chosen.partitions ?? choosePartitions(definition.graph, options, Date.now());
+    return withStore(options, true, (control) =>
+      runDefinition(control, runtime, { file, definition, partitions, options }),
     );
-  } finally {
-    await launcher.close();
-  }
+  });
 }

@@ -1,13 +1,14 @@
 // The flags of `run`, checked against the graph.
 import { UsageError } from "../../model/errors.js";
-import { type Graph, nodeNamed, unknownNode, withUpstreams } from "../../model/graph.js";
+import type { Graph } from "../../model/graph.js";
 import { boundsOf, exampleKey, latestPartition, partitionRange, resolveKey } from "../../model/partition.js";
-import type { Selection } from "../../model/remake.js";
+import { checkSelection, type Selection } from "../../model/remake.js";
 import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
 import { commandLine, type StoreOptions } from "../session.js";
 import { terminal } from "../terminal.js";
 
 export interface RunOptions extends StoreOptions, Selection {
+  readonly graph?: string;
   readonly partition?: string;
   readonly from?: string;
   readonly to?: string;
@@ -16,12 +17,8 @@ export interface RunOptions extends StoreOptions, Selection {
   readonly takeAssets?: boolean;
 }
 
-export function checkNames(graph: Graph, { only = [], rerun = [], pool }: RunOptions): void {
-  const unknown = [...only, ...rerun].find((name) => !graph.byName.has(name));
-  if (unknown !== undefined) throw new UsageError(unknownNode(graph, unknown));
-  const wanted = withUpstreams(only.map((name) => nodeNamed(graph, name)));
-  const outside = only.length > 0 && rerun.find((name) => !wanted.has(nodeNamed(graph, name)));
-  if (outside) throw new UsageError(`--only leaves out ${outside}, which --rerun asks for; add --only ${outside}`);
+export function checkNames(graph: Graph, { pool, ...selection }: RunOptions): void {
+  checkSelection(graph, selection);
   if (!pool) return;
   const pools = [...new Set(graph.nodes.map((node) => node.pool))];
   for (const name of pool.keys()) {
@@ -71,6 +68,7 @@ export function runAgain(
     options,
     "run",
     file,
+    ...(options.graph ? ["--graph", options.graph] : []),
     ...range,
     ...(options.only ?? []).flatMap((node) => ["--only", node]),
     ...flags,

@@ -2,7 +2,7 @@
 import { messageOf, UsageError, UserError } from "../../model/errors.js";
 import { quote, shellWord, shorten } from "../../model/text.js";
 import { bind } from "../../state/binding.js";
-import { checkWritable, parseStateName, roundedTtl, type StateName } from "../../state/checks.js";
+import { checkWritable, graphsState, parseStateName, roundedTtl, type StateName } from "../../state/checks.js";
 import { StateError } from "../../state/errors.js";
 import { placed, saying } from "../../state/faults.js";
 import { Handle } from "../../state/handle.js";
@@ -45,10 +45,12 @@ async function withState(
   use: (opened: Opened) => Promise<void>,
 ): Promise<Exit> {
   const name = asArgument(() => parseStateName(typed));
-  if (access !== "read") checkWritable(name);
+  if (access !== "read" && name.bucket !== graphsState.bucket) checkWritable(name);
   const store = await openStore(storeOf(options), { create: access === "create" });
   const state = (bucketUse: BucketUse): State<string> =>
-    new Handle(typed, name, () => bind(store, name, bucketUse, asText, new AbortController().signal));
+    new Handle(typed, name, () =>
+      bind(store.bucket(name.bucket, bucketUse), name, bucketUse, asText, new AbortController().signal),
+    );
   try {
     await use({ store, name, state });
     return 0;

@@ -8,7 +8,7 @@ const perTask = ["SWALE_INPUTS", "FRESHET_INPUTS_FILE", "FRESHET_OUTPUT"];
 export class Launcher {
   /** Awaited before a new launcher gets a task, so that the worker's pulse can name it. */
   onRestart: (() => Promise<void>) | undefined;
-  private readonly env: Environment;
+  readonly env: Environment;
   private current: Session;
   private announced: Promise<void> | undefined;
 
@@ -21,13 +21,19 @@ export class Launcher {
     return this.current.process;
   }
 
-  async session(): Promise<{ readonly session: Session; readonly folder: string | undefined }> {
+  /** One that may still be starting. */
+  async live(): Promise<Session> {
     if (this.current.isOver) {
       this.current = new Session(this.env);
       this.announced = this.onRestart?.();
     }
     const session = this.current;
     await this.announced;
+    return session;
+  }
+
+  async session(): Promise<{ readonly session: Session; readonly folder: string | undefined }> {
+    const session = await this.live();
     return { session, folder: await session.ready };
   }
 

@@ -16,6 +16,7 @@ const worker = new Socket({ fd: socketDescriptor });
 const children = new Map<number, Child>();
 /** The sessions of programs that have ended. They may have left something running, such as a server for later tasks. */
 let lingering = new Set<number>();
+let guarded: readonly number[] = [];
 const paused = new Set<Output>();
 let spawn: Spawn | undefined;
 let folder: string | undefined;
@@ -76,10 +77,7 @@ function tick(): void {
 }
 
 process.on("exit", () => {
-  killSessions(
-    [...children.values()].flatMap(({ spawned }) => spawned?.pid ?? []),
-    lingering,
-  );
+  killSessions([...guarded, ...[...children.values()].flatMap(({ spawned }) => spawned?.pid ?? [])], lingering);
   if (folder) rmSync(folder, { recursive: true, force: true });
 });
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => process.exit(1));
@@ -95,6 +93,7 @@ worker.on(
     message(task, message) {
       if (message.type === "configure") void configure(message.env);
       else if (message.type === "launch" && spawn) launch(task, message.launch, spawn);
+      else if (message.type === "guard") guarded = message.sessions;
       else if (message.type === "stop") children.get(task)?.stop();
     },
   }),

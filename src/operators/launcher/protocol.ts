@@ -24,6 +24,8 @@ export type Message =
   | { readonly type: "configure"; readonly env: Readonly<Record<string, string | undefined>> }
   | { readonly type: "launch"; readonly launch: Launch }
   | { readonly type: "stop" }
+  /** The sessions of the worker's own children, which are to be killed with the rest. */
+  | { readonly type: "guard"; readonly sessions: readonly number[] }
   /** `folder` is private, and goes when the launcher does. */
   | { readonly type: "ready"; readonly folder: string | undefined }
   | { readonly type: "started"; readonly pid: number }
@@ -34,8 +36,8 @@ export type Message =
 
 export type Stream = "stdout" | "stderr";
 
-export interface Receiver {
-  message(task: number, message: Message): void;
+export interface Receiver<Said> {
+  message(task: number, message: Said): void;
   data?(task: number, stream: Stream, bytes: Buffer): void;
 }
 
@@ -51,7 +53,7 @@ function frame(task: number, kind: (typeof kinds)[number], length: number): Buff
   return bytes;
 }
 
-export function messageFrame(task: number, message: Message): Buffer {
+export function messageFrame<Said = Message>(task: number, message: NoInfer<Said>): Buffer {
   const text = JSON.stringify(message);
   const bytes = frame(task, "message", Buffer.byteLength(text));
   bytes.write(text, headerBytes);
@@ -65,7 +67,7 @@ export function dataFrame(task: number, stream: Stream, data: Uint8Array): Buffe
 }
 
 /** Gives a function that takes the socket's chunks, however they are cut. */
-export function frameReader(receiver: Receiver): (chunk: Buffer) => void {
+export function frameReader<Said = Message>(receiver: Receiver<Said>): (chunk: Buffer) => void {
   let unread: Buffer[] = [];
   let missingBytes = 0;
   return (chunk) => {

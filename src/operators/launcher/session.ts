@@ -32,6 +32,7 @@ export class Session {
   private readonly tasks = new Map<number, Task>();
   /** What else to kill, should the launcher itself be killed. */
   private lingering: number[] = [];
+  private readonly guarded = new Set<number>();
   private folder: string | undefined;
   private lastTask = 0;
 
@@ -79,6 +80,17 @@ export class Session {
     return { exit, stop: () => this.send(task, { type: "stop" }) };
   }
 
+  /** Has the session of a child of this process killed when this process goes. What it gives ends that. */
+  guard(pid: number): () => void {
+    const tell = (): void => this.send(0, { type: "guard", sessions: [...this.guarded] });
+    this.guarded.add(pid);
+    tell();
+    return () => {
+      this.guarded.delete(pid);
+      tell();
+    };
+  }
+
   /** Resolves once the launcher has killed what was left, and gone. */
   close(): Promise<void> {
     this.socket?.end();
@@ -103,10 +115,7 @@ export class Session {
   private cleanUp(wasKilled: boolean): void {
     this.isOver = true;
     if (wasKilled) {
-      killSessions(
-        [...this.tasks.values()].flatMap(({ pid }) => pid ?? []),
-        this.lingering,
-      );
+      killSessions([...this.guarded, ...[...this.tasks.values()].flatMap(({ pid }) => pid ?? [])], this.lingering);
       if (this.folder) rmSync(this.folder, { recursive: true, force: true });
     }
     for (const { end } of this.tasks.values()) end("lost");

@@ -1,0 +1,84 @@
+// What a graph under construction holds. Nothing is checked here: one pass over the whole draft finds every fault.
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { ScriptDocument, ScriptNode } from "../definition/script.js";
+import type { Context } from "./context.js";
+
+/** By name, since a package that a graph imports may build one with its own copy of freshet. */
+export const draftKey = Symbol.for("freshet.draft");
+
+export interface NodeDraft {
+  readonly kind: ScriptNode["kind"];
+  readonly name: unknown;
+  readonly options: unknown;
+  readonly body: unknown;
+  /** Its stack says where the call stands. */
+  readonly site: Site;
+}
+
+export interface Draft {
+  readonly options: unknown;
+  readonly nodes: NodeDraft[];
+  readonly site: Site;
+}
+
+export type Site = { readonly stack?: string } | undefined;
+
+/** The part of a node that cannot be stored, and is found again by running the file. */
+export interface NodeCode {
+  readonly body: ((context: Context) => unknown) | undefined;
+  readonly schema: StandardSchemaV1 | undefined;
+}
+
+/** On while a file is read for its faults. A stack for every node is too dear to take otherwise. */
+export const sites = { areWanted: false };
+
+export function siteOf(caller: (...parameters: never[]) => unknown): Site {
+  if (!sites.areWanted) return undefined;
+  const [site, limit] = [{}, Error.stackTraceLimit];
+  Error.stackTraceLimit = 1;
+  Error.captureStackTrace(site, caller);
+  Error.stackTraceLimit = limit;
+  return site;
+}
+
+export function draftOf(value: unknown): Draft | undefined {
+  return (value as { [draftKey]?: Draft } | undefined)?.[draftKey];
+}
+
+const schemaOf = ({ options }: NodeDraft): unknown => (options as { schema?: unknown } | undefined)?.schema;
+const isSchema = (value: unknown): value is StandardSchemaV1 =>
+  typeof (value as StandardSchemaV1 | undefined)?.["~standard"]?.validate === "function";
+
+export function codeOf(draft: Draft): Map<unknown, NodeCode> {
+  return new Map(
+    draft.nodes.map((node) => {
+      const schema = schemaOf(node);
+      const body = typeof node.body === "function" ? (node.body as NodeCode["body"]) : undefined;
+      return [node.name, { body, schema: isSchema(schema) ? schema : undefined }];
+    }),
+  );
+}
+
+/** What JSON would drop becomes `null`, which no option takes, so that it is reported. */
+function plain(_: string, value: unknown): unknown {
+  if (typeof value === "bigint") return Number(value);
+  return typeof value === "function" || typeof value === "symbol" || value instanceof Promise ? null : value;
+}
+
+/** A `ScriptDocument`, as JSON. */
+export function documentOf({ options, nodes }: Draft): string {
+  const document = {
+    graph: options,
+    nodes: nodes.map((node) => {
+      const { kind, name, options, body } = node;
+      const schema = schemaOf(node);
+      return {
+        kind,
+        name,
+        options: schema === undefined ? options : { ...(options as object), schema: isSchema(schema) },
+        body: typeof body === "function" ? "function" : typeof body === "object" ? body : null,
+      };
+    }),
+  } satisfies Record<keyof ScriptDocument, unknown>;
+  return JSON.stringify(document, plain);
+}

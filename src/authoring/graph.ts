@@ -1,0 +1,24 @@
+import type { PartitionKind } from "./context.js";
+import { type Draft, draftKey, type NodeDraft, siteOf } from "./draft.js";
+import type { Graph, GraphOptions } from "./types.js";
+
+/**
+ * Begins a graph. Export it as the file's default, alone or in an array.
+ *
+ * ```ts
+ * export default graph({ name: "sales", partition: "daily" })
+ *   .asset("orders", ({ partition }) => fetchOrders(partition.start, partition.end))
+ *   .asset("total", { consumes: ["orders"] }, ({ inputs }) => inputs.orders.length);
+ * ```
+ */
+export function graph<Kind extends PartitionKind = "none">(options: GraphOptions<Kind>): Graph<Kind, unknown, unknown> {
+  const draft: Draft = { options, nodes: [], site: siteOf(graph) };
+  const adding = (kind: NodeDraft["kind"]) =>
+    function add(name: unknown, ...rest: unknown[]): unknown {
+      const [nodeOptions, body] = rest.length > 1 ? rest : [{}, ...rest];
+      draft.nodes.push({ kind, name, options: nodeOptions ?? {}, body, site: siteOf(add) });
+      return built;
+    };
+  const built = { [draftKey]: draft, asset: adding("asset"), task: adding("task") };
+  return built as Graph<Kind, unknown, unknown>;
+}

@@ -1,0 +1,165 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Context, PartitionKind } from "./context.js";
+import type { Jsonified } from "./jsonified.js";
+import type { Operator } from "./operators.js";
+
+/** What `graph` takes. A duration is text, as in `90s` or `1h30m`. */
+export interface GraphOptions<Kind extends PartitionKind = PartitionKind> {
+  /** Of `a-z`, `0-9` and `_`, as are the names of nodes. */
+  readonly name: string;
+  readonly description?: string | undefined;
+  /** `none` by default. */
+  readonly partition?: Kind | undefined;
+  /** An IANA name. It governs the schedule and the bounds of days. UTC by default. */
+  readonly timezone?: string | undefined;
+  /** Cron, with five fields. */
+  readonly schedule?: string | undefined;
+  /** How far back missed firings are made up for. */
+  readonly catchup?: string | undefined;
+  /** Variables to mask in logs and errors, besides those with names like `*_TOKEN`. */
+  readonly secrets?: readonly string[] | undefined;
+}
+
+/** When a task node runs: once its upstreams have all succeeded, have all ended, or one of them has failed. */
+export type TriggerRule = "all_succeeded" | "all_done" | "one_failed";
+
+/** The options of any node that do not bear on its types. */
+export interface NodeSettings {
+  readonly description?: string | undefined;
+  /** Attempts after the first. */
+  readonly retries?: number | undefined;
+  /** The first wait between attempts, which then doubles. One second by default. */
+  readonly retryDelay?: string | undefined;
+  /** For an operator: `any` also retries what is not transient, such as exit status 1. */
+  readonly retryOn?: "transient" | "any" | undefined;
+  /** For one attempt. It aborts `signal`, and ends a function that goes on regardless. */
+  readonly timeout?: string | undefined;
+  readonly pool?: string | undefined;
+  /** Of the tasks that are ready in a pool, higher ones go first. */
+  readonly priority?: number | undefined;
+  /** For a function: give each attempt a process of its own. */
+  readonly isolate?: boolean | undefined;
+  /** For a program: its working folder. */
+  readonly cwd?: string | undefined;
+}
+
+/** A name that is only known when the file runs, as in a loop, is checked then. */
+type Known<Name extends string, Names, None extends string> = Name extends Names
+  ? Name
+  : Record<never, never> extends Record<Name, true>
+    ? Name
+    : [Names] extends [never]
+      ? None
+      : Names;
+
+type Lists<Nodes> = {
+  [Name in keyof Nodes]: unknown extends Nodes[Name] ? Name : Nodes[Name] extends readonly unknown[] ? Name : never;
+}[keyof Nodes];
+
+/** A node's options. Its edges name nodes that stand before it. */
+export interface NodeOptions<Assets, Nodes, Consumes extends string, After extends string, Each extends string, Schema>
+  extends NodeSettings {
+  /** The assets that it is made from. */
+  readonly consumes?: readonly Known<Consumes, keyof Assets, "(no asset stands before this node)">[] | undefined;
+  /** Nodes of any kind that it follows. */
+  readonly after?: readonly Known<After, keyof Nodes, "(no node stands before this one)">[] | undefined;
+  /** An upstream whose output is an array. The body runs once for each item, and the output is the array of results. */
+  readonly each?:
+    | ([Each] extends [never] ? never : Known<Each, Lists<Nodes>, "(no node before this one gives an array)">)
+    | undefined;
+  /** Checks the result, and what it gives is the output. Any Standard Schema, such as Zod's. */
+  readonly schema?: Schema;
+}
+
+type OutputOf<Nodes, Name> = Name extends keyof Nodes ? Nodes[Name] : unknown;
+
+type InputsOf<Nodes, Names extends string> = { readonly [Name in Names]: OutputOf<Nodes, Name> };
+
+type ItemOf<Nodes, Each> = [Each] extends [never]
+  ? undefined
+  : OutputOf<Nodes, Each> extends readonly (infer Item)[]
+    ? 0 extends 1 & OutputOf<Nodes, Each>
+      ? OutputOf<Nodes, Each>
+      : Item
+    : unknown;
+
+type Accepted<Schema> = Schema extends StandardSchemaV1 ? StandardSchemaV1.InferInput<Schema> : unknown;
+
+type One<Result, Schema> = Jsonified<
+  Schema extends StandardSchemaV1 ? StandardSchemaV1.InferOutput<Schema> : Awaited<Result>
+>;
+
+type Made<Name extends string, Result, Schema = undefined, Each = never> = Record<
+  Name,
+  [Each] extends [never] ? One<Result, Schema> : One<Result, Schema>[]
+>;
+
+/** With a schema, a result must be what that accepts, or not typed at all. */
+type Checked<Result, Schema> =
+  unknown extends Awaited<Result>
+    ? unknown
+    : Awaited<Result> extends Accepted<Schema>
+      ? unknown
+      : Accepted<Schema> | PromiseLike<Accepted<Schema>>;
+
+type Body<Kind extends PartitionKind, Inputs, Item, Result, Schema = undefined> =
+  ((context: Context<Kind, Inputs, Item>) => Result & NoInfer<Checked<Result, Schema>>) | Operator;
+
+// biome-ignore lint/suspicious/noExplicitAny: a graph whose names are made at run time has no better type for them.
+type Untyped = Record<string, any>;
+
+/**
+ * A graph as it is being built. Each call adds a node and gives the same graph, with that node in its type. Without
+ * `Assets` and `Nodes`, as in `const g: Graph<"daily"> = graph(…)`, it takes any name, and its inputs are not typed.
+ */
+export interface Graph<Kind extends PartitionKind = PartitionKind, Assets = Untyped, Nodes = Assets> {
+  /** Types alone: there is no such member. */
+  readonly "~outputs"?: Nodes;
+
+  /** Adds a node that makes the asset of its name. */
+  asset<Name extends string, Result = unknown>(
+    name: Name,
+    body: Body<Kind, Record<never, never>, undefined, Result>,
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result>>;
+  /** Adds a node that makes the asset of its name. */
+  asset<
+    Name extends string,
+    Result = unknown,
+    Consumes extends string = never,
+    After extends string = never,
+    Each extends string = never,
+    Schema extends StandardSchemaV1 | undefined = undefined,
+  >(
+    name: Name,
+    options: NodeOptions<Assets, Nodes, Consumes, After, Each, Schema>,
+    body: Body<Kind, InputsOf<Nodes, Consumes | After | Each>, ItemOf<Nodes, Each>, Result, Schema>,
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result, Schema, Each>>;
+
+  /** Adds a node that makes no asset. */
+  task<Name extends string, Result = unknown>(
+    name: Name,
+    body: Body<Kind, Record<never, never>, undefined, Result>,
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result>>;
+  /** Adds a node that makes no asset. Under another `triggerRule` than the default, any input may be missing. */
+  task<
+    Name extends string,
+    Result = unknown,
+    Consumes extends string = never,
+    After extends string = never,
+    Each extends string = never,
+    Schema extends StandardSchemaV1 | undefined = undefined,
+    Rule extends TriggerRule = "all_succeeded",
+  >(
+    name: Name,
+    options: NodeOptions<Assets, Nodes, Consumes, After, Each, Schema> & { readonly triggerRule?: Rule | undefined },
+    body: Body<
+      Kind,
+      [Rule] extends ["all_succeeded"]
+        ? InputsOf<Nodes, Consumes | After | Each>
+        : Partial<InputsOf<Nodes, Consumes | After>> & InputsOf<Nodes, Each>,
+      ItemOf<Nodes, Each>,
+      Result,
+      Schema
+    >,
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result, Schema, Each>>;
+}

@@ -1,0 +1,142 @@
+// Makes a script's bundle, with esbuild.
+import { readFileSync, realpathSync } from "node:fs";
+import { createRequire, isBuiltin } from "node:module";
+import { basename, dirname, extname, join, relative, resolve } from "node:path";
+import type { BuildFailure, Loader, Message, Plugin } from "esbuild";
+import { UserError } from "../model/errors.js";
+import { didYouMean } from "../model/text.js";
+import { type Bundle, runtimeKey } from "./bundle.js";
+import { DefinitionError, type Fault } from "./faults.js";
+import { isInstalled, Packages, packageOf } from "./packages.js";
+import { decodeSource } from "./source.js";
+
+/** The values that each of freshet's modules exports. test/typescript/package.test.ts holds them to the real ones. */
+export const ownExports: Readonly<Record<string, readonly string[]>> = {
+  freshet: ["PermanentError", "graph", "http", "objectExists", "open", "shell", "subprocess"],
+  "freshet/state": ["ChangedError", "LockLostError", "PermissionError", "StateError", "UnknownOutcomeError", "connect"],
+  "freshet/testing": ["runGraph"],
+};
+
+const runtime = `globalThis[Symbol.for("${runtimeKey}")]`;
+const place = "__freshet_file";
+const perFile = {
+  "import.meta": `${place}.meta`,
+  __dirname: `${place}.meta.dirname`,
+  __filename: `${place}.meta.filename`,
+  "require.resolve": `${place}.resolve`,
+};
+
+const prefixFor = (path: string): string => `var ${place}=${runtime}.file(${JSON.stringify(path)});`;
+
+function loaderOf(path: string): Loader {
+  const extension = extname(path).replace(/^\.[mc]?/, "");
+  return extension as Loader;
+}
+
+function plugin(dir: string, externals: Record<string, string>, ownModules: Set<string>): Plugin {
+  const packages = new Packages(dir);
+  return {
+    name: "freshet",
+    setup({ onResolve, onLoad }) {
+      onResolve({ filter: /^[^./#]/ }, ({ path, resolveDir }) => {
+        if (Object.hasOwn(ownExports, path)) return { path, namespace: "own" };
+        const name = packageOf(path);
+        if (isBuiltin(path) || path.includes(":") || !packages.staysOutside(name, resolveDir)) return undefined;
+        // Imports are resolved in any order, and the bundle must not depend on it.
+        const from = relative(dir, resolveDir);
+        externals[name] = [externals[name] ?? from, from].sort()[0] as string;
+        return { path, external: true };
+      });
+      onLoad({ filter: /./, namespace: "own" }, ({ path }) => {
+        ownModules.add(path);
+        return { contents: `export const { ${ownExports[path]} } = ${runtime}.modules["${path}"];` };
+      });
+      onLoad({ filter: /\.node$/ }, ({ path }) => ({
+        contents: `module.exports = ${runtime}.file(${JSON.stringify(relative(dir, path))}).load();`,
+      }));
+      onLoad({ filter: /\.[mc]?[jt]sx?$/ }, ({ path }) => {
+        const name = relative(dir, path);
+        const text = isInstalled(name) ? readFileSync(path, "utf8") : decodeSource(name, readFileSync(path)).text;
+        const needsPlace = /import\.meta|__dirname|__filename|require\.resolve/.test(text);
+        // On the first line, so that every line keeps its number.
+        return { contents: needsPlace ? prefixFor(name) + text.replace(/^#!/, "//") : text, loader: loaderOf(path) };
+      });
+    },
+  };
+}
+
+function hintFor({ text, notes }: Message): string | undefined {
+  const missing = /^Could not resolve "(.*)"/.exec(text)?.[1];
+  if (missing?.startsWith("freshet/")) return `freshet has ${Object.keys(ownExports).join(", ")}`;
+  if (missing && /^[./]/.test(missing)) return "there is no such file";
+  if (missing) return `run "npm install ${packageOf(missing)}", or add it to "paths" in tsconfig.json`;
+  const [, module = "", name] = /^No matching export in "own:(.*)" for import "(.*)"/.exec(text) ?? [];
+  const exported = ownExports[module];
+  if (name && exported) return didYouMean(name, exported) ?? `it exports ${exported.join(", ")}`;
+  return notes[0]?.text;
+}
+
+function faultOf(message: Message, file: string): Fault {
+  const { text, location, detail } = message;
+  const shown = (path: string): string => join(dirname(file), path);
+  const [own] = detail instanceof DefinitionError ? detail.faults : [];
+  if (own) return { ...own, file: shown(own.file) };
+  const { lineText = "", line = 1, column = 0, length = 1 } = location ?? {};
+  const prefix = location && lineText.startsWith(`var ${place}=`) ? Buffer.byteLength(prefixFor(location.file)) : 0;
+  const bytes = Buffer.from(lineText);
+  const characters = (from: number, to: number): number => [...bytes.subarray(from, to).toString()].length;
+  const isOfPackage = location && isInstalled(`/${location.file}`);
+  return {
+    severity: "error",
+    file: location ? shown(location.file) : file,
+    line,
+    column: characters(prefix, column) + 1,
+    length: Math.max(1, characters(column, column + length)),
+    text: bytes.subarray(prefix).toString(),
+    message: text.replace('"own:', '"'),
+    hint: isOfPackage
+      ? 'keep this package out of the bundle: "freshet": {"external": [NAME]} in package.json'
+      : hintFor(message),
+  };
+}
+
+/** @throws DefinitionError with what the bundler found. */
+export async function bundleScript(file: string): Promise<Bundle> {
+  // As CommonJS, which loads in half the time.
+  const { build } = createRequire(import.meta.url)("esbuild") as typeof import("esbuild");
+  const dir = realpathSync(dirname(resolve(file)));
+  const [externals, ownModules] = [Object.create(null) as Record<string, string>, new Set<string>()];
+  const { outputFiles } = await build({
+    absWorkingDir: dir,
+    entryPoints: [`./${basename(file)}`],
+    outfile: "bundle.mjs",
+    write: false,
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    // The oldest Node that a worker may have.
+    target: "node20",
+    keepNames: true,
+    sourcemap: "external",
+    sourcesContent: false,
+    legalComments: "none",
+    logLevel: "silent",
+    define: perFile,
+    banner: { js: `const require = ${runtime}.file("").requireFrom(import.meta.url);` },
+    plugins: [plugin(dir, externals, ownModules)],
+  }).catch((error: BuildFailure) => {
+    if (!error.errors) throw new UserError(`cannot bundle ${file}: ${error.message}`);
+    throw new DefinitionError(
+      file,
+      error.errors.map((message) => faultOf(message, file)),
+    );
+  });
+  const textOf = (extension: string): string => outputFiles.find(({ path }) => path.endsWith(extension))?.text ?? "";
+  return {
+    file: basename(file),
+    code: textOf(".mjs"),
+    sourceMap: textOf(".map"),
+    externals: Object.fromEntries(Object.entries(externals).sort()),
+    ownModules: [...ownModules].sort(),
+  };
+}

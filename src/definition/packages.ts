@@ -1,0 +1,94 @@
+// Which of a script's packages can go into its bundle. A native addon cannot, nor what depends on one.
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { dirname, join, sep } from "node:path";
+import { UserError } from "../model/errors.js";
+
+interface PackageJson {
+  readonly dependencies?: Readonly<Record<string, string>>;
+  readonly optionalDependencies?: Readonly<Record<string, string>>;
+  readonly freshet?: { readonly external?: unknown };
+  readonly [other: string]: unknown;
+}
+
+/** Signs of a binary, or of a package that only finds one. */
+const nativeFields = ["gypfile", "binary", "napi", "cpu"];
+const nativeFiles = ["binding.gyp", "prebuilds", "build/Release"];
+
+export function* foldersUp(from: string): Generator<string> {
+  for (let folder = from; ; folder = dirname(folder)) {
+    yield folder;
+    if (dirname(folder) === folder) return;
+  }
+}
+
+/** `@scope/name` of `@scope/name/part` */
+export function packageOf(specifier: string): string {
+  return specifier.split("/", specifier.startsWith("@") ? 2 : 1).join("/");
+}
+
+export function findPackage(name: string, from: string): string | undefined {
+  for (const folder of foldersUp(from)) {
+    const path = join(folder, "node_modules", name);
+    if (existsSync(path)) return realpathSync(path);
+  }
+  return undefined;
+}
+
+export const isInstalled = (path: string): boolean => path.includes(`${sep}node_modules${sep}`);
+
+function manifestIn(folder: string): PackageJson | undefined {
+  try {
+    return JSON.parse(readFileSync(join(folder, "package.json"), "utf8").replace(/^\ufeff/, "")) ?? undefined;
+  } catch {
+    // The bundler reports one that is there and cannot be read.
+    return undefined;
+  }
+}
+
+function listedAsExternal(from: string): readonly string[] {
+  for (const folder of foldersUp(from)) {
+    const listed = manifestIn(folder)?.freshet?.external;
+    if (listed === undefined) continue;
+    if (Array.isArray(listed) && listed.every((name) => typeof name === "string")) return listed;
+    throw new UserError(`${join(folder, "package.json")}: freshet.external must be an array of packages' names`);
+  }
+  return [];
+}
+
+export class Packages {
+  private readonly listed: readonly string[];
+  private readonly natives = new Map<string, boolean>();
+
+  constructor(scriptFolder: string) {
+    this.listed = listedAsExternal(scriptFolder);
+  }
+
+  staysOutside(name: string, from: string): boolean {
+    if (this.listed.includes(name)) return true;
+    const folder = findPackage(name, from);
+    // What a package asks for and does not get is its own affair: most such imports are optional.
+    if (!folder) return isInstalled(from + sep);
+    // A linked workspace is the user's own source.
+    return isInstalled(folder) && this.needsNative(folder);
+  }
+
+  private needsNative(folder: string): boolean {
+    const known = this.natives.get(folder);
+    if (known !== undefined) return known;
+    const reached = new Set([folder]);
+    for (const each of reached) {
+      const manifest = manifestIn(each) ?? {};
+      const isNative =
+        nativeFields.some((field) => manifest[field]) ||
+        String(manifest.main).endsWith(".node") ||
+        nativeFiles.some((file) => existsSync(join(each, file)));
+      if (isNative) return this.natives.set(folder, true).has(folder);
+      for (const name of Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies })) {
+        const found = findPackage(name, each);
+        if (found && this.natives.get(found) !== false) reached.add(found);
+      }
+    }
+    for (const each of reached) this.natives.set(each, false);
+    return false;
+  }
+}

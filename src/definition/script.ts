@@ -1,0 +1,142 @@
+// A graph that a script built. It is put into the shape of a TOML document, so that one set of checks serves both.
+import { UserError } from "../model/errors.js";
+import type { Graph } from "../model/graph.js";
+import { sha256 } from "../model/ids.js";
+import { quote } from "../model/text.js";
+import { type Checked, checkDocument } from "./check.js";
+import type { Definition } from "./definition.js";
+import type { Finding, Path } from "./faults.js";
+import { isTable } from "./table.js";
+
+/** One call of `asset` or `task`, with whatever it was given. */
+export interface ScriptNode {
+  readonly kind: "asset" | "task";
+  readonly name: unknown;
+  /** `schema` is here as whether it is one. */
+  readonly options: unknown;
+  /** `"function"`, or an operator. */
+  readonly body: unknown;
+}
+
+export interface ScriptDocument {
+  readonly graph: unknown;
+  readonly nodes: readonly ScriptNode[];
+}
+
+/** What the store keeps of a script's graph. Its code is apart, so that a report need not read that. */
+interface Manifest extends ScriptDocument {
+  readonly format: number;
+  readonly bundle: string;
+}
+
+const manifestFormat = 1;
+/** In TOML these are a node's keys. A script says them with the call itself. */
+const implied = ["name", "produces", "operator", "params"];
+
+const snakeCase = (key: string): string => key.replace(/(?<=[a-z])[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+const camelCase = (key: string): string => key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
+
+function asToml(options: Readonly<Record<string, unknown>>): Record<string, unknown> {
+  const table: Record<string, unknown> = Object.create(null);
+  for (const [key, value] of Object.entries(options)) {
+    table[snakeCase(key)] = Number.isInteger(value) ? BigInt(value as number) : value;
+  }
+  return table;
+}
+
+function nodeTable(
+  { kind, name, options, body }: ScriptNode,
+  fault: (at: Path, message: string, hint: string) => void,
+): object {
+  if (!isTable(options)) fault([], "its options must be an object", `write .${kind}(name, { retries: 2 }, body)`);
+  const { timeout, isolate, ...table } = asToml(isTable(options) ? options : {});
+  for (const key of implied.filter((each) => each in table)) {
+    fault([key], `unknown key ${quote(key)}`, `the call says that: .${kind}(name, options, body)`);
+    delete table[key];
+  }
+  const named = { ...table, name, ...(kind === "asset" && typeof name === "string" && { produces: name }) };
+  if (isTable(body) && typeof body.operator === "string") {
+    if (isolate !== undefined)
+      fault(["isolate"], '"isolate" is for functions', "a program has its own process already");
+    if (!isTable(body.params)) fault([], "its operator takes an object", 'as in shell({ command: "./load.sh" })');
+    const params = isTable(body.params) ? asToml(body.params) : { command: "", argv: [""], url: "" };
+    if (timeout !== undefined && "timeout" in params) fault(["timeout"], 'it has "timeout" twice', "keep one");
+    return { ...named, operator: body.operator, params: timeout === undefined ? params : { ...params, timeout } };
+  }
+  if (body !== "function") {
+    fault(
+      [],
+      "its body must be a function or an operator",
+      "pass the function itself, or shell, subprocess, http or objectExists",
+    );
+  }
+  if ("cwd" in table) fault(["cwd"], '"cwd" is for programs', "functions share a process, whose folder is the run's");
+  return { ...named, operator: "function", params: { timeout, isolate } };
+}
+
+/** The checks speak TOML. */
+const respellings: readonly [RegExp, string][] = [
+  [/^(\[graph\]|the file):/, "the graph:"],
+  [/"params\./g, '"'],
+  [/ under \[node\.params\]/, ""],
+  [/^move it$/, "give it to the operator"],
+  [/^move it above \[node\.params\]$/, "move it to the node's options"],
+  [/ to \[graph\]/, " to the graph's options"],
+  [/\ba table\b/, "an object"],
+  [/^add a \[\[node\]\] table$/, "add one with .asset or .task"],
+  [/^add a node with produces = (.*)/, "add .asset($1, …)"],
+  [/^that is a task node; give it "produces".*/, 'that is a task; name it in "after", or make it an asset'],
+  [/(name|produces|operator|params), /g, ""],
+];
+
+function respelled(text: string, isHint: boolean): string {
+  const keys = isHint ? /\b(trigger_rule|retry_on|retry_delay)\b/g : /(?<=(?:: |key |have )")[a-z]+(?:_[a-z]+)+(?=")/g;
+  const rules = isHint ? respellings : respellings.slice(0, -1);
+  const spelled = rules.reduce((all, [shape, words]) => all.replace(shape, words), text.replace(keys, camelCase));
+  return isHint ? spelled.replace(/^((?:add|write) \w+) = /, "$1: ") : spelled;
+}
+
+export function asScriptFinding(finding: Finding): Finding {
+  const hint = (): string | undefined => {
+    const text = finding.hint?.();
+    return text && respelled(text, true);
+  };
+  const path = finding.path.map((step) => (typeof step === "string" ? camelCase(step) : step));
+  return { ...finding, path, message: respelled(finding.message, false), hint };
+}
+
+export function checkScript(document: ScriptDocument): Checked {
+  const own: Finding[] = [];
+  const node = document.nodes.map((each, index) =>
+    nodeTable(each, (at, message, hint) => {
+      const subject = typeof each.name === "string" ? quote(each.name) : index + 1;
+      own.push({ path: ["node", index, ...at], message: `node ${subject}: ${message}`, onKey: true, hint: () => hint });
+    }),
+  );
+  if (!isTable(document.graph)) {
+    own.push({ path: ["graph"], message: "graph takes an object", hint: () => 'write graph({ name: "sales" })' });
+  }
+  const graph = isTable(document.graph) ? asToml(document.graph) : { name: "unnamed" };
+  const checked = checkDocument({ graph, node }, "script");
+  // An asset's name is its node's, so a fault of one is not told again of the other.
+  const errors = checked.errors.filter(({ path }) => path[2] !== "produces").map(asScriptFinding);
+  return { graph: checked.graph, errors: [...own, ...errors] };
+}
+
+/** `documentText` is the JSON of a document without faults, and `graph` what it was checked to be. */
+export function scriptDefinition(
+  documentText: string,
+  graph: Graph,
+  bundle: string,
+): Pick<Definition, "graph" | "hash" | "bytes"> {
+  const bytes = Buffer.from(`{"format":${manifestFormat},"bundle":"${bundle}",${documentText.slice(1)}`);
+  return { graph: { ...graph, bundle }, hash: sha256(bytes), bytes };
+}
+
+export function parseManifest(label: string, bytes: Uint8Array): Definition {
+  const manifest = JSON.parse(Buffer.from(bytes).toString()) as Manifest;
+  const checked = manifest.format > manifestFormat ? undefined : checkScript(manifest);
+  if (!checked || checked.errors.length > 0)
+    throw new UserError(`${label} was written by a newer freshet; upgrade this one`);
+  return { graph: { ...checked.graph, bundle: manifest.bundle }, hash: sha256(bytes), bytes, warnings: async () => [] };
+}

@@ -1,0 +1,86 @@
+// Where a script's faults stand. A stack gives the call; the key or value at fault is then looked for from there on.
+import { readFileSync } from "node:fs";
+import { isAbsolute, relative } from "node:path";
+import type { Fault, Finding } from "./faults.js";
+import { decodeSource, Source } from "./source.js";
+
+export interface Site {
+  readonly path: string;
+  readonly line: number;
+  readonly column: number;
+}
+
+/** Each near miss is a search through all names, so a graph with thousands of faults gets fewer hints. */
+const hintsMax = 200;
+
+export function sitesIn(stack: string): Site[] {
+  return Array.from(
+    stack.matchAll(/^\s+at (?:.*? \()?(?:async )?(?:file:\/\/)?(\/.*):(\d+):(\d+)\)?$/gm),
+    ([, path = "", line, column]) => ({
+      path,
+      line: Number(line),
+      column: Number(column),
+    }),
+  );
+}
+
+export function shownPath(path: string, from = process.cwd()): string {
+  const nearby = isAbsolute(path) ? relative(from, path) : path;
+  return nearby.startsWith("../../") ? path : nearby;
+}
+
+/** What leads from a call to the place of a finding, as far as the text has it. */
+function wordsOf({ path, message, within }: Finding): string[] {
+  const steps = path.slice(path[0] === "node" ? 2 : 1).filter((step) => step !== "name" || path[0] !== "node");
+  const keys = steps.flatMap((step) => (step === "params" ? "({" : typeof step === "string" ? step : []));
+  const item = typeof steps.at(-1) === "number" ? /"([^"]*)"[^"]*$/.exec(message)?.[1] : undefined;
+  return [...keys, ...(within ? [within] : item ? [`"${item}"`, `'${item}'`] : [])];
+}
+
+export class Sources {
+  private readonly read = new Map<string, Source>();
+
+  /** `file` stands in where there is no site. */
+  constructor(private readonly file: string) {}
+
+  faultAt(site: Site | undefined, message: string, hint: string | undefined, words: readonly string[] = []): Fault {
+    const source = this.sourceOf(site?.path ?? this.file);
+    const start = site ? source.offsetOf(site.line, site.column) : 0;
+    // As far as the next call of the builder.
+    const call = source.text.slice(start, start + 4000).split(/\.(?:asset|task)\(/, 1)[0] ?? "";
+    let [at, length] = [0, /^\w*/.exec(call)?.[0].length ?? 1];
+    for (const word of words) {
+      const found = call.indexOf(word, at);
+      if (found !== -1) [at, length] = [found, word.length];
+    }
+    return source.faultAt(start + at, start + at + length, message, hint);
+  }
+
+  locate(
+    findings: readonly Finding[],
+    severity: Fault["severity"],
+    siteOf: (finding: Finding) => Site | undefined,
+  ): Fault[] {
+    return findings
+      .map((finding, position) => {
+        const { message, hint } = finding;
+        const words = wordsOf(finding);
+        return {
+          ...this.faultAt(siteOf(finding), message, position < hintsMax ? hint?.() : undefined, words),
+          severity,
+        };
+      })
+      .sort((a, b) => a.file.localeCompare(b.file) || a.line - b.line || a.column - b.column);
+  }
+
+  private sourceOf(path: string): Source {
+    let source = this.read.get(path);
+    try {
+      source ??= decodeSource(shownPath(path), readFileSync(path));
+    } catch {
+      source = new Source(shownPath(path), "");
+    }
+    this.read.set(path, source);
+    return source;
+  }
+}

@@ -1,0 +1,274 @@
+// The tasks of one host, as its worker sees them: their timeouts, their stopping, and who is to blame when it dies.
+import type { Duration } from "../model/params.js";
+import type { Attempt, Ending } from "../model/task.js";
+import type { Cancel } from "../model/world.js";
+import { transient } from "../operators/output.js";
+import { systemClock } from "../system/clock.js";
+import type { ChildEvents, HostChild } from "./child.js";
+import type { Load, LoadFailure, Report } from "./protocol.js";
+
+export interface Job {
+  readonly attempt: Attempt;
+  readonly timeout: Duration | undefined;
+  /** An operator's output, to be put through the node's schema. */
+  readonly output: string | undefined;
+}
+
+/** Its host went before it had ended. It is a suspect if it may have been the cause. */
+export interface Displaced {
+  readonly kind: "displaced";
+  readonly why: string;
+  readonly isSuspect: boolean;
+  readonly hadStarted: boolean;
+}
+
+export type Loaded = { readonly documents: readonly string[] } | { readonly failure: LoadFailure };
+
+interface Task {
+  readonly number: number;
+  readonly job: Job;
+  readonly settle: (result: Ending | Displaced) => void;
+  /** The batch that starts it. */
+  batch: number | undefined;
+  hasStarted: boolean;
+  cancelTimer: Cancel | undefined;
+  /** How it ends, once it has been told to stop. */
+  fate: Ending | undefined;
+  ignoresSignal: boolean;
+}
+
+interface Death {
+  /** The task that caused it, if that is known. */
+  readonly task: number | undefined;
+  readonly why: string;
+  readonly isStuck?: true;
+}
+
+/** Between aborting a signal and giving the function up, and how long a host may then take to answer. */
+const graceMs = 2000;
+const loadLimitMs = 60_000;
+const lost = { kind: "lost" } as const;
+
+export class Host implements ChildEvents {
+  readonly loaded: Promise<Loaded>;
+  /** It takes no more tasks. */
+  isRetired = false;
+  /** Called when its last task has ended. */
+  onIdle: (() => void) | undefined;
+  private readonly tasks = new Map<number, Task>();
+  private readonly unheard: Task[] = [];
+  private readonly endings: [number, Ending][] = [];
+  private outcome: Loaded | undefined;
+  private finishLoading: (loaded: Loaded) => void = () => {};
+  private onLocated: ((stacks: readonly string[]) => void) | undefined;
+  private death: Death | undefined;
+  private numbers = 0;
+
+  constructor(
+    readonly child: HostChild,
+    private readonly load: Load,
+    /** Takes output that is no task's. */
+    private readonly onStray: (bytes: Buffer) => void,
+  ) {
+    child.events = this;
+    child.send({ type: "load", ...load });
+    const hint = "top-level code runs in every host, so move slow work into a node";
+    const timer = setTimeout(() => {
+      this.finishLoading({
+        failure: { message: `it had not finished loading after ${loadLimitMs / 1000} s`, stack: "", hint },
+      });
+      child.kill();
+    }, loadLimitMs);
+    this.loaded = new Promise((resolve) => {
+      this.finishLoading = (loaded) => {
+        clearTimeout(timer);
+        this.outcome ??= loaded;
+        this.isRetired ||= "failure" in loaded;
+        resolve(loaded);
+      };
+    });
+  }
+
+  get size(): number {
+    return this.tasks.size;
+  }
+
+  run(job: Job): Promise<Ending | Displaced> {
+    return new Promise((resolve) => {
+      const { signal } = job.attempt;
+      const stop = (): void => this.stop(task, lost);
+      const settle = (result: Ending | Displaced): void => {
+        signal.removeEventListener("abort", stop);
+        resolve(result);
+      };
+      const number = ++this.numbers;
+      const task: Task = {
+        number,
+        job,
+        settle,
+        batch: undefined,
+        hasStarted: false,
+        cancelTimer: undefined,
+        fate: undefined,
+        ignoresSignal: false,
+      };
+      this.tasks.set(number, task);
+      signal.addEventListener("abort", stop);
+      if (this.outcome) this.start(task);
+    });
+  }
+
+  /** The stacks of the calls that made these nodes. */
+  locate(graph: number, nodes: readonly number[]): Promise<readonly string[]> {
+    return new Promise((resolve) => {
+      this.onLocated = resolve;
+      this.child.send({ type: "locate", graph, nodes });
+      void this.child.closed.then(() => resolve([]));
+    });
+  }
+
+  report(report: Report): void {
+    if (report.type === "heard") this.noteHeard();
+    // What it wrote past `console` comes by another pipe, which is read in this same turn.
+    else if (report.type === "ended") this.endSoon(report.task, report.ending);
+    else if (report.type === "failed") this.finishLoading({ failure: report.failure });
+    else if (report.type === "located") this.onLocated?.(report.stacks);
+    else if (report.type === "exiting") this.die(report, () => void this.child.close());
+    else if (report.type === "broke") {
+      this.isRetired = true;
+      const task = this.tasks.get(report.task);
+      if (task) this.stop(task, report.ending);
+    } else {
+      this.finishLoading(report);
+      for (const task of this.tasks.values()) this.start(task);
+    }
+  }
+
+  output(number: number | undefined, bytes: Buffer): void {
+    const [only] = number === undefined && this.tasks.size === 1 ? this.tasks.values() : [];
+    const task = number === undefined ? only : this.tasks.get(number);
+    if (task && !(task.ignoresSignal && this.mayLeave(task))) task.job.attempt.log.write(bytes);
+    // Every host runs the top-level code, whose output is shown for the first.
+    else if (this.outcome || this.load.inspects) this.onStray(bytes);
+  }
+
+  closed(how: string): void {
+    this.isRetired = true;
+    this.finishLoading({ failure: { message: `as it loaded, ${how}`, stack: "" } });
+    this.flushEndings();
+    const tasks = [...this.tasks.values()];
+    const started = tasks.filter(({ hasStarted }) => hasStarted).length;
+    for (const task of tasks) this.end(task, this.resultAtDeath(task, this.death?.why ?? how, started));
+  }
+
+  private endSoon(number: number, ending: Ending): void {
+    if (this.endings.push([number, ending]) === 1) setImmediate(() => this.flushEndings());
+  }
+
+  private flushEndings(): void {
+    for (const [number, ending] of this.endings.splice(0)) {
+      const task = this.tasks.get(number);
+      if (task) this.end(task, task.fate ?? ending);
+    }
+  }
+
+  private resultAtDeath(task: Task, why: string, started: number): Ending | Displaced {
+    const { outcome, death } = this;
+    if (task.fate === lost) return lost;
+    if (outcome && "failure" in outcome) {
+      const { message, hint, stack, isFinal } = outcome.failure;
+      const error = [`${this.load.file} did not load: ${message}${hint ? `; ${hint}` : ""}`, stack]
+        .filter(Boolean)
+        .join("\n");
+      return { kind: "failed", error, cause: isFinal ? "final" : "transient" };
+    }
+    if (death?.task === task.number) return task.fate ?? transient(why);
+    // In a host that is stuck, a task may have run out of time only because another kept the processor.
+    if (task.fate && (task.ignoresSignal || !death?.isStuck || started === 1)) return task.fate;
+    return {
+      kind: "displaced",
+      why,
+      isSuspect: task.hasStarted && death?.task === undefined,
+      hadStarted: task.hasStarted,
+    };
+  }
+
+  private start(task: Task): void {
+    const { child } = this;
+    const { graph, node, partition, bounds, number: attempt, taskId, idempotencyKey, item } = task.job.attempt;
+    const { output } = task.job;
+    const upstreams = output === undefined ? task.job.attempt.inputs.upstreams : [];
+    const inputs = upstreams.flatMap((each) => (each.output ? [[each.node, child.share(each.output)] as const] : []));
+    const call = { graph, node, partition, bounds, attempt, taskId, idempotencyKey, inputs, item, output };
+    task.batch = child.send({ type: "start", task: task.number, call });
+    this.unheard.push(task);
+  }
+
+  /** A task's time counts from when its host takes it up. */
+  private noteHeard(): void {
+    const waiting = this.unheard.findIndex(({ batch = 0 }) => batch > this.child.batchesHeard);
+    for (const task of this.unheard.splice(0, waiting === -1 ? Infinity : waiting)) {
+      const { timeout } = task.job;
+      task.hasStarted = true;
+      if (!timeout || task.fate) continue;
+      const stop = (): void => this.stop(task, transient(`timed out after ${timeout.text}`), timeout.text);
+      task.cancelTimer = systemClock.after(timeout.ms, stop);
+    }
+  }
+
+  private stop(task: Task, fate: Ending, timeout?: string): void {
+    const wasStopping = task.fate !== undefined;
+    if (!wasStopping || fate === lost) task.fate = fate;
+    if (task.batch === undefined) this.end(task, fate);
+    else if (!wasStopping) this.expectAnswer(task, this.child.send({ type: "abort", task: task.number, timeout }));
+  }
+
+  /** Goes on asking for as long as the task does not end. */
+  private expectAnswer(task: Task, batch: number): void {
+    task.cancelTimer?.();
+    const check = (): void => {
+      if (!this.tasks.has(task.number)) return;
+      if (this.child.batchesHeard < batch) {
+        this.die({ task: undefined, why: "its process stopped answering", isStuck: true });
+        return;
+      }
+      if (!task.ignoresSignal)
+        task.job.attempt.log.write(
+          "[freshet: the function ignores its signal, so its process is ended once no other task needs it]\n",
+        );
+      task.ignoresSignal = this.isRetired = true;
+      if (this.reap()) return;
+      if (this.mayLeave(task)) task.settle(task.fate as Ending);
+      this.expectAnswer(task, this.child.send({ type: "ping" }));
+    };
+    // An answer that is waiting to be read counts.
+    task.cancelTimer = systemClock.after(graceMs, () => setImmediate(check));
+  }
+
+  /** A task that is to run again must wait for its host to go, or its attempts would overlap. */
+  private mayLeave({ fate, job: { attempt } }: Task): boolean {
+    return fate === lost ? attempt.signal.reason === "cancelled" : attempt.isLast;
+  }
+
+  private end(task: Task, result: Ending | Displaced): void {
+    task.cancelTimer?.();
+    this.tasks.delete(task.number);
+    task.settle(result);
+    if (this.tasks.size === 0) this.onIdle?.();
+    else if (this.isRetired) this.reap();
+  }
+
+  /** Kills the process if all that is left in it has been given up. */
+  private reap(): boolean {
+    for (const { ignoresSignal } of this.tasks.values()) if (!ignoresSignal) return false;
+    this.die({ task: undefined, why: "its process was ended" });
+    return true;
+  }
+
+  private die(death: Death, end = (): void => this.child.kill()): void {
+    this.isRetired = true;
+    if (this.death) return;
+    this.death = death;
+    end();
+  }
+}

@@ -1,0 +1,68 @@
+// Runs a bundle, and finds its graphs.
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { type Draft, draftOf, sites } from "../../authoring/draft.js";
+import { type BundleRuntime, runtimeKey } from "../../definition/bundle.js";
+import { packageOf } from "../../definition/packages.js";
+import { codeOf, messageOf } from "../../model/errors.js";
+import { framesOf, headline } from "../errors.js";
+import type { Load, LoadFailure } from "../protocol.js";
+
+class NoGraphError extends Error {}
+
+function sourceFile(dir: string, path: string): object {
+  const filename = join(dir, path);
+  const url = pathToFileURL(filename).href;
+  const resolve = (specifier: string): string => createRequire(filename).resolve(specifier);
+  const resolveUrl = (specifier: string): string =>
+    /^(\.|\/|\w+:)/.test(specifier) ? new URL(specifier, url).href : pathToFileURL(resolve(specifier)).href;
+  return {
+    meta: { url, filename, dirname: dirname(filename), resolve: resolveUrl, main: false },
+    resolve,
+    load: () => createRequire(filename)(filename),
+    requireFrom: createRequire,
+  };
+}
+
+export function loadFailure(thrown: unknown): LoadFailure {
+  const stack = framesOf(thrown).join("\n");
+  if (thrown instanceof NoGraphError)
+    return {
+      message: thrown.message,
+      stack: "",
+      isFinal: true,
+      hint: 'write export default graph({ name: "sales" }).asset(…)',
+    };
+  const isMissing = /MODULE_NOT_FOUND$/.test(codeOf(thrown) ?? "");
+  const missing = isMissing && /^Cannot find (?:package|module) '([^./'][^']*)'/.exec(messageOf(thrown))?.[1];
+  if (!missing) return { message: headline(thrown), stack };
+  const name = packageOf(missing);
+  return {
+    message: `it needs the package ${name}, which is not in its bundle and is not installed on this machine`,
+    hint: `run "npm install ${name}" in the script's folder`,
+    stack,
+    isFinal: true,
+  };
+}
+
+export async function loadBundle({ path, file, ownModules, inspects }: Load): Promise<Draft[]> {
+  // By the package's own name, so that a script shares these with the host.
+  const modules = Object.fromEntries(await Promise.all(ownModules.map(async (name) => [name, await import(name)])));
+  const runtime: BundleRuntime = { modules, file: (source) => sourceFile(dirname(file), source) };
+  Object.defineProperty(globalThis, Symbol.for(runtimeKey), { value: runtime });
+  process.setSourceMapsEnabled(true);
+  sites.areWanted = inspects;
+  const { default: exported } = await import(pathToFileURL(path).href);
+  sites.areWanted = false;
+  // CommonJS may have its default one level down.
+  const given = await (exported?.default ?? exported);
+  if (given === undefined) throw new NoGraphError("it has no default export");
+  const drafts = [given].flat().map(draftOf);
+  if (drafts.length > 0 && drafts.every((draft) => draft !== undefined)) return drafts;
+  throw new NoGraphError(
+    drafts.length === 0
+      ? "it exports an empty array of graphs"
+      : "its default export is not a graph, or an array of graphs",
+  );
+}

@@ -1,0 +1,97 @@
+// A host: a process that runs the functions of one bundle, many at a time.
+import { Socket } from "node:net";
+import { type Draft, documentOf } from "../../authoring/draft.js";
+import { frameReader } from "../../operators/launcher/protocol.js";
+import { framesOf, summaryOf, wholeOf } from "../errors.js";
+import { type Load, type Order, ordersDescriptor } from "../protocol.js";
+import { InputValue } from "../values.js";
+import { loadBundle, loadFailure } from "./load.js";
+import { report, writeLog } from "./reports.js";
+import { currentTask, Tasks } from "./tasks.js";
+
+const exit = process.exit.bind(process);
+let drafts: readonly Draft[] = [];
+let tasks: Tasks | undefined;
+
+function capture(stream: NodeJS.WriteStream): void {
+  stream.write = (data: Uint8Array | string, ...rest: unknown[]): boolean => {
+    const [encoding] = rest;
+    const isEncoded = typeof data === "string" && typeof encoding === "string";
+    writeLog(currentTask.getStore() ?? 0, isEncoded ? Buffer.from(data, encoding as BufferEncoding) : data);
+    const written = rest.at(-1);
+    if (typeof written === "function") process.nextTick(written);
+    return true;
+  };
+}
+
+function failToLoad(thrown: unknown): never {
+  report({ type: "failed", failure: loadFailure(thrown) });
+  return exit(1);
+}
+
+function die(task: number | undefined, why: string): never {
+  tasks?.flush(task);
+  report({ type: "exiting", task, why });
+  return exit(1);
+}
+
+async function load(order: Load): Promise<void> {
+  try {
+    drafts = await loadBundle(order);
+    const documents = order.inspects ? drafts.map(documentOf) : [];
+    // A rejection that the script left behind is still the script's fault.
+    await new Promise(setImmediate);
+    tasks = new Tasks(drafts, order.store);
+    report({ type: "loaded", documents });
+  } catch (thrown) {
+    failToLoad(thrown);
+  }
+}
+
+function obey(order: Order): void {
+  if (order.type === "load") void load(order);
+  else if (order.type === "start") tasks?.start(order.task, order.call);
+  else if (order.type === "abort") tasks?.abort(order.task, order.timeout);
+  else if (order.type === "forget") tasks?.values.delete(order.value);
+  else if (order.type === "locate") {
+    const draft = drafts[order.graph];
+    report({ type: "located", stacks: order.nodes.map((node) => (draft?.nodes[node] ?? draft)?.site?.stack ?? "") });
+  }
+}
+
+capture(process.stdout);
+capture(process.stderr);
+
+process.exit = (status): never => {
+  const call = new Error(`it called process.exit(${status ?? ""})`);
+  if (!tasks) failToLoad(Object.assign(call, { name: "", stack: framesOf(call).join("\n") }));
+  return die(currentTask.getStore() || undefined, summaryOf(Object.assign(call, { name: "" })));
+};
+
+process.on("unhandledRejection", (thrown) => {
+  if (!tasks) return failToLoad(thrown);
+  if (tasks.fail(currentTask.getStore() ?? 0, thrown, "unhandled rejection")) return;
+  writeLog(0, `unhandled rejection, after its task had ended or outside any: ${wholeOf(thrown)}`);
+});
+
+process.on("uncaughtException", (thrown) => {
+  if (!tasks) return failToLoad(thrown);
+  const task = currentTask.getStore();
+  if (tasks.fail(task ?? 0, thrown, "uncaught exception")) return;
+  // Whatever was waiting for the code that threw may now wait for ever.
+  writeLog(0, `uncaught exception, after its task had ended or outside any: ${wholeOf(thrown)}`);
+  die(task || undefined, `uncaught exception: ${summaryOf(thrown)}`);
+});
+
+const worker = new Socket({ fd: ordersDescriptor });
+for (const event of ["end", "error"]) worker.on(event, () => exit(0));
+worker.on(
+  "data",
+  frameReader<Order[]>({
+    message(_, orders) {
+      report({ type: "heard" });
+      orders.forEach(obey);
+    },
+    data: (value, _, bytes) => tasks?.values.set(value, new InputValue(bytes.toString())),
+  }),
+);

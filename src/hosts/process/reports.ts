@@ -1,0 +1,35 @@
+// The host's way to its worker.
+import { writeSync } from "node:fs";
+import { dataFrame, messageFrame } from "../../operators/launcher/protocol.js";
+import { type Report, reportsDescriptor } from "../protocol.js";
+
+/** Bounds what one frame's JSON can grow to. */
+const batchCharacters = 1_000_000;
+
+/** Taken before any script runs. */
+const kill = process.kill.bind(process);
+
+function write(frame: Buffer): void {
+  try {
+    for (let at = 0; at < frame.length; ) at += writeSync(reportsDescriptor, frame, at);
+  } catch {
+    // The worker is gone, and nothing of its tasks may outlive it.
+    kill(-process.pid, "SIGKILL");
+  }
+}
+
+export function report(...reports: Report[]): void {
+  let [batch, characters]: [Report[], number] = [[], 0];
+  for (const [position, each] of reports.entries()) {
+    batch.push(each);
+    if (each.type === "ended" && each.ending.kind === "succeeded") characters += each.ending.output.length;
+    if (characters < batchCharacters && position < reports.length - 1) continue;
+    write(messageFrame<Report[]>(0, batch));
+    [batch, characters] = [[], 0];
+  }
+}
+
+/** At once, so that a line is not lost to the crash or the endless loop that follows it. */
+export function writeLog(task: number, data: Uint8Array | string): void {
+  write(dataFrame(task, "stdout", typeof data === "string" ? Buffer.from(data) : data));
+}

@@ -1,0 +1,68 @@
+// What a worker and a host say to each other, in the launcher's frames. A message is a batch: all of one turn's.
+import type { Bounds } from "../model/partition.js";
+import type { Ending } from "../model/task.js";
+import type { StoreAddress } from "../store/location.js";
+
+/** The host reads the first as any socket, and writes the second with calls that block, so that a crash loses nothing. */
+export const ordersDescriptor = 3;
+export const reportsDescriptor = 4;
+
+/** JSON text, or the number of a large value that the host has been given. */
+export type Input = string | number;
+
+export interface Call {
+  readonly graph: string;
+  readonly node: string;
+  readonly partition: string;
+  readonly bounds?: Bounds | undefined;
+  readonly attempt: number;
+  readonly taskId: string;
+  readonly idempotencyKey: string;
+  readonly inputs: readonly (readonly [node: string, value: Input])[];
+  readonly item?: Input | undefined;
+  /** An operator's output. It is to be put through the node's schema, and no function is called. */
+  readonly output?: string | undefined;
+}
+
+export interface Load {
+  /** The bundle, installed. */
+  readonly path: string;
+  /** The script, which may be gone. */
+  readonly file: string;
+  readonly ownModules: readonly string[];
+  readonly store: StoreAddress | undefined;
+  /** Say which graphs it has. */
+  readonly inspects: boolean;
+}
+
+export type Order =
+  | ({ readonly type: "load" } & Load)
+  | { readonly type: "start"; readonly task: number; readonly call: Call }
+  | { readonly type: "abort"; readonly task: number; readonly timeout?: string | undefined }
+  /** Only asks for an answer. */
+  | { readonly type: "ping" }
+  /** A large value comes as a data frame under its number. */
+  | { readonly type: "forget"; readonly value: number }
+  /** A node of -1 is the graph itself. */
+  | { readonly type: "locate"; readonly graph: number; readonly nodes: readonly number[] };
+
+export interface LoadFailure {
+  readonly message: string;
+  readonly stack: string;
+  readonly hint?: string | undefined;
+  /** Loading again would fail again. */
+  readonly isFinal?: boolean | undefined;
+}
+
+/** A task's log comes as data frames under its number, and what is no task's under 0. */
+export type Report =
+  | { readonly type: "loaded"; readonly documents: readonly string[] }
+  | { readonly type: "failed"; readonly failure: LoadFailure }
+  | { readonly type: "located"; readonly stacks: readonly string[] }
+  /** It has read another batch, and is about to act on it. */
+  | { readonly type: "heard" }
+  | { readonly type: "ended"; readonly task: number; readonly ending: Ending }
+  /** The task has failed, though its function may not have returned. */
+  | { readonly type: "broke"; readonly task: number; readonly ending: Ending }
+  /** It is about to exit. `task` is the one that caused that, if one did. */
+  | { readonly type: "exiting"; readonly task: number | undefined; readonly why: string };

@@ -1,0 +1,55 @@
+// Between a function's values and the JSON of inputs and outputs.
+import { TaskError } from "../model/errors.js";
+import { canonicalJson, type Json, JsonError, jsonNull } from "../model/json.js";
+import { NotJsonError, parseValue, pathText, stringifyValue } from "../model/json-value.js";
+import { formatBytes, limits } from "../model/limits.js";
+
+/** Gives the path of an integer that a number would round, if it holds one. */
+function freeze(value: unknown): PropertyKey[] | undefined {
+  if (typeof value === "bigint") return [];
+  if (typeof value !== "object" || value === null) return undefined;
+  const members = Object.freeze(value) as Record<PropertyKey, unknown>;
+  for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
+    const path = freeze(members[key]);
+    if (path) return [key, ...path];
+  }
+  return undefined;
+}
+
+/** Parsed once, however many tasks get it. */
+export class InputValue {
+  private parsed: { readonly value: unknown; readonly rounded: PropertyKey[] | undefined } | undefined;
+
+  constructor(private text: string) {}
+
+  /** @throws TaskError */
+  read(root: string, ...path: string[]): unknown {
+    if (!this.parsed) {
+      const value = parseValue(this.text);
+      this.parsed = { value, rounded: freeze(value) };
+      this.text = "";
+    }
+    const { value, rounded } = this.parsed;
+    if (!rounded) return value;
+    throw new TaskError(
+      `${pathText(root, [...path, ...rounded])} is an integer that JavaScript would round; let its producer write it as a string`,
+    );
+  }
+}
+
+/** @throws TaskError */
+export function outputOf(result: unknown): Json {
+  if (result === undefined) return jsonNull;
+  const wayOut = "write the data to a file and return its path";
+  const tooLarge = (): TaskError =>
+    new TaskError(`its result is larger than the limit of ${formatBytes(limits.outputBytes)}; ${wayOut}`);
+  try {
+    const text = stringifyValue(result, "result", { takesBigints: false });
+    if (Buffer.byteLength(text) > limits.outputBytes) throw tooLarge();
+    return canonicalJson(text);
+  } catch (error) {
+    if (error instanceof RangeError && /string length/.test(error.message)) throw tooLarge();
+    if (error instanceof JsonError) throw new TaskError(`its result: ${error.message}; ${wayOut}`);
+    throw error instanceof NotJsonError ? new TaskError(error.message) : error;
+  }
+}

@@ -1,0 +1,157 @@
+// The verbs for an application: a thin face of control/, as the commands are.
+import { setMaxListeners } from "node:events";
+import { resolve } from "node:path";
+import type { Control } from "../control/control.js";
+import { findRun, nameRun } from "../control/find.js";
+import { outputOf } from "../control/history.js";
+import { ownAssets } from "../control/owners.js";
+import { prepareRun } from "../control/prepare-run.js";
+import { rerun } from "../control/rerun.js";
+import { start } from "../control/start.js";
+import { graphStatuses, runStatus, runSummaries } from "../control/status.js";
+import type { Receipt } from "../control/verb.js";
+import { cancelAndWindUp } from "../engine/wind-up.js";
+import { UserError } from "../model/errors.js";
+import { nodeNamed } from "../model/graph.js";
+import { parseValue } from "../model/json-value.js";
+import { limits } from "../model/limits.js";
+import { resolveKey } from "../model/partition.js";
+import { checkSelection } from "../model/remake.js";
+import { openRecords, recordsBucket } from "../records/records.js";
+import { startForeground } from "../runtime/foreground.js";
+import { graphsNamed, onlyGraph, placesOf, Runtime } from "../runtime/runtime.js";
+import { checkKind, checkOptions } from "../state/checks.js";
+import { checkNatsOptions } from "../state/declaration.js";
+import { onAbort } from "../state/signals.js";
+import { locateStore, openStore, type StoreAddress } from "../store/location.js";
+import { systemWorld } from "../system/world.js";
+import type { Client, OpenOptions, RunOptions, RunStatus } from "./client-types.js";
+
+const runsListed = 20;
+
+function checkRunOptions(file: string, options: RunOptions): void {
+  checkKind("the file's path", file, "string");
+  const flags = { retryFailed: "boolean", all: "boolean", takeAssets: "boolean" } as const;
+  const names = { partition: "string", graph: "string", only: "any", rerun: "any" } as const;
+  checkOptions("run's options", options, {
+    ...names,
+    ...flags,
+    concurrency: "number",
+    pools: "object",
+    signal: "object",
+  });
+  for (const list of ["only", "rerun"] as const) {
+    if (!Array.isArray(options[list] ?? []))
+      throw new UserError(`${list} in run's options must be an array of nodes' names`);
+  }
+  for (const slots of [options.concurrency ?? 1, ...Object.values(options.pools ?? {})]) {
+    if (Number.isInteger(slots) && slots >= 1 && slots <= limits.slots) continue;
+    throw new UserError(`a pool has from 1 to ${limits.slots} slots, not ${slots}`);
+  }
+}
+
+async function run(
+  shared: Control,
+  store: StoreAddress,
+  file: string,
+  options: RunOptions,
+  closed: AbortSignal,
+): Promise<RunStatus> {
+  checkRunOptions(file, options);
+  // With the environment as it is now.
+  const control = { ...shared, world: systemWorld() };
+  const stopping = new AbortController();
+  const onFault = (reason: unknown): void => stopping.abort(reason);
+  const listeners = [onAbort(options.signal, onFault), onAbort(closed, onFault)];
+  const runtime = new Runtime({ env: control.world.env, store, onStray: (bytes) => void process.stderr.write(bytes) });
+  try {
+    stopping.signal.throwIfAborted();
+    const definition = onlyGraph(file, graphsNamed(file, await runtime.load(file), options.graph), "the option graph");
+    const { graph } = definition;
+    checkSelection(graph, options);
+    const partition = resolveKey(options.partition ?? "latest", graph.partitioning, Date.now());
+    stopping.signal.throwIfAborted();
+    await ownAssets(control, graph, options.takeAssets ?? false);
+    await control.records.definitions.put(definition);
+    const pools = new Map(Object.entries(options.pools ?? {}));
+    const slotsOf = (pool: string): number => pools.get(pool) ?? options.concurrency ?? limits.defaultSlots;
+    const engine = await startForeground(control, runtime, { places: placesOf(file), slotsOf, onFault });
+    const prepare = async (): Promise<void> =>
+      void (await prepareRun(control, { ...options, definition, partition, file: resolve(file) }));
+    const view = await engine.serveAndStop({ graph: graph.name, partition }, prepare, stopping.signal);
+    return await runStatus(control, view);
+  } finally {
+    for (const remove of listeners) remove();
+    await runtime.close();
+  }
+}
+
+function granted({ outcome }: Receipt): Receipt["outcome"] {
+  if (outcome.kind === "refused") throw new UserError(outcome.reason);
+  return outcome;
+}
+
+export async function openClient(options: OpenOptions = {}): Promise<Client> {
+  checkOptions("open's options", options, { store: "string", nats: "object" });
+  checkNatsOptions(options.nats);
+  const address = locateStore(
+    options.store,
+    options.store === undefined ? process.env : {},
+    process.cwd(),
+    options.nats,
+  );
+  const store = await openStore(address, { create: true, mainBucket: recordsBucket });
+  const control = { records: openRecords(store), world: systemWorld() };
+  const closing = new AbortController();
+  // One listener for each run.
+  setMaxListeners(0, closing.signal);
+  const calls = new Set<Promise<unknown>>();
+
+  /** Closing waits for it. */
+  async function call<T>(names: Readonly<Record<string, unknown>>, work: () => Promise<T>): Promise<T> {
+    closing.signal.throwIfAborted();
+    for (const [what, name] of Object.entries(names)) checkKind(`the ${what}`, name, "string");
+    const working = work();
+    calls.add(working);
+    return working.finally(() => calls.delete(working));
+  }
+
+  function status(graph?: string, partition?: string): Promise<unknown> {
+    if (graph === undefined) return call({}, () => graphStatuses(control));
+    if (partition === undefined) return call({ graph }, () => runSummaries(control, graph, undefined, runsListed));
+    return call({ graph, partition }, async () => runStatus(control, await findRun(control, graph, partition)));
+  }
+
+  return {
+    run: (file, runOptions = {}) => call({}, () => run(control, address, file, runOptions, closing.signal)),
+    start: (graph, ...given) =>
+      call({ graph }, async () => {
+        const partitions = given.length === 0 ? ["latest"] : given.flat();
+        for (const partition of partitions) checkKind("a partition", partition, "string");
+        const outcome = granted(await start(control, graph, partitions));
+        return outcome.kind === "started" ? [...outcome.partitions] : [];
+      }),
+    rerun: (graph, partition, node) =>
+      call({ graph, partition, node }, async () => {
+        const outcome = granted(await rerun(control, await nameRun(control, graph, partition), node));
+        return outcome.kind === "rerun" ? outcome.run_id : "";
+      }),
+    cancel: (graph, partition) =>
+      call(
+        { graph, partition },
+        async () => void granted(await cancelAndWindUp(control, await nameRun(control, graph, partition))),
+      ),
+    status: status as Client["status"],
+    output: <T>(graph: string, partition: string, node: string, which?: { readonly rerun?: number | undefined }) =>
+      call({ graph, partition, node }, async () => {
+        checkOptions("output's options", which, { rerun: "number" });
+        const view = await findRun(control, graph, partition);
+        return parseValue((await outputOf(control, view, nodeNamed(view.graph, node), which?.rerun)).output) as T;
+      }),
+    async close() {
+      closing.abort(new UserError("the client was closed; a run that it was making can be resumed"));
+      await Promise.allSettled(calls);
+      await store.close();
+    },
+  };
+}

@@ -1,0 +1,122 @@
+// A graph on the real engine, with its functions called in this process.
+import { codeOf, type Draft, documentOf, draftOf, type NodeCode } from "../authoring/draft.js";
+import { prepareRun } from "../control/prepare-run.js";
+import { checkScript, scriptDefinition } from "../definition/script.js";
+import { Foreground } from "../engine/foreground.js";
+import { Invocation } from "../hosts/invoke.js";
+import { InputValue } from "../hosts/values.js";
+import { UserError } from "../model/errors.js";
+import { type Graph, nodeNamed } from "../model/graph.js";
+import { parseValue } from "../model/json-value.js";
+import { resolveKey } from "../model/partition.js";
+import type { Attempt, Ending, Execute } from "../model/task.js";
+import { withDeadline } from "../operators/deadline.js";
+import { transient } from "../operators/output.js";
+import { openRecords } from "../records/records.js";
+import { loadOutput } from "../records/values.js";
+import { Runtime } from "../runtime/runtime.js";
+import { checkOptions, graphsState } from "../state/checks.js";
+import { MemoryStore } from "../store/memory/store.js";
+import type { Store } from "../store/store.js";
+import { systemClock } from "../system/clock.js";
+import { whereabouts } from "../system/processes.js";
+import { systemWorld } from "../system/world.js";
+
+interface Options {
+  readonly partition?: string | undefined;
+  readonly stubs?: object | undefined;
+}
+
+const slots = 16;
+
+function checked(draft: Draft): { graph: Graph; text: string } {
+  const text = documentOf(draft);
+  const { graph, errors } = checkScript(JSON.parse(text));
+  if (errors.length === 0) return { graph, text };
+  const lines = errors.map(({ message, hint }) => [message, hint?.()].filter(Boolean).join("; "));
+  throw new UserError(`the graph has faults:\n  ${lines.join("\n  ")}`);
+}
+
+/** A node keeps its edges and its schema. A value stands for a mapped node's whole output. */
+function withStubs(draft: Draft, graph: Graph, stubs: object): Draft {
+  const byName = new Map(Object.entries(stubs).map(([name, stub]) => [nodeNamed(graph, name).name, stub]));
+  const nodes = draft.nodes.map((node) => {
+    const { cwd, each, schema, after = [], ...options } = node.options as Record<string, unknown>;
+    const unhurried = { ...options, retryDelay: "0s" };
+    if (!byName.has(node.name as string)) return { ...node, options: { ...unhurried, cwd, each, schema, after } };
+    const stub = byName.get(node.name as string);
+    if (typeof stub === "function") return { ...node, body: stub, options: { ...unhurried, each, schema, after } };
+    return { ...node, body: () => stub, options: { ...unhurried, after: [after, each ?? []].flat() } };
+  });
+  return { ...draft, nodes };
+}
+
+function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: Runtime): Execute {
+  const bucket = store.bucket(graphsState.bucket, "expiring");
+
+  async function invoke(attempt: Attempt, output?: string): Promise<Ending> {
+    const { params, signal } = attempt;
+    const inputs = attempt.inputs.upstreams.flatMap((each) => (each.output ? [[each.node, each.output] as const] : []));
+    const invocation = new Invocation(
+      { ...attempt, attempt: attempt.number, inputs, output },
+      {
+        inputOf: (text) => new InputValue(String(text)),
+        log: (text) => console.log(text.trimEnd()),
+        // Tests of failures are common, and the error is in the result.
+        logThrown: () => {},
+        stateBucket: async () => bucket,
+      },
+    );
+    const timeout = params.operator === "function" ? params.timeout : undefined;
+    const ending = await withDeadline(systemClock, timeout?.ms ?? Infinity, signal, () =>
+      invocation.run(code.get(attempt.node)),
+    );
+    if (ending !== "timeout") return ending;
+    invocation.abort(timeout?.text);
+    return transient(`timed out after ${timeout?.text}`);
+  }
+
+  return async (attempt) => {
+    if (attempt.params.operator === "function") return invoke(attempt);
+    const ending = await runtime.execute({ ...attempt, script: undefined });
+    return attempt.script && ending.kind === "succeeded" ? invoke(attempt, ending.output) : ending;
+  };
+}
+
+export async function runInMemory(given: unknown, options: Options = {}): Promise<object> {
+  const original = draftOf(given);
+  if (!original) throw new UserError("runGraph takes one graph, as graph(…) gives it");
+  checkOptions("runGraph's options", options, { partition: "string", stubs: "object" });
+  const draft = withStubs(original, checked(original).graph, options.stubs ?? {});
+  const { graph, text } = checked(draft);
+  const definition = { ...scriptDefinition(text, graph, "memory"), warnings: async () => [] };
+  const partition = resolveKey(options.partition ?? "latest", graph.partitioning, Date.now());
+
+  const store = new MemoryStore(systemClock);
+  const control = { records: openRecords(store), world: systemWorld() };
+  const runtime = new Runtime({ env: control.world.env, onStray() {} });
+  const stopping = new AbortController();
+  try {
+    await control.records.definitions.put(definition);
+    const engine = await Foreground.start({
+      ...control,
+      places: { dir: process.cwd(), work: process.cwd() },
+      execute: executor(codeOf(draft), store, runtime),
+      slotsOf: () => slots,
+      where: whereabouts,
+      onFault: (fault) => stopping.abort(fault),
+    });
+    const prepare = async (): Promise<void> => void (await prepareRun(control, { definition, partition }));
+    const view = await engine.serveAndStop({ graph: graph.name, partition }, prepare, stopping.signal);
+    const records = graph.nodes.flatMap((node) => view.currentRecordOf(node) ?? []);
+    const succeeded = records.filter(({ status }) => status === "succeeded");
+    const outputs = succeeded.map(async (record) => [record.node, parseValue(await loadOutput(store.blobs, record))]);
+    return {
+      status: view.run.state,
+      outputs: Object.fromEntries(await Promise.all(outputs)),
+      errors: Object.fromEntries(records.flatMap(({ node, error }) => (error === undefined ? [] : [[node, error]]))),
+    };
+  } finally {
+    await Promise.all([runtime.close(), store.close()]);
+  }
+}

@@ -1,0 +1,23 @@
+// `freshet`. What is exported here is promised to keep working.
+import type { Client, OpenOptions } from "./client-types.js";
+
+export type { Context, PartitionKind, TimePartition } from "../authoring/context.js";
+export { PermanentError } from "../authoring/errors.js";
+export { graph } from "../authoring/graph.js";
+export { http, type Operator, objectExists, shell, subprocess } from "../authoring/operators.js";
+export type { Graph, GraphOptions, NodeSettings } from "../authoring/types.js";
+export type { Client, NodeStatus, OpenOptions, RunOptions, RunStatus } from "./client-types.js";
+
+/**
+ * Opens a store, for an application that runs graphs or asks about them.
+ *
+ * ```ts
+ * const freshet = await open({ store: "./data" });
+ * const { state } = await freshet.run("graph.ts", { partition: "2026-09-15" });
+ * await freshet.close();
+ * ```
+ */
+export async function open(options?: OpenOptions): Promise<Client> {
+  // Most programs only build graphs, and should not load the engine for that.
+  return (await import("./client.js")).openClient(options);
+}

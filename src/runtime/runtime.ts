@@ -1,0 +1,97 @@
+// The processes that read graph files and run tasks: the launcher, and the hosts of scripts. Each starts when needed.
+import { dirname, resolve } from "node:path";
+import { type Definition, isScript } from "../definition/definition.js";
+import { readGraphFile } from "../definition/file.js";
+import type { Hosts } from "../hosts/hosts.js";
+import { UsageError } from "../model/errors.js";
+import type { Places } from "../model/records.js";
+import type { Attempt, Ending } from "../model/task.js";
+import { clauses, didYouMean, quote, someOf } from "../model/text.js";
+import type { Environment } from "../model/world.js";
+import { Launcher } from "../operators/launcher/launcher.js";
+import type { Operators } from "../operators/operators.js";
+import type { StoreAddress } from "../store/location.js";
+import { systemClock } from "../system/clock.js";
+
+export interface RuntimeOptions {
+  readonly env: Environment;
+  /** Absent where no task will run. */
+  readonly store?: StoreAddress | undefined;
+  /** Takes what a script prints outside any task. */
+  readonly onStray: (bytes: Buffer) => void;
+}
+
+export function placesOf(file: string): Places {
+  return { dir: dirname(resolve(file)), work: process.cwd() };
+}
+
+/** `name` picks one. @throws UsageError */
+export function graphsNamed(file: string, definitions: readonly Definition[], name: string | undefined): Definition[] {
+  const picked = definitions.filter(({ graph }) => graph.name === (name ?? graph.name));
+  if (picked.length > 0 || name === undefined) return picked;
+  const names = definitions.map(({ graph }) => graph.name);
+  throw new UsageError(
+    clauses(`${file} has no graph ${quote(name)}`, didYouMean(name, names) ?? `it has ${someOf(names, 8)}`),
+  );
+}
+
+/** @throws UsageError unless there is just one. `how` says how to pick. */
+export function onlyGraph(file: string, definitions: readonly Definition[], how: string): Definition {
+  const [first, second] = definitions;
+  if (first && !second) return first;
+  const names = definitions.map(({ graph }) => graph.name);
+  throw new UsageError(`${file} has the graphs ${someOf(names, 8)}; pick one with ${how}`);
+}
+
+export class Runtime {
+  private started: Launcher | undefined;
+  private hosts: Promise<Hosts> | undefined;
+  private operators: Promise<Operators> | undefined;
+
+  constructor(private readonly options: RuntimeOptions) {}
+
+  launcher(): Launcher {
+    this.started ??= new Launcher(this.options.env);
+    return this.started;
+  }
+
+  /** @throws DefinitionError with every fault of the file. */
+  async load(file: string): Promise<Definition[]> {
+    const bytes = readGraphFile(file);
+    if (!isScript(file)) return [await (await import("../definition/toml.js")).parseDefinition(file, bytes)];
+    this.launcher();
+    const [{ inspectScript }, hosts] = await Promise.all([import("../hosts/inspect.js"), this.openHosts()]);
+    return inspectScript(file, placesOf(file), hosts, this.options.env);
+  }
+
+  readonly execute = async (attempt: Attempt): Promise<Ending> => {
+    const { script, params } = attempt;
+    if (script && params.operator === "function") return (await this.openHosts()).run(attempt, script);
+    const ending = await (await this.openOperators()).execute(attempt);
+    return script && ending.kind === "succeeded"
+      ? (await this.openHosts()).run(attempt, script, ending.output)
+      : ending;
+  };
+
+  async close(): Promise<void> {
+    await (await this.operators)?.close();
+    await (await this.hosts)?.close();
+    await this.started?.close();
+  }
+
+  private openHosts(): Promise<Hosts> {
+    const { store, onStray } = this.options;
+    this.hosts ??= import("../hosts/hosts.js").then(
+      ({ Hosts }) => new Hosts({ launcher: this.launcher(), store, onStray }),
+    );
+    return this.hosts;
+  }
+
+  private openOperators(): Promise<Operators> {
+    const { store, env } = this.options;
+    this.operators ??= import("../operators/operators.js").then(({ createOperators }) =>
+      createOperators({ launcher: this.launcher(), clock: systemClock, store: store?.location ?? "" }, env),
+    );
+    return this.operators;
+  }
+}
