@@ -3,7 +3,7 @@
 //
 // Dependencies stay outside the bundle. The AWS and NATS clients are development dependencies and so go inside: parts
 // of them ask for Node 22, and a version range could not keep an installation from picking those up.
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -58,6 +58,12 @@ const [{ metafile }] = await Promise.all([
   build({ ...common, entryPoints: ["src/operators/launcher/main.ts"], format: "cjs", outfile: "dist/launcher.cjs" }),
   emitTypes(["library/index", "library/testing", "state/index"]),
 ]);
+
+// Every supported Node can require an ES module. These are for the tools that do not know that.
+for (const entry of ["index", "state", "testing"])
+  writeFileSync(`dist/${entry}.cjs`, `module.exports = require("./${entry}.js");\n`);
+cpSync("dist/types", "dist/types-cjs", { recursive: true });
+writeFileSync("dist/types-cjs/package.json", '{ "type": "commonjs" }\n');
 
 const bundled = new Set(
   Object.keys(metafile.inputs).flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []),

@@ -21,6 +21,8 @@ export interface TimePartition {
   readonly date: string;
 }
 
+type Partitions = Record<"none", KeyPartition> & Record<Exclude<PartitionKind, "none">, TimePartition>;
+
 type Write = (...values: unknown[]) => void;
 
 /** Writes a line to the task's log, as `console.log` would. `warn` and `error` put their name before it. */
@@ -37,7 +39,7 @@ export interface Context<
   Inputs = Record<string, unknown>,
   Item = undefined,
 > {
-  readonly partition: "none" extends Kind ? KeyPartition : TimePartition;
+  readonly partition: Partitions[Kind];
   /** The outputs of its direct upstreams, by name. They are frozen: copy one before you sort or change it. */
   readonly inputs: Inputs;
   /** With `each`: the item that this member is for. It is frozen too. */

@@ -29,11 +29,12 @@ export interface NodeCode {
   readonly schema: StandardSchemaV1 | undefined;
 }
 
-/** On while a file is read for its faults. A stack for every node is too dear to take otherwise. */
-export const sites = { areWanted: false };
+/** How many more stacks to take, while a file is read for its faults. One for each node of a large graph is too dear. */
+export const sites = { wanted: 0 };
 
 export function siteOf(caller: (...parameters: never[]) => unknown): Site {
-  if (!sites.areWanted) return undefined;
+  if (sites.wanted === 0) return undefined;
+  sites.wanted--;
   const [site, limit] = [{}, Error.stackTraceLimit];
   Error.stackTraceLimit = 1;
   Error.captureStackTrace(site, caller);

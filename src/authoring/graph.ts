@@ -2,6 +2,8 @@ import type { PartitionKind } from "./context.js";
 import { type Draft, draftKey, type NodeDraft, siteOf } from "./draft.js";
 import type { Graph, GraphOptions } from "./types.js";
 
+type None = Record<never, never>;
+
 /**
  * Begins a graph. Export it as the file's default, alone or in an array.
  *
@@ -11,7 +13,7 @@ import type { Graph, GraphOptions } from "./types.js";
  *   .asset("total", { consumes: ["orders"] }, ({ inputs }) => inputs.orders.length);
  * ```
  */
-export function graph<Kind extends PartitionKind = "none">(options: GraphOptions<Kind>): Graph<Kind, unknown, unknown> {
+export function graph<Kind extends PartitionKind = "none">(options: GraphOptions<Kind>): Graph<Kind, None> {
   const draft: Draft = { options, nodes: [], site: siteOf(graph) };
   const adding = (kind: NodeDraft["kind"]) =>
     function add(name: unknown, ...rest: unknown[]): unknown {
@@ -20,5 +22,5 @@ export function graph<Kind extends PartitionKind = "none">(options: GraphOptions
       return built;
     };
   const built = { [draftKey]: draft, asset: adding("asset"), task: adding("task") };
-  return built as Graph<Kind, unknown, unknown>;
+  return built as Graph<Kind, None>;
 }

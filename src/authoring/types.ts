@@ -71,17 +71,13 @@ export interface NodeOptions<Assets, Nodes, Consumes extends string, After exten
   readonly schema?: Schema;
 }
 
-type OutputOf<Nodes, Name> = Name extends keyof Nodes ? Nodes[Name] : unknown;
+type OutputOf<Nodes, Name extends string> = (Nodes & Record<string, unknown>)[Name];
 
 type InputsOf<Nodes, Names extends string> = { readonly [Name in Names]: OutputOf<Nodes, Name> };
 
-type ItemOf<Nodes, Each> = [Each] extends [never]
-  ? undefined
-  : OutputOf<Nodes, Each> extends readonly (infer Item)[]
-    ? 0 extends 1 & OutputOf<Nodes, Each>
-      ? OutputOf<Nodes, Each>
-      : Item
-    : unknown;
+type ElementOf<List> = (List & readonly unknown[])[number];
+
+type ItemOf<Nodes, Each extends string> = [Each] extends [never] ? undefined : ElementOf<OutputOf<Nodes, Each>>;
 
 type Accepted<Schema> = Schema extends StandardSchemaV1 ? StandardSchemaV1.InferInput<Schema> : unknown;
 
@@ -103,7 +99,7 @@ type Checked<Result, Schema> =
       : Accepted<Schema> | PromiseLike<Accepted<Schema>>;
 
 type Body<Kind extends PartitionKind, Inputs, Item, Result, Schema = undefined> =
-  ((context: Context<Kind, Inputs, Item>) => Result & NoInfer<Checked<Result, Schema>>) | Operator;
+  ((context: NoInfer<Context<Kind, Inputs, Item>>) => Result & NoInfer<Checked<Result, Schema>>) | Operator;
 
 // biome-ignore lint/suspicious/noExplicitAny: a graph whose names are made at run time has no better type for them.
 type Untyped = Record<string, any>;
@@ -112,7 +108,7 @@ type Untyped = Record<string, any>;
  * A graph as it is being built. Each call adds a node and gives the same graph, with that node in its type. Without
  * `Assets` and `Nodes`, as in `const g: Graph<"daily"> = graph(…)`, it takes any name, and its inputs are not typed.
  */
-export interface Graph<Kind extends PartitionKind = PartitionKind, Assets = Untyped, Nodes = Assets> {
+export interface Graph<out Kind extends PartitionKind = PartitionKind, out Assets = Untyped, out Nodes = Assets> {
   /** Types alone: there is no such member. */
   readonly "~outputs"?: Nodes;
 

@@ -1,7 +1,8 @@
 // An asset's key names no graph, so each asset has one owner in a store.
 import { UserError } from "../model/errors.js";
 import { assetsOf, type Graph } from "../model/graph.js";
-import { keys, runLabel } from "../model/keys.js";
+import { keys, patterns, runLabel } from "../model/keys.js";
+import type { OwnerRecord, Versioned } from "../model/records.js";
 
 import { quote, someOf } from "../model/text.js";
 import { ordered } from "../records/records.js";
@@ -9,6 +10,8 @@ import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
 
 export class OwnershipError extends UserError {}
+
+const manyAssets = 500;
 
 async function checkTakeover(control: Control, owner: string, assets: readonly string[], take: boolean): Promise<void> {
   const names = someOf(assets.map(quote), 8);
@@ -22,13 +25,27 @@ async function checkTakeover(control: Control, owner: string, assets: readonly s
     throw new OwnershipError(`${belongs}, whose run ${runLabel(active)} is active; let that finish, or cancel it`);
 }
 
+interface Ownership {
+  readonly asset: string;
+  readonly owner: Versioned<OwnerRecord> | undefined;
+}
+
+/** Many assets are read in one listing, unless the store has many more. */
+async function ownersOf({ records: { owners } }: Control, assets: readonly string[]): Promise<Ownership[]> {
+  const limit = assets.length * 2;
+  const listed = assets.length < manyAssets ? undefined : await owners.list({ pattern: patterns.owners, limit });
+  if (!listed || listed.length === limit) {
+    return Promise.all(assets.map(async (asset) => ({ asset, owner: await owners.get(keys.owner(asset)) })));
+  }
+  const byKey = new Map(listed.map((owner) => [owner.key, owner]));
+  return assets.map((asset) => ({ asset, owner: byKey.size === 0 ? undefined : byKey.get(keys.owner(asset)) }));
+}
+
 /** @throws OwnershipError if another graph owns one of the assets, unless they are to be taken and it is idle. */
 export async function ownAssets(control: Control, graph: Graph, take: boolean): Promise<void> {
   const { owners } = control.records;
   for (let wanted = assetsOf(graph); wanted.length > 0; ) {
-    const found = await Promise.all(
-      wanted.map(async (asset) => ({ asset, owner: await owners.get(keys.owner(asset)) })),
-    );
+    const found = await ownersOf(control, wanted);
     const missing = found.filter(({ owner }) => owner?.value.graph !== graph.name);
     for (const rival of new Set(missing.flatMap(({ owner }) => owner?.value.graph ?? []))) {
       const theirs = missing.flatMap(({ asset, owner }) => (owner?.value.graph === rival ? asset : []));

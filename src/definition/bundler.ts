@@ -100,12 +100,16 @@ function faultOf(message: Message, file: string): Fault {
   };
 }
 
+let building = 0;
+
 /** @throws DefinitionError with what the bundler found. */
 export async function bundleScript(file: string): Promise<Bundle> {
   // As CommonJS, which loads in half the time.
-  const { build } = createRequire(import.meta.url)("esbuild") as typeof import("esbuild");
+  const { build, stop } = createRequire(import.meta.url)("esbuild") as typeof import("esbuild");
   const dir = realpathSync(dirname(resolve(file)));
   const [externals, ownModules] = [Object.create(null) as Record<string, string>, new Set<string>()];
+  const own = plugin(dir, externals, ownModules);
+  building++;
   const { outputFiles } = await build({
     absWorkingDir: dir,
     entryPoints: [`./${basename(file)}`],
@@ -123,14 +127,17 @@ export async function bundleScript(file: string): Promise<Bundle> {
     logLevel: "silent",
     define: perFile,
     banner: { js: `const require = ${runtime}.file("").requireFrom(import.meta.url);` },
-    plugins: [plugin(dir, externals, ownModules)],
-  }).catch((error: BuildFailure) => {
-    if (!error.errors) throw new UserError(`cannot bundle ${file}: ${error.message}`);
-    throw new DefinitionError(
-      file,
-      error.errors.map((message) => faultOf(message, file)),
-    );
-  });
+    plugins: [own],
+  })
+    // Its process would otherwise keep its memory for as long as this one lasts.
+    .finally(() => --building === 0 && stop())
+    .catch((error: BuildFailure) => {
+      if (!error.errors) throw new UserError(`cannot bundle ${file}: ${error.message}`);
+      throw new DefinitionError(
+        file,
+        error.errors.map((message) => faultOf(message, file)),
+      );
+    });
   const textOf = (extension: string): string => outputFiles.find(({ path }) => path.endsWith(extension))?.text ?? "";
   return {
     file: basename(file),

@@ -38,7 +38,7 @@ export class DefinitionError extends UserError {
     readonly faults: readonly Fault[],
   ) {
     super(
-      `${file} has ${plural(faults.length, "fault")}; the first is on line ${faults[0]?.line}: ${faults[0]?.message}`,
+      `${file} has ${plural(faults.length, "fault")}; the first is on line ${faults[0]?.line}${faults[0]?.file === file ? "" : ` of ${faults[0]?.file}`}: ${faults[0]?.message}`,
     );
   }
 }

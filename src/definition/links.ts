@@ -39,14 +39,16 @@ function nodeHint(name: string, { nodes, assets }: Names): string | undefined {
 
 function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: Names): void {
   const upstreams = new Set<Draft["node"]>();
-  for (const [position, asset] of consumes.entries()) {
+  for (let position = 0; position < consumes.length; position++) {
+    const asset = consumes[position];
     if (asset === undefined) continue;
     const producer = names.assets.get(asset);
     if (producer) upstreams.add(producer.node);
     else
       table.fault(["consumes", position], `no node produces ${quote(asset)}`, { hint: () => assetHint(asset, names) });
   }
-  for (const [position, name] of [...after, mapped].entries()) {
+  for (let position = 0; position <= after.length; position++) {
+    const name = position < after.length ? after[position] : mapped;
     if (name === undefined) continue;
     const earlier = names.nodes.get(name);
     if (earlier) upstreams.add(earlier.node);
@@ -81,6 +83,8 @@ function checkMentions({ node, mentions }: Draft, names: Names): void {
 
 /** Cycles that share no node, each in the order in which its nodes would have to run. */
 function findCycles(nodes: readonly Node[]): Node[][] {
+  // Most graphs are written in order, and then have none.
+  if (nodes.every(({ index, upstreams }) => upstreams.every((upstream) => upstream.index < index))) return [];
   const unmet = new Map(nodes.map((node) => [node, node.upstreams.length]));
   const release = (free: Node[]): void => {
     for (const node of free) unmet.delete(node);

@@ -37,6 +37,9 @@ export interface NodeContext {
 const nodeKeys =
   "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd".split(" ");
 
+const operatorHint = `add operator = "shell"; the operators are ${operatorNames.join(", ")}`;
+const scriptOperators = [...operatorNames, "function" as const];
+
 function templateReader(mentions: Mention[], hasItem: boolean, hasBounds: boolean): ReadTemplate {
   return (table, at, text) => {
     const template = parseTemplate(text, ({ written, problem, hint }) =>
@@ -116,8 +119,8 @@ export function readNode(table: Table, index: number, { graphName, hasBounds, or
         `write the array as text: each = '[1, 2]'`,
       );
 
-  table.require("operator", `add operator = "shell"; the operators are ${operatorNames.join(", ")}`);
-  const operator = table.keyword("operator", isScript ? [...operatorNames, "function"] : operatorNames);
+  table.require("operator", operatorHint);
+  const operator = table.keyword("operator", isScript ? scriptOperators : operatorNames);
   const paramsTable = table.table("params");
   const params = operator && paramsTable && readParams(operator, paramsTable, template);
   if (params) paramsTable.finish((key) => (nodeKeys.includes(key) ? "move it above [node.params]" : undefined));
@@ -144,5 +147,5 @@ export function readNode(table: Table, index: number, { graphName, hasBounds, or
     },
   } satisfies Node;
   table.finish((key) => (paramKeys.includes(key) ? "move it under [node.params]" : undefined));
-  return { node, table, isNamed: name !== undefined, ...edges, mapped, mentions };
+  return { node, table, isNamed: name !== undefined, consumes: edges.consumes, after: edges.after, mapped, mentions };
 }

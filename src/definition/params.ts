@@ -85,5 +85,5 @@ export const operatorNames = Object.keys(readers).filter((name) => name !== "fun
 export const paramKeys = "command env argv url method headers body interval timeout stdout".split(" ");
 
 export function readParams(operator: OperatorName, table: Table, template: ReadTemplate): Params<Template> {
-  return { operator, ...readers[operator](table, template) } as Params<Template>;
+  return Object.assign(readers[operator](table, template), { operator }) as Params<Template>;
 }

@@ -36,10 +36,16 @@ const implied = ["name", "produces", "operator", "params"];
 const snakeCase = (key: string): string => key.replace(/(?<=[a-z])[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 const camelCase = (key: string): string => key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
 
+const snakeCases = new Map<string, string>();
+
 function asToml(options: Readonly<Record<string, unknown>>): Record<string, unknown> {
-  const table: Record<string, unknown> = Object.create(null);
-  for (const [key, value] of Object.entries(options)) {
-    table[snakeCase(key)] = Number.isInteger(value) ? BigInt(value as number) : value;
+  const table: Record<string, unknown> = {};
+  for (const key of Object.keys(options)) {
+    const value = options[key];
+    const name = snakeCases.get(key) ?? snakeCase(key);
+    snakeCases.set(key, name);
+    // Assigned, that key would become the table's prototype.
+    table[name === "__proto__" ? "proto" : name] = Number.isInteger(value) ? BigInt(value as number) : value;
   }
   return table;
 }
@@ -49,19 +55,27 @@ function nodeTable(
   fault: (at: Path, message: string, hint: string) => void,
 ): object {
   if (!isTable(options)) fault([], "its options must be an object", `write .${kind}(name, { retries: 2 }, body)`);
-  const { timeout, isolate, ...table } = asToml(isTable(options) ? options : {});
+  const table = asToml(isTable(options) ? options : {});
+  const { timeout, isolate } = table;
   for (const key of implied.filter((each) => each in table)) {
     fault([key], `unknown key ${quote(key)}`, `the call says that: .${kind}(name, options, body)`);
     delete table[key];
   }
-  const named = { ...table, name, ...(kind === "asset" && typeof name === "string" && { produces: name }) };
+  // Both go to the parameters.
+  if (timeout !== undefined) delete table.timeout;
+  if (isolate !== undefined) delete table.isolate;
+  table.name = name;
+  if (kind === "asset" && typeof name === "string") table.produces = name;
   if (isTable(body) && typeof body.operator === "string") {
     if (isolate !== undefined)
       fault(["isolate"], '"isolate" is for functions', "a program has its own process already");
     if (!isTable(body.params)) fault([], "its operator takes an object", 'as in shell({ command: "./load.sh" })');
-    const params = isTable(body.params) ? asToml(body.params) : { command: "", argv: [""], url: "" };
+    const params = isTable(body.params) ? asToml(body.params) : {};
     if (timeout !== undefined && "timeout" in params) fault(["timeout"], 'it has "timeout" twice', "keep one");
-    return { ...named, operator: body.operator, params: timeout === undefined ? params : { ...params, timeout } };
+    return Object.assign(table, {
+      operator: body.operator,
+      params: timeout === undefined ? params : { ...params, timeout },
+    });
   }
   if (body !== "function") {
     fault(
@@ -71,7 +85,9 @@ function nodeTable(
     );
   }
   if ("cwd" in table) fault(["cwd"], '"cwd" is for programs', "functions share a process, whose folder is the run's");
-  return { ...named, operator: "function", params: { timeout, isolate } };
+  table.operator = "function";
+  table.params = { timeout, isolate };
+  return table;
 }
 
 /** The checks speak TOML. */

@@ -129,8 +129,10 @@ export class Table {
 
   /** Reports the keys that nobody asked for, and the required ones that are missing. */
   finish(belongsElsewhere?: (key: string) => string | undefined): void {
+    const unknown = this.keys.filter((written) => !this.asked.includes(written));
+    if (unknown.length + this.missing.length === 0) return;
     const misspelt = new Set<string | undefined>();
-    for (const key of this.keys.filter((written) => !this.asked.includes(written))) {
+    for (const key of unknown) {
       const elsewhere = belongsElsewhere?.(key);
       const meant = elsewhere ? undefined : nearest(key, this.asked);
       misspelt.add(meant);

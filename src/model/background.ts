@@ -3,22 +3,26 @@ export type OnFault = (error: unknown) => void;
 
 /** Work that nobody awaits as it goes: failures are reported, and a stop can wait for the rest. */
 export class Background {
-  private readonly jobs = new Set<Promise<unknown>>();
+  private jobs = 0;
+  private readonly waiters: (() => void)[] = [];
 
   constructor(private readonly onFault: OnFault) {}
 
   run(job: Promise<unknown>): void {
-    const watched = job.then(
-      () => this.jobs.delete(watched),
-      (error) => {
-        this.jobs.delete(watched);
-        this.onFault(error);
-      },
-    ) as Promise<unknown>;
-    this.jobs.add(watched);
+    this.jobs++;
+    job.then(this.finish, this.fail);
   }
 
   async idle(): Promise<void> {
-    while (this.jobs.size > 0) await Promise.all(this.jobs);
+    while (this.jobs > 0) await new Promise<void>((wake) => this.waiters.push(wake));
   }
+
+  private readonly finish = (): void => {
+    if (--this.jobs === 0) for (const wake of this.waiters.splice(0)) wake();
+  };
+
+  private readonly fail = (error: unknown): void => {
+    this.finish();
+    this.onFault(error);
+  };
 }

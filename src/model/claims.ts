@@ -31,8 +31,16 @@ export function settlesMember(claim: Claim | undefined, parent: Progress): claim
   return claim.status === "succeeded" && claim.rerun >= (parent.mapping?.keep_from ?? Infinity) && isRecent;
 }
 
-export function freshProgress({ definition, epoch, cancels }: RunRecord, rerun: number): Progress {
-  return { rerun, definition, epoch, cancels, attempt: 0, failures: 0, losses: 0 };
+export function freshProgress({ definition, epoch, cancels }: RunRecord, rerun: number, inputs?: string): Progress {
+  return { rerun, definition, epoch, cancels, attempt: 0, failures: 0, losses: 0, inputs };
+}
+
+// The next four name every field. They run for each task, and a spread costs several times as much.
+
+export function nextAttemptOf(progress: Progress): Progress {
+  const next: { -readonly [Field in keyof Progress]: Progress[Field] } = progressOf(progress, progress.epoch);
+  next.attempt++;
+  return next;
 }
 
 /** A claim without its state, as of `epoch`. */
@@ -54,16 +62,59 @@ export function progressOf(claim: Progress, epoch: number): Progress {
   };
 }
 
+/** A sensor's next look `resumes` the attempt that began before. */
+export function running(progress: Progress, worker: string, nowMs: number, resumes: boolean): Claim {
+  const { rerun, definition, epoch, cancels, attempt, failures, losses, inputs, mapping } = progress;
+  const first_started_at_ms = progress.first_started_at_ms ?? nowMs;
+  const started_at_ms = resumes ? progress.started_at_ms : nowMs;
+  return {
+    state: "running",
+    rerun,
+    definition,
+    epoch,
+    cancels,
+    attempt,
+    failures,
+    losses,
+    first_started_at_ms,
+    started_at_ms,
+    inputs,
+    mapping,
+    worker,
+  };
+}
+
+export function ended(progress: Progress, outcome: Outcome): EndedClaim {
+  const { rerun, definition, epoch, cancels, attempt, failures, losses } = progress;
+  const { first_started_at_ms, started_at_ms, inputs, mapping } = progress;
+  const { status, terminated_at_ms, error, output_blob, output } = outcome;
+  return {
+    state: "ended",
+    rerun,
+    definition,
+    epoch,
+    cancels,
+    attempt,
+    failures,
+    losses,
+    first_started_at_ms,
+    started_at_ms,
+    inputs,
+    mapping,
+    status,
+    terminated_at_ms,
+    error,
+    output_blob,
+    output,
+  };
+}
+
 export function failedOutcome(error: string, nowMs: number): Outcome {
   return { status: "failed", terminated_at_ms: nowMs, error: shorten(error, limits.errorCharacters) };
 }
 
 export function cancelledOutcome(nowMs: number): Outcome {
   return { status: "cancelled", terminated_at_ms: nowMs, error: "the run was cancelled" };
-}
-
-export function ended(progress: Progress, outcome: Outcome): EndedClaim {
-  return { state: "ended", ...progress, ...outcome };
 }
 
 export function recordOf(run: RunRef, node: string, claim: EndedClaim): NodeRecord {

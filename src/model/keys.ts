@@ -29,6 +29,7 @@ export const keys = {
 
 export const patterns = {
   graphs: "swale.graphs.*",
+  owners: "freshet.owners.*",
   runs: (graph = "*") => `swale.runs.${graph}.*`,
   open: ({ graph = "*", partition = "*" }: Partial<RunName> = {}) => `freshet.open.${graph}.${partition}.*`,
   claims: (runId: string) => `freshet.claims.${runId}.**`,

@@ -61,6 +61,8 @@ export function nodesToRemake(view: RunView, graph: Graph, changesDefinition: bo
   const isRaised = (node: Node): boolean => {
     const progress = progressOf(node);
     if (progress === "open" && endsOpenAttempts) return true;
+    // Its members may get outcomes from the old definition before the run's record changes.
+    if (progress === "none" && changesDefinition && view.graph.byName.get(node.name)?.each) return true;
     // Outside `--only`, what has ended stays; what has not must wait for its new inputs.
     return asked.has(node) && (!wanted || wanted.has(node) || progress === "open" || progress === "none");
   };

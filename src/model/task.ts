@@ -5,6 +5,8 @@ import type { Params } from "./params.js";
 import type { Bounds } from "./partition.js";
 import type { Places, Progress, RunName, Status, StoredOutput } from "./records.js";
 
+import type { StopSignal } from "./stop.js";
+
 /** A direct upstream that had a record when the task was submitted. */
 export interface Upstream extends StoredOutput {
   readonly node: string;
@@ -70,7 +72,7 @@ export interface Attempt<P extends Params = Params> extends RunName {
   readonly isLast: boolean;
   readonly log: TaskLog;
   /** Aborts when the attempt is to stop, with the reason `cancelled` if it is not to run again. Its ending is then ignored. */
-  readonly signal: AbortSignal;
+  readonly signal: StopSignal;
   /** For text that is cut short before it goes into an error: a cut secret could not be found later. */
   mask(text: string): string;
 }

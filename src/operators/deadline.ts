@@ -1,10 +1,11 @@
+import type { StopSignal } from "../model/stop.js";
 import type { Clock } from "../model/world.js";
 
 /** Runs `work` with a signal that aborts with `outer` or after `ms`. Gives `"timeout"` if time ran out first. */
 export async function withDeadline<T>(
   clock: Clock,
   ms: number,
-  outer: AbortSignal,
+  outer: StopSignal,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T | "timeout"> {
   const controller = new AbortController();

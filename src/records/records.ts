@@ -1,5 +1,5 @@
 // The orchestrator's records, each kind as a typed view of one bucket.
-import { childOf, type Json, stringifyWith } from "../model/json.js";
+import { type Json, stringifyWith } from "../model/json.js";
 import type {
   Claim,
   EpochRecord,
@@ -37,13 +37,25 @@ export interface Records {
   readonly blobs: Blobs;
 }
 
-/** Keeps the member `output` as text, both ways. */
+const outputMember = ',"output":';
+
+/** Keeps the member `output` as text, both ways. It is written last, and no member before it has one of that name. */
 function codecWithOutput<T extends object>(): Codec<T> {
   return {
-    encode: (value) => stringifyWith({ ...value, output: undefined }, "output", (value as { output?: Json }).output),
+    encode(value) {
+      const { output } = value as { output?: Json };
+      if (output === undefined) return JSON.stringify(value);
+      // Escaping a short output in vain is cheaper than copying the record without it.
+      const isReady = output.length < 100 && Object.keys(value).at(-1) === "output";
+      if (!isReady) return stringifyWith({ ...value, output: undefined }, "output", output);
+      const text = JSON.stringify(value);
+      return `${text.slice(0, text.indexOf(outputMember))}${outputMember}${output}}`;
+    },
     decode(text) {
-      const value = JSON.parse(text);
-      if ("output" in value) value.output = childOf(text as Json, "output");
+      const at = text.indexOf(outputMember);
+      if (at === -1) return JSON.parse(text);
+      const value = JSON.parse(`${text.slice(0, at)}${outputMember}0}`);
+      value.output = text.slice(at + outputMember.length, -1);
       return value;
     },
   };

@@ -51,7 +51,11 @@ export class TypedBucket<T> {
   }
 
   update(key: string, value: T, revision: number, options?: Omit<PutOptions, "expect">): Promise<number | "conflict"> {
-    return this.bucket.put(key, this.codec.encode(value), { ...options, expect: revision });
+    return this.bucket.put(key, this.codec.encode(value), {
+      expect: revision,
+      ordered: options?.ordered,
+      ttlMs: options?.ttlMs,
+    });
   }
 
   async put(key: string, value: T, options?: Omit<PutOptions, "expect">): Promise<void> {
@@ -76,7 +80,7 @@ export class TypedBucket<T> {
       handler(
         value === undefined
           ? { op: "delete", key, revision, current }
-          : { op: "put", ...this.decode({ key, value, revision }), current },
+          : { op: "put", key, value: this.decode({ key, value, revision }).value, revision, current },
       ),
     );
   }

@@ -7,6 +7,7 @@ import {
   freshProgress,
   isOpen,
   lossesMax,
+  nextAttemptOf,
   progressOf,
   settlesMember,
 } from "../model/claims.js";
@@ -51,7 +52,7 @@ const isHeld = (claim: Claim | undefined, context: StepContext): boolean =>
 
 const nextAttempt = (progress: Progress): OfferStep => ({
   do: "offer",
-  progress: { ...progress, attempt: progress.attempt + 1 },
+  progress: nextAttemptOf(progress),
   resumes: false,
 });
 
@@ -114,5 +115,5 @@ export function memberStep(claim: Claim | undefined, parent: Claim, context: Ste
   const isOurs = claim?.rerun === parent.rerun && claim.inputs === parent.inputs;
   if (isOurs && isOpen(claim)) return carryOn(claim, context);
   if (settlesMember(claim, parent)) return rest;
-  return nextAttempt({ ...freshProgress(context.view.run, parent.rerun), inputs: parent.inputs });
+  return nextAttempt(freshProgress(context.view.run, parent.rerun, parent.inputs));
 }

@@ -104,7 +104,7 @@ export class Handle<T> implements State<T> {
     key: string,
     change: (value: T | undefined) => Result | Promise<Result>,
     options?: { readonly ttlMs?: number | undefined },
-  ): Promise<Entry<T> | (undefined extends Result ? undefined : never)> {
+  ): Promise<Entry<T>> {
     const modified = this.#call(key, (binding) => {
       checkKind("the change", change, "function");
       const ttlMs = optionalTtl(binding, options);

@@ -97,6 +97,8 @@ export interface ReadonlyState<T = unknown> {
   changes(pattern?: string, options?: { readonly signal?: AbortSignal | undefined }): AsyncIterableIterator<Change<T>>;
 }
 
+type Unwritten<Result> = 0 extends 1 & Result ? never : undefined extends Result ? undefined : never;
+
 /**
  * One of the module's own states. Values are JSON, of up to 1,044,480 bytes. `T` is what is read, and `Input` what is
  * written, which differ where a schema has defaults. Any write may fail with `UnknownOutcomeError`.
@@ -142,7 +144,7 @@ export interface State<T = unknown, Input = T> extends ReadonlyState<T> {
     key: string,
     change: (value: T | undefined) => Result | Promise<Result>,
     options?: { readonly ttlMs?: number | undefined },
-  ): Promise<Entry<T> | (undefined extends Result ? undefined : never)>;
+  ): Promise<Entry<T> | Unwritten<Result>>;
   /**
    * Waits until nobody else holds the key, calls `work` while it keeps the key alive, and then removes the key. It gives
    * the result of `work`. The state must have `keyTtl`, and no schema. Taken inside itself, a lock waits for ever.

@@ -47,5 +47,6 @@ export function parsePattern(pattern = ""): Pattern {
   }
   const parts = pattern.split(".").map((part) => (part === "**" ? ".+" : part === "*" ? "[^.]+" : part));
   const shape = new RegExp(`^${parts.join("\\.")}$`);
-  return { prefix: pattern.split("*", 1)[0] ?? "", matches: (key) => shape.test(key) };
+  const prefix = pattern.split("*", 1)[0] ?? "";
+  return { prefix, matches: (key) => key.startsWith(prefix) && shape.test(key) };
 }

@@ -8,6 +8,7 @@ import type { Places, Progress } from "../model/records.js";
 import { renderParams, renderText } from "../model/render.js";
 import type { Inputs } from "../model/scope.js";
 import { Secrets } from "../model/secrets.js";
+import type { StopSignal } from "../model/stop.js";
 import type { Ending, Execute, Offer, Script, Upstream } from "../model/task.js";
 import type { World } from "../model/world.js";
 import type { Records } from "../records/records.js";
@@ -19,7 +20,7 @@ export interface Assignment {
   readonly graph: Graph;
   readonly node: Node;
   readonly progress: Progress;
-  readonly signal: AbortSignal;
+  readonly signal: StopSignal;
 }
 
 /** Keeps secrets out of what is stored. An output is never altered, so one that holds a secret fails. */

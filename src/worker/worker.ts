@@ -2,11 +2,13 @@
 // if the claim is still its own.
 import { setMaxListeners } from "node:events";
 import { Background, type OnFault } from "../model/background.js";
-import { cancelledOutcome, ended } from "../model/claims.js";
+import { cancelledOutcome, ended, progressOf, running } from "../model/claims.js";
 import { present } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Claim, Progress, RunRecord } from "../model/records.js";
+import { Slots } from "../model/slots.js";
+import { Stop } from "../model/stop.js";
 import type { Ending, Execute, Offer } from "../model/task.js";
 import { type Cancel, every, type World } from "../model/world.js";
 import { advanceClaim } from "../records/endings.js";
@@ -31,7 +33,7 @@ export interface WorkerOptions {
 /** A task from the moment its offer is taken until its operator has ended. */
 interface Held {
   readonly offer: Offer;
-  readonly controller: AbortController;
+  readonly stop: Stop;
   /** Of our claim, once that is written. */
   revision: number | undefined;
   /** The epoch in which its run was seen to be cancelled. */
@@ -41,7 +43,7 @@ interface Held {
 export class Worker {
   private readonly background: Background;
   private readonly attempts: Attempts;
-  private readonly held = new Set<Held>();
+  private readonly held = new Slots<Held>();
   private readonly pools = new Set<string>();
   private readonly stopping = new AbortController();
   private runs: RunWatch | undefined;
@@ -71,7 +73,7 @@ export class Worker {
   /** Stops its tasks and releases their claims, so that they run again without using a retry. */
   async stop(): Promise<void> {
     this.stopping.abort();
-    for (const { controller } of this.held) controller.abort();
+    for (const { stop } of this.held.all()) stop.abort();
     await this.background.idle();
     this.stopChecking?.();
     this.runs?.stop();
@@ -84,11 +86,11 @@ export class Worker {
     while (!signal.aborted) {
       const offer = await this.options.queue.take(pool, signal);
       if (!offer || signal.aborted) return;
-      const held = { offer, controller: new AbortController(), revision: undefined, cancelledIn: undefined };
-      this.held.add(held);
+      const held = { offer, stop: new Stop(), revision: undefined, cancelledIn: undefined };
+      const place = this.held.add(held);
       used++;
       const freeSlot = (): void => {
-        this.held.delete(held);
+        this.held.remove(place);
         used--;
         slotFreed?.();
       };
@@ -103,28 +105,22 @@ export class Worker {
   /** Resolves when the slot is free. The ending is written after that. */
   private async work(held: Held): Promise<void> {
     const { id, records, world } = this.options;
-    const { offer, controller } = held;
+    const { offer, stop } = held;
     const run = await this.runs?.get(offer.run);
     // A scheduler makes its offers anew in each epoch.
     if (run?.id !== offer.run.id || run.epoch > offer.progress.epoch) return;
     const graph = await records.definitions.get(offer.progress.definition);
     const node = present(graph.byName.get(offer.node), "an offer's node");
-    if (controller.signal.aborted) return;
+    if (stop.aborted) return;
 
-    const now = world.clock.now();
-    const progress = {
-      ...offer.progress,
-      first_started_at_ms: offer.progress.first_started_at_ms ?? now,
-      started_at_ms: offer.resumes ? offer.progress.started_at_ms : now,
-    };
-    const running = { state: "running", ...progress, worker: id } as const;
-    const revision = await records.claims.update(keys.claim(run.id, offer), running, offer.revision, ordered);
+    const progress = running(offer.progress, id, world.clock.now(), offer.resumes);
+    const revision = await records.claims.update(keys.claim(run.id, offer), progress, offer.revision, ordered);
     if (revision === "conflict") return;
     held.revision = revision;
 
-    const ending = await this.attempts.make({ offer, graph, node, progress, signal: controller.signal });
+    const ending = await this.attempts.make({ offer, graph, node, progress, signal: stop });
     const end = async (): Promise<void> => {
-      const claim = await this.claimFor(held, node, progress, ending);
+      const claim = await this.claimFor(held, node, progressOf(progress, progress.epoch), ending);
       await advanceClaim(records, { run: offer.run, node, member: offer.member }, revision, claim);
     };
     this.background.run(end());
@@ -134,28 +130,28 @@ export class Worker {
     const { records, world } = this.options;
     const now = world.clock.now();
     if (ending.kind === "succeeded") {
-      const output = await storeOutput(records.blobs, held.offer.run.id, ending.output);
-      return ended(progress, { status: "succeeded", terminated_at_ms: now, ...output });
+      const { output, output_blob } = await storeOutput(records.blobs, held.offer.run.id, ending.output);
+      return ended(progress, { status: "succeeded", terminated_at_ms: now, output, output_blob });
     }
-    if (ending.kind !== "lost" || !held.controller.signal.aborted) return claimAfter(progress, ending, node.retry, now);
+    if (ending.kind !== "lost" || !held.stop.aborted) return claimAfter(progress, ending, node.retry, now);
     if (held.cancelledIn === undefined) return { state: "queued", ...progress };
     return ended({ ...progress, epoch: held.cancelledIn }, cancelledOutcome(now));
   }
 
   private stopCancelled(run: RunRecord): void {
-    for (const held of this.held) {
+    for (const held of this.held.all()) {
       if (held.offer.run.id !== run.id || held.offer.progress.cancels >= run.cancels) continue;
       held.cancelledIn = run.epoch;
-      held.controller.abort("cancelled");
+      held.stop.abort("cancelled");
     }
   }
 
   /** A worker that was frozen or cut off may have been given up for lost, and its tasks given to another. */
   private stopOvertaken(): void {
-    const check = async ({ offer, controller, revision }: Held): Promise<void> => {
+    const check = async ({ offer, stop, revision }: Held): Promise<void> => {
       const claim = await this.options.records.claims.get(keys.claim(offer.run.id, offer));
-      if (claim?.revision !== revision) controller.abort();
+      if (claim?.revision !== revision) stop.abort();
     };
-    for (const held of this.held) if (held.revision !== undefined) this.background.run(check(held));
+    for (const held of this.held.all()) if (held.revision !== undefined) this.background.run(check(held));
   }
 }

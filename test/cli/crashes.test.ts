@@ -2,11 +2,12 @@ import { execFileSync } from "node:child_process";
 import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { survivesKills } from "../support/kills.js";
+import { forBothKinds } from "../support/kinds.js";
 import { awaitFile, isAlive, Project, sh, until } from "../support/project.js";
 
-/** `slow` notes its attempt, its pid, a grandchild's and its launcher's, and then waits for the file `go`. */
-async function startedRun(rest = {}) {
-  const project = new Project([
+/** `slow` notes its attempt, its pid, a grandchild's and its launcher's or host's, and then waits for the file `go`. */
+async function startedRun(Kind, rest = {}) {
+  const project = new Kind([
     sh("first", "echo ran >> first"),
     sh(
       "slow",
@@ -17,50 +18,95 @@ async function startedRun(rest = {}) {
       },
     ),
   ]);
-  const run = project.start("run graph.toml");
+  const run = project.startRun();
   await until(() => project.lines("slow").length === 1);
   const [, pid, grandchild, launcher] = project.lines("slow")[0].split(" ").map(Number);
   const column = (index) => project.lines("slow").map((line) => line.split(" ")[index]);
   return { project, run, launcher, pids: [pid, grandchild], attempts: () => column(0), keys: () => column(4) };
 }
 
-test("killed at many random points, a run repeats nothing, leaves no process, and ends as an undisturbed one", async () => {
-  expect(await survivesKills(1, 6)).toBeGreaterThan(12);
-});
+forBothKinds((Kind) => {
+  test("killed at many random points, a run repeats nothing, leaves no process, and ends as an undisturbed one", async () => {
+    expect(await survivesKills(Kind, 1, 6)).toBeGreaterThan(12);
+  });
 
-test("no task outlives a kill -9, and the attempt that was cut off uses no retry", async () => {
-  const { project, run, pids, launcher, attempts, keys } = await startedRun({ retries: 0 });
-  run.child.kill("SIGKILL");
-  await until(() => ![...pids, launcher].some(isAlive));
-  const status = await project.freshet("status g none");
-  expect(status.stdout).toMatch(/^slow +default +ready +pending .* the run to be resumed$/m);
-  expect(status.stderr).toContain("freshet run graph.toml --partition none");
+  test("no task outlives a kill -9, and the attempt that was cut off uses no retry", async () => {
+    const { project, run, pids, launcher, attempts, keys } = await startedRun(Kind, { retries: 0 });
+    run.child.kill("SIGKILL");
+    await until(() => ![...pids, launcher].some(isAlive));
+    const status = await project.freshet("status g none");
+    expect(status.stdout).toMatch(/^slow +default +ready +pending .* the run to be resumed$/m);
+    expect(status.stderr).toMatch(new RegExp(`freshet run ${project.file} .*--partition none`));
 
-  project.write("go");
-  const { exit, stdout } = await project.run();
-  expect([exit, stdout.split("\n")[0]]).toEqual([0, "g/none: run exists, resuming"]);
-  expect([project.lines("first"), attempts(), new Set(keys()).size]).toEqual([["ran"], ["1", "2"], 1]);
-});
+    project.write("go");
+    const { exit, stdout } = await project.run();
+    expect([exit, stdout.split("\n")[0]]).toEqual([0, "g/none: run exists, resuming"]);
+    expect([project.lines("first"), attempts(), new Set(keys()).size]).toEqual([["ran"], ["1", "2"], 1]);
+  });
 
-test("a run that a person resumes is never given up, however often it was killed", async () => {
-  const { project, run, attempts } = await startedRun();
-  for (let current = run, kills = 1; kills <= 4; kills++) {
-    current.child.kill("SIGKILL");
-    current = project.start("run graph.toml");
-    await until(() => attempts().length > kills);
-  }
-  project.write("go");
-  expect((await project.run()).exit).toBe(0);
-});
+  test("a run that a person resumes is never given up, however often it was killed", async () => {
+    const { project, run, attempts } = await startedRun(Kind);
+    for (let current = run, kills = 1; kills <= 4; kills++) {
+      current.child.kill("SIGKILL");
+      current = project.startRun();
+      await until(() => attempts().length > kills);
+    }
+    project.write("go");
+    expect((await project.run()).exit).toBe(0);
+  });
 
-test.each(["SIGINT", "SIGTERM"])("%s stops the tasks, exits 130 and leaves the run resumable", async (signal) => {
-  const { project, run, pids, attempts } = await startedRun({ retries: 0 });
-  run.child.kill(signal);
-  expect(await run.ended).toMatchObject({ exit: 130, stderr: expect.stringContaining("freshet run graph.toml") });
-  expect(pids.filter(isAlive)).toEqual([]);
-  expect(await project.states()).toEqual({ first: "succeeded", slow: "ready" });
-  project.write("go");
-  expect([(await project.run()).exit, attempts()]).toEqual([0, ["1", "2"]]);
+  test.each(["SIGINT", "SIGTERM"])("%s stops the tasks, exits 130 and leaves the run resumable", async (signal) => {
+    const { project, run, pids, attempts } = await startedRun(Kind, { retries: 0 });
+    run.child.kill(signal);
+    expect(await run.ended).toMatchObject({
+      exit: 130,
+      stderr: expect.stringContaining(`freshet run ${project.file}`),
+    });
+    expect(pids.filter(isAlive)).toEqual([]);
+    expect(await project.states()).toEqual({ first: "succeeded", slow: "ready" });
+    project.write("go");
+    expect([(await project.run()).exit, attempts()]).toEqual([0, ["1", "2"]]);
+  });
+
+  test("when the launcher or the host is killed, its tasks are too, and they run again under a new one", async () => {
+    const { project, run, pids, launcher, attempts } = await startedRun(Kind);
+    process.kill(launcher, "SIGKILL");
+    await until(() => attempts().length === 2 && !pids.some(isAlive));
+    project.write("go");
+    expect((await run.ended).exit).toBe(0);
+  });
+
+  test("a follower takes over when the first is killed", async () => {
+    const { project, run, attempts } = await startedRun(Kind);
+    const second = project.startRun();
+    await until(() => second.stderr.includes("following"));
+    run.child.kill("SIGKILL");
+    await until(() => attempts().length === 2);
+    project.write("go");
+    expect((await second.ended).exit).toBe(0);
+  });
+
+  test("an edit in mid-run does not reach that run, even across a restart", async () => {
+    const a = sh("a", `echo a >> ran; ${awaitFile("go")}`);
+    const project = new Kind([a, sh("b", "echo old b >> ran", { after: ["a"] })]);
+    const run = project.startRun();
+    await until(() => project.has("ran"));
+    project.graph([a, sh("b", "echo new b >> ran", { after: ["a"] }), sh("c", "echo c >> ran", { after: ["b"] })]);
+    run.child.kill("SIGKILL");
+    const resumed = project.startRun();
+    await until(() => project.lines("ran").length === 2);
+    project.write("go");
+    expect(await resumed.ended).toMatchObject({
+      exit: 0,
+      stderr: expect.stringContaining(`${project.file} differs from the definition`),
+    });
+    await project.run("--partition next");
+    expect(project.lines("ran")).toEqual(["a", "a", "old b", "a", "new b", "c"]);
+    expect([Object.keys(await project.nodes()), Object.keys(await project.nodes("g next"))]).toEqual([
+      ["a", "b"],
+      ["a", "b", "c"],
+    ]);
+  });
 });
 
 test("a task that exits 0 when it is told to stop has not succeeded", async () => {
@@ -71,16 +117,8 @@ test("a task that exits 0 when it is told to stop has not succeeded", async () =
   expect([(await run.ended).exit, await project.states()]).toEqual([130, { a: "ready" }]);
 });
 
-test("when the launcher is killed, its tasks are too, and they run again under a new one", async () => {
-  const { project, run, pids, launcher, attempts } = await startedRun();
-  process.kill(launcher, "SIGKILL");
-  await until(() => attempts().length === 2 && !pids.some(isAlive));
-  project.write("go");
-  expect((await run.ended).exit).toBe(0);
-});
-
 test("a second run of the same partition follows the first", async () => {
-  const { project, run, attempts } = await startedRun();
+  const { project, run, attempts } = await startedRun(Project);
   const second = project.start("run graph.toml");
   await until(() => second.stderr.includes(`process ${run.child.pid} `));
   project.write("go");
@@ -94,16 +132,6 @@ test("a second run of the same partition follows the first", async () => {
     ]);
   }
   expect(attempts()).toEqual(["1"]);
-});
-
-test("a follower takes over when the first is killed", async () => {
-  const { project, run, attempts } = await startedRun();
-  const second = project.start("run graph.toml");
-  await until(() => second.stderr.includes("following"));
-  run.child.kill("SIGKILL");
-  await until(() => attempts().length === 2);
-  project.write("go");
-  expect((await second.ended).exit).toBe(0);
 });
 
 test("a run that was only frozen stops its copy of a task that another has finished", async () => {
@@ -139,28 +167,6 @@ test("Ctrl-Z never catches a busy run holding the store's lock", async () => {
     await until(() => !isSuspended());
   }
   other.close();
-});
-
-test("an edit in mid-run does not reach that run, even across a restart", async () => {
-  const a = sh("a", `echo a >> ran; ${awaitFile("go")}`);
-  const project = new Project([a, sh("b", "echo old b >> ran", { after: ["a"] })]);
-  const run = project.start("run graph.toml");
-  await until(() => project.has("ran"));
-  project.graph([a, sh("b", "echo new b >> ran", { after: ["a"] }), sh("c", "echo c >> ran", { after: ["b"] })]);
-  run.child.kill("SIGKILL");
-  const resumed = project.start("run graph.toml");
-  await until(() => project.lines("ran").length === 2);
-  project.write("go");
-  expect(await resumed.ended).toMatchObject({
-    exit: 0,
-    stderr: expect.stringContaining("graph.toml differs from the definition"),
-  });
-  await project.run("--partition next");
-  expect(project.lines("ran")).toEqual(["a", "a", "old b", "a", "new b", "c"]);
-  expect([Object.keys(await project.nodes()), Object.keys(await project.nodes("g next"))]).toEqual([
-    ["a", "b"],
-    ["a", "b", "c"],
-  ]);
 });
 
 test("twenty terminals start runs and ask for status while one run is busy writing", async () => {

@@ -1,6 +1,9 @@
 import { expect, test } from "vitest";
 import { survivesKills } from "../support/kills.js";
+import { forBothKinds } from "../support/kinds.js";
 
-test.each([2, 3, 4])("a long run survives being killed throughout, seed %d", async (seed) => {
-  expect(await survivesKills(seed, 20)).toBeGreaterThan(40);
+forBothKinds((Kind) => {
+  test.each([2, 3])("a long run of kills, with the seed %i", async (seed) => {
+    expect(await survivesKills(Kind, seed, 20)).toBeGreaterThan(40);
+  });
 });

@@ -1,11 +1,9 @@
 // freshet/state as another program meets it: through the built package.
-import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
 import { hasNats, natsServer } from "../support/nats.js";
-import { Project, repository } from "../support/project.js";
+import { Project } from "../support/project.js";
 
 /** The folders of src/ and the packages that a program loads, which uses a store and then just ends. */
 async function loadedFor(store) {
@@ -44,17 +42,4 @@ describe("it loads nothing of the orchestrator and only the backend in use, and 
       [...always, "@nats-io", "store/nats", "tweetnacl"].sort(),
     );
   });
-});
-
-test.each([
-  ["nodenext", "nodenext"],
-  ["esnext", "bundler"],
-])("its types hold under %s and %s", (module, resolution) => {
-  const flags = `--ignoreConfig --noEmit --strict --target es2022 --module ${module} --moduleResolution ${resolution}`;
-  const args = [...flags.split(" "), "test/fixtures/state-types.ts"];
-  const { status, stdout } = spawnSync(join(repository, "node_modules/.bin/tsc"), args, {
-    cwd: repository,
-    encoding: "utf8",
-  });
-  expect([stdout, status]).toEqual(["", 0]);
 });

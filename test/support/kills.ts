@@ -1,7 +1,7 @@
 // Kills `run` again and again at random points, and checks that nothing was lost or repeated.
 import { expect } from "vitest";
 import { diceFrom } from "./dice.js";
-import { isAlive, Project, sh, until } from "./project.js";
+import { isAlive, sh, until } from "./project.js";
 
 /**
  * Each attempt notes its name and pid, and that of a child which only a kill of the whole group would end.
@@ -18,15 +18,16 @@ function layers(count) {
     const before = i === 0 ? [] : [`sum${i - 1}`];
     const seed = i === 0 ? "1" : `{{ upstream.sum${i - 1} }}`;
     return [
-      task(`list${i}`, `echo "{\\"seed\\": ${seed}, \\"items\\": [0, 1, 2, 3, 4, 5]}"`, { after: before }),
+      task(`list${i}`, `echo "{\\"seed\\": ${seed}}"`, { after: before }),
+      task(`items${i}`, "echo [0,1,2,3,4,5]", { after: before }),
       task(`map${i}`, `echo $(( {{ upstream.list${i}.seed }} * 7 % 1000 + {{ item }} ))`, {
-        after: [`list${i}`],
-        each: `{{ upstream.list${i}.items }}`,
+        after: [`list${i}`, `items${i}`],
+        each: `{{ upstream.items${i} }}`,
         flaky: true,
       }),
       task(`side${i}`, "echo 3", { after: [`list${i}`], flaky: true }),
       task(`bad${i}`, "exit 3", { after: before }),
-      task(`alarm${i}`, "echo {{ run.summary }}", { after: [`bad${i}`], trigger_rule: "one_failed" }),
+      task(`alarm${i}`, "echo $FRESHET_TASK_ID | wc -c", { after: [`bad${i}`], trigger_rule: "one_failed" }),
       task(`sum${i}`, `echo $(( {{ upstream.map${i}.1 }} + {{ upstream.map${i}.5 }} + {{ upstream.side${i} }} ))`, {
         after: [`map${i}`, `side${i}`],
       }),
@@ -45,16 +46,16 @@ async function endedTasks(project) {
   return new Set(claims.flatMap(([key, { state }]) => (state === "ended" ? key.split("/").slice(3).join(".") : [])));
 }
 
-export async function survivesKills(seed, layerCount) {
+export async function survivesKills(Kind, seed, layerCount) {
   const dice = diceFrom(seed);
-  const [calm, stormy] = [new Project(layers(layerCount)), new Project(layers(layerCount))];
+  const [calm, stormy] = [new Kind(layers(layerCount)), new Kind(layers(layerCount))];
   expect((await calm.run("--concurrency 3")).exit).toBe(1);
 
   let kills = 0;
   for (let exit = 0; exit !== 1; ) {
     const ended = await endedTasks(stormy);
     const before = stormy.lines("started").length;
-    const run = stormy.start("run graph.toml --concurrency 3");
+    const run = stormy.startRun("--concurrency 3");
     // Some kills fall in the start-up, and the rest a random time after a random number of attempts.
     const attempts = dice.between(0, 5);
     await until(() => stormy.lines("started").length >= before + attempts || run.child.exitCode !== null);
@@ -73,6 +74,6 @@ export async function survivesKills(seed, layerCount) {
     expect(started().filter(([name]) => ended.has(name))).toEqual([]);
   }
   expect(await results(stormy)).toEqual(await results(calm));
-  expect(await results(calm)).toHaveLength(6 * layerCount);
+  expect(await results(calm)).toHaveLength(7 * layerCount);
   return kills;
 }

@@ -70,7 +70,11 @@ export class Project {
     return this;
   }
 
-  graph(nodes, graph = {}, file = "graph.toml") {
+  get file() {
+    return "graph.toml";
+  }
+
+  graph(nodes, graph = {}, file = this.file) {
     this.write(file, stringify({ graph: { name: "g", ...graph }, node: nodes }));
   }
 
@@ -103,7 +107,8 @@ export class Project {
   start = (line, options) =>
     this.spawn(process.execPath, [command, ...(Array.isArray(line) ? line : line.split(" "))], options);
   freshet = (line, options) => this.start(line, options).ended;
-  run = (flags = "", options) => this.freshet(`run graph.toml ${flags}`.trim(), options);
+  run = (flags = "", options) => this.freshet(`run ${this.file} ${flags}`.trim(), options);
+  startRun = (flags = "") => this.start(`run ${this.file} ${flags}`.trim());
   json = async (line) => jsonLines((await this.freshet(`${line} --json`)).stdout);
   output = async (node) => (await this.freshet(`output g none ${node}`)).stdout.trimEnd();
 
@@ -128,6 +133,23 @@ export class Project {
       .map((name) => fs.readFileSync(this.path(`store/${name}`), "latin1"))
       .join("");
   }
+}
+
+/** A project whose graph is a script. */
+export class Script extends Project {
+  /** `code` follows the usual imports. */
+  constructor(code) {
+    super();
+    const imports = `import { graph, PermanentError, shell } from "freshet"; import * as fs from "node:fs"; import { setTimeout as sleep } from "node:timers/promises";`;
+    const helpers = `const note = (file, line) => fs.appendFileSync(file, line + "\\n"), until = async (holds) => { while (!holds()) await sleep(10); };`;
+    if (code !== undefined) this.write(this.file, `${imports} ${helpers}\n${code}`);
+  }
+
+  get file() {
+    return "graph.ts";
+  }
+
+  log = async (node, flags = "") => (await this.freshet(`logs g none ${node} ${flags}`.trim())).stdout;
 }
 
 /** Runs a graph, and gives the project with the result of the command and its nodes' status. */

@@ -9,6 +9,9 @@ import { codeOf, messageOf } from "../../model/errors.js";
 import { framesOf, headline } from "../errors.js";
 import type { Load, LoadFailure } from "../protocol.js";
 
+/** The faults of later nodes are shown at their graph. */
+const sitesMax = 2000;
+
 class NoGraphError extends Error {}
 
 function sourceFile(dir: string, path: string): object {
@@ -52,9 +55,11 @@ export async function loadBundle({ path, file, ownModules, inspects }: Load): Pr
   const runtime: BundleRuntime = { modules, file: (source) => sourceFile(dirname(file), source) };
   Object.defineProperty(globalThis, Symbol.for(runtimeKey), { value: runtime });
   process.setSourceMapsEnabled(true);
-  sites.areWanted = inspects;
+  sites.wanted = inspects ? sitesMax : 0;
   const { default: exported } = await import(pathToFileURL(path).href);
-  sites.areWanted = false;
+  sites.wanted = 0;
+  // A rejection that the script left behind is the first thing to say of it.
+  await new Promise(setImmediate);
   // CommonJS may have its default one level down.
   const given = await (exported?.default ?? exported);
   if (given === undefined) throw new NoGraphError("it has no default export");

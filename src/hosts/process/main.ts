@@ -39,8 +39,7 @@ async function load(order: Load): Promise<void> {
   try {
     drafts = await loadBundle(order);
     const documents = order.inspects ? drafts.map(documentOf) : [];
-    // A rejection that the script left behind is still the script's fault.
-    await new Promise(setImmediate);
+
     tasks = new Tasks(drafts, order.store);
     report({ type: "loaded", documents });
   } catch (thrown) {
@@ -55,7 +54,10 @@ function obey(order: Order): void {
   else if (order.type === "forget") tasks?.values.delete(order.value);
   else if (order.type === "locate") {
     const draft = drafts[order.graph];
-    report({ type: "located", stacks: order.nodes.map((node) => (draft?.nodes[node] ?? draft)?.site?.stack ?? "") });
+    report({
+      type: "located",
+      stacks: order.nodes.map((node) => (draft?.nodes[node]?.site ?? draft?.site)?.stack ?? ""),
+    });
   }
 }
 

@@ -31,6 +31,9 @@ const sql = {
   declare: "INSERT INTO buckets VALUES (?, ?) ON CONFLICT DO UPDATE SET key_ttl = 1 WHERE excluded.key_ttl > key_ttl",
   describe: "SELECT key_ttl FROM buckets WHERE name = ?",
   put: "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)",
+  create: "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, NULL, ?)",
+  replace:
+    "UPDATE OR FAIL entries SET revision = ?, value = ? WHERE revision = ? AND bucket = ? AND key = ? AND expires_at IS NULL",
   drop: "DELETE FROM entries WHERE bucket = ? AND key = ?",
   removal: "INSERT INTO removals VALUES (?, ?, ?)",
   expired: "SELECT bucket, key FROM entries WHERE expires_at <= ? ORDER BY expires_at LIMIT ?",
@@ -143,6 +146,7 @@ export class Entries {
   }
 
   put(bucket: string, key: string, value: string, { expect, ttlMs }: PutOptions): number | "conflict" {
+    if (ttlMs === undefined && this.putsAtOnce(bucket, key, value, expect)) return this.note(bucket, key, value);
     if (!this.isAt(bucket, key, this.revisionOf(bucket, key), expect)) return "conflict";
     // Faster than they are written, so that expired values do not pile up where nobody watches.
     if (ttlMs !== undefined) this.removeExpired(2);
@@ -161,6 +165,14 @@ export class Entries {
 
   removeExpired(limit: number): void {
     for (const { bucket, key } of this.statement("expired").all(Date.now(), limit) as Place[]) this.remove(bucket, key);
+  }
+
+  /** The usual conditional write, in one statement. False if it needs a closer look. */
+  private putsAtOnce(bucket: string, key: string, value: string, expect: number | undefined): boolean {
+    if (expect === undefined) return false;
+    const next = this.revision + 1;
+    if (expect === absent) return this.statement("create").run(next, bucket, key, value).changes === 1;
+    return this.statement("replace").run(next, value, expect, bucket, key).changes === 1;
   }
 
   private isAt(bucket: string, key: string, found: number, expect: number | undefined): boolean {

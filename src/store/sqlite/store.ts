@@ -90,8 +90,13 @@ class SqliteStore implements Store {
         checkKey(key);
         return this.read(() => entries.get(bucket, key));
       },
-      put: async (key, value, options = {}) => {
-        checkWrite(key, value);
+      // Not async: most calls are this one, and that would cost it two more promises.
+      put: (key, value, options = {}) => {
+        try {
+          checkWrite(key, value);
+        } catch (error) {
+          return Promise.reject(error);
+        }
         declareOnce();
         return committer.write(!options.ordered, () => entries.put(bucket, key, value, options));
       },
