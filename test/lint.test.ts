@@ -14,6 +14,7 @@ test.each([
   ["control", 'export * from "../scheduler/scheduler.js";', "noRestrictedImports"],
   ["operators/launcher", 'export * from "../../records/records.js";', "noRestrictedImports"],
   ["cli", 'export * from "../store/sqlite/store.js";', "noRestrictedImports"],
+  ["hosts", 'export * from "../records/records.js";', "noRestrictedImports"],
   ["state", 'export * from "../store/nats/store.js";', "noRestrictedImports"],
 ])("in %s the linter refuses %s", (folder, code, rule) => {
   const project = new Project();

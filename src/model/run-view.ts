@@ -136,7 +136,10 @@ export class RunView {
     this.behind ||= claim.value.epoch > this.run.epoch;
     this.trackAttempt(node, member, claim.value.state === "running");
     if (member !== undefined) {
-      this.members.set(node, (this.members.get(node) ?? new Map()).set(member, claim));
+      this.members.set(
+        node,
+        (this.members.get(node) ?? new Map()).set(member, { value: claim.value, revision: claim.revision }),
+      );
       return [];
     }
     this.claims[node.index] = claim;

@@ -19,7 +19,7 @@ export const claimKey = ({ run, node, member }: TaskRef): string => keys.claim(r
 export async function copyOutcome(records: Records, { run, node }: TaskRef, claim: EndedClaim): Promise<void> {
   const key = keys.record(run, node);
   const record = recordOf(run, node.name, claim);
-  if (claim.rerun === 0 && (await records.outcomes.create(key, record)) !== "conflict") return;
+
   for (;;) {
     const old = await records.outcomes.get(key);
     if (old) {
@@ -35,6 +35,14 @@ export async function copyOutcome(records: Records, { run, node }: TaskRef, clai
 export async function advanceClaim(records: Records, task: TaskRef, revision: number, claim: Claim): Promise<void> {
   // A member's claim is its only record.
   const isDurable = claim.state === "ended" && task.member !== undefined;
-  const written = await records.claims.update(claimKey(task), claim, revision, { ordered: !isDurable });
-  if (written !== "conflict" && claim.state === "ended" && !isDurable) await copyOutcome(records, task, claim);
+  const writing = records.claims.update(claimKey(task), claim, revision, { ordered: !isDurable });
+  if (claim.state !== "ended" || isDurable) return void (await writing);
+  // A first outcome seldom has a record to replace, so it can go along with its claim.
+  const { run, node } = task;
+  const copying =
+    claim.rerun === 0
+      ? records.outcomes.create(keys.record(run, node), recordOf(run, node.name, claim), { follows: writing })
+      : "conflict";
+  const [written, copied] = await Promise.all([writing, copying]);
+  if (written !== "conflict" && copied === "conflict") await copyOutcome(records, task, claim);
 }

@@ -41,6 +41,7 @@ const outputMember = ',"output":';
 
 /** Keeps the member `output` as text, both ways. It is written last, and no member before it has one of that name. */
 function codecWithOutput<T extends object>(): Codec<T> {
+  let last: { readonly definition?: string; readonly inputs?: string } = {};
   return {
     encode(value) {
       const { output } = value as { output?: Json };
@@ -53,9 +54,12 @@ function codecWithOutput<T extends object>(): Codec<T> {
     },
     decode(text) {
       const at = text.indexOf(outputMember);
-      if (at === -1) return JSON.parse(text);
-      const value = JSON.parse(`${text.slice(0, at)}${outputMember}0}`);
-      value.output = text.slice(at + outputMember.length, -1);
+      const value = JSON.parse(at === -1 ? text : `${text.slice(0, at)}${outputMember}0}`);
+      if (at !== -1) value.output = text.slice(at + outputMember.length, -1);
+      // A run's view keeps thousands of these, which can share their longest strings.
+      if (value.definition === last.definition) value.definition = last.definition;
+      if (value.inputs !== undefined && value.inputs === last.inputs) value.inputs = last.inputs;
+      last = value;
       return value;
     },
   };

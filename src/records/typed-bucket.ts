@@ -55,6 +55,7 @@ export class TypedBucket<T> {
       expect: revision,
       ordered: options?.ordered,
       ttlMs: options?.ttlMs,
+      follows: options?.follows,
     });
   }
 

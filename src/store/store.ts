@@ -61,6 +61,13 @@ export interface WriteOptions extends CallOptions {
 export interface PutOptions extends WriteOptions {
   /** The store removes the key after this long, unless it is written again. Whole seconds, in an `expiring` bucket. */
   readonly ttlMs?: number | undefined;
+  /** A put that was just begun. This one comes after it, and is a conflict unless that succeeds. They may share a commit. */
+  readonly follows?: Promise<number | "conflict"> | undefined;
+}
+
+/** For a backend that has no quicker way with `follows` than to wait. */
+export async function mayFollow(earlier: Promise<number | "conflict">): Promise<boolean> {
+  return (await earlier.catch(() => "conflict")) !== "conflict";
 }
 
 export interface ListOptions {

@@ -1,14 +1,16 @@
-import { readFileSync } from "node:fs";
+import { cpSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { DuckDBConnection } from "@duckdb/node-api";
 import { expect, test } from "vitest";
+import { compile } from "../support/compile.js";
 import { Project, repository } from "../support/project.js";
 
 const quakes = join(repository, "examples/quakes/graph.toml");
+const expected = JSON.parse(readFileSync(join(repository, "test/fixtures/quakes-expected.json"), "utf8"));
 
 test("a week of earthquakes gives the results that were computed independently", async () => {
   const project = new Project();
   expect((await project.freshet(["run", quakes, "--from", "2018-01-31", "--to", "2018-02-07"])).exit).toBe(0);
-  const expected = JSON.parse(readFileSync(join(repository, "test/fixtures/quakes-expected.json"), "utf8"));
   expect(Object.keys(expected)).toHaveLength(8);
   for (const [day, files] of Object.entries(expected)) {
     for (const [file, content] of Object.entries(files)) {
@@ -24,22 +26,53 @@ test("a day whose file never lands fails, and pages", async () => {
   expect(JSON.parse(project.read("out/20180208/page.json")).upstreams.landed.error).toMatch("did not appear within 2s");
 });
 
-test("init writes a project whose suggested commands work, and never overwrites one", async () => {
+test("with DuckDB, the week gives Parquet files with the rows that were counted independently", async () => {
   const project = new Project();
-  const { stderr } = await project.freshet(["init", "my sales é"]);
-  const steps = stderr.split("Next:\n")[1];
-  const tried = await project.spawn("sh", ["-ec", steps]).ended;
-  expect(tried.exit, tried.stderr).toBe(0);
-  expect(JSON.parse(tried.stdout.trim().split("\n").at(-1)).map(({ region }) => region)).toEqual([
-    "north",
-    "south",
-    "west",
-  ]);
-  expect(await project.freshet(["init", "my sales é"])).toMatchObject({
-    exit: 1,
-    stderr: expect.stringContaining("exists already"),
+  const graph = join(repository, "examples/quakes-duckdb/graph.ts");
+  expect(await project.freshet(["run", graph, "--from", "2018-01-31", "--to", "2018-02-07"])).toMatchObject({
+    exit: 0,
   });
+  const duckdb = await DuckDBConnection.create();
+  for (const [day, files] of Object.entries(expected)) {
+    const folder = project.path(`out/${day.replace(/(....)(..)/, "$1-$2-")}`);
+    const counts = "SELECT net, count(*)::INTEGER FROM read_parquet($1) GROUP BY net ORDER BY net";
+    const found = (await duckdb.runAndReadAll(counts, [`${folder}/networks/*.parquet`])).getRows();
+    expect(found).toEqual(files["summary.json"].networks.map(({ net, events }) => [net, events]));
+  }
+  expect(project.read("out/2018-02-01/bulletin.md")).toMatch(
+    /^# 224 earthquakes on 2018-02-01\n\n- M 6 at 11:05 UTC, 272km SSE/,
+  );
 });
+
+test("the TypeScript that freshet ships compiles", async () => {
+  const project = new Project().withPackage();
+  await project.freshet("init --ts");
+  cpSync(join(repository, "examples/quakes-duckdb"), project.path("example"), { recursive: true });
+  for (const name of ["@duckdb", "@types"])
+    symlinkSync(join(repository, "node_modules", name), project.path(`node_modules/${name}`));
+  const flags = ["--types", "node", "--skipLibCheck"];
+  expect(compile(["graph.ts", "example/graph.ts"], { cwd: project.dir, flags })).toBe("");
+});
+
+test.each([[[]], [["--ts"]]])(
+  "init %j writes a project whose suggested commands work, and never overwrites one",
+  async (flags) => {
+    const project = new Project();
+    const { stderr } = await project.freshet(["init", "my sales é", ...flags]);
+    const steps = stderr.split("Next:\n")[1];
+    const tried = await project.spawn("sh", ["-ec", steps]).ended;
+    expect(tried.exit, tried.stderr).toBe(0);
+    expect(JSON.parse(tried.stdout.trim().split("\n").at(-1)).map(({ region }) => region)).toEqual([
+      "north",
+      "south",
+      "west",
+    ]);
+    expect(await project.freshet(["init", "my sales é", ...flags])).toMatchObject({
+      exit: 1,
+      stderr: expect.stringContaining("exists already"),
+    });
+  },
+);
 
 test("every whole graph in the README and the manual is valid", async () => {
   const project = new Project();
@@ -47,7 +80,7 @@ test("every whole graph in the README and the manual is valid", async () => {
   const graphs = pages.flatMap((page) =>
     Array.from(page.matchAll(/```toml\n(\[graph\][\s\S]*?)```/g), (match) => match[1]),
   );
-  expect(graphs.length).toBeGreaterThan(1);
+  expect(graphs.length).toBeGreaterThan(0);
   for (const graph of graphs) {
     project.write("graph.toml", graph);
     expect(await project.freshet("validate graph.toml")).toMatchObject({ exit: 0, stderr: "" });

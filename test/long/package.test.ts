@@ -1,5 +1,6 @@
 // Installs the package as a user would. It needs the npm registry, and may compile SQLite's driver each time.
 import { execFileSync } from "node:child_process";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { repository, scratchFolder } from "../support/project.js";
@@ -14,6 +15,11 @@ function worksOnceInstalled(folder, source) {
   freshet("init");
   expect(freshet("run", "graph.toml", "--partition", "2026-09-15")).toMatch(/^sales\/20260915: complete$/m);
   expect(JSON.parse(freshet("output", "sales", "latest", "totals"))[0]).toEqual({ region: "north", total: 125 });
+  // Outside the installation, and with no tsconfig.
+  const elsewhere = scratchFolder();
+  for (const line of ["init --ts", "run graph.ts"])
+    run(elsewhere, join(folder, "node_modules/.bin/freshet"), ...line.split(" "));
+  expect(readdirSync(join(elsewhere, "out"))).toHaveLength(1);
   const program = `const conn = await (await import("freshet/state")).connect({ module: "m", reads: ["freshet.records"] });
     console.log((await conn.read("freshet.records").get("swale.runs.sales.20260915")).value.state);
     await conn.close();`;

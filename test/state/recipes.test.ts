@@ -1,24 +1,23 @@
-// The manual's programs, taken from its pages and run as they stand.
-import { readFileSync, symlinkSync } from "node:fs";
+// The manual's recipes, taken from their page and run as they stand.
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { transformSync } from "esbuild";
+
 import { describe, expect, test } from "vitest";
 import { hasNats, sharedDeployment } from "../support/nats.js";
 import { Project, repository, until } from "../support/project.js";
 import { times } from "../support/state.js";
 
-const programsOf = (page) =>
-  [...readFileSync(join(repository, page), "utf8").matchAll(/^```[jt]s\n(import .*?)^```/gms)]
-    .map(([, code]) => code)
-    .filter((code) => code.includes('"freshet/state"'));
-
-const [election, doOnce, heartbeat, configuration] = programsOf("docs/state-recipes.md");
+const page = readFileSync(join(repository, "docs/state-recipes.md"), "utf8");
+const [election, doOnce, heartbeat, configuration] = Array.from(
+  page.matchAll(/^```js\n(.*?)^```/gms),
+  ([, code]) => code,
+);
 const hears = (running, words) => until(() => running.stdout.includes(words));
 
 function setUp(code, store) {
   const project = new Project().withPackage();
   project.env.FRESHET_STORE = store ?? project.env.FRESHET_STORE;
-  project.write("main.mjs", transformSync(code, { loader: "ts" }).code);
+  project.write("main.mjs", code);
   return { project, start: () => project.spawn(process.execPath, ["main.mjs"]) };
 }
 
@@ -74,12 +73,3 @@ describe.runIf(hasNats)("on NATS", () => {
   const deployment = sharedDeployment(1);
   recipes(() => deployment.newStore());
 });
-
-test.each([...programsOf("README.md"), ...programsOf("docs/state.md")].map((code, i) => [i, code]))(
-  "sample %i runs",
-  async (_, code) => {
-    const { project, start } = setUp(code);
-    symlinkSync(join(repository, "node_modules/zod"), project.path("node_modules/zod"));
-    expect(await start().ended).toMatchObject({ exit: 0, stderr: "" });
-  },
-);

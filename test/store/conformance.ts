@@ -63,6 +63,21 @@ function writes(setUp) {
     expect(await bystander).toBeTypeOf("number");
   });
 
+  test("a write that follows another is made only if that one is", async () => {
+    const { bucket } = await setUp();
+    const pair = (key, between) => {
+      const follows = bucket.put("first", "1", { expect: absent });
+      return Promise.all([follows, between?.(), bucket.put(key, "1", { follows })]);
+    };
+    await pair("made");
+    const refused = [await pair("no"), await pair("no", () => bucket.put("other", "1"))];
+    const failed = bucket.put("not a key", "1");
+    expect([...refused.map((results) => results[2]), await bucket.put("no", "1", { follows: failed })]).toEqual(
+      Array(3).fill("conflict"),
+    );
+    expect(await keysOf(bucket)).toEqual(["first", "made", "other"]);
+  });
+
   test("an ordered write is visible to all once it resolves", async () => {
     const { bucket, other } = await setUp();
     const revision = await bucket.put("a", "1", { ordered: true });

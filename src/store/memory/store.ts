@@ -11,6 +11,7 @@ import {
   type Entry,
   type ListOptions,
   type LogPart,
+  mayFollow,
   type Store,
 } from "../store.js";
 import { type StoredChange, Watchers } from "../watchers.js";
@@ -68,8 +69,9 @@ export class MemoryStore implements Store {
     const list: Bucket["list"] = async (options = {}) => this.list(bucket, options);
     return {
       get: async (key) => this.entry(bucket, key),
-      put: async (key, value, { expect, ttlMs } = {}) => {
+      put: async (key, value, { expect, ttlMs, follows } = {}) => {
         checkWrite(key, value);
+        if (follows && !(await mayFollow(follows))) return "conflict";
         void this.declare(bucket, { keyTtl: use === "expiring" });
         return isAt(key, expect) ? this.write(bucket, key, value, ttlMs) : "conflict";
       },

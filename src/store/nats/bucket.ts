@@ -11,6 +11,7 @@ import {
   type Entry,
   type Handler,
   type ListOptions,
+  mayFollow,
   type PutOptions,
   UnsettledError,
   type Watch,
@@ -80,6 +81,7 @@ export class NatsBucket implements Bucket {
 
   async put(key: string, value: string, options: PutOptions = {}): Promise<number | "conflict"> {
     checkWrite(key, value);
+    if (options.follows && !(await mayFollow(options.follows))) return "conflict";
     const patience = new Patience(this.stream.link, options.isAbandoned);
     const write = (): Promise<number | "conflict"> => this.write(key, value, options, patience);
     if (options.expect === absent || options.ttlMs !== undefined)

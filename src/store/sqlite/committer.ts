@@ -9,16 +9,19 @@ interface Write {
   readonly durable: boolean;
   readonly resolve: (result: unknown) => void;
   readonly reject: (error: unknown) => void;
+  /** Of its latest transaction, unless that was rolled back. */
+  result: unknown;
 }
 
 export interface TransactionHooks {
-  began(): void;
+  began(isDurable: boolean): void;
   committed(): void;
 }
 
 export class Committer {
   private waiting: Write[] = [];
   private flushing: Promise<void> | undefined;
+  private lastWritten: Promise<unknown> | undefined;
   private syncs = true;
   private closed = false;
   private readonly begin: Statement;
@@ -35,11 +38,18 @@ export class Committer {
 
   /** `apply` runs inside a transaction, and again if that one is rolled back. */
   write<T>(durable: boolean, apply: () => T): Promise<T> {
-    return new Promise<unknown>((resolve, reject) => {
+    this.lastWritten = new Promise<unknown>((resolve, reject) => {
       if (this.closed) throw closedError();
-      this.waiting.push({ apply, durable, resolve, reject });
+      this.waiting.push({ apply, durable, resolve, reject, result: undefined });
       this.flushing ??= this.flush();
-    }) as Promise<T>;
+    });
+    return this.lastWritten as Promise<T>;
+  }
+
+  /** If `written` is the last write and has yet to be applied, this gives a way to its result, for a later `apply`. */
+  resultOf(written: Promise<unknown>): (() => unknown) | undefined {
+    const write = written === this.lastWritten ? this.waiting.at(-1) : undefined;
+    return write && (() => write.result);
   }
 
   async close(): Promise<void> {
@@ -59,8 +69,8 @@ export class Committer {
 
   private async settle(batch: readonly Write[]): Promise<void> {
     try {
-      const results = await whenFree(this.folder, () => this.transact(batch));
-      for (const [position, write] of batch.entries()) write.resolve(results[position]);
+      await whenFree(this.folder, () => this.transact(batch));
+      for (const write of batch) write.resolve(write.result);
     } catch (error) {
       // One write may have brought the rest down, so each gets a transaction of its own.
       if (batch.length > 1 && !isBusy((error as Error).cause)) for (const write of batch) await this.settle([write]);
@@ -68,19 +78,19 @@ export class Committer {
     }
   }
 
-  private transact(batch: readonly Write[]): unknown[] {
+  private transact(batch: readonly Write[]): void {
     // A sync covers the whole write-ahead log, and so every ordered write before it, by any process.
     const syncs = batch.some((write) => write.durable);
     if (syncs !== this.syncs) this.db.exec(`PRAGMA synchronous = ${syncs ? "FULL" : "NORMAL"}`);
     this.syncs = syncs;
     this.begin.run();
     try {
-      this.hooks.began();
-      const results = batch.map((write) => write.apply());
+      this.hooks.began(syncs);
+      for (const write of batch) write.result = write.apply();
       this.commit.run();
       this.hooks.committed();
-      return results;
     } catch (error) {
+      for (const write of batch) write.result = undefined;
       if (this.db.inTransaction) this.db.exec("ROLLBACK");
       throw error;
     }

@@ -8,6 +8,7 @@ import {
   type BucketTraits,
   type BucketUse,
   closedError,
+  mayFollow,
   type Store,
   StoreError,
 } from "../store.js";
@@ -42,8 +43,8 @@ class SqliteStore implements Store {
     this.bell = new Bell(location);
     this.inode = statSync(db.name).ino;
     this.committer = new Committer(db, location, {
-      began: () => {
-        this.checkInPlace();
+      began: (isDurable) => {
+        if (isDurable) this.checkInPlace();
         entries.beginTransaction();
       },
       committed: () => this.publish(entries.changes),
@@ -98,7 +99,12 @@ class SqliteStore implements Store {
           return Promise.reject(error);
         }
         declareOnce();
-        return committer.write(!options.ordered, () => entries.put(bucket, key, value, options));
+        const { follows, ordered } = options;
+        const apply = (): number | "conflict" => entries.put(bucket, key, value, options);
+        if (!follows) return committer.write(!ordered, apply);
+        const earlier = committer.resultOf(follows);
+        if (earlier) return committer.write(!ordered, () => (typeof earlier() === "number" ? apply() : "conflict"));
+        return mayFollow(follows).then((may) => (may ? committer.write(!ordered, apply) : "conflict"));
       },
       delete: async (key, { expect, ordered } = {}) => {
         checkKey(key);
