@@ -56,20 +56,20 @@ type Lists<Nodes> = {
   [Name in keyof Nodes]: unknown extends Nodes[Name] ? Name : Nodes[Name] extends readonly unknown[] ? Name : never;
 }[keyof Nodes];
 
-/** A node's options. Its edges name nodes that stand before it. */
-export interface NodeOptions<Assets, Nodes, Consumes extends string, After extends string, Each extends string, Schema>
-  extends NodeSettings {
+interface Edges<Consumes, After, Each, Schema> extends NodeSettings {
   /** The assets that it is made from. */
-  readonly consumes?: readonly Known<Consumes, keyof Assets, "(no asset stands before this node)">[] | undefined;
+  readonly consumes?: readonly Consumes[] | undefined;
   /** Nodes of any kind that it follows. */
-  readonly after?: readonly Known<After, keyof Nodes, "(no node stands before this one)">[] | undefined;
+  readonly after?: readonly After[] | undefined;
   /** An upstream whose output is an array. The body runs once for each item, and the output is the array of results. */
-  readonly each?:
-    | ([Each] extends [never] ? never : Known<Each, Lists<Nodes>, "(no node before this one gives an array)">)
-    | undefined;
+  readonly each?: Each | undefined;
   /** Checks the result, and what it gives is the output. Any Standard Schema, such as Zod's. */
   readonly schema?: Schema;
 }
+
+type AssetIn<Assets, Name extends string> = Known<Name, keyof Assets, "(no asset stands before this node)">;
+type NodeIn<Nodes, Name extends string> = Known<Name, keyof Nodes, "(no node stands before this one)">;
+type ListIn<Nodes, Name extends string> = Known<Name, Lists<Nodes>, "(no node before this one gives an array)">;
 
 type OutputOf<Nodes, Name extends string> = (Nodes & Record<string, unknown>)[Name];
 
@@ -127,7 +127,7 @@ export interface Graph<out Kind extends PartitionKind = PartitionKind, out Asset
     Schema extends StandardSchemaV1 | undefined = undefined,
   >(
     name: Name,
-    options: NodeOptions<Assets, Nodes, Consumes, After, Each, Schema>,
+    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema>,
     body: Body<Kind, InputsOf<Nodes, Consumes | After | Each>, ItemOf<Nodes, Each>, Result, Schema>,
   ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result, Schema, Each>>;
 
@@ -147,7 +147,9 @@ export interface Graph<out Kind extends PartitionKind = PartitionKind, out Asset
     Rule extends TriggerRule = "all_succeeded",
   >(
     name: Name,
-    options: NodeOptions<Assets, Nodes, Consumes, After, Each, Schema> & { readonly triggerRule?: Rule | undefined },
+    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema> & {
+      readonly triggerRule?: Rule | undefined;
+    },
     body: Body<
       Kind,
       [Rule] extends ["all_succeeded"]

@@ -12,7 +12,7 @@ import { Scheduler } from "../scheduler/scheduler.js";
 import { MemoryQueue } from "../store/memory/queue.js";
 
 /** For when no other process serves the run. It starts nothing, and gives way if the run is reopened. */
-async function windUpCancelled(records: Records, world: World, name: RunName): Promise<void> {
+export async function windUpCancelled(records: Records, world: World, name: RunName): Promise<void> {
   let end: (fault?: unknown) => void = () => {};
   const ended = new Promise<unknown>((resolve) => {
     end = resolve;

@@ -148,6 +148,23 @@ test("--retry-failed, --rerun and --all move a run to the file, and each makes w
   expect(await project.json("history g none dropped")).toMatchObject([{ status: "succeeded" }]);
 });
 
+test("a move to another definition raises a mapped node that has not begun, which may begin meanwhile", async () => {
+  const nodes = (command) => [
+    sh("a", command),
+    sh("plain", "true", { after: ["a"] }),
+    sh("mapped", "true", { after: ["a"], each: "[1]" }),
+  ];
+  const project = new Project(nodes("exit 1"));
+  await project.run();
+  project.graph(nodes("true"));
+  await project.run("--retry-failed");
+  expect(Object.values(await project.nodes()).map(({ task_id }) => task_id)).toEqual([
+    "g-none-a-r1",
+    "g-none-plain-r0",
+    "g-none-mapped-r1",
+  ]);
+});
+
 test("an asset has one owner, and --take-assets moves it unless the owner is busy", async () => {
   const project = new Project([
     sh("a", "echo 1; [ $FRESHET_PARTITION = none ] || freshet run rival.toml --take-assets", { produces: "coins" }),

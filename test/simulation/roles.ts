@@ -88,7 +88,7 @@ export const verbs = {
   async rerun(process, name, node) {
     const { outcome } = await rerun(process, name, node);
     const count = outcome.kind === "rerun" && Number(outcome.run_id.split("-r").at(-1));
-    if (count) process.site.referee.acknowledged(name, "rerun", (run) => run.expected_reruns[node] >= count);
+    if (count) process.site.referee.acknowledged(name, "rerun", (run) => run.expected_reruns?.[node] >= count);
   },
   async cancel(process, name) {
     const { outcome } = await cancel(process, name);

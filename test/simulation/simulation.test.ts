@@ -12,8 +12,6 @@ test("the invariants hold through crashes, freezes, reruns and cancels", async (
   }
 });
 
-test("a mapped node that starts just as its run is moved does not run a member twice", () => simulateSeeds(2217, 1));
-
 test("a seed replays exactly", async () => {
   const [first, again, other] = [await simulate(7), await simulate(7), await simulate(8)];
   expect(first.trace.length).toBeGreaterThan(100);

@@ -9,6 +9,11 @@ test.each(["nodenext", "bundler"])("the types take what they should and refuse t
   expect(compile(["test/fixtures/graph-types.ts", "test/fixtures/state-types.ts"], { resolution })).toBe("");
 });
 
+test("TypeScript 5 agrees", () => {
+  const flags = ["--types", "node", "--lib", "es2023,dom"];
+  expect(compile(["test/fixtures/graph-types.ts", "test/fixtures/state-types.ts"], { version: 5, flags })).toBe("");
+});
+
 function said(code) {
   const project = new Project().withPackage();
   project.write("graph.mts", `import { graph } from "freshet";\nexport default graph({ name: "g" })${code};`);
