@@ -22,7 +22,7 @@ type Converted<T> = unknown extends T
           : T extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown>
             ? NotJson<"a Map or a Set">
             : T extends readonly unknown[]
-              ? { [Index in keyof T]: Converted<T[Index]> }
+              ? Listed<T>
               : T extends Callable | symbol
                 ? NotJson<"a function or a symbol">
                 : T extends object
@@ -34,6 +34,11 @@ type Converted<T> = unknown extends T
                           : Key]: Member<T[Key]>;
                     }
                   : null;
+
+/** An array's type is worked out only when it is needed, which a recursive one relies on. A tuple's is not. */
+type Listed<T extends readonly unknown[]> = T[number][] extends T
+  ? Converted<T[number]>[]
+  : { [Index in keyof T]: Converted<T[Index]> };
 
 /** A class's methods stay behind. `any` passes for a function, and is kept. */
 type MethodOf<Key, Value> = unknown extends Value ? Key : never;

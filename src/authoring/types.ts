@@ -44,17 +44,13 @@ export interface NodeSettings {
 }
 
 /** A name that is only known when the file runs, as in a loop, is checked then. */
-type Known<Name extends string, Names, None extends string> = Name extends Names
+type Known<Name extends string, Names> = Name extends Names
   ? Name
   : Record<never, never> extends Record<Name, true>
     ? Name
     : [Names] extends [never]
-      ? None
+      ? "(no earlier node is in this graph's type: chain the calls, or type it as Graph)"
       : Names;
-
-type Lists<Nodes> = {
-  [Name in keyof Nodes]: unknown extends Nodes[Name] ? Name : Nodes[Name] extends readonly unknown[] ? Name : never;
-}[keyof Nodes];
 
 interface Edges<Consumes, After, Each, Schema> extends NodeSettings {
   /** The assets that it is made from. */
@@ -67,9 +63,13 @@ interface Edges<Consumes, After, Each, Schema> extends NodeSettings {
   readonly schema?: Schema;
 }
 
-type AssetIn<Assets, Name extends string> = Known<Name, keyof Assets, "(no asset stands before this node)">;
-type NodeIn<Nodes, Name extends string> = Known<Name, keyof Nodes, "(no node stands before this one)">;
-type ListIn<Nodes, Name extends string> = Known<Name, Lists<Nodes>, "(no node before this one gives an array)">;
+type AssetIn<Assets, Name extends string> = Known<Name, keyof Assets>;
+type NodeIn<Nodes, Name extends string> = Known<Name, keyof Nodes>;
+type ListIn<Nodes, Name extends string> = Known<Name, Lists<Nodes> | "(a node whose output is an array)">;
+
+type Lists<Nodes> = {
+  [Name in keyof Nodes]: unknown extends Nodes[Name] ? Name : Nodes[Name] extends readonly unknown[] ? Name : never;
+}[keyof Nodes];
 
 type OutputOf<Nodes, Name extends string> = (Nodes & Record<string, unknown>)[Name];
 

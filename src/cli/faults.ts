@@ -3,7 +3,7 @@
 import type { Definition } from "../definition/definition.js";
 import { DefinitionError, type Fault } from "../definition/faults.js";
 import { UsageError, UserError } from "../model/errors.js";
-import { Secrets } from "../model/secrets.js";
+
 import { plural } from "../model/text.js";
 import { graphsNamed, Runtime } from "../runtime/runtime.js";
 import type { StoreAddress } from "../store/location.js";
@@ -76,8 +76,7 @@ export async function withRuntime<T>(
   use: (runtime: Runtime) => Promise<T>,
 ): Promise<T> {
   const { env } = process;
-  const onStray = (bytes: Buffer): void =>
-    terminal.aside(harmless(Secrets.of(env, []).mask(bytes.toString())).replace(/\n$/, ""));
+  const onStray = (text: string): void => terminal.aside(harmless(text).replace(/\n$/, ""));
   const runtime = new Runtime({ env, store, onStray });
   try {
     return await use(runtime);

@@ -13,7 +13,6 @@ export interface ChildEvents {
   report(report: Report): void;
   /** `task` is undefined for what was written past `console`, as by native code or a program. */
   output(task: number | undefined, bytes: Buffer): void;
-  closed(how: string): void;
 }
 
 /** A larger input is sent and parsed once. */
@@ -25,7 +24,8 @@ const exitMs = 1000;
 
 export class HostChild {
   events: ChildEvents | undefined;
-  readonly closed: Promise<void>;
+  /** Says how it ended. */
+  readonly closed: Promise<string>;
   /** Of the batches that have been sent, and of those that it has read. */
   batchesSent = 0;
   batchesHeard = 0;
@@ -71,7 +71,7 @@ export class HostChild {
     this.closed = new Promise<string>((resolve) => {
       child.on("error", (error) => resolve(`it could not be started in ${cwd} (${error.message})`));
       child.on("close", (status, signal) => resolve(this.howEnded(status, signal)));
-    }).then((how) => this.events?.closed(how));
+    });
   }
 
   /** For how long it has left a batch unanswered. */
@@ -137,6 +137,9 @@ export class HostChild {
       return "it ran out of memory; use less at a time, or raise the limit with NODE_OPTIONS=--max-old-space-size=MB";
     }
     if (signal === "SIGKILL") return "its process was killed by SIGKILL, as when the machine runs out of memory";
-    return signal ? `its process was killed by ${signal}` : `its process ended with exit status ${status}`;
+    if (signal) return `its process was killed by ${signal}`;
+    // Before its first answer, only Node itself can have had anything to say.
+    const said = this.batchesHeard === 0 ? /^.*(?:Error|node:).*$/m.exec(this.stderr)?.[0] : undefined;
+    return `its process ended with exit status ${status}${said ? ` (${said.trim()})` : ""}`;
   }
 }

@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { dirname, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { inspect, types } from "node:util";
+import { codeOf } from "../model/errors.js";
 
 /** An error in a record has the first few frames. Its log has them all. */
 const framesInRecord = 4;
@@ -15,33 +16,41 @@ const isFrame = (line: string): boolean => /^\s+at /.test(line);
 const isForeign = (frame: string): boolean =>
   !frame.includes(ownFolder) &&
   !frame.includes(ownUrl) &&
-  /:\d+:\d+\)?( \{|,)?$/.test(frame) &&
+  /:\d+:\d+\)?$/.test(frame) &&
   !/[( ](node:|\S*\/own:)/.test(frame);
-
-export function withoutOwnFrames(stack: string): string {
-  return stack
-    .split("\n")
-    .flatMap((line) => {
-      if (!isFrame(line)) return line;
-      if (isForeign(line))
-        return line.replace(/at (async )?(?:\w+\.)?<anonymous> \((.*)\)/, "at $1$2").replace("at null.", "at ");
-      return line.endsWith(" {") ? "    {" : [];
-    })
-    .join("\n");
-}
 
 const isError = (value: unknown): value is Error => value instanceof Error || types.isNativeError(value);
 
 export function headline(thrown: unknown): string {
   if (!isError(thrown))
-    return typeof thrown === "string" ? thrown : `it threw ${inspect(thrown, { breakLength: Infinity })}`;
+    return typeof thrown === "string" ? thrown : `it threw ${inspect(thrown, { breakLength: Infinity, depth: 0 })}`;
   // Node gives an AggregateError with no message when every address of a host refuses.
   const message = thrown.message || (thrown instanceof AggregateError ? headline(thrown.errors[0]) : "");
   return [thrown.name, message].filter(Boolean).join(": ");
 }
 
 export function framesOf(thrown: unknown): string[] {
-  return isError(thrown) ? withoutOwnFrames(String(thrown.stack)).split("\n").filter(isFrame) : [];
+  const frames = isError(thrown) ? String(thrown.stack).split("\n").filter(isFrame).filter(isForeign) : [];
+  return frames.map((frame) =>
+    frame.replace(/at (async )?(?:\w+\.)?<anonymous> \((.*)\)/, "at $1$2").replace("at null.", "at "),
+  );
+}
+
+function causesOf(thrown: unknown): unknown[] {
+  const causes: unknown[] = [];
+  for (let at = thrown; isError(at) && at.cause !== undefined && causes.length < causesMax; at = at.cause)
+    causes.push(at.cause);
+  return causes;
+}
+
+/** Not the objects that an error holds: an HTTP client's have the request in them, with its credentials. */
+function detailOf(thrown: unknown): string {
+  if (!isError(thrown)) return headline(thrown);
+  const facts = Object.entries(thrown).filter(
+    ([key, value]) => Object(value) !== value && value !== undefined && !["name", "message", "stack"].includes(key),
+  );
+  const factsLine = facts.length === 0 ? [] : `    ${inspect(Object.fromEntries(facts), { breakLength: Infinity })}`;
+  return [headline(thrown), ...framesOf(thrown), factsLine].flat().join("\n");
 }
 
 /** For a task's record. */
@@ -49,11 +58,14 @@ export function summaryOf(thrown: unknown): string {
   const frames = framesOf(thrown);
   const isTheirs = (frame: string): boolean => !frame.includes(`${sep}node_modules${sep}`);
   const shown = (frames.some(isTheirs) ? frames.filter(isTheirs) : frames).slice(0, framesInRecord);
-  const lines = [headline(thrown), ...shown.map((frame) => frame.replace(process.cwd() + sep, ""))];
-  let { cause } = isError(thrown) ? thrown : { cause: undefined };
-  for (let depth = 0; cause !== undefined && depth < causesMax; depth++) {
-    lines.push(`caused by ${headline(cause)}`);
-    cause = isError(cause) ? cause.cause : undefined;
+  const here = process.cwd() + sep;
+  const lines = [
+    headline(thrown),
+    ...shown.map((frame) => frame.replace(pathToFileURL(here).href, "").replace(here, "")),
+  ];
+  lines.push(...causesOf(thrown).map((cause) => `caused by ${headline(cause)}`));
+  if (codeOf(thrown) === "ERR_MODULE_NOT_FOUND" && /bundle\.mjs/.test(headline(thrown))) {
+    lines.push("It is not in the bundle: install the package, or import a file as new URL(path, import.meta.url).");
   }
   if (thrown instanceof TypeError && /read only property|not extensible|Cannot delete property/.test(thrown.message)) {
     lines.push("Inputs are frozen, since tasks share them: change a copy, as toSorted or structuredClone gives.");
@@ -63,6 +75,6 @@ export function summaryOf(thrown: unknown): string {
 
 /** For its log. */
 export const wholeOf = (thrown: unknown): string =>
-  `${withoutOwnFrames(typeof thrown === "string" ? thrown : inspect(thrown))}\n`;
+  `${[thrown, ...causesOf(thrown)].map(detailOf).join("\ncaused by ")}\n`;
 
 export const isPermanent = (thrown: unknown): boolean => isError(thrown) && Symbol.for("freshet.permanent") in thrown;

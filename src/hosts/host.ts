@@ -5,7 +5,8 @@ import type { Cancel } from "../model/world.js";
 import { transient } from "../operators/output.js";
 import { systemClock } from "../system/clock.js";
 import type { ChildEvents, HostChild } from "./child.js";
-import type { Load, LoadFailure, Report } from "./protocol.js";
+import type { Ended, Load, LoadFailure, Report } from "./protocol.js";
+import type { Strays } from "./strays.js";
 
 export interface Job {
   readonly attempt: Attempt;
@@ -31,6 +32,10 @@ interface Task {
   /** The batch that starts it. */
   batch: number | undefined;
   hasStarted: boolean;
+  /** The count of crowdings before it came. */
+  readonly crowdings: number;
+  /** Its fate is that of its timeout. */
+  isLate: boolean;
   cancelTimer: Cancel | undefined;
   /** How it ends, once it has been told to stop. */
   fate: Ending | undefined;
@@ -46,6 +51,8 @@ interface Death {
 
 /** Between aborting a signal and giving the function up, and how long a host may then take to answer. */
 const graceMs = 2000;
+/** How much longer a host without tasks may take: what an ended one left behind may be computing. */
+const idleAnswerMs = 8000;
 const loadLimitMs = 60_000;
 const lost = { kind: "lost" } as const;
 
@@ -57,20 +64,22 @@ export class Host implements ChildEvents {
   onIdle: (() => void) | undefined;
   private readonly tasks = new Map<number, Task>();
   private readonly unheard: Task[] = [];
-  private readonly endings: [number, Ending][] = [];
+  private readonly endings: Ended[] = [];
   private outcome: Loaded | undefined;
   private finishLoading: (loaded: Loaded) => void = () => {};
   private onLocated: ((stacks: readonly string[]) => void) | undefined;
   private death: Death | undefined;
   private numbers = 0;
+  /** How often a task has come while another was here. */
+  private crowdings = 0;
 
   constructor(
     readonly child: HostChild,
     private readonly load: Load,
-    /** Takes output that is no task's. */
-    private readonly onStray: (bytes: Buffer) => void,
+    readonly strays: Strays,
   ) {
     child.events = this;
+    void child.closed.then((how) => this.closed(how));
     child.send({ type: "load", ...load });
     const hint = "top-level code runs in every host, so move slow work into a node";
     const timer = setTimeout(() => {
@@ -108,11 +117,14 @@ export class Host implements ChildEvents {
         settle,
         batch: undefined,
         hasStarted: false,
+        crowdings: this.crowdings,
+        isLate: false,
         cancelTimer: undefined,
         fate: undefined,
         ignoresSignal: false,
       };
-      this.tasks.set(number, task);
+      if (this.tasks.set(number, task).size > 1) this.crowdings++;
+      this.strays.maskWith(job.attempt.mask);
       signal.addEventListener("abort", stop);
       if (this.outcome) this.start(task);
     });
@@ -130,7 +142,7 @@ export class Host implements ChildEvents {
   report(report: Report): void {
     if (report.type === "heard") this.noteHeard();
     // What it wrote past `console` comes by another pipe, which is read in this same turn.
-    else if (report.type === "ended") this.endSoon(report.task, report.ending);
+    else if (report.type === "ended") this.endSoon(report);
     else if (report.type === "failed") this.finishLoading({ failure: report.failure });
     else if (report.type === "located") this.onLocated?.(report.stacks);
     else if (report.type === "exiting") this.die(report, () => void this.child.close());
@@ -149,10 +161,10 @@ export class Host implements ChildEvents {
     const task = number === undefined ? only : this.tasks.get(number);
     if (task && !(task.ignoresSignal && this.mayLeave(task))) task.job.attempt.log.write(bytes);
     // Every host runs the top-level code, whose output is shown for the first.
-    else if (this.outcome || this.load.inspects) this.onStray(bytes);
+    else if (this.outcome || this.load.inspects) this.strays.write(bytes);
   }
 
-  closed(how: string): void {
+  private closed(how: string): void {
     this.isRetired = true;
     this.finishLoading({ failure: { message: `as it loaded, ${how}`, stack: "" } });
     this.flushEndings();
@@ -161,15 +173,24 @@ export class Host implements ChildEvents {
     for (const task of tasks) this.end(task, this.resultAtDeath(task, this.death?.why ?? how, started));
   }
 
-  private endSoon(number: number, ending: Ending): void {
-    if (this.endings.push([number, ending]) === 1) setImmediate(() => this.flushEndings());
+  private endSoon(ended: Ended): void {
+    if (this.endings.push(ended) === 1) setImmediate(() => this.flushEndings());
   }
 
   private flushEndings(): void {
-    for (const [number, ending] of this.endings.splice(0)) {
-      const task = this.tasks.get(number);
-      if (task) this.end(task, task.fate ?? ending);
+    for (const ended of this.endings.splice(0)) {
+      const task = this.tasks.get(ended.task);
+      if (task) this.end(task, this.resultOf(task, ended));
     }
+  }
+
+  /** In company, a task may have run out of time only because another kept the processor. */
+  private resultOf(task: Task, { ending, busyMs }: Ended): Ending | Displaced {
+    const { fate, isLate, job } = task;
+    if (!fate || !isLate || task.ignoresSignal || task.crowdings === this.crowdings) return fate ?? ending;
+    if (busyMs === undefined) return ending;
+    if (busyMs < (job.timeout?.ms ?? 0) / 2) return fate;
+    return { kind: "displaced", why: "it timed out in a busy process", isSuspect: true, hadStarted: true };
   }
 
   private resultAtDeath(task: Task, why: string, started: number): Ending | Displaced {
@@ -183,7 +204,7 @@ export class Host implements ChildEvents {
       return { kind: "failed", error, cause: isFinal ? "final" : "transient" };
     }
     if (death?.task === task.number) return task.fate ?? transient(why);
-    // In a host that is stuck, a task may have run out of time only because another kept the processor.
+
     if (task.fate && (task.ignoresSignal || !death?.isStuck || started === 1)) return task.fate;
     return {
       kind: "displaced",
@@ -202,6 +223,11 @@ export class Host implements ChildEvents {
     const call = { graph, node, partition, bounds, attempt, taskId, idempotencyKey, inputs, item, output };
     task.batch = child.send({ type: "start", task: task.number, call });
     this.unheard.push(task);
+    // Its own time has not begun, so nothing else would end its wait for a process that spins.
+    const waitMs = task.job.timeout?.ms ?? (this.tasks.size === 1 ? idleAnswerMs : undefined);
+    if (waitMs === undefined) return;
+    const check = (): void => void (task.hasStarted || this.dieStuck());
+    task.cancelTimer = systemClock.after(waitMs + graceMs, () => setImmediate(check));
   }
 
   /** A task's time counts from when its host takes it up. */
@@ -210,7 +236,9 @@ export class Host implements ChildEvents {
     for (const task of this.unheard.splice(0, waiting === -1 ? Infinity : waiting)) {
       const { timeout } = task.job;
       task.hasStarted = true;
-      if (!timeout || task.fate) continue;
+      if (task.fate) continue;
+      task.cancelTimer?.();
+      if (!timeout) continue;
       const stop = (): void => this.stop(task, transient(`timed out after ${timeout.text}`), timeout.text);
       task.cancelTimer = systemClock.after(timeout.ms, stop);
     }
@@ -218,7 +246,7 @@ export class Host implements ChildEvents {
 
   private stop(task: Task, fate: Ending, timeout?: string): void {
     const wasStopping = task.fate !== undefined;
-    if (!wasStopping || fate === lost) task.fate = fate;
+    if (!wasStopping || fate === lost) [task.fate, task.isLate] = [fate, timeout !== undefined];
     if (task.batch === undefined) this.end(task, fate);
     else if (!wasStopping) this.expectAnswer(task, this.child.send({ type: "abort", task: task.number, timeout }));
   }
@@ -229,7 +257,7 @@ export class Host implements ChildEvents {
     const check = (): void => {
       if (!this.tasks.has(task.number)) return;
       if (this.child.batchesHeard < batch) {
-        this.die({ task: undefined, why: "its process stopped answering", isStuck: true });
+        this.dieStuck();
         return;
       }
       if (!task.ignoresSignal)
@@ -239,7 +267,7 @@ export class Host implements ChildEvents {
       task.ignoresSignal = this.isRetired = true;
       if (this.reap()) return;
       if (this.mayLeave(task)) task.settle(task.fate as Ending);
-      this.expectAnswer(task, this.child.send({ type: "ping" }));
+      this.expectAnswer(task, this.child.send({ type: "abandon", task: task.number }));
     };
     // An answer that is waiting to be read counts.
     task.cancelTimer = systemClock.after(graceMs, () => setImmediate(check));
@@ -263,6 +291,10 @@ export class Host implements ChildEvents {
     for (const { ignoresSignal } of this.tasks.values()) if (!ignoresSignal) return false;
     this.die({ task: undefined, why: "its process was ended" });
     return true;
+  }
+
+  private dieStuck(): void {
+    this.die({ task: undefined, why: "its process stopped answering", isStuck: true });
   }
 
   private die(death: Death, end = (): void => this.child.kill()): void {

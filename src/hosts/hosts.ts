@@ -1,5 +1,5 @@
 // A worker's hosts: which one a task goes to, and where it goes when that one dies.
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
 import { join } from "node:path";
 import { decodeBundle } from "../definition/bundle.js";
@@ -9,23 +9,26 @@ import { transient } from "../operators/output.js";
 import type { StoreAddress } from "../store/location.js";
 import { HostChild } from "./child.js";
 import { type Displaced, Host, type Job } from "./host.js";
-import { installBundle } from "./install.js";
+import { installBundle, uninstallBundle } from "./install.js";
 import type { Load } from "./protocol.js";
+import { Strays } from "./strays.js";
 
 export interface HostsOptions {
   readonly launcher: Launcher;
   /** For the functions' `state`. */
   readonly store: StoreAddress | undefined;
   /** Takes output that is no task's. */
-  readonly onStray: (bytes: Buffer) => void;
+  readonly onStray: (text: string) => void;
 }
 
 type Code = Pick<Script, "bundle" | "places" | "read">;
 
+type Installed = Omit<Load, "inspects">;
+
 /** The hosts that the tasks of one bundle share. */
 interface Group {
   readonly hosts: Set<Host>;
-  installed: Promise<Omit<Load, "inspects">> | undefined;
+  installed: Promise<Installed> | undefined;
   /** Hosts are opened one at a time, so that tasks which come together do not each open one. */
   opening: Promise<unknown> | undefined;
 }
@@ -37,13 +40,15 @@ const hostsMax = availableParallelism();
 /** How many tasks may be tried alone at once: in half of the memory, at 128 MiB each. */
 const trialsMax = Math.max(4, Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2 ** 28));
 
+const keyOf = ({ bundle, places }: Code): string => `${bundle} ${places.dir}\0${places.work}`;
+
 export class Hosts {
   private readonly groups = new Map<string, Group>();
   private readonly children = new Set<HostChild>();
   private readonly waitingTrials: (() => void)[] = [];
   private trials = 0;
 
-  constructor(private readonly options: HostsOptions) {}
+  constructor(readonly options: HostsOptions) {}
 
   /** A process that can boot while its bundle is being made. */
   async spawn(cwd: string): Promise<HostChild> {
@@ -79,7 +84,7 @@ export class Hosts {
       if (result.kind !== "displaced") return result;
       // Twice is enough: a long task must not be starved by one neighbour after another.
       const goesAlone = result.isSuspect || displacements === 2;
-      const how = result.isSuspect ? result.why.split(";")[0] : "another task ended its process";
+      const how = result.isSuspect ? result.why.split(/[;\n]/)[0] : "another task ended its process";
       if (result.hadStarted) log.write(`[freshet: ${how}; running it again${goesAlone ? ", alone" : ""}]\n`);
       if (goesAlone) return this.tryAlone(job, script);
     }
@@ -89,8 +94,8 @@ export class Hosts {
     await Promise.all(Array.from(this.children, (child) => child.close()));
   }
 
-  private groupOf({ bundle, places }: Code): Group {
-    const key = `${bundle} ${places.dir}\0${places.work}`;
+  private groupOf(code: Code): Group {
+    const key = keyOf(code);
     const group = this.groups.get(key) ?? { hosts: new Set(), installed: undefined, opening: undefined };
     this.groups.set(key, group);
     return group;
@@ -116,42 +121,59 @@ export class Hosts {
     return group.opening;
   }
 
-  private async open(code: Code, { isShared, child }: { isShared: boolean; child?: HostChild }): Promise<Host> {
+  private async installed(code: Code): Promise<Installed> {
     const group = this.groupOf(code);
-    let load = await group.installed?.catch(() => undefined);
-    // Its folder goes with a launcher that dies.
-    if (!load || !existsSync(load.path)) {
-      group.installed = this.install(code);
-      load = await group.installed;
+    for (;;) {
+      group.installed ??= this.install(code);
+      const { installed } = group;
+      const load = await installed.catch((error) => {
+        if (group.installed === installed) group.installed = undefined;
+        throw error;
+      });
+      // Its folder goes with a launcher that dies.
+      if (existsSync(load.path)) return load;
+      if (group.installed === installed) group.installed = undefined;
     }
-    const host = new Host(
-      child ?? (await this.spawn(code.places.work)),
-      { ...load, inspects: child !== undefined },
-      this.options.onStray,
-    );
+  }
+
+  private async open(code: Code, { isShared, child }: { isShared: boolean; child?: HostChild }): Promise<Host> {
+    const load = { ...(await this.installed(code)), inspects: child !== undefined };
+    const host = new Host(child ?? (await this.spawn(code.places.work)), load, new Strays(this.options.onStray));
     host.isRetired = !isShared;
-    let idle: NodeJS.Timeout | undefined;
     const closeIfIdle = (): void => {
       if (host.size > 0) return;
       host.isRetired = true;
       void host.child.close();
     };
-    host.onIdle = () => {
-      if (host.isRetired) closeIfIdle();
-      else idle = idle?.refresh() ?? setTimeout(closeIfIdle, idleMs).unref();
-    };
+    let idle: NodeJS.Timeout | undefined;
+    void host.loaded.then(() => {
+      idle = setTimeout(closeIfIdle, idleMs).unref();
+    });
+    host.onIdle = () => (host.isRetired ? closeIfIdle() : idle?.refresh());
+    const group = this.groupOf(code);
     group.hosts.add(host);
     void host.child.closed.then(async () => {
-      clearTimeout(idle);
       group.hosts.delete(host);
       // A package that was missing may be there next time.
       if ("failure" in (await host.loaded)) group.installed = undefined;
+      clearTimeout(idle);
+      setTimeout(() => this.tidy(code, load.path), idleMs).unref();
     });
     return host;
   }
 
-  private async install({ places: { dir }, read }: Code): Promise<Omit<Load, "inspects">> {
+  /** Removes an installed bundle that no host has used for a while. */
+  private tidy(code: Code, path: string): void {
+    const { hosts, opening } = this.groupOf(code);
+    if (hosts.size > 0 || opening) return;
+    this.groups.delete(keyOf(code));
+    uninstallBundle(path);
+  }
+
+  private async install({ places, read }: Code): Promise<Installed> {
     const bundle = decodeBundle(await read());
+    // The bundle's paths start from the folder itself, not from a link to it.
+    const dir = existsSync(places.dir) ? realpathSync(places.dir) : places.dir;
     const path = installBundle(bundle, dir, (await this.options.launcher.session()).folder);
     return { path, file: join(dir, bundle.file), ownModules: bundle.ownModules, store: this.options.store };
   }

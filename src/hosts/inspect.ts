@@ -2,7 +2,7 @@
 import { encodeBundle } from "../definition/bundle.js";
 import { bundleScript } from "../definition/bundler.js";
 import type { Definition } from "../definition/definition.js";
-import { DefinitionError, type Fault, type Finding } from "../definition/faults.js";
+import { DefinitionError, type Fault, type Finding, type Path } from "../definition/faults.js";
 import { warningsOf } from "../definition/header.js";
 import { isInstalled } from "../definition/packages.js";
 import { asScriptFinding, checkScript, type ScriptDocument, scriptDefinition } from "../definition/script.js";
@@ -17,15 +17,27 @@ import { quote } from "../model/text.js";
 import type { Environment } from "../model/world.js";
 import type { Hosts } from "./hosts.js";
 
+const slowMs = 5000;
+
 /** A value from `process.env` becomes part of the definition, which the store keeps and shows. */
-function leakedSecrets({ nodes }: ScriptDocument, graph: Graph, env: Environment): Finding[] {
-  const secrets = Secrets.of(env, graph.secrets);
-  return nodes.flatMap(({ name, body }, index) => {
-    const variable = typeof body === "object" && secrets.nameIn(JSON.stringify(body));
+function leakedSecrets({ graph: options, nodes }: ScriptDocument, secrets: Secrets): Finding[] {
+  const leak = (path: Path, subject: string, part: unknown): Finding[] => {
+    const variable = secrets.nameIn(JSON.stringify(part));
     if (!variable) return [];
-    const message = `node ${quote(String(name))}: its parameters hold the value of ${variable}, and would be stored with it`;
-    return { path: ["node", index], message, hint: () => `write "{{ env.${variable} }}" in its place` };
-  });
+    const hint = `let the program read $${variable}, or write "{{ env.${variable} }}" in a header or URL`;
+    return [
+      {
+        path,
+        message: `${subject}: it holds the value of ${variable}, which would be stored with it`,
+        hint: () => hint,
+      },
+    ];
+  };
+  if (!secrets.nameIn(JSON.stringify([options, nodes]))) return [];
+  return [
+    ...leak(["graph"], "the graph", [options]),
+    ...nodes.flatMap((node, at) => leak(["node", at], `node ${quote(String(node.name))}`, node)),
+  ];
 }
 
 function twins(graphs: readonly Graph[], at: number): Finding[] {
@@ -42,7 +54,8 @@ export async function inspectScript(
   env: Environment,
 ): Promise<Definition[]> {
   const child = await hosts.spawn(places.work);
-  const bytes = encodeBundle(await bundleScript(file));
+  const built = await bundleScript(file);
+  const bytes = encodeBundle(built);
   if (bytes.length > limits.definitionBytes) {
     throw new UserError(
       `the bundle of ${file} is ${formatBytes(bytes.length)}, past the limit of ${formatBytes(limits.definitionBytes)}; ` +
@@ -51,12 +64,18 @@ export async function inspectScript(
   }
   const bundle = sha256(bytes);
   const host = await hosts.inspect({ bundle, places, read: async () => bytes }, child);
-  const loaded = await host.loaded;
+  const slow = setTimeout(
+    () => hosts.options.onStray(`${file} is still loading; its top-level code has not finished\n`),
+    slowMs,
+  );
+  const loaded = await host.loaded.finally(() => clearTimeout(slow));
   const sources = new Sources(file);
   if ("failure" in loaded) {
     const { message, hint, stack } = loaded.failure;
+    const usual = Secrets.of(env, []);
+    host.strays.maskWith((text) => usual.mask(text));
     const site = sitesIn(stack).find(({ path }) => !isInstalled(path));
-    throw new DefinitionError(file, [sources.faultAt(site, message, hint)]);
+    throw new DefinitionError(file, [sources.faultAt(site, usual.mask(message), hint)]);
   }
 
   async function locate(graph: number, findings: readonly Finding[], severity: Fault["severity"]): Promise<Fault[]> {
@@ -73,10 +92,17 @@ export async function inspectScript(
     return { text, document, ...checkScript(document) };
   });
   const graphs = drafts.map(({ graph }) => graph);
+  const secrets = Secrets.of(
+    env,
+    graphs.flatMap((graph) => graph.secrets),
+  );
+  host.strays.maskWith((text) => secrets.mask(text));
+  // A value that stands in the source too, as a password like "postgres" may, did not come from the variable.
+  const unwritten = secrets.absentFrom(built.code);
   let faults: Fault[] = [];
-  for (const [at, { document, graph, errors }] of drafts.entries()) {
+  for (const [at, { document, errors }] of drafts.entries()) {
     faults = faults.concat(
-      await locate(at, [...errors, ...twins(graphs, at), ...leakedSecrets(document, graph, env)], "error"),
+      await locate(at, [...errors, ...twins(graphs, at), ...leakedSecrets(document, unwritten)], "error"),
     );
   }
   if (faults.length > 0) throw new DefinitionError(file, faults);

@@ -1,5 +1,5 @@
 // Puts a bundle where a host can import it, with links to the packages that stayed outside.
-import { existsSync, mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Bundle } from "../definition/bundle.js";
@@ -38,4 +38,8 @@ export function installBundle({ code, sourceMap, externals }: Bundle, dir: strin
       `there is nowhere to keep a script's code (${messageOf(error)}); set TMPDIR to a folder that can be written`,
     );
   }
+}
+
+export function uninstallBundle(path: string): void {
+  rmSync(dirname(dirname(path)), { recursive: true, force: true });
 }

@@ -93,12 +93,13 @@ export class Invocation {
         this.surroundings.logThrown(wholeOf(thrown));
       return failureOf(thrown);
     } finally {
-      this.isOver = true;
-      this.endState();
+      this.abandon();
     }
   }
 
-  private endState(): void {
+  /** Ends its watches and locks, and refuses its later calls of `state`. */
+  abandon(): void {
+    this.isOver = true;
     this.ending?.abort(new StoreError("its task has ended; await each call before the function returns"));
   }
 
@@ -124,7 +125,7 @@ export class Invocation {
       },
       get state() {
         self.ending ??= new AbortController();
-        if (self.isOver) self.endState();
+        if (self.isOver) self.abandon();
         self.state ??= graphState(surroundings.stateBucket, call.graph, self.ending.signal);
         return self.state;
       },

@@ -39,12 +39,14 @@ export type Order =
   | ({ readonly type: "load" } & Load)
   | { readonly type: "start"; readonly task: number; readonly call: Call }
   | { readonly type: "abort"; readonly task: number; readonly timeout?: string | undefined }
-  /** Only asks for an answer. */
-  | { readonly type: "ping" }
+  /** Its function ignores its signal. It is to lose its state and locks, though it cannot be stopped. */
+  | { readonly type: "abandon"; readonly task: number }
   /** A large value comes as a data frame under its number. */
   | { readonly type: "forget"; readonly value: number }
   /** A node of -1 is the graph itself. */
   | { readonly type: "locate"; readonly graph: number; readonly nodes: readonly number[] };
+
+export type Ended = Extract<Report, { type: "ended" }>;
 
 export interface LoadFailure {
   readonly message: string;
@@ -61,7 +63,8 @@ export type Report =
   | { readonly type: "located"; readonly stacks: readonly string[] }
   /** It has read another batch, and is about to act on it. */
   | { readonly type: "heard" }
-  | { readonly type: "ended"; readonly task: number; readonly ending: Ending }
+  /** `busyMs` is there if its signal was aborted: for how long the process had been computing by then, for any task. */
+  | { readonly type: "ended"; readonly task: number; readonly ending: Ending; readonly busyMs: number | undefined }
   /** The task has failed, though its function may not have returned. */
   | { readonly type: "broke"; readonly task: number; readonly ending: Ending }
   /** It is about to exit. `task` is the one that caused that, if one did. */

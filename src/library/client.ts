@@ -63,10 +63,12 @@ async function run(
   const stopping = new AbortController();
   const onFault = (reason: unknown): void => stopping.abort(reason);
   const listeners = [onAbort(options.signal, onFault), onAbort(closed, onFault)];
-  const runtime = new Runtime({ env: control.world.env, store, onStray: (bytes) => void process.stderr.write(bytes) });
+  const runtime = new Runtime({ env: control.world.env, store, onStray: (text) => void process.stderr.write(text) });
   try {
     stopping.signal.throwIfAborted();
-    const definition = onlyGraph(file, graphsNamed(file, await runtime.load(file), options.graph), "the option graph");
+    const stopped = new Promise<never>((_, reject) => onAbort(stopping.signal, reject));
+    const definitions = await Promise.race([runtime.load(file), stopped]);
+    const definition = onlyGraph(file, graphsNamed(file, definitions, options.graph), "the option graph");
     const { graph } = definition;
     checkSelection(graph, options);
     const partition = resolveKey(options.partition ?? "latest", graph.partitioning, Date.now());

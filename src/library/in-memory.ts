@@ -28,6 +28,8 @@ interface Options {
 }
 
 const slots = 16;
+/** For a function to heed its signal. One that does not cannot be ended here. */
+const graceMs = 100;
 
 function checked(draft: Draft): { graph: Graph; text: string } {
   const text = documentOf(draft);
@@ -37,7 +39,7 @@ function checked(draft: Draft): { graph: Graph; text: string } {
   throw new UserError(`the graph has faults:\n  ${lines.join("\n  ")}`);
 }
 
-/** A node keeps its edges and its schema. A value stands for a mapped node's whole output. */
+/** A node keeps its edges. A value is its whole output, so neither `each` nor the schema applies to one. */
 function withStubs(draft: Draft, graph: Graph, stubs: object): Draft {
   const byName = new Map(Object.entries(stubs).map(([name, stub]) => [nodeNamed(graph, name).name, stub]));
   const nodes = draft.nodes.map((node) => {
@@ -68,11 +70,12 @@ function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: R
       },
     );
     const timeout = params.operator === "function" ? params.timeout : undefined;
-    const ending = await withDeadline(systemClock, timeout?.ms ?? Infinity, signal, () =>
-      invocation.run(code.get(attempt.node)),
-    );
+    const running = invocation.run(code.get(attempt.node));
+    const ending = await withDeadline(systemClock, timeout?.ms ?? Infinity, signal, () => running);
     if (ending !== "timeout") return ending;
     invocation.abort(timeout?.text);
+    await withDeadline(systemClock, graceMs, signal, () => running);
+    invocation.abandon();
     return transient(`timed out after ${timeout?.text}`);
   }
 

@@ -73,6 +73,14 @@ export class Secrets {
     )?.name;
   }
 
+  /** Those of the secrets that `text` does not hold. */
+  absentFrom(text: string): Secrets {
+    return new Secrets(
+      this.listed,
+      this.found.filter(({ spellings }) => !spellings.some((each) => text.includes(each))),
+    );
+  }
+
   /** The name of any secret variable whose value is in `text`. */
   nameIn(text: string): string | undefined {
     return this.found.find(({ spellings }) => spellings.some((spelling) => text.includes(spelling)))?.name;

@@ -43,7 +43,7 @@ export interface Script {
   /** The hash of its bundle. */
   readonly bundle: string;
   readonly places: Places;
-  readonly hasSchema: boolean;
+
   read(): Promise<Uint8Array>;
 }
 

@@ -17,8 +17,8 @@ export interface RuntimeOptions {
   readonly env: Environment;
   /** Absent where no task will run. */
   readonly store?: StoreAddress | undefined;
-  /** Takes what a script prints outside any task. */
-  readonly onStray: (bytes: Buffer) => void;
+  /** Takes what a script prints outside any task, with secrets masked. */
+  readonly onStray: (text: string) => void;
 }
 
 export function placesOf(file: string): Places {

@@ -4,6 +4,7 @@ import type { Bucket, Entry, StateBucket } from "../store/store.js";
 import { bind } from "./binding.js";
 import { graphsState } from "./checks.js";
 import { Handle } from "./handle.js";
+import { onAbort } from "./signals.js";
 import type { State } from "./types.js";
 import { codecFor } from "./values.js";
 
@@ -35,5 +36,6 @@ function under(open: () => Promise<Bucket>, prefix: string, ended: AbortSignal):
 /** `open` gives the bucket of `graphsState`. Watches and locks end with `ended`, and later calls fail with its reason. */
 export function graphState(open: () => Promise<Bucket>, graph: string, ended: AbortSignal): State {
   const binding = bind(under(open, `${graph}.`, ended), graphsState, "expiring", codecFor(undefined), ended);
+  onAbort(ended, () => void binding.writing?.locks?.drain());
   return new Handle(graph, graphsState, () => binding);
 }

@@ -100,6 +100,6 @@ export class Attempts {
 
   private scriptOf({ bundle }: Graph, { params, hasSchema }: Node, places: Places): Script | undefined {
     if (bundle === undefined || (params.operator !== "function" && !hasSchema)) return undefined;
-    return { bundle, places, hasSchema, read: () => this.records.definitions.bundle(bundle) };
+    return { bundle, places, read: () => this.records.definitions.bundle(bundle) };
   }
 }

@@ -72,6 +72,17 @@ test("a signal or closing stops a run, which the next one resumes", () =>
     fs.rmSync("waits");
     assert.deepEqual((await client.run("graph.ts")).nodes.map(({ attempts }) => attempts), [1, 3]);`));
 
+test("loading can be interrupted, and a host that cannot start says why", () =>
+  application(`
+    fs.writeFileSync("stuck.ts", "import * as fs from 'node:fs'; fs.writeFileSync('began', '\\\\n'); await new Promise(() => {});");
+    const stopping = new AbortController();
+    const stopped = assert.rejects(client.run("stuck.ts", { signal: stopping.signal }), /enough/);
+    await began(1);
+    stopping.abort(new Error("enough"));
+    await stopped;
+    process.env.NODE_OPTIONS = "--no-such-flag";
+    await assert.rejects(client.run("graph.ts"), /exit status 9/);`));
+
 test("wrong input is refused in words", () =>
   application(`
     fs.writeFileSync("broken.ts", "let a = (;");

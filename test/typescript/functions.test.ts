@@ -109,10 +109,11 @@ test("a schema checks a function's result, a member's and an operator's, and giv
 });
 
 test("an error shows the author's file and line, its cause, and no secret", async () => {
-  const { project, ...results } = await outcomes(
+  const { project, ran, ...results } = await outcomes(
     `\n.task("thrown", async () => { await sleep(1); fail(); })
      .task("text", () => { throw "just words"; })
-     .task("leaks", () => process.env.DSN)`,
+     .task("leaks", () => { setTimeout(() => console.log("late", process.env.DSN)); return process.env.DSN; })
+     .task("client", () => { throw Object.assign(new Error("refused"), { status: 500, request: { authorization: "Bearer " + "unlisted".toUpperCase() } }); })`,
     {
       before:
         'function fail(): never {\n console.log(process.env.DSN); throw new RangeError("at " + process.env.DSN, { cause: new Error("root") }); }\n',
@@ -124,7 +125,8 @@ test("an error shows the author's file and line, its cause, and no secret", asyn
   );
   expect([results.text, results.leaks]).toEqual(["just words", expect.stringContaining("holds the secret DSN")]);
   expect(await project.log("thrown")).toMatch(/^\*\*\*\nRangeError: at \*\*\*\n {4}at fail \(\/.*graph\.ts:3:/);
-  expect(project.storedBytes()).not.toContain("w0rd");
+  expect(await project.log("client")).toContain("{ status: 500 }");
+  expect(project.storedBytes() + ran.stderr).not.toMatch(/w0rd|UNLISTED/);
 });
 
 function state(newStore) {

@@ -30,7 +30,7 @@ test.each([
     /^unhandled rejection: Error: stray/,
     1,
   ],
-  ["an exception in a timer", "() => new Promise(() => setTimeout(() => null.x))", /^uncaught exception: TypeError/, 1],
+  ["an exception in a timer", "() => new Promise(() => setTimeout(() => null.x))", /^uncaught exception: TypeError/, 2],
   [
     "running out of memory",
     "() => { for (const all = []; ; ) all.push(Array(1e5).fill(0.5)); }",
@@ -104,6 +104,32 @@ test("the output of tasks that run together lands in each one's log, and none on
     Array.from({ length: 30 }, (_, i) => [`${i}: log ${i}`, `${i}: write ${i}`, `${i}: warning: ${i}`]).flat(),
   );
   expect(await project.log("alone")).toBe("from a program\n");
+});
+
+test("a neighbour that computes makes no task time out", async () => {
+  const project = new Script(`const compute = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+    export default graph({ name: "g" })
+      .asset("items", () => Array.from({ length: ${crowd} }, (_, i) => i))
+      .task("quick", { each: "items", timeout: "1s" }, () => 1)
+      .task("waits", { each: "items", timeout: "1s" }, async ({ signal }) => { for (let i = 0; i < 10; i++) await sleep(10, 0, { signal }); })
+      .task("hogs", { each: "items" }, () => compute(700));`);
+  expect((await project.run("--concurrency 1000")).stdout).toMatch(/complete\n$/);
+});
+
+test("a function that is given up loses its locks, so that a neighbour that waits for one can end", async () => {
+  const project = new Script(`export default graph({ name: "g" })
+    .asset("items", () => Array.from({ length: ${crowd} }, (_, i) => i))
+    .task("holds", { timeout: "200ms", retries: 1 }, ({ state, attempt }) => state.lock("db", { ttlMs: 1000 }, () => { note("held", ""); return attempt > 1 || sleep(1e7); }))
+    .task("waits", { each: "items" }, async ({ state }) => { await until(() => fs.existsSync("held")); await state.lock("db", { ttlMs: 1000 }, () => {}); });`);
+  expect((await project.run("--concurrency 1000")).exit).toBe(0);
+});
+
+test("a task does not wait for ever on a host that an ended one left spinning", async () => {
+  const project = new Script(`export default graph({ name: "g" })
+    .task("leaves", () => void until(() => fs.existsSync("asked")).then(() => { note("spins", ""); for (;;); }))
+    .task("between", { after: ["leaves"] }, shell({ command: "touch asked; until [ -e spins ]; do sleep 0.02; done" }))
+    .task("next", { after: ["between"], timeout: "1s" }, () => 1);`);
+  expect((await project.run()).exit).toBe(0);
 });
 
 test("a chain stays in the host that loaded the file, and isolate gives each attempt a process of its own", async () => {

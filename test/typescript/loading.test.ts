@@ -51,7 +51,9 @@ test("tsconfig's paths, packages of both kinds, and each file's own place", asyn
     "node_modules/cjs/index.js":
       'try { require("optional"); } catch {} module.exports = () => require("fs").readFileSync(__dirname + "/data.txt", "utf8");',
   });
-  expect(await outputOf(project, "app/graph.ts")).toEqual({
+  mkdirSync(project.path("far/away"), { recursive: true });
+  symlinkSync(project.path("app"), project.path("far/away/link"));
+  expect(await outputOf(project, "far/away/link/graph.ts")).toEqual({
     place: [`file://${project.path("app/lib/place.ts")}`, project.path("app/lib")],
     own: project.path("app"),
     level: 3,
@@ -141,7 +143,7 @@ test("every fault of a graph is told in a script's words, at its place", async (
     .task("c", { isolate: true, schema: {} }, shell({ comand: "true" }))
     .task("d", { each: "d" }, shell({ command: "echo {{ partition.date }} " + process.env.API_TOKEN }))
     .task("e", { retries: 1 });`);
-  project.env.API_TOKEN = "0123456789";
+  Object.assign(project.env, { API_TOKEN: "0123456789", WRITTEN_PASSWORD: "all_done" });
   expect(await faultsOf(project)).toEqual([
     'graph.ts:2 timeZone | the graph: unknown key "timeZone" | did you mean "timezone"?',
     expect.stringMatching(/^graph.ts:3 retryDelay \| node "orders": "retryDelay" must be a duration, not the number 5/),
@@ -152,7 +154,7 @@ test("every fault of a graph is told in a script's words, at its place", async (
     expect.stringMatching(/^graph.ts:5 isolate \| node "c": "isolate" is for functions/),
     expect.stringMatching(/^graph.ts:5 schema \| node "c": "schema" is not a Standard Schema/),
     'graph.ts:5 comand | node "c": unknown key "comand" | did you mean "command"?',
-    'graph.ts:6 task | node "d": its parameters hold the value of API_TOKEN, and would be stored with it | write "{{ env.API_TOKEN }}" in its place',
+    expect.stringMatching(/^graph.ts:6 task \| node "d": it holds the value of API_TOKEN, which would be stored/),
     'graph.ts:6 each | node "d": it is in a cycle: d -> d | remove one of these edges',
     `graph.ts:6 {{ partition.date }} | node "d": "partition.date" needs a time partition | add partition: "daily" to the graph's options`,
     expect.stringMatching(/^graph.ts:7 task \| node "e": its body must be a function or an operator/),

@@ -51,6 +51,7 @@ function obey(order: Order): void {
   if (order.type === "load") void load(order);
   else if (order.type === "start") tasks?.start(order.task, order.call);
   else if (order.type === "abort") tasks?.abort(order.task, order.timeout);
+  else if (order.type === "abandon") tasks?.abandon(order.task);
   else if (order.type === "forget") tasks?.values.delete(order.value);
   else if (order.type === "locate") {
     const draft = drafts[order.graph];
@@ -78,11 +79,11 @@ process.on("unhandledRejection", (thrown) => {
 
 process.on("uncaughtException", (thrown) => {
   if (!tasks) return failToLoad(thrown);
-  const task = currentTask.getStore();
-  if (tasks.fail(task ?? 0, thrown, "uncaught exception")) return;
+  // A callback of a shared client runs on behalf of whichever task made the client, so in company that proves nothing.
+  if (tasks.count === 1 && tasks.fail(currentTask.getStore() ?? 0, thrown, "uncaught exception")) return;
   // Whatever was waiting for the code that threw may now wait for ever.
-  writeLog(0, `uncaught exception, after its task had ended or outside any: ${wholeOf(thrown)}`);
-  die(task || undefined, `uncaught exception: ${summaryOf(thrown)}`);
+  writeLog(0, `uncaught exception: ${wholeOf(thrown)}`);
+  die(undefined, `uncaught exception: ${summaryOf(thrown)}`);
 });
 
 const worker = new Socket({ fd: ordersDescriptor });
@@ -92,6 +93,7 @@ worker.on(
   frameReader<Order[]>({
     message(_, orders) {
       report({ type: "heard" });
+      tasks?.beginBatch();
       orders.forEach(obey);
     },
     data: (value, _, bytes) => tasks?.values.set(value, new InputValue(bytes.toString())),

@@ -2,25 +2,33 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { codeOf, type Draft, type NodeCode } from "../../authoring/draft.js";
 import { present } from "../../model/errors.js";
-import type { Ending } from "../../model/task.js";
+
 import { graphsState } from "../../state/checks.js";
 import { openStore, type StoreAddress } from "../../store/location.js";
 import type { Bucket } from "../../store/store.js";
 import { wholeOf } from "../errors.js";
 import { failureOf, Invocation } from "../invoke.js";
-import type { Call, Input, Report } from "../protocol.js";
+import type { Call, Ended, Input } from "../protocol.js";
 import { InputValue } from "../values.js";
 import { report, writeLog } from "./reports.js";
 
 /** The number of the task on whose behalf code is running. */
 export const currentTask = new AsyncLocalStorage<number>();
 
+interface Running {
+  readonly invocation: Invocation;
+  readonly busyBeforeMs: number;
+  busyUntilAbortMs: number | undefined;
+}
+
 export class Tasks {
   readonly values = new Map<number, InputValue>();
   private readonly graphs: ReadonlyMap<unknown, ReadonlyMap<unknown, NodeCode>>;
-  private readonly running = new Map<number, Invocation>();
+  private readonly running = new Map<number, Running>();
   /** Reported at the end of the turn, by when a rejection that a function left behind has come to light. */
-  private readonly ended = new Map<number, Ending>();
+  private readonly ended = new Map<number, Ended>();
+  /** The event loop's busy time when the latest batch came. */
+  private busyMs = 0;
   private bucket: Promise<Bucket> | undefined;
 
   constructor(
@@ -32,6 +40,10 @@ export class Tasks {
     );
   }
 
+  beginBatch(): void {
+    this.busyMs = performance.eventLoopUtilization().active;
+  }
+
   start(task: number, call: Call): void {
     const log = (text: string): void => writeLog(task, text);
     const invocation = new Invocation(call, {
@@ -40,39 +52,48 @@ export class Tasks {
       log,
       logThrown: log,
     });
-    this.running.set(task, invocation);
+    const running: Running = { invocation, busyBeforeMs: this.busyMs, busyUntilAbortMs: undefined };
+    this.running.set(task, running);
     const code = this.graphs.get(call.graph)?.get(call.node);
     void currentTask
       .run(task, () => invocation.run(code))
       .then((ending) => {
         if (this.ended.size === 0) setImmediate(() => this.flush());
         this.running.delete(task);
-        this.ended.set(task, ending);
+        this.ended.set(task, { type: "ended", task, ending, busyMs: running.busyUntilAbortMs });
       });
   }
 
   abort(task: number, timeout: string | undefined): void {
-    currentTask.run(task, () => this.running.get(task)?.abort(timeout));
+    const running = this.running.get(task);
+    if (!running) return;
+    running.busyUntilAbortMs = this.busyMs - running.busyBeforeMs;
+    currentTask.run(task, () => running.invocation.abort(timeout));
   }
 
-  isUnfinished(task: number): boolean {
-    return this.running.has(task) || this.ended.has(task);
+  abandon(task: number): void {
+    currentTask.run(task, () => this.running.get(task)?.invocation.abandon());
+  }
+
+  get count(): number {
+    return this.running.size + this.ended.size;
   }
 
   /** For an error that nothing caught. False if the task is over, and cannot be failed any more. */
   fail(task: number, thrown: unknown, kind: string): boolean {
-    if (!this.isUnfinished(task)) return false;
+    const ended = this.ended.get(task);
+    if (!ended && !this.running.has(task)) return false;
     writeLog(task, `${kind}: ${wholeOf(thrown)}`);
     const ending = failureOf(thrown, `${kind}: `);
-    if (this.running.has(task)) report({ type: "broke", task, ending });
-    else if (this.ended.get(task)?.kind === "succeeded") this.ended.set(task, ending);
+    if (!ended) report({ type: "broke", task, ending });
+    else if (ended.ending.kind === "succeeded") this.ended.set(task, { ...ended, ending });
     return true;
   }
 
   /** `except` is a task that has not ended as it seemed to. */
   flush(except?: number): void {
     if (except !== undefined) this.ended.delete(except);
-    report(...Array.from(this.ended, ([task, ending]): Report => ({ type: "ended", task, ending })));
+    report(...this.ended.values());
     this.ended.clear();
   }
 

@@ -1,3 +1,4 @@
+import { UserError } from "../../model/errors.js";
 import type { Environment, ProcessId } from "../../model/world.js";
 import { Session } from "./session.js";
 
@@ -10,6 +11,7 @@ export class Launcher {
   onRestart: (() => Promise<void>) | undefined;
   readonly env: Environment;
   private current: Session;
+  private isClosed = false;
   private announced: Promise<void> | undefined;
 
   constructor(env: Environment) {
@@ -23,6 +25,7 @@ export class Launcher {
 
   /** One that may still be starting. */
   async live(): Promise<Session> {
+    if (this.isClosed) throw new UserError("it was stopped");
     if (this.current.isOver) {
       this.current = new Session(this.env);
       this.announced = this.onRestart?.();
@@ -38,6 +41,7 @@ export class Launcher {
   }
 
   close(): Promise<void> {
+    this.isClosed = true;
     return this.current.close();
   }
 }
