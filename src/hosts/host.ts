@@ -1,4 +1,5 @@
 // The tasks of one host, as its worker sees them: their timeouts, their stopping, and who is to blame when it dies.
+import { BusyMap } from "../model/busy-map.js";
 import type { Duration } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import type { Cancel } from "../model/world.js";
@@ -62,7 +63,7 @@ export class Host implements ChildEvents {
   isRetired = false;
   /** Called when its last task has ended. */
   onIdle: (() => void) | undefined;
-  private readonly tasks = new Map<number, Task>();
+  private readonly tasks = new BusyMap<number, Task>();
   private readonly unheard: Task[] = [];
   private readonly endings: Ended[] = [];
   private outcome: Loaded | undefined;
@@ -123,7 +124,8 @@ export class Host implements ChildEvents {
         fate: undefined,
         ignoresSignal: false,
       };
-      if (this.tasks.set(number, task).size > 1) this.crowdings++;
+      this.tasks.set(number, task);
+      if (this.tasks.size > 1) this.crowdings++;
       this.strays.maskWith(job.attempt.mask);
       signal.addEventListener("abort", stop);
       if (this.outcome) this.start(task);
@@ -168,7 +170,7 @@ export class Host implements ChildEvents {
     this.isRetired = true;
     this.finishLoading({ failure: { message: `as it loaded, ${how}`, stack: "" } });
     this.flushEndings();
-    const tasks = [...this.tasks.values()];
+    const tasks = this.tasks.values();
     const started = tasks.filter(({ hasStarted }) => hasStarted).length;
     for (const task of tasks) this.end(task, this.resultAtDeath(task, this.death?.why ?? how, started));
   }
@@ -255,7 +257,7 @@ export class Host implements ChildEvents {
   private expectAnswer(task: Task, batch: number): void {
     task.cancelTimer?.();
     const check = (): void => {
-      if (!this.tasks.has(task.number)) return;
+      if (!this.tasks.get(task.number)) return;
       if (this.child.batchesHeard < batch) {
         this.dieStuck();
         return;
@@ -280,7 +282,7 @@ export class Host implements ChildEvents {
 
   private end(task: Task, result: Ending | Displaced): void {
     task.cancelTimer?.();
-    this.tasks.delete(task.number);
+    this.tasks.take(task.number);
     task.settle(result);
     if (this.tasks.size === 0) this.onIdle?.();
     else if (this.isRetired) this.reap();

@@ -1,6 +1,8 @@
 // Carries out steps. Each is tied to the revision of the claim that it was decided from, so it is done once,
 // dropped when the claim changes, and harmless if another process got there first.
+
 import type { Background } from "../model/background.js";
+import { BusyMap } from "../model/busy-map.js";
 import type { Node } from "../model/graph.js";
 import type { Json } from "../model/json.js";
 import type { Claim, Places } from "../model/records.js";
@@ -38,7 +40,7 @@ interface Pending {
 }
 
 export class Actions {
-  private readonly pending = new Map<string, Pending>();
+  private pending = new BusyMap<string, Pending>();
 
   constructor(
     private readonly services: Services,
@@ -63,15 +65,12 @@ export class Actions {
   }
 
   drop(task: TaskRef): void {
-    const id = claimKey(task);
-    const pending = this.pending.get(id);
-    this.pending.delete(id);
-    pending?.cancel?.();
+    this.pending.take(claimKey(task))?.cancel?.();
   }
 
   dropAll(): void {
-    const all = [...this.pending.values()];
-    this.pending.clear();
+    const all = this.pending.values();
+    this.pending = new BusyMap();
     for (const { cancel } of all) cancel?.();
   }
 

@@ -14,7 +14,7 @@ export class Liveness {
     private readonly world: World,
     private readonly background: Background,
     /** The pulse of this very process, which is alive whatever the store says. */
-    private readonly self: string | undefined,
+    readonly self: string | undefined,
   ) {
     this.lastCheckMs = world.clock.now();
   }

@@ -1,4 +1,5 @@
 // Ready tasks wait here, where their order can still change. A pool's queue gets little more than it can take.
+import { BusyMap } from "../model/busy-map.js";
 import type { Offer } from "../model/task.js";
 import type { Cancel, Clock } from "../model/world.js";
 import type { Queue } from "../store/store.js";
@@ -23,13 +24,14 @@ interface Entry {
   readonly ticket: Ticket;
   readonly sequence: number;
   isWaiting: boolean;
+  offeredAtMs: number;
 }
 
 interface Pool {
   readonly name: string;
   readonly waiting: Heap<Entry>;
-  /** Offered and not yet claimed, with the time. */
-  readonly offered: Map<Entry, number>;
+  /** Offered and not yet claimed, by sequence. */
+  readonly offered: BusyMap<number, Entry>;
 }
 
 const comesFirst = (a: Entry, b: Entry): boolean =>
@@ -55,22 +57,23 @@ export class Offers {
     const pool = this.pools.get(ticket.pool) ?? {
       name: ticket.pool,
       waiting: new Heap(comesFirst),
-      offered: new Map(),
+      offered: new BusyMap(),
     };
     this.pools.set(ticket.pool, pool);
-    const entry = { ticket, sequence: this.sequence++, isWaiting: true };
+    const entry = { ticket, sequence: this.sequence++, isWaiting: true, offeredAtMs: 0 };
     pool.waiting.push(entry);
     this.fillSoon(pool);
     return () => {
       leave(entry);
-      if (pool.offered.delete(entry)) this.fillSoon(pool);
+      if (pool.offered.take(entry.sequence)) this.fillSoon(pool);
     };
   }
 
   repeatUnclaimed(): void {
     const now = this.clock.now();
     for (const pool of this.pools.values()) {
-      for (const [entry, at] of pool.offered) if (Math.abs(now - at) >= repeatOfferMs) this.send(pool, entry);
+      for (const entry of pool.offered.values())
+        if (Math.abs(now - entry.offeredAtMs) >= repeatOfferMs) this.send(pool, entry);
     }
   }
 
@@ -94,7 +97,8 @@ export class Offers {
   }
 
   private send(pool: Pool, entry: Entry): void {
-    pool.offered.set(entry, this.clock.now());
+    entry.offeredAtMs = this.clock.now();
+    pool.offered.set(entry.sequence, entry);
     this.queue.offer(pool.name, entry.ticket.id, entry.ticket.offer);
   }
 }

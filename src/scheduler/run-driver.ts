@@ -67,6 +67,8 @@ export class RunDriver {
   /** Watches the worker that holds a claim, for as long as it does. */
   private lookOut(node: Node, member: number | undefined): void {
     const claim = this.view.claimOf(node, member)?.value;
+    const isOthers = claim?.state === "running" && claim.worker !== this.services.liveness.self;
+    if (!isOthers && this.lookouts.size === 0) return;
     const id = claimKey(this.actions.task(node, member));
     this.lookouts.get(id)?.();
     this.lookouts.delete(id);

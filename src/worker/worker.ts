@@ -1,13 +1,14 @@
 // Offers in, records out. A worker runs a task only after it has won the claim, and its ending counts only
 // if the claim is still its own.
+
 import { setMaxListeners } from "node:events";
 import { Background, type OnFault } from "../model/background.js";
+import { BusyMap } from "../model/busy-map.js";
 import { cancelledOutcome, ended, progressOf, running } from "../model/claims.js";
 import { present } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Claim, Progress, RunRecord } from "../model/records.js";
-import { Slots } from "../model/slots.js";
 import { Stop } from "../model/stop.js";
 import type { Ending, Execute, Offer } from "../model/task.js";
 import { type Cancel, every, type World } from "../model/world.js";
@@ -43,7 +44,8 @@ interface Held {
 export class Worker {
   private readonly background: Background;
   private readonly attempts: Attempts;
-  private readonly held = new Slots<Held>();
+  private readonly held = new BusyMap<number, Held>();
+  private taken = 0;
   private readonly pools = new Set<string>();
   private readonly stopping = new AbortController();
   private runs: RunWatch | undefined;
@@ -73,7 +75,7 @@ export class Worker {
   /** Stops its tasks and releases their claims, so that they run again without using a retry. */
   async stop(): Promise<void> {
     this.stopping.abort();
-    for (const { stop } of this.held.all()) stop.abort();
+    for (const { stop } of this.held.values()) stop.abort();
     await this.background.idle();
     this.stopChecking?.();
     this.runs?.stop();
@@ -87,10 +89,11 @@ export class Worker {
       const offer = await this.options.queue.take(pool, signal);
       if (!offer || signal.aborted) return;
       const held = { offer, stop: new Stop(), revision: undefined, cancelledIn: undefined };
-      const place = this.held.add(held);
+      const number = this.taken++;
+      this.held.set(number, held);
       used++;
       const freeSlot = (): void => {
-        this.held.remove(place);
+        this.held.take(number);
         used--;
         slotFreed?.();
       };
@@ -139,7 +142,7 @@ export class Worker {
   }
 
   private stopCancelled(run: RunRecord): void {
-    for (const held of this.held.all()) {
+    for (const held of this.held.values()) {
       if (held.offer.run.id !== run.id || held.offer.progress.cancels >= run.cancels) continue;
       held.cancelledIn = run.epoch;
       held.stop.abort("cancelled");
@@ -152,6 +155,6 @@ export class Worker {
       const claim = await this.options.records.claims.get(keys.claim(offer.run.id, offer));
       if (claim?.revision !== revision) stop.abort();
     };
-    for (const held of this.held.all()) if (held.revision !== undefined) this.background.run(check(held));
+    for (const held of this.held.values()) if (held.revision !== undefined) this.background.run(check(held));
   }
 }

@@ -1,6 +1,8 @@
 // The tasks that run in a host, and whose doing each line of output and each crash is.
+
 import { AsyncLocalStorage } from "node:async_hooks";
 import { codeOf, type Draft, type NodeCode } from "../../authoring/draft.js";
+import { BusyMap } from "../../model/busy-map.js";
 import { present } from "../../model/errors.js";
 
 import { graphsState } from "../../state/checks.js";
@@ -24,9 +26,9 @@ interface Running {
 export class Tasks {
   readonly values = new Map<number, InputValue>();
   private readonly graphs: ReadonlyMap<unknown, ReadonlyMap<unknown, NodeCode>>;
-  private readonly running = new Map<number, Running>();
+  private readonly running = new BusyMap<number, Running>();
   /** Reported at the end of the turn, by when a rejection that a function left behind has come to light. */
-  private readonly ended = new Map<number, Ended>();
+  private ended = new Map<number, Ended>();
   /** The event loop's busy time when the latest batch came. */
   private busyMs = 0;
   private bucket: Promise<Bucket> | undefined;
@@ -59,7 +61,7 @@ export class Tasks {
       .run(task, () => invocation.run(code))
       .then((ending) => {
         if (this.ended.size === 0) setImmediate(() => this.flush());
-        this.running.delete(task);
+        this.running.take(task);
         this.ended.set(task, { type: "ended", task, ending, busyMs: running.busyUntilAbortMs });
       });
   }
@@ -82,7 +84,7 @@ export class Tasks {
   /** For an error that nothing caught. False if the task is over, and cannot be failed any more. */
   fail(task: number, thrown: unknown, kind: string): boolean {
     const ended = this.ended.get(task);
-    if (!ended && !this.running.has(task)) return false;
+    if (!ended && !this.running.get(task)) return false;
     writeLog(task, `${kind}: ${wholeOf(thrown)}`);
     const ending = failureOf(thrown, `${kind}: `);
     if (!ended) report({ type: "broke", task, ending });
@@ -94,7 +96,7 @@ export class Tasks {
   flush(except?: number): void {
     if (except !== undefined) this.ended.delete(except);
     report(...this.ended.values());
-    this.ended.clear();
+    this.ended = new Map();
   }
 
   private readonly inputValue = (input: Input): InputValue =>

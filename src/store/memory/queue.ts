@@ -1,7 +1,8 @@
+import { BusyMap } from "../../model/busy-map.js";
 import type { Queue } from "../store.js";
 
 interface Pool<Message> {
-  readonly messages: Map<string, Message>;
+  readonly messages: BusyMap<string, Message>;
   readonly takers: Set<(message: Message) => void>;
 }
 
@@ -24,11 +25,7 @@ export class MemoryQueue<Message> implements Queue<Message> {
   async take(pool: string, signal: AbortSignal): Promise<Message | undefined> {
     if (signal.aborted) return undefined;
     const { messages, takers } = this.pool(pool);
-    const oldest = first(messages);
-    if (oldest) {
-      messages.delete(oldest[0]);
-      return oldest[1];
-    }
+    if (messages.size > 0) return messages.takeOldest();
     return new Promise((resolve) => {
       const taker = (message: Message | undefined): void => {
         takers.delete(taker);
@@ -42,7 +39,7 @@ export class MemoryQueue<Message> implements Queue<Message> {
   }
 
   private pool(name: string): Pool<Message> {
-    const pool = this.pools.get(name) ?? { messages: new Map(), takers: new Set() };
+    const pool = this.pools.get(name) ?? { messages: new BusyMap(), takers: new Set() };
     this.pools.set(name, pool);
     return pool;
   }
