@@ -16,6 +16,13 @@ export interface Finding {
   readonly hint?: (() => string | undefined) | undefined;
 }
 
+const hintsMax = 200;
+
+/** Each near miss is a search through all names, so a file with thousands of faults gets hints for the first ones. */
+export function hintOf(finding: Finding, position: number): string | undefined {
+  return position < hintsMax ? finding.hint?.() : undefined;
+}
+
 export interface Fault {
   readonly severity: "error" | "warning";
   readonly file: string;

@@ -1,7 +1,7 @@
 // Finds where each finding stands in the file. The fast parser keeps no positions, so this reads the file
 // again with one that does. It is loaded only when there is something to report.
 import { type AST, parseTOML } from "toml-eslint-parser";
-import type { Fault, Finding, Path } from "./faults.js";
+import { type Fault, type Finding, hintOf, type Path } from "./faults.js";
 import type { Source } from "./source.js";
 
 type Range = readonly [number, number];
@@ -10,9 +10,6 @@ interface Place {
   readonly key: Range;
   readonly value: Range;
 }
-
-/** Each near miss is a search through all names, so a file with thousands of faults gets fewer hints. */
-const hintsMax = 200;
 
 function placesIn(text: string): Map<string, Place> {
   const places = new Map<string, Place>();
@@ -107,7 +104,7 @@ export function locate(
     .map((finding) => ({ finding, range: rangeOf(finding) }))
     .sort((a, b) => a.range[0] - b.range[0])
     .map(({ finding, range }, position) => ({
-      ...source.faultAt(...range, finding.message, position < hintsMax ? finding.hint?.() : undefined),
+      ...source.faultAt(...range, finding.message, hintOf(finding, position)),
       severity,
     }));
 }

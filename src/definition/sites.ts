@@ -1,7 +1,7 @@
 // Where a script's faults stand. A stack gives the call; the key or value at fault is then looked for from there on.
 import { readFileSync } from "node:fs";
 import { isAbsolute, relative } from "node:path";
-import type { Fault, Finding } from "./faults.js";
+import { type Fault, type Finding, hintOf } from "./faults.js";
 import { decodeSource, Source } from "./source.js";
 
 export interface Site {
@@ -9,9 +9,6 @@ export interface Site {
   readonly line: number;
   readonly column: number;
 }
-
-/** Each near miss is a search through all names, so a graph with thousands of faults gets fewer hints. */
-const hintsMax = 200;
 
 export function sitesIn(stack: string): Site[] {
   return Array.from(
@@ -24,7 +21,7 @@ export function sitesIn(stack: string): Site[] {
   );
 }
 
-export function shownPath(path: string, from = process.cwd()): string {
+function shownPath(path: string, from = process.cwd()): string {
   const nearby = isAbsolute(path) ? relative(from, path) : path;
   return nearby.startsWith("../../") ? path : nearby;
 }
@@ -62,14 +59,10 @@ export class Sources {
     siteOf: (finding: Finding) => Site | undefined,
   ): Fault[] {
     return findings
-      .map((finding, position) => {
-        const { message, hint } = finding;
-        const words = wordsOf(finding);
-        return {
-          ...this.faultAt(siteOf(finding), message, position < hintsMax ? hint?.() : undefined, words),
-          severity,
-        };
-      })
+      .map((finding, position) => ({
+        ...this.faultAt(siteOf(finding), finding.message, hintOf(finding, position), wordsOf(finding)),
+        severity,
+      }))
       .sort((a, b) => a.file.localeCompare(b.file) || a.line - b.line || a.column - b.column);
   }
 

@@ -1,61 +1,30 @@
-// The tasks of one host, as its worker sees them: their timeouts, their stopping, and who is to blame when it dies.
+// The tasks of one host, as its worker sees them: their starting, their timeouts and their stopping.
 import { BusyMap } from "../model/busy-map.js";
-import type { Duration } from "../model/params.js";
-import type { Attempt, Ending } from "../model/task.js";
-import type { Cancel } from "../model/world.js";
+import type { Ending } from "../model/task.js";
 import { transient } from "../operators/output.js";
 import { systemClock } from "../system/clock.js";
 import type { ChildEvents, HostChild } from "./child.js";
 import type { Ended, Load, LoadFailure, Report } from "./protocol.js";
 import type { Strays } from "./strays.js";
-
-export interface Job {
-  readonly attempt: Attempt;
-  readonly timeout: Duration | undefined;
-  /** An operator's output, to be put through the node's schema. */
-  readonly output: string | undefined;
-}
-
-/** Its host went before it had ended. It is a suspect if it may have been the cause. */
-export interface Displaced {
-  readonly kind: "displaced";
-  readonly why: string;
-  readonly isSuspect: boolean;
-  readonly hadStarted: boolean;
-}
+import {
+  type Death,
+  type Displaced,
+  type Job,
+  lost,
+  mayLeave,
+  type Task,
+  verdictOnDeath,
+  verdictOnEnding,
+  verdictOnLoading,
+} from "./verdicts.js";
 
 export type Loaded = { readonly documents: readonly string[] } | { readonly failure: LoadFailure };
-
-interface Task {
-  readonly number: number;
-  readonly job: Job;
-  readonly settle: (result: Ending | Displaced) => void;
-  /** The batch that starts it. */
-  batch: number | undefined;
-  hasStarted: boolean;
-  /** The count of crowdings before it came. */
-  readonly crowdings: number;
-  /** Its fate is that of its timeout. */
-  isLate: boolean;
-  cancelTimer: Cancel | undefined;
-  /** How it ends, once it has been told to stop. */
-  fate: Ending | undefined;
-  ignoresSignal: boolean;
-}
-
-interface Death {
-  /** The task that caused it, if that is known. */
-  readonly task: number | undefined;
-  readonly why: string;
-  readonly isStuck?: true;
-}
 
 /** Between aborting a signal and giving the function up, and how long a host may then take to answer. */
 const graceMs = 2000;
 /** How much longer a host without tasks may take: what an ended one left behind may be computing. */
 const idleAnswerMs = 8000;
 const loadLimitMs = 60_000;
-const lost = { kind: "lost" } as const;
 
 export class Host implements ChildEvents {
   readonly loaded: Promise<Loaded>;
@@ -161,7 +130,7 @@ export class Host implements ChildEvents {
   output(number: number | undefined, bytes: Buffer): void {
     const [only] = number === undefined && this.tasks.size === 1 ? this.tasks.values() : [];
     const task = number === undefined ? only : this.tasks.get(number);
-    if (task && !(task.ignoresSignal && this.mayLeave(task))) task.job.attempt.log.write(bytes);
+    if (task && !(task.ignoresSignal && mayLeave(task))) task.job.attempt.log.write(bytes);
     // Every host runs the top-level code, whose output is shown for the first.
     else if (this.outcome || this.load.inspects) this.strays.write(bytes);
   }
@@ -172,7 +141,11 @@ export class Host implements ChildEvents {
     this.flushEndings();
     const tasks = this.tasks.values();
     const started = tasks.filter(({ hasStarted }) => hasStarted).length;
-    for (const task of tasks) this.end(task, this.resultAtDeath(task, this.death?.why ?? how, started));
+    const { outcome, death = { task: undefined, why: how } } = this;
+    for (const task of tasks) {
+      if (outcome && "failure" in outcome) this.end(task, verdictOnLoading(task, this.load.file, outcome.failure));
+      else this.end(task, verdictOnDeath(task, death, started));
+    }
   }
 
   private endSoon(ended: Ended): void {
@@ -182,38 +155,8 @@ export class Host implements ChildEvents {
   private flushEndings(): void {
     for (const ended of this.endings.splice(0)) {
       const task = this.tasks.get(ended.task);
-      if (task) this.end(task, this.resultOf(task, ended));
+      if (task) this.end(task, verdictOnEnding(task, ended, task.crowdings !== this.crowdings));
     }
-  }
-
-  /** In company, a task may have run out of time only because another kept the processor. */
-  private resultOf(task: Task, { ending, busyMs }: Ended): Ending | Displaced {
-    const { fate, isLate, job } = task;
-    if (!fate || !isLate || task.ignoresSignal || task.crowdings === this.crowdings) return fate ?? ending;
-    if (busyMs === undefined) return ending;
-    if (busyMs < (job.timeout?.ms ?? 0) / 2) return fate;
-    return { kind: "displaced", why: "it timed out in a busy process", isSuspect: true, hadStarted: true };
-  }
-
-  private resultAtDeath(task: Task, why: string, started: number): Ending | Displaced {
-    const { outcome, death } = this;
-    if (task.fate === lost) return lost;
-    if (outcome && "failure" in outcome) {
-      const { message, hint, stack, isFinal } = outcome.failure;
-      const error = [`${this.load.file} did not load: ${message}${hint ? `; ${hint}` : ""}`, stack]
-        .filter(Boolean)
-        .join("\n");
-      return { kind: "failed", error, cause: isFinal ? "final" : "transient" };
-    }
-    if (death?.task === task.number) return task.fate ?? transient(why);
-
-    if (task.fate && (task.ignoresSignal || !death?.isStuck || started === 1)) return task.fate;
-    return {
-      kind: "displaced",
-      why,
-      isSuspect: task.hasStarted && death?.task === undefined,
-      hadStarted: task.hasStarted,
-    };
   }
 
   private start(task: Task): void {
@@ -268,16 +211,11 @@ export class Host implements ChildEvents {
         );
       task.ignoresSignal = this.isRetired = true;
       if (this.reap()) return;
-      if (this.mayLeave(task)) task.settle(task.fate as Ending);
+      if (mayLeave(task)) task.settle(task.fate as Ending);
       this.expectAnswer(task, this.child.send({ type: "abandon", task: task.number }));
     };
     // An answer that is waiting to be read counts.
     task.cancelTimer = systemClock.after(graceMs, () => setImmediate(check));
-  }
-
-  /** A task that is to run again must wait for its host to go, or its attempts would overlap. */
-  private mayLeave({ fate, job: { attempt } }: Task): boolean {
-    return fate === lost ? attempt.signal.reason === "cancelled" : attempt.isLast;
   }
 
   private end(task: Task, result: Ending | Displaced): void {

@@ -8,10 +8,11 @@ import type { Launcher } from "../operators/launcher/launcher.js";
 import { transient } from "../operators/output.js";
 import type { StoreAddress } from "../store/location.js";
 import { HostChild } from "./child.js";
-import { type Displaced, Host, type Job } from "./host.js";
+import { Host } from "./host.js";
 import { installBundle, uninstallBundle } from "./install.js";
 import type { Load } from "./protocol.js";
 import { Strays } from "./strays.js";
+import type { Displaced, Job } from "./verdicts.js";
 
 export interface HostsOptions {
   readonly launcher: Launcher;

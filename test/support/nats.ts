@@ -15,7 +15,7 @@ const program = findNatsServer();
 /** Under CI a missing server is a failure. */
 export const hasNats = Boolean(program || process.env.CI);
 
-export class NatsServer {
+class NatsServer {
   dir = mkdtempSync(join(tmpdir(), "freshet-nats-"));
   log = "";
 
@@ -78,7 +78,7 @@ export async function rawClient(store, options) {
 const accounts = 150;
 
 /** One server or a cluster. Each store on it is an account of its own. */
-export class Deployment {
+class Deployment {
   servers = [];
   #used = 0;
 

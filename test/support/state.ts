@@ -2,7 +2,7 @@ import { onTestFinished } from "vitest";
 import { connect } from "../../src/state/index.js";
 import { until } from "./project.js";
 
-export const states = { cursors: {}, locks: { keyTtl: true }, load: { perNode: true } };
+const states = { cursors: {}, locks: { keyTtl: true }, load: { perNode: true } };
 
 /** A connection of the module `billing`, closed when the test ends. */
 export async function billing(store, options) {
