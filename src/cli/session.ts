@@ -25,6 +25,8 @@ export function storeOf({ store }: StoreOptions): StoreAddress {
   return locateStore(store, process.env, process.cwd());
 }
 
+const suspend = (): void => void process.kill(process.pid, "SIGSTOP");
+
 /** Only `run` and `publish` create a store. */
 export async function withStore<const Result>(
   options: StoreOptions,
@@ -32,7 +34,7 @@ export async function withStore<const Result>(
   use: (control: Control) => Promise<Result>,
 ): Promise<Result> {
   // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
-  process.on("SIGTSTP", () => process.kill(process.pid, "SIGSTOP"));
+  if (!process.listeners("SIGTSTP").includes(suspend)) process.on("SIGTSTP", suspend);
   const store = await openStore(storeOf(options), { create, mainBucket: recordsBucket });
   try {
     return await use({ records: openRecords(store), world: systemWorld() });

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { rmSync } from "node:fs";
 import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { survivesKills } from "../support/kills.js";
@@ -152,21 +153,38 @@ test("a run that was only frozen stops its copy of a task that another has finis
   ]);
 });
 
+const isSuspended = ({ pid }) =>
+  execFileSync("ps", ["-o", "stat=", "-p", `${pid}`], { encoding: "utf8" }).includes("T");
+
 test("Ctrl-Z never catches a busy run holding the store's lock", async () => {
   const project = new Project([sh("m", "true", { each: JSON.stringify(Array(50_000).fill(0)) })]);
   const { child } = project.start("run graph.toml");
-  const isSuspended = () =>
-    execFileSync("ps", ["-o", "stat=", "-p", `${child.pid}`], { encoding: "utf8" }).includes("T");
   await until(async () => (await project.nodes()).m?.members?.ended > 0);
   const other = new Database(project.path("store/freshet.db"), { timeout: 0 });
   for (let round = 0; round < 30; round++) {
     child.kill("SIGTSTP");
-    await until(isSuspended);
+    await until(() => isSuspended(child));
     expect(() => other.exec("BEGIN IMMEDIATE; COMMIT")).not.toThrow();
     child.kill("SIGCONT");
-    await until(() => !isSuspended());
+    await until(() => !isSuspended(child));
   }
   other.close();
+});
+
+test("after Ctrl-Z, one fg is enough for a run that was resumed without its file", async () => {
+  const { project, run, attempts } = await startedRun(Project);
+  run.child.kill("SIGKILL");
+  await run.ended;
+  rmSync(project.path(project.file));
+  const { child, ended } = project.startRun();
+  await until(() => attempts().length === 2);
+  child.kill("SIGTSTP");
+  await until(() => isSuspended(child));
+  child.kill("SIGCONT");
+  project.write("go");
+  await until(() => child.exitCode !== null || isSuspended(child));
+  expect(child.exitCode).toBe(0);
+  await ended;
 });
 
 test("twenty terminals start runs and ask for status while one run is busy writing", async () => {
