@@ -1,6 +1,8 @@
 // What a graph under construction holds. Nothing is checked here: one pass over the whole draft finds every fault.
+
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ScriptDocument, ScriptNode } from "../definition/script.js";
+import { isSchema } from "../state/schema.js";
 import type { Context } from "./context.js";
 
 /** By name, since a package that a graph imports may build one with its own copy of freshet. */
@@ -47,9 +49,6 @@ export function draftOf(value: unknown): Draft | undefined {
 }
 
 const schemaOf = ({ options }: NodeDraft): unknown => (options as { schema?: unknown } | undefined)?.schema;
-const isSchema = (value: unknown): value is StandardSchemaV1 =>
-  typeof (value as StandardSchemaV1 | undefined)?.["~standard"]?.validate === "function";
-
 export function codeOf(draft: Draft): Map<unknown, NodeCode> {
   return new Map(
     draft.nodes.map((node) => {

@@ -1,4 +1,5 @@
 // From the names that a person typed to a run, or to the reason why there is none.
+import { isGraphFile } from "../definition/definition.js";
 import { UserError } from "../model/errors.js";
 import { namePattern } from "../model/graph.js";
 import { keys, parseKey, patterns, runLabel } from "../model/keys.js";
@@ -59,9 +60,7 @@ export async function noRunsOf(control: Control, graph: string): Promise<string>
   const names = await graphNames(control);
   if (names.includes(graph)) return `${graph} has no run yet`;
   const others = names.length > 0 ? `it has ${someOf(names, 8)}` : "it is empty";
-  const hint = /\.(toml|[mc]?[jt]s)$/.test(graph)
-    ? `give the graph's name, not its file; ${others}`
-    : didYouMean(graph, names);
+  const hint = isGraphFile(graph) ? `give the graph's name, not its file; ${others}` : didYouMean(graph, names);
   return clauses(`the store at ${control.records.location} has no graph ${quote(graph)}`, hint ?? others);
 }
 

@@ -12,6 +12,7 @@ export interface Definition {
 }
 
 export const isScript = (file: string): boolean => /\.[mc]?[jt]s$/.test(file);
+export const isGraphFile = (file: string): boolean => file.endsWith(".toml") || isScript(file);
 
 /** From the bytes that the store has. It runs none of a script's code. */
 export async function parseStored(label: string, bytes: Uint8Array): Promise<Definition> {

@@ -3,7 +3,7 @@ import { dirname, join, parse } from "node:path";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
 import { formatBytes, limits } from "../model/limits.js";
 import { clauses, nearest } from "../model/text.js";
-import { isScript } from "./definition.js";
+import { isGraphFile } from "./definition.js";
 
 /** Reads in steps, since a pipe has no size to check beforehand. */
 function readBounded(file: string): Uint8Array {
@@ -25,7 +25,7 @@ function readBounded(file: string): Uint8Array {
 
 function similarFile(file: string): string | undefined {
   try {
-    const names = readdirSync(dirname(file)).filter((name) => name.endsWith(".toml") || isScript(name));
+    const names = readdirSync(dirname(file)).filter(isGraphFile);
     const stem = nearest(
       parse(file).name,
       names.map((name) => parse(name).name),

@@ -38,6 +38,7 @@ const nodeKeys =
   "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd".split(" ");
 
 const operatorHint = `add operator = "shell"; the operators are ${operatorNames.join(", ")}`;
+const eachHint = `write the array as text: each = '[1, 2]'`;
 const scriptOperators = [...operatorNames, "function" as const];
 
 function templateReader(mentions: Mention[], hasItem: boolean, hasBounds: boolean): ReadTemplate {
@@ -92,7 +93,8 @@ function readSchema(table: Table): boolean {
 }
 
 /** As JSON, so that an output that is the text of an array is not taken for one. */
-function outputOf(node: string): Template {
+function outputOf(node: string | undefined): Template | undefined {
+  if (node === undefined) return undefined;
   const text = `upstream.${node}`;
   return [{ source: { kind: "upstream", node, path: [] }, text, written: node, json: true, raw: true }];
 }
@@ -109,15 +111,8 @@ export function readNode(table: Table, index: number, { graphName, hasBounds, or
   const template = templateReader(mentions, table.has("each"), hasBounds);
   const mapped = isScript ? table.string("each", "name an upstream whose output is an array") : undefined;
   const each = isScript
-    ? mapped === undefined
-      ? undefined
-      : outputOf(mapped)
-    : optionalText(
-        table,
-        "each",
-        templateReader(mentions, false, hasBounds),
-        `write the array as text: each = '[1, 2]'`,
-      );
+    ? outputOf(mapped)
+    : optionalText(table, "each", templateReader(mentions, false, hasBounds), eachHint);
 
   table.require("operator", operatorHint);
   const operator = table.keyword("operator", isScript ? scriptOperators : operatorNames);

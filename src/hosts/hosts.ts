@@ -12,7 +12,7 @@ import { Host } from "./host.js";
 import { installBundle, uninstallBundle } from "./install.js";
 import type { Load } from "./protocol.js";
 import { Strays } from "./strays.js";
-import type { Displaced, Job } from "./verdicts.js";
+import { type Displaced, type Job, lost } from "./verdicts.js";
 
 export interface HostsOptions {
   readonly launcher: Launcher;
@@ -81,7 +81,7 @@ export class Hosts {
         await this.openAnother(script);
         host = this.leastBusy(script);
       }
-      const result: Ending | Displaced = signal.aborted ? { kind: "lost" } : await host.run(job);
+      const result: Ending | Displaced = signal.aborted ? lost : await host.run(job);
       if (result.kind !== "displaced") return result;
       // Twice is enough: a long task must not be starved by one neighbour after another.
       const goesAlone = result.isSuspect || displacements === 2;
@@ -181,7 +181,7 @@ export class Hosts {
 
   private async runAlone(job: Job, script: Script): Promise<Ending> {
     const host = await this.open(script, { isShared: false });
-    const result: Ending | Displaced = job.attempt.signal.aborted ? { kind: "lost" } : await host.run(job);
+    const result: Ending | Displaced = job.attempt.signal.aborted ? lost : await host.run(job);
     await host.child.close();
     return result.kind === "displaced" ? transient(result.why) : result;
   }
@@ -189,7 +189,7 @@ export class Hosts {
   private async tryAlone(job: Job, script: Script): Promise<Ending> {
     if (++this.trials > trialsMax) await new Promise<void>((resume) => this.waitingTrials.push(resume));
     try {
-      return job.attempt.signal.aborted ? { kind: "lost" } : await this.runAlone(job, script);
+      return job.attempt.signal.aborted ? lost : await this.runAlone(job, script);
     } finally {
       this.trials--;
       this.waitingTrials.shift()?.();

@@ -1,6 +1,8 @@
 // A task in a host, and what becomes of it: its own ending, the blame for its host's death, or another go.
+
 import type { Duration } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
+import { clauses } from "../model/text.js";
 import type { Cancel } from "../model/world.js";
 import { transient } from "../operators/output.js";
 import type { Ended, LoadFailure } from "./protocol.js";
@@ -57,7 +59,7 @@ export function verdictOnEnding(task: Task, { ending, busyMs }: Ended, hadCompan
 
 export function verdictOnLoading(task: Task, file: string, { message, hint, stack, isFinal }: LoadFailure): Ending {
   if (task.fate === lost) return lost;
-  const error = [`${file} did not load: ${message}${hint ? `; ${hint}` : ""}`, stack].filter(Boolean).join("\n");
+  const error = [`${file} did not load: ${clauses(message, hint)}`, stack].filter(Boolean).join("\n");
   return { kind: "failed", error, cause: isFinal ? "final" : "transient" };
 }
 

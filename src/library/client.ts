@@ -23,7 +23,7 @@ import { graphsNamed, onlyGraph, placesOf, Runtime } from "../runtime/runtime.js
 import { checkKind, checkOptions } from "../state/checks.js";
 import { checkNatsOptions } from "../state/declaration.js";
 import { onAbort } from "../state/signals.js";
-import { locateStore, openStore, type StoreAddress } from "../store/location.js";
+import { locateProgramStore, openStore, type StoreAddress } from "../store/location.js";
 import { systemWorld } from "../system/world.js";
 import type { Client, OpenOptions, RunOptions, RunStatus } from "./client-types.js";
 
@@ -96,12 +96,7 @@ function granted({ outcome }: Receipt): Receipt["outcome"] {
 export async function openClient(options: OpenOptions = {}): Promise<Client> {
   checkOptions("open's options", options, { store: "string", nats: "object" });
   checkNatsOptions(options.nats);
-  const address = locateStore(
-    options.store,
-    options.store === undefined ? process.env : {},
-    process.cwd(),
-    options.nats,
-  );
+  const address = locateProgramStore(options.store, options.nats);
   const store = await openStore(address, { create: true, mainBucket: recordsBucket });
   const control = { records: openRecords(store), world: systemWorld() };
   const closing = new AbortController();

@@ -1,4 +1,5 @@
 // A graph on the real engine, with its functions called in this process.
+
 import { codeOf, type Draft, documentOf, draftOf, type NodeCode } from "../authoring/draft.js";
 import { prepareRun } from "../control/prepare-run.js";
 import { checkScript, scriptDefinition } from "../definition/script.js";
@@ -10,6 +11,7 @@ import { type Graph, nodeNamed } from "../model/graph.js";
 import { parseValue } from "../model/json-value.js";
 import { resolveKey } from "../model/partition.js";
 import type { Attempt, Ending, Execute } from "../model/task.js";
+import { clauses } from "../model/text.js";
 import { withDeadline } from "../operators/deadline.js";
 import { transient } from "../operators/output.js";
 import { openRecords } from "../records/records.js";
@@ -35,7 +37,7 @@ function checked(draft: Draft): { graph: Graph; text: string } {
   const text = documentOf(draft);
   const { graph, errors } = checkScript(JSON.parse(text));
   if (errors.length === 0) return { graph, text };
-  const lines = errors.map(({ message, hint }) => [message, hint?.()].filter(Boolean).join("; "));
+  const lines = errors.map(({ message, hint }) => clauses(message, hint?.()));
   throw new UserError(`the graph has faults:\n  ${lines.join("\n  ")}`);
 }
 

@@ -73,6 +73,11 @@ export function reachable(from: Iterable<Node>, step: (node: Node) => readonly N
   return found;
 }
 
+/** The hash of its script's code, for a node that runs some: a function, or a schema. */
+export function bundleOf({ bundle }: Graph, { params, hasSchema }: Node): string | undefined {
+  return params.operator === "function" || hasSchema ? bundle : undefined;
+}
+
 /** These nodes, and all that they need. */
 export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
   return reachable(nodes, (node) => node.upstreams);

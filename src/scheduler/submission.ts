@@ -2,7 +2,7 @@
 // So their inputs are stored when they are submitted, in a blob that the claim names.
 import { ended, failedOutcome, freshProgress } from "../model/claims.js";
 import { TaskError } from "../model/errors.js";
-import { type Graph, mentionedUpstreams, type Node } from "../model/graph.js";
+import { bundleOf, type Graph, mentionedUpstreams, type Node } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
 import type { Json } from "../model/json.js";
 import type { Claim, Places } from "../model/records.js";
@@ -64,8 +64,9 @@ async function itemsFor({ view, places, blobs, world }: Submitter, node: Node, e
   return renderItems(each, scope);
 }
 
-function codeOf({ bundle }: Graph, { params, cwd, hasSchema }: Node): string {
-  return sha256(JSON.stringify([params, cwd, ...(params.operator === "function" || hasSchema ? [bundle] : [])]));
+function codeOf(graph: Graph, node: Node): string {
+  const bundle = bundleOf(graph, node);
+  return sha256(JSON.stringify([node.params, node.cwd, ...(bundle === undefined ? [] : [bundle])]));
 }
 
 /** The count from which members' successes are kept: those of an earlier try that did not succeed as a whole. */

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { locateStore, openStore } from "../store/location.js";
+import { locateProgramStore, openStore } from "../store/location.js";
 import { closedError, type Store } from "../store/store.js";
 import { type Binding, bind } from "./binding.js";
 import { checkOptions } from "./checks.js";
@@ -64,8 +64,7 @@ export async function connect<const States extends Declarations = Declarations>(
 ): Promise<Connection<States>> {
   try {
     const declared = new Declared(options);
-    const { store, nats } = options;
-    const address = locateStore(store, store === undefined ? process.env : {}, process.cwd(), nats);
+    const address = locateProgramStore(options.store, options.nats);
     return connection(await openStore(address, { create: true }), declared) as Connection<States>;
   } catch (error) {
     throw placed(error, {});

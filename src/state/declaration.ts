@@ -1,4 +1,5 @@
 // What a module said that it uses, and the bucket that each name leads to.
+
 import { UserError } from "../model/errors.js";
 import { clauses, didYouMean, quote } from "../model/text.js";
 import {
@@ -11,6 +12,7 @@ import {
   shown,
   stateName,
 } from "./checks.js";
+import { isSchema } from "./schema.js";
 import type { ConnectOptions, StateDeclaration } from "./types.js";
 
 export interface OwnState extends StateName, Pick<StateDeclaration, "keyTtl" | "schema"> {}
@@ -48,8 +50,7 @@ function checkShape(options: ConnectOptions): void {
 }
 
 export function checkSchema(what: string, schema: unknown): void {
-  if (schema === undefined || typeof (schema as StateDeclaration["schema"])?.["~standard"]?.validate === "function")
-    return;
+  if (schema === undefined || isSchema(schema)) return;
   throw new UserError(`the schema of ${what} is not a Standard Schema; give one of Zod, Valibot or ArkType`);
 }
 

@@ -60,6 +60,11 @@ export function locateStore(
   return { location: scheme ? folderOfUrl(text, scheme) : resolve(cwd, text) };
 }
 
+/** For `connect` and `open`. A program that names its store takes nothing from the environment. */
+export function locateProgramStore(store: string | undefined, nats: NatsOptions | undefined): StoreAddress {
+  return locateStore(store, store === undefined ? process.env : {}, process.cwd(), nats);
+}
+
 export async function openStore(address: StoreAddress, options: OpenOptions): Promise<Store> {
   if ("servers" in address) return (await import("./nats/store.js")).openNatsStore(address, options);
   const { location } = address;

@@ -1,7 +1,7 @@
 // One attempt, from its offer to its ending: inputs, templates, secrets and the log around an operator.
 import { resolve } from "node:path";
 import { TaskError } from "../model/errors.js";
-import type { Graph, Node } from "../model/graph.js";
+import { bundleOf, type Graph, type Node } from "../model/graph.js";
 import { idempotencyKey, taskId } from "../model/ids.js";
 import { blobNames } from "../model/keys.js";
 import type { Places, Progress } from "../model/records.js";
@@ -98,8 +98,9 @@ export class Attempts {
     }
   }
 
-  private scriptOf({ bundle }: Graph, { params, hasSchema }: Node, places: Places): Script | undefined {
-    if (bundle === undefined || (params.operator !== "function" && !hasSchema)) return undefined;
+  private scriptOf(graph: Graph, node: Node, places: Places): Script | undefined {
+    const bundle = bundleOf(graph, node);
+    if (bundle === undefined) return undefined;
     return { bundle, places, read: () => this.records.definitions.bundle(bundle) };
   }
 }

@@ -7,7 +7,6 @@ import {
   type BucketUse,
   type CallOptions,
   type Change,
-  DeniedError,
   type Entry,
   type Handler,
   type ListOptions,
@@ -26,7 +25,7 @@ import type { Link } from "./link.js";
 import { Patience } from "./patience.js";
 import { NoTtlError, Publisher } from "./publisher.js";
 import { Reader } from "./reader.js";
-import { bytesOf, headerOf, type StoredMessage, Stream } from "./stream.js";
+import { bytesOf, headerOf, isDenied, type StoredMessage, Stream } from "./stream.js";
 import { streamOfBucket } from "./subjects.js";
 
 export interface Shared {
@@ -229,7 +228,7 @@ export class NatsBucket implements Bucket {
       const last = await this.last(key, patience);
       return !last || !holdsValue(last);
     } catch (error) {
-      if (!(error instanceof DeniedError && error.subject.includes(".MSG.GET."))) throw error;
+      if (!isDenied(error, "STREAM.MSG.GET")) throw error;
       this.mayRead = false;
       return false;
     }

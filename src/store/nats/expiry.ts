@@ -2,7 +2,7 @@
 import { DeniedError, StoreError } from "../store.js";
 import type { Link } from "./link.js";
 import type { Patience } from "./patience.js";
-import { refusal, type Stream, type StreamConfig } from "./stream.js";
+import { isDenied, refusal, type Stream, type StreamConfig } from "./stream.js";
 
 /** How long the marker of a removal stays. A watcher that is away for longer works out what went. */
 export const markerSeconds = 600;
@@ -46,7 +46,7 @@ export class Expiry {
     checkVersion(this.stream.link);
     await patience.join(() => {
       this.prepared ??= this.enable(patience).catch((error) => {
-        if (error instanceof DeniedError && error.subject.includes(".STREAM.INFO.")) return;
+        if (isDenied(error, "STREAM.INFO")) return;
         this.prepared = undefined;
         throw error;
       });

@@ -8,7 +8,7 @@ import { tooLarge } from "../names.js";
 import { DeniedError, StoreError, UnsettledError } from "../store.js";
 import { Turns } from "../turns.js";
 import { Patience } from "./patience.js";
-import { type ApiFault, faults, headerOf, missReasons, type Reply, refusal, type Stream } from "./stream.js";
+import { type ApiFault, faults, headerOf, isDenied, missReasons, type Reply, refusal, type Stream } from "./stream.js";
 import { writePrefix } from "./subjects.js";
 
 export interface Write {
@@ -118,7 +118,7 @@ export class Publisher {
       await this.stream.message({ last_by_subj: subject }, patience);
     } catch (error) {
       // A user who may only write has to wait and see.
-      if (!(error instanceof DeniedError && error.subject.includes(".MSG.GET."))) throw error;
+      if (!isDenied(error, "STREAM.MSG.GET")) throw error;
     }
   }
 

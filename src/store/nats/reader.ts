@@ -203,8 +203,10 @@ export class Reader {
   private reading(deliveries: readonly Delivery[], isCaughtUp: boolean): Reading {
     const now = performance.now();
     const mayHaveMissed = this.wasBroken || (this.hasLagged && (isCaughtUp || now - this.doubtedAt > doubtEveryMs));
-    if (mayHaveMissed) this.doubtedAt = now;
-    if (mayHaveMissed) this.wasBroken = this.hasLagged = false;
+    if (mayHaveMissed) {
+      this.doubtedAt = now;
+      this.wasBroken = this.hasLagged = false;
+    }
     this.hasCaughtUp ||= isCaughtUp;
     return { deliveries, isCaughtUp, isPastStart: (this.cursor ?? 0) >= (this.goal ?? 0), mayHaveMissed };
   }

@@ -1,4 +1,5 @@
 // A store on NATS JetStream, which any number of machines share.
+import { Background } from "../../model/background.js";
 import type { NatsAddress } from "../nats-address.js";
 import {
   type Blobs,
@@ -24,8 +25,8 @@ class NatsStore implements Store, Shared {
   readonly location: string;
   readonly blobs: Blobs;
   readonly watches = new Watches();
-  private writes = 0;
-  private onIdle: (() => void) | undefined;
+  /** A write's failure is its caller's to hear. */
+  private readonly writes = new Background(() => {});
   private closing: Promise<void> | undefined;
 
   constructor(readonly link: Link) {
@@ -36,13 +37,8 @@ class NatsStore implements Store, Shared {
   readonly track = <T>(begin: () => Promise<T>): Promise<T> => {
     if (this.closing) return Promise.reject(closedError());
     const write = begin();
-    this.writes++;
-    write.then(this.untrack, this.untrack);
+    this.writes.run(write);
     return write;
-  };
-
-  private readonly untrack = (): void => {
-    if (--this.writes === 0) this.onIdle?.();
   };
 
   bucket(name: string, use: BucketUse): NatsBucket {
@@ -72,14 +68,12 @@ class NatsStore implements Store, Shared {
   }
 
   private async writesEnded(): Promise<void> {
-    if (this.writes === 0) return;
+    let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, closeLimitMs);
-      this.onIdle = () => {
-        clearTimeout(timer);
-        resolve();
-      };
+      timer = setTimeout(resolve, closeLimitMs);
+      void this.writes.idle().then(resolve);
     });
+    clearTimeout(timer);
   }
 }
 

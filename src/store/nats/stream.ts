@@ -1,5 +1,5 @@
 // One JetStream stream: its API, with outages waited out, and its making when it is missing.
-import { StoreError } from "../store.js";
+import { DeniedError, StoreError } from "../store.js";
 import type { Answer, Link } from "./link.js";
 import type { Patience } from "./patience.js";
 import { apiPrefix } from "./subjects.js";
@@ -71,6 +71,10 @@ export const refusal = (fault: ApiFault): StoreError =>
   new StoreError(
     `NATS refused it: ${fault.description}${fault.err_code ? ` (JetStream error ${fault.err_code})` : ""}`,
   );
+
+/** Whether the user may not make this one call of the API. */
+export const isDenied = (error: unknown, verb: "STREAM.MSG.GET" | "STREAM.INFO"): boolean =>
+  error instanceof DeniedError && error.subject.includes(`.${verb}.`);
 
 export function headerOf({ hdrs }: StoredMessage, name: string): string | undefined {
   if (hdrs === undefined) return undefined;
