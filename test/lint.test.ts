@@ -13,6 +13,8 @@ test.each([
   ["worker", "setTimeout(() => {});", "noRestrictedGlobals"],
   ["control", 'export * from "../scheduler/scheduler.js";', "noRestrictedImports"],
   ["operators/launcher", 'export * from "../../records/records.js";', "noRestrictedImports"],
+  ["engine", 'export * from "../daemon/daemon.js";', "noRestrictedImports"],
+  ["daemon", "export const now = Date.now();", "plugin"],
   ["cli", 'export * from "../store/sqlite/store.js";', "noRestrictedImports"],
   ["hosts", 'export * from "../records/records.js";', "noRestrictedImports"],
   ["state", 'export * from "../store/nats/store.js";', "noRestrictedImports"],

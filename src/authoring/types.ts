@@ -16,6 +16,12 @@ export interface GraphOptions<Kind extends PartitionKind = PartitionKind> {
   readonly schedule?: string | undefined;
   /** How far back missed firings are made up for. */
   readonly catchup?: string | undefined;
+  /** The first partition that exists, as in `2026-01-01`. */
+  readonly start?: string | undefined;
+  /** How many runs may have tasks queued or running at once. */
+  readonly maxActiveRuns?: number | undefined;
+  /** Patterns such as `sql/**`, from this file's folder. `publish` ships what they match, as a read-only copy. */
+  readonly files?: readonly string[] | undefined;
   /** Variables to mask in logs and errors, besides those with names like `*_TOKEN`. */
   readonly secrets?: readonly string[] | undefined;
 }

@@ -3,6 +3,7 @@ import { InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../model/duration.js";
 import { limits } from "../model/limits.js";
 import { compactKey } from "../model/partition.js";
+import type { Slots } from "../model/records.js";
 
 export const storeOption = (): Option =>
   new Option("--store <store>", "a folder, or nats://host:4222 (default: FRESHET_STORE, else the nearest .freshet)");
@@ -37,4 +38,14 @@ export function poolSlots(text: string, earlier: ReadonlyMap<string, number> = n
   const equals = text.lastIndexOf("=");
   if (equals === -1) throw new InvalidArgumentError("Write NAME=N, as in warehouse=2.");
   return new Map(earlier).set(text.slice(0, equals), slots(text.slice(equals + 1)));
+}
+
+export function slotsOf({
+  concurrency,
+  pool = new Map(),
+}: {
+  concurrency: number;
+  pool?: ReadonlyMap<string, number>;
+}): Slots {
+  return { each: concurrency, pools: Object.fromEntries(pool) };
 }

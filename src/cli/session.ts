@@ -1,15 +1,16 @@
 // What every command that opens a store shares.
-import { relative } from "node:path";
+import { isAbsolute, relative } from "node:path";
 import type { Control } from "../control/control.js";
 import { findRun } from "../control/find.js";
-import { isScript } from "../definition/definition.js";
+import { resumeWords } from "../control/resume.js";
 import { runLabel } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { shellWord } from "../model/text.js";
-import { isServed } from "../records/lease.js";
+import { isServed, wasPublished } from "../records/lease.js";
 import { openRecords, recordsBucket } from "../records/records.js";
 import { locateStore, openStore, type StoreAddress } from "../store/location.js";
+import type { Obstruction } from "../store/store.js";
 import { systemWorld } from "../system/world.js";
 import { terminal } from "./terminal.js";
 
@@ -27,15 +28,16 @@ export function storeOf({ store }: StoreOptions): StoreAddress {
 
 const suspend = (): void => void process.kill(process.pid, "SIGSTOP");
 
-/** Only `run` and `publish` create a store. */
+/** Only `run`, `publish` and the daemons create a store. */
 export async function withStore<const Result>(
   options: StoreOptions,
   create: boolean,
   use: (control: Control) => Promise<Result>,
+  obstruction?: Obstruction,
 ): Promise<Result> {
   // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
   if (!process.listeners("SIGTSTP").includes(suspend)) process.on("SIGTSTP", suspend);
-  const store = await openStore(storeOf(options), { create, mainBucket: recordsBucket });
+  const store = await openStore(storeOf(options), { create, mainBucket: recordsBucket, obstruction });
   try {
     return await use({ records: openRecords(store), world: systemWorld() });
   } finally {
@@ -52,8 +54,11 @@ export async function noteIfUnserved(
   { ref, run }: { readonly ref: RunName; readonly run: RunRecord },
   options: StoreOptions,
 ): Promise<void> {
-  if (run.state !== "active" || (await isServed(records, world, ref))) return;
-  terminal.note(`no process is serving ${runLabel(ref)}; to resume it:\n  ${resumeCommandLine(options, ref, run)}`);
+  if (run.state !== "active" || (await isServed(records, world, ref, run))) return;
+  const [how, words] = (await wasPublished(records, ref.graph, run.definition))
+    ? ["it waits for a daemon", ["daemon"]]
+    : ["to resume it", resumeWords(ref, run)];
+  terminal.note(`no process is serving ${runLabel(ref)}; ${how}:\n  ${suggestion(options, words)}`);
 }
 
 /** Opens the store for a command that reads one run. */
@@ -77,19 +82,9 @@ export function commandLine(options: StoreOptions, ...words: readonly string[]):
   return ["freshet", ...words, ...(store === undefined ? [] : ["--store", store])].map(shellWord).join(" ");
 }
 
-/** The command that takes up a run where it stands. */
-function resumeCommandLine(options: StoreOptions, name: RunName, { file, only = [] }: RunRecord): string {
-  const nearby = file && relative(process.cwd(), file);
-  const path = nearby && !/^(\.\.|-)/.test(nearby) ? nearby : (file ?? "FILE");
-  // A script may have several graphs.
-  const graph = isScript(path) ? ["--graph", name.graph] : [];
-  return commandLine(
-    options,
-    "run",
-    path,
-    ...graph,
-    "--partition",
-    name.partition,
-    ...only.flatMap((node) => ["--only", node]),
-  );
+/** As `commandLine`, with a `run`'s file given from here if it is near. */
+export function suggestion(options: StoreOptions, words: readonly string[]): string {
+  const [verb, file = "", ...rest] = words;
+  const nearby = verb === "run" && isAbsolute(file) && relative(process.cwd(), file);
+  return commandLine(options, ...(nearby && !/^(\.\.|-)/.test(nearby) ? ["run", nearby, ...rest] : words));
 }

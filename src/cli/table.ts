@@ -1,8 +1,14 @@
 import { formatDuration } from "../model/duration.js";
-import type { NodeState, RunState } from "../model/statuses.js";
-import { oneLine, type Style, terminal } from "./terminal.js";
+import type { MissingRun, NodeState, RunState } from "../model/statuses.js";
+import { oneLine, type Paint, type Style, terminal } from "./terminal.js";
 
-const stateStyles: Readonly<Record<NodeState | RunState, Style>> = {
+type State = NodeState | RunState | MissingRun["state"] | "missing";
+
+const stateStyles: Readonly<Record<State, Style>> = {
+  expired: "dim",
+  missed: "red",
+  missing: "yellow",
+  due: "cyan",
   succeeded: "green",
   complete: "green",
   failed: "red",
@@ -15,8 +21,16 @@ const stateStyles: Readonly<Record<NodeState | RunState, Style>> = {
   omitted: "dim",
 };
 
-export const styleOf = (state: NodeState | RunState): Style => stateStyles[state];
+export const styleOf = (state: State): Style => stateStyles[state];
 export const shortHash = (hash: string): string => hash.slice(0, 12);
+
+const barCellsMax = 24;
+
+export function progressBar(share: number, room: number, paint: Paint): string {
+  const cells = Math.max(0, Math.min(barCellsMax, room));
+  const filled = Math.min(cells, Math.floor(cells * share));
+  return paint("cyan", "█".repeat(filled)) + paint("dim", "░".repeat(cells - filled));
+}
 
 export interface Column<Row> {
   readonly title: string;

@@ -37,6 +37,12 @@ export function oneLine(text: string): string {
   return harmless(text).replace(/[\n\t]/g, " ");
 }
 
+/** JSON lets some control characters through, and some terminals obey them. */
+function jsonFor(stream: NodeJS.WriteStream, text: string): string {
+  const escaped = (character: string): string => `\\u00${character.charCodeAt(0).toString(16)}`;
+  return stream.isTTY ? text.replace(/[\x7f-\x9f]/g, escaped) : text;
+}
+
 export function indent(text: string, margin: string): string {
   return margin + text.replaceAll("\n", `\n${margin}`);
 }
@@ -84,9 +90,7 @@ class Terminal {
   }
 
   jsonText(text: string): void {
-    // JSON lets these control characters through, and some terminals obey them.
-    const escaped = (character: string): string => `\\u00${character.charCodeAt(0).toString(16)}`;
-    this.print(process.stdout.isTTY ? text.replace(/[\x7f-\x9f]/g, escaped) : text);
+    this.print(jsonFor(process.stdout, text));
   }
 
   flush(): void {
@@ -110,6 +114,10 @@ class Terminal {
     this.flush();
     this.live?.erase();
     process.stderr.write(`${text}\n`);
+  }
+
+  asideJson(value: object): void {
+    this.aside(jsonFor(process.stderr, JSON.stringify(value)));
   }
 
   note(message: string): void {

@@ -1,14 +1,19 @@
 // From the names that a person typed to a run, or to the reason why there is none.
 import { isGraphFile } from "../definition/definition.js";
+import { formatTime } from "../model/duration.js";
 import { UserError } from "../model/errors.js";
 import { namePattern } from "../model/graph.js";
 import { keys, parseKey, patterns, runLabel } from "../model/keys.js";
-import { compactKey, latestPartition } from "../model/partition.js";
+import { compactKey } from "../model/partition.js";
 import type { RunName } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { clauses, didYouMean, quote, someOf } from "../model/text.js";
+import { latestIn } from "../model/timeline.js";
 import { loadRun } from "../records/load-run.js";
+import { openRuns } from "../records/open-runs.js";
 import type { Control } from "./control.js";
+import { graphRecord } from "./published.js";
+import { nextFiring } from "./schedules.js";
 
 /** Every graph that is published or has a run, sorted. It reads one run of each. */
 export async function graphNames({ records }: Control): Promise<string[]> {
@@ -47,24 +52,30 @@ export async function newestRuns({ records }: Control, graph: string, limit: num
 
 /** Of one graph, or of all. It reads no history. */
 export async function activeRuns({ records }: Control, ofGraph?: string): Promise<ListedRun[]> {
-  const found = new Map<string, ListedRun>();
-  for (const { key } of await records.open.list({ pattern: patterns.open(ofGraph ? { graph: ofGraph } : {}) })) {
-    const name = parseKey(key);
-    const run = name.kind === "open" && (await records.runs.get(keys.run(name)))?.value;
-    if (run && run.state === "active") found.set(runLabel(name), { graph: name.graph, partition: name.partition, run });
+  const found: ListedRun[] = [];
+  for (const name of await openRuns(records, ofGraph)) {
+    const run = (await records.runs.get(keys.run(name)))?.value;
+    if (run?.state === "active") found.push({ ...name, run });
   }
-  return [...found.values()];
+  return found;
 }
 
 export async function noRunsOf(control: Control, graph: string): Promise<string> {
   const names = await graphNames(control);
-  if (names.includes(graph)) return `${graph} has no run yet`;
+  if (names.includes(graph)) {
+    const record = (await graphRecord(control, graph))?.value;
+    const next = record && !record.paused && nextFiring(record, control.world.clock.now());
+    return clauses(`${graph} has no run yet`, next && `its schedule fires at ${formatTime(next.atMs)}`);
+  }
   const others = names.length > 0 ? `it has ${someOf(names, 8)}` : "it is empty";
   const hint = isGraphFile(graph) ? `give the graph's name, not its file; ${others}` : didYouMean(graph, names);
   return clauses(`the store at ${control.records.location} has no graph ${quote(graph)}`, hint ?? others);
 }
 
 export async function noSuchRun(control: Control, name: RunName): Promise<string> {
+  if (namePattern.test(name.graph) && (await control.records.runs.get(keys.run(name)))?.value.state === "expired") {
+    return `${runLabel(name)} has expired, and its records are gone; "freshet start" or "freshet run" makes it anew`;
+  }
   const newest = await newestRuns(control, name.graph, 3);
   if (newest.length === 0) return noRunsOf(control, name.graph);
   return `there is no run ${runLabel(name)}; its newest are ${newest.map(({ partition }) => partition).join(", ")}`;
@@ -77,8 +88,9 @@ export async function nameRun(control: Control, graph: string, typed: string): P
   if (!namePattern.test(graph)) throw new UserError(await noRunsOf(control, graph));
   const [newest] = partition === "latest" ? await newestRuns(control, graph, 1) : [];
   if (!newest) return { graph, partition };
-  const { partitioning } = await records.definitions.get(newest.run.definition);
-  const ended = { graph, partition: latestPartition(partitioning, world.clock.now()) };
+  const published = (await graphRecord(control, graph))?.value.definition;
+  const timeline = await records.definitions.get(published ?? newest.run.definition);
+  const ended = { graph, partition: latestIn(timeline, world.clock.now()) };
   if (await records.runs.get(keys.run(ended))) return ended;
   // Keys that start with a digit sort before all others.
   const dated = (await newestRuns(control, graph, 100, "9~")).find(({ run }) => run.bounds);

@@ -22,6 +22,7 @@ export interface HistoryEntry {
   readonly attempts: number;
   readonly definition: string;
   readonly error: string | undefined;
+  readonly marked: true | undefined;
   readonly asked_by: string | undefined;
   readonly asked_for: EpochRecord["kind"] | undefined;
   readonly request: string | undefined;
@@ -34,8 +35,8 @@ async function askers({ records }: Control, runId: string): Promise<(record: Nod
   const byTask = new Map<string, EpochRecord>();
   let start: EpochRecord | undefined;
   for await (const page of records.epochs.scan(patterns.epochs(runId))) {
-    for (const { value } of page) {
-      if (value.kind === "start") start = value;
+    for (const { key, value } of page) {
+      if (key === keys.epoch(runId, 0)) start = value;
       for (const [node, rerun] of await loadCounts(records.blobs, value)) byTask.set(taskKey(node, rerun), value);
     }
   }
@@ -81,6 +82,7 @@ export async function historyOf(control: Control, view: RunView, nodeName?: stri
       attempts: record.attempts,
       definition: record.definition,
       error: record.error,
+      marked: record.marked,
       asked_by: askerOf(record)?.by,
       asked_for: askerOf(record)?.kind,
       request: askerOf(record)?.request,

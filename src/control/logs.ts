@@ -1,3 +1,4 @@
+import { settlesMember } from "../model/claims.js";
 import { UserError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { blobNames, type LogName, parseLogName } from "../model/keys.js";
@@ -129,7 +130,7 @@ export async function* followLogs(
     if (!current) return false;
     // A cancelled task still writes while it stops, unless its process is dead.
     if (view.run.state !== "active")
-      return view.running.has(current) && isServed(control.records, control.world, view.ref);
+      return view.running.has(current) && isServed(control.records, control.world, view.ref, view.run);
     return view.running.has(current) || view.isUnfinished(current);
   };
   const isWanted = (log: LogName): boolean => {
@@ -149,6 +150,15 @@ export async function* followLogs(
   } finally {
     feed.stop();
   }
+}
+
+export function firstFailedMember(view: RunView, node: Node): number | undefined {
+  const parent = view.claimOf(node)?.value;
+  for (let member = 0; parent?.mapping && member < parent.mapping.members; member++) {
+    const claim = view.claimOf(node, member)?.value;
+    if (settlesMember(claim, parent) && claim.status === "failed") return member;
+  }
+  return undefined;
 }
 
 /** The last lines of the latest attempt of a node or member. */

@@ -9,7 +9,7 @@ import { ordered } from "../records/records.js";
 import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
 
-export class OwnershipError extends UserError {}
+class OwnershipError extends UserError {}
 
 const manyAssets = 500;
 
@@ -57,6 +57,16 @@ export async function ownAssets(control: Control, graph: Graph, take: boolean): 
       ),
     );
     wanted = missing.flatMap(({ asset }, position) => (written[position] === "conflict" ? asset : []));
+  }
+}
+
+/** Owns the graph's assets, or says why it cannot. */
+export async function ownershipRefusal(control: Control, graph: Graph): Promise<string | undefined> {
+  try {
+    return void (await ownAssets(control, graph, false));
+  } catch (error) {
+    if (!(error instanceof OwnershipError)) throw error;
+    return error.message;
   }
 }
 

@@ -1,20 +1,21 @@
 // Gets a run ready to be served: starts it, or changes it as far as the selection asks.
 import type { Definition } from "../definition/definition.js";
-import { randomId } from "../model/ids.js";
-import { boundsOf } from "../model/partition.js";
+import { keys } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import { movesRun, nodesToRemake, type Selection, widenedOnly, widensRun } from "../model/remake.js";
 import type { RunView } from "../model/run-view.js";
+import { boundsIn } from "../model/timeline.js";
 import type { Control } from "./control.js";
 import { readRun } from "./find.js";
 import { ownAssets } from "./owners.js";
-import { changeRun, leaveReceipt, writeRun } from "./verb.js";
+import { type Applied, type Asker, changeRun, leaveReceipt, newRun, noteEpoch, writeRun } from "./verb.js";
 
 export interface RunRequest extends Selection {
   /** Must be stored already, and own its assets. */
   readonly definition: Pick<Definition, "graph" | "hash">;
   readonly partition: string;
   readonly file?: string | undefined;
+  readonly backfill?: Omit<NonNullable<RunRecord["backfill"]>, "epoch"> | undefined;
 }
 
 export interface Prepared {
@@ -24,33 +25,18 @@ export interface Prepared {
   readonly raised: number;
 }
 
-/** Undefined if the partition has a run. */
-export async function createRun(
-  control: Control,
-  { definition, partition, only, file }: RunRequest,
-): Promise<RunRecord | undefined> {
-  const { clock, random } = control.world;
-  const run: RunRecord = {
-    definition: definition.hash,
-    requested_at_ms: clock.now(),
-    state: "active",
-    id: randomId(random),
-    epoch: 0,
-    cancels: 0,
-    bounds: boundsOf(partition, definition.graph.partitioning),
+const nameOf = ({ definition, partition }: RunRequest): RunName => ({ graph: definition.graph.name, partition });
+
+/** `revision` is that of an expired run to replace, or 0. Undefined if the partition's record has changed since. */
+async function createRun(control: Control, request: RunRequest, revision: number): Promise<Applied | undefined> {
+  const { definition, partition, only, file, backfill } = request;
+  const run = {
+    ...newRun(control, definition, partition),
     only,
     file,
+    backfill: backfill && { ...backfill, epoch: 0 },
   };
-  return (await writeRun(control, { graph: definition.graph.name, partition }, run, 0)) ? run : undefined;
-}
-
-async function start(control: Control, name: RunName, asked: RunRequest): Promise<Prepared | undefined> {
-  const run = await createRun(control, asked);
-  if (!run) return undefined;
-  const partitions = [name.partition];
-  const request = { kind: "start", graph: name.graph, partitions } as const;
-  await leaveReceipt(control, request, { kind: "started", partitions }, { run, raised: new Map() });
-  return { did: "started", run, raised: 0 };
+  return (await writeRun(control, nameOf(request), run, revision)) ? { run, raised: new Map() } : undefined;
 }
 
 interface Remake {
@@ -58,29 +44,74 @@ interface Remake {
   readonly raise: readonly string[];
 }
 
-function planMove(view: RunView, request: RunRequest): Remake | undefined {
-  const { definition, partition, file } = request;
+/** What it takes to move a run to the request's definition and do as it asks. Undefined if that is nothing. */
+export function planMove(view: RunView, request: RunRequest): Remake | undefined {
+  const { definition, partition, file, backfill } = request;
   const changesDefinition = definition.hash !== view.run.definition;
   const raise = nodesToRemake(view, definition.graph, changesDefinition, request);
   const isNeeded = raise.length > 0 || changesDefinition || view.run.state === "cancelled" || widensRun(view, request);
+  const epoch = view.run.epoch + 1;
   const fields = {
+    state: "active",
     definition: definition.hash,
-    bounds: boundsOf(partition, definition.graph.partitioning),
+    bounds: boundsIn(definition.graph, partition),
+    only: widenedOnly(view, request),
     file,
-    remade_at_epoch: request.all ? view.run.epoch + 1 : view.run.remade_at_epoch,
-  };
+    remade_at_epoch: request.all ? epoch : view.run.remade_at_epoch,
+    backfill: backfill ? { ...backfill, epoch } : view.run.backfill,
+  } as const;
   return isNeeded ? { fields, raise } : undefined;
+}
+
+/**
+ * For a daemon to make: starts the partition's run, or moves the one that it has to the request's definition, provided
+ * that `wants` says so of it. Undefined if nothing was changed. It leaves no receipt, but notes who asked.
+ */
+export async function submitRun(
+  control: Control,
+  request: RunRequest,
+  asker: Asker,
+  wants: (run: RunRecord) => boolean,
+): Promise<RunRecord | undefined> {
+  const name = nameOf(request);
+  for (;;) {
+    const stored = await control.records.runs.get(keys.run(name));
+    if (stored && !wants(stored.value)) return undefined;
+    let applied: Applied | undefined;
+    if (!stored || stored.value.state === "expired") applied = await createRun(control, request, stored?.revision ?? 0);
+    else {
+      const view = await readRun(control, name);
+      if (view?.revision !== stored.revision) continue;
+      const remake = planMove(view, request);
+      if (!remake) return undefined;
+      applied = await changeRun(control, view, remake.fields, remake.raise);
+    }
+    if (!applied) continue;
+    await noteEpoch(control, asker, applied);
+    return applied.run;
+  }
+}
+
+async function start(control: Control, request: RunRequest): Promise<Prepared | undefined> {
+  const { graph, partition } = nameOf(request);
+  const stored = await control.records.runs.get(keys.run({ graph, partition }));
+  const isFree = !stored || stored.value.state === "expired";
+  const applied = isFree && (await createRun(control, request, stored?.revision ?? 0));
+  if (!applied) return undefined;
+  const partitions = [partition];
+  await leaveReceipt(control, { kind: "start", graph, partitions }, { kind: "started", partitions }, applied);
+  return { did: "started", run: applied.run, raised: 0 };
 }
 
 async function change(control: Control, view: RunView, request: RunRequest): Promise<Prepared | undefined> {
   const moves = movesRun(request);
-  const remake = moves ? planMove(view, request) : widensRun(view, request) ? { fields: {}, raise: [] } : undefined;
+  const widening = { fields: { state: "active", only: widenedOnly(view, request) }, raise: [] } as const;
+  const remake = moves ? planMove(view, request) : widensRun(view, request) ? widening : undefined;
   const keepsOtherDefinition = !moves && view.run.definition !== request.definition.hash;
   if (keepsOtherDefinition && (remake || view.run.state === "active")) await ownAssets(control, view.graph, false);
   if (!remake) return { did: "nothing", run: view.run, raised: 0 };
 
-  const fields = { ...remake.fields, state: "active", only: widenedOnly(view, request) } as const;
-  const applied = await changeRun(control, view, fields, remake.raise);
+  const applied = await changeRun(control, view, remake.fields, remake.raise);
   if (!applied) return undefined;
   const { graph, partition } = view.ref;
   const raised = remake.raise.filter((name) => request.definition.graph.byName.has(name)).length;
@@ -88,11 +119,11 @@ async function change(control: Control, view: RunView, request: RunRequest): Pro
   return { did: "changed", run: applied.run, raised };
 }
 
+/** For `run`, which makes it itself. */
 export async function prepareRun(control: Control, request: RunRequest): Promise<Prepared> {
-  const name = { graph: request.definition.graph.name, partition: request.partition };
   for (;;) {
-    const view = await readRun(control, name);
-    const prepared = await (view ? change(control, view, request) : start(control, name, request));
+    const view = await readRun(control, nameOf(request));
+    const prepared = await (view ? change(control, view, request) : start(control, request));
     if (prepared) return prepared;
   }
 }

@@ -3,9 +3,13 @@ import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Places } from "../model/records.js";
+import { scheduleRecordOf } from "../model/timetable.js";
+import { ordered } from "../records/records.js";
 import type { Control } from "./control.js";
 import { newestRuns } from "./find.js";
 import { ownAssets, releaseDropped } from "./owners.js";
+import { graphRecord, notPublished } from "./published.js";
+import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 
 export interface PublishOptions {
   readonly takeAssets: boolean;
@@ -41,15 +45,28 @@ export async function publish(
     const published = current && (await records.definitions.get(current.value.definition));
     if (!options.force) await checkPartitioning(control, graph, published);
     await ownAssets(control, graph, options.takeAssets);
+    await records.definitions.putFiles(definition);
     await records.definitions.put(definition);
+    await records.published.put(keys.published(graph.name, hash), places, ordered);
     const isSame = current?.value.definition === hash;
     const record = {
       definition: hash,
       adopted_at_ms: isSame ? current.value.adopted_at_ms : world.clock.now(),
       ...places,
+      schedule: scheduleRecordOf(graph, current?.value.schedule, world.clock.now()),
+      max_active_runs: graph.maxActiveRuns,
+      paused: current?.value.paused,
     };
     if ((await records.graphs.update(key, record, current?.revision ?? 0)) === "conflict") continue;
     if (published) await releaseDropped(control, published, graph);
     return !isSame;
   }
+}
+
+/** Stops the graph's schedule. Its history and its assets stay, and its active runs go on. */
+export async function unpublish(control: Control, graph: string): Promise<Receipt> {
+  const request = { kind: "unpublish", graph } as const;
+  if (!(await graphRecord(control, graph))) return refuse(control, request, await notPublished(control, graph));
+  await control.records.graphs.delete(keys.graph(graph));
+  return leaveReceipt(control, request, { kind: "applied" });
 }

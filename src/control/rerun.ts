@@ -2,37 +2,45 @@ import { unknownNode } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
 import type { RunName } from "../model/records.js";
 import { rerunRefusal, rerunScope } from "../model/reruns.js";
-
+import type { RunView } from "../model/run-view.js";
 import type { Control } from "./control.js";
 import { noSuchRun, readRun } from "./find.js";
-import { OwnershipError, ownAssets } from "./owners.js";
-import { changeRun, leaveReceipt, type Receipt, refuse } from "./verb.js";
+import { ownershipRefusal } from "./owners.js";
+import { planMove } from "./prepare-run.js";
+import { graphRecord, notPublished } from "./published.js";
+import { type Applied, changeRun, leaveReceipt, type Receipt, refuse } from "./verb.js";
 
-/** Has a node made again, from the run's own definition. */
-export async function rerun(control: Control, name: RunName, nodeName: string): Promise<Receipt> {
+/** Each gives a refusal, or `undefined` if the run changed meanwhile. */
+type Attempt = Promise<Applied | string | undefined>;
+
+async function fromOwnDefinition(control: Control, view: RunView, nodeName: string): Attempt {
+  const node = view.graph.byName.get(nodeName);
+  if (!node) return unknownNode(view.graph, nodeName);
+  const refusal = rerunRefusal(view, node) ?? (await ownershipRefusal(control, view.graph));
+  const raise = Array.from(rerunScope(node, view.stateOf(node) === "succeeded"), (each) => each.name);
+  return refusal ?? changeRun(control, view, { state: "active" }, raise);
+}
+
+async function fromPublished(control: Control, view: RunView, nodeName: string): Attempt {
+  const hash = (await graphRecord(control, view.ref.graph))?.value.definition;
+  if (hash === undefined) return notPublished(control, view.ref.graph);
+  if (hash === view.run.definition) return fromOwnDefinition(control, view, nodeName);
+  const graph = await control.records.definitions.get(hash);
+  if (!graph.byName.has(nodeName)) return unknownNode(graph, nodeName);
+  const remake = planMove(view, { definition: { graph, hash }, partition: view.ref.partition, rerun: [nodeName] });
+  return (await ownershipRefusal(control, graph)) ?? changeRun(control, view, remake?.fields ?? {}, remake?.raise);
+}
+
+/** Has a node made again: from the run's own definition, or from the `latest` that is published. */
+export async function rerun(control: Control, name: RunName, nodeName: string, latest = false): Promise<Receipt> {
   const request = { kind: "rerun", graph: name.graph, partition: name.partition, node: nodeName } as const;
   for (;;) {
     const view = await readRun(control, name);
     if (!view) return refuse(control, request, await noSuchRun(control, name));
-    const node = view.graph.byName.get(nodeName);
-    if (!node) return refuse(control, request, unknownNode(view.graph, nodeName));
-    const refusal = rerunRefusal(view, node);
-    if (refusal) return refuse(control, request, refusal);
-    try {
-      await ownAssets(control, view.graph, false);
-    } catch (error) {
-      if (!(error instanceof OwnershipError)) throw error;
-      return refuse(control, request, error.message);
-    }
-    const scope = rerunScope(node, view.stateOf(node) === "succeeded");
-    const applied = await changeRun(
-      control,
-      view,
-      { state: "active" },
-      Array.from(scope, (each) => each.name),
-    );
+    const applied = await (latest ? fromPublished : fromOwnDefinition)(control, view, nodeName);
+    if (typeof applied === "string") return refuse(control, request, applied);
     if (!applied) continue;
-    const run_id = taskId(name.graph, name.partition, node.name, view.countOf(node) + 1);
+    const run_id = taskId(name.graph, name.partition, nodeName, applied.raised.get(nodeName) ?? 0);
     return leaveReceipt(control, request, { kind: "rerun", run_id }, applied);
   }
 }

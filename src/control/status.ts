@@ -1,25 +1,31 @@
 // What `status` shows.
+
+import { backfillOf } from "../model/backfill.js";
 import { settlesMember } from "../model/claims.js";
 import { formatTime } from "../model/duration.js";
 import { UserError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
-import { keys, parseKey, patterns } from "../model/keys.js";
+import { keys, lastName, patterns } from "../model/keys.js";
 import type { Claim, NodeRecord, RunName, RunRecord } from "../model/records.js";
 import { obstaclesOf } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
-import type { GraphStatus, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
+import type { GraphStatus, MissingRun, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 import { plural, someOf } from "../model/text.js";
 import { isServed } from "../records/lease.js";
 import { livePulse } from "../records/pulse.js";
+import { poolLimits } from "./capacity.js";
 import type { Control } from "./control.js";
-import { graphNames, newestRuns, noRunsOf } from "./find.js";
+import { graphNames, newestRuns, noRunsOf, noSuchRun, readRun } from "./find.js";
+import { graphRecord } from "./published.js";
+import { missingRuns, nextFiring } from "./schedules.js";
 
-function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
+export function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
   return {
     graph,
     partition,
     state: run.state,
+    ended_as: run.ended_as,
     partial: run.only !== undefined,
     requested_at: formatTime(run.requested_at_ms),
     settled_at: run.settled_at_ms === undefined ? undefined : formatTime(run.settled_at_ms),
@@ -27,29 +33,29 @@ function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
   };
 }
 
-export async function graphStatuses(control: Control): Promise<GraphStatus[]> {
-  const { records } = control;
-  const statuses: GraphStatus[] = [];
-  for (const graph of await graphNames(control)) {
-    const definition = (await records.graphs.get(keys.graph(graph)))?.value.definition;
-    const status: GraphStatus = {
-      graph,
-      definition,
-      active: 0,
-      complete: 0,
-      failed: 0,
-      cancelled: 0,
-      latest: undefined,
-    };
-    for await (const page of records.runs.scan(patterns.runs(graph))) {
-      for (const { key, value } of page) {
-        const name = parseKey(key);
-        status[value.state]++;
-        if (name.kind === "run") status.latest = { partition: name.partition, state: value.state };
-      }
+async function graphStatus(control: Control, graph: string): Promise<GraphStatus> {
+  const record = (await graphRecord(control, graph))?.value;
+  const counts = { active: 0, complete: 0, failed: 0, cancelled: 0, expired: 0 };
+  const made = new Set<string>();
+  let latest: GraphStatus["latest"];
+  for await (const page of control.records.runs.scan(patterns.runs(graph))) {
+    for (const { key, value } of page) {
+      counts[value.state]++;
+      latest = { partition: lastName(key), state: value.state };
+      if (record?.schedule) made.add(latest.partition);
     }
-    statuses.push(status);
   }
+  const status = { graph, definition: record?.definition, ...counts, latest };
+  if (!record?.schedule) return status;
+  const next = record.paused ? undefined : nextFiring(record, control.world.clock.now());
+  const missing = await missingRuns(control, graph, record, { made });
+  const missed = missing.filter(({ state }) => state === "missed").length;
+  return { ...status, missed, next_firing: next && formatTime(next.atMs), paused: record.paused && true };
+}
+
+export async function graphStatuses(control: Control): Promise<GraphStatus[]> {
+  const statuses: GraphStatus[] = [];
+  for (const graph of await graphNames(control)) statuses.push(await graphStatus(control, graph));
   return statuses;
 }
 
@@ -68,6 +74,26 @@ export async function runSummaries(
   return shown.reverse().map((listed) => summaryOf(listed, listed.run));
 }
 
+/** As `runSummaries`, with the partitions that the schedule should have made among them. */
+export async function partitionSummaries(
+  control: Control,
+  graph: string,
+  from: string | undefined,
+  limit: number,
+): Promise<(RunSummary | MissingRun)[]> {
+  const record = (await graphRecord(control, graph))?.value;
+  const runs = await newestRuns(control, graph, limit);
+  const made = new Set(runs.map(({ partition }) => partition));
+  // Of what lies before a full page of runs, nothing is known, and nothing would be shown.
+  const oldest = [from ?? "", runs[limit - 1]?.partition ?? ""].sort().at(-1);
+  const missing = record ? await missingRuns(control, graph, record, { made, from: oldest, limit }) : [];
+  if (missing.length === 0) return runSummaries(control, graph, from, limit);
+  const shown = runs
+    .filter(({ partition }) => partition >= (from ?? ""))
+    .map((listed) => summaryOf(listed, listed.run));
+  return [...shown, ...missing].sort((a, b) => (a.partition < b.partition ? -1 : 1)).slice(-limit);
+}
+
 export function durationOf({ started_at_ms, terminated_at_ms }: NodeRecord): number | undefined {
   return started_at_ms === undefined ? undefined : Math.max(0, terminated_at_ms - started_at_ms);
 }
@@ -83,11 +109,18 @@ interface Observer {
   readonly nowMs: number;
   readonly served: boolean;
   readonly living: ReadonlySet<string>;
+  readonly limits: ReadonlyMap<string, number>;
+  /** A limit on active runs that may be what holds this one up. */
+  readonly turn: string | undefined;
 }
 
 type Activity = Pick<NodeStatus, "instance" | "waits_for" | "members" | "duration_ms" | "error">;
 
-function activityOf(node: Node, claim: Claim | undefined, { view, nowMs, served, living }: Observer): Activity {
+function activityOf(
+  node: Node,
+  claim: Claim | undefined,
+  { view, nowMs, served, living, limits, turn }: Observer,
+): Activity {
   const isHeld = (held: Claim | undefined): boolean => held?.state === "running" && living.has(held.worker);
   const running = [...(view.running.get(node) ?? [])].filter((member) => isHeld(view.claimOf(node, member)?.value));
   const members = claim?.mapping && { ended: endedMembers(view, node, claim), total: claim.mapping.members };
@@ -108,7 +141,9 @@ function activityOf(node: Node, claim: Claim | undefined, { view, nowMs, served,
     : [];
   if (retrying.length > 0)
     return { instance: "scheduled", members, waits_for: `${plural(retrying.length, "member")} to try again` };
-  return { instance: "pending", members, waits_for: `a slot in the pool ${node.pool}` };
+  const limit = limits.has(node.pool) ? `, whose store-wide limit is ${limits.get(node.pool)}` : "";
+  const orTurn = turn && view.running.size === 0 ? `, or its run's turn (${turn})` : "";
+  return { instance: "pending", members, waits_for: `a slot in the pool ${node.pool}${limit}${orTurn}` };
 }
 
 function nodeStatus(node: Node, observer: Observer): NodeStatus {
@@ -128,6 +163,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
       terminated_at: formatTime(record.terminated_at_ms),
       duration_ms: durationOf(record),
       error: record.error,
+      marked: record.marked,
     };
   }
   if (state === "ready") {
@@ -148,7 +184,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
   };
 }
 
-async function livingWorkers({ records, world }: Control, view: RunView): Promise<Set<string>> {
+export async function livingWorkers({ records, world }: Control, view: RunView): Promise<Set<string>> {
   const workers = new Set<string>();
   for (const [node, attempts] of view.running) {
     for (const member of attempts) {
@@ -160,13 +196,36 @@ async function livingWorkers({ records, world }: Control, view: RunView): Promis
   return workers;
 }
 
+async function turnOf(control: Control, { ref, run, graph }: RunView): Promise<string | undefined> {
+  const published = (await graphRecord(control, ref.graph))?.value;
+  const most = published ? published.max_active_runs : graph.maxActiveRuns;
+  const ofBackfill = backfillOf(run)?.max_active;
+  return most ? `max_active_runs is ${most}` : ofBackfill ? `its backfill has --max-active ${ofBackfill}` : undefined;
+}
+
 export async function runStatus(control: Control, view: RunView): Promise<RunStatus> {
   const { records, world } = control;
-  const served = await isServed(records, world, view.ref);
-  const observer = { view, nowMs: world.clock.now(), served, living: await livingWorkers(control, view) };
+  const served = await isServed(records, world, view.ref, view.run);
+  const observer = {
+    view,
+    nowMs: world.clock.now(),
+    served,
+    living: await livingWorkers(control, view),
+    limits: await poolLimits(control),
+    turn: await turnOf(control, view),
+  };
   return {
     ...summaryOf(view.ref, view.run),
     served: view.run.state === "active" ? served : undefined,
     nodes: view.graph.nodes.map((node) => nodeStatus(node, observer)),
   };
+}
+
+/** An expired run has no nodes. @throws UserError if there is no such run. */
+export async function statusOf(control: Control, name: RunName): Promise<RunStatus> {
+  const view = await readRun(control, name);
+  if (view) return runStatus(control, view);
+  const run = await control.records.runs.get(keys.run(name));
+  if (!run) throw new UserError(await noSuchRun(control, name));
+  return { ...summaryOf(name, run.value), served: undefined, nodes: [] };
 }

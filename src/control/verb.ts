@@ -1,10 +1,12 @@
 // A verb is one conditional write to a run's record, made by whoever asks. So it works with no scheduler up,
 // and of two at once the second decides again from what the first left.
-import { ulid } from "../model/ids.js";
+import type { Definition } from "../definition/definition.js";
+import { randomId, ulid } from "../model/ids.js";
 import { keys } from "../model/keys.js";
-import type { Counts, Request, RequestOutcome, RunName, RunRecord } from "../model/records.js";
+import type { Counts, EpochRecord, Request, RequestOutcome, RunName, RunRecord } from "../model/records.js";
 import { nextCounts } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
+import { boundsIn } from "../model/timeline.js";
 import { ordered } from "../records/records.js";
 import { storeCounts } from "../records/values.js";
 import type { Control } from "./control.js";
@@ -14,9 +16,27 @@ export interface Receipt {
   readonly outcome: RequestOutcome;
 }
 
-interface Applied {
+export interface Applied {
   readonly run: RunRecord;
   readonly raised: Counts;
+}
+
+export type Asker = Pick<EpochRecord, "request" | "kind" | "by">;
+
+export function newRun(
+  { world }: Control,
+  { graph, hash }: Pick<Definition, "graph" | "hash">,
+  partition: string,
+): RunRecord {
+  return {
+    definition: hash,
+    requested_at_ms: world.clock.now(),
+    state: "active",
+    id: randomId(world.random),
+    epoch: 0,
+    cancels: 0,
+    bounds: boundsIn(graph, partition),
+  };
 }
 
 /** False if the run is no longer at `revision`. A crash after the index entry leaves one that a scheduler clears. */
@@ -43,29 +63,32 @@ export async function changeRun(
   return (await writeRun(control, view.ref, run, view.revision)) ? { run, raised } : undefined;
 }
 
-export async function noteEpoch(
-  { records, world }: Control,
-  request: string,
-  kind: Request["kind"],
-  { run, raised }: Applied,
-): Promise<void> {
+export async function noteEpoch({ records }: Control, asker: Asker, { run, raised }: Applied): Promise<void> {
   const counts = await storeCounts(records.blobs, run.id, raised);
-  await records.epochs.put(keys.epoch(run.id, run.epoch), { request, kind, by: world.user, ...counts }, ordered);
+  await records.epochs.put(keys.epoch(run.id, run.epoch), { ...asker, ...counts }, ordered);
 }
 
 /** Notes who asked for what. Nothing depends on it, so a crash before it loses only that. */
+export async function putReceipt(
+  { records, world }: Control,
+  id: string,
+  request: Request,
+  outcome: RequestOutcome,
+): Promise<Receipt> {
+  await records.requests.put(keys.request(id), { request, handled_at_ms: world.clock.now(), outcome, by: world.user });
+  return { id, outcome };
+}
+
 export async function leaveReceipt(
   control: Control,
   request: Request,
   outcome: RequestOutcome,
   applied?: Applied,
 ): Promise<Receipt> {
-  const { records, world } = control;
-  const now = world.clock.now();
-  const id = ulid(now, world.random);
-  if (applied) await noteEpoch(control, id, request.kind, applied);
-  await records.requests.put(keys.request(id), { request, handled_at_ms: now, outcome, by: world.user });
-  return { id, outcome };
+  const { clock, random, user } = control.world;
+  const id = ulid(clock.now(), random);
+  if (applied) await noteEpoch(control, { request: id, kind: request.kind, by: user }, applied);
+  return putReceipt(control, id, request, outcome);
 }
 
 export function refuse(control: Control, request: Request, reason: string): Promise<Receipt> {

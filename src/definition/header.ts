@@ -1,7 +1,16 @@
 // The `[graph]` table.
 import { type Cron, CronError, parseCron } from "../model/cron.js";
+import { UsageError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
-import { type PartitionKind, partitionKinds } from "../model/partition.js";
+import { limits } from "../model/limits.js";
+import {
+  compactKey,
+  edgeOf,
+  exampleKey,
+  type Partitioning,
+  type PartitionKind,
+  partitionKinds,
+} from "../model/partition.js";
 import { coverageOf, mostFirings } from "../model/schedule.js";
 import { didYouMean, quote } from "../model/text.js";
 import { isZone } from "../model/zone.js";
@@ -49,6 +58,40 @@ function checkSchedule(table: Table, cron: Cron, kind: PartitionKind): void {
   }
 }
 
+function readStart(table: Table, partitioning: Partitioning | undefined): string | undefined {
+  const value = table.raw("start");
+  if (value === undefined || !partitioning) return undefined;
+  const { kind } = partitioning;
+  if (kind === "none") {
+    return table.fault(["start"], '"start" needs a time partition', { hint: () => 'add partition = "daily"' });
+  }
+  // TOML has dates of its own, and a compact key reads as a number.
+  const text = value instanceof Date ? value.toISOString() : typeof value === "object" ? "" : String(value);
+  try {
+    return edgeOf(compactKey(text), partitioning, "first");
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+    return table.mistyped(
+      ["start"],
+      "a date or a partition",
+      value,
+      `write start = "2026-01-01", or "${exampleKey(kind)}"`,
+    );
+  }
+}
+
+function readFiles(table: Table): string[] {
+  const patterns = table.strings("files") ?? [];
+  return patterns.flatMap((pattern, position) => {
+    if (pattern === undefined) return [];
+    if (!/^!?(\/|~|$)|(^!?|[/{,])\.\.([/},]|$)/.test(pattern)) return pattern;
+    table.fault(["files", position], `"files" ${quote(pattern)} is not within the graph's folder`, {
+      hint: () => 'a pattern starts from there, as in "tasks/**"; move or link other files into it',
+    });
+    return [];
+  });
+}
+
 /** Apart from the checks, since it scans years of days and most commands never ask. */
 export function warningsOf({ schedule, partitioning: { kind } }: Header): Finding[] {
   if (!schedule || kind === "none" || kind === "minutely") return [];
@@ -68,11 +111,15 @@ export function readHeader(table: Table): { header: Header; kindIsKnown: boolean
   const kindIsKnown = kind !== undefined || !table.has("partition");
   const schedule = readCron(table);
   if (schedule && kindIsKnown) checkSchedule(table, schedule, kind ?? "none");
+  const partitioning = { kind: kind ?? "none", timezone: readZone(table) };
   const header = {
     name,
     description: table.string("description"),
-    partitioning: { kind: kind ?? "none", timezone: readZone(table) },
+    partitioning,
     schedule,
+    start: readStart(table, kindIsKnown ? partitioning : undefined),
+    maxActiveRuns: table.integer("max_active_runs", 1, limits.activeRuns),
+    files: readFiles(table),
     catchupMs: table.duration("catchup")?.ms,
     secrets: table.strings("secrets")?.filter((variable) => variable !== undefined) ?? [],
   };

@@ -106,7 +106,9 @@ const respellings: readonly [RegExp, string][] = [
 ];
 
 function respelled(text: string, isHint: boolean): string {
-  const keys = isHint ? /\b(trigger_rule|retry_on|retry_delay)\b/g : /(?<=(?:: |key |have )")[a-z]+(?:_[a-z]+)+(?=")/g;
+  const keys = isHint
+    ? /\b(trigger_rule|retry_on|retry_delay|max_active_runs)\b/g
+    : /(?<=(?:: |key |have )")[a-z]+(?:_[a-z]+)+(?=")/g;
   const rules = isHint ? respellings : respellings.slice(0, -1);
   const spelled = rules.reduce((all, [shape, words]) => all.replace(shape, words), text.replace(keys, camelCase));
   return isHint ? spelled.replace(/^((?:add|write) \w+) = /, "$1: ") : spelled;

@@ -1,45 +1,73 @@
-// A cancelled run still needs a scheduler, to record its unfinished tasks as cancelled.
+// A cancel or a mark still needs a scheduler, to write the nodes' records and to settle the run.
 import { cancel } from "../control/cancel.js";
 import type { Control } from "../control/control.js";
 import type { Receipt } from "../control/verb.js";
+import { keys } from "../model/keys.js";
 import type { RunName } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
 import type { Offer } from "../model/task.js";
-import type { World } from "../model/world.js";
 import { RunFeed } from "../records/feed.js";
 import { isServed } from "../records/lease.js";
-import type { Records } from "../records/records.js";
 import { Scheduler } from "../scheduler/scheduler.js";
 import { MemoryQueue } from "../store/memory/queue.js";
 
-/** For when no other process serves the run. It starts nothing, and gives way if the run is reopened. */
-export async function windUpCancelled(records: Records, world: World, name: RunName): Promise<void> {
-  let end: (fault?: unknown) => void = () => {};
-  const ended = new Promise<unknown>((resolve) => {
-    end = resolve;
+/** Resolves when all that is left of the run, if anything, takes a worker. */
+export type WindUp = (name: RunName) => Promise<void>;
+
+/** It starts no task, and may run beside the process that serves a run. */
+export async function withWindUp<T>({ records, world }: Control, use: (windUp: WindUp) => Promise<T>): Promise<T> {
+  let onFault: (fault: unknown) => void = () => {};
+  const failed = new Promise<never>((_, reject) => {
+    onFault = reject;
   });
-  const feed = await RunFeed.open(records, end);
+  const feed = await RunFeed.open(records, onFault);
   const queue = new MemoryQueue<Offer>();
-  const scheduler = new Scheduler({ records, feed, queue, world, slotsOf: () => 0, countsLosses: false, onFault: end });
-  let isDriving = false;
-  feed.follow(name, {
-    reset({ run }) {
-      if (run.state !== "cancelled") void scheduler.stop().then(() => end());
-      // This listener comes first, so the scheduler never sees the run active, and needs no places.
-      else if (!isDriving) void scheduler.drive(name, { dir: "/", work: "/" }).then(() => end());
-      isDriving = true;
-    },
-    changed() {},
-  });
-  const fault = await ended;
-  await scheduler.stop();
-  feed.stop();
-  if (fault) throw fault;
+  const scheduler = new Scheduler({ records, feed, queue, world, slotsOf: () => 0, countsLosses: false, onFault });
+
+  async function windUp(name: RunName): Promise<void> {
+    const driving = scheduler.drive(name, {});
+    let view: RunView | undefined;
+    const unrecorded = new Set<string>();
+    const leaveIfDone = (): void => {
+      if (view?.run.state === "active" && unrecorded.size === 0 && view.totals.ready > 0) scheduler.giveUp(name);
+    };
+    const unfollow = feed.follow(name, {
+      reset(next) {
+        view = next;
+        unrecorded.clear();
+        for (const node of next.graph.nodes)
+          if (next.markOf(node) && !next.currentRecordOf(node)) unrecorded.add(node.name);
+        leaveIfDone();
+      },
+      changed(node) {
+        if (view?.currentRecordOf(node)) unrecorded.delete(node.name);
+        leaveIfDone();
+      },
+    });
+    await driving;
+    unfollow();
+  }
+  try {
+    return await Promise.race([use(windUp), failed]);
+  } finally {
+    await scheduler.stop();
+    feed.stop();
+  }
+}
+
+/** For the runs among these that no process serves. */
+export async function windUpUnserved(control: Control, names: readonly RunName[]): Promise<void> {
+  const { records, world } = control;
+  const unserved: RunName[] = [];
+  for (const name of names) {
+    const run = await records.runs.get(keys.run(name));
+    if (run && !(await isServed(records, world, name, run.value))) unserved.push(name);
+  }
+  if (unserved.length > 0) await withWindUp(control, (windUp) => Promise.all(unserved.map(windUp)));
 }
 
 export async function cancelAndWindUp(control: Control, name: RunName): Promise<Receipt> {
-  const { records, world } = control;
   const receipt = await cancel(control, name);
-  const isAbandoned = receipt.outcome.kind === "cancelled" && !(await isServed(records, world, name));
-  if (isAbandoned) await windUpCancelled(records, world, name);
+  if (receipt.outcome.kind === "cancelled") await windUpUnserved(control, [name]);
   return receipt;
 }

@@ -174,9 +174,18 @@ export class Hosts {
   private async install({ places, read }: Code): Promise<Installed> {
     const bundle = decodeBundle(await read());
     // The bundle's paths start from the folder itself, not from a link to it.
-    const dir = existsSync(places.dir) ? realpathSync(places.dir) : places.dir;
-    const path = installBundle(bundle, dir, (await this.options.launcher.session()).folder);
-    return { path, file: join(dir, bundle.file), ownModules: bundle.ownModules, store: this.options.store };
+    const real = (dir: string): string => (existsSync(dir) ? realpathSync(dir) : dir);
+    const path = installBundle(
+      bundle,
+      real(places.origin ?? places.dir),
+      (await this.options.launcher.session()).folder,
+    );
+    return {
+      path,
+      file: join(real(places.dir), bundle.file),
+      ownModules: bundle.ownModules,
+      store: this.options.store,
+    };
   }
 
   private async runAlone(job: Job, script: Script): Promise<Ending> {

@@ -8,15 +8,15 @@ import { ownAssets } from "../control/owners.js";
 import { prepareRun } from "../control/prepare-run.js";
 import { rerun } from "../control/rerun.js";
 import { start } from "../control/start.js";
-import { graphStatuses, runStatus, runSummaries } from "../control/status.js";
+import { graphStatuses, runStatus, runSummaries, statusOf } from "../control/status.js";
 import type { Receipt } from "../control/verb.js";
 import { cancelAndWindUp } from "../engine/wind-up.js";
 import { UserError } from "../model/errors.js";
 import { nodeNamed } from "../model/graph.js";
 import { parseValue } from "../model/json-value.js";
 import { limits } from "../model/limits.js";
-import { resolveKey } from "../model/partition.js";
 import { checkSelection } from "../model/remake.js";
+import { partitionIn } from "../model/timeline.js";
 import { openRecords, recordsBucket } from "../records/records.js";
 import { startForeground } from "../runtime/foreground.js";
 import { graphsNamed, onlyGraph, placesOf, Runtime } from "../runtime/runtime.js";
@@ -71,13 +71,12 @@ async function run(
     const definition = onlyGraph(file, graphsNamed(file, definitions, options.graph), "the option graph");
     const { graph } = definition;
     checkSelection(graph, options);
-    const partition = resolveKey(options.partition ?? "latest", graph.partitioning, Date.now());
+    const partition = partitionIn(graph, options.partition ?? "latest", Date.now());
     stopping.signal.throwIfAborted();
     await ownAssets(control, graph, options.takeAssets ?? false);
     await control.records.definitions.put(definition);
-    const pools = new Map(Object.entries(options.pools ?? {}));
-    const slotsOf = (pool: string): number => pools.get(pool) ?? options.concurrency ?? limits.defaultSlots;
-    const engine = await startForeground(control, runtime, { places: placesOf(file), slotsOf, onFault });
+    const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
+    const engine = await startForeground(control, runtime, { places: placesOf(file), slots, onFault });
     const prepare = async (): Promise<void> =>
       void (await prepareRun(control, { ...options, definition, partition, file: resolve(file) }));
     const view = await engine.serveAndStop({ graph: graph.name, partition }, prepare, stopping.signal);
@@ -116,7 +115,7 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
   function status(graph?: string, partition?: string): Promise<unknown> {
     if (graph === undefined) return call({}, () => graphStatuses(control));
     if (partition === undefined) return call({ graph }, () => runSummaries(control, graph, undefined, runsListed));
-    return call({ graph, partition }, async () => runStatus(control, await findRun(control, graph, partition)));
+    return call({ graph, partition }, async () => statusOf(control, await nameRun(control, graph, partition)));
   }
 
   return {

@@ -9,9 +9,9 @@ import { InputValue } from "../hosts/values.js";
 import { UserError } from "../model/errors.js";
 import { type Graph, nodeNamed } from "../model/graph.js";
 import { parseValue } from "../model/json-value.js";
-import { resolveKey } from "../model/partition.js";
 import type { Attempt, Ending, Execute } from "../model/task.js";
 import { clauses } from "../model/text.js";
+import { partitionIn } from "../model/timeline.js";
 import { withDeadline } from "../operators/deadline.js";
 import { transient } from "../operators/output.js";
 import { openRecords } from "../records/records.js";
@@ -95,7 +95,7 @@ export async function runInMemory(given: unknown, options: Options = {}): Promis
   const draft = withStubs(original, checked(original).graph, options.stubs ?? {});
   const { graph, text } = checked(draft);
   const definition = { ...scriptDefinition(text, graph, "memory"), warnings: async () => [] };
-  const partition = resolveKey(options.partition ?? "latest", graph.partitioning, Date.now());
+  const partition = partitionIn(graph, options.partition ?? "latest", Date.now());
 
   const store = new MemoryStore(systemClock);
   const control = { records: openRecords(store), world: systemWorld() };
@@ -107,8 +107,8 @@ export async function runInMemory(given: unknown, options: Options = {}): Promis
       ...control,
       places: { dir: process.cwd(), work: process.cwd() },
       execute: executor(codeOf(draft), store, runtime),
-      slotsOf: () => slots,
-      where: whereabouts,
+      slots: { each: slots, pools: {} },
+      present: whereabouts,
       onFault: (fault) => stopping.abort(fault),
     });
     const prepare = async (): Promise<void> => void (await prepareRun(control, { definition, partition }));

@@ -87,7 +87,7 @@ export function running(progress: Progress, worker: string, nowMs: number, resum
 export function ended(progress: Progress, outcome: Outcome): EndedClaim {
   const { rerun, definition, epoch, cancels, attempt, failures, losses } = progress;
   const { first_started_at_ms, started_at_ms, inputs, mapping } = progress;
-  const { status, terminated_at_ms, error, output_blob, output } = outcome;
+  const { status, terminated_at_ms, error, marked, output_blob, output } = outcome;
   return {
     state: "ended",
     rerun,
@@ -104,6 +104,7 @@ export function ended(progress: Progress, outcome: Outcome): EndedClaim {
     status,
     terminated_at_ms,
     error,
+    marked,
     output_blob,
     output,
   };
@@ -132,6 +133,7 @@ export function recordOf(run: RunRef, node: string, claim: EndedClaim): NodeReco
     attempts: claim.attempt,
     started_at_ms: claim.started_at_ms,
     members: claim.mapping?.members,
+    marked: claim.marked,
     output_blob: claim.output_blob,
     output: claim.output,
   };

@@ -1,10 +1,10 @@
 // A checked graph: what every kind of definition becomes, and all that the engine knows of one.
-import type { Cron } from "./cron.js";
+
 import { UserError } from "./errors.js";
 import { type Params, templatesOf } from "./params.js";
-import type { Partitioning } from "./partition.js";
 import { type Template, upstreamsNamedIn } from "./template.js";
 import { clauses, didYouMean, quote, someOf } from "./text.js";
+import type { Timeline } from "./timeline.js";
 
 export const triggerRules = ["all_succeeded", "all_done", "one_failed"] as const;
 export type TriggerRule = (typeof triggerRules)[number];
@@ -36,12 +36,15 @@ export interface Node {
   readonly retry: RetryPolicy;
 }
 
-export interface Graph {
+export interface Graph extends Timeline {
   readonly name: string;
   readonly description: string | undefined;
-  readonly partitioning: Partitioning;
-  readonly schedule: Cron | undefined;
   readonly catchupMs: number | undefined;
+  readonly maxActiveRuns: number | undefined;
+  /** Patterns, from the graph's folder, of the files that `publish` ships. */
+  readonly files: readonly string[];
+  /** The hash of those files. */
+  readonly shipped?: string | undefined;
   /** Names of variables whose values are secret. */
   readonly secrets: readonly string[];
   /** The hash of the code of a graph that a script built. */

@@ -1,5 +1,6 @@
 // The one place that builds and parses keys and blob names. In a bucket `.` stands for `/`.
 import type { Node } from "./graph.js";
+import { sha256 } from "./ids.js";
 import type { RunName } from "./records.js";
 
 /** One node of a run, or one member of it. */
@@ -9,6 +10,9 @@ export interface TaskName {
 }
 
 const taskPart = ({ node, member }: TaskName): string => (member === undefined ? node : `${node}.${member}`);
+
+/** A pool's name may be any text. */
+const poolPart = (pool: string): string => (/^[\w-]{1,64}$/.test(pool) ? pool : `=${sha256(pool).slice(0, 32)}`);
 
 export const keys = {
   graph: (graph: string) => `swale.graphs.${graph}`,
@@ -23,6 +27,18 @@ export const keys = {
   claim: (runId: string, task: TaskName) => `freshet.claims.${runId}.${taskPart(task)}`,
   history: (runId: string, node: string, rerun: number) => `freshet.history.${runId}.${node}.${rerun}`,
   epoch: (runId: string, epoch: number) => `freshet.epochs.${runId}.${epoch}`,
+  published: (graph: string, hash: string) => `freshet.published.${graph}.${hash}`,
+  cursor: (graph: string) => `freshet.cursors.${graph}`,
+  backfill: (id: string) => `freshet.backfills.${id}`,
+  pool: (pool: string) => `freshet.pools.${poolPart(pool)}`,
+  expiring: (runId: string) => `freshet.expiring.${runId}`,
+  retention: "freshet.retention",
+  daemonLease: "daemon",
+  /** Written to see whether the store takes writes. */
+  probe: "probe",
+  /** A lease by its number, or a place in the line for one by its waiter's pulse. */
+  poolLease: (pool: string, which: number | string) =>
+    `slots.${poolPart(pool)}.${typeof which === "number" ? which : `wait-${which}`}`,
   pulse: (worker: string) => `pulses.${worker}`,
   runLease: ({ graph, partition }: RunName) => `runs.${graph}.${partition}`,
 } as const;
@@ -33,13 +49,24 @@ export const patterns = {
   runs: (graph = "*") => `swale.runs.${graph}.*`,
   open: ({ graph = "*", partition = "*" }: Partial<RunName> = {}) => `freshet.open.${graph}.${partition}.*`,
   claims: (runId: string) => `freshet.claims.${runId}.**`,
+  nodeClaims: (runId: string) => `freshet.claims.${runId}.*`,
   history: (runId: string) => `freshet.history.${runId}.*.*`,
   epochs: (runId: string) => `freshet.epochs.${runId}.*`,
+  requests: "swale.requests.*",
+  published: "freshet.published.*.*",
+  backfills: "freshet.backfills.*",
+  pools: "freshet.pools.*",
+  expiring: "freshet.expiring.*",
+  pulses: "pulses.*",
+
+  poolLeases: (pool: string) => `slots.${poolPart(pool)}.*`,
 } as const;
 
 export const blobNames = {
   definition: (hash: string) => `definitions/${hash}`,
   bundle: (hash: string) => `bundles/${hash}`,
+  files: (hash: string) => `files/${hash}`,
+  ofRun: (runId: string) => `runs/${runId}/`,
   /** Named by content, so writing one twice is harmless. */
   value: (runId: string, hash: string) => `runs/${runId}/values/${hash}`,
   logsOf: (runId: string, node: string) => `runs/${runId}/logs/${node}/`,
@@ -61,6 +88,7 @@ export function parseLogName(name: string): LogName {
 
 export type ParsedKey =
   | { readonly kind: "graph"; readonly graph: string }
+  | { readonly kind: "published"; readonly graph: string; readonly definition: string }
   | ({ readonly kind: "run" } & RunName)
   | { readonly kind: "record" }
   | ({ readonly kind: "claim"; readonly runId: string } & TaskName)
@@ -72,6 +100,8 @@ export function parseKey(key: string): ParsedKey {
   switch (`${space}.${family}`) {
     case "swale.graphs":
       return { kind: "graph", graph: first };
+    case "freshet.published":
+      return { kind: "published", graph: first, definition: second };
     case "swale.runs":
       return { kind: "run", graph: first, partition: second };
     case "swale.assets":
@@ -86,6 +116,8 @@ export function parseKey(key: string): ParsedKey {
   }
 }
 
+/** What a pattern's last `*` stood for: a graph, a partition or an id. */
+export const lastName = (key: string): string => key.slice(key.lastIndexOf(".") + 1);
 export const shownKey = (key: string): string => key.replaceAll(".", "/");
 export const storedKey = (shown: string): string => shown.replaceAll("/", ".");
 export const runLabel = ({ graph, partition }: RunName): string => `${graph}/${partition}`;

@@ -26,12 +26,17 @@ export const limits = {
   /** One attempt's log; what comes after is dropped. */
   logBytes: 256 * MiB,
   partitionsInRange: 100_000,
+  partitionsInBackfill: 1_000_000,
+  activeRuns: 10_000,
+  shippedBytes: 64 * MiB,
+  shippedFiles: 10_000,
   slots: 10_000,
   defaultSlots: 4,
 } as const;
 
 export function formatBytes(bytes: number): string {
   const rounded = (amount: number): number => Math.ceil(amount * 10) / 10;
+  if (bytes >= 1024 * MiB) return `${rounded(bytes / 1024 / MiB)} GiB`;
   if (bytes >= MiB) return `${rounded(bytes / MiB)} MiB`;
   return bytes >= KiB ? `${rounded(bytes / KiB)} KiB` : `${bytes} bytes`;
 }

@@ -1,5 +1,5 @@
 import { UsageError } from "./errors.js";
-import { limits } from "./limits.js";
+
 import { quote } from "./text.js";
 import { dayMs, firstInstant, wallTime } from "./zone.js";
 
@@ -148,11 +148,9 @@ export function compactKey(typed: string): string {
   return key;
 }
 
-/** The key of a run that may not exist yet. */
-export function resolveKey(typed: string, partitioning: Partitioning, nowMs: number): string {
+/** The key for what a person typed. @throws UsageError for a time that is none of this kind. */
+export function resolveKey(typed: string, { kind }: Partitioning): string {
   const key = compactKey(typed);
-  if (key === "latest") return latestPartition(partitioning, nowMs);
-  const { kind } = partitioning;
   // swale takes any key on any graph, but never took a spelling with dashes.
   if (kind !== "none" && key !== typed && wallStartOf(key, calendars[kind]) === undefined) {
     throw new UsageError(
@@ -167,23 +165,30 @@ export function resolveKey(typed: string, partitioning: Partitioning, nowMs: num
   return key;
 }
 
-/** Every key from `from` to `to`, both included. */
-export function partitionRange(from: string, to: string, partitioning: Partitioning): string[] {
+/** The first or last partition of the time that `key` stands for, which may be of a coarser or finer kind. */
+export function edgeOf(key: string, partitioning: Partitioning, side: "first" | "last"): string {
   const { kind, timezone } = partitioning;
   if (kind === "none") throw new UsageError("--from and --to need a graph with a time partition, and this has none");
+  if (wallStartOf(key, calendars[kind]) !== undefined) return key;
+  const [span] = partitionKinds.flatMap((other) => boundsOf(key, { kind: other, timezone }) ?? []);
+  if (span) return partitionAt(side === "first" ? span.start_ms : span.end_ms - 1, kind, timezone);
+  throw new UsageError(`${quote(key)} cannot end a range: ${kind} partitions look like ${exampleKey(kind)}`);
+}
+
+/** Every key from `from` to `to`, which are of the graph's kind. */
+export function* eachPartition(
+  from: string,
+  to: string,
+  partitioning: Partitioning,
+  reverse = false,
+): Generator<string> {
+  const { kind, timezone } = partitioning;
+  if (kind === "none") return;
   const calendar = calendars[kind];
-  const startOf = (key: string): number => {
-    const start = wallStartOf(key, calendar);
-    if (start !== undefined) return start;
-    throw new UsageError(`${quote(key)} cannot end a range: ${kind} partitions look like ${calendar.example}`);
-  };
-  const last = startOf(to);
-  const keys: string[] = [];
-  for (let start = startOf(from); start <= last; start = calendar.next(start)) {
-    if (keys.push(calendar.format(start)) > limits.partitionsInRange) {
-      throw new UsageError(`the range holds more than ${limits.partitionsInRange} partitions; run it in parts`);
-    }
+  const [first = Number.NaN, last = Number.NaN] = [from, to].map((key) => wallStartOf(key, calendar));
+  const step = (start: number): number => (reverse ? calendar.floor(start - 1) : calendar.next(start));
+  for (let start = reverse ? last : first; start >= first && start <= last; start = step(start)) {
+    const key = calendar.format(start);
+    if (calendar.alwaysUtc || timezone === "UTC" || boundsOf(key, partitioning)) yield key;
   }
-  if (keys.length === 0) throw new UsageError(`--from ${from} is after --to ${to}`);
-  return calendar.alwaysUtc || timezone === "UTC" ? keys : keys.filter((key) => boundsOf(key, partitioning));
 }

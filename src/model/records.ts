@@ -1,7 +1,7 @@
 // The stored shapes. Those under `swale/` keep swale's fields; whatever we add to them is ours to read.
 // Users' stores hold these, so a field is never renamed or given another meaning.
 import type { Json } from "./json.js";
-import type { Bounds } from "./partition.js";
+import type { Bounds, PartitionKind } from "./partition.js";
 import type { RunState } from "./statuses.js";
 import type { Whereabouts } from "./world.js";
 
@@ -19,11 +19,34 @@ export interface RunName {
 export interface Places {
   readonly dir: string;
   readonly work: string;
+  /** Where `dir` is a copy of shipped files: the folder that they came from, where a script's packages are. */
+  readonly origin?: string | undefined;
+}
+
+/** Part of the graph's record, so that a daemon fires a thousand schedules without reading their definitions. */
+export interface ScheduleRecord {
+  readonly cron: string;
+  readonly timezone: string;
+  readonly partition: PartitionKind;
+  readonly start?: string | undefined;
+  readonly catchup_ms?: number | undefined;
+  /** When these times were published, or resumed. Only `catchup` reaches behind that. */
+  readonly since_ms: number;
+  /** A firing from this time on that left no run counts as missed. */
+  readonly expected_from_ms: number;
 }
 
 export interface GraphRecord extends Places {
   readonly definition: string;
   readonly adopted_at_ms: number;
+  readonly schedule?: ScheduleRecord | undefined;
+  readonly max_active_runs?: number | undefined;
+  readonly paused?: { readonly at_ms: number; readonly by: string } | undefined;
+}
+
+export interface CursorRecord {
+  /** The time of the last firing that was applied. */
+  readonly fired_at_ms: number;
 }
 
 export interface OwnerRecord {
@@ -55,6 +78,62 @@ export interface RunRecord extends StoredCounts {
   readonly remade_at_epoch?: number | undefined;
   /** The file that `run` was last given, for the commands that we suggest. */
   readonly file?: string | undefined;
+  /** The last backfill that started or changed the run, and the epoch that it began. */
+  readonly backfill?:
+    | { readonly id: string; readonly epoch: number; readonly max_active?: number | undefined }
+    | undefined;
+  /** The blob that holds the outcomes given by `mark`. */
+  readonly marks?: string | undefined;
+  /** The state that an expired run had. */
+  readonly ended_as?: RunState | undefined;
+}
+
+/** Success for a node at one rerun count, given and not earned. */
+export interface Mark extends StoredOutput {
+  readonly rerun: number;
+}
+
+export type Marks = ReadonlyMap<string, Mark>;
+
+export interface BackfillRecord {
+  readonly graph: string;
+  readonly from: string;
+  readonly to: string;
+  readonly newest_first?: boolean | undefined;
+  readonly failed?: boolean | undefined;
+  readonly all?: boolean | undefined;
+  readonly only?: readonly string[] | undefined;
+  readonly rerun?: readonly string[] | undefined;
+  readonly max_active?: number | undefined;
+  readonly by: string;
+  readonly requested_at_ms: number;
+  readonly state: Exclude<RunState, "expired">;
+  readonly settled_at_ms?: number | undefined;
+  /** Why it stopped short. */
+  readonly error?: string | undefined;
+  /** How many runs it had to make, when it was asked for. */
+  readonly planned: number;
+  /** The next partition to look at. Absent once all have been. */
+  readonly next?: string | undefined;
+  /** The partitions whose runs it has started, and has not yet seen settle. */
+  readonly open: readonly string[];
+  readonly settled: Readonly<Record<"complete" | "failed" | "cancelled", number>>;
+}
+
+export interface PoolRecord {
+  readonly pool: string;
+  /** How many of its tasks may run at once, in all processes together. */
+  readonly limit: number;
+}
+
+/** What lies under a run's id is being deleted. */
+export interface ExpiringRecord extends RunName {
+  readonly definition: string;
+}
+
+export interface RetentionRecord {
+  /** By hash: since when a definition has been seen unused. */
+  readonly unused: Readonly<Record<string, number>>;
 }
 
 export type Status = "succeeded" | "failed" | "cancelled";
@@ -73,6 +152,8 @@ export interface Outcome extends StoredOutput {
   readonly status: Status;
   readonly terminated_at_ms: number;
   readonly error?: string | undefined;
+  /** It was given by `mark`, and nothing ran. */
+  readonly marked?: true | undefined;
 }
 
 export interface NodeRecord extends Outcome {
@@ -136,13 +217,25 @@ export type Request =
   | { readonly kind: "start"; readonly graph: string; readonly partitions: readonly string[] }
   | ({ readonly kind: "rerun"; readonly node: string } & RunName)
   | ({ readonly kind: "cancel" } & RunName)
-  | ({ readonly kind: "remake" } & RunName);
+  | ({ readonly kind: "remake" } & RunName)
+  | {
+      readonly kind: "mark";
+      readonly graph: string;
+      readonly from: string;
+      readonly to: string;
+      readonly node?: string | undefined;
+    }
+  | { readonly kind: "pause" | "resume" | "unpublish"; readonly graph: string }
+  | { readonly kind: "backfill" | "cancel_backfill"; readonly graph: string; readonly backfill: string }
+  | { readonly kind: "limit"; readonly pool: string; readonly limit?: number | undefined };
 
 export type RequestOutcome =
   | { readonly kind: "started"; readonly partitions: readonly string[] }
   | { readonly kind: "rerun"; readonly run_id: string }
   | { readonly kind: "cancelled" }
   | { readonly kind: "remade"; readonly nodes: number }
+  | { readonly kind: "marked"; readonly runs: number; readonly nodes: number }
+  | { readonly kind: "applied" | "unchanged" }
   | { readonly kind: "refused"; readonly reason: string };
 
 export interface RequestRecord {
@@ -154,8 +247,9 @@ export interface RequestRecord {
 
 /** The request that began an epoch of a run, with the counts that it raised. */
 export interface EpochRecord extends StoredCounts {
-  readonly request: string;
-  readonly kind: Request["kind"];
+  /** The id of the request or the backfill. A firing has none. */
+  readonly request?: string | undefined;
+  readonly kind: Request["kind"] | "firing";
   readonly by: string;
 }
 
@@ -163,8 +257,30 @@ export interface OpenRecord {
   readonly at_ms: number;
 }
 
-export interface PulseRecord extends Whereabouts {
+export interface Slots {
+  /** In each pool that `pools` does not name. */
+  readonly each: number;
+  readonly pools: Readonly<Record<string, number>>;
+}
+
+export function slotsIn(slots: Slots | undefined, pool: string): number {
+  if (!slots) return 0;
+  return (Object.hasOwn(slots.pools, pool) ? slots.pools[pool] : undefined) ?? slots.each;
+}
+
+/** What a process says of itself. */
+export interface Presentation extends Whereabouts {
+  readonly role?: "run" | "daemon" | "dev" | undefined;
+  readonly slots?: Slots | undefined;
+  /** Whether a daemon fires schedules. */
+  readonly fires?: boolean | undefined;
+  readonly draining?: true | undefined;
+}
+
+export interface PulseRecord extends Presentation {
   readonly started_at_ms: number;
+  /** By its own clock. */
+  readonly renewed_at_ms: number;
 }
 
 /** Holds for as long as its holder has a pulse. */

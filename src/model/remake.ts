@@ -44,6 +44,7 @@ export function nodesToRemake(view: RunView, graph: Graph, changesDefinition: bo
   const progressOf = (node: Node): "none" | "open" | "succeeded" | "unsuccessful" => {
     const own = view.graph.byName.get(node.name);
     const claim = own && view.claimOf(own)?.value;
+    if (own && view.markOf(own)) return "succeeded";
     if (!own || claim?.rerun !== view.countOf(own)) return "none";
     if (claim.state !== "ended") return isOpen(claim) ? "open" : "none";
     return claim.status === "succeeded" ? "succeeded" : "unsuccessful";

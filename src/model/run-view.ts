@@ -1,7 +1,7 @@
 import { isOpen } from "./claims.js";
 import { type Graph, type Node, withUpstreams } from "./graph.js";
 import { type Fact, Readiness, type Tally } from "./readiness.js";
-import type { Claim, Counts, NodeRecord, RunName, RunRecord, Versioned } from "./records.js";
+import type { Claim, Counts, Mark, Marks, NodeRecord, RunName, RunRecord, Versioned } from "./records.js";
 import type { NodeState } from "./statuses.js";
 import type { RunRef, Upstream } from "./task.js";
 
@@ -29,6 +29,7 @@ export class RunView {
     private stored: Versioned<RunRecord>,
     readonly counts: Counts,
     readonly graph: Graph,
+    private readonly marks?: Marks,
   ) {
     const { id, bounds, only } = stored.value;
     this.ref = { graph: name.graph, partition: name.partition, id, bounds };
@@ -58,6 +59,12 @@ export class RunView {
   /** The rerun count that the run asks of the node. */
   countOf(node: Node): number {
     return this.counts.get(node.name) ?? 0;
+  }
+
+  /** The outcome that `mark` gave for the task that the run asks for now. */
+  markOf(node: Node): Mark | undefined {
+    const mark = this.marks?.get(node.name);
+    return mark?.rerun === this.countOf(node) ? mark : undefined;
   }
 
   stateOf(node: Node): NodeState {
@@ -162,6 +169,6 @@ export class RunView {
     // What was submitted stays submitted, even if its rule no longer holds.
     const claim = this.claimOf(node)?.value;
     const awaitsRecord = claim?.state === "ended" && claim.rerun === this.countOf(node);
-    return awaitsRecord || this.openClaimOf(node) ? "ready" : this.omission(node);
+    return awaitsRecord || this.openClaimOf(node) || this.markOf(node) ? "ready" : this.omission(node);
   }
 }

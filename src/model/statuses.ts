@@ -1,7 +1,6 @@
 // What `status` gives. These shapes are its JSON and the client's types, so a field is never renamed.
 
-export const runStates = ["active", "complete", "failed", "cancelled"] as const;
-export type RunState = (typeof runStates)[number];
+export type RunState = "active" | "complete" | "failed" | "cancelled" | "expired";
 
 /** `ready` also covers queued and running. `omitted` is outside a partial run. */
 export type NodeState = "succeeded" | "failed" | "cancelled" | "ready" | "waiting" | "blocked" | "skipped" | "omitted";
@@ -11,12 +10,26 @@ export interface GraphStatus extends Record<RunState, number> {
   /** The published definition. */
   readonly definition: string | undefined;
   latest: { readonly partition: string; readonly state: RunState } | undefined;
+  /** Of a published schedule: how many of its partitions have no run, and will get none by themselves. */
+  missed?: number | undefined;
+  readonly next_firing?: string | undefined;
+  readonly paused?: true | undefined;
+}
+
+/** A partition whose firing has passed, and which has no run. A daemon would still start one that is `due`. */
+export interface MissingRun {
+  readonly graph: string;
+  readonly partition: string;
+  readonly state: "missed" | "due";
+  readonly due_at: string;
 }
 
 export interface RunSummary {
   readonly graph: string;
   readonly partition: string;
   readonly state: RunState;
+  /** The state that an expired run had. */
+  readonly ended_as?: RunState | undefined;
   readonly partial: boolean;
   readonly requested_at: string;
   readonly settled_at: string | undefined;
@@ -38,6 +51,7 @@ export interface NodeStatus {
   /** Of the last attempt, or of the running one so far. */
   readonly duration_ms?: number | undefined;
   readonly error?: string | undefined;
+  readonly marked?: true | undefined;
   readonly waits_for?: string | undefined;
 }
 
@@ -45,4 +59,57 @@ export interface RunStatus extends RunSummary {
   /** On an active run: whether a process is making it. */
   readonly served: boolean | undefined;
   readonly nodes: readonly NodeStatus[];
+}
+
+export interface BackfillStatus {
+  readonly backfill: string;
+  readonly graph: string;
+  readonly from: string;
+  readonly to: string;
+  readonly state: Exclude<RunState, "expired">;
+  /** How many runs it makes. The next four count those that it has begun. */
+  readonly total: number;
+  readonly active: number;
+  readonly complete: number;
+  readonly failed: number;
+  readonly cancelled: number;
+  readonly by: string;
+  readonly requested_at: string;
+  readonly settled_at: string | undefined;
+  readonly error: string | undefined;
+}
+
+export interface QueuedTask {
+  readonly pool: string;
+  readonly graph: string;
+  readonly partition: string;
+  readonly node: string;
+  readonly member: number | undefined;
+  readonly task_id: string;
+  /** More than one for a mapped node's members that nobody has begun. */
+  readonly count: number;
+  readonly attempts: number;
+  readonly state: "pending" | "scheduled" | "running";
+  readonly worker?: string;
+  readonly since?: string;
+  readonly until?: string;
+}
+
+export interface PoolStatus extends Record<QueuedTask["state"], number> {
+  readonly pool: string;
+  /** Of the living processes that take its tasks. */
+  readonly slots: number;
+  readonly limit: number | undefined;
+}
+
+export interface WorkerStatus {
+  readonly id: string;
+  readonly role: string;
+  readonly state: "working" | "scheduling" | "standby" | "draining";
+  readonly host: string;
+  readonly pid: number;
+  readonly concurrency: number | undefined;
+  readonly pools: Readonly<Record<string, number>> | undefined;
+  readonly running: number;
+  readonly started_at: string;
 }

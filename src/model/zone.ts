@@ -22,7 +22,7 @@ export function isZone(name: string): boolean {
   }
 }
 
-function offsetMs(instant: number, zone: string): number {
+export function offsetMs(instant: number, zone: string): number {
   if (zone === "UTC") return 0;
   const [, sign, hours = 0, minutes = 0, seconds = 0] =
     /GMT([+−-])(\d+):(\d+)(?::(\d+))?/.exec(formatIn(zone).format(instant)) ?? [];

@@ -1,4 +1,4 @@
-import { type Definition, parseStored } from "../definition/definition.js";
+import { type Definition, parseStored, partsNamedIn } from "../definition/definition.js";
 import type { Graph } from "../model/graph.js";
 import { blobNames } from "../model/keys.js";
 import { type Blobs, StoreError } from "../store/store.js";
@@ -10,6 +10,11 @@ export class Definitions {
   private readonly cache = new Map<string, Promise<Graph>>();
 
   constructor(private readonly blobs: Blobs) {}
+
+  /** Its files are needed only once it is published. */
+  async putFiles({ graph, files }: Definition): Promise<void> {
+    if (graph.shipped && files) await this.blobs.put(blobNames.files(graph.shipped), files);
+  }
 
   async put({ graph, hash, bytes, bundle }: Definition): Promise<void> {
     if (graph.bundle && bundle) await this.blobs.put(blobNames.bundle(graph.bundle), bundle);
@@ -34,6 +39,16 @@ export class Definitions {
 
   bundle(hash: string): Promise<Uint8Array> {
     return this.read(blobNames.bundle(hash), `the bundle ${hash}`);
+  }
+
+  files(hash: string): Promise<Uint8Array> {
+    return this.read(blobNames.files(hash), `the shipped files ${hash}`);
+  }
+
+  /** The names of the blobs that a stored definition needs. */
+  async partsOf(hash: string): Promise<string[]> {
+    const { bundle, shipped } = partsNamedIn((await this.blobs.get(blobNames.definition(hash))) ?? new Uint8Array());
+    return [...(bundle ? [blobNames.bundle(bundle)] : []), ...(shipped ? [blobNames.files(shipped)] : [])];
   }
 
   private remember(hash: string, graph: Promise<Graph>): Promise<Graph> {

@@ -15,6 +15,8 @@ export interface RunListener {
   reset(view: RunView): void;
   /** The claim or record of a node or member changed, and with it the state of the `affected` nodes. */
   changed(node: Node, member: number | undefined, affected: readonly Node[]): void;
+  /** There is no such run, or it has expired. */
+  missing?(): void;
 }
 
 interface Followed {
@@ -65,6 +67,7 @@ export class RunFeed {
       if (isCancelled) return;
       followed.listeners.add(listener);
       if (followed.view) listener.reset(followed.view);
+      else listener.missing?.();
     }).catch(this.onFault);
     return () => {
       if (isCancelled) return;
@@ -74,6 +77,11 @@ export class RunFeed {
       this.byKey.delete(key);
       if (followed.view) this.byId.delete(followed.view.ref.id);
     };
+  }
+
+  /** Resolves once the listeners that were added so far have been called. */
+  async loaded(): Promise<void> {
+    await Promise.allSettled(this.loads);
   }
 
   stop(): void {
@@ -126,7 +134,8 @@ export class RunFeed {
     const view = followed?.view;
     if (followed && run.revision > (view?.revision ?? 0)) {
       // The same epoch means that the run has settled. A view that cannot see why has missed an overwritten value.
-      if (view?.run.id === run.value.id && view.run.epoch === run.value.epoch && view.totals.ready === 0) {
+      const isSettling = view?.run.id === run.value.id && view.run.epoch === run.value.epoch;
+      if (isSettling && view.totals.ready === 0 && run.value.state !== "expired") {
         view.setSettled(run);
         announce(followed);
       } else await this.pauseFor(followed, () => this.load(followed));
@@ -136,7 +145,10 @@ export class RunFeed {
 }
 
 function announce({ listeners, view }: Followed): void {
-  if (view) for (const listener of listeners) listener.reset(view);
+  for (const listener of listeners) {
+    if (view) listener.reset(view);
+    else listener.missing?.();
+  }
 }
 
 function tell({ listeners }: Followed, node: Node, member: number | undefined, affected: Node[] | undefined): void {

@@ -3,7 +3,7 @@ import { keys, parseKey, patterns } from "../model/keys.js";
 import type { NodeRecord, RunName, Versioned } from "../model/records.js";
 import { RunView } from "../model/run-view.js";
 import type { Records } from "./records.js";
-import { loadCounts } from "./values.js";
+import { loadCounts, loadMarks } from "./values.js";
 
 async function findRecord(records: Records, view: RunView, node: Node): Promise<Versioned<NodeRecord> | undefined> {
   const stored = await records.outcomes.get(keys.record(view.ref, node));
@@ -14,12 +14,13 @@ async function findRecord(records: Records, view: RunView, node: Node): Promise<
   return records.outcomes.get(keys.history(view.ref.id, node.name, claim.rerun));
 }
 
-/** The run as it stands. It reads nothing but that run's own keys. */
+/** The run as it stands, unless it has expired. It reads nothing but that run's own keys. */
 export async function loadRun(records: Records, name: RunName): Promise<RunView | undefined> {
   const run = await records.runs.get(keys.run(name));
-  if (!run) return undefined;
+  if (!run || run.value.state === "expired") return undefined;
   const graph = await records.definitions.get(run.value.definition);
-  const view = new RunView(name, run, await loadCounts(records.blobs, run.value), graph);
+  const marks = run.value.marks === undefined ? undefined : await loadMarks(records.blobs, run.value.marks);
+  const view = new RunView(name, run, await loadCounts(records.blobs, run.value), graph, marks);
   for await (const page of records.claims.scan(patterns.claims(run.value.id))) {
     const claimed: Node[] = [];
     for (const claim of page) {

@@ -2,42 +2,60 @@
 import type { OnFault } from "../model/background.js";
 import { randomId } from "../model/ids.js";
 import { keys } from "../model/keys.js";
-import type { PulseRecord } from "../model/records.js";
-import { type Cancel, every, type Whereabouts, type World } from "../model/world.js";
+import { Pauses } from "../model/pauses.js";
+import type { Presentation, PulseRecord } from "../model/records.js";
+import { type Cancel, every, type World } from "../model/world.js";
 import type { Records } from "./records.js";
 
 export const pulsePeriodMs = 3000;
 /** A process may miss four renewals and keep its tasks. */
-const pulseTtlMs = 15_000;
+export const pulseTtlMs = 15_000;
 
 export class Pulse {
   readonly id: string;
+  readonly pauses: Pauses;
+  onRenewed: (() => void) | undefined;
   private readonly startedAtMs: number;
+  private renewedAtMs = -Infinity;
   private writing: Promise<void> = Promise.resolve();
+  private unwritten = 0;
   private stopRenewing: Cancel | undefined;
 
   constructor(
     private readonly records: Records,
     private readonly world: World,
-    private readonly where: () => Whereabouts,
+    private readonly present: () => Presentation,
   ) {
     this.id = randomId(world.random);
     this.startedAtMs = world.clock.now();
+    this.pauses = new Pauses(world.clock, 2 * pulsePeriodMs);
+  }
+
+  /** How long it is sure to last from now. */
+  get leftMs(): number {
+    return pulseTtlMs - Math.max(0, this.world.clock.now() - this.renewedAtMs);
   }
 
   async start(onFault: OnFault): Promise<void> {
     await this.renew();
-    this.stopRenewing = every(this.world.clock, pulsePeriodMs, () => void this.renew().catch(onFault));
+    this.stopRenewing = every(this.world.clock, pulsePeriodMs, () => {
+      if (this.unwritten === 0) this.renew().catch(onFault);
+    });
   }
 
   /** Overwrites the key, so it is never absent in between, and comes back after a lapse. */
   renew(): Promise<void> {
-    const write = (): Promise<void> =>
-      this.records.pulses.put(
-        keys.pulse(this.id),
-        { ...this.where(), started_at_ms: this.startedAtMs },
-        { ttlMs: pulseTtlMs, ordered: true },
-      );
+    const write = async (): Promise<void> => {
+      const renewed_at_ms = this.world.clock.now();
+      const pulse = { ...this.present(), started_at_ms: this.startedAtMs, renewed_at_ms };
+      await this.records.pulses
+        .put(keys.pulse(this.id), pulse, { ttlMs: pulseTtlMs, ordered: true })
+        .finally(() => this.unwritten--);
+      this.renewedAtMs = renewed_at_ms;
+      this.pauses.beat();
+      this.onRenewed?.();
+    };
+    this.unwritten++;
     this.writing = this.writing.then(write, write);
     return this.writing;
   }

@@ -1,15 +1,21 @@
 // The orchestrator's records, each kind as a typed view of one bucket.
 import { type Json, stringifyWith } from "../model/json.js";
 import type {
+  BackfillRecord,
   Claim,
+  CursorRecord,
   EpochRecord,
+  ExpiringRecord,
   GraphRecord,
   LeaseRecord,
   NodeRecord,
   OpenRecord,
   OwnerRecord,
+  Places,
+  PoolRecord,
   PulseRecord,
   RequestRecord,
+  RetentionRecord,
   RunRecord,
 } from "../model/records.js";
 import type { Blobs, Store } from "../store/store.js";
@@ -29,12 +35,20 @@ export interface Records {
   readonly outcomes: TypedBucket<NodeRecord>;
   readonly requests: TypedBucket<RequestRecord>;
   readonly epochs: TypedBucket<EpochRecord>;
+  /** Where each definition that was ever published has its folders. */
+  readonly published: TypedBucket<Places>;
+  readonly cursors: TypedBucket<CursorRecord>;
+  readonly backfills: TypedBucket<BackfillRecord>;
+  readonly pools: TypedBucket<PoolRecord>;
+  readonly expiring: TypedBucket<ExpiringRecord>;
+  readonly retention: TypedBucket<RetentionRecord>;
   /** All of the above, as stored. */
   readonly raw: TypedBucket<string>;
   readonly pulses: TypedBucket<PulseRecord>;
   readonly leases: TypedBucket<LeaseRecord>;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
+  readonly store: Pick<Store, "reclaim" | "examine">;
 }
 
 const outputMember = ',"output":';
@@ -79,11 +93,18 @@ export function openRecords(store: Store): Records {
     outcomes: new TypedBucket(records, codecWithOutput()),
     requests: new TypedBucket(records, jsonCodec()),
     epochs: new TypedBucket(records, jsonCodec()),
+    published: new TypedBucket(records, jsonCodec()),
+    cursors: new TypedBucket(records, jsonCodec()),
+    backfills: new TypedBucket(records, jsonCodec()),
+    pools: new TypedBucket(records, jsonCodec()),
+    expiring: new TypedBucket(records, jsonCodec()),
+    retention: new TypedBucket(records, jsonCodec()),
     raw: new TypedBucket(records, { encode: (text) => text, decode: (text) => text }),
     pulses: new TypedBucket(pulses, jsonCodec()),
     leases: new TypedBucket(pulses, jsonCodec()),
     definitions: new Definitions(store.blobs),
     blobs: store.blobs,
+    store,
   };
 }
 

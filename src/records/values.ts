@@ -5,7 +5,7 @@ import { type Json, jsonNull } from "../model/json.js";
 import { blobNames } from "../model/keys.js";
 import { formatBytes, limits } from "../model/limits.js";
 import { Recent } from "../model/recent.js";
-import type { BlobRef, Counts, StoredCounts, StoredOutput } from "../model/records.js";
+import type { BlobRef, Counts, Mark, Marks, StoredCounts, StoredOutput } from "../model/records.js";
 import { Inputs } from "../model/scope.js";
 import type { Upstream } from "../model/task.js";
 import { type Blobs, StoreError } from "../store/store.js";
@@ -83,4 +83,12 @@ export async function storeCounts(blobs: Blobs, runId: string, counts: Counts): 
 export async function loadCounts(blobs: Blobs, stored: StoredCounts): Promise<Counts> {
   const { expected_reruns: inline = {}, expected_reruns_blob: blob } = stored;
   return new Map(Object.entries<number>(blob ? JSON.parse(await getValue(blobs, blob)) : inline));
+}
+
+export async function storeMarks(blobs: Blobs, runId: string, marks: Marks): Promise<string> {
+  return (await putValue(blobs, runId, JSON.stringify([...marks]))).name;
+}
+
+export async function loadMarks(blobs: Blobs, name: string): Promise<Marks> {
+  return new Map<string, Mark>(JSON.parse(await getValue(blobs, name)));
 }

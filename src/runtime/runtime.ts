@@ -2,9 +2,10 @@
 import { dirname, resolve } from "node:path";
 import { type Definition, isScript } from "../definition/definition.js";
 import { readGraphFile } from "../definition/file.js";
+import type { StationOptions } from "../engine/station.js";
 import type { Hosts } from "../hosts/hosts.js";
 import { UsageError } from "../model/errors.js";
-import type { Places } from "../model/records.js";
+import type { Places, Presentation } from "../model/records.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { clauses, didYouMean, quote, someOf } from "../model/text.js";
 import type { Environment } from "../model/world.js";
@@ -12,6 +13,7 @@ import { Launcher } from "../operators/launcher/launcher.js";
 import type { Operators } from "../operators/operators.js";
 import type { StoreAddress } from "../store/location.js";
 import { systemClock } from "../system/clock.js";
+import { whereabouts } from "../system/processes.js";
 
 export interface RuntimeOptions {
   readonly env: Environment;
@@ -57,6 +59,20 @@ export class Runtime {
 
   /** @throws DefinitionError with every fault of the file. */
   async load(file: string): Promise<Definition[]> {
+    const definitions = await this.read(file);
+    if (definitions.every(({ graph }) => graph.files.length === 0)) return definitions;
+    const { ship } = await import("../definition/shipping.js");
+    return definitions.map((definition) => (definition.graph.files.length > 0 ? ship(file, definition) : definition));
+  }
+
+  /** What a worker in this process needs of it. */
+  asWorker(role: Presentation["role"]): Pick<StationOptions, "execute" | "setDeadline" | "present"> {
+    const launcher = this.launcher();
+    const present = (): Presentation => ({ ...whereabouts(launcher.process), role });
+    return { execute: this.execute, setDeadline: launcher.setDeadline, present };
+  }
+
+  private async read(file: string): Promise<Definition[]> {
     const bytes = readGraphFile(file);
     if (!isScript(file)) return [await (await import("../definition/toml.js")).parseDefinition(file, bytes)];
     this.launcher();

@@ -1,6 +1,7 @@
 // Carries out steps. Each is tied to the revision of the claim that it was decided from, so it is done once,
 // dropped when the claim changes, and harmless if another process got there first.
 
+import { backfillOf } from "../model/backfill.js";
 import type { Background } from "../model/background.js";
 import { BusyMap } from "../model/busy-map.js";
 import type { Node } from "../model/graph.js";
@@ -13,6 +14,7 @@ import { advanceClaim, claimKey, type TaskRef } from "../records/endings.js";
 import type { Records } from "../records/records.js";
 import type { Liveness } from "./liveness.js";
 import type { Offers } from "./offers.js";
+import type { Seat } from "./seats.js";
 import type { OfferStep } from "./steps.js";
 
 /** What all the runs of one scheduler share. */
@@ -39,14 +41,23 @@ interface Pending {
   cancel: Cancel | undefined;
 }
 
+/** Puts a backfill's tasks below those of any `priority`. */
+const backfillHandicap = 1e9;
+
 export class Actions {
   private pending = new BusyMap<string, Pending>();
+  /** How many of those are offers whose time has not come. */
+  private timers = 0;
 
   constructor(
     private readonly services: Services,
     private readonly view: RunView,
-    private readonly places: Places,
+    private readonly seat: Seat,
   ) {}
+
+  get isWorking(): boolean {
+    return this.pending.size > this.timers;
+  }
 
   task(node: Node, member?: number): TaskRef {
     return { run: this.view.ref, node, member };
@@ -82,32 +93,40 @@ export class Actions {
     });
   }
 
-  offer(task: TaskRef, { progress, resumes, notBeforeMs }: OfferStep, detail: () => OfferDetail): void {
-    const { offers, world } = this.services;
-    const { run, node, member } = task;
+  offer(task: TaskRef, places: Places, step: OfferStep, detail: () => OfferDetail): void {
+    const { clock } = this.services.world;
     this.once(task, "offer", (revision) => {
-      const enqueue = (): Cancel => {
-        const { upstreams, item, age = offers.nextAge(), onReady } = detail();
-        const offer = {
-          run,
-          places: this.places,
-          node: node.name,
-          member,
-          revision,
-          progress,
-          resumes,
-          upstreams,
-          item,
-        };
-        const { pool, priority } = node;
-        return offers.add({ id: claimKey(task), pool, priority, age, offer, onLeave: onReady?.() });
-      };
-      const waitMs = (notBeforeMs ?? 0) - world.clock.now();
-      if (waitMs <= 0) return enqueue();
-      let cancel = world.clock.after(waitMs, () => {
-        cancel = enqueue();
+      const waitMs = (step.notBeforeMs ?? 0) - clock.now();
+      if (waitMs <= 0) return this.enqueue(task, places, step, revision, detail());
+      this.timers++;
+      const cancelTimer = clock.after(waitMs, () => {
+        this.timers--;
+        cancel = this.enqueue(task, places, step, revision, detail());
       });
+      let cancel = (): void => {
+        this.timers--;
+        cancelTimer();
+      };
       return () => cancel();
     });
+  }
+
+  private enqueue(task: TaskRef, places: Places, step: OfferStep, revision: number, detail: OfferDetail): Cancel {
+    const { offers } = this.services;
+    const { run, node, member } = task;
+    const { progress, resumes } = step;
+    const { upstreams, item, age = offers.nextAge(), onReady } = detail;
+    const offer = { run, places, node: node.name, member, revision, progress, resumes, upstreams, item };
+    const priority = node.priority - (backfillOf(this.view.run) ? backfillHandicap : 0);
+    const ticket = { id: claimKey(task), pool: node.pool, priority, age, offer, onLeave: onReady?.() };
+    if (this.seat.isSeated) return offers.add(ticket);
+    let withdraw: Cancel | undefined;
+    const stopWaiting = this.seat.whenSeated(() => {
+      withdraw = offers.add(ticket);
+    });
+    return () => {
+      stopWaiting();
+      (withdraw ?? ticket.onLeave)?.();
+    };
   }
 }

@@ -1,13 +1,13 @@
 // Finds out when a worker that holds a claim is gone.
 import type { Background } from "../model/background.js";
+import { Pauses } from "../model/pauses.js";
 import type { Cancel, World } from "../model/world.js";
 import { livePulse, pulsePeriodMs } from "../records/pulse.js";
 import type { Records } from "../records/records.js";
 
 export class Liveness {
   private readonly waiters = new Map<string, Set<() => void>>();
-  private lastCheckMs: number;
-  private patientUntilMs = 0;
+  private readonly pauses: Pauses;
 
   constructor(
     private readonly records: Records,
@@ -16,7 +16,7 @@ export class Liveness {
     /** The pulse of this very process, which is alive whatever the store says. */
     readonly self: string | undefined,
   ) {
-    this.lastCheckMs = world.clock.now();
+    this.pauses = new Pauses(world.clock, 2 * pulsePeriodMs);
   }
 
   whenLost(worker: string, action: () => void): Cancel | undefined {
@@ -30,26 +30,18 @@ export class Liveness {
 
   /** To be called about once a second. */
   checkAll(): void {
-    this.noticePause();
+    this.pauses.beat();
     for (const [worker, actions] of this.waiters) {
       if (actions.size === 0) this.waiters.delete(worker);
       else this.background.run(this.check(worker, actions));
     }
   }
 
-  /** If this process was suspended, the others probably were too, and their pulses need time to come back. */
-  private noticePause(): void {
-    const now = this.world.clock.now();
-    if (Math.abs(now - this.lastCheckMs) > 2 * pulsePeriodMs) this.patientUntilMs = now + 2 * pulsePeriodMs;
-    this.lastCheckMs = now;
-  }
-
   private async check(worker: string, actions: Set<() => void>): Promise<void> {
     // Only claims that were seen before the read: a later one may be from a worker that has come back.
     const suspects = [...actions];
     const pulse = await livePulse(this.records, this.world, worker);
-    this.noticePause();
-    if (pulse || this.world.clock.now() < this.patientUntilMs) return;
+    if (pulse || this.pauses.isRecent) return;
     for (const action of suspects) if (actions.delete(action)) action();
   }
 }

@@ -1,7 +1,7 @@
 // The members of one mapped task. They are offered from a cursor, so a million cost no more to keep ready than one.
 import { ended, progressOf, settlesMember } from "../model/claims.js";
 import type { Node } from "../model/graph.js";
-import type { Claim } from "../model/records.js";
+import type { Claim, Places } from "../model/records.js";
 import type { Actions, Services } from "./actions.js";
 import { gather } from "./gather.js";
 import { memberStep, type StepContext } from "./steps.js";
@@ -24,6 +24,7 @@ export class Members {
     private readonly node: Node,
     readonly claim: Claim,
     private readonly submission: Submission,
+    private readonly places: Places,
   ) {
     this.count = submission.items?.length ?? 0;
     this.age = services.offers.nextAge();
@@ -53,7 +54,12 @@ export class Members {
     else if (step.do !== "offer") actions.drop(task);
     else {
       const { upstreams, items } = submission;
-      actions.offer(task, step, () => ({ upstreams, item: items?.[member], age: this.age, onReady: this.onReady }));
+      actions.offer(task, this.places, step, () => ({
+        upstreams,
+        item: items?.[member],
+        age: this.age,
+        onReady: this.onReady,
+      }));
     }
   }
 

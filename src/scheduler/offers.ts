@@ -12,6 +12,7 @@ export interface Ticket {
   /** The claim's key. */
   readonly id: string;
   readonly pool: string;
+  /** Higher goes first. */
   readonly priority: number;
   /** From `nextAge`. The members of a node share one. */
   readonly age: number;
@@ -24,6 +25,7 @@ interface Entry {
   readonly ticket: Ticket;
   readonly sequence: number;
   isWaiting: boolean;
+  hasLeft: boolean;
   offeredAtMs: number;
 }
 
@@ -32,6 +34,8 @@ interface Pool {
   readonly waiting: Heap<Entry>;
   /** Offered and not yet claimed, by sequence. */
   readonly offered: BusyMap<number, Entry>;
+  /** No offered task has a lower priority. */
+  lowestOffered: number;
 }
 
 const comesFirst = (a: Entry, b: Entry): boolean =>
@@ -58,14 +62,17 @@ export class Offers {
       name: ticket.pool,
       waiting: new Heap(comesFirst),
       offered: new BusyMap(),
+      lowestOffered: Infinity,
     };
     this.pools.set(ticket.pool, pool);
-    const entry = { ticket, sequence: this.sequence++, isWaiting: true, offeredAtMs: 0 };
+    const entry = { ticket, sequence: this.sequence++, isWaiting: true, hasLeft: false, offeredAtMs: 0 };
     pool.waiting.push(entry);
     this.fillSoon(pool);
     return () => {
       leave(entry);
-      if (pool.offered.take(entry.sequence)) this.fillSoon(pool);
+      if (!pool.offered.take(entry.sequence)) return;
+      this.queue.withdraw(pool.name, ticket.id);
+      this.fillSoon(pool);
     };
   }
 
@@ -87,7 +94,23 @@ export class Offers {
     });
   }
 
+  /** Takes back the offers that no worker has yet, and that a task which came later outranks. */
+  private makeWay(pool: Pool): void {
+    const best = pool.waiting.peek()?.ticket.priority ?? -Infinity;
+    if (best <= pool.lowestOffered) return;
+    pool.lowestOffered = Infinity;
+    for (const entry of pool.offered.values()) {
+      const { id, priority } = entry.ticket;
+      if (priority < best && this.queue.withdraw(pool.name, id)) {
+        pool.offered.take(entry.sequence);
+        entry.isWaiting = true;
+        pool.waiting.push(entry);
+      } else pool.lowestOffered = Math.min(pool.lowestOffered, priority);
+    }
+  }
+
   private fill(pool: Pool): void {
+    this.makeWay(pool);
     for (const slots = this.slotsOf(pool.name); pool.offered.size < slots; ) {
       const entry = pool.waiting.pop();
       if (!entry) return;
@@ -99,12 +122,14 @@ export class Offers {
   private send(pool: Pool, entry: Entry): void {
     entry.offeredAtMs = this.clock.now();
     pool.offered.set(entry.sequence, entry);
+    pool.lowestOffered = Math.min(pool.lowestOffered, entry.ticket.priority);
     this.queue.offer(pool.name, entry.ticket.id, entry.ticket.offer);
   }
 }
 
 function leave(entry: Entry): void {
-  if (!entry.isWaiting) return;
   entry.isWaiting = false;
+  if (entry.hasLeft) return;
+  entry.hasLeft = true;
   entry.ticket.onLeave?.();
 }

@@ -4,9 +4,10 @@ import { keys } from "../model/keys.js";
 import type { Claim, EndedClaim, Places } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { Cancel } from "../model/world.js";
-import { claimKey, copyOutcome } from "../records/endings.js";
+import { claimKey, copyOutcome, type TaskRef } from "../records/endings.js";
 import { Actions, type Services } from "./actions.js";
 import { Members } from "./members.js";
+import type { Seat } from "./seats.js";
 import { nodeStep, type Step, type StepContext } from "./steps.js";
 import { inputsOf, loadSubmission, prepareSubmission, type Submission } from "./submission.js";
 
@@ -27,12 +28,14 @@ export class RunDriver {
 
   constructor(
     private readonly services: Services,
-    private readonly view: RunView,
-    private readonly places: Places,
+    readonly view: RunView,
+    /** Absent where no task is to be started. */
+    private readonly places: Places | undefined,
+    private readonly seat: Seat,
     /** Called when the run has settled and nothing is left to stop or record. */
     private readonly onFinished: () => void,
   ) {
-    this.actions = new Actions(services, view, places);
+    this.actions = new Actions(services, view, seat);
     this.context = {
       view,
       countsLosses: services.countsLosses,
@@ -98,20 +101,19 @@ export class RunDriver {
   }
 
   private perform(node: Node, step: Step): void {
-    const { actions, view, places } = this;
-    const { records, world } = this.services;
+    const { actions, places } = this;
     const task = actions.task(node);
+    if (step.do === "copy") this.copy(node, step.claim);
+    else if (step.do === "write") actions.write(task, step.do, () => step.claim);
+    else if (step.do === "rest" || step.do === "hold" || !places) actions.drop(task);
+    else this.launch(task, step, places);
+  }
+
+  private launch(task: TaskRef, step: Step, places: Places): void {
+    const { actions, view } = this;
+    const { records, world } = this.services;
+    const { node } = task;
     switch (step.do) {
-      case "rest":
-      case "hold":
-        actions.drop(task);
-        break;
-      case "copy":
-        this.copy(node, step.claim);
-        break;
-      case "write":
-        actions.write(task, step.do, () => step.claim);
-        break;
       case "submit":
         actions.write(task, step.do, () => prepareSubmission({ view, places, blobs: records.blobs, world }, node));
         break;
@@ -119,13 +121,15 @@ export class RunDriver {
         const blob = step.progress.inputs;
         const submission = this.submissionOf(node, blob);
         if (blob && !submission) break;
-        actions.offer(task, step, () => submission ?? { upstreams: inputsOf(view, node) });
+        actions.offer(task, places, step, () => submission ?? { upstreams: inputsOf(view, node) });
         break;
       }
       case "members": {
         const submission = this.submissionOf(node, step.claim.inputs);
         if (!submission || this.mapped.has(node)) break;
-        const members = new Members(this.services, actions, this.context, node, step.claim, submission);
+        // Its loading is over, and would count as work.
+        actions.drop(task);
+        const members = new Members(this.services, actions, this.context, node, step.claim, submission, places);
         this.mapped.set(node, members);
         members.update();
       }
@@ -158,6 +162,8 @@ export class RunDriver {
   private settle(): void {
     const { view } = this;
     const { records, world, background } = this.services;
+    if (this.actions.isWorking || view.running.size > 0) this.seat.want(view.running.size > 0);
+    else if (this.busy.size > 0) this.seat.rest();
     if (this.busy.size > 0 || view.behind || this.isSettling) return;
     this.isSettling = true;
     if (view.run.state !== "active") {

@@ -82,6 +82,11 @@ function begin(node: Node, context: StepContext): Step {
   const { view } = context;
   const { state, epoch } = view.run;
   const fresh = (): Progress => freshProgress(view.run, view.countOf(node));
+  const mark = view.markOf(node);
+  if (mark) {
+    const outcome = { ...mark, status: "succeeded", marked: true, terminated_at_ms: context.now() } as const;
+    return { do: "write", claim: ended(fresh(), outcome) };
+  }
   if (state === "cancelled" && view.wasReadyAtCancel(node)) {
     return { do: "write", claim: ended(fresh(), cancelledOutcome(context.now())) };
   }

@@ -7,7 +7,7 @@ import { kindOf } from "../system/folders.js";
 import { type NatsAddress, natsAddress, natsOptionsIn } from "./nats-address.js";
 import type { NatsOptions } from "./nats-options.js";
 import { databaseFile } from "./sqlite/files.js";
-import { noStoreError, type Store, StoreError } from "./store.js";
+import { noStoreError, type Obstruction, type Store, StoreError } from "./store.js";
 
 export type StoreAddress = NatsAddress | { readonly location: string };
 
@@ -15,6 +15,8 @@ export interface OpenOptions {
   readonly create: boolean;
   /** A server holds other things too, so it is this bucket that says whether a store is there, and in which format. */
   readonly mainBucket?: string;
+  /** Without it, writes to a folder fail on a full disk. */
+  readonly obstruction?: Obstruction | undefined;
 }
 
 const defaultFolder = ".freshet";
@@ -70,5 +72,5 @@ export async function openStore(address: StoreAddress, options: OpenOptions): Pr
   const { location } = address;
   if (kindOf(location) === "file") throw new StoreError(`${location} is a file; give a folder as the store`);
   if (!options.create && kindOf(join(location, databaseFile)) === undefined) throw noStoreError(location);
-  return (await import("./sqlite/store.js")).openSqliteStore(location);
+  return (await import("./sqlite/store.js")).openSqliteStore(location, options.obstruction);
 }

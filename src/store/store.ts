@@ -129,7 +129,7 @@ export interface LogPart {
 
 /** Writes here are ordered: durable no later than the record that names them. */
 export interface Blobs {
-  /** A name stands for one content for good, so an existing blob is left as it is. */
+  /** A name stands for one content for good, so an existing blob only counts as put anew. */
   put(name: string, bytes: Uint8Array): Promise<void>;
   get(name: string): Promise<Uint8Array | undefined>;
   append(log: string, bytes: Uint8Array): Promise<void>;
@@ -139,12 +139,22 @@ export interface Blobs {
   tail(log: string, parts: number): Promise<LogPart[]>;
   /** The logs whose names start with `prefix`, which ends in a slash. Sorted. */
   logs(prefix: string): Promise<string[]>;
+  /** As `logs`, for blobs. */
+  names(prefix: string): Promise<string[]>;
+  /** Removes the blobs and logs under these prefixes, which end in a slash. */
+  removeUnder(prefixes: readonly string[]): Promise<void>;
+  /** Removes a blob that was last put before this time. A `put` at the same moment always leaves it whole. */
+  removeIfOlder(name: string, beforeMs: number): Promise<void>;
+  /** Removes from all logs what was written before this time. */
+  trimLogs(beforeMs: number): Promise<void>;
 }
 
 /** Carries hints from schedulers to workers. It may lose or repeat a message. */
 export interface Queue<Message> {
   /** A message that still waits under the same `id` may be replaced by this one. */
   offer(pool: string, id: string, message: Message): void;
+  /** Takes a message back, if it still waits. */
+  withdraw(pool: string, id: string): boolean;
   /** The oldest message of the pool, or `undefined` once `signal` aborts. */
   take(pool: string, signal: AbortSignal): Promise<Message | undefined>;
 }
@@ -159,6 +169,21 @@ export interface BucketTraits {
   readonly keyTtl: boolean;
 }
 
+/** One thing that `doctor` looked at. */
+export interface Observation {
+  readonly check: string;
+  readonly level: "ok" | "warning" | "error";
+  /** With the way out, unless all is well. */
+  readonly message: string;
+}
+
+/** Told each second while writes are held up by what may pass, such as a full disk. */
+export interface Obstruction {
+  /** True to wait and try again, false to let the writes fail. */
+  held(cause: StoreError): boolean;
+  cleared(): void;
+}
+
 export interface Store {
   /** As it may be shown, and given to tasks: never with credentials. */
   readonly location: string;
@@ -169,6 +194,10 @@ export interface Store {
   declare(name: string, traits: BucketTraits): Promise<void>;
   /** Undefined for a bucket that nobody has made. */
   describe(name: string): Promise<BucketTraits | undefined>;
+  /** Gives the room of what was removed back to the system. */
+  reclaim(): Promise<void>;
+  /** Looks at what only this backend knows: its files or servers, and how durable they are. */
+  examine(): Promise<Observation[]>;
   /** Finishes the writes in flight, and ends the watches. */
   close(): Promise<void>;
 }

@@ -1,6 +1,6 @@
 // One attempt, from its offer to its ending: inputs, templates, secrets and the log around an operator.
 import { resolve } from "node:path";
-import { TaskError } from "../model/errors.js";
+import { TaskError, UserError } from "../model/errors.js";
 import { bundleOf, type Graph, type Node } from "../model/graph.js";
 import { idempotencyKey, taskId } from "../model/ids.js";
 import { blobNames } from "../model/keys.js";
@@ -14,6 +14,18 @@ import type { World } from "../model/world.js";
 import type { Records } from "../records/records.js";
 import { loadInputs, OutputCache } from "../records/values.js";
 import { LogWriter } from "./log.js";
+
+export interface AttemptsOptions {
+  readonly records: Records;
+  readonly world: World;
+  readonly execute: Execute;
+  /** Gives the folder of this machine's copy of shipped files. */
+  readonly unpack?: ((hash: string) => Promise<string>) | undefined;
+  /** Hears of what keeps this machine from starting a task, which then waits. Without it, that is the worker's fault. */
+  readonly onHindrance?: ((message: string) => void) | undefined;
+}
+
+const hindranceRetryMs = 10_000;
 
 export interface Assignment {
   readonly offer: Offer;
@@ -40,36 +52,29 @@ export class Attempts {
 
   private readonly outputs: OutputCache;
 
-  constructor(
-    private readonly records: Records,
-    private readonly world: World,
-    private readonly execute: Execute,
-  ) {
-    this.outputs = new OutputCache(records.blobs);
+  constructor(private readonly options: AttemptsOptions) {
+    this.outputs = new OutputCache(options.records.blobs);
   }
 
   async make({ offer, graph, node, progress, signal }: Assignment): Promise<Ending> {
-    const { run, places, member, item, upstreams } = offer;
+    const { records, world, execute, onHindrance } = this.options;
+    const { run, member, item, upstreams } = offer;
     const { rerun, attempt } = progress;
-    const { env, clock } = this.world;
+    const { env, clock } = world;
     let secrets = this.secrets.get(graph) ?? Secrets.of(env, graph.secrets);
     this.secrets.set(graph, secrets);
     let log: LogWriter | undefined;
     try {
+      const places = offer.places.origin === undefined ? offer.places : await this.withCopy(graph, offer.places);
       const loading = this.inputs.get(upstreams) ?? loadInputs(this.outputs, upstreams);
       if (member !== undefined) this.inputs.set(upstreams, loading);
       const inputs = await loading;
       const scope = { run, places, env, node: node.name, member, rerun, attempt, inputs, item };
       const params = renderParams(node.params, scope);
       if (params.operator === "shell") secrets = secrets.with(params.env);
-      log = new LogWriter(
-        this.records.blobs,
-        blobNames.log(run.id, node.name, { member, rerun, attempt }),
-        secrets,
-        clock,
-      );
+      log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
       if (signal.aborted) return { kind: "lost" };
-      const ending = await this.execute({
+      const ending = await execute({
         graph: run.graph,
         partition: run.partition,
         node: node.name,
@@ -91,16 +96,24 @@ export class Attempts {
       // A program that is told to stop may exit 0 with its work half done.
       return signal.aborted ? { kind: "lost" } : guarded(ending, secrets);
     } catch (error) {
-      if (!(error instanceof TaskError)) throw error;
-      return guarded({ kind: "failed", error: error.message, cause: "final" }, secrets);
+      if (error instanceof TaskError) return guarded({ kind: "failed", error: error.message, cause: "final" }, secrets);
+      if (!onHindrance || !(error instanceof UserError)) throw error;
+      const reason = secrets.mask(error.message);
+      onHindrance(reason);
+      return { kind: "not_yet", againMs: hindranceRetryMs, reason: `its worker to be mended: ${reason}` };
     } finally {
       await log?.close();
     }
   }
 
+  private async withCopy({ shipped }: Graph, places: Places): Promise<Places> {
+    const { unpack } = this.options;
+    return shipped && unpack ? { ...places, dir: await unpack(shipped) } : places;
+  }
+
   private scriptOf(graph: Graph, node: Node, places: Places): Script | undefined {
     const bundle = bundleOf(graph, node);
     if (bundle === undefined) return undefined;
-    return { bundle, places, read: () => this.records.definitions.bundle(bundle) };
+    return { bundle, places, read: () => this.options.records.definitions.bundle(bundle) };
   }
 }

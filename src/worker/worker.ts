@@ -8,26 +8,27 @@ import { cancelledOutcome, ended, progressOf, running } from "../model/claims.js
 import { present } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
-import type { Claim, Progress, RunRecord } from "../model/records.js";
+import type { Claim, Progress, RunName, RunRecord } from "../model/records.js";
 import { Stop } from "../model/stop.js";
-import type { Ending, Execute, Offer } from "../model/task.js";
-import { type Cancel, every, type World } from "../model/world.js";
+import type { Ending, Offer } from "../model/task.js";
+import { type Cancel, every } from "../model/world.js";
 import { advanceClaim } from "../records/endings.js";
+import type { Leases, Release } from "../records/lease.js";
 import { pulsePeriodMs } from "../records/pulse.js";
-import { ordered, type Records } from "../records/records.js";
+import { ordered } from "../records/records.js";
 import { storeOutput } from "../records/values.js";
 import type { Queue } from "../store/store.js";
-import { Attempts } from "./attempt.js";
+import { Attempts, type AttemptsOptions } from "./attempt.js";
 import { claimAfter } from "./endings.js";
+import { Fence, type SetDeadline } from "./fence.js";
+import { PoolLimits } from "./pool-limits.js";
 import { type RunWatch, watchRuns } from "./run-watch.js";
 
-export interface WorkerOptions {
-  /** Its pulse, which must be in the store before it serves a pool. */
-  readonly id: string;
-  readonly records: Records;
+export interface WorkerOptions extends AttemptsOptions {
+  /** Their pulse must be in the store before it serves a pool. */
+  readonly leases: Leases;
   readonly queue: Queue<Offer>;
-  readonly world: World;
-  readonly execute: Execute;
+  readonly setDeadline?: SetDeadline | undefined;
   readonly onFault: OnFault;
 }
 
@@ -46,20 +47,29 @@ export class Worker {
   private readonly attempts: Attempts;
   private readonly held = new BusyMap<number, Held>();
   private taken = 0;
-  private readonly pools = new Set<string>();
+  /** By pool: what wakes it when a slot may have come free. */
+  private readonly pools = new Map<string, (() => void) | undefined>();
+  private readonly fence: Fence;
   private readonly stopping = new AbortController();
   private runs: RunWatch | undefined;
   private stopChecking: Cancel | undefined;
 
-  private constructor(private readonly options: WorkerOptions) {
+  private constructor(
+    private readonly options: WorkerOptions,
+    private readonly limits: PoolLimits,
+  ) {
     this.background = new Background(options.onFault);
-    this.attempts = new Attempts(options.records, options.world, options.execute);
+    this.attempts = new Attempts(options);
+    this.fence = new Fence(options.world.clock, options.leases.pulse, options.setDeadline);
+    limits.onChange = () => {
+      for (const wake of this.pools.values()) wake?.();
+    };
     // One listener for each pool.
     setMaxListeners(0, this.stopping.signal);
   }
 
   static async start(options: WorkerOptions): Promise<Worker> {
-    const worker = new Worker(options);
+    const worker = new Worker(options, await PoolLimits.open(options.records, options.leases, options.onFault));
     worker.runs = await watchRuns(options.records, (run) => worker.stopCancelled(run), options.onFault);
     worker.stopChecking = every(options.world.clock, pulsePeriodMs, () => worker.stopOvertaken());
     return worker;
@@ -68,8 +78,23 @@ export class Worker {
   /** Takes tasks from a pool, so many at a time. Does nothing for a pool that it serves already. */
   serve(pool: string, slots: number): void {
     if (this.pools.has(pool)) return;
-    this.pools.add(pool);
+    this.pools.set(pool, undefined);
     this.background.run(this.takeOffers(pool, slots));
+  }
+
+  /** How many tasks it has. */
+  get load(): number {
+    return this.held.size;
+  }
+
+  runsInHand(): RunName[] {
+    return [...new Map(this.held.values().map(({ offer: { run } }) => [run.id, run])).values()];
+  }
+
+  /** Takes no more tasks, and resolves once those that it has have ended. */
+  drain(): Promise<void> {
+    this.stopping.abort();
+    return this.background.idle();
   }
 
   /** Stops its tasks and releases their claims, so that they run again without using a retry. */
@@ -79,15 +104,22 @@ export class Worker {
     await this.background.idle();
     this.stopChecking?.();
     this.runs?.stop();
+    this.limits.stop();
   }
 
   private async takeOffers(pool: string, slots: number): Promise<void> {
     const { signal } = this.stopping;
+    const { limits } = this;
     let used = 0;
-    let slotFreed: (() => void) | undefined;
     while (!signal.aborted) {
+      // An offer stays in the queue, where a better one can pass it, until this worker could start it.
+      if (used >= Math.min(slots, limits.limitOf(pool) ?? slots)) {
+        await new Promise<void>((wake) => this.pools.set(pool, wake));
+        continue;
+      }
       const offer = await this.options.queue.take(pool, signal);
-      if (!offer || signal.aborted) return;
+      const lease = offer && limits.limitOf(pool) !== undefined ? await limits.take(pool, signal) : undefined;
+      if (!offer || signal.aborted) return void (await lease?.());
       const held = { offer, stop: new Stop(), revision: undefined, cancelledIn: undefined };
       const number = this.taken++;
       this.held.set(number, held);
@@ -95,19 +127,20 @@ export class Worker {
       const freeSlot = (): void => {
         this.held.take(number);
         used--;
-        slotFreed?.();
+        this.pools.get(pool)?.();
       };
-      this.background.run(this.work(held).finally(freeSlot));
-      if (used < slots) continue;
-      await new Promise<void>((resolve) => {
-        slotFreed = resolve;
-      });
+      this.background.run((lease ? this.workLeased(held, lease) : this.work(held)).finally(freeSlot));
     }
+  }
+
+  private async workLeased(held: Held, release: Release): Promise<void> {
+    await this.work(held).finally(this.fence.around(held.stop));
+    await release();
   }
 
   /** Resolves when the slot is free. The ending is written after that. */
   private async work(held: Held): Promise<void> {
-    const { id, records, world } = this.options;
+    const { leases, records, world } = this.options;
     const { offer, stop } = held;
     const run = await this.runs?.get(offer.run);
     // A scheduler makes its offers anew in each epoch.
@@ -116,7 +149,7 @@ export class Worker {
     const node = present(graph.byName.get(offer.node), "an offer's node");
     if (stop.aborted) return;
 
-    const progress = running(offer.progress, id, world.clock.now(), offer.resumes);
+    const progress = running(offer.progress, leases.pulse.id, world.clock.now(), offer.resumes);
     const revision = await records.claims.update(keys.claim(run.id, offer), progress, offer.revision, ordered);
     if (revision === "conflict") return;
     held.revision = revision;

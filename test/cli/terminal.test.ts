@@ -1,14 +1,6 @@
-import { stripVTControlCharacters } from "node:util";
 import { expect, test } from "vitest";
 import { awaitFile, Project, ran, sh, until } from "../support/project.js";
-
-/** Runs a command line on a pseudo-terminal. What it shows is in `stdout`, and `child.stdin` is the keyboard. */
-function onTerminal(project, line, env) {
-  const args =
-    process.platform === "darwin" ? ["-q", "/dev/null", "sh", "-c", line] : ["-qec", `exec ${line}`, "/dev/null"];
-  const running = project.spawn("script", args, { env: { TERM: "xterm", ...env } });
-  return Object.assign(running, { text: () => stripVTControlCharacters(running.stdout).replaceAll("\r", "") });
-}
+import { onTerminal } from "../support/terminal.js";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with the escape character
 const colour = /\x1b\[[\d;]*m/;

@@ -26,7 +26,7 @@ export function memoryWorld() {
   return {
     ...control,
     clock,
-    where: () => ({ host: "test", realm: "test", process: { pid: 1 } }),
+    present: () => ({ host: "test", realm: "test", process: { pid: 1 } }),
     onFault: (error) => expect.soft(error).toBeUndefined(),
     view: (graph) => readRun(control, { graph, partition: "none" }),
     async prepare(name, nodes, selection) {
@@ -40,7 +40,7 @@ export function memoryWorld() {
 /** `serve` gives an object whose `state` is set once the run has settled. */
 export async function memoryEngine(execute, slots = 2) {
   const site = memoryWorld();
-  const engine = await Foreground.start({ ...site, places, execute, slotsOf: () => slots });
+  const engine = await Foreground.start({ ...site, places, execute, slots: { each: slots, pools: {} } });
   const serve = (graph, nodes, selection) => {
     const result = {};
     const serving = { prepare: () => site.prepare(graph, nodes, selection), follows() {} };

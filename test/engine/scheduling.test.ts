@@ -144,17 +144,18 @@ test("a task that an unwatched scheduler loses three times in a row fails, and s
   const site = memoryWorld();
   const queue = new MemoryQueue();
   const feed = await RunFeed.open(site.records, site.onFault);
-  await new Scheduler({ ...site, feed, queue, slotsOf: () => 1, countsLosses: true }).driveOpenRuns(places);
+  const scheduler = new Scheduler({ ...site, feed, queue, slotsOf: () => 1, countsLosses: true });
   // A worker without a pulse looks dead, and these attempts never end.
   const numbers = [];
   const worker = await Worker.start({
     ...site,
-    id: "doomed",
+    leases: { pulse: { id: "doomed" } },
     queue,
     execute: ({ number }) => new Promise(() => numbers.push(number)),
   });
   worker.serve("default", 10);
   await site.prepare("g", [node("a", { retries: 5 })]);
+  scheduler.drive({ graph: "g", partition: "none" }, { places });
   await site.clock.run(60_000);
   const view = await site.view("g");
   expect([view.run.state, numbers]).toEqual(["failed", [1, 2, 3]]);

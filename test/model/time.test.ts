@@ -2,7 +2,8 @@ import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
 import { CronError, parseCron } from "../../src/model/cron.js";
 import { formatDuration, formatTime, parseDuration } from "../../src/model/duration.js";
-import { boundsOf, latestPartition, partitionAt, partitionRange, resolveKey } from "../../src/model/partition.js";
+import { boundsOf, latestPartition, partitionAt, resolveKey } from "../../src/model/partition.js";
+import { listPartitions, rangeIn } from "../../src/model/timeline.js";
 import { systemClock } from "../../src/system/clock.js";
 
 describe("durations", () => {
@@ -93,6 +94,8 @@ describe("cron", () => {
 });
 
 describe("partitions", () => {
+  const partitionRange = (from, to, partitioning) =>
+    listPartitions({ partitioning }, rangeIn({ partitioning }, { from, to }, 0));
   const cut = (kind, timezone = "UTC") => ({ kind, timezone });
   const span = (key, ...partitioning) => {
     const bounds = boundsOf(key, cut(...partitioning));
@@ -168,15 +171,15 @@ describe("partitions", () => {
     const typed = ["2026-09-15", "2026-09-15T02", "2026-09-15T02:15", "2026-w38", "2026-09", "acme"];
     const keys = ["20260915", "20260915T02", "20260915T0215", "2026W38", "202609", "acme"];
     const kinds = ["daily", "hourly", "minutely", "weekly", "monthly", "daily"];
-    expect(typed.map((text, i) => resolveKey(text, cut(kinds[i]), 0))).toEqual(keys);
-    expect(keys.map((key) => resolveKey(key, cut("daily"), 0))).toEqual(keys);
-    expect(resolveKey("20260230", cut("none"), 0)).toBe("20260230");
+    expect(typed.map((text, i) => resolveKey(text, cut(kinds[i])))).toEqual(keys);
+    expect(keys.map((key) => resolveKey(key, cut("daily")))).toEqual(keys);
+    expect(resolveKey("20260230", cut("none"))).toBe("20260230");
   });
 
   test.each(["20260230", "2026-02-30", "2026-09", "123", "15/09/2026", "a".repeat(17), "a.b", ""])(
     "%j is refused for a daily graph",
     (text) => {
-      expect(() => resolveKey(text, cut("daily"), 0)).toThrow(/partition/);
+      expect(() => resolveKey(text, cut("daily"))).toThrow(/partition/);
     },
   );
 

@@ -17,7 +17,7 @@ export class SimulatedProcess {
     this.role = role;
     this.pid = site.processes.push(this);
     this.clock = { now: site.clock.now, after: (ms, action) => this.#after(ms, action) };
-    this.where = () => ({ host: "simulated", realm: "simulated", process: { pid: this.pid } });
+    this.present = () => ({ host: "simulated", realm: "simulated", process: { pid: this.pid } });
     this.world = {
       clock: this.clock,
       random: site.dice.bytes,
@@ -26,8 +26,17 @@ export class SimulatedProcess {
       probe: ({ process }) =>
         !site.seesDeaths ? "unknown" : site.processes[process.pid - 1].isDead ? "gone" : "alive",
     };
-    this.records = openRecords({ location: "simulated", bucket: (name) => this.#bucket(name), blobs: this.#blobs() });
-    this.queue = { offer: (...offer) => this.#offer(offer), take: (pool, signal) => this.#take(pool, signal) };
+    this.records = openRecords({
+      location: "simulated",
+      bucket: (name) => this.#bucket(name),
+      blobs: this.#blobs(),
+      reclaim() {},
+    });
+    this.queue = {
+      offer: (...offer) => this.#offer(offer),
+      withdraw: () => false,
+      take: (pool, signal) => this.#take(pool, signal),
+    };
   }
 
   onFault = (error) => this.site.referee.violated(`a ${this.role} failed: ${error.stack}`);

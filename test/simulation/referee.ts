@@ -23,6 +23,7 @@ export class Referee {
   #taskOfKey = new Map();
   #attempts = new Set();
   #promises = [];
+  #limits = new Map();
 
   constructor(clock) {
     this.clock = clock;
@@ -38,6 +39,11 @@ export class Referee {
 
   know({ hash, graph }) {
     this.#graphs.set(hash, graph);
+  }
+
+  limit(pool, most) {
+    this.#limits.set(pool, most);
+    return most;
   }
 
   note(line) {
@@ -122,7 +128,11 @@ export class Referee {
     if (outcome.error?.startsWith("transient")) {
       this.#check(outcome.failures === node.retry.retries + 1, 4, `${name} gave up with retries left`);
     }
-    if (outcome.status !== "succeeded") return;
+    if (outcome.marked) {
+      this.count("node marked");
+      this.#check(outputs.length === 0 && outcome.attempt === 0, 3, `${name} was marked, and ran`);
+    }
+    if (outcome.status !== "succeeded" || outcome.marked) return;
     if (!node.each || member !== undefined) {
       this.#check(
         outputs.some((output) => isDeepStrictEqual(output, outcome.output)),
@@ -177,7 +187,16 @@ export class Referee {
     if (task)
       this.#checkInputs(name, attempt, Object.assign(task, { key: attempt.idempotencyKey }), run.id, item !== "");
 
-    const running = { key, process };
+    const { pool } = this.#graphs.get(this.values.get(key).definition).byName.get(attempt.node);
+    const beside = [...this.#attempts].filter((other) => other.pool === pool && !other.process.wasFrozen).length;
+    if (beside + 1 === this.#limits.get(pool)) this.count("pool full");
+    this.#check(
+      beside < (this.#limits.get(pool) ?? Infinity) || process.wasFrozen,
+      8,
+      `${name} is past its pool's limit`,
+    );
+
+    const running = { key, process, pool };
     this.#attempts.add(running);
     return (output) => {
       this.#attempts.delete(running);

@@ -6,7 +6,7 @@ import { VirtualClock } from "../support/virtual-clock.js";
 import { randomDefinitions } from "./graphs.js";
 import { SimulatedProcess } from "./process.js";
 import { Referee } from "./referee.js";
-import { beRun, beScheduler, beWorker, verbs } from "./roles.js";
+import { beDaemon, beRun, beScheduler, beWorker, places, verbs } from "./roles.js";
 
 const stormMs = 60_000;
 const calmMs = 1_200_000;
@@ -49,6 +49,7 @@ function randomRequest(site, runs, hasFleet) {
     "rerun",
     "rerun",
     "cancel",
+    "mark",
     "run",
     hasFleet ? "start" : "run",
     hasFleet ? "start" : "run",
@@ -93,16 +94,28 @@ export async function simulate(seed, tamper = (store) => store) {
     seesDeaths: dice.chance(0.6),
   };
 
+  const put = (key, value) => store.bucket("freshet_records").put(key, JSON.stringify(value));
+  if (dice.chance(0.4))
+    await put("freshet.pools.other", { pool: "other", limit: referee.limit("other", dice.between(1, 2)) });
+
   const runs = [];
   for (const graph of ["a", "b"].slice(0, dice.between(1, 2))) {
     const definitions = await randomDefinitions(dice, graph);
-    for (const definition of definitions) referee.know(definition);
+    for (const definition of definitions) {
+      referee.know(definition);
+      await put(`freshet.published.${graph}.${definition.hash}`, places);
+    }
     for (const partition of ["p", "q"].slice(0, dice.between(1, 2))) runs.push({ definitions, partition });
   }
-  // Either two schedulers and several workers, or nothing but `run` commands.
-  const hasFleet = dice.chance(0.7);
-  for (let i = 0; hasFleet && i < 2; i++) service(site, "scheduler", beScheduler);
-  for (let i = dice.between(2, 3); hasFleet && i > 0; i--) service(site, "worker", beWorker);
+  const services = dice.pick([
+    [],
+    ["daemon", "daemon"],
+    ["scheduler", "scheduler", "worker", "worker"],
+    ["scheduler", "scheduler", "worker", "worker", "worker"],
+  ]);
+  const hasFleet = services.length > 0;
+  for (const role of services)
+    service(site, role, { daemon: beDaemon, scheduler: beScheduler, worker: beWorker }[role]);
 
   // Requests come in bursts, so that they meet each other and the work of the last one.
   for (let bursts = dice.between(3, 10); bursts > 0; bursts--) {
@@ -115,17 +128,18 @@ export async function simulate(seed, tamper = (store) => store) {
   await clock.run(stormMs);
 
   Object.assign(faults, calm);
-  const isIdle = () => site.processes.every(({ isDead, role }) => isDead || role === "scheduler" || role === "worker");
+  const isIdle = () => site.processes.every(({ isDead, role }) => isDead || services.includes(role));
   const active = () =>
     runs.filter(
       ({ definitions, partition }) =>
         referee.values.get(`swale.runs.${definitions[0].graph.name}.${partition}`)?.state === "active",
     );
-  await clock.run(calmMs, isIdle);
+  const isBroken = () => referee.violations.length > 0;
+  await clock.run(calmMs, () => isBroken() || isIdle());
   for (const { definitions, partition } of hasFleet ? [] : active()) {
     command(site, "run", (process) => beRun(process, { definition: definitions[0], partition }));
   }
-  await clock.run(calmMs, () => isIdle() && active().length === 0 && referee.isQuiet);
+  await clock.run(calmMs, () => isBroken() || (isIdle() && active().length === 0 && referee.isQuiet));
   // Long enough for the frozen to wake, and for whatever they still meant to do.
   await clock.run(35_000);
   if (!isIdle()) referee.violated("invariant 6: a command never ended");

@@ -3,10 +3,20 @@ import { simulate, simulateSeeds } from "./simulate.js";
 
 const { SEED } = process.env;
 
-test("the invariants hold through crashes, freezes, reruns and cancels", async () => {
+test("the invariants hold through crashes, freezes, reruns, marks and cancels", async () => {
   if (SEED) return void (await simulateSeeds(Number(SEED), 1));
   const seen = await simulateSeeds(0, 200);
-  const reached = ["run complete", "run failed", "run cancelled", "run followed", "rerun", "changed", "node skipped"];
+  const reached = [
+    "run complete",
+    "run failed",
+    "run cancelled",
+    "run followed",
+    "rerun",
+    "changed",
+    "node skipped",
+    "node marked",
+    "pool full",
+  ];
   for (const what of [...reached, "claim waiting", "claim idle", "member kept", "attempt taken over", "overlap"]) {
     expect(seen[what], what).toBeGreaterThan(0);
   }
@@ -36,6 +46,7 @@ const unconditional = (bucket, key, value) => bucket.put(key, value);
 test.each([
   ["claims lose their compare-and-set", broken(".claims.", unconditional), /invariant [35]/],
   ["run records lose their compare-and-set", broken("swale.runs.", unconditional), /invariant 1/],
+  ["pools' leases are never written", broken("slots.", async () => 1), /invariant 8/],
   ["the history is never written", broken(".history.", async () => "conflict"), /invariant 1: .* is lost/],
   ["task records are never written", broken("swale.tasks.", async () => 1), /invariant 6/],
 ])("the referee notices when %s", async (_, tamper, violation) => {

@@ -278,6 +278,54 @@ function blobs(setUp) {
     expect(bytes.equals(await second.blobs.get("a/b"))).toBe(true);
   });
 
+  test("blobs and logs go by prefix, and others stay", async () => {
+    const { store, second } = await setUp();
+    await store.blobs.removeUnder(["r/1/"]);
+    for (const name of ["r/1/a", "r/1/b/c", "r/10/a", "r/2/a", "s/1"]) {
+      await store.blobs.put(name, Buffer.from(name));
+      await store.blobs.append(name, Buffer.from(name));
+    }
+    await store.blobs.removeUnder(["r/1/", "r/2/"]);
+    await store.reclaim();
+    expect([await second.blobs.names("r/"), await second.blobs.logs("r/")]).toEqual([["r/10/a"], ["r/10/a"]]);
+    expect([await second.blobs.get("r/1/a"), await second.blobs.read("r/1/a", 0)]).toEqual([undefined, []]);
+    await store.blobs.put("r/1/a", Buffer.from("anew"));
+    expect(Buffer.from(await second.blobs.get("r/1/a")).toString()).toBe("anew");
+  });
+
+  test("blobs and logs go by age, and putting a blob again makes it young", async () => {
+    const { store, second } = await setUp();
+    const tick = async () => {
+      const now = Date.now();
+      await until(() => Date.now() > now + 2);
+      return Date.now();
+    };
+    await store.blobs.trimLogs(Date.now());
+    for (const name of ["d/old", "d/renewed"]) await store.blobs.put(name, Buffer.from(name));
+    for (const log of ["l/old", "l/long", "l/old"]) await store.blobs.append(log, Buffer.from("old"));
+    const between = await tick();
+    await tick();
+    await store.blobs.put("d/renewed", Buffer.from("d/renewed"));
+    await store.blobs.append("l/long", Buffer.from("new"));
+    for (const name of ["d/old", "d/renewed", "d/none"]) await second.blobs.removeIfOlder(name, between);
+    await second.blobs.trimLogs(between);
+    expect([await store.blobs.names("d/"), await store.blobs.logs("l/")]).toEqual([["d/renewed"], ["l/long"]]);
+    expect(Buffer.from(await store.blobs.get("d/renewed")).toString()).toBe("d/renewed");
+    expect(textOf(await store.blobs.read("l/long", 0))).toBe("new");
+  });
+
+  test("a blob that is put as it is removed is whole", async () => {
+    const { store, second } = await setUp();
+    const bytes = Buffer.alloc(300_000, 7);
+    for (let round = 0; round < 10; round++) {
+      await store.blobs.put("d/raced", bytes);
+      const before = Date.now() + 1;
+      await until(() => Date.now() > before);
+      await Promise.all([second.blobs.removeIfOlder("d/raced", before), store.blobs.put("d/raced", bytes)]);
+      expect(bytes.equals(await second.blobs.get("d/raced"))).toBe(true);
+    }
+  });
+
   test("a log reads back in order, from any position and from its end", async () => {
     const { store, second } = await setUp();
     const lines = Array.from({ length: 100 }, (_, i) => `${i}\n`);

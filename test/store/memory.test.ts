@@ -18,6 +18,8 @@ test("a queue keeps each pool in order, and an offer made again takes its old pl
     ["a", 3],
   ])
     queue.offer("busy", id, message);
+  queue.offer("busy", "c", 4);
+  expect([queue.withdraw("busy", "c"), queue.withdraw("busy", "c")]).toEqual([true, false]);
   const idle = queue.take("idle", stopping.signal);
   expect([await queue.take("busy", stopping.signal), await queue.take("busy", stopping.signal)]).toEqual([3, 2]);
   stopping.abort();

@@ -2,11 +2,17 @@ import { Heap } from "../../src/scheduler/heap.js";
 
 /** Time that moves only from one timer to the next. Between two, every promise that can settle does. */
 export class VirtualClock {
-  #now = Date.UTC(2026, 8, 15);
+  #now;
+  /** How far the wall clock has been set away from the timers. */
+  #skew = 0;
   #made = 0;
   #timers = new Heap((a, b) => (a.at - b.at || a.order - b.order) < 0);
 
-  now = () => this.#now;
+  constructor(now = Date.UTC(2026, 8, 15)) {
+    this.#now = now;
+  }
+
+  now = () => this.#now + this.#skew;
 
   after = (ms, action) => {
     if (!Number.isFinite(ms)) throw new Error(`a timer of ${ms} ms`);
@@ -34,7 +40,12 @@ export class VirtualClock {
     return isDone();
   }
 
-  /** As after a laptop's sleep: what fell due meanwhile fires late, and once. */
+  /** As when someone sets the clock, or a machine sleeps: timers take no notice. */
+  set(now) {
+    this.#skew = now - this.#now;
+  }
+
+  /** As when a process is suspended: what fell due meanwhile fires late, and once. */
   jump(ms) {
     this.#now += ms;
   }

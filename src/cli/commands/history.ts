@@ -9,7 +9,11 @@ import { terminal } from "../terminal.js";
 const columns: Column<HistoryEntry>[] = [
   { title: "NODE", cell: (row) => row.node },
   { title: "RERUN", cell: (row) => row.rerun },
-  { title: "STATUS", cell: (row) => row.status, style: (row) => styleOf(row.status) },
+  {
+    title: "STATUS",
+    cell: (row) => (row.marked ? `${row.status} (marked)` : row.status),
+    style: (row) => styleOf(row.status),
+  },
   { title: "TERMINATED", cell: (row) => row.terminated_at },
   durationColumn,
   { title: "ATTEMPTS", cell: (row) => row.attempts },

@@ -3,6 +3,7 @@ import type { Definition } from "../../definition/definition.js";
 import { UserError } from "../../model/errors.js";
 import { placesOf } from "../../runtime/runtime.js";
 import { loadReporting, withRuntime } from "../faults.js";
+import { noteSchedule } from "../schedule-notes.js";
 import { type Exit, type StoreOptions, storeOf, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
 
@@ -38,6 +39,7 @@ export async function publishCommand(files: readonly string[], options: Options)
       const outcome = changed ? "published" : "unchanged";
       if (options.json) terminal.json({ graph, outcome, definition: definition.hash });
       else terminal.print(`${graph}: ${outcome} ${definition.hash}`);
+      if (byGraph.size === 1 && process.stderr.isTTY) await noteSchedule(control, graph, options);
     }
     return 0;
   });

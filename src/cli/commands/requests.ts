@@ -1,26 +1,55 @@
-// `rerun` and `cancel`.
-
+// The verbs that leave a request record: `start`, `rerun`, `cancel` and `mark`.
 import type { Control } from "../../control/control.js";
 import { nameRun } from "../../control/find.js";
+import { graphRecord } from "../../control/published.js";
 import { rerun } from "../../control/rerun.js";
+import { start } from "../../control/start.js";
 import type { Receipt } from "../../control/verb.js";
+import { mark } from "../../engine/mark.js";
 import { cancelAndWindUp } from "../../engine/wind-up.js";
+import { UsageError } from "../../model/errors.js";
+import { canonicalJson, type Json, JsonError, jsonNull } from "../../model/json.js";
 import { keys } from "../../model/keys.js";
-
-import type { RunName } from "../../model/records.js";
-
+import { compactKey } from "../../model/partition.js";
+import type { RequestOutcome, RunName } from "../../model/records.js";
+import { plural } from "../../model/text.js";
 import { type Exit, noteIfUnserved, noteLatest, type StoreOptions, withStore } from "../session.js";
 import { shortHash } from "../table.js";
 import { terminal } from "../terminal.js";
 
-async function noteWhatIsNext(control: Control, name: RunName, options: StoreOptions): Promise<void> {
+function describe(outcome: RequestOutcome): string {
+  switch (outcome.kind) {
+    case "rerun":
+      return `submitted ${outcome.run_id}`;
+    case "started":
+      return outcome.partitions.length > 0
+        ? `started ${outcome.partitions.join(", ")}`
+        : "every partition has a graph run";
+    case "marked":
+      return outcome.nodes > 0
+        ? `marked ${plural(outcome.nodes, "node")} in ${plural(outcome.runs, "run")}`
+        : "all had succeeded already";
+    default:
+      return outcome.kind;
+  }
+}
+
+/** False for a refusal. */
+function report({ id, outcome }: Receipt, subject: object, options: StoreOptions): boolean {
+  if (options.json) terminal.json({ request: id, ...subject, outcome });
+  if (outcome.kind === "refused") terminal.error(`request ${id}: refused, ${outcome.reason}`);
+  else if (!options.json) terminal.print(`request ${id}: ${describe(outcome)}`);
+  return outcome.kind !== "refused";
+}
+
+async function noteWhatIsNext(control: Control, name: RunName, options: StoreOptions, isRerun = false): Promise<void> {
   const run = (await control.records.runs.get(keys.run(name)))?.value;
   if (run?.state !== "active") return;
   const { definition, requested_at_ms } = run;
-  const published = (await control.records.graphs.get(keys.graph(name.graph)))?.value;
-  if (published && published.definition !== definition && published.adopted_at_ms > requested_at_ms) {
+  const published = (await graphRecord(control, name.graph))?.value;
+  if (isRerun && published && published.definition !== definition && published.adopted_at_ms > requested_at_ms) {
     const hashes = `${shortHash(definition)}, though ${shortHash(published.definition)} is published`;
-    terminal.note(`the run keeps its definition ${hashes}; "run FILE --rerun NODE" moves it to a file's`);
+    terminal.note(`the run keeps its definition ${hashes}; --latest moves it to that`);
   }
   await noteIfUnserved(control, { ref: name, run }, options);
 }
@@ -34,23 +63,74 @@ function request(
   return withStore(options, false, async (control) => {
     const name = await nameRun(control, graph, partition);
     noteLatest(partition, name);
-    const { id, outcome } = await verb(control, name);
-    if (options.json) terminal.json({ request: id, ...name, outcome });
-    if (outcome.kind === "refused") {
-      terminal.error(`request ${id}: refused, ${outcome.reason}`);
-      return 1;
-    }
-    if (!options.json)
-      terminal.print(`request ${id}: ${outcome.kind === "rerun" ? `submitted ${outcome.run_id}` : outcome.kind}`);
-    await noteWhatIsNext(control, name, options);
+    const receipt = await verb(control, name);
+    if (!report(receipt, name, options)) return 1;
+    await noteWhatIsNext(control, name, options, receipt.outcome.kind === "rerun");
     return 0;
   });
 }
 
-export function rerunCommand(graph: string, partition: string, node: string, options: StoreOptions): Promise<Exit> {
-  return request(graph, partition, options, (control, name) => rerun(control, name, node));
+export function rerunCommand(
+  graph: string,
+  partition: string,
+  node: string,
+  options: StoreOptions & { latest?: boolean },
+): Promise<Exit> {
+  return request(graph, partition, options, (control, name) => rerun(control, name, node, options.latest));
 }
 
 export function cancelCommand(graph: string, partition: string, options: StoreOptions): Promise<Exit> {
   return request(graph, partition, options, cancelAndWindUp);
+}
+
+export function startCommand(graph: string, partitions: readonly string[], options: StoreOptions): Promise<Exit> {
+  return withStore(options, false, async (control) => {
+    const receipt = await start(control, graph, partitions);
+    if (!report(receipt, { graph }, options)) return 1;
+    const [partition] = receipt.outcome.kind === "started" ? receipt.outcome.partitions : [];
+    if (partition !== undefined) await noteWhatIsNext(control, { graph, partition }, options);
+    return 0;
+  });
+}
+
+interface MarkOptions extends StoreOptions {
+  readonly from?: string;
+  readonly to?: string;
+  readonly output?: string;
+}
+
+function outputOf({ output }: MarkOptions): Json {
+  try {
+    return output === undefined ? jsonNull : canonicalJson(output);
+  } catch (error) {
+    if (!(error instanceof JsonError)) throw error;
+    throw new UsageError(`--output is not JSON (${error.message}); text needs its own quotes, as in --output '"done"'`);
+  }
+}
+
+/** With a range, the one name after the graph's is the node's. */
+export function markCommand(
+  graph: string,
+  first: string | undefined,
+  second: string | undefined,
+  options: MarkOptions,
+): Promise<Exit> {
+  const { from, to } = options;
+  if ((from === undefined) !== (to === undefined))
+    throw new UsageError("a range needs both --from and --to; --to may be latest");
+  const range = from !== undefined && to !== undefined ? { from, to } : undefined;
+  const partitions = range ?? first;
+  if (partitions === undefined || (range && second !== undefined)) {
+    throw new UsageError("write mark GRAPH PARTITION [NODE], or mark GRAPH [NODE] --from P --to P");
+  }
+  if (typeof partitions === "string") compactKey(partitions);
+  const [node, output] = [range ? first : second, outputOf(options)];
+  return withStore(options, false, async (control) => {
+    const marked = await mark(control, { graph, partitions, node, output });
+    const subject = range ? { from: marked.from, to: marked.to } : { partition: marked.from };
+    if (!report(marked, { graph, ...subject, node }, options)) return 1;
+    if (!range) noteLatest(first ?? "", { graph, partition: marked.from });
+    await noteWhatIsNext(control, { graph, partition: marked.to }, options);
+    return 0;
+  });
 }

@@ -1,10 +1,11 @@
 import type { Control } from "../../control/control.js";
-import { findRun, nameRun } from "../../control/find.js";
-import { graphStatuses, runStatus, runSummaries } from "../../control/status.js";
-import { runLabel } from "../../model/keys.js";
-import type { GraphStatus, NodeStatus, RunSummary } from "../../model/statuses.js";
-import { runStates } from "../../model/statuses.js";
-import { type Exit, noteIfUnserved, type StoreOptions, withStore } from "../session.js";
+import { nameRun } from "../../control/find.js";
+import { graphStatuses, partitionSummaries, statusOf } from "../../control/status.js";
+import { keys, runLabel } from "../../model/keys.js";
+import type { GraphStatus, MissingRun, NodeStatus, RunSummary } from "../../model/statuses.js";
+import { plural } from "../../model/text.js";
+import { noteSchedule } from "../schedule-notes.js";
+import { commandLine, type Exit, noteIfUnserved, type StoreOptions, withStore } from "../session.js";
 import { type Column, durationColumn, printReport, printTable, shortHash, styleOf } from "../table.js";
 import { harmless, indent, terminal } from "../terminal.js";
 
@@ -13,30 +14,53 @@ interface Options extends StoreOptions {
   readonly limit: number;
 }
 
-const stateLabel = ({ state, partial }: RunSummary): string => (partial ? `${state} (partial)` : state);
+type PartitionRow = RunSummary | MissingRun;
 
-const graphColumns: Column<GraphStatus>[] = [
-  { title: "GRAPH", cell: (row) => row.graph },
-  { title: "DEFINITION", cell: (row) => row.definition && shortHash(row.definition) },
-  ...runStates.map((state) => ({ title: state.toUpperCase(), cell: (row: GraphStatus) => row[state] })),
-  {
-    title: "LATEST",
-    cell: ({ latest }) => latest && `${latest.partition} ${latest.state}`,
-    style: ({ latest }) => latest && styleOf(latest.state),
-  },
-];
+function stateLabel(row: PartitionRow): string {
+  const detail = "partial" in row && (row.ended_as ?? (row.partial && "partial"));
+  return detail ? `${row.state} (${detail})` : row.state;
+}
 
-const runColumns: Column<RunSummary>[] = [
+const countColumn = (state: "active" | "complete" | "failed" | "cancelled" | "expired"): Column<GraphStatus> => ({
+  title: state.toUpperCase(),
+  cell: (row) => row[state],
+});
+
+/** swale's columns come first, and the others only where they have something to say. */
+function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
+  const ofSchedules: Column<GraphStatus>[] = [
+    { title: "MISSED", cell: (row) => row.missed, style: (row) => (row.missed ? styleOf("missed") : undefined) },
+    { title: "NEXT FIRING", cell: (row) => (row.paused ? "paused" : row.next_firing) },
+  ];
+  return [
+    { title: "GRAPH", cell: (row) => row.graph },
+    { title: "DEFINITION", cell: (row) => row.definition && shortHash(row.definition) },
+    ...(["active", "complete", "failed", "cancelled"] as const).map(countColumn),
+    {
+      title: "LATEST",
+      cell: ({ latest }) => latest && `${latest.partition} ${latest.state}`,
+      style: ({ latest }) => latest && styleOf(latest.state),
+    },
+    ...(rows.some(({ expired }) => expired > 0) ? [countColumn("expired")] : []),
+    ...(rows.some(({ missed }) => missed !== undefined) ? ofSchedules : []),
+  ];
+}
+
+const runColumns: Column<PartitionRow>[] = [
   { title: "PARTITION", cell: (row) => row.partition },
   { title: "STATE", cell: stateLabel, style: (row) => styleOf(row.state) },
-  { title: "REQUESTED", cell: (row) => row.requested_at },
-  { title: "DEFINITION", cell: (row) => shortHash(row.definition) },
+  { title: "REQUESTED", cell: (row) => ("requested_at" in row ? row.requested_at : undefined) },
+  { title: "DEFINITION", cell: (row) => ("definition" in row ? shortHash(row.definition) : undefined) },
 ];
 
 const nodeColumns: Column<NodeStatus>[] = [
   { title: "NODE", cell: (row) => row.node },
   { title: "POOL", cell: (row) => row.pool },
-  { title: "STATE", cell: (row) => row.state, style: (row) => styleOf(row.state) },
+  {
+    title: "STATE",
+    cell: (row) => (row.marked ? `${row.state} (marked)` : row.state),
+    style: (row) => styleOf(row.state),
+  },
   { title: "INSTANCE", cell: (row) => row.instance },
   { title: "MEMBERS", cell: ({ members }) => members && `${members.ended}/${members.total}` },
   { title: "RUN", cell: (row) => row.task_id },
@@ -47,20 +71,37 @@ const nodeColumns: Column<NodeStatus>[] = [
 ];
 
 async function showRun(control: Control, graph: string, partition: string, options: Options): Promise<void> {
-  const view = await findRun(control, graph, partition);
-  const status = await runStatus(control, view);
+  const name = await nameRun(control, graph, partition);
+  const status = await statusOf(control, name);
   if (options.json) terminal.json(status);
   else {
     const state = terminal.paint(styleOf(status.state), stateLabel(status));
     terminal.print(
       `${runLabel(status)}: ${state}, requested ${status.requested_at}, definition ${shortHash(status.definition)}`,
     );
-    printTable(nodeColumns, status.nodes);
+    if (status.state !== "expired") printTable(nodeColumns, status.nodes);
     for (const { node, error } of status.nodes) {
       if (error) terminal.print(`${terminal.paint("red", `${node}:`)} ${indent(harmless(error), "    ").trimStart()}`);
     }
   }
-  await noteIfUnserved(control, view, options);
+  const run = status.served === false && (await control.records.runs.get(keys.run(name)))?.value;
+  if (run) await noteIfUnserved(control, { ref: name, run }, options);
+}
+
+async function showGraph(control: Control, graph: string, options: Options): Promise<void> {
+  const from = options.from && (await nameRun(control, graph, options.from)).partition;
+  const rows = await partitionSummaries(control, graph, from, options.limit);
+  printReport(options, runColumns, rows);
+  if (options.json) return;
+  const missed = rows.filter(({ state }) => state === "missed").map(({ partition }) => partition);
+  const [first, last] = [missed[0], missed.at(-1)];
+  if (first && last) {
+    const command = commandLine(options, "backfill", graph, "--from", first, "--to", last);
+    terminal.note(
+      `of these, the schedule missed ${plural(missed.length, "partition")}; to make up for it:\n  ${command}`,
+    );
+  }
+  await noteSchedule(control, graph, options);
 }
 
 export function statusCommand(
@@ -69,12 +110,11 @@ export function statusCommand(
   options: Options,
 ): Promise<Exit> {
   return withStore(options, false, async (control) => {
-    if (graph === undefined) printReport(options, graphColumns, await graphStatuses(control));
-    else if (partition !== undefined) await showRun(control, graph, partition, options);
-    else {
-      const from = options.from && (await nameRun(control, graph, options.from)).partition;
-      printReport(options, runColumns, await runSummaries(control, graph, from, options.limit));
-    }
+    if (graph === undefined) {
+      const rows = await graphStatuses(control);
+      printReport(options, graphColumns(rows), rows);
+    } else if (partition === undefined) await showGraph(control, graph, options);
+    else await showRun(control, graph, partition, options);
     return 0;
   });
 }

@@ -4,6 +4,7 @@ import type { Definition } from "../../definition/definition.js";
 import { keys, runLabel } from "../../model/keys.js";
 import type { RunRecord } from "../../model/records.js";
 import { movesRun } from "../../model/remake.js";
+import { someOf } from "../../model/text.js";
 import { shortHash } from "../table.js";
 import { terminal } from "../terminal.js";
 import { type RunOptions, runAgain } from "./options.js";
@@ -64,11 +65,14 @@ export async function advise(
   options: RunOptions,
 ): Promise<Advised> {
   const runs = new Map<string, RunRecord>();
+  const expired: string[] = [];
   for (const partition of partitions) {
     const name = { graph: graph.name, partition };
     const run = await records.runs.get(keys.run(name));
-    if (run) runs.set(runLabel(name), run.value);
+    if (run?.value.state === "expired") expired.push(runLabel(name));
+    else if (run) runs.set(runLabel(name), run.value);
   }
+  if (expired.length > 0) terminal.note(`${someOf(expired)} had expired, and will be made anew`);
   const published = (await records.graphs.get(keys.graph(graph.name)))?.value.definition;
   if (published && published !== hash && runs.size < partitions.length) {
     terminal.warn(

@@ -7,8 +7,10 @@ import type { Foreground } from "../../engine/foreground.js";
 import { runLabel } from "../../model/keys.js";
 import type { RunState } from "../../model/statuses.js";
 import type { Cancel } from "../../model/world.js";
+import { wasPublished, workingDaemon } from "../../records/lease.js";
 import { startForeground } from "../../runtime/foreground.js";
 import { onlyGraph, placesOf, type Runtime } from "../../runtime/runtime.js";
+import { slotsOf } from "../arguments.js";
 import { loadReporting, withRuntime } from "../faults.js";
 import { type Exit, storeOf, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
@@ -43,7 +45,7 @@ async function servePartition(
   const view = await engine.serve(name, {
     async prepare() {
       const prepared = await prepareRun(control, { ...options, definition, partition, file: resolve(job.file) });
-      unfollow = engine.feed.follow(name, listenerFor(reporter, prepared));
+      unfollow = engine.station.feed.follow(name, listenerFor(reporter, prepared));
     },
     follows: ({ process, host }) =>
       terminal.note(`process ${process.pid} on ${host} is making ${runLabel(name)}; following it`),
@@ -62,7 +64,7 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
   const { partitions, options } = job;
   const engine = await startForeground(control, runtime, {
     places: placesOf(job.file),
-    slotsOf: (pool) => options.pool?.get(pool) ?? options.concurrency,
+    slots: slotsOf(options),
     onFault: interruption.fault,
   });
   const isLive = terminal.isInteractive && !options.json;
@@ -100,7 +102,12 @@ async function runDefinition(control: Control, runtime: Runtime, asked: Job): Pr
   const states = await serveAll(control, runtime, { ...asked, options }, interruption);
   interruption.throwFault();
   if (states.length < partitions.length) {
-    if (!interruption.isQuiet) terminal.note(`interrupted. To resume:\n  ${runAgain(file, partitions, options)}`);
+    const { records, world } = control;
+    const goesOn =
+      (await workingDaemon(records, world)) && (await wasPublished(records, definition.graph.name, definition.hash));
+    const daemon = goesOn ? ' The daemon goes on with what had begun, unless you "freshet cancel" it.' : "";
+    if (!interruption.isQuiet)
+      terminal.note(`interrupted.${daemon} To resume:\n  ${runAgain(file, partitions, options)}`);
     return 130;
   }
   if (states.every((state) => state === "complete")) return 0;

@@ -10,13 +10,13 @@ import type { Claim, NodeRecord } from "../../model/records.js";
 import type { RunView } from "../../model/run-view.js";
 import { plural, shorten } from "../../model/text.js";
 import type { StoreOptions } from "../session.js";
-import { styleOf } from "../table.js";
+import { progressBar, styleOf } from "../table.js";
 import { oneLine, terminal } from "../terminal.js";
 import type { Reporter } from "./reporter.js";
 import { describeFailures, marks, summaryLine } from "./summary.js";
 
 const frameMs = 100;
-const barCellsMax = 24;
+
 const tasksShown = 8;
 /** In a larger graph only failures scroll by. */
 const nodesListed = 50;
@@ -150,9 +150,7 @@ export class LiveReporter implements Reporter {
     if (total === undefined) return [];
     const { paint } = terminal;
     const { activities, done } = survey(views);
-    const barCells = Math.max(0, Math.min(barCellsMax, columns() - 30));
-    const filled = Math.min(barCells, Math.floor((barCells * (this.settledRuns + done / total)) / this.runs));
-    const bar = paint("cyan", "█".repeat(filled)) + paint("dim", "░".repeat(barCells - filled));
+    const bar = progressBar((this.settledRuns + done / total) / this.runs, columns() - 30, paint);
     const count = this.runs === 1 ? `${Math.floor(done)}/${total} nodes` : `${this.settledRuns}/${this.runs} runs`;
     const shown = activities.slice(0, Math.max(0, Math.min(tasksShown, (process.stdout.rows || 24) - 3)));
     const more = activities.length - shown.length;

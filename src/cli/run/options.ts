@@ -1,9 +1,10 @@
 // The flags of `run`, checked against the graph.
 import { UsageError } from "../../model/errors.js";
 import type { Graph } from "../../model/graph.js";
-import { boundsOf, exampleKey, latestPartition, partitionRange, resolveKey } from "../../model/partition.js";
+import { boundsOf, exampleKey } from "../../model/partition.js";
 import { checkSelection, type Selection } from "../../model/remake.js";
 import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
+import { listPartitions, partitionIn, rangeIn } from "../../model/timeline.js";
 import { commandLine, type StoreOptions } from "../session.js";
 import { terminal } from "../terminal.js";
 
@@ -28,17 +29,13 @@ export function checkNames(graph: Graph, { pool, ...selection }: RunOptions): vo
   }
 }
 
-export function choosePartitions(
-  { partitioning }: Graph,
-  { partition, from, to }: RunOptions,
-  nowMs: number,
-): string[] {
+export function choosePartitions(graph: Graph, { partition, from, to }: RunOptions, nowMs: number): string[] {
+  const { partitioning } = graph;
   const { kind } = partitioning;
-  const resolve = (typed: string): string => resolveKey(typed, partitioning, nowMs);
-  if (from !== undefined && to !== undefined) return partitionRange(resolve(from), resolve(to), partitioning);
+  if (from !== undefined && to !== undefined) return listPartitions(graph, rangeIn(graph, { from, to }, nowMs));
   if (from !== undefined || to !== undefined)
     throw new UsageError("a range needs both --from and --to; --to may be latest");
-  const key = partition === undefined ? latestPartition(partitioning, nowMs) : resolve(partition);
+  const key = partitionIn(graph, partition ?? "latest", nowMs);
   if (kind === "none") return [key];
   if (partition === undefined)
     terminal.note(`taking ${key}, the latest ${kind} partition that has ended; --partition picks another`);

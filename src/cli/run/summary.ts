@@ -1,8 +1,7 @@
 // What a terminal shows of a run that has settled.
 import type { Control } from "../../control/control.js";
-import { lastLogLines } from "../../control/logs.js";
-import { settlesMember } from "../../model/claims.js";
-import type { Node } from "../../model/graph.js";
+import { firstFailedMember, lastLogLines } from "../../control/logs.js";
+
 import { runLabel } from "../../model/keys.js";
 import type { Tally } from "../../model/readiness.js";
 import type { RunView } from "../../model/run-view.js";
@@ -15,7 +14,7 @@ import { harmless, oneLine, terminal } from "../terminal.js";
 const logLines = 10;
 const failuresShown = 5;
 
-export const marks = { succeeded: "✓", complete: "✓", failed: "✗", cancelled: "■", active: "…" } as const;
+export const marks = { succeeded: "✓", complete: "✓", failed: "✗", cancelled: "■", active: "…", expired: "·" } as const;
 
 function describeTotals(totals: Tally): string {
   const labels: [NodeState, string][] = [
@@ -37,15 +36,6 @@ export function summaryLine(view: RunView, took: string): string {
   const { state, only } = view.run;
   const headline = `${marks[state]} ${runLabel(view.ref)} ${state}${only ? " (partial)" : ""}`;
   return `${terminal.paint(styleOf(state), headline)}${took}: ${describeTotals(view.totals)}`;
-}
-
-function firstFailedMember(view: RunView, node: Node): number | undefined {
-  const parent = view.claimOf(node)?.value;
-  for (let member = 0; parent?.mapping && member < parent.mapping.members; member++) {
-    const claim = view.claimOf(node, member)?.value;
-    if (settlesMember(claim, parent) && claim.status === "failed") return member;
-  }
-  return undefined;
 }
 
 /** An error quotes the end of its log, which is shown at greater length below it. */

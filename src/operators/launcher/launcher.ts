@@ -40,6 +40,8 @@ export class Launcher {
     return { session, folder: await session.ready };
   }
 
+  readonly setDeadline = (ms: number | undefined): void => this.current.setDeadline(ms);
+
   close(): Promise<void> {
     this.isClosed = true;
     return this.current.close();

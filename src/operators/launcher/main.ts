@@ -20,6 +20,7 @@ let guarded: readonly number[] = [];
 const paused = new Set<Output>();
 let spawn: Spawn | undefined;
 let folder: string | undefined;
+let deadline: NodeJS.Timeout | undefined;
 
 function send(task: number, message: Message): void {
   worker.write(messageFrame(task, message));
@@ -68,6 +69,11 @@ function launch(task: number, request: Launch, start: Spawn): void {
   if (pid !== undefined) send(task, { type: "started", pid });
 }
 
+function setDeadline(ms: number | undefined): void {
+  clearTimeout(deadline);
+  if (ms !== undefined) deadline = setTimeout(() => process.exit(1), Math.max(0, ms));
+}
+
 function tick(): void {
   for (const child of children.values()) child.tick();
   if (lingering.size === 0) return;
@@ -94,6 +100,7 @@ worker.on(
       if (message.type === "configure") void configure(message.env);
       else if (message.type === "launch" && spawn) launch(task, message.launch, spawn);
       else if (message.type === "guard") guarded = message.sessions;
+      else if (message.type === "deadline") setDeadline(message.ms);
       else if (message.type === "stop") children.get(task)?.stop();
     },
   }),

@@ -26,6 +26,8 @@ export type Message =
   | { readonly type: "stop" }
   /** The sessions of the worker's own children, which are to be killed with the rest. */
   | { readonly type: "guard"; readonly sessions: readonly number[] }
+  /** The launcher ends, and so kills everything, unless another of these comes within `ms`. Without `ms`, it does not. */
+  | { readonly type: "deadline"; readonly ms: number | undefined }
   /** `folder` is private, and goes when the launcher does. */
   | { readonly type: "ready"; readonly folder: string | undefined }
   | { readonly type: "started"; readonly pid: number }

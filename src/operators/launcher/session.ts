@@ -91,6 +91,10 @@ export class Session {
     };
   }
 
+  setDeadline(ms: number | undefined): void {
+    this.send(0, { type: "deadline", ms });
+  }
+
   /** Resolves once the launcher has killed what was left, and gone. */
   close(): Promise<void> {
     this.socket?.end();

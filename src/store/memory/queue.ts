@@ -22,6 +22,10 @@ export class MemoryQueue<Message> implements Queue<Message> {
     else messages.set(id, message);
   }
 
+  withdraw(pool: string, id: string): boolean {
+    return this.pool(pool).messages.take(id) !== undefined;
+  }
+
   async take(pool: string, signal: AbortSignal): Promise<Message | undefined> {
     if (signal.aborted) return undefined;
     const { messages, takers } = this.pool(pool);

@@ -10,38 +10,21 @@ import {
   type BucketUse,
   type Entry,
   type ListOptions,
-  type LogPart,
   mayFollow,
+  type Observation,
   type Store,
 } from "../store.js";
 import { type StoredChange, Watchers } from "../watchers.js";
+
+import { memoryBlobs } from "./blobs.js";
 
 interface Slot extends StoredChange {
   readonly cancelExpiry: Cancel | undefined;
 }
 
-function memoryBlobs(): Blobs {
-  const blobs = new Map<string, Uint8Array>();
-  const logs = new Map<string, LogPart[]>();
-  return {
-    async put(name, bytes) {
-      if (!blobs.has(name)) blobs.set(name, Uint8Array.from(bytes));
-    },
-    get: async (name) => blobs.get(name),
-    async append(log, bytes) {
-      const parts = logs.get(log) ?? [];
-      parts.push({ bytes: Uint8Array.from(bytes), position: parts.length + 1 });
-      logs.set(log, parts);
-    },
-    read: async (log, after) => logs.get(log)?.slice(after) ?? [],
-    tail: async (log, parts) => logs.get(log)?.slice(-parts) ?? [],
-    logs: async (prefix) => [...logs.keys()].filter((log) => log.startsWith(prefix)).sort(),
-  };
-}
-
 export class MemoryStore implements Store {
   readonly location = "memory";
-  readonly blobs = memoryBlobs();
+  readonly blobs: Blobs;
   /** Each key's latest change, by bucket and key. */
   private readonly slots = new Map<string, Slot>();
   /** The same changes by revision, with holes where one was overwritten. */
@@ -59,7 +42,9 @@ export class MemoryStore implements Store {
     }),
   });
 
-  constructor(private readonly clock: Clock) {}
+  constructor(private readonly clock: Clock) {
+    this.blobs = memoryBlobs(clock);
+  }
 
   bucket(bucket: string, use: BucketUse): Bucket {
     const isAt = (key: string, expect: number | undefined): boolean =>
@@ -93,6 +78,12 @@ export class MemoryStore implements Store {
 
   async describe(bucket: string): Promise<BucketTraits | undefined> {
     return this.buckets.get(bucket);
+  }
+
+  async reclaim(): Promise<void> {}
+
+  async examine(): Promise<Observation[]> {
+    return [{ check: "durability", level: "warning", message: "this store is in memory, and ends with its process" }];
   }
 
   async close(): Promise<void> {

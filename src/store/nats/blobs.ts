@@ -7,9 +7,10 @@ import type { Shared } from "./bucket.js";
 import { Patience } from "./patience.js";
 import { Publisher } from "./publisher.js";
 import { Reader } from "./reader.js";
-import { bytesOf, type MessageQuery, type StoredMessage, Stream } from "./stream.js";
+import { bytesOf, type MessageQuery, refusal, type StoredMessage, Stream } from "./stream.js";
 
 interface ObjectInfo {
+  readonly mtime: string;
   readonly nuid: string;
   readonly chunks: number;
   readonly digest: string;
@@ -40,7 +41,14 @@ async function partsAfter(stream: Stream, subject: string, after: number, count:
   return parts;
 }
 
-function objects({ link, track }: Shared): Pick<Blobs, "put" | "get"> {
+async function purge(stream: Stream, request: { readonly filter?: string; readonly seq?: number }): Promise<void> {
+  const reply = await stream.ask("STREAM.PURGE", request, new Patience(stream.link));
+  if (reply?.error) throw refusal(reply.error);
+}
+
+const infoOf = (stored: StoredMessage): ObjectInfo => JSON.parse(bytesOf(stored).toString());
+
+function objects({ link, track }: Shared): Pick<Blobs, "put" | "get" | "names" | "removeIfOlder" | "removeUnder"> {
   const stream = new Stream(link, `OBJ_${objectBucket}`, () => ({
     subjects: [`$O.${objectBucket}.C.>`, `$O.${objectBucket}.M.>`],
     allow_rollup_hdrs: true,
@@ -49,8 +57,43 @@ function objects({ link, track }: Shared): Pick<Blobs, "put" | "get"> {
   const publisher = new Publisher(stream);
   const turns = new Turns();
 
+  /** Dates an existing blob anew. False if there is none. */
+  async function touch(name: string): Promise<boolean> {
+    for (const subject = infoSubject(name); ; ) {
+      const stored = await read(stream, { last_by_subj: subject });
+      if (!stored) return false;
+      const data = Buffer.from(JSON.stringify({ ...infoOf(stored), mtime: new Date() }));
+      const written = await publisher.publish({ subject, data, expect: stored.seq });
+      if (written === "conflict") continue;
+      await purge(stream, { filter: subject, seq: written });
+      return true;
+    }
+  }
+
+  /** Only the description that it read goes, so a `touch` that came first keeps the chunks, and a later one fails. */
+  async function removeIfOlder(name: string, beforeMs: number): Promise<void> {
+    const subject = infoSubject(name);
+    const stored = await read(stream, { last_by_subj: subject });
+    if (!stored || Date.parse(infoOf(stored).mtime) >= beforeMs) return;
+    await purge(stream, { filter: subject, seq: stored.seq + 1 });
+    const left = await read(stream, { last_by_subj: subject });
+    const { nuid } = infoOf(stored);
+    if (!left || infoOf(left).nuid !== nuid) await purge(stream, { filter: chunkSubject(nuid) });
+  }
+
+  /** A subject hides its blob's name from filters, so this reads them all. */
+  async function namesUnder(prefixes: readonly string[]): Promise<string[]> {
+    const names = new Set<string>();
+    const spec = { filter: `${infoSubject("")}>`, from: "current", headersOnly: true } as const;
+    await Reader.all(stream, spec, ({ message }) => {
+      const name = Buffer.from(message.subject.slice(infoSubject("").length), "base64url").toString();
+      if (prefixes.some((prefix) => name.startsWith(prefix))) names.add(name);
+    });
+    return [...names].sort();
+  }
+
   async function put(name: string, bytes: Uint8Array): Promise<void> {
-    if (await read(stream, { last_by_subj: infoSubject(name) })) return;
+    if (await touch(name)) return;
     const nuid = randomBytes(11).toString("hex");
     const chunks = Math.ceil(bytes.length / chunkBytes);
     // Each expects the one before it, so that a chunk is safe to send again.
@@ -68,22 +111,27 @@ function objects({ link, track }: Shared): Pick<Blobs, "put" | "get"> {
     const data = Buffer.from(JSON.stringify({ ...info, mtime: new Date(), options: { max_chunk_size: chunkBytes } }));
     if ((await publisher.publish({ subject: infoSubject(name), data, expect: 0 })) !== "conflict") return;
     // Another writer won. Chunks that stay behind only take up room.
-    await stream.ask("STREAM.PURGE", { filter: chunkSubject(nuid) }, new Patience(link)).catch(() => {});
+    await purge(stream, { filter: chunkSubject(nuid) }).catch(() => {});
   }
 
   return {
     put: (name, bytes) => track(() => turns.take(name, () => put(name, bytes))),
+    names: (prefix) => namesUnder([prefix]),
+    removeIfOlder,
+    async removeUnder(prefixes) {
+      for (const name of await namesUnder(prefixes)) await removeIfOlder(name, Infinity);
+    },
     async get(name) {
       const stored = await read(stream, { last_by_subj: infoSubject(name) });
       if (!stored) return undefined;
-      const { nuid, chunks, digest } = JSON.parse(bytesOf(stored).toString()) as ObjectInfo;
+      const { nuid, chunks, digest } = infoOf(stored);
       const bytes = Buffer.concat((await partsAfter(stream, chunkSubject(nuid), 0, chunks)).map((part) => part.bytes));
       return digestOf(bytes) === digest ? bytes : undefined;
     },
   };
 }
 
-function logs({ link, track }: Shared): Omit<Blobs, "put" | "get"> {
+function logs({ link, track }: Shared): Omit<Blobs, "put" | "get" | "names" | "removeIfOlder"> {
   const stream = new Stream(link, "freshet_logs", () => ({ subjects: [`${logPrefix}>`] }));
   const publisher = new Publisher(stream);
   const turns = new Turns();
@@ -98,6 +146,23 @@ function logs({ link, track }: Shared): Omit<Blobs, "put" | "get"> {
       await Reader.all(stream, spec, ({ sequence }) => positions.push(sequence));
       return partsAfter(stream, spec.filter, positions.at(-parts - 1) ?? 0, Math.min(parts, positions.length));
     },
+    async removeUnder(prefixes) {
+      for (const prefix of prefixes) await purge(stream, { filter: `${logSubject(prefix)}>` });
+    },
+    async trimLogs(beforeMs) {
+      const firstFrom = (seq: number): Promise<StoredMessage | undefined> =>
+        read(stream, { seq, next_by_subj: `${logPrefix}>` });
+      const last = await read(stream, { last_by_subj: `${logPrefix}>` });
+      // Messages are in the order of their times, so halving finds the first that stays.
+      let [kept, high] = [1, (last?.seq ?? 0) + 1];
+      while (kept < high) {
+        const middle = Math.floor((kept + high) / 2);
+        const message = await firstFrom(middle);
+        if (message && Date.parse(message.time) < beforeMs) kept = message.seq + 1;
+        else high = middle;
+      }
+      if (kept > 1) await purge(stream, { seq: kept });
+    },
     async logs(prefix) {
       const names = new Set<string>();
       await Reader.all(
@@ -110,4 +175,11 @@ function logs({ link, track }: Shared): Omit<Blobs, "put" | "get"> {
   };
 }
 
-export const natsBlobs = (shared: Shared): Blobs => ({ ...objects(shared), ...logs(shared) });
+export function natsBlobs(shared: Shared): Blobs {
+  const [stored, logged] = [objects(shared), logs(shared)];
+  return {
+    ...stored,
+    ...logged,
+    removeUnder: (prefixes) => logged.removeUnder(prefixes).then(() => stored.removeUnder(prefixes)),
+  };
+}

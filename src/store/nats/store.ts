@@ -7,6 +7,7 @@ import {
   type BucketUse,
   closedError,
   noStoreError,
+  type Observation,
   type Store,
   StoreError,
 } from "../store.js";
@@ -59,6 +60,14 @@ class NatsStore implements Store, Shared {
 
   configOf(name: string): Promise<StreamConfig | undefined> {
     return this.bucket(name, "foreign").stream.describe(new Patience(this.link));
+  }
+
+  /** The servers give room back by themselves. */
+  async reclaim(): Promise<void> {}
+
+  async examine(): Promise<Observation[]> {
+    const message = "on NATS, a power cut can lose acknowledged writes unless the servers have sync_interval: always";
+    return [{ check: "durability", level: "warning", message }];
   }
 
   close(): Promise<void> {

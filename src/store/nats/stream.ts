@@ -43,6 +43,7 @@ export interface StreamConfig {
 export interface StoredMessage {
   readonly subject: string;
   readonly seq: number;
+  readonly time: string;
   /** Both in base64. */
   readonly data?: string;
   readonly hdrs?: string;

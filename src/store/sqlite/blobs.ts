@@ -4,15 +4,26 @@ import type { Committer } from "./committer.js";
 import type { Connection } from "./database.js";
 import { statements } from "./statements.js";
 
+/** Bounds how long one removal holds the file. */
+const rowsAtOnce = 200;
+
 export function sqliteBlobs(db: Connection, committer: Committer, read: <T>(query: () => T) => Promise<T>): Blobs {
   const statement = statements(db, {
-    put: "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)",
+    put: "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET written_at = excluded.written_at",
+    names: "SELECT name FROM blobs WHERE name BETWEEN ? AND ? ORDER BY name",
+    dropOld: "DELETE FROM blobs WHERE name = ? AND written_at < ?",
+    dropBlobs: `DELETE FROM blobs WHERE rowid IN (SELECT rowid FROM blobs WHERE name BETWEEN ? AND ? LIMIT ${rowsAtOnce})`,
+    dropLogs: `DELETE FROM logs WHERE position IN (SELECT position FROM logs WHERE name BETWEEN ? AND ? LIMIT ${rowsAtOnce})`,
+    trim: `DELETE FROM logs WHERE position IN (SELECT position FROM logs WHERE written_at < ? LIMIT ${rowsAtOnce})`,
     get: "SELECT bytes FROM blobs WHERE name = ?",
     append: "INSERT INTO logs VALUES (NULL, ?, ?, ?)",
     read: "SELECT position, bytes FROM logs WHERE name = ? AND position > ? ORDER BY position LIMIT 32",
     tail: "SELECT position, bytes FROM logs WHERE name = ? ORDER BY position DESC LIMIT ?",
     logs: "SELECT DISTINCT name FROM logs WHERE name BETWEEN ? AND ? ORDER BY name",
   });
+  const dropAll = async (name: "dropBlobs" | "dropLogs" | "trim", ...values: unknown[]): Promise<void> => {
+    while ((await committer.write(false, () => statement(name).run(...values).changes)) === rowsAtOnce);
+  };
   return {
     put: (name, bytes) => committer.write(false, () => void statement("put").run(name, Date.now(), bytes)),
     get: (name) => read(() => statement("get").pluck().get(name) as Uint8Array | undefined),
@@ -20,5 +31,13 @@ export function sqliteBlobs(db: Connection, committer: Committer, read: <T>(quer
     read: (log, after) => read(() => statement("read").all(log, after) as LogPart[]),
     tail: (log, parts) => read(() => (statement("tail").all(log, parts) as LogPart[]).reverse()),
     logs: (prefix) => read(() => statement("logs").pluck().all(prefix, `${prefix}~`) as string[]),
+    names: (prefix) => read(() => statement("names").pluck().all(prefix, `${prefix}~`) as string[]),
+    async removeUnder(prefixes) {
+      for (const name of ["dropLogs", "dropBlobs"] as const) {
+        await Promise.all(prefixes.map((prefix) => dropAll(name, prefix, `${prefix}~`)));
+      }
+    },
+    removeIfOlder: (name, beforeMs) => committer.write(false, () => void statement("dropOld").run(name, beforeMs)),
+    trimLogs: (beforeMs) => dropAll("trim", beforeMs),
   };
 }

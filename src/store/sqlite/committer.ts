@@ -1,8 +1,8 @@
 // Group commit: the writes of one turn of the event loop share a transaction, and so one sync.
 import type { Statement } from "better-sqlite3";
-import { closedError } from "../store.js";
+import { closedError, type Obstruction } from "../store.js";
 import type { Connection } from "./database.js";
-import { isBusy, whenFree } from "./faults.js";
+import { isBusy, mayPass, whenFree } from "./faults.js";
 
 interface Write {
   readonly apply: () => unknown;
@@ -18,6 +18,8 @@ export interface TransactionHooks {
   committed(): void;
 }
 
+const obstructedRetryMs = 1000;
+
 export class Committer {
   private waiting: Write[] = [];
   private flushing: Promise<void> | undefined;
@@ -31,6 +33,7 @@ export class Committer {
     private readonly db: Connection,
     private readonly folder: string,
     private readonly hooks: TransactionHooks,
+    private readonly obstruction: Obstruction | undefined,
   ) {
     this.begin = db.prepare("BEGIN IMMEDIATE");
     this.commit = db.prepare("COMMIT");
@@ -69,12 +72,24 @@ export class Committer {
 
   private async settle(batch: readonly Write[]): Promise<void> {
     try {
-      await whenFree(this.folder, () => this.transact(batch));
+      await this.whenPossible(batch);
       for (const write of batch) write.resolve(write.result);
     } catch (error) {
       // One write may have brought the rest down, so each gets a transaction of its own.
       if (batch.length > 1 && !isBusy((error as Error).cause)) for (const write of batch) await this.settle([write]);
       else for (const write of batch) write.reject(error);
+    }
+  }
+
+  private async whenPossible(batch: readonly Write[]): Promise<void> {
+    for (let wasHeld = false; ; wasHeld = true) {
+      try {
+        await whenFree(this.folder, () => this.transact(batch));
+        return wasHeld ? this.obstruction?.cleared() : undefined;
+      } catch (error) {
+        if (this.closed || !mayPass(error) || !this.obstruction?.held(error)) throw error;
+      }
+      await new Promise((wake) => setTimeout(wake, obstructedRetryMs));
     }
   }
 

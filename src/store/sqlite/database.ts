@@ -38,6 +38,7 @@ const schema = `
     bytes BLOB NOT NULL
   ) STRICT;
   CREATE INDEX logs_by_name ON logs (name);
+  CREATE INDEX logs_by_time ON logs (written_at);
   PRAGMA application_id = ${applicationId};
   PRAGMA user_version = ${formatVersion};
 `;

@@ -9,12 +9,15 @@ export function isBusy(error: unknown): boolean {
   return /^SQLITE_(BUSY|PROTOCOL)/.test(codeOf(error) ?? "");
 }
 
+/** A full disk, or a process that holds the file. A disk that is full for the shared memory file gives an I/O error. */
+export function mayPass(error: unknown): error is StoreError {
+  const { cause } = error as Error;
+  return error instanceof StoreError && (isBusy(cause) || /^SQLITE_(FULL|IOERR)/.test(codeOf(cause) ?? ""));
+}
+
 const explanations: readonly [RegExp, string][] = [
-  [
-    /^(SQLITE_FULL|ENOSPC|EDQUOT)/,
-    "its disk is full; make room there and try again. Nothing that was recorded is lost",
-  ],
-  [/^SQLITE_IOERR/, "its disk cannot be read or written, and may be full; check it and try again"],
+  [/^(SQLITE_FULL|ENOSPC|EDQUOT)/, "its disk is full; make room there. Nothing that was recorded is lost"],
+  [/^SQLITE_IOERR/, "its disk cannot be read or written, and may be full; check it"],
   [
     /^(SQLITE_READONLY|SQLITE_PERM|EROFS|EACCES|EPERM)/,
     "it cannot be written; check its permissions, or give another --store",

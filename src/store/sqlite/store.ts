@@ -9,6 +9,8 @@ import {
   type BucketUse,
   closedError,
   mayFollow,
+  type Observation,
+  type Obstruction,
   type Store,
   StoreError,
 } from "../store.js";
@@ -18,10 +20,13 @@ import { sqliteBlobs } from "./blobs.js";
 import { Committer } from "./committer.js";
 import { type Connection, openDatabase } from "./database.js";
 import { Entries } from "./entries.js";
+import { examineFolder } from "./examine.js";
 import { whenFree } from "./faults.js";
 
 /** Bounds how long one sweep holds the file. */
 const expiredAtOnce = 10_000;
+
+const pagesAtOnce = 2000;
 
 class SqliteStore implements Store {
   readonly blobs: Blobs;
@@ -37,18 +42,24 @@ class SqliteStore implements Store {
   constructor(
     readonly location: string,
     private readonly db: Connection,
+    obstruction: Obstruction | undefined,
   ) {
     const entries = new Entries(db);
     this.entries = entries;
     this.bell = new Bell(location);
     this.inode = statSync(db.name).ino;
-    this.committer = new Committer(db, location, {
-      began: (isDurable) => {
-        if (isDurable) this.checkInPlace();
-        entries.beginTransaction();
+    this.committer = new Committer(
+      db,
+      location,
+      {
+        began: (isDurable) => {
+          if (isDurable) this.checkInPlace();
+          entries.beginTransaction();
+        },
+        committed: () => this.publish(entries.changes),
       },
-      committed: () => this.publish(entries.changes),
-    });
+      obstruction,
+    );
     this.blobs = sqliteBlobs(db, this.committer, (query) => this.read(query));
     this.watchers = new Watchers({
       latestRevision: () => this.read(() => entries.latestRevision()),
@@ -125,6 +136,22 @@ class SqliteStore implements Store {
     return this.read(() => this.entries.describe(bucket));
   }
 
+  async reclaim(): Promise<void> {
+    const { db } = this;
+    const freePages = (): number => db.pragma("freelist_count", { simple: true }) as number;
+    for (let before = await this.read(freePages); before > 0; ) {
+      await this.committer.write(false, () => db.exec(`PRAGMA incremental_vacuum(${pagesAtOnce})`));
+      const after = await this.read(freePages);
+      before = after < before ? after : 0;
+      // The file shrinks when the log is written back.
+      if (before === 0) await this.read(() => db.pragma("wal_checkpoint(TRUNCATE)"));
+    }
+  }
+
+  examine(): Promise<Observation[]> {
+    return this.read(() => examineFolder(this.location, this.db));
+  }
+
   close(): Promise<void> {
     this.watchers.close();
     this.closing ??= this.committer.close().then(() => {
@@ -169,6 +196,6 @@ class SqliteStore implements Store {
   }
 }
 
-export async function openSqliteStore(folder: string): Promise<Store> {
-  return new SqliteStore(folder, await openDatabase(folder));
+export async function openSqliteStore(folder: string, obstruction?: Obstruction): Promise<Store> {
+  return new SqliteStore(folder, await openDatabase(folder), obstruction);
 }

@@ -1,0 +1,109 @@
+import {
+  type BackfillPlan,
+  type BackfillRequest,
+  cancelBackfill,
+  listBackfills,
+  planBackfill,
+  startBackfill,
+} from "../../control/backfills.js";
+import type { Control } from "../../control/control.js";
+import { windUpUnserved } from "../../engine/wind-up.js";
+import { UsageError } from "../../model/errors.js";
+import type { BackfillStatus } from "../../model/statuses.js";
+import { plural } from "../../model/text.js";
+import { workingDaemon } from "../../records/lease.js";
+import { commandLine, type Exit, type StoreOptions, withStore } from "../session.js";
+import { type Column, printReport, styleOf } from "../table.js";
+import { terminal } from "../terminal.js";
+import { waitForBackfill } from "./progress.js";
+
+interface Options extends StoreOptions, Pick<BackfillRequest, "failed" | "all" | "only" | "rerun"> {
+  readonly from?: string;
+  readonly to?: string;
+  readonly maxActive?: number;
+  readonly newestFirst?: boolean;
+  readonly dryRun?: boolean;
+  readonly wait?: boolean;
+}
+
+const listColumns: Column<BackfillStatus>[] = [
+  { title: "BACKFILL", cell: (row) => row.backfill },
+  { title: "GRAPH", cell: (row) => row.graph },
+  { title: "FROM", cell: (row) => row.from },
+  { title: "TO", cell: (row) => row.to },
+  { title: "STATE", cell: (row) => row.state, style: (row) => styleOf(row.state) },
+  ...(["total", "active", "complete", "failed", "cancelled"] as const).map((count) => ({
+    title: count.toUpperCase(),
+    cell: (row: BackfillStatus) => row[count],
+  })),
+  { title: "REQUESTED", cell: (row) => row.requested_at },
+  { title: "BY", cell: (row) => row.by },
+];
+
+const planColumns: Column<BackfillPlan["work"][number]>[] = [
+  { title: "PARTITION", cell: (row) => row.partition },
+  { title: "ACTION", cell: (row) => row.action },
+];
+
+async function list(control: Control, options: Options): Promise<Exit> {
+  const backfills = await listBackfills(control);
+  printReport(options, listColumns, backfills);
+  for (const { backfill, error } of options.json ? [] : backfills)
+    if (error) terminal.note(`${backfill} stopped short: ${error}`);
+  return 0;
+}
+
+async function cancel(control: Control, id: string, options: Options): Promise<Exit> {
+  const runs = await cancelBackfill(control, id);
+  await windUpUnserved(control, runs);
+  if (options.json) terminal.json({ backfill: id, state: "cancelled", runs: runs.length });
+  else terminal.print(`backfill ${id}: cancelled, with ${plural(runs.length, "active run")}`);
+  return 0;
+}
+
+function noteLeftOut({ request, left, leftFailed, latest }: BackfillPlan): void {
+  if (latest === request.to)
+    terminal.note(`the range ends at ${latest}, the latest partition that has ended; the schedule makes the rest`);
+  else if (latest) terminal.warn(`the partitions after ${latest} have not ended yet`);
+  if (left === 0) return;
+  const again =
+    leftFailed > 0 ? `--failed takes up the ${leftFailed} that failed or were cancelled, and --all` : "--all";
+  terminal.note(`it leaves out ${plural(left, "partition")} with a run; ${again} makes every one again`);
+}
+
+async function create(control: Control, request: BackfillRequest, options: Options): Promise<Exit> {
+  const plan = await planBackfill(control, request);
+  const { graph, from, to } = plan.request;
+  const total = plan.work.length;
+  if (options.dryRun) printReport(options, planColumns, plan.work);
+  const id = options.dryRun || total === 0 ? undefined : await startBackfill(control, plan);
+  const summary = `${plural(total, "run")} of ${graph}, from ${from} to ${to}`;
+  if (options.dryRun) terminal.note(`it would make ${summary}`);
+  else if (options.json) terminal.json({ backfill: id, graph, from, to, state: id ? "active" : "complete", total });
+  else terminal.print(id ? `backfill ${id}: ${summary}` : `${graph}: nothing to make from ${from} to ${to}`);
+  noteLeftOut(plan);
+  if (id === undefined) return 0;
+  if (!(await workingDaemon(control.records, control.world))) {
+    terminal.note(
+      `no daemon is at work on this store; the backfill waits for one:\n  ${commandLine(options, "daemon")}`,
+    );
+  }
+  return options.wait ? waitForBackfill(control, id, options) : 0;
+}
+
+/** A graph may be named `list` or `cancel`: with a range, the first word is a graph. */
+export function backfillCommand(first: string, id: string | undefined, options: Options): Promise<Exit> {
+  const { from, to, failed, all, only, rerun, maxActive: max_active, newestFirst: newest_first } = options;
+  const open = (use: (control: Control) => Promise<Exit>): Promise<Exit> => withStore(options, false, use);
+  if (from !== undefined && to !== undefined && id === undefined) {
+    return open((control) =>
+      create(control, { graph: first, from, to, failed, all, only, rerun, max_active, newest_first }, options),
+    );
+  }
+  const isPlain = (from ?? to) === undefined && !options.dryRun;
+  if (isPlain && first === "list" && id === undefined) return open((control) => list(control, options));
+  if (isPlain && first === "cancel" && id !== undefined) return open((control) => cancel(control, id, options));
+  throw new UsageError(
+    "write backfill GRAPH --from P --to P (--to may be latest), backfill list, or backfill cancel ID",
+  );
+}

@@ -1,0 +1,119 @@
+// `backfill --wait`: a bar on a terminal, and otherwise a line now and then.
+import { backfillStatus } from "../../control/backfills.js";
+import type { Control } from "../../control/control.js";
+import { formatDuration } from "../../model/duration.js";
+import { UserError } from "../../model/errors.js";
+import { keys } from "../../model/keys.js";
+import type { BackfillRecord } from "../../model/records.js";
+import type { BackfillStatus } from "../../model/statuses.js";
+import { workingDaemon } from "../../records/lease.js";
+import { commandLine, type Exit, type StoreOptions } from "../session.js";
+import { progressBar, styleOf } from "../table.js";
+import { terminal } from "../terminal.js";
+
+const frameMs = 250;
+const lineMs = 10_000;
+/** The estimate goes by so many of the latest changes, so that it forgets a time without a daemon. */
+const samplesKept = 50;
+
+const doneOf = ({ complete, failed, cancelled }: BackfillStatus): number => complete + failed + cancelled;
+
+class Progress {
+  private readonly samples = [{ atMs: performance.now(), done: 0 }];
+  private isDrawn = false;
+
+  private status: BackfillStatus | undefined;
+
+  update(status: BackfillStatus): void {
+    this.status = status;
+    const [atMs, done] = [performance.now(), doneOf(status)];
+    const last = this.samples.at(-1);
+    if (done === last?.done || atMs - (last?.atMs ?? 0) < frameMs) return;
+    if (this.samples.push({ atMs, done }) > samplesKept) this.samples.shift();
+  }
+
+  draw(hasDaemon: boolean): void {
+    if (!this.status) return;
+    const { total, failed, active } = this.status;
+    const done = doneOf(this.status);
+    const facts = [
+      `${done}/${total} runs`,
+      failed > 0 && `${failed} failed`,
+      `${active} active`,
+      hasDaemon ? this.estimate(total - done) : "no daemon is up",
+    ];
+    const text = facts.filter(Boolean).join(", ");
+    if (!process.stderr.isTTY) {
+      terminal.aside(`backfill ${this.status.backfill}: ${text}`);
+      return;
+    }
+    terminal.flush();
+    const bar = progressBar(
+      done / Math.max(1, total),
+      (process.stderr.columns || 80) - text.length - 4,
+      terminal.paintNote,
+    );
+    process.stderr.write(`\r\x1b[?7l${bar} ${text}\x1b[K\x1b[?7h`);
+    this.isDrawn = true;
+  }
+
+  erase(): void {
+    if (this.isDrawn) process.stderr.write("\r\x1b[K");
+    this.isDrawn = false;
+  }
+
+  private estimate(left: number): string | undefined {
+    const [first, last] = [this.samples[0], this.samples.at(-1)];
+    if (!first || !last || first === last) return undefined;
+    const leftMs = (left * (last.atMs - first.atMs)) / (last.done - first.done) - (performance.now() - last.atMs);
+    return `about ${formatDuration(Math.max(1, Math.round(leftMs / 1000)) * 1000)} left`;
+  }
+}
+
+function printEnd(id: string, record: BackfillRecord, options: StoreOptions): void {
+  const status = backfillStatus(id, record);
+  const { graph, from, to, state, complete, failed, cancelled, error } = status;
+  const counts = [`${complete} complete`, failed > 0 && `${failed} failed`, cancelled > 0 && `${cancelled} cancelled`];
+  const took = formatDuration((record.settled_at_ms ?? 0) - record.requested_at_ms);
+  if (options.json) terminal.json(status);
+  else
+    terminal.print(
+      `backfill ${id}: ${terminal.paint(styleOf(state), state)} after ${took}; ${counts.filter(Boolean).join(", ")}`,
+    );
+  if (error) terminal.error(`it stopped short: ${error}`);
+  if (failed === 0) return;
+  const again = commandLine(options, "backfill", graph, "--from", from, "--to", to, "--failed");
+  terminal.aside(
+    `To see which failed:\n  ${again} --dry-run\nOnce it is mended and published, make what failed again:\n  ${again}`,
+  );
+}
+
+export async function waitForBackfill({ records, world }: Control, id: string, options: StoreOptions): Promise<Exit> {
+  const progress = new Progress();
+  const ending = new AbortController();
+  let last: BackfillRecord | undefined;
+  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => ending.abort());
+  const watch = await records.backfills.watch(
+    { pattern: keys.backfill(id), from: "current", signal: ending.signal },
+    (change) => {
+      if (change.op === "delete") throw new UserError(`the backfill ${id} has settled, and retention has removed it`);
+      last = change.value;
+      progress.update(backfillStatus(id, last));
+      if (last.state !== "active") ending.abort();
+    },
+  );
+  const draw = async (): Promise<void> => {
+    // The watch reports a store that fails.
+    const daemon = await workingDaemon(records, world).catch(() => undefined);
+    if (!ending.signal.aborted) progress.draw(daemon !== undefined);
+  };
+  const timer = setInterval(draw, process.stderr.isTTY ? frameMs : lineMs);
+  terminal.live = progress;
+  await watch.done.finally(() => clearInterval(timer));
+  if (!last || last.state === "active") {
+    terminal.note(`the backfill goes on; to stop it:\n  ${commandLine(options, "backfill", "cancel", id)}`);
+    return 130;
+  }
+  printEnd(id, last, options);
+  return last.state === "complete" ? 0 : 1;
+}

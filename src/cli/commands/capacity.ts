@@ -1,0 +1,118 @@
+// `queues`, `workers` and `pool`.
+import { poolStatuses, queuedTasks, setPoolLimit, workerStatuses } from "../../control/capacity.js";
+import type { Control } from "../../control/control.js";
+import { UserError } from "../../model/errors.js";
+import { runLabel } from "../../model/keys.js";
+import type { PoolStatus, QueuedTask, WorkerStatus } from "../../model/statuses.js";
+import { clauses, didYouMean, plural, quote, someOf } from "../../model/text.js";
+import { commandLine, type Exit, type StoreOptions, withStore } from "../session.js";
+import { type Column, printReport } from "../table.js";
+import { oneLine, terminal } from "../terminal.js";
+
+const poolColumns: Column<PoolStatus>[] = [
+  { title: "POOL", cell: (row) => row.pool },
+  { title: "PENDING", cell: (row) => row.pending },
+  { title: "SCHEDULED", cell: (row) => row.scheduled },
+  { title: "RUNNING", cell: (row) => row.running },
+  { title: "SLOTS", cell: (row) => row.slots },
+  { title: "LIMIT", cell: (row) => row.limit },
+];
+
+const taskColumns: Column<QueuedTask>[] = [
+  { title: "RUN", cell: runLabel },
+  {
+    title: "NODE",
+    cell: ({ node, member, count }) =>
+      count > 1 ? `${node} (${count} members)` : member === undefined ? node : `${node}[${member}]`,
+  },
+  { title: "STATE", cell: (row) => row.state },
+  { title: "ATTEMPTS", cell: (row) => row.attempts },
+  { title: "SINCE", cell: (row) => row.since },
+  { title: "UNTIL", cell: (row) => row.until },
+  { title: "WORKER", cell: (row) => row.worker },
+];
+
+const workerColumns: Column<WorkerStatus>[] = [
+  { title: "WORKER", cell: (row) => row.id },
+  { title: "ROLE", cell: (row) => row.role },
+  { title: "STATE", cell: (row) => row.state },
+  { title: "HOST", cell: (row) => row.host },
+  { title: "PID", cell: (row) => row.pid },
+  { title: "RUNNING", cell: (row) => row.running },
+  { title: "STARTED", cell: (row) => row.started_at },
+  {
+    title: "SLOTS",
+    cell: ({ concurrency, pools = {} }) =>
+      concurrency && [concurrency, ...Object.entries(pools).map((pool) => pool.join("="))].join(" "),
+  },
+];
+
+function unknownPool(name: string, pools: readonly PoolStatus[]): string {
+  const names = pools.map(({ pool }) => pool);
+  const others = names.length > 0 && `the pools are ${someOf(names, 8)}`;
+  return clauses(`no published graph or active run has a pool ${quote(name)}`, didYouMean(name, names) ?? others);
+}
+
+/** Those that run, then those that could, then those that wait for a time. */
+async function tasksIn(control: Control, pool: string, limit: number): Promise<{ shown: QueuedTask[]; more: number }> {
+  const byState: Record<QueuedTask["state"], QueuedTask[]> = { running: [], pending: [], scheduled: [] };
+  let total = 0;
+  for await (const task of queuedTasks(control)) {
+    if (task.pool !== pool) continue;
+    total++;
+    if (byState[task.state].length < limit) byState[task.state].push(task);
+  }
+  const shown = Object.values(byState).flat().slice(0, limit);
+  return { shown, more: total - shown.length };
+}
+
+export function queuesCommand(name: string | undefined, options: StoreOptions & { limit: number }): Promise<Exit> {
+  return withStore(options, false, async (control) => {
+    const pools = await poolStatuses(control);
+    if (name === undefined) printReport(options, poolColumns, pools);
+    else {
+      // swale names a pool's queue with this prefix.
+      const status = [name, name.replace(/^swale-pool-/, "")].flatMap((each) =>
+        pools.filter(({ pool }) => pool === each),
+      )[0];
+      if (!status) throw new UserError(unknownPool(name, pools));
+      const { shown, more } = await tasksIn(control, status.pool, options.limit);
+      printReport(options, taskColumns, shown);
+      if (more > 0) terminal.note(`and ${more} more; --limit shows them`);
+    }
+    return 0;
+  });
+}
+
+export function workersCommand(options: StoreOptions): Promise<Exit> {
+  return withStore(options, false, async (control) => {
+    const workers = await workerStatuses(control);
+    printReport(options, workerColumns, workers);
+    if (workers.length === 0)
+      terminal.note(`no process is at work on this store; to start one:\n  ${commandLine(options, "daemon")}`);
+    return 0;
+  });
+}
+
+/** `limit` is false for `--no-limit`. Without either flag it only shows the pool. */
+export function poolCommand(name: string, options: StoreOptions & { limit?: number | false }): Promise<Exit> {
+  return withStore(options, false, async (control) => {
+    const pools = await poolStatuses(control);
+    const status = pools.find(({ pool }) => pool === name);
+    if (options.limit === undefined) {
+      if (!status) throw new UserError(unknownPool(name, pools));
+      printReport(options, poolColumns, [status]);
+      return 0;
+    }
+    const limit = options.limit === false ? undefined : options.limit;
+    const { id } = await setPoolLimit(control, name, limit);
+    if (options.json) terminal.json({ request: id, pool: name, limit });
+    else
+      terminal.print(
+        `${oneLine(name)}: ${limit === undefined ? "no store-wide limit" : `at most ${plural(limit, "task")} at a time`}`,
+      );
+    if (!status) terminal.warn(unknownPool(name, pools));
+    else if (status.running > (limit ?? Infinity)) terminal.note(`the ${status.running} that are running go on`);
+    return 0;
+  });
+}

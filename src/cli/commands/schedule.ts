@@ -1,0 +1,72 @@
+import { formatTime } from "../../model/duration.js";
+import { UsageError, UserError } from "../../model/errors.js";
+import { quote } from "../../model/text.js";
+import { boundsIn, firingsAfter } from "../../model/timeline.js";
+import { firstInstant, wallTime } from "../../model/zone.js";
+import { onlyGraph } from "../../runtime/runtime.js";
+import { loadReporting, withRuntime } from "../faults.js";
+import type { Exit } from "../session.js";
+import { type Column, printReport } from "../table.js";
+
+interface Options {
+  readonly graph?: string;
+  readonly from?: string;
+  readonly count: number;
+  readonly json?: boolean;
+}
+
+interface Row {
+  readonly at: string;
+  readonly partition: string;
+  readonly start: string;
+  readonly end: string;
+}
+
+/** A time without an offset is read in `zone`. */
+function parseTime(text: string, zone: string): number {
+  const shape = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d)(?::(\d\d)(?::(\d\d)(?:\.\d+)?)?)?(Z|[+-]\d\d:?\d\d)?)?$/;
+  const [, date, hour = "00", minute = "00", second = "00", offset] = shape.exec(text.toUpperCase()) ?? [];
+  const written = `${date}T${hour}:${minute}:${second}`;
+  const wall = Date.parse(`${written}Z`);
+  const instant = offset ? Date.parse(written + offset.replace(/(\d\d):?(\d\d)/, "$1:$2")) : wall;
+  if (Number.isNaN(instant) || formatTime(wall) !== `${written}Z` || written < "1970" || written > "9000") {
+    throw new UsageError(
+      `--from ${quote(text)} is not a time; write 2026-09-15T02:00:00Z, or 2026-09-15 in the graph's zone`,
+    );
+  }
+  return offset ? instant : firstInstant(wall, zone);
+}
+
+export async function scheduleCommand(file: string, options: Options): Promise<Exit> {
+  const { definitions } = await withRuntime(undefined, (runtime) =>
+    loadReporting(runtime, file, { ...options, warnings: true }),
+  );
+  if (definitions.length === 0) return 1;
+  const { graph } = onlyGraph(file, definitions, "--graph NAME");
+  const { timezone } = graph.partitioning;
+  if (!graph.schedule)
+    throw new UserError(`${graph.name} has no schedule; give it one, such as "0 2 * * *" for each day at 02:00`);
+  const rows: Row[] = [];
+  for (const { atMs, partition } of firingsAfter(
+    graph,
+    options.from === undefined ? Date.now() : parseTime(options.from, timezone),
+  )) {
+    const bounds = boundsIn(graph, partition);
+    if (!bounds) break;
+    const row = { at: formatTime(atMs), partition, start: formatTime(bounds.start_ms), end: formatTime(bounds.end_ms) };
+    if (rows.push(row) === options.count) break;
+  }
+  const local = ({ at }: Row): string =>
+    formatTime(wallTime(Date.parse(at), timezone))
+      .slice(0, 16)
+      .replace("T", " ");
+  const columns: Column<Row>[] = [
+    { title: "AT", cell: (row) => row.at },
+    ...(timezone === "UTC" ? [] : [{ title: timezone, cell: local }]),
+    { title: "PARTITION", cell: (row) => row.partition },
+    { title: "START", cell: (row) => row.start },
+    { title: "END", cell: (row) => row.end },
+  ];
+  printReport(options, columns, rows);
+  return 0;
+}

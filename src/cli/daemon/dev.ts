@@ -1,0 +1,82 @@
+// A daemon that publishes its files again whenever they change.
+import type { Control } from "../../control/control.js";
+import { publish } from "../../control/publish.js";
+import type { Journal } from "../../daemon/journal.js";
+import { readGraphFile } from "../../definition/file.js";
+import { UserError } from "../../model/errors.js";
+import { placesOf } from "../../runtime/runtime.js";
+import { Turns } from "../../store/turns.js";
+import { loadReporting, withRuntime } from "../faults.js";
+import { type Exit, storeOf } from "../session.js";
+import { shortHash } from "../table.js";
+import { type DaemonFlags, runDaemon } from "./command.js";
+import { Sources } from "./sources.js";
+
+interface DevFlags extends DaemonFlags {
+  readonly schedules?: boolean;
+  readonly takeAssets?: boolean;
+  readonly force?: boolean;
+}
+
+async function republish(
+  control: Control,
+  file: string,
+  sources: Sources,
+  flags: DevFlags,
+  log: Journal,
+): Promise<void> {
+  const { takeAssets = false, force = false } = flags;
+  const stays = "what was published before stays";
+  sources.reading();
+  const { definitions, faults } = await withRuntime(storeOf(flags), (runtime) =>
+    loadReporting(runtime, file, { warnings: true }),
+  );
+  sources.read(
+    definitions,
+    faults.map((fault) => fault.file),
+  );
+  if (definitions.length === 0) log("error", "publish_failed", `${file} does not load; ${stays}`, { file });
+  for (const definition of definitions) {
+    const fields = { file, graph: definition.graph.name, definition: definition.hash };
+    try {
+      const outcome = (await publish(control, definition, placesOf(file), { takeAssets, force }))
+        ? "published"
+        : "unchanged";
+      log("info", outcome, `${fields.graph}: ${outcome} ${shortHash(definition.hash)}, from ${file}`, fields);
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      log("error", "publish_failed", `${error.message}; ${stays}`, fields);
+    }
+  }
+}
+
+export function devCommand(files: readonly string[], flags: DevFlags): Promise<Exit> {
+  // A file with faults is waited for, but one that is not there is likely a slip.
+  for (const file of files) readGraphFile(file);
+  return runDaemon(flags, {
+    role: "dev",
+    fires: flags.schedules ?? false,
+    async prepare(control, log, onFault) {
+      const turns = new Turns();
+      const watched = [...new Set(files)].map((file) => {
+        let isQueued = false;
+        const reload = (): void => {
+          if (isQueued) return;
+          isQueued = true;
+          const work = (): Promise<void> => {
+            isQueued = false;
+            return republish(control, file, sources, flags, log);
+          };
+          turns.take("publish", work).catch(onFault);
+        };
+        const sources = new Sources(file, reload);
+        reload();
+        return sources;
+      });
+      await turns.ahead("publish");
+      return () => {
+        for (const sources of watched) sources.close();
+      };
+    },
+  });
+}

@@ -1,0 +1,37 @@
+// The daemon's log, on stderr: lines for a person on a terminal, and JSON otherwise.
+import { type Journal, type Level, levels } from "../../daemon/journal.js";
+import { UsageError } from "../../model/errors.js";
+import { quote } from "../../model/text.js";
+import type { Environment } from "../../model/world.js";
+import { harmless, indent, type Style, terminal } from "../terminal.js";
+
+const styles: Readonly<Record<Level, Style>> = { debug: "dim", info: "cyan", warn: "yellow", error: "red" };
+
+/** swale's variable holds a filter such as `swale=debug`, of which the level is taken. */
+function leastLevel({ FRESHET_LOG, SWALE_LOG = "" }: Environment): number {
+  const ofSwale = /trace|debug|info|warn|error|off/.exec(SWALE_LOG.toLowerCase())?.[0].replace("trace", "debug");
+  const name = FRESHET_LOG?.toLowerCase() || ofSwale || "info";
+  const least = [...levels, "off"].indexOf(name);
+  if (least === -1)
+    throw new UsageError(`FRESHET_LOG cannot be ${quote(name)}; it is one of ${levels.join(", ")} and off`);
+  return least;
+}
+
+export function openJournal(wantsJson: boolean): Journal {
+  const least = leastLevel(process.env);
+  const paint = terminal.paintNote;
+  return (level, event, message, fields) => {
+    if (levels.indexOf(level) < least) return;
+    const now = new Date();
+    if (wantsJson || !process.stderr.isTTY) {
+      terminal.asideJson({ time: now.toISOString(), level, event, message, ...fields });
+      return;
+    }
+    const local = new Date(now.getTime() - now.getTimezoneOffset() * 60_000)
+      .toISOString()
+      .slice(0, 19)
+      .replace("T", " ");
+    const text = indent(harmless(message), " ".repeat(local.length + 7)).trimStart();
+    terminal.aside(`${paint("dim", local)} ${paint(styles[level], level.padEnd(5))} ${text}`);
+  };
+}

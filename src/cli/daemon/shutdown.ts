@@ -1,0 +1,59 @@
+import type { Journal } from "../../daemon/journal.js";
+import { formatDuration } from "../../model/duration.js";
+import { systemClock } from "../../system/clock.js";
+
+function latch(): { readonly opened: Promise<void>; open(): void } {
+  let open = (): void => {};
+  const opened = new Promise<void>((resolve) => {
+    open = resolve;
+  });
+  return { opened, open };
+}
+
+/** What ends a daemon. SIGTERM gives its tasks time; Ctrl-C, a second signal or a fault does not. */
+export class Shutdown {
+  private readonly beginning = latch();
+  private readonly grace = latch();
+  readonly begun = this.beginning.opened;
+  readonly graceOver = this.grace.opened;
+  isHurried = false;
+  /** The first is the cause of any others. */
+  readonly faults: unknown[] = [];
+  private signalledAtMs = -Infinity;
+
+  constructor(
+    private readonly log: Journal,
+    private readonly graceMs: number,
+  ) {
+    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.signalled(signal));
+  }
+
+  readonly fault = (error: unknown): void => {
+    this.faults.push(error);
+    this.hurry();
+  };
+
+  private readonly hurry = (): void => {
+    this.isHurried = true;
+    this.beginning.open();
+    this.grace.open();
+  };
+
+  private signalled(signal: string): void {
+    const isFirst = this.signalledAtMs === -Infinity;
+    // Wrappers such as npx pass on a signal that this process has already had.
+    if (performance.now() - this.signalledAtMs < 200) return;
+    this.signalledAtMs = performance.now();
+    // The launcher kills the tasks as this process goes.
+    if (this.isHurried && !isFirst) process.exit(130);
+    if (signal === "SIGINT" || !isFirst) {
+      this.log("info", "stopping", `${signal}: stopping the tasks; another signal kills them`, { signal });
+      this.hurry();
+      return;
+    }
+    const message = `${signal}: starting no more tasks, and giving those that run ${formatDuration(this.graceMs)} to end`;
+    this.log("info", "draining", message, { signal, grace_ms: this.graceMs });
+    this.beginning.open();
+    systemClock.after(this.graceMs, this.hurry);
+  }
+}

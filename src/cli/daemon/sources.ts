@@ -1,0 +1,111 @@
+// Notices when a graph file changes, or something that it imports or ships.
+import { type FSWatcher, realpathSync, statSync, watch } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { decodeBundle } from "../../definition/bundle.js";
+import type { Definition } from "../../definition/definition.js";
+import { isInstalled } from "../../definition/packages.js";
+import { matchFiles } from "../../definition/shipping.js";
+
+/** An editor saves in several steps. */
+const settleMs = 60;
+
+function stampOf(path: string): string {
+  try {
+    const { ino, size, ctimeMs } = statSync(path);
+    return `${path} ${ino} ${size} ${ctimeMs}`;
+  } catch {
+    return `${path} missing`;
+  }
+}
+
+function realPath(path: string): string {
+  try {
+    return realpathSync(path);
+  } catch {
+    return path;
+  }
+}
+
+export class Sources {
+  private readonly dir: string;
+  private readonly watchers = new Map<string, FSWatcher>();
+  private imported: readonly string[] = [];
+  private patterns: readonly (readonly string[])[] = [];
+  private stamp = "";
+  /** What would mend it may be a file that does not exist yet. */
+  private isBroken = false;
+  private timer: NodeJS.Timeout | undefined;
+  private isClosed = false;
+
+  constructor(
+    private readonly file: string,
+    private readonly onChange: () => void,
+  ) {
+    this.dir = dirname(resolve(file));
+  }
+
+  /** To be called before the file is read, so that a change while it loads is not missed. */
+  reading(): void {
+    this.stamp = this.survey();
+  }
+
+  /** `faulty` are the files that have a fault, if it has no definitions. */
+  read(definitions: readonly Definition[], faulty: readonly string[]): void {
+    const isCurrent = this.stamp === this.survey();
+    this.isBroken = definitions.length === 0;
+    if (this.isBroken) this.imported = [...new Set([...this.imported, ...faulty.map((path) => resolve(path))])];
+    else {
+      const { bundle } = definitions[0] ?? {};
+      const sources: string[] = bundle ? JSON.parse(decodeBundle(bundle).sourceMap).sources : [];
+      this.imported = sources.filter((path) => !isInstalled(path)).map((path) => resolve(realPath(this.dir), path));
+      this.patterns = definitions.map(({ graph }) => graph.files).filter((files) => files.length > 0);
+    }
+    this.stamp = this.survey();
+    if (!isCurrent) this.onChange();
+  }
+
+  close(): void {
+    this.isClosed = true;
+    clearTimeout(this.timer);
+    this.watchFolders(new Set());
+  }
+
+  /** Watches the folders, since saving may replace a file, and sums up the files. */
+  private survey(): string {
+    const { dir } = this;
+    const under = (paths: readonly string[]): string[] => paths.map((path) => resolve(dir, path));
+    const shipped = this.patterns.flatMap((patterns) => under(matchFiles(dir, patterns)));
+    const folders = this.patterns.flatMap((patterns) => under(matchFiles(dir, patterns, { onlyDirectories: true })));
+    const files = [resolve(this.file), realPath(resolve(this.file)), ...this.imported, ...shipped];
+    this.watchFolders(new Set(this.isClosed ? [] : [...files.map((path) => dirname(path)), ...folders]));
+    return files.map(stampOf).join("\n");
+  }
+
+  private watchFolders(folders: ReadonlySet<string>): void {
+    for (const [folder, watcher] of this.watchers) {
+      // A folder that was replaced is another one under the same name.
+      watcher.close();
+      this.watchers.delete(folder);
+    }
+    for (const folder of folders) {
+      try {
+        const watcher = watch(folder, (kind) => this.heard(kind));
+        this.watchers.set(
+          folder,
+          watcher.on("error", () => this.heard("rename")),
+        );
+      } catch {
+        // It has gone, and its parent tells if it comes back.
+      }
+    }
+  }
+
+  private heard(kind: string): void {
+    const mayMend = this.isBroken && kind === "rename";
+    if (mayMend) this.stamp = "";
+    this.timer ??= setTimeout(() => {
+      this.timer = undefined;
+      if (this.stamp !== this.survey()) this.onChange();
+    }, settleMs);
+  }
+}

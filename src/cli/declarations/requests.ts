@@ -1,0 +1,86 @@
+import { limits } from "../../model/limits.js";
+import { partition, repeated, wholeNumber } from "../arguments.js";
+import { type Kit, partitionHelp, waitHelp } from "../command-kit.js";
+
+const requests = () => import("../commands/requests.js");
+
+export function addRequests(kit: Kit): void {
+  const { finish } = kit;
+  kit
+    .graphCommand(
+      "start",
+      "Start runs of a published graph, for a daemon to make",
+      "sales latest",
+      "sales 2026-09-14 2026-09-15",
+    )
+    .argument("<partition...>", partitionHelp, (text: string, earlier?: string[]) => repeated(partition(text), earlier))
+    .option("--wait", waitHelp)
+    .action(async (graph, keys, options) => finish(await (await requests()).startCommand(graph, keys, options)));
+
+  kit
+    .storeCommand(
+      "backfill",
+      "Have a daemon make the missing runs of a range; or list or cancel backfills",
+      "sales --from 2026-01-01 --to latest --wait",
+      "sales --from 2026-03 --to 2026-03 --all --dry-run",
+      "list",
+      "cancel 3fa85f64",
+    )
+    .usage("<graph> --from <partition> --to <partition> [options] | list | cancel <id>")
+    .argument("<graph>", "the graph's name; or list, or cancel")
+    .argument("[id]", "the backfill to cancel")
+    .option("--from <partition>", "the first partition", partition)
+    .option("--to <partition>", "the last partition", partition)
+    .option("--failed", "also make what failed or was cancelled again")
+    .option("--all", "make every node of every run again")
+    .option("--only <node>", "make this node and what it needs; may be repeated", repeated)
+    .option("--rerun <node>", "make this node and its dependents again; may be repeated", repeated)
+    .option("--max-active <n>", "runs at a time (default: enough to fill the slots)", wholeNumber(1, limits.activeRuns))
+    .option("--newest-first", "start from the end of the range")
+    .option("--dry-run", "list what it would make, and make nothing")
+    .option("--wait", "show its progress until it has settled")
+    .action(async (graph, id, options) =>
+      finish(await (await import("../backfill/command.js")).backfillCommand(graph, id, options)),
+    );
+
+  kit
+    .runCommand("rerun", "Have a node made again", "sales 2026-09-15 totals")
+    .argument("<node>", "the node's name")
+    .option("--latest", "move the run to the published definition (default: keep its own)")
+    .option("--wait", waitHelp)
+    .action(async (graph, key, node, options) =>
+      finish(await (await requests()).rerunCommand(graph, key, node, options)),
+    );
+
+  kit
+    .runCommand("cancel", "Cancel an active run, and stop its tasks", "sales 2026-09-15")
+    .option("--wait", waitHelp)
+    .action(async (graph, key, options) => finish(await (await requests()).cancelCommand(graph, key, options)));
+
+  kit
+    .graphCommand(
+      "mark",
+      "Record success without running anything",
+      `sales 2026-09-15 orders --output '{"rows": 12}'`,
+      "sales --from 2020-01-01 --to 2025-12-31",
+    )
+    .argument("[partition]", `${partitionHelp}; left out with --from and --to`)
+    .argument("[node]", "the node's name (default: all that have not succeeded)")
+    .option("--output <json>", "the output to record (default: null)")
+    .option("--from <partition>", "the first partition of a range", partition)
+    .option("--to <partition>", "the last partition of a range", partition)
+    .action(async (graph, key, node, options) =>
+      finish(await (await requests()).markCommand(graph, key, node, options)),
+    );
+
+  for (const [verb, description] of [
+    ["pause", "Stop a graph's schedule from firing"],
+    ["resume", "Let a paused schedule fire again"],
+  ] as const) {
+    kit
+      .graphCommand(verb, description, "sales")
+      .action(async (graph, options) =>
+        finish(await (await import("../commands/switches.js")).switchCommand(verb, graph, options)),
+      );
+  }
+}

@@ -1,0 +1,66 @@
+import { type Command, Option } from "commander";
+import { limits } from "../../model/limits.js";
+import { dayMs } from "../../model/zone.js";
+import { duration, partition, poolSlots, repeated, slots } from "../arguments.js";
+import { fileHelp, forceHelp, type Kit, partitionHelp, takeAssetsHelp } from "../command-kit.js";
+
+const withSlots = (command: Command): Command =>
+  command
+    .option("--concurrency <n>", "tasks at a time in each pool", slots, limits.defaultSlots)
+    .option("--pool <name=n>", "tasks at a time in one pool; may be repeated", poolSlots);
+
+const durationOption = (flags: string, help: string, ms: number, shown: string): Option =>
+  new Option(flags, help).argParser(duration).default(ms, shown);
+
+const withDaemonFlags = (command: Command): Command =>
+  withSlots(command)
+    .option("--retention <duration>", "remove runs that settled this long ago (default: keep them)", duration)
+    .addOption(durationOption("--log-retention <duration>", "remove logs of this age", 90 * dayMs, "90d"))
+    .addOption(durationOption("--grace <duration>", "how long running tasks get after SIGTERM", 30_000, "30s"))
+    .option("--no-worker", "start runs, but make none")
+    .option("--no-web", "serve no page")
+    .option("--sync-interval <seconds>", "accepted for swale's sake: a definition is adopted as it is published");
+
+export function addServing(kit: Kit): void {
+  const { finish } = kit;
+  const run = kit
+    .storeCommand(
+      "run",
+      "Run a graph in the foreground, or resume its run",
+      "graph.toml --partition 2026-09-15",
+      "graph.toml --from 2026-09-01 --to 2026-09-15 --concurrency 8",
+      "graph.toml --partition 2026-09-15 --retry-failed",
+    )
+    .argument("<file>", `a graph file: ${fileHelp}`)
+    .option("--graph <name>", "the graph to run, of a file that has several")
+    .addOption(
+      new Option("--partition <partition>", `${partitionHelp} (default: the latest that has ended)`)
+        .argParser(partition)
+        .conflicts(["from", "to"]),
+    )
+    .option("--from <partition>", "the first partition of a range", partition)
+    .option("--to <partition>", "the last partition of a range", partition);
+  withSlots(run)
+    .option("--only <node>", "make this node and what it needs; may be repeated", repeated)
+    .option("--retry-failed", "move the run to this file, and make what failed or was cancelled again")
+    .option("--rerun <node>", "move the run to this file, and make this node and its dependents again", repeated)
+    .option("--all", "move the run to this file, and make every node again")
+    .option("--take-assets", takeAssetsHelp)
+    .action(async (file, options) => finish(await (await import("../run/command.js")).runCommand(file, options)));
+
+  withDaemonFlags(
+    kit.storeCommand(
+      "daemon",
+      "Fire the published schedules, and make the runs and backfills",
+      "",
+      "--pool warehouse=2 --retention 400d",
+    ),
+  ).action(async (options) => finish(await (await import("../daemon/command.js")).daemonCommand(options)));
+
+  withDaemonFlags(kit.storeCommand("dev", "Be a daemon that publishes files again as they change", "graph.ts"))
+    .argument("<file...>", `graph files: ${fileHelp}`)
+    .option("--schedules", "fire the schedules too")
+    .option("--take-assets", takeAssetsHelp)
+    .option("--force", forceHelp)
+    .action(async (files, options) => finish(await (await import("../daemon/dev.js")).devCommand(files, options)));
+}

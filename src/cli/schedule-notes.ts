@@ -1,0 +1,26 @@
+import type { Control } from "../control/control.js";
+import { graphRecord } from "../control/published.js";
+import { nextFiring } from "../control/schedules.js";
+import { formatTime } from "../model/duration.js";
+import { keys } from "../model/keys.js";
+import { leaseHolder } from "../records/lease.js";
+import { commandLine, type StoreOptions } from "./session.js";
+import { terminal } from "./terminal.js";
+
+/** Says when a published schedule fires next, or why it will not. */
+export async function noteSchedule(control: Control, graph: string, options: StoreOptions): Promise<void> {
+  const { records, world } = control;
+  const record = (await graphRecord(control, graph))?.value;
+  if (record?.schedule && record.paused) {
+    const { by, at_ms } = record.paused;
+    terminal.note(
+      `${by} paused the schedule at ${formatTime(at_ms)}; to restart it:\n  ${commandLine(options, "resume", graph)}`,
+    );
+    return;
+  }
+  const next = record && nextFiring(record, world.clock.now());
+  if (!next) return;
+  const when = `${graph} fires next at ${formatTime(next.atMs)}, for ${next.partition}`;
+  const fires = (await leaseHolder(records, world, keys.daemonLease))?.fires;
+  terminal.note(fires ? when : `${when}, but only with a daemon up:\n  ${commandLine(options, "daemon")}`);
+}

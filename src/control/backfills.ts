@@ -1,0 +1,153 @@
+// A backfill is one record, whatever its range. A daemon starts its runs as room appears.
+import { type BackfillAction, type BackfillAim, backfillAction, endedBadly, selectionOf } from "../model/backfill.js";
+import { formatTime } from "../model/duration.js";
+import { UserError } from "../model/errors.js";
+import { randomId } from "../model/ids.js";
+import { keys, lastName, patterns } from "../model/keys.js";
+import { limits } from "../model/limits.js";
+import type { BackfillRecord, RunName, RunRecord } from "../model/records.js";
+import { checkSelection } from "../model/remake.js";
+import type { BackfillStatus } from "../model/statuses.js";
+import { clauses, quote } from "../model/text.js";
+import { latestIn, listPartitions, type Range, rangeIn } from "../model/timeline.js";
+import { cancel } from "./cancel.js";
+import type { Control } from "./control.js";
+import { activeRuns } from "./find.js";
+import { ownAssets } from "./owners.js";
+import { publishedDefinition } from "./published.js";
+import { leaveReceipt } from "./verb.js";
+
+export type BackfillRequest = BackfillAim & Range & Pick<BackfillRecord, "graph" | "newest_first" | "max_active">;
+
+export interface BackfillPlan {
+  /** With the range as keys. */
+  readonly request: BackfillRequest;
+  /** In the order in which they would run. */
+  readonly work: readonly { readonly partition: string; readonly action: BackfillAction }[];
+  /** How many partitions have a run that it leaves alone, and how many of those ended badly. */
+  readonly left: number;
+  readonly leftFailed: number;
+  /** The range went on past this, the latest partition that has ended. */
+  readonly latest: string | undefined;
+}
+
+async function* runsIn(
+  { records }: Control,
+  graph: string,
+  { from, to }: Range,
+): AsyncGenerator<[string, RunRecord][]> {
+  for await (const page of records.runs.scan(patterns.runs(graph), keys.run({ graph, partition: from }))) {
+    const runs = page.map(({ key, value }): [string, RunRecord] => [lastName(key), value]);
+    yield runs;
+    if ((runs.at(-1)?.[0] ?? to) >= to) return;
+  }
+}
+
+/** It changes nothing. @throws UserError */
+export async function planBackfill(control: Control, asked: BackfillRequest): Promise<BackfillPlan> {
+  const now = control.world.clock.now();
+  const { graph } = await publishedDefinition(control, asked.graph);
+  checkSelection(graph, selectionOf(asked));
+  const { from, to } = rangeIn(graph, asked, now);
+  const latest = latestIn(graph, now);
+  // A run that is made too early would stand in the way of its own firing.
+  const range = { from, to: graph.schedule && to > latest ? latest : to };
+  if (from > range.to)
+    throw new UserError(`${from} has not ended, and its schedule will make it; the latest is ${latest}`);
+  const partitions = listPartitions(graph, range, limits.partitionsInBackfill);
+
+  const existing = new Map<string, BackfillAction | "failed" | "fine">();
+  for await (const page of runsIn(control, graph.name, range)) {
+    for (const [key, run] of page)
+      existing.set(key, backfillAction(asked, run) ?? (endedBadly(run) ? "failed" : "fine"));
+  }
+  let leftFailed = 0;
+  const work = (asked.newest_first ? partitions.reverse() : partitions).flatMap((partition) => {
+    const action = existing.get(partition) ?? "start";
+    if (action === "failed") leftFailed++;
+    return action === "failed" || action === "fine" ? [] : { partition, action };
+  });
+  const left = partitions.length - work.length;
+  return { request: { ...asked, ...range }, work, left, leftFailed, latest: to > latest ? latest : undefined };
+}
+
+/** Gives its id. */
+export async function startBackfill(control: Control, { request, work }: BackfillPlan): Promise<string> {
+  const { records, world } = control;
+  await ownAssets(control, (await publishedDefinition(control, request.graph)).graph, false);
+  const record: BackfillRecord = {
+    ...request,
+    by: world.user,
+    requested_at_ms: world.clock.now(),
+    state: "active",
+    planned: work.length,
+    next: work[0]?.partition,
+    open: [],
+    settled: { complete: 0, failed: 0, cancelled: 0 },
+  };
+  for (;;) {
+    // Short, since people type it.
+    const id = randomId(world.random).slice(0, 8);
+    if ((await records.backfills.create(keys.backfill(id), record)) === "conflict") continue;
+    await leaveReceipt(control, { kind: "backfill", graph: request.graph, backfill: id }, { kind: "applied" });
+    return id;
+  }
+}
+
+export function backfillStatus(id: string, record: BackfillRecord): BackfillStatus {
+  const { graph, from, to, state, planned, open, settled, by, error, requested_at_ms, settled_at_ms } = record;
+  const begun = open.length + settled.complete + settled.failed + settled.cancelled;
+  return {
+    backfill: id,
+    graph,
+    from,
+    to,
+    state,
+    // Another verb may have made some of them meanwhile.
+    total: record.next === undefined ? begun : Math.max(planned, begun),
+    active: open.length,
+    ...settled,
+    by,
+    requested_at: formatTime(requested_at_ms),
+    settled_at: settled_at_ms === undefined ? undefined : formatTime(settled_at_ms),
+    error,
+  };
+}
+
+/** Oldest first. */
+export async function listBackfills({ records }: Control): Promise<BackfillStatus[]> {
+  const entries = await records.backfills.list({ pattern: patterns.backfills });
+  entries.sort((a, b) => a.value.requested_at_ms - b.value.requested_at_ms);
+  return entries.map(({ key, value }) => backfillStatus(lastName(key), value));
+}
+
+/** Cancels the active runs that a backfill started or changed, and gives their names. */
+export async function cancelRunsOf(control: Control, id: string, graph: string): Promise<RunName[]> {
+  const runs = (await activeRuns(control, graph)).filter(
+    ({ run }) => run.backfill?.id === id && run.backfill.epoch === run.epoch,
+  );
+  await Promise.all(runs.map((name) => cancel(control, name)));
+  return runs;
+}
+
+/** Ends the backfill, and cancels its active runs, whose names it gives. @throws UserError */
+export async function cancelBackfill(control: Control, id: string): Promise<RunName[]> {
+  const { records, world } = control;
+  for (;;) {
+    const stored = /^\w{1,64}$/.test(id) ? await records.backfills.get(keys.backfill(id)) : undefined;
+    if (!stored)
+      throw new UserError(clauses(`there is no backfill ${quote(id)}`, '"freshet backfill list" shows them'));
+    const { graph, state, open, settled } = stored.value;
+    if (state !== "active") throw new UserError(`the backfill ${id} is already ${state}`);
+    const record = {
+      ...stored.value,
+      state: "cancelled",
+      settled_at_ms: world.clock.now(),
+      open: [],
+      settled: { ...settled, cancelled: settled.cancelled + open.length },
+    } as const;
+    if ((await records.backfills.update(stored.key, record, stored.revision)) === "conflict") continue;
+    await leaveReceipt(control, { kind: "cancel_backfill", graph, backfill: id }, { kind: "cancelled" });
+    return cancelRunsOf(control, id, graph);
+  }
+}

@@ -1,0 +1,120 @@
+// Who is alive, what waits and runs in each pool, and the pools' store-wide limits.
+import { settlesMember } from "../model/claims.js";
+import { formatTime } from "../model/duration.js";
+import type { Node } from "../model/graph.js";
+import { taskId } from "../model/ids.js";
+import { keys, lastName, patterns } from "../model/keys.js";
+import { type Claim, type PulseRecord, slotsIn } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
+import type { PoolStatus, QueuedTask, WorkerStatus } from "../model/statuses.js";
+import type { Control } from "./control.js";
+import { activeRuns, readRun } from "./find.js";
+import { leaveReceipt, type Receipt } from "./verb.js";
+
+/** Without a limit, it lifts the pool's. Tasks that run already are not stopped. */
+export async function setPoolLimit(control: Control, pool: string, limit: number | undefined): Promise<Receipt> {
+  const { pools } = control.records;
+  if (limit === undefined) await pools.delete(keys.pool(pool));
+  else await pools.put(keys.pool(pool), { pool, limit });
+  return leaveReceipt(control, { kind: "limit", pool, limit }, { kind: "applied" });
+}
+
+export async function poolLimits({ records }: Control): Promise<Map<string, number>> {
+  const entries = await records.pools.list({ pattern: patterns.pools });
+  return new Map(entries.map(({ value }) => [value.pool, value.limit]));
+}
+
+/** By id, oldest first. */
+export async function livingPulses({ records, world }: Control): Promise<Map<string, PulseRecord>> {
+  const entries = await records.pulses.list({ pattern: patterns.pulses });
+  entries.sort((a, b) => a.value.started_at_ms - b.value.started_at_ms);
+  const living = entries.filter(({ value }) => ["alive", "unknown"].includes(world.probe(value)));
+  return new Map(living.map(({ key, value }) => [lastName(key), value]));
+}
+
+/** A mapped node's members that nobody has begun are one entry, with their `count`. */
+function* tasksOf(view: RunView, node: Node, living: ReadonlyMap<string, unknown>): Generator<QueuedTask> {
+  const { graph, partition } = view.ref;
+  const task_id = taskId(graph, partition, node.name, view.countOf(node));
+  const task = (claim: Claim | undefined, member?: number, count = 1): QueuedTask => {
+    const identity = {
+      pool: node.pool,
+      graph,
+      partition,
+      node: node.name,
+      member,
+      task_id,
+      count,
+      attempts: claim?.attempt ?? 0,
+    };
+    if (claim?.state === "waiting") return { ...identity, state: "scheduled", until: formatTime(claim.until_ms) };
+    if (claim?.state !== "running" || !living.has(claim.worker)) return { ...identity, state: "pending" };
+    return { ...identity, state: "running", worker: claim.worker, since: formatTime(claim.started_at_ms ?? 0) };
+  };
+  const parent = view.openClaimOf(node);
+  if (!parent?.mapping) return yield task(parent);
+  let unbegun = parent.mapping.members;
+  for (const [member, { value }] of view.membersOf(node)) {
+    const isSettled = settlesMember(value, parent);
+    if (member >= parent.mapping.members || (!isSettled && value.rerun !== parent.rerun)) continue;
+    unbegun--;
+    if (!isSettled) yield task(value, member);
+  }
+  if (unbegun > 0) yield task(undefined, undefined, unbegun);
+}
+
+/** Every task of an active run that is submitted and has no outcome. */
+export async function* queuedTasks(control: Control): AsyncGenerator<QueuedTask> {
+  const living = await livingPulses(control);
+  for (const name of await activeRuns(control)) {
+    const view = await readRun(control, name);
+    for (const node of view?.graph.nodes ?? []) if (view?.stateOf(node) === "ready") yield* tasksOf(view, node, living);
+  }
+}
+
+async function schedulingId({ records }: Control): Promise<string | undefined> {
+  return (await records.leases.get(keys.daemonLease))?.value.holder;
+}
+
+export async function workerStatuses(control: Control): Promise<WorkerStatus[]> {
+  const scheduling = await schedulingId(control);
+  const running = new Map<string | undefined, number>();
+  for await (const { worker } of queuedTasks(control)) running.set(worker, (running.get(worker) ?? 0) + 1);
+  return Array.from(
+    await livingPulses(control),
+    ([id, { role = "run", host, process, slots, draining, started_at_ms }]) => ({
+      id,
+      role,
+      state: draining ? "draining" : role === "run" ? "working" : id === scheduling ? "scheduling" : "standby",
+      host,
+      pid: process.pid,
+      concurrency: slots?.each,
+      pools: slots?.pools,
+      running: running.get(id) ?? 0,
+      started_at: formatTime(started_at_ms),
+    }),
+  );
+}
+
+/** The pools that have work, a limit or slots of their own, or that a published graph names. */
+export async function poolStatuses(control: Control): Promise<PoolStatus[]> {
+  const { graphs, definitions } = control.records;
+  const [limits, scheduling] = [await poolLimits(control), await schedulingId(control)];
+  const serving = [...(await livingPulses(control))].flatMap(([id, { role = "run", slots, draining }]) =>
+    slots && !draining && (role === "run" || id === scheduling) ? slots : [],
+  );
+  const pools = new Map<string, PoolStatus>();
+  const statusOf = (pool: string): PoolStatus => {
+    const slots = serving.reduce((sum, each) => sum + slotsIn(each, pool), 0);
+    const status = pools.get(pool) ?? { pool, pending: 0, scheduled: 0, running: 0, slots, limit: limits.get(pool) };
+    pools.set(pool, status);
+    return status;
+  };
+  for (const pool of [...limits.keys(), ...serving.flatMap((slots) => Object.keys(slots.pools))]) statusOf(pool);
+  for (const { value } of await graphs.list({ pattern: patterns.graphs })) {
+    for (const pool of new Set((await definitions.get(value.definition)).nodes.map((node) => node.pool)))
+      statusOf(pool);
+  }
+  for await (const { pool, state, count } of queuedTasks(control)) statusOf(pool)[state] += count;
+  return [...pools.values()].sort((a, b) => (a.pool < b.pool ? -1 : 1));
+}

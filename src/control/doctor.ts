@@ -1,0 +1,114 @@
+// What `doctor` looks at, apart from the backend's own checks.
+import { formatDuration, formatTime } from "../model/duration.js";
+import { messageOf } from "../model/errors.js";
+import { keys, lastName, patterns, runLabel } from "../model/keys.js";
+import type { GraphRecord } from "../model/records.js";
+import { plural, someOf } from "../model/text.js";
+import { lateMs } from "../model/timetable.js";
+import { isServed, leaseHolder } from "../records/lease.js";
+import { pulseTtlMs } from "../records/pulse.js";
+import { type Observation, StoreError } from "../store/store.js";
+import { listBackfills } from "./backfills.js";
+import { livingPulses, poolStatuses } from "./capacity.js";
+import type { Control } from "./control.js";
+import { activeRuns } from "./find.js";
+import { graphStatuses } from "./status.js";
+
+type Verdict = Omit<Observation, "check">;
+type Published = ReadonlyMap<string, GraphRecord>;
+
+const ok = (message: string): Verdict => ({ level: "ok", message });
+const warning = (message: string): Verdict => ({ level: "warning", message });
+const error = (message: string): Verdict => ({ level: "error", message });
+
+/** A smaller difference may be the time that a write takes. */
+const skewMs = 2000;
+
+async function writing({ records }: Control): Promise<Verdict> {
+  await records.leases.put(keys.probe, { holder: "doctor" }, { ttlMs: 1000 });
+  await records.leases.delete(keys.probe);
+  return ok(`${records.location} takes writes`);
+}
+
+async function clocks(control: Control, published: Published): Promise<Verdict> {
+  const pulses = await livingPulses(control);
+  const now = control.world.clock.now();
+  for (const { host, renewed_at_ms } of pulses.values()) {
+    const aheadMs = renewed_at_ms - now;
+    if (aheadMs < skewMs && aheadMs > -pulseTtlMs - skewMs) continue;
+    const how = `about ${formatDuration(Math.abs(aheadMs))} ${aheadMs > 0 ? "ahead of" : "behind"}`;
+    return warning(`the clock of ${host} is ${how} this one; keep both in step with NTP`);
+  }
+  for (const [graph, { adopted_at_ms }] of published) {
+    const firedAtMs = (await control.records.cursors.get(keys.cursor(graph)))?.value.fired_at_ms ?? 0;
+    const latest = Math.max(firedAtMs, adopted_at_ms);
+    if (latest < now + lateMs) continue;
+    const what = `${graph} was last ${latest === firedAtMs ? "fired" : "published"} at ${formatTime(latest)}`;
+    return warning(`${what}, which is in the future; check this clock. Runs made ahead of time are not made again`);
+  }
+  return ok(`it is ${formatTime(now)}, and nothing in the store disagrees`);
+}
+
+async function daemon(control: Control, published: Published): Promise<Verdict> {
+  const holder = await leaseHolder(control.records, control.world, keys.daemonLease);
+  const schedules = [...published.values()].filter(({ schedule, paused }) => schedule && !paused).length;
+  const who = holder && `process ${holder.process.pid} on ${holder.host}`;
+  if (holder?.fires === false && schedules > 0) {
+    return warning(`${who} is "freshet dev", which fires no schedule; give it --schedules, or run "freshet daemon"`);
+  }
+  if (holder) return ok(`${who} is scheduling`);
+  const backfills = (await listBackfills(control)).filter(({ state }) => state === "active").length;
+  const waiting = [schedules > 0 && plural(schedules, "schedule"), backfills > 0 && plural(backfills, "backfill")];
+  if (schedules + backfills === 0) return ok("none is running, and no schedule or backfill needs one");
+  return error(`none is running, for ${waiting.filter(Boolean).join(" and ")}; start "freshet daemon"`);
+}
+
+async function schedules(control: Control): Promise<Verdict> {
+  const behind = (await graphStatuses(control)).flatMap(({ graph, missed }) => (missed ? `${graph} (${missed})` : []));
+  if (behind.length === 0) return ok("no partition was missed");
+  return warning(`partitions were missed by ${someOf(behind, 8)}; "freshet status GRAPH" shows them`);
+}
+
+async function pools(control: Control): Promise<Verdict> {
+  const unserved = (await poolStatuses(control)).filter(({ pending, slots }) => pending > 0 && slots === 0);
+  if (unserved.length === 0) return ok("each pool that has tasks waiting has a worker");
+  const names = unserved.map(({ pool, pending }) => `${pool} (${plural(pending, "task")})`);
+  return error(`no worker serves ${someOf(names, 8)}; start "freshet daemon", without --no-worker`);
+}
+
+async function runs(control: Control): Promise<Verdict> {
+  const unserved: string[] = [];
+  for (const name of await activeRuns(control)) {
+    if (!(await isServed(control.records, control.world, name, name.run))) unserved.push(runLabel(name));
+  }
+  if (unserved.length === 0) return ok("each active run has a process that serves it");
+  return warning(`no process serves ${someOf(unserved)}; "freshet status GRAPH PARTITION" says how to resume one`);
+}
+
+async function folders(control: Control, published: Published, isFolder: (path: string) => boolean): Promise<Verdict> {
+  for (const [graph, { dir, work, definition }] of published) {
+    const { shipped } = await control.records.definitions.get(definition);
+    const gone = (shipped ? [work] : [work, dir]).find((path) => !isFolder(path));
+    if (gone) return warning(`${graph} was published from ${gone}, which is not on this machine; publish it again`);
+  }
+  return ok(`${published.size} published, each with its definition and folders`);
+}
+
+export async function examine(control: Control, isFolder: (path: string) => boolean): Promise<Observation[]> {
+  const entries = await control.records.graphs.list({ pattern: patterns.graphs });
+  const published = new Map(entries.map(({ key, value }) => [lastName(key), value]));
+  const observe = async (check: string, look: () => Promise<Verdict>): Promise<Observation> => ({
+    check,
+    ...(await look().catch((fault) => (fault instanceof StoreError ? error(messageOf(fault)) : Promise.reject(fault)))),
+  });
+  return [
+    await observe("store", () => writing(control)),
+    ...(await control.records.store.examine()),
+    await observe("clock", () => clocks(control, published)),
+    await observe("graphs", () => folders(control, published, isFolder)),
+    await observe("daemon", () => daemon(control, published)),
+    await observe("schedules", () => schedules(control)),
+    await observe("pools", () => pools(control)),
+    await observe("runs", () => runs(control)),
+  ];
+}

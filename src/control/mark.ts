@@ -1,0 +1,115 @@
+// A mark is a rerun whose outcome is given. The run's record names it, and a scheduler writes the nodes' records.
+import type { Definition } from "../definition/definition.js";
+import { type Graph, type Node, reachable, unknownNode } from "../model/graph.js";
+import type { Json } from "../model/json.js";
+import { keys, runLabel } from "../model/keys.js";
+import type { Mark, RunName } from "../model/records.js";
+import { rerunScope } from "../model/reruns.js";
+import type { RunView } from "../model/run-view.js";
+import { storeMarks, storeOutput } from "../records/values.js";
+import type { Control } from "./control.js";
+import { noSuchRun, readRun } from "./find.js";
+import { ownershipRefusal } from "./owners.js";
+import { livingWorkers } from "./status.js";
+import { type Applied, type Asker, changeRun, newRun, noteEpoch, writeRun } from "./verb.js";
+
+export interface Marking {
+  /** Without one, every node that has not succeeded. */
+  readonly node: string | undefined;
+  readonly output: Json;
+  /** For a partition that has no run. */
+  readonly published: Pick<Definition, "graph" | "hash"> | undefined;
+}
+
+/** A refusal, or how many nodes were marked. */
+export type Marked = string | number;
+
+/** All but those that have succeeded, and the failure handlers that a healthy run skips. */
+function unmadeNodes(graph: Graph, view: RunView | undefined): Node[] {
+  const isIdle = (node: Node): boolean => !view?.currentRecordOf(node) && !view?.openClaimOf(node);
+  const handlers = graph.nodes.filter(
+    (node) => node.rule === "one_failed" && node.upstreams.length > 0 && isIdle(node),
+  );
+  const skipped = reachable(handlers, ({ dependents }) =>
+    dependents.filter((node) => node.rule === "all_succeeded" && isIdle(node)),
+  );
+  return graph.nodes.filter((node) => !skipped.has(node) && view?.stateOf(node) !== "succeeded");
+}
+
+function chosenNodes(graph: Graph, view: RunView | undefined, name: string | undefined): Node[] | string {
+  if (name === undefined) return unmadeNodes(graph, view);
+  const node = graph.byName.get(name);
+  return node ? [node] : unknownNode(graph, name);
+}
+
+/** What was made from the node's earlier output is made again, and so is what may be about to start from it. */
+function alsoRaised(view: RunView, node: Node): Node[] {
+  const status = view.currentRecordOf(node)?.status;
+  if (status === "failed" || status === "cancelled") return [];
+  return [...rerunScope(node, true)].filter((each) => status === "succeeded" || !view.currentRecordOf(each));
+}
+
+async function runningRefusal(control: Control, view: RunView, nodes: readonly Node[]): Promise<string | undefined> {
+  const living = await livingWorkers(control, view);
+  const running = nodes.find((node) =>
+    [...(view.running.get(node) ?? [])].some((member) => {
+      const claim = view.claimOf(node, member)?.value;
+      return claim?.state === "running" && living.has(claim.worker);
+    }),
+  );
+  return running && `${running.name} of ${runLabel(view.ref)} is running; let it end, or cancel the run first`;
+}
+
+type Attempt = Promise<{ readonly applied: Applied | undefined; readonly nodes: number } | Marked>;
+
+async function markExisting(control: Control, view: RunView, { node, output }: Marking): Attempt {
+  const { blobs } = control.records;
+  const nodes = chosenNodes(view.graph, view, node);
+  if (typeof nodes === "string") return nodes;
+  if (nodes.length === 0) return 0;
+  const refusal = (await runningRefusal(control, view, nodes)) ?? (await ownershipRefusal(control, view.graph));
+  if (refusal) return refusal;
+  const raise = new Set([...nodes, ...(node === undefined ? [] : nodes.flatMap((each) => alsoRaised(view, each)))]);
+  const marks = new Map<string, Mark>();
+  for (const each of view.graph.nodes) {
+    const unrecorded = !view.currentRecordOf(each) && view.markOf(each);
+    if (unrecorded) marks.set(each.name, unrecorded);
+  }
+  const stored = await storeOutput(blobs, view.run.id, output);
+  for (const each of nodes) marks.set(each.name, { rerun: view.countOf(each) + 1, ...stored });
+  const only = node === undefined ? undefined : view.run.only;
+  const fields = { state: "active", only, marks: await storeMarks(blobs, view.run.id, marks) } as const;
+  const names = Array.from(raise, ({ name }) => name);
+  return { applied: await changeRun(control, view, fields, names), nodes: nodes.length };
+}
+
+/** With one node it makes a partial run, so that nothing else starts. */
+async function markNew(control: Control, name: RunName, { node, output, published }: Marking): Attempt {
+  const { blobs, runs } = control.records;
+  const stored = await runs.get(keys.run(name));
+  if (stored && stored.value.state !== "expired") return { applied: undefined, nodes: 0 };
+  if (stored) return noSuchRun(control, name);
+  if (!published)
+    return `there is no run ${runLabel(name)}, and its graph is not published; run "freshet publish FILE" first`;
+  const nodes = chosenNodes(published.graph, undefined, node);
+  if (typeof nodes === "string") return nodes;
+  const refusal = await ownershipRefusal(control, published.graph);
+  if (refusal) return refusal;
+  const fresh = newRun(control, published, name.partition);
+  const mark = { rerun: 0, ...(await storeOutput(blobs, fresh.id, output)) };
+  const marks = await storeMarks(blobs, fresh.id, new Map(nodes.map((each) => [each.name, mark])));
+  const run = { ...fresh, marks, only: node === undefined ? undefined : [] };
+  const applied = (await writeRun(control, name, run, 0)) ? { run, raised: new Map() } : undefined;
+  return { applied, nodes: nodes.length };
+}
+
+export async function markRun(control: Control, name: RunName, marking: Marking, asker: Asker): Promise<Marked> {
+  for (;;) {
+    const view = await readRun(control, name);
+    const result = await (view ? markExisting(control, view, marking) : markNew(control, name, marking));
+    if (typeof result !== "object") return result;
+    if (!result.applied) continue;
+    await noteEpoch(control, asker, result.applied);
+    return result.nodes;
+  }
+}

@@ -1,0 +1,193 @@
+// Works through the active backfills. A step starts runs, and then writes how far it has come. After a crash in
+// between it picks the same partitions, and knows their runs by its id.
+import { cancelRunsOf } from "../control/backfills.js";
+import { ownAssets } from "../control/owners.js";
+import { type RunRequest, submitRun } from "../control/prepare-run.js";
+import { graphRecord } from "../control/published.js";
+import { backfillAction, selectionOf } from "../model/backfill.js";
+import { UserError } from "../model/errors.js";
+import type { Graph } from "../model/graph.js";
+import { keys, lastName, patterns } from "../model/keys.js";
+import { boundsOf } from "../model/partition.js";
+import { type BackfillRecord, type Slots, slotsIn } from "../model/records.js";
+import { checkSelection } from "../model/remake.js";
+import { partitionsIn } from "../model/timeline.js";
+import type { Seats } from "../scheduler/seats.js";
+import { StoreError } from "../store/store.js";
+import type { Context } from "./context.js";
+
+/** Bounds a step that passes over partitions which need nothing. */
+const partitionsInStep = 256;
+/** So many more runs may be open that only wait for a retry or a sensor. */
+const restingMax = 64;
+/** Keeps the record small. */
+const openMax = 1000;
+
+type Progress = Pick<BackfillRecord, "next" | "open" | "settled">;
+
+interface Job {
+  readonly graph: string;
+  isStale: boolean;
+  isRunning: boolean;
+}
+
+export class Backfiller {
+  private readonly jobs = new Map<string, Job>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly seats: Seats,
+    private readonly slots: Slots | undefined,
+  ) {}
+
+  async start(): Promise<void> {
+    const { records, signal, background } = this.context;
+    const watch = await records.backfills.watch({ pattern: patterns.backfills, from: "current", signal }, (change) => {
+      const id = lastName(change.key);
+      if (change.op === "delete" || change.value.state !== "active") this.jobs.delete(id);
+      else if (!this.jobs.has(id)) this.adopt(id, change.value);
+    });
+    background.run(watch.done);
+  }
+
+  /** A run of the graph has settled, or the graph's record has changed. */
+  considerGraph(graph: string): void {
+    for (const [id, job] of this.jobs) if (job.graph === graph) this.consider(id);
+  }
+
+  consider(id: string): void {
+    const job = this.jobs.get(id);
+    if (!job) return;
+    job.isStale = true;
+    if (!job.isRunning) this.context.background.run(this.work(id, job));
+  }
+
+  private adopt(id: string, { graph, from, to }: BackfillRecord): void {
+    this.context.log("info", "backfill_active", `backfilling ${graph} from ${from} to ${to}, as ${id}`, {
+      backfill: id,
+      graph,
+      from,
+      to,
+    });
+    this.jobs.set(id, { graph, isStale: false, isRunning: false });
+    this.consider(id);
+  }
+
+  private async work(id: string, job: Job): Promise<void> {
+    job.isRunning = true;
+    while (job.isStale && !this.context.signal.aborted) {
+      job.isStale = false;
+      if (await this.step(id)) job.isStale = true;
+    }
+    job.isRunning = false;
+  }
+
+  /** True if another step may find more to do at once. */
+  private async step(id: string): Promise<boolean> {
+    const { records, world, log } = this.context;
+    const stored = await records.backfills.get(keys.backfill(id));
+    if (stored?.value.state !== "active") return false;
+    let record: BackfillRecord = { ...stored.value, ...(await this.countSettled(stored.value)) };
+    try {
+      if (record.next !== undefined && record.error === undefined)
+        record = { ...record, ...(await this.advance(id, record)) };
+    } catch (error) {
+      if (!(error instanceof UserError) || error instanceof StoreError) throw error;
+      record = { ...record, error: error.message };
+    }
+    const { graph, next, open, settled, error } = record;
+    const isOver = open.length === 0 && (next === undefined || error !== undefined);
+    const isSame =
+      next === stored.value.next && open.length === stored.value.open.length && error === stored.value.error;
+    if (isSame && !isOver) return false;
+    const state = !isOver ? "active" : error || settled.failed + settled.cancelled > 0 ? "failed" : "complete";
+    const written = { ...record, state, settled_at_ms: isOver ? world.clock.now() : undefined } as const;
+    if ((await records.backfills.update(stored.key, written, stored.revision, { ordered: !isOver })) === "conflict") {
+      // A cancel that came meanwhile did not see the runs of this step.
+      if ((await records.backfills.get(stored.key))?.value.state === "cancelled")
+        await cancelRunsOf(this.context, id, graph);
+      return true;
+    }
+    if (!isOver) return true;
+    const counts = `${settled.complete} complete, ${settled.failed} failed, ${settled.cancelled} cancelled`;
+    const message = `backfill ${id} of ${graph} ${state}: ${counts}${error ? `; it stopped short: ${error}` : ""}`;
+    log(state === "failed" ? "error" : "info", "backfill_settled", message, {
+      backfill: id,
+      graph,
+      state,
+      ...settled,
+      error,
+    });
+    return false;
+  }
+
+  private async countSettled({ graph, open, settled }: BackfillRecord): Promise<Omit<Progress, "next">> {
+    const runs = await Promise.all(
+      open.map((partition) => this.context.records.runs.get(keys.run({ graph, partition }))),
+    );
+    const counts = { ...settled };
+    const stillOpen = open.filter((_, position) => {
+      const state = runs[position]?.value.ended_as ?? runs[position]?.value.state ?? "cancelled";
+      if (state !== "active" && state !== "expired") counts[state]++;
+      return state === "active";
+    });
+    return { open: stillOpen, settled: counts };
+  }
+
+  /** Enough to keep the slots busy while some runs begin or end, unless a limit says less. */
+  private room(id: string, { max_active, open }: BackfillRecord, graph: Graph): number {
+    const pools = new Set(graph.nodes.map(({ pool }) => pool));
+    const slots = [...pools].reduce((sum, pool) => sum + slotsIn(this.slots, pool), 0);
+    const most = Math.min(max_active ?? Math.max(4, 2 * slots), graph.maxActiveRuns ?? Infinity, openMax);
+    return most - open.length + Math.min(this.seats.resting(id), restingMax);
+  }
+
+  /** The published definition, so that a fix applies to the runs that are still to come. @throws UserError */
+  private async definitionFor(record: BackfillRecord): Promise<RunRequest["definition"]> {
+    const hash = (await graphRecord(this.context, record.graph))?.value.definition;
+    if (hash === undefined) throw new UserError(`${record.graph} was unpublished`);
+    const graph = await this.context.records.definitions.get(hash);
+    if (!boundsOf(record.next ?? "", graph.partitioning))
+      throw new UserError(`${graph.name} has another kind of partition now`);
+    checkSelection(graph, selectionOf(record));
+    return { hash, graph };
+  }
+
+  private async advance(id: string, record: BackfillRecord): Promise<Pick<Progress, "next" | "open">> {
+    const { context } = this;
+    const definition = await this.definitionFor(record);
+    const { graph } = definition;
+    const { from, to, next = from, newest_first, max_active } = record;
+    const room = this.room(id, record, graph);
+    if (room <= 0) return { next, open: record.open };
+    // No other graph can take an asset while one of our runs is active.
+    if (record.open.length === 0) await ownAssets(context, graph, false);
+
+    const picked: { readonly partition: string; readonly isStarted: boolean }[] = [];
+    let after: string | undefined;
+    let looks = 0;
+    for (const partition of partitionsIn(graph, newest_first ? { from, to: next } : { from: next, to }, newest_first)) {
+      if (picked.length === room || looks++ === partitionsInStep) {
+        after = partition;
+        break;
+      }
+      const run = (await context.records.runs.get(keys.run({ graph: graph.name, partition })))?.value;
+      const isStarted = run?.backfill?.id === id;
+      if (isStarted || (partition >= (graph.start ?? "") && backfillAction(record, run)))
+        picked.push({ partition, isStarted });
+    }
+    const asker = { kind: "backfill", request: id, by: record.by } as const;
+    const request = { ...selectionOf(record), definition, backfill: { id, max_active } };
+    const started = await Promise.all(
+      picked.map(async ({ partition, isStarted }) => {
+        let isOurs = isStarted;
+        const run = await submitRun(context, { ...request, partition }, asker, (existing) => {
+          isOurs = existing.backfill?.id === id;
+          return !isOurs && backfillAction(record, existing) !== undefined;
+        });
+        return run || isOurs ? [partition] : [];
+      }),
+    );
+    return { next: after, open: [...record.open, ...started.flat()] };
+  }
+}

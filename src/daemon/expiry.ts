@@ -1,0 +1,96 @@
+// Removes old runs. One is first marked expired, after which no verb changes it, and only then loses its records.
+import { blobNames, keys, lastName, patterns } from "../model/keys.js";
+import type { ExpiringRecord, RunName, RunRecord, Versioned } from "../model/records.js";
+import { leaseHolder } from "../records/lease.js";
+import { ordered } from "../records/records.js";
+import { StoreError } from "../store/store.js";
+import type { Context } from "./context.js";
+
+/** False if it is in use after all. */
+export async function expire({ records, world }: Context, name: RunName, run: Versioned<RunRecord>): Promise<boolean> {
+  const isOpen = (await records.open.list({ pattern: patterns.open(name), limit: 1 })).length > 0;
+  if (isOpen || (await leaseHolder(records, world, keys.runLease(name)))) return false;
+  const { definition, requested_at_ms, settled_at_ms, state, id, epoch, cancels, bounds } = run.value;
+  // Apart from the run's record, which `start` may replace before all is gone.
+  await records.expiring.put(keys.expiring(id), { ...name, definition }, ordered);
+  const remains = {
+    definition,
+    requested_at_ms,
+    state: "expired",
+    ended_as: state,
+    settled_at_ms,
+    id,
+    epoch,
+    cancels,
+    bounds,
+  } as const;
+  return (await records.runs.update(keys.run(name), remains, run.revision)) !== "conflict";
+}
+
+/** The keys at which a node of the run may have a record: its asset's, under each definition that it ran from. */
+async function recordKeys({ records }: Context, runId: string, run: ExpiringRecord): Promise<Set<string>> {
+  const found = new Set<string>();
+  const add = async (name: string, definition: string): Promise<void> => {
+    // An earlier definition may have gone already.
+    const graph = await records.definitions.get(definition).catch((error) => {
+      if (!(error instanceof StoreError)) throw error;
+    });
+    found.add(keys.record(run, graph?.byName.get(name) ?? { name, asset: undefined }));
+  };
+  for await (const page of records.claims.scan(patterns.nodeClaims(runId))) {
+    for (const { key, value } of page) {
+      for (const definition of new Set([value.definition, run.definition])) await add(lastName(key), definition);
+    }
+  }
+  return found;
+}
+
+async function removeRecords(context: Context, runId: string, run: ExpiringRecord): Promise<void> {
+  const { outcomes, raw } = context.records;
+  const removeOwn = async (key: string): Promise<void> => {
+    const record = await outcomes.get(key);
+    if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, ordered: true });
+  };
+  await Promise.all(Array.from(await recordKeys(context, runId, run), removeOwn));
+  // Only now, since the claims say which records there are.
+  for (const pattern of [patterns.claims(runId), patterns.history(runId), patterns.epochs(runId)]) {
+    for await (const page of raw.scan(pattern)) await Promise.all(page.map(({ key }) => raw.delete(key, ordered)));
+  }
+}
+
+const runsAtOnce = 50;
+
+/** Deletes what lies under the ids of expired runs, also after a crash. */
+export async function purgeExpired(context: Context): Promise<void> {
+  const { records, signal } = context;
+  while (!signal.aborted) {
+    const entries = await records.expiring.list({ pattern: patterns.expiring, limit: runsAtOnce });
+    if (entries.length === 0) return;
+    const purged = await Promise.all(
+      entries.map(async ({ key, value }) => {
+        const runId = lastName(key);
+        const run = (await records.runs.get(keys.run(value)))?.value;
+        if (run?.id === runId && run.state !== "expired") return [];
+        await removeRecords(context, runId, value);
+        return [blobNames.ofRun(runId)];
+      }),
+    );
+    await records.blobs.removeUnder(purged.flat());
+    await Promise.all(
+      entries.map(({ key, revision }) => records.expiring.delete(key, { expect: revision, ordered: true })),
+    );
+  }
+}
+
+/** Requests and finished backfills from before this time. */
+export async function removeOldRequests({ records }: Context, beforeMs: number): Promise<void> {
+  for (const { key, value } of await records.backfills.list({ pattern: patterns.backfills })) {
+    if ((value.settled_at_ms ?? Infinity) < beforeMs) await records.backfills.delete(key, ordered);
+  }
+  // Their keys are in the order of their times.
+  for await (const page of records.requests.scan(patterns.requests)) {
+    const old = page.filter(({ value }) => value.handled_at_ms < beforeMs);
+    await Promise.all(old.map(({ key }) => records.requests.delete(key, ordered)));
+    if (old.length < page.length) return;
+  }
+}

@@ -1,0 +1,148 @@
+// Applies the schedules' firings. A firing creates its run, and then moves the cursor: after a crash in between it is
+// applied again, and finds its run there.
+import { ownAssets } from "../control/owners.js";
+import { submitRun } from "../control/prepare-run.js";
+import { isPartial } from "../control/start.js";
+import { formatDuration, formatTime } from "../model/duration.js";
+import { UserError } from "../model/errors.js";
+import { keys, runLabel } from "../model/keys.js";
+import type { RunName, ScheduleRecord } from "../model/records.js";
+import { type Firing, firingsAfter, firingsUpTo, firstOf } from "../model/timeline.js";
+import { timelineOf, tooOldUpTo, trustedCursor } from "../model/timetable.js";
+import type { Cancel } from "../model/world.js";
+import { ordered } from "../records/records.js";
+import type { Context } from "./context.js";
+
+/** These share their commits. */
+const firingsAtOnce = 64;
+const afterFaultMs = 30_000;
+const asker = { kind: "firing", by: "schedule" } as const;
+
+/** Awaits `start`, which gives the names of the runs that it started. */
+export type InOrder = (graph: string, start: () => Promise<RunName[]>) => Promise<void>;
+
+export class Firer {
+  /** When to look at each graph next. One that is being looked at is absent, unless it has changed since. */
+  private readonly due = new Map<string, number>();
+  private readonly busy = new Set<string>();
+  /** By graph: the last missed partition that has been logged. */
+  private readonly told = new Map<string, string>();
+  private earliestMs = Infinity;
+  private cancelTimer: Cancel | undefined;
+
+  constructor(
+    private readonly context: Context,
+    private readonly inOrder: InOrder,
+  ) {
+    context.signal.addEventListener("abort", () => this.cancelTimer?.());
+  }
+
+  /** The graph's record has changed, or the clock has. */
+  consider(graph: string): void {
+    this.plan(graph, -Infinity);
+  }
+
+  /** A timer does not count the time that the machine sleeps, so this is also called each second. */
+  readonly look = (): void => {
+    const now = this.context.world.clock.now();
+    if (now >= this.earliestMs) {
+      this.earliestMs = Infinity;
+      for (const [graph, atMs] of this.due) {
+        if (atMs > now) this.earliestMs = Math.min(this.earliestMs, atMs);
+        else if (!this.busy.has(graph)) this.context.background.run(this.serve(graph));
+      }
+    }
+    this.arm();
+  };
+
+  private plan(graph: string, atMs: number): void {
+    this.due.set(graph, atMs);
+    if (atMs >= this.earliestMs) return;
+    this.earliestMs = atMs;
+    this.arm();
+  }
+
+  private arm(): void {
+    const { world, signal } = this.context;
+    this.cancelTimer?.();
+    if (this.earliestMs === Infinity || signal.aborted) return;
+    this.cancelTimer = world.clock.after(Math.max(0, this.earliestMs - world.clock.now()), this.look);
+  }
+
+  private async serve(graph: string): Promise<void> {
+    const { world, log } = this.context;
+    this.due.delete(graph);
+    this.busy.add(graph);
+    const next = await this.fireAllDue(graph).catch((error) => {
+      if (!(error instanceof UserError)) throw error;
+      log("error", "firing_failed", `the schedule of ${graph} cannot fire: ${error.message}`, { graph });
+      return world.clock.now() + afterFaultMs;
+    });
+    this.busy.delete(graph);
+    const atMs = this.due.get(graph) ?? next;
+    if (atMs !== undefined) this.plan(graph, atMs);
+  }
+
+  /** Gives the time of the next firing. */
+  private async fireAllDue(graph: string): Promise<number | undefined> {
+    const { records, world, signal } = this.context;
+    while (!signal.aborted) {
+      const record = (await records.graphs.get(keys.graph(graph)))?.value;
+      if (!record?.schedule || record.paused) return undefined;
+      const cursor = await records.cursors.get(keys.cursor(graph));
+      const now = world.clock.now();
+      const firedAtMs = trustedCursor(cursor?.value.fired_at_ms, now);
+      const tooOldMs = Math.max(0, tooOldUpTo(record.schedule, now));
+      await this.tellMissed(graph, record.schedule, firedAtMs, tooOldMs);
+
+      const due: Firing[] = [];
+      let next: Firing | undefined;
+      for (next of firingsAfter(timelineOf(record.schedule), Math.max(firedAtMs, tooOldMs))) {
+        if (next.atMs > now || due.push(next) === firingsAtOnce) break;
+      }
+      const last = due.at(-1);
+      if (!last) return next?.atMs;
+      await this.fire(graph, record.definition, due);
+      await records.cursors.update(keys.cursor(graph), { fired_at_ms: last.atMs }, cursor?.revision ?? 0, ordered);
+    }
+    return undefined;
+  }
+
+  private async fire(graph: string, hash: string, firings: readonly Firing[]): Promise<void> {
+    const { context } = this;
+    const definition = { hash, graph: await context.records.definitions.get(hash) };
+    await ownAssets(context, definition.graph, false);
+    const fire = async ({ partition, atMs }: Firing): Promise<RunName> => {
+      const run = await submitRun(context, { definition, partition }, asker, isPartial);
+      const lateMs = context.world.clock.now() - atMs;
+      const [label, at] = [runLabel({ graph, partition }), formatTime(atMs)];
+      const late = lateMs >= 5000 ? `, ${formatDuration(lateMs)} late` : "";
+      const message = run
+        ? `fired ${label} for ${at}${late}`
+        : `${label} has a run already, so its firing at ${at} starts none`;
+      context.log("info", run ? "fired" : "firing_skipped", message, { graph, partition, at, late_ms: lateMs });
+      return { graph, partition };
+    };
+    const fireAll = (): Promise<RunName[]> => Promise.all(firings.map(fire));
+    await (firings.length > 1 ? this.inOrder(graph, fireAll) : fireAll());
+  }
+
+  private async tellMissed(
+    graph: string,
+    schedule: ScheduleRecord,
+    firedAtMs: number,
+    tooOldMs: number,
+  ): Promise<void> {
+    const afterMs = Math.max(firedAtMs, schedule.expected_from_ms - 1);
+    if (afterMs >= tooOldMs) return;
+    const timeline = timelineOf(schedule);
+    const last = firstOf(firingsUpTo(timeline, tooOldMs));
+    if (!last || last.atMs <= afterMs || this.told.get(graph) === last.partition) return;
+    const [from, to] = [firstOf(firingsAfter(timeline, afterMs))?.partition, last.partition];
+    this.told.set(graph, to);
+    if (await this.context.records.runs.get(keys.run({ graph, partition: to }))) return;
+    const missed = from === to ? `the firing for ${to}` : `the firings for ${from} to ${to}`;
+    const message = `${graph} missed ${missed}; to make up for it: freshet backfill ${graph} --from ${from} --to ${to}`;
+    this.context.log("warn", "missed", message, { graph, from, to });
+  }
+}

@@ -1,0 +1,127 @@
+// Has the scheduler drive each open run that is a daemon's to make: one whose definition was published, and that no
+// other process has a lease on.
+import { UserError } from "../model/errors.js";
+import { keys, runLabel } from "../model/keys.js";
+import type { Places, RunName, RunRecord, Versioned } from "../model/records.js";
+import type { RunFeed } from "../records/feed.js";
+import type { Leases } from "../records/lease.js";
+import { closeEntries, openRuns } from "../records/open-runs.js";
+import type { Scheduler } from "../scheduler/scheduler.js";
+import type { Context } from "./context.js";
+import { logSettled, runLogger } from "./run-log.js";
+
+export interface KeeperOptions {
+  readonly feed: RunFeed;
+  readonly leases: Leases;
+  readonly scheduler: Scheduler;
+  /** Without a worker it only records what needs none. */
+  readonly hasWorker: boolean;
+  /** Where this machine keeps its copy of shipped files. */
+  readonly copyFolder: (hash: string) => string;
+}
+
+interface Kept {
+  /** Something has changed since it was last read. */
+  isStale: boolean;
+  places: Places | undefined;
+  /** Resolves once the scheduler has it, or it is known not to be ours yet. */
+  readonly taken: Promise<void>;
+}
+
+export class Keeper {
+  private readonly kept = new Map<string, Kept>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly options: KeeperOptions,
+  ) {}
+
+  /** Looks at all open runs. Resolves once the scheduler has read those that it gets. */
+  async survey(): Promise<void> {
+    await this.gather(await openRuns(this.context.records));
+  }
+
+  async gather(names: readonly RunName[]): Promise<void> {
+    await Promise.all(names.map((name) => this.consider(name)));
+    await this.options.feed.loaded();
+  }
+
+  /** Runs of a definition that is published anew from another folder move there. */
+  async republished(graph: string, { dir, work }: Places): Promise<void> {
+    for (const name of await openRuns(this.context.records, graph)) {
+      const places = this.kept.get(keys.run(name))?.places;
+      void this.consider(name);
+      if (places && ((places.origin ?? places.dir) !== dir || places.work !== work))
+        this.options.scheduler.giveUp(name);
+    }
+  }
+
+  consider(name: RunName): Promise<void> {
+    const key = keys.run(name);
+    const known = this.kept.get(key);
+    if (known) {
+      known.isStale = true;
+      return known.taken;
+    }
+    let onTaken = (): void => {};
+    const taken = new Promise<void>((resolve) => {
+      onTaken = resolve;
+    });
+    const kept = { isStale: true, places: undefined, taken };
+    this.kept.set(key, kept);
+    this.context.background.run(this.keep(name, kept, onTaken));
+    return taken;
+  }
+
+  private async keep(name: RunName, kept: Kept, onTaken: () => void): Promise<void> {
+    const { records, world, signal, log } = this.context;
+    try {
+      for (let settledAt = 0; kept.isStale && !signal.aborted; ) {
+        kept.isStale = false;
+        const run = await records.runs.get(keys.run(name));
+        if (!run || run.value.state === "expired") await closeEntries(records, world.clock, name, run?.revision ?? 0);
+        else if (run.revision > settledAt) settledAt = await this.drive(name, run, kept, onTaken);
+      }
+    } catch (error) {
+      // One run's trouble, such as a definition that a newer freshet wrote, must not stop the others.
+      if (!(error instanceof UserError)) throw error;
+      log("error", "run_stuck", `${runLabel(name)} cannot go on: ${error.message}`, { ...name });
+    } finally {
+      this.kept.delete(keys.run(name));
+      onTaken();
+    }
+  }
+
+  private async placesOf({ graph }: RunName, { definition }: RunRecord): Promise<Places | undefined> {
+    const { records } = this.context;
+    const places = (await records.published.get(keys.published(graph, definition)))?.value;
+    const { shipped } = await records.definitions.get(definition);
+    if (!places || !this.options.hasWorker) return undefined;
+    return shipped ? { dir: this.options.copyFolder(shipped), work: places.work, origin: places.dir } : places;
+  }
+
+  /** Gives the revision at which the run settled, or 0. */
+  private async drive(name: RunName, run: Versioned<RunRecord>, kept: Kept, onTaken: () => void): Promise<number> {
+    const { signal, log } = this.context;
+    const { feed, leases, scheduler } = this.options;
+    const places = await this.placesOf(name, run.value);
+    const keeps = ({ definition, state }: RunRecord): boolean =>
+      definition === run.value.definition && (places !== undefined || state !== "active");
+    const lease = keeps(run.value) && (await leases.take(keys.runLease(name), signal, onTaken));
+    if (!lease) return 0;
+    let released: Promise<unknown> | undefined;
+    const release = (): Promise<unknown> => (released ??= lease());
+    const logger = runLogger(log);
+    const unfollow = feed.follow(name, logger);
+    kept.places = places;
+    const driving = scheduler.drive(name, { places, keeps, beforeClosing: release });
+    onTaken();
+    const view = await driving;
+    unfollow();
+    // It was given up, and may be ours on other terms.
+    kept.isStale ||= !view;
+    if (view && logger.sawWork) logSettled(log, view);
+    await release();
+    return view?.revision ?? 0;
+  }
+}

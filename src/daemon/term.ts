@@ -1,0 +1,159 @@
+// All that a daemon does while it holds the lease. It keeps nothing that the store does not.
+import { setMaxListeners } from "node:events";
+import type { Control } from "../control/control.js";
+import type { Station } from "../engine/station.js";
+import { Background, type OnFault } from "../model/background.js";
+import { formatDuration, formatTime } from "../model/duration.js";
+import { lastName, patterns } from "../model/keys.js";
+import type { GraphRecord, Slots } from "../model/records.js";
+import { plural } from "../model/text.js";
+import { every } from "../model/world.js";
+import { dayMs } from "../model/zone.js";
+import type { TypedChange } from "../records/typed-bucket.js";
+import type { Scheduler } from "../scheduler/scheduler.js";
+import { Seats } from "../scheduler/seats.js";
+import { Backfiller } from "./backfiller.js";
+import type { Context } from "./context.js";
+import { Firer, type InOrder } from "./firer.js";
+import type { Journal } from "./journal.js";
+import { Keeper, type KeeperOptions } from "./keeper.js";
+import { Retention, type RetentionOptions } from "./retention.js";
+
+export interface TermOptions extends Control, RetentionOptions, Pick<KeeperOptions, "copyFolder"> {
+  readonly slots: Slots | undefined;
+  /** Whether schedules fire. */
+  readonly fires: boolean;
+  readonly log: Journal;
+  readonly onFault: OnFault;
+}
+
+const tickMs = 1000;
+/** A tick that is further off than this has not just been kept waiting. */
+const jumpMs = 10_000;
+/** For the open runs that a fault made it pass over, and the entries of verbs that died. */
+const surveyMs = 3_600_000;
+
+export class Term {
+  private readonly ending = new AbortController();
+  private readonly context: Context;
+  private readonly graphs = new Map<string, GraphRecord>();
+  private readonly seats: Seats;
+  private readonly scheduler: Scheduler;
+  private readonly keeper: Keeper;
+  private readonly backfiller: Backfiller;
+  private readonly retention: Retention;
+  private readonly firer: Firer | undefined;
+
+  constructor(
+    private readonly options: TermOptions,
+    private readonly station: Station,
+  ) {
+    const { records, world, log, slots, copyFolder, onFault } = options;
+    const { signal } = this.ending;
+    // One listener for each run that another process has.
+    setMaxListeners(0, signal);
+    this.context = { records, world, log, signal, background: new Background(onFault) };
+    this.seats = new Seats({
+      limitOf: (graph, own) => (this.graphs.has(graph) ? this.graphs.get(graph)?.max_active_runs : own),
+      onRest: (backfill) => this.backfiller.consider(backfill),
+    });
+    this.scheduler = station.scheduler({ countsLosses: true, seats: this.seats });
+    const { feed, leases } = station;
+    this.keeper = new Keeper(this.context, {
+      feed,
+      leases,
+      scheduler: this.scheduler,
+      hasWorker: slots !== undefined,
+      copyFolder,
+    });
+    this.backfiller = new Backfiller(this.context, this.seats, slots);
+    this.retention = new Retention(this.context, options);
+    this.firer = options.fires ? new Firer(this.context, this.inOrder) : undefined;
+  }
+
+  async start(): Promise<void> {
+    const { records, world, signal, background, log } = this.context;
+    this.station.feed.onRun = (name, { state }) => {
+      if (state === "active" || state === "cancelled") void this.keeper.consider(name);
+      if (state !== "active") this.backfiller.considerGraph(name.graph);
+    };
+    const watch = await records.graphs.watch({ pattern: patterns.graphs, from: "current", signal }, (change) =>
+      this.graphChanged(change),
+    );
+    background.run(watch.done);
+    await this.seats.holdFor(undefined, () => this.keeper.survey());
+    await this.backfiller.start();
+    this.retention.start();
+    for (const cancel of [
+      this.watchClock(),
+      every(world.clock, surveyMs, () => background.run(this.keeper.survey())),
+    ]) {
+      signal.addEventListener("abort", cancel);
+    }
+    for (const [graph, { schedule }] of this.graphs) if (schedule) this.firer?.consider(graph);
+    const schedules = [...this.graphs.values()].filter(({ schedule, paused }) => schedule && !paused).length;
+    const firing = this.firer ? `${plural(schedules, "schedule")} to fire` : "no schedule fires without --schedules";
+    log("info", "scheduling", `scheduling: ${plural(this.graphs.size, "graph")} published, ${firing}`, {
+      graphs: this.graphs.size,
+      schedules: this.firer ? schedules : 0,
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.station.feed.onRun = undefined;
+    this.ending.abort();
+    await this.scheduler.stop();
+    await this.context.background.idle();
+  }
+
+  /** Under `max_active_runs`, the oldest of the runs that a catch-up starts together goes first. */
+  private readonly inOrder: InOrder = (graph, start) =>
+    this.seats.holdFor(graph, async () => this.keeper.gather(await start()));
+
+  private graphChanged(change: TypedChange<GraphRecord>): void {
+    const graph = lastName(change.key);
+    const before = this.graphs.get(graph);
+    const record = change.op === "put" ? change.value : undefined;
+    if (record) this.graphs.set(graph, record);
+    else this.graphs.delete(graph);
+    if (change.current) return;
+    const { log, background } = this.context;
+    const definition = record?.definition;
+    if (!record) log("info", "unpublished", `${graph} was unpublished`, { graph });
+    else if (definition !== before?.definition)
+      log("info", "adopted", `adopted ${graph} ${definition?.slice(0, 12)}`, { graph, definition });
+    else if (!record.paused !== !before?.paused) {
+      const event = record.paused ? "paused" : "resumed";
+      log("info", event, `the schedule of ${graph} was ${event}`, { graph });
+    }
+    this.firer?.consider(graph);
+    this.seats.review(graph);
+    this.backfiller.considerGraph(graph);
+    if (record) background.run(this.keeper.republished(graph, record));
+  }
+
+  private watchClock(): () => void {
+    const { clock } = this.context.world;
+    let lastMs = clock.now();
+    return every(clock, tickMs, () => {
+      const offMs = clock.now() - lastMs - tickMs;
+      if (Math.abs(offMs) > jumpMs) this.clockJumped(offMs);
+      lastMs = clock.now();
+      this.firer?.look();
+    });
+  }
+
+  private clockJumped(byMs: number): void {
+    const now = formatTime(this.options.world.clock.now());
+    const [length, isLong] = [formatDuration(Math.abs(byMs)), byMs > dayMs];
+    const what =
+      byMs < 0
+        ? `the clock went back by ${length}, to ${now}; nothing fires twice`
+        : `the clock went forward by ${length}, to ${now}: it was set, or this machine or process slept`;
+    // If the clock is wrong, all history would look old.
+    if (isLong) this.retention.holdFor(dayMs);
+    this.context.log("warn", "clock_jumped", `${what}${isLong ? "; retention waits for a day" : ""}`, { by_ms: byMs });
+    this.scheduler.reconsider();
+    for (const graph of this.graphs.keys()) this.firer?.consider(graph);
+  }
+}

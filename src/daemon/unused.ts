@@ -1,0 +1,56 @@
+// Removes the definitions that nothing has used for a day, and the bundles and shipped files that only they had.
+import { blobNames, keys, parseKey, patterns } from "../model/keys.js";
+import { dayMs } from "../model/zone.js";
+import { ordered } from "../records/records.js";
+import type { Context } from "./context.js";
+
+/** Keeps the record of them small. The rest get their turn later. */
+const candidatesMax = 2000;
+
+async function hashesOf({ records }: Context, nameOf: (hash: string) => string): Promise<string[]> {
+  const prefix = nameOf("");
+  return (await records.blobs.names(prefix)).map((name) => name.slice(prefix.length));
+}
+
+async function removeParts(context: Context, beforeMs: number): Promise<void> {
+  const { blobs, definitions } = context.records;
+  const stored = [
+    ...(await hashesOf(context, blobNames.bundle)).map(blobNames.bundle),
+    ...(await hashesOf(context, blobNames.files)).map(blobNames.files),
+  ];
+  const unused = new Set(stored);
+  for (const hash of unused.size > 0 ? await hashesOf(context, blobNames.definition) : []) {
+    for (const name of await definitions.partsOf(hash)) unused.delete(name);
+  }
+  for (const name of unused) await blobs.removeIfOlder(name, beforeMs);
+}
+
+/** `used` are the hashes that runs and graphs name. Gives how many definitions went. */
+export async function removeUnusedDefinitions(context: Context, used: ReadonlySet<string>): Promise<number> {
+  const { records, world } = context;
+  const now = world.clock.now();
+  const before = (await records.retention.get(keys.retention))?.value.unused ?? {};
+  const unused = (await hashesOf(context, blobNames.definition))
+    .filter((hash) => !used.has(hash))
+    .map((hash): [string, number] => [hash, Math.min(before[hash] ?? now, now)]);
+  const old = new Set(unused.flatMap(([hash, sinceMs]) => (now - sinceMs >= dayMs ? hash : [])));
+  if (old.size > 0) {
+    // Read first, so that one which is published again meanwhile has moved on from this revision.
+    const publications = await records.published.list({ pattern: patterns.published });
+    for (const hash of old) await records.blobs.removeIfOlder(blobNames.definition(hash), now - dayMs);
+    for (const hash of await hashesOf(context, blobNames.definition)) old.delete(hash);
+    for (const { key, revision } of publications) {
+      const name = parseKey(key);
+      if (name.kind === "published" && old.has(name.definition))
+        await records.published.delete(key, { expect: revision });
+    }
+    await removeParts(context, now - dayMs);
+  }
+  const kept = Object.fromEntries(unused.filter(([hash]) => !old.has(hash)).slice(0, candidatesMax));
+  if (JSON.stringify(kept) !== JSON.stringify(before))
+    await records.retention.put(keys.retention, { unused: kept }, ordered);
+  return old.size;
+}
+
+/** The hashes of the shipped files that the store has. */
+export const shippedHashes = (context: Context): Promise<string[]> => hashesOf(context, blobNames.files);

@@ -1,0 +1,32 @@
+// What a backfill asks of each partition in its range.
+import type { BackfillRecord, RunRecord } from "./records.js";
+import type { Selection } from "./remake.js";
+
+export type BackfillAim = Pick<BackfillRecord, "failed" | "all" | "rerun" | "only">;
+
+/** Start a run, make the rest of a partial one, retry what failed, or make nodes again. */
+export type BackfillAction = "start" | "finish" | "retry" | "remake";
+
+export const endedBadly = ({ state, ended_as = state }: RunRecord): boolean =>
+  ended_as === "failed" || ended_as === "cancelled";
+
+/** Undefined where the run is to be left as it is. */
+export function backfillAction(aim: BackfillAim, run: RunRecord | undefined): BackfillAction | undefined {
+  if (!run) return "start";
+  if (aim.all || aim.rerun?.length) return "remake";
+  if (aim.failed && endedBadly(run)) return "retry";
+  const lacks = run.only && (aim.only?.some((node) => !run.only?.includes(node)) ?? true);
+  return lacks && (run.state === "complete" || run.state === "active") ? "finish" : undefined;
+}
+
+export const selectionOf = ({ failed, all, rerun, only }: BackfillAim): Selection => ({
+  retryFailed: failed,
+  all,
+  rerun,
+  only,
+});
+
+/** A later verb makes the run its own, and no longer one that gives way. */
+export function backfillOf({ backfill, epoch }: RunRecord): RunRecord["backfill"] {
+  return backfill?.epoch === epoch ? backfill : undefined;
+}

@@ -1,0 +1,136 @@
+// Which partitions a graph has, and which of them each firing of its schedule makes.
+import type { Cron } from "./cron.js";
+import { UsageError } from "./errors.js";
+import { limits } from "./limits.js";
+import { type Occurrence, occurrencesAfter, occurrencesUpTo } from "./occurrences.js";
+import {
+  type Bounds,
+  boundsOf,
+  compactKey,
+  eachPartition,
+  edgeOf,
+  latestPartition,
+  type Partitioning,
+  partitionAt,
+  resolveKey,
+} from "./partition.js";
+
+export interface Timeline {
+  readonly partitioning: Partitioning;
+  readonly schedule: Cron | undefined;
+  /** The key of the first partition that exists. */
+  readonly start: string | undefined;
+}
+
+export interface Firing {
+  readonly atMs: number;
+  readonly partition: string;
+}
+
+/** Both ends are included. */
+export interface Range {
+  readonly from: string;
+  readonly to: string;
+}
+
+export function firstOf<T>(values: Iterable<T>): T | undefined {
+  for (const value of values) return value;
+  return undefined;
+}
+
+/** The partition that holds an occurrence. One that a gap pushes past midnight still belongs to its own day. */
+function partitionOf({ partitioning }: Timeline, { atMs, wall }: Occurrence): string | undefined {
+  const { kind, timezone } = partitioning;
+  if (kind === "none") return undefined;
+  if (kind === "minutely" || kind === "hourly") return partitionAt(atMs, kind, "UTC");
+  const key = partitionAt(wall, kind, "UTC");
+  return timezone === "UTC" || boundsOf(key, partitioning) ? key : undefined;
+}
+
+/** The firings after `ms`, earliest first. Each makes the partition that holds the one before it. */
+export function* firingsAfter(timeline: Timeline, ms: number): Generator<Firing> {
+  const { schedule, partitioning, start } = timeline;
+  if (!schedule) return;
+  const from = Math.max(ms, (start && boundsOf(start, partitioning)?.start_ms) || -Infinity);
+  let before = firstOf(occurrencesUpTo(schedule, partitioning.timezone, from));
+  if (!before) return;
+  for (const occurrence of occurrencesAfter(schedule, partitioning.timezone, from)) {
+    const partition = partitionOf(timeline, before);
+    if (partition !== undefined && partition >= (start ?? "")) yield { atMs: occurrence.atMs, partition };
+    before = occurrence;
+  }
+}
+
+/** The firings at or before `ms`, latest first. */
+export function* firingsUpTo(timeline: Timeline, ms: number): Generator<Firing> {
+  const { schedule, partitioning, start = "" } = timeline;
+  if (!schedule) return;
+  let later: Occurrence | undefined;
+  for (const occurrence of occurrencesUpTo(schedule, partitioning.timezone, ms)) {
+    const partition = partitionOf(timeline, occurrence);
+    if (partition !== undefined && partition < start) return;
+    if (later && partition !== undefined) yield { atMs: later.atMs, partition };
+    later = occurrence;
+  }
+}
+
+/** On a minutely graph with a schedule, the partitions are the spans between its firings. */
+const spanning = ({ partitioning, schedule }: Timeline): Cron | undefined =>
+  partitioning.kind === "minutely" ? schedule : undefined;
+
+export function boundsIn(timeline: Timeline, key: string): Bounds | undefined {
+  const bounds = boundsOf(key, timeline.partitioning);
+  const schedule = spanning(timeline);
+  if (!bounds || !schedule) return bounds;
+  const [own, next] = occurrencesAfter(schedule, timeline.partitioning.timezone, bounds.start_ms - 1);
+  return own?.atMs === bounds.start_ms && next ? { ...bounds, end_ms: next.atMs } : bounds;
+}
+
+/** The latest partition that has ended. */
+export function latestIn(timeline: Timeline, nowMs: number): string {
+  const last = spanning(timeline) && firstOf(firingsUpTo({ ...timeline, start: undefined }, nowMs));
+  return last?.partition ?? latestPartition(timeline.partitioning, nowMs);
+}
+
+/** The key of a run that may not exist yet. @throws UsageError */
+export function partitionIn(timeline: Timeline, typed: string, nowMs: number): string {
+  const { partitioning, start } = timeline;
+  const key = typed === "latest" ? latestIn(timeline, nowMs) : resolveKey(typed, partitioning);
+  if (start === undefined || key >= start || !boundsOf(key, partitioning)) return key;
+  throw new UsageError(`the partition ${key} is before the graph's first, ${start}; change its "start" to make it`);
+}
+
+/** A coarser time stands for all that it holds. What lies before the graph's start is left out. @throws UsageError */
+export function rangeIn(timeline: Timeline, typed: Range, nowMs: number): Range {
+  const { partitioning, start = "" } = timeline;
+  const edge = (text: string, side: "first" | "last"): string =>
+    edgeOf(text === "latest" ? latestIn(timeline, nowMs) : compactKey(text), partitioning, side);
+  const [from, to] = [edge(typed.from, "first"), edge(typed.to, "last")];
+  if (from > to) throw new UsageError(`--from ${from} is after --to ${to}`);
+  if (to < start) throw new UsageError(`the range ends before the graph's first partition, ${start}`);
+  return from < start ? { from: start, to } : { from, to };
+}
+
+export function* partitionsIn(timeline: Timeline, { from, to }: Range, newestFirst = false): Generator<string> {
+  const { partitioning } = timeline;
+  const schedule = spanning(timeline);
+  if (!schedule) return yield* eachPartition(from, to, partitioning, newestFirst);
+  const [first = 0, last = 0] = [from, to].map((key) => boundsOf(key, partitioning)?.start_ms);
+  const occurrences = newestFirst
+    ? occurrencesUpTo(schedule, partitioning.timezone, last)
+    : occurrencesAfter(schedule, partitioning.timezone, first - 1);
+  for (const { atMs } of occurrences) {
+    if (atMs < first || atMs > last) return;
+    yield partitionAt(atMs, "minutely", "UTC");
+  }
+}
+
+/** @throws UsageError for more than `most`, or none. */
+export function listPartitions(timeline: Timeline, range: Range, most: number = limits.partitionsInRange): string[] {
+  const keys: string[] = [];
+  for (const key of partitionsIn(timeline, range)) {
+    if (keys.push(key) > most) throw new UsageError(`the range holds more than ${most} partitions; take it in parts`);
+  }
+  if (keys.length === 0) throw new UsageError(`the graph has no partition from ${range.from} to ${range.to}`);
+  return keys;
+}

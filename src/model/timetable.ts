@@ -1,0 +1,71 @@
+// A published schedule, and which of its firings are still to be applied.
+import { parseCron } from "./cron.js";
+import type { Graph } from "./graph.js";
+import type { GraphRecord, ScheduleRecord } from "./records.js";
+import { coverageOf } from "./schedule.js";
+import { type Firing, firingsUpTo, type Timeline } from "./timeline.js";
+
+/** Even without `catchup`, a firing may start this late. */
+export const lateMs = 600_000;
+
+export function timelineOf({ cron, partition, timezone, start }: ScheduleRecord): Timeline {
+  return { schedule: parseCron(cron), partitioning: { kind: partition, timezone }, start };
+}
+
+/** Whether every partition that the new schedule makes was the old one's to make too. */
+function makesTheSame(before: ScheduleRecord, { schedule, partitioning: { kind } }: Graph): boolean {
+  if (!schedule || before.partition !== kind || kind === "none" || kind === "minutely") return false;
+  return coverageOf(parseCron(before.cron), kind) === "all";
+}
+
+/** What `publish` records of a graph's schedule. An edit that leaves the times alone keeps their dates. */
+export function scheduleRecordOf(
+  graph: Graph,
+  before: ScheduleRecord | undefined,
+  nowMs: number,
+): ScheduleRecord | undefined {
+  const { schedule, partitioning, start, catchupMs } = graph;
+  if (!schedule) return undefined;
+  const { kind, timezone } = partitioning;
+  const isSame = before?.cron === schedule.text && before.timezone === timezone && before.partition === kind;
+  return {
+    cron: schedule.text,
+    timezone,
+    partition: kind,
+    start,
+    catchup_ms: catchupMs,
+    since_ms: isSame ? before.since_ms : nowMs,
+    expected_from_ms: before && (isSame || makesTheSame(before, graph)) ? before.expected_from_ms : nowMs,
+  };
+}
+
+/** Firings at or before this time are too old to start. */
+export function tooOldUpTo({ catchup_ms = 0, since_ms }: ScheduleRecord, nowMs: number): number {
+  // A date in the future is from a clock that has since gone back, and must not hold the schedule up until then.
+  const since = since_ms > nowMs + lateMs ? -Infinity : since_ms;
+  return Math.min(nowMs - catchup_ms, Math.max(nowMs - lateMs, since)) - 1;
+}
+
+/** The time of the last firing that was applied, unless the clock has gone back from there. */
+export function trustedCursor(firedAtMs: number | undefined, nowMs: number): number {
+  return firedAtMs === undefined || firedAtMs > nowMs + lateMs ? -Infinity : firedAtMs;
+}
+
+export interface PastFiring extends Firing {
+  /** A daemon would still start it. */
+  readonly isDue: boolean;
+}
+
+/** The firings that should have made a run by now, latest first. */
+export function* pastFirings(
+  { schedule, paused }: GraphRecord,
+  firedAtMs: number | undefined,
+  nowMs: number,
+): Generator<PastFiring> {
+  if (!schedule) return;
+  const dueAfter = Math.max(tooOldUpTo(schedule, nowMs), trustedCursor(firedAtMs, nowMs));
+  for (const firing of firingsUpTo(timelineOf(schedule), nowMs)) {
+    if (firing.atMs < schedule.expected_from_ms) return;
+    yield { ...firing, isDue: !paused && firing.atMs > dueAfter };
+  }
+}

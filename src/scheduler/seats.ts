@@ -1,0 +1,188 @@
+// `max_active_runs` and a backfill's `--max-active`. A run needs a seat to offer tasks, and gives it up while it only
+// waits for a retry or a sensor.
+import type { RunName } from "../model/records.js";
+import type { Cancel } from "../model/world.js";
+import { Heap } from "./heap.js";
+
+/** What a run's seat counts against. */
+export interface Party extends RunName {
+  readonly backfill: { readonly id: string; readonly max_active?: number | undefined } | undefined;
+  /** The limit in the run's own definition. */
+  readonly maxActiveRuns: number | undefined;
+}
+
+/** A seat's place in the line. It is void once the seat has another, or none. */
+interface Place {
+  readonly seat: Seat;
+  readonly party: Party;
+  readonly rank: number;
+  readonly arrival: number;
+}
+
+interface Table {
+  seated: number;
+  holds: number;
+  readonly line: Heap<Place>;
+}
+
+/** A backfill starts its runs in its own order. Others go oldest partition first. */
+function comesFirst(a: Place, b: Place): boolean {
+  if (a.rank !== b.rank) return a.rank < b.rank;
+  return a.party.backfill ? a.arrival < b.arrival : a.party.partition < b.party.partition;
+}
+
+export class Seat {
+  party: Party | undefined;
+  isSeated = false;
+  hasSat = false;
+  /** It has nothing to do until a time comes. */
+  isResting = false;
+  place: Place | undefined;
+  readonly deferred = new Set<() => void>();
+
+  constructor(private readonly seats: Seats) {}
+
+  /** For each new epoch of the run. */
+  join(party: Party): void {
+    this.seats.rejoin(this, party);
+  }
+
+  /** Tasks that run already cannot be held back, so their run goes first. */
+  want(hasRunningTasks: boolean): void {
+    if (!this.isSeated && !this.place) this.seats.queue(this, hasRunningTasks);
+  }
+
+  whenSeated(action: () => void): Cancel {
+    this.deferred.add(action);
+    this.want(false);
+    return () => this.deferred.delete(action);
+  }
+
+  rest(): void {
+    if (!this.isResting) this.seats.release(this, true);
+  }
+
+  leave(): void {
+    this.seats.release(this, false);
+  }
+}
+
+export interface SeatsOptions {
+  /** The limit that holds for a graph now, given that of the run's definition. */
+  readonly limitOf?: ((graph: string, own: number | undefined) => number | undefined) | undefined;
+  /** A run of this backfill has begun to rest. */
+  readonly onRest?: ((backfill: string) => void) | undefined;
+}
+
+export class Seats {
+  private readonly tables = new Map<string, Table>();
+  private readonly seatedOf = new Map<string, number>();
+  private readonly restingOf = new Map<string, number>();
+  private arrivals = 0;
+  private holds = 0;
+
+  constructor(private readonly options: SeatsOptions = {}) {}
+
+  /** How many runs of a backfill only wait for a retry or a sensor. */
+  resting(backfill: string): number {
+    return this.restingOf.get(backfill) ?? 0;
+  }
+
+  /** Seats no run of the graph, or of any, until `gather` is over. So runs that come together are ranked together. */
+  async holdFor(graph: string | undefined, gather: () => Promise<unknown>): Promise<void> {
+    const hold = (change: number): void => {
+      if (graph === undefined) this.holds += change;
+      else this.tableOf(graph).holds += change;
+    };
+    hold(1);
+    try {
+      await gather();
+    } finally {
+      hold(-1);
+      for (const each of graph === undefined ? this.tables.keys() : [graph]) this.review(each);
+    }
+  }
+
+  rejoin(seat: Seat, party: Party): void {
+    const { isSeated } = seat;
+    this.clear(seat);
+    seat.party = party;
+    if (isSeated) this.sit(seat, party);
+    this.review(party.graph);
+  }
+
+  queue(seat: Seat, hasRunningTasks: boolean): void {
+    const { party } = seat;
+    if (!party) return;
+    this.clear(seat);
+    const rank = (hasRunningTasks ? 0 : 4) + (party.backfill ? 2 : 0) + (seat.hasSat ? 0 : 1);
+    seat.place = { seat, party, rank, arrival: this.arrivals++ };
+    this.tableOf(party.graph).line.push(seat.place);
+    this.review(party.graph);
+  }
+
+  release(seat: Seat, isResting: boolean): void {
+    const { party } = seat;
+    if (!party) return;
+    this.clear(seat);
+    seat.isResting = isResting;
+    if (isResting) count(this.restingOf, party.backfill?.id, 1);
+    this.review(party.graph);
+    if (isResting && party.backfill) this.options.onRest?.(party.backfill.id);
+  }
+
+  /** Seats whoever fits. To be called when a graph's limit has changed. */
+  review(graph: string): void {
+    const table = this.tables.get(graph);
+    if (!table || table.holds + this.holds > 0) return;
+    const { limitOf = (_, own) => own } = this.options;
+    const passedOver: Place[] = [];
+    for (let place = table.line.peek(); place; place = table.line.peek()) {
+      const { seat, party } = place;
+      const isVoid = seat.place !== place;
+      if (!isVoid && table.seated >= (limitOf(graph, party.maxActiveRuns) ?? Infinity)) break;
+      table.line.pop();
+      if (isVoid) continue;
+      const { id = "", max_active = Infinity } = party.backfill ?? {};
+      if ((this.seatedOf.get(id) ?? 0) >= max_active) passedOver.push(place);
+      else {
+        this.sit(seat, party);
+        for (const action of seat.deferred) if (seat.deferred.delete(action)) action();
+      }
+    }
+    for (const place of passedOver) table.line.push(place);
+  }
+
+  private tableOf(graph: string): Table {
+    const table = this.tables.get(graph) ?? { seated: 0, holds: 0, line: new Heap(comesFirst) };
+    this.tables.set(graph, table);
+    return table;
+  }
+
+  private sit(seat: Seat, party: Party): void {
+    seat.place = undefined;
+    seat.isSeated = true;
+    seat.hasSat = true;
+    this.tableOf(party.graph).seated++;
+    count(this.seatedOf, party.backfill?.id, 1);
+  }
+
+  private clear(seat: Seat): void {
+    const { party } = seat;
+    if (party && seat.isSeated) {
+      this.tableOf(party.graph).seated--;
+      count(this.seatedOf, party.backfill?.id, -1);
+    }
+    if (seat.isResting) count(this.restingOf, party?.backfill?.id, -1);
+    seat.place = undefined;
+    seat.isSeated = false;
+    seat.isResting = false;
+  }
+}
+
+function count(counts: Map<string, number>, key: string | undefined, change: number): void {
+  if (key === undefined) return;
+  const total = (counts.get(key) ?? 0) + change;
+  if (total === 0) counts.delete(key);
+  else counts.set(key, total);
+}

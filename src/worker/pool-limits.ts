@@ -1,0 +1,76 @@
+// A pool's store-wide limit is that many leases. Processes that have to wait for one stand in a line, so that a busy
+// one cannot keep the pool to itself.
+import type { OnFault } from "../model/background.js";
+import { keys, patterns } from "../model/keys.js";
+import type { Leases, Release } from "../records/lease.js";
+import { ordered, type Records } from "../records/records.js";
+import type { Watch } from "../store/store.js";
+
+export class PoolLimits {
+  onChange: (() => void) | undefined;
+  private readonly limits = new Map<string, number>();
+  private watch: Watch | undefined;
+
+  private constructor(
+    private readonly records: Records,
+    private readonly leases: Leases,
+  ) {}
+
+  static async open(records: Records, leases: Leases, onFault: OnFault): Promise<PoolLimits> {
+    const pools = new PoolLimits(records, leases);
+    pools.watch = await records.pools.watch({ pattern: patterns.pools, from: "current" }, (change) => {
+      if (change.op === "put") pools.limits.set(change.key, change.value.limit);
+      else pools.limits.delete(change.key);
+      pools.onChange?.();
+    });
+    pools.watch.done.catch(onFault);
+    return pools;
+  }
+
+  limitOf(pool: string): number | undefined {
+    return this.limits.size === 0 ? undefined : this.limits.get(keys.pool(pool));
+  }
+
+  /** Waits for a lease. Undefined if `signal` aborts first, or the limit is lifted. */
+  async take(pool: string, signal: AbortSignal): Promise<Release | undefined> {
+    const place = keys.poolLease(pool, this.leases.pulse.id);
+    let hasQueued = false;
+    const taken = await this.leases.until(patterns.poolLeases(pool).slice(0, -1), signal, async () => {
+      const limit = this.limitOf(pool);
+      if (limit === undefined) return "lifted";
+      const release = await this.tryTake(pool, limit, place);
+      if (release) return release;
+      // Looked at each time, since the place is lost if this process's pulse lapses.
+      hasQueued = true;
+      await this.records.leases.create(place, { holder: this.leases.pulse.id }, ordered);
+      return undefined;
+    });
+    if (hasQueued) await this.records.leases.delete(place, ordered);
+    return taken === "lifted" ? undefined : taken;
+  }
+
+  stop(): void {
+    this.watch?.stop();
+  }
+
+  private async tryTake(pool: string, limit: number, place: string): Promise<Release | undefined> {
+    const { leases, records } = this;
+    if (leases.pulse.pauses.isRecent) return undefined;
+    const entries = await records.leases.list({ pattern: patterns.poolLeases(pool) });
+    const living = new Set([leases.pulse.id]);
+    for (const holder of new Set(entries.map(({ value }) => value.holder))) {
+      if (!living.has(holder) && (await leases.holderOf(holder))) living.add(holder);
+    }
+    const ownTurn = entries.find(({ key }) => key === place)?.revision ?? Infinity;
+    const ahead = new Set<string>();
+    for (const { key, value, revision } of entries) {
+      const isWaiting = key === keys.poolLease(pool, value.holder);
+      if (!living.has(value.holder)) await records.leases.delete(key, { expect: revision, ordered: true });
+      else if (!isWaiting || revision < ownTurn) ahead.add(key);
+    }
+    if (ahead.size >= limit) return undefined;
+    let number = 0;
+    while (ahead.has(keys.poolLease(pool, number))) number++;
+    return leases.write(keys.poolLease(pool, number), 0);
+  }
+}

@@ -1,0 +1,180 @@
+import { expect, test } from "vitest";
+import { cancelBackfill, listBackfills, planBackfill } from "../../src/control/backfills.js";
+import { unpublish } from "../../src/control/publish.js";
+import { start } from "../../src/control/start.js";
+import { node } from "../engine/in-memory.js";
+import { hour, minute, Site, second } from "./site.js";
+
+const now = "2026-09-15T01:59Z";
+const daily = { partition: "daily" };
+const chain = [node("a"), node("b", { after: ["a"] })];
+const failure = { ending: { kind: "failed", cause: "permanent", error: "no" } };
+const tasks = (site) => site.attempts.map(({ partition, node }) => `${partition.slice(-2)}${node}`);
+const mostRunsAtOnce = (site) =>
+  Math.max(...site.attempts.map(({ beside }) => new Set(beside.map(({ partition }) => partition)).size));
+
+test("today's tasks take the next free slots from a backfill of 1,000, which then finishes", async () => {
+  const site = new Site(now);
+  await site.publish({ ...daily, schedule: "0 2 * * *" }, [node("a"), node("b")]);
+  site.behave = () => ({ ms: site.dice.between(200, 900) });
+  site.daemon();
+  const id = await site.backfill({ from: "2023-01-01", to: "2025-09-26" });
+  await site.settled(id);
+
+  const firedAtMs = (await site.run("20260914")).requested_at_ms;
+  // One that was claimed as the run was being read has had its turn.
+  const next = site.attempts.filter(({ atMs }) => atMs > firedAtMs + 50).slice(0, 2);
+  expect(next.map(({ partition }) => partition)).toEqual(["20260914", "20260914"]);
+  expect(await site.backfillOf(id)).toMatchObject({ state: "complete", settled: { complete: 1000 } });
+  expect(site.attempts).toHaveLength(2002);
+});
+
+test("ten years of hours are one record, and runs start only as room appears", async () => {
+  const site = new Site(now);
+  await site.publish({ partition: "hourly" });
+  const id = await site.backfill({ from: "2016-01-01", to: "2025-12-31" });
+  expect(await site.backfillOf(id)).toMatchObject({ planned: 87_672, from: "20160101T00", to: "20251231T23" });
+  expect(await site.keys("swale.runs.**")).toEqual([]);
+  site.behave = () => ({ ms: hour });
+  site.daemon();
+  await site.pass(minute);
+  expect(site.created).toHaveLength(4);
+});
+
+test.each([1, 2, 3])(
+  "through crashes at any point, --all makes each node again exactly once (seed %i)",
+  async (seed) => {
+    const site = new Site(now, seed);
+    await site.publish(daily, chain);
+    let daemon = site.daemon();
+    await site.settled(await site.backfill({ from: "2026-01-01", to: "2026-01-20" }));
+    const id = await site.backfill({ from: "2026-01-01", to: "2026-02-09", all: true });
+    site.faults.crash = 0.004;
+    let deaths = 0;
+    await site.until(async () => {
+      if (daemon.isDead && ++deaths) daemon = site.daemon();
+      return (await site.backfillOf(id)).state !== "active";
+    });
+    expect(deaths).toBeGreaterThan(3);
+    const runs = await Promise.all(site.created.map(({ run }) => site.run(run.slice(2))));
+    expect(runs.map(({ epoch }) => epoch).sort()).toEqual([...Array(20).fill(0), ...Array(20).fill(1)]);
+    const { complete, failed } = (await site.backfillOf(id)).settled;
+    expect([complete, failed]).toEqual(
+      ["complete", "failed"].map((state) => runs.filter((run) => run.state === state).length),
+    );
+    expect(complete + failed).toBe(40);
+  },
+);
+
+test("a plain backfill leaves runs alone, and --failed remakes what failed from the fixed definition", async () => {
+  const site = new Site(now);
+  await site.publish(daily, chain);
+  site.behave = ({ partition, node: name, params }) =>
+    partition === "20260102" && name === "b" && params.argv[0] === "task" ? failure : {};
+  site.daemon();
+  await start(site.control, "g", ["2026-01-01"]);
+  const range = { from: "2026-01-01", to: "2026-01-03" };
+  const first = await site.backfill(range);
+  await site.settled(first);
+  expect(await listBackfills(site.control)).toMatchObject([{ state: "failed", total: 2, complete: 1, failed: 1 }]);
+  expect(await planBackfill(site.control, { graph: "g", ...range })).toMatchObject({
+    work: [],
+    left: 3,
+    leftFailed: 1,
+  });
+
+  await site.publish(daily, [chain[0], { ...chain[1], params: { argv: ["fixed"] } }]);
+  site.attempts = [];
+  await site.settled(await site.backfill({ ...range, failed: true }));
+  expect([tasks(site), (await site.run("20260102")).state]).toEqual([["02b"], "complete"]);
+});
+
+test("--only makes partial runs, which a later backfill finishes, and --rerun takes a node's dependents along", async () => {
+  const site = new Site(now);
+  await site.publish(daily, [...chain, node("c", { after: ["b"] })]);
+  site.daemon();
+  for (const aim of [{ only: ["a"] }, {}, { rerun: ["b"] }])
+    await site.settled(await site.backfill({ from: "2026-01-01", to: "2026-01-01", ...aim }));
+  expect(tasks(site).join(" ")).toBe("01a 01b 01c 01b 01c");
+});
+
+test.each([
+  [{}, { max_active: 1, newest_first: true }, "04a 04b 03a 03b 02a 02b 01a 01b"],
+  [{ max_active_runs: 1 }, {}, "01a 01b 02a 02b 03a 03b 04a 04b"],
+])("with %j and %j, one run goes at a time", async (graph, flags, order) => {
+  const site = new Site(now);
+  await site.publish({ ...daily, ...graph }, chain);
+  site.daemon();
+  await site.settled(await site.backfill({ from: "2026-01-01", to: "2026-01-04", ...flags }));
+  expect(tasks(site).join(" ")).toBe(order);
+});
+
+test("a run that waits for a sensor gives up its place, and the limit holds when it wakes", async () => {
+  const site = new Site(now);
+  await site.publish(daily, chain);
+  const notYet = { ending: { kind: "not_yet", againMs: 1500, reason: "a file" } };
+  site.behave = ({ partition }) => (partition === "20260101" && !tasks(site).includes("06b") ? notYet : { ms: 700 });
+  site.daemon();
+  await site.settled(await site.backfill({ from: "2026-01-01", to: "2026-01-06", max_active: 1 }));
+  expect([tasks(site).at(-1), mostRunsAtOnce(site)]).toEqual(["01b", 1]);
+});
+
+test("max_active_runs holds for started runs and across a restart, and follows a publish", async () => {
+  const site = new Site(now);
+  const mapped = [node("a", { each: "[1,2,3]" }), node("b", { after: ["a"], trigger_rule: "all_done" })];
+  await site.publish({ ...daily, max_active_runs: 2 }, mapped);
+  site.behave = () => ({ ms: site.dice.between(100, 2000) });
+  const slots = { each: 50, pools: {} };
+  const first = site.daemon({ slots });
+  await start(
+    site.control,
+    "g",
+    Array.from({ length: 20 }, (_, i) => `202601${10 + i}`),
+  );
+  await site.pass(5 * second);
+  first.crash();
+  site.daemon({ slots });
+  await site.pass(5 * second);
+  expect([(await site.keys("swale.runs.**")).length, mostRunsAtOnce(site)]).toEqual([20, 2]);
+  await site.publish({ ...daily, max_active_runs: 5 }, mapped);
+  await site.until(site.isIdle);
+  expect(mostRunsAtOnce(site)).toBe(5);
+});
+
+test("cancelling a backfill cancels its active runs, and starts no more", async () => {
+  const site = new Site(now);
+  await site.publish(daily);
+  site.behave = () => ({ ms: hour });
+  site.daemon();
+  const id = await site.backfill({ from: "2026-01", to: "2026-03" });
+  await start(site.control, "g", ["2025-01-01"]);
+  await site.pass(minute);
+  expect(await cancelBackfill(site.control, id)).toHaveLength(4);
+  await site.pass(minute);
+  expect(await listBackfills(site.control)).toMatchObject([{ state: "cancelled", total: 90, cancelled: 4, active: 0 }]);
+  expect([site.created.length, [...site.running].map(({ partition }) => partition)]).toEqual([4, ["20250101"]]);
+  await expect(cancelBackfill(site.control, id)).rejects.toThrow("already cancelled");
+});
+
+test("a backfill whose graph is unpublished finishes what it began, and says why it stopped", async () => {
+  const site = new Site(now);
+  await site.publish(daily);
+  site.behave = () => ({ ms: 10 * second });
+  site.daemon();
+  const id = await site.backfill({ from: "2026-01", to: "2026-03" });
+  await site.pass(second);
+  await unpublish(site.control, "g");
+  await site.settled(id);
+  expect(await site.backfillOf(id)).toMatchObject({
+    state: "failed",
+    error: "g was unpublished",
+    settled: { complete: 4 },
+  });
+});
+
+test("a backfill of a scheduled graph stops at the latest partition that has ended", async () => {
+  const site = new Site(now);
+  await site.publish({ ...daily, schedule: "0 2 * * *", start: "2026-09-13" });
+  const { work, latest } = await planBackfill(site.control, { graph: "g", from: "2026-09", to: "2026-09" });
+  expect([work.map(({ partition }) => partition), latest]).toEqual([["20260913", "20260914"], "20260914"]);
+});

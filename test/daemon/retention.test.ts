@@ -1,0 +1,108 @@
+import { expect, test } from "vitest";
+import { planBackfill } from "../../src/control/backfills.js";
+import { rerun } from "../../src/control/rerun.js";
+import { start } from "../../src/control/start.js";
+import { statusOf } from "../../src/control/status.js";
+import { node } from "../engine/in-memory.js";
+import { day, hour, minute, Site, second } from "./site.js";
+
+const large = JSON.stringify("x".repeat(300_000));
+const nodes = [node("a", { produces: "big" }), node("b", { after: ["a"], each: "[1,2]" })];
+const name = { graph: "g", partition: "20260901" };
+
+/** A site with one run that has history, a blob and logs. The daemon is down. */
+async function withHistory(seed) {
+  const site = new Site("2026-09-15T00:00Z", seed);
+  site.behave = ({ log }) => {
+    log.write("hello");
+    return { ending: { kind: "succeeded", output: large } };
+  };
+  await site.publish({ partition: "daily" }, nodes);
+  const daemon = site.daemon();
+  await site.settled(await site.backfill({ from: name.partition, to: name.partition }));
+  await rerun(site.control, name, "a");
+  await site.until(site.isIdle);
+  daemon.crash();
+  return site;
+}
+
+async function visit(site, options) {
+  const daemon = site.daemon(options);
+  await site.pass(20 * second);
+  daemon.crash();
+}
+
+const families = async (site) => [...new Set((await site.keys()).map((key) => key.split(".")[1]))];
+const stored = async ({ store: { blobs } }) => [
+  (await blobs.names("runs/")).length,
+  (await blobs.logs("runs/")).length,
+];
+
+test.each([1, 2, 3, 4, 5])(
+  "an old run leaves only a small record, wherever the daemon is killed (seed %i)",
+  async (seed) => {
+    const site = await withHistory(seed);
+    site.clock.jump(29 * day);
+    await visit(site, { retentionMs: 30 * day });
+    expect((await site.run(name.partition)).state).toBe("complete");
+    site.clock.jump(2 * day);
+    for (const crash of [0.01, 0.01, 0.01, 0]) {
+      site.faults.crash = crash;
+      await visit(site, { retentionMs: 30 * day });
+    }
+    expect(await families(site)).toEqual(["owners", "published", "graphs", "runs"]);
+    expect(await stored(site)).toEqual([0, 0]);
+    expect(await statusOf(site.control, name)).toMatchObject({ state: "expired", ended_as: "complete", nodes: [] });
+  },
+);
+
+test("verbs refuse an expired run, backfills take it as made, and start makes it anew", async () => {
+  const site = await withHistory();
+  const { id } = await site.run(name.partition);
+  site.clock.jump(2 * day);
+  site.daemon({ retentionMs: day });
+  await site.pass(minute);
+  expect((await rerun(site.control, name, "a")).outcome.reason).toMatch("has expired");
+  expect((await planBackfill(site.control, { graph: "g", from: name.partition, to: name.partition })).work).toEqual([]);
+  expect((await start(site.control, "g", [name.partition])).outcome.partitions).toEqual([name.partition]);
+  await site.until(site.isIdle);
+  expect(await site.run(name.partition)).toMatchObject({ state: "complete", id: expect.not.stringMatching(id) });
+});
+
+test("an active run stays however old it is, and a rerun restarts the clock", async () => {
+  const site = await withHistory();
+  site.clock.jump(20 * hour);
+  await rerun(site.control, name, "b");
+  site.clock.jump(10 * day);
+  site.behave = () => ({ ms: 30 * second });
+  site.daemon({ retentionMs: hour });
+  await site.pass(40 * minute);
+  expect((await site.run(name.partition)).state).toBe("complete");
+});
+
+test("without --retention records stay, while logs go after 90 days", async () => {
+  const site = await withHistory();
+  const [before, [blobs, logs]] = [await site.keys(), await stored(site)];
+  site.clock.jump(89 * day);
+  await visit(site);
+  expect(await stored(site)).toEqual([blobs, logs]);
+  site.clock.jump(2 * day);
+  await visit(site);
+  expect([await site.keys(), await stored(site), logs]).toEqual([before, [blobs, 0], 6]);
+});
+
+test("a definition goes once nothing has used it for a day", async () => {
+  const site = await withHistory();
+  const ofRun = (await site.run(name.partition)).definition;
+  site.clock.jump(10 * day);
+  const unused = await site.publish({ partition: "daily" }, [node("unused")]);
+  site.clock.jump(10 * day);
+  const current = await site.publish({ partition: "daily" }, [node("current")]);
+  const definitions = async () => (await site.store.blobs.names("definitions/")).map((blob) => blob.slice(12));
+  await visit(site);
+  expect(await definitions()).toContain(unused.hash);
+  site.clock.jump(day);
+  await visit(site);
+  expect(await definitions()).toEqual([ofRun, current.hash].sort());
+  expect(await site.keys("freshet.published.**")).toHaveLength(2);
+});

@@ -1,0 +1,171 @@
+import { describe, expect, test } from "vitest";
+import { setPaused } from "../../src/control/pause.js";
+import { prepareRun } from "../../src/control/prepare-run.js";
+import { unpublish } from "../../src/control/publish.js";
+import { graphStatuses, partitionSummaries } from "../../src/control/status.js";
+import { node } from "../engine/in-memory.js";
+import { day, hour, minute, Site, second } from "./site.js";
+import { simulateYear } from "./year.js";
+
+const hourly = { partition: "hourly", schedule: "0 * * * *" };
+const fired = (site) => site.created.map(({ run, at }) => `${at.slice(11, 16)} ${run.slice(2)}`);
+const shown = async (site) =>
+  (await partitionSummaries(site.control, "g", undefined, 20)).map(({ partition, state }) => `${partition} ${state}`);
+
+test("after an outage longer than catchup, the firings within it run once, and the rest show as missed", async () => {
+  const site = new Site("2026-09-15T02:59Z");
+  await site.publish({ ...hourly, catchup: "2h", start: "20260915T02" });
+  const first = site.daemon();
+  await site.runTo("2026-09-15T03:01Z");
+  first.crash();
+  site.skipTo("2026-09-15T09:20Z");
+  expect((await shown(site)).slice(-3)).toEqual(["20260915T06 missed", "20260915T07 due", "20260915T08 due"]);
+  const second = site.daemon();
+  await site.runTo("2026-09-15T09:25Z");
+  second.crash();
+  site.daemon();
+  await site.runTo("2026-09-15T10:01Z");
+
+  expect(fired(site).sort()).toEqual([
+    "03:00 20260915T02",
+    "09:20 20260915T07",
+    "09:20 20260915T08",
+    "10:00 20260915T09",
+  ]);
+  expect(site.created.at(-1).at).toBe("2026-09-15T10:00:00Z");
+  expect(site.attempts).toHaveLength(4);
+  expect((await shown(site)).map((row) => row.slice(9)).join()).toBe(
+    "02 complete,03 missed,04 missed,05 missed,06 missed,07 complete,08 complete,09 complete",
+  );
+  expect(await graphStatuses(site.control)).toMatchObject([
+    { missed: 4, complete: 4, next_firing: "2026-09-15T11:00:00Z" },
+  ]);
+  expect(site.events("missed")).toEqual([expect.stringContaining("backfill g --from 20260915T03 --to 20260915T06")]);
+});
+
+test("an edited schedule without catchup starts nothing at the edit or at the old time", async () => {
+  const site = new Site("2026-09-15T11:59Z");
+  await site.publish({ partition: "daily", schedule: "0 18 * * *" });
+  site.daemon();
+  await site.runTo("2026-09-15T12:00Z");
+  await site.publish({ partition: "daily", schedule: "0 6 * * *" });
+  await site.runTo("2026-09-16T06:01Z");
+  expect(site.created).toEqual([{ run: "g/20260915", at: "2026-09-16T06:00:00Z" }]);
+});
+
+test.each([
+  ["03:09", "02:30", ["03:09 20260915T02"]],
+  ["03:11", "02:30", []],
+  ["03:02", "03:01", []],
+])("without catchup, a daemon at %s and a publish at %s fire %j", async (up, published, expected) => {
+  const site = new Site(`2026-09-15T${published}Z`);
+  await site.publish(hourly);
+  site.skipTo(`2026-09-15T${up}Z`);
+  // An edit that leaves the times alone does not count as publishing them.
+  await site.publish(hourly, [node("b")]);
+  site.daemon();
+  await site.pass(30 * second);
+  expect(fired(site)).toEqual(expected);
+});
+
+test("catchup replays its window on first adoption, oldest first, and widening it reaches no further back", async () => {
+  const site = new Site("2026-09-15T12:30Z");
+  await site.publish({ ...hourly, catchup: "100h", max_active_runs: 1 });
+  site.daemon();
+  await site.until(() => site.attempts.length === 100);
+  await site.publish({ ...hourly, catchup: "200h" });
+  await site.pass(minute);
+  const partitions = site.attempts.map(({ partition }) => partition);
+  expect([partitions.length, partitions[0], partitions.at(-1)]).toEqual([100, "20260911T08", "20260915T11"]);
+  expect(partitions).toEqual(partitions.toSorted());
+});
+
+test.each([
+  [undefined, ["05:00 20260915T04"]],
+  ["90m", ["04:02 20260915T02", "04:02 20260915T03", "05:00 20260915T04"]],
+])("a pause lasts through a publish, and with catchup %s its resume fires %j", async (catchup, expected) => {
+  const site = new Site("2026-09-15T02:59Z");
+  const graph = { ...hourly, start: "20260915T02", ...(catchup && { catchup }) };
+  await site.publish(graph);
+  site.daemon();
+  await setPaused(site.control, "g", true);
+  await site.publish(graph, [node("b")]);
+  await site.runTo("2026-09-15T04:02Z");
+  expect(await shown(site)).toEqual(["20260915T02 missed", "20260915T03 missed"]);
+  await setPaused(site.control, "g", false);
+  await site.runTo("2026-09-15T05:01Z");
+  expect(fired(site).sort()).toEqual(expected);
+});
+
+test("unpublishing stops the schedule, and lets an active run finish", async () => {
+  const site = new Site("2026-09-15T02:59Z");
+  site.behave = () => ({ ms: minute });
+  await site.publish(hourly, [node("a"), node("b", { after: ["a"] })]);
+  site.daemon();
+  await site.until(() => site.attempts.length === 1);
+  await unpublish(site.control, "g");
+  await site.runTo("2026-09-15T04:01Z");
+  expect(await shown(site)).toEqual(["20260915T02 complete"]);
+});
+
+test("a firing makes the rest of a partial run, from the published definition", async () => {
+  const site = new Site("2026-09-15T02:59Z");
+  const definition = await site.publish(hourly, [node("a"), node("b")]);
+  site.daemon();
+  await prepareRun(site.control, { definition, partition: "20260915T02", only: ["a"] });
+  await site.pass(10 * second);
+  await site.publish(hourly, [node("a"), node("b"), node("c")]);
+  await site.runTo("2026-09-15T03:01Z");
+  expect(site.attempts.map(({ node }) => node).sort()).toEqual(["a", "b", "c"]);
+  expect(await site.run("20260915T02")).not.toHaveProperty("only");
+});
+
+describe("a clock that jumps", () => {
+  test("a machine that slept says so, fires what is due at once, and takes up its retries", async () => {
+    const site = new Site("2026-09-15T02:59Z");
+    site.behave = ({ number }) =>
+      number === 1 && site.attempts.length === 0 ? { ending: { kind: "failed", cause: "transient", error: "no" } } : {};
+    await site.publish({ ...hourly, catchup: "3h", start: "20260915T02" }, [
+      node("a", { retries: 1, retry_delay: "2h" }),
+    ]);
+    site.daemon();
+    await site.runTo("2026-09-15T03:10Z");
+    site.clock.set(site.clock.now() + 5 * hour);
+    await site.pass(3 * second);
+    expect(site.events("clock_jumped")).toEqual([expect.stringMatching(/went forward by 5h, .* slept/)]);
+    expect((await shown(site)).map((row) => row.slice(9)).join()).toBe(
+      "02 complete,03 missed,04 missed,05 complete,06 complete,07 complete",
+    );
+  });
+
+  test("a clock that goes back fires nothing twice, and goes on where it left off", async () => {
+    const site = new Site("2026-09-15T02:59Z");
+    await site.publish({ ...hourly, catchup: "1d", start: "20260915T02" });
+    site.daemon();
+    await site.runTo("2026-09-15T04:01Z");
+    site.clock.set(Date.parse("2026-09-15T02:50Z"));
+    await site.runTo("2026-09-15T05:01Z");
+    expect(site.events("clock_jumped")).toEqual([expect.stringContaining("went back by 1h11m")]);
+    expect(fired(site)).toEqual(["03:00 20260915T02", "04:00 20260915T03", "05:00 20260915T04"]);
+    expect(site.attempts).toHaveLength(3);
+  });
+
+  test("a clock that was years ahead for a while holds up no schedule, and costs no history", async () => {
+    const site = new Site("2026-09-15T02:59Z");
+    await site.publish(hourly);
+    site.daemon({ retentionMs: 30 * day });
+    await site.runTo("2026-09-15T03:01Z");
+    site.clock.set(Date.parse("2036-01-01T00:59Z"));
+    await site.pass(90 * minute);
+    site.clock.set(Date.parse("2026-09-15T04:31Z"));
+    await site.runTo("2026-09-15T05:01Z");
+    expect(fired(site).at(-1)).toBe("05:00 20260915T04");
+    expect((await site.run("20260915T02")).state).toBe("complete");
+  });
+});
+
+test("a simulated year with random restarts and edits fires each partition exactly once", async () => {
+  const { deaths, edits } = await simulateYear(1);
+  expect(deaths).toBeGreaterThan(50);
+  expect(edits).toBeGreaterThan(20);
+});

@@ -1,0 +1,120 @@
+// Real daemons and verbs on a virtual clock. Each is a simulated process, which can be killed at any await.
+import { stringify } from "smol-toml";
+import { expect } from "vitest";
+import { planBackfill, startBackfill } from "../../src/control/backfills.js";
+import { publish } from "../../src/control/publish.js";
+import { Daemon } from "../../src/daemon/daemon.js";
+import { parseDefinition } from "../../src/definition/toml.js";
+import { formatTime } from "../../src/model/duration.js";
+import { openRecords } from "../../src/records/records.js";
+import { MemoryStore } from "../../src/store/memory/store.js";
+import { node, places, succeeded } from "../engine/in-memory.js";
+import { SimulatedProcess } from "../simulation/process.js";
+import { diceFrom } from "../support/dice.js";
+import { VirtualClock } from "../support/virtual-clock.js";
+
+export const [second, minute, hour, day] = [1000, 60_000, 3_600_000, 86_400_000];
+
+export class Site {
+  processes = [];
+  seesDeaths = true;
+  faults = { crash: 0, slow: 0 };
+  /** Each run that a daemon started, in order. */
+  created = [];
+  /** Each attempt as it started, and those that are running. */
+  attempts = [];
+  running = new Set();
+  logged = [];
+  /** Gives an attempt's `ms` and `ending`. */
+  behave = () => ({});
+  referee = {
+    note() {},
+    violated: (message) => expect.soft(message).toBeUndefined(),
+    wrote: (key, value) => {
+      if (!key.startsWith("swale.runs.") || value.epoch > 0 || value.state !== "active") return;
+      this.created.push({ run: key.split(".").slice(2).join("/"), at: formatTime(this.clock.now()) });
+    },
+  };
+
+  constructor(now, seed = 1) {
+    this.dice = diceFrom(seed);
+    this.clock = new VirtualClock(Date.parse(now));
+    this.store = new MemoryStore(this.clock);
+    const world = { clock: this.clock, random: this.dice.bytes, env: {}, user: "tester" };
+    world.probe = ({ process }) => (this.processes[process.pid - 1].isDead ? "gone" : "alive");
+    this.control = { records: openRecords(this.store), world };
+  }
+
+  async publish(graph, nodes = [node("a")]) {
+    const definition = await parseDefinition(
+      "graph.toml",
+      Buffer.from(stringify({ graph: { name: "g", ...graph }, node: nodes })),
+    );
+    await publish(this.control, definition, places, { takeAssets: false, force: false });
+    return definition;
+  }
+
+  async backfill(request) {
+    return startBackfill(this.control, await planBackfill(this.control, { graph: "g", ...request }));
+  }
+
+  /** Gives the process, which has `daemon` once that has started. */
+  daemon(options) {
+    const process = new SimulatedProcess(this, "daemon");
+    const { records, world, present, onFault } = process;
+    Daemon.start({
+      ...{ records, world, present, onFault, fires: true, logRetentionMs: 90 * day, keepCopies() {} },
+      slots: { each: 2, pools: {} },
+      execute: (attempt) => this.#execute(process, attempt),
+      log: (level, event, message) => this.logged.push({ level, event, message, pid: process.pid }),
+      ...options,
+    }).then((daemon) => Object.assign(process, { daemon }), onFault);
+    return process;
+  }
+
+  #execute(process, attempt) {
+    const { ms = 100, ending = succeeded } = this.behave(attempt);
+    const { graph, partition, node: name, params, number, idempotencyKey } = attempt;
+    const entry = { graph, partition, node: name, argv: params.argv, number, idempotencyKey, atMs: this.clock.now() };
+    this.attempts.push(entry);
+    this.running.add(entry);
+    entry.beside = [...this.running];
+    process.onDeath(() => this.running.delete(entry));
+    return new Promise((resolve) => {
+      const end = () => resolve(this.running.delete(entry) && ending);
+      process.clock.after(ms, end);
+      attempt.signal.addEventListener("abort", end);
+    });
+  }
+
+  pass = (ms) => this.clock.run(ms);
+  runTo = (time) => this.clock.run(Date.parse(time) - this.clock.now());
+  /** With nothing running, time can pass at once. */
+  skipTo = (time) => this.clock.jump(Date.parse(time) - this.clock.now());
+  events = (name) => this.logged.filter(({ event }) => event === name).map(({ message }) => message);
+
+  /** `condition` may read the store. */
+  async until(condition, limitMs = hour) {
+    for (let waitedMs = 0; !(await condition()); waitedMs += 200) {
+      if (waitedMs > limitMs) throw new Error(`this never held: ${condition}`);
+      await this.pass(200);
+    }
+  }
+
+  /** For a verb that waits on timers. */
+  async finish(work) {
+    let isDone = false;
+    const result = work.finally(() => {
+      isDone = true;
+    });
+    await this.clock.run(hour, () => isDone);
+    return result;
+  }
+
+  run = async (partition, graph = "g") =>
+    (await this.control.records.runs.get(`swale.runs.${graph}.${partition}`))?.value;
+  keys = (pattern) => this.store.bucket("freshet_records").keys(pattern);
+  isIdle = async () => (await this.keys("freshet.open.**")).length === 0;
+  backfillOf = async (id) => (await this.control.records.backfills.get(`freshet.backfills.${id}`)).value;
+  settled = (id) => this.until(async () => (await this.backfillOf(id)).state !== "active");
+}

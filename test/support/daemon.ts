@@ -1,0 +1,18 @@
+import { jsonLines, until } from "./project.js";
+
+/** Starts `freshet daemon`, or `dev`, and waits for the event that says it is ready. */
+export async function startDaemon(project, flags = "", { command = "daemon", ready = "scheduling", env } = {}) {
+  const daemon = project.start(`${command} ${flags}`.trim(), { env });
+  const logged = () => jsonLines((daemon.stderr.match(/^\{.*\n/gm) ?? []).join(""));
+  daemon.events = (name) => logged().filter(({ event }) => event === name);
+  daemon.logs = async (name, count = 1) => {
+    await until(() => {
+      if (daemon.child.exitCode !== null && daemon.events(name).length < count) throw new Error(daemon.stderr);
+      return daemon.events(name).length >= count;
+    });
+    return daemon.events(name)[count - 1];
+  };
+  daemon.stop = (signal) => daemon.child.kill(signal) && daemon.ended;
+  await daemon.logs(ready);
+  return daemon;
+}
