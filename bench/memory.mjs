@@ -10,16 +10,25 @@ function read(path) {
   }
 }
 
-function residentKb(pid) {
-  const children = read(`/proc/${pid}/task/${pid}/children`).split(" ").filter(Boolean);
-  const own = Number(/^VmRSS:\s*(\d+)/m.exec(read(`/proc/${pid}/status`))?.[1] ?? 0);
-  return children.reduce((sum, child) => sum + residentKb(child), own);
-}
+const statusMb = (pid, field) =>
+  (Number(new RegExp(`^${field}:\\s*(\\d+)`, "m").exec(read(`/proc/${pid}/status`))?.[1] ?? 0) * 1024) / 1e6;
 
-/** The most that a process and all below it had resident at once, in MB. Shared pages count in each. Linux only. */
+/** A process, and all below it. */
+export const family = (pid) => [
+  pid,
+  ...read(`/proc/${pid}/task/${pid}/children`).split(" ").filter(Boolean).flatMap(family),
+];
+
+/** Of a process and all below it. Shared pages count in each. */
+export const residentMb = (pid) => family(pid).reduce((sum, each) => sum + statusMb(each, "VmRSS"), 0);
+
+/** The most that one process has had resident. */
+export const peakMb = (pid) => statusMb(pid, "VmHWM");
+
+/** The most that a process and all below it had resident at once, in MB. Linux only. */
 export async function peakMemory(child) {
-  let peakKb = 0;
+  let most = 0;
   for (; child.exitCode === null && child.signalCode === null; await sleep(10))
-    peakKb = Math.max(peakKb, residentKb(child.pid));
-  return peakKb === 0 ? Number.NaN : (peakKb * 1024) / 1e6;
+    most = Math.max(most, residentMb(child.pid));
+  return most === 0 ? Number.NaN : most;
 }

@@ -76,7 +76,9 @@ test.each([[[]], [["--ts"]]])(
 
 test("every whole graph in the README and the manual is valid", async () => {
   const project = new Project();
-  const pages = ["README.md", "docs/graphs.md"].map((page) => readFileSync(join(repository, page), "utf8"));
+  const pages = ["README.md", "docs/graphs.md", "docs/schedules.md"].map((page) =>
+    readFileSync(join(repository, page), "utf8"),
+  );
   const graphs = pages.flatMap((page) =>
     Array.from(page.matchAll(/```toml\n(\[graph\][\s\S]*?)```/g), (match) => match[1]),
   );

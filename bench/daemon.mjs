@@ -1,0 +1,189 @@
+// What a daemon costs on a store that has been in use for long, and whether a backfill's cost grows with its size.
+// It reads /proc, so it needs Linux.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { family, peakMb, residentMb } from "./memory.mjs";
+import { median, printTable, printTargets } from "./report.mjs";
+import { countRows } from "./sides.mjs";
+
+const command = fileURLToPath(new URL("../dist/freshet.js", import.meta.url));
+const [graphs, nodes, runs] = [1000, 100, 10_000];
+const zones = ["UTC", "Europe/Berlin", "America/New_York", "Asia/Kolkata", "Australia/Sydney"];
+/** It holds the first pass of retention, which later comes once an hour. */
+const idleMs = 60_000;
+
+const optionsIn = (folder) => ({ cwd: folder, env: { PATH: process.env.PATH, FRESHET_STORE: "store" } });
+const freshet = (folder, ...args) =>
+  execFileSync(process.execPath, [command, ...args], {
+    ...optionsIn(folder),
+    encoding: "utf8",
+    stdio: "pipe",
+    maxBuffer: 1e9,
+  });
+
+function timed(work) {
+  const began = performance.now();
+  work();
+  return performance.now() - began;
+}
+
+const hoursFrom2020 = (count) => [
+  "--from",
+  "2020-01-01T00",
+  "--to",
+  new Date(Date.UTC(2020, 0, 1, count - 1)).toISOString().slice(0, 13),
+];
+
+function writeGraph(folder, name, header, size) {
+  const node = (i) =>
+    `[[node]]\nname = "n${i}"\nproduces = "${name}_${i}"\nconsumes = [${i > 0 ? `"${name}_${i >> 1}"` : ""}]\n` +
+    'operator = "subprocess"\n[node.params]\nargv = ["true"]\n';
+  writeFileSync(
+    join(folder, `${name}.toml`),
+    [`[graph]\nname = "${name}"\n${header}\n`, ...Array.from({ length: size }, (_, i) => node(i))].join("\n"),
+  );
+  return `${name}.toml`;
+}
+
+/** All the history is one graph's, which is the worst case for its `status`. */
+function fillStore(folder, graphCount, runCount) {
+  mkdirSync(folder);
+  // Half a day away, so that nothing fires while the daemon is to be idle.
+  const hourIn = (timeZone) =>
+    new Date(Date.now() + 12 * 3_600_000).toLocaleString("en-GB", { timeZone, hour: "2-digit" });
+  const files = Array.from({ length: graphCount }, (_, i) => {
+    const zone = zones[i % zones.length];
+    const kind = i === 0 ? "hourly" : "daily";
+    return writeGraph(
+      folder,
+      `g${i}`,
+      `partition = "${kind}"\ntimezone = "${zone}"\nschedule = "${i % 60} ${hourIn(zone)} * * *"`,
+      nodes,
+    );
+  });
+  freshet(folder, "publish", ...files);
+  freshet(folder, "mark", "g0", ...hoursFrom2020(runCount));
+  const records = countRows(
+    join(folder, "store", "freshet.db"),
+    "SELECT count(*) FROM entries WHERE key LIKE 'swale.assets.%'",
+  );
+  if (records !== runCount * nodes) throw new Error(`the store has ${records} records`);
+}
+
+/** `use` gets the process, and a way to wait for an event of its log. */
+async function withDaemon(folder, use) {
+  const child = spawn(process.execPath, [command, "daemon"], optionsIn(folder));
+  const [seen, waiters] = [new Set(), new Map()];
+  createInterface({ input: child.stderr }).on("line", (line) => {
+    const { event } = JSON.parse(line);
+    seen.add(event);
+    waiters.get(event)?.();
+  });
+  const died = once(child, "exit");
+  const logs = (event) =>
+    seen.has(event) ||
+    Promise.race([
+      new Promise((resolve) => waiters.set(event, resolve)),
+      died.then(() => Promise.reject(new Error("the daemon ended"))),
+    ]);
+  try {
+    return await use(child, logs);
+  } finally {
+    child.kill("SIGTERM");
+    await died;
+  }
+}
+
+/** From the spawn until it has fired a schedule that was due, which is the last of the graphs. */
+function startMs(folder, round) {
+  freshet(
+    folder,
+    "publish",
+    writeGraph(folder, `z${round}`, 'partition = "daily"\nschedule = "@daily"\ncatchup = "1d"', 1),
+  );
+  const began = performance.now();
+  return withDaemon(folder, async (_, logs) => {
+    await logs("fired");
+    const ms = performance.now() - began;
+    await logs("run_settled");
+    return ms;
+  });
+}
+
+/** In ticks of a hundredth of a second. */
+const cpuMs = (pid) =>
+  family(pid).reduce((sum, each) => {
+    const fields = readFileSync(`/proc/${each}/stat`, "utf8").split(") ")[1].split(" ");
+    return sum + 10 * (Number(fields[11]) + Number(fields[12]));
+  }, 0);
+
+function idle(folder) {
+  return withDaemon(folder, async ({ pid }, logs) => {
+    await logs("scheduling");
+    await sleep(2000);
+    const before = cpuMs(pid);
+    await sleep(idleMs);
+    return { percent: (100 * (cpuMs(pid) - before)) / idleMs, mb: residentMb(pid) };
+  });
+}
+
+function backfill(folder, size) {
+  mkdirSync(folder);
+  writeFileSync(
+    join(folder, "graph.ts"),
+    'import { graph } from "freshet";\nexport default graph({ name: "b", partition: "hourly" }).asset("a", () => 1);',
+  );
+  freshet(folder, "publish", "graph.ts");
+  // A run that starts the hosts first, so that the small backfill is not charged for that.
+  freshet(folder, "start", "b", "2019-01-01T00");
+  return withDaemon(folder, async ({ pid }, logs) => {
+    await logs("run_settled");
+    freshet(folder, "backfill", "b", ...hoursFrom2020(size));
+    await logs("backfill_settled");
+    const { value } = JSON.parse(freshet(folder, "records", "freshet/backfills/"));
+    if (value.settled.complete !== size) throw new Error(`the backfill made ${value.settled.complete} of ${size} runs`);
+    return { ms: (value.settled_at_ms - value.requested_at_ms) / size, mb: peakMb(pid) };
+  });
+}
+
+export async function measure({ rounds, scratch }) {
+  const root = mkdtempSync(join(scratch, "daemon-"));
+  try {
+    const [full, empty] = [join(root, "full"), join(root, "empty")];
+    console.error("daemon: filling a store, which takes a few minutes");
+    fillStore(full, graphs, runs);
+    fillStore(empty, 1, 1);
+    const taken = { start: [], full: [], empty: [], 1000: [], 10000: [], 30000: [] };
+    for (let round = 1; round <= rounds; round++) {
+      console.error(`daemon: round ${round} of ${rounds}`);
+      taken.start.push(await startMs(full, round));
+      for (const [name, folder] of Object.entries({ full, empty }))
+        taken[name].push(timed(() => freshet(folder, "status", "g0")));
+      for (const size of [1000, 10_000, 30_000]) taken[size].push(await backfill(join(root, `${size}-${round}`), size));
+    }
+    const resting = await idle(full);
+    const of = (size, field) => median(taken[size].map((result) => result[field]));
+    printTable([
+      ["a backfill of", "ms for each run", "the daemon's peak, MB"],
+      ...[1000, 10_000, 30_000].map((size) => [size, of(size, "ms").toFixed(2), of(size, "mb").toFixed(0)]),
+    ]);
+    printTargets([
+      ["seconds from the daemon's start to a firing", median(taken.start) / 1000, { most: 2 }],
+      ["percent of a core when idle, with its launcher", resting.percent, { most: 1 }],
+      ["MB when idle, with its launcher", resting.mb, { most: 150 }],
+      [
+        `status GRAPH, against ${median(taken.empty).toFixed(0)} ms with one run`,
+        median(taken.full) / median(taken.empty),
+        { most: 1.5 },
+      ],
+      ["a run of a backfill of 10,000, against one of 1,000", of(10_000, "ms") / of(1000, "ms"), { most: 1 }],
+    ]);
+  } finally {
+    rmSync(root, { recursive: true });
+  }
+}
