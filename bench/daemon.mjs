@@ -17,6 +17,9 @@ const zones = ["UTC", "Europe/Berlin", "America/New_York", "Asia/Kolkata", "Aust
 /** It holds the first pass of retention, which later comes once an hour. */
 const idleMs = 60_000;
 
+/** The heap that a backfill's daemon may have. One that kept a kilobyte of each run would die. */
+const heapMb = 32;
+
 const optionsIn = (folder) => ({ cwd: folder, env: { PATH: process.env.PATH, FRESHET_STORE: "store" } });
 const freshet = (folder, ...args) =>
   execFileSync(process.execPath, [command, ...args], {
@@ -76,8 +79,8 @@ function fillStore(folder, graphCount, runCount) {
 }
 
 /** `use` gets the process, and a way to wait for an event of its log. */
-async function withDaemon(folder, use) {
-  const child = spawn(process.execPath, [command, "daemon"], optionsIn(folder));
+async function withDaemon(folder, use, nodeFlags = []) {
+  const child = spawn(process.execPath, [...nodeFlags, command, "daemon"], optionsIn(folder));
   const [seen, waiters] = [new Set(), new Map()];
   createInterface({ input: child.stderr }).on("line", (line) => {
     const { event } = JSON.parse(line);
@@ -141,14 +144,19 @@ function backfill(folder, size) {
   freshet(folder, "publish", "graph.ts");
   // A run that starts the hosts first, so that the small backfill is not charged for that.
   freshet(folder, "start", "b", "2019-01-01T00");
-  return withDaemon(folder, async ({ pid }, logs) => {
-    await logs("run_settled");
-    freshet(folder, "backfill", "b", ...hoursFrom2020(size));
-    await logs("backfill_settled");
-    const { value } = JSON.parse(freshet(folder, "records", "freshet/backfills/"));
-    if (value.settled.complete !== size) throw new Error(`the backfill made ${value.settled.complete} of ${size} runs`);
-    return { ms: (value.settled_at_ms - value.requested_at_ms) / size, mb: peakMb(pid) };
-  });
+  return withDaemon(
+    folder,
+    async ({ pid }, logs) => {
+      await logs("run_settled");
+      freshet(folder, "backfill", "b", ...hoursFrom2020(size));
+      await logs("backfill_settled");
+      const { value } = JSON.parse(freshet(folder, "records", "freshet/backfills/"));
+      if (value.settled.complete !== size)
+        throw new Error(`the backfill made ${value.settled.complete} of ${size} runs`);
+      return { ms: (value.settled_at_ms - value.requested_at_ms) / size, mb: peakMb(pid) };
+    },
+    [`--max-old-space-size=${heapMb}`],
+  );
 }
 
 export async function measure({ rounds, scratch }) {
