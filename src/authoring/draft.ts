@@ -20,6 +20,7 @@ export interface NodeDraft {
 export interface Draft {
   readonly options: unknown;
   readonly nodes: NodeDraft[];
+  readonly sources: Pick<NodeDraft, "name" | "options" | "site">[];
   readonly site: Site;
 }
 
@@ -66,9 +67,10 @@ function plain(_: string, value: unknown): unknown {
 }
 
 /** A `ScriptDocument`, as JSON. */
-export function documentOf({ options, nodes }: Draft): string {
+export function documentOf({ options, nodes, sources }: Draft): string {
   const document = {
     graph: options,
+    sources: sources.length > 0 ? sources.map(({ name, options }) => ({ name, options })) : undefined,
     nodes: nodes.map((node) => {
       const { kind, name, options, body } = node;
       const schema = schemaOf(node);
@@ -81,4 +83,20 @@ export function documentOf({ options, nodes }: Draft): string {
     }),
   } satisfies Record<keyof ScriptDocument, unknown>;
   return JSON.stringify(document, plain);
+}
+
+/** The text of each function once, and for each node the place of its own among them, or -1. */
+export interface FunctionTexts {
+  readonly texts: readonly string[];
+  readonly places: readonly number[];
+}
+
+export function functionsOf({ nodes }: Draft): FunctionTexts {
+  const known = new Map<string, number>();
+  const places = nodes.map(({ body }) => {
+    if (typeof body !== "function") return -1;
+    const text = Function.prototype.toString.call(body);
+    return known.get(text) ?? known.set(text, known.size).size - 1;
+  });
+  return { texts: [...known.keys()], places };
 }

@@ -14,13 +14,17 @@ type None = Record<never, never>;
  * ```
  */
 export function graph<Kind extends PartitionKind = "none">(options: GraphOptions<Kind>): Graph<Kind, None> {
-  const draft: Draft = { options, nodes: [], site: siteOf(graph) };
+  const draft: Draft = { options, nodes: [], sources: [], site: siteOf(graph) };
   const adding = (kind: NodeDraft["kind"]) =>
     function add(name: unknown, ...rest: unknown[]): unknown {
       const [nodeOptions, body] = rest.length > 1 ? rest : [{}, ...rest];
       draft.nodes.push({ kind, name, options: nodeOptions ?? {}, body, site: siteOf(add) });
       return built;
     };
-  const built = { [draftKey]: draft, asset: adding("asset"), task: adding("task") };
+  function source(name: unknown, sourceOptions: unknown = {}): unknown {
+    draft.sources.push({ name, options: sourceOptions, site: siteOf(source) });
+    return built;
+  }
+  const built = { [draftKey]: draft, asset: adding("asset"), task: adding("task"), check: adding("check"), source };
   return built as Graph<Kind, None>;
 }

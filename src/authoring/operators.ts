@@ -2,7 +2,7 @@
 
 /** A body that is not a function. Its output is `unknown`, unless the node has a `schema`. */
 export interface Operator {
-  readonly operator: "shell" | "subprocess" | "http" | "object_exists";
+  readonly operator: "shell" | "subprocess" | "http" | "object_exists" | "state_key";
   readonly params: object;
 }
 
@@ -46,4 +46,15 @@ export function objectExists(params: {
   readonly timeout?: string | undefined;
 }): Operator {
   return { operator: "object_exists", params };
+}
+
+/** Waits until a key of State has a value, which is its output. It holds no slot meanwhile. */
+export function stateKey(params: {
+  /** As `module.state`. */
+  readonly state: string;
+  readonly key: string;
+  /** One day by default. */
+  readonly timeout?: string | undefined;
+}): Operator {
+  return { operator: "state_key", params };
 }

@@ -18,12 +18,28 @@ export interface GraphOptions<Kind extends PartitionKind = PartitionKind> {
   readonly catchup?: string | undefined;
   /** The first partition that exists, as in `2026-01-01`. */
   readonly start?: string | undefined;
+  /** In place of a schedule: a daemon starts each partition once its sources exist. */
+  readonly trigger?: "sources" | undefined;
+  /** When a source is made again, a daemon remakes what that leaves stale, as far back as `catchup` or 30 days. */
+  readonly refresh?: boolean | undefined;
   /** How many runs may have tasks queued or running at once. */
   readonly maxActiveRuns?: number | undefined;
   /** Patterns such as `sql/**`, from this file's folder. `publish` ships what they match, as a read-only copy. */
   readonly files?: readonly string[] | undefined;
   /** Variables to mask in logs and errors, besides those with names like `*_TOKEN`. */
   readonly secrets?: readonly string[] | undefined;
+}
+
+/** What `source` takes. By default a source is the partitions of its asset that cover the run's own. */
+export interface SourceOptions {
+  /** The source's own name by default. */
+  readonly asset?: string | undefined;
+  /** So many partitions, which end with the last of those. */
+  readonly last?: number | undefined;
+  /** Shifts them: -1 is one partition earlier. */
+  readonly offset?: number | undefined;
+  /** How long its consumers wait before they fail. Without it they wait for ever. */
+  readonly timeout?: string | undefined;
 }
 
 /** When a task node runs: once its upstreams have all succeeded, have all ended, or one of them has failed. */
@@ -47,6 +63,14 @@ export interface NodeSettings {
   readonly isolate?: boolean | undefined;
   /** For a program: its working folder. */
   readonly cwd?: string | undefined;
+  /** Files, folders or patterns that are part of its code, from this file's folder. Imports count already. */
+  readonly reads?: readonly string[] | undefined;
+  /** Files that it makes, from its working folder. It is stale if one goes or changes. */
+  readonly writes?: readonly string[] | undefined;
+  /** Its output and `writes` identify its data: when they come out the same, its dependents are not made again. */
+  readonly cutoff?: boolean | undefined;
+  /** For an asset: it is late when no new partition has succeeded for this long. */
+  readonly freshWithin?: string | undefined;
 }
 
 /** A name that is only known when the file runs, as in a loop, is checked then. */
@@ -136,6 +160,30 @@ export interface Graph<out Kind extends PartitionKind = PartitionKind, out Asset
     options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema>,
     body: Body<Kind, InputsOf<Nodes, Consumes | After | Each>, ItemOf<Nodes, Each>, Result, Schema>,
   ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result, Schema, Each>>;
+
+  /** Adds another graph's asset, or an earlier partition of one of this graph's, for nodes to consume by this name. */
+  source<Name extends string>(
+    name: Name,
+    options?: SourceOptions,
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Record<Name, Untyped[string]>>;
+
+  /** Adds a check, which fails if it throws or gives `false`. What consumes the asset waits for an `error` check. */
+  check<
+    Name extends string,
+    Checks extends string,
+    Result = unknown,
+    Consumes extends string = never,
+    After extends string = never,
+    Each extends string = never,
+  >(
+    name: Name,
+    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, undefined> & {
+      readonly checks: AssetIn<Assets, Checks>;
+      /** A `warn` check is shown, and blocks and fails nothing. */
+      readonly severity?: "error" | "warn" | undefined;
+    },
+    body: Body<Kind, InputsOf<Nodes, Checks | Consumes | After | Each>, ItemOf<Nodes, Each>, Result>,
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result, undefined, Each>>;
 
   /** Adds a node that makes no asset. */
   task<Name extends string, Result = unknown>(

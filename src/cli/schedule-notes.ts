@@ -3,6 +3,9 @@ import { graphRecord } from "../control/published.js";
 import { nextFiring } from "../control/schedules.js";
 import { formatTime } from "../model/duration.js";
 import { keys } from "../model/keys.js";
+import { someOf } from "../model/text.js";
+import { boundsIn } from "../model/timeline.js";
+import { timelineOf } from "../model/timetable.js";
 import { leaseHolder } from "../records/lease.js";
 import { commandLine, type StoreOptions } from "./session.js";
 import { terminal } from "./terminal.js";
@@ -22,5 +25,16 @@ export async function noteSchedule(control: Control, graph: string, options: Sto
   if (!next) return;
   const when = `${graph} fires next at ${formatTime(next.atMs)}, for ${next.partition}`;
   const fires = (await leaseHolder(records, world, keys.daemonLease))?.fires;
-  terminal.note(fires ? when : `${when}, but only with a daemon up:\n  ${commandLine(options, "daemon")}`);
+  if (fires === false) terminal.note(`${when}, but not while "freshet dev" is up without --schedules`);
+  else terminal.note(fires ? when : `${when}, but only with a daemon up:\n  ${commandLine(options, "daemon")}`);
+}
+
+export async function warnIfEarly(control: Control, graph: string, partitions: readonly string[]): Promise<void> {
+  const schedule = (await graphRecord(control, graph))?.value.schedule;
+  const timeline = schedule && timelineOf(schedule);
+  const early = partitions.filter(
+    (key) => timeline && (boundsIn(timeline, key)?.end_ms ?? 0) > control.world.clock.now(),
+  );
+  if (early.length === 0) return;
+  terminal.warn(`${someOf(early)} has not ended; since it has a run now, its firing will not make it again`);
 }

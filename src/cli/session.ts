@@ -6,8 +6,8 @@ import { resumeWords } from "../control/resume.js";
 import { runLabel } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
-import { shellWord } from "../model/text.js";
-import { isServed, wasPublished } from "../records/lease.js";
+import { clauses, shellWord } from "../model/text.js";
+import { isServed, silentDaemon, wasPublished } from "../records/lease.js";
 import { openRecords, recordsBucket } from "../records/records.js";
 import { locateStore, openStore, type StoreAddress } from "../store/location.js";
 import type { Obstruction } from "../store/store.js";
@@ -58,7 +58,8 @@ export async function noteIfUnserved(
   const [how, words] = (await wasPublished(records, ref.graph, run.definition))
     ? ["it waits for a daemon", ["daemon"]]
     : ["to resume it", resumeWords(ref, run)];
-  terminal.note(`no process is serving ${runLabel(ref)}; ${how}:\n  ${suggestion(options, words)}`);
+  const silent = words[0] === "daemon" && (await silentDaemon(records));
+  terminal.note(`no process is serving ${runLabel(ref)}; ${clauses(silent, how)}:\n  ${suggestion(options, words)}`);
 }
 
 /** Opens the store for a command that reads one run. */

@@ -2,12 +2,13 @@ import { formatDuration } from "../model/duration.js";
 import type { MissingRun, NodeState, RunState } from "../model/statuses.js";
 import { oneLine, type Paint, type Style, terminal } from "./terminal.js";
 
-type State = NodeState | RunState | MissingRun["state"] | "missing";
+type State = NodeState | RunState | MissingRun["state"] | "missing" | "stale";
 
 const stateStyles: Readonly<Record<State, Style>> = {
   expired: "dim",
   missed: "red",
   missing: "yellow",
+  stale: "yellow",
   due: "cyan",
   succeeded: "green",
   complete: "green",

@@ -2,18 +2,20 @@
 import { type BackfillAction, type BackfillAim, backfillAction, endedBadly, selectionOf } from "../model/backfill.js";
 import { formatTime } from "../model/duration.js";
 import { UserError } from "../model/errors.js";
+import { readsOwnPast } from "../model/graph.js";
 import { randomId } from "../model/ids.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { limits } from "../model/limits.js";
 import type { BackfillRecord, RunName, RunRecord } from "../model/records.js";
-import { checkSelection } from "../model/remake.js";
+import { checkSelection, movesRun } from "../model/remake.js";
 import type { BackfillStatus } from "../model/statuses.js";
 import { clauses, quote } from "../model/text.js";
-import { latestIn, listPartitions, type Range, rangeIn } from "../model/timeline.js";
+import { endedRange, latestIn, listPartitions, type Range, rangeIn } from "../model/timeline.js";
 import { cancel } from "./cancel.js";
 import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
 import { ownAssets } from "./owners.js";
+import { Planner, publishedPlaces } from "./plan.js";
 import { publishedDefinition } from "./published.js";
 import { leaveReceipt } from "./verb.js";
 
@@ -46,14 +48,11 @@ async function* runsIn(
 /** It changes nothing. @throws UserError */
 export async function planBackfill(control: Control, asked: BackfillRequest): Promise<BackfillPlan> {
   const now = control.world.clock.now();
-  const { graph } = await publishedDefinition(control, asked.graph);
+  const { graph, hash } = await publishedDefinition(control, asked.graph);
   checkSelection(graph, selectionOf(asked));
-  const { from, to } = rangeIn(graph, asked, now);
-  const latest = latestIn(graph, now);
-  // A run that is made too early would stand in the way of its own firing.
-  const range = { from, to: graph.schedule && to > latest ? latest : to };
-  if (from > range.to)
-    throw new UserError(`${from} has not ended, and its schedule will make it; the latest is ${latest}`);
+  const whole = rangeIn(graph, asked, now);
+  const [range, latest] = [endedRange(graph, whole, now), latestIn(graph, now)];
+  const newest_first = asked.newest_first && !readsOwnPast(graph);
   const partitions = listPartitions(graph, range, limits.partitionsInBackfill);
 
   const existing = new Map<string, BackfillAction | "failed" | "fine">();
@@ -61,14 +60,48 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
     for (const [key, run] of page)
       existing.set(key, backfillAction(asked, run) ?? (endedBadly(run) ? "failed" : "fine"));
   }
+  const places = asked.stale ? await publishedPlaces(control, graph, hash) : undefined;
+  // Those without a run too, since a later partition may read them.
+  for await (const [key, plan] of places
+    ? new Planner(control, graph, places).planEach(partitions, selectionOf(asked))
+    : []) {
+    if (plan.size === 0 && existing.get(key) === "update") existing.set(key, "fine");
+  }
   let leftFailed = 0;
-  const work = (asked.newest_first ? partitions.reverse() : partitions).flatMap((partition) => {
+  const work = (newest_first ? partitions.reverse() : partitions).flatMap((partition) => {
     const action = existing.get(partition) ?? "start";
     if (action === "failed") leftFailed++;
     return action === "failed" || action === "fine" ? [] : { partition, action };
   });
   const left = partitions.length - work.length;
-  return { request: { ...asked, ...range }, work, left, leftFailed, latest: to > latest ? latest : undefined };
+  return {
+    request: { ...asked, ...range, newest_first },
+    work,
+    left,
+    leftFailed,
+    latest: whole.to > latest ? latest : undefined,
+  };
+}
+
+/** The active backfills of a graph, by id. */
+export async function activeBackfills({ records }: Control, graph: string): Promise<Map<string, BackfillRecord>> {
+  const entries = await records.backfills.list({ pattern: patterns.backfills });
+  return new Map(
+    entries.flatMap(({ key, value }) =>
+      value.graph === graph && value.state === "active" ? [[lastName(key), value]] : [],
+    ),
+  );
+}
+
+/** The id of an active backfill that does what the request asks. One that remakes runs has passed some by, and does not. */
+export async function sameBackfill(control: Control, request: BackfillRequest): Promise<string | undefined> {
+  const aimOf = (asked: BackfillRequest): string =>
+    JSON.stringify([asked.from, asked.to, asked.only, asked.max_active, Boolean(asked.newest_first)]);
+  const isPlain = (asked: BackfillRequest): boolean => !movesRun(selectionOf(asked));
+  const active = isPlain(request) ? await activeBackfills(control, request.graph) : [];
+  return [...active].find(
+    ([, record]) => isPlain(record) && record.error === undefined && aimOf(record) === aimOf(request),
+  )?.[0];
 }
 
 /** Gives its id. */
@@ -138,6 +171,9 @@ export async function cancelBackfill(control: Control, id: string): Promise<RunN
     if (!stored)
       throw new UserError(clauses(`there is no backfill ${quote(id)}`, '"freshet backfill list" shows them'));
     const { graph, state, open, settled } = stored.value;
+    // A cancel that was cut off may have left runs going.
+    const left = state === "cancelled" ? await cancelRunsOf(control, id, graph) : [];
+    if (left.length > 0) return left;
     if (state !== "active") throw new UserError(`the backfill ${id} is already ${state}`);
     const record = {
       ...stored.value,

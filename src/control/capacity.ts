@@ -47,7 +47,12 @@ function* tasksOf(view: RunView, node: Node, living: ReadonlyMap<string, unknown
       count,
       attempts: claim?.attempt ?? 0,
     };
-    if (claim?.state === "waiting") return { ...identity, state: "scheduled", until: formatTime(claim.until_ms) };
+    if (claim?.state === "waiting")
+      return {
+        ...identity,
+        state: "scheduled",
+        until: claim.for === "source" ? undefined : formatTime(claim.until_ms),
+      };
     if (claim?.state !== "running" || !living.has(claim.worker)) return { ...identity, state: "pending" };
     return { ...identity, state: "running", worker: claim.worker, since: formatTime(claim.started_at_ms ?? 0) };
   };

@@ -1,17 +1,18 @@
 // What `doctor` looks at, apart from the backend's own checks.
 import { formatDuration, formatTime } from "../model/duration.js";
-import { messageOf } from "../model/errors.js";
+import { messageOf, UserError } from "../model/errors.js";
 import { keys, lastName, patterns, runLabel } from "../model/keys.js";
 import type { GraphRecord } from "../model/records.js";
 import { plural, someOf } from "../model/text.js";
 import { lateMs } from "../model/timetable.js";
-import { isServed, leaseHolder } from "../records/lease.js";
+import { isServed, leaseHolder, silentDaemon } from "../records/lease.js";
 import { pulseTtlMs } from "../records/pulse.js";
-import { type Observation, StoreError } from "../store/store.js";
+import type { Observation } from "../store/store.js";
 import { listBackfills } from "./backfills.js";
 import { livingPulses, poolStatuses } from "./capacity.js";
 import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
+import { assetStatuses } from "./lineage.js";
 import { graphStatuses } from "./status.js";
 
 type Verdict = Omit<Observation, "check">;
@@ -51,22 +52,34 @@ async function clocks(control: Control, published: Published): Promise<Verdict> 
 
 async function daemon(control: Control, published: Published): Promise<Verdict> {
   const holder = await leaseHolder(control.records, control.world, keys.daemonLease);
-  const schedules = [...published.values()].filter(({ schedule, paused }) => schedule && !paused).length;
+  const schedules = [...published.values()].filter(
+    ({ schedule, sources, paused }) => (schedule || sources === "followed") && !paused,
+  ).length;
   const who = holder && `process ${holder.process.pid} on ${holder.host}`;
   if (holder?.fires === false && schedules > 0) {
-    return warning(`${who} is "freshet dev", which fires no schedule; give it --schedules, or run "freshet daemon"`);
+    return warning(
+      `${who} is "freshet dev", which fires no schedule; give it --schedules, or stop it for "freshet daemon"`,
+    );
   }
   if (holder) return ok(`${who} is scheduling`);
   const backfills = (await listBackfills(control)).filter(({ state }) => state === "active").length;
   const waiting = [schedules > 0 && plural(schedules, "schedule"), backfills > 0 && plural(backfills, "backfill")];
   if (schedules + backfills === 0) return ok("none is running, and no schedule or backfill needs one");
-  return error(`none is running, for ${waiting.filter(Boolean).join(" and ")}; start "freshet daemon"`);
+  const silent = await silentDaemon(control.records);
+  const wayOut = silent ? `${silent}; see its log, or start another` : 'start "freshet daemon"';
+  return error(`none is at work, for ${waiting.filter(Boolean).join(" and ")}; ${wayOut}`);
 }
 
 async function schedules(control: Control): Promise<Verdict> {
   const behind = (await graphStatuses(control)).flatMap(({ graph, missed }) => (missed ? `${graph} (${missed})` : []));
   if (behind.length === 0) return ok("no partition was missed");
   return warning(`partitions were missed by ${someOf(behind, 8)}; "freshet status GRAPH" shows them`);
+}
+
+async function assets(control: Control): Promise<Verdict> {
+  const statuses = await assetStatuses(control, ({ freshWithinMs }) => freshWithinMs !== undefined);
+  const late = statuses.flatMap(({ asset, freshness }) => (freshness === "late" ? asset : []));
+  return late.length === 0 ? ok("none is late") : warning(`late: ${someOf(late, 8)}; "freshet assets" shows them`);
 }
 
 async function pools(control: Control): Promise<Verdict> {
@@ -99,7 +112,7 @@ export async function examine(control: Control, isFolder: (path: string) => bool
   const published = new Map(entries.map(({ key, value }) => [lastName(key), value]));
   const observe = async (check: string, look: () => Promise<Verdict>): Promise<Observation> => ({
     check,
-    ...(await look().catch((fault) => (fault instanceof StoreError ? error(messageOf(fault)) : Promise.reject(fault)))),
+    ...(await look().catch((fault) => (fault instanceof UserError ? error(messageOf(fault)) : Promise.reject(fault)))),
   });
   return [
     await observe("store", () => writing(control)),
@@ -108,6 +121,7 @@ export async function examine(control: Control, isFolder: (path: string) => bool
     await observe("graphs", () => folders(control, published, isFolder)),
     await observe("daemon", () => daemon(control, published)),
     await observe("schedules", () => schedules(control)),
+    await observe("assets", () => assets(control)),
     await observe("pools", () => pools(control)),
     await observe("runs", () => runs(control)),
   ];

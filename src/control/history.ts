@@ -23,6 +23,7 @@ export interface HistoryEntry {
   readonly definition: string;
   readonly error: string | undefined;
   readonly marked: true | undefined;
+  readonly reused: true | undefined;
   readonly asked_by: string | undefined;
   readonly asked_for: EpochRecord["kind"] | undefined;
   readonly request: string | undefined;
@@ -49,7 +50,7 @@ async function outcomesOfDropped({ records }: Control, view: RunView): Promise<N
   const dropped = [...view.counts.keys()].filter((node) => !view.graph.byName.has(node));
   const outcomes = dropped.map(async (node) => {
     const claim = (await records.claims.get(keys.claim(view.run.id, { node })))?.value;
-    return claim?.state === "ended" ? [recordOf(view.ref, node, claim)] : [];
+    return claim?.state === "ended" ? [recordOf(view.ref, { name: node, check: undefined }, claim)] : [];
   });
   return (await Promise.all(outcomes)).flat();
 }
@@ -83,6 +84,7 @@ export async function historyOf(control: Control, view: RunView, nodeName?: stri
       definition: record.definition,
       error: record.error,
       marked: record.marked,
+      reused: record.reused,
       asked_by: askerOf(record)?.by,
       asked_for: askerOf(record)?.kind,
       request: askerOf(record)?.request,

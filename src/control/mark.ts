@@ -1,15 +1,19 @@
 // A mark is a rerun whose outcome is given. The run's record names it, and a scheduler writes the nodes' records.
 import type { Definition } from "../definition/definition.js";
+import { fingerprintOf, plainVersion, versionOf } from "../model/fingerprint.js";
 import { type Graph, type Node, reachable, unknownNode } from "../model/graph.js";
 import type { Json } from "../model/json.js";
 import { keys, runLabel } from "../model/keys.js";
-import type { Mark, RunName } from "../model/records.js";
+import type { Mark, Places, RunName, StoredOutput } from "../model/records.js";
 import { rerunScope } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
+import { unready } from "../model/staleness.js";
+import type { RunRef } from "../model/task.js";
 import { storeMarks, storeOutput } from "../records/values.js";
 import type { Control } from "./control.js";
 import { noSuchRun, readRun } from "./find.js";
 import { ownershipRefusal } from "./owners.js";
+import { Planner, placesOfRun, publishedPlaces } from "./plan.js";
 import { livingWorkers } from "./status.js";
 import { type Applied, type Asker, changeRun, newRun, noteEpoch, writeRun } from "./verb.js";
 
@@ -60,6 +64,30 @@ async function runningRefusal(control: Control, view: RunView, nodes: readonly N
   return running && `${running.name} of ${runLabel(view.ref)} is running; let it end, or cancel the run first`;
 }
 
+/** A marked node counts as made from today's code and inputs. Where its files are not known, from none. */
+async function marksFor(
+  control: Control,
+  { graph, places, run, view }: { graph: Graph; places: Places | undefined; run: RunRef; view?: RunView },
+  nodes: readonly Node[],
+  stored: StoredOutput,
+): Promise<Map<string, Mark>> {
+  const planner = new Planner(control, graph, places ?? { dir: "/", work: "/" });
+  const counts = new Map(nodes.map((node) => [node, view ? view.countOf(node) + 1 : 0]));
+  const marks = new Map<string, Mark>();
+  for (const [node, rerun] of counts) {
+    const inputs = node.inputs.flatMap((input) => {
+      const [count, record] = [counts.get(input), view?.currentRecordOf(input)];
+      const version = count === undefined ? record && versionOf(record) : plainVersion(run.id, count);
+      return version === undefined ? [] : { node: input.name, version };
+    });
+    for (const source of node.sources)
+      inputs.push({ node: source.name, version: (await planner.sourceFacts(source, run))?.version ?? unready });
+    const reads = places && node.reads.length > 0 ? await planner.readsOf(node, run) : undefined;
+    marks.set(node.name, { rerun, fingerprint: fingerprintOf(graph, node, inputs, reads), ...stored });
+  }
+  return marks;
+}
+
 type Attempt = Promise<{ readonly applied: Applied | undefined; readonly nodes: number } | Marked>;
 
 async function markExisting(control: Control, view: RunView, { node, output }: Marking): Attempt {
@@ -76,7 +104,8 @@ async function markExisting(control: Control, view: RunView, { node, output }: M
     if (unrecorded) marks.set(each.name, unrecorded);
   }
   const stored = await storeOutput(blobs, view.run.id, output);
-  for (const each of nodes) marks.set(each.name, { rerun: view.countOf(each) + 1, ...stored });
+  const subject = { graph: view.graph, places: await placesOfRun(control, view.graph, view.run), run: view.ref, view };
+  for (const entry of await marksFor(control, subject, nodes, stored)) marks.set(...entry);
   const only = node === undefined ? undefined : view.run.only;
   const fields = { state: "active", only, marks: await storeMarks(blobs, view.run.id, marks) } as const;
   const names = Array.from(raise, ({ name }) => name);
@@ -88,16 +117,28 @@ async function markNew(control: Control, name: RunName, { node, output, publishe
   const { blobs, runs } = control.records;
   const stored = await runs.get(keys.run(name));
   if (stored && stored.value.state !== "expired") return { applied: undefined, nodes: 0 };
-  if (stored) return noSuchRun(control, name);
+  if (stored) return node === undefined && stored.value.ended_as === "complete" ? 0 : noSuchRun(control, name);
   if (!published)
     return `there is no run ${runLabel(name)}, and its graph is not published; run "freshet publish FILE" first`;
+  if (node === undefined && published.graph.byName.has(name.partition)) {
+    return `${name.partition} is a node, and a partition comes first; write mark GRAPH PARTITION NODE`;
+  }
   const nodes = chosenNodes(published.graph, undefined, node);
   if (typeof nodes === "string") return nodes;
   const refusal = await ownershipRefusal(control, published.graph);
   if (refusal) return refusal;
   const fresh = newRun(control, published, name.partition);
-  const mark = { rerun: 0, ...(await storeOutput(blobs, fresh.id, output)) };
-  const marks = await storeMarks(blobs, fresh.id, new Map(nodes.map((each) => [each.name, mark])));
+  const { graph, hash } = published;
+  const subject = {
+    graph,
+    places: await publishedPlaces(control, graph, hash),
+    run: { ...name, id: fresh.id, bounds: fresh.bounds },
+  };
+  const marks = await storeMarks(
+    blobs,
+    fresh.id,
+    await marksFor(control, subject, nodes, await storeOutput(blobs, fresh.id, output)),
+  );
   const run = { ...fresh, marks, only: node === undefined ? undefined : [] };
   const applied = (await writeRun(control, name, run, 0)) ? { run, raised: new Map() } : undefined;
   return { applied, nodes: nodes.length };

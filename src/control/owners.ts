@@ -19,7 +19,7 @@ async function checkTakeover(control: Control, owner: string, assets: readonly s
     assets.length === 1 ? [`the asset ${names} belongs`, "it"] : [`the assets ${names} belong`, "them"];
   const belongs = `${what} to the graph ${quote(owner)}`;
   if (!take)
-    throw new OwnershipError(`${belongs}; rename ${them}, or move ${them} with --take-assets on run or publish`);
+    throw new OwnershipError(`${belongs}; rename ${them}, or move ${them} with --take-assets on run, publish or dev`);
   const [active] = await activeRuns(control, owner);
   if (active)
     throw new OwnershipError(`${belongs}, whose run ${runLabel(active)} is active; let that finish, or cancel it`);

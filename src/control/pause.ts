@@ -12,7 +12,9 @@ export async function setPaused(control: Control, graph: string, isPaused: boole
     if (!current) return refuse(control, request, await notPublished(control, graph));
     const { schedule, paused } = current.value;
     if (isPaused === (paused !== undefined)) return leaveReceipt(control, request, { kind: "unchanged" });
-    if (!schedule && isPaused) return refuse(control, request, `${graph} has no schedule to pause`);
+    if (isPaused && !schedule && current.value.sources !== "followed") {
+      return refuse(control, request, `${graph} has no schedule, trigger or refresh to pause`);
+    }
     const now = world.clock.now();
     const record = isPaused
       ? { ...current.value, paused: { at_ms: now, by: world.user } }

@@ -1,20 +1,27 @@
 // Gets a run ready to be served: starts it, or changes it as far as the selection asks.
 import type { Definition } from "../definition/definition.js";
+import { type Node, nodeNamed } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import { movesRun, nodesToRemake, type Selection, widenedOnly, widensRun } from "../model/remake.js";
 import type { RunView } from "../model/run-view.js";
 import { boundsIn } from "../model/timeline.js";
+import { putValue } from "../records/values.js";
 import type { Control } from "./control.js";
 import { readRun } from "./find.js";
 import { ownAssets } from "./owners.js";
+import type { Plan, Planner } from "./plan.js";
 import { type Applied, type Asker, changeRun, leaveReceipt, newRun, noteEpoch, writeRun } from "./verb.js";
 
 export interface RunRequest extends Selection {
   /** Must be stored already, and own its assets. */
   readonly definition: Pick<Definition, "graph" | "hash">;
   readonly partition: string;
+  /** The file that `run` was given, and where that was typed. */
   readonly file?: string | undefined;
+  readonly work?: string | undefined;
+  /** For `stale`. */
+  readonly planner?: Planner | undefined;
   readonly backfill?: Omit<NonNullable<RunRecord["backfill"]>, "epoch"> | undefined;
 }
 
@@ -25,15 +32,19 @@ export interface Prepared {
   readonly raised: number;
 }
 
+/** Keeps the record small. Retention may then miss the record of an asset that only an older one had. */
+const earlierMax = 16;
+
 const nameOf = ({ definition, partition }: RunRequest): RunName => ({ graph: definition.graph.name, partition });
 
 /** `revision` is that of an expired run to replace, or 0. Undefined if the partition's record has changed since. */
 async function createRun(control: Control, request: RunRequest, revision: number): Promise<Applied | undefined> {
-  const { definition, partition, only, file, backfill } = request;
+  const { definition, partition, only, file, work, backfill } = request;
   const run = {
     ...newRun(control, definition, partition),
     only,
     file,
+    work,
     backfill: backfill && { ...backfill, epoch: 0 },
   };
   return (await writeRun(control, nameOf(request), run, revision)) ? { run, raised: new Map() } : undefined;
@@ -44,12 +55,47 @@ interface Remake {
   readonly raise: readonly string[];
 }
 
+/** The nodes that may get their old outcomes back, with those that an interrupted `--stale` had left so. */
+async function storeReusable(
+  { records }: Control,
+  view: RunView,
+  request: RunRequest,
+  plan: Plan,
+  raised: ReadonlySet<string>,
+): Promise<string | undefined> {
+  const { graph } = request.definition;
+  const isExplicit = request.all || request.rerun?.length;
+  if (isExplicit || (graph.sources.length === 0 && !graph.nodes.some(({ cutoff }) => cutoff))) return undefined;
+  const counts = new Map<string, number>();
+  for (const [{ name }, { kind }] of plan) {
+    const own = view.graph.byName.get(name);
+    const isPassive = kind === "upstream" || kind === "input" || kind === "source";
+    if (own && (view.currentRecordOf(own) ? isPassive : view.reusableRecordOf(own)))
+      counts.set(name, view.countOf(own) + Number(raised.has(name)));
+  }
+  return counts.size === 0
+    ? undefined
+    : (await putValue(records.blobs, view.run.id, JSON.stringify(Object.fromEntries(counts)))).name;
+}
+
 /** What it takes to move a run to the request's definition and do as it asks. Undefined if that is nothing. */
-export function planMove(view: RunView, request: RunRequest): Remake | undefined {
-  const { definition, partition, file, backfill } = request;
+export async function planMove(control: Control, view: RunView, request: RunRequest): Promise<Remake | undefined> {
+  const { definition, partition, file, work, backfill, planner } = request;
   const changesDefinition = definition.hash !== view.run.definition;
-  const raise = nodesToRemake(view, definition.graph, changesDefinition, request);
+  const plan = request.stale && planner ? await planner.plan(partition, { only: request.only }) : undefined;
+  // A backfill leaves a run that is up to date as it is.
+  if (plan?.size === 0 && backfill && !movesRun({ ...request, stale: false })) return undefined;
+  const hasRecord = ({ name }: Node): boolean =>
+    view.graph.byName.has(name) && view.currentRecordOf(nodeNamed(view.graph, name)) !== undefined;
+  const raise = nodesToRemake(
+    view,
+    definition.graph,
+    changesDefinition,
+    request,
+    [...(plan?.keys() ?? [])].filter(hasRecord),
+  );
   const isNeeded = raise.length > 0 || changesDefinition || view.run.state === "cancelled" || widensRun(view, request);
+  if (!isNeeded) return undefined;
   const epoch = view.run.epoch + 1;
   const fields = {
     state: "active",
@@ -57,10 +103,15 @@ export function planMove(view: RunView, request: RunRequest): Remake | undefined
     bounds: boundsIn(definition.graph, partition),
     only: widenedOnly(view, request),
     file,
+    work,
+    earlier: changesDefinition
+      ? [...new Set([...(view.run.earlier ?? []), view.run.definition])].slice(-earlierMax)
+      : view.run.earlier,
+    reusable: plan ? await storeReusable(control, view, request, plan, new Set(raise)) : view.run.reusable,
     remade_at_epoch: request.all ? epoch : view.run.remade_at_epoch,
     backfill: backfill ? { ...backfill, epoch } : view.run.backfill,
   } as const;
-  return isNeeded ? { fields, raise } : undefined;
+  return { fields, raise };
 }
 
 /**
@@ -82,7 +133,7 @@ export async function submitRun(
     else {
       const view = await readRun(control, name);
       if (view?.revision !== stored.revision) continue;
-      const remake = planMove(view, request);
+      const remake = await planMove(control, view, request);
       if (!remake) return undefined;
       applied = await changeRun(control, view, remake.fields, remake.raise);
     }
@@ -106,7 +157,7 @@ async function start(control: Control, request: RunRequest): Promise<Prepared | 
 async function change(control: Control, view: RunView, request: RunRequest): Promise<Prepared | undefined> {
   const moves = movesRun(request);
   const widening = { fields: { state: "active", only: widenedOnly(view, request) }, raise: [] } as const;
-  const remake = moves ? planMove(view, request) : widensRun(view, request) ? widening : undefined;
+  const remake = moves ? await planMove(control, view, request) : widensRun(view, request) ? widening : undefined;
   const keepsOtherDefinition = !moves && view.run.definition !== request.definition.hash;
   if (keepsOtherDefinition && (remake || view.run.state === "active")) await ownAssets(control, view.graph, false);
   if (!remake) return { did: "nothing", run: view.run, raised: 0 };

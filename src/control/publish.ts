@@ -4,9 +4,11 @@ import type { Graph } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Places } from "../model/records.js";
 import { scheduleRecordOf } from "../model/timetable.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { ordered } from "../records/records.js";
 import type { Control } from "./control.js";
 import { newestRuns } from "./find.js";
+import { checkAcyclic } from "./lineage.js";
 import { ownAssets, releaseDropped } from "./owners.js";
 import { graphRecord, notPublished } from "./published.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
@@ -22,8 +24,8 @@ const cutOf = ({ partitioning }: Graph): string => `${partitioning.kind} partiti
 async function checkPartitioning(control: Control, graph: Graph, published: Graph | undefined): Promise<void> {
   const [newest] = await newestRuns(control, graph.name, 1);
   if (!newest) return;
-  const before = published ?? (await control.records.definitions.get(newest.run.definition));
-  if (cutOf(before) === cutOf(graph)) return;
+  const before = published ?? (await control.records.definitions.get(newest.run.definition).catch(unlessUnreadable));
+  if (!before || cutOf(before) === cutOf(graph)) return;
   throw new UserError(
     `${graph.name} has runs for ${cutOf(before)}, and this definition has ${cutOf(graph)}; ` +
       "give the graph a new name, or publish with --force",
@@ -42,8 +44,10 @@ export async function publish(
   const key = keys.graph(graph.name);
   for (;;) {
     const current = await records.graphs.get(key);
-    const published = current && (await records.definitions.get(current.value.definition));
+    // Publishing is how one that was lost, or that only a newer freshet can read, gets replaced.
+    const published = current && (await records.definitions.get(current.value.definition).catch(unlessUnreadable));
     if (!options.force) await checkPartitioning(control, graph, published);
+    await checkAcyclic(control, graph);
     await ownAssets(control, graph, options.takeAssets);
     await records.definitions.putFiles(definition);
     await records.definitions.put(definition);
@@ -55,8 +59,9 @@ export async function publish(
       ...places,
       schedule: scheduleRecordOf(graph, current?.value.schedule, world.clock.now()),
       max_active_runs: graph.maxActiveRuns,
+      sources: graph.trigger || graph.refresh ? "followed" : graph.sources.length > 0 ? "read" : undefined,
       paused: current?.value.paused,
-    };
+    } as const;
     if ((await records.graphs.update(key, record, current?.revision ?? 0)) === "conflict") continue;
     if (published) await releaseDropped(control, published, graph);
     return !isSame;

@@ -1,4 +1,4 @@
-import { unknownNode } from "../model/graph.js";
+import { type Node, unknownNode } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
 import type { RunName } from "../model/records.js";
 import { rerunRefusal, rerunScope } from "../model/reruns.js";
@@ -26,9 +26,20 @@ async function fromPublished(control: Control, view: RunView, nodeName: string):
   if (hash === undefined) return notPublished(control, view.ref.graph);
   if (hash === view.run.definition) return fromOwnDefinition(control, view, nodeName);
   const graph = await control.records.definitions.get(hash);
-  if (!graph.byName.has(nodeName)) return unknownNode(graph, nodeName);
-  const remake = planMove(view, { definition: { graph, hash }, partition: view.ref.partition, rerun: [nodeName] });
-  return (await ownershipRefusal(control, graph)) ?? changeRun(control, view, remake?.fields ?? {}, remake?.raise);
+  const [node, own] = [graph.byName.get(nodeName), view.graph.byName.get(nodeName)];
+  if (!node) return unknownNode(graph, nodeName);
+  const needs = ({ rule, upstreams }: Node): string => [rule, ...upstreams.map(({ name }) => name)].join();
+  // One that is under way starts over, but one that cannot run would not run from the new definition either.
+  const isHeldUp = own && needs(own) === needs(node) && ["blocked", "skipped", "omitted"].includes(view.stateOf(own));
+  const refusal = (isHeldUp ? rerunRefusal(view, own) : undefined) ?? (await ownershipRefusal(control, graph));
+  if (refusal) return refusal;
+  const only = view.run.only && [...new Set([...view.run.only, nodeName])];
+  const remake = await planMove(control, view, {
+    definition: { graph, hash },
+    partition: view.ref.partition,
+    rerun: [nodeName],
+  });
+  return changeRun(control, view, { ...remake?.fields, only }, remake?.raise);
 }
 
 /** Has a node made again: from the run's own definition, or from the `latest` that is published. */

@@ -3,9 +3,11 @@ import { UsageError, UserError } from "../model/errors.js";
 import { ulid } from "../model/ids.js";
 import type { RunRecord } from "../model/records.js";
 import { partitionIn } from "../model/timeline.js";
+import { workingDaemon } from "../records/lease.js";
 import { StoreError } from "../store/store.js";
 import type { Control } from "./control.js";
 import { ownAssets } from "./owners.js";
+import { Planner, publishedPlaces } from "./plan.js";
 import { submitRun } from "./prepare-run.js";
 import { publishedDefinition } from "./published.js";
 import { putReceipt, type Receipt, refuse } from "./verb.js";
@@ -13,17 +15,30 @@ import { putReceipt, type Receipt, refuse } from "./verb.js";
 /** A run that `--only` or `mark` began has more to make. */
 export const isPartial = (run: RunRecord): boolean => backfillAction({}, run) === "finish";
 
-/** Starts runs of the published definition. It also reopens partial runs, and replaces expired ones. */
-export async function start(control: Control, graph: string, typed: readonly string[]): Promise<Receipt> {
+export async function isDevUp({ records, world }: Control): Promise<boolean> {
+  return (await workingDaemon(records, world))?.role === "dev";
+}
+
+/** Starts runs of the published definition. It also reopens partial runs, and replaces expired ones. With `stale`, it brings the others up to date. */
+export async function start(
+  control: Control,
+  graph: string,
+  typed: readonly string[],
+  stale = false,
+): Promise<Receipt> {
   const { clock, random, user } = control.world;
   try {
     const definition = await publishedDefinition(control, graph);
     const partitions = [...new Set(typed.map((key) => partitionIn(definition.graph, key, clock.now())))];
     await ownAssets(control, definition.graph, false);
     const asker = { kind: "start", request: ulid(clock.now(), random), by: user } as const;
-    const wants = (run: RunRecord): boolean => run.state === "expired" || isPartial(run);
+    // Whoever has `dev` up is editing the graph, and wants to see the edit.
+    const places =
+      stale || (await isDevUp(control)) ? await publishedPlaces(control, definition.graph, definition.hash) : undefined;
+    const update = places && { stale: true, planner: new Planner(control, definition.graph, places) };
+    const wants = (run: RunRecord): boolean => update !== undefined || run.state === "expired" || isPartial(run);
     const runs = await Promise.all(
-      partitions.map((partition) => submitRun(control, { definition, partition }, asker, wants)),
+      partitions.map((partition) => submitRun(control, { definition, partition, ...update }, asker, wants)),
     );
     const outcome = { kind: "started", partitions: partitions.filter((_, position) => runs[position]) } as const;
     return await putReceipt(control, asker.request, { kind: "start", graph, partitions }, outcome);

@@ -132,6 +132,10 @@ function activityOf(
   if (running.length > 0) return { instance: "running", members, duration_ms };
   if (claim?.state === "waiting") {
     const at = formatTime(claim.until_ms);
+    if (claim.for === "source" || claim.wake) {
+      const limit = claim.until_ms - nowMs > 1000 * 365 * 86_400_000 ? "" : ` (until ${at})`;
+      return { instance: "scheduled", waits_for: claim.reason + limit };
+    }
     if (claim.for === "sensor") return { instance: "scheduled", waits_for: `${claim.reason} (next look ${at})` };
     return { instance: "scheduled", waits_for: `attempt ${claim.attempt + 1} at ${at}`, error: claim.reason };
   }
@@ -149,7 +153,14 @@ function activityOf(
 function nodeStatus(node: Node, observer: Observer): NodeStatus {
   const { view } = observer;
   const state = view.stateOf(node);
-  const identity = { node: node.name, asset: node.asset, pool: node.pool, state };
+  const identity = {
+    node: node.name,
+    asset: node.asset,
+    pool: node.pool,
+    state,
+    checks: node.check?.asset,
+    severity: node.check?.severity,
+  };
   const record = view.currentRecordOf(node);
   if (record) {
     const claim = view.claimOf(node)?.value;
@@ -164,6 +175,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
       duration_ms: durationOf(record),
       error: record.error,
       marked: record.marked,
+      reused: record.reused,
     };
   }
   if (state === "ready") {

@@ -1,48 +1,37 @@
 // Why a node is where it is, down to the nodes that are the cause, and the commands that would mend them.
 
-import { formatDuration, formatTime } from "../model/duration.js";
-import { UserError } from "../model/errors.js";
-import { type Node, nodeNamed } from "../model/graph.js";
-import { keys, runLabel } from "../model/keys.js";
-import type { RunName } from "../model/records.js";
+import { formatDuration } from "../model/duration.js";
+import { type Graph, type Node, nodeNamed } from "../model/graph.js";
+import type { Places, RunName } from "../model/records.js";
 import { obstaclesOf } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
-import type { NodeState, NodeStatus } from "../model/statuses.js";
+import type { NodeStatus } from "../model/statuses.js";
 import { plural, someOf } from "../model/text.js";
-import { boundsIn, firingsAfter, partitionIn } from "../model/timeline.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { wasPublished } from "../records/lease.js";
+import type { Obstacle } from "../records/sources.js";
 import type { Control } from "./control.js";
-import { noSuchRun, readRun } from "./find.js";
+import type { Cause, Explanation, Finding, Words } from "./explanation.js";
+import { readRun } from "./find.js";
 import { firstFailedMember, lastLogLines } from "./logs.js";
+import { Planner } from "./plan.js";
 import { graphRecord } from "./published.js";
 import { resumeWords } from "./resume.js";
-import { missingRuns } from "./schedules.js";
 import { runStatus } from "./status.js";
+import { sourceObstacle, whyNoRun } from "./why-missing.js";
 
-/** The words of a command, after `freshet`. */
-export type Words = readonly string[];
-
-export interface Cause {
-  readonly node: string;
-  readonly state: NodeState;
-  /** Follows the node's name, to make a sentence. */
-  readonly reason: string;
-  /** The nodes between the one that was asked about and this one. */
-  readonly through: readonly string[];
-  readonly log: readonly string[];
-}
-
-export interface Explanation extends RunName {
-  readonly node: string;
-  readonly state: NodeState | "missing";
-  readonly reason: string;
-  readonly log: readonly string[];
-  readonly causes: readonly Cause[];
-  readonly mend: readonly Words[];
+/** The definition that a run is compared with, to tell whether it is stale. */
+export interface Today {
+  readonly graph: Graph;
+  readonly places: Places;
+  /** The command that brings the run up to that. */
+  readonly mend: Words;
 }
 
 const logLines = 10;
 const causesMax = 20;
+/** How many sources it follows into other runs. A graph that reads its own past may have years of them. */
+const hopsMax = 8;
 
 function readyReason({ instance, duration_ms, members, waits_for, error }: NodeStatus): string {
   if (instance === "cancelling") return "is being stopped, since its run was cancelled";
@@ -58,7 +47,7 @@ function reasonOf(view: RunView, node: Node, status: NodeStatus): string {
   const { state, terminated_at, attempts = 0, error, waits_for } = status;
   switch (state) {
     case "succeeded":
-      return `${view.currentRecordOf(node)?.marked ? "was marked as done" : "succeeded"} at ${terminated_at}`;
+      return `${status.marked ? "was marked as done" : status.reused ? "kept its earlier result" : "succeeded"} at ${terminated_at}`;
     case "failed":
       return `failed at ${terminated_at}, after ${plural(attempts, "attempt")}: ${error}`;
     case "cancelled":
@@ -104,7 +93,7 @@ async function mendsFor(control: Control, view: RunView, roots: readonly Node[],
   const isBroken = (node: Node): boolean =>
     ["failed", "cancelled"].includes(view.stateOf(node)) || (state === "cancelled" && view.stateOf(node) === "ready");
   const broken = roots.filter(isBroken);
-  if (broken.length > 0 && !isDaemons) return [[...resumeWords(view.ref, view.run), "--retry-failed"]];
+  if (broken.length > 0 && !isDaemons) return [[...resumeWords(view.ref, view.run), "--stale"]];
   const latest = published !== undefined && published !== definition ? ["--latest"] : [];
   if (broken.length > 0) return broken.map(({ name }) => ["rerun", graph, partition, name, ...latest]);
   if (roots.some((node) => view.stateOf(node) === "omitted")) {
@@ -114,64 +103,113 @@ async function mendsFor(control: Control, view: RunView, roots: readonly Node[],
   return isStuck ? [isDaemons ? ["daemon"] : resumeWords(view.ref, view.run)] : [];
 }
 
-async function whyNoRun(control: Control, name: RunName, nodeName: string): Promise<Explanation> {
-  const { records, world } = control;
-  const record = (await graphRecord(control, name.graph))?.value;
-  if (!record || (await records.runs.get(keys.run(name)))) throw new UserError(await noSuchRun(control, name));
-  const graph = await records.definitions.get(record.definition);
-  const partition = partitionIn(graph, name.partition, world.clock.now());
-  const label = runLabel({ graph: graph.name, partition });
-  const explain = (why: string, ...mend: Words[]): Explanation => ({
-    graph: graph.name,
-    partition,
-    node: nodeNamed(graph, nodeName).name,
-    state: "missing",
-    reason: `has not run, since ${label} has no run: ${why}`,
-    log: [],
-    causes: [],
-    mend,
-  });
-  const start = ["start", graph.name, partition];
-  const bounds = boundsIn(graph, partition);
-  if (!graph.schedule) return explain("its graph has no schedule", start);
-  for (const { partition: made, atMs } of bounds ? firingsAfter(graph, bounds.start_ms) : []) {
-    if (made > partition) break;
-    if (made < partition) continue;
-    const at = formatTime(atMs);
-    if (atMs > world.clock.now()) {
-      return record.paused
-        ? explain(`its schedule is paused, and would fire at ${at}`, ["resume", graph.name])
-        : explain(`its firing is at ${at}`);
-    }
-    const missing = (await missingRuns(control, graph.name, record, { made: new Set(), from: partition })).at(-1);
-    if (missing?.partition !== partition)
-      return explain(`its firing at ${at} came before the schedule was published`, start);
-    if (missing.state === "due") return explain(`its firing at ${at} is due, and a daemon would start it`, ["daemon"]);
-    return explain(`its firing at ${at} was missed${record.paused ? ", and the schedule is paused" : ""}`, start);
-  }
-  return explain("no firing of its schedule makes it", start);
+/** For a node that succeeded. */
+async function whyStale(control: Control, found: Finding, today: Today): Promise<Explanation> {
+  const { graph, places, mend } = today;
+  const node = graph.byName.get(found.node);
+  const plan = await new Planner(control, graph, places).plan(found.partition, { only: [found.node] });
+  const cause = node && plan.get(node);
+  if (!cause)
+    return {
+      ...found,
+      reason: `${found.reason}, and is ${node ? "up to date" : "no longer in the graph"}`,
+      causes: [],
+      mend: [],
+    };
+  const stale = { ...found, state: "stale", mend: [mend] } as const;
+  if (cause.kind !== "upstream") return { ...stale, reason: `is stale: ${cause.reason}`, causes: [] };
+  const through: string[] = [];
+  for (
+    let step = plan.get(node);
+    step?.kind === "upstream" && step.upstream !== cause.root;
+    step = plan.get(step.upstream)
+  )
+    through.push(step.upstream.name);
+  const { name } = cause.root;
+  const { kind, reason = "" } = plan.get(cause.root) ?? {};
+  const state = kind === "missing" || kind === "failed" || kind === "cancelled" ? kind : "stale";
+  const root = {
+    ...found,
+    node: name,
+    state,
+    reason: `${state === "stale" ? "is stale" : "is to be made"}: ${reason}`,
+    through,
+  } as const;
+  return {
+    ...stale,
+    reason: `is stale because ${name} is${state === "stale" ? "" : " to be made"}: ${reason}`,
+    causes: [root],
+  };
 }
 
-export async function explainNode(control: Control, name: RunName, nodeName: string): Promise<Explanation> {
+/** What the node of another run that a source waits for has to say. */
+async function upstreamOf(
+  control: Control,
+  at: Obstacle["at"],
+  through: string[],
+  hops: number,
+): Promise<Pick<Explanation, "causes" | "mend">> {
+  const other =
+    at && hops < hopsMax ? await explain(control, at, at.node, undefined, hops + 1).catch(unlessUnreadable) : undefined;
+  if (!other) return { causes: [], mend: [] };
+  const { causes, mend, ...own } = other;
+  const roots =
+    causes.length > 0
+      ? causes.map((cause) => ({ ...cause, through: [own.node, ...cause.through] }))
+      : [{ ...own, through: [] }];
+  return { causes: roots.map((cause) => ({ ...cause, through: [...through, ...cause.through] })), mend };
+}
+
+async function explain(
+  control: Control,
+  name: RunName,
+  nodeName: string,
+  today: Today | undefined,
+  hops: number,
+): Promise<Explanation> {
   const view = await readRun(control, name);
-  if (!view) return whyNoRun(control, name, nodeName);
+  if (!view) {
+    const { at, ...missing } = await whyNoRun(control, name, nodeName);
+    return at ? { ...missing, ...(await upstreamOf(control, at, [], hops)) } : missing;
+  }
+  const { graph, partition } = name;
+  if (!view.graph.byName.has(nodeName) && today?.graph.byName.has(nodeName)) {
+    return {
+      graph,
+      partition,
+      node: nodeName,
+      state: "missing",
+      reason: "is new, and has not run",
+      log: [],
+      causes: [],
+      mend: [today.mend],
+    };
+  }
   const asked = nodeNamed(view.graph, nodeName);
   const { nodes, served = false } = await runStatus(control, view);
-  const describe = async (node: Node): Promise<Omit<Cause, "through">> => {
+  const describe = async (node: Node): Promise<Finding> => {
     const status = nodes[node.index] as NodeStatus;
     const hasLog = status.state === "failed" || status.instance === "running";
     const log = hasLog ? await lastLogLines(control, view, node, firstFailedMember(view, node), logLines) : [];
-    return { node: node.name, state: status.state, reason: reasonOf(view, node, status), log };
+    return { graph, partition, node: node.name, state: status.state, reason: reasonOf(view, node, status), log };
   };
+  const found = await describe(asked);
+  if (found.state === "succeeded" && today) return whyStale(control, found, today);
+
   const roots = rootsOf(view, asked);
-  const causes = [...roots]
-    .filter(([node]) => node !== asked)
-    .map(async ([node, through]) => ({ ...(await describe(node)), through }));
-  return {
-    graph: name.graph,
-    partition: name.partition,
-    ...(await describe(asked)),
-    causes: await Promise.all(causes),
-    mend: await mendsFor(control, view, [...roots.keys()], served),
-  };
+  const causes: Cause[] = [];
+  const mend: Words[] = [];
+  for (const [node, through] of roots) {
+    if (node !== asked) causes.push({ ...(await describe(node)), through });
+    const mayWait = ["ready", "failed"].includes(view.stateOf(node)) && !view.claimOf(node)?.value.inputs;
+    const obstacle = mayWait ? await sourceObstacle(control, view.graph, node.sources, partition) : undefined;
+    const further = await upstreamOf(control, obstacle?.at, node === asked ? [] : [...through, node.name], hops);
+    causes.push(...further.causes);
+    mend.push(...further.mend);
+  }
+  mend.push(...(await mendsFor(control, view, [...roots.keys()], served)));
+  return { ...found, causes, mend: [...new Map(mend.map((words) => [words.join(" "), words])).values()] };
 }
+
+export const explainNode = (control: Control, name: RunName, nodeName: string, today?: Today): Promise<Explanation> =>
+  explain(control, name, nodeName, today, 0);

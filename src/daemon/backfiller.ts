@@ -2,18 +2,19 @@
 // between it picks the same partitions, and knows their runs by its id.
 import { cancelRunsOf } from "../control/backfills.js";
 import { ownAssets } from "../control/owners.js";
+import { Planner, publishedPlaces } from "../control/plan.js";
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { graphRecord } from "../control/published.js";
 import { backfillAction, selectionOf } from "../model/backfill.js";
 import { UserError } from "../model/errors.js";
-import type { Graph } from "../model/graph.js";
+import { type Graph, readsOwnPast } from "../model/graph.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { boundsOf } from "../model/partition.js";
 import { type BackfillRecord, type Slots, slotsIn } from "../model/records.js";
 import { checkSelection } from "../model/remake.js";
 import { partitionsIn } from "../model/timeline.js";
+import { isLocalFault } from "../records/definitions.js";
 import type { Seats } from "../scheduler/seats.js";
-import { StoreError } from "../store/store.js";
 import type { Context } from "./context.js";
 
 /** Bounds a step that passes over partitions which need nothing. */
@@ -92,7 +93,7 @@ export class Backfiller {
       if (record.next !== undefined && record.error === undefined)
         record = { ...record, ...(await this.advance(id, record)) };
     } catch (error) {
-      if (!(error instanceof UserError) || error instanceof StoreError) throw error;
+      if (!isLocalFault(error)) throw error;
       record = { ...record, error: error.message };
     }
     const { graph, next, open, settled, error } = record;
@@ -178,16 +179,20 @@ export class Backfiller {
     }
     const asker = { kind: "backfill", request: id, by: record.by } as const;
     const request = { ...selectionOf(record), definition, backfill: { id, max_active } };
-    const started = await Promise.all(
-      picked.map(async ({ partition, isStarted }) => {
-        let isOurs = isStarted;
-        const run = await submitRun(context, { ...request, partition }, asker, (existing) => {
-          isOurs = existing.backfill?.id === id;
-          return !isOurs && backfillAction(record, existing) !== undefined;
-        });
-        return run || isOurs ? [partition] : [];
-      }),
-    );
+    const places = record.stale ? await publishedPlaces(context, graph, definition.hash) : undefined;
+    const submit = async ({ partition, isStarted }: (typeof picked)[number]): Promise<string[]> => {
+      let isOurs = isStarted;
+      const planner = places && new Planner(context, graph, places);
+      const run = await submitRun(context, { ...request, partition, planner }, asker, (existing) => {
+        isOurs = existing.backfill?.id === id;
+        return !isOurs && backfillAction(record, existing) !== undefined;
+      });
+      return run || isOurs ? [partition] : [];
+    };
+    const started: string[][] = [];
+    // A partition must find the one before it raised, or it would go on with what that is about to replace.
+    if (readsOwnPast(graph)) for (const each of picked) started.push(await submit(each));
+    else started.push(...(await Promise.all(picked.map(submit))));
     return { next: after, open: [...record.open, ...started.flat()] };
   }
 }

@@ -34,7 +34,7 @@ export class Daemon {
   }
 
   /** Starts no more tasks. Those that are running when `graceOver` resolves are stopped, and use no retry. */
-  async stop(graceOver: Promise<unknown>): Promise<void> {
+  async stop(graceOver: Promise<unknown>, onDrained?: () => void): Promise<void> {
     const { log, onFault } = this.options;
     const { worker, pulse } = this.station;
     const runs = worker.runsInHand();
@@ -45,6 +45,7 @@ export class Daemon {
     if (tasks > 0)
       log("warn", "stopping_tasks", `stopping ${plural(tasks, "task")}, which the next daemon runs again`, { tasks });
     await worker.stop();
+    onDrained?.();
     this.stopping.abort();
     await this.leading;
     // The scheduler may not have heard of the last endings.
@@ -58,9 +59,14 @@ export class Daemon {
     const { signal } = this.stopping;
     while (!signal.aborted) {
       let told: number | undefined;
-      const onHeld = ({ process: { pid }, host, started_at_ms }: PulseRecord): void => {
+      const onHeld = ({ process: { pid }, host, started_at_ms, fires }: PulseRecord): void => {
+        const idle =
+          fires === false && this.options.fires ? ', as "freshet dev" that fires no schedule; stop that one' : "";
         if (told !== started_at_ms)
-          log("info", "standby", `standing by: process ${pid} on ${host} is scheduling`, { pid, host });
+          log(idle ? "warn" : "info", "standby", `standing by: process ${pid} on ${host} is scheduling${idle}`, {
+            pid,
+            host,
+          });
         told = started_at_ms;
       };
       const release = await leases.take(keys.daemonLease, signal, onHeld);
@@ -69,7 +75,7 @@ export class Daemon {
       try {
         await term.start();
         if (await leases.lost(keys.daemonLease, signal)) {
-          log("warn", "deposed", "another daemon took over while this one was silent; its running tasks go on");
+          log("warn", "deposed", "another daemon took over while this one was silent, and may have taken its tasks");
         }
       } finally {
         await term.stop();

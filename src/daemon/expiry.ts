@@ -1,18 +1,29 @@
 // Removes old runs. One is first marked expired, after which no verb changes it, and only then loses its records.
 import { blobNames, keys, lastName, patterns } from "../model/keys.js";
 import type { ExpiringRecord, RunName, RunRecord, Versioned } from "../model/records.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { leaseHolder } from "../records/lease.js";
 import { ordered } from "../records/records.js";
-import { StoreError } from "../store/store.js";
 import type { Context } from "./context.js";
 
 /** False if it is in use after all. */
 export async function expire({ records, world }: Context, name: RunName, run: Versioned<RunRecord>): Promise<boolean> {
   const isOpen = (await records.open.list({ pattern: patterns.open(name), limit: 1 })).length > 0;
   if (isOpen || (await leaseHolder(records, world, keys.runLease(name)))) return false;
-  const { definition, requested_at_ms, settled_at_ms, state, id, epoch, cancels, bounds } = run.value;
+  const {
+    definition,
+    requested_at_ms,
+    settled_at_ms,
+    state,
+    id,
+    epoch,
+    cancels,
+    bounds,
+    only,
+    earlier = [],
+  } = run.value;
   // Apart from the run's record, which `start` may replace before all is gone.
-  await records.expiring.put(keys.expiring(id), { ...name, definition }, ordered);
+  await records.expiring.put(keys.expiring(id), { ...name, definitions: [...earlier, definition] }, ordered);
   const remains = {
     definition,
     requested_at_ms,
@@ -23,24 +34,17 @@ export async function expire({ records, world }: Context, name: RunName, run: Ve
     epoch,
     cancels,
     bounds,
+    only,
   } as const;
   return (await records.runs.update(keys.run(name), remains, run.revision)) !== "conflict";
 }
 
-/** The keys at which a node of the run may have a record: its asset's, under each definition that it ran from. */
-async function recordKeys({ records }: Context, runId: string, run: ExpiringRecord): Promise<Set<string>> {
+/** The keys at which the run may have records, under each definition that it had. */
+async function recordKeys({ records }: Context, run: ExpiringRecord): Promise<Set<string>> {
   const found = new Set<string>();
-  const add = async (name: string, definition: string): Promise<void> => {
-    // An earlier definition may have gone already.
-    const graph = await records.definitions.get(definition).catch((error) => {
-      if (!(error instanceof StoreError)) throw error;
-    });
-    found.add(keys.record(run, graph?.byName.get(name) ?? { name, asset: undefined }));
-  };
-  for await (const page of records.claims.scan(patterns.nodeClaims(runId))) {
-    for (const { key, value } of page) {
-      for (const definition of new Set([value.definition, run.definition])) await add(lastName(key), definition);
-    }
+  for (const hash of run.definitions) {
+    const graph = await records.definitions.get(hash).catch(unlessUnreadable);
+    for (const node of graph?.nodes ?? []) found.add(keys.record(run, node));
   }
   return found;
 }
@@ -51,8 +55,8 @@ async function removeRecords(context: Context, runId: string, run: ExpiringRecor
     const record = await outcomes.get(key);
     if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, ordered: true });
   };
-  await Promise.all(Array.from(await recordKeys(context, runId, run), removeOwn));
-  // Only now, since the claims say which records there are.
+  await Promise.all(Array.from(await recordKeys(context, run), removeOwn));
+
   for (const pattern of [patterns.claims(runId), patterns.history(runId), patterns.epochs(runId)]) {
     for await (const page of raw.scan(pattern)) await Promise.all(page.map(({ key }) => raw.delete(key, ordered)));
   }

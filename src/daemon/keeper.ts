@@ -7,6 +7,7 @@ import type { RunFeed } from "../records/feed.js";
 import type { Leases } from "../records/lease.js";
 import { closeEntries, openRuns } from "../records/open-runs.js";
 import type { Scheduler } from "../scheduler/scheduler.js";
+import { Seat, type Seats } from "../scheduler/seats.js";
 import type { Context } from "./context.js";
 import { logSettled, runLogger } from "./run-log.js";
 
@@ -14,6 +15,7 @@ export interface KeeperOptions {
   readonly feed: RunFeed;
   readonly leases: Leases;
   readonly scheduler: Scheduler;
+  readonly seats: Seats;
   /** Without a worker it only records what needs none. */
   readonly hasWorker: boolean;
   /** Where this machine keeps its copy of shipped files. */
@@ -24,6 +26,8 @@ interface Kept {
   /** Something has changed since it was last read. */
   isStale: boolean;
   places: Places | undefined;
+  /** It outlasts a change of definition or folder, since tasks run on through that. */
+  readonly seat: Seat;
   /** Resolves once the scheduler has it, or it is known not to be ours yet. */
   readonly taken: Promise<void>;
 }
@@ -67,7 +71,7 @@ export class Keeper {
     const taken = new Promise<void>((resolve) => {
       onTaken = resolve;
     });
-    const kept = { isStale: true, places: undefined, taken };
+    const kept = { isStale: true, places: undefined, seat: new Seat(this.options.seats), taken };
     this.kept.set(key, kept);
     this.context.background.run(this.keep(name, kept, onTaken));
     return taken;
@@ -88,6 +92,7 @@ export class Keeper {
       log("error", "run_stuck", `${runLabel(name)} cannot go on: ${error.message}`, { ...name });
     } finally {
       this.kept.delete(keys.run(name));
+      kept.seat.leave();
       onTaken();
     }
   }
@@ -97,7 +102,7 @@ export class Keeper {
     const places = (await records.published.get(keys.published(graph, definition)))?.value;
     const { shipped } = await records.definitions.get(definition);
     if (!places || !this.options.hasWorker) return undefined;
-    return shipped ? { dir: this.options.copyFolder(shipped), work: places.work, origin: places.dir } : places;
+    return shipped ? { dir: this.options.copyFolder(shipped.hash), work: places.work, origin: places.dir } : places;
   }
 
   /** Gives the revision at which the run settled, or 0. */
@@ -107,21 +112,23 @@ export class Keeper {
     const places = await this.placesOf(name, run.value);
     const keeps = ({ definition, state }: RunRecord): boolean =>
       definition === run.value.definition && (places !== undefined || state !== "active");
-    const lease = keeps(run.value) && (await leases.take(keys.runLease(name), signal, onTaken));
+    const onHeld = (): void => {
+      kept.seat.leave();
+      onTaken();
+    };
+    const lease = keeps(run.value) && (await leases.take(keys.runLease(name), signal, onHeld));
     if (!lease) return 0;
     let released: Promise<unknown> | undefined;
     const release = (): Promise<unknown> => (released ??= lease());
     const logger = runLogger(log);
     const unfollow = feed.follow(name, logger);
     kept.places = places;
-    const driving = scheduler.drive(name, { places, keeps, beforeClosing: release });
+    const driving = scheduler.drive(name, { places, keeps, seat: kept.seat, beforeClosing: release });
     onTaken();
-    const view = await driving;
-    unfollow();
+    const view = await driving.finally(() => Promise.all([unfollow(), release()]));
     // It was given up, and may be ours on other terms.
     kept.isStale ||= !view;
     if (view && logger.sawWork) logSettled(log, view);
-    await release();
     return view?.revision ?? 0;
   }
 }

@@ -1,10 +1,16 @@
 // The passes that keep a store from growing for ever. They remove only what is in the store, and its own copies.
+
+import { formatDuration } from "../model/duration.js";
 import { UserError } from "../model/errors.js";
-import { parseKey, patterns } from "../model/keys.js";
+import { keys, parseKey, patterns } from "../model/keys.js";
+import type { RetentionRecord } from "../model/records.js";
 import { plural } from "../model/text.js";
 import { type Cancel, sleep } from "../model/world.js";
+import { dayMs } from "../model/zone.js";
+import { ordered } from "../records/records.js";
 import type { Context } from "./context.js";
 import { expire, purgeExpired, removeOldRequests } from "./expiry.js";
+import { sparedRuns } from "./spared.js";
 import { removeUnusedDefinitions, shippedHashes } from "./unused.js";
 
 export interface RetentionOptions {
@@ -20,9 +26,11 @@ const shortestGapMs = 1000;
 /** A daemon that is starting has better things to do than to read history. */
 const firstGapMs = 10_000;
 
+/** A wrong clock that is no further ahead costs little. */
+const trustedGapMs = 3 * dayMs;
+
 export class Retention {
   private cancelTimer: Cancel | undefined;
-  private holdMs = 0;
 
   constructor(
     private readonly context: Context,
@@ -35,15 +43,16 @@ export class Retention {
     this.passAfter(Math.min(this.gapMs, firstGapMs));
   }
 
-  /** Removes nothing for this long, as the timers count it. */
-  holdFor(ms: number): void {
-    this.holdMs = ms;
-  }
-
   async pass(): Promise<void> {
     const { context, options } = this;
     const { records, world, signal, log } = context;
     const now = world.clock.now();
+    const {
+      passed_at_ms = now,
+      held_until_ms,
+      unused = {},
+    } = (await records.retention.get(keys.retention))?.value ?? {};
+    if (await this.isHeld(now - passed_at_ms, held_until_ms, unused)) return;
     const beforeMs = now - (options.retentionMs ?? Infinity);
     await purgeExpired(context);
     const { used, runs } = await this.sweepRuns(beforeMs);
@@ -52,11 +61,31 @@ export class Retention {
     for (const { value } of await records.graphs.list({ pattern: patterns.graphs })) used.add(value.definition);
     if (options.retentionMs !== undefined) await removeOldRequests(context, beforeMs);
     await records.blobs.trimLogs(now - options.logRetentionMs);
-    const definitions = await removeUnusedDefinitions(context, used);
+    const { removed: definitions, unused: left } = await removeUnusedDefinitions(context, used, unused);
+    await records.retention.put(keys.retention, { passed_at_ms: now, unused: left }, ordered);
     options.keepCopies(await shippedHashes(context));
     await records.store.reclaim();
     const message = `retention removed ${plural(runs, "run")} and ${plural(definitions, "definition")}`;
     log(runs + definitions > 0 ? "info" : "debug", "retention", message, { runs, definitions });
+  }
+
+  /** If the clock is wrong, all history looks old. So after a long gap a pass waits for a day, in which it may be put right. */
+  private async isHeld(
+    gapMs: number,
+    heldUntilMs: number | undefined,
+    unused: RetentionRecord["unused"],
+  ): Promise<boolean> {
+    const { records, world, log } = this.context;
+    const now = world.clock.now();
+    if (gapMs <= trustedGapMs) return false;
+    if (heldUntilMs !== undefined && heldUntilMs - now <= dayMs) return now < heldUntilMs;
+    await records.retention.put(keys.retention, { passed_at_ms: now - gapMs, held_until_ms: now + dayMs, unused });
+    log(
+      "warn",
+      "retention_held",
+      `the last pass of retention was ${formatDuration(gapMs)} ago; in case the clock is wrong, the next waits for a day`,
+    );
+    return true;
   }
 
   private get gapMs(): number {
@@ -67,9 +96,8 @@ export class Retention {
   private passAfter(ms: number): void {
     const { world, background, signal, log } = this.context;
     const passAndWait = async (): Promise<void> => {
-      this.holdMs -= ms;
       try {
-        if (this.holdMs <= 0) await this.pass();
+        await this.pass();
       } catch (error) {
         if (!(error instanceof UserError)) throw error;
         log("error", "retention_failed", `retention will try again, after: ${error.message}`);
@@ -85,16 +113,19 @@ export class Retention {
     const used = new Set<string>();
     // That of each graph's last run says how its keys are to be read, even once the run has expired.
     const lastOf = new Map<string, string>();
+    const spared = this.options.retentionMs === undefined ? undefined : await sparedRuns(context);
     let runs = 0;
     for await (const page of context.records.runs.scan(patterns.runs())) {
       const expiring = page.flatMap((run) => {
         const name = parseKey(run.key);
-        const { state, definition, settled_at_ms = Infinity } = run.value;
+        const { state, definition, earlier = [], settled_at_ms = Infinity } = run.value;
         if (name.kind !== "run") return [];
         lastOf.set(name.graph, definition);
         if (state === "expired") return [];
-        used.add(definition);
-        return settled_at_ms < beforeMs ? expire(context, { graph: name.graph, partition: name.partition }, run) : [];
+        for (const hash of [definition, ...earlier]) used.add(hash);
+        return settled_at_ms < beforeMs && !spared?.has(run.key)
+          ? expire(context, { graph: name.graph, partition: name.partition }, run)
+          : [];
       });
       runs += (await Promise.all(expiring)).filter(Boolean).length;
       if (expiring.length > 0) await purgeExpired(context);

@@ -25,8 +25,8 @@ function logTask(log: Journal, view: RunView, node: Node, member: number | undef
       at,
       error: claim.reason,
     });
-  } else if (claim?.state === "running")
-    log("debug", "task_started", `${task} started attempt ${claim.attempt}`, fields);
+  } else if (claim?.state === "waiting") log("debug", "task_waiting", `${task} waits for ${claim.reason}`, fields);
+  else if (claim?.state === "running") log("debug", "task_started", `${task} started attempt ${claim.attempt}`, fields);
 }
 
 /** `sawWork` is false for a run that another process had already finished. */
@@ -43,6 +43,8 @@ export function runLogger(log: Journal): RunListener & { readonly sawWork: boole
       }
       view = next;
     },
+    // The scheduler hears of it too.
+    failed() {},
     changed(node: Node, member: number | undefined) {
       if (view) logTask(log, view, node, member);
     },
@@ -53,7 +55,7 @@ export function runLogger(log: Journal): RunListener & { readonly sawWork: boole
 export function logSettled(log: Journal, view: RunView): void {
   const { graph, partition } = view.ref;
   const { state, epoch, requested_at_ms, settled_at_ms = requested_at_ms } = view.run;
-  const failed = view.graph.nodes.filter((node) => view.stateOf(node) === "failed").map(({ name }) => name);
+  const failed = view.graph.nodes.filter((node) => view.hasFailed(node)).map(({ name }) => name);
   const duration_ms = epoch === 0 ? settled_at_ms - requested_at_ms : undefined;
   const took = duration_ms === undefined ? "" : ` in ${formatDuration(duration_ms)}`;
   const why = failed.length > 0 ? ` at ${someOf(failed)}; see: freshet why ${graph} ${partition} ${failed[0]}` : took;

@@ -8,13 +8,14 @@ import { lastName, patterns } from "../model/keys.js";
 import type { GraphRecord, Slots } from "../model/records.js";
 import { plural } from "../model/text.js";
 import { every } from "../model/world.js";
-import { dayMs } from "../model/zone.js";
+
 import type { TypedChange } from "../records/typed-bucket.js";
 import type { Scheduler } from "../scheduler/scheduler.js";
 import { Seats } from "../scheduler/seats.js";
 import { Backfiller } from "./backfiller.js";
 import type { Context } from "./context.js";
 import { Firer, type InOrder } from "./firer.js";
+import { Follower } from "./follower.js";
 import type { Journal } from "./journal.js";
 import { Keeper, type KeeperOptions } from "./keeper.js";
 import { Retention, type RetentionOptions } from "./retention.js";
@@ -43,6 +44,7 @@ export class Term {
   private readonly backfiller: Backfiller;
   private readonly retention: Retention;
   private readonly firer: Firer | undefined;
+  private readonly follower: Follower | undefined;
 
   constructor(
     private readonly options: TermOptions,
@@ -62,6 +64,7 @@ export class Term {
     this.keeper = new Keeper(this.context, {
       feed,
       leases,
+      seats: this.seats,
       scheduler: this.scheduler,
       hasWorker: slots !== undefined,
       copyFolder,
@@ -69,14 +72,18 @@ export class Term {
     this.backfiller = new Backfiller(this.context, this.seats, slots);
     this.retention = new Retention(this.context, options);
     this.firer = options.fires ? new Firer(this.context, this.inOrder) : undefined;
+    this.follower = options.fires ? new Follower(this.context) : undefined;
   }
 
   async start(): Promise<void> {
     const { records, world, signal, background, log } = this.context;
     this.station.feed.onRun = (name, { state }) => {
       if (state === "active" || state === "cancelled") void this.keeper.consider(name);
-      if (state !== "active") this.backfiller.considerGraph(name.graph);
+      if (state === "active") return;
+      this.backfiller.considerGraph(name.graph);
+      this.follower?.runSettled(name);
     };
+    this.station.feed.onAsset = this.follower?.assetChanged;
     const watch = await records.graphs.watch({ pattern: patterns.graphs, from: "current", signal }, (change) =>
       this.graphChanged(change),
     );
@@ -90,7 +97,10 @@ export class Term {
     ]) {
       signal.addEventListener("abort", cancel);
     }
-    for (const [graph, { schedule }] of this.graphs) if (schedule) this.firer?.consider(graph);
+    for (const [graph, record] of this.graphs) {
+      if (record.schedule) this.firer?.consider(graph);
+      this.follower?.consider(graph, record);
+    }
     const schedules = [...this.graphs.values()].filter(({ schedule, paused }) => schedule && !paused).length;
     const firing = this.firer ? `${plural(schedules, "schedule")} to fire` : "no schedule fires without --schedules";
     log("info", "scheduling", `scheduling: ${plural(this.graphs.size, "graph")} published, ${firing}`, {
@@ -101,6 +111,7 @@ export class Term {
 
   async stop(): Promise<void> {
     this.station.feed.onRun = undefined;
+    this.station.feed.onAsset = undefined;
     this.ending.abort();
     await this.scheduler.stop();
     await this.context.background.idle();
@@ -127,6 +138,7 @@ export class Term {
       log("info", event, `the schedule of ${graph} was ${event}`, { graph });
     }
     this.firer?.consider(graph);
+    this.follower?.consider(graph, record);
     this.seats.review(graph);
     this.backfiller.considerGraph(graph);
     if (record) background.run(this.keeper.republished(graph, record));
@@ -145,14 +157,12 @@ export class Term {
 
   private clockJumped(byMs: number): void {
     const now = formatTime(this.options.world.clock.now());
-    const [length, isLong] = [formatDuration(Math.abs(byMs)), byMs > dayMs];
+    const length = formatDuration(Math.abs(byMs));
     const what =
       byMs < 0
         ? `the clock went back by ${length}, to ${now}; nothing fires twice`
         : `the clock went forward by ${length}, to ${now}: it was set, or this machine or process slept`;
-    // If the clock is wrong, all history would look old.
-    if (isLong) this.retention.holdFor(dayMs);
-    this.context.log("warn", "clock_jumped", `${what}${isLong ? "; retention waits for a day" : ""}`, { by_ms: byMs });
+    this.context.log("warn", "clock_jumped", what, { by_ms: byMs });
     this.scheduler.reconsider();
     for (const graph of this.graphs.keys()) this.firer?.consider(graph);
   }

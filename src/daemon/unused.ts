@@ -1,8 +1,10 @@
 // Removes the definitions that nothing has used for a day, and the bundles and shipped files that only they had.
-import { blobNames, keys, parseKey, patterns } from "../model/keys.js";
+import { blobNames, parseKey, patterns } from "../model/keys.js";
+import type { RetentionRecord } from "../model/records.js";
 import { dayMs } from "../model/zone.js";
-import { ordered } from "../records/records.js";
 import type { Context } from "./context.js";
+
+type Unused = RetentionRecord["unused"];
 
 /** Keeps the record of them small. The rest get their turn later. */
 const candidatesMax = 2000;
@@ -25,11 +27,15 @@ async function removeParts(context: Context, beforeMs: number): Promise<void> {
   for (const name of unused) await blobs.removeIfOlder(name, beforeMs);
 }
 
-/** `used` are the hashes that runs and graphs name. Gives how many definitions went. */
-export async function removeUnusedDefinitions(context: Context, used: ReadonlySet<string>): Promise<number> {
+/** `used` are the hashes that runs and graphs name. Gives how many definitions went, and those that are left unused. */
+export async function removeUnusedDefinitions(
+  context: Context,
+  used: ReadonlySet<string>,
+  before: Unused,
+): Promise<{ removed: number; unused: Unused }> {
   const { records, world } = context;
   const now = world.clock.now();
-  const before = (await records.retention.get(keys.retention))?.value.unused ?? {};
+
   const unused = (await hashesOf(context, blobNames.definition))
     .filter((hash) => !used.has(hash))
     .map((hash): [string, number] => [hash, Math.min(before[hash] ?? now, now)]);
@@ -47,9 +53,7 @@ export async function removeUnusedDefinitions(context: Context, used: ReadonlySe
     await removeParts(context, now - dayMs);
   }
   const kept = Object.fromEntries(unused.filter(([hash]) => !old.has(hash)).slice(0, candidatesMax));
-  if (JSON.stringify(kept) !== JSON.stringify(before))
-    await records.retention.put(keys.retention, { unused: kept }, ordered);
-  return old.size;
+  return { removed: old.size, unused: kept };
 }
 
 /** The hashes of the shipped files that the store has. */

@@ -3,9 +3,10 @@ import type { Graph } from "../model/graph.js";
 import { limits } from "../model/limits.js";
 import { quote } from "../model/text.js";
 import type { Finding } from "./faults.js";
-import { readHeader } from "./header.js";
+import { type Header, readHeader } from "./header.js";
 import { link } from "./links.js";
 import { type Draft, type NodeContext, readNode } from "./node.js";
+import { checkFollowing, readSource, type SourceDraft } from "./sources.js";
 import { isTable, Table } from "./table.js";
 
 export interface Checked {
@@ -32,6 +33,23 @@ function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[]
   });
 }
 
+function readSources(top: Table, header: Header, drafts: readonly Draft[], errors: Finding[]): SourceDraft[] {
+  const tables = top.raw("source") ?? [];
+  if (!Array.isArray(tables) || !tables.every(isTable)) {
+    top.mistyped(["source"], "a list of tables", tables, "start each source with [[source]], in double brackets");
+    return [];
+  }
+  if (tables.length > limits.sources) {
+    top.fault([], `it has ${tables.length} sources, past the limit of ${limits.sources}; split the graph`);
+    return [];
+  }
+  return tables.map((values, index) => {
+    const name = values.name ?? values.asset;
+    const subject = `source ${typeof name === "string" ? quote(name) : index + 1}`;
+    return readSource(new Table(values, ["source", index], subject, errors), header, drafts);
+  });
+}
+
 export function checkDocument(document: Readonly<Record<string, unknown>>, origin: NodeContext["origin"]): Checked {
   const errors: Finding[] = [];
 
@@ -44,11 +62,14 @@ export function checkDocument(document: Readonly<Record<string, unknown>>, origi
 
   const hasBounds = header.partitioning.kind !== "none" || !kindIsKnown;
   const drafts = readNodes(top, { graphName: header.name, hasBounds, origin }, errors);
+  const sourceDrafts = readSources(top, header, drafts, errors);
+  const sources = sourceDrafts.map(({ source }) => source);
+  checkFollowing(graphTable, header, sources);
   top.finish((key) => (key === "params" ? "write [node.params]" : undefined));
   const edges = drafts.reduce((sum, { consumes, after }) => sum + consumes.length + after.length, 0);
   if (edges > limits.edges) top.fault([], `it has ${edges} edges, past the limit of ${limits.edges}`);
-  else link(drafts);
+  else link(drafts, sourceDrafts);
 
   const nodes = drafts.map(({ node }) => node);
-  return { graph: { ...header, nodes, byName: new Map(nodes.map((node) => [node.name, node])) }, errors };
+  return { graph: { ...header, sources, nodes, byName: new Map(nodes.map((node) => [node.name, node])) }, errors };
 }

@@ -1,4 +1,4 @@
-import type { Graph } from "../model/graph.js";
+import type { Graph, Shipped } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
 import type { Fault } from "./faults.js";
 
@@ -18,24 +18,32 @@ export const isScript = (file: string): boolean => /\.[mc]?[jt]s$/.test(file);
 export const isGraphFile = (file: string): boolean => file.endsWith(".toml") || isScript(file);
 
 /** A definition that ships files is stored after a line that names them, so that its hash covers them. */
-const filesLine = (hash: string): string => `{"files":"${hash}"}\n`;
-
-export function withShipped(definition: Definition, shipped: string): Definition {
-  const bytes = Buffer.concat([Buffer.from(filesLine(shipped)), definition.bytes]);
+export function withShipped(definition: Definition, shipped: Shipped): Definition {
+  const line = `${JSON.stringify({ files: shipped.hash, reads: [...shipped.reads] })}\n`;
+  const bytes = Buffer.concat([Buffer.from(line), definition.bytes]);
   return { ...definition, graph: { ...definition.graph, shipped }, bytes, hash: sha256(bytes) };
 }
 
-/** Reads only the start of a stored definition. No TOML file starts with a brace. */
+const startOf = (bytes: Uint8Array, length: number): string => Buffer.from(bytes.subarray(0, length)).toString();
+
+/** No TOML file starts with a brace. */
+function splitStored(bytes: Uint8Array): { shipped: Shipped | undefined; rest: Uint8Array } {
+  if (startOf(bytes, 9) !== '{"files":') return { shipped: undefined, rest: bytes };
+  const length = bytes.indexOf(10) + 1;
+  const { files, reads = [] } = JSON.parse(startOf(bytes, length));
+  return { shipped: { hash: files, reads: new Map(reads) }, rest: bytes.subarray(length) };
+}
+
+/** Without checking the graph. */
 export function partsNamedIn(bytes: Uint8Array): { shipped: string | undefined; bundle: string | undefined } {
-  const head = Buffer.from(bytes.subarray(0, 200)).toString();
-  const [, shipped, bundle] = /^(?:\{"files":"(\w+)"\}\n)?(?:\{"format":\d+,"bundle":"(\w+)")?/.exec(head) ?? [];
-  return { shipped, bundle };
+  const { shipped, rest } = splitStored(bytes);
+  return { shipped: shipped?.hash, bundle: /^\{"format":\d+,"bundle":"(\w+)"/.exec(startOf(rest, 100))?.[1] };
 }
 
 /** From the bytes that the store has. It runs none of a script's code. */
 export async function parseStored(label: string, bytes: Uint8Array): Promise<Definition> {
-  const { shipped } = partsNamedIn(bytes);
-  if (shipped) return withShipped(await parseStored(label, bytes.subarray(filesLine(shipped).length)), shipped);
-  if (bytes[0] === "{".charCodeAt(0)) return (await import("./script.js")).parseManifest(label, bytes);
+  const { shipped, rest } = splitStored(bytes);
+  if (shipped) return withShipped(await parseStored(label, rest), shipped);
+  if (startOf(bytes, 1) === "{") return (await import("./script.js")).parseManifest(label, bytes);
   return (await import("./toml.js")).parseDefinition(label, bytes);
 }

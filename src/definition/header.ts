@@ -18,7 +18,7 @@ import type { Finding } from "./faults.js";
 import { readName } from "./names.js";
 import type { Table } from "./table.js";
 
-export type Header = Omit<Graph, "nodes" | "byName">;
+export type Header = Omit<Graph, "nodes" | "byName" | "sources">;
 
 function readZone(table: Table): string {
   const zone = table.string("timezone") ?? "UTC";
@@ -82,6 +82,11 @@ function readStart(table: Table, partitioning: Partitioning | undefined): string
 
 function readFiles(table: Table): string[] {
   const patterns = table.strings("files") ?? [];
+  if (patterns.length > 0 && patterns.every((pattern) => pattern?.startsWith("!"))) {
+    table.fault(["files"], '"files" only leaves files out', {
+      hint: () => 'name some to ship first, as in "tasks/**"',
+    });
+  }
   return patterns.flatMap((pattern, position) => {
     if (pattern === undefined) return [];
     if (!/^!?(\/|~|$)|(^!?|[/{,])\.\.([/},]|$)/.test(pattern)) return pattern;
@@ -93,7 +98,7 @@ function readFiles(table: Table): string[] {
 }
 
 /** Apart from the checks, since it scans years of days and most commands never ask. */
-export function warningsOf({ schedule, partitioning: { kind } }: Header): Finding[] {
+function scheduleWarnings({ schedule, partitioning: { kind } }: Header): Finding[] {
   if (!schedule || kind === "none" || kind === "minutely") return [];
   const coverage = coverageOf(schedule, kind);
   if (coverage === "all") return [];
@@ -102,6 +107,17 @@ export function warningsOf({ schedule, partitioning: { kind } }: Header): Findin
       ? [`does not fire in every ${kind} partition`, "the partitions in between are made only by hand"]
       : ["never fires", "no such day exists"];
   return [{ path: ["graph", "schedule"], message: `[graph]: "schedule" ${problem}`, hint: () => hint }];
+}
+
+export function warningsOf(graph: Graph): Finding[] {
+  const consumed = new Set(graph.nodes.flatMap(({ sources }) => sources));
+  const idle = graph.sources.flatMap((source, index) => {
+    // With a trigger it still says when a run starts.
+    if (consumed.has(source) || graph.trigger) return [];
+    const hint = (): string => `name ${quote(source.name)} in "consumes", or remove it`;
+    return { path: ["source", index], message: `source ${quote(source.name)}: no node consumes it`, hint };
+  });
+  return [...scheduleWarnings(graph), ...idle];
 }
 
 /** The header, and whether its `partition` could be read. */
@@ -120,6 +136,8 @@ export function readHeader(table: Table): { header: Header; kindIsKnown: boolean
     start: readStart(table, kindIsKnown ? partitioning : undefined),
     maxActiveRuns: table.integer("max_active_runs", 1, limits.activeRuns),
     files: readFiles(table),
+    trigger: table.keyword("trigger", ["sources"]),
+    refresh: table.boolean("refresh") ?? false,
     catchupMs: table.duration("catchup")?.ms,
     secrets: table.strings("secrets")?.filter((variable) => variable !== undefined) ?? [],
   };

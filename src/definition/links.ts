@@ -1,14 +1,18 @@
 // Joins nodes by their edges, and checks what needs more than one node.
-import type { Node } from "../model/graph.js";
+
+import { type AssetSource, type Node, withUpstreams } from "../model/graph.js";
 import { didYouMean, quote } from "../model/text.js";
+import type { Path } from "./faults.js";
 import type { Draft } from "./node.js";
+import type { SourceDraft } from "./sources.js";
 
 interface Names {
   readonly nodes: ReadonlyMap<string, Draft>;
   readonly assets: ReadonlyMap<string, Draft>;
+  readonly sources: ReadonlyMap<string, AssetSource>;
 }
 
-function indexNames(drafts: readonly Draft[]): Names {
+function indexNames(drafts: readonly Draft[], sourceDrafts: readonly SourceDraft[]): Names {
   const nodes = new Map<string, Draft>();
   const assets = new Map<string, Draft>();
   for (const draft of drafts) {
@@ -20,14 +24,33 @@ function indexNames(drafts: readonly Draft[]): Names {
     if (!rival) assets.set(asset, draft);
     else draft.table.fault(["produces"], `the asset ${quote(asset)} is already produced by ${quote(rival.node.name)}`);
   }
-  return { nodes, assets };
+  const sources = new Map<string, AssetSource>();
+  for (const { source, table } of sourceDrafts) {
+    const { name } = source;
+    const rival = sources.has(name)
+      ? "an earlier source"
+      : assets.has(name)
+        ? "an asset of this graph"
+        : nodes.has(name) && "a node";
+    if (!rival) sources.set(name, source);
+    else
+      table.fault([table.has("name") ? "name" : "asset"], `${rival} is named ${quote(name)} too`, {
+        hint: () => 'give the source another "name", such as "previous"',
+      });
+  }
+  return { nodes, assets, sources };
 }
 
-function assetHint(asset: string, { nodes, assets }: Names): string {
+function assetHint(asset: string, { nodes, assets, sources }: Names): string {
+  const renamed = [...sources.values()].find((source) => source.asset === asset);
+  if (renamed) return `its source is named ${quote(renamed.name)}`;
   const namesake = nodes.get(asset)?.node;
   if (namesake?.asset !== undefined) return `that is a node; did you mean its asset, ${quote(namesake.asset)}?`;
   if (namesake) return 'that is a task node; give it "produces" to make it an asset';
-  return didYouMean(asset, assets.keys()) ?? `add a node with produces = ${quote(asset)}`;
+  return (
+    didYouMean(asset, [...assets.keys(), ...sources.keys()]) ??
+    `add a node with produces = ${quote(asset)}, or a [[source]] if another graph makes it`
+  );
 }
 
 function nodeHint(name: string, { nodes, assets }: Names): string | undefined {
@@ -39,9 +62,26 @@ function nodeHint(name: string, { nodes, assets }: Names): string | undefined {
 
 function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: Names): void {
   const upstreams = new Set<Draft["node"]>();
+  const takesSource = (name: string): boolean => {
+    const source = names.sources.get(name);
+    if (source && !node.sources.includes(source)) node.sources = [...node.sources, source];
+    return source !== undefined;
+  };
+  const checked = node.check && names.assets.get(node.check.asset)?.node;
+  if (checked) {
+    upstreams.add(checked);
+    checked.checks = [...checked.checks, node];
+  } else if (node.check) {
+    const { asset } = node.check;
+    const hint = (): string =>
+      names.sources.has(asset)
+        ? "that is a source; check it in its own graph"
+        : assetHint(asset, names).replace(/, or a .*/, "");
+    table.fault(["checks"], `no node produces ${quote(asset)}`, { hint });
+  }
   for (let position = 0; position < consumes.length; position++) {
     const asset = consumes[position];
-    if (asset === undefined) continue;
+    if (asset === undefined || takesSource(asset)) continue;
     const producer = names.assets.get(asset);
     if (producer) upstreams.add(producer.node);
     else
@@ -49,7 +89,7 @@ function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: N
   }
   for (let position = 0; position <= after.length; position++) {
     const name = position < after.length ? after[position] : mapped;
-    if (name === undefined) continue;
+    if (name === undefined || takesSource(name)) continue;
     const earlier = names.nodes.get(name);
     if (earlier) upstreams.add(earlier.node);
     else
@@ -58,18 +98,36 @@ function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: N
       });
   }
   for (const upstream of upstreams) {
-    node.upstreams.push(upstream);
+    node.inputs.push(upstream);
     upstream.dependents.push(node);
+  }
+}
+
+/** What is made from an asset waits for its `error` checks, unless the check needs that very node. */
+function linkChecks(drafts: readonly Draft[]): void {
+  for (const { node: check } of drafts) {
+    const asset = check.check?.severity === "error" ? check.check.asset : undefined;
+    const checked = asset === undefined ? undefined : check.inputs.find((input) => input.asset === asset);
+    if (!checked) continue;
+    const needed = check.inputs.length > 1 ? withUpstreams([check]) : undefined;
+    for (const consumer of checked.dependents as Draft["node"][]) {
+      const isExempt = consumer.check?.asset === asset || consumer.rule !== "all_succeeded" || needed?.has(consumer);
+      if (isExempt || consumer.upstreams.includes(check)) continue;
+      consumer.upstreams = [...consumer.upstreams, check];
+      check.dependents.push(consumer);
+    }
   }
 }
 
 function checkMentions({ node, mentions }: Draft, names: Names): void {
   if (mentions.length === 0) return;
-  const direct = new Set(node.upstreams.map((upstream) => upstream.name));
+  const direct = new Set([...node.inputs, ...node.sources].map(({ name }) => name));
   for (const { node: name, reference, table, at } of mentions) {
     if (direct.has(name)) continue;
     const hint = (): string | undefined => {
       const other = names.nodes.get(name)?.node;
+      if (names.sources.has(name))
+        return `add ${quote(name)} to ${node.asset === undefined ? '"after"' : '"consumes"'}`;
       if (!other) return nodeHint(name, names);
       if (node.asset === undefined) return `add ${quote(name)} to "after"`;
       return other.asset === undefined ? assetHint(name, names) : `add ${quote(other.asset)} to "consumes"`;
@@ -118,15 +176,20 @@ function reportCycle(cycle: readonly Node[], drafts: readonly Draft[]): void {
   if (!draft || !last) return;
   const viaAfter = draft.after.indexOf(last.name);
   const viaEdge = viaAfter === -1 ? ["consumes", draft.consumes.indexOf(last.asset)] : ["after", viaAfter];
-  const at = draft.mapped === last.name ? ["each"] : viaEdge;
-  draft.table.fault(at, `it is in a cycle: ${[...cycle, first].map((node) => node.name).join(" -> ")}`, {
-    hint: () => "remove one of these edges",
-  });
+  const at: Path = draft.mapped === last.name ? ["each"] : viaEdge;
+  draft.table.fault(
+    at.includes(-1) ? [] : at,
+    `it is in a cycle: ${[...cycle, first].map((node) => node.name).join(" -> ")}`,
+    {
+      hint: () => "remove one of these edges",
+    },
+  );
 }
 
-export function link(drafts: readonly Draft[]): void {
-  const names = indexNames(drafts);
+export function link(drafts: readonly Draft[], sources: readonly SourceDraft[]): void {
+  const names = indexNames(drafts, sources);
   for (const draft of drafts) linkUpstreams(draft, names);
+  linkChecks(drafts);
   for (const draft of drafts) checkMentions(draft, names);
   for (const cycle of findCycles(drafts.map(({ node }) => node))) reportCycle(cycle, drafts);
 }

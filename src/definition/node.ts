@@ -1,5 +1,5 @@
 // One `[[node]]` table, by itself. What needs the other nodes is in links.ts.
-import { type Node, triggerRules } from "../model/graph.js";
+import { type AssetSource, type Check, type Node, triggerRules } from "../model/graph.js";
 import { limits } from "../model/limits.js";
 import { parseTemplate, type Reference, referencesOf, type Template } from "../model/template.js";
 import { quote } from "../model/text.js";
@@ -17,7 +17,13 @@ export interface Mention {
 }
 
 export interface Draft {
-  readonly node: Node & { readonly upstreams: Node[]; readonly dependents: Node[] };
+  readonly node: Node & {
+    upstreams: readonly Node[];
+    sources: readonly AssetSource[];
+    checks: readonly Node[];
+    readonly inputs: Node[];
+    readonly dependents: Node[];
+  };
   readonly table: Table;
   readonly isNamed: boolean;
   readonly consumes: readonly (string | undefined)[];
@@ -35,7 +41,9 @@ export interface NodeContext {
 }
 
 const nodeKeys =
-  "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd".split(" ");
+  "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd reads writes cutoff fresh_within checks severity".split(
+    " ",
+  );
 
 const operatorHint = `add operator = "shell"; the operators are ${operatorNames.join(", ")}`;
 const eachHint = `write the array as text: each = '[1, 2]'`;
@@ -65,10 +73,12 @@ function checkKind(table: Table, { consumes, after }: Pick<Draft, "consumes" | "
   const refuse = (key: string, kind: string, hint: string): void =>
     table.fault([key], `${kind} cannot have ${quote(key)}`, { onKey: true, hint: () => hint });
   if (!table.has("produces")) {
-    if (consumes.length > 0 && !isScript)
+    if (table.has("fresh_within")) refuse("fresh_within", "a task node", "it says how often an asset is to be made");
+    if (consumes.length > 0 && !isScript && !table.has("checks"))
       refuse("consumes", "a task node", 'add "produces", or name the nodes in "after"');
     return;
   }
+  if (table.has("checks")) refuse("checks", "an asset node", 'a check makes no asset; remove "produces"');
   if (after.length > 0 && !isScript)
     refuse("after", "an asset node", 'name the assets that it is made from in "consumes"');
   if (table.has("trigger_rule")) refuse("trigger_rule", "an asset node", "it runs when all that it consumes is made");
@@ -82,6 +92,43 @@ function checkLengths(table: Table, graphName: string, name: string, asset: stri
   if (asset.length > limits.assetNameBytes) {
     table.fault(["produces"], `the asset's name is longer than the limit of ${limits.assetNameBytes} bytes`);
   }
+}
+
+const none = [] as const;
+
+function readCheck(table: Table): Check | undefined {
+  const asset = table.string("checks", 'name one asset, as in checks = "orders"');
+  const severity = table.keyword("severity", ["error", "warn"]);
+  const refuse = (key: string, message: string, hint: string): void =>
+    table.fault([key], message, { onKey: true, hint: () => hint });
+  if (severity && !table.has("checks")) refuse("severity", '"severity" is for checks', 'add checks = "ASSET"');
+  if (asset === undefined) return undefined;
+  if (table.has("trigger_rule"))
+    refuse("trigger_rule", 'a check cannot have "trigger_rule"', "it runs when its asset is made");
+  return { asset, severity: severity ?? "error" };
+}
+
+/** `plan` must know what a node reads without running anything, and what it wrote without asking each member. */
+function readPaths(table: Table, key: "reads" | "writes", template: ReadTemplate): readonly Template[] {
+  const paths = table.strings(key);
+  if (!paths) return none;
+  if (paths.length > limits.paths)
+    table.fault([key], `${quote(key)} has more than ${limits.paths} items; name folders or patterns`);
+  return paths.map((path = "-", position) => {
+    const refuse = (problem: string, hint: string, within?: string): void =>
+      table.fault([key, position], problem, { within, hint: () => hint });
+    if (/^$|^!|\0/.test(path))
+      refuse(`${quote(path)} is not a path`, 'name a file, a folder or a pattern such as "sql/*.sql"');
+    const parsed = template(table, [key, position], path);
+    for (const { source, text, written } of referencesOf(parsed)) {
+      const isKnownAhead = source.kind === "plain" && /^(partition|graph)/.test(source.name);
+      if (key === "reads" && !isKnownAhead)
+        refuse(`"reads" cannot hold ${quote(text)}`, "it takes partition and graph references only", written);
+      else if (source.kind === "item")
+        refuse('"writes" is for the whole node, which has no item', "write * for the part that differs", written);
+    }
+    return parsed;
+  });
 }
 
 function readSchema(table: Table): boolean {
@@ -120,13 +167,22 @@ export function readNode(table: Table, index: number, { graphName, hasBounds, or
   const params = operator && paramsTable && readParams(operator, paramsTable, template);
   if (params) paramsTable.finish((key) => (nodeKeys.includes(key) ? "move it above [node.params]" : undefined));
 
+  const inputs: Node[] = [];
   const node = {
     index,
     name: name ?? "",
     description: table.string("description"),
     asset,
-    upstreams: [],
+    upstreams: inputs,
+    inputs,
     dependents: [],
+    sources: none,
+    check: readCheck(table),
+    checks: none,
+    reads: readPaths(table, "reads", template),
+    writes: readPaths(table, "writes", template),
+    cutoff: table.boolean("cutoff") ?? false,
+    freshWithinMs: table.duration("fresh_within")?.ms,
     rule: table.keyword("trigger_rule", triggerRules) ?? "all_succeeded",
     // Stands in for parameters that could not be read. A graph with a fault is never used.
     params: params ?? { operator: "subprocess", argv: [] },
@@ -141,6 +197,11 @@ export function readNode(table: Table, index: number, { graphName, hasBounds, or
       firstDelayMs: table.duration("retry_delay")?.ms ?? 1000,
     },
   } satisfies Node;
+  if (node.writes.length > 0 && node.cwd && referencesOf(node.cwd).some(({ source }) => source.kind === "item")) {
+    table.fault(["writes"], '"writes" starts from "cwd", which differs for each item', {
+      hint: () => "let the command change its folder",
+    });
+  }
   table.finish((key) => (paramKeys.includes(key) ? "move it under [node.params]" : undefined));
   return { node, table, isNamed: name !== undefined, consumes: edges.consumes, after: edges.after, mapped, mentions };
 }

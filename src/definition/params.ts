@@ -75,6 +75,22 @@ const readers: { readonly [Name in OperatorName]: Reader<Name> } = {
     interval: table.duration("interval") ?? oneMinute,
     timeout: table.duration("timeout") ?? oneDay,
   }),
+  state_key(table, template) {
+    const state = table.require("state", 'add state = "billing.flags" under [node.params]').string("state");
+    if (state !== undefined && !/^[\w-]{1,125}\.[\w-]{1,125}$/.test(state)) {
+      table.fault(["state"], `${quote(state)} is not a state's full name`, {
+        hint: () => 'write module.state, as in "billing.flags"; it cannot hold a reference',
+      });
+    }
+    const key = requiredText(table, "key", "approve.{{ partition }}", template);
+    const shape = key.map((part) => (typeof part === "string" ? part : "x")).join("");
+    if (typeof table.raw("key") === "string" && !/^[-/_=a-zA-Z0-9]+(\.[-/_=a-zA-Z0-9]+)*$/.test(shape)) {
+      table.fault(["key"], `${table.label("key")} is not a key`, {
+        hint: () => "use letters, digits and - _ / =, with single dots between names",
+      });
+    }
+    return { state: state ?? "", key, timeout: table.duration("timeout") ?? oneDay };
+  },
   function: (table) => ({ timeout: table.duration("timeout"), isolate: table.boolean("isolate") ?? false }),
 };
 
@@ -82,7 +98,7 @@ const readers: { readonly [Name in OperatorName]: Reader<Name> } = {
 export const operatorNames = Object.keys(readers).filter((name) => name !== "function") as OperatorName[];
 
 /** Keys that people put straight under `[[node]]`. */
-export const paramKeys = "command env argv url method headers body interval timeout stdout".split(" ");
+export const paramKeys = "command env argv url method headers body interval timeout stdout state key".split(" ");
 
 export function readParams(operator: OperatorName, table: Table, template: ReadTemplate): Params<Template> {
   return Object.assign(readers[operator](table, template), { operator }) as Params<Template>;

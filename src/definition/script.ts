@@ -8,9 +8,9 @@ import type { Definition } from "./definition.js";
 import type { Finding, Path } from "./faults.js";
 import { isTable } from "./table.js";
 
-/** One call of `asset` or `task`, with whatever it was given. */
+/** One call of `asset`, `task` or `check`, with whatever it was given. */
 export interface ScriptNode {
-  readonly kind: "asset" | "task";
+  readonly kind: "asset" | "task" | "check";
   readonly name: unknown;
   /** `schema` is here as whether it is one. */
   readonly options: unknown;
@@ -21,12 +21,14 @@ export interface ScriptNode {
 export interface ScriptDocument {
   readonly graph: unknown;
   readonly nodes: readonly ScriptNode[];
+  readonly sources?: readonly Pick<ScriptNode, "name" | "options">[];
 }
 
 /** What the store keeps of a script's graph. Its code is apart, so that a report need not read that. */
 interface Manifest extends ScriptDocument {
   readonly format: number;
   readonly bundle: string;
+  readonly script?: Graph["script"];
 }
 
 const manifestFormat = 1;
@@ -61,6 +63,12 @@ function nodeTable(
     fault([key], `unknown key ${quote(key)}`, `the call says that: .${kind}(name, options, body)`);
     delete table[key];
   }
+  if ((kind === "check") !== "checks" in table) {
+    if (kind === "check") fault([], '"checks" is missing', 'name its asset: .check(name, { checks: "orders" }, body)');
+    else fault(["checks"], 'unknown key "checks"', "add a check with .check(name, options, body)");
+    delete table.checks;
+    delete table.severity;
+  }
   // Both go to the parameters.
   if (timeout !== undefined) delete table.timeout;
   if (isolate !== undefined) delete table.isolate;
@@ -81,7 +89,7 @@ function nodeTable(
     fault(
       [],
       "its body must be a function or an operator",
-      "pass the function itself, or shell, subprocess, http or objectExists",
+      "pass the function itself, or shell, subprocess, http, objectExists or stateKey",
     );
   }
   if ("cwd" in table) fault(["cwd"], '"cwd" is for programs', "functions share a process, whose folder is the run's");
@@ -100,14 +108,17 @@ const respellings: readonly [RegExp, string][] = [
   [/ to \[graph\]/, " to the graph's options"],
   [/\ba table\b/, "an object"],
   [/^add a \[\[node\]\] table$/, "add one with .asset or .task"],
+  [/^add a node with produces = (".*"), or a \[\[source\]\]/, "add .asset($1, …), or .source($1)"],
   [/^add a node with produces = (.*)/, "add .asset($1, …)"],
+  [/^add a \[\[source\]\] table$/, "add one with .source"],
+  [/^give the source another "name", such as "previous"$/, 'write .source("previous", { asset: … })'],
   [/^that is a task node; give it "produces".*/, 'that is a task; name it in "after", or make it an asset'],
   [/(name|produces|operator|params), /g, ""],
 ];
 
 function respelled(text: string, isHint: boolean): string {
   const keys = isHint
-    ? /\b(trigger_rule|retry_on|retry_delay|max_active_runs)\b/g
+    ? /\b(trigger_rule|retry_on|retry_delay|max_active_runs|fresh_within)\b/g
     : /(?<=(?:: |key |have )")[a-z]+(?:_[a-z]+)+(?=")/g;
   const rules = isHint ? respellings : respellings.slice(0, -1);
   const spelled = rules.reduce((all, [shape, words]) => all.replace(shape, words), text.replace(keys, camelCase));
@@ -135,7 +146,13 @@ export function checkScript(document: ScriptDocument): Checked {
     own.push({ path: ["graph"], message: "graph takes an object", hint: () => 'write graph({ name: "sales" })' });
   }
   const graph = isTable(document.graph) ? asToml(document.graph) : { name: "unnamed" };
-  const checked = checkDocument({ graph, node }, "script");
+  const source = document.sources?.map(({ name, options }, index) => {
+    const hint = (): string => 'write .source("week", { asset: "orders", last: 7 })';
+    if (!isTable(options))
+      own.push({ path: ["source", index], message: `source ${index + 1}: its options must be an object`, hint });
+    return { asset: name, ...asToml(isTable(options) ? options : {}), name };
+  });
+  const checked = checkDocument({ graph, node, source }, "script");
   // An asset's name is its node's, so a fault of one is not told again of the other.
   const errors = checked.errors.filter(({ path }) => path[2] !== "produces").map(asScriptFinding);
   return { graph: checked.graph, errors: [...own, ...errors] };
@@ -146,9 +163,11 @@ export function scriptDefinition(
   documentText: string,
   graph: Graph,
   bundle: string,
+  script?: Graph["script"],
 ): Pick<Definition, "graph" | "hash" | "bytes"> {
-  const bytes = Buffer.from(`{"format":${manifestFormat},"bundle":"${bundle}",${documentText.slice(1)}`);
-  return { graph: { ...graph, bundle }, hash: sha256(bytes), bytes };
+  const head = JSON.stringify({ format: manifestFormat, bundle, script });
+  const bytes = Buffer.from(`${head.slice(0, -1)},${documentText.slice(1)}`);
+  return { graph: { ...graph, bundle, script }, hash: sha256(bytes), bytes };
 }
 
 export function parseManifest(label: string, bytes: Uint8Array): Definition {
@@ -156,5 +175,10 @@ export function parseManifest(label: string, bytes: Uint8Array): Definition {
   const checked = manifest.format > manifestFormat ? undefined : checkScript(manifest);
   if (!checked || checked.errors.length > 0)
     throw new UserError(`${label} was written by a newer freshet; upgrade this one`);
-  return { graph: { ...checked.graph, bundle: manifest.bundle }, hash: sha256(bytes), bytes, warnings: async () => [] };
+  return {
+    graph: { ...checked.graph, bundle: manifest.bundle, script: manifest.script },
+    hash: sha256(bytes),
+    bytes,
+    warnings: async () => [],
+  };
 }

@@ -28,7 +28,7 @@ function shownPath(path: string, from = process.cwd()): string {
 
 /** What leads from a call to the place of a finding, as far as the text has it. */
 function wordsOf({ path, message, within }: Finding): string[] {
-  const steps = path.slice(path[0] === "node" ? 2 : 1).filter((step) => step !== "name" || path[0] !== "node");
+  const steps = path.slice(path[0] === "graph" ? 1 : 2).filter((step) => step !== "name" || path[0] === "graph");
   const keys = steps.flatMap((step) => (step === "params" ? "({" : typeof step === "string" ? step : []));
   const item = typeof steps.at(-1) === "number" ? /"([^"]*)"[^"]*$/.exec(message)?.[1] : undefined;
   return [...keys, ...(within ? [within] : item ? [`"${item}"`, `'${item}'`] : [])];
@@ -44,7 +44,7 @@ export class Sources {
     const source = this.sourceOf(site?.path ?? this.file);
     const start = site ? source.offsetOf(site.line, site.column) : 0;
     // As far as the next call of the builder.
-    const call = source.text.slice(start, start + 4000).split(/\.(?:asset|task)\(/, 1)[0] ?? "";
+    const call = source.text.slice(start, start + 4000).split(/\.(?:asset|task|check|source)\(/, 1)[0] ?? "";
     let [at, length] = [0, /^\w*/.exec(call)?.[0].length ?? 1];
     for (const word of words) {
       const found = call.indexOf(word, at);

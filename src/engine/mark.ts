@@ -4,10 +4,11 @@ import { newestRuns, noRunsOf } from "../control/find.js";
 import { markRun } from "../control/mark.js";
 import { graphRecord } from "../control/published.js";
 import { putReceipt, type Receipt, refuse } from "../control/verb.js";
+import { readsOwnPast } from "../model/graph.js";
 import { ulid } from "../model/ids.js";
 import type { Json } from "../model/json.js";
 import { clauses, plural } from "../model/text.js";
-import { listPartitions, partitionIn, type Range, rangeIn } from "../model/timeline.js";
+import { endedRange, listPartitions, partitionIn, type Range, rangeIn } from "../model/timeline.js";
 import { withWindUp } from "./wind-up.js";
 
 export interface MarkRequest {
@@ -38,7 +39,7 @@ export async function mark(control: Control, asked: MarkRequest): Promise<Receip
   const partitions =
     typeof typed === "string"
       ? [partitionIn(timeline, typed, clock.now())]
-      : listPartitions(timeline, rangeIn(timeline, typed, clock.now()));
+      : listPartitions(timeline, endedRange(timeline, rangeIn(timeline, typed, clock.now()), clock.now()));
   const range = { from: partitions[0] ?? "", to: partitions.at(-1) ?? "" };
   const marking = { node, output, published: hash === undefined ? undefined : { hash, graph: timeline } };
   const asker = { kind: "mark", request: ulid(clock.now(), random), by: user } as const;
@@ -58,7 +59,8 @@ export async function mark(control: Control, asked: MarkRequest): Promise<Receip
         if (refusal) return;
       }
     };
-    return Promise.all(Array.from({ length: runsAtOnce }, lane));
+    // A mark notes the version of the partition before it.
+    return Promise.all(Array.from({ length: readsOwnPast(timeline) ? 1 : runsAtOnce }, lane));
   });
   const outcome = refusal
     ? ({ kind: "refused", reason: clauses(refusal, runs > 0 && `${plural(runs, "other run")} got marked`) } as const)

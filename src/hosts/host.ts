@@ -18,7 +18,7 @@ import {
   verdictOnLoading,
 } from "./verdicts.js";
 
-export type Loaded = { readonly documents: readonly string[] } | { readonly failure: LoadFailure };
+export type Loaded = Omit<Extract<Report, { type: "loaded" }>, "type"> | { readonly failure: LoadFailure };
 
 /** Between aborting a signal and giving the function up, and how long a host may then take to answer. */
 const graceMs = 2000;

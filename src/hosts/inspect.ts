@@ -64,6 +64,8 @@ export async function inspectScript(
   }
   const bundle = sha256(bytes);
   const host = await hosts.inspect({ bundle, places, read: async () => bytes }, child);
+  // It loads while the host does.
+  const analyser = import("../definition/bodies.js");
   const slow = setTimeout(
     () => hosts.options.onStray(`${file} is still loading; its top-level code has not finished\n`),
     slowMs,
@@ -81,7 +83,7 @@ export async function inspectScript(
   async function locate(graph: number, findings: readonly Finding[], severity: Fault["severity"]): Promise<Fault[]> {
     if (findings.length === 0) return [];
     const nodeOf = ({ path: [top, index] }: Finding): number =>
-      top === "node" && typeof index === "number" ? index : -1;
+      typeof index !== "number" ? -1 : top === "node" ? index : -2 - index;
     const stacks = await host.locate(graph, findings.map(nodeOf));
     const sites = new Map(findings.map((finding, position) => [finding, sitesIn(stacks[position] ?? "")[0]]));
     return sources.locate(findings, severity, (finding) => sites.get(finding));
@@ -106,8 +108,16 @@ export async function inspectScript(
     );
   }
   if (faults.length > 0) throw new DefinitionError(file, faults);
+  const made = drafts.map(({ document: { nodes } }, at) => {
+    const { texts = [], places = [] } = loaded.functions[at] ?? {};
+    return nodes.map(({ kind, name }, index) => ({ kind, name, text: texts[places[index] ?? -1] }));
+  });
+  const declared = drafts.flatMap(({ document: { sources = [] } }) =>
+    sources.map(({ name }) => ({ kind: "source", name, text: undefined })),
+  );
+  const { helpers, bodyOf } = (await analyser).analyseScript(built, [...made.flat(), ...declared]);
   return drafts.map(({ text, graph }, at) => ({
-    ...scriptDefinition(text, graph, bundle),
+    ...scriptDefinition(text, graph, bundle, { helpers, bodies: made[at]?.map(bodyOf) ?? [] }),
     bundle: bytes,
     warnings: () => locate(at, warningsOf(graph).map(asScriptFinding), "warning"),
   }));

@@ -1,4 +1,5 @@
 // What a worker and a host say to each other, in the launcher's frames. A message is a batch: all of one turn's.
+import type { FunctionTexts } from "../authoring/draft.js";
 import type { Bounds } from "../model/partition.js";
 import type { Ending } from "../model/task.js";
 import type { StoreAddress } from "../store/location.js";
@@ -43,7 +44,7 @@ export type Order =
   | { readonly type: "abandon"; readonly task: number }
   /** A large value comes as a data frame under its number. */
   | { readonly type: "forget"; readonly value: number }
-  /** A node of -1 is the graph itself. */
+  /** A node of -1 is the graph itself, and those below it are its sources. */
   | { readonly type: "locate"; readonly graph: number; readonly nodes: readonly number[] };
 
 export type Ended = Extract<Report, { type: "ended" }>;
@@ -58,7 +59,7 @@ export interface LoadFailure {
 
 /** A task's log comes as data frames under its number, and what is no task's under 0. */
 export type Report =
-  | { readonly type: "loaded"; readonly documents: readonly string[] }
+  | { readonly type: "loaded"; readonly documents: readonly string[]; readonly functions: readonly FunctionTexts[] }
   | { readonly type: "failed"; readonly failure: LoadFailure }
   | { readonly type: "located"; readonly stacks: readonly string[] }
   /** It has read another batch, and is about to act on it. */

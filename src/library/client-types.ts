@@ -23,6 +23,8 @@ export interface RunOptions {
   readonly pools?: Readonly<Record<string, number>> | undefined;
   /** Make these nodes and what they need. */
   readonly only?: readonly string[] | undefined;
+  /** Move the run to the file, and make what is stale, failed, cancelled or missing. */
+  readonly stale?: boolean | undefined;
   /** Move the run to the file, and make what failed or was cancelled again. */
   readonly retryFailed?: boolean | undefined;
   /** Move the run to the file, and make these nodes and their dependents again. */

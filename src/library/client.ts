@@ -5,6 +5,7 @@ import type { Control } from "../control/control.js";
 import { findRun, nameRun } from "../control/find.js";
 import { outputOf } from "../control/history.js";
 import { ownAssets } from "../control/owners.js";
+import { Planner } from "../control/plan.js";
 import { prepareRun } from "../control/prepare-run.js";
 import { rerun } from "../control/rerun.js";
 import { start } from "../control/start.js";
@@ -31,7 +32,7 @@ const runsListed = 20;
 
 function checkRunOptions(file: string, options: RunOptions): void {
   checkKind("the file's path", file, "string");
-  const flags = { retryFailed: "boolean", all: "boolean", takeAssets: "boolean" } as const;
+  const flags = { stale: "boolean", retryFailed: "boolean", all: "boolean", takeAssets: "boolean" } as const;
   const names = { partition: "string", graph: "string", only: "any", rerun: "any" } as const;
   checkOptions("run's options", options, {
     ...names,
@@ -76,9 +77,11 @@ async function run(
     await ownAssets(control, graph, options.takeAssets ?? false);
     await control.records.definitions.put(definition);
     const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
-    const engine = await startForeground(control, runtime, { places: placesOf(file), slots, onFault });
+    const places = placesOf(file);
+    const engine = await startForeground(control, runtime, { places, slots, onFault });
+    const request = { ...options, definition, partition, file: resolve(file), work: places.work };
     const prepare = async (): Promise<void> =>
-      void (await prepareRun(control, { ...options, definition, partition, file: resolve(file) }));
+      void (await prepareRun(control, { ...request, planner: new Planner(control, graph, places) }));
     const view = await engine.serveAndStop({ graph: graph.name, partition }, prepare, stopping.signal);
     return await runStatus(control, view);
   } finally {

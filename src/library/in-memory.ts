@@ -43,16 +43,30 @@ function checked(draft: Draft): { graph: Graph; text: string } {
 
 /** A node keeps its edges. A value is its whole output, so neither `each` nor the schema applies to one. */
 function withStubs(draft: Draft, graph: Graph, stubs: object): Draft {
-  const byName = new Map(Object.entries(stubs).map(([name, stub]) => [nodeNamed(graph, name).name, stub]));
-  const nodes = draft.nodes.map((node) => {
-    const { cwd, each, schema, after = [], ...options } = node.options as Record<string, unknown>;
+  const isSource = (name: string): boolean => graph.sources.some((source) => source.name === name);
+  const byName = new Map(
+    Object.entries(stubs).map(([name, stub]) => [isSource(name) ? name : nodeNamed(graph, name).name, stub]),
+  );
+  // No other graph is there to make a source, so it becomes an asset that gives its stub.
+  const sources = graph.sources.map(({ name }) => {
+    if (!byName.has(name)) throw new UserError(`the source ${name} needs a value: give runGraph stubs: { ${name}: … }`);
+    return { kind: "asset" as const, name, options: {}, body: undefined, site: undefined };
+  });
+  const nodes = [...sources, ...draft.nodes].map((node) => {
+    const { cwd, each, schema, writes, after = [], ...options } = node.options as Record<string, unknown>;
     const unhurried = { ...options, retryDelay: "0s" };
-    if (!byName.has(node.name as string)) return { ...node, options: { ...unhurried, cwd, each, schema, after } };
+    if (!byName.has(node.name as string))
+      return { ...node, options: { ...unhurried, cwd, each, schema, writes, after } };
     const stub = byName.get(node.name as string);
     if (typeof stub === "function") return { ...node, body: stub, options: { ...unhurried, each, schema, after } };
     return { ...node, body: () => stub, options: { ...unhurried, after: [after, each ?? []].flat() } };
   });
-  return { ...draft, nodes };
+  return {
+    ...draft,
+    options: { ...(draft.options as object), trigger: undefined, refresh: undefined },
+    nodes,
+    sources: [],
+  };
 }
 
 function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: Runtime): Execute {

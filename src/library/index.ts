@@ -4,8 +4,8 @@ import type { Client, OpenOptions } from "./client-types.js";
 export type { Context, PartitionKind, TimePartition } from "../authoring/context.js";
 export { PermanentError } from "../authoring/errors.js";
 export { graph } from "../authoring/graph.js";
-export { http, type Operator, objectExists, shell, subprocess } from "../authoring/operators.js";
-export type { Graph, GraphOptions, NodeSettings } from "../authoring/types.js";
+export { http, type Operator, objectExists, shell, stateKey, subprocess } from "../authoring/operators.js";
+export type { Graph, GraphOptions, NodeSettings, SourceOptions } from "../authoring/types.js";
 export type { Client, NodeStatus, OpenOptions, RunOptions, RunStatus } from "./client-types.js";
 
 /**

@@ -2,10 +2,10 @@
 import type { BackfillRecord, RunRecord } from "./records.js";
 import type { Selection } from "./remake.js";
 
-export type BackfillAim = Pick<BackfillRecord, "failed" | "all" | "rerun" | "only">;
+export type BackfillAim = Pick<BackfillRecord, "stale" | "failed" | "all" | "rerun" | "only">;
 
-/** Start a run, make the rest of a partial one, retry what failed, or make nodes again. */
-export type BackfillAction = "start" | "finish" | "retry" | "remake";
+/** Start a run, make the rest of a partial one, retry what failed, remake what is stale, or make nodes again. */
+export type BackfillAction = "start" | "finish" | "retry" | "update" | "remake";
 
 export const endedBadly = ({ state, ended_as = state }: RunRecord): boolean =>
   ended_as === "failed" || ended_as === "cancelled";
@@ -15,11 +15,13 @@ export function backfillAction(aim: BackfillAim, run: RunRecord | undefined): Ba
   if (!run) return "start";
   if (aim.all || aim.rerun?.length) return "remake";
   if (aim.failed && endedBadly(run)) return "retry";
+  if (aim.stale && run.state !== "expired") return "update";
   const lacks = run.only && (aim.only?.some((node) => !run.only?.includes(node)) ?? true);
-  return lacks && (run.state === "complete" || run.state === "active") ? "finish" : undefined;
+  return lacks && (run.ended_as ?? run.state) !== "cancelled" ? "finish" : undefined;
 }
 
-export const selectionOf = ({ failed, all, rerun, only }: BackfillAim): Selection => ({
+export const selectionOf = ({ stale, failed, all, rerun, only }: BackfillAim): Selection => ({
+  stale,
   retryFailed: failed,
   all,
   rerun,

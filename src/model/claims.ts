@@ -1,5 +1,6 @@
 // How a claim moves from one state to the next.
-import type { RetryPolicy } from "./graph.js";
+import { plainVersion } from "./fingerprint.js";
+import type { Node, RetryPolicy } from "./graph.js";
 import { taskId } from "./ids.js";
 import { limits } from "./limits.js";
 import type { Claim, EndedClaim, NodeRecord, Outcome, Progress, RunRecord } from "./records.js";
@@ -87,7 +88,7 @@ export function running(progress: Progress, worker: string, nowMs: number, resum
 export function ended(progress: Progress, outcome: Outcome): EndedClaim {
   const { rerun, definition, epoch, cancels, attempt, failures, losses } = progress;
   const { first_started_at_ms, started_at_ms, inputs, mapping } = progress;
-  const { status, terminated_at_ms, error, marked, output_blob, output } = outcome;
+  const { status, terminated_at_ms, error, marked, reused, fingerprint, version, output_blob, output } = outcome;
   return {
     state: "ended",
     rerun,
@@ -105,6 +106,9 @@ export function ended(progress: Progress, outcome: Outcome): EndedClaim {
     terminated_at_ms,
     error,
     marked,
+    reused,
+    fingerprint,
+    version,
     output_blob,
     output,
   };
@@ -118,7 +122,11 @@ export function cancelledOutcome(nowMs: number): Outcome {
   return { status: "cancelled", terminated_at_ms: nowMs, error: "the run was cancelled" };
 }
 
-export function recordOf(run: RunRef, node: string, claim: EndedClaim): NodeRecord {
+export function recordOf(
+  run: RunRef,
+  { name: node, check }: Pick<Node, "name" | "check">,
+  claim: EndedClaim,
+): NodeRecord {
   return {
     status: claim.status,
     run_id: taskId(run.graph, run.partition, node, claim.rerun),
@@ -133,7 +141,12 @@ export function recordOf(run: RunRef, node: string, claim: EndedClaim): NodeReco
     attempts: claim.attempt,
     started_at_ms: claim.started_at_ms,
     members: claim.mapping?.members,
+    checks: check?.asset,
     marked: claim.marked,
+    reused: claim.reused,
+    version:
+      claim.status === "succeeded" || claim.reused ? (claim.version ?? plainVersion(run.id, claim.rerun)) : undefined,
+    fingerprint: claim.fingerprint,
     output_blob: claim.output_blob,
     output: claim.output,
   };

@@ -1,7 +1,8 @@
 // Five-field cron, in exactly swale's dialect.
+import { UserError } from "./errors.js";
 import { plural, quote } from "./text.js";
 
-export class CronError extends Error {}
+export class CronError extends UserError {}
 
 /** A day of the calendar. Weekdays count from 0, Sunday. */
 interface Day {

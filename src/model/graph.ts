@@ -1,7 +1,8 @@
 // A checked graph: what every kind of definition becomes, and all that the engine knows of one.
 
 import { UserError } from "./errors.js";
-import { type Params, templatesOf } from "./params.js";
+import { type Duration, type Params, templatesOf } from "./params.js";
+import type { Hashes } from "./records.js";
 import { type Template, upstreamsNamedIn } from "./template.js";
 import { clauses, didYouMean, quote, someOf } from "./text.js";
 import type { Timeline } from "./timeline.js";
@@ -16,6 +17,22 @@ export interface RetryPolicy {
   readonly firstDelayMs: number;
 }
 
+/** Partitions of another graph's asset, or earlier ones of this graph's own. */
+export interface AssetSource {
+  /** What its consumers call it. */
+  readonly name: string;
+  readonly asset: string;
+  readonly isOwn: boolean;
+  readonly last: number | undefined;
+  readonly offset: number;
+  readonly timeout: Duration | undefined;
+}
+
+export interface Check {
+  readonly asset: string;
+  readonly severity: "error" | "warn";
+}
+
 export interface Node {
   /** Its place in the file, and in `Graph.nodes`. */
   readonly index: number;
@@ -23,7 +40,20 @@ export interface Node {
   readonly description: string | undefined;
   /** Absent on a task node. */
   readonly asset: string | undefined;
+  /** What it waits for: its inputs, and the checks that those must pass. */
   readonly upstreams: readonly Node[];
+  /** The upstreams that it is made from. */
+  readonly inputs: readonly Node[];
+  readonly sources: readonly AssetSource[];
+  /** On a node that is a check. */
+  readonly check: Check | undefined;
+  /** The nodes that check its asset. */
+  readonly checks: readonly Node[];
+  readonly reads: readonly Template[];
+  readonly writes: readonly Template[];
+  /** Its version follows its output and files, so that making the same again leaves its dependents fresh. */
+  readonly cutoff: boolean;
+  readonly freshWithinMs: number | undefined;
   readonly dependents: readonly Node[];
   readonly rule: TriggerRule;
   readonly params: Params<Template>;
@@ -36,6 +66,13 @@ export interface Node {
   readonly retry: RetryPolicy;
 }
 
+export interface Shipped {
+  /** Of the files, packed. */
+  readonly hash: string;
+  /** For each pattern of `reads` that matches shipped files only: their hashes. */
+  readonly reads: ReadonlyMap<string, Hashes>;
+}
+
 export interface Graph extends Timeline {
   readonly name: string;
   readonly description: string | undefined;
@@ -43,8 +80,14 @@ export interface Graph extends Timeline {
   readonly maxActiveRuns: number | undefined;
   /** Patterns, from the graph's folder, of the files that `publish` ships. */
   readonly files: readonly string[];
-  /** The hash of those files. */
-  readonly shipped?: string | undefined;
+  readonly shipped?: Shipped | undefined;
+  readonly sources: readonly AssetSource[];
+  /** A daemon starts each partition once its sources exist. */
+  readonly trigger: "sources" | undefined;
+  /** A daemon remakes what a source that was made again leaves stale. */
+  readonly refresh: boolean;
+  /** Of a script: hashes of the code that its functions share, and of each node's own. */
+  readonly script?: { readonly helpers: string; readonly bodies: readonly string[] } | undefined;
   /** Names of variables whose values are secret. */
   readonly secrets: readonly string[];
   /** The hash of the code of a graph that a script built. */
@@ -56,7 +99,7 @@ export interface Graph extends Timeline {
 export const namePattern = /^[a-z0-9_]+$/;
 
 export function edgeCount(graph: Graph): number {
-  return graph.nodes.reduce((sum, node) => sum + node.upstreams.length, 0);
+  return graph.nodes.reduce((sum, node) => sum + node.inputs.length, 0);
 }
 
 export function assetsOf(graph: Graph): string[] {
@@ -76,6 +119,40 @@ export function reachable(from: Iterable<Node>, step: (node: Node) => readonly N
   return found;
 }
 
+const orders = new WeakMap<Graph, readonly Node[]>();
+
+/** Each node after its upstreams, and otherwise as in the file. */
+export function inOrder(graph: Graph): readonly Node[] {
+  const known = orders.get(graph);
+  if (known) return known;
+  const placed = new Set<Node>();
+  for (const first of graph.nodes) {
+    for (const stack = [first]; stack.length > 0; ) {
+      const node = stack.at(-1) as Node;
+      const unplaced = placed.has(node) ? [] : node.upstreams.filter((upstream) => !placed.has(upstream));
+      if (unplaced.length === 0) placed.add(stack.pop() as Node);
+      for (const upstream of unplaced.reverse()) stack.push(upstream);
+    }
+  }
+  const order = [...placed];
+  orders.set(graph, order);
+  return order;
+}
+
+const makers = new WeakMap<Graph, ReadonlyMap<string | undefined, Node>>();
+
+export function nodeMaking(graph: Graph, asset: string): Node | undefined {
+  if (!makers.has(graph)) makers.set(graph, new Map(graph.nodes.map((node) => [node.asset, node])));
+  return makers.get(graph)?.get(asset);
+}
+
+export const readsOwnPast = ({ sources }: Graph): boolean => sources.some(({ isOwn }) => isOwn);
+
+/** The nodes that are made from this one. Those that only wait for a check are not. */
+export function madeFrom(node: Node): readonly Node[] {
+  return node.check ? node.dependents.filter(({ inputs }) => inputs.includes(node)) : node.dependents;
+}
+
 /** The hash of its script's code, for a node that runs some: a function, or a schema. */
 export function bundleOf({ bundle }: Graph, { params, hasSchema }: Node): string | undefined {
   return params.operator === "function" || hasSchema ? bundle : undefined;
@@ -88,11 +165,11 @@ export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
 
 /** The names of the upstreams whose outputs the node's parameters use. */
 export function mentionedUpstreams(node: Node): Set<string> {
-  return upstreamsNamedIn([...templatesOf(node.params), node.cwd ?? []]);
+  return upstreamsNamedIn([...templatesOf(node.params), node.cwd ?? [], ...node.writes]);
 }
 
 export function unknownNode(graph: Graph, name: string): string {
-  const producer = graph.nodes.find((node) => node.asset === name);
+  const producer = nodeMaking(graph, name);
   const names = [...graph.byName.keys()];
   return clauses(
     `${graph.name} has no node ${quote(name)}`,

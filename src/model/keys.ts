@@ -49,9 +49,10 @@ export const patterns = {
   runs: (graph = "*") => `swale.runs.${graph}.*`,
   open: ({ graph = "*", partition = "*" }: Partial<RunName> = {}) => `freshet.open.${graph}.${partition}.*`,
   claims: (runId: string) => `freshet.claims.${runId}.**`,
-  nodeClaims: (runId: string) => `freshet.claims.${runId}.*`,
+
   history: (runId: string) => `freshet.history.${runId}.*.*`,
   epochs: (runId: string) => `freshet.epochs.${runId}.*`,
+  asset: (asset: string) => `swale.assets.${asset}.*`,
   requests: "swale.requests.*",
   published: "freshet.published.*.*",
   backfills: "freshet.backfills.*",
@@ -90,7 +91,7 @@ export type ParsedKey =
   | { readonly kind: "graph"; readonly graph: string }
   | { readonly kind: "published"; readonly graph: string; readonly definition: string }
   | ({ readonly kind: "run" } & RunName)
-  | { readonly kind: "record" }
+  | { readonly kind: "record"; readonly asset: string | undefined; readonly partition: string }
   | ({ readonly kind: "claim"; readonly runId: string } & TaskName)
   | ({ readonly kind: "open"; readonly revision: number } & RunName)
   | { readonly kind: "other" };
@@ -106,7 +107,7 @@ export function parseKey(key: string): ParsedKey {
       return { kind: "run", graph: first, partition: second };
     case "swale.assets":
     case "swale.tasks":
-      return { kind: "record" };
+      return { kind: "record", asset: family === "assets" ? first : undefined, partition: second };
     case "freshet.claims":
       return { kind: "claim", runId: first, node: second, member: third === undefined ? undefined : Number(third) };
     case "freshet.open":

@@ -28,6 +28,11 @@ export const limits = {
   partitionsInRange: 100_000,
   partitionsInBackfill: 1_000_000,
   activeRuns: 10_000,
+  /** The partitions of one source. */
+  window: 50_000,
+  sources: 64,
+  /** The items of one node's `reads`, and of its `writes`. */
+  paths: 100,
   shippedBytes: 64 * MiB,
   shippedFiles: 10_000,
   slots: 10_000,

@@ -40,6 +40,14 @@ export interface ObjectExistsParams<Text = string> {
   readonly timeout: Duration;
 }
 
+export interface StateKeyParams<Text = string> {
+  readonly operator: "state_key";
+  /** As `module.state`. */
+  readonly state: string;
+  readonly key: Text;
+  readonly timeout: Duration;
+}
+
 /** A function of a script, found in its bundle by the node's name. */
 export interface FunctionParams {
   readonly operator: "function";
@@ -48,7 +56,12 @@ export interface FunctionParams {
 }
 
 export type Params<Text = string> =
-  FunctionParams | ShellParams<Text> | SubprocessParams<Text> | HttpParams<Text> | ObjectExistsParams<Text>;
+  | FunctionParams
+  | ShellParams<Text>
+  | SubprocessParams<Text>
+  | HttpParams<Text>
+  | ObjectExistsParams<Text>
+  | StateKeyParams<Text>;
 
 export type OperatorName = Params["operator"];
 
@@ -62,6 +75,8 @@ export function templatesOf(params: Params<Template>): Template[] {
       return [params.url, ...params.headers.map(([, value]) => value), params.body ?? []];
     case "object_exists":
       return [params.url];
+    case "state_key":
+      return [params.key];
     case "function":
       return [];
   }

@@ -172,7 +172,9 @@ export function edgeOf(key: string, partitioning: Partitioning, side: "first" | 
   if (wallStartOf(key, calendars[kind]) !== undefined) return key;
   const [span] = partitionKinds.flatMap((other) => boundsOf(key, { kind: other, timezone }) ?? []);
   if (span) return partitionAt(side === "first" ? span.start_ms : span.end_ms - 1, kind, timezone);
-  throw new UsageError(`${quote(key)} cannot end a range: ${kind} partitions look like ${exampleKey(kind)}`);
+  throw new UsageError(
+    `${quote(key)} cannot bound a range, since it is no month, week, day or hour: ${kind} partitions look like ${exampleKey(kind)}`,
+  );
 }
 
 /** Every key from `from` to `to`, which are of the graph's kind. */

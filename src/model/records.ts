@@ -41,6 +41,8 @@ export interface GraphRecord extends Places {
   readonly adopted_at_ms: number;
   readonly schedule?: ScheduleRecord | undefined;
   readonly max_active_runs?: number | undefined;
+  /** It has sources, and whether a daemon acts on them, for `trigger` or `refresh`. */
+  readonly sources?: "read" | "followed" | undefined;
   readonly paused?: { readonly at_ms: number; readonly by: string } | undefined;
 }
 
@@ -78,18 +80,24 @@ export interface RunRecord extends StoredCounts {
   readonly remade_at_epoch?: number | undefined;
   /** The file that `run` was last given, for the commands that we suggest. */
   readonly file?: string | undefined;
+  /** Where that was typed. */
+  readonly work?: string | undefined;
+  /** The blob that holds the counts at which nodes were raised only because of what they are made from. */
+  readonly reusable?: string | undefined;
   /** The last backfill that started or changed the run, and the epoch that it began. */
   readonly backfill?:
     | { readonly id: string; readonly epoch: number; readonly max_active?: number | undefined }
     | undefined;
   /** The blob that holds the outcomes given by `mark`. */
   readonly marks?: string | undefined;
+  /** The definitions that it had before this one. Its records may be at their keys. */
+  readonly earlier?: readonly string[] | undefined;
   /** The state that an expired run had. */
   readonly ended_as?: RunState | undefined;
 }
 
 /** Success for a node at one rerun count, given and not earned. */
-export interface Mark extends StoredOutput {
+export interface Mark extends StoredOutput, Pick<Outcome, "fingerprint"> {
   readonly rerun: number;
 }
 
@@ -101,6 +109,7 @@ export interface BackfillRecord {
   readonly to: string;
   readonly newest_first?: boolean | undefined;
   readonly failed?: boolean | undefined;
+  readonly stale?: boolean | undefined;
   readonly all?: boolean | undefined;
   readonly only?: readonly string[] | undefined;
   readonly rerun?: readonly string[] | undefined;
@@ -128,10 +137,13 @@ export interface PoolRecord {
 
 /** What lies under a run's id is being deleted. */
 export interface ExpiringRecord extends RunName {
-  readonly definition: string;
+  readonly definitions: readonly string[];
 }
 
 export interface RetentionRecord {
+  /** When the last pass was, and until when a jump of the clock from there holds the next ones up. */
+  readonly passed_at_ms: number;
+  readonly held_until_ms?: number | undefined;
   /** By hash: since when a definition has been seen unused. */
   readonly unused: Readonly<Record<string, number>>;
 }
@@ -148,12 +160,38 @@ export interface StoredOutput {
   readonly output_blob?: BlobRef | undefined;
 }
 
+/** By the name of a file or an input. */
+export type Hashes = Readonly<Record<string, string>>;
+
+export interface Writes {
+  readonly host: string;
+  /** By path or pattern, from `graph.work`. While the stamp holds, the files need not be read. */
+  readonly files: Readonly<Record<string, { readonly hash: string; readonly stamp: string }>>;
+}
+
+export interface Fingerprint {
+  /** The operator and its unrendered parameters, or the function's own text. */
+  readonly code: string;
+  /** The rest of a function's script. */
+  readonly helpers?: string | undefined;
+  readonly reads?: Hashes | undefined;
+  /** The versions of its upstreams, and of its sources. */
+  readonly inputs?: Hashes | undefined;
+  readonly sources?: Hashes | undefined;
+  readonly writes?: Writes | undefined;
+}
+
 export interface Outcome extends StoredOutput {
   readonly status: Status;
   readonly terminated_at_ms: number;
   readonly error?: string | undefined;
   /** It was given by `mark`, and nothing ran. */
   readonly marked?: true | undefined;
+  /** It is the outcome of an earlier task, whose fingerprint was the same. */
+  readonly reused?: true | undefined;
+  readonly fingerprint?: Fingerprint | undefined;
+  /** In a claim, only where it is not the run's id with the rerun count. */
+  readonly version?: string | undefined;
 }
 
 export interface NodeRecord extends Outcome {
@@ -168,6 +206,8 @@ export interface NodeRecord extends Outcome {
   readonly epoch: number;
   readonly attempts: number;
   readonly started_at_ms?: number | undefined;
+  /** On a check: the asset that it checks. */
+  readonly checks?: string | undefined;
   /** How many members a mapped node had. */
   readonly members?: number | undefined;
 }
@@ -198,11 +238,23 @@ export interface Progress {
   readonly mapping?: Mapping | undefined;
 }
 
+export interface StateKey {
+  readonly bucket: string;
+  readonly key: string;
+}
+
 export type Phase =
   /** Submitted and free to take: a new handler, or an attempt that its worker released. */
   | { readonly state: "queued" }
   | { readonly state: "running"; readonly worker: string }
-  | { readonly state: "waiting"; readonly for: "retry" | "sensor"; readonly until_ms: number; readonly reason: string }
+  | {
+      readonly state: "waiting";
+      readonly for: "retry" | "sensor" | "source";
+      readonly until_ms: number;
+      readonly reason: string;
+      /** A value here ends the wait early. */
+      readonly wake?: StateKey | undefined;
+    }
   /** A mapped node whose members are under way. */
   | { readonly state: "mapping" }
   | ({ readonly state: "ended" } & Outcome)
@@ -249,7 +301,7 @@ export interface RequestRecord {
 export interface EpochRecord extends StoredCounts {
   /** The id of the request or the backfill. A firing has none. */
   readonly request?: string | undefined;
-  readonly kind: Request["kind"] | "firing";
+  readonly kind: Request["kind"] | "firing" | "trigger" | "refresh";
   readonly by: string;
 }
 

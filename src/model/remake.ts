@@ -1,7 +1,7 @@
 // What `run` asks of a run that exists already.
 import { isOpen } from "./claims.js";
 import { UsageError } from "./errors.js";
-import { type Graph, type Node, nodeNamed, unknownNode, withUpstreams } from "./graph.js";
+import { type Graph, madeFrom, type Node, nodeNamed, reachable, unknownNode, withUpstreams } from "./graph.js";
 import { rerunScope } from "./reruns.js";
 import type { RunView } from "./run-view.js";
 
@@ -9,6 +9,7 @@ export interface Selection {
   /** Make only these nodes and what they need. */
   readonly only?: readonly string[] | undefined;
   // Each of the rest also moves the run to the given definition.
+  readonly stale?: boolean | undefined;
   readonly retryFailed?: boolean | undefined;
   readonly rerun?: readonly string[] | undefined;
   readonly all?: boolean | undefined;
@@ -23,8 +24,8 @@ export function checkSelection(graph: Graph, { only = [], rerun = [] }: Selectio
   if (outside) throw new UsageError(`--only leaves out ${outside}, which --rerun asks for; add --only ${outside}`);
 }
 
-export function movesRun({ retryFailed, rerun, all }: Selection): boolean {
-  return Boolean(retryFailed || rerun?.length || all);
+export function movesRun({ stale, retryFailed, rerun, all }: Selection): boolean {
+  return Boolean(stale || retryFailed || rerun?.length || all);
 }
 
 /** The nodes that a partial run is to make from now on. A whole run never becomes partial. */
@@ -38,8 +39,14 @@ export function widensRun(view: RunView, { only }: Selection): boolean {
   return !only || only.some((name) => view.stateOf(nodeNamed(view.graph, name)) === "omitted");
 }
 
-/** The names of the nodes whose counts the selection raises, as the run moves to `graph`. */
-export function nodesToRemake(view: RunView, graph: Graph, changesDefinition: boolean, selection: Selection): string[] {
+/** The names of the nodes whose counts the selection raises, as the run moves to `graph`. `stale` have records. */
+export function nodesToRemake(
+  view: RunView,
+  graph: Graph,
+  changesDefinition: boolean,
+  selection: Selection,
+  stale: Iterable<Node> = [],
+): string[] {
   // Read from claims, since a crash may have left an outcome that is not yet in its record.
   const progressOf = (node: Node): "none" | "open" | "succeeded" | "unsuccessful" => {
     const own = view.graph.byName.get(node.name);
@@ -58,6 +65,10 @@ export function nodesToRemake(view: RunView, graph: Graph, changesDefinition: bo
     // An open attempt may yet succeed, and its dependents start, before the run's record changes.
     for (const each of rerunScope(node, progressOf(node) !== "unsuccessful")) asked.add(each);
   }
+  // What is made from a stale node waits for it, even if it has no record to replace.
+
+  const isPending = (node: Node): boolean => ["none", "open"].includes(progressOf(node));
+  for (const node of reachable(stale, (from) => madeFrom(from).filter(isPending))) asked.add(node);
   const endsOpenAttempts = changesDefinition || view.run.state === "cancelled";
   const isRaised = (node: Node): boolean => {
     const progress = progressOf(node);

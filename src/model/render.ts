@@ -29,6 +29,8 @@ export function renderParams(params: Params<Template>, scope: Scope): Params {
       return { ...params, argv: params.argv.map((argument) => renderText(argument, scope)) };
     case "object_exists":
       return { ...params, url: renderUrl(resolve(params.url, scope)) };
+    case "state_key":
+      return { ...params, key: renderText(params.key, scope) };
     case "http": {
       const headers = renderPairs(params.headers, scope);
       const broken = headers.find(([, value]) => /[\r\n]/.test(value));

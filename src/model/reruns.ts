@@ -1,12 +1,12 @@
 // Which counts a verb raises. Raising a node's count is all that it takes to have it made again.
-import { isHandler, type Node, reachable } from "./graph.js";
+import { isHandler, madeFrom, type Node, reachable } from "./graph.js";
 import type { Counts } from "./records.js";
 import type { RunView } from "./run-view.js";
 import { someOf } from "./text.js";
 
 /** A node that succeeded takes along what is made from it; any other goes alone. */
 export function rerunScope(node: Node, succeeded: boolean): Iterable<Node> {
-  return succeeded ? reachable([node], (from) => from.dependents.filter((to) => !isHandler(to))) : [node];
+  return succeeded ? reachable([node], (from) => madeFrom(from).filter((to) => !isHandler(to))) : [node];
 }
 
 /** Why the node cannot be rerun now, if it cannot. */

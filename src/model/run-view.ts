@@ -1,4 +1,5 @@
 import { isOpen } from "./claims.js";
+import { versionOf } from "./fingerprint.js";
 import { type Graph, type Node, withUpstreams } from "./graph.js";
 import { type Fact, Readiness, type Tally } from "./readiness.js";
 import type { Claim, Counts, Mark, Marks, NodeRecord, RunName, RunRecord, Versioned } from "./records.js";
@@ -30,6 +31,7 @@ export class RunView {
     readonly counts: Counts,
     readonly graph: Graph,
     private readonly marks?: Marks,
+    readonly reusable?: Counts,
   ) {
     const { id, bounds, only } = stored.value;
     this.ref = { graph: name.graph, partition: name.partition, id, bounds };
@@ -65,6 +67,21 @@ export class RunView {
   markOf(node: Node): Mark | undefined {
     const mark = this.marks?.get(node.name);
     return mark?.rerun === this.countOf(node) ? mark : undefined;
+  }
+
+  /** The record that is to stand again if the node's fingerprint turns out the same. */
+  reusableRecordOf(node: Node): NodeRecord | undefined {
+    return this.reusable?.get(node.name) === this.countOf(node) ? this.recordOf(node) : undefined;
+  }
+
+  /** A `warn` check fails nothing. */
+  get hasFailures(): boolean {
+    const { failed, cancelled } = this.totals;
+    return cancelled > 0 || (failed > 0 && this.graph.nodes.some((node) => this.hasFailed(node)));
+  }
+
+  hasFailed(node: Node): boolean {
+    return this.stateOf(node) === "failed" && node.check?.severity !== "warn";
   }
 
   stateOf(node: Node): NodeState {
@@ -107,11 +124,11 @@ export class RunView {
   }
 
   upstreamsOf(node: Node): Upstream[] {
-    return node.upstreams.flatMap((upstream) => {
+    return node.inputs.flatMap((upstream) => {
       const record = this.currentRecordOf(upstream);
       if (!record) return [];
       const { status, error, output, output_blob } = record;
-      return { node: upstream.name, status, error, output, output_blob };
+      return { node: upstream.name, status, error, version: versionOf(record), output, output_blob };
     });
   }
 

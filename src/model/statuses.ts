@@ -52,6 +52,11 @@ export interface NodeStatus {
   readonly duration_ms?: number | undefined;
   readonly error?: string | undefined;
   readonly marked?: true | undefined;
+  /** Its earlier outcome stood, since its fingerprint came out the same. */
+  readonly reused?: true | undefined;
+  /** On a check. */
+  readonly checks?: string | undefined;
+  readonly severity?: "error" | "warn" | undefined;
   readonly waits_for?: string | undefined;
 }
 
@@ -92,7 +97,7 @@ export interface QueuedTask {
   readonly state: "pending" | "scheduled" | "running";
   readonly worker?: string;
   readonly since?: string;
-  readonly until?: string;
+  readonly until?: string | undefined;
 }
 
 export interface PoolStatus extends Record<QueuedTask["state"], number> {
@@ -112,4 +117,28 @@ export interface WorkerStatus {
   readonly pools: Readonly<Record<string, number>> | undefined;
   readonly running: number;
   readonly started_at: string;
+}
+
+export interface AssetStatus {
+  readonly asset: string;
+  readonly graph: string;
+  readonly node: string;
+  readonly description: string | undefined;
+  /** The latest partition that has succeeded, and when. */
+  readonly partition: string | undefined;
+  readonly made_at: string | undefined;
+  /** The latest partition that has a record, if that failed. */
+  readonly failed_partition: string | undefined;
+  readonly fresh_within: string | undefined;
+  readonly freshness: "fresh" | "late" | undefined;
+  /** For `partition`. */
+  readonly checks: readonly {
+    readonly check: string;
+    readonly severity: "error" | "warn";
+    readonly state: "passed" | "failed" | "pending";
+    readonly error: string | undefined;
+  }[];
+  /** The assets next to it, in any graph. */
+  readonly upstream: readonly string[];
+  readonly downstream: readonly string[];
 }

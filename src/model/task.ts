@@ -3,15 +3,16 @@ import type { Json } from "./json.js";
 import type { TaskName } from "./keys.js";
 import type { Params } from "./params.js";
 import type { Bounds } from "./partition.js";
-import type { Places, Progress, RunName, Status, StoredOutput } from "./records.js";
+import type { Places, Progress, RunName, StateKey, Status, StoredOutput } from "./records.js";
 
 import type { StopSignal } from "./stop.js";
 
-/** A direct upstream that had a record when the task was submitted. */
+/** A source, or a direct upstream that had a record when the task was submitted. */
 export interface Upstream extends StoredOutput {
   readonly node: string;
   readonly status: Status;
   readonly error?: string | undefined;
+  readonly version: string;
 }
 
 export interface RunRef extends RunName {
@@ -75,13 +76,15 @@ export interface Attempt<P extends Params = Params> extends RunName {
   readonly signal: StopSignal;
   /** For text that is cut short before it goes into an error: a cut secret could not be found later. */
   mask(text: string): string;
+  /** The text that a key of State holds. @throws TaskError for a key that cannot be, or may not be read. */
+  readState(place: StateKey): Promise<string | undefined>;
 }
 
 export type Ending =
   | { readonly kind: "succeeded"; readonly output: Json }
   /** `retry_on = "any"` also retries a permanent failure. Nothing retries a final one. */
   | { readonly kind: "failed"; readonly error: string; readonly cause: "transient" | "permanent" | "final" }
-  | { readonly kind: "not_yet"; readonly againMs: number; readonly reason: string }
+  | { readonly kind: "not_yet"; readonly againMs: number; readonly reason: string; readonly wake?: StateKey }
   /** Cut off through no fault of the task. It is made again, using no retry. */
   | { readonly kind: "lost" };
 

@@ -1,6 +1,6 @@
 // Which partitions a graph has, and which of them each firing of its schedule makes.
 import type { Cron } from "./cron.js";
-import { UsageError } from "./errors.js";
+import { UsageError, UserError } from "./errors.js";
 import { limits } from "./limits.js";
 import { type Occurrence, occurrencesAfter, occurrencesUpTo } from "./occurrences.js";
 import {
@@ -109,6 +109,14 @@ export function rangeIn(timeline: Timeline, typed: Range, nowMs: number): Range 
   if (from > to) throw new UsageError(`--from ${from} is after --to ${to}`);
   if (to < start) throw new UsageError(`the range ends before the graph's first partition, ${start}`);
   return from < start ? { from: start, to } : { from, to };
+}
+
+/** With a schedule, it stops at the latest partition that has ended: an earlier run would stand in its firing's way. */
+export function endedRange(timeline: Timeline, { from, to }: Range, nowMs: number): Range {
+  const latest = latestIn(timeline, nowMs);
+  if (!timeline.schedule || to <= latest) return { from, to };
+  if (from <= latest) return { from, to: latest };
+  throw new UserError(`${from} has not ended, and its schedule will make it; the latest is ${latest}`);
 }
 
 export function* partitionsIn(timeline: Timeline, { from, to }: Range, newestFirst = false): Generator<string> {

@@ -1,14 +1,18 @@
 // A published schedule, and which of its firings are still to be applied.
 import { parseCron } from "./cron.js";
+import { UserError } from "./errors.js";
 import type { Graph } from "./graph.js";
 import type { GraphRecord, ScheduleRecord } from "./records.js";
 import { coverageOf } from "./schedule.js";
+import { quote } from "./text.js";
 import { type Firing, firingsUpTo, type Timeline } from "./timeline.js";
+import { isZone } from "./zone.js";
 
 /** Even without `catchup`, a firing may start this late. */
 export const lateMs = 600_000;
 
 export function timelineOf({ cron, partition, timezone, start }: ScheduleRecord): Timeline {
+  if (!isZone(timezone)) throw new UserError(`this Node does not know the time zone ${quote(timezone)}; upgrade it`);
   return { schedule: parseCron(cron), partitioning: { kind: partition, timezone }, start };
 }
 
@@ -65,7 +69,8 @@ export function* pastFirings(
   if (!schedule) return;
   const dueAfter = Math.max(tooOldUpTo(schedule, nowMs), trustedCursor(firedAtMs, nowMs));
   for (const firing of firingsUpTo(timelineOf(schedule), nowMs)) {
-    if (firing.atMs < schedule.expected_from_ms) return;
-    yield { ...firing, isDue: !paused && firing.atMs > dueAfter };
+    const isDue = !paused && firing.atMs > dueAfter;
+    if (!isDue && firing.atMs < schedule.expected_from_ms) return;
+    yield { ...firing, isDue };
   }
 }

@@ -31,7 +31,17 @@ export interface Whereabouts {
 /** `dying`: the process is gone, but its launcher may still be stopping its tasks. */
 export type Presence = "alive" | "dying" | "gone" | "unknown";
 
+/** A pattern is a file, a folder or a glob, from `dir`. */
+export interface Disk {
+  readonly host: string;
+  /** By path: the hash of each file's content. */
+  hashes(dir: string, pattern: string): Promise<Readonly<Record<string, string>>>;
+  /** It reads no file, and changes whenever one may have. */
+  stamp(dir: string, pattern: string): Promise<string>;
+}
+
 export interface World {
+  readonly disk: Disk;
   readonly clock: Clock;
   readonly random: RandomBytes;
   readonly env: Environment;

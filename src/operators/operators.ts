@@ -5,6 +5,7 @@ import type { HttpOperator } from "./http.js";
 import type { Sensor } from "./object-exists/sensor.js";
 import type { ProgramHost } from "./program.js";
 import { findShell, runShell } from "./shell.js";
+import { lookAtKey } from "./state-key.js";
 import { runSubprocess } from "./subprocess.js";
 
 export interface Operators {
@@ -30,6 +31,8 @@ export function createOperators(host: ProgramHost, env: Environment): Operators 
         case "http":
           http ??= import("./http.js").then(({ HttpOperator }) => new HttpOperator(host.clock, env));
           return (await http).run({ ...attempt, params });
+        case "state_key":
+          return lookAtKey({ ...attempt, params }, host.clock);
         case "object_exists":
           sensor ??= import("./object-exists/sensor.js").then(({ Sensor }) => new Sensor(host.clock, env));
           return (await sensor).run({ ...attempt, params });

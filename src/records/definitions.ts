@@ -1,9 +1,19 @@
 import { type Definition, parseStored, partsNamedIn } from "../definition/definition.js";
+import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { blobNames } from "../model/keys.js";
-import { type Blobs, StoreError } from "../store/store.js";
+import { type Blobs, LostError, StoreError } from "../store/store.js";
 
 const cachedMax = 2000;
+
+/** A fault of one graph or run, and not of the store as a whole. */
+export const isLocalFault = (error: unknown): error is UserError =>
+  error instanceof LostError || (error instanceof UserError && !(error instanceof StoreError));
+
+/** For `catch`, where a definition that is lost or cannot be read is as good as none. */
+export function unlessUnreadable(error: unknown): undefined {
+  if (!isLocalFault(error)) throw error;
+}
 
 /** Stored definitions by hash. A run reads its graph from here, never from the user's file. */
 export class Definitions {
@@ -13,7 +23,7 @@ export class Definitions {
 
   /** Its files are needed only once it is published. */
   async putFiles({ graph, files }: Definition): Promise<void> {
-    if (graph.shipped && files) await this.blobs.put(blobNames.files(graph.shipped), files);
+    if (graph.shipped && files) await this.blobs.put(blobNames.files(graph.shipped.hash), files);
   }
 
   async put({ graph, hash, bytes, bundle }: Definition): Promise<void> {
@@ -60,7 +70,7 @@ export class Definitions {
 
   private async read(name: string, what: string): Promise<Uint8Array> {
     const bytes = await this.blobs.get(name);
-    if (!bytes) throw new StoreError(`the store has lost ${what}; run or publish its file again`);
+    if (!bytes) throw new LostError(`the store has lost ${what}; run or publish its file again`);
     return bytes;
   }
 }

@@ -18,7 +18,7 @@ export const claimKey = ({ run, node, member }: TaskRef): string => keys.claim(r
 /** Never over a higher count, and never before the record that it replaces is in the history. */
 export async function copyOutcome(records: Records, { run, node }: TaskRef, claim: EndedClaim): Promise<void> {
   const key = keys.record(run, node);
-  const record = recordOf(run, node.name, claim);
+  const record = recordOf(run, node, claim);
 
   for (;;) {
     const old = await records.outcomes.get(key);
@@ -41,7 +41,7 @@ export async function advanceClaim(records: Records, task: TaskRef, revision: nu
   const { run, node } = task;
   const copying =
     claim.rerun === 0
-      ? records.outcomes.create(keys.record(run, node), recordOf(run, node.name, claim), { follows: writing })
+      ? records.outcomes.create(keys.record(run, node), recordOf(run, node, claim), { follows: writing })
       : "conflict";
   const [written, copied] = await Promise.all([writing, copying]);
   if (written !== "conflict" && copied === "conflict") await copyOutcome(records, task, claim);

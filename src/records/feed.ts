@@ -1,7 +1,7 @@
 // Keeps views of runs up to date from one watch. The scheduler and the progress display share them.
 import type { OnFault } from "../model/background.js";
 import type { Node } from "../model/graph.js";
-import { keys, parseKey } from "../model/keys.js";
+import { keys, parseKey, patterns } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { Cancel } from "../model/world.js";
@@ -17,6 +17,8 @@ export interface RunListener {
   changed(node: Node, member: number | undefined, affected: readonly Node[]): void;
   /** There is no such run, or it has expired. */
   missing?(): void;
+  /** The run cannot be read. Without this, that ends the feed. */
+  failed?(error: unknown): void;
 }
 
 interface Followed {
@@ -32,6 +34,9 @@ interface Followed {
 export class RunFeed {
   /** Hears of every change to any run's record, once that run's listeners have. */
   onRun: ((name: RunName, run: RunRecord) => void) | undefined;
+  /** Hears of each new record of an asset, or of a check on one. */
+  onAsset: ((asset: string, partition: string) => void) | undefined;
+  private readonly waiters = new Map<string, Set<() => void>>();
   private readonly byKey = new Map<string, Followed>();
   private readonly byId = new Map<string, Followed>();
   private readonly loads = new Set<Promise<void>>();
@@ -68,7 +73,7 @@ export class RunFeed {
       followed.listeners.add(listener);
       if (followed.view) listener.reset(followed.view);
       else listener.missing?.();
-    }).catch(this.onFault);
+    }).catch((error) => (listener.failed ?? this.onFault)(error));
     return () => {
       if (isCancelled) return;
       isCancelled = true;
@@ -77,6 +82,13 @@ export class RunFeed {
       this.byKey.delete(key);
       if (followed.view) this.byId.delete(followed.view.ref.id);
     };
+  }
+
+  /** Calls `action` at each write of a key. The pattern of a graph's runs stands for each of them. */
+  onChange(key: string, action: () => void): Cancel {
+    const actions = this.waiters.get(key) ?? new Set();
+    this.waiters.set(key, actions.add(action));
+    return () => void (actions.delete(action) && actions.size === 0 && this.waiters.delete(key));
   }
 
   /** Resolves once the listeners that were added so far have been called. */
@@ -91,7 +103,7 @@ export class RunFeed {
   /** Changes wait while a view is loading, so that none falls between its reads and the watch. */
   private pauseFor(followed: Followed, work: () => Promise<void>): Promise<void> {
     const load = followed.loaded.then(work).finally(() => this.loads.delete(load));
-    followed.loaded = load;
+    followed.loaded = load.catch(() => {});
     this.loads.add(load);
     return load;
   }
@@ -107,10 +119,14 @@ export class RunFeed {
 
   private handle(change: TypedChange<string>): void | Promise<void> {
     if (change.op === "delete") return;
-    if (this.loads.size > 0) return Promise.all(this.loads).then(() => this.handle(change));
+    if (this.loads.size > 0) return Promise.allSettled(this.loads).then(() => this.handle(change));
     const key = parseKey(change.key);
+    if (this.waiters.size > 0) {
+      const names = key.kind === "run" ? [change.key, patterns.runs(key.graph)] : [change.key];
+      for (const action of names.flatMap((name) => [...(this.waiters.get(name) ?? [])])) action();
+    }
     if (key.kind === "run") return this.handleRun({ graph: key.graph, partition: key.partition }, change);
-    if (key.kind === "record") this.handleRecord(change);
+    if (key.kind === "record") this.handleRecord(change, key);
     if (key.kind !== "claim") return;
     const followed = this.byId.get(key.runId);
     const node = followed?.view?.graph.byName.get(key.node);
@@ -118,8 +134,10 @@ export class RunFeed {
     tell(followed, node, key.member, followed.view?.setClaim(node, key.member, this.records.claims.decode(change)));
   }
 
-  private handleRecord(entry: Entry): void {
+  private handleRecord(entry: Entry, { asset, partition }: { asset: string | undefined; partition: string }): void {
     const record = this.records.outcomes.decode(entry);
+    const about = asset ?? record.value.checks;
+    if (about !== undefined) this.onAsset?.(about, partition);
     const followed = this.byId.get(record.value.run);
     const view = followed?.view;
     const node = view?.graph.byName.get(record.value.node);
@@ -138,7 +156,11 @@ export class RunFeed {
       if (isSettling && view.totals.ready === 0 && run.value.state !== "expired") {
         view.setSettled(run);
         announce(followed);
-      } else await this.pauseFor(followed, () => this.load(followed));
+      } else {
+        await this.pauseFor(followed, () => this.load(followed)).catch((error) => {
+          for (const listener of followed.listeners) (listener.failed ?? this.onFault)(error);
+        });
+      }
     }
     this.onRun?.(name, run.value);
   }

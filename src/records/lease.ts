@@ -115,6 +115,13 @@ export async function workingDaemon(records: Records, world: World): Promise<Pul
   return daemon?.slots && daemon;
 }
 
+/** What there is to say of a daemon that took the lease, did not give it back, and has no pulse. */
+export async function silentDaemon(records: Records): Promise<string | undefined> {
+  const lease = await records.leases.get(keys.daemonLease);
+  if (!lease || (await records.pulses.get(keys.pulse(lease.value.holder)))) return undefined;
+  return "the last daemon was killed, or is held up, as by a full disk";
+}
+
 /** A daemon serves the runs of any definition that was published. */
 export async function wasPublished(records: Records, graph: string, definition: string): Promise<boolean> {
   return (await records.published.get(keys.published(graph, definition))) !== undefined;

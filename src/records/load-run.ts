@@ -20,7 +20,11 @@ export async function loadRun(records: Records, name: RunName): Promise<RunView 
   if (!run || run.value.state === "expired") return undefined;
   const graph = await records.definitions.get(run.value.definition);
   const marks = run.value.marks === undefined ? undefined : await loadMarks(records.blobs, run.value.marks);
-  const view = new RunView(name, run, await loadCounts(records.blobs, run.value), graph, marks);
+  const reusable =
+    run.value.reusable === undefined
+      ? undefined
+      : await loadCounts(records.blobs, { expected_reruns_blob: run.value.reusable });
+  const view = new RunView(name, run, await loadCounts(records.blobs, run.value), graph, marks, reusable);
   for await (const page of records.claims.scan(patterns.claims(run.value.id))) {
     const claimed: Node[] = [];
     for (const claim of page) {

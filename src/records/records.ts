@@ -18,7 +18,7 @@ import type {
   RetentionRecord,
   RunRecord,
 } from "../model/records.js";
-import type { Blobs, Store } from "../store/store.js";
+import type { Blobs, Bucket, Store } from "../store/store.js";
 import { Definitions } from "./definitions.js";
 import { type Codec, jsonCodec, TypedBucket } from "./typed-bucket.js";
 
@@ -48,12 +48,28 @@ export interface Records {
   readonly leases: TypedBucket<LeaseRecord>;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
+  /** A bucket of State, to read. */
+  stateBucket(name: string): Bucket;
   readonly store: Pick<Store, "reclaim" | "examine">;
 }
 
 const outputMember = ',"output":';
 
-/** Keeps the member `output` as text, both ways. It is written last, and no member before it has one of that name. */
+// biome-ignore lint/suspicious/noExplicitAny: it is whatever record the caller stored.
+function parseAroundOutput(text: string): any {
+  for (let at = text.indexOf(outputMember); at !== -1; at = text.indexOf(outputMember, at + 1)) {
+    try {
+      const value = JSON.parse(`${text.slice(0, at)}${outputMember}0}`);
+      value.output = text.slice(at + outputMember.length, -1);
+      return value;
+    } catch {
+      // That was an input or a file of this name, inside the fingerprint.
+    }
+  }
+  return JSON.parse(text);
+}
+
+/** Keeps the member `output` as text, both ways. It is written last. */
 function codecWithOutput<T extends object>(): Codec<T> {
   let last: { readonly definition?: string; readonly inputs?: string } = {};
   return {
@@ -64,12 +80,10 @@ function codecWithOutput<T extends object>(): Codec<T> {
       const isReady = output.length < 100 && Object.keys(value).at(-1) === "output";
       if (!isReady) return stringifyWith({ ...value, output: undefined }, "output", output);
       const text = JSON.stringify(value);
-      return `${text.slice(0, text.indexOf(outputMember))}${outputMember}${output}}`;
+      return `${text.slice(0, text.lastIndexOf(outputMember))}${outputMember}${output}}`;
     },
     decode(text) {
-      const at = text.indexOf(outputMember);
-      const value = JSON.parse(at === -1 ? text : `${text.slice(0, at)}${outputMember}0}`);
-      if (at !== -1) value.output = text.slice(at + outputMember.length, -1);
+      const value = parseAroundOutput(text);
       // A run's view keeps thousands of these, which can share their longest strings.
       if (value.definition === last.definition) value.definition = last.definition;
       if (value.inputs !== undefined && value.inputs === last.inputs) value.inputs = last.inputs;
@@ -83,6 +97,7 @@ export function openRecords(store: Store): Records {
   const records = store.bucket(recordsBucket, "plain");
   // Apart, so that no record shares a bucket with expiry.
   const pulses = store.bucket("freshet_pulses", "expiring");
+  const states = new Map<string, Bucket>();
   return {
     location: store.location,
     graphs: new TypedBucket(records, jsonCodec()),
@@ -104,6 +119,11 @@ export function openRecords(store: Store): Records {
     leases: new TypedBucket(pulses, jsonCodec()),
     definitions: new Definitions(store.blobs),
     blobs: store.blobs,
+    stateBucket(name) {
+      const bucket = states.get(name) ?? store.bucket(name, "foreign");
+      states.set(name, bucket);
+      return bucket;
+    },
     store,
   };
 }

@@ -8,7 +8,7 @@ import { Recent } from "../model/recent.js";
 import type { BlobRef, Counts, Mark, Marks, StoredCounts, StoredOutput } from "../model/records.js";
 import { Inputs } from "../model/scope.js";
 import type { Upstream } from "../model/task.js";
-import { type Blobs, StoreError } from "../store/store.js";
+import { type Blobs, LostError } from "../store/store.js";
 
 export async function putValue(blobs: Blobs, runId: string, text: string): Promise<BlobRef> {
   const bytes = Buffer.from(text);
@@ -19,7 +19,7 @@ export async function putValue(blobs: Blobs, runId: string, text: string): Promi
 
 export async function getValue(blobs: Blobs, name: string): Promise<string> {
   const bytes = await blobs.get(name);
-  if (!bytes) throw new StoreError(`the store has lost the blob ${name}; restore the store from a copy`);
+  if (!bytes) throw new LostError(`the store has lost the blob ${name}; restore the store from a copy`);
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
 }
 

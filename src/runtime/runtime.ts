@@ -61,8 +61,10 @@ export class Runtime {
   async load(file: string): Promise<Definition[]> {
     const definitions = await this.read(file);
     if (definitions.every(({ graph }) => graph.files.length === 0)) return definitions;
-    const { ship } = await import("../definition/shipping.js");
-    return definitions.map((definition) => (definition.graph.files.length > 0 ? ship(file, definition) : definition));
+    const { ship } = await import("./shipping.js");
+    return Promise.all(
+      definitions.map((definition) => (definition.graph.files.length > 0 ? ship(file, definition) : definition)),
+    );
   }
 
   /** What a worker in this process needs of it. */

@@ -11,7 +11,9 @@ import type { RunView } from "../model/run-view.js";
 import type { Upstream } from "../model/task.js";
 import type { Cancel, World } from "../model/world.js";
 import { advanceClaim, claimKey, type TaskRef } from "../records/endings.js";
+import type { RunFeed } from "../records/feed.js";
 import type { Records } from "../records/records.js";
+import type { StateKeys } from "../records/state-keys.js";
 import type { Liveness } from "./liveness.js";
 import type { Offers } from "./offers.js";
 import type { Seat } from "./seats.js";
@@ -23,7 +25,9 @@ export interface Services {
   readonly world: World;
   readonly offers: Offers;
   readonly liveness: Liveness;
-  readonly background: Background;
+  readonly feed: RunFeed;
+  readonly stateKeys: StateKeys;
+  readonly background: Pick<Background, "run">;
   readonly countsLosses: boolean;
 }
 
@@ -46,8 +50,8 @@ const backfillHandicap = 1e9;
 
 export class Actions {
   private pending = new BusyMap<string, Pending>();
-  /** How many of those are offers whose time has not come. */
-  private timers = 0;
+  /** How many of those only wait: for a time, a key or a source. */
+  private waits = 0;
 
   constructor(
     private readonly services: Services,
@@ -56,7 +60,13 @@ export class Actions {
   ) {}
 
   get isWorking(): boolean {
-    return this.pending.size > this.timers;
+    return this.pending.size > this.waits;
+  }
+
+  /** An action only waits, until what this gives is called. */
+  idle(): Cancel {
+    this.waits++;
+    return () => void this.waits--;
   }
 
   task(node: Node, member?: number): TaskRef {
@@ -98,14 +108,13 @@ export class Actions {
     this.once(task, "offer", (revision) => {
       const waitMs = (step.notBeforeMs ?? 0) - clock.now();
       if (waitMs <= 0) return this.enqueue(task, places, step, revision, detail());
-      this.timers++;
-      const cancelTimer = clock.after(waitMs, () => {
-        this.timers--;
+      const go = (): void => {
+        cancel();
         cancel = this.enqueue(task, places, step, revision, detail());
-      });
+      };
+      const waits = [this.idle(), clock.after(waitMs, go), step.wake && this.services.stateKeys.whenSet(step.wake, go)];
       let cancel = (): void => {
-        this.timers--;
-        cancelTimer();
+        for (const end of waits) end?.();
       };
       return () => cancel();
     });

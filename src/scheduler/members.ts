@@ -1,11 +1,16 @@
 // The members of one mapped task. They are offered from a cursor, so a million cost no more to keep ready than one.
-import { ended, progressOf, settlesMember } from "../model/claims.js";
+
+import { ended, failedOutcome, progressOf, settlesMember } from "../model/claims.js";
+import { TaskError } from "../model/errors.js";
+import { cutoffVersion } from "../model/fingerprint.js";
+import { completed } from "../model/footprint.js";
 import type { Node } from "../model/graph.js";
-import type { Claim, Places } from "../model/records.js";
+import type { Claim, Outcome, Places } from "../model/records.js";
+import { Secrets } from "../model/secrets.js";
 import type { Actions, Services } from "./actions.js";
 import { gather } from "./gather.js";
 import { memberStep, type StepContext } from "./steps.js";
-import type { Submission } from "./submission.js";
+import { type Submission, scopeOf } from "./submission.js";
 
 export class Members {
   private readonly count: number;
@@ -78,7 +83,26 @@ export class Members {
       const claims = Array.from({ length: this.count }, (_, member) => view.claimOf(node, member)?.value);
       const members = claims.filter((member) => settlesMember(member, claim));
       const outcome = await gather(services.records.blobs, view.ref.id, members, services.world.clock.now());
-      return ended(progressOf(claim, view.run.epoch), outcome);
+      return ended(progressOf(claim, view.run.epoch), await this.withFingerprint(outcome));
     });
+  }
+
+  private async withFingerprint(outcome: Outcome): Promise<Outcome> {
+    const { node, places, submission } = this;
+    const { records, world } = this.services;
+    const { view } = this.context;
+    let { fingerprint } = submission;
+    if (outcome.status !== "succeeded" || !fingerprint) return { ...outcome, fingerprint };
+    try {
+      if (node.reads.length + node.writes.length > 0) {
+        const scope = await scopeOf({ view, places, blobs: records.blobs, world }, node, submission.upstreams);
+        fingerprint = await completed(world.disk, view.graph, node, scope, fingerprint);
+      }
+    } catch (error) {
+      if (!(error instanceof TaskError)) throw error;
+      // It has no fingerprint, which tells a retry that no member's result is to be kept.
+      return failedOutcome(Secrets.of(world.env, view.graph.secrets).mask(error.message), world.clock.now());
+    }
+    return { ...outcome, fingerprint, version: node.cutoff ? cutoffVersion({ ...outcome, fingerprint }) : undefined };
   }
 }

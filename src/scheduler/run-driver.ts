@@ -8,6 +8,7 @@ import { claimKey, copyOutcome, type TaskRef } from "../records/endings.js";
 import { Actions, type Services } from "./actions.js";
 import { Members } from "./members.js";
 import type { Seat } from "./seats.js";
+import { SourceWait } from "./source-wait.js";
 import { nodeStep, type Step, type StepContext } from "./steps.js";
 import { inputsOf, loadSubmission, prepareSubmission, type Submission } from "./submission.js";
 
@@ -21,6 +22,7 @@ export class RunDriver {
   private readonly busy = new Set<Node>();
   private readonly mapped = new Map<Node, Members>();
   private readonly submissions = new Map<Node, { readonly blob: string; readonly submission: Submission }>();
+  private readonly sourceWaits = new Map<Node, SourceWait>();
   private readonly lost = new WeakSet<Claim>();
   private readonly lookouts = new Map<string, Cancel>();
   private phase: "loading" | "driving" | "stopped" = "loading";
@@ -45,6 +47,7 @@ export class RunDriver {
   }
 
   start(): void {
+    if (this.view.running.size > 0) this.seat.want(true);
     for (const [node, attempts] of this.view.running) for (const member of attempts) this.lookOut(node, member);
     for (const node of this.view.graph.nodes) this.consider(node);
     this.phase = "driving";
@@ -90,6 +93,7 @@ export class RunDriver {
       // A node at rest before has nothing to drop.
       if (!this.busy.delete(node)) return;
       this.submissions.delete(node);
+      this.sourceWaits.delete(node);
     } else this.busy.add(node);
 
     const members = this.mapped.get(node);
@@ -114,14 +118,23 @@ export class RunDriver {
     const { records, world } = this.services;
     const { node } = task;
     switch (step.do) {
-      case "submit":
-        actions.write(task, step.do, () => prepareSubmission({ view, places, blobs: records.blobs, world }, node));
+      case "submit": {
+        const submitter = { view, places, blobs: records.blobs, world };
+        if (node.sources.length === 0) {
+          actions.write(task, step.do, () => prepareSubmission(submitter, node));
+          break;
+        }
+        const wait =
+          this.sourceWaits.get(node) ?? new SourceWait(this.services, actions, submitter, node, () => this.settle());
+        this.sourceWaits.set(node, wait);
+        actions.once(task, step.do, (revision) => wait.begin(revision));
         break;
+      }
       case "offer": {
         const blob = step.progress.inputs;
         const submission = this.submissionOf(node, blob);
         if (blob && !submission) break;
-        actions.offer(task, places, step, () => submission ?? { upstreams: inputsOf(view, node) });
+        actions.offer(task, places, step, () => submission ?? { upstreams: inputsOf(node, view.upstreamsOf(node)) });
         break;
       }
       case "members": {
@@ -171,7 +184,7 @@ export class RunDriver {
       return;
     }
     // A verb that came first wins here, and its epoch gets a driver of its own.
-    const state = view.totals.failed + view.totals.cancelled > 0 ? "failed" : "complete";
+    const state = view.hasFailures ? "failed" : "complete";
     const settled = { ...view.run, state, settled_at_ms: world.clock.now() } as const;
     background.run(records.runs.update(keys.run(view.ref), settled, view.revision));
   }

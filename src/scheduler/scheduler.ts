@@ -8,9 +8,11 @@ import type { Places, RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { Offer } from "../model/task.js";
 import { type Cancel, every, type World } from "../model/world.js";
+import { isLocalFault } from "../records/definitions.js";
 import type { RunFeed } from "../records/feed.js";
 import { closeEntries } from "../records/open-runs.js";
 import type { Records } from "../records/records.js";
+import { StateKeys } from "../records/state-keys.js";
 import type { Queue } from "../store/store.js";
 import type { Services } from "./actions.js";
 import { Liveness } from "./liveness.js";
@@ -38,6 +40,8 @@ export interface Charge {
   readonly places?: Places | undefined;
   /** Asked of each epoch. The run is given up once this is false. */
   readonly keeps?: ((run: RunRecord) => boolean) | undefined;
+  /** One that the caller keeps if the run is given up. */
+  readonly seat?: Seat | undefined;
   /** Awaited before the run leaves the index of open runs. */
   readonly beforeClosing?: (() => Promise<unknown>) | undefined;
 }
@@ -51,7 +55,7 @@ interface Adoption {
 }
 
 export class Scheduler {
-  private readonly services: Services;
+  private readonly services: Services & { readonly background: Background };
   private readonly seats: Seats;
   private readonly adopted = new Map<string, Adoption>();
   private readonly stopTicking: Cancel;
@@ -62,7 +66,8 @@ export class Scheduler {
     const background = new Background(onFault);
     const offers = new Offers(queue, world.clock, slotsOf);
     const liveness = new Liveness(records, world, background, localWorker);
-    this.services = { records, world, offers, liveness, background, countsLosses };
+    const stateKeys = new StateKeys(records, background);
+    this.services = { records, world, offers, liveness, feed: options.feed, stateKeys, background, countsLosses };
     this.seats = seats;
     this.stopTicking = every(world.clock, tickMs, () => {
       offers.repeatUnclaimed();
@@ -70,7 +75,7 @@ export class Scheduler {
     });
   }
 
-  /** Drives a run until it has settled and nothing of it is under way. Undefined if it was given up, or is not there. */
+  /** Drives a run until it has settled and nothing of it is under way. Undefined if it was given up, or is not there. @throws UserError if the run cannot be read. */
   drive(name: RunName, charge: Charge): Promise<RunView | undefined> {
     if (this.isStopped) return Promise.resolve(undefined);
     const adoption = this.adopted.get(keys.run(name)) ?? this.adopt(name, charge);
@@ -93,23 +98,30 @@ export class Scheduler {
     await this.services.background.idle();
   }
 
-  private adopt(name: RunName, { places, keeps, beforeClosing }: Charge): Adoption {
+  private adopt(name: RunName, { places, keeps, seat: given, beforeClosing }: Charge): Adoption {
     const { records, world, background } = this.services;
-    const seat = new Seat(this.seats);
+    const seat = given ?? new Seat(this.seats);
     let driver: RunDriver | undefined;
-    let resolve: (view: RunView | undefined) => void;
+    let resolve: (view: RunView | undefined | Promise<never>) => void;
     const close = async (revision: number): Promise<void> => {
       await beforeClosing?.();
       await closeEntries(records, world.clock, name, revision);
     };
-    const end = (view?: RunView): void => {
+    let isOver = false;
+    const end = (view?: RunView, fault?: unknown): void => {
+      if (isOver) return;
+      isOver = true;
       driver?.stop();
-      seat.leave();
+      if (view || !given) seat.leave();
       unfollow();
       this.adopted.delete(keys.run(name));
       if (view) background.run(close(view.revision));
-      resolve(view);
+      resolve(fault ? Promise.reject(fault) : view);
     };
+    // What only this run has lost must not stop the others.
+    const onFault = (error: unknown): void =>
+      isLocalFault(error) ? end(undefined, error) : this.options.onFault(error);
+    const own = { run: (job: Promise<unknown>) => background.run(job.catch(onFault)) };
     const reset = (view: RunView): void => {
       if (keeps?.(view.run) === false) {
         end();
@@ -117,13 +129,14 @@ export class Scheduler {
       }
       driver?.stop();
       seat.join({ ...name, backfill: backfillOf(view.run), maxActiveRuns: view.graph.maxActiveRuns });
-      driver = new RunDriver(this.services, view, places, seat, () => end(view));
+      driver = new RunDriver({ ...this.services, background: own }, view, places, seat, () => end(view));
       driver.start();
     };
     const unfollow = this.options.feed.follow(name, {
       reset,
       changed: (node, member, affected) => driver?.changed(node, member, affected),
       missing: () => end(),
+      failed: onFault,
     });
     const finished = new Promise<RunView | undefined>((settle) => {
       resolve = settle;

@@ -12,7 +12,7 @@ import {
   settlesMember,
 } from "../model/claims.js";
 import { isHandler, type Node } from "../model/graph.js";
-import type { Claim, EndedClaim, Progress } from "../model/records.js";
+import type { Claim, EndedClaim, Progress, StateKey } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 
 export interface OfferStep {
@@ -20,6 +20,8 @@ export interface OfferStep {
   readonly progress: Progress;
   readonly resumes: boolean;
   readonly notBeforeMs?: number;
+  /** A value here ends that wait early. */
+  readonly wake?: StateKey | undefined;
 }
 
 export type Step =
@@ -31,7 +33,7 @@ export type Step =
   | { readonly do: "write"; readonly claim: Claim }
   /** Copy an outcome to the node's record. */
   | { readonly do: "copy"; readonly claim: EndedClaim }
-  /** Fix the inputs of a handler or a mapped node. */
+  /** Fix the inputs of a handler, a mapped node or a consumer of sources, or reuse its old outcome. */
   | { readonly do: "submit" }
   | { readonly do: "members"; readonly claim: Claim };
 
@@ -60,8 +62,11 @@ const nextAttempt = (progress: Progress): OfferStep => ({
 function carryOn(claim: Claim, context: StepContext): Step {
   const progress = progressOf(claim, context.view.run.epoch);
   if (claim.state === "waiting") {
+    if (claim.for === "source") return { do: "submit" };
     const offer = claim.for === "sensor" ? ({ do: "offer", progress, resumes: true } as const) : nextAttempt(progress);
-    return { ...offer, notBeforeMs: claim.until_ms };
+    // A time that was set by a clock that has since gone back may be years away.
+    const isFromTheFuture = (claim.started_at_ms ?? 0) > context.now() + 60_000;
+    return { ...offer, notBeforeMs: isFromTheFuture ? 0 : claim.until_ms, wake: claim.wake };
   }
   const losses = claim.state !== "running" ? claim.losses : context.countsLosses ? claim.losses + 1 : 0;
   if (losses < lossesMax) return nextAttempt({ ...progress, losses });
@@ -92,7 +97,10 @@ function begin(node: Node, context: StepContext): Step {
   }
   if (state !== "active") return rest;
   const readiness = view.stateOf(node);
-  if (readiness === "ready") return node.each || isHandler(node) ? { do: "submit" } : nextAttempt(fresh());
+  if (readiness === "ready") {
+    const isPlain = !node.each && !isHandler(node) && node.sources.length === 0 && !view.reusableRecordOf(node);
+    return isPlain ? nextAttempt(fresh()) : { do: "submit" };
+  }
   // An earlier epoch may have found this handler ready, and a scheduler that is behind would still act on that.
   const mayBeSubmitted = isHandler(node) && epoch > 0 && view.claimOf(node)?.value.epoch !== epoch;
   const isPassedOver = readiness === "skipped" || readiness === "blocked";

@@ -1,14 +1,17 @@
-// A handler's upstreams can change under it, and a mapped node's items must be one list for every scheduler.
-// So their inputs are stored when they are submitted, in a blob that the claim names.
+// A handler's upstreams can change under it, and so can a source. A mapped node's items must be one list for every
+// scheduler. So their inputs are stored when they are submitted, in a blob that the claim names.
 import { ended, failedOutcome, freshProgress } from "../model/claims.js";
 import { TaskError } from "../model/errors.js";
-import { bundleOf, type Graph, mentionedUpstreams, type Node } from "../model/graph.js";
-import { sha256 } from "../model/ids.js";
+import { fingerprintOf, versionOf } from "../model/fingerprint.js";
+import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
+import { mentionedUpstreams, type Node } from "../model/graph.js";
 import type { Json } from "../model/json.js";
-import type { Claim, Places } from "../model/records.js";
+import type { Claim, Fingerprint, Hashes, NodeRecord, Outcome, Places, Progress } from "../model/records.js";
 import { renderItems } from "../model/render.js";
 import type { RunView } from "../model/run-view.js";
+import type { Scope } from "../model/scope.js";
 import { Secrets } from "../model/secrets.js";
+import { changeOf } from "../model/staleness.js";
 import type { Upstream } from "../model/task.js";
 import { referencesOf, type Template, upstreamsNamedIn } from "../model/template.js";
 import type { World } from "../model/world.js";
@@ -18,22 +21,22 @@ import type { Blobs } from "../store/store.js";
 export interface Submission {
   readonly upstreams: readonly Upstream[];
   readonly items?: readonly Json[] | undefined;
-  /** Part of the blob's name, so that members are made again once their node is edited. */
-  readonly code?: string | undefined;
+  /** Of a mapped node. It is part of the blob's name, so that members are made again once it has changed. */
+  readonly fingerprint?: Fingerprint | undefined;
 }
 
 function withOutputsOf(names: ReadonlySet<string>, upstreams: readonly Upstream[]): Upstream[] {
   return upstreams.map((upstream) => {
-    const { node, status, error } = upstream;
-    return names.has(node) ? upstream : { node, status, error };
+    const { node, status, error, version } = upstream;
+    return names.has(node) ? upstream : { node, status, error, version };
   });
 }
 
 /** A function or a program gets every output. Other members and operators get those that their parameters mention. */
-export function inputsOf(view: RunView, node: Node): Upstream[] {
+export function inputsOf(node: Node, upstreams: readonly Upstream[]): readonly Upstream[] {
   const { operator } = node.params;
   const getsAll = operator === "function" || (!node.each && (operator === "shell" || operator === "subprocess"));
-  return getsAll ? view.upstreamsOf(node) : withOutputsOf(mentionedUpstreams(node), view.upstreamsOf(node));
+  return getsAll ? upstreams : withOutputsOf(mentionedUpstreams(node), upstreams);
 }
 
 export async function loadSubmission(blobs: Blobs, name: string): Promise<Submission> {
@@ -47,61 +50,110 @@ export interface Submitter {
   readonly world: World;
 }
 
-async function itemsFor({ view, places, blobs, world }: Submitter, node: Node, each: Template): Promise<Json[]> {
-  const inputs = await loadInputs(
-    new OutputCache(blobs),
-    withOutputsOf(upstreamsNamedIn([each]), view.upstreamsOf(node)),
-  );
-  const scope = {
-    run: view.ref,
-    places,
-    env: world.env,
-    node: node.name,
-    rerun: view.countOf(node),
-    attempt: 1,
-    inputs,
-  };
-  return renderItems(each, scope);
+/** For the templates that a scheduler renders. */
+export async function scopeOf(
+  { view, places, blobs, world }: Submitter,
+  node: Node,
+  upstreams: readonly Upstream[],
+): Promise<Scope> {
+  const inputs = await loadInputs(new OutputCache(blobs), upstreams);
+  return { run: view.ref, places, env: world.env, node: node.name, rerun: view.countOf(node), attempt: 1, inputs };
 }
 
-function codeOf(graph: Graph, node: Node): string {
-  const bundle = bundleOf(graph, node);
-  return sha256(JSON.stringify([node.params, node.cwd, ...(bundle === undefined ? [] : [bundle])]));
+async function itemsFor(
+  submitter: Submitter,
+  node: Node,
+  each: Template,
+  upstreams: readonly Upstream[],
+): Promise<Json[]> {
+  const items = renderItems(each, await scopeOf(submitter, node, withOutputsOf(upstreamsNamedIn([each]), upstreams)));
+  const usesEnv = referencesOf(each).some(({ source }) => source.kind === "env");
+  const leaked = usesEnv && Secrets.of(submitter.world.env, submitter.view.graph.secrets).listedIn(items.join());
+  if (leaked)
+    throw new TaskError(`its items hold the secret ${leaked}, and would be stored; use it in "params" instead`);
+  return items;
 }
 
 /** The count from which members' successes are kept: those of an earlier try that did not succeed as a whole. */
 function keepFrom(view: RunView, earlier: Claim | undefined, inputs: string, count: number): number {
   const isRetry =
     earlier?.state === "ended" &&
-    earlier.status !== "succeeded" &&
+    (earlier.status === "cancelled" || (earlier.status === "failed" && earlier.fingerprint !== undefined)) &&
     earlier.inputs === inputs &&
     earlier.epoch >= (view.run.remade_at_epoch ?? 0);
   return (isRetry ? earlier.mapping?.keep_from : undefined) ?? count;
 }
 
+/** The old outcome, if all that it was made from has turned out the same. */
+async function reused(
+  { view, places, world }: Submitter,
+  node: Node,
+  old: NodeRecord,
+  upstreams: readonly Upstream[],
+  reads: Hashes | undefined,
+): Promise<Outcome | undefined> {
+  const isSource = ({ node: name }: Upstream): boolean => node.sources.some((source) => source.name === name);
+  const sources = upstreams.filter(isSource).map(({ node: name, version }) => ({ name, version, describe: () => "" }));
+  const surroundings = { reads, sources, damage: await damageTo(world.disk, old.fingerprint?.writes, places.work) };
+  if (
+    changeOf(
+      view.graph,
+      node,
+      old,
+      upstreams.filter((each) => !isSource(each)),
+      surroundings,
+    )
+  )
+    return undefined;
+  const { status, error, output, output_blob, fingerprint } = old;
+  return {
+    status,
+    error,
+    output,
+    output_blob,
+    fingerprint,
+    version: versionOf(old),
+    reused: true,
+    terminated_at_ms: world.clock.now(),
+  };
+}
+
+/** The claim of a task that fails before any worker has it. */
+export function failedSubmission({ view, world }: Submitter, progress: Progress, { message }: TaskError): Claim {
+  const now = world.clock.now();
+  const error = Secrets.of(world.env, view.graph.secrets).mask(message);
+  return ended({ ...progress, attempt: 1, started_at_ms: now }, failedOutcome(error, now));
+}
+
 /** Stores the node's inputs, and gives the claim that submits it. It reads the view before its first await only. */
-export async function prepareSubmission(submitter: Submitter, node: Node): Promise<Claim> {
-  const { view, blobs, world } = submitter;
+export async function prepareSubmission(
+  submitter: Submitter,
+  node: Node,
+  sources: readonly Upstream[] = [],
+): Promise<Claim> {
+  const { view, places, blobs, world } = submitter;
   const progress = freshProgress(view.run, view.countOf(node));
-  const earlier = view.claimOf(node)?.value;
-  const upstreams = inputsOf(view, node);
+  const [earlier, old] = [view.claimOf(node)?.value, view.reusableRecordOf(node)];
+  const all = [...view.upstreamsOf(node), ...sources];
+  const upstreams = inputsOf(node, all);
   const store = async (submission: Submission): Promise<string> =>
     (await putValue(blobs, view.ref.id, JSON.stringify(submission))).name;
-  if (!node.each) return { state: "queued", ...progress, inputs: await store({ upstreams }) };
-
-  const secrets = (): Secrets => Secrets.of(world.env, view.graph.secrets);
-  const started = { ...progress, attempt: 1, started_at_ms: world.clock.now() };
   try {
-    const items = await itemsFor(submitter, node, node.each);
-    const leaked =
-      referencesOf(node.each).some(({ source }) => source.kind === "env") && secrets().listedIn(items.join());
-    if (leaked)
-      throw new TaskError(`its items hold the secret ${leaked}, and would be stored; use it in "params" instead`);
-    const inputs = await store({ upstreams, items, code: codeOf(view.graph, node) });
+    const reads =
+      old || node.each
+        ? await hashReads(world.disk, view.graph, readPatterns(node, view.ref, places), places)
+        : undefined;
+    const outcome = old && (await reused(submitter, node, old, all, reads));
+    if (outcome) return ended(progress, outcome);
+    if (!node.each) return { state: "queued", ...progress, inputs: await store({ upstreams }) };
+
+    const started = { ...progress, attempt: 1, started_at_ms: world.clock.now() };
+    const items = await itemsFor(submitter, node, node.each, all);
+    const inputs = await store({ upstreams, items, fingerprint: fingerprintOf(view.graph, node, all, reads) });
     const mapping = { members: items.length, keep_from: keepFrom(view, earlier, inputs, progress.rerun) };
     return { state: "mapping", ...started, inputs, mapping };
   } catch (error) {
     if (!(error instanceof TaskError)) throw error;
-    return ended(started, failedOutcome(secrets().mask(error.message), world.clock.now()));
+    return failedSubmission(submitter, progress, error);
   }
 }

@@ -22,9 +22,14 @@ export class UnsettledError extends StoreError {}
 
 export const closedError = (): StoreError => new StoreError("the connection was closed");
 
+export class NoStoreError extends StoreError {}
+
+/** The store works, but lacks something that a record names. */
+export class LostError extends StoreError {}
+
 export const noStoreError = (location: string): StoreError =>
-  new StoreError(
-    `there is no store at ${location}; "freshet run FILE" or "freshet state put" makes one, and --store names another`,
+  new NoStoreError(
+    `there is no store at ${location}; "freshet run FILE", "freshet publish FILE" or "freshet state put" makes one, and --store names another`,
   );
 
 export interface Entry {

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { hostname, userInfo } from "node:os";
 import type { World } from "../model/world.js";
 import { systemClock } from "./clock.js";
+import { systemDisk } from "./disk.js";
 import { probe } from "./processes.js";
 
 function userName(): string {
@@ -15,6 +16,7 @@ function userName(): string {
 
 export function systemWorld(): World {
   return {
+    disk: systemDisk,
     clock: systemClock,
     random: (count) => randomBytes(count),
     env: { ...process.env },

@@ -1,10 +1,12 @@
 // One attempt, from its offer to its ending: inputs, templates, secrets and the log around an operator.
 import { resolve } from "node:path";
 import { TaskError, UserError } from "../model/errors.js";
+import { fingerprintOf } from "../model/fingerprint.js";
+import { completed, hashReads, readPatterns } from "../model/footprint.js";
 import { bundleOf, type Graph, type Node } from "../model/graph.js";
 import { idempotencyKey, taskId } from "../model/ids.js";
 import { blobNames } from "../model/keys.js";
-import type { Places, Progress } from "../model/records.js";
+import type { Fingerprint, Places, Progress, StateKey } from "../model/records.js";
 import { renderParams, renderText } from "../model/render.js";
 import type { Inputs } from "../model/scope.js";
 import { Secrets } from "../model/secrets.js";
@@ -13,6 +15,8 @@ import type { Ending, Execute, Offer, Script, Upstream } from "../model/task.js"
 import type { World } from "../model/world.js";
 import type { Records } from "../records/records.js";
 import { loadInputs, OutputCache } from "../records/values.js";
+import { checkKey } from "../store/names.js";
+import { DeniedError, StoreError } from "../store/store.js";
 import { LogWriter } from "./log.js";
 
 export interface AttemptsOptions {
@@ -35,6 +39,14 @@ export interface Assignment {
   readonly signal: StopSignal;
 }
 
+export interface Made {
+  readonly ending: Ending;
+  /** A member has none: its node's was taken when that was submitted. */
+  readonly fingerprint?: Fingerprint | undefined;
+}
+
+const failedCheck: Ending = { kind: "failed", error: "the check gave false", cause: "final" };
+
 /** Keeps secrets out of what is stored. An output is never altered, so one that holds a secret fails. */
 function guarded(ending: Ending, secrets: Secrets): Ending {
   if (ending.kind === "failed") return { ...ending, error: secrets.mask(ending.error) };
@@ -56,7 +68,7 @@ export class Attempts {
     this.outputs = new OutputCache(options.records.blobs);
   }
 
-  async make({ offer, graph, node, progress, signal }: Assignment): Promise<Ending> {
+  async make({ offer, graph, node, progress, signal }: Assignment): Promise<Made> {
     const { records, world, execute, onHindrance } = this.options;
     const { run, member, item, upstreams } = offer;
     const { rerun, attempt } = progress;
@@ -64,16 +76,22 @@ export class Attempts {
     let secrets = this.secrets.get(graph) ?? Secrets.of(env, graph.secrets);
     this.secrets.set(graph, secrets);
     let log: LogWriter | undefined;
+    let fingerprint: Fingerprint | undefined;
     try {
       const places = offer.places.origin === undefined ? offer.places : await this.withCopy(graph, offer.places);
       const loading = this.inputs.get(upstreams) ?? loadInputs(this.outputs, upstreams);
       if (member !== undefined) this.inputs.set(upstreams, loading);
       const inputs = await loading;
       const scope = { run, places, env, node: node.name, member, rerun, attempt, inputs, item };
+      const reads =
+        member === undefined && node.reads.length > 0
+          ? await hashReads(world.disk, graph, readPatterns(node, run, places), places)
+          : undefined;
+      if (member === undefined) fingerprint = fingerprintOf(graph, node, upstreams, reads);
       const params = renderParams(node.params, scope);
       if (params.operator === "shell") secrets = secrets.with(params.env);
       log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
-      if (signal.aborted) return { kind: "lost" };
+      if (signal.aborted) return { ending: { kind: "lost" } };
       const ending = await execute({
         graph: run.graph,
         partition: run.partition,
@@ -92,23 +110,44 @@ export class Attempts {
         log,
         signal,
         mask: (text) => secrets.mask(text),
+        readState: this.readState,
       });
       // A program that is told to stop may exit 0 with its work half done.
-      return signal.aborted ? { kind: "lost" } : guarded(ending, secrets);
+      if (signal.aborted) return { ending: { kind: "lost" } };
+      if (ending.kind === "succeeded" && node.check && ending.output === "false")
+        return { ending: failedCheck, fingerprint };
+      if (ending.kind === "succeeded" && fingerprint && node.reads.length + node.writes.length > 0) {
+        fingerprint = await completed(world.disk, graph, node, scope, fingerprint);
+      }
+      return { ending: guarded(ending, secrets), fingerprint };
     } catch (error) {
-      if (error instanceof TaskError) return guarded({ kind: "failed", error: error.message, cause: "final" }, secrets);
+      if (error instanceof TaskError)
+        return { ending: guarded({ kind: "failed", error: error.message, cause: "final" }, secrets), fingerprint };
       if (!onHindrance || !(error instanceof UserError)) throw error;
       const reason = secrets.mask(error.message);
       onHindrance(reason);
-      return { kind: "not_yet", againMs: hindranceRetryMs, reason: `its worker to be mended: ${reason}` };
+      return { ending: { kind: "not_yet", againMs: hindranceRetryMs, reason: `its worker to be mended: ${reason}` } };
     } finally {
       await log?.close();
     }
   }
 
+  private readonly readState = async ({ bucket, key }: StateKey): Promise<string | undefined> => {
+    let isKey = false;
+    try {
+      checkKey(key);
+      isKey = true;
+      return (await this.options.records.stateBucket(bucket).get(key))?.value;
+    } catch (error) {
+      throw error instanceof DeniedError || (!isKey && error instanceof StoreError)
+        ? new TaskError(error.message)
+        : error;
+    }
+  };
+
   private async withCopy({ shipped }: Graph, places: Places): Promise<Places> {
     const { unpack } = this.options;
-    return shipped && unpack ? { ...places, dir: await unpack(shipped) } : places;
+    return shipped && unpack ? { ...places, dir: await unpack(shipped.hash) } : places;
   }
 
   private scriptOf(graph: Graph, node: Node, places: Places): Script | undefined {

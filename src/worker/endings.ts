@@ -2,7 +2,7 @@
 import { ended, failedOutcome, retryWaitMs } from "../model/claims.js";
 import type { RetryPolicy } from "../model/graph.js";
 import { limits } from "../model/limits.js";
-import type { Claim, Progress } from "../model/records.js";
+import type { Claim, Fingerprint, Progress } from "../model/records.js";
 import type { Ending } from "../model/task.js";
 import { shorten } from "../model/text.js";
 
@@ -11,6 +11,7 @@ function afterFailure(
   ending: Extract<Ending, { kind: "failed" }>,
   retry: RetryPolicy,
   nowMs: number,
+  fingerprint: Fingerprint | undefined,
 ): Claim {
   const failed = { ...progress, failures: progress.failures + 1, losses: 0 };
   const hasRetries = failed.failures <= retry.retries;
@@ -20,7 +21,8 @@ function afterFailure(
     return { state: "waiting", ...failed, for: "retry", until_ms: nowMs + retryWaitMs(retry, failed.failures), reason };
   }
   const advice = '\nThis is not a transient error, so it was not retried; retry_on = "any" would retry it.';
-  return ended(failed, failedOutcome(ending.error + (hasRetries && ending.cause === "permanent" ? advice : ""), nowMs));
+  const error = ending.error + (hasRetries && ending.cause === "permanent" ? advice : "");
+  return ended(failed, { ...failedOutcome(error, nowMs), fingerprint });
 }
 
 export function claimAfter(
@@ -28,10 +30,11 @@ export function claimAfter(
   ending: Exclude<Ending, { kind: "succeeded" }>,
   retry: RetryPolicy,
   nowMs: number,
+  fingerprint: Fingerprint | undefined,
 ): Claim {
   switch (ending.kind) {
     case "failed":
-      return afterFailure(progress, ending, retry, nowMs);
+      return afterFailure(progress, ending, retry, nowMs, fingerprint);
     case "not_yet": {
       // Each look has its own retries.
       const reason = shorten(ending.reason, limits.errorCharacters);
@@ -43,6 +46,7 @@ export function claimAfter(
         for: "sensor",
         until_ms: nowMs + ending.againMs,
         reason,
+        wake: ending.wake,
       };
     }
     case "lost":

@@ -6,11 +6,12 @@ import { Background, type OnFault } from "../model/background.js";
 import { BusyMap } from "../model/busy-map.js";
 import { cancelledOutcome, ended, progressOf, running } from "../model/claims.js";
 import { present } from "../model/errors.js";
+import { cutoffVersion } from "../model/fingerprint.js";
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Claim, Progress, RunName, RunRecord } from "../model/records.js";
 import { Stop } from "../model/stop.js";
-import type { Ending, Offer } from "../model/task.js";
+import type { Offer } from "../model/task.js";
 import { type Cancel, every } from "../model/world.js";
 import { advanceClaim } from "../records/endings.js";
 import type { Leases, Release } from "../records/lease.js";
@@ -18,7 +19,7 @@ import { pulsePeriodMs } from "../records/pulse.js";
 import { ordered } from "../records/records.js";
 import { storeOutput } from "../records/values.js";
 import type { Queue } from "../store/store.js";
-import { Attempts, type AttemptsOptions } from "./attempt.js";
+import { Attempts, type AttemptsOptions, type Made } from "./attempt.js";
 import { claimAfter } from "./endings.js";
 import { Fence, type SetDeadline } from "./fence.js";
 import { PoolLimits } from "./pool-limits.js";
@@ -154,22 +155,23 @@ export class Worker {
     if (revision === "conflict") return;
     held.revision = revision;
 
-    const ending = await this.attempts.make({ offer, graph, node, progress, signal: stop });
+    const made = await this.attempts.make({ offer, graph, node, progress, signal: stop });
     const end = async (): Promise<void> => {
-      const claim = await this.claimFor(held, node, progressOf(progress, progress.epoch), ending);
+      const claim = await this.claimFor(held, node, progressOf(progress, progress.epoch), made);
       await advanceClaim(records, { run: offer.run, node, member: offer.member }, revision, claim);
     };
     this.background.run(end());
   }
 
-  private async claimFor(held: Held, node: Node, progress: Progress, ending: Ending): Promise<Claim> {
+  private async claimFor(held: Held, node: Node, progress: Progress, { ending, fingerprint }: Made): Promise<Claim> {
     const { records, world } = this.options;
     const now = world.clock.now();
     if (ending.kind === "succeeded") {
       const { output, output_blob } = await storeOutput(records.blobs, held.offer.run.id, ending.output);
-      return ended(progress, { status: "succeeded", terminated_at_ms: now, output, output_blob });
+      const version = node.cutoff && fingerprint ? cutoffVersion({ output, output_blob, fingerprint }) : undefined;
+      return ended(progress, { status: "succeeded", terminated_at_ms: now, fingerprint, version, output, output_blob });
     }
-    if (ending.kind !== "lost" || !held.stop.aborted) return claimAfter(progress, ending, node.retry, now);
+    if (ending.kind !== "lost" || !held.stop.aborted) return claimAfter(progress, ending, node.retry, now, fingerprint);
     if (held.cancelledIn === undefined) return { state: "queued", ...progress };
     return ended({ ...progress, epoch: held.cancelledIn }, cancelledOutcome(now));
   }

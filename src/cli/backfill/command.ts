@@ -4,6 +4,7 @@ import {
   cancelBackfill,
   listBackfills,
   planBackfill,
+  sameBackfill,
   startBackfill,
 } from "../../control/backfills.js";
 import type { Control } from "../../control/control.js";
@@ -17,7 +18,7 @@ import { type Column, printReport, styleOf } from "../table.js";
 import { terminal } from "../terminal.js";
 import { waitForBackfill } from "./progress.js";
 
-interface Options extends StoreOptions, Pick<BackfillRequest, "failed" | "all" | "only" | "rerun"> {
+interface Options extends StoreOptions, Pick<BackfillRequest, "stale" | "failed" | "all" | "only" | "rerun"> {
   readonly from?: string;
   readonly to?: string;
   readonly maxActive?: number;
@@ -66,8 +67,14 @@ function noteLeftOut({ request, left, leftFailed, latest }: BackfillPlan): void 
     terminal.note(`the range ends at ${latest}, the latest partition that has ended; the schedule makes the rest`);
   else if (latest) terminal.warn(`the partitions after ${latest} have not ended yet`);
   if (left === 0) return;
+  if (request.stale) {
+    terminal.note(`it leaves out ${plural(left, "partition")} with nothing stale`);
+    return;
+  }
   const again =
-    leftFailed > 0 ? `--failed takes up the ${leftFailed} that failed or were cancelled, and --all` : "--all";
+    leftFailed > 0
+      ? `--failed takes up the ${leftFailed} that failed or were cancelled, and --all`
+      : "--stale remakes what has changed, and --all";
   terminal.note(`it leaves out ${plural(left, "partition")} with a run; ${again} makes every one again`);
 }
 
@@ -76,12 +83,16 @@ async function create(control: Control, request: BackfillRequest, options: Optio
   const { graph, from, to } = plan.request;
   const total = plan.work.length;
   if (options.dryRun) printReport(options, planColumns, plan.work);
-  const id = options.dryRun || total === 0 ? undefined : await startBackfill(control, plan);
+  const same = options.dryRun ? undefined : await sameBackfill(control, plan.request);
+  const id = same ?? (options.dryRun || total === 0 ? undefined : await startBackfill(control, plan));
   const summary = `${plural(total, "run")} of ${graph}, from ${from} to ${to}`;
   if (options.dryRun) terminal.note(`it would make ${summary}`);
   else if (options.json) terminal.json({ backfill: id, graph, from, to, state: id ? "active" : "complete", total });
   else terminal.print(id ? `backfill ${id}: ${summary}` : `${graph}: nothing to make from ${from} to ${to}`);
-  noteLeftOut(plan);
+  if (same) terminal.note("that backfill was under way already");
+  else noteLeftOut(plan);
+  if (request.newest_first && !plan.request.newest_first)
+    terminal.note(`${graph} reads its own past, so it goes oldest first`);
   if (id === undefined) return 0;
   if (!(await workingDaemon(control.records, control.world))) {
     terminal.note(
@@ -93,11 +104,11 @@ async function create(control: Control, request: BackfillRequest, options: Optio
 
 /** A graph may be named `list` or `cancel`: with a range, the first word is a graph. */
 export function backfillCommand(first: string, id: string | undefined, options: Options): Promise<Exit> {
-  const { from, to, failed, all, only, rerun, maxActive: max_active, newestFirst: newest_first } = options;
+  const { from, to, stale, failed, all, only, rerun, maxActive: max_active, newestFirst: newest_first } = options;
   const open = (use: (control: Control) => Promise<Exit>): Promise<Exit> => withStore(options, false, use);
   if (from !== undefined && to !== undefined && id === undefined) {
     return open((control) =>
-      create(control, { graph: first, from, to, failed, all, only, rerun, max_active, newest_first }, options),
+      create(control, { graph: first, from, to, stale, failed, all, only, rerun, max_active, newest_first }, options),
     );
   }
   const isPlain = (from ?? to) === undefined && !options.dryRun;

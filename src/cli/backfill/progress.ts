@@ -82,7 +82,17 @@ function printEnd(id: string, record: BackfillRecord, options: StoreOptions): vo
     );
   if (error) terminal.error(`it stopped short: ${error}`);
   if (failed === 0) return;
-  const again = commandLine(options, "backfill", graph, "--from", from, "--to", to, "--failed");
+  const again = commandLine(
+    options,
+    "backfill",
+    graph,
+    "--from",
+    from,
+    "--to",
+    to,
+    ...(record.only ?? []).flatMap((node) => ["--only", node]),
+    "--failed",
+  );
   terminal.aside(
     `To see which failed:\n  ${again} --dry-run\nOnce it is mended and published, make what failed again:\n  ${again}`,
   );

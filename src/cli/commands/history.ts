@@ -11,7 +11,7 @@ const columns: Column<HistoryEntry>[] = [
   { title: "RERUN", cell: (row) => row.rerun },
   {
     title: "STATUS",
-    cell: (row) => (row.marked ? `${row.status} (marked)` : row.status),
+    cell: (row) => (row.marked || row.reused ? `${row.status} (${row.marked ? "marked" : "reused"})` : row.status),
     style: (row) => styleOf(row.status),
   },
   { title: "TERMINATED", cell: (row) => row.terminated_at },

@@ -23,11 +23,19 @@ export function initCommand(folder: string, { json, ts }: { json?: boolean; ts?:
     else terminal.print(`created ${oneLine(path)}`);
   }
   const steps = [
-    `freshet run ${Object.keys(files)[0]}`,
+    `freshet run ${Object.keys(files)[0]} --stale`,
     "freshet status sales latest",
     "freshet output sales latest totals",
   ];
   if (resolve(folder) !== process.cwd()) steps.unshift(`cd ${oneLine(shellWord(folder))}`);
-  if (!json) terminal.aside(["", "Next:", ...steps.map((step) => `  ${step}`)].join("\n"));
+  if (!json)
+    terminal.aside(
+      [
+        "",
+        "Next:",
+        ...steps.map((step) => `  ${step}`),
+        "# After an edit, the same run --stale makes only what has changed.",
+      ].join("\n"),
+    );
   return 0;
 }

@@ -1,6 +1,11 @@
+import type { Control } from "../../control/control.js";
 import { publish } from "../../control/publish.js";
+import { graphRecord } from "../../control/published.js";
 import type { Definition } from "../../definition/definition.js";
 import { UserError } from "../../model/errors.js";
+import type { Graph } from "../../model/graph.js";
+import { keys, lastName, patterns } from "../../model/keys.js";
+import { clauses, didYouMean } from "../../model/text.js";
 import { placesOf } from "../../runtime/runtime.js";
 import { loadReporting, withRuntime } from "../faults.js";
 import { noteSchedule } from "../schedule-notes.js";
@@ -11,6 +16,18 @@ interface Options extends StoreOptions {
   readonly takeAssets?: boolean;
   readonly force?: boolean;
   readonly graph?: string;
+}
+
+async function warnOfUnknownSources({ records }: Control, graph: Graph): Promise<void> {
+  for (const asset of new Set(graph.sources.map((source) => source.asset))) {
+    if (await records.owners.get(keys.owner(asset))) continue;
+    const known = (await records.owners.list({ pattern: patterns.owners, limit: 10_000 })).map(({ key }) =>
+      lastName(key),
+    );
+    terminal.warn(
+      clauses(`no graph of this store makes ${asset} yet, so ${graph.name} will wait for it`, didYouMean(asset, known)),
+    );
+  }
 }
 
 export async function publishCommand(files: readonly string[], options: Options): Promise<Exit> {
@@ -35,12 +52,16 @@ export async function publishCommand(files: readonly string[], options: Options)
   const { takeAssets = false, force = false } = options;
   return withStore(options, true, async (control) => {
     for (const [graph, { file, definition }] of byGraph) {
-      const changed = await publish(control, definition, placesOf(file), { takeAssets, force });
+      const [before, places] = [(await graphRecord(control, graph))?.value, placesOf(file)];
+      const changed = await publish(control, definition, places, { takeAssets, force });
+      if (before && before.work !== places.work)
+        terminal.note(`the tasks of ${graph} now run in ${places.work}, and no longer in ${before.work}`);
       const outcome = changed ? "published" : "unchanged";
       if (options.json) terminal.json({ graph, outcome, definition: definition.hash });
       else terminal.print(`${graph}: ${outcome} ${definition.hash}`);
       if (byGraph.size === 1 && process.stderr.isTTY) await noteSchedule(control, graph, options);
     }
+    for (const { definition } of byGraph.values()) await warnOfUnknownSources(control, definition.graph);
     return 0;
   });
 }

@@ -3,7 +3,7 @@ import type { Control } from "../../control/control.js";
 import { nameRun } from "../../control/find.js";
 import { graphRecord } from "../../control/published.js";
 import { rerun } from "../../control/rerun.js";
-import { start } from "../../control/start.js";
+import { isDevUp, start } from "../../control/start.js";
 import type { Receipt } from "../../control/verb.js";
 import { mark } from "../../engine/mark.js";
 import { cancelAndWindUp } from "../../engine/wind-up.js";
@@ -13,6 +13,7 @@ import { keys } from "../../model/keys.js";
 import { compactKey } from "../../model/partition.js";
 import type { RequestOutcome, RunName } from "../../model/records.js";
 import { plural } from "../../model/text.js";
+import { warnIfEarly } from "../schedule-notes.js";
 import { type Exit, noteIfUnserved, noteLatest, type StoreOptions, withStore } from "../session.js";
 import { shortHash } from "../table.js";
 import { terminal } from "../terminal.js";
@@ -76,18 +77,26 @@ export function rerunCommand(
   node: string,
   options: StoreOptions & { latest?: boolean },
 ): Promise<Exit> {
-  return request(graph, partition, options, (control, name) => rerun(control, name, node, options.latest));
+  return request(graph, partition, options, async (control, name) =>
+    rerun(control, name, node, options.latest || (await isDevUp(control))),
+  );
 }
 
 export function cancelCommand(graph: string, partition: string, options: StoreOptions): Promise<Exit> {
   return request(graph, partition, options, cancelAndWindUp);
 }
 
-export function startCommand(graph: string, partitions: readonly string[], options: StoreOptions): Promise<Exit> {
+export function startCommand(
+  graph: string,
+  partitions: readonly string[],
+  options: StoreOptions & { stale?: boolean },
+): Promise<Exit> {
   return withStore(options, false, async (control) => {
-    const receipt = await start(control, graph, partitions);
+    const receipt = await start(control, graph, partitions, options.stale);
     if (!report(receipt, { graph }, options)) return 1;
-    const [partition] = receipt.outcome.kind === "started" ? receipt.outcome.partitions : [];
+    const started = receipt.outcome.kind === "started" ? receipt.outcome.partitions : [];
+    const [partition] = started;
+    await warnIfEarly(control, graph, started);
     if (partition !== undefined) await noteWhatIsNext(control, { graph, partition }, options);
     return 0;
   });
@@ -130,6 +139,8 @@ export function markCommand(
     const subject = range ? { from: marked.from, to: marked.to } : { partition: marked.from };
     if (!report(marked, { graph, ...subject, node }, options)) return 1;
     if (!range) noteLatest(first ?? "", { graph, partition: marked.from });
+    if (range) terminal.note(`the range was ${marked.from} to ${marked.to}`);
+    await warnIfEarly(control, graph, [marked.to]);
     await noteWhatIsNext(control, { graph, partition: marked.to }, options);
     return 0;
   });

@@ -1,5 +1,6 @@
 import { formatTime } from "../../model/duration.js";
 import { UsageError, UserError } from "../../model/errors.js";
+import { boundsOf, partitionKinds } from "../../model/partition.js";
 import { quote } from "../../model/text.js";
 import { boundsIn, firingsAfter } from "../../model/timeline.js";
 import { firstInstant, wallTime } from "../../model/zone.js";
@@ -24,6 +25,10 @@ interface Row {
 
 /** A time without an offset is read in `zone`. */
 function parseTime(text: string, zone: string): number {
+  const [start] = partitionKinds.flatMap(
+    (kind) => boundsOf(text.replace(/^(\d{4})-(W?\d\d)$/, "$1$2"), { kind, timezone: zone }) ?? [],
+  );
+  if (start && start.start_ms >= 0 && text < "9000") return start.start_ms;
   const shape = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d)(?::(\d\d)(?::(\d\d)(?:\.\d+)?)?)?(Z|[+-]\d\d:?\d\d)?)?$/;
   const [, date, hour = "00", minute = "00", second = "00", offset] = shape.exec(text.toUpperCase()) ?? [];
   const written = `${date}T${hour}:${minute}:${second}`;

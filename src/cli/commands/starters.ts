@@ -3,6 +3,8 @@
 const graph = `# A graph: the data that you want, and what each piece is made from.
 #
 #   orders -> totals -> report
+#
+# "freshet run graph.toml --stale" makes what is missing or has changed, and "freshet plan graph.toml" lists that.
 
 [graph]
 name = "sales"
@@ -14,6 +16,7 @@ name = "orders"
 produces = "orders"
 operator = "subprocess"
 retries = 2           # for exit status 75 and timeouts
+reads = ["tasks/orders.mjs"]   # part of its code: an edit there makes it stale
 [node.params]
 argv = ["node", "{{ graph.dir }}/tasks/orders.mjs", "{{ partition.date }}"]
 timeout = "1m"
@@ -34,6 +37,7 @@ name = "report"
 produces = "report"
 consumes = ["totals"]
 operator = "shell"
+writes = ["out/{{ partition.date }}.json"]   # it is stale if this goes or changes
 [node.params]
 command = '''
 mkdir -p out
@@ -56,6 +60,7 @@ const script = `// A graph: the data that you want, and what each piece is made 
 //
 //   orders -> regions -> totals -> report
 //
+// "freshet run graph.ts --stale" makes what is missing or has changed, and "freshet plan graph.ts" lists that.
 // It runs as it is. For types in your editor, install freshet in this folder too.
 import { mkdir, writeFile } from "node:fs/promises";
 import { graph } from "freshet";
@@ -78,7 +83,7 @@ export default graph({ name: "sales", partition: "daily" })
     const orders = inputs.orders.filter((order) => order.region === region);
     return { region, total: orders.reduce((sum, { units, price }) => sum + units * price, 0) };
   })
-  .asset("report", { consumes: ["totals"] }, async ({ inputs, partition }) => {
+  .asset("report", { consumes: ["totals"], writes: ["out/{{ partition.date }}.json"] }, async ({ inputs, partition }) => {
     const path = \`out/\${partition.date}.json\`;
     await mkdir("out", { recursive: true });
     await writeFile(path, JSON.stringify(inputs.totals));

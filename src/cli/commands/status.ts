@@ -53,13 +53,20 @@ const runColumns: Column<PartitionRow>[] = [
   { title: "DEFINITION", cell: (row) => ("definition" in row ? shortHash(row.definition) : undefined) },
 ];
 
+const isWarning = ({ state, severity }: NodeStatus): boolean => state === "failed" && severity === "warn";
+
+function nodeStateLabel(row: NodeStatus): string {
+  const detail = isWarning(row) ? "warn" : row.marked ? "marked" : row.reused && "reused";
+  return detail ? `${row.state} (${detail})` : row.state;
+}
+
 const nodeColumns: Column<NodeStatus>[] = [
   { title: "NODE", cell: (row) => row.node },
   { title: "POOL", cell: (row) => row.pool },
   {
     title: "STATE",
-    cell: (row) => (row.marked ? `${row.state} (marked)` : row.state),
-    style: (row) => styleOf(row.state),
+    cell: nodeStateLabel,
+    style: (row) => (isWarning(row) ? "yellow" : styleOf(row.state)),
   },
   { title: "INSTANCE", cell: (row) => row.instance },
   { title: "MEMBERS", cell: ({ members }) => members && `${members.ended}/${members.total}` },

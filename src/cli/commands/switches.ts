@@ -1,10 +1,12 @@
 // `pause`, `resume` and `unpublish`.
+
+import { activeBackfills } from "../../control/backfills.js";
 import type { Control } from "../../control/control.js";
 import { activeRuns } from "../../control/find.js";
 import { setPaused } from "../../control/pause.js";
 import { unpublish } from "../../control/publish.js";
 import type { Receipt } from "../../control/verb.js";
-import { plural } from "../../model/text.js";
+import { plural, someOf } from "../../model/text.js";
 import { noteSchedule } from "../schedule-notes.js";
 import { type Exit, type StoreOptions, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
@@ -32,6 +34,8 @@ export function switchCommand(verb: Verb, graph: string, options: StoreOptions):
     const active = verb === "resume" ? 0 : (await activeRuns(control, graph)).length;
     if (active > 0)
       terminal.note(`it has ${plural(active, "active run")}, which this does not stop; "freshet cancel" does`);
+    const backfills = verb === "unpublish" ? [...(await activeBackfills(control, graph)).keys()] : [];
+    if (backfills.length > 0) terminal.note(`its backfill ${someOf(backfills)} starts no more runs`);
     if (verb === "resume") await noteSchedule(control, graph, options);
     return 0;
   });

@@ -1,11 +1,12 @@
 import { edgeCount } from "../../model/graph.js";
 import { loadReporting, withRuntime } from "../faults.js";
+import { drawGraph } from "../mermaid.js";
 import type { Exit } from "../session.js";
 import { terminal } from "../terminal.js";
 
 export async function validateCommand(
   files: readonly string[],
-  options: { json?: boolean; graph?: string },
+  options: { json?: boolean; mermaid?: boolean; graph?: string },
 ): Promise<Exit> {
   let exit: Exit = 0;
   for (const file of files) {
@@ -19,6 +20,7 @@ export async function validateCommand(
     for (const { graph, hash } of definitions) {
       const [nodes, edges] = [graph.nodes.length, edgeCount(graph)];
       if (options.json) terminal.json({ file, valid: true, graph: graph.name, nodes, edges, definition: hash, faults });
+      else if (options.mermaid) terminal.print(drawGraph(graph));
       else terminal.print(`${graph.name}: ${nodes} nodes, ${edges} edges`);
     }
   }

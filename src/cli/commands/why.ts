@@ -1,25 +1,56 @@
+import type { Control } from "../../control/control.js";
+import type { Finding } from "../../control/explanation.js";
 import { nameRun } from "../../control/find.js";
-import { type Cause, explainNode } from "../../control/why.js";
+import { publishedPlaces } from "../../control/plan.js";
+import { graphRecord } from "../../control/published.js";
+import { resumeWords } from "../../control/resume.js";
+import { explainNode, type Today } from "../../control/why.js";
+import { UserError } from "../../model/errors.js";
+import { keys, runLabel } from "../../model/keys.js";
+import type { RunName } from "../../model/records.js";
 import { shorten, someOf } from "../../model/text.js";
-import { type Exit, noteLatest, type StoreOptions, suggestion, withStore } from "../session.js";
+import { placesOf } from "../../runtime/runtime.js";
+import { withRuntime } from "../faults.js";
+import { type Exit, noteLatest, type StoreOptions, storeOf, suggestion, withStore } from "../session.js";
 import { styleOf } from "../table.js";
 import { harmless, indent, oneLine, terminal } from "../terminal.js";
 
-function printNode(
-  { node, state, reason, log }: Pick<Cause, "node" | "reason" | "log"> & { state: Parameters<typeof styleOf>[0] },
-  margin: string,
-): void {
+/** The file that `run` last made the run from, or else what is published. */
+async function todayOf(control: Control, name: RunName, options: StoreOptions): Promise<Today | undefined> {
+  const { graph: graphName, partition } = name;
+  const run = (await control.records.runs.get(keys.run(name)))?.value;
+  if (run?.file !== undefined) {
+    const { file, work = process.cwd() } = run;
+    const definitions = await withRuntime(storeOf(options), (runtime) => runtime.load(file)).catch((error) => {
+      if (!(error instanceof UserError)) throw error;
+      return void terminal.note(`the run's file cannot say what is stale: ${error.message}`);
+    });
+    const graph = definitions?.find((definition) => definition.graph.name === graphName)?.graph;
+    if (graph) return { graph, places: { ...placesOf(file), work }, mend: [...resumeWords(name, run), "--stale"] };
+  }
+  const hash = (await graphRecord(control, graphName))?.value.definition;
+  if (hash === undefined) return undefined;
+  const graph = await control.records.definitions.get(hash);
+  const places = await publishedPlaces(control, graph, hash);
+  const mend = run?.bounds
+    ? ["backfill", graphName, "--from", partition, "--to", partition, "--stale"]
+    : ["start", graphName, partition, "--stale"];
+  return places && { graph, places, mend };
+}
+
+function printNode({ node, state, reason, log }: Finding, margin: string, where = ""): void {
   // An error quotes the end of its log, which follows at greater length.
   const [first, ...rest] = harmless(reason).split("\n");
   const details = rest.filter((line) => !log.some((logged) => logged.includes(line.replace(/^…/, "").trim())));
-  terminal.print(`${margin}${terminal.paint(styleOf(state), node)} ${first}`);
+  terminal.print(`${margin}${terminal.paint(styleOf(state), node)}${where} ${first}`);
   for (const line of log) terminal.print(`${margin}  ${terminal.paint("dim", "│")} ${oneLine(shorten(line, 500))}`);
   if (details.length > 0) terminal.print(indent(details.join("\n"), `${margin}  `));
 }
 
 export function whyCommand(graph: string, partition: string, node: string, options: StoreOptions): Promise<Exit> {
   return withStore(options, false, async (control) => {
-    const explanation = await explainNode(control, await nameRun(control, graph, partition), node);
+    const name = await nameRun(control, graph, partition);
+    const explanation = await explainNode(control, name, node, await todayOf(control, name, options));
     noteLatest(partition, explanation);
     const mend = explanation.mend.map((words) => suggestion(options, words));
     if (options.json) {
@@ -27,10 +58,11 @@ export function whyCommand(graph: string, partition: string, node: string, optio
       return 0;
     }
     printNode(explanation, "");
-    for (const cause of explanation.causes) {
+    // What is stale has named its cause already.
+    for (const cause of explanation.state === "stale" ? [] : explanation.causes) {
       const through = cause.through.length > 0 ? `, through ${someOf(cause.through, 6)}` : "";
       terminal.print(terminal.paint("dim", `because${through}:`));
-      printNode(cause, "  ");
+      printNode(cause, "  ", runLabel(cause) === runLabel(explanation) ? "" : ` of ${runLabel(cause)}`);
     }
     if (mend.length > 0) terminal.print(`To mend it:\n${indent(mend.map(oneLine).join("\n"), "  ")}`);
     return 0;

@@ -39,7 +39,7 @@ function patience(log: Journal, shutdown: Shutdown): Obstruction {
         log("error", "store_blocked", `${message}. Nothing starts or is recorded until then`);
         toldAtMs = performance.now();
       }
-      return !shutdown.isHurried;
+      return shutdown.waitsForStore;
     },
     cleared() {
       log("info", "store_cleared", "the store takes writes again");
@@ -74,7 +74,7 @@ async function serve(flags: DaemonFlags, variant: Variant, log: Journal): Promis
     });
     await shutdown.begun;
     finish?.();
-    await daemon.stop(shutdown.graceOver).catch(shutdown.fault);
+    await daemon.stop(shutdown.graceOver, shutdown.drained).catch(shutdown.fault);
   };
   await withStore(flags, true, use, patience(log, shutdown)).finally(() => runtime.close());
   if (shutdown.faults.length > 0) throw shutdown.faults[0];

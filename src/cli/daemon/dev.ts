@@ -4,18 +4,32 @@ import { publish } from "../../control/publish.js";
 import type { Journal } from "../../daemon/journal.js";
 import { readGraphFile } from "../../definition/file.js";
 import { UserError } from "../../model/errors.js";
+import { clauses } from "../../model/text.js";
 import { placesOf } from "../../runtime/runtime.js";
 import { Turns } from "../../store/turns.js";
-import { loadReporting, withRuntime } from "../faults.js";
+import { type Loaded, loadFile, printFaults, withRuntime } from "../faults.js";
 import { type Exit, storeOf } from "../session.js";
 import { shortHash } from "../table.js";
 import { type DaemonFlags, runDaemon } from "./command.js";
+import { isJsonLog } from "./journal.js";
 import { Sources } from "./sources.js";
 
 interface DevFlags extends DaemonFlags {
   readonly schedules?: boolean;
   readonly takeAssets?: boolean;
   readonly force?: boolean;
+}
+
+/** A person gets each fault with its line, and a program gets them in the log's own form. */
+function tellFaults(file: string, loaded: Loaded, { json }: DevFlags, log: Journal): void {
+  const isForPerson = !isJsonLog(json);
+  if (isForPerson) printFaults(file, loaded);
+  const faults = loaded.faults.map((fault) =>
+    clauses(`${fault.file}:${fault.line}:${fault.column}: ${fault.message}`, fault.hint),
+  );
+  const said = isForPerson ? [] : [loaded.error ?? [], faults, loaded.doubts].flat();
+  if (loaded.definitions.length > 0) for (const warning of said) log("warn", "definition_warning", warning, { file });
+  else log("error", "publish_failed", [`${file} does not load, so nothing changes`, ...said].join("\n"), { file });
 }
 
 async function republish(
@@ -26,16 +40,16 @@ async function republish(
   log: Journal,
 ): Promise<void> {
   const { takeAssets = false, force = false } = flags;
-  const stays = "what was published before stays";
+
   sources.reading();
-  const { definitions, faults } = await withRuntime(storeOf(flags), (runtime) =>
-    loadReporting(runtime, file, { warnings: true }),
-  );
+  const onStray = (text: string): void => log("info", "script_output", text.trimEnd());
+  const loaded = await withRuntime(storeOf(flags), (runtime) => loadFile(runtime, file, { warnings: true }), onStray);
+  const { definitions, faults } = loaded;
   sources.read(
     definitions,
     faults.map((fault) => fault.file),
   );
-  if (definitions.length === 0) log("error", "publish_failed", `${file} does not load; ${stays}`, { file });
+  tellFaults(file, loaded, flags, log);
   for (const definition of definitions) {
     const fields = { file, graph: definition.graph.name, definition: definition.hash };
     try {
@@ -45,7 +59,7 @@ async function republish(
       log("info", outcome, `${fields.graph}: ${outcome} ${shortHash(definition.hash)}, from ${file}`, fields);
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
-      log("error", "publish_failed", `${error.message}; ${stays}`, fields);
+      log("error", "publish_failed", error.message, fields);
     }
   }
 }

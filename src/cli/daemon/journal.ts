@@ -17,13 +17,15 @@ function leastLevel({ FRESHET_LOG, SWALE_LOG = "" }: Environment): number {
   return least;
 }
 
+export const isJsonLog = (wantsJson = false): boolean => wantsJson || !process.stderr.isTTY;
+
 export function openJournal(wantsJson: boolean): Journal {
   const least = leastLevel(process.env);
   const paint = terminal.paintNote;
   return (level, event, message, fields) => {
     if (levels.indexOf(level) < least) return;
     const now = new Date();
-    if (wantsJson || !process.stderr.isTTY) {
+    if (isJsonLog(wantsJson)) {
       terminal.asideJson({ time: now.toISOString(), level, event, message, ...fields });
       return;
     }

@@ -16,7 +16,9 @@ export class Shutdown {
   private readonly grace = latch();
   readonly begun = this.beginning.opened;
   readonly graceOver = this.grace.opened;
-  isHurried = false;
+  /** While there are tasks to record, and time for them. */
+  waitsForStore = true;
+  private isHurried = false;
   /** The first is the cause of any others. */
   readonly faults: unknown[] = [];
   private signalledAtMs = -Infinity;
@@ -33,7 +35,12 @@ export class Shutdown {
     this.hurry();
   };
 
+  readonly drained = (): void => {
+    this.waitsForStore = false;
+  };
+
   private readonly hurry = (): void => {
+    this.drained();
     this.isHurried = true;
     this.beginning.open();
     this.grace.open();

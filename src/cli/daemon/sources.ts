@@ -4,7 +4,7 @@ import { dirname, resolve } from "node:path";
 import { decodeBundle } from "../../definition/bundle.js";
 import type { Definition } from "../../definition/definition.js";
 import { isInstalled } from "../../definition/packages.js";
-import { matchFiles } from "../../definition/shipping.js";
+import { matchFiles } from "../../system/patterns.js";
 
 /** An editor saves in several steps. */
 const settleMs = 60;

@@ -1,3 +1,4 @@
+import { Option } from "commander";
 import { wholeNumber } from "../arguments.js";
 import { fileHelp, forceHelp, type Kit, takeAssetsHelp } from "../command-kit.js";
 
@@ -13,6 +14,7 @@ export function addDefining(kit: Kit): void {
     .command("validate", "Check graph files, and show every fault", "graph.toml")
     .argument("<file...>", `graph files: ${fileHelp}`)
     .option("--graph <name>", "only this graph of a file that has several")
+    .addOption(new Option("--mermaid", "draw each graph, as a Mermaid flowchart").conflicts("json"))
     .action(async (files, options) =>
       finish(await (await import("../commands/validate.js")).validateCommand(files, options)),
     );

@@ -1,3 +1,4 @@
+import { Option } from "commander";
 import { partition, wholeNumber } from "../arguments.js";
 import { graphHelp, type Kit, partitionHelp } from "../command-kit.js";
 
@@ -14,10 +15,28 @@ export function addReports(kit: Kit): void {
     );
 
   kit
-    .runCommand("why", "Say why a node failed, waits or has not run, and what mends it", "sales latest report")
+    .runCommand(
+      "why",
+      "Say why a node failed, waits, has not run or is stale, and what mends it",
+      "sales latest report",
+    )
     .argument("<node>", "the node's name")
     .action(async (graph, key, node, options) =>
       finish(await (await import("../commands/why.js")).whyCommand(graph, key, node, options)),
+    );
+
+  kit
+    .storeCommand(
+      "assets",
+      "Show each asset's newest partition, freshness and checks, or one asset's lineage",
+      "",
+      "orders",
+      "--mermaid",
+    )
+    .argument("[asset]", "the asset's name")
+    .addOption(new Option("--mermaid", "draw the lineage, as a Mermaid flowchart").conflicts("json"))
+    .action(async (asset, options) =>
+      finish(await (await import("../commands/assets.js")).assetsCommand(asset, options)),
     );
 
   kit

@@ -31,6 +31,7 @@ export function addRequests(kit: Kit): void {
     .argument("[id]", "the backfill to cancel")
     .option("--from <partition>", "the first partition", partition)
     .option("--to <partition>", "the last partition", partition)
+    .option("--stale", "also bring existing runs up to date: what is stale, failed, cancelled or missing")
     .option("--failed", "also make what failed or was cancelled again")
     .option("--all", "make every node of every run again")
     .option("--only <node>", "make this node and what it needs; may be repeated", repeated)

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { limits } from "../../model/limits.js";
 import { dayMs } from "../../model/zone.js";
-import { duration, partition, poolSlots, repeated, slots } from "../arguments.js";
+import { duration, partition, poolSlots, repeated, slots, wholeNumber } from "../arguments.js";
 import { fileHelp, forceHelp, type Kit, partitionHelp, takeAssetsHelp } from "../command-kit.js";
 
 const withSlots = (command: Command): Command =>
@@ -21,32 +21,39 @@ const withDaemonFlags = (command: Command): Command =>
     .option("--no-web", "serve no page")
     .option("--sync-interval <seconds>", "accepted for swale's sake: a definition is adopted as it is published");
 
-export function addServing(kit: Kit): void {
-  const { finish } = kit;
-  const run = kit
-    .storeCommand(
-      "run",
-      "Run a graph in the foreground, or resume its run",
-      "graph.toml --partition 2026-09-15",
-      "graph.toml --from 2026-09-01 --to 2026-09-15 --concurrency 8",
-      "graph.toml --partition 2026-09-15 --retry-failed",
-    )
+/** What `run` and `plan` share. */
+const withSelection = (command: Command): Command =>
+  command
     .argument("<file>", `a graph file: ${fileHelp}`)
-    .option("--graph <name>", "the graph to run, of a file that has several")
+    .option("--graph <name>", "the graph, of a file that has several")
     .addOption(
       new Option("--partition <partition>", `${partitionHelp} (default: the latest that has ended)`)
         .argParser(partition)
         .conflicts(["from", "to"]),
     )
     .option("--from <partition>", "the first partition of a range", partition)
-    .option("--to <partition>", "the last partition of a range", partition);
-  withSlots(run)
+    .option("--to <partition>", "the last partition of a range", partition)
     .option("--only <node>", "make this node and what it needs; may be repeated", repeated)
+    .option("--stale", "move the run to this file, and make what is stale, failed, cancelled or missing")
     .option("--retry-failed", "move the run to this file, and make what failed or was cancelled again")
     .option("--rerun <node>", "move the run to this file, and make this node and its dependents again", repeated)
-    .option("--all", "move the run to this file, and make every node again")
+    .option("--all", "move the run to this file, and make every node again");
+
+export function addServing(kit: Kit): void {
+  const { finish } = kit;
+  const run = kit.storeCommand(
+    "run",
+    "Run a graph in the foreground, or resume its run",
+    "graph.toml --partition 2026-09-15 --stale",
+    "graph.toml --from 2026-09-01 --to 2026-09-15 --concurrency 8",
+  );
+  withSlots(withSelection(run))
     .option("--take-assets", takeAssetsHelp)
     .action(async (file, options) => finish(await (await import("../run/command.js")).runCommand(file, options)));
+
+  withSelection(
+    kit.storeCommand("plan", "List what run --stale would make, and why", "graph.toml --from 2026-09-01 --to latest"),
+  ).action(async (file, options) => finish(await (await import("../commands/plan.js")).planCommand(file, options)));
 
   withDaemonFlags(
     kit.storeCommand(

@@ -1,10 +1,12 @@
 // A plain `run` keeps to what the store has. Where that is unlikely to be what was meant, it says so.
 import type { Control } from "../../control/control.js";
+import { Planner } from "../../control/plan.js";
 import type { Definition } from "../../definition/definition.js";
 import { keys, runLabel } from "../../model/keys.js";
 import type { RunRecord } from "../../model/records.js";
 import { movesRun } from "../../model/remake.js";
 import { someOf } from "../../model/text.js";
+import { placesOf } from "../../runtime/runtime.js";
 import { shortHash } from "../table.js";
 import { terminal } from "../terminal.js";
 import { type RunOptions, runAgain } from "./options.js";
@@ -23,7 +25,7 @@ async function confirms(question: string): Promise<boolean> {
   }
 }
 
-/** What to say of the existing runs, and whether only their failures would need making again. */
+/** What to say of the existing runs, and whether any of them ended badly. */
 function describe(
   runs: ReadonlyMap<string, RunRecord>,
   file: string,
@@ -58,12 +60,13 @@ export interface Advised {
 
 /** Gives the options to go on with: on a terminal, the person may take up what is suggested. */
 export async function advise(
-  { records }: Control,
+  control: Control,
   file: string,
   { graph, hash }: Definition,
   partitions: readonly string[],
   options: RunOptions,
 ): Promise<Advised> {
+  const { records } = control;
   const runs = new Map<string, RunRecord>();
   const expired: string[] = [];
   for (const partition of partitions) {
@@ -86,11 +89,19 @@ export async function advise(
   const advice = movesRun(options) ? undefined : describe(runs, file, hash);
   if (!advice) return { options, taughtRetry: false };
   const { said, retries } = advice;
-  const command = runAgain(file, partitions, options, retries ? "--retry-failed" : "--all");
+  let stale = 0;
+  for await (const [, plan] of new Planner(control, graph, placesOf(file)).planEach(partitions, options))
+    stale += plan.size;
+  if (stale === 0) {
+    terminal.note(
+      `${said}. Nothing is stale. To make every node again:\n  ${runAgain(file, partitions, options, "--all")}`,
+    );
+    return { options, taughtRetry: false };
+  }
   terminal.note(
-    `${said}. To make ${retries ? "what did not succeed" : "every node"} again from the file:\n  ${command}`,
+    `${said}. To make what is stale, failed or missing from the file:\n  ${runAgain(file, partitions, options, "--stale")}`,
   );
   const canAsk = terminal.isInteractive && process.stdin.isTTY && process.stderr.isTTY && !options.json;
   if (!canAsk || !(await confirms("Run that now?"))) return { options, taughtRetry: retries };
-  return { options: { ...options, retryFailed: retries, all: !retries }, taughtRetry: false };
+  return { options: { ...options, stale: true }, taughtRetry: false };
 }

@@ -1,9 +1,11 @@
 import { resolve } from "node:path";
 import type { Control } from "../../control/control.js";
 import { ownAssets } from "../../control/owners.js";
-import { prepareRun } from "../../control/prepare-run.js";
+import { Planner } from "../../control/plan.js";
+import { type Prepared, prepareRun } from "../../control/prepare-run.js";
 import type { Definition } from "../../definition/definition.js";
 import type { Foreground } from "../../engine/foreground.js";
+import { type Graph, readsOwnPast } from "../../model/graph.js";
 import { runLabel } from "../../model/keys.js";
 import type { RunState } from "../../model/statuses.js";
 import type { Cancel } from "../../model/world.js";
@@ -31,6 +33,8 @@ interface Job {
   readonly options: RunOptions;
 }
 
+type InTurn = (prepare: () => Promise<Prepared>) => Promise<Prepared>;
+
 /** Undefined if the engine was stopped first. */
 async function servePartition(
   control: Control,
@@ -38,13 +42,18 @@ async function servePartition(
   reporter: Reporter,
   job: Job,
   partition: string,
+  inTurn: InTurn,
 ): Promise<RunState | undefined> {
   const { definition, options } = job;
   const name = { graph: definition.graph.name, partition };
   let unfollow: Cancel | undefined;
   const view = await engine.serve(name, {
     async prepare() {
-      const prepared = await prepareRun(control, { ...options, definition, partition, file: resolve(job.file) });
+      const places = placesOf(job.file);
+      const request = { ...options, definition, partition, file: resolve(job.file), work: places.work };
+      const prepared = await inTurn(() =>
+        prepareRun(control, { ...request, planner: new Planner(control, definition.graph, places) }),
+      );
       unfollow = engine.station.feed.follow(name, listenerFor(reporter, prepared));
     },
     follows: ({ process, host }) =>
@@ -57,6 +66,19 @@ async function servePartition(
     if (!view.currentRecordOf(node)) terminal.warn(`${node.name} was not made again: it is ${view.stateOf(node)}`);
   }
   return view.run.state;
+}
+
+/** A partition that reads the one before it must find that raised, or it would use what is about to be replaced. */
+function turnsFor(graph: Graph): () => { readonly take: InTurn; pass(): void } {
+  let last: Promise<void> | undefined;
+  return () => {
+    const before = readsOwnPast(graph) ? last : undefined;
+    let pass = (): void => {};
+    last = new Promise((resolve) => {
+      pass = resolve;
+    });
+    return { take: (prepare) => (before?.then(prepare) ?? prepare()).finally(pass), pass };
+  };
 }
 
 /** Gives the final states of the runs that settled. */
@@ -76,9 +98,11 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
 
   const states: RunState[] = [];
   const remaining = partitions.values();
+  const nextTurn = turnsFor(job.definition.graph);
   const lane = async (): Promise<void> => {
     for (const partition of remaining) {
-      const state = await servePartition(control, engine, reporter, job, partition);
+      const turn = nextTurn();
+      const state = await servePartition(control, engine, reporter, job, partition, turn.take).finally(turn.pass);
       if (!state) return;
       states.push(state);
     }
@@ -112,8 +136,8 @@ async function runDefinition(control: Control, runtime: Runtime, asked: Job): Pr
   }
   if (states.every((state) => state === "complete")) return 0;
   if (!taughtRetry) {
-    const when = states.includes("failed") ? "Once it is mended, make what failed again" : "To make the rest";
-    terminal.aside(`${when}:\n  ${runAgain(file, partitions, options, "--retry-failed")}`);
+    const when = states.includes("failed") ? "Once it is mended, make what failed or has changed" : "To make the rest";
+    terminal.aside(`${when}:\n  ${runAgain(file, partitions, options, "--stale")}`);
   }
   return 1;
 }

@@ -92,13 +92,18 @@ export class LiveReporter implements Reporter {
     if (!isNew || this.runs > 1 || (nodes.length > nodesListed && record.status !== "failed")) return;
     const width = nodes.slice(0, nodesListed).reduce((widest, node) => Math.max(widest, node.name.length), 0);
     const duration = durationOf(record);
+    const isWarning = record.status === "failed" && view.graph.byName.get(record.node)?.check?.severity === "warn";
     const facts = [
       record.status === "cancelled" && "cancelled",
+      record.reused && "unchanged, so not run",
+      isWarning && "a warning",
       duration !== undefined && formatDuration(duration),
       record.members !== undefined && plural(record.members, "member"),
       record.attempts > 1 && `${record.attempts} attempts`,
     ];
-    const mark = terminal.paint(styleOf(record.status), marks[record.status]);
+    const mark = isWarning
+      ? terminal.paint("yellow", "!")
+      : terminal.paint(styleOf(record.status), marks[record.status]);
     terminal.print(
       `  ${mark} ${record.node.padEnd(width)}  ${terminal.paint("dim", facts.filter(Boolean).join(", "))}`,
     );

@@ -14,6 +14,8 @@ export interface Reporter {
   moved?(view: RunView): void;
   /** `isNew` is false for what was recorded before this command. */
   recorded(view: RunView, record: NodeRecord, isNew: boolean): void;
+  /** A node has begun to wait for another graph or for a person, or what it waits for has changed. */
+  waits?(view: RunView, node: Node, reason: string): void;
   settled(view: RunView): void | Promise<void>;
   close?(): void;
 }
@@ -21,6 +23,18 @@ export interface Reporter {
 /** Tells a reporter of each current record of a run, once. */
 export function listenerFor(reporter: Reporter, prepared: Prepared): RunListener {
   const told = new Map<string, number>();
+  const reasons = new Map<string, string>();
+  const tellWait = (view: RunView, node: Node): void => {
+    const claim = view.openClaimOf(node);
+    if (
+      claim?.state !== "waiting" ||
+      (claim.for !== "source" && !claim.wake) ||
+      reasons.get(node.name) === claim.reason
+    )
+      return;
+    reasons.set(node.name, claim.reason);
+    reporter.waits?.(view, node, claim.reason);
+  };
   let current: RunView | undefined;
   const tell = (view: RunView, record: NodeRecord | undefined, isNew: boolean): void => {
     if (!record || told.get(record.node) === record.rerun) return;
@@ -36,9 +50,13 @@ export function listenerFor(reporter: Reporter, prepared: Prepared): RunListener
       const records = view.graph.nodes.flatMap((node) => view.currentRecordOf(node) ?? []);
       for (const record of records.sort((a, b) => a.terminated_at_ms - b.terminated_at_ms))
         tell(view, record, !isFirst);
+      if (view.totals.ready > 0) for (const node of view.graph.nodes) tellWait(view, node);
     },
     changed(node) {
-      if (current) tell(current, current.currentRecordOf(node), true);
+      if (!current) return;
+      const record = current.currentRecordOf(node);
+      if (record) tell(current, record, true);
+      else tellWait(current, node);
     },
   };
 }
@@ -57,6 +75,7 @@ export const lineReporter: Reporter = {
     terminal.print(`  ${node}: ${status} (${run_id})`);
     if (error) terminal.print(indent(harmless(error), "    "));
   },
+  waits: (view, node, reason) => terminal.note(`${node.name} of ${runLabel(view.ref)} waits for ${reason}`),
   settled: (view) => terminal.print(`${runLabel(view.ref)}: ${view.run.state}`),
 };
 
@@ -67,8 +86,9 @@ function event(name: string, { ref: { graph, partition } }: RunView, fields: obj
 export const jsonReporter: Reporter = {
   began: (view, { did, run }) => event(did === "started" ? "started" : "resumed", view, { definition: run.definition }),
   recorded(view, record) {
-    const { node, status, run_id: task_id, attempts, error } = record;
-    event("node", view, { node, status, task_id, attempts, duration_ms: durationOf(record), error });
+    const { node, status, run_id: task_id, attempts, error, reused } = record;
+    event("node", view, { node, status, task_id, attempts, duration_ms: durationOf(record), error, reused });
   },
+  waits: (view, node, reason) => event("waiting", view, { node: node.name, waits_for: reason }),
   settled: (view) => event("settled", view, { state: view.run.state, partial: view.run.only !== undefined }),
 };

@@ -3,7 +3,7 @@ import type { Control } from "../../control/control.js";
 import { firstFailedMember, lastLogLines } from "../../control/logs.js";
 
 import { runLabel } from "../../model/keys.js";
-import type { Tally } from "../../model/readiness.js";
+
 import type { RunView } from "../../model/run-view.js";
 import type { NodeState } from "../../model/statuses.js";
 import { plural, shorten } from "../../model/text.js";
@@ -16,7 +16,9 @@ const failuresShown = 5;
 
 export const marks = { succeeded: "✓", complete: "✓", failed: "✗", cancelled: "■", active: "…", expired: "·" } as const;
 
-function describeTotals(totals: Tally): string {
+function describeTotals(view: RunView): string {
+  const warned = view.graph.nodes.filter((node) => view.stateOf(node) === "failed" && !view.hasFailed(node)).length;
+  const totals = { ...view.totals, failed: view.totals.failed - warned };
   const labels: [NodeState, string][] = [
     ["succeeded", "succeeded"],
     ["failed", "failed"],
@@ -27,6 +29,7 @@ function describeTotals(totals: Tally): string {
   ];
   const counts = [
     ...labels.map(([state, label]) => [totals[state], label] as const),
+    [warned, "warned"] as const,
     [totals.ready + totals.waiting, "not started"] as const,
   ];
   return counts.flatMap(([count, label]) => (count > 0 ? `${count} ${label}` : [])).join(", ");
@@ -35,7 +38,7 @@ function describeTotals(totals: Tally): string {
 export function summaryLine(view: RunView, took: string): string {
   const { state, only } = view.run;
   const headline = `${marks[state]} ${runLabel(view.ref)} ${state}${only ? " (partial)" : ""}`;
-  return `${terminal.paint(styleOf(state), headline)}${took}: ${describeTotals(view.totals)}`;
+  return `${terminal.paint(styleOf(state), headline)}${took}: ${describeTotals(view)}`;
 }
 
 /** An error quotes the end of its log, which is shown at greater length below it. */
@@ -58,7 +61,10 @@ export async function describeFailures(control: Control, view: RunView, options:
     // More than are shown, to recognise all that the error quotes.
     const log = await lastLogLines(control, view, node, member, 256);
     const [headline, ...details] = withoutLog(view.currentRecordOf(node)?.error ?? "", log);
-    lines.push("", `${paint("red", `${marks.failed} ${node.name}`)}: ${harmless(headline ?? "")}`);
+    const title = view.hasFailed(node)
+      ? paint("red", `${marks.failed} ${node.name}`)
+      : paint("yellow", `! ${node.name}`);
+    lines.push("", `${title}: ${harmless(headline ?? "")}`);
     lines.push(...log.slice(-logLines).map((line) => `  ${paint("dim", "│")} ${oneLine(shorten(line, 500))}`));
     lines.push(...details.map((line) => `  ${harmless(line)}`));
     if (log.length === 0) continue;

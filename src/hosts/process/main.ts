@@ -1,6 +1,6 @@
 // A host: a process that runs the functions of one bundle, many at a time.
 import { Socket } from "node:net";
-import { type Draft, documentOf } from "../../authoring/draft.js";
+import { type Draft, documentOf, functionsOf } from "../../authoring/draft.js";
 import { frameReader } from "../../operators/launcher/protocol.js";
 import { framesOf, summaryOf, wholeOf } from "../errors.js";
 import { type Load, type Order, ordersDescriptor } from "../protocol.js";
@@ -38,10 +38,11 @@ function die(task: number | undefined, why: string): never {
 async function load(order: Load): Promise<void> {
   try {
     drafts = await loadBundle(order);
-    const documents = order.inspects ? drafts.map(documentOf) : [];
+    const inspected = order.inspects ? drafts : [];
+    const [documents, functions] = [inspected.map(documentOf), inspected.map(functionsOf)];
 
     tasks = new Tasks(drafts, order.store);
-    report({ type: "loaded", documents });
+    report({ type: "loaded", documents, functions });
   } catch (thrown) {
     failToLoad(thrown);
   }
@@ -57,7 +58,9 @@ function obey(order: Order): void {
     const draft = drafts[order.graph];
     report({
       type: "located",
-      stacks: order.nodes.map((node) => (draft?.nodes[node]?.site ?? draft?.site)?.stack ?? ""),
+      stacks: order.nodes.map(
+        (node) => ((draft?.nodes[node] ?? draft?.sources[-2 - node])?.site ?? draft?.site)?.stack ?? "",
+      ),
     });
   }
 }

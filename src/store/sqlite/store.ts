@@ -21,7 +21,7 @@ import { Committer } from "./committer.js";
 import { type Connection, openDatabase } from "./database.js";
 import { Entries } from "./entries.js";
 import { examineFolder } from "./examine.js";
-import { whenFree } from "./faults.js";
+import { mayPass, whenFree } from "./faults.js";
 
 /** Bounds how long one sweep holds the file. */
 const expiredAtOnce = 10_000;
@@ -188,7 +188,12 @@ class SqliteStore implements Store {
       if (andExpired) this.checkInPlace();
       this.watchers.announce(await this.read(() => this.entries.latestRevision()));
       if (andExpired && (await this.read(() => this.entries.hasExpired()))) {
-        await this.committer.write(true, () => this.entries.removeExpired(expiredAtOnce));
+        // Readers already pass over what has expired, so a full disk need not end their watches.
+        await this.committer
+          .write(true, () => this.entries.removeExpired(expiredAtOnce))
+          .catch((error) => {
+            if (!mayPass(error)) throw error;
+          });
       }
     } catch (error) {
       this.watchers.fail(error as Error);

@@ -1,24 +1,20 @@
 // Finds and reads the files that a graph ships.
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { type GlobOptions, globSync } from "tinyglobby";
+import { packFiles } from "../definition/archive.js";
+import { type Definition, withShipped } from "../definition/definition.js";
 import { messageOf, UserError } from "../model/errors.js";
+import { digest } from "../model/fingerprint.js";
+import { fixedReads } from "../model/footprint.js";
 import { sha256 } from "../model/ids.js";
 import { formatBytes, limits } from "../model/limits.js";
+import type { Hashes } from "../model/records.js";
 import { quote } from "../model/text.js";
-import { packFiles } from "./archive.js";
-import { type Definition, withShipped } from "./definition.js";
-
-/** What running the graph leaves behind must not change its definition. */
-const byproducts = ["**/__pycache__/**", "**/freshet.db*"];
-
-/** Sorted. A folder's name stands for all that it holds, and a name that starts with a dot only matches if written so. */
-export function matchFiles(dir: string, patterns: readonly string[], options?: GlobOptions): string[] {
-  return globSync(patterns, { cwd: dir, ignore: byproducts, ...options }).sort();
-}
+import { systemDisk } from "../system/disk.js";
+import { matchFiles } from "../system/patterns.js";
 
 /** @throws UserError for a pattern that matches nothing, a file that cannot be read, or too much. */
-export function ship(file: string, definition: Definition): Definition {
+export async function ship(file: string, definition: Definition): Promise<Definition> {
   const dir = dirname(resolve(file));
   const { files: patterns } = definition.graph;
   const refusal = (problem: string): UserError => new UserError(`${file}: "files" ${problem}`);
@@ -43,5 +39,12 @@ export function ship(file: string, definition: Definition): Definition {
     throw refusal(`passes the limit of ${formatBytes(limits.shippedBytes)} at ${quote(path)}; ${narrow}`);
   });
   const files = packFiles(shipped);
-  return { ...withShipped(definition, sha256(files)), files };
+  const byPath = new Map(shipped.map(({ path, bytes }) => [path, bytes]));
+  const reads = new Map<string, Hashes>();
+  for (const pattern of fixedReads(definition.graph, dir).keys()) {
+    const read = Object.keys(await systemDisk.hashes(dir, pattern));
+    if (read.length === 0 || read.some((path) => !byPath.has(path))) continue;
+    reads.set(pattern, Object.fromEntries(read.map((path) => [path, digest(byPath.get(path) ?? "")])));
+  }
+  return { ...withShipped(definition, { hash: sha256(files), reads }), files };
 }

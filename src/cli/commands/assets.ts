@@ -1,0 +1,131 @@
+import { assetStatuses } from "../../control/lineage.js";
+import { UserError } from "../../model/errors.js";
+import type { AssetStatus } from "../../model/statuses.js";
+import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
+import { drawAssets } from "../mermaid.js";
+import { type Exit, type StoreOptions, withStore } from "../session.js";
+import { type Column, printReport } from "../table.js";
+import { oneLine, type Style, terminal } from "../terminal.js";
+
+type Direction = "upstream" | "downstream";
+type Assets = ReadonlyMap<string, AssetStatus>;
+
+/** Deeper levels are drawn at this one's margin. */
+const levelsMax = 20;
+const freshnessStyles = { fresh: "green", late: "red" } as const;
+
+function checksStyle({ checks }: AssetStatus): Style | undefined {
+  const failed = checks.filter(({ state }) => state === "failed");
+  return failed.some(({ severity }) => severity === "error") ? "red" : failed.length > 0 ? "yellow" : undefined;
+}
+
+function checksCell({ checks }: AssetStatus): string {
+  const words = checks.map(({ state, severity }) => (state === "failed" && severity === "warn" ? "warned" : state));
+  return [...new Set(words)].map((word) => `${words.filter((each) => each === word).length} ${word}`).join(", ");
+}
+
+const columns: Column<AssetStatus>[] = [
+  { title: "ASSET", cell: (row) => row.asset },
+  { title: "GRAPH", cell: (row) => row.graph },
+  {
+    title: "NEWEST",
+    cell: ({ partition = "-", failed_partition }) =>
+      failed_partition ? `${partition} (${failed_partition} failed)` : partition,
+    style: ({ failed_partition }) => (failed_partition ? "red" : undefined),
+  },
+  { title: "MADE", cell: (row) => row.made_at },
+  {
+    title: "FRESHNESS",
+    cell: (row) => row.freshness,
+    style: ({ freshness }) => freshness && freshnessStyles[freshness],
+  },
+  { title: "CHECKS", cell: checksCell, style: checksStyle },
+  { title: "MADE FROM", cell: (row) => someOf(row.upstream) },
+];
+
+/** Each asset that lies in one direction, with how far away it is, depth first. One that came before is not followed again. */
+function* lineage(
+  assets: Assets,
+  from: AssetStatus,
+  direction: Direction,
+): Generator<{ name: string; level: number; isRepeat: boolean }> {
+  const seen = new Set([from.asset]);
+  const stack = from[direction].map((name) => ({ name, level: 1 })).reverse();
+  for (let next = stack.pop(); next; next = stack.pop()) {
+    const { name, level } = next;
+    const isRepeat = seen.has(name);
+    seen.add(name);
+    yield { name, level, isRepeat };
+    for (const further of isRepeat ? [] : [...(assets.get(name)?.[direction] ?? [])].reverse())
+      stack.push({ name: further, level: level + 1 });
+  }
+}
+
+function printOne(assets: Assets, status: AssetStatus): void {
+  const { paint } = terminal;
+  const { asset, graph, node, description, partition, made_at, failed_partition, freshness, fresh_within } = status;
+  const fresh =
+    freshness && `${paint(freshnessStyles[freshness], freshness)}; a new partition is expected within ${fresh_within}`;
+  const lines = [
+    description && oneLine(description),
+    `newest: ${partition ? `${partition}, made ${made_at}` : "none yet"}${failed_partition ? `; ${failed_partition} failed` : ""}`,
+    fresh && `freshness: ${fresh}`,
+    ...status.checks.map(
+      ({ check, severity, state, error }) =>
+        `check ${check} (${severity}): ${state}${error ? `: ${oneLine(error)}` : ""}`,
+    ),
+  ];
+  terminal.print([`${paint("bold", asset)}: made by ${node} of ${graph}`, ...lines.filter(Boolean)].join("\n  "));
+  for (const [direction, title] of [
+    ["upstream", "made from"],
+    ["downstream", "used by"],
+  ] as const) {
+    if (status[direction].length > 0) terminal.print(`${title}:`);
+    for (const { name, level, isRepeat } of lineage(assets, status, direction)) {
+      const other = assets.get(name);
+      const facts =
+        name === asset
+          ? ["an earlier partition"]
+          : isRepeat
+            ? ["as above"]
+            : other
+              ? [other.graph, other.partition, other.freshness]
+              : ["no graph makes it"];
+      terminal.print(
+        `${"  ".repeat(Math.min(level, levelsMax))}${name}  ${paint("dim", facts.filter(Boolean).join(", "))}`,
+      );
+    }
+  }
+}
+
+export function assetsCommand(name: string | undefined, options: StoreOptions & { mermaid?: boolean }): Promise<Exit> {
+  return withStore(options, false, async (control) => {
+    const all = await assetStatuses(control);
+    const assets = new Map(all.map((status) => [status.asset, status]));
+    const asked = name === undefined ? undefined : assets.get(name);
+    if (name !== undefined && !asked) {
+      const others = all.length > 0 && `it has ${someOf([...assets.keys()], 8)}`;
+      throw new UserError(clauses(`the store has no asset ${quote(name)}`, didYouMean(name, assets.keys()) ?? others));
+    }
+    const along = (from: AssetStatus, direction: Direction): string[] => [
+      ...new Set(Array.from(lineage(assets, from, direction), (step) => step.name)),
+    ];
+    const [ancestors, descendants] = asked ? [along(asked, "upstream"), along(asked, "downstream")] : [];
+    if (options.mermaid) {
+      const names = new Set(
+        asked
+          ? [asked.asset, ...(ancestors ?? []), ...(descendants ?? [])]
+          : all.flatMap(({ asset, upstream }) => [asset, ...upstream]),
+      );
+      terminal.print(
+        drawAssets(
+          all.filter(({ asset }) => names.has(asset)),
+          [...names].filter((each) => !assets.has(each)),
+        ),
+      );
+    } else if (!asked) printReport(options, columns, all);
+    else if (options.json) terminal.json({ ...asked, ancestors, descendants });
+    else printOne(assets, asked);
+    return 0;
+  });
+}

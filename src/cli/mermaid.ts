@@ -1,0 +1,55 @@
+// Graphs as Mermaid flowcharts. Names are of a-z, 0-9 and _, so a label needs no escaping; ids get a prefix, since
+// Mermaid keeps some words, such as `end`, for itself.
+import type { AssetSource, Graph, Node } from "../model/graph.js";
+import type { AssetStatus } from "../model/statuses.js";
+
+function shapeOf({ name, asset, each, check }: Node): string {
+  const lines = [name, asset !== name && asset, each && "for each item", check && `${check.severity} check`].filter(
+    Boolean,
+  );
+  const label = `"${lines.join("<br>")}"`;
+  return check ? `{{${label}}}` : asset === undefined ? `([${label}])` : `[${label}]`;
+}
+
+function sourceLabel({ name, asset, last, offset }: AssetSource): string {
+  return [name, asset !== name && asset, last && `last ${last}`, offset !== 0 && `offset ${offset}`]
+    .filter(Boolean)
+    .join("<br>");
+}
+
+export function drawGraph({ name, nodes, sources }: Graph): string {
+  const edges = nodes.flatMap((node) => [
+    ...node.sources.map((source) => `s_${source.name} --> n_${node.name}`),
+    ...node.upstreams.map((upstream) => {
+      const arrow = !node.inputs.includes(upstream)
+        ? "-.->"
+        : node.rule === "all_succeeded"
+          ? "-->"
+          : `-. ${node.rule} .->`;
+      return `n_${upstream.name} ${arrow} n_${node.name}`;
+    }),
+  ]);
+  const boxes = [
+    ...sources.map((source) => `s_${source.name}[("${sourceLabel(source)}")]`),
+    ...nodes.map((node) => `n_${node.name}${shapeOf(node)}`),
+  ];
+  return ["flowchart LR", `%% ${name}`, ...boxes, ...edges].join("\n  ");
+}
+
+/** `outside` are assets that no graph makes. */
+export function drawAssets(assets: readonly AssetStatus[], outside: readonly string[]): string {
+  const shown = new Set([...assets.map(({ asset }) => asset), ...outside]);
+  const lines = [...new Set(assets.map(({ graph }) => graph))]
+    .sort()
+    .flatMap((graph) => [
+      `subgraph g_${graph}["${graph}"]`,
+      ...assets.flatMap((each) =>
+        each.graph === graph ? `  a_${each.asset}["${each.asset}${each.freshness === "late" ? "<br>late" : ""}"]` : [],
+      ),
+      "end",
+    ]);
+  const edges = assets.flatMap(({ asset, upstream }) =>
+    upstream.flatMap((from) => (shown.has(from) ? `a_${from} --> a_${asset}` : [])),
+  );
+  return ["flowchart LR", ...lines, ...outside.map((asset) => `a_${asset}[("${asset}")]`), ...edges].join("\n  ");
+}

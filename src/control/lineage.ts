@@ -1,0 +1,162 @@
+// Assets across graphs: what each is made from, how fresh it is, and how its checks stand.
+import { formatDuration, formatTime } from "../model/duration.js";
+import { UserError } from "../model/errors.js";
+import { type Graph, type Node, nodeMaking, reachable } from "../model/graph.js";
+import { keys, lastName, patterns } from "../model/keys.js";
+import type { NodeRecord } from "../model/records.js";
+import type { AssetStatus } from "../model/statuses.js";
+import { isSameCut } from "../model/windows.js";
+import { definitionOf, producerOf } from "../records/producers.js";
+import type { Control } from "./control.js";
+import { graphNames } from "./find.js";
+import { graphRecord } from "./published.js";
+
+const pageSize = 20;
+
+/** The nearest assets that a node is made from, past task nodes, and its sources'. */
+export function upstreamAssets(node: Node): string[] {
+  const near = reachable([node], (each) => (each === node || each.asset === undefined ? each.inputs : []));
+  const assets = [...near].flatMap((each) =>
+    each === node || each.asset === undefined ? each.sources.map(({ asset }) => asset) : each.asset,
+  );
+  return [...new Set(assets)];
+}
+
+/** The record of the latest partition that succeeded, and of the latest that has any. */
+async function newestRecords({ records }: Control, graph: Graph, asset: string): Promise<[string, NodeRecord][]> {
+  const found: [string, NodeRecord][] = [];
+  // The keys of times start with a digit, and sort before all others.
+  const upTo = graph.partitioning.kind === "none" ? "~" : "9~";
+  for (
+    let from: string | undefined = keys.record({ graph: graph.name, partition: upTo }, { name: "", asset });
+    from;
+  ) {
+    const page: Awaited<ReturnType<typeof records.outcomes.list>> = await records.outcomes.list({
+      pattern: patterns.asset(asset),
+      from,
+      reverse: true,
+      limit: pageSize + 1,
+    });
+    for (const { key, value } of page.slice(0, pageSize)) {
+      if (found.length === 0 || value.status === "succeeded") found.push([lastName(key), value]);
+      if (value.status === "succeeded") return found;
+    }
+    from = page[pageSize]?.key;
+  }
+  return found;
+}
+
+async function assetStatus(
+  control: Control,
+  graph: Graph,
+  node: Node,
+  asset: string,
+  downstream: string[],
+): Promise<AssetStatus> {
+  const { records, world } = control;
+  const newest = await newestRecords(control, graph, asset);
+  const [partition, made] = newest.find(([, { status }]) => status === "succeeded") ?? [];
+  const [failedPartition] = newest.find(([, { status }]) => status === "failed") ?? [];
+  const sinceMs = made?.terminated_at_ms ?? (await graphRecord(control, graph.name))?.value.adopted_at_ms;
+  const lateMs =
+    node.freshWithinMs === undefined || sinceMs === undefined
+      ? undefined
+      : world.clock.now() - sinceMs - node.freshWithinMs;
+  const checks = node.checks.map(async (check) => {
+    const record =
+      partition === undefined
+        ? undefined
+        : (await records.outcomes.get(keys.record({ graph: graph.name, partition }, check)))?.value;
+    // One from before the asset was last made says nothing of it.
+    const isOfThis = record && made && record.run === made.run && record.terminated_at_ms >= made.terminated_at_ms;
+    const state =
+      !isOfThis || record.status === "cancelled" ? "pending" : record.status === "succeeded" ? "passed" : "failed";
+    return {
+      check: check.name,
+      severity: check.check?.severity ?? "error",
+      state,
+      error: state === "failed" ? record?.error : undefined,
+    } as const;
+  });
+  return {
+    asset,
+    graph: graph.name,
+    node: node.name,
+    description: node.description,
+    partition,
+    made_at: made && formatTime(made.terminated_at_ms),
+    failed_partition: failedPartition,
+    fresh_within: node.freshWithinMs === undefined ? undefined : formatDuration(node.freshWithinMs),
+    freshness: lateMs === undefined ? undefined : lateMs > 0 ? "late" : made && "fresh",
+    checks: await Promise.all(checks),
+    upstream: upstreamAssets(node),
+    downstream,
+  };
+}
+
+/** Sorted by name. */
+export async function assetStatuses(
+  control: Control,
+  wanted: (node: Node) => boolean = () => true,
+): Promise<AssetStatus[]> {
+  const { records } = control;
+  const owners = new Map<string, string>();
+  for await (const page of records.owners.scan(patterns.owners))
+    for (const { key, value } of page) owners.set(lastName(key), value.graph);
+  const makers = new Map<string, [Graph, Node]>();
+  const downstream = new Map<string, string[]>();
+  for (const name of await graphNames(control)) {
+    const graph = await definitionOf(records, name);
+    for (const node of graph?.nodes ?? []) {
+      if (!graph || node.asset === undefined || owners.get(node.asset) !== name) continue;
+      makers.set(node.asset, [graph, node]);
+      for (const upstream of upstreamAssets(node))
+        if (!downstream.get(upstream)?.push(node.asset)) downstream.set(upstream, [node.asset]);
+    }
+  }
+  const statuses: AssetStatus[] = [];
+  for (const [asset, [graph, node]] of [...makers].sort(([a], [b]) => (a < b ? -1 : 1))) {
+    if (wanted(node)) statuses.push(await assetStatus(control, graph, node, asset, downstream.get(asset) ?? []));
+  }
+  return statuses;
+}
+
+/** @throws UserError if, with this definition, some asset would wait for itself by way of other graphs. */
+export async function checkAcyclic({ records }: Control, graph: Graph): Promise<void> {
+  const makerOf = async (consumer: Graph, asset: string): Promise<[Graph, Node] | undefined> => {
+    const producer = nodeMaking(graph, asset) ? graph : await producerOf(records, consumer, asset);
+    const node = producer && (producer === graph || producer.name !== graph.name) && nodeMaking(producer, asset);
+    return node ? [producer, node] : undefined;
+  };
+  async function* needs(owner: Graph, node: Node): AsyncGenerator<[Graph, Node]> {
+    for (const upstream of node.upstreams) yield [owner, upstream];
+    // With a trigger, no node starts before every source is there.
+    for (const { asset, offset } of owner.trigger ? owner.sources : node.sources) {
+      const maker = await makerOf(owner, asset);
+      // An earlier partition of the same cut is not this one.
+      if (maker && !(offset < 0 && isSameCut(owner.partitioning, maker[0].partitioning))) yield maker;
+    }
+  }
+  const cleared = new Set<Node>();
+  const label = ([owner, node]: [Graph, Node, unknown?]): string => `${node.asset ?? node.name} (${owner.name})`;
+  for (const first of graph.sources.length > 0 ? graph.nodes : []) {
+    const path: [Graph, Node, AsyncGenerator<[Graph, Node]>][] = [[graph, first, needs(graph, first)]];
+    const onPath = new Set([first]);
+    for (let last = path.at(-1); last; last = path.at(-1)) {
+      const { value: next, done } = await last[2].next();
+      if (done) {
+        cleared.add(last[1]);
+        onPath.delete(last[1]);
+        path.pop();
+      } else if (onPath.has(next[1])) {
+        const cycle = [...path.slice(path.findIndex(([, node]) => node === next[1])), next].reverse();
+        throw new UserError(
+          `${graph.name} would close a cycle: ${cycle.map(label).join(" -> ")}; remove one of these sources, or give it offset = -1`,
+        );
+      } else if (!cleared.has(next[1])) {
+        onPath.add(next[1]);
+        path.push([...next, needs(...next)]);
+      }
+    }
+  }
+}

@@ -1,0 +1,196 @@
+// Gathers what `staleNodes` needs for the runs of one definition: their records, the disk, and the sources.
+import { dirname } from "node:path";
+import { TaskError } from "../model/errors.js";
+import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
+import { type AssetSource, type Graph, type Node, nodeMaking, nodeNamed, withUpstreams } from "../model/graph.js";
+import { keys, lastName, patterns } from "../model/keys.js";
+import type { Hashes, NodeRecord, Places, RunName, RunRecord } from "../model/records.js";
+import type { Selection } from "../model/remake.js";
+import { rerunScope } from "../model/reruns.js";
+import { type Cause, type SourceFacts, type Surroundings, staleNodes } from "../model/staleness.js";
+import type { RunRef } from "../model/task.js";
+import { referencesOf } from "../model/template.js";
+import { someOf } from "../model/text.js";
+import { boundsIn } from "../model/timeline.js";
+import { windowOf } from "../model/windows.js";
+import { SourceReader } from "../records/sources.js";
+import { loadCounts } from "../records/values.js";
+import type { Control } from "./control.js";
+
+/** Upstreams first. */
+export type Plan = ReadonlyMap<Node, Cause>;
+
+type Stored = (node: Node) => NodeRecord | undefined;
+
+/** A range is read in parts of about this many records. */
+const recordsAtOnce = 20_000;
+/** From so many partitions on, one listing for each asset is quicker than a read for each record. */
+const listedFrom = 8;
+const bare: Surroundings = { reads: undefined, damage: undefined, sources: [] };
+
+/** Where a daemon finds a published definition's files. */
+export async function publishedPlaces({ records }: Control, graph: Graph, hash: string): Promise<Places | undefined> {
+  const places = (await records.published.get(keys.published(graph.name, hash)))?.value;
+  return places && graph.shipped ? { ...places, origin: places.dir } : places;
+}
+
+/** Where a run's own definition has its files, if that is known. */
+export async function placesOfRun(
+  control: Control,
+  graph: Graph,
+  { file, work, definition }: RunRecord,
+): Promise<Places | undefined> {
+  return file !== undefined && work !== undefined
+    ? { dir: dirname(file), work }
+    : publishedPlaces(control, graph, definition);
+}
+
+/** It hashes each file and reads each source once, so it serves one look. */
+export class Planner {
+  readonly sources: SourceReader;
+  private readonly hashed = new Map<Node | string, Promise<Hashes | undefined>>();
+  /** By partition: the graph's own assets that are to be made again, for the partitions that read them. */
+  private readonly planned = new Map<string, Set<string>>();
+  private readonly special: readonly Node[];
+
+  constructor(
+    private readonly control: Control,
+    private readonly graph: Graph,
+    private readonly places: Places,
+  ) {
+    this.sources = new SourceReader(control.records, graph);
+    this.special = graph.nodes.filter(
+      ({ reads, writes, sources }) => reads.length + writes.length + sources.length > 0,
+    );
+  }
+
+  async plan(partition: string, selection: Selection = {}): Promise<Plan> {
+    return this.planOne(partition, selection, (await this.read([partition]))(partition));
+  }
+
+  /** `partitions` are in time order. */
+  async *planEach(partitions: readonly string[], selection: Selection): AsyncGenerator<[string, Plan]> {
+    const size = Math.max(1, Math.floor(recordsAtOnce / this.graph.nodes.length));
+    for (let at = 0; at < partitions.length; at += size) {
+      const part = partitions.slice(at, at + size);
+      const storedIn = await this.read(part);
+      for (const partition of part) {
+        const plan = await this.planOne(partition, selection, storedIn(partition));
+        const own = this.graph.sources.filter(
+          ({ isOwn, asset }) => isOwn && plan.has(nodeMaking(this.graph, asset) as Node),
+        );
+        if (own.length > 0) this.planned.set(partition, new Set(own.map(({ asset }) => asset)));
+        yield [partition, plan];
+      }
+    }
+  }
+
+  readsOf(node: Node, run: RunRef): Promise<Hashes | undefined> {
+    const known = this.hashed.get(node);
+    if (known) return known;
+    const wanted = readPatterns(node, run, this.places);
+    const hashes =
+      this.hashed.get(wanted.join("\0")) ?? hashReads(this.control.world.disk, this.graph, wanted, this.places);
+    const varies = node.reads.flatMap(referencesOf).some(({ text }) => text.startsWith("partition"));
+    if (!varies) this.hashed.set(node, hashes).set(wanted.join("\0"), hashes);
+    return hashes;
+  }
+
+  /** Undefined for one whose records have expired. */
+  async sourceFacts(source: AssetSource, run: RunRef): Promise<SourceFacts | undefined> {
+    const { name, asset, isOwn } = source;
+    const unready = (problem: string): SourceFacts => ({ name, version: undefined, describe: () => problem });
+    try {
+      const earlier = isOwn && this.planned.size > 0 ? windowOf(source, this.graph, run, this.graph).partitions : [];
+      const planned = earlier.filter((partition) => this.planned.get(partition)?.has(asset));
+      if (planned.length > 0) return unready(`${asset} is to be made for ${someOf(planned)}`);
+      const standing = await this.sources.standing(source, run);
+      if ("problem" in standing) return standing.isGone ? undefined : unready(standing.problem);
+      const describe = (afterMs: number): string => {
+        const newer = standing.partitions.filter((_, at) => (standing.records[at]?.terminated_at_ms ?? 0) >= afterMs);
+        return newer.length > 0
+          ? `${asset} was made again for ${someOf(newer)}`
+          : `it is not the ${asset} that was read`;
+      };
+      return { name, version: standing.version, describe };
+    } catch (error) {
+      if (!(error instanceof TaskError)) throw error;
+      return unready(error.message);
+    }
+  }
+
+  private async read(partitions: readonly string[]): Promise<(partition: string) => Stored> {
+    const { outcomes } = this.control.records;
+    const { name: graph, nodes } = this.graph;
+    const found = new Map(partitions.map((partition) => [partition, [] as (NodeRecord | undefined)[]]));
+    const [first = "", last = first] = [partitions[0], partitions.at(-1)];
+    const keep = (partition: string, node: Node, record: NodeRecord | undefined): void => {
+      const records = found.get(partition);
+      if (records) records[node.index] = record;
+    };
+    const readNode = async (node: Node): Promise<void> => {
+      if (node.asset === undefined || partitions.length < listedFrom) {
+        for (const partition of partitions)
+          keep(partition, node, (await outcomes.get(keys.record({ graph, partition }, node)))?.value);
+        return;
+      }
+      // Keys of other kinds may lie among them, so a listing may end early.
+      for (let from = keys.record({ graph, partition: first }, node); ; ) {
+        const page = await outcomes.list({ pattern: patterns.asset(node.asset), from, limit: partitions.length + 1 });
+        for (const { key, value } of page) keep(lastName(key), node, value);
+        from = page[partitions.length]?.key ?? "";
+        if (from === "" || lastName(from) >= last) return;
+      }
+    };
+    await Promise.all(nodes.map(readNode));
+    return (partition) => {
+      const records = found.get(partition);
+      return (node) => records?.[node.index];
+    };
+  }
+
+  private async surroundings(run: RunRef, recordOf: Stored): Promise<Surroundings[]> {
+    const { disk } = this.control.world;
+    const facts = new Map<AssetSource, SourceFacts | undefined>();
+    const all: Surroundings[] = [];
+    for (const node of this.special) {
+      const fingerprint = recordOf(node)?.fingerprint;
+      if (!fingerprint) continue;
+      for (const source of node.sources) if (!facts.has(source)) facts.set(source, await this.sourceFacts(source, run));
+      all[node.index] = {
+        reads: node.reads.length > 0 ? await this.readsOf(node, run) : undefined,
+        damage: fingerprint.writes && (await damageTo(disk, fingerprint.writes, this.places.work)),
+        sources: node.sources.flatMap((source) => facts.get(source) ?? []),
+      };
+    }
+    return all;
+  }
+
+  private async planOne(partition: string, { only, rerun = [], all }: Selection, stored: Stored): Promise<Plan> {
+    const { graph } = this;
+    const { runs, blobs } = this.control.records;
+    const name: RunName = { graph: graph.name, partition };
+    const run = (await runs.get(keys.run(name)))?.value;
+    const counts = await loadCounts(blobs, run ?? {});
+    const id = run?.state === "expired" ? undefined : run?.id;
+    const recordOf: Stored = (node) => {
+      const record = stored(node);
+      const isCurrent =
+        record && record.run === id && record.node === node.name && record.rerun >= (counts.get(node.name) ?? 0);
+      return isCurrent ? record : undefined;
+    };
+    const surroundings = await this.surroundings(
+      { ...name, id: id ?? "", bounds: boundsIn(graph, partition) },
+      recordOf,
+    );
+    const absences = { active: "it has not ended", expired: "its run has expired" };
+    const plan = staleNodes(graph, {
+      recordOf,
+      surroundingsOf: (node) => surroundings[node.index] ?? bare,
+      absence: run ? (absences[run.state as keyof typeof absences] ?? "it has not run") : "the partition has no run",
+      asked: new Set(all ? graph.nodes : rerun.flatMap((node) => [...rerunScope(nodeNamed(graph, node), true)])),
+    });
+    const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
+    return wanted ? new Map([...plan].filter(([node]) => wanted.has(node))) : plan;
+  }
+}

@@ -1,0 +1,56 @@
+// Keeps a `Following` for each published graph that has `trigger` or `refresh`, and tells it of its sources' records.
+import { UserError } from "../model/errors.js";
+import type { Graph } from "../model/graph.js";
+import type { GraphRecord, RunName } from "../model/records.js";
+import type { Context } from "./context.js";
+import { Following } from "./following.js";
+
+export class Follower {
+  private readonly byGraph = new Map<string, Following>();
+  private readonly byAsset = new Map<string, Set<Following>>();
+  /** By graph: the definition to follow, which may still be loading. */
+  private readonly wanted = new Map<string, string>();
+
+  constructor(private readonly context: Context) {
+    context.signal.addEventListener("abort", () => {
+      for (const graph of this.wanted.keys()) this.consider(graph, undefined);
+    });
+  }
+
+  consider(graph: string, record: GraphRecord | undefined): void {
+    const hash = record?.sources === "followed" && !record.paused ? record.definition : undefined;
+    if (hash === this.wanted.get(graph)) return;
+    const before = this.byGraph.get(graph);
+    before?.stop();
+    this.byGraph.delete(graph);
+    for (const { asset } of before?.definition.graph.sources ?? []) if (before) this.byAsset.get(asset)?.delete(before);
+    if (hash === undefined) this.wanted.delete(graph);
+    else {
+      this.wanted.set(graph, hash);
+      this.context.background.run(this.follow(graph, hash));
+    }
+  }
+
+  readonly assetChanged = (asset: string, partition: string): void => {
+    for (const following of this.byAsset.get(asset) ?? []) following.hear(asset, partition);
+  };
+
+  runSettled({ graph, partition }: RunName): void {
+    this.byGraph.get(graph)?.settled(partition);
+  }
+
+  private async follow(name: string, hash: string): Promise<void> {
+    const graph: Graph | undefined = await this.context.records.definitions.get(hash).catch((error) => {
+      if (!(error instanceof UserError)) throw error;
+      return void this.context.log("error", "firing_failed", `${name} cannot follow its sources: ${error.message}`, {
+        graph: name,
+      });
+    });
+    if (!graph || this.context.signal.aborted || this.wanted.get(name) !== hash || this.byGraph.has(name)) return;
+    const following = new Following(this.context, { graph, hash });
+    this.byGraph.set(name, following);
+    for (const { asset } of graph.sources)
+      this.byAsset.set(asset, (this.byAsset.get(asset) ?? new Set()).add(following));
+    following.kick();
+  }
+}

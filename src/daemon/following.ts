@@ -1,0 +1,230 @@
+// `trigger` and `refresh`: acts on what other graphs make. A new record only says where to look. What to do follows
+// from the records as they are, so one sweep makes up for all that passed while no daemon was up.
+import { ownAssets } from "../control/owners.js";
+import { Planner, publishedPlaces } from "../control/plan.js";
+import { type RunRequest, submitRun } from "../control/prepare-run.js";
+import { isPartial } from "../control/start.js";
+import { TaskError, UserError } from "../model/errors.js";
+import { keys, lastName, patterns, runLabel } from "../model/keys.js";
+import type { RunName, RunRecord } from "../model/records.js";
+import type { RunRef } from "../model/task.js";
+import { boundsIn, partitionsIn } from "../model/timeline.js";
+import { partitionsUsing } from "../model/windows.js";
+import { type Cancel, sleep } from "../model/world.js";
+import { dayMs } from "../model/zone.js";
+import { type Ready, SourceReader } from "../records/sources.js";
+import { loadCounts } from "../records/values.js";
+import type { Context } from "./context.js";
+
+const refreshMs = 30 * dayMs;
+/** Of the runs that a sweep starts, so many are active at a time. */
+const openMax = 64;
+const afterFaultMs = 30_000;
+
+type Followed = RunRequest["definition"];
+
+/** One graph's sources. */
+export class Following {
+  private readonly made = new Map<string, Set<string>>();
+  /** Partitions to look at: those that a record points to, and those that a sweep found. */
+  private readonly pressing = new Set<string>();
+  private readonly backlog = new Set<string>();
+  private readonly open = new Set<string>();
+  private needsSweep = true;
+  private isWorking = false;
+  private isStopped = false;
+  private cancelRetry: Cancel | undefined;
+
+  constructor(
+    private readonly context: Context,
+    readonly definition: Followed,
+  ) {}
+
+  hear(asset: string, partition: string): void {
+    this.made.set(asset, (this.made.get(asset) ?? new Set()).add(partition));
+    this.kick();
+  }
+
+  /** A source may have been made again while the run was using it. */
+  settled(partition: string): void {
+    this.open.delete(partition);
+    if (this.definition.graph.refresh) this.pressing.add(partition);
+    this.kick();
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    this.cancelRetry?.();
+  }
+
+  kick(): void {
+    if (!this.isWorking) this.context.background.run(this.work());
+  }
+
+  private async work(): Promise<void> {
+    const { log, world } = this.context;
+    this.isWorking = true;
+    try {
+      // Reads alone would never let a task's turn come.
+      while (!this.isStopped && (await this.step())) await sleep(world.clock, 0);
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      const graph = this.definition.graph.name;
+      log("error", "firing_failed", `${graph} cannot follow its sources: ${error.message}`, { graph });
+      this.needsSweep = true;
+      this.cancelRetry?.();
+      if (!this.isStopped) this.cancelRetry = world.clock.after(afterFaultMs, () => this.kick());
+    }
+    this.isWorking = false;
+  }
+
+  /** False if there was nothing to do. */
+  private async step(): Promise<boolean> {
+    const { graph } = this.definition;
+    const hasNews = this.made.size > 0 || this.needsSweep;
+    if (hasNews) await this.findPartitions(new SourceReader(this.context.records, graph));
+    const isBacklog = this.pressing.size === 0;
+    const waiting = isBacklog ? this.backlog : this.pressing;
+    const partitions: string[] = [];
+    for (const partition of waiting) {
+      if (partitions.length >= openMax - (isBacklog ? this.open.size : 0)) break;
+      partitions.push(partition);
+      waiting.delete(partition);
+    }
+    if (partitions.length === 0) return hasNews;
+    // Made after the partitions were taken, so that what it remembers is no older than the news of them.
+    const reader = new SourceReader(this.context.records, graph);
+    for (const partition of partitions.sort()) if (!this.isStopped) await this.examine(partition, reader, isBacklog);
+    return true;
+  }
+
+  private async findPartitions(reader: SourceReader): Promise<void> {
+    const { graph } = this.definition;
+    const made = new Map(this.made);
+    this.made.clear();
+    for (const source of graph.sources) {
+      const producer = made.has(source.asset) && (await reader.producerOf(source));
+      for (const partition of (producer && made.get(source.asset)) || []) {
+        const using = producer && partitionsUsing(source, graph, producer, partition);
+        if (!using) this.needsSweep = true;
+        for (const each of using || []) this.pressing.add(each);
+      }
+    }
+    if (!this.needsSweep) return;
+    this.needsSweep = false;
+    await this.sweep(reader);
+  }
+
+  /** Adds the runs that may be refreshed, and the partitions without a run that a source has reached. */
+  private async sweep(reader: SourceReader): Promise<void> {
+    const { graph } = this.definition;
+    const { runs, outcomes } = this.context.records;
+    const made = new Set<string>();
+    for await (const page of runs.scan(patterns.runs(graph.name))) {
+      for (const { key, value } of page) {
+        if (!isPartial(value)) made.add(lastName(key));
+        if (graph.refresh && this.isRecent(lastName(key), refreshMs)) this.backlog.add(lastName(key));
+      }
+    }
+    for (const source of graph.trigger ? graph.sources.filter(({ isOwn }) => !isOwn) : []) {
+      const producer = await reader.producerOf(source);
+      const pattern = patterns.asset(source.asset);
+      const upTo = producer?.partitioning.kind === "none" ? undefined : pattern.replace("*", "9~");
+      const ends = [
+        await outcomes.list({ pattern, limit: 1 }),
+        await outcomes.list({ pattern, from: upTo, reverse: true, limit: 1 }),
+      ];
+      const [early, late] = ends.map(
+        ([end]) => end && producer && partitionsUsing(source, graph, producer, lastName(end.key)),
+      );
+      const [from, to] = [early?.[0] ?? graph.start, late?.at(-1)];
+      if (from === undefined || to === undefined) continue;
+      for (const partition of to === "none" ? [to] : partitionsIn(graph, { from, to })) {
+        if (!made.has(partition) && this.isRecent(partition, Infinity)) this.backlog.add(partition);
+      }
+      // A partition needs every source, so one has shown them all.
+      return;
+    }
+  }
+
+  private isRecent(partition: string, defaultMs: number): boolean {
+    const { graph } = this.definition;
+    const reachMs = graph.catchupMs ?? defaultMs;
+    return (
+      reachMs === Infinity ||
+      (boundsIn(graph, partition)?.end_ms ?? Infinity) >= this.context.world.clock.now() - reachMs
+    );
+  }
+
+  private async examine(partition: string, reader: SourceReader, isBacklog: boolean): Promise<void> {
+    const { context, definition } = this;
+    const { graph } = definition;
+    const name = { graph: graph.name, partition };
+    const run = (await context.records.runs.get(keys.run(name)))?.value;
+    const starts = graph.trigger !== undefined && (!run || isPartial(run)) && this.isRecent(partition, Infinity);
+    const mayRefresh =
+      graph.refresh && run && !["expired", "cancelled"].includes(run.state) && this.isRecent(partition, refreshMs);
+    if (!starts && !mayRefresh) return;
+    const ready = await this.readySources({ ...name, id: "", bounds: boundsIn(graph, partition) }, reader);
+    if (!ready) return;
+    const moved = !starts && run && (await this.movedSource(name, run, ready));
+    if (!starts && !moved) return;
+
+    await ownAssets(context, graph, false);
+    const kind = starts ? "trigger" : "refresh";
+    const places = await publishedPlaces(context, graph, definition.hash);
+    const backfill = isBacklog || !starts ? { id: kind } : undefined;
+    const remake =
+      starts || !places ? {} : { stale: true, only: run?.only, planner: new Planner(context, graph, places) };
+    const wants = (now: RunRecord): boolean =>
+      starts ? isPartial(now) : now.id === run?.id && now.state !== "cancelled";
+    if (isBacklog) this.open.add(partition);
+    if (await submitRun(context, { definition, partition, backfill, ...remake }, { kind, by: "daemon" }, wants)) {
+      const why = starts ? "its sources are ready" : `its source ${moved} was made again`;
+      context.log(
+        "info",
+        starts ? "triggered" : "refreshed",
+        `${starts ? "started" : "refreshing"} ${runLabel(name)}: ${why}`,
+        { ...name },
+      );
+    } else this.open.delete(partition);
+  }
+
+  /** Undefined unless all are. */
+  private async readySources(run: RunRef, reader: SourceReader): Promise<Map<string, Ready> | undefined> {
+    const ready = new Map<string, Ready>();
+    for (const source of this.definition.graph.sources) {
+      // A key given by hand may pick no partition of a source.
+      const standing = await reader
+        .standing(source, run)
+        .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
+      if (!standing || "problem" in standing) return undefined;
+      ready.set(source.name, standing);
+    }
+    return ready;
+  }
+
+  /** The name of a source that has changed since a node of the run ended with it. */
+  private async movedSource(
+    name: RunName,
+    run: RunRecord,
+    ready: ReadonlyMap<string, Ready>,
+  ): Promise<string | undefined> {
+    const { outcomes, blobs } = this.context.records;
+    const counts = await loadCounts(blobs, run);
+    for (const node of this.definition.graph.nodes.filter(({ sources }) => sources.length > 0)) {
+      const record = (await outcomes.get(keys.record(name, node)))?.value;
+      if (record?.run !== run.id || record.rerun < (counts.get(node.name) ?? 0)) continue;
+      const moved = node.sources.find((source) => {
+        const { version, records = [] } = ready.get(source.name) ?? {};
+        const read = record.fingerprint?.sources?.[source.name];
+        // A task that failed before it read anything is tried again only once something is newer than its failure.
+        return read === undefined
+          ? records.some((each) => each.terminated_at_ms > record.terminated_at_ms)
+          : read !== version;
+      });
+      if (moved) return moved.name;
+    }
+    return undefined;
+  }
+}

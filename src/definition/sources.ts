@@ -1,0 +1,65 @@
+// The `[[source]]` tables.
+import type { AssetSource } from "../model/graph.js";
+import { limits } from "../model/limits.js";
+import { quote } from "../model/text.js";
+import type { Header } from "./header.js";
+import { readName } from "./names.js";
+import type { Draft } from "./node.js";
+import type { Table } from "./table.js";
+
+export interface SourceDraft {
+  readonly source: AssetSource;
+  readonly table: Table;
+}
+
+function checkOwnPast(table: Table, { asset, offset }: AssetSource, { partitioning, start }: Header): void {
+  const own = `${quote(asset)} is made by this graph`;
+  if (offset >= 0 || partitioning.kind === "none") {
+    table.fault(["asset"], `${own}, so only an earlier partition of it can be a source`, {
+      hint: () => "add offset = -1; for this partition, consume the asset itself",
+    });
+  } else if (start === undefined) {
+    table.fault(["asset"], `${own}, so each partition would wait for the one before it, for ever`, {
+      hint: () => 'add start = "2026-01-01" to [graph], to say which is the first',
+    });
+  }
+}
+
+export function readSource(table: Table, header: Header, drafts: readonly Draft[]): SourceDraft {
+  const asset = readName(table.require("asset", 'add asset = "orders"'), "asset") ?? "";
+  const source = {
+    name: readName(table, "name") ?? asset,
+    asset,
+    isOwn: drafts.some(({ node }) => node.asset === asset),
+    last: table.integer("last", 1, limits.window),
+    offset: table.integer("offset", -limits.window, limits.window) ?? 0,
+    timeout: table.duration("timeout"),
+  };
+  table.finish();
+  if (asset.length > limits.assetNameBytes) {
+    table.fault(["asset"], `the asset's name is longer than the limit of ${limits.assetNameBytes} bytes`);
+  }
+  const step = ["last", "offset"].find((key) => table.has(key));
+  if (source.isOwn) checkOwnPast(table, source, header);
+  else if (step && header.partitioning.kind === "none") {
+    table.fault([step], `${quote(step)} needs a time partition`, { hint: () => 'add partition = "daily" to [graph]' });
+  }
+  return { source, table };
+}
+
+/** `trigger` and `refresh`, which only mean something with sources. */
+export function checkFollowing(
+  table: Table,
+  { trigger, refresh, schedule }: Header,
+  sources: readonly AssetSource[],
+): void {
+  const hint = (): string => "add a [[source]] table";
+  if (trigger && sources.every(({ isOwn }) => isOwn))
+    table.fault(["trigger"], '"trigger" needs a source from another graph', { hint });
+  if (refresh && sources.length === 0) table.fault(["refresh"], '"refresh" needs a source', { hint });
+  if (trigger && schedule) {
+    table.fault(["trigger"], 'it has both "trigger" and "schedule"', {
+      hint: () => "keep one; a scheduled run waits for its sources too",
+    });
+  }
+}

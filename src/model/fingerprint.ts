@@ -1,0 +1,132 @@
+// What a task was made from: its code, and the version of each input. A node whose fingerprint has changed is stale.
+import type { Graph, Node } from "./graph.js";
+import { sha256 } from "./ids.js";
+import type { Pairs, Params } from "./params.js";
+import type { Fingerprint, Hashes, NodeRecord, Outcome } from "./records.js";
+import type { Template } from "./template.js";
+
+/** 64 bits, which is plenty to tell one edit from another. */
+export const digest = (data: string | Uint8Array): string => sha256(data).slice(0, 16);
+
+/** Past this many, a fingerprint holds one hash for them all, and can no longer say which changed. */
+const namedMax = 64;
+export const all = "*";
+/** In place of a file's hash. It differs from every hash, and from itself. */
+export const inDoubt = "?";
+
+/** Without its spelling: `{{x}}` is `{{ x }}`. */
+const meaningOf = (template: Template | undefined): unknown =>
+  template?.map((part) => (typeof part === "string" ? part : [part.text, part.json, part.raw]));
+
+const meaningsOf = (pairs: Pairs<Template>): unknown =>
+  [...pairs].sort(([a], [b]) => (a < b ? -1 : 1)).map(([name, value]) => [name, meaningOf(value)]);
+
+/** Timeouts and intervals say when a task gives up, and not what it makes. */
+function paramsCode(params: Params<Template>): unknown[] {
+  switch (params.operator) {
+    case "function":
+      return [];
+    case "shell":
+      return [meaningOf(params.command), meaningsOf(params.env), params.stdout === "log"];
+    case "subprocess":
+      return [params.argv.map(meaningOf), params.stdout === "log"];
+    case "http":
+      return [params.method, meaningOf(params.url), meaningsOf(params.headers), meaningOf(params.body)];
+    case "object_exists":
+      return [meaningOf(params.url)];
+    case "state_key":
+      return [params.state, meaningOf(params.key)];
+  }
+}
+
+type Code = Pick<Fingerprint, "code" | "helpers">;
+
+const codes = new WeakMap<Graph, (Code | undefined)[]>();
+/** The nodes that a loop made often have one code. */
+let last = { text: "", code: "" };
+
+export function codeOf(graph: Graph, node: Node): Code {
+  const known = codes.get(graph) ?? [];
+  codes.set(graph, known);
+  const found = known[node.index];
+  if (found) return found;
+  const { params, cwd, each, writes, hasSchema, check } = node;
+  const script = params.operator === "function" || hasSchema ? graph.script : undefined;
+  const { kind, timezone } = graph.partitioning;
+  // The zone says which hours a day holds.
+  const zone = ["daily", "weekly", "monthly"].includes(kind) ? timezone : undefined;
+  const own = [
+    meaningOf(cwd),
+    meaningOf(each),
+    writes.map(meaningOf),
+    script?.bodies[node.index],
+    zone,
+    Boolean(check),
+  ];
+  const text = JSON.stringify([params.operator, paramsCode(params), own]);
+  if (text !== last.text) last = { text, code: digest(text) };
+  const code = { code: last.code, helpers: script?.helpers };
+  known[node.index] = code;
+  return code;
+}
+
+/** Undefined for none. */
+export function hashesOf(entries: readonly (readonly [name: string, hash: string])[]): Hashes | undefined {
+  if (entries.length === 0) return undefined;
+  if (entries.length <= namedMax) return Object.fromEntries(entries);
+  if (entries.some(([, hash]) => hash === inDoubt)) return { [all]: inDoubt };
+  return {
+    [all]: digest(
+      entries
+        .map((entry) => entry.join(" "))
+        .sort()
+        .join("\n"),
+    ),
+  };
+}
+
+/** The names whose hashes differ, or that only one side has. */
+export function differences(before: Hashes = {}, now: Hashes = {}): string[] {
+  const changed = Object.keys(before).filter((name) => before[name] !== now[name] || before[name] === inDoubt);
+  return [...changed, ...Object.keys(now).filter((name) => !Object.hasOwn(before, name))];
+}
+
+export interface VersionedInput {
+  /** The name of an upstream or a source. */
+  readonly node: string;
+  readonly version: string;
+}
+
+export function fingerprintOf(
+  graph: Graph,
+  node: Node,
+  inputs: readonly VersionedInput[],
+  reads: Hashes | undefined,
+): Fingerprint {
+  const { code, helpers } = codeOf(graph, node);
+  const pairs = inputs.map(({ node: name, version }) => [name, version] as const);
+  if (node.sources.length === 0) return { code, helpers, reads, inputs: hashesOf(pairs) };
+  const isSource = ([name]: readonly [string, string]): boolean => node.sources.some((source) => source.name === name);
+  return {
+    code,
+    helpers,
+    reads,
+    inputs: hashesOf(pairs.filter((pair) => !isSource(pair))),
+    sources: hashesOf(pairs.filter(isSource)),
+  };
+}
+
+/** Whatever is made again has a new version, unless its outcome has one of its own. */
+export const plainVersion = (runId: string, rerun: number): string => `${runId}.${rerun}`;
+
+export const versionOf = ({ version, run, rerun }: NodeRecord): string => version ?? plainVersion(run, rerun);
+
+/** With `cutoff`, the version follows the data. A large output's blob is named by its content. */
+export function cutoffVersion({
+  output,
+  output_blob,
+  fingerprint,
+}: Pick<Outcome, "output" | "output_blob" | "fingerprint">): string {
+  const files = Object.entries(fingerprint?.writes?.files ?? {}).map(([path, { hash }]) => [path, hash]);
+  return digest(JSON.stringify([output ?? output_blob?.name.split("/").at(-1), files]));
+}

@@ -1,0 +1,112 @@
+// The files that a node `reads` and `writes`, as the disk has them.
+import { isAbsolute, relative, resolve } from "node:path";
+import { TaskError } from "./errors.js";
+import { differences, digest, hashesOf, inDoubt } from "./fingerprint.js";
+import type { Graph, Node } from "./graph.js";
+import type { Fingerprint, Hashes, Places, Writes } from "./records.js";
+import { renderText } from "./render.js";
+import { Inputs, type Scope } from "./scope.js";
+import type { RunRef } from "./task.js";
+import { referencesOf } from "./template.js";
+import { quote } from "./text.js";
+import type { Disk } from "./world.js";
+
+const noInputs = new Inputs([]);
+const isPattern = (path: string): boolean => /[*?[{]/.test(path);
+
+/** From `folder` if it lies within, so that a checkout can move. */
+function portable(folder: string, path: string): string {
+  const nearby = relative(folder, resolve(folder, path));
+  return isAbsolute(path) && nearby.startsWith("..") ? path : nearby || ".";
+}
+
+/** What a node's `reads` stand for in one run, from the graph's own folder. */
+export function readPatterns(node: Node, run: RunRef, { dir, work, origin = dir }: Places): string[] {
+  const scope = {
+    run,
+    places: { dir: origin, work },
+    env: {},
+    node: node.name,
+    rerun: 0,
+    attempt: 0,
+    inputs: noInputs,
+  };
+  return node.reads.map((template) => portable(origin, renderText(template, scope)));
+}
+
+/** The patterns that are the same in every run, each with the first node that reads it. */
+export function fixedReads({ name, nodes }: Graph, dir: string): Map<string, Node> {
+  const patterns = new Map<string, Node>();
+  for (const node of nodes) {
+    const reads = node.reads.filter((template) => referencesOf(template).every(({ text }) => text === "graph.dir"));
+    if (reads.length === 0) continue;
+    const run = { graph: name, partition: "", id: "" };
+    for (const pattern of readPatterns({ ...node, reads }, run, { dir, work: dir }))
+      if (!patterns.has(pattern)) patterns.set(pattern, node);
+  }
+  return patterns;
+}
+
+/** A task that runs from a copy of shipped files reads those, whatever has become of the originals. */
+export async function hashReads(
+  disk: Disk,
+  graph: Graph,
+  patterns: readonly string[],
+  places: Places,
+): Promise<Hashes | undefined> {
+  const files = new Map<string, string>();
+  for (const pattern of patterns) {
+    const shipped = places.origin === undefined ? undefined : graph.shipped?.reads.get(pattern);
+    for (const file of Object.entries(shipped ?? (await disk.hashes(places.origin ?? places.dir, pattern))))
+      files.set(...file);
+  }
+  return hashesOf([...files]);
+}
+
+const sumOf = (files: Hashes): string => digest(JSON.stringify(Object.entries(files).sort()));
+
+async function surveyWrites(disk: Disk, node: Node, scope: Scope): Promise<Writes> {
+  const { work } = scope.places;
+  const cwd = node.cwd ? resolve(work, renderText(node.cwd, scope)) : work;
+  const files: Record<string, { hash: string; stamp: string }> = {};
+  for (const template of node.writes) {
+    const written = renderText(template, scope);
+    const path = portable(work, resolve(cwd, written));
+    const [stamp, hashes] = [await disk.stamp(work, path), await disk.hashes(work, path)];
+    if (Object.keys(hashes).length === 0 && !isPattern(written)) {
+      throw new TaskError(`it did not write ${quote(written)}, which "writes" names, in ${quote(cwd)}`);
+    }
+    files[path] = { hash: Object.values(hashes).includes(inDoubt) ? inDoubt : sumOf(hashes), stamp };
+  }
+  return { host: disk.host, files };
+}
+
+/** A fingerprint from before a task, with what it has done to the disk since. @throws TaskError for a file not written. */
+export async function completed(
+  disk: Disk,
+  graph: Graph,
+  node: Node,
+  scope: Scope,
+  before: Fingerprint,
+): Promise<Fingerprint> {
+  const now = await hashReads(disk, graph, readPatterns(node, scope.run, scope.places), scope.places);
+  // Of a file that changed meanwhile, nobody knows which content the task saw.
+  const doubts = differences(before.reads, now).map((path) => [path, inDoubt]);
+  const reads = doubts.length > 0 ? { ...before.reads, ...Object.fromEntries(doubts) } : before.reads;
+  return { ...before, reads, writes: node.writes.length > 0 ? await surveyWrites(disk, node, scope) : undefined };
+}
+
+export interface Damage {
+  readonly path: string;
+  readonly isMissing: boolean;
+}
+
+/** The first file that is no longer as it was written. Only the host that wrote it can tell. */
+export async function damageTo(disk: Disk, writes: Writes | undefined, work: string): Promise<Damage | undefined> {
+  for (const [path, { hash, stamp }] of writes?.host === disk.host ? Object.entries(writes.files) : []) {
+    if (hash !== inDoubt && (await disk.stamp(work, path)) === stamp) continue;
+    const hashes = await disk.hashes(work, path);
+    if (sumOf(hashes) !== hash) return { path, isMissing: Object.keys(hashes).length === 0 };
+  }
+  return undefined;
+}

@@ -1,0 +1,155 @@
+// Which nodes of a run are not up to date, and why. `plan`, `why`, `--stale` and the scheduler all ask here.
+import { all, codeOf, differences, hashesOf, type VersionedInput, versionOf } from "./fingerprint.js";
+import type { Damage } from "./footprint.js";
+import { type Graph, inOrder, isHandler, type Node } from "./graph.js";
+import type { Hashes, NodeRecord } from "./records.js";
+import { someOf } from "./text.js";
+
+/** The version of a source that is not ready. Only a marked node has it in its fingerprint. */
+export const unready = "";
+
+/** How a source stands today. */
+export interface SourceFacts {
+  readonly name: string;
+  /** Absent while it is not ready. */
+  readonly version: string | undefined;
+  /** What is the matter with it, or which of its partitions were made after a time. */
+  describe(madeAfterMs: number): string;
+}
+
+/** What a node would be made from today, besides its upstreams. */
+export interface Surroundings {
+  readonly reads: Hashes | undefined;
+  readonly damage: Damage | undefined;
+  /** A source of which nothing can be told any more is left out. */
+  readonly sources: readonly SourceFacts[];
+}
+
+export type Cause =
+  /** It has no current outcome, or a bad one. */
+  | { readonly kind: "missing" | "failed" | "cancelled" | "asked"; readonly reason: string }
+  /** Its fingerprint has changed. */
+  | { readonly kind: "code" | "reads" | "writes" | "source" | "input"; readonly reason: string }
+  /** `root` is the first node on the way that has a cause of its own. */
+  | { readonly kind: "upstream"; readonly upstream: Node; readonly root: Node; readonly reason: string };
+
+function fileChange(before: Hashes = {}, now: Hashes = {}): string | undefined {
+  const changed = differences(before, now);
+  const [path] = changed;
+  if (path === undefined) return undefined;
+  if (changed.includes(all)) return "one of the files that it reads changed";
+  if (changed.length > 1) return `${someOf(changed)} changed`;
+  if (!Object.hasOwn(before, path)) return `it now reads ${path}`;
+  return Object.hasOwn(now, path) ? `${path} changed` : `${path} is gone, or is no longer in its "reads"`;
+}
+
+function sourceChange(node: Node, record: NodeRecord, sources: readonly SourceFacts[]): string | undefined {
+  const before = record.fingerprint?.sources ?? {};
+  const dropped = Object.keys(before).find((name) => !node.sources.some((source) => source.name === name));
+  if (dropped !== undefined) return `it no longer has the source ${dropped}`;
+  const changed = sources.find(({ name, version = unready }) => before[name] !== version);
+  return changed && `its source ${changed.name}: ${changed.describe(record.started_at_ms ?? record.terminated_at_ms)}`;
+}
+
+function inputChange(node: Node, record: NodeRecord, inputs: readonly VersionedInput[]): string | undefined {
+  const before = record.fingerprint?.inputs ?? {};
+  const now = hashesOf(inputs.map(({ node, version }) => [node, version])) ?? {};
+  // A failure handler may start before its other upstreams end.
+  const changed = differences(before, now).filter((name) => node.rule !== "one_failed" || Object.hasOwn(before, name));
+  const [name] = changed;
+  if (name === undefined) return undefined;
+  if (changed.includes(all)) return "one of its inputs was made again";
+  if (!Object.hasOwn(before, name)) return `it now has the input ${name}`;
+  return Object.hasOwn(now, name) ? `${name} was made again` : `it no longer has the input ${name}`;
+}
+
+/** How a record's fingerprint differs from today's, given the versions of the node's upstreams. */
+export function changeOf(
+  graph: Graph,
+  node: Node,
+  record: NodeRecord,
+  inputs: readonly VersionedInput[] | undefined,
+  surroundings: Surroundings,
+): Cause | undefined {
+  const { fingerprint } = record;
+  if (!fingerprint) return { kind: "code", reason: "its record does not say what it was made from" };
+  const { code, helpers } = codeOf(graph, node);
+  if (fingerprint.code !== code) {
+    return {
+      kind: "code",
+      reason: node.params.operator === "function" ? "its function or definition changed" : "its definition changed",
+    };
+  }
+  if (fingerprint.helpers !== helpers)
+    return { kind: "code", reason: "its script changed, outside the nodes' own functions" };
+  const files = fileChange(fingerprint.reads, surroundings.reads);
+  if (files) return { kind: "reads", reason: files };
+  const { damage } = surroundings;
+  if (damage)
+    return {
+      kind: "writes",
+      reason: `${damage.path}, which it wrote, ${damage.isMissing ? "is missing" : "has changed"}`,
+    };
+  const source = (fingerprint.sources || node.sources.length > 0) && sourceChange(node, record, surroundings.sources);
+  if (source) return { kind: "source", reason: source };
+  const input = inputs && inputChange(node, record, inputs);
+  return input ? { kind: "input", reason: input } : undefined;
+}
+
+export interface RunFacts {
+  /** The node's record, if it counts for the run at its present count. */
+  recordOf(node: Node): NodeRecord | undefined;
+  surroundingsOf(node: Node): Surroundings;
+  /** What to say of a node that has no record. */
+  readonly absence: string;
+  /** Nodes that are to be made again whatever their state. */
+  readonly asked?: ReadonlySet<Node> | undefined;
+}
+
+/** Every node that bringing the run up to date may run, upstreams first. It leaves out handlers that await a failure. */
+export function staleNodes(graph: Graph, { recordOf, surroundingsOf, absence, asked }: RunFacts): Map<Node, Cause> {
+  const stale = new Map<Node, Cause>();
+  const idle = new Set<Node>();
+  const isIdle = (node: Node): boolean =>
+    node.rule === "one_failed" && isHandler(node)
+      ? !node.upstreams.some((upstream) => !stale.has(upstream) && recordOf(upstream)?.status === "failed")
+      : node.rule === "all_succeeded" && node.upstreams.some((upstream) => idle.has(upstream));
+
+  function causeOf(node: Node, record: NodeRecord): Cause | undefined {
+    if (asked?.has(node)) return { kind: "asked", reason: "it was asked for" };
+    // A warning is a result. Only a change can give another.
+    const isResult = record.status === "failed" && node.check?.severity === "warn" && record.fingerprint;
+    if (record.status !== "succeeded" && !isResult) {
+      return { kind: record.status, reason: record.status === "failed" ? "it failed" : "it was cancelled" };
+    }
+    const upstream = node.inputs.find((each) => stale.has(each));
+    const inputs = upstream
+      ? undefined
+      : node.inputs.flatMap((each) => {
+          const made = recordOf(each);
+          return made ? { node: each.name, version: versionOf(made) } : [];
+        });
+    const own = changeOf(graph, node, record, inputs, surroundingsOf(node));
+    const above = upstream && stale.get(upstream);
+    if (own || !above) return own;
+    const root = above.kind === "upstream" ? above.root : upstream;
+    const { kind, reason } = stale.get(root) ?? above;
+    const isStale = !["missing", "failed", "cancelled", "asked"].includes(kind);
+    return {
+      kind: "upstream",
+      upstream,
+      root,
+      reason: `${root.name} is ${isStale ? "stale" : "to be made"}: ${reason}`,
+    };
+  }
+
+  for (const node of inOrder(graph)) {
+    const record = recordOf(node);
+    if (!record && isIdle(node)) idle.add(node);
+    else {
+      const cause = record ? causeOf(node, record) : ({ kind: "missing", reason: absence } as const);
+      if (cause) stale.set(node, cause);
+    }
+  }
+  return stale;
+}

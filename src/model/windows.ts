@@ -1,0 +1,104 @@
+// Which partitions of an asset a source stands for.
+import { TaskError } from "./errors.js";
+import type { AssetSource } from "./graph.js";
+import { limits } from "./limits.js";
+import { boundsOf, type Partitioning, partitionAt, type TimeKind } from "./partition.js";
+import type { RunRef } from "./task.js";
+import { quote } from "./text.js";
+import { boundsIn, partitionsIn, type Timeline } from "./timeline.js";
+import { offsetMs } from "./zone.js";
+
+const [dawnMs, duskMs] = [Date.UTC(1000, 0, 10), Date.UTC(9999, 0, 1)];
+const ranks = { minutely: 0, hourly: 1, daily: 2, weekly: 3, monthly: 3 } as const;
+
+type Timed = Timeline & { readonly partitioning: Partitioning & { readonly kind: TimeKind } };
+
+const isTimed = (timeline: Timeline): timeline is Timed => timeline.partitioning.kind !== "none";
+const keyAt = ({ partitioning: { kind, timezone } }: Timed, ms: number): string => partitionAt(ms, kind, timezone);
+
+export function isSameCut(a: Partitioning, b: Partitioning): boolean {
+  return a.kind === b.kind && (a.timezone === b.timezone || ["none", "minutely", "hourly"].includes(a.kind));
+}
+
+/** Whether each partition of one graph lies within a single one of another. */
+function liesWithin(inner: Timed, outer: Timed): boolean {
+  const [own, other] = [inner.partitioning, outer.partitioning];
+  if (own.kind === "minutely")
+    return !inner.schedule || (other.kind === "minutely" && inner.schedule.text === outer.schedule?.text);
+  if (ranks[own.kind] >= ranks[other.kind]) return isSameCut(own, other);
+  if (own.kind !== "hourly") return own.timezone === other.timezone;
+  return [0, 6].every((month) => offsetMs(Date.UTC(2020, month), other.timezone) % 3_600_000 === 0);
+}
+
+/** The partition that holds an instant, and then each one before or after it. */
+function* walk(timeline: Timed, ms: number, step: 1 | -1): Generator<string> {
+  const [dawn, here, dusk] = [dawnMs, ms, duskMs].map((at) => keyAt(timeline, at)) as [string, string, string];
+  const back = partitionsIn(timeline, { from: dawn, to: here }, true);
+  if (step === -1) return yield* back;
+  // On a minutely graph with a schedule, it may have begun some minutes earlier.
+  yield* partitionsIn(timeline, { from: back.next().value ?? here, to: dusk });
+}
+
+/** The partition so many after the one that holds an instant. */
+function shifted(timeline: Timed, ms: number, by: number): string {
+  let [key, left] = [keyAt(timeline, ms), Math.abs(by)];
+  for (key of walk(timeline, ms, by > 0 ? 1 : -1)) if (left-- === 0) break;
+  return key;
+}
+
+export interface Window {
+  /** In time order. Those before the producer's start are left out. */
+  readonly partitions: readonly string[];
+  /** Its value is an array, since it can span several. */
+  readonly isList: boolean;
+}
+
+/** @throws TaskError where the run's partition says nothing of the producer's. */
+export function windowOf(
+  source: AssetSource,
+  consumer: Timeline,
+  run: Pick<RunRef, "partition" | "bounds">,
+  producer: Timeline,
+): Window {
+  const { asset, last, offset } = source;
+  const { partition, bounds } = run;
+  const hasSteps = last !== undefined || offset !== 0;
+  if (!isTimed(producer) && !hasSteps) return { partitions: ["none"], isList: false };
+  if (!isTimed(producer))
+    throw new TaskError(`${asset} has no partitions, so its source cannot have "last" or "offset"`);
+  if (!bounds || !isTimed(consumer)) {
+    if (partition !== "none" && !hasSteps) return { partitions: [partition], isList: false };
+    throw new TaskError(
+      `the partition ${quote(partition)} is not a time, so it picks none of ${asset}'s ${producer.partitioning.kind} partitions`,
+    );
+  }
+  const to = shifted(producer, bounds.end_ms - 1, offset);
+  const from =
+    last === undefined
+      ? shifted(producer, bounds.start_ms, offset)
+      : shifted(producer, bounds.end_ms - 1, offset - last + 1);
+  const partitions: string[] = [];
+  for (const key of partitionsIn(producer, { from: [from, producer.start ?? ""].sort()[1] ?? from, to })) {
+    if (partitions.push(key) > limits.window)
+      throw new TaskError(`the source ${source.name} spans more than ${limits.window} partitions`);
+  }
+  return { partitions, isList: last === undefined ? !liesWithin(consumer, producer) || from !== to : last > 1 };
+}
+
+/** The consumer's partitions whose window may hold one of the producer's, oldest first. Undefined for all of them. */
+export function partitionsUsing(
+  source: AssetSource,
+  consumer: Timeline,
+  producer: Timeline,
+  made: string,
+): string[] | undefined {
+  if (!isTimed(consumer)) return ["none"];
+  if (!isTimed(producer)) return undefined;
+  const atMs = boundsOf(made, producer.partitioning)?.start_ms;
+  if (atMs === undefined) return [];
+  const { last = 1, offset } = source;
+  const [first, final] = [-offset, last - 1 - offset].map((by) => boundsIn(producer, shifted(producer, atMs, by)));
+  if (!first || !final) return [];
+  const range = { from: shifted(consumer, first.start_ms, 0), to: keyAt(consumer, final.end_ms - 1) };
+  return [...partitionsIn(consumer, range)].filter((key) => key >= (consumer.start ?? ""));
+}

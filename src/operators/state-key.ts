@@ -1,0 +1,22 @@
+// One look at a key of State. Between looks the task holds no slot, and the scheduler watches the key.
+import { TaskError } from "../model/errors.js";
+import { jsonNull, tryCanonicalJson } from "../model/json.js";
+import type { StateKeyParams } from "../model/params.js";
+import type { Attempt, Ending } from "../model/task.js";
+import type { Clock } from "../model/world.js";
+
+export async function lookAtKey(attempt: Attempt<StateKeyParams>, clock: Clock): Promise<Ending> {
+  const { state, key, timeout } = attempt.params;
+  const place = { bucket: state.replace(".", "_"), key };
+  const text = await attempt.readState(place);
+  if (text !== undefined) {
+    // Another client may write a key with no content, as a flag.
+    const output = text === "" ? jsonNull : tryCanonicalJson(text);
+    if (output === undefined)
+      throw new TaskError(`the value of ${key} in ${state} is not JSON; write it as JSON, and rerun`);
+    return { kind: "succeeded", output };
+  }
+  const leftMs = attempt.firstStartedAtMs + timeout.ms - clock.now();
+  if (leftMs <= 0) throw new TaskError(`${key} in ${state} got no value within ${timeout.text}`);
+  return { kind: "not_yet", againMs: leftMs, reason: `${key} in ${state} to get a value`, wake: place };
+}

@@ -1,0 +1,9 @@
+import { type GlobOptions, globSync } from "tinyglobby";
+
+/** What running a graph leaves behind must not count as an edit of it. */
+const byproducts = ["**/__pycache__/**", "**/freshet.db*"];
+
+/** Sorted. A folder's name stands for all that it holds, and a name that starts with a dot only matches if written so. */
+export function matchFiles(dir: string, patterns: readonly string[], options?: GlobOptions): string[] {
+  return globSync(patterns, { cwd: dir, ignore: byproducts, ...options }).sort();
+}
