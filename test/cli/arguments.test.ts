@@ -32,7 +32,7 @@ test.each([
   ["run graph.toml --partition 20260230", "not a real time"],
   ["run graph.toml --partition 2026-01-01 --from 2026-01-01", "cannot be used with"],
   ["run graph.toml --from 2026-01-01", "both --from and --to"],
-  ["run graph.toml --from 2026-01 --to 2026-02", "not one of this graph's daily partitions"],
+  ["run graph.toml --partition 2026-01", "not one of this graph's daily partitions"],
   ["run graph.toml --only laod", 'did you mean "load"?'],
   ["run graph.toml --store s3://bucket/store", "give a folder"],
   ["status --store ftp://host", "no ftp:// store"],

@@ -21,7 +21,7 @@ test("piped, it prints swale's lines, and on a settled run repeats them and runs
   for (const first of ["g/none: started, 1 root node(s) submitted", "g/none: run exists, resuming"]) {
     const { exit, stdout, stderr } = await project.run();
     expect([exit, stdout]).toEqual([1, [first, ...lines].join("\n")]);
-    expect(stderr.match(/freshet run graph.toml --retry-failed/g)).toHaveLength(1);
+    expect(stderr.match(/freshet run graph.toml --stale/g)).toHaveLength(1);
   }
   expect(project.lines("ran")).toEqual(["a"]);
 });
@@ -115,7 +115,7 @@ test("a range makes each partition once, goes on past a failure, and exits 1 for
   await project.run("--partition 2026-01-01T05");
   const { exit, stderr } = await project.run("--from 2026-01-01T00 --to 2026-01-03T23");
   expect([exit, project.lines("ran").length, new Set(project.lines("ran")).size]).toEqual([1, 72, 72]);
-  expect(stderr).toContain("--from 20260101T00 --to 20260103T23 --retry-failed");
+  expect(stderr).toContain("--from 20260101T00 --to 20260103T23 --stale");
 });
 
 test("--only makes a node and what it needs, and a plain run makes the rest", async () => {

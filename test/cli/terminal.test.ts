@@ -18,7 +18,7 @@ test("run shows a bar and the last log line, and ends with a failure's log and t
     /✗ load: exit status 3\n {2}│ 22\n[\s\S]*│ halfway\n {2}whole log: freshet logs g none load\n/,
   );
   expect(run.text()).toMatch(
-    /✗ g\/none failed in \S+: 1 succeeded, 1 failed\n.*\n {2}freshet run graph.toml --retry-failed\n$/,
+    /✗ g\/none failed in \S+: 1 succeeded, 1 failed\n.*\n {2}freshet run graph.toml --stale\n$/,
   );
   expect(run.stdout).toMatch(colour);
 });
@@ -53,7 +53,7 @@ test.each([
   const { project } = await ran([sh("a", "exit 1")]);
   project.graph([sh("a", "true")]);
   const run = onTerminal(project, "freshet run graph.toml");
-  await until(() => run.text().includes("--retry-failed\nRun that now? [y/N]"));
+  await until(() => run.text().includes("--stale\nRun that now? [y/N]"));
   run.child.stdin.write(`${answer}\n`);
   expect((await run.ended).exit).toBe(exit);
 });

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { cancelBackfill, listBackfills, planBackfill } from "../../src/control/backfills.js";
 import { unpublish } from "../../src/control/publish.js";
+import { rerun } from "../../src/control/rerun.js";
 import { start } from "../../src/control/start.js";
 import { node } from "../engine/in-memory.js";
 import { hour, minute, Site, second } from "./site.js";
@@ -177,4 +178,34 @@ test("a backfill of a scheduled graph stops at the latest partition that has end
   await site.publish({ ...daily, schedule: "0 2 * * *", start: "2026-09-13" });
   const { work, latest } = await planBackfill(site.control, { graph: "g", from: "2026-09", to: "2026-09" });
   expect([work.map(({ partition }) => partition), latest]).toEqual([["20260913", "20260914"], "20260914"]);
+});
+
+test("rerun --latest keeps a partial run partial, and refuses what is blocked", async () => {
+  const site = new Site(now);
+  const name = { graph: "g", partition: "20260101" };
+  await site.publish(daily, [...chain, node("mail")]);
+  site.behave = () => failure;
+  site.daemon();
+  await site.settled(await site.backfill({ from: name.partition, to: name.partition, only: ["b"] }));
+  await site.publish(daily, [...chain, node("mail"), node("new")]);
+  expect((await rerun(site.control, name, "b", true)).outcome.reason).toMatch("blocked");
+  site.behave = () => ({});
+  await rerun(site.control, name, "a", true);
+  await site.until(site.isIdle);
+  expect(tasks(site)).toEqual(["01a", "01a", "01b"]);
+});
+
+test("a running run that moves to another definition keeps its place under max_active_runs", async () => {
+  const site = new Site(now);
+  await site.publish({ ...daily, max_active_runs: 1 }, chain);
+  site.behave = () => ({ ms: 10 * second });
+  site.daemon();
+  await site.pass(second);
+  await start(site.control, "g", ["20260102"]);
+  await site.pass(second);
+  await start(site.control, "g", ["20260101"]);
+  await site.publish({ ...daily, max_active_runs: 1 }, [...chain, node("c")]);
+  await rerun(site.control, { graph: "g", partition: "20260102" }, "a", true);
+  await site.until(site.isIdle);
+  expect(mostRunsAtOnce(site)).toBe(1);
 });

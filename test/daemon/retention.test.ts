@@ -50,7 +50,7 @@ test.each([1, 2, 3, 4, 5])(
       site.faults.crash = crash;
       await visit(site, { retentionMs: 30 * day });
     }
-    expect(await families(site)).toEqual(["owners", "published", "graphs", "runs"]);
+    expect(await families(site)).toEqual(["owners", "published", "retention", "graphs", "runs"]);
     expect(await stored(site)).toEqual([0, 0]);
     expect(await statusOf(site.control, name)).toMatchObject({ state: "expired", ended_as: "complete", nodes: [] });
   },
@@ -88,7 +88,11 @@ test("without --retention records stay, while logs go after 90 days", async () =
   expect(await stored(site)).toEqual([blobs, logs]);
   site.clock.jump(2 * day);
   await visit(site);
-  expect([await site.keys(), await stored(site), logs]).toEqual([before, [blobs, 0], 6]);
+  expect([await site.keys(), await stored(site), logs]).toEqual([
+    [...before, "freshet.retention"].sort(),
+    [blobs, 0],
+    6,
+  ]);
 });
 
 test("a definition goes once nothing has used it for a day", async () => {
@@ -105,4 +109,37 @@ test("a definition goes once nothing has used it for a day", async () => {
   await visit(site);
   expect(await definitions()).toEqual([ofRun, current.hash].sort());
   expect(await site.keys("freshet.published.**")).toHaveLength(2);
+});
+
+test("after a long gap it waits for a day, also through a restart, in case the clock is wrong", async () => {
+  const site = await withHistory();
+  const options = { retentionMs: 400 * day };
+  await visit(site, options);
+  site.clock.jump(3650 * day);
+  for (let i = 0; i < 2; i++) await visit(site, options);
+  expect([(await site.run(name.partition)).state, site.events("retention_held").length]).toEqual(["complete", 1]);
+  site.clock.jump(day);
+  await visit(site, options);
+  expect((await site.run(name.partition)).state).toBe("expired");
+});
+
+test("an expired run loses the records of an asset that only its earlier definition had", async () => {
+  const site = await withHistory();
+  await site.publish({ partition: "daily" }, [node("other")]);
+  await rerun(site.control, name, "other", true);
+  for (let i = 0; i < 4; i++) {
+    await visit(site, { retentionMs: 5 * day });
+    site.clock.jump(2 * day);
+  }
+  expect(await site.keys("swale.assets.**")).toEqual([]);
+});
+
+test("a partial run that expired is still to be made", async () => {
+  const site = new Site("2026-09-15T00:00Z");
+  await site.publish({ partition: "daily" }, nodes);
+  const range = { from: name.partition, to: name.partition };
+  site.daemon({ retentionMs: minute });
+  await site.backfill({ ...range, only: ["a"] });
+  await site.until(async () => (await site.run(name.partition))?.state === "expired");
+  expect((await planBackfill(site.control, { graph: "g", ...range })).work).toHaveLength(1);
 });

@@ -88,3 +88,31 @@ test("a pool's limit takes effect at once, both ways", async () => {
   };
   expect([await most(3), await most(1), await most(undefined)]).toEqual([3, 1, 10]);
 });
+
+test("a lost blob, an unknown zone and a backfill without its definition each stop only their own graph", async () => {
+  const site = new Site(now);
+  const { graphs } = site.control.records;
+  await site.publish({ name: "zoned", partition: "daily", schedule: "@daily" });
+  const { key, value } = await graphs.get("swale.graphs.zoned");
+  await graphs.put(key, { ...value, schedule: { ...value.schedule, timezone: "Mars/Olympus" } });
+  const { hash } = await site.publish({ name: "filled", partition: "daily" });
+  const id = await site.backfill({ graph: "filled", from: "2026-01", to: "2026-01" });
+  await site.publish({ name: "mapped" }, [node("a", { each: "[1]" })]);
+  await site.publish({});
+  await site.store.blobs.removeIfOlder(`definitions/${hash}`, Infinity);
+  site.behave = ({ graph }) => ({ ms: graph === "mapped" ? hour : 0 });
+  const first = site.daemon();
+  await start(site.control, "mapped", ["none"]);
+  await site.pass(second);
+  first.crash();
+  await site.store.blobs.removeUnder(["runs/"]);
+  await start(site.control, "g", ["none"]);
+  site.daemon();
+  await site.pass(5 * second);
+  expect([site.events("firing_failed")[0], site.events("run_stuck")[0], (await site.backfillOf(id)).error]).toEqual(
+    ["Mars/Olympus", "mapped/none cannot go on", "has lost the definition"].map((words) =>
+      expect.stringContaining(words),
+    ),
+  );
+  expect((await site.run("none")).state).toBe("complete");
+});

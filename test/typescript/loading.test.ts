@@ -128,7 +128,7 @@ test("of several graphs, run takes one by name, and validate and publish take al
     exit: 2,
     stderr: expect.stringContaining('did you mean "stock"?'),
   });
-  expect((await project.run("--graph stock")).stderr).toContain("freshet run graph.ts --graph stock --retry-failed");
+  expect((await project.run("--graph stock")).stderr).toContain("freshet run graph.ts --graph stock --stale");
 });
 
 const faultsOf = async (project) =>

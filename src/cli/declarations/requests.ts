@@ -14,6 +14,7 @@ export function addRequests(kit: Kit): void {
       "sales 2026-09-14 2026-09-15",
     )
     .argument("<partition...>", partitionHelp, (text: string, earlier?: string[]) => repeated(partition(text), earlier))
+    .option("--stale", "bring the runs that exist up to date, too")
     .option("--wait", waitHelp)
     .action(async (graph, keys, options) => finish(await (await requests()).startCommand(graph, keys, options)));
 

@@ -19,7 +19,11 @@ const withDaemonFlags = (command: Command): Command =>
     .addOption(durationOption("--grace <duration>", "how long running tasks get after SIGTERM", 30_000, "30s"))
     .option("--no-worker", "start runs, but make none")
     .option("--no-web", "serve no page")
-    .option("--sync-interval <seconds>", "accepted for swale's sake: a definition is adopted as it is published");
+    .option(
+      "--sync-interval <seconds>",
+      "accepted for swale's sake: a definition is adopted as it is published",
+      wholeNumber(0),
+    );
 
 /** What `run` and `plan` share. */
 const withSelection = (command: Command): Command =>

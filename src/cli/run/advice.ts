@@ -89,8 +89,9 @@ export async function advise(
   const advice = movesRun(options) ? undefined : describe(runs, file, hash);
   if (!advice) return { options, taughtRetry: false };
   const { said, retries } = advice;
+  const existing = partitions.filter((partition) => runs.has(runLabel({ graph: graph.name, partition })));
   let stale = 0;
-  for await (const [, plan] of new Planner(control, graph, placesOf(file)).planEach(partitions, options))
+  for await (const [, plan] of new Planner(control, graph, placesOf(file)).planEach(existing, options))
     stale += plan.size;
   if (stale === 0) {
     terminal.note(

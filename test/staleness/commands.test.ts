@@ -1,0 +1,180 @@
+import { cpSync, rmSync, utimesSync } from "node:fs";
+import { expect, test } from "vitest";
+import { startDaemon } from "../support/daemon.js";
+import { Project, Script, sh } from "../support/project.js";
+
+const asset = (name, command, consumes = [], rest = {}) =>
+  sh(name, `echo ${name} >> ran; ${command}`, { produces: name, consumes, ...rest });
+const planned = async (project, flags = "") =>
+  (await project.json(`plan ${project.file}${flags}`)).map(({ node }) => node).join(" ");
+
+function cleaning(rest, graph) {
+  const project = new Project();
+  const nodes = [
+    asset("raw", 'echo "{{ env.API_TOKEN }}" | wc -l'),
+    asset("clean", "sh {{ graph.dir }}/tasks/clean.sh", ["raw"], { reads: ["tasks/clean.sh"], ...rest }),
+    asset("summary", "echo {{ upstream.clean }} > out.txt", ["clean"], { writes: ["out.txt"] }),
+  ];
+  project.graph(nodes, graph);
+  project.write("tasks/clean.sh", "echo 1");
+  project.env.API_TOKEN = "first-secret";
+  return project;
+}
+
+test("an edited file makes its node and the dependents stale, and why names it", async () => {
+  const project = cleaning();
+  expect([await planned(project), project.has("store")]).toEqual(["raw clean summary", false]);
+  await project.run("--stale");
+  project.write("tasks/clean.sh", "echo 2");
+  expect(await planned(project)).toBe("clean summary");
+  expect((await project.freshet("why g none summary")).stdout).toBe(
+    "summary is stale because clean is: tasks/clean.sh changed\nTo mend it:\n  freshet run graph.toml --partition none --stale\n",
+  );
+  await project.run("--stale");
+  rmSync(project.path("out.txt"));
+  expect(await project.json("plan graph.toml")).toEqual([
+    { partition: "none", node: "summary", reason: "out.txt, which it wrote, is missing" },
+  ]);
+  await project.run("--stale");
+  expect([project.lines("ran").join(" "), project.read("out.txt")]).toEqual([
+    "raw clean summary clean summary summary",
+    "2\n",
+  ]);
+});
+
+test("comments, settings, a touched file, a rotated secret and a moved checkout make nothing stale", async () => {
+  const project = cleaning({}, { partition: "daily" });
+  await project.run("--partition 2026-01-01");
+  const moved = cleaning(
+    { description: "new", retries: 3, params: { timeout: "1h" } },
+    { partition: "daily", schedule: "@daily" },
+  );
+  for (const name of ["store", "out.txt"]) cpSync(project.path(name), moved.path(name), { recursive: true });
+  moved.write(
+    "graph.toml",
+    `# a comment\n${moved.read("graph.toml").replace("{{ upstream.clean }}", "{{upstream.clean}}")}`,
+  );
+  moved.env.API_TOKEN = "second-secret";
+  utimesSync(moved.path("tasks/clean.sh"), 1, 1);
+  expect(await moved.freshet("plan graph.toml --partition 2026-01-01")).toMatchObject({
+    stdout: "",
+    stderr: expect.stringContaining("up to date"),
+  });
+});
+
+test("with cutoff, the same output spares the dependents, unless they are asked for", async () => {
+  const project = cleaning({ cutoff: true });
+  await project.run();
+  project.write("tasks/clean.sh", "echo  1");
+  await project.run("--stale");
+  expect([(await project.nodes()).summary.reused, await planned(project)]).toEqual([true, ""]);
+  await project.run("--rerun clean");
+  expect(project.lines("ran").slice(3)).toEqual(["clean", "clean", "summary"]);
+});
+
+test("a path that is misspelt is said, and a file that changes under its task leaves it stale", async () => {
+  const project = new Project([
+    asset("a", "echo 2 > code", [], { reads: ["code", "nothing/*.py"] }),
+    asset("b", "true", [], { writes: ["b.csv"] }),
+  ]);
+  project.write("code", "1");
+  const { stdout, stderr } = await project.run();
+  expect([stdout, stderr]).toEqual([
+    expect.stringContaining('it did not write "b.csv"'),
+    expect.stringContaining('"nothing/*.py", which matches no file'),
+  ]);
+  project.write("code", "1");
+  expect(await planned(project)).toBe("a b");
+});
+
+test("backfill --stale goes by the shipped files, and remakes only the stale nodes of what was run or marked", async () => {
+  const project = cleaning({ reads: ["tasks"] }, { partition: "daily", files: ["tasks/**"] });
+  project.write("graph.toml", project.read("graph.toml").replaceAll("out.txt", "{{ partition }}.txt"));
+  const range = "backfill g --from 2026-01-01 --to 2026-01-02 --stale";
+  await project.run("--partition 2026-01-01");
+  await project.freshet("publish graph.toml");
+  await project.freshet("mark g 2026-01-02 --output 1");
+  project.write("tasks/clean.sh", "echo 2");
+  expect(await project.json(`${range} --dry-run`)).toEqual([]);
+  await project.freshet("publish graph.toml");
+  await startDaemon(project);
+  expect((await project.freshet(`${range} --wait`)).exit).toBe(0);
+  expect(project.lines("ran").slice(3).sort()).toEqual(["clean", "clean", "summary", "summary"]);
+  expect([
+    await project.json(`${range} --dry-run`),
+    await planned(project, " --from 2026-01-01 --to 2026-01-02"),
+  ]).toEqual([[], ""]);
+});
+
+test("in a script, a function is its own node's code, and a helper is every function's", async () => {
+  const project = new Script(`import { rate } from "./lib.ts";
+const double = (n) => n * 2;
+function named() { return 5; }
+const both = () => 6;
+const g = graph({ name: "g", description: "one" })
+  .asset("a", { retries: 1 }, () => ({ /* why */ n: 1 }))
+  .asset("b", { consumes: ["a"] }, ({ inputs }) => double(inputs.a.n))
+  .asset("c", () => 3 * rate + both())
+  .asset("d", named)
+  .asset("e", both)
+  .task("program", shell({ command: "true" }));
+for (const name of ["x", "y"]) g.asset(name, () => name.length + 7);
+export default g;`);
+  project.write("lib.ts", "export const rate = 1;");
+  expect((await project.run()).exit).toBe(0);
+  const functions = "a b c d e x y";
+  for (const [file, before, after, stale] of [
+    [
+      "graph.ts",
+      /why|"one"|retries: 1/g,
+      (text) => ({ why: "because", '"one"': '"two"' })[text] ?? "retries: 4, pool: 'p'",
+      "",
+    ],
+    ["graph.ts", "n: 1", "n: 2", "a b"],
+    ["graph.ts", "return 5", "return 4", "d"],
+    ["graph.ts", "+ 7", "+ 8", "x y"],
+    ["graph.ts", "export default", 'g.asset("z", () => 0);\nexport default', "z"],
+    ["graph.ts", "n * 2", "n * 3", functions],
+    ["graph.ts", "() => 6", "() => 9", functions],
+    ["lib.ts", "1", "2", functions],
+  ]) {
+    const text = project.read(file);
+    project.write(file, text.replace(before, after));
+    expect(await planned(project), String(before)).toBe(stale);
+    project.write(file, text);
+  }
+});
+
+test("an error check holds its consumers back, and a warn check blocks and fails nothing", async () => {
+  const project = new Script(`export default graph({ name: "g" })
+  .asset("orders", { freshWithin: "1ms" }, () => [1])
+  .asset("report", { consumes: ["orders"], freshWithin: "1h" }, ({ inputs }) => Object.keys(inputs))
+  .check("has_rows", { checks: "orders" }, () => fs.existsSync("fixed"))
+  .check("is_big", { checks: "orders", severity: "warn" }, ({ inputs }) => inputs.orders.length > 5);`);
+  expect((await project.run()).exit).toBe(1);
+  expect(await project.states()).toEqual({
+    orders: "succeeded",
+    report: "blocked",
+    has_rows: "failed",
+    is_big: "failed",
+  });
+  project.write("fixed");
+  expect([(await project.run("--stale")).exit, await planned(project), await project.output("report")]).toEqual([
+    0,
+    "",
+    '["orders"]',
+  ]);
+  expect(await project.json("assets")).toMatchObject([
+    {
+      asset: "orders",
+      partition: "none",
+      freshness: "late",
+      checks: [{ state: "passed" }, { state: "failed", severity: "warn" }],
+      downstream: ["report"],
+    },
+    { asset: "report", freshness: "fresh", upstream: ["orders"] },
+  ]);
+  expect((await project.freshet("validate graph.ts --mermaid")).stdout).toMatch(
+    /^flowchart LR\n.*n_orders --> n_report\n {2}n_has_rows -\.-> n_report/s,
+  );
+});
