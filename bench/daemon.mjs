@@ -135,7 +135,7 @@ function idle(folder) {
   });
 }
 
-function backfill(folder, size) {
+function backfill(folder, size, nodeFlags = []) {
   mkdirSync(folder);
   writeFileSync(
     join(folder, "graph.ts"),
@@ -155,7 +155,7 @@ function backfill(folder, size) {
         throw new Error(`the backfill made ${value.settled.complete} of ${size} runs`);
       return { ms: (value.settled_at_ms - value.requested_at_ms) / size, mb: peakMb(pid) };
     },
-    [`--max-old-space-size=${heapMb}`],
+    nodeFlags,
   );
 }
 
@@ -166,19 +166,22 @@ export async function measure({ rounds, scratch }) {
     console.error("daemon: filling a store, which takes a few minutes");
     fillStore(full, graphs, runs);
     fillStore(empty, 1, 1);
-    const taken = { start: [], full: [], empty: [], 1000: [], 10000: [], 30000: [] };
+    const taken = { start: [], full: [], empty: [], 1000: [], 10000: [] };
     for (let round = 1; round <= rounds; round++) {
       console.error(`daemon: round ${round} of ${rounds}`);
       taken.start.push(await startMs(full, round));
       for (const [name, folder] of Object.entries({ full, empty }))
         taken[name].push(timed(() => freshet(folder, "status", "g0")));
-      for (const size of [1000, 10_000, 30_000]) taken[size].push(await backfill(join(root, `${size}-${round}`), size));
+      for (const size of [1000, 10_000]) taken[size].push(await backfill(join(root, `${size}-${round}`), size));
     }
+    // Apart from the timings: under this cap every collection is a full one.
+    const capped = await backfill(join(root, "capped"), 30_000, [`--max-old-space-size=${heapMb}`]);
     const resting = await idle(full);
     const of = (size, field) => median(taken[size].map((result) => result[field]));
     printTable([
       ["a backfill of", "ms for each run", "the daemon's peak, MB"],
-      ...[1000, 10_000, 30_000].map((size) => [size, of(size, "ms").toFixed(2), of(size, "mb").toFixed(0)]),
+      ...[1000, 10_000].map((size) => [size, of(size, "ms").toFixed(2), of(size, "mb").toFixed(0)]),
+      [`30000, in a heap of ${heapMb} MB`, capped.ms.toFixed(2), capped.mb.toFixed(0)],
     ]);
     printTargets([
       ["seconds from the daemon's start to a firing", median(taken.start) / 1000, { most: 2 }],

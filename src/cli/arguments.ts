@@ -34,10 +34,19 @@ export function repeated(text: string, earlier: readonly string[] = []): string[
   return [...earlier, text];
 }
 
-export function poolSlots(text: string, earlier: ReadonlyMap<string, number> = new Map()): Map<string, number> {
-  const equals = text.lastIndexOf("=");
-  if (equals === -1) throw new InvalidArgumentError("Write NAME=N, as in warehouse=2.");
-  return new Map(earlier).set(text.slice(0, equals), slots(text.slice(equals + 1)));
+/** `least` is 0 where other processes may serve the pool. */
+export function poolSlots(least: number): (text: string, earlier?: ReadonlyMap<string, number>) => Map<string, number> {
+  return (text, earlier) => {
+    const equals = text.lastIndexOf("=");
+    if (equals === -1) throw new InvalidArgumentError("Write NAME=N, as in warehouse=2.");
+    return new Map(earlier).set(text.slice(0, equals), wholeNumber(least, limits.slots)(text.slice(equals + 1)));
+  };
+}
+
+export function monitors(text: string, earlier: readonly string[] = []): string[] {
+  const urls = text.split(",").map((url) => (url.includes("://") ? url.trim() : `http://${url.trim()}`));
+  if (urls.every((url) => /^https?:\/\/[^@]+$/.test(url) && URL.canParse(url))) return [...earlier, ...urls];
+  throw new InvalidArgumentError("Give addresses such as http://host:8222, with commas between them.");
 }
 
 export function slotsOf({

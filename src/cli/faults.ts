@@ -6,7 +6,7 @@ import { UsageError, UserError } from "../model/errors.js";
 
 import { fixedReads } from "../model/footprint.js";
 import { plural, quote } from "../model/text.js";
-import { graphsNamed, placesOf, Runtime } from "../runtime/runtime.js";
+import { graphsNamed, placesOf, Runtime, type RuntimeOptions } from "../runtime/runtime.js";
 import type { StoreAddress } from "../store/location.js";
 import { matchesNothing } from "../system/disk.js";
 import { harmless, oneLine, terminal } from "./terminal.js";
@@ -98,14 +98,16 @@ export async function loadReporting(runtime: Runtime, file: string, options: Loa
   return loaded;
 }
 
+const showStray = (text: string): void => terminal.aside(harmless(text).replace(/\n$/, ""));
+
 /** What a script prints outside its tasks goes to stderr. */
 export async function withRuntime<T>(
   store: StoreAddress | undefined,
   use: (runtime: Runtime) => Promise<T>,
-  onStray = (text: string): void => terminal.aside(harmless(text).replace(/\n$/, "")),
+  { onStray = showStray, sharesCredentials }: Partial<Pick<RuntimeOptions, "onStray" | "sharesCredentials">> = {},
 ): Promise<T> {
   const { env } = process;
-  const runtime = new Runtime({ env, store, onStray });
+  const runtime = new Runtime({ env, store, onStray, sharesCredentials });
   try {
     return await use(runtime);
   } finally {

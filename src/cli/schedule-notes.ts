@@ -6,7 +6,7 @@ import { keys } from "../model/keys.js";
 import { someOf } from "../model/text.js";
 import { boundsIn } from "../model/timeline.js";
 import { timelineOf } from "../model/timetable.js";
-import { leaseHolder } from "../records/lease.js";
+import { leaseHolder } from "../records/holders.js";
 import { commandLine, type StoreOptions } from "./session.js";
 import { terminal } from "./terminal.js";
 

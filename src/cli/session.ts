@@ -7,8 +7,9 @@ import { runLabel } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { clauses, shellWord } from "../model/text.js";
-import { isServed, silentDaemon, wasPublished } from "../records/lease.js";
+import { isServed, silentDaemon, wasPublished } from "../records/holders.js";
 import { openRecords, recordsBucket } from "../records/records.js";
+import { checkWhole } from "../records/restoring.js";
 import { locateStore, openStore, type StoreAddress } from "../store/location.js";
 import type { Obstruction } from "../store/store.js";
 import { systemWorld } from "../system/world.js";
@@ -33,13 +34,15 @@ export async function withStore<const Result>(
   options: StoreOptions,
   create: boolean,
   use: (control: Control) => Promise<Result>,
-  obstruction?: Obstruction,
+  { obstruction, isRestoring }: { readonly obstruction?: Obstruction; readonly isRestoring?: boolean } = {},
 ): Promise<Result> {
   // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
   if (!process.listeners("SIGTSTP").includes(suspend)) process.on("SIGTSTP", suspend);
   const store = await openStore(storeOf(options), { create, mainBucket: recordsBucket, obstruction });
   try {
-    return await use({ records: openRecords(store), world: systemWorld() });
+    const records = openRecords(store);
+    if (!isRestoring) await checkWhole(records);
+    return await use({ records, world: systemWorld() });
   } finally {
     await store.close();
   }

@@ -4,7 +4,7 @@ import { formatTime } from "../model/duration.js";
 import type { Node } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
 import { keys, lastName, patterns } from "../model/keys.js";
-import { type Claim, type PulseRecord, slotsIn } from "../model/records.js";
+import { type Claim, type PulseRecord, type Slots, slotsIn } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { PoolStatus, QueuedTask, WorkerStatus } from "../model/statuses.js";
 import type { Control } from "./control.js";
@@ -90,7 +90,13 @@ export async function workerStatuses(control: Control): Promise<WorkerStatus[]> 
     ([id, { role = "run", host, process, slots, draining, started_at_ms }]) => ({
       id,
       role,
-      state: draining ? "draining" : role === "run" ? "working" : id === scheduling ? "scheduling" : "standby",
+      state: draining
+        ? "draining"
+        : role === "run" || role === "worker"
+          ? "working"
+          : id === scheduling
+            ? "scheduling"
+            : "standby",
       host,
       pid: process.pid,
       concurrency: slots?.each,
@@ -101,13 +107,18 @@ export async function workerStatuses(control: Control): Promise<WorkerStatus[]> 
   );
 }
 
+/** Of each process that takes tasks. Outside a fleet, a daemon that stands by takes none. */
+export async function servingSlots(control: Control): Promise<Slots[]> {
+  const scheduling = await schedulingId(control);
+  return [...(await livingPulses(control))].flatMap(([id, { role = "run", fleet, slots, draining }]) =>
+    slots && !draining && (role === "run" || fleet || id === scheduling) ? slots : [],
+  );
+}
+
 /** The pools that have work, a limit or slots of their own, or that a published graph names. */
 export async function poolStatuses(control: Control): Promise<PoolStatus[]> {
   const { graphs, definitions } = control.records;
-  const [limits, scheduling] = [await poolLimits(control), await schedulingId(control)];
-  const serving = [...(await livingPulses(control))].flatMap(([id, { role = "run", slots, draining }]) =>
-    slots && !draining && (role === "run" || id === scheduling) ? slots : [],
-  );
+  const [limits, serving] = [await poolLimits(control), await servingSlots(control)];
   const pools = new Map<string, PoolStatus>();
   const statusOf = (pool: string): PoolStatus => {
     const slots = serving.reduce((sum, each) => sum + slotsIn(each, pool), 0);

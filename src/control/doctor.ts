@@ -1,13 +1,14 @@
 // What `doctor` looks at, apart from the backend's own checks.
 import { formatDuration, formatTime } from "../model/duration.js";
 import { messageOf, UserError } from "../model/errors.js";
+import { usesGraphDir } from "../model/graph.js";
 import { keys, lastName, patterns, runLabel } from "../model/keys.js";
 import type { GraphRecord } from "../model/records.js";
 import { plural, someOf } from "../model/text.js";
 import { lateMs } from "../model/timetable.js";
-import { isServed, leaseHolder, silentDaemon } from "../records/lease.js";
+import { isServed, leaseHolder, silentDaemon } from "../records/holders.js";
 import { pulseTtlMs } from "../records/pulse.js";
-import type { Observation } from "../store/store.js";
+import type { ExamineOptions, Observation } from "../store/store.js";
 import { listBackfills } from "./backfills.js";
 import { livingPulses, poolStatuses } from "./capacity.js";
 import type { Control } from "./control.js";
@@ -86,7 +87,8 @@ async function pools(control: Control): Promise<Verdict> {
   const unserved = (await poolStatuses(control)).filter(({ pending, slots }) => pending > 0 && slots === 0);
   if (unserved.length === 0) return ok("each pool that has tasks waiting has a worker");
   const names = unserved.map(({ pool, pending }) => `${pool} (${plural(pending, "task")})`);
-  return error(`no worker serves ${someOf(names, 8)}; start "freshet daemon", without --no-worker`);
+  const wayOut = control.records.store.queue ? '"freshet worker"' : '"freshet daemon", without --no-worker';
+  return error(`no worker serves ${someOf(names, 8)}; start ${wayOut}`);
 }
 
 async function runs(control: Control): Promise<Verdict> {
@@ -100,23 +102,36 @@ async function runs(control: Control): Promise<Verdict> {
 
 async function folders(control: Control, published: Published, isFolder: (path: string) => boolean): Promise<Verdict> {
   for (const [graph, { dir, work, definition }] of published) {
-    const { shipped } = await control.records.definitions.get(definition);
-    const gone = (shipped ? [work] : [work, dir]).find((path) => !isFolder(path));
-    if (gone) return warning(`${graph} was published from ${gone}, which is not on this machine; publish it again`);
+    const { shipped, nodes } = await control.records.definitions.get(definition);
+    const inFleet = !shipped && nodes.some(usesGraphDir) ? [dir] : [];
+    const needed = control.records.store.queue ? inFleet : shipped ? [work] : [work, dir];
+    const gone = needed.find((path) => !isFolder(path));
+    if (gone)
+      return warning(
+        `${graph} was published from ${gone}, which is not on this machine; ${control.records.store.queue ? 'ship what it needs with "files", and ' : ""}publish it again`,
+      );
   }
   return ok(`${published.size} published, each with its definition and folders`);
 }
 
-export async function examine(control: Control, isFolder: (path: string) => boolean): Promise<Observation[]> {
+export async function examine(
+  control: Control,
+  isFolder: (path: string) => boolean,
+  options: ExamineOptions,
+): Promise<Observation[]> {
   const entries = await control.records.graphs.list({ pattern: patterns.graphs });
   const published = new Map(entries.map(({ key, value }) => [lastName(key), value]));
-  const observe = async (check: string, look: () => Promise<Verdict>): Promise<Observation> => ({
-    check,
-    ...(await look().catch((fault) => (fault instanceof UserError ? error(messageOf(fault)) : Promise.reject(fault)))),
-  });
+  const failed =
+    (check: string) =>
+    (fault: unknown): Observation => {
+      if (!(fault instanceof UserError)) throw fault;
+      return { check, ...error(messageOf(fault)) };
+    };
+  const observe = (check: string, look: () => Promise<Verdict>): Promise<Observation> =>
+    look().then((verdict) => ({ check, ...verdict }), failed(check));
   return [
     await observe("store", () => writing(control)),
-    ...(await control.records.store.examine()),
+    ...[await control.records.store.examine(options).catch(failed("durability"))].flat(),
     await observe("clock", () => clocks(control, published)),
     await observe("graphs", () => folders(control, published, isFolder)),
     await observe("daemon", () => daemon(control, published)),

@@ -6,7 +6,7 @@ import type { RunView } from "../model/run-view.js";
 import { plural } from "../model/text.js";
 import { sleep } from "../model/world.js";
 import { RunFeed } from "../records/feed.js";
-import { isServed } from "../records/lease.js";
+import { isServed } from "../records/holders.js";
 import type { Control } from "./control.js";
 
 export type LogSelection = { readonly [Field in keyof LogName]?: number | undefined };

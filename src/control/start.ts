@@ -3,7 +3,7 @@ import { UsageError, UserError } from "../model/errors.js";
 import { ulid } from "../model/ids.js";
 import type { RunRecord } from "../model/records.js";
 import { partitionIn } from "../model/timeline.js";
-import { workingDaemon } from "../records/lease.js";
+import { workingDaemon } from "../records/holders.js";
 import { StoreError } from "../store/store.js";
 import type { Control } from "./control.js";
 import { ownAssets } from "./owners.js";

@@ -7,14 +7,14 @@ import { UserError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
 import { keys, lastName, patterns } from "../model/keys.js";
-import type { Claim, NodeRecord, RunName, RunRecord } from "../model/records.js";
+import { type Claim, type NodeRecord, type RunName, type RunRecord, type Slots, slotsIn } from "../model/records.js";
 import { obstaclesOf } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import type { GraphStatus, MissingRun, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 import { plural, someOf } from "../model/text.js";
-import { isServed } from "../records/lease.js";
+import { isServed } from "../records/holders.js";
 import { livePulse } from "../records/pulse.js";
-import { poolLimits } from "./capacity.js";
+import { poolLimits, servingSlots } from "./capacity.js";
 import type { Control } from "./control.js";
 import { graphNames, newestRuns, noRunsOf, noSuchRun, readRun } from "./find.js";
 import { graphRecord } from "./published.js";
@@ -109,6 +109,7 @@ interface Observer {
   readonly nowMs: number;
   readonly served: boolean;
   readonly living: ReadonlySet<string>;
+  readonly serving: readonly Slots[];
   readonly limits: ReadonlyMap<string, number>;
   /** A limit on active runs that may be what holds this one up. */
   readonly turn: string | undefined;
@@ -119,7 +120,7 @@ type Activity = Pick<NodeStatus, "instance" | "waits_for" | "members" | "duratio
 function activityOf(
   node: Node,
   claim: Claim | undefined,
-  { view, nowMs, served, living, limits, turn }: Observer,
+  { view, nowMs, served, living, serving, limits, turn }: Observer,
 ): Activity {
   const isHeld = (held: Claim | undefined): boolean => held?.state === "running" && living.has(held.worker);
   const running = [...(view.running.get(node) ?? [])].filter((member) => isHeld(view.claimOf(node, member)?.value));
@@ -145,6 +146,8 @@ function activityOf(
     : [];
   if (retrying.length > 0)
     return { instance: "scheduled", members, waits_for: `${plural(retrying.length, "member")} to try again` };
+  if (serving.every((slots) => slotsIn(slots, node.pool) === 0))
+    return { instance: "pending", members, waits_for: `a worker that serves the pool ${node.pool}` };
   const limit = limits.has(node.pool) ? `, whose store-wide limit is ${limits.get(node.pool)}` : "";
   const orTurn = turn && view.running.size === 0 ? `, or its run's turn (${turn})` : "";
   return { instance: "pending", members, waits_for: `a slot in the pool ${node.pool}${limit}${orTurn}` };
@@ -223,6 +226,7 @@ export async function runStatus(control: Control, view: RunView): Promise<RunSta
     nowMs: world.clock.now(),
     served,
     living: await livingWorkers(control, view),
+    serving: served && view.totals.ready > 0 ? await servingSlots(control) : [],
     limits: await poolLimits(control),
     turn: await turnOf(control, view),
   };

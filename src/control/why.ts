@@ -8,7 +8,7 @@ import type { RunView } from "../model/run-view.js";
 import type { NodeStatus } from "../model/statuses.js";
 import { plural, someOf } from "../model/text.js";
 import { unlessUnreadable } from "../records/definitions.js";
-import { wasPublished } from "../records/lease.js";
+import { wasPublished } from "../records/holders.js";
 import type { Obstacle } from "../records/sources.js";
 import type { Control } from "./control.js";
 import type { Cause, Explanation, Finding, Words } from "./explanation.js";

@@ -10,7 +10,7 @@ import { UserError } from "../model/errors.js";
 import { type Graph, readsOwnPast } from "../model/graph.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { boundsOf } from "../model/partition.js";
-import { type BackfillRecord, type Slots, slotsIn } from "../model/records.js";
+import type { BackfillRecord } from "../model/records.js";
 import { checkSelection } from "../model/remake.js";
 import { partitionsIn } from "../model/timeline.js";
 import { isLocalFault } from "../records/definitions.js";
@@ -38,7 +38,7 @@ export class Backfiller {
   constructor(
     private readonly context: Context,
     private readonly seats: Seats,
-    private readonly slots: Slots | undefined,
+    private readonly slotsOf: (pool: string) => number,
   ) {}
 
   async start(): Promise<void> {
@@ -138,7 +138,7 @@ export class Backfiller {
   /** Enough to keep the slots busy while some runs begin or end, unless a limit says less. */
   private room(id: string, { max_active, open }: BackfillRecord, graph: Graph): number {
     const pools = new Set(graph.nodes.map(({ pool }) => pool));
-    const slots = [...pools].reduce((sum, pool) => sum + slotsIn(this.slots, pool), 0);
+    const slots = [...pools].reduce((sum, pool) => sum + this.slotsOf(pool), 0);
     const most = Math.min(max_active ?? Math.max(4, 2 * slots), graph.maxActiveRuns ?? Infinity, openMax);
     return most - open.length + Math.min(this.seats.resting(id), restingMax);
   }

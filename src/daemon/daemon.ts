@@ -3,11 +3,17 @@
 import { Station, type StationOptions } from "../engine/station.js";
 import { withWindUp } from "../engine/wind-up.js";
 import { keys } from "../model/keys.js";
-import type { PulseRecord } from "../model/records.js";
-import { plural } from "../model/text.js";
+import type { Presentation, PulseRecord } from "../model/records.js";
+import type { Pulse } from "../records/pulse.js";
+import { provideForWorkers } from "../records/roles.js";
+import { Roster } from "../records/roster.js";
 import { Term, type TermOptions } from "./term.js";
+import { logStopping, unattended } from "./working.js";
 
 export type DaemonOptions = TermOptions & StationOptions;
+
+/** In a fleet, nobody can see that a process on another machine has died, and a pulse takes too long to say so. */
+const fleetLeaseMs = 3000;
 
 export class Daemon {
   private readonly stopping = new AbortController();
@@ -16,35 +22,25 @@ export class Daemon {
   private constructor(
     private readonly options: DaemonOptions,
     readonly station: Station,
-    private readonly beginDraining: () => void,
   ) {
     this.leading = this.lead().catch(options.onFault);
   }
 
   static async start(options: DaemonOptions): Promise<Daemon> {
-    let draining: true | undefined;
-    const station = await Station.start({
-      ...options,
-      present: () => ({ ...options.present(), fires: options.fires, draining }),
-      onHindrance: (message) => options.log("error", "task_hindered", `a task cannot start, and waits: ${message}`),
-    });
-    return new Daemon(options, station, () => {
-      draining = true;
-    });
+    await provideForWorkers(options.records);
+    const present = (): Presentation => ({ ...options.present(), fires: options.fires });
+    return new Daemon(options, await Station.start({ ...options, ...unattended(options), present }));
+  }
+
+  get pulse(): Pulse {
+    return this.station.pulse;
   }
 
   /** Starts no more tasks. Those that are running when `graceOver` resolves are stopped, and use no retry. */
   async stop(graceOver: Promise<unknown>, onDrained?: () => void): Promise<void> {
-    const { log, onFault } = this.options;
-    const { worker, pulse } = this.station;
-    const runs = worker.runsInHand();
-    this.beginDraining();
-    pulse.renew().catch(onFault);
-    await Promise.race([worker.drain(), graceOver]);
-    const tasks = worker.load;
-    if (tasks > 0)
-      log("warn", "stopping_tasks", `stopping ${plural(tasks, "task")}, which the next daemon runs again`, { tasks });
-    await worker.stop();
+    const { post } = this.station;
+    const runs = post.worker.runsInHand();
+    await post.drain(graceOver, (tasks) => logStopping(this.options.log, tasks));
     onDrained?.();
     this.stopping.abort();
     await this.leading;
@@ -54,8 +50,8 @@ export class Daemon {
   }
 
   private async lead(): Promise<void> {
-    const { log } = this.options;
-    const { leases } = this.station;
+    const { records, world, log, onFault } = this.options;
+    const { leases, post } = this.station;
     const { signal } = this.stopping;
     while (!signal.aborted) {
       let told: number | undefined;
@@ -69,9 +65,13 @@ export class Daemon {
           });
         told = started_at_ms;
       };
-      const release = await leases.take(keys.daemonLease, signal, onHeld);
+      const release = await leases.take(keys.daemonLease, signal, { onHeld, ttlMs: post.fleetQueue && fleetLeaseMs });
       if (!release) return;
-      const term = new Term(this.options, this.station);
+      const term = new Term(
+        this.options,
+        this.station,
+        post.fleetQueue && (await Roster.open(records, world, onFault)),
+      );
       try {
         await term.start();
         if (await leases.lost(keys.daemonLease, signal)) {

@@ -2,7 +2,7 @@
 import { blobNames, keys, lastName, patterns } from "../model/keys.js";
 import type { ExpiringRecord, RunName, RunRecord, Versioned } from "../model/records.js";
 import { unlessUnreadable } from "../records/definitions.js";
-import { leaseHolder } from "../records/lease.js";
+import { leaseHolder } from "../records/holders.js";
 import { ordered } from "../records/records.js";
 import type { Context } from "./context.js";
 

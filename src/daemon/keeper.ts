@@ -2,7 +2,7 @@
 // other process has a lease on.
 import { UserError } from "../model/errors.js";
 import { keys, runLabel } from "../model/keys.js";
-import type { Places, RunName, RunRecord, Versioned } from "../model/records.js";
+import type { Places, PulseRecord, RunName, RunRecord, Versioned } from "../model/records.js";
 import type { RunFeed } from "../records/feed.js";
 import type { Leases } from "../records/lease.js";
 import { closeEntries, openRuns } from "../records/open-runs.js";
@@ -16,7 +16,7 @@ export interface KeeperOptions {
   readonly leases: Leases;
   readonly scheduler: Scheduler;
   readonly seats: Seats;
-  /** Without a worker it only records what needs none. */
+  /** With no worker of its own and no fleet, it only records what needs none. */
   readonly hasWorker: boolean;
   /** Where this machine keeps its copy of shipped files. */
   readonly copyFolder: (hash: string) => string;
@@ -31,6 +31,9 @@ interface Kept {
   /** Resolves once the scheduler has it, or it is known not to be ours yet. */
   readonly taken: Promise<void>;
 }
+
+/** A daemon of a fleet that lost the right to schedule may be dead, and its pulse takes long to say so. */
+const displaces = ({ fleet }: PulseRecord): boolean => fleet === true;
 
 export class Keeper {
   private readonly kept = new Map<string, Kept>();
@@ -116,7 +119,7 @@ export class Keeper {
       kept.seat.leave();
       onTaken();
     };
-    const lease = keeps(run.value) && (await leases.take(keys.runLease(name), signal, onHeld));
+    const lease = keeps(run.value) && (await leases.take(keys.runLease(name), signal, { onHeld, displaces }));
     if (!lease) return 0;
     let released: Promise<unknown> | undefined;
     const release = (): Promise<unknown> => (released ??= lease());

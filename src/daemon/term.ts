@@ -5,10 +5,11 @@ import type { Station } from "../engine/station.js";
 import { Background, type OnFault } from "../model/background.js";
 import { formatDuration, formatTime } from "../model/duration.js";
 import { lastName, patterns } from "../model/keys.js";
-import type { GraphRecord, Slots } from "../model/records.js";
+import { type GraphRecord, type Slots, slotsIn } from "../model/records.js";
 import { plural } from "../model/text.js";
 import { every } from "../model/world.js";
 
+import type { Roster, RosterChange } from "../records/roster.js";
 import type { TypedChange } from "../records/typed-bucket.js";
 import type { Scheduler } from "../scheduler/scheduler.js";
 import { Seats } from "../scheduler/seats.js";
@@ -49,6 +50,8 @@ export class Term {
   constructor(
     private readonly options: TermOptions,
     private readonly station: Station,
+    /** In a fleet. */
+    private readonly roster: Roster | undefined,
   ) {
     const { records, world, log, slots, copyFolder, onFault } = options;
     const { signal } = this.ending;
@@ -59,17 +62,17 @@ export class Term {
       limitOf: (graph, own) => (this.graphs.has(graph) ? this.graphs.get(graph)?.max_active_runs : own),
       onRest: (backfill) => this.backfiller.consider(backfill),
     });
-    this.scheduler = station.scheduler({ countsLosses: true, seats: this.seats });
+    this.scheduler = station.scheduler({ countsLosses: true, seats: this.seats }, roster);
     const { feed, leases } = station;
     this.keeper = new Keeper(this.context, {
       feed,
       leases,
       seats: this.seats,
       scheduler: this.scheduler,
-      hasWorker: slots !== undefined,
+      hasWorker: slots !== undefined || roster !== undefined,
       copyFolder,
     });
-    this.backfiller = new Backfiller(this.context, this.seats, slots);
+    this.backfiller = new Backfiller(this.context, this.seats, (pool) => roster?.slotsOf(pool) ?? slotsIn(slots, pool));
     this.retention = new Retention(this.context, options);
     this.firer = options.fires ? new Firer(this.context, this.inOrder) : undefined;
     this.follower = options.fires ? new Follower(this.context) : undefined;
@@ -84,6 +87,7 @@ export class Term {
       this.follower?.runSettled(name);
     };
     this.station.feed.onAsset = this.follower?.assetChanged;
+    if (this.roster) this.roster.onChange = (change) => this.rosterChanged(change);
     const watch = await records.graphs.watch({ pattern: patterns.graphs, from: "current", signal }, (change) =>
       this.graphChanged(change),
     );
@@ -112,6 +116,7 @@ export class Term {
   async stop(): Promise<void> {
     this.station.feed.onRun = undefined;
     this.station.feed.onAsset = undefined;
+    this.roster?.stop();
     this.ending.abort();
     await this.scheduler.stop();
     await this.context.background.idle();
@@ -142,6 +147,24 @@ export class Term {
     this.seats.review(graph);
     this.backfiller.considerGraph(graph);
     if (record) background.run(this.keeper.republished(graph, record));
+  }
+
+  private rosterChanged(change: RosterChange): void {
+    this.scheduler.workersChanged();
+    if (!change) return;
+    const { id: worker, pulse, hasJoined } = change;
+    const {
+      host,
+      process: { pid },
+      draining,
+    } = pulse;
+    const [level, event, what] = hasJoined
+      ? (["info", "worker_joined", "has joined"] as const)
+      : draining
+        ? (["info", "worker_left", "has left"] as const)
+        : (["warn", "worker_lost", "is gone; its tasks run again elsewhere"] as const);
+    this.context.log(level, event, `process ${pid} on ${host} ${what}`, { worker, pid, host });
+    if (hasJoined) for (const graph of this.graphs.keys()) this.backfiller.considerGraph(graph);
   }
 
   private watchClock(): () => void {

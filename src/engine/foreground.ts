@@ -54,7 +54,7 @@ export class Foreground {
   /** Stops the tasks and leaves their runs for the next process. Calls to `serve` resolve to `undefined`. */
   async stop(): Promise<void> {
     this.stopping.abort();
-    this.tasksStopped ??= Promise.all([this.scheduler.stop(), this.station.worker.stop()]).then(() => {});
+    this.tasksStopped ??= Promise.all([this.scheduler.stop(), this.station.post.worker.stop()]).then(() => {});
     await this.tasksStopped;
     await Promise.allSettled(this.serving);
     await this.station.close();
@@ -71,7 +71,7 @@ export class Foreground {
       hasSaid = true;
     };
     for (;;) {
-      const release = await this.station.leases.take(keys.runLease(name), this.stopping.signal, onHeld);
+      const release = await this.station.leases.take(keys.runLease(name), this.stopping.signal, { onHeld });
       if (!release) return undefined;
       let view: RunView | undefined;
       try {

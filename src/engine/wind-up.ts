@@ -7,7 +7,7 @@ import type { RunName } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { Offer } from "../model/task.js";
 import { RunFeed } from "../records/feed.js";
-import { isServed } from "../records/lease.js";
+import { isServed } from "../records/holders.js";
 import { Scheduler } from "../scheduler/scheduler.js";
 import { MemoryQueue } from "../store/memory/queue.js";
 

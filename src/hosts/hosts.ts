@@ -53,12 +53,8 @@ export class Hosts {
 
   /** A process that can boot while its bundle is being made. */
   async spawn(cwd: string): Promise<HostChild> {
-    const { launcher, store } = this.options;
-    const child = new HostChild(
-      await launcher.live(),
-      { ...launcher.env, ...(store && { FRESHET_STORE: store.location }) },
-      cwd,
-    );
+    const { launcher } = this.options;
+    const child = new HostChild(await launcher.live(), launcher.env, cwd);
     this.children.add(child);
     void child.closed.then(() => this.children.delete(child));
     return child;
@@ -175,11 +171,9 @@ export class Hosts {
     const bundle = decodeBundle(await read());
     // The bundle's paths start from the folder itself, not from a link to it.
     const real = (dir: string): string => (existsSync(dir) ? realpathSync(dir) : dir);
-    const path = installBundle(
-      bundle,
-      real(places.origin ?? places.dir),
-      (await this.options.launcher.session()).folder,
-    );
+    // A worker without the project has its packages where it works.
+    const home = [places.origin ?? places.dir, places.work].find(existsSync) ?? places.dir;
+    const path = installBundle(bundle, real(home), (await this.options.launcher.session()).folder);
     return {
       path,
       file: join(real(places.dir), bundle.file),

@@ -19,6 +19,7 @@ import { limits } from "../model/limits.js";
 import { checkSelection } from "../model/remake.js";
 import { partitionIn } from "../model/timeline.js";
 import { openRecords, recordsBucket } from "../records/records.js";
+import { checkWhole } from "../records/restoring.js";
 import { startForeground } from "../runtime/foreground.js";
 import { graphsNamed, onlyGraph, placesOf, Runtime } from "../runtime/runtime.js";
 import { checkKind, checkOptions } from "../state/checks.js";
@@ -101,6 +102,7 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
   const address = locateProgramStore(options.store, options.nats);
   const store = await openStore(address, { create: true, mainBucket: recordsBucket });
   const control = { records: openRecords(store), world: systemWorld() };
+  await checkWhole(control.records).catch((error) => store.close().then(() => Promise.reject(error)));
   const closing = new AbortController();
   // One listener for each run.
   setMaxListeners(0, closing.signal);

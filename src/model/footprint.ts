@@ -66,7 +66,7 @@ export async function hashReads(
 const sumOf = (files: Hashes): string => digest(JSON.stringify(Object.entries(files).sort()));
 
 async function surveyWrites(disk: Disk, node: Node, scope: Scope): Promise<Writes> {
-  const { work } = scope.places;
+  const { work, isRelocated } = scope.places;
   const cwd = node.cwd ? resolve(work, renderText(node.cwd, scope)) : work;
   const files: Record<string, { hash: string; stamp: string }> = {};
   for (const template of node.writes) {
@@ -78,7 +78,7 @@ async function surveyWrites(disk: Disk, node: Node, scope: Scope): Promise<Write
     }
     files[path] = { hash: Object.values(hashes).includes(inDoubt) ? inDoubt : sumOf(hashes), stamp };
   }
-  return { host: disk.host, files };
+  return { host: disk.host, work: isRelocated && work, files };
 }
 
 /** A fingerprint from before a task, with what it has done to the disk since. @throws TaskError for a file not written. */
@@ -102,7 +102,8 @@ export interface Damage {
 }
 
 /** The first file that is no longer as it was written. Only the host that wrote it can tell. */
-export async function damageTo(disk: Disk, writes: Writes | undefined, work: string): Promise<Damage | undefined> {
+export async function damageTo(disk: Disk, writes: Writes | undefined, usualWork: string): Promise<Damage | undefined> {
+  const work = writes?.work ?? usualWork;
   for (const [path, { hash, stamp }] of writes?.host === disk.host ? Object.entries(writes.files) : []) {
     if (hash !== inDoubt && (await disk.stamp(work, path)) === stamp) continue;
     const hashes = await disk.hashes(work, path);

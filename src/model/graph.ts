@@ -3,7 +3,7 @@
 import { UserError } from "./errors.js";
 import { type Duration, type Params, templatesOf } from "./params.js";
 import type { Hashes } from "./records.js";
-import { type Template, upstreamsNamedIn } from "./template.js";
+import { referencesOf, type Template, upstreamsNamedIn } from "./template.js";
 import { clauses, didYouMean, quote, someOf } from "./text.js";
 import type { Timeline } from "./timeline.js";
 
@@ -163,9 +163,18 @@ export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
   return reachable(nodes, (node) => node.upstreams);
 }
 
+const renderedBy = (node: Node): Template[] => [...templatesOf(node.params), node.cwd ?? [], ...node.writes];
+
+/** Whether its task needs the graph file's folder. */
+export function usesGraphDir(node: Node): boolean {
+  return renderedBy(node)
+    .flatMap(referencesOf)
+    .some(({ text }) => text === "graph.dir");
+}
+
 /** The names of the upstreams whose outputs the node's parameters use. */
 export function mentionedUpstreams(node: Node): Set<string> {
-  return upstreamsNamedIn([...templatesOf(node.params), node.cwd ?? [], ...node.writes]);
+  return upstreamsNamedIn(renderedBy(node));
 }
 
 export function unknownNode(graph: Graph, name: string): string {

@@ -33,7 +33,9 @@ export const keys = {
   pool: (pool: string) => `freshet.pools.${poolPart(pool)}`,
   expiring: (runId: string) => `freshet.expiring.${runId}`,
   retention: "freshet.retention",
+  restoring: "freshet.restoring",
   daemonLease: "daemon",
+  queue: (pool: string) => `queues.${poolPart(pool)}`,
   /** Written to see whether the store takes writes. */
   probe: "probe",
   /** A lease by its number, or a place in the line for one by its waiter's pulse. */
@@ -59,6 +61,10 @@ export const patterns = {
   pools: "freshet.pools.*",
   expiring: "freshet.expiring.*",
   pulses: "pulses.*",
+  queues: "queues.*",
+  /** All that a worker writes of a task. */
+  ofTasks: ["freshet.claims.**", "freshet.history.**", "swale.assets.**", "swale.tasks.**"],
+  allPoolLeases: "slots.**",
 
   poolLeases: (pool: string) => `slots.${poolPart(pool)}.*`,
 } as const;

@@ -21,6 +21,8 @@ export interface Places {
   readonly work: string;
   /** Where `dir` is a copy of shipped files: the folder that they came from, where a script's packages are. */
   readonly origin?: string | undefined;
+  /** `work` is a worker's own folder, and not the one where the graph was published. */
+  readonly isRelocated?: true | undefined;
 }
 
 /** Part of the graph's record, so that a daemon fires a thousand schedules without reading their definitions. */
@@ -165,6 +167,8 @@ export type Hashes = Readonly<Record<string, string>>;
 
 export interface Writes {
   readonly host: string;
+  /** `graph.work`, where that was a worker's own folder. */
+  readonly work?: string | undefined;
   /** By path or pattern, from `graph.work`. While the stamp holds, the files need not be read. */
   readonly files: Readonly<Record<string, { readonly hash: string; readonly stamp: string }>>;
 }
@@ -322,7 +326,9 @@ export function slotsIn(slots: Slots | undefined, pool: string): number {
 
 /** What a process says of itself. */
 export interface Presentation extends Whereabouts {
-  readonly role?: "run" | "daemon" | "dev" | undefined;
+  readonly role?: "run" | "daemon" | "dev" | "worker" | undefined;
+  /** It offers to, and takes from, the queue that processes share. */
+  readonly fleet?: true | undefined;
   readonly slots?: Slots | undefined;
   /** Whether a daemon fires schedules. */
   readonly fires?: boolean | undefined;
@@ -338,4 +344,16 @@ export interface PulseRecord extends Presentation {
 /** Holds for as long as its holder has a pulse. */
 export interface LeaseRecord {
   readonly holder: string;
+}
+
+/** A pool that a scheduler has offered to, so that workers know to pull from it. */
+export interface QueueRecord {
+  readonly pool: string;
+}
+
+/** While this is there, the store is not whole. */
+export interface RestoringRecord extends Whereabouts {
+  /** The hash of the backup's content, and its file's name. */
+  readonly backup: string;
+  readonly file: string;
 }

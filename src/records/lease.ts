@@ -2,13 +2,22 @@
 // holder's pulse.
 import type { OnFault } from "../model/background.js";
 import { keys } from "../model/keys.js";
-import type { PulseRecord, RunName, RunRecord } from "../model/records.js";
-import type { World } from "../model/world.js";
+import type { PulseRecord } from "../model/records.js";
+import { every, type World } from "../model/world.js";
 import type { Watch } from "../store/store.js";
-import { livePulse, type Pulse } from "./pulse.js";
+import type { Pulse } from "./pulse.js";
 import { ordered, type Records } from "./records.js";
 
 export type Release = () => Promise<unknown>;
+
+export interface Terms {
+  /** Awaited each time that another process is seen to have it. */
+  readonly onHeld?: ((holder: PulseRecord) => unknown) | undefined;
+  /** Whether to take it from this living holder. */
+  readonly displaces?: ((holder: PulseRecord) => boolean) | undefined;
+  /** For a lease that must pass on sooner than a pulse ends. */
+  readonly ttlMs?: number | undefined;
+}
 
 /** No watch tells of a process that was killed. One that just was is gone within the first few looks. */
 const lookAgainMs = (looks: number): number => Math.min(20 * looks, 1000);
@@ -18,20 +27,25 @@ export class Leases {
   /** By the start of the keys that they wait on. */
   private readonly waiters = new Map<() => void, string>();
   private watch: Promise<Watch> | undefined;
+  private readonly kept = new Set<string>();
 
   constructor(
     private readonly records: Records,
     private readonly world: World,
     readonly pulse: Pulse,
     private readonly onFault: OnFault,
+    /** The only leases that this process waits for. A thousand workers must not each hear of every pulse. */
+    private readonly pattern?: string,
   ) {}
 
-  /** Waits for as long as another process has it. `onHeld` is awaited each time that is seen. */
-  take(key: string, signal: AbortSignal, onHeld?: (holder: PulseRecord) => unknown): Promise<Release | undefined> {
+  /** Waits for as long as another process has it. */
+  take(key: string, signal: AbortSignal, { onHeld, displaces, ttlMs }: Terms = {}): Promise<Release | undefined> {
     return this.until(key, signal, async () => {
       const lease = await this.records.leases.get(key);
       const holder = lease && lease.value.holder !== this.pulse.id && (await this.holderOf(lease.value.holder));
-      if (!holder) return this.write(key, lease?.revision ?? 0);
+      if (!holder || (holder !== "unsure" && displaces?.(holder))) {
+        return ttlMs ? this.keep(key, lease?.revision ?? 0, ttlMs) : this.write(key, lease?.revision ?? 0);
+      }
       if (holder !== "unsure") await onHeld?.(holder);
       return undefined;
     });
@@ -39,7 +53,11 @@ export class Leases {
 
   /** Resolves to true once another process has taken a lease of ours, as it may after our pulse lapsed. */
   lost(key: string, signal: AbortSignal): Promise<true | undefined> {
-    const look = async () => (await this.records.leases.get(key))?.value.holder !== this.pulse.id || undefined;
+    const look = async (): Promise<true | undefined> => {
+      const holder = (await this.records.leases.get(key))?.value.holder;
+      // One with a time to live lapses in any outage, and is written again after it.
+      return (holder !== this.pulse.id && (holder !== undefined || !this.kept.has(key))) || undefined;
+    };
     return this.until(key, signal, look, () => 60_000);
   }
 
@@ -92,42 +110,38 @@ export class Leases {
     (await this.watch)?.stop();
   }
 
+  /** As `write`, and then renews it until it is released, unless another process has it by then. */
+  private async keep(key: string, revision: number, ttlMs: number): Promise<Release | undefined> {
+    const { leases } = this.records;
+    const lease = { holder: this.pulse.id };
+    const first = await leases.update(key, lease, revision, { ttlMs });
+    if (first === "conflict") return undefined;
+    let expect = first;
+    let renewing: Promise<void> | undefined;
+    const renew = async (): Promise<void> => {
+      let written = await leases.update(key, lease, expect, { ttlMs });
+      if (written === "conflict") written = await leases.create(key, lease, { ttlMs });
+      if (written !== "conflict") expect = written;
+      renewing = undefined;
+    };
+    const stop = every(this.world.clock, ttlMs / 3, () => {
+      renewing ??= renew().catch(this.onFault);
+    });
+    this.kept.add(key);
+    return async () => {
+      stop();
+      this.kept.delete(key);
+      await renewing;
+      await leases.delete(key, { expect });
+    };
+  }
+
   private async openWatch(): Promise<Watch> {
-    const watch = await this.records.leases.watch({ from: "now" }, ({ key, op }) => {
+    const watch = await this.records.leases.watch({ pattern: this.pattern, from: "now" }, ({ key, op }) => {
       const isDeath = op === "delete" && key.startsWith(keys.pulse(""));
       for (const [wake, prefix] of this.waiters) if (isDeath || key.startsWith(prefix)) wake();
     });
     watch.done.catch(this.onFault);
     return watch;
   }
-}
-
-/** The living holder of a lease. */
-export async function leaseHolder(records: Records, world: World, key: string): Promise<PulseRecord | undefined> {
-  const lease = await records.leases.get(key);
-  const holder = lease && (await livePulse(records, world, lease.value.holder));
-  return holder && world.probe(holder) !== "dying" ? holder : undefined;
-}
-
-/** The daemon that schedules, if it also runs tasks. */
-export async function workingDaemon(records: Records, world: World): Promise<PulseRecord | undefined> {
-  const daemon = await leaseHolder(records, world, keys.daemonLease);
-  return daemon?.slots && daemon;
-}
-
-/** What there is to say of a daemon that took the lease, did not give it back, and has no pulse. */
-export async function silentDaemon(records: Records): Promise<string | undefined> {
-  const lease = await records.leases.get(keys.daemonLease);
-  if (!lease || (await records.pulses.get(keys.pulse(lease.value.holder)))) return undefined;
-  return "the last daemon was killed, or is held up, as by a full disk";
-}
-
-/** A daemon serves the runs of any definition that was published. */
-export async function wasPublished(records: Records, graph: string, definition: string): Promise<boolean> {
-  return (await records.published.get(keys.published(graph, definition))) !== undefined;
-}
-
-export async function isServed(records: Records, world: World, name: RunName, run: RunRecord): Promise<boolean> {
-  if (await leaseHolder(records, world, keys.runLease(name))) return true;
-  return (await workingDaemon(records, world)) !== undefined && wasPublished(records, name.graph, run.definition);
 }

@@ -8,8 +8,8 @@ import { type Cancel, every, type World } from "../model/world.js";
 import type { Records } from "./records.js";
 
 export const pulsePeriodMs = 3000;
-/** A process may miss four renewals and keep its tasks. */
-export const pulseTtlMs = 15_000;
+/** It outlasts the loss of a NATS server, and a dead worker's tasks still start elsewhere within twenty seconds. */
+export const pulseTtlMs = 17_000;
 
 export class Pulse {
   readonly id: string;

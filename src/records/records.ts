@@ -14,7 +14,9 @@ import type {
   Places,
   PoolRecord,
   PulseRecord,
+  QueueRecord,
   RequestRecord,
+  RestoringRecord,
   RetentionRecord,
   RunRecord,
 } from "../model/records.js";
@@ -23,6 +25,8 @@ import { Definitions } from "./definitions.js";
 import { type Codec, jsonCodec, TypedBucket } from "./typed-bucket.js";
 
 export const recordsBucket = "freshet_records";
+/** Apart, so that no record shares a bucket with expiry. */
+export const pulsesBucket = "freshet_pulses";
 
 export interface Records {
   readonly location: string;
@@ -42,15 +46,17 @@ export interface Records {
   readonly pools: TypedBucket<PoolRecord>;
   readonly expiring: TypedBucket<ExpiringRecord>;
   readonly retention: TypedBucket<RetentionRecord>;
+  readonly restoring: TypedBucket<RestoringRecord>;
   /** All of the above, as stored. */
   readonly raw: TypedBucket<string>;
   readonly pulses: TypedBucket<PulseRecord>;
   readonly leases: TypedBucket<LeaseRecord>;
+  readonly queues: TypedBucket<QueueRecord>;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
   /** A bucket of State, to read. */
   stateBucket(name: string): Bucket;
-  readonly store: Pick<Store, "reclaim" | "examine">;
+  readonly store: Omit<Store, "location" | "blobs" | "close">;
 }
 
 const outputMember = ',"output":';
@@ -95,8 +101,7 @@ function codecWithOutput<T extends object>(): Codec<T> {
 
 export function openRecords(store: Store): Records {
   const records = store.bucket(recordsBucket, "plain");
-  // Apart, so that no record shares a bucket with expiry.
-  const pulses = store.bucket("freshet_pulses", "expiring");
+  const pulses = store.bucket(pulsesBucket, "expiring");
   const states = new Map<string, Bucket>();
   return {
     location: store.location,
@@ -114,9 +119,11 @@ export function openRecords(store: Store): Records {
     pools: new TypedBucket(records, jsonCodec()),
     expiring: new TypedBucket(records, jsonCodec()),
     retention: new TypedBucket(records, jsonCodec()),
+    restoring: new TypedBucket(records, jsonCodec()),
     raw: new TypedBucket(records, { encode: (text) => text, decode: (text) => text }),
     pulses: new TypedBucket(pulses, jsonCodec()),
     leases: new TypedBucket(pulses, jsonCodec()),
+    queues: new TypedBucket(pulses, jsonCodec()),
     definitions: new Definitions(store.blobs),
     blobs: store.blobs,
     stateBucket(name) {

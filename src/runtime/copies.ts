@@ -1,4 +1,5 @@
 // This machine's copies of shipped files. Each keeps its path across restarts, since outputs may name it.
+import { randomUUID } from "node:crypto";
 import {
   existsSync,
   mkdirSync,
@@ -9,13 +10,11 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { homedir } from "node:os";
+
 import { dirname, join } from "node:path";
 import { unpackFiles } from "../definition/archive.js";
 import { messageOf, UserError } from "../model/errors.js";
 import { sha256 } from "../model/ids.js";
-import type { Environment } from "../model/world.js";
-import type { StoreAddress } from "../store/location.js";
 
 const listingSuffix = ".list";
 
@@ -28,9 +27,10 @@ function hashOfFile(path: string): string | undefined {
 }
 
 function replaceFile(path: string, bytes: Uint8Array | string, mode: number): void {
-  const temporary = `${path}.${process.pid}.tmp`;
+  // Workers on several machines may share the folder.
+  const temporary = `${path}.${randomUUID()}.tmp`;
   mkdirSync(dirname(path), { recursive: true });
-  rmSync(temporary, { force: true });
+
   writeFileSync(temporary, bytes, { mode });
   renameSync(temporary, path);
 }
@@ -47,18 +47,12 @@ function removeEmptyFolders(folder: string): void {
 }
 
 export class Copies {
-  private readonly root: string;
   private readonly checked = new Map<string, Promise<void>>();
 
   constructor(
-    store: StoreAddress,
-    env: Environment,
+    private readonly root: string,
     private readonly read: (hash: string) => Promise<Uint8Array>,
-  ) {
-    const cache = (): string =>
-      join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "freshet", sha256(store.location).slice(0, 12));
-    this.root = join("servers" in store ? cache() : store.location, "files");
-  }
+  ) {}
 
   readonly folderOf = (hash: string): string => join(this.root, hash.slice(0, 24));
 

@@ -1,25 +1,68 @@
+// Daemons and workers in this process, whose tasks the runtime runs.
 import type { Control } from "../control/control.js";
 import { Daemon, type DaemonOptions } from "../daemon/daemon.js";
-import type { StoreAddress } from "../store/location.js";
-import { Copies } from "./copies.js";
+import { type Service, startWorking } from "../daemon/working.js";
+import { messageOf } from "../model/errors.js";
+import { blobNames } from "../model/keys.js";
+import { every } from "../model/world.js";
+
 import type { Runtime } from "./runtime.js";
+import { Workplace } from "./workplace.js";
 
-export type Settings = Pick<DaemonOptions, "slots" | "fires" | "retentionMs" | "logRetentionMs" | "log" | "onFault"> & {
-  readonly role: "daemon" | "dev";
-  readonly store: StoreAddress;
-};
+type WorkerSettings = Pick<DaemonOptions, "slots" | "log" | "onFault"> & { readonly workDir: string | undefined };
 
-/** A daemon in this process, whose tasks the runtime runs. */
-export async function startDaemon(control: Control, runtime: Runtime, settings: Settings): Promise<Daemon> {
-  const copies = new Copies(settings.store, control.world.env, (hash) => control.records.definitions.files(hash));
+type DaemonSettings = WorkerSettings &
+  Pick<DaemonOptions, "fires" | "retentionMs" | "logRetentionMs"> & { readonly role: "daemon" | "dev" };
+
+const sweepMs = 3_600_000;
+
+/** Retention runs on one machine. The others drop their copies of what it has removed from the store. */
+function sweeping(
+  service: Service,
+  { records, world }: Control,
+  { copies }: Workplace,
+  { log }: WorkerSettings,
+): Service {
+  const prefix = blobNames.files("");
+  const sweep = async (): Promise<void> =>
+    copies.keepOnly((await records.blobs.names(prefix)).map((name) => name.slice(prefix.length)));
+  const cancel = every(world.clock, sweepMs, () =>
+    sweep().catch((error) => log("error", "retention_failed", messageOf(error))),
+  );
+  return {
+    pulse: service.pulse,
+    stop(...terms) {
+      cancel();
+      return service.stop(...terms);
+    },
+  };
+}
+
+export async function startDaemon(control: Control, runtime: Runtime, settings: DaemonSettings): Promise<Service> {
+  const { store } = control.records;
+  const workplace = new Workplace(control, settings.workDir);
+  const { copies, localize } = workplace;
+
   const daemon = await Daemon.start({
     ...control,
     ...settings,
     ...runtime.asWorker(settings.role),
-    unpack: copies.unpack,
+    localize,
     copyFolder: copies.folderOf,
     keepCopies: copies.keepOnly,
   });
-  runtime.launcher().onRestart = () => daemon.station.pulse.renew();
-  return daemon;
+  runtime.launcher().onRestart = () => daemon.pulse.renew();
+  return store.queue ? sweeping(daemon, control, workplace, settings) : daemon;
+}
+
+export async function startWorker(control: Control, runtime: Runtime, settings: WorkerSettings): Promise<Service> {
+  const workplace = new Workplace(control, settings.workDir);
+  const worker = await startWorking({
+    ...control,
+    ...settings,
+    ...runtime.asWorker("worker"),
+    localize: workplace.localize,
+  });
+  runtime.launcher().onRestart = () => worker.pulse.renew();
+  return sweeping(worker, control, workplace, settings);
 }

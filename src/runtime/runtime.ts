@@ -12,6 +12,7 @@ import type { Environment } from "../model/world.js";
 import { Launcher } from "../operators/launcher/launcher.js";
 import type { Operators } from "../operators/operators.js";
 import type { StoreAddress } from "../store/location.js";
+import { inheritable } from "../store/nats-address.js";
 import { systemClock } from "../system/clock.js";
 import { whereabouts } from "../system/processes.js";
 
@@ -19,6 +20,8 @@ export interface RuntimeOptions {
   readonly env: Environment;
   /** Absent where no task will run. */
   readonly store?: StoreAddress | undefined;
+  /** Whether tasks inherit the credentials of a NATS store. */
+  readonly sharesCredentials?: boolean | undefined;
   /** Takes what a script prints outside any task, with secrets masked. */
   readonly onStray: (text: string) => void;
 }
@@ -53,7 +56,10 @@ export class Runtime {
   constructor(private readonly options: RuntimeOptions) {}
 
   launcher(): Launcher {
-    this.started ??= new Launcher(this.options.env);
+    const { env, store, sharesCredentials } = this.options;
+    const shared = sharesCredentials && store && "servers" in store ? store : undefined;
+    // The variable's own value may hold a password.
+    this.started ??= new Launcher({ ...inheritable(env, shared), ...(store && { FRESHET_STORE: store.location }) });
     return this.started;
   }
 

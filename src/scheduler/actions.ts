@@ -29,6 +29,8 @@ export interface Services {
   readonly stateKeys: StateKeys;
   readonly background: Pick<Background, "run">;
   readonly countsLosses: boolean;
+  /** Tasks may run on other machines. */
+  readonly isFleet: boolean;
 }
 
 export interface OfferDetail {

@@ -5,9 +5,17 @@ import type { Cancel, World } from "../model/world.js";
 import { livePulse, pulsePeriodMs } from "../records/pulse.js";
 import type { Records } from "../records/records.js";
 
+export interface Fleet {
+  /** From a watch, so it spares a read of each worker's pulse. */
+  seemsAlive(worker: string): boolean;
+  /** The store was out of reach a moment ago, and the workers' pulses need time to come back. */
+  readonly wasCutOff: boolean;
+}
+
 export class Liveness {
   private readonly waiters = new Map<string, Set<() => void>>();
   private readonly pauses: Pauses;
+  private readonly checking = new Set<string>();
 
   constructor(
     private readonly records: Records,
@@ -15,6 +23,7 @@ export class Liveness {
     private readonly background: Background,
     /** The pulse of this very process, which is alive whatever the store says. */
     readonly self: string | undefined,
+    private readonly fleet?: Fleet,
   ) {
     this.pauses = new Pauses(world.clock, 2 * pulsePeriodMs);
   }
@@ -38,10 +47,12 @@ export class Liveness {
   }
 
   private async check(worker: string, actions: Set<() => void>): Promise<void> {
+    if (this.fleet?.seemsAlive(worker) || this.checking.has(worker)) return;
+    this.checking.add(worker);
     // Only claims that were seen before the read: a later one may be from a worker that has come back.
     const suspects = [...actions];
-    const pulse = await livePulse(this.records, this.world, worker);
-    if (pulse || this.pauses.isRecent) return;
+    const pulse = await livePulse(this.records, this.world, worker).finally(() => this.checking.delete(worker));
+    if (pulse || this.pauses.isRecent || this.fleet?.wasCutOff) return;
     for (const action of suspects) if (actions.delete(action)) action();
   }
 }

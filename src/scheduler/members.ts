@@ -92,7 +92,9 @@ export class Members {
     const { records, world } = this.services;
     const { view } = this.context;
     let { fingerprint } = submission;
-    if (outcome.status !== "succeeded" || !fingerprint) return { ...outcome, fingerprint };
+    // What members wrote on several machines cannot be surveyed from here, so no cutoff can rest on it.
+    const isUnseen = this.services.isFleet && node.writes.length > 0;
+    if (outcome.status !== "succeeded" || !fingerprint || isUnseen) return { ...outcome, fingerprint };
     try {
       if (node.reads.length + node.writes.length > 0) {
         const scope = await scopeOf({ view, places, blobs: records.blobs, world }, node, submission.upstreams);

@@ -71,9 +71,14 @@ export class Offers {
     return () => {
       leave(entry);
       if (!pool.offered.take(entry.sequence)) return;
-      this.queue.withdraw(pool.name, ticket.id);
+      this.queue.forget(pool.name, ticket.id);
       this.fillSoon(pool);
     };
+  }
+
+  /** To be called when workers have come. */
+  refill(): void {
+    for (const pool of this.pools.values()) this.fillSoon(pool);
   }
 
   repeatUnclaimed(): void {

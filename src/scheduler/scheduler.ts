@@ -15,7 +15,7 @@ import type { Records } from "../records/records.js";
 import { StateKeys } from "../records/state-keys.js";
 import type { Queue } from "../store/store.js";
 import type { Services } from "./actions.js";
-import { Liveness } from "./liveness.js";
+import { type Fleet, Liveness } from "./liveness.js";
 import { Offers } from "./offers.js";
 import { RunDriver } from "./run-driver.js";
 import { Seat, Seats } from "./seats.js";
@@ -30,6 +30,8 @@ export interface SchedulerOptions {
   readonly seats?: Seats;
   /** The pulse of a worker in the same process. */
   readonly localWorker?: string;
+  /** Where it offers to other processes too. */
+  readonly fleet?: Fleet | undefined;
   /** Fail a task whose workers keep dying. For a scheduler that nobody is watching. */
   readonly countsLosses: boolean;
   readonly onFault: OnFault;
@@ -62,12 +64,22 @@ export class Scheduler {
   private isStopped = false;
 
   constructor(private readonly options: SchedulerOptions) {
-    const { records, world, queue, slotsOf, seats = new Seats(), localWorker, countsLosses, onFault } = options;
+    const { records, world, queue, slotsOf, seats = new Seats(), localWorker, fleet, countsLosses, onFault } = options;
     const background = new Background(onFault);
     const offers = new Offers(queue, world.clock, slotsOf);
-    const liveness = new Liveness(records, world, background, localWorker);
+    const liveness = new Liveness(records, world, background, localWorker, fleet);
     const stateKeys = new StateKeys(records, background);
-    this.services = { records, world, offers, liveness, feed: options.feed, stateKeys, background, countsLosses };
+    this.services = {
+      records,
+      world,
+      offers,
+      liveness,
+      feed: options.feed,
+      stateKeys,
+      background,
+      countsLosses,
+      isFleet: fleet !== undefined,
+    };
     this.seats = seats;
     this.stopTicking = every(world.clock, tickMs, () => {
       offers.repeatUnclaimed();
@@ -84,6 +96,12 @@ export class Scheduler {
 
   giveUp(name: RunName): void {
     this.adopted.get(keys.run(name))?.abandon();
+  }
+
+  /** To be called when a worker has come or gone. */
+  workersChanged(): void {
+    this.services.offers.refill();
+    this.services.liveness.checkAll();
   }
 
   /** Sets every wait anew. Timers do not follow a clock that jumps, nor count the time that a machine sleeps. */

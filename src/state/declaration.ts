@@ -25,6 +25,7 @@ export function checkNatsOptions(nats: ConnectOptions["nats"]): void {
     ...credentials,
     tls: "any",
     domain: text,
+    namespace: text,
     replicas: "number",
     inboxPrefix: text,
   });

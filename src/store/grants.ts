@@ -1,15 +1,30 @@
-// The subjects that State's calls use on NATS, as a user's permissions.
-import { apiPrefix, streamOfBucket, writePrefix } from "./nats/subjects.js";
+// The subjects that calls use on NATS, as a user's permissions.
+import {
+  apiPrefix,
+  logStream,
+  logSubjects,
+  objectBucket,
+  offerStream,
+  offerSubjects,
+  streamOfBucket,
+  within,
+  writePrefix,
+} from "./nats/subjects.js";
 
 export interface GrantsAsked {
   /** Buckets to read and write. */
   readonly own: readonly string[];
   /** Buckets to read. */
   readonly read: readonly string[];
+  /** Buckets to read, with the patterns of the keys to write. */
+  readonly partly?: Readonly<Record<string, readonly string[]>> | undefined;
   /** Whether the user makes its own buckets. */
   readonly create: boolean;
+  /** For blobs and logs, and from `work` on for the queue. Each includes those before it. */
+  readonly rest?: "read" | "work" | "manage" | undefined;
   /** A domain other than that of the server that the user connects to. */
   readonly domain?: string | undefined;
+  readonly namespace?: string | undefined;
   readonly inboxPrefix?: string | undefined;
 }
 
@@ -18,20 +33,53 @@ export interface Grants {
   readonly subscribe: readonly string[];
 }
 
-export function grantsFor({ own, read, create, domain, inboxPrefix = "_INBOX" }: GrantsAsked): Grants {
-  const api = (verb: string, bucket: string, rest = ""): string =>
-    `${apiPrefix(domain)}.${verb}.${streamOfBucket(bucket)}${rest}`;
-  const reading = (bucket: string): string[] => [
-    api("STREAM.MSG.GET", bucket),
-    api("CONSUMER.CREATE", bucket, ".>"),
-    api("CONSUMER.MSG.NEXT", bucket, ".*"),
-    api("CONSUMER.DELETE", bucket, ".*"),
+export function grantsFor(asked: GrantsAsked): Grants {
+  const { own, read, partly = {}, create, rest, domain, namespace, inboxPrefix = "_INBOX" } = asked;
+  const named = (name: string): string => within(namespace, name);
+  const api = (verb: string, stream: string, more = ""): string => `${apiPrefix(domain)}.${verb}.${stream}${more}`;
+  const write = (subject: string): string => writePrefix(domain) + subject;
+  const reading = (stream: string): string[] => [
+    api("STREAM.MSG.GET", stream),
+    api("CONSUMER.CREATE", stream, ".>"),
+    api("CONSUMER.MSG.NEXT", stream, ".*"),
+    api("CONSUMER.DELETE", stream, ".*"),
+  ];
+  const streamOf = (bucket: string): string => streamOfBucket(named(bucket));
+  const writing = (bucket: string, patterns: readonly string[]): string[] => [
+    ...patterns.map((pattern) => write(`$KV.${named(bucket)}.${pattern.replace("**", ">")}`)),
+    ...reading(streamOf(bucket)),
+    api("STREAM.INFO", streamOf(bucket)),
   ];
   const owning = (bucket: string): string[] => [
-    `${writePrefix(domain)}$KV.${bucket}.>`,
-    ...reading(bucket),
-    api("STREAM.INFO", bucket),
-    ...(create ? [api("STREAM.CREATE", bucket)] : []),
+    ...writing(bucket, ["**"]),
+    ...(create ? [api("STREAM.CREATE", streamOf(bucket))] : []),
   ];
-  return { publish: [...own.flatMap(owning), ...read.flatMap(reading)], subscribe: [`${inboxPrefix}.>`] };
+
+  const [stored, offers] = [[`OBJ_${named(objectBucket)}`, named(logStream)], named(offerStream)];
+  const toRead = stored.flatMap(reading);
+  const toWork = [
+    write(`$O.${named(objectBucket)}.>`),
+    write(`${named(logSubjects)}.>`),
+    api("CONSUMER.MSG.NEXT", offers, ".*"),
+    // The second has the domain and the account in it.
+    `$JS.ACK.${offers}.>`,
+    `$JS.ACK.*.*.${offers}.>`,
+  ];
+  const toManage = [
+    write(`${named(offerSubjects)}.>`),
+    api("CONSUMER.CREATE", offers, ".>"),
+    api("CONSUMER.INFO", offers, ".*"),
+    api("STREAM.MSG.DELETE", offers),
+    ...stored.map((stream) => api("STREAM.PURGE", stream)),
+    ...[...stored, offers].map((stream) => api("STREAM.CREATE", stream)),
+    `${apiPrefix(domain)}.STREAM.NAMES`,
+    api("STREAM.INFO", "*"),
+  ];
+  const publish = [
+    ...own.flatMap(owning),
+    ...Object.entries(partly).flatMap(([bucket, patterns]) => writing(bucket, patterns)),
+    ...read.map(streamOf).flatMap(reading),
+    ...(rest ? { read: toRead, work: [...toRead, ...toWork], manage: [...toRead, ...toWork, ...toManage] }[rest] : []),
+  ];
+  return { publish, subscribe: [`${inboxPrefix}.>`] };
 }

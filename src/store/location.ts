@@ -15,7 +15,7 @@ export interface OpenOptions {
   readonly create: boolean;
   /** A server holds other things too, so it is this bucket that says whether a store is there, and in which format. */
   readonly mainBucket?: string;
-  /** Without it, writes to a folder fail on a full disk. */
+  /** Without it, writes to a folder fail on a full disk, and calls to NATS after 30 seconds without an answer. */
   readonly obstruction?: Obstruction | undefined;
 }
 

@@ -1,4 +1,5 @@
 // A NATS store's servers and options, checked without loading the client. No message here repeats a secret.
+import { resolve } from "node:path";
 import { UsageError } from "../model/errors.js";
 import { quote } from "../model/text.js";
 import type { Environment } from "../model/world.js";
@@ -20,7 +21,7 @@ function parseServer(text: string): URL {
   const isBare = url && url.hostname !== "" && /^\/?$/.test(url.pathname + url.search + url.hash);
   if (isBare && ["nats:", "tls:"].includes(url.protocol)) return url;
   throw new UsageError(
-    "a NATS store is written nats://host:4222, with commas between several servers; " +
+    "a NATS store is written nats://host:4222, with commas between several servers, and then perhaps /NAMESPACE; " +
       "in a user or password, write , / ? and # as %2C %2F %3F and %23",
   );
 }
@@ -41,7 +42,12 @@ function credentialsIn(urls: readonly URL[]): NatsOptions {
     : { user: decoded(url.username), pass: decoded(url.password) };
 }
 
-export function checkSubjectOptions({ domain, inboxPrefix }: NatsOptions): void {
+export function checkSubjectOptions({ domain, inboxPrefix, namespace }: NatsOptions): void {
+  if (namespace !== undefined && !(namespace.length <= 32 && /^\w+(-\w+)*$/.test(namespace))) {
+    throw new UsageError(
+      `${quote(namespace)} is not a namespace: use up to 32 letters, digits, _ and single -, as in prod`,
+    );
+  }
   if (domain !== undefined && !/^[\w-]{1,255}$/.test(domain)) {
     throw new UsageError(`${quote(domain)} is not a JetStream domain: use letters, digits, - and _`);
   }
@@ -63,17 +69,35 @@ function check(options: NatsOptions): NatsOptions {
   return options;
 }
 
-/** `given` wins over the credentials in the address. */
+/** `given` wins over the credentials in the address, but not over its namespace. */
 export function natsAddress(text: string, given: NatsOptions): NatsAddress {
-  const urls = text.split(",").map((server) => parseServer(server.trim()));
+  // Text with an @ after the slash is part of a password, which no message may repeat.
+  const [, hosts = text, named] = /^(.*[^/])\/([^/@,]+)\/?$/.exec(text.trim()) ?? [];
+  const urls = hosts.split(",").map((server) => parseServer(server.trim()));
   const servers = urls.map(({ hostname, port }) => `${hostname}:${port || 4222}`);
   const isSecure = urls.some(({ protocol }) => protocol === "tls:");
   const hasOwn = credentialKinds.some((kind) => given[kind] !== undefined);
+  const [namespace, tls] = [named ?? given.namespace, given.tls ?? (isSecure || undefined)];
   return {
     servers,
-    options: check({ ...given, ...(!hasOwn && credentialsIn(urls)), tls: given.tls ?? (isSecure || undefined) }),
-    location: `${isSecure ? "tls" : "nats"}://${servers.join(",")}`,
+    options: check({ ...given, ...(!hasOwn && credentialsIn(urls)), namespace, tls }),
+    location: `${isSecure ? "tls" : "nats"}://${servers.join(",")}${namespace === undefined ? "" : `/${namespace}`}`,
   };
+}
+
+const credentialVariables = ["USER", "PASSWORD", "TOKEN", "NKEY", "CREDS_FILE", "CERT_FILE", "KEY_FILE"].map(
+  (name) => `FRESHET_NATS_${name}`,
+);
+
+/** What tasks may inherit. With `shared`, that includes the credentials of this address, however they were given. */
+export function inheritable(env: Environment, shared: NatsAddress | undefined): Environment {
+  const kept = Object.entries(env).filter(([name]) => !credentialVariables.includes(name));
+  if (!shared) return Object.fromEntries(kept);
+  const { user, pass, token, nkey, credsFile, tls } = shared.options;
+  const { certFile, keyFile } = typeof tls === "object" ? tls : {};
+  const files = [credsFile, certFile, keyFile].map((file) => file && resolve(file));
+  const given = [user, pass, token, nkey, ...files].map((value, at) => [credentialVariables[at], value]);
+  return Object.fromEntries([...kept, ...given.filter(([, value]) => value !== undefined)]);
 }
 
 /** Commands take these from variables, since other users of a machine can read a process's arguments. */
@@ -94,6 +118,7 @@ export function natsOptionsIn(env: Environment): NatsOptions {
     credsFile: read("CREDS_FILE"),
     tls: Object.values(tls).some(Boolean) ? tls : undefined,
     domain: read("DOMAIN"),
+    namespace: read("NAMESPACE"),
     replicas: replicas === undefined ? undefined : Number(replicas),
     inboxPrefix: read("INBOX_PREFIX"),
   };

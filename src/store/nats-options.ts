@@ -29,6 +29,8 @@ export interface NatsOptions {
   readonly tls?: true | TlsOptions | undefined;
   /** The JetStream domain that holds the buckets. */
   readonly domain?: string | undefined;
+  /** Keeps this store apart from others in the same account. It may also end the address, as in `nats://host/prod`. */
+  readonly namespace?: string | undefined;
   /** For the buckets that this connection makes: 1 to 5. The default is 3 on a cluster, and otherwise 1. */
   readonly replicas?: number | undefined;
   /** The subjects on which answers arrive. The default is `_INBOX`. */

@@ -156,12 +156,44 @@ export interface Blobs {
 
 /** Carries hints from schedulers to workers. It may lose or repeat a message. */
 export interface Queue<Message> {
-  /** A message that still waits under the same `id` may be replaced by this one. */
+  /** Replaces a message that still waits under the same `id`. */
   offer(pool: string, id: string, message: Message): void;
-  /** Takes a message back, if it still waits. */
+  /** Takes a message back. False if it is known to have been taken. */
   withdraw(pool: string, id: string): boolean;
-  /** The oldest message of the pool, or `undefined` once `signal` aborts. */
-  take(pool: string, signal: AbortSignal): Promise<Message | undefined>;
+  /** For a message that was probably taken, and is of no use any more. It is taken back only where that costs nothing. */
+  forget(pool: string, id: string): void;
+  /**
+   * The oldest message of the pool, or `undefined` once `signal` aborts. `room` is how many the caller could start now:
+   * no more than that are kept from other takers.
+   */
+  take(pool: string, signal: AbortSignal, room?: number): Promise<Message | undefined>;
+}
+
+/** A piece of a store's content. Of two entries for one key, the later counts. */
+export type Piece =
+  | ({ readonly kind: "bucket"; readonly name: string } & BucketTraits)
+  | {
+      readonly kind: "entry";
+      readonly bucket: string;
+      readonly key: string;
+      /** Absent for a key that was deleted. */
+      readonly value?: string | undefined;
+      readonly expiresAtMs?: number | undefined;
+    }
+  /** A log comes in parts, in order. */
+  | { readonly kind: "blob" | "log"; readonly name: string; readonly bytes: Uint8Array }
+  /** A bucket on the same servers that freshet did not make, and that is left out. */
+  | { readonly kind: "foreign"; readonly name: string };
+
+export interface DumpOptions {
+  /** No other bucket is taken at an earlier moment than this one. The blobs and logs that it names are all there. */
+  readonly first: string;
+  readonly except: string;
+}
+
+export interface ExamineOptions {
+  /** The addresses of the servers' monitoring ports. */
+  readonly monitors?: readonly string[] | undefined;
 }
 
 /**
@@ -182,7 +214,7 @@ export interface Observation {
   readonly message: string;
 }
 
-/** Told each second while writes are held up by what may pass, such as a full disk. */
+/** Told again and again while calls are held up by what may pass: a full disk, or servers that are out of reach. */
 export interface Obstruction {
   /** True to wait and try again, false to let the writes fail. */
   held(cause: StoreError): boolean;
@@ -193,6 +225,8 @@ export interface Store {
   /** As it may be shown, and given to tasks: never with credentials. */
   readonly location: string;
   readonly blobs: Blobs;
+  /** Between processes. Absent where a scheduler offers only to its own process. */
+  readonly queue?: Queue<string> | undefined;
   /** Does no I/O. */
   bucket(name: string, use: BucketUse): Bucket;
   /** Makes a bucket now, or lets one that exists take a time to live. That cannot be undone. */
@@ -202,7 +236,11 @@ export interface Store {
   /** Gives the room of what was removed back to the system. */
   reclaim(): Promise<void>;
   /** Looks at what only this backend knows: its files or servers, and how durable they are. */
-  examine(): Promise<Observation[]>;
+  examine(options: ExamineOptions): Promise<Observation[]>;
+  /** All that it holds, a few pieces at a time, while others go on writing. Each bucket is as it was at one moment. */
+  dump(options: DumpOptions): AsyncIterable<readonly Piece[]>;
+  /** Makes whatever is made on first use, for those who may not. */
+  provision(): Promise<void>;
   /** Finishes the writes in flight, and ends the watches. */
   close(): Promise<void>;
 }

@@ -23,8 +23,8 @@ export interface AttemptsOptions {
   readonly records: Records;
   readonly world: World;
   readonly execute: Execute;
-  /** Gives the folder of this machine's copy of shipped files. */
-  readonly unpack?: ((hash: string) => Promise<string>) | undefined;
+  /** Gives the folders that a task has on this machine. @throws TaskError if it lacks one. */
+  readonly localize?: ((graph: Graph, node: Node, places: Places) => Promise<Places>) | undefined;
   /** Hears of what keeps this machine from starting a task, which then waits. Without it, that is the worker's fault. */
   readonly onHindrance?: ((message: string) => void) | undefined;
 }
@@ -69,7 +69,7 @@ export class Attempts {
   }
 
   async make({ offer, graph, node, progress, signal }: Assignment): Promise<Made> {
-    const { records, world, execute, onHindrance } = this.options;
+    const { records, world, execute, localize, onHindrance } = this.options;
     const { run, member, item, upstreams } = offer;
     const { rerun, attempt } = progress;
     const { env, clock } = world;
@@ -78,7 +78,7 @@ export class Attempts {
     let log: LogWriter | undefined;
     let fingerprint: Fingerprint | undefined;
     try {
-      const places = offer.places.origin === undefined ? offer.places : await this.withCopy(graph, offer.places);
+      const places = localize ? await localize(graph, node, offer.places) : offer.places;
       const loading = this.inputs.get(upstreams) ?? loadInputs(this.outputs, upstreams);
       if (member !== undefined) this.inputs.set(upstreams, loading);
       const inputs = await loading;
@@ -144,11 +144,6 @@ export class Attempts {
         : error;
     }
   };
-
-  private async withCopy({ shipped }: Graph, places: Places): Promise<Places> {
-    const { unpack } = this.options;
-    return shipped && unpack ? { ...places, dir: await unpack(shipped.hash) } : places;
-  }
 
   private scriptOf(graph: Graph, node: Node, places: Places): Script | undefined {
     const bundle = bundleOf(graph, node);

@@ -7,7 +7,7 @@ import type { Pulse } from "../records/pulse.js";
 export type SetDeadline = (ms: number | undefined) => void;
 
 /** Before the pulse ends: this process asks its tasks to stop, and then they are killed. */
-const stopMarginMs = 3000;
+const stopMarginMs = 2000;
 const killMarginMs = 1000;
 
 export class Fence {

@@ -6,6 +6,9 @@ import type { Leases, Release } from "../records/lease.js";
 import { ordered, type Records } from "../records/records.js";
 import type { Watch } from "../store/store.js";
 
+/** An offer that is repeated goes to another worker, so without a bound a whole fleet would come to stand in line. */
+const lineBeyondLimit = 16;
+
 export class PoolLimits {
   onChange: (() => void) | undefined;
   private readonly limits = new Map<string, number>();
@@ -32,14 +35,14 @@ export class PoolLimits {
   }
 
   /** Waits for a lease. Undefined if `signal` aborts first, or the limit is lifted. */
-  async take(pool: string, signal: AbortSignal): Promise<Release | undefined> {
+  async take(pool: string, signal: AbortSignal): Promise<Release | "crowded" | undefined> {
     const place = keys.poolLease(pool, this.leases.pulse.id);
     let hasQueued = false;
     const taken = await this.leases.until(patterns.poolLeases(pool).slice(0, -1), signal, async () => {
       const limit = this.limitOf(pool);
       if (limit === undefined) return "lifted";
-      const release = await this.tryTake(pool, limit, place);
-      if (release) return release;
+      const found = await this.tryTake(pool, limit, place);
+      if (found) return found;
       // Looked at each time, since the place is lost if this process's pulse lapses.
       hasQueued = true;
       await this.records.leases.create(place, { holder: this.leases.pulse.id }, ordered);
@@ -53,7 +56,7 @@ export class PoolLimits {
     this.watch?.stop();
   }
 
-  private async tryTake(pool: string, limit: number, place: string): Promise<Release | undefined> {
+  private async tryTake(pool: string, limit: number, place: string): Promise<Release | "crowded" | undefined> {
     const { leases, records } = this;
     if (leases.pulse.pauses.isRecent) return undefined;
     const entries = await records.leases.list({ pattern: patterns.poolLeases(pool) });
@@ -68,7 +71,7 @@ export class PoolLimits {
       if (!living.has(value.holder)) await records.leases.delete(key, { expect: revision, ordered: true });
       else if (!isWaiting || revision < ownTurn) ahead.add(key);
     }
-    if (ahead.size >= limit) return undefined;
+    if (ahead.size >= limit) return ahead.size >= 2 * limit + lineBeyondLimit ? "crowded" : undefined;
     let number = 0;
     while (ahead.has(keys.poolLease(pool, number))) number++;
     return leases.write(keys.poolLease(pool, number), 0);

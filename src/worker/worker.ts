@@ -13,6 +13,7 @@ import type { Claim, Progress, RunName, RunRecord } from "../model/records.js";
 import { Stop } from "../model/stop.js";
 import type { Offer } from "../model/task.js";
 import { type Cancel, every } from "../model/world.js";
+import { isLocalFault } from "../records/definitions.js";
 import { advanceClaim } from "../records/endings.js";
 import type { Leases, Release } from "../records/lease.js";
 import { pulsePeriodMs } from "../records/pulse.js";
@@ -54,6 +55,7 @@ export class Worker {
   private readonly stopping = new AbortController();
   private runs: RunWatch | undefined;
   private stopChecking: Cancel | undefined;
+  private isChecking = false;
 
   private constructor(
     private readonly options: WorkerOptions,
@@ -78,7 +80,7 @@ export class Worker {
 
   /** Takes tasks from a pool, so many at a time. Does nothing for a pool that it serves already. */
   serve(pool: string, slots: number): void {
-    if (this.pools.has(pool)) return;
+    if (this.pools.has(pool) || this.stopping.signal.aborted) return;
     this.pools.set(pool, undefined);
     this.background.run(this.takeOffers(pool, slots));
   }
@@ -114,12 +116,15 @@ export class Worker {
     let used = 0;
     while (!signal.aborted) {
       // An offer stays in the queue, where a better one can pass it, until this worker could start it.
-      if (used >= Math.min(slots, limits.limitOf(pool) ?? slots)) {
+      const limit = limits.limitOf(pool);
+      if (used >= Math.min(slots, limit ?? slots)) {
         await new Promise<void>((wake) => this.pools.set(pool, wake));
         continue;
       }
-      const offer = await this.options.queue.take(pool, signal);
+      const offer = await this.options.queue.take(pool, signal, limit === undefined ? slots - used : 1);
       const lease = offer && limits.limitOf(pool) !== undefined ? await limits.take(pool, signal) : undefined;
+      // The offer will be made again.
+      if (lease === "crowded") continue;
       if (!offer || signal.aborted) return void (await lease?.());
       const held = { offer, stop: new Stop(), revision: undefined, cancelledIn: undefined };
       const number = this.taken++;
@@ -146,7 +151,8 @@ export class Worker {
     const run = await this.runs?.get(offer.run);
     // A scheduler makes its offers anew in each epoch.
     if (run?.id !== offer.run.id || run.epoch > offer.progress.epoch) return;
-    const graph = await records.definitions.get(offer.progress.definition);
+    const graph = await records.definitions.get(offer.progress.definition).catch(this.passOver);
+    if (!graph) return;
     const node = present(graph.byName.get(offer.node), "an offer's node");
     if (stop.aborted) return;
 
@@ -162,6 +168,13 @@ export class Worker {
     };
     this.background.run(end());
   }
+
+  /** What one run has lost, or a newer freshet wrote, must not stop the tasks of others. */
+  private readonly passOver = (error: unknown): undefined => {
+    const { onHindrance } = this.options;
+    if (!onHindrance || !isLocalFault(error)) throw error;
+    onHindrance(error.message);
+  };
 
   private async claimFor(held: Held, node: Node, progress: Progress, { ending, fingerprint }: Made): Promise<Claim> {
     const { records, world } = this.options;
@@ -187,9 +200,17 @@ export class Worker {
   /** A worker that was frozen or cut off may have been given up for lost, and its tasks given to another. */
   private stopOvertaken(): void {
     const check = async ({ offer, stop, revision }: Held): Promise<void> => {
+      if (revision === undefined) return;
       const claim = await this.options.records.claims.get(keys.claim(offer.run.id, offer));
       if (claim?.revision !== revision) stop.abort();
     };
-    for (const held of this.held.values()) if (held.revision !== undefined) this.background.run(check(held));
+    // Through an outage, one round of reads waits for all.
+    if (this.isChecking) return;
+    this.isChecking = true;
+    this.background.run(
+      Promise.all(this.held.values().map(check)).finally(() => {
+        this.isChecking = false;
+      }),
+    );
   }
 }

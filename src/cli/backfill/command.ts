@@ -12,7 +12,7 @@ import { windUpUnserved } from "../../engine/wind-up.js";
 import { UsageError } from "../../model/errors.js";
 import type { BackfillStatus } from "../../model/statuses.js";
 import { plural } from "../../model/text.js";
-import { workingDaemon } from "../../records/lease.js";
+import { workingDaemon } from "../../records/holders.js";
 import { commandLine, type Exit, type StoreOptions, withStore } from "../session.js";
 import { type Column, printReport, styleOf } from "../table.js";
 import { terminal } from "../terminal.js";

@@ -6,7 +6,7 @@ import { UserError } from "../../model/errors.js";
 import { keys } from "../../model/keys.js";
 import type { BackfillRecord } from "../../model/records.js";
 import type { BackfillStatus } from "../../model/statuses.js";
-import { workingDaemon } from "../../records/lease.js";
+import { workingDaemon } from "../../records/holders.js";
 import { commandLine, type Exit, type StoreOptions } from "../session.js";
 import { progressBar, styleOf } from "../table.js";
 import { terminal } from "../terminal.js";

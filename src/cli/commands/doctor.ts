@@ -12,9 +12,9 @@ const columns: Column<Observation>[] = [
   { title: "DETAIL", cell: (row) => row.message },
 ];
 
-export function doctorCommand(options: StoreOptions): Promise<Exit> {
+export function doctorCommand(options: StoreOptions & { readonly monitor?: readonly string[] }): Promise<Exit> {
   return withStore(options, false, async (control) => {
-    const observations = await examine(control, (path) => kindOf(path) === "folder");
+    const observations = await examine(control, (path) => kindOf(path) === "folder", { monitors: options.monitor });
     printReport(options, columns, observations);
     return observations.some(({ level }) => level === "error") ? 1 : 0;
   });

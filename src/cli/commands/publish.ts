@@ -3,7 +3,7 @@ import { publish } from "../../control/publish.js";
 import { graphRecord } from "../../control/published.js";
 import type { Definition } from "../../definition/definition.js";
 import { UserError } from "../../model/errors.js";
-import type { Graph } from "../../model/graph.js";
+import { type Graph, usesGraphDir } from "../../model/graph.js";
 import { keys, lastName, patterns } from "../../model/keys.js";
 import { clauses, didYouMean } from "../../model/text.js";
 import { placesOf } from "../../runtime/runtime.js";
@@ -59,6 +59,8 @@ export async function publishCommand(files: readonly string[], options: Options)
       const outcome = changed ? "published" : "unchanged";
       if (options.json) terminal.json({ graph, outcome, definition: definition.hash });
       else terminal.print(`${graph}: ${outcome} ${definition.hash}`);
+      if (control.records.store.queue && !definition.graph.shipped && definition.graph.nodes.some(usesGraphDir))
+        terminal.note(`${graph} uses graph.dir and ships no "files", so each worker needs the folder ${places.dir}`);
       if (byGraph.size === 1 && process.stderr.isTTY) await noteSchedule(control, graph, options);
     }
     for (const { definition } of byGraph.values()) await warnOfUnknownSources(control, definition.graph);

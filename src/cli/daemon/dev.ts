@@ -43,7 +43,9 @@ async function republish(
 
   sources.reading();
   const onStray = (text: string): void => log("info", "script_output", text.trimEnd());
-  const loaded = await withRuntime(storeOf(flags), (runtime) => loadFile(runtime, file, { warnings: true }), onStray);
+  const loaded = await withRuntime(storeOf(flags), (runtime) => loadFile(runtime, file, { warnings: true }), {
+    onStray,
+  });
   const { definitions, faults } = loaded;
   sources.read(
     definitions,

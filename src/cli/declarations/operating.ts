@@ -1,7 +1,8 @@
-import { slots, wholeNumber } from "../arguments.js";
+import { monitors, slots, wholeNumber } from "../arguments.js";
 import type { Kit } from "../command-kit.js";
 
 const capacity = () => import("../commands/capacity.js");
+const backups = () => import("../commands/backup.js");
 
 export function addOperating(kit: Kit): void {
   const { finish } = kit;
@@ -28,8 +29,32 @@ export function addOperating(kit: Kit): void {
     .action(async (name, options) => finish(await (await capacity()).poolCommand(name, options)));
 
   kit
-    .storeCommand("doctor", "Check the store, its durability, clocks, and work that nobody serves", "")
+    .storeCommand(
+      "doctor",
+      "Check the store, its durability, clocks, and work that nobody serves",
+      "",
+      "--monitor http://nats1:8222,http://nats2:8222,http://nats3:8222",
+    )
+    .option(
+      "--monitor <urls>",
+      "the NATS servers' monitoring ports, which say how they sync; may be repeated",
+      monitors,
+    )
     .action(async (options) => finish(await (await import("../commands/doctor.js")).doctorCommand(options)));
+
+  kit
+    .storeCommand("backup", "Write the whole store to one file, while it is in use", "freshet.backup")
+    .argument("<file>", "the file to write, or - for stdout")
+    .action(async (file, options) => finish(await (await backups()).backupCommand(file, options)));
+
+  kit
+    .storeCommand(
+      "restore",
+      "Fill an empty store from a backup, of either kind of store",
+      "freshet.backup --store nats://host:4222",
+    )
+    .argument("<file>", "a file that backup wrote")
+    .action(async (file, options) => finish(await (await backups()).restoreCommand(file, options)));
 
   kit
     .storeCommand("records", "Print the stored records as JSON lines, sorted by key", "swale/assets/totals/ --watch")

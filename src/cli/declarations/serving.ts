@@ -4,20 +4,30 @@ import { dayMs } from "../../model/zone.js";
 import { duration, partition, poolSlots, repeated, slots, wholeNumber } from "../arguments.js";
 import { fileHelp, forceHelp, type Kit, partitionHelp, takeAssetsHelp } from "../command-kit.js";
 
-const withSlots = (command: Command): Command =>
+const shareHelp = "let tasks inherit the credentials of a NATS store";
+
+const withSlots = (command: Command, leastInPool: number): Command =>
   command
     .option("--concurrency <n>", "tasks at a time in each pool", slots, limits.defaultSlots)
-    .option("--pool <name=n>", "tasks at a time in one pool; may be repeated", poolSlots);
+    .option("--pool <name=n>", "tasks at a time in one pool; may be repeated", poolSlots(leastInPool))
+    .option("--share-credentials", shareHelp);
 
 const durationOption = (flags: string, help: string, ms: number, shown: string): Option =>
   new Option(flags, help).argParser(duration).default(ms, shown);
 
+const withServiceFlags = (command: Command): Command =>
+  command
+    .option(
+      "--work-dir <dir>",
+      "give each graph a folder under this one as graph.work (default: where it was published)",
+    )
+    .addOption(durationOption("--grace <duration>", "how long running tasks get after SIGTERM", 30_000, "30s"));
+
 const withDaemonFlags = (command: Command): Command =>
-  withSlots(command)
+  withServiceFlags(withSlots(command, 0))
     .option("--retention <duration>", "remove runs that settled this long ago (default: keep them)", duration)
     .addOption(durationOption("--log-retention <duration>", "remove logs of this age", 90 * dayMs, "90d"))
-    .addOption(durationOption("--grace <duration>", "how long running tasks get after SIGTERM", 30_000, "30s"))
-    .option("--no-worker", "start runs, but make none")
+    .option("--no-worker", "run no tasks in this process")
     .option("--no-web", "serve no page")
     .option(
       "--sync-interval <seconds>",
@@ -51,7 +61,7 @@ export function addServing(kit: Kit): void {
     "graph.toml --partition 2026-09-15 --stale",
     "graph.toml --from 2026-09-01 --to 2026-09-15 --concurrency 8",
   );
-  withSlots(withSelection(run))
+  withSlots(withSelection(run), 1)
     .option("--take-assets", takeAssetsHelp)
     .action(async (file, options) => finish(await (await import("../run/command.js")).runCommand(file, options)));
 
@@ -67,6 +77,27 @@ export function addServing(kit: Kit): void {
       "--pool warehouse=2 --retention 400d",
     ),
   ).action(async (options) => finish(await (await import("../daemon/command.js")).daemonCommand(options)));
+
+  withServiceFlags(
+    kit
+      .storeCommand(
+        "worker",
+        "Run tasks for the daemons of a NATS store",
+        "--store nats://host:4222 --concurrency 8",
+        "--pool gpu=1 --work-dir /var/lib/freshet",
+      )
+      .option(
+        "--concurrency <n>",
+        `tasks at a time in each pool (default: ${limits.defaultSlots}, or only the pools of --pool)`,
+        slots,
+      )
+      .option(
+        "--pool <name=n>",
+        "tasks at a time in one pool, or 0 to leave it to others; may be repeated",
+        poolSlots(0),
+      )
+      .option("--share-credentials", shareHelp),
+  ).action(async (options) => finish(await (await import("../daemon/worker.js")).workerCommand(options)));
 
   withDaemonFlags(kit.storeCommand("dev", "Be a daemon that publishes files again as they change", "graph.ts"))
     .argument("<file...>", `graph files: ${fileHelp}`)

@@ -9,7 +9,7 @@ import { type Graph, readsOwnPast } from "../../model/graph.js";
 import { runLabel } from "../../model/keys.js";
 import type { RunState } from "../../model/statuses.js";
 import type { Cancel } from "../../model/world.js";
-import { wasPublished, workingDaemon } from "../../records/lease.js";
+import { wasPublished, workingDaemon } from "../../records/holders.js";
 import { startForeground } from "../../runtime/foreground.js";
 import { onlyGraph, placesOf, type Runtime } from "../../runtime/runtime.js";
 import { slotsOf } from "../arguments.js";
@@ -143,7 +143,7 @@ async function runDefinition(control: Control, runtime: Runtime, asked: Job): Pr
 }
 
 export function runCommand(file: string, options: RunOptions): Promise<Exit> {
-  return withRuntime(storeOf(options), async (runtime) => {
+  const use = async (runtime: Runtime): Promise<Exit> => {
     // Started first, so that it boots while the graph loads.
     runtime.launcher();
     const { definitions } = await loadReporting(runtime, file, { ...options, warnings: false });
@@ -158,5 +158,6 @@ export function runCommand(file: string, options: RunOptions): Promise<Exit> {
     return withStore(options, true, (control) =>
       runDefinition(control, runtime, { file, definition, partitions, options }),
     );
-  });
+  };
+  return withRuntime(storeOf(options), use, { sharesCredentials: options.shareCredentials });
 }

@@ -16,6 +16,7 @@ export interface RunOptions extends StoreOptions, Selection {
   readonly concurrency: number;
   readonly pool?: ReadonlyMap<string, number>;
   readonly takeAssets?: boolean;
+  readonly shareCredentials?: boolean;
 }
 
 export function checkNames(graph: Graph, { pool, ...selection }: RunOptions): void {

@@ -1,4 +1,5 @@
 import { UsageError } from "../../model/errors.js";
+import { roles } from "../../records/roles.js";
 import { parseStateName } from "../../state/checks.js";
 import { grantsFor } from "../../store/grants.js";
 import { checkSubjectOptions } from "../../store/nats-address.js";
@@ -9,7 +10,9 @@ import { asArgument } from "./usage.js";
 interface GrantsOptions {
   readonly reads?: readonly string[];
   readonly create: boolean;
+  readonly role?: keyof typeof roles;
   readonly domain?: string;
+  readonly namespace?: string;
   readonly inboxPrefix?: string;
   readonly json?: boolean;
 }
@@ -21,11 +24,14 @@ const bucketsOf = (names: readonly string[]): string[] => [
 export function grantsCommand(names: readonly string[], options: GrantsOptions): Exit {
   const own = bucketsOf(names);
   const read = bucketsOf(options.reads ?? []).filter((bucket) => !own.includes(bucket));
-  if (own.length + read.length === 0) {
-    throw new UsageError("name the module's states, as in: freshet state grants billing.cursors --reads shop.orders");
+  const role = options.role && roles[options.role];
+  if (!role && own.length + read.length === 0) {
+    throw new UsageError(
+      "give --role, or name the module's states, as in: freshet state grants billing.cursors --reads shop.orders",
+    );
   }
   checkSubjectOptions(options);
-  const grants = grantsFor({ ...options, own, read });
+  const grants = grantsFor({ ...options, ...role, own: [...(role?.own ?? []), ...own], read });
   if (options.json) terminal.json({ publish: { allow: grants.publish }, subscribe: { allow: grants.subscribe } });
   else {
     const block = (verb: string, subjects: readonly string[]): string =>

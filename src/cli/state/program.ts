@@ -1,5 +1,5 @@
 // The arguments and help of `freshet state`.
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { duration, repeated, storeOption, wholeNumber } from "../arguments.js";
 import type { Exit } from "../session.js";
 
@@ -57,11 +57,19 @@ export function addStateCommands(program: Command, finish: (exit: Exit) => void)
 
   command(
     "grants",
-    "Print the least nats-server permissions for a module",
+    "Print the least nats-server permissions for a module, or for a daemon, worker or viewer",
     "billing.cursors billing.locks --reads shop.orders",
   )
     .argument("[module.state...]", "the states that it declares; a node's bucket is module.state_node")
     .option("--reads <module.state>", "a state that it only reads; may be repeated", repeated)
+    .addOption(
+      new Option("--role <role>", "add what this kind of freshet process needs").choices([
+        "daemon",
+        "worker",
+        "viewer",
+      ]),
+    )
+    .option("--namespace <name>", "the store's namespace")
     .option("--no-create", 'leave making the buckets to "freshet state declare"')
     .option("--domain <name>", "their JetStream domain, if the user connects to a server outside it")
     .option("--inbox-prefix <prefix>", "the connection's inboxPrefix")

@@ -1,15 +1,21 @@
 import type { Clock } from "../../model/world.js";
-import type { Blobs, LogPart } from "../store.js";
+import type { Blobs, LogPart, Piece } from "../store.js";
 
 const under = (names: Iterable<string>, prefix: string): string[] =>
   [...names].filter((name) => name.startsWith(prefix)).sort();
 
-export function memoryBlobs(clock: Clock): Blobs {
+export type MemoryBlobs = Blobs & { pieces(): Piece[] };
+
+export function memoryBlobs(clock: Clock): MemoryBlobs {
   const blobs = new Map<string, { readonly bytes: Uint8Array; readonly putAtMs: number }>();
   const logs = new Map<string, LogPart[]>();
   const writtenAtMs = new WeakMap<LogPart, number>();
   let position = 0;
   return {
+    pieces: () => [
+      ...[...blobs].map(([name, { bytes }]) => ({ kind: "blob", name, bytes }) as const),
+      ...[...logs].flatMap(([name, parts]) => parts.map(({ bytes }) => ({ kind: "log", name, bytes }) as const)),
+    ],
     async put(name, bytes) {
       blobs.set(name, { bytes: blobs.get(name)?.bytes ?? Uint8Array.from(bytes), putAtMs: clock.now() });
     },

@@ -26,6 +26,10 @@ export class MemoryQueue<Message> implements Queue<Message> {
     return this.pool(pool).messages.take(id) !== undefined;
   }
 
+  forget(pool: string, id: string): void {
+    this.withdraw(pool, id);
+  }
+
   async take(pool: string, signal: AbortSignal): Promise<Message | undefined> {
     if (signal.aborted) return undefined;
     const { messages, takers } = this.pool(pool);

@@ -4,27 +4,29 @@ import { checkKey, checkWrite, parsePattern } from "../names.js";
 import { inRange, pagedScan } from "../paging.js";
 import {
   absent,
-  type Blobs,
   type Bucket,
   type BucketTraits,
   type BucketUse,
+  type DumpOptions,
   type Entry,
   type ListOptions,
   mayFollow,
   type Observation,
+  type Piece,
   type Store,
 } from "../store.js";
 import { type StoredChange, Watchers } from "../watchers.js";
 
-import { memoryBlobs } from "./blobs.js";
+import { type MemoryBlobs, memoryBlobs } from "./blobs.js";
 
 interface Slot extends StoredChange {
+  readonly expiresAtMs: number | undefined;
   readonly cancelExpiry: Cancel | undefined;
 }
 
 export class MemoryStore implements Store {
   readonly location = "memory";
-  readonly blobs: Blobs;
+  readonly blobs: MemoryBlobs;
   /** Each key's latest change, by bucket and key. */
   private readonly slots = new Map<string, Slot>();
   /** The same changes by revision, with holes where one was overwritten. */
@@ -82,6 +84,20 @@ export class MemoryStore implements Store {
 
   async reclaim(): Promise<void> {}
 
+  async provision(): Promise<void> {}
+
+  async *dump({ except }: DumpOptions): AsyncGenerator<Piece[]> {
+    const buckets = [...this.buckets].filter(([name]) => name !== except);
+    const entries = buckets.flatMap(([bucket]) => this.slotsOf(bucket, undefined));
+    yield [
+      ...buckets.map(([name, traits]) => ({ kind: "bucket", name, ...traits }) as const),
+      ...entries.map(
+        ({ bucket, key, value, expiresAtMs }) => ({ kind: "entry", bucket, key, value, expiresAtMs }) as const,
+      ),
+      ...this.blobs.pieces(),
+    ];
+  }
+
   async examine(): Promise<Observation[]> {
     return [{ check: "durability", level: "warning", message: "this store is in memory, and ends with its process" }];
   }
@@ -115,7 +131,8 @@ export class MemoryStore implements Store {
     if (old) this.journal[old.revision - 1] = undefined;
     const expire = (): void => void this.write(bucket, key, undefined);
     const cancelExpiry = ttlMs === undefined ? undefined : this.clock.after(ttlMs, expire);
-    const slot = { bucket, key, value, revision: this.journal.length + 1, cancelExpiry };
+    const expiresAtMs = ttlMs && this.clock.now() + ttlMs;
+    const slot = { bucket, key, value, revision: this.journal.length + 1, expiresAtMs, cancelExpiry };
     this.slots.set(`${bucket} ${key}`, slot);
     this.journal.push(slot);
     this.watchers.announce(slot.revision);

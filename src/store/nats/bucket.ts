@@ -11,6 +11,7 @@ import {
   type Handler,
   type ListOptions,
   mayFollow,
+  type Piece,
   type PutOptions,
   UnsettledError,
   type Watch,
@@ -20,7 +21,7 @@ import {
 import { Turns } from "../turns.js";
 import type { Census, Feed, Watches } from "../watch.js";
 import type { Delivery } from "./consumer.js";
-import { bucketConfig, Expiry, markerSeconds } from "./expiry.js";
+import { bucketConfig, Expiry, expiryOf, markerSeconds } from "./expiry.js";
 import type { Link } from "./link.js";
 import { Patience } from "./patience.js";
 import { NoTtlError, Publisher } from "./publisher.js";
@@ -61,10 +62,11 @@ export class NatsBucket implements Bucket {
 
   constructor(
     private readonly shared: Shared,
-    name: string,
+    ownName: string,
     use: BucketUse,
   ) {
     const { link } = shared;
+    const name = link.named(ownName);
     const config = use === "foreign" ? undefined : () => bucketConfig(link, name, use === "expiring");
     this.stream = new Stream(link, streamOfBucket(name), config);
     this.expiry = new Expiry(this.stream);
@@ -129,6 +131,21 @@ export class NatsBucket implements Bucket {
 
   watch(options: WatchOptions, handler: Handler<Change>): Promise<Watch> {
     return this.shared.watches.start(() => this.feed(options), options, handler);
+  }
+
+  /** It follows the writes that are made meanwhile until it has caught up, so it ends at one moment's values. */
+  async *dump(bucket: string): AsyncGenerator<Piece[]> {
+    for await (const { deliveries, isCaughtUp } of Reader.each(this.stream, {
+      filter: this.filterOf(),
+      from: 0,
+      headersOnly: false,
+    })) {
+      yield deliveries.map((delivery) => {
+        const value = deliversValue(delivery) ? delivery.message.string() : undefined;
+        return { kind: "entry", bucket, key: this.keyOf(delivery), value, expiresAtMs: expiryOf(delivery) };
+      });
+      if (isCaughtUp) return;
+    }
   }
 
   private feed({ pattern, from }: WatchOptions): Feed {

@@ -90,8 +90,8 @@ export async function dial({ servers, options, location }: NatsAddress): Promise
     reconnectTimeWait: 150,
     reconnectJitter: 100,
     reconnectJitterTLS: 100,
-    // A frozen server is left within nine seconds.
-    pingInterval: 3000,
+    // A frozen server is left within six seconds, which a pulse outlasts.
+    pingInterval: 2000,
     maxPingOut: 2,
     noAsyncTraces: true,
   };

@@ -1,5 +1,6 @@
 // What a bucket needs for its keys to expire as the contract says.
 import { DeniedError, StoreError } from "../store.js";
+import type { Delivery } from "./consumer.js";
 import type { Link } from "./link.js";
 import type { Patience } from "./patience.js";
 import { isDenied, refusal, type Stream, type StreamConfig } from "./stream.js";
@@ -34,6 +35,15 @@ export function bucketConfig(link: Link, bucket: string, keyTtl: boolean): Strea
 
 export const letsKeysExpire = (config: StreamConfig): boolean =>
   config.allow_msg_ttl === true && Boolean(config.subject_delete_marker_ttl);
+
+const unitMs: Readonly<Record<string, number>> = { h: 3_600_000, m: 60_000, s: 1000, "": 1000, ms: 1 };
+
+/** A time to live is in seconds, or as Go writes it: `1m30s`. */
+export function expiryOf({ message, writtenAtMs }: Delivery): number | undefined {
+  const parts = [...(message.headers?.get("Nats-TTL") ?? "").matchAll(/([\d.]+)([a-z]*)/g)];
+  const ttlMs = parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (unitMs[unit] ?? 0), 0);
+  return ttlMs > 0 ? Math.round(writtenAtMs + ttlMs) : undefined;
+}
 
 export class Expiry {
   private prepared: Promise<void> | undefined;

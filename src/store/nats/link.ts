@@ -10,8 +10,9 @@ import {
   type Status,
 } from "@nats-io/transport-node";
 import type { NatsAddress } from "../nats-address.js";
-import { closedError, DeniedError } from "../store.js";
+import { closedError, DeniedError, type Obstruction } from "../store.js";
 import { connectionFault, dial } from "./dial.js";
+import { within } from "./subjects.js";
 
 /** `unsent` and `unheard`: nothing received the request. `lost`: something may have. */
 export type Answer = Msg | "unsent" | "unheard" | "lost";
@@ -64,6 +65,8 @@ export class Link {
   server: ServerInfo;
   /** When JetStream last did what it was asked. */
   servedAt: number | undefined;
+  /** The obstruction has been told of an outage, and not yet of its end. */
+  isHeld = false;
   private readonly inbox: string;
   private readonly inFlight = new Map<number, Pending>();
   private readonly waiting = new Set<Pending>();
@@ -83,6 +86,8 @@ export class Link {
   private constructor(
     private readonly client: NatsConnection,
     readonly address: NatsAddress,
+    /** With one, calls outlast any outage. */
+    readonly obstruction: Obstruction | undefined,
   ) {
     this.server = client.info as ServerInfo;
     this.inbox = `${createInbox(address.options.inboxPrefix)}.`;
@@ -93,11 +98,28 @@ export class Link {
     void client.closed().then((error) => this.fail(error ? connectionFault(address.location, error) : closedError()));
   }
 
-  static async open(address: NatsAddress): Promise<Link> {
-    const link = new Link(await dial(address), address);
+  static async open(address: NatsAddress, obstruction?: Obstruction): Promise<Link> {
+    const link = new Link(await dial(address), address, obstruction);
     // A user who may not subscribe could still write, and would never learn the outcome.
     await link.client.flush().catch(() => {});
     return link;
+  }
+
+  /** The name that a bucket or a stream has on the servers. */
+  named(name: string): string {
+    return within(this.address.options.namespace, name);
+  }
+
+  /** JetStream has done what it was asked. */
+  served(): void {
+    this.servedAt = this.now();
+    if (this.isHeld) this.obstruction?.cleared();
+    this.isHeld = false;
+  }
+
+  /** Asks for no answer. */
+  tell(subject: string, data = ""): void {
+    if (this.isUp && !this.failure) this.client.publish(subject, data);
   }
 
   /** A server maps its own domain's subjects to the plain ones, and then reports a refusal under those. */
@@ -275,7 +297,7 @@ function denial(error: Error): Error {
   if (!(error instanceof errors.PermissionViolationError)) return error;
   const verb = error.operation === "publish" ? "publish" : "subscribe";
   return new DeniedError(
-    `the NATS user may not ${verb} to ${error.subject}; "freshet state grants" prints the permissions that a module needs`,
+    `the NATS user may not ${verb} to ${error.subject}; "freshet state grants" prints the permissions that a module or a role needs`,
     error.subject,
   );
 }

@@ -4,12 +4,15 @@ import { answerLimitMs, type Link } from "./link.js";
 
 const callLimitMs = 30_000;
 const pauseMaxMs = 400;
+/** An election is over by then. */
+const obstructedMs = 10_000;
+const extensionMs = 5000;
 
 class UnavailableError extends StoreError {}
 
 export class Patience {
-  /** The last moment to send a request, on the link's clock. */
-  readonly deadline: number;
+  /** The last moment to send a request, on the link's clock. It moves on while the link's obstruction says to wait. */
+  deadline: number;
   pauses = 0;
   private readonly startedAt: number;
   private doubtedAt: number | undefined;
@@ -31,7 +34,9 @@ export class Patience {
   async wait(why: string): Promise<void> {
     const { link } = this;
     link.moveIfIsolated(this.startedAt);
+    this.extend(why);
     if (!this.hasRunOut) await link.pause(Math.min(pauseMaxMs, 2 ** this.pauses++));
+    this.extend(why);
     if (!this.hasRunOut) return;
     throw new UnavailableError(
       `${link.address.location} was not available for ${callLimitMs / 1000} s (${why}); check its servers and try again`,
@@ -57,5 +62,13 @@ export class Patience {
 
   forgetDoubt(): void {
     this.doubtedAt = undefined;
+  }
+
+  private extend(why: string): void {
+    const { link } = this;
+    if (!link.obstruction || link.now() - this.startedAt < obstructedMs || this.isAbandoned?.()) return;
+    link.isHeld = true;
+    const cause = new UnavailableError(`${link.address.location} is not available (${why}); check its servers`);
+    this.deadline = link.now() + (link.obstruction.held(cause) ? extensionMs : 0);
   }
 }

@@ -88,7 +88,7 @@ export class Publisher {
         const isConflict = typeof attempt === "object" && attempt.err_code === faults.wrongRevision;
         if (!isConflict) await patience.wait(await this.reasonToWait(attempt, flight));
         if (mayHaveLanded && (isConflict || write.expect === undefined)) {
-          const landed = await this.findOut(flight);
+          const landed = await this.findOut(flight).catch((error) => this.passOver(error));
           if (landed !== undefined) return landed;
         }
         if (isConflict) return "conflict";
@@ -97,6 +97,14 @@ export class Publisher {
     } catch (error) {
       throw mayHaveLanded && !(error instanceof UnsettledError) ? unsettled(messageOf(error), error) : error;
     }
+  }
+
+  /**
+   * A process that must outlast outages takes a write that has since been overwritten as one that did not land. Its
+   * plain writes are safe to repeat, and after a conflict it decides again from what it reads.
+   */
+  private passOver(error: unknown): undefined {
+    if (!(error instanceof UnsettledError && this.stream.link.obstruction)) throw error;
   }
 
   /** @throws StoreError for a refusal that waiting would not mend. */
@@ -177,7 +185,7 @@ export class Publisher {
     if (typeof answer === "string") return answer;
     const { seq, duplicate, error } = JSON.parse(answer.string()) as Reply<{ seq: number; duplicate?: true }>;
     if (error) return error;
-    link.servedAt = link.now();
+    link.served();
     if (!duplicate && seq <= past.highest && past.generation === this.stream.generation) this.stream.startOver();
     this.stream.isKnown = true;
     this.stream.saw(seq);

@@ -3,7 +3,7 @@
 import { DeniedError, StoreError } from "../store.js";
 import { Consumer, type ConsumerSpec, type Delivery } from "./consumer.js";
 import { Patience } from "./patience.js";
-import type { MessageQuery, Stream } from "./stream.js";
+import { faults, type MessageQuery, refusal, type Stream } from "./stream.js";
 
 export interface Reading {
   readonly deliveries: readonly Delivery[];
@@ -49,16 +49,22 @@ export class Reader {
     if (typeof spec.from === "number") this.cursor = spec.from;
   }
 
-  /** Hands over the messages that are there now. Writes meanwhile may add to them. */
-  static async all(stream: Stream, spec: ConsumerSpec, take: (delivery: Delivery) => void): Promise<void> {
+  /** For as long as the caller goes on. */
+  static async *each(stream: Stream, spec: ConsumerSpec): AsyncGenerator<Reading> {
     const reader = new Reader(stream, spec);
     try {
-      for (let reading: Reading | undefined; !reading?.isCaughtUp; ) {
-        reading = await reader.next();
-        reading.deliveries.forEach(take);
-      }
+      if (await reader.findsNothing()) yield reader.reading([], true);
+      for (;;) yield await reader.next();
     } finally {
       reader.close();
+    }
+  }
+
+  /** Hands over the messages that are there now. Writes meanwhile may add to them. */
+  static async all(stream: Stream, spec: ConsumerSpec, take: (delivery: Delivery) => void): Promise<void> {
+    for await (const { deliveries, isCaughtUp } of Reader.each(stream, spec)) {
+      deliveries.forEach(take);
+      if (isCaughtUp) return;
     }
   }
 
@@ -119,6 +125,12 @@ export class Reader {
 
   private patience(): Patience {
     return new Patience(this.stream.link, () => this.isClosed);
+  }
+
+  /** Spares a consumer, which a whole cluster has to agree on. */
+  private async findsNothing(): Promise<boolean> {
+    this.goal = await this.askLeader({ last_by_subj: this.spec.filter }, this.patience());
+    return this.goal === 0 && this.mayAskLeader;
   }
 
   private async open(patience: Patience): Promise<Consumer | undefined> {
@@ -192,6 +204,7 @@ export class Reader {
     try {
       const reply = await this.stream.ask<{ message?: { seq: number } }>("STREAM.MSG.GET", query, patience);
       if (!reply && this.hasExisted) throw replaced();
+      if (reply?.error && reply.error.err_code !== faults.noMessage) throw refusal(reply.error);
       return reply?.message?.seq ?? 0;
     } catch (error) {
       if (!(error instanceof DeniedError)) throw error;

@@ -6,17 +6,25 @@ import {
   type BucketTraits,
   type BucketUse,
   closedError,
+  type DumpOptions,
+  type ExamineOptions,
   noStoreError,
   type Observation,
+  type Obstruction,
+  type Piece,
   type Store,
   StoreError,
 } from "../store.js";
 import { Watches } from "../watch.js";
-import { natsBlobs } from "./blobs.js";
 import { NatsBucket, type Shared } from "./bucket.js";
+import { listStreams, ownBuckets } from "./catalogue.js";
+import { examineServers } from "./examine.js";
 import { letsKeysExpire } from "./expiry.js";
 import { Link } from "./link.js";
+import { type Logs, natsLogs } from "./logs.js";
+import { natsObjects, type Objects } from "./objects.js";
 import { Patience } from "./patience.js";
+import { NatsQueue } from "./queue.js";
 import { formatKey, formatVersion, type StreamConfig } from "./stream.js";
 
 /** Closing waits this long for the writes in flight. Those that are left then fail. */
@@ -25,14 +33,25 @@ const closeLimitMs = 5000;
 class NatsStore implements Store, Shared {
   readonly location: string;
   readonly blobs: Blobs;
+  readonly queue: NatsQueue;
   readonly watches = new Watches();
+  private readonly objects: Objects;
+  private readonly logs: Logs;
   /** A write's failure is its caller's to hear. */
   private readonly writes = new Background(() => {});
   private closing: Promise<void> | undefined;
 
   constructor(readonly link: Link) {
     this.location = link.address.location;
-    this.blobs = natsBlobs(this);
+    this.queue = new NatsQueue(link);
+    const [objects, logs] = [natsObjects(this), natsLogs(this)];
+    this.objects = objects;
+    this.logs = logs;
+    this.blobs = {
+      ...objects,
+      ...logs,
+      removeUnder: (prefixes) => logs.removeUnder(prefixes).then(() => objects.removeUnder(prefixes)),
+    };
   }
 
   readonly track = <T>(begin: () => Promise<T>): Promise<T> => {
@@ -50,7 +69,7 @@ class NatsStore implements Store, Shared {
     const { stream, expiry } = this.bucket(name, keyTtl ? "expiring" : "plain");
     const patience = new Patience(this.link);
     if (keyTtl) await expiry.enable(patience);
-    else if (!(await stream.describe(patience))) await stream.make(patience);
+    else await stream.provide(patience);
   }
 
   async describe(name: string): Promise<BucketTraits | undefined> {
@@ -65,9 +84,38 @@ class NatsStore implements Store, Shared {
   /** The servers give room back by themselves. */
   async reclaim(): Promise<void> {}
 
-  async examine(): Promise<Observation[]> {
-    const message = "on NATS, a power cut can lose acknowledged writes unless the servers have sync_interval: always";
-    return [{ check: "durability", level: "warning", message }];
+  examine(options: ExamineOptions): Promise<Observation[]> {
+    return examineServers(this.link, options);
+  }
+
+  async provision(): Promise<void> {
+    const patience = new Patience(this.link);
+    await Promise.all([this.objects, this.logs, this.queue].map(({ stream }) => stream.provide(patience)));
+  }
+
+  /** Blobs are read before the buckets, in case retention removes one, and after them, for those that are new. */
+  async *dump({ first, except }: DumpOptions): AsyncGenerator<Piece[]> {
+    const copied = new Set<string>();
+    yield* this.blobsBesides(copied);
+    const { own, foreign } = ownBuckets(this.link, await listStreams(this.link));
+    yield foreign.map((name) => ({ kind: "foreign", name }));
+    own.sort((a, b) => Number(b.name === first) - Number(a.name === first));
+    for (const { name, keyTtl } of own) {
+      if (name === except) continue;
+      yield [{ kind: "bucket", name, keyTtl }];
+      yield* this.bucket(name, "foreign").dump(name);
+    }
+    yield* this.blobsBesides(copied);
+    yield* this.logs.dump();
+  }
+
+  private async *blobsBesides(copied: Set<string>): AsyncGenerator<Piece[]> {
+    for (const name of await this.objects.names("")) {
+      const bytes = copied.has(name) ? undefined : await this.objects.get(name);
+      if (!bytes) continue;
+      copied.add(name);
+      yield [{ kind: "blob", name, bytes }];
+    }
   }
 
   close(): Promise<void> {
@@ -98,9 +146,13 @@ async function checkFormat(store: NatsStore, bucket: string, create: boolean): P
 
 export async function openNatsStore(
   address: NatsAddress,
-  { create, mainBucket }: { readonly create: boolean; readonly mainBucket?: string },
+  {
+    create,
+    mainBucket,
+    obstruction,
+  }: { readonly create: boolean; readonly mainBucket?: string; readonly obstruction?: Obstruction | undefined },
 ): Promise<Store> {
-  const store = new NatsStore(await Link.open(address));
+  const store = new NatsStore(await Link.open(address, obstruction));
   try {
     if (mainBucket !== undefined) await checkFormat(store, mainBucket, create);
     return store;

@@ -13,6 +13,7 @@ export interface ApiFault {
 /** JetStream's `err_code`s. */
 export const faults = {
   notAvailable: 10008,
+  noConsumer: 10014,
   noMessage: 10037,
   notForAccount: 10039,
   tooLarge: 10054,
@@ -55,6 +56,7 @@ export type Reply<T> = T & { readonly error?: ApiFault };
 
 export const formatKey = "freshet.format";
 export const formatVersion = 1;
+export const namespaceKey = "freshet.namespace";
 
 /** A server that is stopping denies that it has JetStream, or a stream. */
 const doubtMs = 2000;
@@ -98,13 +100,14 @@ export class Stream {
 
   constructor(
     readonly link: Link,
+    /** Empty for the calls that are about all streams. */
     readonly name: string,
     /** What to make it from, if it is ours to make. */
     private readonly config: (() => StreamConfig) | undefined,
   ) {}
 
   subject(verb: string, rest = ""): string {
-    return `${apiPrefix(this.link.remoteDomain)}.${verb}.${this.name}${rest}`;
+    return `${apiPrefix(this.link.remoteDomain)}.${verb}${this.name && `.${this.name}`}${rest}`;
   }
 
   startOver(): void {
@@ -141,7 +144,7 @@ export class Stream {
     const reply = typeof answer === "string" ? undefined : (JSON.parse(answer.string()) as Reply<T>);
     const why = this.reasonToWait(answer, reply?.error, patience);
     if (why !== undefined) return patience.wait(why).then(() => "again");
-    this.link.servedAt = this.link.now();
+    this.link.served();
     this.isKnown = reply?.error?.err_code !== faults.noStream;
     if (!this.isKnown) this.startOver();
     return this.isKnown ? reply : undefined;
@@ -171,6 +174,11 @@ export class Stream {
     return reply?.config;
   }
 
+  /** Looks first, so that it needs no right to make what is there. */
+  async provide(patience: Patience): Promise<void> {
+    if (!(await this.describe(patience))) await this.make(patience);
+  }
+
   get isOurs(): boolean {
     return this.config !== undefined;
   }
@@ -186,17 +194,22 @@ export class Stream {
   }
 
   private async create(patience: Patience): Promise<void> {
-    const { replicas } = this.link.address.options;
+    const { replicas, namespace } = this.link.address.options;
     const config = {
       name: this.name,
       retention: "limits",
       storage: "file",
       discard: "new",
-      metadata: { [formatKey]: String(formatVersion) },
+      metadata: { [formatKey]: String(formatVersion), [namespaceKey]: namespace },
       ...this.config?.(),
     };
-    const attempt = async (copies: number): Promise<ApiFault | undefined> =>
-      (await this.ask("STREAM.CREATE", { ...config, num_replicas: copies }, patience))?.error;
+    const attempt = async (num_replicas: number, storage = config.storage): Promise<ApiFault | undefined> => {
+      const { error } = (await this.ask("STREAM.CREATE", { ...config, storage, num_replicas }, patience)) ?? {};
+      // An account may have no share of the servers' memory.
+      return error && storage === "memory" && error.err_code !== faults.nameInUse
+        ? attempt(num_replicas, "file")
+        : error;
+    };
     let fault = await attempt(replicas ?? (this.link.isAlone ? 1 : 3));
     if (fault?.err_code === faults.notClustered && replicas === undefined) fault = await attempt(1);
     this.madeAt = performance.now();

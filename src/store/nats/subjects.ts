@@ -6,3 +6,13 @@ export const apiPrefix = (domain: string | undefined): string => (domain ? `$JS.
 export const writePrefix = (domain: string | undefined): string => (domain ? `${apiPrefix(domain)}.` : "");
 
 export const streamOfBucket = (bucket: string): string => `KV_${bucket}`;
+
+/** The name of a bucket or a stream on the servers. A namespace holds no `--`, so two never share a name. */
+export const within = (namespace: string | undefined, name: string): string =>
+  namespace === undefined ? name : `${namespace}--${name}`;
+
+export const objectBucket = "freshet_blobs";
+export const logStream = "freshet_logs";
+export const logSubjects = "freshet.logs";
+export const offerStream = "freshet_offers";
+export const offerSubjects = "freshet.offers";

@@ -8,9 +8,11 @@ import {
   type BucketTraits,
   type BucketUse,
   closedError,
+  type DumpOptions,
   mayFollow,
   type Observation,
   type Obstruction,
+  type Piece,
   type Store,
   StoreError,
 } from "../store.js";
@@ -19,6 +21,7 @@ import { Bell } from "./bell.js";
 import { sqliteBlobs } from "./blobs.js";
 import { Committer } from "./committer.js";
 import { type Connection, openDatabase } from "./database.js";
+import { dumpFolder } from "./dump.js";
 import { Entries } from "./entries.js";
 import { examineFolder } from "./examine.js";
 import { mayPass, whenFree } from "./faults.js";
@@ -151,6 +154,13 @@ class SqliteStore implements Store {
   examine(): Promise<Observation[]> {
     return this.read(() => examineFolder(this.location, this.db));
   }
+
+  dump(options: DumpOptions): AsyncIterable<Piece[]> {
+    return dumpFolder(this.location, options);
+  }
+
+  /** The database has all its tables from the start. */
+  async provision(): Promise<void> {}
 
   close(): Promise<void> {
     this.watchers.close();

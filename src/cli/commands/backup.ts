@@ -1,0 +1,49 @@
+import { resolve } from "node:path";
+import { piecesOf, restore } from "../../control/restore.js";
+import { UsageError } from "../../model/errors.js";
+import { plural, someOf } from "../../model/text.js";
+import { BackupReader, streamBackup, writeBackup } from "../../runtime/backup-file.js";
+import type { Totals } from "../../runtime/backup-format.js";
+import { whereabouts } from "../../system/processes.js";
+import { type Exit, type StoreOptions, withStore } from "../session.js";
+import { oneLine, terminal } from "../terminal.js";
+
+const summaryOf = ({ buckets, entries, blobs, log_parts }: Totals): string =>
+  `${plural(entries, "value")} in ${plural(buckets, "bucket")}, ${plural(blobs, "blob")} and ${plural(log_parts, "log part")}`;
+
+export function backupCommand(file: string, options: StoreOptions): Promise<Exit> {
+  if (file === "-" && process.stdout.isTTY)
+    throw new UsageError("a backup is not text; give a file, or pipe it to a program");
+  // Listeners for `exit` remove what is half written.
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(130));
+  return withStore(options, false, async (control) => {
+    const [store, content] = [control.records.location, piecesOf(control)];
+    const { totals, foreign } = await (file === "-"
+      ? streamBackup(process.stdout, store, content)
+      : writeBackup(file, store, content));
+    if (file === "-") terminal.note(`backed up ${summaryOf(totals)}`);
+    else if (options.json) terminal.json({ file, ...totals });
+    else terminal.print(`${oneLine(file)}: ${summaryOf(totals)}`);
+    if (foreign.length > 0)
+      terminal.warn(
+        `buckets that freshet did not make are left out: ${someOf(foreign, 8)}; "nats stream backup" copies one`,
+      );
+    return 0;
+  });
+}
+
+export async function restoreCommand(file: string, options: StoreOptions): Promise<Exit> {
+  if (file === "-") throw new UsageError("restore checks the whole backup before it writes, so it needs a file");
+  const checked = new BackupReader(file);
+  const mark = { ...whereabouts(), backup: await checked.verify(), file: resolve(file) };
+  const { totals, header } = checked;
+  const use: Parameters<typeof withStore<Exit>>[2] = async (control) => {
+    const store = control.records.location;
+    if (await restore(control, mark, new BackupReader(file).pieces()))
+      terminal.note("this finished a restore that was cut off");
+    if (options.json) terminal.json({ store, made_at: header?.made_at, ...totals });
+    else terminal.print(oneLine(`${store}: ${summaryOf(totals)}, as of ${header?.made_at}`));
+    return 0;
+  };
+  return withStore(options, true, use, { isRestoring: true });
+}

@@ -1,0 +1,37 @@
+// What a daemon shares with a process that is only a worker.
+import { Post, type PostOptions } from "../engine/post.js";
+import { plural } from "../model/text.js";
+import type { Pulse } from "../records/pulse.js";
+import type { Journal } from "./journal.js";
+
+/** A process that nobody watches joins the fleet, and waits out what would stop a `run`. */
+export function unattended({ log }: { readonly log: Journal }): Pick<PostOptions, "joinsFleet" | "onHindrance"> {
+  return {
+    joinsFleet: true,
+    onHindrance: (message) => log("error", "task_hindered", `a task cannot start, and waits: ${message}`),
+  };
+}
+
+export function logStopping(log: Journal, tasks: number): void {
+  log("warn", "stopping_tasks", `stopping ${plural(tasks, "task")}, to be run again without using a retry`, { tasks });
+}
+
+/** What runs until it is told to stop. */
+export interface Service {
+  readonly pulse: Pulse;
+  /** Starts no more tasks. Those that are running when `graceOver` resolves are stopped. */
+  stop(graceOver: Promise<unknown>, onDrained?: () => void): Promise<void>;
+}
+
+export async function startWorking(options: PostOptions & { readonly log: Journal }): Promise<Service> {
+  const post = new Post({ ...options, ...unattended(options) });
+  await post.start();
+  return {
+    pulse: post.leases.pulse,
+    async stop(graceOver, onDrained) {
+      await post.drain(graceOver, (tasks) => logStopping(options.log, tasks));
+      onDrained?.();
+      await post.close();
+    },
+  };
+}

@@ -1,0 +1,82 @@
+// A process's place in a store: its pulse, its leases, and a worker with the queue that it takes from.
+import { patterns } from "../model/keys.js";
+import { type Presentation, type Slots, slotsIn } from "../model/records.js";
+import type { Offer } from "../model/task.js";
+import { FleetQueue } from "../records/fleet-queue.js";
+import { Leases } from "../records/lease.js";
+import { Pulse } from "../records/pulse.js";
+import { MemoryQueue } from "../store/memory/queue.js";
+import type { Queue, Watch } from "../store/store.js";
+import { Worker, type WorkerOptions } from "../worker/worker.js";
+
+export interface PostOptions extends Omit<WorkerOptions, "leases" | "queue"> {
+  /** Absent in a process that runs no tasks. */
+  readonly slots: Slots | undefined;
+  readonly present: () => Presentation;
+  /** Whether it uses the store's queue, if that has one. `run` keeps to itself. */
+  readonly joinsFleet?: boolean | undefined;
+}
+
+export class Post {
+  readonly leases: Leases;
+  readonly fleetQueue: FleetQueue | undefined;
+  readonly queue: Queue<Offer>;
+  private started: Worker | undefined;
+  private pools: Watch | undefined;
+  private draining: true | undefined;
+
+  constructor(private readonly options: PostOptions) {
+    const { records, world, slots, present, joinsFleet, onFault } = options;
+    const shared = joinsFleet ? records.store.queue : undefined;
+    this.fleetQueue = shared && new FleetQueue(records, shared, onFault);
+    this.queue = this.fleetQueue ?? new MemoryQueue();
+    const pulse = new Pulse(records, world, () => ({
+      ...present(),
+      slots,
+      fleet: shared && true,
+      draining: this.draining,
+    }));
+    this.leases = new Leases(
+      records,
+      world,
+      pulse,
+      onFault,
+      present().role === "worker" ? patterns.allPoolLeases : undefined,
+    );
+  }
+
+  get worker(): Worker {
+    if (!this.started) throw new Error("invariant broken: the post has not started");
+    return this.started;
+  }
+
+  async start(): Promise<void> {
+    const { options, leases, queue } = this;
+    await leases.pulse.start(options.onFault);
+    this.started = await Worker.start({ ...options, leases, queue });
+    this.pools = await this.fleetQueue?.watchPools((pool) => this.serve(pool));
+    this.pools?.done.catch(options.onFault);
+  }
+
+  serve(pool: string): void {
+    const slots = slotsIn(this.options.slots, pool);
+    if (slots > 0) this.worker.serve(pool, slots);
+  }
+
+  /** Starts no more tasks. Those that are running when `graceOver` resolves are stopped, and use no retry. */
+  async drain(graceOver: Promise<unknown>, onStopping: (tasks: number) => void): Promise<void> {
+    const { worker } = this;
+    this.draining = true;
+    this.leases.pulse.renew().catch(this.options.onFault);
+    await Promise.race([worker.drain(), graceOver]);
+    if (worker.load > 0) onStopping(worker.load);
+    await worker.stop();
+  }
+
+  /** Once the worker has stopped, and the leases are released. */
+  async close(): Promise<void> {
+    this.pools?.stop();
+    await this.leases.stop();
+    await this.leases.pulse.stop();
+  }
+}

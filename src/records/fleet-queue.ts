@@ -1,0 +1,111 @@
+// Offers as they travel between processes: as text, with what is large in a blob.
+import type { OnFault } from "../model/background.js";
+import type { Json } from "../model/json.js";
+import { keys, patterns } from "../model/keys.js";
+import { Recent } from "../model/recent.js";
+import type { Offer, Upstream } from "../model/task.js";
+import type { Queue, Watch } from "../store/store.js";
+import { unlessUnreadable } from "./definitions.js";
+import type { Records } from "./records.js";
+import { getValue, putValue } from "./values.js";
+
+/** A text, or the name of the blob that holds it. */
+type Carried = string | { readonly blob: string };
+
+interface Message extends Omit<Offer, "upstreams" | "item"> {
+  readonly upstreams: Carried;
+  readonly item?: Carried | undefined;
+}
+
+const inlineCharacters = 16 * 1024;
+const keptCharacters = 32 * 1024 * 1024;
+
+export class FleetQueue implements Queue<Offer> {
+  private readonly announced = new Set<string>();
+  /** By id: the offer that is to be sent once its blobs are stored. */
+  private readonly unsent = new Map<string, Offer>();
+  /** The members of a node share their upstreams, which are then stored once, and read once by each worker. */
+  private readonly stored = new WeakMap<object, Carried | Promise<Carried>>();
+  private readonly loaded = new Recent<string, readonly Upstream[]>(keptCharacters);
+
+  constructor(
+    private readonly records: Records,
+    private readonly queue: Queue<string>,
+    private readonly onFault: OnFault,
+  ) {}
+
+  /** Tells of each pool that has ever been offered to. */
+  watchPools(onPool: (pool: string) => void): Promise<Watch> {
+    return this.records.queues.watch({ pattern: patterns.queues, from: "current" }, (change) => {
+      if (change.op === "put") onPool(change.value.pool);
+    });
+  }
+
+  offer(pool: string, id: string, offer: Offer): void {
+    this.unsent.set(id, offer);
+    this.send(pool, id, offer).catch(this.onFault);
+  }
+
+  withdraw(pool: string, id: string): boolean {
+    const wasUnsent = this.unsent.delete(id);
+    return this.queue.withdraw(pool, id) || wasUnsent;
+  }
+
+  forget(pool: string, id: string): void {
+    this.unsent.delete(id);
+    this.queue.forget(pool, id);
+  }
+
+  async take(pool: string, signal: AbortSignal, room?: number): Promise<Offer | undefined> {
+    for (;;) {
+      const text = await this.queue.take(pool, signal, room);
+      // A run that has expired since has no blobs, and nothing to do.
+      const offer = text && (await this.decode(JSON.parse(text)).catch(unlessUnreadable));
+      if (offer || signal.aborted) return offer || undefined;
+    }
+  }
+
+  private async send(pool: string, id: string, offer: Offer): Promise<void> {
+    const { upstreams, item } = offer;
+    const message: Message = {
+      ...offer,
+      upstreams: await this.carry(offer, upstreams, () => JSON.stringify(upstreams)),
+      item: item && (await this.carry(offer, offer, () => item)),
+    };
+    if (this.unsent.get(id) !== offer) return;
+    this.unsent.delete(id);
+    this.queue.offer(pool, id, JSON.stringify(message));
+    if (this.announced.has(pool)) return;
+    this.announced.add(pool);
+    await this.records.queues.create(keys.queue(pool), { pool });
+  }
+
+  private carry({ run }: Offer, owner: object, textOf: () => string): Carried | Promise<Carried> {
+    const known = this.stored.get(owner);
+    if (known !== undefined) return known;
+    const text = textOf();
+    const carried =
+      text.length <= inlineCharacters
+        ? text
+        : putValue(this.records.blobs, run.id, text).then(({ name }) => ({ blob: name }));
+    this.stored.set(owner, carried);
+    return carried;
+  }
+
+  private textOf(carried: Carried): string | Promise<string> {
+    return typeof carried === "string" ? carried : getValue(this.records.blobs, carried.blob);
+  }
+
+  private async decode(message: Message): Promise<Offer> {
+    const name = typeof message.upstreams === "string" ? message.upstreams : message.upstreams.blob;
+    let upstreams = this.loaded.get(name);
+    if (!upstreams) {
+      const text = await this.textOf(message.upstreams);
+      upstreams = JSON.parse(text) as Upstream[];
+      // The largest must still fit, and small ones must not pile up.
+      this.loaded.set(name, upstreams, Math.min(keptCharacters, Math.max(text.length, inlineCharacters)));
+      this.loaded.trim();
+    }
+    return { ...message, upstreams, item: message.item && ((await this.textOf(message.item)) as Json) } as Offer;
+  }
+}

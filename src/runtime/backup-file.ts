@@ -1,0 +1,186 @@
+// A backup is gzipped JSON lines: a header, the store's pieces, and a last line that counts them.
+import { createHash } from "node:crypto";
+import {
+  closeSync,
+  createReadStream,
+  createWriteStream,
+  fsyncSync,
+  openSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from "node:fs";
+import { dirname } from "node:path";
+import { pipeline as connect, type Writable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { createGunzip, createGzip } from "node:zlib";
+import type { Pieces } from "../control/restore.js";
+import { codeOf, messageOf, UserError } from "../model/errors.js";
+import {
+  backupFormat,
+  count,
+  type Header,
+  type Kept,
+  lineOf,
+  noTotals,
+  pieceOf,
+  type Totals,
+} from "./backup-format.js";
+
+const opening = '{"freshet_backup":';
+/** Writes in flight together share a commit. */
+const piecesAtOnce = 1000;
+const charactersAtOnce = 4_000_000;
+
+export interface Written {
+  readonly totals: Totals;
+  /** The buckets that were left out. */
+  readonly foreign: readonly string[];
+}
+
+export async function streamBackup(to: Writable, store: string, content: Pieces): Promise<Written> {
+  const [totals, foreign] = [noTotals(), [] as string[]];
+  async function* text(): AsyncGenerator<string> {
+    const header: Header = { freshet_backup: backupFormat, made_at: new Date().toISOString(), store };
+    yield `${JSON.stringify(header)}\n`;
+    for await (const pieces of content) {
+      let lines = "";
+      for (const piece of pieces) {
+        if (piece.kind === "foreign") foreign.push(piece.name);
+        else {
+          count(totals, piece);
+          lines += `${JSON.stringify(lineOf(piece))}\n`;
+        }
+      }
+      yield lines;
+    }
+    yield `${JSON.stringify({ end: totals })}\n`;
+  }
+  await pipeline(text, createGzip({ level: 3 }), to, { end: to !== process.stdout });
+  return { totals, foreign };
+}
+
+function sync(path: string): void {
+  const descriptor = openSync(path, "r");
+  try {
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+const unzipped = (file: string): AsyncIterable<string> =>
+  connect(createReadStream(file), createGunzip({ chunkSize: 65_536 }), () => {}).setEncoding("utf8");
+
+/** Whatever else has that name may be somebody's only copy. */
+async function checkReplaceable(file: string): Promise<void> {
+  const stat = statSync(file, { throwIfNoEntry: false });
+  if (!stat || (stat.isFile() && stat.size === 0)) return;
+  const chunks = stat.isFile() ? unzipped(file)[Symbol.asyncIterator]() : undefined;
+  const first = await chunks?.next().catch(() => undefined);
+  await chunks?.return?.();
+  if (!first?.value?.startsWith(opening))
+    throw new UserError(`${file} exists, and is not a backup; give the name of a new file, or - for stdout`);
+}
+
+/** An earlier backup of that name stays until this one is whole. */
+export async function writeBackup(file: string, store: string, content: Pieces): Promise<Written> {
+  const temporary = `${file}.${process.pid}.partial`;
+  const discard = (): void => rmSync(temporary, { force: true });
+  try {
+    await checkReplaceable(file);
+    const descriptor = openSync(temporary, "w", 0o600);
+    process.once("exit", discard);
+    const written = await streamBackup(createWriteStream("", { fd: descriptor }), store, content);
+    sync(temporary);
+    renameSync(temporary, file);
+    sync(dirname(file));
+    return written;
+  } catch (error) {
+    if (error instanceof UserError || codeOf(error) === undefined) throw error;
+    throw new UserError(
+      `cannot write ${file} (${codeOf(error)}); check that its folder exists, can be written, and has room`,
+    );
+  }
+}
+
+const notABackup = (file: string): UserError =>
+  new UserError(`${file} is not a backup; give a file that "freshet backup" wrote`);
+
+/** Whole lines, a few at a time. A store's largest blob makes the longest. */
+async function* linesOf(file: string): AsyncGenerator<string[]> {
+  let [rest, isFirst] = ["", true];
+  try {
+    for await (const chunk of unzipped(file)) {
+      if (isFirst && !chunk.startsWith(opening)) throw notABackup(file);
+      isFirst = false;
+      const lines = chunk.split("\n");
+      lines[0] = rest + lines[0];
+      rest = lines.pop() ?? "";
+      yield lines;
+    }
+  } catch (error) {
+    if (error instanceof UserError) throw error;
+    if (!codeOf(error)?.startsWith("Z_"))
+      throw new UserError(`cannot read ${file} (${codeOf(error) ?? messageOf(error)}); check its path and permissions`);
+    throw isFirst && /header/.test(messageOf(error)) ? notABackup(file) : damaged(file, messageOf(error));
+  }
+}
+
+const damaged = (file: string, how: string): UserError =>
+  new UserError(`${file} is damaged or cut short (${how}); copy it again, or make a new backup`);
+
+export class BackupReader {
+  header: Header | undefined;
+  readonly totals = noTotals();
+  private readonly hash = createHash("sha256");
+
+  constructor(private readonly file: string) {}
+
+  /** Reads it all, and gives the hash of its content. @throws UserError unless it is whole. */
+  async verify(): Promise<string> {
+    for await (const _ of this.pieces());
+    return this.hash.digest("hex");
+  }
+
+  async *pieces(): AsyncGenerator<Kept[]> {
+    let [batch, characters, number] = [[] as Kept[], 0, 0];
+    let end: unknown;
+    for await (const lines of linesOf(this.file)) {
+      for (const line of lines) {
+        this.hash.update(line);
+        const parsed = this.parse(line, ++number);
+        if ("end" in parsed) end = parsed.end;
+        else if ("kind" in parsed) {
+          count(this.totals, parsed);
+          batch.push(parsed);
+          characters += line.length;
+        }
+      }
+      if (batch.length < piecesAtOnce && characters < charactersAtOnce) continue;
+      yield batch;
+      [batch, characters] = [[], 0];
+    }
+    if (JSON.stringify(end) !== JSON.stringify(this.totals))
+      throw damaged(this.file, "its last line does not count what it holds");
+    yield batch;
+  }
+
+  private parse(line: string, number: number): Kept | Header | { readonly end: unknown } {
+    try {
+      const value = JSON.parse(line);
+      if (number > 1) return "end" in value ? { end: value.end } : pieceOf(value);
+      this.header = {
+        freshet_backup: value.freshet_backup,
+        made_at: String(value.made_at),
+        store: String(value.store),
+      };
+    } catch (error) {
+      throw damaged(this.file, `line ${number}: ${messageOf(error)}`);
+    }
+    if (this.header.freshet_backup <= backupFormat) return this.header;
+    throw new UserError(
+      `${this.file} has format ${this.header.freshet_backup}, and this freshet reads up to format ${backupFormat}; upgrade freshet`,
+    );
+  }
+}

@@ -1,0 +1,71 @@
+// The lines of a backup, each a JSON object. Users keep these files, so a field is never renamed or given another meaning.
+import { bucketLengthMax, checkKey, checkWrite } from "../store/names.js";
+import type { Piece } from "../store/store.js";
+
+export const backupFormat = 1;
+
+export interface Header {
+  readonly freshet_backup: number;
+  readonly made_at: string;
+  /** Where it was made from. */
+  readonly store: string;
+}
+
+export interface Totals {
+  buckets: number;
+  entries: number;
+  blobs: number;
+  log_parts: number;
+}
+
+export const noTotals = (): Totals => ({ buckets: 0, entries: 0, blobs: 0, log_parts: 0 });
+
+const totalOf = { bucket: "buckets", entry: "entries", blob: "blobs", log: "log_parts" } as const;
+
+export type Kept = Exclude<Piece, { kind: "foreign" }>;
+
+export function count(totals: Totals, piece: Kept): void {
+  if (piece.kind !== "entry" || piece.value !== undefined) totals[totalOf[piece.kind]]++;
+}
+
+export function lineOf(piece: Kept): object {
+  if (piece.kind === "bucket") return { bucket: piece.name, key_ttl: piece.keyTtl };
+  if (piece.kind === "entry")
+    return { bucket: piece.bucket, key: piece.key, value: piece.value, expires_at_ms: piece.expiresAtMs };
+  const { buffer, byteOffset, length } = piece.bytes;
+  return { [piece.kind]: piece.name, base64: Buffer.from(buffer, byteOffset, length).toString("base64") };
+}
+
+const isText = (value: unknown): value is string => typeof value === "string";
+
+/** @throws for a line that no store could take. */
+export function pieceOf({
+  bucket,
+  key_ttl,
+  key,
+  value,
+  expires_at_ms,
+  blob,
+  log,
+  base64,
+}: Readonly<Record<string, unknown>>): Kept {
+  if (isText(base64) && isText(blob)) return { kind: "blob", name: blob, bytes: Buffer.from(base64, "base64") };
+  if (isText(base64) && isText(log)) {
+    checkKey(log.replaceAll("/", "."));
+    return { kind: "log", name: log, bytes: Buffer.from(base64, "base64") };
+  }
+  if (isText(bucket) && /^[\w-]+$/.test(bucket) && bucket.length <= bucketLengthMax) {
+    if (typeof key_ttl === "boolean") return { kind: "bucket", name: bucket, keyTtl: key_ttl };
+    if (isText(key) && (value === undefined || isText(value))) {
+      checkWrite(key, value ?? "");
+      return {
+        kind: "entry",
+        bucket,
+        key,
+        value,
+        expiresAtMs: typeof expires_at_ms === "number" ? expires_at_ms : undefined,
+      };
+    }
+  }
+  throw new Error("it is no bucket, entry, blob or log");
+}

@@ -1,0 +1,59 @@
+// Which of an account's streams belong to this store.
+import type { BucketTraits } from "../store.js";
+import { letsKeysExpire } from "./expiry.js";
+import type { Link } from "./link.js";
+import { Patience } from "./patience.js";
+import { formatKey, namespaceKey, refusal, Stream, type StreamConfig } from "./stream.js";
+import { streamOfBucket } from "./subjects.js";
+
+export interface StreamInfo {
+  readonly config: StreamConfig & { readonly name: string; readonly num_replicas: number };
+  readonly cluster?: {
+    readonly leader?: string;
+    /** Those besides the leader. */
+    readonly replicas?: readonly { readonly name: string; readonly offline?: boolean; readonly active: number }[];
+  };
+}
+
+export async function listStreams(link: Link): Promise<StreamInfo[]> {
+  const [api, patience] = [new Stream(link, "", undefined), new Patience(link)];
+  const names: string[] = [];
+  for (let total = 1; names.length < total; ) {
+    const reply = await api.ask<{ streams: string[] | null; total: number }>(
+      "STREAM.NAMES",
+      { offset: names.length },
+      patience,
+    );
+    if (reply?.error) throw refusal(reply.error);
+    names.push(...(reply?.streams ?? []));
+    total = reply?.streams?.length ? reply.total : 0;
+  }
+  const mayBeOurs = new RegExp(`^(KV_|OBJ_)?${link.named("")}`);
+  const infos = await Promise.all(
+    names
+      .filter((name) => mayBeOurs.test(name))
+      .map((name) => new Stream(link, name, undefined).ask<StreamInfo>("STREAM.INFO", {}, patience)),
+  );
+  for (const info of infos) if (info?.error) throw refusal(info.error);
+  return infos.filter((info) => info !== undefined);
+}
+
+/** A namespace has whatever bears its name. Without one, only the metadata tells freshet's streams from others. */
+export function isOwn(link: Link, { config: { metadata = {} } }: StreamInfo): boolean {
+  return link.address.options.namespace !== undefined || (formatKey in metadata && !(namespaceKey in metadata));
+}
+
+export function ownBuckets(
+  link: Link,
+  streams: readonly StreamInfo[],
+): { readonly own: ({ readonly name: string } & BucketTraits)[]; readonly foreign: string[] } {
+  const prefix = streamOfBucket(link.named(""));
+  const buckets = streams.filter(({ config }) => config.name.startsWith(prefix));
+  const nameOf = ({ config }: StreamInfo): string => config.name.slice(prefix.length);
+  return {
+    own: buckets
+      .filter((info) => isOwn(link, info))
+      .map((info) => ({ name: nameOf(info), keyTtl: letsKeysExpire(info.config) })),
+    foreign: buckets.filter((info) => !isOwn(link, info) && !info.config.metadata?.[namespaceKey]).map(nameOf),
+  };
+}

@@ -1,0 +1,101 @@
+// Whether the servers are set up so that an acknowledged write is never lost.
+import { formatDuration } from "../../model/duration.js";
+import { messageOf } from "../../model/errors.js";
+import { plural, someOf } from "../../model/text.js";
+import type { ExamineOptions, Observation } from "../store.js";
+import { isOwn, listStreams, type StreamInfo } from "./catalogue.js";
+import type { Link } from "./link.js";
+import { offerStream } from "./subjects.js";
+
+type Verdict = Omit<Observation, "check">;
+
+interface Settings {
+  readonly server_name?: string;
+  readonly jetstream?: { readonly config?: { readonly sync_always?: boolean; readonly sync_interval?: number } };
+}
+
+const monitorLimitMs = 3000;
+/** A follower answers its leader every second. */
+const silentNanos = 5e9;
+
+const namesOf = (streams: readonly StreamInfo[]): string => someOf(streams.map(({ config }) => config.name));
+
+function replicas(link: Link, streams: readonly StreamInfo[]): Verdict {
+  const few = streams.filter(({ config }) => config.num_replicas < 3);
+  const volatile = streams.filter(({ config }) => config.storage === "memory" || config.persist_mode === "async");
+  if (volatile.length > 0) {
+    const message = `acknowledged writes can be lost: ${namesOf(volatile)} would not survive a restart, being in memory or written asynchronously; back the store up, and restore it to new streams`;
+    return { level: "error", message };
+  }
+  if (few.length === 0)
+    return { level: "ok", message: "each stream has three replicas or more, and survives the loss of a server" };
+  const least = Math.min(...few.map(({ config }) => config.num_replicas));
+  const what =
+    least === 1 ? "acknowledged writes can be lost with one server's disk" : "work stops when one server does";
+  const wayOut = link.isAlone ? "use a cluster of three servers" : 'run "nats stream edit NAME --replicas 3" for each';
+  return {
+    level: "warning",
+    message: `${what}: there is only ${plural(least, "replica")} of ${namesOf(few)}; ${wayOut}`,
+  };
+}
+
+function servers(streams: readonly StreamInfo[]): Verdict {
+  const followers = streams.flatMap(({ cluster }) => cluster?.replicas ?? []);
+  const away = new Set(
+    followers.filter(({ offline, active }) => offline || active > silentNanos).map(({ name }) => name),
+  );
+  if (away.size === 0) return { level: "ok", message: "every server that holds a stream answers" };
+  return {
+    level: "warning",
+    message: `no answer from ${someOf([...away])}; bring it back before another server fails`,
+  };
+}
+
+async function settingsAt(monitor: string): Promise<Required<Settings> | string> {
+  try {
+    const response = await fetch(new URL("/varz", monitor), { signal: AbortSignal.timeout(monitorLimitMs) });
+    const { server_name, jetstream } = (await response.json().catch(() => ({}))) as Settings;
+    return server_name && jetstream?.config
+      ? { server_name, jetstream }
+      : `${monitor} is not the monitoring port of a JetStream server`;
+  } catch (error) {
+    return `${monitor} does not answer (${messageOf((error as Error).cause ?? error)})`;
+  }
+}
+
+/** A server tells its clients nothing of how it syncs. Only its monitoring port does. */
+async function syncing(link: Link, streams: readonly StreamInfo[], monitors: readonly string[]): Promise<Verdict> {
+  const answers = await Promise.all(monitors.map(settingsAt));
+  const known = answers.filter((answer) => typeof answer !== "string");
+  const lazy = known.filter(({ jetstream }) => !jetstream.config?.sync_always);
+  const [first] = lazy;
+  if (first) {
+    const interval = formatDuration((first.jetstream.config?.sync_interval ?? 0) / 1e6);
+    const who = someOf(lazy.map(({ server_name }) => server_name));
+    const message = `acknowledged writes can be lost in a power cut: on ${who}, files are synced only every ${interval}; set "sync_interval: always" in the jetstream block`;
+    return { level: "warning", message };
+  }
+  const holders = streams.flatMap(({ cluster }) =>
+    [cluster?.leader ?? [], cluster?.replicas?.map(({ name }) => name) ?? []].flat(),
+  );
+  const unseen = [...new Set(holders.length > 0 ? holders : [link.server.server_name])].filter(
+    (name) => !known.some(({ server_name }) => server_name === name),
+  );
+  if (unseen.length === 0) return { level: "ok", message: "every server syncs each write before it acknowledges it" };
+  const wayOut =
+    answers.find((answer) => typeof answer === "string") ??
+    "to check, give each server's monitoring port, as in --monitor http://host:8222";
+  const message = `acknowledged writes can be lost in a power cut, unless "sync_interval: always" is set on ${someOf(unseen)}, which is not the default; ${wayOut}`;
+  return { level: "warning", message };
+}
+
+export async function examineServers(link: Link, { monitors = [] }: ExamineOptions): Promise<Observation[]> {
+  const streams = (await listStreams(link)).filter(
+    (info) => isOwn(link, info) && info.config.name !== link.named(offerStream),
+  );
+  return [
+    { check: "replicas", ...replicas(link, streams) },
+    ...(link.isAlone ? [] : [{ check: "servers", ...servers(streams) }]),
+    { check: "durability", ...(await syncing(link, streams, monitors)) },
+  ];
+}

@@ -1,0 +1,75 @@
+// Logs are subjects of one stream.
+import type { Blobs, Piece } from "../store.js";
+import { Turns } from "../turns.js";
+import type { Shared } from "./bucket.js";
+import { partsAfter, purge, read } from "./messages.js";
+import { Publisher } from "./publisher.js";
+import { Reader } from "./reader.js";
+import { type StoredMessage, Stream } from "./stream.js";
+import { logStream, logSubjects } from "./subjects.js";
+
+const partsAtOnce = 16;
+
+export interface Logs extends Omit<Blobs, "put" | "get" | "names" | "removeIfOlder"> {
+  readonly stream: Stream;
+  /** At least all that was written before the call. */
+  dump(): AsyncIterable<Piece[]>;
+}
+
+export function natsLogs({ link, track }: Shared): Logs {
+  const logPrefix = `${link.named(logSubjects)}.`;
+  const logSubject = (log: string): string => logPrefix + log.replaceAll("/", ".");
+  const nameOf = (subject: string): string => subject.slice(logPrefix.length).replaceAll(".", "/");
+  const stream = new Stream(link, link.named(logStream), () => ({ subjects: [`${logPrefix}>`] }));
+  const publisher = new Publisher(stream);
+  const turns = new Turns();
+  return {
+    stream,
+    async *dump() {
+      for await (const reading of Reader.each(stream, { filter: `${logPrefix}>`, from: 0, headersOnly: false })) {
+        yield reading.deliveries.map(({ message }) => ({
+          kind: "log",
+          name: nameOf(message.subject),
+          bytes: message.data,
+        }));
+        if (reading.isPastStart || reading.isCaughtUp) return;
+      }
+    },
+    async append(log, data) {
+      await track(() => turns.take(log, () => publisher.publish({ subject: logSubject(log), data })));
+    },
+    read: (log, after) => partsAfter(stream, logSubject(log), after, partsAtOnce),
+    async tail(log, parts) {
+      const positions: number[] = [];
+      const spec = { filter: logSubject(log), from: 0, headersOnly: true };
+      await Reader.all(stream, spec, ({ sequence }) => positions.push(sequence));
+      return partsAfter(stream, spec.filter, positions.at(-parts - 1) ?? 0, Math.min(parts, positions.length));
+    },
+    async removeUnder(prefixes) {
+      for (const prefix of prefixes) await purge(stream, { filter: `${logSubject(prefix)}>` });
+    },
+    async trimLogs(beforeMs) {
+      const firstFrom = (seq: number): Promise<StoredMessage | undefined> =>
+        read(stream, { seq, next_by_subj: `${logPrefix}>` });
+      const last = await read(stream, { last_by_subj: `${logPrefix}>` });
+      // Messages are in the order of their times, so halving finds the first that stays.
+      let [kept, high] = [1, (last?.seq ?? 0) + 1];
+      while (kept < high) {
+        const middle = Math.floor((kept + high) / 2);
+        const message = await firstFrom(middle);
+        if (message && Date.parse(message.time) < beforeMs) kept = message.seq + 1;
+        else high = middle;
+      }
+      if (kept > 1) await purge(stream, { seq: kept });
+    },
+    async logs(prefix) {
+      const names = new Set<string>();
+      await Reader.all(
+        stream,
+        { filter: `${logSubject(prefix)}>`, from: "current", headersOnly: true },
+        ({ message }) => names.add(nameOf(message.subject)),
+      );
+      return [...names].sort();
+    },
+  };
+}

@@ -1,0 +1,142 @@
+// A JetStream work queue, with one durable consumer for each pool. It is kept in memory, since what it loses is
+// offered again. Each id has a subject of its own, so a repeated offer replaces the one that waits.
+import { createHash } from "node:crypto";
+import type { Queue } from "../store.js";
+import type { Link } from "./link.js";
+import { Patience } from "./patience.js";
+import { faults, refusal, Stream } from "./stream.js";
+import { offerStream, offerSubjects, writePrefix } from "./subjects.js";
+import { Taker } from "./taker.js";
+
+const second = 1e9;
+/** A pool's consumer is looked for again no more often than this. */
+const checkEveryMs = 5000;
+
+interface Pool {
+  readonly consumer: string;
+  /** By id: the sequence of its message, once the server has said. */
+  readonly sent: Map<string, Promise<number | undefined>>;
+  checkedAt: number;
+  isChecking: boolean;
+  /** What no waiting can mend, such as a missing permission. The next call throws it. */
+  fault: unknown;
+  taker: Taker | undefined;
+}
+
+const tokenOf = (text: string): string => createHash("sha1").update(text).digest("base64url");
+
+export class NatsQueue implements Queue<string> {
+  readonly stream: Stream;
+  private readonly prefix: string;
+  private readonly pools = new Map<string, Pool>();
+
+  constructor(private readonly link: Link) {
+    this.prefix = link.named(offerSubjects);
+    this.stream = new Stream(link, link.named(offerStream), () => ({
+      subjects: [`${this.prefix}.>`],
+      retention: "workqueue",
+      storage: "memory",
+      discard: "old",
+      max_msgs_per_subject: 1,
+      // What nobody repeats is of no use any more.
+      max_age: 60 * second,
+    }));
+  }
+
+  offer(name: string, id: string, message: string): void {
+    const pool = this.poolOf(name);
+    if (pool.fault) throw pool.fault;
+    // An offer that is repeated may have found no consumer.
+    if (pool.checkedAt === -Infinity || pool.sent.has(id)) this.check(pool);
+    const sending = this.send(pool, id, message).catch((fault) => {
+      pool.fault = fault;
+      return undefined;
+    });
+    pool.sent.set(id, sending);
+  }
+
+  withdraw(name: string, id: string): boolean {
+    const { sent } = this.poolOf(name);
+    const remove = (seq: number | undefined): unknown =>
+      seq &&
+      this.link.request({
+        subject: this.stream.subject("STREAM.MSG.DELETE"),
+        data: JSON.stringify({ seq, no_erase: true }),
+        deadline: Infinity,
+      });
+    sent
+      .get(id)
+      ?.then(remove)
+      .catch(() => {});
+    return sent.delete(id);
+  }
+
+  forget(name: string, id: string): void {
+    this.poolOf(name).sent.delete(id);
+  }
+
+  take(name: string, signal: AbortSignal, room = 1): Promise<string | undefined> {
+    const pool = this.poolOf(name);
+    pool.taker ??= new Taker(this.stream, pool.consumer);
+    return pool.taker.take(signal, room);
+  }
+
+  private poolOf(name: string): Pool {
+    const pool = this.pools.get(name) ?? {
+      consumer: /^[\w-]{1,24}$/.test(name) ? name : tokenOf(name),
+      sent: new Map(),
+      checkedAt: -Infinity,
+      isChecking: false,
+      fault: undefined,
+      taker: undefined,
+    };
+    this.pools.set(name, pool);
+    return pool;
+  }
+
+  private async send({ consumer }: Pool, id: string, data: string): Promise<number | undefined> {
+    const subject = `${writePrefix(this.link.remoteDomain)}${this.prefix}.${consumer}.${tokenOf(id)}`;
+    const answer = await this.link.request({ subject, data, deadline: Infinity });
+    return typeof answer === "string" ? undefined : answer.json<{ seq?: number }>().seq;
+  }
+
+  private check(pool: Pool): void {
+    if (pool.isChecking || performance.now() - pool.checkedAt < checkEveryMs) return;
+    pool.isChecking = true;
+    this.provide(pool.consumer)
+      .catch((fault) => {
+        pool.fault = fault;
+      })
+      .finally(() => Object.assign(pool, { isChecking: false, checkedAt: performance.now() }));
+  }
+
+  /** A lone server forgets both the stream and its consumers when it restarts. */
+  private async provide(consumer: string): Promise<void> {
+    const { stream } = this;
+    const filter = `${this.prefix}.${consumer}.*`;
+    const config = {
+      durable_name: consumer,
+      filter_subject: filter,
+      ack_policy: "explicit",
+      // A frozen worker's pull still gets offers, which others then get after this long.
+      ack_wait: 2 * second,
+      max_ack_pending: -1,
+      max_waiting: 100_000,
+    };
+    for (const patience = new Patience(this.link); ; ) {
+      let reply = await stream.ask("CONSUMER.INFO", {}, patience, `.${consumer}`);
+      if (reply?.error?.err_code === faults.noConsumer) {
+        reply = await stream.ask(
+          "CONSUMER.CREATE",
+          { stream_name: stream.name, config },
+          patience,
+          `.${consumer}.${filter}`,
+        );
+      }
+      if (!reply) await stream.make(patience);
+      else if (!reply.error) return;
+      else if (reply.error.code < 500) throw refusal(reply.error);
+      else await patience.wait(reply.error.description);
+    }
+  }
+}

@@ -1,0 +1,99 @@
+// Pulls from one pool of the work queue, never more than its worker has room for.
+import type { Msg } from "@nats-io/transport-node";
+import type { Channel, Listener } from "./link.js";
+import type { Stream } from "./stream.js";
+
+const pullMs = 3000;
+/** A pull that has not been ended by then went with a server. */
+const lostMs = pullMs + 500;
+/** After a pull that found no consumer. It doubles up to the longest. */
+const pauseMinMs = 10;
+const pauseMaxMs = 500;
+
+export class Taker implements Listener {
+  readonly subject: string;
+  private channel: Channel | undefined;
+  private readonly arrived: Msg[] = [];
+  /** How many messages the open pull may still bring. */
+  private awaited = 0;
+  private pulls = 0;
+  private pauseMs = pauseMinMs;
+  /** Runs while a pull is open, or the next must wait. */
+  private timer: NodeJS.Timeout | undefined;
+  private readonly waiters = new Set<() => void>();
+  private readonly signals = new WeakSet<AbortSignal>();
+  private failure: Error | undefined;
+
+  constructor(
+    private readonly stream: Stream,
+    consumer: string,
+  ) {
+    this.subject = stream.subject("CONSUMER.MSG.NEXT", `.${consumer}`);
+  }
+
+  async take(signal: AbortSignal, room: number): Promise<string | undefined> {
+    if (!this.signals.has(signal)) signal.addEventListener("abort", () => this.leave(), { once: true });
+    this.signals.add(signal);
+    while (!signal.aborted) {
+      if (this.failure) throw this.failure;
+      const message = this.arrived.shift();
+      if (message) {
+        this.stream.link.tell(message.reply as string);
+        return message.string();
+      }
+      const woken = new Promise<void>((wake) => this.waiters.add(wake));
+      if (!this.timer) this.pull(room);
+      await woken;
+    }
+    return undefined;
+  }
+
+  message(message: Msg): void {
+    if (message.reply?.startsWith("$JS.ACK.")) {
+      this.arrived.push(message);
+      this.pauseMs = pauseMinMs;
+      if (--this.awaited === 0) this.endPull();
+      else this.wake();
+    } else if (message.subject.endsWith(`.${this.pulls}`)) {
+      if (message.headers?.code === 408) this.endPull();
+      else this.interrupted();
+    }
+  }
+
+  interrupted(error?: Error): void {
+    this.failure ??= error;
+    this.endPullAfter(error ? 0 : this.pauseMs);
+    this.pauseMs = Math.min(pauseMaxMs, 2 * this.pauseMs);
+  }
+
+  private pull(batch: number): void {
+    this.channel ??= this.stream.link.listen(this);
+    this.awaited = batch;
+    this.endPullAfter(lostMs);
+    this.channel.ask(JSON.stringify({ batch, expires: pullMs * 1e6 }), ++this.pulls);
+  }
+
+  private endPullAfter(ms: number): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(this.endPull, ms);
+  }
+
+  private readonly endPull = (): void => {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.wake();
+  };
+
+  private wake(): void {
+    for (const wake of this.waiters) wake();
+    this.waiters.clear();
+  }
+
+  /** The server drops a pull that nobody listens for. What has arrived goes back to the other workers. */
+  private leave(): void {
+    this.channel?.close();
+    this.channel = undefined;
+    for (const { reply } of this.arrived.splice(0)) this.stream.link.tell(reply as string, "-NAK");
+    this.endPull();
+  }
+}

@@ -1,0 +1,47 @@
+import type { DumpOptions, Piece } from "../store.js";
+import { type Connection, openDatabase } from "./database.js";
+import { whenFree } from "./faults.js";
+
+const piecesAtOnce = 1000;
+const bytesAtOnce = 2_000_000;
+
+function* piecesIn(db: Connection, except: string): Generator<Piece> {
+  const rows = <Row>(sql: string, ...values: unknown[]) => db.prepare(sql).iterate(...values) as Iterable<Row>;
+  for (const { name, key_ttl } of rows<{ name: string; key_ttl: number }>(
+    "SELECT * FROM buckets WHERE name != ?",
+    except,
+  )) {
+    yield { kind: "bucket", name, keyTtl: key_ttl === 1 };
+  }
+  type Row = { bucket: string; key: string; value: string; expires_at: number | null };
+  for (const { bucket, key, value, expires_at } of rows<Row>(
+    "SELECT * FROM entries WHERE bucket != ? ORDER BY revision",
+    except,
+  )) {
+    yield { kind: "entry", bucket, key, value, expiresAtMs: expires_at ?? undefined };
+  }
+  yield* rows<Piece>("SELECT 'blob' AS kind, name, bytes FROM blobs");
+  yield* rows<Piece>("SELECT 'log' AS kind, name, bytes FROM logs ORDER BY position");
+}
+
+const sizeOf = (piece: Piece): number =>
+  "bytes" in piece ? piece.bytes.length : "value" in piece ? (piece.value?.length ?? 0) : 0;
+
+/** One read transaction, on a connection of its own, sees the whole file as it was at one moment. */
+export async function* dumpFolder(folder: string, { except }: DumpOptions): AsyncGenerator<Piece[]> {
+  const db = await openDatabase(folder);
+  try {
+    db.exec("BEGIN");
+    await whenFree(folder, () => db.prepare("SELECT count(*) FROM buckets").get());
+    let [batch, bytes] = [[] as Piece[], 0];
+    for (const piece of piecesIn(db, except)) {
+      bytes += sizeOf(piece);
+      if (batch.push(piece) < piecesAtOnce && bytes < bytesAtOnce) continue;
+      yield batch;
+      [batch, bytes] = [[], 0];
+    }
+    yield batch;
+  } finally {
+    db.close();
+  }
+}
