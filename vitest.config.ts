@@ -7,12 +7,23 @@ const quick = {
   globalSetup,
 };
 
+/** These use the built command, and run again with their stores on a server. */
+const endToEnd = {
+  include: [
+    "test/cli/{run,requests,crashes,daemon,operating,reports,shipping,examples}.test.ts",
+    "test/{staleness/commands,typescript/functions,operators/programs}.test.ts",
+  ],
+  setupFiles: "test/support/on-nats.ts",
+  globalSetup,
+};
+
 export default defineConfig({
   test: {
     // Most tests wait on child processes, so even two cores have room for two at a time.
     maxWorkers: 2,
     projects: [
       { test: { name: "quick", ...quick, testTimeout: 120_000 } },
+      { test: { name: "on-nats", ...endToEnd, testTimeout: 120_000 } },
       { test: { name: "long", include: ["test/long/*.test.ts"], globalSetup, testTimeout: 1_800_000 } },
     ],
   },

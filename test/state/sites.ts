@@ -1,5 +1,6 @@
 // Where the conformance suite runs. `newStore` gives an empty store. `away` gives an address of it, and a way to keep
 // that address's clients from hearing anything while the store goes through a restart and `meanwhile` runs.
+import { onTestFinished } from "vitest";
 import { openStore } from "../../src/store/location.js";
 import { natsAddress } from "../../src/store/nats-address.js";
 import { scratchFolder } from "../support/project.js";
@@ -31,4 +32,12 @@ export const natsSite = (deployment) => ({
 export const twoNatsStores = (deployment) => () => {
   const address = natsAddress(deployment.newStore(), {});
   return Promise.all([0, 1].map(() => openStore(address, { create: true })));
+};
+
+export const natsQueues = (deployment) => async () => {
+  const address = natsAddress(deployment.newStore(), {});
+  const stores = await Promise.all([0, 1, 2].map(() => openStore(address, { create: true })));
+  onTestFinished(() => Promise.all(stores.map((store) => store.close())));
+  await stores[0].provision();
+  return stores.map(({ queue }) => queue);
 };

@@ -347,11 +347,64 @@ function blobs(setUp) {
   });
 }
 
+function dumps(setUp) {
+  async function dumped(store, meanwhile = () => {}) {
+    const content = { buckets: {}, entries: {}, blobs: {}, logs: {} };
+    for await (const pieces of store.dump({ first: "test", except: "skipped" })) {
+      for (const { kind, name, bucket, key, value, keyTtl, expiresAtMs, bytes } of pieces) {
+        if (kind === "bucket") content.buckets[name] = keyTtl;
+        else if (kind === "entry") content.entries[`${bucket} ${key}`] = value && { value, expiresAtMs };
+        else content[`${kind}s`][name] = (content[`${kind}s`][name] ?? "") + Buffer.from(bytes);
+      }
+      await meanwhile();
+    }
+    return content;
+  }
+
+  test("it has every bucket but one, with times to live, and all blobs and logs", async () => {
+    const { store, second, bucket } = await setUp();
+    const before = Date.now();
+    await bucket.put("brief", "1", { ttlMs: 60_000 });
+    await bucket.put("gone", "2");
+    await bucket.delete("gone");
+    for (const name of ["plain", "skipped"]) await store.bucket(name, "plain").put("a.b", '"é"');
+    await store.blobs.put("d/blob", Buffer.from("bytes"));
+    for (const part of ["one ", "two"]) await store.blobs.append("l/1", Buffer.from(part));
+    const content = await dumped(second);
+    expect(content).toEqual({
+      buckets: { test: true, plain: false },
+      entries: { "test brief": { value: "1", expiresAtMs: expect.any(Number) }, "plain a.b": { value: '"é"' } },
+      blobs: { "d/blob": "bytes" },
+      logs: { "l/1": "one two" },
+    });
+    expect(content.entries["test brief"].expiresAtMs).toBeGreaterThanOrEqual(before + 60_000);
+    expect(content.entries["test brief"].expiresAtMs).toBeLessThanOrEqual(Date.now() + 60_001);
+  });
+
+  test("under writes, a bucket is as it was at one moment, and the blobs that it names are there", async () => {
+    const { store, second, bucket } = await setUp();
+    let count = 0;
+    const step = async () => {
+      await store.blobs.put(`d/${++count}`, Buffer.from("x"));
+      for (const key of ["a", "z"]) await bucket.put(key, `${count}`);
+    };
+    await step();
+    await Promise.all(Array.from({ length: 3000 }, (_, i) => bucket.put(`m${i}`, "0")));
+    await bucket.put("z", "1");
+    const { entries, blobs } = await dumped(second, step);
+    const [first, last] = ["a", "z"].map((key) => Number(entries[`test ${key}`].value));
+    expect([0, 1]).toContain(first - last);
+    expect(blobs).toHaveProperty([`d/${first}`]);
+    expect(Object.keys(entries)).toHaveLength(3002);
+  });
+}
+
 export function conformance(open) {
   async function setUp() {
     const [store, second] = await open();
     onTestFinished(() => Promise.all([store.close(), second.close()]));
     return { store, second, bucket: store.bucket("test", "expiring"), other: second.bucket("test", "expiring") };
   }
-  for (const topic of [writes, listings, buckets, watches, expiry, blobs]) describe(topic.name, () => topic(setUp));
+  for (const topic of [writes, listings, buckets, watches, expiry, blobs, dumps])
+    describe(topic.name, () => topic(setUp));
 }

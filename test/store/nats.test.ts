@@ -3,13 +3,15 @@ import { Objm } from "@nats-io/obj";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { openStore } from "../../src/store/location.js";
 import { natsAddress } from "../../src/store/nats-address.js";
-import { twoNatsStores } from "../state/sites.js";
+import { natsQueues, twoNatsStores } from "../state/sites.js";
 import { hasNats, rawClient, sharedDeployment } from "../support/nats.js";
 import { conformance } from "./conformance.js";
+import { queueConformance } from "./queue-conformance.js";
 
 describe.runIf(hasNats)("one server", () => {
   const deployment = sharedDeployment(1);
   conformance(twoNatsStores(deployment));
+  queueConformance(natsQueues(deployment));
 
   async function opened(address) {
     const store = await openStore(natsAddress(address, {}), { create: true, mainBucket: "main" });

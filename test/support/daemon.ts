@@ -1,8 +1,8 @@
 import { jsonLines, until } from "./project.js";
 
 /** Starts `freshet daemon`, or `dev`, and waits for the event that says it is ready. */
-export async function startDaemon(project, flags = "", { command = "daemon", ready = "scheduling", env } = {}) {
-  const daemon = project.start(`${command} ${flags}`.trim(), { env });
+export async function startDaemon(project, flags = "", { command = "daemon", ready = "scheduling", ...options } = {}) {
+  const daemon = project.start(`${command} ${flags}`.trim(), options);
   const logged = () => jsonLines((daemon.stderr.match(/^\{.*\n/gm) ?? []).join(""));
   daemon.events = (name) => logged().filter(({ event }) => event === name);
   daemon.logs = async (name, count = 1) => {
@@ -16,3 +16,6 @@ export async function startDaemon(project, flags = "", { command = "daemon", rea
   await daemon.logs(ready);
   return daemon;
 }
+
+export const startWorker = (project, flags, options) =>
+  startDaemon(project, flags, { command: "worker", ready: "working", ...options });

@@ -15,7 +15,7 @@ const program = findNatsServer();
 /** Under CI a missing server is a failure. */
 export const hasNats = Boolean(program || process.env.CI);
 
-class NatsServer {
+export class NatsServer {
   dir = mkdtempSync(join(tmpdir(), "freshet-nats-"));
   log = "";
 

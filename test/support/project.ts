@@ -46,13 +46,19 @@ export function isAlive(pid) {
   }
 }
 
+/** Under test/support/on-nats.ts, each project's store is on a server. */
+export const defaultStore = { onNats: undefined };
+
+/** A preload after which a process cannot see whether others are alive, as if it had a machine to itself. */
+const apart = join(repository, "test/support/apart.cjs");
+
 export class Project {
   dir = scratchFolder();
   /** Nothing of the developer's own: no proxy, store or cloud credentials. */
   env = {
     PATH: process.env.PATH,
     HOME: this.dir,
-    FRESHET_STORE: join(this.dir, "store"),
+    FRESHET_STORE: defaultStore.onNats?.() ?? join(this.dir, "store"),
     AWS_EC2_METADATA_DISABLED: "true",
   };
 
@@ -105,7 +111,11 @@ export class Project {
   }
 
   start = (line, options) =>
-    this.spawn(process.execPath, [command, ...(Array.isArray(line) ? line : line.split(" "))], options);
+    this.spawn(
+      process.execPath,
+      [...(options?.isApart ? ["-r", apart] : []), command, ...(Array.isArray(line) ? line : line.split(" "))],
+      options,
+    );
   freshet = (line, options) => this.start(line, options).ended;
   run = (flags = "", options) => this.freshet(`run ${this.file} ${flags}`.trim(), options);
   startRun = (flags = "") => this.start(`run ${this.file} ${flags}`.trim());

@@ -1,0 +1,245 @@
+import { cpSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { startDaemon, startWorker } from "../support/daemon.js";
+import { forBothKinds } from "../support/kinds.js";
+import { hasNats, natsServer, sharedDeployment } from "../support/nats.js";
+import { awaitFile, Project, repository, Script, sh, until } from "../support/project.js";
+import { Proxies } from "../support/proxy.js";
+
+const settled = async (daemon, count) => (await daemon.logs("run_settled", count)).state;
+
+test("a worker refuses a folder as its store", async () => {
+  expect(await new Project().freshet("worker")).toMatchObject({ exit: 2, stderr: expect.stringContaining("nats://") });
+});
+
+describe.runIf(hasNats)("a fleet", () => {
+  const deployment = sharedDeployment(1);
+
+  /** Publishes the project's graph, starts its run, and gives a daemon that runs no tasks. */
+  async function started(project, store = deployment.newStore()) {
+    project.env.FRESHET_STORE = store;
+    expect(await project.freshet(`publish ${project.file}`)).toMatchObject({ exit: 0 });
+    await project.freshet("start g none");
+    return startDaemon(project, "--no-worker");
+  }
+
+  /** A machine that has nothing but the store's address. */
+  function elsewhere({ env }) {
+    const machine = new Project();
+    machine.env.FRESHET_STORE = env.FRESHET_STORE;
+    return machine;
+  }
+
+  test("workers make the quakes example with no copy of it", async () => {
+    const project = new Project();
+    project.env.FRESHET_STORE = deployment.newStore();
+    cpSync(join(repository, "examples/quakes"), project.path("quakes"), { recursive: true });
+    await project.freshet("publish graph.toml", { cwd: "quakes" });
+    await project.freshet("pause quakes");
+    rmSync(project.path("quakes"), { recursive: true });
+    const machine = elsewhere(project);
+    await Promise.all([startDaemon(project, "--no-worker"), startWorker(machine), startWorker(machine)]);
+    expect((await project.freshet("backfill quakes --from 2018-01-31 --to 2018-02-07 --wait")).exit).toBe(0);
+    const expected = JSON.parse(readFileSync(join(repository, "test/fixtures/quakes-expected.json"), "utf8"));
+    for (const [day, files] of Object.entries(expected))
+      expect(JSON.parse(machine.read(`freshet-work/quakes/out/${day}/summary.json`))).toEqual(files["summary.json"]);
+  });
+
+  test("a script gets inputs and items that no message could hold, and its state", async () => {
+    const project = new Script(`export default graph({ name: "g" })
+      .asset("a", () => "a".repeat(200_000)).asset("b", () => "b".repeat(3_000_000))
+      .asset("items", () => ["x".repeat(1_200_000), "y"])
+      .asset("sizes", { consumes: ["a", "b"], each: "items" }, async ({ inputs, item, state }) => {
+        await state.put(item[0], true);
+        return inputs.a.length + inputs.b.length + item.length;
+      })
+      .asset("keys", { consumes: ["sizes"] }, async ({ inputs, state }) => [inputs.sizes, await state.keys(), process.cwd()]);`);
+    const daemon = await started(project);
+    rmSync(project.path(project.file));
+    const machine = elsewhere(project);
+    await startWorker(machine, "--work-dir w");
+    expect(await settled(daemon)).toBe("complete");
+    expect(JSON.parse(await project.output("keys"))).toEqual([[4_400_000, 3_200_001], ["x", "y"], machine.path("w/g")]);
+  });
+
+  test("a pool waits for a worker that serves it, and says so", async () => {
+    const project = new Project([sh("plain", "echo $WHO"), sh("heavy", "echo $WHO", { pool: "gpu" })]);
+    const daemon = await started(project);
+    await startWorker(project, "--pool gpu=0", { env: { WHO: "1" } });
+    await until(async () => (await project.states()).plain === "succeeded");
+    expect((await project.nodes()).heavy.waits_for).toBe("a worker that serves the pool gpu");
+    expect((await project.freshet("doctor")).stdout).toMatch(/no worker serves gpu \(1 task\); start "freshet worker"/);
+    await startWorker(project, "--pool gpu=2", { env: { WHO: "2" } });
+    expect(await settled(daemon)).toBe("complete");
+    expect([await project.output("plain"), await project.output("heavy")]).toEqual(["1", "2"]);
+    expect((await project.json("queues")).map(({ pool, slots }) => [pool, slots])).toEqual([
+      ["default", 4],
+      ["gpu", 2],
+    ]);
+    expect((await project.json("workers")).map(({ role, state }) => `${role} ${state}`)).toEqual([
+      "daemon scheduling",
+      "worker working",
+      "worker working",
+    ]);
+  });
+
+  test("a pool's limit holds across workers", async () => {
+    const project = new Project([
+      sh("list", "echo [1,2,3,4,5,6,7,8,9,10,11,12]"),
+      sh("each", "echo 1 >> busy; sleep 0.1; echo -1 >> busy", {
+        after: ["list"],
+        each: "{{ upstream.list }}",
+        pool: "p",
+      }),
+    ]);
+    const daemon = await started(project);
+    await project.freshet("pool p --limit 2");
+    await Promise.all([1, 2, 3].map(() => startWorker(project)));
+    expect(await settled(daemon)).toBe("complete");
+    let busy = 0;
+    const counts = project.lines("busy").map((line) => {
+      busy += Number(line);
+      return busy;
+    });
+    expect([counts.length, Math.max(...counts)]).toEqual([24, 2]);
+  });
+
+  test("a task that is not a backfill's takes the next free slot", async () => {
+    const project = new Project([sh("a", `echo {{ partition }} >> ran; ${awaitFile("go")}`)], { partition: "daily" });
+    project.env.FRESHET_STORE = deployment.newStore();
+    await project.freshet("publish graph.toml");
+    const [daemon] = await Promise.all([startDaemon(project, "--no-worker"), startWorker(project, "--concurrency 1")]);
+    await project.freshet("backfill g --from 2020-01-01 --to 2020-01-06");
+    await until(() => project.has("ran"));
+    await project.freshet("start g 2024-01-01");
+    await until(() => daemon.events("run_active").some(({ partition }) => partition === "20240101"));
+    await project.freshet("status");
+    project.write("go");
+    await daemon.logs("backfill_settled");
+    expect(project.lines("ran").slice(0, 3)).toEqual(["20200101", "20240101", "20200102"]);
+  });
+
+  forBothKinds((Kind) => {
+    test("SIGTERM lets a worker's tasks end, and hands the rest to another without a retry", async () => {
+      const project = new Kind([
+        sh("brief", `echo brief $WHO >> ran; ${awaitFile("go")}`),
+        sh("long", 'echo long $WHO >> ran; [ "$WHO" = second ] || sleep 600'),
+      ]);
+      const daemon = await started(project);
+      const first = await startWorker(project, "--grace 2s", { env: { WHO: "first" } });
+      await until(() => project.lines("ran").length === 2);
+      await startWorker(project, "", { env: { WHO: "second" } });
+      const ended = first.stop("SIGTERM");
+      await first.logs("draining");
+      project.write("go");
+      expect([(await ended).exit, await settled(daemon)]).toEqual([0, "complete"]);
+      expect(project.lines("ran").sort()).toEqual(["brief first", "long first", "long second"]);
+      await daemon.logs("worker_left");
+    });
+  });
+
+  test("logs --follow and cancel reach a task on another machine", async () => {
+    const project = new Project([sh("a", "echo begun >&2; trap 'echo stopping >&2; exit' TERM; sleep 600 & wait")]);
+    await started(project);
+    await startWorker(elsewhere(project), "--work-dir w", { isApart: true });
+    const following = elsewhere(project).start("logs g none a --follow");
+    await until(() => following.stdout === "begun\n");
+    await project.freshet("cancel g none");
+    expect(await following.ended).toMatchObject({ exit: 0, stdout: expect.stringMatching(/^begun\n.*stopping\n$/s) });
+    expect(await project.states()).toEqual({ a: "cancelled" });
+  });
+
+  test("a daemon takes over before the pulse of a killed one ends, and a standby runs tasks", async () => {
+    const project = new Project([
+      sh("a", `echo a >> ran; ${awaitFile("go")}`),
+      sh("b", "echo b >> ran", { after: ["a"] }),
+    ]);
+    project.env.FRESHET_STORE = deployment.newStore();
+    await project.freshet("publish graph.toml");
+    const first = await startDaemon(project, "--no-worker", { isApart: true });
+    const second = await startDaemon(project, "", { isApart: true, ready: "standby" });
+    await project.freshet("start g none");
+    await until(() => project.has("ran"));
+    await first.stop("SIGKILL");
+    project.write("go");
+    expect([await settled(second), project.lines("ran")]).toEqual(["complete", ["a", "b"]]);
+    expect((await project.json("workers")).map(({ pid }) => pid)).toEqual([first.child.pid, second.child.pid]);
+  });
+
+  test("tasks get the store's credentials only when asked", async () => {
+    const command = "env | grep -c FRESHET_.*pw >> seen; freshet state put m.s k 1 >/dev/null 2>&1; echo $? >> seen";
+    const project = new Project([sh("a", command)]);
+    project.env.FRESHET_STORE = deployment.newStore();
+    const { username, host } = new URL(project.env.FRESHET_STORE);
+    const env = { FRESHET_STORE: `nats://${host}`, FRESHET_NATS_USER: username, FRESHET_NATS_PASSWORD: "pw" };
+    for (const options of [{}, { env }]) await project.run("--all", options);
+    await project.run("--all --share-credentials");
+    expect(project.lines("seen")).toEqual(["0", "1", "0", "1", "1", "0"]);
+  });
+
+  test("two namespaces of one account share nothing", async () => {
+    const store = deployment.newStore();
+    const projects = ["blue", "green"].map(() => new Project([sh("a", 'echo $WHO >&2; echo \\"$FRESHET_STORE\\"')]));
+    const daemons = await Promise.all([started(projects[0], `${store}/blue`), started(projects[1], `${store}/green`)]);
+    await startWorker(projects[0], "", { env: { WHO: "blue" } });
+    await startWorker(projects[1], "", {
+      env: { WHO: "green", FRESHET_STORE: store, FRESHET_NATS_NAMESPACE: "green" },
+    });
+    for (const [at, name] of ["blue", "green"].entries()) {
+      expect(await settled(daemons[at])).toBe("complete");
+      expect(await projects[at].output("a")).toBe(`"nats://${new URL(store).host}/${name}"`);
+      expect((await projects[at].freshet("logs g none a")).stdout).toBe(`${name}\n`);
+    }
+    expect((await projects[0].freshet(["status", "--store", store])).stderr).toMatch("there is no store");
+    expect(await projects[0].freshet(["status", "--store", `${store}/a--b`])).toMatchObject({ exit: 2 });
+  });
+
+  test("a node that needs a folder which was not shipped says how to ship it", async () => {
+    const project = new Project();
+    project.graph([sh("a", "cat {{ graph.dir }}/a.json")], {}, "sub/graph.toml");
+    project.env.FRESHET_STORE = deployment.newStore();
+    expect((await project.freshet("publish sub/graph.toml")).stderr).toMatch('ships no "files"');
+    rmSync(project.path("sub"), { recursive: true });
+    await project.freshet("start g none");
+    expect(await settled(await startDaemon(project))).toBe("failed");
+    expect((await project.nodes()).a.error).toMatch(/has no folder .*sub; list what it needs in the graph's "files"/);
+  });
+
+  test("what a task wrote in a worker's folder is judged there", async () => {
+    const project = new Project([sh("a", "touch out", { writes: ["out"] })]);
+    const daemon = await started(project);
+    await startWorker(project, "--work-dir w");
+    await settled(daemon);
+    expect(await project.json("plan graph.toml")).toEqual([]);
+    rmSync(project.path("w/g/out"));
+    expect(await project.json("plan graph.toml")).toMatchObject([{ reason: "out, which it wrote, is missing" }]);
+  });
+
+  test("a worker and a daemon outlast an outage that ends any command, and no task is repeated", async () => {
+    const server = await natsServer();
+    const project = new Project([
+      sh("a", `echo a >> ran; ${awaitFile("go")}`),
+      sh("b", "echo b >> ran", { after: ["a"] }),
+    ]);
+    const proxies = await Proxies.before(server.url);
+    const [daemon, worker] = await Promise.all([
+      started(project, proxies.store),
+      startWorker(project, "", { isApart: true }),
+    ]);
+    await until(() => project.has("ran"));
+    const command = project.start("state watch m.s");
+    await until(async () => (await project.freshet("state put m.s k 1")) && command.stdout);
+    proxies.cut();
+    project.write("go");
+    await server.restart();
+    expect((await command.ended).stderr).toMatch("was not available for 30 s");
+    proxies.mend();
+    expect([await settled(daemon), project.lines("ran")]).toEqual(["complete", ["a", "b"]]);
+    for (const process of [daemon, worker])
+      expect([process.events("store_blocked").length > 0, process.events("store_cleared").length > 0]).toEqual([
+        true,
+        true,
+      ]);
+  });
+});

@@ -1,0 +1,5 @@
+import { sharedDeployment } from "./nats.js";
+import { defaultStore } from "./project.js";
+
+const deployment = sharedDeployment(1);
+defaultStore.onNats = () => deployment.newStore();
