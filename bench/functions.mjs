@@ -4,8 +4,9 @@ import { once } from "node:events";
 import { closeSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { peers, startRedis, version } from "./bullmq.mjs";
+import { startRedis, version } from "./bullmq.mjs";
 import { peakMemory } from "./memory.mjs";
+import { peers } from "./peers.mjs";
 import { median, printTable, printTargets } from "./report.mjs";
 import { countRows } from "./sides.mjs";
 

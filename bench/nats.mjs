@@ -1,19 +1,23 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { findNatsServer, installNatsServer } from "../scripts/nats-server.mjs";
+import { freePorts } from "../scripts/ports.mjs";
+import { serve } from "./serve.mjs";
 
-/** One server on loopback, with its default settings. */
-export async function startNats(folder) {
+/** One server on loopback, with its default settings unless it `syncs`. */
+export async function startNats(folder, { syncs = false } = {}) {
   await installNatsServer();
-  const args = ["--jetstream", "--store_dir", folder, "--addr", "127.0.0.1", "--port", "-1"];
-  const child = spawn(findNatsServer() ?? "nats-server", args, { stdio: ["ignore", "ignore", "pipe"] });
-  const url = await new Promise((resolve, reject) => {
-    let log = "";
-    child.on("error", reject).on("exit", () => reject(new Error(`nats-server ended:\n${log}`)));
-    child.stderr.on("data", (text) => {
-      log += text;
-      if (log.includes("Server is ready")) resolve(`nats://${/client connections on (\S+)/.exec(log)[1]}`);
-    });
-  });
-  return { url, stop: () => child.kill() && once(child, "exit") };
+  const [port, monitor] = await freePorts(2);
+  const jetstream = `store_dir: ${JSON.stringify(folder)}${syncs ? ", sync_interval: always" : ""}`;
+  writeFileSync(
+    join(folder, "nats.conf"),
+    `listen: 127.0.0.1:${port}\nhttp: 127.0.0.1:${monitor}\njetstream { ${jetstream} }\n`,
+  );
+  const server = serve(findNatsServer() ?? "nats-server", ["--config", join(folder, "nats.conf")]);
+  await server.says("Server is ready");
+  return {
+    url: `nats://127.0.0.1:${port}`,
+    stop: server.stop,
+    counters: async () => (await fetch(`http://127.0.0.1:${monitor}/varz`)).json(),
+  };
 }

@@ -21,7 +21,7 @@ const sqliteWork = [
 
 export async function measure({ rounds, scratch }) {
   const folder = mkdtempSync(join(scratch, "state-"));
-  const server = await startNats(join(folder, "nats"));
+  const server = await startNats(folder);
   let runs = 0;
   const run = (side, backend, job) => {
     const name = `s${runs++}`;

@@ -212,6 +212,11 @@ export class Stream {
     };
     let fault = await attempt(replicas ?? (this.link.isAlone ? 1 : 3));
     if (fault?.err_code === faults.notClustered && replicas === undefined) fault = await attempt(1);
+    // A cluster that has only just formed may not have heard from all its servers.
+    if (fault?.description.includes("peer offline")) {
+      await patience.wait(`too few servers are up to make the stream ${this.name}`);
+      return this.create(patience);
+    }
     this.madeAt = performance.now();
     if (!fault || fault.err_code === faults.nameInUse) return;
     this.isKnown = false;

@@ -1,0 +1,111 @@
+// What happens to a fleet. A fault lasts for a time that is drawn, or until the fleet has done something about it.
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect } from "vitest";
+import { diceFrom } from "../support/dice.js";
+import { violationsIn } from "./checker.js";
+import { Fleet } from "./fleet.js";
+
+const streams = ["KV_freshet_records", "KV_freshet_pulses", "freshet_offers"];
+const ways = ["kill", "freeze", "cut"];
+
+async function noted(fleet, who, kind, work) {
+  const fault = { who, kind, from: Date.now(), to: Infinity };
+  fleet.faults.push(fault);
+  await work();
+  fault.to = Date.now();
+}
+
+function strikeProcess(fleet, { name, who, process, cut, mend }, kind, lasting) {
+  return noted(fleet, who, kind, async () => {
+    if (kind === "kill") await process.stop("SIGKILL");
+    else if (kind === "freeze") process.child.kill("SIGSTOP");
+    else cut();
+    await lasting();
+    if (kind === "kill") await fleet.launch(name);
+    else if (kind === "freeze") process.child.kill("SIGCONT");
+    else mend();
+  });
+}
+
+/** The leader of a stream is away until the others have gone on without it, and made progress. */
+async function strikeServer(fleet, stream, kind) {
+  const { cluster } = fleet;
+  const server = await cluster.leaderOf(stream);
+  await noted(fleet, "server", kind, async () => {
+    if (kind === "kill") await server.kill();
+    else if (kind === "freeze") server.child.kill("SIGSTOP");
+    else for (const link of cluster.linksOf(server)) link.cut();
+    const others = cluster.servers.filter((other) => other !== server);
+    for (const each of streams) await cluster.leaderOf(each, others);
+    const claims = () => fleet.changes.filter(({ key }) => key.startsWith("freshet.claims.")).length;
+    const before = claims();
+    await fleet.until(() => claims() > before + 200);
+    if (kind === "kill") await server.start();
+    else if (kind === "freeze") server.child.kill("SIGCONT");
+    else for (const link of cluster.linksOf(server)) link.mend();
+    await cluster.whole(streams);
+  });
+}
+
+async function strikeScheduler(fleet, kind) {
+  const daemon = await fleet.schedulingDaemon();
+  await strikeProcess(fleet, daemon, kind, () => fleet.until(async () => (await fleet.schedulingDaemon()) !== daemon));
+}
+
+/** One of its tasks ends while it is frozen, and one would never end. Others take both, and it wakes once they are done. */
+async function freezeUntilOvertaken(fleet) {
+  const firsts = () =>
+    fleet.attempts.filter(({ name, attempt }) => /^asleep\.(late|endless)/.test(name) && attempt === 1);
+  await Promise.all([fleet.begin("asleep", "none"), fleet.begin("busy", "none")]);
+  await fleet.until(() => firsts().length === 2);
+  const sleepers = [...fleet.processes.values()].filter(({ who }) => firsts().some(({ worker }) => worker === who));
+  const overtaken = () => fleet.until(() => !fleet.isOpen("asleep.none"));
+  const frozen = Promise.all(sleepers.map((worker) => strikeProcess(fleet, worker, "freeze", overtaken)));
+  fleet.project.write("frozen");
+  await frozen;
+  await fleet.until(() => firsts().every(({ ending }) => ending));
+  expect(Object.fromEntries(firsts().map(({ name, ending }) => [name, ending]))).toEqual({
+    "asleep.late": "returned",
+    "asleep.endless": "stopped",
+  });
+}
+
+async function storm(fleet, dice, rounds) {
+  const repeat = async (strike) => {
+    for (let round = 0; round < rounds; round++) for (const kind of ways) await strike(kind, round);
+  };
+  const worker = () => fleet.processes.get(`worker${dice.between(2, 4)}`);
+  await Promise.all([
+    freezeUntilOvertaken(fleet).then(() =>
+      // After the first round, some outlast a pulse.
+      repeat((kind, round) =>
+        strikeProcess(fleet, worker(), kind, () => sleep(dice.between(500, round === 0 ? 4000 : 25_000))),
+      ),
+    ),
+    repeat((kind) => strikeScheduler(fleet, kind).then(() => sleep(dice.between(1000, 8000)))),
+    repeat((kind) => strikeServer(fleet, streams[dice.between(0, 2)], kind)),
+  ]);
+  await fleet.until(() => [...fleet.records.values()].filter(({ state }) => state === "ended").length > 2200);
+}
+
+/** Gives the violations of the invariants, and how many tasks there were. */
+export async function tryFleet({ seed, rounds, tamper }) {
+  const fleet = await Fleet.start(tamper);
+  const before = await fleet.messagesForATask(["narrow1", "narrow2", "narrow3"]);
+  const calm = new AbortController();
+  const storming = rounds > 0 ? storm(fleet, diceFrom(seed), rounds) : freezeUntilOvertaken(fleet);
+  await Promise.all([fleet.keepBusy(calm.signal), storming.finally(() => calm.abort())]);
+  const schedule = { from: fleet.publishedAt, to: Date.now() };
+  await fleet.settled();
+  const after = await fleet.messagesForATask(["wide"]);
+  await fleet.project.freshet("pause clock");
+  await fleet.project.freshet("rerun work narrow1 join");
+  await fleet.until(() => fleet.records.get("swale.tasks.work.narrow1.join").rerun === 1);
+  await fleet.settled();
+  const evidence = { ...(await fleet.evidence()), schedule, messagesForATask: { before, after } };
+  const tasks = new Set(evidence.attempts.map(({ idempotencyKey }) => idempotencyKey)).size;
+  console.log(
+    `seed ${seed}: ${tasks} tasks, ${evidence.attempts.length} attempts, ${fleet.faults.length} faults; ${before} and ${after} messages for a task`,
+  );
+  return { violations: violationsIn(evidence), tasks };
+}

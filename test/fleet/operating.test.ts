@@ -1,0 +1,104 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { startDaemon, startWorker } from "../support/daemon.js";
+import { hasNats, natsServer, ownDeployment } from "../support/nats.js";
+import { Project, repository, Script, sh, until } from "../support/project.js";
+import { freePort } from "../support/servers.js";
+
+const roles = ["daemon", "worker", "viewer"];
+const grants = async (flags) => (await new Project().freshet(`state grants ${flags}`)).stdout;
+
+test.each(roles)("deploy/%s.conf is what state grants prints", async (role) => {
+  expect(readFileSync(join(repository, `deploy/${role}.conf`), "utf8")).toBe(await grants(`--role ${role}`));
+});
+
+describe.runIf(hasNats)("on NATS", () => {
+  async function doctor(store, flags = "") {
+    const project = new Project([sh("a", "true")]);
+    project.env.FRESHET_STORE = store;
+    await project.freshet("publish graph.toml");
+    const rows = await project.json(`doctor ${flags}`.trim());
+    return Object.fromEntries(rows.map(({ check, level, message }) => [check, `${level}: ${message}`]));
+  }
+
+  test.each([
+    ["", /^warning: acknowledged writes can be lost in a power cut: on s\d+, files are synced only every 2m/],
+    ["sync_interval: always", /^ok/],
+  ])("doctor tells of one replica, and reads how a server syncs (%s)", async (setting, verdict) => {
+    const [port, closed] = [await freePort(), await freePort()];
+    const { url } = await natsServer(`http: 127.0.0.1:${port}`, setting);
+    expect(await doctor(url, `--monitor 127.0.0.1:${port}`)).toMatchObject({
+      replicas: expect.stringMatching(/^warning: acknowledged writes can be lost .* only 1 replica of/),
+      durability: expect.stringMatching(verdict),
+    });
+    expect((await doctor(url)).durability).toMatch(/^warning: .* unless "sync_interval: always" is set.*--monitor/);
+    expect((await doctor(url, `--monitor 127.0.0.1:${closed}`)).durability).toMatch(/^warning: .*does not answer/);
+  });
+
+  test("doctor names a server of a cluster that is away", async () => {
+    const deployment = await ownDeployment(3);
+    const store = deployment.newStore();
+    expect(await doctor(store)).toMatchObject({
+      replicas: expect.stringMatching(/^ok/),
+      servers: expect.stringMatching(/^ok/),
+    });
+    await deployment.servers[2].kill();
+    await until(async () =>
+      (await doctor(store)).servers?.startsWith(`warning: no answer from s${deployment.servers[2].port}`),
+    );
+  });
+
+  test("each role can do its work with the printed grants, and no more", async () => {
+    const users = [];
+    for (const role of roles)
+      users.push(`{ user: ${role}, password: pw\n${await grants(`--role ${role} --namespace prod`)} }`);
+    const server = await natsServer(`authorization { users: [${users}] }`);
+    const [daemon, worker, viewer] = roles.map((role) => ({
+      env: { FRESHET_STORE: `nats://${role}:pw@${server.address}/prod` },
+    }));
+    const project = new Script(`export default graph({ name: "g" }).asset("a", { pool: "p" }, async ({ state }) => {
+      console.log("said");
+      await state.lock("k", { ttlMs: 5000 }, () => {});
+      return "x".repeat(300_000);
+    }).task("b", { consumes: ["a"] }, ({ inputs }) => inputs.a.length);`);
+    const early = await startWorker(project, "", { ...worker, ready: "no_daemon" });
+    for (const line of ["publish graph.ts", "pool p --limit 1", "start g none"]) await project.freshet(line, daemon);
+    const scheduling = await startDaemon(project, "--no-worker", daemon);
+    await early.logs("working");
+    await scheduling.logs("run_settled");
+    await project.freshet("rerun g none a", daemon);
+    expect(await scheduling.logs("run_settled", 2)).toMatchObject({ state: "complete" });
+    for (const line of ["doctor", "backup b"])
+      expect(await project.freshet(line, daemon), line).toMatchObject({ exit: 0 });
+    const reports = [
+      "status",
+      "status g none",
+      "why g none b",
+      "logs g none a --follow",
+      "output g none a",
+      "history g none",
+      "assets",
+      "queues",
+      "workers",
+      "records",
+      "plan graph.ts",
+      "backfill list",
+    ];
+    for (const line of reports) expect(await project.freshet(line, viewer), line).toMatchObject({ exit: 0 });
+    expect(server.log).not.toContain("Violation");
+
+    for (const user of [worker, viewer]) {
+      for (const line of ["rerun g none a", "pause g", "unpublish g", "pool p --limit 9"])
+        expect((await project.freshet(line, user)).stderr, line).toMatch(/the NATS user may not publish to/);
+    }
+  });
+
+  test("npm run fleet makes the example on the servers of deploy/, and doctor finds them sound", async () => {
+    const project = new Project();
+    const { exit, stdout, stderr } = await project.spawn(process.execPath, [join(repository, "scripts/fleet.mjs")])
+      .ended;
+    expect(exit, stderr).toBe(0);
+    expect(stdout).toMatch(/8 complete.*durability +ok.*224 earthquakes/s);
+  });
+});
