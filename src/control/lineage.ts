@@ -1,12 +1,11 @@
 // Assets across graphs: what each is made from, how fresh it is, and how its checks stand.
 import { formatDuration, formatTime } from "../model/duration.js";
-import { UserError } from "../model/errors.js";
-import { type Graph, type Node, nodeMaking, reachable } from "../model/graph.js";
+import { type Graph, type Node, reachable } from "../model/graph.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { NodeRecord } from "../model/records.js";
 import type { AssetStatus } from "../model/statuses.js";
-import { isSameCut } from "../model/windows.js";
-import { definitionOf, producerOf } from "../records/producers.js";
+
+import { definitionOf } from "../records/producers.js";
 import type { Control } from "./control.js";
 import { graphNames } from "./find.js";
 import { graphRecord } from "./published.js";
@@ -119,44 +118,4 @@ export async function assetStatuses(
     if (wanted(node)) statuses.push(await assetStatus(control, graph, node, asset, downstream.get(asset) ?? []));
   }
   return statuses;
-}
-
-/** @throws UserError if, with this definition, some asset would wait for itself by way of other graphs. */
-export async function checkAcyclic({ records }: Control, graph: Graph): Promise<void> {
-  const makerOf = async (consumer: Graph, asset: string): Promise<[Graph, Node] | undefined> => {
-    const producer = nodeMaking(graph, asset) ? graph : await producerOf(records, consumer, asset);
-    const node = producer && (producer === graph || producer.name !== graph.name) && nodeMaking(producer, asset);
-    return node ? [producer, node] : undefined;
-  };
-  async function* needs(owner: Graph, node: Node): AsyncGenerator<[Graph, Node]> {
-    for (const upstream of node.upstreams) yield [owner, upstream];
-    // With a trigger, no node starts before every source is there.
-    for (const { asset, offset } of owner.trigger ? owner.sources : node.sources) {
-      const maker = await makerOf(owner, asset);
-      // An earlier partition of the same cut is not this one.
-      if (maker && !(offset < 0 && isSameCut(owner.partitioning, maker[0].partitioning))) yield maker;
-    }
-  }
-  const cleared = new Set<Node>();
-  const label = ([owner, node]: [Graph, Node, unknown?]): string => `${node.asset ?? node.name} (${owner.name})`;
-  for (const first of graph.sources.length > 0 ? graph.nodes : []) {
-    const path: [Graph, Node, AsyncGenerator<[Graph, Node]>][] = [[graph, first, needs(graph, first)]];
-    const onPath = new Set([first]);
-    for (let last = path.at(-1); last; last = path.at(-1)) {
-      const { value: next, done } = await last[2].next();
-      if (done) {
-        cleared.add(last[1]);
-        onPath.delete(last[1]);
-        path.pop();
-      } else if (onPath.has(next[1])) {
-        const cycle = [...path.slice(path.findIndex(([, node]) => node === next[1])), next].reverse();
-        throw new UserError(
-          `${graph.name} would close a cycle: ${cycle.map(label).join(" -> ")}; remove one of these sources, or give it offset = -1`,
-        );
-      } else if (!cleared.has(next[1])) {
-        onPath.add(next[1]);
-        path.push([...next, needs(...next)]);
-      }
-    }
-  }
 }

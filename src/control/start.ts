@@ -6,6 +6,7 @@ import { partitionIn } from "../model/timeline.js";
 import { workingDaemon } from "../records/holders.js";
 import { StoreError } from "../store/store.js";
 import type { Control } from "./control.js";
+import { inTurns } from "./own-past.js";
 import { ownAssets } from "./owners.js";
 import { Planner, publishedPlaces } from "./plan.js";
 import { submitRun } from "./prepare-run.js";
@@ -35,12 +36,13 @@ export async function start(
     // Whoever has `dev` up is editing the graph, and wants to see the edit.
     const places =
       stale || (await isDevUp(control)) ? await publishedPlaces(control, definition.graph, definition.hash) : undefined;
-    const update = places && { stale: true, planner: new Planner(control, definition.graph, places) };
-    const wants = (run: RunRecord): boolean => update !== undefined || run.state === "expired" || isPartial(run);
-    const runs = await Promise.all(
-      partitions.map((partition) => submitRun(control, { definition, partition, ...update }, asker, wants)),
-    );
-    const outcome = { kind: "started", partitions: partitions.filter((_, position) => runs[position]) } as const;
+    const wants = (run: RunRecord): boolean => places !== undefined || run.state === "expired" || isPartial(run);
+    const submit = async (partition: string): Promise<string[]> => {
+      const update = places && { stale: true, planner: new Planner(control, definition.graph, places) };
+      return (await submitRun(control, { definition, partition, ...update }, asker, wants)) ? [partition] : [];
+    };
+    const started = new Set(await inTurns(definition.graph, partitions.toSorted(), submit));
+    const outcome = { kind: "started", partitions: partitions.filter((partition) => started.has(partition)) } as const;
     return await putReceipt(control, asker.request, { kind: "start", graph, partitions }, outcome);
   } catch (error) {
     if (!(error instanceof UserError) || error instanceof UsageError || error instanceof StoreError) throw error;

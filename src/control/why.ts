@@ -1,8 +1,8 @@
 // Why a node is where it is, down to the nodes that are the cause, and the commands that would mend them.
 
 import { formatDuration } from "../model/duration.js";
-import { type Graph, type Node, nodeNamed } from "../model/graph.js";
-import type { Places, RunName } from "../model/records.js";
+import { type Node, nodeNamed } from "../model/graph.js";
+import type { RunName } from "../model/records.js";
 import { obstaclesOf } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import type { NodeStatus } from "../model/statuses.js";
@@ -14,19 +14,12 @@ import type { Control } from "./control.js";
 import type { Cause, Explanation, Finding, Words } from "./explanation.js";
 import { readRun } from "./find.js";
 import { firstFailedMember, lastLogLines } from "./logs.js";
-import { Planner } from "./plan.js";
+
 import { graphRecord } from "./published.js";
 import { resumeWords } from "./resume.js";
 import { runStatus } from "./status.js";
 import { sourceObstacle, whyNoRun } from "./why-missing.js";
-
-/** The definition that a run is compared with, to tell whether it is stale. */
-export interface Today {
-  readonly graph: Graph;
-  readonly places: Places;
-  /** The command that brings the run up to that. */
-  readonly mend: Words;
-}
+import { type TodayOf, whyStale } from "./why-stale.js";
 
 const logLines = 10;
 const causesMax = 20;
@@ -103,45 +96,6 @@ async function mendsFor(control: Control, view: RunView, roots: readonly Node[],
   return isStuck ? [isDaemons ? ["daemon"] : resumeWords(view.ref, view.run)] : [];
 }
 
-/** For a node that succeeded. */
-async function whyStale(control: Control, found: Finding, today: Today): Promise<Explanation> {
-  const { graph, places, mend } = today;
-  const node = graph.byName.get(found.node);
-  const plan = await new Planner(control, graph, places).plan(found.partition, { only: [found.node] });
-  const cause = node && plan.get(node);
-  if (!cause)
-    return {
-      ...found,
-      reason: `${found.reason}, and is ${node ? "up to date" : "no longer in the graph"}`,
-      causes: [],
-      mend: [],
-    };
-  const stale = { ...found, state: "stale", mend: [mend] } as const;
-  if (cause.kind !== "upstream") return { ...stale, reason: `is stale: ${cause.reason}`, causes: [] };
-  const through: string[] = [];
-  for (
-    let step = plan.get(node);
-    step?.kind === "upstream" && step.upstream !== cause.root;
-    step = plan.get(step.upstream)
-  )
-    through.push(step.upstream.name);
-  const { name } = cause.root;
-  const { kind, reason = "" } = plan.get(cause.root) ?? {};
-  const state = kind === "missing" || kind === "failed" || kind === "cancelled" ? kind : "stale";
-  const root = {
-    ...found,
-    node: name,
-    state,
-    reason: `${state === "stale" ? "is stale" : "is to be made"}: ${reason}`,
-    through,
-  } as const;
-  return {
-    ...stale,
-    reason: `is stale because ${name} is${state === "stale" ? "" : " to be made"}: ${reason}`,
-    causes: [root],
-  };
-}
-
 /** What the node of another run that a source waits for has to say. */
 async function upstreamOf(
   control: Control,
@@ -164,7 +118,7 @@ async function explain(
   control: Control,
   name: RunName,
   nodeName: string,
-  today: Today | undefined,
+  todayOf: TodayOf | undefined,
   hops: number,
 ): Promise<Explanation> {
   const view = await readRun(control, name);
@@ -173,6 +127,7 @@ async function explain(
     return at ? { ...missing, ...(await upstreamOf(control, at, [], hops)) } : missing;
   }
   const { graph, partition } = name;
+  const today = await todayOf?.(name);
   if (!view.graph.byName.has(nodeName) && today?.graph.byName.has(nodeName)) {
     return {
       graph,
@@ -194,7 +149,7 @@ async function explain(
     return { graph, partition, node: node.name, state: status.state, reason: reasonOf(view, node, status), log };
   };
   const found = await describe(asked);
-  if (found.state === "succeeded" && today) return whyStale(control, found, today);
+  if (found.state === "succeeded" && today && todayOf) return whyStale(control, found, today, todayOf);
 
   const roots = rootsOf(view, asked);
   const causes: Cause[] = [];
@@ -211,5 +166,9 @@ async function explain(
   return { ...found, causes, mend: [...new Map(mend.map((words) => [words.join(" "), words])).values()] };
 }
 
-export const explainNode = (control: Control, name: RunName, nodeName: string, today?: Today): Promise<Explanation> =>
-  explain(control, name, nodeName, today, 0);
+export const explainNode = (
+  control: Control,
+  name: RunName,
+  nodeName: string,
+  todayOf?: TodayOf,
+): Promise<Explanation> => explain(control, name, nodeName, todayOf, 0);

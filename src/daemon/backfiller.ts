@@ -1,13 +1,14 @@
 // Works through the active backfills. A step starts runs, and then writes how far it has come. After a crash in
 // between it picks the same partitions, and knows their runs by its id.
 import { cancelRunsOf } from "../control/backfills.js";
+import { inTurns } from "../control/own-past.js";
 import { ownAssets } from "../control/owners.js";
 import { Planner, publishedPlaces } from "../control/plan.js";
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { graphRecord } from "../control/published.js";
 import { backfillAction, selectionOf } from "../model/backfill.js";
 import { UserError } from "../model/errors.js";
-import { type Graph, readsOwnPast } from "../model/graph.js";
+import type { Graph } from "../model/graph.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { boundsOf } from "../model/partition.js";
 import type { BackfillRecord } from "../model/records.js";
@@ -189,10 +190,6 @@ export class Backfiller {
       });
       return run || isOurs ? [partition] : [];
     };
-    const started: string[][] = [];
-    // A partition must find the one before it raised, or it would go on with what that is about to replace.
-    if (readsOwnPast(graph)) for (const each of picked) started.push(await submit(each));
-    else started.push(...(await Promise.all(picked.map(submit))));
-    return { next: after, open: [...record.open, ...started.flat()] };
+    return { next: after, open: [...record.open, ...(await inTurns(graph, picked, submit))] };
   }
 }

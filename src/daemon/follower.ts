@@ -2,6 +2,7 @@
 import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import type { GraphRecord, RunName } from "../model/records.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import type { Context } from "./context.js";
 import { Following } from "./following.js";
 
@@ -34,6 +35,15 @@ export class Follower {
   readonly assetChanged = (asset: string, partition: string): void => {
     for (const following of this.byAsset.get(asset) ?? []) following.hear(asset, partition);
   };
+
+  async republished({ definition }: GraphRecord): Promise<void> {
+    const graph =
+      this.byAsset.size > 0
+        ? await this.context.records.definitions.get(definition).catch(unlessUnreadable)
+        : undefined;
+    const consumers = graph?.nodes.flatMap(({ asset = "" }) => [...(this.byAsset.get(asset) ?? [])]);
+    for (const following of new Set(consumers)) following.producerChanged();
+  }
 
   runSettled({ graph, partition }: RunName): void {
     this.byGraph.get(graph)?.settled(partition);

@@ -45,6 +45,12 @@ export class Following {
     this.kick();
   }
 
+  /** A producer's new `start` or partitions change what its consumers' windows hold. */
+  producerChanged(): void {
+    this.needsSweep = true;
+    this.kick();
+  }
+
   /** A source may have been made again while the run was using it. */
   settled(partition: string): void {
     this.open.delete(partition);
@@ -166,7 +172,7 @@ export class Following {
       graph.refresh && run && !["expired", "cancelled"].includes(run.state) && this.isRecent(partition, refreshMs);
     if (!starts && !mayRefresh) return;
     const ready = await this.readySources({ ...name, id: "", bounds: boundsIn(graph, partition) }, reader);
-    if (!ready) return;
+    if (starts && ready.size < graph.sources.length) return;
     const moved = !starts && run && (await this.movedSource(name, run, ready));
     if (!starts && !moved) return;
 
@@ -190,16 +196,14 @@ export class Following {
     } else this.open.delete(partition);
   }
 
-  /** Undefined unless all are. */
-  private async readySources(run: RunRef, reader: SourceReader): Promise<Map<string, Ready> | undefined> {
+  private async readySources(run: RunRef, reader: SourceReader): Promise<Map<string, Ready>> {
     const ready = new Map<string, Ready>();
     for (const source of this.definition.graph.sources) {
       // A key given by hand may pick no partition of a source.
       const standing = await reader
         .standing(source, run)
         .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
-      if (!standing || "problem" in standing) return undefined;
-      ready.set(source.name, standing);
+      if (standing && !("problem" in standing)) ready.set(source.name, standing);
     }
     return ready;
   }
@@ -213,6 +217,7 @@ export class Following {
     const { outcomes, blobs } = this.context.records;
     const counts = await loadCounts(blobs, run);
     for (const node of this.definition.graph.nodes.filter(({ sources }) => sources.length > 0)) {
+      if (!node.sources.every((source) => ready.has(source.name))) continue;
       const record = (await outcomes.get(keys.record(name, node)))?.value;
       if (record?.run !== run.id || record.rerun < (counts.get(node.name) ?? 0)) continue;
       const moved = node.sources.find((source) => {

@@ -146,6 +146,7 @@ export class Term {
     this.follower?.consider(graph, record);
     this.seats.review(graph);
     this.backfiller.considerGraph(graph);
+    if (record && this.follower && definition !== before?.definition) background.run(this.follower.republished(record));
     if (record) background.run(this.keeper.republished(graph, record));
   }
 

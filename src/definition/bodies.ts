@@ -87,6 +87,8 @@ class Analysis {
   private readonly named = new Map<string, Named>();
   private readonly references = new Map<string, number>();
   private readonly calls: CallExpression[] = [];
+  /** The nodes within a block or a function, whose variables they may use. */
+  private readonly nested = new Set<AnyNode>();
   private readonly graphNames = new Set<string>();
   readonly byName = new Map<string, string>();
   readonly byText = new Map<string, string>();
@@ -136,6 +138,8 @@ class Analysis {
       this.named.set(statement.id.name, { function: statement, statements: [statement] });
     const [only, other] = statement.type === "VariableDeclaration" ? statement.declarations : [];
     if (!only?.init || other) return;
+    // The bundler adds these once any function needs its name kept.
+    if (only.id.type === "Identifier" && /^__(name|defProp)$/.test(only.id.name)) return void this.cuts.push(statement);
     const value = namingCall(only.init)?.arguments[0] ?? only.init;
     if (only.id.type === "Identifier" && isFunction(value))
       this.named.set(only.id.name, { function: value, statements: [statement] });
@@ -154,6 +158,8 @@ class Analysis {
   }
 
   private noteUse(node: AnyNode, parent: AnyNode | undefined): void {
+    if (parent && (this.nested.has(parent) || isFunction(parent) || parent.type === "BlockStatement"))
+      this.nested.add(node);
     if (node.type === "CallExpression") this.calls.push(node);
     if (node.type !== "Identifier" || !this.named.has(node.name)) return;
     const isKey =
@@ -205,7 +211,12 @@ class Analysis {
         if (own && text !== undefined && texts.has(text)) this.byText.set(text, digest(this.wordsOf([own])));
         if (isConfirmed) {
           cutCalls.add(call);
-          this.cuts.push({ start: receiver.end, end: call.end });
+          // Its name stays where it is, in case it moves to other variables of the same names.
+          this.cuts.push({
+            start: receiver.end,
+            end: call.end,
+            kept: this.nested.has(call) ? call.arguments.slice(0, 1) : [],
+          });
           // A function is known by its text, so that the namesakes in two graphs stay apart.
           const rest = [...options.flatMap(codeIn), ...(body && text === undefined ? [body] : [])];
           this.byName.set(label, (this.byName.get(label) ?? "") + this.wordsOf(rest));

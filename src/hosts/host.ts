@@ -1,5 +1,7 @@
 // The tasks of one host, as its worker sees them: their starting, their timeouts and their stopping.
+
 import { BusyMap } from "../model/busy-map.js";
+import { byName } from "../model/scope.js";
 import type { Ending } from "../model/task.js";
 import { transient } from "../operators/output.js";
 import { systemClock } from "../system/clock.js";
@@ -164,7 +166,9 @@ export class Host implements ChildEvents {
     const { graph, node, partition, bounds, number: attempt, taskId, idempotencyKey, item } = task.job.attempt;
     const { output } = task.job;
     const upstreams = output === undefined ? task.job.attempt.inputs.upstreams : [];
-    const inputs = upstreams.flatMap((each) => (each.output ? [[each.node, child.share(each.output)] as const] : []));
+    const inputs = byName(upstreams).flatMap((each) =>
+      each.output ? [[each.node, child.share(each.output)] as const] : [],
+    );
     const call = { graph, node, partition, bounds, attempt, taskId, idempotencyKey, inputs, item, output };
     task.batch = child.send({ type: "start", task: task.number, call });
     this.unheard.push(task);

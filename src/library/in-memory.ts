@@ -9,6 +9,7 @@ import { InputValue } from "../hosts/values.js";
 import { UserError } from "../model/errors.js";
 import { type Graph, nodeNamed } from "../model/graph.js";
 import { parseValue } from "../model/json-value.js";
+import { byName } from "../model/scope.js";
 import type { Attempt, Ending, Execute } from "../model/task.js";
 import { clauses } from "../model/text.js";
 import { partitionIn } from "../model/timeline.js";
@@ -74,7 +75,9 @@ function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: R
 
   async function invoke(attempt: Attempt, output?: string): Promise<Ending> {
     const { params, signal } = attempt;
-    const inputs = attempt.inputs.upstreams.flatMap((each) => (each.output ? [[each.node, each.output] as const] : []));
+    const inputs = byName(attempt.inputs.upstreams).flatMap((each) =>
+      each.output ? [[each.node, each.output] as const] : [],
+    );
     const invocation = new Invocation(
       { ...attempt, attempt: attempt.number, inputs, output },
       {

@@ -56,9 +56,14 @@ export async function hashReads(
 ): Promise<Hashes | undefined> {
   const files = new Map<string, string>();
   for (const pattern of patterns) {
+    const { dir, origin = dir } = places;
     const shipped = places.origin === undefined ? undefined : graph.shipped?.reads.get(pattern);
-    for (const file of Object.entries(shipped ?? (await disk.hashes(places.origin ?? places.dir, pattern))))
-      files.set(...file);
+    // Of a pattern that is only partly shipped, or that names the partition, the copy's files count where it has them.
+    const found = shipped ?? {
+      ...(await disk.hashes(origin, pattern)),
+      ...(origin !== dir && (await disk.hashes(dir, pattern))),
+    };
+    for (const file of Object.entries(found)) files.set(...file);
   }
   return hashesOf([...files]);
 }

@@ -161,3 +161,7 @@ export function requirePlain({ reference, text }: Value, place: string, wayOut: 
   if (/^[A-Za-z0-9_.:-]*$/.test(text)) return text;
   throw unresolved(reference, `in ${place} a value may hold only letters, digits and _ . : -; ${wayOut}`);
 }
+
+/** The order of a node's edges is not in its fingerprint, so a function must not be able to see it. */
+export const byName = (upstreams: readonly Upstream[]): readonly Upstream[] =>
+  upstreams.length < 2 ? upstreams : upstreams.toSorted((a, b) => (a.node < b.node ? -1 : 1));

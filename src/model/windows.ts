@@ -30,6 +30,10 @@ function liesWithin(inner: Timed, outer: Timed): boolean {
   return [0, 6].every((month) => offsetMs(Date.UTC(2020, month), other.timezone) % 3_600_000 === 0);
 }
 
+/** As when a day reads the month before its own. */
+export const readsEarlierOnly = ({ offset }: AssetSource, consumer: Timeline, producer: Timeline): boolean =>
+  offset < 0 && isTimed(consumer) && isTimed(producer) && liesWithin(consumer, producer);
+
 /** The partition that holds an instant, and then each one before or after it. */
 function* walk(timeline: Timed, ms: number, step: 1 | -1): Generator<string> {
   const [dawn, here, dusk] = [dawnMs, ms, duskMs].map((at) => keyAt(timeline, at)) as [string, string, string];

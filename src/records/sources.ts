@@ -20,6 +20,8 @@ export interface Obstacle {
   readonly at?: (RunName & { readonly node: string }) | undefined;
   /** Its records have expired, so it will not be ready by itself. */
   readonly isGone?: boolean | undefined;
+  /** Its run has settled without it. */
+  readonly hasSettled?: boolean | undefined;
   /** Its place in the window. */
   readonly position: number;
 }
@@ -67,6 +69,7 @@ async function readPart(
     return {
       problem: `${node.check ? "the check " : ""}${node.name} of ${runLabel(name)} ${state}`,
       at: at(node.name),
+      hasSettled: run.state !== "active",
     };
   }
   return made as NodeRecord;

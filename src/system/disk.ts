@@ -46,10 +46,10 @@ function hashOf(path: string, stats: Stats): Promise<string> {
 async function filesAt(dir: string, pattern: string): Promise<[string, Stats][]> {
   const stats = statOf(resolve(dir, pattern));
   if (stats?.isFile()) return [[pattern, stats]];
-  const { matchFiles } = await import("./patterns.js");
+  const { filesIn, matchFiles } = await import("./patterns.js");
   // A folder's own name may hold what a pattern gives a meaning to.
   const paths = stats?.isDirectory()
-    ? matchFiles(resolve(dir, pattern), ["**"]).map((path) => (pattern === "." ? path : `${pattern}/${path}`))
+    ? filesIn(resolve(dir, pattern)).map((path) => (pattern === "." ? path : `${pattern}/${path}`))
     : matchFiles(dir, [pattern]);
   return paths.flatMap((path): [string, Stats][] => {
     const found = statOf(resolve(dir, path));

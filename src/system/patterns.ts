@@ -7,3 +7,10 @@ const byproducts = ["**/__pycache__/**", "**/freshet.db*"];
 export function matchFiles(dir: string, patterns: readonly string[], options?: GlobOptions): string[] {
   return globSync(patterns, { cwd: dir, ignore: byproducts, ...options }).sort();
 }
+
+/** What tools keep for themselves, and secrets, whose rotation is no edit. */
+const unread = ["**/{.git,.freshet,.venv,.*_cache,.ipynb_checkpoints}/**", "**/{.DS_Store,.env,.env.*,.*.sw?,.#*}"];
+
+/** With the names that start with a dot. */
+export const filesIn = (dir: string): string[] =>
+  matchFiles(dir, ["**"], { dot: true, ignore: [...byproducts, ...unread] });

@@ -4,7 +4,7 @@ import Database from "better-sqlite3";
 import { expect, test } from "vitest";
 import { survivesKills } from "../support/kills.js";
 import { forBothKinds } from "../support/kinds.js";
-import { awaitFile, isAlive, Project, sh, until } from "../support/project.js";
+import { awaitFile, isAlive, onFolder, Project, sh, until } from "../support/project.js";
 
 /** `slow` notes its attempt, its pid, a grandchild's and its launcher's or host's, and then waits for the file `go`. */
 async function startedRun(Kind, rest = {}) {
@@ -156,7 +156,7 @@ test("a run that was only frozen stops its copy of a task that another has finis
 const isSuspended = ({ pid }) =>
   execFileSync("ps", ["-o", "stat=", "-p", `${pid}`], { encoding: "utf8" }).includes("T");
 
-test("Ctrl-Z never catches a busy run holding the store's lock", async () => {
+test.runIf(onFolder())("Ctrl-Z never catches a busy run holding the store's lock", async () => {
   const project = new Project([sh("m", "true", { each: JSON.stringify(Array(50_000).fill(0)) })]);
   const { child } = project.start("run graph.toml");
   await until(async () => (await project.nodes()).m?.members?.ended > 0);
@@ -208,7 +208,7 @@ test("processes that create a store at the same moment all succeed, and make one
   expect(project.lines("ran")).toEqual(["ran"]);
 });
 
-test("when the store cannot grow, run says where, and goes on once it can", async () => {
+test.runIf(onFolder())("when the store cannot grow, run says where, and goes on once it can", async () => {
   const nodes = Array.from({ length: 20 }, (_, i) =>
     sh(`n${i}`, `echo n${i} >> ran; printf '"%0100000d"' 0`, { after: i > 0 ? [`n${i - 1}`] : [] }),
   );

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { forBothKinds } from "../support/kinds.js";
 import { hasNats, sharedDeployment } from "../support/nats.js";
-import { awaitFile, isAlive, Project, repository, sh, until } from "../support/project.js";
+import { awaitFile, isAlive, onFolder, Project, repository, sh, until } from "../support/project.js";
 import { onTerminal } from "../support/terminal.js";
 
 const daily = { partition: "daily" };
@@ -129,7 +129,7 @@ forBothKinds((Kind) => {
     expect(await daemon.logs("run_settled")).toMatchObject({ state: "complete" });
   });
 
-  test("tasks whose folder is gone fail and say so, and the slots come back", async () => {
+  test.runIf(onFolder())("tasks whose folder is gone fail and say so, and the slots come back", async () => {
     const project = new Kind([sh("a", "true")]);
     project.write(`gone/${project.file}`, project.read(project.file));
     await project.freshet(`publish ${project.file}`, { cwd: "gone" });
@@ -156,21 +156,24 @@ test("a run whose last task ends during the drain is settled", async () => {
   expect(await project.json("status g")).toMatchObject([{ state: "complete" }]);
 });
 
-test.each(["SIGKILL", "SIGINT"])("a standby runs nothing, and takes over after %s", async (signal) => {
-  const project = await published([sh("a", `echo $PPID >> ran; ${awaitFile("go")}`)]);
-  const first = await startDaemon(project);
-  const second = await startDaemon(project, "", { ready: "standby" });
-  await project.freshet("start g none");
-  await until(() => project.has("ran"));
-  expect(await project.json("workers")).toMatchObject([
-    { state: "scheduling", pid: first.child.pid, running: 1 },
-    { state: "standby", pid: second.child.pid, running: 0 },
-  ]);
-  await first.stop(signal);
-  await until(() => project.lines("ran").length === 2);
-  project.write("go");
-  expect(await second.logs("run_settled")).toMatchObject({ state: "complete" });
-});
+test.runIf(onFolder()).each(["SIGKILL", "SIGINT"])(
+  "a standby runs nothing, and takes over after %s",
+  async (signal) => {
+    const project = await published([sh("a", `echo $PPID >> ran; ${awaitFile("go")}`)]);
+    const first = await startDaemon(project);
+    const second = await startDaemon(project, "", { ready: "standby" });
+    await project.freshet("start g none");
+    await until(() => project.has("ran"));
+    expect(await project.json("workers")).toMatchObject([
+      { state: "scheduling", pid: first.child.pid, running: 1 },
+      { state: "standby", pid: second.child.pid, running: 0 },
+    ]);
+    await first.stop(signal);
+    await until(() => project.lines("ran").length === 2);
+    project.write("go");
+    expect(await second.logs("run_settled")).toMatchObject({ state: "complete" });
+  },
+);
 
 test("run follows a daemon's run, keeps its own to itself, and leaves a published one to the daemon", async () => {
   const project = await published([sh("a", `${note("{{ partition }} $WHO")}; ${awaitFile("go-{{ partition }}")}`)]);
@@ -228,7 +231,7 @@ test("a frozen worker's task is killed before its place in a limited pool goes t
   await until(() => ![0, pid].includes(Number(project.read("pid"))));
 });
 
-test.runIf(process.platform === "linux")(
+test.runIf(process.platform === "linux" && onFolder())(
   "on a full disk it says so and waits, and repeats nothing once there is room",
   async () => {
     const project = await published([
@@ -252,7 +255,7 @@ test.runIf(process.platform === "linux")(
   },
 );
 
-test("retention gives the room back, and leaves what tasks wrote", async () => {
+test.runIf(onFolder())("retention gives the room back, and leaves what tasks wrote", async () => {
   const command = `${note("a")}; echo mine > {{ graph.dir }}/mine; head -c 4000000 /dev/zero | tr '\\0' x >&2`;
   const project = new Project([sh("a", command)], { ...daily, files: ["data"] });
   project.write("data/shipped");

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { packFiles } from "../../src/definition/archive.js";
 import { Copies } from "../../src/runtime/copies.js";
 import { startDaemon } from "../support/daemon.js";
-import { Project, Script, sh } from "../support/project.js";
+import { onFolder, Project, Script, sh } from "../support/project.js";
 
 const hashOf = async (project) => (await project.json(`validate ${project.file}`))[0].definition;
 
@@ -17,8 +17,10 @@ test("a daemon runs the files as they were published, and run those of the folde
   await project.freshet("start g none");
   await daemon.logs("run_settled");
   expect(await project.output("a")).toBe("1");
-  const copy = readdirSync(project.path("store/files")).sort()[0];
-  expect(statSync(project.path(`store/files/${copy}/tasks/say é.sh`)).mode & 0o322).toBe(0o100);
+  const cache = project.path(".cache/freshet");
+  const copies = `${onFolder() ? project.path("store") : `${cache}/${readdirSync(cache)}`}/files`;
+  const copy = readdirSync(copies).sort()[0];
+  expect(statSync(`${copies}/${copy}/tasks/say é.sh`).mode & 0o322).toBe(0o100);
   expect((await project.run("--all")).exit).toBe(0);
   expect(await project.output("a")).toBe("2");
 });

@@ -56,11 +56,16 @@ async function strikeScheduler(fleet, kind) {
 async function freezeUntilOvertaken(fleet) {
   const firsts = () =>
     fleet.attempts.filter(({ name, attempt }) => /^asleep\.(late|endless)/.test(name) && attempt === 1);
-  await Promise.all([fleet.begin("asleep", "none"), fleet.begin("busy", "none")]);
+  await fleet.begin("asleep", "none");
   await fleet.until(() => firsts().length === 2);
-  const sleepers = [...fleet.processes.values()].filter(({ who }) => firsts().some(({ worker }) => worker === who));
-  const overtaken = () => fleet.until(() => !fleet.isOpen("asleep.none"));
-  const frozen = Promise.all(sleepers.map((worker) => strikeProcess(fleet, worker, "freeze", overtaken)));
+  const overtaken = async () => {
+    await Promise.all([
+      fleet.begin("busy", "none"),
+      strikeProcess(fleet, fleet.processes.get("worker3"), "kill", () => {}),
+    ]);
+    await fleet.until(() => !fleet.isOpen("asleep.none"));
+  };
+  const frozen = strikeProcess(fleet, fleet.processes.get("worker2"), "freeze", overtaken);
   fleet.project.write("frozen");
   await frozen;
   await fleet.until(() => firsts().every(({ ending }) => ending));
@@ -102,10 +107,12 @@ export async function tryFleet({ seed, rounds, tamper }) {
   await fleet.project.freshet("rerun work narrow1 join");
   await fleet.until(() => fleet.records.get("swale.tasks.work.narrow1.join").rerun === 1);
   await fleet.settled();
+  const starts = fleet.attempts.map(({ from }) => from);
+  const stallMs = Math.max(...starts.slice(1).map((from, at) => from - starts[at]));
   const evidence = { ...(await fleet.evidence()), schedule, messagesForATask: { before, after } };
   const tasks = new Set(evidence.attempts.map(({ idempotencyKey }) => idempotencyKey)).size;
   console.log(
-    `seed ${seed}: ${tasks} tasks, ${evidence.attempts.length} attempts, ${fleet.faults.length} faults; ${before} and ${after} messages for a task`,
+    `seed ${seed}: ${tasks} tasks, ${evidence.attempts.length} attempts, ${fleet.faults.length} faults, at most ${stallMs} ms without a start; ${before} and ${after} messages for a task`,
   );
   return { violations: violationsIn(evidence), tasks };
 }

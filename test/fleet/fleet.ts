@@ -38,7 +38,7 @@ export class Fleet {
     fleet.cluster = await Cluster.start();
     project.env.FRESHET_STORE = fleet.cluster.store;
     project.write("graph.ts", script);
-    expect(await project.freshet("publish graph.ts")).toMatchObject({ exit: 0 });
+    expect((await project.freshet("publish graph.ts")).stderr).toBe("");
     fleet.publishedAt = Date.now();
     await project.freshet(`pool limited --limit ${limit}`);
     const obstruction = { held: () => true, cleared() {} };
@@ -80,8 +80,11 @@ export class Fleet {
     const entry = { name, who, cut: () => proxies.cut(), mend };
     this.#ever.push(entry);
     const { flags, ready } = kinds[command];
-    // One worker has the task that holds its thread, so that no other's faults excuse a repeat of it.
-    const pools = command === "worker" ? ` --pool ${name === "worker1" ? "asleep" : "busy"}=0` : "";
+    // The first is spared all faults. The second is frozen, and a place in a limited pool would get its tasks killed.
+    // Only a worker that was started anew can take those over.
+    const others = this.processes.has(name) ? ["busy"] : ["asleep", "busy"];
+    const unserved = { worker1: ["asleep"], worker2: ["busy", "limited"] }[name] ?? others;
+    const pools = unserved.map((pool) => ` --pool ${pool}=0`).join("");
     const env = { FRESHET_STORE: proxies.store, WORKER: who };
     entry.process = await startDaemon(this.project, flags + pools, { command, ready, env, isApart: true });
     this.processes.set(name, entry);

@@ -236,10 +236,9 @@ describe.runIf(hasNats)("a fleet", () => {
     expect((await command.ended).stderr).toMatch("was not available for 30 s");
     proxies.mend();
     expect([await settled(daemon), project.lines("ran")]).toEqual(["complete", ["a", "b"]]);
-    for (const process of [daemon, worker])
-      expect([process.events("store_blocked").length > 0, process.events("store_cleared").length > 0]).toEqual([
-        true,
-        true,
-      ]);
+    for (const process of [daemon, worker]) {
+      await process.logs("store_cleared");
+      expect(process.events("store_blocked")).toHaveLength(1);
+    }
   });
 });

@@ -225,7 +225,7 @@ test("programs get FRESHET_ variables, and run where run was typed unless cwd sa
     `FRESHET_IDEMPOTENCY_KEY=${project.lines("key")[0]}`,
     "FRESHET_NODE=a",
     "FRESHET_PARTITION=20261025",
-    `FRESHET_STORE=${project.path("store")}`,
+    `FRESHET_STORE=${project.env.FRESHET_STORE.replace(/\/\/.*@/, "//")}`,
     "FRESHET_TASK_ID=g-20261025-a-r0",
   ]);
   expect(project.lines("references")).toEqual([

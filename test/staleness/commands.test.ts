@@ -1,7 +1,7 @@
 import { cpSync, rmSync, utimesSync } from "node:fs";
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
-import { Project, Script, sh } from "../support/project.js";
+import { onFolder, Project, Script, sh } from "../support/project.js";
 
 const asset = (name, command, consumes = [], rest = {}) =>
   sh(name, `echo ${name} >> ran; ${command}`, { produces: name, consumes, ...rest });
@@ -42,25 +42,28 @@ test("an edited file makes its node and the dependents stale, and why names it",
   ]);
 });
 
-test("comments, settings, a touched file, a rotated secret and a moved checkout make nothing stale", async () => {
-  const project = cleaning({}, { partition: "daily" });
-  await project.run("--partition 2026-01-01");
-  const moved = cleaning(
-    { description: "new", retries: 3, params: { timeout: "1h" } },
-    { partition: "daily", schedule: "@daily" },
-  );
-  for (const name of ["store", "out.txt"]) cpSync(project.path(name), moved.path(name), { recursive: true });
-  moved.write(
-    "graph.toml",
-    `# a comment\n${moved.read("graph.toml").replace("{{ upstream.clean }}", "{{upstream.clean}}")}`,
-  );
-  moved.env.API_TOKEN = "second-secret";
-  utimesSync(moved.path("tasks/clean.sh"), 1, 1);
-  expect(await moved.freshet("plan graph.toml --partition 2026-01-01")).toMatchObject({
-    stdout: "",
-    stderr: expect.stringContaining("up to date"),
-  });
-});
+test.runIf(onFolder())(
+  "comments, settings, a touched file, a rotated secret and a moved checkout make nothing stale",
+  async () => {
+    const project = cleaning({}, { partition: "daily" });
+    await project.run("--partition 2026-01-01");
+    const moved = cleaning(
+      { description: "new", retries: 3, params: { timeout: "1h" } },
+      { partition: "daily", schedule: "@daily" },
+    );
+    for (const name of ["store", "out.txt"]) cpSync(project.path(name), moved.path(name), { recursive: true });
+    moved.write(
+      "graph.toml",
+      `# a comment\n${moved.read("graph.toml").replace("{{ upstream.clean }}", "{{upstream.clean}}")}`,
+    );
+    moved.env.API_TOKEN = "second-secret";
+    utimesSync(moved.path("tasks/clean.sh"), 1, 1);
+    expect(await moved.freshet("plan graph.toml --partition 2026-01-01")).toMatchObject({
+      stdout: "",
+      stderr: expect.stringContaining("up to date"),
+    });
+  },
+);
 
 test("with cutoff, the same output spares the dependents, unless they are asked for", async () => {
   const project = cleaning({ cutoff: true });
@@ -131,6 +134,7 @@ export default g;`);
       "",
     ],
     ["graph.ts", "n: 1", "n: 2", "a b"],
+    ["graph.ts", "name.length + 7", "{ const seven = () => 7; return seven(); }", "x y"],
     ["graph.ts", "return 5", "return 4", "d"],
     ["graph.ts", "+ 7", "+ 8", "x y"],
     ["graph.ts", "export default", 'g.asset("z", () => 0);\nexport default', "z"],
@@ -177,4 +181,51 @@ test("an error check holds its consumers back, and a warn check blocks and fails
   expect((await project.freshet("validate graph.ts --mermaid")).stdout).toMatch(
     /^flowchart LR\n.*n_orders --> n_report\n {2}n_has_rows -\.-> n_report/s,
   );
+});
+
+test("a function cannot see the order of its edges, and is stale once it has moved to other variables", async () => {
+  const code = (edges, first, second) => `import { graph } from "freshet";
+    const g = graph({ name: "g" });
+    function one() { const rate = 1; g.asset("${first}", () => rate); }
+    function two() { const rate = 2; g.asset("${second}", () => rate); }
+    one(), two();
+    export default g.asset("both", { consumes: ${edges} }, ({ inputs }) => Object.values(inputs));`;
+  const project = new Script();
+  project.write("graph.ts", code('["b", "a"]', "a", "b"));
+  await project.run();
+  expect(await project.output("both")).toBe("[1,2]");
+  project.write("graph.ts", code('["b", "a"]', "b", "a"));
+  await project.run("--stale");
+  expect(await project.output("both")).toBe("[2,1]");
+});
+
+test("a folder that is read counts with its dotfiles, but not with its secrets", async () => {
+  const project = new Project([asset("a", "true", [], { reads: ["tasks"] })]);
+  for (const name of [".conf", ".env"]) project.write(`tasks/${name}`, "1");
+  await project.run();
+  for (const [name, stale] of [
+    [".env", ""],
+    [".a.sh.swp", ""],
+    [".conf", "a"],
+  ]) {
+    project.write(`tasks/${name}`, "2");
+    expect(await planned(project), name).toBe(stale);
+  }
+});
+
+test("a task that ran shipped code is stale once an edit is published, though not all that it reads was shipped", async () => {
+  const project = new Project([asset("a", "sh {{ graph.dir }}/tasks/a.sh", [], { reads: ["tasks"] })], {
+    files: ["tasks/*.sh"],
+  });
+  project.write("tasks/a.test.py");
+  project.write("tasks/a.sh", "echo 1");
+  await project.freshet("publish graph.toml");
+  project.write("tasks/a.sh", "echo 2");
+  await project.freshet("start g none");
+  const daemon = await startDaemon(project);
+  await daemon.logs("run_settled");
+  expect(await project.output("a")).toBe("1");
+  for (const line of ["publish graph.toml", "start g none --stale"]) await project.freshet(line);
+  await daemon.logs("run_settled", 2);
+  expect([await project.output("a"), await planned(project)]).toEqual(["2", ""]);
 });

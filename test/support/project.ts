@@ -47,7 +47,10 @@ export function isAlive(pid) {
 }
 
 /** Under test/support/on-nats.ts, each project's store is on a server. */
-export const defaultStore = { onNats: undefined };
+export const defaultStore = { onNats: undefined, serverFolder: undefined };
+
+/** For what only a folder does, or has. */
+export const onFolder = () => !defaultStore.onNats;
 
 /** A preload after which a process cannot see whether others are alive, as if it had a machine to itself. */
 const apart = join(repository, "test/support/apart.cjs");
@@ -138,9 +141,10 @@ export class Project {
 
   /** Every byte that the store has on disk. */
   storedBytes() {
-    return fs
-      .readdirSync(this.path("store"))
-      .map((name) => fs.readFileSync(this.path(`store/${name}`), "latin1"))
+    const folder = defaultStore.serverFolder?.() ?? this.path("store");
+    const files = fs.readdirSync(folder, { recursive: true }).map((name) => join(folder, name));
+    return files
+      .map((file) => (fs.statSync(file, { throwIfNoEntry: false })?.isFile() ? fs.readFileSync(file, "latin1") : ""))
       .join("");
   }
 }

@@ -1,12 +1,14 @@
 // `backfill --wait`: a bar on a terminal, and otherwise a line now and then.
 import { backfillStatus } from "../../control/backfills.js";
 import type { Control } from "../../control/control.js";
+import { heldUpByOwnPast } from "../../control/own-past.js";
 import { formatDuration } from "../../model/duration.js";
 import { UserError } from "../../model/errors.js";
 import { keys } from "../../model/keys.js";
 import type { BackfillRecord } from "../../model/records.js";
 import type { BackfillStatus } from "../../model/statuses.js";
 import { workingDaemon } from "../../records/holders.js";
+import { definitionOf } from "../../records/producers.js";
 import { commandLine, type Exit, type StoreOptions } from "../session.js";
 import { progressBar, styleOf } from "../table.js";
 import { terminal } from "../terminal.js";
@@ -98,18 +100,29 @@ function printEnd(id: string, record: BackfillRecord, options: StoreOptions): vo
   );
 }
 
-export async function waitForBackfill({ records, world }: Control, id: string, options: StoreOptions): Promise<Exit> {
+async function heldUp(
+  control: Control,
+  { graph, open: [oldest], settled }: BackfillRecord,
+): Promise<string | undefined> {
+  const published = oldest && settled.failed + settled.cancelled > 0 && (await definitionOf(control.records, graph));
+  return published ? heldUpByOwnPast(control, published, oldest) : undefined;
+}
+
+export async function waitForBackfill(control: Control, id: string, options: StoreOptions): Promise<Exit> {
+  const { records, world } = control;
   const progress = new Progress();
   const ending = new AbortController();
   let last: BackfillRecord | undefined;
   for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => ending.abort());
   const watch = await records.backfills.watch(
     { pattern: keys.backfill(id), from: "current", signal: ending.signal },
-    (change) => {
+    async (change) => {
       if (change.op === "delete") throw new UserError(`the backfill ${id} has settled, and retention has removed it`);
       last = change.value;
       progress.update(backfillStatus(id, last));
-      if (last.state !== "active") ending.abort();
+      if (last.state !== "active") return ending.abort();
+      const why = await heldUp(control, last);
+      if (why) throw new UserError(`${why}; the backfill ${id} goes on once that is mended and rerun`);
     },
   );
   const draw = async (): Promise<void> => {

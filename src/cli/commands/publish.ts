@@ -6,6 +6,7 @@ import { UserError } from "../../model/errors.js";
 import { type Graph, usesGraphDir } from "../../model/graph.js";
 import { keys, lastName, patterns } from "../../model/keys.js";
 import { clauses, didYouMean } from "../../model/text.js";
+import { producerOf } from "../../records/producers.js";
 import { placesOf } from "../../runtime/runtime.js";
 import { loadReporting, withRuntime } from "../faults.js";
 import { noteSchedule } from "../schedule-notes.js";
@@ -28,6 +29,21 @@ async function warnOfUnknownSources({ records }: Control, graph: Graph): Promise
       clauses(`no graph of this store makes ${asset} yet, so ${graph.name} will wait for it`, didYouMean(asset, known)),
     );
   }
+}
+
+async function warnOfMismatches({ records }: Control, graph: Graph): Promise<void> {
+  const isTimed = (each: Graph): boolean => each.partitioning.kind !== "none";
+  const others = graph.sources.filter(({ isOwn }) => !isOwn);
+  const producers = await Promise.all(others.map(({ asset }) => producerOf(records, graph, asset)));
+  const timed = others.find((_, at) => producers[at] && isTimed(producers[at]));
+  if (timed && !isTimed(graph))
+    terminal.warn(
+      `${timed.asset} has time partitions and ${graph.name} has none, so it cannot read it; give ${graph.name} a "partition"`,
+    );
+  if (graph.trigger && isTimed(graph) && !timed && producers.every(Boolean))
+    terminal.warn(
+      `no source of ${graph.name} has time partitions, so its trigger will never start a run; give it a "schedule" instead`,
+    );
 }
 
 export async function publishCommand(files: readonly string[], options: Options): Promise<Exit> {
@@ -63,7 +79,10 @@ export async function publishCommand(files: readonly string[], options: Options)
         terminal.note(`${graph} uses graph.dir and ships no "files", so each worker needs the folder ${places.dir}`);
       if (byGraph.size === 1 && process.stderr.isTTY) await noteSchedule(control, graph, options);
     }
-    for (const { definition } of byGraph.values()) await warnOfUnknownSources(control, definition.graph);
+    for (const { definition } of byGraph.values()) {
+      await warnOfUnknownSources(control, definition.graph);
+      await warnOfMismatches(control, definition.graph);
+    }
     return 0;
   });
 }

@@ -4,7 +4,9 @@ import { nameRun } from "../../control/find.js";
 import { publishedPlaces } from "../../control/plan.js";
 import { graphRecord } from "../../control/published.js";
 import { resumeWords } from "../../control/resume.js";
-import { explainNode, type Today } from "../../control/why.js";
+import { explainNode } from "../../control/why.js";
+import type { Today } from "../../control/why-stale.js";
+import type { Definition } from "../../definition/definition.js";
 import { UserError } from "../../model/errors.js";
 import { keys, runLabel } from "../../model/keys.js";
 import type { RunName } from "../../model/records.js";
@@ -15,16 +17,30 @@ import { type Exit, noteLatest, type StoreOptions, storeOf, suggestion, withStor
 import { styleOf } from "../table.js";
 import { harmless, indent, oneLine, terminal } from "../terminal.js";
 
+type Load = (file: string) => Promise<Definition[] | undefined>;
+
+/** It reads each file once. */
+function loader(options: StoreOptions): Load {
+  const loaded = new Map<string, ReturnType<Load>>();
+  const read: Load = (file) =>
+    withRuntime(storeOf(options), (runtime) => runtime.load(file)).catch((error) => {
+      if (!(error instanceof UserError)) throw error;
+      return void terminal.note(`the run's file cannot say what is stale: ${error.message}`);
+    });
+  return (file) => {
+    const definitions = loaded.get(file) ?? read(file);
+    loaded.set(file, definitions);
+    return definitions;
+  };
+}
+
 /** The file that `run` last made the run from, or else what is published. */
-async function todayOf(control: Control, name: RunName, options: StoreOptions): Promise<Today | undefined> {
+async function todayOf(control: Control, name: RunName, load: Load): Promise<Today | undefined> {
   const { graph: graphName, partition } = name;
   const run = (await control.records.runs.get(keys.run(name)))?.value;
   if (run?.file !== undefined) {
     const { file, work = process.cwd() } = run;
-    const definitions = await withRuntime(storeOf(options), (runtime) => runtime.load(file)).catch((error) => {
-      if (!(error instanceof UserError)) throw error;
-      return void terminal.note(`the run's file cannot say what is stale: ${error.message}`);
-    });
+    const definitions = await load(file);
     const graph = definitions?.find((definition) => definition.graph.name === graphName)?.graph;
     if (graph) return { graph, places: { ...placesOf(file), work }, mend: [...resumeWords(name, run), "--stale"] };
   }
@@ -50,7 +66,8 @@ function printNode({ node, state, reason, log }: Finding, margin: string, where 
 export function whyCommand(graph: string, partition: string, node: string, options: StoreOptions): Promise<Exit> {
   return withStore(options, false, async (control) => {
     const name = await nameRun(control, graph, partition);
-    const explanation = await explainNode(control, name, node, await todayOf(control, name, options));
+    const load = loader(options);
+    const explanation = await explainNode(control, name, node, (each) => todayOf(control, each, load));
     noteLatest(partition, explanation);
     const mend = explanation.mend.map((words) => suggestion(options, words));
     if (options.json) {

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { Control } from "../../control/control.js";
+import { heldUpByOwnPast } from "../../control/own-past.js";
 import { ownAssets } from "../../control/owners.js";
 import { Planner } from "../../control/plan.js";
 import { type Prepared, prepareRun } from "../../control/prepare-run.js";
@@ -81,8 +82,14 @@ function turnsFor(graph: Graph): () => { readonly take: InTurn; pass(): void } {
   };
 }
 
-/** Gives the final states of the runs that settled. */
-async function serveAll(control: Control, runtime: Runtime, job: Job, interruption: Interruption): Promise<RunState[]> {
+interface Served {
+  /** Of the runs that settled. */
+  readonly states: readonly RunState[];
+  /** Why the later partitions were left waiting. */
+  readonly heldUp: string | undefined;
+}
+
+async function serveAll(control: Control, runtime: Runtime, job: Job, interruption: Interruption): Promise<Served> {
   const { partitions, options } = job;
   const engine = await startForeground(control, runtime, {
     places: placesOf(job.file),
@@ -97,14 +104,24 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
       : lineReporter;
 
   const states: RunState[] = [];
-  const remaining = partitions.values();
+  const remaining = partitions.entries();
+  const serving: Promise<unknown>[] = [];
+  let heldUp: string | undefined;
   const nextTurn = turnsFor(job.definition.graph);
   const lane = async (): Promise<void> => {
-    for (const partition of remaining) {
+    for (const [at, partition] of remaining) {
       const turn = nextTurn();
-      const state = await servePartition(control, engine, reporter, job, partition, turn.take).finally(turn.pass);
+      const served = servePartition(control, engine, reporter, job, partition, turn.take).finally(turn.pass);
+      serving.push(served);
+      const state = await served;
       if (!state) return;
       states.push(state);
+      const next = state !== "complete" && partitions[at + 1];
+      const why = next && (await heldUpByOwnPast(control, job.definition.graph, next));
+      if (!why) continue;
+      heldUp ??= why;
+      await Promise.allSettled(serving.slice(0, at));
+      return interruption.giveUp();
     }
   };
   const slots = Math.max(openRuns, options.concurrency, ...(options.pool?.values() ?? []));
@@ -113,7 +130,7 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
   await engine.stop().catch(interruption.fault);
   await Promise.all(lanes);
   reporter.close?.();
-  return states;
+  return { states, heldUp };
 }
 
 async function runDefinition(control: Control, runtime: Runtime, asked: Job): Promise<Exit> {
@@ -123,9 +140,10 @@ async function runDefinition(control: Control, runtime: Runtime, asked: Job): Pr
   await control.records.definitions.put(definition);
 
   const interruption = new Interruption();
-  const states = await serveAll(control, runtime, { ...asked, options }, interruption);
+  const { states, heldUp } = await serveAll(control, runtime, { ...asked, options }, interruption);
   interruption.throwFault();
-  if (states.length < partitions.length) {
+  if (heldUp) terminal.error(heldUp);
+  else if (states.length < partitions.length) {
     const { records, world } = control;
     const goesOn =
       (await workingDaemon(records, world)) && (await wasPublished(records, definition.graph.name, definition.hash));

@@ -25,6 +25,11 @@ export class Interruption {
     this.trigger();
   };
 
+  /** Nothing that is left can be made. */
+  giveUp(): void {
+    this.trigger();
+  }
+
   /** Throws the first fault, which is the cause of any others. */
   throwFault(): void {
     if (this.faults.length > 0) throw this.faults[0];

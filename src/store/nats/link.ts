@@ -59,14 +59,19 @@ const inFlightMax = 1024;
 const inFlightMin = 8;
 /** After so long with no answer from JetStream, the server is probably cut off from its cluster. */
 const isolatedMs = 12_000;
+/** Such a server still answers reads for a while, and a pulse must be renewed through another before it ends. */
+const unwrittenMs = 5000;
+/** A call that is held up says so more often than this. */
+const heldMs = 4000;
 
 export class Link {
   /** As of the latest connection. */
   server: ServerInfo;
   /** When JetStream last did what it was asked. */
   servedAt: number | undefined;
-  /** The obstruction has been told of an outage, and not yet of its end. */
-  isHeld = false;
+  /** When the obstruction was last told of an outage, until it is told of its end. */
+  heldAt: number | undefined;
+  private writtenAt = 0;
   private readonly inbox: string;
   private readonly inFlight = new Map<number, Pending>();
   private readonly waiting = new Set<Pending>();
@@ -111,10 +116,13 @@ export class Link {
   }
 
   /** JetStream has done what it was asked. */
-  served(): void {
-    this.servedAt = this.now();
-    if (this.isHeld) this.obstruction?.cleared();
-    this.isHeld = false;
+  served(call: "read" | "write"): void {
+    const now = this.now();
+    this.servedAt = now;
+    if (call === "write") this.writtenAt = now;
+    if (this.heldAt === undefined || now - this.heldAt < heldMs) return;
+    this.heldAt = undefined;
+    this.obstruction?.cleared();
   }
 
   /** Asks for no answer. */
@@ -185,9 +193,10 @@ export class Link {
   }
 
   /** Called while a call that began at `since` gets nowhere. */
-  moveIfIsolated(since: number): void {
+  moveIfIsolated(since: number, isWrite: boolean): void {
     const now = this.now();
-    if (!this.server.cluster || now - Math.max(since, this.servedAt ?? 0, this.movedAt) < isolatedMs) return;
+    const [lastMs, limitMs] = isWrite ? [this.writtenAt, unwrittenMs] : [this.servedAt ?? 0, isolatedMs];
+    if (!this.server.cluster || now - Math.max(since, lastMs, this.movedAt) < limitMs) return;
     this.movedAt = now;
     this.client.reconnect().catch(() => {});
   }

@@ -14,6 +14,7 @@ export class Patience {
   /** The last moment to send a request, on the link's clock. It moves on while the link's obstruction says to wait. */
   deadline: number;
   pauses = 0;
+  isForWrite = false;
   private readonly startedAt: number;
   private doubtedAt: number | undefined;
 
@@ -33,7 +34,7 @@ export class Patience {
   /** Before another try. @throws StoreError when there is no time for one. */
   async wait(why: string): Promise<void> {
     const { link } = this;
-    link.moveIfIsolated(this.startedAt);
+    link.moveIfIsolated(this.startedAt, this.isForWrite);
     this.extend(why);
     if (!this.hasRunOut) await link.pause(Math.min(pauseMaxMs, 2 ** this.pauses++));
     this.extend(why);
@@ -67,7 +68,7 @@ export class Patience {
   private extend(why: string): void {
     const { link } = this;
     if (!link.obstruction || link.now() - this.startedAt < obstructedMs || this.isAbandoned?.()) return;
-    link.isHeld = true;
+    link.heldAt = link.now();
     const cause = new UnavailableError(`${link.address.location} is not available (${why}); check its servers`);
     this.deadline = link.now() + (link.obstruction.held(cause) ? extensionMs : 0);
   }

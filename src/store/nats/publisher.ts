@@ -81,6 +81,7 @@ export class Publisher {
   private async persist(flight: Flight, first: Attempt): Promise<number | "conflict"> {
     const { write, patience } = flight;
     let mayHaveLanded = false;
+    patience.isForWrite = true;
     try {
       for (let attempt = first; ; attempt = await this.send(flight)) {
         if (typeof attempt === "number") return attempt;
@@ -185,7 +186,7 @@ export class Publisher {
     if (typeof answer === "string") return answer;
     const { seq, duplicate, error } = JSON.parse(answer.string()) as Reply<{ seq: number; duplicate?: true }>;
     if (error) return error;
-    link.served();
+    link.served("write");
     if (!duplicate && seq <= past.highest && past.generation === this.stream.generation) this.stream.startOver();
     this.stream.isKnown = true;
     this.stream.saw(seq);

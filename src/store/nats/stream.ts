@@ -63,6 +63,7 @@ const doubtMs = 2000;
 /** A cluster ignores requests for a stream that two clients have only just made, so those are soon sent again. */
 const youngMs = 1000;
 const youngLimitMs = 250;
+const formingMs = 10_000;
 
 export const missReasons = {
   unsent: "no server could be reached",
@@ -144,7 +145,7 @@ export class Stream {
     const reply = typeof answer === "string" ? undefined : (JSON.parse(answer.string()) as Reply<T>);
     const why = this.reasonToWait(answer, reply?.error, patience);
     if (why !== undefined) return patience.wait(why).then(() => "again");
-    this.link.served();
+    this.link.served("read");
     this.isKnown = reply?.error?.err_code !== faults.noStream;
     if (!this.isKnown) this.startOver();
     return this.isKnown ? reply : undefined;
@@ -193,7 +194,7 @@ export class Stream {
     });
   }
 
-  private async create(patience: Patience): Promise<void> {
+  private async create(patience: Patience, sinceMs = performance.now()): Promise<void> {
     const { replicas, namespace } = this.link.address.options;
     const config = {
       name: this.name,
@@ -213,16 +214,16 @@ export class Stream {
     let fault = await attempt(replicas ?? (this.link.isAlone ? 1 : 3));
     if (fault?.err_code === faults.notClustered && replicas === undefined) fault = await attempt(1);
     // A cluster that has only just formed may not have heard from all its servers.
-    if (fault?.description.includes("peer offline")) {
+    if (fault?.description.includes("no suitable peers") && performance.now() - sinceMs < formingMs) {
       await patience.wait(`too few servers are up to make the stream ${this.name}`);
-      return this.create(patience);
+      return this.create(patience, sinceMs);
     }
     this.madeAt = performance.now();
     if (!fault || fault.err_code === faults.nameInUse) return;
     this.isKnown = false;
     throw new StoreError(
       `NATS would not make the stream ${this.name}: ${fault.description}; ` +
-        "check the account's JetStream limits, and that the number of replicas suits the cluster",
+        "check that its servers are up, the account's JetStream limits, and that the number of replicas suits the cluster",
     );
   }
 
