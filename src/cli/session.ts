@@ -11,6 +11,7 @@ import { isServed, silentDaemon, wasPublished } from "../records/holders.js";
 import { openRecords, recordsBucket } from "../records/records.js";
 import { checkWhole } from "../records/restoring.js";
 import { locateStore, openStore, type StoreAddress } from "../store/location.js";
+import { inheritable } from "../store/nats-address.js";
 import type { Obstruction } from "../store/store.js";
 import { systemWorld } from "../system/world.js";
 import { terminal } from "./terminal.js";
@@ -38,11 +39,16 @@ export async function withStore<const Result>(
 ): Promise<Result> {
   // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
   if (!process.listeners("SIGTSTP").includes(suspend)) process.on("SIGTSTP", suspend);
-  const store = await openStore(storeOf(options), { create, mainBucket: recordsBucket, obstruction });
+  const address = storeOf(options);
+  const store = await openStore(address, { create, mainBucket: recordsBucket, obstruction });
   try {
     const records = openRecords(store);
     if (!isRestoring) await checkWhole(records);
-    return await use({ records, world: systemWorld() });
+    const world = systemWorld();
+    // In variables of their own, an address's credentials are masked, and reach only a template that names them.
+    const env =
+      "servers" in address ? { ...inheritable(world.env, address), FRESHET_STORE: address.location } : world.env;
+    return await use({ records, world: { ...world, env } });
   } finally {
     await store.close();
   }

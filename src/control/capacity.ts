@@ -92,7 +92,7 @@ export async function workerStatuses(control: Control): Promise<WorkerStatus[]> 
       role,
       state: draining
         ? "draining"
-        : role === "run" || role === "worker"
+        : role !== "daemon" && role !== "dev"
           ? "working"
           : id === scheduling
             ? "scheduling"

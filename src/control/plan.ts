@@ -22,8 +22,8 @@ export type Plan = ReadonlyMap<Node, Cause>;
 
 type Stored = (node: Node) => NodeRecord | undefined;
 
-/** A range is read in parts of about this many records. */
-const recordsAtOnce = 20_000;
+/** A range is read in parts of about this many records, which are dropped before the collector has to move them. */
+const recordsAtOnce = 2000;
 /** From so many partitions on, one listing for each asset is quicker than a read for each record. */
 const listedFrom = 8;
 const bare: Surroundings = { reads: undefined, damage: undefined, sources: [] };
@@ -48,7 +48,9 @@ export async function placesOfRun(
 /** It hashes each file and reads each source once, so it serves one look. */
 export class Planner {
   readonly sources: SourceReader;
-  private readonly hashed = new Map<Node | string, Promise<Hashes | undefined>>();
+  private readonly hashed = new Map<string, Promise<Hashes | undefined>>();
+  /** What a node reads in every partition. */
+  private readonly fixed = new Map<Node, Hashes | undefined>();
   /** By partition: the graph's own assets that are to be made again, for the partitions that read them. */
   private readonly planned = new Map<string, Set<string>>();
   private readonly special: readonly Node[];
@@ -70,7 +72,7 @@ export class Planner {
 
   /** `partitions` are in time order. */
   async *planEach(partitions: readonly string[], selection: Selection): AsyncGenerator<[string, Plan]> {
-    const size = Math.max(1, Math.floor(recordsAtOnce / this.graph.nodes.length));
+    const size = Math.max(listedFrom, Math.floor(recordsAtOnce / this.graph.nodes.length));
     for (let at = 0; at < partitions.length; at += size) {
       const part = partitions.slice(at, at + size);
       const storedIn = await this.read(part);
@@ -85,14 +87,15 @@ export class Planner {
     }
   }
 
-  readsOf(node: Node, run: RunRef): Promise<Hashes | undefined> {
-    const known = this.hashed.get(node);
-    if (known) return known;
+  async readsOf(node: Node, run: RunRef): Promise<Hashes | undefined> {
+    if (this.fixed.has(node)) return this.fixed.get(node);
     const wanted = readPatterns(node, run, this.places);
     const hashes =
       this.hashed.get(wanted.join("\0")) ?? hashReads(this.control.world.disk, this.graph, wanted, this.places);
     const varies = node.reads.flatMap(referencesOf).some(({ text }) => text.startsWith("partition"));
-    if (!varies) this.hashed.set(node, hashes).set(wanted.join("\0"), hashes);
+    if (varies) return hashes;
+    this.hashed.set(wanted.join("\0"), hashes);
+    this.fixed.set(node, await hashes);
     return hashes;
   }
 
@@ -158,7 +161,7 @@ export class Planner {
       if (!fingerprint) continue;
       for (const source of node.sources) if (!facts.has(source)) facts.set(source, await this.sourceFacts(source, run));
       all[node.index] = {
-        reads: node.reads.length > 0 ? await this.readsOf(node, run) : undefined,
+        reads: node.reads.length > 0 ? (this.fixed.get(node) ?? (await this.readsOf(node, run))) : undefined,
         damage: fingerprint.writes && (await damageTo(disk, fingerprint.writes, this.places.work)),
         sources: node.sources.flatMap((source) => facts.get(source) ?? []),
       };

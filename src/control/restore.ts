@@ -4,6 +4,8 @@ import { UserError } from "../model/errors.js";
 import { keys, parseKey, shownKey } from "../model/keys.js";
 import type { RestoringRecord } from "../model/records.js";
 import { quote, shellWord } from "../model/text.js";
+import type { Whereabouts } from "../model/world.js";
+import { Pulse } from "../records/pulse.js";
 import { pulsesBucket, recordsBucket } from "../records/records.js";
 import type { Bucket, Piece } from "../store/store.js";
 import { livingPulses } from "./capacity.js";
@@ -34,32 +36,33 @@ async function checkEmpty(control: Control): Promise<void> {
   }
 }
 
-/** True if it goes on from a restore that was cut off. */
-async function begin(control: Control, mark: RestoringRecord): Promise<boolean> {
-  const { records, world } = control;
+/** The revision of the mark that a restore left when it was cut off, or 0. @throws UserError unless this one may begin. */
+async function checkVacant(control: Control, mark: RestoringRecord): Promise<number> {
+  const { records } = control;
+  // Read first: whoever wrote it had a pulse before.
+  const earlier = await records.restoring.get(keys.restoring);
   const [living] = (await livingPulses(control)).values();
   if (living) {
-    throw new UserError(
-      `process ${living.process.pid} on ${living.host} is at work on ${records.location}; stop every daemon and worker first`,
-    );
+    const wayOut =
+      living.role === "restore"
+        ? "wait for that restore, or if it was killed, for 20 seconds"
+        : "stop every daemon and worker first";
+    throw new UserError(`process ${living.process.pid} on ${living.host} is at work on ${records.location}; ${wayOut}`);
   }
-  const earlier = await records.restoring.get(keys.restoring);
-  const busy = new UserError(`another process is restoring to ${records.location}; wait for it`);
   if (!earlier) await checkEmpty(control);
   else if (earlier.value.backup !== mark.backup) {
     const again = `freshet restore ${shellWord(earlier.value.file)}`;
     throw new UserError(
       `the store at ${records.location} holds part of another backup; repeat "${again}", or ${emptyOnly}`,
     );
-  } else if (world.probe(earlier.value) === "alive") throw busy;
-  if ((await records.restoring.update(keys.restoring, mark, earlier?.revision ?? 0)) === "conflict") throw busy;
-  return earlier !== undefined;
+  }
+  return earlier?.revision ?? 0;
 }
 
 /** An index entry names a revision of the store that it came from. At 0 it goes as soon as its run has settled. */
-function keyHere({ bucket, key }: EntryPiece): string {
+function indexKeyOf({ bucket, key }: EntryPiece): string | undefined {
   const parsed = bucket === recordsBucket ? parseKey(key) : undefined;
-  return parsed?.kind === "open" ? keys.open(parsed, 0) : key;
+  return parsed?.kind === "open" ? keys.open(parsed, 0) : undefined;
 }
 
 class Filling {
@@ -90,23 +93,38 @@ class Filling {
   private async write(entry: EntryPiece): Promise<unknown> {
     const { records, world } = this.control;
     const bucket = this.buckets.get(entry.bucket) ?? records.store.bucket(entry.bucket, "plain");
-    const [key, { value, expiresAtMs }] = [keyHere(entry), entry];
+    const [indexKey, { key, value, expiresAtMs }] = [indexKeyOf(entry), entry];
     if (entry.bucket === recordsBucket && key === keys.restoring) return;
     const ttlMs = expiresAtMs && Math.ceil((expiresAtMs - world.clock.now()) / 1000) * 1000;
-    if (value !== undefined && (ttlMs ?? 1) > 0) return bucket.put(key, value, { ttlMs });
+    if (value !== undefined && (ttlMs ?? 1) > 0) return bucket.put(indexKey ?? key, value, { ttlMs });
     // Several index entries become one, and one too many does no harm.
-    return key === entry.key && bucket.delete(key);
+    return indexKey ?? bucket.delete(key);
   }
 }
 
 /** True if it went on from a restore that was cut off. */
-export async function restore(control: Control, mark: RestoringRecord, content: Pieces): Promise<boolean> {
-  const { records } = control;
-  const isRepeat = await begin(control, mark);
-  // All else can be written twice.
-  if (isRepeat) await records.blobs.trimLogs(Number.MAX_SAFE_INTEGER);
-  const filling = new Filling(control);
-  for await (const pieces of content) await filling.add(pieces);
-  await records.restoring.delete(keys.restoring);
-  return isRepeat;
+export async function restore(
+  control: Control,
+  where: Whereabouts,
+  mark: RestoringRecord,
+  content: Pieces,
+): Promise<boolean> {
+  const { records, world } = control;
+  const earlier = await checkVacant(control, mark);
+  const pulse = new Pulse(records, world, () => ({ ...where, role: "restore" }));
+  // A store that fails a renewal fails the other writes too.
+  await pulse.start(() => {});
+  try {
+    const overtaken = new UserError(`another process is restoring to ${records.location}; wait for it`);
+    const expect = await records.restoring.update(keys.restoring, mark, earlier);
+    if (expect === "conflict") throw overtaken;
+    // All else can be written twice.
+    if (earlier > 0) await records.blobs.trimLogs(Number.MAX_SAFE_INTEGER);
+    const filling = new Filling(control);
+    for await (const pieces of content) await filling.add(pieces);
+    if ((await records.restoring.delete(keys.restoring, { expect })) === "conflict") throw overtaken;
+    return earlier > 0;
+  } finally {
+    await pulse.stop().catch(() => {});
+  }
 }

@@ -326,7 +326,7 @@ export function slotsIn(slots: Slots | undefined, pool: string): number {
 
 /** What a process says of itself. */
 export interface Presentation extends Whereabouts {
-  readonly role?: "run" | "daemon" | "dev" | "worker" | undefined;
+  readonly role?: "run" | "daemon" | "dev" | "worker" | "restore" | undefined;
   /** It offers to, and takes from, the queue that processes share. */
   readonly fleet?: true | undefined;
   readonly slots?: Slots | undefined;
@@ -352,7 +352,7 @@ export interface QueueRecord {
 }
 
 /** While this is there, the store is not whole. */
-export interface RestoringRecord extends Whereabouts {
+export interface RestoringRecord {
   /** The hash of the backup's content, and its file's name. */
   readonly backup: string;
   readonly file: string;

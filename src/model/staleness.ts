@@ -53,6 +53,9 @@ function sourceChange(node: Node, record: NodeRecord, sources: readonly SourceFa
 
 function inputChange(node: Node, record: NodeRecord, inputs: readonly VersionedInput[]): string | undefined {
   const before = record.fingerprint?.inputs ?? {};
+  // Most nodes are fresh, and this spares them the rest.
+  if (inputs.every(({ node, version }) => before[node] === version) && Object.keys(before).length === inputs.length)
+    return undefined;
   const now = hashesOf(inputs.map(({ node, version }) => [node, version])) ?? {};
   // A failure handler may start before its other upstreams end.
   const changed = differences(before, now).filter((name) => node.rule !== "one_failed" || Object.hasOwn(before, name));

@@ -7,7 +7,7 @@ import type { Offer, Upstream } from "../model/task.js";
 import type { Queue, Watch } from "../store/store.js";
 import { unlessUnreadable } from "./definitions.js";
 import type { Records } from "./records.js";
-import { getValue, putValue } from "./values.js";
+import { getValue, outputBytes, putValue } from "./values.js";
 
 /** A text, or the name of the blob that holds it. */
 type Carried = string | { readonly blob: string };
@@ -102,8 +102,12 @@ export class FleetQueue implements Queue<Offer> {
     if (!upstreams) {
       const text = await this.textOf(message.upstreams);
       upstreams = JSON.parse(text) as Upstream[];
-      // The largest must still fit, and small ones must not pile up.
-      this.loaded.set(name, upstreams, Math.min(keptCharacters, Math.max(text.length, inlineCharacters)));
+      // The worker keeps their loaded outputs for as long. The largest must still fit, and small ones must not pile up.
+      this.loaded.set(
+        name,
+        upstreams,
+        Math.min(keptCharacters, Math.max(outputBytes(upstreams), text.length, inlineCharacters)),
+      );
       this.loaded.trim();
     }
     return { ...message, upstreams, item: message.item && ((await this.textOf(message.item)) as Json) } as Offer;

@@ -100,7 +100,7 @@ function codecWithOutput<T extends object>(): Codec<T> {
 }
 
 export function openRecords(store: Store): Records {
-  const records = store.bucket(recordsBucket, "plain");
+  const records = store.bucket(recordsBucket, "tidy");
   const pulses = store.bucket(pulsesBucket, "expiring");
   const states = new Map<string, Bucket>();
   return {

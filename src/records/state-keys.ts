@@ -1,7 +1,7 @@
 // Hears when a key of State gets a value. All who wait in one bucket share a watch.
 import type { Background } from "../model/background.js";
 import type { StateKey } from "../model/records.js";
-import type { Cancel } from "../model/world.js";
+import type { Cancel, Clock } from "../model/world.js";
 import { StoreError } from "../store/store.js";
 import type { Records } from "./records.js";
 
@@ -11,11 +11,15 @@ interface Watched {
   readonly started: Promise<unknown>;
 }
 
+/** A worker may be allowed to read a key that this process is not. Its looks then come this far apart. */
+const blindMs = 2000;
+
 export class StateKeys {
   private readonly buckets = new Map<string, Watched>();
 
   constructor(
     private readonly records: Records,
+    private readonly clock: Clock,
     private readonly background: Background,
   ) {}
 
@@ -37,7 +41,9 @@ export class StateKeys {
       await started;
       if (await this.records.stateBucket(bucket).get(key)) wake();
     };
-    this.background.run(look().catch((error) => (error instanceof StoreError ? wake() : Promise.reject(error))));
+    this.background.run(
+      look().catch((error) => (error instanceof StoreError ? this.clock.after(blindMs, wake) : Promise.reject(error))),
+    );
     return leave;
   }
 

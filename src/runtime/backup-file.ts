@@ -34,19 +34,21 @@ const charactersAtOnce = 4_000_000;
 
 export interface Written {
   readonly totals: Totals;
-  /** The buckets that were left out. */
+  /** The buckets, and the blobs, that were left out. */
   readonly foreign: readonly string[];
+  readonly damaged: readonly string[];
 }
 
 export async function streamBackup(to: Writable, store: string, content: Pieces): Promise<Written> {
-  const [totals, foreign] = [noTotals(), [] as string[]];
+  const totals = noTotals();
+  const leftOut = { foreign: [] as string[], damaged: [] as string[] };
   async function* text(): AsyncGenerator<string> {
     const header: Header = { freshet_backup: backupFormat, made_at: new Date().toISOString(), store };
     yield `${JSON.stringify(header)}\n`;
     for await (const pieces of content) {
       let lines = "";
       for (const piece of pieces) {
-        if (piece.kind === "foreign") foreign.push(piece.name);
+        if (piece.kind === "left out") leftOut[piece.why].push(piece.name);
         else {
           count(totals, piece);
           lines += `${JSON.stringify(lineOf(piece))}\n`;
@@ -57,7 +59,7 @@ export async function streamBackup(to: Writable, store: string, content: Pieces)
     yield `${JSON.stringify({ end: totals })}\n`;
   }
   await pipeline(text, createGzip({ level: 3 }), to, { end: to !== process.stdout });
-  return { totals, foreign };
+  return { totals, ...leftOut };
 }
 
 function sync(path: string): void {
@@ -143,7 +145,14 @@ export class BackupReader {
     return this.hash.digest("hex");
   }
 
-  async *pieces(): AsyncGenerator<Kept[]> {
+  /** Fails at its end if the file is no longer the one that gave this hash. */
+  async *piecesOf(hash: string): AsyncGenerator<Kept[]> {
+    yield* this.pieces();
+    if (this.hash.digest("hex") !== hash)
+      throw new UserError(`${this.file} was replaced as it was restored; restore it to a new store`);
+  }
+
+  private async *pieces(): AsyncGenerator<Kept[]> {
     let [batch, characters, number] = [[] as Kept[], 0, 0];
     let end: unknown;
     for await (const lines of linesOf(this.file)) {

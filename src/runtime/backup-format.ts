@@ -22,7 +22,7 @@ export const noTotals = (): Totals => ({ buckets: 0, entries: 0, blobs: 0, log_p
 
 const totalOf = { bucket: "buckets", entry: "entries", blob: "blobs", log: "log_parts" } as const;
 
-export type Kept = Exclude<Piece, { kind: "foreign" }>;
+export type Kept = Exclude<Piece, { kind: "left out" }>;
 
 export function count(totals: Totals, piece: Kept): void {
   if (piece.kind !== "entry" || piece.value !== undefined) totals[totalOf[piece.kind]]++;

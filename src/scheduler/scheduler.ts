@@ -68,7 +68,7 @@ export class Scheduler {
     const background = new Background(onFault);
     const offers = new Offers(queue, world.clock, slotsOf);
     const liveness = new Liveness(records, world, background, localWorker, fleet);
-    const stateKeys = new StateKeys(records, background);
+    const stateKeys = new StateKeys(records, world.clock, background);
     this.services = {
       records,
       world,

@@ -182,8 +182,8 @@ export type Piece =
     }
   /** A log comes in parts, in order. */
   | { readonly kind: "blob" | "log"; readonly name: string; readonly bytes: Uint8Array }
-  /** A bucket on the same servers that freshet did not make, and that is left out. */
-  | { readonly kind: "foreign"; readonly name: string };
+  /** A bucket on the same servers that freshet did not make, or a blob that cannot be read. */
+  | { readonly kind: "left out"; readonly name: string; readonly why: "foreign" | "damaged" };
 
 export interface DumpOptions {
   /** No other bucket is taken at an earlier moment than this one. The blobs and logs that it names are all there. */
@@ -198,9 +198,10 @@ export interface ExamineOptions {
 
 /**
  * A `plain` or `expiring` bucket is the caller's own, and is made when first needed. Only the second takes a time to
- * live. A `foreign` one is only read, and is empty until its owner makes it.
+ * live. A `tidy` one is plain, but keeps no trace of old deletes. A `foreign` one is only read, and is empty until its
+ * owner makes it.
  */
-export type BucketUse = "plain" | "expiring" | "foreign";
+export type BucketUse = "plain" | "tidy" | "expiring" | "foreign";
 
 export interface BucketTraits {
   readonly keyTtl: boolean;

@@ -29,7 +29,8 @@ export interface AttemptsOptions {
   readonly onHindrance?: ((message: string) => void) | undefined;
 }
 
-const hindranceRetryMs = 10_000;
+export const hindered = (reason: string) =>
+  ({ kind: "not_yet", againMs: 10_000, reason: `its worker to be mended: ${reason}` }) as const;
 
 export interface Assignment {
   readonly offer: Offer;
@@ -123,10 +124,11 @@ export class Attempts {
     } catch (error) {
       if (error instanceof TaskError)
         return { ending: guarded({ kind: "failed", error: error.message, cause: "final" }, secrets), fingerprint };
+      this.inputs.delete(upstreams);
       if (!onHindrance || !(error instanceof UserError)) throw error;
       const reason = secrets.mask(error.message);
       onHindrance(reason);
-      return { ending: { kind: "not_yet", againMs: hindranceRetryMs, reason: `its worker to be mended: ${reason}` } };
+      return { ending: hindered(reason) };
     } finally {
       await log?.close();
     }

@@ -25,6 +25,16 @@ function afterFailure(
   return ended(failed, { ...failedOutcome(error, nowMs), fingerprint });
 }
 
+/** Each look has its own retries. */
+export function claimWhileWaiting(
+  progress: Progress,
+  { reason, againMs, wake }: Extract<Ending, { kind: "not_yet" }>,
+  nowMs: number,
+): Claim {
+  const waiting = { state: "waiting", ...progress, failures: 0, losses: 0, for: "sensor" } as const;
+  return { ...waiting, until_ms: nowMs + againMs, reason: shorten(reason, limits.errorCharacters), wake };
+}
+
 export function claimAfter(
   progress: Progress,
   ending: Exclude<Ending, { kind: "succeeded" }>,
@@ -35,20 +45,8 @@ export function claimAfter(
   switch (ending.kind) {
     case "failed":
       return afterFailure(progress, ending, retry, nowMs, fingerprint);
-    case "not_yet": {
-      // Each look has its own retries.
-      const reason = shorten(ending.reason, limits.errorCharacters);
-      return {
-        state: "waiting",
-        ...progress,
-        failures: 0,
-        losses: 0,
-        for: "sensor",
-        until_ms: nowMs + ending.againMs,
-        reason,
-        wake: ending.wake,
-      };
-    }
+    case "not_yet":
+      return claimWhileWaiting(progress, ending, nowMs);
     case "lost":
       return { state: "queued", ...progress, losses: progress.losses + 1 };
   }

@@ -20,8 +20,8 @@ import { pulsePeriodMs } from "../records/pulse.js";
 import { ordered } from "../records/records.js";
 import { storeOutput } from "../records/values.js";
 import type { Queue } from "../store/store.js";
-import { Attempts, type AttemptsOptions, type Made } from "./attempt.js";
-import { claimAfter } from "./endings.js";
+import { Attempts, type AttemptsOptions, hindered, type Made } from "./attempt.js";
+import { claimAfter, claimWhileWaiting } from "./endings.js";
 import { Fence, type SetDeadline } from "./fence.js";
 import { PoolLimits } from "./pool-limits.js";
 import { type RunWatch, watchRuns } from "./run-watch.js";
@@ -151,7 +151,7 @@ export class Worker {
     const run = await this.runs?.get(offer.run);
     // A scheduler makes its offers anew in each epoch.
     if (run?.id !== offer.run.id || run.epoch > offer.progress.epoch) return;
-    const graph = await records.definitions.get(offer.progress.definition).catch(this.passOver);
+    const graph = await records.definitions.get(offer.progress.definition).catch((error) => this.putOff(offer, error));
     if (!graph) return;
     const node = present(graph.byName.get(offer.node), "an offer's node");
     if (stop.aborted) return;
@@ -169,12 +169,14 @@ export class Worker {
     this.background.run(end());
   }
 
-  /** What one run has lost, or a newer freshet wrote, must not stop the tasks of others. */
-  private readonly passOver = (error: unknown): undefined => {
-    const { onHindrance } = this.options;
+  /** What one run has lost, or a newer freshet wrote, must not stop the tasks of others, nor keep a place in the queue. */
+  private async putOff(offer: Offer, error: unknown): Promise<undefined> {
+    const { records, world, onHindrance } = this.options;
     if (!onHindrance || !isLocalFault(error)) throw error;
     onHindrance(error.message);
-  };
+    const claim = claimWhileWaiting(offer.progress, hindered(error.message), world.clock.now());
+    await records.claims.update(keys.claim(offer.run.id, offer), claim, offer.revision, ordered);
+  }
 
   private async claimFor(held: Held, node: Node, progress: Progress, { ending, fingerprint }: Made): Promise<Claim> {
     const { records, world } = this.options;

@@ -1,9 +1,11 @@
 import { cpSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { jetstreamManager } from "@nats-io/jetstream";
+import { Kvm } from "@nats-io/kv";
 import { describe, expect, test } from "vitest";
 import { startDaemon, startWorker } from "../support/daemon.js";
 import { forBothKinds } from "../support/kinds.js";
-import { hasNats, natsServer, sharedDeployment } from "../support/nats.js";
+import { hasNats, natsServer, rawClient, sharedDeployment } from "../support/nats.js";
 import { awaitFile, Project, repository, Script, sh, until } from "../support/project.js";
 import { Proxies } from "../support/proxy.js";
 
@@ -176,6 +178,54 @@ describe.runIf(hasNats)("a fleet", () => {
     for (const options of [{}, { env }]) await project.run("--all", options);
     await project.run("--all --share-credentials");
     expect(project.lines("seen")).toEqual(["0", "1", "0", "1", "1", "0"]);
+  });
+
+  test("a password in the store's address is masked, and is in no task's FRESHET_STORE", async () => {
+    const { address } = await natsServer("authorization { user: u, password: long-password }");
+    const project = new Project([sh("a", "echo $FRESHET_NATS_PASSWORD {{ env.FRESHET_STORE }} >&2")]);
+    project.env.FRESHET_STORE = `nats://u:long-password@${address}`;
+    await project.run("--share-credentials");
+    expect((await project.freshet("logs g none a")).stdout).toBe(`*** nats://${address}\n`);
+  });
+
+  test("a graph that workers cannot read keeps no other from its pool", async () => {
+    const project = new Project([sh("a", "true"), sh("b", "true")]);
+    const daemon = await started(project);
+    await daemon.logs("run_active");
+    const manager = await jetstreamManager(await rawClient(project.env.FRESHET_STORE));
+    await manager.streams.purge("OBJ_freshet_blobs");
+    await (await startWorker(project, "--concurrency 1")).logs("task_hindered");
+    project.graph([sh("a", "true")], { name: "other" });
+    for (const line of ["publish graph.toml", "start other none"]) await project.freshet(line);
+    expect(await daemon.logs("run_settled")).toMatchObject({ graph: "other", state: "complete" });
+  });
+
+  test("when the account has no room, a worker waits for it and repeats nothing", async () => {
+    const limited = "accounts { a { jetstream: { max_file: 2MB }, users: [{ user: u, password: pw }] } }";
+    const store = `nats://u:pw@${(await natsServer(limited)).address}`;
+    const project = new Project([sh("a", `echo a >> ran; ${awaitFile("go")}; echo 1`)]);
+    const [daemon, worker] = await Promise.all([started(project, store), startWorker(project)]);
+    await until(() => project.has("ran"));
+    const filler = await new Kvm(await rawClient(store)).create("filler");
+    for (let [size, key] = [500_000, 0]; size >= 1; ) {
+      if (!(await filler.put(`${key++}`, "x".repeat(size)).catch(() => false))) size >>= 1;
+    }
+    project.write("go");
+    expect((await worker.logs("store_blocked")).message).toMatch("it has no room");
+    await filler.destroy();
+    expect([await settled(daemon), project.lines("ran")]).toEqual(["complete", ["a"]]);
+  });
+
+  test("a deleted record leaves a marker that expires", async () => {
+    const project = new Project([sh("a", "true")]);
+    project.env.FRESHET_STORE = deployment.newStore();
+    await project.run();
+    const { streams } = await jetstreamManager(await rawClient(project.env.FRESHET_STORE));
+    const { header } = await streams.getMessage("KV_freshet_records", {
+      last_by_subj: "$KV.freshet_records.freshet.open.>",
+    });
+    expect([header.get("KV-Operation"), header.get("Nats-TTL")]).toEqual(["PURGE", "600"]);
+    expect((await streams.info("KV_freshet_records")).config.subject_delete_marker_ttl).toBeFalsy();
   });
 
   test("two namespaces of one account share nothing", async () => {

@@ -18,12 +18,13 @@ export function backupCommand(file: string, options: StoreOptions): Promise<Exit
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(130));
   return withStore(options, false, async (control) => {
     const [store, content] = [control.records.location, piecesOf(control)];
-    const { totals, foreign } = await (file === "-"
+    const { totals, foreign, damaged } = await (file === "-"
       ? streamBackup(process.stdout, store, content)
       : writeBackup(file, store, content));
     if (file === "-") terminal.note(`backed up ${summaryOf(totals)}`);
     else if (options.json) terminal.json({ file, ...totals });
     else terminal.print(`${oneLine(file)}: ${summaryOf(totals)}`);
+    if (damaged.length > 0) terminal.warn(`blobs that are damaged in the store are left out: ${someOf(damaged)}`);
     if (foreign.length > 0)
       terminal.warn(
         `buckets that freshet did not make are left out: ${someOf(foreign, 8)}; "nats stream backup" copies one`,
@@ -35,11 +36,11 @@ export function backupCommand(file: string, options: StoreOptions): Promise<Exit
 export async function restoreCommand(file: string, options: StoreOptions): Promise<Exit> {
   if (file === "-") throw new UsageError("restore checks the whole backup before it writes, so it needs a file");
   const checked = new BackupReader(file);
-  const mark = { ...whereabouts(), backup: await checked.verify(), file: resolve(file) };
+  const mark = { backup: await checked.verify(), file: resolve(file) };
   const { totals, header } = checked;
   const use: Parameters<typeof withStore<Exit>>[2] = async (control) => {
     const store = control.records.location;
-    if (await restore(control, mark, new BackupReader(file).pieces()))
+    if (await restore(control, whereabouts(), mark, new BackupReader(file).piecesOf(mark.backup)))
       terminal.note("this finished a restore that was cut off");
     if (options.json) terminal.json({ store, made_at: header?.made_at, ...totals });
     else terminal.print(oneLine(`${store}: ${summaryOf(totals)}, as of ${header?.made_at}`));

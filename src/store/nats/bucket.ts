@@ -67,12 +67,12 @@ export class NatsBucket implements Bucket {
   ) {
     const { link } = shared;
     const name = link.named(ownName);
-    const config = use === "foreign" ? undefined : () => bucketConfig(link, name, use === "expiring");
+    const config = use === "foreign" ? undefined : () => bucketConfig(link, name, use);
     this.stream = new Stream(link, streamOfBucket(name), config);
     this.expiry = new Expiry(this.stream);
     this.prefix = `$KV.${name}.`;
     this.publisher = new Publisher(this.stream);
-    this.marker = use === "expiring" ? passingMarker : lastingMarker;
+    this.marker = use === "expiring" || use === "tidy" ? passingMarker : lastingMarker;
   }
 
   async get(key: string, options?: CallOptions): Promise<Entry | undefined> {

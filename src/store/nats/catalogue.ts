@@ -4,7 +4,7 @@ import { letsKeysExpire } from "./expiry.js";
 import type { Link } from "./link.js";
 import { Patience } from "./patience.js";
 import { formatKey, namespaceKey, refusal, Stream, type StreamConfig } from "./stream.js";
-import { streamOfBucket } from "./subjects.js";
+import { logStream, objectBucket, streamOfBucket } from "./subjects.js";
 
 export interface StreamInfo {
   readonly config: StreamConfig & { readonly name: string; readonly num_replicas: number };
@@ -15,6 +15,7 @@ export interface StreamInfo {
   };
 }
 
+/** The buckets, blobs and logs that may be this store's. */
 export async function listStreams(link: Link): Promise<StreamInfo[]> {
   const [api, patience] = [new Stream(link, "", undefined), new Patience(link)];
   const names: string[] = [];
@@ -28,10 +29,14 @@ export async function listStreams(link: Link): Promise<StreamInfo[]> {
     names.push(...(reply?.streams ?? []));
     total = reply?.streams?.length ? reply.total : 0;
   }
-  const mayBeOurs = new RegExp(`^(KV_|OBJ_)?${link.named("")}`);
+  // Asking after another program's stream could wait for a server that is away.
+  const mayBeOurs = (name: string): boolean =>
+    name.startsWith(streamOfBucket(link.named(""))) ||
+    name === `OBJ_${link.named(objectBucket)}` ||
+    name === link.named(logStream);
   const infos = await Promise.all(
     names
-      .filter((name) => mayBeOurs.test(name))
+      .filter(mayBeOurs)
       .map((name) => new Stream(link, name, undefined).ask<StreamInfo>("STREAM.INFO", {}, patience)),
   );
   for (const info of infos) if (info?.error) throw refusal(info.error);

@@ -5,7 +5,6 @@ import { plural, someOf } from "../../model/text.js";
 import type { ExamineOptions, Observation } from "../store.js";
 import { isOwn, listStreams, type StreamInfo } from "./catalogue.js";
 import type { Link } from "./link.js";
-import { offerStream } from "./subjects.js";
 
 type Verdict = Omit<Observation, "check">;
 
@@ -90,9 +89,7 @@ async function syncing(link: Link, streams: readonly StreamInfo[], monitors: rea
 }
 
 export async function examineServers(link: Link, { monitors = [] }: ExamineOptions): Promise<Observation[]> {
-  const streams = (await listStreams(link)).filter(
-    (info) => isOwn(link, info) && info.config.name !== link.named(offerStream),
-  );
+  const streams = (await listStreams(link)).filter((info) => isOwn(link, info));
   return [
     { check: "replicas", ...replicas(link, streams) },
     ...(link.isAlone ? [] : [{ check: "servers", ...servers(streams) }]),

@@ -1,5 +1,5 @@
 // What a bucket needs for its keys to expire as the contract says.
-import { DeniedError, StoreError } from "../store.js";
+import { type BucketUse, DeniedError, StoreError } from "../store.js";
 import type { Delivery } from "./consumer.js";
 import type { Link } from "./link.js";
 import type { Patience } from "./patience.js";
@@ -20,8 +20,8 @@ function checkVersion({ server, address }: Link): void {
   );
 }
 
-export function bucketConfig(link: Link, bucket: string, keyTtl: boolean): StreamConfig {
-  if (keyTtl) checkVersion(link);
+export function bucketConfig(link: Link, bucket: string, use: BucketUse): StreamConfig {
+  if (use === "expiring") checkVersion(link);
   return {
     subjects: [`$KV.${bucket}.>`],
     max_msgs_per_subject: 1,
@@ -29,7 +29,9 @@ export function bucketConfig(link: Link, bucket: string, keyTtl: boolean): Strea
     allow_direct: true,
     deny_delete: true,
     duplicate_window: 120e9,
-    ...(keyTtl && expirySettings),
+    ...(use === "expiring" && expirySettings),
+    // Only its markers expire. The server writes none of its own here, so it can erase no write.
+    ...(use === "tidy" && { allow_msg_ttl: true }),
   };
 }
 

@@ -115,6 +115,8 @@ export class Publisher {
     if (attempt.code === 429) this.stream.link.slowDown();
     if (isLost(attempt) || attempt.code === 429 || attempt.err_code === faults.sameKeyInFlight)
       return attempt.description;
+    const isFull = attempt.err_code === faults.accountFull || attempt.err_code === faults.serverFull;
+    if (isFull && this.stream.link.obstruction) return `it has no room: ${attempt.description}`;
     if (attempt.err_code === faults.noTtl) throw new NoTtlError(attempt.description);
     if (attempt.err_code !== faults.tooLarge) throw refusal(attempt);
     const limit = (await this.stream.describe(patience).catch(() => undefined))?.max_msg_size;

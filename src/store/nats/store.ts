@@ -98,24 +98,30 @@ class NatsStore implements Store, Shared {
     const copied = new Set<string>();
     yield* this.blobsBesides(copied);
     const { own, foreign } = ownBuckets(this.link, await listStreams(this.link));
-    yield foreign.map((name) => ({ kind: "foreign", name }));
+    yield foreign.map((name) => ({ kind: "left out", name, why: "foreign" }));
     own.sort((a, b) => Number(b.name === first) - Number(a.name === first));
     for (const { name, keyTtl } of own) {
       if (name === except) continue;
       yield [{ kind: "bucket", name, keyTtl }];
       yield* this.bucket(name, "foreign").dump(name);
     }
-    yield* this.blobsBesides(copied);
+    const unread = yield* this.blobsBesides(copied);
+    // One that is still there was not just being removed.
+    const damaged = unread.size > 0 ? (await this.objects.names("")).filter((name) => unread.has(name)) : [];
+    yield damaged.map((name) => ({ kind: "left out", name, why: "damaged" }));
     yield* this.logs.dump();
   }
 
-  private async *blobsBesides(copied: Set<string>): AsyncGenerator<Piece[]> {
+  /** Gives the names of those that it could not read. */
+  private async *blobsBesides(copied: Set<string>): AsyncGenerator<Piece[], Set<string>> {
+    const unread = new Set<string>();
     for (const name of await this.objects.names("")) {
-      const bytes = copied.has(name) ? undefined : await this.objects.get(name);
-      if (!bytes) continue;
-      copied.add(name);
-      yield [{ kind: "blob", name, bytes }];
+      if (copied.has(name)) continue;
+      const bytes = await this.objects.get(name);
+      (bytes ? copied : unread).add(name);
+      if (bytes) yield [{ kind: "blob", name, bytes }];
     }
+    return unread;
   }
 
   close(): Promise<void> {

@@ -12,8 +12,10 @@ export interface ApiFault {
 
 /** JetStream's `err_code`s. */
 export const faults = {
+  accountFull: 10002,
   notAvailable: 10008,
   noConsumer: 10014,
+  serverFull: 10023,
   noMessage: 10037,
   notForAccount: 10039,
   tooLarge: 10054,

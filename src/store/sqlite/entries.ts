@@ -73,11 +73,14 @@ export class Entries {
     let [low, high] = rangeOf(prefix);
     if (from !== undefined && reverse && from < high) high = from;
     if (from !== undefined && !reverse && from > low) low = from;
-    const rows = this.statement(reverse ? "descending" : "ascending").iterate(bucket, low, high, Date.now());
+    // The driver makes arrays much faster than objects.
+    const rows = this.statement(reverse ? "descending" : "ascending")
+      .raw()
+      .iterate(bucket, low, high, Date.now());
     const found: Entry[] = [];
-    for (const entry of rows as Iterable<Entry>) {
+    for (const [key, value, revision] of rows as Iterable<[string, string, number]>) {
       if (found.length >= limit) break;
-      if (matches(entry.key)) found.push(entry);
+      if (matches(key)) found.push({ key, value, revision });
     }
     return found;
   }
