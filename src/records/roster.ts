@@ -4,6 +4,7 @@ import { keys, lastName, patterns } from "../model/keys.js";
 import { type PulseRecord, slotsIn } from "../model/records.js";
 import type { World } from "../model/world.js";
 import type { Watch } from "../store/store.js";
+import { pulseTtlMs } from "./pulse.js";
 import type { Records } from "./records.js";
 import type { TypedChange } from "./typed-bucket.js";
 
@@ -14,6 +15,7 @@ export type RosterChange =
 export class Roster {
   onChange: ((change: RosterChange) => void) | undefined;
   private readonly pulses = new Map<string, PulseRecord>();
+  private readonly heardAtMs = new Map<string, number>();
   private readonly limits = new Map<string, number>();
   private readonly slotsByPool = new Map<string, number>();
   private watches: readonly Watch[] = [];
@@ -45,9 +47,11 @@ export class Roster {
     return slots;
   }
 
+  /** Not for longer than a pulse lasts, since an expiry may come without a word. */
   seemsAlive(worker: string): boolean {
     const pulse = this.pulses.get(worker);
-    return pulse !== undefined && this.world.probe(pulse) !== "gone";
+    const silentMs = Math.abs(this.world.clock.now() - (this.heardAtMs.get(worker) ?? 0));
+    return pulse !== undefined && silentMs < pulseTtlMs && this.world.probe(pulse) !== "gone";
   }
 
   stop(): void {
@@ -58,9 +62,11 @@ export class Roster {
     const id = lastName(change.key);
     const before = this.pulses.get(id);
     if (change.op === "delete") {
+      this.heardAtMs.delete(id);
       if (this.pulses.delete(id) && before) this.changed({ id, pulse: before, hasJoined: false });
     } else if (change.value.fleet) {
       this.pulses.set(id, change.value);
+      this.heardAtMs.set(id, this.world.clock.now());
       if (!before) this.changed({ id, pulse: change.value, hasJoined: true });
       else if (before.draining !== change.value.draining) this.changed(undefined);
     }

@@ -28,12 +28,10 @@ export class Cluster {
     await Promise.all(cluster.servers.map((server) => server.start()));
     await until(() => cluster.servers.some(({ log }) => /metadata leader/i.test(log)));
     cluster.store = `nats://${cluster.servers.map(({ address }) => address)}`;
-    const client = await rawClient(cluster.store, {
-      maxReconnectAttempts: -1,
-      reconnectTimeWait: 100,
-      pingInterval: 1000,
-    });
-    cluster.manager = await jetstreamManager(client, { checkAPI: false, timeout: 1000 });
+    for (const server of cluster.servers) {
+      const client = await rawClient(server.url, { maxReconnectAttempts: -1, reconnectTimeWait: 100 });
+      server.manager = await jetstreamManager(client, { checkAPI: false, timeout: 1000 });
+    }
     return cluster;
   }
 
@@ -41,23 +39,24 @@ export class Cluster {
     return this.#links.filter(({ ends }) => ends.includes(this.servers.indexOf(server))).map(({ proxies }) => proxies);
   }
 
-  async #placement(stream) {
-    return (await this.manager.streams.info(stream).catch(() => undefined))?.cluster ?? {};
+  async #placement(stream, [{ manager }]) {
+    return (await manager.streams.info(stream).catch(() => undefined))?.cluster ?? {};
   }
 
-  /** Waits until one of these servers leads the stream. */
-  leaderOf(stream, among = this.servers) {
-    return until(async () => {
-      const { leader } = await this.#placement(stream);
-      return among.find(({ port }) => leader === `s${port}`);
-    });
+  /** If it is one of these servers, as they see it. */
+  async leaderOf(stream, among = this.servers) {
+    const { leader } = await this.#placement(stream, among);
+    return among.find(({ port }) => leader === `s${port}`);
   }
 
-  async whole(streams) {
-    for (const stream of streams) {
-      await until(async () =>
-        (await this.#placement(stream)).replicas?.every(({ current, active }) => current && active < 1.5e9),
-      );
-    }
+  /** Every stream and every pool's consumer has all its replicas. A second fault before that would be two at once. */
+  async isWhole() {
+    const { streams, consumers } = this.servers[0].manager;
+    const look = async () => {
+      const [names, pools] = await Promise.all([streams.names().next(), consumers.list("freshet_offers").next()]);
+      return [...pools, ...(await Promise.all(names.map((name) => streams.info(name))))];
+    };
+    const isCurrent = ({ current, active }) => current && active > 0 && active < 1.5e9;
+    return (await look().catch(() => [{}])).every(({ cluster }) => cluster?.replicas?.every(isCurrent));
   }
 }

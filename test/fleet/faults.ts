@@ -30,20 +30,20 @@ function strikeProcess(fleet, { name, who, process, cut, mend }, kind, lasting) 
 /** The leader of a stream is away until the others have gone on without it, and made progress. */
 async function strikeServer(fleet, stream, kind) {
   const { cluster } = fleet;
-  const server = await cluster.leaderOf(stream);
+  const server = await fleet.until(() => cluster.leaderOf(stream));
   await noted(fleet, "server", kind, async () => {
     if (kind === "kill") await server.kill();
     else if (kind === "freeze") server.child.kill("SIGSTOP");
     else for (const link of cluster.linksOf(server)) link.cut();
     const others = cluster.servers.filter((other) => other !== server);
-    for (const each of streams) await cluster.leaderOf(each, others);
+    for (const each of streams) await fleet.until(() => cluster.leaderOf(each, others));
     const claims = () => fleet.changes.filter(({ key }) => key.startsWith("freshet.claims.")).length;
     const before = claims();
     await fleet.until(() => claims() > before + 200);
     if (kind === "kill") await server.start();
     else if (kind === "freeze") server.child.kill("SIGCONT");
     else for (const link of cluster.linksOf(server)) link.mend();
-    await cluster.whole(streams);
+    await fleet.until(() => cluster.isWhole());
   });
 }
 

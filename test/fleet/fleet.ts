@@ -102,7 +102,7 @@ export class Fleet {
       if (this.watchFault) throw this.watchFault;
       return condition();
     };
-    return vi.waitUntil(check, { timeout: 90_000, interval: 50 }).catch(async (error) => {
+    return vi.waitUntil(check, { timeout: 70_000, interval: 50 }).catch(async (error) => {
       throw new Error(`${error.message}\n${await this.#predicament()}`, { cause: error });
     });
   }
@@ -115,12 +115,23 @@ export class Fleet {
     const reports = await Promise.all(["workers", "queues", ...open].map((line) => this.project.freshet(line)));
     const troubles = this.#ever.map(({ who, process }) => [
       who,
-      ...(process?.stderr.match(/^.*"level":"(warn|error)","event":"(?!task_retry).*$/gm) ?? []).slice(-4),
+      ...(process?.stderr.match(/^.*"level":"(warn|error)","event":"(?!task_retry).*$/gm) ?? []).slice(-3),
     ]);
+    const { streams, consumers } = this.cluster.servers[0].manager;
+    const queue = await Promise.all([streams.info("freshet_offers"), consumers.list("freshet_offers").next()]).catch(
+      () => [],
+    );
     return [
-      JSON.stringify(this.faults),
+      ...queue.flat().map(({ config, created, ts, ...state }) => JSON.stringify(state)),
+      ...this.faults.map((fault) => JSON.stringify(fault)),
       ...reports.map(({ stdout, stderr }) => stdout + stderr),
       ...troubles.flat(),
+      ...this.cluster.servers.map(({ log }) =>
+        log
+          .match(/^.*\[(WRN|ERR)\].*$/gm)
+          ?.slice(-8)
+          .join("\n"),
+      ),
     ].join("\n");
   }
 

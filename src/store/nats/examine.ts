@@ -14,7 +14,7 @@ interface Settings {
 }
 
 const monitorLimitMs = 3000;
-/** A follower answers its leader every second. */
+/** A follower answers its leader every second. One that never has shows 0. */
 const silentNanos = 5e9;
 
 const namesOf = (streams: readonly StreamInfo[]): string => someOf(streams.map(({ config }) => config.name));
@@ -41,7 +41,7 @@ function replicas(link: Link, streams: readonly StreamInfo[]): Verdict {
 function servers(streams: readonly StreamInfo[]): Verdict {
   const followers = streams.flatMap(({ cluster }) => cluster?.replicas ?? []);
   const away = new Set(
-    followers.filter(({ offline, active }) => offline || active > silentNanos).map(({ name }) => name),
+    followers.filter(({ offline, active }) => offline || active === 0 || active > silentNanos).map(({ name }) => name),
   );
   if (away.size === 0) return { level: "ok", message: "every server that holds a stream answers" };
   return {
