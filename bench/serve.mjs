@@ -1,6 +1,9 @@
 import { spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 
+// One listener for each program.
+process.setMaxListeners(0);
+
 /** Starts a program that runs until it is stopped, or until this process ends. */
 export function serve(program, args, options) {
   const child = spawn(program, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });

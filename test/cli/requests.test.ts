@@ -143,7 +143,7 @@ forBothKinds((Kind) => {
       sh("a", `freshet cancel g none >&2; ${awaitFile("never")}`),
       noted("handler", { after: ["a"], trigger_rule: "all_done" }),
     ]);
-    await project.run();
+    await project.run("--share-credentials");
     expect(await madeAfter(project, "rerun g none handler")).toBe("handler-r1");
   });
 });

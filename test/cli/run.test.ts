@@ -178,7 +178,7 @@ test("an asset has one owner, and --take-assets moves it unless the owner is bus
       stderr: expect.stringMatching(/"coins" belongs to the graph "g".*--take-assets/),
     });
   }
-  expect((await project.run("--partition busy")).stdout).toContain("whose run g/busy is active");
+  expect((await project.run("--partition busy --share-credentials")).stdout).toContain("whose run g/busy is active");
   expect((await project.freshet("run rival.toml --take-assets")).exit).toBe(0);
   expect((await project.records("swale/assets/coins/none"))["swale/assets/coins/none"].output).toBe(2);
   expect([await project.output("a"), (await project.freshet("rerun g none a")).exit]).toEqual(["1", 1]);

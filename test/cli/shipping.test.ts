@@ -79,7 +79,7 @@ test("a damaged copy is mended, and an old one goes except for what a task wrote
     isExecutable: false,
     bytes: Buffer.from(path),
   }));
-  const open = () => new Copies({ location: project.dir }, {}, async () => packFiles(files));
+  const open = () => new Copies(project.path("files"), async () => packFiles(files));
   const folder = await open().unpack("one");
   const overwrite = (path) => {
     rmSync(`${folder}/${path}`, { force: true });

@@ -43,7 +43,7 @@ test("functions and operators pass values along, through each, after and a handl
       .task("unmappable", { each: "text" }, () => 1)
       .task("handler", { after: ["unmappable", "text"], triggerRule: "one_failed" }, ({ inputs }) => inputs)`),
   ).toMatchObject({
-    joined: ["a b", "$(c)"].map((item) => [item, ["words", "nothing", "echoed"], null]),
+    joined: ["a b", "$(c)"].map((item) => [item, ["echoed", "nothing", "words"], null]),
     unmappable: '"each" must give a JSON array, but it gave a string',
     handler: { text: "[1]" },
   });
