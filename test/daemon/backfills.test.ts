@@ -24,8 +24,9 @@ test("today's tasks take the next free slots from a backfill of 1,000, which the
 
   const firedAtMs = (await site.run("20260914")).requested_at_ms;
   // One that was claimed as the run was being read has had its turn.
-  const next = site.attempts.filter(({ atMs }) => atMs > firedAtMs + 50).slice(0, 2);
-  expect(next.map(({ partition }) => partition)).toEqual(["20260914", "20260914"]);
+  const isTodays = ({ partition }) => partition === "20260914";
+  const next = site.attempts.filter((attempt) => isTodays(attempt) || attempt.atMs > firedAtMs + 50).slice(0, 3);
+  expect(next.map(isTodays)).toEqual([true, true, false]);
   expect(await site.backfillOf(id)).toMatchObject({ state: "complete", settled: { complete: 1000 } });
   expect(site.attempts).toHaveLength(2002);
 });

@@ -35,6 +35,7 @@ export class SimulatedProcess {
     this.queue = {
       offer: (...offer) => this.#offer(offer),
       withdraw: () => false,
+      forget() {},
       take: (pool, signal) => this.#take(pool, signal),
     };
   }
