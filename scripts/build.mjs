@@ -2,11 +2,14 @@
 // command's time.
 //
 // Dependencies stay outside the bundle. The AWS and NATS clients are development dependencies and so go inside: parts
-// of them ask for Node 22, and a version range could not keep an installation from picking those up.
+// of them ask for Node 22, and a version range could not keep an installation from picking those up. So does the HTTP
+// server, whose hundreds of modules would slow a daemon's start.
 import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
+import { relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { build as buildPage } from "vite";
 import { emitTypes } from "./types.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -37,7 +40,7 @@ const importBuiltins = {
   },
 };
 
-const [{ metafile }] = await Promise.all([
+const [{ metafile }, page] = await Promise.all([
   build({
     ...common,
     entryPoints: {
@@ -54,6 +57,7 @@ const [{ metafile }] = await Promise.all([
     chunkNames: "parts/[name]-[hash]",
     metafile: true,
   }),
+  buildPage({ root: "web" }),
   // CommonJS starts sooner.
   build({ ...common, entryPoints: ["src/operators/launcher/main.ts"], format: "cjs", outfile: "dist/launcher.cjs" }),
   emitTypes(["library/index", "library/testing", "state/index"]),
@@ -65,8 +69,19 @@ for (const entry of ["index", "state", "testing"])
 cpSync("dist/types", "dist/types-cjs", { recursive: true });
 writeFileSync("dist/types-cjs/package.json", '{ "type": "commonjs" }\n');
 
+// The page's worker and fonts are not among its chunks' modules.
+const inPage = [
+  "@dagrejs/dagre",
+  "@dagrejs/graphlib",
+  "@fontsource/ibm-plex-mono",
+  "@fontsource-variable/ibm-plex-sans",
+]
+  .map((name) => `node_modules/${name}`)
+  .concat(page.output.flatMap(({ moduleIds = [] }) => moduleIds.map((id) => relative(".", id.replace("\0", "")))));
 const bundled = new Set(
-  Object.keys(metafile.inputs).flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []),
+  [...Object.keys(metafile.inputs), ...inPage].flatMap(
+    (file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? [],
+  ),
 );
 const notices = [...bundled].sort().map((folder) => {
   const { name, version, license } = manifestOf(folder);

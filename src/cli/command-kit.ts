@@ -14,10 +14,16 @@ export class Kit {
   constructor(
     private readonly program: Command,
     readonly finish: (exit: Exit) => void,
+    private readonly words = "freshet",
   ) {}
 
+  /** For commands of two words. */
+  group(name: string, description: string): Kit {
+    return new Kit(this.program.command(name).description(description), this.finish, `${this.words} ${name}`);
+  }
+
   command(name: string, description: string, ...examples: string[]): Command {
-    const lines = examples.map((example) => `  freshet ${name} ${example}`.trimEnd());
+    const lines = examples.map((example) => `  ${this.words} ${name} ${example}`.trimEnd());
     return this.program
       .command(name)
       .description(description)

@@ -1,7 +1,7 @@
 // A backfill is one record, whatever its range. A daemon starts its runs as room appears.
 import { type BackfillAction, type BackfillAim, backfillAction, endedBadly, selectionOf } from "../model/backfill.js";
 import { formatTime } from "../model/duration.js";
-import { UserError } from "../model/errors.js";
+import { NotFoundError, UserError } from "../model/errors.js";
 import { readsOwnPast } from "../model/graph.js";
 import { randomId } from "../model/ids.js";
 import { keys, lastName, patterns } from "../model/keys.js";
@@ -169,7 +169,7 @@ export async function cancelBackfill(control: Control, id: string): Promise<RunN
   for (;;) {
     const stored = /^\w{1,64}$/.test(id) ? await records.backfills.get(keys.backfill(id)) : undefined;
     if (!stored)
-      throw new UserError(clauses(`there is no backfill ${quote(id)}`, '"freshet backfill list" shows them'));
+      throw new NotFoundError(clauses(`there is no backfill ${quote(id)}`, '"freshet backfill list" shows them'));
     const { graph, state, open, settled } = stored.value;
     // A cancel that was cut off may have left runs going.
     const left = state === "cancelled" ? await cancelRunsOf(control, id, graph) : [];

@@ -1,7 +1,7 @@
 // From the names that a person typed to a run, or to the reason why there is none.
 import { isGraphFile } from "../definition/definition.js";
 import { formatTime } from "../model/duration.js";
-import { UserError } from "../model/errors.js";
+import { NotFoundError } from "../model/errors.js";
 import { namePattern } from "../model/graph.js";
 import { keys, parseKey, patterns, runLabel } from "../model/keys.js";
 import { compactKey } from "../model/partition.js";
@@ -85,7 +85,7 @@ export async function noSuchRun(control: Control, name: RunName): Promise<string
 export async function nameRun(control: Control, graph: string, typed: string): Promise<RunName> {
   const { records, world } = control;
   const partition = compactKey(typed);
-  if (!namePattern.test(graph)) throw new UserError(await noRunsOf(control, graph));
+  if (!namePattern.test(graph)) throw new NotFoundError(await noRunsOf(control, graph));
   const [newest] = partition === "latest" ? await newestRuns(control, graph, 1) : [];
   if (!newest) return { graph, partition };
   const published = (await graphRecord(control, graph))?.value.definition;
@@ -108,6 +108,6 @@ export async function readRun({ records }: Control, name: RunName): Promise<RunV
 export async function findRun(control: Control, graph: string, typed: string): Promise<RunView> {
   const name = await nameRun(control, graph, typed);
   const view = await readRun(control, name);
-  if (!view) throw new UserError(await noSuchRun(control, name));
+  if (!view) throw new NotFoundError(await noSuchRun(control, name));
   return view;
 }

@@ -1,7 +1,7 @@
 // Every outcome of a run, those that reruns replaced too.
 import { recordOf } from "../model/claims.js";
 import { formatTime } from "../model/duration.js";
-import { UserError } from "../model/errors.js";
+import { NotFoundError } from "../model/errors.js";
 import { type Node, unknownNode } from "../model/graph.js";
 import type { Json } from "../model/json.js";
 import { keys, patterns, runLabel } from "../model/keys.js";
@@ -68,7 +68,7 @@ export async function historyOf(control: Control, view: RunView, nodeName?: stri
   for (const node of view.graph.nodes) add(view.recordOf(node));
   for (const record of await outcomesOfDropped(control, view)) add(record);
   if (nodeName !== undefined && outcomes.size === 0 && !view.graph.byName.has(nodeName)) {
-    throw new UserError(unknownNode(view.graph, nodeName));
+    throw new NotFoundError(unknownNode(view.graph, nodeName));
   }
   const askerOf = await askers(control, view.run.id);
   return [...outcomes.values()]
@@ -101,12 +101,12 @@ export interface NodeOutput {
 export async function outputOf({ records }: Control, view: RunView, node: Node, rerun?: number): Promise<NodeOutput> {
   const latest = view.recordOf(node);
   const where = `${node.name} of ${runLabel(view.ref)}`;
-  if (!latest) throw new UserError(`${where} has no output: it is ${view.stateOf(node)}, and has no record`);
+  if (!latest) throw new NotFoundError(`${where} has no output: it is ${view.stateOf(node)}, and has no record`);
   const isEarlier = rerun !== undefined && rerun !== latest.rerun;
   const record = isEarlier ? (await records.outcomes.get(keys.history(view.run.id, node.name, rerun)))?.value : latest;
-  if (!record) throw new UserError(`${where} has no rerun ${rerun}; its latest is ${latest.rerun}`);
+  if (!record) throw new NotFoundError(`${where} has no rerun ${rerun}; its latest is ${latest.rerun}`);
   if (record.status !== "succeeded")
-    throw new UserError(`${record.run_id} has no output: it ended as ${record.status}: ${record.error}`);
+    throw new NotFoundError(`${record.run_id} has no output: it ended as ${record.status}: ${record.error}`);
   return {
     output: await loadOutput(records.blobs, record),
     isSuperseded: rerun === undefined && !view.currentRecordOf(node),

@@ -45,12 +45,12 @@ async function newestRecords({ records }: Control, graph: Graph, asset: string):
   return found;
 }
 
-async function assetStatus(
+export async function assetStatus(
   control: Control,
   graph: Graph,
   node: Node,
   asset: string,
-  downstream: string[],
+  downstream: readonly string[],
 ): Promise<AssetStatus> {
   const { records, world } = control;
   const newest = await newestRecords(control, graph, asset);
@@ -93,11 +93,13 @@ async function assetStatus(
   };
 }
 
-/** Sorted by name. */
-export async function assetStatuses(
-  control: Control,
-  wanted: (node: Node) => boolean = () => true,
-): Promise<AssetStatus[]> {
+export interface Catalogue {
+  /** Sorted by the assets' names. */
+  readonly makers: ReadonlyMap<string, readonly [Graph, Node]>;
+  readonly downstream: ReadonlyMap<string, readonly string[]>;
+}
+
+export async function assetCatalogue(control: Control): Promise<Catalogue> {
   const { records } = control;
   const owners = new Map<string, string>();
   for await (const page of records.owners.scan(patterns.owners))
@@ -113,9 +115,20 @@ export async function assetStatuses(
         if (!downstream.get(upstream)?.push(node.asset)) downstream.set(upstream, [node.asset]);
     }
   }
+  return { makers: new Map([...makers].sort(([a], [b]) => (a < b ? -1 : 1))), downstream };
+}
+
+/** The first `limit` by name. */
+export async function assetStatuses(
+  control: Control,
+  wanted: (node: Node, graph: Graph) => boolean = () => true,
+  limit = Infinity,
+): Promise<AssetStatus[]> {
+  const { makers, downstream } = await assetCatalogue(control);
   const statuses: AssetStatus[] = [];
-  for (const [asset, [graph, node]] of [...makers].sort(([a], [b]) => (a < b ? -1 : 1))) {
-    if (wanted(node)) statuses.push(await assetStatus(control, graph, node, asset, downstream.get(asset) ?? []));
+  for (const [asset, [graph, node]] of makers) {
+    if (statuses.length >= limit) break;
+    if (wanted(node, graph)) statuses.push(await assetStatus(control, graph, node, asset, downstream.get(asset) ?? []));
   }
   return statuses;
 }

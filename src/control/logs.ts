@@ -1,5 +1,5 @@
 import { settlesMember } from "../model/claims.js";
-import { UserError } from "../model/errors.js";
+import { NotFoundError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { blobNames, type LogName, parseLogName } from "../model/keys.js";
 import type { RunView } from "../model/run-view.js";
@@ -20,21 +20,21 @@ const followMs = 50;
 
 const inTimeOrder = (a: LogName, b: LogName): number => a.rerun - b.rerun || a.attempt - b.attempt;
 
-function checkSelection(view: RunView, node: Node, { member, rerun, attempt }: LogSelection): void {
+export function checkSelection(view: RunView, node: Node, { member, rerun, attempt }: LogSelection): void {
   const parent = view.claimOf(node)?.value;
   const members = parent?.mapping?.members;
-  if (member !== undefined && !node.each) throw new UserError(`${node.name} has no "each", and so no members`);
+  if (member !== undefined && !node.each) throw new NotFoundError(`${node.name} has no "each", and so no members`);
   if (member !== undefined && rerun === undefined && members !== undefined && member >= members) {
-    throw new UserError(`${node.name} has ${plural(members, "member")}, counted from 0`);
+    throw new NotFoundError(`${node.name} has ${plural(members, "member")}, counted from 0`);
   }
   if (rerun !== undefined && rerun > view.countOf(node)) {
-    throw new UserError(`${node.name} has no rerun ${rerun}; its latest is ${view.countOf(node)}`);
+    throw new NotFoundError(`${node.name} has no rerun ${rerun}; its latest is ${view.countOf(node)}`);
   }
   if (attempt === undefined || !parent || parent.rerun !== (rerun ?? parent.rerun)) return;
   const claims = node.each && member === undefined ? [...view.membersOf(node).values()] : [view.claimOf(node, member)];
   const most = claims.reduce((highest, claim) => Math.max(highest, claim?.value.attempt ?? 0), 0);
   if (attempt > most)
-    throw new UserError(`${node.name} has had ${plural(most, "attempt")}, so there is no attempt ${attempt}`);
+    throw new NotFoundError(`${node.name} has had ${plural(most, "attempt")}, so there is no attempt ${attempt}`);
 }
 
 async function storedLogs(
@@ -52,7 +52,12 @@ async function storedLogs(
 }
 
 /** The attempt that the selection means for the node or one member, as far as its claim tells. */
-function meantAttempt(view: RunView, node: Node, member: number | undefined, selection: LogSelection): LogSelection {
+export function meantAttempt(
+  view: RunView,
+  node: Node,
+  member: number | undefined,
+  selection: LogSelection,
+): LogSelection {
   const claim = view.claimOf(node, member)?.value;
   const record = member === undefined ? view.recordOf(node) : undefined;
   const latest = claim?.attempt ? claim : record && { rerun: record.rerun, attempt: record.attempts };

@@ -90,14 +90,30 @@ async function marksFor(
 
 type Attempt = Promise<{ readonly applied: Applied | undefined; readonly nodes: number } | Marked>;
 
-async function markExisting(control: Control, view: RunView, { node, output }: Marking): Attempt {
-  const { blobs } = control.records;
+/** The nodes that would be marked, and with them those that would be made again; or a refusal. It changes nothing. */
+export async function markEffect(
+  control: Control,
+  view: RunView,
+  node: string | undefined,
+): Promise<{ readonly nodes: readonly Node[]; readonly raise: ReadonlySet<Node> } | string> {
   const nodes = chosenNodes(view.graph, view, node);
   if (typeof nodes === "string") return nodes;
+  const refusal =
+    nodes.length > 0 && ((await runningRefusal(control, view, nodes)) ?? (await ownershipRefusal(control, view.graph)));
+  return (
+    refusal || {
+      nodes,
+      raise: new Set([...nodes, ...(node === undefined ? [] : nodes.flatMap((each) => alsoRaised(view, each)))]),
+    }
+  );
+}
+
+async function markExisting(control: Control, view: RunView, { node, output }: Marking): Attempt {
+  const { blobs } = control.records;
+  const effect = await markEffect(control, view, node);
+  if (typeof effect === "string") return effect;
+  const { nodes, raise } = effect;
   if (nodes.length === 0) return 0;
-  const refusal = (await runningRefusal(control, view, nodes)) ?? (await ownershipRefusal(control, view.graph));
-  if (refusal) return refusal;
-  const raise = new Set([...nodes, ...(node === undefined ? [] : nodes.flatMap((each) => alsoRaised(view, each)))]);
   const marks = new Map<string, Mark>();
   for (const each of view.graph.nodes) {
     const unrecorded = !view.currentRecordOf(each) && view.markOf(each);

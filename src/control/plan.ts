@@ -70,8 +70,8 @@ export class Planner {
     return this.planOne(partition, selection, (await this.read([partition]))(partition));
   }
 
-  /** `partitions` are in time order. */
-  async *planEach(partitions: readonly string[], selection: Selection): AsyncGenerator<[string, Plan]> {
+  /** `partitions` are in time order. With each plan come the records that it was made from. */
+  async *planEach(partitions: readonly string[], selection: Selection): AsyncGenerator<[string, Plan, Stored]> {
     const size = Math.max(listedFrom, Math.floor(recordsAtOnce / this.graph.nodes.length));
     for (let at = 0; at < partitions.length; at += size) {
       const part = partitions.slice(at, at + size);
@@ -82,7 +82,7 @@ export class Planner {
           ({ isOwn, asset }) => isOwn && plan.has(nodeMaking(this.graph, asset) as Node),
         );
         if (own.length > 0) this.planned.set(partition, new Set(own.map(({ asset }) => asset)));
-        yield [partition, plan];
+        yield [partition, plan, storedIn(partition)];
       }
     }
   }

@@ -1,7 +1,7 @@
 // A graph's published definition, for the verbs that start runs from it.
 import type { Definition } from "../definition/definition.js";
 import { isGraphFile } from "../definition/definition.js";
-import { UserError } from "../model/errors.js";
+import { NotFoundError } from "../model/errors.js";
 import { namePattern } from "../model/graph.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { GraphRecord, Versioned } from "../model/records.js";
@@ -18,12 +18,12 @@ export async function notPublished({ records }: Control, graph: string): Promise
   return clauses(`the graph ${quote(graph)} is not published`, hint ?? 'run "freshet publish FILE" first');
 }
 
-/** @throws UserError for a graph that is not published. */
+/** @throws NotFoundError for a graph that is not published. */
 export async function publishedDefinition(
   control: Control,
   graph: string,
 ): Promise<Pick<Definition, "graph" | "hash">> {
   const hash = (await graphRecord(control, graph))?.value.definition;
-  if (hash === undefined) throw new UserError(await notPublished(control, graph));
+  if (hash === undefined) throw new NotFoundError(await notPublished(control, graph));
   return { hash, graph: await control.records.definitions.get(hash) };
 }

@@ -1,6 +1,6 @@
 import { type Node, unknownNode } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
-import type { RunName } from "../model/records.js";
+import type { RunName, RunRecord } from "../model/records.js";
 import { rerunRefusal, rerunScope } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import type { Control } from "./control.js";
@@ -8,17 +8,17 @@ import { noSuchRun, readRun } from "./find.js";
 import { ownershipRefusal } from "./owners.js";
 import { planMove } from "./prepare-run.js";
 import { graphRecord, notPublished } from "./published.js";
-import { type Applied, changeRun, leaveReceipt, type Receipt, refuse } from "./verb.js";
+import { changeRun, leaveReceipt, type Receipt, refuse } from "./verb.js";
 
-/** Each gives a refusal, or `undefined` if the run changed meanwhile. */
-type Attempt = Promise<Applied | string | undefined>;
+/** What is to change, or a refusal. */
+type Attempt = Promise<{ readonly fields: Partial<RunRecord>; readonly raise: readonly string[] } | string>;
 
 async function fromOwnDefinition(control: Control, view: RunView, nodeName: string): Attempt {
   const node = view.graph.byName.get(nodeName);
   if (!node) return unknownNode(view.graph, nodeName);
   const refusal = rerunRefusal(view, node) ?? (await ownershipRefusal(control, view.graph));
   const raise = Array.from(rerunScope(node, view.stateOf(node) === "succeeded"), (each) => each.name);
-  return refusal ?? changeRun(control, view, { state: "active" }, raise);
+  return refusal ?? { fields: { state: "active" }, raise };
 }
 
 async function fromPublished(control: Control, view: RunView, nodeName: string): Attempt {
@@ -39,7 +39,21 @@ async function fromPublished(control: Control, view: RunView, nodeName: string):
     partition: view.ref.partition,
     rerun: [nodeName],
   });
-  return changeRun(control, view, { ...remake?.fields, only }, remake?.raise);
+  return { fields: { ...remake?.fields, only }, raise: remake?.raise ?? [] };
+}
+
+const decide = (control: Control, view: RunView, node: string, latest: boolean): Attempt =>
+  (latest ? fromPublished : fromOwnDefinition)(control, view, node);
+
+/** The nodes that a rerun would make again, or why it would be refused. It changes nothing. */
+export async function rerunEffect(
+  control: Control,
+  view: RunView,
+  node: string,
+  latest: boolean,
+): Promise<readonly string[] | string> {
+  const change = await decide(control, view, node, latest);
+  return typeof change === "string" ? change : change.raise;
 }
 
 /** Has a node made again: from the run's own definition, or from the `latest` that is published. */
@@ -48,8 +62,9 @@ export async function rerun(control: Control, name: RunName, nodeName: string, l
   for (;;) {
     const view = await readRun(control, name);
     if (!view) return refuse(control, request, await noSuchRun(control, name));
-    const applied = await (latest ? fromPublished : fromOwnDefinition)(control, view, nodeName);
-    if (typeof applied === "string") return refuse(control, request, applied);
+    const change = await decide(control, view, nodeName, latest);
+    if (typeof change === "string") return refuse(control, request, change);
+    const applied = await changeRun(control, view, change.fields, change.raise);
     if (!applied) continue;
     const run_id = taskId(name.graph, name.partition, nodeName, applied.raised.get(nodeName) ?? 0);
     return leaveReceipt(control, request, { kind: "rerun", run_id }, applied);

@@ -3,7 +3,7 @@
 import { backfillOf } from "../model/backfill.js";
 import { settlesMember } from "../model/claims.js";
 import { formatTime } from "../model/duration.js";
-import { UserError } from "../model/errors.js";
+import { NotFoundError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
 import { keys, lastName, patterns } from "../model/keys.js";
@@ -33,7 +33,7 @@ export function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSum
   };
 }
 
-async function graphStatus(control: Control, graph: string): Promise<GraphStatus> {
+export async function graphStatus(control: Control, graph: string): Promise<GraphStatus> {
   const record = (await graphRecord(control, graph))?.value;
   const counts = { active: 0, complete: 0, failed: 0, cancelled: 0, expired: 0 };
   const made = new Set<string>();
@@ -67,10 +67,10 @@ export async function runSummaries(
   limit: number,
 ): Promise<RunSummary[]> {
   const newest = await newestRuns(control, graph, limit);
-  if (newest.length === 0) throw new UserError(await noRunsOf(control, graph));
+  if (newest.length === 0) throw new NotFoundError(await noRunsOf(control, graph));
   const shown = newest.filter(({ partition }) => partition >= (from ?? ""));
   if (shown.length === 0)
-    throw new UserError(`${graph} has no run at or after ${from}; its newest is ${newest[0]?.partition}`);
+    throw new NotFoundError(`${graph} has no run at or after ${from}; its newest is ${newest[0]?.partition}`);
   return shown.reverse().map((listed) => summaryOf(listed, listed.run));
 }
 
@@ -237,11 +237,11 @@ export async function runStatus(control: Control, view: RunView): Promise<RunSta
   };
 }
 
-/** An expired run has no nodes. @throws UserError if there is no such run. */
+/** An expired run has no nodes. @throws NotFoundError if there is no such run. */
 export async function statusOf(control: Control, name: RunName): Promise<RunStatus> {
   const view = await readRun(control, name);
   if (view) return runStatus(control, view);
   const run = await control.records.runs.get(keys.run(name));
-  if (!run) throw new UserError(await noSuchRun(control, name));
+  if (!run) throw new NotFoundError(await noSuchRun(control, name));
   return { ...summaryOf(name, run.value), served: undefined, nodes: [] };
 }

@@ -1,6 +1,6 @@
 // Why a partition has no run.
 import { formatTime } from "../model/duration.js";
-import { TaskError, UserError } from "../model/errors.js";
+import { NotFoundError, TaskError } from "../model/errors.js";
 import { type Graph, nodeNamed } from "../model/graph.js";
 import { keys, runLabel } from "../model/keys.js";
 import type { GraphRecord, RunName } from "../model/records.js";
@@ -77,7 +77,7 @@ async function bySchedule(control: Control, graph: Graph, record: GraphRecord, p
   return { why: "no firing of its schedule makes it", mend };
 }
 
-/** @throws UserError unless the graph is published, and the partition never had a run. */
+/** @throws NotFoundError unless the graph is published, and the partition never had a run. */
 export async function whyNoRun(
   control: Control,
   name: RunName,
@@ -85,7 +85,7 @@ export async function whyNoRun(
 ): Promise<Explanation & Pick<Why, "at">> {
   const { records, world } = control;
   const record = (await graphRecord(control, name.graph))?.value;
-  if (!record || (await records.runs.get(keys.run(name)))) throw new UserError(await noSuchRun(control, name));
+  if (!record || (await records.runs.get(keys.run(name)))) throw new NotFoundError(await noSuchRun(control, name));
   const graph = await records.definitions.get(record.definition);
   const run = { graph: graph.name, partition: partitionIn(graph, name.partition, world.clock.now()) };
   const { why, mend, at } =

@@ -1,23 +1,14 @@
 // Whether a node that succeeded is stale, and the root cause: in its own run, or in one that its sources lead to.
 import { TaskError } from "../model/errors.js";
-import { type Graph, type Node, nodeMaking, reachable } from "../model/graph.js";
+import { type Node, nodeMaking, reachable } from "../model/graph.js";
 import { runLabel } from "../model/keys.js";
-import type { Places, RunName } from "../model/records.js";
+import type { RunName } from "../model/records.js";
 import { boundsIn } from "../model/timeline.js";
 import { SourceReader } from "../records/sources.js";
 import type { Control } from "./control.js";
-import type { Cause, Explanation, Finding, Words } from "./explanation.js";
+import type { Cause, Explanation, Finding } from "./explanation.js";
 import { Planner } from "./plan.js";
-
-/** The definition that a run is compared with, to tell whether it is stale. */
-export interface Today {
-  readonly graph: Graph;
-  readonly places: Places;
-  /** The command that brings the run up to that. */
-  readonly mend: Words;
-}
-
-export type TodayOf = (name: RunName) => Promise<Today | undefined>;
+import type { Today, TodayOf } from "./today.js";
 
 /** A running total rests on every partition before it. */
 const runsMax = 500;

@@ -18,8 +18,9 @@ import { firstFailedMember, lastLogLines } from "./logs.js";
 import { graphRecord } from "./published.js";
 import { resumeWords } from "./resume.js";
 import { runStatus } from "./status.js";
+import type { TodayOf } from "./today.js";
 import { sourceObstacle, whyNoRun } from "./why-missing.js";
-import { type TodayOf, whyStale } from "./why-stale.js";
+import { whyStale } from "./why-stale.js";
 
 const logLines = 10;
 const causesMax = 20;

@@ -8,6 +8,9 @@ export class UsageError extends UserError {
   override name = "UsageError";
 }
 
+/** What was named does not exist. */
+export class NotFoundError extends UserError {}
+
 /** Fails one task before or after its operator runs. Trying again would give the same result. */
 export class TaskError extends UserError {
   override name = "TaskError";

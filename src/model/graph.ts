@@ -1,6 +1,6 @@
 // A checked graph: what every kind of definition becomes, and all that the engine knows of one.
 
-import { UserError } from "./errors.js";
+import { NotFoundError } from "./errors.js";
 import { type Duration, type Params, templatesOf } from "./params.js";
 import type { Hashes } from "./records.js";
 import { referencesOf, type Template, upstreamsNamedIn } from "./template.js";
@@ -190,6 +190,6 @@ export function unknownNode(graph: Graph, name: string): string {
 
 export function nodeNamed(graph: Graph, name: string): Node {
   const node = graph.byName.get(name);
-  if (!node) throw new UserError(unknownNode(graph, name));
+  if (!node) throw new NotFoundError(unknownNode(graph, name));
   return node;
 }

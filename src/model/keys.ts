@@ -31,6 +31,7 @@ export const keys = {
   cursor: (graph: string) => `freshet.cursors.${graph}`,
   backfill: (id: string) => `freshet.backfills.${id}`,
   pool: (pool: string) => `freshet.pools.${poolPart(pool)}`,
+  token: (id: string) => `freshet.tokens.${id}`,
   expiring: (runId: string) => `freshet.expiring.${runId}`,
   retention: "freshet.retention",
   restoring: "freshet.restoring",
@@ -59,6 +60,7 @@ export const patterns = {
   published: "freshet.published.*.*",
   backfills: "freshet.backfills.*",
   pools: "freshet.pools.*",
+  tokens: "freshet.tokens.*",
   expiring: "freshet.expiring.*",
   pulses: "pulses.*",
   queues: "queues.*",
@@ -77,8 +79,10 @@ export const blobNames = {
   /** Named by content, so writing one twice is harmless. */
   value: (runId: string, hash: string) => `runs/${runId}/values/${hash}`,
   logsOf: (runId: string, node: string) => `runs/${runId}/logs/${node}/`,
+  logsOfTask: (runId: string, { node, member }: TaskName): string =>
+    `${blobNames.logsOf(runId, node)}${member ?? "-"}/`,
   log: (runId: string, node: string, { member, rerun, attempt }: LogName): string =>
-    `${blobNames.logsOf(runId, node)}${member ?? "-"}/${rerun}/${attempt}`,
+    `${blobNames.logsOfTask(runId, { node, member })}${rerun}/${attempt}`,
 } as const;
 
 /** Which of a node's logs. */
@@ -100,7 +104,7 @@ export type ParsedKey =
   | { readonly kind: "record"; readonly asset: string | undefined; readonly partition: string }
   | ({ readonly kind: "claim"; readonly runId: string } & TaskName)
   | ({ readonly kind: "open"; readonly revision: number } & RunName)
-  | { readonly kind: "other" };
+  | { readonly kind: "backfill" | "request" | "pool" | "token" | "other" };
 
 export function parseKey(key: string): ParsedKey {
   const [space, family, first = "", second = "", third] = key.split(".");
@@ -118,6 +122,14 @@ export function parseKey(key: string): ParsedKey {
       return { kind: "claim", runId: first, node: second, member: third === undefined ? undefined : Number(third) };
     case "freshet.open":
       return { kind: "open", graph: first, partition: second, revision: Number(third) };
+    case "swale.requests":
+      return { kind: "request" };
+    case "freshet.backfills":
+      return { kind: "backfill" };
+    case "freshet.pools":
+      return { kind: "pool" };
+    case "freshet.tokens":
+      return { kind: "token" };
     default:
       return { kind: "other" };
   }

@@ -37,6 +37,13 @@ export const limits = {
   shippedFiles: 10_000,
   slots: 10_000,
   defaultSlots: 4,
+  requestBodyBytes: MiB - 4 * KiB,
+  /** Of one answer of the API: the items of a list, the nodes of a graph or run, and the cells of a grid. */
+  pageItems: 1000,
+  pageNodes: 5000,
+  gridCells: 20_000,
+  eventStreams: 200,
+  requestsAtOnce: 200,
 } as const;
 
 export function formatBytes(bytes: number): string {

@@ -137,6 +137,18 @@ export interface PoolRecord {
   readonly limit: number;
 }
 
+export const tokenRoles = ["viewer", "operator"] as const;
+export type TokenRole = (typeof tokenRoles)[number];
+
+export interface TokenRecord {
+  readonly name: string;
+  readonly role: TokenRole;
+  /** SHA-256 of the token, which is random and so needs no salt. */
+  readonly hash: string;
+  readonly created_at_ms: number;
+  readonly by: string;
+}
+
 /** What lies under a run's id is being deleted. */
 export interface ExpiringRecord extends RunName {
   readonly definitions: readonly string[];
@@ -283,6 +295,8 @@ export type Request =
     }
   | { readonly kind: "pause" | "resume" | "unpublish"; readonly graph: string }
   | { readonly kind: "backfill" | "cancel_backfill"; readonly graph: string; readonly backfill: string }
+  | { readonly kind: "put_state"; readonly state: string; readonly key: string }
+  | { readonly kind: "create_token" | "revoke_token"; readonly token: string }
   | { readonly kind: "limit"; readonly pool: string; readonly limit?: number | undefined };
 
 export type RequestOutcome =

@@ -19,6 +19,7 @@ import type {
   RestoringRecord,
   RetentionRecord,
   RunRecord,
+  TokenRecord,
 } from "../model/records.js";
 import type { Blobs, Bucket, Store } from "../store/store.js";
 import { Definitions } from "./definitions.js";
@@ -44,6 +45,7 @@ export interface Records {
   readonly cursors: TypedBucket<CursorRecord>;
   readonly backfills: TypedBucket<BackfillRecord>;
   readonly pools: TypedBucket<PoolRecord>;
+  readonly tokens: TypedBucket<TokenRecord>;
   readonly expiring: TypedBucket<ExpiringRecord>;
   readonly retention: TypedBucket<RetentionRecord>;
   readonly restoring: TypedBucket<RestoringRecord>;
@@ -56,7 +58,7 @@ export interface Records {
   readonly blobs: Blobs;
   /** A bucket of State, to read. */
   stateBucket(name: string): Bucket;
-  readonly store: Omit<Store, "location" | "blobs" | "close">;
+  readonly store: Omit<Store, "close">;
 }
 
 const outputMember = ',"output":';
@@ -99,8 +101,9 @@ function codecWithOutput<T extends object>(): Codec<T> {
   };
 }
 
-export function openRecords(store: Store): Records {
-  const records = store.bucket(recordsBucket, "tidy");
+/** `adapt` may stand between the records and their bucket. */
+export function openRecords(store: Records["store"], adapt = (bucket: Bucket): Bucket => bucket): Records {
+  const records = adapt(store.bucket(recordsBucket, "tidy"));
   const pulses = store.bucket(pulsesBucket, "expiring");
   const states = new Map<string, Bucket>();
   return {
@@ -117,6 +120,7 @@ export function openRecords(store: Store): Records {
     cursors: new TypedBucket(records, jsonCodec()),
     backfills: new TypedBucket(records, jsonCodec()),
     pools: new TypedBucket(records, jsonCodec()),
+    tokens: new TypedBucket(records, jsonCodec()),
     expiring: new TypedBucket(records, jsonCodec()),
     retention: new TypedBucket(records, jsonCodec()),
     restoring: new TypedBucket(records, jsonCodec()),

@@ -140,8 +140,8 @@ export interface Blobs {
   append(log: string, bytes: Uint8Array): Promise<void>;
   /** The next few parts after a position; none at the end. */
   read(log: string, after: number): Promise<LogPart[]>;
-  /** The last few parts, in order. */
-  tail(log: string, parts: number): Promise<LogPart[]>;
+  /** The last few parts, or the last few before a position, in order. */
+  tail(log: string, parts: number, before?: number): Promise<LogPart[]>;
   /** The logs whose names start with `prefix`, which ends in a slash. Sorted. */
   logs(prefix: string): Promise<string[]>;
   /** As `logs`, for blobs. */

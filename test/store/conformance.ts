@@ -342,6 +342,12 @@ function blobs(setUp) {
     }
     expect(textOf(parts)).toBe(lines.join(""));
     expect(textOf(await second.blobs.tail("r/1", 2))).toBe("98\n99\n");
+    expect(textOf(await second.blobs.tail("r/1", 2, parts[50].position))).toBe("48\n49\n");
+    expect(textOf(await second.blobs.tail("r/1", 5, parts[1].position))).toBe("0\n");
+    expect([await second.blobs.tail("r/1", 1, parts[0].position), await second.blobs.tail("none", 1)]).toEqual([
+      [],
+      [],
+    ]);
     expect(await second.blobs.logs("r/")).toEqual(["r/1", "r/2"]);
     expect(await second.blobs.read("none", 0)).toEqual([]);
   });

@@ -1,7 +1,9 @@
+import { installChromium } from "../../scripts/chromium.mjs";
 import { installMinio } from "../../scripts/minio.mjs";
 import { installNatsServer } from "../../scripts/nats-server.mjs";
 
 export async function setup() {
+  installChromium();
   installMinio();
   await installNatsServer();
 }

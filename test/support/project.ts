@@ -62,6 +62,7 @@ export class Project {
     PATH: process.env.PATH,
     HOME: this.dir,
     FRESHET_STORE: defaultStore.onNats?.() ?? join(this.dir, "store"),
+    FRESHET_LISTEN: "127.0.0.1:0",
     AWS_EC2_METADATA_DISABLED: "true",
   };
 

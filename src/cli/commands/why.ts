@@ -1,11 +1,10 @@
 import type { Control } from "../../control/control.js";
 import type { Finding } from "../../control/explanation.js";
 import { nameRun } from "../../control/find.js";
-import { publishedPlaces } from "../../control/plan.js";
-import { graphRecord } from "../../control/published.js";
+
 import { resumeWords } from "../../control/resume.js";
+import { publishedToday, type Today } from "../../control/today.js";
 import { explainNode } from "../../control/why.js";
-import type { Today } from "../../control/why-stale.js";
 import type { Definition } from "../../definition/definition.js";
 import { UserError } from "../../model/errors.js";
 import { keys, runLabel } from "../../model/keys.js";
@@ -36,22 +35,14 @@ function loader(options: StoreOptions): Load {
 
 /** The file that `run` last made the run from, or else what is published. */
 async function todayOf(control: Control, name: RunName, load: Load): Promise<Today | undefined> {
-  const { graph: graphName, partition } = name;
   const run = (await control.records.runs.get(keys.run(name)))?.value;
   if (run?.file !== undefined) {
     const { file, work = process.cwd() } = run;
     const definitions = await load(file);
-    const graph = definitions?.find((definition) => definition.graph.name === graphName)?.graph;
+    const graph = definitions?.find((definition) => definition.graph.name === name.graph)?.graph;
     if (graph) return { graph, places: { ...placesOf(file), work }, mend: [...resumeWords(name, run), "--stale"] };
   }
-  const hash = (await graphRecord(control, graphName))?.value.definition;
-  if (hash === undefined) return undefined;
-  const graph = await control.records.definitions.get(hash);
-  const places = await publishedPlaces(control, graph, hash);
-  const mend = run?.bounds
-    ? ["backfill", graphName, "--from", partition, "--to", partition, "--stale"]
-    : ["start", graphName, partition, "--stale"];
-  return places && { graph, places, mend };
+  return publishedToday(control, name);
 }
 
 function printNode({ node, state, reason, log }: Finding, margin: string, where = ""): void {

@@ -6,12 +6,14 @@ import { startDaemon } from "../../runtime/daemon.js";
 import { slotsOf } from "../arguments.js";
 import type { Exit } from "../session.js";
 import { runService, type ServiceFlags } from "./service.js";
+import { startWeb, type WebFlags } from "./web.js";
 
-export interface DaemonFlags extends ServiceFlags {
+export interface DaemonFlags extends ServiceFlags, WebFlags {
   readonly concurrency: number;
   readonly retention?: number;
   readonly logRetention: number;
   readonly worker: boolean;
+  readonly web: boolean;
 }
 
 export interface Variant {
@@ -22,7 +24,9 @@ export interface Variant {
 }
 
 export function runDaemon(flags: DaemonFlags, variant: Variant): Promise<Exit> {
-  return runService(flags, async ({ control, runtime, log, shutdown }) => {
+  return runService(flags, async (surroundings) => {
+    const { control, runtime, log, shutdown } = surroundings;
+    if (flags.web) await startWeb(flags, surroundings, true);
     if (!flags.worker && !control.records.store.queue)
       log("warn", "no_worker", "with --no-worker, runs are started but this daemon makes none of them");
     const finish = await variant.prepare?.(control, log, shutdown.fault);

@@ -1,4 +1,4 @@
-// The life of a process that runs until it is stopped: `daemon`, `dev` or `worker`.
+// The life of a process that runs until it is stopped: `daemon`, `dev`, `worker` or `web`.
 import type { Control } from "../../control/control.js";
 import type { Journal } from "../../daemon/journal.js";
 import type { Service } from "../../daemon/working.js";
@@ -15,6 +15,8 @@ export interface ServiceFlags extends StoreOptions {
   readonly workDir?: string;
   readonly grace: number;
   readonly shareCredentials?: boolean;
+  /** It has nothing to record, so it makes no store, and does not wait for one that is away. */
+  readonly runsNothing?: boolean;
 }
 
 export interface Surroundings {
@@ -22,17 +24,22 @@ export interface Surroundings {
   readonly runtime: Runtime;
   readonly log: Journal;
   readonly shutdown: Shutdown;
+  /** What keeps the process from its work now. */
+  trouble(): string | undefined;
+  /** `close` runs after the service has stopped, or has failed to start. */
+  atEnd(close: () => Promise<void>): void;
 }
 
-/** Undefined if it was told to stop before it had started. */
+/** Undefined if there is nothing to stop. */
 type Start = (surroundings: Surroundings) => Promise<Pick<Service, "stop"> | undefined>;
 
 const repeatMs = 60_000;
 
 /** Calls wait for the store, so what has ended meanwhile is recorded in the end, and not made again. */
-function patience(log: Journal, shutdown: Shutdown): Obstruction {
+function patience(log: Journal, shutdown: Shutdown): Obstruction & { isHeld(): boolean } {
   let toldAtMs = -Infinity;
   return {
+    isHeld: () => toldAtMs !== -Infinity,
     held({ message }) {
       if (performance.now() - toldAtMs > repeatMs) {
         log("error", "store_blocked", `${message}. Nothing starts or is recorded until then`);
@@ -49,9 +56,14 @@ function patience(log: Journal, shutdown: Shutdown): Obstruction {
 
 async function serve(flags: ServiceFlags, start: Start, log: Journal): Promise<void> {
   const store = storeOf(flags);
-  const shutdown = new Shutdown(log, flags.grace);
+  const shutdown = new Shutdown(log, flags.runsNothing ? undefined : flags.grace);
   const onStray = (text: string): void => log("info", "script_output", text.trimEnd());
   const runtime = new Runtime({ env: process.env, store, sharesCredentials: flags.shareCredentials, onStray });
+  const obstruction = patience(log, shutdown);
+  const trouble = (): string | undefined => {
+    if (shutdown.hasBegun) return "the process is stopping";
+    return obstruction.isHeld() ? "the store is out of reach, or takes no writes" : undefined;
+  };
   const use = async (control: Control): Promise<void> => {
     const { pid } = process;
     log("info", "started", `freshet ${version} is process ${pid}, on the store at ${store.location}`, {
@@ -59,11 +71,18 @@ async function serve(flags: ServiceFlags, start: Start, log: Journal): Promise<v
       pid,
       store: store.location,
     });
-    const service = await start({ control, runtime, log, shutdown });
-    await shutdown.begun;
-    await service?.stop(shutdown.graceOver, shutdown.drained).catch(shutdown.fault);
+    const closers: (() => Promise<void>)[] = [];
+    try {
+      const service = await start({ control, runtime, log, shutdown, trouble, atEnd: (close) => closers.push(close) });
+      await shutdown.begun;
+      await service?.stop(shutdown.graceOver, shutdown.drained).catch(shutdown.fault);
+    } finally {
+      for (const close of closers) await close();
+    }
   };
-  await withStore(flags, true, use, { obstruction: patience(log, shutdown) }).finally(() => runtime.close());
+  await withStore(flags, !flags.runsNothing, use, flags.runsNothing ? {} : { obstruction }).finally(() =>
+    runtime.close(),
+  );
   if (shutdown.faults.length > 0) throw shutdown.faults[0];
 }
 

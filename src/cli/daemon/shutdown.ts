@@ -25,9 +25,14 @@ export class Shutdown {
 
   constructor(
     private readonly log: Journal,
-    private readonly graceMs: number,
+    /** Absent for a process that has no tasks. */
+    private readonly graceMs: number | undefined,
   ) {
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.signalled(signal));
+  }
+
+  get hasBegun(): boolean {
+    return this.isHurried || this.signalledAtMs !== -Infinity;
   }
 
   readonly fault = (error: unknown): void => {
@@ -53,8 +58,9 @@ export class Shutdown {
     this.signalledAtMs = performance.now();
     // The launcher kills the tasks as this process goes.
     if (this.isHurried && !isFirst) process.exit(130);
-    if (signal === "SIGINT" || !isFirst) {
-      this.log("info", "stopping", `${signal}: stopping the tasks; another signal kills them`, { signal });
+    if (signal === "SIGINT" || !isFirst || this.graceMs === undefined) {
+      const what = this.graceMs === undefined ? "" : " the tasks; another signal kills them";
+      this.log("info", "stopping", `${signal}: stopping${what}`, { signal });
       this.hurry();
       return;
     }

@@ -1,11 +1,33 @@
+import { Option } from "commander";
+import { tokenRoles } from "../../model/records.js";
 import { monitors, slots, wholeNumber } from "../arguments.js";
 import type { Kit } from "../command-kit.js";
 
 const capacity = () => import("../commands/capacity.js");
 const backups = () => import("../commands/backup.js");
 
+const tokens = () => import("../commands/tokens.js");
+
+function addTokens(parent: Kit): void {
+  const kit = parent.group("token", "Make, list and revoke the tokens of the page and the API");
+  const { finish } = kit;
+  kit
+    .storeCommand("create", "Make a token, and print it once", "dashboard", "deploys --role operator")
+    .argument("[name]", "who or what it is for, as the list of requests will show it")
+    .addOption(new Option("--role <role>", "a viewer can change nothing").choices(tokenRoles).default("viewer"))
+    .action(async (name, options) => finish(await (await tokens()).createCommand(name, options)));
+  kit
+    .storeCommand("list", "List the tokens", "")
+    .action(async (options) => finish(await (await tokens()).listCommand(options)));
+  kit
+    .storeCommand("revoke", "End a token, and the sign-ins that were made with it", "dashboard")
+    .argument("<token>", "its name or id")
+    .action(async (which, options) => finish(await (await tokens()).revokeCommand(which, options)));
+}
+
 export function addOperating(kit: Kit): void {
   const { finish } = kit;
+  addTokens(kit);
   kit
     .storeCommand("queues", "Show what waits and runs in each pool, or the tasks of one", "", "warehouse")
     .argument("[pool]", "the pool's name")

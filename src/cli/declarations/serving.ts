@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { parseAddress, parsePublicUrl } from "../../http/address.js";
 import { limits } from "../../model/limits.js";
 import { dayMs } from "../../model/zone.js";
 import { duration, partition, poolSlots, repeated, slots, wholeNumber } from "../arguments.js";
@@ -23,8 +24,21 @@ const withServiceFlags = (command: Command): Command =>
     )
     .addOption(durationOption("--grace <duration>", "how long running tasks get after SIGTERM", 30_000, "30s"));
 
+const withWebFlags = (command: Command): Command =>
+  command
+    .option(
+      "--listen <host:port>",
+      "where to serve the page (default: FRESHET_LISTEN, else 127.0.0.1:4747)",
+      parseAddress,
+    )
+    .option(
+      "--public-url <url>",
+      "the page's address behind a proxy or under another name; may be repeated",
+      (text: string, earlier: readonly URL[] = []) => [...earlier, parsePublicUrl(text)],
+    );
+
 const withDaemonFlags = (command: Command): Command =>
-  withServiceFlags(withSlots(command, 0))
+  withWebFlags(withServiceFlags(withSlots(command, 0)))
     .option("--retention <duration>", "remove runs that settled this long ago (default: keep them)", duration)
     .addOption(durationOption("--log-retention <duration>", "remove logs of this age", 90 * dayMs, "90d"))
     .option("--no-worker", "run no tasks in this process")
@@ -72,7 +86,7 @@ export function addServing(kit: Kit): void {
   withDaemonFlags(
     kit.storeCommand(
       "daemon",
-      "Fire the published schedules, and make the runs and backfills",
+      "Fire the published schedules, make the runs and backfills, and serve the page",
       "",
       "--pool warehouse=2 --retention 400d",
     ),
@@ -98,6 +112,15 @@ export function addServing(kit: Kit): void {
       )
       .option("--share-credentials", shareHelp),
   ).action(async (options) => finish(await (await import("../daemon/worker.js")).workerCommand(options)));
+
+  withWebFlags(
+    kit.storeCommand(
+      "web",
+      "Serve the page and the API, and nothing else",
+      "",
+      "--listen 0.0.0.0:4747 --public-url https://example.com/freshet",
+    ),
+  ).action(async (options) => finish(await (await import("../daemon/web.js")).webCommand(options)));
 
   withDaemonFlags(kit.storeCommand("dev", "Be a daemon that publishes files again as they change", "graph.ts"))
     .argument("<file...>", `graph files: ${fileHelp}`)

@@ -28,7 +28,11 @@ export function memoryBlobs(clock: Clock): MemoryBlobs {
       logs.set(log, parts);
     },
     read: async (log, after) => logs.get(log)?.filter((part) => part.position > after) ?? [],
-    tail: async (log, parts) => logs.get(log)?.slice(-parts) ?? [],
+    tail: async (log, parts, before = Infinity) =>
+      logs
+        .get(log)
+        ?.filter((part) => part.position < before)
+        .slice(-parts) ?? [],
     logs: async (prefix) => under(logs.keys(), prefix),
     names: async (prefix) => under(blobs.keys(), prefix),
     async removeUnder(prefixes) {

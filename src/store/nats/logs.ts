@@ -16,6 +16,16 @@ export interface Logs extends Omit<Blobs, "put" | "get" | "names" | "removeIfOld
   dump(): AsyncIterable<Piece[]>;
 }
 
+async function positionsIn(stream: Stream, filter: string, after: number, end: number): Promise<number[]> {
+  const positions: number[] = [];
+  if (end === 0) return positions;
+  for await (const { deliveries, isCaughtUp } of Reader.each(stream, { filter, from: after, headersOnly: true })) {
+    for (const { sequence } of deliveries) positions.push(sequence);
+    if (isCaughtUp || (positions.at(-1) ?? 0) >= end) break;
+  }
+  return positions.filter((position) => position <= end);
+}
+
 export function natsLogs({ link, track }: Shared): Logs {
   const logPrefix = `${link.named(logSubjects)}.`;
   const logSubject = (log: string): string => logPrefix + log.replaceAll("/", ".");
@@ -39,11 +49,16 @@ export function natsLogs({ link, track }: Shared): Logs {
       await track(() => turns.take(log, () => publisher.publish({ subject: logSubject(log), data })));
     },
     read: (log, after) => partsAfter(stream, logSubject(log), after, partsAtOnce),
-    async tail(log, parts) {
-      const positions: number[] = [];
-      const spec = { filter: logSubject(log), from: 0, headersOnly: true };
-      await Reader.all(stream, spec, ({ sequence }) => positions.push(sequence));
-      return partsAfter(stream, spec.filter, positions.at(-parts - 1) ?? 0, Math.min(parts, positions.length));
+    async tail(log, parts, before = Infinity) {
+      const subject = logSubject(log);
+      const end = Math.min(before - 1, (await read(stream, { last_by_subj: subject }))?.seq ?? 0);
+      // A stream is read forwards only, so it reaches further and further back.
+      for (let span = 4 * parts; ; span *= 16) {
+        const after = Math.max(0, end - span);
+        const positions = (await positionsIn(stream, subject, after, end)).slice(-parts);
+        if (positions.length === parts || after === 0)
+          return partsAfter(stream, subject, (positions[0] ?? 1) - 1, positions.length);
+      }
     },
     async removeUnder(prefixes) {
       for (const prefix of prefixes) await purge(stream, { filter: `${logSubject(prefix)}>` });

@@ -18,7 +18,7 @@ export function sqliteBlobs(db: Connection, committer: Committer, read: <T>(quer
     get: "SELECT bytes FROM blobs WHERE name = ?",
     append: "INSERT INTO logs VALUES (NULL, ?, ?, ?)",
     read: "SELECT position, bytes FROM logs WHERE name = ? AND position > ? ORDER BY position LIMIT 32",
-    tail: "SELECT position, bytes FROM logs WHERE name = ? ORDER BY position DESC LIMIT ?",
+    tail: "SELECT position, bytes FROM logs WHERE name = ? AND position < ? ORDER BY position DESC LIMIT ?",
     logs: "SELECT DISTINCT name FROM logs WHERE name BETWEEN ? AND ? ORDER BY name",
   });
   const dropAll = async (name: "dropBlobs" | "dropLogs" | "trim", ...values: unknown[]): Promise<void> => {
@@ -29,7 +29,8 @@ export function sqliteBlobs(db: Connection, committer: Committer, read: <T>(quer
     get: (name) => read(() => statement("get").pluck().get(name) as Uint8Array | undefined),
     append: (log, bytes) => committer.write(false, () => void statement("append").run(log, Date.now(), bytes)),
     read: (log, after) => read(() => statement("read").all(log, after) as LogPart[]),
-    tail: (log, parts) => read(() => (statement("tail").all(log, parts) as LogPart[]).reverse()),
+    tail: (log, parts, before = Number.MAX_SAFE_INTEGER) =>
+      read(() => (statement("tail").all(log, before, parts) as LogPart[]).reverse()),
     logs: (prefix) => read(() => statement("logs").pluck().all(prefix, `${prefix}~`) as string[]),
     names: (prefix) => read(() => statement("names").pluck().all(prefix, `${prefix}~`) as string[]),
     async removeUnder(prefixes) {

@@ -1,0 +1,38 @@
+// A store in a folder, with the built command and a daemon's page on it.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+
+const command = fileURLToPath(new URL("../dist/freshet.js", import.meta.url));
+
+export async function withPage(cwd, use) {
+  const options = { cwd, env: { PATH: process.env.PATH, HOME: cwd, FRESHET_STORE: `${cwd}/.freshet` } };
+  const freshet = (line) =>
+    execFileSync(process.execPath, [command, ...line.split(" ")], { ...options, encoding: "utf8", stdio: "pipe" });
+  const daemon = spawn(
+    process.execPath,
+    [command, "daemon", "--listen", "127.0.0.1:0", "--concurrency", "16"],
+    options,
+  );
+  const ended = once(daemon, "exit");
+  try {
+    const url = await new Promise((resolve, reject) => {
+      createInterface(daemon.stderr).on(
+        "line",
+        (line) => line.includes('"listening"') && resolve(JSON.parse(line).url),
+      );
+      ended.then(() => reject(new Error("the daemon did not start")));
+    });
+    const api = async (path) => (await fetch(`${url}api/v1${path}`)).json();
+    const until = async (path, holds) => {
+      for (const deadline = Date.now() + 300_000; !holds(await api(path)); await sleep(100))
+        if (Date.now() > deadline) throw new Error(`this never held of ${path}: ${holds}`);
+    };
+    return await use({ url, freshet, api, until, daemon });
+  } finally {
+    daemon.kill("SIGINT");
+    await ended;
+  }
+}

@@ -1,0 +1,67 @@
+// `web`, and the same server inside `daemon` and `dev`.
+import { type Address, defaultAddress, parseAddress } from "../../http/address.js";
+import type { WebServer } from "../../http/server.js";
+import { messageOf } from "../../model/errors.js";
+import type { Exit } from "../session.js";
+import { version } from "../version.js";
+import { runService, type ServiceFlags, type Surroundings } from "./service.js";
+
+export interface WebFlags {
+  readonly listen?: Address;
+  readonly publicUrl?: readonly URL[];
+}
+
+const retryMs = 1000;
+
+/** A daemon that was given no address goes on without the usual one, and takes it once it is free. */
+export async function startWeb(
+  flags: WebFlags,
+  { control, log, trouble, atEnd }: Surroundings,
+  schedules: boolean,
+): Promise<void> {
+  const { AddressTakenError, serveWeb } = await import("../../http/server.js");
+  const { FRESHET_LISTEN } = process.env;
+  const given = flags.listen ?? (FRESHET_LISTEN ? parseAddress(FRESHET_LISTEN) : undefined);
+  const publicUrls = flags.publicUrl ?? [];
+  const onBug = (error: unknown): void =>
+    log("error", "request_failed", `freshet has a bug. Please report this:\n${(error as Error)?.stack ?? error}`);
+  const listen = async (): Promise<WebServer> => {
+    const server = await serveWeb(control, {
+      address: given ?? defaultAddress,
+      publicUrls,
+      version,
+      vitals: { schedules, trouble },
+      onBug,
+    });
+    const { url } = server;
+    log("info", "listening", `the page is at ${[...publicUrls, url].join(" and ")}`, { url });
+    return server;
+  };
+
+  let cancelRetry = (): void => {};
+  let isOver = false;
+  const retry = (): undefined => {
+    if (isOver) return;
+    cancelRetry = control.world.clock.after(retryMs, () => {
+      serving = listen().catch(retry);
+    });
+  };
+  let serving: Promise<WebServer | undefined> = listen().catch((error) => {
+    if (given || !schedules || !(error instanceof AddressTakenError)) throw error;
+    log("warn", "not_listening", `no page for now: ${messageOf(error)}`);
+    return retry();
+  });
+  await serving;
+  atEnd(async () => {
+    isOver = true;
+    cancelRetry();
+    await (await serving)?.close();
+  });
+}
+
+export function webCommand(flags: WebFlags & Omit<ServiceFlags, "grace">): Promise<Exit> {
+  return runService({ ...flags, grace: 0, runsNothing: true }, async (surroundings) => {
+    await startWeb(flags, surroundings, false);
+    return undefined;
+  });
+}

@@ -1,0 +1,72 @@
+// Writes to State on behalf of someone who has no access to the store: only to keys that a published graph waits for.
+import { NotFoundError, UsageError } from "../model/errors.js";
+import type { Node } from "../model/graph.js";
+import type { Json } from "../model/json.js";
+import { patterns } from "../model/keys.js";
+import type { RunView } from "../model/run-view.js";
+import type { Template } from "../model/template.js";
+import { quote } from "../model/text.js";
+import { unlessUnreadable } from "../records/definitions.js";
+import { checkWritable, parseStateName } from "../state/checks.js";
+import { checkWrite } from "../store/names.js";
+import { StoreError } from "../store/store.js";
+import type { Control } from "./control.js";
+import { leaveReceipt, type Receipt } from "./verb.js";
+
+export interface Approval {
+  readonly state: string;
+  readonly key: string;
+}
+
+/** The key that a node waits for now. One that holds a secret is not told. */
+export function approvalOf(view: RunView, node: Node): Approval | undefined {
+  const claim = view.run.state === "active" ? view.openClaimOf(node) : undefined;
+  if (node.params.operator !== "state_key" || claim?.state !== "waiting" || !claim.wake) return undefined;
+  return claim.reason.startsWith(`${claim.wake.key} `) ? { state: node.params.state, key: claim.wake.key } : undefined;
+}
+
+/** Whether the template can give this key. A partition is one name, and any other reference may be several. */
+function canGive(template: Template, key: string): boolean {
+  let ends = new Set([0]);
+  for (const piece of template) {
+    const next = new Set<number>();
+    const isOneName = typeof piece !== "string" && piece.text.startsWith("partition");
+    for (const at of ends) {
+      if (typeof piece === "string") {
+        if (key.startsWith(piece, at)) next.add(at + piece.length);
+        continue;
+      }
+      for (let end = at + 1; end <= key.length && !next.has(end) && !(isOneName && key[end - 1] === "."); end++)
+        next.add(end);
+    }
+    ends = next;
+  }
+  return ends.has(key.length);
+}
+
+async function isNamed({ records }: Control, { state, key }: Approval): Promise<boolean> {
+  const names = ({ params }: Node): boolean =>
+    params.operator === "state_key" && params.state === state && canGive(params.key, key);
+  for (const { value } of await records.graphs.list({ pattern: patterns.graphs })) {
+    if ((await records.definitions.get(value.definition).catch(unlessUnreadable))?.nodes.some(names)) return true;
+  }
+  return false;
+}
+
+/** @throws UserError */
+export async function putAwaited(control: Control, { state, key }: Approval, value: Json): Promise<Receipt> {
+  try {
+    checkWrite(key, value);
+  } catch (error) {
+    throw error instanceof StoreError ? new UsageError(error.message) : error;
+  }
+  if (!(await isNamed(control, { state, key }))) {
+    throw new NotFoundError(
+      `no state_key node of a published graph names the key ${quote(key)} in ${quote(state)}; "freshet state put" writes any key`,
+    );
+  }
+  const name = parseStateName(state);
+  checkWritable(name);
+  await control.records.store.bucket(name.bucket, "plain").put(key, value);
+  return leaveReceipt(control, { kind: "put_state", state, key }, { kind: "applied" });
+}

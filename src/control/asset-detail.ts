@@ -1,0 +1,82 @@
+// One asset: its lineage through all graphs, and what its partitions took and gave.
+import { formatTime } from "../model/duration.js";
+import { NotFoundError } from "../model/errors.js";
+import { type Json, membersOf } from "../model/json.js";
+import { lastName, patterns } from "../model/keys.js";
+import type { Status } from "../model/records.js";
+import type { AssetStatus } from "../model/statuses.js";
+import { clauses, didYouMean, quote } from "../model/text.js";
+import type { Control } from "./control.js";
+import { assetCatalogue, assetStatus, type Catalogue, upstreamAssets } from "./lineage.js";
+import { durationOf } from "./status.js";
+
+export interface AssetPoint {
+  readonly partition: string;
+  readonly status: Status;
+  readonly terminated_at: string;
+  readonly duration_ms: number | undefined;
+  /** The numbers in its output, by their path. An output that is one number is `value`. */
+  readonly numbers: Readonly<Record<string, number>>;
+}
+
+export interface Relative {
+  readonly asset: string;
+  /** Absent for a source that no graph makes. */
+  readonly graph: string | undefined;
+  readonly upstream: readonly string[];
+}
+
+export interface AssetDetail extends AssetStatus {
+  /** Itself, and the nearest of those that it is made from or into. */
+  readonly lineage: readonly Relative[];
+  /** Oldest first. */
+  readonly partitions: readonly AssetPoint[];
+}
+
+const relativesEachWay = 150;
+const numbersMax = 12;
+const depthMax = 2;
+
+function* numbersIn(value: Json, path: readonly string[] = []): Generator<[string, number]> {
+  if (/^[-\d]/.test(value) && Number.isFinite(Number(value))) yield [path.join(".") || "value", Number(value)];
+  if (value[0] !== "{" || path.length >= depthMax) return;
+  for (const [name, member] of membersOf(value)) yield* numbersIn(member, [...path, name]);
+}
+
+function lineageOf({ makers, downstream }: Catalogue, asset: string): Relative[] {
+  const upstreamOf = (each: string): string[] => {
+    const node = makers.get(each)?.[1];
+    return node ? upstreamAssets(node).filter((other) => other !== each) : [];
+  };
+  const nearest = (step: (each: string) => readonly string[]): Set<string> => {
+    const found = new Set([asset]);
+    for (const each of found) for (const next of step(each)) if (found.size < relativesEachWay) found.add(next);
+    return found;
+  };
+  const all = new Set([...nearest(upstreamOf), ...nearest((each) => downstream.get(each) ?? [])]);
+  return Array.from(all, (each) => ({
+    asset: each,
+    graph: makers.get(each)?.[0].name,
+    upstream: upstreamOf(each).filter((other) => all.has(other)),
+  }));
+}
+
+/** With its last `limit` partitions. @throws NotFoundError */
+export async function assetDetail(control: Control, asset: string, limit: number): Promise<AssetDetail> {
+  const catalogue = await assetCatalogue(control);
+  const maker = catalogue.makers.get(asset);
+  if (!maker)
+    throw new NotFoundError(clauses(`there is no asset ${quote(asset)}`, didYouMean(asset, catalogue.makers.keys())));
+  const entries = await control.records.outcomes.list({ pattern: patterns.asset(asset), reverse: true, limit });
+  return {
+    ...(await assetStatus(control, ...maker, asset, catalogue.downstream.get(asset) ?? [])),
+    lineage: lineageOf(catalogue, asset),
+    partitions: entries.reverse().map(({ key, value }) => ({
+      partition: lastName(key),
+      status: value.status,
+      terminated_at: formatTime(value.terminated_at_ms),
+      duration_ms: durationOf(value),
+      numbers: Object.fromEntries(value.output ? [...numbersIn(value.output)].slice(0, numbersMax) : []),
+    })),
+  };
+}

@@ -1,0 +1,129 @@
+// What needs a person, worst first.
+import { formatTime } from "../model/duration.js";
+import { patterns } from "../model/keys.js";
+import { type RunName, slotsIn } from "../model/records.js";
+import { plural, shorten } from "../model/text.js";
+import { unlessUnreadable } from "../records/definitions.js";
+import { isServed, workingDaemon } from "../records/holders.js";
+import { approvalOf } from "./approvals.js";
+import { servingSlots } from "./capacity.js";
+import type { Control } from "./control.js";
+import { activeRuns, graphNames, type ListedRun, newestRuns, readRun } from "./find.js";
+import { assetStatuses } from "./lineage.js";
+import { graphRecord } from "./published.js";
+import { missingRuns } from "./schedules.js";
+
+export const concernKinds = ["no_daemon", "failed", "stuck", "late", "missed", "check", "approval"] as const;
+
+export interface Concern extends Partial<RunName> {
+  readonly kind: (typeof concernKinds)[number];
+  readonly node?: string | undefined;
+  readonly asset?: string | undefined;
+  readonly message: string;
+  readonly since?: string | undefined;
+}
+
+/** Of each graph, so many of the latest runs are looked at, and so many of one kind of concern are told one by one. */
+const runsLookedAt = 400;
+const toldEach = 3;
+const activeLookedAt = 200;
+
+async function failure(control: Control, { graph, partition, run }: ListedRun): Promise<Concern> {
+  const view = await readRun(control, { graph, partition }).catch(unlessUnreadable);
+  const [node, ...others] = view?.graph.nodes.filter((each) => view.hasFailed(each)) ?? [];
+  const error = node && view?.currentRecordOf(node)?.error;
+  const also = others.length > 0 ? ` (and ${plural(others.length, "other node")} failed)` : "";
+  return {
+    kind: "failed",
+    graph,
+    partition,
+    node: node?.name,
+    message: shorten(error ?? "the run failed", 400) + also,
+    since: formatTime(run.settled_at_ms ?? run.requested_at_ms),
+  };
+}
+
+async function ofGraph(control: Control, graph: string): Promise<Concern[]> {
+  const runs = await newestRuns(control, graph, runsLookedAt);
+  const failed = runs.filter(({ run }) => run.state === "failed");
+  const concerns = await Promise.all(failed.slice(0, toldEach).map((run) => failure(control, run)));
+  if (failed.length > toldEach)
+    concerns.push({ kind: "failed", graph, message: `${plural(failed.length - toldEach, "earlier run")} failed too` });
+  const record = (await graphRecord(control, graph))?.value;
+  const made = new Set(runs.map(({ partition }) => partition));
+  const range = { made, from: runs[runsLookedAt - 1]?.partition, limit: runsLookedAt };
+  const missed = (record ? await missingRuns(control, graph, record, range) : []).filter(
+    ({ state }) => state === "missed",
+  );
+  const [latest] = missed;
+  if (!latest) return concerns;
+  const count = `${missed.length < runsLookedAt ? "" : "at least "}${plural(missed.length, "partition")}`;
+  const message = `its schedule left ${count} without a run, the latest ${latest.partition}`;
+  return [...concerns, { kind: "missed", graph, message, since: latest.due_at }];
+}
+
+async function ofActiveRuns(control: Control): Promise<Concern[]> {
+  const serving = await servingSlots(control);
+  const concerns: Concern[] = [];
+  const counts = new Map<string, number>();
+  for (const { run, ...name } of (await activeRuns(control)).slice(-activeLookedAt).reverse()) {
+    const tell = (kind: Concern["kind"], message: string, node?: string): void => {
+      const count = (counts.get(`${kind} ${name.graph}`) ?? 0) + 1;
+      counts.set(`${kind} ${name.graph}`, count);
+      if (count <= toldEach) concerns.push({ kind, ...name, node, message, since: formatTime(run.requested_at_ms) });
+    };
+    if (!(await isServed(control.records, control.world, name, run))) {
+      tell("stuck", "no process is making this run");
+      continue;
+    }
+    const { nodes = [] } = (await control.records.definitions.get(run.definition).catch(unlessUnreadable)) ?? {};
+    const isUnserved = (pool: string): boolean => serving.every((slots) => slotsIn(slots, pool) === 0);
+    const suspects = nodes.filter(({ pool, params }) => params.operator === "state_key" || isUnserved(pool));
+    const view = suspects.length > 0 ? await readRun(control, name) : undefined;
+    for (const node of suspects.flatMap((suspect) => view?.graph.byName.get(suspect.name) ?? [])) {
+      const approval = view && approvalOf(view, node);
+      if (approval) tell("approval", `waits for ${approval.key} in ${approval.state}`, node.name);
+      else if (view?.stateOf(node) === "ready" && !view.running.has(node) && isUnserved(node.pool))
+        tell("stuck", `no worker serves the pool ${node.pool}`, node.name);
+    }
+  }
+  return concerns;
+}
+
+async function ofAssets(control: Control): Promise<Concern[]> {
+  const watched = await assetStatuses(control, (node) => node.freshWithinMs !== undefined || node.checks.length > 0);
+  return watched.flatMap(({ asset, graph, partition, made_at, freshness, fresh_within, checks }): Concern[] => {
+    const message = `${made_at ? "was not made again" : "has not been made"} within ${fresh_within}`;
+    return [
+      ...(freshness === "late" ? [{ kind: "late", graph, asset, message, since: made_at } as const] : []),
+      // One that is an error has failed its run.
+      ...checks
+        .filter(({ state, severity }) => state === "failed" && severity === "warn")
+        .map(
+          ({ check, error = "" }) =>
+            ({
+              kind: "check",
+              graph,
+              partition,
+              node: check,
+              asset,
+              message: shorten(error, 400),
+              since: made_at,
+            }) as const,
+        ),
+    ];
+  });
+}
+
+async function ofDaemon({ records, world }: Control): Promise<Concern[]> {
+  if (await workingDaemon(records, world)) return [];
+  const published = await records.graphs.list({ pattern: patterns.graphs, limit: 1 });
+  const message = "no daemon is at work on this store, so no schedule fires and no run is made";
+  return published.length > 0 ? [{ kind: "no_daemon", message }] : [];
+}
+
+export async function concernsOf(control: Control): Promise<Concern[]> {
+  const concerns = [...(await ofDaemon(control)), ...(await ofActiveRuns(control)), ...(await ofAssets(control))];
+  for (const graph of await graphNames(control)) concerns.push(...(await ofGraph(control, graph)));
+  return concerns.sort((a, b) => concernKinds.indexOf(a.kind) - concernKinds.indexOf(b.kind));
+}

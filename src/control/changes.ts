@@ -1,0 +1,129 @@
+// What has changed in the store since a point, for any number of readers. A reader is only its point, so one that
+// falls behind costs nothing, and is told of each thing once however often it changed.
+import { randomId } from "../model/ids.js";
+import { keys, type ParsedKey, parseKey, runLabel } from "../model/keys.js";
+import { Recent } from "../model/recent.js";
+import type { RunName, RunRecord } from "../model/records.js";
+import type { RunState } from "../model/statuses.js";
+import type { TypedChange } from "../records/typed-bucket.js";
+import type { Control } from "./control.js";
+import { activeRuns } from "./find.js";
+
+export const listNames = ["assets", "backfills", "pools", "requests", "tokens", "workers"] as const;
+export type ListName = (typeof listNames)[number];
+
+export interface ChangedRun extends RunName {
+  /** Absent for a run that was removed. */
+  readonly state: RunState | undefined;
+}
+
+export interface Changes {
+  /** Anything may have changed. */
+  readonly all: boolean;
+  /** Those that were published, paused or the like. */
+  readonly graphs: readonly string[];
+  /** Those whose record or tasks changed. */
+  readonly runs: readonly ChangedRun[];
+  readonly lists: readonly ListName[];
+}
+
+type Topic = { readonly graph: string } | { readonly run: ChangedRun } | { readonly list: ListName };
+
+const topicsKept = 2000;
+const topicsTold = 200;
+const runsKnown = 20_000;
+const lists: Partial<Record<ParsedKey["kind"], ListName>> = {
+  backfill: "backfills",
+  request: "requests",
+  pool: "pools",
+  token: "tokens",
+};
+
+export class ChangeLog {
+  /** Called after each change. */
+  onChange = (): void => {};
+  private readonly origin: string;
+  private sequence = 0;
+  /** Topics up to this one have been forgotten. */
+  private horizon = 0;
+  /** In the order of their last change. */
+  private readonly topics = new Map<string, { readonly topic: Topic; readonly sequence: number }>();
+  private readonly runsById = new Recent<string, ChangedRun>(runsKnown);
+  private readonly pulses = new Map<string, string | undefined>();
+
+  constructor(private readonly control: Control) {
+    this.origin = randomId(control.world.random).slice(0, 8);
+  }
+
+  get point(): string {
+    return `${this.origin}-${this.sequence}`;
+  }
+
+  /** Resolves once it hears. `done` rejects if it no longer does. */
+  async watch(signal: AbortSignal): Promise<{ readonly done: Promise<unknown> }> {
+    const { raw, pulses } = this.control.records;
+    const watches = await Promise.all([
+      raw.watch({ from: "now", signal }, (change) => this.recordChanged(change)),
+      pulses.watch({ from: "current", signal }, (change) => {
+        // A pulse that is only renewed is no news.
+        const gist = change.op === "put" ? JSON.stringify({ ...change.value, renewed_at_ms: 0 }) : undefined;
+        if (gist !== this.pulses.get(change.key) && !change.current) this.note("workers", { list: "workers" });
+        if (gist === undefined) this.pulses.delete(change.key);
+        else this.pulses.set(change.key, gist);
+      }),
+    ]);
+    for (const { run, ...name } of await activeRuns(this.control))
+      if (!this.runsById.get(run.id)) this.learn(name, run);
+    return { done: Promise.all(watches.map(({ done }) => done)) };
+  }
+
+  /** A point of another log, or one that is too far back, gives `all`. */
+  since(point: string): Changes {
+    const [origin, text] = point.split("-");
+    const from = Number(text);
+    const isKnown = origin === this.origin && from >= this.horizon && from <= this.sequence;
+    const topics = [...this.topics.values()].filter(({ sequence }) => sequence > from).map(({ topic }) => topic);
+    if (!isKnown || topics.length > topicsTold) return { all: true, graphs: [], runs: [], lists: [] };
+    return {
+      all: false,
+      graphs: topics.flatMap((topic) => ("graph" in topic ? topic.graph : [])),
+      runs: topics.flatMap((topic) => ("run" in topic ? topic.run : [])),
+      lists: topics.flatMap((topic) => ("list" in topic ? topic.list : [])),
+    };
+  }
+
+  private learn(name: RunName, { id, state }: RunRecord): void {
+    this.runsById.set(id, { ...name, state }, 1);
+    this.runsById.trim();
+  }
+
+  private recordChanged(change: TypedChange<string>): void {
+    const { runs, outcomes } = this.control.records;
+    const key = parseKey(change.key);
+    const entry = change.op === "put" ? change : undefined;
+    if (key.kind === "graph") this.note(keys.graph(key.graph), { graph: key.graph });
+    else if (key.kind === "run") {
+      const [name, run] = [{ graph: key.graph, partition: key.partition }, entry && runs.decode(entry).value];
+      if (run) this.learn(name, run);
+      this.note(runLabel(name), { run: { ...name, state: run?.state } });
+    } else if (key.kind === "claim" || key.kind === "record") {
+      const run = entry && this.runsById.get(key.kind === "claim" ? key.runId : outcomes.decode(entry).value.run);
+      if (run) this.note(runLabel(run), { run });
+    }
+    const list = key.kind === "record" && key.asset !== undefined ? "assets" : lists[key.kind];
+    if (list) this.note(list, { list });
+  }
+
+  private note(name: string, topic: Topic): void {
+    this.topics.delete(name);
+    this.topics.set(name, { topic, sequence: ++this.sequence });
+    if (this.topics.size > topicsKept) {
+      for (const [oldest, { sequence }] of this.topics) {
+        this.topics.delete(oldest);
+        this.horizon = sequence;
+        if (this.topics.size <= topicsKept / 2) break;
+      }
+    }
+    this.onChange();
+  }
+}

@@ -1,0 +1,141 @@
+// One attempt's log, a page at a time in either direction, so that no reader pays for its length.
+import type { Node } from "../model/graph.js";
+import { blobNames, type LogName } from "../model/keys.js";
+import type { RunView } from "../model/run-view.js";
+import { sleep } from "../model/world.js";
+import type { Blobs, LogPart } from "../store/store.js";
+import type { Control } from "./control.js";
+import { checkSelection, firstFailedMember, type LogSelection, meantAttempt } from "./logs.js";
+
+export interface OpenLog extends LogName {
+  readonly name: string;
+  /** Its attempt may still write. */
+  readonly isOpen: boolean;
+}
+
+/** `start` and `end` are positions: the page is what lies after the one, up to the other. */
+export interface LogPage {
+  readonly text: string;
+  readonly start: number;
+  readonly end: number;
+  readonly has_earlier: boolean;
+  readonly has_later: boolean;
+}
+
+export interface LogMatch {
+  /** The line begins in the page after this position, behind so many line ends. */
+  readonly after: number;
+  readonly line: number;
+  readonly excerpt: string;
+}
+
+const pageBytes = 128 * 1024;
+const pageParts = 256;
+const searchBytes = 16 * 1024 * 1024;
+const searchParts = 4096;
+const matchesMax = 100;
+const excerptCharacters = 200;
+/** Of a longer line, a search may miss what straddles two parts. */
+const carriedCharacters = 65_536;
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it finds.
+const colours = /\u001b\[[0-9;]*m/g;
+
+const textOf = (parts: readonly LogPart[]): string => Buffer.concat(parts.map(({ bytes }) => bytes)).toString();
+const isFull = (parts: readonly LogPart[]): boolean =>
+  parts.length >= pageParts || parts.reduce((sum, { bytes }) => sum + bytes.length, 0) >= pageBytes;
+
+/** The selected attempt's, or else the latest's. Of a mapped node, the first member that failed, or else the first. */
+export function openLog(view: RunView, node: Node, selection: LogSelection): OpenLog {
+  checkSelection(view, node, selection);
+  const member = selection.member ?? (node.each && (firstFailedMember(view, node) ?? 0));
+  const { rerun = view.countOf(node), attempt = 1 } = meantAttempt(view, node, member, selection);
+  const claim = view.claimOf(node, member)?.value;
+  return {
+    member,
+    rerun,
+    attempt,
+    name: blobNames.log(view.run.id, node.name, { member, rerun, attempt }),
+    isOpen: claim?.state === "running" && claim.rerun === rerun && claim.attempt === attempt,
+  };
+}
+
+export async function* partsFrom(blobs: Blobs, name: string, after: number): AsyncGenerator<LogPart> {
+  for (let parts = await blobs.read(name, after); parts.length > 0; ) {
+    yield* parts;
+    parts = await blobs.read(name, parts.at(-1)?.position ?? after);
+  }
+}
+
+export async function pageAfter({ records: { blobs } }: Control, name: string, after: number): Promise<LogPage> {
+  const parts: LogPart[] = [];
+  let has_later = false;
+  for await (const part of partsFrom(blobs, name, after)) {
+    has_later = isFull(parts);
+    if (has_later) break;
+    parts.push(part);
+  }
+  const has_earlier = after > 0 && (await blobs.tail(name, 1, after + 1)).length > 0;
+  return { text: textOf(parts), start: after, end: parts.at(-1)?.position ?? after, has_earlier, has_later };
+}
+
+/** Without `upTo`, the log's last page. */
+export async function pageUpTo({ records: { blobs } }: Control, name: string, upTo?: number): Promise<LogPage> {
+  const parts: LogPart[] = [];
+  let start: number | undefined;
+  // Parts are large or small as the task wrote, so it asks for few at first.
+  for (let count = 3; start === undefined; count = Math.min(4 * count, 48)) {
+    const earlier = await blobs.tail(name, count, parts[0]?.position ?? (upTo === undefined ? undefined : upTo + 1));
+    for (const part of earlier.reverse()) {
+      if (isFull(parts)) start ??= part.position;
+      else parts.unshift(part);
+    }
+    if (earlier.length < count) start ??= 0;
+  }
+  const end = parts.at(-1)?.position ?? 0;
+  const has_later = upTo !== undefined && (await blobs.read(name, end)).length > 0;
+  return { text: textOf(parts), start, end, has_earlier: start > 0, has_later };
+}
+
+/** The lines that hold `wanted`, whatever its case and colours, in a stretch of the log. `next` is where that ended. */
+export async function searchLog(
+  { records, world }: Control,
+  name: string,
+  wanted: string,
+  after: number,
+): Promise<{ readonly items: LogMatch[]; readonly next: number | undefined }> {
+  const needle = wanted.toLowerCase();
+  const items: LogMatch[] = [];
+  const consider = (text: string, { after, line }: Omit<LogMatch, "excerpt">): void => {
+    const plain = text.replace(colours, "");
+    const found = plain.toLowerCase().indexOf(needle);
+    const from = Math.max(0, found - excerptCharacters / 4);
+    if (found !== -1) items.push({ after, line, excerpt: plain.slice(from, from + excerptCharacters).trimEnd() });
+  };
+  // The line that the part before left open, and where it began.
+  const [before, earlier] = after > 0 ? (await records.blobs.tail(name, 2, after + 1)).reverse() : [];
+  const lead = before ? textOf([before]).split("\n") : [""];
+  let open = { text: lead.at(-1) ?? "", after: earlier?.position ?? 0, line: lead.length - 1 };
+  let [position, bytes, count] = [after, 0, 0];
+  for await (const part of partsFrom(records.blobs, name, after)) {
+    if (items.length >= matchesMax || bytes >= searchBytes || count >= searchParts) return { items, next: position };
+    const text = textOf([part]);
+    const lines = text.split("\n");
+    const rest = lines.pop() ?? "";
+    if (open.text === "") open = { text: "", after: position, line: 0 };
+    if (lines.length === 0) {
+      if (open.text.length > carriedCharacters) consider(open.text, open);
+      open.text = (open.text.length > carriedCharacters ? "" : open.text) + rest;
+    } else {
+      if ((open.text + text).replace(colours, "").toLowerCase().includes(needle)) {
+        for (const [line, each] of lines.entries())
+          consider(line === 0 ? open.text + each : each, line === 0 ? open : { after: position, line });
+      }
+      open = { text: rest, after: position, line: lines.length };
+    }
+    [position, bytes] = [part.position, bytes + part.bytes.length];
+    if (++count % 32 === 0) await sleep(world.clock, 0);
+  }
+  consider(open.text, open);
+  return { items, next: undefined };
+}

@@ -1,0 +1,25 @@
+// Who did what.
+import { formatTime } from "../model/duration.js";
+import { keys, lastName, patterns } from "../model/keys.js";
+import type { RequestRecord } from "../model/records.js";
+import type { Control } from "./control.js";
+
+export interface RequestStatus extends Omit<RequestRecord, "handled_at_ms"> {
+  readonly id: string;
+  readonly handled_at: string;
+}
+
+/** Newest first, from an id back. */
+export async function listRequests({ records }: Control, limit: number, upTo = "~"): Promise<RequestStatus[]> {
+  const entries = await records.requests.list({
+    pattern: patterns.requests,
+    from: keys.request(upTo),
+    reverse: true,
+    limit,
+  });
+  return entries.map(({ key, value: { handled_at_ms, ...rest } }) => ({
+    id: lastName(key),
+    ...rest,
+    handled_at: formatTime(handled_at_ms),
+  }));
+}

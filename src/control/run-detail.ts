@@ -1,0 +1,108 @@
+// A run and its nodes in more detail than `status` gives: their shape, times, members and attempts.
+import { settlesMember } from "../model/claims.js";
+import { criticalPath } from "../model/critical-path.js";
+import { formatTime } from "../model/duration.js";
+import type { Node } from "../model/graph.js";
+import { blobNames, type LogName, parseLogName } from "../model/keys.js";
+import type { RunName, Status } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
+import type { Cause } from "../model/staleness.js";
+import type { NodeStatus, RunStatus } from "../model/statuses.js";
+import { type Approval, approvalOf } from "./approvals.js";
+import type { Control } from "./control.js";
+import { readRun } from "./find.js";
+import { type NodeOutline, outlineOf } from "./outline.js";
+import { Planner } from "./plan.js";
+import { graphRecord } from "./published.js";
+import { runStatus, statusOf } from "./status.js";
+import { storedToday } from "./today.js";
+
+export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {
+  /** Of its first attempt, and of its last. */
+  readonly first_started_at_ms: number | undefined;
+  readonly started_at_ms: number | undefined;
+  readonly ended_at_ms: number | undefined;
+  /** Why it is stale, if it succeeded and is. */
+  readonly stale: string | undefined;
+  readonly approval: Approval | undefined;
+}
+
+export interface RunDetail extends RunStatus {
+  readonly nodes: readonly NodeDetail[];
+  readonly critical_path: readonly string[];
+  /** The graph's published definition, which may not be the run's. */
+  readonly published: string | undefined;
+}
+
+export interface MemberStatus {
+  readonly member: number;
+  readonly state: Status | "queued" | "running" | "waiting";
+  readonly attempts: number;
+  readonly terminated_at: string | undefined;
+  readonly duration_ms: number | undefined;
+  readonly error: string | undefined;
+}
+
+/** What `--stale` would make of a run, by name, upstreams first. */
+export async function staleIn(control: Control, name: RunName): Promise<Map<string, Cause>> {
+  const today = await storedToday(control, name);
+  const plan = today && (await new Planner(control, today.graph, today.places).plan(name.partition));
+  return new Map([...(plan ?? [])].map(([node, cause]) => [node.name, cause]));
+}
+
+export async function runDetail(control: Control, name: RunName): Promise<RunDetail> {
+  const published = (await graphRecord(control, name.graph))?.value.definition;
+  const view = await readRun(control, name);
+  if (!view) return { ...(await statusOf(control, name)), nodes: [], critical_path: [], published };
+  const status = await runStatus(control, view);
+  // While a run goes on, what is behind is being made.
+  const stale = view.run.state === "active" ? undefined : await staleIn(control, name);
+  const nodes = view.graph.nodes.map((node): NodeDetail => {
+    const own = status.nodes[node.index] as NodeStatus;
+    const record = view.currentRecordOf(node);
+    const claim = record ? view.claimOf(node)?.value : view.openClaimOf(node);
+    const started_at_ms = record ? record.started_at_ms : claim?.started_at_ms;
+    return {
+      ...outlineOf(node),
+      ...own,
+      first_started_at_ms: started_at_ms && (claim?.first_started_at_ms ?? started_at_ms),
+      started_at_ms,
+      ended_at_ms: record?.terminated_at_ms,
+      stale: own.state === "succeeded" ? stale?.get(node.name)?.reason : undefined,
+      approval: approvalOf(view, node),
+    };
+  });
+  const endOf = ({ index }: Node): number | undefined =>
+    nodes[index]?.started_at_ms && (nodes[index].ended_at_ms ?? control.world.clock.now());
+  return { ...status, nodes, critical_path: criticalPath(view.graph.nodes, endOf).map((node) => node.name), published };
+}
+
+/** In order, from a member on. */
+export function* membersOf(view: RunView, node: Node, from: number): Generator<MemberStatus> {
+  const parent = view.claimOf(node)?.value;
+  for (let member = from; parent?.mapping && member < parent.mapping.members; member++) {
+    const stored = view.claimOf(node, member)?.value;
+    const claim = stored?.rerun === parent.rerun ? stored : undefined;
+    const ended = settlesMember(stored, parent) ? stored : undefined;
+    const unended = claim?.state === "running" || claim?.state === "waiting" ? claim.state : "queued";
+    yield {
+      member,
+      state: ended?.status ?? (parent.state === "ended" ? "cancelled" : unended),
+      attempts: (ended ?? claim)?.attempt ?? 0,
+      terminated_at: ended && formatTime(ended.terminated_at_ms),
+      duration_ms: ended?.started_at_ms && Math.max(0, ended.terminated_at_ms - ended.started_at_ms),
+      error: claim?.state === "waiting" ? claim.reason : ended?.error,
+    };
+  }
+}
+
+/** The attempts of a node, or of one member, that wrote a log. Oldest first. */
+export async function loggedAttempts(
+  { records }: Control,
+  view: RunView,
+  node: Node,
+  member: number | undefined,
+): Promise<LogName[]> {
+  const names = await records.blobs.logs(blobNames.logsOfTask(view.run.id, { node: node.name, member }));
+  return names.map(parseLogName).sort((a, b) => a.rerun - b.rerun || a.attempt - b.attempt);
+}

@@ -1,0 +1,40 @@
+// The definition that a run is compared with, to tell whether it is stale.
+import type { Graph } from "../model/graph.js";
+import { keys } from "../model/keys.js";
+import type { Places, RunName } from "../model/records.js";
+import type { Control } from "./control.js";
+import type { Words } from "./explanation.js";
+import { placesOfRun, publishedPlaces } from "./plan.js";
+import { graphRecord } from "./published.js";
+import { resumeWords } from "./resume.js";
+
+export interface Today {
+  readonly graph: Graph;
+  readonly places: Places;
+  /** The command that brings the run up to that. */
+  readonly mend: Words;
+}
+
+export type TodayOf = (name: RunName) => Promise<Today | undefined>;
+
+export async function publishedToday(control: Control, name: RunName): Promise<Today | undefined> {
+  const hash = (await graphRecord(control, name.graph))?.value.definition;
+  if (hash === undefined) return undefined;
+  const graph = await control.records.definitions.get(hash);
+  const places = await publishedPlaces(control, graph, hash);
+  const { partition } = name;
+  const mend = (await control.records.runs.get(keys.run(name)))?.value.bounds
+    ? ["backfill", name.graph, "--from", partition, "--to", partition, "--stale"]
+    : ["start", name.graph, partition, "--stale"];
+  return places && { graph, places, mend };
+}
+
+/** For one who may not load a user's file: what is published, or else the run's own definition. */
+export async function storedToday(control: Control, name: RunName): Promise<Today | undefined> {
+  const published = await publishedToday(control, name);
+  const run = published ? undefined : (await control.records.runs.get(keys.run(name)))?.value;
+  if (!run || run.state === "expired") return published;
+  const graph = await control.records.definitions.get(run.definition);
+  const places = await placesOfRun(control, graph, run);
+  return places && { graph, places, mend: [...resumeWords(name, run), "--stale"] };
+}

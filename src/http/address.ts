@@ -1,0 +1,45 @@
+// Where the server listens, and the names under which it may be asked.
+import { BlockList, isIP } from "node:net";
+import { hostname, networkInterfaces } from "node:os";
+import { UsageError } from "../model/errors.js";
+import { quote } from "../model/text.js";
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+export const defaultAddress: Address = { host: "127.0.0.1", port: 4747 };
+
+const loopback = new BlockList();
+loopback.addSubnet("127.0.0.0", 8);
+loopback.addAddress("::1", "ipv6");
+
+export const isLoopback = (host: string): boolean =>
+  host === "localhost" || (isIP(host) !== 0 && loopback.check(host, isIP(host) === 6 ? "ipv6" : "ipv4"));
+
+export const shownAddress = ({ host, port }: Address): string => `${host.includes(":") ? `[${host}]` : host}:${port}`;
+
+/** A port alone is on loopback. @throws UsageError */
+export function parseAddress(text: string): Address {
+  const [, bracketed, plain, port] = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(text.trim()) ?? [];
+  if (port === undefined || Number(port) > 65_535)
+    throw new UsageError(`${quote(text)} is not an address to listen on; write HOST:PORT, as in 127.0.0.1:4747`);
+  return { host: (bracketed ?? plain)?.toLowerCase() || defaultAddress.host, port: Number(port) };
+}
+
+/** @throws UsageError */
+export function parsePublicUrl(text: string): URL {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url && /^https?:$/.test(url.protocol) && url.href === url.origin + url.pathname) return url;
+  throw new UsageError("--public-url is the page's address as people type it, as in https://example.com/freshet");
+}
+
+/** Another name may be an attacker's, whose DNS points here. */
+export function isOwnHost(name: string, { host }: Address, publicUrls: readonly URL[]): boolean {
+  const bare = name.replace(/^\[(.*)\]$/, "$1");
+  if (isLoopback(bare) || bare === host || publicUrls.some((url) => url.hostname === name)) return true;
+  if (isLoopback(host)) return false;
+  const interfaces = Object.values(networkInterfaces()).flatMap((addresses) => addresses ?? []);
+  return bare === hostname().toLowerCase() || interfaces.some(({ address }) => address === bare);
+}

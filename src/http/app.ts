@@ -1,0 +1,109 @@
+// The routes, the page and their guards, put together.
+import { type Context, Hono } from "hono";
+import { compress } from "hono/compress";
+import type { Control } from "../control/control.js";
+import { UserError } from "../model/errors.js";
+import { quote } from "../model/text.js";
+import { checkRole, identify, sessionRoutes } from "./access.js";
+import type { Address } from "./address.js";
+import type { EventStreams } from "./events.js";
+import { boundedBody, boundedWork, ownNamesOnly, safeHeaders } from "./guards.js";
+import { healthCheck, type Vitals } from "./health.js";
+import { openApiDocument } from "./openapi.js";
+import { pageDocument, staticFile } from "./page.js";
+import { HttpError, problemFor } from "./problems.js";
+import { type Env, type Route, route } from "./route.js";
+import { assetRoutes } from "./routes/assets.js";
+import { eventRoute } from "./routes/events.js";
+import { graphRoutes } from "./routes/graphs.js";
+import { logRoutes } from "./routes/logs.js";
+import { nodeRoutes } from "./routes/nodes.js";
+import { operationRoutes } from "./routes/operations.js";
+import { runRoutes } from "./routes/runs.js";
+
+export interface AppSettings {
+  readonly address: Address;
+  readonly publicUrls: readonly URL[];
+  /** Others than this machine's users can reach it. */
+  readonly isExposed: boolean;
+  readonly version: string;
+  readonly vitals: Vitals;
+  readonly onBug: (error: unknown) => void;
+}
+
+const api = "/api/v1";
+
+/** A key of State may hold slashes. */
+const patternOf = ({ path }: Route): string =>
+  api + path.replace(/\{(\w+)\}/g, (_, name) => (name === "key" ? ":key{.+}" : `:${name}`));
+
+/** A proxy may take its prefix off, or leave it on. */
+function withoutPrefix(path: string, publicUrls: readonly URL[]): string {
+  const prefix = publicUrls
+    .map((url) => url.pathname.replace(/\/$/, ""))
+    .find((each) => each !== "" && `${path}/`.startsWith(`${each}/`));
+  return path.slice(prefix?.length ?? 0);
+}
+
+export function buildApp(control: Control, streams: EventStreams, settings: AppSettings): Hono<Env> {
+  const { address, publicUrls, isExposed, version, vitals, onBug } = settings;
+  const callerOf = (context: Context<Env>) => identify(context, control, isExposed);
+  const bounded = boundedWork();
+  const health = healthCheck(control, vitals);
+  const routes: Route[] = [
+    ...graphRoutes,
+    ...runRoutes,
+    ...nodeRoutes,
+    ...logRoutes,
+    ...assetRoutes,
+    ...operationRoutes,
+    ...sessionRoutes(version),
+    eventRoute(streams, callerOf),
+    route(
+      { id: "openapi", method: "get", path: "/openapi.json", summary: "This document", answer: "application/json" },
+      async ({ context }) => context.json(openApiDocument(routes, version)),
+    ),
+  ];
+
+  async function answer(each: Route, context: Context<Env>): Promise<Response> {
+    const caller = each.role === "anyone" ? undefined : await bounded(() => callerOf(context));
+    if (caller) checkRole(caller, each.role);
+    // Read first, so that a slow sender holds no place among those that wait for the store.
+    if (each.method !== "get") await boundedBody(context, async () => void (await context.req.text()));
+    const user = caller?.name === undefined ? `${control.world.user} (web)` : `${caller.name} (token)`;
+    return bounded(() => each.answerTo(context, { ...control, world: { ...control.world, user } }, caller));
+  }
+
+  const app = new Hono<Env>({ getPath: ({ url }) => withoutPrefix(new URL(url).pathname, publicUrls) || "/.." });
+  app.onError((error, context) => {
+    if (!(error instanceof UserError) && !context.env.incoming.errored) onBug(error);
+    return problemFor(error);
+  });
+  const events = `${api}/events`;
+  app.use(async (context, next) => {
+    // A stream has written its own headers.
+    if (context.req.path === events) return next();
+    await safeHeaders(context, next);
+    if (!context.res.headers.has("cache-control")) context.res.headers.set("cache-control", "no-store");
+  });
+  app.use(ownNamesOnly(address, publicUrls));
+  for (const each of routes) app.on(each.method, patternOf(each), (context) => answer(each, context));
+  for (const each of routes) {
+    const allow = routes.flatMap(({ path, method }) => (path === each.path ? method.toUpperCase() : [])).join(", ");
+    app.all(patternOf(each), () => problemFor(new HttpError(405, `this takes ${allow}`, { headers: { allow } })));
+  }
+  app.get("/healthz", async (context) => context.json(await health()));
+  app.get("/metrics", (context) =>
+    bounded(async () => {
+      await callerOf(context);
+      return (await import("./metrics.js")).metricsResponse(control, version, streams.count);
+    }),
+  );
+  app.get("/static/:name", compress(), staticFile);
+  app.get("/..", (context) => context.redirect(`${new URL(context.req.url).pathname}/`));
+  app.get("*", (context, next) => (/^\/api(\/|$)|\./.test(context.req.path) ? next() : pageDocument(context)));
+  app.notFound(({ req }) =>
+    problemFor(new HttpError(404, `there is no route ${quote(req.path)}; ${api}/openapi.json lists them`)),
+  );
+  return app;
+}

@@ -1,0 +1,111 @@
+// Server-sent events. All streams share one log of changes, and each holds only how far it has been told.
+import type { ServerResponse } from "node:http";
+import { ChangeLog } from "../control/changes.js";
+import type { Control } from "../control/control.js";
+import { limits } from "../model/limits.js";
+import { type Cancel, every } from "../model/world.js";
+import { HttpError } from "./problems.js";
+
+const gapMs = 100;
+const pingMs = 15_000;
+/** So long after the last stream, the store is still watched, for a reader that resumes. */
+const lingerMs = 60_000;
+
+export type Sink = Pick<ServerResponse, "write" | "writableNeedDrain" | "destroy" | "on">;
+
+interface Stream {
+  readonly sink: Sink;
+  readonly isAllowed: () => Promise<boolean>;
+  point: string;
+}
+
+interface Watching {
+  readonly log: ChangeLog;
+  readonly started: Promise<unknown>;
+  stop(): void;
+}
+
+export class EventStreams {
+  private readonly streams = new Set<Stream>();
+  private watching: Watching | undefined;
+  private isFlushDue = false;
+  private cancelLinger: Cancel | undefined;
+
+  constructor(private readonly control: Control) {}
+
+  get count(): number {
+    return this.streams.size;
+  }
+
+  /** Resolves once no change can be missed. What it gives begins a stream, from a reader's last id or else from now. */
+  async open(): Promise<(sink: Sink, lastId: string | undefined, isAllowed: Stream["isAllowed"]) => void> {
+    this.watching ??= this.watch();
+    const { log, started } = this.watching;
+    this.linger();
+    await started;
+    if (this.count >= limits.eventStreams)
+      throw new HttpError(503, `${this.count} event streams are open, which is the limit`);
+    return (sink, lastId, isAllowed) => {
+      const stream = { sink, isAllowed, point: lastId ?? log.point };
+      this.streams.add(stream);
+      sink.write(`retry: 1000\nevent: ready\nid: ${lastId ?? log.point}\ndata: {}\n\n`);
+      sink.on("drain", () => this.flushSoon());
+      sink.on("close", () => {
+        this.streams.delete(stream);
+        this.linger();
+      });
+      this.flushSoon();
+    };
+  }
+
+  close(): void {
+    this.cancelLinger?.();
+    this.watching?.stop();
+    this.watching = undefined;
+    for (const { sink } of this.streams) sink.destroy();
+  }
+
+  private watch(): Watching {
+    const stopping = new AbortController();
+    const log = new ChangeLog(this.control);
+    log.onChange = () => this.flushSoon();
+    const started = log.watch(stopping.signal);
+    // Readers come back, and are told that anything may have changed.
+    started.then(({ done }) => done).catch(() => this.watching?.log === log && this.close());
+    const cancelPing = every(this.control.world.clock, pingMs, () => {
+      for (const { sink } of this.streams) if (!sink.writableNeedDrain) sink.write("event: ping\ndata: {}\n\n");
+    });
+    return {
+      log,
+      started,
+      stop() {
+        cancelPing();
+        stopping.abort();
+      },
+    };
+  }
+
+  private linger(): void {
+    this.cancelLinger?.();
+    if (this.watching)
+      this.cancelLinger = this.control.world.clock.after(lingerMs, () => this.count === 0 && this.close());
+  }
+
+  private flushSoon(): void {
+    if (this.isFlushDue || this.count === 0) return;
+    this.isFlushDue = true;
+    this.control.world.clock.after(gapMs, () => {
+      this.isFlushDue = false;
+      if (this.watching) for (const stream of this.streams) this.flush(stream, this.watching.log);
+    });
+  }
+
+  private flush(stream: Stream, log: ChangeLog): void {
+    const { sink, point, isAllowed } = stream;
+    if (point === log.point || sink.writableNeedDrain) return;
+    const changes = log.since(point);
+    stream.point = log.point;
+    sink.write(`event: change\nid: ${log.point}\ndata: ${JSON.stringify(changes)}\n\n`);
+    if (changes.all || changes.lists.includes("tokens")) void isAllowed().then((is) => is || sink.destroy());
+  }
+}

@@ -1,0 +1,75 @@
+// What every request passes before a route sees it.
+import type { MiddlewareHandler } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { secureHeaders } from "hono/secure-headers";
+import { formatBytes, limits } from "../model/limits.js";
+import { quote } from "../model/text.js";
+import { type Address, isOwnHost } from "./address.js";
+import { HttpError } from "./problems.js";
+import type { Env } from "./route.js";
+
+const answerMs = 30_000;
+const self = ["'self'"];
+const none = ["'none'"];
+
+export const safeHeaders = secureHeaders({
+  contentSecurityPolicy: {
+    defaultSrc: none,
+    scriptSrc: self,
+    styleSrc: self,
+    fontSrc: self,
+    imgSrc: self,
+    connectSrc: self,
+    workerSrc: self,
+    baseUri: self,
+    formAction: none,
+    frameAncestors: none,
+  },
+  xFrameOptions: "DENY",
+  // With no-referrer, a browser may call its own page's origin "null".
+  referrerPolicy: "same-origin",
+  // TLS is the proxy's, and so is what it promises.
+  strictTransportSecurity: false,
+});
+
+export function ownNamesOnly(address: Address, publicUrls: readonly URL[]): MiddlewareHandler<Env> {
+  const hint = "if that is this server's address, give it as --public-url";
+  return (context, next) => {
+    const host = context.req.header("host") ?? "";
+    const asked = /^[\w.:[\]-]+$/.test(host) && URL.canParse(`http://${host}`) ? new URL(`http://${host}`) : undefined;
+    if (!asked || !isOwnHost(asked.hostname, address, publicUrls))
+      throw new HttpError(403, `the Host ${quote(host)} is refused; ${hint}`);
+    const origin = context.req.header("origin");
+    const isOwn = (url: URL): boolean => url.origin === origin;
+    if (origin !== undefined && !publicUrls.some(isOwn) && origin.replace(/^https?:\/\//, "") !== asked.host)
+      throw new HttpError(403, `the Origin ${quote(origin)} is refused; ${hint}`);
+    return next();
+  };
+}
+
+export const boundedBody = bodyLimit({
+  maxSize: limits.requestBodyBytes,
+  onError() {
+    throw new HttpError(413, `the body is past the limit of ${formatBytes(limits.requestBodyBytes)}`);
+  },
+});
+
+/** A daemon's calls wait out an outage of the store. Its callers are told, and do not pile up behind it. */
+export function boundedWork(): <T>(work: () => Promise<T>) => Promise<T> {
+  let unanswered = 0;
+  const busy = (message: string): HttpError => new HttpError(503, message, { headers: { "retry-after": "5" } });
+  return (work) =>
+    new Promise((resolve, reject) => {
+      if (unanswered >= limits.requestsAtOnce)
+        return reject(busy(`${unanswered} requests wait for the store; try again`));
+      unanswered++;
+      const late = `the store has not answered in ${answerMs / 1000} seconds; a change that was asked for may yet be made`;
+      const timer = setTimeout(() => reject(busy(late)), answerMs).unref();
+      work()
+        .then(resolve, reject)
+        .finally(() => {
+          unanswered--;
+          clearTimeout(timer);
+        });
+    });
+}

@@ -1,0 +1,42 @@
+import type { Control } from "../control/control.js";
+import { keys } from "../model/keys.js";
+import { leaseHolder } from "../records/holders.js";
+import { HttpError } from "./problems.js";
+
+/** What the process that serves knows of itself. */
+export interface Vitals {
+  /** It is a daemon, so its health includes that somebody schedules. */
+  readonly schedules: boolean;
+  trouble(): string | undefined;
+}
+
+const answerMs = 2000;
+
+/** It needs no token, so it names nothing. However many ask, one look at the store is under way at a time. */
+export function healthCheck({ records, world }: Control, { schedules, trouble }: Vitals): () => Promise<object> {
+  let looking: Promise<boolean | undefined> | undefined;
+  const isScheduling = async (): Promise<boolean> => {
+    await records.restoring.get(keys.restoring);
+    return (await leaseHolder(records, world, keys.daemonLease)) !== undefined;
+  };
+  /** Undefined if the store fails or is silent. */
+  const look = (): Promise<boolean | undefined> =>
+    new Promise((resolve) => {
+      const cancel = world.clock.after(answerMs, () => resolve(undefined));
+      isScheduling()
+        .then(resolve, () => resolve(undefined))
+        .finally(() => {
+          cancel();
+          looking = undefined;
+        });
+    });
+  return async () => {
+    const own = trouble();
+    if (own) throw new HttpError(503, own);
+    looking ??= look();
+    const scheduling = await looking;
+    if (scheduling === undefined) throw new HttpError(503, "the store is out of reach");
+    if (schedules && !scheduling) throw new HttpError(503, "no daemon is scheduling");
+    return { status: "ok", scheduling };
+  };
+}

@@ -1,0 +1,71 @@
+// Prometheus gauges. They are read from the store at each scrape, so every server of a store gives the same.
+import { Gauge, Registry } from "prom-client";
+import { listBackfills } from "../control/backfills.js";
+import { livingPulses, poolStatuses } from "../control/capacity.js";
+import type { Control } from "../control/control.js";
+import { assetStatuses } from "../control/lineage.js";
+import { graphStatuses } from "../control/status.js";
+import { keys } from "../model/keys.js";
+import { leaseHolder } from "../records/holders.js";
+
+type Labels = Readonly<Record<string, string>>;
+
+const seconds = (time: string | undefined): number | undefined =>
+  time === undefined ? undefined : Date.parse(time) / 1000;
+
+export async function metricsResponse(control: Control, version: string, streams: number): Promise<Response> {
+  const registry = new Registry();
+  const gauge = (name: string, help: string, ...labelNames: string[]) => {
+    const metric = new Gauge({ name, help, labelNames, registers: [registry] });
+    return (labels: Labels, value: number | boolean | undefined): void => {
+      if (value !== undefined) metric.inc(labels, Number(value));
+    };
+  };
+  gauge("freshet_build_info", "The server's version", "version")({ version }, 1);
+  gauge("process_resident_memory_bytes", "The server's resident memory")({}, process.memoryUsage.rss());
+  gauge("freshet_event_streams", "The event streams that this server has open")({}, streams);
+  const daemon = await leaseHolder(control.records, control.world, keys.daemonLease);
+  gauge("freshet_scheduling", "Whether a daemon is scheduling")({}, daemon !== undefined);
+
+  const runs = gauge("freshet_runs", "Runs in the store", "graph", "state");
+  const missed = gauge("freshet_missed_partitions", "Partitions that a schedule left without a run", "graph");
+  const failed = gauge("freshet_latest_run_failed", "Whether the run of the latest partition failed", "graph");
+  const paused = gauge("freshet_graph_paused", "Whether a schedule is paused", "graph");
+  const firing = gauge("freshet_next_firing_timestamp_seconds", "When a schedule fires next", "graph");
+  for (const status of await graphStatuses(control)) {
+    const { graph } = status;
+    for (const state of ["active", "complete", "failed", "cancelled", "expired"] as const)
+      runs({ graph, state }, status[state]);
+    missed({ graph }, status.missed);
+    failed({ graph }, status.latest?.state === "failed");
+    paused({ graph }, status.paused ?? false);
+    firing({ graph }, seconds(status.next_firing));
+  }
+
+  const tasks = gauge("freshet_tasks", "Tasks that have no outcome yet", "pool", "state");
+  const slots = gauge("freshet_pool_slots", "The slots of the processes that serve a pool", "pool");
+  for (const status of await poolStatuses(control)) {
+    for (const state of ["pending", "scheduled", "running"] as const)
+      tasks({ pool: status.pool, state }, status[state]);
+    slots({ pool: status.pool }, status.slots);
+  }
+  const processes = gauge("freshet_processes", "Processes at work on the store", "role");
+  for (const { role = "run" } of (await livingPulses(control)).values()) processes({ role }, 1);
+  const backfills = gauge("freshet_backfills", "Backfills in the store", "graph", "state");
+  for (const { graph, state } of await listBackfills(control)) backfills({ graph, state }, 1);
+
+  const late = gauge("freshet_asset_late", "Whether an asset is past its fresh_within", "asset");
+  const made = gauge(
+    "freshet_asset_made_timestamp_seconds",
+    "When an asset with a fresh_within was last made",
+    "asset",
+  );
+  for (const { asset, freshness, made_at } of await assetStatuses(
+    control,
+    (node) => node.freshWithinMs !== undefined,
+  )) {
+    late({ asset }, freshness === "late");
+    made({ asset }, seconds(made_at));
+  }
+  return new Response(await registry.metrics(), { headers: { "content-type": registry.contentType } });
+}

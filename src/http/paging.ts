@@ -1,0 +1,43 @@
+// A cursor names the first item of a page: by its key, or by its place in a list that has no keys.
+import * as z from "zod";
+import { limits } from "../model/limits.js";
+
+export interface Page<Item> {
+  readonly items: Item[];
+  readonly next: string | undefined;
+}
+
+export const whole = z.coerce.number().int().min(0);
+
+const limitOf = (usual: number, most: number) => whole.min(1).max(most).default(usual);
+const cursorHelp = "The `next` of the page before";
+
+export const byKey = (usual = 100) => ({
+  limit: limitOf(usual, limits.pageItems),
+  cursor: z
+    .string()
+    .regex(/^\w{1,256}$/, "give the next of an earlier page")
+    .optional()
+    .describe(cursorHelp),
+});
+
+export const byPlace = (usual = 100, most: number = limits.pageItems) => ({
+  limit: limitOf(usual, most),
+  cursor: whole.default(0).describe(cursorHelp),
+});
+
+/** `found` is up to one more than the limit. */
+export function keyedPage<Item>(found: readonly Item[], limit: number, keyOf: (item: Item) => string): Page<Item> {
+  const beyond = found[limit];
+  return { items: found.slice(0, limit), next: beyond === undefined ? undefined : keyOf(beyond) };
+}
+
+export function placedPage<Item>(
+  all: readonly Item[],
+  { cursor, limit }: { cursor: number; limit: number },
+): Page<Item> {
+  return {
+    items: all.slice(cursor, cursor + limit),
+    next: all.length > cursor + limit ? String(cursor + limit) : undefined,
+  };
+}

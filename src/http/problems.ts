@@ -1,0 +1,34 @@
+// Every error is an RFC 9457 problem.
+import { STATUS_CODES } from "node:http";
+import { NotFoundError, UsageError, UserError } from "../model/errors.js";
+import { DeniedError, LostError, StoreError } from "../store/store.js";
+
+export class HttpError extends UserError {
+  constructor(
+    readonly status: number,
+    message: string,
+    readonly extra: { readonly request?: string; readonly headers?: Readonly<Record<string, string>> } = {},
+  ) {
+    super(message);
+  }
+}
+
+function statusOf(error: UserError): number {
+  if (error instanceof HttpError) return error.status;
+  if (error instanceof NotFoundError || error instanceof LostError) return 404;
+  if (error instanceof UsageError) return 400;
+  if (error instanceof DeniedError) return 403;
+  return error instanceof StoreError ? 503 : 409;
+}
+
+/** What is not the caller's fault, nor the store's, is told to the log alone. */
+export function problemFor(error: unknown): Response {
+  const isKnown = error instanceof UserError;
+  const status = isKnown ? statusOf(error) : 500;
+  const detail = isKnown ? error.message : "freshet has a bug; what it recorded is safe, and its log has the details";
+  const { request, headers } = error instanceof HttpError ? error.extra : {};
+  return new Response(JSON.stringify({ type: "about:blank", title: STATUS_CODES[status], status, detail, request }), {
+    status,
+    headers: { "content-type": "application/problem+json", ...headers },
+  });
+}

@@ -1,0 +1,123 @@
+// A route is declared once: the same declaration checks a request, and describes it in the OpenAPI document.
+import type { HttpBindings } from "@hono/node-server";
+import type { Context } from "hono";
+import * as z from "zod";
+import type { Control } from "../control/control.js";
+import type { Receipt } from "../control/verb.js";
+import { UsageError } from "../model/errors.js";
+import { canonicalJson, isBlank, type Json, JsonError } from "../model/json.js";
+import type { TokenRole } from "../model/records.js";
+import { clauses, didYouMean, quote } from "../model/text.js";
+import { HttpError } from "./problems.js";
+
+export type Env = { Bindings: HttpBindings };
+
+export interface Caller {
+  readonly role: TokenRole;
+  /** Absent while the store has no token. */
+  readonly name: string | undefined;
+}
+
+type Frozen<T> = T extends readonly (infer Item)[]
+  ? readonly Frozen<Item>[]
+  : T extends object
+    ? { readonly [Key in keyof T]: Frozen<T[Key]> }
+    : T;
+
+type NamesIn<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | NamesIn<Rest> : never;
+
+export interface Declaration<Path = string, Query = z.ZodRawShape, Body = z.ZodType, Answer = z.ZodType> {
+  readonly id: string;
+  readonly method: "get" | "post" | "put" | "delete";
+  readonly path: Path;
+  readonly summary: string;
+  /** By default a viewer may get, and the rest takes an operator. */
+  readonly role?: TokenRole | "anyone";
+  readonly query?: Query;
+  readonly body?: Body;
+  /** One of `shapes.ts`, or the media type of a response that the route makes itself. */
+  readonly answer: Answer | string;
+}
+
+export interface Call<Path = string, Query = unknown, Body = unknown> {
+  readonly context: Context<Env>;
+  /** Its requests are recorded as the caller's. */
+  readonly control: Control;
+  readonly caller: Caller | undefined;
+  readonly params: Readonly<Record<NamesIn<Path>, string>>;
+  readonly query: Query;
+  readonly body: Body;
+  /** The body with its numbers exact. Absent if there is none. */
+  readonly json: Json | undefined;
+}
+
+export interface Route extends Declaration {
+  readonly role: TokenRole | "anyone";
+  answerTo(context: Context<Env>, control: Control, caller: Caller | undefined): Promise<Response>;
+}
+
+function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.output<Schema> {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const known = schema instanceof z.ZodObject ? Object.keys(schema.shape) : [];
+  const faults = result.error.issues.slice(0, 5).map((issue) => {
+    if (issue.code !== "unrecognized_keys")
+      return `${issue.path.length > 0 ? `${quote(issue.path.join("."))} in ` : ""}${what}: ${issue.message}`;
+    const [key = ""] = issue.keys;
+    return clauses(
+      `${what} cannot have ${quote(key)}`,
+      didYouMean(key, known) ?? (known.length > 0 && `use ${known.join(", ")}`),
+    );
+  });
+  throw new UsageError(faults.join("; "));
+}
+
+/** Whatever its Content-Type says: `curl -d` calls it a form, and a `dry_run` must never go unread. */
+async function jsonIn(context: Context<Env>): Promise<Json | undefined> {
+  const text = (await context.req.text()).replace(/^\ufeff/, "");
+  try {
+    return isBlank(text) ? undefined : canonicalJson(text);
+  } catch (error) {
+    throw error instanceof JsonError ? new UsageError(`the body is not JSON: ${error.message}`) : error;
+  }
+}
+
+export function route<
+  const Path extends string,
+  Query extends z.ZodRawShape,
+  Body extends z.ZodType,
+  Answer extends z.ZodType = z.ZodNever,
+>(
+  declaration: Declaration<Path, Query, Body, Answer>,
+  handle: (
+    call: Call<Path, z.output<z.ZodObject<Query>>, z.output<Body>>,
+  ) => Promise<Frozen<z.output<Answer>> | Response>,
+): Route {
+  const query = z.strictObject(declaration.query ?? {});
+  const body = declaration.body ?? z.strictObject({});
+  return {
+    role: declaration.method === "get" ? "viewer" : "operator",
+    ...declaration,
+    async answerTo(context, control, caller) {
+      const json = declaration.method === "get" ? undefined : await jsonIn(context);
+      const answer = await handle({
+        context,
+        control,
+        caller,
+        params: context.req.param() as Record<NamesIn<Path>, string>,
+        query: checked(query, context.req.query(), "the query") as z.output<z.ZodObject<Query>>,
+        body: checked(body, JSON.parse(json ?? "{}"), "the body") as z.output<Body>,
+        json,
+      });
+      return answer instanceof Response
+        ? answer
+        : context.body(JSON.stringify(answer), 200, { "content-type": "application/json" });
+    },
+  };
+}
+
+/** @throws HttpError for a refusal. */
+export function granted({ id, outcome }: Receipt): { readonly request: string; readonly outcome: Receipt["outcome"] } {
+  if (outcome.kind === "refused") throw new HttpError(409, outcome.reason, { request: id });
+  return { request: id, outcome };
+}

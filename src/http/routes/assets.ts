@@ -1,0 +1,36 @@
+import * as z from "zod";
+import { assetDetail } from "../../control/asset-detail.js";
+import { assetStatuses } from "../../control/lineage.js";
+import type { Graph, Node } from "../../model/graph.js";
+import { byKey, keyedPage } from "../paging.js";
+import { route } from "../route.js";
+import * as shapes from "../shapes.js";
+
+export const assetRoutes = [
+  route(
+    {
+      id: "listAssets",
+      method: "get",
+      path: "/assets",
+      summary: "The assets of all graphs, by name",
+      query: { ...byKey(), q: z.string().default("").describe("Part of its name, description or graph") },
+      answer: shapes.AssetSummaries,
+    },
+    async ({ control, query: { cursor = "", limit, q } }) => {
+      const wanted = ({ asset = "", description }: Node, { name }: Graph): boolean =>
+        asset >= cursor && [asset, description, name].some((text) => text?.toLowerCase().includes(q.toLowerCase()));
+      return keyedPage(await assetStatuses(control, wanted, limit + 1), limit, ({ asset }) => asset);
+    },
+  ),
+  route(
+    {
+      id: "getAsset",
+      method: "get",
+      path: "/assets/{asset}",
+      summary: "An asset, with its lineage and its last partitions",
+      query: { limit: byKey(120).limit },
+      answer: shapes.Asset,
+    },
+    ({ control, params, query }) => assetDetail(control, params.asset, query.limit),
+  ),
+];

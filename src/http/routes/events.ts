@@ -1,0 +1,35 @@
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import type { Context } from "hono";
+import * as z from "zod";
+import type { EventStreams } from "../events.js";
+import { type Env, type Route, route } from "../route.js";
+
+const id = z.string().regex(/^[\w-]{1,64}$/, "give the id of an event");
+
+export const eventRoute = (streams: EventStreams, identify: (context: Context<Env>) => Promise<unknown>): Route =>
+  route(
+    {
+      id: "events",
+      method: "get",
+      path: "/events",
+      summary: "What has changed: each `change` event holds the schema Changes",
+      query: { after: id.optional().describe("The last event's id, for a client that cannot send Last-Event-ID") },
+      answer: "text/event-stream",
+    },
+    async ({ context, query }) => {
+      const headers = {
+        "content-type": "text/event-stream",
+        "cache-control": "no-store, no-transform",
+        "x-accel-buffering": "no",
+      };
+      if (context.req.method === "HEAD") return context.body(null, 200, headers);
+      const sent = context.req.header("last-event-id");
+      const lastId = sent === undefined ? query.after : id.catch("unknown").parse(sent);
+      const begin = await streams.open();
+      // Written directly, to see when the reader has stalled.
+      const { outgoing } = context.env;
+      const isAllowed = (): Promise<boolean> => identify(context).then(Boolean, () => false);
+      if (!outgoing.destroyed && !outgoing.headersSent) begin(outgoing.writeHead(200, headers), lastId, isAllowed);
+      return RESPONSE_ALREADY_SENT;
+    },
+  );

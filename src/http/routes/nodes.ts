@@ -1,0 +1,157 @@
+import * as z from "zod";
+import type { Control } from "../../control/control.js";
+import { findRun, nameRun } from "../../control/find.js";
+import { historyOf, outputOf } from "../../control/history.js";
+import { markEffect } from "../../control/mark.js";
+import { findGraph } from "../../control/outline.js";
+import { rerun, rerunEffect } from "../../control/rerun.js";
+import { membersOf } from "../../control/run-detail.js";
+import { isDevUp } from "../../control/start.js";
+import { storedToday } from "../../control/today.js";
+import { explainNode } from "../../control/why.js";
+import { mark } from "../../engine/mark.js";
+import { type Node, nodeNamed, reachable } from "../../model/graph.js";
+import { childOf, jsonNull } from "../../model/json.js";
+import type { RunView } from "../../model/run-view.js";
+import { shellWord } from "../../model/text.js";
+import { byPlace, keyedPage, placedPage, whole } from "../paging.js";
+import { HttpError } from "../problems.js";
+import { granted, route } from "../route.js";
+import * as shapes from "../shapes.js";
+
+export const nodePath = "/graphs/{graph}/runs/{partition}/nodes/{node}";
+
+export async function findNode(
+  control: Control,
+  params: Readonly<Record<"graph" | "partition" | "node", string>>,
+): Promise<[RunView, Node]> {
+  const view = await findRun(control, params.graph, params.partition);
+  return [view, nodeNamed(view.graph, params.node)];
+}
+
+function effectOf(view: RunView, marked: readonly string[], raised: readonly string[]) {
+  const changed = new Set([...marked, ...raised]);
+  const isHeldUp = (node: Node): boolean => ["blocked", "waiting"].includes(view.stateOf(node));
+  const from = view.graph.nodes.filter(({ name }) => changed.has(name));
+  const behind = Array.from(
+    reachable(from, ({ dependents }) => dependents.filter(isHeldUp)),
+    ({ name }) => name,
+  );
+  return {
+    marked,
+    remade: raised.filter((name) => !marked.includes(name)),
+    unblocked: behind.filter((name) => !changed.has(name)),
+  };
+}
+
+const dry_run = z.boolean().optional().describe("Answer with the effect, and change nothing");
+
+export const nodeRoutes = [
+  route(
+    {
+      id: "why",
+      method: "get",
+      path: nodePath,
+      summary: "Why a node is where it is, and what would mend it",
+      answer: shapes.Why,
+    },
+    async ({ control, params }) => {
+      const name = await nameRun(control, params.graph, params.partition);
+      const why = await explainNode(control, name, params.node, (each) => storedToday(control, each));
+      return { ...why, mend: why.mend.map((words) => ["freshet", ...words].map(shellWord).join(" ")) };
+    },
+  ),
+  route(
+    {
+      id: "listOutcomes",
+      method: "get",
+      path: `${nodePath}/history`,
+      summary: "A node's outcomes in a run, latest first",
+      query: byPlace(),
+      answer: shapes.Outcomes,
+    },
+    async ({ control, params, query }) => {
+      const view = await findRun(control, params.graph, params.partition);
+      return placedPage((await historyOf(control, view, params.node)).reverse(), query);
+    },
+  ),
+  route(
+    {
+      id: "listMembers",
+      method: "get",
+      path: `${nodePath}/members`,
+      summary: "The members of a mapped node",
+      query: { ...byPlace(), state: shapes.Member.shape.state.optional() },
+      answer: shapes.Members,
+    },
+    async ({ control, params, query: { cursor, limit, state } }) => {
+      const found = [];
+      for (const member of membersOf(...(await findNode(control, params)), cursor))
+        if (member.state === (state ?? member.state) && found.push(member) > limit) break;
+      return keyedPage(found, limit, ({ member }) => String(member));
+    },
+  ),
+  route(
+    {
+      id: "getOutput",
+      method: "get",
+      path: `${nodePath}/output`,
+      summary: "A node's whole output",
+      query: { rerun: whole.optional() },
+      answer: "application/json",
+    },
+    async ({ context, control, params, query }) => {
+      const { output } = await outputOf(control, ...(await findNode(control, params)), query.rerun);
+      return context.body(output, 200, {
+        "content-type": "application/json",
+        "content-length": String(Buffer.byteLength(output)),
+      });
+    },
+  ),
+  route(
+    {
+      id: "rerun",
+      method: "post",
+      path: `${nodePath}/rerun`,
+      summary: "Have a node made again",
+      body: z.strictObject({
+        latest: z.boolean().optional().describe("Move the run to the published definition"),
+        dry_run,
+      }),
+      answer: shapes.ReceiptOrEffect,
+    },
+    async ({ control, params, body }) => {
+      const view = await findRun(control, params.graph, params.partition);
+      const latest = body.latest || (await isDevUp(control));
+      nodeNamed(latest ? await findGraph(control, params.graph) : view.graph, params.node);
+      if (!body.dry_run) return granted(await rerun(control, view.ref, params.node, latest));
+      const raised = await rerunEffect(control, view, params.node, latest);
+      if (typeof raised === "string") throw new HttpError(409, raised);
+      return effectOf(view, [], raised);
+    },
+  ),
+  route(
+    {
+      id: "mark",
+      method: "post",
+      path: `${nodePath}/mark`,
+      summary: "Record a node's success without running it",
+      body: z.strictObject({ output: z.unknown().optional().describe("Any JSON; null by default"), dry_run }),
+      answer: shapes.ReceiptOrEffect,
+    },
+    async ({ control, params, body, json }) => {
+      const { graph, partition, node } = params;
+      await findGraph(control, graph);
+      const output = (json && childOf(json, "output")) ?? jsonNull;
+      if (!body.dry_run) return granted(await mark(control, { graph, partitions: partition, node, output }));
+      const [view] = await findNode(control, params);
+      const effect = await markEffect(control, view, node);
+      if (typeof effect === "string") throw new HttpError(409, effect);
+      return effectOf(
+        view,
+        [node],
+        Array.from(effect.raise, ({ name }) => name),
+      );
+    },
+  ),
+];

@@ -1,0 +1,100 @@
+import * as z from "zod";
+import { findRun, nameRun, newestRuns } from "../../control/find.js";
+import { findGraph } from "../../control/outline.js";
+import { publishedDefinition } from "../../control/published.js";
+import { runDetail, staleIn } from "../../control/run-detail.js";
+import { start } from "../../control/start.js";
+import { summaryOf } from "../../control/status.js";
+import { cancelAndWindUp } from "../../engine/wind-up.js";
+import { limits } from "../../model/limits.js";
+import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
+import { granted, route } from "../route.js";
+import * as shapes from "../shapes.js";
+
+const path = "/graphs/{graph}/runs/{partition}";
+
+export const runRoutes = [
+  route(
+    {
+      id: "listRuns",
+      method: "get",
+      path: "/graphs/{graph}/runs",
+      summary: "A graph's runs, latest partition first",
+      query: byKey(),
+      answer: shapes.RunSummaries,
+    },
+    async ({ control, params, query: { cursor, limit } }) => {
+      await findGraph(control, params.graph);
+      const runs = await newestRuns(control, params.graph, limit + 1, cursor);
+      return keyedPage(
+        runs.map((listed) => summaryOf(listed, listed.run)),
+        limit,
+        ({ partition }) => partition,
+      );
+    },
+  ),
+  route(
+    {
+      id: "getRun",
+      method: "get",
+      path,
+      summary: "A run, with a page of its nodes",
+      query: byPlace(limits.pageNodes, limits.pageNodes),
+      answer: shapes.Run,
+    },
+    async ({ control, params, query }) => {
+      const run = await runDetail(control, await nameRun(control, params.graph, params.partition));
+      const { items: nodes, next } = placedPage(run.nodes, query);
+      return {
+        ...run,
+        node_count: run.nodes.length,
+        nodes,
+        critical_path: run.critical_path.slice(-limits.pageNodes),
+        next,
+      };
+    },
+  ),
+  route(
+    {
+      id: "getPlan",
+      method: "get",
+      path: `${path}/plan`,
+      summary: "What bringing a partition up to date would make, and why",
+      query: byPlace(limits.pageNodes, limits.pageNodes),
+      answer: shapes.Plan,
+    },
+    async ({ control, params, query }) => {
+      await findGraph(control, params.graph);
+      const plan = await staleIn(control, await nameRun(control, params.graph, params.partition));
+      return placedPage(
+        Array.from(plan, ([node, { kind, reason }]) => ({ node, cause: kind, reason })),
+        query,
+      );
+    },
+  ),
+  route(
+    {
+      id: "start",
+      method: "post",
+      path,
+      summary: "Start a run of a published graph",
+      body: z.strictObject({ stale: z.boolean().optional().describe("Bring a run that exists up to date") }),
+      answer: shapes.Receipt,
+    },
+    async ({ control, params, body }) => {
+      await publishedDefinition(control, params.graph);
+      return granted(await start(control, params.graph, [params.partition], body.stale));
+    },
+  ),
+  route(
+    {
+      id: "cancel",
+      method: "post",
+      path: `${path}/cancel`,
+      summary: "Cancel an active run, and stop its tasks",
+      answer: shapes.Receipt,
+    },
+    async ({ control, params }) =>
+      granted(await cancelAndWindUp(control, (await findRun(control, params.graph, params.partition)).ref)),
+  ),
+];

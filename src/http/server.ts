@@ -1,0 +1,70 @@
+// The page and the API on a socket.
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { getRequestListener } from "@hono/node-server";
+import type { Control } from "../control/control.js";
+import { hasTokens } from "../control/tokens.js";
+import { codeOf, messageOf, UsageError, UserError } from "../model/errors.js";
+import { openRecords } from "../records/records.js";
+import { isLoopback, shownAddress } from "./address.js";
+import { type AppSettings, buildApp } from "./app.js";
+import { EventStreams } from "./events.js";
+import { problemFor } from "./problems.js";
+import { yielding } from "./yielding.js";
+
+export interface WebServer {
+  readonly url: string;
+  close(): Promise<void>;
+}
+
+export class AddressTakenError extends UserError {}
+
+const connectionsMax = 1024;
+/** A reader that takes nothing for this long is dropped. */
+const silenceMs = 120_000;
+
+const refusals: Readonly<Record<string, string>> = {
+  EADDRNOTAVAIL: "that is not an address of this machine",
+  ENOTFOUND: "that name is not known",
+  EAI_AGAIN: "that name is not known",
+  EACCES: "this user may not use that port",
+};
+
+/** @throws UserError */
+export async function serveWeb(given: Control, settings: Omit<AppSettings, "isExposed">): Promise<WebServer> {
+  const { address, publicUrls } = settings;
+  const shown = shownAddress(address);
+  const isExposed = !isLoopback(address.host) || publicUrls.length > 0;
+  if (isExposed && !(await hasTokens(given))) {
+    throw new UserError(
+      `others could reach the page at ${publicUrls[0] ?? shown}, and the store has no token; run "freshet token create --role operator" first`,
+    );
+  }
+  const { store, definitions } = given.records;
+  const control = { ...given, records: { ...openRecords(store, yielding), definitions } };
+  const streams = new EventStreams(given);
+  const { fetch } = buildApp(control, streams, { ...settings, isExposed });
+  const errorHandler = (): Response => problemFor(new UsageError("the request's Host or path is malformed"));
+  const listener = getRequestListener(fetch, { overrideGlobalObjects: false, errorHandler });
+  const server = createServer({ headersTimeout: 20_000, requestTimeout: 60_000 }, listener);
+  server.maxConnections = connectionsMax;
+  server.timeout = silenceMs;
+  await once(server.listen(address), "listening").catch((error) => {
+    const code = codeOf(error) ?? "";
+    if (code === "EADDRINUSE")
+      throw new AddressTakenError(`another program listens on ${shown}; --listen names another address`);
+    throw new UserError(
+      `cannot listen on ${shown}: ${refusals[code] ?? messageOf(error)}; --listen names another address`,
+    );
+  });
+  const host = ["0.0.0.0", "::"].includes(address.host) ? "localhost" : address.host;
+  return {
+    url: `http://${shownAddress({ host, port: (server.address() as AddressInfo).port })}/`,
+    async close() {
+      streams.close();
+      server.close().closeAllConnections();
+      await once(server, "close");
+    },
+  };
+}

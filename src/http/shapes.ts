@@ -1,0 +1,325 @@
+// What the API answers with. Each is a schema of the OpenAPI document under its name here, and a type of the page.
+import * as z from "zod";
+import { concernKinds } from "../control/attention.js";
+import { listNames } from "../control/changes.js";
+import { partitionKinds } from "../model/partition.js";
+import { tokenRoles } from "../model/records.js";
+
+const text = z.string();
+const texts = z.array(text);
+const count = z.int();
+const time = z.iso.datetime();
+const next = text.optional().describe("The `cursor` of the next page, if there is one");
+const pageOf = <Item extends z.ZodType>(item: Item) => z.object({ items: z.array(item), next });
+
+const runStates = ["active", "complete", "failed", "cancelled", "expired"] as const;
+const nodeStates = ["succeeded", "failed", "cancelled", "ready", "waiting", "blocked", "skipped", "omitted"] as const;
+const status = z.enum(["succeeded", "failed", "cancelled"]);
+const severity = z.enum(["error", "warn"]);
+const runName = { graph: text, partition: text };
+const logName = { member: count.optional(), rerun: count, attempt: count };
+
+export const Problem = z.object({
+  type: text,
+  title: text,
+  status: count,
+  detail: text,
+  request: text.optional().describe("The id of a request that was refused"),
+});
+
+export const Session = z.object({
+  role: z.enum(tokenRoles),
+  name: text.optional().describe("The token's name. Absent while the store has no token"),
+  version: text,
+});
+
+export const RunSummary = z.object({
+  ...runName,
+  state: z.enum(runStates),
+  ended_as: z.enum(runStates).optional(),
+  partial: z.boolean(),
+  requested_at: time,
+  settled_at: time.optional(),
+  definition: text,
+});
+export const RunSummaries = pageOf(RunSummary);
+
+export const GraphSummary = z.object({
+  graph: text,
+  description: text.optional(),
+  definition: text.optional().describe("The published definition"),
+  partition: z.enum(partitionKinds).optional(),
+  timezone: text.optional(),
+  schedule: text.optional(),
+  trigger: z.literal("sources").optional(),
+  active: count,
+  complete: count,
+  failed: count,
+  cancelled: count,
+  expired: count,
+  missed: count.optional(),
+  latest: z.object({ partition: text, state: z.enum(runStates) }).optional(),
+  next_firing: time.optional(),
+  paused: z.literal(true).optional(),
+  recent: z.array(RunSummary).describe("Its last runs, oldest first"),
+});
+export const GraphSummaries = pageOf(GraphSummary);
+
+export const NodeOutline = z.object({
+  node: text,
+  asset: text.optional(),
+  description: text.optional(),
+  operator: text,
+  mapped: z.boolean(),
+  checks: text.optional(),
+  upstreams: texts,
+  sources: texts,
+});
+
+export const Graph = GraphSummary.extend({ node_count: count, nodes: z.array(NodeOutline), next });
+
+export const Partition = z.object({ partition: text, state: z.enum([...runStates, "missing"]), dated: z.boolean() });
+export const Partitions = pageOf(Partition);
+
+export const Grid = z.object({
+  nodes: texts,
+  columns: z.array(
+    z.object({ partition: text, cells: z.array(z.enum([...nodeStates, "running", "stale", "missing", "expired"])) }),
+  ),
+});
+
+export const RunNode = NodeOutline.extend({
+  pool: text,
+  state: z.enum(nodeStates),
+  instance: z.enum(["pending", "scheduled", "running", "cancelling"]).optional(),
+  members: z.object({ ended: count, total: count }).optional(),
+  task_id: text.optional(),
+  attempts: count.optional(),
+  terminated_at: time.optional(),
+  duration_ms: z.number().optional(),
+  first_started_at_ms: z.number().optional(),
+  started_at_ms: z.number().optional(),
+  ended_at_ms: z.number().optional(),
+  error: text.optional(),
+  marked: z.literal(true).optional(),
+  reused: z.literal(true).optional(),
+  severity: severity.optional(),
+  waits_for: text.optional(),
+  stale: text.optional(),
+  approval: z.object({ state: text, key: text }).optional(),
+});
+
+export const Run = RunSummary.extend({
+  served: z.boolean().optional(),
+  published: text.optional(),
+  node_count: count,
+  nodes: z.array(RunNode),
+  critical_path: texts,
+  next,
+});
+
+const finding = {
+  ...runName,
+  node: text,
+  state: z.enum([...nodeStates, "missing", "stale"]),
+  reason: text,
+  log: texts,
+};
+
+export const Why = z.object({
+  ...finding,
+  causes: z.array(z.object({ ...finding, through: texts })),
+  mend: texts.describe("Commands that would mend it"),
+});
+
+export const Outcome = z.object({
+  node: text,
+  rerun: count,
+  task_id: text,
+  status,
+  terminated_at: time,
+  duration_ms: z.number().optional(),
+  attempts: count,
+  definition: text,
+  error: text.optional(),
+  marked: z.literal(true).optional(),
+  reused: z.literal(true).optional(),
+  asked_by: text.optional(),
+  asked_for: text.optional(),
+  request: text.optional(),
+});
+export const Outcomes = pageOf(Outcome);
+
+export const Attempts = pageOf(z.object(logName));
+
+export const Member = z.object({
+  member: count,
+  state: z.enum([...status.options, "queued", "running", "waiting"]),
+  attempts: count,
+  terminated_at: time.optional(),
+  duration_ms: z.number().optional(),
+  error: text.optional(),
+});
+export const Members = pageOf(Member);
+
+export const LogPage = z.object({
+  ...logName,
+  text,
+  start: count.describe("Give it as `up_to` for the page before"),
+  end: count.describe("Give it as `after` for the page after"),
+  has_earlier: z.boolean(),
+  has_later: z.boolean(),
+  open: z.boolean().describe("The attempt is running, and may write more"),
+});
+
+export const LogMatches = pageOf(
+  z.object({
+    after: count.describe("The line begins in the page after this position"),
+    line: count.describe("Its number in that page, from 0"),
+    excerpt: text,
+  }),
+);
+
+export const Plan = pageOf(z.object({ node: text, cause: text, reason: text }));
+
+const request = z.object({
+  kind: text,
+  graph: text.optional(),
+  partition: text.optional(),
+  partitions: texts.optional(),
+  node: text.optional(),
+  from: text.optional(),
+  to: text.optional(),
+  backfill: text.optional(),
+  pool: text.optional(),
+  limit: count.optional(),
+  state: text.optional(),
+  key: text.optional(),
+  token: text.optional().describe("A token's name"),
+});
+
+const outcome = z.object({
+  kind: text,
+  partitions: texts.optional(),
+  run_id: text.optional(),
+  runs: count.optional(),
+  nodes: count.optional(),
+  reason: text.optional(),
+});
+
+export const Receipt = z.object({ request: text, outcome });
+
+export const Effect = z.object({
+  marked: texts.describe("The nodes that would be recorded as succeeded"),
+  remade: texts.describe("The nodes that would be made again"),
+  unblocked: texts.describe("The nodes that have not run, and wait for those"),
+});
+
+export const ReceiptOrEffect = z.union([Receipt, Effect]);
+
+export const Request = z.object({ id: text, request, outcome, by: text, handled_at: time });
+export const Requests = pageOf(Request);
+
+export const BackfillPlan = z.object({
+  backfill: text.optional().describe("Absent after a dry run, or when there is nothing to make"),
+  graph: text,
+  from: text,
+  to: text,
+  total: count,
+  left: count.describe("The partitions of the range that it leaves alone"),
+  left_failed: count,
+  work: z
+    .array(z.object({ partition: text, action: z.enum(["start", "finish", "retry", "update", "remake"]) }))
+    .describe("The first of its runs, in order"),
+});
+
+export const Backfill = z.object({
+  backfill: text,
+  graph: text,
+  from: text,
+  to: text,
+  state: z.enum(["active", "complete", "failed", "cancelled"]),
+  total: count,
+  active: count,
+  complete: count,
+  failed: count,
+  cancelled: count,
+  by: text,
+  requested_at: time,
+  settled_at: time.optional(),
+  error: text.optional(),
+});
+export const Backfills = pageOf(Backfill);
+export const CancelledBackfill = z.object({ backfill: text, state: z.literal("cancelled"), runs: count });
+
+export const AssetSummary = z.object({
+  asset: text,
+  graph: text,
+  node: text,
+  description: text.optional(),
+  partition: text.optional(),
+  made_at: time.optional(),
+  failed_partition: text.optional(),
+  fresh_within: text.optional(),
+  freshness: z.enum(["fresh", "late"]).optional(),
+  checks: z.array(
+    z.object({ check: text, severity, state: z.enum(["passed", "failed", "pending"]), error: text.optional() }),
+  ),
+  upstream: texts,
+  downstream: texts,
+});
+export const AssetSummaries = pageOf(AssetSummary);
+
+export const Asset = AssetSummary.extend({
+  lineage: z.array(z.object({ asset: text, graph: text.optional(), upstream: texts })),
+  partitions: z.array(
+    z.object({
+      partition: text,
+      status,
+      terminated_at: time,
+      duration_ms: z.number().optional(),
+      numbers: z.record(text, z.number()),
+    }),
+  ),
+});
+
+export const Pool = z.object({
+  pool: text,
+  pending: count,
+  scheduled: count,
+  running: count,
+  slots: count,
+  limit: count.optional(),
+});
+export const Pools = pageOf(Pool);
+
+export const Worker = z.object({
+  id: text,
+  role: text,
+  state: z.enum(["working", "scheduling", "standby", "draining"]),
+  host: text,
+  pid: count,
+  concurrency: count.optional(),
+  pools: z.record(text, count).optional(),
+  running: count,
+  started_at: time,
+});
+export const Workers = pageOf(Worker);
+
+export const Concern = z.object({
+  kind: z.enum(concernKinds),
+  graph: text.optional(),
+  partition: text.optional(),
+  node: text.optional(),
+  asset: text.optional(),
+  message: text,
+  since: time.optional(),
+});
+export const Concerns = pageOf(Concern);
+
+export const Changes = z.object({
+  all: z.boolean().describe("Anything may have changed: read again what you show"),
+  graphs: texts,
+  runs: z.array(z.object({ ...runName, state: z.enum(runStates).optional() })),
+  lists: z.array(z.enum(listNames)),
+});

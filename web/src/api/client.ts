@@ -1,0 +1,91 @@
+import { keepPreviousData, QueryClient, type UseQueryResult, useInfiniteQuery, useQuery } from "@tanstack/react-query";
+import type { Api, RunName } from "./types.js";
+
+/** What a proxy puts before every path. */
+export const prefix = new URL(document.baseURI).pathname.replace(/\/$/, "");
+// The server's base is relative, and would move with the address.
+document.querySelector("base")?.setAttribute("href", `${prefix}/`);
+
+type Query = Readonly<Record<string, string | number | undefined>>;
+
+const part = encodeURIComponent;
+
+/** A view and its route of the API have the same path. */
+export const paths = {
+  graph: (graph: string) => `/graphs/${part(graph)}`,
+  run: ({ graph, partition }: RunName) => `/graphs/${part(graph)}/runs/${part(partition)}`,
+  node: (run: RunName, node: string): string => `${paths.run(run)}/nodes/${part(node)}`,
+  asset: (asset: string) => `/assets/${part(asset)}`,
+};
+
+export function withQuery(path: string, query: Query = {}): string {
+  const given = Object.entries(query).flatMap(([name, value]) =>
+    value === undefined || value === "" ? [] : [[name, `${value}`]],
+  );
+  return given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+export const urlOf = (path: string, query?: Query): string => `${prefix}/api/v1${withQuery(path, query)}`;
+
+export class ApiError extends Error {
+  constructor(
+    /** 0 if the server was not reached. */
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export const queries = new QueryClient({
+  // Events say when to read again. The interval is for what only time changes, such as lateness.
+  defaultOptions: {
+    queries: { retry: false, refetchInterval: 60_000, networkMode: "always" },
+    mutations: { networkMode: "always" },
+  },
+});
+
+export async function request(url: string, init?: RequestInit): Promise<Response> {
+  const response = await fetch(url, init).catch(() => {
+    throw new ApiError(0, "The server cannot be reached. Check that freshet daemon or freshet web is running.");
+  });
+  if (response.ok) return response;
+  if (response.status === 401 && url !== urlOf("/session")) void queries.invalidateQueries({ queryKey: ["/session"] });
+  const problem: Partial<Api["Problem"]> = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, problem.detail ?? `The server answered with status ${response.status}.`);
+}
+
+export const get = async <Answer>(path: string, query?: Query, signal?: AbortSignal): Promise<Answer> =>
+  (await request(urlOf(path, query), { signal })).json();
+
+/** A string is sent as it is, as JSON that a person wrote. */
+export async function send<Answer>(path: string, body: object | string = {}, method = "POST"): Promise<Answer> {
+  const text = typeof body === "string" ? body : JSON.stringify(body);
+  return (await request(urlOf(path), { method, body: text, headers: { "content-type": "application/json" } })).json();
+}
+
+export function useApi<Name extends keyof Api>(path: string, query: Query = {}): UseQueryResult<Api[Name]> {
+  return useQuery({ queryKey: [path, query], queryFn: ({ signal }) => get<Api[Name]>(path, query, signal) });
+}
+
+export interface Listing<Item> {
+  readonly data: readonly Item[] | undefined;
+  readonly error: Error | null;
+  refetch(): unknown;
+  /** Absent on the last page. */
+  readonly more: (() => void) | undefined;
+}
+
+/** While a new search is under way, the last one's items stay. */
+export function useListing<Item>(path: string, query: Query = {}): Listing<Item> {
+  const { data, error, refetch, hasNextPage, fetchNextPage } = useInfiniteQuery({
+    queryKey: [path, query],
+    queryFn: ({ pageParam, signal }) =>
+      get<{ items: Item[]; next?: string }>(path, { ...query, cursor: pageParam }, signal),
+    initialPageParam: "",
+    getNextPageParam: ({ next }) => next,
+    placeholderData: "q" in query ? keepPreviousData : undefined,
+  });
+  const more = hasNextPage ? () => void fetchNextPage({ cancelRefetch: false }) : undefined;
+  return { data: data?.pages.flatMap(({ items }) => items), error, refetch, more };
+}

@@ -1,0 +1,101 @@
+// Events say what has changed, and whatever shows it is read again.
+import type { Query } from "@tanstack/react-query";
+import { useEffect, useState } from "react";
+import { paths, queries, urlOf } from "./client.js";
+import type { Api } from "./types.js";
+
+export type Connection = "connecting" | "live" | "lost";
+
+const leastGapMs = 150;
+const retryMs = 1500;
+/** The server pings more often than this. */
+const silenceMs = 40_000;
+const everything = { all: true, graphs: [], runs: [], lists: [] };
+
+function isTouched({ queryKey }: Query, { all, graphs, runs, lists }: Api["Changes"]): boolean {
+  const [path, query] = queryKey as [string, { partitions?: string } | undefined];
+  const [, family = "", graph, part] = path.split("/");
+  if (!path.startsWith("/")) return false;
+  if (all) return true;
+  const hasList = (name: string): boolean => lists.some((list) => list === name);
+  const anyWork = graphs.length + runs.length > 0;
+  if (family === "session") return hasList("tokens");
+  if (family === "assets") return hasList("assets") || anyWork;
+  if (["attention", "pools", "workers"].includes(family)) return anyWork || hasList("workers") || hasList("pools");
+  if (family !== "graphs") return hasList(family);
+  if (graph === undefined) return anyWork;
+  const own = runs.filter((run) => run.graph === graph);
+  if (graphs.includes(graph)) return true;
+  if (part === "grid") return own.some(({ partition }) => query?.partitions?.split(",").includes(partition));
+  if (part !== "runs") return own.length > 0;
+  return hasList("workers") || own.some((run) => `${path}/`.startsWith(`${paths.run(run)}/`));
+}
+
+/** By query: whether it changed again while it was being read. */
+const refreshing = new Map<Query, boolean>();
+
+/** One read at a time, and rests in proportion, so that an open page takes a small share of a busy server. */
+async function refresh(query: Query): Promise<void> {
+  const isUnderWay = refreshing.has(query);
+  refreshing.set(query, true);
+  if (isUnderWay) return;
+  while (refreshing.get(query)) {
+    // A read that began before the change may not have seen it.
+    if (query.state.fetchStatus === "fetching") await query.promise?.catch(() => {});
+    refreshing.set(query, false);
+    const startedMs = performance.now();
+    await queries.invalidateQueries({ predicate: (each) => each === query });
+    await new Promise((rest) => setTimeout(rest, Math.max(leastGapMs, 4 * (performance.now() - startedMs))));
+  }
+  refreshing.delete(query);
+}
+
+function apply(changes: Api["Changes"]): void {
+  for (const query of queries.getQueryCache().getAll()) if (isTouched(query, changes)) void refresh(query);
+}
+
+/** A hidden tab lets go of its stream, since a browser has only six connections to a host. */
+function listen(tell: (connection: Connection) => void): () => void {
+  let source: EventSource | undefined;
+  let after: string | undefined;
+  let timer: number | undefined;
+  const close = (): void => {
+    source?.close();
+    window.clearTimeout(timer);
+  };
+  const fail = (): void => {
+    close();
+    after = undefined;
+    tell("lost");
+    void queries.invalidateQueries({ queryKey: ["/session"] });
+    timer = window.setTimeout(connect, retryMs);
+  };
+  const hear = ({ type, data, lastEventId }: MessageEvent<string>): void => {
+    if (type === "change") apply(JSON.parse(data));
+    else if (after === undefined) apply(everything);
+    after = lastEventId;
+    tell("live");
+    window.clearTimeout(timer);
+    timer = window.setTimeout(fail, silenceMs);
+  };
+  function connect(): void {
+    close();
+    if (document.hidden) return;
+    source = new EventSource(urlOf("/events", { after }));
+    for (const type of ["ready", "change", "ping"]) source.addEventListener(type, hear);
+    source.onerror = fail;
+    timer = window.setTimeout(fail, silenceMs);
+  }
+  connect();
+  document.addEventListener("visibilitychange", connect);
+  return () => {
+    close();
+    document.removeEventListener("visibilitychange", connect);
+  };
+}
+
+export function useLive(): Connection {
+  const [connection, setConnection] = useState<Connection>("connecting");
+  useEffect(() => listen(setConnection), []);
+  return connection;
+}

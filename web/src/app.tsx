@@ -1,0 +1,147 @@
+import { useState } from "react";
+import { Link, Route, Switch, useLocation } from "wouter";
+import { ApiError, queries, send, useApi } from "./api/client.js";
+import { useLive } from "./api/live.js";
+import type { Api } from "./api/types.js";
+import { viewersZone } from "./format.js";
+import { SessionContext } from "./hooks.js";
+import logo from "./logo.svg";
+import { Empty, Loaded } from "./parts/loaded.js";
+import { Heading } from "./parts/text.js";
+import { Activity } from "./views/activity.js";
+import { Asset } from "./views/assets/asset.js";
+import { Assets } from "./views/assets/assets.js";
+import { Backfills } from "./views/backfills.js";
+import { Capacity } from "./views/capacity.js";
+import { Graph } from "./views/graph/graph.js";
+import { Overview } from "./views/overview.js";
+import { Run } from "./views/run/run.js";
+import { SignIn } from "./views/sign-in.js";
+
+const sections = [
+  ["/", "Overview"],
+  ["/assets", "Assets"],
+  ["/backfills", "Backfills"],
+  ["/capacity", "Capacity"],
+  ["/activity", "Activity"],
+] as const;
+
+function storedTheme(next?: string): string {
+  try {
+    if (next !== undefined) localStorage.setItem("freshet-theme", next);
+    return localStorage.getItem("freshet-theme") ?? "";
+  } catch {
+    // The browser allows no storage, so the choice lasts for this visit.
+    return next ?? "";
+  }
+}
+document.documentElement.dataset.theme = storedTheme();
+
+function ThemeChoice() {
+  const [theme, setTheme] = useState(storedTheme);
+  const choose = (next: string): void => {
+    document.documentElement.dataset.theme = storedTheme(next);
+    setTheme(next);
+  };
+  return (
+    <select aria-label="Theme" value={theme} onChange={({ target }) => choose(target.value)}>
+      <option value="">System theme</option>
+      <option value="light">Light theme</option>
+      <option value="dark">Dark theme</option>
+    </select>
+  );
+}
+
+async function signOut(): Promise<void> {
+  await send("/session", {}, "DELETE");
+  await queries.resetQueries();
+}
+
+function Views() {
+  return (
+    <Switch>
+      <Route path="/" component={Overview} />
+      <Route path="/graphs/:graph">{({ graph }) => <Graph key={graph} name={graph} />}</Route>
+      <Route<{ graph: string; partition: string; node?: string }> path="/graphs/:graph/runs/:partition/:nodes?/:node?">
+        {({ graph, partition, node }) => <Run key={`${graph}/${partition}`} name={{ graph, partition }} node={node} />}
+      </Route>
+      <Route path="/assets" component={Assets} />
+      <Route path="/assets/:asset">{({ asset }) => <Asset key={asset} name={asset} />}</Route>
+      <Route path="/backfills" component={Backfills} />
+      <Route path="/capacity" component={Capacity} />
+      <Route path="/activity" component={Activity} />
+      <Route>
+        <Heading title="No such page" />
+        <Empty title="Nothing is at this address">
+          <Link href="/">The overview</Link> lists every graph.
+        </Empty>
+      </Route>
+    </Switch>
+  );
+}
+
+function Shell({ session }: { readonly session: Api["Session"] }) {
+  const connection = useLive();
+  const [location] = useLocation();
+  const section = location.startsWith("/graphs") ? "/" : `/${location.split("/")[1]}`;
+  return (
+    <SessionContext value={session}>
+      <button type="button" className="skip" onClick={() => document.querySelector("main")?.focus()}>
+        Skip to the content
+      </button>
+      <header className="top">
+        <Link href="/" className="brand">
+          <img src={logo} alt="" width="24" height="24" /> freshet
+        </Link>
+        <nav aria-label="Sections">
+          {sections.map(([href, label]) => (
+            <Link key={href} href={href} aria-current={href === section ? "page" : undefined}>
+              {label}
+            </Link>
+          ))}
+        </nav>
+        <div className="session">
+          <span className="connection" data-connection={connection}>
+            {{ connecting: "Connecting", live: "Live", lost: "Disconnected" }[connection]}
+          </span>
+          {session.name !== undefined && (
+            <>
+              <span className="who">
+                {session.name} · {session.role}
+              </span>
+              <button type="button" className="quiet" onClick={signOut}>
+                Sign out
+              </button>
+            </>
+          )}
+        </div>
+      </header>
+      {connection === "lost" && (
+        <p className="banner" role="alert">
+          <strong>Disconnected.</strong> What you see may be out of date. The page keeps trying; check that{" "}
+          <code>freshet daemon</code> is running.
+        </p>
+      )}
+      <main tabIndex={-1}>
+        <Views />
+      </main>
+      <footer>
+        <span>
+          freshet {session.version} · Times are in {viewersZone}
+        </span>
+        <ThemeChoice />
+      </footer>
+    </SessionContext>
+  );
+}
+
+export function App() {
+  const session = useApi<"Session">("/session");
+  if (session.error instanceof ApiError && session.error.status === 401) return <SignIn />;
+  if (session.data) return <Shell session={session.data} />;
+  return (
+    <main>
+      <Loaded result={session}>{() => null}</Loaded>
+    </main>
+  );
+}

@@ -1,0 +1,80 @@
+// Runs as a worker, so that the page stays responsive.
+import { Graph, layout } from "@dagrejs/dagre";
+import { type Box, boxSize, type Layout, type Point, type Shape } from "./geometry.js";
+
+/** Past this, routing every edge takes seconds. */
+const routedEdgesMax = 150;
+
+/** For each node, the upstream with the longest chain behind it. Those edges alone give each node its column. */
+function deepestUpstreams(shape: Shape): Map<string, string> {
+  const upstreamsOf = new Map(shape);
+  const depths = new Map<string, number>();
+  const deepest = new Map<string, string>();
+  for (const [first] of shape) {
+    for (const stack = [first]; stack.length > 0; ) {
+      const id = stack.at(-1) as string;
+      const upstreams = upstreamsOf.get(id) ?? [];
+      depths.set(id, depths.get(id) ?? 0);
+      const unseen = upstreams.find((upstream) => !depths.has(upstream));
+      if (unseen !== undefined) {
+        stack.push(unseen);
+        continue;
+      }
+      stack.pop();
+      for (const upstream of upstreams) {
+        const depth = (depths.get(upstream) ?? 0) + 1;
+        if (depth <= (depths.get(id) ?? 0)) continue;
+        depths.set(id, depth);
+        deepest.set(id, upstream);
+      }
+    }
+  }
+  return deepest;
+}
+
+function arrange(shape: Shape): Layout {
+  const edges = shape.flatMap(([to, upstreams]) => upstreams.map((from) => ({ from, to })));
+  const deepest = edges.length > routedEdgesMax ? deepestUpstreams(shape) : undefined;
+  const graph = new Graph();
+  graph.setGraph({
+    rankdir: "LR",
+    nodesep: 14,
+    edgesep: 8,
+    ranksep: 40,
+    marginx: 20,
+    marginy: 20,
+    ranker: deepest && "tight-tree",
+  });
+  // Prefixed, since the library keeps nodes in plain objects, and a name may be `constructor`.
+  const key = (id: string): string => `n${id}`;
+  for (const [id] of shape) graph.setNode(key(id), { ...boxSize });
+  for (const { from, to } of edges) if (!deepest || deepest.get(to) === from) graph.setEdge(key(from), key(to), {});
+  layout(graph, { disableOptimalOrderHeuristic: deepest !== undefined });
+
+  const boxOf = (id: string): Box => {
+    const { x, y } = graph.node(key(id));
+    return { id, x: x - boxSize.width / 2, y: y - boxSize.height / 2 };
+  };
+  const routeOf = (from: string, to: string): Point[] => {
+    const [start, end] = [boxOf(from), boxOf(to)];
+    // Every other point of a route lies in a column that it passes.
+    const route: Point[] = deepest ? [] : graph.edge(key(from), key(to)).points.slice(1, -1);
+    const passed = route.flatMap(({ x, y }, at) =>
+      at % 2 === 1 ? [-1, 1].map((side) => ({ x: x + (side * boxSize.width) / 2, y })) : [],
+    );
+    return [
+      { x: start.x + boxSize.width, y: start.y + boxSize.height / 2 },
+      ...passed,
+      { x: end.x, y: end.y + boxSize.height / 2 },
+    ];
+  };
+  const { width, height } = graph.graph();
+  return {
+    width,
+    height,
+    boxes: shape.map(([id]) => boxOf(id)),
+    edges: edges.map((edge) => ({ ...edge, points: routeOf(edge.from, edge.to) })),
+  };
+}
+
+self.onmessage = ({ data }: MessageEvent<Shape>) => self.postMessage(arrange(data));

@@ -1,0 +1,69 @@
+import { createContext, useContext, useEffect, useState } from "react";
+import { useSearchParams } from "wouter";
+import type { Api } from "./api/types.js";
+
+export const SessionContext = createContext<Api["Session"] | undefined>(undefined);
+export const useMayWrite = (): boolean => useContext(SessionContext)?.role === "operator";
+
+/** State that lives in the URL. It replaces the entry in the history, so that Back leaves the view. */
+export function useParam(name: string): [string, (value: string) => void] {
+  const [params, setParams] = useSearchParams();
+  const set = (value: string): void =>
+    setParams(
+      (earlier) => {
+        const next = new URLSearchParams(earlier);
+        if (value === "") next.delete(name);
+        else next.set(name, value);
+        return next;
+      },
+      { replace: true },
+    );
+  return [params.get(name) ?? "", set];
+}
+
+export function useNow(everyMs: number): number {
+  const [, setTick] = useState(0);
+  useEffect(() => {
+    const timer = window.setInterval(() => setTick((tick) => tick + 1), everyMs);
+    return () => window.clearInterval(timer);
+  }, [everyMs]);
+  return Date.now();
+}
+
+/** The value, once it has stopped changing. */
+export function useSettled<Value>(value: Value, ms = 200): Value {
+  const [settled, setSettled] = useState(value);
+  useEffect(() => {
+    const timer = window.setTimeout(() => setSettled(value), ms);
+    return () => window.clearTimeout(timer);
+  }, [value, ms]);
+  return settled;
+}
+
+export interface Viewport {
+  readonly left: number;
+  readonly top: number;
+  readonly width: number;
+  readonly height: number;
+}
+
+/** What a scrolling element shows of its content. The position moves in steps, to spare renders. */
+export function useViewport(element: HTMLElement | null, step = 1): Viewport {
+  const [viewport, setViewport] = useState({ left: 0, top: 0, width: 0, height: 0 });
+  useEffect(() => {
+    if (!element) return;
+    const measure = (): void => {
+      const [left, top] = [Math.floor(element.scrollLeft / step) * step, Math.floor(element.scrollTop / step) * step];
+      const next = { left, top, width: element.clientWidth, height: element.clientHeight };
+      setViewport((last) => (JSON.stringify(last) === JSON.stringify(next) ? last : next));
+    };
+    const observer = new ResizeObserver(measure);
+    observer.observe(element);
+    element.addEventListener("scroll", measure, { passive: true });
+    return () => {
+      observer.disconnect();
+      element.removeEventListener("scroll", measure);
+    };
+  }, [element, step]);
+  return viewport;
+}

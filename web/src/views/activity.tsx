@@ -1,0 +1,78 @@
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import { paths, useListing } from "../api/client.js";
+import type { Api } from "../api/types.js";
+import { plural, rangeLabel, sentence } from "../format.js";
+import { Empty } from "../parts/loaded.js";
+import { StateIcon } from "../parts/state.js";
+import { type Column, Table } from "../parts/table.js";
+import { Heading, RunLink, Time } from "../parts/text.js";
+
+type Entry = Api["Request"];
+
+const verbs: Readonly<Record<string, string>> = { put_state: "Write a key", limit: "Limit a pool", remake: "Run" };
+
+function subjectOf({
+  graph,
+  partitions = [],
+  from,
+  to,
+  node,
+  state,
+  key,
+  pool,
+  limit,
+  token,
+  ...request
+}: Entry["request"]): ReactNode {
+  if (graph === undefined)
+    return token ?? (pool === undefined ? `${key} in ${state}` : `${pool}: ${limit ?? "no limit"}`);
+  const partition = request.partition ?? (partitions.length === 1 ? partitions[0] : from === to ? from : undefined);
+  if (partition !== undefined) return <RunLink run={{ graph, partition }} node={node} />;
+  const range =
+    from !== undefined && to !== undefined
+      ? rangeLabel(from, to)
+      : partitions.length > 0 && plural(partitions.length, "partition");
+  return <Link href={paths.graph(graph)}>{[graph, range, node].filter(Boolean).join(" / ")}</Link>;
+}
+
+function outcomeOf({ kind, reason, partitions }: Entry["outcome"]): ReactNode {
+  if (kind === "unchanged" || partitions?.length === 0) return <span className="muted">Nothing to change</span>;
+  return (
+    <span className="inline">
+      <StateIcon state={kind === "refused" ? "cancelled" : "succeeded"} />
+      {kind === "refused" ? `Refused: ${reason}` : "Done"}
+    </span>
+  );
+}
+
+const columns: Column<Entry>[] = [
+  { title: "When", cell: ({ handled_at }) => <Time at={handled_at} /> },
+  { title: "Who", cell: ({ by }) => by },
+  {
+    title: "Request",
+    cell: ({ request }) => <strong>{verbs[request.kind] ?? sentence(request.kind.replace("_", " a "))}</strong>,
+  },
+  { title: "Of", cell: ({ request }) => subjectOf(request) },
+  { title: "Outcome", kind: "wide", cell: ({ outcome }) => outcomeOf(outcome) },
+];
+
+export function Activity() {
+  const empty = (
+    <Empty title="Nobody has asked for anything yet">
+      Each start, rerun, cancel, mark and backfill is listed here, with who asked.
+    </Empty>
+  );
+  return (
+    <>
+      <Heading title="Activity" below="Who did what, from this page, the API or a terminal." />
+      <Table
+        label="Requests"
+        listing={useListing<Entry>("/requests", { limit: 50 })}
+        columns={columns}
+        keyOf={({ id }) => id}
+        empty={empty}
+      />
+    </>
+  );
+}

@@ -1,0 +1,78 @@
+import { Link } from "wouter";
+import { paths, useListing } from "../../api/client.js";
+import type { Api } from "../../api/types.js";
+import { partitionLabel } from "../../format.js";
+import { useParam, useSettled } from "../../hooks.js";
+import { Empty } from "../../parts/loaded.js";
+import { Badge, type State, StateIcon } from "../../parts/state.js";
+import { type Column, Table } from "../../parts/table.js";
+import { Ago, Heading, Search } from "../../parts/text.js";
+
+type Asset = Api["AssetSummary"];
+
+export const stateOfAsset = ({ failed_partition, freshness, made_at }: Asset): State =>
+  failed_partition !== undefined ? "failed" : (freshness ?? (made_at === undefined ? "missing" : "made"));
+
+export const stateOfCheck = ({ state, severity }: Asset["checks"][number]): State =>
+  state === "failed" && severity === "warn" ? "warning" : state;
+
+function Checks({ checks }: Asset) {
+  const worst =
+    checks.find(({ state }) => state === "failed") ?? checks.find(({ state }) => state === "pending") ?? checks[0];
+  return (
+    worst && (
+      <span className="inline">
+        <StateIcon state={stateOfCheck(worst)} />
+        {checks.filter(({ state }) => state === "passed").length} of {checks.length} passed
+      </span>
+    )
+  );
+}
+
+const columns: Column<Asset>[] = [
+  {
+    title: "Asset",
+    kind: "wide",
+    cell: ({ asset, description }) => (
+      <div className="named">
+        <Link href={paths.asset(asset)}>{asset}</Link>
+        <small>{description}</small>
+      </div>
+    ),
+  },
+  { title: "State", cell: (asset) => <Badge state={stateOfAsset(asset)} /> },
+  { title: "Graph", cell: ({ graph }) => <Link href={paths.graph(graph)}>{graph}</Link> },
+  {
+    title: "Partition",
+    cell: ({ graph, partition, node }) =>
+      partition && <Link href={paths.node({ graph, partition }, node)}>{partitionLabel(partition)}</Link>,
+  },
+  { title: "Made", cell: ({ made_at }) => made_at && <Ago at={made_at} /> },
+  { title: "Checks", cell: (asset) => <Checks {...asset} /> },
+];
+
+export function Assets() {
+  const [search, setSearch] = useParam("q");
+  const q = useSettled(search);
+  const empty = q ? (
+    <Empty title="No asset matches">The search looks at names, descriptions and graphs. Try fewer letters.</Empty>
+  ) : (
+    <Empty title="No asset yet">
+      Give a node <code>produces</code>, or use <code>.asset()</code> in a script, and publish its graph.
+    </Empty>
+  );
+  return (
+    <>
+      <Heading title="Assets">
+        <Search label="Find an asset" value={search} change={setSearch} />
+      </Heading>
+      <Table
+        label="Assets"
+        listing={useListing<Asset>("/assets", { q })}
+        columns={columns}
+        keyOf={({ asset }) => asset}
+        empty={empty}
+      />
+    </>
+  );
+}

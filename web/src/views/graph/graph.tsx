@@ -1,0 +1,130 @@
+import { useState } from "react";
+import { Link } from "wouter";
+import { paths, send, useApi, useListing } from "../../api/client.js";
+import type { Api } from "../../api/types.js";
+import { Drawing, type Drawn } from "../../drawing/drawing.js";
+import { plural, rangeLabel } from "../../format.js";
+import { useMayWrite } from "../../hooks.js";
+import { Action, Confirm } from "../../parts/confirm.js";
+import { Loaded } from "../../parts/loaded.js";
+import { Heading, Section } from "../../parts/text.js";
+import { Progress } from "../backfills.js";
+import { NextFiring } from "../overview.js";
+import { UpdateDialog } from "../run/dialogs.js";
+import { BackfillDialog, type Range } from "./backfill.js";
+import { Partitions } from "./partitions.js";
+
+type Detail = Api["Graph"];
+
+/** The assets that these nodes read from elsewhere, to draw before them. */
+export function sourcesOf(nodes: readonly Api["NodeOutline"][]): Drawn[] {
+  return Array.from(new Set(nodes.flatMap(({ sources }) => sources)), (asset) => ({
+    id: `source ${asset}`,
+    upstreams: [],
+    label: asset,
+    note: "source",
+    href: paths.asset(asset),
+    isForeign: true,
+  }));
+}
+
+export const drawnUpstreams = ({ upstreams, sources }: Api["NodeOutline"]): string[] => [
+  ...upstreams,
+  ...sources.map((asset) => `source ${asset}`),
+];
+
+function drawn({ graph, latest, nodes }: Detail): Drawn[] {
+  const own = nodes.map((each) => {
+    const { node, asset, checks, mapped, operator } = each;
+    const inRun = latest && paths.node({ graph, ...latest }, node);
+    const note = [checks ? "check" : operator.replace("_", " "), mapped ? "mapped" : []].flat().join(" · ");
+    return { id: node, upstreams: drawnUpstreams(each), label: node, note, href: asset ? paths.asset(asset) : inRun };
+  });
+  return [...own, ...sourcesOf(nodes)];
+}
+
+function Facts({ graph }: { readonly graph: Detail }) {
+  const { description, partition, timezone, schedule, node_count } = graph;
+  return (
+    <>
+      {description && <span>{description}</span>}
+      <span>{plural(node_count, "node")}</span>
+      {partition !== "none" && <span>{`${partition}, ${timezone}`}</span>}
+      {schedule && <code>{schedule}</code>}
+      <span>
+        {graph.next_firing && "Next "}
+        <NextFiring graph={graph} />
+      </span>
+    </>
+  );
+}
+
+function Switch({ graph, paused, schedule, trigger }: Detail) {
+  const [verb, effect] = paused
+    ? [
+        "Resume",
+        "Its schedule and triggers fire again. What it missed meanwhile is made only as far as its catchup reaches.",
+      ]
+    : ["Pause", "Its schedule and triggers stop firing. Active runs and backfills go on."];
+  return (
+    <Action label={`${verb}…`} isOffered={Boolean(schedule ?? trigger ?? paused)}>
+      {(close) => (
+        <Confirm
+          title={`${verb} ${graph}`}
+          verb={verb}
+          close={close}
+          perform={() => send(`${paths.graph(graph)}/${verb.toLowerCase()}`)}
+        >
+          <p>{effect}</p>
+        </Confirm>
+      )}
+    </Action>
+  );
+}
+
+function ActiveBackfills({ graph }: { readonly graph: string }) {
+  const backfills = useListing<Api["Backfill"]>("/backfills").data?.filter(
+    (each) => each.graph === graph && each.state === "active",
+  );
+  return backfills?.map((backfill) => (
+    <div key={backfill.backfill} className="panel under-way">
+      <Link href="/backfills">Backfill of {rangeLabel(backfill.from, backfill.to)}</Link>
+      <Progress {...backfill} />
+    </div>
+  ));
+}
+
+export function Graph({ name }: { readonly name: string }) {
+  const result = useApi<"Graph">(paths.graph(name));
+  const [range, setRange] = useState<Range>();
+  const { data } = result;
+  const isPublished = data?.definition !== undefined;
+  const mayBackfill = useMayWrite() && isPublished && data.partition !== "none";
+  return (
+    <>
+      <Heading title={name} above={[["/", "Graphs"]]} below={data && <Facts graph={data} />}>
+        {isPublished && <Switch {...data} />}
+        <Action label="Run…" isPrimary isOffered={isPublished && data.partition === "none"}>
+          {(close) => <UpdateDialog run={{ graph: name, partition: "none" }} close={close} />}
+        </Action>
+        {mayBackfill && (
+          <button type="button" className="primary" onClick={() => setRange({ from: "latest", to: "latest" })}>
+            Backfill…
+          </button>
+        )}
+      </Heading>
+      <Loaded result={result}>
+        {(graph) => (
+          <>
+            <Partitions graph={graph} range={range} choose={mayBackfill ? setRange : undefined} />
+            <ActiveBackfills graph={name} />
+            <Section title="Nodes">
+              <Drawing label="The graph's nodes" nodes={drawn(graph)} />
+            </Section>
+          </>
+        )}
+      </Loaded>
+      {range && <BackfillDialog graph={name} range={range} close={() => setRange(undefined)} />}
+    </>
+  );
+}

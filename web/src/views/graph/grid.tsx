@@ -1,0 +1,256 @@
+// Nodes by partitions. A click opens a cell, and a drag, or Shift with the arrow keys, chooses a range.
+// biome-ignore-all lint/a11y/useSemanticElements: a table cannot leave out what is not in view.
+// biome-ignore-all lint/a11y/useFocusableInteractive: the grid holds the focus, and names its active cell.
+import { type KeyboardEvent, memo, type PointerEvent, useEffect, useLayoutEffect, useRef, useState } from "react";
+import { useLocation } from "wouter";
+import { paths } from "../../api/client.js";
+import type { Api } from "../../api/types.js";
+import { partitionLabel, rangeLabel } from "../../format.js";
+import { useViewport } from "../../hooks.js";
+import { Failure } from "../../parts/loaded.js";
+import { lookOf, type State } from "../../parts/state.js";
+import type { Range } from "./backfill.js";
+import { useColumns } from "./columns.js";
+
+interface Props {
+  readonly graph: Api["Graph"];
+  /** Oldest first. */
+  readonly partitions: readonly Api["Partition"][];
+  readonly earlier: (() => void) | undefined;
+  readonly range: Range | undefined;
+  /** Absent where there can be no backfill. */
+  readonly choose: ((range: Range) => void) | undefined;
+}
+
+interface Place {
+  readonly row: number;
+  readonly column: number;
+}
+
+const pitch = 24;
+const headHeight = 26;
+const spare = 3;
+const labelEvery = 7;
+const moves: Readonly<Record<string, readonly [rows: number, columns: number]>> = {
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  PageUp: [-10, 0],
+  PageDown: [10, 0],
+  Home: [0, -Infinity],
+  End: [0, Infinity],
+};
+
+const clamp = (value: number, last: number): number => Math.max(0, Math.min(last, value));
+const span = (first: number, last: number): number[] =>
+  Array.from({ length: Math.max(0, last - first + 1) }, (_, at) => first + at);
+
+const Cell = memo(
+  ({ row, column, left, label, state }: Place & { left: number; label: string; state: State | undefined }) => (
+    <div
+      role="gridcell"
+      id={`cell-${row}-${column}`}
+      className="cell"
+      aria-colindex={column + 2}
+      aria-label={`${label}: ${state ?? "loading"}`}
+      data-look={state && lookOf(state)}
+      style={{ left }}
+    />
+  ),
+);
+
+export function Grid({ graph, partitions, earlier, range, choose }: Props) {
+  const [, navigate] = useLocation();
+  const [element, setElement] = useState<HTMLElement | null>(null);
+  const viewport = useViewport(element, pitch);
+  // The first row is the run as a whole.
+  const rows = ["Run", ...graph.nodes.map(({ node }) => node)];
+  const [lastRow, lastColumn] = [rows.length - 1, partitions.length - 1];
+  const side = Math.min(window.innerWidth / 3, 220, 28 + 8 * Math.max(8, ...rows.map((name) => name.length)));
+  const [cursor, setCursor] = useState<Place>();
+  const [anchor, setAnchor] = useState<number>();
+  const pressed = useRef<Place>(undefined);
+
+  // It opens at the latest partition, and holds still as others are added at either end.
+  const oldest = useRef<string>(undefined);
+  useLayoutEffect(() => {
+    if (!element) return;
+    const added = partitions.findIndex(({ partition }) => partition === oldest.current);
+    element.scrollLeft += added === -1 ? element.scrollWidth : added * pitch;
+    oldest.current = partitions[0]?.partition;
+  }, [element, partitions]);
+  const isMeasured = viewport.width > 0;
+  const first = clamp(viewport.left / pitch - spare, lastColumn);
+  const last = isMeasured ? clamp(Math.ceil((viewport.left + viewport.width - side) / pitch) + spare, lastColumn) : -1;
+  const isNearStart = isMeasured && first < 10;
+  useEffect(() => (isNearStart ? earlier?.() : undefined), [isNearStart, earlier]);
+  const { columns, failed } = useColumns(graph, partitions, first, last);
+
+  const keyAt = (column: number): string => partitions[column]?.partition ?? "";
+  const stateAt = ({ row, column }: Place): State | undefined =>
+    row === 0 ? partitions[column]?.state : columns.get(keyAt(column))?.[row - 1];
+  const ends =
+    cursor && anchor !== undefined && anchor !== cursor.column
+      ? [anchor, cursor.column].sort((a, b) => a - b)
+      : undefined;
+  const [from = -1, to = -1] =
+    ends ??
+    (range ? [range.from, range.to].map((key) => partitions.findIndex(({ partition }) => partition === key)) : []);
+
+  function activate({ row, column }: Place): void {
+    const run = { graph: graph.graph, partition: keyAt(column) };
+    const dated = partitions.slice(from, to + 1).filter((each) => each.dated);
+    setAnchor(undefined);
+    if (!ends) navigate(row === 0 ? paths.run(run) : paths.node(run, rows[row] ?? ""));
+    else if (dated[0]) choose?.({ from: dated[0].partition, to: dated.at(-1)?.partition ?? "" });
+  }
+
+  function reveal({ row, column }: Place): void {
+    if (!element) return;
+    const { scrollLeft, scrollTop, clientWidth, clientHeight } = element;
+    element.scrollLeft = Math.min(column * pitch, Math.max(scrollLeft, side + (column + 1) * pitch - clientWidth));
+    element.scrollTop = Math.min(row * pitch, Math.max(scrollTop, headHeight + (row + 1) * pitch - clientHeight));
+  }
+
+  function placeOf({ clientX, clientY, currentTarget }: PointerEvent): Place {
+    const { left, top } = currentTarget.getBoundingClientRect();
+    const [x, y] = [
+      clientX - left + currentTarget.scrollLeft - side,
+      clientY - top + currentTarget.scrollTop - headHeight,
+    ];
+    return { row: clamp(Math.floor(y / pitch), lastRow), column: clamp(Math.floor(x / pitch), lastColumn) };
+  }
+
+  const isOnCells = ({ target }: PointerEvent): boolean =>
+    target instanceof Element && target.matches(".grid-row, .cell");
+  const pointer = {
+    onPointerDown(event: PointerEvent): void {
+      if (event.button !== 0 || !isOnCells(event)) return;
+      pressed.current = placeOf(event);
+      setCursor(pressed.current);
+      if (!choose || event.pointerType === "touch") return;
+      setAnchor(pressed.current.column);
+      event.currentTarget.setPointerCapture(event.pointerId);
+    },
+    onPointerMove(event: PointerEvent): void {
+      const place = placeOf(event);
+      if (!pressed.current && (anchor !== undefined || !isOnCells(event))) return;
+      if (place.row !== cursor?.row || place.column !== cursor.column) setCursor(place);
+      if (pressed.current && event.pointerType !== "touch") reveal(place);
+    },
+    onPointerUp(event: PointerEvent): void {
+      const place = placeOf(event);
+      if (pressed.current && (ends || place.column === pressed.current.column)) activate(place);
+      pressed.current = undefined;
+    },
+    onPointerCancel(): void {
+      pressed.current = undefined;
+      setAnchor(undefined);
+    },
+  };
+
+  function press(event: KeyboardEvent): void {
+    const at = cursor ?? { row: 0, column: lastColumn };
+    const move = moves[event.key];
+    if (event.key === "Enter") activate(at);
+    else if (event.key === "Escape") setAnchor(undefined);
+    else if (move) {
+      const next = cursor
+        ? { row: clamp(at.row + move[0], lastRow), column: clamp(at.column + move[1], lastColumn) }
+        : at;
+      setAnchor(event.shiftKey && choose ? (anchor ?? at.column) : undefined);
+      setCursor(next);
+      reveal(next);
+    } else return;
+    event.preventDefault();
+  }
+
+  const shownRows = span(
+    clamp(viewport.top / pitch - spare, lastRow),
+    clamp(Math.ceil((viewport.top + viewport.height) / pitch) + 1, lastRow),
+  );
+  const isCursorShown = cursor && cursor.column >= first && cursor.column <= last && shownRows.includes(cursor.row);
+  const labelled = span(first, clamp(last + labelEvery, lastColumn)).filter(
+    (column) => (lastColumn - column) % labelEvery === 0 && (column > 3 || column === lastColumn),
+  );
+  const reading = ends
+    ? `${rangeLabel(keyAt(from), keyAt(to))}: ${to - from + 1} partitions`
+    : cursor && `${rows[cursor.row]}, ${partitionLabel(keyAt(cursor.column))}: ${stateAt(cursor) ?? "loading"}`;
+  return (
+    <div className="panel">
+      {failed?.error && <Failure error={failed.error} retry={failed.refetch} />}
+      <div
+        ref={setElement}
+        className="grid"
+        role="grid"
+        tabIndex={0}
+        aria-label="Nodes by partitions"
+        aria-rowcount={rows.length}
+        aria-colcount={partitions.length + 1}
+        aria-activedescendant={isCursorShown ? `cell-${cursor.row}-${cursor.column}` : undefined}
+        onKeyDown={press}
+        {...pointer}
+      >
+        <div
+          role="rowgroup"
+          style={{ width: side + partitions.length * pitch + 8, height: headHeight + rows.length * pitch + 6 }}
+        >
+          <div className="grid-head" aria-hidden="true" style={{ height: headHeight }}>
+            <span className="corner" style={{ width: side }} />
+            {labelled.map((column) => (
+              <span
+                key={column}
+                className={column > 3 ? "tick" : "tick first"}
+                style={{ left: side + (column > 3 ? column + 0.5 : 0) * pitch }}
+              >
+                {partitionLabel(keyAt(column))}
+              </span>
+            ))}
+          </div>
+          {shownRows.map((row) => (
+            <div
+              key={row}
+              role="row"
+              aria-rowindex={row + 1}
+              className={row === 0 ? "grid-row whole" : "grid-row"}
+              style={{ top: headHeight + row * pitch }}
+            >
+              <div role="rowheader" title={rows[row]} style={{ width: side }}>
+                {rows[row]}
+              </div>
+              {span(first, last).map((column) => (
+                <Cell
+                  key={keyAt(column)}
+                  row={row}
+                  column={column}
+                  left={side + column * pitch}
+                  label={`${rows[row]}, ${partitionLabel(keyAt(column))}`}
+                  state={stateAt({ row, column })}
+                />
+              ))}
+            </div>
+          ))}
+          {from !== -1 && (
+            <div
+              className="grid-range"
+              style={{ left: side + from * pitch, width: (to - from + 1) * pitch, top: headHeight }}
+            />
+          )}
+          {cursor && !ends && (
+            <div
+              className="grid-cursor"
+              style={{ left: side + cursor.column * pitch, top: headHeight + cursor.row * pitch }}
+            />
+          )}
+        </div>
+      </div>
+      <p className="grid-foot">
+        <span className="muted">
+          Click a cell to open it.{choose && " Drag, or hold Shift with the arrow keys, to backfill a range."}
+        </span>
+        <strong>{reading}</strong>
+      </p>
+    </div>
+  );
+}

@@ -1,0 +1,113 @@
+import { useState } from "react";
+import { useSearchParams } from "wouter";
+import { paths, urlOf, useApi } from "../../api/client.js";
+import { useSettled } from "../../hooks.js";
+import { Empty, Failure, Loading } from "../../parts/loaded.js";
+import { Search } from "../../parts/text.js";
+import type { NodeProps } from "../run/tabs.js";
+import { Lines } from "./lines.js";
+import { Matches } from "./matches.js";
+import { type Selection, useLogStretch } from "./window.js";
+
+interface Props {
+  readonly path: string;
+  readonly selection: Selection;
+  readonly choose: (selection: Selection) => void;
+}
+
+function AttemptChoice({ path, selection, choose }: Props) {
+  const { member, rerun, attempt } = selection;
+  const logs = useApi<"Attempts">(`${path}/attempts`, { member }).data?.items ?? [];
+  const chosen = logs.findIndex((log) => log.rerun === rerun && log.attempt === (attempt ?? log.attempt));
+  return (
+    <select
+      aria-label="Attempt"
+      value={chosen}
+      onChange={({ target }) => choose(logs[Number(target.value)] ?? { member })}
+    >
+      <option value={-1}>Latest attempt</option>
+      {logs.map((log, at) => (
+        <option key={`${log.rerun} ${log.attempt}`} value={at}>
+          {log.rerun === 0 ? "First run" : `Rerun ${log.rerun}`}, attempt {log.attempt}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+function OneLog(props: Props) {
+  const { stretch, error, jump, extend } = useLogStretch(props.path, props.selection);
+  const [typed, setTyped] = useState("");
+  const sought = useSettled(typed, 300);
+  const last = stretch?.pages.at(-1);
+  const shown = { member: last?.member, rerun: last?.rerun, attempt: last?.attempt };
+  const hasText = stretch?.pages.some(({ text }) => text !== "");
+  return (
+    <>
+      <div className="toolbar">
+        <AttemptChoice {...props} />
+        {shown.member !== undefined && <span className="muted">Member {shown.member}</span>}
+        {last?.open && (
+          <span className="connection" data-connection="live">
+            Following
+          </span>
+        )}
+        {hasText && (
+          <div className="actions">
+            <Search label="Search the log" value={typed} change={setTyped} />
+            <button type="button" onClick={() => jump(0)}>
+              Start
+            </button>
+            <button type="button" onClick={() => jump()}>
+              End
+            </button>
+            <a href={urlOf(`${props.path}/text`, shown)} className="button">
+              Download
+            </a>
+          </div>
+        )}
+      </div>
+      {error && <Failure error={error} retry={() => jump()} />}
+      {sought && <Matches path={props.path} selection={shown} sought={sought} jump={jump} />}
+      {!stretch && !error && <Loading />}
+      {stretch &&
+        (hasText || last?.open ? (
+          <Lines stretch={stretch} sought={sought} extend={extend} />
+        ) : (
+          <Empty title="Nothing is logged">
+            What a task writes to stderr appears here as it runs. Old logs are removed by retention.
+          </Empty>
+        ))}
+    </>
+  );
+}
+
+export function Log({ run, node }: NodeProps) {
+  const [params, setParams] = useSearchParams();
+  const fields = ["member", "rerun", "attempt"] as const;
+  const selection: Selection = Object.fromEntries(
+    fields.flatMap((name) => (params.has(name) ? [[name, Number(params.get(name))]] : [])),
+  );
+  const choose = (chosen: Selection): void => {
+    const next = new URLSearchParams(params);
+    for (const name of fields) {
+      if (chosen[name] === undefined) next.delete(name);
+      else next.set(name, String(chosen[name]));
+    }
+    setParams(next, { replace: true });
+  };
+  // It starts over when another attempt begins, or when one that it never saw running has ended.
+  const [seen, setSeen] = useState({ attempt: "", key: 0, hasBegun: false });
+  const attempt = `${node.task_id} ${node.attempts} ${node.mapped && node.state}`;
+  const hasBegun = node.instance === "running" || node.state !== "ready";
+  if (attempt !== seen.attempt || (hasBegun && !seen.hasBegun)) setSeen({ attempt, hasBegun, key: seen.key + 1 });
+  const key = selection.attempt === undefined ? seen.key : -1;
+  return (
+    <OneLog
+      key={`${key} ${JSON.stringify(selection)}`}
+      path={`${paths.node(run, node.node)}/logs`}
+      selection={selection}
+      choose={choose}
+    />
+  );
+}

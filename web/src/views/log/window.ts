@@ -1,0 +1,86 @@
+// The stretch of a log that the page holds. It moves along the log as the reader does, and never grows with it.
+import { useCallback, useEffect, useRef, useState } from "react";
+import { get } from "../../api/client.js";
+import type { Api } from "../../api/types.js";
+
+type Page = Api["LogPage"];
+
+export type Selection = Partial<Pick<Page, "member" | "rerun" | "attempt">>;
+
+export interface Stretch {
+  readonly pages: readonly Page[];
+  /** How many lines have been put before its first line, less those taken away. */
+  readonly shift: number;
+  /** The line that a jump aimed at, before any shift. A new object for each jump. */
+  readonly aim: { readonly line: number | "end" };
+}
+
+const heldCharacters = 1_500_000;
+const mergedCharacters = 65_536;
+
+const lineEnds = ({ text }: Page): number => text.split("\n").length - 1;
+const isOverfull = (pages: readonly Page[]): boolean =>
+  pages.length > 2 && pages.reduce((sum, { text }) => sum + text.length, 0) > heldCharacters;
+
+function withEarlier({ pages, shift, aim }: Stretch, page: Page): Stretch {
+  const kept = [page, ...pages];
+  while (isOverfull(kept)) kept.push({ ...(kept.splice(-2)[0] as Page), has_later: true });
+  return { pages: kept, shift: shift + lineEnds(page), aim };
+}
+
+function withLater({ pages, shift, aim }: Stretch, page: Page): Stretch {
+  const last = pages.at(-1) as Page;
+  const isSmall = last.text.length < mergedCharacters;
+  const kept = isSmall
+    ? pages.with(-1, { ...page, text: last.text + page.text, start: last.start, has_earlier: last.has_earlier })
+    : [...pages, page];
+  let dropped = 0;
+  while (isOverfull(kept)) dropped += lineEnds(kept.shift() as Page);
+  return { pages: kept, shift: shift - dropped, aim };
+}
+
+export function useLogStretch(path: string, { member, rerun, attempt }: Selection) {
+  const [stretch, setStretch] = useState<Stretch>();
+  const [error, setError] = useState<Error | null>(null);
+  const reading = useRef<AbortController>(undefined);
+
+  const read = useCallback(
+    async (query: Record<string, number | undefined>, use: (page: Page) => Stretch): Promise<void> => {
+      reading.current?.abort();
+      const own = new AbortController();
+      reading.current = own;
+      const page = await get<Page>(path, { member, rerun, attempt, ...query }, own.signal).catch(
+        (fault: Error) => fault,
+      );
+      if (own.signal.aborted) return;
+      reading.current = undefined;
+      setError(page instanceof Error ? page : null);
+      if (!(page instanceof Error)) setStretch(use(page));
+    },
+    [path, member, rerun, attempt],
+  );
+
+  /** Without a position, to the end. */
+  const jump = useCallback(
+    (after?: number, line = 0) =>
+      read({ after }, (page) => ({ pages: [page], shift: 0, aim: { line: after === undefined ? "end" : line } })),
+    [read],
+  );
+  useEffect(() => {
+    void jump();
+    return () => reading.current?.abort();
+  }, [jump]);
+
+  const extend = useCallback(
+    (side: "earlier" | "later"): void => {
+      const edge = stretch?.pages.at(side === "earlier" ? 0 : -1);
+      if (!stretch || !edge || reading.current) return;
+      // The attempt that it began with, whichever is the latest by now.
+      const same = { member: edge.member, rerun: edge.rerun, attempt: edge.attempt };
+      if (side === "earlier") void read({ ...same, up_to: edge.start }, (page) => withEarlier(stretch, page));
+      else void read({ ...same, after: edge.end }, (page) => withLater(stretch, page));
+    },
+    [read, stretch],
+  );
+  return { stretch, error, jump, extend };
+}

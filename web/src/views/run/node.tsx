@@ -1,0 +1,84 @@
+import { Link } from "wouter";
+import { paths, useApi } from "../../api/client.js";
+import type { Api } from "../../api/types.js";
+import { withLocalTimes } from "../../format.js";
+import { useParam } from "../../hooks.js";
+import { Action } from "../../parts/confirm.js";
+import { Loaded } from "../../parts/loaded.js";
+import { Badge, stateOfNode } from "../../parts/state.js";
+import { RunLink, Tabs } from "../../parts/text.js";
+import { Log } from "../log/log.js";
+import { ApproveDialog, MarkDialog, RerunDialog } from "./dialogs.js";
+import { Attempts, Members, type NodeProps, Output } from "./tabs.js";
+
+/** An error quotes the end of its log, which is shown below. */
+const firstLine = (reason: string): string => withLocalTimes(reason.split("\n", 1)[0] ?? "").replace(/:$/, "");
+
+function Why({ node, state, reason, causes, mend }: Api["Why"]) {
+  return (
+    <div className="why">
+      <p>
+        <strong>{node}</strong> {firstLine(reason)}
+      </p>
+      {causes.map((cause) => (
+        <p key={[cause.graph, cause.partition, cause.node].join()} className="cause">
+          {state === "stale" ? "The cause is " : "Because "}
+          <RunLink run={cause} node={cause.node} />
+          {state === "stale" ? "" : ` ${firstLine(cause.reason)}`}
+        </p>
+      ))}
+      {mend.length > 0 && (
+        <p className="muted">
+          To mend it from a terminal:{" "}
+          {mend.map((command) => (
+            <code key={command}>{command}</code>
+          ))}
+        </p>
+      )}
+    </div>
+  );
+}
+
+export function NodePanel(props: NodeProps) {
+  const { run, node } = props;
+  const why = useApi<"Why">(paths.node(run, node.node));
+  const [tab, setTab] = useParam("tab");
+  const tabs = node.mapped ? ["log", "members", "output", "attempts"] : ["log", "output", "attempts"];
+  const chosen = tabs.includes(tab) ? tab : "log";
+  const state = stateOfNode(node);
+  const hasEnded = ["succeeded", "failed", "cancelled"].includes(node.state) || state === "cancelled";
+  return (
+    <section className="panel node-panel" aria-label={`Node ${node.node}`}>
+      <div className="node-head">
+        <h2>{node.node}</h2>
+        <Badge state={state} />
+        <div className="facts">
+          {node.description && <span>{node.description}</span>}
+          {node.asset && (
+            <span>
+              Makes <Link href={paths.asset(node.asset)}>{node.asset}</Link>
+            </span>
+          )}
+          <span>Pool {node.pool}</span>
+        </div>
+        <div className="actions">
+          <Action label="Mark…" isOffered={node.state !== "succeeded" && state !== "running"}>
+            {(close) => <MarkDialog {...props} close={close} />}
+          </Action>
+          <Action label="Rerun…" isPrimary={node.state !== "succeeded"} isOffered={hasEnded}>
+            {(close) => <RerunDialog {...props} close={close} />}
+          </Action>
+          <Action label="Approve…" isPrimary isOffered={node.approval !== undefined}>
+            {(close) => <ApproveDialog {...props} close={close} />}
+          </Action>
+        </div>
+      </div>
+      <Loaded result={why}>{(data) => <Why {...data} />}</Loaded>
+      <Tabs label="About the node" tabs={tabs} chosen={chosen} choose={(next) => setTab(next === "log" ? "" : next)} />
+      {chosen === "log" && <Log {...props} />}
+      {chosen === "members" && <Members {...props} />}
+      {chosen === "output" && <Output {...props} />}
+      {chosen === "attempts" && <Attempts {...props} />}
+    </section>
+  );
+}

@@ -1,0 +1,164 @@
+import { useState } from "react";
+import { Redirect, useSearch } from "wouter";
+import { ApiError, paths, useApi } from "../../api/client.js";
+import type { Api, RunName } from "../../api/types.js";
+import { Drawing, type Drawn } from "../../drawing/drawing.js";
+import { duration, number, partitionLabel, plural } from "../../format.js";
+import { useParam } from "../../hooks.js";
+import { Action } from "../../parts/confirm.js";
+import { Empty, Loaded } from "../../parts/loaded.js";
+import { Badge, stateOfNode } from "../../parts/state.js";
+import { Heading, Tabs, Time } from "../../parts/text.js";
+import { drawnUpstreams, sourcesOf } from "../graph/graph.js";
+import { CancelDialog, UpdateDialog } from "./dialogs.js";
+import { NodePanel } from "./node.js";
+import { Timeline } from "./timeline.js";
+
+type Detail = Api["Run"];
+
+function drawn(node: Api["RunNode"], href: string): Drawn {
+  const { members, duration_ms } = node;
+  const state = stateOfNode(node);
+  const progress = members && state === "running" ? `${number(members.ended)}/${number(members.total)}` : undefined;
+  const took = duration_ms === undefined || state === "running" ? undefined : duration(duration_ms);
+  const note =
+    state === "succeeded"
+      ? [node.marked ? "marked" : (took ?? state), members && `×${number(members.total)}`]
+      : [state, progress ?? took];
+  return {
+    id: node.node,
+    upstreams: drawnUpstreams(node),
+    label: node.node,
+    note: note.filter(Boolean).join(" · "),
+    href,
+    state,
+  };
+}
+
+/** What a person most likely came for. */
+const worstNode = ({ nodes }: Detail): string | undefined =>
+  (
+    ["failed", "approval", "running", "warning", "stale"]
+      .map((state) => nodes.find((node) => stateOfNode(node) === state))
+      .find(Boolean) ?? nodes[0]
+  )?.node;
+
+function Facts({ requested_at, settled_at, partial, definition, published, node_count, nodes }: Detail) {
+  const stale = nodes.filter((node) => node.stale).length;
+  return (
+    <>
+      <span>
+        Started <Time at={requested_at} />
+      </span>
+      {settled_at && (
+        <span>
+          Ended <Time at={settled_at} />
+        </span>
+      )}
+      <span>
+        {plural(node_count, "node")}
+        {stale > 0 && `, ${number(stale)} stale`}
+        {node_count > nodes.length && `, of which the first ${number(nodes.length)} are shown`}
+      </span>
+      {partial && <span>A partial run</span>}
+      <span>
+        Definition <code>{definition.slice(0, 12)}</code>
+        {published && published !== definition && ", since replaced"}
+      </span>
+    </>
+  );
+}
+
+function Body({ run, chosen }: { readonly run: Detail; readonly chosen: string | undefined }) {
+  const [view, setView] = useParam("view");
+  // Chosen once, so that the panel does not jump as the run goes on.
+  const [usual] = useState(() => worstNode(run));
+  const selected = chosen ?? usual;
+  const node = run.nodes.find((each) => each.node === selected);
+  const hrefOf = (name: string): string => paths.node(run, name) + (view === "timeline" ? "?view=timeline" : "");
+  if (run.state === "expired") {
+    return (
+      <Empty title="This run has expired">
+        It ended as {run.ended_as}, and retention has removed its records. Starting it makes it anew.
+      </Empty>
+    );
+  }
+  return (
+    <>
+      {run.served === false && (
+        <p className="banner" role="status">
+          <strong>No process is making this run.</strong> Start <code>freshet daemon</code>, or run its file again if it
+          was never published.
+        </p>
+      )}
+      <div className="views">
+        <Tabs
+          label="View"
+          tabs={["graph", "timeline"]}
+          chosen={view === "timeline" ? view : "graph"}
+          choose={(tab) => setView(tab === "graph" ? "" : tab)}
+        />
+        {view === "timeline" ? (
+          <Timeline run={run} selected={selected} hrefOf={hrefOf} />
+        ) : (
+          <Drawing
+            label="The run's nodes"
+            selected={selected}
+            nodes={[...run.nodes.map((each) => drawn(each, hrefOf(each.node))), ...sourcesOf(run.nodes)]}
+          />
+        )}
+      </div>
+      {node ? (
+        <NodePanel key={node.node} run={run} node={node} />
+      ) : (
+        <Empty title={`This run has no node ${selected}`}>Choose one above.</Empty>
+      )}
+    </>
+  );
+}
+
+export function Run({ name, node }: { readonly name: RunName; readonly node: string | undefined }) {
+  const result = useApi<"Run">(paths.run(name));
+  const search = useSearch();
+  const { data: run, error } = result;
+  // Events name a run by its key, which `latest` or a date with dashes is not.
+  if (run && run.partition !== name.partition)
+    return <Redirect replace to={(node ? paths.node(run, node) : paths.run(run)) + (search && `?${search}`)} />;
+  const isMissing =
+    error instanceof ApiError && error.status === 404 && /^there is no run|has no run yet/.test(error.message);
+  const isBehind =
+    run?.published &&
+    run.state !== "active" &&
+    (run.state !== "complete" || run.partial || run.nodes.some(({ stale }) => stale));
+  return (
+    <>
+      <Heading
+        title={name.partition === "none" ? "Run" : partitionLabel(name.partition)}
+        above={[
+          ["/", "Graphs"],
+          [paths.graph(name.graph), name.graph],
+        ]}
+        beside={run && <Badge state={run.state} />}
+        below={run && <Facts {...run} />}
+      >
+        <Action
+          label={isMissing ? "Start…" : "Bring up to date…"}
+          isPrimary={isMissing}
+          isOffered={Boolean(isMissing || isBehind)}
+        >
+          {(close) => <UpdateDialog run={name} close={close} />}
+        </Action>
+        <Action label="Cancel the run…" isOffered={run?.state === "active"}>
+          {(close) => run && <CancelDialog run={run} close={close} />}
+        </Action>
+      </Heading>
+      {isMissing ? (
+        <Empty title="This partition has no run">
+          An operator can start one here. A schedule or a backfill may also make it.
+        </Empty>
+      ) : (
+        <Loaded result={result}>{(data) => <Body run={data} chosen={node} />}</Loaded>
+      )}
+    </>
+  );
+}
