@@ -11,7 +11,7 @@ import { newestRuns, readRun } from "./find.js";
 import { type Plan, Planner } from "./plan.js";
 import { storedToday } from "./today.js";
 
-export type CellState = NodeState | "running" | "stale" | "missing" | "expired";
+export type CellState = NodeState | "running" | "warning" | "stale" | "missing" | "expired";
 
 export interface PartitionStatus {
   readonly partition: string;
@@ -102,6 +102,7 @@ export async function gridColumns(
       run.state === "complete" && !run.only ? undefined : await readRun(control, { graph: graph.name, partition });
     const cellOf = (node: Node): CellState => {
       const cell = view ? cellInRun(view, node) : cellInPlan(run, stored(node), plan.get(node));
+      if (cell === "failed" && node.check?.severity === "warn") return "warning";
       return cell === "succeeded" && plan.has(node) ? "stale" : cell;
     };
     columns.set(partition, graph.nodes.map(cellOf));

@@ -84,7 +84,10 @@ export const Partitions = pageOf(Partition);
 export const Grid = z.object({
   nodes: texts,
   columns: z.array(
-    z.object({ partition: text, cells: z.array(z.enum([...nodeStates, "running", "stale", "missing", "expired"])) }),
+    z.object({
+      partition: text,
+      cells: z.array(z.enum([...nodeStates, "running", "warning", "stale", "missing", "expired"])),
+    }),
   ),
 });
 

@@ -114,5 +114,7 @@ export async function tryFleet({ seed, rounds, tamper }) {
   console.log(
     `seed ${seed}: ${tasks} tasks, ${evidence.attempts.length} attempts, ${fleet.faults.length} faults, at most ${stallMs} ms without a start; ${before} and ${after} messages for a task`,
   );
-  return { violations: violationsIn(evidence), tasks };
+  const violations = violationsIn(evidence);
+  if (violations.length > 0) console.log(await fleet.predicament());
+  return { violations, tasks };
 }

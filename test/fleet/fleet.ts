@@ -103,11 +103,11 @@ export class Fleet {
       return condition();
     };
     return vi.waitUntil(check, { timeout: 70_000, interval: 50 }).catch(async (error) => {
-      throw new Error(`${error.message}\n${await this.#predicament()}`, { cause: error });
+      throw new Error(`${error.message}\n${await this.predicament()}`, { cause: error });
     });
   }
 
-  async #predicament() {
+  async predicament() {
     const open = this.started
       .filter(this.isOpen)
       .slice(0, 2)

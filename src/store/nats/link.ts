@@ -195,7 +195,9 @@ export class Link {
   /** Called while a call that began at `since` gets nowhere. */
   moveIfIsolated(since: number, isWrite: boolean): void {
     const now = this.now();
-    const [lastMs, limitMs] = isWrite ? [this.writtenAt, unwrittenMs] : [this.servedAt ?? 0, isolatedMs];
+    // A move during an election may have led to the very server that is cut off, and a pulse has no time for two waits.
+    const writeLimitMs = this.movedAt > Math.max(since, this.writtenAt) ? answerLimitMs : unwrittenMs;
+    const [lastMs, limitMs] = isWrite ? [this.writtenAt, writeLimitMs] : [this.servedAt ?? 0, isolatedMs];
     if (!this.server.cluster || now - Math.max(since, lastMs, this.movedAt) < limitMs) return;
     this.movedAt = now;
     this.client.reconnect().catch(() => {});

@@ -20,6 +20,7 @@ const shapes = {
     />
   ),
   warn: <path d="M8 2 14.5 13.5h-13zM8 6.5v3m0 2v.01" />,
+  old: <path d="M2.5 8.5a5.5 5.5 0 1 0 1.4-4.2L2.5 6m0-3.5V6H6" />,
   busy: <path d="M14 8a6 6 0 1 1-6-6" className="spin" />,
   wait: <path d="M2 8a6 6 0 1 1 12 0A6 6 0 0 1 2 8m6-3v3l2 1.5" />,
   stop: <path d="M2 8a6 6 0 1 1 12 0A6 6 0 0 1 2 8m1.8 4.2 8.4-8.4" />,
@@ -31,7 +32,8 @@ const shapes = {
 const looks = {
   good: ["succeeded", "complete", "fresh", "made", "passed", "scheduling", "working"],
   bad: ["failed", "no daemon"],
-  warn: ["stale", "late", "missed", "stuck", "warning"],
+  warn: ["late", "missed", "stuck", "warning"],
+  old: ["stale"],
   busy: ["running", "active", "cancelling", "draining"],
   wait: ["ready", "queued", "waiting", "pending", "standby", "approval"],
   stop: ["cancelled"],

@@ -68,23 +68,27 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
   const rows = ["Run", ...graph.nodes.map(({ node }) => node)];
   const [lastRow, lastColumn] = [rows.length - 1, partitions.length - 1];
   const side = Math.min(window.innerWidth / 3, 220, 28 + 8 * Math.max(8, ...rows.map((name) => name.length)));
+  // So that at its end the grid shows whole cells.
+  const margin = 6 + (Math.max(0, viewport.width - side - 6) % pitch);
   const [cursor, setCursor] = useState<Place>();
   const [anchor, setAnchor] = useState<number>();
   const pressed = useRef<Place>(undefined);
 
+  const isMeasured = viewport.width > 0;
   // It opens at the latest partition, and holds still as others are added at either end.
   const oldest = useRef<string>(undefined);
   useLayoutEffect(() => {
-    if (!element) return;
+    if (!element || !isMeasured) return;
     const added = partitions.findIndex(({ partition }) => partition === oldest.current);
     element.scrollLeft += added === -1 ? element.scrollWidth : added * pitch;
     oldest.current = partitions[0]?.partition;
-  }, [element, partitions]);
-  const isMeasured = viewport.width > 0;
+  }, [element, isMeasured, partitions]);
   const first = clamp(viewport.left / pitch - spare, lastColumn);
   const last = isMeasured ? clamp(Math.ceil((viewport.left + viewport.width - side) / pitch) + spare, lastColumn) : -1;
   const isNearStart = isMeasured && first < 10;
-  useEffect(() => (isNearStart ? earlier?.() : undefined), [isNearStart, earlier]);
+  useEffect(() => {
+    if (isNearStart && element && element.scrollLeft < 20 * pitch) earlier?.();
+  }, [isNearStart, element, earlier]);
   const { columns, failed } = useColumns(graph, partitions, first, last);
 
   const keyAt = (column: number): string => partitions[column]?.partition ?? "";
@@ -194,7 +198,7 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
       >
         <div
           role="rowgroup"
-          style={{ width: side + partitions.length * pitch + 8, height: headHeight + rows.length * pitch + 6 }}
+          style={{ width: side + partitions.length * pitch + margin, height: headHeight + rows.length * pitch + 6 }}
         >
           <div className="grid-head" aria-hidden="true" style={{ height: headHeight }}>
             <span className="corner" style={{ width: side }} />

@@ -23,6 +23,7 @@ const states = [
   "succeeded",
   "stale",
   "failed",
+  "warning",
   "running",
   "waiting",
   "blocked",
