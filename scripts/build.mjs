@@ -31,7 +31,7 @@ const common = {
 const importBuiltins = {
   name: "import-builtins",
   setup({ onResolve, onLoad }) {
-    onResolve({ filter: /^(node:)?[a-z_/]+$/ }, ({ path, kind }) =>
+    onResolve({ filter: /^(node:)?[a-z0-9_/]+$/ }, ({ path, kind }) =>
       kind === "require-call" && isBuiltin(path)
         ? { path: path.replace(/^node:/, ""), namespace: "builtin" }
         : undefined,

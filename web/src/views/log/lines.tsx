@@ -72,6 +72,9 @@ export function Lines({ stretch: { pages, shift, aim }, sought, extend }: Props)
       tabIndex={0}
       onScroll={({ currentTarget }) => scrolled(currentTarget)}
     >
+      {lines.length === 1 && lines[0] === "" && (
+        <p className="dim">Nothing yet. What the task writes to stderr appears here.</p>
+      )}
       <div style={{ height: list.getTotalSize() }}>
         {shown.map(({ index, start }) => (
           <div

@@ -70,13 +70,13 @@ export function Timeline({ run, selected, hrefOf }: Props) {
                 href={hrefOf(node.node)}
                 className={isCritical ? "critical" : undefined}
                 aria-current={node.node === selected || undefined}
-                aria-label={`${node.node}: ${state}, ${duration(end - first)}${isCritical ? ", on the critical path" : ""}`}
                 style={{ top: start, height: rowHeight }}
               >
                 <span className="inline">
                   <StateIcon state={state} />
                   <span>{node.node}</span>
-                  {isCritical && <small>◆</small>}
+                  {isCritical && <small aria-hidden="true">◆</small>}
+                  <span className="unseen">{isCritical ? `${state}, on the critical path` : state}</span>
                 </span>
                 <span className="track" data-look={lookOf(state)}>
                   {first < last && (

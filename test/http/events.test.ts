@@ -1,0 +1,86 @@
+import { Writable } from "node:stream";
+import { expect, test } from "vitest";
+import { EventStreams } from "../../src/http/events.js";
+import { limits } from "../../src/model/limits.js";
+import { Site, second } from "../daemon/site.js";
+import { Project, sh, until } from "../support/project.js";
+import { eventStream, serve } from "../support/web.js";
+
+const runsIn = ({ events }) =>
+  events.flatMap(({ runs = [] }) => runs.map(({ partition, state }) => `${partition} ${state}`));
+
+test("a stream tells of work from any process, resumes where it was, and says when it cannot", async () => {
+  const project = new Project([sh("a", "true", { produces: "x" })]);
+  const site = await serve(project);
+  const first = await eventStream(site);
+  await project.freshet("publish graph.toml");
+  await project.freshet("start g one");
+  await until(() => runsIn(first).includes("one complete"));
+  expect(first.events.flatMap(({ graphs = [], lists = [] }) => [...graphs, ...lists])).toEqual(
+    expect.arrayContaining(["g", "assets", "requests"]),
+  );
+  first.response.destroy();
+
+  await project.freshet("start g two");
+  await site.settles("/graphs/g/runs/two", "complete");
+  const headers = { "last-event-id": first.events.at(-1).id };
+  const resumed = await eventStream(site, { headers });
+  await until(() => runsIn(resumed).includes("two complete"));
+  expect([runsIn(resumed).includes("one complete"), resumed.events.some(({ all }) => all)]).toEqual([false, false]);
+
+  expect((await site.daemon.stop("SIGTERM")).exit).toBe(0);
+  const elsewhere = await eventStream(await serve(project), { headers });
+  await until(() => elsewhere.events.some(({ all }) => all));
+});
+
+async function streaming() {
+  const site = new Site("2026-09-15T00:00Z");
+  const streams = new EventStreams(site.control);
+  const reader = async (isStalled) => {
+    const sink = new Writable({
+      highWaterMark: 1024,
+      write(chunk, _, done) {
+        sink.taken.push({ text: String(chunk), atMs: site.clock.now() });
+        sink.goOn = done;
+        if (!sink.isStalled) done();
+      },
+    });
+    Object.assign(sink, { taken: [], isStalled });
+    (await streams.open())(sink, undefined, async () => true);
+    return sink;
+  };
+  const change = async (n) => {
+    await site.control.records.runs.put(`swale.runs.g.p${n}`, { id: `id${n}`, state: "complete" });
+    await site.pass(2);
+  };
+  return { site, streams, reader, change };
+}
+
+test("500 changes a second are ten events, and none is lost", async () => {
+  const { site, reader, change } = await streaming();
+  const sink = await reader(false);
+  for (let n = 0; n < 1500; n++) await change(n);
+  await site.pass(second);
+  const changes = sink.taken.slice(1);
+  expect(Math.min(...changes.slice(1).map(({ atMs }, at) => atMs - changes[at].atMs))).toBeGreaterThanOrEqual(100);
+  expect(changes.flatMap(({ text }) => JSON.parse(text.split("data: ")[1]).runs)).toHaveLength(1500);
+});
+
+test("a reader that stalls holds one event at most, holds up no other, and catches up", async () => {
+  const { site, reader, change } = await streaming();
+  const [stalled, other] = [await reader(true), await reader(false)];
+  for (let n = 0; n < 5000; n++) await change(n);
+  await site.pass(60 * second);
+  expect(stalled.writableLength).toBeLessThan(4096);
+  expect(other.taken.some(({ text }) => text.includes("p4999"))).toBe(true);
+  stalled.isStalled = false;
+  stalled.goOn();
+  await site.pass(second);
+  expect(stalled.taken.at(-1).text).toContain('"all":true');
+});
+
+test("streams are limited in number", async () => {
+  const { streams, reader } = await streaming();
+  for (let n = 0; n < limits.eventStreams; n++) await reader(false);
+  await expect(streams.open()).rejects.toMatchObject({ status: 503 });
+});

@@ -1,0 +1,58 @@
+// Chromium on a real server. A page that throws, breaks its policy or asks another host fails its test.
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { afterAll, expect, onTestFinished } from "vitest";
+import { findChromium, launchChromium } from "../../scripts/chromium.mjs";
+
+/** Under CI a missing browser is a failure. */
+export const hasChromium = Boolean(findChromium() || process.env.CI);
+
+const axe = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
+
+/** One browser for a file's tests. What it gives opens a page with cookies of its own. */
+export function sharedBrowser() {
+  let launched = null;
+  afterAll(async () => (await launched)?.close());
+  return async (url, options) => {
+    launched ??= launchChromium();
+    const page = await (await launched).newPage({
+      viewport: { width: 1280, height: 900 },
+      locale: "en-GB",
+      reducedMotion: "reduce",
+      ...options,
+    });
+    const troubles = [];
+    page.setDefaultTimeout(45_000);
+    page.on("pageerror", (error) => troubles.push(error.stack));
+    page.on("console", (message) => /Content.Security.Policy/.test(message.text()) && troubles.push(message.text()));
+    page.on(
+      "request",
+      (request) => new URL(request.url()).origin !== new URL(url).origin && troubles.push(request.url()),
+    );
+    onTestFinished(async () => {
+      await page.close();
+      expect(troubles).toEqual([]);
+    });
+    await page.goto(url);
+    return page;
+  };
+}
+
+export const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
+export const sees = (scope, text) => scope.getByText(text).first().waitFor();
+export const cell = (page, name) => page.getByRole("gridcell", { name, exact: typeof name === "string" });
+
+/** What axe finds serious or critical, in both themes. */
+export async function violationsIn(page) {
+  await page.waitForFunction(() => document.querySelector("h1") && !document.querySelector(".loading"));
+  await page.evaluate(axe);
+  const found = [];
+  for (const colorScheme of ["dark", "light"]) {
+    await page.emulateMedia({ colorScheme });
+    const { violations } = await page.evaluate(`axe.run({ resultTypes: ["violations"] })`);
+    for (const { id, impact, nodes } of violations)
+      if (["serious", "critical"].includes(impact))
+        found.push(`${page.url()} ${colorScheme} ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`);
+  }
+  return found;
+}
