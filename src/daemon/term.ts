@@ -34,6 +34,8 @@ const tickMs = 1000;
 const jumpMs = 10_000;
 /** For the open runs that a fault made it pass over, and the entries of verbs that died. */
 const surveyMs = 3_600_000;
+/** A cluster's leader that is cut off may deny for a moment that a new run exists. */
+const fleetSurveyMs = 30_000;
 
 export class Term {
   private readonly ending = new AbortController();
@@ -97,7 +99,7 @@ export class Term {
     this.retention.start();
     for (const cancel of [
       this.watchClock(),
-      every(world.clock, surveyMs, () => background.run(this.keeper.survey())),
+      every(world.clock, this.roster ? fleetSurveyMs : surveyMs, () => background.run(this.keeper.survey())),
     ]) {
       signal.addEventListener("abort", cancel);
     }

@@ -10,11 +10,9 @@ const abandonedEntryMs = 3_600_000;
 /** Of one graph, or of all. Some may have settled, or never have been written. */
 export async function openRuns(records: Records, graph?: string): Promise<RunName[]> {
   const names = new Map<string, RunName>();
-  for await (const page of records.open.scan(patterns.open(graph ? { graph } : {}))) {
-    for (const { key } of page) {
-      const entry = parseKey(key);
-      if (entry.kind === "open") names.set(keys.run(entry), { graph: entry.graph, partition: entry.partition });
-    }
+  for (const key of await records.open.keys(patterns.open(graph ? { graph } : {}))) {
+    const entry = parseKey(key);
+    if (entry.kind === "open") names.set(keys.run(entry), { graph: entry.graph, partition: entry.partition });
   }
   return [...names.values()];
 }

@@ -71,6 +71,10 @@ export class TypedBucket<T> {
     return (await this.bucket.list(options)).map((entry) => this.decode(entry));
   }
 
+  keys(pattern: string): Promise<string[]> {
+    return this.bucket.keys(pattern);
+  }
+
   /** Every match in key order, a page at a time. */
   async *scan(pattern: string, start?: string): AsyncGenerator<TypedEntry<T>[]> {
     for await (const page of this.bucket.scan(pattern, start)) yield page.map((entry) => this.decode(entry));

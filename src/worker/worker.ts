@@ -158,13 +158,14 @@ export class Worker {
 
     const claimedAtMs = world.clock.now();
     const progress = running(offer.progress, leases.pulse.id, claimedAtMs, offer.resumes);
-    const revision = await records.claims.update(keys.claim(run.id, offer), progress, offer.revision, ordered);
-    if (revision === "conflict") return;
-    if (world.clock.now() - claimedAtMs > pulsePeriodMs) {
+    const claim = (expected: number) => records.claims.update(keys.claim(run.id, offer), progress, expected, ordered);
+    let revision = await claim(offer.revision);
+    if (revision !== "conflict" && world.clock.now() - claimedAtMs > pulsePeriodMs) {
       // An answer that was held up may be of a claim that has since been given up for lost.
       await leases.pulse.renew();
-      if ((await records.claims.get(keys.claim(run.id, offer)))?.revision !== revision) return;
+      revision = await claim(revision);
     }
+    if (revision === "conflict") return;
     held.revision = revision;
 
     const made = await this.attempts.make({ offer, graph, node, progress, signal: stop });

@@ -97,6 +97,7 @@ export class SimulatedProcess {
       get: this.#remote(bucket.get),
       list: this.#remote(bucket.list),
       scan: pagedScan(this.#remote(bucket.list)),
+      keys: this.#remote(bucket.keys),
       delete: this.#remote(bucket.delete),
       put: this.#remote(async (key, value, options) => {
         const revision = await bucket.put(key, value, options);

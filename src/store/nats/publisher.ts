@@ -191,7 +191,7 @@ export class Publisher {
     link.served("write");
     if (!duplicate && seq <= past.highest && past.generation === this.stream.generation) this.stream.startOver();
     this.stream.isKnown = true;
-    this.stream.saw(seq);
+    this.stream.saw(seq, "leader");
     return seq;
   }
 

@@ -172,7 +172,7 @@ export class Reader {
     if (!last) return arrived;
     this.cursor = last.sequence;
     this.cursorWrittenAtMs = last.writtenAtMs;
-    this.stream.saw(last.sequence);
+    this.stream.saw(last.sequence, "any replica");
     return arrived;
   }
 
@@ -202,6 +202,7 @@ export class Reader {
   private async askLeader(query: MessageQuery, patience: Patience): Promise<number> {
     if (!this.mayAskLeader) return 0;
     try {
+      if ("last_by_subj" in query) await this.stream.leaderCaughtUp(patience);
       const reply = await this.stream.ask<{ message?: { seq: number } }>("STREAM.MSG.GET", query, patience);
       if (!reply && this.hasExisted) throw replaced();
       if (reply?.error && reply.error.err_code !== faults.noMessage) throw refusal(reply.error);

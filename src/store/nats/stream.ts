@@ -66,6 +66,8 @@ const doubtMs = 2000;
 const youngMs = 1000;
 const youngLimitMs = 250;
 const formingMs = 10_000;
+/** So long after a follower showed a message, the leader has it too, or it has been removed. */
+const leaderLagMs = 3000;
 
 export const missReasons = {
   unsent: "no server could be reached",
@@ -98,6 +100,10 @@ export class Stream {
   /** Rises when its sequences turn out to have begun again. */
   generation = 0;
   isKnown = false;
+  /** The highest sequence that the leader is known to have applied, and when a consumer last showed a higher one. */
+  private confirmed = 0;
+  private aheadAt = -Infinity;
+  private confirming: Promise<void> | undefined;
   private madeAt = -Infinity;
   private making: Promise<void> | undefined;
 
@@ -115,11 +121,37 @@ export class Stream {
 
   startOver(): void {
     this.generation += Math.sign(this.highest);
-    this.highest = 0;
+    this.highest = this.confirmed = 0;
   }
 
-  saw(sequence: number): void {
+  saw(sequence: number, from: "leader" | "any replica"): void {
     if (sequence > this.highest) this.highest = sequence;
+    if (sequence <= this.confirmed) return;
+    if (from === "leader") this.confirmed = sequence;
+    else this.aheadAt = performance.now();
+  }
+
+  /** A follower may apply a write before its leader does. Without this wait, a read could lack what a watch has shown. */
+  async leaderCaughtUp(patience: Patience): Promise<void> {
+    const [goal, untilMs] = [this.highest, this.aheadAt + leaderLagMs];
+    for (
+      let looks = 0;
+      this.confirmed < Math.min(goal, this.highest) && !this.link.isAlone && performance.now() < untilMs;
+      looks++
+    ) {
+      if (looks > 1) await this.link.pause(10);
+      await patience.join(() => {
+        this.confirming ??= this.confirm(patience).finally(() => {
+          this.confirming = undefined;
+        });
+        return this.confirming;
+      });
+    }
+  }
+
+  private async confirm(patience: Patience): Promise<void> {
+    const reply = await this.ask<{ message?: StoredMessage }>("STREAM.MSG.GET", { last_by_subj: ">" }, patience);
+    if (reply?.message) this.saw(reply.message.seq, "leader");
   }
 
   /** For requests that are safe to repeat. Undefined if there is no such stream. */
@@ -164,10 +196,11 @@ export class Stream {
 
   /** From the stream's leader, which no acknowledged write has passed by. */
   async message(query: MessageQuery, patience: Patience): Promise<StoredMessage | undefined> {
+    if (this.confirmed < this.highest) await this.leaderCaughtUp(patience);
     const reply = await this.askOrMake<{ message: StoredMessage }>("STREAM.MSG.GET", query, patience);
     if (!reply || reply.error?.err_code === faults.noMessage) return undefined;
     if (reply.error) throw refusal(reply.error);
-    this.saw(reply.message.seq);
+    this.saw(reply.message.seq, "leader");
     return reply.message;
   }
 
