@@ -20,7 +20,10 @@ const idleMs = 60_000;
 /** The heap that a backfill's daemon may have. One that kept a kilobyte of each run would die. */
 const heapMb = 32;
 
-const optionsIn = (folder) => ({ cwd: folder, env: { PATH: process.env.PATH, FRESHET_STORE: "store" } });
+const optionsIn = (folder) => ({
+  cwd: folder,
+  env: { PATH: process.env.PATH, FRESHET_STORE: "store", FRESHET_LISTEN: "127.0.0.1:0" },
+});
 const freshet = (folder, ...args) =>
   execFileSync(process.execPath, [command, ...args], {
     ...optionsIn(folder),

@@ -13,7 +13,10 @@ const command = path("../dist/freshet.js");
 export async function withSite({ scratch, nodes, syncs }, use) {
   const cwd = mkdtempSync(join(scratch, "fleet-"));
   const nats = await startNats(cwd, { syncs });
-  const options = { cwd, env: { PATH: process.env.PATH, HOME: cwd, FRESHET_STORE: nats.url } };
+  const options = {
+    cwd,
+    env: { PATH: process.env.PATH, HOME: cwd, FRESHET_STORE: nats.url, FRESHET_LISTEN: "127.0.0.1:0" },
+  };
   const services = [];
   const freshet = (line) =>
     execFileSync(process.execPath, [command, ...line.split(" ")], {

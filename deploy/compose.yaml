@@ -1,4 +1,4 @@
-# Three NATS servers, two daemons and four workers. docs/deployment.md says how to start and use them.
+# Three NATS servers, two daemons, four workers and the page. docs/deployment.md says how to start and use them.
 name: freshet
 
 x-nats: &nats
@@ -47,6 +47,16 @@ services:
     <<: *freshet
     command: [daemon, --no-worker, --retention, 400d]
     deploy: { replicas: 2 }
+    environment:
+      FRESHET_STORE: nats://nats1,nats2,nats3
+      FRESHET_NATS_USER: daemon
+      FRESHET_NATS_PASSWORD: ${DAEMON_PASSWORD:?}
+
+  # It starts once the store has a token.
+  web:
+    <<: *freshet
+    command: [web, --listen, "0.0.0.0:4747"]
+    ports: ["127.0.0.1:4747:4747"]
     environment:
       FRESHET_STORE: nats://nats1,nats2,nats3
       FRESHET_NATS_USER: daemon

@@ -94,7 +94,7 @@ async function tour() {
   const report = join(folder, "work/quakes/out/20180201/report.md");
   console.log(`\nThe workers wrote ${report}:\n\n${readFileSync(report, "utf8").replace(/^(?=.)/gm, "    ")}`);
   if (!process.stdout.isTTY) return;
-  console.log(`The fleet stays up until Ctrl-C. In another terminal:
+  console.log(`The fleet stays up until Ctrl-C, with its page at http://127.0.0.1:4747. In another terminal:
 
     alias freshet="'${path("dist/freshet.js")}'"
     export FRESHET_STORE=${storeOf("daemon")}
