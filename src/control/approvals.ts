@@ -25,23 +25,29 @@ export function approvalOf(view: RunView, node: Node): Approval | undefined {
   return claim.reason.startsWith(`${claim.wake.key} `) ? { state: node.params.state, key: claim.wake.key } : undefined;
 }
 
-/** Whether the template can give this key. A partition is one name, and any other reference may be several. */
+const partitionShape = /^\w{1,16}(=[\w-]*)?$/;
+
+/** Whether the template can give this key. `{{ partition }}` gives a partition's key, and any other reference anything. */
 function canGive(template: Template, key: string): boolean {
-  let ends = new Set([0]);
+  let ends = [0];
   for (const piece of template) {
     const next = new Set<number>();
-    const isOneName = typeof piece !== "string" && piece.text.startsWith("partition");
     for (const at of ends) {
       if (typeof piece === "string") {
         if (key.startsWith(piece, at)) next.add(at + piece.length);
         continue;
       }
-      for (let end = at + 1; end <= key.length && !next.has(end) && !(isOneName && key[end - 1] === "."); end++)
+      const isPartition = piece.text === "partition";
+      for (
+        let end = at + 1;
+        end <= key.length && (isPartition ? partitionShape.test(key.slice(at, end)) : !next.has(end));
+        end++
+      )
         next.add(end);
     }
-    ends = next;
+    ends = [...next].sort((a, b) => a - b);
   }
-  return ends.has(key.length);
+  return ends.includes(key.length);
 }
 
 async function isNamed({ records }: Control, { state, key }: Approval): Promise<boolean> {

@@ -8,6 +8,7 @@ import type { AssetStatus } from "../model/statuses.js";
 import { clauses, didYouMean, quote } from "../model/text.js";
 import type { Control } from "./control.js";
 import { assetCatalogue, assetStatus, type Catalogue, upstreamAssets } from "./lineage.js";
+import { staleIn } from "./run-detail.js";
 import { durationOf } from "./status.js";
 
 export interface AssetPoint {
@@ -79,4 +80,21 @@ export async function assetDetail(control: Control, asset: string, limit: number
       numbers: Object.fromEntries(value.output ? [...numbersIn(value.output)].slice(0, numbersMax) : []),
     })),
   };
+}
+
+/** Each with why its latest partition is stale, if it is. */
+export async function withStaleness<Asset extends AssetStatus>(
+  control: Control,
+  assets: readonly Asset[],
+): Promise<(Asset & { readonly stale: string | undefined })[]> {
+  const plans = new Map<string, ReturnType<typeof staleIn>>();
+  const told = [];
+  for (const asset of assets) {
+    const { graph, partition, node } = asset;
+    const label = `${graph} ${partition}`;
+    if (partition !== undefined && !plans.has(label)) plans.set(label, staleIn(control, { graph, partition }));
+    const cause = (await plans.get(label))?.get(node);
+    told.push({ ...asset, stale: cause?.kind === "missing" ? undefined : cause?.reason });
+  }
+  return told;
 }

@@ -2,7 +2,7 @@
 import { formatTime } from "../model/duration.js";
 import { patterns } from "../model/keys.js";
 import { type RunName, slotsIn } from "../model/records.js";
-import { plural, shorten } from "../model/text.js";
+import { gistOf, plural } from "../model/text.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { isServed, workingDaemon } from "../records/holders.js";
 import { approvalOf } from "./approvals.js";
@@ -11,9 +11,10 @@ import type { Control } from "./control.js";
 import { activeRuns, graphNames, type ListedRun, newestRuns, readRun } from "./find.js";
 import { assetStatuses } from "./lineage.js";
 import { graphRecord } from "./published.js";
+import { staleIn } from "./run-detail.js";
 import { missingRuns } from "./schedules.js";
 
-export const concernKinds = ["no_daemon", "failed", "stuck", "late", "missed", "check", "approval"] as const;
+export const concernKinds = ["no_daemon", "failed", "stuck", "late", "missed", "check", "approval", "stale"] as const;
 
 export interface Concern extends Partial<RunName> {
   readonly kind: (typeof concernKinds)[number];
@@ -38,9 +39,21 @@ async function failure(control: Control, { graph, partition, run }: ListedRun): 
     graph,
     partition,
     node: node?.name,
-    message: shorten(error ?? "the run failed", 400) + also,
+    message: gistOf(error ?? "the run failed") + also,
     since: formatTime(run.settled_at_ms ?? run.requested_at_ms),
   };
+}
+
+/** Of the latest run that is complete. The grid shows the rest. */
+async function staleness(control: Control, runs: readonly ListedRun[]): Promise<Concern[]> {
+  const complete = runs.filter(({ run }) => run.state === "complete" && !run.only);
+  const latest = complete.find(({ run }) => run.bounds) ?? complete[0];
+  const plan = latest && (await staleIn(control, latest).catch(unlessUnreadable));
+  const [first] = plan ?? [];
+  if (!latest || !plan || !first) return [];
+  const [{ graph, partition }, [node, { reason, kind }]] = [latest, first];
+  const cause = kind === "missing" ? `${node} is new` : `${node}: ${reason}`;
+  return [{ kind: "stale", graph, partition, message: `${plural(plan.size, "node")} not up to date; ${cause}` }];
 }
 
 async function ofGraph(control: Control, graph: string): Promise<Concern[]> {
@@ -49,6 +62,7 @@ async function ofGraph(control: Control, graph: string): Promise<Concern[]> {
   const concerns = await Promise.all(failed.slice(0, toldEach).map((run) => failure(control, run)));
   if (failed.length > toldEach)
     concerns.push({ kind: "failed", graph, message: `${plural(failed.length - toldEach, "earlier run")} failed too` });
+  concerns.push(...(await staleness(control, runs)));
   const record = (await graphRecord(control, graph))?.value;
   const made = new Set(runs.map(({ partition }) => partition));
   const range = { made, from: runs[runsLookedAt - 1]?.partition, limit: runsLookedAt };
@@ -107,7 +121,7 @@ async function ofAssets(control: Control): Promise<Concern[]> {
               partition,
               node: check,
               asset,
-              message: shorten(error, 400),
+              message: gistOf(error),
               since: made_at,
             }) as const,
         ),

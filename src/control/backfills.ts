@@ -61,9 +61,10 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
       existing.set(key, backfillAction(asked, run) ?? (endedBadly(run) ? "failed" : "fine"));
   }
   const places = asked.stale ? await publishedPlaces(control, graph, hash) : undefined;
-  // Those without a run too, since a later partition may read them.
+  // Those without a run matter only where a later partition may read them.
+  const planned = readsOwnPast(graph) ? partitions : partitions.filter((key) => existing.get(key) === "update");
   for await (const [key, plan] of places
-    ? new Planner(control, graph, places).planEach(partitions, selectionOf(asked))
+    ? new Planner(control, graph, places).planEach(planned, selectionOf(asked))
     : []) {
     if (plan.size === 0 && existing.get(key) === "update") existing.set(key, "fine");
   }

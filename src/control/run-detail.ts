@@ -32,6 +32,8 @@ export interface RunDetail extends RunStatus {
   readonly critical_path: readonly string[];
   /** The graph's published definition, which may not be the run's. */
   readonly published: string | undefined;
+  /** Of a run that has settled: how many nodes `--stale` would make. */
+  readonly behind?: number | undefined;
 }
 
 export interface MemberStatus {
@@ -74,7 +76,13 @@ export async function runDetail(control: Control, name: RunName): Promise<RunDet
   });
   const endOf = ({ index }: Node): number | undefined =>
     nodes[index]?.started_at_ms && (nodes[index].ended_at_ms ?? control.world.clock.now());
-  return { ...status, nodes, critical_path: criticalPath(view.graph.nodes, endOf).map((node) => node.name), published };
+  return {
+    ...status,
+    nodes,
+    critical_path: criticalPath(view.graph.nodes, endOf).map((node) => node.name),
+    published,
+    behind: stale?.size,
+  };
 }
 
 /** In order, from a member on. */

@@ -38,11 +38,14 @@ export async function graphStatus(control: Control, graph: string): Promise<Grap
   const counts = { active: 0, complete: 0, failed: 0, cancelled: 0, expired: 0 };
   const made = new Set<string>();
   let latest: GraphStatus["latest"];
+  let isDated = false;
   for await (const page of control.records.runs.scan(patterns.runs(graph))) {
     for (const { key, value } of page) {
       counts[value.state]++;
-      latest = { partition: lastName(key), state: value.state };
-      if (record?.schedule) made.add(latest.partition);
+      // A key given by hand sorts after every time, and would stay the latest for good.
+      if (value.bounds || !isDated) latest = { partition: lastName(key), state: value.state };
+      isDated ||= value.bounds !== undefined;
+      if (record?.schedule) made.add(lastName(key));
     }
   }
   const status = { graph, definition: record?.definition, ...counts, latest };

@@ -6,6 +6,7 @@ import { UserError } from "../model/errors.js";
 import { quote } from "../model/text.js";
 import { checkRole, identify, sessionRoutes } from "./access.js";
 import type { Address } from "./address.js";
+import { considerate } from "./considerate.js";
 import type { EventStreams } from "./events.js";
 import { boundedBody, boundedWork, ownNamesOnly, safeHeaders } from "./guards.js";
 import { healthCheck, type Vitals } from "./health.js";
@@ -45,8 +46,9 @@ function withoutPrefix(path: string, publicUrls: readonly URL[]): string {
   return path.slice(prefix?.length ?? 0);
 }
 
-export function buildApp(control: Control, streams: EventStreams, settings: AppSettings): Hono<Env> {
+export function buildApp(given: Control, streams: EventStreams, settings: AppSettings): Hono<Env> {
   const { address, publicUrls, isExposed, version, vitals, onBug } = settings;
+  const control = considerate(given, () => false);
   const callerOf = (context: Context<Env>) => identify(context, control, isExposed);
   const bounded = boundedWork();
   const health = healthCheck(control, vitals);
@@ -69,9 +71,12 @@ export function buildApp(control: Control, streams: EventStreams, settings: AppS
     const caller = each.role === "anyone" ? undefined : await bounded(() => callerOf(context));
     if (caller) checkRole(caller, each.role);
     // Read first, so that a slow sender holds no place among those that wait for the store.
-    if (each.method !== "get") await boundedBody(context, async () => void (await context.req.text()));
+    const { incoming, outgoing } = context.env;
+    const body = each.method === "get" ? "" : await boundedBody(incoming);
     const user = caller?.name === undefined ? `${control.world.user} (web)` : `${caller.name} (token)`;
-    return bounded(() => each.answerTo(context, { ...control, world: { ...control.world, user } }, caller));
+    const reader = considerate(given, () => outgoing.destroyed);
+    const writer = each.method === "get" ? reader : { ...control, world: { ...control.world, user } };
+    return bounded(() => each.answerTo({ context, control: writer, reader, caller }, body));
   }
 
   const app = new Hono<Env>({ getPath: ({ url }) => withoutPrefix(new URL(url).pathname, publicUrls) || "/.." });

@@ -1,6 +1,6 @@
 // What every request passes before a route sees it.
+import type { IncomingMessage } from "node:http";
 import type { MiddlewareHandler } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { secureHeaders } from "hono/secure-headers";
 import { formatBytes, limits } from "../model/limits.js";
 import { quote } from "../model/text.js";
@@ -47,12 +47,17 @@ export function ownNamesOnly(address: Address, publicUrls: readonly URL[]): Midd
   };
 }
 
-export const boundedBody = bodyLimit({
-  maxSize: limits.requestBodyBytes,
-  onError() {
-    throw new HttpError(413, `the body is past the limit of ${formatBytes(limits.requestBodyBytes)}`);
-  },
-});
+export async function boundedBody(incoming: IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of incoming.iterator({ destroyOnReturn: false })) {
+    length += chunk.length;
+    if (length > limits.requestBodyBytes)
+      throw new HttpError(413, `the body is past the limit of ${formatBytes(limits.requestBodyBytes)}`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
 
 /** A daemon's calls wait out an outage of the store. Its callers are told, and do not pile up behind it. */
 export function boundedWork(): <T>(work: () => Promise<T>) => Promise<T> {

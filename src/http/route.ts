@@ -43,6 +43,8 @@ export interface Call<Path = string, Query = unknown, Body = unknown> {
   readonly context: Context<Env>;
   /** Its requests are recorded as the caller's. */
   readonly control: Control;
+  /** For what changes nothing: its reads stop once the caller has gone. On a GET it is `control` too. */
+  readonly reader: Control;
   readonly caller: Caller | undefined;
   readonly params: Readonly<Record<NamesIn<Path>, string>>;
   readonly query: Query;
@@ -53,7 +55,7 @@ export interface Call<Path = string, Query = unknown, Body = unknown> {
 
 export interface Route extends Declaration {
   readonly role: TokenRole | "anyone";
-  answerTo(context: Context<Env>, control: Control, caller: Caller | undefined): Promise<Response>;
+  answerTo(asked: Pick<Call, "context" | "control" | "reader" | "caller">, body: string): Promise<Response>;
 }
 
 function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.output<Schema> {
@@ -73,8 +75,8 @@ function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what:
 }
 
 /** Whatever its Content-Type says: `curl -d` calls it a form, and a `dry_run` must never go unread. */
-async function jsonIn(context: Context<Env>): Promise<Json | undefined> {
-  const text = (await context.req.text()).replace(/^\ufeff/, "");
+function jsonIn(body: string): Json | undefined {
+  const text = body.replace(/^\ufeff/, "");
   try {
     return isBlank(text) ? undefined : canonicalJson(text);
   } catch (error) {
@@ -98,12 +100,10 @@ export function route<
   return {
     role: declaration.method === "get" ? "viewer" : "operator",
     ...declaration,
-    async answerTo(context, control, caller) {
-      const json = declaration.method === "get" ? undefined : await jsonIn(context);
+    async answerTo(asked, text) {
+      const [{ context }, json] = [asked, jsonIn(text)];
       const answer = await handle({
-        context,
-        control,
-        caller,
+        ...asked,
         params: context.req.param() as Record<NamesIn<Path>, string>,
         query: checked(query, context.req.query(), "the query") as z.output<z.ZodObject<Query>>,
         body: checked(body, JSON.parse(json ?? "{}"), "the body") as z.output<Body>,

@@ -6,12 +6,10 @@ import { getRequestListener } from "@hono/node-server";
 import type { Control } from "../control/control.js";
 import { hasTokens } from "../control/tokens.js";
 import { codeOf, messageOf, UsageError, UserError } from "../model/errors.js";
-import { openRecords } from "../records/records.js";
 import { isLoopback, shownAddress } from "./address.js";
 import { type AppSettings, buildApp } from "./app.js";
 import { EventStreams } from "./events.js";
 import { problemFor } from "./problems.js";
-import { yielding } from "./yielding.js";
 
 export interface WebServer {
   readonly url: string;
@@ -32,18 +30,16 @@ const refusals: Readonly<Record<string, string>> = {
 };
 
 /** @throws UserError */
-export async function serveWeb(given: Control, settings: Omit<AppSettings, "isExposed">): Promise<WebServer> {
+export async function serveWeb(control: Control, settings: Omit<AppSettings, "isExposed">): Promise<WebServer> {
   const { address, publicUrls } = settings;
   const shown = shownAddress(address);
   const isExposed = !isLoopback(address.host) || publicUrls.length > 0;
-  if (isExposed && !(await hasTokens(given))) {
+  if (isExposed && !(await hasTokens(control))) {
     throw new UserError(
       `others could reach the page at ${publicUrls[0] ?? shown}, and the store has no token; run "freshet token create --role operator" first`,
     );
   }
-  const { store, definitions } = given.records;
-  const control = { ...given, records: { ...openRecords(store, yielding), definitions } };
-  const streams = new EventStreams(given);
+  const streams = new EventStreams(control);
   const { fetch } = buildApp(control, streams, { ...settings, isExposed });
   const errorHandler = (): Response => problemFor(new UsageError("the request's Host or path is malformed"));
   const listener = getRequestListener(fetch, { overrideGlobalObjects: false, errorHandler });

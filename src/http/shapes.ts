@@ -115,6 +115,7 @@ export const RunNode = NodeOutline.extend({
 export const Run = RunSummary.extend({
   served: z.boolean().optional(),
   published: text.optional(),
+  behind: count.optional().describe("How many nodes bringing it up to date would make"),
   node_count: count,
   nodes: z.array(RunNode),
   critical_path: texts,
@@ -264,6 +265,7 @@ export const AssetSummary = z.object({
   made_at: time.optional(),
   failed_partition: text.optional(),
   fresh_within: text.optional(),
+  stale: text.optional().describe("Why its latest partition is stale, if it is"),
   freshness: z.enum(["fresh", "late"]).optional(),
   checks: z.array(
     z.object({ check: text, severity, state: z.enum(["passed", "failed", "pending"]), error: text.optional() }),

@@ -58,7 +58,9 @@ export interface Records {
   readonly blobs: Blobs;
   /** A bucket of State, to read. */
   stateBucket(name: string): Bucket;
-  readonly store: Omit<Store, "close">;
+  readonly store: Omit<Store, "location" | "blobs" | "close">;
+  /** The same records, with something between them and their bucket. */
+  through(adapt: (bucket: Bucket) => Bucket): Records;
 }
 
 const outputMember = ',"output":';
@@ -101,13 +103,13 @@ function codecWithOutput<T extends object>(): Codec<T> {
   };
 }
 
-/** `adapt` may stand between the records and their bucket. */
-export function openRecords(store: Records["store"], adapt = (bucket: Bucket): Bucket => bucket): Records {
-  const records = adapt(store.bucket(recordsBucket, "tidy"));
-  const pulses = store.bucket(pulsesBucket, "expiring");
-  const states = new Map<string, Bucket>();
+type Views = Omit<
+  Records,
+  "location" | "pulses" | "leases" | "queues" | "definitions" | "blobs" | "stateBucket" | "store" | "through"
+>;
+
+function viewsOf(records: Bucket): Views {
   return {
-    location: store.location,
     graphs: new TypedBucket(records, jsonCodec()),
     owners: new TypedBucket(records, jsonCodec()),
     runs: new TypedBucket(records, jsonCodec()),
@@ -125,6 +127,19 @@ export function openRecords(store: Records["store"], adapt = (bucket: Bucket): B
     retention: new TypedBucket(records, jsonCodec()),
     restoring: new TypedBucket(records, jsonCodec()),
     raw: new TypedBucket(records, { encode: (text) => text, decode: (text) => text }),
+  };
+}
+
+export function openRecords(store: Store): Records {
+  const records = store.bucket(recordsBucket, "tidy");
+  const pulses = store.bucket(pulsesBucket, "expiring");
+  const states = new Map<string, Bucket>();
+  return {
+    location: store.location,
+    ...viewsOf(records),
+    through(adapt) {
+      return { ...this, ...viewsOf(adapt(records)) };
+    },
     pulses: new TypedBucket(pulses, jsonCodec()),
     leases: new TypedBucket(pulses, jsonCodec()),
     queues: new TypedBucket(pulses, jsonCodec()),

@@ -104,6 +104,10 @@ test("the grid shows what is stale and missing, and a backfill makes just that",
   project.write("in.txt", "22");
   expect(await grid()).toEqual(["stale", "stale", "missing"]);
   expect((await get(run)).nodes[0].stale).toBe("in.txt changed");
+  expect((await get("/attention")).items).toMatchObject([
+    { kind: "stale", message: "3 nodes not up to date; a: in.txt changed" },
+  ]);
+  expect((await get("/assets/raw")).stale).toBe("in.txt changed");
   expect((await get(`${run}/plan`)).items.map(({ cause }) => cause)).toEqual(["reads", "upstream", "upstream"]);
 
   const asked = { from: "2026-01-02", to: "2026-01-03", stale: true };
@@ -132,7 +136,10 @@ test("the grid shows what is stale and missing, and a backfill makes just that",
 test("a schedule is paused and resumed, a backfill is cancelled, and what nobody serves needs attention", async () => {
   const nodes = [sh("a", "true", { pool: "gpu", produces: "model", fresh_within: "1ms" })];
   const { url, get, post, reaches } = await published(nodes, { ...daily, schedule: "0 0 29 2 *" }, "--pool gpu=0");
-  await post("/graphs/g/pause");
+  // As `curl -X POST` sends it, with no length.
+  expect(
+    (await ask(`${url}api/v1/graphs/g/pause`, { method: "POST", headers: { "transfer-encoding": "chunked" } })).status,
+  ).toBe(200);
   expect((await get("/graphs/g")).paused).toBe(true);
   await post("/graphs/g/resume");
   expect((await get("/graphs/g")).next_firing).toMatch(/-02-29T/);
@@ -168,7 +175,7 @@ test("a key is written only if a published state_key node names it", async () =>
   const put = async (path, body = "true") => (await call("PUT", `/state/${path}`, { body })).status;
   for (const other of [
     "shop.ok/day/20260102",
-    "shop.ok/day/1.2.signed",
+    "shop.ok/day/2026-01-02.signed",
     "shop.other/day/20260102.signed",
     "freshet.records/swale.graphs.g",
   ])
@@ -209,6 +216,18 @@ test("secrets stay masked, in a key that is waited for too, and no route shows a
     false,
     false,
   ]);
+});
+
+test("a failure is told by its log's last line, and a run under another key does not hide it", async () => {
+  const { get, post, settles } = await published(
+    [sh("a", "test {{ partition }} = trial || { seq 300 >&2; echo KeyError >&2; exit 1; }")],
+    daily,
+  );
+  await Promise.all([post(run), post("/graphs/g/runs/trial")]);
+  await Promise.all([settles(run, "failed"), settles("/graphs/g/runs/trial", "complete")]);
+  expect((await get("/attention")).items[0].message).toBe("exit status 1: KeyError");
+  expect((await get("/graphs/g")).latest).toEqual({ partition: "20260102", state: "failed" });
+  expect((await post("/graphs/g/runs/20260105/nodes/a/mark", { dry_run: true })).marked).toEqual(["a"]);
 });
 
 test("wrong requests get problems that say the way out", async () => {

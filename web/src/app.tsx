@@ -1,3 +1,4 @@
+import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { ApiError, queries, send, useApi } from "./api/client.js";
@@ -52,9 +53,16 @@ function ThemeChoice() {
   );
 }
 
-async function signOut(): Promise<void> {
-  await send("/session", {}, "DELETE");
-  await queries.resetQueries();
+function SignOut() {
+  const signOut = useMutation({
+    mutationFn: () => send("/session", {}, "DELETE"),
+    onSuccess: () => queries.resetQueries(),
+  });
+  return (
+    <button type="button" className="quiet" onClick={() => signOut.mutate()}>
+      {signOut.error ? "Still signed in; try again" : "Sign out"}
+    </button>
+  );
 }
 
 function Views() {
@@ -109,9 +117,7 @@ function Shell({ session }: { readonly session: Api["Session"] }) {
               <span className="who">
                 {session.name} · {session.role}
               </span>
-              <button type="button" className="quiet" onClick={signOut}>
-                Sign out
-              </button>
+              <SignOut />
             </>
           )}
         </div>

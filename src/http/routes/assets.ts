@@ -1,6 +1,7 @@
 import * as z from "zod";
-import { assetDetail } from "../../control/asset-detail.js";
+import { assetDetail, withStaleness } from "../../control/asset-detail.js";
 import { assetStatuses } from "../../control/lineage.js";
+import { present } from "../../model/errors.js";
 import type { Graph, Node } from "../../model/graph.js";
 import { byKey, keyedPage } from "../paging.js";
 import { route } from "../route.js";
@@ -19,7 +20,11 @@ export const assetRoutes = [
     async ({ control, query: { cursor = "", limit, q } }) => {
       const wanted = ({ asset = "", description }: Node, { name }: Graph): boolean =>
         asset >= cursor && [asset, description, name].some((text) => text?.toLowerCase().includes(q.toLowerCase()));
-      return keyedPage(await assetStatuses(control, wanted, limit + 1), limit, ({ asset }) => asset);
+      return keyedPage(
+        await withStaleness(control, await assetStatuses(control, wanted, limit + 1)),
+        limit,
+        ({ asset }) => asset,
+      );
     },
   ),
   route(
@@ -31,6 +36,7 @@ export const assetRoutes = [
       query: { limit: byKey(120).limit },
       answer: shapes.Asset,
     },
-    ({ control, params, query }) => assetDetail(control, params.asset, query.limit),
+    async ({ control, params, query }) =>
+      present((await withStaleness(control, [await assetDetail(control, params.asset, query.limit)]))[0], "the asset"),
   ),
 ];

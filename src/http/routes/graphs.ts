@@ -8,7 +8,8 @@ import { setPaused } from "../../control/pause.js";
 import { graphStatus, summaryOf } from "../../control/status.js";
 import { UsageError } from "../../model/errors.js";
 import { limits } from "../../model/limits.js";
-import { compactKey, edgeOf } from "../../model/partition.js";
+import { compactKey, edgeOf, resolveKey } from "../../model/partition.js";
+import { latestIn } from "../../model/timeline.js";
 import { unlessUnreadable } from "../../records/definitions.js";
 import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
 import { granted, route } from "../route.js";
@@ -104,7 +105,11 @@ export const graphRoutes = [
     },
     async ({ control, params, query }) => {
       const graph = await findGraph(control, params.graph);
-      const partitions = query.partitions.split(",").map(compactKey);
+      const partitions = query.partitions
+        .split(",")
+        .map((typed) =>
+          typed === "latest" ? latestIn(graph, control.world.clock.now()) : resolveKey(typed, graph.partitioning),
+        );
       const most = Math.min(limits.pageItems, Math.floor(limits.gridCells / graph.nodes.length));
       if (partitions.length > most)
         throw new UsageError(
@@ -133,8 +138,8 @@ export const graphRoutes = [
       }),
       answer: shapes.BackfillPlan,
     },
-    async ({ control, params: { graph }, body: { dry_run, ...asked } }) => {
-      const plan = await planBackfill(control, { graph, ...asked });
+    async ({ control, reader, params: { graph }, body: { dry_run, ...asked } }) => {
+      const plan = await planBackfill(reader, { graph, ...asked });
       const { request, work, left, leftFailed } = plan;
       const backfill = dry_run
         ? undefined

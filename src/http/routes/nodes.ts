@@ -4,6 +4,7 @@ import { findRun, nameRun } from "../../control/find.js";
 import { historyOf, outputOf } from "../../control/history.js";
 import { markEffect } from "../../control/mark.js";
 import { findGraph } from "../../control/outline.js";
+import { graphRecord } from "../../control/published.js";
 import { rerun, rerunEffect } from "../../control/rerun.js";
 import { membersOf } from "../../control/run-detail.js";
 import { isDevUp } from "../../control/start.js";
@@ -12,6 +13,7 @@ import { explainNode } from "../../control/why.js";
 import { mark } from "../../engine/mark.js";
 import { type Node, nodeNamed, reachable } from "../../model/graph.js";
 import { childOf, jsonNull } from "../../model/json.js";
+import { keys } from "../../model/keys.js";
 import type { RunView } from "../../model/run-view.js";
 import { shellWord } from "../../model/text.js";
 import { byPlace, keyedPage, placedPage, whole } from "../paging.js";
@@ -141,9 +143,12 @@ export const nodeRoutes = [
     },
     async ({ control, params, body, json }) => {
       const { graph, partition, node } = params;
-      await findGraph(control, graph);
+      const today = await findGraph(control, graph);
       const output = (json && childOf(json, "output")) ?? jsonNull;
       if (!body.dry_run) return granted(await mark(control, { graph, partitions: partition, node, output }));
+      const isNew = !(await control.records.runs.get(keys.run(await nameRun(control, graph, partition))));
+      if (isNew && (await graphRecord(control, graph)))
+        return { marked: [nodeNamed(today, node).name], remade: [], unblocked: [] };
       const [view] = await findNode(control, params);
       const effect = await markEffect(control, view, node);
       if (typeof effect === "string") throw new HttpError(409, effect);

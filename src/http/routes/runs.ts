@@ -5,6 +5,7 @@ import { publishedDefinition } from "../../control/published.js";
 import { runDetail, staleIn } from "../../control/run-detail.js";
 import { start } from "../../control/start.js";
 import { summaryOf } from "../../control/status.js";
+import { storedToday } from "../../control/today.js";
 import { cancelAndWindUp } from "../../engine/wind-up.js";
 import { limits } from "../../model/limits.js";
 import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
@@ -64,8 +65,9 @@ export const runRoutes = [
       answer: shapes.Plan,
     },
     async ({ control, params, query }) => {
-      await findGraph(control, params.graph);
-      const plan = await staleIn(control, await nameRun(control, params.graph, params.partition));
+      const name = await nameRun(control, params.graph, params.partition);
+      if (!(await storedToday(control, name))) await publishedDefinition(control, name.graph);
+      const plan = await staleIn(control, name);
       return placedPage(
         Array.from(plan, ([node, { kind, reason }]) => ({ node, cause: kind, reason })),
         query,

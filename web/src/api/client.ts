@@ -37,10 +37,12 @@ export class ApiError extends Error {
   }
 }
 
+/** Events say when to read again. This is for what only time changes, such as lateness. */
+const refetchMs = 60_000;
+
 export const queries = new QueryClient({
-  // Events say when to read again. The interval is for what only time changes, such as lateness.
   defaultOptions: {
-    queries: { retry: false, refetchInterval: 60_000, networkMode: "always" },
+    queries: { retry: false, refetchInterval: refetchMs, networkMode: "always" },
     mutations: { networkMode: "always" },
   },
 });
@@ -59,13 +61,28 @@ export const get = async <Answer>(path: string, query?: Query, signal?: AbortSig
   (await request(urlOf(path, query), { signal })).json();
 
 /** A string is sent as it is, as JSON that a person wrote. */
-export async function send<Answer>(path: string, body: object | string = {}, method = "POST"): Promise<Answer> {
+export async function send<Answer>(
+  path: string,
+  body: object | string = {},
+  method = "POST",
+  signal?: AbortSignal,
+): Promise<Answer> {
   const text = typeof body === "string" ? body : JSON.stringify(body);
-  return (await request(urlOf(path), { method, body: text, headers: { "content-type": "application/json" } })).json();
+  return (
+    await request(urlOf(path), { method, signal, body: text, headers: { "content-type": "application/json" } })
+  ).json();
 }
 
-export function useApi<Name extends keyof Api>(path: string, query: Query = {}): UseQueryResult<Api[Name]> {
-  return useQuery({ queryKey: [path, query], queryFn: ({ signal }) => get<Api[Name]>(path, query, signal) });
+export function useApi<Name extends keyof Api>(
+  path: string,
+  query: Query = {},
+  everyMs = refetchMs,
+): UseQueryResult<Api[Name]> {
+  return useQuery({
+    queryKey: [path, query],
+    queryFn: ({ signal }) => get<Api[Name]>(path, query, signal),
+    refetchInterval: everyMs,
+  });
 }
 
 export interface Listing<Item> {

@@ -65,7 +65,7 @@ export function Refusal({ error }: { readonly error: Error }) {
 export function useDryRun<Effect>(path: string, body: object): UseQueryResult<Effect> {
   return useQuery({
     queryKey: ["dry run", path, body],
-    queryFn: () => send<Effect>(path, { ...body, dry_run: true }),
+    queryFn: ({ signal }) => send<Effect>(path, { ...body, dry_run: true }, "POST", signal),
     gcTime: 0,
   });
 }

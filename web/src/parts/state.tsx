@@ -26,6 +26,7 @@ const shapes = {
   stop: <path d="M2 8a6 6 0 1 1 12 0A6 6 0 0 1 2 8m1.8 4.2 8.4-8.4" />,
   held: <path d="M2 8a6 6 0 1 1 12 0A6 6 0 0 1 2 8m3.5 0h5" />,
   past: <path d="m3.5 4.5 3.5 3.5-3.5 3.5m5.5-7L12.5 8 9 11.5" />,
+  gone: <path d="M2.5 3h11v3h-11zm1 3v7h9V6M6.5 9h3" />,
   none: <circle cx="8" cy="8" r="6" strokeDasharray="1.5 3.2" />,
 };
 
@@ -38,7 +39,8 @@ const looks = {
   wait: ["ready", "queued", "waiting", "pending", "standby", "approval"],
   stop: ["cancelled"],
   held: ["blocked", "paused"],
-  past: ["skipped", "omitted", "expired"],
+  past: ["skipped", "omitted"],
+  gone: ["expired"],
   none: ["missing"],
 } as const;
 

@@ -16,6 +16,7 @@ const kinds = {
   missed: ["missed", "Backfill"],
   check: ["warning", "See the check"],
   approval: ["approval", "Review"],
+  stale: ["stale", "See why"],
 } as const;
 
 function Concern({ kind, graph, partition, node, asset, message, since }: Api["Concern"]) {
@@ -56,7 +57,7 @@ function Attention() {
       {(items) =>
         items.length === 0 ? (
           <p className="panel all-well">
-            <StateIcon state="fresh" /> Nothing has failed, and nothing is late or stuck.
+            <StateIcon state="fresh" /> Nothing has failed, and nothing is late, stuck or stale.
           </p>
         ) : (
           <div className="panel">

@@ -14,8 +14,9 @@ type Detail = Api["Asset"];
 function Plots({ graph, node, partitions }: Detail) {
   if (partitions.length === 0) {
     return (
-      <Empty title="It has not been made yet">
-        Start a run or a backfill of <Link href={paths.graph(graph)}>{graph}</Link>.
+      <Empty title="No partition is on record">
+        It has not been made, or its runs have expired. Start a run or a backfill of{" "}
+        <Link href={paths.graph(graph)}>{graph}</Link>.
       </Empty>
     );
   }
@@ -65,7 +66,7 @@ function Checks({ graph, partition, checks }: Detail) {
   );
 }
 
-function Facts({ description, graph, node, partition, made_at, failed_partition, fresh_within }: Detail) {
+function Facts({ description, graph, node, partition, made_at, failed_partition, fresh_within, stale }: Detail) {
   return (
     <>
       {description && <span>{description}</span>}
@@ -79,6 +80,7 @@ function Facts({ description, graph, node, partition, made_at, failed_partition,
           Failed in <RunLink run={{ graph, partition: failed_partition }} node={node} />
         </span>
       )}
+      {stale && <span>Stale: {stale}</span>}
       {fresh_within && <span>Late after {fresh_within}</span>}
     </>
   );

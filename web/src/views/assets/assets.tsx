@@ -10,8 +10,12 @@ import { Ago, Heading, Search } from "../../parts/text.js";
 
 type Asset = Api["AssetSummary"];
 
-export const stateOfAsset = ({ failed_partition, freshness, made_at }: Asset): State =>
-  failed_partition !== undefined ? "failed" : (freshness ?? (made_at === undefined ? "missing" : "made"));
+export const stateOfAsset = ({ failed_partition, freshness, made_at, stale }: Asset): State =>
+  failed_partition !== undefined
+    ? "failed"
+    : stale && freshness !== "late"
+      ? "stale"
+      : (freshness ?? (made_at === undefined ? "missing" : "made"));
 
 export const stateOfCheck = ({ state, severity }: Asset["checks"][number]): State =>
   state === "failed" && severity === "warn" ? "warning" : state;

@@ -12,7 +12,7 @@ export interface Range {
 }
 
 const aims = [
-  ["Whatever is not up to date", "Missing, failed and stale nodes", { stale: true }],
+  ["Whatever is not up to date", "Missing, failed and stale nodes", { stale: true, failed: true }],
   ["Missing and failed", "What is stale stays as it is", { failed: true }],
   ["Missing only", "Partitions that have no run", {}],
   ["Everything", "Every node runs again, with all its side effects", { all: true }],
@@ -26,13 +26,14 @@ const actions = {
   remake: "Make again",
 };
 
-function Work({ total, left, work }: Api["BackfillPlan"]) {
-  if (total === 0) return <p>Nothing in this range needs that. Choose another range, or more to make.</p>;
+function Work({ total, left, left_failed, work }: Api["BackfillPlan"]) {
+  const hint = left_failed > 0 && ` It leaves ${plural(left_failed, "run")} that failed or was cancelled.`;
+  if (total === 0) return <p>That would make nothing in this range.{hint} Choose another range, or more to make.</p>;
   return (
     <>
       <p>
         <strong>{plural(total, "run")}</strong> will be made
-        {left > 0 && `, and ${plural(left, "partition")} left alone`}.
+        {left > 0 && `, and ${plural(left, "partition")} left alone`}.{hint}
         {total > work.length && ` These are the first ${work.length}:`}
       </p>
       {Object.entries(actions).map(([action, label]) => {

@@ -80,7 +80,9 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
   useLayoutEffect(() => {
     if (!element || !isMeasured) return;
     const added = partitions.findIndex(({ partition }) => partition === oldest.current);
-    element.scrollLeft += added === -1 ? element.scrollWidth : added * pitch;
+    const left = added === -1 ? history.state?.grid : undefined;
+    if (left) element.scrollTo(element.scrollWidth - left.fromEnd, left.top);
+    else element.scrollLeft += added === -1 ? element.scrollWidth : added * pitch;
     oldest.current = partitions[0]?.partition;
   }, [element, isMeasured, partitions]);
   const first = clamp(viewport.left / pitch - spare, lastColumn);
@@ -106,6 +108,9 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
     const run = { graph: graph.graph, partition: keyAt(column) };
     const dated = partitions.slice(from, to + 1).filter((each) => each.dated);
     setAnchor(undefined);
+    // For Back.
+    if (!ends && element)
+      history.replaceState({ grid: { fromEnd: element.scrollWidth - element.scrollLeft, top: element.scrollTop } }, "");
     if (!ends) navigate(row === 0 ? paths.run(run) : paths.node(run, rows[row] ?? ""));
     else if (dated[0]) choose?.({ from: dated[0].partition, to: dated.at(-1)?.partition ?? "" });
   }

@@ -90,7 +90,7 @@ export function Partitions({ graph, range, choose }: Props) {
   };
   const aside = (
     <>
-      <Legend states={states} />
+      <Legend states={graph.expired > 0 ? [...states, "expired"] : states} />
       {graph.partition !== "none" && <Until key={until} until={until} change={setAsked} />}
     </>
   );

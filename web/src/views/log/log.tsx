@@ -96,18 +96,15 @@ export function Log({ run, node }: NodeProps) {
     }
     setParams(next, { replace: true });
   };
+  const path = paths.node(run, node.node);
+  const [member] = useApi<"Members">(`${path}/members`, { cursor: selection.member, limit: 1 }).data?.items ?? [];
   // It starts over when another attempt begins, or when one that it never saw running has ended.
   const [seen, setSeen] = useState({ attempt: "", key: 0, hasBegun: false });
-  const attempt = `${node.task_id} ${node.attempts} ${node.mapped && node.state}`;
+  const attempt = `${node.task_id} ${node.attempts} ${node.mapped && `${node.state} ${member?.attempts}`}`;
   const hasBegun = node.instance === "running" || node.state !== "ready";
   if (attempt !== seen.attempt || (hasBegun && !seen.hasBegun)) setSeen({ attempt, hasBegun, key: seen.key + 1 });
   const key = selection.attempt === undefined ? seen.key : -1;
   return (
-    <OneLog
-      key={`${key} ${JSON.stringify(selection)}`}
-      path={`${paths.node(run, node.node)}/logs`}
-      selection={selection}
-      choose={choose}
-    />
+    <OneLog key={`${key} ${JSON.stringify(selection)}`} path={`${path}/logs`} selection={selection} choose={choose} />
   );
 }

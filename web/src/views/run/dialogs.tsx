@@ -33,6 +33,18 @@ function Effect({ marked, remade, unblocked }: Api["Effect"]) {
   );
 }
 
+function Unpublished({ run }: Pick<NodeProps, "run">) {
+  return (
+    !run.published &&
+    !run.served && (
+      <p className="banner">
+        This graph is not published, so a daemon may not take the run up. It then waits for <code>freshet run</code>{" "}
+        with its file.
+      </p>
+    )
+  );
+}
+
 function isJson(text: string): boolean {
   try {
     JSON.parse(text);
@@ -79,6 +91,7 @@ export function RerunDialog({ run, node, close }: NodeProps & Closable) {
       close={close}
       perform={() => send(path, { latest })}
     >
+      <Unpublished run={run} />
       {isReplaced && (
         <label>
           <input type="checkbox" checked={latest} onChange={({ target }) => setLatest(target.checked)} /> Use the
@@ -102,6 +115,7 @@ export function MarkDialog({ run, node, close }: NodeProps & Closable) {
       close={close}
       perform={() => send(path, `{"output":${output}}`)}
     >
+      <Unpublished run={run} />
       <JsonField label="The output that its dependents get" value={output} change={setOutput} />
       <Preview of={effect}>{(data) => <Effect {...data} />}</Preview>
     </Confirm>

@@ -12,19 +12,22 @@ import { ApproveDialog, MarkDialog, RerunDialog } from "./dialogs.js";
 import { Attempts, Members, type NodeProps, Output } from "./tabs.js";
 
 /** An error quotes the end of its log, which is shown below. */
-const firstLine = (reason: string): string => withLocalTimes(reason.split("\n", 1)[0] ?? "").replace(/:$/, "");
+function gistOf(reason: string): string {
+  const [first = "", ...rest] = reason.split("\n").filter((line) => !/^\s*(at |$)|^This is not a transient/.test(line));
+  return [withLocalTimes(first), ...rest.slice(-1)].join(" ");
+}
 
 function Why({ node, state, reason, causes, mend }: Api["Why"]) {
   return (
     <div className="why">
       <p>
-        <strong>{node}</strong> {firstLine(reason)}
+        <strong>{node}</strong> {gistOf(reason)}
       </p>
       {causes.map((cause) => (
         <p key={[cause.graph, cause.partition, cause.node].join()} className="cause">
           {state === "stale" ? "The cause is " : "Because "}
           <RunLink run={cause} node={cause.node} />
-          {state === "stale" ? "" : ` ${firstLine(cause.reason)}`}
+          {state === "stale" ? "" : ` ${gistOf(cause.reason)}`}
         </p>
       ))}
       {mend.length > 0 && (
@@ -41,7 +44,7 @@ function Why({ node, state, reason, causes, mend }: Api["Why"]) {
 
 export function NodePanel(props: NodeProps) {
   const { run, node } = props;
-  const why = useApi<"Why">(paths.node(run, node.node));
+  const why = useApi<"Why">(paths.node(run, node.node), {}, node.instance === "running" ? 2000 : undefined);
   const [tab, setTab] = useParam("tab");
   const tabs = node.mapped ? ["log", "members", "output", "attempts"] : ["log", "output", "attempts"];
   const chosen = tabs.includes(tab) ? tab : "log";
@@ -68,12 +71,18 @@ export function NodePanel(props: NodeProps) {
           <Action label="Rerun…" isPrimary={node.state !== "succeeded"} isOffered={hasEnded}>
             {(close) => <RerunDialog {...props} close={close} />}
           </Action>
-          <Action label="Approve…" isPrimary isOffered={node.approval !== undefined}>
+          <Action label="Approve…" isPrimary isOffered={node.approval !== undefined && run.published !== undefined}>
             {(close) => <ApproveDialog {...props} close={close} />}
           </Action>
         </div>
       </div>
       <Loaded result={why}>{(data) => <Why {...data} />}</Loaded>
+      {node.approval && !run.published && (
+        <p className="muted">
+          This graph is not published, so approve it from a terminal:{" "}
+          <code>{`freshet state put ${node.approval.state} ${node.approval.key} true`}</code>
+        </p>
+      )}
       <Tabs label="About the node" tabs={tabs} chosen={chosen} choose={(next) => setTab(next === "log" ? "" : next)} />
       {chosen === "log" && <Log {...props} />}
       {chosen === "members" && <Members {...props} />}

@@ -111,7 +111,9 @@ function Body({ run, chosen }: { readonly run: Detail; readonly chosen: string |
       {node ? (
         <NodePanel key={node.node} run={run} node={node} />
       ) : (
-        <Empty title={`This run has no node ${selected}`}>Choose one above.</Empty>
+        <Empty title={`This run has no node ${selected}`}>
+          If it was added since, bringing the run up to date makes it.
+        </Empty>
       )}
     </>
   );
@@ -126,10 +128,7 @@ export function Run({ name, node }: { readonly name: RunName; readonly node: str
     return <Redirect replace to={(node ? paths.node(run, node) : paths.run(run)) + (search && `?${search}`)} />;
   const isMissing =
     error instanceof ApiError && error.status === 404 && /^there is no run|has no run yet/.test(error.message);
-  const isBehind =
-    run?.published &&
-    run.state !== "active" &&
-    (run.state !== "complete" || run.partial || run.nodes.some(({ stale }) => stale));
+  const isBehind = run?.published && run.state !== "active" && (run.state !== "complete" || run.behind);
   return (
     <>
       <Heading

@@ -1,13 +1,16 @@
 // SQLite's reads resolve at once, so a long query would keep a daemon from scheduling until it had ended.
 import { setImmediate } from "node:timers/promises";
+import type { Control } from "../control/control.js";
 import type { Bucket } from "../store/store.js";
+import { HttpError } from "./problems.js";
 
 const turnMs = 8;
 
-/** Its reads give way to the rest of the process every few milliseconds. */
-export function yielding(bucket: Bucket): Bucket {
-  let turnEndsAtMs = 0;
-  let pause: Promise<void> | undefined;
+/** All requests share a turn. */
+let turnEndsAtMs = 0;
+let pause: Promise<void> | undefined;
+
+function yielding(bucket: Bucket, isAbandoned: () => boolean): Bucket {
   async function giveWay(): Promise<void> {
     while (performance.now() > turnEndsAtMs) {
       pause ??= setImmediate().then(() => {
@@ -16,6 +19,7 @@ export function yielding(bucket: Bucket): Bucket {
       });
       await pause;
     }
+    if (isAbandoned()) throw new HttpError(408, "the caller has gone");
   }
   return {
     get: (...given) => giveWay().then(() => bucket.get(...given)),
@@ -31,4 +35,9 @@ export function yielding(bucket: Bucket): Bucket {
     delete: (...given) => bucket.delete(...given),
     watch: (...given) => bucket.watch(...given),
   };
+}
+
+/** Its reads give way to the rest of the process every few milliseconds, and fail once nobody waits for them. */
+export function considerate({ records, world }: Control, isAbandoned: () => boolean): Control {
+  return { world, records: records.through((bucket) => yielding(bucket, isAbandoned)) };
 }
