@@ -38,8 +38,15 @@ export interface Context<
   Kind extends PartitionKind = PartitionKind,
   Inputs = Record<string, unknown>,
   Item = undefined,
+  Vars = Record<string, unknown>,
+  Keyed = unknown,
 > {
-  readonly partition: Partitions[Kind];
+  /** In a graph with keys it has `by`, the run's key. */
+  readonly partition: Partitions[Kind] & Keyed;
+  /** The run's variables. Those that a function reads are part of its fingerprint. */
+  readonly vars: Readonly<Vars>;
+  /** Ends the task as having nothing to do. What is made from it is skipped too. Write `return skip(reason)`. */
+  skip(reason?: string): never;
   /** The outputs of its direct upstreams, by name. They are frozen: copy one before you sort or change it. */
   readonly inputs: Inputs;
   /** With `each`: the item that this member is for. It is frozen too. */

@@ -3,6 +3,7 @@ import { type Draft, draftKey, type NodeDraft, siteOf } from "./draft.js";
 import type { Graph, GraphOptions } from "./types.js";
 
 type None = Record<never, never>;
+type KeyedBy<Keys> = [Keys] extends [undefined] ? unknown : { readonly by: string };
 
 /**
  * Begins a graph. Export it as the file's default, alone or in an array.
@@ -13,7 +14,11 @@ type None = Record<never, never>;
  *   .asset("total", { consumes: ["orders"] }, ({ inputs }) => inputs.orders.length);
  * ```
  */
-export function graph<Kind extends PartitionKind = "none">(options: GraphOptions<Kind>): Graph<Kind, None> {
+export function graph<
+  Kind extends PartitionKind = "none",
+  Vars extends object = None,
+  Keys extends readonly string[] | string | undefined = undefined,
+>(options: GraphOptions<Kind, Vars, Keys>): Graph<Kind, None, None, Vars, KeyedBy<Keys>> {
   const draft: Draft = { options, nodes: [], sources: [], site: siteOf(graph) };
   const adding = (kind: NodeDraft["kind"]) =>
     function add(name: unknown, ...rest: unknown[]): unknown {
@@ -25,6 +30,13 @@ export function graph<Kind extends PartitionKind = "none">(options: GraphOptions
     draft.sources.push({ name, options: sourceOptions, site: siteOf(source) });
     return built;
   }
-  const built = { [draftKey]: draft, asset: adding("asset"), task: adding("task"), check: adding("check"), source };
-  return built as Graph<Kind, None>;
+  const built = {
+    [draftKey]: draft,
+    asset: adding("asset"),
+    assets: adding("assets"),
+    task: adding("task"),
+    check: adding("check"),
+    source,
+  };
+  return built as Graph<Kind, None, None, Vars, KeyedBy<Keys>>;
 }

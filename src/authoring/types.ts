@@ -3,8 +3,36 @@ import type { Context, PartitionKind } from "./context.js";
 import type { Jsonified } from "./jsonified.js";
 import type { Operator } from "./operators.js";
 
+interface Labels {
+  /** Who looks after it. A node has its graph's, unless it names another. */
+  readonly owner?: string | undefined;
+  /** For filters. A node has its graph's too. */
+  readonly tags?: readonly string[] | undefined;
+}
+
 /** What `graph` takes. A duration is text, as in `90s` or `1h30m`. */
-export interface GraphOptions<Kind extends PartitionKind = PartitionKind> {
+export interface GraphOptions<
+  Kind extends PartitionKind = PartitionKind,
+  Vars extends object = object,
+  Keys extends readonly string[] | string | undefined = readonly string[] | string | undefined,
+> extends Labels {
+  /** A run's parameters, with their defaults, which give their types. */
+  readonly vars?: Vars | undefined;
+  /** A run for each of these, in each partition. */
+  readonly keys?: Keys & (readonly string[] | undefined);
+  /** As `keys`, from the newest output of another graph's asset. */
+  readonly keysFrom?: Keys & (string | undefined);
+  /** A firing also remakes so many partitions before its own. */
+  readonly lookback?: number | undefined;
+  /** A firing remakes the partition that is still open. */
+  readonly current?: boolean | undefined;
+  /** What a node has where it does not say. `stdout` and `env` are for programs. */
+  readonly defaults?:
+    | (Pick<NodeSettings, "pool" | "retries" | "retryOn" | "timeout"> & {
+        readonly stdout?: "output" | "log" | undefined;
+        readonly env?: Readonly<Record<string, string>> | undefined;
+      })
+    | undefined;
   /** Of `a-z`, `0-9` and `_`, as are the names of nodes. */
   readonly name: string;
   readonly description?: string | undefined;
@@ -32,6 +60,8 @@ export interface GraphOptions<Kind extends PartitionKind = PartitionKind> {
 
 /** What `source` takes. By default a source is the partitions of its asset that cover the run's own. */
 export interface SourceOptions {
+  /** Take its newest success, whatever the partition. A newer one makes nothing stale. */
+  readonly latest?: boolean | undefined;
   /** The source's own name by default. */
   readonly asset?: string | undefined;
   /** So many partitions, which end with the last of those. */
@@ -46,7 +76,13 @@ export interface SourceOptions {
 export type TriggerRule = "all_succeeded" | "all_done" | "one_failed";
 
 /** The options of any node that do not bear on its types. */
-export interface NodeSettings {
+export interface NodeSettings extends Labels {
+  /** After a success it is never stale, and runs again only when it is named. */
+  readonly once?: boolean | undefined;
+  /** With `false`, backfills skip it. */
+  readonly inBackfills?: boolean | undefined;
+  /** For a program: the exit status that means there is nothing to do. */
+  readonly skipOn?: number | undefined;
   readonly description?: string | undefined;
   /** Attempts after the first. */
   readonly retries?: number | undefined;
@@ -128,8 +164,9 @@ type Checked<Result, Schema> =
       ? unknown
       : Accepted<Schema> | PromiseLike<Accepted<Schema>>;
 
-type Body<Kind extends PartitionKind, Inputs, Item, Result, Schema = undefined> =
-  ((context: NoInfer<Context<Kind, Inputs, Item>>) => Result & NoInfer<Checked<Result, Schema>>) | Operator;
+type Body<Kind extends PartitionKind, Vars, Keyed, Inputs, Item, Result, Schema = undefined> =
+  | ((context: NoInfer<Context<Kind, Inputs, Item, Vars, Keyed>>) => Result & NoInfer<Checked<Result, Schema>>)
+  | Operator;
 
 // biome-ignore lint/suspicious/noExplicitAny: a graph whose names are made at run time has no better type for them.
 type Untyped = Record<string, any>;
@@ -138,15 +175,21 @@ type Untyped = Record<string, any>;
  * A graph as it is being built. Each call adds a node and gives the same graph, with that node in its type. Without
  * `Assets` and `Nodes`, as in `const g: Graph<"daily"> = graph(…)`, it takes any name, and its inputs are not typed.
  */
-export interface Graph<out Kind extends PartitionKind = PartitionKind, out Assets = Untyped, out Nodes = Assets> {
+export interface Graph<
+  out Kind extends PartitionKind = PartitionKind,
+  out Assets = Untyped,
+  out Nodes = Assets,
+  out Vars = Untyped,
+  out Keyed = unknown,
+> {
   /** Types alone: there is no such member. */
   readonly "~outputs"?: Nodes;
 
   /** Adds a node that makes the asset of its name. */
   asset<Name extends string, Result = unknown>(
     name: Name,
-    body: Body<Kind, Record<never, never>, undefined, Result>,
-  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result>>;
+    body: Body<Kind, Vars, Keyed, Record<never, never>, undefined, Result>,
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result>, Vars, Keyed>;
   /** Adds a node that makes the asset of its name. */
   asset<
     Name extends string,
@@ -158,14 +201,36 @@ export interface Graph<out Kind extends PartitionKind = PartitionKind, out Asset
   >(
     name: Name,
     options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema>,
-    body: Body<Kind, InputsOf<Nodes, Consumes | After | Each>, ItemOf<Nodes, Each>, Result, Schema>,
-  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result, Schema, Each>>;
+    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Consumes | After | Each>, ItemOf<Nodes, Each>, Result, Schema>,
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result, Schema, Each>, Vars, Keyed>;
+
+  /** One step that makes several assets. It gives an object with a member for each. */
+  assets<
+    Name extends string,
+    Produces extends string,
+    Result extends Record<Produces, unknown> | PromiseLike<Record<Produces, unknown>> = Record<Produces, unknown>,
+    Consumes extends string = never,
+    After extends string = never,
+    Schema extends StandardSchemaV1 | undefined = undefined,
+  >(
+    name: Name,
+    options: Omit<Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, never, Schema>, "each"> & {
+      readonly produces: readonly Produces[];
+    },
+    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Consumes | After>, undefined, Result, Schema>,
+  ): Graph<
+    Kind,
+    Assets & Record<Produces, true>,
+    Nodes & Made<Name, Result, Schema> & InputsOf<One<Result, Schema>, Produces>,
+    Vars,
+    Keyed
+  >;
 
   /** Adds another graph's asset, or an earlier partition of one of this graph's, for nodes to consume by this name. */
   source<Name extends string>(
     name: Name,
     options?: SourceOptions,
-  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Record<Name, Untyped[string]>>;
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Record<Name, Untyped[string]>, Vars, Keyed>;
 
   /** Adds a check, which fails if it throws or gives `false`. What consumes the asset waits for an `error` check. */
   check<
@@ -182,14 +247,14 @@ export interface Graph<out Kind extends PartitionKind = PartitionKind, out Asset
       /** A `warn` check is shown, and blocks and fails nothing. */
       readonly severity?: "error" | "warn" | undefined;
     },
-    body: Body<Kind, InputsOf<Nodes, Checks | Consumes | After | Each>, ItemOf<Nodes, Each>, Result>,
-  ): Graph<Kind, Assets, Nodes & Made<Name, Result, undefined, Each>>;
+    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Checks | Consumes | After | Each>, ItemOf<Nodes, Each>, Result>,
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result, undefined, Each>, Vars, Keyed>;
 
   /** Adds a node that makes no asset. */
   task<Name extends string, Result = unknown>(
     name: Name,
-    body: Body<Kind, Record<never, never>, undefined, Result>,
-  ): Graph<Kind, Assets, Nodes & Made<Name, Result>>;
+    body: Body<Kind, Vars, Keyed, Record<never, never>, undefined, Result>,
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result>, Vars, Keyed>;
   /** Adds a node that makes no asset. Under another `triggerRule` than the default, any input may be missing. */
   task<
     Name extends string,
@@ -203,9 +268,13 @@ export interface Graph<out Kind extends PartitionKind = PartitionKind, out Asset
     name: Name,
     options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema> & {
       readonly triggerRule?: Rule | undefined;
+      /** A handler runs again when an upstream has a newer record, and its rule holds. */
+      readonly rearm?: boolean | undefined;
     },
     body: Body<
       Kind,
+      Vars,
+      Keyed,
       [Rule] extends ["all_succeeded"]
         ? InputsOf<Nodes, Consumes | After | Each>
         : Partial<InputsOf<Nodes, Consumes | After>> & InputsOf<Nodes, Each>,
@@ -213,5 +282,5 @@ export interface Graph<out Kind extends PartitionKind = PartitionKind, out Asset
       Result,
       Schema
     >,
-  ): Graph<Kind, Assets, Nodes & Made<Name, Result, Schema, Each>>;
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result, Schema, Each>, Vars, Keyed>;
 }

@@ -1,6 +1,8 @@
 // Parsers for the values of arguments and flags.
+
 import { InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../model/duration.js";
+import { keyHint, keyShape } from "../model/keyed.js";
 import { limits } from "../model/limits.js";
 import { compactKey } from "../model/partition.js";
 import type { Slots } from "../model/records.js";
@@ -58,3 +60,27 @@ export function slotsOf({
 }): Slots {
   return { each: concurrency, pools: Object.fromEntries(pool) };
 }
+
+export const varOption = (help = "a value for one of the graph's variables"): Option =>
+  new Option("--var <name=value>", `${help}; may be repeated`).argParser(
+    (text, earlier?: ReadonlyMap<string, string>) => {
+      const [, name, value = ""] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+      if (name === undefined) throw new InvalidArgumentError("Write NAME=VALUE, as in min_mag=2.5.");
+      return new Map(earlier).set(name.trim(), value);
+    },
+  );
+
+export const keyOption = (): Option =>
+  new Option("--key <key>", "of a graph with keys, only this one; may be repeated").argParser(
+    (text, earlier: readonly string[] = []) => {
+      const keys = text.split(",");
+      if (!keys.every((key) => keyShape.test(key))) throw new InvalidArgumentError(`Give a key: ${keyHint}.`);
+      return [...earlier, ...keys];
+    },
+  );
+
+export const tagOption = (help: string): Option =>
+  new Option("--tag <tag>", `${help}; may be repeated`).argParser((text, earlier: readonly string[] = []) => [
+    ...earlier,
+    ...text.split(","),
+  ]);

@@ -3,12 +3,15 @@
 import type { AssetSource, Graph, Node } from "../model/graph.js";
 import type { AssetStatus } from "../model/statuses.js";
 
-function shapeOf({ name, asset, each, check }: Node): string {
-  const lines = [name, asset !== name && asset, each && "for each item", check && `${check.severity} check`].filter(
-    Boolean,
-  );
+function shapeOf({ name, assets, each, check }: Node): string {
+  const lines = [
+    name,
+    ...assets.filter((asset) => asset !== name),
+    each && "for each item",
+    check && `${check.severity} check`,
+  ].filter(Boolean);
   const label = `"${lines.join("<br>")}"`;
-  return check ? `{{${label}}}` : asset === undefined ? `([${label}])` : `[${label}]`;
+  return check ? `{{${label}}}` : assets.length === 0 ? `([${label}])` : `[${label}]`;
 }
 
 function sourceLabel({ name, asset, last, offset }: AssetSource): string {

@@ -2,6 +2,7 @@ import type { Control } from "../control/control.js";
 import { graphRecord } from "../control/published.js";
 import { nextFiring } from "../control/schedules.js";
 import { formatTime } from "../model/duration.js";
+import { timeOf } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
 import { someOf } from "../model/text.js";
 import { boundsIn } from "../model/timeline.js";
@@ -31,10 +32,12 @@ export async function noteSchedule(control: Control, graph: string, options: Sto
 
 export async function warnIfEarly(control: Control, graph: string, partitions: readonly string[]): Promise<void> {
   const schedule = (await graphRecord(control, graph))?.value.schedule;
-  const timeline = schedule && timelineOf(schedule);
+  const timeline = schedule && !schedule.current && timelineOf(schedule);
   const early = partitions.filter(
     (key) => timeline && (boundsIn(timeline, key)?.end_ms ?? 0) > control.world.clock.now(),
   );
   if (early.length === 0) return;
-  terminal.warn(`${someOf(early)} has not ended; since it has a run now, its firing will not make it again`);
+  terminal.warn(
+    `${someOf([...new Set(early.map(timeOf))])} has not ended; since it has a run now, its firing will not make it again`,
+  );
 }

@@ -1,9 +1,11 @@
 // A backfill is one record, whatever its range. A daemon starts its runs as room appears.
+
 import { type BackfillAction, type BackfillAim, backfillAction, endedBadly, selectionOf } from "../model/backfill.js";
 import { formatTime } from "../model/duration.js";
-import { NotFoundError, UserError } from "../model/errors.js";
+import { NotFoundError, UsageError, UserError } from "../model/errors.js";
 import { readsOwnPast } from "../model/graph.js";
 import { randomId } from "../model/ids.js";
+import { endOfTime, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { limits } from "../model/limits.js";
 import type { BackfillRecord, RunName, RunRecord } from "../model/records.js";
@@ -11,15 +13,19 @@ import { checkSelection, movesRun } from "../model/remake.js";
 import type { BackfillStatus } from "../model/statuses.js";
 import { clauses, quote } from "../model/text.js";
 import { endedRange, latestIn, listPartitions, type Range, rangeIn } from "../model/timeline.js";
+import { checkVars } from "../model/vars.js";
 import { cancel } from "./cancel.js";
 import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
+import { keysToRun } from "./keyed.js";
 import { ownAssets } from "./owners.js";
 import { Planner, publishedPlaces } from "./plan.js";
 import { publishedDefinition } from "./published.js";
 import { leaveReceipt } from "./verb.js";
 
-export type BackfillRequest = BackfillAim & Range & Pick<BackfillRecord, "graph" | "newest_first" | "max_active">;
+export type BackfillRequest = BackfillAim &
+  Range &
+  Pick<BackfillRecord, "graph" | "newest_first" | "max_active" | "keys">;
 
 export interface BackfillPlan {
   /** With the range as keys. */
@@ -31,6 +37,9 @@ export interface BackfillPlan {
   readonly leftFailed: number;
   /** The range went on past this, the latest partition that has ended. */
   readonly latest: string | undefined;
+  /** Of a graph with keys: how many it covers. */
+  readonly keys: number | undefined;
+  readonly warning: string | undefined;
 }
 
 async function* runsIn(
@@ -53,10 +62,22 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
   const whole = rangeIn(graph, asked, now);
   const [range, latest] = [endedRange(graph, whole, now), latestIn(graph, now)];
   const newest_first = asked.newest_first && !readsOwnPast(graph);
-  const partitions = listPartitions(graph, range, limits.partitionsInBackfill);
+  checkVars(graph, asked.vars);
+  const times = listPartitions(graph, range, limits.partitionsInBackfill);
+  const { keys: picked, warning } = await keysToRun(control, graph, asked.keys);
+  if (times.length * picked.length > limits.partitionsInBackfill)
+    throw new UsageError(
+      `that is ${times.length * picked.length} runs, past the limit of ${limits.partitionsInBackfill}; take it in parts`,
+    );
+  const keyed = (some: string[]): string[] =>
+    graph.keying ? some.flatMap((time) => picked.map((key) => withKey(time, key))) : some;
+  const partitions = keyed(times);
 
   const existing = new Map<string, BackfillAction | "failed" | "fine">();
-  for await (const page of runsIn(control, graph.name, range)) {
+  for await (const page of runsIn(control, graph.name, {
+    ...range,
+    to: graph.keying ? endOfTime(range.to) : range.to,
+  })) {
     for (const [key, run] of page)
       existing.set(key, backfillAction(asked, run) ?? (endedBadly(run) ? "failed" : "fine"));
   }
@@ -69,18 +90,20 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
     if (plan.size === 0 && existing.get(key) === "update") existing.set(key, "fine");
   }
   let leftFailed = 0;
-  const work = (newest_first ? partitions.reverse() : partitions).flatMap((partition) => {
+  const work = (newest_first ? keyed(times.toReversed()) : partitions).flatMap((partition) => {
     const action = existing.get(partition) ?? "start";
     if (action === "failed") leftFailed++;
     return action === "failed" || action === "fine" ? [] : { partition, action };
   });
   const left = partitions.length - work.length;
   return {
-    request: { ...asked, ...range, newest_first },
+    request: { ...asked, ...range, newest_first, keys: asked.keys && picked },
     work,
     left,
     leftFailed,
     latest: whole.to > latest ? latest : undefined,
+    keys: graph.keying && picked.length,
+    warning,
   };
 }
 
@@ -97,7 +120,15 @@ export async function activeBackfills({ records }: Control, graph: string): Prom
 /** The id of an active backfill that does what the request asks. One that remakes runs has passed some by, and does not. */
 export async function sameBackfill(control: Control, request: BackfillRequest): Promise<string | undefined> {
   const aimOf = (asked: BackfillRequest): string =>
-    JSON.stringify([asked.from, asked.to, asked.only, asked.max_active, Boolean(asked.newest_first)]);
+    JSON.stringify([
+      asked.from,
+      asked.to,
+      asked.only,
+      asked.keys,
+      asked.vars,
+      asked.max_active,
+      Boolean(asked.newest_first),
+    ]);
   const isPlain = (asked: BackfillRequest): boolean => !movesRun(selectionOf(asked));
   const active = isPlain(request) ? await activeBackfills(control, request.graph) : [];
   return [...active].find(

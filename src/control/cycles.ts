@@ -11,7 +11,7 @@ interface Place {
   readonly shift: number;
 }
 
-const labelOf = ({ graph, node }: Place): string => `${node.asset ?? node.name} (${graph.name})`;
+const labelOf = ({ graph, node }: Place): string => `${node.assets.join(", ") || node.name} (${graph.name})`;
 const keyOf = ({ graph, node, shift }: Place): string => `${graph.name} ${node.name} ${shift}`;
 
 /** @throws UserError if, with this definition, some asset would wait for itself or its future by way of other graphs. */

@@ -1,14 +1,17 @@
 // From the names that a person typed to a run, or to the reason why there is none.
+
 import { isGraphFile } from "../definition/definition.js";
 import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
 import { namePattern } from "../model/graph.js";
-import { keys, parseKey, patterns, runLabel } from "../model/keys.js";
+import { keyOf, timeOf, withKey } from "../model/keyed.js";
+import { keys, lastName, parseKey, patterns, runLabel } from "../model/keys.js";
 import { compactKey } from "../model/partition.js";
 import type { RunName } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { clauses, didYouMean, quote, someOf } from "../model/text.js";
 import { latestIn } from "../model/timeline.js";
+import { keysAt } from "../records/key-sets.js";
 import { loadRun } from "../records/load-run.js";
 import { openRuns } from "../records/open-runs.js";
 import type { Control } from "./control.js";
@@ -76,6 +79,12 @@ export async function noSuchRun(control: Control, name: RunName): Promise<string
   if (namePattern.test(name.graph) && (await control.records.runs.get(keys.run(name)))?.value.state === "expired") {
     return `${runLabel(name)} has expired, and its records are gone; "freshet start" or "freshet run" makes it anew`;
   }
+  const [key] =
+    namePattern.test(name.graph) && !keyOf(name.partition)
+      ? ((await keysAt(control.records, name.graph, name.partition))?.keys ?? [])
+      : [];
+  if (key !== undefined)
+    return `${runLabel(name)} has a run for each key; name one, as in ${withKey(name.partition, key)}`;
   const newest = await newestRuns(control, name.graph, 3);
   if (newest.length === 0) return noRunsOf(control, name.graph);
   return `there is no run ${runLabel(name)}; its newest are ${newest.map(({ partition }) => partition).join(", ")}`;
@@ -86,15 +95,18 @@ export async function nameRun(control: Control, graph: string, typed: string): P
   const { records, world } = control;
   const partition = compactKey(typed);
   if (!namePattern.test(graph)) throw new NotFoundError(await noRunsOf(control, graph));
-  const [newest] = partition === "latest" ? await newestRuns(control, graph, 1) : [];
+  const key = keyOf(partition);
+  const [newest] = timeOf(partition) === "latest" ? await newestRuns(control, graph, 1) : [];
   if (!newest) return { graph, partition };
   const published = (await graphRecord(control, graph))?.value.definition;
   const timeline = await records.definitions.get(published ?? newest.run.definition);
-  const ended = { graph, partition: latestIn(timeline, world.clock.now()) };
-  if (await records.runs.get(keys.run(ended))) return ended;
+  const time = latestIn(timeline, world.clock.now());
+  const ended = { graph, partition: withKey(time, key) };
+  if (await (timeline.keying ? records.keySets.get(keys.keysAt(graph, time)) : records.runs.get(keys.run(ended))))
+    return ended;
   // Keys that start with a digit sort before all others.
   const dated = (await newestRuns(control, graph, 100, "9~")).find(({ run }) => run.bounds);
-  return { graph, partition: (dated ?? newest).partition };
+  return { graph, partition: withKey(timeOf((dated ?? newest).partition), key) };
 }
 
 /** A view that no verb has overtaken while it was read. */
@@ -110,4 +122,25 @@ export async function findRun(control: Control, graph: string, typed: string): P
   const view = await readRun(control, name);
   if (!view) throw new NotFoundError(await noSuchRun(control, name));
   return view;
+}
+
+/** The runs of one time of a graph with keys, or of one key latest first. */
+export async function keyedRuns(
+  control: Control,
+  graph: string,
+  which: { time: string } | { keys: readonly string[]; limit: number },
+): Promise<ListedRun[]> {
+  const { records } = control;
+  if (!namePattern.test(graph)) return [];
+  const read = async (partition: string): Promise<ListedRun[]> => {
+    const run = (await records.runs.get(keys.run({ graph, partition })))?.value;
+    return run ? [{ graph, partition, run }] : [];
+  };
+  const at = async (time: string, some: readonly string[]): Promise<ListedRun[]> =>
+    (await Promise.all(some.map((key) => read(withKey(time, key))))).flat();
+  if ("time" in which) return at(which.time, (await keysAt(records, graph, which.time))?.keys ?? []);
+  const found: ListedRun[] = [];
+  for (const stored of (await records.keySets.keys(patterns.keysOf(graph))).reverse())
+    if (found.push(...(await at(lastName(stored), which.keys.toSorted().reverse()))) >= which.limit) break;
+  return found.slice(0, which.limit);
 }

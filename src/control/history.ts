@@ -24,6 +24,7 @@ export interface HistoryEntry {
   readonly error: string | undefined;
   readonly marked: true | undefined;
   readonly reused: true | undefined;
+  readonly skipped: true | undefined;
   readonly asked_by: string | undefined;
   readonly asked_for: EpochRecord["kind"] | undefined;
   readonly request: string | undefined;
@@ -85,6 +86,7 @@ export async function historyOf(control: Control, view: RunView, nodeName?: stri
       error: record.error,
       marked: record.marked,
       reused: record.reused,
+      skipped: record.skipped,
       asked_by: askerOf(record)?.by,
       asked_for: askerOf(record)?.kind,
       request: askerOf(record)?.request,

@@ -1,6 +1,6 @@
 // Assets across graphs: what each is made from, how fresh it is, and how its checks stand.
 import { formatDuration, formatTime } from "../model/duration.js";
-import { type Graph, type Node, reachable } from "../model/graph.js";
+import { type Graph, type Node, reachable, shownLabels } from "../model/graph.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { NodeRecord } from "../model/records.js";
 import type { AssetStatus } from "../model/statuses.js";
@@ -14,10 +14,15 @@ const pageSize = 20;
 
 /** The nearest assets that a node is made from, past task nodes, and its sources'. */
 export function upstreamAssets(node: Node): string[] {
-  const near = reachable([node], (each) => (each === node || each.asset === undefined ? each.inputs : []));
-  const assets = [...near].flatMap((each) =>
-    each === node || each.asset === undefined ? each.sources.map(({ asset }) => asset) : each.asset,
-  );
+  const takers = reachable([node], ({ inputs }) => inputs.filter(({ assets }) => assets.length === 0));
+  const takenFrom = ({ parts }: Node, input: Node): readonly string[] => {
+    const taken = parts.flatMap(([asset, from]) => (from === input.name ? asset : []));
+    return taken.length > 0 ? taken : input.assets;
+  };
+  const assets = [...takers].flatMap((each) => [
+    ...each.sources.map(({ asset }) => asset),
+    ...each.inputs.flatMap((input) => takenFrom(each, input)),
+  ]);
   return [...new Set(assets)];
 }
 
@@ -61,27 +66,30 @@ export async function assetStatus(
     node.freshWithinMs === undefined || sinceMs === undefined
       ? undefined
       : world.clock.now() - sinceMs - node.freshWithinMs;
-  const checks = node.checks.map(async (check) => {
-    const record =
-      partition === undefined
-        ? undefined
-        : (await records.outcomes.get(keys.record({ graph: graph.name, partition }, check)))?.value;
-    // One from before the asset was last made says nothing of it.
-    const isOfThis = record && made && record.run === made.run && record.terminated_at_ms >= made.terminated_at_ms;
-    const state =
-      !isOfThis || record.status === "cancelled" ? "pending" : record.status === "succeeded" ? "passed" : "failed";
-    return {
-      check: check.name,
-      severity: check.check?.severity ?? "error",
-      state,
-      error: state === "failed" ? record?.error : undefined,
-    } as const;
-  });
+  const checks = node.checks
+    .filter(({ check }) => check?.asset === asset)
+    .map(async (check) => {
+      const record =
+        partition === undefined
+          ? undefined
+          : (await records.outcomes.get(keys.record({ graph: graph.name, partition }, check)))?.value;
+      // One from before the asset was last made says nothing of it.
+      const isOfThis = record && made && record.run === made.run && record.terminated_at_ms >= made.terminated_at_ms;
+      const state =
+        !isOfThis || record.status === "cancelled" ? "pending" : record.status === "succeeded" ? "passed" : "failed";
+      return {
+        check: check.name,
+        severity: check.check?.severity ?? "error",
+        state,
+        error: state === "failed" ? record?.error : undefined,
+      } as const;
+    });
   return {
     asset,
     graph: graph.name,
     node: node.name,
     description: node.description,
+    ...shownLabels(node),
     partition,
     made_at: made && formatTime(made.terminated_at_ms),
     failed_partition: failedPartition,
@@ -109,10 +117,12 @@ export async function assetCatalogue(control: Control): Promise<Catalogue> {
   for (const name of await graphNames(control)) {
     const graph = await definitionOf(records, name);
     for (const node of graph?.nodes ?? []) {
-      if (!graph || node.asset === undefined || owners.get(node.asset) !== name) continue;
-      makers.set(node.asset, [graph, node]);
-      for (const upstream of upstreamAssets(node))
-        if (!downstream.get(upstream)?.push(node.asset)) downstream.set(upstream, [node.asset]);
+      for (const asset of node.assets) {
+        if (!graph || owners.get(asset) !== name) continue;
+        makers.set(asset, [graph, node]);
+        for (const upstream of upstreamAssets(node))
+          if (!downstream.get(upstream)?.push(asset)) downstream.set(upstream, [asset]);
+      }
     }
   }
   return { makers: new Map([...makers].sort(([a], [b]) => (a < b ? -1 : 1))), downstream };
@@ -121,14 +131,15 @@ export async function assetCatalogue(control: Control): Promise<Catalogue> {
 /** The first `limit` by name. */
 export async function assetStatuses(
   control: Control,
-  wanted: (node: Node, graph: Graph) => boolean = () => true,
+  wanted: (node: Node, graph: Graph, asset: string) => boolean = () => true,
   limit = Infinity,
 ): Promise<AssetStatus[]> {
   const { makers, downstream } = await assetCatalogue(control);
   const statuses: AssetStatus[] = [];
   for (const [asset, [graph, node]] of makers) {
     if (statuses.length >= limit) break;
-    if (wanted(node, graph)) statuses.push(await assetStatus(control, graph, node, asset, downstream.get(asset) ?? []));
+    if (wanted(node, graph, asset))
+      statuses.push(await assetStatus(control, graph, node, asset, downstream.get(asset) ?? []));
   }
   return statuses;
 }

@@ -5,7 +5,7 @@ import { type Graph, type Node, reachable, unknownNode } from "../model/graph.js
 import type { Json } from "../model/json.js";
 import { keys, runLabel } from "../model/keys.js";
 import type { Mark, Places, RunName, StoredOutput } from "../model/records.js";
-import { rerunScope } from "../model/reruns.js";
+import { rerunScope, staysIn } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import { unready } from "../model/staleness.js";
 import type { RunRef } from "../model/task.js";
@@ -37,7 +37,9 @@ function unmadeNodes(graph: Graph, view: RunView | undefined): Node[] {
   const skipped = reachable(handlers, ({ dependents }) =>
     dependents.filter((node) => node.rule === "all_succeeded" && isIdle(node)),
   );
-  return graph.nodes.filter((node) => !skipped.has(node) && view?.stateOf(node) !== "succeeded");
+  return graph.nodes.filter(
+    (node) => !skipped.has(node) && !["succeeded", "skipped"].includes(view?.stateOf(node) ?? ""),
+  );
 }
 
 function chosenNodes(graph: Graph, view: RunView | undefined, name: string | undefined): Node[] | string {
@@ -50,7 +52,9 @@ function chosenNodes(graph: Graph, view: RunView | undefined, name: string | und
 function alsoRaised(view: RunView, node: Node): Node[] {
   const status = view.currentRecordOf(node)?.status;
   if (status === "failed" || status === "cancelled") return [];
-  return [...rerunScope(node, true)].filter((each) => status === "succeeded" || !view.currentRecordOf(each));
+  return [...rerunScope(node, true, staysIn(view))].filter(
+    (each) => status === "succeeded" || !view.currentRecordOf(each),
+  );
 }
 
 async function runningRefusal(control: Control, view: RunView, nodes: readonly Node[]): Promise<string | undefined> {
@@ -83,7 +87,7 @@ async function marksFor(
     for (const source of node.sources)
       inputs.push({ node: source.name, version: (await planner.sourceFacts(source, run))?.version ?? unready });
     const reads = places && node.reads.length > 0 ? await planner.readsOf(node, run) : undefined;
-    marks.set(node.name, { rerun, fingerprint: fingerprintOf(graph, node, inputs, reads), ...stored });
+    marks.set(node.name, { rerun, fingerprint: fingerprintOf(graph, node, inputs, reads, run.vars), ...stored });
   }
   return marks;
 }
@@ -148,7 +152,7 @@ async function markNew(control: Control, name: RunName, { node, output, publishe
   const subject = {
     graph,
     places: await publishedPlaces(control, graph, hash),
-    run: { ...name, id: fresh.id, bounds: fresh.bounds },
+    run: { ...name, id: fresh.id, bounds: fresh.bounds, vars: fresh.vars },
   };
   const marks = await storeMarks(
     blobs,

@@ -1,13 +1,25 @@
 // A graph as it may be shown to anyone: its shape and settings, and none of its commands.
+
 import { NotFoundError } from "../model/errors.js";
-import { type Graph, type Node, namePattern } from "../model/graph.js";
+import {
+  type Graph,
+  hasLabels,
+  hasParts,
+  type LabelFilter,
+  type Labels,
+  type Node,
+  namePattern,
+  shownLabels,
+} from "../model/graph.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { definitionOf } from "../records/producers.js";
 import type { Control } from "./control.js";
-import { noRunsOf } from "./find.js";
+import { graphNames, noRunsOf } from "./find.js";
 
-export interface NodeOutline {
+export interface NodeOutline extends Partial<Labels> {
   readonly node: string;
   readonly asset: string | undefined;
+  readonly assets?: readonly string[] | undefined;
   readonly description: string | undefined;
   readonly operator: string;
   readonly mapped: boolean;
@@ -20,6 +32,8 @@ export interface NodeOutline {
 export const outlineOf = (node: Node): NodeOutline => ({
   node: node.name,
   asset: node.asset,
+  assets: hasParts(node) ? node.assets : undefined,
+  ...shownLabels(node),
   description: node.description,
   operator: node.params.operator,
   mapped: node.each !== undefined,
@@ -33,4 +47,14 @@ export async function findGraph(control: Control, name: string): Promise<Graph> 
   const graph = namePattern.test(name) && (await definitionOf(control.records, name));
   if (!graph) throw new NotFoundError(await noRunsOf(control, name));
   return graph;
+}
+
+/** The names of the graphs that have such labels, or a node with them. */
+export async function graphsWith(control: Control, filter: LabelFilter): Promise<string[]> {
+  const names = await graphNames(control);
+  if (filter.tag === undefined && filter.owner === undefined) return names;
+  const graphs = await Promise.all(names.map((name) => definitionOf(control.records, name).catch(unlessUnreadable)));
+  return graphs.flatMap((graph) =>
+    graph && [graph, ...graph.nodes].some((each) => hasLabels(each, filter)) ? graph.name : [],
+  );
 }

@@ -1,8 +1,11 @@
 // Gathers what `staleNodes` needs for the runs of one definition: their records, the disk, and the sources.
+
 import { dirname } from "node:path";
 import { TaskError } from "../model/errors.js";
 import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
 import { type AssetSource, type Graph, type Node, nodeMaking, nodeNamed, withUpstreams } from "../model/graph.js";
+import { isKept } from "../model/kept.js";
+import { keyOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { Hashes, NodeRecord, Places, RunName, RunRecord } from "../model/records.js";
 import type { Selection } from "../model/remake.js";
@@ -12,6 +15,7 @@ import type { RunRef } from "../model/task.js";
 import { referencesOf } from "../model/template.js";
 import { someOf } from "../model/text.js";
 import { boundsIn } from "../model/timeline.js";
+import { varsFor } from "../model/vars.js";
 import { windowOf } from "../model/windows.js";
 import { SourceReader } from "../records/sources.js";
 import { loadCounts } from "../records/values.js";
@@ -92,7 +96,7 @@ export class Planner {
     const wanted = readPatterns(node, run, this.places);
     const hashes =
       this.hashed.get(wanted.join("\0")) ?? hashReads(this.control.world.disk, this.graph, wanted, this.places);
-    const varies = node.reads.flatMap(referencesOf).some(({ text }) => text.startsWith("partition"));
+    const varies = node.reads.flatMap(referencesOf).some(({ text }) => /^(partition|vars)/.test(text));
     if (varies) return hashes;
     this.hashed.set(wanted.join("\0"), hashes);
     this.fixed.set(node, await hashes);
@@ -104,7 +108,10 @@ export class Planner {
     const { name, asset, isOwn } = source;
     const unready = (problem: string): SourceFacts => ({ name, version: undefined, describe: () => problem });
     try {
-      const earlier = isOwn && this.planned.size > 0 ? windowOf(source, this.graph, run, this.graph).partitions : [];
+      const earlier =
+        isOwn && this.planned.size > 0
+          ? windowOf(source, this.graph, run, this.graph).partitions.map((time) => withKey(time, keyOf(run.partition)))
+          : [];
       const planned = earlier.filter((partition) => this.planned.get(partition)?.has(asset));
       if (planned.length > 0) return unready(`${asset} is to be made for ${someOf(planned)}`);
       const standing = await this.sources.standing(source, run);
@@ -124,7 +131,7 @@ export class Planner {
 
   private async read(partitions: readonly string[]): Promise<(partition: string) => Stored> {
     const { outcomes } = this.control.records;
-    const { name: graph, nodes } = this.graph;
+    const { name: graph, nodes, keying } = this.graph;
     const found = new Map(partitions.map((partition) => [partition, [] as (NodeRecord | undefined)[]]));
     const [first = "", last = first] = [partitions[0], partitions.at(-1)];
     const keep = (partition: string, node: Node, record: NodeRecord | undefined): void => {
@@ -132,7 +139,7 @@ export class Planner {
       if (records) records[node.index] = record;
     };
     const readNode = async (node: Node): Promise<void> => {
-      if (node.asset === undefined || partitions.length < listedFrom) {
+      if (node.asset === undefined || keying || partitions.length < listedFrom) {
         for (const partition of partitions)
           keep(partition, node, (await outcomes.get(keys.record({ graph, partition }, node)))?.value);
         return;
@@ -169,7 +176,8 @@ export class Planner {
     return all;
   }
 
-  private async planOne(partition: string, { only, rerun = [], all }: Selection, stored: Stored): Promise<Plan> {
+  private async planOne(partition: string, selection: Selection, stored: Stored): Promise<Plan> {
+    const { only, rerun = [], all } = selection;
     const { graph } = this;
     const { runs, blobs } = this.control.records;
     const name: RunName = { graph: graph.name, partition };
@@ -182,8 +190,12 @@ export class Planner {
         record && record.run === id && record.node === node.name && record.rerun >= (counts.get(node.name) ?? 0);
       return isCurrent ? record : undefined;
     };
+    const { vars } = varsFor(graph, run, selection.vars);
+    const isBackfill = selection.isBackfill || run?.backfilled;
+    const stays = (node: Node): boolean => isKept(node, recordOf(node), isBackfill);
+    const named = rerun.flatMap((node) => [...rerunScope(nodeNamed(graph, node), true, stays)]);
     const surroundings = await this.surroundings(
-      { ...name, id: id ?? "", bounds: boundsIn(graph, partition) },
+      { ...name, id: id ?? "", bounds: boundsIn(graph, partition), vars },
       recordOf,
     );
     const absences = { active: "it has not ended", expired: "its run has expired" };
@@ -191,7 +203,9 @@ export class Planner {
       recordOf,
       surroundingsOf: (node) => surroundings[node.index] ?? bare,
       absence: run ? (absences[run.state as keyof typeof absences] ?? "it has not run") : "the partition has no run",
-      asked: new Set(all ? graph.nodes : rerun.flatMap((node) => [...rerunScope(nodeNamed(graph, node), true)])),
+      asked: new Set([...(all ? graph.nodes.filter((node) => !stays(node)) : []), ...named]),
+      vars,
+      isBackfill,
     });
     const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
     return wanted ? new Map([...plan].filter(([node]) => wanted.has(node))) : plan;

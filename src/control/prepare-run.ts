@@ -1,11 +1,14 @@
 // Gets a run ready to be served: starts it, or changes it as far as the selection asks.
+
 import type { Definition } from "../definition/definition.js";
 import { type Node, nodeNamed } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import { movesRun, nodesToRemake, type Selection, widenedOnly, widensRun } from "../model/remake.js";
+import { namedIn } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import { boundsIn } from "../model/timeline.js";
+import { areSameVars, varsFor } from "../model/vars.js";
 import { putValue } from "../records/values.js";
 import type { Control } from "./control.js";
 import { readRun } from "./find.js";
@@ -20,6 +23,8 @@ export interface RunRequest extends Selection {
   /** The file that `run` was given, and where that was typed. */
   readonly file?: string | undefined;
   readonly work?: string | undefined;
+  /** The firing that asks, with `current` or `lookback`. */
+  readonly firedAtMs?: number | undefined;
   /** For `stale`. */
   readonly planner?: Planner | undefined;
   readonly backfill?: Omit<NonNullable<RunRecord["backfill"]>, "epoch"> | undefined;
@@ -41,7 +46,9 @@ const nameOf = ({ definition, partition }: RunRequest): RunName => ({ graph: def
 async function createRun(control: Control, request: RunRequest, revision: number): Promise<Applied | undefined> {
   const { definition, partition, only, file, work, backfill } = request;
   const run = {
-    ...newRun(control, definition, partition),
+    ...newRun(control, definition, partition, request.vars),
+    backfilled: request.isBackfill || undefined,
+    fired_at_ms: request.firedAtMs,
     only,
     file,
     work,
@@ -81,8 +88,12 @@ async function storeReusable(
 /** What it takes to move a run to the request's definition and do as it asks. Undefined if that is nothing. */
 export async function planMove(control: Control, view: RunView, request: RunRequest): Promise<Remake | undefined> {
   const { definition, partition, file, work, backfill, planner } = request;
+  const { only, isBackfill } = request;
   const changesDefinition = definition.hash !== view.run.definition;
-  const plan = request.stale && planner ? await planner.plan(partition, { only: request.only }) : undefined;
+  const vars = varsFor(definition.graph, view.run, request.vars);
+  const changesTerms = changesDefinition || !areSameVars(vars.vars, view.run.vars);
+  const plan =
+    request.stale && planner ? await planner.plan(partition, { only, vars: request.vars, isBackfill }) : undefined;
   // A backfill leaves a run that is up to date as it is.
   if (plan?.size === 0 && backfill && !movesRun({ ...request, stale: false })) return undefined;
   const hasRecord = ({ name }: Node): boolean =>
@@ -90,14 +101,24 @@ export async function planMove(control: Control, view: RunView, request: RunRequ
   const raise = nodesToRemake(
     view,
     definition.graph,
-    changesDefinition,
+    changesTerms,
     request,
     [...(plan?.keys() ?? [])].filter(hasRecord),
   );
-  const isNeeded = raise.length > 0 || changesDefinition || view.run.state === "cancelled" || widensRun(view, request);
+  const isNeeded = raise.length > 0 || changesTerms || view.run.state === "cancelled" || widensRun(view, request);
   if (!isNeeded) return undefined;
   const epoch = view.run.epoch + 1;
+  // A run that is under way keeps its nodes, and only `--all` or a firing ends what a backfill began.
+  const backfilled =
+    isBackfill && view.run.state !== "active" ? true : request.all && !isBackfill ? undefined : view.run.backfilled;
   const fields = {
+    ...vars,
+    backfilled,
+    named: namedIn(
+      view,
+      (request.rerun ?? []).flatMap((name) => (raise.includes(name) ? nodeNamed(definition.graph, name) : [])),
+    ),
+    fired_at_ms: request.firedAtMs ?? view.run.fired_at_ms,
     state: "active",
     definition: definition.hash,
     bounds: boundsIn(definition.graph, partition),

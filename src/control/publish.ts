@@ -18,7 +18,8 @@ export interface PublishOptions {
   readonly force: boolean;
 }
 
-const cutOf = ({ partitioning }: Graph): string => `${partitioning.kind} partitions in ${partitioning.timezone}`;
+const cutOf = ({ partitioning, keying }: Graph): string =>
+  `${partitioning.kind} partitions in ${partitioning.timezone}${keying ? ", with keys" : ""}`;
 
 /** Old keys would stand for other spans of time. */
 async function checkPartitioning(control: Control, graph: Graph, published: Graph | undefined): Promise<void> {
@@ -59,7 +60,8 @@ export async function publish(
       ...places,
       schedule: scheduleRecordOf(graph, current?.value.schedule, world.clock.now()),
       max_active_runs: graph.maxActiveRuns,
-      sources: graph.trigger || graph.refresh ? "followed" : graph.sources.length > 0 ? "read" : undefined,
+      sources:
+        graph.trigger || graph.refresh ? "followed" : graph.sources.length > 0 || graph.keying ? "read" : undefined,
       paused: current?.value.paused,
     } as const;
     if ((await records.graphs.update(key, record, current?.revision ?? 0)) === "conflict") continue;

@@ -3,9 +3,11 @@ import { UsageError, UserError } from "../model/errors.js";
 import { ulid } from "../model/ids.js";
 import type { RunRecord } from "../model/records.js";
 import { partitionIn } from "../model/timeline.js";
+import { checkVars, type Vars } from "../model/vars.js";
 import { workingDaemon } from "../records/holders.js";
 import { StoreError } from "../store/store.js";
 import type { Control } from "./control.js";
+import { withKeys } from "./keyed.js";
 import { inTurns } from "./own-past.js";
 import { ownAssets } from "./owners.js";
 import { Planner, publishedPlaces } from "./plan.js";
@@ -20,18 +22,28 @@ export async function isDevUp({ records, world }: Control): Promise<boolean> {
   return (await workingDaemon(records, world))?.role === "dev";
 }
 
-/** Starts runs of the published definition. It also reopens partial runs, and replaces expired ones. With `stale`, it brings the others up to date. */
+export interface StartOptions {
+  /** Bring the runs that exist up to date, too. */
+  readonly stale?: boolean | undefined;
+  readonly vars?: Vars | undefined;
+  readonly keys?: readonly string[] | undefined;
+}
+
+/** Starts runs of the published definition. It also reopens partial runs, and replaces expired ones. */
 export async function start(
   control: Control,
   graph: string,
   typed: readonly string[],
-  stale = false,
+  { stale, vars, keys }: StartOptions = {},
 ): Promise<Receipt> {
   const { clock, random, user } = control.world;
   try {
     const definition = await publishedDefinition(control, graph);
-    const partitions = [...new Set(typed.map((key) => partitionIn(definition.graph, key, clock.now())))];
+    checkVars(definition.graph, vars);
+    const asked = [...new Set(typed.map((key) => partitionIn(definition.graph, key, clock.now())))];
+    const { partitions, note } = await withKeys(control, definition.graph, asked, keys);
     await ownAssets(control, definition.graph, false);
+    await note();
     const asker = { kind: "start", request: ulid(clock.now(), random), by: user } as const;
     // Whoever has `dev` up is editing the graph, and wants to see the edit.
     const places =
@@ -39,7 +51,7 @@ export async function start(
     const wants = (run: RunRecord): boolean => places !== undefined || run.state === "expired" || isPartial(run);
     const submit = async (partition: string): Promise<string[]> => {
       const update = places && { stale: true, planner: new Planner(control, definition.graph, places) };
-      return (await submitRun(control, { definition, partition, ...update }, asker, wants)) ? [partition] : [];
+      return (await submitRun(control, { definition, partition, vars, ...update }, asker, wants)) ? [partition] : [];
     };
     const started = new Set(await inTurns(definition.graph, partitions.toSorted(), submit));
     const outcome = { kind: "started", partitions: partitions.filter((partition) => started.has(partition)) } as const;

@@ -4,8 +4,9 @@ import { backfillOf } from "../model/backfill.js";
 import { settlesMember } from "../model/claims.js";
 import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
-import type { Node } from "../model/graph.js";
+import { hasParts, type LabelFilter, type Node, shownLabels } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
+import { timeOf } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { type Claim, type NodeRecord, type RunName, type RunRecord, type Slots, slotsIn } from "../model/records.js";
 import { obstaclesOf } from "../model/reruns.js";
@@ -16,7 +17,8 @@ import { isServed } from "../records/holders.js";
 import { livePulse } from "../records/pulse.js";
 import { poolLimits, servingSlots } from "./capacity.js";
 import type { Control } from "./control.js";
-import { graphNames, newestRuns, noRunsOf, noSuchRun, readRun } from "./find.js";
+import { newestRuns, noRunsOf, noSuchRun, readRun } from "./find.js";
+import { graphsWith } from "./outline.js";
 import { graphRecord } from "./published.js";
 import { missingRuns, nextFiring } from "./schedules.js";
 
@@ -30,6 +32,7 @@ export function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSum
     requested_at: formatTime(run.requested_at_ms),
     settled_at: run.settled_at_ms === undefined ? undefined : formatTime(run.settled_at_ms),
     definition: run.definition,
+    vars: run.vars,
   };
 }
 
@@ -45,7 +48,7 @@ export async function graphStatus(control: Control, graph: string): Promise<Grap
       // A key given by hand sorts after every time, and would stay the latest for good.
       if (value.bounds || !isDated) latest = { partition: lastName(key), state: value.state };
       isDated ||= value.bounds !== undefined;
-      if (record?.schedule) made.add(lastName(key));
+      if (record?.schedule) made.add(timeOf(lastName(key)));
     }
   }
   const status = { graph, definition: record?.definition, ...counts, latest };
@@ -56,9 +59,9 @@ export async function graphStatus(control: Control, graph: string): Promise<Grap
   return { ...status, missed, next_firing: next && formatTime(next.atMs), paused: record.paused && true };
 }
 
-export async function graphStatuses(control: Control): Promise<GraphStatus[]> {
+export async function graphStatuses(control: Control, filter: LabelFilter = {}): Promise<GraphStatus[]> {
   const statuses: GraphStatus[] = [];
-  for (const graph of await graphNames(control)) statuses.push(await graphStatus(control, graph));
+  for (const graph of await graphsWith(control, filter)) statuses.push(await graphStatus(control, graph));
   return statuses;
 }
 
@@ -86,7 +89,7 @@ export async function partitionSummaries(
 ): Promise<(RunSummary | MissingRun)[]> {
   const record = (await graphRecord(control, graph))?.value;
   const runs = await newestRuns(control, graph, limit);
-  const made = new Set(runs.map(({ partition }) => partition));
+  const made = new Set(runs.map(({ partition }) => timeOf(partition)));
   // Of what lies before a full page of runs, nothing is known, and nothing would be shown.
   const oldest = [from ?? "", runs[limit - 1]?.partition ?? ""].sort().at(-1);
   const missing = record ? await missingRuns(control, graph, record, { made, from: oldest, limit }) : [];
@@ -162,6 +165,9 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
   const identity = {
     node: node.name,
     asset: node.asset,
+    assets: hasParts(node) ? node.assets : undefined,
+    ...shownLabels(node),
+    once: node.once || undefined,
     pool: node.pool,
     state,
     checks: node.check?.asset,
@@ -182,6 +188,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
       error: record.error,
       marked: record.marked,
       reused: record.reused,
+      skip_reason: record.skip_reason,
     };
   }
   if (state === "ready") {

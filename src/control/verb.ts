@@ -1,12 +1,15 @@
 // A verb is one conditional write to a run's record, made by whoever asks. So it works with no scheduler up,
 // and of two at once the second decides again from what the first left.
+
 import type { Definition } from "../definition/definition.js";
 import { randomId, ulid } from "../model/ids.js";
 import { keys } from "../model/keys.js";
+import { limits } from "../model/limits.js";
 import type { Counts, EpochRecord, Request, RequestOutcome, RunName, RunRecord } from "../model/records.js";
 import { nextCounts } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import { boundsIn } from "../model/timeline.js";
+import { type Vars, varsFor } from "../model/vars.js";
 import { ordered } from "../records/records.js";
 import { storeCounts } from "../records/values.js";
 import type { Control } from "./control.js";
@@ -27,6 +30,7 @@ export function newRun(
   { world }: Control,
   { graph, hash }: Pick<Definition, "graph" | "hash">,
   partition: string,
+  vars?: Vars,
 ): RunRecord {
   return {
     definition: hash,
@@ -36,6 +40,7 @@ export function newRun(
     epoch: 0,
     cancels: 0,
     bounds: boundsIn(graph, partition),
+    ...varsFor(graph, undefined, vars),
   };
 }
 
@@ -59,7 +64,14 @@ export async function changeRun(
 ): Promise<Applied | undefined> {
   const raised = nextCounts(view.counts, raise);
   const counts = await storeCounts(control.records.blobs, view.run.id, new Map([...view.counts, ...raised]));
-  const run = { ...view.run, settled_at_ms: undefined, ...fields, ...counts, epoch: view.run.epoch + 1 };
+  const run = {
+    ...view.run,
+    settled_at_ms: undefined,
+    has_skips: undefined,
+    ...fields,
+    ...counts,
+    epoch: view.run.epoch + 1,
+  };
   return (await writeRun(control, view.ref, run, view.revision)) ? { run, raised } : undefined;
 }
 
@@ -68,6 +80,10 @@ export async function noteEpoch({ records }: Control, asker: Asker, { run, raise
   await records.epochs.put(keys.epoch(run.id, run.epoch), { ...asker, ...counts }, ordered);
 }
 
+/** A start for thousands of keys would not fit a record. */
+const abridged = <T extends Request | RequestOutcome>(each: T): T =>
+  "partitions" in each ? { ...each, partitions: each.partitions.slice(0, limits.pageItems) } : each;
+
 /** Notes who asked for what. Nothing depends on it, so a crash before it loses only that. */
 export async function putReceipt(
   { records, world }: Control,
@@ -75,7 +91,12 @@ export async function putReceipt(
   request: Request,
   outcome: RequestOutcome,
 ): Promise<Receipt> {
-  await records.requests.put(keys.request(id), { request, handled_at_ms: world.clock.now(), outcome, by: world.user });
+  await records.requests.put(keys.request(id), {
+    request: abridged(request),
+    handled_at_ms: world.clock.now(),
+    outcome: abridged(outcome),
+    by: world.user,
+  });
   return { id, outcome };
 }
 

@@ -1,10 +1,13 @@
 // Why a partition has no run.
+
 import { formatTime } from "../model/duration.js";
 import { NotFoundError, TaskError } from "../model/errors.js";
 import { type Graph, nodeNamed } from "../model/graph.js";
+import { keyOf, timeOf } from "../model/keyed.js";
 import { keys, runLabel } from "../model/keys.js";
 import type { GraphRecord, RunName } from "../model/records.js";
 import { boundsIn, firingsAfter, partitionIn } from "../model/timeline.js";
+import { keysAt } from "../records/key-sets.js";
 import { type Obstacle, SourceReader } from "../records/sources.js";
 import { activeBackfills } from "./backfills.js";
 import type { Control } from "./control.js";
@@ -39,10 +42,15 @@ export async function sourceObstacle(
 }
 
 async function byBackfill(control: Control, graph: Graph, partition: string): Promise<Why | undefined> {
-  for (const [id, { from, to, next, newest_first, error }] of await activeBackfills(control, graph.name)) {
+  const time = timeOf(partition);
+  for (const [id, { from, to, next, newest_first, error, keys: picked }] of await activeBackfills(
+    control,
+    graph.name,
+  )) {
     const isAhead =
       next !== undefined &&
-      (newest_first ? partition >= from && partition <= next : partition >= next && partition <= to);
+      (newest_first ? time >= from && time <= timeOf(next) : partition >= next && time <= to) &&
+      (picked?.includes(keyOf(partition) ?? "") ?? true);
     if (isAhead && !error && boundsIn(graph, partition)) return { why: `it waits its turn in the backfill ${id}` };
   }
   return undefined;
@@ -55,11 +63,16 @@ async function byTrigger(control: Control, graph: Graph, record: GraphRecord, pa
   return { why: "its sources are ready, but no daemon has started it", mend: ["start", graph.name, partition] };
 }
 
-async function bySchedule(control: Control, graph: Graph, record: GraphRecord, partition: string): Promise<Why> {
-  const mend = ["start", graph.name, partition];
+async function bySchedule(control: Control, graph: Graph, record: GraphRecord, asked: string): Promise<Why> {
+  const [mend, partition] = [["start", graph.name, asked], timeOf(asked)];
   const bounds = boundsIn(graph, partition);
+  const started = asked === partition ? undefined : await keysAt(control.records, graph.name, partition);
+  if (started?.whole && !started.keys.includes(keyOf(asked) ?? ""))
+    return { why: `${keyOf(asked)} was not among the keys when ${partition} was made`, mend };
   if (!graph.schedule) return { why: "its graph has no schedule", mend };
-  for (const { partition: made, atMs } of bounds ? firingsAfter(graph, bounds.start_ms) : []) {
+  for (const { partition: made, atMs } of bounds
+    ? firingsAfter(graph, bounds.start_ms - (graph.isCurrent ? 1 : 0))
+    : []) {
     if (made > partition) break;
     if (made < partition) continue;
     const at = formatTime(atMs);
@@ -87,6 +100,8 @@ export async function whyNoRun(
   const record = (await graphRecord(control, name.graph))?.value;
   if (!record || (await records.runs.get(keys.run(name)))) throw new NotFoundError(await noSuchRun(control, name));
   const graph = await records.definitions.get(record.definition);
+  if (graph.keying && keyOf(name.partition) === undefined && (await keysAt(records, graph.name, name.partition)))
+    throw new NotFoundError(await noSuchRun(control, name));
   const run = { graph: graph.name, partition: partitionIn(graph, name.partition, world.clock.now()) };
   const { why, mend, at } =
     (await byBackfill(control, graph, run.partition)) ??

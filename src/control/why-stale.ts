@@ -45,7 +45,7 @@ async function* sourcesOf(control: Control, from: Step, todayOf: TodayOf, seen: 
       .standing(source, { partition, bounds: boundsIn(graph, partition) })
       .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
     const producer = await reader.producerOf(source);
-    if (!producer || !standing || "problem" in standing) continue;
+    if (!producer || source.isLatest || !standing || "problem" in standing) continue;
     for (const each of standing.partitions) {
       const key = `${source.asset} ${each}`;
       if (seen.has(key) || seen.add(key).size > runsMax) continue;

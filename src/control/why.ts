@@ -55,6 +55,7 @@ function reasonOf(view: RunView, node: Node, status: NodeStatus): string {
     case "omitted":
       return "is left out of this partial run";
     case "skipped": {
+      if (status.skip_reason !== undefined) return `was skipped at ${terminated_at}: ${status.skip_reason}`;
       const skipped = node.upstreams.filter((each) => view.stateOf(each) === "skipped").map(({ name }) => name);
       return node.rule === "one_failed"
         ? "is skipped, since no upstream failed"
@@ -150,7 +151,15 @@ async function explain(
     return { graph, partition, node: node.name, state: status.state, reason: reasonOf(view, node, status), log };
   };
   const found = await describe(asked);
-  if (found.state === "succeeded" && today && todayOf) return whyStale(control, found, today, todayOf);
+  if (found.state === "succeeded" && asked.once)
+    return {
+      ...found,
+      reason: `${found.reason}, and runs again only when named, since it has "once"`,
+      causes: [],
+      mend: [],
+    };
+  if ((found.state === "succeeded" || view.currentRecordOf(asked)?.skipped) && today && todayOf)
+    return whyStale(control, found, today, todayOf);
 
   const roots = rootsOf(view, asked);
   const causes: Cause[] = [];

@@ -1,5 +1,6 @@
 // Works through the active backfills. A step starts runs, and then writes how far it has come. After a crash in
 // between it picks the same partitions, and knows their runs by its id.
+
 import { cancelRunsOf } from "../control/backfills.js";
 import { inTurns } from "../control/own-past.js";
 import { ownAssets } from "../control/owners.js";
@@ -9,12 +10,14 @@ import { graphRecord } from "../control/published.js";
 import { backfillAction, selectionOf } from "../model/backfill.js";
 import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
+import { keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { boundsOf } from "../model/partition.js";
 import type { BackfillRecord } from "../model/records.js";
 import { checkSelection } from "../model/remake.js";
 import { partitionsIn } from "../model/timeline.js";
 import { isLocalFault } from "../records/definitions.js";
+import { currentKeys, noteKeys } from "../records/key-sets.js";
 import type { Seats } from "../scheduler/seats.js";
 import type { Context } from "./context.js";
 
@@ -31,6 +34,23 @@ interface Job {
   readonly graph: string;
   isStale: boolean;
   isRunning: boolean;
+  /** The graph's keys, read once for each definition; and the times that they have been noted for. */
+  keys?: { readonly definition: string; readonly all: readonly string[]; readonly noted: Set<string> };
+}
+
+/** From where the backfill stands. Within a time, keys go in their order. */
+function* partitionsLeft(
+  graph: Graph,
+  { from, to, next = from, newest_first }: BackfillRecord,
+  all: readonly string[],
+): Generator<string> {
+  const [first, firstKey = ""] = [timeOf(next), keyOf(next)];
+  for (const time of partitionsIn(graph, newest_first ? { from, to: first } : { from: first, to }, newest_first)) {
+    if (!graph.keying) yield time;
+    else
+      for (let at = time === first ? all.findIndex((key) => key >= firstKey) : 0; at !== -1 && at < all.length; at++)
+        yield withKey(time, all[at]);
+  }
 }
 
 export class Backfiller {
@@ -79,20 +99,20 @@ export class Backfiller {
     job.isRunning = true;
     while (job.isStale && !this.context.signal.aborted) {
       job.isStale = false;
-      if (await this.step(id)) job.isStale = true;
+      if (await this.step(id, job)) job.isStale = true;
     }
     job.isRunning = false;
   }
 
   /** True if another step may find more to do at once. */
-  private async step(id: string): Promise<boolean> {
+  private async step(id: string, job: Job): Promise<boolean> {
     const { records, world, log } = this.context;
     const stored = await records.backfills.get(keys.backfill(id));
     if (stored?.value.state !== "active") return false;
     let record: BackfillRecord = { ...stored.value, ...(await this.countSettled(stored.value)) };
     try {
       if (record.next !== undefined && record.error === undefined)
-        record = { ...record, ...(await this.advance(id, record)) };
+        record = { ...record, ...(await this.advance(id, job, record)) };
     } catch (error) {
       if (!isLocalFault(error)) throw error;
       record = { ...record, error: error.message };
@@ -155,20 +175,27 @@ export class Backfiller {
     return { hash, graph };
   }
 
-  private async advance(id: string, record: BackfillRecord): Promise<Pick<Progress, "next" | "open">> {
+  private async advance(id: string, job: Job, record: BackfillRecord): Promise<Pick<Progress, "next" | "open">> {
     const { context } = this;
     const definition = await this.definitionFor(record);
     const { graph } = definition;
-    const { from, to, next = from, newest_first, max_active } = record;
+    const { next = record.from, max_active } = record;
     const room = this.room(id, record, graph);
     if (room <= 0) return { next, open: record.open };
     // No other graph can take an asset while one of our runs is active.
     if (record.open.length === 0) await ownAssets(context, graph, false);
 
+    if (job.keys?.definition !== definition.hash)
+      job.keys = {
+        definition: definition.hash,
+        all: record.keys?.toSorted() ?? (await currentKeys(context.records, graph)).keys,
+        noted: new Set(),
+      };
+    const { all, noted } = job.keys;
     const picked: { readonly partition: string; readonly isStarted: boolean }[] = [];
     let after: string | undefined;
     let looks = 0;
-    for (const partition of partitionsIn(graph, newest_first ? { from, to: next } : { from: next, to }, newest_first)) {
+    for (const partition of partitionsLeft(graph, record, all)) {
       if (picked.length === room || looks++ === partitionsInStep) {
         after = partition;
         break;
@@ -177,6 +204,10 @@ export class Backfiller {
       const isStarted = run?.backfill?.id === id;
       if (isStarted || (partition >= (graph.start ?? "") && backfillAction(record, run)))
         picked.push({ partition, isStarted });
+    }
+    for (const time of graph.keying ? picked.map(({ partition }) => timeOf(partition)) : []) {
+      if (!noted.has(time)) await noteKeys(context.records, graph.name, time, { keys: all, whole: !record.keys });
+      noted.add(time);
     }
     const asker = { kind: "backfill", request: id, by: record.by } as const;
     const request = { ...selectionOf(record), definition, backfill: { id, max_active } };

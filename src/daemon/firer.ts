@@ -1,22 +1,19 @@
 // Applies the schedules' firings. A firing creates its run, and then moves the cursor: after a crash in between it is
 // applied again, and finds its run there.
 import { ownAssets } from "../control/owners.js";
-import { submitRun } from "../control/prepare-run.js";
-import { isPartial } from "../control/start.js";
-import { formatDuration, formatTime } from "../model/duration.js";
 import { UserError } from "../model/errors.js";
-import { keys, runLabel } from "../model/keys.js";
+import { keys } from "../model/keys.js";
 import type { RunName, ScheduleRecord } from "../model/records.js";
 import { type Firing, firingsAfter, firingsUpTo, firstOf } from "../model/timeline.js";
 import { timelineOf, tooOldUpTo, trustedCursor } from "../model/timetable.js";
 import type { Cancel } from "../model/world.js";
 import { ordered } from "../records/records.js";
 import type { Context } from "./context.js";
+import { applyFirings } from "./firing.js";
 
 /** These share their commits. */
 const firingsAtOnce = 64;
 const afterFaultMs = 30_000;
-const asker = { kind: "firing", by: "schedule" } as const;
 
 /** Awaits `start`, which gives the names of the runs that it started. */
 export type InOrder = (graph: string, start: () => Promise<RunName[]>) => Promise<void>;
@@ -103,6 +100,8 @@ export class Firer {
       const last = due.at(-1);
       if (!last) return next?.atMs;
       await this.fire(graph, record.definition, due);
+      // It may have stopped short.
+      if (signal.aborted) break;
       await records.cursors.update(keys.cursor(graph), { fired_at_ms: last.atMs }, cursor?.revision ?? 0, ordered);
     }
     return undefined;
@@ -112,19 +111,8 @@ export class Firer {
     const { context } = this;
     const definition = { hash, graph: await context.records.definitions.get(hash) };
     await ownAssets(context, definition.graph, false);
-    const fire = async ({ partition, atMs }: Firing): Promise<RunName> => {
-      const run = await submitRun(context, { definition, partition }, asker, isPartial);
-      const lateMs = context.world.clock.now() - atMs;
-      const [label, at] = [runLabel({ graph, partition }), formatTime(atMs)];
-      const late = lateMs >= 5000 ? `, ${formatDuration(lateMs)} late` : "";
-      const message = run
-        ? `fired ${label} for ${at}${late}`
-        : `${label} has a run already, so its firing at ${at} starts none`;
-      context.log("info", run ? "fired" : "firing_skipped", message, { graph, partition, at, late_ms: lateMs });
-      return { graph, partition };
-    };
-    const fireAll = (): Promise<RunName[]> => Promise.all(firings.map(fire));
-    await (firings.length > 1 ? this.inOrder(graph, fireAll) : fireAll());
+    const fireAll = (): Promise<RunName[]> => applyFirings(context, definition, firings);
+    await (firings.length > 1 || definition.graph.lookback > 0 ? this.inOrder(graph, fireAll) : fireAll());
   }
 
   private async tellMissed(
@@ -140,9 +128,11 @@ export class Firer {
     if (!last || last.atMs <= afterMs || this.told.get(graph) === last.partition) return;
     const [from, to] = [firstOf(firingsAfter(timeline, afterMs))?.partition, last.partition];
     this.told.set(graph, to);
-    if (await this.context.records.runs.get(keys.run({ graph, partition: to }))) return;
+    const { runs, keySets } = this.context.records;
+    if ((await runs.get(keys.run({ graph, partition: to }))) || (await keySets.get(keys.keysAt(graph, to)))) return;
     const missed = from === to ? `the firing for ${to}` : `the firings for ${from} to ${to}`;
-    const message = `${graph} missed ${missed}; to make up for it: freshet backfill ${graph} --from ${from} --to ${to}`;
+    const mend = to === "none" ? `start ${graph} none` : `backfill ${graph} --from ${from} --to ${to}`;
+    const message = `${graph} missed ${missed}; to make up for it: freshet ${mend}`;
     this.context.log("warn", "missed", message, { graph, from, to });
   }
 }

@@ -1,7 +1,7 @@
 // Keeps a `Following` for each published graph that has `trigger` or `refresh`, and tells it of its sources' records.
 import { UserError } from "../model/errors.js";
-import type { Graph } from "../model/graph.js";
-import type { GraphRecord, RunName } from "../model/records.js";
+import { assetsOf, type Graph } from "../model/graph.js";
+import type { GraphRecord, RunName, RunRecord } from "../model/records.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import type { Context } from "./context.js";
 import { Following } from "./following.js";
@@ -41,12 +41,21 @@ export class Follower {
       this.byAsset.size > 0
         ? await this.context.records.definitions.get(definition).catch(unlessUnreadable)
         : undefined;
-    const consumers = graph?.nodes.flatMap(({ asset = "" }) => [...(this.byAsset.get(asset) ?? [])]);
+    const consumers = graph?.nodes.flatMap(({ assets }) =>
+      assets.flatMap((asset) => [...(this.byAsset.get(asset) ?? [])]),
+    );
     for (const following of new Set(consumers)) following.producerChanged();
   }
 
-  runSettled({ graph, partition }: RunName): void {
+  runSettled({ graph, partition }: RunName, { has_skips, definition }: RunRecord): void {
     this.byGraph.get(graph)?.settled(partition);
+    if (!has_skips || this.byAsset.size === 0) return;
+    // What a skip passed over has no record to be heard of.
+    const tell = async (): Promise<void> => {
+      const made = await this.context.records.definitions.get(definition).catch(unlessUnreadable);
+      for (const asset of made ? assetsOf(made) : []) this.assetChanged(asset, partition);
+    };
+    this.context.background.run(tell());
   }
 
   private async follow(name: string, hash: string): Promise<void> {

@@ -1,10 +1,12 @@
 // `trigger` and `refresh`: acts on what other graphs make. A new record only says where to look. What to do follows
 // from the records as they are, so one sweep makes up for all that passed while no daemon was up.
+
 import { ownAssets } from "../control/owners.js";
 import { Planner, publishedPlaces } from "../control/plan.js";
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { isPartial } from "../control/start.js";
 import { TaskError, UserError } from "../model/errors.js";
+import { keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns, runLabel } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
@@ -12,6 +14,7 @@ import { boundsIn, partitionsIn } from "../model/timeline.js";
 import { partitionsUsing } from "../model/windows.js";
 import { type Cancel, sleep } from "../model/world.js";
 import { dayMs } from "../model/zone.js";
+import { currentKeys, keysAt, noteKeys } from "../records/key-sets.js";
 import { type Ready, SourceReader } from "../records/sources.js";
 import { loadCounts } from "../records/values.js";
 import type { Context } from "./context.js";
@@ -30,6 +33,9 @@ export class Following {
   private readonly pressing = new Set<string>();
   private readonly backlog = new Set<string>();
   private readonly open = new Set<string>();
+  private keys: ReadonlySet<string> = new Set();
+  /** By time: the keys that are noted as having runs, as of the last news. */
+  private readonly noted = new Map<string, Set<string>>();
   private needsSweep = true;
   private isWorking = false;
   private isStopped = false;
@@ -108,17 +114,27 @@ export class Following {
     const { graph } = this.definition;
     const made = new Map(this.made);
     this.made.clear();
+    this.noted.clear();
+    this.keys = new Set((await currentKeys(this.context.records, graph)).keys);
     for (const source of graph.sources) {
       const producer = made.has(source.asset) && (await reader.producerOf(source));
       for (const partition of (producer && made.get(source.asset)) || []) {
-        const using = producer && partitionsUsing(source, graph, producer, partition);
-        if (!using) this.needsSweep = true;
-        for (const each of using || []) this.pressing.add(each);
+        // Only its first success can be news.
+        const using =
+          producer && !source.isLatest ? partitionsUsing(source, graph, producer, timeOf(partition)) : undefined;
+        if (!using && (!source.isLatest || graph.trigger)) this.needsSweep = true;
+        for (const each of (using ?? []).flatMap((time) => this.keyed(time, keyOf(partition)))) this.pressing.add(each);
       }
     }
     if (!this.needsSweep) return;
     this.needsSweep = false;
     await this.sweep(reader);
+  }
+
+  /** The graph's partitions of one time: for a source's key, or else for all. */
+  private keyed(time: string, key?: string): string[] {
+    if (!this.definition.graph.keying) return [time];
+    return (key === undefined ? [...this.keys] : [key]).map((each) => withKey(time, each));
   }
 
   /** Adds the runs that may be refreshed, and the partitions without a run that a source has reached. */
@@ -132,7 +148,7 @@ export class Following {
         if (graph.refresh && this.isRecent(lastName(key), refreshMs)) this.backlog.add(lastName(key));
       }
     }
-    for (const source of graph.trigger ? graph.sources.filter(({ isOwn }) => !isOwn) : []) {
+    for (const source of graph.trigger ? graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : []) {
       const producer = await reader.producerOf(source);
       const pattern = patterns.asset(source.asset);
       const upTo = producer?.partitioning.kind === "none" ? undefined : pattern.replace("*", "9~");
@@ -141,12 +157,15 @@ export class Following {
         await outcomes.list({ pattern, from: upTo, reverse: true, limit: 1 }),
       ];
       const [early, late] = ends.map(
-        ([end]) => end && producer && partitionsUsing(source, graph, producer, lastName(end.key)),
+        ([end]) => end && producer && partitionsUsing(source, graph, producer, timeOf(lastName(end.key))),
       );
       const [from, to] = [early?.[0] ?? graph.start, late?.at(-1)];
       if (from === undefined || to === undefined) continue;
-      for (const partition of to === "none" ? [to] : partitionsIn(graph, { from, to })) {
-        if (!made.has(partition) && this.isRecent(partition, Infinity)) this.backlog.add(partition);
+      for (const time of to === "none" ? [to] : partitionsIn(graph, { from, to })) {
+        // A key that appeared later gets runs from then on.
+        const known = graph.keying && (await keysAt(this.context.records, graph.name, time));
+        for (const partition of known?.whole ? known.keys.map((key) => withKey(time, key)) : this.keyed(time))
+          if (!made.has(partition) && this.isRecent(partition, Infinity)) this.backlog.add(partition);
       }
       // A partition needs every source, so one has shown them all.
       return;
@@ -167,7 +186,9 @@ export class Following {
     const { graph } = definition;
     const name = { graph: graph.name, partition };
     const run = (await context.records.runs.get(keys.run(name)))?.value;
-    const starts = graph.trigger !== undefined && (!run || isPartial(run)) && this.isRecent(partition, Infinity);
+    const hasKey = !graph.keying || this.keys.has(keyOf(partition) ?? "");
+    const starts =
+      graph.trigger !== undefined && hasKey && (!run || isPartial(run)) && this.isRecent(partition, Infinity);
     const mayRefresh =
       graph.refresh && run && !["expired", "cancelled"].includes(run.state) && this.isRecent(partition, refreshMs);
     if (!starts && !mayRefresh) return;
@@ -177,6 +198,7 @@ export class Following {
     if (!starts && !moved) return;
 
     await ownAssets(context, graph, false);
+    if (starts && graph.keying) await this.note(partition);
     const kind = starts ? "trigger" : "refresh";
     const places = await publishedPlaces(context, graph, definition.hash);
     const backfill = isBacklog || !starts ? { id: kind } : undefined;
@@ -194,6 +216,16 @@ export class Following {
         { ...name },
       );
     } else this.open.delete(partition);
+  }
+
+  /** The first run of a time stands for all keys. A later one adds only its own. */
+  private async note(partition: string): Promise<void> {
+    const [{ records }, { name }, time] = [this.context, this.definition.graph, timeOf(partition)];
+    const known = this.noted.get(time) ?? new Set((await keysAt(records, name, time))?.keys);
+    const added = known.size === 0 ? [...this.keys] : [keyOf(partition) ?? ""].filter((key) => !known.has(key));
+    if (added.length > 0) await noteKeys(records, name, time, { keys: added, whole: known.size === 0 });
+    for (const key of added) known.add(key);
+    this.noted.set(time, known);
   }
 
   private async readySources(run: RunRef, reader: SourceReader): Promise<Map<string, Ready>> {

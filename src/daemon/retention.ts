@@ -1,5 +1,6 @@
 // The passes that keep a store from growing for ever. They remove only what is in the store, and its own copies.
 
+import { expire, purgeExpired, removeOldRequests } from "../control/expiry.js";
 import { formatDuration } from "../model/duration.js";
 import { UserError } from "../model/errors.js";
 import { keys, parseKey, patterns } from "../model/keys.js";
@@ -9,7 +10,6 @@ import { type Cancel, sleep } from "../model/world.js";
 import { dayMs } from "../model/zone.js";
 import { ordered } from "../records/records.js";
 import type { Context } from "./context.js";
-import { expire, purgeExpired, removeOldRequests } from "./expiry.js";
 import { sparedRuns } from "./spared.js";
 import { removeUnusedDefinitions, shippedHashes } from "./unused.js";
 

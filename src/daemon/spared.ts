@@ -7,8 +7,10 @@ import { keys, patterns } from "../model/keys.js";
 import { partitionAt } from "../model/partition.js";
 import type { GraphRecord } from "../model/records.js";
 import { boundsIn, latestIn } from "../model/timeline.js";
-import { windowOf } from "../model/windows.js";
 import { unlessUnreadable } from "../records/definitions.js";
+import { NoKeysError } from "../records/key-sets.js";
+import { newestSuccess } from "../records/newest.js";
+import { producerOf } from "../records/producers.js";
 import { SourceReader } from "../records/sources.js";
 import type { Context } from "./context.js";
 
@@ -36,13 +38,16 @@ export async function sparedRuns(context: Context): Promise<Set<string>> {
       const producer = await reader.producerOf(source);
       for (const partition of partitions) {
         try {
-          const window = producer
-            ? windowOf(source, graph, { partition, bounds: boundsIn(graph, partition) }, producer).partitions
-            : [];
-          for (const key of window) spared.add(keys.run({ graph: producer?.name ?? "", partition: key }));
+          const run = { partition, bounds: boundsIn(graph, partition) };
+          // For a time without a key, that is every key's.
+          const window =
+            producer &&
+            (await (source.isLatest ? reader.standing(source, run) : reader.windowOf(source, producer, run)));
+          for (const key of window && "partitions" in window ? window.partitions : [])
+            spared.add(keys.run({ graph: producer?.name ?? "", partition: key }));
         } catch (error) {
           // Its consumers fail, and need nothing.
-          if (!(error instanceof TaskError)) throw error;
+          if (!(error instanceof TaskError || error instanceof NoKeysError)) throw error;
         }
       }
     }
@@ -53,7 +58,12 @@ export async function sparedRuns(context: Context): Promise<Set<string>> {
   }
   for (const { value } of await records.graphs.list({ pattern: patterns.graphs })) {
     const graph = value.sources && (await records.definitions.get(value.definition).catch(unlessUnreadable));
-    if (graph) await spare(graph, await nextPartitions(context, graph, value));
+    if (!graph) continue;
+    await spare(graph, await nextPartitions(context, graph, value));
+    const from = graph.keying && "from" in graph.keying ? graph.keying.from : undefined;
+    const lister = from && (await producerOf(records, graph, from));
+    const [partition] = (lister && (await newestSuccess(records, lister, from))) || [];
+    if (lister && partition) spared.add(keys.run({ graph: lister.name, partition }));
   }
   return spared;
 }

@@ -1,4 +1,5 @@
 // All that a daemon does while it holds the lease. It keeps nothing that the store does not.
+
 import { setMaxListeners } from "node:events";
 import type { Control } from "../control/control.js";
 import type { Station } from "../engine/station.js";
@@ -8,7 +9,6 @@ import { lastName, patterns } from "../model/keys.js";
 import { type GraphRecord, type Slots, slotsIn } from "../model/records.js";
 import { plural } from "../model/text.js";
 import { every } from "../model/world.js";
-
 import type { Roster, RosterChange } from "../records/roster.js";
 import type { TypedChange } from "../records/typed-bucket.js";
 import type { Scheduler } from "../scheduler/scheduler.js";
@@ -20,6 +20,7 @@ import { Follower } from "./follower.js";
 import type { Journal } from "./journal.js";
 import { Keeper, type KeeperOptions } from "./keeper.js";
 import { Retention, type RetentionOptions } from "./retention.js";
+import { WaitingFirings } from "./waiting.js";
 
 export interface TermOptions extends Control, RetentionOptions, Pick<KeeperOptions, "copyFolder"> {
   readonly slots: Slots | undefined;
@@ -47,6 +48,7 @@ export class Term {
   private readonly backfiller: Backfiller;
   private readonly retention: Retention;
   private readonly firer: Firer | undefined;
+  private readonly waiting: WaitingFirings | undefined;
   private readonly follower: Follower | undefined;
 
   constructor(
@@ -77,16 +79,19 @@ export class Term {
     this.backfiller = new Backfiller(this.context, this.seats, (pool) => roster?.slotsOf(pool) ?? slotsIn(slots, pool));
     this.retention = new Retention(this.context, options);
     this.firer = options.fires ? new Firer(this.context, this.inOrder) : undefined;
+    this.waiting = options.fires ? new WaitingFirings(this.context) : undefined;
     this.follower = options.fires ? new Follower(this.context) : undefined;
   }
 
   async start(): Promise<void> {
     const { records, world, signal, background, log } = this.context;
-    this.station.feed.onRun = (name, { state }) => {
+    this.station.feed.onRun = (name, run) => {
+      const { state } = run;
       if (state === "active" || state === "cancelled") void this.keeper.consider(name);
       if (state === "active") return;
       this.backfiller.considerGraph(name.graph);
-      this.follower?.runSettled(name);
+      this.waiting?.runSettled(name);
+      this.follower?.runSettled(name, run);
     };
     this.station.feed.onAsset = this.follower?.assetChanged;
     if (this.roster) this.roster.onChange = (change) => this.rosterChanged(change);
@@ -95,7 +100,7 @@ export class Term {
     );
     background.run(watch.done);
     await this.seats.holdFor(undefined, () => this.keeper.survey());
-    await this.backfiller.start();
+    await Promise.all([this.backfiller.start(), this.waiting?.start()]);
     this.retention.start();
     for (const cancel of [
       this.watchClock(),

@@ -23,7 +23,7 @@ interface Span {
   readonly end: number;
 }
 
-const builderCalls = ["asset", "task", "check", "source"];
+const builderCalls = ["asset", "assets", "task", "check", "source"];
 
 /** The bundler heads each file's part with its path. Packages are hashed as they are, which saves parsing them. */
 function split({ code, sourceMap }: Bundle): { own: string; packages: string } {
@@ -56,6 +56,7 @@ const isFunction = (node: AnyNode | undefined): boolean => /Function/.test(node?
 /** It says all that it means by itself, and so the manifest has it. */
 function isLiteral(node: AnyNode | null): boolean {
   if (node?.type === "ArrayExpression") return node.elements.every(isLiteral);
+  if (node?.type === "ObjectExpression") return codeIn(node).length === 0;
   if (node?.type === "TemplateLiteral") return node.expressions.length === 0;
   return node?.type === "Literal" || (node?.type === "UnaryExpression" && isLiteral(node.argument));
 }

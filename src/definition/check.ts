@@ -1,13 +1,16 @@
 // A parsed document in; a graph, or all that is wrong with it, out.
+
 import type { Graph } from "../model/graph.js";
 import { limits } from "../model/limits.js";
 import { quote } from "../model/text.js";
+import { readDefaults } from "./defaults.js";
 import type { Finding } from "./faults.js";
 import { type Header, readHeader } from "./header.js";
 import { link } from "./links.js";
-import { type Draft, type NodeContext, readNode } from "./node.js";
+import { type Draft, type NodeContext, readNode, templateReader } from "./node.js";
 import { checkFollowing, readSource, type SourceDraft } from "./sources.js";
 import { isTable, Table } from "./table.js";
+import { readVars } from "./vars.js";
 
 export interface Checked {
   /** Only to be used if there are no errors. */
@@ -16,6 +19,7 @@ export interface Checked {
 }
 
 function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[] {
+  const filled = readDefaults(top, templateReader([], false, context), errors);
   const tables = top.require("node", "a graph needs at least one [[node]] table").raw("node");
   if (tables === undefined) return [];
   if (!Array.isArray(tables) || !tables.every(isTable)) {
@@ -29,7 +33,7 @@ function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[]
   }
   return tables.map((values, index) => {
     const subject = typeof values.name === "string" ? `node ${quote(values.name)}` : `node ${index + 1}`;
-    return readNode(new Table(values, ["node", index], subject, errors), index, context);
+    return readNode(new Table(filled(values), ["node", index], subject, errors), index, context);
   });
 }
 
@@ -61,15 +65,24 @@ export function checkDocument(document: Readonly<Record<string, unknown>>, origi
   const { header, kindIsKnown } = readHeader(graphTable);
 
   const hasBounds = header.partitioning.kind !== "none" || !kindIsKnown;
-  const drafts = readNodes(top, { graphName: header.name, hasBounds, origin }, errors);
+  const vars = readVars(top);
+  const drafts = readNodes(top, { header, vars, hasBounds, origin }, errors);
+  const { keying } = header;
+  if (keying && "from" in keying && drafts.some(({ node }) => node.assets.includes(keying.from)))
+    graphTable.fault(["keys_from"], `${quote(keying.from)} is made by this graph, which needs its keys first`, {
+      hint: () => "make the list in a graph of its own",
+    });
   const sourceDrafts = readSources(top, header, drafts, errors);
   const sources = sourceDrafts.map(({ source }) => source);
   checkFollowing(graphTable, header, sources);
   top.finish((key) => (key === "params" ? "write [node.params]" : undefined));
   const edges = drafts.reduce((sum, { consumes, after }) => sum + consumes.length + after.length, 0);
   if (edges > limits.edges) top.fault([], `it has ${edges} edges, past the limit of ${limits.edges}`);
-  else link(drafts, sourceDrafts);
+  else link(drafts, sourceDrafts, origin === "script");
 
   const nodes = drafts.map(({ node }) => node);
-  return { graph: { ...header, sources, nodes, byName: new Map(nodes.map((node) => [node.name, node])) }, errors };
+  return {
+    graph: { ...header, vars, sources, nodes, byName: new Map(nodes.map((node) => [node.name, node])) },
+    errors,
+  };
 }

@@ -1,5 +1,7 @@
 import type { Graph, Shipped } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
+import type { Hashes } from "../model/records.js";
+import type { Vars } from "../model/vars.js";
 import type { Fault } from "./faults.js";
 
 export interface Definition {
@@ -24,14 +26,27 @@ export function withShipped(definition: Definition, shipped: Shipped): Definitio
   return { ...definition, graph: { ...definition.graph, shipped }, bytes, hash: sha256(bytes) };
 }
 
+/** `publish --var` replaces defaults. That is stored as a line before all else, so that the hash covers it. */
+export function withVars(definition: Definition, vars: Vars | undefined): Definition {
+  if (!vars) return definition;
+  const bytes = Buffer.concat([Buffer.from(`${JSON.stringify({ vars })}\n`), definition.bytes]);
+  const { graph } = definition;
+  return { ...definition, graph: { ...graph, vars: { ...graph.vars, ...vars } }, bytes, hash: sha256(bytes) };
+}
+
 const startOf = (bytes: Uint8Array, length: number): string => Buffer.from(bytes.subarray(0, length)).toString();
 
-/** No TOML file starts with a brace. */
-function splitStored(bytes: Uint8Array): { shipped: Shipped | undefined; rest: Uint8Array } {
-  if (startOf(bytes, 9) !== '{"files":') return { shipped: undefined, rest: bytes };
+/** The line that the bytes begin with, if it is an object with this key first. No TOML file starts with a brace. */
+function splitLine<Line>(bytes: Uint8Array, key: "vars" | "files"): [line: Line | undefined, rest: Uint8Array] {
+  if (startOf(bytes, key.length + 4) !== `{"${key}":`) return [undefined, bytes];
   const length = bytes.indexOf(10) + 1;
-  const { files, reads = [] } = JSON.parse(startOf(bytes, length));
-  return { shipped: { hash: files, reads: new Map(reads) }, rest: bytes.subarray(length) };
+  return [JSON.parse(startOf(bytes, length)), bytes.subarray(length)];
+}
+
+function splitStored(bytes: Uint8Array): { vars: Vars | undefined; shipped: Shipped | undefined; rest: Uint8Array } {
+  const [first, afterVars] = splitLine<{ vars: Vars }>(bytes, "vars");
+  const [second, rest] = splitLine<{ files: string; reads?: [string, Hashes][] }>(afterVars, "files");
+  return { vars: first?.vars, shipped: second && { hash: second.files, reads: new Map(second.reads) }, rest };
 }
 
 /** Without checking the graph. */
@@ -42,8 +57,11 @@ export function partsNamedIn(bytes: Uint8Array): { shipped: string | undefined; 
 
 /** From the bytes that the store has. It runs none of a script's code. */
 export async function parseStored(label: string, bytes: Uint8Array): Promise<Definition> {
-  const { shipped, rest } = splitStored(bytes);
-  if (shipped) return withShipped(await parseStored(label, rest), shipped);
+  const { vars, shipped, rest } = splitStored(bytes);
+  if (vars || shipped) {
+    const plain = await parseStored(label, rest);
+    return withVars(shipped ? withShipped(plain, shipped) : plain, vars);
+  }
   if (startOf(bytes, 1) === "{") return (await import("./script.js")).parseManifest(label, bytes);
   return (await import("./toml.js")).parseDefinition(label, bytes);
 }

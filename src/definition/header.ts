@@ -1,4 +1,5 @@
 // The `[graph]` table.
+
 import { type Cron, CronError, parseCron } from "../model/cron.js";
 import { UsageError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
@@ -15,10 +16,12 @@ import { coverageOf, mostFirings } from "../model/schedule.js";
 import { didYouMean, quote } from "../model/text.js";
 import { isZone } from "../model/zone.js";
 import type { Finding } from "./faults.js";
+import { readKeying } from "./keys.js";
+import { noLabels, readLabels } from "./labels.js";
 import { readName } from "./names.js";
 import type { Table } from "./table.js";
 
-export type Header = Omit<Graph, "nodes" | "byName" | "sources">;
+export type Header = Omit<Graph, "nodes" | "byName" | "sources" | "vars">;
 
 function readZone(table: Table): string {
   const zone = table.string("timezone") ?? "UTC";
@@ -47,13 +50,15 @@ function readCron(table: Table): Cron | undefined {
 function checkSchedule(table: Table, cron: Cron, kind: PartitionKind): void {
   if (kind === "minutely") return;
   if (kind === "none") {
-    table.fault(["schedule"], 'a "schedule" needs a time partition', { hint: () => 'add partition = "daily"' });
+    table.fault(["schedule"], 'a "schedule" needs a time partition', {
+      hint: () => 'add partition = "daily", or current = true to make it anew at each firing',
+    });
     return;
   }
   const most = mostFirings(cron, kind);
   if (most > 1) {
     table.fault(["schedule"], `"schedule" fires up to ${most} times in one ${kind} partition`, {
-      hint: () => "a partition is made once: fire less often, or choose a finer partition",
+      hint: () => "a partition is made once: fire less often, choose a finer partition, or add current = true",
     });
   }
 }
@@ -126,13 +131,29 @@ export function readHeader(table: Table): { header: Header; kindIsKnown: boolean
   const kind = table.keyword("partition", partitionKinds);
   const kindIsKnown = kind !== undefined || !table.has("partition");
   const schedule = readCron(table);
-  if (schedule && kindIsKnown) checkSchedule(table, schedule, kind ?? "none");
+  const [isCurrent, lookback] = [table.boolean("current") ?? false, table.integer("lookback", 0, limits.lookback) ?? 0];
+  const remaking = isCurrent ? "current" : lookback > 0 && "lookback";
+  if (remaking && !table.has("schedule"))
+    table.fault([remaking], `${quote(remaking)} says what a firing makes, and there is no "schedule"`, {
+      onKey: true,
+      hint: () => 'add schedule = "0 * * * *"',
+    });
+  if (lookback > 0 && kindIsKnown && (kind ?? "none") === "none")
+    table.fault(["lookback"], '"lookback" needs a time partition', {
+      onKey: true,
+      hint: () => 'add partition = "daily"',
+    });
+  if (schedule && kindIsKnown && !isCurrent) checkSchedule(table, schedule, kind ?? "none");
   const partitioning = { kind: kind ?? "none", timezone: readZone(table) };
   const header = {
     name,
     description: table.string("description"),
+    labels: readLabels(table, noLabels),
+    keying: readKeying(table),
     partitioning,
     schedule,
+    isCurrent,
+    lookback,
     start: readStart(table, kindIsKnown ? partitioning : undefined),
     maxActiveRuns: table.integer("max_active_runs", 1, limits.activeRuns),
     files: readFiles(table),

@@ -1,6 +1,7 @@
 // Joins nodes by their edges, and checks what needs more than one node.
 
-import { type AssetSource, type Node, withUpstreams } from "../model/graph.js";
+import { type AssetSource, hasParts, type Node, withUpstreams } from "../model/graph.js";
+import { type Reference, referencesOf } from "../model/template.js";
 import { didYouMean, quote } from "../model/text.js";
 import type { Path } from "./faults.js";
 import type { Draft } from "./node.js";
@@ -16,13 +17,15 @@ function indexNames(drafts: readonly Draft[], sourceDrafts: readonly SourceDraft
   const nodes = new Map<string, Draft>();
   const assets = new Map<string, Draft>();
   for (const draft of drafts) {
-    const { name, asset } = draft.node;
+    const { name } = draft.node;
     if (nodes.has(name)) draft.table.fault(["name"], `an earlier node is named ${quote(name)} too`);
     else if (draft.isNamed) nodes.set(name, draft);
-    if (asset === undefined) continue;
-    const rival = assets.get(asset);
-    if (!rival) assets.set(asset, draft);
-    else draft.table.fault(["produces"], `the asset ${quote(asset)} is already produced by ${quote(rival.node.name)}`);
+    for (const asset of draft.node.assets) {
+      const rival = assets.get(asset);
+      if (!rival) assets.set(asset, draft);
+      else
+        draft.table.fault(["produces"], `the asset ${quote(asset)} is already produced by ${quote(rival.node.name)}`);
+    }
   }
   const sources = new Map<string, AssetSource>();
   for (const { source, table } of sourceDrafts) {
@@ -45,7 +48,7 @@ function assetHint(asset: string, { nodes, assets, sources }: Names): string {
   const renamed = [...sources.values()].find((source) => source.asset === asset);
   if (renamed) return `its source is named ${quote(renamed.name)}`;
   const namesake = nodes.get(asset)?.node;
-  if (namesake?.asset !== undefined) return `that is a node; did you mean its asset, ${quote(namesake.asset)}?`;
+  if (namesake?.assets[0] !== undefined) return `that is a node; did you mean its asset, ${quote(namesake.assets[0])}?`;
   if (namesake) return 'that is a task node; give it "produces" to make it an asset';
   return (
     didYouMean(asset, [...assets.keys(), ...sources.keys()]) ??
@@ -60,16 +63,21 @@ function nodeHint(name: string, { nodes, assets }: Names): string | undefined {
     : didYouMean(name, nodes.keys());
 }
 
-function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: Names): void {
+function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: Names, isScript: boolean): void {
   const upstreams = new Set<Draft["node"]>();
   const takesSource = (name: string): boolean => {
     const source = names.sources.get(name);
     if (source && !node.sources.includes(source)) node.sources = [...node.sources, source];
     return source !== undefined;
   };
+  const takes = (asset: string, producer: Draft["node"]): void => {
+    upstreams.add(producer);
+    if (hasParts(producer) && !node.parts.some(([taken]) => taken === asset))
+      node.parts = [...node.parts, [asset, producer.name]];
+  };
   const checked = node.check && names.assets.get(node.check.asset)?.node;
-  if (checked) {
-    upstreams.add(checked);
+  if (node.check && checked) {
+    takes(node.check.asset, checked);
     checked.checks = [...checked.checks, node];
   } else if (node.check) {
     const { asset } = node.check;
@@ -83,7 +91,7 @@ function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: N
     const asset = consumes[position];
     if (asset === undefined || takesSource(asset)) continue;
     const producer = names.assets.get(asset);
-    if (producer) upstreams.add(producer.node);
+    if (producer) takes(asset, producer.node);
     else
       table.fault(["consumes", position], `no node produces ${quote(asset)}`, { hint: () => assetHint(asset, names) });
   }
@@ -91,7 +99,10 @@ function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: N
     const name = position < after.length ? after[position] : mapped;
     if (name === undefined || takesSource(name)) continue;
     const earlier = names.nodes.get(name);
+    const producer = names.assets.get(name)?.node;
     if (earlier) upstreams.add(earlier.node);
+    // In a script an asset is its node's namesake, and the assets of one node are named in the same places.
+    else if (isScript && producer && hasParts(producer)) takes(name, producer);
     else
       table.fault(position < after.length ? ["after", position] : ["each"], `there is no node ${quote(name)}`, {
         hint: () => nodeHint(name, names),
@@ -107,30 +118,42 @@ function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: N
 function linkChecks(drafts: readonly Draft[]): void {
   for (const { node: check } of drafts) {
     const asset = check.check?.severity === "error" ? check.check.asset : undefined;
-    const checked = asset === undefined ? undefined : check.inputs.find((input) => input.asset === asset);
+    const checked = asset === undefined ? undefined : check.inputs.find((input) => input.assets.includes(asset));
     if (!checked) continue;
     const needed = check.inputs.length > 1 ? withUpstreams([check]) : undefined;
     for (const consumer of checked.dependents as Draft["node"][]) {
       const isExempt = consumer.check?.asset === asset || consumer.rule !== "all_succeeded" || needed?.has(consumer);
-      if (isExempt || consumer.upstreams.includes(check)) continue;
+      const taken = consumer.parts.filter(([, from]) => from === checked.name);
+      const takesOthers = taken.length > 0 && taken.every(([part]) => part !== asset);
+      if (isExempt || takesOthers || consumer.upstreams.includes(check)) continue;
       consumer.upstreams = [...consumer.upstreams, check];
       check.dependents.push(consumer);
     }
   }
 }
 
-function checkMentions({ node, mentions }: Draft, names: Names): void {
+/** `upstream.ASSET` stands for that part of its node's output. False if it names no part that the node takes. */
+function pointAtPart({ parts, inputs }: Node, reference: Reference): boolean {
+  const { source } = reference;
+  if (source.kind !== "upstream" || inputs.some(({ name }) => name === source.node)) return false;
+  const [asset, node] = parts.find(([taken]) => taken === source.node) ?? [];
+  if (asset !== undefined) Object.assign(source, { node, path: [asset, ...source.path] });
+  return asset !== undefined;
+}
+
+function checkMentions({ node, mentions, mapped }: Draft, names: Names): void {
+  if (mapped !== undefined) for (const reference of referencesOf(node.each ?? [])) pointAtPart(node, reference);
   if (mentions.length === 0) return;
   const direct = new Set([...node.inputs, ...node.sources].map(({ name }) => name));
   for (const { node: name, reference, table, at } of mentions) {
-    if (direct.has(name)) continue;
+    if (direct.has(name) || pointAtPart(node, reference)) continue;
     const hint = (): string | undefined => {
       const other = names.nodes.get(name)?.node;
       if (names.sources.has(name))
-        return `add ${quote(name)} to ${node.asset === undefined ? '"after"' : '"consumes"'}`;
+        return `add ${quote(name)} to ${node.assets.length === 0 ? '"after"' : '"consumes"'}`;
       if (!other) return nodeHint(name, names);
-      if (node.asset === undefined) return `add ${quote(name)} to "after"`;
-      return other.asset === undefined ? assetHint(name, names) : `add ${quote(other.asset)} to "consumes"`;
+      if (node.assets.length === 0) return `add ${quote(name)} to "after"`;
+      return other.assets[0] === undefined ? assetHint(name, names) : `add ${quote(other.assets[0])} to "consumes"`;
     };
     table.fault(at, `${quote(reference.text)} names ${quote(name)}, which is not a direct upstream`, {
       within: reference.written,
@@ -175,7 +198,10 @@ function reportCycle(cycle: readonly Node[], drafts: readonly Draft[]): void {
   const draft = first && drafts[first.index];
   if (!draft || !last) return;
   const viaAfter = draft.after.indexOf(last.name);
-  const viaEdge = viaAfter === -1 ? ["consumes", draft.consumes.indexOf(last.asset)] : ["after", viaAfter];
+  const viaEdge =
+    viaAfter === -1
+      ? ["consumes", draft.consumes.findIndex((asset = "") => last.assets.includes(asset))]
+      : ["after", viaAfter];
   const at: Path = draft.mapped === last.name ? ["each"] : viaEdge;
   draft.table.fault(
     at.includes(-1) ? [] : at,
@@ -186,9 +212,9 @@ function reportCycle(cycle: readonly Node[], drafts: readonly Draft[]): void {
   );
 }
 
-export function link(drafts: readonly Draft[], sources: readonly SourceDraft[]): void {
+export function link(drafts: readonly Draft[], sources: readonly SourceDraft[], isScript: boolean): void {
   const names = indexNames(drafts, sources);
-  for (const draft of drafts) linkUpstreams(draft, names);
+  for (const draft of drafts) linkUpstreams(draft, names, isScript);
   linkChecks(drafts);
   for (const draft of drafts) checkMentions(draft, names);
   for (const cycle of findCycles(drafts.map(({ node }) => node))) reportCycle(cycle, drafts);

@@ -1,5 +1,6 @@
 import { namePattern } from "../model/graph.js";
 import { quote } from "../model/text.js";
+import type { Path } from "./faults.js";
 import type { Table } from "./table.js";
 
 /** Undefined where too much would be lost, as in another script. */
@@ -10,13 +11,22 @@ function respelled(name: string): string | undefined {
   return `did you mean ${quote(words.replace(/[^a-z0-9_]+/g, "_"))}?`;
 }
 
+function checkName(table: Table, at: readonly [string, ...Path], name: string | undefined): void {
+  if (name === undefined || namePattern.test(name)) return;
+  table.fault(at, `${table.label(at[0])} ${quote(name)} must be one or more of a-z, 0-9 and _`, {
+    hint: () => respelled(name),
+  });
+}
+
 /** A bad name is reported but still given, so that what refers to it raises no second fault. */
 export function readName(table: Table, key: string): string | undefined {
   const name = table.string(key);
-  if (name !== undefined && !namePattern.test(name)) {
-    table.fault([key], `${table.label(key)} ${quote(name)} must be one or more of a-z, 0-9 and _`, {
-      hint: () => respelled(name),
-    });
-  }
+  checkName(table, [key], name);
   return name;
+}
+
+export function readNames(table: Table, key: string): string[] {
+  const names = table.strings(key) ?? [];
+  for (const [position, name] of names.entries()) checkName(table, [key, position], name);
+  return names.filter((name) => name !== undefined);
 }

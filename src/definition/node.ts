@@ -1,10 +1,15 @@
 // One `[[node]]` table, by itself. What needs the other nodes is in links.ts.
+
 import { type AssetSource, type Check, type Node, triggerRules } from "../model/graph.js";
 import { limits } from "../model/limits.js";
+import type { Params } from "../model/params.js";
 import { parseTemplate, type Reference, referencesOf, type Template } from "../model/template.js";
-import { quote } from "../model/text.js";
+import { didYouMean, quote } from "../model/text.js";
+import type { Vars } from "../model/vars.js";
 import type { Path } from "./faults.js";
-import { readName } from "./names.js";
+import type { Header } from "./header.js";
+import { readLabels } from "./labels.js";
+import { readName, readNames } from "./names.js";
 import { operatorNames, optionalText, paramKeys, type ReadTemplate, readParams } from "./params.js";
 import type { Table } from "./table.js";
 
@@ -21,6 +26,7 @@ export interface Draft {
     upstreams: readonly Node[];
     sources: readonly AssetSource[];
     checks: readonly Node[];
+    parts: Node["parts"];
     readonly inputs: Node[];
     readonly dependents: Node[];
   };
@@ -34,14 +40,15 @@ export interface Draft {
 }
 
 export interface NodeContext {
-  readonly graphName: string;
+  readonly header: Header;
+  readonly vars: Vars | undefined;
   readonly hasBounds: boolean;
   /** A script has functions and schemas, may mix the kinds of edge, and names a node in `each`. */
   readonly origin: "toml" | "script";
 }
 
 const nodeKeys =
-  "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd reads writes cutoff fresh_within checks severity".split(
+  "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd reads writes cutoff fresh_within checks severity once in_backfills rearm skip_on owner tags".split(
     " ",
   );
 
@@ -49,7 +56,11 @@ const operatorHint = `add operator = "shell"; the operators are ${operatorNames.
 const eachHint = `write the array as text: each = '[1, 2]'`;
 const scriptOperators = [...operatorNames, "function" as const];
 
-function templateReader(mentions: Mention[], hasItem: boolean, hasBounds: boolean): ReadTemplate {
+export function templateReader(
+  mentions: Mention[],
+  hasItem: boolean,
+  { header, vars, hasBounds }: NodeContext,
+): ReadTemplate {
   return (table, at, text) => {
     const template = parseTemplate(text, ({ written, problem, hint }) =>
       table.fault(at, problem, { within: written, hint: () => hint }),
@@ -61,6 +72,13 @@ function templateReader(mentions: Mention[], hasItem: boolean, hasBounds: boolea
       if (source.kind === "upstream") mentions.push({ node: source.node, reference, table, at });
       else if (source.kind === "item" && !hasItem) {
         refuse("has no value here", 'only the "params" and "cwd" of a node with "each" have an item');
+      } else if (source.kind === "var" && !Object.hasOwn(vars ?? {}, source.name)) {
+        refuse(
+          "is not a variable of this graph",
+          didYouMean(source.name, Object.keys(vars ?? {})) ?? `declare ${source.name} with its default under [vars]`,
+        );
+      } else if (reference.text === "partition.by") {
+        if (!header.keying) refuse("needs keys", 'add keys = ["acme"] to [graph]');
       } else if (source.kind === "plain" && source.name.startsWith("partition.") && !hasBounds) {
         refuse("needs a time partition", 'add partition = "daily" to [graph]');
       }
@@ -84,12 +102,12 @@ function checkKind(table: Table, { consumes, after }: Pick<Draft, "consumes" | "
   if (table.has("trigger_rule")) refuse("trigger_rule", "an asset node", "it runs when all that it consumes is made");
 }
 
-function checkLengths(table: Table, graphName: string, name: string, asset: string): void {
+function checkLengths(table: Table, graphName: string, name: string, assets: readonly string[]): void {
   const bytes = Buffer.byteLength(graphName + name);
   if (bytes > limits.nameBytes) {
     table.fault(["name"], `its name and the graph's are ${bytes} bytes together; the limit is ${limits.nameBytes}`);
   }
-  if (asset.length > limits.assetNameBytes) {
+  if (assets.some((asset) => asset.length > limits.assetNameBytes)) {
     table.fault(["produces"], `the asset's name is longer than the limit of ${limits.assetNameBytes} bytes`);
   }
 }
@@ -121,9 +139,9 @@ function readPaths(table: Table, key: "reads" | "writes", template: ReadTemplate
       refuse(`${quote(path)} is not a path`, 'name a file, a folder or a pattern such as "sql/*.sql"');
     const parsed = template(table, [key, position], path);
     for (const { source, text, written } of referencesOf(parsed)) {
-      const isKnownAhead = source.kind === "plain" && /^(partition|graph)/.test(source.name);
+      const isKnownAhead = source.kind === "var" || (source.kind === "plain" && /^(partition|graph)/.test(source.name));
       if (key === "reads" && !isKnownAhead)
-        refuse(`"reads" cannot hold ${quote(text)}`, "it takes partition and graph references only", written);
+        refuse(`"reads" cannot hold ${quote(text)}`, "it takes partition, graph and vars references only", written);
       else if (source.kind === "item")
         refuse('"writes" is for the whole node, which has no item', "write * for the part that differs", written);
     }
@@ -146,20 +164,56 @@ function outputOf(node: string | undefined): Template | undefined {
   return [{ source: { kind: "upstream", node, path: [] }, text, written: node, json: true, raw: true }];
 }
 
-export function readNode(table: Table, index: number, { graphName, hasBounds, origin }: NodeContext): Draft {
-  const isScript = origin === "script";
+function readProducts(table: Table): Pick<Node, "asset" | "assets"> {
+  if (!Array.isArray(table.raw("produces"))) {
+    const asset = readName(table, "produces");
+    return { asset, assets: asset === undefined ? none : [asset] };
+  }
+  const assets = readNames(table, "produces");
+  if (assets.length === 0)
+    table.fault(["produces"], '"produces" is empty', { hint: () => "name the assets that it makes" });
+  if (table.has("each"))
+    table.fault(["each"], 'a node with a list in "produces" cannot have "each"', {
+      onKey: true,
+      hint: () => "map one node, and split its output in the next",
+    });
+  return { asset: undefined, assets };
+}
+
+function withSkipStatus(table: Table, params: Params<Template> | undefined): Params<Template> | undefined {
+  const skipOn = table.integer("skip_on", 1, 255);
+  if (skipOn === undefined || !params) return params;
+  if (params.operator === "shell" || params.operator === "subprocess") return { ...params, skipOn };
+  const hint =
+    params.operator === "function"
+      ? "a function calls skip(reason), from its context"
+      : "only shell and subprocess have an exit status";
+  table.fault(["skip_on"], '"skip_on" is for programs', { onKey: true, hint: () => hint });
+  return params;
+}
+
+function checkRearm(table: Table, { rearms, rule, once }: Node): void {
+  const refuse = (message: string, hint: string): void =>
+    table.fault(["rearm"], message, { onKey: true, hint: () => hint });
+  if (rearms && rule === "all_succeeded")
+    refuse('"rearm" is for handlers', 'add trigger_rule = "one_failed" or "all_done"');
+  else if (rearms && once) refuse('it has both "rearm" and "once"', "keep one");
+}
+
+export function readNode(table: Table, index: number, context: NodeContext): Draft {
+  const isScript = context.origin === "script";
   const name = readName(table.require("name", 'add name = "load"'), "name");
-  const asset = readName(table, "produces");
-  checkLengths(table, graphName, name ?? "", asset ?? "");
+  const { asset, assets } = readProducts(table);
+  checkLengths(table, context.header.name, name ?? "", assets);
   const edges = { consumes: table.strings("consumes") ?? [], after: table.strings("after") ?? [] };
   checkKind(table, edges, isScript);
 
   const mentions: Mention[] = [];
-  const template = templateReader(mentions, table.has("each"), hasBounds);
+  const template = templateReader(mentions, table.has("each"), context);
   const mapped = isScript ? table.string("each", "name an upstream whose output is an array") : undefined;
   const each = isScript
     ? outputOf(mapped)
-    : optionalText(table, "each", templateReader(mentions, false, hasBounds), eachHint);
+    : optionalText(table, "each", templateReader(mentions, false, context), eachHint);
 
   table.require("operator", operatorHint);
   const operator = table.keyword("operator", isScript ? scriptOperators : operatorNames);
@@ -172,7 +226,10 @@ export function readNode(table: Table, index: number, { graphName, hasBounds, or
     index,
     name: name ?? "",
     description: table.string("description"),
+    labels: readLabels(table, context.header.labels),
     asset,
+    assets,
+    parts: none,
     upstreams: inputs,
     inputs,
     dependents: [],
@@ -184,8 +241,11 @@ export function readNode(table: Table, index: number, { graphName, hasBounds, or
     cutoff: table.boolean("cutoff") ?? false,
     freshWithinMs: table.duration("fresh_within")?.ms,
     rule: table.keyword("trigger_rule", triggerRules) ?? "all_succeeded",
+    once: table.boolean("once") ?? false,
+    inBackfills: table.boolean("in_backfills") ?? true,
+    rearms: table.boolean("rearm") ?? false,
     // Stands in for parameters that could not be read. A graph with a fault is never used.
-    params: params ?? { operator: "subprocess", argv: [] },
+    params: withSkipStatus(table, params) ?? { operator: "subprocess", argv: [] },
     each,
     hasSchema: isScript && readSchema(table),
     cwd: optionalText(table, "cwd", template),
@@ -202,6 +262,7 @@ export function readNode(table: Table, index: number, { graphName, hasBounds, or
       hint: () => "let the command change its folder",
     });
   }
+  checkRearm(table, node);
   table.finish((key) => (paramKeys.includes(key) ? "move it under [node.params]" : undefined));
   return { node, table, isNamed: name !== undefined, consumes: edges.consumes, after: edges.after, mapped, mentions };
 }

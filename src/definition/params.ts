@@ -32,6 +32,14 @@ function pairs(params: Table, key: string, template: ReadTemplate): Pairs<Templa
   return table?.keys.map((name) => [name, optionalText(table, name, template) ?? []]) ?? [];
 }
 
+export function readEnv(table: Table, template: ReadTemplate): Pairs<Template> {
+  const env = pairs(table, "env", template);
+  for (const [name] of env.filter(([name]) => name === "" || /[=\0]/.test(name))) {
+    table.fault(["env", name], `${quote(name)} cannot be the name of a variable`, { onKey: true });
+  }
+  return env;
+}
+
 function programParams(table: Table): { timeout: Duration | undefined; stdout: "output" | "log" | undefined } {
   return { timeout: table.duration("timeout"), stdout: table.keyword("stdout", ["output", "log"]) };
 }
@@ -39,18 +47,16 @@ function programParams(table: Table): { timeout: Duration | undefined; stdout: "
 const readers: { readonly [Name in OperatorName]: Reader<Name> } = {
   shell(table, template) {
     const command = requiredText(table, "command", "./load.sh", template);
-    const env = pairs(table, "env", template);
-    for (const [name] of env.filter(([name]) => name === "" || /[=\0]/.test(name))) {
-      table.fault(["env", name], `${quote(name)} cannot be the name of a variable`, { onKey: true });
-    }
-    return { command, env, ...programParams(table) };
+    return { command, env: readEnv(table, template), ...programParams(table) };
   },
   subprocess(table, template) {
     const argv = table.require("argv", 'add argv = ["python3", "load.py"] under [node.params]').strings("argv");
     if (argv?.length === 0) {
       table.fault(["argv"], `${table.label("argv")} is empty`, { hint: () => "its first item is the program to run" });
     }
+    const env = readEnv(table, template);
     return {
+      env: env.length > 0 ? env : undefined,
       argv: argv?.map((text, position) => template(table, ["argv", position], text ?? "")) ?? [],
       ...programParams(table),
     };

@@ -1,6 +1,6 @@
 // A graph that a script built. It is put into the shape of a TOML document, so that one set of checks serves both.
 import { UserError } from "../model/errors.js";
-import type { Graph } from "../model/graph.js";
+import { type Graph, hasParts } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
 import { quote } from "../model/text.js";
 import { type Checked, checkDocument } from "./check.js";
@@ -8,9 +8,9 @@ import type { Definition } from "./definition.js";
 import type { Finding, Path } from "./faults.js";
 import { isTable } from "./table.js";
 
-/** One call of `asset`, `task` or `check`, with whatever it was given. */
+/** One call of `asset`, `assets`, `task` or `check`, with whatever it was given. */
 export interface ScriptNode {
-  readonly kind: "asset" | "task" | "check";
+  readonly kind: "asset" | "assets" | "task" | "check";
   readonly name: unknown;
   /** `schema` is here as whether it is one. */
   readonly options: unknown;
@@ -59,9 +59,13 @@ function nodeTable(
   if (!isTable(options)) fault([], "its options must be an object", `write .${kind}(name, { retries: 2 }, body)`);
   const table = asToml(isTable(options) ? options : {});
   const { timeout, isolate } = table;
-  for (const key of implied.filter((each) => each in table)) {
+  for (const key of implied.filter((each) => each in table && (kind !== "assets" || each !== "produces"))) {
     fault([key], `unknown key ${quote(key)}`, `the call says that: .${kind}(name, options, body)`);
     delete table[key];
+  }
+  if (kind === "assets" && !Array.isArray(table.produces)) {
+    fault([], '"produces" must list its assets', 'write .assets(name, { produces: ["clean", "rejects"] }, body)');
+    delete table.produces;
   }
   if ((kind === "check") !== "checks" in table) {
     if (kind === "check") fault([], '"checks" is missing', 'name its asset: .check(name, { checks: "orders" }, body)');
@@ -101,6 +105,8 @@ function nodeTable(
 /** The checks speak TOML. */
 const respellings: readonly [RegExp, string][] = [
   [/^(\[graph\]|the file):/, "the graph:"],
+  [/^\[defaults\]:/, "the graph's defaults:"],
+  [/ under \[vars\]/, " in the graph's vars"],
   [/"params\./g, '"'],
   [/ under \[node\.params\]/, ""],
   [/^move it$/, "give it to the operator"],
@@ -118,7 +124,7 @@ const respellings: readonly [RegExp, string][] = [
 
 function respelled(text: string, isHint: boolean): string {
   const keys = isHint
-    ? /\b(trigger_rule|retry_on|retry_delay|max_active_runs|fresh_within)\b/g
+    ? /\b(trigger_rule|retry_on|retry_delay|max_active_runs|fresh_within|keys_from|in_backfills|skip_on)\b/g
     : /(?<=(?:: |key |have )")[a-z]+(?:_[a-z]+)+(?=")/g;
   const rules = isHint ? respellings : respellings.slice(0, -1);
   const spelled = rules.reduce((all, [shape, words]) => all.replace(shape, words), text.replace(keys, camelCase));
@@ -130,7 +136,9 @@ export function asScriptFinding(finding: Finding): Finding {
     const text = finding.hint?.();
     return text && respelled(text, true);
   };
-  const path = finding.path.map((step) => (typeof step === "string" ? camelCase(step) : step));
+  const [top] = finding.path;
+  const steps = finding.path.map((step) => (typeof step === "string" && top !== "vars" ? camelCase(step) : step));
+  const path = top === "vars" || top === "defaults" ? ["graph", ...steps] : steps;
   return { ...finding, path, message: respelled(finding.message, false), hint };
 }
 
@@ -145,16 +153,23 @@ export function checkScript(document: ScriptDocument): Checked {
   if (!isTable(document.graph)) {
     own.push({ path: ["graph"], message: "graph takes an object", hint: () => 'write graph({ name: "sales" })' });
   }
-  const graph = isTable(document.graph) ? asToml(document.graph) : { name: "unnamed" };
+  const { vars, defaults, ...graph } = asToml(isTable(document.graph) ? document.graph : { name: "unnamed" });
   const source = document.sources?.map(({ name, options }, index) => {
     const hint = (): string => 'write .source("week", { asset: "orders", last: 7 })';
     if (!isTable(options))
       own.push({ path: ["source", index], message: `source ${index + 1}: its options must be an object`, hint });
     return { asset: name, ...asToml(isTable(options) ? options : {}), name };
   });
-  const checked = checkDocument({ graph, node, source }, "script");
+  const checked = checkDocument(
+    { graph, vars, defaults: isTable(defaults) ? asToml(defaults) : defaults, node, source },
+    "script",
+  );
+  const parts = new Set(checked.graph.nodes.flatMap((each) => (hasParts(each) ? each.assets : [])));
+  const isTaken = (path: Path): boolean => parts.has(checked.graph.nodes[Number(path[1])]?.name ?? "");
   // An asset's name is its node's, so a fault of one is not told again of the other.
-  const errors = checked.errors.filter(({ path }) => path[2] !== "produces").map(asScriptFinding);
+  const errors = checked.errors
+    .filter(({ path }) => path[2] !== "produces" || document.nodes[Number(path[1])]?.kind === "assets" || isTaken(path))
+    .map(asScriptFinding);
   return { graph: checked.graph, errors: [...own, ...errors] };
 }
 

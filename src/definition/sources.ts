@@ -30,7 +30,8 @@ export function readSource(table: Table, header: Header, drafts: readonly Draft[
   const source = {
     name: readName(table, "name") ?? asset,
     asset,
-    isOwn: drafts.some(({ node }) => node.asset === asset),
+    isOwn: drafts.some(({ node }) => node.assets.includes(asset)),
+    isLatest: table.boolean("latest") ?? false,
     last: table.integer("last", 1, limits.window),
     offset: table.integer("offset", -limits.window, limits.window) ?? 0,
     timeout: table.duration("timeout"),
@@ -40,7 +41,12 @@ export function readSource(table: Table, header: Header, drafts: readonly Draft[
     table.fault(["asset"], `the asset's name is longer than the limit of ${limits.assetNameBytes} bytes`);
   }
   const step = ["last", "offset"].find((key) => table.has(key));
-  if (source.isOwn) checkOwnPast(table, source, header);
+  if (source.isLatest && (step || source.isOwn)) {
+    const [what, hint] = step
+      ? [quote(step), "keep one"]
+      : ["an asset of this graph", "for its previous partition, write offset = -1"];
+    table.fault(["latest"], `"latest" does not go with ${what}`, { onKey: true, hint: () => hint });
+  } else if (source.isOwn) checkOwnPast(table, source, header);
   else if (step && header.partitioning.kind === "none") {
     table.fault([step], `${quote(step)} needs a time partition`, { hint: () => 'add partition = "daily" to [graph]' });
   }
@@ -54,8 +60,12 @@ export function checkFollowing(
   sources: readonly AssetSource[],
 ): void {
   const hint = (): string => "add a [[source]] table";
-  if (trigger && sources.every(({ isOwn }) => isOwn))
-    table.fault(["trigger"], '"trigger" needs a source from another graph', { hint });
+  if (trigger && sources.every(({ isOwn, isLatest }) => isOwn || isLatest))
+    table.fault(
+      ["trigger"],
+      `"trigger" needs a source from another graph${sources.some(({ isLatest }) => isLatest) ? ', without "latest"' : ""}`,
+      { hint },
+    );
   if (refresh && sources.length === 0) table.fault(["refresh"], '"refresh" needs a source', { hint });
   if (trigger && schedule) {
     table.fault(["trigger"], 'it has both "trigger" and "schedule"', {

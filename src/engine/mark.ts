@@ -1,6 +1,8 @@
 // `mark`, from the request to the records.
+
 import type { Control } from "../control/control.js";
 import { newestRuns, noRunsOf } from "../control/find.js";
+import { withKeys } from "../control/keyed.js";
 import { markRun } from "../control/mark.js";
 import { graphRecord } from "../control/published.js";
 import { putReceipt, type Receipt, refuse } from "../control/verb.js";
@@ -17,6 +19,7 @@ export interface MarkRequest {
   readonly partitions: string | Range;
   readonly node: string | undefined;
   readonly output: Json;
+  readonly keys?: readonly string[] | undefined;
 }
 
 /** Their writes share commits. */
@@ -36,11 +39,13 @@ export async function mark(control: Control, asked: MarkRequest): Promise<Receip
     };
   }
   const timeline = await control.records.definitions.get(known);
-  const partitions =
+  const times =
     typeof typed === "string"
       ? [partitionIn(timeline, typed, clock.now())]
       : listPartitions(timeline, endedRange(timeline, rangeIn(timeline, typed, clock.now()), clock.now()));
-  const range = { from: partitions[0] ?? "", to: partitions.at(-1) ?? "" };
+  const { partitions, note } = await withKeys(control, timeline, times, asked.keys);
+  if (hash !== undefined) await note();
+  const range = { from: times[0] ?? "", to: times.at(-1) ?? "" };
   const marking = { node, output, published: hash === undefined ? undefined : { hash, graph: timeline } };
   const asker = { kind: "mark", request: ulid(clock.now(), random), by: user } as const;
 

@@ -163,13 +163,14 @@ export class Host implements ChildEvents {
 
   private start(task: Task): void {
     const { child } = this;
-    const { graph, node, partition, bounds, number: attempt, taskId, idempotencyKey, item } = task.job.attempt;
+    const { graph, node, partition, bounds, vars, number: attempt, taskId, idempotencyKey, item } = task.job.attempt;
     const { output } = task.job;
     const upstreams = output === undefined ? task.job.attempt.inputs.upstreams : [];
     const inputs = byName(upstreams).flatMap((each) =>
       each.output ? [[each.node, child.share(each.output)] as const] : [],
     );
-    const call = { graph, node, partition, bounds, attempt, taskId, idempotencyKey, inputs, item, output };
+    const parts = task.job.attempt.parts.length > 0 ? task.job.attempt.parts : undefined;
+    const call = { graph, node, partition, bounds, vars, parts, attempt, taskId, idempotencyKey, inputs, item, output };
     task.batch = child.send({ type: "start", task: task.number, call });
     this.unheard.push(task);
     // Its own time has not begun, so nothing else would end its wait for a process that spins.

@@ -1,10 +1,14 @@
 // One call of a node's function, from its inputs to its ending. A host and `freshet/testing` share it.
-import { format } from "node:util";
+
+import { format, inspect } from "node:util";
 import type { Context, Log } from "../authoring/context.js";
 import type { NodeCode } from "../authoring/draft.js";
 import { TaskError } from "../model/errors.js";
+import { type Json, jsonNull } from "../model/json.js";
+import { keyOf, timeOf } from "../model/keyed.js";
 import type { Ending } from "../model/task.js";
 import { quote, someOf } from "../model/text.js";
+import type { Vars } from "../model/vars.js";
 import { graphState } from "../state/prefixed.js";
 import { issueText } from "../state/values.js";
 import { type Bucket, StoreError } from "../store/store.js";
@@ -30,18 +34,27 @@ function logTo(write: (text: string) => void): Log {
 }
 
 function partitionOf({ partition: key, bounds }: Call): Context["partition"] {
-  if (bounds)
-    return {
-      key,
-      start: new Date(bounds.start_ms),
-      end: new Date(bounds.end_ms),
-      date: bounds.date,
-    } as Context["partition"];
-  if (key === "none") return { key };
+  const by = keyOf(key);
+  const names = by === undefined ? { key } : { key, by };
+  if (bounds) return { ...names, start: new Date(bounds.start_ms), end: new Date(bounds.end_ms), date: bounds.date };
+  if (timeOf(key) === "none") return names;
   const get = (): never => {
     throw new TaskError(`the partition ${quote(key)} is not a time of this graph, so it has no start, end or date`);
   };
-  return Object.defineProperties({ key }, { start: { get }, end: { get }, date: { get } });
+  return Object.defineProperties(names, { start: { get }, end: { get }, date: { get } });
+}
+
+const noVars = Object.freeze({});
+
+/** Notes each variable that is read. */
+function watchedVars({ vars }: Call, used: Set<string>): Context["vars"] {
+  if (!vars) return noVars;
+  const watched = {};
+  for (const [name, value] of Object.entries(vars)) {
+    const own = structuredClone(value);
+    Object.defineProperty(watched, name, { enumerable: true, get: () => used.add(name) && own });
+  }
+  return Object.freeze(Object.defineProperty(watched, inspect.custom, { value: () => ({ ...watched }) }));
 }
 
 export function failureOf(thrown: unknown, prefix = ""): Ending {
@@ -55,6 +68,9 @@ export class Invocation {
   private ending: AbortController | undefined;
   private state: Context["state"] | undefined;
   private isOver = false;
+  private usedVars: Set<string> | undefined;
+  /** It stands even if the function catches what `skip` throws. */
+  private skips: string | undefined;
 
   constructor(
     private readonly call: Call,
@@ -83,12 +99,14 @@ export class Invocation {
         output === undefined
           ? await code?.body?.call(undefined, this.context())
           : new InputValue(output).read("output");
+      if (this.skips !== undefined) return this.succeeded(jsonNull);
       const checked = code?.schema ? await code.schema["~standard"].validate(result) : { value: result };
-      if (!("issues" in checked) || !checked.issues) return { kind: "succeeded", output: outputOf(checked.value) };
+      if (!("issues" in checked) || !checked.issues) return this.succeeded(outputOf(checked.value));
       throw new TaskError(
         `its output does not fit the schema: ${someOf(checked.issues.map((issue) => issueText(issue, "output")))}`,
       );
     } catch (thrown) {
+      if (this.skips !== undefined) return this.succeeded(jsonNull);
       if (!(thrown instanceof TaskError) && !this.aborting?.signal.aborted)
         this.surroundings.logThrown(wholeOf(thrown));
       return failureOf(thrown);
@@ -103,14 +121,29 @@ export class Invocation {
     this.ending?.abort(new StoreError("its task has ended; await each call before the function returns"));
   }
 
+  private succeeded(output: Json): Ending {
+    return { kind: "succeeded", output, skips: this.skips, usedVars: this.usedVars && [...this.usedVars] };
+  }
+
   private context(): Context {
     const { call, surroundings } = this;
-    const inputs = call.inputs.map(([node, input]) => [node, surroundings.inputOf(input).read("inputs", node)]);
+    const inputs = Object.fromEntries(
+      call.inputs.map(([node, input]) => [node, surroundings.inputOf(input).read("inputs", node)]),
+    );
+    const parts = call.parts?.flatMap(([asset, node]) =>
+      Object.hasOwn(inputs, node) ? [[asset, (inputs[node] as Vars | null)?.[asset] ?? null]] : [],
+    );
+    this.usedVars = call.vars && new Set();
     const self = this;
     let log: Log | undefined;
     return {
       partition: partitionOf(call),
-      inputs: Object.freeze(Object.fromEntries(inputs)),
+      vars: this.usedVars ? watchedVars(call, this.usedVars) : noVars,
+      skip(reason = "it had nothing to do") {
+        self.skips = String(reason);
+        throw new TaskError("the task has skipped; let this pass, or return");
+      },
+      inputs: Object.freeze(parts ? { ...inputs, ...Object.fromEntries(parts) } : inputs),
       item: (call.item === undefined ? undefined : surroundings.inputOf(call.item).read("item")) as undefined,
       attempt: call.attempt,
       taskId: call.taskId,

@@ -1,7 +1,9 @@
 // What a worker and a host say to each other, in the launcher's frames. A message is a batch: all of one turn's.
+
 import type { FunctionTexts } from "../authoring/draft.js";
 import type { Bounds } from "../model/partition.js";
-import type { Ending } from "../model/task.js";
+import type { Attempt, Ending } from "../model/task.js";
+import type { Vars } from "../model/vars.js";
 import type { StoreAddress } from "../store/location.js";
 
 /** The host reads the first as any socket, and writes the second with calls that block, so that a crash loses nothing. */
@@ -16,6 +18,8 @@ export interface Call {
   readonly node: string;
   readonly partition: string;
   readonly bounds?: Bounds | undefined;
+  readonly vars?: Vars | undefined;
+  readonly parts?: Attempt["parts"] | undefined;
   readonly attempt: number;
   readonly taskId: string;
   readonly idempotencyKey: string;

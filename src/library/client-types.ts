@@ -13,8 +13,10 @@ export interface OpenOptions {
 
 /** The flags of `freshet run`. */
 export interface RunOptions {
-  /** The default is the latest that has ended. */
+  /** The default is the latest that has ended. For a graph with keys, `TIME=KEY`. */
   readonly partition?: string | undefined;
+  /** Values for the graph's variables. A run that exists takes them only with one of the options that move it. */
+  readonly vars?: Readonly<Record<string, unknown>> | undefined;
   /** For a file that has several. */
   readonly graph?: string | undefined;
   /** Tasks at a time in each pool: 4 by default. */

@@ -1,9 +1,11 @@
 // The verbs for an application: a thin face of control/, as the commands are.
+
 import { setMaxListeners } from "node:events";
 import { resolve } from "node:path";
 import type { Control } from "../control/control.js";
 import { findRun, nameRun } from "../control/find.js";
 import { outputOf } from "../control/history.js";
+import { withKeys } from "../control/keyed.js";
 import { ownAssets } from "../control/owners.js";
 import { Planner } from "../control/plan.js";
 import { prepareRun } from "../control/prepare-run.js";
@@ -18,6 +20,7 @@ import { parseValue } from "../model/json-value.js";
 import { limits } from "../model/limits.js";
 import { checkSelection } from "../model/remake.js";
 import { partitionIn } from "../model/timeline.js";
+import { checkVars } from "../model/vars.js";
 import { openRecords, recordsBucket } from "../records/records.js";
 import { checkWhole } from "../records/restoring.js";
 import { startForeground } from "../runtime/foreground.js";
@@ -40,6 +43,7 @@ function checkRunOptions(file: string, options: RunOptions): void {
     ...flags,
     concurrency: "number",
     pools: "object",
+    vars: "object",
     signal: "object",
   });
   for (const list of ["only", "rerun"] as const) {
@@ -73,9 +77,14 @@ async function run(
     const definition = onlyGraph(file, graphsNamed(file, definitions, options.graph), "the option graph");
     const { graph } = definition;
     checkSelection(graph, options);
+    checkVars(graph, options.vars);
     const partition = partitionIn(graph, options.partition ?? "latest", Date.now());
+    if (graph.keying && !partition.includes("="))
+      throw new UserError(`${graph.name} has keys, and run makes one run; give a partition such as ${partition}=KEY`);
+    const { note } = await withKeys(control, graph, [partition]);
     stopping.signal.throwIfAborted();
     await ownAssets(control, graph, options.takeAssets ?? false);
+    await note();
     await control.records.definitions.put(definition);
     const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
     const places = placesOf(file);

@@ -7,12 +7,15 @@ import { Foreground } from "../engine/foreground.js";
 import { Invocation } from "../hosts/invoke.js";
 import { InputValue } from "../hosts/values.js";
 import { UserError } from "../model/errors.js";
-import { type Graph, nodeNamed } from "../model/graph.js";
+import { type Graph, hasParts, nodeNamed } from "../model/graph.js";
 import { parseValue } from "../model/json-value.js";
+import { isDone } from "../model/kept.js";
+import { keyOf, withKey } from "../model/keyed.js";
 import { byName } from "../model/scope.js";
 import type { Attempt, Ending, Execute } from "../model/task.js";
 import { clauses } from "../model/text.js";
 import { partitionIn } from "../model/timeline.js";
+import { checkVars, type Vars } from "../model/vars.js";
 import { withDeadline } from "../operators/deadline.js";
 import { transient } from "../operators/output.js";
 import { openRecords } from "../records/records.js";
@@ -28,6 +31,7 @@ import { systemWorld } from "../system/world.js";
 interface Options {
   readonly partition?: string | undefined;
   readonly stubs?: object | undefined;
+  readonly vars?: object | undefined;
 }
 
 const slots = 16;
@@ -54,10 +58,10 @@ function withStubs(draft: Draft, graph: Graph, stubs: object): Draft {
     return { kind: "asset" as const, name, options: {}, body: undefined, site: undefined };
   });
   const nodes = [...sources, ...draft.nodes].map((node) => {
-    const { cwd, each, schema, writes, after = [], ...options } = node.options as Record<string, unknown>;
+    const { cwd, each, schema, writes, skipOn, after = [], ...options } = node.options as Record<string, unknown>;
     const unhurried = { ...options, retryDelay: "0s" };
     if (!byName.has(node.name as string))
-      return { ...node, options: { ...unhurried, cwd, each, schema, writes, after } };
+      return { ...node, options: { ...unhurried, cwd, each, schema, writes, skipOn, after } };
     const stub = byName.get(node.name as string);
     if (typeof stub === "function") return { ...node, body: stub, options: { ...unhurried, each, schema, after } };
     return { ...node, body: () => stub, options: { ...unhurried, after: [after, each ?? []].flat() } };
@@ -101,18 +105,29 @@ function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: R
   return async (attempt) => {
     if (attempt.params.operator === "function") return invoke(attempt);
     const ending = await runtime.execute({ ...attempt, script: undefined });
-    return attempt.script && ending.kind === "succeeded" ? invoke(attempt, ending.output) : ending;
+    return attempt.script && ending.kind === "succeeded" && ending.skips === undefined
+      ? invoke(attempt, ending.output)
+      : ending;
   };
+}
+
+function keyed({ keying, name }: Graph, partition: string): string {
+  if (!keying || keyOf(partition) !== undefined) return partition;
+  if ("listed" in keying) return withKey(partition, keying.listed[0]);
+  throw new UserError(
+    `${name} takes its keys from another graph, so give runGraph a partition such as "${partition}=KEY"`,
+  );
 }
 
 export async function runInMemory(given: unknown, options: Options = {}): Promise<object> {
   const original = draftOf(given);
   if (!original) throw new UserError("runGraph takes one graph, as graph(…) gives it");
-  checkOptions("runGraph's options", options, { partition: "string", stubs: "object" });
+  checkOptions("runGraph's options", options, { partition: "string", stubs: "object", vars: "object" });
   const draft = withStubs(original, checked(original).graph, options.stubs ?? {});
   const { graph, text } = checked(draft);
   const definition = { ...scriptDefinition(text, graph, "memory"), warnings: async () => [] };
-  const partition = partitionIn(graph, options.partition ?? "latest", Date.now());
+  const partition = keyed(graph, partitionIn(graph, options.partition ?? "latest", Date.now()));
+  const vars = checkVars(graph, options.vars as Vars | undefined);
 
   const store = new MemoryStore(systemClock);
   const control = { records: openRecords(store), world: systemWorld() };
@@ -128,14 +143,21 @@ export async function runInMemory(given: unknown, options: Options = {}): Promis
       present: whereabouts,
       onFault: (fault) => stopping.abort(fault),
     });
-    const prepare = async (): Promise<void> => void (await prepareRun(control, { definition, partition }));
+    const prepare = async (): Promise<void> => void (await prepareRun(control, { definition, partition, vars }));
     const view = await engine.serveAndStop({ graph: graph.name, partition }, prepare, stopping.signal);
     const records = graph.nodes.flatMap((node) => view.currentRecordOf(node) ?? []);
-    const succeeded = records.filter(({ status }) => status === "succeeded");
-    const outputs = succeeded.map(async (record) => [record.node, parseValue(await loadOutput(store.blobs, record))]);
+    const succeeded = records.filter(isDone);
+    const outputs = succeeded.map(async (record) => {
+      const [node, output] = [nodeNamed(graph, record.node), parseValue(await loadOutput(store.blobs, record))];
+      return [
+        [node.name, output],
+        ...(hasParts(node) ? node.assets.map((asset) => [asset, (output as Vars)[asset]]) : []),
+      ];
+    });
     return {
       status: view.run.state,
-      outputs: Object.fromEntries(await Promise.all(outputs)),
+      outputs: Object.fromEntries((await Promise.all(outputs)).flat()),
+      skipped: graph.nodes.filter((node) => view.stateOf(node) === "skipped").map(({ name }) => name),
       errors: Object.fromEntries(records.flatMap(({ node, error }) => (error === undefined ? [] : [[node, error]]))),
     };
   } finally {

@@ -11,8 +11,10 @@ type Stub<Kind extends PartitionKind, Output> =
   (unknown extends Output ? NonNullable<unknown> | null : Output) | ((context: StubContext<Kind>) => unknown);
 
 /** What `runGraph` takes. */
-export interface TestOptions<Kind extends PartitionKind, Nodes> {
-  /** The default is the latest that has ended. */
+export interface TestOptions<Kind extends PartitionKind, Nodes, Vars = object> {
+  /** In place of their defaults. */
+  readonly vars?: Partial<Vars> | undefined;
+  /** The default is the latest that has ended, with the first of the graph's `keys`. */
   readonly partition?: string | undefined;
   /** Stand-ins for the bodies of nodes, by name. Operators without one run for real. */
   readonly stubs?: { readonly [Name in keyof Nodes]?: Stub<Kind, Nodes[Name]> } | undefined;
@@ -23,6 +25,8 @@ export interface TestResult<Nodes> {
   readonly status: "complete" | "failed";
   /** The output of each node that succeeded. */
   readonly outputs: Partial<Nodes>;
+  /** The nodes that had nothing to do. */
+  readonly skipped: readonly (keyof Nodes)[];
   /** The error of each node that failed. */
   readonly errors: { readonly [Name in keyof Nodes]?: string };
 }
@@ -36,9 +40,9 @@ export interface TestResult<Nodes> {
  *
  * It rejects if the graph has faults. A node that fails is in `errors`.
  */
-export function runGraph<Kind extends PartitionKind, Assets, Nodes>(
-  graph: Graph<Kind, Assets, Nodes>,
-  options?: NoInfer<TestOptions<Kind, Nodes>>,
+export function runGraph<Kind extends PartitionKind, Assets, Nodes, Vars extends object = object>(
+  graph: Graph<Kind, Assets, Nodes, Vars>,
+  options?: NoInfer<TestOptions<Kind, Nodes, Vars>>,
 ): Promise<TestResult<Nodes>> {
   return runInMemory(graph, options) as Promise<TestResult<Nodes>>;
 }

@@ -2,7 +2,7 @@
 import type { BackfillRecord, RunRecord } from "./records.js";
 import type { Selection } from "./remake.js";
 
-export type BackfillAim = Pick<BackfillRecord, "stale" | "failed" | "all" | "rerun" | "only">;
+export type BackfillAim = Pick<BackfillRecord, "stale" | "failed" | "all" | "rerun" | "only" | "vars">;
 
 /** Start a run, make the rest of a partial one, retry what failed, remake what is stale, or make nodes again. */
 export type BackfillAction = "start" | "finish" | "retry" | "update" | "remake";
@@ -20,7 +20,9 @@ export function backfillAction(aim: BackfillAim, run: RunRecord | undefined): Ba
   return lacks && (run.ended_as ?? run.state) !== "cancelled" ? "finish" : undefined;
 }
 
-export const selectionOf = ({ stale, failed, all, rerun, only }: BackfillAim): Selection => ({
+export const selectionOf = ({ stale, failed, all, rerun, only, vars }: BackfillAim): Selection => ({
+  isBackfill: true,
+  vars,
   stale,
   retryFailed: failed,
   all,

@@ -1,7 +1,9 @@
 // How a claim moves from one state to the next.
-import { plainVersion } from "./fingerprint.js";
+
+import { plainVersion, versionOf } from "./fingerprint.js";
 import type { Node, RetryPolicy } from "./graph.js";
 import { taskId } from "./ids.js";
+import { jsonNull } from "./json.js";
 import { limits } from "./limits.js";
 import type { Claim, EndedClaim, NodeRecord, Outcome, Progress, RunRecord } from "./records.js";
 import type { RunRef } from "./task.js";
@@ -88,7 +90,8 @@ export function running(progress: Progress, worker: string, nowMs: number, resum
 export function ended(progress: Progress, outcome: Outcome): EndedClaim {
   const { rerun, definition, epoch, cancels, attempt, failures, losses } = progress;
   const { first_started_at_ms, started_at_ms, inputs, mapping } = progress;
-  const { status, terminated_at_ms, error, marked, reused, fingerprint, version, output_blob, output } = outcome;
+  const { status, terminated_at_ms, error, marked, reused, skipped, skip_reason } = outcome;
+  const { fingerprint, version, output_blob, output } = outcome;
   return {
     state: "ended",
     rerun,
@@ -107,6 +110,8 @@ export function ended(progress: Progress, outcome: Outcome): EndedClaim {
     error,
     marked,
     reused,
+    skipped,
+    skip_reason,
     fingerprint,
     version,
     output_blob,
@@ -116,6 +121,33 @@ export function ended(progress: Progress, outcome: Outcome): EndedClaim {
 
 export function failedOutcome(error: string, nowMs: number): Outcome {
   return { status: "failed", terminated_at_ms: nowMs, error: shorten(error, limits.errorCharacters) };
+}
+
+export function skippedOutcome(reason: string, nowMs: number): Outcome {
+  return {
+    status: "succeeded",
+    terminated_at_ms: nowMs,
+    skipped: true,
+    skip_reason: shorten(reason, limits.errorCharacters),
+    output: jsonNull,
+  };
+}
+
+/** An earlier task's outcome, standing again with its version. */
+export function reusedOutcome(old: NodeRecord, nowMs: number): Outcome {
+  const { status, error, skipped, skip_reason, output, output_blob, fingerprint } = old;
+  return {
+    status,
+    error,
+    skipped,
+    skip_reason,
+    output,
+    output_blob,
+    fingerprint,
+    version: versionOf(old),
+    reused: true,
+    terminated_at_ms: nowMs,
+  };
 }
 
 export function cancelledOutcome(nowMs: number): Outcome {
@@ -144,6 +176,8 @@ export function recordOf(
     checks: check?.asset,
     marked: claim.marked,
     reused: claim.reused,
+    skipped: claim.skipped,
+    skip_reason: claim.skip_reason,
     version:
       claim.status === "succeeded" || claim.reused ? (claim.version ?? plainVersion(run.id, claim.rerun)) : undefined,
     fingerprint: claim.fingerprint,

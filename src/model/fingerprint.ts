@@ -1,9 +1,11 @@
 // What a task was made from: its code, and the version of each input. A node whose fingerprint has changed is stale.
-import type { Graph, Node } from "./graph.js";
+
+import { type Graph, hasParts, mentionedVars, type Node } from "./graph.js";
 import { sha256 } from "./ids.js";
 import type { Pairs, Params } from "./params.js";
 import type { Fingerprint, Hashes, NodeRecord, Outcome } from "./records.js";
 import type { Template } from "./template.js";
+import type { Vars } from "./vars.js";
 
 /** 64 bits, which is plenty to tell one edit from another. */
 export const digest = (data: string | Uint8Array): string => sha256(data).slice(0, 16);
@@ -63,7 +65,13 @@ export function codeOf(graph: Graph, node: Node): Code {
     zone,
     Boolean(check),
   ];
-  const text = JSON.stringify([params.operator, paramsCode(params), own]);
+  // Only where they are used, so that other nodes' codes stay as they are.
+  const extras = {
+    assets: hasParts(node) ? node.assets.toSorted() : undefined,
+    skipOn: "skipOn" in params ? params.skipOn : undefined,
+    env: params.operator === "subprocess" && params.env ? meaningsOf(params.env) : undefined,
+  };
+  const text = JSON.stringify([params.operator, paramsCode(params), own]) + JSON.stringify(extras).slice(1, -1);
   if (text !== last.text) last = { text, code: digest(text) };
   const code = { code: last.code, helpers: script?.helpers };
   known[node.index] = code;
@@ -91,6 +99,20 @@ export function differences(before: Hashes = {}, now: Hashes = {}): string[] {
   return [...changed, ...Object.keys(now).filter((name) => !Object.hasOwn(before, name))];
 }
 
+/** A short value is kept as it is, so that a change can be told in words. */
+export function markOfVar(value: unknown): string {
+  const text = JSON.stringify(value) ?? "";
+  return text.length <= 40 ? text : `#${digest(text)}`;
+}
+
+/** Of a function, all, unless it is known which it has `used`. */
+export function varsUsedBy(node: Node, vars: Vars | undefined, used?: Iterable<string>): Hashes | undefined {
+  if (!vars) return undefined;
+  const read = node.params.operator === "function" ? (used ?? Object.keys(vars)) : [];
+  const names = [...new Set([...mentionedVars(node), ...read])].sort();
+  return names.length === 0 ? undefined : Object.fromEntries(names.map((name) => [name, markOfVar(vars[name])]));
+}
+
 export interface VersionedInput {
   /** The name of an upstream or a source. */
   readonly node: string;
@@ -102,15 +124,18 @@ export function fingerprintOf(
   node: Node,
   inputs: readonly VersionedInput[],
   reads: Hashes | undefined,
+  runVars: Vars | undefined,
 ): Fingerprint {
   const { code, helpers } = codeOf(graph, node);
+  const vars = varsUsedBy(node, runVars);
   const pairs = inputs.map(({ node: name, version }) => [name, version] as const);
-  if (node.sources.length === 0) return { code, helpers, reads, inputs: hashesOf(pairs) };
+  if (node.sources.length === 0) return { code, helpers, reads, vars, inputs: hashesOf(pairs) };
   const isSource = ([name]: readonly [string, string]): boolean => node.sources.some((source) => source.name === name);
   return {
     code,
     helpers,
     reads,
+    vars,
     inputs: hashesOf(pairs.filter((pair) => !isSource(pair))),
     sources: hashesOf(pairs.filter(isSource)),
   };
@@ -119,7 +144,8 @@ export function fingerprintOf(
 /** Whatever is made again has a new version, unless its outcome has one of its own. */
 export const plainVersion = (runId: string, rerun: number): string => `${runId}.${rerun}`;
 
-export const versionOf = ({ version, run, rerun }: NodeRecord): string => version ?? plainVersion(run, rerun);
+export const versionOf = ({ version, run, rerun }: Pick<NodeRecord, "version" | "run" | "rerun">): string =>
+  version ?? plainVersion(run, rerun);
 
 /** With `cutoff`, the version follows the data. A large output's blob is named by its content. */
 export function cutoffVersion({

@@ -6,6 +6,7 @@ import type { Hashes } from "./records.js";
 import { referencesOf, type Template, upstreamsNamedIn } from "./template.js";
 import { clauses, didYouMean, quote, someOf } from "./text.js";
 import type { Timeline } from "./timeline.js";
+import type { Vars } from "./vars.js";
 
 export const triggerRules = ["all_succeeded", "all_done", "one_failed"] as const;
 export type TriggerRule = (typeof triggerRules)[number];
@@ -23,6 +24,8 @@ export interface AssetSource {
   readonly name: string;
   readonly asset: string;
   readonly isOwn: boolean;
+  /** Its newest success, whatever the partition. */
+  readonly isLatest: boolean;
   readonly last: number | undefined;
   readonly offset: number;
   readonly timeout: Duration | undefined;
@@ -33,13 +36,26 @@ export interface Check {
   readonly severity: "error" | "warn";
 }
 
+export interface Labels {
+  readonly owner: string | undefined;
+  readonly tags: readonly string[];
+}
+
+/** A graph's keys, sorted, or the asset whose newest output they are. */
+export type Keying = { readonly listed: readonly string[] } | { readonly from: string };
+
 export interface Node {
   /** Its place in the file, and in `Graph.nodes`. */
   readonly index: number;
   readonly name: string;
   readonly description: string | undefined;
-  /** Absent on a task node. */
+  /** The asset that its whole output is. Absent on a task node, and on one whose output is an object of assets. */
   readonly asset: string | undefined;
+  /** All that it makes. */
+  readonly assets: readonly string[];
+  /** The assets that it takes out of such objects, each with its node's name. */
+  readonly parts: readonly (readonly [asset: string, node: string])[];
+  readonly labels: Labels;
   /** What it waits for: its inputs, and the checks that those must pass. */
   readonly upstreams: readonly Node[];
   /** The upstreams that it is made from. */
@@ -56,6 +72,11 @@ export interface Node {
   readonly freshWithinMs: number | undefined;
   readonly dependents: readonly Node[];
   readonly rule: TriggerRule;
+  /** After a success it runs again only when it is named. */
+  readonly once: boolean;
+  readonly inBackfills: boolean;
+  /** A handler that runs again for each newer record of an upstream. */
+  readonly rearms: boolean;
   readonly params: Params<Template>;
   readonly each: Template | undefined;
   /** Its script has a schema for its output. */
@@ -76,6 +97,12 @@ export interface Shipped {
 export interface Graph extends Timeline {
   readonly name: string;
   readonly description: string | undefined;
+  readonly labels: Labels;
+  /** The defaults. */
+  readonly vars: Vars | undefined;
+  readonly keying: Keying | undefined;
+  /** How many partitions before its own a firing makes again. */
+  readonly lookback: number;
   readonly catchupMs: number | undefined;
   readonly maxActiveRuns: number | undefined;
   /** Patterns, from the graph's folder, of the files that `publish` ships. */
@@ -103,8 +130,25 @@ export function edgeCount(graph: Graph): number {
 }
 
 export function assetsOf(graph: Graph): string[] {
-  return graph.nodes.flatMap((node) => node.asset ?? []);
+  return graph.nodes.flatMap((node) => node.assets);
 }
+
+/** Its output is an object by asset name. */
+export const hasParts = ({ asset, assets }: Node): boolean => asset === undefined && assets.length > 0;
+
+export const shownLabels = ({ labels: { owner, tags } }: { readonly labels: Labels }): Partial<Labels> => ({
+  owner,
+  tags: tags.length > 0 ? tags : undefined,
+});
+
+export interface LabelFilter {
+  /** Any of them will do. */
+  readonly tag?: readonly string[] | undefined;
+  readonly owner?: string | undefined;
+}
+
+export const hasLabels = ({ labels }: { readonly labels: Labels }, { tag, owner }: LabelFilter): boolean =>
+  (owner === undefined || labels.owner === owner) && (!tag || tag.some((each) => labels.tags.includes(each)));
 
 /** A node that can run though an upstream failed. */
 export function isHandler(node: Node): boolean {
@@ -142,7 +186,8 @@ export function inOrder(graph: Graph): readonly Node[] {
 const makers = new WeakMap<Graph, ReadonlyMap<string | undefined, Node>>();
 
 export function nodeMaking(graph: Graph, asset: string): Node | undefined {
-  if (!makers.has(graph)) makers.set(graph, new Map(graph.nodes.map((node) => [node.asset, node])));
+  if (!makers.has(graph))
+    makers.set(graph, new Map(graph.nodes.flatMap((node) => node.assets.map((asset) => [asset, node]))));
   return makers.get(graph)?.get(asset);
 }
 
@@ -164,6 +209,12 @@ export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
 }
 
 const renderedBy = (node: Node): Template[] => [...templatesOf(node.params), node.cwd ?? [], ...node.writes];
+
+/** The names of the variables that its templates use. */
+export function mentionedVars(node: Node): string[] {
+  const references = [...renderedBy(node), ...node.reads, node.each ?? []].flatMap(referencesOf);
+  return [...new Set(references.flatMap(({ source }) => (source.kind === "var" ? source.name : [])))].sort();
+}
 
 /** Whether its task needs the graph file's folder. */
 export function usesGraphDir(node: Node): boolean {

@@ -29,6 +29,8 @@ export const keys = {
   epoch: (runId: string, epoch: number) => `freshet.epochs.${runId}.${epoch}`,
   published: (graph: string, hash: string) => `freshet.published.${graph}.${hash}`,
   cursor: (graph: string) => `freshet.cursors.${graph}`,
+  waiting: ({ graph, partition }: RunName) => `freshet.waiting.${graph}.${partition}`,
+  keysAt: (graph: string, time: string) => `freshet.keys.${graph}.${time}`,
   backfill: (id: string) => `freshet.backfills.${id}`,
   pool: (pool: string) => `freshet.pools.${poolPart(pool)}`,
   token: (id: string) => `freshet.tokens.${id}`,
@@ -58,6 +60,8 @@ export const patterns = {
   asset: (asset: string) => `swale.assets.${asset}.*`,
   requests: "swale.requests.*",
   published: "freshet.published.*.*",
+  waiting: "freshet.waiting.*.*",
+  keysOf: (graph: string) => `freshet.keys.${graph}.*`,
   backfills: "freshet.backfills.*",
   pools: "freshet.pools.*",
   tokens: "freshet.tokens.*",
@@ -101,6 +105,7 @@ export type ParsedKey =
   | { readonly kind: "graph"; readonly graph: string }
   | { readonly kind: "published"; readonly graph: string; readonly definition: string }
   | ({ readonly kind: "run" } & RunName)
+  | ({ readonly kind: "waiting" } & RunName)
   | { readonly kind: "record"; readonly asset: string | undefined; readonly partition: string }
   | ({ readonly kind: "claim"; readonly runId: string } & TaskName)
   | ({ readonly kind: "open"; readonly revision: number } & RunName)
@@ -115,6 +120,8 @@ export function parseKey(key: string): ParsedKey {
       return { kind: "published", graph: first, definition: second };
     case "swale.runs":
       return { kind: "run", graph: first, partition: second };
+    case "freshet.waiting":
+      return { kind: "waiting", graph: first, partition: second };
     case "swale.assets":
     case "swale.tasks":
       return { kind: "record", asset: family === "assets" ? first : undefined, partition: second };

@@ -35,6 +35,12 @@ export const limits = {
   paths: 100,
   shippedBytes: 64 * MiB,
   shippedFiles: 10_000,
+  /** Of one graph, and their names together, which a record holds. */
+  keys: 10_000,
+  keysCharacters: 900_000,
+  /** A graph's variables together, as JSON. */
+  varsCharacters: 16_384,
+  lookback: 1000,
   slots: 10_000,
   defaultSlots: 4,
   requestBodyBytes: MiB - 4 * KiB,

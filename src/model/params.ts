@@ -11,6 +11,8 @@ export type Pairs<Text> = readonly (readonly [name: string, value: Text])[];
 interface ProgramParams {
   readonly timeout?: Duration | undefined;
   readonly stdout?: "output" | "log" | undefined;
+  /** The exit status that means there is nothing to do. */
+  readonly skipOn?: number | undefined;
 }
 
 export interface ShellParams<Text = string> extends ProgramParams {
@@ -22,6 +24,7 @@ export interface ShellParams<Text = string> extends ProgramParams {
 export interface SubprocessParams<Text = string> extends ProgramParams {
   readonly operator: "subprocess";
   readonly argv: readonly Text[];
+  readonly env?: Pairs<Text> | undefined;
 }
 
 export interface HttpParams<Text = string> {
@@ -70,7 +73,7 @@ export function templatesOf(params: Params<Template>): Template[] {
     case "shell":
       return [params.command, ...params.env.map(([, value]) => value)];
     case "subprocess":
-      return [...params.argv];
+      return [...params.argv, ...(params.env ?? []).map(([, value]) => value)];
     case "http":
       return [params.url, ...params.headers.map(([, value]) => value), params.body ?? []];
     case "object_exists":

@@ -1,4 +1,5 @@
 import { UsageError } from "./errors.js";
+import { keyHint, keyOf, keyShape, timeOf, withKey } from "./keyed.js";
 
 import { quote } from "./text.js";
 import { dayMs, firstInstant, wallTime } from "./zone.js";
@@ -103,7 +104,7 @@ export function exampleKey(kind: TimeKind): string {
 export function boundsOf(key: string, { kind, timezone }: Partitioning): Bounds | undefined {
   if (kind === "none") return undefined;
   const calendar = calendars[kind];
-  const start = wallStartOf(key, calendar);
+  const start = wallStartOf(timeOf(key), calendar);
   if (start === undefined) return undefined;
   const zone = calendar.alwaysUtc ? "UTC" : timezone;
   const bounds = {
@@ -136,6 +137,10 @@ const friendlySpelling = /^\d{4}-(?:W\d\d|\d\d(?:-\d\d(?:T\d\d(?::\d\d)?)?)?)$/i
 
 /** The key for what a person typed, as far as that can be told without the graph. `latest` is left as it is. */
 export function compactKey(typed: string): string {
+  const by = keyOf(typed);
+  if (by !== undefined && !keyShape.test(by))
+    throw new UsageError(`${quote(typed)} is not a partition; after the =, ${keyHint}`);
+  if (by !== undefined) return withKey(compactKey(timeOf(typed)), by);
   if (/^[A-Za-z0-9_]{1,16}$/.test(typed)) return typed;
   if (!friendlySpelling.test(typed)) {
     throw new UsageError(
@@ -149,8 +154,10 @@ export function compactKey(typed: string): string {
 }
 
 /** The key for what a person typed. @throws UsageError for a time that is none of this kind. */
-export function resolveKey(typed: string, { kind }: Partitioning): string {
+export function resolveKey(typed: string, partitioning: Partitioning): string {
   const key = compactKey(typed);
+  if (key.includes("=")) return withKey(resolveKey(timeOf(typed), partitioning), keyOf(key));
+  const { kind } = partitioning;
   // swale takes any key on any graph, but never took a spelling with dashes.
   if (kind !== "none" && key !== typed && wallStartOf(key, calendars[kind]) === undefined) {
     throw new UsageError(
@@ -169,6 +176,7 @@ export function resolveKey(typed: string, { kind }: Partitioning): string {
 export function edgeOf(key: string, partitioning: Partitioning, side: "first" | "last"): string {
   const { kind, timezone } = partitioning;
   if (kind === "none") throw new UsageError("--from and --to need a graph with a time partition, and this has none");
+  if (key.includes("=")) throw new UsageError(`a range is of times, such as ${timeOf(key)}; --key picks the keys`);
   if (wallStartOf(key, calendars[kind]) !== undefined) return key;
   const [span] = partitionKinds.flatMap((other) => boundsOf(key, { kind: other, timezone }) ?? []);
   if (span) return partitionAt(side === "first" ? span.start_ms : span.end_ms - 1, kind, timezone);

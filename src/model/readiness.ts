@@ -4,7 +4,7 @@ import type { Status } from "./records.js";
 import type { NodeState } from "./statuses.js";
 
 /** What is known of a node without looking at its upstreams, if anything is. */
-export type Fact = Status | "ready" | "omitted" | undefined;
+export type Fact = Status | "ready" | "skipped" | "omitted" | undefined;
 
 /** How many of a node's upstreams are in each state. */
 export type Tally = Record<NodeState, number>;

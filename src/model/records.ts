@@ -1,8 +1,10 @@
 // The stored shapes. Those under `swale/` keep swale's fields; whatever we add to them is ours to read.
 // Users' stores hold these, so a field is never renamed or given another meaning.
+
 import type { Json } from "./json.js";
 import type { Bounds, PartitionKind } from "./partition.js";
 import type { RunState } from "./statuses.js";
+import type { RunVars, Vars } from "./vars.js";
 import type { Whereabouts } from "./world.js";
 
 export interface Versioned<T> {
@@ -32,6 +34,8 @@ export interface ScheduleRecord {
   readonly partition: PartitionKind;
   readonly start?: string | undefined;
   readonly catchup_ms?: number | undefined;
+  /** A firing makes the partition that is open. */
+  readonly current?: true | undefined;
   /** When these times were published, or resumed. Only `catchup` reaches behind that. */
   readonly since_ms: number;
   /** A firing from this time on that left no run counts as missed. */
@@ -43,7 +47,7 @@ export interface GraphRecord extends Places {
   readonly adopted_at_ms: number;
   readonly schedule?: ScheduleRecord | undefined;
   readonly max_active_runs?: number | undefined;
-  /** It has sources, and whether a daemon acts on them, for `trigger` or `refresh`. */
+  /** It has sources or keys, and whether a daemon acts on them, for `trigger` or `refresh`. */
   readonly sources?: "read" | "followed" | undefined;
   readonly paused?: { readonly at_ms: number; readonly by: string } | undefined;
 }
@@ -66,7 +70,7 @@ export interface StoredCounts {
   readonly expected_reruns_blob?: string | undefined;
 }
 
-export interface RunRecord extends StoredCounts {
+export interface RunRecord extends StoredCounts, RunVars {
   readonly definition: string;
   readonly requested_at_ms: number;
   readonly state: RunState;
@@ -90,6 +94,14 @@ export interface RunRecord extends StoredCounts {
   readonly backfill?:
     | { readonly id: string; readonly epoch: number; readonly max_active?: number | undefined }
     | undefined;
+  /** A backfill made it, so nodes with `in_backfills = false` are skipped. It outlasts the reruns that mend it. */
+  readonly backfilled?: true | undefined;
+  /** For nodes that run only when named: the rerun count at which each last was. */
+  readonly named?: Readonly<Record<string, number>> | undefined;
+  /** With `current` or `lookback`: the last firing that made it. */
+  readonly fired_at_ms?: number | undefined;
+  /** It settled with nodes that a skip passed over. */
+  readonly has_skips?: true | undefined;
   /** The blob that holds the outcomes given by `mark`. */
   readonly marks?: string | undefined;
   /** The definitions that it had before this one. Its records may be at their keys. */
@@ -116,6 +128,9 @@ export interface BackfillRecord {
   readonly only?: readonly string[] | undefined;
   readonly rerun?: readonly string[] | undefined;
   readonly max_active?: number | undefined;
+  readonly vars?: Vars | undefined;
+  /** Of a graph with keys. Without these, all that it has. */
+  readonly keys?: readonly string[] | undefined;
   readonly by: string;
   readonly requested_at_ms: number;
   readonly state: Exclude<RunState, "expired">;
@@ -129,6 +144,18 @@ export interface BackfillRecord {
   /** The partitions whose runs it has started, and has not yet seen settle. */
   readonly open: readonly string[];
   readonly settled: Readonly<Record<"complete" | "failed" | "cancelled", number>>;
+}
+
+/** The keys that have, or are about to get, a run for one time. */
+export interface KeysRecord {
+  readonly keys: readonly string[];
+  /** All of the graph's keys were asked for, so one that came later is not awaited. */
+  readonly whole: boolean;
+}
+
+/** A firing that waits for its run to settle. */
+export interface WaitingRecord {
+  readonly at_ms: number;
 }
 
 export interface PoolRecord {
@@ -191,6 +218,8 @@ export interface Fingerprint {
   /** The rest of a function's script. */
   readonly helpers?: string | undefined;
   readonly reads?: Hashes | undefined;
+  /** The variables that it used: each as JSON, or a hash of that. */
+  readonly vars?: Hashes | undefined;
   /** The versions of its upstreams, and of its sources. */
   readonly inputs?: Hashes | undefined;
   readonly sources?: Hashes | undefined;
@@ -203,6 +232,9 @@ export interface Outcome extends StoredOutput {
   readonly error?: string | undefined;
   /** It was given by `mark`, and nothing ran. */
   readonly marked?: true | undefined;
+  /** It had nothing to do, and neither have its dependents. */
+  readonly skipped?: true | undefined;
+  readonly skip_reason?: string | undefined;
   /** It is the outcome of an earlier task, whose fingerprint was the same. */
   readonly reused?: true | undefined;
   readonly fingerprint?: Fingerprint | undefined;
@@ -224,6 +256,8 @@ export interface NodeRecord extends Outcome {
   readonly started_at_ms?: number | undefined;
   /** On a check: the asset that it checks. */
   readonly checks?: string | undefined;
+  /** It is the copy, at one asset's key, of the record of a node with several. */
+  readonly part?: true | undefined;
   /** How many members a mapped node had. */
   readonly members?: number | undefined;
 }
@@ -285,7 +319,7 @@ export type Request =
   | { readonly kind: "start"; readonly graph: string; readonly partitions: readonly string[] }
   | ({ readonly kind: "rerun"; readonly node: string } & RunName)
   | ({ readonly kind: "cancel" } & RunName)
-  | ({ readonly kind: "remake" } & RunName)
+  | ({ readonly kind: "remake" | "forget" } & RunName)
   | {
       readonly kind: "mark";
       readonly graph: string;
@@ -319,7 +353,7 @@ export interface RequestRecord {
 export interface EpochRecord extends StoredCounts {
   /** The id of the request or the backfill. A firing has none. */
   readonly request?: string | undefined;
-  readonly kind: Request["kind"] | "firing" | "trigger" | "refresh";
+  readonly kind: Request["kind"] | "firing" | "trigger" | "refresh" | "rearm";
   readonly by: string;
 }
 

@@ -1,13 +1,19 @@
 // What `run` asks of a run that exists already.
+
 import { isOpen } from "./claims.js";
 import { UsageError } from "./errors.js";
 import { type Graph, madeFrom, type Node, nodeNamed, reachable, unknownNode, withUpstreams } from "./graph.js";
-import { rerunScope } from "./reruns.js";
+import { rerunScope, staysIn } from "./reruns.js";
 import type { RunView } from "./run-view.js";
+import type { Vars } from "./vars.js";
 
 export interface Selection {
   /** Make only these nodes and what they need. */
   readonly only?: readonly string[] | undefined;
+  /** For a run that begins, or is moved. */
+  readonly vars?: Vars | undefined;
+  /** It spares nodes with `in_backfills = false`. */
+  readonly isBackfill?: boolean | undefined;
   // Each of the rest also moves the run to the given definition.
   readonly stale?: boolean | undefined;
   readonly retryFailed?: boolean | undefined;
@@ -39,11 +45,11 @@ export function widensRun(view: RunView, { only }: Selection): boolean {
   return !only || only.some((name) => view.stateOf(nodeNamed(view.graph, name)) === "omitted");
 }
 
-/** The names of the nodes whose counts the selection raises, as the run moves to `graph`. `stale` have records. */
+/** The names of the nodes whose counts the selection raises, as the run moves to `graph` or other variables. `stale` have records. */
 export function nodesToRemake(
   view: RunView,
   graph: Graph,
-  changesDefinition: boolean,
+  changesTerms: boolean,
   selection: Selection,
   stale: Iterable<Node> = [],
 ): string[] {
@@ -59,22 +65,23 @@ export function nodesToRemake(
   const named = (names: readonly string[]): Node[] => names.map((name) => nodeNamed(graph, name));
   const wanted = selection.only && withUpstreams(named(selection.only));
 
-  const asked = new Set(selection.all ? graph.nodes : []);
+  const stays = staysIn(view, selection.isBackfill);
+  const asked = new Set(selection.all ? graph.nodes.filter((node) => !stays(node)) : []);
   for (const node of selection.retryFailed ? graph.nodes : []) if (progressOf(node) === "unsuccessful") asked.add(node);
   for (const node of named(selection.rerun ?? [])) {
     // An open attempt may yet succeed, and its dependents start, before the run's record changes.
-    for (const each of rerunScope(node, progressOf(node) !== "unsuccessful")) asked.add(each);
+    for (const each of rerunScope(node, progressOf(node) !== "unsuccessful", stays)) asked.add(each);
   }
   // What is made from a stale node waits for it, even if it has no record to replace.
 
   const isPending = (node: Node): boolean => ["none", "open"].includes(progressOf(node));
   for (const node of reachable(stale, (from) => madeFrom(from).filter(isPending))) asked.add(node);
-  const endsOpenAttempts = changesDefinition || view.run.state === "cancelled";
+  const endsOpenAttempts = changesTerms || view.run.state === "cancelled";
   const isRaised = (node: Node): boolean => {
     const progress = progressOf(node);
     if (progress === "open" && endsOpenAttempts) return true;
     // Its members may get outcomes from the old definition before the run's record changes.
-    if (progress === "none" && changesDefinition && view.graph.byName.get(node.name)?.each) return true;
+    if (progress === "none" && changesTerms && view.graph.byName.get(node.name)?.each) return true;
     // Outside `--only`, what has ended stays; what has not must wait for its new inputs.
     return asked.has(node) && (!wanted || wanted.has(node) || progress === "open" || progress === "none");
   };

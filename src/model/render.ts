@@ -26,7 +26,11 @@ export function renderParams(params: Params<Template>, scope: Scope): Params {
     case "shell":
       return { ...params, command: renderCommand(resolve(params.command, scope)), env: renderPairs(params.env, scope) };
     case "subprocess":
-      return { ...params, argv: params.argv.map((argument) => renderText(argument, scope)) };
+      return {
+        ...params,
+        argv: params.argv.map((argument) => renderText(argument, scope)),
+        env: params.env && renderPairs(params.env, scope),
+      };
     case "object_exists":
       return { ...params, url: renderUrl(resolve(params.url, scope)) };
     case "state_key":

@@ -1,12 +1,30 @@
 // Which counts a verb raises. Raising a node's count is all that it takes to have it made again.
+
 import { isHandler, madeFrom, type Node, reachable } from "./graph.js";
-import type { Counts } from "./records.js";
+import { isKept } from "./kept.js";
+import type { Counts, RunRecord } from "./records.js";
 import type { RunView } from "./run-view.js";
 import { someOf } from "./text.js";
 
-/** A node that succeeded takes along what is made from it; any other goes alone. */
-export function rerunScope(node: Node, succeeded: boolean): Iterable<Node> {
-  return succeeded ? reachable([node], (from) => madeFrom(from).filter((to) => !isHandler(to))) : [node];
+/** A node that succeeded takes along what is made from it, as far as the first that `stays`. Any other goes alone. */
+export function rerunScope(node: Node, succeeded: boolean, stays: (node: Node) => boolean): Iterable<Node> {
+  return succeeded ? reachable([node], (from) => madeFrom(from).filter((to) => !isHandler(to) && !stays(to))) : [node];
+}
+
+/** Whether a node, of this run's definition or another, keeps the outcome that it has in the run. */
+export const staysIn =
+  (view: RunView, isBackfill = false) =>
+  (node: Node): boolean => {
+    const own = (node.once || !node.inBackfills) && view.graph.byName.get(node.name);
+    // A rerun would only replace its success with a skip.
+    return own ? isKept(node, view.currentRecordOf(own), isBackfill || view.run.backfilled) : false;
+  };
+
+/** For the run's record, as these nodes are raised by name. */
+export function namedIn(view: RunView, nodes: readonly Node[]): RunRecord["named"] {
+  const guarded = nodes.filter(({ once, inBackfills }) => once || !inBackfills);
+  if (guarded.length === 0) return view.run.named;
+  return { ...view.run.named, ...Object.fromEntries(guarded.map((node) => [node.name, view.countOf(node) + 1])) };
 }
 
 /** Why the node cannot be rerun now, if it cannot. */

@@ -1,5 +1,5 @@
 import { isOpen } from "./claims.js";
-import { versionOf } from "./fingerprint.js";
+import { all, versionOf } from "./fingerprint.js";
 import { type Graph, type Node, withUpstreams } from "./graph.js";
 import { type Fact, Readiness, type Tally } from "./readiness.js";
 import type { Claim, Counts, Mark, Marks, NodeRecord, RunName, RunRecord, Versioned } from "./records.js";
@@ -7,6 +7,9 @@ import type { NodeState } from "./statuses.js";
 import type { RunRef, Upstream } from "./task.js";
 
 const noMembers: ReadonlyMap<number, Versioned<Claim>> = new Map();
+
+/** A check that has nothing to look at holds nothing back. */
+const factIn = ({ check }: Node, { status, skipped }: NodeRecord): Fact => (skipped && !check ? "skipped" : status);
 
 /**
  * One epoch of a run, as its records show it. The scheduler, the verbs and the reports all read this,
@@ -33,8 +36,8 @@ export class RunView {
     private readonly marks?: Marks,
     readonly reusable?: Counts,
   ) {
-    const { id, bounds, only } = stored.value;
-    this.ref = { graph: name.graph, partition: name.partition, id, bounds };
+    const { id, bounds, only, vars } = stored.value;
+    this.ref = { graph: name.graph, partition: name.partition, id, bounds, vars };
     this.records = graph.nodes.map(() => undefined);
     this.claims = graph.nodes.map(() => undefined);
     const targets = only?.flatMap((target) => graph.byName.get(target) ?? []);
@@ -72,6 +75,30 @@ export class RunView {
   /** The record that is to stand again if the node's fingerprint turns out the same. */
   reusableRecordOf(node: Node): NodeRecord | undefined {
     return this.reusable?.get(node.name) === this.countOf(node) ? this.recordOf(node) : undefined;
+  }
+
+  /** A request has named the node since its record was written. */
+  isNamed(node: Node): boolean {
+    const { named } = this.run;
+    return (
+      named !== undefined &&
+      Object.hasOwn(named, node.name) &&
+      (named[node.name] ?? 0) > (this.recordOf(node)?.rerun ?? -1)
+    );
+  }
+
+  /** A handler with `rearm` has its outcome, and an upstream has since given its rule a new reason. */
+  isRearmed(node: Node): boolean {
+    const own = this.records[node.index];
+    if (!own || !this.currentRecordOf(node) || !this.ruleHolds(node)) return false;
+    const seen = own.value.fingerprint?.inputs;
+    return node.inputs.some((upstream) => {
+      const record = this.currentRecordOf(upstream);
+      if (!record || (node.rule === "one_failed" && record.status !== "failed")) return false;
+      // Without a fingerprint that names each input, only what came after its own record is known to be news.
+      if (!seen || Object.hasOwn(seen, all)) return (this.records[upstream.index]?.revision ?? 0) > own.revision;
+      return seen[upstream.name] !== versionOf(record);
+    });
   }
 
   /** A `warn` check fails nothing. */
@@ -127,7 +154,8 @@ export class RunView {
     return node.inputs.flatMap((upstream) => {
       const record = this.currentRecordOf(upstream);
       if (!record) return [];
-      const { status, error, output, output_blob } = record;
+      const { status, error, skipped, output, output_blob } = record;
+      if (skipped) return { node: upstream.name, status, version: versionOf(record), skipped };
       return { node: upstream.name, status, error, version: versionOf(record), output, output_blob };
     });
   }
@@ -136,7 +164,8 @@ export class RunView {
   wasReadyAtCancel(node: Node): boolean {
     this.readinessAtCancel ??= new Readiness(this.graph, (each) => {
       const isEarlier = (this.records[each.index]?.revision ?? 0) < this.revision;
-      return (isEarlier ? this.currentRecordOf(each)?.status : undefined) ?? this.omission(each);
+      const record = isEarlier ? this.currentRecordOf(each) : undefined;
+      return record ? factIn(each, record) : this.omission(each);
     });
     return this.readinessAtCancel.stateOf(node) === "ready";
   }
@@ -182,7 +211,7 @@ export class RunView {
 
   private factOf(node: Node): Fact {
     const record = this.currentRecordOf(node);
-    if (record) return record.status;
+    if (record) return factIn(node, record);
     // What was submitted stays submitted, even if its rule no longer holds.
     const claim = this.claimOf(node)?.value;
     const awaitsRecord = claim?.state === "ended" && claim.rerun === this.countOf(node);

@@ -1,8 +1,10 @@
 // What references are worth for one task.
+
 import { formatTime } from "./duration.js";
 import { TaskError } from "./errors.js";
 import { idempotencyKey, taskId } from "./ids.js";
-import { childOf, type Json, jsonObject, jsonOf, membersOf, textOf } from "./json.js";
+import { canonicalJson, childOf, type Json, jsonObject, jsonOf, membersOf, textOf } from "./json.js";
+import { keyOf } from "./keyed.js";
 import type { TaskName } from "./keys.js";
 import type { Bounds } from "./partition.js";
 import type { Places } from "./records.js";
@@ -30,7 +32,9 @@ export class Inputs {
   select(reference: Reference, node: string, path: readonly string[]): Json {
     const upstream = this.byNode.get(node);
     if (!upstream?.output) {
-      const why = upstream ? `it ${upstream.status === "failed" ? "failed" : "was cancelled"}` : "it had not run";
+      const why = upstream
+        ? `it ${upstream.skipped ? "was skipped" : upstream.status === "failed" ? "failed" : "was cancelled"}`
+        : "it had not run";
       throw unresolved(reference, `${node} has no output, since ${why}`);
     }
     const value = this.selected.get(reference.text) ?? descend(reference, upstream.output, path);
@@ -79,9 +83,9 @@ function descend(reference: Reference, root: Json, path: readonly string[]): Jso
 }
 
 function summaryOf({ run, node, inputs }: Scope): Json {
-  const upstreams = inputs.upstreams.map(({ node, status, error }): [string, Json] => [
+  const upstreams = inputs.upstreams.map(({ node, status, error, skipped }): [string, Json] => [
     node,
-    JSON.stringify({ error, status }) as Json,
+    JSON.stringify({ error, status: skipped ? "skipped" : status }) as Json,
   ]);
   return jsonObject([
     ["graph", jsonOf(run.graph)],
@@ -109,6 +113,11 @@ function plainValue(reference: Reference, name: PlainReference, scope: Scope): J
       return jsonOf(formatTime(bounds().end_ms));
     case "partition.date":
       return jsonOf(bounds().date);
+    case "partition.by": {
+      const key = keyOf(run.partition);
+      if (key === undefined) throw unresolved(reference, `the partition ${quote(run.partition)} has no key`);
+      return jsonOf(key);
+    }
     case "run.id":
       return jsonOf(taskId(run.graph, run.partition, node, rerun));
     case "run.summary":
@@ -129,6 +138,11 @@ function lookUp(reference: Reference, scope: Scope): Json {
   switch (source.kind) {
     case "plain":
       return plainValue(reference, source.name, scope);
+    case "var": {
+      const value = scope.run.vars?.[source.name];
+      if (value === undefined) throw unresolved(reference, "this run has no such variable");
+      return descend(reference, canonicalJson(JSON.stringify(value)), source.path);
+    }
     case "upstream":
       return scope.inputs.select(reference, source.node, source.path);
     case "item":

@@ -1,9 +1,12 @@
 // Which nodes of a run are not up to date, and why. `plan`, `why`, `--stale` and the scheduler all ask here.
-import { all, codeOf, differences, hashesOf, type VersionedInput, versionOf } from "./fingerprint.js";
+
+import { all, codeOf, differences, hashesOf, markOfVar, type VersionedInput, versionOf } from "./fingerprint.js";
 import type { Damage } from "./footprint.js";
 import { type Graph, inOrder, isHandler, type Node } from "./graph.js";
+import { isKept } from "./kept.js";
 import type { Hashes, NodeRecord } from "./records.js";
 import { someOf } from "./text.js";
+import type { Vars } from "./vars.js";
 
 /** The version of a source that is not ready. Only a marked node has it in its fingerprint. */
 export const unready = "";
@@ -29,7 +32,7 @@ export type Cause =
   /** It has no current outcome, or a bad one. */
   | { readonly kind: "missing" | "failed" | "cancelled" | "asked"; readonly reason: string }
   /** Its fingerprint has changed. */
-  | { readonly kind: "code" | "reads" | "writes" | "source" | "input"; readonly reason: string }
+  | { readonly kind: "code" | "var" | "reads" | "writes" | "source" | "input"; readonly reason: string }
   /** `root` is the first node on the way that has a cause of its own. */
   | { readonly kind: "upstream"; readonly upstream: Node; readonly root: Node; readonly reason: string };
 
@@ -41,6 +44,16 @@ function fileChange(before: Hashes = {}, now: Hashes = {}): string | undefined {
   if (changed.length > 1) return `${someOf(changed)} changed`;
   if (!Object.hasOwn(before, path)) return `it now reads ${path}`;
   return Object.hasOwn(now, path) ? `${path} changed` : `${path} is gone, or is no longer in its "reads"`;
+}
+
+function varChange(before: Hashes = {}, vars: Vars = {}): string | undefined {
+  for (const [name, was] of Object.entries(before)) {
+    const now = markOfVar(vars[name]);
+    if (now === was) continue;
+    const isTold = now !== "" && ![was, now].some((mark) => mark.startsWith("#"));
+    return `the variable ${name} changed${isTold ? ` from ${was} to ${now}` : ""}`;
+  }
+  return undefined;
 }
 
 function sourceChange(node: Node, record: NodeRecord, sources: readonly SourceFacts[]): string | undefined {
@@ -73,8 +86,11 @@ export function changeOf(
   record: NodeRecord,
   inputs: readonly VersionedInput[] | undefined,
   surroundings: Surroundings,
+  vars: Vars | undefined,
 ): Cause | undefined {
   const { fingerprint } = record;
+  // Nothing went into a skip that a backfill gave.
+  if (!fingerprint && record.skipped) return undefined;
   if (!fingerprint) return { kind: "code", reason: "its record does not say what it was made from" };
   const { code, helpers } = codeOf(graph, node);
   if (fingerprint.code !== code) {
@@ -85,6 +101,8 @@ export function changeOf(
   }
   if (fingerprint.helpers !== helpers)
     return { kind: "code", reason: "its script changed, outside the nodes' own functions" };
+  const variable = fingerprint.vars && varChange(fingerprint.vars, vars);
+  if (variable) return { kind: "var", reason: variable };
   const files = fileChange(fingerprint.reads, surroundings.reads);
   if (files) return { kind: "reads", reason: files };
   const { damage } = surroundings;
@@ -107,10 +125,15 @@ export interface RunFacts {
   readonly absence: string;
   /** Nodes that are to be made again whatever their state. */
   readonly asked?: ReadonlySet<Node> | undefined;
+  readonly vars?: Vars | undefined;
+  readonly isBackfill?: boolean | undefined;
 }
 
-/** Every node that bringing the run up to date may run, upstreams first. It leaves out handlers that await a failure. */
-export function staleNodes(graph: Graph, { recordOf, surroundingsOf, absence, asked }: RunFacts): Map<Node, Cause> {
+/** Every node that bringing the run up to date may run, upstreams first. It leaves out handlers that await a failure, and what a skip passes over. */
+export function staleNodes(
+  graph: Graph,
+  { recordOf, surroundingsOf, absence, asked, vars, isBackfill }: RunFacts,
+): Map<Node, Cause> {
   const stale = new Map<Node, Cause>();
   const idle = new Set<Node>();
   const isIdle = (node: Node): boolean =>
@@ -120,6 +143,7 @@ export function staleNodes(graph: Graph, { recordOf, surroundingsOf, absence, as
 
   function causeOf(node: Node, record: NodeRecord): Cause | undefined {
     if (asked?.has(node)) return { kind: "asked", reason: "it was asked for" };
+    if (isKept(node, record, isBackfill)) return undefined;
     // A warning is a result. Only a change can give another.
     const isResult = record.status === "failed" && node.check?.severity === "warn" && record.fingerprint;
     if (record.status !== "succeeded" && !isResult) {
@@ -132,7 +156,7 @@ export function staleNodes(graph: Graph, { recordOf, surroundingsOf, absence, as
           const made = recordOf(each);
           return made ? { node: each.name, version: versionOf(made) } : [];
         });
-    const own = changeOf(graph, node, record, inputs, surroundingsOf(node));
+    const own = changeOf(graph, node, record, inputs, surroundingsOf(node), vars);
     const above = upstream && stale.get(upstream);
     if (own || !above) return own;
     const root = above.kind === "upstream" ? above.root : upstream;
@@ -152,6 +176,7 @@ export function staleNodes(graph: Graph, { recordOf, surroundingsOf, absence, as
     else {
       const cause = record ? causeOf(node, record) : ({ kind: "missing", reason: absence } as const);
       if (cause) stale.set(node, cause);
+      else if (record?.skipped && !node.check) idle.add(node);
     }
   }
   return stale;

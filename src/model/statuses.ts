@@ -34,6 +34,7 @@ export interface RunSummary {
   readonly requested_at: string;
   readonly settled_at: string | undefined;
   readonly definition: string;
+  readonly vars?: Readonly<Record<string, unknown>> | undefined;
 }
 
 type Instance = "pending" | "scheduled" | "running" | "cancelling";
@@ -41,8 +42,16 @@ type Instance = "pending" | "scheduled" | "running" | "cancelling";
 export interface NodeStatus {
   readonly node: string;
   readonly asset: string | undefined;
+  /** Of a node whose output is an object of assets. */
+  readonly assets?: readonly string[] | undefined;
+  readonly owner?: string | undefined;
+  readonly tags?: readonly string[] | undefined;
   readonly pool: string;
   readonly state: NodeState;
+  /** Why it skipped itself. */
+  readonly skip_reason?: string | undefined;
+  /** It runs again only when it is named. */
+  readonly once?: true | undefined;
   readonly instance?: Instance | undefined;
   readonly members?: { readonly ended: number; readonly total: number } | undefined;
   readonly task_id?: string | undefined;
@@ -124,6 +133,8 @@ export interface AssetStatus {
   readonly graph: string;
   readonly node: string;
   readonly description: string | undefined;
+  readonly owner?: string | undefined;
+  readonly tags?: readonly string[] | undefined;
   /** The latest partition that has succeeded, and when. */
   readonly partition: string | undefined;
   readonly made_at: string | undefined;

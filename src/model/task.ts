@@ -1,11 +1,12 @@
 // What passes between the scheduler, a worker and an operator.
+import type { Node } from "./graph.js";
 import type { Json } from "./json.js";
 import type { TaskName } from "./keys.js";
 import type { Params } from "./params.js";
 import type { Bounds } from "./partition.js";
 import type { Places, Progress, RunName, StateKey, Status, StoredOutput } from "./records.js";
-
 import type { StopSignal } from "./stop.js";
+import type { Vars } from "./vars.js";
 
 /** A source, or a direct upstream that had a record when the task was submitted. */
 export interface Upstream extends StoredOutput {
@@ -13,11 +14,14 @@ export interface Upstream extends StoredOutput {
   readonly status: Status;
   readonly error?: string | undefined;
   readonly version: string;
+  /** It then has no output. */
+  readonly skipped?: true | undefined;
 }
 
 export interface RunRef extends RunName {
   readonly id: string;
   readonly bounds?: Bounds | undefined;
+  readonly vars?: Vars | undefined;
 }
 
 /** An invitation to write a task's claim. It is only a hint: a repeated or stale one fails at that write. */
@@ -67,6 +71,9 @@ export interface Attempt<P extends Params = Params> extends RunName {
   readonly inputs: TaskInputs;
   readonly item: Json | undefined;
   readonly bounds: Bounds | undefined;
+  readonly vars: Vars | undefined;
+  /** As on its node. */
+  readonly parts: Node["parts"];
   /** For a node of a script that has a function or a schema. */
   readonly script: Script | undefined;
   /** No retry is left, so no other attempt of this task can follow a failure. */
@@ -81,7 +88,14 @@ export interface Attempt<P extends Params = Params> extends RunName {
 }
 
 export type Ending =
-  | { readonly kind: "succeeded"; readonly output: Json }
+  | {
+      readonly kind: "succeeded";
+      readonly output: Json;
+      /** Why there was nothing to do. */
+      readonly skips?: string | undefined;
+      /** The variables that a function has read. */
+      readonly usedVars?: readonly string[] | undefined;
+    }
   /** `retry_on = "any"` also retries a permanent failure. Nothing retries a final one. */
   | { readonly kind: "failed"; readonly error: string; readonly cause: "transient" | "permanent" | "final" }
   | { readonly kind: "not_yet"; readonly againMs: number; readonly reason: string; readonly wake?: StateKey }

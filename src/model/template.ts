@@ -6,6 +6,7 @@ const plainReferences = [
   "partition.start",
   "partition.end",
   "partition.date",
+  "partition.by",
   "run.id",
   "run.summary",
   "run.attempt",
@@ -19,6 +20,7 @@ export type PlainReference = (typeof plainReferences)[number];
 export type Source =
   | { readonly kind: "plain"; readonly name: PlainReference }
   | { readonly kind: "env"; readonly name: string }
+  | { readonly kind: "var"; readonly name: string; readonly path: readonly string[] }
   | { readonly kind: "upstream"; readonly node: string; readonly path: readonly string[] }
   | { readonly kind: "item"; readonly path: readonly string[] };
 
@@ -49,6 +51,7 @@ function parseSource(text: string): Source | undefined {
   const [first, ...rest] = path;
   if (path.includes("")) return undefined;
   if (root === "item") return { kind: "item", path };
+  if (root === "vars" && first && !first.includes("|")) return { kind: "var", name: first, path: rest };
   if (root === "upstream" && first && !first.includes("|")) return { kind: "upstream", node: first, path: rest };
   if (root === "env" && first && rest.length === 0 && /^[A-Za-z_]\w*$/.test(first)) return { kind: "env", name: first };
   return undefined;
@@ -58,7 +61,7 @@ function hintFor(text: string): string {
   if (text.includes("|")) return "the filters are raw and json";
   const [root = "", ...path] = text.split(".");
   if (path.includes("")) return "no part of a path may be empty";
-  const respelled = ["upstream", "env", "item"]
+  const respelled = ["upstream", "env", "item", "vars"]
     .filter((name) => name !== root)
     .map((name) => [name, ...path].join("."));
   return (

@@ -52,5 +52,5 @@ export function clauses(...parts: readonly (string | undefined | false)[]): stri
 
 /** One word of a POSIX shell. */
 export function shellWord(text: string): string {
-  return /^[\w@%+:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+  return /^[\w@%+:,./-][\w@%+:,./=-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

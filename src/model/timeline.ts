@@ -1,6 +1,8 @@
 // Which partitions a graph has, and which of them each firing of its schedule makes.
+
 import type { Cron } from "./cron.js";
 import { UsageError, UserError } from "./errors.js";
+import { keyOf, timeOf, withKey } from "./keyed.js";
 import { limits } from "./limits.js";
 import { type Occurrence, occurrencesAfter, occurrencesUpTo } from "./occurrences.js";
 import {
@@ -20,6 +22,8 @@ export interface Timeline {
   readonly schedule: Cron | undefined;
   /** The key of the first partition that exists. */
   readonly start: string | undefined;
+  /** A firing makes the partition that is open, and not the one that has ended. */
+  readonly isCurrent?: boolean | undefined;
 }
 
 export interface Firing {
@@ -33,6 +37,15 @@ export interface Range {
   readonly to: string;
 }
 
+/** Where a search back in time ends. */
+export const firstKeys = {
+  minutely: "19700101T0000",
+  hourly: "19700101T00",
+  daily: "19700101",
+  weekly: "1970W02",
+  monthly: "197001",
+} as const;
+
 export function firstOf<T>(values: Iterable<T>): T | undefined {
   for (const value of values) return value;
   return undefined;
@@ -41,21 +54,21 @@ export function firstOf<T>(values: Iterable<T>): T | undefined {
 /** The partition that holds an occurrence. One that a gap pushes past midnight still belongs to its own day. */
 function partitionOf({ partitioning }: Timeline, { atMs, wall }: Occurrence): string | undefined {
   const { kind, timezone } = partitioning;
-  if (kind === "none") return undefined;
+  if (kind === "none") return "none";
   if (kind === "minutely" || kind === "hourly") return partitionAt(atMs, kind, "UTC");
   const key = partitionAt(wall, kind, "UTC");
   return timezone === "UTC" || boundsOf(key, partitioning) ? key : undefined;
 }
 
-/** The firings after `ms`, earliest first. Each makes the partition that holds the one before it. */
+/** The firings after `ms`, earliest first. Each makes the partition that holds the one before it, or with `current` itself. */
 export function* firingsAfter(timeline: Timeline, ms: number): Generator<Firing> {
-  const { schedule, partitioning, start } = timeline;
+  const { schedule, partitioning, start, isCurrent } = timeline;
   if (!schedule) return;
-  const from = Math.max(ms, (start && boundsOf(start, partitioning)?.start_ms) || -Infinity);
+  const from = Math.max(ms, ((start && boundsOf(start, partitioning)?.start_ms) || -Infinity) - (isCurrent ? 1 : 0));
   let before = firstOf(occurrencesUpTo(schedule, partitioning.timezone, from));
   if (!before) return;
   for (const occurrence of occurrencesAfter(schedule, partitioning.timezone, from)) {
-    const partition = partitionOf(timeline, before);
+    const partition = partitionOf(timeline, isCurrent ? occurrence : before);
     if (partition !== undefined && partition >= (start ?? "")) yield { atMs: occurrence.atMs, partition };
     before = occurrence;
   }
@@ -69,7 +82,8 @@ export function* firingsUpTo(timeline: Timeline, ms: number): Generator<Firing> 
   for (const occurrence of occurrencesUpTo(schedule, partitioning.timezone, ms)) {
     const partition = partitionOf(timeline, occurrence);
     if (partition !== undefined && partition < start) return;
-    if (later && partition !== undefined) yield { atMs: later.atMs, partition };
+    const firing = timeline.isCurrent ? occurrence : later;
+    if (firing && partition !== undefined) yield { atMs: firing.atMs, partition };
     later = occurrence;
   }
 }
@@ -88,14 +102,17 @@ export function boundsIn(timeline: Timeline, key: string): Bounds | undefined {
 
 /** The latest partition that has ended. */
 export function latestIn(timeline: Timeline, nowMs: number): string {
-  const last = spanning(timeline) && firstOf(firingsUpTo({ ...timeline, start: undefined }, nowMs));
+  const last = spanning(timeline) && firstOf(firingsUpTo({ ...timeline, start: undefined, isCurrent: false }, nowMs));
   return last?.partition ?? latestPartition(timeline.partitioning, nowMs);
 }
 
 /** The key of a run that may not exist yet. @throws UsageError */
 export function partitionIn(timeline: Timeline, typed: string, nowMs: number): string {
   const { partitioning, start } = timeline;
-  const key = typed === "latest" ? latestIn(timeline, nowMs) : resolveKey(typed, partitioning);
+  const key =
+    timeOf(typed) === "latest"
+      ? withKey(latestIn(timeline, nowMs), keyOf(compactKey(typed)))
+      : resolveKey(typed, partitioning);
   if (start === undefined || key >= start || !boundsOf(key, partitioning)) return key;
   throw new UsageError(`the partition ${key} is before the graph's first, ${start}; change its "start" to make it`);
 }
@@ -131,6 +148,16 @@ export function* partitionsIn(timeline: Timeline, { from, to }: Range, newestFir
     if (atMs < first || atMs > last) return;
     yield partitionAt(atMs, "minutely", "UTC");
   }
+}
+
+/** The partitions before one, latest first, as far as the graph has them. */
+export function partitionsBefore(timeline: Timeline, partition: string, count: number): string[] {
+  const found: string[] = [];
+  const { kind } = timeline.partitioning;
+  if (kind === "none" || count === 0) return found;
+  for (const key of partitionsIn(timeline, { from: timeline.start ?? firstKeys[kind], to: partition }, true))
+    if (key < partition && found.push(key) === count) break;
+  return found;
 }
 
 /** @throws UsageError for more than `most`, or none. */

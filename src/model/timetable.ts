@@ -5,15 +5,15 @@ import type { Graph } from "./graph.js";
 import type { GraphRecord, ScheduleRecord } from "./records.js";
 import { coverageOf } from "./schedule.js";
 import { quote } from "./text.js";
-import { type Firing, firingsUpTo, type Timeline } from "./timeline.js";
+import { boundsIn, type Firing, firingsUpTo, firstOf, type Timeline } from "./timeline.js";
 import { isZone } from "./zone.js";
 
 /** Even without `catchup`, a firing may start this late. */
 export const lateMs = 600_000;
 
-export function timelineOf({ cron, partition, timezone, start }: ScheduleRecord): Timeline {
+export function timelineOf({ cron, partition, timezone, start, current }: ScheduleRecord): Timeline {
   if (!isZone(timezone)) throw new UserError(`this Node does not know the time zone ${quote(timezone)}; upgrade it`);
-  return { schedule: parseCron(cron), partitioning: { kind: partition, timezone }, start };
+  return { schedule: parseCron(cron), partitioning: { kind: partition, timezone }, start, isCurrent: current };
 }
 
 /** Whether every partition that the new schedule makes was the old one's to make too. */
@@ -38,6 +38,7 @@ export function scheduleRecordOf(
     partition: kind,
     start,
     catchup_ms: catchupMs,
+    current: graph.isCurrent || undefined,
     since_ms: isSame ? before.since_ms : nowMs,
     expected_from_ms: before && (isSame || makesTheSame(before, graph)) ? before.expected_from_ms : nowMs,
   };
@@ -68,9 +69,19 @@ export function* pastFirings(
 ): Generator<PastFiring> {
   if (!schedule) return;
   const dueAfter = Math.max(tooOldUpTo(schedule, nowMs), trustedCursor(firedAtMs, nowMs));
-  for (const firing of firingsUpTo(timelineOf(schedule), nowMs)) {
+  const timeline = timelineOf(schedule);
+  for (const firing of schedule.current ? lastInEach(timeline, nowMs) : firingsUpTo(timeline, nowMs)) {
     const isDue = !paused && firing.atMs > dueAfter;
     if (!isDue && firing.atMs < schedule.expected_from_ms) return;
     yield { ...firing, isDue };
+  }
+}
+
+/** Each partition's last firing, since it may have thousands. */
+function* lastInEach(timeline: Timeline, upToMs: number): Generator<Firing> {
+  for (let firing = firstOf(firingsUpTo(timeline, upToMs)); firing; ) {
+    yield firing;
+    const startMs = boundsIn(timeline, firing.partition)?.start_ms;
+    firing = startMs === undefined ? undefined : firstOf(firingsUpTo(timeline, Math.min(startMs, firing.atMs) - 1));
   }
 }

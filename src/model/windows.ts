@@ -1,6 +1,8 @@
 // Which partitions of an asset a source stands for.
+
 import { TaskError } from "./errors.js";
 import type { AssetSource } from "./graph.js";
+import { timeOf } from "./keyed.js";
 import { limits } from "./limits.js";
 import { boundsOf, type Partitioning, partitionAt, type TimeKind } from "./partition.js";
 import type { RunRef } from "./task.js";
@@ -57,7 +59,7 @@ export interface Window {
   readonly isList: boolean;
 }
 
-/** @throws TaskError where the run's partition says nothing of the producer's. */
+/** It gives times, without keys. @throws TaskError where the run's partition says nothing of the producer's. */
 export function windowOf(
   source: AssetSource,
   consumer: Timeline,
@@ -65,7 +67,7 @@ export function windowOf(
   producer: Timeline,
 ): Window {
   const { asset, last, offset } = source;
-  const { partition, bounds } = run;
+  const [partition, bounds] = [timeOf(run.partition), run.bounds];
   const hasSteps = last !== undefined || offset !== 0;
   if (!isTimed(producer) && !hasSteps) return { partitions: ["none"], isList: false };
   if (!isTimed(producer))

@@ -1,7 +1,9 @@
 // What `shell` and `subprocess` share: a program under the launcher, and the meaning of how it ends.
+
 import { createReadStream, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, messageOf, TaskError, UserError } from "../model/errors.js";
+import { jsonNull } from "../model/json.js";
 import type { ShellParams, SubprocessParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { quote } from "../model/text.js";
@@ -64,10 +66,14 @@ function withTail(problem: string, attempt: Attempt): string {
   return tail === "" ? problem : `${problem}:${tail.includes("\n") ? "\n" : " "}${tail}`;
 }
 
-function failureOf(exit: Exit, launch: Launch, attempt: Attempt): Ending | undefined {
+function failureOf(exit: Exit, launch: Launch, attempt: ProgramAttempt): Ending | undefined {
   if ("unstarted" in exit) return whyUnstarted(exit.unstarted, launch, attempt);
   if ("signal" in exit) return permanent(withTail(`killed by ${exit.signal}`, attempt));
   if (exit.status === 0) return undefined;
+  if (exit.status === attempt.params.skipOn) {
+    const lastLine = attempt.log.tail().split("\n").at(-1);
+    return { kind: "succeeded", output: jsonNull, skips: lastLine || `exit status ${exit.status}` };
+  }
   return (exit.status === temporaryFailure ? transient : permanent)(withTail(`exit status ${exit.status}`, attempt));
 }
 

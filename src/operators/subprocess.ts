@@ -12,5 +12,9 @@ export function runSubprocess(attempt: Attempt<SubprocessParams>, host: ProgramH
     "inputs",
     inputs.json,
   );
-  return runProgram({ program: argv[0] ?? "", argv, stdin, env: {} }, attempt, host);
+  return runProgram(
+    { program: argv[0] ?? "", argv, stdin, env: Object.fromEntries(attempt.params.env ?? []) },
+    attempt,
+    host,
+  );
 }

@@ -1,11 +1,14 @@
 // An ending takes two writes. The claim decides; the record is its durable copy, which dependents wait for.
 // A crash between them leaves an ended claim, and the next scheduler copies it.
+
 import { recordOf } from "../model/claims.js";
-import type { Node } from "../model/graph.js";
+import { hasParts, type Node } from "../model/graph.js";
+import { childOf, jsonNull } from "../model/json.js";
 import { keys } from "../model/keys.js";
-import type { Claim, EndedClaim } from "../model/records.js";
+import type { Claim, EndedClaim, NodeRecord, StoredOutput } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
 import { ordered, type Records } from "./records.js";
+import { loadOutput, storeOutput } from "./values.js";
 
 export interface TaskRef {
   readonly run: RunRef;
@@ -16,19 +19,34 @@ export interface TaskRef {
 export const claimKey = ({ run, node, member }: TaskRef): string => keys.claim(run.id, { node: node.name, member });
 
 /** Never over a higher count, and never before the record that it replaces is in the history. */
-export async function copyOutcome(records: Records, { run, node }: TaskRef, claim: EndedClaim): Promise<void> {
-  const key = keys.record(run, node);
-  const record = recordOf(run, node, claim);
-
+async function putRecord(records: Records, key: string, record: NodeRecord): Promise<void> {
   for (;;) {
     const old = await records.outcomes.get(key);
     if (old) {
-      const { run: runId, node: name, rerun } = old.value;
-      if (runId === run.id && name === node.name && rerun >= claim.rerun) return;
-      await records.outcomes.put(keys.history(runId, name, rerun), old.value, ordered);
+      const { run, node, rerun, part } = old.value;
+      if (run === record.run && node === record.node && rerun >= record.rerun) return;
+      if (!part) await records.outcomes.put(keys.history(run, node, rerun), old.value, ordered);
     }
     if ((await records.outcomes.update(key, record, old?.revision ?? 0)) !== "conflict") return;
   }
+}
+
+async function copyParts(records: Records, { run, node }: TaskRef, record: NodeRecord): Promise<void> {
+  const whole = record.status === "succeeded" ? await loadOutput(records.blobs, record) : undefined;
+  const copy = async (asset: string): Promise<void> => {
+    const part = whole && ((whole[0] === "{" ? childOf(whole, asset) : undefined) ?? jsonNull);
+    const { output, output_blob } = part ? await storeOutput(records.blobs, run.id, part) : ({} as StoredOutput);
+    const own = { ...record, part: true, output_omitted: output_blob && true, output_blob, output } as const;
+    await putRecord(records, keys.record(run, { name: node.name, asset }), own);
+  };
+  await Promise.all(node.assets.map(copy));
+}
+
+/** The node's own record comes last. Until it is there the copy counts as undone, so a crash leaves no asset behind. */
+export async function copyOutcome(records: Records, task: TaskRef, claim: EndedClaim): Promise<void> {
+  const record = recordOf(task.run, task.node, claim);
+  if (hasParts(task.node)) await copyParts(records, task, record);
+  await putRecord(records, keys.record(task.run, task.node), record);
 }
 
 /** Moves a claim on from `revision`, and records a node's outcome. Does nothing if the claim has moved on already. */
@@ -40,7 +58,7 @@ export async function advanceClaim(records: Records, task: TaskRef, revision: nu
   // A first outcome seldom has a record to replace, so it can go along with its claim.
   const { run, node } = task;
   const copying =
-    claim.rerun === 0
+    claim.rerun === 0 && !hasParts(node)
       ? records.outcomes.create(keys.record(run, node), recordOf(run, node, claim), { follows: writing })
       : "conflict";
   const [written, copied] = await Promise.all([writing, copying]);

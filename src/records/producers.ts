@@ -32,3 +32,6 @@ export async function producerOf(
   notice?.(patterns.runs(owner));
   return definitionOf(records, owner);
 }
+
+/** Any run of it that settles may have made something. */
+export const noticeRunsOf = ({ name }: Graph, notice: Notice | undefined): void => notice?.(patterns.runs(name));

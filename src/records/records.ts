@@ -7,6 +7,7 @@ import type {
   EpochRecord,
   ExpiringRecord,
   GraphRecord,
+  KeysRecord,
   LeaseRecord,
   NodeRecord,
   OpenRecord,
@@ -20,6 +21,7 @@ import type {
   RetentionRecord,
   RunRecord,
   TokenRecord,
+  WaitingRecord,
 } from "../model/records.js";
 import type { Blobs, Bucket, Store } from "../store/store.js";
 import { Definitions } from "./definitions.js";
@@ -43,6 +45,8 @@ export interface Records {
   /** Where each definition that was ever published has its folders. */
   readonly published: TypedBucket<Places>;
   readonly cursors: TypedBucket<CursorRecord>;
+  readonly waiting: TypedBucket<WaitingRecord>;
+  readonly keySets: TypedBucket<KeysRecord>;
   readonly backfills: TypedBucket<BackfillRecord>;
   readonly pools: TypedBucket<PoolRecord>;
   readonly tokens: TypedBucket<TokenRecord>;
@@ -120,6 +124,8 @@ function viewsOf(records: Bucket): Views {
     epochs: new TypedBucket(records, jsonCodec()),
     published: new TypedBucket(records, jsonCodec()),
     cursors: new TypedBucket(records, jsonCodec()),
+    waiting: new TypedBucket(records, jsonCodec()),
+    keySets: new TypedBucket(records, jsonCodec()),
     backfills: new TypedBucket(records, jsonCodec()),
     pools: new TypedBucket(records, jsonCodec()),
     tokens: new TypedBucket(records, jsonCodec()),

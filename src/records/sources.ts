@@ -1,83 +1,44 @@
-// How a source stands: whether each of its partitions is made, current in its own run, and has passed its checks.
+// How a source stands: which partitions it is, and whether they are all ready.
 import { TaskError } from "../model/errors.js";
 import { digest, versionOf } from "../model/fingerprint.js";
-import { type AssetSource, type Graph, nodeMaking } from "../model/graph.js";
-import { type Json, jsonArray, jsonNull } from "../model/json.js";
-import { keys, runLabel } from "../model/keys.js";
+import type { AssetSource, Graph } from "../model/graph.js";
+import { type Json, jsonArray, jsonNull, jsonObject } from "../model/json.js";
+import { keyOf, timeOf, withKey } from "../model/keyed.js";
+import { keys } from "../model/keys.js";
 import { formatBytes, limits } from "../model/limits.js";
-import type { NodeRecord, RunName } from "../model/records.js";
 import type { RunRef, Upstream } from "../model/task.js";
 import { type Window, windowOf } from "../model/windows.js";
-import { type Notice, producerOf } from "./producers.js";
+import { currentKeys, keysAt, NoKeysError } from "./key-sets.js";
+import { newestSuccess } from "./newest.js";
+import { type Notice, noticeRunsOf, producerOf } from "./producers.js";
 import type { Records } from "./records.js";
-import { loadCounts, loadOutput, outputBytes, storeOutput } from "./values.js";
+import { type Hindrance, type Made, readPart } from "./source-parts.js";
+import { loadOutput, outputBytes, storeOutput } from "./values.js";
 
 /** What keeps a source from being ready. */
-export interface Obstacle {
-  /** Follows the source's name. */
-  readonly problem: string;
-  /** The node that it waits for, where that is known. */
-  readonly at?: (RunName & { readonly node: string }) | undefined;
-  /** Its records have expired, so it will not be ready by itself. */
-  readonly isGone?: boolean | undefined;
-  /** Its run has settled without it. */
-  readonly hasSettled?: boolean | undefined;
+export interface Obstacle extends Hindrance {
   /** Its place in the window. */
   readonly position: number;
 }
 
 export interface Ready extends Window {
-  readonly records: readonly NodeRecord[];
+  /** One for each partition. */
+  readonly records: readonly Made[];
   readonly version: string;
+  /** Where it is all keys of the producer: the times, each of which gives an object by key. */
+  readonly times?: readonly string[] | undefined;
 }
 
 export type Standing = Ready | Obstacle;
-type Part = NodeRecord | Omit<Obstacle, "position">;
+type Reading = Pick<RunRef, "partition" | "bounds">;
 
-async function readPart(
-  records: Records,
-  producer: Graph,
-  asset: string,
-  partition: string,
-  notice?: Notice,
-): Promise<Part> {
-  const name = { graph: producer.name, partition };
-  const at = (node = nodeMaking(producer, asset)?.name): Obstacle["at"] =>
-    node === undefined ? undefined : { ...name, node };
-  notice?.(keys.run(name));
-  const run = (await records.runs.get(keys.run(name)))?.value;
-  if (!run) return { problem: `${runLabel(name)} has no run yet`, at: at() };
-  if (run.state === "expired") return { problem: `${runLabel(name)} has expired`, isGone: true };
-  const maker = nodeMaking(await records.definitions.get(run.definition), asset);
-  if (!maker) return { problem: `the run ${runLabel(name)} does not make ${asset}` };
-  const counts = await loadCounts(records.blobs, run);
-  let made: NodeRecord | undefined;
-  for (const node of [maker, ...maker.checks.filter(({ check }) => check?.severity === "error")]) {
-    notice?.(keys.record(name, node));
-    const record = (await records.outcomes.get(keys.record(name, node)))?.value;
-    const isCurrent =
-      record?.run === run.id && record.node === node.name && record.rerun >= (counts.get(node.name) ?? 0);
-    made ??= record;
-    if (isCurrent && record.status === "succeeded") continue;
-    const state = isCurrent
-      ? record.status === "failed"
-        ? "failed"
-        : "was cancelled"
-      : run.state === "active"
-        ? "has yet to end"
-        : "did not run";
-    return {
-      problem: `${node.check ? "the check " : ""}${node.name} of ${runLabel(name)} ${state}`,
-      at: at(node.name),
-      hasSettled: run.state !== "active",
-    };
-  }
-  return made as NodeRecord;
-}
+/** A newer success does not make history stale. */
+const latestVersion = "latest";
 
 export class SourceReader {
   private readonly producers = new Map<string, Promise<Graph | undefined>>();
-  private readonly parts = new Map<string, Promise<Part>>();
+  private readonly parts = new Map<string, Promise<Made | Hindrance>>();
+  private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
 
   /** It reads each thing once, so it serves one look at the store. */
   constructor(
@@ -93,26 +54,93 @@ export class SourceReader {
   }
 
   /** `hint` is the place of an earlier obstacle: while one from there on stands, the rest is not read. @throws TaskError */
-  async standing(source: AssetSource, run: Pick<RunRef, "partition" | "bounds">, hint = 0): Promise<Standing> {
-    const { asset } = source;
+  async standing(source: AssetSource, run: Reading, hint?: number): Promise<Standing> {
     const producer = await this.producerOf(source);
-    if (!producer) return { problem: `no graph of this store makes ${asset} yet`, position: 0 };
-    const window = windowOf(source, this.consumer, run, producer);
-    const { partitions } = window;
-    const records: NodeRecord[] = [];
-    for (let step = 0; step < partitions.length; step++) {
-      const position = (step + hint) % partitions.length;
-      const part = await this.part(producer, asset, partitions[position] as string);
-      if ("problem" in part) {
-        const place = partitions.length > 1 ? ` (${position + 1} of ${partitions.length})` : "";
-        return { ...part, problem: part.problem + place, position };
-      }
-      records[position] = part;
+    if (!producer) return { problem: `no graph of this store makes ${source.asset} yet`, position: 0 };
+    try {
+      return await (source.isLatest ? this.latest(source, producer, run) : this.inWindow(source, producer, run, hint));
+    } catch (error) {
+      if (!(error instanceof NoKeysError)) throw error;
+      return { problem: error.message, position: 0 };
     }
-    return { ...window, records, version: digest(JSON.stringify([asset, window, records.map(versionOf)])) };
   }
 
-  private part(producer: Graph, asset: string, partition: string): Promise<Part> {
+  /** All that a source may read for a run. @throws TaskError, NoKeysError */
+  async windowOf(source: AssetSource, producer: Graph, run: Reading): Promise<Window & Pick<Ready, "times">> {
+    const window = windowOf(source, this.consumer, run, producer);
+    if (!producer.keying) return window;
+    const key = keyOf(run.partition);
+    if (key !== undefined) return { ...window, partitions: window.partitions.map((time) => withKey(time, key)) };
+    const partitions: string[] = [];
+    for (const time of window.partitions)
+      for (const each of await this.keysFor(producer, time)) partitions.push(withKey(time, each));
+    return { ...window, partitions, times: window.partitions };
+  }
+
+  private async keysFor(producer: Graph, time: string): Promise<readonly string[]> {
+    this.notice?.(keys.keysAt(producer.name, time));
+    const { keys: started = [], whole } = (await keysAt(this.records, producer.name, time)) ?? {};
+    return whole
+      ? started
+      : [...new Set([...started, ...(await currentKeys(this.records, producer, this.notice)).keys])].sort();
+  }
+
+  /** As with a graph's `start`: what lies before a key appeared is left out. */
+  private async isBeforeKey(producer: Graph, partition: string): Promise<boolean> {
+    this.notice?.(keys.keysAt(producer.name, timeOf(partition)));
+    const known = await keysAt(this.records, producer.name, timeOf(partition));
+    return known?.whole === true && !known.keys.includes(keyOf(partition) ?? "");
+  }
+
+  private async inWindow(
+    source: AssetSource,
+    producer: Graph,
+    run: Reading,
+    hint: number | undefined,
+  ): Promise<Standing> {
+    const { asset } = source;
+    const window = await this.windowOf(source, producer, run);
+    const { partitions, times } = window;
+    // Keys are made in their order, so the last is the likeliest to be missing.
+    const first = hint ?? (times ? partitions.length - 1 : 0);
+    const found: (Made | undefined)[] = [];
+    for (let step = 0; step < partitions.length; step++) {
+      const position = (step + first) % partitions.length;
+      const partition = partitions[position] as string;
+      const part = await this.part(producer, asset, partition);
+      if (!("problem" in part)) {
+        found[position] = part;
+        continue;
+      }
+      const isEarlier = source.offset < 0 || position < partitions.length - 1;
+      if (part.hasNoRun && producer.keying && !times && isEarlier && (await this.isBeforeKey(producer, partition)))
+        continue;
+      const place = partitions.length > 1 ? ` (${position + 1} of ${partitions.length})` : "";
+      return { ...part, problem: part.problem + place, position };
+    }
+    const read = { ...window, partitions: partitions.filter((_, position) => found[position]) };
+    const records = found.filter((record) => record !== undefined);
+    return { ...read, records, version: digest(JSON.stringify([asset, read, records.map(versionOf)])) };
+  }
+
+  private async latest({ asset }: AssetSource, producer: Graph, run: Reading): Promise<Standing> {
+    noticeRunsOf(producer, this.notice);
+    const own = producer.keying && keyOf(run.partition);
+    const isAll = producer.keying !== undefined && own === undefined;
+    const [partitions, records] = [[] as string[], [] as Made[]];
+    for (const key of isAll ? (await currentKeys(this.records, producer, this.notice)).keys : [own]) {
+      const looking = this.newest.get(withKey(asset, key)) ?? newestSuccess(this.records, producer, asset, key);
+      this.newest.set(withKey(asset, key), looking);
+      const found = await looking;
+      if (!found)
+        return { problem: `${asset} has not succeeded yet${key === undefined ? "" : ` for ${key}`}`, position: 0 };
+      partitions.push(found[0]);
+      records.push(found[1]);
+    }
+    return { partitions, records, isList: false, version: latestVersion, times: isAll ? [latestVersion] : undefined };
+  }
+
+  private part(producer: Graph, asset: string, partition: string): Promise<Made | Hindrance> {
     const key = `${asset} ${partition}`;
     const part = this.parts.get(key) ?? readPart(this.records, producer, asset, partition, this.notice);
     this.parts.set(key, part);
@@ -120,13 +148,16 @@ export class SourceReader {
   }
 }
 
+function byKey({ partitions, isList }: Ready, times: readonly string[], outputs: readonly Json[]): Json[] {
+  const members = partitions.map((partition, at) => [keyOf(partition) ?? "", outputs[at] ?? jsonNull] as const);
+  return times.map((time) => jsonObject(members.filter((_, at) => !isList || timeOf(partitions[at] ?? "") === time)));
+}
+
 /** A source as its consumer's input. A large value is copied, so that it outlasts the producer's run. @throws TaskError */
-export async function asUpstream(
-  { blobs }: Records,
-  runId: string,
-  name: string,
-  { records, isList, version }: Ready,
-): Promise<Upstream> {
+export async function asUpstream({ blobs }: Records, runId: string, name: string, ready: Ready): Promise<Upstream> {
+  const { records, isList, version, times } = ready;
+  // Among several, one that was skipped is null.
+  if (!isList && !times && records[0]?.skipped) return { node: name, status: "succeeded", version, skipped: true };
   const bytes = outputBytes(records);
   if (bytes > limits.inputsBytes) {
     const sizes = `${formatBytes(bytes)}, past the limit of ${formatBytes(limits.inputsBytes)}`;
@@ -134,6 +165,7 @@ export async function asUpstream(
   }
   const outputs: Json[] = [];
   for (const record of records) outputs.push(await loadOutput(blobs, record));
-  const value = isList ? jsonArray(outputs) : (outputs[0] ?? jsonNull);
+  const values = times ? byKey(ready, times, outputs) : outputs;
+  const value = isList ? jsonArray(values) : (values[0] ?? jsonNull);
   return { node: name, status: "succeeded", version, ...(await storeOutput(blobs, runId, value)) };
 }

@@ -92,7 +92,7 @@ export class Runtime {
     const { script, params } = attempt;
     if (script && params.operator === "function") return (await this.openHosts()).run(attempt, script);
     const ending = await (await this.openOperators()).execute(attempt);
-    return script && ending.kind === "succeeded"
+    return script && ending.kind === "succeeded" && ending.skips === undefined
       ? (await this.openHosts()).run(attempt, script, ending.output)
       : ending;
   };

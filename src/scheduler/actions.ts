@@ -49,6 +49,8 @@ interface Pending {
 
 /** Puts a backfill's tasks below those of any `priority`. */
 const backfillHandicap = 1e9;
+/** Puts the tasks of a graph with keys, whose firing may start thousands, behind other graphs' of the same `priority`. */
+const keysHandicap = 0.5;
 
 export class Actions {
   private pending = new BusyMap<string, Pending>();
@@ -128,7 +130,8 @@ export class Actions {
     const { progress, resumes } = step;
     const { upstreams, item, age = offers.nextAge(), onReady } = detail;
     const offer = { run, places, node: node.name, member, revision, progress, resumes, upstreams, item };
-    const priority = node.priority - (backfillOf(this.view.run) ? backfillHandicap : 0);
+    const priority =
+      node.priority - (backfillOf(this.view.run) ? backfillHandicap : 0) - (this.view.graph.keying ? keysHandicap : 0);
     const ticket = { id: claimKey(task), pool: node.pool, priority, age, offer, onLeave: onReady?.() };
     if (this.seat.isSeated) return offers.add(ticket);
     let withdraw: Cancel | undefined;

@@ -1,5 +1,5 @@
 // A mapped node's outcome, from its members'.
-import { cancelledOutcome, failedOutcome } from "../model/claims.js";
+import { cancelledOutcome, failedOutcome, skippedOutcome } from "../model/claims.js";
 import { type Json, jsonArray } from "../model/json.js";
 import { formatBytes, limits } from "../model/limits.js";
 import type { EndedClaim, Outcome } from "../model/records.js";
@@ -11,6 +11,7 @@ export async function gather(
   blobs: Blobs,
   runId: string,
   members: readonly EndedClaim[],
+  showItem: (member: number) => string,
   nowMs: number,
 ): Promise<Outcome> {
   if (members.some(({ status }) => status === "cancelled")) return cancelledOutcome(nowMs);
@@ -18,8 +19,11 @@ export async function gather(
   const [first] = failed;
   if (first) {
     const count = `${failed.length} of ${plural(members.length, "member")} failed`;
-    return failedOutcome(`${count}; the first is member ${members.indexOf(first)}: ${first.error}`, nowMs);
+    const member = members.indexOf(first);
+    return failedOutcome(`${count}; the first is member ${member}, for ${showItem(member)}: ${first.error}`, nowMs);
   }
+  if (members.length > 0 && members.every(({ skipped }) => skipped))
+    return skippedOutcome("every member skipped", nowMs);
   const bytes = outputBytes(members) + members.length + 1;
   if (bytes > limits.outputBytes) {
     const sizes = `${formatBytes(bytes)} together, past the limit of ${formatBytes(limits.outputBytes)}`;

@@ -2,11 +2,13 @@
 
 import { ended, failedOutcome, progressOf, settlesMember } from "../model/claims.js";
 import { TaskError } from "../model/errors.js";
-import { cutoffVersion } from "../model/fingerprint.js";
+import { cutoffVersion, varsUsedBy } from "../model/fingerprint.js";
 import { completed } from "../model/footprint.js";
 import type { Node } from "../model/graph.js";
+import { isDone } from "../model/kept.js";
 import type { Claim, Outcome, Places } from "../model/records.js";
 import { Secrets } from "../model/secrets.js";
+import { shorten } from "../model/text.js";
 import type { Actions, Services } from "./actions.js";
 import { gather } from "./gather.js";
 import { memberStep, type StepContext } from "./steps.js";
@@ -82,19 +84,26 @@ export class Members {
     actions.write(actions.task(node), "gather", async () => {
       const claims = Array.from({ length: this.count }, (_, member) => view.claimOf(node, member)?.value);
       const members = claims.filter((member) => settlesMember(member, claim));
-      const outcome = await gather(services.records.blobs, view.ref.id, members, services.world.clock.now());
-      return ended(progressOf(claim, view.run.epoch), await this.withFingerprint(outcome));
+      const { records, world } = services;
+      const showItem = (member: number): string =>
+        shorten(Secrets.of(world.env, view.graph.secrets).mask(this.submission.items?.[member] ?? ""), 120);
+      const outcome = await gather(records.blobs, view.ref.id, members, showItem, world.clock.now());
+      return ended(progressOf(claim, view.run.epoch), await this.withFingerprint(outcome, members));
     });
   }
 
-  private async withFingerprint(outcome: Outcome): Promise<Outcome> {
+  private async withFingerprint(outcome: Outcome, members: readonly Outcome[]): Promise<Outcome> {
     const { node, places, submission } = this;
     const { records, world } = this.services;
     const { view } = this.context;
     let { fingerprint } = submission;
+    if (fingerprint?.vars && outcome.status === "succeeded") {
+      const used = new Set(members.flatMap((member) => Object.keys(member.fingerprint?.vars ?? {})));
+      fingerprint = { ...fingerprint, vars: varsUsedBy(node, view.run.vars, used) };
+    }
     // What members wrote on several machines cannot be surveyed from here, so no cutoff can rest on it.
     const isUnseen = this.services.isFleet && node.writes.length > 0;
-    if (outcome.status !== "succeeded" || !fingerprint || isUnseen) return { ...outcome, fingerprint };
+    if (!isDone(outcome) || !fingerprint || isUnseen) return { ...outcome, fingerprint };
     try {
       if (node.reads.length + node.writes.length > 0) {
         const scope = await scopeOf({ view, places, blobs: records.blobs, world }, node, submission.upstreams);

@@ -1,4 +1,5 @@
 // Drives one epoch of one run. A change makes it look again at the nodes that the change affects, and no others.
+
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Claim, EndedClaim, Places } from "../model/records.js";
@@ -7,6 +8,7 @@ import type { Cancel } from "../model/world.js";
 import { claimKey, copyOutcome, type TaskRef } from "../records/endings.js";
 import { Actions, type Services } from "./actions.js";
 import { Members } from "./members.js";
+import { rearm } from "./rearm.js";
 import type { Seat } from "./seats.js";
 import { SourceWait } from "./source-wait.js";
 import { nodeStep, type Step, type StepContext } from "./steps.js";
@@ -25,6 +27,7 @@ export class RunDriver {
   private readonly sourceWaits = new Map<Node, SourceWait>();
   private readonly lost = new WeakSet<Claim>();
   private readonly lookouts = new Map<string, Cancel>();
+  private readonly rearming: readonly Node[];
   private phase: "loading" | "driving" | "stopped" = "loading";
   private isSettling = false;
 
@@ -38,6 +41,7 @@ export class RunDriver {
     private readonly onFinished: () => void,
   ) {
     this.actions = new Actions(services, view, seat);
+    this.rearming = view.graph.nodes.filter(({ rearms }) => rearms);
     this.context = {
       view,
       countsLosses: services.countsLosses,
@@ -60,6 +64,8 @@ export class RunDriver {
     this.consider(node);
     if (member !== undefined) this.mapped.get(node)?.update(member);
     for (const other of affected) if (other !== node) this.consider(other);
+    // Their states stay as they are when an upstream's changes.
+    if (member === undefined) for (const handler of this.rearming) this.consider(handler);
     this.settle();
   }
 
@@ -108,6 +114,12 @@ export class RunDriver {
     const { actions, places } = this;
     const task = actions.task(node);
     if (step.do === "copy") this.copy(node, step.claim);
+    else if (step.do === "rearm")
+      actions.once(
+        task,
+        step.do,
+        () => void this.services.background.run(rearm(this.services.records, this.view, node)),
+      );
     else if (step.do === "write") actions.write(task, step.do, () => step.claim);
     else if (step.do === "rest" || step.do === "hold" || !places) actions.drop(task);
     else this.launch(task, step, places);
@@ -185,7 +197,8 @@ export class RunDriver {
     }
     // A verb that came first wins here, and its epoch gets a driver of its own.
     const state = view.hasFailures ? "failed" : "complete";
-    const settled = { ...view.run, state, settled_at_ms: world.clock.now() } as const;
+    const hasSkips = view.totals.skipped > 0 && view.graph.nodes.some((node) => view.currentRecordOf(node)?.skipped);
+    const settled = { ...view.run, state, settled_at_ms: world.clock.now(), has_skips: hasSkips || undefined } as const;
     background.run(records.runs.update(keys.run(view.ref), settled, view.revision));
   }
 }

@@ -1,5 +1,6 @@
 // What a node or member needs next, from the records alone. Nothing here remembers how they came to be,
 // so any number of schedulers, started at any moment, come to the same answer.
+
 import {
   cancelledOutcome,
   ended,
@@ -9,10 +10,13 @@ import {
   lossesMax,
   nextAttemptOf,
   progressOf,
+  reusedOutcome,
   settlesMember,
+  skippedOutcome,
 } from "../model/claims.js";
 import { isHandler, type Node } from "../model/graph.js";
-import type { Claim, EndedClaim, Progress, StateKey } from "../model/records.js";
+import { isKept } from "../model/kept.js";
+import type { Claim, EndedClaim, Outcome, Progress, StateKey } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 
 export interface OfferStep {
@@ -35,7 +39,9 @@ export type Step =
   | { readonly do: "copy"; readonly claim: EndedClaim }
   /** Fix the inputs of a handler, a mapped node or a consumer of sources, or reuse its old outcome. */
   | { readonly do: "submit" }
-  | { readonly do: "members"; readonly claim: Claim };
+  | { readonly do: "members"; readonly claim: Claim }
+  /** Raise the count of a handler that has its outcome. */
+  | { readonly do: "rearm" };
 
 export interface StepContext {
   readonly view: RunView;
@@ -82,6 +88,15 @@ function hasHeldMembers(node: Node, context: StepContext): boolean {
   return false;
 }
 
+/** Decided here, and not by the verb that raised the node: an attempt that was running then may have succeeded since. */
+function sparedOutcome(node: Node, { view, now }: StepContext): Outcome | undefined {
+  const isLeftOut = !node.inBackfills && view.run.backfilled;
+  if ((!node.once && !isLeftOut) || view.isNamed(node)) return undefined;
+  const old = view.recordOf(node);
+  if (old && isKept(node, old, view.run.backfilled)) return reusedOutcome(old, now());
+  return isLeftOut ? skippedOutcome("backfills skip it", now()) : undefined;
+}
+
 /** For a node that has no task at the run's present count. */
 function begin(node: Node, context: StepContext): Step {
   const { view } = context;
@@ -98,6 +113,8 @@ function begin(node: Node, context: StepContext): Step {
   if (state !== "active") return rest;
   const readiness = view.stateOf(node);
   if (readiness === "ready") {
+    const spared = sparedOutcome(node, context);
+    if (spared) return { do: "write", claim: ended(fresh(), spared) };
     const isPlain = !node.each && !isHandler(node) && node.sources.length === 0 && !view.reusableRecordOf(node);
     return isPlain ? nextAttempt(fresh()) : { do: "submit" };
   }
@@ -111,7 +128,8 @@ export function nodeStep(node: Node, context: StepContext): Step {
   const { view } = context;
   const claim = view.claimOf(node)?.value;
   if (claim?.state === "ended" && (view.recordOf(node)?.rerun ?? -1) < claim.rerun) return { do: "copy", claim };
-  if (view.currentRecordOf(node)) return rest;
+  if (view.currentRecordOf(node))
+    return node.rearms && view.run.state === "active" && view.isRearmed(node) ? { do: "rearm" } : rest;
   if (isHeld(claim, context)) return hold;
 
   const open = view.openClaimOf(node);

@@ -1,8 +1,8 @@
 // A handler's upstreams can change under it, and so can a source. A mapped node's items must be one list for every
 // scheduler. So their inputs are stored when they are submitted, in a blob that the claim names.
-import { ended, failedOutcome, freshProgress } from "../model/claims.js";
+import { ended, failedOutcome, freshProgress, reusedOutcome, skippedOutcome } from "../model/claims.js";
 import { TaskError } from "../model/errors.js";
-import { fingerprintOf, versionOf } from "../model/fingerprint.js";
+import { fingerprintOf } from "../model/fingerprint.js";
 import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
 import { mentionedUpstreams, type Node } from "../model/graph.js";
 import type { Json } from "../model/json.js";
@@ -27,8 +27,8 @@ export interface Submission {
 
 function withOutputsOf(names: ReadonlySet<string>, upstreams: readonly Upstream[]): Upstream[] {
   return upstreams.map((upstream) => {
-    const { node, status, error, version } = upstream;
-    return names.has(node) ? upstream : { node, status, error, version };
+    const { node, status, error, version, skipped } = upstream;
+    return names.has(node) ? upstream : { node, status, error, version, skipped };
   });
 }
 
@@ -95,27 +95,10 @@ async function reused(
   const isSource = ({ node: name }: Upstream): boolean => node.sources.some((source) => source.name === name);
   const sources = upstreams.filter(isSource).map(({ node: name, version }) => ({ name, version, describe: () => "" }));
   const surroundings = { reads, sources, damage: await damageTo(world.disk, old.fingerprint?.writes, places.work) };
-  if (
-    changeOf(
-      view.graph,
-      node,
-      old,
-      upstreams.filter((each) => !isSource(each)),
-      surroundings,
-    )
-  )
-    return undefined;
-  const { status, error, output, output_blob, fingerprint } = old;
-  return {
-    status,
-    error,
-    output,
-    output_blob,
-    fingerprint,
-    version: versionOf(old),
-    reused: true,
-    terminated_at_ms: world.clock.now(),
-  };
+  const inputs = upstreams.filter((each) => !isSource(each));
+  return changeOf(view.graph, node, old, inputs, surroundings, view.run.vars)
+    ? undefined
+    : reusedOutcome(old, world.clock.now());
 }
 
 /** The claim of a task that fails before any worker has it. */
@@ -139,17 +122,24 @@ export async function prepareSubmission(
   const store = async (submission: Submission): Promise<string> =>
     (await putValue(blobs, view.ref.id, JSON.stringify(submission))).name;
   try {
+    const skipped = node.rule === "all_succeeded" ? sources.find((source) => source.skipped) : undefined;
     const reads =
-      old || node.each
+      old || node.each || skipped
         ? await hashReads(world.disk, view.graph, readPatterns(node, view.ref, places), places)
         : undefined;
     const outcome = old && (await reused(submitter, node, old, all, reads));
     if (outcome) return ended(progress, outcome);
+    const fingerprint = (): Fingerprint => fingerprintOf(view.graph, node, all, reads, view.run.vars);
+    if (skipped)
+      return ended(progress, {
+        ...skippedOutcome(`its source ${skipped.node} was skipped`, world.clock.now()),
+        fingerprint: fingerprint(),
+      });
     if (!node.each) return { state: "queued", ...progress, inputs: await store({ upstreams }) };
 
     const started = { ...progress, attempt: 1, started_at_ms: world.clock.now() };
     const items = await itemsFor(submitter, node, node.each, all);
-    const inputs = await store({ upstreams, items, fingerprint: fingerprintOf(view.graph, node, all, reads) });
+    const inputs = await store({ upstreams, items, fingerprint: fingerprint() });
     const mapping = { members: items.length, keep_from: keepFrom(view, earlier, inputs, progress.rerun) };
     return { state: "mapping", ...started, inputs, mapping };
   } catch (error) {

@@ -1,10 +1,12 @@
 // One attempt, from its offer to its ending: inputs, templates, secrets and the log around an operator.
+
 import { resolve } from "node:path";
 import { TaskError, UserError } from "../model/errors.js";
-import { fingerprintOf } from "../model/fingerprint.js";
+import { fingerprintOf, varsUsedBy } from "../model/fingerprint.js";
 import { completed, hashReads, readPatterns } from "../model/footprint.js";
-import { bundleOf, type Graph, type Node } from "../model/graph.js";
+import { bundleOf, type Graph, hasParts, type Node } from "../model/graph.js";
 import { idempotencyKey, taskId } from "../model/ids.js";
+import { childOf, type Json } from "../model/json.js";
 import { blobNames } from "../model/keys.js";
 import type { Fingerprint, Places, Progress, StateKey } from "../model/records.js";
 import { renderParams, renderText } from "../model/render.js";
@@ -12,6 +14,7 @@ import type { Inputs } from "../model/scope.js";
 import { Secrets } from "../model/secrets.js";
 import type { StopSignal } from "../model/stop.js";
 import type { Ending, Execute, Offer, Script, Upstream } from "../model/task.js";
+import { quote, someOf } from "../model/text.js";
 import type { World } from "../model/world.js";
 import type { Records } from "../records/records.js";
 import { loadInputs, OutputCache } from "../records/values.js";
@@ -42,16 +45,31 @@ export interface Assignment {
 
 export interface Made {
   readonly ending: Ending;
-  /** A member has none: its node's was taken when that was submitted. */
+  /** A member's holds only the variables that it read: its node's was taken when that was submitted. */
   readonly fingerprint?: Fingerprint | undefined;
 }
 
 const failedCheck: Ending = { kind: "failed", error: "the check gave false", cause: "final" };
 
+/** @throws TaskError */
+function checkParts({ assets }: Node, output: Json): void {
+  const missing = assets.filter((asset) => output[0] !== "{" || childOf(output, asset) === undefined);
+  if (missing.length === 0) return;
+  const shape = `{${someOf(
+    assets.map((asset) => `${quote(asset)}: …`),
+    8,
+  )}}`;
+  throw new TaskError(
+    `its output lacks ${someOf(missing.map(quote))}; with a list in "produces" it is an object by asset name: ${shape}`,
+  );
+}
+
 /** Keeps secrets out of what is stored. An output is never altered, so one that holds a secret fails. */
 function guarded(ending: Ending, secrets: Secrets): Ending {
   if (ending.kind === "failed") return { ...ending, error: secrets.mask(ending.error) };
   if (ending.kind === "not_yet") return { ...ending, reason: secrets.mask(ending.reason) };
+  if (ending.kind === "succeeded" && ending.skips !== undefined)
+    return { ...ending, skips: secrets.mask(ending.skips) };
   const leaked = ending.kind === "succeeded" && secrets.listedIn(ending.output);
   if (!leaked) return ending;
   const error = `its output holds the secret ${leaked}; leave it out, and let dependents read the variable themselves`;
@@ -88,9 +106,9 @@ export class Attempts {
         member === undefined && node.reads.length > 0
           ? await hashReads(world.disk, graph, readPatterns(node, run, places), places)
           : undefined;
-      if (member === undefined) fingerprint = fingerprintOf(graph, node, upstreams, reads);
+      if (member === undefined) fingerprint = fingerprintOf(graph, node, upstreams, reads, run.vars);
       const params = renderParams(node.params, scope);
-      if (params.operator === "shell") secrets = secrets.with(params.env);
+      if ("env" in params && params.env) secrets = secrets.with(params.env);
       log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
       if (signal.aborted) return { ending: { kind: "lost" } };
       const ending = await execute({
@@ -106,6 +124,8 @@ export class Attempts {
         inputs,
         item,
         bounds: run.bounds,
+        vars: run.vars,
+        parts: node.parts,
         script: this.scriptOf(graph, node, places),
         isLast: progress.failures >= node.retry.retries,
         log,
@@ -115,10 +135,20 @@ export class Attempts {
       });
       // A program that is told to stop may exit 0 with its work half done.
       if (signal.aborted) return { ending: { kind: "lost" } };
-      if (ending.kind === "succeeded" && node.check && ending.output === "false")
-        return { ending: failedCheck, fingerprint };
-      if (ending.kind === "succeeded" && fingerprint && node.reads.length + node.writes.length > 0) {
-        fingerprint = await completed(world.disk, graph, node, scope, fingerprint);
+      if (ending.kind !== "succeeded") return { ending: guarded(ending, secrets), fingerprint };
+      if (ending.usedVars)
+        fingerprint = { code: "", ...fingerprint, vars: varsUsedBy(node, run.vars, ending.usedVars) };
+      if (node.check && ending.output === "false") return { ending: failedCheck, fingerprint };
+      const hasSkipped = ending.skips !== undefined;
+      if (hasParts(node) && !hasSkipped) checkParts(node, ending.output);
+      if (member === undefined && fingerprint && node.reads.length + node.writes.length > 0) {
+        fingerprint = await completed(
+          world.disk,
+          graph,
+          hasSkipped ? { ...node, writes: [] } : node,
+          scope,
+          fingerprint,
+        );
       }
       return { ending: guarded(ending, secrets), fingerprint };
     } catch (error) {

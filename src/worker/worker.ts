@@ -4,7 +4,7 @@
 import { setMaxListeners } from "node:events";
 import { Background, type OnFault } from "../model/background.js";
 import { BusyMap } from "../model/busy-map.js";
-import { cancelledOutcome, ended, progressOf, running } from "../model/claims.js";
+import { cancelledOutcome, ended, progressOf, running, skippedOutcome } from "../model/claims.js";
 import { present } from "../model/errors.js";
 import { cutoffVersion } from "../model/fingerprint.js";
 import type { Node } from "../model/graph.js";
@@ -188,6 +188,8 @@ export class Worker {
   private async claimFor(held: Held, node: Node, progress: Progress, { ending, fingerprint }: Made): Promise<Claim> {
     const { records, world } = this.options;
     const now = world.clock.now();
+    if (ending.kind === "succeeded" && ending.skips !== undefined)
+      return ended(progress, { ...skippedOutcome(ending.skips, now), fingerprint });
     if (ending.kind === "succeeded") {
       const { output, output_blob } = await storeOutput(records.blobs, held.offer.run.id, ending.output);
       const version = node.cutoff && fingerprint ? cutoffVersion({ output, output_blob, fingerprint }) : undefined;

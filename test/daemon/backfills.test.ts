@@ -189,9 +189,9 @@ test("rerun --latest keeps a partial run partial, and refuses what is blocked", 
   site.daemon();
   await site.settled(await site.backfill({ from: name.partition, to: name.partition, only: ["b"] }));
   await site.publish(daily, [...chain, node("mail"), node("new")]);
-  expect((await rerun(site.control, name, "b", true)).outcome.reason).toMatch("blocked");
+  expect((await rerun(site.control, name, "b", { latest: true })).outcome.reason).toMatch("blocked");
   site.behave = () => ({});
-  await rerun(site.control, name, "a", true);
+  await rerun(site.control, name, "a", { latest: true });
   await site.until(site.isIdle);
   expect(tasks(site)).toEqual(["01a", "01a", "01b"]);
 });
@@ -206,7 +206,7 @@ test("a running run that moves to another definition keeps its place under max_a
   await site.pass(second);
   await start(site.control, "g", ["20260101"]);
   await site.publish({ ...daily, max_active_runs: 1 }, [...chain, node("c")]);
-  await rerun(site.control, { graph: "g", partition: "20260102" }, "a", true);
+  await rerun(site.control, { graph: "g", partition: "20260102" }, "a", { latest: true });
   await site.until(site.isIdle);
   expect(mostRunsAtOnce(site)).toBe(1);
 });

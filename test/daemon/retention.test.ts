@@ -126,7 +126,7 @@ test("after a long gap it waits for a day, also through a restart, in case the c
 test("an expired run loses the records of an asset that only its earlier definition had", async () => {
   const site = await withHistory();
   await site.publish({ partition: "daily" }, [node("other")]);
-  await rerun(site.control, name, "other", true);
+  await rerun(site.control, name, "other", { latest: true });
   for (let i = 0; i < 4; i++) {
     await visit(site, { retentionMs: 5 * day });
     site.clock.jump(2 * day);

@@ -8,17 +8,19 @@ import {
   startBackfill,
 } from "../../control/backfills.js";
 import type { Control } from "../../control/control.js";
+import { publishedDefinition } from "../../control/published.js";
 import { windUpUnserved } from "../../engine/wind-up.js";
 import { UsageError } from "../../model/errors.js";
 import type { BackfillStatus } from "../../model/statuses.js";
 import { plural } from "../../model/text.js";
 import { workingDaemon } from "../../records/holders.js";
+import { type ChoiceFlags, chosen } from "../choice.js";
 import { commandLine, type Exit, type StoreOptions, withStore } from "../session.js";
 import { type Column, printReport, styleOf } from "../table.js";
 import { terminal } from "../terminal.js";
 import { waitForBackfill } from "./progress.js";
 
-interface Options extends StoreOptions, Pick<BackfillRequest, "stale" | "failed" | "all" | "only" | "rerun"> {
+interface Options extends StoreOptions, Pick<BackfillRequest, "stale" | "failed" | "all" | "rerun">, ChoiceFlags {
   readonly from?: string;
   readonly to?: string;
   readonly maxActive?: number;
@@ -79,15 +81,18 @@ function noteLeftOut({ request, left, leftFailed, latest }: BackfillPlan): void 
 }
 
 async function create(control: Control, request: BackfillRequest, options: Options): Promise<Exit> {
-  const plan = await planBackfill(control, request);
+  const choice = chosen((await publishedDefinition(control, request.graph)).graph, options);
+  const plan = await planBackfill(control, { ...request, ...choice, keys: options.key });
+  if (plan.warning) terminal.warn(plan.warning);
   const { graph, from, to } = plan.request;
   const total = plan.work.length;
   if (options.dryRun) printReport(options, planColumns, plan.work);
   const same = options.dryRun ? undefined : await sameBackfill(control, plan.request);
   const id = same ?? (options.dryRun || total === 0 ? undefined : await startBackfill(control, plan));
-  const summary = `${plural(total, "run")} of ${graph}, from ${from} to ${to}`;
+  const summary = `${plural(total, "run")} of ${graph}, from ${from} to ${to}${plan.keys === undefined ? "" : `, over ${plural(plan.keys, "key")}`}`;
   if (options.dryRun) terminal.note(`it would make ${summary}`);
-  else if (options.json) terminal.json({ backfill: id, graph, from, to, state: id ? "active" : "complete", total });
+  else if (options.json)
+    terminal.json({ backfill: id, graph, from, to, state: id ? "active" : "complete", total, keys: plan.keys });
   else terminal.print(id ? `backfill ${id}: ${summary}` : `${graph}: nothing to make from ${from} to ${to}`);
   if (same) terminal.note("that backfill was under way already");
   else noteLeftOut(plan);
@@ -104,11 +109,11 @@ async function create(control: Control, request: BackfillRequest, options: Optio
 
 /** A graph may be named `list` or `cancel`: with a range, the first word is a graph. */
 export function backfillCommand(first: string, id: string | undefined, options: Options): Promise<Exit> {
-  const { from, to, stale, failed, all, only, rerun, maxActive: max_active, newestFirst: newest_first } = options;
+  const { from, to, stale, failed, all, rerun, maxActive: max_active, newestFirst: newest_first } = options;
   const open = (use: (control: Control) => Promise<Exit>): Promise<Exit> => withStore(options, false, use);
   if (from !== undefined && to !== undefined && id === undefined) {
     return open((control) =>
-      create(control, { graph: first, from, to, stale, failed, all, only, rerun, max_active, newest_first }, options),
+      create(control, { graph: first, from, to, stale, failed, all, rerun, max_active, newest_first }, options),
     );
   }
   const isPlain = (from ?? to) === undefined && !options.dryRun;

@@ -1,5 +1,6 @@
 import { assetStatuses } from "../../control/lineage.js";
 import { UserError } from "../../model/errors.js";
+import { hasLabels, type LabelFilter } from "../../model/graph.js";
 import type { AssetStatus } from "../../model/statuses.js";
 import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
 import { drawAssets } from "../mermaid.js";
@@ -68,6 +69,8 @@ function printOne(assets: Assets, status: AssetStatus): void {
     freshness && `${paint(freshnessStyles[freshness], freshness)}; a new partition is expected within ${fresh_within}`;
   const lines = [
     description && oneLine(description),
+    status.owner && `owner: ${oneLine(status.owner)}`,
+    status.tags && `tags: ${status.tags.join(", ")}`,
     `newest: ${partition ? `${partition}, made ${made_at}` : "none yet"}${failed_partition ? `; ${failed_partition} failed` : ""}`,
     fresh && `freshness: ${fresh}`,
     ...status.checks.map(
@@ -98,9 +101,12 @@ function printOne(assets: Assets, status: AssetStatus): void {
   }
 }
 
-export function assetsCommand(name: string | undefined, options: StoreOptions & { mermaid?: boolean }): Promise<Exit> {
+export function assetsCommand(
+  name: string | undefined,
+  options: StoreOptions & LabelFilter & { mermaid?: boolean },
+): Promise<Exit> {
   return withStore(options, false, async (control) => {
-    const all = await assetStatuses(control);
+    const all = await assetStatuses(control, (node) => name !== undefined || hasLabels(node, options));
     const assets = new Map(all.map((status) => [status.asset, status]));
     const asked = name === undefined ? undefined : assets.get(name);
     if (name !== undefined && !asked) {

@@ -11,7 +11,10 @@ const columns: Column<HistoryEntry>[] = [
   { title: "RERUN", cell: (row) => row.rerun },
   {
     title: "STATUS",
-    cell: (row) => (row.marked || row.reused ? `${row.status} (${row.marked ? "marked" : "reused"})` : row.status),
+    cell: (row) => {
+      const how = (["marked", "reused", "skipped"] as const).find((flag) => row[flag]);
+      return how ? `${row.status} (${how})` : row.status;
+    },
     style: (row) => styleOf(row.status),
   },
   { title: "TERMINATED", cell: (row) => row.terminated_at },

@@ -1,4 +1,5 @@
 import type { Control } from "../../control/control.js";
+import { withKeys } from "../../control/keyed.js";
 import { Planner } from "../../control/plan.js";
 import type { Graph } from "../../model/graph.js";
 import { checkSelection } from "../../model/remake.js";
@@ -8,6 +9,7 @@ import { onlyGraph, placesOf } from "../../runtime/runtime.js";
 import { MemoryStore } from "../../store/memory/store.js";
 import { NoStoreError } from "../../store/store.js";
 import { systemWorld } from "../../system/world.js";
+import { chosen } from "../choice.js";
 import { loadReporting, withRuntime } from "../faults.js";
 import { choosePartitions, type RunOptions, runAgain } from "../run/options.js";
 import { type Exit, storeOf, withStore } from "../session.js";
@@ -27,7 +29,13 @@ const columns: Column<Row>[] = [
 ];
 
 async function show(control: Control, file: string, graph: Graph, options: RunOptions): Promise<Exit> {
-  const partitions = choosePartitions(graph, options, Date.now());
+  const { partitions, warning } = await withKeys(
+    control,
+    graph,
+    choosePartitions(graph, options, Date.now()),
+    options.key,
+  );
+  if (warning) terminal.warn(warning);
   const rows: Row[] = [];
   let [tasks, runs] = [0, 0];
   for await (const [partition, plan] of new Planner(control, graph, placesOf(file)).planEach(partitions, options)) {
@@ -53,12 +61,13 @@ async function show(control: Control, file: string, graph: Graph, options: RunOp
   return 0;
 }
 
-export async function planCommand(file: string, options: RunOptions): Promise<Exit> {
-  const { definitions } = await withRuntime(storeOf(options), (runtime) =>
-    loadReporting(runtime, file, { ...options, warnings: false }),
+export async function planCommand(file: string, flags: RunOptions): Promise<Exit> {
+  const { definitions } = await withRuntime(storeOf(flags), (runtime) =>
+    loadReporting(runtime, file, { ...flags, warnings: false }),
   );
   if (definitions.length === 0) return 1;
   const { graph } = onlyGraph(file, definitions, "--graph NAME");
+  const options = { ...flags, ...chosen(graph, flags) };
   checkSelection(graph, options);
   try {
     return await withStore(options, false, (control) => show(control, file, graph, options));

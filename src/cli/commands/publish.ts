@@ -1,26 +1,37 @@
 import type { Control } from "../../control/control.js";
 import { publish } from "../../control/publish.js";
 import { graphRecord } from "../../control/published.js";
-import type { Definition } from "../../definition/definition.js";
+import { type Definition, withVars } from "../../definition/definition.js";
 import { UserError } from "../../model/errors.js";
 import { type Graph, usesGraphDir } from "../../model/graph.js";
 import { keys, lastName, patterns } from "../../model/keys.js";
 import { clauses, didYouMean } from "../../model/text.js";
+import { parseVars } from "../../model/vars.js";
+import { unlessUnreadable } from "../../records/definitions.js";
 import { producerOf } from "../../records/producers.js";
 import { placesOf } from "../../runtime/runtime.js";
 import { loadReporting, withRuntime } from "../faults.js";
 import { noteSchedule } from "../schedule-notes.js";
 import { type Exit, type StoreOptions, storeOf, withStore } from "../session.js";
-import { terminal } from "../terminal.js";
+import { oneLine, terminal } from "../terminal.js";
 
 interface Options extends StoreOptions {
   readonly takeAssets?: boolean;
   readonly force?: boolean;
   readonly graph?: string;
+  readonly var?: ReadonlyMap<string, string>;
+}
+
+/** Each variable goes to the graphs that have it. One that none has is refused by the first. */
+function withGivenVars(all: readonly Definition[], definition: Definition, typed: Options["var"]): Definition {
+  const has = ({ graph }: Definition, name: string): boolean => Object.hasOwn(graph.vars ?? {}, name);
+  const own = [...(typed ?? [])].filter(([name]) => has(definition, name) || !all.some((each) => has(each, name)));
+  return withVars(definition, parseVars(definition.graph, new Map(own.sort())));
 }
 
 async function warnOfUnknownSources({ records }: Control, graph: Graph): Promise<void> {
-  for (const asset of new Set(graph.sources.map((source) => source.asset))) {
+  const lister = graph.keying && "from" in graph.keying ? graph.keying.from : [];
+  for (const asset of new Set(graph.sources.map((source) => source.asset).concat(lister))) {
     if (await records.owners.get(keys.owner(asset))) continue;
     const known = (await records.owners.list({ pattern: patterns.owners, limit: 10_000 })).map(({ key }) =>
       lastName(key),
@@ -33,7 +44,7 @@ async function warnOfUnknownSources({ records }: Control, graph: Graph): Promise
 
 async function warnOfMismatches({ records }: Control, graph: Graph): Promise<void> {
   const isTimed = (each: Graph): boolean => each.partitioning.kind !== "none";
-  const others = graph.sources.filter(({ isOwn }) => !isOwn);
+  const others = graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest);
   const producers = await Promise.all(others.map(({ asset }) => producerOf(records, graph, asset)));
   const timed = others.find((_, at) => producers[at] && isTimed(producers[at]));
   if (timed && !isTimed(graph))
@@ -64,12 +75,23 @@ export async function publishCommand(files: readonly string[], options: Options)
     }
   }
   if (isFaulty) return 1;
+  const all = Array.from(byGraph.values(), ({ definition }) => definition);
+  for (const each of byGraph.values()) each.definition = withGivenVars(all, each.definition, options.var);
 
   const { takeAssets = false, force = false } = options;
   return withStore(options, true, async (control) => {
     for (const [graph, { file, definition }] of byGraph) {
       const [before, places] = [(await graphRecord(control, graph))?.value, placesOf(file)];
       const changed = await publish(control, definition, places, { takeAssets, force });
+      const earlier =
+        changed && before
+          ? (await control.records.definitions.get(before.definition).catch(unlessUnreadable))?.vars
+          : undefined;
+      for (const [name, value] of Object.entries(earlier ?? {})) {
+        const [was, now] = [value, definition.graph.vars?.[name]].map((each) => JSON.stringify(each));
+        if (now !== undefined && now !== was)
+          terminal.note(oneLine(`the variable ${name} of ${graph} is now ${now}, and no longer ${was}`));
+      }
       if (before && before.work !== places.work)
         terminal.note(`the tasks of ${graph} now run in ${places.work}, and no longer in ${before.work}`);
       const outcome = changed ? "published" : "unchanged";

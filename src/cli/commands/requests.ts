@@ -1,6 +1,8 @@
 // The verbs that leave a request record: `start`, `rerun`, `cancel` and `mark`.
+
 import type { Control } from "../../control/control.js";
-import { nameRun } from "../../control/find.js";
+import { findRun, nameRun } from "../../control/find.js";
+import { findGraph } from "../../control/outline.js";
 import { graphRecord } from "../../control/published.js";
 import { rerun } from "../../control/rerun.js";
 import { isDevUp, start } from "../../control/start.js";
@@ -12,7 +14,9 @@ import { canonicalJson, type Json, JsonError, jsonNull } from "../../model/json.
 import { keys } from "../../model/keys.js";
 import { compactKey } from "../../model/partition.js";
 import type { RequestOutcome, RunName } from "../../model/records.js";
-import { plural } from "../../model/text.js";
+import { plural, someOf } from "../../model/text.js";
+import { parseVars } from "../../model/vars.js";
+import type { ChoiceFlags } from "../choice.js";
 import { warnIfEarly } from "../schedule-notes.js";
 import { type Exit, noteIfUnserved, noteLatest, type StoreOptions, withStore } from "../session.js";
 import { shortHash } from "../table.js";
@@ -24,7 +28,7 @@ function describe(outcome: RequestOutcome): string {
       return `submitted ${outcome.run_id}`;
     case "started":
       return outcome.partitions.length > 0
-        ? `started ${outcome.partitions.join(", ")}`
+        ? `started ${someOf(outcome.partitions, 100)}`
         : "every partition has a graph run";
     case "marked":
       return outcome.nodes > 0
@@ -75,11 +79,14 @@ export function rerunCommand(
   graph: string,
   partition: string,
   node: string,
-  options: StoreOptions & { latest?: boolean },
+  options: StoreOptions & ChoiceFlags & { latest?: boolean },
 ): Promise<Exit> {
-  return request(graph, partition, options, async (control, name) =>
-    rerun(control, name, node, options.latest || (await isDevUp(control))),
-  );
+  return request(graph, partition, options, async (control, name) => {
+    const latest = options.latest || (await isDevUp(control));
+    const declaring = async () =>
+      latest ? findGraph(control, graph) : (await findRun(control, graph, name.partition)).graph;
+    return rerun(control, name, node, { latest, vars: options.var && parseVars(await declaring(), options.var) });
+  });
 }
 
 export function cancelCommand(graph: string, partition: string, options: StoreOptions): Promise<Exit> {
@@ -89,20 +96,23 @@ export function cancelCommand(graph: string, partition: string, options: StoreOp
 export function startCommand(
   graph: string,
   partitions: readonly string[],
-  options: StoreOptions & { stale?: boolean },
+  options: StoreOptions & ChoiceFlags & { stale?: boolean },
 ): Promise<Exit> {
   return withStore(options, false, async (control) => {
-    const receipt = await start(control, graph, partitions, options.stale);
+    const vars = options.var && parseVars(await findGraph(control, graph), options.var);
+    const receipt = await start(control, graph, partitions, { stale: options.stale, vars, keys: options.key });
     if (!report(receipt, { graph }, options)) return 1;
     const started = receipt.outcome.kind === "started" ? receipt.outcome.partitions : [];
     const [partition] = started;
+    if (vars && !options.stale && started.length < partitions.length)
+      terminal.warn("a run that exists keeps its variables; --stale changes them, and makes again what uses them");
     await warnIfEarly(control, graph, started);
     if (partition !== undefined) await noteWhatIsNext(control, { graph, partition }, options);
     return 0;
   });
 }
 
-interface MarkOptions extends StoreOptions {
+interface MarkOptions extends StoreOptions, ChoiceFlags {
   readonly from?: string;
   readonly to?: string;
   readonly output?: string;
@@ -135,7 +145,7 @@ export function markCommand(
   if (typeof partitions === "string") compactKey(partitions);
   const [node, output] = [range ? first : second, outputOf(options)];
   return withStore(options, false, async (control) => {
-    const marked = await mark(control, { graph, partitions, node, output });
+    const marked = await mark(control, { graph, partitions, node, output, keys: options.key });
     const subject = range ? { from: marked.from, to: marked.to } : { partition: marked.from };
     if (!report(marked, { graph, ...subject, node }, options)) return 1;
     if (!range) noteLatest(first ?? "", { graph, partition: marked.from });

@@ -19,8 +19,8 @@ interface Options {
 interface Row {
   readonly at: string;
   readonly partition: string;
-  readonly start: string;
-  readonly end: string;
+  readonly start: string | undefined;
+  readonly end: string | undefined;
 }
 
 /** A time without an offset is read in `zone`. */
@@ -57,8 +57,13 @@ export async function scheduleCommand(file: string, options: Options): Promise<E
     options.from === undefined ? Date.now() : parseTime(options.from, timezone),
   )) {
     const bounds = boundsIn(graph, partition);
-    if (!bounds) break;
-    const row = { at: formatTime(atMs), partition, start: formatTime(bounds.start_ms), end: formatTime(bounds.end_ms) };
+    if (!bounds && partition !== "none") break;
+    const row = {
+      at: formatTime(atMs),
+      partition,
+      start: bounds && formatTime(bounds.start_ms),
+      end: bounds && formatTime(bounds.end_ms),
+    };
     if (rows.push(row) === options.count) break;
   }
   const local = ({ at }: Row): string =>

@@ -1,15 +1,20 @@
 import type { Control } from "../../control/control.js";
-import { nameRun } from "../../control/find.js";
-import { graphStatuses, partitionSummaries, statusOf } from "../../control/status.js";
+import { keyedRuns, nameRun } from "../../control/find.js";
+import { findGraph } from "../../control/outline.js";
+import { graphStatuses, partitionSummaries, statusOf, summaryOf } from "../../control/status.js";
+import { UserError } from "../../model/errors.js";
+import { hasLabels, type LabelFilter } from "../../model/graph.js";
+import { keyOf, withKey } from "../../model/keyed.js";
 import { keys, runLabel } from "../../model/keys.js";
 import type { GraphStatus, MissingRun, NodeStatus, RunSummary } from "../../model/statuses.js";
 import { plural } from "../../model/text.js";
 import { noteSchedule } from "../schedule-notes.js";
 import { commandLine, type Exit, noteIfUnserved, type StoreOptions, withStore } from "../session.js";
 import { type Column, durationColumn, printReport, printTable, shortHash, styleOf } from "../table.js";
-import { harmless, indent, terminal } from "../terminal.js";
+import { harmless, indent, oneLine, terminal } from "../terminal.js";
 
-interface Options extends StoreOptions {
+interface Options extends StoreOptions, LabelFilter {
+  readonly key?: readonly string[];
   readonly from?: string;
   readonly limit: number;
 }
@@ -56,7 +61,13 @@ const runColumns: Column<PartitionRow>[] = [
 const isWarning = ({ state, severity }: NodeStatus): boolean => state === "failed" && severity === "warn";
 
 function nodeStateLabel(row: NodeStatus): string {
-  const detail = isWarning(row) ? "warn" : row.marked ? "marked" : row.reused && "reused";
+  const detail = isWarning(row)
+    ? "warn"
+    : row.marked
+      ? "marked"
+      : row.once && row.state === "succeeded"
+        ? "once"
+        : row.reused && "reused";
   return detail ? `${row.state} (${detail})` : row.state;
 }
 
@@ -78,16 +89,36 @@ const nodeColumns: Column<NodeStatus>[] = [
 ];
 
 async function showRun(control: Control, graph: string, partition: string, options: Options): Promise<void> {
-  const name = await nameRun(control, graph, partition);
-  const status = await statusOf(control, name);
+  const [key, ...others] = options.key ?? [];
+  const name = await nameRun(
+    control,
+    graph,
+    others.length === 0 && !keyOf(partition) ? withKey(partition, key) : partition,
+  );
+  const ofTime = keyOf(name.partition) === undefined ? await keyedRuns(control, graph, { time: name.partition }) : [];
+  const picked = ofTime.filter((run) => options.key?.includes(keyOf(run.partition) ?? "") ?? true);
+  if (ofTime.length > 0)
+    return printReport(
+      options,
+      runColumns,
+      picked.map((run) => summaryOf(run, run.run)),
+    );
+  const whole = await statusOf(control, name);
+  const status = {
+    ...whole,
+    nodes: whole.nodes.filter(({ owner, tags = [] }) => hasLabels({ labels: { owner, tags } }, options)),
+  };
   if (options.json) terminal.json(status);
   else {
     const state = terminal.paint(styleOf(status.state), stateLabel(status));
     terminal.print(
       `${runLabel(status)}: ${state}, requested ${status.requested_at}, definition ${shortHash(status.definition)}`,
     );
+    const vars = Object.entries(status.vars ?? {}).map(([variable, value]) => `${variable}=${JSON.stringify(value)}`);
+    if (vars.length > 0) terminal.print(oneLine(`vars: ${vars.join(" ")}`));
     if (status.state !== "expired") printTable(nodeColumns, status.nodes);
-    for (const { node, error } of status.nodes) {
+    for (const { node, error, skip_reason } of status.nodes) {
+      if (skip_reason) terminal.print(`${terminal.paint("dim", `${node}:`)} skipped: ${oneLine(skip_reason)}`);
       if (error) terminal.print(`${terminal.paint("red", `${node}:`)} ${indent(harmless(error), "    ").trimStart()}`);
     }
   }
@@ -96,6 +127,16 @@ async function showRun(control: Control, graph: string, partition: string, optio
 }
 
 async function showGraph(control: Control, graph: string, options: Options): Promise<void> {
+  if (options.key) {
+    const runs = await keyedRuns(control, graph, { keys: options.key, limit: options.limit });
+    if (runs.length === 0)
+      throw new UserError(`${(await findGraph(control, graph)).name} has no run for ${options.key.join(" or ")}`);
+    return printReport(
+      options,
+      runColumns,
+      runs.reverse().map((run) => summaryOf(run, run.run)),
+    );
+  }
   const from = options.from && (await nameRun(control, graph, options.from)).partition;
   const rows = await partitionSummaries(control, graph, from, options.limit);
   printReport(options, runColumns, rows);
@@ -103,7 +144,10 @@ async function showGraph(control: Control, graph: string, options: Options): Pro
   const missed = rows.filter(({ state }) => state === "missed").map(({ partition }) => partition);
   const [first, last] = [missed[0], missed.at(-1)];
   if (first && last) {
-    const command = commandLine(options, "backfill", graph, "--from", first, "--to", last);
+    const command = commandLine(
+      options,
+      ...(first === "none" ? ["start", graph, first] : ["backfill", graph, "--from", first, "--to", last]),
+    );
     terminal.note(
       `of these, the schedule missed ${plural(missed.length, "partition")}; to make up for it:\n  ${command}`,
     );
@@ -118,7 +162,7 @@ export function statusCommand(
 ): Promise<Exit> {
   return withStore(options, false, async (control) => {
     if (graph === undefined) {
-      const rows = await graphStatuses(control);
+      const rows = await graphStatuses(control, options);
       printReport(options, graphColumns(rows), rows);
     } else if (partition === undefined) await showGraph(control, graph, options);
     else await showRun(control, graph, partition, options);

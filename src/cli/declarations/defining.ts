@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { wholeNumber } from "../arguments.js";
+import { varOption, wholeNumber } from "../arguments.js";
 import { fileHelp, forceHelp, type Kit, takeAssetsHelp } from "../command-kit.js";
 
 export function addDefining(kit: Kit): void {
@@ -37,6 +37,7 @@ export function addDefining(kit: Kit): void {
     .storeCommand("publish", "Make a definition, with its files, the one that daemons run", "graph.toml")
     .argument("<file...>", `graph files: ${fileHelp}`)
     .option("--graph <name>", "only this graph of a file that has several")
+    .addOption(varOption("a default for one of its variables, in place of the file's"))
     .option("--take-assets", takeAssetsHelp)
     .option("--force", forceHelp)
     .action(async (files, options) =>

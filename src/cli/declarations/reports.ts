@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { partition, wholeNumber } from "../arguments.js";
+import { keyOption, partition, tagOption, wholeNumber } from "../arguments.js";
 import { graphHelp, type Kit, partitionHelp } from "../command-kit.js";
 
 export function addReports(kit: Kit): void {
@@ -9,6 +9,9 @@ export function addReports(kit: Kit): void {
     .argument("[graph]", graphHelp)
     .argument("[partition]", partitionHelp, partition)
     .option("--from <partition>", "list runs at or after this partition", partition)
+    .addOption(keyOption())
+    .addOption(tagOption("only the graphs or nodes with this tag"))
+    .option("--owner <owner>", "only the graphs or nodes of this owner")
     .option("--limit <n>", "list the last so many runs", wholeNumber(1), 20)
     .action(async (graph, key, options) =>
       finish(await (await import("../commands/status.js")).statusCommand(graph, key, options)),
@@ -34,6 +37,8 @@ export function addReports(kit: Kit): void {
       "--mermaid",
     )
     .argument("[asset]", "the asset's name")
+    .addOption(tagOption("only the assets with this tag"))
+    .option("--owner <owner>", "only the assets of this owner")
     .addOption(new Option("--mermaid", "draw the lineage, as a Mermaid flowchart").conflicts("json"))
     .action(async (asset, options) =>
       finish(await (await import("../commands/assets.js")).assetsCommand(asset, options)),

@@ -1,5 +1,5 @@
 import { limits } from "../../model/limits.js";
-import { partition, repeated, wholeNumber } from "../arguments.js";
+import { keyOption, partition, repeated, tagOption, varOption, wholeNumber } from "../arguments.js";
 import { type Kit, partitionHelp, waitHelp } from "../command-kit.js";
 
 const requests = () => import("../commands/requests.js");
@@ -14,6 +14,8 @@ export function addRequests(kit: Kit): void {
       "sales 2026-09-14 2026-09-15",
     )
     .argument("<partition...>", partitionHelp, (text: string, earlier?: string[]) => repeated(partition(text), earlier))
+    .addOption(keyOption())
+    .addOption(varOption())
     .option("--stale", "bring the runs that exist up to date, too")
     .option("--wait", waitHelp)
     .action(async (graph, keys, options) => finish(await (await requests()).startCommand(graph, keys, options)));
@@ -37,6 +39,9 @@ export function addRequests(kit: Kit): void {
     .option("--all", "make every node of every run again")
     .option("--only <node>", "make this node and what it needs; may be repeated", repeated)
     .option("--rerun <node>", "make this node and its dependents again; may be repeated", repeated)
+    .addOption(tagOption("make the nodes with this tag, and what they need"))
+    .addOption(keyOption())
+    .addOption(varOption())
     .option("--max-active <n>", "runs at a time (default: enough to fill the slots)", wholeNumber(1, limits.activeRuns))
     .option("--newest-first", "start from the end of the range")
     .option("--dry-run", "list what it would make, and make nothing")
@@ -48,6 +53,7 @@ export function addRequests(kit: Kit): void {
   kit
     .runCommand("rerun", "Have a node made again", "sales 2026-09-15 totals")
     .argument("<node>", "the node's name")
+    .addOption(varOption())
     .option("--latest", "move the run to the published definition (default: keep its own)")
     .option("--wait", waitHelp)
     .action(async (graph, key, node, options) =>
@@ -68,11 +74,19 @@ export function addRequests(kit: Kit): void {
     )
     .argument("[partition]", `${partitionHelp}; left out with --from and --to`)
     .argument("[node]", "the node's name (default: all that have not succeeded)")
+    .addOption(keyOption())
     .option("--output <json>", "the output to record (default: null)")
     .option("--from <partition>", "the first partition of a range", partition)
     .option("--to <partition>", "the last partition of a range", partition)
     .action(async (graph, key, node, options) =>
       finish(await (await requests()).markCommand(graph, key, node, options)),
+    );
+
+  kit
+    .runCommand("forget", "Remove a settled run and all its records", "sales 2026-09-15 --yes")
+    .option("-y, --yes", "do not ask first")
+    .action(async (graph, key, options) =>
+      finish(await (await import("../commands/forget.js")).forgetCommand(graph, key, options)),
     );
 
   for (const [verb, description] of [

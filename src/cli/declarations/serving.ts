@@ -2,7 +2,17 @@ import { type Command, Option } from "commander";
 import { parseAddress, parsePublicUrl } from "../../http/address.js";
 import { limits } from "../../model/limits.js";
 import { dayMs } from "../../model/zone.js";
-import { duration, partition, poolSlots, repeated, slots, wholeNumber } from "../arguments.js";
+import {
+  duration,
+  keyOption,
+  partition,
+  poolSlots,
+  repeated,
+  slots,
+  tagOption,
+  varOption,
+  wholeNumber,
+} from "../arguments.js";
 import { fileHelp, forceHelp, type Kit, partitionHelp, takeAssetsHelp } from "../command-kit.js";
 
 const shareHelp = "let tasks inherit the credentials of a NATS store";
@@ -62,6 +72,9 @@ const withSelection = (command: Command): Command =>
     .option("--from <partition>", "the first partition of a range", partition)
     .option("--to <partition>", "the last partition of a range", partition)
     .option("--only <node>", "make this node and what it needs; may be repeated", repeated)
+    .addOption(tagOption("make the nodes with this tag, and what they need"))
+    .addOption(keyOption())
+    .addOption(varOption())
     .option("--stale", "move the run to this file, and make what is stale, failed, cancelled or missing")
     .option("--retry-failed", "move the run to this file, and make what failed or was cancelled again")
     .option("--rerun <node>", "move the run to this file, and make this node and its dependents again", repeated)

@@ -1,4 +1,5 @@
 // A plain `run` keeps to what the store has. Where that is unlikely to be what was meant, it says so.
+
 import type { Control } from "../../control/control.js";
 import { Planner } from "../../control/plan.js";
 import type { Definition } from "../../definition/definition.js";
@@ -6,24 +7,12 @@ import { keys, runLabel } from "../../model/keys.js";
 import type { RunRecord } from "../../model/records.js";
 import { movesRun } from "../../model/remake.js";
 import { someOf } from "../../model/text.js";
+import { areSameVars, varsFor } from "../../model/vars.js";
 import { placesOf } from "../../runtime/runtime.js";
+import { confirms } from "../confirm.js";
 import { shortHash } from "../table.js";
 import { terminal } from "../terminal.js";
 import { type RunOptions, runAgain } from "./options.js";
-
-async function confirms(question: string): Promise<boolean> {
-  const { createInterface } = await import("node:readline");
-  // Left to the terminal's own line editing, so that Ctrl-C is an ordinary interrupt.
-  const lines = createInterface({ input: process.stdin, terminal: false });
-  process.stderr.write(`${question} [y/N] `);
-  try {
-    for await (const line of lines) return /^y(es)?$/i.test(line.trim());
-    process.stderr.write("\n");
-    return false;
-  } finally {
-    lines.close();
-  }
-}
 
 /** What to say of the existing runs, and whether any of them ended badly. */
 function describe(
@@ -86,6 +75,12 @@ export async function advise(
     terminal.note("the run was started for the whole graph, and --only does not narrow it");
   }
 
+  const keepsOtherVars = (run: RunRecord): boolean =>
+    !areSameVars(varsFor(graph, run, options.vars).vars, varsFor(graph, run).vars);
+  if (!movesRun(options) && [...runs.values()].some(keepsOtherVars))
+    terminal.warn(
+      `a run that exists keeps its variables. To change them, and make again what uses them:\n  ${runAgain(file, partitions, options, "--stale")}`,
+    );
   const advice = movesRun(options) ? undefined : describe(runs, file, hash);
   if (!advice) return { options, taughtRetry: false };
   const { said, retries } = advice;

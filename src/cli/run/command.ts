@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { Control } from "../../control/control.js";
+import { withKeys } from "../../control/keyed.js";
 import { heldUpByOwnPast } from "../../control/own-past.js";
 import { ownAssets } from "../../control/owners.js";
 import { Planner } from "../../control/plan.js";
@@ -14,6 +15,7 @@ import { wasPublished, workingDaemon } from "../../records/holders.js";
 import { startForeground } from "../../runtime/foreground.js";
 import { onlyGraph, placesOf, type Runtime } from "../../runtime/runtime.js";
 import { slotsOf } from "../arguments.js";
+import { chosen } from "../choice.js";
 import { loadReporting, withRuntime } from "../faults.js";
 import { type Exit, storeOf, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
@@ -134,13 +136,17 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
 }
 
 async function runDefinition(control: Control, runtime: Runtime, asked: Job): Promise<Exit> {
-  const { file, definition, partitions } = asked;
+  const { file, definition } = asked;
+  const { partitions, warning, note } = await withKeys(control, definition.graph, asked.partitions, asked.options.key);
+  if (warning) terminal.warn(warning);
+  if (partitions.length === 0) terminal.note(`${definition.graph.name} has no keys now, so there is nothing to make`);
   await ownAssets(control, definition.graph, asked.options.takeAssets ?? false);
+  await note();
   const { options, taughtRetry } = await advise(control, file, definition, partitions, asked.options);
   await control.records.definitions.put(definition);
 
   const interruption = new Interruption();
-  const { states, heldUp } = await serveAll(control, runtime, { ...asked, options }, interruption);
+  const { states, heldUp } = await serveAll(control, runtime, { ...asked, partitions, options }, interruption);
   interruption.throwFault();
   if (heldUp) terminal.error(heldUp);
   else if (states.length < partitions.length) {
@@ -160,22 +166,23 @@ async function runDefinition(control: Control, runtime: Runtime, asked: Job): Pr
   return 1;
 }
 
-export function runCommand(file: string, options: RunOptions): Promise<Exit> {
+export function runCommand(file: string, flags: RunOptions): Promise<Exit> {
   const use = async (runtime: Runtime): Promise<Exit> => {
     // Started first, so that it boots while the graph loads.
     runtime.launcher();
-    const { definitions } = await loadReporting(runtime, file, { ...options, warnings: false });
-    const chosen =
+    const { definitions } = await loadReporting(runtime, file, { ...flags, warnings: false });
+    const found =
       definitions.length > 0
         ? { definition: onlyGraph(file, definitions, "--graph NAME"), partitions: undefined }
-        : await interruptedRuns(file, options);
-    if (!chosen) return 1;
-    const { definition } = chosen;
+        : await interruptedRuns(file, flags);
+    if (!found) return 1;
+    const { definition } = found;
+    const options = { ...flags, ...chosen(definition.graph, flags) };
     checkNames(definition.graph, options);
-    const partitions = chosen.partitions ?? choosePartitions(definition.graph, options, Date.now());
+    const partitions = found.partitions ?? choosePartitions(definition.graph, options, Date.now());
     return withStore(options, true, (control) =>
       runDefinition(control, runtime, { file, definition, partitions, options }),
     );
   };
-  return withRuntime(storeOf(options), use, { sharesCredentials: options.shareCredentials });
+  return withRuntime(storeOf(flags), use, { sharesCredentials: flags.shareCredentials });
 }

@@ -96,14 +96,14 @@ export class LiveReporter implements Reporter {
     const facts = [
       record.status === "cancelled" && "cancelled",
       record.reused && "unchanged, so not run",
+      record.skipped && ["skipped", record.skip_reason && oneLine(record.skip_reason)].filter(Boolean).join(": "),
       isWarning && "a warning",
       duration !== undefined && formatDuration(duration),
       record.members !== undefined && plural(record.members, "member"),
       record.attempts > 1 && `${record.attempts} attempts`,
     ];
-    const mark = isWarning
-      ? terminal.paint("yellow", "!")
-      : terminal.paint(styleOf(record.status), marks[record.status]);
+    const state = record.skipped ? "skipped" : record.status;
+    const mark = isWarning ? terminal.paint("yellow", "!") : terminal.paint(styleOf(state), marks[state]);
     terminal.print(
       `  ${mark} ${record.node.padEnd(width)}  ${terminal.paint("dim", facts.filter(Boolean).join(", "))}`,
     );

@@ -1,14 +1,17 @@
 // The flags of `run`, checked against the graph.
+
 import { UsageError } from "../../model/errors.js";
 import type { Graph } from "../../model/graph.js";
+import { keyOf, timeOf } from "../../model/keyed.js";
 import { boundsOf, exampleKey } from "../../model/partition.js";
 import { checkSelection, type Selection } from "../../model/remake.js";
 import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
 import { listPartitions, partitionIn, rangeIn } from "../../model/timeline.js";
+import type { ChoiceFlags } from "../choice.js";
 import { commandLine, type StoreOptions } from "../session.js";
 import { terminal } from "../terminal.js";
 
-export interface RunOptions extends StoreOptions, Selection {
+export interface RunOptions extends StoreOptions, Selection, ChoiceFlags {
   readonly graph?: string;
   readonly partition?: string;
   readonly from?: string;
@@ -55,7 +58,9 @@ export function runAgain(
   options: RunOptions,
   ...flags: readonly string[]
 ): string {
-  const [first = "none", last = first] = [partitions[0], partitions.at(-1)];
+  // With the keys as they were asked for.
+  const times = keyOf(options.partition ?? "") === undefined ? partitions.map(timeOf) : partitions;
+  const [first = "none", last = first] = [times[0], times.at(-1)];
   const range =
     first !== last
       ? ["--from", first, "--to", last]
@@ -69,6 +74,8 @@ export function runAgain(
     ...(options.graph ? ["--graph", options.graph] : []),
     ...range,
     ...(options.only ?? []).flatMap((node) => ["--only", node]),
+    ...(options.key ?? []).flatMap((key) => ["--key", key]),
+    ...[...(options.var ?? [])].flatMap((pair) => ["--var", pair.join("=")]),
     ...flags,
   );
 }

@@ -71,8 +71,9 @@ export const lineReporter: Reporter = {
     const how = did === "started" ? `started, ${rootCount(view)} root node(s) submitted` : "run exists, resuming";
     terminal.print(`${runLabel(view.ref)}: ${how}`);
   },
-  recorded(_, { node, status, run_id, error }) {
-    terminal.print(`  ${node}: ${status} (${run_id})`);
+  recorded(_, { node, status, run_id, error, skipped, skip_reason }) {
+    terminal.print(`  ${node}: ${skipped ? "skipped" : status} (${run_id})`);
+    if (skip_reason) terminal.print(indent(harmless(skip_reason), "    "));
     if (error) terminal.print(indent(harmless(error), "    "));
   },
   waits: (view, node, reason) => terminal.note(`${node.name} of ${runLabel(view.ref)} waits for ${reason}`),
@@ -86,8 +87,8 @@ function event(name: string, { ref: { graph, partition } }: RunView, fields: obj
 export const jsonReporter: Reporter = {
   began: (view, { did, run }) => event(did === "started" ? "started" : "resumed", view, { definition: run.definition }),
   recorded(view, record) {
-    const { node, status, run_id: task_id, attempts, error, reused } = record;
-    event("node", view, { node, status, task_id, attempts, duration_ms: durationOf(record), error, reused });
+    const { node, status, run_id: task_id, attempts, error, reused, skipped } = record;
+    event("node", view, { node, status, task_id, attempts, duration_ms: durationOf(record), error, reused, skipped });
   },
   waits: (view, node, reason) => event("waiting", view, { node: node.name, waits_for: reason }),
   settled: (view) => event("settled", view, { state: view.run.state, partial: view.run.only !== undefined }),

@@ -1,7 +1,9 @@
 // A run needs its file only to start. So when the file is gone or broken, what it had begun can still be finished.
+
 import { resolve } from "node:path";
 import { activeRuns } from "../../control/find.js";
 import type { Definition } from "../../definition/definition.js";
+import { timeOf } from "../../model/keyed.js";
 import { runLabel } from "../../model/keys.js";
 import { movesRun } from "../../model/remake.js";
 import { someOf } from "../../model/text.js";
@@ -27,7 +29,10 @@ export async function interruptedRuns(file: string, options: RunOptions): Promis
     const definition = await control.records.definitions.whole(first.run.definition);
     const isAsked = (options.partition ?? options.from ?? options.to) !== undefined;
     const asked = isAsked ? new Set(choosePartitions(definition.graph, options, Date.now())) : undefined;
-    const runs = ofFile.filter(({ graph, partition }) => graph === first.graph && (asked?.has(partition) ?? true));
+    const runs = ofFile.filter(
+      ({ graph, partition }) =>
+        graph === first.graph && (!asked || asked.has(partition) || asked.has(timeOf(partition))),
+    );
     if (runs.length === 0) return undefined;
     terminal.note(`resuming ${someOf(runs.map(runLabel))} from the stored definition, which needs no file`);
     return { definition, partitions: runs.map(({ partition }) => partition) };

@@ -14,7 +14,15 @@ import { harmless, oneLine, terminal } from "../terminal.js";
 const logLines = 10;
 const failuresShown = 5;
 
-export const marks = { succeeded: "✓", complete: "✓", failed: "✗", cancelled: "■", active: "…", expired: "·" } as const;
+export const marks = {
+  succeeded: "✓",
+  complete: "✓",
+  failed: "✗",
+  cancelled: "■",
+  active: "…",
+  expired: "·",
+  skipped: "–",
+} as const;
 
 function describeTotals(view: RunView): string {
   const warned = view.graph.nodes.filter((node) => view.stateOf(node) === "failed" && !view.hasFailed(node)).length;

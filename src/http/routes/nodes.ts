@@ -20,6 +20,7 @@ import { byPlace, keyedPage, placedPage, whole } from "../paging.js";
 import { HttpError } from "../problems.js";
 import { granted, route } from "../route.js";
 import * as shapes from "../shapes.js";
+import { vars } from "./choices.js";
 
 export const nodePath = "/graphs/{graph}/runs/{partition}/nodes/{node}";
 
@@ -118,6 +119,7 @@ export const nodeRoutes = [
       summary: "Have a node made again",
       body: z.strictObject({
         latest: z.boolean().optional().describe("Move the run to the published definition"),
+        vars,
         dry_run,
       }),
       answer: shapes.ReceiptOrEffect,
@@ -126,8 +128,8 @@ export const nodeRoutes = [
       const view = await findRun(control, params.graph, params.partition);
       const latest = body.latest || (await isDevUp(control));
       nodeNamed(latest ? await findGraph(control, params.graph) : view.graph, params.node);
-      if (!body.dry_run) return granted(await rerun(control, view.ref, params.node, latest));
-      const raised = await rerunEffect(control, view, params.node, latest);
+      if (!body.dry_run) return granted(await rerun(control, view.ref, params.node, { latest, vars: body.vars }));
+      const raised = await rerunEffect(control, view, params.node, { latest, vars: body.vars });
       if (typeof raised === "string") throw new HttpError(409, raised);
       return effectOf(view, [], raised);
     },

@@ -11,6 +11,7 @@ import { limits } from "../../model/limits.js";
 import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
 import { granted, route } from "../route.js";
 import * as shapes from "../shapes.js";
+import { keys, vars } from "./choices.js";
 
 const path = "/graphs/{graph}/runs/{partition}";
 
@@ -80,12 +81,16 @@ export const runRoutes = [
       method: "post",
       path,
       summary: "Start a run of a published graph",
-      body: z.strictObject({ stale: z.boolean().optional().describe("Bring a run that exists up to date") }),
+      body: z.strictObject({
+        stale: z.boolean().optional().describe("Bring a run that exists up to date"),
+        vars,
+        keys,
+      }),
       answer: shapes.Receipt,
     },
     async ({ control, params, body }) => {
       await publishedDefinition(control, params.graph);
-      return granted(await start(control, params.graph, [params.partition], body.stale));
+      return granted(await start(control, params.graph, [params.partition], body));
     },
   ),
   route(

@@ -4,10 +4,10 @@ import type { ExpiringRecord, RunName, RunRecord, Versioned } from "../model/rec
 import { unlessUnreadable } from "../records/definitions.js";
 import { leaseHolder } from "../records/holders.js";
 import { ordered } from "../records/records.js";
-import type { Context } from "./context.js";
+import type { Control } from "./control.js";
 
 /** False if it is in use after all. */
-export async function expire({ records, world }: Context, name: RunName, run: Versioned<RunRecord>): Promise<boolean> {
+export async function expire({ records, world }: Control, name: RunName, run: Versioned<RunRecord>): Promise<boolean> {
   const isOpen = (await records.open.list({ pattern: patterns.open(name), limit: 1 })).length > 0;
   if (isOpen || (await leaseHolder(records, world, keys.runLease(name)))) return false;
   const {
@@ -20,6 +20,7 @@ export async function expire({ records, world }: Context, name: RunName, run: Ve
     cancels,
     bounds,
     only,
+    fired_at_ms,
     earlier = [],
   } = run.value;
   // Apart from the run's record, which `start` may replace before all is gone.
@@ -35,27 +36,31 @@ export async function expire({ records, world }: Context, name: RunName, run: Ve
     cancels,
     bounds,
     only,
+    fired_at_ms,
   } as const;
   return (await records.runs.update(keys.run(name), remains, run.revision)) !== "conflict";
 }
 
 /** The keys at which the run may have records, under each definition that it had. */
-async function recordKeys({ records }: Context, run: ExpiringRecord): Promise<Set<string>> {
+async function recordKeys({ records }: Control, run: ExpiringRecord): Promise<Set<string>> {
   const found = new Set<string>();
   for (const hash of run.definitions) {
     const graph = await records.definitions.get(hash).catch(unlessUnreadable);
-    for (const node of graph?.nodes ?? []) found.add(keys.record(run, node));
+    for (const node of graph?.nodes ?? []) {
+      found.add(keys.record(run, node));
+      for (const asset of node.assets) found.add(keys.record(run, { name: node.name, asset }));
+    }
   }
   return found;
 }
 
-async function removeRecords(context: Context, runId: string, run: ExpiringRecord): Promise<void> {
-  const { outcomes, raw } = context.records;
+async function removeRecords(control: Control, runId: string, run: ExpiringRecord): Promise<void> {
+  const { outcomes, raw } = control.records;
   const removeOwn = async (key: string): Promise<void> => {
     const record = await outcomes.get(key);
     if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, ordered: true });
   };
-  await Promise.all(Array.from(await recordKeys(context, run), removeOwn));
+  await Promise.all(Array.from(await recordKeys(control, run), removeOwn));
 
   for (const pattern of [patterns.claims(runId), patterns.history(runId), patterns.epochs(runId)]) {
     for await (const page of raw.scan(pattern)) await Promise.all(page.map(({ key }) => raw.delete(key, ordered)));
@@ -65,9 +70,9 @@ async function removeRecords(context: Context, runId: string, run: ExpiringRecor
 const runsAtOnce = 50;
 
 /** Deletes what lies under the ids of expired runs, also after a crash. */
-export async function purgeExpired(context: Context): Promise<void> {
-  const { records, signal } = context;
-  while (!signal.aborted) {
+export async function purgeExpired(control: Control & { readonly signal?: AbortSignal }): Promise<void> {
+  const { records, signal } = control;
+  while (!signal?.aborted) {
     const entries = await records.expiring.list({ pattern: patterns.expiring, limit: runsAtOnce });
     if (entries.length === 0) return;
     const purged = await Promise.all(
@@ -75,7 +80,7 @@ export async function purgeExpired(context: Context): Promise<void> {
         const runId = lastName(key);
         const run = (await records.runs.get(keys.run(value)))?.value;
         if (run?.id === runId && run.state !== "expired") return [];
-        await removeRecords(context, runId, value);
+        await removeRecords(control, runId, value);
         return [blobNames.ofRun(runId)];
       }),
     );
@@ -87,7 +92,7 @@ export async function purgeExpired(context: Context): Promise<void> {
 }
 
 /** Requests and finished backfills from before this time. */
-export async function removeOldRequests({ records }: Context, beforeMs: number): Promise<void> {
+export async function removeOldRequests({ records }: Control, beforeMs: number): Promise<void> {
   for (const { key, value } of await records.backfills.list({ pattern: patterns.backfills })) {
     if ((value.settled_at_ms ?? Infinity) < beforeMs) await records.backfills.delete(key, ordered);
   }

@@ -1,0 +1,36 @@
+// The flags that choose a run's variables, keys and tagged nodes, checked against the graph.
+import { UsageError } from "../model/errors.js";
+import { type Graph, hasLabels } from "../model/graph.js";
+import { clauses, didYouMean, quote, someOf } from "../model/text.js";
+import { parseVars, type Vars } from "../model/vars.js";
+
+export interface ChoiceFlags {
+  readonly var?: ReadonlyMap<string, string> | undefined;
+  readonly key?: readonly string[] | undefined;
+  readonly tag?: readonly string[] | undefined;
+  readonly only?: readonly string[] | undefined;
+}
+
+function taggedNodes(graph: Graph, tag: string): string[] {
+  const nodes = graph.nodes.filter((node) => hasLabels(node, { tag: [tag] }));
+  if (nodes.length > 0) return nodes.map(({ name }) => name);
+  const known = [...new Set(graph.nodes.flatMap(({ labels }) => labels.tags))];
+  throw new UsageError(
+    clauses(
+      `no node of ${graph.name} has the tag ${quote(tag)}`,
+      didYouMean(tag, known) ?? (known.length > 0 && `its tags are ${someOf(known, 8)}`),
+    ),
+  );
+}
+
+/** `--tag` is `--only` for each node that has it. @throws UsageError */
+export function chosen(
+  graph: Graph,
+  flags: ChoiceFlags,
+): { readonly vars: Vars | undefined; readonly only: readonly string[] | undefined } {
+  const tagged = flags.tag?.flatMap((tag) => taggedNodes(graph, tag));
+  return {
+    vars: parseVars(graph, flags.var),
+    only: tagged ? [...new Set([...(flags.only ?? []), ...tagged])] : flags.only,
+  };
+}

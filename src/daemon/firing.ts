@@ -1,0 +1,121 @@
+// Applies firings to runs. Each step finds out from the run whether it was done before.
+import { type RunRequest, submitRun } from "../control/prepare-run.js";
+import { isPartial } from "../control/start.js";
+import { formatDuration, formatTime } from "../model/duration.js";
+import { type Demand, demandsOf, hasHad } from "../model/firing-work.js";
+import { readsOwnPast } from "../model/graph.js";
+import { withKey } from "../model/keyed.js";
+import { keys, runLabel } from "../model/keys.js";
+import type { RunName, RunRecord } from "../model/records.js";
+import { plural } from "../model/text.js";
+import type { Firing } from "../model/timeline.js";
+import { sleep } from "../model/world.js";
+import { currentKeys, keysAt, noteKeys } from "../records/key-sets.js";
+import { ordered } from "../records/records.js";
+import type { Context } from "./context.js";
+
+type Definition = RunRequest["definition"];
+
+/** These share their commits, and other work gets its turn between them. */
+const runsAtOnce = 64;
+const asker = { kind: "firing", by: "schedule" } as const;
+
+/** `busy` is for `current`: the run is active, and the firing has to wait. */
+export async function applyDemand(
+  context: Context,
+  definition: Definition,
+  { partition, atMs, kind }: Demand,
+): Promise<"made" | "left" | "busy"> {
+  if (kind === "start")
+    return (await submitRun(context, { definition, partition }, asker, isPartial)) ? "made" : "left";
+  let isBusy = false;
+  const wants = (run: RunRecord): boolean => {
+    const isDue = !hasHad(run, atMs, context.world.clock.now());
+    isBusy = isDue && kind === "current" && run.state === "active";
+    // A person stopped the one, and the other no longer knows which of its nodes ran `once`.
+    return isDue && (kind === "current" ? !isBusy : run.state !== "cancelled" && run.state !== "expired");
+  };
+  return (await submitRun(context, { definition, partition, all: true, firedAtMs: atMs }, asker, wants))
+    ? "made"
+    : isBusy
+      ? "busy"
+      : "left";
+}
+
+/** A key that appeared later gets no runs for the times that a firing only looks back to. */
+async function keysFor(
+  { records }: Context,
+  graph: string,
+  { partition, isOwn }: Demand,
+  all: readonly string[],
+): Promise<readonly string[]> {
+  const before = isOwn ? undefined : await keysAt(records, graph, partition);
+  const had = new Set(before?.keys);
+  if (before?.whole) return all.filter((key) => had.has(key));
+  await noteKeys(records, graph, partition, { keys: all, whole: true });
+  return all;
+}
+
+function tell(
+  { log, world }: Context,
+  name: RunName,
+  { atMs, kind }: Demand,
+  results: readonly string[],
+  isKeyed: boolean,
+): void {
+  const lateMs = world.clock.now() - atMs;
+  const [label, at] = [runLabel(name), formatTime(atMs)];
+  const [made, busy] = ["made", "busy"].map((result) => results.filter((each) => each === result).length);
+  const fields = { ...name, at, late_ms: lateMs };
+  const of = (count = 0): string => (isKeyed ? `${label} for ${plural(count, "key")}` : label);
+  const late = lateMs >= 5000 ? `, ${formatDuration(lateMs)} late` : "";
+  if (made && kind === "lookback")
+    log("info", "looked_back", `making ${of(made)} again, as the firing at ${at} looks back`, fields);
+  else if (made) log("info", "fired", `fired ${of(made)}${isKeyed ? " at" : " for"} ${at}${late}`, fields);
+  if (busy) log("info", "firing_waits", `${of(busy)} is still active, so its firing at ${at} waits`, fields);
+  if (made || busy || kind === "lookback") return;
+  log(
+    "info",
+    "firing_skipped",
+    `${label} has ${results.length > 0 ? "a run already" : "no keys"}, so its firing at ${at} starts none`,
+    fields,
+  );
+}
+
+/** Gives the runs that they concern. It stops short if the term ends. @throws UserError */
+export async function applyFirings(
+  context: Context,
+  definition: Definition,
+  firings: readonly Firing[],
+): Promise<RunName[]> {
+  const { records, world, signal, log } = context;
+  const { name: graph, keying } = definition.graph;
+  const { keys: all, warning } = await currentKeys(records, definition.graph);
+  if (warning) log("warn", "keys_left_out", warning, { graph });
+
+  async function apply(demand: Demand): Promise<RunName[]> {
+    const picked = keying ? await keysFor(context, graph, demand, all) : [undefined];
+    const names = picked.map((key) => ({ graph, partition: withKey(demand.partition, key) }));
+    const applyTo = async (name: RunName): Promise<string> => {
+      const result = await applyDemand(context, definition, { ...demand, partition: name.partition });
+      if (result === "busy") await records.waiting.put(keys.waiting(name), { at_ms: demand.atMs }, ordered);
+      return result;
+    };
+    const results: string[] = [];
+    for (let at = 0; at < names.length; at += runsAtOnce) {
+      if (at > 0) await sleep(world.clock, 0);
+      if (at > 0 && signal.aborted) return [];
+      results.push(...(await Promise.all(names.slice(at, at + runsAtOnce).map(applyTo))));
+    }
+    tell(context, { graph, partition: demand.partition }, demand, results, keying !== undefined);
+    return names;
+  }
+
+  const demands = demandsOf(definition.graph, firings);
+  // A partition must find the one before it raised, or it would go on with what that is about to replace.
+  if (!keying && !(readsOwnPast(definition.graph) && demands.some(({ kind }) => kind !== "start")))
+    return (await Promise.all(demands.map(apply))).flat();
+  const names: RunName[][] = [];
+  for (const demand of demands) names.push(await apply(demand));
+  return names.flat();
+}

@@ -1,0 +1,46 @@
+// The `[defaults]` table: what a node has where it does not say.
+import { limits } from "../model/limits.js";
+import type { Finding } from "./faults.js";
+import { operatorNames, type ReadTemplate, readEnv } from "./params.js";
+import { isTable, Table } from "./table.js";
+
+type Values = Readonly<Record<string, unknown>>;
+
+/** A sensor's timeout is how long it waits, which is another matter than how long work may take. */
+const operatorsWith: Readonly<Record<string, readonly string[]>> = {
+  timeout: ["shell", "subprocess", "http", "function"],
+  stdout: ["shell", "subprocess"],
+};
+
+function withDefaults({ timeout, stdout, env, ...ofNodes }: Values, node: Values): Values {
+  const merged = { ...ofNodes, ...node };
+  const operator = String(merged.operator).toLowerCase();
+  const { params = {} } = node;
+  if (!isTable(params)) return merged;
+  const added: Record<string, unknown> = {};
+  for (const [key, value] of Object.entries({ timeout, stdout }))
+    if (value !== undefined && params[key] === undefined && operatorsWith[key]?.includes(operator)) added[key] = value;
+  const { env: own = {} } = params;
+  if (isTable(env) && isTable(own) && operatorsWith.stdout?.includes(operator)) added.env = { ...env, ...own };
+  return { ...merged, params: { ...params, ...added } };
+}
+
+/** Gives what fills in a node's table. A default with a fault is told once, here, and not for each node. */
+export function readDefaults(top: Table, template: ReadTemplate, errors: Finding[]): (node: Values) => Values {
+  const values = top.raw("defaults");
+  if (values !== undefined && !isTable(values)) top.mistyped(["defaults"], "a table", values, "write [defaults]");
+  if (!isTable(values)) return (node) => node;
+  const before = errors.length;
+  const table = new Table(values, ["defaults"], "[defaults]", errors);
+  table.keyword("operator", operatorNames);
+  table.string("pool");
+  table.integer("retries", 0, limits.retries);
+  table.keyword("retry_on", ["transient", "any"]);
+  table.duration("timeout");
+  table.keyword("stdout", ["output", "log"]);
+  readEnv(table, template);
+  table.finish();
+  const faulty = new Set(errors.slice(before).map(({ path }) => path[1]));
+  const sound = Object.fromEntries(Object.entries(values).filter(([key]) => !faulty.has(key)));
+  return (node) => withDefaults(sound, node);
+}

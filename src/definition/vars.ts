@@ -1,0 +1,40 @@
+// The `[vars]` table.
+import { limits } from "../model/limits.js";
+import { quote } from "../model/text.js";
+import { isPlainJson, type Vars, varName } from "../model/vars.js";
+import { isTable, type Table } from "./table.js";
+
+/** TOML's whole numbers come as bigints. */
+function plain(value: unknown): unknown {
+  if (typeof value === "bigint") return Number(value);
+  if (Array.isArray(value)) return value.map(plain);
+  return isTable(value) ? Object.fromEntries(Object.entries(value).map(([name, each]) => [name, plain(each)])) : value;
+}
+
+/** Sorted by name. Undefined for none. */
+export function readVars(top: Table): Vars | undefined {
+  const table = top.table("vars");
+  if (!table || table.keys.length === 0) return undefined;
+  const entries = table.keys.sort().map((name) => {
+    const value = plain(table.raw(name));
+    if (!varName.test(name))
+      table.fault([name], `${quote(name)} is not a variable's name`, {
+        onKey: true,
+        hint: () => "use up to 64 letters, digits and _, and start with no digit",
+      });
+    else if (value === null || !isPlainJson(value))
+      table.mistyped(
+        [name],
+        "text, a number, true or false, an array or a table",
+        table.raw(name),
+        "write a date or a very long number in quotes",
+      );
+    return [name, value];
+  });
+  const vars = Object.fromEntries(entries);
+  if (JSON.stringify(vars).length > limits.varsCharacters)
+    table.fault([], `"vars" is past the limit of ${limits.varsCharacters} characters`, {
+      hint: () => "put the data in a file, and pass its path",
+    });
+  return vars;
+}

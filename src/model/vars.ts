@@ -1,0 +1,102 @@
+// A graph's variables: their types, and the values that a run has.
+import { UsageError } from "./errors.js";
+import { limits } from "./limits.js";
+import { clauses, didYouMean, quote, shorten, someOf } from "./text.js";
+
+/** By name. Each is plain JSON, and never null. */
+export type Vars = Readonly<Record<string, unknown>>;
+
+export const varName = /^(?!__proto__$)[A-Za-z_]\w{0,63}$/;
+
+const kindOf = (value: unknown): string => (Array.isArray(value) ? "array" : value === null ? "null" : typeof value);
+
+const examples: Readonly<Record<string, string>> = {
+  string: "text",
+  number: "a number",
+  boolean: "true or false",
+  array: 'a JSON array, such as ["a", "b"]',
+  object: 'a JSON object, such as {"a": 1}',
+};
+
+/** JSON would round or drop what is not. */
+export function isPlainJson(value: unknown, depth = 0): boolean {
+  if (typeof value === "number") return Number.isFinite(value) && Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+  if (typeof value !== "object" || value === null)
+    return value === null || ["string", "boolean"].includes(typeof value);
+  const isContainer = Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value));
+  return isContainer && depth < 32 && Object.values(value).every((each) => isPlainJson(each, depth + 1));
+}
+
+interface Declaring {
+  readonly name: string;
+  readonly vars: Vars | undefined;
+}
+
+function defaultOf({ name: graph, vars = {} }: Declaring, name: string): unknown {
+  if (Object.hasOwn(vars, name)) return vars[name];
+  const known = Object.keys(vars);
+  const hint =
+    known.length > 0
+      ? (didYouMean(name, known) ?? `it has ${someOf(known, 8)}`)
+      : "declare it, with a default, under [vars]";
+  throw new UsageError(clauses(`${graph} has no variable ${quote(name)}`, hint));
+}
+
+/** @throws UsageError for a name that is not declared, or a value that is not of its default's type. */
+export function checkVars(graph: Declaring, given: Vars | undefined): Vars | undefined {
+  for (const [name, value] of Object.entries(given ?? {})) {
+    const kind = kindOf(defaultOf(graph, name));
+    if (kindOf(value) === kind && isPlainJson(value)) continue;
+    const shown = typeof value === "bigint" ? value : shorten(JSON.stringify(value) ?? String(value), 60);
+    throw new UsageError(
+      `the variable ${name} takes ${examples[kind]}${kindOf(value) === kind ? " that JSON holds exactly" : ""}, not ${shown}`,
+    );
+  }
+  if (JSON.stringify(given ?? {}).length > limits.varsCharacters)
+    throw new UsageError(
+      `the variables are past the limit of ${limits.varsCharacters} characters; put the data in a file, and pass its path`,
+    );
+  return given && Object.keys(given).length > 0 ? given : undefined;
+}
+
+/** From what `--var` was given. Text needs no quotes, and the rest is JSON. @throws UsageError */
+export function parseVars(graph: Declaring, typed: ReadonlyMap<string, string> | undefined): Vars | undefined {
+  const parse = ([name, text]: [string, string]): [string, unknown] => {
+    if (typeof defaultOf(graph, name) === "string") return [name, text];
+    try {
+      return [
+        name,
+        JSON.parse(
+          text
+            .trim()
+            .replace(/^(True|False)$/, (word) => word.toLowerCase())
+            .replace(/^(-?)\./, "$10."),
+        ),
+      ];
+    } catch {
+      return [name, text];
+    }
+  };
+  return checkVars(graph, typed && Object.fromEntries(Array.from(typed, parse)));
+}
+
+export interface RunVars {
+  /** Every variable's value. */
+  readonly vars?: Vars | undefined;
+  /** The names of those that were given, and so do not follow their defaults. */
+  readonly given_vars?: readonly string[] | undefined;
+}
+
+/** What a run has under a definition: the defaults, what it was given before and still fits, and what it is given now. */
+export function varsFor({ vars: defaults }: Declaring, before: RunVars | undefined, given: Vars = {}): RunVars {
+  if (!defaults) return { vars: undefined, given_vars: undefined };
+  const fits = ([name, value]: readonly [string, unknown]): boolean =>
+    Object.hasOwn(defaults, name) && kindOf(defaults[name]) === kindOf(value);
+  const earlier = before?.given_vars?.map((name) => [name, before.vars?.[name]] as const) ?? [];
+  const own = Object.fromEntries([...earlier, ...Object.entries(given)].filter(fits));
+  const names = Object.keys(own).sort();
+  return { vars: { ...defaults, ...own }, given_vars: names.length > 0 ? names : undefined };
+}
+
+export const areSameVars = (a: Vars | undefined, b: Vars | undefined): boolean =>
+  a === b || JSON.stringify(a) === JSON.stringify(b);

@@ -1,0 +1,81 @@
+// An asset's newest success, for `latest` sources and `keys_from`.
+import { type Graph, nodeMaking } from "../model/graph.js";
+import { isDone } from "../model/kept.js";
+import { withKey } from "../model/keyed.js";
+import { keys, lastName, patterns } from "../model/keys.js";
+import type { NodeRecord } from "../model/records.js";
+import type { Records } from "./records.js";
+
+const pageSize = 20;
+/** So many earlier outcomes of one partition are looked through. */
+const rerunsMax = 50;
+
+type Found = readonly [partition: string, record: NodeRecord];
+
+/** Latest partition first. Those under keys given by hand are left out. */
+async function* recordsOf(
+  records: Records,
+  producer: Graph,
+  asset: string,
+  key: string | undefined,
+): AsyncGenerator<Found> {
+  const keyAt = (partition: string): string => keys.record({ graph: producer.name, partition }, { name: "", asset });
+  const isTimed = producer.partitioning.kind !== "none";
+  if (key !== undefined || !isTimed) {
+    const times = isTimed
+      ? (await records.keySets.keys(patterns.keysOf(producer.name))).map(lastName).filter((time) => time < "9~")
+      : ["none"];
+    for (const partition of times.reverse().map((time) => withKey(time, key))) {
+      const record = (await records.outcomes.get(keyAt(partition)))?.value;
+      if (record) yield [partition, record];
+    }
+    return;
+  }
+  for (let from: string | undefined = keyAt("9~"); from; ) {
+    const page: Awaited<ReturnType<Records["outcomes"]["list"]>> = await records.outcomes.list({
+      pattern: patterns.asset(asset),
+      from,
+      reverse: true,
+      limit: pageSize + 1,
+    });
+    for (const entry of page.slice(0, pageSize)) yield [lastName(entry.key), entry.value];
+    from = page[pageSize]?.key;
+  }
+}
+
+async function lastSuccessBefore(
+  { outcomes }: Records,
+  { run, node, rerun }: NodeRecord,
+): Promise<NodeRecord | undefined> {
+  for (let earlier = rerun - 1; earlier >= Math.max(0, rerun - rerunsMax); earlier--) {
+    const record = (await outcomes.get(keys.history(run, node, earlier)))?.value;
+    if (isDone(record)) return record;
+  }
+  return undefined;
+}
+
+/** One that has passed its `error` checks. It counts even while it is being made again. */
+export async function newestSuccess(
+  records: Records,
+  producer: Graph,
+  asset: string,
+  key?: string,
+): Promise<Found | undefined> {
+  const checks =
+    nodeMaking(producer, asset)?.checks.filter(({ check }) => check?.severity === "error" && check.asset === asset) ??
+    [];
+  for await (const [partition, newest] of recordsOf(records, producer, asset, key)) {
+    // What a failure replaced still serves, unless it is unknown how its checks went.
+    const record = isDone(newest)
+      ? newest
+      : checks.length === 0 && !newest.part && (await lastSuccessBefore(records, newest));
+    if (!record) continue;
+    const verdicts = await Promise.all(
+      checks.map((check) => records.outcomes.get(keys.record({ graph: producer.name, partition }, check))),
+    );
+    const passes = (verdict: NodeRecord | undefined): boolean =>
+      verdict?.status === "succeeded" && verdict.run === record.run && verdict.epoch >= record.epoch;
+    if (verdicts.every((verdict) => passes(verdict?.value))) return [partition, record];
+  }
+  return undefined;
+}

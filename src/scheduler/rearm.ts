@@ -1,0 +1,28 @@
+// A scheduler's one verb: it raises a handler's count, as a rerun would, by a conditional write to the run's record.
+import type { Node } from "../model/graph.js";
+import { keys } from "../model/keys.js";
+import { nextCounts, rerunScope, staysIn } from "../model/reruns.js";
+import type { RunView } from "../model/run-view.js";
+import { ordered, type Records } from "../records/records.js";
+import { storeCounts } from "../records/values.js";
+
+/** The run is active, so it is in the index of open runs already. If a verb came first, its epoch decides again. */
+export async function rearm(records: Records, view: RunView, node: Node): Promise<void> {
+  const { run, revision } = view;
+  const scope = rerunScope(node, view.stateOf(node) === "succeeded", staysIn(view));
+  const raised = nextCounts(
+    view.counts,
+    Array.from(scope, ({ name }) => name),
+  );
+  const epoch = run.epoch + 1;
+  const next = {
+    ...run,
+    ...(await storeCounts(records.blobs, run.id, new Map([...view.counts, ...raised]))),
+    epoch,
+    // Nobody has made the run their own, so a backfill's stays one.
+    backfill: run.backfill?.epoch === run.epoch ? { ...run.backfill, epoch } : run.backfill,
+  };
+  if ((await records.runs.update(keys.run(view.ref), next, revision)) === "conflict") return;
+  const counts = await storeCounts(records.blobs, run.id, raised);
+  await records.epochs.put(keys.epoch(run.id, epoch), { kind: "rearm", by: "scheduler", ...counts }, ordered);
+}
