@@ -49,12 +49,12 @@ export async function copyOutcome(records: Records, task: TaskRef, claim: EndedC
   await putRecord(records, keys.record(task.run, task.node), record);
 }
 
-/** Moves a claim on from `revision`, and records a node's outcome. Does nothing if the claim has moved on already. */
-export async function advanceClaim(records: Records, task: TaskRef, revision: number, claim: Claim): Promise<void> {
+/** Moves a claim on from `revision`, and records a node's outcome. Gives false if the write was refused. */
+export async function advanceClaim(records: Records, task: TaskRef, revision: number, claim: Claim): Promise<boolean> {
   // A member's claim is its only record.
   const isDurable = claim.state === "ended" && task.member !== undefined;
   const writing = records.claims.update(claimKey(task), claim, revision, { ordered: !isDurable });
-  if (claim.state !== "ended" || isDurable) return void (await writing);
+  if (claim.state !== "ended" || isDurable) return (await writing) !== "conflict";
   // A first outcome seldom has a record to replace, so it can go along with its claim.
   const { run, node } = task;
   const copying =
@@ -63,4 +63,5 @@ export async function advanceClaim(records: Records, task: TaskRef, revision: nu
       : "conflict";
   const [written, copied] = await Promise.all([writing, copying]);
   if (written !== "conflict" && copied === "conflict") await copyOutcome(records, task, claim);
+  return written !== "conflict";
 }

@@ -51,7 +51,7 @@ export class SourceWait {
       const after: string = state;
       if (after === "over") return;
       const isSame = claim.state === "waiting" && waiting?.state === "waiting" && claim.reason === waiting.reason;
-      if (!isSame) return advanceClaim(records, task, revision, claim);
+      if (!isSame) return void (await advanceClaim(records, task, revision, claim));
       if (after === "stale") return look();
       state = "resting";
       cleanUps.push(this.actions.idle(), world.clock.after(claim.until_ms - world.clock.now(), wake));

@@ -14,13 +14,13 @@ import { Stop } from "../model/stop.js";
 import type { Offer } from "../model/task.js";
 import { type Cancel, every } from "../model/world.js";
 import { isLocalFault } from "../records/definitions.js";
-import { advanceClaim } from "../records/endings.js";
 import type { Leases, Release } from "../records/lease.js";
 import { pulsePeriodMs } from "../records/pulse.js";
 import { ordered } from "../records/records.js";
 import { storeOutput } from "../records/values.js";
 import type { Queue } from "../store/store.js";
 import { Attempts, type AttemptsOptions, hindered, type Made } from "./attempt.js";
+import { Doubts } from "./doubts.js";
 import { claimAfter, claimWhileWaiting } from "./endings.js";
 import { Fence, type SetDeadline } from "./fence.js";
 import { PoolLimits } from "./pool-limits.js";
@@ -52,6 +52,7 @@ export class Worker {
   /** By pool: what wakes it when a slot may have come free. */
   private readonly pools = new Map<string, (() => void) | undefined>();
   private readonly fence: Fence;
+  private readonly doubts: Doubts;
   private readonly stopping = new AbortController();
   private runs: RunWatch | undefined;
   private stopChecking: Cancel | undefined;
@@ -64,6 +65,9 @@ export class Worker {
     this.background = new Background(options.onFault);
     this.attempts = new Attempts(options);
     this.fence = new Fence(options.world.clock, options.leases.pulse, options.setDeadline);
+    this.doubts = new Doubts(options.records, options.leases.pulse.id, (key) =>
+      this.held.values().some(({ offer }) => keys.claim(offer.run.id, offer) === key),
+    );
     limits.onChange = () => {
       for (const wake of this.pools.values()) wake?.();
     };
@@ -156,6 +160,7 @@ export class Worker {
     const node = present(graph.byName.get(offer.node), "an offer's node");
     if (stop.aborted) return;
 
+    const task = { run: offer.run, node, member: offer.member };
     const claimedAtMs = world.clock.now();
     const progress = running(offer.progress, leases.pulse.id, claimedAtMs, offer.resumes);
     const claim = (expected: number) => records.claims.update(keys.claim(run.id, offer), progress, expected, ordered);
@@ -165,15 +170,12 @@ export class Worker {
       await leases.pulse.renew();
       revision = await claim(revision);
     }
-    if (revision === "conflict") return;
+    if (revision === "conflict") return this.doubts.claimRefused(task, offer.revision);
     held.revision = revision;
 
     const made = await this.attempts.make({ offer, graph, node, progress, signal: stop });
-    const end = async (): Promise<void> => {
-      const claim = await this.claimFor(held, node, progressOf(progress, progress.epoch), made);
-      await advanceClaim(records, { run: offer.run, node, member: offer.member }, revision, claim);
-    };
-    this.background.run(end());
+    const ending = this.claimFor(held, node, progressOf(progress, progress.epoch), made);
+    this.background.run(this.doubts.writeEnding(task, revision, ending));
   }
 
   /** What one run has lost, or a newer freshet wrote, must not stop the tasks of others, nor keep a place in the queue. */
@@ -219,7 +221,7 @@ export class Worker {
     if (this.isChecking) return;
     this.isChecking = true;
     this.background.run(
-      Promise.all(this.held.values().map(check)).finally(() => {
+      Promise.all([...this.held.values().map(check), this.doubts.lookAgain()]).finally(() => {
         this.isChecking = false;
       }),
     );

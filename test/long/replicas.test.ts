@@ -3,6 +3,7 @@ import { openStore } from "../../src/store/location.js";
 import { natsAddress } from "../../src/store/nats-address.js";
 import { Cluster } from "../fleet/cluster.js";
 import { until } from "../support/project.js";
+import { Proxies } from "../support/proxy.js";
 
 test("a read sees what a watch has shown, though a follower may apply a write before its leader", async () => {
   const cluster = await Cluster.start();
@@ -26,4 +27,29 @@ test("a read sees what a watch has shown, though a follower may apply a write be
   await until(() => reads.length === 3600);
   await Promise.all(reads);
   expect(behind.length).toBe(0);
+});
+
+test.each([
+  ["that landed", (text) => text],
+  ["that did not land", (text) => text.replace(/(Subject-Sequence: ?)2/, "$19")],
+])("a write %s is no conflict because a server that no longer leads refused it", async (_, spoil) => {
+  const proxies = await Proxies.before((await Cluster.start()).store);
+  const store = await openStore(natsAddress(proxies.store, {}), { create: true, mainBucket: "b" });
+  onTestFinished(() => store.close());
+  const bucket = store.bucket("b", "plain");
+  await bucket.put("key", "1");
+  const revision = await bucket.put("key", "2");
+
+  const refusal = JSON.stringify({ error: { code: 400, err_code: 10071, description: "wrong last sequence: 1" } });
+  let refusals = 0;
+  proxies.toServer = spoil;
+  proxies.toClient = (text) =>
+    text.replace(/MSG (\S+ \S+) \d+\r\n.*"stream":"KV_b".*\r\n/, (_, address) => {
+      refusals++;
+      proxies.mend();
+      return `MSG ${address} ${refusal.length}\r\n${refusal}\r\n`;
+    });
+  expect(await bucket.put("key", "3", { expect: revision })).toBe(revision + 1);
+  expect(refusals).toBe(1);
+  expect(await bucket.put("key", "4", { expect: revision + 9 })).toBe("conflict");
 });

@@ -91,7 +91,7 @@ export class SimulatedProcess {
   }
 
   #bucket(name) {
-    const { store, referee } = this.site;
+    const { store, referee, dice, faults } = this.site;
     const bucket = store.bucket(name);
     return {
       get: this.#remote(bucket.get),
@@ -100,9 +100,13 @@ export class SimulatedProcess {
       keys: this.#remote(bucket.keys),
       delete: this.#remote(bucket.delete),
       put: this.#remote(async (key, value, options) => {
+        const isRefused = this.role === "worker" && key.includes(".claims.") && dice.chance(faults.falseConflict);
+        if (isRefused) referee.count("false conflict");
+        const isClaiming = isRefused && JSON.parse(value).state === "running";
+        if (isRefused && !isClaiming && dice.chance(0.5)) return "conflict";
         const revision = await bucket.put(key, value, options);
         if (revision !== "conflict") referee.wrote(key, JSON.parse(value), !options?.ordered);
-        return revision;
+        return isRefused ? "conflict" : revision;
       }),
       // A watcher that dawdles falls behind, and then misses what is overwritten meanwhile.
       watch: this.#remote(async (options, handler) => {

@@ -10,7 +10,7 @@ import { beDaemon, beRun, beScheduler, beWorker, places, verbs } from "./roles.j
 
 const stormMs = 60_000;
 const calmMs = 1_200_000;
-const calm = { crash: 0, slow: 0, lostOffer: 0, repeatedOffer: 0, freeze: 0 };
+const calm = { crash: 0, slow: 0, lostOffer: 0, repeatedOffer: 0, freeze: 0, falseConflict: 0 };
 
 function launch(site, role, main) {
   const process = new SimulatedProcess(site, role);
@@ -81,6 +81,7 @@ export async function simulate(seed, tamper = (store) => store) {
     lostOffer: dice.pick([0, 0.1]),
     repeatedOffer: dice.pick([0, 0.3]),
     freeze: dice.pick([0, 0, 0.5]),
+    falseConflict: dice.pick([0, 0.05]),
   };
   const store = tamper(new MemoryStore(clock));
   const site = {

@@ -16,6 +16,7 @@ test("the invariants hold through crashes, freezes, reruns, marks and cancels", 
     "node skipped",
     "node marked",
     "pool full",
+    "false conflict",
   ];
   for (const what of [...reached, "claim waiting", "claim idle", "member kept", "attempt taken over", "overlap"]) {
     expect(seen[what], what).toBeGreaterThan(0);

@@ -58,6 +58,9 @@ function isLost(attempt: Attempt): boolean {
   return code === faults.sameIdInFlight || /raft|not leader|closed|temporarily|offline/i.test(description);
 }
 
+const isRefused = (attempt: Attempt): attempt is ApiFault =>
+  typeof attempt === "object" && attempt.err_code === faults.wrongRevision;
+
 export class Publisher {
   /** Writes that have met trouble, by subject, so that a later one does not overtake them. */
   private readonly troubled = new Turns();
@@ -74,7 +77,7 @@ export class Publisher {
     const flight = { write, id: `${idPrefix}${(writes++).toString(36)}`, patience, past: this.now() };
     const first = await this.send(flight);
     if (typeof first === "number") return first;
-    if (typeof first === "object" && first.err_code === faults.wrongRevision) return "conflict";
+    if (isRefused(first) && !this.mayBeOutdated(first, write)) return "conflict";
     return this.troubled.take(write.subject, () => this.persist(flight, first));
   }
 
@@ -86,7 +89,17 @@ export class Publisher {
       for (let attempt = first; ; attempt = await this.send(flight)) {
         if (typeof attempt === "number") return attempt;
         mayHaveLanded ||= isLost(attempt);
-        const isConflict = typeof attempt === "object" && attempt.err_code === faults.wrongRevision;
+        const isConflict = isRefused(attempt);
+        if (isRefused(attempt) && this.mayBeOutdated(attempt, write)) {
+          const last = await this.stream.message({ last_by_subj: write.subject }, patience);
+          if (last && headerOf(last, idHeader) === flight.id) return last.seq;
+          if (last && last.seq === write.expect) {
+            // The true leader may have got it too.
+            mayHaveLanded = true;
+            await patience.wait("a server that no longer leads is answering");
+            continue;
+          }
+        }
         if (!isConflict) await patience.wait(await this.reasonToWait(attempt, flight));
         if (mayHaveLanded && (isConflict || write.expect === undefined)) {
           const landed = await this.findOut(flight).catch((error) => this.passOver(error));
@@ -98,6 +111,11 @@ export class Publisher {
     } catch (error) {
       throw mayHaveLanded && !(error instanceof UnsettledError) ? unsettled(messageOf(error), error) : error;
     }
+  }
+
+  /** A server that wakes from a freeze takes itself for the leader for a moment, and refuses revisions that it missed. */
+  private mayBeOutdated({ description }: ApiFault, { expect }: Write): boolean {
+    return !this.stream.link.isAlone && Number(/\d+$/.exec(description)?.[0]) < (expect ?? 0);
   }
 
   /**
