@@ -77,7 +77,7 @@ test("each is rendered and then parsed, and a member gets only the upstreams tha
   expect(nodes.object.error).toBe('"each" must give a JSON array, but it gave an object');
   expect(nodes.some).toMatchObject({
     members: { ended: 3, total: 3 },
-    error: "2 of 3 members failed; the first is member 1 (item 4): exit status 4",
+    error: "2 of 3 members failed; the first is member 1, for 4: exit status 4",
   });
 });
 

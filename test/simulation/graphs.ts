@@ -1,4 +1,4 @@
-// Random graph files, with every trigger rule, mapped nodes, retries and two pools.
+// Random graph files, with every trigger rule, mapped nodes, retries, rearmed handlers, nodes with several assets and two pools.
 import { stringify } from "smol-toml";
 import { parseDefinition } from "../../src/definition/toml.js";
 
@@ -11,12 +11,21 @@ function randomNode(dice, graph, name, earlier) {
     retries: dice.pick([0, 0, 1, 2]),
     pool: dice.pick(["default", "other"]),
   };
-  if (isAsset) Object.assign(node, { produces: `${graph}_${name}`, consumes: upstreams.map((each) => each.produces) });
+  if (isAsset)
+    Object.assign(node, {
+      produces: `${graph}_${name}`,
+      consumes: upstreams.map((each) => dice.pick([each.produces].flat())),
+    });
   else {
     const rule = dice.pick(["all_succeeded", "all_done", "one_failed"]);
     Object.assign(node, { after: upstreams.map((each) => each.name), trigger_rule: rule });
+    if (rule !== "all_succeeded" && upstreams.length > 0 && dice.chance(0.4)) node.rearm = true;
   }
-  const source = upstreams.find((each) => !each.each);
+  if (isAsset && dice.chance(0.25)) {
+    const produces = [`${node.produces}_left`, `${node.produces}_right`];
+    return { ...node, produces, params: { argv: ["task", "", "produces", ...produces] } };
+  }
+  const source = upstreams.find((each) => !each.each && !Array.isArray(each.produces));
   if (dice.chance(0.3)) {
     node.each =
       source && dice.chance(0.6) ? `{{ upstream.${source.name}.items }}` : dice.pick(["[]", "[0]", "[0,1,2,3]"]);

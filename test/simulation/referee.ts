@@ -76,6 +76,7 @@ export class Referee {
     if (["runs", "assets", "tasks"].includes(family))
       this.#check(isDurable || !key.startsWith("swale."), 1, `${key} was not synced`);
     if (family === "runs") this.#wroteRun(key, value);
+    else if (family === "epochs" && value.kind === "rearm") this.count("handler rearmed");
     else if (family === "claims") this.#wroteClaim(key, id, node, member, value, isDurable);
     else if (family === "assets" || family === "tasks") this.#wroteRecord(key, value);
     this.values.set(key, value);
@@ -155,10 +156,11 @@ export class Referee {
   #wroteRecord(key, record) {
     const name = `${record.run} ${record.node} ${record.rerun}`;
     const outcome = this.#tasks.get(`freshet.claims.${record.run}.${record.node} r${record.rerun}`)?.outcome;
-    const isCopy = outcome?.status === record.status && isDeepStrictEqual(outcome.output, record.output);
+    const output = record.part && outcome?.output ? (outcome.output[key.split(".")[2]] ?? null) : outcome?.output;
+    const isCopy = outcome?.status === record.status && isDeepStrictEqual(output, record.output);
     this.#check(isCopy, 3, `${key} is not the outcome of its task`);
     this.#check((this.values.get(key)?.rerun ?? -1) < record.rerun, 3, `${key} replaced a count that is no lower`);
-    this.#records.set(name, { ...record, key });
+    if (!record.part) this.#records.set(name, { ...record, key });
   }
 
   /** Gives what the attempt's process calls when it ends, with its output if it has one. */
@@ -245,9 +247,36 @@ export class Referee {
     for (const [key, run] of this.values) if (key.startsWith("swale.runs.")) this.#checkSettled(key, run);
   }
 
+  #checkAssetsAgree(key, run, node) {
+    const [, , graph, partition] = key.split(".");
+    const own = this.values.get(`swale.tasks.${graph}.${partition}.${node.name}`);
+    if (own) this.count("several assets");
+    for (const asset of node.assets) {
+      const copy = this.values.get(`swale.assets.${asset}.${partition}`);
+      this.#check(copy?.rerun === own?.rerun, 6, `${asset} disagrees with ${node.name} in ${run.id}`);
+    }
+  }
+
+  /** A handler whose rule holds was last submitted with the outcomes that it is about. */
+  #checkRearmed(key, run, node) {
+    const recordOf = (each) => this.#currentRecord(run, each);
+    const { submittedIn, outcome } =
+      this.#tasks.get(`freshet.claims.${run.id}.${node.name} r${countIn(run, node)}`) ?? {};
+    if (!submittedIn || outcome?.status !== "succeeded" || outcome.marked) return;
+    if (ruleByTheBook(node, (each) => recordOf(each)?.status) !== "ready") return;
+    for (const upstream of node.upstreams) {
+      const record = recordOf(upstream);
+      if (!record || (node.rule === "one_failed" && record.status !== "failed")) continue;
+      const isSeen = countIn(submittedIn, upstream) === record.rerun;
+      this.#check(isSeen, 6, `${node.name} of ${key} has not run for ${record.run_id}`);
+    }
+  }
+
   #checkSettled(key, run) {
     const { nodes } = this.#graphs.get(run.definition);
+    for (const node of nodes) if (node.assets.length > 1) this.#checkAssetsAgree(key, run, node);
     if (run.state === "cancelled") return;
+    for (const node of nodes) if (node.rearms) this.#checkRearmed(key, run, node);
     const states = nodes.map((node) => stateByTheBook(node, (each) => this.#currentRecord(run, each)?.status));
     if (states.includes("skipped")) this.count("node skipped");
     const expected = states.includes("failed") || states.includes("cancelled") ? "failed" : "complete";

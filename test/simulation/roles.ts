@@ -16,13 +16,16 @@ import { Worker } from "../../src/worker/worker.js";
 
 export const places = { dir: "/graphs", work: "/work" };
 
-function randomEnding(dice, { node, number }) {
+function randomEnding(dice, { node, number, params }) {
   const kind = dice.pick([..."SSSSSSSSSSSS", ..."TTT", ..."PP", "N"]);
   if (kind === "T") return { kind: "failed", cause: "transient", error: "transient trouble" };
   if (kind === "P") return { kind: "failed", cause: "permanent", error: "permanent trouble" };
   if (kind === "N") return { kind: "not_yet", againMs: 500, reason: "something" };
   const items = Array.from({ length: dice.between(0, 3) }, (_, i) => i);
-  return { kind: "succeeded", output: JSON.stringify({ by: `${node} ${number} ${dice.between(0, 1e9)}`, items }) };
+  const made = () => ({ by: `${node} ${number} ${dice.between(0, 1e9)}`, items });
+  const [, , word, ...assets] = params.argv;
+  const output = word === "produces" ? Object.fromEntries(assets.map((asset) => [asset, made()])) : made();
+  return { kind: "succeeded", output: JSON.stringify(output) };
 }
 
 /** Tasks take a while, end in every way, are slow to stop, and die with their process. */

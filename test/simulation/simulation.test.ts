@@ -17,6 +17,8 @@ test("the invariants hold through crashes, freezes, reruns, marks and cancels", 
     "node marked",
     "pool full",
     "false conflict",
+    "several assets",
+    "handler rearmed",
   ];
   for (const what of [...reached, "claim waiting", "claim idle", "member kept", "attempt taken over", "overlap"]) {
     expect(seen[what], what).toBeGreaterThan(0);
