@@ -1,17 +1,13 @@
 // What a daemon costs on a store that has been in use for long, and whether a backfill's cost grows with its size.
 // It reads /proc, so it needs Linux.
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
+import { freshet, withDaemon } from "./daemon-process.mjs";
 import { family, peakMb, residentMb } from "./memory.mjs";
 import { median, printTable, printTargets } from "./report.mjs";
 import { countRows } from "./sides.mjs";
 
-const command = fileURLToPath(new URL("../dist/freshet.js", import.meta.url));
 const [graphs, nodes, runs] = [1000, 100, 10_000];
 const zones = ["UTC", "Europe/Berlin", "America/New_York", "Asia/Kolkata", "Australia/Sydney"];
 /** It holds the first pass of retention, which later comes once an hour. */
@@ -19,18 +15,6 @@ const idleMs = 60_000;
 
 /** The heap that a backfill's daemon may have. One that kept a kilobyte of each run would die. */
 const heapMb = 32;
-
-const optionsIn = (folder) => ({
-  cwd: folder,
-  env: { PATH: process.env.PATH, FRESHET_STORE: "store", FRESHET_LISTEN: "127.0.0.1:0" },
-});
-const freshet = (folder, ...args) =>
-  execFileSync(process.execPath, [command, ...args], {
-    ...optionsIn(folder),
-    encoding: "utf8",
-    stdio: "pipe",
-    maxBuffer: 1e9,
-  });
 
 function timed(work) {
   const began = performance.now();
@@ -79,30 +63,6 @@ function fillStore(folder, graphCount, runCount) {
     "SELECT count(*) FROM entries WHERE key LIKE 'swale.assets.%'",
   );
   if (records !== runCount * nodes) throw new Error(`the store has ${records} records`);
-}
-
-/** `use` gets the process, and a way to wait for an event of its log. */
-async function withDaemon(folder, use, nodeFlags = []) {
-  const child = spawn(process.execPath, [...nodeFlags, command, "daemon"], optionsIn(folder));
-  const [seen, waiters] = [new Set(), new Map()];
-  createInterface({ input: child.stderr }).on("line", (line) => {
-    const { event } = JSON.parse(line);
-    seen.add(event);
-    waiters.get(event)?.();
-  });
-  const died = once(child, "exit");
-  const logs = (event) =>
-    seen.has(event) ||
-    Promise.race([
-      new Promise((resolve) => waiters.set(event, resolve)),
-      died.then(() => Promise.reject(new Error("the daemon ended"))),
-    ]);
-  try {
-    return await use(child, logs);
-  } finally {
-    child.kill("SIGTERM");
-    await died;
-  }
 }
 
 /** From the spawn until it has fired a schedule that was due, which is the last of the graphs. */

@@ -1,10 +1,10 @@
-// Usage: npm run bench [-- [tasks] [functions] [daemon] [plan] [state] [fleet] [workers] [page] [--rounds N]]
+// Usage: npm run bench [-- [tasks] [functions] [daemon] [keys] [plan] [state] [fleet] [workers] [page] [--rounds N]]
 import { mkdirSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
-const parts = ["tasks", "functions", "daemon", "plan", "state", "fleet", "workers", "page"];
+const parts = ["tasks", "functions", "daemon", "keys", "plan", "state", "fleet", "workers", "page"];
 const { values, positionals } = parseArgs({
   options: { rounds: { type: "string", default: "5" } },
   allowPositionals: true,
