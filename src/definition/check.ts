@@ -31,10 +31,17 @@ function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[]
     top.fault([], `it has ${tables.length} nodes, past the limit of ${limits.nodes}; map one node with "each" instead`);
     return [];
   }
-  return tables.map((values, index) => {
+  const drafts = tables.map((values, index) => {
     const subject = typeof values.name === "string" ? `node ${quote(values.name)}` : `node ${index + 1}`;
     return readNode(new Table(filled(values), ["node", index], subject, errors), index, context);
   });
+  if (errors.some(({ path }) => path[0] === "defaults" && path[1] === "operator")) {
+    // The nodes that rely on a misspelt default have no fault of their own.
+    const others = errors.filter(({ message }) => !message.endsWith('"operator" is missing'));
+    errors.length = 0;
+    for (const error of others) errors.push(error);
+  }
+  return drafts;
 }
 
 function readSources(top: Table, header: Header, drafts: readonly Draft[], errors: Finding[]): SourceDraft[] {

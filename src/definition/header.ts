@@ -136,7 +136,7 @@ export function readHeader(table: Table): { header: Header; kindIsKnown: boolean
   if (remaking && !table.has("schedule"))
     table.fault([remaking], `${quote(remaking)} says what a firing makes, and there is no "schedule"`, {
       onKey: true,
-      hint: () => 'add schedule = "0 * * * *"',
+      hint: () => `add schedule = "${!kind || kind === "none" || kind === "minutely" ? "*/10 * * * *" : `@${kind}`}"`,
     });
   if (lookback > 0 && kindIsKnown && (kind ?? "none") === "none")
     table.fault(["lookback"], '"lookback" needs a time partition', {
@@ -162,6 +162,6 @@ export function readHeader(table: Table): { header: Header; kindIsKnown: boolean
     catchupMs: table.duration("catchup")?.ms,
     secrets: table.strings("secrets")?.filter((variable) => variable !== undefined) ?? [],
   };
-  table.finish();
+  table.finish((key) => (key === "vars" || key === "defaults" ? `write a [${key}] table of its own` : undefined));
   return { header, kindIsKnown };
 }

@@ -165,12 +165,16 @@ function outputOf(node: string | undefined): Template | undefined {
 }
 
 function readProducts(table: Table): Pick<Node, "asset" | "assets"> {
-  if (!Array.isArray(table.raw("produces"))) {
+  const given = table.raw("produces");
+  if (!Array.isArray(given)) {
     const asset = readName(table, "produces");
     return { asset, assets: asset === undefined ? none : [asset] };
   }
-  const assets = readNames(table, "produces");
-  if (assets.length === 0)
+  const listed = readNames(table, "produces");
+  const assets = [...new Set(listed)];
+  const twice = listed.find((name, position) => name !== assets[position]);
+  if (twice !== undefined) table.fault(["produces"], `the asset ${quote(twice)} is listed twice`);
+  if (given.length === 0)
     table.fault(["produces"], '"produces" is empty', { hint: () => "name the assets that it makes" });
   if (table.has("each"))
     table.fault(["each"], 'a node with a list in "produces" cannot have "each"', {

@@ -20,6 +20,7 @@ test("a stub stands in for a node, and values arrive as they would after JSON", 
       totals: ["north 2026-09-15", "south 2026-09-15"],
       count: 2,
     },
+    skipped: [],
     errors: {},
   });
 });
@@ -51,6 +52,7 @@ test("retries do not wait, timeouts and handlers work, state starts empty, and a
     expect(result).toEqual({
       status: "failed",
       outputs: { heals: "healed", handler: { heals: "healed" } },
+      skipped: [],
       errors: {
         lasting: expect.stringMatching(/^PermanentError: attempt 1\n.*testing\.test\.ts/),
         hangs: "timed out after 10ms",

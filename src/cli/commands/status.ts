@@ -2,7 +2,7 @@ import type { Control } from "../../control/control.js";
 import { keyedRuns, nameRun } from "../../control/find.js";
 import { findGraph } from "../../control/outline.js";
 import { graphStatuses, partitionSummaries, statusOf, summaryOf } from "../../control/status.js";
-import { UserError } from "../../model/errors.js";
+import { UsageError, UserError } from "../../model/errors.js";
 import { hasLabels, type LabelFilter } from "../../model/graph.js";
 import { keyOf, withKey } from "../../model/keyed.js";
 import { keys, runLabel } from "../../model/keys.js";
@@ -127,6 +127,10 @@ async function showRun(control: Control, graph: string, partition: string, optio
 }
 
 async function showGraph(control: Control, graph: string, options: Options): Promise<void> {
+  if (options.tag !== undefined || options.owner !== undefined)
+    throw new UsageError(
+      "--tag and --owner pick graphs or nodes, and not runs; leave the graph out, or add a partition",
+    );
   if (options.key) {
     const runs = await keyedRuns(control, graph, { keys: options.key, limit: options.limit });
     if (runs.length === 0)

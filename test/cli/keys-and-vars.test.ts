@@ -1,0 +1,43 @@
+import { expect, test } from "vitest";
+import { Script } from "../support/project.js";
+
+const usage = `export default graph({ name: "g", keys: ["acme", "north"], vars: { factor: 2, label: "x" } })
+  .asset("rows", () => [1, 2])
+  .asset("scaled", { each: "rows" }, ({ item, vars }) => item * vars.factor)
+  .task("labelled", { tags: ["text"] }, shell({ command: "echo {{ vars.label | json }}" }));`;
+
+test("a wrong variable, key or tag is a wrong argument, which says what there is", async () => {
+  const project = new Script(usage);
+  for (const [flags, said] of [
+    ["--var factor=big", 'the variable factor takes a number, not "big"'],
+    ["--var factr=1", 'g has no variable "factr"; did you mean "factor"?'],
+    ["--key zenith", 'g has no key "zenith"; it has acme, north'],
+    ["--tag mail", 'no node of g has the tag "mail"; its tags are text'],
+  ])
+    expect(await project.run(flags)).toMatchObject({ exit: 2, stderr: `error: ${said}\n` });
+  expect(await project.freshet("status g --tag text")).toMatchObject({
+    exit: 2,
+    stderr: expect.stringContaining("add a partition"),
+  });
+});
+
+test("a run keeps its variables until it is moved, and forget removes one key's run alone", async () => {
+  const project = new Script(usage);
+  const scaled = async (key) => (await project.freshet(`output g none=${key} scaled`)).stdout;
+  await project.run("--key acme");
+  expect((await project.run("--var factor=10")).stderr).toMatch("a run that exists keeps its variables");
+  expect([await scaled("acme"), await scaled("north")]).toEqual(["[2,4]\n", "[10,20]\n"]);
+  expect(await project.json("plan graph.ts --var factor=10")).toEqual([
+    { partition: "none=acme", node: "scaled", reason: "the variable factor changed from 2 to 10" },
+  ]);
+
+  expect(await project.freshet("forget g none=north")).toMatchObject({
+    exit: 2,
+    stderr: expect.stringContaining("add --yes"),
+  });
+  expect((await project.freshet("forget g none --yes")).stderr).toMatch("name one, as in none=acme");
+  await project.freshet("forget g none=north --yes");
+  const left = Object.keys(await project.records("swale/"));
+  expect(left.filter((key) => key.includes("north"))).toEqual([]);
+  expect(left).toContain("swale/assets/scaled/none=acme");
+});
