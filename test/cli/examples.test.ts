@@ -48,10 +48,11 @@ test("the TypeScript that freshet ships compiles", async () => {
   const project = new Project().withPackage();
   await project.freshet("init --ts");
   cpSync(join(repository, "examples/quakes-duckdb"), project.path("example"), { recursive: true });
+  cpSync(join(repository, "examples/quakes-networks"), project.path("networks"), { recursive: true });
   for (const name of ["@duckdb", "@types"])
     symlinkSync(join(repository, "node_modules", name), project.path(`node_modules/${name}`));
   const flags = ["--types", "node", "--skipLibCheck"];
-  expect(compile(["graph.ts", "example/graph.ts"], { cwd: project.dir, flags })).toBe("");
+  expect(compile(["graph.ts", "example/graph.ts", "networks/graph.ts"], { cwd: project.dir, flags })).toBe("");
 });
 
 test.each([[[]], [["--ts"]]])(
