@@ -1,10 +1,12 @@
 // What needs a person, worst first.
 import { formatTime } from "../model/duration.js";
+import { keyOf, timeOf } from "../model/keyed.js";
 import { patterns } from "../model/keys.js";
 import { type RunName, slotsIn } from "../model/records.js";
 import { gistOf, plural } from "../model/text.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { isServed, workingDaemon } from "../records/holders.js";
+import { keysAt } from "../records/key-sets.js";
 import { approvalOf } from "./approvals.js";
 import { servingSlots } from "./capacity.js";
 import type { Control } from "./control.js";
@@ -56,16 +58,28 @@ async function staleness(control: Control, runs: readonly ListedRun[]): Promise<
   return [{ kind: "stale", graph, partition, message: `${plural(plan.size, "node")} not up to date; ${cause}` }];
 }
 
+/** With keys, enough for every run of the last two times, so that no key's failure goes unseen. */
+async function reachOf(control: Control, graph: string): Promise<number> {
+  const [newest] = await newestRuns(control, graph, 1);
+  const set = newest && keyOf(newest.partition) && (await keysAt(control.records, graph, timeOf(newest.partition)));
+  return runsLookedAt + (set ? 2 * set.keys.length : 0);
+}
+
 async function ofGraph(control: Control, graph: string): Promise<Concern[]> {
-  const runs = await newestRuns(control, graph, runsLookedAt);
+  const reach = await reachOf(control, graph);
+  const runs = await newestRuns(control, graph, reach);
   const failed = runs.filter(({ run }) => run.state === "failed");
   const concerns = await Promise.all(failed.slice(0, toldEach).map((run) => failure(control, run)));
   if (failed.length > toldEach)
-    concerns.push({ kind: "failed", graph, message: `${plural(failed.length - toldEach, "earlier run")} failed too` });
+    concerns.push({
+      kind: "failed",
+      graph,
+      message: `${plural(failed.length - toldEach, reach > runsLookedAt ? "other run" : "earlier run")} failed too`,
+    });
   concerns.push(...(await staleness(control, runs)));
   const record = (await graphRecord(control, graph))?.value;
-  const made = new Set(runs.map(({ partition }) => partition));
-  const range = { made, from: runs[runsLookedAt - 1]?.partition, limit: runsLookedAt };
+  const made = new Set(runs.map(({ partition }) => timeOf(partition)));
+  const range = { made, from: timeOf(runs[reach - 1]?.partition ?? ""), limit: runsLookedAt };
   const missed = (record ? await missingRuns(control, graph, record, range) : []).filter(
     ({ state }) => state === "missed",
   );

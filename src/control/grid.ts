@@ -1,11 +1,12 @@
 // Nodes by partitions: what is made, stale or missing.
 import type { Graph, Node } from "../model/graph.js";
-import { keys } from "../model/keys.js";
+import { timeOf, withKey } from "../model/keyed.js";
+import { keys, lastName, patterns } from "../model/keys.js";
 import { boundsOf } from "../model/partition.js";
 import type { NodeRecord, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { NodeState, RunState } from "../model/statuses.js";
-import { latestIn, partitionsIn } from "../model/timeline.js";
+import { firstKeys, latestIn, partitionsIn } from "../model/timeline.js";
 import type { Control } from "./control.js";
 import { newestRuns, readRun } from "./find.js";
 import { type Plan, Planner } from "./plan.js";
@@ -15,7 +16,7 @@ export type CellState = NodeState | "running" | "warning" | "stale" | "missing" 
 
 export interface PartitionStatus {
   readonly partition: string;
-  readonly state: RunState | "missing";
+  readonly state: RunState | "missing" | "keyed";
   /** It is a time of the graph's kind, so a backfill can make it. */
   readonly dated: boolean;
 }
@@ -26,45 +27,44 @@ export interface GridColumn {
   readonly cells: readonly CellState[];
 }
 
-/** The first partition of each kind that can be written. */
-const dawn = {
-  minutely: "19700101T0000",
-  hourly: "19700101T00",
-  daily: "19700101",
-  weekly: "1970W02",
-  monthly: "197001",
-};
+/** The graph's own times, from `upTo` back. */
+function timesOf(graph: Graph, nowMs: number, limit: number, upTo: string | undefined): string[] {
+  const { partitioning, start } = graph;
+  if (partitioning.kind === "none") return [];
+  const latest = latestIn(graph, nowMs);
+  const to = upTo !== undefined && upTo < latest && boundsOf(upTo, partitioning) ? upTo : latest;
+  const times: string[] = [];
+  for (const time of partitionsIn(graph, { from: start ?? firstKeys[partitioning.kind], to }, true))
+    if (time > (upTo ?? time) || times.push(time) >= limit) break;
+  return times;
+}
 
-/** Those that have a run and those that could have one, from `upTo` back. */
+/** Those that have a run and those that could have one, from `cursor` back. A graph with keys gives one key's, or else its times. */
 export async function partitionsOf(
   control: Control,
   graph: Graph,
   limit: number,
-  upTo?: string,
+  cursor?: string,
+  key?: string,
 ): Promise<PartitionStatus[]> {
-  const { partitioning, start } = graph;
-  const runs = new Map(
-    (await newestRuns(control, graph.name, limit, upTo)).map(({ partition, run }) => [partition, run]),
-  );
-  const isDated = (key: string): boolean => boundsOf(key, partitioning) !== undefined;
-  const all = new Set(runs.keys());
-  if (partitioning.kind === "none") {
-    if (all.size === 0 && upTo === undefined) all.add("none");
-  } else {
-    const latest = latestIn(graph, control.world.clock.now());
-    const to = upTo !== undefined && upTo < latest && isDated(upTo) ? upTo : latest;
-    let count = 0;
-    for (const key of partitionsIn(graph, { from: start ?? dawn[partitioning.kind], to }, true)) {
-      if (key > (upTo ?? key)) break;
-      all.add(key);
-      if (++count >= limit) break;
-    }
-  }
-  return [...all]
-    .sort()
-    .reverse()
-    .slice(0, limit)
-    .map((partition) => ({ partition, state: runs.get(partition)?.state ?? "missing", dated: isDated(partition) }));
+  const { records, world } = control;
+  const { name, keying, partitioning } = graph;
+  const upTo = keying && cursor ? timeOf(cursor) : cursor;
+  // A time may have thousands of runs, so with keys they are not listed.
+  const listed = keying ? [] : await newestRuns(control, name, limit, upTo);
+  const states = new Map<string, PartitionStatus["state"]>(listed.map(({ partition, run }) => [partition, run.state]));
+  for (const time of keying ? (await records.keySets.keys(patterns.keysOf(name))).map(lastName) : [])
+    if (time <= (upTo ?? time)) states.set(time, "keyed");
+  const all = new Set([...states.keys(), ...timesOf(graph, world.clock.now(), limit, upTo)]);
+  if (partitioning.kind === "none" && all.size === 0 && upTo === undefined) all.add("none");
+  const statusOf = async (time: string): Promise<PartitionStatus> => {
+    const partition = withKey(time, key);
+    const known = key === undefined ? states.get(time) : undefined;
+    const run = keying && !known ? await records.runs.get(keys.run({ graph: name, partition })) : undefined;
+    const dated = boundsOf(time, partitioning) !== undefined;
+    return { partition, state: known ?? run?.value.state ?? "missing", dated };
+  };
+  return Promise.all([...all].sort().reverse().slice(0, limit).map(statusOf));
 }
 
 function cellInRun(view: RunView, { name }: Node): CellState {
@@ -73,7 +73,7 @@ function cellInRun(view: RunView, { name }: Node): CellState {
   return view.stateOf(node) === "ready" && view.running.has(node) ? "running" : view.stateOf(node);
 }
 
-/** A run that is complete says all in its records, which the plan has read already. */
+/** A run that is complete, and had no skip, says all in its records, which the plan has read already. */
 function cellInPlan(run: RunRecord, record: NodeRecord | undefined, cause: ReturnType<Plan["get"]>): CellState {
   if (cause?.kind === "missing") return "missing";
   return record?.run === run.id ? record.status : "skipped";
@@ -99,11 +99,15 @@ export async function gridColumns(
   for await (const [partition, plan, stored] of planner.planEach(made, {})) {
     const run = runs.get(partition) as RunRecord;
     const view =
-      run.state === "complete" && !run.only ? undefined : await readRun(control, { graph: graph.name, partition });
+      run.state === "complete" && !run.only && !run.has_skips
+        ? undefined
+        : await readRun(control, { graph: graph.name, partition });
     const cellOf = (node: Node): CellState => {
       const cell = view ? cellInRun(view, node) : cellInPlan(run, stored(node), plan.get(node));
       if (cell === "failed" && node.check?.severity === "warn") return "warning";
-      return cell === "succeeded" && plan.has(node) ? "stale" : cell;
+      const own = view?.graph.byName.get(node.name);
+      const isResult = cell === "succeeded" || (own && view?.currentRecordOf(own)?.skipped);
+      return isResult && plan.has(node) ? "stale" : cell;
     };
     columns.set(partition, graph.nodes.map(cellOf));
   }

@@ -25,6 +25,7 @@ export interface HistoryEntry {
   readonly marked: true | undefined;
   readonly reused: true | undefined;
   readonly skipped: true | undefined;
+  readonly skip_reason: string | undefined;
   readonly asked_by: string | undefined;
   readonly asked_for: EpochRecord["kind"] | undefined;
   readonly request: string | undefined;
@@ -87,6 +88,7 @@ export async function historyOf(control: Control, view: RunView, nodeName?: stri
       marked: record.marked,
       reused: record.reused,
       skipped: record.skipped,
+      skip_reason: record.skip_reason,
       asked_by: askerOf(record)?.by,
       asked_for: askerOf(record)?.kind,
       request: askerOf(record)?.request,

@@ -20,6 +20,7 @@ export interface NodeOutline extends Partial<Labels> {
   readonly node: string;
   readonly asset: string | undefined;
   readonly assets?: readonly string[] | undefined;
+  readonly once?: true | undefined;
   readonly description: string | undefined;
   readonly operator: string;
   readonly mapped: boolean;
@@ -34,6 +35,7 @@ export const outlineOf = (node: Node): NodeOutline => ({
   asset: node.asset,
   assets: hasParts(node) ? node.assets : undefined,
   ...shownLabels(node),
+  once: node.once || undefined,
   description: node.description,
   operator: node.params.operator,
   mapped: node.each !== undefined,

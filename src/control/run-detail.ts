@@ -6,15 +6,20 @@ import type { Node } from "../model/graph.js";
 import { blobNames, type LogName, parseLogName } from "../model/keys.js";
 import type { RunName, Status } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
+import { Secrets } from "../model/secrets.js";
 import type { Cause } from "../model/staleness.js";
-import type { NodeStatus, RunStatus } from "../model/statuses.js";
+import type { NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
+import { referencesOf } from "../model/template.js";
+import { shorten } from "../model/text.js";
+import { checkVars, type Vars } from "../model/vars.js";
+import { getValue } from "../records/values.js";
 import { type Approval, approvalOf } from "./approvals.js";
 import type { Control } from "./control.js";
-import { readRun } from "./find.js";
+import { newestRuns, readRun } from "./find.js";
 import { type NodeOutline, outlineOf } from "./outline.js";
 import { Planner } from "./plan.js";
 import { graphRecord } from "./published.js";
-import { runStatus, statusOf } from "./status.js";
+import { runStatus, statusOf, summaryOf } from "./status.js";
 import { storedToday } from "./today.js";
 
 export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {
@@ -22,13 +27,15 @@ export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {
   readonly first_started_at_ms: number | undefined;
   readonly started_at_ms: number | undefined;
   readonly ended_at_ms: number | undefined;
-  /** Why it is stale, if it succeeded and is. */
+  /** Why it is stale, if it succeeded or skipped itself, and is. */
   readonly stale: string | undefined;
   readonly approval: Approval | undefined;
 }
 
 export interface RunDetail extends RunStatus {
   readonly nodes: readonly NodeDetail[];
+  /** The variables that do not follow their defaults. */
+  readonly given?: readonly string[] | undefined;
   readonly critical_path: readonly string[];
   /** The graph's published definition, which may not be the run's. */
   readonly published: string | undefined;
@@ -45,10 +52,22 @@ export interface MemberStatus {
   readonly error: string | undefined;
 }
 
+const itemCharacters = 200;
+
+/** Latest first. They go without their variables, which would make a list of any size. */
+export async function listedRuns(control: Control, graph: string, limit: number, upTo?: string): Promise<RunSummary[]> {
+  const runs = await newestRuns(control, graph, limit, upTo);
+  return runs.map((listed) => ({ ...summaryOf(listed, listed.run), vars: undefined }));
+}
+
 /** What `--stale` would make of a run, by name, upstreams first. */
-export async function staleIn(control: Control, name: RunName): Promise<Map<string, Cause>> {
+export async function staleIn(control: Control, name: RunName, vars?: Vars): Promise<Map<string, Cause>> {
   const today = await storedToday(control, name);
-  const plan = today && (await new Planner(control, today.graph, today.places).plan(name.partition));
+  const plan =
+    today &&
+    (await new Planner(control, today.graph, today.places).plan(name.partition, {
+      vars: checkVars(today.graph, vars),
+    }));
   return new Map([...(plan ?? [])].map(([node, cause]) => [node.name, cause]));
 }
 
@@ -70,7 +89,7 @@ export async function runDetail(control: Control, name: RunName): Promise<RunDet
       first_started_at_ms: started_at_ms && (claim?.first_started_at_ms ?? started_at_ms),
       started_at_ms,
       ended_at_ms: record?.terminated_at_ms,
-      stale: own.state === "succeeded" ? stale?.get(node.name)?.reason : undefined,
+      stale: own.state === "succeeded" || record?.skipped ? stale?.get(node.name)?.reason : undefined,
       approval: approvalOf(view, node),
     };
   });
@@ -78,6 +97,7 @@ export async function runDetail(control: Control, name: RunName): Promise<RunDet
     nodes[index]?.started_at_ms && (nodes[index].ended_at_ms ?? control.world.clock.now());
   return {
     ...status,
+    given: view.run.given_vars,
     nodes,
     critical_path: criticalPath(view.graph.nodes, endOf).map((node) => node.name),
     published,
@@ -102,6 +122,19 @@ export function* membersOf(view: RunView, node: Node, from: number): Generator<M
       error: claim?.state === "waiting" ? claim.reason : ended?.error,
     };
   }
+}
+
+/** What is shown of each member's item. Items made from the environment may hold secrets that this process cannot know. */
+export async function itemsOfMembers(
+  { records, world }: Control,
+  view: RunView,
+  node: Node,
+): Promise<(member: number) => string | undefined> {
+  const blob = view.claimOf(node)?.value.inputs;
+  const isShown = blob && node.each && !referencesOf(node.each).some(({ source }) => source.kind === "env");
+  const { items = [] }: { items?: string[] } = isShown ? JSON.parse(await getValue(records.blobs, blob)) : {};
+  const secrets = Secrets.of(world.env, view.graph.secrets);
+  return (member) => items[member] && shorten(secrets.mask(items[member]), itemCharacters);
 }
 
 /** The attempts of a node, or of one member, that wrote a log. Oldest first. */

@@ -17,6 +17,7 @@ import { type Env, type Route, route } from "./route.js";
 import { assetRoutes } from "./routes/assets.js";
 import { eventRoute } from "./routes/events.js";
 import { graphRoutes } from "./routes/graphs.js";
+import { gridRoutes } from "./routes/grids.js";
 import { logRoutes } from "./routes/logs.js";
 import { nodeRoutes } from "./routes/nodes.js";
 import { operationRoutes } from "./routes/operations.js";
@@ -54,6 +55,7 @@ export function buildApp(given: Control, streams: EventStreams, settings: AppSet
   const health = healthCheck(control, vitals);
   const routes: Route[] = [
     ...graphRoutes,
+    ...gridRoutes,
     ...runRoutes,
     ...nodeRoutes,
     ...logRoutes,

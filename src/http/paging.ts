@@ -16,7 +16,7 @@ export const byKey = (usual = 100) => ({
   limit: limitOf(usual, limits.pageItems),
   cursor: z
     .string()
-    .regex(/^\w{1,256}$/, "give the next of an earlier page")
+    .regex(/^[\w=-]{1,256}$/, "give the next of an earlier page")
     .optional()
     .describe(cursorHelp),
 });

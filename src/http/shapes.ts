@@ -17,6 +17,8 @@ const nodeStates = ["succeeded", "failed", "cancelled", "ready", "waiting", "blo
 const status = z.enum(["succeeded", "failed", "cancelled"]);
 const severity = z.enum(["error", "warn"]);
 const runName = { graph: text, partition: text };
+const labels = { owner: text.optional(), tags: texts.optional() };
+const vars = z.record(text, z.unknown()).optional();
 const logName = { member: count.optional(), rerun: count, attempt: count };
 
 export const Problem = z.object({
@@ -47,6 +49,8 @@ export const RunSummaries = pageOf(RunSummary);
 export const GraphSummary = z.object({
   graph: text,
   description: text.optional(),
+  ...labels,
+  keyed: z.literal(true).optional().describe("It has a run for each key, and its partitions are TIME=KEY"),
   definition: text.optional().describe("The published definition"),
   partition: z.enum(partitionKinds).optional(),
   timezone: text.optional(),
@@ -65,9 +69,14 @@ export const GraphSummary = z.object({
 });
 export const GraphSummaries = pageOf(GraphSummary);
 
+export const Labels = z.object({ owners: texts, tags: texts });
+
 export const NodeOutline = z.object({
   node: text,
   asset: text.optional(),
+  assets: texts.optional().describe("Of a node that makes several"),
+  ...labels,
+  once: z.literal(true).optional().describe("After a success it runs again only when it is named"),
   description: text.optional(),
   operator: text,
   mapped: z.boolean(),
@@ -76,9 +85,19 @@ export const NodeOutline = z.object({
   sources: texts,
 });
 
-export const Graph = GraphSummary.extend({ node_count: count, nodes: z.array(NodeOutline), next });
+export const Graph = GraphSummary.extend({
+  vars: vars.describe("Its variables, each with its default"),
+  keys_from: text.optional(),
+  node_count: count,
+  nodes: z.array(NodeOutline),
+  next,
+});
 
-export const Partition = z.object({ partition: text, state: z.enum([...runStates, "missing"]), dated: z.boolean() });
+export const Partition = z.object({
+  partition: text,
+  state: z.enum([...runStates, "missing", "keyed"]).describe("A time is `keyed` once any key has a run for it"),
+  dated: z.boolean(),
+});
 export const Partitions = pageOf(Partition);
 
 export const Grid = z.object({
@@ -89,6 +108,16 @@ export const Grid = z.object({
       cells: z.array(z.enum([...nodeStates, "running", "warning", "stale", "missing", "expired"])),
     }),
   ),
+});
+
+export const Keys = pageOf(z.object({ key: text, current: z.boolean().describe("The graph still has it") })).extend({
+  count: count.describe("How many keys the graph has now"),
+  warning: text.optional().describe("What is the matter with its list of keys"),
+});
+
+export const KeyGrid = z.object({
+  keys: texts,
+  columns: z.array(z.object({ partition: text, cells: z.array(z.enum([...runStates, "missing"])) })),
 });
 
 export const RunNode = NodeOutline.extend({
@@ -106,6 +135,7 @@ export const RunNode = NodeOutline.extend({
   error: text.optional(),
   marked: z.literal(true).optional(),
   reused: z.literal(true).optional(),
+  skip_reason: text.optional().describe("Why it skipped itself"),
   severity: severity.optional(),
   waits_for: text.optional(),
   stale: text.optional(),
@@ -113,6 +143,8 @@ export const RunNode = NodeOutline.extend({
 });
 
 export const Run = RunSummary.extend({
+  vars: vars.describe("The value of each variable"),
+  given: texts.optional().describe("The variables that were given, and so do not follow their defaults"),
   served: z.boolean().optional(),
   published: text.optional(),
   behind: count.optional().describe("How many nodes bringing it up to date would make"),
@@ -148,6 +180,8 @@ export const Outcome = z.object({
   error: text.optional(),
   marked: z.literal(true).optional(),
   reused: z.literal(true).optional(),
+  skipped: z.literal(true).optional(),
+  skip_reason: text.optional(),
   asked_by: text.optional(),
   asked_for: text.optional(),
   request: text.optional(),
@@ -158,6 +192,7 @@ export const Attempts = pageOf(z.object(logName));
 
 export const Member = z.object({
   member: count,
+  item: text.optional().describe("The start of its JSON. Absent where `each` uses the environment"),
   state: z.enum([...status.options, "queued", "running", "waiting"]),
   attempts: count,
   terminated_at: time.optional(),
@@ -230,6 +265,8 @@ export const BackfillPlan = z.object({
   from: text,
   to: text,
   total: count,
+  keys: count.optional().describe("Of a graph with keys: how many it covers"),
+  warning: text.optional(),
   left: count.describe("The partitions of the range that it leaves alone"),
   left_failed: count,
   work: z
@@ -261,6 +298,7 @@ export const AssetSummary = z.object({
   graph: text,
   node: text,
   description: text.optional(),
+  ...labels,
   partition: text.optional(),
   made_at: time.optional(),
   failed_partition: text.optional(),

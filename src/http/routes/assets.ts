@@ -2,10 +2,11 @@ import * as z from "zod";
 import { assetDetail, withStaleness } from "../../control/asset-detail.js";
 import { assetStatuses } from "../../control/lineage.js";
 import { present } from "../../model/errors.js";
-import type { Graph, Node } from "../../model/graph.js";
+import { type Graph, hasLabels, type Node } from "../../model/graph.js";
 import { byKey, keyedPage } from "../paging.js";
 import { route } from "../route.js";
 import * as shapes from "../shapes.js";
+import { filterOf, labels } from "./choices.js";
 
 export const assetRoutes = [
   route(
@@ -14,12 +15,15 @@ export const assetRoutes = [
       method: "get",
       path: "/assets",
       summary: "The assets of all graphs, by name",
-      query: { ...byKey(), q: z.string().default("").describe("Part of its name, description or graph") },
+      query: { ...byKey(), ...labels, q: z.string().default("").describe("Part of its name, description or graph") },
       answer: shapes.AssetSummaries,
     },
-    async ({ control, query: { cursor = "", limit, q } }) => {
-      const wanted = ({ asset = "", description }: Node, { name }: Graph): boolean =>
-        asset >= cursor && [asset, description, name].some((text) => text?.toLowerCase().includes(q.toLowerCase()));
+    async ({ control, query: { cursor = "", limit, q, ...asked } }) => {
+      const filter = filterOf(asked);
+      const wanted = (node: Node, { name }: Graph, asset: string): boolean =>
+        asset >= cursor &&
+        hasLabels(node, filter) &&
+        [asset, node.description, name].some((text) => text?.toLowerCase().includes(q.toLowerCase()));
       return keyedPage(
         await withStaleness(control, await assetStatuses(control, wanted, limit + 1)),
         limit,

@@ -1,19 +1,18 @@
 import * as z from "zod";
 import { planBackfill, sameBackfill, startBackfill } from "../../control/backfills.js";
 import type { Control } from "../../control/control.js";
-import { graphNames, newestRuns } from "../../control/find.js";
-import { gridColumns, partitionsOf } from "../../control/grid.js";
-import { findGraph, outlineOf } from "../../control/outline.js";
+import { labelsInUse } from "../../control/labels.js";
+import { findGraph, graphsWith, outlineOf } from "../../control/outline.js";
 import { setPaused } from "../../control/pause.js";
-import { graphStatus, summaryOf } from "../../control/status.js";
-import { UsageError } from "../../model/errors.js";
+import { listedRuns } from "../../control/run-detail.js";
+import { graphStatus } from "../../control/status.js";
+import { shownLabels } from "../../model/graph.js";
 import { limits } from "../../model/limits.js";
-import { compactKey, edgeOf, resolveKey } from "../../model/partition.js";
-import { latestIn } from "../../model/timeline.js";
 import { unlessUnreadable } from "../../records/definitions.js";
 import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
 import { granted, route } from "../route.js";
 import * as shapes from "../shapes.js";
+import { filterOf, keys, labels, vars } from "./choices.js";
 
 const recentRuns = 30;
 
@@ -22,11 +21,13 @@ async function summarize(control: Control, name: string) {
   return {
     ...(await graphStatus(control, name)),
     description: graph?.description,
+    ...(graph && shownLabels(graph)),
+    keyed: graph?.keying && (true as const),
     partition: graph?.partitioning.kind,
     timezone: graph?.partitioning.timezone,
     schedule: graph?.schedule?.text,
     trigger: graph?.trigger,
-    recent: (await newestRuns(control, name, recentRuns)).reverse().map((listed) => summaryOf(listed, listed.run)),
+    recent: (await listedRuns(control, name, recentRuns)).reverse(),
   };
 }
 
@@ -48,11 +49,13 @@ export const graphRoutes = [
       method: "get",
       path: "/graphs",
       summary: "The graphs that are published or have runs, by name",
-      query: { ...byKey(50), q: z.string().default("").describe("Part of a name") },
+      query: { ...byKey(50), ...labels, q: z.string().default("").describe("Part of a name") },
       answer: shapes.GraphSummaries,
     },
-    async ({ control, query: { cursor = "", limit, q } }) => {
-      const matching = (await graphNames(control)).filter((name) => name >= cursor && name.includes(q.toLowerCase()));
+    async ({ control, query: { cursor = "", limit, q, ...asked } }) => {
+      const matching = (await graphsWith(control, filterOf(asked))).filter(
+        (name) => name >= cursor && name.includes(q.toLowerCase()),
+      );
       const page = keyedPage(matching, limit, (name) => name);
       return { ...page, items: await Promise.all(page.items.map((name) => summarize(control, name))) };
     },
@@ -67,10 +70,12 @@ export const graphRoutes = [
       answer: shapes.Graph,
     },
     async ({ control, params, query }) => {
-      const { nodes } = await findGraph(control, params.graph);
+      const { nodes, vars, keying } = await findGraph(control, params.graph);
       const { items, next } = placedPage(nodes, query);
       return {
         ...(await summarize(control, params.graph)),
+        vars,
+        keys_from: keying && "from" in keying ? keying.from : undefined,
         node_count: nodes.length,
         nodes: items.map(outlineOf),
         next,
@@ -79,44 +84,13 @@ export const graphRoutes = [
   ),
   route(
     {
-      id: "listPartitions",
+      id: "listLabels",
       method: "get",
-      path: "/graphs/{graph}/partitions",
-      summary: "The partitions that have a run or could have one, latest first",
-      query: { ...byKey(), until: z.string().optional().describe("The latest to list, as in 2026-09-15 or 2026-09") },
-      answer: shapes.Partitions,
+      path: "/labels",
+      summary: "The owners and tags of all graphs and nodes",
+      answer: shapes.Labels,
     },
-    async ({ control, params, query: { cursor, limit, until } }) => {
-      const graph = await findGraph(control, params.graph);
-      const last =
-        until === undefined || until === "latest" ? undefined : edgeOf(compactKey(until), graph.partitioning, "last");
-      const found = await partitionsOf(control, graph, limit + 1, cursor ?? last);
-      return keyedPage(found, limit, ({ partition }) => partition);
-    },
-  ),
-  route(
-    {
-      id: "getGrid",
-      method: "get",
-      path: "/graphs/{graph}/grid",
-      summary: "The state of each node in some partitions, stale and missing included",
-      query: { partitions: z.string().describe("Keys, with commas between them") },
-      answer: shapes.Grid,
-    },
-    async ({ control, params, query }) => {
-      const graph = await findGraph(control, params.graph);
-      const partitions = query.partitions
-        .split(",")
-        .map((typed) =>
-          typed === "latest" ? latestIn(graph, control.world.clock.now()) : resolveKey(typed, graph.partitioning),
-        );
-      const most = Math.min(limits.pageItems, Math.floor(limits.gridCells / graph.nodes.length));
-      if (partitions.length > most)
-        throw new UsageError(
-          `a grid has up to ${limits.gridCells} cells, so ask for up to ${most} partitions of this graph`,
-        );
-      return { nodes: graph.nodes.map(({ name }) => name), columns: await gridColumns(control, graph, partitions) };
-    },
+    ({ control }) => labelsInUse(control),
   ),
   route(
     {
@@ -132,6 +106,8 @@ export const graphRoutes = [
         all: z.boolean().optional(),
         only: names,
         rerun: names,
+        vars,
+        keys,
         max_active: z.int().min(1).max(limits.activeRuns).optional(),
         newest_first: z.boolean().optional(),
         dry_run: z.boolean().optional(),
@@ -140,7 +116,7 @@ export const graphRoutes = [
     },
     async ({ control, reader, params: { graph }, body: { dry_run, ...asked } }) => {
       const plan = await planBackfill(reader, { graph, ...asked });
-      const { request, work, left, leftFailed } = plan;
+      const { request, work, left, leftFailed, keys, warning } = plan;
       const backfill = dry_run
         ? undefined
         : ((await sameBackfill(control, request)) ??
@@ -152,6 +128,8 @@ export const graphRoutes = [
         from,
         to,
         total: work.length,
+        keys,
+        warning,
         left,
         left_failed: leftFailed,
         work: work.slice(0, limits.pageItems),

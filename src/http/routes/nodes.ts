@@ -6,7 +6,7 @@ import { markEffect } from "../../control/mark.js";
 import { findGraph } from "../../control/outline.js";
 import { graphRecord } from "../../control/published.js";
 import { rerun, rerunEffect } from "../../control/rerun.js";
-import { membersOf } from "../../control/run-detail.js";
+import { itemsOfMembers, membersOf } from "../../control/run-detail.js";
 import { isDevUp } from "../../control/start.js";
 import { storedToday } from "../../control/today.js";
 import { explainNode } from "../../control/why.js";
@@ -88,10 +88,13 @@ export const nodeRoutes = [
       answer: shapes.Members,
     },
     async ({ control, params, query: { cursor, limit, state } }) => {
+      const [view, node] = await findNode(control, params);
       const found = [];
-      for (const member of membersOf(...(await findNode(control, params)), cursor))
+      for (const member of membersOf(view, node, cursor))
         if (member.state === (state ?? member.state) && found.push(member) > limit) break;
-      return keyedPage(found, limit, ({ member }) => String(member));
+      const itemOf = await itemsOfMembers(control, view, node);
+      const told = found.map((each) => ({ ...each, item: itemOf(each.member) }));
+      return keyedPage(told, limit, ({ member }) => String(member));
     },
   ),
   route(

@@ -1,17 +1,16 @@
 import * as z from "zod";
-import { findRun, nameRun, newestRuns } from "../../control/find.js";
+import { findRun, nameRun } from "../../control/find.js";
 import { findGraph } from "../../control/outline.js";
 import { publishedDefinition } from "../../control/published.js";
-import { runDetail, staleIn } from "../../control/run-detail.js";
+import { listedRuns, runDetail, staleIn } from "../../control/run-detail.js";
 import { start } from "../../control/start.js";
-import { summaryOf } from "../../control/status.js";
 import { storedToday } from "../../control/today.js";
 import { cancelAndWindUp } from "../../engine/wind-up.js";
 import { limits } from "../../model/limits.js";
 import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
 import { granted, route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { keys, vars } from "./choices.js";
+import { keys, vars, varsInQuery } from "./choices.js";
 
 const path = "/graphs/{graph}/runs/{partition}";
 
@@ -27,12 +26,7 @@ export const runRoutes = [
     },
     async ({ control, params, query: { cursor, limit } }) => {
       await findGraph(control, params.graph);
-      const runs = await newestRuns(control, params.graph, limit + 1, cursor);
-      return keyedPage(
-        runs.map((listed) => summaryOf(listed, listed.run)),
-        limit,
-        ({ partition }) => partition,
-      );
+      return keyedPage(await listedRuns(control, params.graph, limit + 1, cursor), limit, ({ partition }) => partition);
     },
   ),
   route(
@@ -62,13 +56,13 @@ export const runRoutes = [
       method: "get",
       path: `${path}/plan`,
       summary: "What bringing a partition up to date would make, and why",
-      query: byPlace(limits.pageNodes, limits.pageNodes),
+      query: { ...byPlace(limits.pageNodes, limits.pageNodes), vars: varsInQuery },
       answer: shapes.Plan,
     },
     async ({ control, params, query }) => {
       const name = await nameRun(control, params.graph, params.partition);
       if (!(await storedToday(control, name))) await publishedDefinition(control, name.graph);
-      const plan = await staleIn(control, name);
+      const plan = await staleIn(control, name, query.vars);
       return placedPage(
         Array.from(plan, ([node, { kind, reason }]) => ({ node, cause: kind, reason })),
         query,

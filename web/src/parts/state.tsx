@@ -31,7 +31,7 @@ const shapes = {
 };
 
 const looks = {
-  good: ["succeeded", "complete", "fresh", "made", "passed", "scheduling", "working"],
+  good: ["succeeded", "complete", "fresh", "made", "keyed", "passed", "scheduling", "working"],
   bad: ["failed", "no daemon"],
   warn: ["late", "missed", "stuck", "warning"],
   old: ["stale"],

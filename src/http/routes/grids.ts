@@ -1,0 +1,113 @@
+// The grids of a graph: their columns, their rows and their cells.
+import * as z from "zod";
+import type { Control } from "../../control/control.js";
+import { gridColumns, partitionsOf } from "../../control/grid.js";
+import { keyColumns, knownKeys, requireKeys } from "../../control/key-grid.js";
+import { findGraph } from "../../control/outline.js";
+import { UsageError } from "../../model/errors.js";
+import type { Graph } from "../../model/graph.js";
+import { keyOf, timeOf, withKey } from "../../model/keyed.js";
+import { limits } from "../../model/limits.js";
+import { compactKey, edgeOf, resolveKey } from "../../model/partition.js";
+import { latestIn } from "../../model/timeline.js";
+import { byKey, keyedPage } from "../paging.js";
+import { route } from "../route.js";
+import * as shapes from "../shapes.js";
+import { key } from "./choices.js";
+
+const until = z.string().optional().describe("The latest time to look at, as in 2026-09-15 or 2026-09");
+const partitions = z.string().describe("With commas between them");
+
+const lastOf = (graph: Graph, typed = "latest"): string | undefined =>
+  typed === "latest" ? undefined : edgeOf(compactKey(typed), graph.partitioning, "last");
+
+/** @throws UsageError for more than a grid of so many rows holds. */
+function columnsIn({ world }: Control, graph: Graph, list: string, rows: number): string[] {
+  const asked = list.split(",");
+  const most = Math.min(limits.pageItems, Math.floor(limits.gridCells / rows));
+  if (asked.length > most)
+    throw new UsageError(
+      `a grid has up to ${limits.gridCells} cells, so ask for up to ${most} partitions of this graph`,
+    );
+  return asked.map((typed) =>
+    timeOf(typed) === "latest"
+      ? withKey(latestIn(graph, world.clock.now()), keyOf(compactKey(typed)))
+      : resolveKey(typed, graph.partitioning),
+  );
+}
+
+export const gridRoutes = [
+  route(
+    {
+      id: "listPartitions",
+      method: "get",
+      path: "/graphs/{graph}/partitions",
+      summary: "The partitions that have a run or could have one, latest first",
+      query: { ...byKey(), until, key: key.optional().describe("Without it, a graph with keys lists its times") },
+      answer: shapes.Partitions,
+    },
+    async ({ control, params, query: { cursor, limit, until, key } }) => {
+      const graph = await findGraph(control, params.graph);
+      if (key !== undefined) requireKeys(graph);
+      const found = await partitionsOf(control, graph, limit + 1, cursor ?? lastOf(graph, until), key);
+      return keyedPage(found, limit, ({ partition }) => partition);
+    },
+  ),
+  route(
+    {
+      id: "getGrid",
+      method: "get",
+      path: "/graphs/{graph}/grid",
+      summary: "The state of each node in some partitions, stale and missing included",
+      query: { partitions },
+      answer: shapes.Grid,
+    },
+    async ({ control, params, query }) => {
+      const graph = await findGraph(control, params.graph);
+      const asked = columnsIn(control, graph, query.partitions, graph.nodes.length);
+      return { nodes: graph.nodes.map(({ name }) => name), columns: await gridColumns(control, graph, asked) };
+    },
+  ),
+  route(
+    {
+      id: "listKeys",
+      method: "get",
+      path: "/graphs/{graph}/keys",
+      summary: "The keys that a graph has, or had lately, by name",
+      query: { ...byKey(), until, q: z.string().default("").describe("Part of a key") },
+      answer: shapes.Keys,
+    },
+    async ({ control, params, query: { cursor = "", limit, until, q } }) => {
+      const graph = await findGraph(control, params.graph);
+      requireKeys(graph);
+      const { all, current, warning } = await knownKeys(control, graph, lastOf(graph, until));
+      const part = q.toLowerCase();
+      const matching = all.filter((each) => each >= cursor && each.toLowerCase().includes(part));
+      const { items, next } = keyedPage(matching, limit, (each) => each);
+      return { items: items.map((key) => ({ key, current: current.has(key) })), next, count: current.size, warning };
+    },
+  ),
+  route(
+    {
+      id: "getKeyGrid",
+      method: "get",
+      path: "/graphs/{graph}/key-grid",
+      summary: "The state of the run of some keys at some times",
+      query: {
+        partitions,
+        keys: z
+          .string()
+          .transform((list) => list.split(","))
+          .pipe(z.array(key).max(limits.pageItems))
+          .describe("With commas between them"),
+      },
+      answer: shapes.KeyGrid,
+    },
+    async ({ control, params, query: { partitions, keys } }) => {
+      const graph = await findGraph(control, params.graph);
+      requireKeys(graph);
+      const times = columnsIn(control, graph, partitions, keys.length).map(timeOf);
+      return { keys, columns: await keyColumns(control, graph.name, times, keys) };
+    },
+  ),
+];
