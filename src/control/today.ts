@@ -1,5 +1,6 @@
 // The definition that a run is compared with, to tell whether it is stale.
 import type { Graph } from "../model/graph.js";
+import { keyOf, timeOf } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
 import type { Places, RunName } from "../model/records.js";
 import type { Control } from "./control.js";
@@ -23,8 +24,9 @@ export async function publishedToday(control: Control, name: RunName): Promise<T
   const graph = await control.records.definitions.get(hash);
   const places = await publishedPlaces(control, graph, hash);
   const { partition } = name;
+  const [time, key] = [timeOf(partition), keyOf(partition)];
   const mend = (await control.records.runs.get(keys.run(name)))?.value.bounds
-    ? ["backfill", name.graph, "--from", partition, "--to", partition, "--stale"]
+    ? ["backfill", name.graph, "--from", time, "--to", time, ...(key ? ["--key", key] : []), "--stale"]
     : ["start", name.graph, partition, "--stale"];
   return places && { graph, places, mend };
 }
