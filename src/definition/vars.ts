@@ -27,7 +27,9 @@ export function readVars(top: Table): Vars | undefined {
         [name],
         "text, a number, true or false, an array or a table",
         table.raw(name),
-        "write a date or a very long number in quotes",
+        value === null
+          ? 'the default gives the type, so write one such as 0 or ""'
+          : "write a date or a very long number in quotes",
       );
     return [name, value];
   });

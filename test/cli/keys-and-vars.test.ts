@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { Script } from "../support/project.js";
+import { startDaemon } from "../support/daemon.js";
+import { Project, Script, sh } from "../support/project.js";
 
 const usage = `export default graph({ name: "g", keys: ["acme", "north"], vars: { factor: 2, label: "x" } })
   .asset("rows", () => [1, 2])
@@ -40,4 +41,25 @@ test("a run keeps its variables until it is moved, and forget removes one key's 
   const left = Object.keys(await project.records("swale/"));
   expect(left.filter((key) => key.includes("north"))).toEqual([]);
   expect(left).toContain("swale/assets/scaled/none=acme");
+});
+
+test("the commands that are suggested for one key work, and keep to that key", async () => {
+  const project = new Project();
+  const publish = (command) => {
+    project.graph([sh("a", command)], { partition: "daily", keys: ["acme", "north"] });
+    project.write("graph.toml", `${project.read("graph.toml")}\n[vars]\nn = 1\n`);
+    return project.freshet("publish graph.toml");
+  };
+  const follow = (said) => project.freshet(`${said.trimEnd().split("freshet ").at(-1)} --wait`);
+  await publish("exit 1");
+  await startDaemon(project);
+  const failed = await project.freshet("backfill g --from 2026-09-15 --to 2026-09-15 --key acme --wait");
+  await publish("echo 1");
+  expect((await follow(failed.stderr)).exit).toBe(0);
+  await publish("echo 2");
+  const why = await project.freshet("why g 2026-09-15=acme a");
+  expect((await follow(why.stdout + why.stderr)).exit).toBe(0);
+  expect((await project.freshet("output g 2026-09-15=acme a")).stdout).toBe("2\n");
+  expect(await project.json("status g")).toMatchObject([{ partition: "20260915=acme" }]);
+  expect((await project.freshet("start g 2026-09-15 --var n=2")).stderr).toMatch("keeps its variables");
 });

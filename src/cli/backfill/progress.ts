@@ -93,6 +93,7 @@ function printEnd(id: string, record: BackfillRecord, options: StoreOptions): vo
     "--to",
     to,
     ...(record.only ?? []).flatMap((node) => ["--only", node]),
+    ...(record.keys ?? []).flatMap((key) => ["--key", key]),
     "--failed",
   );
   terminal.aside(

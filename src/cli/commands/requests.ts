@@ -104,7 +104,10 @@ export function startCommand(
     if (!report(receipt, { graph }, options)) return 1;
     const started = receipt.outcome.kind === "started" ? receipt.outcome.partitions : [];
     const [partition] = started;
-    if (vars && !options.stale && started.length < partitions.length)
+    // A time stands for a run of each key, and the request's record lists them.
+    const asked =
+      vars && !options.stale && (await control.records.requests.get(keys.request(receipt.id)))?.value.request;
+    if (asked && asked.kind === "start" && started.length < asked.partitions.length)
       terminal.warn("a run that exists keeps its variables; --stale changes them, and makes again what uses them");
     await warnIfEarly(control, graph, started);
     if (partition !== undefined) await noteWhatIsNext(control, { graph, partition }, options);
