@@ -223,6 +223,7 @@ test("programs get FRESHET_ variables, and run where run was typed unless cwd sa
     "FRESHET_ATTEMPT=1",
     "FRESHET_GRAPH=g",
     `FRESHET_IDEMPOTENCY_KEY=${project.lines("key")[0]}`,
+    `FRESHET_LISTEN=${project.env.FRESHET_LISTEN}`,
     "FRESHET_NODE=a",
     "FRESHET_PARTITION=20261025",
     `FRESHET_STORE=${project.env.FRESHET_STORE.replace(/\/\/.*@/, "//")}`,
