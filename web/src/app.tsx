@@ -71,7 +71,9 @@ function Views() {
       <Route path="/" component={Overview} />
       <Route path="/graphs/:graph">{({ graph }) => <Graph key={graph} name={graph} />}</Route>
       <Route<{ graph: string; partition: string; node?: string }> path="/graphs/:graph/runs/:partition/:nodes?/:node?">
-        {({ graph, partition, node }) => <Run key={`${graph}/${partition}`} name={{ graph, partition }} node={node} />}
+        {({ graph, partition, node }) => (
+          <Run key={`${graph}/${partition}`} name={{ graph, partition: partition.replace(/%3D/i, "=") }} node={node} />
+        )}
       </Route>
       <Route path="/assets" component={Assets} />
       <Route path="/assets/:asset">{({ asset }) => <Asset key={asset} name={asset} />}</Route>

@@ -1,3 +1,5 @@
+import { keyOf, timeOf, withKey } from "./keyed.js";
+
 const clock = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" } as const;
 const thisYear = new Intl.DateTimeFormat(undefined, clock);
 const otherYear = new Intl.DateTimeFormat(undefined, { ...clock, year: "numeric" });
@@ -43,12 +45,15 @@ export const number = (value: number): string =>
 export const plural = (count: number, noun: string): string => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sentence = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** As the commands also take it. */
-export const partitionLabel = (key: string): string =>
-  key
+export const timeLabel = (partition: string): string =>
+  timeOf(partition)
     .replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)$/, "$1-$2-$3T$4:$5")
     .replace(/^(\d{4})(\d\d)(\d\d)(T\d\d)?$/, "$1-$2-$3$4")
     .replace(/^(\d{4})(W\d\d|0[1-9]|1[0-2])$/, "$1-$2");
+
+/** As the commands also take it, but for a graph without times, whose key says all. */
+export const partitionLabel = (partition: string): string =>
+  timeOf(partition) === "none" ? (keyOf(partition) ?? partition) : withKey(timeLabel(partition), keyOf(partition));
 
 export const rangeLabel = (from: string, to: string): string =>
   from === to ? partitionLabel(from) : `${partitionLabel(from)} to ${partitionLabel(to)}`;

@@ -6,9 +6,10 @@ export const prefix = new URL(document.baseURI).pathname.replace(/\/$/, "");
 // The server's base is relative, and would move with the address.
 document.querySelector("base")?.setAttribute("href", `${prefix}/`);
 
-type Query = Readonly<Record<string, string | number | undefined>>;
+export type Query = Readonly<Record<string, string | number | undefined>>;
 
-const part = encodeURIComponent;
+// The router would leave the escape of a key's = as it is.
+const part = (text: string): string => encodeURIComponent(text).replace("%3D", "=");
 
 /** A view and its route of the API have the same path. */
 export const paths = {
@@ -88,6 +89,8 @@ export function useApi<Name extends keyof Api>(
 export interface Listing<Item> {
   readonly data: readonly Item[] | undefined;
   readonly error: Error | null;
+  /** `data` is still the last search's. */
+  readonly isPlaceholderData?: boolean;
   refetch(): unknown;
   /** Absent on the last page. */
   readonly more: (() => void) | undefined;
@@ -95,7 +98,7 @@ export interface Listing<Item> {
 
 /** While a new search is under way, the last one's items stay. */
 export function useListing<Item>(path: string, query: Query = {}): Listing<Item> {
-  const { data, error, refetch, hasNextPage, fetchNextPage } = useInfiniteQuery({
+  const { data, error, refetch, hasNextPage, fetchNextPage, isPlaceholderData } = useInfiniteQuery({
     queryKey: [path, query],
     queryFn: ({ pageParam, signal }) =>
       get<{ items: Item[]; next?: string }>(path, { ...query, cursor: pageParam }, signal),
@@ -104,5 +107,5 @@ export function useListing<Item>(path: string, query: Query = {}): Listing<Item>
     placeholderData: "q" in query ? keepPreviousData : undefined,
   });
   const more = hasNextPage ? () => void fetchNextPage({ cancelRefetch: false }) : undefined;
-  return { data: data?.pages.flatMap(({ items }) => items), error, refetch, more };
+  return { data: data?.pages.flatMap(({ items }) => items), error, refetch, more, isPlaceholderData };
 }

@@ -1,6 +1,7 @@
 // Events say what has changed, and whatever shows it is read again.
 import type { Query } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
+import { timeOf } from "../keyed.js";
 import { paths, queries, urlOf } from "./client.js";
 import type { Api } from "./types.js";
 
@@ -20,13 +21,16 @@ function isTouched({ queryKey }: Query, { all, graphs, runs, lists }: Api["Chang
   const hasList = (name: string): boolean => lists.some((list) => list === name);
   const anyWork = graphs.length + runs.length > 0;
   if (family === "session") return hasList("tokens");
+  if (family === "labels") return graphs.length > 0;
   if (family === "assets") return hasList("assets") || anyWork;
   if (["attention", "pools", "workers"].includes(family)) return anyWork || hasList("workers") || hasList("pools");
   if (family !== "graphs") return hasList(family);
   if (graph === undefined) return anyWork;
   const own = runs.filter((run) => run.graph === graph);
   if (graphs.includes(graph)) return true;
-  if (part === "grid") return own.some(({ partition }) => query?.partitions?.split(",").includes(partition));
+  const columns = query?.partitions?.split(",") ?? [];
+  if (part === "grid") return own.some(({ partition }) => columns.includes(partition));
+  if (part === "key-grid") return own.some(({ partition }) => columns.includes(timeOf(partition)));
   if (part !== "runs") return own.length > 0;
   return hasList("workers") || own.some((run) => `${path}/`.startsWith(`${paths.run(run)}/`));
 }

@@ -3,6 +3,7 @@ import { paths, useListing } from "../api/client.js";
 import type { Api } from "../api/types.js";
 import { partitionLabel, sentence, withLocalTimes } from "../format.js";
 import { useParam, useSettled } from "../hooks.js";
+import { LabelFilter, Labels, useLabelFilter } from "../parts/labels.js";
 import { Empty, Loaded, More } from "../parts/loaded.js";
 import { Badge, RunStrip, StateIcon } from "../parts/state.js";
 import { type Column, Table } from "../parts/table.js";
@@ -97,10 +98,11 @@ const columns: Column<Api["GraphSummary"]>[] = [
   {
     title: "Graph",
     kind: "wide",
-    cell: ({ graph, description }) => (
+    cell: ({ graph, description, owner, tags }) => (
       <div className="named">
         <Link href={paths.graph(graph)}>{graph}</Link>
         <small>{description}</small>
+        <Labels of={{ owner, tags }} list="/" />
       </div>
     ),
   },
@@ -125,8 +127,9 @@ const columns: Column<Api["GraphSummary"]>[] = [
 export function Overview() {
   const [search, setSearch] = useParam("q");
   const q = useSettled(search);
-  const graphs = useListing<Api["GraphSummary"]>("/graphs", { q });
-  const isNew = q === "" && graphs.data?.length === 0;
+  const { owner, tag } = useLabelFilter();
+  const graphs = useListing<Api["GraphSummary"]>("/graphs", { q, owner, tag });
+  const isNew = q + owner + tag === "" && !graphs.isPlaceholderData && graphs.data?.length === 0;
   return (
     <>
       <Heading title="Overview" />
@@ -140,13 +143,21 @@ export function Overview() {
           <Section title="Needs attention">
             <Attention />
           </Section>
-          <Section title="Graphs" aside={<Search label="Find a graph" value={search} change={setSearch} />}>
+          <Section
+            title="Graphs"
+            aside={
+              <div className="actions">
+                <LabelFilter />
+                <Search label="Find a graph" value={search} change={setSearch} />
+              </div>
+            }
+          >
             <Table
               label="Graphs"
               listing={graphs}
               columns={columns}
               keyOf={({ graph }) => graph}
-              empty={<Empty title="No graph has that in its name">Try fewer letters.</Empty>}
+              empty={<Empty title="No graph matches">Try fewer letters, or another owner or tag.</Empty>}
             />
           </Section>
         </>

@@ -3,6 +3,7 @@ import { paths, useApi } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Drawing } from "../../drawing/drawing.js";
 import { duration, number, partitionLabel } from "../../format.js";
+import { Labels } from "../../parts/labels.js";
 import { Empty, Loaded } from "../../parts/loaded.js";
 import { Badge } from "../../parts/state.js";
 import { Ago, Heading, RunLink, Section } from "../../parts/text.js";
@@ -66,7 +67,18 @@ function Checks({ graph, partition, checks }: Detail) {
   );
 }
 
-function Facts({ description, graph, node, partition, made_at, failed_partition, fresh_within, stale }: Detail) {
+function Facts({
+  description,
+  graph,
+  node,
+  partition,
+  made_at,
+  failed_partition,
+  fresh_within,
+  stale,
+  owner,
+  tags,
+}: Detail) {
   return (
     <>
       {description && <span>{description}</span>}
@@ -82,6 +94,7 @@ function Facts({ description, graph, node, partition, made_at, failed_partition,
       )}
       {stale && <span>Stale: {stale}</span>}
       {fresh_within && <span>Late after {fresh_within}</span>}
+      <Labels of={{ owner, tags }} list="/assets" />
     </>
   );
 }

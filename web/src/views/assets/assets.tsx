@@ -3,6 +3,7 @@ import { paths, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { partitionLabel } from "../../format.js";
 import { useParam, useSettled } from "../../hooks.js";
+import { LabelFilter, Labels, useLabelFilter } from "../../parts/labels.js";
 import { Empty } from "../../parts/loaded.js";
 import { Badge, type State, StateIcon } from "../../parts/state.js";
 import { type Column, Table } from "../../parts/table.js";
@@ -37,10 +38,11 @@ const columns: Column<Asset>[] = [
   {
     title: "Asset",
     kind: "wide",
-    cell: ({ asset, description }) => (
+    cell: ({ asset, description, owner, tags }) => (
       <div className="named">
         <Link href={paths.asset(asset)}>{asset}</Link>
         <small>{description}</small>
+        <Labels of={{ owner, tags }} list="/assets" />
       </div>
     ),
   },
@@ -58,21 +60,26 @@ const columns: Column<Asset>[] = [
 export function Assets() {
   const [search, setSearch] = useParam("q");
   const q = useSettled(search);
-  const empty = q ? (
-    <Empty title="No asset matches">The search looks at names, descriptions and graphs. Try fewer letters.</Empty>
-  ) : (
-    <Empty title="No asset yet">
-      Give a node <code>produces</code>, or use <code>.asset()</code> in a script, and publish its graph.
-    </Empty>
-  );
+  const { owner, tag } = useLabelFilter();
+  const empty =
+    q || owner || tag ? (
+      <Empty title="No asset matches">
+        The search looks at names, descriptions and graphs. Try fewer letters, or another owner or tag.
+      </Empty>
+    ) : (
+      <Empty title="No asset yet">
+        Give a node <code>produces</code>, or use <code>.asset()</code> in a script, and publish its graph.
+      </Empty>
+    );
   return (
     <>
       <Heading title="Assets">
+        <LabelFilter />
         <Search label="Find an asset" value={search} change={setSearch} />
       </Heading>
       <Table
         label="Assets"
-        listing={useListing<Asset>("/assets", { q })}
+        listing={useListing<Asset>("/assets", { q, owner, tag })}
         columns={columns}
         keyOf={({ asset }) => asset}
         empty={empty}

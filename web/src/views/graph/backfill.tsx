@@ -5,10 +5,14 @@ import { partitionLabel, plural } from "../../format.js";
 import { useSettled } from "../../hooks.js";
 import { type Closable, Confirm, Preview, useDryRun } from "../../parts/confirm.js";
 import { Names } from "../../parts/text.js";
+import { useVarsForm } from "../../parts/vars.js";
+import { KeyPicker } from "./key-picker.js";
 
 export interface Range {
   readonly from: string;
   readonly to: string;
+  /** None stands for all. */
+  readonly keys: readonly string[];
 }
 
 const aims = [
@@ -26,16 +30,21 @@ const actions = {
   remake: "Make again",
 };
 
-function Work({ total, left, left_failed, work }: Api["BackfillPlan"]) {
+function Work({ total, keys, warning, left, left_failed, work }: Api["BackfillPlan"]) {
   const hint = left_failed > 0 && ` It leaves ${plural(left_failed, "run")} that failed or was cancelled.`;
-  if (total === 0) return <p>That would make nothing in this range.{hint} Choose another range, or more to make.</p>;
+  if (total === 0)
+    return (
+      <p>{warning ?? `That would make nothing in this range.${hint || ""} Choose another range, or more to make.`}</p>
+    );
   return (
     <>
       <p>
         <strong>{plural(total, "run")}</strong> will be made
+        {keys !== undefined && ` for ${plural(keys, "key")}`}
         {left > 0 && `, and ${plural(left, "partition")} left alone`}.{hint}
         {total > work.length && ` These are the first ${work.length}:`}
       </p>
+      {warning && <p>{warning}</p>}
       {Object.entries(actions).map(([action, label]) => {
         const names = work.filter((each) => each.action === action).map(({ partition }) => partitionLabel(partition));
         return (
@@ -51,19 +60,31 @@ function Work({ total, left, left_failed, work }: Api["BackfillPlan"]) {
   );
 }
 
-export function BackfillDialog({ graph, range, close }: Closable & { readonly graph: string; readonly range: Range }) {
+export function BackfillDialog({
+  graph,
+  range,
+  close,
+}: Closable & { readonly graph: Api["Graph"]; readonly range: Range }) {
   const [typed, setTyped] = useState({ from: partitionLabel(range.from), to: partitionLabel(range.to) });
   const [aim, setAim] = useState<(typeof aims)[number]>(aims[0]);
+  const [picked, pick] = useState(range.keys);
+  const form = useVarsForm(graph.vars);
   const settled = useSettled(typed, 300);
   const [path, body] = [
-    `${paths.graph(graph)}/backfills`,
-    { from: settled.from.trim(), to: settled.to.trim(), ...aim[2] },
+    `${paths.graph(graph.graph)}/backfills`,
+    {
+      from: settled.from.trim(),
+      to: settled.to.trim(),
+      ...aim[2],
+      vars: form.vars,
+      keys: picked.length > 0 ? picked : undefined,
+    },
   ];
   const plan = useDryRun<Api["BackfillPlan"]>(path, body);
-  const total = plan.isSuccess && settled === typed ? plan.data.total : 0;
+  const total = plan.isSuccess && settled === typed && form.isReady ? plan.data.total : 0;
   return (
     <Confirm
-      title={`Backfill ${graph}`}
+      title={`Backfill ${graph.graph}`}
       verb={total > 0 ? `Make ${plural(total, "run")}` : "Make the runs"}
       isReady={total > 0}
       close={close}
@@ -77,6 +98,8 @@ export function BackfillDialog({ graph, range, close }: Closable & { readonly gr
           </label>
         ))}
       </div>
+      {graph.keyed && <KeyPicker graph={graph.graph} picked={picked} pick={pick} />}
+      {form.fields}
       <fieldset className="choices" aria-label="What to make">
         {aims.map((each) => (
           <label key={each[0]}>

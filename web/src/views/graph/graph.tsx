@@ -4,15 +4,18 @@ import { paths, send, useApi, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Drawing, type Drawn } from "../../drawing/drawing.js";
 import { plural, rangeLabel } from "../../format.js";
-import { useMayWrite } from "../../hooks.js";
+import { useMayWrite, useParam } from "../../hooks.js";
 import { Action, Confirm } from "../../parts/confirm.js";
+import { Labels } from "../../parts/labels.js";
 import { Loaded } from "../../parts/loaded.js";
 import { Heading, Section } from "../../parts/text.js";
+import { VarValues } from "../../parts/vars.js";
 import { Progress } from "../backfills.js";
 import { NextFiring } from "../overview.js";
 import { UpdateDialog } from "../run/dialogs.js";
 import { BackfillDialog, type Range } from "./backfill.js";
 import { Partitions } from "./partitions.js";
+import { RunKeysDialog } from "./run-keys.js";
 
 type Detail = Api["Graph"];
 
@@ -35,16 +38,23 @@ export const drawnUpstreams = ({ upstreams, sources }: Api["NodeOutline"]): stri
 
 function drawn({ graph, latest, nodes }: Detail): Drawn[] {
   const own = nodes.map((each) => {
-    const { node, asset, checks, mapped, operator } = each;
+    const { node, asset, assets = [], checks, mapped, once, operator } = each;
     const inRun = latest && paths.node({ graph, ...latest }, node);
-    const note = [checks ? "check" : operator.replace("_", " "), mapped ? "mapped" : []].flat().join(" · ");
+    const note = [
+      checks ? "check" : operator.replace("_", " "),
+      mapped ? "mapped" : [],
+      once ? "once" : [],
+      assets.length > 0 ? plural(assets.length, "asset") : [],
+    ]
+      .flat()
+      .join(" · ");
     return { id: node, upstreams: drawnUpstreams(each), label: node, note, href: asset ? paths.asset(asset) : inRun };
   });
   return [...own, ...sourcesOf(nodes)];
 }
 
 function Facts({ graph }: { readonly graph: Detail }) {
-  const { description, partition, timezone, schedule, node_count } = graph;
+  const { description, partition, timezone, schedule, node_count, keys_from } = graph;
   return (
     <>
       {description && <span>{description}</span>}
@@ -55,6 +65,13 @@ function Facts({ graph }: { readonly graph: Detail }) {
         {graph.next_firing && "Next "}
         <NextFiring graph={graph} />
       </span>
+      {keys_from && (
+        <span>
+          Keys from <Link href={paths.asset(keys_from)}>{keys_from}</Link>
+        </span>
+      )}
+      <Labels of={graph} list="/" />
+      <VarValues vars={graph.vars} />
     </>
   );
 }
@@ -98,6 +115,8 @@ export function Graph({ name }: { readonly name: string }) {
   const result = useApi<"Graph">(paths.graph(name));
   const [range, setRange] = useState<Range>();
   const { data } = result;
+  const [key] = useParam("key");
+  const keys = data?.keyed && key ? [key] : [];
   const isPublished = data?.definition !== undefined;
   const mayBackfill = useMayWrite() && isPublished && data.partition !== "none";
   return (
@@ -105,10 +124,16 @@ export function Graph({ name }: { readonly name: string }) {
       <Heading title={name} above={[["/", "Graphs"]]} below={data && <Facts graph={data} />}>
         {isPublished && <Switch {...data} />}
         <Action label="Run…" isPrimary isOffered={isPublished && data.partition === "none"}>
-          {(close) => <UpdateDialog run={{ graph: name, partition: "none" }} close={close} />}
+          {(close) =>
+            data?.keyed ? (
+              <RunKeysDialog graph={data} keys={keys} close={close} />
+            ) : (
+              <UpdateDialog run={{ graph: name, partition: "none" }} close={close} />
+            )
+          }
         </Action>
         {mayBackfill && (
-          <button type="button" className="primary" onClick={() => setRange({ from: "latest", to: "latest" })}>
+          <button type="button" className="primary" onClick={() => setRange({ from: "latest", to: "latest", keys })}>
             Backfill…
           </button>
         )}
@@ -124,7 +149,7 @@ export function Graph({ name }: { readonly name: string }) {
           </>
         )}
       </Loaded>
-      {range && <BackfillDialog graph={name} range={range} close={() => setRange(undefined)} />}
+      {range && data && <BackfillDialog graph={data} range={range} close={() => setRange(undefined)} />}
     </>
   );
 }

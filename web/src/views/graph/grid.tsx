@@ -1,19 +1,20 @@
-// Nodes by partitions. A click opens a cell, and a drag, or Shift with the arrow keys, chooses a range.
+// Nodes, or keys, by partitions. A click opens a cell, and a drag, or Shift with the arrow keys, chooses a range.
 // biome-ignore-all lint/a11y/useSemanticElements: a table cannot leave out what is not in view.
 // biome-ignore-all lint/a11y/useFocusableInteractive: the grid holds the focus, and names its active cell.
 import { type KeyboardEvent, memo, type PointerEvent, useEffect, useLayoutEffect, useRef, useState } from "react";
-import { useLocation } from "wouter";
-import { paths } from "../../api/client.js";
+import { Link, useLocation } from "wouter";
 import type { Api } from "../../api/types.js";
-import { partitionLabel, rangeLabel } from "../../format.js";
+import { plural, rangeLabel, timeLabel } from "../../format.js";
 import { useViewport } from "../../hooks.js";
+import { timeOf } from "../../keyed.js";
 import { Failure } from "../../parts/loaded.js";
 import { lookOf, type State } from "../../parts/state.js";
 import type { Range } from "./backfill.js";
-import { useColumns } from "./columns.js";
+import { useCells } from "./cells.js";
+import type { Rows } from "./rows.js";
 
 interface Props {
-  readonly graph: Api["Graph"];
+  readonly rows: Rows;
   /** Oldest first. */
   readonly partitions: readonly Api["Partition"][];
   readonly earlier: (() => void) | undefined;
@@ -43,6 +44,7 @@ const moves: Readonly<Record<string, readonly [rows: number, columns: number]>> 
 };
 
 const clamp = (value: number, last: number): number => Math.max(0, Math.min(last, value));
+const ascending = (a: number, b: number): number[] => [Math.min(a, b), Math.max(a, b)];
 const span = (first: number, last: number): number[] =>
   Array.from({ length: Math.max(0, last - first + 1) }, (_, at) => first + at);
 
@@ -60,18 +62,22 @@ const Cell = memo(
   ),
 );
 
-export function Grid({ graph, partitions, earlier, range, choose }: Props) {
+export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props) {
   const [, navigate] = useLocation();
   const [element, setElement] = useState<HTMLElement | null>(null);
   const viewport = useViewport(element, pitch);
-  // The first row is the run as a whole.
-  const rows = ["Run", ...graph.nodes.map(({ node }) => node)];
+  const { names: rows, more } = sheet;
+  const isOfKeys = sheet.of === "keys";
   const [lastRow, lastColumn] = [rows.length - 1, partitions.length - 1];
-  const side = Math.min(window.innerWidth / 3, 220, 28 + 8 * Math.max(8, ...rows.map((name) => name.length)));
+  const side = Math.min(
+    window.innerWidth / 3,
+    220,
+    28 + 8 * rows.reduce((most, name) => Math.max(most, name.length), 8),
+  );
   // So that at its end the grid shows whole cells.
   const margin = 6 + (Math.max(0, viewport.width - side - 6) % pitch);
   const [cursor, setCursor] = useState<Place>();
-  const [anchor, setAnchor] = useState<number>();
+  const [anchor, setAnchor] = useState<Place>();
   const pressed = useRef<Place>(undefined);
 
   const isMeasured = viewport.width > 0;
@@ -91,28 +97,42 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
   useEffect(() => {
     if (isNearStart && element && element.scrollLeft < 20 * pitch) earlier?.();
   }, [isNearStart, element, earlier]);
-  const { columns, failed } = useColumns(graph, partitions, first, last);
+  const topRow = clamp(viewport.top / pitch - spare, lastRow);
+  const bottomRow = clamp(Math.ceil((viewport.top + viewport.height) / pitch) + 1, lastRow);
+  const isNearEnd = bottomRow > lastRow - 20;
+  useEffect(() => {
+    if (isNearEnd) more?.();
+  }, [isNearEnd, more]);
+  const { cellAt, failed } = useCells(sheet, partitions, [first, last], [topRow, bottomRow]);
 
   const keyAt = (column: number): string => partitions[column]?.partition ?? "";
   const stateAt = ({ row, column }: Place): State | undefined =>
-    row === 0 ? partitions[column]?.state : columns.get(keyAt(column))?.[row - 1];
-  const ends =
-    cursor && anchor !== undefined && anchor !== cursor.column
-      ? [anchor, cursor.column].sort((a, b) => a - b)
-      : undefined;
+    row === 0 && !isOfKeys ? partitions[column]?.state : cellAt(row, keyAt(column));
+  // A range takes all nodes, but only the keys that it covers.
+  const isRange = cursor && anchor && (anchor.column !== cursor.column || (isOfKeys && anchor.row !== cursor.row));
+  const ends = isRange ? ascending(anchor.column, cursor.column) : undefined;
+  const [fromRow = -1, toRow = -1] = !isOfKeys
+    ? [0, lastRow]
+    : isRange
+      ? ascending(anchor.row, cursor.row)
+      : range?.keys.length
+        ? [range.keys[0], range.keys.at(-1)].map((key) => rows.indexOf(key ?? ""))
+        : [];
   const [from = -1, to = -1] =
     ends ??
-    (range ? [range.from, range.to].map((key) => partitions.findIndex(({ partition }) => partition === key)) : []);
+    (range
+      ? [range.from, range.to].map((key) => partitions.findIndex(({ partition }) => timeOf(partition) === key))
+      : []);
 
   function activate({ row, column }: Place): void {
-    const run = { graph: graph.graph, partition: keyAt(column) };
-    const dated = partitions.slice(from, to + 1).filter((each) => each.dated);
+    const dated = partitions.slice(from, to + 1).flatMap(({ partition, dated }) => (dated ? timeOf(partition) : []));
     setAnchor(undefined);
     // For Back.
     if (!ends && element)
       history.replaceState({ grid: { fromEnd: element.scrollWidth - element.scrollLeft, top: element.scrollTop } }, "");
-    if (!ends) navigate(row === 0 ? paths.run(run) : paths.node(run, rows[row] ?? ""));
-    else if (dated[0]) choose?.({ from: dated[0].partition, to: dated.at(-1)?.partition ?? "" });
+    if (!ends) navigate(sheet.hrefOf(row, keyAt(column)));
+    else if (dated[0])
+      choose?.({ from: dated[0], to: dated.at(-1) ?? "", keys: sheet.keysOf(fromRow, toRow, keyAt(column)) });
   }
 
   function reveal({ row, column }: Place): void {
@@ -139,7 +159,7 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
       pressed.current = placeOf(event);
       setCursor(pressed.current);
       if (!choose || event.pointerType === "touch") return;
-      setAnchor(pressed.current.column);
+      setAnchor(pressed.current);
       event.currentTarget.setPointerCapture(event.pointerId);
     },
     onPointerMove(event: PointerEvent): void {
@@ -168,24 +188,22 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
       const next = cursor
         ? { row: clamp(at.row + move[0], lastRow), column: clamp(at.column + move[1], lastColumn) }
         : at;
-      setAnchor(event.shiftKey && choose ? (anchor ?? at.column) : undefined);
+      setAnchor(event.shiftKey && choose ? (anchor ?? at) : undefined);
       setCursor(next);
       reveal(next);
     } else return;
     event.preventDefault();
   }
 
-  const shownRows = span(
-    clamp(viewport.top / pitch - spare, lastRow),
-    clamp(Math.ceil((viewport.top + viewport.height) / pitch) + 1, lastRow),
-  );
+  const shownRows = span(topRow, bottomRow);
   const isCursorShown = cursor && cursor.column >= first && cursor.column <= last && shownRows.includes(cursor.row);
   const labelled = span(first, clamp(last + labelEvery, lastColumn)).filter(
     (column) => (lastColumn - column) % labelEvery === 0 && (column > 3 || column === lastColumn),
   );
+  const ofKeys = isOfKeys ? ` of ${plural(toRow - fromRow + 1, "key")}` : "";
   const reading = ends
-    ? `${rangeLabel(keyAt(from), keyAt(to))}: ${to - from + 1} partitions`
-    : cursor && `${rows[cursor.row]}, ${partitionLabel(keyAt(cursor.column))}: ${stateAt(cursor) ?? "loading"}`;
+    ? `${rangeLabel(timeOf(keyAt(from)), timeOf(keyAt(to)))}: ${plural(to - from + 1, "partition")}${ofKeys}`
+    : cursor && `${rows[cursor.row]}, ${timeLabel(keyAt(cursor.column))}: ${stateAt(cursor) ?? "loading"}`;
   return (
     <div className="panel">
       {failed?.error && <Failure error={failed.error} retry={failed.refetch} />}
@@ -194,7 +212,7 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
         className="grid"
         role="grid"
         tabIndex={0}
-        aria-label="Nodes by partitions"
+        aria-label={`${isOfKeys ? "Keys" : "Nodes"} by partitions`}
         aria-rowcount={rows.length}
         aria-colcount={partitions.length + 1}
         aria-activedescendant={isCursorShown ? `cell-${cursor.row}-${cursor.column}` : undefined}
@@ -213,7 +231,7 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
                 className={column > 3 ? "tick" : "tick first"}
                 style={{ left: side + (column > 3 ? column + 0.5 : 0) * pitch }}
               >
-                {partitionLabel(keyAt(column))}
+                {timeLabel(keyAt(column))}
               </span>
             ))}
           </div>
@@ -222,11 +240,18 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
               key={row}
               role="row"
               aria-rowindex={row + 1}
-              className={row === 0 ? "grid-row whole" : "grid-row"}
+              className={row === 0 && !isOfKeys ? "grid-row whole" : "grid-row"}
               style={{ top: headHeight + row * pitch }}
             >
               <div role="rowheader" title={rows[row]} style={{ width: side }}>
-                {rows[row]}
+                {/* The keyboard reaches a key through the list above the grid. */}
+                {sheet.headHrefOf ? (
+                  <Link href={sheet.headHrefOf(row)} tabIndex={-1}>
+                    {rows[row]}
+                  </Link>
+                ) : (
+                  rows[row]
+                )}
               </div>
               {span(first, last).map((column) => (
                 <Cell
@@ -234,16 +259,21 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
                   row={row}
                   column={column}
                   left={side + column * pitch}
-                  label={`${rows[row]}, ${partitionLabel(keyAt(column))}`}
+                  label={`${rows[row]}, ${timeLabel(keyAt(column))}`}
                   state={stateAt({ row, column })}
                 />
               ))}
             </div>
           ))}
-          {from !== -1 && (
+          {from !== -1 && fromRow !== -1 && (
             <div
               className="grid-range"
-              style={{ left: side + from * pitch, width: (to - from + 1) * pitch, top: headHeight }}
+              style={{
+                left: side + from * pitch,
+                width: (to - from + 1) * pitch,
+                top: headHeight + fromRow * pitch,
+                height: (toRow - fromRow + 1) * pitch + 1,
+              }}
             />
           )}
           {cursor && !ends && (
@@ -256,7 +286,8 @@ export function Grid({ graph, partitions, earlier, range, choose }: Props) {
       </div>
       <p className="grid-foot">
         <span className="muted">
-          Click a cell to open it.{choose && " Drag, or hold Shift with the arrow keys, to backfill a range."}
+          Click a cell to open it{isOfKeys && ", or a key for its nodes"}.
+          {choose && " Drag, or hold Shift with the arrow keys, to backfill a range."}
         </span>
         <strong>{reading}</strong>
       </p>

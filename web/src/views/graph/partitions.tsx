@@ -1,14 +1,16 @@
 // Which partitions the grid shows.
-import { useState } from "react";
-import { paths, useListing } from "../../api/client.js";
+import { type ReactNode, useState } from "react";
+import { type Listing, paths, useApi, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { number, partitionLabel } from "../../format.js";
-import { useParam } from "../../hooks.js";
+import { number, partitionLabel, plural, sentence } from "../../format.js";
+import { useParam, useSettled } from "../../hooks.js";
+import { timeOf } from "../../keyed.js";
 import { Empty, Loaded } from "../../parts/loaded.js";
 import { Legend } from "../../parts/state.js";
-import { Section } from "../../parts/text.js";
+import { Search, Section } from "../../parts/text.js";
 import type { Range } from "./backfill.js";
 import { Grid } from "./grid.js";
+import { keyRows, nodeRows, type Rows } from "./rows.js";
 
 interface Props {
   readonly graph: Api["Graph"];
@@ -32,6 +34,9 @@ const states = [
   "missing",
 ] as const;
 
+const runStates = ["complete", "failed", "active", "cancelled", "missing"] as const;
+const keysAtOnce = 200;
+
 function Until({ until, change }: { readonly until: string; readonly change: (until: string) => void }) {
   const [typed, setTyped] = useState(partitionLabel(until));
   return (
@@ -54,49 +59,125 @@ function Until({ until, change }: { readonly until: string; readonly change: (un
   );
 }
 
+type Key = Api["Keys"]["items"][number];
+
+function KeyChoice({ path, listed = [] }: { readonly path: string; readonly listed: readonly Key[] | undefined }) {
+  const [[key, setKey], [search, setSearch]] = [useParam("key"), useParam("q")];
+  const { count, warning } = useApi<"Keys">(path, { limit: 1 }).data ?? {};
+  const options = listed.slice(0, keysAtOnce);
+  return (
+    <>
+      {warning && <p className="banner key-choice">{sentence(warning)}</p>}
+      <div className="actions key-choice">
+        <select aria-label="Key" value={key} onChange={({ target }) => setKey(target.value)}>
+          <option value="">All keys</option>
+          {key !== "" && !options.some((each) => each.key === key) && <option>{key}</option>}
+          {options.map((each) => (
+            <option key={each.key} value={each.key}>
+              {each.current ? each.key : `${each.key} (gone)`}
+            </option>
+          ))}
+        </select>
+        <Search label="Find a key" value={search} change={setSearch} />
+        {count !== undefined && <span className="muted">{plural(count, "key")}</span>}
+      </div>
+    </>
+  );
+}
+
+/** `grid` is given the keys that match the search. */
+function WithKeys({
+  graph,
+  until,
+  grid,
+}: {
+  readonly graph: string;
+  readonly until: string;
+  readonly grid: (keys: Listing<Key>, q: string) => ReactNode;
+}) {
+  const path = `${paths.graph(graph)}/keys`;
+  const q = useSettled(useParam("q")[0]);
+  const keys = useListing<Key>(path, { q, until, limit: keysAtOnce });
+  return (
+    <>
+      <KeyChoice path={path} listed={keys.data} />
+      {grid(keys, q)}
+    </>
+  );
+}
+
 export function Partitions({ graph, range, choose }: Props) {
   const path = `${paths.graph(graph.graph)}/partitions`;
   const [asked, setAsked] = useParam("until");
-  const newest = useListing<Api["Partition"]>(path, { limit, until: "" });
+  const [typedKey] = useParam("key");
+  const key = graph.keyed ? typedKey : "";
+  const newest = useListing<Api["Partition"]>(path, { limit, until: "", key });
   const [usual, setUsual] = useState<string>();
   if (newest.data && usual === undefined) {
     const isBare =
       newest.data.length > screenful && newest.data.slice(0, screenful).every(({ state }) => state === "missing");
-    setUsual((isBare && graph.latest?.partition) || "");
+    setUsual((isBare && timeOf(graph.latest?.partition ?? "")) || "");
   }
   const until = asked === "latest" ? "" : asked || (usual ?? "");
-  const partitions = useListing<Api["Partition"]>(path, { limit, until });
+  const partitions = useListing<Api["Partition"]>(path, { limit, until, key });
+  const isOfKeys = graph.keyed && key === "";
 
-  const grid = (columns: readonly Api["Partition"][]) => {
-    if (columns.length === 0)
-      return <Empty title="No partition here">Each appears once it has ended. Try a later time.</Empty>;
-    if (graph.next) {
-      return (
-        <Empty title={`The grid shows up to ${number(graph.nodes.length)} nodes`}>
-          Open a run from the overview, or use freshet status.
-        </Empty>
-      );
-    }
-    return (
-      <Grid
-        key={until}
-        graph={graph}
-        partitions={columns.toReversed()}
-        earlier={partitions.more}
-        range={range}
-        choose={choose}
-      />
-    );
-  };
+  const gridOf = (rows: Rows, q = "") => (
+    <Loaded result={partitions}>
+      {(columns) =>
+        columns.length === 0 ? (
+          <Empty title="No partition here">Each appears once it has ended. Try a later time.</Empty>
+        ) : (
+          <Grid
+            key={[until, key, q].join()}
+            rows={rows}
+            partitions={columns.toReversed()}
+            earlier={partitions.more}
+            range={range}
+            choose={choose}
+          />
+        )
+      }
+    </Loaded>
+  );
+  const ofNodes = graph.next ? (
+    <Empty title={`The grid shows up to ${number(graph.nodes.length)} nodes`}>
+      Open a run from the overview, or use freshet status.
+    </Empty>
+  ) : (
+    gridOf(nodeRows(graph))
+  );
+  const ofKeys = (keys: Listing<Key>, q: string) => (
+    <Loaded result={keys}>
+      {(items) =>
+        items.length === 0 ? (
+          <Empty title={q ? "No key has that in its name" : "No key yet"}>
+            {q ? "Try fewer letters." : `Its keys are the output of ${graph.keys_from}.`}
+          </Empty>
+        ) : (
+          gridOf(
+            keyRows(
+              graph.graph,
+              items.map((each) => each.key),
+              asked,
+              keys.more,
+            ),
+            q,
+          )
+        )
+      }
+    </Loaded>
+  );
+  const legend = isOfKeys ? runStates : states;
   const aside = (
     <>
-      <Legend states={graph.expired > 0 ? [...states, "expired"] : states} />
+      <Legend states={graph.expired > 0 ? [...legend, "expired"] : legend} />
       {graph.partition !== "none" && <Until key={until} until={until} change={setAsked} />}
     </>
   );
   return (
     <Section title="Partitions" aside={aside}>
-      <Loaded result={partitions}>{grid}</Loaded>
+      {graph.keyed ? <WithKeys graph={graph.graph} until={until} grid={isOfKeys ? ofKeys : () => ofNodes} /> : ofNodes}
     </Section>
   );
 }

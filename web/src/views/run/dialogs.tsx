@@ -5,6 +5,7 @@ import { number, partitionLabel, plural } from "../../format.js";
 import { SessionContext } from "../../hooks.js";
 import { type Closable, Confirm, Preview, useDryRun } from "../../parts/confirm.js";
 import { Names } from "../../parts/text.js";
+import { useVarsForm, varsAfterMove } from "../../parts/vars.js";
 import type { NodeProps } from "./tabs.js";
 
 const planShown = 12;
@@ -82,14 +83,17 @@ export function RerunDialog({ run, node, close }: NodeProps & Closable) {
   const isReplaced = run.published !== undefined && run.published !== run.definition;
   const [latest, setLatest] = useState(isReplaced);
   const path = `${paths.node(run, node.node)}/rerun`;
-  const effect = useDryRun<Api["Effect"]>(path, { latest });
+  const graph = useApi<"Graph">(paths.graph(run.graph)).data;
+  const form = useVarsForm(latest ? varsAfterMove(graph?.vars, run) : run.vars);
+  const body = { latest, vars: form.vars };
+  const effect = useDryRun<Api["Effect"]>(path, body);
   return (
     <Confirm
       title={`Rerun ${node.node} in ${runLabel(run)}`}
       verb="Rerun"
-      isReady={effect.isSuccess}
+      isReady={effect.isSuccess && form.isReady}
       close={close}
-      perform={() => send(path, { latest })}
+      perform={() => send(path, body)}
     >
       <Unpublished run={run} />
       {isReplaced && (
@@ -98,6 +102,10 @@ export function RerunDialog({ run, node, close }: NodeProps & Closable) {
           published definition, which is not this run's
         </label>
       )}
+      {node.once && node.state === "succeeded" && (
+        <p className="banner">This node is meant to run once, and has. A rerun repeats what it did.</p>
+      )}
+      {form.fields}
       <Preview of={effect}>{(data) => <Effect {...data} />}</Preview>
     </Confirm>
   );
@@ -170,16 +178,21 @@ export function CancelDialog({ run, close }: Closable & { readonly run: Api["Run
 }
 
 export function UpdateDialog({ run, close }: Closable & { readonly run: RunName }) {
-  const plan = useApi<"Plan">(`${paths.run(run)}/plan`);
-  const count = plan.isSuccess && plan.isFetchedAfterMount ? plan.data.items.length : 0;
+  const graph = useApi<"Graph">(paths.graph(run.graph)).data;
+  // It need not exist yet.
+  const existing = useApi<"Run">(paths.run(run));
+  const { fields, vars, isReady } = useVarsForm(existing.isFetched ? varsAfterMove(graph?.vars, existing.data) : {});
+  const plan = useApi<"Plan">(`${paths.run(run)}/plan`, { vars: vars && JSON.stringify(vars) });
+  const count = plan.isSuccess && plan.isFetchedAfterMount && isReady ? plan.data.items.length : 0;
   return (
     <Confirm
       title={`Bring ${runLabel(run)} up to date`}
       verb={count > 0 ? `Make ${plural(count, "node")}` : "Make them"}
       isReady={count > 0}
       close={close}
-      perform={() => send(paths.run(run), { stale: true })}
+      perform={() => send(paths.run(run), { stale: true, vars })}
     >
+      {fields}
       <Preview of={plan}>
         {({ items }) =>
           items.length === 0 ? (

@@ -4,6 +4,7 @@ import type { Api } from "../../api/types.js";
 import { withLocalTimes } from "../../format.js";
 import { useParam } from "../../hooks.js";
 import { Action } from "../../parts/confirm.js";
+import { Labels } from "../../parts/labels.js";
 import { Loaded } from "../../parts/loaded.js";
 import { Badge, stateOfNode } from "../../parts/state.js";
 import { RunLink, Tabs } from "../../parts/text.js";
@@ -49,7 +50,12 @@ export function NodePanel(props: NodeProps) {
   const tabs = node.mapped ? ["log", "members", "output", "attempts"] : ["log", "output", "attempts"];
   const chosen = tabs.includes(tab) ? tab : "log";
   const state = stateOfNode(node);
-  const hasEnded = ["succeeded", "failed", "cancelled"].includes(node.state) || state === "cancelled";
+  const hasEnded =
+    ["succeeded", "failed", "cancelled"].includes(node.state) ||
+    state === "cancelled" ||
+    node.skip_reason !== undefined;
+  const assets = node.assets ?? (node.asset ? [node.asset] : []);
+  const isDone = node.state === "succeeded" || node.state === "skipped";
   return (
     <section className="panel node-panel" aria-label={`Node ${node.node}`}>
       <div className="node-head">
@@ -57,18 +63,26 @@ export function NodePanel(props: NodeProps) {
         <Badge state={state} />
         <div className="facts">
           {node.description && <span>{node.description}</span>}
-          {node.asset && (
+          {assets.length > 0 && (
             <span>
-              Makes <Link href={paths.asset(node.asset)}>{node.asset}</Link>
+              Makes{" "}
+              {assets.flatMap((asset, at) => [
+                at > 0 && ", ",
+                <Link key={asset} href={paths.asset(asset)}>
+                  {asset}
+                </Link>,
+              ])}
             </span>
           )}
+          {node.once && <span>Runs once</span>}
           <span>Pool {node.pool}</span>
+          <Labels of={node} list="/" />
         </div>
         <div className="actions">
           <Action label="Mark…" isOffered={node.state !== "succeeded" && state !== "running"}>
             {(close) => <MarkDialog {...props} close={close} />}
           </Action>
-          <Action label="Rerun…" isPrimary={node.state !== "succeeded"} isOffered={hasEnded}>
+          <Action label="Rerun…" isPrimary={!isDone} isOffered={hasEnded}>
             {(close) => <RerunDialog {...props} close={close} />}
           </Action>
           <Action label="Approve…" isPrimary isOffered={node.approval !== undefined && run.published !== undefined}>

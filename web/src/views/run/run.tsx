@@ -1,14 +1,17 @@
+import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { Redirect, useSearch } from "wouter";
-import { ApiError, paths, useApi } from "../../api/client.js";
+import { ApiError, get, paths, useApi, withQuery } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
 import { Drawing, type Drawn } from "../../drawing/drawing.js";
 import { duration, number, partitionLabel, plural } from "../../format.js";
 import { useParam } from "../../hooks.js";
+import { keyOf } from "../../keyed.js";
 import { Action } from "../../parts/confirm.js";
 import { Empty, Loaded } from "../../parts/loaded.js";
 import { Badge, stateOfNode } from "../../parts/state.js";
 import { Heading, Tabs, Time } from "../../parts/text.js";
+import { VarValues } from "../../parts/vars.js";
 import { drawnUpstreams, sourcesOf } from "../graph/graph.js";
 import { CancelDialog, UpdateDialog } from "./dialogs.js";
 import { NodePanel } from "./node.js";
@@ -23,8 +26,8 @@ function drawn(node: Api["RunNode"], href: string): Drawn {
   const took = duration_ms === undefined || state === "running" ? undefined : duration(duration_ms);
   const note =
     state === "succeeded"
-      ? [node.marked ? "marked" : (took ?? state), members && `×${number(members.total)}`]
-      : [state, progress ?? took];
+      ? [node.marked ? "marked" : (took ?? state), members && `×${number(members.total)}`, node.once && "once"]
+      : [state, state !== "skipped" && (progress ?? took)];
   return {
     id: node.node,
     upstreams: drawnUpstreams(node),
@@ -43,7 +46,7 @@ const worstNode = ({ nodes }: Detail): string | undefined =>
       .find(Boolean) ?? nodes[0]
   )?.node;
 
-function Facts({ requested_at, settled_at, partial, definition, published, node_count, nodes }: Detail) {
+function Facts({ requested_at, settled_at, partial, definition, published, node_count, nodes, vars, given }: Detail) {
   const stale = nodes.filter((node) => node.stale).length;
   return (
     <>
@@ -65,6 +68,7 @@ function Facts({ requested_at, settled_at, partial, definition, published, node_
         Definition <code>{definition.slice(0, 12)}</code>
         {published && published !== definition && ", since replaced"}
       </span>
+      <VarValues vars={vars} given={given} />
     </>
   );
 }
@@ -123,25 +127,41 @@ export function Run({ name, node }: { readonly name: RunName; readonly node: str
   const result = useApi<"Run">(paths.run(name));
   const search = useSearch();
   const { data: run, error } = result;
+  const key = keyOf(name.partition);
+  const isAbsent = error instanceof ApiError && error.status === 404;
+  const graph = useQuery({
+    queryKey: [paths.graph(name.graph), { limit: 1 }],
+    queryFn: ({ signal }) => get<Api["Graph"]>(paths.graph(name.graph), { limit: 1 }, signal),
+    enabled: isAbsent && key === undefined,
+  }).data;
+  // A time alone stands for the runs of all keys.
+  if (isAbsent && key === undefined && graph?.keyed)
+    return (
+      <Redirect
+        replace
+        to={withQuery(paths.graph(name.graph), { until: graph.partition === "none" ? "" : name.partition })}
+      />
+    );
   // Events name a run by its key, which `latest` or a date with dashes is not.
   if (run && run.partition !== name.partition)
     return <Redirect replace to={(node ? paths.node(run, node) : paths.run(run)) + (search && `?${search}`)} />;
-  const isMissing =
-    error instanceof ApiError && error.status === 404 && /^there is no run|has no run yet/.test(error.message);
-  const isBehind = run?.published && run.state !== "active" && (run.state !== "complete" || run.behind);
+  const isMissing = isAbsent && /^there is no run|has no run yet/.test(error.message);
+  const isBehind = run?.published && run.state !== "active" && (run.state !== "complete" || run.behind || run.vars);
   return (
     <>
       <Heading
         title={name.partition === "none" ? "Run" : partitionLabel(name.partition)}
         above={[
           ["/", "Graphs"],
-          [paths.graph(name.graph), name.graph],
+          [withQuery(paths.graph(name.graph), { key }), name.graph],
         ]}
         beside={run && <Badge state={run.state} />}
         below={run && <Facts {...run} />}
       >
         <Action
-          label={isMissing ? "Start…" : "Bring up to date…"}
+          label={
+            isMissing ? "Start…" : run?.state === "complete" && !run.behind ? "Change variables…" : "Bring up to date…"
+          }
           isPrimary={isMissing}
           isOffered={Boolean(isMissing || isBehind)}
         >

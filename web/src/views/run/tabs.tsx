@@ -2,7 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { Link } from "wouter";
 import { paths, request, urlOf, useListing, withQuery } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { duration, number } from "../../format.js";
+import { duration, localTime, number } from "../../format.js";
 import { useParam } from "../../hooks.js";
 import { Empty, Loaded } from "../../parts/loaded.js";
 import { Badge } from "../../parts/state.js";
@@ -17,11 +17,19 @@ export interface NodeProps {
 
 const shownBytes = 256 * 1024;
 
-const endColumns: Column<Pick<Api["Member"], "attempts" | "terminated_at" | "duration_ms" | "error">>[] = [
+const taskLabel = (rerun: number): string => (rerun === 0 ? "First run" : `Rerun ${rerun}`);
+
+const endColumns: Column<
+  Pick<Api["Member"], "attempts" | "terminated_at" | "duration_ms" | "error"> & { skip_reason?: string }
+>[] = [
   { title: "Attempts", kind: "number", cell: ({ attempts }) => attempts },
   { title: "Ended", cell: ({ terminated_at }) => terminated_at && <Time at={terminated_at} /> },
   { title: "Took", kind: "number", cell: ({ duration_ms }) => duration_ms !== undefined && duration(duration_ms) },
-  { title: "Error", kind: "wide", cell: ({ error }) => error && <span className="error">{error}</span> },
+  {
+    title: "Reason",
+    kind: "wide",
+    cell: ({ error, skip_reason }) => (error ?? skip_reason) && <span className="error">{error ?? skip_reason}</span>,
+  },
 ];
 
 export function Attempts({ run, node }: NodeProps) {
@@ -29,20 +37,31 @@ export function Attempts({ run, node }: NodeProps) {
   const columns: Column<Api["Outcome"]>[] = [
     {
       title: "Task",
-      cell: ({ rerun }) => (
-        <Link href={withQuery(path, { rerun })}>{rerun === 0 ? "First run" : `Rerun ${rerun}`}</Link>
-      ),
+      cell: ({ rerun }) => <Link href={withQuery(path, { rerun })}>{taskLabel(rerun)}</Link>,
     },
     {
       title: "Outcome",
-      cell: ({ status, marked, reused }) => (
+      cell: ({ status, marked, reused, skipped }) => (
         <span className="inline">
-          <Badge state={status} />
+          <Badge state={skipped ? "skipped" : status} />
           {marked ? "marked" : reused && "kept"}
         </span>
       ),
     },
     ...endColumns,
+    {
+      title: "Output",
+      cell: ({ rerun, status, skipped }) =>
+        status === "succeeded" &&
+        !skipped && (
+          <Link
+            href={withQuery(path, { tab: "output", outcome: rerun })}
+            aria-label={`Output of ${taskLabel(rerun).toLowerCase()}`}
+          >
+            Output
+          </Link>
+        ),
+    },
     { title: "Asked by", cell: ({ asked_by, asked_for }) => asked_by && `${asked_by}, ${asked_for}` },
   ];
   const empty = (
@@ -64,6 +83,15 @@ export function Members({ run, node }: NodeProps) {
   const [state, setState] = useParam("members");
   const columns: Column<Api["Member"]>[] = [
     { title: "Member", cell: ({ member }) => <Link href={withQuery(path, { member })}>Member {member}</Link> },
+    {
+      title: "Item",
+      cell: ({ item }) =>
+        item && (
+          <code className="item" title={item}>
+            {item}
+          </code>
+        ),
+    },
     { title: "State", cell: (member) => <Badge state={member.state} /> },
     ...endColumns,
   ];
@@ -98,9 +126,9 @@ export function Members({ run, node }: NodeProps) {
   );
 }
 
-function WholeOutput({ path }: { readonly path: string }) {
+function WholeOutput({ path, rerun }: { readonly path: string; readonly rerun: string }) {
   async function read(): Promise<string | null> {
-    const response = await request(urlOf(path));
+    const response = await request(urlOf(path, { rerun }));
     const text =
       Number(response.headers.get("content-length")) > shownBytes
         ? await response.body?.cancel()
@@ -108,12 +136,12 @@ function WholeOutput({ path }: { readonly path: string }) {
     return text === undefined || text.length > shownBytes ? null : indented(text);
   }
   return (
-    <Loaded result={useQuery({ queryKey: [path], queryFn: read })}>
+    <Loaded result={useQuery({ queryKey: [path, { rerun }], queryFn: read })}>
       {(text) => (
         <>
           <div className="toolbar">
             {text === null && <span>This output is too large to show here.</span>}
-            <a href={urlOf(path)} download="output.json" className="button">
+            <a href={urlOf(path, { rerun })} download="output.json" className="button">
               Download
             </a>
           </div>
@@ -129,6 +157,32 @@ function WholeOutput({ path }: { readonly path: string }) {
 }
 
 export function Output({ run, node }: NodeProps) {
-  if (node.state !== "succeeded") return <Empty title="No output">A node has one once it has succeeded.</Empty>;
-  return <WholeOutput path={`${paths.node(run, node.node)}/output`} />;
+  const path = paths.node(run, node.node);
+  const [chosen, choose] = useParam("outcome");
+  const outcomes = useListing<Api["Outcome"]>(`${path}/history`).data ?? [];
+  const made = outcomes.filter(({ status, skipped }) => status === "succeeded" && !skipped);
+  const hasOwn = node.state === "succeeded";
+  return (
+    <>
+      {(chosen !== "" || made.length > (hasOwn ? 1 : 0)) && (
+        <div className="toolbar">
+          <select aria-label="Outcome" value={chosen} onChange={({ target }) => choose(target.value)}>
+            <option value="">As it is now</option>
+            {made.map(({ rerun, terminated_at }) => (
+              <option key={rerun} value={rerun}>
+                {taskLabel(rerun)}, {localTime(terminated_at)}
+              </option>
+            ))}
+          </select>
+        </div>
+      )}
+      {hasOwn || chosen !== "" ? (
+        <WholeOutput path={`${path}/output`} rerun={chosen} />
+      ) : (
+        <Empty title="No output">
+          {node.state === "skipped" ? "The node was skipped." : "A node has one once it has succeeded."}
+        </Empty>
+      )}
+    </>
+  );
 }

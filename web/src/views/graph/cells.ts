@@ -1,0 +1,46 @@
+import { useQueries } from "@tanstack/react-query";
+import { get } from "../../api/client.js";
+import type { Api } from "../../api/types.js";
+import { useSettled } from "../../hooks.js";
+import type { State } from "../../parts/state.js";
+import type { Rows } from "./rows.js";
+
+type Span = readonly [first: number, last: number];
+
+/** The cells that are in view, read in chunks as they come into it. */
+export function useCells(rows: Rows, partitions: readonly Api["Partition"][], [first, last]: Span, inView: Span) {
+  const { path, columnsAtOnce: size, version } = rows;
+  // Counted from the end, so that loading earlier partitions leaves the chunks as they are.
+  const chunkOf = (index: number): number => Math.floor((partitions.length - 1 - index) / size);
+  const [newest = 0, oldest = -1] = useSettled(`${chunkOf(last)} ${chunkOf(first)}`, 40)
+    .split(" ")
+    .map(Number);
+  const chunks = Array.from({ length: last < first ? 0 : oldest - newest + 1 }, (_, at) => {
+    const end = partitions.length - (newest + at) * size;
+    return partitions
+      .slice(Math.max(0, end - size), Math.max(0, end))
+      .map(({ partition }) => partition)
+      .join();
+  });
+  const tiles = rows
+    .bandsOf(...inView)
+    .flatMap(({ firstRow, query }) =>
+      chunks.filter(Boolean).map((chunk) => ({ firstRow, query: { ...query, partitions: chunk } })),
+    );
+  const results = useQueries({
+    queries: tiles.map(({ query }) => ({
+      queryKey: [path, { ...query, version }],
+      queryFn: ({ signal }: { signal: AbortSignal }) => get<Api["Grid" | "KeyGrid"]>(path, query, signal),
+      staleTime: 10_000,
+    })),
+  });
+  const columns = new Map<string, { firstRow: number; cells: readonly State[] }[]>();
+  for (const [at, { firstRow }] of tiles.entries())
+    for (const { partition, cells } of results[at]?.data?.columns ?? [])
+      columns.set(partition, [...(columns.get(partition) ?? []), { firstRow, cells }]);
+  function cellAt(row: number, partition: string): State | undefined {
+    const band = columns.get(partition)?.findLast(({ firstRow }) => firstRow <= row);
+    return band?.cells[row - band.firstRow];
+  }
+  return { cellAt, failed: results.find(({ error, data }) => error && !data) };
+}
