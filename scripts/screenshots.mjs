@@ -28,6 +28,7 @@ async function stage({ freshet, api, until }) {
   freshet(`backfill sales --from ${day(90)} --to ${day(37)}`);
   freshet(`backfill sales --from ${day(33)} --to ${day(2)}`);
   freshet(`backfill stock --from ${day(1)} --to latest`);
+  if (folder !== undefined) freshet(`backfill stores --from ${day(24)} --to ${day(1)} --var least_sale=10`);
   await until("/backfills", ({ items }) => items.every(({ state }) => state !== "active"));
   for (let ago = 8; ago <= 14; ago++) write(`rates/${day(ago)}.csv`, "1.09");
   const week = (await api("/graphs/weekly_report/partitions")).items[1].partition;
@@ -43,6 +44,10 @@ const viewsOf = (week) => ({
   graph: ["graphs/sales"],
   "graph-quakes": ["graphs/quakes"],
   backfill: ["graphs/sales", press("Backfill…")],
+  keys: ["graphs/stores"],
+  key: ["graphs/stores?key=faro"],
+  "backfill-keys": ["graphs/stores?key=faro", press("Backfill…")],
+  "run-skipped": [`graphs/stores/runs/${day(new Date().getUTCDay() + 7)}=porto/nodes/takings?tab=attempts`],
   "run-failed": [`graphs/sales/runs/${day(2)}`],
   rerun: [`graphs/sales/runs/${day(2)}`, press("Rerun…")],
   search: [`graphs/sales/runs/${day(2)}`, (page) => page.getByLabel("Search the log").fill("payments")],

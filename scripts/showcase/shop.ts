@@ -1,4 +1,4 @@
-// Made-up graphs for the screenshots: a shop's day, and its weekly report. Files named like `broken-20260915` stage trouble.
+// Made-up graphs for the screenshots: a shop's day, its weekly report, and each store's takings. Files named like `broken-20260915` stage trouble.
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { graph, PermanentError, stateKey } from "freshet";
@@ -12,6 +12,8 @@ const sales = graph({
   name: "sales",
   description: "Orders, payments and revenue by region",
   partition: "daily",
+  owner: "finance",
+  tags: ["core"],
   schedule: "0 2 * * *",
   start: daysAgo(90),
 })
@@ -88,4 +90,22 @@ const stock = graph({
   articles: 4200 + Math.round(80 * wobble(partition.start, 9)),
 }));
 
-export default [sales, report, stock];
+const stores = graph({
+  name: "stores",
+  description: "Each store's takings",
+  partition: "daily",
+  start: daysAgo(45),
+  keys: ["braga", "coimbra", "evora", "faro", "lisbon-airport", "lisbon-baixa", "porto"],
+  vars: { least_sale: 5, currency: "EUR", with_refunds: true, tills: ["front", "back"] },
+  owner: "retail",
+  tags: ["core", "per-store"],
+})
+  .asset("takings", {}, ({ partition, vars, skip }) => {
+    if (partition.start.getUTCDay() === 0) return skip("the store is closed on Sundays");
+    if (partition.by === "faro" && existsSync(`broken-${partition.key.slice(0, 8)}`))
+      throw new PermanentError("the till sent no file");
+    return { sales: Math.round(400 * wobble(partition.start, 2)) + 100 - vars.least_sale };
+  })
+  .task("mail_manager", { after: ["takings"], once: true }, () => "sent");
+
+export default [sales, report, stock, stores];
