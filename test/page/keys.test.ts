@@ -21,6 +21,10 @@ async function expectSound(page) {
   await page.setViewportSize({ width: 360, height: 700 });
   const overflow = "[...document.querySelectorAll('html, dialog')].some((each) => each.scrollWidth > each.clientWidth)";
   expect([await page.evaluate(overflow), await page.locator("main img").count()]).toEqual([false, 0]);
+  for (const dialog of await page.getByRole("dialog").all()) {
+    const { y, height } = await dialog.boundingBox();
+    expect(y + height).toBeLessThan(700);
+  }
   await page.setViewportSize({ width: 1280, height: 900 });
 }
 

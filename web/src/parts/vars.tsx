@@ -87,7 +87,9 @@ export function useVarsForm(values: Vars = {}): VarsForm {
   const valid = edited.filter(([, value]) => value !== undefined);
   const fields = entries.length > 0 && (
     <fieldset className="group">
-      <legend>Variables</legend>
+      <legend>
+        Variables <small>Only those that you edit are given</small>
+      </legend>
       <div className="fields">
         {entries.map(([name, value]) => (
           <Field

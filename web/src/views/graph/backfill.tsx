@@ -19,7 +19,7 @@ const aims = [
   ["Whatever is not up to date", "Missing, failed and stale nodes", { stale: true, failed: true }],
   ["Missing and failed", "What is stale stays as it is", { failed: true }],
   ["Missing only", "Partitions that have no run", {}],
-  ["Everything", "Every node runs again, with all its side effects", { all: true }],
+  ["Everything", "Every node runs again, with all its side effects, unless it is meant to run once", { all: true }],
 ] as const;
 
 const actions = {
