@@ -11,7 +11,7 @@ const quick = {
 const endToEnd = {
   include: [
     "test/cli/{run,requests,crashes,daemon,operating,reports,shipping,examples,networks}.test.ts",
-    "test/http/{api,events,logs}.test.ts",
+    "test/http/{api,events,keys,logs}.test.ts",
     "test/{staleness/commands,typescript/functions,operators/programs}.test.ts",
   ],
   setupFiles: "test/support/on-nats.ts",

@@ -101,7 +101,7 @@ test("a schema checks a function's result, a member's and an operator's, and giv
     expect.objectContaining({
       filled: { n: 1, tags: [] },
       wrong: expect.stringMatching(/^its output does not fit the schema: output\.n: /),
-      members: expect.stringContaining("the first is member 1: its output does not fit"),
+      members: expect.stringContaining('the first is member 1, for "2": its output does not fit'),
       program: { n: 2, tags: [] },
       bad_program: expect.stringContaining("does not fit the schema: output: "),
     }),
