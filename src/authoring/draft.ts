@@ -21,6 +21,7 @@ export interface Draft {
   readonly options: unknown;
   readonly nodes: NodeDraft[];
   readonly sources: Pick<NodeDraft, "name" | "options" | "site">[];
+  readonly alerts: Pick<NodeDraft, "options" | "site">[];
   readonly site: Site;
 }
 
@@ -67,10 +68,11 @@ function plain(_: string, value: unknown): unknown {
 }
 
 /** A `ScriptDocument`, as JSON. */
-export function documentOf({ options, nodes, sources }: Draft): string {
+export function documentOf({ options, nodes, sources, alerts }: Draft): string {
   const document = {
     graph: options,
     sources: sources.length > 0 ? sources.map(({ name, options }) => ({ name, options })) : undefined,
+    alerts: alerts.length > 0 ? alerts.map(({ options }) => options ?? null) : undefined,
     nodes: nodes.map((node) => {
       const { kind, name, options, body } = node;
       const schema = schemaOf(node);

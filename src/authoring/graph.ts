@@ -19,7 +19,7 @@ export function graph<
   Vars extends object = None,
   Keys extends readonly string[] | string | undefined = undefined,
 >(options: GraphOptions<Kind, Vars, Keys>): Graph<Kind, None, None, Vars, KeyedBy<Keys>> {
-  const draft: Draft = { options, nodes: [], sources: [], site: siteOf(graph) };
+  const draft: Draft = { options, nodes: [], sources: [], alerts: [], site: siteOf(graph) };
   const adding = (kind: NodeDraft["kind"]) =>
     function add(name: unknown, ...rest: unknown[]): unknown {
       const [nodeOptions, body] = rest.length > 1 ? rest : [{}, ...rest];
@@ -30,6 +30,10 @@ export function graph<
     draft.sources.push({ name, options: sourceOptions, site: siteOf(source) });
     return built;
   }
+  function alert(alertOptions: unknown): unknown {
+    draft.alerts.push({ options: alertOptions, site: siteOf(alert) });
+    return built;
+  }
   const built = {
     [draftKey]: draft,
     asset: adding("asset"),
@@ -37,6 +41,7 @@ export function graph<
     task: adding("task"),
     check: adding("check"),
     source,
+    alert,
   };
   return built as Graph<Kind, None, None, Vars, KeyedBy<Keys>>;
 }

@@ -58,6 +58,16 @@ export interface GraphOptions<
   readonly secrets?: readonly string[] | undefined;
 }
 
+/** What `alert` takes. */
+export interface AlertOptions {
+  /** All three by default. */
+  readonly on?: readonly ("failed" | "recovered" | "late")[] | undefined;
+  /** A webhook's address. Write `"{{ env.NAME }}"` to keep it out of the store. */
+  readonly url: string;
+  /** `json` by default. */
+  readonly format?: "slack" | "json" | undefined;
+}
+
 /** What `source` takes. By default a source is the partitions of its asset that cover the run's own. */
 export interface SourceOptions {
   /** Take its newest success, whatever the partition. A newer one makes nothing stale. */
@@ -231,6 +241,9 @@ export interface Graph<
     name: Name,
     options?: SourceOptions,
   ): Graph<Kind, Assets & Record<Name, true>, Nodes & Record<Name, Untyped[string]>, Vars, Keyed>;
+
+  /** Adds a webhook that a daemon tells when a run fails or recovers, or an asset is late. */
+  alert(options: AlertOptions): Graph<Kind, Assets, Nodes, Vars, Keyed>;
 
   /** Adds a check, which fails if it throws or gives `false`. What consumes the asset waits for an `error` check. */
   check<

@@ -1,5 +1,6 @@
 // Every command's name, arguments and help, by group. A command's code is loaded only when it runs.
 import { Command } from "commander";
+import { version } from "../system/version.js";
 import { Kit } from "./command-kit.js";
 import { addDefining } from "./declarations/defining.js";
 import { addOperating } from "./declarations/operating.js";
@@ -8,7 +9,6 @@ import { addRequests } from "./declarations/requests.js";
 import { addServing } from "./declarations/serving.js";
 import type { Exit } from "./session.js";
 import { addStateCommands } from "./state/program.js";
-import { version } from "./version.js";
 
 const groups = {
   "Graph files:": addDefining,

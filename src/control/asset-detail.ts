@@ -1,13 +1,15 @@
 // One asset: its lineage through all graphs, and what its partitions took and gave.
+
 import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
+import { upstreamAssets } from "../model/graph.js";
 import { type Json, membersOf } from "../model/json.js";
 import { lastName, patterns } from "../model/keys.js";
 import type { Status } from "../model/records.js";
 import type { AssetStatus } from "../model/statuses.js";
 import { clauses, didYouMean, quote } from "../model/text.js";
 import type { Control } from "./control.js";
-import { assetCatalogue, assetStatus, type Catalogue, upstreamAssets } from "./lineage.js";
+import { assetCatalogue, assetStatus, type Catalogue } from "./lineage.js";
 import { staleIn } from "./run-detail.js";
 import { durationOf } from "./status.js";
 

@@ -61,6 +61,7 @@ async function removeRecords(control: Control, runId: string, run: ExpiringRecor
     if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, ordered: true });
   };
   await Promise.all(Array.from(await recordKeys(control, run), removeOwn));
+  await raw.delete(keys.alertedRun(runId), ordered);
 
   for (const pattern of [patterns.claims(runId), patterns.history(runId), patterns.epochs(runId)]) {
     for await (const page of raw.scan(pattern)) await Promise.all(page.map(({ key }) => raw.delete(key, ordered)));

@@ -1,6 +1,7 @@
 // Assets across graphs: what each is made from, how fresh it is, and how its checks stand.
+
 import { formatDuration, formatTime } from "../model/duration.js";
-import { type Graph, type Node, reachable, shownLabels } from "../model/graph.js";
+import { type Graph, type Node, shownLabels, upstreamAssets } from "../model/graph.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { NodeRecord } from "../model/records.js";
 import type { AssetStatus } from "../model/statuses.js";
@@ -11,20 +12,6 @@ import { graphNames } from "./find.js";
 import { graphRecord } from "./published.js";
 
 const pageSize = 20;
-
-/** The nearest assets that a node is made from, past task nodes, and its sources'. */
-export function upstreamAssets(node: Node): string[] {
-  const takers = reachable([node], ({ inputs }) => inputs.filter(({ assets }) => assets.length === 0));
-  const takenFrom = ({ parts }: Node, input: Node): readonly string[] => {
-    const taken = parts.flatMap(([asset, from]) => (from === input.name ? asset : []));
-    return taken.length > 0 ? taken : input.assets;
-  };
-  const assets = [...takers].flatMap((each) => [
-    ...each.sources.map(({ asset }) => asset),
-    ...each.inputs.flatMap((input) => takenFrom(each, input)),
-  ]);
-  return [...new Set(assets)];
-}
 
 /** The record of the latest partition that succeeded, and of the latest that has any. */
 async function newestRecords({ records }: Control, graph: Graph, asset: string): Promise<[string, NodeRecord][]> {
@@ -50,6 +37,23 @@ async function newestRecords({ records }: Control, graph: Graph, asset: string):
   return found;
 }
 
+async function dueAfter(
+  control: Control,
+  graph: Graph,
+  node: Node,
+  made: NodeRecord | undefined,
+): Promise<number | undefined> {
+  if (node.freshWithinMs === undefined) return undefined;
+  const sinceMs = made?.terminated_at_ms ?? (await graphRecord(control, graph.name))?.value.adopted_at_ms;
+  return sinceMs === undefined ? undefined : sinceMs + node.freshWithinMs;
+}
+
+/** When it is, or was, late. */
+export async function dueMsOf(control: Control, graph: Graph, node: Node, asset: string): Promise<number | undefined> {
+  const newest = await newestRecords(control, graph, asset);
+  return dueAfter(control, graph, node, newest.find(([, { status }]) => status === "succeeded")?.[1]);
+}
+
 export async function assetStatus(
   control: Control,
   graph: Graph,
@@ -61,11 +65,7 @@ export async function assetStatus(
   const newest = await newestRecords(control, graph, asset);
   const [partition, made] = newest.find(([, { status }]) => status === "succeeded") ?? [];
   const [failedPartition] = newest.find(([, { status }]) => status === "failed") ?? [];
-  const sinceMs = made?.terminated_at_ms ?? (await graphRecord(control, graph.name))?.value.adopted_at_ms;
-  const lateMs =
-    node.freshWithinMs === undefined || sinceMs === undefined
-      ? undefined
-      : world.clock.now() - sinceMs - node.freshWithinMs;
+  const dueMs = await dueAfter(control, graph, node, made);
   const checks = node.checks
     .filter(({ check }) => check?.asset === asset)
     .map(async (check) => {
@@ -94,7 +94,7 @@ export async function assetStatus(
     made_at: made && formatTime(made.terminated_at_ms),
     failed_partition: failedPartition,
     fresh_within: node.freshWithinMs === undefined ? undefined : formatDuration(node.freshWithinMs),
-    freshness: lateMs === undefined ? undefined : lateMs > 0 ? "late" : made && "fresh",
+    freshness: dueMs === undefined ? undefined : world.clock.now() > dueMs ? "late" : made && "fresh",
     checks: await Promise.all(checks),
     upstream: upstreamAssets(node),
     downstream,

@@ -1,11 +1,12 @@
 // One attempt's log, a page at a time in either direction, so that no reader pays for its length.
+import { firstFailedMember } from "../model/failed-member.js";
 import type { Node } from "../model/graph.js";
 import { blobNames, type LogName } from "../model/keys.js";
 import type { RunView } from "../model/run-view.js";
 import { sleep } from "../model/world.js";
 import type { Blobs, LogPart } from "../store/store.js";
 import type { Control } from "./control.js";
-import { checkSelection, firstFailedMember, type LogSelection, meantAttempt } from "./logs.js";
+import { checkSelection, type LogSelection, meantAttempt } from "./logs.js";
 
 export interface OpenLog extends LogName {
   readonly name: string;

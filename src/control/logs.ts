@@ -1,4 +1,3 @@
-import { settlesMember } from "../model/claims.js";
 import { NotFoundError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { blobNames, type LogName, parseLogName } from "../model/keys.js";
@@ -157,18 +156,9 @@ export async function* followLogs(
   }
 }
 
-export function firstFailedMember(view: RunView, node: Node): number | undefined {
-  const parent = view.claimOf(node)?.value;
-  for (let member = 0; parent?.mapping && member < parent.mapping.members; member++) {
-    const claim = view.claimOf(node, member)?.value;
-    if (settlesMember(claim, parent) && claim.status === "failed") return member;
-  }
-  return undefined;
-}
-
 /** The last lines of the latest attempt of a node or member. */
 export async function lastLogLines(
-  { records }: Control,
+  control: Control,
   view: RunView,
   node: Node,
   member: number | undefined,
@@ -177,6 +167,10 @@ export async function lastLogLines(
   const claim = view.claimOf(node, member)?.value;
   if (!claim) return [];
   const name = blobNames.log(view.run.id, node.name, { member, rerun: claim.rerun, attempt: claim.attempt });
+  return tailOf(control, name, count);
+}
+
+export async function tailOf({ records }: Control, name: string, count: number): Promise<string[]> {
   const parts = await records.blobs.tail(name, count + 1);
   const text = Buffer.concat(parts.map(({ bytes }) => bytes))
     .toString()

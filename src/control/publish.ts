@@ -43,6 +43,7 @@ export async function publish(
   const { records, world } = control;
   const { graph, hash } = definition;
   const key = keys.graph(graph.name);
+  const isTimed = graph.nodes.some(({ freshWithinMs }) => freshWithinMs !== undefined);
   for (;;) {
     const current = await records.graphs.get(key);
     // Publishing is how one that was lost, or that only a newer freshet can read, gets replaced.
@@ -62,6 +63,7 @@ export async function publish(
       max_active_runs: graph.maxActiveRuns,
       sources:
         graph.trigger || graph.refresh ? "followed" : graph.sources.length > 0 || graph.keying ? "read" : undefined,
+      alerts: graph.alerts.length === 0 ? undefined : isTimed ? "timed" : "runs",
       paused: current?.value.paused,
     } as const;
     if ((await records.graphs.update(key, record, current?.revision ?? 0)) === "conflict") continue;

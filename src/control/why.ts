@@ -1,6 +1,7 @@
 // Why a node is where it is, down to the nodes that are the cause, and the commands that would mend them.
 
 import { formatDuration } from "../model/duration.js";
+import { firstFailedMember } from "../model/failed-member.js";
 import { type Node, nodeNamed } from "../model/graph.js";
 import type { RunName } from "../model/records.js";
 import { obstaclesOf } from "../model/reruns.js";
@@ -13,7 +14,7 @@ import type { Obstacle } from "../records/sources.js";
 import type { Control } from "./control.js";
 import type { Cause, Explanation, Finding, Words } from "./explanation.js";
 import { readRun } from "./find.js";
-import { firstFailedMember, lastLogLines } from "./logs.js";
+import { lastLogLines } from "./logs.js";
 
 import { graphRecord } from "./published.js";
 import { resumeWords } from "./resume.js";

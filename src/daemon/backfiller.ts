@@ -19,6 +19,7 @@ import { partitionsIn } from "../model/timeline.js";
 import { isLocalFault } from "../records/definitions.js";
 import { currentKeys, noteKeys } from "../records/key-sets.js";
 import type { Seats } from "../scheduler/seats.js";
+import { sumUp } from "./backfill-summary.js";
 import type { Context } from "./context.js";
 
 /** Bounds a step that passes over partitions which need nothing. */
@@ -124,6 +125,7 @@ export class Backfiller {
     if (isSame && !isOver) return false;
     const state = !isOver ? "active" : error || settled.failed + settled.cancelled > 0 ? "failed" : "complete";
     const written = { ...record, state, settled_at_ms: isOver ? world.clock.now() : undefined } as const;
+    if (state === "failed") await sumUp(this.context, id, written);
     if ((await records.backfills.update(stored.key, written, stored.revision, { ordered: !isOver })) === "conflict") {
       // A cancel that came meanwhile did not see the runs of this step.
       if ((await records.backfills.get(stored.key))?.value.state === "cancelled")

@@ -15,10 +15,12 @@ import type { Scheduler } from "../scheduler/scheduler.js";
 import { Seats } from "../scheduler/seats.js";
 import { Backfiller } from "./backfiller.js";
 import type { Context } from "./context.js";
+import { Courier, type Postage } from "./courier.js";
 import { Firer, type InOrder } from "./firer.js";
 import { Follower } from "./follower.js";
 import type { Journal } from "./journal.js";
 import { Keeper, type KeeperOptions } from "./keeper.js";
+import { Lateness } from "./lateness.js";
 import { Retention, type RetentionOptions } from "./retention.js";
 import { WaitingFirings } from "./waiting.js";
 
@@ -26,6 +28,8 @@ export interface TermOptions extends Control, RetentionOptions, Pick<KeeperOptio
   readonly slots: Slots | undefined;
   /** Whether schedules fire. */
   readonly fires: boolean;
+  /** Without it, alerts are left for another daemon. */
+  readonly postage?: Postage | undefined;
   readonly log: Journal;
   readonly onFault: OnFault;
 }
@@ -50,6 +54,8 @@ export class Term {
   private readonly firer: Firer | undefined;
   private readonly waiting: WaitingFirings | undefined;
   private readonly follower: Follower | undefined;
+  private readonly courier: Courier | undefined;
+  private readonly lateness: Lateness | undefined;
 
   constructor(
     private readonly options: TermOptions,
@@ -81,6 +87,8 @@ export class Term {
     this.firer = options.fires ? new Firer(this.context, this.inOrder) : undefined;
     this.waiting = options.fires ? new WaitingFirings(this.context) : undefined;
     this.follower = options.fires ? new Follower(this.context) : undefined;
+    this.courier = options.postage && new Courier(this.context, options.postage);
+    this.lateness = options.postage && new Lateness(this.context);
   }
 
   async start(): Promise<void> {
@@ -92,6 +100,7 @@ export class Term {
       this.backfiller.considerGraph(name.graph);
       this.waiting?.runSettled(name);
       this.follower?.runSettled(name, run);
+      this.lateness?.consider(name.graph, this.graphs.get(name.graph));
     };
     this.station.feed.onAsset = this.follower?.assetChanged;
     if (this.roster) this.roster.onChange = (change) => this.rosterChanged(change);
@@ -100,7 +109,7 @@ export class Term {
     );
     background.run(watch.done);
     await this.seats.holdFor(undefined, () => this.keeper.survey());
-    await Promise.all([this.backfiller.start(), this.waiting?.start()]);
+    await Promise.all([this.backfiller.start(), this.waiting?.start(), this.courier?.start()]);
     this.retention.start();
     for (const cancel of [
       this.watchClock(),
@@ -111,6 +120,7 @@ export class Term {
     for (const [graph, record] of this.graphs) {
       if (record.schedule) this.firer?.consider(graph);
       this.follower?.consider(graph, record);
+      this.lateness?.consider(graph, record);
     }
     const schedules = [...this.graphs.values()].filter(({ schedule, paused }) => schedule && !paused).length;
     const firing = this.firer ? `${plural(schedules, "schedule")} to fire` : "no schedule fires without --schedules";
@@ -151,6 +161,7 @@ export class Term {
     }
     this.firer?.consider(graph);
     this.follower?.consider(graph, record);
+    this.lateness?.consider(graph, record);
     this.seats.review(graph);
     this.backfiller.considerGraph(graph);
     if (record && this.follower && definition !== before?.definition) background.run(this.follower.republished(record));
@@ -195,6 +206,11 @@ export class Term {
         : `the clock went forward by ${length}, to ${now}: it was set, or this machine or process slept`;
     this.context.log("warn", "clock_jumped", what, { by_ms: byMs });
     this.scheduler.reconsider();
-    for (const graph of this.graphs.keys()) this.firer?.consider(graph);
+    this.courier?.reconsider();
+    this.lateness?.forgetLooks();
+    for (const [graph, record] of this.graphs) {
+      this.firer?.consider(graph);
+      this.lateness?.consider(graph, record);
+    }
   }
 }

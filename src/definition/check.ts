@@ -3,6 +3,7 @@
 import type { Graph } from "../model/graph.js";
 import { limits } from "../model/limits.js";
 import { quote } from "../model/text.js";
+import { readAlert } from "./alert.js";
 import { readDefaults } from "./defaults.js";
 import type { Finding } from "./faults.js";
 import { type Header, readHeader } from "./header.js";
@@ -44,17 +45,19 @@ function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[]
   return drafts;
 }
 
-function readSources(top: Table, header: Header, drafts: readonly Draft[], errors: Finding[]): SourceDraft[] {
-  const tables = top.raw("source") ?? [];
+function tablesOf(top: Table, key: "source" | "alert"): Readonly<Record<string, unknown>>[] {
+  const [tables, limit] = [top.raw(key) ?? [], limits[`${key}s`]];
   if (!Array.isArray(tables) || !tables.every(isTable)) {
-    top.mistyped(["source"], "a list of tables", tables, "start each source with [[source]], in double brackets");
+    top.mistyped([key], "a list of tables", tables, `start each ${key} with [[${key}]], in double brackets`);
     return [];
   }
-  if (tables.length > limits.sources) {
-    top.fault([], `it has ${tables.length} sources, past the limit of ${limits.sources}; split the graph`);
-    return [];
-  }
-  return tables.map((values, index) => {
+  if (tables.length <= limit) return tables;
+  top.fault([], `it has ${tables.length} ${key}s, past the limit of ${limit}; split the graph`);
+  return [];
+}
+
+function readSources(top: Table, header: Header, drafts: readonly Draft[], errors: Finding[]): SourceDraft[] {
+  return tablesOf(top, "source").map((values, index) => {
     const name = values.name ?? values.asset;
     const subject = `source ${typeof name === "string" ? quote(name) : index + 1}`;
     return readSource(new Table(values, ["source", index], subject, errors), header, drafts);
@@ -82,6 +85,9 @@ export function checkDocument(document: Readonly<Record<string, unknown>>, origi
   const sourceDrafts = readSources(top, header, drafts, errors);
   const sources = sourceDrafts.map(({ source }) => source);
   checkFollowing(graphTable, header, sources);
+  const alerts = tablesOf(top, "alert").map((values, index) =>
+    readAlert(new Table(values, ["alert", index], `alert ${index + 1}`, errors)),
+  );
   top.finish((key) => (key === "params" ? "write [node.params]" : undefined));
   const edges = drafts.reduce((sum, { consumes, after }) => sum + consumes.length + after.length, 0);
   if (edges > limits.edges) top.fault([], `it has ${edges} edges, past the limit of ${limits.edges}`);
@@ -89,7 +95,7 @@ export function checkDocument(document: Readonly<Record<string, unknown>>, origi
 
   const nodes = drafts.map(({ node }) => node);
   return {
-    graph: { ...header, vars, sources, nodes, byName: new Map(nodes.map((node) => [node.name, node])) },
+    graph: { ...header, vars, sources, alerts, nodes, byName: new Map(nodes.map((node) => [node.name, node])) },
     errors,
   };
 }

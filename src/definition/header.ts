@@ -21,7 +21,7 @@ import { noLabels, readLabels } from "./labels.js";
 import { readName } from "./names.js";
 import type { Table } from "./table.js";
 
-export type Header = Omit<Graph, "nodes" | "byName" | "sources" | "vars">;
+export type Header = Omit<Graph, "alerts" | "nodes" | "byName" | "sources" | "vars">;
 
 function readZone(table: Table): string {
   const zone = table.string("timezone") ?? "UTC";

@@ -22,6 +22,7 @@ export interface ScriptDocument {
   readonly graph: unknown;
   readonly nodes: readonly ScriptNode[];
   readonly sources?: readonly Pick<ScriptNode, "name" | "options">[];
+  readonly alerts?: readonly unknown[];
 }
 
 /** What the store keeps of a script's graph. Its code is apart, so that a report need not read that. */
@@ -160,8 +161,14 @@ export function checkScript(document: ScriptDocument): Checked {
       own.push({ path: ["source", index], message: `source ${index + 1}: its options must be an object`, hint });
     return { asset: name, ...asToml(isTable(options) ? options : {}), name };
   });
+  const alert = document.alerts?.flatMap((options, index) => {
+    if (isTable(options)) return asToml(options);
+    const hint = (): string => 'write .alert({ url: "{{ env.ALERT_URL }}" })';
+    own.push({ path: ["alert", index], message: `alert ${index + 1}: its options must be an object`, hint });
+    return [];
+  });
   const checked = checkDocument(
-    { graph, vars, defaults: isTable(defaults) ? asToml(defaults) : defaults, node, source },
+    { graph, vars, defaults: isTable(defaults) ? asToml(defaults) : defaults, node, source, alert },
     "script",
   );
   const parts = new Set(checked.graph.nodes.flatMap((each) => (hasParts(each) ? each.assets : [])));

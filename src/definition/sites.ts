@@ -44,7 +44,7 @@ export class Sources {
     const source = this.sourceOf(site?.path ?? this.file);
     const start = site ? source.offsetOf(site.line, site.column) : 0;
     // As far as the next call of the builder.
-    const call = source.text.slice(start, start + 4000).split(/\.(?:asset|task|check|source)\(/, 1)[0] ?? "";
+    const call = source.text.slice(start, start + 4000).split(/\.(?:asset|task|check|source|alert)\(/, 1)[0] ?? "";
     let [at, length] = [0, /^\w*/.exec(call)?.[0].length ?? 1];
     for (const word of words) {
       const found = call.indexOf(word, at);

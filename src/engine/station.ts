@@ -9,7 +9,8 @@ import { Scheduler, type SchedulerOptions } from "../scheduler/scheduler.js";
 import type { Queue } from "../store/store.js";
 import { Post, type PostOptions } from "./post.js";
 
-export type StationOptions = PostOptions;
+export type { RunListener } from "../records/feed.js";
+export type StationOptions = PostOptions & Pick<SchedulerOptions, "observer">;
 
 /** Enough to keep any fleet busy. More would only be repeated while every slot is taken. */
 const offersMax = 256;
@@ -37,9 +38,9 @@ export class Station {
 
   /** With a roster it offers to the fleet, and otherwise to this process. */
   scheduler(own: Pick<SchedulerOptions, "countsLosses" | "seats">, roster?: Roster): Scheduler {
-    const { records, world, slots, onFault } = this.options;
+    const { records, world, slots, observer, onFault } = this.options;
     const { post, feed, pulse } = this;
-    const options = { ...own, records, feed, world, localWorker: pulse.id, onFault };
+    const options = { ...own, records, feed, world, localWorker: pulse.id, observer, onFault };
     if (roster) {
       const fleet = {
         seemsAlive: (worker: string) => roster.seemsAlive(worker),

@@ -6,7 +6,7 @@ import type { Ending } from "../model/task.js";
 import { transient } from "../operators/output.js";
 import { systemClock } from "../system/clock.js";
 import type { ChildEvents, HostChild } from "./child.js";
-import type { Ended, Load, LoadFailure, Report } from "./protocol.js";
+import type { BuilderCall, Ended, Load, LoadFailure, Report } from "./protocol.js";
 import type { Strays } from "./strays.js";
 import {
   type Death,
@@ -103,11 +103,11 @@ export class Host implements ChildEvents {
     });
   }
 
-  /** The stacks of the calls that made these nodes. */
-  locate(graph: number, nodes: readonly number[]): Promise<readonly string[]> {
+  /** The stacks of these calls. */
+  locate(graph: number, calls: readonly BuilderCall[]): Promise<readonly string[]> {
     return new Promise((resolve) => {
       this.onLocated = resolve;
-      this.child.send({ type: "locate", graph, nodes });
+      this.child.send({ type: "locate", graph, calls });
       void this.child.closed.then(() => resolve([]));
     });
   }

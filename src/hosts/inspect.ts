@@ -1,4 +1,5 @@
 // From a script to its definitions. Its code runs in a host, where it can neither end nor hold up the command.
+
 import { encodeBundle } from "../definition/bundle.js";
 import { bundleScript } from "../definition/bundler.js";
 import type { Definition } from "../definition/definition.js";
@@ -16,6 +17,7 @@ import { Secrets } from "../model/secrets.js";
 import { quote } from "../model/text.js";
 import type { Environment } from "../model/world.js";
 import type { Hosts } from "./hosts.js";
+import type { BuilderCall } from "./protocol.js";
 
 const slowMs = 5000;
 
@@ -82,9 +84,9 @@ export async function inspectScript(
 
   async function locate(graph: number, findings: readonly Finding[], severity: Fault["severity"]): Promise<Fault[]> {
     if (findings.length === 0) return [];
-    const nodeOf = ({ path: [top, index] }: Finding): number =>
-      typeof index !== "number" ? -1 : top === "node" ? index : -2 - index;
-    const stacks = await host.locate(graph, findings.map(nodeOf));
+    const callOf = ({ path: [top, index] }: Finding): BuilderCall =>
+      typeof index === "number" && (top === "node" || top === "source" || top === "alert") ? [`${top}s`, index] : null;
+    const stacks = await host.locate(graph, findings.map(callOf));
     const sites = new Map(findings.map((finding, position) => [finding, sitesIn(stacks[position] ?? "")[0]]));
     return sources.locate(findings, severity, (finding) => sites.get(finding));
   }

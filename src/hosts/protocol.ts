@@ -48,8 +48,10 @@ export type Order =
   | { readonly type: "abandon"; readonly task: number }
   /** A large value comes as a data frame under its number. */
   | { readonly type: "forget"; readonly value: number }
-  /** A node of -1 is the graph itself, and those below it are its sources. */
-  | { readonly type: "locate"; readonly graph: number; readonly nodes: readonly number[] };
+  | { readonly type: "locate"; readonly graph: number; readonly calls: readonly BuilderCall[] };
+
+/** `null` is the call of `graph` itself. */
+export type BuilderCall = readonly ["nodes" | "sources" | "alerts", number] | null;
 
 export type Ended = Extract<Report, { type: "ended" }>;
 

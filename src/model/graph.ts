@@ -1,5 +1,6 @@
 // A checked graph: what every kind of definition becomes, and all that the engine knows of one.
 
+import type { Alert } from "./alerts.js";
 import { NotFoundError } from "./errors.js";
 import { type Duration, type Params, templatesOf } from "./params.js";
 import type { Hashes } from "./records.js";
@@ -109,6 +110,7 @@ export interface Graph extends Timeline {
   readonly files: readonly string[];
   readonly shipped?: Shipped | undefined;
   readonly sources: readonly AssetSource[];
+  readonly alerts: readonly Alert[];
   /** A daemon starts each partition once its sources exist. */
   readonly trigger: "sources" | undefined;
   /** A daemon remakes what a source that was made again leaves stale. */
@@ -243,4 +245,18 @@ export function nodeNamed(graph: Graph, name: string): Node {
   const node = graph.byName.get(name);
   if (!node) throw new NotFoundError(unknownNode(graph, name));
   return node;
+}
+
+/** The nearest assets that a node is made from, past task nodes, and its sources'. */
+export function upstreamAssets(node: Node): string[] {
+  const takers = reachable([node], ({ inputs }) => inputs.filter(({ assets }) => assets.length === 0));
+  const takenFrom = ({ parts }: Node, input: Node): readonly string[] => {
+    const taken = parts.flatMap(([asset, from]) => (from === input.name ? asset : []));
+    return taken.length > 0 ? taken : input.assets;
+  };
+  const assets = [...takers].flatMap((each) => [
+    ...each.sources.map(({ asset }) => asset),
+    ...each.inputs.flatMap((input) => takenFrom(each, input)),
+  ]);
+  return [...new Set(assets)];
 }

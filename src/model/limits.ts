@@ -6,6 +6,7 @@ const MiB = 1024 * KiB;
 export const limits = {
   definitionBytes: 64 * MiB,
   nodes: 200_000,
+  alerts: 16,
   edges: 2_000_000,
   /** A graph's name and one node's name together, as in swale. */
   nameBytes: 98,

@@ -49,6 +49,8 @@ export interface GraphRecord extends Places {
   readonly max_active_runs?: number | undefined;
   /** It has sources or keys, and whether a daemon acts on them, for `trigger` or `refresh`. */
   readonly sources?: "read" | "followed" | undefined;
+  /** It has alerts, and whether they take a timer, for `fresh_within`. */
+  readonly alerts?: "runs" | "timed" | undefined;
   readonly paused?: { readonly at_ms: number; readonly by: string } | undefined;
 }
 

@@ -21,7 +21,7 @@ interface Request {
 /** The request cannot be made as written. */
 class Malformed extends Error {}
 
-function dispatcherFor(env: Environment): Dispatcher {
+export function dispatcherFor(env: Environment): Dispatcher {
   const proxy = (name: string): string => {
     const address = env[name] || env[name.toUpperCase()] || env.all_proxy || env.ALL_PROXY || "";
     return address === "" || address.includes("://") ? address : `http://${address}`;
@@ -50,7 +50,7 @@ function without(headers: Pairs<string>, names: RegExp): Pairs<string> {
   return headers.filter(([name]) => !names.test(name));
 }
 
-function wireHeaders({ url, headers }: Request): string[] {
+export function wireHeaders({ url, headers }: Pick<Request, "url" | "headers">): string[] {
   const has = (name: string): boolean => headers.some(([written]) => written.toLowerCase() === name);
   // Header bytes go out as Latin-1, so this sends UTF-8.
   const wire = headers.flatMap(([name, value]) => [name, Buffer.from(value).toString("latin1")]);

@@ -1,4 +1,5 @@
 // The orchestrator's records, each kind as a typed view of one bucket.
+import type { AlertedRecord, DeliveryRecord } from "../model/alerts.js";
 import { type Json, stringifyWith } from "../model/json.js";
 import type {
   BackfillRecord,
@@ -48,6 +49,8 @@ export interface Records {
   readonly waiting: TypedBucket<WaitingRecord>;
   readonly keySets: TypedBucket<KeysRecord>;
   readonly backfills: TypedBucket<BackfillRecord>;
+  readonly deliveries: TypedBucket<DeliveryRecord>;
+  readonly alerted: TypedBucket<AlertedRecord>;
   readonly pools: TypedBucket<PoolRecord>;
   readonly tokens: TypedBucket<TokenRecord>;
   readonly expiring: TypedBucket<ExpiringRecord>;
@@ -127,6 +130,8 @@ function viewsOf(records: Bucket): Views {
     waiting: new TypedBucket(records, jsonCodec()),
     keySets: new TypedBucket(records, jsonCodec()),
     backfills: new TypedBucket(records, jsonCodec()),
+    deliveries: new TypedBucket(records, jsonCodec()),
+    alerted: new TypedBucket(records, jsonCodec()),
     pools: new TypedBucket(records, jsonCodec()),
     tokens: new TypedBucket(records, jsonCodec()),
     expiring: new TypedBucket(records, jsonCodec()),

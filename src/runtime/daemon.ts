@@ -12,7 +12,10 @@ import { Workplace } from "./workplace.js";
 type WorkerSettings = Pick<DaemonOptions, "slots" | "log" | "onFault"> & { readonly workDir: string | undefined };
 
 type DaemonSettings = WorkerSettings &
-  Pick<DaemonOptions, "fires" | "retentionMs" | "logRetentionMs"> & { readonly role: "daemon" | "dev" };
+  Pick<DaemonOptions, "fires" | "retentionMs" | "logRetentionMs"> & {
+    readonly role: "daemon" | "dev";
+    page(): string | undefined;
+  };
 
 const sweepMs = 3_600_000;
 
@@ -48,6 +51,8 @@ export async function startDaemon(control: Control, runtime: Runtime, settings: 
     ...settings,
     ...runtime.asWorker(settings.role),
     localize,
+    observer: await runtime.observer(),
+    postage: settings.role === "daemon" ? { post: runtime.post, page: settings.page } : undefined,
     copyFolder: copies.folderOf,
     keepCopies: copies.keepOnly,
   });

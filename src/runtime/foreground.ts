@@ -8,7 +8,12 @@ export async function startForeground(
   runtime: Runtime,
   options: Pick<ForegroundOptions, "places" | "slots" | "onFault">,
 ): Promise<Foreground> {
-  const engine = await Foreground.start({ ...control, ...options, ...runtime.asWorker("run") });
+  const engine = await Foreground.start({
+    ...control,
+    ...options,
+    ...runtime.asWorker("run"),
+    observer: await runtime.observer(),
+  });
   runtime.launcher().onRestart = () => engine.station.pulse.renew();
   return engine;
 }

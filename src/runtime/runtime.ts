@@ -4,6 +4,7 @@ import { type Definition, isScript } from "../definition/definition.js";
 import { readGraphFile } from "../definition/file.js";
 import type { StationOptions } from "../engine/station.js";
 import type { Hosts } from "../hosts/hosts.js";
+import type { Post, PostResult } from "../model/alert-message.js";
 import { UsageError } from "../model/errors.js";
 import type { Places, Presentation } from "../model/records.js";
 import type { Attempt, Ending } from "../model/task.js";
@@ -11,10 +12,13 @@ import { clauses, didYouMean, quote, someOf } from "../model/text.js";
 import type { Environment } from "../model/world.js";
 import { Launcher } from "../operators/launcher/launcher.js";
 import type { Operators } from "../operators/operators.js";
+import type { Webhooks } from "../operators/webhook.js";
 import type { StoreAddress } from "../store/location.js";
 import { inheritable } from "../store/nats-address.js";
 import { systemClock } from "../system/clock.js";
 import { whereabouts } from "../system/processes.js";
+import { version } from "../system/version.js";
+import type { Lineage } from "./lineage.js";
 
 export interface RuntimeOptions {
   readonly env: Environment;
@@ -24,6 +28,8 @@ export interface RuntimeOptions {
   readonly sharesCredentials?: boolean | undefined;
   /** Takes what a script prints outside any task, with secrets masked. */
   readonly onStray: (text: string) => void;
+  /** Without it, warnings go the same way. */
+  readonly onWarning?: (message: string) => void;
 }
 
 export function placesOf(file: string): Places {
@@ -52,6 +58,8 @@ export class Runtime {
   private started: Launcher | undefined;
   private hosts: Promise<Hosts> | undefined;
   private operators: Promise<Operators> | undefined;
+  private webhooks: Promise<Webhooks> | undefined;
+  private lineage: Promise<Lineage | undefined> | undefined;
 
   constructor(private readonly options: RuntimeOptions) {}
 
@@ -97,7 +105,22 @@ export class Runtime {
       : ending;
   };
 
+  readonly post = async (post: Post): Promise<PostResult> => {
+    this.webhooks ??= import("../operators/webhook.js").then(({ Webhooks }) => new Webhooks(this.options.env));
+    return (await this.webhooks).post(post);
+  };
+
+  /** For a scheduler in this process, if there is a collector of lineage to tell. */
+  async observer(): Promise<StationOptions["observer"]> {
+    const { env, onStray, onWarning = (message) => onStray(`warning: ${message}\n`) } = this.options;
+    if (!env.OPENLINEAGE_URL) return undefined;
+    this.lineage ??= import("./lineage.js").then(({ openLineage }) => openLineage(env, version, this.post, onWarning));
+    return (await this.lineage)?.listener;
+  }
+
   async close(): Promise<void> {
+    await (await this.lineage)?.close();
+    await (await this.webhooks)?.close();
     await (await this.operators)?.close();
     await (await this.hosts)?.close();
     await this.started?.close();

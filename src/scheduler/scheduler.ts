@@ -9,7 +9,8 @@ import type { RunView } from "../model/run-view.js";
 import type { Offer } from "../model/task.js";
 import { type Cancel, every, type World } from "../model/world.js";
 import { isLocalFault } from "../records/definitions.js";
-import type { RunFeed } from "../records/feed.js";
+import type { RunFeed, RunListener } from "../records/feed.js";
+import { noticeSettled } from "../records/notices.js";
 import { closeEntries } from "../records/open-runs.js";
 import type { Records } from "../records/records.js";
 import { StateKeys } from "../records/state-keys.js";
@@ -34,6 +35,8 @@ export interface SchedulerOptions {
   readonly fleet?: Fleet | undefined;
   /** Fail a task whose workers keep dying. For a scheduler that nobody is watching. */
   readonly countsLosses: boolean;
+  /** Gives a listener for each run that it drives. */
+  readonly observer?: (() => RunListener) | undefined;
   readonly onFault: OnFault;
 }
 
@@ -121,7 +124,9 @@ export class Scheduler {
     const seat = given ?? new Seat(this.seats);
     let driver: RunDriver | undefined;
     let resolve: (view: RunView | undefined | Promise<never>) => void;
-    const close = async (revision: number): Promise<void> => {
+    const close = async (view: RunView): Promise<void> => {
+      const { revision } = view;
+      if (view.graph.alerts.length > 0) await noticeSettled(records, view);
       await beforeClosing?.();
       await closeEntries(records, world.clock, name, revision);
     };
@@ -132,8 +137,9 @@ export class Scheduler {
       driver?.stop();
       if (view || !given) seat.leave();
       unfollow();
+      unobserve?.();
       this.adopted.delete(keys.run(name));
-      if (view) background.run(close(view.revision));
+      if (view) background.run(close(view));
       resolve(fault ? Promise.reject(fault) : view);
     };
     // What only this run has lost must not stop the others.
@@ -150,6 +156,8 @@ export class Scheduler {
       driver = new RunDriver({ ...this.services, background: own }, view, places, seat, () => end(view));
       driver.start();
     };
+    // First, so that it hears of the run's end before that ends the adoption.
+    const unobserve = this.options.observer && this.options.feed.follow(name, this.options.observer());
     const unfollow = this.options.feed.follow(name, {
       reset,
       changed: (node, member, affected) => driver?.changed(node, member, affected),

@@ -45,10 +45,10 @@ export class Site {
     this.control = { records: openRecords(this.store), world };
   }
 
-  async publish(graph, nodes = [node("a")], source) {
+  async publish(graph, nodes = [node("a")], source, alert) {
     const definition = await parseDefinition(
       "graph.toml",
-      Buffer.from(stringify({ graph: { name: "g", ...graph }, node: nodes, ...(source && { source }) })),
+      Buffer.from(stringify({ graph: { name: "g", ...graph }, node: nodes, source, alert })),
     );
     await publish(this.control, definition, places, { takeAssets: false, force: false });
     return definition;

@@ -26,7 +26,7 @@ export interface Variant {
 export function runDaemon(flags: DaemonFlags, variant: Variant): Promise<Exit> {
   return runService(flags, async (surroundings) => {
     const { control, runtime, log, shutdown } = surroundings;
-    if (flags.web) await startWeb(flags, surroundings, true);
+    const listening = flags.web ? await startWeb(flags, surroundings, true) : undefined;
     if (!flags.worker && !control.records.store.queue)
       log("warn", "no_worker", "with --no-worker, runs are started but this daemon makes none of them");
     const finish = await variant.prepare?.(control, log, shutdown.fault);
@@ -36,6 +36,7 @@ export function runDaemon(flags: DaemonFlags, variant: Variant): Promise<Exit> {
       workDir: flags.workDir,
       retentionMs: flags.retention,
       logRetentionMs: flags.logRetention,
+      page: () => flags.publicUrl?.[0]?.href ?? listening?.(),
       log,
       onFault: shutdown.fault,
     });

@@ -5,8 +5,8 @@ import type { Service } from "../../daemon/working.js";
 import { messageOf, UsageError, UserError } from "../../model/errors.js";
 import { Runtime } from "../../runtime/runtime.js";
 import type { Obstruction } from "../../store/store.js";
+import { version } from "../../system/version.js";
 import { type Exit, type StoreOptions, storeOf, withStore } from "../session.js";
-import { version } from "../version.js";
 import { openJournal } from "./journal.js";
 import { Shutdown } from "./shutdown.js";
 
@@ -58,7 +58,14 @@ async function serve(flags: ServiceFlags, start: Start, log: Journal): Promise<v
   const store = storeOf(flags);
   const shutdown = new Shutdown(log, flags.runsNothing ? undefined : flags.grace);
   const onStray = (text: string): void => log("info", "script_output", text.trimEnd());
-  const runtime = new Runtime({ env: process.env, store, sharesCredentials: flags.shareCredentials, onStray });
+  const onWarning = (message: string): void => log("warn", "lineage_lost", message);
+  const runtime = new Runtime({
+    env: process.env,
+    store,
+    sharesCredentials: flags.shareCredentials,
+    onStray,
+    onWarning,
+  });
   const obstruction = patience(log, shutdown);
   const trouble = (): string | undefined => {
     if (shutdown.hasBegun) return "the process is stopping";

@@ -2,8 +2,8 @@
 import { type Address, defaultAddress, parseAddress } from "../../http/address.js";
 import type { WebServer } from "../../http/server.js";
 import { messageOf } from "../../model/errors.js";
+import { version } from "../../system/version.js";
 import type { Exit } from "../session.js";
-import { version } from "../version.js";
 import { runService, type ServiceFlags, type Surroundings } from "./service.js";
 
 export interface WebFlags {
@@ -13,18 +13,19 @@ export interface WebFlags {
 
 const retryMs = 1000;
 
-/** A daemon that was given no address goes on without the usual one, and takes it once it is free. */
+/** A daemon that was given no address goes on without the usual one, and takes it once it is free. What this gives says where it listens. */
 export async function startWeb(
   flags: WebFlags,
   { control, log, trouble, atEnd }: Surroundings,
   schedules: boolean,
-): Promise<void> {
+): Promise<() => string | undefined> {
   const { AddressTakenError, serveWeb } = await import("../../http/server.js");
   const { FRESHET_LISTEN } = process.env;
   const given = flags.listen ?? (FRESHET_LISTEN ? parseAddress(FRESHET_LISTEN) : undefined);
   const publicUrls = flags.publicUrl ?? [];
   const onBug = (error: unknown): void =>
     log("error", "request_failed", `freshet has a bug. Please report this:\n${(error as Error)?.stack ?? error}`);
+  let url: string | undefined;
   const listen = async (): Promise<WebServer> => {
     const server = await serveWeb(control, {
       address: given ?? defaultAddress,
@@ -33,7 +34,7 @@ export async function startWeb(
       vitals: { schedules, trouble },
       onBug,
     });
-    const { url } = server;
+    ({ url } = server);
     log("info", "listening", `the page is at ${[...publicUrls, url].join(" and ")}`, { url });
     return server;
   };
@@ -57,6 +58,7 @@ export async function startWeb(
     cancelRetry();
     await (await serving)?.close();
   });
+  return () => url;
 }
 
 export function webCommand(flags: WebFlags & Omit<ServiceFlags, "grace">): Promise<Exit> {

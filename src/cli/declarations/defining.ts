@@ -45,6 +45,15 @@ export function addDefining(kit: Kit): void {
     );
 
   kit
+    .group("alert", "Try a graph's alerts")
+    .command("test", "Send a trial message to each alert of a graph file", "graph.toml")
+    .argument("<file>", `a graph file: ${fileHelp}`)
+    .option("--graph <name>", "only this graph of a file that has several")
+    .action(async (file, options) =>
+      finish(await (await import("../commands/alert.js")).alertTestCommand(file, options)),
+    );
+
+  kit
     .graphCommand("unpublish", "Stop a graph's schedule, and keep its history", "sales")
     .action(async (graph, options) =>
       finish(await (await import("../commands/switches.js")).switchCommand("unpublish", graph, options)),

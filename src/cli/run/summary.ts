@@ -1,6 +1,8 @@
 // What a terminal shows of a run that has settled.
+
 import type { Control } from "../../control/control.js";
-import { firstFailedMember, lastLogLines } from "../../control/logs.js";
+import { lastLogLines } from "../../control/logs.js";
+import { firstFailedMember } from "../../model/failed-member.js";
 
 import { runLabel } from "../../model/keys.js";
 

@@ -58,9 +58,7 @@ function obey(order: Order): void {
     const draft = drafts[order.graph];
     report({
       type: "located",
-      stacks: order.nodes.map(
-        (node) => ((draft?.nodes[node] ?? draft?.sources[-2 - node])?.site ?? draft?.site)?.stack ?? "",
-      ),
+      stacks: order.calls.map((call) => ((call && draft?.[call[0]][call[1]]?.site) ?? draft?.site)?.stack ?? ""),
     });
   }
 }

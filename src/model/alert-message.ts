@@ -1,0 +1,101 @@
+// What a webhook receives: one notice, or a digest of several.
+import type { Alert, Notice } from "./alerts.js";
+import { formatTime } from "./duration.js";
+import { noticeId } from "./notices.js";
+import { shorten } from "./text.js";
+
+export interface Post {
+  readonly url: string;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: string;
+}
+
+export type PostResult =
+  | { readonly kind: "sent" }
+  | { readonly kind: "refused"; readonly error: string }
+  | { readonly kind: "again"; readonly error: string; readonly afterMs?: number | undefined };
+
+export interface Telling {
+  readonly notices: readonly [Notice, ...Notice[]];
+  /** The end of the first one's log. */
+  readonly log: readonly string[];
+  /** Where the page is. */
+  readonly page: string | undefined;
+}
+
+/** With these, a message stays under the 3,000 characters that Slack takes in a block. */
+export const logLinesTold = 10;
+const lineLength = 250;
+const titlesTold = 10;
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: colours and other control codes are what it removes.
+const controls = /\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]/g;
+const plain = (text: string, length: number): string => shorten(text.replace(controls, ""), length);
+
+function pathOf({ graph, partition, node, asset, backfill }: Notice): string {
+  if (asset) return `assets/${asset}`;
+  if (partition) return `graphs/${graph}/runs/${encodeURIComponent(partition)}${node ? `/nodes/${node}` : ""}`;
+  return backfill ? "backfills" : `graphs/${graph}`;
+}
+
+function shown(
+  notice: Notice,
+  page: string | undefined,
+): Omit<Notice, "at_ms" | "log"> & { at: string; link?: string | undefined } {
+  const { at_ms, log: _, title, cause, ...rest } = notice;
+  const link = page && `${page.replace(/\/*$/, "/")}${pathOf(notice)}`;
+  return { ...rest, at: formatTime(at_ms), title: plain(title, lineLength), cause: plain(cause, 1000), link };
+}
+
+function contentOf({ notices, log, page }: Telling): ReturnType<typeof shown> & { log: string[] } {
+  const first = { ...shown(notices[0], page), log: log.map((line) => plain(line, lineLength)) };
+  if (notices.length === 1) return first;
+  const counts = new Map<string, number>();
+  for (const { event } of notices) counts.set(event, (counts.get(event) ?? 0) + 1);
+  const digest = {
+    ...first,
+    id: noticeId(...notices.map(({ id }) => id)),
+    title: `${notices.length} alerts of ${first.graph}: ${Array.from(counts, ([event, count]) => `${count} ${event}`).join(", ")}`,
+    alerts: notices.map((notice) => shown(notice, page)),
+  };
+  return digest;
+}
+
+const escaped = (text: string): string => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+/** Slack finds no markup and no mention in the `text` of a rich text element, so all that a task wrote goes there. */
+function forSlack(telling: Telling): object {
+  const { title, cause, log, owner, tags, link } = contentOf(telling);
+  const { notices } = telling;
+  const listed =
+    notices.length > 1 ? notices.slice(0, titlesTold).map((notice) => plain(notice.title, lineLength)) : [];
+  const facts = [
+    ...listed,
+    notices.length > titlesTold && `and ${notices.length - titlesTold} more`,
+    listed.length > 0 ? `The first: ${cause}` : cause,
+    owner && `Owner: ${plain(owner, lineLength)}`,
+    tags.length > 0 && `Tags: ${plain(tags.join(", "), lineLength)}`,
+  ];
+  const text = (words: string, more?: object): object => ({ type: "text", text: words, ...more });
+  const block = (type: string, ...elements: object[]): object => ({
+    type: "rich_text",
+    elements: [{ type, elements }],
+  });
+  const blocks = [
+    block("rich_text_section", text(title, { style: { bold: true } })),
+    block("rich_text_section", text(shorten(facts.filter(Boolean).join("\n"), 3000) || "-")),
+    log.join("") !== "" && block("rich_text_preformatted", text(log.join("\n"))),
+    link && block("rich_text_section", { type: "link", url: link, text: "Open in freshet" }),
+  ];
+  // This is the notification, and all that a receiver without blocks shows. A title holds only names.
+  return { text: escaped(title), mrkdwn: false, unfurl_links: false, blocks: blocks.filter(Boolean) };
+}
+
+export function postOf(url: string, format: Alert["format"], telling: Telling): Post {
+  const content = contentOf(telling);
+  return {
+    url,
+    headers: { "idempotency-key": content.id },
+    body: JSON.stringify(format === "slack" ? forSlack(telling) : content),
+  };
+}

@@ -1,0 +1,114 @@
+// The wording of what alerts tell. Each id comes from the event, so that noticing it again adds nothing.
+import type { Notice } from "./alerts.js";
+import { backfillOf } from "./backfill.js";
+import { formatDuration, formatTime } from "./duration.js";
+import { firstFailedMember } from "./failed-member.js";
+import type { Graph, Node } from "./graph.js";
+import { sha256 } from "./ids.js";
+import { blobNames, runLabel } from "./keys.js";
+import type { BackfillRecord } from "./records.js";
+import type { RunView } from "./run-view.js";
+import { gistOf, plural, someOf } from "./text.js";
+
+export const noticeId = (...parts: readonly (string | number)[]): string => sha256(parts.join("/")).slice(0, 32);
+
+function about(graph: Graph, node?: Node): Pick<Notice, "graph" | "node" | "owner" | "tags"> {
+  const { owner, tags } = (node ?? graph).labels;
+  return { graph: graph.name, node: node?.name, owner, tags };
+}
+
+/** The runs of one backfill share an id, so only the first of them is told. */
+function ofRun(
+  view: RunView,
+  event: "failed" | "recovered",
+): Pick<Notice, "id" | "event" | "at_ms" | "partition" | "backfill"> {
+  const { id, epoch, settled_at_ms, requested_at_ms } = view.run;
+  const backfill = backfillOf(view.run)?.id;
+  return {
+    id: backfill ? noticeId(event, backfill) : noticeId(event, id, epoch),
+    event,
+    at_ms: settled_at_ms ?? requested_at_ms,
+    partition: view.ref.partition,
+    backfill,
+  };
+}
+
+export function runFailed(view: RunView): Notice {
+  const failed = view.graph.nodes.filter((node) => view.hasFailed(node));
+  const [node] = failed;
+  const member = node && firstFailedMember(view, node);
+  const claim = node && view.claimOf(node, member)?.value;
+  const own = ofRun(view, "failed");
+  const where = node ? ` at ${someOf(failed.map(({ name }) => name))}` : "";
+  const rest = own.backfill ? ", in a backfill whose other failures are summed up when it ends" : "";
+  return {
+    ...own,
+    ...about(view.graph, node),
+    title: `${runLabel(view.ref)} failed${where}${rest}`,
+    cause: gistOf((node && view.currentRecordOf(node)?.error) ?? "some of its nodes were cancelled"),
+    log: claim && blobNames.log(view.run.id, node.name, { member, rerun: claim.rerun, attempt: claim.attempt }),
+  };
+}
+
+export function runRecovered(view: RunView): Notice {
+  const own = ofRun(view, "recovered");
+  const rest = own.backfill ? " A backfill made it, whose other recoveries are not told." : "";
+  return {
+    ...own,
+    ...about(view.graph),
+    title: `${runLabel(view.ref)} recovered`,
+    cause: `It had failed, and is now complete.${rest}`,
+  };
+}
+
+/** `example` is one of its failures. */
+export function backfillFailed(graph: Graph, id: string, record: BackfillRecord, example: Notice | undefined): Notice {
+  const { from, to, settled, error, settled_at_ms, requested_at_ms } = record;
+  const runs = plural(settled.complete + settled.failed + settled.cancelled, "run");
+  return {
+    ...about(graph),
+    id: noticeId("summary", id),
+    event: "failed",
+    at_ms: settled_at_ms ?? requested_at_ms,
+    backfill: id,
+    title: `The backfill of ${graph.name} from ${from} to ${to} ${error ? "stopped short" : "ended"}: ${settled.failed} of ${runs} failed`,
+    cause: error ?? (example ? `${example.partition} at ${example.node}: ${example.cause}` : "they have since changed"),
+    log: example?.log,
+  };
+}
+
+export function assetLate(graph: Graph, node: Node, asset: string, dueMs: number, nowMs: number): Notice {
+  const within = node.freshWithinMs ?? 0;
+  return {
+    ...about(graph, node),
+    id: noticeId("late", asset, dueMs),
+    event: "late",
+    at_ms: nowMs,
+    asset,
+    title: `${asset} of ${graph.name} is late`,
+    cause: `It is to be made within ${formatDuration(within)}, and has not been since ${formatTime(dueMs - within)}.`,
+  };
+}
+
+export function assetRecovered(graph: Graph, node: Node, asset: string, lateId: string, nowMs: number): Notice {
+  return {
+    ...about(graph, node),
+    id: noticeId("recovered", lateId),
+    event: "recovered",
+    at_ms: nowMs,
+    asset,
+    title: `${asset} of ${graph.name} recovered`,
+    cause: "It was late, and no longer is.",
+  };
+}
+
+export function trial(graph: Graph, { on }: Graph["alerts"][number], nowMs: number): Notice {
+  return {
+    ...about(graph),
+    id: noticeId("test", graph.name, nowMs),
+    event: "test",
+    at_ms: nowMs,
+    title: `A test of the alerts of ${graph.name}`,
+    cause: `Nothing is wrong. This address is told of: ${on.join(", ")}.`,
+  };
+}

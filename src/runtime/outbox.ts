@@ -1,0 +1,64 @@
+// Messages that are sent in order, from memory, and dropped sooner than let anything wait for them.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { PostResult } from "../model/alert-message.js";
+
+const heldMax = 20_000;
+const tries = 5;
+const warnEveryMs = 60_000;
+/** At the end, it waits so long for one answer, and so long in all. */
+const patienceMs = 1000;
+const flushMs = 5000;
+
+export class Outbox {
+  private held: (() => string)[] = [];
+  private sending: Promise<void> | undefined;
+  private readonly closing = new AbortController();
+  private triedAtMs = 0;
+  private warnedAtMs = -Infinity;
+  private isOver = false;
+
+  constructor(
+    private readonly send: (body: string) => Promise<PostResult>,
+    private readonly warn: (why: string) => void,
+  ) {}
+
+  add(message: () => string): void {
+    if (this.held.length >= heldMax) this.lose("the collector is too far behind");
+    else this.held.push(message);
+    this.sending ??= this.sendAll();
+  }
+
+  async close(): Promise<void> {
+    this.closing.abort();
+    const untilMs = performance.now() + flushMs;
+    while (this.sending && performance.now() < Math.min(untilMs, this.triedAtMs + patienceMs))
+      await Promise.race([this.sending, sleep(20)]);
+    if (this.sending) this.lose("the collector did not take them before this process ended");
+    this.isOver = true;
+  }
+
+  private async sendAll(): Promise<void> {
+    for (let next = this.held.shift(); next && !this.isOver; next = this.held.shift()) await this.sendOne(next());
+    this.sending = undefined;
+  }
+
+  private async sendOne(body: string): Promise<void> {
+    const { signal } = this.closing;
+    for (let tried = 1; ; tried++) {
+      this.triedAtMs = performance.now();
+      const result = await this.send(body);
+      if (result.kind === "sent" || this.isOver) return;
+      if (result.kind === "refused" || tried === tries || signal.aborted) {
+        if (signal.aborted && result.kind === "again") this.held = [];
+        return this.lose(result.error);
+      }
+      await sleep(Math.min(result.afterMs ?? 250 * 2 ** tried, 60_000), undefined, { signal }).catch(() => {});
+    }
+  }
+
+  private lose(why: string): void {
+    if (performance.now() - this.warnedAtMs < warnEveryMs) return;
+    this.warnedAtMs = performance.now();
+    this.warn(why);
+  }
+}
