@@ -1,7 +1,7 @@
 // Bundles the command and the library into a few files, since loading many small modules is most of a short
 // command's time.
 //
-// Dependencies stay outside the bundle. The AWS and NATS clients are development dependencies and so go inside: parts
+// Dependencies stay outside the bundle. The clouds' and NATS' clients are development dependencies and so go inside: parts
 // of them ask for Node 22, and a version range could not keep an installation from picking those up. So does the HTTP
 // server, whose hundreds of modules would slow a daemon's start.
 import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -36,7 +36,10 @@ const importBuiltins = {
         ? { path: path.replace(/^node:/, ""), namespace: "builtin" }
         : undefined,
     );
-    onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({ contents: `export * from "node:${path}";` }));
+    onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+      // Not `export *`: some are called or extended, as `stream` is.
+      contents: `import builtin from "node:${path}"; module.exports = builtin;`,
+    }));
   },
 };
 

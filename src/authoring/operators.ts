@@ -37,7 +37,7 @@ export function http(params: {
   return { operator: "http", params };
 }
 
-/** Waits until a `file://` or `s3://` object exists, and holds no slot meanwhile. */
+/** Waits until a `file://`, `s3://`, `gs://` or `az://` object exists, and holds no slot meanwhile. */
 export function objectExists(params: {
   readonly url: string;
   /** One minute by default. */

@@ -2,7 +2,7 @@ import { percentEncode } from "./escape/url.js";
 import type { Pairs } from "./params.js";
 import type { Environment } from "./world.js";
 
-const secretName = /(?:TOKEN|SECRET|PASSWORD|(?:^|_)N?KEY)$/i;
+const secretName = /(?:TOKEN|SECRET|PASSWORD|CONNECTION_STRING|(?:^|_)N?KEY)$/i;
 /** Shorter values would be found all over ordinary text. */
 const shortestSecret = 8;
 const standIn = "***";

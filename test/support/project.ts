@@ -64,6 +64,8 @@ export class Project {
     FRESHET_STORE: defaultStore.onNats?.() ?? join(this.dir, "store"),
     FRESHET_LISTEN: "127.0.0.1:0",
     AWS_EC2_METADATA_DISABLED: "true",
+    METADATA_SERVER_DETECTION: "none",
+    AZURE_TOKEN_CREDENTIALS: "AzureCliCredential",
   };
 
   /** With nodes, it holds them in graph.toml as the graph `g`. */

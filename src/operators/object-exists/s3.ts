@@ -1,9 +1,9 @@
 // The AWS client finds credentials, region and endpoint as every AWS tool does: in variables, profiles and roles.
-import { unescape as percentDecode } from "node:querystring";
 import { HeadObjectCommand, S3Client, type S3ClientConfig, S3ServiceException } from "@aws-sdk/client-s3";
-import { messageOf, TaskError } from "../../model/errors.js";
+import { messageOf } from "../../model/errors.js";
 import type { Environment } from "../../model/world.js";
-import type { Look } from "./sighting.js";
+import { splitUrl } from "./bucket-url.js";
+import type { Looker } from "./sighting.js";
 
 async function connect(env: Environment): Promise<S3Client> {
   // The client is built into the package, so its warning about later releases does not concern the user.
@@ -32,12 +32,11 @@ function describe(error: unknown): string {
     : `status ${status}`;
 }
 
-export function s3Looker(env: Environment): { readonly look: Look; close(): Promise<void> } {
+export function s3Looker(env: Environment): Looker {
   let client: Promise<S3Client> | undefined;
   return {
     async look(url, abortSignal) {
-      const [Bucket, Key] = [url.hostname, percentDecode(url.pathname.slice(1))];
-      if (!Bucket || !Key) throw new TaskError(`${url.href} needs a bucket and a key, as in s3://bucket/key`);
+      const [Bucket, Key] = splitUrl(url, "bucket", "key");
       client ??= connect(env);
       try {
         const head = await (await client).send(new HeadObjectCommand({ Bucket, Key }), { abortSignal });

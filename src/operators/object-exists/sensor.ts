@@ -8,15 +8,21 @@ import type { Clock, Environment } from "../../model/world.js";
 import { withDeadline } from "../deadline.js";
 import { transient } from "../output.js";
 import { lookAtFile } from "./file.js";
-import type { s3Looker } from "./s3.js";
-import type { Look, Sighting } from "./sighting.js";
+import type { Look, Looker, Sighting } from "./sighting.js";
 
 const lookLimitMs = 60_000;
 /** So that an interval of `0s` does not spin. */
 const shortestIntervalMs = 50;
 
+/** A client's code is loaded at the first look that needs it. */
+const clouds: Readonly<Record<string, (env: Environment) => Promise<Looker>>> = {
+  "s3:": async (env) => (await import("./s3.js")).s3Looker(env),
+  "gs:": async (env) => (await import("./gcs.js")).gcsLooker(env),
+  "az:": async (env) => (await import("./azure.js")).azureLooker(env),
+};
+
 export class Sensor {
-  private s3: Promise<ReturnType<typeof s3Looker>> | undefined;
+  private readonly lookers = new Map<string, Promise<Looker>>();
 
   constructor(
     private readonly clock: Clock,
@@ -51,13 +57,14 @@ export class Sensor {
   }
 
   async close(): Promise<void> {
-    await (await this.s3)?.close();
+    for (const looker of this.lookers.values()) await (await looker).close?.();
   }
 
   private async lookerFor({ protocol }: URL): Promise<Look> {
     if (protocol === "file:") return lookAtFile;
-    if (protocol !== "s3:") throw new TaskError(`object_exists takes file:// and s3:// URLs, not ${protocol}//`);
-    this.s3 ??= import("./s3.js").then(({ s3Looker }) => s3Looker(this.env));
-    return (await this.s3).look;
+    const looker = this.lookers.get(protocol) ?? clouds[protocol]?.(this.env);
+    if (!looker) throw new TaskError(`object_exists takes file://, s3://, gs:// and az:// URLs, not ${protocol}//`);
+    this.lookers.set(protocol, looker);
+    return (await looker).look;
   }
 }

@@ -1,0 +1,91 @@
+// Google's library finds the credentials, as it does for every Google client. The look is one call of the JSON API.
+import { GoogleAuth, type GoogleAuthOptions, gaxios } from "google-auth-library";
+import { messageOf, TaskError } from "../../model/errors.js";
+import { shorten } from "../../model/text.js";
+import type { Environment } from "../../model/world.js";
+import { splitUrl } from "./bucket-url.js";
+import type { Looker } from "./sighting.js";
+
+interface Answer {
+  readonly size?: string;
+  readonly updated?: string;
+  readonly error?: { readonly message?: string };
+}
+
+const credentialsHint = 'set GOOGLE_APPLICATION_CREDENTIALS, or run "gcloud auth application-default login"';
+
+function apiOf({ STORAGE_EMULATOR_HOST: emulator, CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE: own }: Environment): string {
+  const given = emulator || own || "https://storage.googleapis.com";
+  const base = given.includes("://") ? given : `${emulator ? "http" : "https"}://${given}`;
+  if (!URL.canParse(base)) throw new TaskError(`${given} is not an address of Cloud Storage; write http://host:port`);
+  return `${base.replace(/(\/storage\/v1)?\/*$/, "")}/storage/v1`;
+}
+
+/** The variables that swale reads, besides Google's own. */
+function namedKey(env: Environment): GoogleAuthOptions {
+  if (!env.GOOGLE_SERVICE_ACCOUNT_KEY)
+    return { keyFile: env.GOOGLE_SERVICE_ACCOUNT || env.GOOGLE_SERVICE_ACCOUNT_PATH || undefined };
+  try {
+    return { credentials: JSON.parse(env.GOOGLE_SERVICE_ACCOUNT_KEY) };
+  } catch {
+    // The parser's message would quote the key.
+    throw new TaskError("GOOGLE_SERVICE_ACCOUNT_KEY is not JSON; set it to the whole text of a key file");
+  }
+}
+
+function authOf(env: Environment): GoogleAuth {
+  const auth = new GoogleAuth({
+    ...namedKey(env),
+    scopes: "https://www.googleapis.com/auth/devstorage.read_only",
+    // No project is needed. Without one, the library would run gcloud and ask the metadata server for it.
+    projectId: "-",
+  });
+  // A service account then signs its own token, which saves a request.
+  auth.useJWTAccessWithScope = true;
+  return auth;
+}
+
+function refusal(status: number, answer: Answer | undefined): string {
+  const said = answer?.error?.message ? ` (${shorten(answer.error.message, 300)})` : "";
+  const hint =
+    status === 401 || status === 403 ? "; check the credentials, and that they allow storage.objects.get" : "";
+  return `status ${status}${said}${hint}`;
+}
+
+export function gcsLooker(env: Environment): Looker {
+  let auth: GoogleAuth | undefined;
+
+  async function headersFor(url: string): Promise<Headers | undefined> {
+    // As with Google's clients, an emulator gets no credentials.
+    if (env.STORAGE_EMULATOR_HOST) return undefined;
+    auth ??= authOf(env);
+    try {
+      return await auth.getRequestHeaders(url);
+    } catch (error) {
+      // It remembers having found none, and they may be there by the next look.
+      auth = undefined;
+      const reason = messageOf(error).replace(/\. Browse to .*/s, "");
+      throw new Error(`no Google credentials (${reason}); ${credentialsHint}`, { cause: error });
+    }
+  }
+
+  return {
+    async look(object, signal) {
+      const [bucket, name] = splitUrl(object, "bucket", "name");
+      const url = `${apiOf(env)}/b/${encodeURIComponent(bucket)}/o/${encodeURIComponent(name)}`;
+      const headers = await headersFor(url);
+      const { status, data } = await gaxios.request<Answer | undefined>({
+        url,
+        headers,
+        signal,
+        validateStatus: () => true,
+      });
+      if (status === 404) return undefined;
+      if (status !== 200) throw new Error(refusal(status, data));
+      const [modifiedMs, size] = [Date.parse(data?.updated ?? ""), Number(data?.size ?? 0)];
+      if (Number.isNaN(modifiedMs + size)) throw new Error(`the answer from ${apiOf(env)} is not Cloud Storage's`);
+      // The console makes a folder as an empty object.
+      return name.endsWith("/") ? undefined : { modifiedMs, size };
+    },
+  };
+}
