@@ -4,6 +4,7 @@
 // Dependencies stay outside the bundle. The clouds' and NATS' clients are development dependencies and so go inside: parts
 // of them ask for Node 22, and a version range could not keep an installation from picking those up. So does the HTTP
 // server, whose hundreds of modules would slow a daemon's start.
+import { execFileSync } from "node:child_process";
 import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { relative } from "node:path";
@@ -71,6 +72,8 @@ for (const entry of ["index", "state", "testing"])
   writeFileSync(`dist/${entry}.cjs`, `module.exports = require("./${entry}.js");\n`);
 cpSync("dist/types", "dist/types-cjs", { recursive: true });
 writeFileSync("dist/types-cjs/package.json", '{ "type": "commonjs" }\n');
+
+writeFileSync("dist/graph.schema.json", execFileSync(process.execPath, ["dist/freshet.js", "schema"]));
 
 // The page's worker and fonts are not among its chunks' modules.
 const inPage = [

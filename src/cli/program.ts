@@ -7,6 +7,7 @@ import { addOperating } from "./declarations/operating.js";
 import { addReports } from "./declarations/reports.js";
 import { addRequests } from "./declarations/requests.js";
 import { addServing } from "./declarations/serving.js";
+import { addTooling } from "./declarations/tooling.js";
 import type { Exit } from "./session.js";
 import { addStateCommands } from "./state/program.js";
 
@@ -31,5 +32,6 @@ export function buildProgram(finish: (exit: Exit) => void): Command {
     add(kit);
   }
   addStateCommands(program, finish);
+  addTooling(program, finish);
   return program;
 }

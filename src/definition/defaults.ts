@@ -14,7 +14,7 @@ const operatorsWith: Readonly<Record<string, readonly string[]>> = {
 
 function withDefaults({ timeout, stdout, env, ...ofNodes }: Values, node: Values): Values {
   const merged = { ...ofNodes, ...node };
-  const operator = String(merged.operator).toLowerCase();
+  const operator = typeof merged.operator === "string" ? merged.operator.toLowerCase() : "";
   const { params = {} } = node;
   if (!isTable(params)) return merged;
   const added: Record<string, unknown> = {};
@@ -25,13 +25,7 @@ function withDefaults({ timeout, stdout, env, ...ofNodes }: Values, node: Values
   return { ...merged, params: { ...params, ...added } };
 }
 
-/** Gives what fills in a node's table. A default with a fault is told once, here, and not for each node. */
-export function readDefaults(top: Table, template: ReadTemplate, errors: Finding[]): (node: Values) => Values {
-  const values = top.raw("defaults");
-  if (values !== undefined && !isTable(values)) top.mistyped(["defaults"], "a table", values, "write [defaults]");
-  if (!isTable(values)) return (node) => node;
-  const before = errors.length;
-  const table = new Table(values, ["defaults"], "[defaults]", errors);
+export function checkDefaults(table: Table, template: ReadTemplate): void {
   table.keyword("operator", operatorNames);
   table.string("pool");
   table.integer("retries", 0, limits.retries);
@@ -40,6 +34,15 @@ export function readDefaults(top: Table, template: ReadTemplate, errors: Finding
   table.keyword("stdout", ["output", "log"]);
   readEnv(table, template);
   table.finish();
+}
+
+/** Gives what fills in a node's table. A default with a fault is told once, here, and not for each node. */
+export function readDefaults(top: Table, template: ReadTemplate, errors: Finding[]): (node: Values) => Values {
+  const values = top.raw("defaults");
+  if (values !== undefined && !isTable(values)) top.mistyped(["defaults"], "a table", values, "write [defaults]");
+  if (!isTable(values)) return (node) => node;
+  const before = errors.length;
+  checkDefaults(new Table(values, ["defaults"], "[defaults]", errors), template);
   const faulty = new Set(errors.slice(before).map(({ path }) => path[1]));
   const sound = Object.fromEntries(Object.entries(values).filter(([key]) => !faulty.has(key)));
   return (node) => withDefaults(sound, node);

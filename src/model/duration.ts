@@ -4,9 +4,11 @@ const unitMs = { ms: 1n, s: 1000n, m: 60_000n, h: 3_600_000n, d: 86_400_000n, w:
 const longestMs = 1000n * 365n * unitMs.d;
 const longestWrittenMs = (2n ** 64n - 1n) * unitMs.s;
 
+export const durationPattern = /^(?:\d+(?:\.\d+)?(?:ms|[smhdw]) ?)+$/;
+
 /** `90s`, `1h30m`, `1.5h` and `500ms` in milliseconds. Units are lower case: `5M` could be months. */
 export function parseDuration(text: string): number | undefined {
-  if (text.length > 200 || !/^(?:\d+(?:\.\d+)?(?:ms|[smhdw]) ?)+$/.test(text)) return undefined;
+  if (text.length > 200 || !durationPattern.test(text)) return undefined;
   let total = 0n;
   for (const [, whole, fraction = "", unit] of text.matchAll(/(\d+)(?:\.(\d+))?(ms|[smhdw])/g)) {
     total += (BigInt(`${whole}${fraction}`) * unitMs[unit as keyof typeof unitMs]) / 10n ** BigInt(fraction.length);

@@ -1,6 +1,8 @@
 // gs:// and az:// against local stand-ins, for what emulators do not check. Those are in test/long/clouds.test.ts.
 import { generateKeyPairSync, verify } from "node:crypto";
-import { expect, test } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { expect, onTestFinished, test } from "vitest";
 import { Project } from "../support/project.js";
 import { absent, lookAt } from "../support/sensors.js";
 import { httpServer } from "../support/servers.js";
@@ -113,4 +115,27 @@ test("settings that cannot work are named, and no key is quoted", async () => {
   });
   expect(JSON.stringify(seen)).not.toContain("hunter2");
   expect(requests).toEqual([]);
+});
+
+test("both clients go through the proxy that the variables name", async () => {
+  const origin = await httpServer(() => json(404, {}));
+  const asked = [];
+  const proxy = createServer((socket) =>
+    socket.once("data", (head) => {
+      asked.push(String(head).split("\r\n")[0]);
+      socket.end("HTTP/1.1 502 Bad Gateway\r\ncontent-length: 0\r\n\r\n");
+    }),
+  );
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void proxy.close());
+  const env = {
+    HTTPS_PROXY: `http://127.0.0.1:${proxy.address().port}`,
+    STORAGE_EMULATOR_HOST: origin.url,
+    AZURE_STORAGE_CONNECTION_STRING: `BlobEndpoint=${origin.url}/acme;SharedAccessSignature=sig=s`,
+  };
+  expect(await lookAt({ gs: "gs://lake/a", az: "az://lake/a" }, env)).toMatchObject({
+    gs: failed(2, "status 502"),
+    az: failed(2, "status 502"),
+  });
+  expect([asked.length, origin.requests]).toEqual([4, []]);
 });

@@ -1,6 +1,9 @@
 // The projects that `init` writes.
+import { graphSchemaText } from "../../definition/schema/graph-schema.js";
 
-const graph = `# A graph: the data that you want, and what each piece is made from.
+const graph = `#:schema ./graph.schema.json
+
+# A graph: the data that you want, and what each piece is made from.
 #
 #   orders -> totals -> report
 #
@@ -93,6 +96,6 @@ export default graph({ name: "sales", partition: "daily" })
 
 /** The graph's file comes first. */
 export const starters = {
-  toml: { "graph.toml": graph, "tasks/orders.mjs": orders },
+  toml: { "graph.toml": graph, "graph.schema.json": `${graphSchemaText()}\n`, "tasks/orders.mjs": orders },
   ts: { "graph.ts": script },
 } as const;

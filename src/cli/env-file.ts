@@ -1,0 +1,59 @@
+// `--env-file`. Node's own parser differs between its releases, cuts a value at any #, and skips bad lines in silence.
+import { readFileSync, statSync } from "node:fs";
+import { DefinitionError } from "../definition/faults.js";
+import { decodeSource } from "../definition/source.js";
+import { codeOf, messageOf, UserError } from "../model/errors.js";
+
+const ignored = /[ \t]*(?:#.*)?(?:\n|$)/y;
+const nameAndSign = /[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*=/y;
+const quoted = /[ \t]*(?:'([^']*)'|"((?:[^"\\]|\\[\s\S])*)")/y;
+const bare = /(?![ \t]*["'])[^\n]*/y;
+const escapes: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t" };
+
+/** @throws UserError that names the line, and never quotes it: it may hold a secret. */
+export function parseEnvFile(file: string, text: string): Map<string, string> {
+  const variables = new Map<string, string>();
+  let at = 0;
+  const take = (pattern: RegExp): RegExpExecArray | null => {
+    pattern.lastIndex = at;
+    const match = pattern.exec(text);
+    at += match?.[0].length ?? 0;
+    return match;
+  };
+  while (at < text.length) {
+    if (take(ignored)) continue;
+    const start = at;
+    const fault = (problem: string) => new UserError(`${file}:${text.slice(0, start).split("\n").length}: ${problem}`);
+    const name = take(nameAndSign)?.[1];
+    if (name === undefined) throw fault("write NAME=VALUE, or start a comment with #");
+    const inQuotes = take(quoted);
+    const plain = inQuotes ? null : take(bare);
+    if (!(plain || inQuotes) || !take(ignored))
+      throw fault(`the value of ${name} must end with the quote that it starts with`);
+    const value =
+      plain?.[0].replace(/[ \t]#.*/s, "").trim() ??
+      inQuotes?.[1] ??
+      (inQuotes?.[2] ?? "").replace(/\\([nrt"\\$])/g, (_, letter) => escapes[letter] ?? letter);
+    if (value.includes("\0")) throw fault(`the value of ${name} holds a NUL character, which no variable can`);
+    variables.set(name, value);
+  }
+  return variables;
+}
+
+function readText(file: string): string {
+  try {
+    // Node reads the files of this flag too, before freshet starts, and leaves nothing in a pipe.
+    if (statSync(file).isFIFO()) throw new Error("it is a pipe; write it to a file, or export the variables");
+    return decodeSource(file, readFileSync(file)).text;
+  } catch (error) {
+    if (error instanceof DefinitionError) throw error;
+    const reason = codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
+    throw new UserError(`cannot read --env-file ${file}: ${reason}`);
+  }
+}
+
+/** A later file wins over an earlier one, and a variable that is set already over both. */
+export function loadEnvFiles(files: readonly string[], env: NodeJS.ProcessEnv): void {
+  const variables = new Map(files.flatMap((file) => [...parseEnvFile(file, readText(file))]));
+  for (const [name, value] of variables) env[name] ??= value;
+}

@@ -1,0 +1,79 @@
+// The JSON Schema of a graph file. It judges each key by itself, and refuses nothing that the validator accepts.
+import { namePattern } from "../../model/graph.js";
+import { keyShape } from "../../model/keyed.js";
+import { varName } from "../../model/vars.js";
+import { checkDefaults } from "../defaults.js";
+import { readHeader } from "../header.js";
+import { readNode } from "../node.js";
+import { operatorNames, readParams } from "../params.js";
+import { readSource } from "../sources.js";
+import { Table } from "../table.js";
+import { descriptions } from "./descriptions.js";
+import { keywordSchema, type Schema, type Surveyed, survey } from "./survey.js";
+
+type ByKey<T> = Readonly<Record<string, T>>;
+
+const name = { type: "string", pattern: namePattern.source };
+const texts = { additionalProperties: { type: "string" } };
+const noTemplate = () => [];
+
+/** `finer` adds what a reader checks by hand once it has the value, which a survey cannot see. */
+function tableOf({ properties, required }: Surveyed, described: ByKey<string>, finer: ByKey<Schema> = {}): Schema {
+  const keys = Object.entries(properties).map(([key, schema]) => [
+    key,
+    { description: described[key], ...schema, ...finer[key] },
+  ]);
+  return { type: "object", properties: Object.fromEntries(keys), required, additionalProperties: false };
+}
+
+const paramsOf = (surveyed: Surveyed, described: ByKey<string>): Schema =>
+  tableOf(surveyed, described, { env: texts, headers: texts, argv: { minItems: 1 } });
+
+function nodeSchema({ properties, required }: Surveyed): Schema {
+  const operators = operatorNames.map((operator) => ({
+    operator,
+    params: survey((table) => readParams(operator, table, noTemplate)),
+  }));
+  // Editors do not look into conditions for what to offer, and the operator may come from [defaults].
+  const ofAny = { properties: Object.assign({}, ...operators.map(({ params }) => params.properties)), required: [] };
+  const finer = {
+    name,
+    produces: { ...name, type: ["string", "array"], items: name, minItems: 1, uniqueItems: true },
+    params: paramsOf(ofAny, descriptions.params),
+  };
+  return {
+    ...tableOf({ properties, required: required.filter((key) => key !== "operator") }, descriptions.node, finer),
+    allOf: operators.map(({ operator, params }) => ({
+      if: { properties: { operator: keywordSchema([operator]) }, required: ["operator"] },
+      // biome-ignore lint/suspicious/noThenProperty: it is JSON Schema's word.
+      then: { properties: { params: paramsOf(params, {}) }, required: ["params"] },
+    })),
+  };
+}
+
+export function graphSchema(): Schema {
+  const { header } = readHeader(new Table({}, [], "", []));
+  const context = { header, vars: undefined, hasBounds: true, origin: "toml" } as const;
+  const source = survey((table) => readSource(table, header, []));
+  const defaults = survey((table) => checkDefaults(table, noTemplate));
+  const properties = {
+    graph: tableOf(survey(readHeader), descriptions.graph, {
+      name,
+      keys: { items: { type: "string", pattern: keyShape.source }, minItems: 1, uniqueItems: true },
+      keys_from: name,
+      // Editors hand TOML's own dates over as strings.
+      start: { type: ["string", "integer"] },
+    }),
+    node: { type: "array", minItems: 1, items: nodeSchema(survey((table) => readNode(table, 0, context))) },
+    source: { type: "array", items: tableOf(source, descriptions.source, { name, asset: name }) },
+    vars: { type: "object", propertyNames: { pattern: varName.source } },
+    defaults: tableOf(defaults, descriptions.defaults, { env: texts }),
+  };
+  return {
+    $schema: "http://json-schema.org/draft-07/schema#",
+    title: "A freshet graph",
+    ...tableOf({ properties, required: ["graph", "node"] }, descriptions.file),
+  };
+}
+
+export const graphSchemaText = (): string => JSON.stringify(graphSchema(), null, 2);

@@ -1,0 +1,49 @@
+// Finds out what a table may hold by letting its reader loose on an empty one, and noting each question. So the schema
+// has no list of keys, types or bounds of its own that could fall behind.
+import { durationPattern } from "../../model/duration.js";
+import { Table } from "../table.js";
+
+export type Schema = Readonly<Record<string, unknown>>;
+
+export interface Surveyed {
+  readonly properties: Readonly<Record<string, Schema>>;
+  readonly required: readonly string[];
+}
+
+const anyCase = (word: string): string => word.replace(/[a-z]/g, (letter) => `[${letter}${letter.toUpperCase()}]`);
+
+/** Editors offer the `enum`. The pattern lets the other letter cases pass, as the validator does. */
+export const keywordSchema = (words: readonly string[]): Schema => ({
+  type: "string",
+  anyOf: [{ enum: words }, { pattern: `^(${words.map(anyCase).join("|")})$` }],
+});
+
+class Survey extends Table implements Surveyed {
+  readonly properties: Record<string, Schema> = {};
+  readonly required: string[] = [];
+
+  private note(key: string, schema: Schema): undefined {
+    this.properties[key] = schema;
+  }
+
+  override require(key: string): this {
+    this.required.push(key);
+    return this;
+  }
+
+  override raw = (key: string) => this.note(key, this.properties[key] ?? {});
+  override string = (key: string) => this.note(key, { type: "string" });
+  override strings = (key: string) => this.note(key, { type: "array", items: { type: "string" } });
+  override boolean = (key: string) => this.note(key, { type: "boolean" });
+  override keyword = (key: string, words: readonly string[]) => this.note(key, keywordSchema(words));
+  override duration = (key: string) => this.note(key, { type: "string", pattern: durationPattern.source });
+  override table = (key: string) => this.note(key, { type: "object" });
+  override integer = (key: string, minimum: number, maximum: number) =>
+    this.note(key, { type: "integer", minimum, maximum });
+}
+
+export function survey(read: (table: Table) => unknown): Surveyed {
+  const table = new Survey({}, [], "", []);
+  read(table);
+  return table;
+}

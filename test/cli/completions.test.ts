@@ -1,0 +1,32 @@
+// What is offered. The shells themselves are in test/long/tools.test.ts.
+import { expect, test } from "vitest";
+import { offersFor } from "../../src/cli/completions/offers.js";
+import { buildProgram } from "../../src/cli/program.js";
+
+test.each([
+  ["val", ["validate"]],
+  ["help val", ["validate"]],
+  ["--env-file run val", ["validate"]],
+  ["state gr", ["grants"]],
+  ["token li", ["list"]],
+  ["backfill sales --dry", ["--dry-run"]],
+  ["run graph.toml --sta", ["--stale"]],
+  ["state get --env", ["--env-file"]],
+  ["state grants --role w", ["worker"]],
+  ["state grants --role=w", ["worker"]],
+  ["completions ", ["bash", "zsh", "fish"]],
+  ["completions bash --a", []],
+  ["run --concurrency 2 ", "files"],
+  ["run --concurrency ", []],
+  ["run graph.toml ", []],
+  ["validate a.toml ", "files"],
+  ["status --env-file=", "files"],
+  ["status --store ", "folders"],
+  ["nonsense ", []],
+])("after %j", (line, expected) => {
+  const { kind, words } = offersFor(
+    buildProgram(() => {}),
+    line.split(" "),
+  );
+  expect(kind === "words" ? words.map(([word]) => word) : kind).toEqual(expected);
+});

@@ -1,0 +1,104 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import Ajv from "ajv";
+import { parse, stringify, TomlDate } from "smol-toml";
+import { globSync } from "tinyglobby";
+import { expect, test } from "vitest";
+import { checkDocument } from "../../src/definition/check.js";
+import { descriptions } from "../../src/definition/schema/descriptions.js";
+import { Project, repository } from "../support/project.js";
+
+const read = (file) => readFileSync(join(repository, file), "utf8");
+const schema = JSON.parse(read("dist/graph.schema.json"));
+const conforms = new Ajv({ allowUnionTypes: true, strictTypes: true }).compile(schema);
+const faultsOf = (text) => checkDocument(parse(text, { integersAsBigInt: true }), "toml").errors;
+const schemaFaultsOf = (text) => (conforms(JSON.parse(JSON.stringify(parse(text)))) ? [] : conforms.errors);
+
+const { graph, node, source, defaults } = schema.properties;
+const tables = {
+  file: schema,
+  graph,
+  node: node.items,
+  params: node.items.properties.params,
+  source: source.items,
+  defaults,
+};
+
+const sample = () => ({
+  graph: { name: "g", partition: "Daily", start: new TomlDate("2026-01-01") },
+  defaults: {},
+  source: [{ asset: "elsewhere" }],
+  node: [{ name: "a", produces: "a", operator: "SHELL", params: { command: "true" } }],
+});
+
+function sampleWith(table, key, value) {
+  const file = sample();
+  const places = { ...file, file, params: file.node[0].params };
+  [places[table]].flat()[0][key] = value;
+  return stringify(file);
+}
+
+test("the schema accepts every valid graph of the manual, the examples and the fixtures", () => {
+  const inPages = globSync(["README.md", "docs/**/*.md"], { cwd: repository }).flatMap((page) =>
+    Array.from(read(page).matchAll(/^```toml\n(.*?)^```/gms), ([, text]) => text).filter((text) =>
+      /^\[graph\]/m.test(text),
+    ),
+  );
+  const inFiles = globSync("{examples,test/fixtures}/**/*.toml", { cwd: repository }).map(read);
+  const valid = [...inPages, ...inFiles].filter((text) => faultsOf(text).length === 0);
+  expect(valid.length).toBeGreaterThan(30);
+  for (const text of valid) expect(schemaFaultsOf(text), text).toEqual([]);
+});
+
+test.each(Object.keys(tables))("in the table of the %s, each key is described", (table) => {
+  expect(Object.keys(descriptions[table]).sort()).toEqual(Object.keys(tables[table].properties).sort());
+});
+
+test("the top of the file has the keys that the validator asks for", () => {
+  const [fault] = faultsOf(sampleWith("file", "unheard_of", 1));
+  expect(fault.hint().replace("the keys here are ", "").split(", ").sort()).toEqual(
+    Object.keys(schema.properties).sort(),
+  );
+});
+
+test.each(Object.keys(tables))("in the table of the %s, the two agree on values of every type", (table) => {
+  expect(faultsOf(stringify(sample()))).toEqual([]);
+  const values = [
+    undefined,
+    "x",
+    "Not a name",
+    "5m",
+    "ANY",
+    "",
+    1,
+    -1,
+    1e12,
+    0.5,
+    true,
+    [],
+    ["x"],
+    [1],
+    {},
+    { a: "b" },
+    { a: 1 },
+  ];
+  for (const key of [...Object.keys(tables[table].properties), "unheard_of"])
+    for (const value of values) {
+      const text = sampleWith(table, key, value);
+      const [faults, isRefused] = [faultsOf(text).map(({ message }) => message), schemaFaultsOf(text).length > 0];
+      if (faults.length === 0) expect(isRefused, text).toBe(false);
+      // Which text is a date, and whether [defaults] has an operator, is for the validator alone.
+      const isOfShape = faults.some((fault) =>
+        /must be (?!a date)|unknown key|(?<!"operator") is missing|it is one of/.test(fault),
+      );
+      if (isOfShape) expect(isRefused, `${text}\n${faults}`).toBe(true);
+    }
+});
+
+test("init's graph names a copy of the shipped schema, and conforms to it", async () => {
+  const project = new Project();
+  await project.freshet("init");
+  const text = project.read("graph.toml");
+  expect(JSON.parse(project.read(/^#:schema (.*)/.exec(text)[1]))).toEqual(schema);
+  expect(schemaFaultsOf(text)).toEqual([]);
+});
