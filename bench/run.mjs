@@ -1,17 +1,19 @@
-// Usage: npm run bench [-- [tasks] [functions] [daemon] [keys] [plan] [state] [fleet] [workers] [page] [--rounds N]]
+// Usage: npm run bench [-- [tasks] [functions] [daemon] [keys] [plan] [state] [fleet] [workers] [page] [dbt] [--rounds N]]
 import { mkdirSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
 const parts = ["tasks", "functions", "daemon", "keys", "plan", "state", "fleet", "workers", "page"];
+// It installs dbt, and so runs only when it is named.
+const known = [...parts, "dbt"];
 const { values, positionals } = parseArgs({
   options: { rounds: { type: "string", default: "5" } },
   allowPositionals: true,
 });
 const rounds = Number(values.rounds);
-if (!Number.isInteger(rounds) || rounds < 1 || positionals.some((part) => !parts.includes(part))) {
-  console.error(`give any of ${parts.join(", ")}, and --rounds with a whole number, 1 or more`);
+if (!Number.isInteger(rounds) || rounds < 1 || positionals.some((part) => !known.includes(part))) {
+  console.error(`give any of ${known.join(", ")}, and --rounds with a whole number, 1 or more`);
   process.exit(2);
 }
 

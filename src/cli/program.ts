@@ -2,6 +2,7 @@
 import { Command } from "commander";
 import { version } from "../system/version.js";
 import { Kit } from "./command-kit.js";
+import { addDbt } from "./declarations/dbt.js";
 import { addDefining } from "./declarations/defining.js";
 import { addOperating } from "./declarations/operating.js";
 import { addReports } from "./declarations/reports.js";
@@ -13,6 +14,7 @@ import { addStateCommands } from "./state/program.js";
 
 const groups = {
   "Graph files:": addDefining,
+  "Other tools:": addDbt,
   "Making runs:": addServing,
   "Asking for work:": addRequests,
   "Looking at runs:": addReports,

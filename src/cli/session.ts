@@ -22,7 +22,7 @@ export interface StoreOptions {
 }
 
 /** An exit status. */
-export type Exit = 0 | 1 | 2 | 130;
+export type Exit = 0 | 1 | 2 | 75 | 130;
 
 export function storeOf({ store }: StoreOptions): StoreAddress {
   return locateStore(store, process.env, process.cwd());

@@ -12,7 +12,7 @@ import { decodeSource } from "./source.js";
 
 /** The values that each of freshet's modules exports. test/typescript/package.test.ts holds them to the real ones. */
 export const ownExports: Readonly<Record<string, readonly string[]>> = {
-  freshet: ["PermanentError", "graph", "http", "objectExists", "open", "shell", "stateKey", "subprocess"],
+  freshet: ["PermanentError", "dbt", "graph", "http", "objectExists", "open", "shell", "stateKey", "subprocess"],
   "freshet/state": ["ChangedError", "LockLostError", "PermissionError", "StateError", "UnknownOutcomeError", "connect"],
   "freshet/testing": ["runGraph"],
 };

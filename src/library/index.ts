@@ -6,6 +6,8 @@ export { PermanentError } from "../authoring/errors.js";
 export { graph } from "../authoring/graph.js";
 export { http, type Operator, objectExists, shell, stateKey, subprocess } from "../authoring/operators.js";
 export type { Graph, GraphOptions, NodeSettings, SourceOptions } from "../authoring/types.js";
+export { dbt } from "../dbt/builder.js";
+export type { DbtOptions } from "../dbt/options.js";
 export type { Client, NodeStatus, OpenOptions, RunOptions, RunStatus } from "./client-types.js";
 
 /**

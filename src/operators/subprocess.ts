@@ -1,7 +1,14 @@
+import { createRequire } from "node:module";
 import { stringifyWith } from "../model/json.js";
 import type { SubprocessParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { type ProgramHost, runProgram } from "./program.js";
+
+/** `freshet` is the one that runs the task, since PATH may hold another or none. */
+function located(argv: readonly string[]): readonly string[] {
+  if (argv[0] !== "freshet") return argv;
+  return [process.execPath, createRequire(import.meta.url).resolve("#command"), ...argv.slice(1)];
+}
 
 export function runSubprocess(attempt: Attempt<SubprocessParams>, host: ProgramHost): Promise<Ending> {
   const { taskId, graph, partition, node, number, inputs } = attempt;
@@ -12,8 +19,9 @@ export function runSubprocess(attempt: Attempt<SubprocessParams>, host: ProgramH
     "inputs",
     inputs.json,
   );
+  const command = located(argv);
   return runProgram(
-    { program: argv[0] ?? "", argv, stdin, env: Object.fromEntries(attempt.params.env ?? []) },
+    { program: command[0] ?? "", argv: command, stdin, env: Object.fromEntries(attempt.params.env ?? []) },
     attempt,
     host,
   );

@@ -1,0 +1,27 @@
+// The tools that the long tests and the benchmark try freshet against. Each gets a Python environment in .cache/.
+import { spawnSync } from "node:child_process";
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { findProgram } from "./programs.mjs";
+
+const requirements = {
+  // Installing dbt-core 1.12 downloads a binary from outside the package index, which not every machine can reach.
+  dbt: ["dbt-core==1.11.16", "dbt-duckdb==1.12.0"],
+  airflow: ["apache-airflow==3.3.2"],
+  dagster: ["dagster==1.13.35"],
+};
+
+/** The folder of the tool's programs, or undefined where it cannot be installed. */
+export function installPythonTool(name) {
+  const prefix = fileURLToPath(new URL(`../.cache/${name}`, import.meta.url));
+  const [bin, done] = [join(prefix, "bin"), join(prefix, requirements[name].join(" "))];
+  if (existsSync(done)) return bin;
+  const python = findProgram("python3");
+  const succeeds = (program, args) => spawnSync(program, args, { stdio: ["ignore", 2, 2] }).status === 0;
+  console.error(python ? `Installing ${name} into .cache/.` : `Trying ${name} needs python3 on PATH.`);
+  if (!python || !succeeds(python, ["-m", "venv", prefix])) return undefined;
+  if (!succeeds(join(bin, "pip"), ["install", "--quiet", ...requirements[name]])) return undefined;
+  writeFileSync(done, "");
+  return bin;
+}

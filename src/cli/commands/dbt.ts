@@ -1,0 +1,66 @@
+import { writeFileSync } from "node:fs";
+import type { DbtOptions } from "../../dbt/options.js";
+import { loadProject } from "../../dbt/project.js";
+import { runDbtTask } from "../../dbt/task.js";
+import { documentOf, type Header, tomlOf } from "../../dbt/toml.js";
+import { DefinitionError } from "../../definition/faults.js";
+import { parseDefinition } from "../../definition/toml.js";
+import { UsageError } from "../../model/errors.js";
+import { clauses } from "../../model/text.js";
+import type { Exit } from "../session.js";
+import { terminal } from "../terminal.js";
+
+type Pairs = ReadonlyMap<string, string>;
+
+interface ImportFlags extends Omit<DbtOptions, "project" | "sources">, Omit<Header, "vars"> {
+  readonly source?: Pairs;
+  readonly var?: Pairs;
+  readonly json?: boolean;
+}
+
+/** A default gives its variable's type. Text that a number would respell, such as 007, stays text. */
+function typed(text: string): string | number | boolean {
+  if (text === "true" || text === "false") return text === "true";
+  return Number.isFinite(Number(text)) && String(Number(text)) === text ? Number(text) : text;
+}
+
+export async function importCommand(dir: string, flags: ImportFlags): Promise<Exit> {
+  const options = { ...flags, project: dir || ".", sources: Object.fromEntries(flags.source ?? []) };
+  const project = loadProject(options.project, options, options.manifest);
+  if (project.warning) terminal.warn(project.warning);
+  const vars = Object.fromEntries(Array.from(flags.var ?? [], ([name, text]) => [name, typed(text)]));
+  const document = documentOf(project, options, { ...flags, vars });
+  const toml = tomlOf(document);
+  // The flags bring names of their own.
+  await parseDefinition("the graph", Buffer.from(toml)).catch((error) => {
+    const [fault] = error instanceof DefinitionError ? error.faults : [];
+    throw fault ? new UsageError(clauses(`the graph would have a fault: ${fault.message}`, fault.hint)) : error;
+  });
+  if (flags.json) terminal.json(document);
+  else terminal.print(toml);
+  return 0;
+}
+
+interface CallFlags {
+  readonly oneWriter?: boolean;
+  readonly expect?: Pairs;
+  readonly byName?: boolean;
+  readonly failOnWarn?: boolean;
+  readonly batches?: string;
+}
+
+export async function callCommand(args: readonly string[], flags: CallFlags): Promise<Exit> {
+  const { oneWriter = false, expect = new Map(), byName = false, failOnWarn = false, batches } = flags;
+  const verdict = await runDbtTask(
+    { args, oneWriter, expected: expect, byName, failsOnWarn: failOnWarn, batches },
+    () => terminal.note("waiting for another dbt of this project, since its warehouse has one writer"),
+  );
+  if ("error" in verdict) {
+    terminal.error(verdict.error);
+    return verdict.isTransient ? 75 : 1;
+  }
+  const file = process.env.FRESHET_OUTPUT;
+  if (file) writeFileSync(file, JSON.stringify(verdict.output));
+  else terminal.jsonText(JSON.stringify(verdict.output));
+  return 0;
+}

@@ -1,0 +1,78 @@
+import { resolve } from "node:path";
+import type { PartitionKind } from "../authoring/context.js";
+import { draftOf, siteOf } from "../authoring/draft.js";
+import type { Graph, GraphOptions } from "../authoring/types.js";
+import { type BundleRuntime, runtimeKey } from "../definition/bundle.js";
+import { UserError } from "../model/errors.js";
+import { clauses, didYouMean, quote } from "../model/text.js";
+import { nodesOf } from "./nodes.js";
+import type { DbtOptions } from "./options.js";
+import { loadProject } from "./project.js";
+
+const optionTypes: Readonly<Record<string, string>> = {
+  project: "string",
+  oneNode: "boolean",
+  select: "string",
+  exclude: "string",
+  target: "string",
+  prefix: "string",
+  sources: "object",
+  manifest: "string",
+} satisfies Record<keyof DbtOptions, string>;
+
+/** A script's types are never checked. */
+function checkOptions(options: DbtOptions): void {
+  for (const [key, value] of Object.entries(options)) {
+    if (!Object.hasOwn(optionTypes, key))
+      throw new UserError(clauses(`dbt has no option ${quote(key)}`, didYouMean(key, Object.keys(optionTypes))));
+    if (value !== undefined && (value === null || typeof value !== optionTypes[key]))
+      throw new UserError(`dbt's option ${quote(key)} must be of the type ${optionTypes[key]}`);
+  }
+}
+
+/** The graph file's folder. Outside a host, as in a test of the graph, that is the working folder. */
+function graphFolder(): string {
+  const runtime = (globalThis as Record<symbol, BundleRuntime | undefined>)[Symbol.for(runtimeKey)];
+  const file = runtime?.file("graph") as { meta: { dirname: string } } | undefined;
+  return file?.meta.dirname ?? process.cwd();
+}
+
+/**
+ * Adds a dbt project's models, seeds and snapshots to a graph as assets, and its tests as checks.
+ *
+ * ```ts
+ * export default dbt(graph({ name: "shop", partition: "daily" }), { project: "warehouse" })
+ *   .task("notify", { after: ["orders"] }, shell({ command: "./notify.sh" }));
+ * ```
+ */
+export function dbt<Kind extends PartitionKind, Assets, Nodes, Vars, Keyed>(
+  graph: Graph<Kind, Assets, Nodes, Vars, Keyed>,
+  options: DbtOptions,
+): Graph<Kind, Assets & Record<string, unknown>, Nodes & Record<string, unknown>, Vars, Keyed> {
+  const draft = draftOf(graph);
+  if (!draft || !options?.project)
+    throw new UserError('dbt takes a graph and a project: dbt(graph({ name: "shop" }), { project: "warehouse" })');
+  checkOptions(options);
+  const folder = graphFolder();
+  const manifest = options.manifest === undefined ? undefined : resolve(folder, options.manifest);
+  const project = loadProject(resolve(folder, options.project), options, manifest);
+  if (project.warning) process.stderr.write(`warning: ${project.warning}\n`);
+
+  const given = { ...(draft.options as GraphOptions) };
+  const nodes = nodesOf(project, options, {
+    name: String(given.name),
+    hasBounds: String(given.partition ?? "none").toLowerCase() !== "none",
+    hasKeys: (given.keys ?? given.keysFrom) !== undefined,
+    vars: Object.keys(given.vars ?? {}),
+  });
+  // Partitions share the warehouse's tables, so one must not rebuild a model between another's steps.
+  Object.assign(draft, { options: { ...given, maxActiveRuns: given.maxActiveRuns ?? 1 } });
+  const site = siteOf(dbt);
+  for (const { name, produces, checks, operator, params, ...rest } of nodes) {
+    const body = { operator, params };
+    if (Array.isArray(produces)) draft.nodes.push({ kind: "assets", name, options: { ...rest, produces }, body, site });
+    else if (checks) draft.nodes.push({ kind: "check", name, options: { ...rest, checks }, body, site });
+    else draft.nodes.push({ kind: produces ? "asset" : "task", name, options: rest, body, site });
+  }
+  return graph as ReturnType<typeof dbt<Kind, Assets, Nodes, Vars, Keyed>>;
+}

@@ -1,0 +1,59 @@
+// The command line of a node that calls dbt. It is a template, which task.ts receives filled in.
+import type { Resource } from "./manifest.js";
+import type { DbtOptions } from "./options.js";
+import { type Project, targetFlags } from "./project.js";
+
+/** What the nodes need to know of their graph. */
+export interface Surroundings {
+  readonly name: string;
+  readonly hasBounds: boolean;
+  readonly hasKeys: boolean;
+  readonly vars: readonly string[];
+}
+
+/** Text from dbt or the user, in which braces are only braces. */
+export const literal = (text: string): string => text.replaceAll("{{", '{{ "{{" }}');
+
+/**
+ * dbt cannot select by id, and a name alone also selects a folder of that name. Spaces, commas and the like mean
+ * something in a selector and have no escape, so a wildcard stands for each.
+ */
+export function selectorOf({ fqn, resource_type, original_file_path }: Resource): string {
+  const pattern = (text: string): string => text.replace(/[^\p{L}\p{N}_.-]/gu, "?");
+  const file = original_file_path.split(/[/\\]/).at(-1) ?? "";
+  return `fqn:${pattern(fqn.join("."))},resource_type:${resource_type},file:${pattern(file)}`;
+}
+
+function varsOf({ hasBounds, hasKeys, vars }: Surroundings): string {
+  const parts = [...(hasBounds ? ["start", "end", "date"] : []), ...(hasKeys ? ["by"] : [])];
+  const pairs = [
+    ["partition", "partition"],
+    ...parts.map((part) => [`partition_${part}`, `partition.${part}`]),
+    ...vars.map((name) => [name, `vars.${name}`]),
+  ];
+  return `{ ${pairs.map(([name, reference]) => `"${name}": {{ ${reference} | json }}`).join(", ")} }`;
+}
+
+/** These keep the warehouse in a file, which one process at a time may write. */
+const oneWriter = ["duckdb", "sqlite"];
+
+export interface Call {
+  /** What must be among dbt's results, by its name in the graph. */
+  readonly expected: ReadonlyMap<string, Resource>;
+  readonly selection: readonly string[];
+  readonly flags?: readonly string[];
+}
+
+export function argvOf({ manifest }: Project, options: DbtOptions, graph: Surroundings, call: Call): string[] {
+  const hasBatches = [...call.expected.values()].some(({ config }) => config?.incremental_strategy === "microbatch");
+  return [
+    ...["freshet", "dbt", ...(call.flags ?? [])],
+    ...(oneWriter.includes(manifest.adapter ?? "") ? ["--one-writer"] : []),
+    ...(hasBatches && graph.hasBounds ? ["--batches", "{{ partition.start }}/{{ partition.end }}"] : []),
+    ...Array.from(call.expected, ([name, { unique_id }]) => literal(`--expect=${name}=${unique_id}`)),
+    ...["--", "build", ...[...call.selection, ...targetFlags(options)].map(literal), "--vars", varsOf(graph)],
+  ];
+}
+
+/** Where the output of a whole selection has its tests. No asset can have this name. */
+export const testsKey = "dbt-tests";

@@ -1,0 +1,103 @@
+// dbt's manifest.json, cut down to what a graph needs. Disabled nodes are under a key of their own, and so drop out.
+import { readFileSync } from "node:fs";
+import { codeOf, messageOf, UserError } from "../model/errors.js";
+
+/** A model, seed, snapshot, function, test or source, under dbt's own keys. */
+export interface Resource {
+  readonly unique_id: string;
+  readonly resource_type: string;
+  readonly name: string;
+  readonly package_name: string;
+  readonly fqn: readonly string[];
+  readonly original_file_path: string;
+  /** The YAML file that describes it, as `package://path`. */
+  readonly patch_path?: string | null;
+  readonly description?: string | null;
+  readonly tags?: readonly string[];
+  readonly version?: string | number | null;
+  readonly source_name?: string;
+  /** Of a generic test, the node in whose YAML it stands. */
+  readonly attached_node?: string | null;
+  readonly depends_on?: { readonly nodes?: readonly string[]; readonly macros?: readonly string[] };
+  readonly config?: {
+    readonly enabled?: boolean;
+    readonly materialized?: string;
+    readonly incremental_strategy?: string | null;
+    readonly severity?: string;
+  };
+}
+
+export type Macro = Pick<Resource, "name" | "package_name" | "original_file_path" | "depends_on">;
+
+export interface Manifest {
+  readonly project: string;
+  readonly adapter: string | undefined;
+  readonly resources: ReadonlyMap<string, Resource>;
+  readonly macros: ReadonlyMap<string, Macro>;
+}
+
+type Document = Partial<Record<"nodes" | "sources" | "functions" | "unit_tests", Record<string, Resource>>> & {
+  readonly metadata?: Partial<Record<"dbt_schema_version" | "project_name" | "adapter_type", string>>;
+  readonly macros?: Record<string, Macro>;
+};
+
+/** dbt 1.6 wrote it, and was the first to name the project in it. */
+const oldestSchema = 10;
+const remedy = 'write it again with "dbt parse"';
+
+function readDocument(file: string): Document | null {
+  try {
+    return JSON.parse(readFileSync(file, "utf8"));
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") throw new UserError(`there is no manifest at ${file}; write one with "dbt parse"`);
+    throw new UserError(`cannot read ${file} (${messageOf(error)}); ${remedy}`);
+  }
+}
+
+const isWhole = (resource: Resource | null): boolean =>
+  Array.isArray(resource?.fqn) &&
+  [resource.unique_id, resource.resource_type, resource.name, resource.original_file_path].every(
+    (text) => typeof text === "string",
+  );
+
+export function readManifest(file: string): Manifest {
+  const { metadata, nodes, sources, functions, unit_tests, macros } = readDocument(file) ?? {};
+  const schema = /\/manifest\/v(\d+)/.exec(metadata?.dbt_schema_version ?? "")?.[1];
+  if (schema && Number(schema) < oldestSchema)
+    throw new UserError(`${file} is a manifest of version ${schema}, which is too old; ${remedy}, in dbt 1.6 or later`);
+  const resources = Object.entries({ ...sources, ...functions, ...nodes, ...unit_tests });
+  if (!schema || !metadata?.project_name || !resources.every(([, resource]) => isWhole(resource)))
+    throw new UserError(`${file} is not a dbt manifest; ${remedy}`);
+  return {
+    project: metadata.project_name,
+    adapter: metadata.adapter_type,
+    // Sorted, since dbt's order changes with what it parsed last. A test of a disabled model stays among the nodes.
+    resources: new Map(
+      resources.filter(([, { config }]) => config?.enabled !== false).sort(([a], [b]) => (a < b ? -1 : 1)),
+    ),
+    macros: new Map(Object.entries(macros ?? {})),
+  };
+}
+
+export const isEphemeral = ({ config }: Resource): boolean => config?.materialized === "ephemeral";
+
+/** Whether dbt makes something of it in the warehouse. */
+export const isBuilt = (resource: Resource): boolean =>
+  ["model", "seed", "snapshot", "function"].includes(resource.resource_type) && !isEphemeral(resource);
+
+/** Its parents, and theirs for as long as `passes` lets the walk go on. */
+export function ancestorsOf(
+  { resources }: Manifest,
+  start: Resource,
+  passes: (resource: Resource) => boolean,
+): Resource[] {
+  const reached = new Set([start]);
+  for (const resource of reached) {
+    if (resource !== start && !passes(resource)) continue;
+    for (const id of resource.depends_on?.nodes ?? []) {
+      const parent = resources.get(id);
+      if (parent) reached.add(parent);
+    }
+  }
+  return [...reached].slice(1);
+}

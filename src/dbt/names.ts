@@ -1,0 +1,45 @@
+// dbt allows names that freshet does not: capitals, dots, spaces, any script, any length, and one name in two packages.
+import { sha256 } from "../model/ids.js";
+import type { Resource } from "./manifest.js";
+
+export const respell = (name: string): string =>
+  name
+    .normalize("NFKD")
+    .replace(/\p{M}/gu, "")
+    .toLowerCase()
+    .replace(/[^a-z0-9_]+/g, "_");
+
+function spokenName({ name, version, source_name }: Resource): string {
+  if (source_name !== undefined) return `source_${source_name}_${name}`;
+  return version === undefined || version === null ? name : `${name}_v${version}`;
+}
+
+/** Those that would clash, are too long or have lost all their letters end in a hash of dbt's id. */
+export function nameAll(
+  resources: readonly Resource[],
+  project: string,
+  prefix: string,
+  lengthMax: number,
+): Map<Resource, string> {
+  const rivals = new Map<string, Resource[]>();
+  for (const resource of resources) {
+    const name = prefix + respell(spokenName(resource));
+    rivals.set(name, [...(rivals.get(name) ?? []), resource]);
+  }
+  const names = new Map<Resource, string>();
+  for (const [name, group] of rivals) {
+    // So that a newcomer does not rename the project's own model, and cut it off from its history.
+    const owner =
+      group.length === 1
+        ? group[0]
+        : group.find(
+            (each) => each.package_name === project && each.resource_type !== "test" && prefix + each.name === name,
+          );
+    const fits = name.length <= lengthMax && /[a-z0-9]/.test(name.slice(prefix.length));
+    for (const resource of group) {
+      const hashed = `${name.slice(0, Math.max(0, lengthMax - 9))}_${sha256(resource.unique_id).slice(0, 8)}`;
+      names.set(resource, fits && resource === owner ? name : hashed);
+    }
+  }
+  return names;
+}

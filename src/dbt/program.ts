@@ -1,0 +1,45 @@
+// Finding dbt, and giving each call of it a target folder of its own.
+import { copyFileSync, existsSync, mkdirSync, mkdtempSync, renameSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { codeOf, messageOf, UserError } from "../model/errors.js";
+import { quote } from "../model/text.js";
+
+export function dbtProgram(): string {
+  const program = process.env.FRESHET_DBT || "dbt";
+  // dbt starts in the project's folder, which may be another than ours.
+  return program.includes("/") ? resolve(program) : program;
+}
+
+export function whyUnstarted(error: unknown): string {
+  const reason = codeOf(error) === "ENOENT" ? "there is no such program" : messageOf(error);
+  return `cannot start ${quote(dbtProgram())}: ${reason}; put dbt on PATH, or set FRESHET_DBT to its full path`;
+}
+
+/** Under `target`, which git ignores and `dbt clean` removes. */
+export const ownFolder = (project: string): string => resolve(project, "target/freshet");
+
+const parseCache = "partial_parse.msgpack";
+
+/** Calls that shared a target would overwrite each other's results. Each starts from the latest parse. */
+export function makeTarget(project: string): string {
+  const own = ownFolder(project);
+  try {
+    mkdirSync(own, { recursive: true });
+    const target = mkdtempSync(join(own, "call-"));
+    if (existsSync(join(own, parseCache))) copyFileSync(join(own, parseCache), join(target, parseCache));
+    return target;
+  } catch (error) {
+    throw new UserError(`cannot write to ${own} (${messageOf(error)}); dbt needs that folder`);
+  }
+}
+
+/** By a rename, so that no other call copies half of it. */
+export function keepParse(project: string, target: string): void {
+  if (existsSync(join(target, parseCache))) renameSync(join(target, parseCache), join(ownFolder(project), parseCache));
+}
+
+/** On the command line, where they win over dbt's variables and the project's flags. */
+export const commonFlags = (target: string): string[] => [
+  ...["--project-dir", ".", "--target-path", target],
+  ...["--write-json", "--no-use-colors"],
+];

@@ -1,0 +1,34 @@
+// A dbt project as a graph file.
+import { stringify } from "smol-toml";
+import type { PartitionKind } from "../model/partition.js";
+import { respell } from "./names.js";
+import { nodesOf } from "./nodes.js";
+import type { DbtOptions } from "./options.js";
+import type { Project } from "./project.js";
+
+export interface Header {
+  readonly name?: string | undefined;
+  readonly partition: PartitionKind;
+  readonly vars: Readonly<Record<string, string | number | boolean>>;
+}
+
+export function documentOf(project: Project, options: DbtOptions, { partition, vars, ...header }: Header): object {
+  const name = header.name ?? respell(project.manifest.project);
+  const graph = { name, hasBounds: partition !== "none", hasKeys: false, vars: Object.keys(vars) };
+  const loaders = [...new Set(Object.values(options.sources ?? {}))];
+  return {
+    // Partitions share the warehouse's tables, so one must not rebuild a model between another's steps.
+    graph: { name, partition, max_active_runs: 1 },
+    vars: graph.vars.length > 0 ? vars : undefined,
+    source: loaders.length > 0 ? loaders.map((asset) => ({ asset })) : undefined,
+    node: nodesOf(project, options, graph),
+  };
+}
+
+export function tomlOf(document: object): string {
+  const note = [
+    '# Written by "freshet import dbt". Its paths start from the folder where that was typed, so keep it there.',
+    "# Import again when models, tests, refs or calls of macros come or go.",
+  ];
+  return `${note.join("\n")}\n\n${stringify(document).replaceAll("\n\n[node.params]\n", "\n[node.params]\n").trimEnd()}`;
+}

@@ -1,0 +1,20 @@
+// The freshet side of each guide for newcomers. test/long/guides.test.ts runs the other tools' sides.
+import { expect, test } from "vitest";
+import { reports, sampleOf } from "./support/guides.js";
+import { Project } from "./support/project.js";
+
+test.each([
+  ["swale", "toml"],
+  ["swale", "ts"],
+  ["coming-from-cron", "toml"],
+  ["coming-from-airflow", "ts"],
+  ["coming-from-dagster", "ts"],
+])("%s, in %s", async (page, language) => {
+  const project = new Project();
+  project.write(`graph.${language}`, sampleOf(page, language));
+  project.write("extract.sh", "#!/bin/sh\necho $1 > extracted", 0o755);
+  project.write("report.sh", "#!/bin/sh\necho report: $(grep $1 extracted)", 0o755);
+  const { exit, stderr } = await project.freshet(`run graph.${language} --partition 2026-09-15`);
+  expect(exit, stderr).toBe(0);
+  expect((await project.freshet("logs sales 2026-09-15 report")).stdout).toContain(reports[page]);
+});

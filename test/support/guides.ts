@@ -1,0 +1,17 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { repository } from "./project.js";
+
+/** The first block of a language on a page of the manual. */
+export const sampleOf = (page, language) =>
+  new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "ms").exec(
+    readFileSync(join(repository, `docs/${page}.md`), "utf8"),
+  )[1];
+
+/** What each guide's pipeline prints for 15 September 2026, whichever tool runs it. */
+export const reports = {
+  swale: "report: 20260915 120",
+  "coming-from-cron": "report: 2026-09-15",
+  "coming-from-airflow": "report: 2026-09-15 north, 2026-09-15 south",
+  "coming-from-dagster": "report: 2026-09-15 200",
+};
