@@ -10,6 +10,7 @@ const requirements = {
   dbt: ["dbt-core==1.11.16", "dbt-duckdb==1.12.0"],
   airflow: ["apache-airflow==3.3.2"],
   dagster: ["dagster==1.13.35"],
+  openlineage: ["openlineage-python==1.56.0"],
 };
 
 /** The folder of the tool's programs, or undefined where it cannot be installed. */

@@ -14,7 +14,7 @@ const conforms = new Ajv({ allowUnionTypes: true, strictTypes: true }).compile(s
 const faultsOf = (text) => checkDocument(parse(text, { integersAsBigInt: true }), "toml").errors;
 const schemaFaultsOf = (text) => (conforms(JSON.parse(JSON.stringify(parse(text)))) ? [] : conforms.errors);
 
-const { graph, node, source, defaults } = schema.properties;
+const { graph, node, source, defaults, alert } = schema.properties;
 const tables = {
   file: schema,
   graph,
@@ -22,12 +22,14 @@ const tables = {
   params: node.items.properties.params,
   source: source.items,
   defaults,
+  alert: alert.items,
 };
 
 const sample = () => ({
   graph: { name: "g", partition: "Daily", start: new TomlDate("2026-01-01") },
   defaults: {},
   source: [{ asset: "elsewhere" }],
+  alert: [{ on: ["Failed"], url: "{{ env.ALERT_URL }}" }],
   node: [{ name: "a", produces: "a", operator: "SHELL", params: { command: "true" } }],
 });
 

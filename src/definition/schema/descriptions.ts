@@ -7,6 +7,7 @@ export const descriptions = {
     source: "An asset of another graph, or an earlier partition of one of this graph's.",
     vars: "Variables with their defaults, for {{ vars.NAME }} and --var.",
     defaults: "What a node has where it does not say.",
+    alert: "A webhook that the daemon tells of trouble.",
   },
   graph: {
     name: "Lower-case letters, digits and _.",
@@ -87,5 +88,10 @@ export const descriptions = {
     timeout: "How long an attempt may take. Sensors do not take it.",
     stdout: 'With "log" programs may print what they like.',
     env: "Variables for every program.",
+  },
+  alert: {
+    on: "What to tell of. Default: all three.",
+    url: "Where to post. Keep a secret one out of the file, with {{ env.NAME }}.",
+    format: 'The shape of the message. Default: "json".',
   },
 } as const;

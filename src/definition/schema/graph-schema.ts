@@ -1,7 +1,9 @@
 // The JSON Schema of a graph file. It judges each key by itself, and refuses nothing that the validator accepts.
+import { alertEvents } from "../../model/alerts.js";
 import { namePattern } from "../../model/graph.js";
 import { keyShape } from "../../model/keyed.js";
 import { varName } from "../../model/vars.js";
+import { readAlert } from "../alert.js";
 import { checkDefaults } from "../defaults.js";
 import { readHeader } from "../header.js";
 import { readNode } from "../node.js";
@@ -68,6 +70,10 @@ export function graphSchema(): Schema {
     source: { type: "array", items: tableOf(source, descriptions.source, { name, asset: name }) },
     vars: { type: "object", propertyNames: { pattern: varName.source } },
     defaults: tableOf(defaults, descriptions.defaults, { env: texts }),
+    alert: {
+      type: "array",
+      items: tableOf(survey(readAlert), descriptions.alert, { on: { items: keywordSchema(alertEvents), minItems: 1 } }),
+    },
   };
   return {
     $schema: "http://json-schema.org/draft-07/schema#",
