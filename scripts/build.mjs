@@ -44,6 +44,20 @@ const importBuiltins = {
   },
 };
 
+/** In a split bundle, an `import()` of CommonJS gets only a default export. Google's client needs a named one. */
+const proxyAgentByName = {
+  name: "proxy-agent-by-name",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^https-proxy-agent$/ }, ({ path, kind, resolveDir }) =>
+      kind === "dynamic-import" ? { path, namespace: "named", pluginData: resolveDir } : undefined,
+    );
+    onLoad({ filter: /./, namespace: "named" }, ({ path, pluginData }) => ({
+      contents: `export { HttpsProxyAgent } from "${path}";`,
+      resolveDir: pluginData,
+    }));
+  },
+};
+
 const [{ metafile }, page] = await Promise.all([
   build({
     ...common,
@@ -54,7 +68,7 @@ const [{ metafile }, page] = await Promise.all([
       testing: "src/library/testing.ts",
       host: "src/hosts/process/main.ts",
     },
-    plugins: [importBuiltins],
+    plugins: [importBuiltins, proxyAgentByName],
     format: "esm",
     splitting: true,
     outdir: "dist",
@@ -66,6 +80,11 @@ const [{ metafile }, page] = await Promise.all([
   build({ ...common, entryPoints: ["src/operators/launcher/main.ts"], format: "cjs", outfile: "dist/launcher.cjs" }),
   emitTypes(["library/index", "library/testing", "state/index"]),
 ]);
+
+for (const [importer, { imports }] of Object.entries(metafile.inputs))
+  for (const { path, kind } of imports)
+    if (kind === "dynamic-import" && metafile.inputs[path]?.format === "cjs")
+      throw new Error(`${importer} imports ${path}, whose named exports would be lost; see proxyAgentByName`);
 
 // Every supported Node can require an ES module. These are for the tools that do not know that.
 for (const entry of ["index", "state", "testing"])
