@@ -137,8 +137,11 @@ export async function measure({ rounds, scratch }) {
         taken[name].push(timed(() => freshet(folder, "status", "g0")));
       for (const size of [1000, 10_000]) taken[size].push(await backfill(join(root, `${size}-${round}`), size));
     }
-    // Apart from the timings: under this cap every collection is a full one.
-    const capped = await backfill(join(root, "capped"), 30_000, [`--max-old-space-size=${heapMb}`]);
+    // Apart from the timings, since it collects far more often.
+    const capped = await backfill(join(root, "capped"), 30_000, [
+      `--max-old-space-size=${heapMb}`,
+      "--max-semi-space-size=2",
+    ]);
     const resting = await idle(full);
     const of = (size, field) => median(taken[size].map((result) => result[field]));
     printTable([
