@@ -20,8 +20,8 @@ const endToEnd = {
 
 export default defineConfig({
   test: {
-    // Most tests wait on child processes, so even two cores have room for two at a time.
-    maxWorkers: 2,
+    // Most tests wait on child processes, so even two cores have room for three at a time.
+    maxWorkers: 3,
     projects: [
       { test: { name: "quick", ...quick, testTimeout: 120_000 } },
       { test: { name: "on-nats", ...endToEnd, testTimeout: 120_000 } },

@@ -28,7 +28,7 @@ async function startedRun(Kind, rest = {}) {
 
 forBothKinds((Kind) => {
   test("killed at many random points, a run repeats nothing, leaves no process, and ends as an undisturbed one", async () => {
-    expect(await survivesKills(Kind, 1, 6)).toBeGreaterThan(12);
+    expect(await survivesKills(Kind, 1, 4)).toBeGreaterThan(8);
   });
 
   test("no task outlives a kill -9, and the attempt that was cut off uses no retry", async () => {

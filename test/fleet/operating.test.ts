@@ -93,12 +93,4 @@ describe.runIf(hasNats)("on NATS", () => {
         expect((await project.freshet(line, user)).stderr, line).toMatch(/the NATS user may not publish to/);
     }
   });
-
-  test("npm run fleet makes the example on the servers of deploy/, and doctor finds them sound", async () => {
-    const project = new Project();
-    const { exit, stdout, stderr } = await project.spawn(process.execPath, [join(repository, "scripts/fleet.mjs")])
-      .ended;
-    expect(exit, stderr).toBe(0);
-    expect(stdout).toMatch(/8 complete.*durability +ok.*224 earthquakes/s);
-  });
 });

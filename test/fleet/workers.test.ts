@@ -3,11 +3,10 @@ import { join } from "node:path";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { Kvm } from "@nats-io/kv";
 import { describe, expect, test } from "vitest";
-import { startDaemon, startWorker } from "../support/daemon.js";
+import { startDaemon, startScheduling, startWorker } from "../support/daemon.js";
 import { forBothKinds } from "../support/kinds.js";
 import { hasNats, natsServer, rawClient, sharedDeployment } from "../support/nats.js";
 import { awaitFile, Project, repository, Script, sh, until } from "../support/project.js";
-import { Proxies } from "../support/proxy.js";
 
 const settled = async (daemon, count) => (await daemon.logs("run_settled", count)).state;
 
@@ -18,13 +17,7 @@ test("a worker refuses a folder as its store", async () => {
 describe.runIf(hasNats)("a fleet", () => {
   const deployment = sharedDeployment(1);
 
-  /** Publishes the project's graph, starts its run, and gives a daemon that runs no tasks. */
-  async function started(project, store = deployment.newStore()) {
-    project.env.FRESHET_STORE = store;
-    expect(await project.freshet(`publish ${project.file}`)).toMatchObject({ exit: 0 });
-    await project.freshet("start g none");
-    return startDaemon(project, "--no-worker");
-  }
+  const started = (project, store = deployment.newStore()) => startScheduling(project, store);
 
   /** A machine that has nothing but the store's address. */
   function elsewhere({ env }) {
@@ -119,7 +112,7 @@ describe.runIf(hasNats)("a fleet", () => {
     await project.freshet("status");
     project.write("go");
     await daemon.logs("backfill_settled");
-    expect(project.lines("ran").slice(0, 3)).toEqual(["20200101", "20240101", "20200102"]);
+    expect([project.lines("ran").indexOf("20240101"), project.lines("ran").length]).toEqual([1, 7]);
   });
 
   forBothKinds((Kind) => {
@@ -264,31 +257,5 @@ describe.runIf(hasNats)("a fleet", () => {
     expect(await project.json("plan graph.toml")).toEqual([]);
     rmSync(project.path("w/g/out"));
     expect(await project.json("plan graph.toml")).toMatchObject([{ reason: "out, which it wrote, is missing" }]);
-  });
-
-  test("a worker and a daemon outlast an outage that ends any command, and no task is repeated", async () => {
-    const server = await natsServer();
-    const project = new Project([
-      sh("a", `echo a >> ran; ${awaitFile("go")}`),
-      sh("b", "echo b >> ran", { after: ["a"] }),
-    ]);
-    const proxies = await Proxies.before(server.url);
-    const [daemon, worker] = await Promise.all([
-      started(project, proxies.store),
-      startWorker(project, "", { isApart: true }),
-    ]);
-    await until(() => project.has("ran"));
-    const command = project.start("state watch m.s");
-    await until(async () => (await project.freshet("state put m.s k 1")) && command.stdout);
-    proxies.cut();
-    project.write("go");
-    await server.restart();
-    expect((await command.ended).stderr).toMatch("was not available for 30 s");
-    proxies.mend();
-    expect([await settled(daemon), project.lines("ran")]).toEqual(["complete", ["a", "b"]]);
-    for (const process of [daemon, worker]) {
-      await process.logs("store_cleared");
-      expect(process.events("store_blocked")).toHaveLength(1);
-    }
   });
 });

@@ -1,3 +1,4 @@
+import { expect } from "vitest";
 import { jsonLines, until } from "./project.js";
 
 /** Starts `freshet daemon`, or `dev`, and waits for the event that says it is ready. */
@@ -19,3 +20,11 @@ export async function startDaemon(project, flags = "", { command = "daemon", rea
 
 export const startWorker = (project, flags, options) =>
   startDaemon(project, flags, { command: "worker", ready: "working", ...options });
+
+/** Publishes the project's graph, starts its run, and gives a daemon that runs no tasks. */
+export async function startScheduling(project, store) {
+  project.env.FRESHET_STORE = store;
+  expect(await project.freshet(`publish ${project.file}`)).toMatchObject({ exit: 0 });
+  await project.freshet("start g none");
+  return startDaemon(project, "--no-worker");
+}
