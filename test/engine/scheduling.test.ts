@@ -20,7 +20,7 @@ test("readiness, kept up change by change, agrees with working it out afresh", a
     fc.tuple(fc.nat(), fc.constantFrom("succeeded", "succeeded", "failed", "cancelled", undefined)),
   );
   const agrees = async (seed, steps) => {
-    const [{ graph }] = await randomDefinitions(diceFrom(seed), "g");
+    const [{ graph }] = await randomDefinitions(diceFrom(seed), { name: "g" }, [], 8);
     const statuses = new Map();
     const readiness = new Readiness(graph, (each) => statuses.get(each));
     for (const [index, status] of steps) {

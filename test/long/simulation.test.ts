@@ -1,6 +1,19 @@
 import { expect, test } from "vitest";
-import { simulateSeeds } from "../simulation/simulate.js";
+import { bundleSimulation } from "../../scripts/simulation-bundle.mjs";
+import { plantedBugs } from "../simulation/planted.js";
+import { Project } from "../support/project.js";
 
-test("the invariants hold for 4,000 more seeds", async () => {
-  expect((await simulateSeeds(200, 4000)).attempt).toBeGreaterThan(4000);
+const search = async (bug, ...flags) =>
+  new Project().spawn(process.execPath, [await bundleSimulation(bug), "--jobs=1", ...flags]).ended;
+
+test("the invariants hold for 1,000 more seeds", async () => {
+  const { exit, stdout } = await search(undefined, "--from=200", "--count=1000");
+  expect(exit, stdout).toBe(0);
+  expect(stdout).toContain("1000 seeds from 200 on passed");
+});
+
+test.each(plantedBugs)("the simulation finds $name", async (bug) => {
+  const { exit, stdout } = await search(bug, `--from=${bug.from ?? 0}`, "--count=5000");
+  expect(exit, stdout).toBe(1);
+  expect(stdout).toMatch(bug.breaks);
 });

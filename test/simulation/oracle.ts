@@ -6,6 +6,8 @@ export function stateByTheBook(node, statusOf) {
   return statusOf(node) ?? ruleByTheBook(node, statusOf);
 }
 
+export const statusIn = (record) => (record?.skipped && !record.checks ? "skipped" : record?.status);
+
 export function ruleByTheBook(node, statusOf) {
   const upstreams = node.upstreams.map((upstream) => stateByTheBook(upstream, statusOf));
   const some = (...states) => upstreams.some((state) => states.includes(state));

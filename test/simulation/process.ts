@@ -1,14 +1,22 @@
 // One simulated process. Everything that it awaits goes through here, and so may be slow, or never come.
+import { pulseTtlMs } from "../../src/records/pulse.js";
 import { openRecords } from "../../src/records/records.js";
-
 import { pagedScan } from "../../src/store/paging.js";
+import { StoreError, UnsettledError } from "../../src/store/store.js";
 
 const never = new Promise(() => {});
+export const longestStallMs = 30_000;
+/** These wait out an outage. A command gives up. */
+const patientRoles = ["daemon", "worker", "scheduler"];
 
 export class SimulatedProcess {
   isDead = false;
-  wasFrozen = false;
+  /** How far its clock is off. */
+  skewMs = 0;
   #frozenUntil = 0;
+  #cutOffUntil = 0;
+  #pulsedAt = Infinity;
+  #hadLapsed = false;
   #onDeath = [];
 
   /** `site` is what all processes share: the clock, dice, store, queue and referee. */
@@ -16,36 +24,50 @@ export class SimulatedProcess {
     this.site = site;
     this.role = role;
     this.pid = site.processes.push(this);
-    this.clock = { now: site.clock.now, after: (ms, action) => this.#after(ms, action) };
-    this.present = () => ({ host: "simulated", realm: "simulated", process: { pid: this.pid } });
+    this.#setClock();
+    this.clock = { now: () => site.clock.now() + this.skewMs, after: (ms, action) => this.#after(ms, action) };
+    this.present = () => ({ host: "simulated", realm: "simulated", process: { pid: this.pid }, role });
     this.world = {
       clock: this.clock,
       random: site.dice.bytes,
+      disk: { host: "simulated" },
       env: {},
       user: role,
       probe: ({ process }) =>
         !site.seesDeaths ? "unknown" : site.processes[process.pid - 1].isDead ? "gone" : "alive",
     };
-    this.records = openRecords({
-      location: "simulated",
-      bucket: (name) => this.#bucket(name),
-      blobs: this.#blobs(),
-      reclaim() {},
-    });
     this.queue = {
       offer: (...offer) => this.#offer(offer),
       withdraw: () => false,
       forget() {},
       take: (pool, signal) => this.#take(pool, signal),
     };
+    this.records = openRecords({
+      location: "simulated",
+      bucket: (name) => this.#bucket(name),
+      blobs: this.#blobs(),
+      queue: site.isFleet ? this.queue : undefined,
+      reclaim() {},
+      provision() {},
+      declare() {},
+    });
   }
 
-  onFault = (error) => this.site.referee.violated(`a ${this.role} failed: ${error.stack}`);
+  onFault = (error) => {
+    const isInjected = error instanceof StoreError && error.message === "no answer";
+    if (!isInjected && !this.isDead) this.site.referee.violated(`a ${this.role} failed: ${error.stack}`);
+    this.crash();
+  };
+
+  /** It has been silent for longer than its pulse, so that others may have given it up. */
+  get hasLapsed() {
+    return this.#hadLapsed || this.site.clock.now() - this.#pulsedAt >= pulseTtlMs;
+  }
 
   crash() {
     if (this.isDead) return;
     this.isDead = true;
-    this.site.referee.note(`${this.role} ${this.pid} dies`);
+    this.#note("dies");
     for (const action of this.#onDeath) action();
   }
 
@@ -54,8 +76,32 @@ export class SimulatedProcess {
   }
 
   freeze(ms) {
-    this.wasFrozen = true;
+    this.#note(`is frozen for ${ms} ms`);
     this.#frozenUntil = this.site.clock.now() + ms;
+  }
+
+  /** Its timers and tasks go on, and its calls wait. */
+  cutOff(ms) {
+    this.#note(`is cut off for ${ms} ms`);
+    this.#cutOffUntil = this.site.clock.now() + ms;
+  }
+
+  #note(what) {
+    this.site.referee.note(`${this.role} ${this.pid} ${what}`);
+  }
+
+  #strikes(fault) {
+    const { dice, faults, referee } = this.site;
+    if (!faults[fault] || !dice.chance(faults[fault])) return false;
+    referee.count?.(fault);
+    return true;
+  }
+
+  #setClock() {
+    const { dice, faults } = this.site;
+    if (!faults.skewMs) return;
+    this.skewMs = dice.between(-faults.skewMs, faults.skewMs);
+    this.#note(`has a clock that is off by ${this.skewMs} ms`);
   }
 
   #after(ms, action) {
@@ -68,15 +114,18 @@ export class SimulatedProcess {
     return () => cancel();
   }
 
-  /** A point at which time passes, other processes act, and this one may die. */
+  /** A point at which time passes, other processes act, and anything may happen to this one. */
   #pause(slowMs = 400) {
-    const { dice, faults } = this.site;
-    if (dice.chance(faults.crash)) this.crash();
+    const { dice, faults, clock } = this.site;
+    if (this.#strikes("crash")) this.crash();
+    if (this.isDead) return never;
+    if (this.#strikes("freeze")) this.freeze(dice.between(1000, longestStallMs));
+    if (this.#strikes("clockStep")) this.#setClock();
     const ms = dice.chance(faults.slow) ? dice.between(0, slowMs) : dice.between(0, 3);
-    return this.isDead ? never : new Promise((resume) => this.#after(ms, resume));
+    return new Promise((resume) => this.#after(ms + Math.max(0, this.#cutOffUntil - clock.now()), resume));
   }
 
-  /** The call may be lost before it lands, or land without an answer. */
+  /** The process may die before the call lands, or before its answer comes. */
   #remote(call) {
     return async (...args) => {
       await this.#pause();
@@ -90,23 +139,51 @@ export class SimulatedProcess {
     return Object.fromEntries(Object.entries(this.site.store.blobs).map(([name, call]) => [name, this.#remote(call)]));
   }
 
+  /** As on NATS: a write that is still there counts as landed, and any other is made again, or ends a command. */
+  async #withLostAnswer(write, isStillThere) {
+    const { dice } = this.site;
+    const landed = dice.chance(0.7) ? await write() : "conflict";
+    await new Promise((resume) => this.#after(dice.between(0, 5000), resume));
+    if (!patientRoles.includes(this.role)) throw new UnsettledError("no answer");
+    return landed !== "conflict" && (await isStillThere(landed)) ? landed : write();
+  }
+
   #bucket(name) {
-    const { store, referee, dice, faults } = this.site;
-    const bucket = store.bucket(name);
+    const { site } = this;
+    const bucket = site.store.bucket(name);
+    const put = async (key, value, options) => {
+      const revision = await bucket.put(key, value, options);
+      if (revision === "conflict") return revision;
+      if (key.startsWith("pulses.")) [this.#hadLapsed, this.#pulsedAt] = [this.hasLapsed, site.clock.now()];
+      else if (!options?.ttlMs) site.referee.wrote(key, JSON.parse(value), !options?.ordered);
+      return revision;
+    };
+    const remove = async (key, options) => {
+      const result = await bucket.delete(key, options);
+      if (result !== "conflict") site.referee.deleted?.(key);
+      return result;
+    };
     return {
       get: this.#remote(bucket.get),
       list: this.#remote(bucket.list),
       scan: pagedScan(this.#remote(bucket.list)),
       keys: this.#remote(bucket.keys),
-      delete: this.#remote(bucket.delete),
+      delete: this.#remote((...args) =>
+        this.#strikes("lostAnswer")
+          ? this.#withLostAnswer(
+              () => remove(...args),
+              async () => !(await bucket.get(args[0])),
+            )
+          : remove(...args),
+      ),
       put: this.#remote(async (key, value, options) => {
-        const isRefused = this.role === "worker" && key.includes(".claims.") && dice.chance(faults.falseConflict);
-        if (isRefused) referee.count("false conflict");
-        const isClaiming = isRefused && JSON.parse(value).state === "running";
-        if (isRefused && !isClaiming && dice.chance(0.5)) return "conflict";
-        const revision = await bucket.put(key, value, options);
-        if (revision !== "conflict") referee.wrote(key, JSON.parse(value), !options?.ordered);
-        return isRefused ? "conflict" : revision;
+        const write = () => put(key, value, options);
+        if (this.#strikes("lostAnswer"))
+          return this.#withLostAnswer(write, async (revision) => (await bucket.get(key))?.revision === revision);
+        if (this.role !== "worker" || !key.includes(".claims.") || !this.#strikes("falseConflict")) return write();
+        // A leader that is being replaced refuses a write, which may land all the same.
+        if (JSON.parse(value).state === "running" || site.dice.chance(0.5)) await write();
+        return "conflict";
       }),
       // A watcher that dawdles falls behind, and then misses what is overwritten meanwhile.
       watch: this.#remote(async (options, handler) => {
@@ -118,11 +195,11 @@ export class SimulatedProcess {
   }
 
   #offer([pool, id, offer]) {
-    const { dice, faults, queue, clock } = this.site;
-    if (this.isDead || dice.chance(faults.lostOffer)) return;
+    const { dice, queue, clock } = this.site;
+    if (this.isDead || this.#strikes("lostOffer")) return;
     const send = () => queue.offer(pool, id, JSON.parse(JSON.stringify(offer)));
     clock.after(dice.between(0, 3), send);
-    if (dice.chance(faults.repeatedOffer)) clock.after(dice.between(0, 8000), send);
+    if (this.#strikes("repeatedOffer")) clock.after(dice.between(0, dice.pick([8000, 8000, 90_000])), send);
   }
 
   async #take(pool, signal) {

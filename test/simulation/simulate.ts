@@ -1,152 +1,126 @@
-// One seed: a minute of requests and faults, and then as much calm as it takes for every run to settle.
+// One seed: a storm of requests and faults, and then as much calm as it takes for everything to settle.
+import { setPaused } from "../../src/control/pause.js";
 import { MemoryQueue } from "../../src/store/memory/queue.js";
-import { MemoryStore } from "../../src/store/memory/store.js";
 import { diceFrom } from "../support/dice.js";
 import { VirtualClock } from "../support/virtual-clock.js";
-import { randomDefinitions } from "./graphs.js";
-import { SimulatedProcess } from "./process.js";
+import { Disk } from "./disk.js";
+import { randomGraphs } from "./graphs.js";
+import { longestStallMs, SimulatedProcess } from "./process.js";
 import { Referee } from "./referee.js";
-import { beDaemon, beRun, beScheduler, beWorker, places, verbs } from "./roles.js";
+import { command, publishAs, randomRequest } from "./requests.js";
+import { keepUp } from "./roles.js";
+import { losses, missingFirings, unsettled, waitsForSources } from "./settling.js";
+import { calmDown, randomBlow, randomBlows, randomFaults } from "./storm.js";
 
-const stormMs = 60_000;
 const calmMs = 1_200_000;
-const calm = { crash: 0, slow: 0, lostOffer: 0, repeatedOffer: 0, freeze: 0, falseConflict: 0 };
 
-function launch(site, role, main) {
-  const process = new SimulatedProcess(site, role);
-  return Object.assign(process, { done: main(process).catch(process.onFault) });
+const layouts = [
+  { services: [] },
+  { services: ["daemon"] },
+  { services: ["daemon", "daemon"] },
+  { services: ["daemon", "daemon", "worker", "worker"], isFleet: true },
+  { services: ["scheduler", "scheduler", "worker", "worker"] },
+];
+
+/** What no fault reaches. */
+async function byHand(site, work) {
+  const hand = new SimulatedProcess({ ...site, faults: { slow: 0 }, processes: [] }, "hand");
+  let isDone = false;
+  work(hand).then(() => (isDone = true), hand.onFault);
+  await site.clock.run(calmMs, () => isDone || hand.isDead);
 }
 
-/** A command that ends when its work does. */
-function command(site, role, main) {
-  const process = launch(site, role, main);
-  process.done.then(() => process.crash());
-}
-
-/** A service that is started again whenever it dies. */
-function service(site, role, main) {
-  launch(site, role, main).onDeath(() => site.clock.after(site.dice.between(0, 3000), () => service(site, role, main)));
-}
-
-function randomRequest(site, runs, hasFleet) {
-  const { dice } = site;
-  const { definitions, partition } = dice.pick(runs);
-  const definition = dice.chance(0.8) ? definitions[0] : definitions[1];
-  const name = { graph: definition.graph.name, partition };
-  const node = dice.pick(definition.graph.nodes).name;
-  const selection = dice.pick([
-    {},
-    {},
-    {},
-    { retryFailed: true },
-    { retryFailed: true },
-    { rerun: [node] },
-    { all: true },
-  ]);
-  const request = { definition, partition, ...selection };
-  const kind = dice.pick([
-    "rerun",
-    "rerun",
-    "rerun",
-    "cancel",
-    "mark",
-    "run",
-    hasFleet ? "start" : "run",
-    hasFleet ? "start" : "run",
-  ]);
-  if (kind === "run") command(site, "run", (process) => beRun(process, request));
-  else
-    command(site, kind, (process) =>
-      kind === "start" ? verbs.start(process, request) : verbs[kind](process, name, node),
-    );
-}
-
-function randomFault(site) {
-  const { dice, faults } = site;
-  const victim = dice.pick(site.processes.filter((process) => !process.isDead));
-  if (!victim) return;
-  if (dice.chance(faults.freeze)) victim.freeze(dice.between(1000, 30_000));
-  else if (victim.interrupt && dice.chance(0.5)) victim.interrupt().then(() => victim.crash(), victim.onFault);
-  else victim.crash();
-}
-
-/** `tamper` may wrap the store, to show that the referee notices a broken one. */
-export async function simulate(seed, tamper = (store) => store) {
-  const dice = diceFrom(seed);
-  const clock = new VirtualClock();
-  const referee = new Referee(clock);
-  const faults = {
-    crash: dice.pick([0, 0.0005, 0.003]),
-    slow: dice.pick([0, 0.01, 0.05]),
-    lostOffer: dice.pick([0, 0.1]),
-    repeatedOffer: dice.pick([0, 0.3]),
-    freeze: dice.pick([0, 0, 0.5]),
-    falseConflict: dice.pick([0, 0.05]),
-  };
-  const store = tamper(new MemoryStore(clock));
+async function setUp(seed) {
+  const [dice, clock] = [diceFrom(seed), new VirtualClock()];
+  const layout = dice.pick(layouts);
+  const hasDaemons = layout.services.includes("daemon");
+  const isScheduled = hasDaemons && dice.chance(0.4);
   const site = {
-    dice,
-    clock,
-    referee,
-    faults,
-    store,
-    queue: new MemoryQueue(),
-    processes: [],
-    seesDeaths: dice.chance(0.6),
+    ...{ dice, clock, ...layout, processes: [], store: new Disk(clock), queue: new MemoryQueue() },
+    referee: new Referee(clock),
+    faults: randomFaults(dice),
+    blows: randomBlows(dice),
+    seesDeaths: dice.chance(layout.isFleet ? 0.2 : 0.7),
+    graphs: await randomGraphs(dice, { isScheduled, hasDaemons }),
+    retentionMs: hasDaemons ? dice.pick([undefined, undefined, 20_000, 90_000]) : undefined,
+    stormMs: isScheduled ? 190_000 : 60_000,
   };
-
-  const put = (key, value) => store.bucket("freshet_records").put(key, JSON.stringify(value));
-  if (dice.chance(0.4))
-    await put("freshet.pools.other", { pool: "other", limit: referee.limit("other", dice.between(1, 2)) });
-
-  const runs = [];
-  for (const graph of ["a", "b"].slice(0, dice.between(1, 2))) {
-    const definitions = await randomDefinitions(dice, graph);
-    for (const definition of definitions) {
-      referee.know(definition);
-      await put(`freshet.published.${graph}.${definition.hash}`, places);
+  await byHand(site, async (hand) => {
+    const limit = dice.chance(0.4) && site.referee.limit("other", dice.between(1, 2));
+    if (limit) await hand.records.pools.put("freshet.pools.other", { pool: "other", limit });
+    for (const definition of site.graphs.flatMap(({ definitions }) => definitions.toReversed())) {
+      site.referee.know(definition);
+      await publishAs(hand, definition);
     }
-    for (const partition of ["p", "q"].slice(0, dice.between(1, 2))) runs.push({ definitions, partition });
-  }
-  const services = dice.pick([
-    [],
-    ["daemon", "daemon"],
-    ["scheduler", "scheduler", "worker", "worker"],
-    ["scheduler", "scheduler", "worker", "worker", "worker"],
-  ]);
-  const hasFleet = services.length > 0;
-  for (const role of services)
-    service(site, role, { daemon: beDaemon, scheduler: beScheduler, worker: beWorker }[role]);
+  });
+  return site;
+}
 
-  // Requests come in bursts, so that they meet each other and the work of the last one.
+async function storm(site) {
+  const { dice, clock, stormMs } = site;
+  for (const role of site.services) keepUp(site, role);
+  // Requests come in bursts, so that they meet each other, the firings, and the work of the last burst.
   for (let bursts = dice.between(3, 10); bursts > 0; bursts--) {
-    const at = dice.between(0, stormMs - 5000);
-    for (let i = dice.between(1, 6); i > 0; i--) {
-      clock.after(at + dice.between(0, dice.pick([50, 1000, 5000])), () => randomRequest(site, runs, hasFleet));
-    }
-    if (dice.chance(0.6)) clock.after(at + dice.between(0, 2000), () => randomFault(site));
+    const atFiring = stormMs > 60_000 && dice.chance(0.4);
+    const at = atFiring ? dice.between(1, 3) * 60_000 - 500 : dice.between(0, stormMs - 5000);
+    for (let i = dice.between(1, 6); i > 0; i--)
+      clock.after(at + dice.between(0, dice.pick([50, 1000, 5000])), () => randomRequest(site));
+    if (dice.chance(0.7)) clock.after(at + dice.between(0, 2000), () => randomBlow(site));
   }
-  await clock.run(stormMs);
+  await clock.run(stormMs, () => site.referee.isBroken);
+}
 
-  Object.assign(faults, calm);
-  const isIdle = () => site.processes.every(({ isDead, role }) => isDead || services.includes(role));
-  const active = () =>
-    runs.filter(
-      ({ definitions, partition }) =>
-        referee.values.get(`swale.runs.${definitions[0].graph.name}.${partition}`)?.state === "active",
+/** Gives what was still wrong when the time was up. */
+async function waitOut({ clock, referee }, troubles) {
+  for (let waitedMs = 0; waitedMs < calmMs && !referee.isBroken && troubles().length > 0; waitedMs += 2000)
+    await clock.run(2000);
+  return referee.isBroken ? [] : troubles();
+}
+
+async function settle(site) {
+  const { clock, referee, graphs, services } = site;
+  const expect = async (invariant, troubles) => {
+    for (const trouble of await waitOut(site, troubles)) referee.violated(`invariant ${invariant}: ${trouble}`);
+  };
+  const pauseAll = (isPaused) =>
+    byHand(site, (hand) =>
+      Promise.all(graphs.map(({ name, header }) => header.schedule && setPaused(hand, name, isPaused))),
     );
-  const isBroken = () => referee.violations.length > 0;
-  await clock.run(calmMs, () => isBroken() || isIdle());
-  for (const { definitions, partition } of hasFleet ? [] : active()) {
-    command(site, "run", (process) => beRun(process, { definition: definitions[0], partition }));
-  }
-  await clock.run(calmMs, () => isBroken() || (isIdle() && active().length === 0 && referee.isQuiet));
+  const commands = () => site.processes.filter(({ isDead, role }) => !isDead && !services.includes(role));
   // Long enough for the frozen to wake, and for whatever they still meant to do.
-  await clock.run(35_000);
-  if (!isIdle()) referee.violated("invariant 6: a command never ended");
-  referee.finish();
-  await store.close();
-  return referee;
+  await clock.run(longestStallMs + 5000);
+  if (graphs.some(({ header }) => header.schedule)) {
+    const untilMs = clock.now();
+    await pauseAll(false);
+    // Well within the ten minutes after which a firing is missed.
+    for (let looks = 0; looks < 150 && missingFirings(site, untilMs).length > 0; looks++) await clock.run(2000);
+    for (const trouble of missingFirings(site, untilMs)) referee.violated(`invariant 7: ${trouble}`);
+    await pauseAll(true);
+  }
+  const unended = () =>
+    commands().flatMap(({ role, pid, serves }) =>
+      serves && waitsForSources(site, serves) ? [] : `${role} ${pid} never ended`,
+    );
+  await expect(6, unended);
+  if (services.length === 0)
+    for (const { name: graph, definitions, partitions } of graphs)
+      for (const name of partitions.map((partition) => ({ graph, partition })))
+        if (referee.ledger.run(name)?.state === "active") command(site, "run", { name, definition: definitions[0] });
+  await expect(6, () => [...unended(), ...unsettled(site)]);
+  await clock.run(10_000);
+  await expect(6, () => [...unended(), ...unsettled(site)]);
+}
+
+export async function simulate(seed) {
+  const site = await setUp(seed);
+  await storm(site);
+  calmDown(site);
+  if (!site.referee.isBroken) await settle(site);
+  for (const trouble of losses(site.referee, site.retentionMs !== undefined))
+    site.referee.violated(`invariant 1: ${trouble}`);
+  for (const process of site.processes) process.crash();
+  await site.store.close();
+  return site.referee;
 }
 
 /** Throws at the first seed that breaks an invariant. Gives how often each kind of thing happened. */
@@ -154,12 +128,8 @@ export async function simulateSeeds(first, count) {
   const seen = {};
   for (let seed = first; seed < first + count; seed++) {
     const referee = await simulate(seed);
-    if (referee.violations.length > 0) {
-      if (count === 1) console.log(referee.trace.join("\n"));
-      throw new Error(
-        `${referee.violations[0]}\nReplay it with its trace: SEED=${seed} npx vitest run test/simulation -t invariants`,
-      );
-    }
+    if (referee.isBroken)
+      throw new Error(`${referee.violations[0]}\nReplay it with its trace: npm run simulate -- --seed ${seed}`);
     for (const [what, times] of Object.entries(referee.seen)) seen[what] = (seen[what] ?? 0) + times;
   }
   return seen;

@@ -1,0 +1,105 @@
+// The referee's rules for each attempt that starts.
+import { isDeepStrictEqual } from "node:util";
+import { idempotencyKey } from "../../src/model/ids.js";
+import { runKey } from "./ledger.js";
+
+export class Attempts {
+  running = new Set();
+  /** By claim key and count: what its attempts got and gave. */
+  #work = new Map();
+  #taskOfKey = new Map();
+
+  constructor(referee) {
+    this.referee = referee;
+    this.check = referee.check.bind(referee);
+  }
+
+  outputsOf = (name) => this.#work.get(name)?.outputs ?? [];
+
+  /** A task whose submission was lost is submitted anew. */
+  powerCut() {
+    for (const [name, work] of this.#work) {
+      work.inputs.clear();
+      if (!this.referee.ledger.tasks.has(name)) work.outputs = [];
+    }
+  }
+
+  started(attempt, process) {
+    const { referee } = this;
+    const { ledger } = referee;
+    const member = attempt.params.argv[1] === "" ? undefined : Number(attempt.params.argv[1]);
+    const count = Number(attempt.taskId.split("-r").at(-1));
+    const runs = [...ledger.runs].filter(([, { key }]) => key === runKey(attempt));
+    const isOwn = ([id]) => idempotencyKey(id, attempt.node, member, count) === attempt.idempotencyKey;
+    const [runId, { hasExpired }] = runs.find(isOwn) ?? runs.at(-1);
+    const key = `freshet.claims.${runId}.${attempt.node}${member === undefined ? "" : `.${member}`}`;
+    const name = `${key} r${count}`;
+    const task = ledger.tasks.get(name);
+    const work = this.#work.get(name) ?? { outputs: [], inputs: new Map(), key: attempt.idempotencyKey };
+    this.#work.set(name, work);
+    referee.note(`${process.role} ${process.pid} starts attempt ${attempt.number} of ${name}`);
+    referee.count("attempt");
+    this.check(task !== undefined, 3, `${name} started without a claim`);
+    this.check(!(task?.outcome || hasExpired) || process.hasLapsed, 3, `${name} started after its outcome`);
+    const keyOwner = this.#taskOfKey.get(attempt.idempotencyKey) ?? name;
+    this.check(keyOwner === name && work.key === attempt.idempotencyKey, 4, `${name} has a wrong idempotency key`);
+    this.#taskOfKey.set(attempt.idempotencyKey, name);
+
+    const definition = ledger.values.get(key)?.definition;
+    const node = referee.graphs.get(definition)?.byName.get(attempt.node);
+    const running = { key, process, pool: node?.pool };
+    this.#checkNeighbours(name, running);
+    // Otherwise its claim may have moved on.
+    if (task && node && !process.hasLapsed) {
+      const inputs = JSON.parse(attempt.inputs.json);
+      this.#checkRecorded(name, node, inputs, runId);
+      if (member === undefined) this.#checkInputs(name, node, inputs, task, work);
+    }
+    this.running.add(running);
+    return (output) => {
+      this.running.delete(running);
+      if (output) work.outputs.push(output);
+    };
+  }
+
+  #checkNeighbours(name, { key, process, pool }) {
+    const { referee } = this;
+    for (const other of this.running) {
+      if (other.key !== key) continue;
+      referee.count("overlap");
+      this.check(other.process.hasLapsed || process.hasLapsed, 5, `${name} overlaps another attempt`);
+    }
+    const beside = [...this.running].filter((other) => other.pool === pool).length;
+    if (beside + 1 === referee.limits.get(pool)) referee.count("pool full");
+    this.check(beside < (referee.limits.get(pool) ?? Infinity), 8, `${name} is past its pool's limit`);
+  }
+
+  #checkRecorded(name, node, inputs, runId) {
+    const records = [...this.referee.ledger.records.values()];
+    for (const [upstream, output] of Object.entries(inputs)) {
+      const source = node.sources.find((each) => each.name === upstream);
+      if (source) this.referee.count("source read");
+      const isOf = (record) =>
+        source
+          ? record.key.startsWith(`swale.assets.${source.asset}.`) && record.status === "succeeded"
+          : record.run === runId && record.node === upstream;
+      const isRecorded = records.some((record) => isOf(record) && isDeepStrictEqual(record.output, output));
+      const isBeforeStart = source?.offset < 0 && output === null;
+      this.check(isRecorded || isBeforeStart, 2, `${name} got an output of ${upstream} that is in no record`);
+    }
+  }
+
+  #checkInputs(name, node, inputs, task, work) {
+    const earlier = work.inputs.get(task.definition) ?? inputs;
+    work.inputs.set(task.definition, inputs);
+    this.check(isDeepStrictEqual(earlier, inputs), 2, `${name} got other inputs than its earlier attempt`);
+    for (const upstream of node.rule === "all_succeeded" ? node.inputs : []) {
+      const expected = this.referee.ledger.currentRecord(task.submittedIn, upstream)?.output;
+      this.check(
+        isDeepStrictEqual(inputs[upstream.name], expected),
+        2,
+        `${name} did not get the output of ${upstream.name}`,
+      );
+    }
+  }
+}

@@ -1,0 +1,59 @@
+// The ninth promise, counted in what a daemon reads from and writes to its store.
+import { expect, test } from "vitest";
+import { start } from "../../src/control/start.js";
+import { day, Site } from "../daemon/site.js";
+import { node } from "../engine/in-memory.js";
+
+/** Counts each call, and each entry or change that one hands over. */
+function meter(store) {
+  const reading = { count: 0 };
+  const bucketOf = store.bucket.bind(store);
+  const counted =
+    (call) =>
+    async (...args) => {
+      const result = await call(...args);
+      reading.count += 1 + (Array.isArray(result) ? result.length : 0);
+      return result;
+    };
+  store.bucket = (name) => {
+    const bucket = bucketOf(name);
+    if (name !== "freshet_records") return bucket;
+    const calls = ["get", "put", "delete", "list", "keys"].map((call) => [call, counted(bucket[call])]);
+    return {
+      ...bucket,
+      ...Object.fromEntries(calls),
+      watch: (options, handler) => bucket.watch(options, counted(handler)),
+    };
+  };
+  return reading;
+}
+
+/** Chains of five, side by side. */
+const chains = (size) => Array.from({ length: size }, (_, i) => node(`n${i}`, { after: i % 5 ? [`n${i - 1}`] : [] }));
+
+async function costOfTask({ size, earlierRuns }) {
+  const site = new Site("2026-09-15T00:00Z");
+  const reading = meter(site.store);
+  await site.publish({ partition: "daily" }, chains(size));
+  site.daemon({ slots: { each: 20, pools: {} } });
+  const make = async (daysAgo) => {
+    await start(site.control, "g", [new Date(site.clock.now() - daysAgo * day).toISOString().slice(0, 10)]);
+    const goal = site.attempts.length + size;
+    await site.until(() => site.attempts.length === goal);
+    await site.pass(1000);
+  };
+  // The first pass of retention reads the runs' records, whatever the tasks do.
+  await site.pass(15_000);
+  for (let run = 0; run < earlierRuns; run++) await make(run + 2);
+  const before = reading.count;
+  await make(1);
+  expect((await site.run("20260914")).state).toBe("complete");
+  return (reading.count - before) / size;
+}
+
+test("a task costs no more in a graph of ten times the size, or after twenty earlier runs", async () => {
+  const usual = await costOfTask({ size: 50, earlierRuns: 0 });
+  expect(usual).toBeGreaterThan(3);
+  expect(await costOfTask({ size: 500, earlierRuns: 0 })).toBeLessThan(usual * 1.05);
+  expect(await costOfTask({ size: 50, earlierRuns: 20 })).toBeLessThan(usual * 1.05);
+});

@@ -1,0 +1,79 @@
+// A store that a power cut can reach. It keeps all up to its last durable write, and some first part of the rest.
+import { pulsesBucket } from "../../src/records/records.js";
+import { MemoryStore } from "../../src/store/memory/store.js";
+
+const blobWrites = ["put", "append", "removeUnder", "removeIfOlder"];
+
+export class Disk {
+  /** Each change, in order. */
+  changes = [];
+  #synced = 0;
+  #clock;
+  /** Apart, since expiry takes revisions, and those of the records must come out the same when they are replayed. */
+  #pulses;
+  #records;
+
+  constructor(clock) {
+    this.#clock = clock;
+    this.#pulses = new MemoryStore(clock);
+    this.#records = new MemoryStore(clock);
+    const { blobs } = this.#records;
+    const logged =
+      (call) =>
+      (...args) => {
+        this.changes.push({ call, args });
+        return blobs[call](...args);
+      };
+    this.blobs = { ...blobs, ...Object.fromEntries(blobWrites.map((call) => [call, logged(call)])) };
+  }
+
+  bucket(name) {
+    const bucket = (name === pulsesBucket ? this.#pulses : this.#records).bucket(name);
+    // One at a time, so that the list has the store's order.
+    const inTurn =
+      (write) =>
+      async (...args) => {
+        if (args[2]?.follows && (await args[2].follows.catch(() => "conflict")) === "conflict") return "conflict";
+        this.#turn = this.#turn.then(() => write(...args));
+        return this.#turn;
+      };
+    return {
+      ...bucket,
+      put: inTurn(async (key, value, { expect, ttlMs, ordered } = {}) => {
+        const revision = await bucket.put(key, value, { expect, ttlMs });
+        if (revision !== "conflict") this.#note({ name, key, value, untilMs: this.#clock.now() + ttlMs }, ordered);
+        return revision;
+      }),
+      delete: inTurn(async (key, options) => {
+        const [before, result] = await Promise.all([bucket.get(key), bucket.delete(key, options)]);
+        if (before && result !== "conflict") this.#note({ name, key }, options?.ordered);
+        return result;
+      }),
+    };
+  }
+
+  #turn = Promise.resolve();
+
+  #note(change, isOrdered) {
+    this.changes.push(change);
+    if (!isOrdered) this.#synced = this.changes.length;
+  }
+
+  /** What is found when the power is back. */
+  async afterPowerCut(dice) {
+    await this.close();
+    const kept = dice.chance(0.5) ? this.#synced : dice.between(this.#synced, this.changes.length);
+    const disk = new Disk(this.#clock);
+    for (const { call, args, name, key, value, untilMs } of this.changes.slice(0, kept)) {
+      const ttlMs = untilMs ? untilMs - this.#clock.now() : undefined;
+      if (call) await disk.blobs[call](...args);
+      else if (value === undefined || ttlMs <= 0) await disk.bucket(name).delete(key);
+      else await disk.bucket(name).put(key, value, { ttlMs });
+    }
+    return { disk, lost: this.changes.length - kept };
+  }
+
+  async close() {
+    await Promise.all([this.#pulses.close(), this.#records.close()]);
+  }
+}

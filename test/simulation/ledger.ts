@@ -1,0 +1,28 @@
+// What the referee remembers of the writes, overwritten ones too.
+import { stateByTheBook, statusIn } from "./oracle.js";
+
+export const countIn = (run, node) => run.expected_reruns?.[node.name] ?? 0;
+export const runKey = ({ graph, partition }) => `swale.runs.${graph}.${partition}`;
+
+export class Ledger {
+  /** By key: the present value. */
+  values = new Map();
+  /** By run id: its key, its record at each epoch, and whether it has expired. */
+  runs = new Map();
+  /** By run id, node and count. */
+  records = new Map();
+  /** By claim key and count. */
+  tasks = new Map();
+  /** Each firing that changed a run. */
+  firings = new Set();
+
+  run = (name) => this.values.get(runKey(name));
+  currentRecord = (run, node) => this.records.get(`${run.id} ${node.name} ${countIn(run, node)}`);
+  statusIn = (run) => (node) => statusIn(this.currentRecord(run, node));
+  stateOf = (run, node) => stateByTheBook(node, this.statusIn(run));
+  recordsOf = (runId) => [...this.records.values()].filter((record) => record.run === runId);
+
+  *under(prefix) {
+    for (const entry of this.values) if (entry[0].startsWith(prefix)) yield entry;
+  }
+}

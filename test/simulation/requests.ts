@@ -1,0 +1,106 @@
+// What people ask for. Each request is a process of its own, which tells the referee what it was promised.
+import { cancelBackfill, planBackfill, startBackfill } from "../../src/control/backfills.js";
+import { cancel } from "../../src/control/cancel.js";
+import { markRun } from "../../src/control/mark.js";
+import { ownAssets } from "../../src/control/owners.js";
+import { setPaused } from "../../src/control/pause.js";
+import { Planner } from "../../src/control/plan.js";
+import { prepareRun } from "../../src/control/prepare-run.js";
+import { publish } from "../../src/control/publish.js";
+import { rerun } from "../../src/control/rerun.js";
+import { Foreground } from "../../src/engine/foreground.js";
+import { withWindUp } from "../../src/engine/wind-up.js";
+import { UserError } from "../../src/model/errors.js";
+import { StoreError } from "../../src/store/store.js";
+import { launch, places, postOptions } from "./roles.js";
+
+export const publishAs = (control, definition) =>
+  publish(control, definition, places, { takeAssets: false, force: false });
+
+async function prepare(process, { name, definition, selection }) {
+  await ownAssets(process, definition.graph, false);
+  await process.records.definitions.put(definition);
+  const planner = new Planner(process, definition.graph, places);
+  const { did, run } = await prepareRun(process, { definition, partition: name.partition, planner, ...selection });
+  if (did !== "nothing")
+    process.site.referee.acknowledged(name, did, (now) => now.id === run.id && now.epoch >= run.epoch);
+}
+
+/** As each command ends by itself, where it may. */
+async function windUp(process, name) {
+  if (process.site.dice.chance(0.5)) await withWindUp(process, (windUp) => windUp(name));
+}
+
+/** A request may be refused with an error, as when its run has expired. */
+function unlessRefused(error) {
+  if (!(error instanceof UserError) || error instanceof StoreError) throw error;
+}
+
+const commands = {
+  start: prepare,
+  async run(process, request) {
+    const engine = await Foreground.start({ ...postOptions(process), places });
+    Object.assign(process, { serves: request.name, interrupt: () => engine.stop() });
+    await engine.serve(request.name, {
+      prepare: () => prepare(process, request),
+      follows: () => process.site.referee.count("run followed"),
+    });
+    await engine.stop();
+  },
+  async rerun(process, { name, node }) {
+    const { outcome } = await rerun(process, name, node);
+    const count = outcome.kind === "rerun" && Number(outcome.run_id.split("-r").at(-1));
+    if (count) process.site.referee.acknowledged(name, "rerun", (run) => run.expected_reruns?.[node] >= count);
+  },
+  async mark(process, { name, node }) {
+    const marking = { node: process.site.dice.chance(0.7) ? node : undefined, output: '{"items":[0]}' };
+    if (!((await markRun(process, name, marking, { kind: "mark", by: "test" })) > 0)) return;
+    process.site.referee.acknowledged(name, "mark", (run) => run.marks !== undefined);
+    await windUp(process, name);
+  },
+  async cancel(process, { name }) {
+    if ((await cancel(process, name)).outcome.kind !== "cancelled") return;
+    process.site.referee.acknowledged(name, "cancel", (run) => run.cancels > 0);
+    await windUp(process, name);
+  },
+  async publish(process, { definition }) {
+    if (await publishAs(process, definition)) process.site.referee.count("edit published");
+  },
+  async backfill(process, { graph, selection: { retryFailed, all, stale } }) {
+    const { dice, referee, clock } = process.site;
+    const range = { graph: graph.name, from: graph.partitions[0], to: graph.partitions.at(-1) };
+    const asked = { ...range, failed: retryFailed, all, stale, max_active: dice.pick([undefined, 1]) };
+    const plan = await planBackfill(process, asked).catch(unlessRefused);
+    if (!plan) return;
+    const id = await startBackfill(process, plan);
+    referee.backfillAccepted(id, plan);
+    if (dice.chance(0.8)) return;
+    await new Promise((resume) => clock.after(dice.between(0, 3000), resume));
+    await cancelBackfill(process, id).catch(unlessRefused);
+  },
+  /** Only where `catchup` then makes up for it. */
+  async pause(process, { graph }) {
+    if (graph.header.catchup) await setPaused(process, graph.name, process.site.dice.chance(0.5));
+  },
+};
+
+export function command(site, kind, request) {
+  const process = launch(site, kind, (process) => commands[kind](process, request));
+  process.done.then(() => process.crash());
+}
+
+export function randomRequest(site) {
+  const { dice, services } = site;
+  const graph = dice.pick(site.graphs);
+  const definition = graph.definitions[dice.chance(0.8) ? 0 : 1];
+  const node = dice.pick(definition.graph.nodes).name;
+  const plain = [{}, {}, {}];
+  const selection = dice.pick([...plain, { retryFailed: true }, { stale: true }, { rerun: [node] }, { all: true }]);
+  const kind = dice.pick([
+    ...["rerun", "rerun", "rerun", "cancel", "mark", "run"],
+    ...(services.length > 0 ? ["start", "start"] : ["run", "run"]),
+    ...(services.includes("daemon") ? ["publish", "backfill", "pause"] : []),
+  ]);
+  const name = { graph: graph.name, partition: dice.pick(graph.partitions) };
+  command(site, kind, { graph, name, definition, node, selection });
+}

@@ -1,0 +1,47 @@
+// The faults of one seed. Each seed has only some kinds, so that a rare one is not always hidden by a common one.
+import { MemoryQueue } from "../../src/store/memory/queue.js";
+import { longestStallMs } from "./process.js";
+
+/** Each is a chance at every await, write or offer. */
+export function randomFaults(dice) {
+  return {
+    crash: dice.pick([0, 0.0005, 0.003]),
+    freeze: dice.pick([0, 0, 0.0005]),
+    slow: dice.pick([0, 0.01, 0.05]),
+    lostAnswer: dice.pick([0, 0.01]),
+    falseConflict: dice.pick([0, 0.05]),
+    lostOffer: dice.pick([0, 0.1]),
+    repeatedOffer: dice.pick([0, 0.3]),
+    skewMs: dice.pick([0, 0, 2000, 45_000]),
+    clockStep: dice.pick([0, 0.002]),
+  };
+}
+
+/** No process starts before the store is back, since that takes no time. */
+async function cutPower(site) {
+  for (const process of site.processes) process.crash();
+  const { disk, lost } = await site.store.afterPowerCut(site.dice);
+  Object.assign(site, { store: disk, queue: new MemoryQueue() });
+  site.referee.powerCut(disk.changes, lost);
+}
+
+export function randomBlow(site) {
+  const { dice } = site;
+  const victim = dice.pick(site.processes.filter((process) => !process.isDead));
+  const kind = dice.pick(site.blows);
+  if (!victim) return;
+  if (kind === "power") cutPower(site);
+  else if (kind === "freeze" || kind === "cutOff") victim[kind](dice.between(1000, longestStallMs));
+  else if (kind === "interrupt" && victim.interrupt) victim.interrupt().then(() => victim.crash(), victim.onFault);
+  else victim.crash();
+}
+
+export const randomBlows = (dice) => [
+  "crash",
+  ...["interrupt", "freeze", "cutOff", "power"].filter(() => dice.chance(0.5)),
+];
+
+export function calmDown(site) {
+  site.faults = { slow: 0 };
+  for (const process of site.processes) process.skewMs = 0;
+}

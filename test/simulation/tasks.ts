@@ -1,0 +1,48 @@
+// A process's launcher and its tasks. They take a while, end in every way, are slow to stop, and die with the process.
+// They do not freeze with it.
+
+function randomEnding(dice, { node, number, params }) {
+  const kind = dice.pick([..."SSSSSSSSSSSSSSSSSS", ..."TTTT", ..."PP", "N", "K"]);
+  if (kind === "T") return { kind: "failed", cause: "transient", error: "transient trouble" };
+  if (kind === "P") return { kind: "failed", cause: "permanent", error: "permanent trouble" };
+  if (kind === "N") return { kind: "not_yet", againMs: 500, reason: "something" };
+  if (kind === "K") return { kind: "succeeded", skips: "nothing to do", output: "null" };
+  const [, , word, ...assets] = params.argv;
+  if (word === "same") return { kind: "succeeded", output: '{"items":[0]}' };
+  const items = Array.from({ length: dice.between(0, 3) }, (_, i) => i);
+  const made = () => ({ by: `${node} ${number} ${dice.between(0, 1e9)}`, items });
+  const output = word === "produces" ? Object.fromEntries(assets.map((asset) => [asset, made()])) : made();
+  return { kind: "succeeded", output: JSON.stringify(output) };
+}
+
+export function launcherOf(process) {
+  const { dice, referee, clock } = process.site;
+  const running = new Set();
+  const killAll = () => {
+    for (const end of running) end({ kind: "lost" });
+  };
+  process.onDeath(killAll);
+  let cancelDeadline = () => {};
+  return {
+    setDeadline(ms) {
+      cancelDeadline();
+      if (ms !== undefined) cancelDeadline = clock.after(ms, killAll);
+    },
+    execute: (attempt) =>
+      new Promise((resolve) => {
+        const ended = referee.started(attempt, process);
+        const end = (ending) => {
+          if (!running.delete(end)) return;
+          ended(ending.output && JSON.parse(ending.output));
+          process.clock.after(0, () => resolve(ending));
+        };
+        running.add(end);
+        const endAfter = (ms, ending) => clock.after(dice.between(0, ms), () => end(ending));
+        const cancelEnd = endAfter(dice.pick([10, 10, 10, 500, 500, 4000, 4000, 25_000]), randomEnding(dice, attempt));
+        attempt.signal.addEventListener("abort", () => {
+          cancelEnd();
+          endAfter(300, { kind: "succeeded", output: '"half done"' });
+        });
+      }),
+  };
+}
