@@ -1,6 +1,6 @@
 // The page's tests, benchmark and screenshots use a real Chromium: the one on PATH, or CHROMIUM.
-import { spawnSync } from "node:child_process";
 import { chromium } from "playwright-core";
+import { installWithApt } from "./apt.mjs";
 import { findProgram } from "./programs.mjs";
 
 const isRoot = process.getuid?.() === 0;
@@ -9,17 +9,8 @@ export const findChromium = () =>
   process.env.CHROMIUM ??
   ["chromium", "chromium-browser", "google-chrome"].map((name) => findProgram(name)).find(Boolean);
 
-/** It changes the system only under CI, where that is the machine's purpose. */
 export function installChromium() {
-  if (!findChromium() && process.env.CI && isRoot && findProgram("apt-get")) {
-    console.error("Installing Chromium with apt-get.");
-    const options = {
-      stdio: ["ignore", "ignore", "inherit"],
-      env: { ...process.env, DEBIAN_FRONTEND: "noninteractive" },
-    };
-    spawnSync("apt-get", ["update", "-qq"], options);
-    spawnSync("apt-get", ["install", "-qq", "--yes", "--no-install-recommends", "chromium"], options);
-  }
+  if (!findChromium()) installWithApt("chromium");
   if (!findChromium()) console.error("The page's tests need chromium on PATH, or its file in CHROMIUM.");
 }
 

@@ -30,3 +30,11 @@ export function present<T>(value: T | undefined, what: string): T {
   if (value === undefined) throw new Error(`invariant broken: ${what} is missing`);
   return value;
 }
+
+export const outOfDescriptors =
+  'no file descriptors are left; raise the limit with "ulimit -n", or LimitNOFILE under systemd, or lower --concurrency';
+
+/** By its words too, since libraries and other processes pass such an error on without its code. */
+export function lacksDescriptors(error: unknown): boolean {
+  return /\bE[MN]FILE\b|too many open files/i.test(`${codeOf(error)} ${messageOf(error)}`);
+}

@@ -2,13 +2,14 @@
 
 import { createReadStream, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf, messageOf, TaskError, UserError } from "../model/errors.js";
+import { codeOf, lacksDescriptors, messageOf, outOfDescriptors, TaskError, UserError } from "../model/errors.js";
 import { jsonNull } from "../model/json.js";
 import type { ShellParams, SubprocessParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { quote } from "../model/text.js";
 import type { Clock } from "../model/world.js";
 import { kindOf } from "../system/folders.js";
+import { firstLineFault, unstartedIn } from "./first-line.js";
 import type { Launcher } from "./launcher/launcher.js";
 import type { Exit, Launch } from "./launcher/protocol.js";
 import type { Session } from "./launcher/session.js";
@@ -32,17 +33,21 @@ export interface Program extends Pick<Launch, "program" | "argv" | "stdin"> {
 
 /** `EX_TEMPFAIL` of sysexits.h. */
 const temporaryFailure = 75;
+const shellCannotStart = [126, 127];
 let filesNamed = 0;
 
 function whyUnstarted(
   { code, message }: { code: string | undefined; message: string },
   launch: Launch,
   { mask }: Attempt,
+  path: string | undefined,
 ): Ending {
   const { program, cwd } = launch;
   const cannot = (reason: string): string => `cannot start ${quote(mask(program))}: ${reason}`;
-  if (["EAGAIN", "ENOMEM", "EMFILE", "ENFILE", "ENOSPC"].includes(code ?? "")) {
-    return transient(cannot(`the machine is short of processes, files, memory or temporary space (${code})`));
+  if (lacksDescriptors(code)) return transient(cannot(outOfDescriptors));
+  if (["EAGAIN", "ENOMEM", "ENOSPC"].includes(code ?? "")) {
+    const shortage = `the machine is short of processes, memory or temporary space (${code})`;
+    return transient(cannot(`${shortage}; raise its limits, or lower --concurrency`));
   }
   if (code === "E2BIG") {
     return permanent(
@@ -52,6 +57,8 @@ function whyUnstarted(
   if (kindOf(cwd) !== "folder")
     return permanent(`its working folder ${quote(mask(cwd))} does not exist; create it first, or change "cwd"`);
   if (code === "EACCES") return permanent(cannot("permission denied; make it executable with chmod +x"));
+  const misSaved = firstLineFault(program, cwd, path);
+  if (misSaved) return permanent(cannot(misSaved));
   if (code === "ENOEXEC") return permanent(cannot("it is not a program; start a script with a line such as #!/bin/sh"));
   if (code !== "ENOENT") return permanent(cannot(message));
   if (program.includes("/"))
@@ -66,14 +73,17 @@ function withTail(problem: string, attempt: Attempt): string {
   return tail === "" ? problem : `${problem}:${tail.includes("\n") ? "\n" : " "}${tail}`;
 }
 
-function failureOf(exit: Exit, launch: Launch, attempt: ProgramAttempt): Ending | undefined {
-  if ("unstarted" in exit) return whyUnstarted(exit.unstarted, launch, attempt);
+function failureOf(exit: Exit, launch: Launch, attempt: ProgramAttempt, path: string | undefined): Ending | undefined {
+  if ("unstarted" in exit) return whyUnstarted(exit.unstarted, launch, attempt, path);
   if ("signal" in exit) return permanent(withTail(`killed by ${exit.signal}`, attempt));
   if (exit.status === 0) return undefined;
   if (exit.status === attempt.params.skipOn) {
     const lastLine = attempt.log.tail().split("\n").at(-1);
     return { kind: "succeeded", output: jsonNull, skips: lastLine || `exit status ${exit.status}` };
   }
+  const inner = shellCannotStart.includes(exit.status) && unstartedIn(attempt.log.tail());
+  const misSaved = inner && firstLineFault(inner, launch.cwd, launch.env.PATH ?? path);
+  if (misSaved) return permanent(`exit status ${exit.status}: cannot start ${quote(inner)}: ${misSaved}`);
   return (exit.status === temporaryFailure ? transient : permanent)(withTail(`exit status ${exit.status}`, attempt));
 }
 
@@ -82,7 +92,7 @@ async function supervise(
   session: Session,
   launch: Launch,
   attempt: ProgramAttempt,
-  clock: Clock,
+  { clock, launcher }: ProgramHost,
   stdout: Collected,
 ): Promise<Ending | undefined> {
   const { signal, log, params } = attempt;
@@ -113,7 +123,7 @@ async function supervise(
   if (stdout.overflows) return tooLarge("its output");
   return timedOut
     ? transient(withTail(`timed out after ${params.timeout?.text}`, attempt))
-    : failureOf(ended, launch, attempt);
+    : failureOf(ended, launch, attempt, launcher.env.PATH);
 }
 
 async function readOutputFile(path: string, attempt: Attempt): Promise<Ending> {
@@ -121,6 +131,7 @@ async function readOutputFile(path: string, attempt: Attempt): Promise<Ending> {
   try {
     await output.addAll(createReadStream(path));
   } catch (error) {
+    if (lacksDescriptors(error)) throw new UserError(`cannot read a task's output: ${outOfDescriptors}`);
     if (codeOf(error) !== "ENOENT") return permanent(`cannot read $FRESHET_OUTPUT: ${messageOf(error)}`);
   }
   return parseOutput(output, attempt, "$FRESHET_OUTPUT", "write one JSON value there, or nothing");
@@ -138,6 +149,7 @@ function writeInputs(path: string, inputs: string): void {
   try {
     writeFileSync(path, inputs, { mode: 0o600 });
   } catch (error) {
+    if (lacksDescriptors(error)) throw new UserError(`cannot write a task's inputs: ${outOfDescriptors}`);
     throw new UserError(`cannot write a task's inputs (${messageOf(error)}); make room there, or set TMPDIR`);
   }
 }
@@ -168,7 +180,7 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
   try {
     if (inputsFile && inputs) writeInputs(inputsFile, inputs);
     const stdout = new Collected();
-    const failure = await supervise(session, launch, attempt, host.clock, stdout);
+    const failure = await supervise(session, launch, attempt, host, stdout);
     if (failure) return failure;
     if (outputFile) return await readOutputFile(outputFile, attempt);
     return parseOutput(stdout, attempt, "stdout", 'print messages to stderr, or set stdout = "log" in [node.params]');

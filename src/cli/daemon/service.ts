@@ -2,10 +2,11 @@
 import type { Control } from "../../control/control.js";
 import type { Journal } from "../../daemon/journal.js";
 import type { Service } from "../../daemon/working.js";
-import { messageOf, UsageError, UserError } from "../../model/errors.js";
+import { UsageError } from "../../model/errors.js";
 import { Runtime } from "../../runtime/runtime.js";
 import type { Obstruction } from "../../store/store.js";
 import { version } from "../../system/version.js";
+import { accountOf } from "../mishaps.js";
 import { type Exit, type StoreOptions, storeOf, withStore } from "../session.js";
 import { openJournal } from "./journal.js";
 import { Shutdown } from "./shutdown.js";
@@ -101,8 +102,7 @@ export async function runService(flags: ServiceFlags, start: Start): Promise<Exi
     return 0;
   } catch (error) {
     if (error instanceof UsageError) throw error;
-    const bug = `freshet has a bug; what it recorded is safe. Please report this:\n${(error as Error)?.stack ?? error}`;
-    log("error", "stopped", error instanceof UserError ? messageOf(error) : bug);
+    log("error", "stopped", accountOf(error));
     return 1;
   }
 }

@@ -3,6 +3,7 @@ import { type Address, defaultAddress, parseAddress } from "../../http/address.j
 import type { WebServer } from "../../http/server.js";
 import { messageOf } from "../../model/errors.js";
 import { version } from "../../system/version.js";
+import { accountOf } from "../mishaps.js";
 import type { Exit } from "../session.js";
 import { runService, type ServiceFlags, type Surroundings } from "./service.js";
 
@@ -23,8 +24,7 @@ export async function startWeb(
   const { FRESHET_LISTEN } = process.env;
   const given = flags.listen ?? (FRESHET_LISTEN ? parseAddress(FRESHET_LISTEN) : undefined);
   const publicUrls = flags.publicUrl ?? [];
-  const onBug = (error: unknown): void =>
-    log("error", "request_failed", `freshet has a bug. Please report this:\n${(error as Error)?.stack ?? error}`);
+  const onBug = (error: unknown): void => log("error", "request_failed", accountOf(error));
   let url: string | undefined;
   const listen = async (): Promise<WebServer> => {
     const server = await serveWeb(control, {

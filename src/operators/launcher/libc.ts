@@ -1,5 +1,5 @@
 // The few calls of Linux's C library that Node does not offer.
-import { getSystemErrorName } from "node:util";
+import { constants } from "node:os";
 import koffi from "koffi";
 
 const libc = koffi.load(null);
@@ -26,7 +26,8 @@ const POSIX_SPAWN_SETSID = 0x80;
 const opaque = (): Buffer => Buffer.alloc(1024);
 
 function systemError(call: string, errno: number): Error {
-  const code = getSystemErrorName(-errno);
+  // Node's own getSystemErrorName does not know ENOEXEC.
+  const code = Object.entries(constants.errno).find(([, number]) => number === errno)?.[0] ?? `error ${errno}`;
   return Object.assign(new Error(`${call} failed with ${code}`), { code });
 }
 

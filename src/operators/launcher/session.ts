@@ -61,7 +61,8 @@ export class Session {
       };
       const data = (task: number, stream: Stream, bytes: Buffer): void => this.tasks.get(task)?.onData(stream, bytes);
       this.socket?.on("data", frameReader({ message, data }));
-      const problem = "the process that starts tasks could not start; check the limits on processes, files and memory";
+      const problem =
+        'the process that starts tasks could not start; check the limits on processes, memory and file descriptors ("ulimit -n")';
       void this.closed.then(() => reject(new UserError(problem)));
     });
     // Nobody asks, if the graph has no program.

@@ -7,6 +7,7 @@ import { makeFolder } from "../../system/folders.js";
 import { StoreError } from "../store.js";
 import { whenFree } from "./faults.js";
 import { databaseFile } from "./files.js";
+import { checkNotEmptied, checkWholePages } from "./truncation.js";
 
 const formatVersion = 1;
 /** "frsh" */
@@ -70,7 +71,7 @@ function setUp(db: Connection, folder: string): void {
   db.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216");
   // A short log is soon written over, and syncing that is cheaper than syncing a file that grows.
   db.exec("PRAGMA wal_autocheckpoint = 256");
-  if (!needsSchema(db, folder)) return;
+  if (!needsSchema(db, folder)) return checkWholePages(folder, db.pragma("page_size", { simple: true }) as number);
   db.exec("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
   // Asked again under the lock, since another process may be creating the same store.
   db.transaction(() => needsSchema(db, folder) && db.exec(schema)).immediate();
@@ -78,6 +79,7 @@ function setUp(db: Connection, folder: string): void {
 
 function connect(folder: string): Connection {
   if (makeFolder(folder)) writeFileSync(join(folder, ".gitignore"), "*\n");
+  checkNotEmptied(folder);
   try {
     return new Database(join(folder, databaseFile), { timeout: 0 });
   } catch (error) {

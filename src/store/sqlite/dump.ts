@@ -1,6 +1,6 @@
 import type { DumpOptions, Piece } from "../store.js";
 import { type Connection, openDatabase } from "./database.js";
-import { whenFree } from "./faults.js";
+import { explain, whenFree } from "./faults.js";
 
 const piecesAtOnce = 1000;
 const bytesAtOnce = 2_000_000;
@@ -41,6 +41,8 @@ export async function* dumpFolder(folder: string, { except }: DumpOptions): Asyn
       [batch, bytes] = [[], 0];
     }
     yield batch;
+  } catch (error) {
+    throw explain(error, folder);
   } finally {
     db.close();
   }

@@ -1,9 +1,14 @@
 // SQLite's and the file system's errors, as messages that say where and what to do.
-import { codeOf, messageOf } from "../../model/errors.js";
+import { accessSync, constants, existsSync, statfsSync } from "node:fs";
+import { join } from "node:path";
+import { codeOf, messageOf, outOfDescriptors } from "../../model/errors.js";
 import { StoreError } from "../store.js";
+import { databaseFile } from "./files.js";
 
 /** How long a call waits for other processes to let go of the file. */
 const busyLimitMs = 30_000;
+/** What the shared memory file takes. */
+const leastRoomBytes = 32_768;
 
 export function isBusy(error: unknown): boolean {
   return /^SQLITE_(BUSY|PROTOCOL)/.test(codeOf(error) ?? "");
@@ -15,28 +20,44 @@ export function mayPass(error: unknown): error is StoreError {
   return error instanceof StoreError && (isBusy(cause) || /^SQLITE_(FULL|IOERR)/.test(codeOf(cause) ?? ""));
 }
 
+export const restoreIt = 'restore the folder from a copy, or "freshet restore" a backup to another --store';
+
 const explanations: readonly [RegExp, string][] = [
   [/^(SQLITE_FULL|ENOSPC|EDQUOT)/, "its disk is full; make room there. Nothing that was recorded is lost"],
+  [/^EROFS/, "its disk is read-only; mount it for writing, or give a copy of the folder as --store"],
+  [/^E[MN]FILE/, outOfDescriptors],
   [/^SQLITE_IOERR/, "its disk cannot be read or written, and may be full; check it"],
   [
-    /^(SQLITE_READONLY|SQLITE_PERM|EROFS|EACCES|EPERM)/,
+    /^(SQLITE_READONLY|SQLITE_PERM|EACCES|EPERM)/,
     "it cannot be written; check its permissions, or give another --store",
   ],
   [
     /^SQLITE_CANTOPEN/,
-    "it cannot be opened; check its permissions and the limit on open files, or give another --store",
+    'it cannot be opened; check its permissions and the limit on file descriptors ("ulimit -n"), or give another --store',
   ],
   [/^SQLITE_NOTADB/, "its freshet.db is not a database; move that file away, or give another --store"],
-  [/^SQLITE_CORRUPT/, "its freshet.db is damaged; restore the folder from a copy, or give another --store"],
+  [/^SQLITE_CORRUPT/, `its freshet.db is damaged; ${restoreIt}`],
   [/^SQLITE_(BUSY|PROTOCOL)/, `another process has held it for ${busyLimitMs / 1000} s; resume or end that process`],
   [/^(ENOTDIR|ENOENT)/, "no folder can be made there; give another --store"],
 ];
 
+/** SQLite keeps the system's own error to itself, so this asks again. Opening the file would undo SQLite's locks. */
+function causeIn(folder: string): string | undefined {
+  try {
+    for (const path of [folder, join(folder, databaseFile)]) if (existsSync(path)) accessSync(path, constants.W_OK);
+    const { blocks, bavail, bsize, files, ffree } = statfsSync(folder);
+    return (blocks > 0 && bavail * bsize < leastRoomBytes) || (files > 0 && ffree === 0) ? "ENOSPC" : undefined;
+  } catch (error) {
+    return codeOf(error) === "ENOENT" ? undefined : codeOf(error);
+  }
+}
+
 /** Errors that are not the store's pass through. */
-function explain(error: unknown, folder: string): Error {
+export function explain(error: unknown, folder: string): Error {
   const code = codeOf(error);
   if (code === undefined || !/^(SQLITE_|E[A-Z]+$)/.test(code)) return error as Error;
-  const explanation = explanations.find(([shape]) => shape.test(code))?.[1] ?? messageOf(error);
+  const cause = (/^SQLITE_(CANTOPEN|READONLY|IOERR)/.test(code) && causeIn(folder)) || code;
+  const explanation = explanations.find(([shape]) => shape.test(cause))?.[1] ?? messageOf(error);
   return new StoreError(`the store at ${folder}: ${explanation}`, { cause: error });
 }
 

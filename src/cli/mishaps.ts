@@ -1,0 +1,11 @@
+import { codeOf, lacksDescriptors, outOfDescriptors, UserError } from "../model/errors.js";
+
+/** What a person is told of an error that nothing has handled. Only a bug has a stack trace. */
+export function accountOf(error: unknown): string {
+  if (error instanceof UserError) return error.message;
+  if (lacksDescriptors(error)) return outOfDescriptors;
+  if ((error as NodeJS.ErrnoException)?.syscall === "uv_cwd")
+    return "the working folder is gone; cd to one that exists";
+  if (codeOf(error) !== undefined && "syscall" in (error as Error)) return (error as Error).message;
+  return `freshet has a bug; what it recorded is safe. Please report this:\n${(error as Error)?.stack ?? error}`;
+}

@@ -1,0 +1,53 @@
+import { execFileSync } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { expect, test } from "vitest";
+import { startDaemon } from "../support/daemon.js";
+import { forBothKinds } from "../support/kinds.js";
+import { awaitFile, isAlive, Project, sh, until } from "../support/project.js";
+
+function launcherOf(parent) {
+  const listed = execFileSync("ps", ["-A", "-o", "ppid=,pid=,args="], { encoding: "utf8" });
+  return Number(new RegExp(`^ *${parent} +(\\d+) .*launcher\\.cjs$`, "m").exec(listed)?.[1]);
+}
+
+forBothKinds((Kind) => {
+  test.each(["SIGKILL", "SIGTERM"])(
+    "a daemon outlasts %s to its launcher, idle or busy, and repeats only what was cut off",
+    async (signal) => {
+      const project = new Kind([
+        sh("first", "echo ran >> first"),
+        sh("slow", `echo $$ >> pids; ${awaitFile("go")}`, { after: ["first"], retries: 0 }),
+      ]);
+      project.write("tmp/kept");
+      project.env.TMPDIR = project.path("tmp");
+      await project.freshet(`publish ${project.file}`);
+      const daemon = await startDaemon(project);
+      const killLauncher = async () => {
+        const launcher = await until(() => launcherOf(daemon.child.pid));
+        process.kill(launcher, signal);
+        await until(() => !isAlive(launcher));
+      };
+      await killLauncher();
+      await project.freshet("start g none");
+      for (const count of [1, 2]) {
+        await until(() => project.lines("pids").length === count);
+        await killLauncher();
+        await until(() => project.lines("pids").length > count);
+        expect(project.lines("pids").slice(0, count).map(Number).filter(isAlive)).toEqual([]);
+      }
+      project.write("go");
+      expect(await daemon.logs("run_settled")).toMatchObject({ state: "complete" });
+      expect([(await daemon.stop("SIGTERM")).exit, project.lines("first")]).toEqual([0, ["ran"]]);
+      expect(readdirSync(project.path("tmp"))).toEqual(["kept"]);
+    },
+  );
+});
+
+test("a task that kills its launcher each time fails, says so, and leaves no process", async () => {
+  const project = new Project([sh("a", "echo $$ >> pids; kill -KILL $PPID; exec sleep 60")]);
+  await project.freshet("publish graph.toml");
+  await project.freshet("start g none");
+  const daemon = await startDaemon(project);
+  expect((await daemon.logs("task_failed")).error).toMatch(/lost/);
+  await until(() => !project.lines("pids").map(Number).some(isAlive));
+});

@@ -1,0 +1,8 @@
+const windows = (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`;
+
+/** The bytes of a text as editors and shells on other systems write it. */
+export const saved = {
+  withMark: (text) => Buffer.from(windows(text)),
+  asUtf16: (text) => Buffer.from(windows(text), "utf16le"),
+  asUtf16be: (text) => Buffer.from(windows(text), "utf16le").swap16(),
+};
