@@ -4,9 +4,12 @@ import { DefinitionError } from "../definition/faults.js";
 import { decodeSource } from "../definition/source.js";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
 
-const ignored = /[ \t]*(?:#.*)?(?:\n|$)/y;
+const ignored = /[ \t]*(?:#[^\n]*)?(?:\n|$)/y;
 const nameAndSign = /[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*=/y;
-const quoted = /[ \t]*(?:'([^']*)'|"((?:[^"\\]|\\[\s\S])*)")/y;
+const singleQuoted = /[ \t]*'([^']*)'/y;
+const opensDouble = /[ \t]*"/y;
+const inDouble = /[^"\\]+|\\[\s\S]/y;
+const closesDouble = /"/y;
 const bare = /(?![ \t]*["'])[^\n]*/y;
 const escapes: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t" };
 
@@ -20,20 +23,29 @@ export function parseEnvFile(file: string, text: string): Map<string, string> {
     at += match?.[0].length ?? 0;
     return match;
   };
+  const takeValue = (): string | undefined => {
+    if (!take(opensDouble))
+      return (
+        take(singleQuoted)?.[1] ??
+        take(bare)?.[0]
+          .replace(/[ \t]#.*/s, "")
+          .trim()
+      );
+    const start = at;
+    // Part by part, since one pattern for all of a long value overflows the stack.
+    while (take(inDouble));
+    const written = text.slice(start, at);
+    return take(closesDouble) ? written.replace(/\\([nrt"\\$])/g, (_, letter) => escapes[letter] ?? letter) : undefined;
+  };
   while (at < text.length) {
     if (take(ignored)) continue;
     const start = at;
     const fault = (problem: string) => new UserError(`${file}:${text.slice(0, start).split("\n").length}: ${problem}`);
     const name = take(nameAndSign)?.[1];
     if (name === undefined) throw fault("write NAME=VALUE, or start a comment with #");
-    const inQuotes = take(quoted);
-    const plain = inQuotes ? null : take(bare);
-    if (!(plain || inQuotes) || !take(ignored))
+    const value = takeValue();
+    if (value === undefined || !take(ignored))
       throw fault(`the value of ${name} must end with the quote that it starts with`);
-    const value =
-      plain?.[0].replace(/[ \t]#.*/s, "").trim() ??
-      inQuotes?.[1] ??
-      (inQuotes?.[2] ?? "").replace(/\\([nrt"\\$])/g, (_, letter) => escapes[letter] ?? letter);
     if (value.includes("\0")) throw fault(`the value of ${name} holds a NUL character, which no variable can`);
     variables.set(name, value);
   }

@@ -65,7 +65,7 @@ function parseRange(text: string, field: Field): number[] {
   if (stepText !== undefined && span !== "*" && to === undefined) {
     throw new CronError(`the step ${quote(text)} needs a range, as in "${first}-${field.max}/${stepText}"`);
   }
-  const step = Number(stepText ?? 1);
+  const step = Math.min(Number(stepText ?? 1), field.max + 1);
   if (step === 0) throw new CronError(`the step in ${quote(text)} is 0`);
   return Array.from({ length: Math.floor((last - first) / step) + 1 }, (_, i) => first + i * step);
 }

@@ -29,6 +29,8 @@ export function someOf(names: readonly string[], shown = 3): string {
 
 /** The candidate that `word` is most likely a misspelling of. */
 export function nearest(word: string, candidates: Iterable<string>): string | undefined {
+  // The distance takes quadratic time, and no name is this long.
+  if (word.length > 1024) return undefined;
   const typed = word.toLowerCase();
   let best: string | undefined;
   let bound = Math.min(typed.length, Math.max(2, Math.floor(typed.length / 3)) + 1);

@@ -12,6 +12,7 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { pipeline as connect, type Writable } from "node:stream";
+import { text as readText } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
 import type { Pieces } from "../control/restore.js";
@@ -109,6 +110,11 @@ export async function writeBackup(file: string, store: string, content: Pieces):
 const notABackup = (file: string): UserError =>
   new UserError(`${file} is not a backup; give a file that "freshet backup" wrote`);
 
+/** Some browsers unpack what they download. */
+async function isUnpacked(file: string): Promise<boolean> {
+  return statSync(file).isFile() && (await readText(createReadStream(file, { end: opening.length - 1 }))) === opening;
+}
+
 /** Whole lines, a few at a time. A store's largest blob makes the longest. */
 async function* linesOf(file: string): AsyncGenerator<string[]> {
   let [rest, isFirst] = ["", true];
@@ -125,7 +131,10 @@ async function* linesOf(file: string): AsyncGenerator<string[]> {
     if (error instanceof UserError) throw error;
     if (!codeOf(error)?.startsWith("Z_"))
       throw new UserError(`cannot read ${file} (${codeOf(error) ?? messageOf(error)}); check its path and permissions`);
-    throw isFirst && /header/.test(messageOf(error)) ? notABackup(file) : damaged(file, messageOf(error));
+    if (!isFirst || !/header/.test(messageOf(error))) throw damaged(file, messageOf(error));
+    throw (await isUnpacked(file))
+      ? new UserError(`${file} has been unpacked; compress it again with gzip, and restore that`)
+      : notABackup(file);
   }
 }
 
@@ -179,6 +188,7 @@ export class BackupReader {
     try {
       const value = JSON.parse(line);
       if (number > 1) return "end" in value ? { end: value.end } : pieceOf(value);
+      if (!Number.isSafeInteger(value.freshet_backup)) throw new Error("it names no format");
       this.header = {
         freshet_backup: value.freshet_backup,
         made_at: String(value.made_at),

@@ -38,6 +38,8 @@ export function lineOf(piece: Kept): object {
 
 const isText = (value: unknown): value is string => typeof value === "string";
 
+const isTime = (value: unknown): value is number | undefined => value === undefined || Number.isSafeInteger(value);
+
 /** @throws for a line that no store could take. */
 export function pieceOf({
   bucket,
@@ -56,14 +58,14 @@ export function pieceOf({
   }
   if (isText(bucket) && /^[\w-]+$/.test(bucket) && bucket.length <= bucketLengthMax) {
     if (typeof key_ttl === "boolean") return { kind: "bucket", name: bucket, keyTtl: key_ttl };
-    if (isText(key) && (value === undefined || isText(value))) {
+    if (isText(key) && (value === undefined || isText(value)) && isTime(expires_at_ms)) {
       checkWrite(key, value ?? "");
       return {
         kind: "entry",
         bucket,
         key,
         value,
-        expiresAtMs: typeof expires_at_ms === "number" ? expires_at_ms : undefined,
+        expiresAtMs: expires_at_ms,
       };
     }
   }

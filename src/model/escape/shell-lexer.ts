@@ -1,4 +1,6 @@
 // Follows just enough of POSIX sh to say which kind of quoting holds at each hole in a command.
+import { TaskError } from "../errors.js";
+import { limits } from "../limits.js";
 
 /** Stands for a value. A command cannot hold this character itself. */
 export const hole = "\0";
@@ -55,10 +57,18 @@ class EvaluatedWords {
   }
 }
 
+function checkDepth(depth: number): void {
+  if (depth <= limits.nesting) return;
+  throw new TaskError(`the command nests deeper than the limit of ${limits.nesting} levels; move it to a script`);
+}
+
 class Lexer {
   readonly landings: Landing[] = [];
   private at = 0;
+  private depth = 0;
   private hereDocuments: HereDocument[] = [];
+  /** Where `((` has turned out to open subshells. Trying each again would double the work at every level. */
+  private readonly subshells = new Set<number>();
 
   constructor(private readonly text: string) {}
 
@@ -123,15 +133,17 @@ class Lexer {
   }
 
   /** Reads one character, escape or expansion. */
-  private step(quoting: Quoting): void {
+  private step(quoting: Quoting, isInQuotes = quoting !== "word"): void {
     if (this.landing(quoting) || this.skip("$$")) return;
+    checkDepth(++this.depth);
     if (this.skip("\\")) this.at++;
     else if (this.skip("`")) this.escapedUntil("`", "backquotes");
     else if (this.skip("$((")) this.arithmetic("(", ")", 2);
     else if (this.skip("$[")) this.arithmetic("[", "]", 1);
     else if (this.skip("$(")) this.commands(true);
-    else if (this.skip("${")) this.parameter(quoting);
+    else if (this.skip("${")) this.parameter(quoting, isInQuotes);
     else this.at++;
+    this.depth--;
   }
 
   private stepOrQuote(quoting: Quoting): void {
@@ -160,9 +172,10 @@ class Lexer {
   /** Reads `(( … ))`, unless the brackets turn out to open two subshells. */
   private arithmeticCommand(): boolean {
     const [start, first] = [this.at, this.landings.length];
-    if (!this.skip("((")) return false;
+    if (this.subshells.has(start) || !this.skip("((")) return false;
     this.arithmetic("(", ")", 1);
     if (this.skip(")")) return true;
+    this.subshells.add(start);
     this.at = start;
     this.landings.length = first;
     return false;
@@ -171,7 +184,7 @@ class Lexer {
   private arithmetic(opener: string, closer: string, open: number): void {
     const first = this.landings.length;
     for (let depth = open; depth > 0 && this.at < this.text.length; ) {
-      if (this.skip(opener)) depth++;
+      if (this.skip(opener)) checkDepth(++depth);
       else if (this.skip(closer)) depth--;
       else this.step("arithmetic");
     }
@@ -179,14 +192,17 @@ class Lexer {
     this.restrict(first, ({ quoting }) => quoting === "expansion", { quoting: "arithmetic" });
   }
 
-  private parameter(outer: Quoting): void {
-    const head = /[\w@*#?$!]+(?::?[-=?+]|##?|%%?)/y;
+  private parameter(outer: Quoting, isInQuotes: boolean): void {
+    const head = /[\w@*#?$!]+(:?[-=?+]|##?|%%?)/y;
     head.lastIndex = this.at;
-    const hasWord = head.test(this.text) && outer !== "arithmetic";
+    const operator = head.exec(this.text)?.[1];
+    const hasWord = operator !== undefined && outer !== "arithmetic";
+    // Within double quotes a single one is a plain character, except in a pattern.
+    const takesSingleQuotes = !isInQuotes || /[#%]/.test(operator ?? "");
     const first = this.landings.length;
     while (this.at < this.text.length && !this.skip("}")) {
-      if (outer === "word" || this.text[this.at] === '"') this.stepOrQuote("word");
-      else this.step("word");
+      if (takesSingleQuotes || this.text[this.at] === '"') this.stepOrQuote("word");
+      else this.step("word", true);
     }
     if (!hasWord) this.restrict(first, () => true, { quoting: "expansion" });
   }
@@ -226,7 +242,7 @@ class Lexer {
   }
 }
 
-/** One landing for each hole, in order. */
+/** One landing for each hole, in order. @throws TaskError */
 export function landingsIn(command: string): Landing[] {
   const lexer = new Lexer(command);
   lexer.commands(false);

@@ -17,7 +17,10 @@ function pasted(value: Value, { quoting, after }: Landing, before: string): stri
   if (quoting === "arithmetic") {
     if (!/^-?\d+$/.test(text)) throw unresolved(reference, "in arithmetic, such as $(( )), a value must be an integer");
     // A leading zero would make it octal, unless the value goes on from other digits.
-    return /\w$/.test(before) ? text : text.replace(/^(-?)0+(?=\d)/, "$1");
+    if (/\w$/.test(before)) return text;
+    // In bash, `x--1` starts with a decrement.
+    const sign = before.endsWith("-") ? "+$1" : "$1";
+    return text.replace(/^(-?)0*(?=\d)/, text.startsWith("-") ? sign : "");
   }
   if (quoting === "delimiter") throw unresolved(reference, "a value cannot name the end of a here-document");
   return requirePlain(value, places[quoting as keyof typeof places], wayOut);

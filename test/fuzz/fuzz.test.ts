@@ -1,0 +1,3 @@
+import { fuzz } from "./topics.js";
+
+fuzz({ seed: 1, effort: 1 });

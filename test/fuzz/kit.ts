@@ -1,0 +1,39 @@
+// What the fuzzers share. Each topic is a function of `holds`, which fixes the seed and the number of cases.
+import { runInNewContext } from "node:vm";
+import fc from "fast-check";
+
+/** `holds(cases, ...arbitraries, predicate)` tries `cases` times `effort` inputs. */
+export const checker =
+  ({ seed, effort }) =>
+  (cases, ...parts) => {
+    const predicate = parts.pop();
+    const property = fc.asyncProperty(...parts, async (...inputs) => void (await predicate(...inputs)));
+    return fc.assert(property, { seed, numRuns: Math.ceil(cases * effort) });
+  };
+
+export const joined = (part, constraints) => fc.array(part, constraints).map((parts) => parts.join(""));
+
+/** Text made of a grammar's own tokens gets further into a parser than random characters do. */
+export const soupOf = (tokens, maxLength = 12) => joined(fc.constantFrom(...tokens), { maxLength, size: "max" });
+
+export const anyText = fc.string({ unit: "binary" });
+
+/** Valid text with a token put in, and perhaps a character taken out. */
+export const mangled = (valid, tokens) =>
+  fc.tuple(valid, fc.nat(), fc.constantFrom("", ...tokens), fc.nat(1)).map(([text, place, token, removed]) => {
+    const at = place % (text.length + 1);
+    return text.slice(0, at) + token + text.slice(at + removed);
+  });
+
+/** Undefined if it is refused with that class of error. Any other error is a failure. */
+export function unlessRefused(Refusal, parse) {
+  try {
+    return parse();
+  } catch (error) {
+    if (error instanceof Refusal) return undefined;
+    throw error;
+  }
+}
+
+/** For input on which worse than linear work takes hours. A test's own timeout cannot stop code that never yields. */
+export const toTheEnd = (parse) => runInNewContext("parse()", { parse }, { timeout: 60_000 });
