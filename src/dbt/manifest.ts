@@ -1,5 +1,6 @@
 // dbt's manifest.json, cut down to what a graph needs. Disabled nodes are under a key of their own, and so drop out.
 import { readFileSync } from "node:fs";
+import { decodeText } from "../model/encoding.js";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
 
 /** A model, seed, snapshot, function, test or source, under dbt's own keys. */
@@ -47,7 +48,7 @@ const remedy = 'write it again with "dbt parse"';
 
 function readDocument(file: string): Document | null {
   try {
-    return JSON.parse(readFileSync(file, "utf8"));
+    return JSON.parse(decodeText(readFileSync(file)));
   } catch (error) {
     if (codeOf(error) === "ENOENT") throw new UserError(`there is no manifest at ${file}; write one with "dbt parse"`);
     throw new UserError(`cannot read ${file} (${messageOf(error)}); ${remedy}`);

@@ -1,4 +1,5 @@
 // Makes a script's bundle, with esbuild.
+import { isUtf8 } from "node:buffer";
 import { readFileSync, realpathSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
 import { basename, dirname, extname, join, relative, resolve } from "node:path";
@@ -54,6 +55,12 @@ function plugin(dir: string, externals: Record<string, string>, ownModules: Set<
       onLoad({ filter: /\.node$/ }, ({ path }) => ({
         contents: `module.exports = ${runtime}.file(${JSON.stringify(relative(dir, path))}).load();`,
       }));
+      // esbuild reads these as UTF-8, and says nothing of bytes that are not.
+      onLoad({ filter: /\.(json|txt)$/ }, ({ path, with: { type } }) => {
+        const bytes = readFileSync(path);
+        if (isInstalled(path) || type === "bytes" || (isUtf8(bytes) && !bytes.includes(0))) return undefined;
+        return { contents: decodeSource(relative(dir, path), bytes).text, loader: "default" };
+      });
       onLoad({ filter: /\.[mc]?[jt]sx?$/ }, ({ path }) => {
         const name = relative(dir, path);
         const text = isInstalled(name) ? readFileSync(path, "utf8") : decodeSource(name, readFileSync(path)).text;
@@ -65,7 +72,9 @@ function plugin(dir: string, externals: Record<string, string>, ownModules: Set<
   };
 }
 
-function hintFor({ text, notes }: Message): string | undefined {
+function hintFor({ text, notes, location }: Message): string | undefined {
+  // esbuild reads tsconfig.json and package.json itself, and takes no UTF-16.
+  if (location?.lineText.includes("\0")) return "save it as UTF-8";
   const missing = /^Could not resolve "(.*)"/.exec(text)?.[1];
   if (missing?.startsWith("freshet/")) return `freshet has ${Object.keys(ownExports).join(", ")}`;
   if (missing && /^[./]/.test(missing)) return "there is no such file";

@@ -63,5 +63,5 @@ export async function parseStored(label: string, bytes: Uint8Array): Promise<Def
     return withVars(shipped ? withShipped(plain, shipped) : plain, vars);
   }
   if (startOf(bytes, 1) === "{") return (await import("./script.js")).parseManifest(label, bytes);
-  return (await import("./toml.js")).parseDefinition(label, bytes);
+  return (await import("./toml.js")).parseDefinition(label, bytes, { isStored: true });
 }

@@ -1,6 +1,7 @@
 // Which of a script's packages can go into its bundle. A native addon cannot, nor what depends on one.
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
+import { decodeText } from "../model/encoding.js";
 import { UserError } from "../model/errors.js";
 
 interface PackageJson {
@@ -38,7 +39,7 @@ export const isInstalled = (path: string): boolean => path.includes(`${sep}node_
 
 function manifestIn(folder: string): PackageJson | undefined {
   try {
-    return JSON.parse(readFileSync(join(folder, "package.json"), "utf8").replace(/^\ufeff/, "")) ?? undefined;
+    return JSON.parse(decodeText(readFileSync(join(folder, "package.json")))) ?? undefined;
   } catch {
     // The bundler reports one that is there and cannot be read.
     return undefined;

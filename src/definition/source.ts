@@ -1,4 +1,5 @@
 // A file's text, and places in it.
+import { decodeText } from "../model/encoding.js";
 import { DefinitionError, type Fault } from "./faults.js";
 
 export class Source {
@@ -47,19 +48,12 @@ export class Source {
   }
 }
 
-function encodingOf(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return "utf-16le";
-  return (first === 0xfe && second === 0xff) || (first === 0 && second) ? "utf-16be" : "utf-8";
-}
-
 /**
  * Takes UTF-8 and UTF-16, with or without a byte order mark. Line ends become LF, so that a command
  * in a multi-line string reads the same however the file was saved.
  */
 export function decodeSource(file: string, bytes: Uint8Array): Source {
-  const decode = (fatal: boolean): Source =>
-    new Source(file, new TextDecoder(encodingOf(bytes), { fatal }).decode(bytes).replace(/\r\n?/g, "\n"));
+  const decode = (fatal: boolean): Source => new Source(file, decodeText(bytes, { fatal }).replace(/\r\n?/g, "\n"));
   try {
     return decode(true);
   } catch {

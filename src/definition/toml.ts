@@ -12,15 +12,26 @@ function syntaxHint(line: string, problem: string): string | undefined {
   if (/[\u00a0\u2000-\u200b\u202f\ufeff]/.test(line)) return "the line holds an invisible character; type it again";
   if (line.startsWith("```")) return "this is a Markdown fence; remove it, and the one at the end";
   if (/redefine/.test(problem)) return "a key or table may stand once; each node starts with [[node]]";
+  if (/invalid date/.test(problem)) return "write a day that exists, as in 2026-01-31";
   if (/escape/.test(problem))
     return "between double quotes a backslash is written \\\\; single quotes keep it as it is";
   if (/^\s*[\w-]+\s*:/.test(line)) return 'TOML writes key = "value"';
   return /=\s*[^\s"'[{]/.test(line) ? 'text needs quotes, as in key = "value"' : undefined;
 }
 
-function parseDocument(source: Source): Record<string, unknown> {
+/** The parser reads 30 February as a day in March, but refuses a day 99 wherever that is a date and not text. */
+function exposingFalseDates(text: string): string {
+  return text.replace(/(\d{4}-(?:0[2469]|11)-)(29|3[01])/g, (date, month, day) =>
+    new Date(date).getUTCDate() === Number(day) ? date : `${month}9${day[1]}`,
+  );
+}
+
+function parseDocument(source: Source, isStored: boolean): Record<string, unknown> {
+  const read = (text: string) => parse(text, { integersAsBigInt: true, maxDepth: 100 });
   try {
-    return parse(source.text, { integersAsBigInt: true, maxDepth: 100 });
+    const exposed = isStored ? source.text : exposingFalseDates(source.text);
+    if (exposed !== source.text) read(exposed);
+    return read(source.text);
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
     const problem = error.message.split("\n", 1)[0]?.replace("Invalid TOML document: ", "") ?? "";
@@ -33,10 +44,10 @@ function parseDocument(source: Source): Record<string, unknown> {
   }
 }
 
-/** @throws DefinitionError with every fault of the file. */
-export async function parseDefinition(file: string, bytes: Uint8Array): Promise<Definition> {
+/** What `isStored` already must go on loading. @throws DefinitionError with every fault of the file. */
+export async function parseDefinition(file: string, bytes: Uint8Array, { isStored = false } = {}): Promise<Definition> {
   const source = decodeSource(file, bytes);
-  const { graph, errors } = checkDocument(parseDocument(source), "toml");
+  const { graph, errors } = checkDocument(parseDocument(source, isStored), "toml");
   const located = async (findings: readonly Finding[], severity: Fault["severity"]): Promise<Fault[]> =>
     findings.length === 0 ? [] : (await import("./locate.js")).locate(source, graph.nodes.length, findings, severity);
   if (errors.length > 0) throw new DefinitionError(file, await located(errors, "error"));

@@ -2,10 +2,12 @@
 import { utimesSync } from "node:fs";
 import { parse } from "smol-toml";
 import { expect, test } from "vitest";
+import { readManifest } from "../../src/dbt/manifest.js";
 import { nodesOf } from "../../src/dbt/nodes.js";
 import { loadProject } from "../../src/dbt/project.js";
 import { sampleOf } from "../support/guides.js";
 import { Project, until } from "../support/project.js";
+import { saved } from "../support/saved.js";
 
 function resource(id, parents = [], { macros = [], ...rest } = {}) {
   const [resource_type, package_name, name] = id.split(".");
@@ -111,6 +113,12 @@ test("any name becomes a valid one of its own", () => {
     "_#",
     `${"x".repeat(85)}#`,
   ]);
+});
+
+test.each(Object.keys(saved))("a manifest that was saved %s reads the same", (way) => {
+  const project = projectWith();
+  project.write("copy.json", saved[way](project.read("shop/target/manifest.json")));
+  expect(readManifest(project.path("copy.json"))).toEqual(readManifest(project.path("shop/target/manifest.json")));
 });
 
 test("what cannot be imported is refused with the way out", async () => {

@@ -5,6 +5,7 @@ import { certificate, operatorMode, seedOf } from "../support/credentials.js";
 import { hasNats, natsServer, rawClient } from "../support/nats.js";
 import { Project, until } from "../support/project.js";
 import { Proxies } from "../support/proxy.js";
+import { saved } from "../support/saved.js";
 import { freePort } from "../support/servers.js";
 import { billing, failure, watched } from "../support/state.js";
 
@@ -48,7 +49,9 @@ describe.runIf(hasNats)("credentials", () => {
     const { url } = await natsServer(config);
     const project = new Project();
     project.write("windows.creds", `\ufeff${creds.trim().replaceAll("\n", "\r\n")}`);
+    project.write("wide.creds", saved.asUtf16(creds));
     await works(url, { creds });
+    await works(url, { credsFile: project.path("wide.creds") });
     await works(url, { credsFile: project.path("windows.creds") });
     expect(await refusal(url, { credsFile: project.path("none") })).toContain(
       `credentials file ${project.path("none")} (ENOENT)`,

@@ -1,4 +1,5 @@
 // State from a shell. Values stay text, so that their numbers keep every digit.
+import { decodeText } from "../../model/encoding.js";
 import { messageOf, UsageError, UserError } from "../../model/errors.js";
 import { quote, shellWord, shorten } from "../../model/text.js";
 import { bind } from "../../state/binding.js";
@@ -85,10 +86,8 @@ async function readStdin(): Promise<string> {
       throw new UserError(tooLarge(bytes, valueBytesMax).message.replace("is", "is at least"));
     chunks.push(chunk);
   }
-  const all = Buffer.concat(chunks);
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[all.toString("hex", 0, 2)] ?? "utf-8";
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(all);
+    return decodeText(Buffer.concat(chunks), { fatal: true });
   } catch {
     throw new UsageError("the value on stdin is not text; save it as UTF-8");
   }

@@ -10,6 +10,7 @@ import {
   type NodeConnectionOptions,
   nkeyAuthenticator,
 } from "@nats-io/transport-node";
+import { decodeText } from "../../model/encoding.js";
 import { codeOf, messageOf } from "../../model/errors.js";
 import type { NatsAddress } from "../nats-address.js";
 import type { NatsOptions } from "../nats-options.js";
@@ -20,8 +21,7 @@ const firstConnectionMs = 5000;
 
 function readText(file: string, what: string): string {
   try {
-    // Some editors begin a file with a byte order mark.
-    return readFileSync(file, "utf8").replace(/^\ufeff/, "");
+    return decodeText(readFileSync(file));
   } catch (error) {
     throw new StoreError(`cannot read the NATS ${what} ${file} (${codeOf(error)}); check its path and permissions`);
   }
