@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { survivesKills } from "../support/kills.js";
 import { forBothKinds } from "../support/kinds.js";
 import { awaitFile, isAlive, onFolder, Project, sh, until } from "../support/project.js";
+import { ask, serve } from "../support/web.js";
 
 /** `slow` notes its attempt, its pid, a grandchild's and its launcher's or host's, and then waits for the file `go`. */
 async function startedRun(Kind, rest = {}) {
@@ -187,14 +188,18 @@ test("after Ctrl-Z, one fg is enough for a run that was resumed without its file
   await ended;
 });
 
-test("twenty terminals start runs and ask for status while one run is busy writing", async () => {
+test("twenty terminals start runs and ask for status, and the page is read, while one run is busy writing", async () => {
   const members = JSON.stringify(Array.from({ length: 50_000 }, (_, i) => i));
   const project = new Project([sh("a", "echo $FRESHET_PARTITION >> ran")]);
   project.graph([sh("m", "true", { each: members })], { name: "busy" }, "busy.toml");
   const busy = project.start("run busy.toml");
   await until(() => busy.stdout.includes("started"));
+  const { url, get } = await serve(project, "", { command: "web" });
   const lines = Array.from({ length: 20 }, (_, i) => (i % 2 ? `run graph.toml --partition p${i}` : "status"));
-  const results = await Promise.all(lines.map((line) => project.freshet(line)));
+  const typed = Promise.all(lines.map((line) => project.freshet(line)));
+  const [page, run] = await Promise.all([ask(url), get("/graphs/busy/runs/none"), get("/attention"), get("/graphs")]);
+  const results = await typed;
+  expect([page.status, run.state]).toEqual([200, "active"]);
   busy.child.kill("SIGINT");
   expect(results.map(({ exit, stderr }) => [exit, stderr])).toEqual(Array(20).fill([0, ""]));
   expect([(await busy.ended).exit, new Set(project.lines("ran")).size]).toEqual([130, 10]);

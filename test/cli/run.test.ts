@@ -54,12 +54,18 @@ test("a handler with nothing to handle is skipped, has no record, and fails noth
 });
 
 test("nothing to map over is a success, under any rule", async () => {
-  const { project, exit } = await ran([
-    sh("files", "echo []"),
-    noted("load", { after: ["files"], each: "{{ upstream.files }}", trigger_rule: "all_done" }),
-    noted("alarm", { after: ["load"], trigger_rule: "one_failed" }),
-  ]);
+  const loading = (name, trigger_rule, ...after) => [
+    noted(name, { after: ["files", ...after], each: "{{ upstream.files }}", trigger_rule }),
+    noted(`${name}_alarm`, { after: [name], trigger_rule: "one_failed" }),
+  ];
+  const usual = [sh("files", "echo []"), ...loading("load", "all_done"), ...loading("strict", "all_succeeded")];
+  const { project, exit } = await ran(usual);
   expect([exit, project.has("ran"), await project.output("load")]).toEqual([0, false, "[]"]);
+  const loaded = { load: "succeeded", load_alarm: "skipped", strict: "succeeded", strict_alarm: "skipped" };
+  expect(await project.states()).toMatchObject(loaded);
+
+  const { nodes } = await ran([usual[0], sh("broken", "false"), ...loading("mend", "one_failed", "broken")]);
+  expect(nodes).toMatchObject({ mend: { state: "succeeded" }, mend_alarm: { state: "skipped" } });
 });
 
 test("each is rendered and then parsed, and a member gets only the upstreams that its parameters mention", async () => {

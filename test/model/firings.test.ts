@@ -72,7 +72,7 @@ describe("clocks that change", () => {
 });
 
 test("Sunday may end a range, and a day that matches either day field fires", () => {
-  for (const cron of ["0 6 * * Sat-Sun", "0 6 * * 6-7", "0 6 * * 0,6", "0 6 * * SUN,sat"]) {
+  for (const cron of ["0 6 * * Sat-Sun", "0 6 * * 6-7", "0 6 * * 0,6", "0 6 * * 7,6", "0 6 * * SUN,sat"]) {
     expect(days(cron, 3), cron).toEqual(["06-06", "06-07", "06-13"]);
   }
   expect(days("0 6 * * mon-sun", 8).join(" ")).toBe("06-01 06-02 06-03 06-04 06-05 06-06 06-07 06-08");

@@ -76,6 +76,21 @@ test("hours feed a day of 25, which feeds a window; remaking one hour remakes on
   expect(await output("weeks 2026-11-09 window")).toBe("268");
 });
 
+test("a day of 25 hours waits for the last of them", async () => {
+  const project = new Project();
+  const timezone = "America/Los_Angeles";
+  write(project, { name: "hours", partition: "hourly", timezone }, [], [asset("reading", "echo 1")]);
+  const day = asset("day", sum("reading"), ["reading"]);
+  write(project, { name: "days", partition: "daily", timezone }, [{ asset: "reading" }], [day]);
+  await project.freshet("run hours.toml --from 2026-11-01T07 --to 2026-11-02T06");
+  const run = project.start("run days.toml --partition 2026-11-01");
+  await until(() => run.stderr.includes("waits for the source reading") || run.child.exitCode !== null);
+  expect([run.stderr, project.lines("ran").length]).toEqual([expect.stringContaining("20261102T07"), 24]);
+  await project.freshet("run hours.toml --partition 2026-11-02T07");
+  await run.ended;
+  expect((await project.freshet("output days 2026-11-01 day")).stdout).toBe("25\n");
+});
+
 test("a running total starts from null, goes in order, and is remade from the partition that changed", async () => {
   const project = new Script(`export default graph({ name: "g", partition: "daily", start: "2026-01-01" })
   .source("previous", { asset: "total", offset: -1 })
