@@ -1,3 +1,4 @@
+import { nodeCountFault } from "../definition/node-count.js";
 import type { PartitionKind } from "./context.js";
 import { type Draft, draftKey, type NodeDraft, siteOf } from "./draft.js";
 import type { Graph, GraphOptions } from "./types.js";
@@ -23,6 +24,8 @@ export function graph<
   const adding = (kind: NodeDraft["kind"]) =>
     function add(name: unknown, ...rest: unknown[]): unknown {
       const [nodeOptions, body] = rest.length > 1 ? rest : [{}, ...rest];
+      const tooMany = nodeCountFault(draft.nodes.length + 1);
+      if (tooMany) throw new Error(tooMany);
       draft.nodes.push({ kind, name, options: nodeOptions ?? {}, body, site: siteOf(add) });
       return built;
     };

@@ -14,8 +14,8 @@ import { harmless, oneLine, terminal } from "./terminal.js";
 /** How much of a very long line is shown on each side of the place. */
 const margin = 100;
 
-function excerpt({ text, column, length }: Fault): { line: string; mark: string } {
-  const characters = [...text];
+function excerpt({ text, text_column = 1, length, ...fault }: Fault): { line: string; mark: string } {
+  const [characters, column] = [[...text], fault.column - text_column + 1];
   const from = Math.max(0, column - 1 - margin);
   const before = (from > 0 ? "…" : "") + characters.slice(from, column - 1).join("");
   const rest = characters.slice(column - 1, column - 1 + margin).join("");

@@ -9,6 +9,7 @@ import type { Finding } from "./faults.js";
 import { type Header, readHeader } from "./header.js";
 import { link } from "./links.js";
 import { type Draft, type NodeContext, readNode, templateReader } from "./node.js";
+import { nodeCountFault } from "./node-count.js";
 import { checkFollowing, readSource, type SourceDraft } from "./sources.js";
 import { isTable, Table } from "./table.js";
 import { readVars } from "./vars.js";
@@ -28,8 +29,9 @@ function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[]
     return [];
   }
   if (tables.length === 0) top.fault(["node"], "there are no nodes", { hint: () => "add a [[node]] table" });
-  if (tables.length > limits.nodes) {
-    top.fault([], `it has ${tables.length} nodes, past the limit of ${limits.nodes}; map one node with "each" instead`);
+  const tooMany = nodeCountFault(tables.length);
+  if (tooMany) {
+    top.fault([], tooMany);
     return [];
   }
   const drafts = tables.map((values, index) => {
@@ -90,8 +92,8 @@ export function checkDocument(document: Readonly<Record<string, unknown>>, origi
   );
   top.finish((key) => (key === "params" ? "write [node.params]" : undefined));
   const edges = drafts.reduce((sum, { consumes, after }) => sum + consumes.length + after.length, 0);
-  if (edges > limits.edges) top.fault([], `it has ${edges} edges, past the limit of ${limits.edges}`);
-  else link(drafts, sourceDrafts, origin === "script");
+  if (edges > limits.edges || !link(drafts, sourceDrafts, origin === "script", limits.edges - edges))
+    top.fault([], `it has more edges than the limit of ${limits.edges}; let many nodes meet in one between`);
 
   const nodes = drafts.map(({ node }) => node);
   return {

@@ -1,4 +1,5 @@
 import { UserError } from "../model/errors.js";
+import { limits } from "../model/limits.js";
 import { plural } from "../model/text.js";
 
 /** From the top of the document down to a table, key or item. */
@@ -23,6 +24,13 @@ export function hintOf(finding: Finding, position: number): string | undefined {
   return position < hintsMax ? finding.hint?.() : undefined;
 }
 
+/** The first ones, and one that counts the rest. */
+export function shownFindings(findings: readonly Finding[]): readonly Finding[] {
+  if (findings.length <= limits.faults) return findings;
+  const message = `it has ${plural(findings.length, "fault")}, of which ${limits.faults} are shown`;
+  return [{ path: [], message }, ...findings.slice(0, limits.faults)];
+}
+
 export interface Fault {
   readonly severity: "error" | "warning";
   readonly file: string;
@@ -31,8 +39,9 @@ export interface Fault {
   readonly column: number;
   /** How many characters to underline. */
   readonly length: number;
-  /** The line's text. */
+  /** The line's text. Of a very long line it is a part, which begins at the column `text_column`. */
   readonly text: string;
+  readonly text_column?: number | undefined;
   readonly message: string;
   readonly hint: string | undefined;
 }

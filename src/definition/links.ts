@@ -1,6 +1,6 @@
 // Joins nodes by their edges, and checks what needs more than one node.
 
-import { type AssetSource, hasParts, type Node, withUpstreams } from "../model/graph.js";
+import { type AssetSource, hasParts, type Node, reachable } from "../model/graph.js";
 import { type Reference, referencesOf } from "../model/template.js";
 import { didYouMean, quote } from "../model/text.js";
 import type { Path } from "./faults.js";
@@ -65,6 +65,7 @@ function nodeHint(name: string, { nodes, assets }: Names): string | undefined {
 
 function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: Names, isScript: boolean): void {
   const upstreams = new Set<Draft["node"]>();
+  let parts: Map<string, string> | undefined;
   const takesSource = (name: string): boolean => {
     const source = names.sources.get(name);
     if (source && !node.sources.includes(source)) node.sources = [...node.sources, source];
@@ -72,13 +73,14 @@ function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: N
   };
   const takes = (asset: string, producer: Draft["node"]): void => {
     upstreams.add(producer);
-    if (hasParts(producer) && !node.parts.some(([taken]) => taken === asset))
-      node.parts = [...node.parts, [asset, producer.name]];
+    if (hasParts(producer)) parts = (parts ?? new Map()).set(asset, producer.name);
   };
   const checked = node.check && names.assets.get(node.check.asset)?.node;
   if (node.check && checked) {
     takes(node.check.asset, checked);
-    checked.checks = [...checked.checks, node];
+    // Nodes without checks share one empty list.
+    if (checked.checks.length === 0) checked.checks = [node];
+    else (checked.checks as Node[]).push(node);
   } else if (node.check) {
     const { asset } = node.check;
     const hint = (): string =>
@@ -108,28 +110,53 @@ function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: N
         hint: () => nodeHint(name, names),
       });
   }
+  if (parts) node.parts = [...parts];
   for (const upstream of upstreams) {
     node.inputs.push(upstream);
     upstream.dependents.push(node);
   }
 }
 
-/** What is made from an asset waits for its `error` checks, unless the check needs that very node. */
-function linkChecks(drafts: readonly Draft[]): void {
+/** The nodes that are made from each asset of a node, in the order of the file. */
+function consumersOf(producer: Node): (asset: string) => Draft["node"][] {
+  const ofAll: Draft["node"][] = [];
+  const byPart = new Map<string, Draft["node"][]>(producer.assets.map((asset) => [asset, []]));
+  for (const consumer of producer.dependents as Draft["node"][]) {
+    if (consumer.rule !== "all_succeeded") continue;
+    const taken = consumer.parts.filter(([, from]) => from === producer.name);
+    if (taken.length === 0) ofAll.push(consumer);
+    for (const [part] of taken) byPart.get(part)?.push(consumer);
+  }
+  return (asset) =>
+    [...ofAll, ...(byPart.get(asset) ?? [])]
+      .filter(({ check }) => check?.asset !== asset)
+      .sort((a, b) => a.index - b.index);
+}
+
+/** What is made from an asset waits for its `error` checks, unless the check needs that very node. False past `room`. */
+function linkChecks(drafts: readonly Draft[], names: Names, room: number): boolean {
+  const [ofProducers, ofAssets] = [new Map<Node, ReturnType<typeof consumersOf>>(), new Map<string, Draft["node"][]>()];
+  let added = 0;
   for (const { node: check } of drafts) {
     const asset = check.check?.severity === "error" ? check.check.asset : undefined;
-    const checked = asset === undefined ? undefined : check.inputs.find((input) => input.assets.includes(asset));
-    if (!checked) continue;
-    const needed = check.inputs.length > 1 ? withUpstreams([check]) : undefined;
-    for (const consumer of checked.dependents as Draft["node"][]) {
-      const isExempt = consumer.check?.asset === asset || consumer.rule !== "all_succeeded" || needed?.has(consumer);
-      const taken = consumer.parts.filter(([, from]) => from === checked.name);
-      const takesOthers = taken.length > 0 && taken.every(([part]) => part !== asset);
-      if (isExempt || takesOthers || consumer.upstreams.includes(check)) continue;
-      consumer.upstreams = [...consumer.upstreams, check];
+    const checked = asset === undefined ? undefined : names.assets.get(asset)?.node;
+    if (asset === undefined || !checked) continue;
+    if (!ofProducers.has(checked)) ofProducers.set(checked, consumersOf(checked));
+    const consumers = ofAssets.get(asset) ?? ofProducers.get(checked)?.(asset) ?? [];
+    ofAssets.set(asset, consumers);
+    if (consumers.length === 0) continue;
+    // No consumer of the asset lies upstream of it.
+    const needed = reachable([check], (node) => (node === checked ? [] : node.upstreams));
+    const waiting = new Set(check.dependents);
+    for (const consumer of consumers) {
+      if (needed.has(consumer) || waiting.has(consumer)) continue;
+      if (++added > room) return false;
+      if (consumer.upstreams === consumer.inputs) consumer.upstreams = [...consumer.inputs];
+      (consumer.upstreams as Node[]).push(check);
       check.dependents.push(consumer);
     }
   }
+  return true;
 }
 
 /** `upstream.ASSET` stands for that part of its node's output. False if it names no part that the node takes. */
@@ -212,10 +239,17 @@ function reportCycle(cycle: readonly Node[], drafts: readonly Draft[]): void {
   );
 }
 
-export function link(drafts: readonly Draft[], sources: readonly SourceDraft[], isScript: boolean): void {
+/** False if checks add more edges than there is `room` for. */
+export function link(
+  drafts: readonly Draft[],
+  sources: readonly SourceDraft[],
+  isScript: boolean,
+  room: number,
+): boolean {
   const names = indexNames(drafts, sources);
   for (const draft of drafts) linkUpstreams(draft, names, isScript);
-  linkChecks(drafts);
+  if (!linkChecks(drafts, names, room)) return false;
   for (const draft of drafts) checkMentions(draft, names);
   for (const cycle of findCycles(drafts.map(({ node }) => node))) reportCycle(cycle, drafts);
+  return true;
 }

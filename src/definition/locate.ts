@@ -1,8 +1,9 @@
 // Finds where each finding stands in the file. The fast parser keeps no positions, so this reads the file
 // again with one that does. It is loaded only when there is something to report.
 import { type AST, parseTOML } from "toml-eslint-parser";
+import { Recent } from "../model/recent.js";
 import { type Fault, type Finding, hintOf, type Path } from "./faults.js";
-import type { Source } from "./source.js";
+import { nodeHeaders, type Source } from "./source.js";
 
 type Range = readonly [number, number];
 
@@ -10,6 +11,9 @@ interface Place {
   readonly key: Range;
   readonly value: Range;
 }
+
+/** A fault in a longer section is shown at its start. */
+const sectionLengthMax = 1_000_000;
 
 function placesIn(text: string): Map<string, Place> {
   const places = new Map<string, Place>();
@@ -62,25 +66,37 @@ function rangeIn(
 
 /** The parser needs 200 times a text's size in memory, so it gets only the `[[node]]` sections that have a fault. */
 function rangeFinder(text: string, nodeCount: number): (finding: Finding) => Range {
-  const headers = Array.from(text.matchAll(/^[ \t]*\[\[[ \t]*node[ \t]*\]\]/gm), (match) => match.index);
+  const headers = Array.from(text.matchAll(nodeHeaders), (match) => match.index);
   // Another count means that a string holds such a line, or that nodes are written another way.
   const starts = headers.length === nodeCount ? [0, ...headers] : [0];
   const textOf = (section: number): string => text.slice(starts[section], starts[section + 1]);
   const withOtherTables = [...starts.keys()].filter(
     (section) => section === 0 || /^[ \t]*\[(?!\[?[ \t]*node[.\]])/m.test(textOf(section)),
   );
-  let parsed = { section: -1, places: new Map<string, Place>() };
+  const parsed = new Recent<number, ReadonlyMap<string, Place>>(sectionLengthMax);
+  const placesOf = (section: number): ReadonlyMap<string, Place> => {
+    const { length } = textOf(section);
+    if (length > sectionLengthMax) return new Map();
+    const places = parsed.get(section) ?? tryPlacesIn(textOf(section));
+    parsed.set(section, places, length);
+    parsed.trim();
+    return places;
+  };
 
   return (finding) => {
     const [top, index, ...rest] = finding.path;
     const inNode = starts.length > 1 && top === "node" && typeof index === "number";
     for (const section of inNode ? [index + 1] : top === undefined ? [] : withOtherTables) {
-      if (parsed.section !== section) parsed = { section, places: tryPlacesIn(textOf(section)) };
-      const range = rangeIn(textOf(section), parsed.places, inNode ? { ...finding, path: [top, 0, ...rest] } : finding);
+      const range = rangeIn(
+        textOf(section),
+        placesOf(section),
+        inNode ? { ...finding, path: [top, 0, ...rest] } : finding,
+      );
       const offset = starts[section] ?? 0;
       if (range) return [offset + range[0], offset + range[1]];
     }
-    return [0, 1];
+    const start = inNode ? (starts[index + 1] ?? 0) : 0;
+    return [start, start + 1];
   };
 }
 

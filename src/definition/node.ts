@@ -254,7 +254,7 @@ export function readNode(table: Table, index: number, context: NodeContext): Dra
     hasSchema: isScript && readSchema(table),
     cwd: optionalText(table, "cwd", template),
     pool: table.string("pool") ?? "default",
-    priority: table.integer("priority", -1_000_000, 1_000_000) ?? 0,
+    priority: table.integer("priority", -limits.priority, limits.priority) ?? 0,
     retry: {
       retries: table.integer("retries", 0, limits.retries) ?? 0,
       on: table.keyword("retry_on", ["transient", "any"]) ?? "transient",

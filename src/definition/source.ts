@@ -2,8 +2,26 @@
 import { decodeText } from "../model/encoding.js";
 import { DefinitionError, type Fault } from "./faults.js";
 
+export const nodeHeaders = /^[ \t]*\[\[[ \t]*node[ \t]*\]\]/gm;
+
+const wholeLineLength = 2000;
+/** On each side of a fault in a longer line. */
+const excerptLength = 400;
+
+function countBelow(sorted: readonly number[], bound: number): number {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if ((sorted[middle] ?? 0) < bound) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 export class Source {
   private starts: number[] | undefined;
+  /** Where the second halves of surrogate pairs are. */
+  private halves: number[] | undefined;
 
   constructor(
     readonly file: string,
@@ -16,23 +34,21 @@ export class Source {
 
   faultAt(start: number, end: number, message: string, hint?: string): Fault {
     const starts = this.lineStarts();
-    let [low, high] = [0, starts.length - 1];
-    while (low < high) {
-      const middle = Math.ceil((low + high) / 2);
-      if ((starts[middle] ?? 0) <= start) low = middle;
-      else high = middle - 1;
-    }
-    const lineStart = starts[low] ?? 0;
-    const text = this.text.slice(lineStart, starts[low + 1]).replace(/\r?\n$/, "");
-    const characters = (from: number, to: number): number =>
-      text.slice(from - lineStart, to - lineStart).replace(/[\udc00-\udfff]/g, "").length;
+    const line = Math.max(1, countBelow(starts, start + 1));
+    const [lineStart, lineEnd] = [starts[line - 1] ?? 0, (starts[line] ?? this.text.length + 1) - 1];
+    // Thousands of faults may share one line, so nothing here takes time or room in proportion to that.
+    const isLong = lineEnd - lineStart > wholeLineLength;
+    const edge = (offset: number): number =>
+      Math.min(lineEnd, Math.max(lineStart, offset + 1 - this.characters(offset, offset + 1)));
+    const [from, to] = isLong ? [edge(start - excerptLength), edge(start + excerptLength)] : [lineStart, lineEnd];
     return {
       severity: "error",
       file: this.file,
-      line: low + 1,
-      column: characters(lineStart, start) + 1,
-      length: Math.max(1, characters(start, end)),
-      text,
+      line,
+      column: this.characters(lineStart, Math.min(start, lineEnd)) + 1,
+      length: Math.max(1, this.characters(start, Math.min(end, lineEnd))),
+      text: this.text.slice(from, to),
+      text_column: isLong ? this.characters(lineStart, from) + 1 : undefined,
       message,
       hint,
     };
@@ -40,6 +56,11 @@ export class Source {
 
   errorAt(offset: number, message: string, hint?: string): DefinitionError {
     return new DefinitionError(this.file, [this.faultAt(offset, offset + 1, message, hint)]);
+  }
+
+  private characters(from: number, to: number): number {
+    this.halves ??= Array.from(this.text.matchAll(/[\udc00-\udfff]/g), (match) => match.index);
+    return to - from - (countBelow(this.halves, to) - countBelow(this.halves, from));
   }
 
   private lineStarts(): number[] {

@@ -1,11 +1,12 @@
 import { parse, TomlError } from "smol-toml";
-
 import { sha256 } from "../model/ids.js";
+import { limits } from "../model/limits.js";
 import { checkDocument } from "./check.js";
 import type { Definition } from "./definition.js";
-import { DefinitionError, type Fault, type Finding } from "./faults.js";
+import { DefinitionError, type Fault, type Finding, shownFindings } from "./faults.js";
 import { warningsOf } from "./header.js";
-import { decodeSource, type Source } from "./source.js";
+import { nodeCountFault } from "./node-count.js";
+import { decodeSource, nodeHeaders, type Source } from "./source.js";
 
 function syntaxHint(line: string, problem: string): string | undefined {
   if (/[“”‘’]/.test(line)) return "these are typographic quotes; write \" or '";
@@ -27,7 +28,13 @@ function exposingFalseDates(text: string): string {
 }
 
 function parseDocument(source: Source, isStored: boolean): Record<string, unknown> {
-  const read = (text: string) => parse(text, { integersAsBigInt: true, maxDepth: 100 });
+  // Before the parser, to which each table costs twenty times its header.
+  let count = 0;
+  for (const { index } of source.text.matchAll(nodeHeaders)) {
+    const tooMany = nodeCountFault(++count);
+    if (tooMany) throw source.errorAt(index, tooMany);
+  }
+  const read = (text: string) => parse(text, { integersAsBigInt: true, maxDepth: limits.tomlNesting });
   try {
     const exposed = isStored ? source.text : exposingFalseDates(source.text);
     if (exposed !== source.text) read(exposed);
@@ -50,6 +57,6 @@ export async function parseDefinition(file: string, bytes: Uint8Array, { isStore
   const { graph, errors } = checkDocument(parseDocument(source, isStored), "toml");
   const located = async (findings: readonly Finding[], severity: Fault["severity"]): Promise<Fault[]> =>
     findings.length === 0 ? [] : (await import("./locate.js")).locate(source, graph.nodes.length, findings, severity);
-  if (errors.length > 0) throw new DefinitionError(file, await located(errors, "error"));
+  if (errors.length > 0) throw new DefinitionError(file, await located(shownFindings(errors), "error"));
   return { graph, hash: sha256(bytes), bytes, warnings: () => located(warningsOf(graph), "warning") };
 }

@@ -1,6 +1,7 @@
 // The tasks of one host, as its worker sees them: their starting, their timeouts and their stopping.
 
 import { BusyMap } from "../model/busy-map.js";
+import { limits } from "../model/limits.js";
 import { byName } from "../model/scope.js";
 import type { Ending } from "../model/task.js";
 import { transient } from "../operators/output.js";
@@ -26,7 +27,6 @@ export type Loaded = Omit<Extract<Report, { type: "loaded" }>, "type"> | { reado
 const graceMs = 2000;
 /** How much longer a host without tasks may take: what an ended one left behind may be computing. */
 const idleAnswerMs = 8000;
-const loadLimitMs = 60_000;
 
 export class Host implements ChildEvents {
   readonly loaded: Promise<Loaded>;
@@ -56,10 +56,10 @@ export class Host implements ChildEvents {
     const hint = "top-level code runs in every host, so move slow work into a node";
     const timer = setTimeout(() => {
       this.finishLoading({
-        failure: { message: `it had not finished loading after ${loadLimitMs / 1000} s`, stack: "", hint },
+        failure: { message: `it had not finished loading after ${limits.loadMs / 1000} s`, stack: "", hint },
       });
       child.kill();
-    }, loadLimitMs);
+    }, limits.loadMs);
     this.loaded = new Promise((resolve) => {
       this.finishLoading = (loaded) => {
         clearTimeout(timer);

@@ -3,7 +3,7 @@
 import { encodeBundle } from "../definition/bundle.js";
 import { bundleScript } from "../definition/bundler.js";
 import type { Definition } from "../definition/definition.js";
-import { DefinitionError, type Fault, type Finding, type Path } from "../definition/faults.js";
+import { DefinitionError, type Fault, type Finding, type Path, shownFindings } from "../definition/faults.js";
 import { warningsOf } from "../definition/header.js";
 import { isInstalled } from "../definition/packages.js";
 import { asScriptFinding, checkScript, type ScriptDocument, scriptDefinition } from "../definition/script.js";
@@ -106,7 +106,11 @@ export async function inspectScript(
   let faults: Fault[] = [];
   for (const [at, { document, errors }] of drafts.entries()) {
     faults = faults.concat(
-      await locate(at, [...errors, ...twins(graphs, at), ...leakedSecrets(document, unwritten)], "error"),
+      await locate(
+        at,
+        shownFindings([...errors, ...twins(graphs, at), ...leakedSecrets(document, unwritten)]),
+        "error",
+      ),
     );
   }
   if (faults.length > 0) throw new DefinitionError(file, faults);

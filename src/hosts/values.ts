@@ -1,7 +1,7 @@
 // Between a function's values and the JSON of inputs and outputs.
 import { TaskError } from "../model/errors.js";
 import { canonicalJson, type Json, JsonError, jsonNull } from "../model/json.js";
-import { NotJsonError, parseValue, pathText, stringifyValue } from "../model/json-value.js";
+import { NotJsonError, parseValue, pathText, stringifyValue, TooLongError } from "../model/json-value.js";
 import { formatBytes, limits } from "../model/limits.js";
 
 /** Gives the path of an integer that a number would round, if it holds one. */
@@ -44,11 +44,15 @@ export function outputOf(result: unknown): Json {
   const tooLarge = (): TaskError =>
     new TaskError(`its result is larger than the limit of ${formatBytes(limits.outputBytes)}; ${wayOut}`);
   try {
-    const text = stringifyValue(result, "result", { takesBigints: false });
+    const text = stringifyValue(result, "result", {
+      takesBigints: false,
+      depthMax: limits.nesting,
+      lengthMax: limits.outputBytes,
+    });
     if (Buffer.byteLength(text) > limits.outputBytes) throw tooLarge();
     return canonicalJson(text);
   } catch (error) {
-    if (error instanceof RangeError && /string length/.test(error.message)) throw tooLarge();
+    if (error instanceof TooLongError) throw tooLarge();
     if (error instanceof JsonError) throw new TaskError(`its result: ${error.message}; ${wayOut}`);
     throw error instanceof NotJsonError ? new TaskError(error.message) : error;
   }

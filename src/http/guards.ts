@@ -8,7 +8,6 @@ import { type Address, isOwnHost } from "./address.js";
 import { HttpError } from "./problems.js";
 import type { Env } from "./route.js";
 
-const answerMs = 30_000;
 const self = ["'self'"];
 const none = ["'none'"];
 
@@ -68,8 +67,8 @@ export function boundedWork(): <T>(work: () => Promise<T>) => Promise<T> {
       if (unanswered >= limits.requestsAtOnce)
         return reject(busy(`${unanswered} requests wait for the store; try again`));
       unanswered++;
-      const late = `the store has not answered in ${answerMs / 1000} seconds; a change that was asked for may yet be made`;
-      const timer = setTimeout(() => reject(busy(late)), answerMs).unref();
+      const late = `the store has not answered in ${limits.storeWaitMs / 1000} seconds; a change that was asked for may yet be made`;
+      const timer = setTimeout(() => reject(busy(late)), limits.storeWaitMs).unref();
       work()
         .then(resolve, reject)
         .finally(() => {

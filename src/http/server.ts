@@ -1,4 +1,5 @@
 // The page and the API on a socket.
+
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -6,6 +7,7 @@ import { getRequestListener } from "@hono/node-server";
 import type { Control } from "../control/control.js";
 import { hasTokens } from "../control/tokens.js";
 import { codeOf, messageOf, UsageError, UserError } from "../model/errors.js";
+import { limits } from "../model/limits.js";
 import { isLoopback, shownAddress } from "./address.js";
 import { type AppSettings, buildApp } from "./app.js";
 import { EventStreams } from "./events.js";
@@ -18,7 +20,6 @@ export interface WebServer {
 
 export class AddressTakenError extends UserError {}
 
-const connectionsMax = 1024;
 /** A reader that takes nothing for this long is dropped. */
 const silenceMs = 120_000;
 
@@ -44,7 +45,7 @@ export async function serveWeb(control: Control, settings: Omit<AppSettings, "is
   const errorHandler = (): Response => problemFor(new UsageError("the request's Host or path is malformed"));
   const listener = getRequestListener(fetch, { overrideGlobalObjects: false, errorHandler });
   const server = createServer({ headersTimeout: 20_000, requestTimeout: 60_000 }, listener);
-  server.maxConnections = connectionsMax;
+  server.maxConnections = limits.connections;
   server.timeout = silenceMs;
   await once(server.listen(address), "listening").catch((error) => {
     const code = codeOf(error) ?? "";

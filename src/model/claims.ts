@@ -9,8 +9,7 @@ import type { Claim, EndedClaim, NodeRecord, Outcome, Progress, RunRecord } from
 import type { RunRef } from "./task.js";
 import { shorten } from "./text.js";
 
-/** A task that this many workers in a row died under is taken to be the cause. */
-export const lossesMax = 3;
+export const lossesMax = limits.losses;
 
 const longestDefaultWaitMs = 300_000;
 const keptResultsMs = 7 * 86_400_000;

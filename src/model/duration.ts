@@ -1,7 +1,8 @@
+import { limits } from "./limits.js";
+
 const unitMs = { ms: 1n, s: 1000n, m: 60_000n, h: 3_600_000n, d: 86_400_000n, w: 604_800_000n } as const;
 
-/** Longer durations are accepted and cut to this, so that now plus a duration is always a valid date. */
-const longestMs = 1000n * 365n * unitMs.d;
+const longestMs = BigInt(limits.durationYears) * 365n * unitMs.d;
 const longestWrittenMs = (2n ** 64n - 1n) * unitMs.s;
 
 export const durationPattern = /^(?:\d+(?:\.\d+)?(?:ms|[smhdw]) ?)+$/;

@@ -1,11 +1,12 @@
 // JavaScript values as JSON, with nothing changed on the way without a word.
+
 import { randomUUID } from "node:crypto";
+import { limits } from "./limits.js";
 
 /** A value that would not come back from JSON as it went in. */
 export class NotJsonError extends Error {}
 
-/** Go's decoder goes far deeper, but the stack of a recursive walk does not. */
-const depthMax = 1000;
+export class TooLongError extends Error {}
 
 const isIdentifier = (key: string): boolean => /^[A-Za-z_$][\w$]*$/.test(key);
 
@@ -19,6 +20,9 @@ class Walk {
   constructor(
     private readonly root: string,
     private readonly takesBigints: boolean,
+    private readonly depthMax: number,
+    /** Characters. A small value that holds one part many times over may stand for any length of text. */
+    private room: number,
   ) {}
 
   check(given: unknown): void {
@@ -27,12 +31,18 @@ class Walk {
     const { toJSON } = (typeof given === "object" ? (given ?? {}) : {}) as { toJSON?: unknown };
     const value: unknown = typeof toJSON === "function" ? toJSON.call(given) : given;
     if (value === null && given instanceof Date) this.refuse("an invalid Date");
+    this.take(typeof value === "string" ? value.length + 2 : 1);
     if (value === null || typeof value === "string" || typeof value === "boolean") return;
     if (typeof value === "object") this.checkObject(value);
     else if (typeof value === "bigint") this.checkBigint(value);
     else if (typeof value !== "number") this.refuse(value === undefined ? "undefined" : `a ${typeof value}`);
     else if (!Number.isFinite(value)) this.refuse(String(value));
     else if (isUnsafe(value)) this.hasLargeIntegers = true;
+  }
+
+  private take(characters: number): void {
+    this.room -= characters;
+    if (this.room < 0) throw new TooLongError();
   }
 
   private checkBigint(value: bigint): void {
@@ -43,8 +53,8 @@ class Walk {
 
   private checkObject(value: object): void {
     if (this.parents.includes(value)) this.refuse("an object that holds itself");
-    if (this.parents.length === depthMax)
-      throw new NotJsonError(`${this.root} is nested past the limit of ${depthMax} levels`);
+    if (this.parents.length === this.depthMax)
+      throw new NotJsonError(`${this.root} is nested past the limit of ${this.depthMax} levels`);
     const kind = Object.prototype.toString.call(value).slice(8, -1);
     if (kind !== "Object" && kind !== "Array") this.refuse(`${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}`);
     this.parents.push(value);
@@ -55,6 +65,7 @@ class Walk {
   }
 
   private checkChild(step: string | number, child: unknown): void {
+    this.take(typeof step === "string" ? step.length + 4 : 1);
     this.path.push(step);
     this.check(child);
     this.path.pop();
@@ -77,10 +88,14 @@ export function pathText(root: string, path: readonly PropertyKey[]): string {
 
 /**
  * Past the safe integers, digits alone stand for a bigint, so a number there is written with an exponent.
- * @throws NotJsonError, naming the place under `root`.
+ * @throws NotJsonError, naming the place under `root`; or TooLongError, once it is sure to pass `lengthMax`.
  */
-export function stringifyValue(value: unknown, root: string, { takesBigints = true } = {}): string {
-  const walk = new Walk(root, takesBigints);
+export function stringifyValue(
+  value: unknown,
+  root: string,
+  { takesBigints = true, depthMax = limits.stateNesting as number, lengthMax = Infinity } = {},
+): string {
+  const walk = new Walk(root, takesBigints, depthMax, lengthMax);
   walk.check(value);
   if (!walk.hasLargeIntegers) return JSON.stringify(value);
   const tag = randomUUID();

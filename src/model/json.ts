@@ -193,6 +193,9 @@ export function* membersOf(object: string): Generator<[string, Json]> {
   }
 }
 
+/** For many look-ups, each of which would have `childOf` read from the start. Empty for what is not an object. */
+export const memberMap = (value: Json): Map<string, Json> => new Map(value[0] === "{" ? membersOf(value) : []);
+
 /** An object's member by key, or an array's item by index. */
 export function childOf(value: Json, part: string): Json | undefined {
   if (value[0] === "{") {

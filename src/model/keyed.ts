@@ -1,7 +1,8 @@
 // The partition of a graph with keys is `TIME=KEY`.
+import { limits } from "./limits.js";
 
-export const keyShape = /^[\w-]{1,100}$/;
-export const keyHint = "a key is 1 to 100 letters, digits, - and _";
+export const keyShape = new RegExp(`^[\\w-]{1,${limits.keyCharacters}}$`);
+export const keyHint = `a key is 1 to ${limits.keyCharacters} letters, digits, - and _`;
 
 /** All of a partition that has no key. */
 export function timeOf(partition: string): string {

@@ -1,17 +1,27 @@
-// Whatever can grow has a bound here. docs/limits.md lists them for users.
+// The bounds that users meet. A test holds the table of docs/limits.md to them.
 
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
 export const limits = {
+  /** For a script's top-level code. */
+  loadMs: 60_000,
   definitionBytes: 64 * MiB,
+  tomlNesting: 100,
+  /** Of one graph, as they are shown. */
+  faults: 10_000,
   nodes: 200_000,
   alerts: 16,
+  /** With those from checks to the nodes that wait for them. */
   edges: 2_000_000,
   /** A graph's name and one node's name together, as in swale. */
   nameBytes: 98,
   assetNameBytes: 256,
   retries: 4_294_967_295,
+  /** Either side of 0. */
+  priority: 1_000_000,
+  /** Longer ones are cut to this, so that now plus a duration is always a valid date. */
+  durationYears: 1000,
   items: 1_000_000,
   nesting: 127,
   outputBytes: 64 * MiB,
@@ -26,9 +36,18 @@ export const limits = {
   errorCharacters: 4000,
   /** One attempt's log; what comes after is dropped. */
   logBytes: 256 * MiB,
+  /** With so much of its log not yet in the store, a program waits. */
+  logWaitBytes: 8 * MiB,
+  /** A function cannot wait without its neighbours, so past this its lines are dropped. */
+  logBacklogBytes: 64 * MiB,
+  redirects: 10,
+  /** A task that so many workers in a row died under is taken to be the cause. */
+  losses: 3,
   partitionsInRange: 100_000,
   partitionsInBackfill: 1_000_000,
   activeRuns: 10_000,
+  /** At work in one backfill, whose record lists them. */
+  backfillRuns: 1000,
   /** The partitions of one source. */
   window: 50_000,
   sources: 64,
@@ -39,11 +58,23 @@ export const limits = {
   /** Of one graph, and their names together, which a record holds. */
   keys: 10_000,
   keysCharacters: 900_000,
+  keyCharacters: 100,
   /** A graph's variables together, as JSON. */
   varsCharacters: 16_384,
   lookback: 1000,
   slots: 10_000,
   defaultSlots: 4,
+  stateKeyCharacters: 1024,
+  /** JetStream's largest message by default, less room for headers. */
+  stateValueBytes: MiB - 4 * KiB,
+  /** Go's decoder goes far deeper, but the stack of a recursive walk does not. */
+  stateNesting: 1000,
+  bucketNameCharacters: 252,
+  ttlLeastMs: 1000,
+  /** A server counts in nanoseconds, of which it can hold 292 years. */
+  ttlYears: 100,
+  /** How long a call or a request waits for a store that does not answer. */
+  storeWaitMs: 30_000,
   requestBodyBytes: MiB - 4 * KiB,
   /** Of one answer of the API: the items of a list, the nodes of a graph or run, and the cells of a grid. */
   pageItems: 1000,
@@ -51,6 +82,7 @@ export const limits = {
   gridCells: 20_000,
   eventStreams: 200,
   requestsAtOnce: 200,
+  connections: 1024,
 } as const;
 
 export function formatBytes(bytes: number): string {

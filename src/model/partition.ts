@@ -185,6 +185,16 @@ export function edgeOf(key: string, partitioning: Partitioning, side: "first" | 
   );
 }
 
+/** No more than `eachPartition` gives, without going through them. */
+export function leastPartitions(from: string, to: string, { kind }: Partitioning): number {
+  if (kind === "none") return 0;
+  const calendar = calendars[kind];
+  const [first = 0, last = 0] = [from, to].map((key) => wallStartOf(key, calendar));
+  // No month is longer than January, and no zone has skipped more than a few days.
+  const january = calendar.floor(0);
+  return (last - first) / (calendar.next(january) - january) - 10;
+}
+
 /** Every key from `from` to `to`, which are of the graph's kind. */
 export function* eachPartition(
   from: string,

@@ -40,6 +40,8 @@ export interface Offer extends TaskName {
 
 export interface TaskLog {
   write(bytes: Uint8Array | string): void;
+  /** Only while the store is far behind: resolves once it has caught up. A writer that can wait does. */
+  backlog(): Promise<void> | undefined;
   /** The last few hundred bytes, with secrets masked. */
   tail(): string;
 }

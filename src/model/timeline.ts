@@ -12,6 +12,7 @@ import {
   eachPartition,
   edgeOf,
   latestPartition,
+  leastPartitions,
   type Partitioning,
   partitionAt,
   resolveKey,
@@ -162,10 +163,10 @@ export function partitionsBefore(timeline: Timeline, partition: string, count: n
 
 /** @throws UsageError for more than `most`, or none. */
 export function listPartitions(timeline: Timeline, range: Range, most: number = limits.partitionsInRange): string[] {
+  const tooMany = (): UsageError => new UsageError(`the range holds more than ${most} partitions; take it in parts`);
+  if (!spanning(timeline) && leastPartitions(range.from, range.to, timeline.partitioning) > most) throw tooMany();
   const keys: string[] = [];
-  for (const key of partitionsIn(timeline, range)) {
-    if (keys.push(key) > most) throw new UsageError(`the range holds more than ${most} partitions; take it in parts`);
-  }
+  for (const key of partitionsIn(timeline, range)) if (keys.push(key) > most) throw tooMany();
   if (keys.length === 0) throw new UsageError(`the graph has no partition from ${range.from} to ${range.to}`);
   return keys;
 }

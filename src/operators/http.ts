@@ -8,7 +8,6 @@ import type { Clock, Environment } from "../model/world.js";
 import { withDeadline } from "./deadline.js";
 import { Collected, permanent, tooLarge, transient } from "./output.js";
 
-const redirectsMax = 10;
 const errorBodyBytes = 512;
 
 interface Request {
@@ -88,7 +87,7 @@ async function exchange(
     const { statusCode: status, headers } = response;
     if ([301, 302, 303, 307, 308].includes(status) && typeof headers.location === "string") {
       await response.body.dump();
-      if (redirects === redirectsMax) throw new Malformed(`it redirects more than ${redirectsMax} times`);
+      if (redirects === limits.redirects) throw new Malformed(`it redirects more than ${limits.redirects} times`);
       next = redirected(next, status, headers.location, attempt);
       continue;
     }

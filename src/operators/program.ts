@@ -101,9 +101,12 @@ async function supervise(
     throw new TaskError("a parameter holds a NUL character, which no program can be given");
   }
   if (launch.program === "") throw new TaskError('the first item of "argv" is empty; it names the program');
-  const { exit, stop } = session.launch(launch, (stream, bytes) => {
-    if (stream === "stderr") log.write(bytes);
-    else if (!stdout.overflows) {
+  const { exit, stop, holdUntil } = session.launch(launch, (stream, bytes) => {
+    if (stream === "stderr") {
+      log.write(bytes);
+      const backlog = log.backlog();
+      if (backlog) holdUntil(backlog);
+    } else if (!stdout.overflows) {
       stdout.add(bytes);
       if (stdout.overflows) stop();
     }

@@ -1,5 +1,6 @@
 // The lines of a backup, each a JSON object. Users keep these files, so a field is never renamed or given another meaning.
-import { bucketLengthMax, checkKey, checkWrite } from "../store/names.js";
+import { limits } from "../model/limits.js";
+import { checkKey, checkWrite } from "../store/names.js";
 import type { Piece } from "../store/store.js";
 
 export const backupFormat = 1;
@@ -56,7 +57,7 @@ export function pieceOf({
     checkKey(log.replaceAll("/", "."));
     return { kind: "log", name: log, bytes: Buffer.from(base64, "base64") };
   }
-  if (isText(bucket) && /^[\w-]+$/.test(bucket) && bucket.length <= bucketLengthMax) {
+  if (isText(bucket) && /^[\w-]+$/.test(bucket) && bucket.length <= limits.bucketNameCharacters) {
     if (typeof key_ttl === "boolean") return { kind: "bucket", name: bucket, keyTtl: key_ttl };
     if (isText(key) && (value === undefined || isText(value)) && isTime(expires_at_ms)) {
       checkWrite(key, value ?? "");

@@ -1,11 +1,10 @@
 // Arguments as a JavaScript program may pass them. A misspelt option would otherwise drop a condition without a word.
-import { UserError } from "../model/errors.js";
-import { clauses, didYouMean, quote } from "../model/text.js";
-import { bucketLengthMax } from "../store/names.js";
 
-const ttlMinMs = 1000;
-/** A server counts in nanoseconds, of which it can hold 292 years. */
-const ttlMaxMs = 100 * 365 * 86_400_000;
+import { UserError } from "../model/errors.js";
+import { limits } from "../model/limits.js";
+import { clauses, didYouMean, quote } from "../model/text.js";
+
+const ttlMaxMs = limits.ttlYears * 365 * 86_400_000;
 
 type Kind = "string" | "number" | "boolean" | "function" | "object" | "any";
 
@@ -41,8 +40,10 @@ export function checkOptions(what: string, options: unknown, kinds: Readonly<Rec
 }
 
 export function checkName(what: "module" | "state" | "node" | "bucket", name: unknown): string {
-  if (typeof name === "string" && /^[\w-]+$/.test(name) && name.length <= bucketLengthMax) return name;
-  throw new UserError(`${shown(name)} is not a ${what}'s name: use up to ${bucketLengthMax} letters, digits, - and _`);
+  if (typeof name === "string" && /^[\w-]+$/.test(name) && name.length <= limits.bucketNameCharacters) return name;
+  throw new UserError(
+    `${shown(name)} is not a ${what}'s name: use up to ${limits.bucketNameCharacters} letters, digits, - and _`,
+  );
 }
 
 export interface StateName {
@@ -78,8 +79,9 @@ export function checkRevision(revision: unknown): number {
 
 /** In whole seconds, which is all that NATS keeps. */
 export function roundedTtl(ttlMs: unknown): number {
-  if (typeof ttlMs === "number" && ttlMs >= ttlMinMs && ttlMs <= ttlMaxMs) return Math.ceil(ttlMs / 1000) * 1000;
+  if (typeof ttlMs === "number" && ttlMs >= limits.ttlLeastMs && ttlMs <= ttlMaxMs)
+    return Math.ceil(ttlMs / 1000) * 1000;
   throw new UserError(
-    `a time to live is from ${ttlMinMs} ms to 100 years, not ${shown(ttlMs)}${typeof ttlMs === "number" ? " ms" : ""}`,
+    `a time to live is from ${limits.ttlLeastMs} ms to ${limits.ttlYears} years, not ${shown(ttlMs)}${typeof ttlMs === "number" ? " ms" : ""}`,
   );
 }

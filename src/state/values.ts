@@ -1,7 +1,9 @@
 // From a program's values to the text in a bucket, and back.
+
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { messageOf, UserError } from "../model/errors.js";
-import { NotJsonError, parseValue, pathText, stringifyValue } from "../model/json-value.js";
+import { NotJsonError, parseValue, pathText, stringifyValue, TooLongError } from "../model/json-value.js";
+import { limits } from "../model/limits.js";
 import { shorten, someOf } from "../model/text.js";
 
 /** Either may throw `UserError`. Only an asynchronous schema makes them give a promise. */
@@ -13,8 +15,13 @@ export interface Codec {
 
 function encode(value: unknown): string {
   try {
-    return stringifyValue(value, "value");
+    // Up to this, the store's refusal can give the exact size.
+    return stringifyValue(value, "value", { lengthMax: 2 * limits.stateValueBytes });
   } catch (error) {
+    if (error instanceof TooLongError)
+      throw new UserError(
+        `the value is past the limit of ${limits.stateValueBytes} bytes; keep it elsewhere and store where it is`,
+      );
     throw error instanceof NotJsonError ? new UserError(error.message) : error;
   }
 }

@@ -1,31 +1,27 @@
 // The keys, patterns and sizes that every backend accepts. They are those of JetStream, the strictest.
 
+import { limits } from "../model/limits.js";
 import { quote } from "../model/text.js";
 import { StoreError } from "./store.js";
-
-const keyLengthMax = 1024;
-export const bucketLengthMax = 252;
-/** JetStream's largest message by default, less room for headers. */
-export const valueBytesMax = 1024 * 1024 - 4096;
 
 const name = "[-/_=a-zA-Z0-9]+";
 const keyShape = new RegExp(`^${name}(?:\\.${name})*$`);
 const patternShape = new RegExp(`^(?:(?:${name}|\\*)\\.)*(?:${name}|\\*|\\*\\*)$`);
 
 export function checkKey(key: string): void {
-  if (key.length <= keyLengthMax && keyShape.test(key)) return;
+  if (key.length <= limits.stateKeyCharacters && keyShape.test(key)) return;
   throw new StoreError(
-    `${quote(key)} is not a key: use up to ${keyLengthMax} letters, digits and - _ / =, with single dots between names`,
+    `${quote(key)} is not a key: use up to ${limits.stateKeyCharacters} letters, digits and - _ / =, with single dots between names`,
   );
 }
 
 export function checkWrite(key: string, value: string): void {
   checkKey(key);
   // No character takes more than three bytes for each of its UTF-16 units.
-  if (value.length * 3 <= valueBytesMax) return;
+  if (value.length * 3 <= limits.stateValueBytes) return;
   const bytes = Buffer.byteLength(value);
-  if (bytes <= valueBytesMax) return;
-  throw tooLarge(bytes, valueBytesMax);
+  if (bytes <= limits.stateValueBytes) return;
+  throw tooLarge(bytes, limits.stateValueBytes);
 }
 
 export function tooLarge(bytes: number, limit: number, whose = "the", remark = ""): StoreError {
@@ -42,7 +38,7 @@ export interface Pattern {
 
 export function parsePattern(pattern = ""): Pattern {
   if (pattern === "" || pattern === "**") return { prefix: "", matches: () => true };
-  if (pattern.length > keyLengthMax || !patternShape.test(pattern)) {
+  if (pattern.length > limits.stateKeyCharacters || !patternShape.test(pattern)) {
     throw new StoreError(`${quote(pattern)} is not a pattern: use a key whose names may be * or, last, **`);
   }
   const parts = pattern.split(".").map((part) => (part === "**" ? ".+" : part === "*" ? "[^.]+" : part));

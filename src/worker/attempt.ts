@@ -6,7 +6,7 @@ import { fingerprintOf, varsUsedBy } from "../model/fingerprint.js";
 import { completed, hashReads, readPatterns } from "../model/footprint.js";
 import { bundleOf, type Graph, hasParts, type Node } from "../model/graph.js";
 import { idempotencyKey, taskId } from "../model/ids.js";
-import { childOf, type Json } from "../model/json.js";
+import { type Json, memberMap } from "../model/json.js";
 import { blobNames } from "../model/keys.js";
 import type { Fingerprint, Places, Progress, StateKey } from "../model/records.js";
 import { renderParams, renderText } from "../model/render.js";
@@ -53,7 +53,8 @@ const failedCheck: Ending = { kind: "failed", error: "the check gave false", cau
 
 /** @throws TaskError */
 function checkParts({ assets }: Node, output: Json): void {
-  const missing = assets.filter((asset) => output[0] !== "{" || childOf(output, asset) === undefined);
+  const given = memberMap(output);
+  const missing = assets.filter((asset) => !given.has(asset));
   if (missing.length === 0) return;
   const shape = `{${someOf(
     assets.map((asset) => `${quote(asset)}: …`),

@@ -17,6 +17,8 @@ export class LogWriter implements TaskLog {
   private unwritten = "";
   private recent = "";
   private bytes = 0;
+  private storedBytes = 0;
+  private droppedBytes = 0;
   private cancelFlush: Cancel | undefined;
   private writing: Promise<void> | undefined;
   private failure: { readonly error: unknown } | undefined;
@@ -34,6 +36,10 @@ export class LogWriter implements TaskLog {
     const decided = this.secrets.settledLength(text);
     this.undecided = text.slice(decided);
     this.accept(text.slice(0, decided));
+  }
+
+  backlog(): Promise<void> | undefined {
+    return this.bytes - this.storedBytes > limits.logWaitBytes ? this.writing : undefined;
   }
 
   tail(): string {
@@ -61,6 +67,10 @@ export class LogWriter implements TaskLog {
     const text = this.secrets.mask(raw);
     this.recent = (this.recent + text).slice(-tailBytes - 1);
     if (this.bytes > limits.logBytes || this.failure) return;
+    if (this.bytes - this.storedBytes > limits.logBacklogBytes) {
+      this.droppedBytes += Buffer.byteLength(text);
+      return;
+    }
     this.bytes += Buffer.byteLength(text);
     this.unwritten += text;
     if (this.bytes > limits.logBytes) {
@@ -79,9 +89,13 @@ export class LogWriter implements TaskLog {
   private async drain(): Promise<void> {
     try {
       while (this.unwritten !== "") {
-        const text = this.unwritten;
+        const [text, bytes] = [this.unwritten, this.bytes];
         this.unwritten = "";
         await Promise.all(Array.from(partsOf(text), (part) => this.blobs.append(this.name, Buffer.from(part))));
+        this.storedBytes = bytes;
+        if (this.droppedBytes > 0)
+          this.unwritten += `\n[freshet: ${formatBytes(this.droppedBytes)} are dropped here, which came faster than the store took them]\n`;
+        this.droppedBytes = 0;
       }
     } catch (error) {
       this.failure = { error };

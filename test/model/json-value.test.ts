@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseValue, stringifyValue } from "../../src/model/json-value.js";
+import { parseValue, stringifyValue, TooLongError } from "../../src/model/json-value.js";
 
 test("a JSON value reads back as JSON itself would give it, here and to others", () => {
   const digits = fc.stringMatching(/^["\\ ]?\d{16,20}["\\]?$/);
@@ -29,6 +29,13 @@ test("an integer of any size keeps its digits through a read and a write", () =>
     1700000000000000000n,
     9007199254740991,
   ]);
+});
+
+test("a bound on length refuses nothing that fits, and stops at once in a value that repeats itself", () => {
+  const fits = (value) => void stringifyValue(value, "value", { lengthMax: JSON.stringify(value).length });
+  fc.assert(fc.property(fc.jsonValue(), fits), { seed: 1 });
+  const square = Array(1e6).fill(Array(1e6).fill(0));
+  expect(() => stringifyValue(square, "value", { lengthMax: 1000 })).toThrow(TooLongError);
 });
 
 test("toJSON is honoured, and deep nesting is refused without overflowing the stack", () => {

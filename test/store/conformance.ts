@@ -1,7 +1,7 @@
 // The contract of src/store/store.ts. A backend supplies `open`, which gives two connections to one new store.
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { valueBytesMax } from "../../src/store/names.js";
+import { limits } from "../../src/model/limits.js";
 import { absent, StoreError } from "../../src/store/store.js";
 import { until } from "../support/project.js";
 
@@ -92,8 +92,10 @@ function writes(setUp) {
     }
     for (const pattern of ["**.a", "a*", "a..b"])
       await expect(bucket.list({ pattern })).rejects.toThrow("not a pattern");
-    await expect(bucket.put("a", "é".repeat(valueBytesMax / 2 + 1))).rejects.toThrow(`${valueBytesMax + 2} bytes`);
-    expect(await bucket.put("A-z_0/9=.b", "x".repeat(valueBytesMax))).toBeTypeOf("number");
+    await expect(bucket.put("a", "é".repeat(limits.stateValueBytes / 2 + 1))).rejects.toThrow(
+      `${limits.stateValueBytes + 2} bytes`,
+    );
+    expect(await bucket.put("A-z_0/9=.b", "x".repeat(limits.stateValueBytes))).toBeTypeOf("number");
   });
 
   test("random calls agree with a plain map", async () => {

@@ -1,6 +1,7 @@
 // State from a shell. Values stay text, so that their numbers keep every digit.
 import { decodeText } from "../../model/encoding.js";
 import { messageOf, UsageError, UserError } from "../../model/errors.js";
+import { limits } from "../../model/limits.js";
 import { quote, shellWord, shorten } from "../../model/text.js";
 import { bind } from "../../state/binding.js";
 import { checkWritable, graphsState, parseStateName, roundedTtl, type StateName } from "../../state/checks.js";
@@ -10,7 +11,7 @@ import { Handle } from "../../state/handle.js";
 import type { Change, State } from "../../state/types.js";
 import { type Codec, decode } from "../../state/values.js";
 import { openStore } from "../../store/location.js";
-import { checkKey, parsePattern, tooLarge, valueBytesMax } from "../../store/names.js";
+import { checkKey, parsePattern, tooLarge } from "../../store/names.js";
 import { type BucketTraits, type BucketUse, DeniedError, type Store } from "../../store/store.js";
 import { commandLine, type Exit, type StoreOptions, storeOf } from "../session.js";
 import { oneLine, terminal } from "../terminal.js";
@@ -82,8 +83,8 @@ async function readStdin(): Promise<string> {
   for await (const chunk of process.stdin) {
     bytes += chunk.length;
     // UTF-16 takes up to twice the room.
-    if (bytes > 2 * valueBytesMax + 2)
-      throw new UserError(tooLarge(bytes, valueBytesMax).message.replace("is", "is at least"));
+    if (bytes > 2 * limits.stateValueBytes + 2)
+      throw new UserError(tooLarge(bytes, limits.stateValueBytes).message.replace("is", "is at least"));
     chunks.push(chunk);
   }
   try {

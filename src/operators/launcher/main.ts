@@ -18,6 +18,8 @@ const children = new Map<number, Child>();
 let lingering = new Set<number>();
 let guarded: readonly number[] = [];
 const paused = new Set<Output>();
+/** Paused for the sake of a task's log, by its number. */
+const held = new Map<number, readonly Output[]>();
 let spawn: Spawn | undefined;
 let folder: string | undefined;
 let deadline: NodeJS.Timeout | undefined;
@@ -46,6 +48,20 @@ async function configure(env: Environment): Promise<void> {
   send(0, { type: "ready", folder });
 }
 
+function hold(task: number): void {
+  const outputs = children.get(task)?.spawned?.outputs() ?? [];
+  held.set(task, outputs);
+  for (const output of outputs) {
+    output.pause();
+    paused.delete(output);
+  }
+}
+
+function release(task: number): void {
+  for (const output of held.get(task) ?? []) output.resume();
+  held.delete(task);
+}
+
 function launch(task: number, request: Launch, start: Spawn): void {
   const child = new Child({
     data(stream, bytes) {
@@ -58,6 +74,8 @@ function launch(task: number, request: Launch, start: Spawn): void {
     },
     ended(exit) {
       children.delete(task);
+      // Its pipes serve the next program.
+      release(task);
       const pid = child.spawned?.pid;
       if (pid !== undefined) lingering.add(pid);
       send(task, { type: "ended", exit });
@@ -101,6 +119,8 @@ worker.on(
       else if (message.type === "launch" && spawn) launch(task, message.launch, spawn);
       else if (message.type === "guard") guarded = message.sessions;
       else if (message.type === "deadline") setDeadline(message.ms);
+      else if (message.type === "hold") hold(task);
+      else if (message.type === "release") release(task);
       else if (message.type === "stop") children.get(task)?.stop();
     },
   }),

@@ -24,6 +24,8 @@ export type Message =
   | { readonly type: "configure"; readonly env: Readonly<Record<string, string | undefined>> }
   | { readonly type: "launch"; readonly launch: Launch }
   | { readonly type: "stop" }
+  /** While it is held, the program's output is not read, so it waits once its pipes are full. */
+  | { readonly type: "hold" | "release" }
   /** The sessions of the worker's own children, which are to be killed with the rest. */
   | { readonly type: "guard"; readonly sessions: readonly number[] }
   /** The launcher ends, and so kills everything, unless another of these comes within `ms`. Without `ms`, it does not. */

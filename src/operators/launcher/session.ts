@@ -14,6 +14,8 @@ export interface Running {
   /** `lost` if the launcher died first. The program has then been killed. */
   readonly exit: Promise<Exit | "lost">;
   stop(): void;
+  /** Leaves its output unread until then. */
+  holdUntil(time: Promise<void>): void;
 }
 
 interface Task {
@@ -78,7 +80,20 @@ export class Session {
       this.tasks.set(task, { onData, end, pid: undefined });
       this.send(task, { type: "launch", launch });
     });
-    return { exit, stop: () => this.send(task, { type: "stop" }) };
+    let isHeld = false;
+    const hold = (holds: boolean): void => {
+      isHeld = holds;
+      this.send(task, { type: holds ? "hold" : "release" });
+    };
+    return {
+      exit,
+      stop: () => this.send(task, { type: "stop" }),
+      holdUntil(time) {
+        if (isHeld) return;
+        hold(true);
+        void time.then(() => hold(false));
+      },
+    };
   }
 
   /** Has the session of a child of this process killed when this process goes. What it gives ends that. */

@@ -1,8 +1,8 @@
 // How long one call waits out an outage.
+import { limits } from "../../model/limits.js";
 import { StoreError } from "../store.js";
 import { answerLimitMs, type Link } from "./link.js";
 
-const callLimitMs = 30_000;
 const pauseMaxMs = 400;
 /** An election is over by then. */
 const obstructedMs = 10_000;
@@ -24,7 +24,7 @@ export class Patience {
     private readonly isAbandoned?: () => boolean,
   ) {
     this.startedAt = link.now();
-    this.deadline = this.startedAt + callLimitMs - answerLimitMs - pauseMaxMs;
+    this.deadline = this.startedAt + limits.storeWaitMs - answerLimitMs - pauseMaxMs;
   }
 
   get hasRunOut(): boolean {
@@ -40,7 +40,7 @@ export class Patience {
     this.extend(why);
     if (!this.hasRunOut) return;
     throw new UnavailableError(
-      `${link.address.location} was not available for ${callLimitMs / 1000} s (${why}); check its servers and try again`,
+      `${link.address.location} was not available for ${limits.storeWaitMs / 1000} s (${why}); check its servers and try again`,
     );
   }
 

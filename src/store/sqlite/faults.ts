@@ -2,11 +2,12 @@
 import { accessSync, constants, existsSync, statfsSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, messageOf, outOfDescriptors } from "../../model/errors.js";
+import { limits } from "../../model/limits.js";
 import { StoreError } from "../store.js";
 import { databaseFile } from "./files.js";
 
 /** How long a call waits for other processes to let go of the file. */
-const busyLimitMs = 30_000;
+const busyLimitMs = limits.storeWaitMs;
 /** What the shared memory file takes. */
 const leastRoomBytes = 32_768;
 
