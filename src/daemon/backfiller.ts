@@ -12,6 +12,7 @@ import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
+import { limits } from "../model/limits.js";
 import { boundsOf } from "../model/partition.js";
 import type { BackfillRecord } from "../model/records.js";
 import { checkSelection } from "../model/remake.js";
@@ -26,8 +27,6 @@ import type { Context } from "./context.js";
 const partitionsInStep = 256;
 /** So many more runs may be open that only wait for a retry or a sensor. */
 const restingMax = 64;
-/** Keeps the record small. */
-const openMax = 1000;
 
 type Progress = Pick<BackfillRecord, "next" | "open" | "settled">;
 
@@ -162,7 +161,7 @@ export class Backfiller {
   private room(id: string, { max_active, open }: BackfillRecord, graph: Graph): number {
     const pools = new Set(graph.nodes.map(({ pool }) => pool));
     const slots = [...pools].reduce((sum, pool) => sum + this.slotsOf(pool), 0);
-    const most = Math.min(max_active ?? Math.max(4, 2 * slots), graph.maxActiveRuns ?? Infinity, openMax);
+    const most = Math.min(max_active ?? Math.max(4, 2 * slots), graph.maxActiveRuns ?? Infinity, limits.backfillRuns);
     return most - open.length + Math.min(this.seats.resting(id), restingMax);
   }
 
