@@ -3,7 +3,7 @@
 
 import { recordOf } from "../model/claims.js";
 import { hasParts, type Node } from "../model/graph.js";
-import { childOf, jsonNull } from "../model/json.js";
+import { jsonNull, memberMap } from "../model/json.js";
 import { keys } from "../model/keys.js";
 import type { Claim, EndedClaim, NodeRecord, StoredOutput } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
@@ -32,9 +32,9 @@ async function putRecord(records: Records, key: string, record: NodeRecord): Pro
 }
 
 async function copyParts(records: Records, { run, node }: TaskRef, record: NodeRecord): Promise<void> {
-  const whole = record.status === "succeeded" ? await loadOutput(records.blobs, record) : undefined;
+  const whole = record.status === "succeeded" ? memberMap(await loadOutput(records.blobs, record)) : undefined;
   const copy = async (asset: string): Promise<void> => {
-    const part = whole && ((whole[0] === "{" ? childOf(whole, asset) : undefined) ?? jsonNull);
+    const part = whole && (whole.get(asset) ?? jsonNull);
     const { output, output_blob } = part ? await storeOutput(records.blobs, run.id, part) : ({} as StoredOutput);
     const own = { ...record, part: true, output_omitted: output_blob && true, output_blob, output } as const;
     await putRecord(records, keys.record(run, { name: node.name, asset }), own);
