@@ -2,7 +2,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { createRequire } from "node:module";
 import type { Socket } from "node:net";
-import { Recent } from "../model/recent.js";
+import { Recent, whileInUse } from "../model/recent.js";
 import type { Environment } from "../model/world.js";
 import { dataFrame, frameReader, messageFrame } from "../operators/launcher/protocol.js";
 import type { Session } from "../operators/launcher/session.js";
@@ -33,7 +33,7 @@ export class HostChild {
   private answeredAt = 0;
   private readonly process: ChildProcess;
   private readonly orders: Socket | undefined;
-  private readonly shared = new Recent<string, number>(keptCharacters);
+  private readonly shared = new Recent<string, number>(keptCharacters, whileInUse);
   private values = 0;
   private batch: Order[] = [];
   private stderr = "";

@@ -1,9 +1,16 @@
+/** For large values. A process that runs for days would otherwise hold its whole allowance of those of runs long gone. */
+export const whileInUse = { idleTrimsMax: 1000 };
+
 /** Values that are kept while they are among the last used, up to a total size. */
 export class Recent<Key, Value> {
-  private readonly entries = new Map<Key, { readonly value: Value; readonly size: number }>();
+  private readonly entries = new Map<Key, { readonly value: Value; readonly size: number; readonly usedAt: number }>();
   private size = 0;
+  private trims = 0;
 
-  constructor(private readonly sizeMax: number) {}
+  constructor(
+    private readonly sizeMax: number,
+    private readonly keeping = { idleTrimsMax: Infinity },
+  ) {}
 
   get(key: Key): Value | undefined {
     return this.entries.get(key)?.value;
@@ -12,7 +19,7 @@ export class Recent<Key, Value> {
   /** Also marks a value that it has as used. */
   set(key: Key, value: Value, size: number): void {
     this.delete(key);
-    this.entries.set(key, { value, size });
+    this.entries.set(key, { value, size, usedAt: this.trims });
     this.size += size;
   }
 
@@ -21,12 +28,12 @@ export class Recent<Key, Value> {
     this.entries.delete(key);
   }
 
-  /** Gives the values that it let go. */
+  /** Gives the values that it let go. Each call ages the rest. */
   trim(): Value[] {
     const dropped: Value[] = [];
-    if (this.size <= this.sizeMax) return dropped;
-    for (const [key, { value }] of this.entries) {
-      if (this.size <= this.sizeMax) break;
+    this.trims++;
+    for (const [key, { value, usedAt }] of this.entries) {
+      if (this.size <= this.sizeMax && this.trims - usedAt <= this.keeping.idleTrimsMax) break;
       this.delete(key);
       dropped.push(value);
     }

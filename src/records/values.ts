@@ -4,7 +4,7 @@ import { sha256 } from "../model/ids.js";
 import { type Json, jsonNull } from "../model/json.js";
 import { blobNames } from "../model/keys.js";
 import { formatBytes, limits } from "../model/limits.js";
-import { Recent } from "../model/recent.js";
+import { Recent, whileInUse } from "../model/recent.js";
 import type { BlobRef, Counts, Mark, Marks, StoredCounts, StoredOutput } from "../model/records.js";
 import { Inputs } from "../model/scope.js";
 import type { Upstream } from "../model/task.js";
@@ -41,7 +41,7 @@ export function outputBytes(stored: readonly StoredOutput[]): number {
 
 /** The large outputs that were read last, since many tasks may consume one. */
 export class OutputCache {
-  private readonly texts = new Recent<string, Promise<Json>>(limits.outputBytes);
+  private readonly texts = new Recent<string, Promise<Json>>(limits.outputBytes, whileInUse);
 
   constructor(private readonly blobs: Blobs) {}
 
@@ -51,6 +51,11 @@ export class OutputCache {
     this.texts.trim();
     text.catch(() => this.texts.delete(name));
     return text;
+  }
+
+  /** A task has passed, which may have needed none. */
+  age(): void {
+    this.texts.trim();
   }
 }
 
@@ -63,6 +68,7 @@ export async function loadInputs(outputs: OutputCache, upstreams: readonly Upstr
         "let the upstreams write files and output their paths",
     );
   }
+  outputs.age();
   const loaded: Upstream[] = [];
   for (const upstream of upstreams) {
     loaded.push(upstream.output_blob ? { ...upstream, output: await outputs.load(upstream.output_blob) } : upstream);
