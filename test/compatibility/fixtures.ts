@@ -1,0 +1,89 @@
+// What scripts/fixture wrote to a folder, and what any later version must make of it.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
+import Database from "better-sqlite3";
+import { expect } from "vitest";
+import { blobNames, keys } from "../../src/model/keys.js";
+import { startDaemon } from "../support/daemon.js";
+import { jsonLines, Project, repository, until } from "../support/project.js";
+
+const folder = join(repository, "test/fixtures/stores");
+export const fixtures = readdirSync(folder).map((name) => join(folder, name));
+
+export const unzipped = (fixture, name) => gunzipSync(readFileSync(join(fixture, name)));
+const answersIn = (fixture) => JSON.parse(unzipped(fixture, "answers.json.gz").toString());
+
+export function projectOn(fixture, database = "freshet.db.gz") {
+  const project = new Project();
+  project.write("store/freshet.db", unzipped(fixture, database));
+  return project;
+}
+
+function namesIn(fixture) {
+  const sql = "SELECT key FROM entries UNION SELECT name FROM blobs UNION SELECT name FROM logs";
+  return ["freshet.db.gz", "half-restored.db.gz"].flatMap((database) => {
+    const db = new Database(projectOn(fixture, database).path("store/freshet.db"));
+    const names = db.prepare(sql).pluck().all();
+    db.close();
+    return names;
+  });
+}
+
+/** The families of src/model/keys.ts, with `ANY` for each part that varies, of which no fixture has a member. */
+export function missingFamilies(fixtures) {
+  const any = new Proxy({}, { get: (_, name) => (name === Symbol.toPrimitive ? () => "ANY" : "ANY") });
+  const families = [...Object.values(keys), ...Object.values(blobNames)]
+    .map((build) => (typeof build === "string" ? build : build(any, any, any)))
+    .concat(keys.record(any, { name: "ANY", asset: undefined }), keys.claim("ANY", { node: "ANY" }))
+    // A place in the line for a pool lasts an instant, and is a lease like the others.
+    .map((family) => family.replace("wait-", ""));
+  const names = fixtures.flatMap(namesIn);
+  return families.filter((family) => {
+    const shape = new RegExp(
+      `^${family.replaceAll(".", "\\.").replaceAll("ANY", "[^./]+")}${family.endsWith("/") ? "" : "$"}`,
+    );
+    return !names.some((name) => shape.test(name));
+  });
+}
+
+/** An index of open runs is named by revisions, which a restore begins anew. */
+const lasting = (lines) => lines.filter(({ key }) => !key?.startsWith("freshet/open/"));
+
+/** Answers may have gained fields. */
+export async function expectWhole(project, fixture) {
+  for (const [question, answer] of Object.entries(answersIn(fixture).answers))
+    expect(lasting(await project.json(question)), question).toMatchObject(lasting(answer));
+  await project.freshet("backup again.gz");
+  const bytesIn = (...file) => jsonLines(unzipped(...file).toString()).filter((line) => "base64" in line);
+  expect(bytesIn(project.dir, "again.gz")).toEqual(expect.arrayContaining(bytesIn(fixture, "backup.gz")));
+  expect((await project.freshet("state get billing.cursors orders")).stdout).toBe(
+    '{"at":1705320000000000001,"name":"café"}\n',
+  );
+}
+
+export async function expectCarriesOn(project, fixture) {
+  const { token, answers } = answersIn(fixture);
+  await project.freshet("state put reports.approvals live 7");
+  const daemon = await startDaemon(project, "--work-dir work", { env: { GO_ON: "1" } });
+  const { url } = await daemon.logs("listening");
+  const ask = (path, key = token) => fetch(`${url}api/v1/${path}`, { headers: { authorization: `Bearer ${key}` } });
+  const get = async (path) => (await ask(`graphs/${path}`)).json();
+  expect([(await ask("session")).status, (await ask("session", "wrong")).status]).toEqual([200, 401]);
+
+  await project.freshet("rerun sales 2024-01-02 gate");
+  for (const run of ["sales/runs/20240102", "sales/runs/20240103", "usage/runs/20240104=acme", "live/runs/none"]) {
+    await until(async () => (await get(run)).state !== "active");
+    expect(await get(run), daemon.stderr).toMatchObject({ state: "complete" });
+  }
+  expect(await daemon.logs("backfill_settled")).toMatchObject({ level: "info" });
+  expect(await get("sales/runs/20240103/nodes/report/output")).toEqual([[6, 10, 16], "12345678901234567890"]);
+  expect(await get("usage/runs/20240104=acme/nodes/sort/output")).toEqual({ clean: [3, 5, 8], rejects: [] });
+  expect(await get("live/runs/none/nodes/told/output")).toEqual({ heard: 7 });
+
+  const made = answers["status sales 2024-01-03"][0].nodes.filter(({ state }) => state === "succeeded");
+  expect(made).toHaveLength(4);
+  const nodes = await project.nodes("sales 2024-01-03");
+  expect(made.map(({ node }) => nodes[node])).toMatchObject(made);
+  expect((await daemon.stop("SIGTERM")).exit).toBe(0);
+}

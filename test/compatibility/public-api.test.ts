@@ -1,0 +1,57 @@
+// A program written against a release keeps working: whatever it can name is in public-api.txt.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { buildProgram } from "../../src/cli/program.js";
+import { startDaemon } from "../support/daemon.js";
+import { Project, repository } from "../support/project.js";
+import { describeTypes } from "./declarations.js";
+import { describeCommand, describeRoutes, describeSchema } from "./outlines.js";
+
+const advice =
+  "The public API differs from its report. What a release had must keep working, so put back whatever has gone or " +
+  'narrowed. For an addition, run "npm run renew:api" and commit the report';
+
+const readJson = (file) => JSON.parse(readFileSync(join(repository, file), "utf8"));
+const entries = Object.entries(readJson("package.json").exports).flatMap(([path, { import: files }]) =>
+  files
+    ? [
+        {
+          specifier: join("freshet", path),
+          types: join(repository, files.types),
+          code: join(repository, files.default),
+        },
+      ]
+    : [],
+);
+const declarations = () => describeTypes(Object.fromEntries(entries.map(({ specifier, types }) => [specifier, types])));
+
+test("the exports, types, commands, flags, routes and graph files are those of the report", async () => {
+  const { url } = await (await startDaemon(new Project())).logs("listening");
+  const get = async (path) => (await fetch(url + path)).text();
+  const { exports, types } = declarations();
+  const { routes, shapes } = describeRoutes(JSON.parse(await get("api/v1/openapi.json")));
+  const health = Object.keys(JSON.parse(await get("healthz"))).map((field) => `GET /healthz: ${field}`);
+  const gauges = Array.from((await get("metrics")).matchAll(/^# TYPE (.*)/gm), ([, gauge]) => `GET /metrics: ${gauge}`);
+  const sections = {
+    Exports: exports,
+    Types: types,
+    Commands: describeCommand(buildProgram(() => {})),
+    Routes: [...routes, ...health.sort(), ...gauges.sort()],
+    Answers: shapes,
+    "Graph files": describeSchema("file", readJson("dist/graph.schema.json")),
+  };
+  const report = Object.entries(sections).map(([title, lines]) => `# ${title}\n\n${lines.join("\n")}\n`);
+  await expect(report.join("\n")).toMatchFileSnapshot("public-api.txt", advice);
+});
+
+test("each entry point exports the values that it declares", async () => {
+  const loaded = [];
+  for (const { specifier, code } of entries)
+    loaded.push(...Object.keys(await import(code)).map((name) => `${specifier}: value ${name}`));
+  expect(loaded.sort()).toEqual(
+    declarations()
+      .exports.filter((line) => line.includes(": value "))
+      .sort(),
+  );
+});
