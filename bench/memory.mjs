@@ -19,8 +19,10 @@ export const family = (pid) => [
   ...read(`/proc/${pid}/task/${pid}/children`).split(" ").filter(Boolean).flatMap(family),
 ];
 
+export const ownMb = (pid) => statusMb(pid, "VmRSS");
+
 /** Of a process and all below it. Shared pages count in each. */
-export const residentMb = (pid) => family(pid).reduce((sum, each) => sum + statusMb(each, "VmRSS"), 0);
+export const residentMb = (pid) => family(pid).reduce((sum, each) => sum + ownMb(each), 0);
 
 /** The most that one process has had resident. */
 export const peakMb = (pid) => statusMb(pid, "VmHWM");

@@ -7,22 +7,23 @@ import { fileURLToPath } from "node:url";
 
 const command = fileURLToPath(new URL("../dist/freshet.js", import.meta.url));
 
-export async function withPage(cwd, use) {
+/** `onLine` hears the daemon's log. */
+export async function withPage(cwd, use, { flags = [], nodeFlags = [], onLine } = {}) {
   const options = { cwd, env: { PATH: process.env.PATH, HOME: cwd, FRESHET_STORE: `${cwd}/.freshet` } };
   const freshet = (line) =>
     execFileSync(process.execPath, [command, ...line.split(" ")], { ...options, encoding: "utf8", stdio: "pipe" });
   const daemon = spawn(
     process.execPath,
-    [command, "daemon", "--listen", "127.0.0.1:0", "--concurrency", "16"],
+    [...nodeFlags, command, "daemon", "--listen", "127.0.0.1:0", "--concurrency", "16", ...flags],
     options,
   );
   const ended = once(daemon, "exit");
   try {
     const url = await new Promise((resolve, reject) => {
-      createInterface(daemon.stderr).on(
-        "line",
-        (line) => line.includes('"listening"') && resolve(JSON.parse(line).url),
-      );
+      createInterface(daemon.stderr).on("line", (line) => {
+        onLine?.(line);
+        if (line.includes('"listening"')) resolve(JSON.parse(line).url);
+      });
       ended.then(() => reject(new Error("the daemon did not start")));
     });
     const api = async (path) => (await fetch(`${url}api/v1${path}`)).json();
