@@ -1,10 +1,10 @@
-// Usage: npm run bench [-- [tasks] [functions] [daemon] [keys] [plan] [state] [fleet] [workers] [page] [dbt] [--rounds N]]
+// Usage: npm run bench [-- [tasks] [functions] [daemon] [keys] [plan] [state] [fleet] [workers] [page] [limits] [dbt] [--rounds N]]
 import { mkdirSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
-const parts = ["tasks", "functions", "daemon", "keys", "plan", "state", "fleet", "workers", "page"];
+const parts = ["tasks", "functions", "daemon", "keys", "plan", "state", "fleet", "workers", "page", "limits"];
 // It installs dbt, and so runs only when it is named.
 const known = [...parts, "dbt"];
 const { values, positionals } = parseArgs({
