@@ -5,7 +5,7 @@ import { recordOf } from "../model/claims.js";
 import { hasParts, type Node } from "../model/graph.js";
 import { jsonNull, memberMap } from "../model/json.js";
 import { keys } from "../model/keys.js";
-import type { Claim, EndedClaim, NodeRecord, StoredOutput } from "../model/records.js";
+import type { Claim, EndedClaim, NodeRecord, RunName, StoredOutput } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
 import { ordered, type Records } from "./records.js";
 import { loadOutput, storeOutput } from "./values.js";
@@ -18,13 +18,14 @@ export interface TaskRef {
 
 export const claimKey = ({ run, node, member }: TaskRef): string => keys.claim(run.id, { node: node.name, member });
 
-/** Never over a higher count, and never before the record that it replaces is in the history. */
-async function putRecord(records: Records, key: string, record: NodeRecord): Promise<void> {
+/** Never over a higher count or a later run's, and never before the record that it replaces is in the history. */
+async function putRecord(records: Records, name: RunName, key: string, record: NodeRecord): Promise<void> {
   for (;;) {
     const old = await records.outcomes.get(key);
     if (old) {
       const { run, node, rerun, part } = old.value;
       if (run === record.run && node === record.node && rerun >= record.rerun) return;
+      if (run !== record.run && (await records.runs.get(keys.run(name)))?.value.id !== record.run) return;
       if (!part) await records.outcomes.put(keys.history(run, node, rerun), old.value, ordered);
     }
     if ((await records.outcomes.update(key, record, old?.revision ?? 0)) !== "conflict") return;
@@ -37,7 +38,7 @@ async function copyParts(records: Records, { run, node }: TaskRef, record: NodeR
     const part = whole && (whole.get(asset) ?? jsonNull);
     const { output, output_blob } = part ? await storeOutput(records.blobs, run.id, part) : ({} as StoredOutput);
     const own = { ...record, part: true, output_omitted: output_blob && true, output_blob, output } as const;
-    await putRecord(records, keys.record(run, { name: node.name, asset }), own);
+    await putRecord(records, run, keys.record(run, { name: node.name, asset }), own);
   };
   await Promise.all(node.assets.map(copy));
 }
@@ -46,7 +47,7 @@ async function copyParts(records: Records, { run, node }: TaskRef, record: NodeR
 export async function copyOutcome(records: Records, task: TaskRef, claim: EndedClaim): Promise<void> {
   const record = recordOf(task.run, task.node, claim);
   if (hasParts(task.node)) await copyParts(records, task, record);
-  await putRecord(records, keys.record(task.run, task.node), record);
+  await putRecord(records, task.run, keys.record(task.run, task.node), record);
 }
 
 /** Moves a claim on from `revision`, and records a node's outcome. Gives false if the write was refused. */

@@ -153,8 +153,8 @@ export class Worker {
     const { leases, records, world } = this.options;
     const { offer, stop } = held;
     const run = await this.runs?.get(offer.run);
-    // A scheduler makes its offers anew in each epoch.
-    if (run?.id !== offer.run.id || run.epoch > offer.progress.epoch) return;
+    // A scheduler makes its offers anew in each epoch. An expired run has no claims left to refuse an old offer.
+    if (run?.id !== offer.run.id || run.epoch > offer.progress.epoch || run.state === "expired") return;
     const graph = await records.definitions.get(offer.progress.definition).catch((error) => this.putOff(offer, error));
     if (!graph) return;
     const node = present(graph.byName.get(offer.node), "an offer's node");

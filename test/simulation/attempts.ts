@@ -94,7 +94,8 @@ export class Attempts {
     work.inputs.set(task.definition, inputs);
     this.check(isDeepStrictEqual(earlier, inputs), 2, `${name} got other inputs than its earlier attempt`);
     for (const upstream of node.rule === "all_succeeded" ? node.inputs : []) {
-      const expected = this.referee.ledger.currentRecord(task.submittedIn, upstream)?.output;
+      const record = this.referee.ledger.currentRecord(task.submittedIn, upstream);
+      const expected = record?.skipped ? undefined : record?.output;
       this.check(
         isDeepStrictEqual(inputs[upstream.name], expected),
         2,

@@ -48,7 +48,7 @@ export const plantedBugs = [
     file: "src/records/endings.ts",
     right: "if (hasParts(task.node)) await copyParts(",
     wrong:
-      "await putRecord(records, keys.record(task.run, task.node), record); if (hasParts(task.node)) await copyParts(",
+      "await putRecord(records, task.run, keys.record(task.run, task.node), record); if (hasParts(task.node)) await copyParts(",
     breaks: /invariant 6: .* disagrees/,
   },
   {

@@ -42,7 +42,7 @@ async function setUp(seed) {
     blows: randomBlows(dice),
     seesDeaths: dice.chance(layout.isFleet ? 0.2 : 0.7),
     graphs: await randomGraphs(dice, { isScheduled, hasDaemons }),
-    retentionMs: hasDaemons ? dice.pick([undefined, undefined, 20_000, 90_000]) : undefined,
+    retentionMs: hasDaemons ? dice.pick([undefined, undefined, 3000, 20_000]) : undefined,
     stormMs: isScheduled ? 190_000 : 60_000,
   };
   await byHand(site, async (hand) => {

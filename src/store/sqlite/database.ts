@@ -71,7 +71,11 @@ function setUp(db: Connection, folder: string): void {
   db.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216");
   // A short log is soon written over, and syncing that is cheaper than syncing a file that grows.
   db.exec("PRAGMA wal_autocheckpoint = 256");
-  if (!needsSchema(db, folder)) return checkWholePages(folder, db.pragma("page_size", { simple: true }) as number);
+  if (needsSchema(db, folder)) create(db, folder);
+  else checkWholePages(folder, db.pragma("page_size", { simple: true }) as number);
+}
+
+function create(db: Connection, folder: string): void {
   db.exec("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
   // Asked again under the lock, since another process may be creating the same store.
   db.transaction(() => needsSchema(db, folder) && db.exec(schema)).immediate();

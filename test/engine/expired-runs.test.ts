@@ -1,0 +1,48 @@
+// What a slow process still holds of a run that retention has removed.
+import { expect, test } from "vitest";
+import { expire, purgeExpired } from "../../src/control/expiry.js";
+import { Foreground } from "../../src/engine/foreground.js";
+import { keys } from "../../src/model/keys.js";
+import { copyOutcome } from "../../src/records/endings.js";
+import { memoryWorld, node, places, succeeded } from "./in-memory.js";
+
+const name = { graph: "g", partition: "none" };
+
+/** A run of one node that has been made and has expired, with its one offer and its ended claim. */
+async function afterExpiry() {
+  const site = memoryWorld();
+  const [attempts, offers] = [[], []];
+  const execute = async (attempt) => attempts.push(attempt) && succeeded;
+  const engine = await Foreground.start({ ...site, places, execute, slots: { each: 1, pools: {} } });
+  const { queue } = engine.station.post;
+  const offer = queue.offer.bind(queue);
+  queue.offer = (...made) => offers.push(made) && offer(...made);
+  const make = async () => {
+    engine.serve(name, { prepare: () => site.prepare("g", [node("a")]) }).catch(site.onFault);
+    await site.clock.run(60_000);
+    return site.records.runs.get(keys.run(name));
+  };
+  const run = await make();
+  const [{ value: claim }] = await site.records.claims.list({ pattern: "freshet.claims.**" });
+  const { graph } = await site.view("g");
+  expect(await expire(site, name, run)).toBe(true);
+  await purgeExpired(site);
+  await site.clock.run(1000);
+  const task = { run: { ...name, id: run.value.id }, node: graph.nodes[0] };
+  return { ...site, attempts, make, task, claim, offerAgain: () => offer(...offers[0]) };
+}
+
+test("an offer that comes again starts nothing, though no claim is left to refuse it", async () => {
+  const { attempts, clock, offerAgain } = await afterExpiry();
+  offerAgain();
+  await clock.run(60_000);
+  expect(attempts).toHaveLength(1);
+});
+
+test("a late copy of an outcome leaves the record of the run that has taken its place", async () => {
+  const { records, make, task, claim } = await afterExpiry();
+  const { id } = (await make()).value;
+  await copyOutcome(records, task, claim);
+  expect(id).not.toBe(task.run.id);
+  expect((await records.outcomes.get(keys.record(name, task.node))).value.run).toBe(id);
+});
