@@ -17,6 +17,7 @@ export interface Resource {
   readonly tags?: readonly string[];
   readonly version?: string | number | null;
   readonly source_name?: string;
+  readonly relation_name?: string | null;
   /** Of a generic test, the node in whose YAML it stands. */
   readonly attached_node?: string | null;
   readonly depends_on?: { readonly nodes?: readonly string[]; readonly macros?: readonly string[] };

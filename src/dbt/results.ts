@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { shorten, someOf } from "../model/text.js";
 import { testsKey } from "./call.js";
+import { readManifest } from "./manifest.js";
 
 /** An item of run_results.json. */
 export interface Result {
@@ -26,7 +27,15 @@ const messageMax = 300;
 
 export function readResults(target: string): Result[] {
   const file = join(target, "run_results.json");
-  return existsSync(file) ? JSON.parse(readFileSync(file, "utf8")).results : [];
+  const results: Result[] = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")).results : [];
+  // A result names its relation only if the node was compiled, which a seed never is.
+  const manifest = join(target, "manifest.json");
+  if (!results.some(({ unique_id }) => unique_id.startsWith("seed.")) || !existsSync(manifest)) return results;
+  const { resources } = readManifest(manifest);
+  return results.map((result) => ({
+    ...result,
+    relation_name: result.relation_name ?? resources.get(result.unique_id)?.relation_name ?? null,
+  }));
 }
 
 export function failureOf(results: readonly Result[], failsOnWarn: boolean): string | undefined {

@@ -85,7 +85,9 @@ withDbt("one node builds a selection for a script, shows a warning, and fails wi
     dbt_shop: { state: "succeeded", assets: ["daily_revenue", "orders", "raw_orders"] },
     not_null_orders_customer: { state: "failed", error: expect.stringContaining("Got 1 result") },
   });
-  expect(await shop.json("output shop 20260915 report")).toEqual([{ relation: '"shop"."main"."daily_revenue"' }]);
+  expect(await shop.json("output shop 20260915 report")).toEqual([
+    { relation: '"shop"."main"."daily_revenue"', rows: 1 },
+  ]);
   expect(await shop.query("from information_schema.tables where table_name = 'order_history'")).toEqual([]);
 
   await shop.import("--one-node");

@@ -47,7 +47,10 @@ describe.runIf(hasChromium)("the page", () => {
     const page = await browse(url);
     const drawn = async (partition) => {
       await page.goto(`${url}graphs/g/runs/${partition}`);
-      await page.getByRole("link", { name: /^b \w+/ }).first().waitFor();
+      await page
+        .getByRole("link", { name: /^b \w+/ })
+        .first()
+        .waitFor();
       return page.getByRole("link", { name: /^[abc] \w+/ }).count();
     };
     expect([await drawn("old"), await drawn("new")]).toEqual([2, 3]);
