@@ -38,7 +38,11 @@ export class HostChild {
   private batch: Order[] = [];
   private stderr = "";
 
-  constructor(session: Session, env: Environment, cwd: string) {
+  constructor(
+    readonly session: Session,
+    env: Environment,
+    cwd: string,
+  ) {
     const child = spawn(process.execPath, [createRequire(import.meta.url).resolve("#host")], {
       cwd,
       env,

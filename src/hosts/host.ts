@@ -145,7 +145,8 @@ export class Host implements ChildEvents {
     const started = tasks.filter(({ hasStarted }) => hasStarted).length;
     const { outcome, death = { task: undefined, why: how } } = this;
     for (const task of tasks) {
-      if (outcome && "failure" in outcome) this.end(task, verdictOnLoading(task, this.load.file, outcome.failure));
+      if (!this.death && this.child.session.isGoing) this.end(task, task.fate ?? lost);
+      else if (outcome && "failure" in outcome) this.end(task, verdictOnLoading(task, this.load.file, outcome.failure));
       else this.end(task, verdictOnDeath(task, death, started));
     }
   }

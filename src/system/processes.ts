@@ -37,7 +37,8 @@ export function processId(pid: number): ProcessId {
 
 function isRunning({ pid, started }: ProcessId): boolean {
   const stat = statOf(pid);
-  return stat ? !stat.isZombie && stat.started === started : signalProcess(pid, 0);
+  // A process that had no descriptor left could not read its start.
+  return stat ? !stat.isZombie && stat.started === (started ?? stat.started) : signalProcess(pid, 0);
 }
 
 /**

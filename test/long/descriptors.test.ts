@@ -100,7 +100,7 @@ describe.runIf(findProgram("prlimit"))("without file descriptors", () => {
     await until(() => latest.get() > before);
     const rival = project.startRun();
     await until(() => rival.stderr.includes("following it") || project.lines("ran").length > 1);
-    await expect(ask(url)).rejects.toThrow();
+    await expect(fetch(url, { signal: AbortSignal.timeout(1000) })).rejects.toThrow();
 
     limit(daemon.child.pid, 1024);
     project.write("go");
@@ -110,17 +110,16 @@ describe.runIf(findProgram("prlimit"))("without file descriptors", () => {
   test.each(["native", "node"])(
     "a task that the %s launcher cannot start says why, and is retried",
     async (FRESHET_SPAWN) => {
-      const each = JSON.stringify(Array(8).fill(0));
       const project = new Project([
         sh("first", `echo $PPID > launcher; ${awaitFile("go")}`),
-        sh("many", awaitFile("end"), { after: ["first"], each, retries: 1000, retry_delay: "200ms" }),
+        sh("next", awaitFile("end"), { after: ["first"], retries: 1000, retry_delay: "200ms" }),
       ]);
       const run = project.start("run graph.toml --json", { env: { FRESHET_SPAWN } });
       await until(() => project.lines("launcher").length === 1);
       const launcher = project.lines("launcher")[0];
       limit(launcher, 3);
       project.write("go");
-      await until(() => wayOut.test(run.stdout) || run.child.exitCode !== null);
+      await until(async () => wayOut.test(JSON.stringify(await project.nodes())) || run.child.exitCode !== null);
       limit(launcher, 1024);
       project.write("end");
       expect(await run.ended).toMatchObject({ exit: 0, stderr: "" });

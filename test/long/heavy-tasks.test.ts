@@ -9,7 +9,7 @@ function suite(onStore) {
     const project = onStore(
       new Script(`export default graph({ name: "g" })
         .task("spins", ({ attempt }) => { note("ran", "spins " + attempt); for (const end = Date.now() + 22_000; Date.now() < end; ); })
-        .task("loops", shell('echo loops $FRESHET_ATTEMPT >> ran; until [ -e done ]; do :; done'))
+        .task("loops", shell({ command: 'echo loops $FRESHET_ATTEMPT >> ran; until [ -e done ]; do :; done' }))
         .task("ends", { after: ["spins"] }, () => note("done", "once"));`),
     );
     const first = project.start("run graph.ts", { isApart: true });

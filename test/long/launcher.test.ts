@@ -44,10 +44,11 @@ forBothKinds((Kind) => {
 });
 
 test("a task that kills its launcher each time fails, says so, and leaves no process", async () => {
-  const project = new Project([sh("a", "echo $$ >> pids; kill -KILL $PPID; exec sleep 60")]);
+  // More than a pipe holds, so that the launcher has reported the program's start by then.
+  const project = new Project([sh("a", "echo $$ >> pids; seq 40000 >&2; kill -KILL $PPID; exec sleep 60")]);
   await project.freshet("publish graph.toml");
   await project.freshet("start g none");
   const daemon = await startDaemon(project);
-  expect((await daemon.logs("task_failed")).error).toMatch(/lost/);
+  expect((await daemon.logs("task_failed")).error).toMatch(/died 3 times in a row/);
   await until(() => !project.lines("pids").map(Number).some(isAlive));
 });

@@ -101,6 +101,8 @@ function tick(): void {
 }
 
 process.on("exit", () => {
+  // First, so that the worker does not blame its hosts' deaths on their tasks.
+  worker.destroy();
   killSessions([...guarded, ...[...children.values()].flatMap(({ spawned }) => spawned?.pid ?? [])], lingering);
   if (folder) rmSync(folder, { recursive: true, force: true });
 });

@@ -72,6 +72,11 @@ export class Session {
     this.send(0, { type: "configure", env });
   }
 
+  /** It has gone, or is killing all that it guards and about to. */
+  get isGoing(): boolean {
+    return !this.socket?.readable;
+  }
+
   launch(launch: Launch, onData: OnData): Running {
     this.lastTask = (this.lastTask % 0xffff_ffff) + 1;
     const task = this.lastTask;
