@@ -19,7 +19,10 @@ export async function putValue(blobs: Blobs, runId: string, text: string): Promi
 
 export async function getValue(blobs: Blobs, name: string): Promise<string> {
   const bytes = await blobs.get(name);
-  if (!bytes) throw new LostError(`the store has lost the blob ${name}; restore the store from a copy`);
+  if (!bytes)
+    throw new LostError(
+      `the store has lost the blob ${name}; unless retention has just removed its run, restore the store from a copy`,
+    );
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
 }
 

@@ -16,7 +16,7 @@ async function expectSound(project) {
 describe.runIf(canMount)("a full disk", () => {
   test.each([
     ["outputs", `printf '"%0100000d"' 0`],
-    ["outputs in blobs", `printf '"%0400000d"' 0`],
+    ["outputs in blobs", `printf '"%0400000d"' $$`],
     ["logs", "seq 40000 >&2"],
   ])("that %s filled stops a run, which goes on once there is room, and repeats nothing", async (_, command) => {
     const project = await new OnVolume(chain(30, command)).mount("2m");
@@ -35,22 +35,28 @@ describe.runIf(canMount)("a full disk", () => {
   });
 
   test("refuses a new store and every write to an old one, whatever room is left", async () => {
-    const project = await new OnVolume(chain(1, "echo 7")).mount("1m");
+    const project = await new OnVolume(chain(1, "echo 7")).mount("4m");
     await project.fill();
     // Each step gives the making of a store a little more room, until it has enough.
     let refusals = 0;
     for (let result = await project.run(); result.exit !== 0; result = await project.run()) {
       expectRefusal(result, isFull, `after ${refusals++} steps`);
+      expect(refusals).toBeLessThan(40);
       await project.shell(`truncate -s -${4 * refusals}K volume/filler`);
     }
     expect(refusals).toBeGreaterThan(3);
 
     await project.fill();
-    for (const line of ["run graph.toml --all", "rerun g none n0", "state put a.b c 1", "daemon"])
+    for (const line of ["run graph.toml --all", "rerun g none n0", "state put a.b c 1"])
       expectRefusal(await project.freshet(line), isFull, line);
+    // A daemon may wait for room instead.
+    const daemon = project.start("daemon");
+    await until(() => isFull.test(daemon.stderr));
+    daemon.child.kill("SIGKILL");
+    await daemon.ended;
     await project.remount("size=64m");
     await expectSound(project);
-    expect([await project.output("n0"), (await project.nodes()).n0.rerun]).toEqual(["7", 0]);
+    expect([await project.output("n0"), (await project.nodes()).n0.task_id]).toEqual(["7", "g-none-n0-r0"]);
     expect((await project.freshet("state get a.b c")).stdout).toBe("");
   });
 

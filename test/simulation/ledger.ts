@@ -5,6 +5,8 @@ export const countIn = (run, node) => run.expected_reruns?.[node.name] ?? 0;
 export const runKey = ({ graph, partition }) => `swale.runs.${graph}.${partition}`;
 
 export class Ledger {
+  /** Keys that were last written after their run had expired. */
+  late = new Set();
   /** By key: the present value. */
   values = new Map();
   /** By run id: its key, its record at each epoch, and whether it has expired. */

@@ -88,6 +88,13 @@ export const plantedBugs = [
     breaks: /invariant 8/,
   },
   {
+    name: "an old offer that is taken up after its run has expired",
+    file: "src/worker/worker.ts",
+    right: ' || run.state === "expired") return;',
+    wrong: ") return;",
+    breaks: /invariant 3/,
+  },
+  {
     name: "an offer that is never made again",
     file: "src/scheduler/scheduler.ts",
     right: "offers.repeatUnclaimed();",

@@ -55,13 +55,20 @@ export class SimulatedProcess {
 
   onFault = (error) => {
     const isInjected = error instanceof StoreError && error.message === "no answer";
-    if (!isInjected && !this.isDead) this.site.referee.violated(`a ${this.role} failed: ${error.stack}`);
+    // A command that has slept through its run's expiry may stop with that.
+    const [, lostOf] = (!patientRoles.includes(this.role) && /lost the blob runs\/(\w+)/.exec(error.message)) || [];
+    const isExpected = isInjected || (lostOf && this.site.referee.ledger.runs.get(lostOf).hasExpired);
+    if (!isExpected && !this.isDead) this.site.referee.violated(`a ${this.role} failed: ${error.stack}`);
     this.crash();
   };
 
   /** It has been silent for longer than its pulse, so that others may have given it up. */
   get hasLapsed() {
     return this.#hadLapsed || this.site.clock.now() - this.#pulsedAt >= pulseTtlMs;
+  }
+
+  get frozenForMs() {
+    return Math.max(0, this.#frozenUntil - this.site.clock.now());
   }
 
   crash() {

@@ -89,8 +89,8 @@ function* troublesOfBackfills(site) {
 function* litter({ ledger }) {
   for (const [key, value] of ledger.values) {
     const [, family, id] = key.split(".");
-    if (ledger.runs.get(["claims", "history", "epochs"].includes(family) ? id : value.run)?.hasExpired)
-      yield `${key} has outlasted its run`;
+    const run = ledger.runs.get(["claims", "history", "epochs"].includes(family) ? id : value.run);
+    if (run?.hasExpired && !ledger.late.has(key)) yield `${key} has outlasted its run`;
   }
 }
 

@@ -1,4 +1,5 @@
 // The faults of one seed. Each seed has only some kinds, so that a rare one is not always hidden by a common one.
+import { pulseTtlMs } from "../../src/records/pulse.js";
 import { MemoryQueue } from "../../src/store/memory/queue.js";
 import { longestStallMs } from "./process.js";
 
@@ -27,11 +28,14 @@ async function cutPower(site) {
 
 export function randomBlow(site) {
   const { dice } = site;
-  const victim = dice.pick(site.processes.filter((process) => !process.isDead));
+  const atWork = Array.from(site.referee.attempts.running, ({ process }) => process);
+  const suspects = atWork.length > 0 && dice.chance(0.5) ? atWork : site.processes;
+  const victim = dice.pick(suspects.filter((process) => !process.isDead));
   const kind = dice.pick(site.blows);
   if (!victim) return;
   if (kind === "power") cutPower(site);
-  else if (kind === "freeze" || kind === "cutOff") victim[kind](dice.between(1000, longestStallMs));
+  else if (kind === "freeze" || kind === "cutOff")
+    victim[kind](dice.between(dice.pick([1000, pulseTtlMs]), longestStallMs));
   else if (kind === "interrupt" && victim.interrupt) victim.interrupt().then(() => victim.crash(), victim.onFault);
   else victim.crash();
 }

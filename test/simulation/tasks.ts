@@ -37,7 +37,12 @@ export function launcherOf(process) {
           process.clock.after(0, () => resolve(ending));
         };
         running.add(end);
-        const endAfter = (ms, ending) => clock.after(dice.between(0, ms), () => end(ending));
+        // One that logs much waits for a frozen worker to read that.
+        const logsMuch = dice.chance(0.5);
+        const endAfter = (ms, ending) =>
+          clock.after(dice.between(0, ms), () =>
+            logsMuch && process.frozenForMs > 0 ? clock.after(process.frozenForMs, () => end(ending)) : end(ending),
+          );
         const cancelEnd = endAfter(dice.pick([10, 10, 10, 500, 500, 4000, 4000, 25_000]), randomEnding(dice, attempt));
         attempt.signal.addEventListener("abort", () => {
           cancelEnd();

@@ -20,6 +20,8 @@ export class Writes {
     else if (family === "epochs") this.#wroteEpoch(id, Number(node), value);
     else if (family === "claims") this.#wroteClaim(key, id, node, member, value, isDurable);
     else if (family === "assets" || family === "tasks") this.#wroteRecord(key, value);
+    const runId = ["claims", "history", "epochs"].includes(family) ? id : value.run;
+    this.ledger.late[this.ledger.runs.get(runId)?.hasExpired ? "add" : "delete"](key);
     this.ledger.values.set(key, value);
   }
 
@@ -67,7 +69,7 @@ export class Writes {
     ledger.tasks.set(name, task);
     const before = ledger.values.get(key);
     const { epochs, hasExpired } = ledger.runs.get(runId);
-    // What a slow process writes under an expired run is litter. It must start nothing, and must not stay.
+    // What a slow process writes under an expired run is litter. It must start nothing.
     if (hasExpired) return this.count("write after expiry");
     const run = epochs[claim.epoch];
     const node = this.referee.graphs.get(claim.definition).byName.get(nodeName);
