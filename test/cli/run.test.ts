@@ -64,7 +64,11 @@ test("nothing to map over is a success, under any rule", async () => {
   const loaded = { load: "succeeded", load_alarm: "skipped", strict: "succeeded", strict_alarm: "skipped" };
   expect(await project.states()).toMatchObject(loaded);
 
-  const { nodes } = await ran([usual[0], sh("broken", "false"), ...loading("mend", "one_failed", "broken")]);
+  const { nodes } = await ran([
+    usual[0],
+    sh("broken", "false", { after: ["files"] }),
+    ...loading("mend", "one_failed", "broken"),
+  ]);
   expect(nodes).toMatchObject({ mend: { state: "succeeded" }, mend_alarm: { state: "skipped" } });
 });
 
