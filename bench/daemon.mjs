@@ -4,12 +4,11 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { freshet, withDaemon } from "./daemon-process.mjs";
+import { fillStore, hoursFrom2020, writeTree } from "./long-store.mjs";
 import { family, peakMb, residentMb } from "./memory.mjs";
 import { median, printTable, printTargets } from "./report.mjs";
-import { countRows } from "./sides.mjs";
 
-const [graphs, nodes, runs] = [1000, 100, 10_000];
-const zones = ["UTC", "Europe/Berlin", "America/New_York", "Asia/Kolkata", "Australia/Sydney"];
+const [graphs, runs] = [1000, 10_000];
 /** It holds the first pass of retention, which later comes once an hour. */
 const idleMs = 60_000;
 
@@ -22,55 +21,12 @@ function timed(work) {
   return performance.now() - began;
 }
 
-const hoursFrom2020 = (count) => [
-  "--from",
-  "2020-01-01T00",
-  "--to",
-  new Date(Date.UTC(2020, 0, 1, count - 1)).toISOString().slice(0, 13),
-];
-
-function writeGraph(folder, name, header, size) {
-  const node = (i) =>
-    `[[node]]\nname = "n${i}"\nproduces = "${name}_${i}"\nconsumes = [${i > 0 ? `"${name}_${i >> 1}"` : ""}]\n` +
-    'operator = "subprocess"\n[node.params]\nargv = ["true"]\n';
-  writeFileSync(
-    join(folder, `${name}.toml`),
-    [`[graph]\nname = "${name}"\n${header}\n`, ...Array.from({ length: size }, (_, i) => node(i))].join("\n"),
-  );
-  return `${name}.toml`;
-}
-
-/** All the history is one graph's, which is the worst case for its `status`. */
-function fillStore(folder, graphCount, runCount) {
-  mkdirSync(folder);
-  // Half a day away, so that nothing fires while the daemon is to be idle.
-  const hourIn = (timeZone) =>
-    new Date(Date.now() + 12 * 3_600_000).toLocaleString("en-GB", { timeZone, hour: "2-digit" });
-  const files = Array.from({ length: graphCount }, (_, i) => {
-    const zone = zones[i % zones.length];
-    const kind = i === 0 ? "hourly" : "daily";
-    return writeGraph(
-      folder,
-      `g${i}`,
-      `partition = "${kind}"\ntimezone = "${zone}"\nschedule = "${i % 60} ${hourIn(zone)} * * *"`,
-      nodes,
-    );
-  });
-  freshet(folder, "publish", ...files);
-  freshet(folder, "mark", "g0", ...hoursFrom2020(runCount));
-  const records = countRows(
-    join(folder, "store", "freshet.db"),
-    "SELECT count(*) FROM entries WHERE key LIKE 'swale.assets.%'",
-  );
-  if (records !== runCount * nodes) throw new Error(`the store has ${records} records`);
-}
-
 /** From the spawn until it has fired a schedule that was due, which is the last of the graphs. */
 function startMs(folder, round) {
   freshet(
     folder,
     "publish",
-    writeGraph(folder, `z${round}`, 'partition = "daily"\nschedule = "@daily"\ncatchup = "1d"', 1),
+    writeTree(folder, `z${round}`, 'partition = "daily"\nschedule = "@daily"\ncatchup = "1d"', 1),
   );
   const began = performance.now();
   return withDaemon(folder, async (_, logs) => {

@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 import { withPage } from "../scripts/site.mjs";
 import { freshet } from "./daemon-process.mjs";
 import { cases } from "./limit-cases.mjs";
-import { peakMb, peakMemory } from "./memory.mjs";
+import { peakMb, peakWhile, residentMb } from "./memory.mjs";
 import { median, printTable, printTargets } from "./report.mjs";
 
 const command = fileURLToPath(new URL("../dist/freshet.js", import.meta.url));
@@ -32,7 +32,7 @@ async function ofCommand({ title, files, before, line, says }, size, folder) {
     env: { PATH: process.env.PATH, FRESHET_STORE: "store" },
     stdio: ["ignore", printed, printed],
   });
-  const [mb] = await Promise.all([peakMemory(child), once(child, "exit")]);
+  const [mb] = await Promise.all([peakWhile(child, residentMb), once(child, "exit")]);
   closeSync(printed);
   const text = readFileSync(join(folder, "printed"), "utf8");
   if (!text.includes(says(size))) throw new Error(`${title}, at ${size}, ended with: ${text.slice(-2000)}`);

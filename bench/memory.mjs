@@ -10,8 +10,8 @@ function read(path) {
   }
 }
 
-const statusMb = (pid, field) =>
-  (Number(new RegExp(`^${field}:\\s*(\\d+)`, "m").exec(read(`/proc/${pid}/status`))?.[1] ?? 0) * 1024) / 1e6;
+const fieldMb = (file, field) =>
+  (Number(new RegExp(`^${field}:\\s*(\\d+)`, "m").exec(read(file))?.[1] ?? 0) * 1024) / 1e6;
 
 /** A process, and all below it. */
 export const family = (pid) => [
@@ -19,18 +19,21 @@ export const family = (pid) => [
   ...read(`/proc/${pid}/task/${pid}/children`).split(" ").filter(Boolean).flatMap(family),
 ];
 
-export const ownMb = (pid) => statusMb(pid, "VmRSS");
+export const ownMb = (pid) => fieldMb(`/proc/${pid}/status`, "VmRSS");
 
 /** Of a process and all below it. Shared pages count in each. */
 export const residentMb = (pid) => family(pid).reduce((sum, each) => sum + ownMb(each), 0);
 
 /** The most that one process has had resident. */
-export const peakMb = (pid) => statusMb(pid, "VmHWM");
+export const peakMb = (pid) => fieldMb(`/proc/${pid}/status`, "VmHWM");
 
-/** The most that a process and all below it had resident at once, in MB. Linux only. */
-export async function peakMemory(child) {
+/** Of processes and all below them. A page that several share counts once, which is fair to servers that fork. */
+export const proportionalMb = (...pids) =>
+  pids.flatMap(family).reduce((sum, each) => sum + fieldMb(`/proc/${each}/smaps_rollup`, "Pss"), 0);
+
+/** The highest that `gauge` reads for a child's pid. Linux only. */
+export async function peakWhile(child, gauge) {
   let most = 0;
-  for (; child.exitCode === null && child.signalCode === null; await sleep(10))
-    most = Math.max(most, residentMb(child.pid));
+  for (; child.exitCode === null && child.signalCode === null; await sleep(10)) most = Math.max(most, gauge(child.pid));
   return most === 0 ? Number.NaN : most;
 }

@@ -17,6 +17,7 @@ export async function startNats(folder, { syncs = false } = {}) {
   await server.says("Server is ready");
   return {
     url: `nats://127.0.0.1:${port}`,
+    pid: server.pid,
     stop: server.stop,
     counters: async () => (await fetch(`http://127.0.0.1:${monitor}/varz`)).json(),
   };

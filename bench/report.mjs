@@ -3,6 +3,9 @@ export function median(numbers) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
+/** To three significant digits. */
+export const figure = (number) => number.toLocaleString("en", { maximumSignificantDigits: 3 });
+
 export function printTable(rows) {
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => String(row[column]).length)) + 3);
   console.log();

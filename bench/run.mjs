@@ -1,29 +1,35 @@
-// Usage: npm run bench [-- [tasks] [functions] [daemon] [keys] [plan] [state] [fleet] [workers] [page] [limits] [dbt] [--rounds N]]
+// Usage: npm run bench [-- [PART…] [--rounds N] [--peers] [--only SIDES] [--chart FILE]]
+// The last three are for the part `tasks`. SIDES is a regular expression for their titles.
 import { mkdirSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
-const parts = ["tasks", "functions", "daemon", "keys", "plan", "state", "fleet", "workers", "page", "limits"];
-// It installs dbt, and so runs only when it is named.
-const known = [...parts, "dbt"];
-const { values, positionals } = parseArgs({
-  options: { rounds: { type: "string", default: "5" } },
-  allowPositionals: true,
-});
-const rounds = Number(values.rounds);
-if (!Number.isInteger(rounds) || rounds < 1 || positionals.some((part) => !known.includes(part))) {
-  console.error(`give any of ${known.join(", ")}, and --rounds with a whole number, 1 or more`);
-  process.exit(2);
+const usual = ["tasks", "start", "scale", "history"];
+const known = [...usual, "floors", "daemon", "keys", "plan", "state", "workers", "page", "limits", "dbt"];
+
+function readFlags() {
+  const text = { type: "string" };
+  try {
+    const options = { rounds: { ...text, default: "5" }, peers: { type: "boolean" }, only: text, chart: text };
+    const { values, positionals } = parseArgs({ options, allowPositionals: true });
+    if (!/^[1-9]\d*$/.test(values.rounds)) throw new Error("--rounds takes a whole number, 1 or more");
+    if (positionals.some((part) => !known.includes(part))) throw new Error(`the parts are ${known.join(", ")}`);
+    return { ...values, rounds: Number(values.rounds), parts: positionals.length > 0 ? positionals : usual };
+  } catch (error) {
+    console.error(error.message);
+    process.exit(2);
+  }
 }
 
+const { parts, ...options } = readFlags();
 // Not the system's temporary folder: that is often in memory, where a sync costs nothing.
 const scratch = fileURLToPath(new URL("../.cache/bench", import.meta.url));
 mkdirSync(scratch, { recursive: true });
+// So that servers are stopped.
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(130));
 
 console.log(
-  `Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}; medians of ${rounds} rounds`,
+  `Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}; medians of ${options.rounds} rounds`,
 );
-for (const part of positionals.length > 0 ? positionals : parts) {
-  await (await import(`./${part}.mjs`)).measure({ rounds, scratch });
-}
+for (const part of parts) await (await import(`./${part}.mjs`)).measure({ ...options, scratch });

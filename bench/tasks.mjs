@@ -1,62 +1,62 @@
-// What one task costs: a whole command's time, less that of the same command on a one-task graph, over the number
-// of further tasks. The sides take turns within each round, so a machine that drifts slows them alike.
-import { spawnSync } from "node:child_process";
-import { closeSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
-import { join } from "node:path";
-import { median, printTable, printTargets } from "./report.mjs";
-import { sides, tasksOf } from "./sides.mjs";
+// What one task costs in freshet, beside the machine's floors and, with --peers, beside other orchestrators.
+import { writeFileSync } from "node:fs";
+import { chartOf } from "./race/chart.mjs";
+import { fullSizes } from "./race/peers.mjs";
+import { race } from "./race/race.mjs";
+import { leastRunner, make, shellRunner } from "./race/sides/floors.mjs";
+import { fleet, freshet, runOnLazyNats, runOnNats } from "./race/sides/freshet.mjs";
+import { bullmq, dbos, temporal } from "./race/sides/node-peers.mjs";
+import { airflow, dagster, prefect } from "./race/sides/python-peers.mjs";
+import { swale } from "./race/sides/swale.mjs";
+import { figure, printTable, printTargets } from "./report.mjs";
 
-const single = { shape: "chain", size: 1 };
-const chain = { title: "chain of 200", shape: "chain", size: 200 };
-const fan = { title: "1,000 parallel", shape: "fan", size: 1000 };
-const wide = { title: "10,000 parallel", shape: "fan", size: 10_000 };
+const floors = [make, shellRunner, leastRunner];
+const others = [bullmq, dbos, temporal, prefect, swale, dagster, airflow];
+const ours = [freshet, runOnNats, fleet, runOnLazyNats];
 
-function timeOnce({ side, work }, scratch) {
-  const folder = mkdtempSync(join(scratch, "run-"));
-  try {
-    const [program, ...args] = side.prepare(folder, work);
-    const stdout = openSync(join(folder, "stdout"), "w");
-    const env = { PATH: process.env.PATH, HOME: folder };
-    const began = performance.now();
-    const { status, error } = spawnSync(program, args, { cwd: folder, env, stdio: ["ignore", stdout, "inherit"] });
-    const ms = performance.now() - began;
-    closeSync(stdout);
-    if (status !== 0) throw new Error(`${side.title} failed: ${error?.message ?? `exit status ${status}`}`);
-    const ran = side.ran(folder, readFileSync(join(folder, "stdout"), "utf8"));
-    if (ran !== tasksOf(work).length) throw new Error(`${side.title} ran ${ran} of ${tasksOf(work).length} tasks`);
-    return ms;
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
+const columns = ["process", "function"].flatMap((kind) => ["chain", "fan"].map((shape) => [kind, shape]));
+
+/** Each is one of our sides, a work, another side, and how many times as slow or as fast ours is to be. */
+const targets = [
+  [freshet, "process fan", make, { most: 2 }],
+  [freshet, "process chain", shellRunner, { most: 1.5 }],
+  [freshet, "function chain", leastRunner, { most: 2 }],
+  [freshet, "function fan", bullmq, { least: 5 }],
+  [freshet, "function fan", dagster, { least: 100 }],
+  [freshet, "function fan", prefect, { least: 100 }],
+  ...[runOnNats, fleet].flatMap((side) => [
+    [side, "function fan", temporal, { least: 10 }],
+    [side, "function fan", dbos, { least: 2 }],
+  ]),
+];
+
+function rowOf(result) {
+  const { title, sizes, durability } = result.side;
+  const cell = ([kind, shape]) => {
+    const size = sizes[kind]?.[shape];
+    return size ? figure(result.taskMs(kind, shape)) + (size === fullSizes[kind][shape] ? "" : ` (${size})`) : "";
+  };
+  const wholes = ["process", "function"].map((kind) => result.wholeMs(kind)?.toFixed(0) ?? "");
+  return [title, ...columns.map(cell), ...wholes, result.mb.toFixed(0), durability];
 }
 
-export function measure({ rounds, scratch }) {
-  const { freshet, floor } = sides;
-  const plan = [
-    ...[single, chain, fan].flatMap((work) => Object.values(sides).map((side) => ({ side, work, times: [] }))),
-    { side: freshet, work: wide, times: [] },
-  ];
-  for (const side of Object.values(sides)) timeOnce({ side, work: single }, scratch);
-  for (let round = 1; round <= rounds; round++) {
-    console.error(`tasks: round ${round} of ${rounds}`);
-    for (const entry of plan) entry.times.push(timeOnce(entry, scratch));
-  }
-
-  const medianMs = (side, work) =>
-    median(plan.find((entry) => entry.side === side && entry.work === work)?.times ?? []);
-  const perTask = (side, work) => (medianMs(side, work) - medianMs(side, single)) / (tasksOf(work).length - 1);
+export async function measure({ peers, only, chart, ...options }) {
+  const all = peers ? [...floors, ...ours, ...others] : [...floors, freshet];
+  const sides = all.filter(({ title }) => new RegExp(only ?? "", "i").test(title));
+  const results = await race(sides, options);
+  const heads = columns.map(([kind, shape]) => `${kind} ${shape} of ${fullSizes[kind][shape]}`);
   printTable([
-    ["ms for each task", chain.title, fan.title, wide.title, "one task, whole", "a finished task is"],
-    ...Object.values(sides).map((side) => [
-      side.title,
-      ...[chain, fan, wide].map((work) => (medianMs(side, work) ? perTask(side, work).toFixed(2) : "-")),
-      medianMs(side, single).toFixed(0),
-      side.durability,
-    ]),
+    ["ms for each task", ...heads, "one process", "one function", "MB", "a finished task is"],
+    ...Array.from(results.values(), rowOf),
   ]);
-  printTargets([
-    [`${chain.title}, against the least Node runner`, perTask(freshet, chain) / perTask(floor, chain), { most: 1.5 }],
-    [`${fan.title}, against the least Node runner`, perTask(freshet, fan) / perTask(floor, fan), { most: 1.5 }],
-    [`${wide.title}, against ${fan.title}`, perTask(freshet, wide) / perTask(freshet, fan), { most: 1.3 }],
-  ]);
+  printTargets(
+    targets
+      .filter(([own, , other]) => results.has(own) && results.has(other))
+      .map(([own, work, other, bound]) => {
+        const [ownMs, otherMs] = [own, other].map((side) => results.get(side).taskMs(...work.split(" ")));
+        const title = `${own.title}, ${work}: times as ${bound.most ? "slow" : "fast"} as ${other.title}`;
+        return [title, bound.most ? ownMs / otherMs : otherMs / ownMs, bound];
+      }),
+  );
+  if (chart) writeFileSync(chart, chartOf([...results.values()], { ours, floors }));
 }

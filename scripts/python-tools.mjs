@@ -10,6 +10,7 @@ const requirements = {
   dbt: ["dbt-core==1.11.16", "dbt-duckdb==1.12.0"],
   airflow: ["apache-airflow==3.3.2"],
   dagster: ["dagster==1.13.35"],
+  prefect: ["prefect==3.9.8"],
   openlineage: ["openlineage-python==1.56.0"],
 };
 

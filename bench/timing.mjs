@@ -1,0 +1,31 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { peakWhile } from "./memory.mjs";
+
+/** The same short PATH for all, since each folder before that of `true` costs every launch a failed call. */
+export const environmentIn = (folder) => ({ PATH: "/usr/bin:/bin", HOME: folder, LANG: "C.UTF-8", DO_NOT_TRACK: "1" });
+
+/** Times a whole command. With `gauge`, a function of its pid, it also gives that one's peak, and the time is spoilt. */
+export async function timeCommand([program, ...args], { cwd, env, gauge }) {
+  const files = ["stdout", "stderr"].map((name) => join(cwd, name));
+  const outputs = files.map((file) => openSync(file, "w"));
+  const began = performance.now();
+  const child = spawn(program, args, { cwd, env: { ...environmentIn(cwd), ...env }, stdio: ["ignore", ...outputs] });
+  const [[status], peak] = await Promise.all([once(child, "exit"), gauge && peakWhile(child, gauge)]);
+  const ms = performance.now() - began;
+  for (const output of outputs) closeSync(output);
+  const [stdout, stderr] = files.map((file) => readFileSync(file, "utf8"));
+  if (status !== 0) throw new Error(`${[program, ...args].join(" ")} failed:\n${(stdout + stderr).slice(-4000)}`);
+  return { ms, peak, stdout };
+}
+
+export async function inNewFolder(parent, use) {
+  const folder = mkdtempSync(join(parent, "run-"));
+  try {
+    return await use(folder);
+  } finally {
+    rmSync(folder, { recursive: true, maxRetries: 5 });
+  }
+}
