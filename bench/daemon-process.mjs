@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
-const command = fileURLToPath(new URL("../dist/freshet.js", import.meta.url));
+const command = fileURLToPath(new URL("../dist/freshet.cjs", import.meta.url));
 
 const optionsIn = (folder) => ({
   cwd: folder,

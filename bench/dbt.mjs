@@ -7,7 +7,7 @@ import { installPythonTool } from "../scripts/python-tools.mjs";
 import { median, printTable } from "./report.mjs";
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
-const freshet = [process.execPath, path("../dist/freshet.js")];
+const freshet = [process.execPath, path("../dist/freshet.cjs")];
 
 /** Runs a command, and appends its CPU time with that of the children that it waited for. */
 const timed = (log) => `"$@"; status=$?; times >> '${log}'; exit $status`;

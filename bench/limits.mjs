@@ -11,7 +11,7 @@ import { cases } from "./limit-cases.mjs";
 import { peakMb, peakWhile, residentMb } from "./memory.mjs";
 import { median, printTable, printTargets } from "./report.mjs";
 
-const command = fileURLToPath(new URL("../dist/freshet.js", import.meta.url));
+const command = fileURLToPath(new URL("../dist/freshet.cjs", import.meta.url));
 const requests = 40;
 
 /** From /proc/PID/stat: at 11 a process's own time, and at 13 that of the children that have ended. */

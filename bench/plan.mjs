@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { median, printTargets } from "./report.mjs";
 
-const command = fileURLToPath(new URL("../dist/freshet.js", import.meta.url));
+const command = fileURLToPath(new URL("../dist/freshet.cjs", import.meta.url));
 const [nodes, partitions] = [100, 365];
 const range = ["--from", "2025-01-01", "--to", "2025-12-31"];
 

@@ -7,7 +7,7 @@ import { startNats } from "./nats.mjs";
 import { serve } from "./serve.mjs";
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
-const command = path("../dist/freshet.js");
+const command = path("../dist/freshet.cjs");
 
 /** `nodes` adds to the graph `g`, which is published. */
 export async function withSite({ scratch, nodes, syncs }, use) {

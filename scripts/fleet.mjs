@@ -64,7 +64,7 @@ const startServer = (at) =>
   );
 
 const startFreshet = (role, flags, ready) =>
-  start(process.execPath, [path("dist/freshet.js"), role, ...flags], { FRESHET_STORE: storeOf(role) }, ready);
+  start(process.execPath, [path("dist/freshet.cjs"), role, ...flags], { FRESHET_STORE: storeOf(role) }, ready);
 
 async function show(user, line) {
   console.log(`\n$ freshet ${line}`);
@@ -73,7 +73,7 @@ async function show(user, line) {
     env: { ...inherited, FRESHET_STORE: storeOf(user) },
     stdio: "inherit",
   };
-  const [status] = await once(spawn(process.execPath, [path("dist/freshet.js"), ...line.split(" ")], options), "exit");
+  const [status] = await once(spawn(process.execPath, [path("dist/freshet.cjs"), ...line.split(" ")], options), "exit");
   if (status !== 0) throw new Error(`freshet ${line} failed`);
 }
 
@@ -96,7 +96,7 @@ async function tour() {
   if (!process.stdout.isTTY) return;
   console.log(`The fleet stays up until Ctrl-C, with its page at http://127.0.0.1:4747. In another terminal:
 
-    alias freshet="'${path("dist/freshet.js")}'"
+    alias freshet="'${path("dist/freshet.cjs")}'"
     export FRESHET_STORE=${storeOf("daemon")}
     freshet backfill quakes --from 2018-01-31 --to 2018-02-07 --all --wait
 

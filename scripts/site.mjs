@@ -5,7 +5,7 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
-const command = fileURLToPath(new URL("../dist/freshet.js", import.meta.url));
+const command = fileURLToPath(new URL("../dist/freshet.cjs", import.meta.url));
 
 /** `onLine` hears the daemon's log. */
 export async function withPage(cwd, use, { flags = [], nodeFlags = [], onLine } = {}) {

@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { readFileSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
-const freshet = fileURLToPath(new URL("../dist/freshet.js", import.meta.url));
+const freshet = fileURLToPath(new URL("../dist/freshet.cjs", import.meta.url));
 process.chdir(fileURLToPath(new URL("../examples/quakes", import.meta.url)));
 
 // A store of its own, made anew, so that the example runs every time and touches no store of yours.
@@ -21,7 +21,7 @@ It wrote examples/quakes/out/20180201/report.md, from data of the U.S. Geologica
 ${readFileSync("out/20180201/report.md", "utf8").replace(/^(?=.)/gm, "    ")}
 Try next:
 
-    alias freshet="'$PWD/dist/freshet.js'"
+    alias freshet="'$PWD/dist/freshet.cjs'"
     cd examples/quakes && export FRESHET_STORE=${store}
     freshet status quakes 2018-02-01                            # what ran, and for how long
     freshet output quakes 2018-02-01 strongest                  # what a node made

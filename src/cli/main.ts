@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { codeOf, UsageError } from "../model/errors.js";
+import { version } from "../system/version.js";
 import { accountOf } from "./mishaps.js";
 import type { Exit } from "./session.js";
 import { terminal } from "./terminal.js";
@@ -11,16 +12,23 @@ function report(error: unknown): Exit {
   return error instanceof UsageError ? 2 : 1;
 }
 
-let exit: Exit = 0;
-try {
-  // Loaded here, so that a lack of descriptors for its many files is reported too.
-  const { buildProgram } = await import("./program.js");
-  await buildProgram((status) => {
-    exit = status;
-  }).parseAsync();
-} catch (error) {
-  exit = report(error);
+async function obey(args: readonly string[]): Promise<Exit> {
+  let exit: Exit = 0;
+  // It needs none of the commands.
+  if (args.length === 1 && args[0] === "--version") terminal.print(`freshet ${version}`);
+  else {
+    const { buildProgram } = await import("./program.js");
+    await buildProgram((status) => {
+      exit = status;
+    }).parseAsync();
+  }
+  return exit;
 }
-await terminal.drained();
-// After a fault, timers of a half-started engine may be left.
-process.exit(exit);
+
+void obey(process.argv.slice(2))
+  .catch(report)
+  .then(async (exit) => {
+    await terminal.drained();
+    // After a fault, timers of a half-started engine may be left.
+    process.exit(exit);
+  });

@@ -9,7 +9,7 @@ import { onTestFinished, vi } from "vitest";
 import { shellWord } from "../../src/model/text.js";
 
 export const repository = fileURLToPath(new URL("../..", import.meta.url));
-const command = join(repository, "dist/freshet.js");
+const command = join(repository, "dist/freshet.cjs");
 
 export const until = (condition) => vi.waitUntil(condition, { timeout: 60_000, interval: 10 });
 

@@ -6,7 +6,7 @@ import { startNats } from "../../nats.mjs";
 import { environmentIn } from "../../timing.mjs";
 import { fullSizes, nodeProgram } from "../peers.mjs";
 
-export const freshetCommand = [process.execPath, fileURLToPath(new URL("../../../dist/freshet.js", import.meta.url))];
+export const freshetCommand = [process.execPath, fileURLToPath(new URL("../../../dist/freshet.cjs", import.meta.url))];
 
 const runCommand = (cwd, work) => [
   ...freshetCommand,
