@@ -53,7 +53,11 @@ function* unheardOutcomes({ ledger }, run, node) {
   for (const upstream of node.upstreams) {
     const record = ledger.currentRecord(run, upstream);
     if (!record || (node.rule === "one_failed" && record.status !== "failed")) continue;
-    if (countIn(submittedIn, upstream) !== record.rerun) yield `${node.name} has not run for ${record.run_id}`;
+    // With a cutoff, the same output again is no news.
+    const heard = ledger.records.get(`${run.id} ${upstream.name} ${countIn(submittedIn, upstream)}`);
+    const isSame = heard?.version !== undefined && heard.version === record.version;
+    if (countIn(submittedIn, upstream) !== record.rerun && !isSame)
+      yield `${node.name} has not run for ${record.run_id}`;
   }
 }
 
