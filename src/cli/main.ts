@@ -5,10 +5,14 @@ import { accountOf } from "./mishaps.js";
 import type { Exit } from "./session.js";
 import { terminal } from "./terminal.js";
 
+let hasReported = false;
+
 function report(error: unknown): Exit {
   // Commander has printed its own message.
   if (codeOf(error)?.startsWith("commander.")) return (error as { exitCode: number }).exitCode === 0 ? 0 : 2;
-  terminal.error(accountOf(error));
+  // What follows a first fault is mostly its echo.
+  if (!hasReported) terminal.error(accountOf(error));
+  hasReported = true;
   return error instanceof UsageError ? 2 : 1;
 }
 
@@ -25,10 +29,12 @@ async function obey(args: readonly string[]): Promise<Exit> {
   return exit;
 }
 
-void obey(process.argv.slice(2))
-  .catch(report)
-  .then(async (exit) => {
-    await terminal.drained();
-    // After a fault, timers of a half-started engine may be left.
-    process.exit(exit);
-  });
+async function leave(exit: Exit): Promise<void> {
+  await terminal.drained();
+  // After a fault, timers of a half-started engine may be left.
+  process.exit(exit);
+}
+
+// Some libraries leave an error unheard, as esbuild does when it cannot start its process.
+process.once("uncaughtException", (error) => leave(report(error)));
+void obey(process.argv.slice(2)).catch(report).then(leave);

@@ -2,6 +2,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { createRequire } from "node:module";
 import type { Socket } from "node:net";
+import { lacksDescriptors, outOfDescriptors } from "../model/errors.js";
 import { Recent, whileInUse } from "../model/recent.js";
 import type { Environment } from "../model/world.js";
 import { dataFrame, frameReader, messageFrame } from "../operators/launcher/protocol.js";
@@ -73,7 +74,9 @@ export class HostChild {
       child.on("close", () => clearTimeout(timer));
     });
     this.closed = new Promise<string>((resolve) => {
-      child.on("error", (error) => resolve(`it could not be started in ${cwd} (${error.message})`));
+      child.on("error", (error) =>
+        resolve(lacksDescriptors(error) ? outOfDescriptors : `it could not be started in ${cwd} (${error.message})`),
+      );
       child.on("close", (status, signal) => resolve(this.howEnded(status, signal)));
     });
   }
@@ -130,7 +133,12 @@ export class HostChild {
 
   private receiveRaw(bytes: Buffer): void {
     this.stderr = (this.stderr + bytes.toString("latin1")).slice(-8192);
-    this.events?.output(undefined, bytes);
+    if (!this.isStarved) this.events?.output(undefined, bytes);
+  }
+
+  /** Node could not open the host's own files, and says so with a stack trace. */
+  private get isStarved(): boolean {
+    return this.batchesHeard === 0 && lacksDescriptors(this.stderr);
   }
 
   private howEnded(status: number | null, signal: string | null): string {
@@ -143,6 +151,7 @@ export class HostChild {
     if (signal === "SIGKILL") return "its process was killed by SIGKILL, as when the machine runs out of memory";
     if (signal) return `its process was killed by ${signal}`;
     // Before its first answer, only Node itself can have had anything to say.
+    if (this.isStarved) return outOfDescriptors;
     const said = this.batchesHeard === 0 ? /^.*(?:Error|node:).*$/m.exec(this.stderr)?.[0] : undefined;
     return `its process ended with exit status ${status}${said ? ` (${said.trim()})` : ""}`;
   }

@@ -3,6 +3,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
 import { join } from "node:path";
 import { decodeBundle } from "../definition/bundle.js";
+import { lacksDescriptors, outOfDescriptors, UserError } from "../model/errors.js";
 import type { Attempt, Ending, Script } from "../model/task.js";
 import type { Launcher } from "../operators/launcher/launcher.js";
 import { transient } from "../operators/output.js";
@@ -43,6 +44,13 @@ const trialsMax = Math.max(4, Math.floor(Math.min(totalmem(), process.constraine
 
 const keyOf = ({ bundle, places }: Code): string => `${bundle} ${places.dir}\0${places.work}`;
 
+/** That is the machine's trouble, and no fault of the task. */
+async function checkDescriptors(host: Host): Promise<void> {
+  const loaded = await host.loaded;
+  if ("failure" in loaded && lacksDescriptors(loaded.failure.message))
+    throw new UserError(`cannot start a host for functions: ${outOfDescriptors}`);
+}
+
 export class Hosts {
   private readonly groups = new Map<string, Group>();
   private readonly children = new Set<HostChild>();
@@ -78,6 +86,7 @@ export class Hosts {
         host = this.leastBusy(script);
       }
       const result: Ending | Displaced = signal.aborted ? lost : await host.run(job);
+      if (result.kind === "failed") await checkDescriptors(host);
       if (result.kind !== "displaced") return result;
       // Twice is enough: a long task must not be starved by one neighbour after another.
       const goesAlone = result.isSuspect || displacements === 2;
@@ -102,7 +111,7 @@ export class Hosts {
   private leastBusy(code: Code): Host | undefined {
     let [best, bestLoad, count]: [Host | undefined, number, number] = [undefined, Infinity, 0];
     for (const host of this.groupOf(code).hosts) {
-      if (host.isRetired) continue;
+      if (host.isRetired || host.child.session.isGoing) continue;
       const load = host.size + (host.child.silentMs > busyMs ? 1e6 : 0);
       if (load < bestLoad) [best, bestLoad] = [host, load];
       count++;
@@ -186,6 +195,7 @@ export class Hosts {
     const host = await this.open(script, { isShared: false });
     const result: Ending | Displaced = job.attempt.signal.aborted ? lost : await host.run(job);
     await host.child.close();
+    if (result.kind === "failed") await checkDescriptors(host);
     return result.kind === "displaced" ? transient(result.why) : result;
   }
 

@@ -36,5 +36,5 @@ export const outOfDescriptors =
 
 /** By its words too, since libraries and other processes pass such an error on without its code. */
 export function lacksDescriptors(error: unknown): boolean {
-  return /\bE[MN]FILE\b|too many open files/i.test(`${codeOf(error)} ${messageOf(error)}`);
+  return /\bE[MN]FILE\b|too many open files|no file descriptors/i.test(`${codeOf(error)} ${messageOf(error)}`);
 }

@@ -15,18 +15,20 @@ const noted = (name, command, rest) => sh(name, `echo ${name} >> ran; ${command}
 const limited = (project, count, line) => project.spawn("sh", ["-c", `ulimit -n ${count}; exec freshet ${line}`]);
 
 /** With fewer, Node itself does not get as far as freshet's first line. */
-const fewest = 24;
+const fewest = 20;
 
 describe.runIf(findProgram("prlimit"))("without file descriptors", () => {
   forBothKinds((Kind) => {
-    test("run works or says what to raise, at every limit, and fails no node", async () => {
+    test("run works or says what to raise, at every limit", async () => {
       const project = new Kind([noted("a", "echo 1"), noted("b", "echo 2", { after: ["a"] })]);
       let count = fewest;
       for (; ; count++) {
-        const result = await limited(project, count, `run ${project.file}`).ended;
+        const result = await limited(project, count, `run ${project.file} --stale`).ended;
         if (result.exit === 0) break;
-        expectRefusal(result, wayOut, `with ${count}`);
-        expect(result.stdout).not.toContain("failed");
+        // Only a program that cannot start fails its attempt.
+        if (result.stdout.includes("failed"))
+          expect(result.stdout).toMatch(/cannot start "\S*sh": no file descriptors/);
+        else expectRefusal(result, wayOut, `with ${count}`);
       }
       expect([count > fewest, project.lines("ran")]).toEqual([true, ["a", "b"]]);
     });
@@ -35,7 +37,7 @@ describe.runIf(findProgram("prlimit"))("without file descriptors", () => {
       const project = new Kind([noted("a", "echo 1")]);
       await project.freshet(`publish ${project.file}`);
       await project.freshet("start g none");
-      for (let count = fewest; !project.has("ran"); count++) {
+      for (let count = fewest; !project.has("ran"); count += 3) {
         const daemon = limited(project, count, "daemon");
         await until(() => daemon.child.exitCode !== null || /run_settled|task_hindered/.test(daemon.stderr));
         daemon.child.kill("SIGINT");

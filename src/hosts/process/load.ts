@@ -5,7 +5,7 @@ import { pathToFileURL } from "node:url";
 import { type Draft, draftOf, sites } from "../../authoring/draft.js";
 import { type BundleRuntime, runtimeKey } from "../../definition/bundle.js";
 import { packageOf } from "../../definition/packages.js";
-import { codeOf, messageOf } from "../../model/errors.js";
+import { codeOf, lacksDescriptors, messageOf, outOfDescriptors } from "../../model/errors.js";
 import { framesOf, headline } from "../errors.js";
 import type { Load, LoadFailure } from "../protocol.js";
 
@@ -37,6 +37,7 @@ export function loadFailure(thrown: unknown): LoadFailure {
       isFinal: true,
       hint: 'write export default graph({ name: "sales" }).asset(…)',
     };
+  if (lacksDescriptors(thrown)) return { message: outOfDescriptors, stack };
   const isMissing = /MODULE_NOT_FOUND$/.test(codeOf(thrown) ?? "");
   const missing = isMissing && /^Cannot find (?:package|module) '([^./'][^']*)'/.exec(messageOf(thrown))?.[1];
   if (!missing) return { message: headline(thrown), stack };

@@ -25,6 +25,7 @@ export class Launcher {
 
   /** One that may still be starting. */
   async live(): Promise<Session> {
+    if (this.current.isGoing) await this.current.closed;
     if (this.isClosed) throw new UserError("it was stopped");
     if (this.current.isOver) {
       this.current = new Session(this.env);
