@@ -4,7 +4,6 @@ import { openRecords } from "../../src/records/records.js";
 import { pagedScan } from "../../src/store/paging.js";
 import { StoreError, UnsettledError } from "../../src/store/store.js";
 
-const never = new Promise(() => {});
 export const longestStallMs = 30_000;
 /** These wait out an outage. A command gives up. */
 const patientRoles = ["daemon", "worker", "scheduler"];
@@ -125,7 +124,8 @@ export class SimulatedProcess {
   #pause(slowMs = 400) {
     const { dice, faults, clock } = this.site;
     if (this.#strikes("crash")) this.crash();
-    if (this.isDead) return never;
+    // One of its own, since a shared one would keep all that ever awaited it.
+    if (this.isDead) return new Promise(() => {});
     if (this.#strikes("freeze")) this.freeze(dice.between(1000, longestStallMs));
     if (this.#strikes("clockStep")) this.#setClock();
     const ms = dice.chance(faults.slow) ? dice.between(0, slowMs) : dice.between(0, 3);
