@@ -45,6 +45,13 @@ export function writeGraph(folder, work) {
   return file;
 }
 
+/** A run of it makes a store's streams, as a first command makes the peers' tables. */
+export function writeSetUp(folder) {
+  const node = 'name = "a"\noperator = "shell"\nparams = { command = "true" }';
+  writeFileSync(join(folder, "set-up.toml"), `[graph]\nname = "set_up"\n[[node]]\n${node}`);
+  return "set-up.toml";
+}
+
 export function countRows(file, query) {
   const db = new Database(file);
   const count = db.prepare(query).pluck().get();

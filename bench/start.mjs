@@ -7,6 +7,7 @@ const oneNode = (kind) => (cwd) => prepareOnSqlite(cwd, { kind, shape: "chain", 
 const commands = [
   { title: "node -e 0", prepare: () => ({ command: [process.execPath, "-e", "0"] }) },
   { title: "freshet --version", prepare: () => ({ command: [...freshetCommand, "--version"] }), most: 1.5 },
+  { title: "freshet --help", prepare: () => ({ command: [...freshetCommand, "--help"] }) },
   { title: "a run of one program, in TOML", prepare: oneNode("process"), most: 4 },
   { title: "a run of one function, in TypeScript", prepare: oneNode("function"), most: 4 },
 ];

@@ -18,7 +18,7 @@ async function bundle(input, external, output) {
     resolve: { mainFields: ["module", "main"] },
     transform: { target: "node20" },
     // What the packages do among themselves is not ours to mend.
-    checks: { eval: false, ineffectiveDynamicImport: false },
+    checks: { eval: false, bundlerTimings: false, ineffectiveDynamicImport: false },
     output: { dir: "dist", format: "cjs", entryFileNames: "[name].cjs", strict: true, comments: false, ...output },
   });
   return chunks.flatMap(({ moduleIds }) => moduleIds);

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { countRows, slots, writeGraph } from "../../graphs.mjs";
+import { countRows, slots, writeGraph, writeSetUp } from "../../graphs.mjs";
 import { startNats } from "../../nats.mjs";
 import { environmentIn } from "../../timing.mjs";
 import { fullSizes, nodeProgram } from "../peers.mjs";
@@ -41,6 +41,7 @@ const onNats = (title, syncs, commandFor) => ({
       const env = { FRESHET_STORE: `${nats.url}/s${stores++}`, FRESHET_LISTEN: "127.0.0.1:0" };
       const options = { cwd, env: { ...environmentIn(cwd), ...env }, encoding: "utf8", maxBuffer: 1e9, stdio: "pipe" };
       const call = (...args) => execFileSync(freshetCommand[0], [freshetCommand[1], ...args], options);
+      call("run", writeSetUp(cwd));
       const ran = () => call("records", "swale/assets/").match(/"status":"succeeded"/g).length;
       return { command: commandFor(cwd, work, call), env, ran };
     };
