@@ -56,9 +56,9 @@ function ofBodies(_, size, folder) {
 
 const all = [...cases, { title: `A body's bytes, ${requests} requests`, usual: 100_000, measureOnce: ofBodies }];
 
-export async function measure({ rounds, scratch }) {
+export async function measure({ rounds, scratch, only }) {
   const rows = [];
-  for (const each of all) {
+  for (const each of all.filter(({ title }) => only.test(title))) {
     console.error(`limits: ${each.title}`);
     const sizes = [1, each.usual, 10 * each.usual].map((size) => ({ size, taken: [] }));
     for (let round = 0; round < rounds; round++) {

@@ -1,5 +1,5 @@
-// Usage: npm run bench [-- [PART…] [--rounds N] [--peers] [--only SIDES] [--chart FILE]]
-// The last three are for the part `tasks`. SIDES is a regular expression for their titles.
+// Usage: npm run bench [-- [PART…] [--rounds N] [--peers] [--only PATTERN] [--chart FILE]]
+// --peers and --chart are for the part `tasks`. --only picks its sides, or the cases of `limits`, by their titles.
 import { mkdirSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { fileURLToPath } from "node:url";
@@ -15,7 +15,8 @@ function readFlags() {
     const { values, positionals } = parseArgs({ options, allowPositionals: true });
     if (!/^[1-9]\d*$/.test(values.rounds)) throw new Error("--rounds takes a whole number, 1 or more");
     if (positionals.some((part) => !known.includes(part))) throw new Error(`the parts are ${known.join(", ")}`);
-    return { ...values, rounds: Number(values.rounds), parts: positionals.length > 0 ? positionals : usual };
+    const only = new RegExp(values.only ?? "", "i");
+    return { ...values, only, rounds: Number(values.rounds), parts: positionals.length > 0 ? positionals : usual };
   } catch (error) {
     console.error(error.message);
     process.exit(2);

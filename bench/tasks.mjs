@@ -42,7 +42,7 @@ function rowOf(result) {
 
 export async function measure({ peers, only, chart, ...options }) {
   const all = peers ? [...floors, ...ours, ...others] : [...floors, freshet];
-  const sides = all.filter(({ title }) => new RegExp(only ?? "", "i").test(title));
+  const sides = all.filter(({ title }) => only.test(title));
   const results = await race(sides, options);
   const heads = columns.map(([kind, shape]) => `${kind} ${shape} of ${fullSizes[kind][shape]}`);
   printTable([

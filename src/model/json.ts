@@ -21,6 +21,37 @@ function endOfMatch(pattern: RegExp, text: string, at: number): number | undefin
   return pattern.test(text) ? pattern.lastIndex : undefined;
 }
 
+/**
+ * Short parts are joined in batches, since millions of small strings would cost many times the text's own size. A long
+ * one is only linked to, since joining would copy it again at each level that it is nested in.
+ */
+class CommaList {
+  private joined = "";
+  private batch: string[] = [];
+
+  add(part: string): void {
+    const isLong = part.length > 1024;
+    if (isLong || this.batch.length === 4096) this.flush();
+    if (isLong) this.append(part);
+    else this.batch.push(part);
+  }
+
+  text(): string {
+    this.flush();
+    return this.joined;
+  }
+
+  private flush(): void {
+    if (this.batch.length === 0) return;
+    this.append(this.batch.join(","));
+    this.batch = [];
+  }
+
+  private append(text: string): void {
+    this.joined = this.joined === "" ? text : `${this.joined},${text}`;
+  }
+}
+
 class Canonicalizer {
   private at = 0;
 
@@ -81,15 +112,11 @@ class Canonicalizer {
 
   private array(depth: number): string {
     if (this.accept("]")) return "[]";
-    // Joined in batches: millions of small strings would cost many times the text's own size.
-    const batches: string[] = [];
-    const batch: string[] = [];
-    do {
-      if (batch.length === 4096) batches.push(batch.splice(0).join(","));
-      batch.push(this.value(depth));
-    } while (this.accept(","));
+    const items = new CommaList();
+    do items.add(this.value(depth));
+    while (this.accept(","));
     if (!this.accept("]")) this.unexpected();
-    return `[${[...batches, ...batch].join(",")}]`;
+    return `[${items.text()}]`;
   }
 
   private object(depth: number): string {
@@ -143,7 +170,9 @@ export function jsonArray(items: readonly Json[]): Json {
 
 export function jsonObject(members: Iterable<readonly [string, Json]>): Json {
   const sorted = [...members].sort(([a], [b]) => compareUtf8(a, b));
-  return `{${sorted.map(([key, value]) => `${JSON.stringify(key)}:${value}`).join(",")}}` as Json;
+  const list = new CommaList();
+  for (const [key, value] of sorted) list.add(`${JSON.stringify(key)}:${value}`);
+  return `{${list.text()}}` as Json;
 }
 
 /** A string bare, and any other value as JSON. */

@@ -58,3 +58,9 @@ test("a path part is an own key or a decimal index", () => {
   expect(childOf(canonicalJson("{}"), "constructor")).toBeUndefined();
   expect(childOf(canonicalJson('"abc"'), "0")).toBeUndefined();
 });
+
+test("long parts among short ones keep their places, at any depth", () => {
+  const long = "x".repeat(2000);
+  const value = { a: [long, 1, [long, long], ...Array(5000).fill(2), long], b: long, c: { d: [3, { e: long }] } };
+  expect(canonicalJson(JSON.stringify(value, null, 1))).toBe(JSON.stringify(value));
+});
