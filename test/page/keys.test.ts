@@ -88,7 +88,8 @@ describe.runIf(hasChromium)("the page", () => {
     await publish(project, [sh("c", "true", { produces: "other" })], { name: "h", tags: ["core"] });
     const site = await serve(project);
     const run = "graphs/g/runs/20260102";
-    const page = await browse(site.url + run);
+    // Left to itself, the page would choose whichever node is running as it first sees the run.
+    const page = await browse(`${site.url}${run}/nodes/a`);
     const dialog = page.getByRole("dialog");
     await press(page, "Start…");
     await dialog.getByLabel("list").fill("{}");
