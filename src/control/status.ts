@@ -123,6 +123,8 @@ interface Observer {
 
 type Activity = Pick<NodeStatus, "instance" | "waits_for" | "members" | "duration_ms" | "error">;
 
+export const workerFor = ({ pool }: Node): string => `a worker that serves the pool ${pool}`;
+
 function activityOf(
   node: Node,
   claim: Claim | undefined,
@@ -153,7 +155,7 @@ function activityOf(
   if (retrying.length > 0)
     return { instance: "scheduled", members, waits_for: `${plural(retrying.length, "member")} to try again` };
   if (serving.every((slots) => slotsIn(slots, node.pool) === 0))
-    return { instance: "pending", members, waits_for: `a worker that serves the pool ${node.pool}` };
+    return { instance: "pending", members, waits_for: workerFor(node) };
   const limit = limits.has(node.pool) ? `, whose store-wide limit is ${limits.get(node.pool)}` : "";
   const orTurn = turn && view.running.size === 0 ? `, or its run's turn (${turn})` : "";
   return { instance: "pending", members, waits_for: `a slot in the pool ${node.pool}${limit}${orTurn}` };

@@ -18,7 +18,7 @@ import { lastLogLines } from "./logs.js";
 
 import { graphRecord } from "./published.js";
 import { resumeWords } from "./resume.js";
-import { runStatus } from "./status.js";
+import { runStatus, workerFor } from "./status.js";
 import type { TodayOf } from "./today.js";
 import { sourceObstacle, whyNoRun } from "./why-missing.js";
 import { whyStale } from "./why-stale.js";
@@ -145,8 +145,9 @@ async function explain(
   }
   const asked = nodeNamed(view.graph, nodeName);
   const { nodes, served = false } = await runStatus(control, view);
+  const statusOf = (node: Node): NodeStatus => nodes[node.index] as NodeStatus;
   const describe = async (node: Node): Promise<Finding> => {
-    const status = nodes[node.index] as NodeStatus;
+    const status = statusOf(node);
     const hasLog = status.state === "failed" || status.instance === "running";
     const log = hasLog ? await lastLogLines(control, view, node, firstFailedMember(view, node), logLines) : [];
     return { graph, partition, node: node.name, state: status.state, reason: reasonOf(view, node, status), log };
@@ -172,6 +173,7 @@ async function explain(
     const further = await upstreamOf(control, obstacle?.at, node === asked ? [] : [...through, node.name], hops);
     causes.push(...further.causes);
     mend.push(...further.mend);
+    if (control.records.store.queue && statusOf(node).waits_for === workerFor(node)) mend.push(["worker"]);
   }
   mend.push(...(await mendsFor(control, view, [...roots.keys()], served)));
   return { ...found, causes, mend: [...new Map(mend.map((words) => [words.join(" "), words])).values()] };

@@ -23,7 +23,7 @@ function readBounded(file: string): Uint8Array {
   }
 }
 
-function similarFile(file: string): string | undefined {
+function fileMeant(file: string): string | undefined {
   try {
     const names = readdirSync(dirname(file)).filter(isGraphFile);
     const stem = nearest(
@@ -31,7 +31,9 @@ function similarFile(file: string): string | undefined {
       names.map((name) => parse(name).name),
     );
     const match = names.find((name) => parse(name).name === stem);
-    return match && `did you mean ${join(dirname(file), match)}?`;
+    if (match) return `did you mean ${join(dirname(file), match)}?`;
+    const usual = names.find((name) => parse(name).name === "graph") ?? "graph.toml";
+    return /^\w+$/.test(file) ? `give the graph's file, such as ${usual}, and not its name` : undefined;
   } catch {
     return undefined;
   }
@@ -40,7 +42,7 @@ function similarFile(file: string): string | undefined {
 function whyUnreadable(file: string, error: unknown): string {
   switch (codeOf(error)) {
     case "ENOENT":
-      return clauses("there is no such file", similarFile(file) ?? '"freshet init" writes one to start from');
+      return clauses("there is no such file", fileMeant(file) ?? '"freshet init" writes one to start from');
     case "EISDIR":
       return `it is a folder; name the file, such as ${join(file, "graph.toml")}`;
     case "EACCES":

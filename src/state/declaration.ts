@@ -73,6 +73,8 @@ export class Declared {
 
   constructor(options: ConnectOptions) {
     checkShape(options);
+    if (options.module === undefined)
+      throw new UserError('connect needs a name for the program that owns the states, as in module: "billing"');
     this.module = checkName("module", options.module);
     this.states = new Map(Object.entries(options.states ?? {}));
     this.reads = new Set(options.reads);

@@ -168,13 +168,14 @@ test("validate prints a count, or every fault with its line, and goes on to the 
     "bad.toml",
     '[graph]\nname = "g"\n[[node]]\nname = "a"\nretrys = 2\noperator = "shell"\nparams.command = "true"\n',
   );
-  expect(await project.freshet("validate bad.toml grpah.toml graph.toml")).toMatchObject({
+  expect(await project.freshet("validate bad.toml sales grpah.toml graph.toml")).toMatchObject({
     exit: 1,
     stdout: "g: 2 nodes, 1 edges\n",
     stderr: [
       'error: bad.toml:5:1: node "a": unknown key "retrys"',
       "  5 | retrys = 2",
       '    | ^^^^^^ did you mean "retries"?',
+      "error: cannot read sales: there is no such file; give the graph's file, such as graph.toml, and not its name",
       "error: cannot read grpah.toml: there is no such file; did you mean graph.toml?\n",
     ].join("\n"),
   });

@@ -64,6 +64,7 @@ describe.runIf(hasNats)("a fleet", () => {
     await startWorker(project, "--pool gpu=0", { env: { WHO: "1" } });
     await until(async () => (await project.states()).plain === "succeeded");
     expect((await project.nodes()).heavy.waits_for).toBe("a worker that serves the pool gpu");
+    expect((await project.json("why g none heavy"))[0].mend).toEqual(["freshet worker"]);
     expect((await project.freshet("doctor")).stdout).toMatch(/no worker serves gpu \(1 task\); start "freshet worker"/);
     await startWorker(project, "--pool gpu=2", { env: { WHO: "2" } });
     expect(await settled(daemon)).toBe("complete");

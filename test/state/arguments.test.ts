@@ -7,7 +7,7 @@ import { scratchFolder } from "../support/project.js";
 import { billing, failure } from "../support/state.js";
 
 test.each([
-  [{ module: undefined }, "undefined is not a module's name"],
+  [{ module: undefined }, 'connect needs a name for the program that owns the states, as in module: "billing"'],
   [{ module: "a.b" }, '"a.b" is not a module\'s name: use up to 252 letters, digits, - and _'],
   [{ module: "freshet" }, "holds the orchestrator's records"],
   [{ state: {} }, 'cannot have "state"; did you mean "states"?'],

@@ -45,10 +45,14 @@ async function todayOf(control: Control, name: RunName, load: Load): Promise<Tod
   return publishedToday(control, name);
 }
 
+/** A log has a stack frame's place too, but with its whole path. */
+const gistOf = (line: string): string =>
+  /^\s*at .*?([^\s(/]+:\d+:\d+)/.exec(line)?.[1] ?? line.replace(/^…/, "").trim();
+
 function printNode({ node, state, reason, log }: Finding, margin: string, where = ""): void {
   // An error quotes the end of its log, which follows at greater length.
   const [first, ...rest] = harmless(reason).split("\n");
-  const details = rest.filter((line) => !log.some((logged) => logged.includes(line.replace(/^…/, "").trim())));
+  const details = rest.filter((line) => !log.some((logged) => logged.includes(gistOf(line))));
   terminal.print(`${margin}${terminal.paint(styleOf(state), node)}${where} ${first}`);
   for (const line of log) terminal.print(`${margin}  ${terminal.paint("dim", "│")} ${oneLine(shorten(line, 500))}`);
   if (details.length > 0) terminal.print(indent(details.join("\n"), `${margin}  `));

@@ -62,6 +62,10 @@ async function settingsAt(monitor: string): Promise<Required<Settings> | string>
   }
 }
 
+/** One that was given no name makes up a long one. Those of a cluster must have names. */
+const serversNamed = (names: readonly string[]): string =>
+  someOf(names.map((name) => (/^N[A-Z2-7]{55}$/.test(name) ? "the server" : name)));
+
 /** A server tells its clients nothing of how it syncs. Only its monitoring port does. */
 async function syncing(link: Link, streams: readonly StreamInfo[], monitors: readonly string[]): Promise<Verdict> {
   const answers = await Promise.all(monitors.map(settingsAt));
@@ -70,7 +74,7 @@ async function syncing(link: Link, streams: readonly StreamInfo[], monitors: rea
   const [first] = lazy;
   if (first) {
     const interval = formatDuration((first.jetstream.config?.sync_interval ?? 0) / 1e6);
-    const who = someOf(lazy.map(({ server_name }) => server_name));
+    const who = serversNamed(lazy.map(({ server_name }) => server_name));
     const message = `acknowledged writes can be lost in a power cut: on ${who}, files are synced only every ${interval}; set "sync_interval: always" in the jetstream block`;
     return { level: "warning", message };
   }
@@ -84,7 +88,7 @@ async function syncing(link: Link, streams: readonly StreamInfo[], monitors: rea
   const wayOut =
     answers.find((answer) => typeof answer === "string") ??
     "to check, give each server's monitoring port, as in --monitor http://host:8222";
-  const message = `acknowledged writes can be lost in a power cut, unless "sync_interval: always" is set on ${someOf(unseen)}, which is not the default; ${wayOut}`;
+  const message = `acknowledged writes can be lost in a power cut, unless "sync_interval: always" is set on ${serversNamed(unseen)}, which is not the default; ${wayOut}`;
   return { level: "warning", message };
 }
 

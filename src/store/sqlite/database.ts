@@ -1,5 +1,6 @@
 // The file and its format. A change to the schema needs a new version and a migration.
 import { writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { messageOf } from "../../model/errors.js";
@@ -88,8 +89,11 @@ function connect(folder: string): Connection {
     return new Database(join(folder, databaseFile), { timeout: 0 });
   } catch (error) {
     if (!/bindings file|NODE_MODULE_VERSION/.test(messageOf(error))) throw error;
+    const [home] = createRequire(import.meta.url)
+      .resolve("better-sqlite3")
+      .split("/node_modules/better-sqlite3/");
     throw new StoreError(
-      `SQLite's driver is not built for Node ${process.version}; run "npm rebuild better-sqlite3" where freshet is installed`,
+      `SQLite's driver is not built for Node ${process.version}; run "npm rebuild better-sqlite3 --ignore-scripts=false" in ${home}`,
     );
   }
 }
