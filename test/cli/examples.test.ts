@@ -74,21 +74,3 @@ test.each([[[]], [["--ts"]]])(
     });
   },
 );
-
-test("every whole graph in the README and the manual is valid", async () => {
-  const project = new Project();
-  const pages = [
-    "README.md",
-    "docs/graphs.md",
-    ...["schedules", "staleness", "sources", "checks", "approvals"].map((page) => `docs/${page}.md`),
-  ].map((page) => readFileSync(join(repository, page), "utf8"));
-  const graphs = pages.flatMap((page) =>
-    Array.from(page.matchAll(/```toml\n(\[graph\][\s\S]*?)```/g), (match) => match[1]),
-  );
-  expect(graphs.length).toBeGreaterThan(0);
-  project.write("tasks/clean.py");
-  for (const graph of graphs) {
-    project.write("graph.toml", graph);
-    expect(await project.freshet("validate graph.toml")).toMatchObject({ exit: 0, stderr: "" });
-  }
-});

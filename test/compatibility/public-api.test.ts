@@ -10,7 +10,7 @@ import { describeCommand, describeRoutes, describeSchema } from "./outlines.js";
 
 const advice =
   "The public API differs from its report. What a release had must keep working, so put back whatever has gone or " +
-  'narrowed. For an addition, run "npm run renew:api" and commit the report';
+  'narrowed. For an addition, run "npm run renew" and commit the report';
 
 const readJson = (file) => JSON.parse(readFileSync(join(repository, file), "utf8"));
 const entries = Object.entries(readJson("package.json").exports).flatMap(([path, { import: files }]) =>

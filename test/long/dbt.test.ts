@@ -156,6 +156,14 @@ withDbt(
   },
 );
 
+withDbt("the manual's commands import a project and make it", async () => {
+  const shop = new Shop();
+  const env = { PATH: `${shop.path("bin")}:${shop.env.PATH}` };
+  const lines = sampleOf("dbt", "sh").replace("warehouse", "shop");
+  const { exit, stdout, stderr } = await shop.spawn("sh", ["-ec", lines], { env }).ended;
+  expect([exit, stdout], stderr).toEqual([0, expect.stringContaining("shop/20260915: complete")]);
+});
+
 test("the manual's script compiles, and a function keeps the types of earlier nodes", () => {
   const project = new Project().withPackage();
   project.write("package.json", '{ "type": "module" }');

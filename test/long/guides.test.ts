@@ -1,4 +1,4 @@
-// The guides' Python, run by the tools that it is written for. test/guides.test.ts expects the same reports of freshet.
+// The guides' Python, run by the tools that it is written for. test/manual/guides.test.ts expects the same reports of freshet.
 import { expect, test } from "vitest";
 import { installPythonTool } from "../../scripts/python-tools.mjs";
 import { reports, sampleOf } from "../support/guides.js";

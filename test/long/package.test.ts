@@ -1,16 +1,16 @@
 // Installs the package as a user would. It needs the npm registry, and may compile SQLite's driver each time.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { samplesOf } from "../manual/pages.js";
 import { repository, scratchFolder } from "../support/project.js";
 
 // Without the variables of the npm that runs these tests, which would point a new one at this repository.
 const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(npm_|FRESHET_)/.test(name)));
 const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, env, encoding: "utf8", stdio: "pipe" });
 
-function worksOnceInstalled(folder, source) {
-  run(folder, "npm", "install", "--prefix", folder, source);
+function worksIn(folder) {
   const freshet = (...args) => run(folder, join(folder, "node_modules/.bin/freshet"), ...args);
   freshet("init");
   expect(freshet("run", "graph.toml", "--partition", "2026-09-15")).toMatch(/^sales\/20260915: complete$/m);
@@ -26,10 +26,28 @@ function worksOnceInstalled(folder, source) {
   expect(run(folder, process.execPath, "--input-type=module", "--eval", program)).toBe("complete\n");
 }
 
-test("from the tarball", () => {
+test("from the tarball, without install scripts: it says what to build, and then works", () => {
   const folder = scratchFolder();
   const tarball = run(repository, "npm", "pack", "--ignore-scripts", "--pack-destination", folder).trim();
-  worksOnceInstalled(folder, join(folder, tarball));
+  run(folder, "npm", "install", "--ignore-scripts", "--prefix", folder, join(folder, tarball));
+  const { stderr } = spawnSync("node_modules/.bin/freshet", ["state", "put", "a.b", "c", "1"], { cwd: folder, env });
+  const [, command, place] = /not built .*; run "(.*)" in (.*)/.exec(stderr);
+  run(place, "sh", "-c", command);
+  worksIn(folder);
 });
 
-test("from a git URL", () => worksOnceInstalled(scratchFolder(), `git+file://${repository}`));
+test("from a git URL", () => {
+  const folder = scratchFolder();
+  run(folder, "npm", "install", "--prefix", folder, `git+file://${repository}`);
+  worksIn(folder);
+});
+
+test("in a bare clone, npm start makes the example, and the manual's lines install the command", () => {
+  const [clone, prefix] = [scratchFolder(), scratchFolder()];
+  run(clone, "git", "clone", repository, ".");
+  expect(run(clone, "npm", "start")).toMatch(/complete/);
+  const [lines] = samplesOf("docs/install.md", "sh");
+  expect(samplesOf("README.md", "sh")[1]).toContain(lines.split("\n")[0]);
+  const global = `export npm_config_prefix=${prefix} PATH=${prefix}/bin:$PATH FRESHET_STORE=${prefix}/store`;
+  expect(run(clone, "sh", "-ec", `${global}\n${lines}`)).toMatch(/^sales\/\d+: complete$/m);
+});

@@ -1,7 +1,7 @@
 // The freshet side of each guide for newcomers. test/long/guides.test.ts runs the other tools' sides.
 import { expect, test } from "vitest";
-import { reports, sampleOf } from "./support/guides.js";
-import { Project } from "./support/project.js";
+import { reports, sampleOf } from "../support/guides.js";
+import { Project } from "../support/project.js";
 
 test.each([
   ["swale", "toml"],

@@ -1,0 +1,120 @@
+// The manual's blocks of shell, typed line by line. Only addresses and ids are replaced, with the test's own.
+import { expect, test } from "vitest";
+import { startDaemon } from "../support/daemon.js";
+import { hasNats, natsServer } from "../support/nats.js";
+import { jsonLines, Project, sh, until } from "../support/project.js";
+import { createToken } from "../support/web.js";
+import { pages, samplesOf } from "./pages.js";
+
+const lasting = /freshet (daemon|worker)/;
+
+async function must(project, line) {
+  const { exit, stdout, stderr } = await project.spawn("sh", ["-ec", line]).ended;
+  expect(exit, `${line}\n${stdout}${stderr}`).toBe(0);
+  return stdout;
+}
+
+/** A daemon or a worker is left running once it is at work. */
+async function leaveRunning(project, line) {
+  const running = project.spawn("sh", ["-ec", line.replace(lasting, "exec $&")]);
+  await until(() => /"event":"(scheduling|working)"/.test(running.stderr) || running.child.exitCode !== null);
+  expect(running.child.exitCode, running.stderr).toBe(null);
+}
+
+async function typeAll(project, page, replacements = {}) {
+  let [before, printed] = ["", ""];
+  for (let line of samplesOf(page, "sh").join("").split("\n").filter(Boolean)) {
+    for (const [shown, own] of Object.entries(replacements))
+      if (line.includes(shown)) line = line.replace(shown, await own());
+    // What changes the shell itself is repeated before each later line.
+    if (/^(export |\w+\(\) )/.test(line)) before += `${line}\n`;
+    else if (lasting.test(line)) await leaveRunning(project, before + line);
+    else printed += await must(project, before + line);
+  }
+  return printed;
+}
+
+const salesNodes = [sh("orders", "echo 1", { produces: "orders" }), sh("totals", "echo 2", { after: ["orders"] })];
+
+/** The graph that most pages speak of, with one day made. */
+async function sales() {
+  const project = new Project(salesNodes, { name: "sales", partition: "daily" });
+  await must(project, "freshet publish graph.toml; freshet run graph.toml --partition 2026-09-15");
+  return project;
+}
+
+const checks = {
+  async "README.md"(page) {
+    const project = new Project();
+    project.write("graph.ts", samplesOf(page, "ts")[0]);
+    // The second block installs.
+    const [run, serve] = samplesOf(page, "sh")[0].split("\n");
+    expect(await must(project, run)).toContain("notify: succeeded");
+    await leaveRunning(project, serve);
+  },
+  async "docs/api.md"(page) {
+    const project = await sales();
+    project.graph([sh("count", "true")], { name: "usage", partition: "daily", keys: ["acme"] }, "usage.toml");
+    project.write("usage.toml", `${project.read("usage.toml")}\n[vars]\nmin_rows = 1`);
+    const approval = { state: "reports.approvals", key: "week.{{ partition }}" };
+    project.graph([{ name: "approved", operator: "state_key", params: approval }], {}, "mail.toml");
+    await must(project, "freshet publish usage.toml mail.toml");
+    project.env.TOKEN = await createToken(project, "me --role operator");
+    const { url } = await (await startDaemon(project, "", { command: "web", ready: "listening" })).logs("listening");
+    expect(await typeAll(project, page, { "http://127.0.0.1:4747/": () => url })).toContain('"state":"complete"');
+  },
+  async "docs/backfills.md"(page) {
+    const project = await sales();
+    const daemon = await startDaemon(project);
+    async function underWay() {
+      await daemon.stop();
+      return jsonLines(await must(project, "freshet backfill sales --from 2019-01 --to 2019-01 --json"))[0].backfill;
+    }
+    await typeAll(project, page, { latest: () => "2026-01-03", "3fa85f64": underWay });
+    expect(await must(project, "freshet output sales 2026-09-15 orders")).toBe('{"rows":120}\n');
+  },
+  async "docs/backup.md"(page) {
+    const [project, { url }] = await Promise.all([sales(), natsServer()]);
+    await typeAll(project, page, { "nats://nats1,nats2,nats3": () => url });
+    expect(await must(project, `freshet output sales 2026-09-15 totals --store ${url}`)).toBe("2\n");
+  },
+  async "docs/daemon.md"(page) {
+    const project = await sales();
+    expect(await typeAll(project, page)).toContain("20260915 complete");
+    // There is no systemd to start the unit, so only its command is.
+    const [, command] = /^ExecStart=\S*\/(.*)/m.exec(samplesOf(page, "ini")[0]);
+    await leaveRunning(new Project(), command);
+  },
+  async "docs/fleet.md"(page) {
+    const [project, { url }] = await Promise.all([sales(), natsServer()]);
+    await typeAll(project, page, { "nats://nats1,nats2,nats3": () => url, "/var/lib/freshet": () => "work" });
+    await must(project, `freshet backfill sales --from 2026-09-15 --to 2026-09-15 --wait --store ${url}`);
+  },
+  "docs/nats.md": async (page) => expect(await typeAll(new Project(), page)).toContain("billing_cursors"),
+  "docs/state.md": async (page) => expect(await typeAll(new Project(), page)).not.toContain("someone else"),
+  async "docs/tools.md"(page) {
+    const project = new Project([sh("a", 'printf %s "$REGION $WAREHOUSE_PASSWORD $GREETING" > seen')]);
+    project.write(".env", samplesOf(page, "sh")[0]);
+    await must(project, "freshet run graph.toml --env-file .env");
+    expect(project.read("seen")).toBe("eu-west-1 a #b $c two\nlines");
+  },
+  "docs/web.md": async (page) => expect(await typeAll(await sales(), page)).toContain("deploys"),
+};
+
+const needsNats = ["docs/backup.md", "docs/fleet.md"];
+
+test.for(Object.keys(checks))("%s", (page, { skip }) =>
+  needsNats.includes(page) && !hasNats ? skip() : checks[page](page),
+);
+
+test("each other page with shell in it is seen to elsewhere", () => {
+  const elsewhere = [
+    "docs/approvals.md", // graphs.test.ts
+    "docs/dbt.md", // test/long/dbt.test.ts
+    "docs/deployment.md", // It needs Docker. test/long/fleet.test.ts runs its servers' files.
+    "docs/install.md", // test/long/package.test.ts
+    "docs/reference.md", // reference.test.ts
+    "docs/reliability.md", // test/long/simulation.test.ts
+  ];
+  expect(pages.filter((page) => samplesOf(page, "sh").length > 0 && !checks[page])).toEqual(elsewhere);
+});

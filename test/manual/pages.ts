@@ -1,0 +1,22 @@
+// The pages that users read, and their blocks of code.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { repository } from "../support/project.js";
+
+const pagesIn = (folder) =>
+  readdirSync(join(repository, folder)).flatMap((name) => (name.endsWith(".md") ? join(folder, name) : []));
+
+export const pages = [...pagesIn("."), ...pagesIn("docs")];
+
+export const textOf = (page) => readFileSync(join(repository, page), "utf8");
+
+/** A block's first line may name its file. */
+export const blocksIn = (text) =>
+  Array.from(text.matchAll(/^```(\w*)\n(.*?)^```/gms), ([, language, code]) => ({
+    language,
+    code,
+    file: /^(?:\/\/|#) (\S+\.\w+)\n/.exec(code)?.[1],
+  }));
+
+export const samplesOf = (page, language) =>
+  blocksIn(textOf(page)).flatMap((block) => (block.language === language ? block.code : []));
