@@ -79,7 +79,7 @@ test("the manual's nginx passes the API and its events", async () => {
   const location = samplesOf("docs/web.md", "nginx")[0].replace("http://127.0.0.1:4747", site.url.slice(0, -1));
   const folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((kind) => `${kind}_temp_path ${kind};`);
   const http = `access_log off; ${folders.join(" ")} server { listen 127.0.0.1:${port}; ${location} }`;
-  project.write("nginx.conf", `daemon off; master_process off; pid nginx.pid; events {} http { ${http} }`);
+  project.write("nginx.conf", `user root; daemon off; master_process off; pid nginx.pid; events {} http { ${http} }`);
   project.spawn(installed("nginx"), ["-p", project.dir, "-e", "stderr", "-c", "nginx.conf"]);
   await until(() => project.has("nginx.pid"));
   const { events } = await eventStream({ ...site, api: `${base}/api/v1` }, { token });
