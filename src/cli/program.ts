@@ -8,9 +8,9 @@ import { addOperating } from "./declarations/operating.js";
 import { addReports } from "./declarations/reports.js";
 import { addRequests } from "./declarations/requests.js";
 import { addServing } from "./declarations/serving.js";
+import { addState } from "./declarations/state.js";
 import { addTooling } from "./declarations/tooling.js";
 import type { Exit } from "./session.js";
-import { addStateCommands } from "./state/program.js";
 
 const groups = {
   "Graph files:": addDefining,
@@ -19,6 +19,7 @@ const groups = {
   "Asking for work:": addRequests,
   "Looking at runs:": addReports,
   "Operating a store:": addOperating,
+  "For your own programs:": addState,
 };
 
 export function buildProgram(finish: (exit: Exit) => void): Command {
@@ -33,7 +34,6 @@ export function buildProgram(finish: (exit: Exit) => void): Command {
     program.commandsGroup(heading);
     add(kit);
   }
-  addStateCommands(program, finish);
   addTooling(program, finish);
   return program;
 }

@@ -10,10 +10,9 @@ import { clauses, shellWord } from "../model/text.js";
 import { isServed, silentDaemon, wasPublished } from "../records/holders.js";
 import { openRecords, recordsBucket } from "../records/records.js";
 import { checkWhole } from "../records/restoring.js";
+import { worldFor } from "../runtime/world.js";
 import { locateStore, openStore, type StoreAddress } from "../store/location.js";
-import { inheritable } from "../store/nats-address.js";
 import type { Obstruction } from "../store/store.js";
-import { systemWorld } from "../system/world.js";
 import { terminal } from "./terminal.js";
 
 export interface StoreOptions {
@@ -30,7 +29,7 @@ export function storeOf({ store }: StoreOptions): StoreAddress {
 
 const suspend = (): void => void process.kill(process.pid, "SIGSTOP");
 
-/** Only `run`, `publish` and the daemons create a store. */
+/** A command that only reads never creates a store. */
 export async function withStore<const Result>(
   options: StoreOptions,
   create: boolean,
@@ -44,11 +43,7 @@ export async function withStore<const Result>(
   try {
     const records = openRecords(store);
     if (!isRestoring) await checkWhole(records);
-    const world = systemWorld();
-    // In variables of their own, an address's credentials are masked, and reach only a template that names them.
-    const env =
-      "servers" in address ? { ...inheritable(world.env, address), FRESHET_STORE: address.location } : world.env;
-    return await use({ records, world: { ...world, env } });
+    return await use({ records, world: worldFor(address) });
   } finally {
     await store.close();
   }

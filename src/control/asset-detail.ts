@@ -8,8 +8,8 @@ import { lastName, patterns } from "../model/keys.js";
 import type { Status } from "../model/records.js";
 import type { AssetStatus } from "../model/statuses.js";
 import { clauses, didYouMean, quote } from "../model/text.js";
+import { assetCatalogue, assetStatus, type Catalogue } from "./assets.js";
 import type { Control } from "./control.js";
-import { assetCatalogue, assetStatus, type Catalogue } from "./lineage.js";
 import { staleIn } from "./run-detail.js";
 import { durationOf } from "./status.js";
 

@@ -1,4 +1,5 @@
 // Who is alive, what waits and runs in each pool, and the pools' store-wide limits.
+
 import { settlesMember } from "../model/claims.js";
 import { formatTime } from "../model/duration.js";
 import type { Node } from "../model/graph.js";
@@ -7,6 +8,7 @@ import { keys, lastName, patterns } from "../model/keys.js";
 import { type Claim, type PulseRecord, type Slots, slotsIn } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { PoolStatus, QueuedTask, WorkerStatus } from "../model/statuses.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import type { Control } from "./control.js";
 import { activeRuns, readRun } from "./find.js";
 import { leaveReceipt, type Receipt } from "./verb.js";
@@ -128,8 +130,8 @@ export async function poolStatuses(control: Control): Promise<PoolStatus[]> {
   };
   for (const pool of [...limits.keys(), ...serving.flatMap((slots) => Object.keys(slots.pools))]) statusOf(pool);
   for (const { value } of await graphs.list({ pattern: patterns.graphs })) {
-    for (const pool of new Set((await definitions.get(value.definition)).nodes.map((node) => node.pool)))
-      statusOf(pool);
+    const graph = await definitions.get(value.definition).catch(unlessUnreadable);
+    for (const pool of new Set(graph?.nodes.map((node) => node.pool))) statusOf(pool);
   }
   for await (const { pool, state, count } of queuedTasks(control)) statusOf(pool)[state] += count;
   return [...pools.values()].sort((a, b) => (a.pool < b.pool ? -1 : 1));

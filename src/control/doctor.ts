@@ -9,11 +9,11 @@ import { lateMs } from "../model/timetable.js";
 import { isServed, leaseHolder, silentDaemon } from "../records/holders.js";
 import { pulseTtlMs } from "../records/pulse.js";
 import type { ExamineOptions, Observation } from "../store/store.js";
+import { assetStatuses } from "./assets.js";
 import { listBackfills } from "./backfills.js";
 import { livingPulses, poolStatuses } from "./capacity.js";
 import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
-import { assetStatuses } from "./lineage.js";
 import { graphStatuses } from "./status.js";
 
 type Verdict = Omit<Observation, "check">;

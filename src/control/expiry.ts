@@ -1,9 +1,11 @@
 // Removes old runs. One is first marked expired, after which no verb changes it, and only then loses its records.
+
 import { blobNames, keys, lastName, patterns } from "../model/keys.js";
 import type { ExpiringRecord, RunName, RunRecord, Versioned } from "../model/records.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { leaseHolder } from "../records/holders.js";
 import { ordered } from "../records/records.js";
+import type { TypedEntry } from "../records/typed-bucket.js";
 import type { Control } from "./control.js";
 
 /** False if it is in use after all. */
@@ -68,27 +70,32 @@ async function removeRecords(control: Control, runId: string, run: ExpiringRecor
   }
 }
 
+async function purge(control: Control, notes: readonly TypedEntry<ExpiringRecord>[]): Promise<void> {
+  const { records } = control;
+  const purging = notes.map(async (note) => {
+    const runId = lastName(note.key);
+    const run = (await records.runs.get(keys.run(note.value)))?.value;
+    // The note stays, since whoever wrote it may be about to mark the run.
+    if (run?.id === runId && run.state !== "expired") return [];
+    await removeRecords(control, runId, note.value);
+    return [note];
+  });
+  const purged = (await Promise.all(purging)).flat();
+  await records.blobs.removeUnder(purged.map(({ key }) => blobNames.ofRun(lastName(key))));
+  await Promise.all(
+    purged.map(({ key, revision }) => records.expiring.delete(key, { expect: revision, ordered: true })),
+  );
+}
+
 const runsAtOnce = 50;
 
 /** Deletes what lies under the ids of expired runs, also after a crash. */
 export async function purgeExpired(control: Control & { readonly signal?: AbortSignal }): Promise<void> {
-  const { records, signal } = control;
-  while (!signal?.aborted) {
-    const entries = await records.expiring.list({ pattern: patterns.expiring, limit: runsAtOnce });
-    if (entries.length === 0) return;
-    const purged = await Promise.all(
-      entries.map(async ({ key, value }) => {
-        const runId = lastName(key);
-        const run = (await records.runs.get(keys.run(value)))?.value;
-        if (run?.id === runId && run.state !== "expired") return [];
-        await removeRecords(control, runId, value);
-        return [blobNames.ofRun(runId)];
-      }),
-    );
-    await records.blobs.removeUnder(purged.flat());
-    await Promise.all(
-      entries.map(({ key, revision }) => records.expiring.delete(key, { expect: revision, ordered: true })),
-    );
+  for await (const page of control.records.expiring.scan(patterns.expiring)) {
+    for (let at = 0; at < page.length; at += runsAtOnce) {
+      if (control.signal?.aborted) return;
+      await purge(control, page.slice(at, at + runsAtOnce));
+    }
   }
 }
 

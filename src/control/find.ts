@@ -4,7 +4,7 @@ import { isGraphFile } from "../definition/definition.js";
 import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
 import { namePattern } from "../model/graph.js";
-import { keyOf, timeOf, withKey } from "../model/keyed.js";
+import { afterTimes, keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, parseKey, patterns, runLabel } from "../model/keys.js";
 import { compactKey } from "../model/partition.js";
 import type { RunName } from "../model/records.js";
@@ -104,8 +104,7 @@ export async function nameRun(control: Control, graph: string, typed: string): P
   const ended = { graph, partition: withKey(time, key) };
   if (await (timeline.keying ? records.keySets.get(keys.keysAt(graph, time)) : records.runs.get(keys.run(ended))))
     return ended;
-  // Keys that start with a digit sort before all others.
-  const dated = (await newestRuns(control, graph, 100, "9~")).find(({ run }) => run.bounds);
+  const dated = (await newestRuns(control, graph, 100, afterTimes)).find(({ run }) => run.bounds);
   return { graph, partition: withKey(timeOf((dated ?? newest).partition), key) };
 }
 

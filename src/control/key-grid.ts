@@ -1,5 +1,3 @@
-// Keys by times: which keys a graph has, and how the run of each stands.
-import { UsageError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { withKey } from "../model/keyed.js";
 import { keys, patterns } from "../model/keys.js";
@@ -24,10 +22,6 @@ export interface KeyColumn {
 const timesLookedAt = 30;
 
 /** @throws UsageError */
-export function requireKeys({ name, keying }: Graph): void {
-  if (!keying) throw new UsageError(`${name} has no keys; give it "keys" or "keys_from", or leave the key out`);
-}
-
 export async function knownKeys({ records }: Control, graph: Graph, upTo = "~"): Promise<KnownKeys> {
   // The history is worth showing even while the list cannot be read.
   const { keys: current, warning } = await currentKeys(records, graph).catch((error) => {

@@ -15,11 +15,14 @@ export interface Keyed {
   note(): Promise<void>;
 }
 
+export function requireKeys({ name, keying }: Graph): void {
+  if (!keying) throw new UsageError(`${name} has no keys; give it "keys" or "keys_from", or leave the key out`);
+}
+
 /** Each must be one of the graph's keys, or one that has runs. @throws UsageError */
 async function checkKeys({ records }: Control, graph: Graph, asked: readonly string[]): Promise<void> {
   if (asked.length === 0) return;
-  if (!graph.keying)
-    throw new UsageError(`${graph.name} has no keys; give it "keys" or "keys_from", or leave the key out`);
+  requireKeys(graph);
   const { keys } = await currentKeys(records, graph).catch((error) => {
     if (!(error instanceof NoKeysError)) throw error;
     return { keys: undefined };
@@ -78,5 +81,6 @@ export async function withKeys(
   const partitions = asked.flatMap((partition) =>
     keyOf(partition) === undefined ? keys.map((key) => withKey(partition, key)) : partition,
   );
-  return { partitions: [...new Set(partitions)], warning, note };
+  const idle = partitions.length === 0 && `${graph.name} has no keys now, so there is nothing to make`;
+  return { partitions: [...new Set(partitions)], warning: clauses(warning, idle) || undefined, note };
 }

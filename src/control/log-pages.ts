@@ -1,12 +1,13 @@
 // One attempt's log, a page at a time in either direction, so that no reader pays for its length.
+
 import { firstFailedMember } from "../model/failed-member.js";
 import type { Node } from "../model/graph.js";
-import { blobNames, type LogName } from "../model/keys.js";
+import { blobNames, type LogName, parseLogName } from "../model/keys.js";
 import type { RunView } from "../model/run-view.js";
 import { sleep } from "../model/world.js";
 import type { Blobs, LogPart } from "../store/store.js";
 import type { Control } from "./control.js";
-import { checkSelection, type LogSelection, meantAttempt } from "./logs.js";
+import { checkLogSelection, type LogSelection, meantAttempt } from "./logs.js";
 
 export interface OpenLog extends LogName {
   readonly name: string;
@@ -46,11 +47,24 @@ const textOf = (parts: readonly LogPart[]): string => Buffer.concat(parts.map(({
 const isFull = (parts: readonly LogPart[]): boolean =>
   parts.length >= pageParts || parts.reduce((sum, { bytes }) => sum + bytes.length, 0) >= pageBytes;
 
+/** The attempts of a node, or of one member, that wrote a log. Oldest first. */
+export async function loggedAttempts(
+  { records }: Control,
+  view: RunView,
+  node: Node,
+  member: number | undefined,
+): Promise<LogName[]> {
+  const names = await records.blobs.logs(blobNames.logsOfTask(view.run.id, { node: node.name, member }));
+  return names.map(parseLogName).sort((a, b) => a.rerun - b.rerun || a.attempt - b.attempt);
+}
+
 /** The selected attempt's, or else the latest's. Of a mapped node, the first member that failed, or else the first. */
-export function openLog(view: RunView, node: Node, selection: LogSelection): OpenLog {
-  checkSelection(view, node, selection);
+export async function openLog(control: Control, view: RunView, node: Node, selection: LogSelection): Promise<OpenLog> {
+  checkLogSelection(view, node, selection);
   const member = selection.member ?? (node.each && (firstFailedMember(view, node) ?? 0));
-  const { rerun = view.countOf(node), attempt = 1 } = meantAttempt(view, node, member, selection);
+  const { rerun = view.countOf(node), attempt: known } = meantAttempt(view, node, member, selection);
+  const logged = known === undefined ? await loggedAttempts(control, view, node, member) : [];
+  const attempt = known ?? logged.findLast((log) => log.rerun === rerun)?.attempt ?? 1;
   const claim = view.claimOf(node, member)?.value;
   return {
     member,

@@ -19,7 +19,7 @@ const followMs = 50;
 
 const inTimeOrder = (a: LogName, b: LogName): number => a.rerun - b.rerun || a.attempt - b.attempt;
 
-export function checkSelection(view: RunView, node: Node, { member, rerun, attempt }: LogSelection): void {
+export function checkLogSelection(view: RunView, node: Node, { member, rerun, attempt }: LogSelection): void {
   const parent = view.claimOf(node)?.value;
   const members = parent?.mapping?.members;
   if (member !== undefined && !node.each) throw new NotFoundError(`${node.name} has no "each", and so no members`);
@@ -107,7 +107,7 @@ export async function* readLogs(
   node: Node,
   selection: LogSelection,
 ): AsyncGenerator<LogText> {
-  checkSelection(view, node, selection);
+  checkLogSelection(view, node, selection);
   const logs = pick(view, node, await storedLogs(control, view, node, selection), selection);
   yield* new LogReader(control, view.run.id, node).read(logs);
 }
@@ -119,7 +119,7 @@ export async function* followLogs(
   node: Node,
   selection: LogSelection,
 ): AsyncGenerator<LogText> {
-  checkSelection(first, node, { ...selection, attempt: undefined });
+  checkLogSelection(first, node, { ...selection, attempt: undefined });
   const failure = new AbortController();
   const feed = await RunFeed.open(control.records, (error) => failure.abort(error));
   let view = first;

@@ -12,7 +12,7 @@ import type { RunRef } from "../model/task.js";
 import { storeMarks, storeOutput } from "../records/values.js";
 import type { Control } from "./control.js";
 import { noSuchRun, readRun } from "./find.js";
-import { ownershipRefusal } from "./owners.js";
+import { ownershipRefusal, ownOrRefuse } from "./owners.js";
 import { Planner, placesOfRun, publishedPlaces } from "./plan.js";
 import { livingWorkers } from "./status.js";
 import { type Applied, type Asker, changeRun, newRun, noteEpoch, writeRun } from "./verb.js";
@@ -118,6 +118,8 @@ async function markExisting(control: Control, view: RunView, { node, output }: M
   if (typeof effect === "string") return effect;
   const { nodes, raise } = effect;
   if (nodes.length === 0) return 0;
+  const refusal = await ownOrRefuse(control, view.graph);
+  if (refusal) return refusal;
   const marks = new Map<string, Mark>();
   for (const each of view.graph.nodes) {
     const unrecorded = !view.currentRecordOf(each) && view.markOf(each);
@@ -145,7 +147,7 @@ async function markNew(control: Control, name: RunName, { node, output, publishe
   }
   const nodes = chosenNodes(published.graph, undefined, node);
   if (typeof nodes === "string") return nodes;
-  const refusal = await ownershipRefusal(control, published.graph);
+  const refusal = await ownOrRefuse(control, published.graph);
   if (refusal) return refusal;
   const fresh = newRun(control, published, name.partition);
   const { graph, hash } = published;

@@ -3,7 +3,6 @@ import { UserError } from "../model/errors.js";
 import { assetsOf, type Graph } from "../model/graph.js";
 import { keys, patterns, runLabel } from "../model/keys.js";
 import type { OwnerRecord, Versioned } from "../model/records.js";
-
 import { quote, someOf } from "../model/text.js";
 import { ordered } from "../records/records.js";
 import type { Control } from "./control.js";
@@ -41,16 +40,26 @@ async function ownersOf({ records: { owners } }: Control, assets: readonly strin
   return assets.map((asset) => ({ asset, owner: byKey.size === 0 ? undefined : byKey.get(keys.owner(asset)) }));
 }
 
-/** @throws OwnershipError if another graph owns one of the assets, unless they are to be taken and it is idle. */
+/** Those that the graph does not own yet. @throws OwnershipError if another does, unless they are to be taken and it is idle. */
+async function claimable(
+  control: Control,
+  graph: Graph,
+  assets: readonly string[],
+  take: boolean,
+): Promise<Ownership[]> {
+  const missing = (await ownersOf(control, assets)).filter(({ owner }) => owner?.value.graph !== graph.name);
+  for (const rival of new Set(missing.flatMap(({ owner }) => owner?.value.graph ?? []))) {
+    const theirs = missing.flatMap(({ asset, owner }) => (owner?.value.graph === rival ? asset : []));
+    await checkTakeover(control, rival, theirs, take);
+  }
+  return missing;
+}
+
+/** @throws OwnershipError */
 export async function ownAssets(control: Control, graph: Graph, take: boolean): Promise<void> {
   const { owners } = control.records;
   for (let wanted = assetsOf(graph); wanted.length > 0; ) {
-    const found = await ownersOf(control, wanted);
-    const missing = found.filter(({ owner }) => owner?.value.graph !== graph.name);
-    for (const rival of new Set(missing.flatMap(({ owner }) => owner?.value.graph ?? []))) {
-      const theirs = missing.flatMap(({ asset, owner }) => (owner?.value.graph === rival ? asset : []));
-      await checkTakeover(control, rival, theirs, take);
-    }
+    const missing = await claimable(control, graph, wanted, take);
     const written = await Promise.all(
       missing.map(({ asset, owner }) =>
         owners.update(keys.owner(asset), { graph: graph.name }, owner?.revision ?? 0, ordered),
@@ -60,15 +69,22 @@ export async function ownAssets(control: Control, graph: Graph, take: boolean): 
   }
 }
 
-/** Owns the graph's assets, or says why it cannot. */
-export async function ownershipRefusal(control: Control, graph: Graph): Promise<string | undefined> {
+async function refusalIn(attempt: Promise<unknown>): Promise<string | undefined> {
   try {
-    return void (await ownAssets(control, graph, false));
+    return void (await attempt);
   } catch (error) {
     if (!(error instanceof OwnershipError)) throw error;
     return error.message;
   }
 }
+
+/** Owns the graph's assets, or says why it cannot. */
+export const ownOrRefuse = (control: Control, graph: Graph): Promise<string | undefined> =>
+  refusalIn(ownAssets(control, graph, false));
+
+/** Why it could not own them. It changes nothing. */
+export const ownershipRefusal = (control: Control, graph: Graph): Promise<string | undefined> =>
+  refusalIn(claimable(control, graph, assetsOf(graph), false));
 
 /** Frees the assets that a graph made before and makes no more, unless a run may still write them. */
 export async function releaseDropped(control: Control, before: Graph, after: Graph): Promise<void> {

@@ -9,7 +9,7 @@ import { keyOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { Hashes, NodeRecord, Places, RunName, RunRecord } from "../model/records.js";
 import type { Selection } from "../model/remake.js";
-import { rerunScope } from "../model/reruns.js";
+import { isCurrent, rerunScope } from "../model/reruns.js";
 import { type Cause, type SourceFacts, type Surroundings, staleNodes } from "../model/staleness.js";
 import type { RunRef } from "../model/task.js";
 import { referencesOf } from "../model/template.js";
@@ -186,9 +186,7 @@ export class Planner {
     const id = run?.state === "expired" ? undefined : run?.id;
     const recordOf: Stored = (node) => {
       const record = stored(node);
-      const isCurrent =
-        record && record.run === id && record.node === node.name && record.rerun >= (counts.get(node.name) ?? 0);
-      return isCurrent ? record : undefined;
+      return isCurrent(record, id, node, counts) ? record : undefined;
     };
     const { vars } = varsFor(graph, run, selection.vars);
     const isBackfill = selection.isBackfill || run?.backfilled;

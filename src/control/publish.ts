@@ -5,10 +5,10 @@ import { keys } from "../model/keys.js";
 import type { Places } from "../model/records.js";
 import { scheduleRecordOf } from "../model/timetable.js";
 import { unlessUnreadable } from "../records/definitions.js";
+import { lastDefinition } from "../records/producers.js";
 import { ordered } from "../records/records.js";
 import type { Control } from "./control.js";
 import { checkAcyclic } from "./cycles.js";
-import { newestRuns } from "./find.js";
 import { ownAssets, releaseDropped } from "./owners.js";
 import { graphRecord, notPublished } from "./published.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
@@ -23,9 +23,9 @@ const cutOf = ({ partitioning, keying }: Graph): string =>
 
 /** Old keys would stand for other spans of time. */
 async function checkPartitioning(control: Control, graph: Graph, published: Graph | undefined): Promise<void> {
-  const [newest] = await newestRuns(control, graph.name, 1);
-  if (!newest) return;
-  const before = published ?? (await control.records.definitions.get(newest.run.definition).catch(unlessUnreadable));
+  const last = await lastDefinition(control.records, graph.name);
+  if (last === undefined) return;
+  const before = published ?? (await control.records.definitions.get(last).catch(unlessUnreadable));
   if (!before || cutOf(before) === cutOf(graph)) return;
   throw new UserError(
     `${graph.name} has runs for ${cutOf(before)}, and this definition has ${cutOf(graph)}; ` +
@@ -68,6 +68,8 @@ export async function publish(
     } as const;
     if ((await records.graphs.update(key, record, current?.revision ?? 0)) === "conflict") continue;
     if (published) await releaseDropped(control, published, graph);
+    if (!isSame)
+      await leaveReceipt(control, { kind: "publish", graph: graph.name, definition: hash }, { kind: "applied" });
     return !isSame;
   }
 }

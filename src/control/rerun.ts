@@ -1,18 +1,23 @@
-import { type Node, unknownNode } from "../model/graph.js";
+import { type Graph, type Node, unknownNode } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import { namedIn, rerunRefusal, rerunScope, staysIn } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import { checkVars, type Vars } from "../model/vars.js";
 import type { Control } from "./control.js";
-import { noSuchRun, readRun } from "./find.js";
-import { ownershipRefusal } from "./owners.js";
+import { type Effect, effectOf } from "./effect.js";
+import { findRun, noSuchRun, readRun } from "./find.js";
+import { findGraph } from "./outline.js";
+import { ownershipRefusal, ownOrRefuse } from "./owners.js";
 import { planMove, type RunRequest } from "./prepare-run.js";
 import { graphRecord, notPublished } from "./published.js";
+import { isDevUp } from "./start.js";
 import { changeRun, leaveReceipt, type Receipt, refuse } from "./verb.js";
 
 /** What is to change, or a refusal. */
-type Attempt = Promise<{ readonly fields: Partial<RunRecord>; readonly raise: readonly string[] } | string>;
+type Attempt = Promise<
+  { readonly graph: Graph; readonly fields: Partial<RunRecord>; readonly raise: readonly string[] } | string
+>;
 
 async function moved(
   control: Control,
@@ -25,7 +30,7 @@ async function moved(
   const place = definition.hash === view.run.definition && { file: view.run.file, work: view.run.work };
   const remake = await planMove(control, view, { definition, partition, rerun: [node], vars, ...place });
   const only = view.run.only && [...new Set([...view.run.only, node])];
-  return { fields: { ...remake?.fields, only }, raise: remake?.raise ?? [] };
+  return { graph: definition.graph, fields: { ...remake?.fields, only }, raise: remake?.raise ?? [] };
 }
 
 async function fromOwnDefinition(control: Control, view: RunView, nodeName: string, vars: Vars | undefined): Attempt {
@@ -36,7 +41,7 @@ async function fromOwnDefinition(control: Control, view: RunView, nodeName: stri
   if (checkVars(view.graph, vars))
     return moved(control, view, { graph: view.graph, hash: view.run.definition }, nodeName, vars);
   const raise = Array.from(rerunScope(node, view.stateOf(node) === "succeeded", staysIn(view)), (each) => each.name);
-  return { fields: { state: "active", named: namedIn(view, [node]) }, raise };
+  return { graph: view.graph, fields: { state: "active", named: namedIn(view, [node]) }, raise };
 }
 
 async function fromPublished(control: Control, view: RunView, nodeName: string, vars: Vars | undefined): Attempt {
@@ -60,18 +65,31 @@ export interface RerunOptions {
   readonly vars?: Vars | undefined;
 }
 
-const decide = (control: Control, view: RunView, node: string, { latest, vars }: RerunOptions): Attempt =>
-  (latest ? fromPublished : fromOwnDefinition)(control, view, node, vars);
+/** Whoever has `dev` up is editing what is published, and wants to see the edit. */
+async function takesPublished(control: Control, graph: string, latest: boolean | undefined): Promise<boolean> {
+  return latest || ((await isDevUp(control)) && (await graphRecord(control, graph)) !== undefined);
+}
 
-/** The nodes that a rerun would make again, or why it would be refused. It changes nothing. */
+/** The graph whose nodes and variables a rerun may name. @throws NotFoundError */
+export async function rerunGraph(control: Control, name: RunName, latest: boolean | undefined): Promise<Graph> {
+  if (await takesPublished(control, name.graph, latest)) return findGraph(control, name.graph);
+  return (await findRun(control, name.graph, name.partition)).graph;
+}
+
+async function decide(control: Control, view: RunView, node: string, { latest, vars }: RerunOptions): Attempt {
+  const from = (await takesPublished(control, view.ref.graph, latest)) ? fromPublished : fromOwnDefinition;
+  return from(control, view, node, vars);
+}
+
+/** What a rerun would do, or why it would be refused. It changes nothing. */
 export async function rerunEffect(
   control: Control,
   view: RunView,
   node: string,
   options: RerunOptions,
-): Promise<readonly string[] | string> {
+): Promise<Effect | string> {
   const change = await decide(control, view, node, options);
-  return typeof change === "string" ? change : change.raise;
+  return typeof change === "string" ? change : effectOf(view, [], change.raise);
 }
 
 /** Has a node made again. */
@@ -87,6 +105,8 @@ export async function rerun(
     if (!view) return refuse(control, request, await noSuchRun(control, name));
     const change = await decide(control, view, nodeName, options);
     if (typeof change === "string") return refuse(control, request, change);
+    const refusal = await ownOrRefuse(control, change.graph);
+    if (refusal) return refuse(control, request, refusal);
     const applied = await changeRun(control, view, change.fields, change.raise);
     if (!applied) continue;
     const run_id = taskId(name.graph, name.partition, nodeName, applied.raised.get(nodeName) ?? 0);

@@ -3,7 +3,6 @@ import { settlesMember } from "../model/claims.js";
 import { criticalPath } from "../model/critical-path.js";
 import { formatTime } from "../model/duration.js";
 import type { Node } from "../model/graph.js";
-import { blobNames, type LogName, parseLogName } from "../model/keys.js";
 import type { RunName, Status } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { Secrets } from "../model/secrets.js";
@@ -26,7 +25,7 @@ export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {
   /** Of its first attempt, and of its last. */
   readonly first_started_at_ms: number | undefined;
   readonly started_at_ms: number | undefined;
-  readonly ended_at_ms: number | undefined;
+  readonly terminated_at_ms: number | undefined;
   /** Why it is stale, if it succeeded or skipped itself, and is. */
   readonly stale: string | undefined;
   readonly approval: Approval | undefined;
@@ -35,7 +34,7 @@ export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {
 export interface RunDetail extends RunStatus {
   readonly nodes: readonly NodeDetail[];
   /** The variables that do not follow their defaults. */
-  readonly given?: readonly string[] | undefined;
+  readonly given_vars?: readonly string[] | undefined;
   readonly critical_path: readonly string[];
   /** The graph's published definition, which may not be the run's. */
   readonly published: string | undefined;
@@ -88,16 +87,16 @@ export async function runDetail(control: Control, name: RunName): Promise<RunDet
       ...own,
       first_started_at_ms: started_at_ms && (claim?.first_started_at_ms ?? started_at_ms),
       started_at_ms,
-      ended_at_ms: record?.terminated_at_ms,
+      terminated_at_ms: record?.terminated_at_ms,
       stale: own.state === "succeeded" || record?.skipped ? stale?.get(node.name)?.reason : undefined,
       approval: approvalOf(view, node),
     };
   });
   const endOf = ({ index }: Node): number | undefined =>
-    nodes[index]?.started_at_ms && (nodes[index].ended_at_ms ?? control.world.clock.now());
+    nodes[index]?.started_at_ms && (nodes[index].terminated_at_ms ?? control.world.clock.now());
   return {
     ...status,
-    given: view.run.given_vars,
+    given_vars: view.run.given_vars,
     nodes,
     critical_path: criticalPath(view.graph.nodes, endOf).map((node) => node.name),
     published,
@@ -135,15 +134,4 @@ export async function itemsOfMembers(
   const { items = [] }: { items?: string[] } = isShown ? JSON.parse(await getValue(records.blobs, blob)) : {};
   const secrets = Secrets.of(world.env, view.graph.secrets);
   return (member) => items[member] && shorten(secrets.mask(items[member]), itemCharacters);
-}
-
-/** The attempts of a node, or of one member, that wrote a log. Oldest first. */
-export async function loggedAttempts(
-  { records }: Control,
-  view: RunView,
-  node: Node,
-  member: number | undefined,
-): Promise<LogName[]> {
-  const names = await records.blobs.logs(blobNames.logsOfTask(view.run.id, { node: node.name, member }));
-  return names.map(parseLogName).sort((a, b) => a.rerun - b.rerun || a.attempt - b.attempt);
 }

@@ -2,6 +2,7 @@ import { backfillAction } from "../model/backfill.js";
 import { UsageError, UserError } from "../model/errors.js";
 import { ulid } from "../model/ids.js";
 import type { RunRecord } from "../model/records.js";
+import { clauses } from "../model/text.js";
 import { partitionIn } from "../model/timeline.js";
 import { checkVars, type Vars } from "../model/vars.js";
 import { workingDaemon } from "../records/holders.js";
@@ -22,6 +23,8 @@ export async function isDevUp({ records, world }: Control): Promise<boolean> {
   return (await workingDaemon(records, world))?.role === "dev";
 }
 
+const varsKept = "a run that exists keeps its variables; --stale changes them, and makes again what uses them";
+
 export interface StartOptions {
   /** Bring the runs that exist up to date, too. */
   readonly stale?: boolean | undefined;
@@ -41,7 +44,7 @@ export async function start(
     const definition = await publishedDefinition(control, graph);
     checkVars(definition.graph, vars);
     const asked = [...new Set(typed.map((key) => partitionIn(definition.graph, key, clock.now())))];
-    const { partitions, note } = await withKeys(control, definition.graph, asked, keys);
+    const { partitions, note, warning } = await withKeys(control, definition.graph, asked, keys);
     await ownAssets(control, definition.graph, false);
     await note();
     const asker = { kind: "start", request: ulid(clock.now(), random), by: user } as const;
@@ -55,7 +58,9 @@ export async function start(
     };
     const started = new Set(await inTurns(definition.graph, partitions.toSorted(), submit));
     const outcome = { kind: "started", partitions: partitions.filter((partition) => started.has(partition)) } as const;
-    return await putReceipt(control, asker.request, { kind: "start", graph, partitions }, outcome);
+    const receipt = await putReceipt(control, asker.request, { kind: "start", graph, partitions }, outcome);
+    const keepsVars = vars && !places && started.size < partitions.length;
+    return { ...receipt, warning: clauses(warning, keepsVars && varsKept) || undefined };
   } catch (error) {
     if (!(error instanceof UserError) || error instanceof UsageError || error instanceof StoreError) throw error;
     return refuse(control, { kind: "start", graph, partitions: typed }, error.message);

@@ -36,6 +36,16 @@ export function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSum
   };
 }
 
+type Latest = NonNullable<GraphStatus["latest"]>;
+
+const worstFirst: readonly Latest["state"][] = ["failed", "cancelled", "active", "complete", "expired"];
+
+/** Of the keys of one time, the worst stands for all. */
+const standsFor = (run: Latest | undefined, other: Latest): boolean =>
+  run !== undefined &&
+  timeOf(run.partition) === timeOf(other.partition) &&
+  worstFirst.indexOf(run.state) < worstFirst.indexOf(other.state);
+
 export async function graphStatus(control: Control, graph: string): Promise<GraphStatus> {
   const record = (await graphRecord(control, graph))?.value;
   const counts = { active: 0, complete: 0, failed: 0, cancelled: 0, expired: 0 };
@@ -45,8 +55,9 @@ export async function graphStatus(control: Control, graph: string): Promise<Grap
   for await (const page of control.records.runs.scan(patterns.runs(graph))) {
     for (const { key, value } of page) {
       counts[value.state]++;
+      const run = { partition: lastName(key), state: value.state };
       // A key given by hand sorts after every time, and would stay the latest for good.
-      if (value.bounds || !isDated) latest = { partition: lastName(key), state: value.state };
+      if ((value.bounds || !isDated) && !standsFor(latest, run)) latest = run;
       isDated ||= value.bounds !== undefined;
       if (record?.schedule) made.add(timeOf(lastName(key)));
     }
@@ -66,7 +77,7 @@ export async function graphStatuses(control: Control, filter: LabelFilter = {}):
 }
 
 /** The last `limit` runs at or after `from`, ascending. */
-export async function runSummaries(
+async function runSummaries(
   control: Control,
   graph: string,
   from: string | undefined,

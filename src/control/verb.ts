@@ -17,6 +17,8 @@ import type { Control } from "./control.js";
 export interface Receipt {
   readonly id: string;
   readonly outcome: RequestOutcome;
+  /** For whoever asked. It is not stored. */
+  readonly warning?: string | undefined;
 }
 
 export interface Applied {

@@ -15,7 +15,6 @@ import type { Control } from "./control.js";
 import type { Cause, Explanation, Finding, Words } from "./explanation.js";
 import { readRun } from "./find.js";
 import { lastLogLines } from "./logs.js";
-
 import { graphRecord } from "./published.js";
 import { resumeWords } from "./resume.js";
 import { runStatus, workerFor } from "./status.js";

@@ -61,6 +61,8 @@ export class Follower {
   private async follow(name: string, hash: string): Promise<void> {
     const graph: Graph | undefined = await this.context.records.definitions.get(hash).catch((error) => {
       if (!(error instanceof UserError)) throw error;
+      // Publishing the same file again mends it, under the same hash.
+      if (this.wanted.get(name) === hash) this.wanted.delete(name);
       return void this.context.log("error", "firing_failed", `${name} cannot follow its sources: ${error.message}`, {
         graph: name,
       });

@@ -6,9 +6,10 @@ import { Planner, publishedPlaces } from "../control/plan.js";
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { isPartial } from "../control/start.js";
 import { TaskError, UserError } from "../model/errors.js";
-import { keyOf, timeOf, withKey } from "../model/keyed.js";
+import { afterTimes, keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns, runLabel } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
+import { isCurrent } from "../model/reruns.js";
 import type { RunRef } from "../model/task.js";
 import { boundsIn, partitionsIn } from "../model/timeline.js";
 import { partitionsUsing } from "../model/windows.js";
@@ -151,7 +152,7 @@ export class Following {
     for (const source of graph.trigger ? graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : []) {
       const producer = await reader.producerOf(source);
       const pattern = patterns.asset(source.asset);
-      const upTo = producer?.partitioning.kind === "none" ? undefined : pattern.replace("*", "9~");
+      const upTo = producer?.partitioning.kind === "none" ? undefined : pattern.replace("*", afterTimes);
       const ends = [
         await outcomes.list({ pattern, limit: 1 }),
         await outcomes.list({ pattern, from: upTo, reverse: true, limit: 1 }),
@@ -251,7 +252,7 @@ export class Following {
     for (const node of this.definition.graph.nodes.filter(({ sources }) => sources.length > 0)) {
       if (!node.sources.every((source) => ready.has(source.name))) continue;
       const record = (await outcomes.get(keys.record(name, node)))?.value;
-      if (record?.run !== run.id || record.rerun < (counts.get(node.name) ?? 0)) continue;
+      if (!isCurrent(record, run.id, node, counts)) continue;
       const moved = node.sources.find((source) => {
         const { version, records = [] } = ready.get(source.name) ?? {};
         const read = record.fingerprint?.sources?.[source.name];

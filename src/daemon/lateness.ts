@@ -1,5 +1,5 @@
 // Notices assets that pass their `fresh_within`, and those that are then made.
-import { dueMsOf } from "../control/lineage.js";
+import { dueMsOf } from "../control/assets.js";
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import { assetLate, assetRecovered } from "../model/notices.js";

@@ -1,8 +1,10 @@
 // The runs that retention must leave, because a source of an active run or of a graph's next one needs them.
+
 import { activeRuns, newestRuns } from "../control/find.js";
 import { nextFiring } from "../control/schedules.js";
 import { TaskError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
+import { afterTimes } from "../model/keyed.js";
 import { keys, patterns } from "../model/keys.js";
 import { partitionAt } from "../model/partition.js";
 import type { GraphRecord } from "../model/records.js";
@@ -19,7 +21,7 @@ async function nextPartitions(context: Context, graph: Graph, record: GraphRecor
   const { kind, timezone } = graph.partitioning;
   if (kind === "none") return ["none"];
   const now = context.world.clock.now();
-  const [last] = await newestRuns(context, graph.name, 1, "9~");
+  const [last] = await newestRuns(context, graph.name, 1, afterTimes);
   const instants = [now, last?.run.bounds?.end_ms ?? now];
   return [
     nextFiring(record, now)?.partition ?? [],

@@ -1,9 +1,9 @@
 // Prometheus gauges. They are read from the store at each scrape, so every server of a store gives the same.
 import { Gauge, Registry } from "prom-client";
+import { assetStatuses } from "../control/assets.js";
 import { listBackfills } from "../control/backfills.js";
 import { livingPulses, poolStatuses } from "../control/capacity.js";
 import type { Control } from "../control/control.js";
-import { assetStatuses } from "../control/lineage.js";
 import { graphStatuses } from "../control/status.js";
 import { keys } from "../model/keys.js";
 import { leaseHolder } from "../records/holders.js";

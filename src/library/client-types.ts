@@ -1,7 +1,7 @@
-import type { GraphStatus, RunStatus, RunSummary } from "../model/statuses.js";
+import type { GraphStatus, MissingRun, RunStatus, RunSummary } from "../model/statuses.js";
 import type { NatsOptions } from "../store/nats-options.js";
 
-export type { NodeStatus, RunStatus } from "../model/statuses.js";
+export type { GraphStatus, MissingRun, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 
 /** What `open` takes. */
 export interface OpenOptions {
@@ -44,15 +44,24 @@ export interface Client {
   /** Runs or resumes the graph of a file, TOML or a script, and gives its status once it has settled. */
   run(file: string, options?: RunOptions): Promise<RunStatus>;
   /** Starts runs of a published graph, for another process to make. It gives the partitions that had none. */
-  start(graph: string, ...partitions: (string | readonly string[])[]): Promise<string[]>;
+  start(
+    graph: string,
+    partitions?: string | readonly string[],
+    options?: Pick<RunOptions, "stale" | "vars">,
+  ): Promise<string[]>;
   /** Has a node made again, by whichever process serves the run. It gives the new task's id. */
-  rerun(graph: string, partition: string, node: string): Promise<string>;
+  rerun(
+    graph: string,
+    partition: string,
+    node: string,
+    options?: Pick<RunOptions, "vars"> & { readonly latest?: boolean | undefined },
+  ): Promise<string>;
   /** Cancels an active run, and stops its tasks. */
   cancel(graph: string, partition: string): Promise<void>;
   /** Every graph. */
   status(): Promise<GraphStatus[]>;
-  /** A graph's last 20 runs. */
-  status(graph: string): Promise<RunSummary[]>;
+  /** A graph's last 20 partitions: its runs, and what its schedule missed. */
+  status(graph: string): Promise<(RunSummary | MissingRun)[]>;
   /** One run, with its nodes. */
   status(graph: string, partition: string): Promise<RunStatus>;
   /** A node's whole output, or that of an earlier rerun. An integer past the safe ones is a `bigint`. */

@@ -2,16 +2,15 @@
 
 import { setMaxListeners } from "node:events";
 import { resolve } from "node:path";
+import { admit } from "../control/admit.js";
 import type { Control } from "../control/control.js";
 import { findRun, nameRun } from "../control/find.js";
 import { outputOf } from "../control/history.js";
-import { withKeys } from "../control/keyed.js";
-import { ownAssets } from "../control/owners.js";
 import { Planner } from "../control/plan.js";
 import { prepareRun } from "../control/prepare-run.js";
 import { rerun } from "../control/rerun.js";
 import { start } from "../control/start.js";
-import { graphStatuses, runStatus, runSummaries, statusOf } from "../control/status.js";
+import { graphStatuses, partitionSummaries, runStatus, statusOf } from "../control/status.js";
 import type { Receipt } from "../control/verb.js";
 import { cancelAndWindUp } from "../engine/wind-up.js";
 import { UserError } from "../model/errors.js";
@@ -25,11 +24,11 @@ import { openRecords, recordsBucket } from "../records/records.js";
 import { checkWhole } from "../records/restoring.js";
 import { startForeground } from "../runtime/foreground.js";
 import { graphsNamed, onlyGraph, placesOf, Runtime } from "../runtime/runtime.js";
+import { worldFor } from "../runtime/world.js";
 import { checkKind, checkOptions } from "../state/checks.js";
 import { checkNatsOptions } from "../state/declaration.js";
 import { onAbort } from "../state/signals.js";
 import { locateProgramStore, openStore, type StoreAddress } from "../store/location.js";
-import { systemWorld } from "../system/world.js";
 import type { Client, OpenOptions, RunOptions, RunStatus } from "./client-types.js";
 
 const runsListed = 20;
@@ -65,11 +64,11 @@ async function run(
 ): Promise<RunStatus> {
   checkRunOptions(file, options);
   // With the environment as it is now.
-  const control = { ...shared, world: systemWorld() };
+  const control = { ...shared, world: worldFor(store) };
   const stopping = new AbortController();
   const onFault = (reason: unknown): void => stopping.abort(reason);
   const listeners = [onAbort(options.signal, onFault), onAbort(closed, onFault)];
-  const runtime = new Runtime({ env: control.world.env, store, onStray: (text) => void process.stderr.write(text) });
+  const runtime = new Runtime({ env: { ...process.env }, store, onStray: (text) => void process.stderr.write(text) });
   try {
     stopping.signal.throwIfAborted();
     const stopped = new Promise<never>((_, reject) => onAbort(stopping.signal, reject));
@@ -81,11 +80,8 @@ async function run(
     const partition = partitionIn(graph, options.partition ?? "latest", Date.now());
     if (graph.keying && !partition.includes("="))
       throw new UserError(`${graph.name} has keys, and run makes one run; give a partition such as ${partition}=KEY`);
-    const { note } = await withKeys(control, graph, [partition]);
     stopping.signal.throwIfAborted();
-    await ownAssets(control, graph, options.takeAssets ?? false);
-    await note();
-    await control.records.definitions.put(definition);
+    await admit(control, definition, [partition], options);
     const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
     const places = placesOf(file);
     const engine = await startForeground(control, runtime, { places, slots, onFault });
@@ -110,7 +106,7 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
   checkNatsOptions(options.nats);
   const address = locateProgramStore(options.store, options.nats);
   const store = await openStore(address, { create: true, mainBucket: recordsBucket });
-  const control = { records: openRecords(store), world: systemWorld() };
+  const control = { records: openRecords(store), world: worldFor(address) };
   await checkWhole(control.records).catch((error) => store.close().then(() => Promise.reject(error)));
   const closing = new AbortController();
   // One listener for each run.
@@ -128,22 +124,25 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
 
   function status(graph?: string, partition?: string): Promise<unknown> {
     if (graph === undefined) return call({}, () => graphStatuses(control));
-    if (partition === undefined) return call({ graph }, () => runSummaries(control, graph, undefined, runsListed));
+    if (partition === undefined)
+      return call({ graph }, () => partitionSummaries(control, graph, undefined, runsListed));
     return call({ graph, partition }, async () => statusOf(control, await nameRun(control, graph, partition)));
   }
 
   return {
     run: (file, runOptions = {}) => call({}, () => run(control, address, file, runOptions, closing.signal)),
-    start: (graph, ...given) =>
+    start: (graph, given = "latest", startOptions) =>
       call({ graph }, async () => {
-        const partitions = given.length === 0 ? ["latest"] : given.flat();
+        const partitions = [given].flat();
+        checkOptions("start's options", startOptions, { stale: "boolean", vars: "object" });
         for (const partition of partitions) checkKind("a partition", partition, "string");
-        const outcome = granted(await start(control, graph, partitions));
+        const outcome = granted(await start(control, graph, partitions, startOptions));
         return outcome.kind === "started" ? [...outcome.partitions] : [];
       }),
-    rerun: (graph, partition, node) =>
+    rerun: (graph, partition, node, rerunOptions) =>
       call({ graph, partition, node }, async () => {
-        const outcome = granted(await rerun(control, await nameRun(control, graph, partition), node));
+        checkOptions("rerun's options", rerunOptions, { latest: "boolean", vars: "object" });
+        const outcome = granted(await rerun(control, await nameRun(control, graph, partition), node, rerunOptions));
         return outcome.kind === "rerun" ? outcome.run_id : "";
       }),
     cancel: (graph, partition) =>

@@ -8,7 +8,16 @@ export { http, type Operator, objectExists, shell, stateKey, subprocess } from "
 export type { Graph, GraphOptions, NodeSettings, SourceOptions } from "../authoring/types.js";
 export { dbt } from "../dbt/builder.js";
 export type { DbtOptions } from "../dbt/options.js";
-export type { Client, NodeStatus, OpenOptions, RunOptions, RunStatus } from "./client-types.js";
+export type {
+  Client,
+  GraphStatus,
+  MissingRun,
+  NodeStatus,
+  OpenOptions,
+  RunOptions,
+  RunStatus,
+  RunSummary,
+} from "./client-types.js";
 
 /**
  * Opens a store, for an application that runs graphs or asks about them.

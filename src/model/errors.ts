@@ -9,7 +9,9 @@ export class UsageError extends UserError {
 }
 
 /** What was named does not exist. */
-export class NotFoundError extends UserError {}
+export class NotFoundError extends UserError {
+  override name = "NotFoundError";
+}
 
 /** Fails one task before or after its operator runs. Trying again would give the same result. */
 export class TaskError extends UserError {

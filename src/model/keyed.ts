@@ -19,3 +19,6 @@ export const withKey = (time: string, key: string | undefined): string => (key =
 
 /** Sorts after every partition of that time, and before the next time. */
 export const endOfTime = (time: string): string => `${time}=~`;
+
+/** Sorts after every time, since those start with a digit, and before `none` and the names that are given by hand. */
+export const afterTimes = "9~";

@@ -21,6 +21,7 @@ export const keys = {
     node.asset === undefined
       ? `swale.tasks.${graph}.${partition}.${node.name}`
       : `swale.assets.${node.asset}.${partition}`,
+  asset: (asset: string, partition: string) => `swale.assets.${asset}.${partition}`,
   request: (id: string) => `swale.requests.${id}`,
   owner: (asset: string) => `freshet.owners.${asset}`,
   open: ({ graph, partition }: RunName, revision: number) => `freshet.open.${graph}.${partition}.${revision}`,

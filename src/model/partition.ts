@@ -1,6 +1,5 @@
 import { UsageError } from "./errors.js";
 import { keyHint, keyOf, keyShape, timeOf, withKey } from "./keyed.js";
-
 import { quote } from "./text.js";
 import { dayMs, firstInstant, wallTime } from "./zone.js";
 

@@ -329,6 +329,7 @@ export type Request =
       readonly to: string;
       readonly node?: string | undefined;
     }
+  | { readonly kind: "publish"; readonly graph: string; readonly definition: string }
   | { readonly kind: "pause" | "resume" | "unpublish"; readonly graph: string }
   | { readonly kind: "backfill" | "cancel_backfill"; readonly graph: string; readonly backfill: string }
   | { readonly kind: "put_state"; readonly state: string; readonly key: string }

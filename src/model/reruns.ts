@@ -2,7 +2,7 @@
 
 import { isHandler, madeFrom, type Node, reachable } from "./graph.js";
 import { isKept } from "./kept.js";
-import type { Counts, RunRecord } from "./records.js";
+import type { Counts, NodeRecord, RunRecord } from "./records.js";
 import type { RunView } from "./run-view.js";
 import { someOf } from "./text.js";
 
@@ -57,4 +57,19 @@ function inTheWay(view: RunView, node: Node): string {
 /** The next count of each named node. A record's count never exceeds the expected one, which is never dropped. */
 export function nextCounts(counts: Counts, names: Iterable<string>): Counts {
   return new Map([...names].map((name) => [name, (counts.get(name) ?? 0) + 1]));
+}
+
+/** Whether a stored record is of the task that the run asks of the node now. */
+export function isCurrent(
+  record: NodeRecord | undefined,
+  runId: string | undefined,
+  node: Node,
+  counts: Counts,
+): record is NodeRecord {
+  return (
+    record !== undefined &&
+    record.run === runId &&
+    record.node === node.name &&
+    record.rerun >= (counts.get(node.name) ?? 0)
+  );
 }

@@ -8,7 +8,7 @@ import { limits } from "../model/limits.js";
 import type { KeysRecord } from "../model/records.js";
 import { plural, shorten, someOf } from "../model/text.js";
 import { newestSuccess } from "./newest.js";
-import { type Notice, noticeRunsOf, producerOf } from "./producers.js";
+import { noticeRunsOf, type OnRead, producerOf } from "./producers.js";
 import { ordered, type Records } from "./records.js";
 import { loadOutput } from "./values.js";
 
@@ -23,7 +23,7 @@ export interface CurrentKeys {
 export class NoKeysError extends UserError {}
 
 /** None, for a graph without keys. @throws NoKeysError */
-export async function currentKeys(records: Records, graph: Graph, notice?: Notice): Promise<CurrentKeys> {
+export async function currentKeys(records: Records, graph: Graph, notice?: OnRead): Promise<CurrentKeys> {
   const { keying } = graph;
   if (!keying || "listed" in keying) return { keys: keying?.listed ?? [] };
   const refused = (why: string): NoKeysError =>

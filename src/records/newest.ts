@@ -1,10 +1,12 @@
 // An asset's newest success, for `latest` sources and `keys_from`.
+
 import { type Graph, nodeMaking } from "../model/graph.js";
 import { isDone } from "../model/kept.js";
-import { withKey } from "../model/keyed.js";
+import { afterTimes, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { NodeRecord } from "../model/records.js";
 import type { Records } from "./records.js";
+import type { TypedEntry } from "./typed-bucket.js";
 
 const pageSize = 20;
 /** So many earlier outcomes of one partition are looked through. */
@@ -12,27 +14,10 @@ const rerunsMax = 50;
 
 type Found = readonly [partition: string, record: NodeRecord];
 
-/** Latest partition first. Those under keys given by hand are left out. */
-async function* recordsOf(
-  records: Records,
-  producer: Graph,
-  asset: string,
-  key: string | undefined,
-): AsyncGenerator<Found> {
-  const keyAt = (partition: string): string => keys.record({ graph: producer.name, partition }, { name: "", asset });
-  const isTimed = producer.partitioning.kind !== "none";
-  if (key !== undefined || !isTimed) {
-    const times = isTimed
-      ? (await records.keySets.keys(patterns.keysOf(producer.name))).map(lastName).filter((time) => time < "9~")
-      : ["none"];
-    for (const partition of times.reverse().map((time) => withKey(time, key))) {
-      const record = (await records.outcomes.get(keyAt(partition)))?.value;
-      if (record) yield [partition, record];
-    }
-    return;
-  }
-  for (let from: string | undefined = keyAt("9~"); from; ) {
-    const page: Awaited<ReturnType<Records["outcomes"]["list"]>> = await records.outcomes.list({
+/** An asset's records, from a partition down. */
+export async function* latestFirst({ outcomes }: Records, asset: string, upTo: string): AsyncGenerator<Found> {
+  for (let from: string | undefined = keys.asset(asset, upTo); from; ) {
+    const page: TypedEntry<NodeRecord>[] = await outcomes.list({
       pattern: patterns.asset(asset),
       from,
       reverse: true,
@@ -41,6 +26,27 @@ async function* recordsOf(
     for (const entry of page.slice(0, pageSize)) yield [lastName(entry.key), entry.value];
     from = page[pageSize]?.key;
   }
+}
+
+/** Latest partition first. Those under keys given by hand are left out. */
+async function* recordsOf(
+  records: Records,
+  producer: Graph,
+  asset: string,
+  key: string | undefined,
+): AsyncGenerator<Found> {
+  const isTimed = producer.partitioning.kind !== "none";
+  if (key !== undefined || !isTimed) {
+    const times = isTimed
+      ? (await records.keySets.keys(patterns.keysOf(producer.name))).map(lastName).filter((time) => time < afterTimes)
+      : ["none"];
+    for (const partition of times.reverse().map((time) => withKey(time, key))) {
+      const record = (await records.outcomes.get(keys.asset(asset, partition)))?.value;
+      if (record) yield [partition, record];
+    }
+    return;
+  }
+  yield* latestFirst(records, asset, afterTimes);
 }
 
 async function lastSuccessBefore(

@@ -1,26 +1,36 @@
 // The graph that makes an asset, as the store knows it.
+
 import type { Graph } from "../model/graph.js";
+import { afterTimes, endOfTime } from "../model/keyed.js";
 import { keys, patterns } from "../model/keys.js";
 import type { Records } from "./records.js";
 
 /** Called with each key before it is read, so that a caller can hear when the answer may have changed. */
-export type Notice = (key: string) => void;
+export type OnRead = (key: string) => void;
+
+/** Of its last run: that of the latest time, or `none`, sooner than one under a name that was given by hand. */
+export async function lastDefinition({ runs }: Records, graph: string): Promise<string | undefined> {
+  for (const partition of [afterTimes, endOfTime("none"), "~"]) {
+    const from = keys.run({ graph, partition });
+    const [last] = await runs.list({ pattern: patterns.runs(graph), from, reverse: true, limit: 1 });
+    if (last) return last.value.definition;
+  }
+  return undefined;
+}
 
 /** Its published definition, or else that of its last run. */
-export async function definitionOf(records: Records, graph: string, notice?: Notice): Promise<Graph | undefined> {
+export async function definitionOf(records: Records, graph: string, notice?: OnRead): Promise<Graph | undefined> {
   notice?.(keys.graph(graph));
-  const published = await records.graphs.get(keys.graph(graph));
-  const [last] = published
-    ? [published]
-    : await records.runs.list({ pattern: patterns.runs(graph), reverse: true, limit: 1 });
-  return last && records.definitions.get(last.value.definition);
+  const hash =
+    (await records.graphs.get(keys.graph(graph)))?.value.definition ?? (await lastDefinition(records, graph));
+  return hash === undefined ? undefined : records.definitions.get(hash);
 }
 
 export async function producerOf(
   records: Records,
   consumer: Graph,
   asset: string,
-  notice?: Notice,
+  notice?: OnRead,
 ): Promise<Graph | undefined> {
   if (consumer.sources.some((source) => source.asset === asset && source.isOwn)) return consumer;
   notice?.(keys.owner(asset));
@@ -34,4 +44,4 @@ export async function producerOf(
 }
 
 /** Any run of it that settles may have made something. */
-export const noticeRunsOf = ({ name }: Graph, notice: Notice | undefined): void => notice?.(patterns.runs(name));
+export const noticeRunsOf = ({ name }: Graph, notice: OnRead | undefined): void => notice?.(patterns.runs(name));

@@ -1,9 +1,11 @@
 // One partition of a source: whether it is made, current in its own run, and has passed its checks.
+
 import { type Graph, type Node, nodeMaking } from "../model/graph.js";
 import { keys, runLabel } from "../model/keys.js";
 import type { NodeRecord, RunName, RunRecord } from "../model/records.js";
+import { isCurrent } from "../model/reruns.js";
 import { loadRun } from "./load-run.js";
-import type { Notice } from "./producers.js";
+import type { OnRead } from "./producers.js";
 import type { Records } from "./records.js";
 import { loadCounts } from "./values.js";
 
@@ -36,7 +38,7 @@ export async function readPart(
   producer: Graph,
   asset: string,
   partition: string,
-  notice?: Notice,
+  notice?: OnRead,
 ): Promise<Made | Hindrance> {
   const name = { graph: producer.name, partition };
   const at = (node = nodeMaking(producer, asset)?.name): Hindrance["at"] =>
@@ -56,16 +58,15 @@ export async function readPart(
     const key = keys.record(name, node === maker ? { name: node.name, asset } : node);
     notice?.(key);
     const record = (await records.outcomes.get(key))?.value;
-    const isCurrent =
-      record?.run === run.id && record.node === node.name && record.rerun >= (counts.get(node.name) ?? 0);
+    const stands = isCurrent(record, run.id, node, counts);
     made ??= record;
-    if (isCurrent && record.skipped && node === maker) return record;
-    if (isCurrent && record.status === "succeeded") continue;
-    const skipped = !isCurrent && (await passedOver(records, name, run, node));
+    if (stands && record.skipped && node === maker) return record;
+    if (stands && record.status === "succeeded") continue;
+    const skipped = !stands && (await passedOver(records, name, run, node));
     if (skipped && node === maker) return skipped;
     if (skipped) continue;
     const ended = record?.status === "failed" ? "failed" : "was cancelled";
-    const state = isCurrent ? ended : run.state === "active" ? "has yet to end" : "did not run";
+    const state = stands ? ended : run.state === "active" ? "has yet to end" : "did not run";
     return {
       problem: `${node.check ? "the check " : ""}${node.name} of ${runLabel(name)} ${state}`,
       at: at(node.name),

@@ -10,7 +10,7 @@ import type { RunRef, Upstream } from "../model/task.js";
 import { type Window, windowOf } from "../model/windows.js";
 import { currentKeys, keysAt, NoKeysError } from "./key-sets.js";
 import { newestSuccess } from "./newest.js";
-import { type Notice, noticeRunsOf, producerOf } from "./producers.js";
+import { noticeRunsOf, type OnRead, producerOf } from "./producers.js";
 import type { Records } from "./records.js";
 import { type Hindrance, type Made, readPart } from "./source-parts.js";
 import { loadOutput, outputBytes, storeOutput } from "./values.js";
@@ -44,7 +44,7 @@ export class SourceReader {
   constructor(
     private readonly records: Records,
     private readonly consumer: Graph,
-    private readonly notice?: Notice,
+    private readonly notice?: OnRead,
   ) {}
 
   producerOf({ asset }: AssetSource): Promise<Graph | undefined> {

@@ -10,7 +10,6 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
-
 import { dirname, join } from "node:path";
 import { unpackFiles } from "../definition/archive.js";
 import { messageOf, UserError } from "../model/errors.js";

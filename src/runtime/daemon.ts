@@ -5,7 +5,6 @@ import { type Service, startWorking } from "../daemon/working.js";
 import { messageOf } from "../model/errors.js";
 import { blobNames } from "../model/keys.js";
 import { every } from "../model/world.js";
-
 import type { Runtime } from "./runtime.js";
 import { Workplace } from "./workplace.js";
 

@@ -6,7 +6,7 @@ const heldMax = 20_000;
 const tries = 5;
 const warnEveryMs = 60_000;
 /** At the end, it waits so long for one answer, and so long in all. */
-const patienceMs = 1000;
+const patienceMs = 3000;
 const flushMs = 5000;
 
 export class Outbox {
@@ -30,7 +30,8 @@ export class Outbox {
 
   async close(): Promise<void> {
     this.closing.abort();
-    const untilMs = performance.now() + flushMs;
+    this.triedAtMs = performance.now();
+    const untilMs = this.triedAtMs + flushMs;
     while (this.sending && performance.now() < Math.min(untilMs, this.triedAtMs + patienceMs))
       await Promise.race([this.sending, sleep(20)]);
     if (this.sending) this.lose("the collector did not take them before this process ended");

@@ -18,7 +18,7 @@ import { inheritable } from "../store/nats-address.js";
 import { systemClock } from "../system/clock.js";
 import { whereabouts } from "../system/processes.js";
 import { version } from "../system/version.js";
-import type { Lineage } from "./lineage.js";
+import type { Lineage } from "./openlineage.js";
 
 export interface RuntimeOptions {
   readonly env: Environment;
@@ -114,7 +114,9 @@ export class Runtime {
   async observer(): Promise<StationOptions["observer"]> {
     const { env, onStray, onWarning = (message) => onStray(`warning: ${message}\n`) } = this.options;
     if (!env.OPENLINEAGE_URL) return undefined;
-    this.lineage ??= import("./lineage.js").then(({ openLineage }) => openLineage(env, version, this.post, onWarning));
+    this.lineage ??= import("./openlineage.js").then(({ openLineage }) =>
+      openLineage(env, version, this.post, onWarning),
+    );
     return (await this.lineage)?.listener;
   }
 

@@ -2,7 +2,6 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { absent, type StateBucket, UnsettledError, type Watch } from "../store/store.js";
-
 import { Hold } from "./hold.js";
 import { onAbort, pause } from "./signals.js";
 import type { Lease } from "./types.js";

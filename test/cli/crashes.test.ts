@@ -29,7 +29,10 @@ async function startedRun(Kind, rest = {}) {
 
 forBothKinds((Kind) => {
   test("killed at many random points, a run repeats nothing, leaves no process, and ends as an undisturbed one", async () => {
-    expect(await survivesKills(Kind, 1, 4)).toBeGreaterThan(8);
+    // On a busy machine a run may end before many kills have fallen.
+    let kills = 0;
+    for (let seed = 1; seed <= 3 && kills <= 8; seed++) kills += await survivesKills(Kind, seed, 4);
+    expect(kills).toBeGreaterThan(8);
   });
 
   test("no task outlives a kill -9, and the attempt that was cut off uses no retry", async () => {

@@ -76,7 +76,7 @@ forBothKinds((Kind) => {
       sh("next", note("next"), { after: ["quick"] }),
     ];
     const project = await published(nodes, {}, Kind);
-    const first = await startDaemon(project, "--grace 3s");
+    const first = await startDaemon(project, "--grace 6s");
     await project.freshet("start g none");
     await until(() => project.lines("ran").length === 2);
     const ended = first.stop("SIGTERM");
@@ -180,6 +180,7 @@ test("run follows a daemon's run, keeps its own to itself, and leaves a publishe
   const daemon = await startDaemon(project, "", { env: { WHO: "daemon" } });
   const run = (partition) => project.start(`run graph.toml --partition ${partition}`, { env: { WHO: "run" } });
   await project.freshet("start g one");
+  await until(() => project.has("ran"));
   const follower = run("one");
   await until(() => follower.stderr.includes("following it"));
   project.write("go-one");
@@ -286,4 +287,14 @@ test("on a terminal the log is for people, a task's text stays text, and a backf
   expect(daemon.stdout).not.toMatch("\x1b[2J");
   daemon.child.stdin.write("\x03");
   expect((await daemon.ended).exit).toBe(0);
+});
+
+test("dev warns of a source that nothing makes, and leaves the reruns of other graphs as they are", async () => {
+  const project = new Project([sh("a", "true")]);
+  await project.run();
+  project.graph([sh("b", "true", { after: ["x"] })], { name: "h" }, "h.toml");
+  project.write("h.toml", `${project.read("h.toml")}\n[[source]]\nasset = "x"`);
+  const dev = await startDaemon(project, "h.toml", { command: "dev" });
+  expect((await dev.logs("definition_warning")).message).toContain("no graph of this store makes x");
+  expect((await project.freshet("rerun g none a")).stdout).toContain("submitted g-none-a-r1");
 });

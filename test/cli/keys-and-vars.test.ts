@@ -18,7 +18,7 @@ test("a wrong variable, key or tag is a wrong argument, which says what there is
     expect(await project.run(flags)).toMatchObject({ exit: 2, stderr: `error: ${said}\n` });
   expect(await project.freshet("status g --tag text")).toMatchObject({
     exit: 2,
-    stderr: expect.stringContaining("add a partition"),
+    stderr: expect.stringContaining("name one run"),
   });
 });
 
@@ -62,4 +62,26 @@ test("the commands that are suggested for one key work, and keep to that key", a
   expect((await project.freshet("output g 2026-09-15=acme a")).stdout).toBe("2\n");
   expect(await project.json("status g")).toMatchObject([{ partition: "20260915=acme" }]);
   expect((await project.freshet("start g 2026-09-15 --var n=2")).stderr).toMatch("keeps its variables");
+});
+
+test("one key's failure is not hidden by a later key's success, and status keeps to its flags", async () => {
+  const node = sh("a", "test {{ partition.by }} = zed", { produces: "x" });
+  const project = new Project([node], { partition: "daily", keys: ["acme", "zed"] });
+  await project.run("--from 2026-01-01 --to 2026-01-02");
+  expect(await project.json("status")).toMatchObject([{ latest: { partition: "20260102=acme", state: "failed" } }]);
+  expect(await project.json("assets")).toMatchObject([
+    { partition: "20260102=zed", failed_partition: "20260102=acme" },
+  ]);
+  expect(await project.json("status g --key zed --from 2026-01-02")).toMatchObject([{ partition: "20260102=zed" }]);
+  expect((await project.freshet("status g 2026-01-02 --key x --key y")).stderr).toContain("has no run for x or y");
+  expect((await project.freshet("status g 2026-01-02 --tag t")).exit).toBe(2);
+});
+
+test("start and mark say which keys they leave out", async () => {
+  const project = new Project([sh("a", "true")], { keys_from: "names" });
+  project.graph([sh("list", `echo '["acme", "bad key"]'`, { produces: "names" })], { name: "h" }, "h.toml");
+  await project.freshet("run h.toml");
+  await project.freshet("publish graph.toml");
+  for (const verb of ["start", "mark"])
+    expect((await project.freshet(`${verb} g none`)).stderr).toMatch(/^warning: .*"bad key"/);
 });

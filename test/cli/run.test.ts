@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { awaitFile, jsonLines, Project, ran, sh } from "../support/project.js";
+import { awaitFile, jsonLines, Project, ran, sh, until } from "../support/project.js";
 
 const noted = (name, rest) => sh(name, `echo ${name} >> ran`, rest);
 
@@ -106,12 +106,11 @@ test("each pool has its own slots", async () => {
 });
 
 test("without --partition it takes the latest that has ended, and says which", async () => {
+  const lastMonth = (now = new Date()) =>
+    new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - 1)).toISOString().slice(0, 7).replace("-", "");
+  const before = lastMonth();
   const { stdout, stderr } = await new Project([noted("a")], { partition: "monthly" }).run();
-  const now = new Date();
-  const key = new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - 1))
-    .toISOString()
-    .slice(0, 7)
-    .replace("-", "");
+  const key = stderr.includes(before) ? before : lastMonth();
   expect([stdout, stderr]).toEqual([
     expect.stringContaining(`g/${key}: complete`),
     expect.stringContaining(`taking ${key}`),
@@ -212,4 +211,24 @@ test("publish stores a definition, frees the assets that it drops, and guards th
   expect((await project.freshet("publish graph.toml --force")).exit).toBe(0);
   project.graph([noted("a", { produces: "x" })], { name: "heir" }, "heir.toml");
   expect((await project.freshet("publish heir.toml")).exit).toBe(0);
+});
+
+test("a run under a name of its own does not stand for the graph", async () => {
+  const nodes = [sh("a", "true", { produces: "x" }), sh("b", "true", { produces: "y" })];
+  const project = new Project(nodes.slice(0, 1), { partition: "daily" });
+  await project.run("--partition trial");
+  project.graph(nodes, { partition: "daily" });
+  await project.run("--partition 2026-01-01");
+  expect((await project.json("assets")).map(({ asset }) => asset)).toEqual(["x", "y"]);
+});
+
+test.each([
+  ["--stale", "--from 20260101 --to 20260228 --stale"],
+  ["--all", "--from 20260101 --to 20260201; freshet run graph.toml --from 20260202 --to 20260228 --all"],
+])("a range that is interrupted is resumed with %s where it had not come to", async (flag, rest) => {
+  const project = new Project([sh("a", "echo >> began; sleep 600")], { partition: "daily" });
+  const run = project.startRun(`--from 2026-01-01 --to 2026-02-28 --concurrency 32 ${flag}`);
+  await until(() => project.lines("began").length === 32);
+  run.child.kill("SIGINT");
+  expect((await run.ended).stderr).toContain(`To resume:\n  freshet run graph.toml ${rest}\n`);
 });

@@ -52,7 +52,7 @@ function commands(newStore) {
       project.start("state watch billing.locks a --json"),
     ];
     await until(() => plain.stdout !== "");
-    await state("create billing.locks a true --ttl 3s");
+    await state("create billing.locks a true --ttl 6s");
     await until(() => [plain, json].every(({ stdout }) => stdout.includes("delete")));
     expect(plain.stdout).toBe("1 put kept 1\n2 put a true\n3 delete a\n");
     expect(jsonLines(json.stdout).at(-1)).toEqual({

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
 import { planBackfill } from "../../src/control/backfills.js";
+import { purgeExpired } from "../../src/control/expiry.js";
+import { forget } from "../../src/control/forget.js";
 import { rerun } from "../../src/control/rerun.js";
 import { start } from "../../src/control/start.js";
 import { statusOf } from "../../src/control/status.js";
@@ -55,6 +57,19 @@ test.each([1, 2, 3, 4, 5])(
     expect(await statusOf(site.control, name)).toMatchObject({ state: "expired", ended_as: "complete", nodes: [] });
   },
 );
+
+test("a pass that comes between the two writes of an expiry leaves nothing behind", async () => {
+  const site = await withHistory();
+  const overtaken = site.control.records.through((bucket) => ({
+    ...bucket,
+    async put(key, value, options) {
+      if (value.includes('"expired"')) await purgeExpired(site.control);
+      return bucket.put(key, value, options);
+    },
+  }));
+  expect((await forget({ ...site.control, records: overtaken }, name)).outcome.kind).toBe("applied");
+  expect([await families(site), await stored(site)]).toEqual([expect.not.arrayContaining(["claims"]), [0, 0]]);
+});
 
 test("verbs refuse an expired run, backfills take it as made, and start makes it anew", async () => {
   const site = await withHistory();

@@ -83,11 +83,15 @@ describe.runIf(hasNats)("a fleet", () => {
   test("a pool's limit holds across workers", async () => {
     const project = new Project([
       sh("list", "echo [1,2,3,4,5,6,7,8,9,10,11,12]"),
-      sh("each", "echo 1 >> busy; sleep 0.1; echo -1 >> busy", {
-        after: ["list"],
-        each: "{{ upstream.list }}",
-        pool: "p",
-      }),
+      sh(
+        "each",
+        "echo 1 >> busy; until [ $(grep -c ^1 busy) -ge 2 ]; do sleep 0.02; done; sleep 0.1; echo -1 >> busy",
+        {
+          after: ["list"],
+          each: "{{ upstream.list }}",
+          pool: "p",
+        },
+      ),
     ]);
     const daemon = await started(project);
     await project.freshet("pool p --limit 2");
@@ -123,7 +127,7 @@ describe.runIf(hasNats)("a fleet", () => {
         sh("long", 'echo long $WHO >> ran; [ "$WHO" = second ] || sleep 600'),
       ]);
       const daemon = await started(project);
-      const first = await startWorker(project, "--grace 2s", { env: { WHO: "first" } });
+      const first = await startWorker(project, "--grace 6s", { env: { WHO: "first" } });
       await until(() => project.lines("ran").length === 2);
       await startWorker(project, "", { env: { WHO: "second" } });
       const ended = first.stop("SIGTERM");

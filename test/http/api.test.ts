@@ -1,6 +1,7 @@
 import { validate } from "@readme/openapi-parser";
+import Database from "better-sqlite3";
 import { expect, test } from "vitest";
-import { awaitFile, Project, sh } from "../support/project.js";
+import { awaitFile, onFolder, Project, sh } from "../support/project.js";
 import { ask, serve } from "../support/web.js";
 
 const daily = { partition: "daily", start: "2026-01-01" };
@@ -42,7 +43,7 @@ test("a failure is found, explained, previewed and rerun, and the list of reques
     headers: { "content-type": "application/x-www-form-urlencoded" },
   });
   expect(preview.body).toEqual({ marked: [], remade: ["b"], unblocked: ["c"] });
-  expect((await get("/requests")).items).toHaveLength(1);
+  expect((await get("/requests")).items.map(({ request }) => request.kind)).toEqual(["start", "publish"]);
   const refused = await call("POST", `${run}/nodes/c/rerun`);
   expect(refused.body).toMatchObject({
     status: 409,
@@ -130,7 +131,7 @@ test("the grid shows what is stale and missing, and a backfill makes just that",
   );
   expect(await walk("/assets?limit=1", ({ asset }) => asset)).toBe("clean raw");
   expect(await walk("/assets?limit=1&q=RA", ({ asset }) => asset)).toBe("raw");
-  expect(await walk("/requests?limit=1", ({ request }) => request.kind)).toBe("backfill backfill");
+  expect(await walk("/requests?limit=1", ({ request }) => request.kind)).toBe("backfill backfill publish");
 });
 
 test("a schedule is paused and resumed, a backfill is cancelled, and what nobody serves needs attention", async () => {
@@ -287,3 +288,33 @@ test("the OpenAPI document is valid", async () => {
   ).toEqual(["from", "to"]);
   expect(await validate(document)).toMatchObject({ valid: true });
 });
+
+test("a preview takes no asset back that a later definition has freed", async () => {
+  const project = new Project([sh("a", "true", { produces: "x" })]);
+  await project.freshet("publish graph.toml");
+  await project.run();
+  project.graph([sh("a", "true")]);
+  await project.freshet("publish graph.toml");
+  const { post } = await serve(project, "", { command: "web" });
+  for (const verb of ["rerun", "mark"]) await post(`/graphs/g/runs/none/nodes/a/${verb}`, { dry_run: true });
+  expect(await project.records("freshet/owners")).toEqual({});
+});
+
+test.runIf(onFolder())(
+  "a definition that is lost spares the lists, and its trigger acts once it is published again",
+  async () => {
+    const project = new Project([sh("a", "true", { produces: "x" })]);
+    project.graph([sh("b", "true", { produces: "y", consumes: ["x"] })], { name: "h", trigger: "sources" }, "h.toml");
+    project.write("h.toml", `${project.read("h.toml")}\n[[source]]\nasset = "x"`);
+    const [, { definition }] = await project.json("publish graph.toml h.toml");
+    const db = new Database(project.path("store/freshet.db"));
+    db.prepare("DELETE FROM blobs WHERE name = ?").run(`definitions/${definition}`);
+    db.close();
+    const { daemon, get, post, settles } = await serve(project);
+    await daemon.logs("firing_failed");
+    expect([(await get("/assets")).items.length, (await get("/pools")).items.length]).toEqual([1, 1]);
+    await project.freshet("publish h.toml");
+    await post("/graphs/g/runs/none");
+    await settles("/graphs/h/runs/none", "complete");
+  },
+);

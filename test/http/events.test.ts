@@ -16,9 +16,8 @@ test("a stream tells of work from any process, resumes where it was, and says wh
   await project.freshet("publish graph.toml");
   await project.freshet("start g one");
   await until(() => runsIn(first).includes("one complete"));
-  expect(first.events.flatMap(({ graphs = [], lists = [] }) => [...graphs, ...lists])).toEqual(
-    expect.arrayContaining(["g", "assets", "requests"]),
-  );
+  const named = () => first.events.flatMap(({ graphs = [], lists = [] }) => [...graphs, ...lists]);
+  await until(() => ["g", "assets", "requests"].every((name) => named().includes(name)));
   first.response.destroy();
 
   await project.freshet("start g two");

@@ -43,7 +43,7 @@ test("variables are declared, given, planned with and kept; skips, items and lab
   expect(pluck(await get("/assets?owner=ann&cursor=d"), "asset")).toEqual(["rejects"]);
 
   await post(run, { vars: { least: 2 } });
-  expect(await settles(run, "complete")).toMatchObject({ vars: { least: 2, unit: "m" }, given: ["least"] });
+  expect(await settles(run, "complete")).toMatchObject({ vars: { least: 2, unit: "m" }, given_vars: ["least"] });
   expect(pluck(await get(`${run}/nodes/b/members`), "item")).toEqual(['"x"', '{"y":1}']);
   expect(pluck(await get(`${run}/nodes/hidden/members`), "item")).toEqual([undefined]);
   const planWith = (vars) => `${run}/plan?vars=${encodeURIComponent(vars)}`;
@@ -86,7 +86,7 @@ test("keys are backfilled, listed, paged and shown by times, and one that goes k
   const project = await publish(new Project(), nodes, { ...daily, keys: ["acme", "north-wind", "zed"] });
   const { get, post, call, reaches } = await serve(project);
   const range = { from: "2026-01-02", to: "2026-01-03" };
-  expect(await post("/graphs/g/backfills", { ...range, dry_run: true })).toMatchObject({ total: 6, keys: 3 });
+  expect(await post("/graphs/g/backfills", { ...range, dry_run: true })).toMatchObject({ total: 6, key_count: 3 });
   expect(await post("/graphs/g/backfills", { ...range, keys: ["north-wind", "acme"] })).toMatchObject({
     total: 4,
     keys: 2,
@@ -122,7 +122,7 @@ test("keys are backfilled, listed, paged and shown by times, and one that goes k
   });
   expect(pluck(await get("/graphs/g/keys?q=P-999&cursor=shop-9997"), "key")).toEqual(["shop-9997", "shop-9998"]);
   const preview = await post("/graphs/g/backfills", { ...range, dry_run: true });
-  expect([preview.total, preview.keys, preview.work.length]).toEqual([19_998, 10_000, 1000]);
+  expect([preview.total, preview.key_count, preview.work.length]).toEqual([19_998, 10_000, 1000]);
   const tooMany = `/graphs/g/key-grid?keys=${many.slice(0, 500)}&partitions=${Array(41).fill("latest")}`;
   expect((await call("GET", tooMany)).body.detail).toContain("up to 40 partitions");
 
@@ -133,4 +133,12 @@ test("keys are backfilled, listed, paged and shown by times, and one that goes k
     count: 0,
     warning: expect.stringContaining("takes its keys from shops"),
   });
+});
+
+test("the preview of a mark for a time covers the runs of its keys", async () => {
+  const nodes = [sh("a", "true"), sh("b", "true", { after: ["a"] })];
+  const project = await publish(new Project(), nodes, { ...daily, keys: ["acme"] });
+  await project.run("--partition 2026-01-02");
+  const { post } = await serve(project, "", { command: "web" });
+  expect(await post(`${run}/nodes/a/mark`, { dry_run: true })).toEqual({ marked: ["a"], remade: ["b"], unblocked: [] });
 });

@@ -68,3 +68,12 @@ test("however a log is cut into parts, pages give it whole, and a search finds e
   });
   await fc.assert(property, { seed: 1, numRuns: 25 });
 });
+
+test("an earlier rerun's log is that of its last attempt", async () => {
+  const node = sh("a", "echo attempt $FRESHET_ATTEMPT >&2; exit 75", { retries: 1, retry_delay: "1ms" });
+  const project = new Project([node]);
+  await project.run();
+  await project.run("--all");
+  const { get } = await serve(project, "", { command: "web" });
+  expect(await get("/graphs/g/runs/none/nodes/a/logs?rerun=0")).toMatchObject({ attempt: 2, text: "attempt 2\n" });
+});

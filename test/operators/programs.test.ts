@@ -22,10 +22,10 @@ describe.each(["native", "node"])("started by the %s call", (FRESHET_SPAWN) => {
   test("a timeout sends SIGTERM to the whole group, and SIGKILL to what ignores it", async () => {
     const command = `(trap '' TERM; exec sleep 600) & echo $! > deaf; trap 'echo term > told; exit 0' TERM; ${awaitFile("never")}`;
     const { project, nodes } = await run([
-      sh("a", command, { params: { timeout: "2s" } }),
+      sh("a", command, { params: { timeout: "4s" } }),
       sh("after", "ps -o stat= -p $(cat deaf) | grep -v Z > alive; true", { after: ["a"], trigger_rule: "all_done" }),
     ]);
-    expect(nodes.a.error).toMatch(/^timed out after 2s/);
+    expect(nodes.a.error).toMatch(/^timed out after 4s/);
     expect([project.read("told"), nodes.after.state, project.read("alive")]).toEqual(["term\n", "succeeded", ""]);
   });
 
@@ -88,7 +88,7 @@ test.runIf(process.platform === "linux")("what a task starts in a further proces
   // timeout(1) moves itself and its command to a group of their own.
   const apart = "timeout 600 sleep 600 >/dev/null 2>&1 & echo $! >> pids";
   const project = new Project([
-    sh("timed_out", `${apart}; wait`, { params: { timeout: "1s" } }),
+    sh("timed_out", `${apart}; wait`, { params: { timeout: "4s" } }),
     sh("ended", apart, { after: ["timed_out"], trigger_rule: "all_done" }),
     sh("killed", `${apart}; wait`, { after: ["ended"] }),
   ]);

@@ -101,7 +101,7 @@ describe.runIf(hasChromium)("the page", () => {
     await press(dialog, "Make 3 nodes");
     expect(await site.settles(`/${run}`, "complete")).toMatchObject({
       vars: { least: 1, loud: true, note: markup, list: [2] },
-      given: ["list", "loud"],
+      given_vars: ["list", "loud"],
     });
 
     await press(page, "Change variables…");

@@ -171,7 +171,12 @@ export class SimulatedProcess {
       return result;
     };
     return {
-      get: this.#remote(bucket.get),
+      get: this.#remote(async (key) => {
+        const entry = await bucket.get(key);
+        if (key.startsWith(site.faults.lateKeys) && this.#strikes("lateAnswer"))
+          await new Promise((resume) => this.#after(site.dice.between(0, 8000), resume));
+        return entry;
+      }),
       list: this.#remote(bucket.list),
       scan: pagedScan(this.#remote(bucket.list)),
       keys: this.#remote(bucket.keys),

@@ -6,6 +6,7 @@ const faults = [
   "freeze",
   "clockStep",
   "lostAnswer",
+  "lateAnswer",
   "falseConflict",
   "lostOffer",
   "repeatedOffer",

@@ -9,6 +9,9 @@ export function randomFaults(dice) {
     crash: dice.pick([0, 0.0005, 0.003]),
     freeze: dice.pick([0, 0, 0.0005]),
     slow: dice.pick([0, 0.01, 0.05]),
+    // Reads of one kind of key are out of date by the time they are answered.
+    lateAnswer: dice.pick([0, 0.5]),
+    lateKeys: dice.pick(["swale.assets.", "swale.runs.", "freshet."]),
     lostAnswer: dice.pick([0, 0.01]),
     falseConflict: dice.pick([0, 0.05]),
     lostOffer: dice.pick([0, 0.1]),

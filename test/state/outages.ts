@@ -186,10 +186,14 @@ function brokenWatches(setUp) {
   test("so are keys whose markers expired while the handler was busy", async () => {
     const { store, near, far } = await setUp();
     const bucket = await new Kvm(await rawClient(store)).create("billing_locks", { markerTTL: 1000 });
-    await near.locks.createTtl("a", 1, 1000);
+    await near.locks.put("a", 1);
     // More than one pull brings, so that the marker cannot be fetched ahead.
     await times(1500, (i) => near.locks.put(`k${i}`, 1));
-    const dawdle = ({ key }) => key === "a" && until(async () => (await bucket.status()).values === 1500);
+    async function dawdle({ key, op }) {
+      if (key !== "a" || op !== "put") return;
+      await bucket.purge("a", { ttl: "1s" });
+      await until(async () => (await bucket.status()).values === 1500);
+    }
     const watch = await watched(far.locks, "", dawdle);
     await watch.hears("a=gone");
     expect([Object.keys(pictureOf(watch.changes)).length, inOrder(watch.changes)]).toEqual([1500, true]);

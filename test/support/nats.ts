@@ -1,4 +1,5 @@
 // Real nats-server processes on loopback.
+
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -8,6 +9,7 @@ import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { findNatsServer } from "../../scripts/nats-server.mjs";
+import { freePorts } from "../../scripts/ports.mjs";
 import { until } from "./project.js";
 import { freePort } from "./servers.js";
 
@@ -83,8 +85,7 @@ class Deployment {
   #used = 0;
 
   async start(size) {
-    const ports = [];
-    while (ports.length < size * 2) ports.push(await freePort());
+    const ports = await freePorts(size * 2);
     const users = Array.from(
       { length: accounts },
       (_, i) => `a${i} { jetstream: enabled, users: [{ user: u${i}, password: pw }] }`,

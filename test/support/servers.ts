@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
+import { freePorts } from "../../scripts/ports.mjs";
 
 /** A server on loopback that notes each request. `answer` gives a status, a body and headers, or nothing to hang. */
 export async function httpServer(answer) {
@@ -19,10 +20,4 @@ export async function httpServer(answer) {
 }
 
 /** A port that nothing listens on. */
-export async function freePort() {
-  const server = createServer();
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
+export const freePort = async () => (await freePorts(1))[0];

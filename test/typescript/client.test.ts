@@ -49,28 +49,31 @@ test("a run that fails is a result, and rerun, start and cancel work as the comm
 
     await assert.rejects(client.start("g", "2026-09-16"), /is not published/);
     execSync("freshet publish graph.ts");
-    assert.deepEqual(await client.start("g", "2026-09-15", "2026-09-16"), ["20260916"]);
+    assert.deepEqual(await client.start("g", ["2026-09-15", "2026-09-16"]), ["20260916"]);
     fs.writeFileSync("waits", "");
     const running = client.run("graph.ts", { partition: "20260916" });
     await began(3);
     await client.cancel("g", "20260916");
     assert.equal((await running).state, "cancelled");
-    await assert.rejects(client.cancel("g", "20260916"), /already cancelled/);`));
+    await assert.rejects(client.cancel("g", "20260916"), /already cancelled/);
+    assert.deepEqual(await client.start("g", "2026-09-16", { stale: true }), ["20260916"]);
+    assert.equal(await client.rerun("g", "20260915", "last", { latest: true }), "g-20260915-last-r2");
+    await assert.rejects(client.status("g", "20260917"), { name: "NotFoundError" });`));
 
 test("a signal or closing stops a run, which the next one resumes", () =>
   application(`
     fs.writeFileSync("waits", "");
-    const [stopping, closing] = [new AbortController(), await open()];
-    const stopped = assert.rejects(client.run("graph.ts", { signal: stopping.signal }), /enough/);
+    const [partition, stopping, closing] = ["2026-09-15", new AbortController(), await open()];
+    const stopped = assert.rejects(client.run("graph.ts", { partition, signal: stopping.signal }), /enough/);
     await began(1);
     stopping.abort(new Error("enough"));
     await stopped;
-    const closed = assert.rejects(closing.run("graph.ts"), /the client was closed/);
+    const closed = assert.rejects(closing.run("graph.ts", { partition }), /the client was closed/);
     await began(2);
     await Promise.all([closing.close(), closed]);
     await assert.rejects(closing.status(), /closed/);
     fs.rmSync("waits");
-    assert.deepEqual((await client.run("graph.ts")).nodes.map(({ attempts }) => attempts), [1, 3]);`));
+    assert.deepEqual((await client.run("graph.ts", { partition })).nodes.map(({ attempts }) => attempts), [1, 3]);`));
 
 test("loading can be interrupted, and a host that cannot start says why", () =>
   application(`

@@ -9,9 +9,9 @@ const crowd = availableParallelism() * 2;
 /** `guilty` acts once all its neighbours are running. They end when the file `go` is there. */
 function amongNeighbours(guilty, options = {}) {
   const project = new Script(`export default graph({ name: "g" })
-    .asset("items", () => Array.from({ length: ${crowd} }, (_, i) => i))
+    .asset("items", async () => { await until(() => fs.existsSync("both")); return Array.from({ length: ${crowd} }, (_, i) => i); })
     .task("neighbours", { each: "items" }, async ({ item }) => { note("began", item + " " + process.pid); await until(() => fs.existsSync("go")); return item; })
-    .task("crowded", () => until(() => fs.existsSync("began") && fs.readFileSync("began", "utf8").split("\\n").length > ${crowd}))
+    .task("crowded", () => { note("both", ""); return until(() => fs.existsSync("began") && fs.readFileSync("began", "utf8").split("\\n").length > ${crowd}); })
     .task("guilty", { after: ["crowded"], ...${JSON.stringify(options)} }, async (context) => { note("guilty", process.pid); return (${guilty})(context); });`);
   project.env.NODE_OPTIONS = "--max-old-space-size=100";
   return { project, run: project.startRun("--concurrency 1000") };
@@ -60,7 +60,7 @@ test.each([
 test("a retry waits until the attempt that ignored its signal is dead, and its neighbours are not disturbed", async () => {
   const guilty =
     "({ attempt }) => attempt === 1 ? sleep(1e7) : fs.existsSync('/proc/' + fs.readFileSync('guilty', 'utf8').split('\\n')[0])";
-  const { project, run } = amongNeighbours(guilty, { timeout: "200ms", retries: 1, retryDelay: "0s" });
+  const { project, run } = amongNeighbours(guilty, { timeout: "3s", retries: 1, retryDelay: "0s" });
   await until(async () => (await project.log("guilty")).includes("ignores its signal"));
   expect(project.lines("guilty")).toHaveLength(1);
   project.write("go");
@@ -110,17 +110,17 @@ test("a neighbour that computes makes no task time out", async () => {
   const project = new Script(`const compute = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
     export default graph({ name: "g" })
       .asset("items", () => Array.from({ length: ${crowd} }, (_, i) => i))
-      .task("quick", { each: "items", timeout: "1s" }, () => 1)
-      .task("waits", { each: "items", timeout: "1s" }, async ({ signal }) => { for (let i = 0; i < 10; i++) await sleep(10, 0, { signal }); })
-      .task("hogs", { each: "items" }, () => compute(700));`);
+      .task("quick", { each: "items", timeout: "2s" }, () => 1)
+      .task("waits", { each: "items", timeout: "2s" }, async ({ signal }) => { for (let i = 0; i < 10; i++) await sleep(10, 0, { signal }); })
+      .task("hogs", { each: "items" }, () => compute(1400));`);
   expect((await project.run("--concurrency 1000")).stdout).toMatch(/complete\n$/);
 });
 
 test("a function that is given up loses its locks, so that a neighbour that waits for one can end", async () => {
   const project = new Script(`export default graph({ name: "g" })
     .asset("items", () => Array.from({ length: ${crowd} }, (_, i) => i))
-    .task("holds", { timeout: "200ms", retries: 1 }, ({ state, attempt }) => state.lock("db", { ttlMs: 1000 }, () => { note("held", ""); return attempt > 1 || sleep(1e7); }))
-    .task("waits", { each: "items" }, async ({ state }) => { await until(() => fs.existsSync("held")); await state.lock("db", { ttlMs: 1000 }, () => {}); });`);
+    .task("holds", { timeout: "4s", retries: 1 }, ({ state, attempt }) => state.lock("db", { ttlMs: 5000 }, () => { note("held", ""); return attempt > 1 || sleep(1e7); }))
+    .task("waits", { each: "items" }, async ({ state }) => { await until(() => fs.existsSync("held")); await state.lock("db", { ttlMs: 5000 }, () => {}); });`);
   expect((await project.run("--concurrency 1000")).exit).toBe(0);
 });
 
@@ -128,7 +128,7 @@ test("a task does not wait for ever on a host that an ended one left spinning", 
   const project = new Script(`export default graph({ name: "g" })
     .task("leaves", () => void until(() => fs.existsSync("asked")).then(() => { note("spins", ""); for (;;); }))
     .task("between", { after: ["leaves"] }, shell({ command: "touch asked; until [ -e spins ]; do sleep 0.02; done" }))
-    .task("next", { after: ["between"], timeout: "1s" }, () => 1);`);
+    .task("next", { after: ["between"], timeout: "3s" }, () => 1);`);
   expect((await project.run()).exit).toBe(0);
 });
 

@@ -92,7 +92,7 @@ async function create(control: Control, request: BackfillRequest, options: Optio
   const summary = `${plural(total, "run")} of ${graph}, from ${from} to ${to}${plan.keys === undefined ? "" : `, over ${plural(plan.keys, "key")}`}`;
   if (options.dryRun) terminal.note(`it would make ${summary}`);
   else if (options.json)
-    terminal.json({ backfill: id, graph, from, to, state: id ? "active" : "complete", total, keys: plan.keys });
+    terminal.json({ backfill: id, graph, from, to, state: id ? "active" : "complete", total, key_count: plan.keys });
   else terminal.print(id ? `backfill ${id}: ${summary}` : `${graph}: nothing to make from ${from} to ${to}`);
   if (same) terminal.note("that backfill was under way already");
   else noteLeftOut(plan);

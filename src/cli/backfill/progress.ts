@@ -30,7 +30,7 @@ class Progress {
     this.status = status;
     const [atMs, done] = [performance.now(), doneOf(status)];
     const last = this.samples.at(-1);
-    if (done === last?.done || atMs - (last?.atMs ?? 0) < frameMs) return;
+    if (done === last?.done || (this.samples.length > 1 && atMs - (last?.atMs ?? 0) < frameMs)) return;
     if (this.samples.push({ atMs, done }) > samplesKept) this.samples.shift();
   }
 

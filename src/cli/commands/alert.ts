@@ -5,7 +5,7 @@ import { UserError } from "../../model/errors.js";
 import type { Graph } from "../../model/graph.js";
 import { trial } from "../../model/notices.js";
 import type { Runtime } from "../../runtime/runtime.js";
-import { loadReporting, withRuntime } from "../faults.js";
+import { loadReporting, withRuntime } from "../loading.js";
 import type { Exit } from "../session.js";
 import { oneLine, terminal } from "../terminal.js";
 

@@ -1,4 +1,4 @@
-import { assetStatuses } from "../../control/lineage.js";
+import { assetStatuses } from "../../control/assets.js";
 import { UserError } from "../../model/errors.js";
 import { hasLabels, type LabelFilter } from "../../model/graph.js";
 import type { AssetStatus } from "../../model/statuses.js";

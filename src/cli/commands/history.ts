@@ -1,6 +1,5 @@
 // `history` and `output`.
 import { type HistoryEntry, historyOf, outputOf } from "../../control/history.js";
-
 import { nodeNamed } from "../../model/graph.js";
 import { type Exit, type StoreOptions, withRun } from "../session.js";
 import { type Column, durationColumn, printReport, shortHash, styleOf } from "../table.js";

@@ -10,7 +10,7 @@ import { MemoryStore } from "../../store/memory/store.js";
 import { NoStoreError } from "../../store/store.js";
 import { systemWorld } from "../../system/world.js";
 import { chosen } from "../choice.js";
-import { loadReporting, withRuntime } from "../faults.js";
+import { loadReporting, withRuntime } from "../loading.js";
 import { choosePartitions, type RunOptions, runAgain } from "../run/options.js";
 import { type Exit, storeOf, withStore } from "../session.js";
 import { type Column, printTable } from "../table.js";

@@ -1,16 +1,13 @@
-import type { Control } from "../../control/control.js";
 import { publish } from "../../control/publish.js";
 import { graphRecord } from "../../control/published.js";
+import { sourceWarnings } from "../../control/source-warnings.js";
 import { type Definition, withVars } from "../../definition/definition.js";
 import { UserError } from "../../model/errors.js";
-import { type Graph, usesGraphDir } from "../../model/graph.js";
-import { keys, lastName, patterns } from "../../model/keys.js";
-import { clauses, didYouMean } from "../../model/text.js";
+import { usesGraphDir } from "../../model/graph.js";
 import { parseVars } from "../../model/vars.js";
 import { unlessUnreadable } from "../../records/definitions.js";
-import { producerOf } from "../../records/producers.js";
 import { placesOf } from "../../runtime/runtime.js";
-import { loadReporting, withRuntime } from "../faults.js";
+import { loadReporting, withRuntime } from "../loading.js";
 import { noteSchedule } from "../schedule-notes.js";
 import { type Exit, type StoreOptions, storeOf, withStore } from "../session.js";
 import { oneLine, terminal } from "../terminal.js";
@@ -27,34 +24,6 @@ function withGivenVars(all: readonly Definition[], definition: Definition, typed
   const has = ({ graph }: Definition, name: string): boolean => Object.hasOwn(graph.vars ?? {}, name);
   const own = [...(typed ?? [])].filter(([name]) => has(definition, name) || !all.some((each) => has(each, name)));
   return withVars(definition, parseVars(definition.graph, new Map(own.sort())));
-}
-
-async function warnOfUnknownSources({ records }: Control, graph: Graph): Promise<void> {
-  const lister = graph.keying && "from" in graph.keying ? graph.keying.from : [];
-  for (const asset of new Set(graph.sources.map((source) => source.asset).concat(lister))) {
-    if (await records.owners.get(keys.owner(asset))) continue;
-    const known = (await records.owners.list({ pattern: patterns.owners, limit: 10_000 })).map(({ key }) =>
-      lastName(key),
-    );
-    terminal.warn(
-      clauses(`no graph of this store makes ${asset} yet, so ${graph.name} will wait for it`, didYouMean(asset, known)),
-    );
-  }
-}
-
-async function warnOfMismatches({ records }: Control, graph: Graph): Promise<void> {
-  const isTimed = (each: Graph): boolean => each.partitioning.kind !== "none";
-  const others = graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest);
-  const producers = await Promise.all(others.map(({ asset }) => producerOf(records, graph, asset)));
-  const timed = others.find((_, at) => producers[at] && isTimed(producers[at]));
-  if (timed && !isTimed(graph))
-    terminal.warn(
-      `${timed.asset} has time partitions and ${graph.name} has none, so it cannot read it; give ${graph.name} a "partition"`,
-    );
-  if (graph.trigger && isTimed(graph) && !timed && producers.every(Boolean))
-    terminal.warn(
-      `no source of ${graph.name} has time partitions, so its trigger will never start a run; give it a "schedule" instead`,
-    );
 }
 
 export async function publishCommand(files: readonly string[], options: Options): Promise<Exit> {
@@ -101,10 +70,8 @@ export async function publishCommand(files: readonly string[], options: Options)
         terminal.note(`${graph} uses graph.dir and ships no "files", so each worker needs the folder ${places.dir}`);
       if (byGraph.size === 1 && process.stderr.isTTY) await noteSchedule(control, graph, options);
     }
-    for (const { definition } of byGraph.values()) {
-      await warnOfUnknownSources(control, definition.graph);
-      await warnOfMismatches(control, definition.graph);
-    }
+    for (const { definition } of byGraph.values())
+      for (const warning of await sourceWarnings(control, definition.graph)) terminal.warn(warning);
     return 0;
   });
 }

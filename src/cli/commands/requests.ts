@@ -1,11 +1,11 @@
 // The verbs that leave a request record: `start`, `rerun`, `cancel` and `mark`.
 
 import type { Control } from "../../control/control.js";
-import { findRun, nameRun } from "../../control/find.js";
+import { nameRun } from "../../control/find.js";
 import { findGraph } from "../../control/outline.js";
 import { graphRecord } from "../../control/published.js";
-import { rerun } from "../../control/rerun.js";
-import { isDevUp, start } from "../../control/start.js";
+import { rerun, rerunGraph } from "../../control/rerun.js";
+import { start } from "../../control/start.js";
 import type { Receipt } from "../../control/verb.js";
 import { mark } from "../../engine/mark.js";
 import { cancelAndWindUp } from "../../engine/wind-up.js";
@@ -40,7 +40,8 @@ function describe(outcome: RequestOutcome): string {
 }
 
 /** False for a refusal. */
-function report({ id, outcome }: Receipt, subject: object, options: StoreOptions): boolean {
+function report({ id, outcome, warning }: Receipt, subject: object, options: StoreOptions): boolean {
+  if (warning) terminal.warn(warning);
   if (options.json) terminal.json({ request: id, ...subject, outcome });
   if (outcome.kind === "refused") terminal.error(`request ${id}: refused, ${outcome.reason}`);
   else if (!options.json) terminal.print(`request ${id}: ${describe(outcome)}`);
@@ -82,10 +83,9 @@ export function rerunCommand(
   options: StoreOptions & ChoiceFlags & { latest?: boolean },
 ): Promise<Exit> {
   return request(graph, partition, options, async (control, name) => {
-    const latest = options.latest || (await isDevUp(control));
-    const declaring = async () =>
-      latest ? findGraph(control, graph) : (await findRun(control, graph, name.partition)).graph;
-    return rerun(control, name, node, { latest, vars: options.var && parseVars(await declaring(), options.var) });
+    const { latest } = options;
+    const vars = options.var && parseVars(await rerunGraph(control, name, latest), options.var);
+    return rerun(control, name, node, { latest, vars });
   });
 }
 
@@ -104,11 +104,6 @@ export function startCommand(
     if (!report(receipt, { graph }, options)) return 1;
     const started = receipt.outcome.kind === "started" ? receipt.outcome.partitions : [];
     const [partition] = started;
-    // A time stands for a run of each key, and the request's record lists them.
-    const asked =
-      vars && !options.stale && (await control.records.requests.get(keys.request(receipt.id)))?.value.request;
-    if (asked && asked.kind === "start" && started.length < asked.partitions.length)
-      terminal.warn("a run that exists keeps its variables; --stale changes them, and makes again what uses them");
     await warnIfEarly(control, graph, started);
     if (partition !== undefined) await noteWhatIsNext(control, { graph, partition }, options);
     return 0;

@@ -5,7 +5,7 @@ import { quote } from "../../model/text.js";
 import { boundsIn, firingsAfter } from "../../model/timeline.js";
 import { firstInstant, wallTime } from "../../model/zone.js";
 import { onlyGraph } from "../../runtime/runtime.js";
-import { loadReporting, withRuntime } from "../faults.js";
+import { loadReporting, withRuntime } from "../loading.js";
 import type { Exit } from "../session.js";
 import { type Column, printReport } from "../table.js";
 

@@ -1,5 +1,5 @@
 import type { Control } from "../../control/control.js";
-import { keyedRuns, nameRun } from "../../control/find.js";
+import { keyedRuns, type ListedRun, nameRun } from "../../control/find.js";
 import { findGraph } from "../../control/outline.js";
 import { graphStatuses, partitionSummaries, statusOf, summaryOf } from "../../control/status.js";
 import { UsageError, UserError } from "../../model/errors.js";
@@ -88,6 +88,22 @@ const nodeColumns: Column<NodeStatus>[] = [
   { title: "WAITS FOR", cell: (row) => row.waits_for },
 ];
 
+function refuseLabels({ tag, owner }: Options): void {
+  if (tag !== undefined || owner !== undefined)
+    throw new UsageError("--tag and --owner pick graphs or nodes, and not runs; leave the graph out, or name one run");
+}
+
+async function showKeyed(control: Control, graph: string, runs: readonly ListedRun[], options: Options): Promise<void> {
+  refuseLabels(options);
+  if (runs.length === 0)
+    throw new UserError(`${(await findGraph(control, graph)).name} has no run for ${options.key?.join(" or ")} there`);
+  printReport(
+    options,
+    runColumns,
+    runs.map((run) => summaryOf(run, run.run)),
+  );
+}
+
 async function showRun(control: Control, graph: string, partition: string, options: Options): Promise<void> {
   const [key, ...others] = options.key ?? [];
   const name = await nameRun(
@@ -97,12 +113,7 @@ async function showRun(control: Control, graph: string, partition: string, optio
   );
   const ofTime = keyOf(name.partition) === undefined ? await keyedRuns(control, graph, { time: name.partition }) : [];
   const picked = ofTime.filter((run) => options.key?.includes(keyOf(run.partition) ?? "") ?? true);
-  if (ofTime.length > 0)
-    return printReport(
-      options,
-      runColumns,
-      picked.map((run) => summaryOf(run, run.run)),
-    );
+  if (ofTime.length > 0) return showKeyed(control, graph, picked, options);
   const whole = await statusOf(control, name);
   const status = {
     ...whole,
@@ -127,21 +138,12 @@ async function showRun(control: Control, graph: string, partition: string, optio
 }
 
 async function showGraph(control: Control, graph: string, options: Options): Promise<void> {
-  if (options.tag !== undefined || options.owner !== undefined)
-    throw new UsageError(
-      "--tag and --owner pick graphs or nodes, and not runs; leave the graph out, or add a partition",
-    );
+  const from = options.from && (await nameRun(control, graph, options.from)).partition;
   if (options.key) {
     const runs = await keyedRuns(control, graph, { keys: options.key, limit: options.limit });
-    if (runs.length === 0)
-      throw new UserError(`${(await findGraph(control, graph)).name} has no run for ${options.key.join(" or ")}`);
-    return printReport(
-      options,
-      runColumns,
-      runs.reverse().map((run) => summaryOf(run, run.run)),
-    );
+    return showKeyed(control, graph, runs.filter(({ partition }) => partition >= (from ?? "")).reverse(), options);
   }
-  const from = options.from && (await nameRun(control, graph, options.from)).partition;
+  refuseLabels(options);
   const rows = await partitionSummaries(control, graph, from, options.limit);
   printReport(options, runColumns, rows);
   if (options.json) return;

@@ -1,5 +1,5 @@
 import { edgeCount } from "../../model/graph.js";
-import { loadReporting, withRuntime } from "../faults.js";
+import { loadReporting, withRuntime } from "../loading.js";
 import { drawGraph } from "../mermaid.js";
 import type { Exit } from "../session.js";
 import { terminal } from "../terminal.js";

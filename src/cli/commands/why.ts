@@ -1,7 +1,6 @@
 import type { Control } from "../../control/control.js";
 import type { Finding } from "../../control/explanation.js";
 import { nameRun } from "../../control/find.js";
-
 import { resumeWords } from "../../control/resume.js";
 import { publishedToday, type Today } from "../../control/today.js";
 import { explainNode } from "../../control/why.js";
@@ -11,7 +10,7 @@ import { keys, runLabel } from "../../model/keys.js";
 import type { RunName } from "../../model/records.js";
 import { shorten, someOf } from "../../model/text.js";
 import { placesOf } from "../../runtime/runtime.js";
-import { withRuntime } from "../faults.js";
+import { withRuntime } from "../loading.js";
 import { type Exit, noteLatest, type StoreOptions, storeOf, suggestion, withStore } from "../session.js";
 import { styleOf } from "../table.js";
 import { harmless, indent, oneLine, terminal } from "../terminal.js";

@@ -1,13 +1,15 @@
 // A daemon that publishes its files again whenever they change.
+
 import type { Control } from "../../control/control.js";
 import { publish } from "../../control/publish.js";
+import { sourceWarnings } from "../../control/source-warnings.js";
 import type { Journal } from "../../daemon/journal.js";
 import { readGraphFile } from "../../definition/file.js";
 import { UserError } from "../../model/errors.js";
 import { clauses } from "../../model/text.js";
 import { placesOf } from "../../runtime/runtime.js";
 import { Turns } from "../../store/turns.js";
-import { type Loaded, loadFile, printFaults, withRuntime } from "../faults.js";
+import { type Loaded, loadFile, printFaults, withRuntime } from "../loading.js";
 import { type Exit, storeOf } from "../session.js";
 import { shortHash } from "../table.js";
 import { type DaemonFlags, runDaemon } from "./command.js";
@@ -59,6 +61,8 @@ async function republish(
         ? "published"
         : "unchanged";
       log("info", outcome, `${fields.graph}: ${outcome} ${shortHash(definition.hash)}, from ${file}`, fields);
+      for (const warning of await sourceWarnings(control, definition.graph))
+        log("warn", "definition_warning", warning, fields);
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
       log("error", "publish_failed", error.message, fields);

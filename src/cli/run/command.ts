@@ -1,8 +1,7 @@
 import { resolve } from "node:path";
+import { admit } from "../../control/admit.js";
 import type { Control } from "../../control/control.js";
-import { withKeys } from "../../control/keyed.js";
 import { heldUpByOwnPast } from "../../control/own-past.js";
-import { ownAssets } from "../../control/owners.js";
 import { Planner } from "../../control/plan.js";
 import { type Prepared, prepareRun } from "../../control/prepare-run.js";
 import type { Definition } from "../../definition/definition.js";
@@ -16,13 +15,13 @@ import { startForeground } from "../../runtime/foreground.js";
 import { onlyGraph, placesOf, type Runtime } from "../../runtime/runtime.js";
 import { slotsOf } from "../arguments.js";
 import { chosen } from "../choice.js";
-import { loadReporting, withRuntime } from "../faults.js";
+import { loadReporting, withRuntime } from "../loading.js";
 import { type Exit, storeOf, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
 import { advise } from "./advice.js";
 import { Interruption } from "./interruption.js";
 import { LiveReporter } from "./live.js";
-import { checkNames, choosePartitions, type RunOptions, runAgain } from "./options.js";
+import { checkNames, choosePartitions, type RunOptions, resumeLine, runAgain } from "./options.js";
 import { jsonReporter, lineReporter, listenerFor, type Reporter } from "./reporter.js";
 import { interruptedRuns } from "./stored.js";
 
@@ -87,6 +86,8 @@ function turnsFor(graph: Graph): () => { readonly take: InTurn; pass(): void } {
 interface Served {
   /** Of the runs that settled. */
   readonly states: readonly RunState[];
+  /** How many partitions, from the first on, were started or moved as the flags say. */
+  readonly reached: number;
   /** Why the later partitions were left waiting. */
   readonly heldUp: string | undefined;
 }
@@ -106,6 +107,7 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
       : lineReporter;
 
   const states: RunState[] = [];
+  const prepared = new Set<string>();
   const remaining = partitions.entries();
   const serving: Promise<unknown>[] = [];
   let heldUp: string | undefined;
@@ -113,7 +115,8 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
   const lane = async (): Promise<void> => {
     for (const [at, partition] of remaining) {
       const turn = nextTurn();
-      const served = servePartition(control, engine, reporter, job, partition, turn.take).finally(turn.pass);
+      const take: InTurn = (prepare) => turn.take(() => prepare().finally(() => prepared.add(partition)));
+      const served = servePartition(control, engine, reporter, job, partition, take).finally(turn.pass);
       serving.push(served);
       const state = await served;
       if (!state) return;
@@ -132,21 +135,18 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
   await engine.stop().catch(interruption.fault);
   await Promise.all(lanes);
   reporter.close?.();
-  return { states, heldUp };
+  const unreached = partitions.findIndex((partition) => !prepared.has(partition));
+  return { states, heldUp, reached: unreached === -1 ? partitions.length : unreached };
 }
 
 async function runDefinition(control: Control, runtime: Runtime, asked: Job): Promise<Exit> {
   const { file, definition } = asked;
-  const { partitions, warning, note } = await withKeys(control, definition.graph, asked.partitions, asked.options.key);
+  const { partitions, warning } = await admit(control, definition, asked.partitions, asked.options);
   if (warning) terminal.warn(warning);
-  if (partitions.length === 0) terminal.note(`${definition.graph.name} has no keys now, so there is nothing to make`);
-  await ownAssets(control, definition.graph, asked.options.takeAssets ?? false);
-  await note();
   const { options, taughtRetry } = await advise(control, file, definition, partitions, asked.options);
-  await control.records.definitions.put(definition);
 
   const interruption = new Interruption();
-  const { states, heldUp } = await serveAll(control, runtime, { ...asked, partitions, options }, interruption);
+  const { states, heldUp, reached } = await serveAll(control, runtime, { ...asked, partitions, options }, interruption);
   interruption.throwFault();
   if (heldUp) terminal.error(heldUp);
   else if (states.length < partitions.length) {
@@ -155,7 +155,7 @@ async function runDefinition(control: Control, runtime: Runtime, asked: Job): Pr
       (await workingDaemon(records, world)) && (await wasPublished(records, definition.graph.name, definition.hash));
     const daemon = goesOn ? ' The daemon goes on with what had begun, unless you "freshet cancel" it.' : "";
     if (!interruption.isQuiet)
-      terminal.note(`interrupted.${daemon} To resume:\n  ${runAgain(file, partitions, options)}`);
+      terminal.note(`interrupted.${daemon} To resume:\n  ${resumeLine(file, partitions, reached, options)}`);
     return 130;
   }
   if (states.every((state) => state === "complete")) return 0;

@@ -79,3 +79,18 @@ export function runAgain(
     ...flags,
   );
 }
+
+/** The runs that were `reached` have been moved, and the others have yet to be. */
+export function resumeLine(file: string, partitions: readonly string[], reached: number, options: RunOptions): string {
+  const { stale, retryFailed, all, rerun = [] } = options;
+  const given = [
+    stale && "--stale",
+    retryFailed && "--retry-failed",
+    all && "--all",
+    ...rerun.flatMap((node) => ["--rerun", node]),
+  ];
+  const flags = reached < partitions.length ? given.filter((flag) => typeof flag === "string") : [];
+  const wouldRepeat = reached > 0 && flags.length > 0 && (all || rerun.length > 0);
+  if (!wouldRepeat) return runAgain(file, partitions, options, ...flags);
+  return `${runAgain(file, partitions.slice(0, reached), options)}; ${runAgain(file, partitions.slice(reached), options, ...flags)}`;
+}

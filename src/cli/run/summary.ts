@@ -3,9 +3,7 @@
 import type { Control } from "../../control/control.js";
 import { lastLogLines } from "../../control/logs.js";
 import { firstFailedMember } from "../../model/failed-member.js";
-
 import { runLabel } from "../../model/keys.js";
-
 import type { RunView } from "../../model/run-view.js";
 import type { NodeState } from "../../model/statuses.js";
 import { plural, shorten } from "../../model/text.js";

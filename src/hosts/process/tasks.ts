@@ -4,7 +4,6 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { codeOf, type Draft, type NodeCode } from "../../authoring/draft.js";
 import { BusyMap } from "../../model/busy-map.js";
 import { present } from "../../model/errors.js";
-
 import { graphsState } from "../../state/checks.js";
 import { openStore, type StoreAddress } from "../../store/location.js";
 import type { Bucket } from "../../store/store.js";

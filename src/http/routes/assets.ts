@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { assetDetail, withStaleness } from "../../control/asset-detail.js";
-import { assetStatuses } from "../../control/lineage.js";
+import { assetStatuses } from "../../control/assets.js";
 import { present } from "../../model/errors.js";
 import { type Graph, hasLabels, type Node } from "../../model/graph.js";
 import { byKey, keyedPage } from "../paging.js";

@@ -128,7 +128,7 @@ export const graphRoutes = [
         from,
         to,
         total: work.length,
-        keys,
+        key_count: keys,
         warning,
         left,
         left_failed: leftFailed,

@@ -2,7 +2,8 @@
 import * as z from "zod";
 import type { Control } from "../../control/control.js";
 import { gridColumns, partitionsOf } from "../../control/grid.js";
-import { keyColumns, knownKeys, requireKeys } from "../../control/key-grid.js";
+import { keyColumns, knownKeys } from "../../control/key-grid.js";
+import { requireKeys } from "../../control/keyed.js";
 import { findGraph } from "../../control/outline.js";
 import { UsageError } from "../../model/errors.js";
 import type { Graph } from "../../model/graph.js";

@@ -1,6 +1,5 @@
 import * as z from "zod";
-import { openLog, pageAfter, pageUpTo, partsFrom, searchLog } from "../../control/log-pages.js";
-import { loggedAttempts } from "../../control/run-detail.js";
+import { loggedAttempts, openLog, pageAfter, pageUpTo, partsFrom, searchLog } from "../../control/log-pages.js";
 import { UsageError } from "../../model/errors.js";
 import { byPlace, placedPage, whole } from "../paging.js";
 import { route } from "../route.js";
@@ -28,7 +27,7 @@ export const logRoutes = [
     async ({ control, params, query }) => {
       const { after, up_to } = query;
       if (after !== undefined && up_to !== undefined) throw new UsageError("give after or up_to, not both");
-      const { name, isOpen, ...log } = openLog(...(await findNode(control, params)), query);
+      const { name, isOpen, ...log } = await openLog(control, ...(await findNode(control, params)), query);
       const page = await (after === undefined ? pageUpTo(control, name, up_to) : pageAfter(control, name, after));
       return { ...log, ...page, open: isOpen };
     },
@@ -43,7 +42,7 @@ export const logRoutes = [
       answer: shapes.LogMatches,
     },
     async ({ control, params, query }) => {
-      const { name } = openLog(...(await findNode(control, params)), query);
+      const { name } = await openLog(control, ...(await findNode(control, params)), query);
       const { items, next } = await searchLog(control, name, query.q, query.cursor);
       return { items, next: next?.toString() };
     },
@@ -59,7 +58,7 @@ export const logRoutes = [
     },
     async ({ context, control, params, query }) => {
       const [view, node] = await findNode(control, params);
-      const parts = partsFrom(control.records.blobs, openLog(view, node, query).name, 0);
+      const parts = partsFrom(control.records.blobs, (await openLog(control, view, node, query)).name, 0);
       const stream = new ReadableStream<Uint8Array>({
         async pull(controller) {
           const { done, value } = await parts.next();
@@ -84,7 +83,12 @@ export const logRoutes = [
     },
     async ({ control, params, query }) => {
       const [view, node] = await findNode(control, params);
-      const logs = await loggedAttempts(control, view, node, openLog(view, node, { member: query.member }).member);
+      const logs = await loggedAttempts(
+        control,
+        view,
+        node,
+        (await openLog(control, view, node, { member: query.member })).member,
+      );
       return placedPage(logs.reverse(), query);
     },
   ),

@@ -1,19 +1,16 @@
 import * as z from "zod";
 import type { Control } from "../../control/control.js";
+import type { Effect } from "../../control/effect.js";
 import { findRun, nameRun } from "../../control/find.js";
 import { historyOf, outputOf } from "../../control/history.js";
-import { markEffect } from "../../control/mark.js";
 import { findGraph } from "../../control/outline.js";
-import { graphRecord } from "../../control/published.js";
-import { rerun, rerunEffect } from "../../control/rerun.js";
+import { rerun, rerunEffect, rerunGraph } from "../../control/rerun.js";
 import { itemsOfMembers, membersOf } from "../../control/run-detail.js";
-import { isDevUp } from "../../control/start.js";
 import { storedToday } from "../../control/today.js";
 import { explainNode } from "../../control/why.js";
-import { mark } from "../../engine/mark.js";
-import { type Node, nodeNamed, reachable } from "../../model/graph.js";
+import { mark, previewMark } from "../../engine/mark.js";
+import { type Node, nodeNamed } from "../../model/graph.js";
 import { childOf, jsonNull } from "../../model/json.js";
-import { keys } from "../../model/keys.js";
 import type { RunView } from "../../model/run-view.js";
 import { shellWord } from "../../model/text.js";
 import { byPlace, keyedPage, placedPage, whole } from "../paging.js";
@@ -32,19 +29,9 @@ export async function findNode(
   return [view, nodeNamed(view.graph, params.node)];
 }
 
-function effectOf(view: RunView, marked: readonly string[], raised: readonly string[]) {
-  const changed = new Set([...marked, ...raised]);
-  const isHeldUp = (node: Node): boolean => ["blocked", "waiting"].includes(view.stateOf(node));
-  const from = view.graph.nodes.filter(({ name }) => changed.has(name));
-  const behind = Array.from(
-    reachable(from, ({ dependents }) => dependents.filter(isHeldUp)),
-    ({ name }) => name,
-  );
-  return {
-    marked,
-    remade: raised.filter((name) => !marked.includes(name)),
-    unblocked: behind.filter((name) => !changed.has(name)),
-  };
+function previewed(effect: Effect | string): Effect {
+  if (typeof effect === "string") throw new HttpError(409, effect);
+  return effect;
 }
 
 const dry_run = z.boolean().optional().describe("Answer with the effect, and change nothing");
@@ -129,12 +116,11 @@ export const nodeRoutes = [
     },
     async ({ control, params, body }) => {
       const view = await findRun(control, params.graph, params.partition);
-      const latest = body.latest || (await isDevUp(control));
-      nodeNamed(latest ? await findGraph(control, params.graph) : view.graph, params.node);
-      if (!body.dry_run) return granted(await rerun(control, view.ref, params.node, { latest, vars: body.vars }));
-      const raised = await rerunEffect(control, view, params.node, { latest, vars: body.vars });
-      if (typeof raised === "string") throw new HttpError(409, raised);
-      return effectOf(view, [], raised);
+      const { latest, vars } = body;
+      nodeNamed(await rerunGraph(control, view.ref, latest), params.node);
+      return body.dry_run
+        ? previewed(await rerunEffect(control, view, params.node, { latest, vars }))
+        : granted(await rerun(control, view.ref, params.node, { latest, vars }));
     },
   ),
   route(
@@ -148,20 +134,9 @@ export const nodeRoutes = [
     },
     async ({ control, params, body, json }) => {
       const { graph, partition, node } = params;
-      const today = await findGraph(control, graph);
-      const output = (json && childOf(json, "output")) ?? jsonNull;
-      if (!body.dry_run) return granted(await mark(control, { graph, partitions: partition, node, output }));
-      const isNew = !(await control.records.runs.get(keys.run(await nameRun(control, graph, partition))));
-      if (isNew && (await graphRecord(control, graph)))
-        return { marked: [nodeNamed(today, node).name], remade: [], unblocked: [] };
-      const [view] = await findNode(control, params);
-      const effect = await markEffect(control, view, node);
-      if (typeof effect === "string") throw new HttpError(409, effect);
-      return effectOf(
-        view,
-        [node],
-        Array.from(effect.raise, ({ name }) => name),
-      );
+      await findGraph(control, graph);
+      const asked = { graph, partitions: partition, node, output: (json && childOf(json, "output")) ?? jsonNull };
+      return body.dry_run ? previewed(await previewMark(control, asked)) : granted(await mark(control, asked));
     },
   ),
 ];

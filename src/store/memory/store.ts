@@ -16,7 +16,6 @@ import {
   type Store,
 } from "../store.js";
 import { type StoredChange, Watchers } from "../watchers.js";
-
 import { type MemoryBlobs, memoryBlobs } from "./blobs.js";
 
 interface Slot extends StoredChange {

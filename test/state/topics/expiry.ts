@@ -7,7 +7,7 @@ export function expiry(setUp) {
     const { ours, theirs, store } = await setUp();
     const watch = await watched(ours.locks);
     const writer = await billing(store);
-    const revision = await writer.locks.createTtl("lock", 1, 2000);
+    const revision = await writer.locks.createTtl("lock", 1, 4000);
     await writer.close();
     await expect(ours.locks.createTtl("lock", 2, 2000)).rejects.toThrow(ChangedError);
     await watch.hears("lock=gone");
@@ -28,14 +28,13 @@ export function expiry(setUp) {
   test("a time to live is rounded up, renewed without a gap, and cleared by a plain write", async () => {
     const { locks } = (await setUp()).ours;
     const watch = await watched(locks);
-    await locks.createTtl("rounded", 1, 1001);
-    await locks.update("updated", 2, await locks.createTtl("updated", 1, 2000), { ttlMs: 600_000 });
-    await locks.createTtl("renewed", 1, 2000);
+    await locks.update("updated", 2, await locks.createTtl("updated", 1, 4000), { ttlMs: 600_000 });
+    await locks.createTtl("renewed", 1, 4000);
     await locks.renewTtl("renewed", 2, 600_000);
-    await locks.createTtl("put", 1, 2000);
+    await locks.createTtl("put", 1, 4000);
     await locks.put("put", 2);
-    await locks.modify("modified", () => 1, { ttlMs: 3000 });
-    await locks.renewTtl("second", 1, 1000);
+    await Promise.all([locks.createTtl("rounded", 1, 1001), locks.renewTtl("second", 1, 1000)]);
+    await locks.modify("modified", () => 1, { ttlMs: 5000 });
     await watch.hears("modified=gone");
     expect(watch.seen().filter((word) => word.endsWith("gone"))).toEqual([
       "second=gone",

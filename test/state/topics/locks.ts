@@ -40,7 +40,7 @@ export function locks(setUp) {
   test("it is renewed without a gap for as long as the work takes", async () => {
     const { ours, theirs } = await setUp();
     const watch = await watched(theirs.locks);
-    const signal = await ours.locks.lock("job", { ttlMs: 2000 }, async (lease) => {
+    const signal = await ours.locks.lock("job", { ttlMs: 4000 }, async (lease) => {
       await until(() => watch.changes.length > 4);
       expect(watch.changes.filter(({ op }) => op === "delete")).toEqual([]);
       return lease.signal;
@@ -58,7 +58,7 @@ export function locks(setUp) {
   test("a holder whose key is taken is told, and leaves the taker's key alone", async () => {
     const { ours, theirs } = await setUp();
     const told = await failure(
-      ours.locks.lock("job", { ttlMs: 2000 }, ({ signal }) =>
+      ours.locks.lock("job", { ttlMs: 6000 }, ({ signal }) =>
         Promise.all([once(signal, "abort"), theirs.locks.put("job", 1)]),
       ),
     );

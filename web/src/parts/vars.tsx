@@ -34,9 +34,12 @@ function parse(text: string, like: unknown): unknown {
 }
 
 /** What a run has once it is moved to a definition: the defaults, and what it was given that still fits. */
-export function varsAfterMove(defaults: Vars = {}, run: { vars?: Vars; given?: readonly string[] } = {}): Vars {
+export function varsAfterMove(defaults: Vars = {}, run: { vars?: Vars; given_vars?: readonly string[] } = {}): Vars {
   const fits = (name: string): boolean => kindOf(defaults[name]) === kindOf(run.vars?.[name]);
-  return { ...defaults, ...Object.fromEntries(run.given?.filter(fits).map((name) => [name, run.vars?.[name]]) ?? []) };
+  return {
+    ...defaults,
+    ...Object.fromEntries(run.given_vars?.filter(fits).map((name) => [name, run.vars?.[name]]) ?? []),
+  };
 }
 
 interface FieldProps {

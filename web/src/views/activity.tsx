@@ -60,7 +60,7 @@ const columns: Column<Entry>[] = [
 export function Activity() {
   const empty = (
     <Empty title="Nobody has asked for anything yet">
-      Each start, rerun, cancel, mark and backfill is listed here, with who asked.
+      Each publish, start, rerun, cancel, mark and backfill is listed here, with who asked.
     </Empty>
   );
   return (

@@ -30,7 +30,7 @@ const actions = {
   remake: "Make again",
 };
 
-function Work({ total, keys, warning, left, left_failed, work }: Api["BackfillPlan"]) {
+function Work({ total, key_count: keys, warning, left, left_failed, work }: Api["BackfillPlan"]) {
   const hint = left_failed > 0 && ` It leaves ${plural(left_failed, "run")} that failed or was cancelled.`;
   if (total === 0)
     return (

@@ -1,5 +1,5 @@
 import { useQuery } from "@tanstack/react-query";
-import { useState } from "react";
+import { useRef, useState } from "react";
 import { Redirect, useSearch } from "wouter";
 import { ApiError, get, paths, useApi, withQuery } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
@@ -46,7 +46,17 @@ const worstNode = ({ nodes }: Detail): string | undefined =>
       .find(Boolean) ?? nodes[0]
   )?.node;
 
-function Facts({ requested_at, settled_at, partial, definition, published, node_count, nodes, vars, given }: Detail) {
+function Facts({
+  requested_at,
+  settled_at,
+  partial,
+  definition,
+  published,
+  node_count,
+  nodes,
+  vars,
+  given_vars,
+}: Detail) {
   const stale = nodes.filter((node) => node.stale).length;
   return (
     <>
@@ -68,7 +78,7 @@ function Facts({ requested_at, settled_at, partial, definition, published, node_
         Definition <code>{definition.slice(0, 12)}</code>
         {published && published !== definition && ", since replaced"}
       </span>
-      <VarValues vars={vars} given={given} />
+      <VarValues vars={vars} given={given_vars} />
     </>
   );
 }
@@ -126,7 +136,11 @@ function Body({ run, chosen }: { readonly run: Detail; readonly chosen: string |
 export function Run({ name, node }: { readonly name: RunName; readonly node: string | undefined }) {
   const result = useApi<"Run">(paths.run(name));
   const search = useSearch();
-  const { data: run, error } = result;
+  const { data: run } = result;
+  // A read that is repeated clears the error meanwhile, and "Start…" would go from under the pointer.
+  const lastError = useRef(result.error);
+  if (!result.isFetching) lastError.current = result.error;
+  const error = lastError.current;
   const key = keyOf(name.partition);
   const isAbsent = error instanceof ApiError && error.status === 404;
   const graph = useQuery({

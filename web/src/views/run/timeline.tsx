@@ -21,7 +21,7 @@ export function Timeline({ run, selected, hrefOf }: Props) {
   const critical = new Set(run.critical_path);
   const bars = run.nodes
     .flatMap((node) => {
-      const { started_at_ms: last, first_started_at_ms: first = last, ended_at_ms: end = nowMs } = node;
+      const { started_at_ms: last, first_started_at_ms: first = last, terminated_at_ms: end = nowMs } = node;
       return first === undefined || last === undefined ? [] : { node, first, last, end: Math.max(end, last) };
     })
     .sort((a, b) => a.first - b.first);

@@ -2,39 +2,35 @@
 
 import { formatDuration, formatTime } from "../model/duration.js";
 import { type Graph, type Node, shownLabels, upstreamAssets } from "../model/graph.js";
+import { afterTimes, timeOf } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { NodeRecord } from "../model/records.js";
 import type { AssetStatus } from "../model/statuses.js";
-
+import { unlessUnreadable } from "../records/definitions.js";
+import { latestFirst } from "../records/newest.js";
 import { definitionOf } from "../records/producers.js";
 import type { Control } from "./control.js";
 import { graphNames } from "./find.js";
 import { graphRecord } from "./published.js";
 
-const pageSize = 20;
+const recordsOf = ({ records }: Control, { partitioning }: Graph, asset: string): ReturnType<typeof latestFirst> =>
+  latestFirst(records, asset, partitioning.kind === "none" ? "~" : afterTimes);
 
-/** The record of the latest partition that succeeded, and of the latest that has any. */
-async function newestRecords({ records }: Control, graph: Graph, asset: string): Promise<[string, NodeRecord][]> {
-  const found: [string, NodeRecord][] = [];
-  // The keys of times start with a digit, and sort before all others.
-  const upTo = graph.partitioning.kind === "none" ? "~" : "9~";
-  for (
-    let from: string | undefined = keys.record({ graph: graph.name, partition: upTo }, { name: "", asset });
-    from;
-  ) {
-    const page: Awaited<ReturnType<typeof records.outcomes.list>> = await records.outcomes.list({
-      pattern: patterns.asset(asset),
-      from,
-      reverse: true,
-      limit: pageSize + 1,
-    });
-    for (const { key, value } of page.slice(0, pageSize)) {
-      if (found.length === 0 || value.status === "succeeded") found.push([lastName(key), value]);
-      if (value.status === "succeeded") return found;
-    }
-    from = page[pageSize]?.key;
+/** The latest partition that succeeded, with its record. */
+async function lastMade(control: Control, graph: Graph, asset: string): Promise<readonly [string, NodeRecord] | []> {
+  for await (const found of recordsOf(control, graph, asset)) if (found[1].status === "succeeded") return found;
+  return [];
+}
+
+/** The latest partition if it failed, or with keys any of its time that did. */
+async function lastFailed(control: Control, graph: Graph, asset: string): Promise<string | undefined> {
+  let time: string | undefined;
+  for await (const [partition, { status }] of recordsOf(control, graph, asset)) {
+    time ??= timeOf(partition);
+    if (timeOf(partition) !== time) break;
+    if (status === "failed") return partition;
   }
-  return found;
+  return undefined;
 }
 
 async function dueAfter(
@@ -50,8 +46,7 @@ async function dueAfter(
 
 /** When it is, or was, late. */
 export async function dueMsOf(control: Control, graph: Graph, node: Node, asset: string): Promise<number | undefined> {
-  const newest = await newestRecords(control, graph, asset);
-  return dueAfter(control, graph, node, newest.find(([, { status }]) => status === "succeeded")?.[1]);
+  return dueAfter(control, graph, node, (await lastMade(control, graph, asset))[1]);
 }
 
 export async function assetStatus(
@@ -62,9 +57,7 @@ export async function assetStatus(
   downstream: readonly string[],
 ): Promise<AssetStatus> {
   const { records, world } = control;
-  const newest = await newestRecords(control, graph, asset);
-  const [partition, made] = newest.find(([, { status }]) => status === "succeeded") ?? [];
-  const [failedPartition] = newest.find(([, { status }]) => status === "failed") ?? [];
+  const [partition, made] = await lastMade(control, graph, asset);
   const dueMs = await dueAfter(control, graph, node, made);
   const checks = node.checks
     .filter(({ check }) => check?.asset === asset)
@@ -92,7 +85,7 @@ export async function assetStatus(
     ...shownLabels(node),
     partition,
     made_at: made && formatTime(made.terminated_at_ms),
-    failed_partition: failedPartition,
+    failed_partition: await lastFailed(control, graph, asset),
     fresh_within: node.freshWithinMs === undefined ? undefined : formatDuration(node.freshWithinMs),
     freshness: dueMs === undefined ? undefined : world.clock.now() > dueMs ? "late" : made && "fresh",
     checks: await Promise.all(checks),
@@ -115,7 +108,7 @@ export async function assetCatalogue(control: Control): Promise<Catalogue> {
   const makers = new Map<string, [Graph, Node]>();
   const downstream = new Map<string, string[]>();
   for (const name of await graphNames(control)) {
-    const graph = await definitionOf(records, name);
+    const graph = await definitionOf(records, name).catch(unlessUnreadable);
     for (const node of graph?.nodes ?? []) {
       for (const asset of node.assets) {
         if (!graph || owners.get(asset) !== name) continue;

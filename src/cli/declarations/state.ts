@@ -1,28 +1,17 @@
 // The arguments and help of `freshet state`.
 import { type Command, Option } from "commander";
-import { duration, repeated, storeOption, wholeNumber } from "../arguments.js";
-import type { Exit } from "../session.js";
+import { duration, repeated, wholeNumber } from "../arguments.js";
+import type { Kit } from "../command-kit.js";
 
-const load = (): Promise<typeof import("./commands.js")> => import("./commands.js");
+const load = (): Promise<typeof import("../state/commands.js")> => import("../state/commands.js");
 const patternHelp = "a key whose names may be * or, last, ** (default: every key)";
 
-export function addStateCommands(program: Command, finish: (exit: Exit) => void): void {
-  const state = program
-    .command("state")
-    .description("Read, write and watch State, the key-value store that programs share")
-    .addHelpText("after", `\nExample:\n  freshet state put billing.cursors orders '{"offset": 42}'`);
-
-  const command = (name: string, description: string, example: string): Command =>
-    state
-      .command(name)
-      .description(description)
-      .option("--json", "print JSON lines")
-      .addHelpText("after", `\nExample:\n  freshet state ${name} ${example}`);
-  const stateCommand = (...given: Parameters<typeof command>): Command =>
-    command(...given)
-      .argument("<module.state>", "the state, as in billing.cursors")
-      .addOption(storeOption());
-  const keyCommand = (...given: Parameters<typeof command>): Command =>
+export function addState(parent: Kit): void {
+  const kit = parent.group("state", "Read, write and watch State, the key-value store that programs share");
+  const { finish } = kit;
+  const stateCommand = (...given: Parameters<Kit["command"]>): Command =>
+    kit.storeCommand(...given).argument("<module.state>", "the state, as in billing.cursors");
+  const keyCommand = (...given: Parameters<Kit["command"]>): Command =>
     stateCommand(...given).argument("<key>", "the key");
   const writeCommand = (verb: "put" | "create" | "update", description: string, example: string): Command =>
     keyCommand(verb, description, example)
@@ -55,11 +44,12 @@ export function addStateCommands(program: Command, finish: (exit: Exit) => void)
     .option("--key-ttl", "let its keys have a time to live; this cannot be undone")
     .action(async (name, options) => finish(await (await load()).declareCommand(name, options)));
 
-  command(
-    "grants",
-    "Print the least nats-server permissions for a module, or for a daemon, worker or viewer",
-    "billing.cursors billing.locks --reads shop.orders",
-  )
+  kit
+    .command(
+      "grants",
+      "Print the least nats-server permissions for a module, or for a daemon, worker or viewer",
+      "billing.cursors billing.locks --reads shop.orders",
+    )
     .argument("[module.state...]", "the states that it declares; a node's bucket is module.state_node")
     .option("--reads <module.state>", "a state that it only reads; may be repeated", repeated)
     .addOption(
@@ -73,5 +63,5 @@ export function addStateCommands(program: Command, finish: (exit: Exit) => void)
     .option("--no-create", 'leave making the buckets to "freshet state declare"')
     .option("--domain <name>", "their JetStream domain, if the user connects to a server outside it")
     .option("--inbox-prefix <prefix>", "the connection's inboxPrefix")
-    .action(async (names, options) => finish((await import("./grants.js")).grantsCommand(names, options)));
+    .action(async (names, options) => finish((await import("../state/grants.js")).grantsCommand(names, options)));
 }

@@ -1,0 +1,86 @@
+// Graph files, loaded for a command that says what is wrong with them.
+import type { Definition } from "../definition/definition.js";
+import { DefinitionError, type Fault } from "../definition/faults.js";
+import { UsageError, UserError } from "../model/errors.js";
+import { fixedReads } from "../model/footprint.js";
+import { plural, quote } from "../model/text.js";
+import { graphsNamed, placesOf, Runtime, type RuntimeOptions } from "../runtime/runtime.js";
+import type { StoreAddress } from "../store/location.js";
+import { matchesNothing } from "../system/disk.js";
+import { printFault } from "./faults.js";
+import { harmless, oneLine, terminal } from "./terminal.js";
+
+export interface Loaded {
+  /** None if it has a fault. */
+  readonly definitions: readonly Definition[];
+  /** Why the file could not be read at all. */
+  readonly error?: string;
+  readonly faults: readonly Fault[];
+  /** Warnings about the files beside it. */
+  readonly doubts: readonly string[];
+}
+
+/** A path that is misspelt would leave its node fresh for ever. */
+async function idleReads(file: string, { graph }: Definition): Promise<string[]> {
+  const idle: string[] = [];
+  const { dir } = placesOf(file);
+  for (const [pattern, node] of graph.nodes.some(({ reads }) => reads.length > 0) ? fixedReads(graph, dir) : []) {
+    if (await matchesNothing(dir, pattern))
+      idle.push(`${file}: node ${quote(node.name)}: "reads" has ${quote(pattern)}, which matches no file in ${dir}`);
+  }
+  return idle;
+}
+
+interface LoadOptions {
+  readonly graph?: string | undefined;
+  /** They cost a second parse, so they are asked for. */
+  readonly warnings: boolean;
+}
+
+export async function loadFile(runtime: Runtime, file: string, { graph, warnings }: LoadOptions): Promise<Loaded> {
+  try {
+    const definitions = graphsNamed(file, await runtime.load(file), graph);
+    const [faults, doubts]: [Fault[], string[]] = [[], []];
+    for (const definition of definitions) {
+      faults.push(...(warnings ? await definition.warnings() : []));
+      doubts.push(...(await idleReads(file, definition)));
+    }
+    return { definitions, faults, doubts };
+  } catch (error) {
+    if (!(error instanceof UserError) || error instanceof UsageError) throw error;
+    if (error instanceof DefinitionError) return { definitions: [], faults: error.faults, doubts: [] };
+    return { definitions: [], error: error.message, faults: [], doubts: [] };
+  }
+}
+
+export function printFaults(file: string, { definitions, error, faults, doubts }: Loaded): void {
+  if (error !== undefined) terminal.error(error);
+  faults.forEach(printFault);
+  for (const doubt of doubts) terminal.warn(doubt);
+  if (definitions.length === 0 && faults.length > 1)
+    terminal.aside(`${oneLine(file)} has ${plural(faults.length, "fault")}`);
+}
+
+/** Reads a file, and prints all that is wrong with it. */
+export async function loadReporting(runtime: Runtime, file: string, options: LoadOptions): Promise<Loaded> {
+  const loaded = await loadFile(runtime, file, options);
+  printFaults(file, loaded);
+  return loaded;
+}
+
+const showStray = (text: string): void => terminal.aside(harmless(text).replace(/\n$/, ""));
+
+/** What a script prints outside its tasks goes to stderr. */
+export async function withRuntime<T>(
+  store: StoreAddress | undefined,
+  use: (runtime: Runtime) => Promise<T>,
+  { onStray = showStray, sharesCredentials }: Partial<Pick<RuntimeOptions, "onStray" | "sharesCredentials">> = {},
+): Promise<T> {
+  const { env } = process;
+  const runtime = new Runtime({ env, store, onStray, sharesCredentials });
+  try {
+    return await use(runtime);
+  } finally {
+    await runtime.close();
+  }
+}

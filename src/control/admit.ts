@@ -1,0 +1,24 @@
+// What comes before the runs that are made from a file, for the command and the library alike.
+import type { Definition } from "../definition/definition.js";
+import type { Control } from "./control.js";
+import { type Keyed, withKeys } from "./keyed.js";
+import { ownAssets } from "./owners.js";
+
+export interface AdmitOptions {
+  readonly key?: readonly string[] | undefined;
+  readonly takeAssets?: boolean | undefined;
+}
+
+/** Gives a partition for each run. What may refuse comes before anything is written. @throws UserError */
+export async function admit(
+  control: Control,
+  definition: Definition,
+  asked: readonly string[],
+  { key, takeAssets = false }: AdmitOptions,
+): Promise<Omit<Keyed, "note">> {
+  const { note, ...keyed } = await withKeys(control, definition.graph, asked, key);
+  await ownAssets(control, definition.graph, takeAssets);
+  await note();
+  await control.records.definitions.put(definition);
+  return keyed;
+}

@@ -1,0 +1,38 @@
+// What a published graph will wait for in vain, as the store stands.
+import type { Graph } from "../model/graph.js";
+import { keys, lastName, patterns } from "../model/keys.js";
+import { clauses, didYouMean } from "../model/text.js";
+import { unlessUnreadable } from "../records/definitions.js";
+import { producerOf } from "../records/producers.js";
+import type { Control } from "./control.js";
+
+async function unmade({ records: { owners } }: Control, graph: Graph): Promise<string[]> {
+  const lister = graph.keying && "from" in graph.keying ? graph.keying.from : [];
+  const warnings: string[] = [];
+  for (const asset of new Set(graph.sources.map((source) => source.asset).concat(lister))) {
+    if (await owners.get(keys.owner(asset))) continue;
+    const known = (await owners.list({ pattern: patterns.owners, limit: 10_000 })).map(({ key }) => lastName(key));
+    warnings.push(
+      clauses(`no graph of this store makes ${asset} yet, so ${graph.name} will wait for it`, didYouMean(asset, known)),
+    );
+  }
+  return warnings;
+}
+
+async function mismatch({ records }: Control, graph: Graph): Promise<string | undefined> {
+  const isTimed = (each: Graph): boolean => each.partitioning.kind !== "none";
+  const others = graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest);
+  const producers = await Promise.all(
+    others.map(({ asset }) => producerOf(records, graph, asset).catch(unlessUnreadable)),
+  );
+  const timed = others.find((_, at) => producers[at] && isTimed(producers[at]));
+  if (timed && !isTimed(graph))
+    return `${timed.asset} has time partitions and ${graph.name} has none, so it cannot read it; give ${graph.name} a "partition"`;
+  if (graph.trigger && isTimed(graph) && !timed && producers.every(Boolean))
+    return `no source of ${graph.name} has time partitions, so its trigger will never start a run; give it a "schedule" instead`;
+  return undefined;
+}
+
+export async function sourceWarnings(control: Control, graph: Graph): Promise<string[]> {
+  return (await unmade(control, graph)).concat((await mismatch(control, graph)) ?? []);
+}
