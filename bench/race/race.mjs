@@ -44,7 +44,7 @@ async function takeTurn(side, scratch, use) {
   });
 }
 
-export class Result {
+class Result {
   #times = new Map();
 
   constructor(side) {

@@ -89,7 +89,7 @@ test("keys are backfilled, listed, paged and shown by times, and one that goes k
   expect(await post("/graphs/g/backfills", { ...range, dry_run: true })).toMatchObject({ total: 6, key_count: 3 });
   expect(await post("/graphs/g/backfills", { ...range, keys: ["north-wind", "acme"] })).toMatchObject({
     total: 4,
-    keys: 2,
+    key_count: 2,
   });
   await reaches("/backfills", ({ items }) => items[0].state === "failed");
 

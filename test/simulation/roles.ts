@@ -47,7 +47,7 @@ async function serve(process, start) {
   };
 }
 
-export const services = {
+const services = {
   scheduler: beScheduler,
   daemon: (process) => serve(process, Daemon.start),
   worker: (process) => (process.site.isFleet ? serve(process, startWorking) : beBareWorker(process)),

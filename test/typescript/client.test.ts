@@ -1,6 +1,8 @@
 // An application that embeds freshet, through the built package.
+
 import { expect, test } from "vitest";
-import { Script, sh } from "../support/project.js";
+import { hasNats, natsServer } from "../support/nats.js";
+import { Project, Script, sh } from "../support/project.js";
 
 async function application(body) {
   const project = new Script(`export default graph({ name: "g", partition: "daily" })
@@ -98,3 +100,12 @@ test("wrong input is refused in words", () =>
     await assert.rejects(client.output("g", "20260915"), /the node must be a string/);
     await assert.rejects(client.status("g"), /has no graph "g"/);
     await assert.rejects(open({ store: "s3://bucket" }), /give a folder/);`));
+
+test.runIf(hasNats)("a template gets no password from the store's address", async () => {
+  const server = await natsServer("authorization { user: me, password: hunter2hunter2 }");
+  const project = new Project([sh("a", "echo {{ env.FRESHET_STORE }} > seen")]).withPackage();
+  project.env.FRESHET_STORE = `nats://me:hunter2hunter2@${server.address}`;
+  const code = `const client = await (await import("freshet")).open(); await client.run("graph.toml"); await client.close();`;
+  const { stderr } = await project.spawn(process.execPath, ["--input-type=module", "--eval", code]).ended;
+  expect(project.read("seen"), stderr).toBe(`${server.url}\n`);
+});

@@ -53,7 +53,7 @@ function nodeSchema({ properties, required }: Surveyed): Schema {
   };
 }
 
-export function graphSchema(): Schema {
+function graphSchema(): Schema {
   const { header } = readHeader(new Table({}, [], "", []));
   const context = { header, vars: undefined, hasBounds: true, origin: "toml" } as const;
   const source = survey((table) => readSource(table, header, []));
