@@ -1,10 +1,11 @@
 import { defineConfig } from "vitest/config";
 
-const globalSetup = "test/support/global-setup.ts";
+/** Clearing up may be of a whole installation, on a busy machine. */
+const common = { globalSetup: "test/support/global-setup.ts", hookTimeout: 120_000 };
 const quick = {
   include: ["test/**/*.test.ts"],
   exclude: ["test/long/**"],
-  globalSetup,
+  ...common,
 };
 
 /** These use the built command, and run again with their stores on a server. */
@@ -15,7 +16,7 @@ const endToEnd = {
     "test/{staleness/commands,typescript/functions,operators/programs}.test.ts",
   ],
   setupFiles: "test/support/on-nats.ts",
-  globalSetup,
+  ...common,
 };
 
 export default defineConfig({
@@ -25,7 +26,7 @@ export default defineConfig({
     projects: [
       { test: { name: "quick", ...quick, testTimeout: 120_000 } },
       { test: { name: "on-nats", ...endToEnd, testTimeout: 120_000 } },
-      { test: { name: "long", include: ["test/long/*.test.ts"], globalSetup, testTimeout: 1_800_000 } },
+      { test: { name: "long", include: ["test/long/*.test.ts"], ...common, testTimeout: 1_800_000 } },
     ],
   },
 });

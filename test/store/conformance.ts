@@ -319,7 +319,7 @@ function blobs(setUp) {
   test("a blob that is put as it is removed is whole", async () => {
     const { store, second } = await setUp();
     const bytes = Buffer.alloc(300_000, 7);
-    for (let round = 0; round < 10; round++) {
+    for (let round = 0; round < 100; round++) {
       await store.blobs.put("d/raced", bytes);
       const before = Date.now() + 1;
       await until(() => Date.now() > before);

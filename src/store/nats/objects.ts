@@ -15,6 +15,8 @@ interface ObjectInfo {
   readonly nuid: string;
   readonly chunks: number;
   readonly digest: string;
+  /** It is being removed, or its remover died. */
+  readonly deleted?: boolean;
 }
 
 const chunkBytes = 256 * 1024;
@@ -40,26 +42,32 @@ export function natsObjects({ link, track }: Shared): Objects {
   const publisher = new Publisher(stream);
   const turns = new Turns();
 
-  /** Dates an existing blob anew. False if there is none. */
-  async function touch(name: string): Promise<boolean> {
-    for (const subject = infoSubject(name); ; ) {
-      const stored = await read(stream, { last_by_subj: subject });
-      if (!stored) return false;
-      const data = Buffer.from(JSON.stringify({ ...infoOf(stored), mtime: new Date() }));
-      const headers = { "Nats-Rollup": "sub" };
-      if ((await publisher.publish({ subject, data, headers, expect: stored.seq })) !== "conflict") return true;
+  const describe = (name: string, info: ObjectInfo, expect: number): Promise<number | "conflict"> =>
+    publisher.publish({
+      subject: infoSubject(name),
+      data: Buffer.from(JSON.stringify(info)),
+      headers: { "Nats-Rollup": "sub" },
+      expect,
+    });
+
+  /** Dates an existing blob anew. If there is none, it gives what a new one's description must expect. */
+  async function touch(name: string): Promise<number | "touched"> {
+    for (;;) {
+      const stored = await read(stream, { last_by_subj: infoSubject(name) });
+      if (!stored || infoOf(stored).deleted) return stored?.seq ?? 0;
+      const dated = { ...infoOf(stored), mtime: new Date().toISOString() };
+      if ((await describe(name, dated, stored.seq)) !== "conflict") return "touched";
     }
   }
 
-  /** Only the description that it read goes, so a `touch` that came first keeps the chunks, and a later one fails. */
+  /** A conditional write decides between this and a `touch`. On a cluster a purge would not: both can succeed. */
   async function removeIfOlder(name: string, beforeMs: number): Promise<void> {
-    const subject = infoSubject(name);
-    const stored = await read(stream, { last_by_subj: subject });
+    const stored = await read(stream, { last_by_subj: infoSubject(name) });
     if (!stored || Date.parse(infoOf(stored).mtime) >= beforeMs) return;
-    await purge(stream, { filter: subject, seq: stored.seq + 1 });
-    const left = await read(stream, { last_by_subj: subject });
-    const { nuid } = infoOf(stored);
-    if (!left || infoOf(left).nuid !== nuid) await purge(stream, { filter: chunkSubject(nuid) });
+    const marked = await describe(name, { ...infoOf(stored), deleted: true }, stored.seq);
+    if (marked === "conflict") return removeIfOlder(name, beforeMs);
+    await purge(stream, { filter: chunkSubject(infoOf(stored).nuid) });
+    await purge(stream, { filter: infoSubject(name), seq: marked + 1 });
   }
 
   /** A subject hides its blob's name from filters, so this reads them all. */
@@ -74,7 +82,8 @@ export function natsObjects({ link, track }: Shared): Objects {
   }
 
   async function put(name: string, bytes: Uint8Array): Promise<void> {
-    if (await touch(name)) return;
+    let found = await touch(name);
+    if (found === "touched") return;
     const nuid = randomBytes(11).toString("hex");
     const chunks = Math.ceil(bytes.length / chunkBytes);
     // Each expects the one before it, so that a chunk is safe to send again.
@@ -89,8 +98,9 @@ export function natsObjects({ link, track }: Shared): Objects {
         throw new StoreError(`NATS lost a part of the blob ${name} as it was written; try again`);
     }
     const info = { name, bucket, nuid, size: bytes.length, chunks, digest: digestOf(bytes) };
-    const data = Buffer.from(JSON.stringify({ ...info, mtime: new Date(), options: { max_chunk_size: chunkBytes } }));
-    if ((await publisher.publish({ subject: infoSubject(name), data, expect: 0 })) !== "conflict") return;
+    const whole = { ...info, mtime: new Date().toISOString(), options: { max_chunk_size: chunkBytes } };
+    for (; found !== "touched"; found = await touch(name))
+      if ((await describe(name, whole, found)) !== "conflict") return;
     // Another writer won. Chunks that stay behind only take up room.
     await purge(stream, { filter: chunkSubject(nuid) }).catch(() => {});
   }
@@ -105,7 +115,7 @@ export function natsObjects({ link, track }: Shared): Objects {
     },
     async get(name) {
       const stored = await read(stream, { last_by_subj: infoSubject(name) });
-      if (!stored) return undefined;
+      if (!stored || infoOf(stored).deleted) return undefined;
       const { nuid, chunks, digest } = infoOf(stored);
       const bytes = Buffer.concat((await partsAfter(stream, chunkSubject(nuid), 0, chunks)).map((part) => part.bytes));
       return digestOf(bytes) === digest ? bytes : undefined;
