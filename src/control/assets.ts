@@ -22,15 +22,24 @@ async function lastMade(control: Control, graph: Graph, asset: string): Promise<
   return [];
 }
 
-/** The latest partition if it failed, or with keys any of its time that did. */
-async function lastFailed(control: Control, graph: Graph, asset: string): Promise<string | undefined> {
+interface Newest {
+  /** As `lastMade` gives it. */
+  made?: readonly [string, NodeRecord];
+  /** The latest partition if it failed, or with keys any of its time that did. */
+  failed?: string;
+}
+
+async function newestOf(control: Control, graph: Graph, asset: string): Promise<Newest> {
+  const newest: Newest = {};
   let time: string | undefined;
-  for await (const [partition, { status }] of recordsOf(control, graph, asset)) {
+  for await (const [partition, record] of recordsOf(control, graph, asset)) {
     time ??= timeOf(partition);
-    if (timeOf(partition) !== time) break;
-    if (status === "failed") return partition;
+    const isLatest = timeOf(partition) === time;
+    if (record.status === "succeeded") newest.made ??= [partition, record];
+    if (record.status === "failed" && isLatest) newest.failed ??= partition;
+    if (newest.made && (newest.failed || !isLatest)) break;
   }
-  return undefined;
+  return newest;
 }
 
 async function dueAfter(
@@ -57,7 +66,8 @@ export async function assetStatus(
   downstream: readonly string[],
 ): Promise<AssetStatus> {
   const { records, world } = control;
-  const [partition, made] = await lastMade(control, graph, asset);
+  const newest = await newestOf(control, graph, asset);
+  const [partition, made] = newest.made ?? [];
   const dueMs = await dueAfter(control, graph, node, made);
   const checks = node.checks
     .filter(({ check }) => check?.asset === asset)
@@ -85,7 +95,7 @@ export async function assetStatus(
     ...shownLabels(node),
     partition,
     made_at: made && formatTime(made.terminated_at_ms),
-    failed_partition: await lastFailed(control, graph, asset),
+    failed_partition: newest.failed,
     fresh_within: node.freshWithinMs === undefined ? undefined : formatDuration(node.freshWithinMs),
     freshness: dueMs === undefined ? undefined : world.clock.now() > dueMs ? "late" : made && "fresh",
     checks: await Promise.all(checks),

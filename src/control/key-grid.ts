@@ -1,3 +1,4 @@
+// Keys by times: which keys a graph has, and how the run of each stands.
 import type { Graph } from "../model/graph.js";
 import { withKey } from "../model/keyed.js";
 import { keys, patterns } from "../model/keys.js";
@@ -21,7 +22,6 @@ export interface KeyColumn {
 /** A key that has gone is looked for in so many times, since each time's record may hold every key. */
 const timesLookedAt = 30;
 
-/** @throws UsageError */
 export async function knownKeys({ records }: Control, graph: Graph, upTo = "~"): Promise<KnownKeys> {
   // The history is worth showing even while the list cannot be read.
   const { keys: current, warning } = await currentKeys(records, graph).catch((error) => {

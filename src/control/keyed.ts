@@ -15,6 +15,7 @@ export interface Keyed {
   note(): Promise<void>;
 }
 
+/** @throws UsageError */
 export function requireKeys({ name, keying }: Graph): void {
   if (!keying) throw new UsageError(`${name} has no keys; give it "keys" or "keys_from", or leave the key out`);
 }

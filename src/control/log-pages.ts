@@ -7,7 +7,7 @@ import type { RunView } from "../model/run-view.js";
 import { sleep } from "../model/world.js";
 import type { Blobs, LogPart } from "../store/store.js";
 import type { Control } from "./control.js";
-import { checkLogSelection, type LogSelection, meantAttempt } from "./logs.js";
+import { checkLogSelection, inTimeOrder, type LogSelection, meantAttempt } from "./logs.js";
 
 export interface OpenLog extends LogName {
   readonly name: string;
@@ -55,13 +55,18 @@ export async function loggedAttempts(
   member: number | undefined,
 ): Promise<LogName[]> {
   const names = await records.blobs.logs(blobNames.logsOfTask(view.run.id, { node: node.name, member }));
-  return names.map(parseLogName).sort((a, b) => a.rerun - b.rerun || a.attempt - b.attempt);
+  return names.map(parseLogName).sort(inTimeOrder);
 }
 
-/** The selected attempt's, or else the latest's. Of a mapped node, the first member that failed, or else the first. */
-export async function openLog(control: Control, view: RunView, node: Node, selection: LogSelection): Promise<OpenLog> {
+/** The selected one, or else of a mapped node the first that failed, or else the first. @throws NotFoundError */
+export function memberMeant(view: RunView, node: Node, selection: LogSelection): number | undefined {
   checkLogSelection(view, node, selection);
-  const member = selection.member ?? (node.each && (firstFailedMember(view, node) ?? 0));
+  return selection.member ?? (node.each && (firstFailedMember(view, node) ?? 0));
+}
+
+/** The selected attempt's, or else the latest's. */
+export async function openLog(control: Control, view: RunView, node: Node, selection: LogSelection): Promise<OpenLog> {
+  const member = memberMeant(view, node, selection);
   const { rerun = view.countOf(node), attempt: known } = meantAttempt(view, node, member, selection);
   const logged = known === undefined ? await loggedAttempts(control, view, node, member) : [];
   const attempt = known ?? logged.findLast((log) => log.rerun === rerun)?.attempt ?? 1;

@@ -17,7 +17,7 @@ export interface LogText extends LogName {
 
 const followMs = 50;
 
-const inTimeOrder = (a: LogName, b: LogName): number => a.rerun - b.rerun || a.attempt - b.attempt;
+export const inTimeOrder = (a: LogName, b: LogName): number => a.rerun - b.rerun || a.attempt - b.attempt;
 
 export function checkLogSelection(view: RunView, node: Node, { member, rerun, attempt }: LogSelection): void {
   const parent = view.claimOf(node)?.value;

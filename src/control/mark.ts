@@ -12,7 +12,7 @@ import type { RunRef } from "../model/task.js";
 import { storeMarks, storeOutput } from "../records/values.js";
 import type { Control } from "./control.js";
 import { noSuchRun, readRun } from "./find.js";
-import { ownershipRefusal, ownOrRefuse } from "./owners.js";
+import { ownOrRefuse } from "./owners.js";
 import { Planner, placesOfRun, publishedPlaces } from "./plan.js";
 import { livingWorkers } from "./status.js";
 import { type Applied, type Asker, changeRun, newRun, noteEpoch, writeRun } from "./verb.js";
@@ -102,8 +102,7 @@ export async function markEffect(
 ): Promise<{ readonly nodes: readonly Node[]; readonly raise: ReadonlySet<Node> } | string> {
   const nodes = chosenNodes(view.graph, view, node);
   if (typeof nodes === "string") return nodes;
-  const refusal =
-    nodes.length > 0 && ((await runningRefusal(control, view, nodes)) ?? (await ownershipRefusal(control, view.graph)));
+  const refusal = nodes.length > 0 && (await runningRefusal(control, view, nodes));
   return (
     refusal || {
       nodes,

@@ -36,7 +36,7 @@ async function moved(
 async function fromOwnDefinition(control: Control, view: RunView, nodeName: string, vars: Vars | undefined): Attempt {
   const node = view.graph.byName.get(nodeName);
   if (!node) return unknownNode(view.graph, nodeName);
-  const refusal = rerunRefusal(view, node) ?? (await ownershipRefusal(control, view.graph));
+  const refusal = rerunRefusal(view, node);
   if (refusal) return refusal;
   if (checkVars(view.graph, vars))
     return moved(control, view, { graph: view.graph, hash: view.run.definition }, nodeName, vars);
@@ -54,7 +54,7 @@ async function fromPublished(control: Control, view: RunView, nodeName: string, 
   const needs = ({ rule, upstreams }: Node): string => [rule, ...upstreams.map(({ name }) => name)].join();
   // One that is under way starts over, but one that cannot run would not run from the new definition either.
   const isHeldUp = own && needs(own) === needs(node) && ["blocked", "skipped", "omitted"].includes(view.stateOf(own));
-  const refusal = (isHeldUp ? rerunRefusal(view, own) : undefined) ?? (await ownershipRefusal(control, graph));
+  const refusal = isHeldUp ? rerunRefusal(view, own) : undefined;
   if (refusal) return refusal;
   return moved(control, view, { graph, hash }, nodeName, checkVars(graph, vars));
 }
@@ -70,10 +70,15 @@ async function takesPublished(control: Control, graph: string, latest: boolean |
   return latest || ((await isDevUp(control)) && (await graphRecord(control, graph)) !== undefined);
 }
 
-/** The graph whose nodes and variables a rerun may name. @throws NotFoundError */
-export async function rerunGraph(control: Control, name: RunName, latest: boolean | undefined): Promise<Graph> {
+/** The graph whose nodes and variables a rerun may name. `view` spares reading the run. @throws NotFoundError */
+export async function rerunGraph(
+  control: Control,
+  name: RunName,
+  latest: boolean | undefined,
+  view?: RunView,
+): Promise<Graph> {
   if (await takesPublished(control, name.graph, latest)) return findGraph(control, name.graph);
-  return (await findRun(control, name.graph, name.partition)).graph;
+  return (view ?? (await findRun(control, name.graph, name.partition))).graph;
 }
 
 async function decide(control: Control, view: RunView, node: string, { latest, vars }: RerunOptions): Attempt {
@@ -89,7 +94,8 @@ export async function rerunEffect(
   options: RerunOptions,
 ): Promise<Effect | string> {
   const change = await decide(control, view, node, options);
-  return typeof change === "string" ? change : effectOf(view, [], change.raise);
+  if (typeof change === "string") return change;
+  return (await ownershipRefusal(control, change.graph)) ?? effectOf(view, [], change.raise);
 }
 
 /** Has a node made again. */

@@ -152,7 +152,7 @@ export class Following {
     for (const source of graph.trigger ? graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : []) {
       const producer = await reader.producerOf(source);
       const pattern = patterns.asset(source.asset);
-      const upTo = producer?.partitioning.kind === "none" ? undefined : pattern.replace("*", afterTimes);
+      const upTo = producer?.partitioning.kind === "none" ? undefined : keys.asset(source.asset, afterTimes);
       const ends = [
         await outcomes.list({ pattern, limit: 1 }),
         await outcomes.list({ pattern, from: upTo, reverse: true, limit: 1 }),

@@ -5,6 +5,7 @@ import { type Effect, effectOf } from "../control/effect.js";
 import { findRun, noRunsOf } from "../control/find.js";
 import { type Keyed, withKeys } from "../control/keyed.js";
 import { markEffect, markRun } from "../control/mark.js";
+import { ownershipRefusal } from "../control/owners.js";
 import { graphRecord } from "../control/published.js";
 import { putReceipt, type Receipt, refuse } from "../control/verb.js";
 import { type Graph, namePattern, nodeNamed, readsOwnPast } from "../model/graph.js";
@@ -69,6 +70,8 @@ export async function previewMark(
     if (!view) continue;
     const effect = await markEffect(control, view, node);
     if (typeof effect === "string") return effect;
+    const refusal = await ownershipRefusal(control, view.graph);
+    if (refusal) return refusal;
     effects.push(
       effectOf(
         view,

@@ -14,14 +14,14 @@ const taskPart = ({ node, member }: TaskName): string => (member === undefined ?
 /** A pool's name may be any text. */
 const poolPart = (pool: string): string => (/^[\w-]{1,64}$/.test(pool) ? pool : `=${sha256(pool).slice(0, 32)}`);
 
+const assetKey = (asset: string, partition: string): string => `swale.assets.${asset}.${partition}`;
+
 export const keys = {
   graph: (graph: string) => `swale.graphs.${graph}`,
   run: ({ graph, partition }: RunName) => `swale.runs.${graph}.${partition}`,
   record: ({ graph, partition }: RunName, node: Pick<Node, "name" | "asset">) =>
-    node.asset === undefined
-      ? `swale.tasks.${graph}.${partition}.${node.name}`
-      : `swale.assets.${node.asset}.${partition}`,
-  asset: (asset: string, partition: string) => `swale.assets.${asset}.${partition}`,
+    node.asset === undefined ? `swale.tasks.${graph}.${partition}.${node.name}` : assetKey(node.asset, partition),
+  asset: assetKey,
   request: (id: string) => `swale.requests.${id}`,
   owner: (asset: string) => `freshet.owners.${asset}`,
   open: ({ graph, partition }: RunName, revision: number) => `freshet.open.${graph}.${partition}.${revision}`,

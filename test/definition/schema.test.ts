@@ -6,6 +6,7 @@ import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
 import { checkDocument } from "../../src/definition/check.js";
 import { descriptions } from "../../src/definition/schema/descriptions.js";
+import { pages, samplesOf } from "../manual/pages.js";
 import { Project, repository } from "../support/project.js";
 
 const read = (file) => readFileSync(join(repository, file), "utf8");
@@ -41,11 +42,7 @@ function sampleWith(table, key, value) {
 }
 
 test("the schema accepts every valid graph of the manual, the examples and the fixtures", () => {
-  const inPages = globSync(["README.md", "docs/**/*.md"], { cwd: repository }).flatMap((page) =>
-    Array.from(read(page).matchAll(/^```toml\n(.*?)^```/gms), ([, text]) => text).filter((text) =>
-      /^\[graph\]/m.test(text),
-    ),
-  );
+  const inPages = pages.flatMap((page) => samplesOf(page, "toml")).filter((text) => /^\[graph\]/m.test(text));
   const inFiles = globSync("{examples,test/fixtures}/**/*.toml", { cwd: repository }).map(read);
   const valid = [...inPages, ...inFiles].filter((text) => faultsOf(text).length === 0);
   expect(valid.length).toBeGreaterThan(30);

@@ -67,3 +67,12 @@ test("the example of staleness.md, sources.md, checks.md and approvals.md goes f
     ["report-2026W38.json finance"],
   ]);
 });
+
+test.each(["graphs", "schedules", "staleness", "sources", "checks", "approvals"])(
+  "the graph of %s.md is valid, without a warning",
+  async (name) => {
+    const project = projectWith(name);
+    project.write("tasks/clean.py");
+    expect(await project.freshet(`validate ${name}.toml`)).toMatchObject({ exit: 0, stderr: "" });
+  },
+);

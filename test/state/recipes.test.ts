@@ -1,17 +1,12 @@
 // The manual's recipes, taken from their page and run as they stand.
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 
 import { describe, expect, test } from "vitest";
+import { samplesOf } from "../manual/pages.js";
 import { hasNats, sharedDeployment } from "../support/nats.js";
-import { Project, repository, until } from "../support/project.js";
+import { Project, until } from "../support/project.js";
 import { times } from "../support/state.js";
 
-const page = readFileSync(join(repository, "docs/state-recipes.md"), "utf8");
-const [election, doOnce, heartbeat, configuration] = Array.from(
-  page.matchAll(/^```js\n(.*?)^```/gms),
-  ([, code]) => code,
-);
+const [election, doOnce, heartbeat, configuration] = samplesOf("docs/state-recipes.md", "js");
 const hears = (running, words) => until(() => running.stdout.includes(words));
 
 function setUp(code, store) {

@@ -1,12 +1,7 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { repository } from "./project.js";
+import { samplesOf } from "../manual/pages.js";
 
 /** The first block of a language on a page of the manual. */
-export const sampleOf = (page, language) =>
-  new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "ms").exec(
-    readFileSync(join(repository, `docs/${page}.md`), "utf8"),
-  )[1];
+export const sampleOf = (page, language) => samplesOf(`docs/${page}.md`, language)[0];
 
 /** What each guide's pipeline prints for 15 September 2026, whichever tool runs it. */
 export const reports = {

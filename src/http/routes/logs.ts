@@ -1,5 +1,13 @@
 import * as z from "zod";
-import { loggedAttempts, openLog, pageAfter, pageUpTo, partsFrom, searchLog } from "../../control/log-pages.js";
+import {
+  loggedAttempts,
+  memberMeant,
+  openLog,
+  pageAfter,
+  pageUpTo,
+  partsFrom,
+  searchLog,
+} from "../../control/log-pages.js";
 import { UsageError } from "../../model/errors.js";
 import { byPlace, placedPage, whole } from "../paging.js";
 import { route } from "../route.js";
@@ -83,12 +91,7 @@ export const logRoutes = [
     },
     async ({ control, params, query }) => {
       const [view, node] = await findNode(control, params);
-      const logs = await loggedAttempts(
-        control,
-        view,
-        node,
-        (await openLog(control, view, node, { member: query.member })).member,
-      );
+      const logs = await loggedAttempts(control, view, node, memberMeant(view, node, { member: query.member }));
       return placedPage(logs.reverse(), query);
     },
   ),

@@ -117,7 +117,7 @@ export const nodeRoutes = [
     async ({ control, params, body }) => {
       const view = await findRun(control, params.graph, params.partition);
       const { latest, vars } = body;
-      nodeNamed(await rerunGraph(control, view.ref, latest), params.node);
+      nodeNamed(await rerunGraph(control, view.ref, latest, view), params.node);
       return body.dry_run
         ? previewed(await rerunEffect(control, view, params.node, { latest, vars }))
         : granted(await rerun(control, view.ref, params.node, { latest, vars }));
