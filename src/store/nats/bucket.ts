@@ -71,7 +71,7 @@ export class NatsBucket implements Bucket {
     this.stream = new Stream(link, streamOfBucket(name), config);
     this.expiry = new Expiry(this.stream);
     this.prefix = `$KV.${name}.`;
-    this.publisher = new Publisher(this.stream);
+    this.publisher = new Publisher(this.stream, { batches: use === "tidy" });
     this.marker = use === "expiring" || use === "tidy" ? passingMarker : lastingMarker;
   }
 

@@ -1,5 +1,6 @@
 // What a bucket needs for its keys to expire as the contract says.
 import { type BucketUse, DeniedError, StoreError } from "../store.js";
+import { gainsFromBatches } from "./batcher.js";
 import type { Delivery } from "./consumer.js";
 import type { Link } from "./link.js";
 import type { Patience } from "./patience.js";
@@ -12,9 +13,9 @@ const expirySettings = { allow_msg_ttl: true, subject_delete_marker_ttl: markerS
 const wayOut = 'run "freshet state declare MODULE.STATE --key-ttl" as a user who may update it';
 
 /** An older server takes a time to live without a word, and keeps the key for good. */
-function checkVersion({ server, address }: Link): void {
-  const [major = 0, minor = 0] = server.version.split(".").map(Number);
-  if (major > 2 || (major === 2 && minor >= 11)) return;
+function checkVersion(link: Link): void {
+  if (link.isAtLeast(2, 11)) return;
+  const { server, address } = link;
   throw new StoreError(
     `keys that expire need nats-server 2.11 or later, and ${address.location} runs ${server.version}; upgrade it`,
   );
@@ -32,6 +33,7 @@ export function bucketConfig(link: Link, bucket: string, use: BucketUse): Stream
     ...(use === "expiring" && expirySettings),
     // Only its markers expire. The server writes none of its own here, so it can erase no write.
     ...(use === "tidy" && { allow_msg_ttl: true }),
+    ...(use === "tidy" && gainsFromBatches(link) && { allow_atomic: true }),
   };
 }
 

@@ -126,8 +126,8 @@ export class Link {
   }
 
   /** Asks for no answer. */
-  tell(subject: string, data = ""): void {
-    if (this.isUp && !this.failure) this.client.publish(subject, data);
+  tell(subject: string, data: Request["data"] = "", headers?: MsgHdrs): void {
+    if (this.isUp && !this.failure) this.client.publish(subject, data, { headers });
   }
 
   /** A server maps its own domain's subjects to the plain ones, and then reports a refusal under those. */
@@ -139,6 +139,11 @@ export class Link {
   /** Whether this one server holds the streams, and so knows of every write. */
   get isAlone(): boolean {
     return this.server.jetstream === true && !this.server.cluster && this.remoteDomain === undefined;
+  }
+
+  isAtLeast(major: number, minor: number): boolean {
+    const [ownMajor = 0, ownMinor = 0] = this.server.version.split(".").map(Number);
+    return ownMajor > major || (ownMajor === major && ownMinor >= minor);
   }
 
   /** Milliseconds, less those in which this process was frozen or busy: they say nothing of the server. */

@@ -7,8 +7,9 @@ import { messageOf } from "../../model/errors.js";
 import { tooLarge } from "../names.js";
 import { DeniedError, StoreError, UnsettledError } from "../store.js";
 import { Turns } from "../turns.js";
+import { Batcher } from "./batcher.js";
 import { Patience } from "./patience.js";
-import { type ApiFault, faults, headerOf, isDenied, missReasons, type Reply, refusal, type Stream } from "./stream.js";
+import { type ApiFault, faults, headerOf, isDenied, missReasons, refusal, type Stream } from "./stream.js";
 import { writePrefix } from "./subjects.js";
 
 export interface Write {
@@ -64,8 +65,14 @@ const isRefused = (attempt: Attempt): attempt is ApiFault =>
 export class Publisher {
   /** Writes that have met trouble, by subject, so that a later one does not overtake them. */
   private readonly troubled = new Turns();
+  private readonly batcher: Batcher;
 
-  constructor(private readonly stream: Stream) {}
+  constructor(
+    private readonly stream: Stream,
+    { batches = false } = {},
+  ) {
+    this.batcher = new Batcher(stream.link, batches);
+  }
 
   /** Gives the message's sequence. @throws UnsettledError if the write may have landed; other errors if it has not. */
   async publish(write: Write, patience = new Patience(this.stream.link)): Promise<number | "conflict"> {
@@ -75,7 +82,7 @@ export class Publisher {
     if (ahead) await ahead;
 
     const flight = { write, id: `${idPrefix}${(writes++).toString(36)}`, patience, past: this.now() };
-    const first = await this.send(flight);
+    const first = await this.send(flight, !write.headers);
     if (typeof first === "number") return first;
     if (isRefused(first) && !this.mayBeOutdated(first, write)) return "conflict";
     return this.troubled.take(write.subject, () => this.persist(flight, first));
@@ -195,16 +202,17 @@ export class Publisher {
     }
   }
 
-  private async send({ write, id, patience, past }: Flight): Promise<Attempt> {
+  private async send({ write, id, patience, past }: Flight, isPlain = false): Promise<Attempt> {
     const { link } = this.stream;
     const all = headers();
     all.append(idHeader, id);
     if (write.expect !== undefined) all.append(expectHeader, `${write.expect}`);
     for (const name in write.headers) all.append(name, write.headers[name] as string);
     const subject = writePrefix(link.remoteDomain) + write.subject;
-    const answer = await link.request({ subject, data: write.data, headers: all, deadline: patience.deadline });
-    if (typeof answer === "string") return answer;
-    const { seq, duplicate, error } = JSON.parse(answer.string()) as Reply<{ seq: number; duplicate?: true }>;
+    const { deadline } = patience;
+    const receipt = await this.batcher.send({ subject, data: write.data, headers: all, deadline, isPlain });
+    if (typeof receipt === "string") return receipt;
+    const { seq, duplicate, error } = receipt;
     if (error) return error;
     link.served("write");
     if (!duplicate && seq <= past.highest && past.generation === this.stream.generation) this.stream.startOver();

@@ -25,11 +25,11 @@ export const faults = {
   wrongRevision: 10071,
   notClustered: 10074,
   notEnabled: 10076,
-
   streamOffline: 10118,
   sameIdInFlight: 10158,
   sameKeyInFlight: 10164,
   noTtl: 10166,
+  noBatches: 10174,
 } as const;
 
 export interface StreamConfig {

@@ -1,0 +1,109 @@
+// Group commit on NATS. A lone server that syncs does so for each write, but only a few times for an atomic batch.
+import { randomUUID } from "node:crypto";
+import { type MsgHdrs, headers as newHeaders } from "@nats-io/transport-node";
+import type { Answer, Link, Request } from "./link.js";
+import { faults, type missReasons, type Reply } from "./stream.js";
+
+/** What came of sending a write once. */
+export type Receipt = Reply<{ readonly seq: number; readonly duplicate?: true }> | keyof typeof missReasons;
+
+export interface Sending extends Request {
+  readonly headers: MsgHdrs;
+  /** A first try, and neither a marker nor a value that expires. */
+  readonly isPlain: boolean;
+}
+
+interface Gathered {
+  readonly write: Sending;
+  readonly settle: (receipt: Receipt | Promise<Receipt>) => void;
+}
+
+/** A batch costs the server as much as some twenty synced writes. */
+const batchMin = 24;
+/** The server's default limit. */
+const batchMax = 1000;
+const batchBytesMax = 1_000_000;
+/** With so many unanswered, the server is behind, and later writes gather until it has caught up. */
+const behindAt = 8;
+/** The server looks for these before it stores any of a batch. After another fault, it may have stored some. */
+const refusedWhole = new Set<unknown>([faults.wrongRevision, faults.sameKeyInFlight, faults.noBatches]);
+
+const receiptOf = (answer: Answer): Receipt => (typeof answer === "string" ? answer : JSON.parse(answer.string()));
+
+/** Earlier ones sync each write of a batch too, and a cluster's log already shares its syncs. */
+export const gainsFromBatches = (link: Link): boolean => link.isAlone && link.isAtLeast(2, 15);
+
+/** Sends the writes of one stream in the order of the calls. Each succeeds or fails by itself, as if it went alone. */
+export class Batcher {
+  private readonly gathered: Gathered[] = [];
+  private unanswered = 0;
+  private isSending = false;
+
+  constructor(
+    private readonly link: Link,
+    /** Turns false if the stream was made without batches. */
+    private isWanted: boolean,
+  ) {}
+
+  send(write: Sending): Promise<Receipt> {
+    if (!this.isSending && !(this.isWanted && gainsFromBatches(this.link))) return this.sendAlone(write);
+    if (!this.isSending) process.nextTick(() => void this.sendGathered());
+    this.isSending = true;
+    return new Promise((settle) => this.gathered.push({ write, settle }));
+  }
+
+  private async sendGathered(): Promise<void> {
+    while (this.gathered.length > 0) {
+      const round = this.gathered.splice(0, this.roundLength());
+      const writes = round.map(({ write }) => write);
+      const isBatch = this.isWanted && writes.length >= batchMin && writes.every(({ isPlain }) => isPlain);
+      const receipts = (isBatch && (await this.sendBatch(writes))) || writes.map((write) => this.sendAlone(write));
+      for (const [at, { settle }] of round.entries()) settle(receipts[at] as Receipt);
+      if (isBatch || this.unanswered >= behindAt) await Promise.allSettled(receipts).then(nextTurn);
+    }
+    this.isSending = false;
+  }
+
+  private roundLength(): number {
+    let bytes = 0;
+    const end = this.gathered.findIndex(({ write }, at) => {
+      bytes += write.data.length;
+      return at === batchMax || (at > 0 && bytes > batchBytesMax);
+    });
+    return end === -1 ? this.gathered.length : end;
+  }
+
+  private async sendAlone(write: Sending): Promise<Receipt> {
+    this.unanswered++;
+    try {
+      return receiptOf(await this.link.request(write));
+    } finally {
+      this.unanswered--;
+    }
+  }
+
+  /** Undefined if none of them was stored. */
+  private async sendBatch(writes: readonly Sending[]): Promise<Receipt[] | undefined> {
+    const id = randomUUID();
+    const parts = writes.map((write, at) => {
+      const headers = newHeaders();
+      for (const [name, [value = ""]] of write.headers) headers.append(name, value);
+      headers.append("Nats-Batch-Id", id);
+      headers.append("Nats-Batch-Sequence", `${at + 1}`);
+      return { ...write, headers };
+    });
+    const last = parts.pop() as Sending;
+    last.headers.append("Nats-Batch-Commit", "1");
+    for (const { subject, data, headers } of parts) this.link.tell(subject, data, headers);
+    const deadline = Math.min(...writes.map((write) => write.deadline));
+    const receipt = await this.link.request({ ...last, deadline }).then(receiptOf, () => "unsent" as const);
+    if (receipt === "unsent" || receipt === "unheard") return undefined;
+    if (receipt !== "lost" && !receipt.error) return writes.map((_, at) => ({ seq: receipt.seq - parts.length + at }));
+    const code = receipt !== "lost" && receipt.error?.err_code;
+    if (code === faults.noBatches) this.isWanted = false;
+    return refusedWhole.has(code) ? undefined : writes.map(() => "lost");
+  }
+}
+
+/** So that the writes which an answer leads to join those that are waiting. */
+const nextTurn = (): Promise<void> => new Promise(setImmediate);
