@@ -1,6 +1,6 @@
 // What makes freshet fast, as far as it can be counted. Times are the benchmark's business.
-import { statSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { writeGraph, writeSetUp } from "../bench/graphs.mjs";
 import { hasNats, natsServer } from "./support/nats.js";
@@ -68,4 +68,19 @@ test.each([
   expect(code).toContain(join(repository, "dist/freshet.cjs"));
   expect(files.length).toBeLessThanOrEqual(most);
   expect(code.reduce((sum, file) => sum + statSync(file).size, 0) / 1000).toBeLessThanOrEqual(kilobytes);
+});
+
+test("V8 takes the bytecode that the build kept of a run's three large files", async () => {
+  expect((await run({ kind: "process", shape: "chain", size: 1 })).precompiled).toBe(3);
+});
+
+test("a host and the library load a few files", () => {
+  const imports = (file) =>
+    [...readFileSync(file, "utf8").matchAll(/^import .*"(\..*)";$/gm)].flatMap(([, path]) => {
+      const imported = join(dirname(file), path);
+      return [imported, ...imports(imported)];
+    });
+  const files = new Set(["host.js", "index.js"].flatMap((entry) => imports(join(repository, "dist", entry))));
+  expect(files.size).toBeGreaterThan(0);
+  expect(files.size).toBeLessThanOrEqual(3);
 });

@@ -1,39 +1,42 @@
-// The command and the launcher. They are CommonJS, which Node starts sooner, and esbuild cannot split that.
-import { chmodSync } from "node:fs";
-import { build } from "rolldown";
+// The command and the launcher. They are CommonJS, which Node starts sooner.
+import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { setFlagsFromString } from "node:v8";
+import { Script } from "node:vm";
+import { bundle } from "./bundle.mjs";
 
-/** Each is one file with all that it imports, less the earlier ones'. Loading many small files is most of a short command. */
-const groups = [
-  { name: "start", test: /src\/(cli\/(terminal|mishaps)|system\/version)\.ts$/ },
-  { name: "commands", test: /src\/cli\/program\.ts$/ },
-  { name: "store", test: /src\/(cli\/session|store\/sqlite\/store|definition\/toml)\.ts$/ },
-  { name: "run", test: /src\/(cli\/run\/command|operators\/operators)\.ts$/ },
-];
+const asProgram = { format: "cjs", entryFileNames: "[name].cjs", strict: true, dynamicImportInCjs: false };
 
-async function bundle(input, external, output) {
-  const { output: chunks } = await build({
-    input,
-    external,
-    platform: "node",
-    resolve: { mainFields: ["module", "main"] },
-    transform: { target: "node20" },
-    // What the packages do among themselves is not ours to mend.
-    checks: { eval: false, bundlerTimings: false, ineffectiveDynamicImport: false },
-    output: { dir: "dist", format: "cjs", entryFileNames: "[name].cjs", strict: true, comments: false, ...output },
-  });
-  return chunks.flatMap(({ moduleIds }) => moduleIds);
+/** Those called `main-…` get their bytecode kept. */
+const groups = {
+  start: ["cli/terminal", "cli/mishaps", "system/version", "system/code-cache"],
+  launch: ["operators/launcher/session"],
+  "main-commands": ["cli/program"],
+  "main-store": ["cli/session", "store/sqlite/store", "definition/toml"],
+  "main-run": ["cli/run/command", "operators/operators"],
+  "main-scripts": ["hosts/hosts", "hosts/inspect"],
+};
+
+/** For src/system/code-cache.ts. Every function is compiled, and not only those that loading the file would call. */
+function keepBytecode(file) {
+  const code = `(function (exports, require, module, __filename, __dirname) {${readFileSync(file, "utf8")}\n})`;
+  setFlagsFromString("--no-lazy");
+  const script = new Script(code, { filename: `freshet/${file}` });
+  // Bytecode is taken only under the flags that it was saved with.
+  setFlagsFromString("--lazy");
+  writeFileSync(`${file}.v8`, script.createCachedData());
 }
 
 /** Gives the files that went in. */
 export async function bundlePrograms(external) {
   const files = await Promise.all([
     bundle({ freshet: "src/cli/main.ts" }, external, {
+      ...asProgram,
+      groups,
       chunkFileNames: "command/[name]-[hash].cjs",
-      codeSplitting: { groups: groups.map((group, at) => ({ ...group, priority: groups.length - at })) },
-      dynamicImportInCjs: false,
     }),
-    bundle({ launcher: "src/operators/launcher/main.ts" }, external, { codeSplitting: false }),
+    bundle({ launcher: "src/operators/launcher/main.ts" }, external, asProgram),
   ]);
+  for (const file of readdirSync("dist/command")) if (file.startsWith("main-")) keepBytecode(`dist/command/${file}`);
   chmodSync("dist/freshet.cjs", 0o755);
   return files.flat();
 }

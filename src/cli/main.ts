@@ -1,5 +1,7 @@
 #!/usr/bin/env node
+import { join } from "node:path";
 import { codeOf, UsageError } from "../model/errors.js";
+import { useCodeCache } from "../system/code-cache.js";
 import { version } from "../system/version.js";
 import { accountOf } from "./mishaps.js";
 import type { Exit } from "./session.js";
@@ -21,10 +23,12 @@ async function obey(args: readonly string[]): Promise<Exit> {
   // It needs none of the commands.
   if (args.length === 1 && args[0] === "--version") terminal.print(`freshet ${version}`);
   else {
+    if (args[0] === "run") (await import("../operators/launcher/session.js")).Session.startEarly();
+    useCodeCache(join(import.meta.dirname, "command"));
     const { buildProgram } = await import("./program.js");
     await buildProgram((status) => {
       exit = status;
-    }).parseAsync();
+    }, args[0]).parseAsync();
   }
   return exit;
 }

@@ -22,7 +22,8 @@ const groups = {
   "For your own programs:": addState,
 };
 
-export function buildProgram(finish: (exit: Exit) => void): Command {
+/** It may lack other commands than the one `asked` for, since declaring them all takes a while. */
+export function buildProgram(finish: (exit: Exit) => void, asked?: string): Command {
   const program = new Command("freshet")
     .description("Declare the data that you want. freshet makes it in order, records it, and resumes after any crash.")
     .version(`freshet ${version}`)
@@ -33,6 +34,7 @@ export function buildProgram(finish: (exit: Exit) => void): Command {
   for (const [heading, add] of Object.entries(groups)) {
     program.commandsGroup(heading);
     add(kit);
+    if (program.commands.some((command) => command.name() === asked)) break;
   }
   addTooling(program, finish);
   return program;

@@ -1,5 +1,5 @@
 // What this machine can tell of its processes. Linux says more, through /proc.
-import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
 import { hostname } from "node:os";
 import { codeOf } from "../model/errors.js";
 import type { Presence, ProcessId, Whereabouts } from "../model/world.js";
@@ -11,11 +11,23 @@ interface Stat {
   readonly started: string | undefined;
 }
 
+/** Enough for the fields that are read. It is shared, since a look at the sessions reads every process's file. */
+const statBytes = Buffer.alloc(1024);
+
+function readStat(pid: number | string): string {
+  const file = openSync(`/proc/${pid}/stat`, "r");
+  try {
+    return statBytes.toString("latin1", 0, readSync(file, statBytes));
+  } finally {
+    closeSync(file);
+  }
+}
+
 function statOf(pid: number | string): Stat | undefined {
   try {
-    const line = readFileSync(`/proc/${pid}/stat`, "latin1");
+    const line = readStat(pid);
     // The fields follow the program's name, which may hold spaces and brackets.
-    const fields = line.slice(line.lastIndexOf(")") + 2).split(" ");
+    const fields = line.slice(line.lastIndexOf(")") + 2).split(" ", 20);
     return { isZombie: fields[0] === "Z", group: Number(fields[2]), session: Number(fields[3]), started: fields[19] };
   } catch {
     return undefined;

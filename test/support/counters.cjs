@@ -1,8 +1,16 @@
 // A preload. At its exit, a command leaves in `counts.json` what it did to SQLite and which files it loaded.
 const { writeFileSync } = require("node:fs");
 const Module = require("node:module");
+const vm = require("node:vm");
 
-const counts = { commits: 0, syncs: 0 };
+const counts = { commits: 0, syncs: 0, precompiled: 0 };
+
+vm.Script = class extends vm.Script {
+  constructor(...given) {
+    super(...given);
+    if (this.cachedDataRejected === false) counts.precompiled++;
+  }
+};
 
 function countCommits({ prototype }) {
   const { prepare } = prototype;

@@ -16,7 +16,7 @@ export class Launcher {
 
   constructor(env: Environment) {
     this.env = Object.fromEntries(Object.entries(env).filter(([name]) => !perTask.includes(name)));
-    this.current = new Session(this.env);
+    this.current = Session.open(this.env);
   }
 
   get process(): ProcessId | undefined {
@@ -28,7 +28,7 @@ export class Launcher {
     if (this.current.isGoing) await this.current.closed;
     if (this.isClosed) throw new UserError("it was stopped");
     if (this.current.isOver) {
-      this.current = new Session(this.env);
+      this.current = Session.open(this.env);
       this.announced = this.onRestart?.();
     }
     const session = this.current;

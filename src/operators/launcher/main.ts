@@ -3,6 +3,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import type { Environment } from "../../model/world.js";
 import { groupsOf, killSessions } from "../../system/processes.js";
 import { Child } from "./child.js";
@@ -128,3 +129,5 @@ worker.on(
   }),
 );
 setInterval(tick, 1000);
+// It only passes messages on. Optimising that would take more of the processor from short programs than it saves.
+setFlagsFromString("--no-opt");

@@ -32,6 +32,8 @@ function inputFile(text: string): number {
 }
 
 export const nativeSpawner: Spawner = (environment) => {
+  if (environment.PATH === undefined) delete process.env.PATH;
+  else process.env.PATH = environment.PATH;
   const inherited = Object.entries(environment).map(([name, value]) => ({ name, entry: `${name}=${value}` }));
   return ({ program, argv, cwd, env, stdin, mergesOutput }, events) => {
     const entries = inherited.filter(({ name }) => !Object.hasOwn(env, name)).map(({ entry }) => entry);

@@ -24,7 +24,11 @@ interface Task {
   pid: number | undefined;
 }
 
+/** Node's own settings are for the user's programs, and some slow its start. The others may hold a store's password. */
+const unneeded = /^(NODE|FRESHET|NATS)_/;
+
 export class Session {
+  private static early: Session | undefined;
   readonly process: ProcessId | undefined;
   /** Resolves to the launcher's private folder, if one could be made. */
   readonly ready: Promise<string | undefined>;
@@ -38,12 +42,24 @@ export class Session {
   private folder: string | undefined;
   private lastTask = 0;
 
-  constructor(env: Environment) {
+  /** Lets the next one boot while this process loads the rest of its code. */
+  static startEarly(): void {
+    Session.early = new Session();
+  }
+
+  /** `env` is what its programs inherit. */
+  static open(env: Environment): Session {
+    const session = Session.early ?? new Session();
+    Session.early = undefined;
+    session.send(0, { type: "configure", env });
+    return session;
+  }
+
+  private constructor() {
     const script = createRequire(import.meta.url).resolve("#launcher");
     const child = spawn(process.execPath, [script], {
       cwd: "/",
-      // Node's own settings are for the user's programs, and some slow its start.
-      env: Object.fromEntries(Object.entries(env).filter(([name]) => !name.startsWith("NODE_"))),
+      env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !unneeded.test(name))),
       detached: true,
       stdio: ["ignore", "ignore", "ignore", "pipe"],
     });
@@ -69,7 +85,6 @@ export class Session {
     });
     // Nobody asks, if the graph has no program.
     this.ready.catch(() => {});
-    this.send(0, { type: "configure", env });
   }
 
   /** It has gone, or is killing all that it guards and about to. */
