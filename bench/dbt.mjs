@@ -9,13 +9,16 @@ import { median, printTable } from "./report.mjs";
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const freshet = [process.execPath, path("../dist/freshet.cjs")];
 
-/** Runs a command, and appends its CPU time with that of the children that it waited for. */
-const timed = (log) => `"$@"; status=$?; times >> '${log}'; exit $status`;
+/** Runs a command, and writes its CPU time with that of all below it, each of which is waited for. */
+const timed = (log) => `"$@"; status=$?; times > '${log}'; exit $status`;
 
 /** `times` prints two lines, of which the second is the children's. */
 function secondsIn(log) {
-  const lines = readFileSync(log, "utf8").split("\n");
-  const spans = lines.flatMap((line, at) => (at % 2 === 1 ? [...line.matchAll(/(\d+)m([\d.]+)s/g)] : []));
+  const spans = [
+    ...readFileSync(log, "utf8")
+      .split("\n")[1]
+      .matchAll(/(\d+)m([\d.]+)s/g),
+  ];
   return spans.reduce((sum, [, minutes, seconds]) => sum + minutes * 60 + Number(seconds), 0);
 }
 
@@ -35,12 +38,7 @@ export function measure({ rounds, scratch }) {
 
   function imported(name, ...flags) {
     const toml = run([...freshet, "import", "dbt", ".", "--name", name, "--prefix", `${name}_`, ...flags]);
-    // Tasks are the launcher's children, which `run` does not wait for, so each notes its own time.
-    const wrapper = JSON.stringify(["sh", "-c", timed(log), "sh", ...freshet]).slice(1, -1);
-    writeFileSync(
-      join(cwd, `${name}.toml`),
-      toml.replaceAll('argv = [ "freshet"', () => `argv = [ ${wrapper}`),
-    );
+    writeFileSync(join(cwd, `${name}.toml`), toml);
     return (day) => [...freshet, "run", `${name}.toml`, "--partition", day];
   }
   const varsOf = (day) => JSON.stringify({ partition_date: day, partition_start: day, partition_end: "2027-01-01" });
@@ -54,7 +52,6 @@ export function measure({ rounds, scratch }) {
     // A new day, as in real use: other vars make dbt parse the whole project again.
     const day = new Date(Date.UTC(2026, 8, 14 - round)).toISOString().slice(0, 10);
     for (const { command, wall, cpu } of sides) {
-      rmSync(log, { force: true });
       const began = performance.now();
       run(["sh", "-c", timed(log), "sh", ...command(day)]);
       wall.push((performance.now() - began) / 1000);

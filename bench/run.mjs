@@ -5,7 +5,7 @@ import { availableParallelism, cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
-const usual = ["tasks", "floors", "start", "scale", "history"];
+const usual = ["tasks", "start", "scale", "history"];
 const known = [...usual, "daemon", "keys", "plan", "state", "workers", "page", "limits", "dbt"];
 
 function readFlags() {

@@ -21,7 +21,7 @@ export async function measure({ rounds, scratch }) {
     for (const [at, { title, prepare }] of commands.entries())
       await inNewFolder(scratch, async (cwd) => {
         const { command, ran } = prepare(cwd);
-        times[at].push((await timeCommand(command, { cwd, env: { HOME: scratch } })).ms);
+        times[at].push((await timeCommand(command, { cwd })).ms);
         if (ran && ran() !== 1) throw new Error(`${title} ran no task`);
       });
   const medians = times.map(median);

@@ -3,14 +3,14 @@ import { writeFileSync } from "node:fs";
 import { chartOf } from "./race/chart.mjs";
 import { fullSizes } from "./race/peers.mjs";
 import { race } from "./race/race.mjs";
-import { leastRunner, make, shellRunner } from "./race/sides/floors.mjs";
+import { claimingRunner, leastRunner, make, shellRunner } from "./race/sides/floors.mjs";
 import { fleet, freshet, runOnLazyNats, runOnNats } from "./race/sides/freshet.mjs";
 import { bullmq, dbos, temporal } from "./race/sides/node-peers.mjs";
 import { airflow, dagster, prefect } from "./race/sides/python-peers.mjs";
 import { swale } from "./race/sides/swale.mjs";
 import { figure, printTable, printTargets } from "./report.mjs";
 
-const floors = [make, shellRunner, leastRunner];
+const floors = [make, shellRunner, leastRunner, claimingRunner];
 const others = [bullmq, dbos, temporal, prefect, swale, dagster, airflow];
 const ours = [freshet, runOnNats, fleet, runOnLazyNats];
 

@@ -34,3 +34,15 @@ const runner = (title, launch, sizes) => ({
 
 export const leastRunner = runner("The least runner", "spawn", fullSizes);
 export const shellRunner = runner("The least runner, through sh", "sh", { process: fullSizes.process });
+
+export const claimingRunner = {
+  title: "The least runner, with freshet's records",
+  durability: "claimed, and synced to SQLite",
+  sizes: fullSizes,
+  open: () => ({
+    prepare: (cwd, work) => ({
+      command: nodeProgram("claiming-runner.cjs", work),
+      ran: () => countRows(join(cwd, "runner.db"), "SELECT count(*) FROM entries WHERE key LIKE 'swale.assets.%'"),
+    }),
+  }),
+};
