@@ -68,6 +68,9 @@ export async function loadReporting(runtime: Runtime, file: string, options: Loa
   return loaded;
 }
 
+export const twinsError = (first: string, second: string, graph: string): UserError =>
+  new UserError(`${first} and ${second} both define the graph ${graph}; rename one`);
+
 const showStray = (text: string): void => terminal.aside(harmless(text).replace(/\n$/, ""));
 
 /** What a script prints outside its tasks goes to stderr. */

@@ -298,3 +298,14 @@ test("dev warns of a source that nothing makes, and leaves the reruns of other g
   expect((await dev.logs("definition_warning")).message).toContain("no graph of this store makes x");
   expect((await project.freshet("rerun g none a")).stdout).toContain("submitted g-none-a-r1");
 });
+
+test("dev refuses a second file's graph of the same name, until that is renamed", async () => {
+  const project = new Project([sh("a", "true")]);
+  project.graph([sh("b", "true")], {}, "twin.toml");
+  const dev = await startDaemon(project, "graph.toml twin.toml", { command: "dev" });
+  expect((await dev.logs("publish_failed")).message).toBe(
+    "graph.toml and twin.toml both define the graph g; rename one",
+  );
+  project.graph([sh("b", "true")], { name: "h" }, "twin.toml");
+  await until(async () => (await project.json("status")).length === 2);
+});

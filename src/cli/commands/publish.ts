@@ -2,12 +2,11 @@ import { publish } from "../../control/publish.js";
 import { graphRecord } from "../../control/published.js";
 import { sourceWarnings } from "../../control/source-warnings.js";
 import { type Definition, withVars } from "../../definition/definition.js";
-import { UserError } from "../../model/errors.js";
 import { usesGraphDir } from "../../model/graph.js";
 import { parseVars } from "../../model/vars.js";
 import { unlessUnreadable } from "../../records/definitions.js";
 import { placesOf } from "../../runtime/runtime.js";
-import { loadReporting, withRuntime } from "../loading.js";
+import { loadReporting, twinsError, withRuntime } from "../loading.js";
 import { noteSchedule } from "../schedule-notes.js";
 import { type Exit, type StoreOptions, storeOf, withStore } from "../session.js";
 import { oneLine, terminal } from "../terminal.js";
@@ -37,9 +36,7 @@ export async function publishCommand(files: readonly string[], options: Options)
     isFaulty ||= definitions.length === 0;
     for (const definition of definitions) {
       const twin = byGraph.get(definition.graph.name);
-      if (twin && twin.definition.hash !== definition.hash) {
-        throw new UserError(`${twin.file} and ${file} both define the graph ${definition.graph.name}; rename one`);
-      }
+      if (twin && twin.definition.hash !== definition.hash) throw twinsError(twin.file, file, definition.graph.name);
       byGraph.set(definition.graph.name, { file, definition });
     }
   }

@@ -1,15 +1,17 @@
 // A daemon that publishes its files again whenever they change.
 
+import { resolve } from "node:path";
 import type { Control } from "../../control/control.js";
 import { publish } from "../../control/publish.js";
 import { sourceWarnings } from "../../control/source-warnings.js";
 import type { Journal } from "../../daemon/journal.js";
+import type { Definition } from "../../definition/definition.js";
 import { readGraphFile } from "../../definition/file.js";
 import { UserError } from "../../model/errors.js";
 import { clauses } from "../../model/text.js";
 import { placesOf } from "../../runtime/runtime.js";
 import { Turns } from "../../store/turns.js";
-import { type Loaded, loadFile, printFaults, withRuntime } from "../loading.js";
+import { type Loaded, loadFile, printFaults, twinsError, withRuntime } from "../loading.js";
 import { type Exit, storeOf } from "../session.js";
 import { shortHash } from "../table.js";
 import { type DaemonFlags, runDaemon } from "./command.js";
@@ -34,13 +36,23 @@ function tellFaults(file: string, loaded: Loaded, { json }: DevFlags, log: Journ
   else log("error", "publish_failed", [`${file} does not load, so nothing changes`, ...said].join("\n"), { file });
 }
 
-async function republish(
-  control: Control,
-  file: string,
-  sources: Sources,
-  flags: DevFlags,
-  log: Journal,
-): Promise<void> {
+interface Developing {
+  readonly control: Control;
+  readonly flags: DevFlags;
+  readonly log: Journal;
+  /** By file: the graphs that were taken from it when it last loaded. */
+  readonly defined: Map<string, Definition[]>;
+}
+
+/** Otherwise each edit would swap one file's graph for the other's. @throws UserError */
+function checkAlone({ defined }: Developing, file: string, { graph, hash }: Definition): void {
+  const isTwin = (other: Definition): boolean => other.graph.name === graph.name && other.hash !== hash;
+  const [twin] = [...defined].find(([other, graphs]) => resolve(other) !== resolve(file) && graphs.some(isTwin)) ?? [];
+  if (twin) throw twinsError(twin, file, graph.name);
+}
+
+async function republish(developing: Developing, file: string, sources: Sources): Promise<void> {
+  const { control, flags, log, defined } = developing;
   const { takeAssets = false, force = false } = flags;
 
   sources.reading();
@@ -54,9 +66,12 @@ async function republish(
     faults.map((fault) => fault.file),
   );
   tellFaults(file, loaded, flags, log);
+  if (definitions.length > 0) defined.set(file, []);
   for (const definition of definitions) {
     const fields = { file, graph: definition.graph.name, definition: definition.hash };
     try {
+      checkAlone(developing, file, definition);
+      defined.get(file)?.push(definition);
       const outcome = (await publish(control, definition, placesOf(file), { takeAssets, force }))
         ? "published"
         : "unchanged";
@@ -77,6 +92,7 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
     role: "dev",
     fires: flags.schedules ?? false,
     async prepare(control, log, onFault) {
+      const developing = { control, flags, log, defined: new Map() };
       const turns = new Turns();
       const watched = [...new Set(files)].map((file) => {
         let isQueued = false;
@@ -85,7 +101,7 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
           isQueued = true;
           const work = (): Promise<void> => {
             isQueued = false;
-            return republish(control, file, sources, flags, log);
+            return republish(developing, file, sources);
           };
           turns.take("publish", work).catch(onFault);
         };
