@@ -16,14 +16,8 @@ import { graphRecord } from "./published.js";
 const recordsOf = ({ records }: Control, { partitioning }: Graph, asset: string): ReturnType<typeof latestFirst> =>
   latestFirst(records, asset, partitioning.kind === "none" ? "~" : afterTimes);
 
-/** The latest partition that succeeded, with its record. */
-async function lastMade(control: Control, graph: Graph, asset: string): Promise<readonly [string, NodeRecord] | []> {
-  for await (const found of recordsOf(control, graph, asset)) if (found[1].status === "succeeded") return found;
-  return [];
-}
-
 interface Newest {
-  /** As `lastMade` gives it. */
+  /** The latest partition that succeeded, with its record. Of the keys of one time, the one that did so last. */
   made?: readonly [string, NodeRecord];
   /** The latest partition if it failed, or with keys any of its time that did. */
   failed?: string;
@@ -34,10 +28,11 @@ async function newestOf(control: Control, graph: Graph, asset: string): Promise<
   let time: string | undefined;
   for await (const [partition, record] of recordsOf(control, graph, asset)) {
     time ??= timeOf(partition);
-    const isLatest = timeOf(partition) === time;
-    if (record.status === "succeeded") newest.made ??= [partition, record];
-    if (record.status === "failed" && isLatest) newest.failed ??= partition;
-    if (newest.made && (newest.failed || !isLatest)) break;
+    const [madeIn, made] = newest.made ?? [];
+    if (madeIn !== undefined && timeOf(madeIn) !== timeOf(partition)) break;
+    if (record.status === "succeeded" && record.terminated_at_ms > (made?.terminated_at_ms ?? -Infinity))
+      newest.made = [partition, record];
+    if (record.status === "failed" && timeOf(partition) === time) newest.failed ??= partition;
   }
   return newest;
 }
@@ -55,7 +50,7 @@ async function dueAfter(
 
 /** When it is, or was, late. */
 export async function dueMsOf(control: Control, graph: Graph, node: Node, asset: string): Promise<number | undefined> {
-  return dueAfter(control, graph, node, (await lastMade(control, graph, asset))[1]);
+  return dueAfter(control, graph, node, (await newestOf(control, graph, asset)).made?.[1]);
 }
 
 export async function assetStatus(

@@ -77,6 +77,13 @@ test("one key's failure is not hidden by a later key's success, and status keeps
   expect((await project.freshet("status g 2026-01-02 --tag t")).exit).toBe(2);
 });
 
+test("an asset with keys is as fresh as the key that was made last", async () => {
+  const project = new Project([sh("a", "true", { produces: "x" })], { keys: ["acme", "zed"] });
+  await project.run("--key zed");
+  await project.run("--key acme");
+  expect(await project.json("assets")).toMatchObject([{ partition: "none=acme" }]);
+});
+
 test("start and mark say which keys they leave out", async () => {
   const project = new Project([sh("a", "true")], { keys_from: "names" });
   project.graph([sh("list", `echo '["acme", "bad key"]'`, { produces: "names" })], { name: "h" }, "h.toml");
