@@ -118,7 +118,7 @@ export async function activeBackfills({ records }: Control, graph: string): Prom
 }
 
 /** The id of an active backfill that does what the request asks. One that remakes runs has passed some by, and does not. */
-export async function sameBackfill(control: Control, request: BackfillRequest): Promise<string | undefined> {
+async function sameBackfill(control: Control, request: BackfillRequest): Promise<string | undefined> {
   const aimOf = (asked: BackfillRequest): string =>
     JSON.stringify([
       asked.from,
@@ -157,6 +157,16 @@ export async function startBackfill(control: Control, { request, work }: Backfil
     await leaveReceipt(control, { kind: "backfill", graph: request.graph, backfill: id }, { kind: "applied" });
     return id;
   }
+}
+
+/** Starts it, unless the same one is under way. There is no `id` if there is nothing to make. */
+export async function requestBackfill(
+  control: Control,
+  plan: BackfillPlan,
+): Promise<{ readonly id?: string; readonly wasUnderWay?: true }> {
+  const same = await sameBackfill(control, plan.request);
+  if (same) return { id: same, wasUnderWay: true };
+  return plan.work.length > 0 ? { id: await startBackfill(control, plan) } : {};
 }
 
 export function backfillStatus(id: string, record: BackfillRecord): BackfillStatus {

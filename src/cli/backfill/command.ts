@@ -4,8 +4,7 @@ import {
   cancelBackfill,
   listBackfills,
   planBackfill,
-  sameBackfill,
-  startBackfill,
+  requestBackfill,
 } from "../../control/backfills.js";
 import type { Control } from "../../control/control.js";
 import { publishedDefinition } from "../../control/published.js";
@@ -87,14 +86,13 @@ async function create(control: Control, request: BackfillRequest, options: Optio
   const { graph, from, to } = plan.request;
   const total = plan.work.length;
   if (options.dryRun) printReport(options, planColumns, plan.work);
-  const same = options.dryRun ? undefined : await sameBackfill(control, plan.request);
-  const id = same ?? (options.dryRun || total === 0 ? undefined : await startBackfill(control, plan));
+  const { id, wasUnderWay } = options.dryRun ? {} : await requestBackfill(control, plan);
   const summary = `${plural(total, "run")} of ${graph}, from ${from} to ${to}${plan.keys === undefined ? "" : `, over ${plural(plan.keys, "key")}`}`;
   if (options.dryRun) terminal.note(`it would make ${summary}`);
   else if (options.json)
     terminal.json({ backfill: id, graph, from, to, state: id ? "active" : "complete", total, key_count: plan.keys });
   else terminal.print(id ? `backfill ${id}: ${summary}` : `${graph}: nothing to make from ${from} to ${to}`);
-  if (same) terminal.note("that backfill was under way already");
+  if (wasUnderWay) terminal.note("that backfill was under way already");
   else noteLeftOut(plan);
   if (request.newest_first && !plan.request.newest_first)
     terminal.note(`${graph} reads its own past, so it goes oldest first`);

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { planBackfill, sameBackfill, startBackfill } from "../../control/backfills.js";
+import { planBackfill, requestBackfill } from "../../control/backfills.js";
 import type { Control } from "../../control/control.js";
 import { labelsInUse } from "../../control/labels.js";
 import { findGraph, graphsWith, outlineOf } from "../../control/outline.js";
@@ -117,10 +117,7 @@ export const graphRoutes = [
     async ({ control, reader, params: { graph }, body: { dry_run, ...asked } }) => {
       const plan = await planBackfill(reader, { graph, ...asked });
       const { request, work, left, leftFailed, keys, warning } = plan;
-      const backfill = dry_run
-        ? undefined
-        : ((await sameBackfill(control, request)) ??
-          (work.length > 0 ? await startBackfill(control, plan) : undefined));
+      const backfill = dry_run ? undefined : (await requestBackfill(control, plan)).id;
       const { from, to } = request;
       return {
         backfill,
