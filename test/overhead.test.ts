@@ -9,8 +9,9 @@ import { freePort } from "./support/servers.js";
 
 const counting = ["--require", join(repository, "test/support/counters.cjs"), join(repository, "dist/freshet.cjs")];
 
-async function counted(project, line) {
-  expect(await project.spawn(process.execPath, [...counting, ...line.split(" ")]).ended).toMatchObject({ exit: 0 });
+async function counted(project, line, nodeFlags = []) {
+  const { ended } = project.spawn(process.execPath, [...nodeFlags, ...counting, ...line.split(" ")]);
+  expect(await ended).toMatchObject({ exit: 0 });
   return JSON.parse(project.read("counts.json"));
 }
 
@@ -72,6 +73,13 @@ test.each([
 
 test("V8 takes the bytecode that the build kept of a run's three large files", async () => {
   expect((await run({ kind: "process", shape: "chain", size: 1 })).precompiled).toBe(3);
+});
+
+test("another release of Node is given none of it", async () => {
+  const project = new Project();
+  project.write("other.cjs", 'Object.defineProperty(process, "version", { value: process.version + "1" });');
+  const graph = writeGraph(project.dir, { kind: "process", shape: "chain", size: 1 });
+  expect((await counted(project, `run ${graph}`, ["--require", "./other.cjs"])).precompiled).toBe(0);
 });
 
 test("a host and the library load a few files", () => {

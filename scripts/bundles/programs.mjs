@@ -1,5 +1,5 @@
 // The command and the launcher. They are CommonJS, which Node starts sooner.
-import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { setFlagsFromString } from "node:v8";
 import { Script } from "node:vm";
 import { bundle } from "./bundle.mjs";
@@ -23,7 +23,7 @@ function keepBytecode(file) {
   const script = new Script(code, { filename: `freshet/${file}` });
   // Bytecode is taken only under the flags that it was saved with.
   setFlagsFromString("--lazy");
-  writeFileSync(`${file}.v8`, script.createCachedData());
+  writeFileSync(`${file}.${process.version}-${statSync(process.execPath).size}.v8`, script.createCachedData());
 }
 
 /** Gives the files that went in. */
