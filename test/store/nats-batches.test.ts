@@ -4,6 +4,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { openStore } from "../../src/store/location.js";
 import { natsAddress } from "../../src/store/nats-address.js";
 import { hasNats, natsServer, rawClient, sharedDeployment } from "../support/nats.js";
+import { until } from "../support/project.js";
 import { Proxies } from "../support/proxy.js";
 
 const keys = (count) => Array.from({ length: count }, (_, i) => `k${i}`);
@@ -74,6 +75,19 @@ describe.runIf(hasNats)("writes in flight together", () => {
     expect(await Promise.all(keys(100).map((key) => bucket.put(key, "again")))).toEqual(rising(100, 101));
     expect(batches()).toBe(1);
   });
+
+  test.each([60, 99, 10])(
+    "a server that takes %i in a batch gets smaller ones, and keeps the writes in order",
+    async (most) => {
+      const server = await natsServer("", `limits { batch { max_msgs: ${most} } }`);
+      const { bucket, batches } = await behindProxies(server.url);
+      const written = createAll(bucket, 100);
+      await until(() => batches() > 0);
+      expect([await bucket.put("k0", "later"), await written]).toEqual([101, rising(100)]);
+      expect(await Promise.all(keys(100).map((key) => bucket.put(key, "again")))).toEqual(rising(100, 102));
+      expect(batches()).toBe(3);
+    },
+  );
 
   test("each is applied once when the server is killed before its answer is heard", async () => {
     const server = await natsServer("", "sync_interval: always");

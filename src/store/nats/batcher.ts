@@ -25,8 +25,10 @@ const batchMax = 1000;
 const batchBytesMax = 1_000_000;
 /** With so many unanswered, the server is behind, and later writes gather until it has caught up. */
 const behindAt = 8;
+/** A server drops a batch that passes its limits, and so finds it incomplete at the end. */
+const overLimits = new Set<unknown>([faults.batchIncomplete, faults.batchTooLarge, faults.tooManyBatches]);
 /** The server looks for these before it stores any of a batch. After another fault, it may have stored some. */
-const refusedWhole = new Set<unknown>([faults.wrongRevision, faults.sameKeyInFlight, faults.noBatches]);
+const refusedWhole = new Set<unknown>([faults.wrongRevision, faults.sameKeyInFlight, faults.noBatches, ...overLimits]);
 
 const receiptOf = (answer: Answer): Receipt => (typeof answer === "string" ? answer : JSON.parse(answer.string()));
 
@@ -38,10 +40,11 @@ export class Batcher {
   private readonly gathered: Gathered[] = [];
   private unanswered = 0;
   private isSending = false;
+  private lengthMax = batchMax;
 
   constructor(
     private readonly link: Link,
-    /** Turns false if the stream was made without batches. */
+    /** Turns false if the stream was made without batches, or the server takes none that is worth it. */
     private isWanted: boolean,
   ) {}
 
@@ -68,7 +71,7 @@ export class Batcher {
     let bytes = 0;
     const end = this.gathered.findIndex(({ write }, at) => {
       bytes += write.data.length;
-      return at === batchMax || (at > 0 && bytes > batchBytesMax);
+      return at === this.lengthMax || (at > 0 && bytes > batchBytesMax);
     });
     return end === -1 ? this.gathered.length : end;
   }
@@ -94,13 +97,19 @@ export class Batcher {
     });
     const last = parts.pop() as Sending;
     last.headers.append("Nats-Batch-Commit", "1");
-    for (const { subject, data, headers } of parts) this.link.tell(subject, data, headers);
+    try {
+      for (const { subject, data, headers } of parts) this.link.tell(subject, data, headers);
+    } catch {
+      // Sent alone, each write is told what is wrong.
+      return undefined;
+    }
     const deadline = Math.min(...writes.map((write) => write.deadline));
     const receipt = await this.link.request({ ...last, deadline }).then(receiptOf, () => "unsent" as const);
     if (receipt === "unsent" || receipt === "unheard") return undefined;
     if (receipt !== "lost" && !receipt.error) return writes.map((_, at) => ({ seq: receipt.seq - parts.length + at }));
     const code = receipt !== "lost" && receipt.error?.err_code;
-    if (code === faults.noBatches) this.isWanted = false;
+    if (overLimits.has(code)) this.lengthMax = writes.length >> 1;
+    if (code === faults.noBatches || this.lengthMax < batchMin) this.isWanted = false;
     return refusedWhole.has(code) ? undefined : writes.map(() => "lost");
   }
 }

@@ -30,6 +30,9 @@ export const faults = {
   sameKeyInFlight: 10164,
   noTtl: 10166,
   noBatches: 10174,
+  batchIncomplete: 10176,
+  batchTooLarge: 10199,
+  tooManyBatches: 10210,
 } as const;
 
 export interface StreamConfig {
