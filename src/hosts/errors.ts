@@ -9,15 +9,15 @@ import { codeOf } from "../model/errors.js";
 const framesInRecord = 4;
 const causesMax = 4;
 
-const ownFolder = `${dirname(createRequire(import.meta.url).resolve("#launcher"))}${sep}`;
-const ownUrl = pathToFileURL(ownFolder).href;
+/** Not found on loading, since a program may have bundled the library only to define graphs. */
+function isOwn(frame: string): boolean {
+  const folder = `${dirname(createRequire(import.meta.url).resolve("#launcher"))}${sep}`;
+  return frame.includes(folder) || frame.includes(pathToFileURL(folder).href);
+}
 
 const isFrame = (line: string): boolean => /^\s+at /.test(line);
 const isForeign = (frame: string): boolean =>
-  !frame.includes(ownFolder) &&
-  !frame.includes(ownUrl) &&
-  /:\d+:\d+\)?$/.test(frame) &&
-  !/[( ](node:|\S*\/own:)/.test(frame);
+  !isOwn(frame) && /:\d+:\d+\)?$/.test(frame) && !/[( ](node:|\S*\/own:)/.test(frame);
 
 const isError = (value: unknown): value is Error => value instanceof Error || types.isNativeError(value);
 

@@ -1,6 +1,7 @@
 // A program written against a release keeps working: whatever it can name is in public-api.txt.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { build } from "esbuild";
 import { expect, test } from "vitest";
 import { buildProgram } from "../../src/cli/program.js";
 import { startDaemon } from "../support/daemon.js";
@@ -54,4 +55,13 @@ test("each entry point exports the values that it declares", async () => {
       .exports.filter((line) => line.includes(": value "))
       .sort(),
   );
+});
+
+test("a program that defines graphs may be bundled with the library", async () => {
+  const project = new Project();
+  const library = JSON.stringify(join(repository, "dist/index.js"));
+  const contents = `import { graph } from ${library}; console.log(typeof graph({ name: "g" }).asset)`;
+  const options = { bundle: true, platform: "node", format: "esm", packages: "external", logLevel: "error" } as const;
+  await build({ ...options, stdin: { contents, resolveDir: project.dir }, outfile: join(project.dir, "app.mjs") });
+  expect(await project.spawn(process.execPath, ["app.mjs"]).ended).toMatchObject({ exit: 0, stdout: "function\n" });
 });
