@@ -299,13 +299,17 @@ test("dev warns of a source that nothing makes, and leaves the reruns of other g
   expect((await project.freshet("rerun g none a")).stdout).toContain("submitted g-none-a-r1");
 });
 
-test("dev refuses a second file's graph of the same name, until that is renamed", async () => {
+test.each([
+  ["it is renamed", (project) => project.graph([sh("b", "true")], { name: "h" }, "twin.toml"), "h"],
+  ["the first is renamed", (project) => project.graph([sh("a", "true")], { name: "h" }), "g"],
+  ["the first file is deleted", (project) => rmSync(join(project.dir, "graph.toml")), "g"],
+])("dev refuses a second file's graph of the same name, until %s", async (_, mend, graph) => {
   const project = new Project([sh("a", "true")]);
   project.graph([sh("b", "true")], {}, "twin.toml");
   const dev = await startDaemon(project, "graph.toml twin.toml", { command: "dev" });
   expect((await dev.logs("publish_failed")).message).toBe(
     "graph.toml and twin.toml both define the graph g; rename one",
   );
-  project.graph([sh("b", "true")], { name: "h" }, "twin.toml");
-  await until(async () => (await project.json("status")).length === 2);
+  mend(project);
+  await until(() => dev.events("published").some((event) => event.file === "twin.toml" && event.graph === graph));
 });

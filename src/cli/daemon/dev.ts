@@ -1,5 +1,6 @@
 // A daemon that publishes its files again whenever they change.
 
+import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Control } from "../../control/control.js";
 import { publish } from "../../control/publish.js";
@@ -42,17 +43,21 @@ interface Developing {
   readonly log: Journal;
   /** By file: the graphs that were taken from it when it last loaded. */
   readonly defined: Map<string, Definition[]>;
+  /** The files with a graph that another file had first. */
+  readonly twins: Set<string>;
 }
 
 /** Otherwise each edit would swap one file's graph for the other's. @throws UserError */
-function checkAlone({ defined }: Developing, file: string, { graph, hash }: Definition): void {
+function checkAlone({ defined, twins }: Developing, file: string, { graph, hash }: Definition): void {
   const isTwin = (other: Definition): boolean => other.graph.name === graph.name && other.hash !== hash;
   const [twin] = [...defined].find(([other, graphs]) => resolve(other) !== resolve(file) && graphs.some(isTwin)) ?? [];
-  if (twin) throw twinsError(twin, file, graph.name);
+  if (!twin) return;
+  twins.add(file);
+  throw twinsError(twin, file, graph.name);
 }
 
 async function republish(developing: Developing, file: string, sources: Sources): Promise<void> {
-  const { control, flags, log, defined } = developing;
+  const { control, flags, log, defined, twins } = developing;
   const { takeAssets = false, force = false } = flags;
 
   sources.reading();
@@ -66,7 +71,8 @@ async function republish(developing: Developing, file: string, sources: Sources)
     faults.map((fault) => fault.file),
   );
   tellFaults(file, loaded, flags, log);
-  if (definitions.length > 0) defined.set(file, []);
+  twins.delete(file);
+  if (definitions.length > 0 || !existsSync(file)) defined.set(file, []);
   for (const definition of definitions) {
     const fields = { file, graph: definition.graph.name, definition: definition.hash };
     try {
@@ -92,26 +98,29 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
     role: "dev",
     fires: flags.schedules ?? false,
     async prepare(control, log, onFault) {
-      const developing = { control, flags, log, defined: new Map() };
+      const developing: Developing = { control, flags, log, defined: new Map(), twins: new Set() };
       const turns = new Turns();
-      const watched = [...new Set(files)].map((file) => {
+      const watched = new Map<string, { sources: Sources; reload(): void }>();
+      for (const file of new Set(files)) {
         let isQueued = false;
         const reload = (): void => {
           if (isQueued) return;
           isQueued = true;
-          const work = (): Promise<void> => {
+          const work = async (): Promise<void> => {
             isQueued = false;
-            return republish(developing, file, sources);
+            await republish(developing, file, sources);
+            // This file may have given up the name.
+            if (!developing.twins.has(file)) for (const twin of developing.twins) watched.get(twin)?.reload();
           };
           turns.take("publish", work).catch(onFault);
         };
         const sources = new Sources(file, reload);
+        watched.set(file, { sources, reload });
         reload();
-        return sources;
-      });
+      }
       await turns.ahead("publish");
       return () => {
-        for (const sources of watched) sources.close();
+        for (const { sources } of watched.values()) sources.close();
       };
     },
   });
