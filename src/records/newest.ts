@@ -8,7 +8,8 @@ import type { NodeRecord } from "../model/records.js";
 import type { Records } from "./records.js";
 import type { TypedEntry } from "./typed-bucket.js";
 
-const pageSize = 20;
+/** Most readers stop at the first record, and one reads all the keys of a time, so pages grow. */
+const pageSizes = { first: 20, most: 2000 };
 /** So many earlier outcomes of one partition are looked through. */
 const rerunsMax = 50;
 
@@ -16,6 +17,7 @@ type Found = readonly [partition: string, record: NodeRecord];
 
 /** An asset's records, from a partition down. */
 export async function* latestFirst({ outcomes }: Records, asset: string, upTo: string): AsyncGenerator<Found> {
+  let pageSize = pageSizes.first;
   for (let from: string | undefined = keys.asset(asset, upTo); from; ) {
     const page: TypedEntry<NodeRecord>[] = await outcomes.list({
       pattern: patterns.asset(asset),
@@ -25,6 +27,7 @@ export async function* latestFirst({ outcomes }: Records, asset: string, upTo: s
     });
     for (const entry of page.slice(0, pageSize)) yield [lastName(entry.key), entry.value];
     from = page[pageSize]?.key;
+    pageSize = Math.min(pageSize * 4, pageSizes.most);
   }
 }
 

@@ -78,8 +78,9 @@ test("one key's failure is not hidden by a later key's success, and status keeps
 });
 
 test("an asset with keys is as fresh as the key that was made last", async () => {
-  const project = new Project([sh("a", "true", { produces: "x" })], { keys: ["acme", "zed"] });
-  await project.run("--key zed");
+  const others = Array.from({ length: 110 }, (_, at) => `k${at}`);
+  const project = new Project([sh("a", "true", { produces: "x" })], { keys: ["acme", ...others] });
+  await project.run(others.map((key) => `--key ${key}`).join(" "));
   await project.run("--key acme");
   expect(await project.json("assets")).toMatchObject([{ partition: "none=acme" }]);
 });
