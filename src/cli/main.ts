@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { codeOf, UsageError } from "../model/errors.js";
 import { useCodeCache } from "../system/code-cache.js";
+import { tightenHeapAfterStartUp } from "../system/heap.js";
 import { version } from "../system/version.js";
 import { accountOf } from "./mishaps.js";
 import type { Exit } from "./session.js";
@@ -25,6 +26,7 @@ async function obey(args: readonly string[]): Promise<Exit> {
   else {
     if (args[0] === "run") (await import("../operators/launcher/session.js")).Session.startEarly();
     useCodeCache(join(import.meta.dirname, "command"));
+    tightenHeapAfterStartUp();
     const { buildProgram } = await import("./program.js");
     await buildProgram((status) => {
       exit = status;

@@ -61,7 +61,7 @@ function* tasksOf(view: RunView, node: Node, living: ReadonlyMap<string, unknown
   const parent = view.openClaimOf(node);
   if (!parent?.mapping) return yield task(parent);
   let unbegun = parent.mapping.members;
-  for (const [member, { value }] of view.membersOf(node)) {
+  for (const { member, value } of view.membersOf(node).all()) {
     const isSettled = settlesMember(value, parent);
     if (member >= parent.mapping.members || (!isSettled && value.rerun !== parent.rerun)) continue;
     unbegun--;

@@ -30,8 +30,9 @@ export function checkLogSelection(view: RunView, node: Node, { member, rerun, at
     throw new NotFoundError(`${node.name} has no rerun ${rerun}; its latest is ${view.countOf(node)}`);
   }
   if (attempt === undefined || !parent || parent.rerun !== (rerun ?? parent.rerun)) return;
-  const claims = node.each && member === undefined ? [...view.membersOf(node).values()] : [view.claimOf(node, member)];
-  const most = claims.reduce((highest, claim) => Math.max(highest, claim?.value.attempt ?? 0), 0);
+  const claims = node.each && member === undefined ? view.membersOf(node).all() : [view.claimOf(node, member)];
+  let most = 0;
+  for (const claim of claims) most = Math.max(most, claim?.value.attempt ?? 0);
   if (attempt > most)
     throw new NotFoundError(`${node.name} has had ${plural(most, "attempt")}, so there is no attempt ${attempt}`);
 }

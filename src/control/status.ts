@@ -1,7 +1,6 @@
 // What `status` shows.
 
 import { backfillOf } from "../model/backfill.js";
-import { settlesMember } from "../model/claims.js";
 import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
 import { hasParts, type LabelFilter, type Node, shownLabels } from "../model/graph.js";
@@ -115,12 +114,6 @@ export function durationOf({ started_at_ms, terminated_at_ms }: NodeRecord): num
   return started_at_ms === undefined ? undefined : Math.max(0, terminated_at_ms - started_at_ms);
 }
 
-export function endedMembers(view: RunView, node: Node, claim: Claim): number {
-  let count = 0;
-  for (const { value } of view.membersOf(node).values()) if (settlesMember(value, claim)) count++;
-  return count;
-}
-
 interface Observer {
   readonly view: RunView;
   readonly nowMs: number;
@@ -143,7 +136,7 @@ function activityOf(
 ): Activity {
   const isHeld = (held: Claim | undefined): boolean => held?.state === "running" && living.has(held.worker);
   const running = [...(view.running.get(node) ?? [])].filter((member) => isHeld(view.claimOf(node, member)?.value));
-  const members = claim?.mapping && { ended: endedMembers(view, node, claim), total: claim.mapping.members };
+  const members = claim?.mapping && { ended: view.membersOf(node).countSettled(claim), total: claim.mapping.members };
   const duration_ms = running.length > 0 && claim?.started_at_ms ? nowMs - claim.started_at_ms : undefined;
   if (claim ? claim.cancels < view.run.cancels : view.run.state === "cancelled") {
     return { instance: claim && "cancelling", members, duration_ms };
@@ -161,7 +154,10 @@ function activityOf(
   }
   if (!served) return { instance: "pending", members, waits_for: "the run to be resumed" };
   const retrying = claim?.mapping
-    ? [...view.membersOf(node).values()].filter(({ value }) => value.state === "waiting")
+    ? view
+        .membersOf(node)
+        .open()
+        .filter(({ value }) => value.state === "waiting")
     : [];
   if (retrying.length > 0)
     return { instance: "scheduled", members, waits_for: `${plural(retrying.length, "member")} to try again` };
@@ -190,7 +186,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
   if (record) {
     const claim = view.claimOf(node)?.value;
     const total = record.members;
-    const ended = record.status === "cancelled" && claim ? endedMembers(view, node, claim) : total;
+    const ended = record.status === "cancelled" && claim ? view.membersOf(node).countSettled(claim) : total;
     return {
       ...identity,
       members: total === undefined ? undefined : { ended: ended ?? total, total },

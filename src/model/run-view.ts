@@ -1,12 +1,13 @@
 import { isOpen } from "./claims.js";
 import { all, versionOf } from "./fingerprint.js";
 import { type Graph, type Node, withUpstreams } from "./graph.js";
+import { MemberClaims } from "./member-claims.js";
 import { type Fact, Readiness, type Tally } from "./readiness.js";
 import type { Claim, Counts, Mark, Marks, NodeRecord, RunName, RunRecord, Versioned } from "./records.js";
 import type { NodeState } from "./statuses.js";
 import type { RunRef, Upstream } from "./task.js";
 
-const noMembers: ReadonlyMap<number, Versioned<Claim>> = new Map();
+const noMembers = new MemberClaims();
 
 /** A check that has nothing to look at holds nothing back. */
 const factIn = ({ check }: Node, { status, skipped }: NodeRecord): Fact => (skipped && !check ? "skipped" : status);
@@ -21,7 +22,7 @@ export class RunView {
   behind = false;
   private readonly records: (Versioned<NodeRecord> | undefined)[];
   private readonly claims: (Versioned<Claim> | undefined)[];
-  private readonly members = new Map<Node, Map<number, Versioned<Claim>>>();
+  private readonly members = new Map<Node, MemberClaims>();
   /** Running attempts by node: member numbers, and `undefined` for the node's own. */
   private readonly attempts = new Map<Node, Set<number | undefined>>();
   private readonly wanted: ReadonlySet<Node> | undefined;
@@ -139,7 +140,7 @@ export class RunView {
     return member === undefined ? this.claims[node.index] : this.members.get(node)?.get(member);
   }
 
-  membersOf(node: Node): ReadonlyMap<number, Versioned<Claim>> {
+  membersOf(node: Node): Omit<MemberClaims, "set"> {
     return this.members.get(node) ?? noMembers;
   }
 
@@ -185,14 +186,14 @@ export class RunView {
 
   /** Gives the nodes whose state changed, or `undefined` if the claim is no news. */
   setClaim(node: Node, member: number | undefined, claim: Versioned<Claim>): Node[] | undefined {
-    if (claim.revision <= (this.claimOf(node, member)?.revision ?? 0)) return undefined;
+    const known = member === undefined ? this.claims[node.index]?.revision : this.membersOf(node).revisionOf(member);
+    if (claim.revision <= (known ?? 0)) return undefined;
     this.behind ||= claim.value.epoch > this.run.epoch;
     this.trackAttempt(node, member, claim.value.state === "running");
     if (member !== undefined) {
-      this.members.set(
-        node,
-        (this.members.get(node) ?? new Map()).set(member, { value: claim.value, revision: claim.revision }),
-      );
+      const members = this.members.get(node) ?? new MemberClaims();
+      members.set(member, claim);
+      this.members.set(node, members);
       return [];
     }
     this.claims[node.index] = claim;

@@ -82,25 +82,30 @@ export class Members {
     const { actions, node, claim, services } = this;
     const { view } = this.context;
     actions.write(actions.task(node), "gather", async () => {
-      const claims = Array.from({ length: this.count }, (_, member) => view.claimOf(node, member)?.value);
-      const members = claims.filter((member) => settlesMember(member, claim));
       const { records, world } = services;
       const showItem = (member: number): string =>
         shorten(Secrets.of(world.env, view.graph.secrets).mask(this.submission.items?.[member] ?? ""), 120);
-      const outcome = await gather(records.blobs, view.ref.id, members, showItem, world.clock.now());
-      return ended(progressOf(claim, view.run.epoch), await this.withFingerprint(outcome, members));
+      const used = new Set<string>();
+      for (const { fingerprint } of this.outcomes()) for (const name in fingerprint?.vars) used.add(name);
+      const outcome = await gather(records.blobs, view.ref.id, this.outcomes(), showItem, world.clock.now());
+      return ended(progressOf(claim, view.run.epoch), await this.withFingerprint(outcome, used));
     });
   }
 
-  private async withFingerprint(outcome: Outcome, members: readonly Outcome[]): Promise<Outcome> {
+  private *outcomes(): Generator<Outcome> {
+    for (let member = 0; member < this.count; member++) {
+      const claim = this.context.view.claimOf(this.node, member)?.value;
+      if (settlesMember(claim, this.claim)) yield claim;
+    }
+  }
+
+  private async withFingerprint(outcome: Outcome, usedVars: ReadonlySet<string>): Promise<Outcome> {
     const { node, places, submission } = this;
     const { records, world } = this.services;
     const { view } = this.context;
     let { fingerprint } = submission;
-    if (fingerprint?.vars && outcome.status === "succeeded") {
-      const used = new Set(members.flatMap((member) => Object.keys(member.fingerprint?.vars ?? {})));
-      fingerprint = { ...fingerprint, vars: varsUsedBy(node, view.run.vars, used) };
-    }
+    if (fingerprint?.vars && outcome.status === "succeeded")
+      fingerprint = { ...fingerprint, vars: varsUsedBy(node, view.run.vars, usedVars) };
     // What members wrote on several machines cannot be surveyed from here, so no cutoff can rest on it.
     const isUnseen = this.services.isFleet && node.writes.length > 0;
     if (!isDone(outcome) || !fingerprint || isUnseen) return { ...outcome, fingerprint };

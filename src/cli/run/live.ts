@@ -2,7 +2,7 @@
 import type { Control } from "../../control/control.js";
 import { lastLogLines } from "../../control/logs.js";
 import type { Prepared } from "../../control/prepare-run.js";
-import { durationOf, endedMembers } from "../../control/status.js";
+import { durationOf } from "../../control/status.js";
 import { formatDuration } from "../../model/duration.js";
 import type { Node } from "../../model/graph.js";
 import { runLabel } from "../../model/keys.js";
@@ -46,8 +46,8 @@ function survey(views: Iterable<RunView>): { activities: Activity[]; done: numbe
       const claim = view.openClaimOf(node);
       note(node, undefined, claim);
       if (!claim?.mapping) continue;
-      done += endedMembers(view, node, claim) / (claim.mapping.members + 1);
-      for (const [member, { value }] of view.membersOf(node))
+      done += view.membersOf(node).countSettled(claim) / (claim.mapping.members + 1);
+      for (const { member, value } of view.membersOf(node).open())
         if (value.rerun === claim.rerun) note(node, member, value);
     }
   }

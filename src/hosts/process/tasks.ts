@@ -7,6 +7,7 @@ import { present } from "../../model/errors.js";
 import { graphsState } from "../../state/checks.js";
 import { openStore, type StoreAddress } from "../../store/location.js";
 import type { Bucket } from "../../store/store.js";
+import { tightenHeapForASpell } from "../../system/heap.js";
 import { wholeOf } from "../errors.js";
 import { failureOf, Invocation } from "../invoke.js";
 import type { Call, Ended, Input } from "../protocol.js";
@@ -15,6 +16,9 @@ import { report, writeLog } from "./reports.js";
 
 /** The number of the task on whose behalf code is running. */
 export const currentTask = new AsyncLocalStorage<number>();
+
+/** A host that gets so many has small ones, and its garbage is mostly ours. */
+const manyTasks = 5000;
 
 interface Running {
   readonly invocation: Invocation;
@@ -30,6 +34,7 @@ export class Tasks {
   private ended = new Map<number, Ended>();
   /** The event loop's busy time when the latest batch came. */
   private busyMs = 0;
+  private started = 0;
   private bucket: Promise<Bucket> | undefined;
 
   constructor(
@@ -46,6 +51,7 @@ export class Tasks {
   }
 
   start(task: number, call: Call): void {
+    if (++this.started % manyTasks === 0) tightenHeapForASpell();
     const log = (text: string): void => writeLog(task, text);
     const invocation = new Invocation(call, {
       inputOf: this.inputValue,

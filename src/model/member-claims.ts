@@ -1,0 +1,112 @@
+// The claims of one mapped node's members, of which there may be a million. Those that have ended mostly differ in
+// their times and outputs alone, so each is kept as a row of numbers beside a claim that it is like.
+
+import { BusyMap } from "./busy-map.js";
+import { settlesMember } from "./claims.js";
+import type { Json } from "./json.js";
+import type { Claim, EndedClaim, Progress, Versioned } from "./records.js";
+
+export interface MemberClaim extends Versioned<Claim> {
+  readonly member: number;
+}
+
+const ownFields = new Set(["first_started_at_ms", "started_at_ms", "terminated_at_ms", "output"]);
+const column = { revision: 0, like: 1, firstStarted: 2, started: 3, terminated: 4 } as const;
+const width = Object.keys(column).length;
+
+function agrees(claim: EndedClaim, other: EndedClaim): boolean {
+  for (const field of Object.keys(claim) as (keyof EndedClaim)[]) {
+    const value = claim[field];
+    if (value === other[field] || ownFields.has(field)) continue;
+    if (typeof value !== "object" || JSON.stringify(value) !== JSON.stringify(other[field])) return false;
+  }
+  return true;
+}
+
+const timeOf = (cell: number): number | undefined => (Number.isNaN(cell) ? undefined : cell);
+
+export class MemberClaims {
+  private readonly notEnded = new BusyMap<number, MemberClaim>();
+  private readonly likes: EndedClaim[] = [];
+  /** Only where a member's is not that of the claim that it is like. */
+  private readonly outputs = new Map<number, Json | undefined>();
+  /** A row for each member. Its revision is 0 unless the member has ended. */
+  private rows = new Float64Array(0);
+  private length = 0;
+
+  revisionOf(member: number): number {
+    return this.notEnded.get(member)?.revision ?? this.cell(member, column.revision);
+  }
+
+  get(member: number): MemberClaim | undefined {
+    const like = this.likeOf(member);
+    if (!like) return this.notEnded.get(member);
+    const value = {
+      ...like,
+      first_started_at_ms: timeOf(this.cell(member, column.firstStarted)),
+      started_at_ms: timeOf(this.cell(member, column.started)),
+      terminated_at_ms: this.cell(member, column.terminated),
+      output: this.outputs.has(member) ? this.outputs.get(member) : like.output,
+    };
+    return { member, value, revision: this.cell(member, column.revision) };
+  }
+
+  set(member: number, { value, revision }: Versioned<Claim>): void {
+    this.makeRoomFor(member);
+    const row = member * width;
+    this.outputs.delete(member);
+    if (value.state !== "ended") {
+      this.rows[row + column.revision] = 0;
+      this.notEnded.set(member, { member, value, revision });
+      return;
+    }
+    this.notEnded.take(member);
+    const last = this.likes.at(-1);
+    if (!last || !agrees(value, last) || !agrees(last, value)) this.likes.push(value);
+    else if (value.output !== last.output) this.outputs.set(member, value.output);
+    this.rows[row + column.revision] = revision;
+    this.rows[row + column.like] = this.likes.length - 1;
+    this.rows[row + column.firstStarted] = value.first_started_at_ms ?? Number.NaN;
+    this.rows[row + column.started] = value.started_at_ms ?? Number.NaN;
+    this.rows[row + column.terminated] = value.terminated_at_ms;
+  }
+
+  /** Those that have not ended. */
+  open(): MemberClaim[] {
+    return this.notEnded.values();
+  }
+
+  *all(): Generator<MemberClaim> {
+    for (let member = 0; member < this.length; member++) {
+      const claim = this.get(member);
+      if (claim) yield claim;
+    }
+  }
+
+  /** How many hold the outcome that counts for their node's claim. */
+  countSettled(parent: Progress): number {
+    let count = 0;
+    for (let member = 0; member < this.length; member++) {
+      const like = this.likeOf(member);
+      // Only a result from an earlier rerun counts by its time.
+      if (like && settlesMember(like.rerun === parent.rerun ? like : this.get(member)?.value, parent)) count++;
+    }
+    return count;
+  }
+
+  private cell(member: number, offset: number): number {
+    return this.rows[member * width + offset] ?? 0;
+  }
+
+  private likeOf(member: number): EndedClaim | undefined {
+    return this.cell(member, column.revision) > 0 ? this.likes[this.cell(member, column.like)] : undefined;
+  }
+
+  private makeRoomFor(member: number): void {
+    this.length = Math.max(this.length, member + 1);
+    if (this.length * width <= this.rows.length) return;
+    const rows = new Float64Array(2 * this.length * width);
+    rows.set(this.rows);
+    this.rows = rows;
+  }
+}
