@@ -20,6 +20,7 @@ export function printTable(rows) {
 
 /** Each is a title, a figure, and `{ most }` or `{ least }`. */
 export function printTargets(targets) {
+  if (targets.length === 0) return;
   printTable(
     targets.map(([title, figure, { most, least }]) => [
       title,

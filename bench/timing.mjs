@@ -1,7 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
+import { cpus } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { peakWhile } from "./memory.mjs";
 
 /** The same short PATH for all, since each folder before that of `true` costs every launch a failed call. */
@@ -19,6 +21,18 @@ export async function timeCommand([program, ...args], { cwd, env, gauge }) {
   const [stdout, stderr] = files.map((file) => readFileSync(file, "utf8"));
   if (status !== 0) throw new Error(`${[program, ...args].join(" ")} failed:\n${(stdout + stderr).slice(-4000)}`);
   return { ms, peak, stdout };
+}
+
+const busyMs = () => cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys, 0);
+
+/** Until less than half a core is in use, or for twenty seconds. A server may work on after a command has ended. */
+export async function untilQuiet() {
+  const spanMs = 200;
+  for (let waitedMs = 0; waitedMs < 20_000; waitedMs += spanMs) {
+    const before = busyMs();
+    await sleep(spanMs);
+    if (busyMs() - before < spanMs / 2) return;
+  }
 }
 
 export async function inNewFolder(parent, use) {

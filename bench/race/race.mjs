@@ -2,7 +2,7 @@
 import { taskCount } from "../graphs.mjs";
 import { proportionalMb } from "../memory.mjs";
 import { median } from "../report.mjs";
-import { inNewFolder, timeCommand } from "../timing.mjs";
+import { inNewFolder, timeCommand, untilQuiet } from "../timing.mjs";
 
 /**
  * @typedef Side
@@ -29,6 +29,7 @@ async function takeTurn(side, scratch, use) {
       inNewFolder(scratch, async (cwd) => {
         const { command, env, ran } = await prepare(cwd, work);
         const gauge = weighs && ((pid) => proportionalMb(pid, ...servers.map((server) => server.pid)));
+        if (servers.length > 0) await untilQuiet();
         const result = await timeCommand(command, { cwd, env, gauge });
         const count = await ran(result.stdout);
         if (count !== taskCount(work)) throw new Error(`${side.title} ran ${count} tasks of a ${nameOf(work)}`);
