@@ -1,7 +1,7 @@
 // The parallel works as bars on a logarithmic scale, in SVG.
 import { figure } from "../report.mjs";
 
-const [width, labelWidth, decade, rowHeight] = [860, 270, 88, 22];
+const [width, labelWidth, decade, rowHeight] = [910, 320, 88, 22];
 const exponents = [-3, -2, -1, 0, 1, 2, 3];
 const colours = { ours: "#0b6fa4", floor: "#b9c0c7", other: "#6b7480" };
 const panels = { process: "Parallel processes, on 2 slots", function: "Parallel functions" };
