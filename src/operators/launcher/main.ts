@@ -1,8 +1,7 @@
 // The launcher: a small process, in a session of its own, that starts a worker's programs. When its socket closes,
 // as it does even after `kill -9`, it kills all that they started.
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
-import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import type { Environment } from "../../model/world.js";
 import { groupsOf, killSessions } from "../../system/processes.js";
@@ -39,10 +38,11 @@ async function chooseSpawner(env: Environment): Promise<Spawner> {
   return (await import("./node-spawn.js")).nodeSpawner;
 }
 
-async function configure(env: Environment): Promise<void> {
+async function configure(env: Environment, wantedFolder: string): Promise<void> {
   spawn = (await chooseSpawner(env))(env);
   try {
-    folder = mkdtempSync(join(env.TMPDIR || "/tmp", "freshet-"));
+    mkdirSync(wantedFolder, { mode: 0o700 });
+    folder = wantedFolder;
   } catch {
     // Most tasks need none; one that does says so.
   }
@@ -118,7 +118,7 @@ worker.on(
   "data",
   frameReader({
     message(task, message) {
-      if (message.type === "configure") void configure(message.env);
+      if (message.type === "configure") void configure(message.env, message.folder);
       else if (message.type === "launch" && spawn) launch(task, message.launch, spawn);
       else if (message.type === "guard") guarded = message.sessions;
       else if (message.type === "deadline") setDeadline(message.ms);

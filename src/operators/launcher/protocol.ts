@@ -21,7 +21,7 @@ export type Exit =
   | { readonly unstarted: { readonly code: string | undefined; readonly message: string } };
 
 export type Message =
-  | { readonly type: "configure"; readonly env: Readonly<Record<string, string | undefined>> }
+  | { readonly type: "configure"; readonly env: Readonly<Record<string, string | undefined>>; readonly folder: string }
   | { readonly type: "launch"; readonly launch: Launch }
   | { readonly type: "stop" }
   /** While it is held, the program's output is not read, so it waits once its pipes are full. */

@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import type { Socket } from "node:net";
+import { resolve as resolvePath } from "node:path";
 import { UserError } from "../../model/errors.js";
 import type { Environment, ProcessId } from "../../model/world.js";
 import { killSessions, processId } from "../../system/processes.js";
@@ -51,7 +52,9 @@ export class Session {
   static open(env: Environment): Session {
     const session = Session.early ?? new Session();
     Session.early = undefined;
-    session.send(0, { type: "configure", env });
+    // Named here, so that it can be removed even if the launcher is killed before it has answered.
+    session.folder = resolvePath(env.TMPDIR || "/tmp", `freshet-${crypto.randomUUID()}`);
+    session.send(0, { type: "configure", env, folder: session.folder });
     return session;
   }
 
