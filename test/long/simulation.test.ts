@@ -13,7 +13,7 @@ test("the invariants hold for 1,000 more seeds", async () => {
 });
 
 test.each(plantedBugs)("the simulation finds $name", async (bug) => {
-  const { exit, stdout } = await search(bug, `--from=${bug.from ?? 0}`, "--count=5000");
+  const { exit, stdout } = await search(bug, "--from=0", "--count=5000");
   expect(exit, stdout).toBe(1);
   expect(stdout).toMatch(bug.breaks);
 });

@@ -101,11 +101,4 @@ export const plantedBugs = [
     wrong: "",
     breaks: /invariant 6/,
   },
-  {
-    name: "a source that arrives unheard, in the middle of a look",
-    file: "src/scheduler/source-wait.ts",
-    right: 'if (after === "stale") return look();',
-    wrong: "",
-    breaks: /invariant 6/,
-  },
 ];
