@@ -135,8 +135,18 @@ function failingServers(setUp) {
         reads += Number(text.includes("MSG.GET"));
         return text;
       };
-      far.cursors.get("still").catch(() => {});
-      await until(() => reads > 1);
+      // A signal takes a moment to stop every thread, and until then a read is answered.
+      const isAskedTwice = async () => {
+        reads = 0;
+        let isAnswered = false;
+        far.cursors.get("still").then(
+          () => (isAnswered = true),
+          () => {},
+        );
+        await until(() => reads > 1 || isAnswered);
+        return reads > 1;
+      };
+      while (!(await isAskedTwice()));
     }
     if (signal === "SIGSTOP") leader.child.kill("SIGCONT");
     else await leader.start();
