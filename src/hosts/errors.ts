@@ -10,9 +10,11 @@ const framesInRecord = 4;
 const causesMax = 4;
 
 /** Not found on loading, since a program may have bundled the library only to define graphs. */
+let ownFolder: string | undefined;
+
 function isOwn(frame: string): boolean {
-  const folder = `${dirname(createRequire(import.meta.url).resolve("#launcher"))}${sep}`;
-  return frame.includes(folder) || frame.includes(pathToFileURL(folder).href);
+  ownFolder ??= `${dirname(createRequire(import.meta.url).resolve("#launcher"))}${sep}`;
+  return frame.includes(ownFolder) || frame.includes(pathToFileURL(ownFolder).href);
 }
 
 const isFrame = (line: string): boolean => /^\s+at /.test(line);

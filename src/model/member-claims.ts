@@ -34,10 +34,6 @@ export class MemberClaims {
   private rows = new Float64Array(0);
   private length = 0;
 
-  revisionOf(member: number): number {
-    return this.notEnded.get(member)?.revision ?? this.cell(member, column.revision);
-  }
-
   get(member: number): MemberClaim | undefined {
     const like = this.likeOf(member);
     if (!like) return this.notEnded.get(member);

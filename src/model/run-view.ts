@@ -186,8 +186,7 @@ export class RunView {
 
   /** Gives the nodes whose state changed, or `undefined` if the claim is no news. */
   setClaim(node: Node, member: number | undefined, claim: Versioned<Claim>): Node[] | undefined {
-    const known = member === undefined ? this.claims[node.index]?.revision : this.membersOf(node).revisionOf(member);
-    if (claim.revision <= (known ?? 0)) return undefined;
+    if (claim.revision <= (this.claimOf(node, member)?.revision ?? 0)) return undefined;
     this.behind ||= claim.value.epoch > this.run.epoch;
     this.trackAttempt(node, member, claim.value.state === "running");
     if (member !== undefined) {

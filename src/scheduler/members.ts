@@ -85,8 +85,7 @@ export class Members {
       const { records, world } = services;
       const showItem = (member: number): string =>
         shorten(Secrets.of(world.env, view.graph.secrets).mask(this.submission.items?.[member] ?? ""), 120);
-      const used = new Set<string>();
-      for (const { fingerprint } of this.outcomes()) for (const name in fingerprint?.vars) used.add(name);
+      const used = this.usedVars();
       const outcome = await gather(records.blobs, view.ref.id, this.outcomes(), showItem, world.clock.now());
       return ended(progressOf(claim, view.run.epoch), await this.withFingerprint(outcome, used));
     });
@@ -97,6 +96,13 @@ export class Members {
       const claim = this.context.view.claimOf(this.node, member)?.value;
       if (settlesMember(claim, this.claim)) yield claim;
     }
+  }
+
+  private usedVars(): Set<string> {
+    const used = new Set<string>();
+    if (!this.submission.fingerprint?.vars) return used;
+    for (const { fingerprint } of this.outcomes()) for (const name in fingerprint?.vars) used.add(name);
+    return used;
   }
 
   private async withFingerprint(outcome: Outcome, usedVars: ReadonlySet<string>): Promise<Outcome> {

@@ -36,7 +36,7 @@ test("members' claims read back as they were last set, in whatever order they ca
     expect(inOrder(members.open())).toEqual(expected.filter(({ value }) => value.state !== "ended"));
     expect(members.countSettled(parent)).toBe(expected.filter(({ value }) => settlesMember(value, parent)).length);
     for (let member = 0; member <= 41; member++)
-      expect(members.revisionOf(member)).toBe(plain.get(member)?.revision ?? 0);
+      expect(members.get(member)?.revision ?? 0).toBe(plain.get(member)?.revision ?? 0);
   };
   fc.assert(fc.property(fc.array(fc.tuple(fc.nat(40), claims), { size: "large" }), agrees), { seed: 1, numRuns: 100 });
 });
