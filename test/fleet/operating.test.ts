@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { startDaemon, startWorker } from "../support/daemon.js";
+import { startDaemon, startScheduling, startWorker } from "../support/daemon.js";
 import { hasNats, natsServer, ownDeployment } from "../support/nats.js";
 import { Project, repository, Script, sh, until } from "../support/project.js";
+import { Proxies } from "../support/proxy.js";
 import { freePort } from "../support/servers.js";
 
 const roles = ["daemon", "worker", "viewer"];
@@ -47,6 +48,21 @@ describe.runIf(hasNats)("on NATS", () => {
     await until(async () =>
       (await doctor(store)).servers?.startsWith(`warning: no answer from s${deployment.servers[2].port}`),
     );
+  });
+
+  test("doctor names the servers that answer, but are far behind with the queue", async () => {
+    const deployment = await ownDeployment(3);
+    const project = new Project([sh("a", "true")]);
+    await startScheduling(project, deployment.newStore());
+    const proxies = await Proxies.before(project.env.FRESHET_STORE);
+    const verdictAt = async (lag) => {
+      const field = '"current":true';
+      proxies.toClient = (text) =>
+        text.includes("freshet_offers") ? text.replaceAll(field, `"lag":${lag}`.padEnd(field.length)) : text;
+      return (await doctor(proxies.store)).servers;
+    };
+    await until(async () => /^warning: a replica is far behind on s\d+.*restart it/.test(await verdictAt(1001)));
+    await until(async () => /^ok/.test(await verdictAt(1000)));
   });
 
   test("each role can do its work with the printed grants, and no more", async () => {

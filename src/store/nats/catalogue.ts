@@ -3,15 +3,23 @@ import type { BucketTraits } from "../store.js";
 import { letsKeysExpire } from "./expiry.js";
 import type { Link } from "./link.js";
 import { Patience } from "./patience.js";
-import { formatKey, namespaceKey, refusal, Stream, type StreamConfig } from "./stream.js";
-import { logStream, objectBucket, streamOfBucket } from "./subjects.js";
+import { formatKey, isDenied, namespaceKey, refusal, Stream, type StreamConfig } from "./stream.js";
+import { logStream, objectBucket, offerStream, streamOfBucket } from "./subjects.js";
+
+interface Replica {
+  readonly name: string;
+  readonly offline?: boolean;
+  readonly active: number;
+  /** How many of the leader's entries it lacks. */
+  readonly lag?: number;
+}
 
 export interface StreamInfo {
   readonly config: StreamConfig & { readonly name: string; readonly num_replicas: number };
   readonly cluster?: {
     readonly leader?: string;
     /** Those besides the leader. */
-    readonly replicas?: readonly { readonly name: string; readonly offline?: boolean; readonly active: number }[];
+    readonly replicas?: readonly Replica[];
   };
 }
 
@@ -41,6 +49,18 @@ export async function listStreams(link: Link): Promise<StreamInfo[]> {
   );
   for (const info of infos) if (info?.error) throw refusal(info.error);
   return infos.filter((info) => info !== undefined);
+}
+
+/** Undefined until a fleet has made its queue, and for a user who may not look at it. */
+export async function queueStream(link: Link): Promise<StreamInfo | undefined> {
+  const reply = await new Stream(link, link.named(offerStream), undefined)
+    .ask<StreamInfo>("STREAM.INFO", {}, new Patience(link))
+    .catch((error) => {
+      if (!isDenied(error, "STREAM.INFO")) throw error;
+      return undefined;
+    });
+  if (reply?.error) throw refusal(reply.error);
+  return reply;
 }
 
 /** A namespace has whatever bears its name. Without one, only the metadata tells freshet's streams from others. */

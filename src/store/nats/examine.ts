@@ -3,7 +3,7 @@ import { formatDuration } from "../../model/duration.js";
 import { messageOf } from "../../model/errors.js";
 import { plural, someOf } from "../../model/text.js";
 import type { ExamineOptions, Observation } from "../store.js";
-import { isOwn, listStreams, type StreamInfo } from "./catalogue.js";
+import { isOwn, listStreams, queueStream, type StreamInfo } from "./catalogue.js";
 import type { Link } from "./link.js";
 
 type Verdict = Omit<Observation, "check">;
@@ -16,6 +16,8 @@ interface Settings {
 const monitorLimitMs = 3000;
 /** A follower answers its leader every second. One that never has shows 0. */
 const silentNanos = 5e9;
+/** A sound follower lacks only what is on its way. One that fails to catch up still answers. */
+const lagMax = 1000;
 
 const namesOf = (streams: readonly StreamInfo[]): string => someOf(streams.map(({ config }) => config.name));
 
@@ -43,10 +45,15 @@ function servers(streams: readonly StreamInfo[]): Verdict {
   const away = new Set(
     followers.filter(({ offline, active }) => offline || active === 0 || active > silentNanos).map(({ name }) => name),
   );
-  if (away.size === 0) return { level: "ok", message: "every server that holds a stream answers" };
+  if (away.size > 0) {
+    const message = `no answer from ${someOf([...away])}; bring it back before another server fails`;
+    return { level: "warning", message };
+  }
+  const behind = new Set(followers.filter(({ lag = 0 }) => lag > lagMax).map(({ name }) => name));
+  if (behind.size === 0) return { level: "ok", message: "every server that holds a stream answers, and keeps up" };
   return {
     level: "warning",
-    message: `no answer from ${someOf([...away])}; bring it back before another server fails`,
+    message: `a replica is far behind on ${someOf([...behind])}; stop no other server until it has caught up, and restart it if it does not gain within a minute`,
   };
 }
 
@@ -94,9 +101,10 @@ async function syncing(link: Link, streams: readonly StreamInfo[], monitors: rea
 
 export async function examineServers(link: Link, { monitors = [] }: ExamineOptions): Promise<Observation[]> {
   const streams = (await listStreams(link)).filter((info) => isOwn(link, info));
+  const queue = link.isAlone ? undefined : await queueStream(link);
   return [
     { check: "replicas", ...replicas(link, streams) },
-    ...(link.isAlone ? [] : [{ check: "servers", ...servers(streams) }]),
+    ...(link.isAlone ? [] : [{ check: "servers", ...servers(streams.concat(queue ?? [])) }]),
     { check: "durability", ...(await syncing(link, streams, monitors)) },
   ];
 }
