@@ -7,6 +7,7 @@ import { Fleet } from "./fleet.js";
 
 const streams = ["KV_freshet_records", "KV_freshet_pulses", "freshet_offers"];
 const ways = ["kill", "freeze", "cut"];
+const catchUpMs = 40_000;
 
 async function noted(fleet, who, kind, work) {
   const fault = { who, kind, from: Date.now(), to: Infinity };
@@ -27,6 +28,15 @@ function strikeProcess(fleet, { name, who, process, cut, mend }, kind, lasting) 
   });
 }
 
+/** nats-server may fail to catch a replica up. The manual's way out is to restart the server that doctor names. */
+async function restartIfStuck(fleet, server) {
+  const rows = await fleet.project.json("doctor");
+  const { message } = rows.find(({ check }) => check === "servers");
+  if (!message.includes(`far behind on s${server.port}`)) return;
+  console.log(`restarting a server: ${message}`);
+  await server.restart();
+}
+
 /** The leader of a stream is away until the others have gone on without it, and made progress. */
 async function strikeServer(fleet, stream, kind) {
   const { cluster } = fleet;
@@ -43,6 +53,9 @@ async function strikeServer(fleet, stream, kind) {
     if (kind === "kill") await server.start();
     else if (kind === "freeze") server.child.kill("SIGCONT");
     else for (const link of cluster.linksOf(server)) link.mend();
+    const mendedAt = Date.now();
+    await fleet.until(async () => (await cluster.isWhole()) || Date.now() - mendedAt > catchUpMs);
+    if (Date.now() - mendedAt > catchUpMs) await restartIfStuck(fleet, server);
     await fleet.until(() => cluster.isWhole());
   });
 }
@@ -54,8 +67,10 @@ async function strikeScheduler(fleet, kind) {
 
 /** One of its tasks ends while it is frozen, and one would never end. Others take both, and it wakes once they are done. */
 async function freezeUntilOvertaken(fleet) {
-  const firsts = () =>
-    fleet.attempts.filter(({ name, attempt }) => /^asleep\.(late|endless)/.test(name) && attempt === 1);
+  const numbered = (number) =>
+    fleet.attempts.filter(({ name, attempt }) => /^asleep\.(late|endless)/.test(name) && attempt === number);
+  const firsts = () => numbered(1);
+  const sleeper = fleet.processes.get("worker2");
   await fleet.begin("asleep", "none");
   await fleet.until(() => firsts().length === 2);
   const overtaken = async () => {
@@ -63,9 +78,12 @@ async function freezeUntilOvertaken(fleet) {
       fleet.begin("busy", "none"),
       strikeProcess(fleet, fleet.processes.get("worker3"), "kill", () => {}),
     ]);
+    // Each step has its own wait, since the other faults go on meanwhile and can put off any of them.
+    await fleet.until(async () => !(await fleet.hasPulse(sleeper)));
+    await fleet.until(() => numbered(2).length === 2);
     await fleet.until(() => !fleet.isOpen("asleep.none"));
   };
-  const frozen = strikeProcess(fleet, fleet.processes.get("worker2"), "freeze", overtaken);
+  const frozen = strikeProcess(fleet, sleeper, "freeze", overtaken);
   fleet.project.write("frozen");
   await frozen;
   await fleet.until(() => firsts().every(({ ending }) => ending));

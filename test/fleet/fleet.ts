@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, vi } from "vitest";
 import { start } from "../../src/control/start.js";
+import { patterns } from "../../src/model/keys.js";
 import { openRecords, recordsBucket } from "../../src/records/records.js";
 import { openStore } from "../../src/store/location.js";
 import { natsAddress } from "../../src/store/nats-address.js";
@@ -141,6 +142,11 @@ export class Fleet {
       const pulse = await pulses.get(`pulses.${(await leases.get("daemon"))?.value.holder}`);
       return [...this.processes.values()].find(({ process }) => process.child.pid === pulse?.value.process.pid);
     });
+  }
+
+  async hasPulse({ process }) {
+    const pulses = await this.control.records.pulses.list({ pattern: patterns.pulses });
+    return pulses.some(({ value }) => value.process.pid === process.child.pid);
   }
 
   async begin(graph, partition) {
