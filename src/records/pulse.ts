@@ -36,6 +36,16 @@ export class Pulse {
     return pulseTtlMs - Math.max(0, this.world.clock.now() - this.renewedAtMs);
   }
 
+  /** It has missed renewals, and may lapse before the next. What is claimed under it could be given up for lost. */
+  get isFailing(): boolean {
+    return this.leftMs < 2 * pulsePeriodMs;
+  }
+
+  /** Waits for the renewal that is under way, or makes one. */
+  revive(): Promise<void> {
+    return this.unwritten > 0 ? this.writing : this.renew();
+  }
+
   async start(onFault: OnFault): Promise<void> {
     await this.renew();
     this.stopRenewing = every(this.world.clock, pulsePeriodMs, () => {

@@ -158,6 +158,7 @@ export class Worker {
     const graph = await records.definitions.get(offer.progress.definition).catch((error) => this.putOff(offer, error));
     if (!graph) return;
     const node = present(graph.byName.get(offer.node), "an offer's node");
+    if (leases.pulse.isFailing) await leases.pulse.revive();
     if (stop.aborted) return;
 
     const task = { run: offer.run, node, member: offer.member };

@@ -137,7 +137,7 @@ class Checker {
         this.holds(
           5,
           earlier.ending === "threw" || wasKilled || this.wasSilent(earlier, 12_000),
-          `${task} ran again, though ${earlier.worker} was well`,
+          `${task} ran again, though ${earlier.worker} was well from ${earlier.from} to ${earlier.to}`,
         );
       }
     }
