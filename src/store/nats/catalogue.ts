@@ -43,24 +43,17 @@ export async function listStreams(link: Link): Promise<StreamInfo[]> {
     name === `OBJ_${link.named(objectBucket)}` ||
     name === link.named(logStream);
   const infos = await Promise.all(
-    names
-      .filter(mayBeOurs)
-      .map((name) => new Stream(link, name, undefined).ask<StreamInfo>("STREAM.INFO", {}, patience)),
+    names.filter(mayBeOurs).map((name) => new Stream(link, name, undefined).info<StreamInfo>(patience)),
   );
-  for (const info of infos) if (info?.error) throw refusal(info.error);
   return infos.filter((info) => info !== undefined);
 }
 
 /** Undefined until a fleet has made its queue, and for a user who may not look at it. */
-export async function queueStream(link: Link): Promise<StreamInfo | undefined> {
-  const reply = await new Stream(link, link.named(offerStream), undefined)
-    .ask<StreamInfo>("STREAM.INFO", {}, new Patience(link))
-    .catch((error) => {
-      if (!isDenied(error, "STREAM.INFO")) throw error;
-      return undefined;
-    });
-  if (reply?.error) throw refusal(reply.error);
-  return reply;
+export function queueStream(link: Link): Promise<StreamInfo | undefined> {
+  return new Stream(link, link.named(offerStream), undefined).info<StreamInfo>(new Patience(link)).catch((error) => {
+    if (!isDenied(error, "STREAM.INFO")) throw error;
+    return undefined;
+  });
 }
 
 /** A namespace has whatever bears its name. Without one, only the metadata tells freshet's streams from others. */

@@ -207,10 +207,14 @@ export class Stream {
     return reply.message;
   }
 
-  async describe(patience: Patience): Promise<StreamConfig | undefined> {
-    const reply = await this.ask<{ config: StreamConfig }>("STREAM.INFO", {}, patience);
+  async info<T extends { readonly config: StreamConfig }>(patience: Patience): Promise<T | undefined> {
+    const reply = await this.ask<T>("STREAM.INFO", {}, patience);
     if (reply?.error) throw refusal(reply.error);
-    return reply?.config;
+    return reply;
+  }
+
+  async describe(patience: Patience): Promise<StreamConfig | undefined> {
+    return (await this.info(patience))?.config;
   }
 
   /** Looks first, so that it needs no right to make what is there. */
