@@ -44,7 +44,8 @@ export interface RunDetail extends RunStatus {
 
 export interface MemberStatus {
   readonly member: number;
-  readonly state: Status | "queued" | "running" | "waiting";
+  /** Until it ends, in the words of a node's `instance`. */
+  readonly state: Status | "pending" | "scheduled" | "running";
   readonly attempts: number;
   readonly terminated_at: string | undefined;
   readonly duration_ms: number | undefined;
@@ -111,7 +112,7 @@ export function* membersOf(view: RunView, node: Node, from: number): Generator<M
     const stored = view.claimOf(node, member)?.value;
     const claim = stored?.rerun === parent.rerun ? stored : undefined;
     const ended = settlesMember(stored, parent) ? stored : undefined;
-    const unended = claim?.state === "running" || claim?.state === "waiting" ? claim.state : "queued";
+    const unended = claim?.state === "running" ? "running" : claim?.state === "waiting" ? "scheduled" : "pending";
     yield {
       member,
       state: ended?.status ?? (parent.state === "ended" ? "cancelled" : unended),

@@ -193,7 +193,7 @@ export const Attempts = pageOf(z.object(logName));
 export const Member = z.object({
   member: count,
   item: text.optional().describe("The start of its JSON. Absent where `each` uses the environment"),
-  state: z.enum([...status.options, "queued", "running", "waiting"]),
+  state: z.enum([...status.options, "pending", "scheduled", "running"]),
   attempts: count,
   terminated_at: time.optional(),
   duration_ms: z.number().optional(),

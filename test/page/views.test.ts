@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { cell, hasChromium, press, sees, sharedBrowser, violationsIn } from "../support/browser.js";
-import { Project, Script, sh, until } from "../support/project.js";
+import { awaitFile, Project, Script, sh, until } from "../support/project.js";
 import { createToken, serve } from "../support/web.js";
 
 const browse = sharedBrowser();
@@ -61,6 +61,30 @@ describe.runIf(hasChromium)("the page", () => {
     await sees(page, "Sign in to freshet");
     expect([...found, ...(await violationsIn(page))]).toEqual([]);
   }, 240_000);
+
+  test("lists a node's members by state, in the words that it has for nodes", async () => {
+    const command = `test {{ item }} != 1 && ${awaitFile("never")}`;
+    const retrying = { retries: 1, retry_delay: "1h", retry_on: "any" };
+    const project = new Project([sh("a", command, { each: "[1, 2, 3]", ...retrying })]);
+    await project.freshet("publish graph.toml");
+    await project.freshet("start g none");
+    const site = await serve(project, "--concurrency 1");
+    const node = "graphs/g/runs/none/nodes/a";
+    await site.reaches(
+      `/${node}/members`,
+      ({ items }) => items.map(({ state }) => state).join() === "scheduled,running,pending",
+    );
+    const page = await browse(`${site.url}${node}?tab=members&members=nonsense`);
+    const lists = (states) =>
+      until(async () => (await page.getByRole("table").locator(".badge").allTextContents()).join() === states);
+    await lists("waiting,running,queued");
+    for (const state of ["waiting", "queued"]) {
+      await page.getByLabel("Members to show").selectOption({ label: `Only ${state}` });
+      await lists(state);
+    }
+    await page.getByLabel("Members to show").selectOption({ label: "Only cancelled" });
+    await sees(page, "No member is cancelled");
+  });
 
   test.each([
     ["takes its prefix off", (path) => path.replace("/team/data", "")],

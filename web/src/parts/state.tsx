@@ -51,15 +51,16 @@ const lookByState = new Map(
 );
 export const lookOf = (state: State): keyof typeof looks => lookByState.get(state) ?? "none";
 
-/** What a person calls it. */
+/** What a person calls a task's state. */
+export const stateOfTask = (state: Api["Member"]["state"] | "cancelling"): State =>
+  state === "pending" ? "queued" : state === "scheduled" ? "waiting" : state;
+
 export function stateOfNode({ state, instance, stale, approval, severity }: Api["RunNode"]): State {
   if (stale) return "stale";
   if (state === "failed" && severity === "warn") return "warning";
   if (state !== "ready") return state;
   if (approval) return "approval";
-  return instance === undefined
-    ? "cancelled"
-    : ({ pending: "queued", scheduled: "waiting", running: "running", cancelling: "cancelling" } as const)[instance];
+  return stateOfTask(instance ?? "cancelled");
 }
 
 export function StateIcon({ state }: { readonly state: State }) {

@@ -5,7 +5,7 @@ import type { Api } from "../../api/types.js";
 import { duration, localTime, number } from "../../format.js";
 import { useParam } from "../../hooks.js";
 import { Empty, Loaded } from "../../parts/loaded.js";
-import { Badge } from "../../parts/state.js";
+import { Badge, stateOfTask } from "../../parts/state.js";
 import { type Column, Table } from "../../parts/table.js";
 import { Time } from "../../parts/text.js";
 import { indented } from "./json.js";
@@ -78,9 +78,12 @@ export function Attempts({ run, node }: NodeProps) {
   );
 }
 
+const memberStates = ["failed", "running", "scheduled", "pending", "succeeded", "cancelled"] as const;
+
 export function Members({ run, node }: NodeProps) {
   const path = paths.node(run, node.node);
-  const [state, setState] = useParam("members");
+  const [chosen, setState] = useParam("members");
+  const state = memberStates.find((each) => each === chosen);
   const columns: Column<Api["Member"]>[] = [
     { title: "Member", cell: ({ member }) => <Link href={withQuery(path, { member })}>Member {member}</Link> },
     {
@@ -92,22 +95,22 @@ export function Members({ run, node }: NodeProps) {
           </code>
         ),
     },
-    { title: "State", cell: (member) => <Badge state={member.state} /> },
+    { title: "State", cell: (member) => <Badge state={stateOfTask(member.state)} /> },
     ...endColumns,
   ];
   const empty = state ? (
-    <Empty title={`No member is ${state}`}>Choose another state.</Empty>
+    <Empty title={`No member is ${stateOfTask(state)}`}>Choose another state.</Empty>
   ) : (
     <Empty title="No member">The node has not started, or its list was empty.</Empty>
   );
   return (
     <>
       <div className="toolbar">
-        <select aria-label="Members to show" value={state} onChange={({ target }) => setState(target.value)}>
+        <select aria-label="Members to show" value={state ?? ""} onChange={({ target }) => setState(target.value)}>
           <option value="">All members</option>
-          {["failed", "running", "waiting", "queued", "succeeded"].map((each) => (
+          {memberStates.map((each) => (
             <option key={each} value={each}>
-              Only {each}
+              Only {stateOfTask(each)}
             </option>
           ))}
         </select>
