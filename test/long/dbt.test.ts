@@ -3,6 +3,9 @@ import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { installPythonTool } from "../../scripts/python-tools.mjs";
+import { buildProgram } from "../../src/cli/program.js";
+import { examplesOf, leavesOf } from "../manual/reference.js";
+import { must } from "../manual/typing.js";
 import { compile } from "../support/compile.js";
 import { sampleOf } from "../support/guides.js";
 import { Project, repository, until } from "../support/project.js";
@@ -162,6 +165,22 @@ withDbt("the manual's commands import a project and make it", async () => {
   const lines = sampleOf("dbt", "sh").replace("warehouse", "shop");
   const { exit, stdout, stderr } = await shop.spawn("sh", ["-ec", lines], { env }).ended;
   expect([exit, stdout], stderr).toEqual([0, expect.stringContaining("shop/20260915: complete")]);
+});
+
+withDbt("the examples of --help import a project, and call dbt in it", async () => {
+  const shop = new Shop();
+  shop.env.PATH = `${shop.path("bin")}:${shop.env.PATH}`;
+  const [each, one, call] = leavesOf(buildProgram(() => {}))
+    .filter((command) => command.name() === "dbt")
+    .flatMap(examplesOf)
+    .map((line) => line.replace("warehouse", "shop"));
+  await must(shop, each);
+  expect(shop.read("shop.toml")).toContain('name = "daily_revenue"');
+  shop.write("shop/models/late.sql", "{{ config(tags=['nightly']) }} select 1 as n");
+  const tagged = await must(shop, one);
+  expect([tagged.includes('"late"'), tagged.includes("daily_revenue")]).toEqual([true, false]);
+  await must(shop, `cd shop; dbt seed; ${call}`);
+  expect(await shop.query("select count(*) from orders")).toEqual([[2]]);
 });
 
 test("the manual's script compiles, and a function keeps the types of earlier nodes", () => {

@@ -2,30 +2,15 @@
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { hasNats, natsServer } from "../support/nats.js";
-import { jsonLines, Project, sh, until } from "../support/project.js";
+import { jsonLines, Project, sh } from "../support/project.js";
 import { createToken } from "../support/web.js";
 import { pages, samplesOf } from "./pages.js";
-
-const lasting = /freshet (daemon|worker)/;
-
-async function must(project, line) {
-  const { exit, stdout, stderr } = await project.spawn("sh", ["-ec", line]).ended;
-  expect(exit, `${line}\n${stdout}${stderr}`).toBe(0);
-  return stdout;
-}
-
-/** A daemon or a worker is left running once it is at work. */
-async function leaveRunning(project, line) {
-  const running = project.spawn("sh", ["-ec", line.replace(lasting, "exec $&")]);
-  await until(() => /"event":"(scheduling|working)"/.test(running.stderr) || running.child.exitCode !== null);
-  expect(running.child.exitCode, running.stderr).toBe(null);
-}
+import { lasting, leaveRunning, must, replaced } from "./typing.js";
 
 async function typeAll(project, page, replacements = {}) {
   let [before, printed] = ["", ""];
   for (let line of samplesOf(page, "sh").join("").split("\n").filter(Boolean)) {
-    for (const [shown, own] of Object.entries(replacements))
-      if (line.includes(shown)) line = line.replace(shown, await own());
+    line = await replaced(line, replacements);
     // What changes the shell itself is repeated before each later line.
     if (/^(export |\w+\(\) )/.test(line)) before += `${line}\n`;
     else if (lasting.test(line)) await leaveRunning(project, before + line);
@@ -113,7 +98,7 @@ test("each other page with shell in it is seen to elsewhere", () => {
     "docs/dbt.md", // test/long/dbt.test.ts
     "docs/deployment.md", // It needs Docker. test/long/fleet.test.ts runs its servers' files.
     "docs/install.md", // test/long/package.test.ts
-    "docs/reference.md", // reference.test.ts
+    "docs/reference.md", // examples.test.ts
     "docs/reliability.md", // test/long/simulation.test.ts
   ];
   expect(pages.filter((page) => samplesOf(page, "sh").length > 0 && !checks[page])).toEqual(elsewhere);

@@ -10,7 +10,7 @@ test("the command reference is what the declarations say", async () => {
   await expect(referenceOf(newProgram())).toMatchFileSnapshot("../../docs/reference.md", 'run "npm run renew"');
 });
 
-test("each command has an example, whose arguments it accepts", async () => {
+test("each command has an example, which is of that command", async () => {
   for (const declared of leavesOf(newProgram())) {
     expect(examplesOf(declared), declared.name()).not.toEqual([]);
     for (const example of examplesOf(declared)) {

@@ -1,0 +1,37 @@
+// A line of the manual, typed into a shell.
+import { expect } from "vitest";
+import { until } from "../support/project.js";
+
+/** Commands that go on until they are stopped, and what each prints once it is at work. */
+const signs = {
+  daemon: '"event":"scheduling"',
+  dev: '"event":"scheduling"',
+  worker: '"event":"working"',
+  web: '"event":"listening"',
+  "state watch": " put ",
+  records: '{"key"',
+};
+
+export const lasting = /freshet (daemon|dev|worker|web|state watch|records(?= .*--watch))\b/;
+
+export async function must(project, line) {
+  const { exit, stdout, stderr } = await project.spawn("sh", ["-ec", line]).ended;
+  expect(exit, `${line}\n${stdout}${stderr}`).toBe(0);
+  return stdout;
+}
+
+/** Such a command is left running once it shows that it is at work. */
+export async function leaveRunning(project, line) {
+  const sign = signs[lasting.exec(line)[1]];
+  const running = project.spawn("sh", ["-ec", line.replace(lasting, "exec $&")]);
+  await until(() => (running.stdout + running.stderr).includes(sign) || running.child.exitCode !== null);
+  expect(running.child.exitCode, `${line}\n${running.stderr}`).toBe(null);
+  return running;
+}
+
+/** `replacements` gives the test's own address or id for each that the manual shows. */
+export async function replaced(line, replacements) {
+  for (const [shown, own] of Object.entries(replacements))
+    if (line.includes(shown)) line = line.replace(shown, await own());
+  return line;
+}
