@@ -10,7 +10,12 @@ export const takeAssetsHelp = "move assets from the graph that owns them";
 export const forceHelp = "change the partition or time zone of a graph that has runs";
 export const waitHelp = "accepted for swale's sake: a request is always applied at once";
 
+const exampleText = (lines: readonly string[]): string => `\nExample:\n${lines.join("\n")}`;
+
 export class Kit {
+  /** One of each command, for the help of their group. */
+  private readonly firstExamples: string[] = [];
+
   constructor(
     private readonly program: Command,
     readonly finish: (exit: Exit) => void,
@@ -19,16 +24,19 @@ export class Kit {
 
   /** For commands of two words. */
   group(name: string, description: string): Kit {
-    return new Kit(this.program.command(name).description(description), this.finish, `${this.words} ${name}`);
+    const kit = new Kit(this.program.command(name).description(description), this.finish, `${this.words} ${name}`);
+    kit.program.addHelpText("after", () => exampleText(kit.firstExamples));
+    return kit;
   }
 
   command(name: string, description: string, ...examples: string[]): Command {
     const lines = examples.map((example) => `  ${this.words} ${name} ${example}`.trimEnd());
+    this.firstExamples.push(...lines.slice(0, 1));
     return this.program
       .command(name)
       .description(description)
       .option("--json", "print JSON lines")
-      .addHelpText("after", `\nExample:\n${lines.join("\n")}`);
+      .addHelpText("after", exampleText(lines));
   }
 
   storeCommand(...given: Parameters<Kit["command"]>): Command {

@@ -24,6 +24,13 @@ test.each(commands)("%s has --json, and help with an example", async (command) =
   ]);
 });
 
+test("the help of a group has an example of each of its commands", async () => {
+  const { stdout } = await new Project().freshet("token --help");
+  expect(stdout).toMatch(
+    /Example:\n {2}freshet token create \w+\n {2}freshet token list\n {2}freshet token revoke \w+\n$/,
+  );
+});
+
 test.each([
   ["rnu", "Did you mean run?"],
   ["run", "missing required argument"],
