@@ -2,7 +2,8 @@
 FROM node:22-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN npm ci && npm pack --pack-destination /tmp && npm install --global --prefix /opt/freshet /tmp/freshet-*.tgz
+RUN npm ci && npm pack --pack-destination /tmp && \
+  npm install --global --allow-scripts=better-sqlite3 --prefix /opt/freshet /tmp/freshet-*.tgz
 
 # Add what your tasks need to this stage: Python, database clients, native npm packages under /work.
 FROM node:22-bookworm-slim

@@ -1,6 +1,6 @@
 // Installs the package as a user would. It needs the npm registry, and may compile SQLite's driver each time.
 import { execFileSync, spawnSync } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { samplesOf } from "../manual/pages.js";
@@ -28,6 +28,8 @@ function worksIn(folder) {
 
 test("from the tarball, without install scripts: it says what to build, and then works", () => {
   const folder = scratchFolder();
+  // What npm 12 does by default, and under which "npm rebuild" builds nothing.
+  writeFileSync(join(folder, "package.json"), JSON.stringify({ allowScripts: { "better-sqlite3": false } }));
   const tarball = run(repository, "npm", "pack", "--ignore-scripts", "--pack-destination", folder).trim();
   run(folder, "npm", "install", "--ignore-scripts", "--prefix", folder, join(folder, tarball));
   const { stderr } = spawnSync("node_modules/.bin/freshet", ["state", "put", "a.b", "c", "1"], { cwd: folder, env });
@@ -38,7 +40,9 @@ test("from the tarball, without install scripts: it says what to build, and then
 
 test("from a git URL", () => {
   const folder = scratchFolder();
-  run(folder, "npm", "install", "--prefix", folder, `git+file://${repository}`);
+  writeFileSync(join(folder, "package.json"), "{}");
+  run(folder, "npm", "pkg", "set", "allowScripts.better-sqlite3=true", "--json");
+  run(folder, "npm", "install", "--prefix", folder, "--allow-git=root", `git+file://${repository}`);
   worksIn(folder);
 });
 

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ownExports } from "../../src/definition/bundler.js";
@@ -60,4 +61,14 @@ test("publint and attw find nothing in the packed build", () => {
   expect(
     JSON.parse(run("node_modules/.bin/attw", "--format", "json", "--no-definitely-typed", tarball)).problems,
   ).toEqual({});
+});
+
+test("each install script of a dependency is allowed, since npm 12 skips the others", () => {
+  const [manifest, lock] = ["package.json", "package-lock.json"].map((file) =>
+    JSON.parse(readFileSync(join(repository, file), "utf8")),
+  );
+  const scripted = Object.keys(lock.packages).filter((path) => path && lock.packages[path].hasInstallScript);
+  expect(Object.fromEntries(scripted.map((path) => [path.split("node_modules/").at(-1), true]))).toEqual(
+    manifest.allowScripts,
+  );
 });

@@ -1,7 +1,7 @@
 // The file and its format. A change to the schema needs a new version and a migration.
 import { writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import { messageOf } from "../../model/errors.js";
 import { makeFolder } from "../../system/folders.js";
@@ -89,12 +89,9 @@ function connect(folder: string): Connection {
     return new Database(join(folder, databaseFile), { timeout: 0 });
   } catch (error) {
     if (!/bindings file|NODE_MODULE_VERSION/.test(messageOf(error))) throw error;
-    const [home] = createRequire(import.meta.url)
-      .resolve("better-sqlite3")
-      .split("/node_modules/better-sqlite3/");
-    throw new StoreError(
-      `SQLite's driver is not built for Node ${process.version}; run "npm rebuild better-sqlite3 --ignore-scripts=false" in ${home}`,
-    );
+    const home = dirname(createRequire(import.meta.url).resolve("better-sqlite3/package.json"));
+    // Not "npm rebuild": where the script is not allowed, it skips it and reports success.
+    throw new StoreError(`SQLite's driver is not built for Node ${process.version}; run "npm run install" in ${home}`);
   }
 }
 
