@@ -136,7 +136,8 @@ export class Hosts {
         if (group.installed === installed) group.installed = undefined;
         throw error;
       });
-      // Its folder goes with a launcher that dies.
+      // Its folder goes with a launcher that dies, but only after the hosts, so that one is seen out first.
+      await this.options.launcher.live();
       if (existsSync(load.path)) return load;
       if (group.installed === installed) group.installed = undefined;
     }

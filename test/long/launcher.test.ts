@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { forBothKinds } from "../support/kinds.js";
 import { awaitFile, isAlive, Project, sh, until } from "../support/project.js";
+import { hasStrace } from "../support/strace.js";
 
 function launcherOf(parent) {
   const listed = execFileSync("ps", ["-A", "-o", "ppid=,pid=,args="], { encoding: "utf8" });
@@ -39,6 +40,29 @@ forBothKinds((Kind) => {
       expect(await daemon.logs("run_settled")).toMatchObject({ state: "complete" });
       expect([(await daemon.stop("SIGTERM")).exit, project.lines("first")]).toEqual([0, ["ran"]]);
       expect(readdirSync(project.path("tmp"))).toEqual(["kept"]);
+    },
+  );
+
+  test.runIf(hasStrace)(
+    "a task that is repeated while its launcher is still going uses nothing of that one's",
+    async () => {
+      const project = new Kind([sh("slow", `echo $$ >> pids; ${awaitFile("go")}`, { retries: 0 })]);
+      await project.freshet(`publish ${project.file}`);
+      await project.freshet("start g none");
+      const daemon = await startDaemon(project);
+      await until(() => project.has("pids"));
+      const launcher = launcherOf(daemon.child.pid);
+      // Holds it up between killing the task and removing its folder.
+      const tracer = project.spawn(
+        "strace",
+        `-p ${launcher} -e trace=kill -e inject=kill:delay_exit=1000000`.split(" "),
+      );
+      await until(() => tracer.stderr.includes("attached"));
+      process.kill(launcher, "SIGTERM");
+      await until(() => !isAlive(launcher));
+      project.write("go");
+      const { state } = await daemon.logs("run_settled");
+      expect([state, project.lines("pids").length], daemon.stderr).toEqual(["complete", 2]);
     },
   );
 });

@@ -2,16 +2,11 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { installWithApt } from "../../scripts/apt.mjs";
-import { findProgram } from "../../scripts/programs.mjs";
 import { recordsBucket } from "../../src/records/records.js";
 import { openSqliteStore } from "../../src/store/sqlite/store.js";
 import { forBothKinds } from "../support/kinds.js";
 import { repository, scratchFolder, sh } from "../support/project.js";
-
-if (!findProgram("strace")) installWithApt("strace");
-/** Under CI a missing strace is a failure. */
-const hasStrace = Boolean(findProgram("strace") || process.env.CI);
+import { hasStrace } from "../support/strace.js";
 
 const upstreams = { a: [], b: ["a"], c: ["a"], each: ["a"], d: ["b", "c", "each"], e: ["d"] };
 const nodes = Object.entries(upstreams).map(([name, after]) =>
