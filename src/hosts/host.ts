@@ -36,7 +36,9 @@ export class Host implements ChildEvents {
   onIdle: (() => void) | undefined;
   private readonly tasks = new BusyMap<number, Task>();
   private readonly unheard: Task[] = [];
-  private readonly endings: Ended[] = [];
+  /** Reported in this turn of the event loop, and in the one before. */
+  private readonly newEndings: Ended[] = [];
+  private dueEndings: Ended[] = [];
   private outcome: Loaded | undefined;
   private finishLoading: (loaded: Loaded) => void = () => {};
   private onLocated: ((stacks: readonly string[]) => void) | undefined;
@@ -114,7 +116,6 @@ export class Host implements ChildEvents {
 
   report(report: Report): void {
     if (report.type === "heard") this.noteHeard();
-    // What it wrote past `console` comes by another pipe, which is read in this same turn.
     else if (report.type === "ended") this.endSoon(report);
     else if (report.type === "failed") this.finishLoading({ failure: report.failure });
     else if (report.type === "located") this.onLocated?.(report.stacks);
@@ -151,12 +152,22 @@ export class Host implements ChildEvents {
     }
   }
 
+  /** What it wrote past `console` comes by another pipe. This turn's poll may have been too early for that, but the next is not. */
   private endSoon(ended: Ended): void {
-    if (this.endings.push(ended) === 1) setImmediate(() => this.flushEndings());
+    if (this.newEndings.push(ended) > 1) return;
+    setImmediate(() => {
+      this.dueEndings = this.dueEndings.concat(this.newEndings.splice(0));
+      setImmediate(() => this.endAll(this.dueEndings));
+    });
   }
 
   private flushEndings(): void {
-    for (const ended of this.endings.splice(0)) {
+    this.endAll(this.dueEndings);
+    this.endAll(this.newEndings);
+  }
+
+  private endAll(endings: Ended[]): void {
+    for (const ended of endings.splice(0)) {
       const task = this.tasks.get(ended.task);
       if (task) this.end(task, verdictOnEnding(task, ended, task.crowdings !== this.crowdings));
     }
@@ -206,6 +217,7 @@ export class Host implements ChildEvents {
   private expectAnswer(task: Task, batch: number): void {
     task.cancelTimer?.();
     const check = (): void => {
+      this.flushEndings();
       if (!this.tasks.get(task.number)) return;
       if (this.child.batchesHeard < batch) {
         this.dieStuck();
