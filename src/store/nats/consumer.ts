@@ -44,13 +44,17 @@ export class Consumer implements Listener {
   readonly start: number;
   /** The latest moment at which it was known to have every message. */
   inStepAt = 0;
-  /** How many messages the server still had for it, at its last word. */
+  /** Since its last delivery, if any, the server has looked for another and found none. */
+  hasMetEnd = true;
+  /** How many messages the server still had for it, at its last word. A key that is being overwritten may not be counted. */
   private pending: number;
   private readonly channel: Channel;
   private arrived: Delivery[] = [];
   private delivered = 0;
   private pulls = 0;
   private pull: { messages: number; bytes: number; readonly endsAt: number } | undefined;
+  /** The server is to end a pull that has had a message as soon as it finds no other. */
+  private seeksEnd = false;
   private wake: (() => void) | undefined;
   private end: Error | "broken" | undefined;
 
@@ -89,7 +93,8 @@ export class Consumer implements Listener {
   }
 
   /** What has arrived. Nothing, if the server says that it has nothing. */
-  async next(): Promise<Delivery[] | "broken"> {
+  async next(seeksEnd: boolean): Promise<Delivery[] | "broken"> {
+    this.seeksEnd = seeksEnd;
     if (this.arrived.length === 0 && !this.end) {
       await new Promise<void>((resolve) => {
         // The timer may fire before what a busy process has yet to read.
@@ -110,7 +115,8 @@ export class Consumer implements Listener {
 
   /** All that the server had for it has been taken. */
   get isDry(): boolean {
-    return this.pending === 0 && this.arrived.length === 0;
+    const awaitsEnd = this.seeksEnd && !this.hasMetEnd && this.pull !== undefined;
+    return this.pending === 0 && this.arrived.length === 0 && !awaitsEnd;
   }
 
   /** Its last pull has run out. */
@@ -141,7 +147,7 @@ export class Consumer implements Listener {
     const bytes = Math.max(pullBytes, 2 * this.stream.link.server.max_payload);
     this.pull = { messages: pullMessages, bytes, endsAt: performance.now() + pullMs };
     const request = { batch: pullMessages, max_bytes: bytes, expires: pullMs * 1e6, idle_heartbeat: second };
-    this.channel.ask(JSON.stringify(request), ++this.pulls);
+    this.channel.ask(JSON.stringify({ ...request, no_wait: this.seeksEnd }), ++this.pulls);
   }
 
   private deliver(message: Msg, reply: string): void {
@@ -150,6 +156,7 @@ export class Consumer implements Listener {
     const at = parts.length === 9 ? 5 : 7;
     if (Number(parts[at + 1]) !== ++this.delivered) return void this.interrupted();
     this.arrived.push({ message, sequence: Number(parts[at]), writtenAtMs: Number(parts[at + 2]) / 1e6 });
+    this.hasMetEnd = false;
     this.notePending(Number(parts[at + 3]));
     if (this.pull) {
       this.pull.bytes -= (message as Msg & { size(): number }).size();
@@ -160,8 +167,12 @@ export class Consumer implements Listener {
 
   private heed({ headers }: Msg): void {
     const { code, description = "" } = headers ?? {};
-    if (code === 100 && Number(headers?.get("Nats-Last-Consumer")) === this.delivered) this.notePending(0);
-    else if (code === 408 || (code === 409 && /MaxBytes|Batch Completed/i.test(description))) this.endPull();
+    const isIdle = code === 100 && Number(headers?.get("Nats-Last-Consumer")) === this.delivered;
+    // Older servers say 408 at the end too.
+    const hasRunOut = code === 404 || code === 408;
+    this.hasMetEnd ||= isIdle || hasRunOut;
+    if (isIdle) this.notePending(0);
+    else if (hasRunOut || (code === 409 && /MaxBytes|Batch Completed/i.test(description))) this.endPull();
     else this.interrupted();
     this.wake?.();
   }

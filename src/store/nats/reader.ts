@@ -81,11 +81,13 @@ export class Reader {
         continue;
       }
       if (consumer.isBetweenPulls && performance.now() - this.inStepAt > markerMinMs) this.hasLagged = true;
-      const arrived = isNew && consumer.isDry ? [] : await consumer.next();
+      // Word of the end may have come while the caller was busy.
+      const mayBeThrough = isNew || (!this.hasCaughtUp && consumer.hasMetEnd && this.awaited <= (this.cursor ?? 0));
+      const arrived = mayBeThrough && consumer.isDry ? [] : await consumer.next(!this.hasCaughtUp);
       this.inStepAt = Math.max(this.inStepAt, consumer.inStepAt);
 
       const deliveries = arrived === "broken" ? [] : this.advance(arrived);
-      if (deliveries.length > 0) return this.reading(deliveries, consumer.isDry && (await this.hasReachedGoal()));
+      if (deliveries.length > 0) return this.reading(deliveries, consumer.isDry && (await this.hasAll(consumer)));
       const isOwedWord = !this.hasCaughtUp || this.wasBroken || this.hasLagged;
       const state = arrived === "broken" ? arrived : await this.checkIdle(consumer, isOwedWord, patience);
       if (state === "broken") {
@@ -176,8 +178,13 @@ export class Reader {
     return arrived;
   }
 
-  private async hasReachedGoal(): Promise<boolean> {
-    return (this.cursor ?? 0) >= (this.goal ?? 0) || (await this.nextAtLeader(this.patience())) === 0;
+  /** What is overwritten before it is read moves past the goal, so the first reading goes on to the stream's end. */
+  private isThrough(consumer: Consumer): boolean {
+    return (this.cursor ?? 0) >= (this.goal ?? 0) && (this.hasCaughtUp || consumer.hasMetEnd);
+  }
+
+  private async hasAll(consumer: Consumer): Promise<boolean> {
+    return this.isThrough(consumer) || (await this.nextAtLeader(this.patience())) === 0;
   }
 
   /** The leader is asked when a pull has run out, and when someone waits to hear that there is no more. */
@@ -187,9 +194,8 @@ export class Reader {
     patience: Patience,
   ): Promise<"in step" | "behind" | "broken"> {
     if (!consumer.isDry) return "behind";
-    const cursor = this.cursor ?? 0;
-    if (this.awaited > cursor) return "broken";
-    if (isOwedWord ? !this.wasBroken && cursor >= (this.goal ?? 0) : !consumer.isBetweenPulls) return "in step";
+    if (this.awaited > (this.cursor ?? 0)) return "broken";
+    if (isOwedWord ? !this.wasBroken && this.isThrough(consumer) : !consumer.isBetweenPulls) return "in step";
     this.awaited = await this.nextAtLeader(patience);
     return this.awaited === 0 ? "in step" : "behind";
   }

@@ -71,12 +71,14 @@ export function calls(setUp) {
     const writing = times(8, async (lane) => {
       for (let i = lane; !isOver; i += 8) await theirs.cursors.put(keys[(i * 7) % 300], i);
     });
-    for (let i = 0; i < 30; i++) {
-      expect(await ours.cursors.keys()).toEqual(keys);
+    const listings = [];
+    while (listings.length < 30) {
+      listings.push(await ours.cursors.keys());
       await new Promise(setImmediate);
     }
     isOver = true;
     await writing;
+    for (const listing of listings) expect(listing).toEqual(keys);
   });
 
   test("the largest key and value are accepted, and the next size is refused with both sizes", async () => {
