@@ -40,10 +40,9 @@ describe.runIf(hasNats)("on NATS", () => {
   test("doctor names a server of a cluster that is away", async () => {
     const deployment = await ownDeployment(3);
     const store = deployment.newStore();
-    expect(await doctor(store)).toMatchObject({
-      replicas: expect.stringMatching(/^ok/),
-      servers: expect.stringMatching(/^ok/),
-    });
+    expect((await doctor(store)).replicas).toMatch(/^ok/);
+    // A stream is made once two of its three servers have it.
+    await until(async () => (await doctor(store)).servers?.startsWith("ok"));
     await deployment.servers[2].kill();
     await until(async () =>
       (await doctor(store)).servers?.startsWith(`warning: no answer from s${deployment.servers[2].port}`),
