@@ -3,7 +3,7 @@ import { openStore } from "../../src/store/location.js";
 import { natsAddress } from "../../src/store/nats-address.js";
 import { Cluster } from "../fleet/cluster.js";
 import { until } from "../support/project.js";
-import { Proxies } from "../support/proxy.js";
+import { storeBehindProxies } from "../support/proxy.js";
 
 test("a read sees what a watch has shown, though a follower may apply a write before its leader", async () => {
   const cluster = await Cluster.start();
@@ -33,9 +33,7 @@ test.each([
   ["that landed", (text) => text],
   ["that did not land", (text) => text.replace(/(Subject-Sequence: ?)2/, "$19")],
 ])("a write %s is no conflict because a server that no longer leads refused it", async (_, spoil) => {
-  const proxies = await Proxies.before((await Cluster.start()).store);
-  const store = await openStore(natsAddress(proxies.store, {}), { create: true, mainBucket: "b" });
-  onTestFinished(() => store.close());
+  const { store, proxies } = await storeBehindProxies((await Cluster.start()).store, { mainBucket: "b" });
   const bucket = store.bucket("b", "plain");
   await bucket.put("key", "1");
   const revision = await bucket.put("key", "2");

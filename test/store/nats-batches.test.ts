@@ -1,11 +1,9 @@
 // On a lone server, the records that are written together go in one atomic batch. None may notice.
 import { Kvm } from "@nats-io/kv";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { openStore } from "../../src/store/location.js";
-import { natsAddress } from "../../src/store/nats-address.js";
+import { describe, expect, test } from "vitest";
 import { hasNats, natsServer, rawClient, sharedDeployment } from "../support/nats.js";
 import { until } from "../support/project.js";
-import { Proxies } from "../support/proxy.js";
+import { storeBehindProxies } from "../support/proxy.js";
 
 const keys = (count) => Array.from({ length: count }, (_, i) => `k${i}`);
 const rising = (count, first = 1) => Array.from({ length: count }, (_, i) => first + i);
@@ -13,9 +11,7 @@ const createAll = (bucket, count) => Promise.all(keys(count).map((key) => bucket
 const revisionsOf = (bucket, count) => Promise.all(keys(count).map(async (key) => (await bucket.get(key))?.revision));
 
 async function behindProxies(address) {
-  const proxies = await Proxies.before(address);
-  const store = await openStore(natsAddress(proxies.store, {}), { create: true });
-  onTestFinished(() => store.close());
+  const { store, proxies } = await storeBehindProxies(address);
   const bucket = store.bucket("main", "tidy");
   await bucket.get("made");
   let sent = "";

@@ -1,17 +1,13 @@
 // While keys are overwritten, they move past where the stream ended, and the server's count of what is left runs short.
-import { describe, expect, onTestFinished, test } from "vitest";
-import { openStore } from "../../src/store/location.js";
-import { natsAddress } from "../../src/store/nats-address.js";
+import { describe, expect, test } from "vitest";
 import { hasNats, sharedDeployment } from "../support/nats.js";
-import { Proxies } from "../support/proxy.js";
+import { storeBehindProxies } from "../support/proxy.js";
 
 describe.runIf(hasNats)("a reading that is told too early that nothing is left", () => {
   const deployment = sharedDeployment(1);
 
   async function misled(count) {
-    const proxies = await Proxies.before(deployment.newStore());
-    const store = await openStore(natsAddress(proxies.store, {}), { create: true });
-    onTestFinished(() => store.close());
+    const { store, proxies } = await storeBehindProxies(deployment.newStore());
     const bucket = store.bucket("main", "tidy");
     const keys = Array.from({ length: count }, (_, i) => `k${i}`);
     await Promise.all(keys.map((key) => bucket.put(key, "x".repeat(200))));

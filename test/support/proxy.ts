@@ -2,6 +2,8 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { onTestFinished } from "vitest";
+import { openStore } from "../../src/store/location.js";
+import { natsAddress } from "../../src/store/nats-address.js";
 
 export class Proxies {
   isOpen = true;
@@ -76,4 +78,11 @@ export class Proxies {
     });
     return server.address().port;
   }
+}
+
+export async function storeBehindProxies(address, options = {}) {
+  const proxies = await Proxies.before(address);
+  const store = await openStore(natsAddress(proxies.store, {}), { create: true, ...options });
+  onTestFinished(() => store.close());
+  return { store, proxies };
 }

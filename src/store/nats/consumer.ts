@@ -146,8 +146,14 @@ export class Consumer implements Listener {
   private ask(): void {
     const bytes = Math.max(pullBytes, 2 * this.stream.link.server.max_payload);
     this.pull = { messages: pullMessages, bytes, endsAt: performance.now() + pullMs };
-    const request = { batch: pullMessages, max_bytes: bytes, expires: pullMs * 1e6, idle_heartbeat: second };
-    this.channel.ask(JSON.stringify({ ...request, no_wait: this.seeksEnd }), ++this.pulls);
+    const request = {
+      batch: pullMessages,
+      max_bytes: bytes,
+      expires: pullMs * 1e6,
+      idle_heartbeat: second,
+      no_wait: this.seeksEnd,
+    };
+    this.channel.ask(JSON.stringify(request), ++this.pulls);
   }
 
   private deliver(message: Msg, reply: string): void {

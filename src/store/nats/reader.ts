@@ -82,7 +82,7 @@ export class Reader {
       }
       if (consumer.isBetweenPulls && performance.now() - this.inStepAt > markerMinMs) this.hasLagged = true;
       // Word of the end may have come while the caller was busy.
-      const mayBeThrough = isNew || (!this.hasCaughtUp && consumer.hasMetEnd && this.awaited <= (this.cursor ?? 0));
+      const mayBeThrough = isNew || (!this.hasCaughtUp && consumer.hasMetEnd && !this.lacksAwaited);
       const arrived = mayBeThrough && consumer.isDry ? [] : await consumer.next(!this.hasCaughtUp);
       this.inStepAt = Math.max(this.inStepAt, consumer.inStepAt);
 
@@ -123,6 +123,10 @@ export class Reader {
   close(): void {
     this.isClosed = true;
     this.dropConsumer();
+  }
+
+  private get lacksAwaited(): boolean {
+    return this.awaited > (this.cursor ?? 0);
   }
 
   private patience(): Patience {
@@ -194,7 +198,7 @@ export class Reader {
     patience: Patience,
   ): Promise<"in step" | "behind" | "broken"> {
     if (!consumer.isDry) return "behind";
-    if (this.awaited > (this.cursor ?? 0)) return "broken";
+    if (this.lacksAwaited) return "broken";
     if (isOwedWord ? !this.wasBroken && this.isThrough(consumer) : !consumer.isBetweenPulls) return "in step";
     this.awaited = await this.nextAtLeader(patience);
     return this.awaited === 0 ? "in step" : "behind";
