@@ -1,12 +1,9 @@
-// Completions in the real shells, on a terminal, the schema in Taplo, and the page behind nginx. What PATH lacks comes from conda-forge.
+// Completions in the real shells, on a terminal, and the schema in Taplo. What PATH lacks comes from conda-forge.
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { findProgram, installWithConda } from "../../scripts/programs.mjs";
-import { samplesOf } from "../manual/pages.js";
 import { Project, repository, until } from "../support/project.js";
-import { freePort } from "../support/servers.js";
 import { onTerminal } from "../support/terminal.js";
-import { createToken, eventStream, serve } from "../support/web.js";
 
 function installed(program) {
   const prefix = join(repository, ".cache", program);
@@ -70,19 +67,4 @@ test("Taplo finds the schema from init's graph, and marks a wrong key or value",
     stderr: expect.stringContaining("'url'"),
   });
   expect(await lint('"daily"', '"dayly"')).toMatchObject({ exit: 1, stderr: expect.stringContaining("dayly") });
-});
-
-test("the manual's nginx passes the API and its events", async () => {
-  const [project, port] = [new Project(), await freePort()];
-  const [token, base] = [await createToken(project, "me"), `http://127.0.0.1:${port}/freshet`];
-  const site = await serve(project, `--public-url ${base}`, { token });
-  const location = samplesOf("docs/web.md", "nginx")[0].replace("http://127.0.0.1:4747", site.url.slice(0, -1));
-  const folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((kind) => `${kind}_temp_path ${kind};`);
-  const http = `access_log off; ${folders.join(" ")} server { listen 127.0.0.1:${port}; ${location} }`;
-  project.write("nginx.conf", `user root; daemon off; master_process off; pid nginx.pid; events {} http { ${http} }`);
-  project.spawn(installed("nginx"), ["-p", project.dir, "-e", "stderr", "-c", "nginx.conf"]);
-  await until(() => project.has("nginx.pid"));
-  const { events } = await eventStream({ ...site, api: `${base}/api/v1` }, { token });
-  await createToken(project, "another");
-  await until(() => events.some(({ lists }) => lists?.includes("tokens")));
 });

@@ -1,10 +1,12 @@
 import { installChromium } from "../../scripts/chromium.mjs";
 import { installMinio } from "../../scripts/minio.mjs";
 import { installNatsServer } from "../../scripts/nats-server.mjs";
+import { installNginx } from "../../scripts/nginx.mjs";
 
 export async function setup() {
   installChromium();
   installMinio();
+  installNginx();
   await installNatsServer();
 }
 
