@@ -28,7 +28,7 @@ export interface GraphOptions<
   readonly current?: boolean | undefined;
   /** What a node has where it does not say. `stdout` and `env` are for programs. */
   readonly defaults?:
-    | (Pick<NodeSettings, "pool" | "retries" | "retryOn" | "timeout"> & {
+    | (Pick<NodeSettings, "pool" | "retries" | "retryOn" | "timeout" | "ignoreEnv"> & {
         readonly stdout?: "output" | "log" | undefined;
         readonly env?: Readonly<Record<string, string>> | undefined;
       })
@@ -109,8 +109,12 @@ export interface NodeSettings extends Labels {
   readonly isolate?: boolean | undefined;
   /** For a program: its working folder. */
   readonly cwd?: string | undefined;
-  /** Files, folders or patterns that are part of its code, from this file's folder. Imports count already. */
+  /** Files, folders or patterns that count besides those that freshet sees it read, from this file's folder. */
   readonly reads?: readonly string[] | undefined;
+  /** Environment variables that count besides those that its templates name. A new value makes it stale. */
+  readonly readsEnv?: readonly string[] | undefined;
+  /** Environment variables whose values do not count, though its templates name them. */
+  readonly ignoreEnv?: readonly string[] | undefined;
   /** Files that it makes, from its working folder. It is stale if one goes or changes. */
   readonly writes?: readonly string[] | undefined;
   /** Its output and `writes` identify its data: when they come out the same, its dependents are not made again. */

@@ -10,7 +10,7 @@ import { keys, lastName, patterns } from "../model/keys.js";
 import type { Hashes, NodeRecord, Places, RunName, RunRecord } from "../model/records.js";
 import type { Selection } from "../model/remake.js";
 import { isCurrent, rerunScope } from "../model/reruns.js";
-import { type Cause, type SourceFacts, type Surroundings, staleNodes } from "../model/staleness.js";
+import { type Cause, hasEnded, type SourceFacts, type Surroundings, staleNodes } from "../model/staleness.js";
 import type { RunRef } from "../model/task.js";
 import { referencesOf } from "../model/template.js";
 import { someOf } from "../model/text.js";
@@ -192,10 +192,8 @@ export class Planner {
     const isBackfill = selection.isBackfill || run?.backfilled;
     const stays = (node: Node): boolean => isKept(node, recordOf(node), isBackfill);
     const named = rerun.flatMap((node) => [...rerunScope(nodeNamed(graph, node), true, stays)]);
-    const surroundings = await this.surroundings(
-      { ...name, id: id ?? "", bounds: boundsIn(graph, partition), vars },
-      recordOf,
-    );
+    const bounds = boundsIn(graph, partition);
+    const surroundings = await this.surroundings({ ...name, id: id ?? "", bounds, vars }, recordOf);
     const absences = { active: "it has not ended", expired: "its run has expired" };
     const plan = staleNodes(graph, {
       recordOf,
@@ -204,6 +202,7 @@ export class Planner {
       asked: new Set([...(all ? graph.nodes.filter((node) => !stays(node)) : []), ...named]),
       vars,
       isBackfill,
+      hasEnded: hasEnded(bounds, this.control.world.clock.now()),
     });
     const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
     return wanted ? new Map([...plan].filter(([node]) => wanted.has(node))) : plan;

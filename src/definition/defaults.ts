@@ -1,6 +1,7 @@
 // The `[defaults]` table: what a node has where it does not say.
 import { limits } from "../model/limits.js";
 import type { Finding } from "./faults.js";
+import { readVariableNames } from "./names.js";
 import { operatorNames, type ReadTemplate, readEnv } from "./params.js";
 import { isTable, Table } from "./table.js";
 
@@ -33,6 +34,7 @@ export function checkDefaults(table: Table, template: ReadTemplate): void {
   table.duration("timeout");
   table.keyword("stdout", ["output", "log"]);
   readEnv(table, template);
+  readVariableNames(table, "ignore_env");
   table.finish();
 }
 

@@ -30,3 +30,17 @@ export function readNames(table: Table, key: string): string[] {
   for (const [position, name] of names.entries()) checkName(table, [key, position], name);
   return names.filter((name) => name !== undefined);
 }
+
+const noNames = [] as const;
+
+/** Reads a list of environment variables. */
+export function readVariableNames(table: Table, key: string): readonly string[] {
+  const names = table.strings(key)?.flatMap((name, position) => {
+    if (name === undefined || /^[^\s=\0${}]+$/.test(name)) return name ?? [];
+    table.fault([key, position], `${quote(name)} cannot be the name of a variable`, {
+      hint: () => 'write the name alone, as in "REGION"',
+    });
+    return [];
+  });
+  return names ?? noNames;
+}

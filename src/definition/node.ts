@@ -9,7 +9,7 @@ import type { Vars } from "../model/vars.js";
 import type { Path } from "./faults.js";
 import type { Header } from "./header.js";
 import { readLabels } from "./labels.js";
-import { readName, readNames } from "./names.js";
+import { readName, readNames, readVariableNames } from "./names.js";
 import { operatorNames, optionalText, paramKeys, type ReadTemplate, readParams } from "./params.js";
 import type { Table } from "./table.js";
 
@@ -48,7 +48,7 @@ export interface NodeContext {
 }
 
 const nodeKeys =
-  "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd reads writes cutoff fresh_within checks severity once in_backfills rearm skip_on owner tags".split(
+  "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd reads writes reads_env ignore_env cutoff fresh_within checks severity once in_backfills rearm skip_on owner tags".split(
     " ",
   );
 
@@ -242,6 +242,8 @@ export function readNode(table: Table, index: number, context: NodeContext): Dra
     checks: none,
     reads: readPaths(table, "reads", template),
     writes: readPaths(table, "writes", template),
+    readsEnv: readVariableNames(table, "reads_env"),
+    ignoreEnv: readVariableNames(table, "ignore_env"),
     cutoff: table.boolean("cutoff") ?? false,
     freshWithinMs: table.duration("fresh_within")?.ms,
     rule: table.keyword("trigger_rule", triggerRules) ?? "all_succeeded",

@@ -3,6 +3,7 @@
 import { type Graph, hasParts, mentionedVars, type Node } from "./graph.js";
 import { sha256 } from "./ids.js";
 import type { Pairs, Params } from "./params.js";
+import type { Bounds } from "./partition.js";
 import type { Fingerprint, Hashes, NodeRecord, Outcome } from "./records.js";
 import type { Template } from "./template.js";
 import type { Vars } from "./vars.js";
@@ -139,6 +140,11 @@ export function fingerprintOf(
     inputs: hashesOf(pairs.filter((pair) => !isSource(pair))),
     sources: hashesOf(pairs.filter(isSource)),
   };
+}
+
+/** Marks the fingerprint of a task that begins before its partition has ended. */
+export function asOf(nowMs: number, bounds: Bounds | undefined, fingerprint: Fingerprint): Fingerprint {
+  return bounds && nowMs < bounds.end_ms ? { ...fingerprint, provisional: true } : fingerprint;
 }
 
 /** Whatever is made again has a new version, unless its outcome has one of its own. */

@@ -68,6 +68,9 @@ export interface Node {
   readonly checks: readonly Node[];
   readonly reads: readonly Template[];
   readonly writes: readonly Template[];
+  /** Environment variables that count for it besides those that its templates name, and those that do not count. */
+  readonly readsEnv: readonly string[];
+  readonly ignoreEnv: readonly string[];
   /** Its version follows its output and files, so that making the same again leaves its dependents fresh. */
   readonly cutoff: boolean;
   readonly freshWithinMs: number | undefined;

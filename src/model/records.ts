@@ -226,6 +226,8 @@ export interface Fingerprint {
   readonly inputs?: Hashes | undefined;
   readonly sources?: Hashes | undefined;
   readonly writes?: Writes | undefined;
+  /** Its task began before its partition had ended, so it may have seen only part of the data. */
+  readonly provisional?: true | undefined;
 }
 
 export interface Outcome extends StoredOutput {

@@ -4,6 +4,7 @@ import { all, codeOf, differences, hashesOf, markOfVar, type VersionedInput, ver
 import type { Damage } from "./footprint.js";
 import { type Graph, inOrder, isHandler, type Node } from "./graph.js";
 import { isKept } from "./kept.js";
+import type { Bounds } from "./partition.js";
 import type { Hashes, NodeRecord } from "./records.js";
 import { someOf } from "./text.js";
 import type { Vars } from "./vars.js";
@@ -32,7 +33,7 @@ export type Cause =
   /** It has no current outcome, or a bad one. */
   | { readonly kind: "missing" | "failed" | "cancelled" | "asked"; readonly reason: string }
   /** Its fingerprint has changed. */
-  | { readonly kind: "code" | "var" | "reads" | "writes" | "source" | "input"; readonly reason: string }
+  | { readonly kind: "provisional" | "code" | "var" | "reads" | "writes" | "source" | "input"; readonly reason: string }
   /** `root` is the first node on the way that has a cause of its own. */
   | { readonly kind: "upstream"; readonly upstream: Node; readonly root: Node; readonly reason: string };
 
@@ -86,12 +87,14 @@ export function changeOf(
   record: NodeRecord,
   inputs: readonly VersionedInput[] | undefined,
   surroundings: Surroundings,
-  vars: Vars | undefined,
+  { vars, hasEnded }: Pick<RunFacts, "vars" | "hasEnded">,
 ): Cause | undefined {
   const { fingerprint } = record;
   // Nothing went into a skip that a backfill gave.
   if (!fingerprint && record.skipped) return undefined;
   if (!fingerprint) return { kind: "code", reason: "its record does not say what it was made from" };
+  if (fingerprint.provisional && hasEnded)
+    return { kind: "provisional", reason: "it was made before its partition had ended" };
   const { code, helpers } = codeOf(graph, node);
   if (fingerprint.code !== code) {
     return {
@@ -127,13 +130,15 @@ export interface RunFacts {
   readonly asked?: ReadonlySet<Node> | undefined;
   readonly vars?: Vars | undefined;
   readonly isBackfill?: boolean | undefined;
+  /** The run's partition has ended. */
+  readonly hasEnded: boolean;
 }
 
+export const hasEnded = (bounds: Bounds | undefined, nowMs: number): boolean => !bounds || nowMs >= bounds.end_ms;
+
 /** Every node that bringing the run up to date may run, upstreams first. It leaves out handlers that await a failure, and what a skip passes over. */
-export function staleNodes(
-  graph: Graph,
-  { recordOf, surroundingsOf, absence, asked, vars, isBackfill }: RunFacts,
-): Map<Node, Cause> {
+export function staleNodes(graph: Graph, facts: RunFacts): Map<Node, Cause> {
+  const { recordOf, surroundingsOf, absence, asked, isBackfill } = facts;
   const stale = new Map<Node, Cause>();
   const idle = new Set<Node>();
   const isIdle = (node: Node): boolean =>
@@ -156,7 +161,7 @@ export function staleNodes(
           const made = recordOf(each);
           return made ? { node: each.name, version: versionOf(made) } : [];
         });
-    const own = changeOf(graph, node, record, inputs, surroundingsOf(node), vars);
+    const own = changeOf(graph, node, record, inputs, surroundingsOf(node), facts);
     const above = upstream && stale.get(upstream);
     if (own || !above) return own;
     const root = above.kind === "upstream" ? above.root : upstream;

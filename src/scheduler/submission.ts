@@ -2,7 +2,7 @@
 // scheduler. So their inputs are stored when they are submitted, in a blob that the claim names.
 import { ended, failedOutcome, freshProgress, reusedOutcome, skippedOutcome } from "../model/claims.js";
 import { TaskError } from "../model/errors.js";
-import { fingerprintOf } from "../model/fingerprint.js";
+import { asOf, fingerprintOf } from "../model/fingerprint.js";
 import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
 import { mentionedUpstreams, type Node } from "../model/graph.js";
 import type { Json } from "../model/json.js";
@@ -11,7 +11,7 @@ import { renderItems } from "../model/render.js";
 import type { RunView } from "../model/run-view.js";
 import type { Scope } from "../model/scope.js";
 import { Secrets } from "../model/secrets.js";
-import { changeOf } from "../model/staleness.js";
+import { changeOf, hasEnded } from "../model/staleness.js";
 import type { Upstream } from "../model/task.js";
 import { referencesOf, type Template, upstreamsNamedIn } from "../model/template.js";
 import type { World } from "../model/world.js";
@@ -96,7 +96,10 @@ async function reused(
   const sources = upstreams.filter(isSource).map(({ node: name, version }) => ({ name, version, describe: () => "" }));
   const surroundings = { reads, sources, damage: await damageTo(world.disk, old.fingerprint?.writes, places.work) };
   const inputs = upstreams.filter((each) => !isSource(each));
-  return changeOf(view.graph, node, old, inputs, surroundings, view.run.vars)
+  return changeOf(view.graph, node, old, inputs, surroundings, {
+    vars: view.run.vars,
+    hasEnded: hasEnded(view.run.bounds, world.clock.now()),
+  })
     ? undefined
     : reusedOutcome(old, world.clock.now());
 }
@@ -129,7 +132,8 @@ export async function prepareSubmission(
         : undefined;
     const outcome = old && (await reused(submitter, node, old, all, reads));
     if (outcome) return ended(progress, outcome);
-    const fingerprint = (): Fingerprint => fingerprintOf(view.graph, node, all, reads, view.run.vars);
+    const fingerprint = (): Fingerprint =>
+      asOf(world.clock.now(), view.run.bounds, fingerprintOf(view.graph, node, all, reads, view.run.vars));
     if (skipped)
       return ended(progress, {
         ...skippedOutcome(`its source ${skipped.node} was skipped`, world.clock.now()),

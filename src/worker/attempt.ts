@@ -2,7 +2,7 @@
 
 import { resolve } from "node:path";
 import { TaskError, UserError } from "../model/errors.js";
-import { fingerprintOf, varsUsedBy } from "../model/fingerprint.js";
+import { asOf, fingerprintOf, varsUsedBy } from "../model/fingerprint.js";
 import { completed, hashReads, readPatterns } from "../model/footprint.js";
 import { bundleOf, type Graph, hasParts, type Node } from "../model/graph.js";
 import { idempotencyKey, taskId } from "../model/ids.js";
@@ -107,7 +107,8 @@ export class Attempts {
         member === undefined && node.reads.length > 0
           ? await hashReads(world.disk, graph, readPatterns(node, run, places), places)
           : undefined;
-      if (member === undefined) fingerprint = fingerprintOf(graph, node, upstreams, reads, run.vars);
+      if (member === undefined)
+        fingerprint = asOf(clock.now(), run.bounds, fingerprintOf(graph, node, upstreams, reads, run.vars));
       const params = renderParams(node.params, scope);
       if ("env" in params && params.env) secrets = secrets.with(params.env);
       log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);

@@ -42,7 +42,9 @@ export const descriptions = {
     tags: "Words to pick it by, besides the graph's.",
     checks: "The asset that it checks. That asset's consumers wait for it.",
     severity: 'A check that fails with "warn" blocks nothing. Default: "error".',
-    reads: "Files that are part of its code, relative to graph.dir. An edit makes it stale.",
+    reads: "Files that count besides those that freshet finds, relative to graph.dir. An edit makes it stale.",
+    reads_env: "Environment variables that count besides those that its templates name. A new value makes it stale.",
+    ignore_env: "Environment variables whose values do not count, though its templates name them.",
     writes: "Files that it makes, relative to cwd. It is stale if one goes or changes.",
     cutoff: "If it is made again with the same result, its dependents need not be.",
     fresh_within: 'The asset is late when no new partition has succeeded for this long, as in "26h".',
@@ -88,6 +90,7 @@ export const descriptions = {
     timeout: "How long an attempt may take. Sensors do not take it.",
     stdout: 'With "log" programs may print what they like.',
     env: "Variables for every program.",
+    ignore_env: "Environment variables whose values make no node stale.",
   },
   alert: {
     on: "What to tell of. Default: all three.",
