@@ -11,7 +11,7 @@ export interface KeyPartition {
 
 /** The slice of time that a run is for. */
 export interface TimePartition {
-  /** As in `20260915` or `20260915T02`. */
+  /** As in `20260915` or `20260915T02`. It can be part of a file's name, whatever the run's key. */
   readonly key: string;
   /** Its first instant. */
   readonly start: Date;

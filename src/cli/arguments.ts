@@ -73,9 +73,9 @@ export const varOption = (help = "a value for one of the graph's variables"): Op
 export const keyOption = (): Option =>
   new Option("--key <key>", "of a graph with keys, only this one; may be repeated").argParser(
     (text, earlier: readonly string[] = []) => {
-      const keys = text.split(",");
-      if (!keys.every((key) => keyShape.test(key))) throw new InvalidArgumentError(`Give a key: ${keyHint}.`);
-      return [...earlier, ...keys];
+      if (!keyShape.test(text) && !text.split(",").every((key) => keyShape.test(key)))
+        throw new InvalidArgumentError(`Give a key: ${keyHint}.`);
+      return [...earlier, text];
     },
   );
 

@@ -1,12 +1,14 @@
 // What every command that opens a store shares.
+
 import { isAbsolute, relative } from "node:path";
 import type { Control } from "../control/control.js";
 import { findRun } from "../control/find.js";
 import { resumeWords } from "../control/resume.js";
+import { shownPartition } from "../model/keyed.js";
 import { runLabel } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
-import { clauses, shellWord } from "../model/text.js";
+import { clauses, printedWord } from "../model/text.js";
 import { isServed, silentDaemon, wasPublished } from "../records/holders.js";
 import { openRecords, recordsBucket } from "../records/records.js";
 import { checkWhole } from "../records/restoring.js";
@@ -50,7 +52,7 @@ export async function withStore<const Result>(
 }
 
 export function noteLatest(typed: string, { partition }: RunName): void {
-  if (typed === "latest") terminal.note(`latest is ${partition}`);
+  if (typed === "latest") terminal.note(`latest is ${shownPartition(partition)}`);
 }
 
 export async function noteIfUnserved(
@@ -84,7 +86,7 @@ export function withRun(
 /** A command that can be pasted into a shell, for the same store. It leaves out a server's credentials. */
 export function commandLine(options: StoreOptions, ...words: readonly string[]): string {
   const store = options.store?.includes("@") ? storeOf(options).location : options.store;
-  return ["freshet", ...words, ...(store === undefined ? [] : ["--store", store])].map(shellWord).join(" ");
+  return ["freshet", ...words, ...(store === undefined ? [] : ["--store", store])].map(printedWord).join(" ");
 }
 
 /** As `commandLine`, with a `run`'s file given from here if it is near. */

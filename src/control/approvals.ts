@@ -25,7 +25,7 @@ export function approvalOf(view: RunView, node: Node): Approval | undefined {
   return claim.reason.startsWith(`${claim.wake.key} `) ? { state: node.params.state, key: claim.wake.key } : undefined;
 }
 
-const partitionShape = /^\w{1,16}(=[\w-]*)?$/;
+const partitionShape = /^\w{1,16}(=[\w-]*){0,2}$/;
 
 /** Whether the template can give this key. `{{ partition }}` gives a partition's key, and any other reference anything. */
 function canGive(template: Template, key: string): boolean {

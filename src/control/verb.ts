@@ -82,9 +82,18 @@ export async function noteEpoch({ records }: Control, asker: Asker, { run, raise
   await records.epochs.put(keys.epoch(run.id, run.epoch), { ...asker, ...counts }, ordered);
 }
 
+/** A receipt holds two such lists. */
+function firstOf(partitions: readonly string[]): string[] {
+  let room = limits.stateValueBytes / 3;
+  return partitions.slice(0, limits.pageItems).filter((partition) => {
+    room -= Buffer.byteLength(JSON.stringify(partition));
+    return room > 0;
+  });
+}
+
 /** A start for thousands of keys would not fit a record. */
 const abridged = <T extends Request | RequestOutcome>(each: T): T =>
-  "partitions" in each ? { ...each, partitions: each.partitions.slice(0, limits.pageItems) } : each;
+  "partitions" in each ? { ...each, partitions: firstOf(each.partitions) } : each;
 
 /** Notes who asked for what. Nothing depends on it, so a crash before it loses only that. */
 export async function putReceipt(

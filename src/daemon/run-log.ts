@@ -4,7 +4,7 @@ import { formatDuration, formatTime } from "../model/duration.js";
 import type { Node } from "../model/graph.js";
 import { runLabel } from "../model/keys.js";
 import type { RunView } from "../model/run-view.js";
-import { someOf } from "../model/text.js";
+import { printedWord, someOf } from "../model/text.js";
 import type { RunListener } from "../records/feed.js";
 import type { Journal } from "./journal.js";
 
@@ -58,7 +58,10 @@ export function logSettled(log: Journal, view: RunView): void {
   const failed = view.graph.nodes.filter((node) => view.hasFailed(node)).map(({ name }) => name);
   const duration_ms = epoch === 0 ? settled_at_ms - requested_at_ms : undefined;
   const took = duration_ms === undefined ? "" : ` in ${formatDuration(duration_ms)}`;
-  const why = failed.length > 0 ? ` at ${someOf(failed)}; see: freshet why ${graph} ${partition} ${failed[0]}` : took;
+  const why =
+    failed.length > 0
+      ? ` at ${someOf(failed)}; see: freshet why ${graph} ${printedWord(partition)} ${failed[0]}`
+      : took;
   const fields = { graph, partition, state, duration_ms };
   log(state === "failed" ? "error" : "info", "run_settled", `${runLabel(view.ref)} ${state}${why}`, fields);
 }

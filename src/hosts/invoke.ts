@@ -4,6 +4,7 @@ import { format, inspect } from "node:util";
 import type { Context, Log } from "../authoring/context.js";
 import type { NodeCode } from "../authoring/draft.js";
 import { TaskError } from "../model/errors.js";
+import { safePartition } from "../model/ids.js";
 import { type Json, jsonNull } from "../model/json.js";
 import { keyOf, timeOf } from "../model/keyed.js";
 import type { Ending } from "../model/task.js";
@@ -35,7 +36,7 @@ function logTo(write: (text: string) => void): Log {
 
 function partitionOf({ partition: key, bounds }: Call): Context["partition"] {
   const by = keyOf(key);
-  const names = by === undefined ? { key } : { key, by };
+  const names = by === undefined ? { key } : { key: safePartition(key), by };
   if (bounds) return { ...names, start: new Date(bounds.start_ms), end: new Date(bounds.end_ms), date: bounds.date };
   if (timeOf(key) === "none") return names;
   const get = (): never => {

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { keyOf, timeOf, withKey } from "./keyed.js";
 import type { RandomBytes } from "./world.js";
 
 export function sha256(data: string | Uint8Array): string {
@@ -16,9 +17,20 @@ export function ulid(nowMs: number, random: RandomBytes): string {
   return [...time, ...random(16)].map((value) => crockford[value % 32]).join("");
 }
 
+/** A key that can be part of a file's name, a URL or a key of State. No plain key holds the `=` before the hash. */
+export function safeKey(key: string): string {
+  return /^[\w-]{1,100}$/.test(key) ? key : `${key.replace(/[^\w-]+/g, "_").slice(0, 40)}=${sha256(key).slice(0, 20)}`;
+}
+
+/** What a task is told as its partition, since tasks name files after that. */
+export function safePartition(partition: string): string {
+  const key = keyOf(partition);
+  return key === undefined ? partition : withKey(timeOf(partition), safeKey(key));
+}
+
 /** For people. Names may make it ambiguous, so nothing parses it or is keyed by it. */
 export function taskId(graph: string, partition: string, node: string, rerun: number): string {
-  return `${graph}-${partition}-${node}-r${rerun}`;
+  return `${graph}-${safePartition(partition)}-${node}-r${rerun}`;
 }
 
 export function idempotencyKey(runId: string, node: string, member: number | undefined, rerun: number): string {

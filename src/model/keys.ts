@@ -1,7 +1,10 @@
 // The one place that builds and parses keys and blob names. In a bucket `.` stands for `/`.
+
 import type { Node } from "./graph.js";
 import { sha256 } from "./ids.js";
+import { shownPartition } from "./keyed.js";
 import type { RunName } from "./records.js";
+import { partitionFromStored, storedPartition } from "./stored-partition.js";
 
 /** One node of a run, or one member of it. */
 export interface TaskName {
@@ -14,23 +17,26 @@ const taskPart = ({ node, member }: TaskName): string => (member === undefined ?
 /** A pool's name may be any text. */
 const poolPart = (pool: string): string => (/^[\w-]{1,64}$/.test(pool) ? pool : `=${sha256(pool).slice(0, 32)}`);
 
-const assetKey = (asset: string, partition: string): string => `swale.assets.${asset}.${partition}`;
+const assetKey = (asset: string, partition: string): string => `swale.assets.${asset}.${storedPartition(partition)}`;
 
 export const keys = {
   graph: (graph: string) => `swale.graphs.${graph}`,
-  run: ({ graph, partition }: RunName) => `swale.runs.${graph}.${partition}`,
+  run: ({ graph, partition }: RunName) => `swale.runs.${graph}.${storedPartition(partition)}`,
   record: ({ graph, partition }: RunName, node: Pick<Node, "name" | "asset">) =>
-    node.asset === undefined ? `swale.tasks.${graph}.${partition}.${node.name}` : assetKey(node.asset, partition),
+    node.asset === undefined
+      ? `swale.tasks.${graph}.${storedPartition(partition)}.${node.name}`
+      : assetKey(node.asset, partition),
   asset: assetKey,
   request: (id: string) => `swale.requests.${id}`,
   owner: (asset: string) => `freshet.owners.${asset}`,
-  open: ({ graph, partition }: RunName, revision: number) => `freshet.open.${graph}.${partition}.${revision}`,
+  open: ({ graph, partition }: RunName, revision: number) =>
+    `freshet.open.${graph}.${storedPartition(partition)}.${revision}`,
   claim: (runId: string, task: TaskName) => `freshet.claims.${runId}.${taskPart(task)}`,
   history: (runId: string, node: string, rerun: number) => `freshet.history.${runId}.${node}.${rerun}`,
   epoch: (runId: string, epoch: number) => `freshet.epochs.${runId}.${epoch}`,
   published: (graph: string, hash: string) => `freshet.published.${graph}.${hash}`,
   cursor: (graph: string) => `freshet.cursors.${graph}`,
-  waiting: ({ graph, partition }: RunName) => `freshet.waiting.${graph}.${partition}`,
+  waiting: ({ graph, partition }: RunName) => `freshet.waiting.${graph}.${storedPartition(partition)}`,
   keysAt: (graph: string, time: string) => `freshet.keys.${graph}.${time}`,
   delivery: (notice: string, alert: number) => `freshet.deliveries.${notice}.${alert}`,
   alertedRun: (runId: string) => `freshet.alerted.runs.${runId}`,
@@ -49,14 +55,15 @@ export const keys = {
   poolLease: (pool: string, which: number | string) =>
     `slots.${poolPart(pool)}.${typeof which === "number" ? which : `wait-${which}`}`,
   pulse: (worker: string) => `pulses.${worker}`,
-  runLease: ({ graph, partition }: RunName) => `runs.${graph}.${partition}`,
+  runLease: ({ graph, partition }: RunName) => `runs.${graph}.${storedPartition(partition)}`,
 } as const;
 
 export const patterns = {
   graphs: "swale.graphs.*",
   owners: "freshet.owners.*",
   runs: (graph = "*") => `swale.runs.${graph}.*`,
-  open: ({ graph = "*", partition = "*" }: Partial<RunName> = {}) => `freshet.open.${graph}.${partition}.*`,
+  open: ({ graph = "*", partition = "*" }: Partial<RunName> = {}) =>
+    `freshet.open.${graph}.${storedPartition(partition)}.*`,
   claims: (runId: string) => `freshet.claims.${runId}.**`,
 
   history: (runId: string) => `freshet.history.${runId}.*.*`,
@@ -110,6 +117,7 @@ export type ParsedKey =
   | { readonly kind: "graph"; readonly graph: string }
   | { readonly kind: "published"; readonly graph: string; readonly definition: string }
   | ({ readonly kind: "run" } & RunName)
+  | { readonly kind: "keys"; readonly graph: string; readonly time: string }
   | ({ readonly kind: "waiting" } & RunName)
   | { readonly kind: "record"; readonly asset: string | undefined; readonly partition: string }
   | ({ readonly kind: "claim"; readonly runId: string } & TaskName)
@@ -124,16 +132,18 @@ export function parseKey(key: string): ParsedKey {
     case "freshet.published":
       return { kind: "published", graph: first, definition: second };
     case "swale.runs":
-      return { kind: "run", graph: first, partition: second };
+      return { kind: "run", graph: first, partition: partitionFromStored(second) };
     case "freshet.waiting":
-      return { kind: "waiting", graph: first, partition: second };
+      return { kind: "waiting", graph: first, partition: partitionFromStored(second) };
+    case "freshet.keys":
+      return { kind: "keys", graph: first, time: second };
     case "swale.assets":
     case "swale.tasks":
-      return { kind: "record", asset: family === "assets" ? first : undefined, partition: second };
+      return { kind: "record", asset: family === "assets" ? first : undefined, partition: partitionFromStored(second) };
     case "freshet.claims":
       return { kind: "claim", runId: first, node: second, member: third === undefined ? undefined : Number(third) };
     case "freshet.open":
-      return { kind: "open", graph: first, partition: second, revision: Number(third) };
+      return { kind: "open", graph: first, partition: partitionFromStored(second), revision: Number(third) };
     case "swale.requests":
       return { kind: "request" };
     case "freshet.backfills":
@@ -148,7 +158,7 @@ export function parseKey(key: string): ParsedKey {
 }
 
 /** What a pattern's last `*` stood for: a graph, a partition or an id. */
-export const lastName = (key: string): string => key.slice(key.lastIndexOf(".") + 1);
+export const lastName = (key: string): string => partitionFromStored(key.slice(key.lastIndexOf(".") + 1));
 export const shownKey = (key: string): string => key.replaceAll(".", "/");
 export const storedKey = (shown: string): string => shown.replaceAll("/", ".");
-export const runLabel = ({ graph, partition }: RunName): string => `${graph}/${partition}`;
+export const runLabel = ({ graph, partition }: RunName): string => `${graph}/${shownPartition(partition)}`;

@@ -57,8 +57,8 @@ export const limits = {
   shippedFiles: 10_000,
   /** Of one graph, and their names together, which a record holds. */
   keys: 10_000,
-  keysCharacters: 900_000,
-  keyCharacters: 100,
+  keysBytes: 900 * KiB,
+  keyCharacters: 200,
   /** A graph's variables together, as JSON. */
   varsCharacters: 16_384,
   lookback: 1000,

@@ -2,7 +2,7 @@
 
 import { formatTime } from "./duration.js";
 import { TaskError } from "./errors.js";
-import { idempotencyKey, taskId } from "./ids.js";
+import { idempotencyKey, safePartition, taskId } from "./ids.js";
 import { canonicalJson, childOf, type Json, jsonObject, jsonOf, membersOf, textOf } from "./json.js";
 import { keyOf } from "./keyed.js";
 import type { TaskName } from "./keys.js";
@@ -106,7 +106,7 @@ function plainValue(reference: Reference, name: PlainReference, scope: Scope): J
   };
   switch (name) {
     case "partition":
-      return jsonOf(run.partition);
+      return jsonOf(safePartition(run.partition));
     case "partition.start":
       return jsonOf(formatTime(bounds().start_ms));
     case "partition.end":

@@ -1,4 +1,5 @@
 import { distance } from "fastest-levenshtein";
+import { unprintable } from "./keyed.js";
 
 export function quote(text: string): string {
   return JSON.stringify(shorten(text, 200));
@@ -50,6 +51,14 @@ export function didYouMean(word: string, candidates: Iterable<string>): string |
 /** Joins what is known into one message: `no such node; did you mean "x"?` */
 export function clauses(...parts: readonly (string | undefined | false)[]): string {
   return parts.filter(Boolean).join("; ");
+}
+
+/** As `shellWord`, for a command that is printed: it stays on one line, and holds nothing that a terminal obeys. */
+export function printedWord(text: string): string {
+  if (text.search(unprintable) === -1) return shellWord(text);
+  const octal = (character: string): string =>
+    Array.from(Buffer.from(character), (byte) => `\\${byte.toString(8).padStart(3, "0")}`).join("");
+  return `$'${text.replace(/['\\]/g, "\\$&").replace(unprintable, octal)}'`;
 }
 
 /** One word of a POSIX shell. */

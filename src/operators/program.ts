@@ -3,7 +3,9 @@
 import { createReadStream, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, lacksDescriptors, messageOf, outOfDescriptors, TaskError, UserError } from "../model/errors.js";
+import { safePartition } from "../model/ids.js";
 import { jsonNull } from "../model/json.js";
+import { keyOf } from "../model/keyed.js";
 import type { ShellParams, SubprocessParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { quote } from "../model/text.js";
@@ -162,6 +164,7 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
   const { inputsFile: inputs, env, ...command } = program;
   const inputsFile = inputs === undefined ? undefined : temporaryFile(folder, "inputs");
   const outputFile = attempt.params.stdout === "log" ? temporaryFile(folder, "output") : undefined;
+  const key = keyOf(attempt.partition);
   const launch: Launch = {
     ...command,
     cwd: attempt.cwd,
@@ -169,7 +172,8 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
     env: {
       PWD: attempt.cwd,
       FRESHET_GRAPH: attempt.graph,
-      FRESHET_PARTITION: attempt.partition,
+      FRESHET_PARTITION: safePartition(attempt.partition),
+      ...(key && { FRESHET_PARTITION_BY: key }),
       FRESHET_NODE: attempt.node,
       FRESHET_ATTEMPT: String(attempt.number),
       FRESHET_TASK_ID: attempt.taskId,

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
+import { safePartition } from "../model/ids.js";
 import { limits } from "../model/limits.js";
 import type { ShellParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
@@ -18,7 +19,7 @@ export function runShell(shell: string, attempt: Attempt<ShellParams>, host: Pro
   const env = {
     SWALE_RUN_ID: attempt.taskId,
     SWALE_GRAPH: attempt.graph,
-    SWALE_PARTITION: attempt.partition,
+    SWALE_PARTITION: safePartition(attempt.partition),
     SWALE_NODE: attempt.node,
     SWALE_ATTEMPT: String(attempt.number),
     ...(fitsVariable && { SWALE_INPUTS: inputs }),

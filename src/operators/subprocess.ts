@@ -1,4 +1,5 @@
 import { createRequire } from "node:module";
+import { safePartition } from "../model/ids.js";
 import { stringifyWith } from "../model/json.js";
 import type { SubprocessParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
@@ -15,7 +16,7 @@ export function runSubprocess(attempt: Attempt<SubprocessParams>, host: ProgramH
   const { argv, stdout, timeout } = attempt.params;
   const params = { argv, stdout, timeout: timeout?.text };
   const stdin = stringifyWith(
-    { run_id: taskId, graph, partition, node, attempt: number, params },
+    { run_id: taskId, graph, partition: safePartition(partition), node, attempt: number, params },
     "inputs",
     inputs.json,
   );

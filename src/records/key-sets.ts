@@ -4,7 +4,7 @@ import type { Graph } from "../model/graph.js";
 import { itemsOf, textOf } from "../model/json.js";
 import { keyHint, keyShape } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
-import { limits } from "../model/limits.js";
+import { formatBytes, limits } from "../model/limits.js";
 import type { KeysRecord } from "../model/records.js";
 import { plural, shorten, someOf } from "../model/text.js";
 import { newestSuccess } from "./newest.js";
@@ -64,9 +64,9 @@ async function changeKeys(
     const before = stored?.value ?? { keys: [], whole: false };
     const after = change(before);
     if (after === before) return;
-    if (after.keys.reduce((sum, each) => sum + each.length + 3, 0) > limits.keysCharacters)
+    if (Buffer.byteLength(JSON.stringify(after.keys)) > limits.keysBytes)
       throw new UserError(
-        `the keys of ${graph} are past the limit of ${limits.keysCharacters} characters together; make them shorter`,
+        `the keys of ${graph} are past the limit of ${formatBytes(limits.keysBytes)} together; make them shorter`,
       );
     if ((await records.keySets.update(key, after, stored?.revision ?? 0, ordered)) !== "conflict") return;
   }

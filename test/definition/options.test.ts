@@ -11,7 +11,7 @@ const parse = ({ graph = "", top = "", node = "", command = "true", operator = '
   );
 
 test.each([
-  [{ graph: 'keys = ["a b"]' }, '"a b" is not a key; a key is 1 to 100 letters'],
+  [{ graph: 'keys = [""]' }, '"" is not a key; a key is text of 1 to 200 characters'],
   [{ graph: 'keys = ["a", "a"]' }, 'the key "a" is listed twice'],
   [{ graph: "keys = []" }, '"keys" is empty; name some'],
   [{ graph: 'keys = ["a"]\nkeys_from = "b"' }, 'both "keys" and "keys_from"; keep one'],

@@ -22,7 +22,7 @@ const rows = {
   "`max_active_runs`, `--max-active`": ["activeRuns", "backfillRuns"],
   "Runs in one `--from` and `--to`": ["partitionsInRange", "partitionsInBackfill"],
   "A graph's sources; the items of `reads` or `writes`": ["sources", "paths"],
-  "A graph's keys": ["keys", "keyCharacters", "keysCharacters"],
+  "A graph's keys": ["keys", "keyCharacters", "keysBytes"],
   "A graph's `vars` together": ["varsCharacters"],
   "`lookback`": ["lookback"],
   "A graph's alerts": ["alerts"],

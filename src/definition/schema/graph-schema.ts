@@ -1,7 +1,7 @@
 // The JSON Schema of a graph file. It judges each key by itself, and refuses nothing that the validator accepts.
 import { alertEvents } from "../../model/alerts.js";
 import { namePattern } from "../../model/graph.js";
-import { keyShape } from "../../model/keyed.js";
+import { limits } from "../../model/limits.js";
 import { varName } from "../../model/vars.js";
 import { readAlert } from "../alert.js";
 import { checkDefaults } from "../defaults.js";
@@ -61,7 +61,11 @@ function graphSchema(): Schema {
   const properties = {
     graph: tableOf(survey(readHeader), descriptions.graph, {
       name,
-      keys: { items: { type: "string", pattern: keyShape.source }, minItems: 1, uniqueItems: true },
+      keys: {
+        items: { type: "string", minLength: 1, maxLength: limits.keyCharacters },
+        minItems: 1,
+        uniqueItems: true,
+      },
       keys_from: name,
       // Editors hand TOML's own dates over as strings.
       start: { type: ["string", "integer"] },

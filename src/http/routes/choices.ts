@@ -19,7 +19,18 @@ export const varsInQuery = z
   .optional()
   .describe("Values for the graph's variables, as a JSON object");
 
-export const key = z.string().regex(keyShape, keyHint);
+export const key = z.string().refine((text) => keyShape.test(text), keyHint);
+
+/** The items of a list in a query. */
+export function itemsIn(list: string): string[] {
+  const items = [""];
+  for (const [text, escaped] of list.matchAll(/\\([\\,])|./gs))
+    if (text === ",") items.push("");
+    else items[items.length - 1] += escaped ?? text;
+  return items;
+}
+export const listHelp = "With commas between them. A comma or backslash in a key takes a backslash before it";
+
 export const keys = z
   .array(key)
   .min(1)

@@ -14,6 +14,14 @@ function partAfter(url: string): "host" | "path" | "query" {
 /** A path part that climbs, as URL parsers read one. */
 const climbs = /^(?:\.|%2e){2}$/i;
 
+const isKey = ({ reference }: Value): boolean => reference.text === "partition.by";
+
+/** A key is one part of a path. Files and buckets decode its slashes again, so it must not climb between them either. */
+function keyInPath({ reference, text }: Value): string {
+  if (text !== "." && !text.split("/").includes("..")) return percentEncode(text);
+  throw unresolved(reference, `this key would lead elsewhere in a URL's path; use the query, or {{ partition }}`);
+}
+
 export function renderUrl(pieces: readonly Piece[]): string {
   let url = "";
   const inPath: { value: Value; start: number; end: number }[] = [];
@@ -25,7 +33,7 @@ export function renderUrl(pieces: readonly Piece[]): string {
       url += requirePlain(piece, "a URL's host", 'put a "/" before it, or trust it with "| raw"');
     } else {
       const start = url.length;
-      url += piece.text.split("/").map(percentEncode).join("/");
+      url += isKey(piece) ? keyInPath(piece) : piece.text.split("/").map(percentEncode).join("/");
       inPath.push({ value: piece, start, end: url.length });
     }
   }
