@@ -6,6 +6,7 @@ import { ownAssets } from "./owners.js";
 
 export interface AdmitOptions {
   readonly key?: readonly string[] | undefined;
+  readonly stale?: boolean | undefined;
   readonly takeAssets?: boolean | undefined;
 }
 
@@ -14,9 +15,9 @@ export async function admit(
   control: Control,
   definition: Definition,
   asked: readonly string[],
-  { key, takeAssets = false }: AdmitOptions,
+  { key, stale, takeAssets = false }: AdmitOptions,
 ): Promise<Omit<Keyed, "note">> {
-  const { note, ...keyed } = await withKeys(control, definition.graph, asked, key);
+  const { note, ...keyed } = await withKeys(control, definition.graph, asked, key, { stale });
   await ownAssets(control, definition.graph, takeAssets);
   await note();
   await control.records.definitions.put(definition);

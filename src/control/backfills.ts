@@ -1,8 +1,8 @@
 // A backfill is one record, whatever its range. A daemon starts its runs as room appears.
 
-import { type BackfillAction, type BackfillAim, backfillAction, endedBadly, selectionOf } from "../model/backfill.js";
+import { type BackfillAction, type BackfillAim, backfillAction, hasFailed, selectionOf } from "../model/backfill.js";
 import { formatTime } from "../model/duration.js";
-import { NotFoundError, UsageError, UserError } from "../model/errors.js";
+import { NotFoundError, UserError } from "../model/errors.js";
 import { readsOwnPast } from "../model/graph.js";
 import { randomId } from "../model/ids.js";
 import { endOfTime, withKey } from "../model/keyed.js";
@@ -14,10 +14,11 @@ import type { BackfillStatus } from "../model/statuses.js";
 import { clauses, quote } from "../model/text.js";
 import { endedRange, latestIn, listPartitions, type Range, rangeIn } from "../model/timeline.js";
 import { checkVars } from "../model/vars.js";
+import { currentKeys } from "../records/key-sets.js";
 import { cancel } from "./cancel.js";
 import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
-import { keysToRun } from "./keyed.js";
+import { hasNoKeys, keysByTime, pickedKeys } from "./keyed.js";
 import { ownAssets } from "./owners.js";
 import { Planner, publishedPlaces } from "./plan.js";
 import { publishedDefinition } from "./published.js";
@@ -32,7 +33,7 @@ export interface BackfillPlan {
   readonly request: BackfillRequest;
   /** In the order in which they would run. */
   readonly work: readonly { readonly partition: string; readonly action: BackfillAction }[];
-  /** How many partitions have a run that it leaves alone, and how many of those ended badly. */
+  /** How many partitions have a run that it leaves alone, and how many of those failed. */
   readonly left: number;
   readonly leftFailed: number;
   /** The range went on past this, the latest partition that has ended. */
@@ -64,13 +65,12 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
   const newest_first = asked.newest_first && !readsOwnPast(graph);
   checkVars(graph, asked.vars);
   const times = listPartitions(graph, range, limits.partitionsInBackfill);
-  const { keys: picked, warning } = await keysToRun(control, graph, asked.keys);
-  if (times.length * picked.length > limits.partitionsInBackfill)
-    throw new UsageError(
-      `that is ${times.length * picked.length} runs, past the limit of ${limits.partitionsInBackfill}; take it in parts`,
-    );
+  const picked = asked.keys && (await pickedKeys(control, graph, asked.keys));
+  const today = picked ? [] : await currentKeys(control.records, graph);
+  const most = { runs: limits.partitionsInBackfill, wayOut: "take it in parts" };
+  const covered = graph.keying && (await keysByTime(control, graph, times, { picked, today }, most));
   const keyed = (some: string[]): string[] =>
-    graph.keying ? some.flatMap((time) => picked.map((key) => withKey(time, key))) : some;
+    covered ? some.flatMap((time) => covered.get(time)?.map((key) => withKey(time, key)) ?? []) : some;
   const partitions = keyed(times);
 
   const existing = new Map<string, BackfillAction | "failed" | "fine">();
@@ -79,7 +79,7 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
     to: graph.keying ? endOfTime(range.to) : range.to,
   })) {
     for (const [key, run] of page)
-      existing.set(key, backfillAction(asked, run) ?? (endedBadly(run) ? "failed" : "fine"));
+      existing.set(key, backfillAction(asked, run) ?? (hasFailed(run) ? "failed" : "fine"));
   }
   const places = asked.stale ? await publishedPlaces(control, graph, hash) : undefined;
   // Those without a run matter only where a later partition may read them.
@@ -97,13 +97,13 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
   });
   const left = partitions.length - work.length;
   return {
-    request: { ...asked, ...range, newest_first, keys: asked.keys && picked },
+    request: { ...asked, ...range, newest_first, keys: picked },
     work,
     left,
     leftFailed,
     latest: whole.to > latest ? latest : undefined,
-    keys: graph.keying && picked.length,
-    warning,
+    keys: covered && new Set([...new Set(covered.values())].flat()).size,
+    warning: partitions.length === 0 ? hasNoKeys(graph) : undefined,
   };
 }
 

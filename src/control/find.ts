@@ -4,17 +4,18 @@ import { isGraphFile } from "../definition/definition.js";
 import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
 import { namePattern } from "../model/graph.js";
-import { afterTimes, keyOf, timeOf, withKey } from "../model/keyed.js";
+import { afterTimes, keyOf, shownPartition, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, parseKey, patterns, runLabel } from "../model/keys.js";
 import { compactKey } from "../model/partition.js";
 import type { RunName } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
-import { clauses, didYouMean, quote, someOf } from "../model/text.js";
+import { clauses, didYouMean, printedWord, quote, someOf } from "../model/text.js";
 import { latestIn } from "../model/timeline.js";
 import { keysAt } from "../records/key-sets.js";
 import { loadRun } from "../records/load-run.js";
 import { openRuns } from "../records/open-runs.js";
 import type { Control } from "./control.js";
+import { keySpelled } from "./keyed.js";
 import { graphRecord } from "./published.js";
 import { nextFiring } from "./schedules.js";
 
@@ -84,14 +85,23 @@ export async function noSuchRun(control: Control, name: RunName): Promise<string
       ? ((await keysAt(control.records, name.graph, name.partition))?.keys ?? [])
       : [];
   if (key !== undefined)
-    return `${runLabel(name)} has a run for each key; name one, as in ${withKey(name.partition, key)}`;
+    return `${runLabel(name)} has a run for each key; name one, as in ${printedWord(withKey(name.partition, key))}`;
   const newest = await newestRuns(control, name.graph, 3);
   if (newest.length === 0) return noRunsOf(control, name.graph);
-  return `there is no run ${runLabel(name)}; its newest are ${newest.map(({ partition }) => partition).join(", ")}`;
+  return `there is no run ${runLabel(name)}; its newest are ${newest.map(({ partition }) => shownPartition(partition)).join(", ")}`;
+}
+
+/** A key may be typed as it is shown, or as tasks are told it. */
+export async function nameRun(control: Control, graph: string, typed: string): Promise<RunName> {
+  const name = await nameAsTyped(control, graph, typed);
+  const [time, key] = [timeOf(name.partition), keyOf(name.partition)];
+  if (key === undefined || (await control.records.runs.get(keys.run(name)))) return name;
+  const had = new Set((await keysAt(control.records, graph, time))?.keys);
+  return { graph, partition: withKey(time, keySpelled(key, had) ?? key) };
 }
 
 /** `latest` is the latest partition that has ended if that has a run, and else the newest run of a time, or of any key. */
-export async function nameRun(control: Control, graph: string, typed: string): Promise<RunName> {
+async function nameAsTyped(control: Control, graph: string, typed: string): Promise<RunName> {
   const { records, world } = control;
   const partition = compactKey(typed);
   if (!namePattern.test(graph)) throw new NotFoundError(await noRunsOf(control, graph));

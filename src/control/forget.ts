@@ -2,7 +2,7 @@ import { keyOf, timeOf } from "../model/keyed.js";
 import { keys, runLabel } from "../model/keys.js";
 import type { RunName } from "../model/records.js";
 import { unlessUnreadable } from "../records/definitions.js";
-import { dropKey } from "../records/key-sets.js";
+import { dropKey, keysAt, noteKeys } from "../records/key-sets.js";
 import { closeEntries } from "../records/open-runs.js";
 import type { Control } from "./control.js";
 import { expire, purgeExpired } from "./expiry.js";
@@ -10,27 +10,41 @@ import { noSuchRun, readRun } from "./find.js";
 import { livingWorkers } from "./status.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 
-/** Removes a settled run and all its records. It expires first, so one that is cut off can be repeated. */
+/**
+ * Removes a settled run and all its records. It expires first, so one that is cut off can be repeated. Its key leaves
+ * its time before that, since a roll-up that saw an expired run would fail. A key that never got its run can leave too.
+ */
 export async function forget(control: Control, name: RunName): Promise<Receipt> {
   const { records, world } = control;
   const request = { kind: "forget", graph: name.graph, partition: name.partition } as const;
+  const [time, key] = [timeOf(name.partition), keyOf(name.partition)];
+  const noted = key !== undefined && (await keysAt(records, name.graph, time))?.keys.includes(key) ? key : undefined;
+  let isDropped = false;
+  const drop = async (): Promise<void> => {
+    if (noted !== undefined) await dropKey(records, name.graph, time, noted);
+    isDropped = true;
+  };
+  const refused = async (reason: string): Promise<Receipt> => {
+    if (isDropped && noted !== undefined) await noteKeys(records, name.graph, time, { keys: [noted], whole: false });
+    return refuse(control, request, reason);
+  };
   for (;;) {
     const run = await records.runs.get(keys.run(name));
-    if (!run) return refuse(control, request, await noSuchRun(control, name));
-    if (run.value.state === "active")
-      return refuse(control, request, `${runLabel(name)} is active; let it end, or cancel it first`);
-    if (run.value.state === "expired") {
+    if (!run && noted === undefined) return refused(await noSuchRun(control, name));
+    if (run?.value.state === "active") return refused(`${runLabel(name)} is active; let it end, or cancel it first`);
+    if (!run || run.value.state === "expired") {
+      await drop();
       await purgeExpired(control);
-      const key = keyOf(name.partition);
-      if (key !== undefined) await dropKey(records, name.graph, timeOf(name.partition), key);
-      if ((await records.runs.delete(run.key, { expect: run.revision })) === "conflict") continue;
+      if (run && (await records.runs.delete(run.key, { expect: run.revision })) === "conflict") continue;
       return leaveReceipt(control, request, { kind: "applied" });
     }
     const view = await readRun(control, name).catch(unlessUnreadable);
-    const isStopping = view && (await livingWorkers(control, view)).size > 0;
-    if (!isStopping) await closeEntries(records, world.clock, name, run.revision);
-    if (!isStopping && (await expire(control, name, run))) continue;
+    if (!view || (await livingWorkers(control, view)).size === 0) {
+      await closeEntries(records, world.clock, name, run.revision);
+      await drop();
+      if (await expire(control, name, run)) continue;
+    }
     if ((await records.runs.get(run.key))?.revision === run.revision)
-      return refuse(control, request, `a process is still at work on ${runLabel(name)}; try again in a moment`);
+      return refused(`a process is still at work on ${runLabel(name)}; try again in a moment`);
   }
 }

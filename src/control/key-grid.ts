@@ -24,9 +24,11 @@ const timesLookedAt = 30;
 
 export async function knownKeys({ records }: Control, graph: Graph, upTo = "~"): Promise<KnownKeys> {
   // The history is worth showing even while the list cannot be read.
-  const { keys: current, warning } = await currentKeys(records, graph).catch((error) => {
+  let warning: string | undefined;
+  const current = await currentKeys(records, graph).catch((error) => {
     if (!(error instanceof NoKeysError)) throw error;
-    return { keys: [], warning: error.message };
+    warning = error.message;
+    return [];
   });
   const sets = await records.keySets.list({
     pattern: patterns.keysOf(graph.name),

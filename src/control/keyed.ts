@@ -1,11 +1,13 @@
 // From the times that were asked for to the runs of a graph with keys.
+
 import { UsageError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
-import { keyOf, timeOf, withKey } from "../model/keyed.js";
+import { safeKey } from "../model/ids.js";
+import { keyHint, keyOf, keyShape, shownBy, timeOf, withKey } from "../model/keyed.js";
 import { patterns } from "../model/keys.js";
 import { limits } from "../model/limits.js";
 import { clauses, didYouMean, quote, someOf } from "../model/text.js";
-import { currentKeys, NoKeysError, noteKeys } from "../records/key-sets.js";
+import { currentKeys, keysCoveringEach, NoKeysError, noteKeys } from "../records/key-sets.js";
 import type { Control } from "./control.js";
 
 export interface Keyed {
@@ -20,68 +22,123 @@ export function requireKeys({ name, keying }: Graph): void {
   if (!keying) throw new UsageError(`${name} has no keys; give it "keys" or "keys_from", or leave the key out`);
 }
 
-/** Each must be one of the graph's keys, or one that has runs. @throws UsageError */
-async function checkKeys({ records }: Control, graph: Graph, asked: readonly string[]): Promise<void> {
-  if (asked.length === 0) return;
-  requireKeys(graph);
-  const { keys } = await currentKeys(records, graph).catch((error) => {
-    if (!(error instanceof NoKeysError)) throw error;
-    return { keys: undefined };
-  });
-  // With no list to go by, the caller's word counts.
-  const unknown = new Set(keys && asked);
-  for (const key of keys ?? []) unknown.delete(key);
-  if (unknown.size === 0) return;
-  for await (const page of records.keySets.scan(patterns.keysOf(graph.name)))
-    for (const { value } of page) for (const key of value.keys) unknown.delete(key);
-  for (const key of unknown)
-    throw new UsageError(
-      clauses(
-        `${graph.name} has no key ${quote(key)}`,
-        didYouMean(key, keys ?? []) ?? `it has ${someOf(keys ?? [], 8) || "none"}`,
-      ),
-    );
+export const hasNoKeys = ({ name }: Graph): string => `${name} has no keys now, so there is nothing to make`;
+
+/** The key itself, or the one that is shown as this, or that tasks are told as this. */
+export function keySpelled(typed: string, known: ReadonlySet<string>): string | undefined {
+  if (known.has(typed)) return typed;
+  return /^"|=/.test(typed) ? [...known].find((key) => shownBy(key) === typed || safeKey(key) === typed) : undefined;
 }
 
-/** The `picked` ones, sorted, or else all that the graph has now. @throws UserError */
-export async function keysToRun(
+/** Undefined while there is no list to go by. */
+const listed = ({ records }: Control, graph: Graph): Promise<readonly string[] | undefined> =>
+  currentKeys(records, graph).catch((error) => (error instanceof NoKeysError ? undefined : Promise.reject(error)));
+
+/** Today's keys, and if one of `wanted` is not among those, all that any time had. */
+async function keysAround(
   control: Control,
   graph: Graph,
-  picked: readonly string[] | undefined,
-): ReturnType<typeof currentKeys> {
-  await checkKeys(control, graph, picked ?? []);
-  return picked ? { keys: [...new Set(picked)].sort() } : currentKeys(control.records, graph);
+  today: readonly string[],
+  wanted: readonly string[],
+): Promise<Set<string>> {
+  const known = new Set(today);
+  if (wanted.every((key) => known.has(key))) return known;
+  for await (const page of control.records.keySets.scan(patterns.keysOf(graph.name)))
+    for (const { value } of page) for (const key of value.keys) known.add(key);
+  return known;
 }
 
-/** A partition without a key stands for one with each. Those of a graph without keys stay as they are. @throws UserError */
+/** What is no key itself may be several with commas between them. */
+function meant(typed: string, known: ReadonlySet<string>): string[] {
+  const whole = keySpelled(typed, known);
+  const parts = whole === undefined ? typed.split(",").map((part) => keySpelled(part, known)) : [whole];
+  return parts.every((part) => part !== undefined) ? parts : [typed];
+}
+
+/** The keys that `--key` stands for. One that the graph never had stays as it was typed. */
+export async function keysMeant(control: Control, graph: Graph, typed: readonly string[]): Promise<string[]> {
+  const known = await keysAround(control, graph, (await listed(control, graph)) ?? [], typed);
+  return typed.flatMap((each) => meant(each, known));
+}
+
+/** By what was typed. Each must be one of the graph's keys, or one that has runs. @throws UsageError */
+async function checkedKeys(control: Control, graph: Graph, typed: readonly string[]): Promise<Map<string, string[]>> {
+  if (typed.length === 0) return new Map();
+  requireKeys(graph);
+  const today = await listed(control, graph);
+  const known = await keysAround(control, graph, today ?? [], typed);
+  const found = new Map(typed.map((each) => [each, meant(each, known)]));
+  // With no list to go by, the caller's word counts.
+  const unknown = [...found.values()].flat().find((key) => (today ? !known.has(key) : !keyShape.test(key)));
+  if (unknown === undefined) return found;
+  const hint = today && (didYouMean(unknown, today) ?? `it has ${someOf(today.map(listedKey), 8) || "none"}`);
+  throw new UsageError(clauses(`${graph.name} has no key ${quote(unknown)}`, hint ?? keyHint));
+}
+
+const listedKey = (key: string): string => (key.includes(",") ? quote(key) : shownBy(key));
+
+/** The `picked` ones, sorted. @throws UserError */
+export async function pickedKeys(control: Control, graph: Graph, picked: readonly string[]): Promise<string[]> {
+  return [...new Set([...(await checkedKeys(control, graph, picked)).values()].flat())].sort();
+}
+
+/** For each time the `picked` keys, or else today's and those that it had. @throws UserError past `most` runs. */
+export async function keysByTime(
+  { records }: Control,
+  graph: Graph,
+  times: readonly string[],
+  { picked, today }: { readonly picked?: readonly string[] | undefined; readonly today: readonly string[] },
+  most: { readonly runs: number; readonly wayOut: string },
+): Promise<Map<string, readonly string[]>> {
+  let runs = times.length * (picked ?? today).length;
+  const found = new Map(times.map((time) => [time, picked ?? today]));
+  for await (const [time, keys] of picked ? [] : keysCoveringEach(records, graph.name, times, today)) {
+    if (runs > most.runs) break;
+    runs += keys.length - today.length;
+    found.set(time, keys);
+  }
+  if (runs > most.runs) throw new UsageError(`that is ${runs} runs, past the limit of ${most.runs}; ${most.wayOut}`);
+  return found;
+}
+
+/**
+ * A partition without a key stands for one with each. Those of a graph without keys stay as they are. `none` never
+ * ends, so the keys that have left it count only where results are brought up to date. @throws UserError
+ */
 export async function withKeys(
   control: Control,
   graph: Graph,
-  asked: readonly string[],
-  picked?: readonly string[],
+  typed: readonly string[],
+  typedKeys?: readonly string[],
+  { stale = false }: { readonly stale?: boolean | undefined } = { stale: true },
 ): Promise<Keyed> {
-  await checkKeys(control, graph, [...asked.flatMap((partition) => keyOf(partition) ?? []), ...(picked ?? [])]);
-  if (!graph.keying) return { partitions: [...asked], warning: undefined, note: async () => {} };
-  const times = asked.filter((partition) => keyOf(partition) === undefined);
-  const { keys = [], warning } = times.length > 0 ? await keysToRun(control, graph, picked) : {};
-  if (times.length * keys.length > limits.partitionsInRange)
-    throw new UsageError(
-      `that is ${times.length * keys.length} runs, past the limit of ${limits.partitionsInRange}; take it in parts, or as a backfill`,
-    );
-  async function note(): Promise<void> {
-    for (const partition of asked) {
-      const key = keyOf(partition);
-      await noteKeys(
-        control.records,
-        graph.name,
-        timeOf(partition),
-        key === undefined ? { keys, whole: !picked } : { keys: [key], whole: false },
-      );
-    }
-  }
-  const partitions = asked.flatMap((partition) =>
-    keyOf(partition) === undefined ? keys.map((key) => withKey(partition, key)) : partition,
+  const { records } = control;
+  const named = await checkedKeys(
+    control,
+    graph,
+    typed.flatMap((partition) => keyOf(partition) ?? []),
   );
-  const idle = partitions.length === 0 && `${graph.name} has no keys now, so there is nothing to make`;
-  return { partitions: [...new Set(partitions)], warning: clauses(warning, idle) || undefined, note };
+  const picked = typedKeys && (await pickedKeys(control, graph, typedKeys));
+  if (!graph.keying) return { partitions: [...typed], warning: undefined, note: async () => {} };
+  const times = typed.filter((partition) => keyOf(partition) === undefined);
+  const today = times.length > 0 && !picked ? await currentKeys(records, graph) : [];
+  const most = { runs: limits.partitionsInRange, wayOut: "take it in parts, or as a backfill" };
+  const covered = await keysByTime(
+    control,
+    graph,
+    times.filter((time) => stale || time !== "none"),
+    { picked, today },
+    most,
+  );
+  const asked = typed.map((partition) => {
+    const key = keyOf(partition);
+    const keys = key === undefined ? (covered.get(partition) ?? picked ?? today) : (named.get(key) ?? []);
+    return { time: timeOf(partition), keys, whole: key === undefined && !picked };
+  });
+  async function note(): Promise<void> {
+    for (const { time, ...added } of asked) await noteKeys(records, graph.name, time, added);
+  }
+  const partitions = new Set(asked.flatMap(({ time, keys }) => keys.map((key) => withKey(time, key))));
+  const warning = partitions.size === 0 ? hasNoKeys(graph) : undefined;
+  return { partitions: [...partitions], warning, note };
 }

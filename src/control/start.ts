@@ -44,7 +44,7 @@ export async function start(
     const definition = await publishedDefinition(control, graph);
     checkVars(definition.graph, vars);
     const asked = [...new Set(typed.map((key) => partitionIn(definition.graph, key, clock.now())))];
-    const { partitions, note, warning } = await withKeys(control, definition.graph, asked, keys);
+    const { partitions, note, warning } = await withKeys(control, definition.graph, asked, keys, { stale });
     await ownAssets(control, definition.graph, false);
     await note();
     const asker = { kind: "start", request: ulid(clock.now(), random), by: user } as const;

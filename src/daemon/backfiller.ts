@@ -7,7 +7,7 @@ import { ownAssets } from "../control/owners.js";
 import { Planner, publishedPlaces } from "../control/plan.js";
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { graphRecord } from "../control/published.js";
-import { backfillAction, selectionOf } from "../model/backfill.js";
+import { backfillAction, selectionOf, wasCancelled } from "../model/backfill.js";
 import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { keyOf, timeOf, withKey } from "../model/keyed.js";
@@ -18,7 +18,7 @@ import type { BackfillRecord } from "../model/records.js";
 import { checkSelection } from "../model/remake.js";
 import { partitionsIn } from "../model/timeline.js";
 import { isLocalFault } from "../records/definitions.js";
-import { currentKeys, noteKeys } from "../records/key-sets.js";
+import { currentKeys, keysCovering, noteKeys } from "../records/key-sets.js";
 import type { Seats } from "../scheduler/seats.js";
 import { sumUp } from "./backfill-summary.js";
 import type { Context } from "./context.js";
@@ -27,6 +27,8 @@ import type { Context } from "./context.js";
 const partitionsInStep = 256;
 /** So many more runs may be open that only wait for a retry or a sensor. */
 const restingMax = 64;
+/** The record lists the open runs, and with long keys those could outgrow it. */
+const recordBytes = limits.keysBytes;
 
 type Progress = Pick<BackfillRecord, "next" | "open" | "settled">;
 
@@ -36,20 +38,20 @@ interface Job {
   isRunning: boolean;
   /** The graph's keys, read once for each definition; and the times that they have been noted for. */
   keys?: { readonly definition: string; readonly all: readonly string[]; readonly noted: Set<string> };
+  /** The time that it is at, with the keys that this had besides today's. */
+  covered?: { readonly time: string; readonly today: readonly string[]; readonly keys: readonly string[] };
 }
 
 /** From where the backfill stands. Within a time, keys go in their order. */
-function* partitionsLeft(
+async function* partitionsLeft(
   graph: Graph,
   { from, to, next = from, newest_first }: BackfillRecord,
-  all: readonly string[],
-): Generator<string> {
+  keysAt: (time: string) => Promise<readonly string[]>,
+): AsyncGenerator<string> {
   const [first, firstKey = ""] = [timeOf(next), keyOf(next)];
   for (const time of partitionsIn(graph, newest_first ? { from, to: first } : { from: first, to }, newest_first)) {
     if (!graph.keying) yield time;
-    else
-      for (let at = time === first ? all.findIndex((key) => key >= firstKey) : 0; at !== -1 && at < all.length; at++)
-        yield withKey(time, all[at]);
+    else for (const key of await keysAt(time)) if (time !== first || key >= firstKey) yield withKey(time, key);
   }
 }
 
@@ -189,22 +191,31 @@ export class Backfiller {
     if (job.keys?.definition !== definition.hash)
       job.keys = {
         definition: definition.hash,
-        all: record.keys?.toSorted() ?? (await currentKeys(context.records, graph)).keys,
+        all: record.keys?.toSorted() ?? (await currentKeys(context.records, graph)),
         noted: new Set(),
       };
     const { all, noted } = job.keys;
-    const picked: { readonly partition: string; readonly isStarted: boolean }[] = [];
+    const picked: { readonly partition: string; readonly isStarted: boolean; readonly retries: boolean }[] = [];
     let after: string | undefined;
     let looks = 0;
-    for (const partition of partitionsLeft(graph, record, all)) {
-      if (picked.length === room || looks++ === partitionsInStep) {
+    let bytes = Buffer.byteLength(JSON.stringify(record));
+    const keysAt = async (time: string): Promise<readonly string[]> => {
+      if (record.keys) return all;
+      if (job.covered?.time !== time || job.covered.today !== all)
+        job.covered = { time, today: all, keys: await keysCovering(context.records, graph.name, time, all) };
+      return job.covered.keys;
+    };
+    for await (const partition of partitionsLeft(graph, record, keysAt)) {
+      const isFull = picked.length === room || (bytes > recordBytes && record.open.length + picked.length > 0);
+      if (isFull || looks++ === partitionsInStep) {
         after = partition;
         break;
       }
       const run = (await context.records.runs.get(keys.run({ graph: graph.name, partition })))?.value;
       const isStarted = run?.backfill?.id === id;
-      if (isStarted || (partition >= (graph.start ?? "") && backfillAction(record, run)))
-        picked.push({ partition, isStarted });
+      if (!isStarted && (partition < (graph.start ?? "") || !backfillAction(record, run))) continue;
+      picked.push({ partition, isStarted, retries: run !== undefined && wasCancelled(run) });
+      bytes += Buffer.byteLength(JSON.stringify(partition));
     }
     for (const time of graph.keying ? picked.map(({ partition }) => timeOf(partition)) : []) {
       if (!noted.has(time)) await noteKeys(context.records, graph.name, time, { keys: all, whole: !record.keys });
@@ -213,10 +224,11 @@ export class Backfiller {
     const asker = { kind: "backfill", request: id, by: record.by } as const;
     const request = { ...selectionOf(record), definition, backfill: { id, max_active } };
     const places = record.stale ? await publishedPlaces(context, graph, definition.hash) : undefined;
-    const submit = async ({ partition, isStarted }: (typeof picked)[number]): Promise<string[]> => {
+    const submit = async ({ partition, isStarted, retries }: (typeof picked)[number]): Promise<string[]> => {
       let isOurs = isStarted;
       const planner = places && new Planner(context, graph, places);
-      const run = await submitRun(context, { ...request, partition, planner }, asker, (existing) => {
+      const retryFailed = request.retryFailed || retries;
+      const run = await submitRun(context, { ...request, retryFailed, partition, planner }, asker, (existing) => {
         isOurs = existing.backfill?.id === id;
         return !isOurs && backfillAction(record, existing) !== undefined;
       });

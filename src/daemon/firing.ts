@@ -1,4 +1,5 @@
 // Applies firings to runs. Each step finds out from the run whether it was done before.
+
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { isPartial } from "../control/start.js";
 import { formatDuration, formatTime } from "../model/duration.js";
@@ -10,9 +11,10 @@ import type { RunName, RunRecord } from "../model/records.js";
 import { plural } from "../model/text.js";
 import type { Firing } from "../model/timeline.js";
 import { sleep } from "../model/world.js";
-import { currentKeys, keysAt, noteKeys } from "../records/key-sets.js";
+import { keysAt, keysCovering, noteKeys } from "../records/key-sets.js";
 import { ordered } from "../records/records.js";
 import type { Context } from "./context.js";
+import { todaysKeys } from "./todays-keys.js";
 
 type Definition = RunRequest["definition"];
 
@@ -53,7 +55,8 @@ async function keysFor(
   const had = new Set(before?.keys);
   if (before?.whole) return all.filter((key) => had.has(key));
   await noteKeys(records, graph, partition, { keys: all, whole: true });
-  return all;
+  // A roll-up waits for a key that the time has had. But `none` never ends, so there it would be made for ever.
+  return partition === "none" ? all : keysCovering(records, graph, partition, all);
 }
 
 function tell(
@@ -88,10 +91,9 @@ export async function applyFirings(
   definition: Definition,
   firings: readonly Firing[],
 ): Promise<RunName[]> {
-  const { records, world, signal, log } = context;
+  const { records, world, signal } = context;
   const { name: graph, keying } = definition.graph;
-  const { keys: all, warning } = await currentKeys(records, definition.graph);
-  if (warning) log("warn", "keys_left_out", warning, { graph });
+  const all = await todaysKeys(context, definition.graph);
 
   async function apply(demand: Demand): Promise<RunName[]> {
     const picked = keying ? await keysFor(context, graph, demand, all) : [undefined];

@@ -1,8 +1,11 @@
 // Keeps a `Following` for each published graph that has `trigger` or `refresh`, and tells it of its sources' records.
+
 import { UserError } from "../model/errors.js";
 import { assetsOf, type Graph } from "../model/graph.js";
-import type { GraphRecord, RunName, RunRecord } from "../model/records.js";
+import { keys } from "../model/keys.js";
+import type { GraphRecord, KeysRecord, RunName, RunRecord } from "../model/records.js";
 import { unlessUnreadable } from "../records/definitions.js";
+import { definitionOf } from "../records/producers.js";
 import type { Context } from "./context.js";
 import { Following } from "./following.js";
 
@@ -11,6 +14,8 @@ export class Follower {
   private readonly byAsset = new Map<string, Set<Following>>();
   /** By graph: the definition to follow, which may still be loading. */
   private readonly wanted = new Map<string, string>();
+  /** By the record of a time's keys: how many had been forgotten when it was last seen. */
+  private readonly dropped = new Map<string, number | undefined>();
 
   constructor(private readonly context: Context) {
     context.signal.addEventListener("abort", () => {
@@ -34,6 +39,20 @@ export class Follower {
 
   readonly assetChanged = (asset: string, partition: string): void => {
     for (const following of this.byAsset.get(asset) ?? []) following.hear(asset, partition);
+  };
+
+  /** A key that was forgotten leaves no record to be heard of. */
+  readonly keysChanged = (graph: string, time: string, { dropped }: KeysRecord): void => {
+    const key = keys.keysAt(graph, time);
+    if (this.byAsset.size === 0 || dropped === this.dropped.get(key)) return;
+    this.dropped.set(key, dropped);
+    const tell = async (): Promise<void> => {
+      const producer = await definitionOf(this.context.records, graph).catch(unlessUnreadable);
+      // With its last run, a graph that is not published is gone, and only a sweep can tell who read it.
+      if (!producer) for (const following of this.byGraph.values()) following.producerChanged();
+      for (const asset of producer ? assetsOf(producer) : []) this.assetChanged(asset, time);
+    };
+    this.context.background.run(tell());
   };
 
   async republished({ definition }: GraphRecord): Promise<void> {

@@ -15,10 +15,11 @@ import { boundsIn, partitionsIn } from "../model/timeline.js";
 import { partitionsUsing } from "../model/windows.js";
 import { type Cancel, sleep } from "../model/world.js";
 import { dayMs } from "../model/zone.js";
-import { currentKeys, keysAt, noteKeys } from "../records/key-sets.js";
+import { keysAt, keysCovering, noteKeys } from "../records/key-sets.js";
 import { type Ready, SourceReader } from "../records/sources.js";
 import { loadCounts } from "../records/values.js";
 import type { Context } from "./context.js";
+import { todaysKeys } from "./todays-keys.js";
 
 const refreshMs = 30 * dayMs;
 /** Of the runs that a sweep starts, so many are active at a time. */
@@ -116,7 +117,7 @@ export class Following {
     const made = new Map(this.made);
     this.made.clear();
     this.noted.clear();
-    this.keys = new Set((await currentKeys(this.context.records, graph)).keys);
+    this.keys = new Set(await todaysKeys(this.context, graph));
     for (const source of graph.sources) {
       const producer = made.has(source.asset) && (await reader.producerOf(source));
       for (const partition of (producer && made.get(source.asset)) || []) {
@@ -124,7 +125,8 @@ export class Following {
         const using =
           producer && !source.isLatest ? partitionsUsing(source, graph, producer, timeOf(partition)) : undefined;
         if (!using && (!source.isLatest || graph.trigger)) this.needsSweep = true;
-        for (const each of (using ?? []).flatMap((time) => this.keyed(time, keyOf(partition)))) this.pressing.add(each);
+        for (const time of using ?? [])
+          for (const each of await this.keyed(time, keyOf(partition))) this.pressing.add(each);
       }
     }
     if (!this.needsSweep) return;
@@ -133,9 +135,11 @@ export class Following {
   }
 
   /** The graph's partitions of one time: for a source's key, or else for all. */
-  private keyed(time: string, key?: string): string[] {
-    if (!this.definition.graph.keying) return [time];
-    return (key === undefined ? [...this.keys] : [key]).map((each) => withKey(time, each));
+  private async keyed(time: string, key?: string): Promise<string[]> {
+    const { name, keying } = this.definition.graph;
+    if (!keying) return [time];
+    const some = key === undefined ? await keysCovering(this.context.records, name, time, [...this.keys]) : [key];
+    return some.map((each) => withKey(time, each));
   }
 
   /** Adds the runs that may be refreshed, and the partitions without a run that a source has reached. */
@@ -165,7 +169,7 @@ export class Following {
       for (const time of to === "none" ? [to] : partitionsIn(graph, { from, to })) {
         // A key that appeared later gets runs from then on.
         const known = graph.keying && (await keysAt(this.context.records, graph.name, time));
-        for (const partition of known?.whole ? known.keys.map((key) => withKey(time, key)) : this.keyed(time))
+        for (const partition of known?.whole ? known.keys.map((key) => withKey(time, key)) : await this.keyed(time))
           if (!made.has(partition) && this.isRecent(partition, Infinity)) this.backlog.add(partition);
       }
       // A partition needs every source, so one has shown them all.
@@ -187,7 +191,7 @@ export class Following {
     const { graph } = definition;
     const name = { graph: graph.name, partition };
     const run = (await context.records.runs.get(keys.run(name)))?.value;
-    const hasKey = !graph.keying || this.keys.has(keyOf(partition) ?? "");
+    const hasKey = !graph.keying || (await this.hasKey(partition));
     const starts =
       graph.trigger !== undefined && hasKey && (!run || isPartial(run)) && this.isRecent(partition, Infinity);
     const mayRefresh =
@@ -219,14 +223,26 @@ export class Following {
     } else this.open.delete(partition);
   }
 
+  /** A roll-up waits for a key that its time had, even once that has left. */
+  private async hasKey(partition: string): Promise<boolean> {
+    const key = keyOf(partition) ?? "";
+    return this.keys.has(key) || (await this.notedAt(timeOf(partition))).has(key);
+  }
+
+  private async notedAt(time: string): Promise<Set<string>> {
+    const known =
+      this.noted.get(time) ?? new Set((await keysAt(this.context.records, this.definition.graph.name, time))?.keys);
+    this.noted.set(time, known);
+    return known;
+  }
+
   /** The first run of a time stands for all keys. A later one adds only its own. */
   private async note(partition: string): Promise<void> {
     const [{ records }, { name }, time] = [this.context, this.definition.graph, timeOf(partition)];
-    const known = this.noted.get(time) ?? new Set((await keysAt(records, name, time))?.keys);
+    const known = await this.notedAt(time);
     const added = known.size === 0 ? [...this.keys] : [keyOf(partition) ?? ""].filter((key) => !known.has(key));
     if (added.length > 0) await noteKeys(records, name, time, { keys: added, whole: known.size === 0 });
     for (const key of added) known.add(key);
-    this.noted.set(time, known);
   }
 
   private async readySources(run: RunRef, reader: SourceReader): Promise<Map<string, Ready>> {

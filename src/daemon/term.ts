@@ -103,6 +103,7 @@ export class Term {
       this.lateness?.consider(name.graph, this.graphs.get(name.graph));
     };
     this.station.feed.onAsset = this.follower?.assetChanged;
+    this.station.feed.onKeys = this.follower?.keysChanged;
     if (this.roster) this.roster.onChange = (change) => this.rosterChanged(change);
     const watch = await records.graphs.watch({ pattern: patterns.graphs, from: "current", signal }, (change) =>
       this.graphChanged(change),
@@ -133,6 +134,7 @@ export class Term {
   async stop(): Promise<void> {
     this.station.feed.onRun = undefined;
     this.station.feed.onAsset = undefined;
+    this.station.feed.onKeys = undefined;
     this.roster?.stop();
     this.ending.abort();
     await this.scheduler.stop();

@@ -51,7 +51,7 @@ async function targetOf(
       ? [partitionIn(timeline, typed, nowMs)]
       : listPartitions(timeline, endedRange(timeline, rangeIn(timeline, typed, nowMs), nowMs));
   const range = { from: times[0] ?? "", to: times.at(-1) ?? "" };
-  return { ...(await withKeys(control, timeline, times, keys)), timeline, hash, range };
+  return { ...(await withKeys(control, timeline, times, keys, { stale: false })), timeline, hash, range };
 }
 
 /** What marking a node would do in any of the runs, or a refusal. It changes nothing. @throws NotFoundError */

@@ -77,11 +77,11 @@ async function run(
     const { graph } = definition;
     checkSelection(graph, options);
     checkVars(graph, options.vars);
-    const partition = partitionIn(graph, options.partition ?? "latest", Date.now());
-    if (graph.keying && !partition.includes("="))
-      throw new UserError(`${graph.name} has keys, and run makes one run; give a partition such as ${partition}=KEY`);
+    const typed = partitionIn(graph, options.partition ?? "latest", Date.now());
+    if (graph.keying && !typed.includes("="))
+      throw new UserError(`${graph.name} has keys, and run makes one run; give a partition such as ${typed}=KEY`);
     stopping.signal.throwIfAborted();
-    await admit(control, definition, [partition], options);
+    const [partition = typed] = (await admit(control, definition, [typed], options)).partitions;
     const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
     const places = placesOf(file);
     const engine = await startForeground(control, runtime, { places, slots, onFault });

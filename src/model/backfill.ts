@@ -4,20 +4,22 @@ import type { Selection } from "./remake.js";
 
 export type BackfillAim = Pick<BackfillRecord, "stale" | "failed" | "all" | "rerun" | "only" | "vars">;
 
-/** Start a run, make the rest of a partial one, retry what failed, remake what is stale, or make nodes again. */
+/** Start a run, make the rest of a partial one, retry what failed or was cancelled, remake what is stale, or make nodes again. */
 export type BackfillAction = "start" | "finish" | "retry" | "update" | "remake";
 
-export const endedBadly = ({ state, ended_as = state }: RunRecord): boolean =>
-  ended_as === "failed" || ended_as === "cancelled";
+export const wasCancelled = ({ state, ended_as = state }: RunRecord): boolean => ended_as === "cancelled";
+export const hasFailed = ({ state, ended_as = state }: RunRecord): boolean => ended_as === "failed";
 
 /** Undefined where the run is to be left as it is. */
 export function backfillAction(aim: BackfillAim, run: RunRecord | undefined): BackfillAction | undefined {
   if (!run) return "start";
   if (aim.all || aim.rerun?.length) return "remake";
-  if (aim.failed && endedBadly(run)) return "retry";
+  if (aim.failed && (hasFailed(run) || wasCancelled(run))) return "retry";
   if (aim.stale && run.state !== "expired") return "update";
+  // It is a hole in the range, and nothing says that making it would fail.
+  if (wasCancelled(run)) return "retry";
   const lacks = run.only && (aim.only?.some((node) => !run.only?.includes(node)) ?? true);
-  return lacks && (run.ended_as ?? run.state) !== "cancelled" ? "finish" : undefined;
+  return lacks ? "finish" : undefined;
 }
 
 export const selectionOf = ({ stale, failed, all, rerun, only, vars }: BackfillAim): Selection => ({

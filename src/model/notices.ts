@@ -1,10 +1,12 @@
 // The wording of what alerts tell. Each id comes from the event, so that noticing it again adds nothing.
+
 import type { Notice } from "./alerts.js";
 import { backfillOf } from "./backfill.js";
 import { formatDuration, formatTime } from "./duration.js";
 import { firstFailedMember } from "./failed-member.js";
 import type { Graph, Node } from "./graph.js";
 import { sha256 } from "./ids.js";
+import { shownPartition } from "./keyed.js";
 import { blobNames, runLabel } from "./keys.js";
 import type { BackfillRecord } from "./records.js";
 import type { RunView } from "./run-view.js";
@@ -72,8 +74,23 @@ export function backfillFailed(graph: Graph, id: string, record: BackfillRecord,
     at_ms: settled_at_ms ?? requested_at_ms,
     backfill: id,
     title: `The backfill of ${graph.name} from ${from} to ${to} ${error ? "stopped short" : "ended"}: ${settled.failed} of ${runs} failed`,
-    cause: error ?? (example ? `${example.partition} at ${example.node}: ${example.cause}` : "they have since changed"),
+    cause:
+      error ??
+      (example
+        ? `${shownPartition(example.partition ?? "")} at ${example.node}: ${example.cause}`
+        : "they have since changed"),
     log: example?.log,
+  };
+}
+
+export function keysRefused(graph: Graph, cause: string, listedAtMs: number): Notice {
+  return {
+    ...about(graph),
+    id: noticeId("keys", graph.name, listedAtMs),
+    event: "failed",
+    at_ms: listedAtMs,
+    title: `${graph.name} cannot start its runs`,
+    cause,
   };
 }
 

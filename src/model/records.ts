@@ -153,6 +153,8 @@ export interface KeysRecord {
   readonly keys: readonly string[];
   /** All of the graph's keys were asked for, so one that came later is not awaited. */
   readonly whole: boolean;
+  /** How often a key was forgotten. A daemon that sees this rise looks again at what reads the time. */
+  readonly dropped?: number | undefined;
 }
 
 /** A firing that waits for its run to settle. */

@@ -2,7 +2,7 @@
 import type { OnFault } from "../model/background.js";
 import type { Node } from "../model/graph.js";
 import { keys, parseKey, patterns } from "../model/keys.js";
-import type { RunName, RunRecord } from "../model/records.js";
+import type { KeysRecord, RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { Cancel } from "../model/world.js";
 import type { Entry, Watch } from "../store/store.js";
@@ -36,6 +36,8 @@ export class RunFeed {
   onRun: ((name: RunName, run: RunRecord) => void) | undefined;
   /** Hears of each new record of an asset, or of a check on one. */
   onAsset: ((asset: string, partition: string) => void) | undefined;
+  /** Hears of each change to the keys that a time has. */
+  onKeys: ((graph: string, time: string, record: KeysRecord) => void) | undefined;
   private readonly waiters = new Map<string, Set<() => void>>();
   private readonly byKey = new Map<string, Followed>();
   private readonly byId = new Map<string, Followed>();
@@ -127,6 +129,7 @@ export class RunFeed {
     }
     if (key.kind === "run") return this.handleRun({ graph: key.graph, partition: key.partition }, change);
     if (key.kind === "record") this.handleRecord(change, key);
+    if (key.kind === "keys") this.onKeys?.(key.graph, key.time, this.records.keySets.decode(change).value);
     if (key.kind !== "claim") return;
     const followed = this.byId.get(key.runId);
     const node = followed?.view?.graph.byName.get(key.node);

@@ -3,27 +3,41 @@ import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { itemsOf, textOf } from "../model/json.js";
 import { keyHint, keyShape } from "../model/keyed.js";
-import { keys } from "../model/keys.js";
+import { keys, lastName, patterns } from "../model/keys.js";
 import { formatBytes, limits } from "../model/limits.js";
 import type { KeysRecord } from "../model/records.js";
-import { plural, shorten, someOf } from "../model/text.js";
+import { clauses, plural, shorten, someOf } from "../model/text.js";
 import { newestSuccess } from "./newest.js";
 import { noticeRunsOf, type OnRead, producerOf } from "./producers.js";
 import { ordered, type Records } from "./records.js";
 import { loadOutput } from "./values.js";
 
-export interface CurrentKeys {
-  /** Sorted. */
-  readonly keys: readonly string[];
-  /** One bad name in a list must not stop the runs of all the others. */
-  readonly warning?: string | undefined;
-}
-
 /** The asset of `keys_from` has no list to give. */
 export class NoKeysError extends UserError {}
 
-/** None, for a graph without keys. @throws NoKeysError */
-export async function currentKeys(records: Records, graph: Graph, notice?: OnRead): Promise<CurrentKeys> {
+/** Its list has an item that is no key. To leave that out would make every total over the keys wrong. */
+export class BadKeysError extends NoKeysError {
+  constructor(
+    message: string,
+    readonly listedAtMs: number,
+  ) {
+    super(message);
+  }
+}
+
+export interface KeyList {
+  /** Sorted. */
+  readonly keys: readonly string[];
+  /** With `keys_from`: the graph that made the list, and when. */
+  readonly made?: { readonly graph: string; readonly atMs: number } | undefined;
+}
+
+/** Sorted. None, for a graph without keys. @throws NoKeysError */
+export const currentKeys = async (records: Records, graph: Graph, notice?: OnRead): Promise<readonly string[]> =>
+  (await keyListOf(records, graph, notice)).keys;
+
+/** @throws NoKeysError */
+export async function keyListOf(records: Records, graph: Graph, notice?: OnRead): Promise<KeyList> {
   const { keying } = graph;
   if (!keying || "listed" in keying) return { keys: keying?.listed ?? [] };
   const refused = (why: string): NoKeysError =>
@@ -38,17 +52,44 @@ export async function currentKeys(records: Records, graph: Graph, notice?: OnRea
   if (output[0] !== "[") throw refused(`whose output must be an array of keys, and is ${shorten(output, 60)}`);
   const [good, bad] = [new Set<string>(), [] as string[]];
   for (const item of itemsOf(output)) {
-    if (/^["\d]/.test(item) && keyShape.test(textOf(item))) good.add(textOf(item));
+    if (/^["\d-]/.test(item) && keyShape.test(textOf(item))) good.add(textOf(item));
     else bad.push(shorten(item, 60));
     if (good.size > limits.keys)
       throw refused(`which lists more than the limit of ${limits.keys}; let a key stand for a group`);
   }
-  const warning = `${graph.name} leaves out ${plural(bad.length, "item")} of ${keying.from}: ${someOf(bad)}; ${keyHint}`;
-  return { keys: [...good].sort(), warning: bad.length > 0 ? warning : undefined };
+  if (bad.length > 0) {
+    const { message } = refused(`which lists ${plural(bad.length, "item")} that cannot be a key: ${someOf(bad)}`);
+    const wayOut = `mend the list, and run ${producer.name} again`;
+    throw new BadKeysError(clauses(message, keyHint, wayOut), record.terminated_at_ms);
+  }
+  return { keys: [...good].sort(), made: { graph: producer.name, atMs: record.terminated_at_ms } };
 }
 
 export async function keysAt(records: Records, graph: string, time: string): Promise<KeysRecord | undefined> {
   return (await records.keySets.get(keys.keysAt(graph, time)))?.value;
+}
+
+/** Sorted: today's keys, and those that the time had and that have left since. A roll-up still reads those. */
+export async function keysCovering(
+  records: Records,
+  graph: string,
+  time: string,
+  today: readonly string[],
+): Promise<readonly string[]> {
+  const had = (await keysAt(records, graph, time))?.keys;
+  const all = had && new Set([...today, ...had]);
+  return all && all.size > today.length ? [...all].sort() : today;
+}
+
+/** As `keysCovering`, for each of many times, of which few may have had keys. */
+export async function* keysCoveringEach(
+  records: Records,
+  graph: string,
+  times: readonly string[],
+  today: readonly string[],
+): AsyncGenerator<[time: string, keys: readonly string[]]> {
+  const noted = new Set(times.length > 1 ? (await records.keySets.keys(patterns.keysOf(graph))).map(lastName) : times);
+  for (const time of times) yield [time, noted.has(time) ? await keysCovering(records, graph, time, today) : today];
 }
 
 /** `change` gives the same record to leave it as it is. */
@@ -77,10 +118,14 @@ export const noteKeys = (records: Records, graph: string, time: string, added: K
   changeKeys(records, graph, time, (before) => {
     const all = new Set([...before.keys, ...added.keys]);
     const whole = before.whole || added.whole;
-    return all.size === before.keys.length && whole === before.whole ? before : { keys: [...all].sort(), whole };
+    return all.size === before.keys.length && whole === before.whole
+      ? before
+      : { ...before, keys: [...all].sort(), whole };
   });
 
 export const dropKey = (records: Records, graph: string, time: string, key: string): Promise<void> =>
   changeKeys(records, graph, time, (before) =>
-    before.keys.includes(key) ? { ...before, keys: before.keys.filter((each) => each !== key) } : before,
+    before.keys.includes(key)
+      ? { ...before, keys: before.keys.filter((each) => each !== key), dropped: (before.dropped ?? 0) + 1 }
+      : before,
   );

@@ -82,7 +82,7 @@ export class SourceReader {
     const { keys: started = [], whole } = (await keysAt(this.records, producer.name, time)) ?? {};
     return whole
       ? started
-      : [...new Set([...started, ...(await currentKeys(this.records, producer, this.notice)).keys])].sort();
+      : [...new Set([...started, ...(await currentKeys(this.records, producer, this.notice))])].sort();
   }
 
   /** As with a graph's `start`: what lies before a key appeared is left out. */
@@ -128,7 +128,7 @@ export class SourceReader {
     const own = producer.keying && keyOf(run.partition);
     const isAll = producer.keying !== undefined && own === undefined;
     const [partitions, records] = [[] as string[], [] as Made[]];
-    for (const key of isAll ? (await currentKeys(this.records, producer, this.notice)).keys : [own]) {
+    for (const key of isAll ? await currentKeys(this.records, producer, this.notice) : [own]) {
       const looking = this.newest.get(withKey(asset, key)) ?? newestSuccess(this.records, producer, asset, key);
       this.newest.set(withKey(asset, key), looking);
       const found = await looking;

@@ -84,12 +84,3 @@ test("an asset with keys is as fresh as the key that was made last", async () =>
   await project.run("--key acme");
   expect(await project.json("assets")).toMatchObject([{ partition: "none=acme" }]);
 });
-
-test("start and mark say which keys they leave out", async () => {
-  const project = new Project([sh("a", "true")], { keys_from: "names" });
-  project.graph([sh("list", `echo '["acme", "bad key"]'`, { produces: "names" })], { name: "h" }, "h.toml");
-  await project.freshet("run h.toml");
-  await project.freshet("publish graph.toml");
-  for (const verb of ["start", "mark"])
-    expect((await project.freshet(`${verb} g none`)).stderr).toMatch(/^warning: .*"bad key"/);
-});

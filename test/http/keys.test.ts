@@ -122,7 +122,7 @@ test("keys are backfilled, listed, paged and shown by times, and one that goes k
   });
   expect(pluck(await get("/graphs/g/keys?q=P-999&cursor=shop-9997"), "key")).toEqual(["shop-9997", "shop-9998"]);
   const preview = await post("/graphs/g/backfills", { ...range, dry_run: true });
-  expect([preview.total, preview.key_count, preview.work.length]).toEqual([19_998, 10_000, 1000]);
+  expect([preview.total, preview.key_count, preview.work.length]).toEqual([19_998, 10_001, 1000]);
   const tooMany = `/graphs/g/key-grid?keys=${many.slice(0, 500)}&partitions=${Array(41).fill("latest")}`;
   expect((await call("GET", tooMany)).body.detail).toContain("up to 40 partitions");
 

@@ -10,6 +10,7 @@ import type { Control } from "../../control/control.js";
 import { publishedDefinition } from "../../control/published.js";
 import { windUpUnserved } from "../../engine/wind-up.js";
 import { UsageError } from "../../model/errors.js";
+import { shownPartition } from "../../model/keyed.js";
 import type { BackfillStatus } from "../../model/statuses.js";
 import { plural } from "../../model/text.js";
 import { workingDaemon } from "../../records/holders.js";
@@ -43,7 +44,7 @@ const listColumns: Column<BackfillStatus>[] = [
 ];
 
 const planColumns: Column<BackfillPlan["work"][number]>[] = [
-  { title: "PARTITION", cell: (row) => row.partition },
+  { title: "PARTITION", cell: (row) => shownPartition(row.partition) },
   { title: "ACTION", cell: (row) => row.action },
 ];
 
@@ -74,7 +75,7 @@ function noteLeftOut({ request, left, leftFailed, latest }: BackfillPlan): void 
   }
   const again =
     leftFailed > 0
-      ? `--failed takes up the ${leftFailed} that failed or were cancelled, and --all`
+      ? `--failed takes up the ${leftFailed} that failed, and --all`
       : "--stale remakes what has changed, and --all";
   terminal.note(`it leaves out ${plural(left, "partition")} with a run; ${again} makes every one again`);
 }

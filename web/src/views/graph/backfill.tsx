@@ -25,13 +25,13 @@ const aims = [
 const actions = {
   start: "Start",
   finish: "Finish",
-  retry: "Retry what failed in",
+  retry: "Retry what failed or was cancelled in",
   update: "Bring up to date",
   remake: "Make again",
 };
 
 function Work({ total, key_count: keys, warning, left, left_failed, work }: Api["BackfillPlan"]) {
-  const hint = left_failed > 0 && ` It leaves ${plural(left_failed, "run")} that failed or was cancelled.`;
+  const hint = left_failed > 0 && ` It leaves ${plural(left_failed, "run")} that failed.`;
   if (total === 0)
     return (
       <p>{warning ?? `That would make nothing in this range.${hint || ""} Choose another range, or more to make.`}</p>
@@ -44,7 +44,6 @@ function Work({ total, key_count: keys, warning, left, left_failed, work }: Api[
         {left > 0 && `, and ${plural(left, "partition")} left alone`}.{hint}
         {total > work.length && ` These are the first ${work.length}:`}
       </p>
-      {warning && <p>{warning}</p>}
       {Object.entries(actions).map(([action, label]) => {
         const names = work.filter((each) => each.action === action).map(({ partition }) => partitionLabel(partition));
         return (

@@ -1,0 +1,18 @@
+// A list with a bad item stops the runs of all keys, and no run fails to say so. So the daemon alerts of it.
+import type { Graph } from "../model/graph.js";
+import { keysRefused } from "../model/notices.js";
+import { BadKeysError, currentKeys } from "../records/key-sets.js";
+import { alertingOf, announce } from "../records/notices.js";
+import type { Context } from "./context.js";
+
+/** @throws NoKeysError */
+export async function todaysKeys({ records }: Context, graph: Graph): Promise<readonly string[]> {
+  try {
+    return await currentKeys(records, graph);
+  } catch (error) {
+    if (!(error instanceof BadKeysError)) throw error;
+    const alerting = await alertingOf(records, graph.name);
+    if (alerting) await announce(records, alerting, keysRefused(graph, error.message, error.listedAtMs));
+    throw error;
+  }
+}
