@@ -7,7 +7,8 @@ export const graphHelp = "the graph's name";
 export const partitionHelp = "2026-09-15, 2026-09-15T02, 2026-W38, 2026-09, latest, none, or another key";
 export const fileHelp = "TOML, TypeScript or JavaScript";
 export const takeAssetsHelp = "move assets from the graph that owns them";
-export const forceHelp = "change the partition or time zone of a graph that has runs";
+export const forceHelp =
+  "change the partition or time zone of a graph that has runs, or drop an asset that another follows";
 export const waitHelp = "accepted for swale's sake: a request is always applied at once";
 
 const exampleText = (lines: readonly string[]): string => `\nExample:\n${lines.join("\n")}`;

@@ -1,6 +1,7 @@
 // Graph files, loaded for a command that says what is wrong with them.
 import type { Definition } from "../definition/definition.js";
 import { DefinitionError, type Fault } from "../definition/faults.js";
+import { ambiguityOf } from "../model/cron-ambiguity.js";
 import { UsageError, UserError } from "../model/errors.js";
 import { fixedReads } from "../model/footprint.js";
 import { plural, quote } from "../model/text.js";
@@ -35,9 +36,21 @@ interface LoadOptions {
   readonly graph?: string | undefined;
   /** They cost a second parse, so they are asked for. */
   readonly warnings: boolean;
+  /** A schedule that cron and swale read differently is a fault, and not a warning. */
+  readonly refusesAmbiguity?: boolean | undefined;
 }
 
-export async function loadFile(runtime: Runtime, file: string, { graph, warnings }: LoadOptions): Promise<Loaded> {
+function refusingAmbiguity(loaded: Loaded): Loaded {
+  const problems = loaded.definitions.flatMap(
+    ({ graph }) => (graph.schedule && ambiguityOf(graph.schedule)?.problem) ?? [],
+  );
+  if (problems.length === 0) return loaded;
+  const faults = loaded.faults.filter(({ message }) => problems.some((problem) => message.endsWith(problem)));
+  return { definitions: [], faults: faults.map((fault) => ({ ...fault, severity: "error" })), doubts: [] };
+}
+
+export async function loadFile(runtime: Runtime, file: string, options: LoadOptions): Promise<Loaded> {
+  const { graph, warnings, refusesAmbiguity } = options;
   try {
     const definitions = graphsNamed(file, await runtime.load(file), graph);
     const [faults, doubts]: [Fault[], string[]] = [[], []];
@@ -45,7 +58,8 @@ export async function loadFile(runtime: Runtime, file: string, { graph, warnings
       faults.push(...(warnings ? await definition.warnings() : []));
       doubts.push(...(await idleReads(file, definition)));
     }
-    return { definitions, faults, doubts };
+    const loaded = { definitions, faults, doubts };
+    return refusesAmbiguity ? refusingAmbiguity(loaded) : loaded;
   } catch (error) {
     if (!(error instanceof UserError) || error instanceof UsageError) throw error;
     if (error instanceof DefinitionError) return { definitions: [], faults: error.faults, doubts: [] };

@@ -14,6 +14,7 @@ import { listBackfills } from "./backfills.js";
 import { livingPulses, poolStatuses } from "./capacity.js";
 import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
+import { followedAssets, hasMaker, publishedFollowers } from "./followed.js";
 import { graphStatuses } from "./status.js";
 
 type Verdict = Omit<Observation, "check">;
@@ -77,6 +78,15 @@ async function schedules(control: Control): Promise<Verdict> {
   return warning(`partitions were missed by ${someOf(behind, 8)}; "freshet status GRAPH" shows them`);
 }
 
+async function sources(control: Control): Promise<Verdict> {
+  const unmade: string[] = [];
+  for (const graph of await publishedFollowers(control))
+    for (const asset of followedAssets(graph))
+      if (!(await hasMaker(control, asset))) unmade.push(`${asset} (for ${graph.name})`);
+  if (unmade.length === 0) return ok("each asset that a published graph follows has a graph that makes it");
+  return error(`no graph makes ${someOf(unmade, 20)}; publish one that does, or change the graph that follows it`);
+}
+
 async function assets(control: Control): Promise<Verdict> {
   const statuses = await assetStatuses(control, ({ freshWithinMs }) => freshWithinMs !== undefined);
   const late = statuses.flatMap(({ asset, freshness }) => (freshness === "late" ? asset : []));
@@ -136,6 +146,7 @@ export async function examine(
     await observe("graphs", () => folders(control, published, isFolder)),
     await observe("daemon", () => daemon(control, published)),
     await observe("schedules", () => schedules(control)),
+    await observe("sources", () => sources(control)),
     await observe("assets", () => assets(control)),
     await observe("pools", () => pools(control)),
     await observe("runs", () => runs(control)),

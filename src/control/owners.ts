@@ -55,6 +55,28 @@ async function claimable(
   return missing;
 }
 
+/** It changes nothing. `givenUp` are about to be freed, which an active run of their owner prevents. @throws OwnershipError */
+export async function checkClaimable(
+  control: Control,
+  graph: Graph,
+  take: boolean,
+  givenUp: ReadonlySet<string>,
+): Promise<void> {
+  const assets = assetsOf(graph);
+  await claimable(
+    control,
+    graph,
+    assets.filter((asset) => givenUp.has(asset)),
+    true,
+  );
+  await claimable(
+    control,
+    graph,
+    assets.filter((asset) => !givenUp.has(asset)),
+    take,
+  );
+}
+
 /** @throws OwnershipError */
 export async function ownAssets(control: Control, graph: Graph, take: boolean): Promise<void> {
   const { owners } = control.records;

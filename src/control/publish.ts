@@ -1,14 +1,16 @@
 import type { Definition } from "../definition/definition.js";
+import { ambiguityOf, cronFields } from "../model/cron-ambiguity.js";
 import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { keys } from "../model/keys.js";
-import type { Places } from "../model/records.js";
+import type { Places, ScheduleRecord } from "../model/records.js";
 import { scheduleRecordOf } from "../model/timetable.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { lastDefinition } from "../records/producers.js";
 import { ordered } from "../records/records.js";
 import type { Control } from "./control.js";
 import { checkAcyclic } from "./cycles.js";
+import { checkDropped } from "./followed.js";
 import { ownAssets, releaseDropped } from "./owners.js";
 import { graphRecord, notPublished } from "./published.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
@@ -16,6 +18,8 @@ import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 export interface PublishOptions {
   readonly takeAssets: boolean;
   readonly force: boolean;
+  /** The graphs that are published along with it. */
+  readonly together?: readonly Graph[] | undefined;
 }
 
 const cutOf = ({ partitioning, keying }: Graph): string =>
@@ -33,6 +37,23 @@ async function checkPartitioning(control: Control, graph: Graph, published: Grap
   );
 }
 
+/** A line that is published already keeps firing as it did. */
+function checkSchedule({ name, schedule }: Graph, before: ScheduleRecord | undefined): void {
+  if (!schedule || (before && cronFields(before.cron).join() === cronFields(schedule.text).join())) return;
+  const found = ambiguityOf(schedule);
+  if (found) throw new UserError(`${name} is not published, since its schedule ${found.problem}; ${found.hint}`);
+}
+
+/** It changes nothing, so that several graphs can be checked before any is published. @throws UserError */
+export async function checkPublishable(control: Control, graph: Graph, options: PublishOptions): Promise<void> {
+  const current = (await graphRecord(control, graph.name))?.value;
+  checkSchedule(graph, current?.schedule);
+  if (options.force) return;
+  const published = current && (await control.records.definitions.get(current.definition).catch(unlessUnreadable));
+  await checkPartitioning(control, graph, published);
+  await checkDropped(control, graph, options.together ?? [], options.takeAssets);
+}
+
 /** Makes a definition its graph's current one. False if it was already. */
 export async function publish(
   control: Control,
@@ -48,7 +69,7 @@ export async function publish(
     const current = await records.graphs.get(key);
     // Publishing is how one that was lost, or that only a newer freshet can read, gets replaced.
     const published = current && (await records.definitions.get(current.value.definition).catch(unlessUnreadable));
-    if (!options.force) await checkPartitioning(control, graph, published);
+    await checkPublishable(control, graph, options);
     await checkAcyclic(control, graph);
     await ownAssets(control, graph, options.takeAssets);
     await records.definitions.putFiles(definition);

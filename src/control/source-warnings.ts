@@ -1,19 +1,21 @@
 // What a published graph will wait for in vain, as the store stands.
 import type { Graph } from "../model/graph.js";
-import { keys, lastName, patterns } from "../model/keys.js";
 import { clauses, didYouMean } from "../model/text.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { producerOf } from "../records/producers.js";
 import type { Control } from "./control.js";
+import { followedAssets, hasMaker, ownedAssets } from "./followed.js";
 
-async function unmade({ records: { owners } }: Control, graph: Graph): Promise<string[]> {
-  const lister = graph.keying && "from" in graph.keying ? graph.keying.from : [];
+async function unmade(control: Control, graph: Graph): Promise<string[]> {
   const warnings: string[] = [];
-  for (const asset of new Set(graph.sources.map((source) => source.asset).concat(lister))) {
-    if (await owners.get(keys.owner(asset))) continue;
-    const known = (await owners.list({ pattern: patterns.owners, limit: 10_000 })).map(({ key }) => lastName(key));
+  for (const asset of followedAssets(graph)) {
+    if (await hasMaker(control, asset)) continue;
+    const others = (await ownedAssets(control)).filter((each) => each !== asset);
     warnings.push(
-      clauses(`no graph of this store makes ${asset} yet, so ${graph.name} will wait for it`, didYouMean(asset, known)),
+      clauses(
+        `no graph of this store makes ${asset} yet, so ${graph.name} will wait for it`,
+        didYouMean(asset, others),
+      ),
     );
   }
   return warnings;

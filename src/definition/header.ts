@@ -1,15 +1,19 @@
 // The `[graph]` table.
 
 import { type Cron, CronError, parseCron } from "../model/cron.js";
+import { ambiguityOf } from "../model/cron-ambiguity.js";
 import { UsageError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
+import { parseInstant } from "../model/instants.js";
 import { limits } from "../model/limits.js";
 import {
+  boundsOf,
   compactKey,
   edgeOf,
   exampleKey,
   type Partitioning,
   type PartitionKind,
+  partitionAt,
   partitionKinds,
 } from "../model/partition.js";
 import { coverageOf, mostFirings } from "../model/schedule.js";
@@ -76,12 +80,18 @@ function readStart(table: Table, partitioning: Partitioning | undefined): string
     return edgeOf(compactKey(text), partitioning, "first");
   } catch (error) {
     if (!(error instanceof UsageError)) throw error;
-    return table.mistyped(
-      ["start"],
-      "a date or a partition",
-      value,
-      `write start = "2026-01-01", or "${exampleKey(kind)}"`,
-    );
+    const instant = parseInstant(text, partitioning.timezone);
+    const hint = `write start = "2026-01-01", or "${exampleKey(kind)}"`;
+    if (instant !== undefined) {
+      const key = partitionAt(instant, kind, partitioning.timezone);
+      if (boundsOf(key, partitioning)?.start_ms === instant) return key;
+      // Midnight in another zone would otherwise pick the day before.
+      return table.fault(["start"], `"start" must be when a partition begins, and lies within ${key}`, {
+        hint: () => hint,
+      });
+    }
+    if (!(value instanceof Date)) return table.mistyped(["start"], "a date or a partition", value, hint);
+    return table.fault(["start"], `"start" must name a day from 1970 on, and is ${text}`, { hint: () => hint });
   }
 }
 
@@ -114,6 +124,13 @@ function scheduleWarnings({ schedule, partitioning: { kind } }: Header): Finding
   return [{ path: ["graph", "schedule"], message: `[graph]: "schedule" ${problem}`, hint: () => hint }];
 }
 
+/** Only a warning here, since a graph that was published with such a line must go on loading. */
+function ambiguousSchedule({ schedule }: Header): Finding[] {
+  const found = schedule && ambiguityOf(schedule);
+  if (!found) return [];
+  return [{ path: ["graph", "schedule"], message: `[graph]: "schedule" ${found.problem}`, hint: () => found.hint }];
+}
+
 export function warningsOf(graph: Graph): Finding[] {
   const consumed = new Set(graph.nodes.flatMap(({ sources }) => sources));
   const idle = graph.sources.flatMap((source, index) => {
@@ -122,7 +139,8 @@ export function warningsOf(graph: Graph): Finding[] {
     const hint = (): string => `name ${quote(source.name)} in "consumes", or remove it`;
     return { path: ["source", index], message: `source ${quote(source.name)}: no node consumes it`, hint };
   });
-  return [...scheduleWarnings(graph), ...idle];
+  const ambiguous = ambiguousSchedule(graph);
+  return [...(ambiguous.length > 0 ? ambiguous : scheduleWarnings(graph)), ...idle];
 }
 
 /** The header, and whether its `partition` could be read. */

@@ -30,3 +30,9 @@ export function coverageOf(cron: Cron, kind: Kind): "all" | "some" | "none" {
   if (Math.max(...days) === 0) return "none";
   return Math.min(...days) > 0 && (kind !== "hourly" || cron.hours.length === 24) ? "all" : "some";
 }
+
+export function fireOnSameDays(a: Cron, b: Cron): boolean {
+  for (let day = cycleStart; day < cycleEnd; day += dayMs)
+    if (a.firesOn(new Date(day)) !== b.firesOn(new Date(day))) return false;
+  return true;
+}

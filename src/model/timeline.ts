@@ -17,6 +17,7 @@ import {
   partitionAt,
   resolveKey,
 } from "./partition.js";
+import { falseTimeError, isFalseTime, refuseShortDate } from "./time-names.js";
 
 export interface Timeline {
   readonly partitioning: Partitioning;
@@ -114,6 +115,8 @@ export function partitionIn(timeline: Timeline, typed: string, nowMs: number): s
     timeOf(typed) === "latest"
       ? withKey(latestIn(timeline, nowMs), keyOf(compactKey(typed)))
       : resolveKey(typed, partitioning);
+  if (isFalseTime(key, partitioning)) throw falseTimeError(key, partitioning);
+  if (partitioning.kind !== "none") refuseShortDate(timeOf(typed));
   if (start === undefined || key >= start || !boundsOf(key, partitioning)) return key;
   throw new UsageError(`the partition ${key} is before the graph's first, ${start}; change its "start" to make it`);
 }
@@ -124,6 +127,7 @@ export function rangeIn(timeline: Timeline, typed: Range, nowMs: number): Range 
   const edge = (text: string, side: "first" | "last"): string =>
     edgeOf(text === "latest" ? latestIn(timeline, nowMs) : compactKey(text), partitioning, side);
   const [from, to] = [edge(typed.from, "first"), edge(typed.to, "last")];
+  for (const text of [typed.from, typed.to]) refuseShortDate(text);
   if (from > to) throw new UsageError(`--from ${from} is after --to ${to}`);
   if (to < start) throw new UsageError(`the range ends before the graph's first partition, ${start}`);
   return from < start ? { from: start, to } : { from, to };

@@ -1,4 +1,4 @@
-import { publish } from "../../control/publish.js";
+import { checkPublishable, publish } from "../../control/publish.js";
 import { graphRecord } from "../../control/published.js";
 import { sourceWarnings } from "../../control/source-warnings.js";
 import { type Definition, withVars } from "../../definition/definition.js";
@@ -45,10 +45,12 @@ export async function publishCommand(files: readonly string[], options: Options)
   for (const each of byGraph.values()) each.definition = withGivenVars(all, each.definition, options.var);
 
   const { takeAssets = false, force = false } = options;
+  const together = all.map(({ graph }) => graph);
   return withStore(options, true, async (control) => {
+    for (const graph of together) await checkPublishable(control, graph, { takeAssets, force, together });
     for (const [graph, { file, definition }] of byGraph) {
       const [before, places] = [(await graphRecord(control, graph))?.value, placesOf(file)];
-      const changed = await publish(control, definition, places, { takeAssets, force });
+      const changed = await publish(control, definition, places, { takeAssets, force, together });
       const earlier =
         changed && before
           ? (await control.records.definitions.get(before.definition).catch(unlessUnreadable))?.vars

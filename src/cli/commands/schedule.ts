@@ -1,9 +1,10 @@
 import { formatTime } from "../../model/duration.js";
 import { UsageError, UserError } from "../../model/errors.js";
+import { parseInstant } from "../../model/instants.js";
 import { boundsOf, partitionKinds } from "../../model/partition.js";
 import { quote } from "../../model/text.js";
 import { boundsIn, firingsAfter } from "../../model/timeline.js";
-import { firstInstant, wallTime } from "../../model/zone.js";
+import { wallTime } from "../../model/zone.js";
 import { onlyGraph } from "../../runtime/runtime.js";
 import { loadReporting, withRuntime } from "../loading.js";
 import type { Exit } from "../session.js";
@@ -29,17 +30,11 @@ function parseTime(text: string, zone: string): number {
     (kind) => boundsOf(text.replace(/^(\d{4})-(W?\d\d)$/, "$1$2"), { kind, timezone: zone }) ?? [],
   );
   if (start && start.start_ms >= 0 && text < "9000") return start.start_ms;
-  const shape = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d)(?::(\d\d)(?::(\d\d)(?:\.\d+)?)?)?(Z|[+-]\d\d:?\d\d)?)?$/;
-  const [, date, hour = "00", minute = "00", second = "00", offset] = shape.exec(text.toUpperCase()) ?? [];
-  const written = `${date}T${hour}:${minute}:${second}`;
-  const wall = Date.parse(`${written}Z`);
-  const instant = offset ? Date.parse(written + offset.replace(/(\d\d):?(\d\d)/, "$1:$2")) : wall;
-  if (Number.isNaN(instant) || formatTime(wall) !== `${written}Z` || written < "1970" || written > "9000") {
-    throw new UsageError(
-      `--from ${quote(text)} is not a time; write 2026-09-15T02:00:00Z, or 2026-09-15 in the graph's zone`,
-    );
-  }
-  return offset ? instant : firstInstant(wall, zone);
+  const instant = parseInstant(text, zone);
+  if (instant !== undefined) return instant;
+  throw new UsageError(
+    `--from ${quote(text)} is not a time; write 2026-09-15T02:00:00Z, or 2026-09-15 in the graph's zone`,
+  );
 }
 
 export async function scheduleCommand(file: string, options: Options): Promise<Exit> {

@@ -2,12 +2,16 @@ import type { Control } from "../../control/control.js";
 import { keyedRuns, type ListedRun, nameRun } from "../../control/find.js";
 import { findGraph } from "../../control/outline.js";
 import { graphStatuses, partitionSummaries, statusOf, summaryOf } from "../../control/status.js";
+import { checkTimeName } from "../../control/time-names.js";
 import { UsageError, UserError } from "../../model/errors.js";
 import { hasLabels, type LabelFilter } from "../../model/graph.js";
 import { keyOf, withKey } from "../../model/keyed.js";
 import { keys, runLabel } from "../../model/keys.js";
+import { boundsOf, partitionKinds } from "../../model/partition.js";
 import type { GraphStatus, MissingRun, NodeStatus, RunSummary } from "../../model/statuses.js";
 import { plural } from "../../model/text.js";
+import { unlessUnreadable } from "../../records/definitions.js";
+import { definitionOf } from "../../records/producers.js";
 import { noteSchedule } from "../schedule-notes.js";
 import { commandLine, type Exit, noteIfUnserved, type StoreOptions, withStore } from "../session.js";
 import { type Column, durationColumn, printReport, printTable, shortHash, styleOf } from "../table.js";
@@ -137,8 +141,18 @@ async function showRun(control: Control, graph: string, partition: string, optio
   if (run) await noteIfUnserved(control, { ref: name, run }, options);
 }
 
+/** A time of any kind will do, and so will a year, since the list goes on from there. */
+async function firstShown(control: Control, graph: string, typed: string): Promise<string> {
+  const { partition } = await nameRun(control, graph, typed);
+  const isTime =
+    /^\d{4}$/.test(partition) || partitionKinds.some((kind) => boundsOf(partition, { kind, timezone: "UTC" }));
+  const known = isTime ? undefined : await definitionOf(control.records, graph).catch(unlessUnreadable);
+  if (known) await checkTimeName(control, known, partition);
+  return partition;
+}
+
 async function showGraph(control: Control, graph: string, options: Options): Promise<void> {
-  const from = options.from && (await nameRun(control, graph, options.from)).partition;
+  const from = options.from && (await firstShown(control, graph, options.from));
   if (options.key) {
     const runs = await keyedRuns(control, graph, { keys: options.key, limit: options.limit });
     return showKeyed(control, graph, runs.filter(({ partition }) => partition >= (from ?? "")).reverse(), options);

@@ -11,7 +11,7 @@ export async function validateCommand(
   let exit: Exit = 0;
   for (const file of files) {
     const { definitions, error, faults } = await withRuntime(undefined, (runtime) =>
-      loadReporting(runtime, file, { ...options, warnings: true }),
+      loadReporting(runtime, file, { ...options, warnings: true, refusesAmbiguity: true }),
     );
     if (definitions.length === 0) {
       exit = 1;

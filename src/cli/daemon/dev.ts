@@ -45,6 +45,8 @@ interface Developing {
   readonly defined: Map<string, Definition[]>;
   /** The files with a graph that another file had first. */
   readonly twins: Set<string>;
+  /** The files with a graph that was refused. An edit of another file may mend that, as when both rename an asset. */
+  readonly refused: Set<string>;
 }
 
 /** Otherwise each edit would swap one file's graph for the other's. @throws UserError */
@@ -56,8 +58,9 @@ function checkAlone({ defined, twins }: Developing, file: string, { graph, hash 
   throw twinsError(twin, file, graph.name);
 }
 
-async function republish(developing: Developing, file: string, sources: Sources): Promise<void> {
-  const { control, flags, log, defined, twins } = developing;
+/** Whether the file defines or has published anything new. */
+async function republish(developing: Developing, file: string, sources: Sources): Promise<boolean> {
+  const { control, flags, log, defined, twins, refused } = developing;
   const { takeAssets = false, force = false } = flags;
 
   sources.reading();
@@ -72,23 +75,30 @@ async function republish(developing: Developing, file: string, sources: Sources)
   );
   tellFaults(file, loaded, flags, log);
   twins.delete(file);
+  refused.delete(file);
+  const known = new Set(defined.get(file)?.map(({ hash }) => hash));
+  let isNews = false;
   if (definitions.length > 0 || !existsSync(file)) defined.set(file, []);
   for (const definition of definitions) {
     const fields = { file, graph: definition.graph.name, definition: definition.hash };
     try {
       checkAlone(developing, file, definition);
       defined.get(file)?.push(definition);
-      const outcome = (await publish(control, definition, placesOf(file), { takeAssets, force }))
-        ? "published"
-        : "unchanged";
+      isNews ||= !known.has(definition.hash);
+      const together = [...[...defined.values()].flat(), ...definitions].map(({ graph }) => graph);
+      const isChanged = await publish(control, definition, placesOf(file), { takeAssets, force, together });
+      isNews ||= isChanged;
+      const outcome = isChanged ? "published" : "unchanged";
       log("info", outcome, `${fields.graph}: ${outcome} ${shortHash(definition.hash)}, from ${file}`, fields);
       for (const warning of await sourceWarnings(control, definition.graph))
         log("warn", "definition_warning", warning, fields);
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
       log("error", "publish_failed", error.message, fields);
+      if (!twins.has(file)) refused.add(file);
     }
   }
+  return isNews;
 }
 
 export function devCommand(files: readonly string[], flags: DevFlags): Promise<Exit> {
@@ -98,7 +108,7 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
     role: "dev",
     fires: flags.schedules ?? false,
     async prepare(control, log, onFault) {
-      const developing: Developing = { control, flags, log, defined: new Map(), twins: new Set() };
+      const developing: Developing = { control, flags, log, defined: new Map(), twins: new Set(), refused: new Set() };
       const turns = new Turns();
       const watched = new Map<string, { sources: Sources; reload(): void }>();
       for (const file of new Set(files)) {
@@ -108,7 +118,8 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
           isQueued = true;
           const work = async (): Promise<void> => {
             isQueued = false;
-            await republish(developing, file, sources);
+            if (await republish(developing, file, sources))
+              for (const other of developing.refused) if (other !== file) watched.get(other)?.reload();
             // This file may have given up the name.
             if (!developing.twins.has(file)) for (const twin of developing.twins) watched.get(twin)?.reload();
           };

@@ -3,7 +3,6 @@
 import { UsageError } from "../../model/errors.js";
 import type { Graph } from "../../model/graph.js";
 import { keyOf, timeOf } from "../../model/keyed.js";
-import { boundsOf, exampleKey } from "../../model/partition.js";
 import { checkSelection, type Selection } from "../../model/remake.js";
 import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
 import { listPartitions, partitionIn, rangeIn } from "../../model/timeline.js";
@@ -34,8 +33,7 @@ export function checkNames(graph: Graph, { pool, ...selection }: RunOptions): vo
 }
 
 export function choosePartitions(graph: Graph, { partition, from, to }: RunOptions, nowMs: number): string[] {
-  const { partitioning } = graph;
-  const { kind } = partitioning;
+  const { kind } = graph.partitioning;
   if (from !== undefined && to !== undefined) return listPartitions(graph, rangeIn(graph, { from, to }, nowMs));
   if (from !== undefined || to !== undefined)
     throw new UsageError("a range needs both --from and --to; --to may be latest");
@@ -43,11 +41,6 @@ export function choosePartitions(graph: Graph, { partition, from, to }: RunOptio
   if (kind === "none") return [key];
   if (partition === undefined)
     terminal.note(`taking ${key}, the latest ${kind} partition that has ended; --partition picks another`);
-  else if (/^\d/.test(key) && !boundsOf(key, partitioning)) {
-    terminal.warn(
-      `${key} has no bounds, since it is not one of this graph's ${kind} partitions, such as ${exampleKey(kind)}`,
-    );
-  }
   return [key];
 }
 

@@ -5,6 +5,7 @@ import { gridColumns, partitionsOf } from "../../control/grid.js";
 import { keyColumns, knownKeys } from "../../control/key-grid.js";
 import { requireKeys } from "../../control/keyed.js";
 import { findGraph } from "../../control/outline.js";
+import { checkTimeName } from "../../control/time-names.js";
 import { UsageError } from "../../model/errors.js";
 import type { Graph } from "../../model/graph.js";
 import { keyOf, timeOf, withKey } from "../../model/keyed.js";
@@ -23,18 +24,20 @@ const lastOf = (graph: Graph, typed = "latest"): string | undefined =>
   typed === "latest" ? undefined : edgeOf(compactKey(typed), graph.partitioning, "last");
 
 /** @throws UsageError for more than a grid of so many rows holds. */
-function columnsIn({ world }: Control, graph: Graph, list: string, rows: number): string[] {
+async function columnsIn(control: Control, graph: Graph, list: string, rows: number): Promise<string[]> {
   const asked = list.split(",");
   const most = Math.min(limits.pageItems, Math.floor(limits.gridCells / rows));
   if (asked.length > most)
     throw new UsageError(
       `a grid has up to ${limits.gridCells} cells, so ask for up to ${most} partitions of this graph`,
     );
-  return asked.map((typed) =>
+  const columns = asked.map((typed) =>
     timeOf(typed) === "latest"
-      ? withKey(latestIn(graph, world.clock.now()), keyOf(compactKey(typed)))
+      ? withKey(latestIn(graph, control.world.clock.now()), keyOf(compactKey(typed)))
       : resolveKey(typed, graph.partitioning),
   );
+  for (const partition of columns) await checkTimeName(control, graph, partition);
+  return columns;
 }
 
 export const gridRoutes = [
@@ -65,7 +68,7 @@ export const gridRoutes = [
     },
     async ({ control, params, query }) => {
       const graph = await findGraph(control, params.graph);
-      const asked = columnsIn(control, graph, query.partitions, graph.nodes.length);
+      const asked = await columnsIn(control, graph, query.partitions, graph.nodes.length);
       return { nodes: graph.nodes.map(({ name }) => name), columns: await gridColumns(control, graph, asked) };
     },
   ),
@@ -107,7 +110,7 @@ export const gridRoutes = [
     async ({ control, params, query: { partitions, keys } }) => {
       const graph = await findGraph(control, params.graph);
       requireKeys(graph);
-      const times = columnsIn(control, graph, partitions, keys.length).map(timeOf);
+      const times = (await columnsIn(control, graph, partitions, keys.length)).map(timeOf);
       return { keys, columns: await keyColumns(control, graph.name, times, keys) };
     },
   ),
