@@ -119,6 +119,8 @@ export interface NodeSettings extends Labels {
   readonly writes?: readonly string[] | undefined;
   /** Its output and `writes` identify its data: when they come out the same, its dependents are not made again. */
   readonly cutoff?: boolean | undefined;
+  /** For a check or a task: nodes that wait for it, without being made from it. `!NAME` lets a check's consumer go ahead. */
+  readonly blocks?: readonly string[] | undefined;
   /** For an asset: it is late when no new partition has succeeded for this long. */
   readonly freshWithin?: string | undefined;
 }
@@ -263,6 +265,8 @@ export interface Graph<
       readonly checks: AssetIn<Assets, Checks>;
       /** A `warn` check is shown, and blocks and fails nothing. */
       readonly severity?: "error" | "warn" | undefined;
+      /** The exit status by which a `warn` check warns. Any other failure is then an error. */
+      readonly warnOn?: number | undefined;
     },
     body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Checks | Consumes | After | Each>, ItemOf<Nodes, Each>, Result>,
   ): Graph<Kind, Assets, Nodes & Made<Name, Result, undefined, Each>, Vars, Keyed>;

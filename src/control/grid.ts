@@ -104,8 +104,8 @@ export async function gridColumns(
         : await readRun(control, { graph: graph.name, partition });
     const cellOf = (node: Node): CellState => {
       const cell = view ? cellInRun(view, node) : cellInPlan(run, stored(node), plan.get(node));
-      if (cell === "failed" && node.check?.severity === "warn") return "warning";
       const own = view?.graph.byName.get(node.name);
+      if (cell === "failed" && node.check?.severity === "warn" && !(own && view?.hasFailed(own))) return "warning";
       const isResult = cell === "succeeded" || (own && view?.currentRecordOf(own)?.skipped);
       return isResult && plan.has(node) ? "stale" : cell;
     };

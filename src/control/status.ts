@@ -12,6 +12,7 @@ import { obstaclesOf } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import type { GraphStatus, MissingRun, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 import { plural, someOf } from "../model/text.js";
+import { severityOf } from "../model/warnings.js";
 import { isServed } from "../records/holders.js";
 import { livePulse } from "../records/pulse.js";
 import { poolLimits, servingSlots } from "./capacity.js";
@@ -180,7 +181,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
     pool: node.pool,
     state,
     checks: node.check?.asset,
-    severity: node.check?.severity,
+    severity: severityOf(node, view.currentRecordOf(node)),
   };
   const record = view.currentRecordOf(node);
   if (record) {

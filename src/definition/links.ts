@@ -133,6 +133,29 @@ function consumersOf(producer: Node): (asset: string) => Draft["node"][] {
       .sort((a, b) => a.index - b.index);
 }
 
+function addWait(waiter: Draft["node"], awaited: Draft["node"]): void {
+  if (waiter.upstreams === waiter.inputs) waiter.upstreams = [...waiter.inputs];
+  (waiter.upstreams as Node[]).push(awaited);
+  awaited.dependents.push(waiter);
+}
+
+function linkBlocks({ node, table }: Draft, names: Names): void {
+  if (node.blocks.length === 0) return;
+  const waiting = new Set(node.dependents);
+  for (const [position, written] of node.blocks.entries()) {
+    const name = written.replace(/^!/, "");
+    const waiter = names.nodes.get(name)?.node;
+    if (!waiter)
+      table.fault(["blocks", position], `there is no node ${quote(name)}`, { hint: () => nodeHint(name, names) });
+    else if (waiter.rule !== "all_succeeded")
+      table.fault(["blocks", position], `${quote(name)} is a handler`, { hint: () => 'give it an "after" instead' });
+    else if (name === written && !waiting.has(waiter)) {
+      waiting.add(waiter);
+      addWait(waiter, node);
+    }
+  }
+}
+
 /** What is made from an asset waits for its `error` checks, unless the check needs that very node. False past `room`. */
 function linkChecks(drafts: readonly Draft[], names: Names, room: number): boolean {
   const [ofProducers, ofAssets] = [new Map<Node, ReturnType<typeof consumersOf>>(), new Map<string, Draft["node"][]>()];
@@ -148,12 +171,11 @@ function linkChecks(drafts: readonly Draft[], names: Names, room: number): boole
     // No consumer of the asset lies upstream of it.
     const needed = reachable([check], (node) => (node === checked ? [] : node.upstreams));
     const waiting = new Set(check.dependents);
+    const listed = new Set(check.blocks);
     for (const consumer of consumers) {
-      if (needed.has(consumer) || waiting.has(consumer)) continue;
+      if (needed.has(consumer) || waiting.has(consumer) || listed.has(`!${consumer.name}`)) continue;
       if (++added > room) return false;
-      if (consumer.upstreams === consumer.inputs) consumer.upstreams = [...consumer.inputs];
-      (consumer.upstreams as Node[]).push(check);
-      check.dependents.push(consumer);
+      addWait(consumer, check);
     }
   }
   return true;
@@ -248,6 +270,7 @@ export function link(
 ): boolean {
   const names = indexNames(drafts, sources);
   for (const draft of drafts) linkUpstreams(draft, names, isScript);
+  for (const draft of drafts) linkBlocks(draft, names);
   if (!linkChecks(drafts, names, room)) return false;
   for (const draft of drafts) checkMentions(draft, names);
   for (const cycle of findCycles(drafts.map(({ node }) => node))) reportCycle(cycle, drafts);

@@ -48,7 +48,7 @@ export interface NodeContext {
 }
 
 const nodeKeys =
-  "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd reads writes reads_env ignore_env cutoff fresh_within checks severity once in_backfills rearm skip_on owner tags".split(
+  "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd reads writes reads_env ignore_env cutoff fresh_within checks severity warn_on blocks once in_backfills rearm skip_on owner tags".split(
     " ",
   );
 
@@ -120,10 +120,13 @@ function readCheck(table: Table): Check | undefined {
   const refuse = (key: string, message: string, hint: string): void =>
     table.fault([key], message, { onKey: true, hint: () => hint });
   if (severity && !table.has("checks")) refuse("severity", '"severity" is for checks', 'add checks = "ASSET"');
+  const warnOn = table.integer("warn_on", 1, 255);
+  if (warnOn !== undefined && severity !== "warn")
+    refuse("warn_on", '"warn_on" is for "warn" checks', 'add severity = "warn"');
   if (asset === undefined) return undefined;
   if (table.has("trigger_rule"))
     refuse("trigger_rule", 'a check cannot have "trigger_rule"', "it runs when its asset is made");
-  return { asset, severity: severity ?? "error" };
+  return { asset, severity: severity ?? "error", warnOn };
 }
 
 /** `plan` must know what a node reads without running anything, and what it wrote without asking each member. */
@@ -204,6 +207,15 @@ function checkRearm(table: Table, { rearms, rule, once }: Node): void {
   else if (rearms && once) refuse('it has both "rearm" and "once"', "keep one");
 }
 
+function checkBlocks(table: Table, { blocks, assets, check }: Node): void {
+  if (blocks.length === 0) return;
+  const refuse = (message: string, hint: string): void =>
+    table.fault(["blocks"], message, { onKey: true, hint: () => hint });
+  if (assets.length > 0) refuse('an asset node cannot have "blocks"', 'name its asset in the others\' "consumes"');
+  else if (check?.severity === "warn" && check.warnOn === undefined)
+    refuse('a "warn" check blocks nothing', 'remove "blocks" or "severity", or add "warn_on"');
+}
+
 export function readNode(table: Table, index: number, context: NodeContext): Draft {
   const isScript = context.origin === "script";
   const name = readName(table.require("name", 'add name = "load"'), "name");
@@ -240,6 +252,7 @@ export function readNode(table: Table, index: number, context: NodeContext): Dra
     sources: none,
     check: readCheck(table),
     checks: none,
+    blocks: table.strings("blocks")?.map((name) => name ?? "") ?? none,
     reads: readPaths(table, "reads", template),
     writes: readPaths(table, "writes", template),
     readsEnv: readVariableNames(table, "reads_env"),
@@ -269,6 +282,7 @@ export function readNode(table: Table, index: number, context: NodeContext): Dra
     });
   }
   checkRearm(table, node);
+  checkBlocks(table, node);
   table.finish((key) => (paramKeys.includes(key) ? "move it under [node.params]" : undefined));
   return { node, table, isNamed: name !== undefined, consumes: edges.consumes, after: edges.after, mapped, mentions };
 }

@@ -125,7 +125,7 @@ const respellings: readonly [RegExp, string][] = [
 
 function respelled(text: string, isHint: boolean): string {
   const keys = isHint
-    ? /\b(trigger_rule|retry_on|retry_delay|max_active_runs|fresh_within|keys_from|in_backfills|skip_on|reads_env|ignore_env)\b/g
+    ? /\b(trigger_rule|retry_on|retry_delay|max_active_runs|fresh_within|keys_from|in_backfills|skip_on|warn_on|reads_env|ignore_env)\b/g
     : /(?<=(?:: |key |have )")[a-z]+(?:_[a-z]+)+(?=")/g;
   const rules = isHint ? respellings : respellings.slice(0, -1);
   const spelled = rules.reduce((all, [shape, words]) => all.replace(shape, words), text.replace(keys, camelCase));

@@ -24,6 +24,13 @@ const meaningOf = (template: Template | undefined): unknown =>
 const meaningsOf = (pairs: Pairs<Template>): unknown =>
   [...pairs].sort(([a], [b]) => (a < b ? -1 : 1)).map(([name, value]) => [name, meaningOf(value)]);
 
+const isDbtCall = (params: Params<Template>): boolean =>
+  params.operator === "subprocess" && params.argv[0]?.[0] === "freshet" && params.argv[1]?.[0] === "dbt";
+
+/** These flags of `freshet dbt` see to it that the node's own work is done and no other, and do not say what that is. */
+const isDbtGuard = ([text]: Template): boolean =>
+  typeof text === "string" && /^--(parents|absent|optional|within)=/.test(text);
+
 /** Timeouts and intervals say when a task gives up, and not what it makes. */
 function paramsCode(params: Params<Template>): unknown[] {
   switch (params.operator) {
@@ -31,8 +38,10 @@ function paramsCode(params: Params<Template>): unknown[] {
       return [];
     case "shell":
       return [meaningOf(params.command), meaningsOf(params.env), params.stdout === "log"];
-    case "subprocess":
-      return [params.argv.map(meaningOf), params.stdout === "log"];
+    case "subprocess": {
+      const argv = isDbtCall(params) ? params.argv.filter((word) => !isDbtGuard(word)) : params.argv;
+      return [argv.map(meaningOf), params.stdout === "log"];
+    }
     case "http":
       return [params.method, meaningOf(params.url), meaningsOf(params.headers), meaningOf(params.body)];
     case "object_exists":

@@ -35,6 +35,8 @@ export interface AssetSource {
 export interface Check {
   readonly asset: string;
   readonly severity: "error" | "warn";
+  /** Of a `warn` check, the only exit status that is a warning. */
+  readonly warnOn?: number | undefined;
 }
 
 export interface Labels {
@@ -66,6 +68,8 @@ export interface Node {
   readonly check: Check | undefined;
   /** The nodes that check its asset. */
   readonly checks: readonly Node[];
+  /** The names of nodes that wait for it without being made from it. After "!", one that a check does not hold back. */
+  readonly blocks: readonly string[];
   readonly reads: readonly Template[];
   readonly writes: readonly Template[];
   /** Environment variables that count for it besides those that its templates name, and those that do not count. */
@@ -198,9 +202,10 @@ export function nodeMaking(graph: Graph, asset: string): Node | undefined {
 
 export const readsOwnPast = ({ sources }: Graph): boolean => sources.some(({ isOwn }) => isOwn);
 
-/** The nodes that are made from this one. Those that only wait for a check are not. */
+/** The nodes that are made from this one. Those that only wait for it are not. */
 export function madeFrom(node: Node): readonly Node[] {
-  return node.check ? node.dependents.filter(({ inputs }) => inputs.includes(node)) : node.dependents;
+  const isAwaited = node.check !== undefined || node.blocks.length > 0;
+  return isAwaited ? node.dependents.filter(({ inputs }) => inputs.includes(node)) : node.dependents;
 }
 
 /** The hash of its script's code, for a node that runs some: a function, or a schema. */

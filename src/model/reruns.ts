@@ -45,7 +45,9 @@ export function rerunRefusal(view: RunView, node: Node): string | undefined {
 export function obstaclesOf(view: RunView, node: Node): Node[] {
   if (view.stateOf(node) === "waiting") return node.upstreams.filter((upstream) => view.isUnfinished(upstream));
   const harmless = node.rule === "all_done" ? ["succeeded", "skipped", "failed", "cancelled"] : ["succeeded"];
-  const unmet = node.upstreams.filter((upstream) => !harmless.includes(view.stateOf(upstream)));
+  const isPassed = (upstream: Node): boolean =>
+    view.stateOf(upstream) === "failed" && !view.hasFailed(upstream) && !node.inputs.includes(upstream);
+  const unmet = node.upstreams.filter((upstream) => !harmless.includes(view.stateOf(upstream)) && !isPassed(upstream));
   const settled = unmet.filter((upstream) => !view.isUnfinished(upstream));
   return settled.length > 0 ? settled : unmet;
 }

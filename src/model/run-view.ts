@@ -6,11 +6,15 @@ import { type Fact, Readiness, type Tally } from "./readiness.js";
 import type { Claim, Counts, Mark, Marks, NodeRecord, RunName, RunRecord, Versioned } from "./records.js";
 import type { NodeState } from "./statuses.js";
 import type { RunRef, Upstream } from "./task.js";
+import { isWarning } from "./warnings.js";
 
 const noMembers = new MemberClaims();
 
 /** A check that has nothing to look at holds nothing back. */
-const factIn = ({ check }: Node, { status, skipped }: NodeRecord): Fact => (skipped && !check ? "skipped" : status);
+function factIn(node: Node, record: NodeRecord): Fact {
+  if (record.skipped && !node.check) return "skipped";
+  return record.status;
+}
 
 /**
  * One epoch of a run, as its records show it. The scheduler, the verbs and the reports all read this,
@@ -109,7 +113,7 @@ export class RunView {
   }
 
   hasFailed(node: Node): boolean {
-    return this.stateOf(node) === "failed" && node.check?.severity !== "warn";
+    return this.stateOf(node) === "failed" && !isWarning(node, this.currentRecordOf(node));
   }
 
   stateOf(node: Node): NodeState {

@@ -8,6 +8,7 @@ import type { Bounds } from "./partition.js";
 import type { Hashes, NodeRecord } from "./records.js";
 import { someOf } from "./text.js";
 import type { Vars } from "./vars.js";
+import { isWarning } from "./warnings.js";
 
 /** The version of a source that is not ready. Only a marked node has it in its fingerprint. */
 export const unready = "";
@@ -150,7 +151,7 @@ export function staleNodes(graph: Graph, facts: RunFacts): Map<Node, Cause> {
     if (asked?.has(node)) return { kind: "asked", reason: "it was asked for" };
     if (isKept(node, record, isBackfill)) return undefined;
     // A warning is a result. Only a change can give another.
-    const isResult = record.status === "failed" && node.check?.severity === "warn" && record.fingerprint;
+    const isResult = isWarning(node, record) && record.fingerprint;
     if (record.status !== "succeeded" && !isResult) {
       return { kind: record.status, reason: record.status === "failed" ? "it failed" : "it was cancelled" };
     }

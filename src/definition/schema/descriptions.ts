@@ -42,6 +42,8 @@ export const descriptions = {
     tags: "Words to pick it by, besides the graph's.",
     checks: "The asset that it checks. That asset's consumers wait for it.",
     severity: 'A check that fails with "warn" blocks nothing. Default: "error".',
+    warn_on: 'The exit status by which a "warn" check warns. Any other failure is then an error.',
+    blocks: 'Nodes that wait for it, without being made from it. With "!NAME" a check lets that consumer go ahead.',
     reads: "Files that count besides those that freshet finds, relative to graph.dir. An edit makes it stale.",
     reads_env: "Environment variables that count besides those that its templates name. A new value makes it stale.",
     ignore_env: "Environment variables whose values do not count, though its templates name them.",

@@ -1,0 +1,16 @@
+import type { Node } from "./graph.js";
+import type { NodeRecord } from "./records.js";
+
+/**
+ * Whether a record is a `warn` check's finding, which blocks and fails nothing. With `warn_on`, only that exit status
+ * is one. A record keeps the status at the start of its error.
+ */
+export function isWarning(node: Node | undefined, record: Pick<NodeRecord, "status" | "error"> | undefined): boolean {
+  if (record?.status !== "failed" || node?.check?.severity !== "warn") return false;
+  const { warnOn } = node.check;
+  return warnOn === undefined || /^exit status (\d+)/.exec(record.error ?? "")?.[1] === String(warnOn);
+}
+
+/** A check's severity, which is "error" for a failure that is no warning. */
+export const severityOf = (node: Node, record: NodeRecord | undefined): "error" | "warn" | undefined =>
+  node.check && record?.status === "failed" && !isWarning(node, record) ? "error" : node.check?.severity;
