@@ -78,6 +78,10 @@ async function purge(control: Control, notes: readonly TypedEntry<ExpiringRecord
     // The note stays, since whoever wrote it may be about to mark the run.
     if (run?.id === runId && run.state !== "expired") return [];
     await removeRecords(control, runId, note.value);
+    // Before the partition's end, the entry may be that of a run that is about to replace this one.
+    const entry = await records.provisional.get(keys.provisional(note.value));
+    if (entry && (!run || run.id === runId) && entry.value.end_ms <= control.world.clock.now())
+      await records.provisional.delete(entry.key, { expect: entry.revision, ordered: true });
     return [note];
   });
   const purged = (await Promise.all(purging)).flat();

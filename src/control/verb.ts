@@ -53,7 +53,9 @@ export async function writeRun(
   run: RunRecord,
   revision: number,
 ): Promise<boolean> {
-  await records.open.put(keys.open(name, revision), { at_ms: world.clock.now() }, ordered);
+  const [at_ms, end_ms = -Infinity] = [world.clock.now(), run.bounds?.end_ms];
+  if (at_ms < end_ms) await records.provisional.put(keys.provisional(name), { end_ms }, ordered);
+  await records.open.put(keys.open(name, revision), { at_ms }, ordered);
   return (await records.runs.update(keys.run(name), run, revision)) !== "conflict";
 }
 

@@ -1,6 +1,7 @@
 // The orchestrator's records, each kind as a typed view of one bucket.
 import type { AlertedRecord, DeliveryRecord } from "../model/alerts.js";
 import { type Json, stringifyWith } from "../model/json.js";
+import type { ProvisionalRecord } from "../model/provisional.js";
 import type {
   BackfillRecord,
   Claim,
@@ -47,6 +48,7 @@ export interface Records {
   readonly published: TypedBucket<Places>;
   readonly cursors: TypedBucket<CursorRecord>;
   readonly waiting: TypedBucket<WaitingRecord>;
+  readonly provisional: TypedBucket<ProvisionalRecord>;
   readonly keySets: TypedBucket<KeysRecord>;
   readonly backfills: TypedBucket<BackfillRecord>;
   readonly deliveries: TypedBucket<DeliveryRecord>;
@@ -128,6 +130,7 @@ function viewsOf(records: Bucket): Views {
     published: new TypedBucket(records, jsonCodec()),
     cursors: new TypedBucket(records, jsonCodec()),
     waiting: new TypedBucket(records, jsonCodec()),
+    provisional: new TypedBucket(records, jsonCodec()),
     keySets: new TypedBucket(records, jsonCodec()),
     backfills: new TypedBucket(records, jsonCodec()),
     deliveries: new TypedBucket(records, jsonCodec()),
