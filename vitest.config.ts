@@ -11,7 +11,7 @@ const quick = {
 /** These use the built command, and run again with their stores on a server. */
 const endToEnd = {
   include: [
-    "test/cli/{run,requests,crashes,daemon,operating,reports,shipping,examples,networks,alerts}.test.ts",
+    "test/cli/{run,requests,crashes,daemon,operating,reports,shipping,examples,networks,alerts,key-text,departed-keys}.test.ts",
     "test/http/{api,events,keys,logs}.test.ts",
     "test/{staleness/commands,typescript/functions,operators/programs}.test.ts",
   ],

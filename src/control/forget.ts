@@ -10,6 +10,12 @@ import { noSuchRun, readRun } from "./find.js";
 import { livingWorkers } from "./status.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 
+/** The partition's key, if its time has it. */
+export async function notedKey({ records }: Control, { graph, partition }: RunName): Promise<string | undefined> {
+  const key = keyOf(partition);
+  return key !== undefined && (await keysAt(records, graph, timeOf(partition)))?.keys.includes(key) ? key : undefined;
+}
+
 /**
  * Removes a settled run and all its records. It expires first, so one that is cut off can be repeated. Its key leaves
  * its time before that, since a roll-up that saw an expired run would fail. A key that never got its run can leave too.
@@ -17,8 +23,7 @@ import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 export async function forget(control: Control, name: RunName): Promise<Receipt> {
   const { records, world } = control;
   const request = { kind: "forget", graph: name.graph, partition: name.partition } as const;
-  const [time, key] = [timeOf(name.partition), keyOf(name.partition)];
-  const noted = key !== undefined && (await keysAt(records, name.graph, time))?.keys.includes(key) ? key : undefined;
+  const [time, noted] = [timeOf(name.partition), await notedKey(control, name)];
   let isDropped = false;
   const drop = async (): Promise<void> => {
     if (noted !== undefined) await dropKey(records, name.graph, time, noted);

@@ -3,7 +3,7 @@
 import { formatTime } from "../model/duration.js";
 import { NotFoundError, TaskError } from "../model/errors.js";
 import { type Graph, nodeNamed } from "../model/graph.js";
-import { keyOf, timeOf } from "../model/keyed.js";
+import { keyOf, shownBy, timeOf } from "../model/keyed.js";
 import { keys, runLabel } from "../model/keys.js";
 import type { GraphRecord, RunName } from "../model/records.js";
 import { boundsIn, firingsAfter, partitionIn } from "../model/timeline.js";
@@ -68,7 +68,7 @@ async function bySchedule(control: Control, graph: Graph, record: GraphRecord, a
   const bounds = boundsIn(graph, partition);
   const started = asked === partition ? undefined : await keysAt(control.records, graph.name, partition);
   if (started?.whole && !started.keys.includes(keyOf(asked) ?? ""))
-    return { why: `${keyOf(asked)} was not among the keys when ${partition} was made`, mend };
+    return { why: `${shownBy(keyOf(asked) ?? "")} was not among the keys when ${partition} was made`, mend };
   if (!graph.schedule) return { why: "its graph has no schedule", mend };
   for (const { partition: made, atMs } of bounds
     ? firingsAfter(graph, bounds.start_ms - (graph.isCurrent ? 1 : 0))

@@ -16,7 +16,8 @@ export const byKey = (usual = 100) => ({
   limit: limitOf(usual, limits.pageItems),
   cursor: z
     .string()
-    .regex(/^[\w=-]{1,256}$/, "give the next of an earlier page")
+    .regex(/^(?:[\w=-]{1,256}|~[\w-]{1,1200})$/, "give the next of an earlier page")
+    .transform((cursor) => (cursor[0] === "~" ? Buffer.from(cursor.slice(1), "base64url").toString() : cursor))
     .optional()
     .describe(cursorHelp),
 });
@@ -26,10 +27,14 @@ export const byPlace = (usual = 100, most: number = limits.pageItems) => ({
   cursor: whole.default(0).describe(cursorHelp),
 });
 
+/** A cursor needs no escaping in a query, whatever text a graph's key holds. */
+const cursorFor = (key: string): string =>
+  /^[\w=-]{1,256}$/.test(key) ? key : `~${Buffer.from(key).toString("base64url")}`;
+
 /** `found` is up to one more than the limit. */
 export function keyedPage<Item>(found: readonly Item[], limit: number, keyOf: (item: Item) => string): Page<Item> {
   const beyond = found[limit];
-  return { items: found.slice(0, limit), next: beyond === undefined ? undefined : keyOf(beyond) };
+  return { items: found.slice(0, limit), next: beyond === undefined ? undefined : cursorFor(keyOf(beyond)) };
 }
 
 export function placedPage<Item>(

@@ -4,7 +4,7 @@ import { TaskError } from "./errors.js";
 import { differences, digest, hashesOf, inDoubt } from "./fingerprint.js";
 import type { Graph, Node } from "./graph.js";
 import type { Fingerprint, Hashes, Places, Writes } from "./records.js";
-import { renderText } from "./render.js";
+import { isPattern, renderPattern, renderText } from "./render.js";
 import { Inputs, type Scope } from "./scope.js";
 import type { RunRef } from "./task.js";
 import { referencesOf } from "./template.js";
@@ -12,7 +12,6 @@ import { quote } from "./text.js";
 import type { Disk } from "./world.js";
 
 const noInputs = new Inputs([]);
-const isPattern = (path: string): boolean => /[*?[{]/.test(path);
 
 /** From `folder` if it lies within, so that a checkout can move. */
 function portable(folder: string, path: string): string {
@@ -31,7 +30,7 @@ export function readPatterns(node: Node, run: RunRef, { dir, work, origin = dir 
     attempt: 0,
     inputs: noInputs,
   };
-  return node.reads.map((template) => portable(origin, renderText(template, scope)));
+  return node.reads.map((template) => portable(origin, renderPattern(template, scope)));
 }
 
 /** The patterns that are the same in every run, each with the first node that reads it. */
@@ -75,7 +74,7 @@ async function surveyWrites(disk: Disk, node: Node, scope: Scope): Promise<Write
   const cwd = node.cwd ? resolve(work, renderText(node.cwd, scope)) : work;
   const files: Record<string, { hash: string; stamp: string }> = {};
   for (const template of node.writes) {
-    const written = renderText(template, scope);
+    const written = renderPattern(template, scope);
     const path = portable(work, resolve(cwd, written));
     const [stamp, hashes] = [await disk.stamp(work, path), await disk.hashes(work, path)];
     if (Object.keys(hashes).length === 0 && !isPattern(written)) {

@@ -29,6 +29,9 @@ export function shownBy(key: string): string {
   return JSON.stringify(key).replace(unprintable, escaped);
 }
 
+/** For a sentence that may be about one key. */
+export const forKey = (key: string | undefined): string => (key === undefined ? "" : ` for ${shownBy(key)}`);
+
 export function shownPartition(partition: string): string {
   const key = keyOf(partition);
   return key === undefined ? partition : withKey(timeOf(partition), shownBy(key));

@@ -3,15 +3,44 @@ import { TaskError } from "./errors.js";
 import { renderBody, renderJson } from "./escape/body.js";
 import { renderCommand } from "./escape/shell.js";
 import { renderUrl } from "./escape/url.js";
+import { safeKey } from "./ids.js";
 import { canonicalJson, itemsOf, type Json, JsonError } from "./json.js";
 import { limits } from "./limits.js";
 import type { Pairs, Params } from "./params.js";
-import { plainText, resolve, type Scope } from "./scope.js";
+import { isKey, type Piece, plainText, resolve, type Scope, unresolved } from "./scope.js";
 import type { Template } from "./template.js";
 import { quote } from "./text.js";
 
 export function renderText(template: Template, scope: Scope): string {
   return plainText(resolve(template, scope));
+}
+
+/** A key of State takes few characters, so a run's key goes in as it does in `{{ partition }}`. */
+function renderStateKey(template: Template, scope: Scope): string {
+  const safe = (piece: Piece): Piece => (typeof piece !== "string" && isKey(piece) ? safeKey(piece.text) : piece);
+  return plainText(resolve(template, scope).map(safe));
+}
+
+export const isPattern = (path: string): boolean => /[*?[{]/.test(path);
+
+/** A path in `cwd`. Keys come from data, so one must not lead out of the folder that it is put in. */
+export function renderFolder(template: Template, scope: Scope): string {
+  const pieces = resolve(template, scope);
+  for (const piece of pieces) {
+    if (typeof piece !== "string" && isKey(piece) && /^\/|^\.$|(?:^|\/)\.\.(?:\/|$)/.test(piece.text))
+      throw unresolved(piece.reference, "this key would lead to another folder; use {{ partition }}");
+  }
+  return plainText(pieces);
+}
+
+/** A path in `reads` or `writes`. Where it is a pattern, a key still stands for itself. */
+export function renderPattern(template: Template, scope: Scope): string {
+  const pieces = resolve(template, scope);
+  const withKeyAs = (change: (key: string) => string): string =>
+    plainText(pieces.map((piece) => (typeof piece !== "string" && isKey(piece) ? change(piece.text) : piece)));
+  return isPattern(withKeyAs(() => ""))
+    ? withKeyAs((key) => key.replace(/[()[\]{}*?|!+@\\]/g, "\\$&"))
+    : plainText(pieces);
 }
 
 function renderPairs(pairs: Pairs<Template>, scope: Scope): Pairs<string> {
@@ -34,7 +63,7 @@ export function renderParams(params: Params<Template>, scope: Scope): Params {
     case "object_exists":
       return { ...params, url: renderUrl(resolve(params.url, scope)) };
     case "state_key":
-      return { ...params, key: renderText(params.key, scope) };
+      return { ...params, key: renderStateKey(params.key, scope) };
     case "http": {
       const headers = renderPairs(params.headers, scope);
       const broken = headers.find(([, value]) => /[\r\n]/.test(value));

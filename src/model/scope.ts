@@ -166,6 +166,8 @@ export function resolve(template: Template, scope: Scope): Piece[] {
   });
 }
 
+export const isKey = ({ reference }: Value): boolean => reference.text === "partition.by";
+
 export function plainText(pieces: readonly Piece[]): string {
   return pieces.map((piece) => (typeof piece === "string" ? piece : piece.text)).join("");
 }

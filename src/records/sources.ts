@@ -3,7 +3,7 @@ import { TaskError } from "../model/errors.js";
 import { digest, versionOf } from "../model/fingerprint.js";
 import type { AssetSource, Graph } from "../model/graph.js";
 import { type Json, jsonArray, jsonNull, jsonObject } from "../model/json.js";
-import { keyOf, timeOf, withKey } from "../model/keyed.js";
+import { forKey, keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
 import { formatBytes, limits } from "../model/limits.js";
 import type { RunRef, Upstream } from "../model/task.js";
@@ -132,8 +132,7 @@ export class SourceReader {
       const looking = this.newest.get(withKey(asset, key)) ?? newestSuccess(this.records, producer, asset, key);
       this.newest.set(withKey(asset, key), looking);
       const found = await looking;
-      if (!found)
-        return { problem: `${asset} has not succeeded yet${key === undefined ? "" : ` for ${key}`}`, position: 0 };
+      if (!found) return { problem: `${asset} has not succeeded yet${forKey(key)}`, position: 0 };
       partitions.push(found[0]);
       records.push(found[1]);
     }

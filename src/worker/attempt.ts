@@ -9,7 +9,7 @@ import { idempotencyKey, taskId } from "../model/ids.js";
 import { type Json, memberMap } from "../model/json.js";
 import { blobNames } from "../model/keys.js";
 import type { Fingerprint, Places, Progress, StateKey } from "../model/records.js";
-import { renderParams, renderText } from "../model/render.js";
+import { renderFolder, renderParams } from "../model/render.js";
 import type { Inputs } from "../model/scope.js";
 import { Secrets } from "../model/secrets.js";
 import type { StopSignal } from "../model/stop.js";
@@ -122,7 +122,7 @@ export class Attempts {
         number: attempt,
         firstStartedAtMs: progress.first_started_at_ms ?? clock.now(),
         params,
-        cwd: node.cwd ? resolve(places.work, renderText(node.cwd, scope)) : places.work,
+        cwd: node.cwd ? resolve(places.work, renderFolder(node.cwd, scope)) : places.work,
         inputs,
         item,
         bounds: run.bounds,

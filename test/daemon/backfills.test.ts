@@ -158,6 +158,25 @@ test("cancelling a backfill cancels its active runs, and starts no more", async 
   await expect(cancelBackfill(site.control, id)).rejects.toThrow("already cancelled");
 });
 
+test.each([0, minute])("a backfill that is repeated %i ms after a cancel leaves no hole", async (pauseMs) => {
+  const site = new Site(now);
+  await site.publish(daily, chain);
+  site.behave = ({ partition, node }) => (partition === "20260301" ? failure : { ms: node === "b" ? hour : 100 });
+  site.daemon();
+  const range = { from: "2026-03-01", to: "2026-03-08" };
+  const first = await site.backfill(range);
+  await site.pass(minute);
+  await cancelBackfill(site.control, first);
+  await site.pass(pauseMs);
+  site.behave = () => ({});
+  await site.settled(await site.backfill(range));
+  const states = [];
+  for (let day = 1; day <= 8; day++) states.push((await site.run(`2026030${day}`)).state);
+  // A failure still takes `--failed`, and what had succeeded before the cancel is kept.
+  expect(states).toEqual(["failed", ...Array(7).fill("complete")]);
+  expect(site.attempts.filter(({ node }) => node === "a")).toHaveLength(8);
+});
+
 test("a backfill whose graph is unpublished finishes what it began, and says why it stopped", async () => {
   const site = new Site(now);
   await site.publish(daily);

@@ -1,7 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
-import { ApiError, queries, send, useApi } from "./api/client.js";
+import { ApiError, prefix, queries, send, useApi } from "./api/client.js";
 import { useLive } from "./api/live.js";
 import type { Api } from "./api/types.js";
 import { viewersZone } from "./format.js";
@@ -65,15 +65,26 @@ function SignOut() {
   );
 }
 
+/** The router undoes only some escapes, after which a key's own `%` cannot be told from the rest. */
+function partitionInAddress(): string {
+  const written = window.location.pathname.slice(prefix.length).split("/")[4] ?? "";
+  try {
+    return decodeURIComponent(written);
+  } catch {
+    return written;
+  }
+}
+
 function Views() {
   return (
     <Switch>
       <Route path="/" component={Overview} />
       <Route path="/graphs/:graph">{({ graph }) => <Graph key={graph} name={graph} />}</Route>
       <Route<{ graph: string; partition: string; node?: string }> path="/graphs/:graph/runs/:partition/:nodes?/:node?">
-        {({ graph, partition, node }) => (
-          <Run key={`${graph}/${partition}`} name={{ graph, partition: partition.replace(/%3D/i, "=") }} node={node} />
-        )}
+        {({ graph, node }) => {
+          const partition = partitionInAddress();
+          return <Run key={`${graph}/${partition}`} name={{ graph, partition }} node={node} />;
+        }}
       </Route>
       <Route path="/assets" component={Assets} />
       <Route path="/assets/:asset">{({ asset }) => <Asset key={asset} name={asset} />}</Route>

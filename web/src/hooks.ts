@@ -7,18 +7,20 @@ export const useMayWrite = (): boolean => useContext(SessionContext)?.role === "
 
 /** State that lives in the URL. It replaces the entry in the history, so that Back leaves the view. */
 export function useParam(name: string): [string, (value: string) => void] {
-  const [params, setParams] = useSearchParams();
+  const [, setParams] = useSearchParams();
+  // The router's own copy is decoded twice, which would change a key that holds a `%`.
+  const params = (): URLSearchParams => new URLSearchParams(window.location.search);
   const set = (value: string): void =>
     setParams(
-      (earlier) => {
-        const next = new URLSearchParams(earlier);
+      () => {
+        const next = params();
         if (value === "") next.delete(name);
         else next.set(name, value);
         return next;
       },
       { replace: true },
     );
-  return [params.get(name) ?? "", set];
+  return [params().get(name) ?? "", set];
 }
 
 export function useNow(everyMs: number): number {

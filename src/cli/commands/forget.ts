@@ -1,11 +1,23 @@
+import type { Control } from "../../control/control.js";
 import { nameRun } from "../../control/find.js";
-import { forget } from "../../control/forget.js";
+import { forget, notedKey } from "../../control/forget.js";
 import { statusOf } from "../../control/status.js";
 import { UsageError } from "../../model/errors.js";
-import { runLabel } from "../../model/keys.js";
+import { keys, runLabel } from "../../model/keys.js";
+import type { RunName } from "../../model/records.js";
 import { confirms } from "../confirm.js";
 import { type Exit, noteLatest, type StoreOptions, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
+
+/** Undefined where `forget` will refuse. @throws NotFoundError */
+async function lossOf(control: Control, name: RunName): Promise<string | undefined> {
+  if (!(await control.records.runs.get(keys.run(name))) && (await notedKey(control, name)) !== undefined)
+    return `${runLabel(name)}, which has no run, from the keys of its time`;
+  const { state } = await statusOf(control, name);
+  return state === "active"
+    ? undefined
+    : `the ${state} run ${runLabel(name)} for good, with its outputs, history and logs`;
+}
 
 export function forgetCommand(
   graph: string,
@@ -15,9 +27,8 @@ export function forgetCommand(
   return withStore(options, false, async (control) => {
     const name = await nameRun(control, graph, partition);
     noteLatest(partition, name);
-    const status = options.yes ? undefined : await statusOf(control, name);
-    if (status && status.state !== "active") {
-      const what = `the ${status.state} run ${runLabel(name)} for good, with its outputs, history and logs`;
+    const what = options.yes ? undefined : await lossOf(control, name);
+    if (what) {
       if (!process.stdin.isTTY)
         throw new UsageError(`this removes ${what}; add --yes, since there is no terminal to ask on`);
       if (!(await confirms(`Remove ${what}?`))) {

@@ -2,6 +2,7 @@ import type { Control } from "../../control/control.js";
 import { withKeys } from "../../control/keyed.js";
 import { Planner } from "../../control/plan.js";
 import type { Graph } from "../../model/graph.js";
+import { shownPartition } from "../../model/keyed.js";
 import { checkSelection } from "../../model/remake.js";
 import { plural } from "../../model/text.js";
 import { openRecords } from "../../records/records.js";
@@ -23,7 +24,7 @@ interface Row {
 }
 
 const columns: Column<Row>[] = [
-  { title: "PARTITION", cell: (row) => row.partition },
+  { title: "PARTITION", cell: (row) => shownPartition(row.partition) },
   { title: "NODE", cell: (row) => row.node },
   { title: "REASON", cell: (row) => row.reason },
 ];
@@ -48,7 +49,7 @@ async function show(control: Control, file: string, graph: Graph, options: RunOp
   if (options.json) return 0;
   if (tasks === 0)
     terminal.note(
-      `${graph.name} is up to date ${partitions.length === 1 ? `for ${partitions[0]}` : `in all ${partitions.length} partitions`}`,
+      `${graph.name} is up to date ${partitions.length === 1 ? `for ${shownPartition(partitions[0] ?? "")}` : `in all ${partitions.length} partitions`}`,
     );
   else {
     printTable(columns, rows);

@@ -11,6 +11,7 @@ import { mark } from "../../engine/mark.js";
 import { cancelAndWindUp } from "../../engine/wind-up.js";
 import { UsageError } from "../../model/errors.js";
 import { canonicalJson, type Json, JsonError, jsonNull } from "../../model/json.js";
+import { shownPartition } from "../../model/keyed.js";
 import { keys } from "../../model/keys.js";
 import { compactKey } from "../../model/partition.js";
 import type { RequestOutcome, RunName } from "../../model/records.js";
@@ -28,7 +29,7 @@ function describe(outcome: RequestOutcome): string {
       return `submitted ${outcome.run_id}`;
     case "started":
       return outcome.partitions.length > 0
-        ? `started ${someOf(outcome.partitions, 100)}`
+        ? `started ${someOf(outcome.partitions.map(shownPartition), 100)}`
         : "every partition has a graph run";
     case "marked":
       return outcome.nodes > 0

@@ -1,11 +1,12 @@
 import type { Control } from "../../control/control.js";
 import { keyedRuns, type ListedRun, nameRun } from "../../control/find.js";
+import { keysMeant } from "../../control/keyed.js";
 import { findGraph } from "../../control/outline.js";
 import { graphStatuses, partitionSummaries, statusOf, summaryOf } from "../../control/status.js";
 import { checkTimeName } from "../../control/time-names.js";
 import { UsageError, UserError } from "../../model/errors.js";
 import { hasLabels, type LabelFilter } from "../../model/graph.js";
-import { keyOf, withKey } from "../../model/keyed.js";
+import { keyOf, shownBy, shownPartition, withKey } from "../../model/keyed.js";
 import { keys, runLabel } from "../../model/keys.js";
 import { boundsOf, partitionKinds } from "../../model/partition.js";
 import type { GraphStatus, MissingRun, NodeStatus, RunSummary } from "../../model/statuses.js";
@@ -47,7 +48,7 @@ function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
     ...(["active", "complete", "failed", "cancelled"] as const).map(countColumn),
     {
       title: "LATEST",
-      cell: ({ latest }) => latest && `${latest.partition} ${latest.state}`,
+      cell: ({ latest }) => latest && `${shownPartition(latest.partition)} ${latest.state}`,
       style: ({ latest }) => latest && styleOf(latest.state),
     },
     ...(rows.some(({ expired }) => expired > 0) ? [countColumn("expired")] : []),
@@ -56,7 +57,7 @@ function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
 }
 
 const runColumns: Column<PartitionRow>[] = [
-  { title: "PARTITION", cell: (row) => row.partition },
+  { title: "PARTITION", cell: (row) => shownPartition(row.partition) },
   { title: "STATE", cell: stateLabel, style: (row) => styleOf(row.state) },
   { title: "REQUESTED", cell: (row) => ("requested_at" in row ? row.requested_at : undefined) },
   { title: "DEFINITION", cell: (row) => ("definition" in row ? shortHash(row.definition) : undefined) },
@@ -100,7 +101,9 @@ function refuseLabels({ tag, owner }: Options): void {
 async function showKeyed(control: Control, graph: string, runs: readonly ListedRun[], options: Options): Promise<void> {
   refuseLabels(options);
   if (runs.length === 0)
-    throw new UserError(`${(await findGraph(control, graph)).name} has no run for ${options.key?.join(" or ")} there`);
+    throw new UserError(
+      `${(await findGraph(control, graph)).name} has no run for ${options.key?.map(shownBy).join(" or ")} there`,
+    );
   printReport(
     options,
     runColumns,
@@ -175,12 +178,10 @@ async function showGraph(control: Control, graph: string, options: Options): Pro
   await noteSchedule(control, graph, options);
 }
 
-export function statusCommand(
-  graph: string | undefined,
-  partition: string | undefined,
-  options: Options,
-): Promise<Exit> {
-  return withStore(options, false, async (control) => {
+export function statusCommand(graph: string | undefined, partition: string | undefined, typed: Options): Promise<Exit> {
+  return withStore(typed, false, async (control) => {
+    const key = graph && typed.key && (await keysMeant(control, await findGraph(control, graph), typed.key));
+    const options = key ? { ...typed, key } : typed;
     if (graph === undefined) {
       const rows = await graphStatuses(control, options);
       printReport(options, graphColumns(rows), rows);

@@ -5,6 +5,7 @@ import type { Prepared } from "../../control/prepare-run.js";
 import { durationOf } from "../../control/status.js";
 import { formatDuration } from "../../model/duration.js";
 import type { Node } from "../../model/graph.js";
+import { shownPartition } from "../../model/keyed.js";
 import { runLabel } from "../../model/keys.js";
 import type { Claim, NodeRecord } from "../../model/records.js";
 import type { RunView } from "../../model/run-view.js";
@@ -168,7 +169,7 @@ export class LiveReporter implements Reporter {
   }
 
   private async activityLine({ view, node, member, claim }: Activity): Promise<string> {
-    const label = `${this.runs > 1 ? `${view.ref.partition} ` : ""}${node.name}`;
+    const label = `${this.runs > 1 ? `${shownPartition(view.ref.partition)} ` : ""}${node.name}`;
     const name = shorten(label, Math.max(8, Math.floor(columns() / 2))) + (member === undefined ? "" : `[${member}]`);
     const line = (mark: string, facts: string, detail: string): string => {
       const room = Math.max(1, columns() - 5);

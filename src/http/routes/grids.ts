@@ -15,17 +15,17 @@ import { latestIn } from "../../model/timeline.js";
 import { byKey, keyedPage } from "../paging.js";
 import { route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { key } from "./choices.js";
+import { itemsIn, key, listHelp } from "./choices.js";
 
 const until = z.string().optional().describe("The latest time to look at, as in 2026-09-15 or 2026-09");
-const partitions = z.string().describe("With commas between them");
+const partitions = z.string().describe(listHelp);
 
 const lastOf = (graph: Graph, typed = "latest"): string | undefined =>
   typed === "latest" ? undefined : edgeOf(compactKey(typed), graph.partitioning, "last");
 
 /** @throws UsageError for more than a grid of so many rows holds. */
 async function columnsIn(control: Control, graph: Graph, list: string, rows: number): Promise<string[]> {
-  const asked = list.split(",");
+  const asked = itemsIn(list);
   const most = Math.min(limits.pageItems, Math.floor(limits.gridCells / rows));
   if (asked.length > most)
     throw new UsageError(
@@ -63,12 +63,15 @@ export const gridRoutes = [
       method: "get",
       path: "/graphs/{graph}/grid",
       summary: "The state of each node in some partitions, stale and missing included",
-      query: { partitions },
+      query: { partitions, key: key.optional().describe("The key of each partition that is given as a time alone") },
       answer: shapes.Grid,
     },
     async ({ control, params, query }) => {
       const graph = await findGraph(control, params.graph);
-      const asked = await columnsIn(control, graph, query.partitions, graph.nodes.length);
+      if (query.key !== undefined) requireKeys(graph);
+      const asked = (await columnsIn(control, graph, query.partitions, graph.nodes.length)).map((partition) =>
+        withKey(timeOf(partition), keyOf(partition) ?? query.key),
+      );
       return { nodes: graph.nodes.map(({ name }) => name), columns: await gridColumns(control, graph, asked) };
     },
   ),
@@ -99,11 +102,7 @@ export const gridRoutes = [
       summary: "The state of the run of some keys at some times",
       query: {
         partitions,
-        keys: z
-          .string()
-          .transform((list) => list.split(","))
-          .pipe(z.array(key).max(limits.pageItems))
-          .describe("With commas between them"),
+        keys: z.string().transform(itemsIn).pipe(z.array(key).max(limits.pageItems)).describe(listHelp),
       },
       answer: shapes.KeyGrid,
     },

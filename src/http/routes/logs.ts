@@ -9,6 +9,7 @@ import {
   searchLog,
 } from "../../control/log-pages.js";
 import { UsageError } from "../../model/errors.js";
+import { safePartition } from "../../model/ids.js";
 import { byPlace, placedPage, whole } from "../paging.js";
 import { route } from "../route.js";
 import * as shapes from "../shapes.js";
@@ -76,7 +77,7 @@ export const logRoutes = [
       });
       return context.body(stream, 200, {
         "content-type": "text/plain; charset=utf-8",
-        "content-disposition": `attachment; filename="${view.ref.graph}-${view.ref.partition}-${node.name}.log"`,
+        "content-disposition": `attachment; filename="${view.ref.graph}-${safePartition(view.ref.partition)}-${node.name}.log"`,
       });
     },
   ),

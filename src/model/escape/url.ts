@@ -1,4 +1,4 @@
-import { type Piece, requirePlain, unresolved, type Value } from "../scope.js";
+import { isKey, type Piece, requirePlain, unresolved, type Value } from "../scope.js";
 
 /** Lone surrogates become U+FFFD first, since `encodeURIComponent` throws on them. */
 export function percentEncode(text: string): string {
@@ -13,8 +13,6 @@ function partAfter(url: string): "host" | "path" | "query" {
 
 /** A path part that climbs, as URL parsers read one. */
 const climbs = /^(?:\.|%2e){2}$/i;
-
-const isKey = ({ reference }: Value): boolean => reference.text === "partition.by";
 
 /** A key is one part of a path. Files and buckets decode its slashes again, so it must not climb between them either. */
 function keyInPath({ reference, text }: Value): string {

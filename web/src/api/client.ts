@@ -8,7 +8,7 @@ document.querySelector("base")?.setAttribute("href", `${prefix}/`);
 
 export type Query = Readonly<Record<string, string | number | undefined>>;
 
-// The router would leave the escape of a key's = as it is.
+// The = of `TIME=KEY` needs no escape, and reads better without.
 const part = (text: string): string => encodeURIComponent(text).replace("%3D", "=");
 
 /** A view and its route of the API have the same path. */

@@ -1,7 +1,7 @@
 // Events say what has changed, and whatever shows it is read again.
 import type { Query } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
-import { timeOf } from "../keyed.js";
+import { timeOf, withKey } from "../keyed.js";
 import { paths, queries, urlOf } from "./client.js";
 import type { Api } from "./types.js";
 
@@ -14,7 +14,7 @@ const silenceMs = 40_000;
 const everything = { all: true, graphs: [], runs: [], lists: [] };
 
 function isTouched({ queryKey }: Query, { all, graphs, runs, lists }: Api["Changes"]): boolean {
-  const [path, query] = queryKey as [string, { partitions?: string } | undefined];
+  const [path, query] = queryKey as [string, { partitions?: string; key?: string } | undefined];
   const [, family = "", graph, part] = path.split("/");
   if (!path.startsWith("/")) return false;
   if (all) return true;
@@ -29,7 +29,8 @@ function isTouched({ queryKey }: Query, { all, graphs, runs, lists }: Api["Chang
   const own = runs.filter((run) => run.graph === graph);
   if (graphs.includes(graph)) return true;
   const columns = query?.partitions?.split(",") ?? [];
-  if (part === "grid") return own.some(({ partition }) => columns.includes(partition));
+  if (part === "grid")
+    return own.some(({ partition }) => columns.some((time) => withKey(time, query?.key) === partition));
   if (part === "key-grid") return own.some(({ partition }) => columns.includes(timeOf(partition)));
   if (part !== "runs") return own.length > 0;
   return hasList("workers") || own.some((run) => `${path}/`.startsWith(`${paths.run(run)}/`));

@@ -2,6 +2,7 @@ import { useQueries } from "@tanstack/react-query";
 import { get } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { useSettled } from "../../hooks.js";
+import { timeOf } from "../../keyed.js";
 import type { State } from "../../parts/state.js";
 import type { Rows } from "./rows.js";
 
@@ -19,7 +20,7 @@ export function useCells(rows: Rows, partitions: readonly Api["Partition"][], [f
     const end = partitions.length - (newest + at) * size;
     return partitions
       .slice(Math.max(0, end - size), Math.max(0, end))
-      .map(({ partition }) => partition)
+      .map(({ partition }) => timeOf(partition))
       .join();
   });
   const tiles = rows

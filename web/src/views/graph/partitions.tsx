@@ -71,7 +71,7 @@ function KeyChoice({ path, listed = [] }: { readonly path: string; readonly list
       <div className="actions key-choice">
         <select aria-label="Key" value={key} onChange={({ target }) => setKey(target.value)}>
           <option value="">All keys</option>
-          {key !== "" && !options.some((each) => each.key === key) && <option>{key}</option>}
+          {key !== "" && !options.some((each) => each.key === key) && <option value={key}>{key}</option>}
           {options.map((each) => (
             <option key={each.key} value={each.key}>
               {each.current ? each.key : `${each.key} (gone)`}
@@ -145,7 +145,7 @@ export function Partitions({ graph, range, choose }: Props) {
       Open a run from the overview, or use freshet status.
     </Empty>
   ) : (
-    gridOf(nodeRows(graph))
+    gridOf(nodeRows(graph, key || undefined))
   );
   const ofKeys = (keys: Listing<Key>, q: string) => (
     <Loaded result={keys}>

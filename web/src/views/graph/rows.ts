@@ -2,7 +2,7 @@
 
 import { paths, type Query, withQuery } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { keyOf, withKey } from "../../keyed.js";
+import { keyOf, listOf, withKey } from "../../keyed.js";
 
 /** Rows whose cells are read together. */
 export interface Band {
@@ -29,10 +29,25 @@ export interface Rows {
 }
 
 const cellsAtOnce = 2500;
-/** So many of the longest keys still fit an address that proxies take. */
 const keysAtOnce = 40;
+/** With this much for keys, an address is still one that proxies take. */
+const keysCharacters = 6000;
 
-export function nodeRows({ graph, nodes, definition }: Api["Graph"]): Rows {
+/** The first row of each band, and last the number of rows. */
+function bandStarts(names: readonly string[]): number[] {
+  const starts: number[] = [];
+  let characters = Infinity;
+  for (const [row, key] of names.entries()) {
+    const length = `${new URLSearchParams({ k: listOf([key]) })}`.length + 1;
+    characters += length;
+    if (characters <= keysCharacters && row - (starts.at(-1) ?? 0) < keysAtOnce) continue;
+    starts.push(row);
+    characters = length;
+  }
+  return [...starts, names.length];
+}
+
+export function nodeRows({ graph, nodes, definition }: Api["Graph"], key: string | undefined): Rows {
   const names = ["Run", ...nodes.map(({ node }) => node)];
   return {
     of: "nodes",
@@ -40,7 +55,7 @@ export function nodeRows({ graph, nodes, definition }: Api["Graph"]): Rows {
     path: `${paths.graph(graph)}/grid`,
     columnsAtOnce: Math.max(1, Math.min(100, Math.floor(cellsAtOnce / nodes.length))),
     version: definition,
-    bandsOf: () => [{ firstRow: 1, query: {} }],
+    bandsOf: () => [{ firstRow: 1, query: { key } }],
     hrefOf: (row, partition) =>
       row === 0 ? paths.run({ graph, partition }) : paths.node({ graph, partition }, names[row] ?? ""),
     keysOf: (_first, _last, partition) => [keyOf(partition) ?? []].flat(),
@@ -48,18 +63,18 @@ export function nodeRows({ graph, nodes, definition }: Api["Graph"]): Rows {
 }
 
 export function keyRows(graph: string, names: readonly string[], until: string, more: Rows["more"]): Rows {
+  const starts = bandStarts(names);
   return {
     of: "keys",
     names,
     path: `${paths.graph(graph)}/key-grid`,
     columnsAtOnce: 30,
     more,
-    bandsOf(firstRow, lastRow) {
-      const bands: Band[] = [];
-      for (let at = firstRow - (firstRow % keysAtOnce); at <= lastRow; at += keysAtOnce)
-        bands.push({ firstRow: at, query: { keys: names.slice(at, at + keysAtOnce).join() } });
-      return bands;
-    },
+    bandsOf: (firstRow, lastRow) =>
+      starts.slice(1).flatMap((end, band) => {
+        const at = starts[band] ?? 0;
+        return end > firstRow && at <= lastRow ? { firstRow: at, query: { keys: listOf(names.slice(at, end)) } } : [];
+      }),
     hrefOf: (row, time) => paths.run({ graph, partition: withKey(time, names[row]) }),
     headHrefOf: (row) => withQuery(paths.graph(graph), { key: names[row], until }),
     keysOf: (firstRow, lastRow) => names.slice(firstRow, lastRow + 1),
