@@ -2,56 +2,15 @@
 
 import { formatDuration, formatTime } from "../model/duration.js";
 import { type Graph, type Node, shownLabels, upstreamAssets } from "../model/graph.js";
-import { afterTimes, timeOf } from "../model/keyed.js";
-import { keys, lastName, patterns } from "../model/keys.js";
-import type { NodeRecord } from "../model/records.js";
+import { lastName, patterns } from "../model/keys.js";
 import type { AssetStatus } from "../model/statuses.js";
 import { unlessUnreadable } from "../records/definitions.js";
-import { latestFirst } from "../records/newest.js";
 import { definitionOf } from "../records/producers.js";
+import { checksOf } from "./check-states.js";
 import type { Control } from "./control.js";
 import { graphNames } from "./find.js";
-import { graphRecord } from "./published.js";
-
-const recordsOf = ({ records }: Control, { partitioning }: Graph, asset: string): ReturnType<typeof latestFirst> =>
-  latestFirst(records, asset, partitioning.kind === "none" ? "~" : afterTimes);
-
-interface Newest {
-  /** The latest partition that succeeded, with its record. Of the keys of one time, the one that did so last. */
-  made?: readonly [string, NodeRecord];
-  /** The latest partition if it failed, or with keys any of its time that did. */
-  failed?: string;
-}
-
-async function newestOf(control: Control, graph: Graph, asset: string): Promise<Newest> {
-  const newest: Newest = {};
-  let time: string | undefined;
-  for await (const [partition, record] of recordsOf(control, graph, asset)) {
-    time ??= timeOf(partition);
-    const [madeIn, made] = newest.made ?? [];
-    if (madeIn !== undefined && timeOf(madeIn) !== timeOf(partition)) break;
-    if (record.status === "succeeded" && record.terminated_at_ms > (made?.terminated_at_ms ?? -Infinity))
-      newest.made = [partition, record];
-    if (record.status === "failed" && timeOf(partition) === time) newest.failed ??= partition;
-  }
-  return newest;
-}
-
-async function dueAfter(
-  control: Control,
-  graph: Graph,
-  node: Node,
-  made: NodeRecord | undefined,
-): Promise<number | undefined> {
-  if (node.freshWithinMs === undefined) return undefined;
-  const sinceMs = made?.terminated_at_ms ?? (await graphRecord(control, graph.name))?.value.adopted_at_ms;
-  return sinceMs === undefined ? undefined : sinceMs + node.freshWithinMs;
-}
-
-/** When it is, or was, late. */
-export async function dueMsOf(control: Control, graph: Graph, node: Node, asset: string): Promise<number | undefined> {
-  return dueAfter(control, graph, node, (await newestOf(control, graph, asset)).made?.[1]);
-}
+import { freshnessOf } from "./freshness.js";
+import { type Data, newestDataOf } from "./newest-data.js";
 
 export async function assetStatus(
   control: Control,
@@ -60,40 +19,24 @@ export async function assetStatus(
   asset: string,
   downstream: readonly string[],
 ): Promise<AssetStatus> {
-  const { records, world } = control;
-  const newest = await newestOf(control, graph, asset);
-  const [partition, made] = newest.made ?? [];
-  const dueMs = await dueAfter(control, graph, node, made);
-  const checks = node.checks
-    .filter(({ check }) => check?.asset === asset)
-    .map(async (check) => {
-      const record =
-        partition === undefined
-          ? undefined
-          : (await records.outcomes.get(keys.record({ graph: graph.name, partition }, check)))?.value;
-      // One from before the asset was last made says nothing of it.
-      const isOfThis = record && made && record.run === made.run && record.terminated_at_ms >= made.terminated_at_ms;
-      const state =
-        !isOfThis || record.status === "cancelled" ? "pending" : record.status === "succeeded" ? "passed" : "failed";
-      return {
-        check: check.name,
-        severity: check.check?.severity ?? "error",
-        state,
-        error: state === "failed" ? record?.error : undefined,
-      } as const;
-    });
+  const data = await newestDataOf(control, graph, node, asset);
+  const last = data.newest.reduce<Data | undefined>((a, b) => (a && a.madeAtMs >= b.madeAtMs ? a : b), undefined);
+  const freshness = await freshnessOf(control, graph, node, data);
   return {
     asset,
     graph: graph.name,
     node: node.name,
     description: node.description,
     ...shownLabels(node),
-    partition,
-    made_at: made && formatTime(made.terminated_at_ms),
-    failed_partition: newest.failed,
+    partition: last?.partition,
+    made_at: last && formatTime(last.madeAtMs),
+    failed_partition: data.failed,
+    skipped_partition: data.skipped,
     fresh_within: node.freshWithinMs === undefined ? undefined : formatDuration(node.freshWithinMs),
-    freshness: dueMs === undefined ? undefined : world.clock.now() > dueMs ? "late" : made && "fresh",
-    checks: await Promise.all(checks),
+    freshness: freshness?.state,
+    fresh_until: freshness && formatTime(freshness.untilMs),
+    worst_key: freshness?.worstKey,
+    checks: await checksOf(control, graph, node, asset, data),
     upstream: upstreamAssets(node),
     downstream,
   };

@@ -1,6 +1,6 @@
 // What needs a person, worst first.
 import { formatTime } from "../model/duration.js";
-import { keyOf, timeOf } from "../model/keyed.js";
+import { forKey, keyOf, timeOf } from "../model/keyed.js";
 import { patterns } from "../model/keys.js";
 import { type RunName, slotsIn } from "../model/records.js";
 import { gistOf, plural } from "../model/text.js";
@@ -120,15 +120,15 @@ async function ofActiveRuns(control: Control): Promise<Concern[]> {
 
 async function ofAssets(control: Control): Promise<Concern[]> {
   const watched = await assetStatuses(control, (node) => node.freshWithinMs !== undefined || node.checks.length > 0);
-  return watched.flatMap(({ asset, graph, partition, made_at, freshness, fresh_within, checks }): Concern[] => {
-    const message = `${made_at ? "was not made again" : "has not been made"} within ${fresh_within}`;
+  return watched.flatMap(({ asset, graph, made_at, freshness, checks, ...status }): Concern[] => {
+    const message = `${made_at ? "has had no new data" : "has not been made"}${forKey(status.worst_key)} within ${status.fresh_within}`;
     return [
-      ...(freshness === "late" ? [{ kind: "late", graph, asset, message, since: made_at } as const] : []),
+      ...(freshness === "late" ? [{ kind: "late", graph, asset, message, since: status.fresh_until } as const] : []),
       // One that is an error has failed its run.
       ...checks
         .filter(({ state, severity }) => state === "failed" && severity === "warn")
         .map(
-          ({ check, error = "" }) =>
+          ({ check, error = "", partition = status.partition }) =>
             ({
               kind: "check",
               graph,

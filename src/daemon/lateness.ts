@@ -1,5 +1,6 @@
 // Notices assets that pass their `fresh_within`, and those that are then made.
-import { dueMsOf } from "../control/assets.js";
+import { freshnessOf } from "../control/freshness.js";
+import { newestDataOf } from "../control/newest-data.js";
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import { assetLate, assetRecovered } from "../model/notices.js";
@@ -14,6 +15,8 @@ const gatherMs = 1000;
 export class Lateness {
   /** By graph: the next look. */
   private readonly looks = new Map<string, { readonly atMs: number; readonly cancel: Cancel }>();
+  /** By graph: those that take their keys from it. A key that comes or goes changes what is late. */
+  private readonly keyed = new Map<string, Set<string>>();
   private turn: Promise<void> = Promise.resolve();
 
   constructor(private readonly context: Context) {
@@ -21,7 +24,9 @@ export class Lateness {
   }
 
   consider(graph: string, record: GraphRecord | undefined): void {
-    if (record?.alerts === "timed") this.lookAt(graph, this.context.world.clock.now() + gatherMs);
+    const atMs = this.context.world.clock.now() + gatherMs;
+    if (record?.alerts === "timed") this.lookAt(graph, atMs);
+    for (const other of this.keyed.get(graph) ?? []) this.lookAt(other, atMs);
   }
 
   /** Timers do not follow a clock that jumps. */
@@ -55,17 +60,21 @@ export class Lateness {
   private async judge(alerting: Alerting, node: Node, asset: string): Promise<void> {
     const { records, world } = this.context;
     const { graph } = alerting;
-    const dueMs = await dueMsOf(this.context, graph, node, asset);
-    if (dueMs === undefined) return;
+    const data = await newestDataOf(this.context, graph, node, asset);
+    if (data.listed)
+      this.keyed.set(data.listed.graph, (this.keyed.get(data.listed.graph) ?? new Set()).add(graph.name));
+    const freshness = await freshnessOf(this.context, graph, node, data);
+    if (!freshness) return;
     const key = keys.alertedAsset(asset);
     const [told, nowMs] = [await records.alerted.get(key), world.clock.now()];
-    if (nowMs > dueMs) {
-      const notice = assetLate(graph, node, asset, dueMs, nowMs);
-      if (told?.value.notice === notice.id) return;
+    if (freshness.state === "late") {
+      // An asset that catches up day by day stays late all the while.
+      if (told) return;
+      const notice = assetLate(graph, node, asset, freshness, nowMs);
       await announce(records, alerting, notice);
       return records.alerted.put(key, { notice: notice.id });
     }
-    this.lookAt(graph.name, dueMs + 1);
+    this.lookAt(graph.name, freshness.untilMs + 1);
     if (!told) return;
     await announce(records, alerting, assetRecovered(graph, node, asset, told.value.notice, nowMs));
     await records.alerted.delete(key, { expect: told.revision });

@@ -57,15 +57,17 @@ export async function metricsResponse(control: Control, version: string, streams
   const late = gauge("freshet_asset_late", "Whether an asset is past its fresh_within", "asset");
   const made = gauge(
     "freshet_asset_made_timestamp_seconds",
-    "When an asset with a fresh_within was last made",
+    "When an asset with a fresh_within last got its newest data",
     "asset",
   );
-  for (const { asset, freshness, made_at } of await assetStatuses(
+  const until = gauge("freshet_asset_fresh_until_timestamp_seconds", "When an asset is, or was, late", "asset");
+  for (const { asset, freshness, made_at, fresh_until } of await assetStatuses(
     control,
     (node) => node.freshWithinMs !== undefined,
   )) {
     late({ asset }, freshness === "late");
     made({ asset }, seconds(made_at));
+    until({ asset }, seconds(fresh_until));
   }
   return new Response(await registry.metrics(), { headers: { "content-type": registry.contentType } });
 }

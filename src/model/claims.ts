@@ -134,10 +134,11 @@ export function skippedOutcome(reason: string, nowMs: number): Outcome {
 
 /** An earlier task's outcome, standing again with its version. */
 export function reusedOutcome(old: NodeRecord, nowMs: number): Outcome {
-  const { status, error, skipped, skip_reason, output, output_blob, fingerprint } = old;
+  const { status, error, marked, skipped, skip_reason, output, output_blob, fingerprint } = old;
   return {
     status,
     error,
+    marked,
     skipped,
     skip_reason,
     output,

@@ -95,7 +95,8 @@ export class LineageEvents {
   }
 
   private verdict({ name, check }: Node, asset: string, record: NodeRecord | undefined): object | undefined {
-    if (check?.asset !== asset || !record || record.status === "cancelled" || record.skipped) return undefined;
+    if (check?.asset !== asset || !record || record.status === "cancelled" || record.skipped || record.marked)
+      return undefined;
     const assertions = [{ assertion: name, success: record.status === "succeeded", severity: check.severity }];
     return { dataQualityAssertions: this.facet("DataQualityAssertionsDatasetFacet", { assertions }) };
   }

@@ -6,7 +6,7 @@ import { formatDuration, formatTime } from "./duration.js";
 import { firstFailedMember } from "./failed-member.js";
 import type { Graph, Node } from "./graph.js";
 import { sha256 } from "./ids.js";
-import { shownPartition } from "./keyed.js";
+import { forKey, shownPartition } from "./keyed.js";
 import { blobNames, runLabel } from "./keys.js";
 import type { BackfillRecord } from "./records.js";
 import type { RunView } from "./run-view.js";
@@ -94,16 +94,22 @@ export function keysRefused(graph: Graph, cause: string, listedAtMs: number): No
   };
 }
 
-export function assetLate(graph: Graph, node: Node, asset: string, dueMs: number, nowMs: number): Notice {
+export function assetLate(
+  graph: Graph,
+  node: Node,
+  asset: string,
+  { untilMs, worstKey }: { readonly untilMs: number; readonly worstKey: string | undefined },
+  nowMs: number,
+): Notice {
   const within = node.freshWithinMs ?? 0;
   return {
     ...about(graph, node),
-    id: noticeId("late", asset, dueMs),
+    id: noticeId("late", asset, untilMs),
     event: "late",
     at_ms: nowMs,
     asset,
     title: `${asset} of ${graph.name} is late`,
-    cause: `It is to be made within ${formatDuration(within)}, and has not been since ${formatTime(dueMs - within)}.`,
+    cause: `It is to have new data within ${formatDuration(within)}, and has had none${forKey(worstKey)} since ${formatTime(untilMs - within)}.`,
   };
 }
 

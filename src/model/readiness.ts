@@ -39,6 +39,13 @@ function applyRule(node: Node, upstreams: Tally): NodeState {
   }
 }
 
+/** A node that only waits for a check, and takes nothing from it, goes on when a skip has passed over that check. */
+export const onlyAwaits = (node: Node, upstream: Node): boolean =>
+  upstream.check !== undefined && !node.inputs.includes(upstream);
+
+const asSeenBy = (node: Node, upstream: Node, state: NodeState): NodeState =>
+  state === "skipped" && onlyAwaits(node, upstream) ? "succeeded" : state;
+
 /** Every node's state. A change costs as much as the dependents that it affects, whatever the graph's size. */
 export class Readiness {
   /** How many nodes are in each state. */
@@ -76,7 +83,7 @@ export class Readiness {
       move(this.totals, before, after);
       changed.push(node);
       for (const dependent of node.dependents) {
-        move(this.tallyOf(dependent), before, after);
+        move(this.tallyOf(dependent), asSeenBy(dependent, node, before), asSeenBy(dependent, node, after));
         work.push(dependent);
       }
     }

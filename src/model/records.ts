@@ -264,6 +264,8 @@ export interface NodeRecord extends Outcome {
   readonly checks?: string | undefined;
   /** It is the copy, at one asset's key, of the record of a node with several. */
   readonly part?: true | undefined;
+  /** On a skip, a failure or a cancel: when the node last succeeded with data in this partition. */
+  readonly data_at_ms?: number | undefined;
   /** How many members a mapped node had. */
   readonly members?: number | undefined;
 }

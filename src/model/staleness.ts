@@ -5,6 +5,7 @@ import type { Damage } from "./footprint.js";
 import { type Graph, inOrder, isHandler, type Node } from "./graph.js";
 import { isKept } from "./kept.js";
 import type { Bounds } from "./partition.js";
+import { onlyAwaits } from "./readiness.js";
 import type { Hashes, NodeRecord } from "./records.js";
 import { someOf } from "./text.js";
 import type { Vars } from "./vars.js";
@@ -145,7 +146,8 @@ export function staleNodes(graph: Graph, facts: RunFacts): Map<Node, Cause> {
   const isIdle = (node: Node): boolean =>
     node.rule === "one_failed" && isHandler(node)
       ? !node.upstreams.some((upstream) => !stale.has(upstream) && recordOf(upstream)?.status === "failed")
-      : node.rule === "all_succeeded" && node.upstreams.some((upstream) => idle.has(upstream));
+      : node.rule === "all_succeeded" &&
+        node.upstreams.some((upstream) => idle.has(upstream) && !onlyAwaits(node, upstream));
 
   function causeOf(node: Node, record: NodeRecord): Cause | undefined {
     if (asked?.has(node)) return { kind: "asked", reason: "it was asked for" };

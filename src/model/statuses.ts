@@ -128,6 +128,19 @@ export interface WorkerStatus {
   readonly started_at: string;
 }
 
+/** Worst first. */
+export const checkStates = ["failed", "pending", "marked", "skipped", "passed"] as const;
+
+export interface CheckStatus {
+  readonly check: string;
+  readonly severity: "error" | "warn";
+  readonly state: (typeof checkStates)[number];
+  readonly error?: string | undefined;
+  /** With keys, unless it passed: a run that has this state, and for how many keys it has it. */
+  readonly partition?: string | undefined;
+  readonly keys?: number | undefined;
+}
+
 export interface AssetStatus {
   readonly asset: string;
   readonly graph: string;
@@ -135,20 +148,21 @@ export interface AssetStatus {
   readonly description: string | undefined;
   readonly owner?: string | undefined;
   readonly tags?: readonly string[] | undefined;
-  /** The latest partition that has succeeded, and when. */
+  /** The latest partition with data, and when that was made. Of the keys of one time, the one that was made last. */
   readonly partition: string | undefined;
   readonly made_at: string | undefined;
   /** The latest partition that has a record, if that failed. */
   readonly failed_partition: string | undefined;
+  /** The same, if that skipped. */
+  readonly skipped_partition?: string | undefined;
   readonly fresh_within: string | undefined;
   readonly freshness: "fresh" | "late" | undefined;
-  /** For `partition`. */
-  readonly checks: readonly {
-    readonly check: string;
-    readonly severity: "error" | "warn";
-    readonly state: "passed" | "failed" | "pending";
-    readonly error: string | undefined;
-  }[];
+  /** It is, or was, late after this. */
+  readonly fresh_until?: string | undefined;
+  /** The key that is, or will be, late first. */
+  readonly worst_key?: string | undefined;
+  /** For the time of `partition`. */
+  readonly checks: readonly CheckStatus[];
   /** The assets next to it, in any graph. */
   readonly upstream: readonly string[];
   readonly downstream: readonly string[];

@@ -2,8 +2,10 @@
 // A crash between them leaves an ended claim, and the next scheduler copies it.
 
 import { recordOf } from "../model/claims.js";
+import { dataAtMs } from "../model/freshness.js";
 import { hasParts, type Node } from "../model/graph.js";
 import { jsonNull, memberMap } from "../model/json.js";
+import { isDone } from "../model/kept.js";
 import { keys } from "../model/keys.js";
 import type { Claim, EndedClaim, NodeRecord, RunName, StoredOutput } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
@@ -28,7 +30,8 @@ async function putRecord(records: Records, name: RunName, key: string, record: N
       if (run !== record.run && (await records.runs.get(keys.run(name)))?.value.id !== record.run) return;
       if (!part) await records.outcomes.put(keys.history(run, node, rerun), old.value, ordered);
     }
-    if ((await records.outcomes.update(key, record, old?.revision ?? 0)) !== "conflict") return;
+    const next = old && !isDone(record) ? { ...record, data_at_ms: dataAtMs(old.value) } : record;
+    if ((await records.outcomes.update(key, next, old?.revision ?? 0)) !== "conflict") return;
   }
 }
 

@@ -1,11 +1,12 @@
 // An asset's newest success, for `latest` sources and `keys_from`.
 
-import { type Graph, nodeMaking } from "../model/graph.js";
+import { type Graph, type Node, nodeMaking } from "../model/graph.js";
 import { isDone } from "../model/kept.js";
 import { afterTimes, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { NodeRecord } from "../model/records.js";
 import type { Records } from "./records.js";
+import { passedOver } from "./source-parts.js";
 import type { TypedEntry } from "./typed-bucket.js";
 
 /** Most readers stop at the first record, and one reads all the keys of a time, so pages grow. */
@@ -52,7 +53,7 @@ async function* recordsOf(
   yield* latestFirst(records, asset, afterTimes);
 }
 
-async function lastSuccessBefore(
+export async function lastSuccessBefore(
   { outcomes }: Records,
   { run, node, rerun }: NodeRecord,
 ): Promise<NodeRecord | undefined> {
@@ -79,12 +80,14 @@ export async function newestSuccess(
       ? newest
       : checks.length === 0 && !newest.part && (await lastSuccessBefore(records, newest));
     if (!record) continue;
-    const verdicts = await Promise.all(
-      checks.map((check) => records.outcomes.get(keys.record({ graph: producer.name, partition }, check))),
-    );
-    const passes = (verdict: NodeRecord | undefined): boolean =>
-      verdict?.status === "succeeded" && verdict.run === record.run && verdict.epoch >= record.epoch;
-    if (verdicts.every((verdict) => passes(verdict?.value))) return [partition, record];
+    const name = { graph: producer.name, partition };
+    const lets = async (check: Node): Promise<boolean> => {
+      const verdict = (await records.outcomes.get(keys.record(name, check)))?.value;
+      if (verdict?.run === record.run && verdict.epoch >= record.epoch) return verdict.status === "succeeded";
+      const run = (await records.runs.get(keys.run(name)))?.value;
+      return run !== undefined && (await passedOver(records, name, run, check)) !== undefined;
+    };
+    if ((await Promise.all(checks.map(lets))).every(Boolean)) return [partition, record];
   }
   return undefined;
 }

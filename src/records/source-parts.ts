@@ -27,9 +27,17 @@ export type Made = Pick<
 >;
 
 /** A node that a skip passed over has no record. */
-async function passedOver(records: Records, name: RunName, run: RunRecord, node: Node): Promise<Made | undefined> {
-  if (!run.has_skips || run.state === "active" || (await loadRun(records, name))?.stateOf(node) !== "skipped")
-    return undefined;
+export async function passedOver(
+  records: Records,
+  name: RunName,
+  run: RunRecord,
+  node: Node,
+): Promise<Made | undefined> {
+  if (!run.has_skips || run.state === "active") return undefined;
+  const view = await loadRun(records, name);
+  // The run may have another definition than the one that `node` is of.
+  const own = view?.graph.byName.get(node.name);
+  if (!own || view?.stateOf(own) !== "skipped") return undefined;
   return { run: run.id, rerun: 0, version: "skipped", terminated_at_ms: run.settled_at_ms ?? 0, skipped: true };
 }
 

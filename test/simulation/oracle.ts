@@ -9,7 +9,10 @@ export function stateByTheBook(node, statusOf) {
 export const statusIn = (record) => (record?.skipped && !record.checks ? "skipped" : record?.status);
 
 export function ruleByTheBook(node, statusOf) {
-  const upstreams = node.upstreams.map((upstream) => stateByTheBook(upstream, statusOf));
+  const upstreams = node.upstreams.map((upstream) => {
+    const state = stateByTheBook(upstream, statusOf);
+    return state === "skipped" && upstream.check && !node.inputs.includes(upstream) ? "succeeded" : state;
+  });
   const some = (...states) => upstreams.some((state) => states.includes(state));
   const every = (...states) => upstreams.every((state) => states.includes(state));
   if (upstreams.length === 0) return "ready";

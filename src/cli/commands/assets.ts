@@ -1,8 +1,9 @@
 import { assetStatuses } from "../../control/assets.js";
 import { UserError } from "../../model/errors.js";
 import { hasLabels, type LabelFilter } from "../../model/graph.js";
-import type { AssetStatus } from "../../model/statuses.js";
-import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
+import { forKey, keyOf, shownPartition } from "../../model/keyed.js";
+import type { AssetStatus, CheckStatus } from "../../model/statuses.js";
+import { clauses, didYouMean, plural, quote, someOf } from "../../model/text.js";
 import { drawAssets } from "../mermaid.js";
 import { type Exit, type StoreOptions, withStore } from "../session.js";
 import { type Column, printReport } from "../table.js";
@@ -25,19 +26,31 @@ function checksCell({ checks }: AssetStatus): string {
   return [...new Set(words)].map((word) => `${words.filter((each) => each === word).length} ${word}`).join(", ");
 }
 
+function checkLine({ check, severity, state, error, partition, keys }: CheckStatus): string {
+  const key = keyOf(partition ?? "");
+  const others =
+    keys && (key === undefined ? ` for ${plural(keys, "key")}` : keys > 1 && ` and ${plural(keys - 1, "other key")}`);
+  return `check ${check} (${severity}): ${state}${forKey(key)}${others || ""}${error ? `: ${oneLine(error)}` : ""}`;
+}
+
+/** What became of the latest partition, if it gave no data. */
+function latestOf({ failed_partition, skipped_partition }: AssetStatus): string | undefined {
+  if (failed_partition) return `${shownPartition(failed_partition)} failed`;
+  return skipped_partition && `${shownPartition(skipped_partition)} skipped`;
+}
+
 const columns: Column<AssetStatus>[] = [
   { title: "ASSET", cell: (row) => row.asset },
   { title: "GRAPH", cell: (row) => row.graph },
   {
     title: "NEWEST",
-    cell: ({ partition = "-", failed_partition }) =>
-      failed_partition ? `${partition} (${failed_partition} failed)` : partition,
+    cell: (row) => `${shownPartition(row.partition ?? "-")}${latestOf(row) ? ` (${latestOf(row)})` : ""}`,
     style: ({ failed_partition }) => (failed_partition ? "red" : undefined),
   },
   { title: "MADE", cell: (row) => row.made_at },
   {
     title: "FRESHNESS",
-    cell: (row) => row.freshness,
+    cell: ({ freshness, worst_key }) => (freshness === "late" ? `late${forKey(worst_key)}` : freshness),
     style: ({ freshness }) => freshness && freshnessStyles[freshness],
   },
   { title: "CHECKS", cell: checksCell, style: checksStyle },
@@ -64,19 +77,18 @@ function* lineage(
 
 function printOne(assets: Assets, status: AssetStatus): void {
   const { paint } = terminal;
-  const { asset, graph, node, description, partition, made_at, failed_partition, freshness, fresh_within } = status;
+  const { asset, graph, node, description, partition, made_at, freshness, fresh_until, fresh_within } = status;
+  const when = freshness === "late" ? "since" : "until";
   const fresh =
-    freshness && `${paint(freshnessStyles[freshness], freshness)}; a new partition is expected within ${fresh_within}`;
+    freshness &&
+    `${paint(freshnessStyles[freshness], freshness)} ${when} ${fresh_until}${forKey(status.worst_key)}; a new partition is expected within ${fresh_within}`;
   const lines = [
     description && oneLine(description),
     status.owner && `owner: ${oneLine(status.owner)}`,
     status.tags && `tags: ${status.tags.join(", ")}`,
-    `newest: ${partition ? `${partition}, made ${made_at}` : "none yet"}${failed_partition ? `; ${failed_partition} failed` : ""}`,
+    clauses(`newest: ${partition ? `${shownPartition(partition)}, made ${made_at}` : "none yet"}`, latestOf(status)),
     fresh && `freshness: ${fresh}`,
-    ...status.checks.map(
-      ({ check, severity, state, error }) =>
-        `check ${check} (${severity}): ${state}${error ? `: ${oneLine(error)}` : ""}`,
-    ),
+    ...status.checks.map(checkLine),
   ];
   terminal.print([`${paint("bold", asset)}: made by ${node} of ${graph}`, ...lines.filter(Boolean)].join("\n  "));
   for (const [direction, title] of [
@@ -92,7 +104,7 @@ function printOne(assets: Assets, status: AssetStatus): void {
           : isRepeat
             ? ["as above"]
             : other
-              ? [other.graph, other.partition, other.freshness]
+              ? [other.graph, other.partition && shownPartition(other.partition), other.freshness]
               : ["no graph makes it"];
       terminal.print(
         `${"  ".repeat(Math.min(level, levelsMax))}${name}  ${paint("dim", facts.filter(Boolean).join(", "))}`,

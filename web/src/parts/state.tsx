@@ -39,7 +39,7 @@ const looks = {
   wait: ["ready", "queued", "waiting", "pending", "standby", "approval"],
   stop: ["cancelled"],
   held: ["blocked", "paused"],
-  past: ["skipped", "omitted"],
+  past: ["skipped", "omitted", "marked"],
   gone: ["expired"],
   none: ["missing"],
 } as const;

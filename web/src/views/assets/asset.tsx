@@ -2,7 +2,8 @@ import { Link } from "wouter";
 import { paths, useApi } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Drawing } from "../../drawing/drawing.js";
-import { duration, number, partitionLabel } from "../../format.js";
+import { duration, number, partitionLabel, plural } from "../../format.js";
+import { keyOf } from "../../keyed.js";
 import { Labels } from "../../parts/labels.js";
 import { Empty, Loaded } from "../../parts/loaded.js";
 import { Badge } from "../../parts/state.js";
@@ -44,6 +45,9 @@ function Plots({ graph, node, partitions }: Detail) {
   );
 }
 
+const keysOf = (count: number, first: string | undefined): string =>
+  first === undefined ? plural(count, "key") : count > 1 ? `${first} and ${plural(count - 1, "other key")}` : first;
+
 function Checks({ graph, partition, checks }: Detail) {
   return (
     <ul className="panel concerns">
@@ -53,11 +57,14 @@ function Checks({ graph, partition, checks }: Detail) {
           <div>
             <strong>
               {partition ? (
-                <Link href={paths.node({ graph, partition }, check.check)}>{check.check}</Link>
+                <Link href={paths.node({ graph, partition: check.partition ?? partition }, check.check)}>
+                  {check.check}
+                </Link>
               ) : (
                 check.check
               )}
             </strong>
+            {check.keys && <p>For {keysOf(check.keys, keyOf(check.partition ?? ""))}</p>}
             {check.error && <p>{check.error}</p>}
           </div>
           <span className="muted">{check.severity === "warn" ? "Only warns" : "Holds back what follows"}</span>
@@ -74,7 +81,11 @@ function Facts({
   partition,
   made_at,
   failed_partition,
+  skipped_partition,
   fresh_within,
+  fresh_until,
+  freshness,
+  worst_key,
   stale,
   owner,
   tags,
@@ -92,8 +103,19 @@ function Facts({
           Failed in <RunLink run={{ graph, partition: failed_partition }} node={node} />
         </span>
       )}
+      {skipped_partition && (
+        <span>
+          Skipped in <RunLink run={{ graph, partition: skipped_partition }} node={node} />
+        </span>
+      )}
       {stale && <span>Stale: {stale}</span>}
       {fresh_within && <span>Late after {fresh_within}</span>}
+      {fresh_until && (
+        <span>
+          {freshness === "late" ? "Became late" : "Next due"} <Ago at={fresh_until} />
+          {worst_key !== undefined && ` for ${worst_key}`}
+        </span>
+      )}
       <Labels of={{ owner, tags }} list="/assets" />
     </>
   );

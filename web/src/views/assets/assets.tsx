@@ -11,24 +11,28 @@ import { Ago, Heading, Search } from "../../parts/text.js";
 
 type Asset = Api["AssetSummary"];
 
-export const stateOfAsset = ({ failed_partition, freshness, made_at, stale }: Asset): State =>
+export const stateOfAsset = ({ failed_partition, skipped_partition, freshness, made_at, stale }: Asset): State =>
   failed_partition !== undefined
     ? "failed"
     : stale && freshness !== "late"
       ? "stale"
-      : (freshness ?? (made_at === undefined ? "missing" : "made"));
+      : (freshness ?? (made_at ? "made" : skipped_partition ? "skipped" : "missing"));
 
 export const stateOfCheck = ({ state, severity }: Asset["checks"][number]): State =>
   state === "failed" && severity === "warn" ? "warning" : state;
 
+const worstFirst = ["failed", "warning", "pending", "marked", "skipped"] as const;
+
 function Checks({ checks }: Asset) {
-  const worst =
-    checks.find(({ state }) => state === "failed") ?? checks.find(({ state }) => state === "pending") ?? checks[0];
+  const countOf = (state: State): number => checks.filter((check) => stateOfCheck(check) === state).length;
+  const notRun = (["marked", "skipped"] as const).flatMap((state) =>
+    countOf(state) > 0 ? `, ${countOf(state)} ${state}` : [],
+  );
   return (
-    worst && (
+    checks.length > 0 && (
       <span className="inline">
-        <StateIcon state={stateOfCheck(worst)} />
-        {checks.filter(({ state }) => state === "passed").length} of {checks.length} passed
+        <StateIcon state={worstFirst.find((state) => countOf(state) > 0) ?? "passed"} />
+        {countOf("passed")} of {checks.length} passed{notRun}
       </span>
     )
   );

@@ -1,0 +1,91 @@
+// How an asset's checks stand for its newest data. With keys, each check is as its worst key has it.
+import type { Graph, Node } from "../model/graph.js";
+import { isDone } from "../model/kept.js";
+import { timeOf, withKey } from "../model/keyed.js";
+import { keys } from "../model/keys.js";
+import type { NodeRecord, RunName } from "../model/records.js";
+import { type CheckStatus, checkStates } from "../model/statuses.js";
+import { keysAt } from "../records/key-sets.js";
+import type { Records } from "../records/records.js";
+import { passedOver } from "../records/source-parts.js";
+import type { Control } from "./control.js";
+import { inBatches, type NewestData } from "./newest-data.js";
+
+type Verdict = Pick<CheckStatus, "state" | "error" | "partition">;
+
+/** A check from before the asset was last made says nothing of it. Marks that are given together end in any order. */
+const isAbout = (check: NodeRecord, made: NodeRecord): boolean =>
+  check.run === made.run &&
+  (check.marked ? check.epoch >= made.epoch : check.terminated_at_ms >= made.terminated_at_ms);
+
+async function verdictIn(records: Records, name: RunName, check: Node, made: NodeRecord | undefined): Promise<Verdict> {
+  const { partition } = name;
+  if (made?.skipped) return { state: "skipped", partition };
+  const record = made && isDone(made) ? (await records.outcomes.get(keys.record(name, check)))?.value : undefined;
+  if (made && record && record.status !== "cancelled" && isAbout(record, made)) {
+    if (record.status === "failed") return { state: "failed", error: record.error, partition };
+    return { state: record.marked ? "marked" : record.skipped ? "skipped" : "passed", partition };
+  }
+  const run = (await records.runs.get(keys.run(name)))?.value;
+  if (!run) return { state: "pending" };
+  return { state: (await passedOver(records, name, run, check)) ? "skipped" : "pending", partition };
+}
+
+/** The partitions of one time that must all pass, each with the asset's record. */
+async function partitionsAt(
+  records: Records,
+  graph: Graph,
+  asset: string,
+  time: string,
+  { newest, reaches }: NewestData,
+): Promise<[string, NodeRecord | undefined][]> {
+  const known = new Map(newest.map(({ partition, record }) => [partition, record]));
+  const today = reaches.flatMap(({ key, isNew }) => (key === undefined || isNew ? [] : key));
+  const had = graph.keying ? ((await keysAt(records, graph.name, time))?.keys ?? []) : [];
+  const keyed = new Set([...had, ...today].sort().map((key) => withKey(time, key)));
+  return inBatches(keyed.size > 0 ? [...keyed] : [time], async (partition) => [
+    partition,
+    known.get(partition) ?? (await records.outcomes.get(keys.asset(asset, partition)))?.value,
+  ]);
+}
+
+export async function checksOf(
+  { records }: Control,
+  graph: Graph,
+  node: Node,
+  asset: string,
+  data: NewestData,
+): Promise<CheckStatus[]> {
+  const checks = node.checks.filter(({ check }) => check?.asset === asset);
+  const shown = data.newest[0]?.partition ?? data.skipped;
+  const time = shown === undefined || checks.length === 0 ? undefined : timeOf(shown);
+  const partitions = time === undefined ? [] : await partitionsAt(records, graph, asset, time, data);
+  // A key that has fallen behind still serves its older data, so a failure there counts too.
+  const behind = data.reaches.flatMap((reach) =>
+    reach.data && timeOf(reach.data.partition) !== time ? reach.data : [],
+  );
+  const statuses: CheckStatus[] = [];
+  for (const check of checks) {
+    const judge = (partition: string, made: NodeRecord | undefined): Promise<Verdict> =>
+      verdictIn(records, { graph: graph.name, partition }, check, made);
+    const verdicts = [
+      ...(await inBatches(partitions, (each) => judge(...each))),
+      ...(await inBatches(behind, ({ partition, record }) => judge(partition, record))).filter(
+        ({ state }) => state === "failed",
+      ),
+    ];
+    const state = checkStates.find((each) => verdicts.some((verdict) => verdict.state === each)) ?? "pending";
+    const worst = verdicts.filter((verdict) => verdict.state === state);
+    const { error, partition } = worst.find((verdict) => verdict.partition !== undefined) ?? {};
+    const isOfSome = graph.keying && state !== "passed" && worst.length > 0;
+    statuses.push({
+      check: check.name,
+      severity: check.check?.severity ?? "error",
+      state,
+      error,
+      partition: isOfSome ? partition : undefined,
+      keys: isOfSome ? worst.length : undefined,
+    });
+  }
+  return statuses;
+}

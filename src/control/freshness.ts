@@ -1,0 +1,51 @@
+// The one rule for lateness, which reports, metrics and alerts all ask.
+import { ageFromMs, dueAtMs } from "../model/freshness.js";
+import type { Graph, Node } from "../model/graph.js";
+import { keys } from "../model/keys.js";
+import type { Control } from "./control.js";
+import { inBatches, type NewestData, type Reach } from "./newest-data.js";
+import { graphRecord } from "./published.js";
+
+export interface Freshness {
+  /** It is, or was, late after this. */
+  readonly untilMs: number;
+  /** Absent while some data has yet to be made for the first time, and is not late. */
+  readonly state: "fresh" | "late" | undefined;
+  /** The key that is, or will be, late first. */
+  readonly worstKey: string | undefined;
+}
+
+/** Undefined without `fresh_within`, or while nothing is expected. */
+export async function freshnessOf(
+  control: Control,
+  graph: Graph,
+  { freshWithinMs }: Node,
+  { newest, reaches, listed }: NewestData,
+): Promise<Freshness | undefined> {
+  if (freshWithinMs === undefined) return undefined;
+  const { records, world } = control;
+  const lacksData = reaches.some(({ data }) => !data);
+  const publishedMs =
+    (lacksData ? (await graphRecord(control, graph.name))?.value.adopted_at_ms : undefined) ?? Infinity;
+  const ageFrom = async ({ data, firstTried, noneSince }: Reach): Promise<number> => {
+    if (data) return ageFromMs(graph, data.partition, data.madeAtMs);
+    const run = firstTried && (await records.runs.get(keys.run({ graph: graph.name, partition: firstTried })));
+    // A list is made anew each day, so its time stands in only until the key has a run.
+    const expectedMs = run ? run.value.requested_at_ms : (listed?.atMs ?? publishedMs);
+    return Math.min(
+      expectedMs,
+      newest.length === 0 ? publishedMs : Infinity,
+      noneSince === undefined ? Infinity : dueAtMs(graph, noneSince),
+    );
+  };
+  const ages = await inBatches(reaches, ageFrom);
+  const fromMs = ages.reduce((earliest, each) => Math.min(earliest, each), Infinity);
+  if (fromMs === Infinity) return undefined;
+  const untilMs = fromMs + freshWithinMs;
+  const isWhole = newest.length > 0 && reaches.every(({ data, isNew }) => data || isNew);
+  return {
+    untilMs,
+    state: world.clock.now() > untilMs ? "late" : isWhole ? "fresh" : undefined,
+    worstKey: reaches[ages.indexOf(fromMs)]?.key,
+  };
+}

@@ -1,0 +1,135 @@
+// How far an asset's data reaches: its newest time that has any, and each key's newest partition.
+import { dataAtMs, dueAtMs } from "../model/freshness.js";
+import type { Graph, Node } from "../model/graph.js";
+import { afterTimes, keyOf, timeOf, withKey } from "../model/keyed.js";
+import { keys, lastName, patterns } from "../model/keys.js";
+import type { NodeRecord } from "../model/records.js";
+import { type KeyList, keyListOf, keysAt, NoKeysError } from "../records/key-sets.js";
+import { lastSuccessBefore, latestFirst } from "../records/newest.js";
+import type { Records } from "../records/records.js";
+import type { Control } from "./control.js";
+
+export interface Data {
+  readonly partition: string;
+  readonly madeAtMs: number;
+  /** The partition's latest outcome, which may be a skip or a failure that came after its data. */
+  readonly record: NodeRecord;
+}
+
+/** A key of today, or all of a graph without keys. */
+export interface Reach {
+  readonly key: string | undefined;
+  readonly data?: Data | undefined;
+  /** Without data: its earliest partition that was asked for. */
+  readonly firstTried?: string | undefined;
+  /** Without data: the time at which the search ended, though it may have some from before that. */
+  readonly noneSince?: string | undefined;
+  /** It came after the keys of the latest time were set, so it has had no turn. */
+  readonly isNew?: boolean | undefined;
+}
+
+export interface NewestData {
+  /** Of the latest time that has data. */
+  readonly newest: readonly Data[];
+  /** The latest partition that has a record, if that failed or skipped. With keys, any of its time that did. */
+  readonly failed: string | undefined;
+  readonly skipped: string | undefined;
+  readonly reaches: readonly Reach[];
+  readonly listed: KeyList["made"];
+}
+
+/** A key without data is looked for in so many times past those that could make it fresh. */
+const timesBeyond = 30;
+const readsAtOnce = 200;
+
+export async function inBatches<Item, Result>(
+  items: readonly Item[],
+  read: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  for (let at = 0; at < items.length; at += readsAtOnce)
+    results.push(...(await Promise.all(items.slice(at, at + readsAtOnce).map(read))));
+  return results;
+}
+
+const lastTimeOf = ({ partitioning }: Graph): string => (partitioning.kind === "none" ? "~" : afterTimes);
+
+async function dataIn(records: Records, partition: string, record: NodeRecord): Promise<Data | undefined> {
+  const madeAtMs = dataAtMs(record) ?? (await lastSuccessBefore(records, record))?.terminated_at_ms;
+  return madeAtMs === undefined ? undefined : { partition, madeAtMs, record };
+}
+
+async function newestTime(records: Records, graph: Graph, asset: string) {
+  const newest: Data[] = [];
+  let [latest, earliest, failed, skipped]: (string | undefined)[] = [];
+  for await (const [partition, record] of latestFirst(records, asset, lastTimeOf(graph))) {
+    const time = timeOf(partition);
+    if (newest[0] && timeOf(newest[0].partition) !== time) break;
+    latest ??= time;
+    earliest = partition;
+    if (time === latest && record.status === "failed") failed ??= partition;
+    if (time === latest && record.skipped) skipped ??= partition;
+    const data = await dataIn(records, partition, record);
+    if (data) newest.push(data);
+  }
+  return { newest, earliest, failed, skipped };
+}
+
+/** For the keys that the newest time with data lacks. It goes by the keys of each time, and so reads no other's records. */
+async function reachesOf(
+  { records, world }: Control,
+  graph: Graph,
+  { freshWithinMs = 0 }: Node,
+  asset: string,
+  lacking: readonly string[],
+): Promise<Reach[]> {
+  if (lacking.length === 0) return [];
+  const times = (await records.keySets.keys(patterns.keysOf(graph.name))).map(lastName);
+  const open = new Map(lacking.map((key): [string, Reach] => [key, { key }]));
+  const found: Reach[] = [];
+  let beyond = 0;
+  for (const [at, time] of times
+    .filter((each) => each < lastTimeOf(graph))
+    .reverse()
+    .entries()) {
+    const { keys: noted, whole = false } = (await keysAt(records, graph.name, time)) ?? {};
+    const had = new Set(noted);
+    const isLast = dueAtMs(graph, time) + freshWithinMs < world.clock.now() && ++beyond > timesBeyond;
+    await inBatches([...open], async ([key, before]) => {
+      const partition = withKey(time, key);
+      const record = had.has(key) ? (await records.outcomes.get(keys.asset(asset, partition)))?.value : undefined;
+      const data = record && (await dataIn(records, partition, record));
+      if (data) return void (open.delete(key) && found.push({ key, data }));
+      const isAwaited = had.has(key) || !whole;
+      open.set(key, {
+        key,
+        firstTried: had.has(key) ? partition : before.firstTried,
+        noneSince: isLast && isAwaited ? time : undefined,
+        isNew: at === 0 ? !isAwaited : before.isNew,
+      });
+    });
+    if (isLast || open.size === 0) break;
+  }
+  return [...found, ...open.values()];
+}
+
+export async function newestDataOf(control: Control, graph: Graph, node: Node, asset: string): Promise<NewestData> {
+  const { earliest, ...time } = await newestTime(control.records, graph, asset);
+  const alone = { key: undefined, data: time.newest[0], firstTried: earliest };
+  if (!graph.keying) return { ...time, reaches: [alone], listed: undefined };
+  const byKey = new Map(time.newest.map((data) => [keyOf(data.partition), data]));
+  const list = await keyListOf(control.records, graph).catch((error) =>
+    error instanceof NoKeysError ? undefined : Promise.reject(error),
+  );
+  // While the list cannot be read no run starts, which is when lateness matters most.
+  if (!list) {
+    const reaches = Array.from(byKey, ([key, data]) => ({ key, data }));
+    return { ...time, reaches: reaches.length > 0 ? reaches : [alone], listed: undefined };
+  }
+  const lacking = list.keys.filter((key) => !byKey.has(key));
+  const reaches = [
+    ...list.keys.flatMap((key) => (byKey.has(key) ? { key, data: byKey.get(key) } : [])),
+    ...(await reachesOf(control, graph, node, asset, lacking)),
+  ];
+  return { ...time, reaches, listed: list.made };
+}
