@@ -47,6 +47,10 @@ function withoutPrefix(path: string, publicUrls: readonly URL[]): string {
   return path.slice(prefix?.length ?? 0);
 }
 
+/** A dot marks a file's name, except in a run's path, whose key may hold one. */
+const isView = (path: string): boolean =>
+  /^\/graphs\/[^/]+\/runs\/[^/]+[=%]/.test(path) || !/^\/api(\/|$)|\./.test(path);
+
 export function buildApp(given: Control, streams: EventStreams, settings: AppSettings): Hono<Env> {
   const { address, publicUrls, isExposed, version, vitals, onBug } = settings;
   const control = considerate(given, () => false);
@@ -108,7 +112,7 @@ export function buildApp(given: Control, streams: EventStreams, settings: AppSet
   );
   app.get("/static/:name", compress(), staticFile);
   app.get("/..", (context) => context.redirect(`${new URL(context.req.url).pathname}/`));
-  app.get("*", (context, next) => (/^\/api(\/|$)|\./.test(context.req.path) ? next() : pageDocument(context)));
+  app.get("*", (context, next) => (isView(context.req.path) ? pageDocument(context) : next()));
   app.notFound(({ req }) =>
     problemFor(new HttpError(404, `there is no route ${quote(req.path)}; ${api}/openapi.json lists them`)),
   );

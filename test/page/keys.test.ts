@@ -29,6 +29,34 @@ async function expectSound(page) {
 }
 
 describe.runIf(hasChromium)("the page", () => {
+  test("opens keys of any text, and names the key that a check failed for", async () => {
+    const odd = ["Acme, Inc.", "a/b=c?d#e", "50%25 \\,", markup];
+    const long = Array.from({ length: 9 }, (_, at) => `${"🌊".repeat(199)}${at}`);
+    const nodes = [
+      sh("a", "true", { produces: "raw" }),
+      sh("sound", "test {{ partition.by }} != 'a/b=c?d#e'", { checks: "raw", severity: "warn" }),
+    ];
+    const project = await publish(new Project(), nodes, { ...daily, keys: [...odd, ...long] });
+    await project.run("--partition 2026-01-02");
+    const site = await serve(project);
+    const page = await browse(`${site.url}graphs/g?until=2026-01-03`);
+    await cell(page, `${long[8]}, 2026-01-02: complete`).waitFor();
+    await expectSound(page);
+    for (const key of [...odd, long[0]]) {
+      await cell(page, `${key}, 2026-01-02: complete`).click();
+      await page.reload();
+      await page.getByRole("heading", { name: `2026-01-02=${key}`, exact: true }).waitFor();
+      await sees(page, "complete");
+      await page.goBack();
+      await page.getByLabel("Key", { exact: true }).selectOption(key);
+      await cell(page, `sound, 2026-01-02: ${key === odd[1] ? "warning" : "succeeded"}`).waitFor();
+      await page.getByLabel("Key", { exact: true }).selectOption("");
+    }
+    await page.goto(`${site.url}assets/raw`);
+    await sees(page, "For a/b=c?d#e");
+    await expectSound(page);
+  });
+
   test("shows thousands of keys by partitions, backfills some with variables, and opens one", async () => {
     const keys = ["acme", "north-wind", ...Array.from({ length: 5000 }, (_, at) => `shop-${1000 + at}`)];
     const nodes = [sh("a", "test {{ partition.by }} = acme && echo {{ vars.least }}", { produces: "raw" })];

@@ -29,6 +29,14 @@ test("a function gets its run's key and variables, and each consumer its own ass
   });
 });
 
+test("a function gets a key of any text as it is, beside a partition that can name a file", async () => {
+  const names = graph({ name: "names", keysFrom: "list" }).task("a", ({ partition }) => partition);
+  expect((await runGraph(names, { partition: "none=../Acme, Inc." })).outputs.a).toEqual({
+    by: "../Acme, Inc.",
+    key: expect.stringMatching(/^none=_Acme_Inc_=[0-9a-f]{20}$/),
+  });
+});
+
 test("a skip passes to all that is made from the node, but not to an all_done handler", async () => {
   expect(await runGraph(usage, { partition: "2026-09-15=idle" })).toEqual({
     status: "complete",

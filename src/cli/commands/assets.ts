@@ -34,9 +34,11 @@ function checkLine({ check, severity, state, error, partition, keys }: CheckStat
 }
 
 /** What became of the latest partition, if it gave no data. */
-function latestOf({ failed_partition, skipped_partition }: AssetStatus): string | undefined {
-  if (failed_partition) return `${shownPartition(failed_partition)} failed`;
-  return skipped_partition && `${shownPartition(skipped_partition)} skipped`;
+function latestOf({ partition, failed_partition, skipped_partition }: AssetStatus): string | undefined {
+  const latest = failed_partition ?? skipped_partition;
+  return (
+    latest && `${latest === partition ? "then" : shownPartition(latest)} ${failed_partition ? "failed" : "skipped"}`
+  );
 }
 
 const columns: Column<AssetStatus>[] = [

@@ -23,7 +23,7 @@ export function addRequests(kit: Kit): void {
   kit
     .storeCommand(
       "backfill",
-      "Have a daemon make the missing runs of a range; or list or cancel backfills",
+      "Have a daemon make the missing and cancelled runs of a range; or list or cancel backfills",
       "sales --from 2026-01-01 --to latest --wait",
       "sales --from 2026-03 --to 2026-03 --all --dry-run",
       "list",
@@ -35,7 +35,7 @@ export function addRequests(kit: Kit): void {
     .option("--from <partition>", "the first partition", partition)
     .option("--to <partition>", "the last partition", partition)
     .option("--stale", "also bring existing runs up to date: what is stale, failed, cancelled or missing")
-    .option("--failed", "also make what failed or was cancelled again")
+    .option("--failed", "also make what failed again")
     .option("--all", "make every node of every run again")
     .option("--only <node>", "make this node and what it needs; may be repeated", repeated)
     .option("--rerun <node>", "make this node and its dependents again; may be repeated", repeated)

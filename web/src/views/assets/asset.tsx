@@ -67,7 +67,9 @@ function Checks({ graph, partition, checks }: Detail) {
             {check.keys && <p>For {keysOf(check.keys, keyOf(check.partition ?? ""))}</p>}
             {check.error && <p>{check.error}</p>}
           </div>
-          <span className="muted">{check.severity === "warn" ? "Only warns" : "Holds back what follows"}</span>
+          <span className="muted">
+            {check.severity === "warn" ? "Only warns" : "A failure holds back what follows"}
+          </span>
         </li>
       ))}
     </ul>
@@ -112,7 +114,7 @@ function Facts({
       {fresh_within && <span>Late after {fresh_within}</span>}
       {fresh_until && (
         <span>
-          {freshness === "late" ? "Became late" : "Next due"} <Ago at={fresh_until} />
+          {freshness === "late" ? "Became late" : "Becomes late"} <Ago at={fresh_until} />
           {worst_key !== undefined && ` for ${worst_key}`}
         </span>
       )}
