@@ -2,6 +2,7 @@
 import type { Definition } from "../definition/definition.js";
 import { DefinitionError, type Fault } from "../definition/faults.js";
 import { ambiguityOf } from "../model/cron-ambiguity.js";
+import { splitEntryPath } from "../model/entry-paths.js";
 import { UsageError, UserError } from "../model/errors.js";
 import { fixedReads } from "../model/footprint.js";
 import { plural, quote } from "../model/text.js";
@@ -26,7 +27,7 @@ async function idleReads(file: string, { graph }: Definition): Promise<string[]>
   const idle: string[] = [];
   const { dir } = placesOf(file);
   for (const [pattern, node] of graph.nodes.some(({ reads }) => reads.length > 0) ? fixedReads(graph, dir) : []) {
-    if (await matchesNothing(dir, pattern))
+    if (await matchesNothing(dir, splitEntryPath(pattern)?.path ?? pattern))
       idle.push(`${file}: node ${quote(node.name)}: "reads" has ${quote(pattern)}, which matches no file in ${dir}`);
   }
   return idle;

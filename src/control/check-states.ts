@@ -5,6 +5,7 @@ import { timeOf, withKey } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
 import type { NodeRecord, RunName } from "../model/records.js";
 import { type CheckStatus, checkStates } from "../model/statuses.js";
+import { isWarning } from "../model/warnings.js";
 import { keysAt } from "../records/key-sets.js";
 import type { Records } from "../records/records.js";
 import { passedOver } from "../records/source-parts.js";
@@ -80,7 +81,9 @@ export async function checksOf(
     const isOfSome = graph.keying && state !== "passed" && worst.length > 0;
     statuses.push({
       check: check.name,
-      severity: check.check?.severity ?? "error",
+      severity: verdicts.some((each) => each.state === "failed" && !isWarning(check, { ...each, status: "failed" }))
+        ? "error"
+        : (check.check?.severity ?? "error"),
       state,
       error,
       partition: isOfSome ? partition : undefined,

@@ -5,6 +5,7 @@ import type { Graph, GraphOptions } from "../authoring/types.js";
 import { type BundleRuntime, runtimeKey } from "../definition/bundle.js";
 import { UserError } from "../model/errors.js";
 import { clauses, didYouMean, quote } from "../model/text.js";
+import { varsForParsing } from "./call.js";
 import { nodesOf } from "./nodes.js";
 import type { DbtOptions } from "./options.js";
 import { loadProject } from "./project.js";
@@ -17,6 +18,7 @@ const optionTypes: Readonly<Record<string, string>> = {
   target: "string",
   prefix: "string",
   sources: "object",
+  ignoreEnv: "object",
   manifest: "string",
 } satisfies Record<keyof DbtOptions, string>;
 
@@ -28,6 +30,8 @@ function checkOptions(options: DbtOptions): void {
     if (value !== undefined && (value === null || typeof value !== optionTypes[key]))
       throw new UserError(`dbt's option ${quote(key)} must be of the type ${optionTypes[key]}`);
   }
+  if (options.ignoreEnv && !Array.isArray(options.ignoreEnv))
+    throw new UserError(`dbt's option "ignoreEnv" must be a list of names`);
 }
 
 /** The graph file's folder. Outside a host, as in a test of the graph, that is the working folder. */
@@ -55,20 +59,26 @@ export function dbt<Kind extends PartitionKind, Assets, Nodes, Vars, Keyed>(
   checkOptions(options);
   const folder = graphFolder();
   const manifest = options.manifest === undefined ? undefined : resolve(folder, options.manifest);
-  const project = loadProject(resolve(folder, options.project), options, manifest);
+  const given = { ...(draft.options as GraphOptions) };
+  const kind = String(given.partition ?? "none").toLowerCase();
+  const hasKeys = (given.keys ?? given.keysFrom) !== undefined;
+  const key = hasKeys ? String(given.keys?.[0] ?? "key") : undefined;
+  const vars = varsForParsing(kind, key, { ...given.vars });
+  const project = loadProject(resolve(folder, options.project), options, manifest, { vars, reuses: true });
   if (project.warning) process.stderr.write(`warning: ${project.warning}\n`);
 
-  const given = { ...(draft.options as GraphOptions) };
   const nodes = nodesOf(project, options, {
     name: String(given.name),
-    hasBounds: String(given.partition ?? "none").toLowerCase() !== "none",
-    hasKeys: (given.keys ?? given.keysFrom) !== undefined,
+    hasBounds: kind !== "none",
+    hasKeys,
     vars: Object.keys(given.vars ?? {}),
   });
   // Partitions share the warehouse's tables, so one must not rebuild a model between another's steps.
   Object.assign(draft, { options: { ...given, maxActiveRuns: given.maxActiveRuns ?? 1 } });
   const site = siteOf(dbt);
-  for (const { name, produces, checks, operator, params, ...rest } of nodes) {
+  for (const { name, produces, checks, operator, params, reads_env, ignore_env, warn_on, ...alike } of nodes) {
+    const respelled = Object.entries({ readsEnv: reads_env, ignoreEnv: ignore_env, warnOn: warn_on });
+    const rest = { ...alike, ...Object.fromEntries(respelled.filter(([, value]) => value !== undefined)) };
     const body = { operator, params };
     if (Array.isArray(produces)) draft.nodes.push({ kind: "assets", name, options: { ...rest, produces }, body, site });
     else if (checks) draft.nodes.push({ kind: "check", name, options: { ...rest, checks }, body, site });

@@ -1,6 +1,11 @@
 // The command line of a node that calls dbt. It is a template, which task.ts receives filled in.
+import { formatTime } from "../model/duration.js";
+import { safePartition } from "../model/ids.js";
+import { withKey } from "../model/keyed.js";
+import { boundsOf, latestPartition, partitionKinds } from "../model/partition.js";
 import type { Resource } from "./manifest.js";
 import type { DbtOptions } from "./options.js";
+import type { Vars } from "./packages.js";
 import { type Project, targetFlags } from "./project.js";
 
 /** What the nodes need to know of their graph. */
@@ -14,14 +19,40 @@ export interface Surroundings {
 /** Text from dbt or the user, in which braces are only braces. */
 export const literal = (text: string): string => text.replaceAll("{{", '{{ "{{" }}');
 
-/**
- * dbt cannot select by id, and a name alone also selects a folder of that name. Spaces, commas and the like mean
- * something in a selector and have no escape, so a wildcard stands for each.
- */
+/** Spaces, commas and the like mean something in a selector and have no escape, so a wildcard stands for each. */
+const pattern = (text: string): string => text.replace(/[^\p{L}\p{N}_.-]/gu, "?");
+
+/** dbt cannot select by id, and a name alone also selects a folder of that name. */
 export function selectorOf({ fqn, resource_type, original_file_path }: Resource): string {
-  const pattern = (text: string): string => text.replace(/[^\p{L}\p{N}_.-]/gu, "?");
   const file = original_file_path.split(/[/\\]/).at(-1) ?? "";
   return `fqn:${pattern(fqn.join("."))},resource_type:${resource_type},file:${pattern(file)}`;
+}
+
+/** Tells a test from others of its name and file, by its kind and by what it tests. */
+export function narrowingOf(test: Resource, parents: readonly Resource[]): string {
+  const below = parents.map(({ source_name, package_name, name, fqn }) =>
+    source_name === undefined
+      ? `fqn:${pattern(fqn.join("."))}+1`
+      : `source:${[package_name, source_name, name].map((part) => pattern(part).replaceAll(".", "?")).join(".")}+1`,
+  );
+  const kind = test.test_metadata?.name;
+  return [`package:${pattern(test.package_name)}`, ...(kind ? [`test_name:${pattern(kind)}`] : []), ...below].join();
+}
+
+/** What dbt parses a project with: the graph's defaults, and a partition such as its runs will have. */
+export function varsForParsing(kind: string, key: string | undefined, defaults: Vars): Vars {
+  const by = key === undefined ? {} : { partition_by: key };
+  const known = partitionKinds.find((each) => each === kind) ?? "none";
+  const partitioning = { kind: known, timezone: "UTC" };
+  // The same one all day, so that dbt's answer can be kept.
+  const partition = latestPartition(partitioning, new Date().setUTCHours(0, 0, 0, 0));
+  const bounds = boundsOf(partition, partitioning);
+  const times = bounds && {
+    partition_start: formatTime(bounds.start_ms),
+    partition_end: formatTime(bounds.end_ms),
+    partition_date: bounds.date,
+  };
+  return { partition: safePartition(withKey(partition, key)), ...times, ...by, ...defaults };
 }
 
 function varsOf({ hasBounds, hasKeys, vars }: Surroundings): string {

@@ -1,7 +1,11 @@
-// dbt's manifest.json, cut down to what a graph needs. Disabled nodes are under a key of their own, and so drop out.
+// dbt's manifest.json, cut down to what a graph needs.
 import { readFileSync } from "node:fs";
 import { decodeText } from "../model/encoding.js";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
+
+interface Rows {
+  readonly fixture?: string | null;
+}
 
 /** A model, seed, snapshot, function, test or source, under dbt's own keys. */
 export interface Resource {
@@ -20,27 +24,49 @@ export interface Resource {
   readonly relation_name?: string | null;
   /** Of a generic test, the node in whose YAML it stands. */
   readonly attached_node?: string | null;
+  /** Of a generic test, the entry that it stands in, as `models.orders`, and its column. */
+  readonly file_key_name?: string | null;
+  readonly column_name?: string | null;
+  readonly test_metadata?: { readonly name?: string };
+  readonly language?: string;
+  readonly raw_code?: string;
+  readonly compiled_path?: string | null;
+  /** Of a unit test. */
+  readonly given?: readonly Rows[];
+  readonly expect?: Rows;
+  readonly unrendered_config?: { readonly enabled?: unknown };
   readonly depends_on?: { readonly nodes?: readonly string[]; readonly macros?: readonly string[] };
   readonly config?: {
     readonly enabled?: boolean;
     readonly materialized?: string;
     readonly incremental_strategy?: string | null;
+    /** Of a snapshot. */
+    readonly strategy?: string | null;
     readonly severity?: string;
+    readonly persist_docs?: Readonly<Record<string, unknown>> | null;
+    readonly meta?: { readonly freshet?: { readonly ignore_env?: unknown } | null } | null;
   };
 }
 
-export type Macro = Pick<Resource, "name" | "package_name" | "original_file_path" | "depends_on">;
+type Block = Pick<Resource, "name" | "package_name" | "original_file_path">;
+
+export type Macro = Block & Pick<Resource, "depends_on"> & { readonly macro_sql?: string };
 
 export interface Manifest {
   readonly project: string;
   readonly adapter: string | undefined;
   readonly resources: ReadonlyMap<string, Resource>;
   readonly macros: ReadonlyMap<string, Macro>;
+  readonly docs: readonly Block[];
+  /** The ids of what is there, but turned off. */
+  readonly disabled: ReadonlySet<string>;
 }
 
 type Document = Partial<Record<"nodes" | "sources" | "functions" | "unit_tests", Record<string, Resource>>> & {
   readonly metadata?: Partial<Record<"dbt_schema_version" | "project_name" | "adapter_type", string>>;
   readonly macros?: Record<string, Macro>;
+  readonly docs?: Record<string, Block>;
+  readonly disabled?: Record<string, unknown> | null;
 };
 
 /** dbt 1.6 wrote it, and was the first to name the project in it. */
@@ -63,24 +89,31 @@ const isWhole = (resource: Resource | null): boolean =>
   );
 
 export function readManifest(file: string): Manifest {
-  const { metadata, nodes, sources, functions, unit_tests, macros } = readDocument(file) ?? {};
+  const { metadata, nodes, sources, functions, unit_tests, macros, docs, disabled } = readDocument(file) ?? {};
   const schema = /\/manifest\/v(\d+)/.exec(metadata?.dbt_schema_version ?? "")?.[1];
   if (schema && Number(schema) < oldestSchema)
     throw new UserError(`${file} is a manifest of version ${schema}, which is too old; ${remedy}, in dbt 1.6 or later`);
   const resources = Object.entries({ ...sources, ...functions, ...nodes, ...unit_tests });
   if (!schema || !metadata?.project_name || !resources.every(([, resource]) => isWhole(resource)))
     throw new UserError(`${file} is not a dbt manifest; ${remedy}`);
+  // A test of a disabled model stays among the nodes. dbt passes over a model or a test whose file is empty.
+  const isOn = ({ config, resource_type, raw_code }: Resource): boolean =>
+    config?.enabled !== false && !(["model", "test"].includes(resource_type) && raw_code?.trim() === "");
+  const enabled = new Map(resources.filter(([, resource]) => isOn(resource)).sort(([a], [b]) => (a < b ? -1 : 1)));
+  const listed = [...Object.keys(disabled ?? {}), ...resources.map(([id]) => id)];
   return {
     project: metadata.project_name,
     adapter: metadata.adapter_type,
-    // Sorted, since dbt's order changes with what it parsed last. A test of a disabled model stays among the nodes.
-    resources: new Map(
-      resources.filter(([, { config }]) => config?.enabled !== false).sort(([a], [b]) => (a < b ? -1 : 1)),
-    ),
+    // Sorted, since dbt's order changes with what it parsed last.
+    resources: enabled,
     macros: new Map(Object.entries(macros ?? {})),
+    docs: Object.values(docs ?? {}),
+    disabled: new Set(listed.filter((id) => !enabled.has(id))),
   };
 }
 
+export const isTest = ({ resource_type }: Resource): boolean => resource_type === "test";
+export const isSource = ({ resource_type }: Resource): boolean => resource_type === "source";
 export const isEphemeral = ({ config }: Resource): boolean => config?.materialized === "ephemeral";
 
 /** Whether dbt makes something of it in the warehouse. */

@@ -33,7 +33,8 @@ export function nameAll(
       group.length === 1
         ? group[0]
         : group.find(
-            (each) => each.package_name === project && each.resource_type !== "test" && prefix + each.name === name,
+            (each) =>
+              each.package_name === project && !each.resource_type.endsWith("test") && prefix + each.name === name,
           );
     const fits = name.length <= lengthMax && /[a-z0-9]/.test(name.slice(prefix.length));
     for (const resource of group) {

@@ -3,31 +3,39 @@ import { posix } from "node:path";
 import { UserError } from "../model/errors.js";
 import { limits } from "../model/limits.js";
 import { clauses, didYouMean, quote } from "../model/text.js";
-import { argvOf, type Call, literal, type Surroundings, selectorOf, testsKey } from "./call.js";
-import { ancestorsOf, isBuilt, type Manifest, type Resource } from "./manifest.js";
+import { Blocking } from "./blocking.js";
+import { argvOf, type Call, literal, narrowingOf, type Surroundings, selectorOf, testsKey } from "./call.js";
+import { dependenciesIn } from "./dependencies.js";
+import { warehouseVariables } from "./environment.js";
+import { builtParentsOf, guardFlags, isOptional } from "./guards.js";
+import { ancestorsOf, isBuilt, isEphemeral, isSource, isTest, type Manifest, type Resource } from "./manifest.js";
 import { nameAll, respell } from "./names.js";
 import type { DbtOptions } from "./options.js";
 import { type Project, selectionFlags } from "./project.js";
-import { readsIn } from "./reads.js";
+import { readsOf, readsOfAll } from "./reads.js";
+import { warnedStatus } from "./results.js";
 
-/** Its keys are spelled alike in TOML and in a script. */
+/** Under the keys that it has in TOML. */
 export interface DbtNode {
   readonly name: string;
   readonly description?: string | undefined;
   readonly produces?: string | readonly string[];
   readonly checks?: string | undefined;
   readonly severity?: "error" | "warn" | undefined;
+  readonly warn_on?: number | undefined;
   readonly consumes?: readonly string[] | undefined;
+  readonly after?: readonly string[] | undefined;
+  readonly blocks?: readonly string[] | undefined;
   readonly tags?: readonly string[] | undefined;
   readonly pool?: string;
   readonly cwd?: string;
   readonly reads?: readonly string[];
+  readonly reads_env?: readonly string[] | undefined;
+  readonly ignore_env?: readonly string[] | undefined;
   readonly operator: "subprocess" | "shell";
   readonly params: object;
 }
 
-const isTest = ({ resource_type }: Resource): boolean => resource_type === "test";
-const isSource = ({ resource_type }: Resource): boolean => resource_type === "source";
 const warnsOnly = ({ config }: Resource): boolean => config?.severity?.toLowerCase() === "warn";
 const sourceName = ({ source_name, name }: Resource): string => `${source_name}.${name}`;
 const listed = (names: readonly string[]): string[] | undefined => (names.length > 0 ? [...new Set(names)] : undefined);
@@ -37,6 +45,20 @@ const labelsOf = ({ description, tags = [] }: Resource): Pick<DbtNode, "descript
   tags: listed(tags.map((tag) => tag.replace(/[\s,\p{Cc}]+/gu, "_").slice(0, 100)).filter(Boolean)),
 });
 
+/** The variables that a resource exempts, with `meta: { freshet: { ignore_env: [NAME] } }`. */
+function exemptedBy({ config, unique_id }: Resource): string[] {
+  const names = [config?.meta?.freshet?.ignore_env ?? []].flat();
+  if (names.every((name) => typeof name === "string")) return names;
+  throw new UserError(`${unique_id}: meta.freshet.ignore_env must list names, as in [RUN_ID]`);
+}
+
+function grouped<Key>(resources: readonly Resource[], keysOf: (resource: Resource) => Key[]): Map<Key, Resource[]> {
+  const groups = new Map<Key, Resource[]>();
+  for (const resource of resources)
+    for (const key of keysOf(resource)) groups.get(key)?.push(resource) ?? groups.set(key, [resource]);
+  return groups;
+}
+
 function checkSources({ resources }: Manifest, sources: DbtOptions["sources"] = {}): void {
   const known = [...resources.values()].filter(isSource).map(sourceName);
   const unknown = Object.keys(sources).find((name) => !known.includes(name));
@@ -45,7 +67,7 @@ function checkSources({ resources }: Manifest, sources: DbtOptions["sources"] = 
   throw new UserError(clauses(`the dbt project has no source ${quote(unknown)}`, hint));
 }
 
-/** As in `dbt build`, a test of several parents holds back what is made from the last of them. */
+/** A test of several parents is a check of the last of them. */
 function subjectOf(manifest: Manifest, test: Resource, parents: readonly Resource[]): Resource | undefined {
   if (parents.length < 2) return parents[0];
   const earlier = new Set(parents.flatMap((parent) => ancestorsOf(manifest, parent, () => true)));
@@ -60,7 +82,14 @@ class Translation {
   /** The sources that have tests. A check needs an asset, so each is one. */
   private readonly tested: Resource[];
   private readonly names: ReadonlyMap<Resource, string>;
-  private readonly reads: ReturnType<typeof readsIn>;
+  /** The unit tests of ephemeral models. Those have no task for them to be part of. */
+  private readonly inlinedTests: Resource[];
+  private readonly unitTestsOf: ReadonlyMap<string, Resource[]>;
+  private readonly namesakes: ReadonlyMap<string, Resource[]>;
+  /** What has a node that consumes an asset. */
+  private readonly consumers: ReadonlyMap<Resource, Resource[]>;
+  private readonly blocking: Blocking;
+  private readonly dependenciesOf: ReturnType<typeof dependenciesIn>;
 
   constructor(
     private readonly project: Project,
@@ -81,14 +110,17 @@ class Translation {
     }
     const parents = options.oneNode ? [] : this.tests.flatMap((test) => ancestorsOf(manifest, test, () => false));
     this.tested = [...new Set(parents.filter(isSource))];
-    const lengthMax = limits.nameBytes - graph.name.length;
-    this.names = nameAll(
-      [...this.tested, ...this.built, ...this.tests],
-      manifest.project,
-      options.prefix ?? "",
-      lengthMax,
-    );
-    this.reads = readsIn(project);
+    this.unitTestsOf = grouped(this.unitTests, ({ depends_on }) => depends_on?.nodes?.slice(0, 1) ?? []);
+    this.inlinedTests = chosen.filter(isEphemeral).flatMap(({ unique_id }) => this.unitTestsOf.get(unique_id) ?? []);
+    const named = (resources: readonly Resource[]): Map<Resource, string> =>
+      nameAll(resources, manifest.project, options.prefix ?? "", limits.nameBytes - graph.name.length);
+    const others = [...this.tested, ...this.built, ...this.tests];
+    // A unit test gives way to a namesake, which keeps its name and so its history.
+    this.names = new Map([...named([...others, ...this.inlinedTests]), ...named(others)]);
+    this.namesakes = grouped([...manifest.resources.values()].filter(isTest), (test) => [selectorOf(test)]);
+    this.consumers = grouped([...this.built, ...this.tests, ...this.inlinedTests], (each) => this.parentsOf(each));
+    this.blocking = new Blocking(manifest, (resource) => this.names.has(resource));
+    this.dependenciesOf = dependenciesIn(project);
   }
 
   private nameOf = (resource: Resource): string => this.names.get(resource) ?? "";
@@ -105,27 +137,35 @@ class Translation {
     return reached.filter(isSource).flatMap((source) => this.options.sources?.[sourceName(source)] ?? []);
   }
 
-  private calling(
-    code: readonly Resource[],
-    call: Call,
-  ): Pick<DbtNode, "pool" | "cwd" | "reads" | "operator" | "params"> {
+  private calling(code: readonly Resource[], call: Call): Omit<DbtNode, "name"> {
     const { project, options, graph } = this;
-    const dir = literal(posix.normalize(options.project));
-    // A path that starts with "!" would be taken for an exclusion.
-    const pathOf = (path: string): string => posix.join(dir, literal(path)).replace(/^!/, "./!");
+    const { manifest, packages } = project;
+    const from = posix.normalize(options.project);
+    const found = this.dependenciesOf(code);
+    const isAll = options.oneNode && !project.selected;
+    const reads = isAll ? readsOfAll(found, from, project.dir, packages[0]) : readsOf(found, from);
+    const inlined = code.flatMap((resource) => ancestorsOf(manifest, resource, isEphemeral).filter(isEphemeral));
+    const ignored = [...(options.ignoreEnv ?? []), ...[...code, ...inlined].flatMap(exemptedBy)];
+    const variables = [...[...found.variables].sort(), ...warehouseVariables(Boolean(options.target))];
+    const optional = [...call.expected.values()].filter((resource) => isOptional(manifest, resource));
+    const flags = [...(call.flags ?? []), ...guardFlags({ optional: optional.map(({ unique_id }) => unique_id) })];
     return {
       // A pool of their own, so that those that wait for a warehouse's one writer hold up nothing else.
       pool: "dbt",
-      cwd: posix.isAbsolute(dir) ? dir : `{{ graph.dir }}/${dir}`,
-      reads: this.reads(code).map(pathOf),
+      cwd: posix.isAbsolute(from) ? literal(from) : `{{ graph.dir }}/${literal(from)}`,
+      // A path that starts with "!" would be taken for an exclusion.
+      reads: reads.map((path) => literal(path).replace(/^!/, "./!")),
+      reads_env: listed(variables.filter((name) => !ignored.includes(name))),
+      ignore_env: listed(ignored),
       operator: "subprocess",
-      params: { argv: argvOf(project, options, graph, call), stdout: "log" },
+      params: { argv: argvOf(project, options, graph, { ...call, flags }), stdout: "log" },
     };
   }
 
-  private alone(resource: Resource, companions: readonly Resource[], flags: readonly string[] = []) {
+  private alone(resource: Resource, companions: readonly Resource[], own: readonly string[] = []) {
     const code = [resource, ...companions];
     const selection = ["--select", ...code.map(selectorOf), "--indirect-selection", "empty"];
+    const flags = [...own, ...guardFlags({ parents: builtParentsOf(this.project.manifest, resource) })];
     return this.calling(code, { expected: new Map([[this.nameOf(resource), resource]]), selection, flags });
   }
 
@@ -135,34 +175,77 @@ class Translation {
   }
 
   /** With its unit tests, which dbt runs ahead of it. */
-  private asset(resource: Resource): DbtNode {
+  private asset(resource: Resource, flags: readonly string[]): DbtNode {
     const name = this.nameOf(resource);
     const consumes = listed([...this.parentsOf(resource).map(this.nameOf), ...this.loadersOf(resource)]);
-    const unitTests = this.unitTests.filter(({ depends_on }) => depends_on?.nodes?.[0] === resource.unique_id);
-    return { name, ...labelsOf(resource), produces: name, consumes, ...this.alone(resource, unitTests) };
+    const unitTests = this.unitTestsOf.get(resource.unique_id) ?? [];
+    return { name, ...labelsOf(resource), produces: name, consumes, ...this.alone(resource, unitTests, flags) };
+  }
+
+  /** How what dbt skips after a test differs from `usual`, the nodes that a check of its asset holds back. */
+  private blocksOf(test: Resource, usual: readonly Resource[]): string[] | undefined {
+    const held = this.blocking.heldBy(test);
+    const blocked = new Set(usual);
+    return listed([
+      ...held.first.filter((each) => !blocked.has(each)).map(this.nameOf),
+      ...usual.filter((each) => !held.has(each)).map((each) => `!${this.nameOf(each)}`),
+    ]);
   }
 
   /** A test of no asset is a plain task. */
-  private check(test: Resource): DbtNode {
-    const parents = this.parentsOf(test);
-    const subject = subjectOf(this.project.manifest, test, parents);
+  private check(test: Resource, subjects: ReadonlyMap<Resource, Resource | undefined>): DbtNode {
+    const subject = subjects.get(test);
     const warns = subject !== undefined && warnsOnly(test);
+    const others = this.parentsOf(test).filter((each) => each !== subject);
+    const inputs = listed([...others.map(this.nameOf), ...this.loadersOf(test)]);
+    const consumers = subject && !warns ? (this.consumers.get(subject) ?? []) : [];
+    const hasNamesake = (this.namesakes.get(selectorOf(test))?.length ?? 0) > 1;
+    const parents = ancestorsOf(this.project.manifest, test, () => false);
     return {
       name: this.nameOf(test),
       ...labelsOf(test),
       checks: subject && this.nameOf(subject),
       severity: warns ? "warn" : undefined,
-      consumes:
-        subject && listed([...parents.filter((each) => each !== subject).map(this.nameOf), ...this.loadersOf(test)]),
-      ...this.alone(test, [], warns ? ["--fail-on-warn"] : []),
+      // dbt stops at a test that cannot run, whatever its severity.
+      warn_on: warns ? warnedStatus : undefined,
+      consumes: subject && inputs,
+      after: subject ? undefined : inputs,
+      blocks: this.blocksOf(
+        test,
+        consumers.filter((each) => subjects.get(each) !== subject),
+      ),
+      ...this.alone(
+        test,
+        [],
+        [...(warns ? ["--fail-on-warn"] : []), ...(hasNamesake ? [`--within=${narrowingOf(test, parents)}`] : [])],
+      ),
+    };
+  }
+
+  /** dbt runs a unit test only along with its model. */
+  private inlinedTest(test: Resource): DbtNode {
+    return {
+      name: this.nameOf(test),
+      ...labelsOf(test),
+      after: listed([...this.parentsOf(test).map(this.nameOf), ...this.loadersOf(test)]),
+      blocks: this.blocksOf(test, []),
+      ...this.alone(test, ancestorsOf(this.project.manifest, test, () => false).slice(0, 1)),
     };
   }
 
   eachModel(): DbtNode[] {
+    const { manifest, selected } = this.project;
+    const subjects = new Map(this.tests.map((test) => [test, subjectOf(manifest, test, this.parentsOf(test))]));
+    // One node is enough to tell that something was turned on, and the last holds back the fewest.
+    const watcher = this.built.findLast((each) => !this.consumers.get(each)?.some(isBuilt));
+    const absent = selected
+      ? []
+      : [...manifest.disabled].filter((id) => /^(model|seed|snapshot|function|test)\./.test(id));
     return [
       ...this.tested.map((source) => this.source(source)),
-      ...this.built.map((resource) => this.asset(resource)),
-      ...this.tests.map((test) => this.check(test)),
+      ...this.built.map((resource) => this.asset(resource, resource === watcher ? guardFlags({ absent }) : [])),
+      ...this.tests.map((test) => this.check(test, subjects)),
+      ...this.inlinedTests.map((test) => this.inlinedTest(test)),
     ];
   }
 

@@ -13,6 +13,8 @@ export interface DbtOptions {
   readonly prefix?: string | undefined;
   /** For a dbt source, as `raw.orders`, the asset that loads it. What reads the source consumes that. */
   readonly sources?: Readonly<Record<string, string>> | undefined;
+  /** Environment variables whose values do not count, though models name them. */
+  readonly ignoreEnv?: readonly string[] | undefined;
   /** A manifest to take as it is, without asking dbt. */
   readonly manifest?: string | undefined;
 }

@@ -1,6 +1,16 @@
 // Finding dbt, and giving each call of it a target folder of its own.
-import { copyFileSync, existsSync, mkdirSync, mkdtempSync, renameSync } from "node:fs";
-import { join, resolve } from "node:path";
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { basename, join, resolve } from "node:path";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
 import { quote } from "../model/text.js";
 
@@ -36,6 +46,30 @@ export function makeTarget(project: string): string {
 /** By a rename, so that no other call copies half of it. */
 export function keepParse(project: string, target: string): void {
   if (existsSync(join(target, parseCache))) renameSync(join(target, parseCache), join(ownFolder(project), parseCache));
+}
+
+/** Removes the oldest of freshet's files and folders with a prefix, past `count`. Gives their names. */
+export function keepNewest(project: string, prefix: string, count: number): string[] {
+  const own = ownFolder(project);
+  const madeAt = (name: string): number => statSync(join(own, name), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  const names = readdirSync(own).filter((name) => name.startsWith(prefix));
+  if (names.length <= count) return [];
+  const dated = names.map((name) => ({ name, at: madeAt(name) })).sort((a, b) => b.at - a.at);
+  const oldest = dated.slice(count).map(({ name }) => name);
+  for (const name of oldest) rmSync(join(own, name), { recursive: true, force: true });
+  return oldest;
+}
+
+const failuresKept = 1000;
+const keptMark = "kept-";
+
+/** dbt's messages name the SQL of what failed, so that stays where it is. The mark tells it from a call under way. */
+export function keepCompiled(project: string, target: string): void {
+  for (const name of readdirSync(target))
+    if (name !== "compiled" && name !== "run") rmSync(join(target, name), { recursive: true, force: true });
+  writeFileSync(join(ownFolder(project), keptMark + basename(target)), "");
+  for (const mark of keepNewest(project, keptMark, failuresKept))
+    rmSync(join(ownFolder(project), mark.slice(keptMark.length)), { recursive: true, force: true });
 }
 
 /** On the command line, where they win over dbt's variables and the project's flags. */

@@ -1,28 +1,26 @@
-// From a project's folder to its manifest and selection. dbt takes seconds to start, so it is asked only after an edit.
+// From a project's folder to its manifest and selection, as dbt sees them.
 import { spawnSync } from "node:child_process";
-import {
-  existsSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  statSync,
-  utimesSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { UserError } from "../model/errors.js";
-import { sha256 } from "../model/ids.js";
-import { type Manifest, readManifest } from "./manifest.js";
+import { projectFile } from "../model/dbt-yaml.js";
+import { messageOf, UserError } from "../model/errors.js";
+import type { Tree } from "./dependencies.js";
+import { readManifest } from "./manifest.js";
 import type { DbtOptions } from "./options.js";
-import { commonFlags, dbtProgram, keepParse, makeTarget, ownFolder, whyUnstarted } from "./program.js";
+import { packagesOf, type Vars } from "./packages.js";
+import { parseKey } from "./parse-key.js";
+import { commonFlags, dbtProgram, keepNewest, keepParse, makeTarget, ownFolder, whyUnstarted } from "./program.js";
 
-export interface Project {
-  readonly dir: string;
-  readonly manifest: Manifest;
+export interface Project extends Tree {
   /** The ids that dbt selects. Without it, all. */
   readonly selected?: ReadonlySet<string> | undefined;
   readonly warning?: string;
+}
+
+export interface Parsing {
+  readonly vars?: Vars;
+  /** dbt takes seconds to start, and a script is loaded often. So it may take an earlier answer to the same question. */
+  readonly reuses?: boolean;
 }
 
 export const targetFlags = ({ target }: DbtOptions): string[] => (target ? ["--target", target] : []);
@@ -32,75 +30,101 @@ export const selectionFlags = ({ select, exclude }: DbtOptions): string[] => [
   ...(exclude ? ["--exclude", exclude] : []),
 ];
 
-const changedAt = (path: string): number => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+/** Enough for several graphs, targets and environments on one project. */
+const answersKept = 8;
 
-/** The newest edit of what dbt parses. A subfolder's own time tells of a file that went. */
-function editedAt(dir: string): number {
-  const folders = [dir];
-  let newest = 0;
-  for (const folder of folders) {
-    const entries = readdirSync(folder, { withFileTypes: true }).filter(({ name }) => !name.startsWith("."));
-    if (entries.some(({ name }) => name === "pyvenv.cfg")) continue;
-    if (folder !== dir) newest = Math.max(newest, changedAt(folder));
-    for (const entry of entries) {
-      const path = join(folder, entry.name);
-      if (!entry.isDirectory()) {
-        if (/\.(sql|ya?ml|py|csv|md|jinja2?)$/i.test(entry.name)) newest = Math.max(newest, changedAt(path));
-      } else if (folder !== dir || !["target", "logs", "node_modules"].includes(entry.name)) folders.push(path);
-    }
+type Answer = Pick<Project, "manifest"> & { readonly ids: readonly string[] };
+
+/** Undefined if there is none, as when another process has just removed it. */
+function keptAnswer(folder: string): Answer | undefined {
+  try {
+    const ids = JSON.parse(readFileSync(join(folder, "ids.json"), "utf8"));
+    return { manifest: readManifest(join(folder, "manifest.json")), ids };
+  } catch {
+    return undefined;
   }
-  return newest;
 }
 
-/** Writes the manifest to `file`, and beside it the selected ids. Gives why dbt did not start, if so. */
-function askDbt(dir: string, options: DbtOptions, file: string): string | undefined {
-  const [target, began] = [makeTarget(dir), new Date()];
+function keepAnswer(target: string, folder: string, ids: readonly string[]): void {
+  writeFileSync(join(target, "ids.json"), JSON.stringify(ids));
+  rmSync(folder, { recursive: true, force: true });
   try {
-    const flags = [...selectionFlags(options), ...targetFlags(options), ...commonFlags(target)];
-    const { error, status, stdout, stderr } = spawnSync(
-      dbtProgram(),
-      ["ls", "--quiet", "--log-format", "text", "--output", "json", "--output-keys", "unique_id", ...flags],
-      { cwd: dir, encoding: "utf8", maxBuffer: 2 ** 28 },
-    );
+    renameSync(target, folder);
+  } catch {
+    // Another process has just put the same answer there.
+  }
+}
+
+/** Gives dbt's answer, or why dbt did not start. It is kept in the folder that `home` gives, if any. */
+function askDbt(dir: string, flags: readonly string[], home: () => string | undefined): Answer | string {
+  let target: string;
+  try {
+    target = makeTarget(dir);
+  } catch (error) {
+    return messageOf(error);
+  }
+  try {
+    const listing = ["ls", "--quiet", "--log-format", "text", "--output", "json", "--output-keys", "unique_id"];
+    const { error, status, stdout, stderr } = spawnSync(dbtProgram(), [...listing, ...flags, ...commonFlags(target)], {
+      cwd: dir,
+      encoding: "utf8",
+      maxBuffer: 2 ** 28,
+    });
     if (error) return whyUnstarted(error);
     const written = join(target, "manifest.json");
     if (status !== 0 || !existsSync(written))
-      throw new UserError(`dbt cannot parse ${dir}:\n${(stdout + stderr).trim().slice(-2000)}`);
-    const ids = Array.from(stdout.matchAll(/"unique_id": ?("(?:[^"\\]|\\.)*")/g), ([, id]) => id);
-    writeFileSync(join(target, "ids"), `[${ids.join()}]`);
-    renameSync(join(target, "ids"), `${file}.ids`);
-    // An edit while dbt read the project must count as a later one.
-    utimesSync(written, began, began);
-    renameSync(written, file);
+      throw new UserError(
+        `dbt cannot parse ${dir}; mend that, or name a manifest to take as it is:\n${(stdout + stderr).trim().slice(-2000)}`,
+      );
+    const ids = Array.from(stdout.matchAll(/"unique_id": ?("(?:[^"\\]|\\.)*")/g), ([, id = ""]) => JSON.parse(id));
+    const answer = { manifest: readManifest(written), ids };
     keepParse(dir, target);
-    return undefined;
+    const folder = home();
+    if (folder) keepAnswer(target, folder, ids);
+    keepNewest(dir, "parse-", answersKept);
+    return answer;
   } finally {
     rmSync(target, { recursive: true, force: true });
   }
 }
 
 /** `manifest` is the path of one to take as it is. */
-export function loadProject(dir: string, options: DbtOptions, manifest?: string): Project {
-  if (!existsSync(join(dir, "dbt_project.yml")))
-    throw new UserError(`there is no dbt_project.yml in ${dir}; name the folder of a dbt project`);
-  const flags = [...selectionFlags(options), ...targetFlags(options)];
+export function loadProject(
+  dir: string,
+  options: DbtOptions,
+  manifest?: string,
+  { vars = {}, reuses = false }: Parsing = {},
+): Project {
+  if (!existsSync(join(dir, projectFile)))
+    throw new UserError(`there is no ${projectFile} in ${dir}; name the folder of a dbt project`);
+  const [selection, packages] = [selectionFlags(options), packagesOf(dir, vars)];
   if (manifest !== undefined) {
-    if (selectionFlags(options).length > 0)
+    if (selection.length > 0)
       throw new UserError("only dbt can work out a selection, from the project itself; leave out the manifest");
-    return { dir, manifest: readManifest(manifest) };
+    return { dir, packages, manifest: readManifest(manifest) };
   }
-  const [usual, edited] = [join(dir, "target/manifest.json"), editedAt(dir)];
-  if (flags.length === 0 && changedAt(usual) >= edited) return { dir, manifest: readManifest(usual) };
+  const flags = [...selection, ...targetFlags(options), "--vars", JSON.stringify(vars)];
+  const home = (): string => join(ownFolder(dir), `parse-${parseKey(dir, packages, flags)}`);
+  const folder = home();
+  // These selectors compare with another run's files.
+  const mayKeep = !selection.some((flag) => /\b(state|result|source_status):/.test(flag));
+  const asked =
+    (reuses && keptAnswer(folder)) ||
+    // After an edit while dbt read the project, nobody knows which content it saw.
+    askDbt(dir, flags, () => (mayKeep && home() === folder ? folder : undefined));
+  const answer = typeof asked === "string" ? keptAnswer(folder) : asked;
+  if (answer)
+    return {
+      dir,
+      packages,
+      manifest: answer.manifest,
+      selected: selection.length > 0 ? new Set(answer.ids) : undefined,
+    };
 
-  const own = join(ownFolder(dir), `manifest-${sha256(JSON.stringify(flags)).slice(0, 12)}.json`);
-  const unstarted = changedAt(own) >= edited ? undefined : askDbt(dir, options, own);
-  if (unstarted === undefined) {
-    const hasSelection = selectionFlags(options).length > 0;
-    const selected = hasSelection ? new Set<string>(JSON.parse(readFileSync(`${own}.ids`, "utf8"))) : undefined;
-    return { dir, manifest: readManifest(own), selected };
-  }
-  if (flags.length > 0) throw new UserError(`a selection or a target needs dbt, and freshet ${unstarted}`);
-  if (!existsSync(usual)) throw new UserError(`there is no manifest at ${usual}, and freshet ${unstarted}`);
-  const warning = `${usual} is older than the project's files, and freshet ${unstarted}`;
-  return { dir, manifest: readManifest(usual), warning };
+  if (selection.length > 0 || options.target)
+    throw new UserError(`a selection or a target needs dbt, and freshet ${asked}`);
+  const usual = join(dir, "target/manifest.json");
+  if (!existsSync(usual)) throw new UserError(`there is no manifest at ${usual}, and freshet ${asked}`);
+  const warning = `${usual} may be for another target, or older than the project's files, and freshet ${asked}`;
+  return { dir, packages, manifest: readManifest(usual), warning };
 }

@@ -3,7 +3,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { shorten, someOf } from "../model/text.js";
 import { testsKey } from "./call.js";
-import { readManifest } from "./manifest.js";
+import { importAgain } from "./guards.js";
+import type { Manifest } from "./manifest.js";
 
 /** An item of run_results.json. */
 export interface Result {
@@ -12,6 +13,7 @@ export interface Result {
   readonly message?: string | null;
   readonly failures?: number | null;
   readonly relation_name?: string | null;
+  readonly compiled_path?: string | null;
   readonly adapter_response?: { readonly rows_affected?: number };
 }
 
@@ -25,32 +27,52 @@ export interface Expectations {
 /** A task's error holds the last 512 bytes of its log. */
 const messageMax = 300;
 
-export function readResults(target: string): Result[] {
+/** The exit status of a call that fails only because a test warns. */
+export const warnedStatus = 1;
+
+export const isOfTest = (id: string): boolean => /^(unit_)?test\./.test(id);
+
+export function readResults(target: string, manifest: Manifest | undefined): Result[] {
   const file = join(target, "run_results.json");
   const results: Result[] = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")).results : [];
-  // A result names its relation only if the node was compiled, which a seed never is.
-  const manifest = join(target, "manifest.json");
-  if (!results.some(({ unique_id }) => unique_id.startsWith("seed.")) || !existsSync(manifest)) return results;
-  const { resources } = readManifest(manifest);
-  return results.map((result) => ({
-    ...result,
-    relation_name: result.relation_name ?? resources.get(result.unique_id)?.relation_name ?? null,
-  }));
+  return results.map((result) => {
+    const resource = manifest?.resources.get(result.unique_id);
+    // A result names its relation only if the node was compiled, which a seed never is.
+    const relation_name = result.relation_name ?? resource?.relation_name ?? null;
+    return { ...result, relation_name, compiled_path: resource?.compiled_path ?? null };
+  });
 }
 
-export function failureOf(results: readonly Result[], failsOnWarn: boolean): string | undefined {
-  const bad = ["error", "fail", "partial success", ...(failsOnWarn ? ["warn"] : [])];
-  const [first, ...others] = results.filter(({ status }) => bad.includes(status));
+export const isBad = ({ status }: Result): boolean => ["error", "fail", "partial success"].includes(status);
+export const warns = ({ status }: Result): boolean => status === "warn";
+
+/** dbt cannot always select a test without its namesakes. Each of those has a node of its own to answer for it. */
+export function ownResults(results: readonly Result[], { expected }: Expectations): readonly Result[] {
+  const ids = new Set(expected.values());
+  if (ids.size === 0 || ![...ids].every(isOfTest)) return results;
+  return results.filter(({ unique_id }) => ids.has(unique_id) || !isOfTest(unique_id));
+}
+
+/** The path of the SQL comes last and whole, however long the message. */
+export function describe([first, ...others]: readonly Result[]): string | undefined {
   if (!first) return undefined;
-  const message = shorten((first.message ?? first.status).replace(/\s+/g, " "), messageMax);
-  return `${first.unique_id}: ${message}${others.length > 0 ? ` (and ${others.length} more)` : ""}`;
+  const text = first.message ?? first.status;
+  const [named = "", path = first.compiled_path] = /\s*compiled code at (.+)$/im.exec(text) ?? [];
+  const message = shorten(text.replace(named, "").replace(/\s+/g, " "), messageMax);
+  const more = others.length > 0 ? ` (and ${others.length} more)` : "";
+  return `${first.unique_id}: ${message}${more}${path && existsSync(path) ? `; compiled code at ${path}` : ""}`;
 }
 
-export function absenceOf(results: readonly Result[], { expected }: Expectations): string | undefined {
+/** `mayLack` tells the ids that dbt rightly left out. */
+export function absenceOf(
+  results: readonly Result[],
+  { expected }: Expectations,
+  mayLack: (id: string) => boolean,
+): string | undefined {
   const ran = new Set(results.flatMap(({ unique_id, status }) => (status === "skipped" ? [] : unique_id)));
-  const absent = [...expected.values()].filter((id) => !ran.has(id));
+  const absent = [...expected.values()].filter((id) => !ran.has(id) && !mayLack(id));
   if (absent.length === 0) return undefined;
-  return `dbt did not run ${someOf(absent)}; if it was moved, renamed or disabled, import or publish the project again`;
+  return `dbt did not run ${someOf(absent)}; if it was moved, renamed or disabled, ${importAgain}`;
 }
 
 export function outputOf(results: readonly Result[], { expected, byName }: Expectations): unknown {
@@ -58,10 +80,12 @@ export function outputOf(results: readonly Result[], { expected, byName }: Expec
   const assets: [string, object][] = [];
   const tests: [string, object][] = [];
   for (const [name, id] of expected) {
-    const { status, message, failures, relation_name, adapter_response } = byId.get(id) ?? {};
+    const { status = "disabled", message, failures, relation_name, adapter_response } = byId.get(id) ?? {};
     // Some adapters give -1 for a count that they do not know.
     const rows = adapter_response?.rows_affected ?? -1;
-    if (id.startsWith("test.")) tests.push([name, { status, failures, message: message ?? null }]);
+    if (isOfTest(id))
+      tests.push([name, { status, failures, message: message ?? (byId.has(id) ? null : "it is disabled") }]);
+    else if (status === "disabled") assets.push([name, { relation: null, disabled: true }]);
     else assets.push([name, { relation: relation_name ?? null, rows: rows < 0 ? undefined : rows }]);
   }
   if (byName) return Object.fromEntries([...assets, [testsKey, Object.fromEntries(tests)]]);

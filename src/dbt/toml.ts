@@ -28,7 +28,7 @@ export function documentOf(project: Project, options: DbtOptions, { partition, v
 export function tomlOf(document: object): string {
   const note = [
     '# Written by "freshet import dbt". Its paths start from the folder where that was typed, so keep it there.',
-    "# Import again when models, tests, refs or calls of macros come or go.",
+    "# Import again when models, tests, refs or overrides of dbt's macros come or go.",
   ];
   return `${note.join("\n")}\n\n${stringify(document).replaceAll("\n\n[node.params]\n", "\n[node.params]\n").trimEnd()}`;
 }

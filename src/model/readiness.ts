@@ -4,7 +4,7 @@ import type { Status } from "./records.js";
 import type { NodeState } from "./statuses.js";
 
 /** What is known of a node without looking at its upstreams, if anything is. */
-export type Fact = Status | "ready" | "skipped" | "omitted" | undefined;
+export type Fact = Status | "warned" | "ready" | "skipped" | "omitted" | undefined;
 
 /** How many of a node's upstreams are in each state. */
 export type Tally = Record<NodeState, number>;
@@ -39,18 +39,22 @@ function applyRule(node: Node, upstreams: Tally): NodeState {
   }
 }
 
-/** A node that only waits for a check, and takes nothing from it, goes on when a skip has passed over that check. */
+/** A node that only waits for another, and takes nothing from it, goes on when that one skips or only warns. */
 export const onlyAwaits = (node: Node, upstream: Node): boolean =>
-  upstream.check !== undefined && !node.inputs.includes(upstream);
+  (upstream.check !== undefined || upstream.blocks.length > 0) && !node.inputs.includes(upstream);
 
-const asSeenBy = (node: Node, upstream: Node, state: NodeState): NodeState =>
-  state === "skipped" && onlyAwaits(node, upstream) ? "succeeded" : state;
+type Standing = NodeState | "warned";
+
+const shown = (standing: Standing): NodeState => (standing === "warned" ? "failed" : standing);
+
+const asSeenBy = (node: Node, upstream: Node, standing: Standing): NodeState =>
+  (standing === "skipped" || standing === "warned") && onlyAwaits(node, upstream) ? "succeeded" : shown(standing);
 
 /** Every node's state. A change costs as much as the dependents that it affects, whatever the graph's size. */
 export class Readiness {
   /** How many nodes are in each state. */
   readonly totals: Tally;
-  private readonly states: NodeState[];
+  private readonly states: Standing[];
   private readonly tallies: Tally[];
 
   constructor(
@@ -64,7 +68,7 @@ export class Readiness {
   }
 
   stateOf(node: Node): NodeState {
-    return present(this.states[node.index], "a node's state");
+    return shown(present(this.states[node.index], "a node's state"));
   }
 
   /** What its trigger rule says now, whether or not it has run. */
@@ -76,11 +80,11 @@ export class Readiness {
   update(work: Node[]): Node[] {
     const changed: Node[] = [];
     for (const node of work) {
-      const before = this.stateOf(node);
+      const before = present(this.states[node.index], "a node's state");
       const after = this.factOf(node) ?? this.ruleSays(node);
       if (after === before) continue;
       this.states[node.index] = after;
-      move(this.totals, before, after);
+      move(this.totals, shown(before), shown(after));
       changed.push(node);
       for (const dependent of node.dependents) {
         move(this.tallyOf(dependent), asSeenBy(dependent, node, before), asSeenBy(dependent, node, after));

@@ -13,7 +13,7 @@ const noMembers = new MemberClaims();
 /** A check that has nothing to look at holds nothing back. */
 function factIn(node: Node, record: NodeRecord): Fact {
   if (record.skipped && !node.check) return "skipped";
-  return record.status;
+  return isWarning(node, record) ? "warned" : record.status;
 }
 
 /**

@@ -3,6 +3,7 @@ import { hostname, userInfo } from "node:os";
 import type { World } from "../model/world.js";
 import { systemClock } from "./clock.js";
 import { systemDisk } from "./disk.js";
+import { withEntries } from "./entries.js";
 import { probe } from "./processes.js";
 
 function userName(): string {
@@ -16,7 +17,7 @@ function userName(): string {
 
 export function systemWorld(): World {
   return {
-    disk: systemDisk,
+    disk: withEntries(systemDisk),
     clock: systemClock,
     random: (count) => randomBytes(count),
     env: { ...process.env },

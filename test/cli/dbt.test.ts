@@ -1,7 +1,6 @@
 // From a manifest to a graph, and from dbt's results to a task's. test/long/dbt.test.ts does it with dbt itself.
-import { utimesSync } from "node:fs";
 import { parse } from "smol-toml";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { readManifest } from "../../src/dbt/manifest.js";
 import { nodesOf } from "../../src/dbt/nodes.js";
 import { loadProject } from "../../src/dbt/project.js";
@@ -51,16 +50,16 @@ function projectWith(nodes = shop, version = 12) {
 }
 
 function nodesIn(project, options = {}, manifest = undefined) {
+  vi.stubEnv("FRESHET_DBT", project.path("bin/dbt"));
   const graph = { name: "shop", hasBounds: true, hasKeys: false, vars: [] };
   return nodesOf(loadProject(project.path("shop"), options, manifest), { project: "shop", ...options }, graph);
 }
 
 test("import prints assets and checks, from an old manifest if there is no dbt", async () => {
   const project = projectWith();
-  utimesSync(project.path("shop/target/manifest.json"), 1, 1);
   const { stdout, stderr } = await project.freshet("import dbt shop --source web.clicks=landed --var zip=007");
   expect(stderr).toMatch(/older than the project's files.*put dbt on PATH/);
-  const files = ["dbt_project.yml", "macros/generate_schema_name.sql", "macros/inner.sql", "macros/outer.sql"];
+  const files = ["macros/generate_schema_name.sql", "macros/inner.sql", "macros/outer.sql"];
   expect(parse(stdout)).toMatchObject({
     graph: { name: "shop", partition: "daily", max_active_runs: 1 },
     vars: { zip: "007" },
@@ -70,9 +69,9 @@ test("import prints assets and checks, from an old manifest if there is no dbt",
         produces: "orders",
         description: "Sold {{ today }}.",
         consumes: ["raw", "landed"],
-        reads: [...files, "models/cleaned.sql", "models/orders.sql", "sources/clicks.sql"].map(
-          (path) => `shop/${path}`,
-        ),
+        reads: [...files, "models/cleaned.sql", "models/orders.sql", "sources/clicks.sql"]
+          .map((path) => `shop/${path}`)
+          .toSpliced(0, 0, "shop/dbt_project.yml#models.shop.cleaned,models.shop.orders,settings,sources.shop.clicks"),
         params: {
           argv: expect.arrayContaining(["--one-writer", expect.stringContaining('"zip": {{ vars.zip | json }}')]),
         },
@@ -88,9 +87,10 @@ test("one node makes every asset, and lists no more paths than a node may", () =
   const many = Array.from({ length: 150 }, (_, i) => resource(`model.shop.m${i}`));
   const [build, ...checks] = nodesIn(projectWith([...shop, ...many]), { oneNode: true, prefix: "x_" });
   expect(build.produces).toHaveLength(152);
-  expect(build.reads).toEqual(
-    ["dbt_project.yml", "macros", "models", "seeds", "sources", "tests"].map((path) => `shop/${path}`),
-  );
+  expect(build.reads).toEqual([
+    expect.stringMatching(/^shop.dbt_project.yml#/),
+    ...["macros", "models", "seeds", "sources", "tests"].map((path) => `shop/${path}`),
+  ]);
   expect(checks).toMatchObject([{ name: "x_filled", checks: "x_orders", severity: "warn" }]);
 });
 

@@ -2,40 +2,19 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { installPythonTool } from "../../scripts/python-tools.mjs";
 import { buildProgram } from "../../src/cli/program.js";
 import { examplesOf, leavesOf } from "../manual/reference.js";
 import { must } from "../manual/typing.js";
 import { compile } from "../support/compile.js";
+import { Warehouse, withDbt } from "../support/dbt.js";
 import { sampleOf } from "../support/guides.js";
 import { Project, repository, until } from "../support/project.js";
 
-const bin = installPythonTool("dbt");
-const withDbt = test.skipIf(!bin && !process.env.CI);
-
-class Shop extends Project {
+class Shop extends Warehouse {
   constructor() {
     super();
     cpSync(join(repository, "test/fixtures/dbt/shop"), this.path("shop"), { recursive: true });
-    // Without the folder of `freshet` itself, which a task must not need.
-    Object.assign(this.env, { PATH: `${bin}:${process.env.PATH}`, DO_NOT_TRACK: "1" });
   }
-
-  async import(flags = "", file = this.file) {
-    const { exit, stdout, stderr } = await this.freshet(`import dbt shop ${flags}`.trim());
-    expect(exit, stderr).toBe(0);
-    this.write(file, stdout);
-  }
-
-  python = (code, ...args) =>
-    this.spawn(join(bin, "python"), [
-      "-uc",
-      `import duckdb, json, sys; db = duckdb.connect("shop/shop.duckdb"); ${code}`,
-      ...args,
-    ]);
-
-  query = async (sql) =>
-    JSON.parse((await this.python("print(json.dumps(db.sql(sys.argv[1]).fetchall(), default=str))", sql).ended).stdout);
 }
 
 withDbt("a node for each model makes two partitions at once, and plan sees an edited macro", async () => {

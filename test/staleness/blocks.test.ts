@@ -49,3 +49,22 @@ test("blocks and warn_on are refused where they mean nothing", async () => {
   ])
     expect(stderr).toContain(words);
 });
+
+test("with warn_on a check lets all go on at a warning, and stops what it blocks at any other failure", async () => {
+  const project = new Project();
+  const check = (name, status, blocked) =>
+    sh(name, `exit ${status}`, { checks: "raw", severity: "warn", warn_on: 1, blocks: [blocked] });
+  const nodes = [asset("raw"), asset("report", ["raw"]), asset("mail", ["raw"]), check("warns", 1, "report")];
+  project.graph(nodes);
+  expect([(await project.run()).exit, await planned(project)]).toEqual([0, []]);
+
+  project.graph([...nodes, check("breaks", 12, "mail")]);
+  expect((await project.run("--all")).exit).toBe(1);
+  expect(await project.nodes()).toMatchObject({
+    warns: { state: "failed", severity: "warn" },
+    report: { state: "succeeded" },
+    breaks: { state: "failed", severity: "error" },
+    mail: { state: "blocked" },
+  });
+  expect(await planned(project)).toEqual(["breaks", "mail"]);
+});

@@ -1,11 +1,14 @@
 import { writeFileSync } from "node:fs";
+import { varsForParsing } from "../../dbt/call.js";
+import type { Guards } from "../../dbt/guards.js";
 import type { DbtOptions } from "../../dbt/options.js";
 import { loadProject } from "../../dbt/project.js";
-import { runDbtTask } from "../../dbt/task.js";
+import { warnedStatus } from "../../dbt/results.js";
+import { runDbtTask, type Verdict } from "../../dbt/task.js";
 import { documentOf, type Header, tomlOf } from "../../dbt/toml.js";
 import { DefinitionError } from "../../definition/faults.js";
 import { parseDefinition } from "../../definition/toml.js";
-import { UsageError } from "../../model/errors.js";
+import { UsageError, UserError } from "../../model/errors.js";
 import { clauses } from "../../model/text.js";
 import type { Exit } from "../session.js";
 import { terminal } from "../terminal.js";
@@ -26,9 +29,10 @@ function typed(text: string): string | number | boolean {
 
 export async function importCommand(dir: string, flags: ImportFlags): Promise<Exit> {
   const options = { ...flags, project: dir || ".", sources: Object.fromEntries(flags.source ?? []) };
-  const project = loadProject(options.project, options, options.manifest);
-  if (project.warning) terminal.warn(project.warning);
   const vars = Object.fromEntries(Array.from(flags.var ?? [], ([name, text]) => [name, typed(text)]));
+  const parsing = { vars: varsForParsing(flags.partition, undefined, vars) };
+  const project = loadProject(options.project, options, options.manifest, parsing);
+  if (project.warning) terminal.warn(project.warning);
   const document = documentOf(project, options, { ...flags, vars });
   const toml = tomlOf(document);
   // The flags bring names of their own.
@@ -41,7 +45,8 @@ export async function importCommand(dir: string, flags: ImportFlags): Promise<Ex
   return 0;
 }
 
-interface CallFlags {
+interface CallFlags extends Guards {
+  readonly within?: string;
   readonly oneWriter?: boolean;
   readonly expect?: Pairs;
   readonly byName?: boolean;
@@ -51,13 +56,19 @@ interface CallFlags {
 
 export async function callCommand(args: readonly string[], flags: CallFlags): Promise<Exit> {
   const { oneWriter = false, expect = new Map(), byName = false, failOnWarn = false, batches } = flags;
+  // With --fail-on-warn, the status tells an error from a warning.
+  const failed = failOnWarn ? 2 : 1;
   const verdict = await runDbtTask(
-    { args, oneWriter, expected: expect, byName, failsOnWarn: failOnWarn, batches },
+    { ...flags, args, oneWriter, expected: expect, byName, failsOnWarn: failOnWarn, batches },
     () => terminal.note("waiting for another dbt of this project, since its warehouse has one writer"),
-  );
+  ).catch((error): Verdict => {
+    if (error instanceof UserError) return { error: error.message, kind: "error" };
+    throw error;
+  });
   if ("error" in verdict) {
     terminal.error(verdict.error);
-    return verdict.isTransient ? 75 : 1;
+    if (verdict.kind === "transient") return 75;
+    return verdict.kind === "warning" ? warnedStatus : failed;
   }
   const file = process.env.FRESHET_OUTPUT;
   if (file) writeFileSync(file, JSON.stringify(verdict.output));

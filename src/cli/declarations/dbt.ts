@@ -11,6 +11,15 @@ const pairs =
     return (earlier ?? new Map()).set(name, value);
   };
 
+/** Commas part the ids, and each is escaped as in a URL. */
+function ids(text: string): string[] {
+  try {
+    return text.split(",").filter(Boolean).map(decodeURIComponent);
+  } catch {
+    throw new InvalidArgumentError("Write % as %25.");
+  }
+}
+
 export function addDbt(kit: Kit): void {
   const { finish } = kit;
   const selection = (flag: string, help: string): Option =>
@@ -42,6 +51,11 @@ export function addDbt(kit: Kit): void {
       pairs("SOURCE.TABLE=ASSET"),
     )
     .addOption(varOption("a variable of the graph, with its default, which dbt gets too"))
+    .option(
+      "--ignore-env <name>",
+      "an environment variable whose value does not count; may be repeated",
+      (name, earlier: string[] = []) => [...earlier, name],
+    )
     .option("--manifest <file>", "take this manifest as it is, without asking dbt")
     .action(async (dir, options) => finish(await (await import("../commands/dbt.js")).importCommand(dir, options)));
 
@@ -55,7 +69,11 @@ export function addDbt(kit: Kit): void {
       pairs("NAME=ID"),
     )
     .option("--by-name", "output an object of the expected results")
-    .option("--fail-on-warn", "fail if a test warns")
+    .option("--fail-on-warn", "exit with 1 if a test warns, and with 2 for any other failure")
+    .option("--parents <ids>", "fail if the expected node needs others than these and their ancestors", ids)
+    .option("--absent <ids>", "fail if one of these is enabled", ids)
+    .option("--optional <ids>", "succeed though one of these expected nodes is disabled", ids)
+    .option("--within <selector>", "of what --select names, run only what matches this too")
     .option("--batches <start/end>", "the times that microbatch models make, in UTC")
     .action(async (args, options) => finish(await (await import("../commands/dbt.js")).callCommand(args, options)));
 }

@@ -10,6 +10,7 @@ import { runLabel } from "../../model/keys.js";
 import type { Claim, NodeRecord } from "../../model/records.js";
 import type { RunView } from "../../model/run-view.js";
 import { plural, shorten } from "../../model/text.js";
+import { isWarning } from "../../model/warnings.js";
 import type { StoreOptions } from "../session.js";
 import { progressBar, styleOf } from "../table.js";
 import { oneLine, terminal } from "../terminal.js";
@@ -93,18 +94,18 @@ export class LiveReporter implements Reporter {
     if (!isNew || this.runs > 1 || (nodes.length > nodesListed && record.status !== "failed")) return;
     const width = nodes.slice(0, nodesListed).reduce((widest, node) => Math.max(widest, node.name.length), 0);
     const duration = durationOf(record);
-    const isWarning = record.status === "failed" && view.graph.byName.get(record.node)?.check?.severity === "warn";
+    const warns = isWarning(view.graph.byName.get(record.node), record);
     const facts = [
       record.status === "cancelled" && "cancelled",
       record.reused && "unchanged, so not run",
       record.skipped && ["skipped", record.skip_reason && oneLine(record.skip_reason)].filter(Boolean).join(": "),
-      isWarning && "a warning",
+      warns && "a warning",
       duration !== undefined && formatDuration(duration),
       record.members !== undefined && plural(record.members, "member"),
       record.attempts > 1 && `${record.attempts} attempts`,
     ];
     const state = record.skipped ? "skipped" : record.status;
-    const mark = isWarning ? terminal.paint("yellow", "!") : terminal.paint(styleOf(state), marks[state]);
+    const mark = warns ? terminal.paint("yellow", "!") : terminal.paint(styleOf(state), marks[state]);
     terminal.print(
       `  ${mark} ${record.node.padEnd(width)}  ${terminal.paint("dim", facts.filter(Boolean).join(", "))}`,
     );

@@ -1,0 +1,36 @@
+// The environment variables that some code names with `env_var`.
+import type { Mentions } from "./jinja.js";
+
+/** These pick the warehouse. dbt takes each under two names. */
+const choosing = (setting: string): string[] => [`DBT_${setting}`, `DBT_ENGINE_${setting}`];
+
+export const warehouseVariables = (hasTarget: boolean): string[] => [
+  ...choosing("PROFILE"),
+  ...(hasTarget ? [] : choosing("TARGET")),
+];
+
+/** Whether some words hold a variable's name, or a start such as `SHOP_` or an end such as `_URL` of it. */
+export function isSpelledIn(words: ReadonlySet<string>, name: string): boolean {
+  const cuts = Array.from(name.matchAll(/(?<=.)_(?=.)/g), ({ index }) => [name.slice(0, index + 1), name.slice(index)]);
+  return [name, ...cuts.flat()].some((part) => words.has(part) || words.has(part.toLowerCase()));
+}
+
+/** A computed name is made of the strings nearby. It may be one that is not set yet. */
+function computable(mentions: readonly Mentions[], named: readonly string[]): string[] {
+  const words = new Set(mentions.flatMap(({ strings }) => [...strings]).filter((word) => /^\w+$/.test(word)));
+  for (const name of named) words.delete(name);
+  const whole = [...words].filter((word) => /^[A-Z][A-Z\d_]*[A-Z\d]$/.test(word));
+  const starts = [...words].filter((word) => /^[A-Z][A-Z\d_]*_$/.test(word));
+  return [
+    ...whole,
+    ...starts.flatMap((start) => whole.map((end) => start + end)),
+    ...Object.keys(process.env).filter((name) => name !== "_" && isSpelledIn(words, name)),
+  ];
+}
+
+/** Without dbt's secrets, whose rotation changes no data. */
+export function variablesIn(mentions: readonly Mentions[]): string[] {
+  const named = mentions.flatMap(({ calls }) => [...calls.env_var.literal]);
+  const computed = mentions.some(({ calls }) => calls.env_var.isComputed) ? computable(mentions, named) : [];
+  return [...named, ...computed].filter((name) => /^[^\s=\0${}]+$/.test(name) && !name.startsWith("DBT_ENV_SECRET"));
+}

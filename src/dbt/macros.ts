@@ -1,0 +1,99 @@
+// Which macros a piece of code may run.
+import { type Mentions, mentionsIn } from "./jinja.js";
+import type { Macro, Manifest, Resource } from "./manifest.js";
+import type { Package } from "./packages.js";
+
+function grouped(macros: readonly Macro[], keyOf: (macro: Macro) => string | undefined): Map<string, Macro[]> {
+  const groups = new Map<string, Macro[]>();
+  for (const macro of macros) {
+    const key = keyOf(macro);
+    if (key !== undefined) groups.get(key)?.push(macro) ?? groups.set(key, [macro]);
+  }
+  return groups;
+}
+
+/** The macros of the project and its packages. dbt's own and the adapter's are in neither. */
+export class Macros {
+  private readonly byName: ReadonlyMap<string, Macro[]>;
+  private readonly byPackage: ReadonlyMap<string, Macro[]>;
+  /** `duckdb__hash` and `default__hash`, under `hash`. */
+  private readonly byDispatch: ReadonlyMap<string, Macro[]>;
+  private readonly adapters: readonly string[];
+  /** Those that take the place of one of dbt's, which it may call for any node. */
+  private readonly overrides: readonly Macro[];
+  private readonly scanned = new Map<Macro, Mentions>();
+
+  constructor(
+    private readonly manifest: Manifest,
+    private readonly packages: ReadonlyMap<string, Package>,
+  ) {
+    const all = [...manifest.macros.values()];
+    const own = all.filter((macro) => !this.isBuiltIn(macro));
+    const builtIn = all.filter((macro) => this.isBuiltIn(macro));
+    // An adapter may build on another, whose macros then come with it.
+    const parents = builtIn.map(({ package_name }) => package_name.replace(/^dbt_/, ""));
+    this.adapters = [...new Set(["default", manifest.adapter ?? "default", ...parents])];
+    this.byName = grouped(own, ({ name }) => name);
+    this.byPackage = grouped(own, ({ package_name }) => package_name);
+    this.byDispatch = grouped(own, ({ name }) => this.dispatchedAs(name));
+
+    const replaceable = new Set([
+      ...["ref", "source", "config", "function"],
+      ...builtIn
+        .map(({ name }) => this.dispatchedAs(name) ?? name)
+        .filter((name) => !/^(test|materialization)_/.test(name)),
+    ]);
+    const searched = JSON.stringify(packages.get(manifest.project)?.settings.dispatch ?? []);
+    this.overrides = own.filter(({ name, package_name }) => {
+      const dispatched = this.dispatchedAs(name);
+      const applies = package_name === manifest.project || (dispatched && searched.includes(`"${package_name}"`));
+      return applies && replaceable.has(dispatched ?? name);
+    });
+  }
+
+  isBuiltIn = ({ package_name }: Macro): boolean => !this.packages.has(package_name);
+
+  private dispatchedAs(name: string): string | undefined {
+    const adapter = this.adapters.find((each) => name.startsWith(`${each}__`));
+    return adapter && name.slice(adapter.length + 2);
+  }
+
+  mentionsOf(macro: Macro): Mentions {
+    const mentions = this.scanned.get(macro) ?? mentionsIn(macro.macro_sql);
+    this.scanned.set(macro, mentions);
+    return mentions;
+  }
+
+  private named(name: string, owners?: readonly string[]): Macro[] {
+    return (this.byName.get(name) ?? []).filter(({ package_name }) => owners?.includes(package_name) ?? true);
+  }
+
+  /** Those that dbt calls for a resource, though its code does not name them. */
+  implicitFor({ resource_type, package_name, config = {} }: Resource): Macro[] {
+    const [, custom] = /^(?:\w+\.)?(\w+)$/.exec(config.strategy ?? "") ?? [];
+    const materialized = config.materialized ?? (resource_type === "unit_test" ? "unit" : resource_type);
+    return [
+      ...this.overrides,
+      ...["schema", "alias", "database"].flatMap((part) => this.named(`generate_${part}_name`, [package_name])),
+      ...this.adapters.flatMap((adapter) => this.named(`materialization_${materialized}_${adapter}`)),
+      ...this.named(`get_incremental_${config.incremental_strategy}_sql`),
+      ...this.named(`snapshot_${custom}_strategy`),
+    ];
+  }
+
+  /** Those that some code calls or hands on. A name alone is looked up in `scope`, and in the root project. */
+  mentionedIn({ names, members, calls }: Mentions, scope: readonly string[], isBuiltIn: boolean): Macro[] {
+    const owners = [this.manifest.project, ...scope];
+    const ownersOf = (object: string): readonly string[] => (["context", "dbt"].includes(object) ? owners : [object]);
+    const named = [
+      ...[...names].flatMap((name) => this.named(name, owners)),
+      ...members.flatMap(([object, name]) => this.named(name, ownersOf(object))),
+      ...[...calls.dispatch.literal].flatMap((name) => this.byDispatch.get(name) ?? []),
+    ];
+    // What dbt's own macros look up by a computed name is among the implicit ones.
+    if (isBuiltIn) return named;
+    // Code that takes a package or the context as a whole may pick any macro from it.
+    const whole = [...names].flatMap(ownersOf).flatMap((owner) => this.byPackage.get(owner) ?? []);
+    return [...named, ...whole, ...(calls.dispatch.isComputed ? [...this.byDispatch.values()].flat() : [])];
+  }
+}

@@ -1,0 +1,100 @@
+// Where a project and its packages keep their files. A manifest gives paths from a package's folder, but not the folder.
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { posix, resolve } from "node:path";
+import { hasJinja, parseYaml, projectFile, type Table, textOf } from "../model/dbt-yaml.js";
+import { decodeText } from "../model/encoding.js";
+import { UserError } from "../model/errors.js";
+import { quote } from "../model/text.js";
+
+const usualFolders = {
+  "model-paths": "models",
+  "seed-paths": "seeds",
+  "snapshot-paths": "snapshots",
+  "test-paths": "tests",
+  "function-paths": "functions",
+  "macro-paths": "macros",
+  "analysis-paths": "analyses",
+  "docs-paths": undefined,
+} as const;
+
+export type FolderKind = keyof typeof usualFolders;
+
+/** Paths start from the root project's folder, and go through links as dbt does. */
+export interface Package {
+  readonly name: string;
+  readonly dir: string;
+  readonly settings: Table;
+  /** Those that exist, of these kinds or of all. */
+  folders(...kinds: FolderKind[]): string[];
+}
+
+export type Vars = Readonly<Record<string, unknown>>;
+
+/** Undefined for a file that is missing, or is not YAML. dbt reports those. */
+export function readYaml(file: string): Table | undefined {
+  try {
+    return parseYaml(decodeText(readFileSync(file)));
+  } catch {
+    return undefined;
+  }
+}
+
+const reference =
+  /\{\{-?\s*(env_var|var)\(\s*(["'])(.*?)\2\s*(?:,\s*(["'])(.*?)\4\s*)?\)\s*(?:\|\s*as_text\s*)?-?\}\}/g;
+
+function rendered(file: string, key: string, value: unknown, vars: Vars): string {
+  const text = textOf(value).replace(reference, (_, call, _quote, name, _other, fallback = "") =>
+    String((call === "var" ? vars : process.env)[name] ?? fallback),
+  );
+  if (!hasJinja(text)) return text;
+  throw new UserError(
+    `${file}: freshet cannot work out ${quote(key)}; write it with no Jinja but {{ env_var('NAME', 'DEFAULT') }} and var`,
+  );
+}
+
+export const pathFrom = (dir: string, path: string): string =>
+  posix.isAbsolute(path) ? path : posix.join(dir, path.replaceAll("\\", "/")).replace(/\/$/, "");
+
+function packageAt(root: string, dir: string, vars: Vars): Package {
+  const file = resolve(root, dir, projectFile);
+  const settings = readYaml(file) ?? {};
+  const foldersOf = (kind: FolderKind): string[] =>
+    [settings[kind] ?? usualFolders[kind] ?? []]
+      .flat()
+      .map((path) => pathFrom(dir, rendered(file, kind, path, vars)))
+      .filter((path) => existsSync(resolve(root, path)));
+  const all = new Map((Object.keys(usualFolders) as FolderKind[]).map((kind) => [kind, foldersOf(kind)]));
+  return {
+    name: rendered(file, "name", settings.name, vars),
+    dir,
+    settings,
+    folders: (...kinds) => [
+      ...new Set((kinds.length > 0 ? kinds : [...all.keys()]).flatMap((kind) => all.get(kind) ?? [])),
+    ],
+  };
+}
+
+/** The root project, and then what is installed. A package's folder need not have its name. */
+export function packagesOf(root: string, vars: Vars): [Package, ...Package[]] {
+  const own = packageAt(root, ".", vars);
+  const key = "packages-install-path";
+  const home = pathFrom(".", rendered(resolve(root, projectFile), key, own.settings[key] ?? "dbt_packages", vars));
+  const isFolder = statSync(resolve(root, home), { throwIfNoEntry: false })?.isDirectory();
+  const installed = (isFolder ? readdirSync(resolve(root, home)).sort() : [])
+    .filter((name) => !name.startsWith("__") && existsSync(resolve(root, home, name, projectFile)))
+    .map((name) => packageAt(root, posix.join(home, name), vars));
+  return [own, ...installed];
+}
+
+/** The files below a folder, sorted, by their paths from `root`. Like dbt, it enters no link to a folder. */
+export function filesBelow(root: string, folder: string): string[] {
+  const [folders, files] = [[folder], [] as string[]];
+  for (const each of folders) {
+    for (const entry of readdirSync(resolve(root, each), { withFileTypes: true })) {
+      const path = posix.join(each, entry.name);
+      if (entry.isDirectory()) folders.push(path);
+      else if (statSync(resolve(root, path), { throwIfNoEntry: false })?.isFile()) files.push(path);
+    }
+  }
+  return files.sort();
+}

@@ -1,0 +1,27 @@
+// An item of `reads` such as `models#models.orders,sources.raw.clicks` names entries of dbt's YAML, in one file or in
+// any file of a folder.
+
+const sections = "all|settings|vars|models|seeds|snapshots|functions|sources|tests|data_tests|unit_tests";
+const entry = `(?:${sections})(?:\\.[^#/,.]*)*`;
+const shape = new RegExp(`^(.+)#(${entry}(?:,${entry})*)$`, "s");
+
+const escaped = (part: string): string =>
+  part.replace(/[%#/,.{}\\]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
+
+export const entryName = (...parts: readonly string[]): string => parts.map(escaped).join(".");
+
+export const partsOfEntry = (name: string): string[] =>
+  name.split(".").map((part) => part.replace(/%([0-9A-F]{2})/g, (_, code) => String.fromCharCode(parseInt(code, 16))));
+
+export interface EntryPath {
+  readonly path: string;
+  readonly entries: readonly string[];
+}
+
+export const joinEntryPath = ({ path, entries }: EntryPath): string => `${path}#${entries.join()}`;
+
+/** Undefined for an ordinary path or pattern. */
+export function splitEntryPath(item: string): EntryPath | undefined {
+  const [, path, entries] = (item.includes("#") && shape.exec(item)) || [];
+  return path === undefined || entries === undefined ? undefined : { path, entries: entries.split(",") };
+}

@@ -1,0 +1,77 @@
+// Hashes of the entries of YAML files, on top of the hashes of whole files.
+import { readFileSync } from "node:fs";
+import { posix, resolve } from "node:path";
+import type { Table } from "../model/dbt-yaml.js";
+import { decodeText } from "../model/encoding.js";
+import { type EntryPath, splitEntryPath } from "../model/entry-paths.js";
+import { digest, inDoubt } from "../model/fingerprint.js";
+import { Recent } from "../model/recent.js";
+import type { Disk } from "../model/world.js";
+import { kindOf } from "./folders.js";
+
+interface YamlFile {
+  readonly path: string;
+  readonly hash: string;
+  /** Absent if it is not YAML. */
+  readonly document: Table | undefined;
+}
+
+const parsedBytesMax = 32 * 2 ** 20;
+/** By the hash of the content. */
+const parsed = new Recent<string, Omit<YamlFile, "path">>(parsedBytesMax);
+
+async function parse(file: string): Promise<Omit<YamlFile, "path">> {
+  const { parseYaml } = await import("../model/dbt-yaml.js");
+  try {
+    const bytes = readFileSync(file);
+    const content = { hash: digest(bytes), document: parseYaml(decodeText(bytes)) };
+    parsed.set(content.hash, content, bytes.length);
+    parsed.trim();
+    return content;
+  } catch {
+    return { hash: inDoubt, document: undefined };
+  }
+}
+
+/** The hashes of the whole files that an entry's path stands for. */
+export async function yamlFilesAt(disk: Disk, dir: string, path: string): Promise<[string, string][]> {
+  if (kindOf(resolve(dir, path)) !== "folder") return Object.entries(await disk.hashes(dir, path));
+  const found = await disk.hashes(resolve(dir, path), "**/*.{yml,yaml}");
+  return Object.entries(found).map(([file, hash]) => [posix.join(path, file), hash]);
+}
+
+async function readYaml(disk: Disk, dir: string, place: string): Promise<YamlFile[]> {
+  const files: YamlFile[] = [];
+  for (const [path, hash] of await yamlFilesAt(disk, dir, place))
+    files.push({ path, ...(parsed.get(hash) ?? (await parse(resolve(dir, path)))) });
+  return files;
+}
+
+async function hashEntries(files: readonly YamlFile[], wanted: EntryPath): Promise<Record<string, string>> {
+  const { entryIn } = await import("../model/dbt-yaml.js");
+  const hashes: Record<string, string> = {};
+  for (const { path, hash, document } of files) {
+    if (!document) hashes[path] = hash;
+    else
+      for (const entry of wanted.entries) {
+        const value = entryIn(path, document, entry);
+        if (value.length > 0 || path === wanted.path) hashes[`${path}#${entry}`] = digest(JSON.stringify(value));
+      }
+  }
+  return hashes;
+}
+
+/** With `listed`, each folder is searched once, however many nodes ask for entries in it. */
+export function withEntries(disk: Disk, listed?: Map<string, Promise<YamlFile[]>>): Disk {
+  return {
+    ...disk,
+    async hashes(dir, pattern) {
+      const wanted = splitEntryPath(pattern);
+      if (!wanted || kindOf(resolve(dir, pattern))) return disk.hashes(dir, pattern);
+      const key = `${dir}\0${wanted.path}`;
+      const files = listed?.get(key) ?? readYaml(disk, dir, wanted.path);
+      listed?.set(key, files);
+      return hashEntries(await files, wanted);
+    },
+  };
+}
