@@ -24,7 +24,7 @@ export interface GraphOptions<
   readonly keysFrom?: Keys & (string | undefined);
   /** A firing also remakes so many partitions before its own. */
   readonly lookback?: number | undefined;
-  /** A firing remakes the partition that is still open. */
+  /** A firing remakes the partition that is still open, and the first firing after its end makes it a last time. */
   readonly current?: boolean | undefined;
   /** What a node has where it does not say. `stdout` and `env` are for programs. */
   readonly defaults?:
@@ -48,7 +48,7 @@ export interface GraphOptions<
   readonly start?: string | undefined;
   /** In place of a schedule: a daemon starts each partition once its sources exist. */
   readonly trigger?: "sources" | undefined;
-  /** When a source is made again, a daemon remakes what that leaves stale, as far back as `catchup` or 30 days. */
+  /** When a source is made again, a daemon remakes what that leaves stale, at any age unless `catchup` bounds it. */
   readonly refresh?: boolean | undefined;
   /** How many runs may have tasks queued or running at once. */
   readonly maxActiveRuns?: number | undefined;
@@ -70,7 +70,7 @@ export interface AlertOptions {
 
 /** What `source` takes. By default a source is the partitions of its asset that cover the run's own. */
 export interface SourceOptions {
-  /** Take its newest success, whatever the partition. A newer one makes nothing stale. */
+  /** Take its newest success, whatever the partition. A newer one makes only a graph without time partitions stale. */
   readonly latest?: boolean | undefined;
   /** The source's own name by default. */
   readonly asset?: string | undefined;

@@ -4,8 +4,9 @@ import { nextFiring } from "../control/schedules.js";
 import { formatTime } from "../model/duration.js";
 import { timeOf } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
+import { hasEnded } from "../model/staleness.js";
 import { someOf } from "../model/text.js";
-import { boundsIn } from "../model/timeline.js";
+import { boundsIn, type Timeline } from "../model/timeline.js";
 import { timelineOf } from "../model/timetable.js";
 import { leaseHolder } from "../records/holders.js";
 import { commandLine, type StoreOptions } from "./session.js";
@@ -30,14 +31,21 @@ export async function noteSchedule(control: Control, graph: string, options: Sto
   else terminal.note(fires ? when : `${when}, but only with a daemon up:\n  ${commandLine(options, "daemon")}`);
 }
 
-export async function warnIfEarly(control: Control, graph: string, partitions: readonly string[]): Promise<void> {
+/** Of runs that are starting. */
+export function noteIfProvisional(graph: Timeline, partitions: readonly string[], nowMs: number): void {
+  const open = [...new Set(partitions.map(timeOf))].filter((time) => !hasEnded(boundsIn(graph, time), nowMs));
+  if (open.length === 0) return;
+  const [has, it] = open.length === 1 ? ["has", "it"] : ["have", "each"];
+  terminal.note(`${someOf(open)} ${has} not ended, so the results are provisional, and go stale once ${it} has`);
+}
+
+/** A mark is final, whenever it is given. */
+export async function warnIfMarkedEarly(control: Control, graph: string, partitions: readonly string[]): Promise<void> {
   const schedule = (await graphRecord(control, graph))?.value.schedule;
   const timeline = schedule && !schedule.current && timelineOf(schedule);
   const early = partitions.filter(
     (key) => timeline && (boundsIn(timeline, key)?.end_ms ?? 0) > control.world.clock.now(),
   );
   if (early.length === 0) return;
-  terminal.warn(
-    `${someOf([...new Set(early.map(timeOf))])} has not ended; since it has a run now, its firing will not make it again`,
-  );
+  terminal.warn(`${someOf([...new Set(early.map(timeOf))])} has not ended; its firing will not make what is marked`);
 }

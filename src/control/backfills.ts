@@ -8,6 +8,7 @@ import { randomId } from "../model/ids.js";
 import { endOfTime, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { limits } from "../model/limits.js";
+import { beganEarly } from "../model/provisional.js";
 import type { BackfillRecord, RunName, RunRecord } from "../model/records.js";
 import { checkSelection, movesRun } from "../model/remake.js";
 import type { BackfillStatus } from "../model/statuses.js";
@@ -21,6 +22,7 @@ import { activeRuns } from "./find.js";
 import { hasNoKeys, keysByTime, pickedKeys } from "./keyed.js";
 import { ownAssets } from "./owners.js";
 import { Planner, publishedPlaces } from "./plan.js";
+import { isOutdated } from "./provisional.js";
 import { publishedDefinition } from "./published.js";
 import { leaveReceipt } from "./verb.js";
 
@@ -78,8 +80,11 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
     ...range,
     to: graph.keying ? endOfTime(range.to) : range.to,
   })) {
-    for (const [key, run] of page)
-      existing.set(key, backfillAction(asked, run) ?? (hasFailed(run) ? "failed" : "fine"));
+    for (const [partition, run] of page) {
+      const isEarly = beganEarly(run) && (await isOutdated(control, { graph: graph.name, partition }, run));
+      const action = backfillAction(asked, run) ?? (isEarly ? "update" : undefined);
+      existing.set(partition, action ?? (hasFailed(run) ? "failed" : "fine"));
+    }
   }
   const places = asked.stale ? await publishedPlaces(control, graph, hash) : undefined;
   // Those without a run matter only where a later partition may read them.

@@ -5,7 +5,7 @@ import { TaskError } from "../model/errors.js";
 import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
 import { type AssetSource, type Graph, type Node, nodeMaking, nodeNamed, withUpstreams } from "../model/graph.js";
 import { isKept } from "../model/kept.js";
-import { keyOf, withKey } from "../model/keyed.js";
+import { keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { Hashes, NodeRecord, Places, RunName, RunRecord } from "../model/records.js";
 import type { Selection } from "../model/remake.js";
@@ -14,9 +14,8 @@ import { type Cause, hasEnded, type SourceFacts, type Surroundings, staleNodes }
 import type { RunRef } from "../model/task.js";
 import { referencesOf } from "../model/template.js";
 import { someOf } from "../model/text.js";
-import { boundsIn } from "../model/timeline.js";
+import { boundsIn, type Range } from "../model/timeline.js";
 import { varsFor } from "../model/vars.js";
-import { windowOf } from "../model/windows.js";
 import { SourceReader } from "../records/sources.js";
 import { loadCounts } from "../records/values.js";
 import type { Control } from "./control.js";
@@ -55,8 +54,8 @@ export class Planner {
   private readonly hashed = new Map<string, Promise<Hashes | undefined>>();
   /** What a node reads in every partition. */
   private readonly fixed = new Map<Node, Hashes | undefined>();
-  /** By partition: the graph's own assets that are to be made again, for the partitions that read them. */
-  private readonly planned = new Map<string, Set<string>>();
+  /** By asset and key: the times, in order, for which the graph's own assets are to be made, for the partitions that read them. */
+  private readonly planned = new Map<string, string[]>();
   private readonly special: readonly Node[];
 
   constructor(
@@ -64,7 +63,7 @@ export class Planner {
     private readonly graph: Graph,
     private readonly places: Places,
   ) {
-    this.sources = new SourceReader(control.records, graph);
+    this.sources = new SourceReader(control, graph);
     this.special = graph.nodes.filter(
       ({ reads, writes, sources }) => reads.length + writes.length + sources.length > 0,
     );
@@ -85,7 +84,11 @@ export class Planner {
         const own = this.graph.sources.filter(
           ({ isOwn, asset }) => isOwn && plan.has(nodeMaking(this.graph, asset) as Node),
         );
-        if (own.length > 0) this.planned.set(partition, new Set(own.map(({ asset }) => asset)));
+        for (const id of new Set(own.map(({ asset }) => withKey(asset, keyOf(partition))))) {
+          const times = this.planned.get(id) ?? [];
+          this.planned.set(id, times);
+          times.push(timeOf(partition));
+        }
         yield [partition, plan, storedIn(partition)];
       }
     }
@@ -105,28 +108,33 @@ export class Planner {
 
   /** Undefined for one whose records have expired. */
   async sourceFacts(source: AssetSource, run: RunRef): Promise<SourceFacts | undefined> {
-    const { name, asset, isOwn } = source;
+    const { name, asset, isLatest } = source;
     const unready = (problem: string): SourceFacts => ({ name, version: undefined, describe: () => problem });
     try {
-      const earlier =
-        isOwn && this.planned.size > 0
-          ? windowOf(source, this.graph, run, this.graph).partitions.map((time) => withKey(time, keyOf(run.partition)))
-          : [];
-      const planned = earlier.filter((partition) => this.planned.get(partition)?.has(asset));
-      if (planned.length > 0) return unready(`${asset} is to be made for ${someOf(planned)}`);
       const standing = await this.sources.standing(source, run);
-      if ("problem" in standing) return standing.isGone ? undefined : unready(standing.problem);
+      const planned = this.plannedIn(asset, keyOf(run.partition), standing.span);
+      if (planned.length > 0) return unready(`${asset} is to be made for ${someOf(planned)}`);
+      if ("problem" in standing && standing.isGone) return undefined;
+      const stillHolds = await this.sources.stillHolds(source, run, standing);
+      if ("problem" in standing) return { ...unready(standing.problem), stillHolds };
       const describe = (afterMs: number): string => {
         const newer = standing.partitions.filter((_, at) => (standing.records[at]?.terminated_at_ms ?? 0) >= afterMs);
         return newer.length > 0
-          ? `${asset} was made again for ${someOf(newer)}`
+          ? `${isLatest ? `there is a newer ${asset},` : `${asset} was made again`} for ${someOf(newer)}`
           : `it is not the ${asset} that was read`;
       };
-      return { name, version: standing.version, describe };
+      return { name, version: standing.version, describe, stillHolds };
     } catch (error) {
       if (!(error instanceof TaskError)) throw error;
       return unready(error.message);
     }
+  }
+
+  private plannedIn(asset: string, key: string | undefined, span: Range | undefined): string[] {
+    if (!span) return [];
+    const times = this.planned.get(withKey(asset, key)) ?? [];
+    const within = times.slice(times.findLastIndex((time) => time < span.from) + 1).filter((time) => time <= span.to);
+    return within.map((time) => withKey(time, key));
   }
 
   private async read(partitions: readonly string[]): Promise<(partition: string) => Stored> {

@@ -3,10 +3,12 @@
 import type { Definition } from "../definition/definition.js";
 import { type Node, nodeNamed } from "../model/graph.js";
 import { keys } from "../model/keys.js";
+import { provisionalNodes } from "../model/provisional.js";
 import type { RunName, RunRecord } from "../model/records.js";
 import { movesRun, nodesToRemake, type Selection, widenedOnly, widensRun } from "../model/remake.js";
 import { namedIn } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
+import { hasEnded } from "../model/staleness.js";
 import { boundsIn } from "../model/timeline.js";
 import { areSameVars, varsFor } from "../model/vars.js";
 import { putValue } from "../records/values.js";
@@ -98,13 +100,11 @@ export async function planMove(control: Control, view: RunView, request: RunRequ
   if (plan?.size === 0 && backfill && !movesRun({ ...request, stale: false })) return undefined;
   const hasRecord = ({ name }: Node): boolean =>
     view.graph.byName.has(name) && view.currentRecordOf(nodeNamed(view.graph, name)) !== undefined;
-  const raise = nodesToRemake(
-    view,
-    definition.graph,
-    changesTerms,
-    request,
-    [...(plan?.keys() ?? [])].filter(hasRecord),
-  );
+  // A plan goes by records, and an attempt that began too early may not have left one yet.
+  const early = plan && hasEnded(view.run.bounds, control.world.clock.now()) ? provisionalNodes(view) : [];
+  const earlyNames = new Set(early.map(({ name }) => name));
+  const stale = [...(plan?.keys() ?? [])].filter((node) => hasRecord(node) || earlyNames.has(node.name));
+  const raise = nodesToRemake(view, definition.graph, changesTerms, request, stale);
   const isNeeded = raise.length > 0 || changesTerms || view.run.state === "cancelled" || widensRun(view, request);
   if (!isNeeded) return undefined;
   const epoch = view.run.epoch + 1;

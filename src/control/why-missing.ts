@@ -25,12 +25,12 @@ interface Why {
 
 /** The first of these sources that is not ready. */
 export async function sourceObstacle(
-  { records }: Control,
+  control: Control,
   graph: Graph,
   sources: Graph["sources"],
   partition: string,
 ): Promise<(Obstacle & { readonly source: string }) | undefined> {
-  const reader = new SourceReader(records, graph);
+  const reader = new SourceReader(control, graph);
   for (const source of sources) {
     const standing = await reader.standing(source, { partition, bounds: boundsIn(graph, partition) }).catch((error) => {
       if (!(error instanceof TaskError)) throw error;

@@ -1,9 +1,13 @@
 // Whether a node that succeeded is stale, and the root cause: in its own run, or in one that its sources lead to.
+
+import { formatTime } from "../model/duration.js";
 import { TaskError } from "../model/errors.js";
 import { type Node, nodeMaking, reachable } from "../model/graph.js";
-import { runLabel } from "../model/keys.js";
+import { isKept } from "../model/kept.js";
+import { keys, runLabel } from "../model/keys.js";
 import type { RunName } from "../model/records.js";
 import { boundsIn } from "../model/timeline.js";
+import { followsLatest } from "../model/windows.js";
 import { SourceReader } from "../records/sources.js";
 import type { Control } from "./control.js";
 import type { Cause, Explanation, Finding } from "./explanation.js";
@@ -39,13 +43,13 @@ async function rootInRun(control: Control, { name, today, node }: Step): Promise
 async function* sourcesOf(control: Control, from: Step, todayOf: TodayOf, seen: Set<string>): AsyncGenerator<Step> {
   const { graph } = from.today;
   const { partition } = from.name;
-  const reader = new SourceReader(control.records, graph);
+  const reader = new SourceReader(control, graph);
   for (const source of new Set([...reachable([from.node], ({ inputs }) => inputs)].flatMap(({ sources }) => sources))) {
     const standing = await reader
       .standing(source, { partition, bounds: boundsIn(graph, partition) })
       .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
     const producer = await reader.producerOf(source);
-    if (!producer || source.isLatest || !standing || "problem" in standing) continue;
+    if (!producer || (source.isLatest && !followsLatest(graph)) || !standing || "problem" in standing) continue;
     for (const each of standing.partitions) {
       const key = `${source.asset} ${each}`;
       if (seen.has(key) || seen.add(key).size > runsMax) continue;
@@ -93,7 +97,11 @@ export async function whyStale(control: Control, found: Finding, today: Today, t
     if (root) return staleBy(found, root, step);
     for await (const next of sourcesOf(control, step, todayOf, seen)) steps.push(next);
   }
+  if (seen.size > runsMax) return fresh(`up to date, as far as the nearest ${runsMax} runs behind its sources tell`);
+  const record = (await control.records.outcomes.get(keys.record(found, node)))?.value;
+  const endMs = boundsIn(today.graph, found.partition)?.end_ms ?? 0;
+  const isProvisional = record?.fingerprint?.provisional && !isKept(node, record) && control.world.clock.now() < endMs;
   return fresh(
-    seen.size > runsMax ? `up to date, as far as the nearest ${runsMax} runs behind its sources tell` : "up to date",
+    isProvisional ? `provisional: up to date until its partition ends at ${formatTime(endMs)}` : "up to date",
   );
 }

@@ -6,6 +6,7 @@ import { inTurns } from "../control/own-past.js";
 import { ownAssets } from "../control/owners.js";
 import { Planner, publishedPlaces } from "../control/plan.js";
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
+import { isOutdated } from "../control/provisional.js";
 import { graphRecord } from "../control/published.js";
 import { backfillAction, selectionOf, wasCancelled } from "../model/backfill.js";
 import { UserError } from "../model/errors.js";
@@ -31,6 +32,14 @@ const restingMax = 64;
 const recordBytes = limits.keysBytes;
 
 type Progress = Pick<BackfillRecord, "next" | "open" | "settled">;
+
+interface Picked {
+  readonly partition: string;
+  readonly isStarted: boolean;
+  readonly retries: boolean;
+  /** Its run has provisional results, and the partition has ended since. */
+  readonly isEarly: boolean;
+}
 
 interface Job {
   readonly graph: string;
@@ -195,7 +204,7 @@ export class Backfiller {
         noted: new Set(),
       };
     const { all, noted } = job.keys;
-    const picked: { readonly partition: string; readonly isStarted: boolean; readonly retries: boolean }[] = [];
+    const picked: Picked[] = [];
     let after: string | undefined;
     let looks = 0;
     let bytes = Buffer.byteLength(JSON.stringify(record));
@@ -213,8 +222,9 @@ export class Backfiller {
       }
       const run = (await context.records.runs.get(keys.run({ graph: graph.name, partition })))?.value;
       const isStarted = run?.backfill?.id === id;
-      if (!isStarted && (partition < (graph.start ?? "") || !backfillAction(record, run))) continue;
-      picked.push({ partition, isStarted, retries: run !== undefined && wasCancelled(run) });
+      const isEarly = run !== undefined && (await isOutdated(context, { graph: graph.name, partition }, run));
+      if (!isStarted && (partition < (graph.start ?? "") || !(isEarly || backfillAction(record, run)))) continue;
+      picked.push({ partition, isStarted, isEarly, retries: run !== undefined && wasCancelled(run) });
       bytes += Buffer.byteLength(JSON.stringify(partition));
     }
     for (const time of graph.keying ? picked.map(({ partition }) => timeOf(partition)) : []) {
@@ -223,15 +233,21 @@ export class Backfiller {
     }
     const asker = { kind: "backfill", request: id, by: record.by } as const;
     const request = { ...selectionOf(record), definition, backfill: { id, max_active } };
-    const places = record.stale ? await publishedPlaces(context, graph, definition.hash) : undefined;
-    const submit = async ({ partition, isStarted, retries }: (typeof picked)[number]): Promise<string[]> => {
+    const updates = record.stale || picked.some(({ isEarly }) => isEarly);
+    const places = updates ? await publishedPlaces(context, graph, definition.hash) : undefined;
+    const submit = async ({ partition, isStarted, retries, isEarly }: Picked): Promise<string[]> => {
       let isOurs = isStarted;
       const planner = places && new Planner(context, graph, places);
-      const retryFailed = request.retryFailed || retries;
-      const run = await submitRun(context, { ...request, retryFailed, partition, planner }, asker, (existing) => {
-        isOurs = existing.backfill?.id === id;
-        return !isOurs && backfillAction(record, existing) !== undefined;
-      });
+      const [retryFailed, stale] = [request.retryFailed || retries, request.stale || isEarly];
+      const run = await submitRun(
+        context,
+        { ...request, retryFailed, stale, partition, planner },
+        asker,
+        (existing) => {
+          isOurs = existing.backfill?.id === id;
+          return !isOurs && (isEarly || backfillAction(record, existing) !== undefined);
+        },
+      );
       return run || isOurs ? [partition] : [];
     };
     return { next: after, open: [...record.open, ...(await inTurns(graph, picked, submit))] };

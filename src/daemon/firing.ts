@@ -14,6 +14,7 @@ import { sleep } from "../model/world.js";
 import { keysAt, keysCovering, noteKeys } from "../records/key-sets.js";
 import { ordered } from "../records/records.js";
 import type { Context } from "./context.js";
+import { endedEarlyRuns, remakeEarlyRuns } from "./early-runs.js";
 import { todaysKeys } from "./todays-keys.js";
 
 type Definition = RunRequest["definition"];
@@ -109,15 +110,32 @@ export async function applyFirings(
       if (at > 0 && signal.aborted) return [];
       results.push(...(await Promise.all(names.slice(at, at + runsAtOnce).map(applyTo))));
     }
-    tell(context, { graph, partition: demand.partition }, demand, results, keying !== undefined);
+    const isTold = remade.has(demand.partition) && !results.includes("made");
+    if (!isTold) tell(context, { graph, partition: demand.partition }, demand, results, keying !== undefined);
     return names;
   }
 
   const demands = demandsOf(definition.graph, firings);
+  const atMs = firings.at(-1)?.atMs ?? -Infinity;
+  const early = await endedEarlyRuns(context, graph, atMs);
+  const lookedBack = new Set(demands.flatMap(({ kind, partition }) => (kind === "lookback" ? partition : [])));
+  const remade = new Set<string>();
+  const names: RunName[][] = [];
+  const remakeEarly = async (areLookedBack: boolean): Promise<void> => {
+    for (const [time, partitions] of early) {
+      if (lookedBack.has(time) !== areLookedBack || signal.aborted) continue;
+      const changed = await remakeEarlyRuns(context, definition, partitions, atMs);
+      if (changed.length > 0) remade.add(time);
+      names.push(changed);
+    }
+  };
+  // First, or the rest of a partial run would be made from its provisional results.
+  await remakeEarly(false);
   // A partition must find the one before it raised, or it would go on with what that is about to replace.
   if (!keying && !(readsOwnPast(definition.graph) && demands.some(({ kind }) => kind !== "start")))
-    return (await Promise.all(demands.map(apply))).flat();
-  const names: RunName[][] = [];
-  for (const demand of demands) names.push(await apply(demand));
+    names.push(...(await Promise.all(demands.map(apply))));
+  else for (const demand of demands) names.push(await apply(demand));
+  // Last, so that none is made twice. A lookback leaves some out, such as those that were cancelled.
+  await remakeEarly(true);
   return names.flat();
 }

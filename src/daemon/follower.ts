@@ -55,6 +55,10 @@ export class Follower {
     this.context.background.run(tell());
   };
 
+  clockJumped(): void {
+    for (const following of this.byGraph.values()) following.clockJumped();
+  }
+
   async republished({ definition }: GraphRecord): Promise<void> {
     const graph =
       this.byAsset.size > 0
@@ -87,7 +91,9 @@ export class Follower {
       });
     });
     if (!graph || this.context.signal.aborted || this.wanted.get(name) !== hash || this.byGraph.has(name)) return;
-    const following = new Following(this.context, { graph, hash });
+    const following = new Following(this.context, { graph, hash }, (partition) => {
+      for (const asset of assetsOf(graph)) this.assetChanged(asset, partition);
+    });
     this.byGraph.set(name, following);
     for (const { asset } of graph.sources)
       this.byAsset.set(asset, (this.byAsset.get(asset) ?? new Set()).add(following));

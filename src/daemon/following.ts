@@ -2,26 +2,22 @@
 // from the records as they are, so one sweep makes up for all that passed while no daemon was up.
 
 import { ownAssets } from "../control/owners.js";
-import { Planner, publishedPlaces } from "../control/plan.js";
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { isPartial } from "../control/start.js";
-import { TaskError, UserError } from "../model/errors.js";
+import { UserError } from "../model/errors.js";
 import { afterTimes, keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns, runLabel } from "../model/keys.js";
-import type { RunName, RunRecord } from "../model/records.js";
-import { isCurrent } from "../model/reruns.js";
-import type { RunRef } from "../model/task.js";
+import type { RunName } from "../model/records.js";
 import { boundsIn, partitionsIn } from "../model/timeline.js";
-import { partitionsUsing } from "../model/windows.js";
+import { followsLatest, partitionsUsing } from "../model/windows.js";
 import { type Cancel, sleep } from "../model/world.js";
-import { dayMs } from "../model/zone.js";
 import { keysAt, keysCovering, noteKeys } from "../records/key-sets.js";
 import { type Ready, SourceReader } from "../records/sources.js";
-import { loadCounts } from "../records/values.js";
 import type { Context } from "./context.js";
+import { EarlyTriggers } from "./early-triggers.js";
+import { movedSource, readySources, refreshRun } from "./refresh.js";
 import { todaysKeys } from "./todays-keys.js";
 
-const refreshMs = 30 * dayMs;
 /** Of the runs that a sweep starts, so many are active at a time. */
 const openMax = 64;
 const afterFaultMs = 30_000;
@@ -42,11 +38,16 @@ export class Following {
   private isWorking = false;
   private isStopped = false;
   private cancelRetry: Cancel | undefined;
+  private readonly early: EarlyTriggers;
 
   constructor(
     private readonly context: Context,
     readonly definition: Followed,
-  ) {}
+    /** Hears of each partition whose results are no longer provisional, since no record tells of that. */
+    isFinal: (partition: string) => void,
+  ) {
+    this.early = new EarlyTriggers(context, definition, { isFinal, ended: (partitions) => this.press(partitions) });
+  }
 
   hear(asset: string, partition: string): void {
     this.made.set(asset, (this.made.get(asset) ?? new Set()).add(partition));
@@ -59,20 +60,29 @@ export class Following {
     this.kick();
   }
 
-  /** A source may have been made again while the run was using it. */
+  /** A source may have been made again while the run was using it, and the run may be provisional. */
   settled(partition: string): void {
     this.open.delete(partition);
-    if (this.definition.graph.refresh) this.pressing.add(partition);
-    this.kick();
+    this.press([partition]);
+  }
+
+  clockJumped(): void {
+    this.early.clockJumped();
   }
 
   stop(): void {
     this.isStopped = true;
+    this.early.stop();
     this.cancelRetry?.();
   }
 
   kick(): void {
     if (!this.isWorking) this.context.background.run(this.work());
+  }
+
+  private press(partitions: Iterable<string>): void {
+    for (const partition of partitions) this.pressing.add(partition);
+    this.kick();
   }
 
   private async work(): Promise<void> {
@@ -96,7 +106,7 @@ export class Following {
   private async step(): Promise<boolean> {
     const { graph } = this.definition;
     const hasNews = this.made.size > 0 || this.needsSweep;
-    if (hasNews) await this.findPartitions(new SourceReader(this.context.records, graph));
+    if (hasNews) await this.findPartitions(new SourceReader(this.context, graph));
     const isBacklog = this.pressing.size === 0;
     const waiting = isBacklog ? this.backlog : this.pressing;
     const partitions: string[] = [];
@@ -107,7 +117,7 @@ export class Following {
     }
     if (partitions.length === 0) return hasNews;
     // Made after the partitions were taken, so that what it remembers is no older than the news of them.
-    const reader = new SourceReader(this.context.records, graph);
+    const reader = new SourceReader(this.context, graph);
     for (const partition of partitions.sort()) if (!this.isStopped) await this.examine(partition, reader, isBacklog);
     return true;
   }
@@ -121,9 +131,9 @@ export class Following {
     for (const source of graph.sources) {
       const producer = made.has(source.asset) && (await reader.producerOf(source));
       for (const partition of (producer && made.get(source.asset)) || []) {
-        // Only its first success can be news.
-        const using =
-          producer && !source.isLatest ? partitionsUsing(source, graph, producer, timeOf(partition)) : undefined;
+        // Of a `latest` source of a graph with times, only the first success can be news.
+        const isPlaced = producer && (!source.isLatest || followsLatest(graph));
+        const using = isPlaced ? await reader.timesUsing(source, producer, partition) : undefined;
         if (!using && (!source.isLatest || graph.trigger)) this.needsSweep = true;
         for (const time of using ?? [])
           for (const each of await this.keyed(time, keyOf(partition))) this.pressing.add(each);
@@ -142,17 +152,19 @@ export class Following {
     return some.map((each) => withKey(time, each));
   }
 
-  /** Adds the runs that may be refreshed, and the partitions without a run that a source has reached. */
+  /** Adds the runs that may be refreshed or are provisional, and the partitions without a run that a source has reached. */
   private async sweep(reader: SourceReader): Promise<void> {
     const { graph } = this.definition;
-    const { runs, outcomes } = this.context.records;
+    const { runs, outcomes, provisional } = this.context.records;
     const made = new Set<string>();
     for await (const page of runs.scan(patterns.runs(graph.name))) {
       for (const { key, value } of page) {
         if (!isPartial(value)) made.add(lastName(key));
-        if (graph.refresh && this.isRecent(lastName(key), refreshMs)) this.backlog.add(lastName(key));
+        if (graph.refresh && this.isInReach(lastName(key))) this.backlog.add(lastName(key));
       }
     }
+    for (const key of graph.trigger ? await provisional.keys(patterns.provisional(graph.name)) : [])
+      this.backlog.add(lastName(key));
     for (const source of graph.trigger ? graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : []) {
       const producer = await reader.producerOf(source);
       const pattern = patterns.asset(source.asset);
@@ -170,20 +182,17 @@ export class Following {
         // A key that appeared later gets runs from then on.
         const known = graph.keying && (await keysAt(this.context.records, graph.name, time));
         for (const partition of known?.whole ? known.keys.map((key) => withKey(time, key)) : await this.keyed(time))
-          if (!made.has(partition) && this.isRecent(partition, Infinity)) this.backlog.add(partition);
+          if (!made.has(partition) && this.isInReach(partition)) this.backlog.add(partition);
       }
       // A partition needs every source, so one has shown them all.
       return;
     }
   }
 
-  private isRecent(partition: string, defaultMs: number): boolean {
+  private isInReach(partition: string): boolean {
     const { graph } = this.definition;
-    const reachMs = graph.catchupMs ?? defaultMs;
-    return (
-      reachMs === Infinity ||
-      (boundsIn(graph, partition)?.end_ms ?? Infinity) >= this.context.world.clock.now() - reachMs
-    );
+    if (graph.catchupMs === undefined) return true;
+    return (boundsIn(graph, partition)?.end_ms ?? Infinity) >= this.context.world.clock.now() - graph.catchupMs;
   }
 
   private async examine(partition: string, reader: SourceReader, isBacklog: boolean): Promise<void> {
@@ -191,36 +200,33 @@ export class Following {
     const { graph } = definition;
     const name = { graph: graph.name, partition };
     const run = (await context.records.runs.get(keys.run(name)))?.value;
-    const hasKey = !graph.keying || (await this.hasKey(partition));
-    const starts =
-      graph.trigger !== undefined && hasKey && (!run || isPartial(run)) && this.isRecent(partition, Infinity);
-    const mayRefresh =
-      graph.refresh && run && !["expired", "cancelled"].includes(run.state) && this.isRecent(partition, refreshMs);
+    if (run && graph.trigger && (await this.early.review(name, run, reader))) return;
+    if (!this.isInReach(partition)) return;
+    const starts = graph.trigger && (!run || isPartial(run)) && (!graph.keying || (await this.hasKey(partition)));
+    const mayRefresh = graph.refresh && run && run.state !== "expired" && run.state !== "cancelled";
     if (!starts && !mayRefresh) return;
-    const ready = await this.readySources({ ...name, id: "", bounds: boundsIn(graph, partition) }, reader);
+    const ready = await readySources(reader, partition);
     if (starts && ready.size < graph.sources.length) return;
-    const moved = !starts && run && (await this.movedSource(name, run, ready));
+    const moved = !starts && run && (await movedSource(context, reader, name, run, ready));
     if (!starts && !moved) return;
 
-    await ownAssets(context, graph, false);
-    if (starts && graph.keying) await this.note(partition);
-    const kind = starts ? "trigger" : "refresh";
-    const places = await publishedPlaces(context, graph, definition.hash);
-    const backfill = isBacklog || !starts ? { id: kind } : undefined;
-    const remake =
-      starts || !places ? {} : { stale: true, only: run?.only, planner: new Planner(context, graph, places) };
-    const wants = (now: RunRecord): boolean =>
-      starts ? isPartial(now) : now.id === run?.id && now.state !== "cancelled";
     if (isBacklog) this.open.add(partition);
-    if (await submitRun(context, { definition, partition, backfill, ...remake }, { kind, by: "daemon" }, wants)) {
-      const why = starts ? "its sources are ready" : `its source ${moved} was made again`;
-      context.log(
-        "info",
-        starts ? "triggered" : "refreshed",
-        `${starts ? "started" : "refreshing"} ${runLabel(name)}: ${why}`,
-        { ...name },
-      );
-    } else this.open.delete(partition);
+    const changing = moved
+      ? refreshRun(context, definition, { partition, run, moved })
+      : this.start(name, ready, isBacklog);
+    if (!(await changing)) this.open.delete(partition);
+  }
+
+  private async start(name: RunName, ready: ReadonlyMap<string, Ready>, isBacklog: boolean): Promise<boolean> {
+    const { context, definition } = this;
+    const { partition } = name;
+    await ownAssets(context, definition.graph, false);
+    if (definition.graph.keying) await this.note(partition);
+    await this.early.starting(name, ready);
+    const request = { definition, partition, backfill: isBacklog ? { id: "trigger" } : undefined };
+    if (!(await submitRun(context, request, { kind: "trigger", by: "daemon" }, isPartial))) return false;
+    context.log("info", "triggered", `started ${runLabel(name)}: its sources are ready`, { ...name });
+    return true;
   }
 
   /** A roll-up waits for a key that its time had, even once that has left. */
@@ -243,42 +249,5 @@ export class Following {
     const added = known.size === 0 ? [...this.keys] : [keyOf(partition) ?? ""].filter((key) => !known.has(key));
     if (added.length > 0) await noteKeys(records, name, time, { keys: added, whole: known.size === 0 });
     for (const key of added) known.add(key);
-  }
-
-  private async readySources(run: RunRef, reader: SourceReader): Promise<Map<string, Ready>> {
-    const ready = new Map<string, Ready>();
-    for (const source of this.definition.graph.sources) {
-      // A key given by hand may pick no partition of a source.
-      const standing = await reader
-        .standing(source, run)
-        .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
-      if (standing && !("problem" in standing)) ready.set(source.name, standing);
-    }
-    return ready;
-  }
-
-  /** The name of a source that has changed since a node of the run ended with it. */
-  private async movedSource(
-    name: RunName,
-    run: RunRecord,
-    ready: ReadonlyMap<string, Ready>,
-  ): Promise<string | undefined> {
-    const { outcomes, blobs } = this.context.records;
-    const counts = await loadCounts(blobs, run);
-    for (const node of this.definition.graph.nodes.filter(({ sources }) => sources.length > 0)) {
-      if (!node.sources.every((source) => ready.has(source.name))) continue;
-      const record = (await outcomes.get(keys.record(name, node)))?.value;
-      if (!isCurrent(record, run.id, node, counts)) continue;
-      const moved = node.sources.find((source) => {
-        const { version, records = [] } = ready.get(source.name) ?? {};
-        const read = record.fingerprint?.sources?.[source.name];
-        // A task that failed before it read anything is tried again only once something is newer than its failure.
-        return read === undefined
-          ? records.some((each) => each.terminated_at_ms > record.terminated_at_ms)
-          : read !== version;
-      });
-      if (moved) return moved.name;
-    }
-    return undefined;
   }
 }

@@ -3,12 +3,13 @@
 import { activeRuns, newestRuns } from "../control/find.js";
 import { nextFiring } from "../control/schedules.js";
 import { TaskError } from "../model/errors.js";
-import type { Graph } from "../model/graph.js";
-import { afterTimes } from "../model/keyed.js";
+import type { AssetSource, Graph } from "../model/graph.js";
+import { afterTimes, keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, patterns } from "../model/keys.js";
 import { partitionAt } from "../model/partition.js";
 import type { GraphRecord } from "../model/records.js";
-import { boundsIn, latestIn } from "../model/timeline.js";
+import type { RunRef } from "../model/task.js";
+import { boundsIn, latestIn, partitionsIn } from "../model/timeline.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { NoKeysError } from "../records/key-sets.js";
 import { newestSuccess } from "../records/newest.js";
@@ -30,12 +31,27 @@ async function nextPartitions(context: Context, graph: Graph, record: GraphRecor
   ].flat();
 }
 
+/** A graph's own past reaches behind the source's `window` where it passes over partitions, and needs those too. */
+async function ownPastOf(
+  reader: SourceReader,
+  source: AssetSource,
+  { partition, bounds }: Pick<RunRef, "partition" | "bounds">,
+  window: readonly string[],
+): Promise<string[]> {
+  const needed = [...window];
+  for (const key of new Set(window.map(keyOf))) {
+    const { span } = await reader.standing(source, { partition: withKey(timeOf(partition), key), bounds });
+    for (const time of span ? partitionsIn(reader.consumer, span) : []) needed.push(withKey(time, key));
+  }
+  return needed;
+}
+
 /** Their keys. */
 export async function sparedRuns(context: Context): Promise<Set<string>> {
   const { records } = context;
   const spared = new Set<string>();
   const spare = async (graph: Graph, partitions: readonly string[]): Promise<void> => {
-    const reader = new SourceReader(records, graph);
+    const reader = new SourceReader(context, graph);
     for (const source of graph.sources) {
       const producer = await reader.producerOf(source);
       for (const partition of partitions) {
@@ -45,7 +61,8 @@ export async function sparedRuns(context: Context): Promise<Set<string>> {
           const window =
             producer &&
             (await (source.isLatest ? reader.standing(source, run) : reader.windowOf(source, producer, run)));
-          for (const key of window && "partitions" in window ? window.partitions : [])
+          const needed = window && "partitions" in window ? window.partitions : [];
+          for (const key of source.isOwn ? await ownPastOf(reader, source, run, needed) : needed)
             spared.add(keys.run({ graph: producer?.name ?? "", partition: key }));
         } catch (error) {
           // Its consumers fail, and need nothing.

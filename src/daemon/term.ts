@@ -209,6 +209,7 @@ export class Term {
     this.context.log("warn", "clock_jumped", what, { by_ms: byMs });
     this.scheduler.reconsider();
     this.courier?.reconsider();
+    this.follower?.clockJumped();
     this.lateness?.forgetLooks();
     for (const [graph, record] of this.graphs) {
       this.firer?.consider(graph);

@@ -217,6 +217,8 @@ export interface Writes {
 }
 
 export interface Fingerprint {
+  /** Absent from those of the first release. */
+  readonly format?: 2 | undefined;
   /** The operator and its unrendered parameters, or the function's own text. */
   readonly code: string;
   /** The rest of a function's script. */

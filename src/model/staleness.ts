@@ -19,6 +19,8 @@ export interface SourceFacts {
   readonly name: string;
   /** Absent while it is not ready. */
   readonly version: string | undefined;
+  /** Whether a result that names another version is still right. */
+  readonly stillHolds?: ((record: NodeRecord) => boolean) | undefined;
   /** What is the matter with it, or which of its partitions were made after a time. */
   describe(madeAfterMs: number): string;
 }
@@ -63,7 +65,9 @@ function sourceChange(node: Node, record: NodeRecord, sources: readonly SourceFa
   const before = record.fingerprint?.sources ?? {};
   const dropped = Object.keys(before).find((name) => !node.sources.some((source) => source.name === name));
   if (dropped !== undefined) return `it no longer has the source ${dropped}`;
-  const changed = sources.find(({ name, version = unready }) => before[name] !== version);
+  const changed = sources.find(
+    ({ name, version = unready, stillHolds }) => before[name] !== version && !stillHolds?.(record),
+  );
   return changed && `its source ${changed.name}: ${changed.describe(record.started_at_ms ?? record.terminated_at_ms)}`;
 }
 

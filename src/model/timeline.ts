@@ -90,6 +90,18 @@ export function* firingsUpTo(timeline: Timeline, ms: number): Generator<Firing> 
   }
 }
 
+/** Whether a firing makes the partition. */
+export function isScheduled(timeline: Timeline, key: string): boolean {
+  const { schedule, partitioning } = timeline;
+  const bounds = boundsOf(key, partitioning);
+  if (!schedule || !bounds) return false;
+  for (const occurrence of occurrencesAfter(schedule, partitioning.timezone, bounds.start_ms - 1)) {
+    const partition = partitionOf(timeline, occurrence);
+    if (partition !== undefined && partition >= key) return partition === key;
+  }
+  return false;
+}
+
 /** On a minutely graph with a schedule, the partitions are the spans between its firings. */
 const spanning = ({ partitioning, schedule }: Timeline): Cron | undefined =>
   partitioning.kind === "minutely" ? schedule : undefined;
@@ -133,7 +145,7 @@ export function rangeIn(timeline: Timeline, typed: Range, nowMs: number): Range 
   return from < start ? { from: start, to } : { from, to };
 }
 
-/** With a schedule, it stops at the latest partition that has ended: an earlier run would stand in its firing's way. */
+/** With a schedule, it stops at the latest partition that has ended: the later ones are left to their firings. */
 export function endedRange(timeline: Timeline, { from, to }: Range, nowMs: number): Range {
   const latest = latestIn(timeline, nowMs);
   if (!timeline.schedule || to <= latest) return { from, to };

@@ -45,6 +45,15 @@ function* walk(timeline: Timed, ms: number, step: 1 | -1): Generator<string> {
   yield* partitionsIn(timeline, { from: back.next().value ?? here, to: dusk });
 }
 
+/** Oldest first, without end. */
+export function* partitionsAfter(timeline: Timeline, key: string): Generator<string> {
+  const ms = boundsOf(key, timeline.partitioning)?.start_ms;
+  if (ms !== undefined && isTimed(timeline)) for (const later of walk(timeline, ms, 1)) if (later > key) yield later;
+}
+
+/** A graph without times stands for the present, so a newer `latest` makes it stale. Other graphs' partitions are history. */
+export const followsLatest = (consumer: Timeline): boolean => !isTimed(consumer);
+
 /** The partition so many after the one that holds an instant. */
 function shifted(timeline: Timed, ms: number, by: number): string {
   let [key, left] = [keyAt(timeline, ms), Math.abs(by)];

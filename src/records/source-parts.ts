@@ -1,9 +1,12 @@
 // One partition of a source: whether it is made, current in its own run, and has passed its checks.
 
-import { type Graph, type Node, nodeMaking } from "../model/graph.js";
+import { type Graph, type Node, nodeMaking, reachable } from "../model/graph.js";
 import { keys, runLabel } from "../model/keys.js";
+import { beganEarly, remakeTimeOf, restsOnProvisional } from "../model/provisional.js";
 import type { NodeRecord, RunName, RunRecord } from "../model/records.js";
 import { isCurrent } from "../model/reruns.js";
+import { hasEnded } from "../model/staleness.js";
+import type { Clock } from "../model/world.js";
 import { loadRun } from "./load-run.js";
 import type { OnRead } from "./producers.js";
 import type { Records } from "./records.js";
@@ -21,10 +24,32 @@ export interface Hindrance {
   readonly hasNoRun?: boolean | undefined;
 }
 
-export type Made = Pick<
-  NodeRecord,
-  "run" | "rerun" | "version" | "terminated_at_ms" | "skipped" | "output" | "output_blob"
->;
+/** What holds of several results if it holds of any. */
+export interface Traits {
+  /** It rests on a partition that had not ended, and is yet to be made again. */
+  readonly isProvisional?: boolean | undefined;
+  /** It was made since the upgrade from the first release, whose fingerprints have no `format`. */
+  readonly isSinceUpgrade?: boolean | undefined;
+}
+
+export const noTraits: Traits = {};
+
+export const traitsOf = (all: readonly Traits[]): Traits => ({
+  isProvisional: all.some(({ isProvisional }) => isProvisional),
+  isSinceUpgrade: all.some(({ isSinceUpgrade }) => isSinceUpgrade),
+});
+
+export type Made = Traits &
+  Pick<NodeRecord, "run" | "rerun" | "version" | "terminated_at_ms" | "skipped" | "output" | "output_blob">;
+
+export const isSinceUpgrade = (record: NodeRecord | undefined): boolean => record?.fingerprint?.format !== undefined;
+
+export const madeOf = (record: NodeRecord): Made => ({ ...record, isSinceUpgrade: isSinceUpgrade(record) });
+
+export interface StoreAndClock {
+  readonly records: Records;
+  readonly world: { readonly clock: Pick<Clock, "now"> };
+}
 
 /** A node that a skip passed over has no record. */
 export async function passedOver(
@@ -38,16 +63,47 @@ export async function passedOver(
   // The run may have another definition than the one that `node` is of.
   const own = view?.graph.byName.get(node.name);
   if (!own || view?.stateOf(own) !== "skipped") return undefined;
-  return { run: run.id, rerun: 0, version: "skipped", terminated_at_ms: run.settled_at_ms ?? 0, skipped: true };
+  const above = [...reachable([own], ({ inputs }) => inputs)].map((each) => view.currentRecordOf(each));
+  return {
+    run: run.id,
+    rerun: 0,
+    version: "skipped",
+    terminated_at_ms: run.settled_at_ms ?? 0,
+    skipped: true,
+    isSinceUpgrade: above.some((record) => record?.skipped && isSinceUpgrade(record)),
+  };
+}
+
+/** A provisional result serves until its partition ends. From then on it is awaited, if a daemon is to make it again. */
+async function unlessOutdated(
+  { records, world }: StoreAndClock,
+  producer: Graph,
+  { name, run, maker }: { readonly name: RunName; readonly run: RunRecord; readonly maker: Node },
+  made: Made,
+): Promise<Made | Hindrance> {
+  const isListed = (beganEarly(run) || producer.trigger) && (await records.provisional.get(keys.provisional(name)));
+  const view = isListed ? await loadRun(records, name) : undefined;
+  const node = view?.graph.byName.get(maker.name);
+  if (!view || !node) return made;
+  const isEarly = restsOnProvisional(view, node);
+  const published = (await records.graphs.get(keys.graph(name.graph)))?.value;
+  const isRemade = remakeTimeOf(published, producer, run) !== undefined;
+  if (isEarly && isRemade && hasEnded(run.bounds, world.clock.now())) {
+    const by = published?.schedule ? "firing" : "trigger";
+    return { problem: `${runLabel(name)} was made before it had ended, and its ${by} has yet to make it again` };
+  }
+  // A triggered run stays listed while its own sources are provisional.
+  return { ...made, isProvisional: isEarly || (isRemade && producer.trigger !== undefined) };
 }
 
 export async function readPart(
-  records: Records,
+  from: StoreAndClock,
   producer: Graph,
   asset: string,
   partition: string,
   notice?: OnRead,
 ): Promise<Made | Hindrance> {
+  const { records } = from;
   const name = { graph: producer.name, partition };
   const at = (node = nodeMaking(producer, asset)?.name): Hindrance["at"] =>
     node === undefined ? undefined : { ...name, node };
@@ -58,6 +114,7 @@ export async function readPart(
   const maker = nodeMaking(await records.definitions.get(run.definition), asset);
   if (!maker) return { problem: `the run ${runLabel(name)} does not make ${asset}` };
   const counts = await loadCounts(records.blobs, run);
+  const ready = (made: Made): Promise<Made | Hindrance> => unlessOutdated(from, producer, { name, run, maker }, made);
   let made: NodeRecord | undefined;
   for (const node of [
     maker,
@@ -68,10 +125,10 @@ export async function readPart(
     const record = (await records.outcomes.get(key))?.value;
     const stands = isCurrent(record, run.id, node, counts);
     made ??= record;
-    if (stands && record.skipped && node === maker) return record;
+    if (stands && record.skipped && node === maker) return ready(madeOf(record));
     if (stands && record.status === "succeeded") continue;
     const skipped = !stands && (await passedOver(records, name, run, node));
-    if (skipped && node === maker) return skipped;
+    if (skipped && node === maker) return ready(skipped);
     if (skipped) continue;
     const ended = record?.status === "failed" ? "failed" : "was cancelled";
     const state = stands ? ended : run.state === "active" ? "has yet to end" : "did not run";
@@ -81,5 +138,5 @@ export async function readPart(
       hasSettled: run.state !== "active",
     };
   }
-  return made as NodeRecord;
+  return ready(madeOf(made as NodeRecord));
 }

@@ -6,22 +6,39 @@ import { type Json, jsonArray, jsonNull, jsonObject } from "../model/json.js";
 import { forKey, keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
 import { formatBytes, limits } from "../model/limits.js";
+import type { NodeRecord } from "../model/records.js";
 import type { RunRef, Upstream } from "../model/task.js";
-import { type Window, windowOf } from "../model/windows.js";
+import type { Range } from "../model/timeline.js";
+import { followsLatest, partitionsUsing, type Window, windowOf } from "../model/windows.js";
 import { currentKeys, keysAt, NoKeysError } from "./key-sets.js";
 import { newestSuccess } from "./newest.js";
+import { isNeverMade, OwnPast } from "./own-past.js";
 import { noticeRunsOf, type OnRead, producerOf } from "./producers.js";
 import type { Records } from "./records.js";
-import { type Hindrance, type Made, readPart } from "./source-parts.js";
+import {
+  type Hindrance,
+  isSinceUpgrade,
+  type Made,
+  madeOf,
+  readPart,
+  type StoreAndClock,
+  type Traits,
+  traitsOf,
+} from "./source-parts.js";
 import { loadOutput, outputBytes, storeOutput } from "./values.js";
 
+interface Looked {
+  /** Of a graph's own past: the times that it looked at, with those that it passed over. */
+  readonly span?: Range | undefined;
+}
+
 /** What keeps a source from being ready. */
-export interface Obstacle extends Hindrance {
+export interface Obstacle extends Hindrance, Looked {
   /** Its place in the window. */
   readonly position: number;
 }
 
-export interface Ready extends Window {
+export interface Ready extends Window, Traits, Looked {
   /** One for each partition. */
   readonly records: readonly Made[];
   readonly version: string;
@@ -35,17 +52,35 @@ type Reading = Pick<RunRef, "partition" | "bounds">;
 /** A newer success does not make history stale. */
 const latestVersion = "latest";
 
+function readyOf(asset: string, read: Window & Pick<Ready, "times">, records: readonly Made[]): Ready {
+  const version = digest(JSON.stringify([asset, read, records.map(versionOf)]));
+  return { ...read, ...traitsOf(records), records, version };
+}
+
 export class SourceReader {
   private readonly producers = new Map<string, Promise<Graph | undefined>>();
   private readonly parts = new Map<string, Promise<Made | Hindrance>>();
   private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
+  private readonly records: Records;
+  private readonly past: OwnPast;
+  /** The same, as under a schedule that leaves out every partition without a run. */
+  private readonly pastWithGaps: OwnPast;
 
   /** It reads each thing once, so it serves one look at the store. */
   constructor(
-    private readonly records: Records,
-    private readonly consumer: Graph,
+    private readonly from: StoreAndClock,
+    readonly consumer: Graph,
     private readonly notice?: OnRead,
-  ) {}
+  ) {
+    this.records = from.records;
+    const reader = {
+      part: (asset: string, partition: string) => this.part(consumer, asset, partition),
+      isNeverMade: (partition: string) => isNeverMade(from.records, consumer, partition, notice),
+      isBeforeKey: async (partition: string) => consumer.keying !== undefined && this.isBeforeKey(consumer, partition),
+    };
+    this.past = new OwnPast(consumer, reader);
+    this.pastWithGaps = new OwnPast(consumer, { ...reader, isNeverMade: async () => true });
+  }
 
   producerOf({ asset }: AssetSource): Promise<Graph | undefined> {
     const producer = this.producers.get(asset) ?? producerOf(this.records, this.consumer, asset, this.notice);
@@ -58,14 +93,42 @@ export class SourceReader {
     const producer = await this.producerOf(source);
     if (!producer) return { problem: `no graph of this store makes ${source.asset} yet`, position: 0 };
     try {
-      return await (source.isLatest ? this.latest(source, producer, run) : this.inWindow(source, producer, run, hint));
+      if (source.isLatest) return await this.latest(source, producer, run);
+      return await (source.isOwn ? this.inOwnPast(source, run, this.past) : this.inWindow(source, producer, run, hint));
     } catch (error) {
       if (!(error instanceof NoKeysError)) throw error;
       return { problem: error.message, position: 0 };
     }
   }
 
-  /** All that a source may read for a run. @throws TaskError, NoKeysError */
+  /** Tells the results that are still right, though they name another version than `standing` has. @throws TaskError */
+  async stillHolds(
+    source: AssetSource,
+    run: Reading,
+    standing: Standing,
+  ): Promise<((record: NodeRecord) => boolean) | undefined> {
+    const names = (other: Standing | undefined, { fingerprint }: NodeRecord): boolean =>
+      other !== undefined && "version" in other && fingerprint?.sources?.[source.name] === other.version;
+    // The first release did not note which success was read, so the newest at the upgrade counts as that.
+    if (source.isLatest && "version" in standing && !standing.isSinceUpgrade)
+      return (record) => names({ ...standing, version: latestVersion }, record);
+    if (!standing.span) return undefined;
+    // The first release passed over nothing, and an earlier schedule may have left out what is missing under this one.
+    const byCalendar = await this.inWindow(source, this.consumer, run, undefined);
+    const isMissing = "problem" in standing && standing.hasNoRun;
+    const withGaps = isMissing ? await this.inOwnPast(source, run, this.pastWithGaps) : undefined;
+    return (record) => names(withGaps, record) || (!isSinceUpgrade(record) && names(byCalendar, record));
+  }
+
+  /** The consumer's times that may read a partition of the source, oldest first. Undefined for all of them. */
+  async timesUsing(source: AssetSource, producer: Graph, partition: string): Promise<string[] | undefined> {
+    const isOneRun = source.isOwn && (!producer.keying || keyOf(partition) !== undefined);
+    return isOneRun
+      ? this.past.timesUsing(source, partition)
+      : partitionsUsing(source, this.consumer, producer, timeOf(partition));
+  }
+
+  /** All that a source may read for a run, but for where it passes over a graph's own past. @throws TaskError, NoKeysError */
   async windowOf(source: AssetSource, producer: Graph, run: Reading): Promise<Window & Pick<Ready, "times">> {
     const window = windowOf(source, this.consumer, run, producer);
     if (!producer.keying) return window;
@@ -120,7 +183,24 @@ export class SourceReader {
     }
     const read = { ...window, partitions: partitions.filter((_, position) => found[position]) };
     const records = found.filter((record) => record !== undefined);
-    return { ...read, records, version: digest(JSON.stringify([asset, read, records.map(versionOf)])) };
+    return readyOf(asset, read, records);
+  }
+
+  private async inOwnPast(source: AssetSource, run: Reading, past: OwnPast): Promise<Standing> {
+    const { consumer } = this;
+    const { partitions, isList } = windowOf(source, consumer, run, consumer);
+    const [newest, key] = [partitions.at(-1), keyOf(run.partition)];
+    if (newest === undefined || (consumer.keying && key === undefined))
+      return this.inWindow(source, consumer, run, undefined);
+    const { parts, traits, span, hindrance } = await past.read(source, newest, key);
+    if (hindrance) return { ...hindrance, span, position: 0 };
+    const read = { partitions: parts.map(([partition]) => partition), isList };
+    const ready = readyOf(
+      source.asset,
+      read,
+      parts.map(([, record]) => record),
+    );
+    return { ...ready, ...traitsOf([ready, traits]), span };
   }
 
   private async latest({ asset }: AssetSource, producer: Graph, run: Reading): Promise<Standing> {
@@ -134,14 +214,19 @@ export class SourceReader {
       const found = await looking;
       if (!found) return { problem: `${asset} has not succeeded yet${forKey(key)}`, position: 0 };
       partitions.push(found[0]);
-      records.push(found[1]);
+      records.push(madeOf(found[1]));
     }
-    return { partitions, records, isList: false, version: latestVersion, times: isAll ? [latestVersion] : undefined };
+    // Without its time, so that a newer partition with the same data under `cutoff` changes nothing.
+    const version = followsLatest(this.consumer)
+      ? digest(JSON.stringify([asset, partitions.map(keyOf), records.map(versionOf)]))
+      : latestVersion;
+    const times = isAll ? [latestVersion] : undefined;
+    return { partitions, records, ...traitsOf(records), isList: false, version, times };
   }
 
   private part(producer: Graph, asset: string, partition: string): Promise<Made | Hindrance> {
     const key = `${asset} ${partition}`;
-    const part = this.parts.get(key) ?? readPart(this.records, producer, asset, partition, this.notice);
+    const part = this.parts.get(key) ?? readPart(this.from, producer, asset, partition, this.notice);
     this.parts.set(key, part);
     return part;
   }

@@ -47,7 +47,7 @@ export class SourceWait {
       cleanUp();
       state = "looking";
       const notice = (key: string): void => void (state !== "over" && cleanUps.push(feed.onChange(key, wake)));
-      const claim = await this.nextClaim(waiting, new SourceReader(records, view.graph, notice));
+      const claim = await this.nextClaim(waiting, new SourceReader({ records, world }, view.graph, notice));
       const after: string = state;
       if (after === "over") return;
       const isSame = claim.state === "waiting" && waiting?.state === "waiting" && claim.reason === waiting.reason;

@@ -18,7 +18,7 @@ import type { RequestOutcome, RunName } from "../../model/records.js";
 import { plural, someOf } from "../../model/text.js";
 import { parseVars } from "../../model/vars.js";
 import type { ChoiceFlags } from "../choice.js";
-import { warnIfEarly } from "../schedule-notes.js";
+import { noteIfProvisional, warnIfMarkedEarly } from "../schedule-notes.js";
 import { type Exit, noteIfUnserved, noteLatest, type StoreOptions, withStore } from "../session.js";
 import { shortHash } from "../table.js";
 import { terminal } from "../terminal.js";
@@ -105,7 +105,7 @@ export function startCommand(
     if (!report(receipt, { graph }, options)) return 1;
     const started = receipt.outcome.kind === "started" ? receipt.outcome.partitions : [];
     const [partition] = started;
-    await warnIfEarly(control, graph, started);
+    if (partition !== undefined) noteIfProvisional(await findGraph(control, graph), started, Date.now());
     if (partition !== undefined) await noteWhatIsNext(control, { graph, partition }, options);
     return 0;
   });
@@ -149,7 +149,7 @@ export function markCommand(
     if (!report(marked, { graph, ...subject, node }, options)) return 1;
     if (!range) noteLatest(first ?? "", { graph, partition: marked.from });
     if (range) terminal.note(`the range was ${marked.from} to ${marked.to}`);
-    await warnIfEarly(control, graph, [marked.to]);
+    await warnIfMarkedEarly(control, graph, [marked.to]);
     await noteWhatIsNext(control, { graph, partition: marked.to }, options);
     return 0;
   });

@@ -16,6 +16,7 @@ import { onlyGraph, placesOf, type Runtime } from "../../runtime/runtime.js";
 import { slotsOf } from "../arguments.js";
 import { chosen } from "../choice.js";
 import { loadReporting, withRuntime } from "../loading.js";
+import { noteIfProvisional } from "../schedule-notes.js";
 import { type Exit, storeOf, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
 import { advise } from "./advice.js";
@@ -143,6 +144,7 @@ async function runDefinition(control: Control, runtime: Runtime, asked: Job): Pr
   const { file, definition } = asked;
   const { partitions, warning } = await admit(control, definition, asked.partitions, asked.options);
   if (warning) terminal.warn(warning);
+  noteIfProvisional(definition.graph, partitions, Date.now());
   const { options, taughtRetry } = await advise(control, file, definition, partitions, asked.options);
 
   const interruption = new Interruption();

@@ -1,0 +1,100 @@
+// A trigger starts a run once its sources are ready, which may be before its partition or theirs has ended. Such a run
+// stays in the index of provisional runs until it has been made from final data.
+import type { RunRequest } from "../control/prepare-run.js";
+import { remakeEarlyRun } from "../control/provisional.js";
+import { graphRecord } from "../control/published.js";
+import { keys, runLabel } from "../model/keys.js";
+import { remakeTimeOf } from "../model/provisional.js";
+import type { RunName, RunRecord } from "../model/records.js";
+import { boundsIn } from "../model/timeline.js";
+import type { Cancel } from "../model/world.js";
+import { ordered } from "../records/records.js";
+import type { Ready, SourceReader } from "../records/sources.js";
+import type { Context } from "./context.js";
+import { movedSource, readySources, refreshRun } from "./refresh.js";
+
+export interface EarlyListener {
+  /** These partitions have ended, and are to be reviewed. */
+  ended(partitions: Iterable<string>): void;
+  /** The run's results no longer count as provisional. */
+  isFinal(partition: string): void;
+}
+
+const anyProvisional = (ready: ReadonlyMap<string, Ready>): boolean =>
+  [...ready.values()].some(({ isProvisional }) => isProvisional);
+
+export class EarlyTriggers {
+  /** By the time at which they end. */
+  private readonly timers = new Map<number, { readonly partitions: Set<string>; readonly cancel: Cancel }>();
+  private isStopped = false;
+
+  constructor(
+    private readonly context: Context,
+    private readonly definition: RunRequest["definition"],
+    private readonly listener: EarlyListener,
+  ) {}
+
+  /** Comes before the run is started, so that a crash in between loses nothing. */
+  async starting(name: RunName, ready: ReadonlyMap<string, Ready>): Promise<void> {
+    const end_ms = boundsIn(this.definition.graph, name.partition)?.end_ms;
+    if (end_ms === undefined) return;
+    if (anyProvisional(ready)) await this.context.records.provisional.put(keys.provisional(name), { end_ms }, ordered);
+    this.awaitsEnd(name.partition, end_ms);
+  }
+
+  /** Takes the next step towards a final result, if one is due. True if it changed the run, which is reviewed again once it settles. */
+  async review(name: RunName, run: RunRecord, reader: SourceReader): Promise<boolean> {
+    const { context, definition } = this;
+    const { partition } = name;
+    const entry = await context.records.provisional.get(keys.provisional(name));
+    if (!entry || this.awaitsEnd(partition, entry.value.end_ms)) return false;
+    const atMs = remakeTimeOf((await graphRecord(context, name.graph))?.value, definition.graph, run);
+    if (atMs !== undefined && run.state !== "expired") {
+      const ready = await readySources(reader, partition);
+      if (ready.size < definition.graph.sources.length) return false;
+      const asker = { kind: "trigger", by: "daemon" } as const;
+      if (await remakeEarlyRun(context, { definition, partition }, run, { atMs, asker })) {
+        context.log("info", "finalizing", `making ${runLabel(name)} again, now that it has ended`, { ...name });
+        return true;
+      }
+      if (run.state === "active" || anyProvisional(ready)) return false;
+      const moved = await movedSource(context, reader, name, run, ready);
+      if (moved && (await refreshRun(context, definition, { partition, run, moved }))) return true;
+    }
+    await context.records.provisional.delete(entry.key, { expect: entry.revision, ordered: true });
+    this.listener.isFinal(partition);
+    return false;
+  }
+
+  /** A timer does not count the time that the machine sleeps. */
+  clockJumped(): void {
+    for (const endMs of [...this.timers.keys()]) this.release(endMs);
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    for (const { cancel } of this.timers.values()) cancel();
+    this.timers.clear();
+  }
+
+  /** False if that time has come. */
+  private awaitsEnd(partition: string, endMs: number): boolean {
+    const { clock } = this.context.world;
+    if (clock.now() >= endMs) return false;
+    if (this.isStopped) return true;
+    const timer = this.timers.get(endMs) ?? {
+      partitions: new Set(),
+      cancel: clock.after(endMs - clock.now(), () => this.release(endMs)),
+    };
+    this.timers.set(endMs, timer);
+    timer.partitions.add(partition);
+    return true;
+  }
+
+  private release(endMs: number): void {
+    const timer = this.timers.get(endMs);
+    this.timers.delete(endMs);
+    timer?.cancel();
+    this.listener.ended(timer?.partitions ?? []);
+  }
+}

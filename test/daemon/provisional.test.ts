@@ -1,0 +1,201 @@
+// Results from before a partition's end, and the firings and triggers that make them again.
+import { expect, test } from "vitest";
+import { cancel } from "../../src/control/cancel.js";
+import { setPaused } from "../../src/control/pause.js";
+import { Planner } from "../../src/control/plan.js";
+import { submitRun } from "../../src/control/prepare-run.js";
+import { start } from "../../src/control/start.js";
+import { node, places, succeeded } from "../engine/in-memory.js";
+import { hour, minute, Site, second } from "./site.js";
+
+const hourly = { partition: "hourly", schedule: "10 * * * *" };
+const open = "20260915T09";
+const skips = { ...succeeded, skips: "nothing yet" };
+const failed = { kind: "failed", error: "nothing yet", cause: "final" };
+
+/** When each attempt of a node began. */
+const times = (site, name, partition = open) =>
+  site.attempts
+    .filter((each) => each.node === name && each.partition === partition)
+    .map(({ atMs }) => new Date(atMs).toISOString().slice(11, 16));
+const causes = async (site, { graph }, partition = open) =>
+  Array.from(
+    await new Planner(site.control, graph, places).plan(partition),
+    ([{ name }, { kind }]) => `${name} ${kind}`,
+  );
+
+async function trial(graph, nodes, behave = () => ({})) {
+  const site = new Site("2026-09-15T09:30Z");
+  const definition = await site.publish(graph, nodes);
+  site.behave = (attempt) => (site.clock.now() < Date.parse("2026-09-15T10:00Z") ? behave(attempt) : {});
+  const daemon = site.daemon();
+  await start(site.control, "g", [open]);
+  await site.pass(second * 10);
+  return { site, definition, daemon };
+}
+
+test("a trial run is stale once its partition has ended, and its firing makes all again but what runs once", async () => {
+  const nodes = [node("a"), node("each", { each: "[1, 2]", after: ["a"] }), node("mail", { after: ["a"], once: true })];
+  const { site, definition } = await trial(hourly, nodes);
+  expect(await causes(site, definition)).toEqual([]);
+  await site.runTo("2026-09-15T10:05Z");
+  expect(await causes(site, definition)).toEqual(["a provisional", "each provisional"]);
+  await site.runTo("2026-09-15T11:15Z");
+  expect(["a", "each", "mail"].map((name) => times(site, name).join(" "))).toEqual([
+    "09:30 10:10",
+    "09:30 09:30 10:10 10:10",
+    "09:30",
+  ]);
+  expect([await causes(site, definition), await site.keys("freshet.provisional.**")]).toEqual([[], []]);
+  expect(site.events("firing_skipped")).toEqual([]);
+});
+
+test.each([
+  ["skipped", { ending: skips }],
+  ["failed", { ending: failed }],
+  ["is still running", { ms: 45 * minute }],
+])("a trial run that %s is made again by its firing", async (_, behaviour) => {
+  const { site, definition } = await trial(hourly, [node("a"), node("b", { after: ["a"] })], () => behaviour);
+  await site.runTo("2026-09-15T10:20Z");
+  expect([times(site, "a").length, times(site, "b").length, await causes(site, definition)]).toEqual([2, 1, []]);
+});
+
+test("so is one that was cancelled, and one that was left unfinished under a definition that is not published", async () => {
+  const { site } = await trial({ ...hourly, keys: ["cancelled"] }, [node("a")], () => ({ ms: hour }));
+  await cancel(site.control, { graph: "g", partition: `${open}=cancelled` });
+  const { graph } = await site.publish({ ...hourly, name: "left" });
+  const draft = await new Site("2026-09-15T09:30Z").publish({ ...hourly, name: "left" }, [node("a"), node("draft")]);
+  await site.control.records.definitions.put(draft);
+  await submitRun(site.control, { definition: draft, partition: open }, { kind: "start", by: "tester" }, () => true);
+  await site.runTo("2026-09-15T10:15Z");
+  expect([await site.run(`${open}=cancelled`), await site.run(open, graph.name)]).toMatchObject([
+    { state: "complete" },
+    { state: "complete" },
+  ]);
+  expect(times(site, "draft")).toEqual([]);
+});
+
+test("the rest of a partial trial run is made from final results", async () => {
+  const site = new Site("2026-09-15T09:30Z");
+  const definition = await site.publish(hourly, [node("a"), node("mail", { after: ["a"], once: true })]);
+  await submitRun(site.control, { definition, partition: open, only: ["a"] }, { kind: "start", by: "t" }, () => true);
+  site.daemon();
+  await site.runTo("2026-09-15T10:15Z");
+  expect(site.attempts.map((each) => each.node)).toEqual(["a", "a", "mail"]);
+});
+
+test("a firing leaves a trial run that was brought up to date after its end", async () => {
+  const { site } = await trial(hourly);
+  await site.runTo("2026-09-15T10:05Z");
+  await start(site.control, "g", [open], { stale: true });
+  await site.runTo("2026-09-15T10:15Z");
+  expect(times(site, "a")).toEqual(["09:30", "10:05"]);
+});
+
+test("if its own firing is missed, the next makes it", async () => {
+  const { site, daemon } = await trial(hourly);
+  daemon.crash();
+  site.skipTo("2026-09-15T11:05Z");
+  site.daemon();
+  await site.pass(10 * minute);
+  expect(times(site, "a")).toEqual(["09:30", "11:10"]);
+});
+
+test("a backfill makes a provisional run again once its partition has ended", async () => {
+  const { site } = await trial({ partition: "hourly" });
+  for (const time of ["09:40", "10:01", "10:02"]) {
+    await site.runTo(`2026-09-15T${time}Z`);
+    await site.settled(await site.backfill({ from: open, to: open }));
+  }
+  expect(times(site, "a")).toEqual(["09:30", "10:01"]);
+});
+
+test.each([0, 1])("current takes the last data once, with lookback = %i", async (lookback) => {
+  const site = new Site("2026-09-15T09:25Z");
+  await site.publish({ partition: "hourly", schedule: "0,30 * * * *", current: true, ...(lookback && { lookback }) });
+  site.daemon();
+  await site.runTo("2026-09-15T10:25Z");
+  expect([times(site, "a"), times(site, "a", "20260915T10")]).toEqual([["09:30", "10:00"], ["10:00"]]);
+});
+
+test("another graph waits for a provisional source to be made again, once that has ended", async () => {
+  const { site } = await trial(hourly, [node("a", { produces: "a" })]);
+  const report = [node("mail", { after: ["a"], once: true })];
+  await site.publish({ name: "report", partition: "hourly", schedule: "5 * * * *" }, report, [{ asset: "a" }]);
+  await site.runTo("2026-09-15T10:15Z");
+  expect(times(site, "mail")).toEqual(["10:10"]);
+});
+
+const follower = (name, partition, asset, rest) => [
+  { name, partition, trigger: "sources" },
+  [node(name, { produces: `${name}_out`, consumes: [asset] })],
+  [{ asset, ...rest }],
+];
+
+test("a trigger that started early makes its run again at the end, though the daemon was replaced or paused", async () => {
+  const site = new Site("2026-09-15T09:05Z");
+  await site.publish({ ...hourly, start: "20260915T08" }, [node("a", { produces: "a" })]);
+  await site.publish(...follower("ahead", "hourly", "a", { offset: -1 }));
+  const first = site.daemon();
+  await site.runTo("2026-09-15T09:30Z");
+  first.crash();
+  site.daemon();
+  await site.runTo("2026-09-15T10:30Z");
+  await setPaused(site.control, "ahead", true);
+  await site.runTo("2026-09-15T11:05Z");
+  await setPaused(site.control, "ahead", false);
+  await site.pass(minute);
+  expect([times(site, "ahead"), times(site, "ahead", "20260915T10")]).toEqual([
+    ["09:10", "10:00"],
+    ["10:10", "11:05"],
+  ]);
+});
+
+test("what a trial run triggered is made once more from the final data, all the way down, without refresh", async () => {
+  const site = new Site("2026-09-15T23:30Z");
+  await site.publish({ partition: "daily", schedule: "20 0 * * *" }, [node("a", { produces: "a" })]);
+  const followers = [
+    await site.publish(...follower("days", "daily", "a")),
+    await site.publish(...follower("hours", "hourly", "a")),
+    await site.publish(...follower("below", "hourly", "hours_out")),
+  ];
+  site.daemon();
+  await start(site.control, "g", ["20260915"]);
+  await site.runTo("2026-09-16T00:40Z");
+  expect([times(site, "days", "20260915"), times(site, "hours"), times(site, "below")]).toEqual(
+    Array(3).fill(["23:30", "00:20"]),
+  );
+  expect([await causes(site, followers[2]), await site.keys("freshet.provisional.**")]).toEqual([[], []]);
+});
+
+test("a triggered run that fails when it is made again is not tried for ever", async () => {
+  const { site } = await trial(hourly, [node("a", { produces: "a" })]);
+  site.behave = (attempt) => (attempt.node === "broken" ? { ending: failed } : {});
+  await site.publish(...follower("broken", "hourly", "a"));
+  await site.runTo("2026-09-15T10:30Z");
+  expect(times(site, "broken")).toEqual(["09:30", "10:10"]);
+});
+
+test("each is made again exactly once, though daemons die at any await", async () => {
+  let deaths = 0;
+  for (let seed = 1; seed <= 20; seed++) {
+    const site = new Site("2026-09-15T09:59:30Z", seed);
+    const made = [
+      await site.publish({ ...hourly, schedule: "0 * * * *" }, [node("a", { produces: "a" })]),
+      await site.publish(...follower("next", "hourly", "a")),
+    ];
+    await start(site.control, "g", [open]);
+    let daemon = site.daemon();
+    for (let step = 0; step < 120; step++) {
+      site.faults.crash = step > 25 && step < 70 ? 0.005 : 0;
+      await site.pass(second);
+      if (!daemon.isDead) continue;
+      daemon = site.daemon();
+      deaths++;
+    }
+    const runs = [await site.run(open), await site.run(open, "next")];
+    expect(runs, `seed ${seed}`).toMatchObject(Array(2).fill({ state: "complete", epoch: 1 }));
+    expect([await causes(site, made[0]), await causes(site, made[1])], `seed ${seed}`).toEqual([[], []]);
+  }
+  expect(deaths).toBeGreaterThan(20);
+});

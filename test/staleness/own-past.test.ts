@@ -1,0 +1,166 @@
+// What a graph's own past passes over, and what it waits for.
+import { expect, test } from "vitest";
+import { cancel } from "../../src/control/cancel.js";
+import { Planner } from "../../src/control/plan.js";
+import { rerun } from "../../src/control/rerun.js";
+import { start } from "../../src/control/start.js";
+import { day, minute, Site } from "../daemon/site.js";
+import { node, places, succeeded } from "../engine/in-memory.js";
+import { Project, sh } from "../support/project.js";
+
+// 4 September 2026 is a Friday.
+const weekdays = { partition: "daily", start: "2026-09-03", schedule: "0 6 * * mon-fri" };
+const daily = { partition: "daily", start: "2026-09-03" };
+const date = (number) => `202609${String(number).padStart(2, "0")}`;
+
+/** Each day's output is its date. `endings` gives others, by date. */
+async function books(graph, steps = {}, others = []) {
+  const site = new Site("2026-09-16T05:00Z");
+  const params = { argv: ["task", "{{ upstream.before | json }}"] };
+  const nodes = [
+    node("load", { produces: "rows", consumes: others }),
+    node("add", { produces: "total", consumes: ["before", "rows"], params }),
+  ];
+  const sources = [{ name: "before", asset: "total", offset: -1, ...steps }, ...others.map((asset) => ({ asset }))];
+  const publish = (header) => site.publish(header, nodes, sources);
+  const endings = {};
+  site.behave = ({ graph, node, partition }) => {
+    const number = Number(partition.slice(6, 8));
+    return (graph === "g" && endings[`${node} ${number}`]) || { ending: { ...succeeded, output: String(number) } };
+  };
+  const definition = await publish(graph);
+  const make = async (...numbers) => {
+    await start(site.control, "g", numbers.map(date));
+    await site.pass(minute);
+  };
+  /** What the day's last attempt read. */
+  const read = (number, key = "") =>
+    site.attempts.findLast((each) => each.node === "add" && each.partition === date(number) + key)?.argv[1];
+  const stale = async (numbers, { graph } = definition) => {
+    const found = [];
+    for await (const [partition, plan] of new Planner(site.control, graph, places).planEach(numbers.map(date), {}))
+      if (plan.size > 0) found.push(Number(partition.slice(6)));
+    return found;
+  };
+  const again = async (number, name) => {
+    await rerun(site.control, { graph: "g", partition: date(number) }, name);
+    await site.pass(minute);
+  };
+  return { site, endings, make, read, stale, again, publish };
+}
+
+const skip = { ending: { ...succeeded, skips: "empty" } };
+
+test("the days after an empty one are loaded", async () => {
+  const load = sh(
+    "load",
+    "[ -e {{ partition }}.csv ] || exit 99; echo {{ partition }} {{ upstream.before }} >> done; echo 1",
+    {
+      produces: "loaded",
+      consumes: ["before"],
+      skip_on: 99,
+    },
+  );
+  const project = new Project([load], daily);
+  project.write(
+    "graph.toml",
+    `${project.read("graph.toml")}\n[[source]]\nname = "before"\nasset = "loaded"\noffset = -1\n`,
+  );
+  for (const number of [4, 6]) project.write(`${date(number)}.csv`);
+  expect(await project.run("--from 2026-09-03 --to 2026-09-06")).toMatchObject({ exit: 0 });
+  expect(project.lines("done")).toEqual(["20260904 null", "20260906 1"]);
+});
+
+test("it passes over a day that skipped, or whose upstream did, until that day is made after all", async () => {
+  const { site, endings, make, read, stale, again } = await books(daily);
+  Object.assign(endings, { "add 4": skip, "load 5": skip });
+  site.daemon();
+  await make(3, 4, 5, 6, 7);
+  expect([read(6), read(7), await stale([3, 4, 5, 6, 7])]).toEqual(["3", "6", []]);
+  await again(5, "load");
+  expect(await stale([6, 7])).toEqual([]);
+  delete endings["load 5"];
+  await again(5, "load");
+  expect(await stale([3, 4, 5, 6, 7])).toEqual([6, 7]);
+});
+
+test.each(["failed", "cancelled", "missing"])("behind a skip, it waits for a day that is %s", async (state) => {
+  const { site, endings, make, read } = await books(daily);
+  endings["add 3"] = state === "failed" ? { ending: { kind: "failed", error: "no", cause: "final" } } : { ms: day };
+  endings["load 4"] = skip;
+  site.daemon();
+  await make(...(state === "missing" ? [] : [3]), 4, 5);
+  if (state === "cancelled") await cancel(site.control, { graph: "g", partition: date(3) });
+  await site.pass(minute);
+  expect(read(5)).toBeUndefined();
+  delete endings["add 3"];
+  await start(site.control, "g", [date(3)], { stale: true });
+  await site.pass(minute);
+  expect(read(5)).toBe("3");
+});
+
+test("on a weekday schedule Monday follows Friday, and is stale once Saturday is made", async () => {
+  const { site, make, read, stale } = await books({ ...weekdays, catchup: "20d" });
+  site.daemon();
+  await site.pass(minute);
+  expect([read(7), read(14), await stale([4, 7, 8])]).toEqual(["4", "11", []]);
+  expect(await stale([4, 5, 7])).toEqual([5, 7]);
+  await make(5);
+  expect([read(5), await stale([7, 8])]).toEqual(["4", [7, 8]]);
+});
+
+test.each([
+  [{ last: 3 }, "[4,7,9]"],
+  [{ last: 9 }, "[3,4,7,9]"],
+  [{ offset: -7 }, "3"],
+  [{ offset: -2, last: 2 }, "[4,7]"],
+])("with %j, and a Tuesday that skipped, Thursday reads %s", async (steps, expected) => {
+  const { site, endings, read, stale } = await books({ ...weekdays, catchup: "20d" }, steps);
+  endings["add 8"] = skip;
+  site.daemon();
+  await site.pass(minute);
+  expect([read(10), await stale([3, 4, 7, 8, 9, 10, 11, 14])]).toEqual([expected, []]);
+});
+
+test("each key passes over its own", async () => {
+  const { site, read } = await books({ ...weekdays, catchup: "20d", keys: ["x", "y"] });
+  const { behave } = site;
+  site.behave = (attempt) => (attempt.partition === `${date(4)}=y` ? skip : behave(attempt));
+  site.daemon();
+  await site.pass(minute);
+  expect([read(7, "=x"), read(7, "=y")]).toEqual(["4", "3"]);
+});
+
+test("refresh carries a correction across a weekend, and a weekend day into Monday", async () => {
+  const { site, endings, make, read, again } = await books({ ...weekdays, catchup: "20d", refresh: true });
+  site.daemon();
+  await site.pass(minute);
+  endings["add 4"] = { ending: { ...succeeded, output: "400" } };
+  await again(4, "add");
+  expect(read(7)).toBe("400");
+  await make(5);
+  expect(read(7)).toBe("5");
+});
+
+test("a trigger passes over the days that its source's schedule never makes", async () => {
+  const { site, read } = await books({ ...daily, trigger: "sources" }, {}, ["trades"]);
+  await site.publish({ ...weekdays, name: "market", catchup: "20d" }, [node("a", { produces: "trades" })]);
+  site.daemon();
+  await site.pass(minute);
+  expect([read(5), read(7), read(14)]).toEqual([undefined, "4", "11"]);
+});
+
+test("a schedule that comes to make weekends too leaves earlier Mondays up to date", async () => {
+  const { site, stale, publish } = await books({ ...weekdays, catchup: "20d" });
+  site.daemon();
+  await site.pass(minute);
+  expect(await stale([7, 14], await publish({ ...weekdays, schedule: "0 6 * * *" }))).toEqual([]);
+});
+
+test("retention spares the day behind those that the next run passes over", async () => {
+  const { site, endings, read } = await books({ ...weekdays, catchup: "20d" });
+  endings["add 14"] = skip;
+  site.daemon({ retentionMs: minute });
+  await site.runTo("2026-09-16T06:01Z");
+  expect([(await site.run(date(10))).state, read(15)]).toEqual(["expired", "11"]);
+});
