@@ -1,5 +1,5 @@
-// The command and the launcher. They are CommonJS, which Node starts sooner.
-import { chmodSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+// The command, the launcher and the preload of Node programs. They are CommonJS, which Node starts sooner.
+import { chmodSync, copyFileSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { setFlagsFromString } from "node:v8";
 import { Script } from "node:vm";
 import { bundle } from "./bundle.mjs";
@@ -35,7 +35,9 @@ export async function bundlePrograms(external) {
       chunkFileNames: "command/[name]-[hash].cjs",
     }),
     bundle({ launcher: "src/operators/launcher/main.ts" }, external, asProgram),
+    bundle({ "tracing/preload": "src/system/tracing/preload.ts" }, external, asProgram),
   ]);
+  copyFileSync("src/system/tracing/sitecustomize.py", "dist/tracing/sitecustomize.py");
   for (const file of readdirSync("dist/command")) if (file.startsWith("main-")) keepBytecode(`dist/command/${file}`);
   chmodSync("dist/freshet.cjs", 0o755);
   return files.flat();

@@ -1,5 +1,7 @@
 // What comes before the runs that are made from a file, for the command and the library alike.
 import type { Definition } from "../definition/definition.js";
+import type { Places } from "../model/records.js";
+import { noteBaseline } from "./baseline.js";
 import type { Control } from "./control.js";
 import { type Keyed, withKeys } from "./keyed.js";
 import { ownAssets } from "./owners.js";
@@ -14,11 +16,13 @@ export interface AdmitOptions {
 export async function admit(
   control: Control,
   definition: Definition,
+  places: Places,
   asked: readonly string[],
   { key, stale, takeAssets = false }: AdmitOptions,
 ): Promise<Omit<Keyed, "note">> {
   const { note, ...keyed } = await withKeys(control, definition.graph, asked, key, { stale });
   await ownAssets(control, definition.graph, takeAssets);
+  await noteBaseline(control, definition.graph, places);
   await note();
   await control.records.definitions.put(definition);
   return keyed;

@@ -21,4 +21,6 @@ export interface Cause extends Finding {
 export interface Explanation extends Finding {
   readonly causes: readonly Cause[];
   readonly mend: readonly Words[];
+  /** Where a change of code is the cause: the command that keeps the result instead. */
+  readonly accept?: Words | undefined;
 }

@@ -29,6 +29,8 @@ export interface HistoryEntry {
   readonly asked_by: string | undefined;
   readonly asked_for: EpochRecord["kind"] | undefined;
   readonly request: string | undefined;
+  /** Each time that it was declared right under new code, earliest first. */
+  readonly accepted: readonly { readonly by: string; readonly at: string; readonly definition: string }[] | undefined;
 }
 
 const taskKey = (node: string, rerun: number): string => `${node} ${rerun}`;
@@ -92,6 +94,7 @@ export async function historyOf(control: Control, view: RunView, nodeName?: stri
       asked_by: askerOf(record)?.by,
       asked_for: askerOf(record)?.kind,
       request: askerOf(record)?.request,
+      accepted: record.accepted?.map(({ by, at_ms, definition }) => ({ by, at: formatTime(at_ms), definition })),
     }));
 }
 

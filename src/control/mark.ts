@@ -9,11 +9,13 @@ import { rerunScope, staysIn } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import { unready } from "../model/staleness.js";
 import type { RunRef } from "../model/task.js";
+import { storeFound } from "../records/found.js";
 import { storeMarks, storeOutput } from "../records/values.js";
 import type { Control } from "./control.js";
 import { noSuchRun, readRun } from "./find.js";
 import { ownOrRefuse } from "./owners.js";
-import { Planner, placesOfRun, publishedPlaces } from "./plan.js";
+import { placesOfRun, publishedPlaces } from "./places.js";
+import { Planner } from "./plan.js";
 import { livingWorkers } from "./status.js";
 import { type Applied, type Asker, changeRun, newRun, noteEpoch, writeRun } from "./verb.js";
 
@@ -87,7 +89,13 @@ async function marksFor(
     for (const source of node.sources)
       inputs.push({ node: source.name, version: (await planner.sourceFacts(source, run))?.version ?? unready });
     const reads = places && node.reads.length > 0 ? await planner.readsOf(node, run) : undefined;
-    marks.set(node.name, { rerun, fingerprint: fingerprintOf(graph, node, inputs, reads, run.vars), ...stored });
+    const expected = places && (await planner.expected.of(node, run));
+    const fingerprint = {
+      ...fingerprintOf(graph, node, inputs, reads, run.vars),
+      ...(await storeFound(control.records.blobs, run.id, expected?.found)),
+      env: await planner.used.environment.current(node),
+    };
+    marks.set(node.name, { rerun, fingerprint, ...stored });
   }
   return marks;
 }

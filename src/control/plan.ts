@@ -1,6 +1,5 @@
 // Gathers what `staleNodes` needs for the runs of one definition: their records, the disk, and the sources.
 
-import { dirname } from "node:path";
 import { TaskError } from "../model/errors.js";
 import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
 import { type AssetSource, type Graph, type Node, nodeMaking, nodeNamed, withUpstreams } from "../model/graph.js";
@@ -16,14 +15,17 @@ import { referencesOf } from "../model/template.js";
 import { someOf } from "../model/text.js";
 import { boundsIn, type Range } from "../model/timeline.js";
 import { varsFor } from "../model/vars.js";
+import type { Work } from "../records/source-parts.js";
 import { SourceReader } from "../records/sources.js";
 import { loadCounts } from "../records/values.js";
 import type { Control } from "./control.js";
+import { ExpectedFiles } from "./expected-files.js";
+import { type JudgedResult, UsedThings } from "./used-things.js";
 
 /** Upstreams first. */
 export type Plan = ReadonlyMap<Node, Cause>;
 
-type Stored = (node: Node) => NodeRecord | undefined;
+export type Stored = (node: Node) => NodeRecord | undefined;
 
 /** A range is read in parts of about this many records, which are dropped before the collector has to move them. */
 const recordsAtOnce = 2000;
@@ -31,26 +33,11 @@ const recordsAtOnce = 2000;
 const listedFrom = 8;
 const bare: Surroundings = { reads: undefined, damage: undefined, sources: [] };
 
-/** Where a daemon finds a published definition's files. */
-export async function publishedPlaces({ records }: Control, graph: Graph, hash: string): Promise<Places | undefined> {
-  const places = (await records.published.get(keys.published(graph.name, hash)))?.value;
-  return places && graph.shipped ? { ...places, origin: places.dir } : places;
-}
-
-/** Where a run's own definition has its files, if that is known. */
-export async function placesOfRun(
-  control: Control,
-  graph: Graph,
-  { file, work, definition }: RunRecord,
-): Promise<Places | undefined> {
-  return file !== undefined && work !== undefined
-    ? { dir: dirname(file), work }
-    : publishedPlaces(control, graph, definition);
-}
-
 /** It hashes each file and reads each source once, so it serves one look. */
 export class Planner {
   readonly sources: SourceReader;
+  readonly used: UsedThings;
+  readonly expected: ExpectedFiles;
   private readonly hashed = new Map<string, Promise<Hashes | undefined>>();
   /** What a node reads in every partition. */
   private readonly fixed = new Map<Node, Hashes | undefined>();
@@ -59,14 +46,23 @@ export class Planner {
   private readonly special: readonly Node[];
 
   constructor(
-    private readonly control: Control,
-    private readonly graph: Graph,
-    private readonly places: Places,
+    readonly control: Control,
+    readonly graph: Graph,
+    readonly places: Places,
   ) {
     this.sources = new SourceReader(control, graph);
+    this.used = new UsedThings(control, graph, places);
+    this.expected = new ExpectedFiles(control, graph, places, this.used.changes.files);
     this.special = graph.nodes.filter(
       ({ reads, writes, sources }) => reads.length + writes.length + sources.length > 0,
     );
+  }
+
+  /** Says that partitions up to this one are being made too. Data at a shared path is then the last one's. */
+  upTo(partition: string | undefined): this {
+    const time = timeOf(partition ?? "");
+    if (time > this.used.changes.latestAsked && boundsIn(this.graph, time)) this.used.changes.latestAsked = time;
+    return this;
   }
 
   async plan(partition: string, selection: Selection = {}): Promise<Plan> {
@@ -76,22 +72,50 @@ export class Planner {
   /** `partitions` are in time order. With each plan come the records that it was made from. */
   async *planEach(partitions: readonly string[], selection: Selection): AsyncGenerator<[string, Plan, Stored]> {
     const size = Math.max(listedFrom, Math.floor(recordsAtOnce / this.graph.nodes.length));
+    const sensors = this.graph.nodes.filter(({ params }) => params.operator === "object_exists");
+    this.upTo(partitions.at(-1));
     for (let at = 0; at < partitions.length; at += size) {
       const part = partitions.slice(at, at + size);
       const storedIn = await this.read(part);
-      for (const partition of part) {
-        const plan = await this.planOne(partition, selection, storedIn(partition));
-        const own = this.graph.sources.filter(
-          ({ isOwn, asset }) => isOwn && plan.has(nodeMaking(this.graph, asset) as Node),
-        );
-        for (const id of new Set(own.map(({ asset }) => withKey(asset, keyOf(partition))))) {
-          const times = this.planned.get(id) ?? [];
-          this.planned.set(id, times);
-          times.push(timeOf(partition));
-        }
-        yield [partition, plan, storedIn(partition)];
-      }
+      await this.used.lookAhead(
+        part.flatMap((partition) => sensors.flatMap((node) => storedIn(partition)(node) ?? [])),
+      );
+      for (const partition of part)
+        yield [partition, await this.planNext(partition, selection, storedIn(partition)), storedIn(partition)];
     }
+  }
+
+  /** Plans the next partition in time order, or the last one again with other records. Later ones' plans rest on it. */
+  async planNext(partition: string, selection: Selection, stored: Stored): Promise<Plan> {
+    const plan = await this.planOne(partition, selection, stored);
+    for (const asset of new Set(this.graph.sources.flatMap(({ isOwn, asset }) => (isOwn ? asset : [])))) {
+      const id = withKey(asset, keyOf(partition));
+      const times = this.planned.get(id) ?? [];
+      this.planned.set(id, times);
+      if (times.at(-1) === timeOf(partition)) times.pop();
+      if (plan.has(nodeMaking(this.graph, asset) as Node)) times.push(timeOf(partition));
+    }
+    return plan;
+  }
+
+  /** Gives a node's result as the plan sees it. */
+  async resultOf(partition: string, node: Node, stored: Stored): Promise<JudgedResult | undefined> {
+    const name = { graph: this.graph.name, partition };
+    const [run, record] = [(await this.control.records.runs.get(keys.run(name)))?.value, stored(node)];
+    if (!run || !record) return undefined;
+    const ref = { ...name, id: run.id, bounds: boundsIn(this.graph, partition), vars: varsFor(this.graph, run).vars };
+    return this.resultIn(ref, run, stored, node, record);
+  }
+
+  private resultIn(run: RunRef, { file }: RunRecord, stored: Stored, node: Node, record: NodeRecord): JudgedResult {
+    const sourceRecords = async (source: AssetSource): Promise<readonly Work[]> => {
+      const standing = await this.sources
+        .standing(source, run)
+        .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
+      return standing && "records" in standing ? standing.records : [];
+    };
+    const recordOf: Stored = (each) => (stored(each)?.run === run.id ? stored(each) : undefined);
+    return { run, node, record, recordOf, sourceRecords, isFromFile: file !== undefined };
   }
 
   async readsOf(node: Node, run: RunRef): Promise<Hashes | undefined> {
@@ -201,7 +225,15 @@ export class Planner {
     const stays = (node: Node): boolean => isKept(node, recordOf(node), isBackfill);
     const named = rerun.flatMap((node) => [...rerunScope(nodeNamed(graph, node), true, stays)]);
     const bounds = boundsIn(graph, partition);
-    const surroundings = await this.surroundings({ ...name, id: id ?? "", bounds, vars }, recordOf);
+    const ref = { ...name, id: id ?? "", bounds, vars };
+    const surroundings = await this.surroundings(ref, recordOf);
+    const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
+    for (const node of wanted ?? graph.nodes) {
+      const record = recordOf(node);
+      if (!run || !record || !this.used.needsLook(node, record)) continue;
+      const seen = await this.used.lookAt(this.resultIn(ref, run, stored, node, record));
+      surroundings[node.index] = { ...(surroundings[node.index] ?? bare), ...seen };
+    }
     const absences = { active: "it has not ended", expired: "its run has expired" };
     const plan = staleNodes(graph, {
       recordOf,
@@ -212,7 +244,6 @@ export class Planner {
       isBackfill,
       hasEnded: hasEnded(bounds, this.control.world.clock.now()),
     });
-    const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
     return wanted ? new Map([...plan].filter(([node]) => wanted.has(node))) : plan;
   }
 }

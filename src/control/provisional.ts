@@ -7,7 +7,8 @@ import { hasEnded } from "../model/staleness.js";
 import type { Control } from "./control.js";
 import { readRun } from "./find.js";
 import { ownAssets } from "./owners.js";
-import { Planner, publishedPlaces } from "./plan.js";
+import { publishedPlaces } from "./places.js";
+import { Planner } from "./plan.js";
 import { type RunRequest, submitRun } from "./prepare-run.js";
 import type { Asker } from "./verb.js";
 

@@ -8,11 +8,14 @@ import { scheduleRecordOf } from "../model/timetable.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { lastDefinition } from "../records/producers.js";
 import { ordered } from "../records/records.js";
+import { listVariables } from "../records/variables.js";
+import { notePublishedBaseline } from "./baseline.js";
 import type { Control } from "./control.js";
 import { checkAcyclic } from "./cycles.js";
 import { checkDropped } from "./followed.js";
 import { ownAssets, releaseDropped } from "./owners.js";
 import { graphRecord, notPublished } from "./published.js";
+import { variablesOf } from "./task-environment.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 
 export interface PublishOptions {
@@ -72,6 +75,8 @@ export async function publish(
     await checkPublishable(control, graph, options);
     await checkAcyclic(control, graph);
     await ownAssets(control, graph, options.takeAssets);
+    if (current) await notePublishedBaseline(control, graph.name, current.value);
+    await listVariables(records, variablesOf(graph));
     await records.definitions.putFiles(definition);
     await records.definitions.put(definition);
     await records.published.put(keys.published(graph.name, hash), places, ordered);
@@ -88,6 +93,7 @@ export async function publish(
       paused: current?.value.paused,
     } as const;
     if ((await records.graphs.update(key, record, current?.revision ?? 0)) === "conflict") continue;
+    await notePublishedBaseline(control, graph.name, record);
     if (published) await releaseDropped(control, published, graph);
     if (!isSame)
       await leaveReceipt(control, { kind: "publish", graph: graph.name, definition: hash }, { kind: "applied" });

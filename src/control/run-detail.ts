@@ -28,6 +28,8 @@ export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {
   readonly terminated_at_ms: number | undefined;
   /** Why it is stale, if it succeeded or skipped itself, and is. */
   readonly stale: string | undefined;
+  /** A change of its own code made it so. */
+  readonly acceptable: true | undefined;
   readonly approval: Approval | undefined;
 }
 
@@ -90,6 +92,7 @@ export async function runDetail(control: Control, name: RunName): Promise<RunDet
       started_at_ms,
       terminated_at_ms: record?.terminated_at_ms,
       stale: own.state === "succeeded" || record?.skipped ? stale?.get(node.name)?.reason : undefined,
+      acceptable: stale?.get(node.name)?.isOfCode || undefined,
       approval: approvalOf(view, node),
     };
   });

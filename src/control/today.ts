@@ -2,21 +2,29 @@
 import type { Graph } from "../model/graph.js";
 import { keyOf, timeOf } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
-import type { Places, RunName } from "../model/records.js";
+import type { Places, RunName, RunRecord } from "../model/records.js";
 import type { Control } from "./control.js";
 import type { Words } from "./explanation.js";
-import { placesOfRun, publishedPlaces } from "./plan.js";
+import { placesOfRun, publishedPlaces } from "./places.js";
 import { graphRecord } from "./published.js";
 import { resumeWords } from "./resume.js";
 
 export interface Today {
   readonly graph: Graph;
+  readonly hash: string;
   readonly places: Places;
   /** The command that brings the run up to that. */
   readonly mend: Words;
+  /** The command that declares its results right under that. */
+  readonly accept: Words;
 }
 
 export type TodayOf = (name: RunName) => Promise<Today | undefined>;
+
+export function wordsForFile(name: RunName, run: RunRecord): Pick<Today, "mend" | "accept"> {
+  const words = resumeWords(name, run);
+  return { mend: [...words, "--stale"], accept: words.with(0, "accept") };
+}
 
 export async function publishedToday(control: Control, name: RunName): Promise<Today | undefined> {
   const hash = (await graphRecord(control, name.graph))?.value.definition;
@@ -28,7 +36,7 @@ export async function publishedToday(control: Control, name: RunName): Promise<T
   const mend = (await control.records.runs.get(keys.run(name)))?.value.bounds
     ? ["backfill", name.graph, "--from", time, "--to", time, ...(key ? ["--key", key] : []), "--stale"]
     : ["start", name.graph, partition, "--stale"];
-  return places && { graph, places, mend };
+  return places && { graph, hash, places, mend, accept: ["accept", name.graph, "--partition", partition] };
 }
 
 /** For one who may not load a user's file: what is published, or else the run's own definition. */
@@ -38,5 +46,5 @@ export async function storedToday(control: Control, name: RunName): Promise<Toda
   if (!run || run.state === "expired") return published;
   const graph = await control.records.definitions.get(run.definition);
   const places = await placesOfRun(control, graph, run);
-  return places && { graph, places, mend: [...resumeWords(name, run), "--stale"] };
+  return places && { graph, hash: run.definition, places, ...wordsForFile(name, run) };
 }

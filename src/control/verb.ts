@@ -41,6 +41,7 @@ export function newRun(
     id: randomId(world.random),
     epoch: 0,
     cancels: 0,
+    format: 2,
     bounds: boundsIn(graph, partition),
     ...varsFor(graph, undefined, vars),
   };

@@ -25,7 +25,9 @@ interface Step {
   readonly from: Step | undefined;
 }
 
-async function rootInRun(control: Control, { name, today, node }: Step): Promise<Cause | undefined> {
+type Root = Cause & { readonly isOfCode: boolean | undefined };
+
+async function rootInRun(control: Control, { name, today, node }: Step): Promise<Root | undefined> {
   const plan = await new Planner(control, today.graph, today.places).plan(name.partition, { only: [node.name] });
   let [root, cause] = [node, plan.get(node)];
   const passed: string[] = [];
@@ -34,9 +36,9 @@ async function rootInRun(control: Control, { name, today, node }: Step): Promise
     [root, cause] = [cause.upstream, plan.get(cause.upstream)];
   }
   if (!cause) return undefined;
-  const { kind, reason } = cause;
+  const { kind, reason, isOfCode } = cause;
   const state = kind === "missing" || kind === "failed" || kind === "cancelled" ? kind : "stale";
-  return { ...name, node: root.name, state, reason, log: [], through: passed };
+  return { ...name, node: root.name, state, reason, log: [], through: passed, isOfCode };
 }
 
 /** The nodes of other runs whose outputs it was made from. */
@@ -61,10 +63,15 @@ async function* sourcesOf(control: Control, from: Step, todayOf: TodayOf, seen: 
   }
 }
 
-function staleBy(found: Finding, root: Cause, step: Step): Explanation {
+function staleBy(found: Finding, { isOfCode, ...root }: Root, step: Step): Explanation {
   const way: Step[] = [];
   for (let each: Step | undefined = step; each; each = each.from) way.push(each);
-  const stale = { ...found, state: "stale", mend: way.map(({ today }) => today.mend) } as const;
+  const stale = {
+    ...found,
+    state: "stale",
+    mend: way.map(({ today }) => today.mend),
+    accept: isOfCode ? step.today.accept : undefined,
+  } as const;
   const [, ...through] = [
     ...way
       .slice(1)

@@ -4,7 +4,8 @@
 import { cancelRunsOf } from "../control/backfills.js";
 import { inTurns } from "../control/own-past.js";
 import { ownAssets } from "../control/owners.js";
-import { Planner, publishedPlaces } from "../control/plan.js";
+import { publishedPlaces } from "../control/places.js";
+import { Planner } from "../control/plan.js";
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { isOutdated } from "../control/provisional.js";
 import { graphRecord } from "../control/published.js";
@@ -237,7 +238,7 @@ export class Backfiller {
     const places = updates ? await publishedPlaces(context, graph, definition.hash) : undefined;
     const submit = async ({ partition, isStarted, retries, isEarly }: Picked): Promise<string[]> => {
       let isOurs = isStarted;
-      const planner = places && new Planner(context, graph, places);
+      const planner = places && new Planner(context, graph, places).upTo(record.to);
       const [retryFailed, stale] = [request.retryFailed || retries, request.stale || isEarly];
       const run = await submitRun(
         context,

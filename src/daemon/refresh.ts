@@ -1,6 +1,7 @@
 // Finds the sources that have changed since a run's nodes ended with them, and has the run follow.
 import { ownAssets } from "../control/owners.js";
-import { Planner, publishedPlaces } from "../control/plan.js";
+import { publishedPlaces } from "../control/places.js";
+import { Planner } from "../control/plan.js";
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { TaskError } from "../model/errors.js";
 import type { AssetSource } from "../model/graph.js";

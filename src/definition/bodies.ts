@@ -1,26 +1,16 @@
-// Tells a script's nodes' own code from the helpers that they share, so that editing one function makes one node stale.
+// The hashes by which format 1 knew a function: its own text, and all else in its script as one. Stored results and
+// published definitions hold these, so they must stay as they are. reach/ gives the finer hashes of today.
 // A piece leaves the helpers only if the running script confirmed whose it is. Whatever is in doubt stays with them.
 import { type AnyNode, type CallExpression, type Program, parse, type Token } from "acorn";
 import { digest } from "../model/fingerprint.js";
 import { type Bundle, runtimeKey } from "./bundle.js";
 import { isInstalled } from "./packages.js";
+import type { BuiltNode } from "./reach/calls.js";
+import { groupBy, isFunction, type Span, walk } from "./reach/syntax.js";
 
-/** One call of the builder, as the running script made it. */
-export interface BuiltNode {
-  readonly kind: string;
-  readonly name: unknown;
-  /** The text of its function. */
-  readonly text: string | undefined;
-}
-
-export interface ScriptCode {
+export interface WholeFileCode {
   readonly helpers: string;
   bodyOf(node: BuiltNode): string;
-}
-
-interface Span {
-  readonly start: number;
-  readonly end: number;
 }
 
 const builderCalls = ["asset", "assets", "task", "check", "source"];
@@ -37,21 +27,6 @@ function split({ code, sourceMap }: Bundle): { own: string; packages: string } {
   }
   return parts;
 }
-
-/** Every node with its parent, by a loop: a long chain of calls is a deep tree. */
-function* walk(root: AnyNode): Generator<[AnyNode, AnyNode | undefined]> {
-  const stack: [AnyNode, AnyNode | undefined][] = [[root, undefined]];
-  for (let next = stack.pop(); next; next = stack.pop()) {
-    yield next;
-    const [node] = next;
-    for (const value of Object.values(node)) {
-      for (const child of Array.isArray(value) ? value : [value])
-        if (typeof child?.type === "string") stack.push([child, node]);
-    }
-  }
-}
-
-const isFunction = (node: AnyNode | undefined): boolean => /Function/.test(node?.type ?? "");
 
 /** It says all that it means by itself, and so the manifest has it. */
 function isLiteral(node: AnyNode | null): boolean {
@@ -240,16 +215,7 @@ function isOnly(calls: ReadonlySet<AnyNode>, statement: AnyNode): boolean {
   return node.type === "Identifier";
 }
 
-function groupBy<T, Key>(values: readonly T[], keyOf: (value: T) => Key): Map<Key, T[]> {
-  const groups = new Map<Key, T[]>();
-  for (const value of values) {
-    const key = keyOf(value);
-    if (groups.get(key)?.push(value) === undefined) groups.set(key, [value]);
-  }
-  return groups;
-}
-
-export function analyseScript(bundle: Bundle, built: readonly BuiltNode[]): ScriptCode {
+export function analyseScript(bundle: Bundle, built: readonly BuiltNode[]): WholeFileCode {
   const { own, packages } = split(bundle);
   let analysis: Analysis;
   try {

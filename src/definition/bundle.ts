@@ -6,7 +6,7 @@ export interface Bundle {
   readonly file: string;
   readonly code: string;
   readonly sourceMap: string;
-  /** The packages that stay outside, each with the folder from which it is looked for. */
+  /** The packages that stay outside, each with the folder from which it is looked for. A second version is `NAME~2`. */
   readonly externals: Readonly<Record<string, string>>;
   /** Those of freshet's own modules that it imports. It gets the ones of the freshet that runs it. */
   readonly ownModules: readonly string[];
@@ -18,6 +18,8 @@ export interface BundleRuntime {
   /** Stands in for a source file's `import.meta`, `__dirname` and `require.resolve`. */
   file(path: string): object;
 }
+
+export const withoutAlias = (name: string): string => name.replace(/~\d+$/, "");
 
 export const runtimeKey = "freshet.runtime";
 

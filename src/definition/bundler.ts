@@ -6,9 +6,11 @@ import { basename, dirname, extname, join, relative, resolve } from "node:path";
 import type { BuildFailure, Loader, Message, Plugin } from "esbuild";
 import { UserError } from "../model/errors.js";
 import { didYouMean } from "../model/text.js";
-import { type Bundle, runtimeKey } from "./bundle.js";
+import { type Bundle, runtimeKey, withoutAlias } from "./bundle.js";
+import { Externals } from "./externals.js";
 import { DefinitionError, type Fault } from "./faults.js";
 import { isInstalled, Packages, packageOf } from "./packages.js";
+import { PackageSources } from "./reach/package-sources.js";
 import { decodeSource } from "./source.js";
 
 /** The values that each of freshet's modules exports. test/typescript/package.test.ts holds them to the real ones. */
@@ -34,7 +36,7 @@ function loaderOf(path: string): Loader {
   return extension as Loader;
 }
 
-function plugin(dir: string, externals: Record<string, string>, ownModules: Set<string>): Plugin {
+function plugin(dir: string, externals: Externals, ownModules: Set<string>, sources: PackageSources): Plugin {
   const packages = new Packages(dir);
   return {
     name: "freshet",
@@ -43,10 +45,7 @@ function plugin(dir: string, externals: Record<string, string>, ownModules: Set<
         if (Object.hasOwn(ownExports, path)) return { path, namespace: "own" };
         const name = packageOf(path);
         if (isBuiltin(path) || path.includes(":") || !packages.staysOutside(name, resolveDir)) return undefined;
-        // Imports are resolved in any order, and the bundle must not depend on it.
-        const from = relative(dir, resolveDir);
-        externals[name] = [externals[name] ?? from, from].sort()[0] as string;
-        return { path, external: true };
+        return { path: externals.add(path, resolveDir), external: true };
       });
       onLoad({ filter: /./, namespace: "own" }, ({ path }) => {
         ownModules.add(path);
@@ -58,12 +57,14 @@ function plugin(dir: string, externals: Record<string, string>, ownModules: Set<
       // esbuild reads these as UTF-8, and says nothing of bytes that are not.
       onLoad({ filter: /\.(json|txt)$/ }, ({ path, with: { type } }) => {
         const bytes = readFileSync(path);
+        if (isInstalled(path)) sources.add(relative(dir, path), bytes.toString());
         if (isInstalled(path) || type === "bytes" || (isUtf8(bytes) && !bytes.includes(0))) return undefined;
         return { contents: decodeSource(relative(dir, path), bytes).text, loader: "default" };
       });
       onLoad({ filter: /\.[mc]?[jt]sx?$/ }, ({ path }) => {
         const name = relative(dir, path);
         const text = isInstalled(name) ? readFileSync(path, "utf8") : decodeSource(name, readFileSync(path)).text;
+        sources.add(name, text);
         const needsPlace = /import\.meta|__dirname|__filename|require\.resolve/.test(text);
         // On the first line, so that every line keeps its number.
         return { contents: needsPlace ? prefixFor(name) + text.replace(/^#!/, "//") : text, loader: loaderOf(path) };
@@ -112,32 +113,38 @@ function faultOf(message: Message, file: string): Fault {
 let building = 0;
 
 /** @throws DefinitionError with what the bundler found. */
-export async function bundleScript(file: string): Promise<Bundle> {
+export async function bundleScript(file: string, sources = new PackageSources()): Promise<Bundle> {
   // As CommonJS, which loads in half the time.
   const { build, stop } = createRequire(import.meta.url)("esbuild") as typeof import("esbuild");
   const dir = realpathSync(dirname(resolve(file)));
-  const [externals, ownModules] = [Object.create(null) as Record<string, string>, new Set<string>()];
-  const own = plugin(dir, externals, ownModules);
+  const [externals, ownModules] = [new Externals(dir), new Set<string>()];
+  const own = plugin(dir, externals, ownModules, sources);
+  const buildOnce = () =>
+    build({
+      absWorkingDir: dir,
+      entryPoints: [`./${basename(file)}`],
+      outfile: "bundle.mjs",
+      write: false,
+      bundle: true,
+      platform: "node",
+      format: "esm",
+      // The oldest Node that a worker may have.
+      target: "node20",
+      keepNames: true,
+      sourcemap: "external",
+      sourcesContent: false,
+      legalComments: "none",
+      logLevel: "silent",
+      define: perFile,
+      banner: { js: `const require = ${runtime}.file("").requireFrom(import.meta.url);` },
+      plugins: [own],
+      metafile: true,
+    });
   building++;
-  const { outputFiles } = await build({
-    absWorkingDir: dir,
-    entryPoints: [`./${basename(file)}`],
-    outfile: "bundle.mjs",
-    write: false,
-    bundle: true,
-    platform: "node",
-    format: "esm",
-    // The oldest Node that a worker may have.
-    target: "node20",
-    keepNames: true,
-    sourcemap: "external",
-    sourcesContent: false,
-    legalComments: "none",
-    logLevel: "silent",
-    define: perFile,
-    banner: { js: `const require = ${runtime}.file("").requireFrom(import.meta.url);` },
-    plugins: [own],
-  })
+  const { outputFiles, metafile } = await buildOnce()
+    .then((built) =>
+      Object.keys(externals.settle()).some((name) => name !== withoutAlias(name)) ? buildOnce() : built,
+    )
     // Its process would otherwise keep its memory for as long as this one lasts.
     .finally(() => --building === 0 && stop())
     .catch((error: BuildFailure) => {
@@ -147,12 +154,13 @@ export async function bundleScript(file: string): Promise<Bundle> {
         error.errors.map((message) => faultOf(message, file)),
       );
     });
+  sources.inputs = metafile.inputs;
   const textOf = (extension: string): string => outputFiles.find(({ path }) => path.endsWith(extension))?.text ?? "";
   return {
     file: basename(file),
     code: textOf(".mjs"),
     sourceMap: textOf(".map"),
-    externals: Object.fromEntries(Object.entries(externals).sort()),
+    externals: externals.settle(),
     ownModules: [...ownModules].sort(),
   };
 }

@@ -21,7 +21,7 @@ export const isGraphFile = (file: string): boolean => file.endsWith(".toml") || 
 
 /** A definition that ships files is stored after a line that names them, so that its hash covers them. */
 export function withShipped(definition: Definition, shipped: Shipped): Definition {
-  const line = `${JSON.stringify({ files: shipped.hash, reads: [...shipped.reads] })}\n`;
+  const line = `${JSON.stringify({ files: shipped.hash, reads: [...shipped.reads], own: shipped.own })}\n`;
   const bytes = Buffer.concat([Buffer.from(line), definition.bytes]);
   return { ...definition, graph: { ...definition.graph, shipped }, bytes, hash: sha256(bytes) };
 }
@@ -45,8 +45,12 @@ function splitLine<Line>(bytes: Uint8Array, key: "vars" | "files"): [line: Line 
 
 function splitStored(bytes: Uint8Array): { vars: Vars | undefined; shipped: Shipped | undefined; rest: Uint8Array } {
   const [first, afterVars] = splitLine<{ vars: Vars }>(bytes, "vars");
-  const [second, rest] = splitLine<{ files: string; reads?: [string, Hashes][] }>(afterVars, "files");
-  return { vars: first?.vars, shipped: second && { hash: second.files, reads: new Map(second.reads) }, rest };
+  const [second, rest] = splitLine<{ files: string; reads?: [string, Hashes][]; own?: string }>(afterVars, "files");
+  return {
+    vars: first?.vars,
+    shipped: second && { hash: second.files, reads: new Map(second.reads), own: second.own },
+    rest,
+  };
 }
 
 /** Without checking the graph. */

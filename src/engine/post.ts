@@ -1,10 +1,13 @@
 // A process's place in a store: its pulse, its leases, and a worker with the queue that it takes from.
+import { differences } from "../model/fingerprint.js";
 import { patterns } from "../model/keys.js";
-import { type Presentation, type Slots, slotsIn } from "../model/records.js";
+import { type Hashes, type Presentation, type Slots, slotsIn } from "../model/records.js";
 import type { Offer } from "../model/task.js";
+import { type Cancel, every } from "../model/world.js";
 import { FleetQueue } from "../records/fleet-queue.js";
 import { Leases } from "../records/lease.js";
-import { Pulse } from "../records/pulse.js";
+import { Pulse, pulsePeriodMs } from "../records/pulse.js";
+import { hashListedVariables } from "../records/variables.js";
 import { MemoryQueue } from "../store/memory/queue.js";
 import type { Queue, Watch } from "../store/store.js";
 import { Worker, type WorkerOptions } from "../worker/worker.js";
@@ -15,6 +18,8 @@ export interface PostOptions extends Omit<WorkerOptions, "leases" | "queue"> {
   readonly present: () => Presentation;
   /** Whether it uses the store's queue, if that has one. `run` keeps to itself. */
   readonly joinsFleet?: boolean | undefined;
+  /** It runs published graphs, so its pulse shows hashes of the environment variables that those depend on. */
+  readonly showsVariables?: boolean | undefined;
 }
 
 export class Post {
@@ -24,6 +29,8 @@ export class Post {
   private started: Worker | undefined;
   private pools: Watch | undefined;
   private draining: true | undefined;
+  private variables: Hashes | undefined;
+  private stopLooking: Cancel | undefined;
 
   constructor(private readonly options: PostOptions) {
     const { records, world, slots, present, joinsFleet, onFault } = options;
@@ -35,6 +42,7 @@ export class Post {
       slots,
       fleet: shared && true,
       draining: this.draining,
+      variables: this.variables,
     }));
     this.leases = new Leases(
       records,
@@ -52,10 +60,23 @@ export class Post {
 
   async start(): Promise<void> {
     const { options, leases, queue } = this;
+    if (options.slots && options.showsVariables) {
+      await this.lookAtVariables();
+      // A look that fails is made again, and the pulse reports what is wrong with the store.
+      this.stopLooking = every(options.world.clock, pulsePeriodMs, () => this.lookAtVariables().catch(() => {}));
+    }
     await leases.pulse.start(options.onFault);
     this.started = await Worker.start({ ...options, leases, queue });
     this.pools = await this.fleetQueue?.watchPools((pool) => this.serve(pool));
     this.pools?.done.catch(options.onFault);
+  }
+
+  private async lookAtVariables(): Promise<void> {
+    const { records, world, onFault } = this.options;
+    const [before, now] = [this.variables, await hashListedVariables(records, world.env)];
+    this.variables = now;
+    if (before && this.started && !this.draining && differences(before, now).length > 0)
+      this.leases.pulse.renew().catch(onFault);
   }
 
   serve(pool: string): void {
@@ -75,6 +96,7 @@ export class Post {
 
   /** Once the worker has stopped, and the leases are released. */
   async close(): Promise<void> {
+    this.stopLooking?.();
     this.pools?.stop();
     await this.leases.stop();
     await this.leases.pulse.stop();

@@ -6,6 +6,7 @@ import { byName } from "../model/scope.js";
 import type { Ending } from "../model/task.js";
 import { transient } from "../operators/output.js";
 import { systemClock } from "../system/clock.js";
+import { stampAt } from "../system/tracing/stamps.js";
 import type { ChildEvents, HostChild } from "./child.js";
 import type { BuilderCall, Ended, Load, LoadFailure, Report } from "./protocol.js";
 import type { Strays } from "./strays.js";
@@ -35,6 +36,7 @@ export class Host implements ChildEvents {
   /** Called when its last task has ended. */
   onIdle: (() => void) | undefined;
   private readonly tasks = new BusyMap<number, Task>();
+  private readonly held = new Map<string, string>();
   private readonly unheard: Task[] = [];
   /** Reported in this turn of the event loop, and in the one before. */
   private readonly newEndings: Ended[] = [];
@@ -74,6 +76,14 @@ export class Host implements ChildEvents {
 
   get size(): number {
     return this.tasks.size;
+  }
+
+  /** Retires it if a file has changed that its variables were read from, since its tasks would use the old content. */
+  retireIfOutdated(): void {
+    // A script whose tasks keep changing such a file must still get one done.
+    if (this.isRetired || this.held.size === 0 || (this.numbers === 0 && !this.load.inspects)) return;
+    this.isRetired = [...this.held].some(([path, stamp]) => stampAt(path) !== stamp);
+    if (this.isRetired && this.tasks.size === 0) this.onIdle?.();
   }
 
   run(job: Job): Promise<Ending | Displaced> {
@@ -117,6 +127,7 @@ export class Host implements ChildEvents {
   report(report: Report): void {
     if (report.type === "heard") this.noteHeard();
     else if (report.type === "ended") this.endSoon(report);
+    else if (report.type === "holds") for (const file of report.files) this.held.set(...file);
     else if (report.type === "failed") this.finishLoading({ failure: report.failure });
     else if (report.type === "located") this.onLocated?.(report.stacks);
     else if (report.type === "exiting") this.die(report, () => void this.child.close());

@@ -111,6 +111,7 @@ export class Hosts {
   private leastBusy(code: Code): Host | undefined {
     let [best, bestLoad, count]: [Host | undefined, number, number] = [undefined, Infinity, 0];
     for (const host of this.groupOf(code).hosts) {
+      host.retireIfOutdated();
       if (host.isRetired || host.child.session.isGoing) continue;
       const load = host.size + (host.child.silentMs > busyMs ? 1e6 : 0);
       if (load < bestLoad) [best, bestLoad] = [host, load];

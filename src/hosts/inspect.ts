@@ -6,6 +6,7 @@ import type { Definition } from "../definition/definition.js";
 import { DefinitionError, type Fault, type Finding, type Path, shownFindings } from "../definition/faults.js";
 import { warningsOf } from "../definition/header.js";
 import { isInstalled } from "../definition/packages.js";
+import { PackageSources } from "../definition/reach/package-sources.js";
 import { asScriptFinding, checkScript, type ScriptDocument, scriptDefinition } from "../definition/script.js";
 import { Sources, sitesIn } from "../definition/sites.js";
 import { UserError } from "../model/errors.js";
@@ -56,7 +57,8 @@ export async function inspectScript(
   env: Environment,
 ): Promise<Definition[]> {
   const child = await hosts.spawn(places.work);
-  const built = await bundleScript(file);
+  const packages = new PackageSources();
+  const built = await bundleScript(file, packages);
   const bytes = encodeBundle(built);
   if (bytes.length > limits.definitionBytes) {
     throw new UserError(
@@ -67,7 +69,7 @@ export async function inspectScript(
   const bundle = sha256(bytes);
   const host = await hosts.inspect({ bundle, places, read: async () => bytes }, child);
   // It loads while the host does.
-  const analyser = import("../definition/bodies.js");
+  const analyser = import("../definition/script-code.js");
   const slow = setTimeout(
     () => hosts.options.onStray(`${file} is still loading; its top-level code has not finished\n`),
     slowMs,
@@ -114,16 +116,21 @@ export async function inspectScript(
     );
   }
   if (faults.length > 0) throw new DefinitionError(file, faults);
-  const made = drafts.map(({ document: { nodes } }, at) => {
+  const made = drafts.map(({ document: { nodes }, graph }, at) => {
     const { texts = [], places = [] } = loaded.functions[at] ?? {};
-    return nodes.map(({ kind, name }, index) => ({ kind, name, text: texts[places[index] ?? -1] }));
+    return nodes.map(({ kind, name }, index) => ({
+      kind,
+      name,
+      text: texts[places[index] ?? -1],
+      hasSchema: graph.nodes[index]?.hasSchema,
+    }));
   });
   const declared = drafts.flatMap(({ document: { sources = [] } }) =>
     sources.map(({ name }) => ({ kind: "source", name, text: undefined })),
   );
-  const { helpers, bodyOf } = (await analyser).analyseScript(built, [...made.flat(), ...declared]);
+  const codes = (await analyser).scriptCodes(built, made, declared, packages);
   return drafts.map(({ text, graph }, at) => ({
-    ...scriptDefinition(text, graph, bundle, { helpers, bodies: made[at]?.map(bodyOf) ?? [] }),
+    ...scriptDefinition(text, graph, bundle, codes[at]),
     bundle: bytes,
     warnings: () => locate(at, warningsOf(graph).map(asScriptFinding), "warning"),
   }));

@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { Bundle } from "../definition/bundle.js";
+import { type Bundle, withoutAlias } from "../definition/bundle.js";
 import { findPackage, foldersUp } from "../definition/packages.js";
 import { messageOf, UserError } from "../model/errors.js";
 
@@ -27,7 +27,7 @@ export function installBundle({ code, sourceMap, externals }: Bundle, dir: strin
     const folder = join(outer, "code");
     mkdirSync(folder);
     for (const [name, from] of Object.entries(externals)) {
-      link(findPackage(name, resolve(dir, from)), join(folder, "node_modules", name));
+      link(findPackage(withoutAlias(name), resolve(dir, from)), join(folder, "node_modules", name));
     }
     const sourceRoot = JSON.stringify(pathToFileURL(`${dir}/`).href);
     writeFileSync(join(folder, "bundle.mjs.map"), `{"sourceRoot":${sourceRoot},${sourceMap.slice(1)}`);

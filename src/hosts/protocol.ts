@@ -68,6 +68,8 @@ export type Report =
   | { readonly type: "loaded"; readonly documents: readonly string[]; readonly functions: readonly FunctionTexts[] }
   | { readonly type: "failed"; readonly failure: LoadFailure }
   | { readonly type: "located"; readonly stacks: readonly string[] }
+  /** Its variables hold what it read from these files, when they had these stamps. */
+  | { readonly type: "holds"; readonly files: readonly (readonly [path: string, stamp: string])[] }
   /** It has read another batch, and is about to act on it. */
   | { readonly type: "heard" }
   /** `busyMs` is there if its signal was aborted: for how long the process had been computing by then, for any task. */

@@ -14,6 +14,7 @@ import { openApiDocument } from "./openapi.js";
 import { pageDocument, staticFile } from "./page.js";
 import { HttpError, problemFor } from "./problems.js";
 import { type Env, type Route, route } from "./route.js";
+import { acceptRoute } from "./routes/accept.js";
 import { assetRoutes } from "./routes/assets.js";
 import { eventRoute } from "./routes/events.js";
 import { graphRoutes } from "./routes/graphs.js";
@@ -59,6 +60,7 @@ export function buildApp(given: Control, streams: EventStreams, settings: AppSet
   const health = healthCheck(control, vitals);
   const routes: Route[] = [
     ...graphRoutes,
+    acceptRoute,
     ...gridRoutes,
     ...runRoutes,
     ...nodeRoutes,

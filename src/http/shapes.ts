@@ -139,6 +139,7 @@ export const RunNode = NodeOutline.extend({
   severity: severity.optional(),
   waits_for: text.optional(),
   stale: text.optional(),
+  acceptable: z.literal(true).optional().describe("A change of its own code made it stale, so it may be accepted"),
   approval: z.object({ state: text, key: text }).optional(),
 });
 
@@ -166,6 +167,7 @@ export const Why = z.object({
   ...finding,
   causes: z.array(z.object({ ...finding, through: texts })),
   mend: texts.describe("Commands that would mend it"),
+  accept: text.optional().describe("Where a change of code is the cause: the command that keeps the result instead"),
 });
 
 export const Outcome = z.object({
@@ -185,6 +187,7 @@ export const Outcome = z.object({
   asked_by: text.optional(),
   asked_for: text.optional(),
   request: text.optional(),
+  accepted: z.array(z.object({ by: text, at: time, definition: text })).optional(),
 });
 export const Outcomes = pageOf(Outcome);
 
@@ -253,6 +256,15 @@ export const Effect = z.object({
   marked: texts.describe("The nodes that would be recorded as succeeded"),
   remade: texts.describe("The nodes that would be made again"),
   unblocked: texts.describe("The nodes that have not run, and wait for those"),
+});
+
+export const Acceptance = z.object({
+  accepted: count.describe("Results whose own code had changed"),
+  cleared: count.describe("Results that were stale only through those"),
+  stale: count.describe("Results that stay stale, since more than code has changed"),
+  nodes: z
+    .array(z.object({ partition: text, node: text, result: z.enum(["accepted", "cleared", "stale"]), reason: text }))
+    .describe("The first of them all"),
 });
 
 export const ReceiptOrEffect = z.union([Receipt, Effect]);

@@ -81,9 +81,9 @@ async function run(
     if (graph.keying && !typed.includes("="))
       throw new UserError(`${graph.name} has keys, and run makes one run; give a partition such as ${typed}=KEY`);
     stopping.signal.throwIfAborted();
-    const [partition = typed] = (await admit(control, definition, [typed], options)).partitions;
-    const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
     const places = placesOf(file);
+    const [partition = typed] = (await admit(control, definition, places, [typed], options)).partitions;
+    const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
     const engine = await startForeground(control, runtime, { places, slots, onFault });
     const request = { ...options, definition, partition, file: resolve(file), work: places.work };
     const prepare = async (): Promise<void> =>

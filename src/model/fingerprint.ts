@@ -1,10 +1,10 @@
 // What a task was made from: its code, and the version of each input. A node whose fingerprint has changed is stale.
 
-import { type Graph, hasParts, mentionedVars, type Node } from "./graph.js";
+import { functionOf, type Graph, hasParts, mentionedVars, type Node } from "./graph.js";
 import { sha256 } from "./ids.js";
 import type { Pairs, Params } from "./params.js";
 import type { Bounds } from "./partition.js";
-import type { Fingerprint, Hashes, NodeRecord, Outcome } from "./records.js";
+import type { Code, Fingerprint, Hashes, NodeRecord, Outcome } from "./records.js";
 import type { Template } from "./template.js";
 import type { Vars } from "./vars.js";
 
@@ -51,8 +51,6 @@ function paramsCode(params: Params<Template>): unknown[] {
   }
 }
 
-type Code = Pick<Fingerprint, "code" | "helpers">;
-
 const codes = new WeakMap<Graph, (Code | undefined)[]>();
 /** The nodes that a loop made often have one code. */
 let last = { text: "", code: "" };
@@ -83,10 +81,18 @@ export function codeOf(graph: Graph, node: Node): Code {
   };
   const text = JSON.stringify([params.operator, paramsCode(params), own]) + JSON.stringify(extras).slice(1, -1);
   if (text !== last.text) last = { text, code: digest(text) };
-  const code = { code: last.code, helpers: script?.helpers };
+  const reached = script && functionOf(graph, node);
+  // The node's own part comes first, so that a change can be told in words.
+  const withBody =
+    reached && digest(JSON.stringify([params.operator, paramsCode(params), own.with(3, reached.body), extras]));
+  const code = { code: last.code, helpers: script?.helpers, reach: reached && `${withBody}.${reached.helpers}` };
   known[node.index] = code;
   return code;
 }
+
+/** Format 1 has no `reach`, and goes by the whole script. */
+export const isSameCode = (a: Code, b: Code): boolean =>
+  a.reach && b.reach ? a.reach === b.reach : a.code === b.code && a.helpers === b.helpers;
 
 /** Undefined for none. */
 export function hashesOf(entries: readonly (readonly [name: string, hash: string])[]): Hashes | undefined {
@@ -136,14 +142,16 @@ export function fingerprintOf(
   reads: Hashes | undefined,
   runVars: Vars | undefined,
 ): Fingerprint {
-  const { code, helpers } = codeOf(graph, node);
+  const { code, helpers, reach } = codeOf(graph, node);
   const vars = varsUsedBy(node, runVars);
   const pairs = inputs.map(({ node: name, version }) => [name, version] as const);
-  if (node.sources.length === 0) return { code, helpers, reads, vars, inputs: hashesOf(pairs) };
+  if (node.sources.length === 0) return { format: 2, code, helpers, reach, reads, vars, inputs: hashesOf(pairs) };
   const isSource = ([name]: readonly [string, string]): boolean => node.sources.some((source) => source.name === name);
   return {
+    format: 2,
     code,
     helpers,
+    reach,
     reads,
     vars,
     inputs: hashesOf(pairs.filter((pair) => !isSource(pair))),

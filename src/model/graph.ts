@@ -95,11 +95,34 @@ export interface Node {
   readonly retry: RetryPolicy;
 }
 
+/** The code that a node's function or schema can reach. */
+export interface FunctionCode {
+  /** Hashes of its own text, and of that with all that it reaches. */
+  readonly body: string;
+  readonly helpers: string;
+  /** The paths that this code mentions: where the script's top level runs it, and elsewhere. */
+  readonly loads?: readonly string[] | undefined;
+  readonly mentions?: readonly string[] | undefined;
+  /** It uses an addon, which opens files unseen. */
+  readonly native?: true | undefined;
+}
+
+export interface ScriptCode {
+  /** Hashes of all the code that the functions share, and of each node's own. Results without `reach` go by these. */
+  readonly helpers: string;
+  readonly bodies: readonly string[];
+  /** For each node, the place of its code among `functions`, or -1. Format 1 has neither. */
+  readonly places?: readonly number[] | undefined;
+  readonly functions?: readonly FunctionCode[] | undefined;
+}
+
 export interface Shipped {
   /** Of the files, packed. */
   readonly hash: string;
   /** For each pattern of `reads` that matches shipped files only: their hashes. */
   readonly reads: ReadonlyMap<string, Hashes>;
+  /** The graph's own file, if it is among them. It counts as the definition, and not as a file. */
+  readonly own?: string | undefined;
 }
 
 export interface Graph extends Timeline {
@@ -122,8 +145,7 @@ export interface Graph extends Timeline {
   readonly trigger: "sources" | undefined;
   /** A daemon remakes what a source that was made again leaves stale. */
   readonly refresh: boolean;
-  /** Of a script: hashes of the code that its functions share, and of each node's own. */
-  readonly script?: { readonly helpers: string; readonly bodies: readonly string[] } | undefined;
+  readonly script?: ScriptCode | undefined;
   /** Names of variables whose values are secret. */
   readonly secrets: readonly string[];
   /** The hash of the code of a graph that a script built. */
@@ -213,6 +235,9 @@ export function bundleOf({ bundle }: Graph, { params, hasSchema }: Node): string
   return params.operator === "function" || hasSchema ? bundle : undefined;
 }
 
+export const functionOf = ({ script }: Graph, { index }: Node): FunctionCode | undefined =>
+  script?.functions?.[script.places?.[index] ?? -1];
+
 /** These nodes, and all that they need. */
 export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
   return reachable(nodes, (node) => node.upstreams);
@@ -224,6 +249,12 @@ const renderedBy = (node: Node): Template[] => [...templatesOf(node.params), nod
 export function mentionedVars(node: Node): string[] {
   const references = [...renderedBy(node), ...node.reads, node.each ?? []].flatMap(referencesOf);
   return [...new Set(references.flatMap(({ source }) => (source.kind === "var" ? source.name : [])))].sort();
+}
+
+/** The names of the environment variables that its templates use. */
+export function mentionedEnv(node: Node): string[] {
+  const references = [...renderedBy(node), node.each ?? []].flatMap(referencesOf);
+  return [...new Set(references.flatMap(({ source }) => (source.kind === "env" ? source.name : [])))];
 }
 
 /** Whether its task needs the graph file's folder. */

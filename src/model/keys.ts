@@ -46,6 +46,8 @@ export const keys = {
   pool: (pool: string) => `freshet.pools.${poolPart(pool)}`,
   token: (id: string) => `freshet.tokens.${id}`,
   expiring: (runId: string) => `freshet.expiring.${runId}`,
+  baseline: (graph: string) => `freshet.baselines.${graph}`,
+  variables: "freshet.variables",
   retention: "freshet.retention",
   restoring: "freshet.restoring",
   daemonLease: "daemon",
@@ -93,6 +95,7 @@ export const blobNames = {
   definition: (hash: string) => `definitions/${hash}`,
   bundle: (hash: string) => `bundles/${hash}`,
   files: (hash: string) => `files/${hash}`,
+  baseline: (hash: string) => `baselines/${hash}`,
   ofRun: (runId: string) => `runs/${runId}/`,
   /** Named by content, so writing one twice is harmless. */
   value: (runId: string, hash: string) => `runs/${runId}/values/${hash}`,

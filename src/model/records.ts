@@ -25,6 +25,8 @@ export interface Places {
   readonly origin?: string | undefined;
   /** `work` is a worker's own folder, and not the one where the graph was published. */
   readonly isRelocated?: true | undefined;
+  /** They are those of a published definition, whose tasks a daemon or its workers run. It is not stored. */
+  readonly isPublished?: true | undefined;
 }
 
 /** Part of the graph's record, so that a daemon fires a thousand schedules without reading their definitions. */
@@ -81,6 +83,8 @@ export interface RunRecord extends StoredCounts, RunVars {
   /** How many verbs have changed the run since its start. Claims and records carry it, which shows a reader that is behind. */
   readonly epoch: number;
   readonly cancels: number;
+  /** Absent from a run that began in format 1. */
+  readonly format?: 2 | undefined;
   readonly bounds?: Bounds | undefined;
   /** A partial run makes these nodes and what they need. */
   readonly only?: readonly string[] | undefined;
@@ -216,14 +220,53 @@ export interface Writes {
   readonly files: Readonly<Record<string, { readonly hash: string; readonly stamp: string }>>;
 }
 
-export interface Fingerprint {
-  /** Absent from those of the first release. */
-  readonly format?: 2 | undefined;
+/** A file's hash, and the time of its last change before it was read. */
+export type FoundData = readonly [hash: string, modifiedMs: number];
+
+/** The files that a folder had when a task listed it. */
+export interface Listing {
+  readonly folder: string;
+  readonly pattern: string;
+  readonly names: readonly string[];
+  /** A new file there is code. */
+  readonly is_code?: true | undefined;
+}
+
+/** What a task was found to use. `found.ts` says how files are named. */
+export interface Found {
+  readonly code?: Hashes | undefined;
+  readonly data?: Readonly<Record<string, FoundData>> | undefined;
+  readonly lists?: readonly Listing[] | undefined;
+  readonly wrote?: readonly string[] | undefined;
+  /** By URL: a hash of the time and size of what a sensor saw. */
+  readonly objects?: Hashes | undefined;
+  /** Not all that it read could be seen, so shipped files count: all of them, or those that hold data. */
+  readonly unseen?: "all" | "data" | undefined;
+}
+
+/** It is inline while it is small. */
+export interface StoredFound {
+  readonly found?: Found | undefined;
+  readonly found_blob?: string | undefined;
+}
+
+export interface Code {
   /** The operator and its unrendered parameters, or the function's own text. */
   readonly code: string;
   /** The rest of a function's script. */
   readonly helpers?: string | undefined;
+  /** Of a function: its own text, and after a dot the helpers that it can reach. It replaces the two above. */
+  readonly reach?: string | undefined;
+}
+
+export interface Fingerprint extends Code, StoredFound {
+  /** Absent from those of the first release. */
+  readonly format?: 2 | undefined;
+  /** The code that it had before it was accepted, which gives the same result. */
+  readonly earlier?: readonly Code[] | undefined;
   readonly reads?: Hashes | undefined;
+  /** The environment variables that count for it. */
+  readonly env?: Hashes | undefined;
   /** The variables that it used: each as JSON, or a hash of that. */
   readonly vars?: Hashes | undefined;
   /** The versions of its upstreams, and of its sources. */
@@ -232,6 +275,38 @@ export interface Fingerprint {
   readonly writes?: Writes | undefined;
   /** Its task began before its partition had ended, so it may have seen only part of the data. */
   readonly provisional?: true | undefined;
+}
+
+export interface NodeBaseline extends Code {
+  readonly found?: Found | undefined;
+  /** The patterns of the files that may be a partition's own. */
+  readonly guesses: readonly Pick<Listing, "folder" | "pattern">[];
+}
+
+/** What a graph's results of format 1 count as made from. */
+export interface Baseline {
+  readonly at_ms: number;
+  readonly nodes: readonly (readonly [name: string, baseline: NodeBaseline])[];
+  /** The files that were shipped with the published definition. */
+  readonly shipped?: Hashes | undefined;
+  /** The environment of `run`, and that of the daemon. */
+  readonly env?: Hashes | undefined;
+  readonly published_env?: Hashes | undefined;
+}
+
+export interface BaselineRecord {
+  readonly blob: string;
+}
+
+export interface VariablesRecord {
+  readonly names: readonly string[];
+}
+
+/** Somebody declared a result right under the code of a definition. */
+export interface AcceptanceRecord {
+  readonly by: string;
+  readonly at_ms: number;
+  readonly definition: string;
 }
 
 export interface Outcome extends StoredOutput {
@@ -270,6 +345,7 @@ export interface NodeRecord extends Outcome {
   readonly data_at_ms?: number | undefined;
   /** How many members a mapped node had. */
   readonly members?: number | undefined;
+  readonly accepted?: readonly AcceptanceRecord[] | undefined;
 }
 
 export interface Mapping {
@@ -326,7 +402,7 @@ export type Claim = Progress & Phase;
 export type EndedClaim = Extract<Claim, { state: "ended" }>;
 
 export type Request =
-  | { readonly kind: "start"; readonly graph: string; readonly partitions: readonly string[] }
+  | { readonly kind: "start" | "accept"; readonly graph: string; readonly partitions: readonly string[] }
   | ({ readonly kind: "rerun"; readonly node: string } & RunName)
   | ({ readonly kind: "cancel" } & RunName)
   | ({ readonly kind: "remake" | "forget" } & RunName)
@@ -349,7 +425,7 @@ export type RequestOutcome =
   | { readonly kind: "rerun"; readonly run_id: string }
   | { readonly kind: "cancelled" }
   | { readonly kind: "remade"; readonly nodes: number }
-  | { readonly kind: "marked"; readonly runs: number; readonly nodes: number }
+  | { readonly kind: "marked" | "accepted"; readonly runs: number; readonly nodes: number }
   | { readonly kind: "applied" | "unchanged" }
   | { readonly kind: "refused"; readonly reason: string };
 
@@ -392,6 +468,8 @@ export interface Presentation extends Whereabouts {
   /** Whether a daemon fires schedules. */
   readonly fires?: boolean | undefined;
   readonly draining?: true | undefined;
+  /** Hashes of its values for the environment variables that published graphs depend on. */
+  readonly variables?: Hashes | undefined;
 }
 
 export interface PulseRecord extends Presentation {

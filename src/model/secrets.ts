@@ -3,6 +3,8 @@ import type { Pairs } from "./params.js";
 import type { Environment } from "./world.js";
 
 const secretName = /(?:TOKEN|SECRET|PASSWORD|CONNECTION_STRING|(?:^|_)N?KEY)$/i;
+export const isSecretName = (name: string): boolean =>
+  (secretName.test(name) || name.startsWith("DBT_ENV_SECRET_")) && name !== "FRESHET_IDEMPOTENCY_KEY";
 /** Shorter values would be found all over ordinary text. */
 const shortestSecret = 8;
 const standIn = "***";
@@ -37,7 +39,7 @@ export class Secrets {
 
   with(variables: Pairs<string | undefined>): Secrets {
     const more = variables.flatMap(([name, value = ""]) => {
-      const isSecret = (secretName.test(name) && name !== "FRESHET_IDEMPOTENCY_KEY") || this.listed.includes(name);
+      const isSecret = isSecretName(name) || this.listed.includes(name);
       // A value read from a file often ends in a line break, which programs strip.
       const trimmed = value.trim().length >= shortestSecret ? value.trim() : value;
       return isSecret && trimmed.length >= shortestSecret ? { name, spellings: spellingsOf(trimmed) } : [];

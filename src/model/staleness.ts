@@ -1,13 +1,23 @@
 // Which nodes of a run are not up to date, and why. `plan`, `why`, `--stale` and the scheduler all ask here.
 
-import { all, codeOf, differences, hashesOf, markOfVar, type VersionedInput, versionOf } from "./fingerprint.js";
+import {
+  all,
+  codeOf,
+  differences,
+  hashesOf,
+  isSameCode,
+  markOfVar,
+  type VersionedInput,
+  versionOf,
+} from "./fingerprint.js";
 import type { Damage } from "./footprint.js";
 import { type Graph, inOrder, isHandler, type Node } from "./graph.js";
 import { isKept } from "./kept.js";
 import type { Bounds } from "./partition.js";
 import { onlyAwaits } from "./readiness.js";
-import type { Hashes, NodeRecord } from "./records.js";
+import type { Code, Fingerprint, Hashes, NodeRecord } from "./records.js";
 import { someOf } from "./text.js";
+import { holdsRows } from "./trace.js";
 import type { Vars } from "./vars.js";
 import { isWarning } from "./warnings.js";
 
@@ -31,15 +41,39 @@ export interface Surroundings {
   readonly damage: Damage | undefined;
   /** A source of which nothing can be told any more is left out. */
   readonly sources: readonly SourceFacts[];
+  /** A change of a file, an object or an environment variable that its task was found to use. */
+  readonly used?: Cause | undefined;
+  /** For a result without `reach`: the node's code when its graph's baseline was taken. */
+  readonly baseline?: Code | undefined;
 }
 
-export type Cause =
-  /** It has no current outcome, or a bad one. */
+/** With `isOfCode`, code or settings have changed, so the result may still be right and can be accepted. */
+export type Cause = { readonly isOfCode?: boolean | undefined } /** It has no current outcome, or a bad one. */ & (
   | { readonly kind: "missing" | "failed" | "cancelled" | "asked"; readonly reason: string }
   /** Its fingerprint has changed. */
-  | { readonly kind: "provisional" | "code" | "var" | "reads" | "writes" | "source" | "input"; readonly reason: string }
+  | {
+      readonly kind: "provisional" | "code" | "var" | "env" | "reads" | "data" | "writes" | "source" | "input";
+      readonly reason: string;
+    }
   /** `root` is the first node on the way that has a cause of its own. */
-  | { readonly kind: "upstream"; readonly upstream: Node; readonly root: Node; readonly reason: string };
+  | { readonly kind: "upstream"; readonly upstream: Node; readonly root: Node; readonly reason: string }
+);
+
+function codeChange(
+  graph: Graph,
+  node: Node,
+  fingerprint: Fingerprint,
+  baseline: Code | undefined,
+): string | undefined {
+  const now = codeOf(graph, node);
+  const isOfBaseline = baseline && !fingerprint.reach && isSameCode(fingerprint, baseline);
+  const before = isOfBaseline ? baseline : fingerprint;
+  if (isSameCode(before, now) || fingerprint.earlier?.some((each) => isSameCode(each, now))) return undefined;
+  const [was, is] =
+    before.reach && now.reach ? [before.reach, now.reach].map((reach) => reach.split(".")[0]) : [before.code, now.code];
+  if (was === is) return "a helper that it uses changed";
+  return node.params.operator === "function" ? "its function or definition changed" : "its definition changed";
+}
 
 function fileChange(before: Hashes = {}, now: Hashes = {}): string | undefined {
   const changed = differences(before, now);
@@ -101,19 +135,18 @@ export function changeOf(
   if (!fingerprint) return { kind: "code", reason: "its record does not say what it was made from" };
   if (fingerprint.provisional && hasEnded)
     return { kind: "provisional", reason: "it was made before its partition had ended" };
-  const { code, helpers } = codeOf(graph, node);
-  if (fingerprint.code !== code) {
-    return {
-      kind: "code",
-      reason: node.params.operator === "function" ? "its function or definition changed" : "its definition changed",
-    };
-  }
-  if (fingerprint.helpers !== helpers)
-    return { kind: "code", reason: "its script changed, outside the nodes' own functions" };
+  const code = codeChange(graph, node, fingerprint, surroundings.baseline);
+  if (code) return { kind: "code", reason: code, isOfCode: true };
   const variable = fingerprint.vars && varChange(fingerprint.vars, vars);
   if (variable) return { kind: "var", reason: variable };
   const files = fileChange(fingerprint.reads, surroundings.reads);
-  if (files) return { kind: "reads", reason: files };
+  if (files)
+    return {
+      kind: "reads",
+      reason: files,
+      isOfCode: !differences(fingerprint.reads, surroundings.reads).some(holdsRows),
+    };
+  if (surroundings.used) return surroundings.used;
   const { damage } = surroundings;
   if (damage)
     return {

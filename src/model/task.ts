@@ -6,6 +6,7 @@ import type { Params } from "./params.js";
 import type { Bounds } from "./partition.js";
 import type { Places, Progress, RunName, StateKey, Status, StoredOutput } from "./records.js";
 import type { StopSignal } from "./stop.js";
+import { joinTraces, type Trace } from "./trace.js";
 import type { Vars } from "./vars.js";
 
 /** A source, or a direct upstream that had a record when the task was submitted. */
@@ -97,12 +98,23 @@ export type Ending =
       readonly skips?: string | undefined;
       /** The variables that a function has read. */
       readonly usedVars?: readonly string[] | undefined;
+      readonly trace?: Trace | undefined;
     }
   /** `retry_on = "any"` also retries a permanent failure. Nothing retries a final one. */
-  | { readonly kind: "failed"; readonly error: string; readonly cause: "transient" | "permanent" | "final" }
+  | {
+      readonly kind: "failed";
+      readonly error: string;
+      readonly cause: "transient" | "permanent" | "final";
+      readonly trace?: Trace | undefined;
+    }
   | { readonly kind: "not_yet"; readonly againMs: number; readonly reason: string; readonly wake?: StateKey }
   /** Cut off through no fault of the task. It is made again, using no retry. */
   | { readonly kind: "lost" };
+
+export const withTrace = (ending: Ending, trace: Trace | undefined): Ending =>
+  trace && (ending.kind === "succeeded" || ending.kind === "failed")
+    ? { ...ending, trace: joinTraces(trace, ending.trace) }
+    : ending;
 
 /** Resolves only when all that the attempt started has stopped. */
 export type Execute = (attempt: Attempt) => Promise<Ending>;

@@ -1,5 +1,7 @@
 // What the engine may know of the world besides its store. A simulation supplies its own.
 
+import type { Scannable, Trace } from "./trace.js";
+
 export type Cancel = () => void;
 
 export interface Clock {
@@ -31,6 +33,24 @@ export interface Whereabouts {
 /** `dying`: the process is gone, but its launcher may still be stopping its tasks. */
 export type Presence = "alive" | "dying" | "gone" | "unknown";
 
+export interface FileStats {
+  readonly isFolder: boolean;
+  readonly size: number;
+  readonly modifiedMs: number;
+  /** When it was last written or moved, which no program can set back. */
+  readonly changedMs: number;
+  /** Its size and time, as a trace has them. */
+  readonly stamp: string;
+}
+
+/** An object, as `object_exists` sees it. */
+export interface Sighting {
+  readonly modifiedMs: number;
+  readonly size: number;
+  /** It differs between two contents of one size that came within one second. */
+  readonly tag?: string | undefined;
+}
+
 /** A pattern is a file, a folder or a glob, from `dir`. */
 export interface Disk {
   readonly host: string;
@@ -38,6 +58,18 @@ export interface Disk {
   hashes(dir: string, pattern: string): Promise<Readonly<Record<string, string>>>;
   /** It reads no file, and changes whenever one may have. */
   stamp(dir: string, pattern: string): Promise<string>;
+  /** Undefined for what is absent or cannot be reached, and for a pipe or a device. */
+  stat(path: string): FileStats | undefined;
+  /** Undefined unless it is a file that can be read. */
+  hash(path: string): Promise<string | undefined>;
+  /** The files that match, from `dir`. With `expands`, a folder's name stands for all that it holds. */
+  match(dir: string, globs: readonly string[], expands?: boolean): Promise<string[]>;
+  /** Gives a test of whether a path matches. It reads nothing. */
+  matcher(glob: string): (path: string) => boolean;
+  /** Whether git tracks the file. */
+  isTracked(path: string): Promise<boolean>;
+  /** The files that a command or some code would use, as far as its text tells. */
+  scan(subject: Scannable): Promise<Trace>;
 }
 
 export interface World {
@@ -48,6 +80,8 @@ export interface World {
   /** Who is asking, for request records. */
   readonly user: string;
   probe(where: Whereabouts): Presence;
+  /** Looks at an object once. Undefined if it is absent or cannot be reached. */
+  look?(url: string): Promise<Sighting | undefined>;
 }
 
 export function sleep(clock: Clock, ms: number): Promise<void> {

@@ -7,7 +7,7 @@ import { safePartition } from "../model/ids.js";
 import { jsonNull } from "../model/json.js";
 import { keyOf } from "../model/keyed.js";
 import type { ShellParams, SubprocessParams } from "../model/params.js";
-import type { Attempt, Ending } from "../model/task.js";
+import { type Attempt, type Ending, withTrace } from "../model/task.js";
 import { quote } from "../model/text.js";
 import type { Clock } from "../model/world.js";
 import { kindOf } from "../system/folders.js";
@@ -16,6 +16,7 @@ import type { Launcher } from "./launcher/launcher.js";
 import type { Exit, Launch } from "./launcher/protocol.js";
 import type { Session } from "./launcher/session.js";
 import { Collected, parseOutput, permanent, tooLarge, transient } from "./output.js";
+import { Tracing } from "./tracing.js";
 
 export type ProgramAttempt = Attempt<ShellParams | SubprocessParams>;
 
@@ -31,6 +32,8 @@ export interface Program extends Pick<Launch, "program" | "argv" | "stdin"> {
   readonly env: Launch["env"];
   /** Goes to the file that `FRESHET_INPUTS_FILE` names. */
   readonly inputsFile?: string | undefined;
+  /** It is freshet's own command. */
+  readonly isOwn?: boolean | undefined;
 }
 
 /** `EX_TEMPFAIL` of sysexits.h. */
@@ -161,7 +164,7 @@ function writeInputs(path: string, inputs: string): void {
 
 export async function runProgram(program: Program, attempt: ProgramAttempt, host: ProgramHost): Promise<Ending> {
   const { session, folder } = await host.launcher.session();
-  const { inputsFile: inputs, env, ...command } = program;
+  const { inputsFile: inputs, env, isOwn = false, ...command } = program;
   const inputsFile = inputs === undefined ? undefined : temporaryFile(folder, "inputs");
   const outputFile = attempt.params.stdout === "log" ? temporaryFile(folder, "output") : undefined;
   const key = keyOf(attempt.partition);
@@ -184,13 +187,22 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
       ...env,
     },
   };
+  const reports = folder
+    ? { trace: temporaryFile(folder, "trace"), depfile: temporaryFile(folder, "depfile") }
+    : undefined;
   try {
     if (inputsFile && inputs) writeInputs(inputsFile, inputs);
-    const stdout = new Collected();
-    const failure = await supervise(session, launch, attempt, host, stdout);
-    if (failure) return failure;
-    if (outputFile) return await readOutputFile(outputFile, attempt);
-    return parseOutput(stdout, attempt, "stdout", 'print messages to stderr, or set stdout = "log" in [node.params]');
+    const [stdout, tracing] = [new Collected(), new Tracing(launch, host.launcher.env, reports, isOwn)];
+    const traced = { ...launch, env: { ...launch.env, ...tracing.variables } };
+    const failure = await supervise(session, traced, attempt, host, stdout);
+    // What lies in the launcher's folder is this task's alone.
+    const { accesses, unseen } = tracing.finish();
+    const trace = { accesses: accesses.filter(({ path }) => !folder || !path.startsWith(folder)), unseen };
+    const advice = 'print messages to stderr, or set stdout = "log" in [node.params]';
+    const ending =
+      failure ??
+      (outputFile ? await readOutputFile(outputFile, attempt) : parseOutput(stdout, attempt, "stdout", advice));
+    return withTrace(ending, trace);
   } finally {
     for (const file of [inputsFile, outputFile]) if (file) rmSync(file, { force: true, recursive: true });
   }

@@ -22,7 +22,13 @@ export function runSubprocess(attempt: Attempt<SubprocessParams>, host: ProgramH
   );
   const command = located(argv);
   return runProgram(
-    { program: command[0] ?? "", argv: command, stdin, env: Object.fromEntries(attempt.params.env ?? []) },
+    {
+      program: command[0] ?? "",
+      argv: command,
+      stdin,
+      env: Object.fromEntries(attempt.params.env ?? []),
+      isOwn: command !== argv,
+    },
     attempt,
     host,
   );

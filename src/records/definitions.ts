@@ -1,10 +1,14 @@
+import { unpackFiles } from "../definition/archive.js";
 import { type Definition, parseStored, partsNamedIn } from "../definition/definition.js";
 import { UserError } from "../model/errors.js";
+import { digest } from "../model/fingerprint.js";
 import type { Graph } from "../model/graph.js";
 import { blobNames } from "../model/keys.js";
+import type { Hashes } from "../model/records.js";
 import { type Blobs, LostError, StoreError } from "../store/store.js";
 
 const cachedMax = 2000;
+const shippedMax = 200;
 
 /** A fault of one graph or run, and not of the store as a whole. */
 export const isLocalFault = (error: unknown): error is UserError =>
@@ -18,6 +22,7 @@ export function unlessUnreadable(error: unknown): undefined {
 /** Stored definitions by hash. A run reads its graph from here, never from the user's file. */
 export class Definitions {
   private readonly cache = new Map<string, Promise<Graph>>();
+  private readonly shipped = new Map<string, Promise<Hashes>>();
 
   constructor(private readonly blobs: Blobs) {}
 
@@ -53,6 +58,19 @@ export class Definitions {
 
   files(hash: string): Promise<Uint8Array> {
     return this.read(blobNames.files(hash), `the shipped files ${hash}`);
+  }
+
+  /** The hash of each of those files, by path. */
+  hashesOfFiles(hash: string): Promise<Hashes> {
+    const known = this.shipped.get(hash);
+    if (known) return known;
+    if (this.shipped.size >= shippedMax) this.shipped.clear();
+    const hashes = this.files(hash).then((archive) =>
+      Object.fromEntries(unpackFiles(archive).map(({ path, bytes }) => [path, digest(bytes)])),
+    );
+    this.shipped.set(hash, hashes);
+    hashes.catch(() => this.shipped.delete(hash));
+    return hashes;
   }
 
   /** The names of the blobs that a stored definition needs. */

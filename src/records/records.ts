@@ -4,6 +4,7 @@ import { type Json, stringifyWith } from "../model/json.js";
 import type { ProvisionalRecord } from "../model/provisional.js";
 import type {
   BackfillRecord,
+  BaselineRecord,
   Claim,
   CursorRecord,
   EpochRecord,
@@ -23,6 +24,7 @@ import type {
   RetentionRecord,
   RunRecord,
   TokenRecord,
+  VariablesRecord,
   WaitingRecord,
 } from "../model/records.js";
 import type { Blobs, Bucket, Store } from "../store/store.js";
@@ -56,6 +58,8 @@ export interface Records {
   readonly pools: TypedBucket<PoolRecord>;
   readonly tokens: TypedBucket<TokenRecord>;
   readonly expiring: TypedBucket<ExpiringRecord>;
+  readonly baselines: TypedBucket<BaselineRecord>;
+  readonly variables: TypedBucket<VariablesRecord>;
   readonly retention: TypedBucket<RetentionRecord>;
   readonly restoring: TypedBucket<RestoringRecord>;
   /** All of the above, as stored. */
@@ -138,6 +142,8 @@ function viewsOf(records: Bucket): Views {
     pools: new TypedBucket(records, jsonCodec()),
     tokens: new TypedBucket(records, jsonCodec()),
     expiring: new TypedBucket(records, jsonCodec()),
+    baselines: new TypedBucket(records, jsonCodec()),
+    variables: new TypedBucket(records, jsonCodec()),
     retention: new TypedBucket(records, jsonCodec()),
     restoring: new TypedBucket(records, jsonCodec()),
     raw: new TypedBucket(records, { encode: (text) => text, decode: (text) => text }),

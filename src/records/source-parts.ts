@@ -39,8 +39,11 @@ export const traitsOf = (all: readonly Traits[]): Traits => ({
   isSinceUpgrade: all.some(({ isSinceUpgrade }) => isSinceUpgrade),
 });
 
+/** When a task ran, and on what. */
+export type Work = Pick<NodeRecord, "started_at_ms" | "terminated_at_ms" | "fingerprint">;
+
 export type Made = Traits &
-  Pick<NodeRecord, "run" | "rerun" | "version" | "terminated_at_ms" | "skipped" | "output" | "output_blob">;
+  Pick<NodeRecord, "run" | "rerun" | "version" | "skipped" | "output" | "output_blob" | keyof Work>;
 
 export const isSinceUpgrade = (record: NodeRecord | undefined): boolean => record?.fingerprint?.format !== undefined;
 

@@ -1,4 +1,6 @@
 // Daemons and workers in this process, whose tasks the runtime runs.
+
+import { notePublishedBaselines } from "../control/baseline.js";
 import type { Control } from "../control/control.js";
 import { Daemon, type DaemonOptions } from "../daemon/daemon.js";
 import { type Service, startWorking } from "../daemon/working.js";
@@ -50,12 +52,14 @@ export async function startDaemon(control: Control, runtime: Runtime, settings: 
     ...settings,
     ...runtime.asWorker(settings.role),
     localize,
+    showsVariables: true,
     observer: await runtime.observer(),
     postage: settings.role === "daemon" ? { post: runtime.post, page: settings.page } : undefined,
     copyFolder: copies.folderOf,
     keepCopies: copies.keepOnly,
   });
   runtime.launcher().onRestart = () => daemon.pulse.renew();
+  await notePublishedBaselines(control);
   return store.queue ? sweeping(daemon, control, workplace, settings) : daemon;
 }
 
@@ -66,6 +70,7 @@ export async function startWorker(control: Control, runtime: Runtime, settings: 
     ...settings,
     ...runtime.asWorker("worker"),
     localize: workplace.localize,
+    showsVariables: true,
   });
   runtime.launcher().onRestart = () => worker.pulse.renew();
   return sweeping(worker, control, workplace, settings);

@@ -7,7 +7,7 @@ import type { Hosts } from "../hosts/hosts.js";
 import type { Post, PostResult } from "../model/alert-message.js";
 import { UsageError } from "../model/errors.js";
 import type { Places, Presentation } from "../model/records.js";
-import type { Attempt, Ending } from "../model/task.js";
+import { type Attempt, type Ending, withTrace } from "../model/task.js";
 import { clauses, didYouMean, quote, someOf } from "../model/text.js";
 import type { Environment } from "../model/world.js";
 import { Launcher } from "../operators/launcher/launcher.js";
@@ -101,7 +101,7 @@ export class Runtime {
     if (script && params.operator === "function") return (await this.openHosts()).run(attempt, script);
     const ending = await (await this.openOperators()).execute(attempt);
     return script && ending.kind === "succeeded" && ending.skips === undefined
-      ? (await this.openHosts()).run(attempt, script, ending.output)
+      ? withTrace(await (await this.openHosts()).run(attempt, script, ending.output), ending.trace)
       : ending;
   };
 

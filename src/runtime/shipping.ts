@@ -1,6 +1,6 @@
 // Finds and reads the files that a graph ships.
 import { readFileSync, statSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { packFiles } from "../definition/archive.js";
 import { type Definition, withShipped } from "../definition/definition.js";
 import { messageOf, UserError } from "../model/errors.js";
@@ -46,5 +46,6 @@ export async function ship(file: string, definition: Definition): Promise<Defini
     if (read.length === 0 || read.some((path) => !byPath.has(path))) continue;
     reads.set(pattern, Object.fromEntries(read.map((path) => [path, digest(byPath.get(path) ?? "")])));
   }
-  return { ...withShipped(definition, { hash: sha256(files), reads }), files };
+  const own = paths.find((path) => path === basename(file));
+  return { ...withShipped(definition, { hash: sha256(files), reads, own }), files };
 }

@@ -1,11 +1,22 @@
 import type { World } from "../model/world.js";
+import type { Sensor } from "../operators/object-exists/sensor.js";
 import type { StoreAddress } from "../store/location.js";
 import { inheritable } from "../store/nats-address.js";
 import { systemWorld } from "../system/world.js";
 
+/** A cloud's client is loaded at the first look that needs it. */
+function withSensor(world: World): World {
+  let sensor: Promise<Sensor> | undefined;
+  const look = async (url: string) => {
+    sensor ??= import("../operators/object-exists/sensor.js").then(({ Sensor }) => new Sensor(world.clock, world.env));
+    return (await sensor).lookAgain(url);
+  };
+  return { ...world, look };
+}
+
 /** In variables of their own, an address's credentials are masked, and reach only a template that names them. */
 export function worldFor(address: StoreAddress): World {
-  const world = systemWorld();
+  const world = withSensor(systemWorld());
   if (!("servers" in address)) return world;
   return { ...world, env: { ...inheritable(world.env, address), FRESHET_STORE: address.location } };
 }

@@ -2,13 +2,15 @@
 
 import { ended, failedOutcome, progressOf, settlesMember } from "../model/claims.js";
 import { TaskError } from "../model/errors.js";
-import { cutoffVersion, varsUsedBy } from "../model/fingerprint.js";
+import { cutoffVersion, inDoubt, varsUsedBy } from "../model/fingerprint.js";
 import { completed } from "../model/footprint.js";
+import { joinFound } from "../model/found.js";
 import type { Node } from "../model/graph.js";
 import { isDone } from "../model/kept.js";
-import type { Claim, Outcome, Places } from "../model/records.js";
+import type { Claim, Fingerprint, Found, Outcome, Places } from "../model/records.js";
 import { Secrets } from "../model/secrets.js";
 import { shorten } from "../model/text.js";
+import { loadFound, storeFound } from "../records/found.js";
 import type { Actions, Services } from "./actions.js";
 import { gather } from "./gather.js";
 import { memberStep, type StepContext } from "./steps.js";
@@ -85,7 +87,7 @@ export class Members {
       const { records, world } = services;
       const showItem = (member: number): string =>
         shorten(Secrets.of(world.env, view.graph.secrets).mask(this.submission.items?.[member] ?? ""), 120);
-      const used = this.usedVars();
+      const used = this.used();
       const outcome = await gather(records.blobs, view.ref.id, this.outcomes(), showItem, world.clock.now());
       return ended(progressOf(claim, view.run.epoch), await this.withFingerprint(outcome, used));
     });
@@ -98,18 +100,33 @@ export class Members {
     }
   }
 
-  private usedVars(): Set<string> {
-    const used = new Set<string>();
-    if (!this.submission.fingerprint?.vars) return used;
-    for (const { fingerprint } of this.outcomes()) for (const name in fingerprint?.vars) used.add(name);
+  /** What the members used. Those that used the same share one. */
+  private used(): Set<Fingerprint> {
+    const used = new Set<Fingerprint>();
+    for (const { fingerprint } of this.outcomes()) if (fingerprint) used.add(fingerprint);
     return used;
   }
 
-  private async withFingerprint(outcome: Outcome, usedVars: ReadonlySet<string>): Promise<Outcome> {
+  private async withUses(fingerprint: Fingerprint, used: ReadonlySet<Fingerprint>): Promise<Fingerprint> {
+    const { blobs } = this.services.records;
+    const all: Found[] = [];
+    const env: Record<string, string> = {};
+    for (const each of used) {
+      const found = each.found ?? (each.found_blob && (await loadFound(blobs, each)));
+      if (found) all.push(found);
+      for (const [name, hash] of Object.entries(each.env ?? {}))
+        env[name] = (env[name] ?? hash) === hash ? hash : inDoubt;
+    }
+    const found = await storeFound(blobs, this.context.view.ref.id, joinFound(all));
+    return { ...fingerprint, ...found, env: fingerprint.env && { ...fingerprint.env, ...env } };
+  }
+
+  private async withFingerprint(outcome: Outcome, used: ReadonlySet<Fingerprint>): Promise<Outcome> {
     const { node, places, submission } = this;
     const { records, world } = this.services;
     const { view } = this.context;
-    let { fingerprint } = submission;
+    let fingerprint = submission.fingerprint && (await this.withUses(submission.fingerprint, used));
+    const usedVars = [...used].flatMap(({ vars = {} }) => Object.keys(vars));
     if (fingerprint?.vars && outcome.status === "succeeded")
       fingerprint = { ...fingerprint, vars: varsUsedBy(node, view.run.vars, usedVars) };
     // What members wrote on several machines cannot be surveyed from here, so no cutoff can rest on it.

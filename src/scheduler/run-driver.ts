@@ -131,7 +131,7 @@ export class RunDriver {
     const { node } = task;
     switch (step.do) {
       case "submit": {
-        const submitter = { view, places, blobs: records.blobs, world };
+        const submitter = { view, places, blobs: records.blobs, definitions: records.definitions, world };
         if (node.sources.length === 0) {
           actions.write(task, step.do, () => prepareSubmission(submitter, node));
           break;

@@ -1,10 +1,12 @@
 // A handler's upstreams can change under it, and so can a source. A mapped node's items must be one list for every
 // scheduler. So their inputs are stored when they are submitted, in a blob that the claim names.
 import { ended, failedOutcome, freshProgress, reusedOutcome, skippedOutcome } from "../model/claims.js";
+import { countedEnv, hashEnv } from "../model/environment.js";
 import { TaskError } from "../model/errors.js";
-import { asOf, fingerprintOf } from "../model/fingerprint.js";
+import { asOf, codeOf, fingerprintOf } from "../model/fingerprint.js";
 import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
-import { mentionedUpstreams, type Node } from "../model/graph.js";
+import { absent } from "../model/found.js";
+import { mentionedUpstreams, type Node, withUpstreams } from "../model/graph.js";
 import type { Json } from "../model/json.js";
 import type { Claim, Fingerprint, Hashes, NodeRecord, Outcome, Places, Progress } from "../model/records.js";
 import { renderItems } from "../model/render.js";
@@ -14,7 +16,10 @@ import { Secrets } from "../model/secrets.js";
 import { changeOf, hasEnded } from "../model/staleness.js";
 import type { Upstream } from "../model/task.js";
 import { referencesOf, type Template, upstreamsNamedIn } from "../model/template.js";
+import { isDatabaseFile } from "../model/trace.js";
 import type { World } from "../model/world.js";
+import type { Definitions } from "../records/definitions.js";
+import { loadFound, ProjectFiles } from "../records/found.js";
 import { getValue, loadInputs, OutputCache, putValue } from "../records/values.js";
 import type { Blobs } from "../store/store.js";
 
@@ -47,12 +52,13 @@ export interface Submitter {
   readonly view: RunView;
   readonly places: Places;
   readonly blobs: Blobs;
+  readonly definitions: Definitions;
   readonly world: World;
 }
 
 /** For the templates that a scheduler renders. */
 export async function scopeOf(
-  { view, places, blobs, world }: Submitter,
+  { view, places, blobs, world }: Omit<Submitter, "definitions">,
   node: Node,
   upstreams: readonly Upstream[],
 ): Promise<Scope> {
@@ -74,6 +80,29 @@ async function itemsFor(
   return items;
 }
 
+/** Tells whether a file that a task used is there with other content. With `among`, only those count. */
+async function hasChangedFile(
+  { view, places, blobs, definitions, world }: Submitter,
+  fingerprint: Fingerprint | undefined,
+  among?: () => Promise<ReadonlySet<string>>,
+): Promise<boolean> {
+  const found = await loadFound(blobs, fingerprint);
+  if (!found) return false;
+  const [files, names] = [new ProjectFiles(world.disk, definitions, view.graph, places), await among?.()];
+  const data = Object.entries(found.data ?? {}).map(([name, [hash]]) => [name, hash] as const);
+  for (const [name, hash] of [...Object.entries(found.code ?? {}), ...data])
+    if ((names?.has(name) ?? true) && ![hash, absent].includes(await files.hashOf(name))) return true;
+  return false;
+}
+
+/** The files that a node's upstreams have written in this epoch, for which a cutoff's version does not stand. */
+async function rewrittenBefore({ view, blobs }: Submitter, node: Node): Promise<Set<string>> {
+  const records = Array.from(withUpstreams(node.inputs), (each) => view.currentRecordOf(each));
+  const remade = records.filter((record) => record?.epoch === view.run.epoch && !record.reused);
+  const found = await Promise.all(remade.map((record) => loadFound(blobs, record?.fingerprint)));
+  return new Set(found.flatMap((each) => each?.wrote?.filter((name) => !isDatabaseFile(name)) ?? []));
+}
+
 /** The count from which members' successes are kept: those of an earlier try that did not succeed as a whole. */
 function keepFrom(view: RunView, earlier: Claim | undefined, inputs: string, count: number): number {
   const isRetry =
@@ -86,15 +115,20 @@ function keepFrom(view: RunView, earlier: Claim | undefined, inputs: string, cou
 
 /** The old outcome, if all that it was made from has turned out the same. */
 async function reused(
-  { view, places, world }: Submitter,
+  submitter: Submitter,
   node: Node,
   old: NodeRecord,
   upstreams: readonly Upstream[],
   reads: Hashes | undefined,
 ): Promise<Outcome | undefined> {
+  const { view, places, world } = submitter;
+  if (await hasChangedFile(submitter, old.fingerprint, () => rewrittenBefore(submitter, node))) return undefined;
   const isSource = ({ node: name }: Upstream): boolean => node.sources.some((source) => source.name === name);
   const sources = upstreams.filter(isSource).map(({ node: name, version }) => ({ name, version, describe: () => "" }));
-  const surroundings = { reads, sources, damage: await damageTo(world.disk, old.fingerprint?.writes, places.work) };
+  const damage = await damageTo(world.disk, old.fingerprint?.writes, places.work);
+  // The plan has compared its code, by the baseline if it is of format 1.
+  const baseline = old.fingerprint && { ...old.fingerprint, reach: codeOf(view.graph, node).reach };
+  const surroundings = { reads, sources, damage, baseline };
   const inputs = upstreams.filter((each) => !isSource(each));
   return changeOf(view.graph, node, old, inputs, surroundings, {
     vars: view.run.vars,
@@ -132,8 +166,10 @@ export async function prepareSubmission(
         : undefined;
     const outcome = old && (await reused(submitter, node, old, all, reads));
     if (outcome) return ended(progress, outcome);
-    const fingerprint = (): Fingerprint =>
-      asOf(world.clock.now(), view.run.bounds, fingerprintOf(view.graph, node, all, reads, view.run.vars));
+    const fingerprint = (): Fingerprint => ({
+      ...asOf(world.clock.now(), view.run.bounds, fingerprintOf(view.graph, node, all, reads, view.run.vars)),
+      env: hashEnv(countedEnv(view.graph, node), world.env),
+    });
     if (skipped)
       return ended(progress, {
         ...skippedOutcome(`its source ${skipped.node} was skipped`, world.clock.now()),
@@ -144,7 +180,10 @@ export async function prepareSubmission(
     const started = { ...progress, attempt: 1, started_at_ms: world.clock.now() };
     const items = await itemsFor(submitter, node, node.each, all);
     const inputs = await store({ upstreams, items, fingerprint: fingerprint() });
-    const mapping = { members: items.length, keep_from: keepFrom(view, earlier, inputs, progress.rerun) };
+    const kept = keepFrom(view, earlier, inputs, progress.rerun);
+    const isOutdated =
+      kept < progress.rerun && earlier?.state === "ended" && (await hasChangedFile(submitter, earlier.fingerprint));
+    const mapping = { members: items.length, keep_from: isOutdated ? progress.rerun : kept };
     return { state: "mapping", ...started, inputs, mapping };
   } catch (error) {
     if (!(error instanceof TaskError)) throw error;

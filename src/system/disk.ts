@@ -1,13 +1,18 @@
 // Hashes of files, by content. A file is read again only once its size or its times have changed.
 import { createHash } from "node:crypto";
-import { createReadStream, type Stats, statSync } from "node:fs";
+import { createReadStream, readFileSync, type Stats, statSync } from "node:fs";
+import { createRequire } from "node:module";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { digest, inDoubt } from "../model/fingerprint.js";
 import { Recent } from "../model/recent.js";
 import type { Disk } from "../model/world.js";
+import { cachedHash, cacheHash } from "./hash-cache.js";
+import { stampAt } from "./tracing/stamps.js";
 
 const rememberedMax = 50_000;
+/** A smaller file is read as quickly as its hash is looked up. */
+const cachedBytesLeast = 32 * 1024;
 const remembered = new Recent<string, { readonly stamp: string; readonly hash: Promise<string> }>(rememberedMax);
 
 function statOf(path: string): Stats | undefined {
@@ -23,13 +28,19 @@ const stampOf = ({ ino, size, mtimeMs, ctimeMs }: Stats): string => `${ino} ${si
 /** File times move in steps, so a file that was only just written can change again and keep them. */
 const isSettled = ({ ctimeMs }: Stats): boolean => Date.now() - ctimeMs > (ctimeMs % 1000 === 0 ? 2000 : 20);
 
-async function read(path: string): Promise<string> {
-  const hash = createHash("sha256");
+async function readLarge(path: string, stats: Stats): Promise<string> {
+  const [stamp, wasSettled, hash] = [stampOf(stats), isSettled(stats), createHash("sha256")];
+  for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 20 })) hash.update(chunk);
+  const text = hash.digest("hex").slice(0, 16);
+  if (wasSettled) cacheHash(path, stamp, text);
+  return text;
+}
+
+async function read(path: string, stats: Stats): Promise<string> {
   try {
-    for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 20 })) hash.update(chunk);
-    return hash.digest("hex").slice(0, 16);
+    if (stats.size < cachedBytesLeast) return digest(readFileSync(path));
+    return cachedHash(path, stampOf(stats)) ?? (await readLarge(path, stats));
   } catch {
-    remembered.delete(path);
     return inDoubt;
   }
 }
@@ -37,8 +48,9 @@ async function read(path: string): Promise<string> {
 function hashOf(path: string, stats: Stats): Promise<string> {
   const [stamp, known] = [stampOf(stats), remembered.get(path)];
   if (known?.stamp === stamp) return known.hash;
-  const hash = read(path);
+  const hash = read(path, stats);
   if (isSettled(stats)) remembered.set(path, { stamp, hash }, 1);
+  void hash.then((text) => text === inDoubt && remembered.delete(path));
   remembered.trim();
   return hash;
 }
@@ -71,4 +83,23 @@ export const systemDisk: Disk = {
   async stamp(dir, pattern) {
     return digest(JSON.stringify((await filesAt(dir, pattern)).map(([path, stats]) => [path, stampOf(stats)])));
   },
+  stat(path) {
+    const stats = statOf(path);
+    if (!stats || !(stats.isFile() || stats.isDirectory())) return undefined;
+    const { size, mtimeMs: modifiedMs, ctimeMs: changedMs } = stats;
+    return { isFolder: stats.isDirectory(), size, modifiedMs, changedMs, stamp: stampAt(path) };
+  },
+  async hash(path) {
+    const stats = statOf(path);
+    const hash = stats?.isFile() ? await hashOf(path, stats) : inDoubt;
+    return hash === inDoubt ? undefined : hash;
+  },
+  match: async (dir, globs, expands = false) =>
+    (await import("./patterns.js")).matchFiles(dir, globs, {
+      expandDirectories: expands,
+      ignore: expands ? [] : "**/node_modules/**",
+    }),
+  matcher: (glob) => (createRequire(import.meta.url)("picomatch") as Disk["matcher"])(glob),
+  isTracked: async (path) => (await import("./git.js")).isTracked(path),
+  scan: async (subject) => (await import("./tracing/scan.js")).scan(subject),
 };

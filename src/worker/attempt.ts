@@ -1,6 +1,7 @@
 // One attempt, from its offer to its ending: inputs, templates, secrets and the log around an operator.
 
 import { resolve } from "node:path";
+import { countedEnv, hashEnv } from "../model/environment.js";
 import { TaskError, UserError } from "../model/errors.js";
 import { asOf, fingerprintOf, varsUsedBy } from "../model/fingerprint.js";
 import { completed, hashReads, readPatterns } from "../model/footprint.js";
@@ -20,6 +21,7 @@ import type { Records } from "../records/records.js";
 import { loadInputs, OutputCache } from "../records/values.js";
 import { checkKey } from "../store/names.js";
 import { DeniedError, StoreError } from "../store/store.js";
+import { mayHaveFound, storeFoundFiles } from "./found-files.js";
 import { LogWriter } from "./log.js";
 
 export interface AttemptsOptions {
@@ -45,7 +47,7 @@ export interface Assignment {
 
 export interface Made {
   readonly ending: Ending;
-  /** A member's holds only the variables that it read: its node's was taken when that was submitted. */
+  /** A member's holds only the variables and files that it used: its node's was taken when that was submitted. */
   readonly fingerprint?: Fingerprint | undefined;
 }
 
@@ -113,6 +115,7 @@ export class Attempts {
       if ("env" in params && params.env) secrets = secrets.with(params.env);
       log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
       if (signal.aborted) return { ending: { kind: "lost" } };
+      const startedAtMs = clock.now();
       const ending = await execute({
         graph: run.graph,
         partition: run.partition,
@@ -137,6 +140,15 @@ export class Attempts {
       });
       // A program that is told to stop may exit 0 with its work half done.
       if (signal.aborted) return { ending: { kind: "lost" } };
+      // Of a failure, only a check's is a result that a change can make stale.
+      if (ending.kind === "succeeded" || (ending.kind === "failed" && node.check)) {
+        const [{ trace }, variables] = [ending, hashEnv(countedEnv(graph, node), env)];
+        if (variables) fingerprint = { code: "", ...fingerprint, env: variables };
+        if (mayHaveFound(graph, node, trace)) {
+          const found = await storeFoundFiles(records, world, { graph, node, run, places, startedAtMs, trace });
+          if (found.found || found.found_blob) fingerprint = { code: "", ...fingerprint, ...found };
+        }
+      }
       if (ending.kind !== "succeeded") return { ending: guarded(ending, secrets), fingerprint };
       if (ending.usedVars)
         fingerprint = { code: "", ...fingerprint, vars: varsUsedBy(node, run.vars, ending.usedVars) };

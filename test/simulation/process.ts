@@ -29,7 +29,7 @@ export class SimulatedProcess {
     this.world = {
       clock: this.clock,
       random: site.dice.bytes,
-      disk: { host: "simulated" },
+      disk: { host: "simulated", scan: async () => ({ accesses: [] }) },
       env: {},
       user: role,
       probe: ({ process }) =>

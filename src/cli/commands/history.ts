@@ -23,6 +23,11 @@ const columns: Column<HistoryEntry>[] = [
   { title: "ASKED BY", cell: (row) => row.asked_by && `${row.asked_by} (${row.asked_for})` },
 ];
 
+const acceptedColumn: Column<HistoryEntry> = {
+  title: "ACCEPTED BY",
+  cell: ({ accepted }) => accepted?.map(({ by, at }) => `${by} at ${at}`).join(", "),
+};
+
 export function historyCommand(
   graph: string,
   partition: string,
@@ -30,7 +35,8 @@ export function historyCommand(
   options: StoreOptions,
 ): Promise<Exit> {
   return withRun(graph, partition, options, async (control, view) => {
-    printReport(options, columns, await historyOf(control, view, node));
+    const rows = await historyOf(control, view, node);
+    printReport(options, rows.some(({ accepted }) => accepted) ? [...columns, acceptedColumn] : columns, rows);
   });
 }
 

@@ -12,7 +12,7 @@ import { NoStoreError } from "../../store/store.js";
 import { systemWorld } from "../../system/world.js";
 import { chosen } from "../choice.js";
 import { loadReporting, withRuntime } from "../loading.js";
-import { choosePartitions, type RunOptions, runAgain } from "../run/options.js";
+import { acceptLine, choosePartitions, type RunOptions, runAgain } from "../run/options.js";
 import { type Exit, storeOf, withStore } from "../session.js";
 import { type Column, printTable } from "../table.js";
 import { terminal } from "../terminal.js";
@@ -38,10 +38,11 @@ async function show(control: Control, file: string, graph: Graph, options: RunOp
   );
   if (warning) terminal.warn(warning);
   const rows: Row[] = [];
-  let [tasks, runs] = [0, 0];
+  let [tasks, runs, hasNewCode] = [0, 0, false];
   for await (const [partition, plan] of new Planner(control, graph, placesOf(file)).planEach(partitions, options)) {
     [tasks, runs] = [tasks + plan.size, runs + Math.sign(plan.size)];
-    for (const [{ name: node }, { reason }] of plan) {
+    for (const [{ name: node }, { reason, isOfCode = false }] of plan) {
+      hasNewCode ||= isOfCode;
       if (options.json) terminal.json({ partition, node, reason });
       else rows.push({ partition, node, reason });
     }
@@ -58,6 +59,10 @@ async function show(control: Control, file: string, graph: Graph, options: RunOp
     terminal.note(
       `${plural(tasks, "node")} to make in ${plural(runs, "run")}${spared}:\n  ${runAgain(file, partitions, options, ...flags)}`,
     );
+    if (hasNewCode)
+      terminal.note(
+        `If the change of code alters no result, keep them instead:\n  ${acceptLine(file, partitions, options)}`,
+      );
   }
   return 0;
 }

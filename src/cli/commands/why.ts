@@ -1,8 +1,7 @@
 import type { Control } from "../../control/control.js";
 import type { Finding } from "../../control/explanation.js";
 import { nameRun } from "../../control/find.js";
-import { resumeWords } from "../../control/resume.js";
-import { publishedToday, type Today } from "../../control/today.js";
+import { publishedToday, type Today, wordsForFile } from "../../control/today.js";
 import { explainNode } from "../../control/why.js";
 import type { Definition } from "../../definition/definition.js";
 import { UserError } from "../../model/errors.js";
@@ -38,8 +37,9 @@ async function todayOf(control: Control, name: RunName, load: Load): Promise<Tod
   if (run?.file !== undefined) {
     const { file, work = process.cwd() } = run;
     const definitions = await load(file);
-    const graph = definitions?.find((definition) => definition.graph.name === name.graph)?.graph;
-    if (graph) return { graph, places: { ...placesOf(file), work }, mend: [...resumeWords(name, run), "--stale"] };
+    const found = definitions?.find(({ graph }) => graph.name === name.graph);
+    if (found)
+      return { graph: found.graph, hash: found.hash, places: { ...placesOf(file), work }, ...wordsForFile(name, run) };
   }
   return publishedToday(control, name);
 }
@@ -64,8 +64,9 @@ export function whyCommand(graph: string, partition: string, node: string, optio
     const explanation = await explainNode(control, name, node, (each) => todayOf(control, each, load));
     noteLatest(partition, explanation);
     const mend = explanation.mend.map((words) => suggestion(options, words));
+    const accept = explanation.accept && suggestion(options, explanation.accept);
     if (options.json) {
-      terminal.json({ ...explanation, mend });
+      terminal.json({ ...explanation, mend, accept });
       return 0;
     }
     printNode(explanation, "");
@@ -76,6 +77,7 @@ export function whyCommand(graph: string, partition: string, node: string, optio
       printNode(cause, "  ", runLabel(cause) === runLabel(explanation) ? "" : ` of ${runLabel(cause)}`);
     }
     if (mend.length > 0) terminal.print(`To mend it:\n${indent(mend.map(oneLine).join("\n"), "  ")}`);
+    if (accept) terminal.print(`If the change of code alters no result, keep it instead:\n  ${oneLine(accept)}`);
     return 0;
   });
 }

@@ -59,10 +59,9 @@ const withDaemonFlags = (command: Command): Command =>
       wholeNumber(0),
     );
 
-/** What `run` and `plan` share. */
-const withSelection = (command: Command): Command =>
+/** What `run`, `plan` and `accept` share. */
+const withPartitionsAndNodes = (command: Command, verb: string): Command =>
   command
-    .argument("<file>", `a graph file: ${fileHelp}`)
     .option("--graph <name>", "the graph, of a file that has several")
     .addOption(
       new Option("--partition <partition>", `${partitionHelp} (default: the latest that has ended)`)
@@ -71,9 +70,12 @@ const withSelection = (command: Command): Command =>
     )
     .option("--from <partition>", "the first partition of a range", partition)
     .option("--to <partition>", "the last partition of a range", partition)
-    .option("--only <node>", "make this node and what it needs; may be repeated", repeated)
-    .addOption(tagOption("make the nodes with this tag, and what they need"))
-    .addOption(keyOption())
+    .option("--only <node>", `${verb} this node and what it needs; may be repeated`, repeated)
+    .addOption(tagOption(`${verb} the nodes with this tag, and what they need`))
+    .addOption(keyOption());
+
+const withSelection = (command: Command): Command =>
+  withPartitionsAndNodes(command.argument("<file>", `a graph file: ${fileHelp}`), "make")
     .addOption(varOption())
     .option("--stale", "move the run to this file, and make what is stale, failed, cancelled or missing")
     .option("--retry-failed", "move the run to this file, and make what failed or was cancelled again")
@@ -95,6 +97,17 @@ export function addServing(kit: Kit): void {
   withSelection(
     kit.storeCommand("plan", "List what run --stale would make, and why", "graph.toml --from 2026-09-01 --to latest"),
   ).action(async (file, options) => finish(await (await import("../commands/plan.js")).planCommand(file, options)));
+
+  const accept = kit.storeCommand(
+    "accept",
+    "Declare that stale results are still right under today's code",
+    "graph.toml --from 2026-01-01 --to latest --dry-run",
+  );
+  withPartitionsAndNodes(accept.argument("<file>", "a graph file, or the name of a published graph"), "accept")
+    .option("--dry-run", "list what would be accepted, and change nothing")
+    .action(async (file, options) =>
+      finish(await (await import("../commands/accept.js")).acceptCommand(file, options)),
+    );
 
   withDaemonFlags(
     kit.storeCommand(

@@ -55,7 +55,10 @@ async function servePartition(
       const places = placesOf(job.file);
       const request = { ...options, definition, partition, file: resolve(job.file), work: places.work };
       const prepared = await inTurn(() =>
-        prepareRun(control, { ...request, planner: new Planner(control, definition.graph, places) }),
+        prepareRun(control, {
+          ...request,
+          planner: new Planner(control, definition.graph, places).upTo(job.partitions.at(-1)),
+        }),
       );
       unfollow = engine.station.feed.follow(name, listenerFor(reporter, prepared));
     },
@@ -142,7 +145,7 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
 
 async function runDefinition(control: Control, runtime: Runtime, asked: Job): Promise<Exit> {
   const { file, definition } = asked;
-  const { partitions, warning } = await admit(control, definition, asked.partitions, asked.options);
+  const { partitions, warning } = await admit(control, definition, placesOf(file), asked.partitions, asked.options);
   if (warning) terminal.warn(warning);
   noteIfProvisional(definition.graph, partitions, Date.now());
   const { options, taughtRetry } = await advise(control, file, definition, partitions, asked.options);

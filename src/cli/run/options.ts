@@ -45,11 +45,22 @@ export function choosePartitions(graph: Graph, { partition, from, to }: RunOptio
 }
 
 /** This `run` command again, for the same partitions and nodes, with other flags. */
-export function runAgain(
+export const runAgain = (
   file: string,
   partitions: readonly string[],
   options: RunOptions,
   ...flags: readonly string[]
+): string => lineFor("run", file, partitions, options, flags);
+
+export const acceptLine = (file: string, partitions: readonly string[], { var: _, ...options }: RunOptions): string =>
+  lineFor("accept", file, partitions, options, []);
+
+function lineFor(
+  command: string,
+  file: string,
+  partitions: readonly string[],
+  options: RunOptions,
+  flags: readonly string[],
 ): string {
   // With the keys as they were asked for.
   const times = keyOf(options.partition ?? "") === undefined ? partitions.map(timeOf) : partitions;
@@ -62,7 +73,7 @@ export function runAgain(
         : ["--partition", first];
   return commandLine(
     options,
-    "run",
+    command,
     file,
     ...(options.graph ? ["--graph", options.graph] : []),
     ...range,

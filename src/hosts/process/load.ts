@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type Draft, draftOf, sites } from "../../authoring/draft.js";
-import { type BundleRuntime, runtimeKey } from "../../definition/bundle.js";
+import { type BundleRuntime, runtimeKey, withoutAlias } from "../../definition/bundle.js";
 import { packageOf } from "../../definition/packages.js";
 import { codeOf, lacksDescriptors, messageOf, outOfDescriptors } from "../../model/errors.js";
 import { framesOf, headline } from "../errors.js";
@@ -41,7 +41,7 @@ export function loadFailure(thrown: unknown): LoadFailure {
   const isMissing = /MODULE_NOT_FOUND$/.test(codeOf(thrown) ?? "");
   const missing = isMissing && /^Cannot find (?:package|module) '([^./'][^']*)'/.exec(messageOf(thrown))?.[1];
   if (!missing) return { message: headline(thrown), stack };
-  const name = packageOf(missing);
+  const name = withoutAlias(packageOf(missing));
   return {
     message: `it needs the package ${name}, which is not in its bundle and is not installed on this machine`,
     hint: `run "npm install ${name}" in the script's folder`,

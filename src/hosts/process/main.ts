@@ -5,7 +5,9 @@ import { frameReader } from "../../operators/launcher/protocol.js";
 import { framesOf, summaryOf, wholeOf } from "../errors.js";
 import { type Load, type Order, ordersDescriptor } from "../protocol.js";
 import { InputValue } from "../values.js";
+import { Files } from "./files.js";
 import { loadBundle, loadFailure } from "./load.js";
+import type { Reaches } from "./reaches.js";
 import { report, writeLog } from "./reports.js";
 import { currentTask, Tasks } from "./tasks.js";
 
@@ -37,11 +39,21 @@ function die(task: number | undefined, why: string): never {
 
 async function load(order: Load): Promise<void> {
   try {
+    const files = new Files(
+      order.path,
+      () => currentTask.getStore() ?? 0,
+      (task) => Boolean(tasks?.isRunning(task)),
+    );
     drafts = await loadBundle(order);
+    let reaches: Promise<Reaches> | undefined;
+    await files.finishLoading(() => {
+      reaches ??= import("./reaches.js").then(({ Reaches }) => new Reaches(order.path, drafts));
+      return reaches;
+    });
     const inspected = order.inspects ? drafts : [];
     const [documents, functions] = [inspected.map(documentOf), inspected.map(functionsOf)];
 
-    tasks = new Tasks(drafts, order.store);
+    tasks = new Tasks(drafts, order.store, files);
     report({ type: "loaded", documents, functions });
   } catch (thrown) {
     failToLoad(thrown);

@@ -4,6 +4,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { codeOf, type Draft, type NodeCode } from "../../authoring/draft.js";
 import { BusyMap } from "../../model/busy-map.js";
 import { present } from "../../model/errors.js";
+import { withTrace } from "../../model/task.js";
 import { graphsState } from "../../state/checks.js";
 import { openStore, type StoreAddress } from "../../store/location.js";
 import type { Bucket } from "../../store/store.js";
@@ -12,6 +13,7 @@ import { wholeOf } from "../errors.js";
 import { failureOf, Invocation } from "../invoke.js";
 import type { Call, Ended, Input } from "../protocol.js";
 import { InputValue } from "../values.js";
+import type { Files } from "./files.js";
 import { report, writeLog } from "./reports.js";
 
 /** The number of the task on whose behalf code is running. */
@@ -40,6 +42,7 @@ export class Tasks {
   constructor(
     drafts: readonly Draft[],
     private readonly store: StoreAddress | undefined,
+    private readonly files: Files,
   ) {
     this.graphs = new Map(
       drafts.map((draft) => [(draft.options as { name?: unknown } | undefined)?.name, codeOf(draft)]),
@@ -65,6 +68,10 @@ export class Tasks {
     void currentTask
       .run(task, () => invocation.run(code))
       .then((ending) => {
+        const tracing = this.files.take(task, call);
+        return tracing ? tracing.then((trace) => withTrace(ending, trace)) : ending;
+      })
+      .then((ending) => {
         if (this.ended.size === 0) setImmediate(() => this.flush());
         this.running.take(task);
         this.ended.set(task, { type: "ended", task, ending, busyMs: running.busyUntilAbortMs });
@@ -80,6 +87,10 @@ export class Tasks {
 
   abandon(task: number): void {
     currentTask.run(task, () => this.running.get(task)?.invocation.abandon());
+  }
+
+  isRunning(task: number): boolean {
+    return this.running.get(task) !== undefined;
   }
 
   get count(): number {

@@ -48,7 +48,8 @@ export const nodeRoutes = [
     async ({ control, params }) => {
       const name = await nameRun(control, params.graph, params.partition);
       const why = await explainNode(control, name, params.node, (each) => storedToday(control, each));
-      return { ...why, mend: why.mend.map((words) => ["freshet", ...words].map(shellWord).join(" ")) };
+      const lineOf = (words: readonly string[]): string => ["freshet", ...words].map(shellWord).join(" ");
+      return { ...why, mend: why.mend.map(lineOf), accept: why.accept && lineOf(why.accept) };
     },
   ),
   route(

@@ -3,7 +3,7 @@ import type { Environment, ProcessId } from "../../model/world.js";
 import { Session } from "./session.js";
 
 /** Variables that describe one task. A freshet that runs inside a task must not hand its own on. */
-const perTask = ["SWALE_INPUTS", "FRESHET_INPUTS_FILE", "FRESHET_OUTPUT"];
+const perTask = ["SWALE_INPUTS", "FRESHET_INPUTS_FILE", "FRESHET_OUTPUT", "FRESHET_TRACE", "FRESHET_DEPFILE"];
 
 /** Keeps one launcher process running. It starts at once, so that it is ready by the time a task is. */
 export class Launcher {

@@ -63,11 +63,11 @@ export function azureLooker(env: Environment): Looker {
       client ??= connect(env);
       const blob = (await client).getContainerClient(container).getBlobClient(path);
       try {
-        const { lastModified, contentLength, metadata, copyStatus } = await blob.getProperties({ abortSignal });
+        const { lastModified, contentLength, etag, metadata, copyStatus } = await blob.getProperties({ abortSignal });
         const isFolder = path.endsWith("/") || metadata?.hdi_isfolder?.toLowerCase() === "true";
         // The target of a copy is there from the start, and stays, empty, if the copy fails.
         if (isFolder || (copyStatus ?? "success") !== "success") return undefined;
-        return { modifiedMs: lastModified?.getTime() ?? 0, size: contentLength ?? 0 };
+        return { modifiedMs: lastModified?.getTime() ?? 0, size: contentLength ?? 0, tag: etag };
       } catch (error) {
         if (error instanceof RestError && error.statusCode === 404) return undefined;
         throw new Error(describe(error), { cause: error });

@@ -9,6 +9,7 @@ import type { Looker } from "./sighting.js";
 interface Answer {
   readonly size?: string;
   readonly updated?: string;
+  readonly generation?: string;
   readonly error?: { readonly message?: string };
 }
 
@@ -85,7 +86,7 @@ export function gcsLooker(env: Environment): Looker {
       const [modifiedMs, size] = [Date.parse(data?.updated ?? ""), Number(data?.size ?? 0)];
       if (Number.isNaN(modifiedMs + size)) throw new Error(`the answer from ${apiOf(env)} is not Cloud Storage's`);
       // The console makes a folder as an empty object.
-      return name.endsWith("/") ? undefined : { modifiedMs, size };
+      return name.endsWith("/") ? undefined : { modifiedMs, size, tag: data?.generation };
     },
   };
 }

@@ -40,7 +40,7 @@ export function s3Looker(env: Environment): Looker {
       client ??= connect(env);
       try {
         const head = await (await client).send(new HeadObjectCommand({ Bucket, Key }), { abortSignal });
-        return { modifiedMs: head.LastModified?.getTime() ?? 0, size: head.ContentLength ?? 0 };
+        return { modifiedMs: head.LastModified?.getTime() ?? 0, size: head.ContentLength ?? 0, tag: head.ETag };
       } catch (error) {
         if (error instanceof S3ServiceException && error.$metadata.httpStatusCode === 404) return undefined;
         throw new Error(describe(error), { cause: error });

@@ -1,16 +1,19 @@
 // One look for each call. Between looks the task waits in its claim, and holds no slot.
 import { formatTime } from "../../model/duration.js";
 import { codeOf, messageOf, TaskError } from "../../model/errors.js";
+import { markOfSighting } from "../../model/found.js";
 import { jsonObject, jsonOf } from "../../model/json.js";
 import type { ObjectExistsParams } from "../../model/params.js";
 import type { Attempt, Ending } from "../../model/task.js";
-import type { Clock, Environment } from "../../model/world.js";
+import type { Clock, Environment, Sighting } from "../../model/world.js";
 import { withDeadline } from "../deadline.js";
 import { transient } from "../output.js";
 import { lookAtFile } from "./file.js";
-import type { Look, Looker, Sighting } from "./sighting.js";
+import type { Look, Looker } from "./sighting.js";
 
 const lookLimitMs = 60_000;
+/** For a look that a person waits for, and how long a bucket that gave no answer is then left alone. */
+const [lookAgainLimitMs, unreachableMs] = [10_000, 30_000];
 /** So that an interval of `0s` does not spin. */
 const shortestIntervalMs = 50;
 
@@ -23,6 +26,8 @@ const clouds: Readonly<Record<string, (env: Environment) => Promise<Looker>>> = 
 
 export class Sensor {
   private readonly lookers = new Map<string, Promise<Looker>>();
+  /** By bucket: when a look at it last failed. */
+  private readonly failedAtMs = new Map<string, number>();
 
   constructor(
     private readonly clock: Clock,
@@ -48,12 +53,28 @@ export class Sensor {
         ["size", jsonOf(found.size)],
         ["url", jsonOf(url)],
       ]);
-      return { kind: "succeeded", output };
+      return { kind: "succeeded", output, trace: { accesses: [], objects: { [url]: markOfSighting(found) } } };
     }
     if (this.clock.now() - attempt.firstStartedAtMs >= timeout.ms) {
       throw new TaskError(`${url} did not appear within ${timeout.text}`);
     }
     return { kind: "not_yet", againMs: Math.max(interval.ms, shortestIntervalMs), reason: `${url} to appear` };
+  }
+
+  /** Gives an object that a task found as it is now, or undefined if it is gone or cannot be reached. */
+  async lookAgain(url: string): Promise<Sighting | undefined> {
+    const parsed = new URL(url);
+    const bucket = parsed.protocol + parsed.host;
+    if (this.clock.now() - (this.failedAtMs.get(bucket) ?? -Infinity) < unreachableMs) return undefined;
+    const look = async (signal: AbortSignal) => (await this.lookerFor(parsed))(parsed, signal);
+    const found = await withDeadline(this.clock, lookAgainLimitMs, new AbortController().signal, look).catch(
+      // One object may be forbidden where the next is not.
+      (error) =>
+        parsed.protocol === "file:" || /status 4\d\d/.test(messageOf(error)) ? undefined : ("timeout" as const),
+    );
+    if (found !== "timeout") return found;
+    this.failedAtMs.set(bucket, this.clock.now());
+    return undefined;
   }
 
   async close(): Promise<void> {

@@ -1,7 +1,4 @@
-export interface Sighting {
-  readonly modifiedMs: number;
-  readonly size: number;
-}
+import type { Sighting } from "../../model/world.js";
 
 /** One look at one kind of store. Undefined if the object is absent. @throws TaskError for an unusable URL. */
 export type Look = (url: URL, signal: AbortSignal) => Promise<Sighting | undefined>;

@@ -18,7 +18,7 @@ function gistOf(reason: string): string {
   return [withLocalTimes(first), ...rest.slice(-1)].join(" ");
 }
 
-function Why({ node, state, reason, causes, mend }: Api["Why"]) {
+function Why({ node, state, reason, causes, mend, accept }: Api["Why"]) {
   return (
     <div className="why">
       <p>
@@ -37,6 +37,11 @@ function Why({ node, state, reason, causes, mend }: Api["Why"]) {
           {mend.map((command) => (
             <code key={command}>{command}</code>
           ))}
+        </p>
+      )}
+      {accept && (
+        <p className="muted">
+          If the change of code alters no result, accept it instead: <code>{accept}</code>
         </p>
       )}
     </div>

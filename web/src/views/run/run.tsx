@@ -13,6 +13,7 @@ import { Badge, stateOfNode } from "../../parts/state.js";
 import { Heading, Tabs, Time } from "../../parts/text.js";
 import { VarValues } from "../../parts/vars.js";
 import { drawnUpstreams, sourcesOf } from "../graph/graph.js";
+import { AcceptDialog } from "./accept.js";
 import { CancelDialog, UpdateDialog } from "./dialogs.js";
 import { NodePanel } from "./node.js";
 import { Timeline } from "./timeline.js";
@@ -180,6 +181,9 @@ export function Run({ name, node }: { readonly name: RunName; readonly node: str
           isOffered={Boolean(isMissing || isBehind)}
         >
           {(close) => <UpdateDialog run={name} close={close} />}
+        </Action>
+        <Action label="Accept…" isOffered={Boolean(run?.nodes.some(({ acceptable }) => acceptable))}>
+          {(close) => <AcceptDialog run={name} isDated={/^\d/.test(name.partition)} close={close} />}
         </Action>
         <Action label="Cancel the run…" isOffered={run?.state === "active"}>
           {(close) => run && <CancelDialog run={run} close={close} />}

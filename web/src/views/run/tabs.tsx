@@ -41,10 +41,11 @@ export function Attempts({ run, node }: NodeProps) {
     },
     {
       title: "Outcome",
-      cell: ({ status, marked, reused, skipped }) => (
+      cell: ({ status, marked, reused, skipped, accepted }) => (
         <span className="inline">
           <Badge state={skipped ? "skipped" : status} />
           {marked ? "marked" : reused && "kept"}
+          {accepted && <span>accepted by {[...new Set(accepted.map(({ by }) => by))].join(", ")}</span>}
         </span>
       ),
     },

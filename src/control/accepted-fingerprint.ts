@@ -1,0 +1,109 @@
+// A result's fingerprint as if today's code had made it. All that it says of inputs and data stays as it was.
+import { datingOf } from "../model/dated-paths.js";
+import { all, codeOf, differences, isSameCode, varsUsedBy } from "../model/fingerprint.js";
+import { readPatterns } from "../model/footprint.js";
+import { absent, countsWhenUnseen, nameIn, pathOfName, tidied } from "../model/found.js";
+import type { Code, Fingerprint, Found, Hashes, Listing } from "../model/records.js";
+import { holdsRows, isCodeFile, isSettingsFile, widerOf } from "../model/trace.js";
+import type { Planner } from "./plan.js";
+import type { JudgedResult } from "./used-things.js";
+
+/** So many earlier versions of the code still count as the same, as one that is still published must. */
+const earlierMax = 4;
+
+export class Acceptance {
+  constructor(
+    private readonly planner: Planner,
+    private readonly result: JudgedResult,
+    private readonly old: Fingerprint,
+  ) {}
+
+  /** It has `found` in place, however long that is. */
+  async fingerprint(): Promise<Fingerprint> {
+    const { planner, result, old } = this;
+    const { node, run } = result;
+    const code = codeOf(planner.graph, node);
+    const before: Code = { code: old.code, helpers: old.helpers, reach: old.reach };
+    const earlier = [...(old.earlier ?? []), before].filter((each) => !isSameCode(each, code)).slice(-earlierMax);
+    // A variable that the new code is the first to use counts from now on.
+    const vars = { ...varsUsedBy(node, run.vars, []), ...old.vars };
+    const env = old.format && { ...(await planner.used.environment.current(node)), ...old.env };
+    return {
+      ...old,
+      ...code,
+      earlier: earlier.length > 0 ? earlier : undefined,
+      reads: await this.reads(),
+      // Of format 1, none would mean the baseline's.
+      found: (await this.found()) ?? (old.format ? undefined : {}),
+      found_blob: undefined,
+      vars: Object.keys(vars).length > 0 ? vars : undefined,
+      env: env && Object.keys(env).length > 0 ? env : undefined,
+    };
+  }
+
+  /** A table is an input even where git tracks it. */
+  private async isCode(name: string): Promise<boolean> {
+    if (holdsRows(name) || datingOf(name, this.result.run.bounds) === "own") return false;
+    return isCodeFile(name) || this.planner.used.changes.isSettings(name);
+  }
+
+  private async reads(): Promise<Hashes | undefined> {
+    const { planner, result, old } = this;
+    const { node, run, record } = result;
+    const { disk } = planner.control.world;
+    const now = node.reads.length > 0 ? await planner.readsOf(node, run) : undefined;
+    const changed = differences(old.reads, now);
+    const names = changed.filter((name) => name !== all);
+    // One hash for many files does not say which has changed, so each of them must be code.
+    for (const pattern of changed.includes(all) ? readPatterns(node, run, planner.places) : [])
+      names.push(...Object.keys(await disk.hashes(pathOfName(".", planner.places), pattern)));
+    for (const name of names) {
+      const file = name.replace(/#[^/]*$/, "");
+      if (isSettingsFile(file) || (await this.isCode(file))) continue;
+      // Data may join or leave the list, as long as it is what the task could see.
+      const isInBoth =
+        changed.includes(all) || (Object.hasOwn(old.reads ?? {}, name) && Object.hasOwn(now ?? {}, name));
+      const stats = disk.stat(pathOfName(name, planner.places));
+      if (isInBoth || !stats || stats.changedMs > (record.started_at_ms ?? 0)) return old.reads;
+    }
+    return now;
+  }
+
+  private async found(): Promise<Found | undefined> {
+    const { planner, result } = this;
+    const { changes } = planner.used;
+    const [before = {}, { found: expected = {} }] = [
+      await planner.used.foundBy(result),
+      await planner.expected.of(result.node, result.run),
+    ];
+    const written = new Set([...(before.wrote ?? []), ...(expected.wrote ?? [])]);
+    const unseen = widerOf(before.unseen, expected.unseen === "all" ? "all" : undefined);
+    const shipped = Object.keys(unseen ? await changes.files.shipped() : {}).filter(
+      (name) => unseen && countsWhenUnseen(name, unseen, result.run),
+    );
+    const lists: Listing[] = [];
+    const listed: string[] = [];
+    for (const listing of before.lists ?? []) {
+      const names = listing.is_code ? await changes.listed(listing) : listing.names;
+      if (listing.is_code) listed.push(...names.map((file) => nameIn(listing.folder, file)).filter(isCodeFile));
+      lists.push({ ...listing, names });
+    }
+    // The text's own account of shipped files is a guess, which what was traced does not need.
+    const named = Object.keys(expected.code ?? {}).filter(
+      (name) => !holdsRows(name) && (isCodeFile(name) || !expected.unseen),
+    );
+    const code: Record<string, string> = {};
+    for (const name of new Set([...Object.keys(before.code ?? {}), ...named, ...shipped, ...listed])) {
+      const [was, now] = [before.code?.[name], await changes.files.hashOf(name)];
+      if (was !== undefined && holdsRows(name)) code[name] = was;
+      else if (!written.has(name) && (now !== absent || was === absent)) code[name] = now;
+    }
+    // Data that only the new code names counts from now on. Of format 1, the baseline speaks for each partition's own.
+    const data = { ...(this.old.format && expected.data), ...before.data };
+    for (const [name, [, ms]] of Object.entries(data)) {
+      if (written.has(name) || Object.hasOwn(code, name)) delete data[name];
+      else if (await this.isCode(name)) data[name] = [await changes.files.hashOf(name), ms];
+    }
+    return tidied({ ...before, code, data, lists, unseen });
+  }
+}

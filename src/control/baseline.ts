@@ -1,0 +1,107 @@
+// A result of format 1 does not say which files, variables and helpers it was made from. It counts as made from those that
+// are there when this version first meets its graph, so an upgrade makes nothing stale, and every later edit counts.
+import { codeOf } from "../model/fingerprint.js";
+import { withHashes } from "../model/found.js";
+import type { Graph, Node } from "../model/graph.js";
+import { sha256 } from "../model/ids.js";
+import { blobNames, keys, lastName, patterns } from "../model/keys.js";
+import type { Baseline, Found, GraphRecord, Hashes, NodeBaseline, Places } from "../model/records.js";
+import { unlessUnreadable } from "../records/definitions.js";
+import { ProjectFiles } from "../records/found.js";
+import { getValue } from "../records/values.js";
+import type { Control } from "./control.js";
+import { ExpectedFiles } from "./expected-files.js";
+import { publishedPlaces } from "./places.js";
+import { TaskEnvironment, unlessDenied, variablesOf } from "./task-environment.js";
+
+/** A daemon made its results from the published copy of shipped files, which may differ from the originals. */
+async function publishedCopies({ records }: Control, graph: string): Promise<Hashes | undefined> {
+  const hash = (await records.graphs.get(keys.graph(graph)))?.value.definition;
+  const shipped = hash && (await records.definitions.get(hash).catch(unlessUnreadable))?.shipped;
+  return shipped ? records.definitions.hashesOfFiles(shipped.hash).catch(unlessUnreadable) : undefined;
+}
+
+const hashesIn = (found: Found | undefined): Hashes => ({
+  ...Object.fromEntries(Object.entries(found?.data ?? {}).map(([name, [hash]]) => [name, hash])),
+  ...found?.code,
+});
+
+/** Gives the baseline with what it still lacks for this definition and environment, or itself if that is nothing. */
+async function filled(control: Control, graph: Graph, places: Places, old: Baseline | undefined): Promise<Baseline> {
+  const { records, world } = control;
+  const expected = new ExpectedFiles(
+    control,
+    graph,
+    places,
+    new ProjectFiles(world.disk, records.definitions, graph, places),
+  );
+  const nodes = new Map<string, NodeBaseline>(old?.nodes);
+  let isNew = !old;
+  const isLacking = (node: Node): boolean => {
+    const [known, { code, helpers, reach }] = [nodes.get(node.name), codeOf(graph, node)];
+    // A published definition of format 1 gives no reach, so the same code's is taken once a file gives it.
+    return old ? known?.code === code && known.helpers === helpers && !known.reach && reach !== undefined : true;
+  };
+  for (const node of graph.nodes.filter(isLacking)) {
+    const { found, guesses } = await expected.of(node);
+    const earlier = hashesIn(nodes.get(node.name)?.found);
+    nodes.set(node.name, { ...codeOf(graph, node), found: withHashes(found, earlier), guesses });
+    isNew = true;
+  }
+  const environment = new TaskEnvironment(control, graph, places.isPublished === true);
+  const side = environment.isPublished ? "published_env" : "env";
+  const env: Record<string, string> = { ...old?.[side] };
+  for (const name of variablesOf(graph).filter((each) => !Object.hasOwn(env, each))) {
+    const [hash] = await environment.hashesOf(name);
+    if (hash !== undefined) [env[name], isNew] = [hash, true];
+  }
+  if (old && !isNew) return old;
+  const first = old ?? { at_ms: world.clock.now(), shipped: await publishedCopies(control, graph.name) };
+  return { ...first, [side]: env, nodes: [...nodes] };
+}
+
+/** Takes the graph's baseline if it has none. One who may not write it gets it all the same. */
+export async function baselineOf(control: Control, graph: Graph, places: Places): Promise<Baseline> {
+  const { baselines, blobs } = control.records;
+  const key = keys.baseline(graph.name);
+  for (;;) {
+    const stored = await baselines.get(key);
+    const old: Baseline | undefined = stored && JSON.parse(await getValue(blobs, stored.value.blob));
+    const baseline = await filled(control, graph, places, old);
+    if (baseline === old) return old;
+    const bytes = Buffer.from(JSON.stringify(baseline));
+    const blob = blobNames.baseline(sha256(bytes));
+    const writing = blobs.put(blob, bytes).then(() => baselines.update(key, { blob }, stored?.revision ?? 0));
+    if ((await writing.catch(unlessDenied)) !== "conflict") return baseline;
+  }
+}
+
+async function needsBaseline({ records: { baselines, runs } }: Control, graph: string): Promise<boolean> {
+  const [stored, [newest]] = await Promise.all([
+    baselines.get(keys.baseline(graph)),
+    runs.list({ pattern: patterns.runs(graph), reverse: true, limit: 1 }),
+  ]);
+  return stored !== undefined || (newest !== undefined && newest.value.format === undefined);
+}
+
+/** For whatever meets a graph without judging its results, as a new run does: an edit after that must count. */
+export async function noteBaseline(control: Control, graph: Graph, places: Places): Promise<void> {
+  if (await needsBaseline(control, graph.name)) await baselineOf(control, graph, places);
+}
+
+/** The same for the definition that is published, as it is before anything replaces it. */
+export async function notePublishedBaseline(
+  control: Control,
+  name: string,
+  { definition }: GraphRecord,
+): Promise<void> {
+  if (!(await needsBaseline(control, name))) return;
+  const graph = await control.records.definitions.get(definition).catch(unlessUnreadable);
+  const places = graph && (await publishedPlaces(control, graph, definition));
+  if (places) await baselineOf(control, graph, places).catch(unlessUnreadable);
+}
+
+export async function notePublishedBaselines(control: Control): Promise<void> {
+  for await (const page of control.records.graphs.scan(patterns.graphs))
+    await Promise.all(page.map(({ key, value }) => notePublishedBaseline(control, lastName(key), value)));
+}

@@ -1,0 +1,81 @@
+// Whether a file that a result used is one that the graph itself writes. Such a file does not count: an upstream's version
+// stands for it, and what the node or its dependents write would keep it stale for ever.
+import { resolve } from "node:path";
+import { isWithin, pathOfName, shownName } from "../model/found.js";
+import { type AssetSource, type Node, reachable } from "../model/graph.js";
+import type { Found, NodeRecord, Places } from "../model/records.js";
+import type { RunRef } from "../model/task.js";
+import { isDatabaseFile } from "../model/trace.js";
+import type { Disk } from "../model/world.js";
+import type { Work } from "../records/source-parts.js";
+
+/** One node's result, with the records around it. */
+export interface Result {
+  readonly run: RunRef;
+  readonly node: Node;
+  readonly record: NodeRecord;
+  /** Gives the latest record of another node of the run. */
+  recordOf(node: Node): NodeRecord | undefined;
+  sourceRecords(source: AssetSource): Promise<readonly Work[]>;
+}
+
+export class Writers {
+  constructor(
+    private readonly disk: Disk,
+    private readonly places: Places,
+    private readonly foundOf: (record: Work | undefined) => Promise<Found | undefined>,
+  ) {}
+
+  /** `readAsOfMs` is given for data: the time of the file's last change before the task read it. */
+  async cover(result: Result, name: string, readAsOfMs?: number): Promise<boolean> {
+    const { node, recordOf } = result;
+    const path = pathOfName(name, this.places);
+    const isDatabase = readAsOfMs !== undefined && isDatabaseFile(path);
+    for (const each of reachable([node], ({ dependents }) => dependents)) {
+      const record = recordOf(each);
+      if (this.declares(record, path) || (await this.wrote(record, path))) return true;
+      if (isDatabase && each !== node && (await this.mayHaveWritten(record, this.disk.stat(path)?.modifiedMs, false)))
+        return true;
+    }
+    // With a cutoff, a version stands only for the output and the files in `writes`.
+    for (const each of reachable([node], (from) => (from.cutoff && from !== node ? [] : from.inputs))) {
+      const record = each === node ? undefined : recordOf(each);
+      if (this.declares(record, path)) return true;
+      if (each.cutoff && each !== node) continue;
+      if ((await this.wrote(record, path)) || (await this.mayHaveWritten(record, readAsOfMs, isDatabase))) return true;
+      for (const source of each.sources) {
+        for (const theirs of await result.sourceRecords(source))
+          if ((await this.wroteElsewhere(theirs, path)) || (await this.mayHaveWritten(theirs, readAsOfMs, isDatabase)))
+            return true;
+      }
+    }
+    return false;
+  }
+
+  private declares(record: Work | undefined, path: string): boolean {
+    const { work = this.places.work, files = {} } = record?.fingerprint?.writes ?? {};
+    return Object.keys(files).some(
+      (each) => isWithin(resolve(work, each), path) || this.disk.matcher(resolve(work, each))(path),
+    );
+  }
+
+  private async wrote(record: Work | undefined, path: string): Promise<boolean> {
+    return Boolean((await this.foundOf(record))?.wrote?.some((name) => pathOfName(name, this.places) === path));
+  }
+
+  /** Another graph names its files from its own folder, which is not known here. */
+  private async wroteElsewhere(record: Work, path: string): Promise<boolean> {
+    const names = [
+      ...((await this.foundOf(record))?.wrote ?? []),
+      ...Object.keys(record.fingerprint?.writes?.files ?? {}),
+    ];
+    return names.some((name) => `${path}/`.includes(`${resolve("/", shownName(name))}/`));
+  }
+
+  /** For a task whose writes were not all seen. Other partitions' tasks go on writing a database after it. */
+  private async mayHaveWritten(record: Work | undefined, atMs: number | undefined, orLater: boolean): Promise<boolean> {
+    if (!record?.started_at_ms || !atMs || atMs < record.started_at_ms) return false;
+    if (atMs > record.terminated_at_ms + 1 && !orLater) return false;
+    return record.fingerprint?.format === undefined || (await this.foundOf(record))?.unseen !== undefined;
+  }
+}

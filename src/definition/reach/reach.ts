@@ -1,0 +1,171 @@
+// The code that each function of a script can reach, so that an edit makes only those functions stale that it can affect.
+// Whatever is in doubt counts as reached.
+import { type AnyNode, parse } from "acorn";
+import { digest } from "../../model/fingerprint.js";
+import type { FunctionCode } from "../../model/graph.js";
+import type { Bundle } from "../bundle.js";
+import { BuilderCalls, type BuiltNode } from "./calls.js";
+import { closureOf, Dependencies } from "./dependencies.js";
+import type { PackageSources } from "./package-sources.js";
+import { type Summary, summarise } from "./summary.js";
+import { holds, partsOf, type Span } from "./syntax.js";
+import { type Unit, Units } from "./units.js";
+
+type Root = Span & Summary;
+
+const pathsMax = 64;
+
+/** What one function can reach. Positions are offsets in the bundle's code. */
+export interface Reach {
+  readonly code: FunctionCode;
+  /** Tells whether the function may use what was read as the script loaded, by code with this stack. */
+  usesLoaded(stack: readonly number[]): boolean;
+  /** Tells whether the function may use what an earlier task read with this stack, since a variable kept it. */
+  usesKept(stack: readonly number[]): boolean;
+}
+
+class Analysis {
+  private readonly calls: BuilderCalls;
+  private readonly units: Units;
+  private readonly dependencies: Dependencies;
+  private readonly forEffect: string;
+  private readonly summaries = new Map<AnyNode, Root>();
+
+  constructor(
+    bundle: Pick<Bundle, "code" | "sourceMap">,
+    built: readonly BuiltNode[],
+    packages: PackageSources | undefined,
+  ) {
+    const { code } = bundle;
+    const parts = partsOf(bundle);
+    // Spaces stand in for packages, so that positions stay those of the bundle.
+    const own = parts
+      .map(({ start, end, isPackage }, at) =>
+        code.slice(parts[at - 1]?.end ?? 0, isPackage ? start : end).padEnd(end - (parts[at - 1]?.end ?? 0)),
+      )
+      .join("");
+    const program = parse(own, { ecmaVersion: "latest", sourceType: "module" });
+    this.calls = new BuilderCalls(program, code, built);
+    this.units = new Units(program, code, parts, this.calls, (path) => packages?.hashOf(path) ?? path);
+    this.dependencies = new Dependencies(this.units);
+    this.forEffect = packages?.forEffect().join() ?? "";
+  }
+
+  /** Nodes with the same key have the same reach. */
+  keyOf(node: BuiltNode): string {
+    return `${this.calls.isNamed(node) && `${node.kind} ${node.name}`} ${Boolean(node.hasSchema)} ${node.text}`;
+  }
+
+  /** Undefined if the function may reach anything. */
+  reachOf(node: BuiltNode): Reach | undefined {
+    const roots = this.calls.rootsOf(node)?.map(this.summaryOf);
+    if (!roots) return undefined;
+    const numbers = new Map<Root, number>([...roots, ...this.dependencies.global].map((each, at) => [each, at]));
+    let text = this.forEffect;
+    for (const each of numbers.keys()) {
+      if (each.uses.has("eval")) return undefined;
+      text += `\n${each.hash}`;
+      for (const [name, position] of each.uses) {
+        const behind = this.dependencies.behind(name, position);
+        for (const unit of behind) if (!numbers.has(unit)) numbers.set(unit, numbers.size);
+        const [declaration] = behind;
+        const which = declaration?.kind === "package" ? name.replace(/\d+$/, "") : declaration?.declares.indexOf(name);
+        text += ` ${declaration ? `${behind.map((unit) => numbers.get(unit))}:${which}` : name}`;
+      }
+    }
+    const units = [...numbers.keys()].slice(roots.length) as Unit[];
+    // Where a statement changes a variable, the order of the statements matters too.
+    if (units.some(({ kind }) => kind === "statement")) {
+      const ordered = units.filter(({ kind, executes }) => executes || kind === "value" || kind === "object");
+      text += ordered.sort((a, b) => a.start - b.start).map((unit) => numbers.get(unit));
+    }
+    const written = this.calls.functionOf(node);
+    const pathsIn = (some: readonly Root[]): string[] | undefined => {
+      const paths = [...new Set(some.flatMap((each) => [...each.paths]))].slice(0, pathsMax);
+      return paths.length > 0 ? paths : undefined;
+    };
+    const all = [...roots, ...units];
+    return {
+      code: {
+        body: written ? this.summaryOf(written).hash : "",
+        helpers: digest(text),
+        loads: pathsIn(all.filter(({ executes }) => executes)),
+        mentions: pathsIn(all.filter(({ executes }) => !executes)),
+        native: units.some(({ kind }) => kind === "external") || undefined,
+      },
+      usesLoaded: (stack) => {
+        const isOn = (span: Span): boolean => stack.some((position) => holds(span, position));
+        // After an `await`, a stack may no longer show the statement that began the read.
+        const isWhole = this.units.top.some((unit) => unit.executes && isOn(unit));
+        if (!this.units.top.some(isOn)) return true;
+        return all.some((each) => isOn(each) && (each.executes || !isWhole)) || this.keeps(all, stack);
+      },
+      usesKept: (stack) => this.keeps(all, stack),
+    };
+  }
+
+  /** Tells whether any of this code can keep what was read with this stack in a variable that outlasts the call. */
+  private keeps(all: readonly (Root | Unit)[], stack: readonly number[]): boolean {
+    const { dependencies, units } = this;
+    const isOn = (span: Span): boolean => stack.some((position) => holds(span, position));
+    return all.some((each) => {
+      const isObject = "kind" in each && each.kind === "object";
+      // As in `const settings = once(load)`, or an instance of a class that keeps what it reads.
+      if (isObject && (each.executes || each.changesArguments))
+        return isOn(each) || dependencies.named(each).some(isOn);
+      const stores = [...each.changes].some(
+        (name) => !["builtin", "function"].includes(units.bindingOf(name, each.start)?.unit.kind ?? ""),
+      );
+      if (!stores) return false;
+      // A function that goes on after an `await` may have no caller on its stack.
+      const outermost = stack.at(-1) ?? -1;
+      return (
+        isOn(each) ||
+        [...closureOf(dependencies.named(each), (unit) => dependencies.named(unit))].some((unit) =>
+          holds(unit, outermost),
+        )
+      );
+    });
+  }
+
+  private readonly summaryOf = (node: AnyNode): Root => {
+    const summary = this.summaries.get(node) ?? {
+      ...summarise(node, this.calls.rests),
+      start: node.start,
+      end: node.end,
+    };
+    this.summaries.set(node, summary);
+    return summary;
+  };
+}
+
+/** Gives what finds the reach of a node with a function or a schema. */
+export function analyseReach(
+  bundle: Pick<Bundle, "code" | "sourceMap">,
+  built: readonly BuiltNode[],
+  packages?: PackageSources,
+): (node: BuiltNode) => Reach {
+  let everything: Reach | undefined;
+  const anything = (): Reach => {
+    everything ??= {
+      code: { body: "", helpers: digest(bundle.code), native: true },
+      usesLoaded: () => true,
+      usesKept: () => true,
+    };
+    return everything;
+  };
+  let analysis: Analysis;
+  try {
+    analysis = new Analysis(bundle, built, packages);
+  } catch (error) {
+    if (!(error instanceof SyntaxError || error instanceof RangeError)) throw error;
+    return anything;
+  }
+  const known = new Map<string, Reach>();
+  return (node) => {
+    const key = analysis.keyOf(node);
+    const reach = known.get(key) ?? analysis.reachOf(node) ?? anything();
+    known.set(key, reach);
+    return reach;
+  };
+}

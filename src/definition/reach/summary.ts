@@ -1,0 +1,143 @@
+// What one piece of a script says, with the names of its variables left out: the bundler renames those as other code
+// comes and goes. The bundler also never lets one variable hide another, so a name and a position identify a variable.
+import type { AnyNode } from "acorn";
+import { digest } from "../../model/fingerprint.js";
+import { computed, pathsMentionedIn } from "../../model/trace.js";
+import { childrenOf, declaredBy, isFunction, isKey, walk, withoutNaming } from "./syntax.js";
+
+export interface Summary {
+  readonly hash: string;
+  /** The names that it uses and does not declare inside itself, each with the position of one use, in a stable order. */
+  readonly uses: ReadonlyMap<string, number>;
+  /** The variables outside it that it may change. */
+  readonly changes: ReadonlySet<string>;
+  /** The names outside it that it calls only for an effect. */
+  readonly invokes: ReadonlySet<string>;
+  /** It may change an object that it was handed. */
+  readonly changesArguments: boolean;
+  /** It does something as the script loads, and does not only define functions and constants. */
+  readonly executes: boolean;
+  /** Its strings that look like paths. */
+  readonly paths: ReadonlySet<string>;
+}
+
+const mutatingMethod =
+  /^(push|pop|shift|unshift|splice|sort|reverse|fill|copyWithin|clear|(set|add|delete|register)([A-Z].*)?)$/;
+const mutatingFunction = /^(assign|defineProperty|defineProperties|setPrototypeOf|set)$/;
+const executing = /^(Call|New|Assignment|Update|Await|TaggedTemplate|Import)Expression$/;
+const fresh = /^(Literal|TemplateLiteral|(Array|Object|New)Expression)$/;
+const ignoredFields = new Set(["type", "start", "end", "shorthand", "raw", "name"]);
+
+/** Gives the variable at the start of an expression such as `a.b[c]().d`. */
+function rootOf(expression: AnyNode): string | undefined {
+  for (let node = expression; ; ) {
+    if (node.type === "MemberExpression") node = node.object;
+    else if (node.type === "CallExpression") node = node.callee;
+    else if (node.type === "ChainExpression") node = node.expression;
+    else if (node.type === "AwaitExpression") node = node.argument;
+    else return node.type === "Identifier" ? node.name : node.type === "ThisExpression" ? "this" : undefined;
+  }
+}
+
+/** Gives the expressions whose objects a node may change. `isDropped` says that nothing takes its value. */
+function targetsOf(node: AnyNode, isDropped: boolean): AnyNode[] {
+  if (node.type === "AssignmentExpression") {
+    const { left } = node;
+    return /Pattern/.test(left.type)
+      ? [...walk(left)].flatMap(([each, parent]) => (isKey(each, parent) ? [] : each))
+      : [left];
+  }
+  if (node.type === "UpdateExpression" || (node.type === "UnaryExpression" && node.operator === "delete"))
+    return [node.argument];
+  if (node.type !== "CallExpression") return [];
+  const { callee, arguments: given } = node;
+  if (callee.type !== "MemberExpression") return isDropped ? given : [];
+  const [root, method] = [rootOf(callee), callee.property.type === "Identifier" ? callee.property.name : ""];
+  if (root === "Object" || root === "Reflect") return mutatingFunction.test(method) ? given.slice(0, 1) : [];
+  return mutatingMethod.test(method) ||
+    (isDropped && !/^(forEach|then|catch|finally|on|once|write|log|warn|error|info|debug)$/.test(method))
+    ? [callee]
+    : [];
+}
+
+function pathsIn(node: AnyNode): string[] {
+  const textOf = (each: AnyNode): string | undefined =>
+    each.type === "TemplateLiteral"
+      ? each.quasis.map(({ value }) => value.cooked).join(computed)
+      : each.type === "Literal" && typeof each.value === "string"
+        ? each.value
+        : undefined;
+  // As in `join(dir, "sql", "orders.sql")`.
+  const parts = node.type === "CallExpression" ? node.arguments.flatMap((each) => textOf(each) ?? []) : [];
+  const text = parts.length > 1 ? parts.join("/") : textOf(node);
+  return text?.includes(".") ? pathsMentionedIn(text) : [];
+}
+
+/** `rests` gives what to keep of each call of the builder. `outer` are names that the piece declares for other code. */
+export function summarise(
+  root: AnyNode,
+  rests: ReadonlyMap<AnyNode, AnyNode[]>,
+  outer: readonly string[] = [],
+): Summary {
+  const inner = (node: AnyNode): AnyNode[] => {
+    const value = withoutNaming(node);
+    return rests.get(node) ?? (value === node ? childrenOf(node) : [value]);
+  };
+  const isNaming = (node: AnyNode): boolean =>
+    node.type === "ExpressionStatement" && withoutNaming(node.expression) !== node.expression;
+  const isBuilding = (node: AnyNode): boolean => node.type === "ExpressionStatement" && rests.has(node.expression);
+  const children = (node: AnyNode): AnyNode[] => inner(node).filter((each) => !isNaming(each) && !isBuilding(each));
+  const nodes = [...walk(root, children)].filter(([node]) => !rests.has(node) && withoutNaming(node) === node);
+
+  /** By local variable: whether it only ever holds an object that was made in place. */
+  const locals = new Map<string, boolean>();
+  for (const [node] of nodes) {
+    const isFresh = node.type === "VariableDeclarator" && fresh.test(node.init?.type ?? "");
+    for (const name of declaredBy(node))
+      if (!outer.includes(name)) locals.set(name, isFresh && locals.get(name) !== false);
+  }
+  const [uses, numbers] = [new Map<string, number>(), new Map<string, number>()];
+  const [changes, invokes, paths] = [new Set<string>(), new Set<string>(), new Set<string>()];
+  const [dropped, deferred] = [new Set<AnyNode>(), new Set<AnyNode>()];
+  let [text, changesArguments, executes] = ["", false, false];
+  for (const [node, parent] of nodes) {
+    text += `\n${node.type} ${shapeOf(node, children)}`;
+    if (node.type === "PrivateIdentifier" || (node.type === "Identifier" && isKey(node, parent))) text += node.name;
+    else if (node.type === "Identifier") {
+      if (!numbers.has(node.name)) numbers.set(node.name, numbers.size);
+      if (!locals.has(node.name)) uses.set(node.name, node.start);
+      text += `${locals.has(node.name) ? "local" : "outer"} ${numbers.get(node.name)}`;
+    }
+    if (isFunction(node) || node.type === "StaticBlock" || (parent && deferred.has(parent))) deferred.add(node);
+    executes ||= executing.test(node.type) && !deferred.has(node);
+    const passesValue = /^(Await|Chain|Sequence|Logical|Conditional)Expression$/.test(parent?.type ?? "");
+    if (parent?.type === "ExpressionStatement" || (passesValue && dropped.has(parent as AnyNode))) dropped.add(node);
+    const callee = node.type === "CallExpression" && dropped.has(node) ? rootOf(node) : undefined;
+    if (callee && callee !== "this" && !locals.has(callee)) invokes.add(callee);
+    for (const target of targetsOf(node, dropped.has(node))) {
+      const name = rootOf(target);
+      if (name === undefined) continue;
+      if (name !== "this" && !locals.has(name)) changes.add(name);
+      else if (!locals.get(name) && (target.type === "MemberExpression" || node.type === "CallExpression"))
+        changesArguments = true;
+    }
+    for (const path of pathsIn(node)) paths.add(path);
+  }
+  return { hash: digest(text), uses, changes, invokes, changesArguments, executes, paths };
+}
+
+/** Gives all that a node says besides its children and its name: its operators and values, and which children it has. */
+function shapeOf(node: AnyNode, children: (node: AnyNode) => AnyNode[]): string {
+  if (node.type === "Literal") return node.raw ?? "";
+  if (node.type === "TemplateElement") return JSON.stringify(node.value.raw);
+  if (node.type === "BlockStatement") return String(children(node).length);
+  const shapeOfField = (value: unknown): unknown =>
+    Array.isArray(value)
+      ? value.map((each) => (each ? 1 : 0)).join("")
+      : typeof value === "object"
+        ? Boolean(value)
+        : value;
+  return Object.entries(node)
+    .flatMap(([field, value]) => (ignoredFields.has(field) ? [] : String(shapeOfField(value))))
+    .join();
+}

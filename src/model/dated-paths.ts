@@ -1,0 +1,72 @@
+// The time that a path spells, which tells a partition's own files from those that all partitions share.
+import type { Bounds } from "./partition.js";
+import { dayMs } from "./zone.js";
+
+/** In wall time, from `start` up to but not including `end`. */
+interface Span {
+  readonly start: number;
+  readonly end: number;
+}
+
+const hourMs = 3_600_000;
+/** A task may read the files of a window of partitions before its own. */
+const windowMs = 31 * dayMs;
+
+const year = "(?<!\\d)((?:19|20)\\d\\d)";
+const part = (name: string, digits: string): string => `(?:[-_./]${name}=(\\d\\d?)|[-_./T ]?(${digits}))`;
+const yearFirst = new RegExp(
+  `${year}${part("(?:month|m)", "0[1-9]|1[0-2]")}(?:${part("(?:day|d)", "[0-3]\\d")}(?:${part("(?:hour|h)", "[0-2]\\d")}\\d{0,4})?)?(?!\\d)`,
+  "g",
+);
+const yearLast = /(?<!\d)(\d\d)[-_.](\d\d)[-_.]((?:19|20)\d\d)(?!\d)/g;
+const week = new RegExp(`${year}-?W(\\d\\d)(?!\\d)`, "g");
+
+function spanOf(year: number, month: number, day?: number, hour?: number): Span {
+  const start = Date.UTC(year, month - 1, day ?? 1, hour ?? 0);
+  return { start, end: day === undefined ? Date.UTC(year, month) : start + (hour === undefined ? dayMs : hourMs) };
+}
+
+function spansIn(path: string): Span[] {
+  const spans: Span[] = [];
+  for (const [, ...groups] of path.matchAll(yearFirst)) {
+    const [year = 0, month = 1, day, hour] = groups.flatMap((digits) => (digits === undefined ? [] : Number(digits)));
+    spans.push(spanOf(year, month, day, hour));
+  }
+  for (const match of path.matchAll(yearLast)) {
+    const [, first = 0, second = 0, year = 0] = match.map(Number);
+    // Either the day or the month may come first.
+    if (second <= 12) spans.push(spanOf(year, second, first));
+    if (first <= 12) spans.push(spanOf(year, first, second));
+  }
+  for (const [, year, number] of path.matchAll(week)) {
+    const fourth = new Date(Date.UTC(Number(year), 0, 4));
+    const start = fourth.getTime() + ((Number(number) - 1) * 7 - ((fourth.getUTCDay() + 6) % 7)) * dayMs;
+    spans.push({ start, end: start + 7 * dayMs });
+  }
+  return spans;
+}
+
+/** Hours and minutes are in UTC. Longer partitions begin at midnight of their first day, in the graph's zone. */
+function wallSpanOf({ start_ms, end_ms, date }: Bounds): Span {
+  if (end_ms - start_ms < 23 * hourMs) return { start: start_ms, end: end_ms };
+  const start = Date.parse(date);
+  return { start, end: start + Math.round((end_ms - start_ms) / dayMs) * dayMs };
+}
+
+/** `recent` is shortly before the partition, or the day after it, as on the export that holds its data. */
+export type Dating = "own" | "recent" | "earlier" | "later";
+
+/** How the time in a path lies to a partition. Undefined if either has none. Without `graceMs`, the day after is later. */
+export function datingOf(path: string, bounds: Bounds | undefined, graceMs = 1): Dating | undefined {
+  const spans = bounds ? spansIn(path) : [];
+  if (!bounds || spans.length === 0) return undefined;
+  const { start, end } = wallSpanOf(bounds);
+  // A folder may spell the month of a file that spells its day.
+  const finest = Math.min(...spans.map((span) => span.end - span.start));
+  const spelled = spans.filter((span) => span.end - span.start === finest);
+  if (spelled.some((span) => span.start < end && start < span.end)) return "own";
+  if (spelled.some((span) => span.start < end + graceMs && start - windowMs < span.end)) return "recent";
+  return spelled.some((span) => span.start < start) ? "earlier" : "later";
+}
+
+export const isForeign = (dating: Dating | undefined): boolean => dating !== undefined && dating !== "own";

@@ -1,0 +1,49 @@
+// The environment variables that a result depends on. Only a hash of each value is kept.
+import { digest } from "./fingerprint.js";
+import { type Graph, mentionedEnv, type Node } from "./graph.js";
+import type { Hashes } from "./records.js";
+import { isSecretName } from "./secrets.js";
+import { referencesOf } from "./template.js";
+import type { Environment } from "./world.js";
+
+/** In place of the hash of a variable that is not set. */
+export const unset = "";
+
+const credential =
+  /(?:PASS(?:WD|PHRASE)?|(?:^|_)PWD|CREDENTIALS?|WEBHOOK(?:_URL)?)$|^(?:Proxy-)?Authorization$|^Cookie$/i;
+const isSecret = (name: string): boolean => isSecretName(name.replaceAll("-", "_")) || credential.test(name);
+
+/** A variable is a secret too where it fills a header or a variable that is one. */
+function usedAsSecrets({ params }: Node): string[] {
+  const pairs = params.operator === "http" ? params.headers : "env" in params ? (params.env ?? []) : [];
+  const references = pairs.flatMap(([name, value]) => (isSecret(name) ? referencesOf(value) : []));
+  return references.flatMap(({ source }) => (source.kind === "env" ? source.name : []));
+}
+
+const counted = new WeakMap<Node, readonly string[]>();
+
+/** The names that count for a node. `more` are those that its task reported. */
+export function countedEnv(graph: Graph, node: Node, more?: readonly string[]): readonly string[] {
+  const known = more ? undefined : counted.get(node);
+  if (known) return known;
+  const named = new Set([...mentionedEnv(node), ...node.readsEnv, ...(more ?? [])]);
+  const exempt = named.size === 0 ? [] : [...graph.secrets, ...node.ignoreEnv, ...usedAsSecrets(node)];
+  const names = [...named].filter((name) => !isSecret(name) && !exempt.includes(name)).sort();
+  if (!more) counted.set(node, names);
+  return names;
+}
+
+/** A password inside an address is a secret, and rotating it changes no data. */
+const withoutPasswords = (value: string): string =>
+  value
+    .replace(/(:\/\/[^/@:\s]*):[^/\s]*@/g, "$1@")
+    .replace(/\b(password|pwd|token|secret|sig|api_?key)=[^\s;&]*/gi, "$1=");
+
+/** Undefined for no names. */
+export function hashEnv(names: readonly string[], env: Environment): Hashes | undefined {
+  const hashOf = (name: string): string => {
+    const value = Object.hasOwn(env, name) ? env[name] : undefined;
+    return value === undefined ? unset : digest(`${name}\0${withoutPasswords(value)}`);
+  };
+  return names.length === 0 ? undefined : Object.fromEntries(names.map((name) => [name, hashOf(name)]));
+}

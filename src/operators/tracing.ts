@@ -1,0 +1,49 @@
+// Finds out which files a program uses: from its command, from the tracers of Python and Node, and from its depfile.
+import { existsSync, rmSync } from "node:fs";
+import { joinTraces, type Trace } from "../model/trace.js";
+import type { Environment } from "../model/world.js";
+import { readDepfile, traceOf, tracingVariables } from "../system/tracing/reports.js";
+import { Scan } from "../system/tracing/scan.js";
+import type { Launch } from "./launcher/protocol.js";
+
+export interface Reports {
+  readonly trace: string;
+  readonly depfile: string;
+}
+
+export class Tracing {
+  /** To add to the program's environment. */
+  readonly variables: Readonly<Record<string, string>>;
+  private readonly scan: Scan | undefined;
+  private readonly env: Environment;
+
+  /** `isOwn` says that the program is freshet's own command, which reports all that it reads. */
+  constructor(
+    private readonly launch: Launch,
+    inherited: Environment,
+    private readonly reports: Reports | undefined,
+    isOwn: boolean,
+  ) {
+    this.env = { ...inherited, ...launch.env };
+    const tracers = reports && !isOwn && tracingVariables(reports.trace, this.env);
+    this.variables = { ...tracers, ...(reports && { FRESHET_DEPFILE: reports.depfile }) };
+    this.scan = isOwn ? undefined : new Scan(true);
+    this.scan?.start(launch.argv, launch.cwd, this.env);
+  }
+
+  /** Once the program has ended. */
+  finish(): Trace {
+    const { scan, launch, env } = this;
+    const [trace, depfile] = [this.reports?.trace, this.reports?.depfile].map((file) =>
+      file && existsSync(file) ? file : undefined,
+    );
+    try {
+      return joinTraces(
+        scan && traceOf(scan, trace, launch.cwd, env),
+        depfile ? readDepfile(depfile, launch.cwd) : undefined,
+      );
+    } finally {
+      for (const file of [trace, depfile]) if (file) rmSync(file, { force: true, recursive: true });
+    }
+  }
+}

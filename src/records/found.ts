@@ -1,0 +1,68 @@
+// Keeps what a task was found to use, and tells what those files hold today.
+import { absent, identityOf, pathOfName } from "../model/found.js";
+import type { Graph } from "../model/graph.js";
+import { limits } from "../model/limits.js";
+import type { Found, Hashes, Places, StoredFound } from "../model/records.js";
+import type { Disk } from "../model/world.js";
+import type { Blobs } from "../store/store.js";
+import type { Definitions } from "./definitions.js";
+import { getValue, putValue } from "./values.js";
+
+export async function storeFound(blobs: Blobs, runId: string, found: Found | undefined): Promise<StoredFound> {
+  const text = found && JSON.stringify(found);
+  if (!text || text.length <= limits.inlineFoundBytes) return { found, found_blob: undefined };
+  return { found: undefined, found_blob: (await putValue(blobs, runId, text)).name };
+}
+
+export async function loadFound(blobs: Blobs, stored: StoredFound | undefined): Promise<Found | undefined> {
+  return stored?.found_blob ? JSON.parse(await getValue(blobs, stored.found_blob)) : stored?.found;
+}
+
+/** A graph's files, by the names that records give them. It looks at each once, so it serves one look. */
+export class ProjectFiles {
+  /** The hashes that are known so far. */
+  readonly hashes = new Map<string, string>();
+  private shipping: Promise<Hashes> | undefined;
+
+  constructor(
+    private readonly disk: Disk,
+    private readonly definitions: Definitions,
+    private readonly graph: Graph,
+    private readonly places: Places,
+  ) {}
+
+  /** Tasks run from the published copy of the shipped files, whatever has become of the originals. */
+  get isCopied(): boolean {
+    return this.places.origin !== undefined && this.graph.shipped !== undefined;
+  }
+
+  /** Those that the graph ships, without its own file. */
+  shipped(): Promise<Hashes> {
+    this.shipping ??= this.readShipped().then(({ [this.graph.shipped?.own ?? ""]: _, ...others }) => others);
+    return this.shipping;
+  }
+
+  /** `absent` for a file that is gone or cannot be read. */
+  async hashOf(name: string): Promise<string> {
+    const hash = this.hashes.get(name) ?? (await this.read(name));
+    this.hashes.set(name, hash);
+    return hash;
+  }
+
+  private async read(name: string): Promise<string> {
+    const copies = this.isCopied ? await this.shipped() : undefined;
+    if (copies && Object.hasOwn(copies, name)) return copies[name] ?? absent;
+    const path = pathOfName(name, this.places);
+    const stats = this.disk.stat(path);
+    return (stats && (await identityOf(this.disk, path, stats))) || absent;
+  }
+
+  private async readShipped(): Promise<Hashes> {
+    const { disk, graph, places } = this;
+    if (graph.shipped && this.isCopied) return this.definitions.hashesOfFiles(graph.shipped.hash);
+    const hashes: [string, string][] = [];
+    for (const name of graph.files.length > 0 ? await disk.match(places.dir, graph.files, true) : [])
+      hashes.push([name, await this.hashOf(name)]);
+    return Object.fromEntries(hashes);
+  }
+}

@@ -1,0 +1,46 @@
+// What a Python or Node program imports, as far as its text tells. It serves where no tracer has seen the program run.
+import { dirname, join, resolve } from "node:path";
+import { kindOf } from "../folders.js";
+import type { Language } from "./programs.js";
+
+const isFile = (path: string): boolean => kindOf(path) === "file";
+
+/** Gives the files that importing `a.b.c` runs, from the first of the folders that has it. */
+export function pythonModule(module: string, folders: readonly string[]): string[] {
+  const names = module.split(".").filter(Boolean);
+  for (const folder of folders) {
+    const steps = names.map((_, at) => join(folder, ...names.slice(0, at + 1)));
+    const files = steps.flatMap((step) => [`${step}.py`, join(step, "__init__.py")]).filter(isFile);
+    if (files.length > 0) return files;
+  }
+  return [];
+}
+
+function pythonImports(text: string, file: string, folders: readonly string[]): string[] {
+  const namesIn = (list: string): string[] =>
+    list
+      .replace(/#.*/g, "")
+      .split(",")
+      .flatMap((each) => /[\w.]+/.exec(each)?.[0] ?? []);
+  const statement = /(?:^|[;:])[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*\)|(?:[^\n;\\]|\\\r?\n)*)/gm;
+  return [...text.matchAll(statement)].flatMap(([, dots, from, list = ""]) => {
+    const roots = dots ? [resolve(dirname(file), "../".repeat(dots.length - 1))] : folders;
+    // What is imported from a package may be a module of its own.
+    const modules = from === undefined ? namesIn(list) : [from, ...namesIn(list).map((name) => `${from}.${name}`)];
+    return modules.flatMap((module) => pythonModule(module, roots));
+  });
+}
+
+const nodeEndings = ["", ".js", ".ts", ".mjs", ".cjs", ".json", "/index.js", "/index.ts"];
+
+function nodeImports(text: string, file: string): string[] {
+  const specifiers = text.matchAll(/\b(?:from|import|require)\s*\(?\s*["'](\.\.?\/[^"'\n]*)["']/g);
+  return [...specifiers].flatMap(([, specifier = ""]) => {
+    const path = resolve(dirname(file), specifier);
+    return [...nodeEndings.map((ending) => path + ending), path.replace(/js$/, "ts")].find(isFile) ?? [];
+  });
+}
+
+/** `folders` are those in which Python looks for modules. */
+export const importsIn = (language: Language, text: string, file: string, folders: readonly string[]): string[] =>
+  language === "python" ? pythonImports(text, file, folders) : nodeImports(text, file);

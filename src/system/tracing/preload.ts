@@ -1,0 +1,53 @@
+// Tells freshet which files a Node program uses. Node loads it first, because freshet names it in NODE_OPTIONS.
+import { appendFileSync, realpathSync } from "node:fs";
+import { dirname } from "node:path";
+import { pathToFileURL } from "node:url";
+import { callSites, installHooks, untraced } from "./node-hooks.js";
+
+const report = process.env.FRESHET_TRACE;
+const said = new Set<string>();
+
+/** Appends a line in the form that reports.ts reads. */
+function say(...words: string[]): void {
+  const line = `${JSON.stringify(words)}\n`;
+  if (!report || said.has(line)) return;
+  said.add(line);
+  try {
+    untraced(() => appendFileSync(report, line, { mode: 0o600 }));
+  } catch {
+    // The task has ended, or the program runs as another user. freshet then takes it as unseen.
+  }
+}
+
+function entryFile(): string {
+  try {
+    return realpathSync(process.argv[1] ?? "");
+  } catch {
+    return "";
+  }
+}
+
+const entry = entryFile();
+const entryNames = [entry, pathToFileURL(entry).href];
+
+/** Tells whether Node is loading a file, or running the top level of any module but the program's first. */
+function isLoading(): boolean {
+  const files = callSites().map((site) => site.getFileName() ?? "");
+  const loader = files.findIndex((file) => file.startsWith("node:internal/modules/"));
+  return loader > 0 && !entryNames.includes(files[loader - 1] ?? "");
+}
+
+// freshet's own files are not the task's code, where a task calls the command.
+if (report && dirname(entry) !== dirname(__dirname)) {
+  say("node");
+  installHooks({
+    used({ use, path, pattern, stamp = "" }) {
+      const isCode = use === "read" && stamp !== "" && !path.endsWith("/package.json") && isLoading();
+      // Node's own search for a module's type is no use of the project's manifest.
+      if (use === "read" && path.endsWith("/package.json") && isLoading()) return;
+      say(isCode ? "code" : use, path, pattern ?? stamp);
+    },
+    ran: (argv, cwd) => say("run", cwd, ...argv),
+    loadedAddon: () => say("unseen"),
+  });
+}

@@ -1,0 +1,55 @@
+// Turns what an attempt was seen to do into the part of its fingerprint that names files.
+import { foundIn } from "../model/found.js";
+import { functionOf, type Graph, type Node } from "../model/graph.js";
+import { keys } from "../model/keys.js";
+import type { Places, StoredFound } from "../model/records.js";
+import type { RunRef } from "../model/task.js";
+import { isCodeFile, joinTraces, type Trace } from "../model/trace.js";
+import type { World } from "../model/world.js";
+import { loadFound, ProjectFiles, storeFound } from "../records/found.js";
+import type { Records } from "../records/records.js";
+
+export interface Traced {
+  readonly graph: Graph;
+  readonly node: Node;
+  readonly run: RunRef;
+  readonly places: Places;
+  readonly startedAtMs: number;
+  readonly trace: Trace | undefined;
+}
+
+/** Most tasks use no file, and are spared the rest. */
+export const mayHaveFound = (graph: Graph, node: Node, trace: Trace | undefined): boolean =>
+  Boolean(trace?.accesses.length || trace?.unseen || trace?.objects || functionOf(graph, node)?.native);
+
+/** An addon opens files unseen, so the data that the function's code mentions counts. */
+async function withMentions({ disk }: World, { graph, node, places, trace }: Traced): Promise<Trace> {
+  const { native, loads = [], mentions = [] } = functionOf(graph, node) ?? {};
+  if (!native) return joinTraces(trace);
+  const paths = [...loads, ...mentions].filter((path) => !isCodeFile(path));
+  const mentioned = await disk.scan({ paths, folders: [places.work, places.dir], use: "named" });
+  return joinTraces(trace, { ...mentioned, unseen: "data" });
+}
+
+export async function storeFoundFiles(records: Records, world: World, traced: Traced): Promise<StoredFound> {
+  const { graph, node, run, places, startedAtMs } = traced;
+  const files = new ProjectFiles(world.disk, records.definitions, graph, places);
+  let fromUpstreams: Promise<Set<string>> | undefined;
+  const writtenBy = async (input: Node): Promise<readonly string[]> => {
+    const record = (await records.outcomes.get(keys.record(run, input)))?.value;
+    return (await loadFound(records.blobs, record?.fingerprint))?.wrote ?? [];
+  };
+  const found = await foundIn(await withMentions(world, traced), {
+    disk: world.disk,
+    places,
+    run,
+    startedAtMs,
+    shipped: () => files.shipped(),
+    async isFromUpstream(name) {
+      const covering = node.inputs.filter(({ cutoff }) => !cutoff);
+      fromUpstreams ??= Promise.all(covering.map(writtenBy)).then((all) => new Set(all.flat()));
+      return (await fromUpstreams).has(name);
+    },
+  });
+  return storeFound(records.blobs, run.id, found);
+}

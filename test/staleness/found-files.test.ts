@@ -1,0 +1,336 @@
+// A result depends on the files that its program used, though nothing lists them.
+import { cpSync, rmSync, utimesSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { startDaemon } from "../support/daemon.js";
+import { Project, sh } from "../support/project.js";
+import { days, make, planned, track, writeAll } from "./plans.js";
+
+const quiet = { params: { stdout: "log" } };
+
+/** Each program has a folder of its own. It uses `used`, and every other file of the folder is there to be found. */
+const programs = {
+  python_import: ["python3 main.py", "lib/rates.py", { "main.py": "from lib import rates", "lib/__init__.py": "" }],
+  python_late_import: [
+    "python3 main.py",
+    "late.py",
+    { "main.py": "import importlib; importlib.import_module('la' + 'te')" },
+  ],
+  python_module: ["python3 -m job", "job/__main__.py", { "job/__init__.py": "" }],
+  python_inline: ["python3 -c 'import rates'", "rates.py", {}],
+  python_here: ["python3 - <<END\nimport rates\nEND", "rates.py", {}],
+  python_shebang: ["./main.py", "rates.py", { "main.py": "#!/usr/bin/env python3\nimport rates" }],
+  python_own_path: ["PYTHONPATH=lib python3 main.py", "lib/rates.py", { "main.py": "import rates" }],
+  python_isolated: ["env -i PATH=$PATH python3 main.py", "rates.py", { "main.py": "import os, rates as r" }],
+  python_sql: [
+    "python3 main.py",
+    "q.sql",
+    { "main.py": "import pathlib; (pathlib.Path('.') / ('q.' + 'sql')).read_text()" },
+  ],
+  python_child: ["python3 main.py", "step.sh", { "main.py": "import subprocess; subprocess.run(['sh', 'step.sh'])" }],
+  node_require: ["node main.cjs", "rates.cjs", { "main.cjs": "require('./rat' + 'es.cjs')" }],
+  node_import: ["node main.mjs", "rates.mjs", { "main.mjs": "await import('./rat' + 'es.mjs')" }],
+  node_read: [
+    "node main.mjs",
+    "in.csv",
+    { "main.mjs": "import { readFile } from 'node:fs/promises'; await readFile('in.' + 'csv')" },
+  ],
+  node_child: [
+    "node main.cjs",
+    "rates.py",
+    { "main.cjs": "require('child_process').execSync('python3 -c \"import rates\"')" },
+  ],
+  shell_source: [
+    "./main.sh",
+    "lib/common.sh",
+    { "main.sh": '#!/bin/sh\nhere=$(cd "$(dirname "$0")" && pwd)\n. "$here/lib/common.sh"' },
+  ],
+  shell_argument: ["sh main.sh in.csv", "in.csv", { "main.sh": 'wc -l "$1"' }],
+  shell_redirection: ["wc -l < 'in put.csv'", "in put.csv", {}],
+  shell_substitution: ['echo "$(cat q.sql)"', "q.sql", {}],
+  shell_glob: ["for f in parts/*.csv; do cat $f; done", "parts/a.csv", {}],
+  shell_folder: ["cd sub && timeout 60 bash -e run.sh", "sub/run.sh", {}],
+  shell_flag: ["awk -f sum.awk /dev/null", "sum.awk", {}],
+  depfile: ['echo hidden.bin > "$FRESHET_DEPFILE"', "hidden.bin", {}],
+  depfile_for_make: [`printf 'out.o: a.h \\\\\\n my\\\\ b.h\\n' > "$FRESHET_DEPFILE"`, "my b.h", {}],
+};
+
+test("an edit of what a program ran, imported, sourced or read makes it stale, and no other edit does", async () => {
+  const entries = Object.entries(programs);
+  const project = new Project(entries.map(([name, [command]]) => sh(name, command, { ...quiet, cwd: name })));
+  const commented = (file, text) => (file.endsWith("js") ? `// ${text}\n` : `# ${text}\n`);
+  const writeUsed = (text) => {
+    for (const [name, [, used]] of entries) project.write(`${name}/${used}`, commented(used, text));
+  };
+  for (const [name, [, , others]] of entries)
+    writeAll(project, Object.fromEntries(Object.entries(others).map(([file, text]) => [`${name}/${file}`, text])));
+  writeUsed("one");
+  await make(project);
+
+  writeUsed("one");
+  for (const [name] of entries) writeAll(project, { [`${name}/unused.py`]: "", [`${name}/unused.csv`]: "" });
+  expect(await planned(project)).toEqual({});
+  const moved = new Project();
+  cpSync(project.dir, moved.dir, { recursive: true });
+  moved.env.FRESHET_STORE = project.env.FRESHET_STORE;
+  expect(await planned(moved)).toEqual({});
+
+  writeUsed("two");
+  expect(await planned(project)).toEqual(
+    Object.fromEntries(entries.map(([name, [, used]]) => [name, `${name}/${used} changed`])),
+  );
+  await make(project);
+  expect(await planned(project)).toEqual({});
+});
+
+test("Python runs a module's new code after an edit of the same length within a second, and keeps the user's sitecustomize", async () => {
+  const project = new Project([sh("a", "python3 main.py", { params: { env: { PYTHONPATH: "site" } } })]);
+  writeAll(project, {
+    "main.py": "import rates, builtins; print(rates.RATE + builtins.MORE)",
+    "site/sitecustomize.py": "import builtins; builtins.MORE = 10",
+  });
+  for (const rate of [1, 2]) {
+    project.write("rates.py", `RATE = ${rate}`);
+    utimesSync(project.path("rates.py"), 1e9, 1e9);
+    await make(project);
+    expect(await project.output("a")).toBe(String(10 + rate));
+  }
+});
+
+test("a file that changes while the task runs leaves it stale, and a secret that rotates does not", async () => {
+  const project = new Project([sh("a", "python3 main.py", quiet), sh("b", ". ./.env")]);
+  const wait = "while not os.access('go', os.F_OK): time.sleep(0.01)";
+  writeAll(project, {
+    "in.csv": "1",
+    ".env": "A=1",
+    "main.py": `import os, time\nopen('in.csv').read()\nopen('started', 'w')\n${wait}`,
+  });
+  const running = project.startRun();
+  await expect.poll(() => project.has("started"), { timeout: 60_000 }).toBe(true);
+  writeAll(project, { "in.csv": "22", go: "" });
+  await running.ended;
+  project.write(".env", "A=2");
+  expect(await planned(project)).toEqual({ a: "in.csv changed while the task ran" });
+});
+
+test("shipped files count for a program that cannot be followed, but not for one that can", async () => {
+  const nodes = [
+    sh("unseen", "perl -e 'do q(./lib/a.) . q(pl)'"),
+    sh("seen", "python3 lib/b.py"),
+    sh("plain", "echo 1"),
+  ];
+  const project = new Project(nodes, { files: ["lib", "graph.toml"] });
+  writeAll(project, { "lib/a.pl": "1;", "lib/b.py": "" });
+  await make(project);
+  project.graph(nodes, { files: ["lib", "graph.toml"], description: "edited" });
+  expect(await planned(project)).toEqual({});
+  project.write("lib/a.pl", "2;");
+  expect(await planned(project)).toEqual({ unseen: "lib/a.pl changed" });
+  await make(project);
+  project.write("lib/new.pl");
+  expect(await planned(project)).toEqual({ unseen: "lib/new.pl is new" });
+});
+
+test("a daemon goes by the published copy of an imported module", async () => {
+  const project = new Project([sh("a", "python3 {{ graph.dir }}/tasks/load.py")], {
+    partition: "daily",
+    files: ["tasks"],
+  });
+  writeAll(project, {
+    "tasks/load.py": "from rates import RATE; print(RATE)",
+    "tasks/rates.py": "RATE = 1",
+    "tasks/other.py": "",
+  });
+  await project.freshet("publish graph.toml");
+  await startDaemon(project, "--no-web");
+  const backfill = async () => {
+    expect(await project.freshet(`backfill g ${days(1, 1)} --stale --wait`)).toMatchObject({ exit: 0 });
+    return (await project.json("history g 20260901")).length;
+  };
+  expect(await backfill()).toBe(1);
+  expect(await planned(project, days(1, 1))).toEqual({});
+  project.write("tasks/other.py", "# edited");
+  await project.freshet("publish graph.toml");
+  project.write("tasks/rates.py", "RATE = 20");
+  expect(await backfill()).toBe(1);
+  await project.freshet("publish graph.toml");
+  expect(await backfill()).toBe(2);
+  expect((await project.freshet("output g 20260901 a")).stdout).toBe("20\n");
+});
+
+describe("over partitions", () => {
+  const daily = { partition: "daily" };
+  const forDays = (nodes, reason, ...numbers) =>
+    Object.fromEntries(numbers.flatMap((day) => nodes.split(" ").map((node) => [`${day} ${node}`, reason])));
+
+  test("code counts for all, own data for its partition, shared data for the newest, and archived data for none", async () => {
+    const project = new Project(
+      [
+        sh("own", "cat in/{{ partition.date }}.csv"),
+        sh("hive", "python3 hive.py {{ partition.date }}"),
+        sh(
+          "unspelled",
+          'cat batch-$(echo {{ partition }} | cut -c8).csv; echo batch-$(echo {{ partition }} | cut -c8).csv > "$FRESHET_DEPFILE"',
+        ),
+        sh("shared", "cat export.csv"),
+        sh("sql", "cat q.sql"),
+        sh("tracked", "cat rates.json"),
+      ],
+      daily,
+    );
+    const writeData = (text) => {
+      for (const day of [1, 2, 3])
+        for (const file of [`in/2026-09-0${day}.csv`, `year=2026/month=9/day=${day}/a.csv`, `batch-${day}.csv`])
+          project.write(file, text);
+    };
+    writeData("1");
+    const hive =
+      "import sys, glob\nfor f in glob.glob(f'year=2026/month=9/day={int(sys.argv[1][-2:])}/*.csv'): open(f)";
+    writeAll(project, { "export.csv": "1", "q.sql": "1", "rates.json": "1", "hive.py": hive });
+    await track(project, "rates.json");
+    await make(project, days(1, 3));
+
+    const edited = [
+      "in/2026-09-02.csv",
+      "year=2026/month=9/day=1/b.csv",
+      "batch-2.csv",
+      "export.csv",
+      "q.sql",
+      "rates.json",
+    ];
+    for (const file of edited) project.write(file, "2");
+    const ofCode = {
+      ...forDays("sql", "q.sql changed", 1, 2, 3),
+      ...forDays("tracked", "rates.json changed", 1, 2, 3),
+    };
+    expect(await planned(project, days(1, 3))).toEqual({
+      ...ofCode,
+      "2 own": "in/2026-09-02.csv changed",
+      "1 hive": "year=2026/month=9/day=1/b.csv is new",
+      "2 unspelled": "batch-2.csv changed",
+      "3 shared": "export.csv changed",
+    });
+
+    // The export is now the fourth day's, so the third must not be made from it.
+    writeAll(project, { "in/2026-09-04.csv": "4", "batch-4.csv": "4" });
+    await make(project, days(1, 4));
+    expect((await project.freshet("output g 20260903 shared")).stdout).toBe("1\n");
+    for (const archived of ["in", "year=2026", "batch-2.csv", "export.csv"])
+      rmSync(project.path(archived), { recursive: true });
+    expect(await planned(project, days(1, 4))).toEqual({});
+  });
+
+  test("a file that was looked for in vain makes its partition stale when it comes", async () => {
+    const project = new Project(
+      [
+        sh("python", "python3 look.py {{ partition.date }}"),
+        sh("shell", "[ -e in/{{ partition.date }}.csv ] || echo 0"),
+        sh("listing", "python3 list.py {{ partition.date }}"),
+      ],
+      daily,
+    );
+    writeAll(project, {
+      "look.py": "import os, sys; os.path.exists(f'in/{sys.argv[1]}.csv')",
+      "list.py": "import os, sys; [open('in/' + f) for f in os.listdir('in') if sys.argv[1] in f]",
+      "in/2026-09-01.csv": "",
+    });
+    await make(project, days(1, 3));
+    writeAll(project, { "in/2026-09-02.csv": "", "in/2026-09-04.csv": "" });
+    expect(await planned(project, days(1, 3))).toEqual(forDays("python shell listing", "in/2026-09-02.csv is new", 2));
+  });
+
+  test("a log, a database and an intermediate file that all partitions write keep nothing stale", async () => {
+    const project = new Project(
+      [
+        sh("load", "python3 load.py {{ partition }}; echo {{ partition }} > staged.csv", { produces: "load" }),
+        sh("count", "python3 count.py; wc -l run.log staged.csv >&2; echo counted >> run.log", {
+          produces: "count",
+          consumes: ["load"],
+        }),
+        sh("tidy", "python3 load.py {{ partition }}", { consumes: ["count"], produces: "tidy" }),
+      ],
+      daily,
+    );
+    const open = "import sqlite3, sys; db = sqlite3.connect('all.db', timeout=60)\n";
+    writeAll(project, {
+      "load.py": `${open}db.execute('create table if not exists t (d)'); db.execute('insert into t values (?)', sys.argv[1:]); db.commit()`,
+      "count.py": `${open}db.execute('select * from t')`,
+      "run.log": "",
+    });
+    await track(project, "run.log");
+    await make(project, days(1, 3));
+    await make(project, `${days(1, 1)} --all`);
+    expect(await planned(project, days(1, 3))).toEqual({});
+  });
+});
+
+test("a cutoff does not stand for a file that `writes` leaves out", async () => {
+  const nodes = (text) => [
+    sh("a", `echo ${text} > a.txt`, { produces: "a", cutoff: true }),
+    sh("b", "cat a.txt", { produces: "b", consumes: ["a"] }),
+  ];
+  const project = new Project(nodes(1));
+  await make(project);
+  project.graph(nodes(2));
+  await make(project);
+  expect(await project.output("b")).toBe("2");
+});
+
+test("a mapped node depends on what its members read, and keeps none of them after a fix of its script", async () => {
+  const project = new Project([sh("a", "python3 main.py {{ item }}", { each: "[1, 2]" })]);
+  const main = (more) => `import sys; print(int(open(f'{sys.argv[1]}.txt').read()) + ${more})`;
+  writeAll(project, { "main.py": main(0), "1.txt": "1", "2.txt": "two" });
+  expect(await project.run()).toMatchObject({ exit: 1 });
+  writeAll(project, { "main.py": main(10), "2.txt": "2" });
+  await make(project);
+  expect(await project.output("a")).toBe("[11,12]");
+  project.write("2.txt", "3");
+  expect(await planned(project)).toEqual({ a: "2.txt changed" });
+});
+
+test("a failed warning and a marked node are stale once their scripts change", async () => {
+  const project = new Project([
+    sh("a", "python3 a.py", { produces: "a" }),
+    sh("check", "sh check.sh", { checks: "a", severity: "warn" }),
+  ]);
+  writeAll(project, { "a.py": "import rates", "rates.py": "", "check.sh": "exit 1" });
+  await project.freshet("publish graph.toml");
+  await project.freshet("mark g none a");
+  await make(project);
+  expect(await planned(project)).toEqual({});
+  writeAll(project, { "rates.py": "# edited", "check.sh": "exit 0" });
+  expect(await planned(project)).toEqual({ a: "rates.py changed", check: "check.sh changed" });
+});
+
+test("a long list of files goes to a blob, and still names the one that changed", async () => {
+  const project = new Project([sh("a", "cat in/*.csv", quiet)]);
+  for (let file = 0; file < 300; file++) project.write(`in/${file}.csv`, "1");
+  await make(project);
+  expect(JSON.stringify(await project.records("swale/tasks")).length).toBeLessThan(1000);
+  project.write("in/77.csv", "2");
+  expect(await planned(project)).toEqual({ a: "in/77.csv changed" });
+});
+
+test("what object_exists found is data: delivered again it is stale, and archived or shared with a later day it is not", async () => {
+  const sensor = (name, file) => ({
+    name,
+    produces: name,
+    operator: "object_exists",
+    params: { url: `file://{{ graph.work }}/${file}` },
+  });
+  const rows = sh("rows", "wc -l < {{ partition.date }}.csv", { produces: "rows", consumes: ["own"] });
+  const project = new Project([sensor("own", "{{ partition.date }}.csv"), sensor("flag", "_SUCCESS"), rows], {
+    partition: "daily",
+  });
+  writeAll(project, { "2026-09-01.csv": "a\n", "2026-09-02.csv": "a\n", _SUCCESS: "" });
+  await make(project, days(1, 2));
+  writeAll(project, { "2026-09-01.csv": "a\nb\n", _SUCCESS: "" });
+  rmSync(project.path("2026-09-02.csv"));
+  expect(await planned(project, days(1, 2))).toEqual({
+    "1 own": "2026-09-01.csv was delivered again",
+    "1 rows": "2026-09-01.csv changed",
+    "2 flag": "_SUCCESS was delivered again",
+  });
+  await make(project, days(1, 2));
+  expect((await project.freshet("output g 20260901 rows")).stdout).toBe("2\n");
+  expect(await planned(project, days(1, 2))).toEqual({});
+});

@@ -1,0 +1,72 @@
+import { useState } from "react";
+import { paths, send } from "../../api/client.js";
+import type { Api, RunName } from "../../api/types.js";
+import { number, partitionLabel, plural } from "../../format.js";
+import { useSettled } from "../../hooks.js";
+import { keyOf, timeOf } from "../../keyed.js";
+import { type Closable, Confirm, Preview, useDryRun } from "../../parts/confirm.js";
+
+const shownMax = 8;
+
+const groups = [
+  ["accepted", "Accepted as they are"],
+  ["cleared", "Then up to date too"],
+  ["stale", "Still stale, since only a change of code can be accepted"],
+] as const;
+
+function Effect({ effect, isRange }: { readonly effect: Api["Acceptance"]; readonly isRange: boolean }) {
+  if (effect.nodes.length === 0) return <p>No result is stale, so there is nothing to accept.</p>;
+  return groups.map(([result, title]) => {
+    const shown = effect.nodes.filter((each) => each.result === result).slice(0, shownMax);
+    return (
+      effect[result] > 0 && (
+        <div key={result}>
+          <h3>{title}</h3>
+          <ul className="plan">
+            {shown.map(({ partition, node, reason }) => (
+              <li key={`${partition} ${node}`}>
+                <strong>{node}</strong> {isRange && partitionLabel(partition)} <span className="muted">{reason}</span>
+              </li>
+            ))}
+            {effect[result] > shown.length && (
+              <li className="muted">and {number(effect[result] - shown.length)} more</li>
+            )}
+          </ul>
+        </div>
+      )
+    );
+  });
+}
+
+/** A run of a time offers a range, since an edit makes all its partitions stale at once. */
+export function AcceptDialog({ run, isDated, close }: Closable & { readonly run: RunName; readonly isDated: boolean }) {
+  const [time, key] = [partitionLabel(timeOf(run.partition)), keyOf(run.partition)];
+  const [typed, setTyped] = useState({ from: time, to: time });
+  const settled = useSettled(typed, 300);
+  const range = { from: settled.from.trim(), to: settled.to.trim(), keys: key === undefined ? undefined : [key] };
+  const [path, body] = [`${paths.graph(run.graph)}/accept`, isDated ? range : { partition: run.partition }];
+  const effect = useDryRun<Api["Acceptance"]>(path, body);
+  const count = effect.isSuccess && settled === typed ? effect.data.accepted : 0;
+  return (
+    <Confirm
+      title={`Accept the results of ${run.graph}`}
+      verb={count > 0 ? `Accept ${plural(count, "result")}` : "Accept them"}
+      isReady={count > 0}
+      close={close}
+      perform={() => send(path, body)}
+    >
+      <p>This declares that today's code would give the same results. They keep their outputs, and nothing runs.</p>
+      {isDated && (
+        <div className="fields">
+          {(["from", "to"] as const).map((end) => (
+            <label key={end} className="field">
+              {end === "from" ? "From" : "To"}
+              <input value={typed[end]} onChange={({ target }) => setTyped({ ...typed, [end]: target.value })} />
+            </label>
+          ))}
+        </div>
+      )}
+      <Preview of={effect}>{(data) => <Effect effect={data} isRange={range.from !== range.to} />}</Preview>
+    </Confirm>
+  );
+}
