@@ -121,7 +121,7 @@ export interface NodeSettings extends Labels {
   readonly cutoff?: boolean | undefined;
   /** For a check or a task: nodes that wait for it, without being made from it. `!NAME` lets a check's consumer go ahead. */
   readonly blocks?: readonly string[] | undefined;
-  /** For an asset: it is late when no new partition has succeeded for this long. */
+  /** For an asset: it is late once its newest data is older than this. */
   readonly freshWithin?: string | undefined;
 }
 

@@ -10,6 +10,7 @@ import { keysAt } from "../records/key-sets.js";
 import type { Records } from "../records/records.js";
 import { passedOver } from "../records/source-parts.js";
 import type { Control } from "./control.js";
+import { newestRuns } from "./find.js";
 import { inBatches, type NewestData } from "./newest-data.js";
 
 type Verdict = Pick<CheckStatus, "state" | "error" | "partition">;
@@ -51,15 +52,18 @@ async function partitionsAt(
 }
 
 export async function checksOf(
-  { records }: Control,
+  control: Control,
   graph: Graph,
   node: Node,
   asset: string,
   data: NewestData,
 ): Promise<CheckStatus[]> {
+  const { records } = control;
   const checks = node.checks.filter(({ check }) => check?.asset === asset);
-  const shown = data.newest[0]?.partition ?? data.skipped;
-  const time = shown === undefined || checks.length === 0 ? undefined : timeOf(shown);
+  if (checks.length === 0) return [];
+  // An asset that a skip has always passed over has no record at all.
+  const shown = data.newest[0]?.partition ?? data.skipped ?? (await newestRuns(control, graph.name, 1))[0]?.partition;
+  const time = shown === undefined ? undefined : timeOf(shown);
   const partitions = time === undefined ? [] : await partitionsAt(records, graph, asset, time, data);
   // A key that has fallen behind still serves its older data, so a failure there counts too.
   const behind = data.reaches.flatMap((reach) =>

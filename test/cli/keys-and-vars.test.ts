@@ -84,3 +84,17 @@ test("an asset with keys shows the key that was made last as its newest", async 
   await project.run("--key acme");
   expect(await project.json("assets")).toMatchObject([{ partition: "none=acme" }]);
 });
+
+test("a check that was marked stays so when a cutoff keeps its result", async () => {
+  const nodes = (command) => [
+    sh("a", command, { produces: "x", cutoff: true }),
+    sh("c", "exit 1", { checks: "x", retries: 0 }),
+  ];
+  const project = new Project(nodes("echo 1"));
+  await project.run();
+  await project.freshet("mark g none c");
+  project.graph(nodes("echo  1"));
+  await project.run("--stale");
+  expect((await project.nodes()).c).toMatchObject({ state: "succeeded", reused: true });
+  expect((await project.freshet("assets")).stdout).toContain("1 marked");
+});

@@ -141,6 +141,17 @@ describe("checks", () => {
     expect((await site.orders()).checks).toMatchObject([{ state: "failed", partition: "20260913=acme" }]);
   });
 
+  test("a check is skipped when a skip passes over its asset too", async () => {
+    const site = await siteOf(daily, [
+      node("a", { produces: "raw" }),
+      node("b", { produces: "orders", consumes: ["raw"] }),
+      checked()[1],
+    ]);
+    site.endings["a 20260914"] = skips;
+    await site.make("20260914");
+    expect((await site.orders()).checks).toMatchObject([{ state: "skipped" }]);
+  });
+
   test("a marked check shows as marked, and holds nothing back", async () => {
     const site = await siteOf(daily, checked("error"));
     await site.finish(

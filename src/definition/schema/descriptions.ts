@@ -49,7 +49,7 @@ export const descriptions = {
     ignore_env: "Environment variables whose values do not count, though its templates name them.",
     writes: "Files that it makes, relative to cwd. It is stale if one goes or changes.",
     cutoff: "If it is made again with the same result, its dependents need not be.",
-    fresh_within: 'The asset is late when no new partition has succeeded for this long, as in "26h".',
+    fresh_within: 'The asset is late once its newest data is older than this, as in "26h".',
     trigger_rule: 'When a node that makes no asset runs. Default: "all_succeeded".',
     once: "Having succeeded, it is never stale, and runs again only when a command names it.",
     in_backfills: "With false, backfills leave it out.",
