@@ -61,13 +61,19 @@ async function filled(control: Control, graph: Graph, places: Places, old: Basel
 }
 
 /** Takes the graph's baseline if it has none. One who may not write it gets it all the same. */
-export async function baselineOf(control: Control, graph: Graph, places: Places): Promise<Baseline> {
+export async function baselineOf(
+  control: Control,
+  graph: Graph,
+  places: Places,
+  reimported?: Hashes,
+): Promise<Baseline> {
   const { baselines, blobs } = control.records;
   const key = keys.baseline(graph.name);
   for (;;) {
     const stored = await baselines.get(key);
     const old: Baseline | undefined = stored && JSON.parse(await getValue(blobs, stored.value.blob));
-    const baseline = await filled(control, graph, places, old);
+    const whole = await filled(control, graph, places, old);
+    const baseline = reimported ? { ...whole, reimported: { ...reimported, ...whole.reimported } } : whole;
     if (baseline === old) return old;
     const bytes = Buffer.from(JSON.stringify(baseline));
     const blob = blobNames.baseline(sha256(bytes));

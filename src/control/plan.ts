@@ -1,6 +1,7 @@
 // Gathers what `staleNodes` needs for the runs of one definition: their records, the disk, and the sources.
 
 import { TaskError } from "../model/errors.js";
+import { isDbtCall } from "../model/fingerprint.js";
 import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
 import { type AssetSource, type Graph, type Node, nodeMaking, nodeNamed, withUpstreams } from "../model/graph.js";
 import { isKept } from "../model/kept.js";
@@ -15,11 +16,13 @@ import { referencesOf } from "../model/template.js";
 import { someOf } from "../model/text.js";
 import { boundsIn, type Range } from "../model/timeline.js";
 import { varsFor } from "../model/vars.js";
+import type { Disk } from "../model/world.js";
 import type { Work } from "../records/source-parts.js";
 import { SourceReader } from "../records/sources.js";
 import { loadCounts } from "../records/values.js";
 import type { Control } from "./control.js";
 import { ExpectedFiles } from "./expected-files.js";
+import { Reimported } from "./reimported.js";
 import { type JudgedResult, UsedThings } from "./used-things.js";
 
 /** Upstreams first. */
@@ -44,6 +47,8 @@ export class Planner {
   /** By asset and key: the times, in order, for which the graph's own assets are to be made, for the partitions that read them. */
   private readonly planned = new Map<string, string[]>();
   private readonly special: readonly Node[];
+  private readonly disk: Disk;
+  private readonly reimported: Reimported;
 
   constructor(
     readonly control: Control,
@@ -53,6 +58,13 @@ export class Planner {
     this.sources = new SourceReader(control, graph);
     this.used = new UsedThings(control, graph, places);
     this.expected = new ExpectedFiles(control, graph, places, this.used.changes.files);
+    this.disk = control.world.disk.snapshot?.() ?? control.world.disk;
+    this.reimported = new Reimported(
+      { ...control, world: { ...control.world, disk: this.disk } },
+      graph,
+      places,
+      this.used.changes.files,
+    );
     this.special = graph.nodes.filter(
       ({ reads, writes, sources }) => reads.length + writes.length + sources.length > 0,
     );
@@ -121,8 +133,7 @@ export class Planner {
   async readsOf(node: Node, run: RunRef): Promise<Hashes | undefined> {
     if (this.fixed.has(node)) return this.fixed.get(node);
     const wanted = readPatterns(node, run, this.places);
-    const hashes =
-      this.hashed.get(wanted.join("\0")) ?? hashReads(this.control.world.disk, this.graph, wanted, this.places);
+    const hashes = this.hashed.get(wanted.join("\0")) ?? hashReads(this.disk, this.graph, wanted, this.places);
     const varies = node.reads.flatMap(referencesOf).some(({ text }) => /^(partition|vars)/.test(text));
     if (varies) return hashes;
     this.hashed.set(wanted.join("\0"), hashes);
@@ -191,20 +202,25 @@ export class Planner {
     };
   }
 
-  private async surroundings(run: RunRef, recordOf: Stored): Promise<Surroundings[]> {
+  private async surroundings(run: RunRef, definition: string, recordOf: Stored): Promise<Surroundings[]> {
     const { disk } = this.control.world;
     const facts = new Map<AssetSource, SourceFacts | undefined>();
     const all: Surroundings[] = [];
     for (const node of this.special) {
-      const fingerprint = recordOf(node)?.fingerprint;
+      const record = recordOf(node);
+      const fingerprint = record?.fingerprint;
       if (!fingerprint) continue;
       for (const source of node.sources) if (!facts.has(source)) facts.set(source, await this.sourceFacts(source, run));
+      const reads = node.reads.length > 0 ? (this.fixed.get(node) ?? (await this.readsOf(node, run))) : undefined;
       all[node.index] = {
-        reads: node.reads.length > 0 ? (this.fixed.get(node) ?? (await this.readsOf(node, run))) : undefined,
+        reads: isDbtCall(node.params)
+          ? await this.reimported.readsFor({ node, record, run, definition }, reads)
+          : reads,
         damage: fingerprint.writes && (await damageTo(disk, fingerprint.writes, this.places.work)),
         sources: node.sources.flatMap((source) => facts.get(source) ?? []),
       };
     }
+    await this.reimported.save();
     return all;
   }
 
@@ -226,7 +242,7 @@ export class Planner {
     const named = rerun.flatMap((node) => [...rerunScope(nodeNamed(graph, node), true, stays)]);
     const bounds = boundsIn(graph, partition);
     const ref = { ...name, id: id ?? "", bounds, vars };
-    const surroundings = await this.surroundings(ref, recordOf);
+    const surroundings = await this.surroundings(ref, run?.definition ?? "", recordOf);
     const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
     for (const node of wanted ?? graph.nodes) {
       const record = recordOf(node);

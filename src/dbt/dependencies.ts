@@ -14,6 +14,8 @@ export interface Dependencies {
   readonly files: Set<string>;
   /** By the file that holds them, or by a folder any of whose files may. */
   readonly entries: Map<string, Set<string>>;
+  /** The same, by the files that hold them today. */
+  readonly held: Map<string, Set<string>>;
   readonly variables: Set<string>;
 }
 
@@ -24,6 +26,15 @@ export interface Tree {
 }
 
 const isYaml = (path: string): boolean => /\.ya?ml$/i.test(path);
+
+const none = (): Dependencies => ({ files: new Set(), entries: new Map(), held: new Map(), variables: new Set() });
+
+/** False if it was there already. */
+function addTo(sets: Map<string, Set<string>>, key: string, value: string): boolean {
+  const set = sets.get(key) ?? new Set();
+  sets.set(key, set);
+  return set.size < set.add(value).size;
+}
 
 function memoized<Value>(make: (key: string) => Value): (key: string) => Value {
   const made = new Map<string, Value>();
@@ -72,7 +83,7 @@ class Index {
 
 /** The search from one resource. */
 class Search {
-  readonly found: Dependencies = { files: new Set(), entries: new Map(), variables: new Set() };
+  readonly found: Dependencies = none();
   private readonly macros = new Set<Macro>();
   private readonly mentions: Mentions[] = [];
   /** The root project, and the package that the resource is in. Both may configure it. */
@@ -101,10 +112,9 @@ class Search {
   }
 
   /** False if it was there already. */
-  private addEntry(place: string, entry: string): boolean {
-    const entries = this.found.entries.get(place) ?? new Set();
-    this.found.entries.set(place, entries);
-    return entries.size < entries.add(entry).size;
+  private addEntry(file: string, entry: string): boolean {
+    addTo(this.found.held, file, entry);
+    return addTo(this.found.entries, file, entry);
   }
 
   private addSetting(entry: string): void {
@@ -151,9 +161,10 @@ class Search {
       .flatMap((owner) => owner.folders())
       .filter((folder) => index.holdsYaml(folder) || paths.some((path) => path.startsWith(`${folder}/`)));
     for (const entry of entriesOf(index.tree.manifest, resource)) {
-      for (const folder of folders) this.addEntry(folder, entry);
+      for (const folder of folders) addTo(this.found.entries, folder, entry);
       for (const file of paths.filter(isYaml)) {
-        if (!folders.some((folder) => file.startsWith(`${folder}/`))) this.addEntry(file, entry);
+        if (folders.some((folder) => file.startsWith(`${folder}/`))) addTo(this.found.held, file, entry);
+        else this.addEntry(file, entry);
         this.follow(mentionsIn(entryIn(file, index.yaml(file), entry)));
       }
     }
@@ -199,17 +210,14 @@ export function dependenciesIn(tree: Tree): (resources: readonly Resource[]) => 
     const inlined = resources.flatMap((resource) =>
       ancestorsOf(tree.manifest, resource, isEphemeral).filter((each) => isEphemeral(each) || isSource(each)),
     );
-    const all: Dependencies = { files: new Set(), entries: new Map(), variables: new Set() };
+    const all: Dependencies = none();
     for (const resource of new Set([...resources, ...inlined, ...index.hooks])) {
       const own = searched.get(resource) ?? new Search(index, resource).run();
       searched.set(resource, own);
       for (const file of own.files) all.files.add(file);
       for (const name of own.variables) all.variables.add(name);
-      for (const [place, entries] of own.entries) {
-        const together = all.entries.get(place) ?? new Set();
-        for (const entry of entries) together.add(entry);
-        all.entries.set(place, together);
-      }
+      for (const key of ["entries", "held"] as const)
+        for (const [place, entries] of own[key]) for (const entry of entries) addTo(all[key], place, entry);
     }
     return all;
   };

@@ -1,5 +1,7 @@
 // The environment variables that some code names with `env_var`.
+import { UserError } from "../model/errors.js";
 import type { Mentions } from "./jinja.js";
+import { ancestorsOf, isEphemeral, type Manifest, type Resource } from "./manifest.js";
 
 /** These pick the warehouse. dbt takes each under two names. */
 const choosing = (setting: string): string[] => [`DBT_${setting}`, `DBT_ENGINE_${setting}`];
@@ -33,4 +35,14 @@ export function variablesIn(mentions: readonly Mentions[]): string[] {
   const named = mentions.flatMap(({ calls }) => [...calls.env_var.literal]);
   const computed = mentions.some(({ calls }) => calls.env_var.isComputed) ? computable(mentions, named) : [];
   return [...named, ...computed].filter((name) => /^[^\s=\0${}]+$/.test(name) && !name.startsWith("DBT_ENV_SECRET"));
+}
+
+/** Those that some resources, or their ephemeral models, exempt with `meta: { freshet: { ignore_env: [NAME] } }`. */
+export function exemptedBy(manifest: Manifest, code: readonly Resource[]): string[] {
+  const inlined = code.flatMap((resource) => ancestorsOf(manifest, resource, isEphemeral).filter(isEphemeral));
+  return [...code, ...inlined].flatMap(({ config, unique_id }) => {
+    const names = [config?.meta?.freshet?.ignore_env ?? []].flat();
+    if (names.every((name) => typeof name === "string")) return names;
+    throw new UserError(`${unique_id}: meta.freshet.ignore_env must list names, as in [RUN_ID]`);
+  });
 }

@@ -6,7 +6,7 @@ import { clauses, didYouMean, quote } from "../model/text.js";
 import { Blocking } from "./blocking.js";
 import { argvOf, type Call, literal, narrowingOf, type Surroundings, selectorOf, testsKey } from "./call.js";
 import { dependenciesIn } from "./dependencies.js";
-import { warehouseVariables } from "./environment.js";
+import { exemptedBy, warehouseVariables } from "./environment.js";
 import { builtParentsOf, guardFlags, isOptional } from "./guards.js";
 import { ancestorsOf, isBuilt, isEphemeral, isSource, isTest, type Manifest, type Resource } from "./manifest.js";
 import { nameAll, respell } from "./names.js";
@@ -44,13 +44,6 @@ const labelsOf = ({ description, tags = [] }: Resource): Pick<DbtNode, "descript
   description: description?.trim() || undefined,
   tags: listed(tags.map((tag) => tag.replace(/[\s,\p{Cc}]+/gu, "_").slice(0, 100)).filter(Boolean)),
 });
-
-/** The variables that a resource exempts, with `meta: { freshet: { ignore_env: [NAME] } }`. */
-function exemptedBy({ config, unique_id }: Resource): string[] {
-  const names = [config?.meta?.freshet?.ignore_env ?? []].flat();
-  if (names.every((name) => typeof name === "string")) return names;
-  throw new UserError(`${unique_id}: meta.freshet.ignore_env must list names, as in [RUN_ID]`);
-}
 
 function grouped<Key>(resources: readonly Resource[], keysOf: (resource: Resource) => Key[]): Map<Key, Resource[]> {
   const groups = new Map<Key, Resource[]>();
@@ -144,8 +137,7 @@ class Translation {
     const found = this.dependenciesOf(code);
     const isAll = options.oneNode && !project.selected;
     const reads = isAll ? readsOfAll(found, from, project.dir, packages[0]) : readsOf(found, from);
-    const inlined = code.flatMap((resource) => ancestorsOf(manifest, resource, isEphemeral).filter(isEphemeral));
-    const ignored = [...(options.ignoreEnv ?? []), ...[...code, ...inlined].flatMap(exemptedBy)];
+    const ignored = [...(options.ignoreEnv ?? []), ...exemptedBy(manifest, code)];
     const variables = [...[...found.variables].sort(), ...warehouseVariables(Boolean(options.target))];
     const optional = [...call.expected.values()].filter((resource) => isOptional(manifest, resource));
     const flags = [...(call.flags ?? []), ...guardFlags({ optional: optional.map(({ unique_id }) => unique_id) })];

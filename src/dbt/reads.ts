@@ -30,7 +30,7 @@ export function readsOfAll(found: Dependencies, from: string, dir: string, root:
   const folders = root.folders("model-paths", "seed-paths", "snapshot-paths", "test-paths", "function-paths");
   const isCovered = (path: string): boolean => folders.some((folder) => `${path}/`.startsWith(`${folder}/`));
   const files = new Set([...found.files].filter((file) => !isCovered(file) || !/\.(sql|py|csv)$/.test(file)));
-  const entries = new Map([...found.entries, ...folders.map((folder) => [folder, new Set(["all"])] as const)]);
+  const entries = new Map([...found.entries.keys(), ...folders].map((place) => [place, new Set(["all"])]));
   const patterns = folders
     .filter((folder) => filesBelow(dir, folder).some((file) => /\.(sql|py|csv)$/.test(file)))
     .map((folder) => `${pathFrom(from, folder).replace(/[()[\]{}*?|]/g, "\\$&")}/**/*.{sql,py,csv}`);

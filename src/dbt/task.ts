@@ -6,6 +6,7 @@ import { UserError } from "../model/errors.js";
 import { type Guards, misfitOf } from "./guards.js";
 import { type Manifest, readManifest } from "./manifest.js";
 import { commonFlags, dbtProgram, keepCompiled, keepParse, makeTarget, whyUnstarted } from "./program.js";
+import { reportUses } from "./report.js";
 import {
   absenceOf,
   describe,
@@ -105,6 +106,16 @@ async function judge(task: DbtTask, target: string): Promise<{ verdict: Verdict;
   const file = join(target, "manifest.json");
   const manifest = existsSync(file) ? readManifest(file) : undefined;
   const results = readResults(target, manifest);
+  const depfile = process.env.FRESHET_DEPFILE;
+  if (manifest && depfile) {
+    const ran = ownResults(results, task).flatMap(({ unique_id }) => manifest.resources.get(unique_id) ?? []);
+    reportUses(
+      depfile,
+      manifest,
+      ran.filter(({ resource_type }) => resource_type !== "operation"),
+      task.args,
+    );
+  }
   return {
     verdict: verdictOf(task, ending, results, manifest),
     namesSql: results.some((result) => isBad(result) || warns(result)),

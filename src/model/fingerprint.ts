@@ -24,7 +24,7 @@ const meaningOf = (template: Template | undefined): unknown =>
 const meaningsOf = (pairs: Pairs<Template>): unknown =>
   [...pairs].sort(([a], [b]) => (a < b ? -1 : 1)).map(([name, value]) => [name, meaningOf(value)]);
 
-const isDbtCall = (params: Params<Template>): boolean =>
+export const isDbtCall = (params: Params<Template>): boolean =>
   params.operator === "subprocess" && params.argv[0]?.[0] === "freshet" && params.argv[1]?.[0] === "dbt";
 
 /** These flags of `freshet dbt` see to it that the node's own work is done and no other, and do not say what that is. */

@@ -25,6 +25,8 @@ export interface Trace {
   readonly unseen?: Unseen | undefined;
   /** By URL: the objects that a sensor saw. */
   readonly objects?: Hashes | undefined;
+  /** The environment variables that a program says it used. */
+  readonly variables?: readonly string[] | undefined;
 }
 
 export const widerOf = (a: Unseen | undefined, b: Unseen | undefined): Unseen | undefined =>
@@ -35,6 +37,7 @@ export function joinTraces(...traces: readonly (Trace | undefined)[]): Trace {
     accesses: traces.flatMap((trace) => trace?.accesses ?? []),
     unseen: traces.map((trace) => trace?.unseen).reduce(widerOf, undefined),
     objects: traces.find((trace) => trace?.objects)?.objects,
+    variables: traces.flatMap((trace) => trace?.variables ?? []),
   };
 }
 

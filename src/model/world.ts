@@ -56,6 +56,8 @@ export interface Disk {
   readonly host: string;
   /** By path: the hash of each file's content. */
   hashes(dir: string, pattern: string): Promise<Readonly<Record<string, string>>>;
+  /** A view for one look at many nodes, which may keep what it has seen. */
+  snapshot?(): Disk;
   /** It reads no file, and changes whenever one may have. */
   stamp(dir: string, pattern: string): Promise<string>;
   /** Undefined for what is absent or cannot be reached, and for a pipe or a device. */

@@ -196,8 +196,8 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
     const traced = { ...launch, env: { ...launch.env, ...tracing.variables } };
     const failure = await supervise(session, traced, attempt, host, stdout);
     // What lies in the launcher's folder is this task's alone.
-    const { accesses, unseen } = tracing.finish();
-    const trace = { accesses: accesses.filter(({ path }) => !folder || !path.startsWith(folder)), unseen };
+    const { accesses, ...rest } = tracing.finish();
+    const trace = { accesses: accesses.filter(({ path }) => !folder || !path.startsWith(folder)), ...rest };
     const advice = 'print messages to stderr, or set stdout = "log" in [node.params]';
     const ending =
       failure ??

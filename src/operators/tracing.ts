@@ -17,7 +17,7 @@ export class Tracing {
   private readonly scan: Scan | undefined;
   private readonly env: Environment;
 
-  /** `isOwn` says that the program is freshet's own command, which reports all that it reads. */
+  /** `isOwn` says that the program is freshet's own command, which reports all the code that it runs. */
   constructor(
     private readonly launch: Launch,
     inherited: Environment,
@@ -40,7 +40,7 @@ export class Tracing {
     try {
       return joinTraces(
         scan && traceOf(scan, trace, launch.cwd, env),
-        depfile ? readDepfile(depfile, launch.cwd) : undefined,
+        depfile ? readDepfile(depfile, launch.cwd, scan ? "read" : "code") : undefined,
       );
     } finally {
       for (const file of [trace, depfile]) if (file) rmSync(file, { force: true, recursive: true });

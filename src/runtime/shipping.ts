@@ -3,6 +3,7 @@ import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { packFiles } from "../definition/archive.js";
 import { type Definition, withShipped } from "../definition/definition.js";
+import { splitEntryPath } from "../model/entry-paths.js";
 import { messageOf, UserError } from "../model/errors.js";
 import { digest } from "../model/fingerprint.js";
 import { fixedReads } from "../model/footprint.js";
@@ -11,6 +12,7 @@ import { formatBytes, limits } from "../model/limits.js";
 import type { Hashes } from "../model/records.js";
 import { quote } from "../model/text.js";
 import { systemDisk } from "../system/disk.js";
+import { withEntries, yamlFilesAt } from "../system/entries.js";
 import { matchFiles } from "../system/patterns.js";
 
 /** @throws UserError for a pattern that matches nothing, a file that cannot be read, or too much. */
@@ -41,7 +43,20 @@ export async function ship(file: string, definition: Definition): Promise<Defini
   const files = packFiles(shipped);
   const byPath = new Map(shipped.map(({ path, bytes }) => [path, bytes]));
   const reads = new Map<string, Hashes>();
+  const entries = withEntries(systemDisk, new Map());
+  const isShipped = new Map<string, boolean>();
   for (const pattern of fixedReads(definition.graph, dir).keys()) {
+    const place = splitEntryPath(pattern)?.path;
+    if (place !== undefined) {
+      // That the shipped files lack an entry is as much a fact of the copy as what they hold.
+      if (!isShipped.has(place)) {
+        const yaml = await yamlFilesAt(systemDisk, dir, place);
+        const holdsSome = paths.some((path) => path === place || path.startsWith(`${place}/`));
+        isShipped.set(place, holdsSome && yaml.every(([path]) => byPath.has(path)));
+      }
+      if (isShipped.get(place)) reads.set(pattern, await entries.hashes(dir, pattern));
+      continue;
+    }
     const read = Object.keys(await systemDisk.hashes(dir, pattern));
     if (read.length === 0 || read.some((path) => !byPath.has(path))) continue;
     reads.set(pattern, Object.fromEntries(read.map((path) => [path, digest(byPath.get(path) ?? "")])));

@@ -65,6 +65,7 @@ async function hashEntries(files: readonly YamlFile[], wanted: EntryPath): Promi
 export function withEntries(disk: Disk, listed?: Map<string, Promise<YamlFile[]>>): Disk {
   return {
     ...disk,
+    snapshot: () => withEntries(disk, new Map()),
     async hashes(dir, pattern) {
       const wanted = splitEntryPath(pattern);
       if (!wanted || kindOf(resolve(dir, pattern))) return disk.hashes(dir, pattern);

@@ -142,7 +142,7 @@ export class Attempts {
       if (signal.aborted) return { ending: { kind: "lost" } };
       // Of a failure, only a check's is a result that a change can make stale.
       if (ending.kind === "succeeded" || (ending.kind === "failed" && node.check)) {
-        const [{ trace }, variables] = [ending, hashEnv(countedEnv(graph, node), env)];
+        const [{ trace }, variables] = [ending, hashEnv(countedEnv(graph, node, ending.trace?.variables), env)];
         if (variables) fingerprint = { code: "", ...fingerprint, env: variables };
         if (mayHaveFound(graph, node, trace)) {
           const found = await storeFoundFiles(records, world, { graph, node, run, places, startedAtMs, trace });

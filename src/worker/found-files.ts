@@ -1,5 +1,9 @@
 // Turns what an attempt was seen to do into the part of its fingerprint that names files.
-import { foundIn } from "../model/found.js";
+import { relative, resolve } from "node:path";
+import { splitEntryPath } from "../model/entry-paths.js";
+import { isDbtCall } from "../model/fingerprint.js";
+import { readPatterns } from "../model/footprint.js";
+import { foundIn, isWithin } from "../model/found.js";
 import { functionOf, type Graph, type Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Places, StoredFound } from "../model/records.js";
@@ -31,6 +35,25 @@ async function withMentions({ disk }: World, { graph, node, places, trace }: Tra
   return joinTraces(trace, { ...mentioned, unseen: "data" });
 }
 
+/** Of what `freshet dbt` reports, the part that `reads` lacks. An entry that it lacks counts with its whole file. */
+function undeclared({ disk }: World, { node, run, places, trace }: Traced): Trace {
+  const declared = readPatterns(node, run, places).map((pattern) => {
+    const { path, entries } = splitEntryPath(pattern) ?? { path: pattern };
+    const [whole, matches] = [resolve(places.dir, path), path.includes("*") ? disk.matcher(path) : () => false];
+    const holds = (file: string): boolean => isWithin(whole, file) || matches(relative(places.dir, file));
+    return { holds, entries: entries && new Set(entries) };
+  });
+  const accesses = (trace?.accesses ?? []).flatMap((access) => {
+    const { path, entries: [entry = ""] = [] } = splitEntryPath(access.path) ?? { path: access.path };
+    const isDeclared = declared.some(
+      (each) =>
+        each.holds(path) && (!each.entries || (entry !== "" && (each.entries.has(entry) || each.entries.has("all")))),
+    );
+    return isDeclared ? [] : { ...access, path };
+  });
+  return { accesses };
+}
+
 export async function storeFoundFiles(records: Records, world: World, traced: Traced): Promise<StoredFound> {
   const { graph, node, run, places, startedAtMs } = traced;
   const files = new ProjectFiles(world.disk, records.definitions, graph, places);
@@ -39,7 +62,7 @@ export async function storeFoundFiles(records: Records, world: World, traced: Tr
     const record = (await records.outcomes.get(keys.record(run, input)))?.value;
     return (await loadFound(records.blobs, record?.fingerprint))?.wrote ?? [];
   };
-  const found = await foundIn(await withMentions(world, traced), {
+  const found = await foundIn(isDbtCall(node.params) ? undeclared(world, traced) : await withMentions(world, traced), {
     disk: world.disk,
     places,
     run,

@@ -68,12 +68,15 @@ function parsed(line: string): string[] {
 }
 
 /** A depfile has a path on each line, or a rule as a compiler writes it for make. */
-export function readDepfile(file: string, cwd: string): Trace {
+export function readDepfile(file: string, cwd: string, use: "read" | "code" = "read"): Trace {
   const lines = linesOf(file).join("\n").replaceAll("\\\n", " ").split("\n");
+  // As rustc writes them.
+  const variables = lines.flatMap((line) => /^# env-dep:([^=\s]+)/.exec(line)?.[1] ?? []);
   const paths = lines.flatMap((line) => {
+    if (line.startsWith("# ")) return [];
     const rule = /^[^:]*:(?:\s(.*))?$/.exec(line);
     if (!rule) return line.trim() || [];
     return (rule[1]?.match(/(?:\\.|\S)+/g) ?? []).map((word) => word.replace(/\\([ #])/g, "$1").replaceAll("$$", "$"));
   });
-  return { accesses: paths.map((path) => ({ use: "read", path: resolve(cwd, path) })) };
+  return { accesses: paths.map((path) => ({ use, path: resolve(cwd, path) })), variables };
 }

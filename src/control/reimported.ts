@@ -1,0 +1,98 @@
+// The first release imported a dbt node with whole YAML files in its `reads`, and with fewer macros. A new import
+// names other paths, which is no edit. So the graph's baseline pairs a result's old hashes with the new ones, at a time
+// when the old ones still match the disk.
+import { splitEntryPath } from "../model/entry-paths.js";
+import { all, differences, digest, isDbtCall } from "../model/fingerprint.js";
+import { hashReads, readPatterns } from "../model/footprint.js";
+import { pathOfName } from "../model/found.js";
+import type { Graph, Node } from "../model/graph.js";
+import type { Hashes, NodeRecord, Places } from "../model/records.js";
+import type { RunRef } from "../model/task.js";
+import { unlessUnreadable } from "../records/definitions.js";
+import type { ProjectFiles } from "../records/found.js";
+import { baselineOf } from "./baseline.js";
+import type { Control } from "./control.js";
+
+const sumOf = (hashes: Hashes | undefined): string => digest(JSON.stringify(Object.entries(hashes ?? {}).sort()));
+const hasEntries = (paths: readonly string[]): boolean => paths.some((path) => splitEntryPath(path));
+
+export interface Made {
+  readonly node: Node;
+  readonly record: NodeRecord;
+  readonly run: RunRef;
+  /** The hash of its run's definition. */
+  readonly definition: string;
+}
+
+export class Reimported {
+  private stored: { readonly at_ms: number; readonly pairs: ReadonlyMap<string, string> } | undefined;
+  /** Undefined for old hashes that no longer match. */
+  private readonly judged = new Map<string, string | undefined>();
+  private unsaved: Record<string, string> = {};
+
+  constructor(
+    private readonly control: Control,
+    private readonly graph: Graph,
+    private readonly places: Places,
+    private readonly files: ProjectFiles,
+  ) {}
+
+  /** What to compare a result's `reads` with: `now`, or its own where only a new import has made them differ. */
+  async readsFor(made: Made, now: Hashes | undefined): Promise<Hashes | undefined> {
+    const { node, record } = made;
+    const { reads: old, format } = record.fingerprint ?? {};
+    if (!old || !isDbtCall(node.params) || differences(old, now).length === 0) return now;
+    if (hasEntries(Object.keys(old)) || !hasEntries(readPatterns(node, made.run, this.places))) return now;
+    if (!this.stored) {
+      const { at_ms, reimported } = await baselineOf(this.control, this.graph, this.places);
+      this.stored = { at_ms, pairs: new Map(Object.entries(reimported ?? {})) };
+    }
+    const key = `${node.name} ${format ?? 1} ${sumOf(old)}`;
+    if (!this.stored.pairs.has(key) && !this.judged.has(key)) {
+      const isSame = await this.isUnedited(made, old, format ? (record.started_at_ms ?? 0) : this.stored.at_ms);
+      this.judged.set(key, isSame ? sumOf(now) : undefined);
+      if (isSame) this.unsaved[key] = sumOf(now);
+    }
+    return (this.stored.pairs.get(key) ?? this.judged.get(key)) === sumOf(now) ? old : now;
+  }
+
+  /** Puts the new pairs in the baseline, so that a later edit is judged by the new paths. */
+  async save(): Promise<void> {
+    const { unsaved } = this;
+    this.unsaved = {};
+    if (Object.keys(unsaved).length > 0) await baselineOf(this.control, this.graph, this.places, unsaved);
+  }
+
+  /** The old files by name, if they all hold what they did. One hash for many needs the old definition's patterns. */
+  private async unchangedFiles({ node, run, definition }: Made, old: Hashes): Promise<Set<string> | undefined> {
+    const { control, places } = this;
+    if (!Object.hasOwn(old, all)) {
+      for (const [name, hash] of Object.entries(old)) if ((await this.files.hashOf(name)) !== hash) return undefined;
+      return new Set(Object.keys(old));
+    }
+    const earlier = (await control.records.definitions.get(definition).catch(unlessUnreadable))?.byName.get(node.name);
+    const patterns = earlier ? readPatterns(earlier, run, places) : [];
+    if (hasEntries(patterns)) return undefined;
+    const now = await hashReads(control.world.disk, this.graph, patterns, places);
+    return differences(old, now).length === 0 ? new Set(await this.filesOf(patterns)) : undefined;
+  }
+
+  private async filesOf(patterns: readonly string[]): Promise<string[]> {
+    const names: string[] = [];
+    for (const pattern of patterns)
+      for (const name of Object.keys(await this.control.world.disk.hashes(pathOfName(".", this.places), pattern)))
+        names.push(splitEntryPath(name)?.path ?? name);
+    return names;
+  }
+
+  /** Of a file that only the new import names there is no earlier hash, so its time tells. */
+  private async isUnedited(made: Made, old: Hashes, sinceMs: number): Promise<boolean> {
+    const known = await this.unchangedFiles(made, old);
+    if (!known) return false;
+    const { disk } = this.control.world;
+    const names = await this.filesOf(readPatterns(made.node, made.run, this.places));
+    return names.every(
+      (name) => known.has(name) || (disk.stat(pathOfName(name, this.places))?.modifiedMs ?? 0) <= sinceMs,
+    );
+  }
+}
