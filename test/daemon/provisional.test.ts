@@ -6,6 +6,7 @@ import { Planner } from "../../src/control/plan.js";
 import { submitRun } from "../../src/control/prepare-run.js";
 import { start } from "../../src/control/start.js";
 import { node, places, succeeded } from "../engine/in-memory.js";
+import { Project, sh } from "../support/project.js";
 import { hour, minute, Site, second } from "./site.js";
 
 const hourly = { partition: "hourly", schedule: "10 * * * *" };
@@ -48,6 +49,12 @@ test("a trial run is stale once its partition has ended, and its firing makes al
   ]);
   expect([await causes(site, definition), await site.keys("freshet.provisional.**")]).toEqual([[], []]);
   expect(site.events("firing_skipped")).toEqual([]);
+});
+
+test("run and why say that a result is provisional", async () => {
+  const project = new Project([sh("a", "echo 1")], { partition: "daily" });
+  expect((await project.run("--partition 2099-01-01")).stderr).toMatch("20990101 has not ended");
+  expect((await project.freshet("why g 2099-01-01 a")).stdout).toMatch("until its partition ends at 2099-01-02");
 });
 
 test.each([

@@ -109,13 +109,14 @@ test("unpublishing stops the schedule, and lets an active run finish", async () 
 });
 
 test("a firing makes the rest of a partial run, from the published definition", async () => {
-  const site = new Site("2026-09-15T02:59Z");
-  const definition = await site.publish(hourly, [node("a"), node("b")]);
+  const site = new Site("2026-09-15T03:00Z");
+  const late = { ...hourly, schedule: "1 * * * *" };
+  const definition = await site.publish(late, [node("a"), node("b")]);
   site.daemon();
   await prepareRun(site.control, { definition, partition: "20260915T02", only: ["a"] });
   await site.pass(10 * second);
-  await site.publish(hourly, [node("a"), node("b"), node("c")]);
-  await site.runTo("2026-09-15T03:01Z");
+  await site.publish(late, [node("a"), node("b"), node("c")]);
+  await site.runTo("2026-09-15T03:02Z");
   expect(site.attempts.map(({ node }) => node).sort()).toEqual(["a", "b", "c"]);
   expect(await site.run("20260915T02")).not.toHaveProperty("only");
 });

@@ -41,6 +41,7 @@ export class Site {
     this.clock = new VirtualClock(Date.parse(now));
     this.store = new MemoryStore(this.clock);
     const world = { clock: this.clock, random: this.dice.bytes, env: {}, user: "tester" };
+    world.disk = { host: "simulated", scan: async () => ({ accesses: [] }) };
     world.probe = ({ process }) => (this.processes[process.pid - 1].isDead ? "gone" : "alive");
     this.control = { records: openRecords(this.store), world };
   }
