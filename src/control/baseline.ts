@@ -65,7 +65,7 @@ export async function baselineOf(
   control: Control,
   graph: Graph,
   places: Places,
-  reimported?: Hashes,
+  reimported?: Baseline["reimported"],
 ): Promise<Baseline> {
   const { baselines, blobs } = control.records;
   const key = keys.baseline(graph.name);

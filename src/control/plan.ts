@@ -213,9 +213,10 @@ export class Planner {
       for (const source of node.sources) if (!facts.has(source)) facts.set(source, await this.sourceFacts(source, run));
       const reads = node.reads.length > 0 ? (this.fixed.get(node) ?? (await this.readsOf(node, run))) : undefined;
       all[node.index] = {
-        reads: isDbtCall(node.params)
-          ? await this.reimported.readsFor({ node, record, run, definition }, reads)
-          : reads,
+        reads,
+        readBefore: isDbtCall(node.params)
+          ? await this.reimported.readBy({ node, record, run, definition }, reads)
+          : undefined,
         damage: fingerprint.writes && (await damageTo(disk, fingerprint.writes, this.places.work)),
         sources: node.sources.flatMap((source) => facts.get(source) ?? []),
       };

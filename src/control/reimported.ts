@@ -2,7 +2,7 @@
 // names other paths, which is no edit. So the graph's baseline pairs a result's old hashes with the new ones, at a time
 // when the old ones still match the disk.
 import { splitEntryPath } from "../model/entry-paths.js";
-import { all, differences, digest, isDbtCall } from "../model/fingerprint.js";
+import { all, differences, digest } from "../model/fingerprint.js";
 import { hashReads, readPatterns } from "../model/footprint.js";
 import { pathOfName } from "../model/found.js";
 import type { Graph, Node } from "../model/graph.js";
@@ -13,7 +13,7 @@ import type { ProjectFiles } from "../records/found.js";
 import { baselineOf } from "./baseline.js";
 import type { Control } from "./control.js";
 
-const sumOf = (hashes: Hashes | undefined): string => digest(JSON.stringify(Object.entries(hashes ?? {}).sort()));
+const sumOf = (hashes: Hashes): string => digest(JSON.stringify(Object.entries(hashes).sort()));
 const hasEntries = (paths: readonly string[]): boolean => paths.some((path) => splitEntryPath(path));
 
 export interface Made {
@@ -25,10 +25,9 @@ export interface Made {
 }
 
 export class Reimported {
-  private stored: { readonly at_ms: number; readonly pairs: ReadonlyMap<string, string> } | undefined;
-  /** Undefined for old hashes that no longer match. */
-  private readonly judged = new Map<string, string | undefined>();
-  private unsaved: Record<string, string> = {};
+  /** A pair is undefined where the old hashes no longer match. */
+  private known: { readonly at_ms: number; readonly pairs: Map<string, Hashes | undefined> } | undefined;
+  private unsaved: Record<string, Hashes> = {};
 
   constructor(
     private readonly control: Control,
@@ -37,23 +36,24 @@ export class Reimported {
     private readonly files: ProjectFiles,
   ) {}
 
-  /** What to compare a result's `reads` with: `now`, or its own where only a new import has made them differ. */
-  async readsFor(made: Made, now: Hashes | undefined): Promise<Hashes | undefined> {
+  /** For a result of an old import, the hashes that today's paths had while its own still held. */
+  async readBy(made: Made, now: Hashes | undefined): Promise<Hashes | undefined> {
     const { node, record } = made;
     const { reads: old, format } = record.fingerprint ?? {};
-    if (!old || !isDbtCall(node.params) || differences(old, now).length === 0) return now;
-    if (hasEntries(Object.keys(old)) || !hasEntries(readPatterns(node, made.run, this.places))) return now;
-    if (!this.stored) {
+    if (!old || !now || differences(old, now).length === 0) return undefined;
+    if (hasEntries(Object.keys(old)) || !hasEntries(readPatterns(node, made.run, this.places))) return undefined;
+    if (!this.known) {
       const { at_ms, reimported } = await baselineOf(this.control, this.graph, this.places);
-      this.stored = { at_ms, pairs: new Map(Object.entries(reimported ?? {})) };
+      this.known = { at_ms, pairs: new Map(Object.entries(reimported ?? {})) };
     }
+    const { at_ms, pairs } = this.known;
     const key = `${node.name} ${format ?? 1} ${sumOf(old)}`;
-    if (!this.stored.pairs.has(key) && !this.judged.has(key)) {
-      const isSame = await this.isUnedited(made, old, format ? (record.started_at_ms ?? 0) : this.stored.at_ms);
-      this.judged.set(key, isSame ? sumOf(now) : undefined);
-      if (isSame) this.unsaved[key] = sumOf(now);
+    if (!pairs.has(key)) {
+      const isSame = await this.isUnedited(made, old, format ? (record.started_at_ms ?? 0) : at_ms);
+      pairs.set(key, isSame ? now : undefined);
+      if (isSame) this.unsaved[key] = now;
     }
-    return (this.stored.pairs.get(key) ?? this.judged.get(key)) === sumOf(now) ? old : now;
+    return pairs.get(key);
   }
 
   /** Puts the new pairs in the baseline, so that a later edit is judged by the new paths. */

@@ -39,9 +39,12 @@ export function narrowingOf(test: Resource, parents: readonly Resource[]): strin
   return [`package:${pattern(test.package_name)}`, ...(kind ? [`test_name:${pattern(kind)}`] : []), ...below].join();
 }
 
+/** dbt renders a var's value as a template, and a key may be any text from anywhere. */
+export const asVar = (text: string): string => (/\{[{%#]/.test(text) ? text.replaceAll("{", "{{ '{' }}") : text);
+
 /** What dbt parses a project with: the graph's defaults, and a partition such as its runs will have. */
 export function varsForParsing(kind: string, key: string | undefined, defaults: Vars): Vars {
-  const by = key === undefined ? {} : { partition_by: key };
+  const by = key === undefined ? {} : { partition_by: asVar(key) };
   const known = partitionKinds.find((each) => each === kind) ?? "none";
   const partitioning = { kind: known, timezone: "UTC" };
   // The same one all day, so that dbt's answer can be kept.

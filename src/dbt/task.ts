@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { UserError } from "../model/errors.js";
+import { asVar } from "./call.js";
 import { type Guards, misfitOf } from "./guards.js";
 import { type Manifest, readManifest } from "./manifest.js";
 import { commonFlags, dbtProgram, keepCompiled, keepParse, makeTarget, whyUnstarted } from "./program.js";
@@ -68,8 +69,13 @@ function callDbt(args: readonly string[]): Promise<{ ending: number | string; ta
   });
 }
 
-function narrowed({ args, within }: DbtTask): string[] {
-  return args.map((arg, at) => (within && args[at - 1] === "--select" ? `${arg},${within}` : arg));
+const withPlainKey = (vars: string): string => vars.replace(/"partition_by": "(?:[^"\\]|\\.)*"/, (pair) => asVar(pair));
+
+function argumentsOf({ args, within }: DbtTask): string[] {
+  return args.map((arg, at) => {
+    if (args[at - 1] === "--vars") return withPlainKey(arg);
+    return within && args[at - 1] === "--select" ? `${arg},${within}` : arg;
+  });
 }
 
 /** dbt's own variables may take a type of resource out of every call. */
@@ -95,7 +101,7 @@ function verdictOf(task: DbtTask, status: number, all: readonly Result[], manife
 }
 
 async function judge(task: DbtTask, target: string): Promise<{ verdict: Verdict; namesSql?: boolean }> {
-  const { ending, tail } = await callDbt([...narrowed(task), ...batchFlags(task.batches), ...commonFlags(target)]);
+  const { ending, tail } = await callDbt([...argumentsOf(task), ...batchFlags(task.batches), ...commonFlags(target)]);
   // A dbt that was killed may have written half of a file.
   if (typeof ending === "string") return { verdict: { error: `dbt was killed by ${ending}`, kind: "error" } };
   keepParse(".", target);

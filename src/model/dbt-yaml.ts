@@ -43,14 +43,16 @@ export function parseYaml(text: string): Table | undefined {
 
 const indexes = new WeakMap<object, Map<string, Table[]>>();
 
-/** One whose name is a template may be anyone's. */
+/** One whose name is a template may be anyone's, and so has none. */
+const nameOf = (item: Table, key: string): string => (hasJinja(textOf(item[key])) ? "" : textOf(item[key]));
+
 function itemsNamed(list: unknown, name: string, key = "name"): Table[] {
   if (!Array.isArray(list)) return [];
   let index = indexes.get(list);
   if (!index) {
     index = new Map();
     for (const item of tablesIn(list)) {
-      const own = hasJinja(textOf(item[key])) ? "" : textOf(item[key]);
+      const own = nameOf(item, key);
       index.set(own, [...(index.get(own) ?? []), item]);
     }
     indexes.set(list, index);
@@ -122,6 +124,20 @@ function settingsOf(document: Table, [section = "", ...rest]: readonly string[])
   return [["", document.vars] as const, ...Object.entries(document.vars)].flatMap(([scope, vars]) =>
     isTable(vars) && Object.hasOwn(vars, name) ? { [scope]: vars[name] } : [],
   );
+}
+
+/** What a file of properties speaks of, for an index of many files. */
+export function subjectsIn(document: Table): string[] {
+  return Object.entries(document).flatMap(([section, list]) =>
+    tablesIn(list).map((item) => `${section} ${nameOf(item, section === "unit_tests" ? "model" : "name")}`),
+  );
+}
+
+/** The subjects under which an entry may stand. */
+export function subjectsOf(entry: string): string[] {
+  const parts = partsOfEntry(entry);
+  const [section, name] = parts.slice(parts[0] === "tests" ? 1 : 0);
+  return [`${section} ${name}`, `${section} `];
 }
 
 /** All that a file says under an entry's name. */

@@ -292,8 +292,8 @@ export interface Baseline {
   /** The environment of `run`, and that of the daemon. */
   readonly env?: Hashes | undefined;
   readonly published_env?: Hashes | undefined;
-  /** For a dbt node and the hashes of what its first import read, the hash of what a new import reads in their place. */
-  readonly reimported?: Hashes | undefined;
+  /** For a dbt node and the hashes of what its first import read, those that a new import reads in their place. */
+  readonly reimported?: Readonly<Record<string, Hashes>> | undefined;
 }
 
 export interface BaselineRecord {

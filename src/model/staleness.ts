@@ -38,6 +38,8 @@ export interface SourceFacts {
 /** What a node would be made from today, besides its upstreams. */
 export interface Surroundings {
   readonly reads: Hashes | undefined;
+  /** What the result counts as having read, where a new import of dbt names the same things by other paths. */
+  readonly readBefore?: Hashes | undefined;
   readonly damage: Damage | undefined;
   /** A source of which nothing can be told any more is left out. */
   readonly sources: readonly SourceFacts[];
@@ -139,7 +141,7 @@ export function changeOf(
   if (code) return { kind: "code", reason: code, isOfCode: true };
   const variable = fingerprint.vars && varChange(fingerprint.vars, vars);
   if (variable) return { kind: "var", reason: variable };
-  const files = fileChange(fingerprint.reads, surroundings.reads);
+  const files = fileChange(surroundings.readBefore ?? fingerprint.reads, surroundings.reads);
   if (files)
     return {
       kind: "reads",

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import type { Table } from "../model/dbt-yaml.js";
 import { decodeText } from "../model/encoding.js";
-import { type EntryPath, splitEntryPath } from "../model/entry-paths.js";
+import { splitEntryPath } from "../model/entry-paths.js";
 import { digest, inDoubt } from "../model/fingerprint.js";
 import { Recent } from "../model/recent.js";
 import type { Disk } from "../model/world.js";
@@ -40,29 +40,35 @@ export async function yamlFilesAt(disk: Disk, dir: string, path: string): Promis
   return Object.entries(found).map(([file, hash]) => [posix.join(path, file), hash]);
 }
 
-async function readYaml(disk: Disk, dir: string, place: string): Promise<YamlFile[]> {
+/** Gives the hashes of some entries. A project may have a file for each model, so they are indexed. */
+type Hasher = (entries: readonly string[]) => Record<string, string>;
+
+async function hasherFor(disk: Disk, dir: string, place: string): Promise<Hasher> {
+  const { entryIn, subjectsIn, subjectsOf } = await import("../model/dbt-yaml.js");
   const files: YamlFile[] = [];
   for (const [path, hash] of await yamlFilesAt(disk, dir, place))
     files.push({ path, ...(parsed.get(hash) ?? (await parse(resolve(dir, path)))) });
-  return files;
-}
-
-async function hashEntries(files: readonly YamlFile[], wanted: EntryPath): Promise<Record<string, string>> {
-  const { entryIn } = await import("../model/dbt-yaml.js");
-  const hashes: Record<string, string> = {};
-  for (const { path, hash, document } of files) {
-    if (!document) hashes[path] = hash;
-    else
-      for (const entry of wanted.entries) {
-        const value = entryIn(path, document, entry);
-        if (value.length > 0 || path === wanted.path) hashes[`${path}#${entry}`] = digest(JSON.stringify(value));
+  const broken = Object.fromEntries(files.flatMap(({ path, hash, document }) => (document ? [] : [[path, hash]])));
+  const bySubject = new Map<string, Set<YamlFile>>();
+  for (const file of files)
+    for (const subject of subjectsIn(file.document ?? {}))
+      bySubject.set(subject, (bySubject.get(subject) ?? new Set<YamlFile>()).add(file));
+  const isOneFile = files[0]?.path === place;
+  const holding = (entry: string): YamlFile[] =>
+    isOneFile || entry === "all" ? files : subjectsOf(entry).flatMap((subject) => [...(bySubject.get(subject) ?? [])]);
+  return (entries) => {
+    const hashes: Record<string, string> = { ...broken };
+    for (const entry of entries)
+      for (const { path, document } of holding(entry)) {
+        const value = document && entryIn(path, document, entry);
+        if (value && (value.length > 0 || isOneFile)) hashes[`${path}#${entry}`] = digest(JSON.stringify(value));
       }
-  }
-  return hashes;
+    return hashes;
+  };
 }
 
 /** With `listed`, each folder is searched once, however many nodes ask for entries in it. */
-export function withEntries(disk: Disk, listed?: Map<string, Promise<YamlFile[]>>): Disk {
+export function withEntries(disk: Disk, listed?: Map<string, Promise<Hasher>>): Disk {
   return {
     ...disk,
     snapshot: () => withEntries(disk, new Map()),
@@ -70,9 +76,9 @@ export function withEntries(disk: Disk, listed?: Map<string, Promise<YamlFile[]>
       const wanted = splitEntryPath(pattern);
       if (!wanted || kindOf(resolve(dir, pattern))) return disk.hashes(dir, pattern);
       const key = `${dir}\0${wanted.path}`;
-      const files = listed?.get(key) ?? readYaml(disk, dir, wanted.path);
-      listed?.set(key, files);
-      return hashEntries(await files, wanted);
+      const hasher = listed?.get(key) ?? hasherFor(disk, dir, wanted.path);
+      listed?.set(key, hasher);
+      return (await hasher)(wanted.entries);
     },
   };
 }

@@ -1,6 +1,9 @@
 import { symlinkSync } from "node:fs";
 import { expect, test, vi } from "vitest";
+import { parseDefinition } from "../../src/definition/toml.js";
 import { differences } from "../../src/model/fingerprint.js";
+import { hashReads, readPatterns } from "../../src/model/footprint.js";
+import { ship } from "../../src/runtime/shipping.js";
 import { systemDisk } from "../../src/system/disk.js";
 import { withEntries } from "../../src/system/entries.js";
 import { Project } from "../support/project.js";
@@ -169,4 +172,21 @@ test.each([
   const now = await Promise.all(nodes.map(hashesOf));
   const touched = nodes.filter((_, at) => differences(was[at], now[at]).length > 0);
   expect(touched.map(({ name }) => name).sort()).toEqual(expected);
+});
+
+test("a published graph goes by the entries of its shipped files, also by those that they lack", async () => {
+  const project = new Project();
+  project.write("shop/models/schema.yml", "models: [{ name: a }]");
+  project.graph(nodesFor(project, [model("a"), model("b")]), { files: ["shop"] });
+  const file = project.path("graph.toml");
+  const { graph } = await ship(file, await parseDefinition(file, Buffer.from(project.read("graph.toml"))));
+  const places = { dir: project.path("elsewhere"), origin: project.dir, work: project.dir };
+  const hashes = () =>
+    Promise.all(
+      graph.nodes.map((node) => hashReads(withEntries(systemDisk), graph, readPatterns(node, {}, places), places)),
+    );
+  const published = await hashes();
+  expect(published[0]).toHaveProperty(["shop/models/schema.yml#models.a"]);
+  project.write("shop/models/schema.yml", "models: [{ name: a, description: new }, { name: b }]");
+  expect(await hashes()).toEqual(published);
 });

@@ -45,7 +45,9 @@ test.each([0, 70])("with %i more files, a new import stales nothing, and later e
   importAgain();
   expect(await stale()).toEqual([]);
   edit("models/schema.yml", "x: 2", "x: 3");
-  expect(await stale()).toEqual(["b"]);
+  expect(await project.json("plan graph.toml")).toMatchObject([
+    { node: "b", reason: "shop/models/schema.yml#models.b changed" },
+  ]);
   await project.freshet("accept graph.toml");
   expect(await stale()).toEqual([]);
   edit("macros/net.sql", "1", "2");

@@ -174,3 +174,18 @@ withDbt("a macro that is handed on and a variable count, also when a model took 
   shop.put({ "macros/net.sql": "{% macro net(col) %}{{ col }} * 75{% endmacro %}" });
   expect(await shop.stale()).toEqual(["late", "price"]);
 });
+
+withDbt("a key reaches a model as the text that it is", async () => {
+  const key = 'Acme, "Inc." {{{ 6 * 7 }} {% é 🌊 {#';
+  const shop = new Warehouse({
+    "models/named.sql": "{{ config(materialized='table') }} select '{{ var('partition_by') }}' as name",
+  });
+  shop.write(
+    "graph.ts",
+    `import { dbt, graph } from "freshet";
+     export default dbt(graph({ name: "shop", keys: [${JSON.stringify(key)}] }), { project: "shop" });`,
+  );
+  const { exit, stdout, stderr } = await shop.freshet("run graph.ts");
+  expect(exit, stdout + stderr).toBe(0);
+  expect(await shop.query("from named")).toEqual([[key]]);
+});
