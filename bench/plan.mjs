@@ -17,10 +17,10 @@ let count = 0;
 for (const value of rows.pluck().iterate()) if (JSON.parse(value).status === "succeeded") count++;
 console.log(count);`;
 
-/** Notes each file that is opened as a stream, which is how freshet hashes them. */
+/** Notes each SQL file that is read. */
 const counter = `
-const fs = require("node:fs"), open = fs.createReadStream;
-fs.createReadStream = (path, options) => (fs.appendFileSync("opened", path + "\\n"), open(path, options));
+const fs = require("node:fs"), read = fs.readFileSync;
+fs.readFileSync = (path, options) => (/sql$/.test(path) && fs.appendFileSync("opened", path + "\\n"), read(path, options));
 require("node:module").syncBuiltinESMExports();`;
 
 function writeProject(folder) {

@@ -1,4 +1,5 @@
-// The tools that the long tests and the benchmark try freshet against. Each gets a Python environment in .cache/.
+// Python's linter and type checker, and the tools that the long tests and the benchmark try freshet against.
+// Each gets a Python environment in .cache/.
 import { spawnSync } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -6,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { findProgram } from "./programs.mjs";
 
 const requirements = {
+  checkers: ["ruff==0.17.8", "mypy==2.5.0"],
   // Installing dbt-core 1.12 downloads a binary from outside the package index, which not every machine can reach.
   dbt: ["dbt-core==1.11.16", "dbt-duckdb==1.12.0"],
   airflow: ["apache-airflow==3.3.2"],

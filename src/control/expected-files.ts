@@ -48,6 +48,7 @@ export class ExpectedFiles {
       places,
       run: run ?? noRun,
       startedAtMs: Infinity,
+      endedAtMs: 0,
       shipped: () => files.shipped(),
       isFromUpstream: async () => false,
     });

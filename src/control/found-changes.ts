@@ -67,11 +67,11 @@ export class FoundChanges {
     return found;
   };
 
-  /** Tells at once that nothing has changed, where the files have been looked at for an earlier partition. */
+  /** Tells at once that nothing has changed, where no file has to be read for that. */
   isKnownSame({ code, data, lists, objects, unseen }: Found, graph: Graph): boolean {
     if (lists || objects || (unseen && graph.files.length > 0)) return false;
-    for (const name in code) if (this.files.hashes.get(name) !== code[name]) return false;
-    for (const name in data) if (this.files.hashes.get(name) !== data[name]?.[0]) return false;
+    for (const name in code) if (this.files.knownHashOf(name) !== code[name]) return false;
+    for (const name in data) if (this.files.knownHashOf(name) !== data[name]?.[0]) return false;
     return true;
   }
 

@@ -6,17 +6,16 @@ import { safePartition } from "./ids.js";
 import { keyOf, timeOf } from "./keyed.js";
 import type { Found, FoundData, Hashes, Listing, Places } from "./records.js";
 import type { RunRef } from "./task.js";
-import { type Access, isCodeFile, isDatabaseFile, isTableFile, type Trace, type Unseen, widerOf } from "./trace.js";
+import { type Access, isCodeFile, isTableFile, type Trace, type Unseen, widerOf } from "./trace.js";
 import type { Disk, FileStats, Sighting } from "./world.js";
 
 /** In place of the hash of a file that was looked for and was not there. */
 export const absent = "";
 /** From this size on, reading a file for its hash is worth avoiding. */
 const largeBytes = 8 * 2 ** 20;
-/** Past this, a file counts by its size and time. So does a large database, which other tasks keep changing. */
-const hashedBytesMax = 4 * 2 ** 30;
 /** A folder with more is a store of data, of which a program reads only some. */
 const namedFolderMax = 1000;
+const skewMs = 5000;
 const inWork = "work:";
 
 export const isWithin = (folder: string, path: string): boolean =>
@@ -65,11 +64,6 @@ export function isOwnPath(name: string, { partition, bounds }: Pick<RunRef, "par
   );
 }
 
-export function identityOf(disk: Disk, path: string, stats: FileStats): Promise<string | undefined> | string {
-  const isUnhashed = stats.size > (isDatabaseFile(path) ? largeBytes : hashedBytesMax);
-  return isUnhashed ? stats.stamp : disk.hash(path);
-}
-
 /** The path of a `file:` URL. A lone % stands for itself, as folders' names do hold them. */
 export const localPath = ({ pathname }: URL): string =>
   pathname.replace(/(?:%[\da-f]{2})+/gi, (escaped) => Buffer.from(escaped.replaceAll("%", ""), "hex").toString());
@@ -85,8 +79,9 @@ export interface Search {
   readonly disk: Disk;
   readonly places: Places;
   readonly run: Pick<RunRef, "partition" | "bounds">;
-  /** A file that has no stamp was changed by the task if it changed after this. */
+  /** A file that has no stamp was changed during the task if its time lies between these. */
   readonly startedAtMs: number;
+  readonly endedAtMs: number;
   /** The graph's shipped files. */
   shipped(): Promise<Hashes>;
   /** Tells whether an upstream wrote the file, which spares reading a large one. */
@@ -121,9 +116,9 @@ class Finder {
       } else if (!stats) {
         if (uses.has("code") && !isCodeFile(path) && stamp === absent && isInProject(name)) code[name] = absent;
         else if (this.isAwaited(name, uses, stamp)) data[name] = [absent, 0];
-      } else if (isCode) code[name] = (!hasChanged && (await identityOf(search.disk, path, stats))) || inDoubt;
+      } else if (isCode) code[name] = hasChanged ? inDoubt : await this.hashAsOf(path, stats);
       else if (stats.size < largeBytes || !(await search.isFromUpstream(name)))
-        data[name] = [(!hasChanged && (await identityOf(search.disk, path, stats))) || inDoubt, stats.modifiedMs];
+        data[name] = [hasChanged ? inDoubt : await this.hashAsOf(path, stats), stats.modifiedMs];
     }
     const { unseen, objects } = trace;
     if (unseen) {
@@ -135,7 +130,16 @@ class Finder {
     return tidied({ code, data, lists: await this.listings(), wrote, objects, unseen });
   }
 
-  private isNew = (stats: FileStats | undefined): boolean => (stats?.modifiedMs ?? 0) > this.search.startedAtMs;
+  /** A time that lies ahead, as an archive or another machine's clock can give, is none of the task's. */
+  private isDuring = (ms = 0): boolean => ms > this.search.startedAtMs && ms < this.search.endedAtMs + skewMs;
+
+  private isNew = (stats: FileStats | undefined): boolean => this.isDuring(stats?.modifiedMs);
+
+  /** Reading a large file takes long enough for it to change. */
+  private async hashAsOf(path: string, { stamp }: FileStats): Promise<string> {
+    const hash = await this.search.disk.hash(path);
+    return hash !== undefined && this.search.disk.stat(path)?.stamp === stamp ? hash : inDoubt;
+  }
 
   private hashBefore(name: string, hash: string): string {
     const { disk, places } = this.search;
@@ -182,7 +186,7 @@ class Finder {
   }
 
   private async listings(): Promise<Listing[]> {
-    const { disk, places, run, startedAtMs } = this.search;
+    const { disk, places, run } = this.search;
     const listings: Listing[] = [];
     for (const [path, pattern, isAtLoad] of this.listed.values()) {
       const folder = nameOfPath(path, places);
@@ -190,7 +194,7 @@ class Finder {
       const wasSeen = (file: string): boolean =>
         this.files.has(join(path, file)) ||
         (!isForeign(datingOf(nameIn(folder, file), run.bounds)) &&
-          (this.trace.unseen !== undefined || (disk.stat(join(path, file))?.changedMs ?? 0) <= startedAtMs));
+          (this.trace.unseen !== undefined || !this.isDuring(disk.stat(join(path, file))?.changedMs)));
       const names = (await disk.match(path, [pattern])).filter(wasSeen);
       const wasRead = (file: string): boolean => this.files.has(join(path, file));
       const isCode =

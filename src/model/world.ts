@@ -62,8 +62,10 @@ export interface Disk {
   stamp(dir: string, pattern: string): Promise<string>;
   /** Undefined for what is absent or cannot be reached, and for a pipe or a device. */
   stat(path: string): FileStats | undefined;
-  /** Undefined unless it is a file that can be read. */
+  /** What stands for a found file's content. Undefined unless it is a file that can be read. */
   hash(path: string): Promise<string | undefined>;
+  /** The same, where that takes no reading. */
+  knownHash(path: string): string | undefined;
   /** The files that match, from `dir`. With `expands`, a folder's name stands for all that it holds. */
   match(dir: string, globs: readonly string[], expands?: boolean): Promise<string[]>;
   /** Gives a test of whether a path matches. It reads nothing. */

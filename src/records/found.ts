@@ -1,5 +1,5 @@
 // Keeps what a task was found to use, and tells what those files hold today.
-import { absent, identityOf, pathOfName } from "../model/found.js";
+import { absent, pathOfName } from "../model/found.js";
 import type { Graph } from "../model/graph.js";
 import { limits } from "../model/limits.js";
 import type { Found, Hashes, Places, StoredFound } from "../model/records.js";
@@ -20,8 +20,7 @@ export async function loadFound(blobs: Blobs, stored: StoredFound | undefined): 
 
 /** A graph's files, by the names that records give them. It looks at each once, so it serves one look. */
 export class ProjectFiles {
-  /** The hashes that are known so far. */
-  readonly hashes = new Map<string, string>();
+  private readonly hashes = new Map<string, string>();
   private shipping: Promise<Hashes> | undefined;
 
   constructor(
@@ -49,12 +48,18 @@ export class ProjectFiles {
     return hash;
   }
 
+  /** The same, where that takes no reading. */
+  knownHashOf(name: string): string | undefined {
+    if (this.hashes.has(name) || this.isCopied) return this.hashes.get(name);
+    const hash = this.disk.knownHash(pathOfName(name, this.places));
+    if (hash !== undefined) this.hashes.set(name, hash);
+    return hash;
+  }
+
   private async read(name: string): Promise<string> {
     const copies = this.isCopied ? await this.shipped() : undefined;
     if (copies && Object.hasOwn(copies, name)) return copies[name] ?? absent;
-    const path = pathOfName(name, this.places);
-    const stats = this.disk.stat(path);
-    return (stats && (await identityOf(this.disk, path, stats))) || absent;
+    return (await this.disk.hash(pathOfName(name, this.places))) ?? absent;
   }
 
   private async readShipped(): Promise<Hashes> {

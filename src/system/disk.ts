@@ -6,6 +6,7 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { digest, inDoubt } from "../model/fingerprint.js";
 import { Recent } from "../model/recent.js";
+import { isDatabaseFile } from "../model/trace.js";
 import type { Disk } from "../model/world.js";
 import { cachedHash, cacheHash } from "./hash-cache.js";
 import { stampAt } from "./tracing/stamps.js";
@@ -13,6 +14,8 @@ import { stampAt } from "./tracing/stamps.js";
 const rememberedMax = 50_000;
 /** A smaller file is read as quickly as its hash is looked up. */
 const cachedBytesLeast = 32 * 1024;
+/** Past these sizes a found file counts by its size and time. Other tasks keep changing a database. */
+const hashedBytesMax = { database: 8 * 2 ** 20, other: 4 * 2 ** 30 };
 const remembered = new Recent<string, { readonly stamp: string; readonly hash: Promise<string> }>(rememberedMax);
 
 function statOf(path: string): Stats | undefined {
@@ -55,6 +58,14 @@ function hashOf(path: string, stats: Stats): Promise<string> {
   return hash;
 }
 
+/** Gives what stands for a found file's content, if that takes no reading of it. */
+function knownAt(path: string, stats: Stats): string | undefined {
+  if (stats.size < cachedBytesLeast) return undefined;
+  const isUnhashed =
+    stats.size > hashedBytesMax.other || (stats.size > hashedBytesMax.database && isDatabaseFile(path));
+  return isUnhashed ? stampAt(path) : cachedHash(path, stampOf(stats));
+}
+
 async function filesAt(dir: string, pattern: string): Promise<[string, Stats][]> {
   const stats = statOf(resolve(dir, pattern));
   if (stats?.isFile()) return [[pattern, stats]];
@@ -91,8 +102,12 @@ export const systemDisk: Disk = {
   },
   async hash(path) {
     const stats = statOf(path);
-    const hash = stats?.isFile() ? await hashOf(path, stats) : inDoubt;
+    const hash = stats?.isFile() ? (knownAt(path, stats) ?? (await hashOf(path, stats))) : inDoubt;
     return hash === inDoubt ? undefined : hash;
+  },
+  knownHash(path) {
+    const stats = statOf(path);
+    return stats?.isFile() ? knownAt(path, stats) : undefined;
   },
   match: async (dir, globs, expands = false) =>
     (await import("./patterns.js")).matchFiles(dir, globs, {

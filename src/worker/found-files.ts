@@ -67,6 +67,7 @@ export async function storeFoundFiles(records: Records, world: World, traced: Tr
     places,
     run,
     startedAtMs,
+    endedAtMs: world.clock.now(),
     shipped: () => files.shipped(),
     async isFromUpstream(name) {
       const covering = node.inputs.filter(({ cutoff }) => !cutoff);

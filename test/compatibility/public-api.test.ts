@@ -1,4 +1,4 @@
-// A program written against a release keeps working: whatever it can name is in public-api.txt.
+// Whatever a program can name is in public-api.txt, so that a change to it is seen in review.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
@@ -10,8 +10,8 @@ import { describeTypes } from "./declarations.js";
 import { describeCommand, describeRoutes, describeSchema } from "./outlines.js";
 
 const advice =
-  "The public API differs from its report. What a release had must keep working, so put back whatever has gone or " +
-  'narrowed. For an addition, run "npm run renew" and commit the report';
+  "The public API differs from its report. If the last release's manual shows something that has gone or narrowed, " +
+  'put it back or give the upgrade step in CHANGELOG.md. Then run "npm run renew" and commit the report';
 
 const readJson = (file) => JSON.parse(readFileSync(join(repository, file), "utf8"));
 const entries = Object.entries(readJson("package.json").exports).flatMap(([path, { import: files }]) =>

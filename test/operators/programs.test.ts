@@ -221,6 +221,7 @@ test("programs get FRESHET_ variables, and run where run was typed unless cwd sa
       .sort(),
   ).toEqual([
     "FRESHET_ATTEMPT=1",
+    expect.stringMatching(/^FRESHET_DEPFILE=\//),
     "FRESHET_GRAPH=g",
     `FRESHET_IDEMPOTENCY_KEY=${project.lines("key")[0]}`,
     `FRESHET_LISTEN=${project.env.FRESHET_LISTEN}`,
@@ -228,6 +229,7 @@ test("programs get FRESHET_ variables, and run where run was typed unless cwd sa
     "FRESHET_PARTITION=20261025",
     `FRESHET_STORE=${project.env.FRESHET_STORE.replace(/\/\/.*@/, "//")}`,
     "FRESHET_TASK_ID=g-20261025-a-r0",
+    expect.stringMatching(/^FRESHET_TRACE=\//),
   ]);
   expect(project.lines("references")).toEqual([
     `2026-10-24T22:00:00Z 2026-10-25T23:00:00Z 2026-10-25 1 ${project.dir}`,

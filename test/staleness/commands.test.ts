@@ -28,7 +28,8 @@ test("an edited file makes its node and the dependents stale, and why names it",
   project.write("tasks/clean.sh", "echo 2");
   expect(await planned(project)).toBe("clean summary");
   expect((await project.freshet("why g none summary")).stdout).toBe(
-    "summary is stale because clean is: tasks/clean.sh changed\nTo mend it:\n  freshet run graph.toml --partition none --stale\n",
+    "summary is stale because clean is: tasks/clean.sh changed\nTo mend it:\n  freshet run graph.toml --partition none --stale\n" +
+      "If the change of code alters no result, keep it instead:\n  freshet accept graph.toml --partition none\n",
   );
   await project.run("--stale");
   rmSync(project.path("out.txt"));
@@ -109,7 +110,7 @@ test("backfill --stale goes by the shipped files, and remakes only the stale nod
   ]).toEqual([[], ""]);
 });
 
-test("in a script, a function is its own node's code, and a helper is every function's", async () => {
+test("in a script, a function is its own node's code, and a helper is that of those that reach it", async () => {
   const project = new Script(`import { rate } from "./lib.ts";
 const double = (n) => n * 2;
 function named() { return 5; }
@@ -125,7 +126,6 @@ for (const name of ["x", "y"]) g.asset(name, () => name.length + 7);
 export default g;`);
   project.write("lib.ts", "export const rate = 1;");
   expect((await project.run()).exit).toBe(0);
-  const functions = "a b c d e x y";
   for (const [file, before, after, stale] of [
     [
       "graph.ts",
@@ -138,9 +138,9 @@ export default g;`);
     ["graph.ts", "return 5", "return 4", "d"],
     ["graph.ts", "+ 7", "+ 8", "x y"],
     ["graph.ts", "export default", 'g.asset("z", () => 0);\nexport default', "z"],
-    ["graph.ts", "n * 2", "n * 3", functions],
-    ["graph.ts", "() => 6", "() => 9", functions],
-    ["lib.ts", "1", "2", functions],
+    ["graph.ts", "n * 2", "n * 3", "b"],
+    ["graph.ts", "() => 6", "() => 9", "c e"],
+    ["lib.ts", "1", "2", "c"],
   ]) {
     const text = project.read(file);
     project.write(file, text.replace(before, after));

@@ -19,7 +19,6 @@ name = "orders"
 produces = "orders"
 operator = "subprocess"
 retries = 2           # for exit status 75 and timeouts
-reads = ["tasks/orders.mjs"]   # part of its code: an edit there makes it stale
 [node.params]
 argv = ["node", "{{ graph.dir }}/tasks/orders.mjs", "{{ partition.date }}"]
 timeout = "1m"

@@ -1,0 +1,17 @@
+// Usage: node scripts/check-python.mjs lint|format|types
+import { spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { installPythonTool } from "./python-tools.mjs";
+
+const commands = {
+  lint: ["ruff check --quiet", "ruff format --quiet --diff src"],
+  format: ["ruff format --quiet src"],
+  types: ["mypy --strict --cache-dir .cache/mypy src/system/tracing/sitecustomize.py"],
+}[process.argv[2]];
+const bin = commands && installPythonTool("checkers");
+if (!bin) process.exit(2);
+for (const [program, ...words] of commands.map((line) => line.split(" "))) {
+  const cwd = fileURLToPath(new URL("..", import.meta.url));
+  if (spawnSync(join(bin, program), words, { cwd, stdio: "inherit" }).status !== 0) process.exit(1);
+}

@@ -1,0 +1,117 @@
+// Compares `--stale` after random edits with a run from scratch, on the real engine and real programs.
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished } from "vitest";
+import { admit } from "../../src/control/admit.js";
+import { Planner } from "../../src/control/plan.js";
+import { prepareRun } from "../../src/control/prepare-run.js";
+import { parseDefinition } from "../../src/definition/toml.js";
+import { Foreground } from "../../src/engine/foreground.js";
+import { openRecords } from "../../src/records/records.js";
+import { Runtime } from "../../src/runtime/runtime.js";
+import { MemoryStore } from "../../src/store/memory/store.js";
+import { systemWorld } from "../../src/system/world.js";
+import { diceFrom } from "../support/dice.js";
+import { scratchFolder } from "../support/project.js";
+import { EditedProject, inputsOf, times, writtenBy } from "./edited-project.js";
+
+/** Tasks are named `PARTITION NODE`. */
+async function bringUpToDate(runtime, control, places, project, keys) {
+  const definition = await parseDefinition("g", Buffer.from(project.toml(keys)));
+  const { partitions } = await admit(control, definition, places, times, { stale: true });
+  const planner = () => new Planner(control, definition.graph, places);
+  const plan = async () => {
+    const tasks = [];
+    for await (const [partition, nodes] of planner().planEach(partitions, {}))
+      for (const [{ name }, { reason }] of nodes) tasks.push([`${partition} ${name}`, reason]);
+    return new Map(tasks);
+  };
+  const [planned, ran, outputs] = [await plan(), new Set(), {}];
+  const failure = new AbortController();
+  const worker = runtime.asWorker("run");
+  const engine = await Foreground.start({
+    ...control,
+    ...worker,
+    places,
+    execute: (attempt) => ran.add(`${attempt.partition} ${attempt.node}`) && worker.execute(attempt),
+    slots: { each: 3, pools: {} },
+    onFault: (fault) => failure.abort(fault),
+  });
+  const serve = async (partition) => {
+    const prepare = () => prepareRun(control, { definition, partition, stale: true, planner: planner() });
+    const view = await engine.serve({ graph: "g", partition }, { prepare, follows() {} });
+    for (const [at, node] of project.nodes.entries()) {
+      const { output, error } = view.currentRecordOf(view.graph.nodes[at]);
+      const written = node.writes.map(() => readFileSync(join(places.work, writtenBy(node, partition)), "utf8"));
+      outputs[`${partition} ${node.name}`] = [output ?? `failed: ${error}`, ...written].join();
+    }
+  };
+  await Promise.all(partitions.map(serve));
+  await engine.stop();
+  failure.signal.throwIfAborted();
+  return { partitions, planned, ran, outputs, left: await plan() };
+}
+
+/** The tasks that ran though nothing had changed for them. `last` has each task as it was when it last ran. */
+function needlessIn({ partitions, ran, outputs }, project, last, lost) {
+  const needless = [];
+  for (const partition of partitions) {
+    const renewed = new Set();
+    for (const node of project.nodes) {
+      const task = `${partition} ${node.name}`;
+      if (!ran.has(task)) continue;
+      const [before, now] = [
+        last.get(task),
+        { sources: project.sourcesOf(node, partition), output: outputs[task], cutoff: node.cutoff },
+      ];
+      if (before?.sources === now.sources && !lost.has(task) && !inputsOf(node).some((name) => renewed.has(name)))
+        needless.push(task);
+      if (!(node.cutoff && before?.cutoff && before.output === now.output)) renewed.add(node.name);
+      last.set(task, now);
+    }
+  }
+  return needless;
+}
+
+/** Gives how often each kind of edit, and of outcome, came up. */
+export async function compareWithScratch(seeds) {
+  const seen = { spared: 0, untouched: 0, ran: 0 };
+  const world = systemWorld();
+  const runtime = new Runtime({ env: world.env, onStray() {} });
+  onTestFinished(() => runtime.close());
+  const fresh = () => ({ records: openRecords(new MemoryStore(world.clock)), world });
+  for (const seed of seeds) {
+    const dice = diceFrom(seed);
+    const places = { dir: scratchFolder(), work: scratchFolder() };
+    const [project, control, last] = [new EditedProject(dice, places.dir), fresh(), new Map()];
+    for (let step = 0; step < 5; step++) {
+      for (const key of project.keys) project.everKeys.add(key);
+      const tasks = times.flatMap((time) =>
+        [...project.everKeys].flatMap((key) => project.nodes.map((node) => [`${time}=${key}`, node])),
+      );
+      const isLost = ([partition, node]) =>
+        node.writes.length > 0 && !existsSync(join(places.work, writtenBy(node, partition)));
+      const lost = new Set(tasks.filter(isLost).map(([partition, { name }]) => `${partition} ${name}`));
+      const made = await bringUpToDate(runtime, control, places, project, project.keys);
+      // A key that has left is still brought up to date for the times that had it.
+      const scratch = await bringUpToDate(runtime, fresh(), { ...places, work: scratchFolder() }, project, [
+        ...project.everKeys,
+      ]);
+      const { planned, ran, outputs, left } = made;
+      const needless = needlessIn(made, project, last, lost).map((task) => `${task}: ${planned.get(task)}`);
+      expect(
+        { outputs, left: [...left], needless, unplanned: [...ran].filter((task) => !planned.has(task)) },
+        `seed ${seed}, step ${step}`,
+      ).toEqual({ outputs: scratch.outputs, left: [], needless: [], unplanned: [] });
+      expect(Object.values(outputs).filter((output) => output.startsWith("failed"))).toEqual([]);
+      if (step > 0) seen.ran += ran.size;
+      seen.spared += planned.size - ran.size;
+      seen.untouched += tasks.length - planned.size;
+      for (let edits = step < 4 ? dice.between(1, 3) : 0; edits > 0; edits--) {
+        const kind = project.edit(places.work, `${step}_${edits}`);
+        seen[kind] = (seen[kind] ?? 0) + 1;
+      }
+    }
+  }
+  return seen;
+}
