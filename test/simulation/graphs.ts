@@ -19,7 +19,7 @@ function randomNode(dice, { graph, sources }, name, earlier) {
   const isAsset = dice.chance(0.5);
   const upstreams = earlier.filter((node) => (!isAsset || node.produces) && dice.chance(0.4));
   const read = sources.filter(() => dice.chance(0.3)).map((source) => source.name);
-  if (dice.chance(0.05)) node.once = true;
+  if (dice.chance(0.15)) node.once = true;
   if (isAsset)
     Object.assign(node, {
       produces: `${graph}_${name}`,
