@@ -63,8 +63,8 @@ export function dbt<Kind extends PartitionKind, Assets, Nodes, Vars, Keyed>(
   const kind = String(given.partition ?? "none").toLowerCase();
   const hasKeys = (given.keys ?? given.keysFrom) !== undefined;
   const key = hasKeys ? String(given.keys?.[0] ?? "key") : undefined;
-  const vars = varsForParsing(kind, key, { ...given.vars });
-  const project = loadProject(resolve(folder, options.project), options, manifest, { vars, reuses: true });
+  const parsing = varsForParsing(kind, key, { ...given.vars });
+  const project = loadProject(resolve(folder, options.project), options, manifest, { ...parsing, reuses: true });
   if (project.warning) process.stderr.write(`warning: ${project.warning}\n`);
 
   const nodes = nodesOf(project, options, {

@@ -6,7 +6,7 @@ import { boundsOf, latestPartition, partitionKinds } from "../model/partition.js
 import type { Resource } from "./manifest.js";
 import type { DbtOptions } from "./options.js";
 import type { Vars } from "./packages.js";
-import { type Project, targetFlags } from "./project.js";
+import { type Parsing, type Project, targetFlags } from "./project.js";
 
 /** What the nodes need to know of their graph. */
 export interface Surroundings {
@@ -43,19 +43,18 @@ export function narrowingOf(test: Resource, parents: readonly Resource[]): strin
 export const asVar = (text: string): string => (/\{[{%#]/.test(text) ? text.replaceAll("{", "{{ '{' }}") : text);
 
 /** What dbt parses a project with: the graph's defaults, and a partition such as its runs will have. */
-export function varsForParsing(kind: string, key: string | undefined, defaults: Vars): Vars {
+export function varsForParsing(kind: string, key: string | undefined, defaults: Vars): Parsing {
   const by = key === undefined ? {} : { partition_by: asVar(key) };
   const known = partitionKinds.find((each) => each === kind) ?? "none";
   const partitioning = { kind: known, timezone: "UTC" };
-  // The same one all day, so that dbt's answer can be kept.
-  const partition = latestPartition(partitioning, new Date().setUTCHours(0, 0, 0, 0));
+  const partition = latestPartition(partitioning, Date.now());
   const bounds = boundsOf(partition, partitioning);
   const times = bounds && {
     partition_start: formatTime(bounds.start_ms),
     partition_end: formatTime(bounds.end_ms),
     partition_date: bounds.date,
   };
-  return { partition: safePartition(withKey(partition, key)), ...times, ...by, ...defaults };
+  return { vars: { ...by, ...defaults }, sample: { partition: safePartition(withKey(partition, key)), ...times } };
 }
 
 function varsOf({ hasBounds, hasKeys, vars }: Surroundings): string {

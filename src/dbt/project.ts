@@ -19,6 +19,8 @@ export interface Project extends Tree {
 
 export interface Parsing {
   readonly vars?: Vars;
+  /** The vars of some partition. An answer holds for any other too, so that it does not expire as time passes. */
+  readonly sample?: Vars;
   /** dbt takes seconds to start, and a script is loaded often. So it may take an earlier answer to the same question. */
   readonly reuses?: boolean;
 }
@@ -93,7 +95,7 @@ export function loadProject(
   dir: string,
   options: DbtOptions,
   manifest?: string,
-  { vars = {}, reuses = false }: Parsing = {},
+  { vars = {}, sample = {}, reuses = false }: Parsing = {},
 ): Project {
   if (!existsSync(join(dir, projectFile)))
     throw new UserError(`there is no ${projectFile} in ${dir}; name the folder of a dbt project`);
@@ -103,8 +105,10 @@ export function loadProject(
       throw new UserError("only dbt can work out a selection, from the project itself; leave out the manifest");
     return { dir, packages, manifest: readManifest(manifest) };
   }
-  const flags = [...selection, ...targetFlags(options), "--vars", JSON.stringify(vars)];
-  const home = (): string => join(ownFolder(dir), `parse-${parseKey(dir, packages, flags)}`);
+  const choice = [...selection, ...targetFlags(options)];
+  const flags = [...choice, "--vars", JSON.stringify({ ...sample, ...vars })];
+  const question = [...choice, JSON.stringify([Object.keys(sample), vars])];
+  const home = (): string => join(ownFolder(dir), `parse-${parseKey(dir, packages, question)}`);
   const folder = home();
   // These selectors compare with another run's files.
   const mayKeep = !selection.some((flag) => /\b(state|result|source_status):/.test(flag));
@@ -121,8 +125,7 @@ export function loadProject(
       selected: selection.length > 0 ? new Set(answer.ids) : undefined,
     };
 
-  if (selection.length > 0 || options.target)
-    throw new UserError(`a selection or a target needs dbt, and freshet ${asked}`);
+  if (choice.length > 0) throw new UserError(`a selection or a target needs dbt, and freshet ${asked}`);
   const usual = join(dir, "target/manifest.json");
   if (!existsSync(usual)) throw new UserError(`there is no manifest at ${usual}, and freshet ${asked}`);
   const warning = `${usual} may be for another target, or older than the project's files, and freshet ${asked}`;

@@ -30,7 +30,7 @@ function typed(text: string): string | number | boolean {
 export async function importCommand(dir: string, flags: ImportFlags): Promise<Exit> {
   const options = { ...flags, project: dir || ".", sources: Object.fromEntries(flags.source ?? []) };
   const vars = Object.fromEntries(Array.from(flags.var ?? [], ([name, text]) => [name, typed(text)]));
-  const parsing = { vars: varsForParsing(flags.partition, undefined, vars) };
+  const parsing = varsForParsing(flags.partition, undefined, vars);
   const project = loadProject(options.project, options, options.manifest, parsing);
   if (project.warning) terminal.warn(project.warning);
   const document = documentOf(project, options, { ...flags, vars });
