@@ -2,7 +2,7 @@
 // are there when this version first meets its graph, so an upgrade makes nothing stale, and every later edit counts.
 import { codeOf } from "../model/fingerprint.js";
 import { withHashes } from "../model/found.js";
-import type { Graph, Node } from "../model/graph.js";
+import { type Graph, inOrder, type Node, reachable } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
 import { blobNames, keys, lastName, patterns } from "../model/keys.js";
 import type { Baseline, Found, GraphRecord, Hashes, NodeBaseline, Places } from "../model/records.js";
@@ -26,6 +26,21 @@ const hashesIn = (found: Found | undefined): Hashes => ({
   ...found?.code,
 });
 
+/** Data that an upstream names too is that node's output, or else makes it stale. Either way its version stands for it. */
+function withoutUpstreams(
+  found: Found | undefined,
+  node: Node,
+  nodes: ReadonlyMap<string, NodeBaseline>,
+): Found | undefined {
+  if (!found?.data) return found;
+  const data = { ...found.data };
+  for (const upstream of reachable([node], ({ inputs }) => inputs.filter(({ cutoff }) => !cutoff))) {
+    const theirs = upstream === node ? undefined : nodes.get(upstream.name)?.found;
+    for (const name of [...Object.keys(theirs?.data ?? {}), ...(theirs?.wrote ?? [])]) delete data[name];
+  }
+  return { ...found, data };
+}
+
 /** Gives the baseline with what it still lacks for this definition and environment, or itself if that is nothing. */
 async function filled(control: Control, graph: Graph, places: Places, old: Baseline | undefined): Promise<Baseline> {
   const { records, world } = control;
@@ -42,10 +57,14 @@ async function filled(control: Control, graph: Graph, places: Places, old: Basel
     // A published definition of format 1 gives no reach, so the same code's is taken once a file gives it.
     return old ? known?.code === code && known.helpers === helpers && !known.reach && reach !== undefined : true;
   };
-  for (const node of graph.nodes.filter(isLacking)) {
+  for (const node of inOrder(graph).filter(isLacking)) {
     const { found, guesses } = await expected.of(node);
     const earlier = hashesIn(nodes.get(node.name)?.found);
-    nodes.set(node.name, { ...codeOf(graph, node), found: withHashes(found, earlier), guesses });
+    nodes.set(node.name, {
+      ...codeOf(graph, node),
+      found: withoutUpstreams(withHashes(found, earlier), node, nodes),
+      guesses,
+    });
     isNew = true;
   }
   const environment = new TaskEnvironment(control, graph, places.isPublished === true);

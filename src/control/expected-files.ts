@@ -104,11 +104,11 @@ export class ExpectedFiles {
       mentions = [],
       native,
     } = functionOf(this.graph, node) ?? { mentions: await this.mentionsIn(bundle) };
-    const scan = (paths: readonly string[], use: "code" | "named"): Promise<Trace> | undefined => {
+    const scan = (paths: readonly string[], use: "code" | "mentioned"): Promise<Trace> | undefined => {
       const [wanted, folders] = [paths.filter((path) => !isBundled(path)), [this.places.dir, this.places.work]];
       return wanted.length > 0 ? this.control.world.disk.scan({ paths: wanted, folders, use }) : undefined;
     };
-    return joinTraces(await scan(loads, "code"), await scan(mentions, "named"), {
+    return joinTraces(await scan(loads, "code"), await scan(mentions, "mentioned"), {
       accesses: [],
       unseen: native && "data",
     });

@@ -52,7 +52,7 @@ export class FoundChanges {
     private readonly places: Places,
   ) {
     this.files = new ProjectFiles(control.world.disk, control.records.definitions, graph, places);
-    this.writers = new Writers(control.world.disk, places, this.foundOf);
+    this.writers = new Writers(control.world.disk, graph, places, this.foundOf);
     this.neighbours = new Neighbours(control, graph, this.foundOf);
   }
 

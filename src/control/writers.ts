@@ -2,7 +2,7 @@
 // stands for it, and what the node or its dependents write would keep it stale for ever.
 import { resolve } from "node:path";
 import { isWithin, pathOfName, shownName } from "../model/found.js";
-import { type AssetSource, type Node, reachable } from "../model/graph.js";
+import { type AssetSource, type Graph, type Node, reachable, withUpstreams } from "../model/graph.js";
 import type { Found, NodeRecord, Places } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
 import { isDatabaseFile } from "../model/trace.js";
@@ -22,6 +22,7 @@ export interface Result {
 export class Writers {
   constructor(
     private readonly disk: Disk,
+    private readonly graph: Graph,
     private readonly places: Places,
     private readonly foundOf: (record: Work | undefined) => Promise<Found | undefined>,
   ) {}
@@ -31,7 +32,14 @@ export class Writers {
     const { node, recordOf } = result;
     const path = pathOfName(name, this.places);
     const isDatabase = readAsOfMs !== undefined && isDatabaseFile(path);
-    for (const each of reachable([node], ({ dependents }) => dependents)) {
+    // Any node may write a log or a database. What was only guessed to be read may just be a neighbour's output.
+    const isCommon =
+      isDatabase || (readAsOfMs !== undefined && (path.endsWith(".log") || (await this.isGuessed(result.record))));
+    const upstreams = withUpstreams(node.inputs);
+    const others = isCommon
+      ? this.graph.nodes.filter((each) => !upstreams.has(each))
+      : reachable([node], ({ dependents }) => dependents);
+    for (const each of others) {
       const record = recordOf(each);
       if (this.declares(record, path) || (await this.wrote(record, path))) return true;
       if (isDatabase && each !== node && (await this.mayHaveWritten(record, this.disk.stat(path)?.modifiedMs, false)))
@@ -76,6 +84,10 @@ export class Writers {
   private async mayHaveWritten(record: Work | undefined, atMs: number | undefined, orLater: boolean): Promise<boolean> {
     if (!record?.started_at_ms || !atMs || atMs < record.started_at_ms) return false;
     if (atMs > record.terminated_at_ms + 1 && !orLater) return false;
+    return this.isGuessed(record);
+  }
+
+  private async isGuessed(record: Work): Promise<boolean> {
     return record.fingerprint?.format === undefined || (await this.foundOf(record))?.unseen !== undefined;
   }
 }

@@ -110,7 +110,8 @@ class Finder {
       const name = nameOfPath(path, search.places, isCode);
       const hasChanged = stamp === undefined ? this.isNew(stats) : stamp !== (stats?.stamp ?? absent);
       // A program that could not be followed may have written what it was seen to read.
-      const mayHaveWritten = stamp === absent || (!isCode && (uses.has("named") || trace.unseen !== undefined));
+      const isOpen = trace.unseen === "all" || uses.has("named") || (uses.has("mentioned") && !uses.has("read"));
+      const mayHaveWritten = stamp === absent || (!isCode && isOpen);
       if (uses.has("write") || (stats && hasChanged && mayHaveWritten)) {
         if (stats) wrote.push(name);
       } else if (!stats) {
@@ -160,7 +161,7 @@ class Finder {
     else if (use === "guess") {
       for (const file of await disk.match(path, [pattern]))
         if (isOwnPath(nameOfPath(join(path, file), places), run))
-          await this.add({ path: join(path, file), use: "named" });
+          await this.add({ path: join(path, file), use: "mentioned" });
     } else if (use === "named" && disk.stat(path)?.isFolder) await this.addFolder(path);
     else {
       const known = this.files.get(path) ?? { uses: new Set(), stamp };

@@ -6,9 +6,9 @@ export interface Access {
   readonly path: string;
   /**
    * `code` was run, imported or read as code loaded. `named` was given to a program, which may read or write it.
-   * `guess` stands for a path that is partly computed, of which only the partition's own matches count.
+   * `mentioned` stands in its code, and may not be used at all. `guess` stands for a path that is partly computed, of which only the partition's own matches count.
    */
-  readonly use: "code" | "read" | "named" | "write" | "list" | "guess";
+  readonly use: "code" | "read" | "named" | "mentioned" | "write" | "list" | "guess";
   /** Of `list` and `guess`: a glob, from the folder. */
   readonly pattern?: string | undefined;
   /** The file's size and time before it was used, or "" if it was absent. */
@@ -48,7 +48,7 @@ export const computed = "\0";
 export type Scannable =
   | { readonly argv: readonly string[]; readonly cwd: string; readonly env: Readonly<Record<string, string>> }
   /** Paths that code mentions, each of which may start from any of the folders. */
-  | { readonly paths: readonly string[]; readonly folders: readonly string[]; readonly use: "code" | "named" };
+  | { readonly paths: readonly string[]; readonly folders: readonly string[]; readonly use: "code" | "mentioned" };
 
 const codeEndings = "sql|py|[cm]?[jt]sx?|(?:ba|z)?sh|[rR]|rb|pl|jl|lua|php|awk|jq|j2|jinja2?";
 const tableEndings = "[ct]sv|psv|parquet|pq|feather|arrow|avro|orc|(?:nd|geo)?jsonl?|xlsx?|txt|xml|gz|zst|bz2|zip|dat";
@@ -64,7 +64,9 @@ export const isDatabaseFile = (path: string): boolean => Boolean(database?.test(
 export const isSettingsFile = (path: string): boolean => Boolean(settings?.test(path));
 
 const hasKnownEnding = endsIn([codeEndings, tableEndings, databaseEndings, settingsEndings].join("|"));
-const placeholder = /\$?\{[^{}\n]{0,200}\}|%[sd]/g;
+/** The ways in which languages and templates mark a part of a string to fill in. */
+const placeholder =
+  /\{\{[^{}\n]{0,200}\}\}|\$?\{[^{}\n]{0,200}\}|%(?:\(\w+\))?[sd]|(?:%[YmH][-_/%a-zA-Z]*)|\$\w+|(?<=[/_-])(?::\w+|<\w+>)/g;
 const pathMax = 400;
 
 /** The paths in a string, or in the strings of a program's text. A part that is filled in becomes `computed`. */

@@ -31,7 +31,7 @@ async function withMentions({ disk }: World, { graph, node, places, trace }: Tra
   const { native, loads = [], mentions = [] } = functionOf(graph, node) ?? {};
   if (!native) return joinTraces(trace);
   const paths = [...loads, ...mentions].filter((path) => !isCodeFile(path));
-  const mentioned = await disk.scan({ paths, folders: [places.work, places.dir], use: "named" });
+  const mentioned = await disk.scan({ paths, folders: [places.work, places.dir], use: "mentioned" });
   return joinTraces(trace, { ...mentioned, unseen: "data" });
 }
 

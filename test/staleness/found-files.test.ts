@@ -263,6 +263,27 @@ describe("over partitions", () => {
   });
 });
 
+test("for a library that opens files unseen, the data that its code and SQL mention counts", async () => {
+  const query = (name) => sh(name, `python3 query.py ${name} {{ partition.date }}`, { produces: name });
+  const project = new Project([query("own"), query("load")], { partition: "daily" });
+  writeAll(project, {
+    // It stands in for the library, whose name is what counts.
+    "site-packages/duckdb.py": "import ctypes\ndef load(): ctypes.CDLL(None).system(b'echo row >> all.duckdb')",
+    "query.py":
+      "import sys; sys.path.append('site-packages'); import duckdb\nopen(sys.argv[1] + '.sql'); 'all.duckdb'; sys.argv[1] == 'load' and duckdb.load()",
+    "own.sql": "from 'in/$day.parquet' join read_csv('lookup.csv')",
+    "load.sql": "",
+  });
+  const data = ["in/2026-09-01.parquet", "in/2026-09-02.parquet", "lookup.csv", "other.csv", "all.duckdb"];
+  for (const file of data) project.write(file, "1");
+  await make(project, `${days(1, 2)} --concurrency 1`);
+  for (const file of data.toSpliced(1, 1)) project.write(file, "2");
+  expect(await planned(project, days(1, 2))).toEqual({
+    "1 own": "in/2026-09-01.parquet changed",
+    "2 own": "lookup.csv changed",
+  });
+});
+
 test("a cutoff does not stand for a file that `writes` leaves out", async () => {
   const nodes = (text) => [
     sh("a", `echo ${text} > a.txt`, { produces: "a", cutoff: true }),

@@ -108,7 +108,7 @@ export class Scan implements ShellListener {
   }
 
   /** Adds a path that code mentions. It may start from any of the folders, or from one that the code computes. */
-  addMention(use: "code" | "named", path: string, folders: readonly string[]): void {
+  addMention(use: "code" | "mentioned", path: string, folders: readonly string[]): void {
     const word = path.replace(/\*+/g, `${wildcard}$&${wildcard}`);
     const before = this.accesses.length;
     const isPlain = word === path && !path.includes(computed);
@@ -198,7 +198,7 @@ export class Scan implements ShellListener {
         ([, path = ""]) => path,
       );
       for (const path of [...included, ...(/["']/.test(text) ? pathsMentionedIn(text) : [])])
-        this.addMention("named", path, [state.cwd]);
+        this.addMention("mentioned", path, [state.cwd]);
     }
   }
 
@@ -255,7 +255,7 @@ export class Scan implements ShellListener {
     const files = new Set(script ? [script] : module ? pythonModule(`${module}.__main__`, folders) : []);
     const read = (text: string, file: string): void => {
       for (const path of importsIn(language, text, file, folders)) files.add(path);
-      for (const path of pathsMentionedIn(`\n'\n${text}`)) this.addMention("named", path, [cwd, dirname(file)]);
+      for (const path of pathsMentionedIn(`\n'\n${text}`)) this.addMention("mentioned", path, [cwd, dirname(file)]);
     };
     if (!script) read([...words, input].join("\n"), join(cwd, "-"));
     for (const file of files) {
@@ -265,7 +265,7 @@ export class Scan implements ShellListener {
   }
 
   private addData(text: string, folders: readonly string[]): void {
-    for (const path of pathsMentionedIn(text)) if (!isCodeFile(path)) this.addMention("named", path, folders);
+    for (const path of pathsMentionedIn(text)) if (!isCodeFile(path)) this.addMention("mentioned", path, folders);
   }
 
   private addArguments(use: Access["use"], words: readonly string[], { cwd }: ShellState): void {

@@ -67,7 +67,7 @@ class Tracer:
             "pathlib.Path.glob": self.globbed,
             "pathlib.Path.rglob": lambda folder, pattern: self.globbed(folder, f"**/{pattern}"),
             "sqlite3.connect": lambda path: self.note("named", path),
-            "ctypes.dlopen": lambda path: self.note("code", path),
+            "ctypes.dlopen": lambda path: self.note("code", path) if os.sep in str(path) else None,
             "os.system": lambda command: self.ran(None, ["sh", "-c", command], None),
             "os.exec": lambda program, argv, _: self.ran(program, argv, None),
             "subprocess.Popen": lambda program, argv, cwd, _: self.ran(program, argv, cwd),
@@ -106,7 +106,8 @@ class Tracer:
 
     def opened(self, given: "Any", mode: "str | None", flags: int) -> None:
         path = self.own_path(given)
-        if not path:
+        # Removing a tree opens each folder by a name that starts from its parent.
+        if not path or (mode is None and file_of(caller(2)).endswith("shutil.py")):
             return
         if flags & WRITING or (mode and mode.strip("rbtU")):
             self.note("write", path)
