@@ -98,7 +98,7 @@ export class ChangeLog {
   }
 
   private recordChanged(change: TypedChange<string>): void {
-    const { runs, outcomes } = this.control.records;
+    const { runs, outcomes, requests } = this.control.records;
     const key = parseKey(change.key);
     const entry = change.op === "put" ? change : undefined;
     if (key.kind === "graph") this.note(keys.graph(key.graph), { graph: key.graph });
@@ -109,6 +109,10 @@ export class ChangeLog {
     } else if (key.kind === "claim" || key.kind === "record") {
       const run = entry && this.runsById.get(key.kind === "claim" ? key.runId : outcomes.decode(entry).value.run);
       if (run) this.note(runLabel(run), { run });
+    } else if (key.kind === "request" && entry) {
+      // Accepting changes the records of runs that may have settled long before this log began.
+      const { request } = requests.decode(entry).value;
+      if (request.kind === "accept") this.note(keys.graph(request.graph), { graph: request.graph });
     }
     const list = key.kind === "record" && key.asset !== undefined ? "assets" : lists[key.kind];
     if (list) this.note(list, { list });

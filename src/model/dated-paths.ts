@@ -14,8 +14,10 @@ const windowMs = 31 * dayMs;
 
 const year = "(?<!\\d)((?:19|20)\\d\\d)";
 const part = (name: string, digits: string): string => `(?:[-_./]${name}=(\\d\\d?)|[-_./T ]?(${digits}))`;
+/** The digits after a folder's month are no day if they go on, as the year of a file in it does. */
+const day = "(?:[-_./](?:day|d)=(\\d\\d?)|[-_./ ]([0-3]\\d)(?!\\d)|([0-3]\\d))";
 const yearFirst = new RegExp(
-  `${year}${part("(?:month|m)", "0[1-9]|1[0-2]")}(?:${part("(?:day|d)", "[0-3]\\d")}(?:${part("(?:hour|h)", "[0-2]\\d")}\\d{0,4})?)?(?!\\d)`,
+  `${year}${part("(?:month|m)", "0[1-9]|1[0-2]")}(?:${day}(?:${part("(?:hour|h)", "[0-2]\\d")}\\d{0,4})?)?(?!\\d)`,
   "g",
 );
 const yearLast = /(?<!\d)(\d\d)[-_.](\d\d)[-_.]((?:19|20)\d\d)(?!\d)/g;

@@ -92,6 +92,34 @@ test("a mark keeps its numbers exact, and a cancel stops a run", async () => {
   expect((await call("POST", `${run}/cancel`)).status).toBe(409);
 });
 
+test("results are accepted under the published definition, after a preview", async () => {
+  const nodes = (comment) => [sh("a", `true # ${comment}`, { produces: "a" }), sh("b", "true", { after: ["a"] })];
+  const { project, url, get, post, reaches } = await published(nodes("one"), daily);
+  const range = { from: "2026-01-01", to: "2026-01-02" };
+  await post("/graphs/g/backfills", range);
+  await reaches("/backfills", ({ items }) => items[0].state === "complete");
+  project.graph(nodes("two"), daily);
+  await project.freshet("publish graph.toml");
+  expect((await get(run)).nodes.map(({ acceptable }) => acceptable)).toEqual([true, undefined]);
+  expect((await get(`${run}/nodes/b`)).accept).toBe("freshet accept g --partition 20260102");
+  expect(await post("/graphs/g/accept", { ...range, dry_run: true })).toMatchObject({
+    accepted: 2,
+    cleared: 2,
+    stale: 0,
+  });
+  expect((await post("/graphs/g/accept", { partition: "2026-01-02" })).nodes).toEqual([
+    { partition: "20260102", node: "a", result: "accepted", reason: "its definition changed" },
+    { partition: "20260102", node: "b", result: "cleared", reason: "a is stale: its definition changed" },
+  ]);
+  expect([(await get(`${run}/plan`)).items, (await get("/graphs/g/runs/20260101/plan")).items.length]).toEqual([[], 2]);
+  expect((await get(`${run}/nodes/a/history`)).items).toMatchObject([{ accepted: [{ by: expect.any(String) }] }]);
+  expect((await get("/requests")).items[0]).toMatchObject({ request: { kind: "accept" }, outcome: { nodes: 1 } });
+  for (const body of [{ from: "2026-01-01" }, { only: ["c"] }])
+    expect((await fetch(`${url}api/v1/graphs/g/accept`, { method: "POST", body: JSON.stringify(body) })).status).toBe(
+      400,
+    );
+});
+
 test("the grid shows what is stale and missing, and a backfill makes just that", async () => {
   const { project, get, post, reaches } = await published(chain, daily);
   project.write("fixed");

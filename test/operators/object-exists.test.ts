@@ -2,6 +2,7 @@ import { utimesSync } from "node:fs";
 import { CreateBucketCommand, PutObjectCommand, S3Client } from "@aws-sdk/client-s3";
 import { expect, test } from "vitest";
 import { findMinio } from "../../scripts/minio.mjs";
+import { make, planned } from "../staleness/plans.js";
 import { Project, sh, until } from "../support/project.js";
 import { freePort } from "../support/servers.js";
 
@@ -69,43 +70,59 @@ async function startMinio(project) {
   return { endpoint, put: (Key, Body) => client.send(new PutObjectCommand({ Bucket: "landing", Key, Body })) };
 }
 
-test.runIf(findMinio() || process.env.CI)("on S3 it takes the usual variables or a profile", async () => {
-  const project = new Project([
-    sh("name", `echo '"a b+é?.csv"'`),
-    sensor(
-      "found",
-      "s3://landing/in/{{ upstream.name }}",
-      { interval: "50ms", timeout: "1m" },
-      { after: ["name"], retries: 1, retry_delay: "1ms" },
-    ),
-  ]);
-  const { endpoint, put } = await startMinio(project);
-  const env = {
-    AWS_ENDPOINT_URL: endpoint,
-    AWS_REGION: "eu-west-1",
-    AWS_ACCESS_KEY_ID: credentials.accessKeyId,
-    AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
-  };
-  const run = project.start("run graph.toml", { env });
-  await until(async () => (await project.nodes()).found?.instance === "scheduled");
-  await put("in/a b+é?.csv", "1234567");
-  expect(await run.ended).toMatchObject({ exit: 0, stderr: "" });
-  expect(JSON.parse(await project.output("found"))).toEqual({
-    last_modified: expect.stringMatching(/^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$/),
-    size: 7,
-    url: "s3://landing/in/a%20b%2B%C3%A9%3F.csv",
-  });
+test.runIf(findMinio() || process.env.CI)(
+  "on S3 it takes the usual variables or a profile, and looks again",
+  async () => {
+    const project = new Project([
+      sh("name", `echo '"a b+é?.csv"'`),
+      sensor(
+        "found",
+        "s3://landing/in/{{ upstream.name }}",
+        { interval: "50ms", timeout: "1m" },
+        { after: ["name"], retries: 1, retry_delay: "1ms" },
+      ),
+    ]);
+    const { endpoint, put } = await startMinio(project);
+    const env = {
+      AWS_ENDPOINT_URL: endpoint,
+      AWS_REGION: "eu-west-1",
+      AWS_ACCESS_KEY_ID: credentials.accessKeyId,
+      AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
+    };
+    const run = project.start("run graph.toml", { env });
+    await until(async () => (await project.nodes()).found?.instance === "scheduled");
+    await put("in/a b+é?.csv", "1234567");
+    expect(await run.ended).toMatchObject({ exit: 0, stderr: "" });
+    expect(JSON.parse(await project.output("found"))).toEqual({
+      last_modified: expect.stringMatching(/^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$/),
+      size: 7,
+      url: "s3://landing/in/a%20b%2B%C3%A9%3F.csv",
+    });
 
-  project.write(".aws/config", `[profile lake]\nregion = eu-west-1\nendpoint_url = ${endpoint}\n`);
-  project.write(
-    ".aws/credentials",
-    `[lake]\naws_access_key_id = ${credentials.accessKeyId}\naws_secret_access_key = ${credentials.secretAccessKey}\n`,
-  );
-  expect((await project.run("--partition profile", { env: { AWS_PROFILE: "lake" } })).exit).toBe(0);
+    // It has the same size, and may come within the same second.
+    await put("in/a b+é?.csv", "7654321");
+    expect(await planned(project, "", { env })).toEqual({
+      found: "s3://landing/in/a%20b%2B%C3%A9%3F.csv was delivered again",
+    });
+    for (const unreachable of [
+      { AWS_SECRET_ACCESS_KEY: "wrong" },
+      { AWS_ENDPOINT_URL: `http://127.0.0.1:${await freePort()}` },
+    ])
+      expect(await planned(project, "", { env: { ...env, ...unreachable } })).toEqual({});
+    await make(project, "", { env });
+    expect(await planned(project, "", { env })).toEqual({});
 
-  await project.run("--partition denied", { env: { ...env, AWS_SECRET_ACCESS_KEY: "wrong" } });
-  expect((await project.nodes("g denied")).found).toMatchObject({
-    attempts: 2,
-    error: expect.stringContaining("status 403; check the credentials"),
-  });
-});
+    project.write(".aws/config", `[profile lake]\nregion = eu-west-1\nendpoint_url = ${endpoint}\n`);
+    project.write(
+      ".aws/credentials",
+      `[lake]\naws_access_key_id = ${credentials.accessKeyId}\naws_secret_access_key = ${credentials.secretAccessKey}\n`,
+    );
+    expect((await project.run("--partition profile", { env: { AWS_PROFILE: "lake" } })).exit).toBe(0);
+
+    await project.run("--partition denied", { env: { ...env, AWS_SECRET_ACCESS_KEY: "wrong" } });
+    expect((await project.nodes("g denied")).found).toMatchObject({
+      attempts: 2,
+      error: expect.stringContaining("status 403; check the credentials"),
+    });
+  },
+);

@@ -54,6 +54,24 @@ describe.runIf(hasChromium)("the page", () => {
     expect(await page.evaluate("window.sameDocument")).toBe(true);
   });
 
+  test("accepts a range of results after a harmless edit, and shows who did", async () => {
+    const project = await published(nodes, daily);
+    project.write("fixed");
+    await project.run("--from 2026-01-01 --to 2026-01-03");
+    project.graph(nodes.with(0, sh("extract", "true # reworded", { produces: "raw" })), daily);
+    await project.freshet("publish graph.toml");
+    const page = await browse(`${(await serve(project)).url}graphs/g/runs/20260102/nodes/extract?tab=attempts`);
+    await press(page, "Accept…");
+    const dialog = page.getByRole("dialog");
+    await sees(dialog, "Accept 1 result");
+    await dialog.getByLabel("From").fill("2026-01-01");
+    await press(dialog, "Accept 2 results");
+    await sees(page, "accepted by");
+    await page.getByRole("button", { name: "Accept…" }).waitFor({ state: "detached" });
+    const left = await project.json("plan graph.toml --from 2026-01-01 --to 2026-01-03");
+    expect(left.map(({ partition }) => partition)).toEqual(Array(3).fill("20260103"));
+  });
+
   test("backfills a range that is dragged over, or chosen with the keyboard, after a preview", async () => {
     const project = await published(nodes, daily);
     project.write("fixed");

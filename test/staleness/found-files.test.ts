@@ -331,6 +331,23 @@ test("a long list of files goes to a blob, and still names the one that changed"
   expect(await planned(project)).toEqual({ a: "in/77.csv changed" });
 });
 
+test("a large file is read once for all commands, and again after a change that keeps its size and time", async () => {
+  const project = new Project([sh("a", "wc -c < large.bin")]);
+  const write = (letter) => {
+    project.write("large.bin", letter.repeat(100_000));
+    utimesSync(project.path("large.bin"), 1e9, 1e9);
+  };
+  const counter = `const fs = require("fs"), { createReadStream } = fs;
+    fs.createReadStream = (path, ...rest) => (fs.appendFileSync("reads", "x"), createReadStream(path, ...rest));`;
+  project.write("counter.cjs", counter);
+  const counted = { env: { NODE_OPTIONS: "--require ./counter.cjs" } };
+  write("a");
+  await make(project);
+  expect([await planned(project, "", counted), project.read("reads")]).toEqual([{}, ""]);
+  write("b");
+  expect([await planned(project, "", counted), project.read("reads")]).toEqual([{ a: "large.bin changed" }, "x"]);
+});
+
 test("what object_exists found is data: delivered again it is stale, and archived or shared with a later day it is not", async () => {
   const sensor = (name, file) => ({
     name,
