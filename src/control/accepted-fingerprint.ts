@@ -1,8 +1,9 @@
 // A result's fingerprint as if today's code had made it. All that it says of inputs and data stays as it was.
 import { datingOf } from "../model/dated-paths.js";
+import { nameIn, pathOfName } from "../model/file-names.js";
 import { all, codeOf, differences, isSameCode, varsUsedBy } from "../model/fingerprint.js";
 import { readPatterns } from "../model/footprint.js";
-import { absent, countsWhenUnseen, nameIn, pathOfName, tidied } from "../model/found.js";
+import { absent, countsWhenUnseen, tidied } from "../model/found.js";
 import type { Code, Fingerprint, Found, Hashes, Listing } from "../model/records.js";
 import { holdsRows, isCodeFile, isSettingsFile, widerOf } from "../model/trace.js";
 import type { Planner } from "./plan.js";

@@ -3,7 +3,9 @@
 import { resolve } from "node:path";
 import { decodeBundle } from "../definition/bundle.js";
 import { TaskError } from "../model/errors.js";
-import { foundIn, nameOfPath, withHashes } from "../model/found.js";
+import { nameOfPath } from "../model/file-names.js";
+import { foundIn } from "../model/finder.js";
+import { withHashes } from "../model/found.js";
 import { bundleOf, functionOf, type Graph, type Node } from "../model/graph.js";
 import { safePartition } from "../model/ids.js";
 import type { Found, Listing, Places } from "../model/records.js";

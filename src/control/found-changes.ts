@@ -1,17 +1,9 @@
 // Which of the files that a result was found to use have changed since, in a way that counts for it.
 import { extname, isAbsolute } from "node:path";
 import { datingOf, isForeign } from "../model/dated-paths.js";
+import { localPath, nameIn, nameOfPath, pathOfName, shownName } from "../model/file-names.js";
 import { inDoubt } from "../model/fingerprint.js";
-import {
-  absent,
-  countsWhenUnseen,
-  localPath,
-  markOfSighting,
-  nameIn,
-  nameOfPath,
-  pathOfName,
-  shownName,
-} from "../model/found.js";
+import { absent, countsWhenUnseen, markOfSighting } from "../model/found.js";
 import type { Graph, Node } from "../model/graph.js";
 import { timeOf } from "../model/keyed.js";
 import type { Found, Listing, Places } from "../model/records.js";

@@ -2,9 +2,9 @@
 // names other paths, which is no edit. So the graph's baseline pairs a result's old hashes with the new ones, at a time
 // when the old ones still match the disk.
 import { splitEntryPath } from "../model/entry-paths.js";
+import { pathOfName } from "../model/file-names.js";
 import { all, differences, digest } from "../model/fingerprint.js";
 import { hashReads, readPatterns } from "../model/footprint.js";
-import { pathOfName } from "../model/found.js";
 import type { Graph, Node } from "../model/graph.js";
 import type { Hashes, NodeRecord, Places } from "../model/records.js";
 import type { RunRef } from "../model/task.js";

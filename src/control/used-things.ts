@@ -1,6 +1,7 @@
 // What has become of all that a result's task was seen to use: files, objects and environment variables.
 import { countedEnv } from "../model/environment.js";
-import { isOwnPath, nameIn, pathOfName, shownName, withHashes } from "../model/found.js";
+import { isOwnPath, nameIn, pathOfName, shownName } from "../model/file-names.js";
+import { withHashes } from "../model/found.js";
 import type { Graph, Node } from "../model/graph.js";
 import type { Baseline, Found, Hashes, NodeBaseline, NodeRecord, Places } from "../model/records.js";
 import type { Cause, Surroundings } from "../model/staleness.js";

@@ -1,7 +1,7 @@
 // Whether a file that a result used is one that the graph itself writes. Such a file does not count: an upstream's version
 // stands for it, and what the node or its dependents write would keep it stale for ever.
 import { resolve } from "node:path";
-import { isWithin, pathOfName, shownName } from "../model/found.js";
+import { isWithin, pathOfName, shownName } from "../model/file-names.js";
 import { type AssetSource, type Graph, type Node, reachable, withUpstreams } from "../model/graph.js";
 import type { Found, NodeRecord, Places } from "../model/records.js";
 import type { RunRef } from "../model/task.js";

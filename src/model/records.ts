@@ -232,7 +232,7 @@ export interface Listing {
   readonly is_code?: true | undefined;
 }
 
-/** What a task was found to use. `found.ts` says how files are named. */
+/** What a task was found to use. `file-names.ts` says how files are named. */
 export interface Found {
   readonly code?: Hashes | undefined;
   readonly data?: Readonly<Record<string, FoundData>> | undefined;

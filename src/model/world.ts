@@ -62,6 +62,8 @@ export interface Disk {
   stamp(dir: string, pattern: string): Promise<string>;
   /** Undefined for what is absent or cannot be reached, and for a pipe or a device. */
   stat(path: string): FileStats | undefined;
+  /** Without links, as far as it exists. */
+  realPath(path: string): string;
   /** What stands for a found file's content. Undefined unless it is a file that can be read. */
   hash(path: string): Promise<string | undefined>;
   /** The same, where that takes no reading. */

@@ -2,8 +2,9 @@
 import { existsSync, rmSync } from "node:fs";
 import { joinTraces, type Trace } from "../model/trace.js";
 import type { Environment } from "../model/world.js";
-import { readDepfile, traceOf, tracingVariables } from "../system/tracing/reports.js";
+import { readDepfile, traceOf } from "../system/tracing/reports.js";
 import { Scan } from "../system/tracing/scan.js";
+import { tracingVariables } from "../system/tracing/variables.js";
 import type { Launch } from "./launcher/protocol.js";
 
 export interface Reports {

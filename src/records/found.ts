@@ -1,5 +1,6 @@
 // Keeps what a task was found to use, and tells what those files hold today.
-import { absent, pathOfName } from "../model/found.js";
+import { pathOfName } from "../model/file-names.js";
+import { absent } from "../model/found.js";
 import type { Graph } from "../model/graph.js";
 import { limits } from "../model/limits.js";
 import type { Found, Hashes, Places, StoredFound } from "../model/records.js";

@@ -8,6 +8,7 @@ import { digest, inDoubt } from "../model/fingerprint.js";
 import { Recent } from "../model/recent.js";
 import { isDatabaseFile } from "../model/trace.js";
 import type { Disk } from "../model/world.js";
+import { realPathOf } from "./folders.js";
 import { cachedHash, cacheHash } from "./hash-cache.js";
 import { stampAt } from "./tracing/stamps.js";
 
@@ -105,15 +106,15 @@ export const systemDisk: Disk = {
     const hash = stats?.isFile() ? (knownAt(path, stats) ?? (await hashOf(path, stats))) : inDoubt;
     return hash === inDoubt ? undefined : hash;
   },
+  realPath: realPathOf,
   knownHash(path) {
     const stats = statOf(path);
     return stats?.isFile() ? knownAt(path, stats) : undefined;
   },
-  match: async (dir, globs, expands = false) =>
-    (await import("./patterns.js")).matchFiles(dir, globs, {
-      expandDirectories: expands,
-      ignore: expands ? [] : "**/node_modules/**",
-    }),
+  async match(dir, globs, expands = false) {
+    const { matchExactly, matchFiles } = await import("./patterns.js");
+    return expands ? matchFiles(dir, globs) : matchExactly(dir, globs);
+  },
   matcher: (glob) => (createRequire(import.meta.url)("picomatch") as Disk["matcher"])(glob),
   isTracked: async (path) => (await import("./git.js")).isTracked(path),
   scan: async (subject) => (await import("./tracing/scan.js")).scan(subject),

@@ -1,4 +1,4 @@
-import { mkdirSync, statSync } from "node:fs";
+import { mkdirSync, realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { codeOf } from "../model/errors.js";
 
@@ -7,6 +7,15 @@ export function kindOf(path: string): "folder" | "file" | undefined {
     return statSync(path).isDirectory() ? "folder" : "file";
   } catch {
     return undefined;
+  }
+}
+
+/** The path itself if it is not there. */
+export function realPathOf(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return path;
   }
 }
 

@@ -1,9 +1,10 @@
 // Turns what an attempt was seen to do into the part of its fingerprint that names files.
 import { relative, resolve } from "node:path";
 import { splitEntryPath } from "../model/entry-paths.js";
+import { isWithin } from "../model/file-names.js";
+import { foundIn } from "../model/finder.js";
 import { isDbtCall } from "../model/fingerprint.js";
 import { readPatterns } from "../model/footprint.js";
-import { foundIn, isWithin } from "../model/found.js";
 import { functionOf, type Graph, type Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Places, StoredFound } from "../model/records.js";

@@ -1,5 +1,5 @@
 // A result depends on the files that its program used, though nothing lists them.
-import { cpSync, rmSync, utimesSync } from "node:fs";
+import { cpSync, rmSync, symlinkSync, utimesSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Project, sh } from "../support/project.js";
@@ -110,6 +110,34 @@ test("a file that changes while the task runs leaves it stale, and a secret that
   await running.ended;
   project.write(".env", "A=2");
   expect(await planned(project)).toEqual({ a: "in.csv changed while the task ran" });
+});
+
+test("a project that is reached through a link goes by the release that the link leads to", async () => {
+  const project = new Project();
+  for (const release of [1, 2]) {
+    project.graph([sh("a", "python3 {{ graph.dir }}/main.py")], {}, `releases/${release}/graph.toml`);
+    writeAll(project, {
+      [`releases/${release}/main.py`]: "import rates",
+      [`releases/${release}/rates.py`]: `RATE = ${release}`,
+    });
+  }
+  symlinkSync("releases/1", project.path("current"));
+  await project.freshet("run current/graph.toml");
+  expect(await project.json("plan current/graph.toml")).toEqual([]);
+  rmSync(project.path("current"));
+  symlinkSync("releases/2", project.path("current"));
+  expect(await project.json("plan current/graph.toml")).toMatchObject([{ reason: "rates.py changed" }]);
+});
+
+test("a script that calls itself within loops is followed only so far", async () => {
+  const project = new Project([sh("a", "sh again.sh stop")]);
+  project.write(
+    "again.sh",
+    '[ "$1" = stop ] && exit\nfor a in 1 2 3 4 5 6; do for b in 1 2 3 4 5 6; do sh again.sh; done; done',
+  );
+  await make(project);
+  project.write("again.sh", "true");
+  expect(await planned(project)).toEqual({ a: "again.sh changed" });
 });
 
 test("shipped files count for a program that cannot be followed, but not for one that can", async () => {

@@ -5,7 +5,7 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { datingOf } from "../../model/dated-paths.js";
 import { type Access, joinTraces, type Trace } from "../../model/trace.js";
 import { callSites, installHooks, untraced } from "../../system/tracing/node-hooks.js";
-import { traceOf, tracingVariables } from "../../system/tracing/reports.js";
+import { tracingVariables } from "../../system/tracing/variables.js";
 import type { Call } from "../protocol.js";
 import type { Reaches } from "./reaches.js";
 import { report } from "./reports.js";
@@ -99,7 +99,10 @@ export class Files {
     const accesses = uses.flatMap(({ access }) => access ?? []);
     const commands = uses.flatMap(({ command }) => command ?? []);
     if (commands.length === 0) return { accesses };
-    const { Scan } = await import("../../system/tracing/scan.js");
+    const [{ Scan }, { traceOf }] = await Promise.all([
+      import("../../system/tracing/scan.js"),
+      import("../../system/tracing/reports.js"),
+    ]);
     return untraced(() => {
       const scan = new Scan(false);
       for (const { argv, cwd } of commands) scan.start(argv, cwd, process.env);

@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
 import { codeOf, TaskError } from "../../model/errors.js";
-import { localPath } from "../../model/found.js";
+import { localPath } from "../../model/file-names.js";
 import type { Look } from "./sighting.js";
 
 export const lookAtFile: Look = async (url) => {

@@ -1,28 +1,12 @@
-// Sets the tracers up for a program, and reads what they and the program itself have reported.
+// Reads what the tracers, and a program itself, have reported.
 // A tracer's line is a JSON array: its language, "unseen", ["run", cwd, ...argv], or [use, path, stamp or pattern].
 import { readFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { delimiter, dirname, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { decodeText } from "../../model/encoding.js";
 import { type Access, isCodeFile, joinTraces, type Trace } from "../../model/trace.js";
 import type { Environment } from "../../model/world.js";
+import { textAt } from "./named-files.js";
 import type { Scan } from "./scan.js";
-
-let preload: string | undefined;
-
-/** The variables that make Python and Node report to `file`, for a program whose environment is otherwise `env`. */
-export function tracingVariables(file: string, env: Environment): Record<string, string> {
-  preload ??= createRequire(import.meta.url).resolve("#preload");
-  const [folder, option] = [dirname(preload), `--require ${JSON.stringify(preload)}`];
-  const { PYTHONPATH = "", NODE_OPTIONS = "" } = env;
-  return {
-    FRESHET_TRACE: file,
-    PYTHONPATH: [folder, ...PYTHONPATH.split(delimiter).filter((each) => PYTHONPATH && each !== folder)].join(
-      delimiter,
-    ),
-    NODE_OPTIONS: NODE_OPTIONS.includes(option) ? NODE_OPTIONS : `${option} ${NODE_OPTIONS}`.trim(),
-  };
-}
 
 function linesOf(file: string): string[] {
   try {
@@ -42,7 +26,7 @@ function listingOf(folder: string, glob: string): Access {
 export function traceOf(scan: Scan, file: string | undefined, cwd: string, env: Environment): Trace {
   const [accesses, languages]: [Access[], Set<string>] = [[], new Set()];
   let hasNativeReader = false;
-  scan.isBefore = false;
+  scan.files.isBefore = false;
   for (const line of new Set(file ? linesOf(file) : [])) {
     const [word = "", path = "", ...rest] = parsed(line);
     const [detail = ""] = rest;
@@ -54,7 +38,8 @@ export function traceOf(scan: Scan, file: string | undefined, cwd: string, env: 
     else languages.add(word);
   }
   const files = new Set(accesses.map(({ path }) => path));
-  if (hasNativeReader) for (const path of files) if (isCodeFile(path)) scan.addDataOf(path, cwd);
+  if (hasNativeReader)
+    for (const path of files) if (isCodeFile(path)) scan.files.addData(textAt(path), [cwd, dirname(path)]);
   return joinTraces({ accesses }, scan.finish({ languages, files, hasNativeReader }));
 }
 

@@ -20,6 +20,8 @@ export interface ShellListener {
   file(use: "read" | "write" | "named", word: string, state: ShellState): void;
   /** Some of the script could not be parsed. */
   garbled(): void;
+  /** Is asked before each command, and says no once there have been too many. */
+  goesOn(): boolean;
 }
 
 export class ShellReader {
@@ -37,6 +39,7 @@ export class ShellReader {
 
   private visit(node: SyntaxNode): void {
     const { state, listener } = this;
+    if (node.type === "Statement" && !listener.goesOn()) return;
     switch (node.type) {
       case "Command":
         return void this.run(node);

@@ -1,0 +1,59 @@
+// How records name files, and which files never count.
+import { basename, dirname, isAbsolute, relative, resolve } from "node:path";
+import { datingOf } from "./dated-paths.js";
+import { safePartition } from "./ids.js";
+import { keyOf, timeOf } from "./keyed.js";
+import type { Places } from "./records.js";
+import type { RunRef } from "./task.js";
+
+const inWork = "work:";
+
+export const isWithin = (folder: string, path: string): boolean =>
+  path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
+
+export const originOf = ({ dir, origin = dir }: Places): string => origin;
+
+/** A record names a file from the graph's folder or from `graph.work`, so that a checkout can move. */
+export function nameOfPath(path: string, places: Places, isCode = false): string {
+  const { dir, work, isRelocated } = places;
+  const from = (folder: string): string => relative(folder, path).replace(/^$|^(?=work:)/, "./");
+  if (isWithin(dir, path)) return from(dir);
+  if (!isRelocated && isWithin(work, path)) return inWork + from(work);
+  // Code often lies in a neighbouring folder of the same repository.
+  const repository = dirname(dirname(originOf(places)));
+  const isNear = (folder: string): boolean => dirname(dirname(folder)) !== "/" && isWithin(folder, path);
+  const isNeighbour = !isWithin(originOf(places), path) && [repository, dirname(originOf(places))].some(isNear);
+  return isCode && isNeighbour ? from(originOf(places)) : path;
+}
+
+export const pathOfName = (name: string, places: Places): string =>
+  name.startsWith(inWork) ? resolve(places.work, name.slice(inWork.length)) : resolve(originOf(places), name);
+
+export const shownName = (name: string): string => (name.startsWith(inWork) ? name.slice(inWork.length) : name);
+export const isInProject = (name: string): boolean => !isAbsolute(name);
+export const nameIn = (folder: string, file: string): string =>
+  folder.endsWith("./") ? folder.slice(0, -2) + file : `${folder}/${file}`;
+
+const installed = /\/(?:node_modules|(?:site|dist)-packages|__pycache__|\.git|\.freshet|\.?venv|\.\w+_cache)(?:\/|$)/;
+/** Rotating a secret is no edit. */
+const secret = /^(?:\.env(?:\..*)?|\.netrc|\.pgpass|.*\.(?:env|pem|key|creds)|freshet\.db.*)$/;
+const system =
+  /^\/(?:usr|etc|proc|sys|dev|lib\w*|s?bin|run|nix|snap|System|Library|private\/etc|opt\/homebrew)(?:\/|$)|\/\./;
+
+export function isIgnored(path: string, { dir, origin = dir, work }: Places): boolean {
+  const folder = [dir, origin, work].find((each) => each !== "/" && isWithin(each, path));
+  const inner = folder === undefined ? path : path.slice(folder.length);
+  return installed.test(inner) || secret.test(basename(path)) || (folder === undefined && system.test(path));
+}
+
+/** Tells whether a path names the run's partition: its time, or the name or key of one that has no time. */
+export function isOwnPath(name: string, { partition, bounds }: Pick<RunRef, "partition" | "bounds">): boolean {
+  if (bounds) return datingOf(name, bounds) === "own";
+  return [timeOf(partition), keyOf(partition), safePartition(partition)].some(
+    (word) => word && word !== "none" && name.includes(word),
+  );
+}
+
+/** The path of a `file:` URL. A lone % stands for itself, as folders' names do hold them. */
+export const localPath = ({ pathname }: URL): string =>
+  pathname.replace(/(?:%[\da-f]{2})+/gi, (escaped) => Buffer.from(escaped.replaceAll("%", ""), "hex").toString());

@@ -1,0 +1,155 @@
+// Sorts what a task was seen to use into code, data and what it wrote, and hashes the first two.
+import { join } from "node:path";
+import { datingOf, isForeign } from "./dated-paths.js";
+import { isIgnored, isInProject, isOwnPath, isWithin, nameIn, nameOfPath, originOf } from "./file-names.js";
+import { inDoubt } from "./fingerprint.js";
+import { absent, countsWhenUnseen, tidied } from "./found.js";
+import type { Found, FoundData, Hashes, Listing, Places } from "./records.js";
+import type { RunRef } from "./task.js";
+import { type Access, isCodeFile, type Trace } from "./trace.js";
+import type { Disk, FileStats } from "./world.js";
+
+/** From this size on, reading a file for its hash is worth avoiding. */
+const largeBytes = 8 * 2 ** 20;
+/** A folder with more is a store of data, of which a program reads only some. */
+const namedFolderMax = 1000;
+const skewMs = 5000;
+
+export interface Search {
+  readonly disk: Disk;
+  readonly places: Places;
+  readonly run: Pick<RunRef, "partition" | "bounds">;
+  /** A file that has no stamp was changed during the task if its time lies between these. */
+  readonly startedAtMs: number;
+  readonly endedAtMs: number;
+  /** The graph's shipped files. */
+  shipped(): Promise<Hashes>;
+  /** Tells whether an upstream wrote the file, which spares reading a large one. */
+  isFromUpstream(name: string): Promise<boolean>;
+}
+
+type Uses = Map<string, { uses: Set<Access["use"]>; stamp: string | undefined }>;
+
+class Finder {
+  private readonly files: Uses = new Map();
+  private readonly listed = new Map<string, readonly [folder: string, pattern: string, isAtLoad: boolean]>();
+
+  constructor(
+    private readonly search: Search,
+    private readonly trace: Trace,
+  ) {}
+
+  async found(): Promise<Found | undefined> {
+    const { search, trace } = this;
+    if (trace.accesses.length === 0 && !trace.unseen) return tidied({ objects: trace.objects });
+    // Python and Node report real paths, and a link to the project may later lead to another release of it.
+    const roots = [search.places.dir, search.places.work].map((root) => [search.disk.realPath(root), root] as const);
+    for (const access of trace.accesses) {
+      const [real = "", root = ""] = roots.find(([each]) => isWithin(each, access.path)) ?? [];
+      await this.add(real === root ? access : { ...access, path: root + access.path.slice(real.length) });
+    }
+    const [code, data, wrote]: [Record<string, string>, Record<string, FoundData>, string[]] = [{}, {}, []];
+    for (const [path, { uses, stamp }] of this.files) {
+      const stats = search.disk.stat(path);
+      if (stats?.isFolder) continue;
+      const isCode = uses.has("code") || isCodeFile(path);
+      const name = nameOfPath(path, search.places, isCode);
+      const hasChanged = stamp === undefined ? this.isNew(stats) : stamp !== (stats?.stamp ?? absent);
+      // A program that could not be followed may have written what it was seen to read.
+      const isOpen = trace.unseen === "all" || uses.has("named") || (uses.has("mentioned") && !uses.has("read"));
+      const mayHaveWritten = stamp === absent || (!isCode && isOpen);
+      if (uses.has("write") || (stats && hasChanged && mayHaveWritten)) {
+        if (stats) wrote.push(name);
+      } else if (!stats) {
+        if (uses.has("code") && !isCodeFile(path) && stamp === absent && isInProject(name)) code[name] = absent;
+        else if (this.isAwaited(name, uses, stamp)) data[name] = [absent, 0];
+      } else if (isCode) code[name] = hasChanged ? inDoubt : await this.hashAsOf(path, stats);
+      else if (stats.size < largeBytes || !(await search.isFromUpstream(name)))
+        data[name] = [hasChanged ? inDoubt : await this.hashAsOf(path, stats), stats.modifiedMs];
+    }
+    const { unseen, objects } = trace;
+    if (unseen) {
+      const written = new Set(wrote);
+      for (const [name, hash] of Object.entries(await search.shipped()))
+        if (countsWhenUnseen(name, unseen, search.run) && !written.has(name))
+          code[name] ??= this.hashBefore(name, hash);
+    }
+    return tidied({ code, data, lists: await this.listings(), wrote, objects, unseen });
+  }
+
+  /** A time that lies ahead, as an archive or another machine's clock can give, is none of the task's. */
+  private isDuring = (ms = 0): boolean => ms > this.search.startedAtMs && ms < this.search.endedAtMs + skewMs;
+
+  private isNew = (stats: FileStats | undefined): boolean => this.isDuring(stats?.modifiedMs);
+
+  /** Reading a large file takes long enough for it to change. */
+  private async hashAsOf(path: string, { stamp }: FileStats): Promise<string> {
+    const hash = await this.search.disk.hash(path);
+    return hash !== undefined && this.search.disk.stat(path)?.stamp === stamp ? hash : inDoubt;
+  }
+
+  private hashBefore(name: string, hash: string): string {
+    const { disk, places } = this.search;
+    return places.origin === undefined && this.isNew(disk.stat(join(places.dir, name))) ? inDoubt : hash;
+  }
+
+  /** Most of what a command names is no file, and most of what a library looks for is not the project's. */
+  private isAwaited(name: string, uses: ReadonlySet<string>, stamp: string | undefined): boolean {
+    const isRead = uses.has("read") || uses.has("code");
+    if (isOwnPath(name, this.search.run)) return isRead || /\.[a-z]\w*$/i.test(name);
+    return isRead && stamp === absent && isInProject(name) && !isCodeFile(name);
+  }
+
+  private async add({ path, use, pattern = "*", stamp, isAtLoad }: Access): Promise<void> {
+    const { disk, places, run } = this.search;
+    if (isIgnored(path, places)) return;
+    if (use === "list") this.listed.set(`${path}\0${pattern}`, [path, pattern, isAtLoad === true]);
+    else if (use === "guess") {
+      for (const file of await disk.match(path, [pattern]))
+        if (isOwnPath(nameOfPath(join(path, file), places), run))
+          await this.add({ path: join(path, file), use: "mentioned" });
+    } else if (use === "named" && disk.stat(path)?.isFolder) await this.addFolder(path);
+    else {
+      const known = this.files.get(path) ?? { uses: new Set(), stamp };
+      known.uses.add(use);
+      known.stamp ??= stamp;
+      this.files.set(path, known);
+    }
+  }
+
+  /** A folder that a program is given counts with its files, unless the program writes there or it holds the project. */
+  private async addFolder(folder: string): Promise<void> {
+    const { disk, places, run } = this.search;
+    if ([places.dir, originOf(places), places.work].some((root) => isWithin(folder, root))) return;
+    const name = nameOfPath(folder, places);
+    if (!isInProject(name) && !isOwnPath(name, run)) return;
+    const files = (await disk.match(folder, ["**"])).flatMap((file) =>
+      isForeign(datingOf(nameIn(name, file), run.bounds)) ? [] : join(folder, file),
+    );
+    if (files.length > namedFolderMax && !isOwnPath(name, run)) return;
+    const written = files.filter((path) => this.isNew(disk.stat(path)));
+    for (const path of written.length > 0 ? written : files) await this.add({ path, use: "named" });
+    if (written.length === 0) await this.add({ path: folder, use: "list", pattern: "**" });
+  }
+
+  private async listings(): Promise<Listing[]> {
+    const { disk, places, run } = this.search;
+    const listings: Listing[] = [];
+    for (const [path, pattern, isAtLoad] of this.listed.values()) {
+      const folder = nameOfPath(path, places);
+      // Left out are other partitions' files, of which there is no end, and those that may have come after the listing.
+      const wasSeen = (file: string): boolean =>
+        this.files.has(join(path, file)) ||
+        (!isForeign(datingOf(nameIn(folder, file), run.bounds)) &&
+          (this.trace.unseen !== undefined || !this.isDuring(disk.stat(join(path, file))?.changedMs)));
+      const names = (await disk.match(path, [pattern])).filter(wasSeen);
+      const wasRead = (file: string): boolean => this.files.has(join(path, file));
+      const isCode = isAtLoad || isCodeFile(pattern) || names.some((file) => isCodeFile(file) && wasRead(file));
+      listings.push({ folder, pattern, names, is_code: isCode || undefined });
+    }
+    return listings;
+  }
+}
+
+/** Undefined if the task used no file that can count. */
+export const foundIn = (trace: Trace, search: Search): Promise<Found | undefined> => new Finder(search, trace).found();

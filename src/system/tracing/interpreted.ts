@@ -1,0 +1,65 @@
+// What a Python or Node program uses, where its tracer has not said all: its arguments, imports and the paths in its text.
+import { delimiter, dirname, join, resolve } from "node:path";
+import { pathsMentionedIn, widerOf } from "../../model/trace.js";
+import { realPathOf } from "../folders.js";
+import { importsIn, pythonModule } from "./imports.js";
+import { type NamedFiles, textAt } from "./named-files.js";
+import type { Language } from "./programs.js";
+import type { ShellState } from "./shell-commands.js";
+
+/** A start of Python or Node, whose tracer tells what it reads. */
+export interface Interpreted {
+  readonly language: Language;
+  readonly script: string | undefined;
+  readonly words: readonly string[];
+  readonly state: ShellState;
+  readonly input: string | undefined;
+}
+
+/** What the tracers of a task have said. */
+export interface Heard {
+  readonly languages: ReadonlySet<string>;
+  /** The files that they saw run or read. */
+  readonly files: ReadonlySet<string>;
+  /** A library was loaded that opens files by itself. */
+  readonly hasNativeReader: boolean;
+}
+
+/** `isRun` says that it has run, and no tracer saw it. */
+function readProgram(
+  named: NamedFiles,
+  { language, script, words, state, input = "" }: Interpreted,
+  isRun: boolean,
+): void {
+  const { cwd, variables } = state;
+  named.unseen = widerOf(named.unseen, isRun ? "all" : "data");
+  const searched = (variables.get("PYTHONPATH") ?? "").split(delimiter).filter(Boolean);
+  const folders = [
+    script ? dirname(script) : cwd,
+    ...searched.map((folder) => resolve(cwd, folder)),
+    cwd,
+    join(cwd, "src"),
+  ];
+  const module = !script && words.includes("-m") ? words[words.indexOf("-m") + 1] : undefined;
+  const files = new Set(script ? [script] : module ? pythonModule(`${module}.__main__`, folders) : []);
+  const read = (text: string, file: string): void => {
+    for (const path of importsIn(language, text, file, folders)) files.add(path);
+    for (const path of pathsMentionedIn(`\n'\n${text}`)) named.addMention("mentioned", path, [cwd, dirname(file)]);
+  };
+  if (!script) read([...words, input].join("\n"), join(cwd, "-"));
+  for (const file of files) {
+    named.addWord("code", file, cwd);
+    read(textAt(file), file);
+  }
+}
+
+/** `heard` is absent for a program that has not run. */
+export function addInterpreted(named: NamedFiles, program: Interpreted, heard: Heard | undefined): void {
+  const { language, script, words, state, input } = program;
+  const isHeard =
+    heard?.languages.has(language) && (!script || [script, realPathOf(script)].some((path) => heard.files.has(path)));
+  if (!isHeard) readProgram(named, program, heard !== undefined);
+  else if (heard?.hasNativeReader) named.addData([...words, input].join("\n"), [state.cwd]);
+  else return;
+  named.addArguments("named", words, state.cwd);
+}

@@ -1,0 +1,90 @@
+// Collects the files that the words of commands, and the strings of programs, stand for.
+import { readFileSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { decodeText } from "../../model/encoding.js";
+import { type Access, computed, isCodeFile, pathsMentionedIn, type Unseen } from "../../model/trace.js";
+import { kindOf } from "../folders.js";
+import { escapePattern, matchExactly } from "../patterns.js";
+import { wildcard } from "./shell-commands.js";
+import { stampAt } from "./stamps.js";
+
+const scriptBytesMax = 2 ** 20;
+/** How far below a folder a file is looked for whose own folder is computed. */
+const anyFolder = "{,*/,*/*/,*/*/*/}";
+
+/** Empty for what cannot be read, or is too long to be a script. */
+export function textAt(path: string): string {
+  try {
+    return Number.parseInt(stampAt(path), 10) <= scriptBytesMax ? decodeText(readFileSync(path)) : "";
+  } catch {
+    return "";
+  }
+}
+
+export class NamedFiles {
+  readonly accesses: Access[] = [];
+  unseen: Unseen | undefined;
+
+  /** `isBefore` says that the command has yet to run, so that files can be stamped. */
+  constructor(public isBefore: boolean) {}
+
+  /** Adds a path that code mentions. It may start from any of the folders, or from one that the code computes. */
+  addMention(use: "code" | "mentioned", path: string, folders: readonly string[]): void {
+    const word = path.replace(/\*+/g, `${wildcard}$&${wildcard}`);
+    const before = this.accesses.length;
+    const isPlain = word === path && !path.includes(computed);
+    for (const folder of new Set(folders))
+      if (!isPlain || kindOf(resolve(folder, path))) this.addWord(use, word, folder);
+    const isBare = !path.startsWith(computed) && !isAbsolute(path) && !path.includes("/");
+    if (isBare && this.accesses.length === before)
+      for (const folder of new Set(folders)) this.addWord(use, `${computed}/${word}`, folder);
+  }
+
+  /** Adds the data that code mentions, for a library that opens it unseen. */
+  addData(text: string, folders: readonly string[]): void {
+    for (const path of pathsMentionedIn(text)) if (!isCodeFile(path)) this.addMention("mentioned", path, folders);
+  }
+
+  addArguments(use: Access["use"], words: readonly string[], cwd: string): void {
+    for (const word of words) {
+      // As in `--config=a.yml`, `if=a.csv` and `@body.json`.
+      const value = /^(?:-*[\w.-]+=@?|@)(.+)$/s.exec(word)?.[1];
+      for (const each of [word.startsWith("-") ? "" : word, value ?? ""])
+        if (each.length < 1024 && /^[^\n]+$/.test(each) && !each.includes("://")) this.addWord(use, each, cwd);
+    }
+  }
+
+  /** Gives the files that the word stands for. */
+  addWord(use: Access["use"], word: string, cwd: string): string[] {
+    const whole = word.startsWith(computed) ? join(cwd, word) : resolve(cwd, word);
+    // biome-ignore lint/suspicious/noControlCharactersInRegex: these two mark a word's open parts.
+    const open = whole.search(/[\0\u0001]/);
+    if (open === -1) return this.addFiles(use, [whole]);
+    const path = dirname(`${whole.slice(0, open)}x`);
+    const rest = whole.slice(path.length).replace(/^\//, "");
+    const pieces = rest.split(wildcard).map((piece, at) => (at % 2 === 1 ? piece : escapePattern(piece)));
+    const pattern = pieces.join("").replace(/^\0\//, anyFolder).replace(/\0+/g, "*");
+    const isComputed = rest.includes(computed);
+    if (use === "write") return [];
+    // Without a known ending, or from the root, such a word could be any file.
+    if (path === "/" || (isComputed && !/\.\w+$/.test(rest))) {
+      this.unseen = "all";
+      return [];
+    }
+    const isNamed = !basename(rest).includes(computed) && /^[^\0]*$/.test(rest.replace(/^\0\//, ""));
+    if (isComputed && !isNamed && use !== "code" && !isCodeFile(rest)) {
+      this.unseen ??= "data";
+      this.accesses.push({ use: "guess", path, pattern: rest.includes("/") ? pattern : anyFolder + pattern });
+      return [];
+    }
+    if (!isComputed) this.accesses.push({ use: "list", path, pattern });
+    const files = matchExactly(path, [pattern]);
+    const paths = files.map((file) => join(path, file));
+    return use === "list" ? [] : this.addFiles(use, paths);
+  }
+
+  private addFiles(use: Access["use"], paths: string[]): string[] {
+    for (const path of paths) this.accesses.push({ use, path, stamp: this.isBefore ? stampAt(path) : undefined });
+    return paths;
+  }
+}
