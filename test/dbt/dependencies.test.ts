@@ -190,3 +190,21 @@ test("a published graph goes by the entries of its shipped files, also by those 
   project.write("shop/models/schema.yml", "models: [{ name: a, description: new }, { name: b }]");
   expect(await hashes()).toEqual(published);
 });
+
+test("one node for everything is touched by a model that is added, and not by a comment or a page", async () => {
+  const project = new Project();
+  project.write("shop/dbt_project.yml", "model-paths: ['models (new)']");
+  const write = (name, text) => project.write(`shop/models (new)/${name}`, text);
+  write("a.sql", "select 1");
+  write("schema.yml", "models: []");
+  const [{ reads }] = nodesFor(project, [model("a", "select 1", { original_file_path: "models (new)/a.sql" })], {
+    oneNode: true,
+  });
+  const hashes = () => Promise.all(reads.map((path) => withEntries(systemDisk).hashes(project.dir, path)));
+  const before = await hashes();
+  write("schema.yml", "models: [] # None yet");
+  write("notes.md", "Later.");
+  expect(await hashes()).toEqual(before);
+  write("more/b.sql", "select 2");
+  expect(Object.assign({}, ...(await hashes()))).toHaveProperty(["shop/models (new)/more/b.sql"]);
+});

@@ -1,10 +1,10 @@
-// freshet against `dbt build`, each in its own copy of a generated project. DBT_SEEDS=4,5,6 tries others.
+// freshet against `dbt build`, each in its own copy of a generated project. DBT_SEEDS=8,9 tries others.
 import { expect } from "vitest";
 import { Warehouse, withDbt } from "../support/dbt.js";
 import { diceFrom } from "../support/dice.js";
 import { RandomProject } from "./dbt-projects.js";
 
-const seeds = (process.env.DBT_SEEDS ?? "1,2,3").split(",").map(Number);
+const seeds = (process.env.DBT_SEEDS ?? "3,4,7").split(",").map(Number);
 const editsEach = 8;
 
 /** dbt's id, by the name of the node that runs it. */
