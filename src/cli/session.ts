@@ -89,9 +89,9 @@ export function commandLine(options: StoreOptions, ...words: readonly string[]):
   return ["freshet", ...words, ...(store === undefined ? [] : ["--store", store])].map(printedWord).join(" ");
 }
 
-/** As `commandLine`, with a `run`'s file given from here if it is near. */
+/** As `commandLine`, with the file of `run` or `accept` given from here if it is near. */
 export function suggestion(options: StoreOptions, words: readonly string[]): string {
-  const [verb, file = "", ...rest] = words;
-  const nearby = verb === "run" && isAbsolute(file) && relative(process.cwd(), file);
-  return commandLine(options, ...(nearby && !/^(\.\.|-)/.test(nearby) ? ["run", nearby, ...rest] : words));
+  const [verb = "", file = "", ...rest] = words;
+  const nearby = ["run", "accept"].includes(verb) && isAbsolute(file) && relative(process.cwd(), file);
+  return commandLine(options, ...(nearby && !/^(\.\.|-)/.test(nearby) ? [verb, nearby, ...rest] : words));
 }

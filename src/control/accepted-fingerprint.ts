@@ -1,11 +1,13 @@
 // A result's fingerprint as if today's code had made it. All that it says of inputs and data stays as it was.
+import { extname } from "node:path";
 import { datingOf } from "../model/dated-paths.js";
+import { holdsRows, isCodeFile, isSettingsFile, isTemplateFile } from "../model/file-kinds.js";
 import { nameIn, pathOfName } from "../model/file-names.js";
-import { all, codeOf, differences, isSameCode, varsUsedBy } from "../model/fingerprint.js";
+import { all, codeOf, differences, inDoubt, isSameCode, varsUsedBy } from "../model/fingerprint.js";
 import { readPatterns } from "../model/footprint.js";
-import { absent, countsWhenUnseen, tidied } from "../model/found.js";
-import type { Code, Fingerprint, Found, Hashes, Listing } from "../model/records.js";
-import { holdsRows, isCodeFile, isSettingsFile, widerOf } from "../model/trace.js";
+import { absent, countsWhenUnseen, hashesIn, tidied } from "../model/found.js";
+import type { Fingerprint, Found, Hashes, Listing } from "../model/records.js";
+import { widerOf } from "../model/trace.js";
 import type { Planner } from "./plan.js";
 import type { JudgedResult } from "./used-things.js";
 
@@ -24,8 +26,10 @@ export class Acceptance {
     const { planner, result, old } = this;
     const { node, run } = result;
     const code = codeOf(planner.graph, node);
-    const before: Code = { code: old.code, helpers: old.helpers, reach: old.reach };
-    const earlier = [...(old.earlier ?? []), before].filter((each) => !isSameCode(each, code)).slice(-earlierMax);
+    const reads = await this.reads();
+    const before = { code: old.code, helpers: old.helpers, reach: old.reach, reads: old.reads };
+    const isOther = !isSameCode(before, code) || differences(old.reads, reads).length > 0;
+    const earlier = [...(old.earlier ?? []), ...(isOther ? [before] : [])].slice(-earlierMax);
     // A variable that the new code is the first to use counts from now on.
     const vars = { ...varsUsedBy(node, run.vars, []), ...old.vars };
     const env = old.format && { ...(await planner.used.environment.current(node)), ...old.env };
@@ -33,7 +37,7 @@ export class Acceptance {
       ...old,
       ...code,
       earlier: earlier.length > 0 ? earlier : undefined,
-      reads: await this.reads(),
+      reads,
       // Of format 1, none would mean the baseline's.
       found: (await this.found()) ?? (old.format ? undefined : {}),
       found_blob: undefined,
@@ -42,10 +46,11 @@ export class Acceptance {
     };
   }
 
-  /** A table is an input even where git tracks it. */
+  /** What may be data is an input, even where git tracks it. */
   private async isCode(name: string): Promise<boolean> {
-    if (holdsRows(name) || datingOf(name, this.result.run.bounds) === "own") return false;
-    return isCodeFile(name) || this.planner.used.changes.isSettings(name);
+    if (datingOf(name, this.result.run.bounds) === "own") return false;
+    if (isCodeFile(name) || isSettingsFile(name)) return true;
+    return (isTemplateFile(name) || extname(name) === "") && this.planner.used.changes.isSettings(name);
   }
 
   private async reads(): Promise<Hashes | undefined> {
@@ -60,7 +65,7 @@ export class Acceptance {
       names.push(...Object.keys(await disk.hashes(pathOfName(".", planner.places), pattern)));
     for (const name of names) {
       const file = name.replace(/#[^/]*$/, "");
-      if (isSettingsFile(file) || (await this.isCode(file))) continue;
+      if (file !== name || (await this.isCode(file))) continue;
       // Data may join or leave the list, as long as it is what the task could see.
       const isInBoth =
         changed.includes(all) || (Object.hasOwn(old.reads ?? {}, name) && Object.hasOwn(now ?? {}, name));
@@ -105,6 +110,11 @@ export class Acceptance {
       if (written.has(name) || Object.hasOwn(code, name)) delete data[name];
       else if (await this.isCode(name)) data[name] = [await changes.files.hashOf(name), ms];
     }
-    return tidied({ ...before, code, data, lists, unseen });
+    const earlier = { ...before.earlier };
+    for (const [name, was] of Object.entries(hashesIn(before))) {
+      if (was === (code[name] ?? data[name]?.[0] ?? was) || was === inDoubt) continue;
+      earlier[name] = [...(earlier[name] ?? []), was].slice(-earlierMax);
+    }
+    return tidied({ ...before, code, data, lists, unseen, earlier });
   }
 }

@@ -1,7 +1,7 @@
 // A result of format 1 does not say which files, variables and helpers it was made from. It counts as made from those that
 // are there when this version first meets its graph, so an upgrade makes nothing stale, and every later edit counts.
 import { codeOf } from "../model/fingerprint.js";
-import { withHashes } from "../model/found.js";
+import { hashesIn, withHashes } from "../model/found.js";
 import { type Graph, inOrder, type Node, reachable } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
 import { blobNames, keys, lastName, patterns } from "../model/keys.js";
@@ -21,11 +21,6 @@ async function publishedCopies({ records }: Control, graph: string): Promise<Has
   return shipped ? records.definitions.hashesOfFiles(shipped.hash).catch(unlessUnreadable) : undefined;
 }
 
-const hashesIn = (found: Found | undefined): Hashes => ({
-  ...Object.fromEntries(Object.entries(found?.data ?? {}).map(([name, [hash]]) => [name, hash])),
-  ...found?.code,
-});
-
 /** Data that an upstream names too is that node's output, or else makes it stale. Either way its version stands for it. */
 function withoutUpstreams(
   found: Found | undefined,
@@ -33,7 +28,8 @@ function withoutUpstreams(
   nodes: ReadonlyMap<string, NodeBaseline>,
 ): Found | undefined {
   if (!found?.data) return found;
-  const data = { ...found.data };
+  // Whether the node itself writes a log cannot be told from its text.
+  const data = Object.fromEntries(Object.entries(found.data).filter(([name]) => !name.endsWith(".log")));
   for (const upstream of reachable([node], ({ inputs }) => inputs.filter(({ cutoff }) => !cutoff))) {
     const theirs = upstream === node ? undefined : nodes.get(upstream.name)?.found;
     for (const name of [...Object.keys(theirs?.data ?? {}), ...(theirs?.wrote ?? [])]) delete data[name];

@@ -1,13 +1,13 @@
 // Which of the files that a result was found to use have changed since, in a way that counts for it.
 import { extname, isAbsolute } from "node:path";
 import { datingOf, isForeign } from "../model/dated-paths.js";
+import { isCodeFile } from "../model/file-kinds.js";
 import { localPath, nameIn, nameOfPath, pathOfName, shownName } from "../model/file-names.js";
 import { inDoubt } from "../model/fingerprint.js";
 import { absent, countsWhenUnseen, markOfSighting } from "../model/found.js";
 import type { Graph, Node } from "../model/graph.js";
 import { timeOf } from "../model/keyed.js";
 import type { Found, Listing, Places } from "../model/records.js";
-import { isCodeFile } from "../model/trace.js";
 import type { Sighting } from "../model/world.js";
 import { loadFound, ProjectFiles } from "../records/found.js";
 import type { Work } from "../records/source-parts.js";
@@ -84,7 +84,8 @@ export class FoundChanges {
     const { files, writers } = this;
     for (const [name, hash] of Object.entries(found.code ?? {})) {
       const now = await files.hashOf(name);
-      if (now === hash || (now === absent && !this.canReach(name, result))) continue;
+      if (now === hash || found.earlier?.[name]?.includes(now) || (now === absent && !this.canReach(name, result)))
+        continue;
       if (!(await writers.cover(result, name))) yield { name, isCode: true, how: howOf(hash, now) };
     }
     for (const name of found.unseen ? Object.keys(await files.shipped()) : []) {
@@ -93,7 +94,7 @@ export class FoundChanges {
     }
     for (const [name, [hash, modifiedMs]] of Object.entries(found.data ?? {})) {
       const now = await files.hashOf(name);
-      if (now === hash) continue;
+      if (now === hash || found.earlier?.[name]?.includes(now)) continue;
       const isCode = await this.isSettings(name);
       // Data that was archived stales nothing.
       if (now === absent && !(isCode && datingOf(name, result.run.bounds) === undefined)) continue;
@@ -157,6 +158,8 @@ export class FoundChanges {
     const read = names.map((file) => nameIn(folder, file)).filter((name) => has(found, name));
     const endings = new Set(read.map((name) => extname(name)));
     const takesOthers = read.some((name) => isForeign(datingOf(name, bounds)));
+    // As with `export_*.csv`, of which each night brings one in place of the last.
+    const takesAny = takesOthers && !read.some((name) => datingOf(name, bounds) === "own");
     const shares: Shares = ({ lists = [] }) =>
       lists.some((other) => other.folder === folder && other.pattern === pattern);
     for (const file of await this.listed(listing)) {
@@ -164,18 +167,17 @@ export class FoundChanges {
       if (known.has(file) || (endings.size > 0 && extname(pattern) === "" && !endings.has(extname(file)))) continue;
       const name = nameIn(folder, file);
       const dating = datingOf(name, bounds);
-      if (isForeign(dating) && !(takesOthers && this.isLateArrival(result, name))) continue;
+      if (isForeign(dating) && !(takesOthers && this.hasArrived(result, name, takesAny))) continue;
       const isCode = !dating && (is_code || (!isCodeFile(name) && read.length > 0 && (await this.isSettings(name))));
       if (await this.counts(result, name, isCode, shares)) yield { name, isCode, how: "is new" };
     }
   }
 
-  /** A file of an earlier partition has come since the task listed its folder. */
-  private isLateArrival({ run, record }: Result, name: string): boolean {
+  /** A file of an earlier partition, or with `orLater` of any, has come since the task listed its folder. */
+  private hasArrived({ run, record }: Result, name: string, orLater: boolean): boolean {
     const stats = this.control.world.disk.stat(pathOfName(name, this.places));
     return (
-      ["recent", "earlier"].includes(datingOf(name, run.bounds, 0) ?? "") &&
-      (stats?.changedMs ?? 0) > (record.started_at_ms ?? 0)
+      (orLater || datingOf(name, run.bounds, 0) !== "later") && (stats?.changedMs ?? 0) > (record.started_at_ms ?? 0)
     );
   }
 

@@ -1,12 +1,12 @@
 // What has become of all that a result's task was seen to use: files, objects and environment variables.
 import { countedEnv } from "../model/environment.js";
+import { holdsRows } from "../model/file-kinds.js";
 import { isOwnPath, nameIn, pathOfName, shownName } from "../model/file-names.js";
 import { withHashes } from "../model/found.js";
 import type { Graph, Node } from "../model/graph.js";
 import type { Baseline, Found, Hashes, NodeBaseline, NodeRecord, Places } from "../model/records.js";
 import type { Cause, Surroundings } from "../model/staleness.js";
 import { someOf } from "../model/text.js";
-import { holdsRows } from "../model/trace.js";
 import { loadOutput } from "../records/values.js";
 import { baselineOf } from "./baseline.js";
 import type { Control } from "./control.js";

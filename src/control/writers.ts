@@ -1,11 +1,12 @@
 // Whether a file that a result used is one that the graph itself writes. Such a file does not count: an upstream's version
 // stands for it, and what the node or its dependents write would keep it stale for ever.
 import { resolve } from "node:path";
+import { isCodeFile, isDatabaseFile } from "../model/file-kinds.js";
 import { isWithin, pathOfName, shownName } from "../model/file-names.js";
+import { isDbtCall } from "../model/fingerprint.js";
 import { type AssetSource, type Graph, type Node, reachable, withUpstreams } from "../model/graph.js";
 import type { Found, NodeRecord, Places } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
-import { isDatabaseFile } from "../model/trace.js";
 import type { Disk } from "../model/world.js";
 import type { Work } from "../records/source-parts.js";
 
@@ -34,7 +35,7 @@ export class Writers {
     const isDatabase = readAsOfMs !== undefined && isDatabaseFile(path);
     // Any node may write a log or a database. What was only guessed to be read may just be a neighbour's output.
     const isCommon =
-      isDatabase || (readAsOfMs !== undefined && (path.endsWith(".log") || (await this.isGuessed(result.record))));
+      isDatabase || path.endsWith(".log") || (!isCodeFile(path) && (await this.isGuessed(result.record)));
     const upstreams = withUpstreams(node.inputs);
     const others = isCommon
       ? this.graph.nodes.filter((each) => !upstreams.has(each))
@@ -42,7 +43,11 @@ export class Writers {
     for (const each of others) {
       const record = recordOf(each);
       if (this.declares(record, path) || (await this.wrote(record, path))) return true;
-      if (isDatabase && each !== node && (await this.mayHaveWritten(record, this.disk.stat(path)?.modifiedMs, false)))
+      if (
+        isDatabase &&
+        each !== node &&
+        (await this.mayHaveWritten(record, this.disk.stat(path)?.modifiedMs, false, each))
+      )
         return true;
     }
     // With a cutoff, a version stands only for the output and the files in `writes`.
@@ -50,10 +55,13 @@ export class Writers {
       const record = each === node ? undefined : recordOf(each);
       if (this.declares(record, path)) return true;
       if (each.cutoff && each !== node) continue;
-      if ((await this.wrote(record, path)) || (await this.mayHaveWritten(record, readAsOfMs, isDatabase))) return true;
+      // While this run was being made, other partitions' tasks may have gone on writing a database.
+      const orLater = isDatabase && record?.epoch === result.record.epoch;
+      if ((await this.wrote(record, path)) || (await this.mayHaveWritten(record, readAsOfMs, orLater, each)))
+        return true;
       for (const source of each.sources) {
         for (const theirs of await result.sourceRecords(source))
-          if ((await this.wroteElsewhere(theirs, path)) || (await this.mayHaveWritten(theirs, readAsOfMs, isDatabase)))
+          if ((await this.wroteElsewhere(theirs, path)) || (await this.mayHaveWritten(theirs, readAsOfMs, false)))
             return true;
       }
     }
@@ -80,11 +88,16 @@ export class Writers {
     return names.some((name) => `${path}/`.includes(`${resolve("/", shownName(name))}/`));
   }
 
-  /** For a task whose writes were not all seen. Other partitions' tasks go on writing a database after it. */
-  private async mayHaveWritten(record: Work | undefined, atMs: number | undefined, orLater: boolean): Promise<boolean> {
+  /** For a task whose writes were not all seen. Those of `freshet dbt` never are. */
+  private async mayHaveWritten(
+    record: Work | undefined,
+    atMs: number | undefined,
+    orLater: boolean,
+    node?: Node,
+  ): Promise<boolean> {
     if (!record?.started_at_ms || !atMs || atMs < record.started_at_ms) return false;
     if (atMs > record.terminated_at_ms + 1 && !orLater) return false;
-    return this.isGuessed(record);
+    return (node !== undefined && isDbtCall(node.params)) || this.isGuessed(record);
   }
 
   private async isGuessed(record: Work): Promise<boolean> {

@@ -1,4 +1,5 @@
 // The hashes of a script's code that its graphs' definitions hold.
+import { digest } from "../model/fingerprint.js";
 import type { FunctionCode, ScriptCode } from "../model/graph.js";
 import { analyseScript } from "./bodies.js";
 import type { Bundle } from "./bundle.js";
@@ -6,23 +7,46 @@ import type { BuiltNode } from "./reach/calls.js";
 import type { PackageSources } from "./reach/package-sources.js";
 import { analyseReach } from "./reach/reach.js";
 
+/** Gives, for each of some nodes of a graph, the JSON of the variables that its function captured, where that can be had. */
+export type Capture = (
+  graph: number,
+  asked: readonly (readonly [node: number, names: readonly string[]])[],
+) => Promise<readonly (string | null)[]>;
+
+/** Looking into a function is slow, so past this many the nodes of a loop go by the whole loop. */
+const capturingMax = 1000;
+
 /** `graphs` has the nodes of each graph, and `sources` those of them all. */
-export function scriptCodes(
+export async function scriptCodes(
   bundle: Bundle,
   graphs: readonly (readonly BuiltNode[])[],
   sources: readonly BuiltNode[],
   packages: PackageSources,
-): ScriptCode[] {
+  capture: Capture,
+): Promise<ScriptCode[]> {
   const { helpers, bodyOf } = analyseScript(bundle, [...graphs.flat(), ...sources]);
   const reachOf = analyseReach(bundle, graphs.flat(), packages);
-  return graphs.map((nodes) => {
+  const codes: ScriptCode[] = [];
+  for (const [graph, nodes] of graphs.entries()) {
+    const reaches = nodes.map((node) => (node.text === undefined && !node.hasSchema ? undefined : reachOf(node)));
     // The nodes that a loop made mostly share their code.
     const known = new Map<FunctionCode, number>();
-    const places = nodes.map((node) => {
-      if (node.text === undefined && !node.hasSchema) return -1;
-      const { code } = reachOf(node);
-      return known.get(code) ?? known.set(code, known.size).size - 1;
+    const places = reaches.map((reach) =>
+      reach ? (known.get(reach.code) ?? known.set(reach.code, known.size).size - 1) : -1,
+    );
+    const asked = reaches.flatMap((reach, node) => (reach?.captures ? [[node, reach.captures.names] as const] : []));
+    const values = asked.length > 0 && asked.length <= capturingMax ? await capture(graph, asked) : [];
+    const captured = asked.flatMap(([node], at) =>
+      values[at] ? [[node, digest(`${reaches[node]?.captures?.hash} ${values[at]}`)]] : [],
+    );
+    const functions = [...known.keys()];
+    codes.push({
+      helpers,
+      bodies: nodes.map(bodyOf),
+      places,
+      functions,
+      captured: captured.length > 0 ? Object.fromEntries(captured) : undefined,
     });
-    return { helpers, bodies: nodes.map(bodyOf), places, functions: [...known.keys()] };
-  });
+  }
+  return codes;
 }

@@ -1,5 +1,6 @@
 // The tasks of one host, as its worker sees them: their starting, their timeouts and their stopping.
 
+import type { Capture } from "../definition/script-code.js";
 import { BusyMap } from "../model/busy-map.js";
 import { limits } from "../model/limits.js";
 import { byName } from "../model/scope.js";
@@ -44,6 +45,7 @@ export class Host implements ChildEvents {
   private outcome: Loaded | undefined;
   private finishLoading: (loaded: Loaded) => void = () => {};
   private onLocated: ((stacks: readonly string[]) => void) | undefined;
+  private onCaptured: ((values: readonly (string | null)[]) => void) | undefined;
   private death: Death | undefined;
   private numbers = 0;
   /** How often a task has come while another was here. */
@@ -124,11 +126,19 @@ export class Host implements ChildEvents {
     });
   }
 
+  readonly capture: Capture = (graph, asked) =>
+    new Promise((resolve) => {
+      this.onCaptured = resolve;
+      this.child.send({ type: "capture", graph, asked });
+      void this.child.closed.then(() => resolve([]));
+    });
+
   report(report: Report): void {
     if (report.type === "heard") this.noteHeard();
     else if (report.type === "ended") this.endSoon(report);
     else if (report.type === "holds") for (const file of report.files) this.held.set(...file);
     else if (report.type === "failed") this.finishLoading({ failure: report.failure });
+    else if (report.type === "captured") this.onCaptured?.(report.values);
     else if (report.type === "located") this.onLocated?.(report.stacks);
     else if (report.type === "exiting") this.die(report, () => void this.child.close());
     else if (report.type === "broke") {

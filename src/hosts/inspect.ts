@@ -8,6 +8,7 @@ import { warningsOf } from "../definition/header.js";
 import { isInstalled } from "../definition/packages.js";
 import { PackageSources } from "../definition/reach/package-sources.js";
 import { asScriptFinding, checkScript, type ScriptDocument, scriptDefinition } from "../definition/script.js";
+import type { Capture } from "../definition/script-code.js";
 import { Sources, sitesIn } from "../definition/sites.js";
 import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
@@ -128,7 +129,10 @@ export async function inspectScript(
   const declared = drafts.flatMap(({ document: { sources = [] } }) =>
     sources.map(({ name }) => ({ kind: "source", name, text: undefined })),
   );
-  const codes = (await analyser).scriptCodes(built, made, declared, packages);
+  // A hash of a secret would be stored, and rotating it is no edit.
+  const capture: Capture = async (graph, asked) =>
+    (await host.capture(graph, asked)).map((text) => (text && secrets.nameIn(text) ? null : text));
+  const codes = await (await analyser).scriptCodes(built, made, declared, packages, capture);
   return drafts.map(({ text, graph }, at) => ({
     ...scriptDefinition(text, graph, bundle, codes[at]),
     bundle: bytes,

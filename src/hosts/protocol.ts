@@ -1,6 +1,7 @@
 // What a worker and a host say to each other, in the launcher's frames. A message is a batch: all of one turn's.
 
 import type { FunctionTexts } from "../authoring/draft.js";
+import type { Capture } from "../definition/script-code.js";
 import type { Bounds } from "../model/partition.js";
 import type { Attempt, Ending } from "../model/task.js";
 import type { Vars } from "../model/vars.js";
@@ -48,6 +49,7 @@ export type Order =
   | { readonly type: "abandon"; readonly task: number }
   /** A large value comes as a data frame under its number. */
   | { readonly type: "forget"; readonly value: number }
+  | { readonly type: "capture"; readonly graph: number; readonly asked: Parameters<Capture>[1] }
   | { readonly type: "locate"; readonly graph: number; readonly calls: readonly BuilderCall[] };
 
 /** `null` is the call of `graph` itself. */
@@ -67,6 +69,7 @@ export interface LoadFailure {
 export type Report =
   | { readonly type: "loaded"; readonly documents: readonly string[]; readonly functions: readonly FunctionTexts[] }
   | { readonly type: "failed"; readonly failure: LoadFailure }
+  | { readonly type: "captured"; readonly values: readonly (string | null)[] }
   | { readonly type: "located"; readonly stacks: readonly string[] }
   /** Its variables hold what it read from these files, when they had these stamps. */
   | { readonly type: "holds"; readonly files: readonly (readonly [path: string, stamp: string])[] }

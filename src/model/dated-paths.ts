@@ -1,4 +1,5 @@
 // The time that a path spells, which tells a partition's own files from those that all partitions share.
+import { isCodeFile } from "./file-kinds.js";
 import type { Bounds } from "./partition.js";
 import { dayMs } from "./zone.js";
 
@@ -26,6 +27,22 @@ const week = new RegExp(`${year}-?W(\\d\\d)(?!\\d)`, "g");
 function spanOf(year: number, month: number, day?: number, hour?: number): Span {
   const start = Date.UTC(year, month - 1, day ?? 1, hour ?? 0);
   return { start, end: day === undefined ? Date.UTC(year, month) : start + (hour === undefined ? dayMs : hourMs) };
+}
+
+/** A plan asks of each file in a folder for each partition. */
+const known = new Map<string, Span[]>();
+const knownMax = 100_000;
+
+/** A folder may spell the month of a file that spells its day, so only the finest count. */
+function finestIn(path: string): Span[] {
+  if (known.size > knownMax) known.clear();
+  let spans = known.get(path);
+  if (spans) return spans;
+  spans = spansIn(path);
+  const finest = Math.min(...spans.map((span) => span.end - span.start));
+  spans = spans.filter((span) => span.end - span.start === finest);
+  known.set(path, spans);
+  return spans;
 }
 
 function spansIn(path: string): Span[] {
@@ -58,17 +75,16 @@ function wallSpanOf({ start_ms, end_ms, date }: Bounds): Span {
 /** `recent` is shortly before the partition, or the day after it, as on the export that holds its data. */
 export type Dating = "own" | "recent" | "earlier" | "later";
 
-/** How the time in a path lies to a partition. Undefined if either has none. Without `graceMs`, the day after is later. */
+/** How the time in a path lies to a partition. Undefined if either has none, and for code. Without `graceMs`, the day after is later. */
 export function datingOf(path: string, bounds: Bounds | undefined, graceMs = 1): Dating | undefined {
-  const spans = bounds ? spansIn(path) : [];
-  if (!bounds || spans.length === 0) return undefined;
+  const spelled = bounds && !isCodeFile(path) ? finestIn(path) : [];
+  if (!bounds || spelled.length === 0) return undefined;
   const { start, end } = wallSpanOf(bounds);
-  // A folder may spell the month of a file that spells its day.
-  const finest = Math.min(...spans.map((span) => span.end - span.start));
-  const spelled = spans.filter((span) => span.end - span.start === finest);
   if (spelled.some((span) => span.start < end && start < span.end)) return "own";
   if (spelled.some((span) => span.start < end + graceMs && start - windowMs < span.end)) return "recent";
   return spelled.some((span) => span.start < start) ? "earlier" : "later";
 }
 
 export const isForeign = (dating: Dating | undefined): boolean => dating !== undefined && dating !== "own";
+
+export const spellsTime = (path: string): boolean => finestIn(path).length > 0;

@@ -1,4 +1,5 @@
 // The environment variables that a result depends on. Only a hash of each value is kept.
+import { decodeText } from "./encoding.js";
 import { digest } from "./fingerprint.js";
 import { type Graph, mentionedEnv, type Node } from "./graph.js";
 import type { Hashes } from "./records.js";
@@ -10,7 +11,7 @@ import type { Environment } from "./world.js";
 export const unset = "";
 
 const credential =
-  /(?:PASS(?:WD|PHRASE)?|(?:^|_)PWD|CREDENTIALS?|WEBHOOK(?:_URL)?)$|^(?:Proxy-)?Authorization$|^Cookie$/i;
+  /(?:PASS(?:WD|PHRASE)|(?:^|_|DB|PG)PASS|(?:^|_)PWD|CREDENTIALS?|WEBHOOK(?:_URL)?)$|^(?:Proxy-)?Authorization$|^Cookie$/i;
 const isSecret = (name: string): boolean => isSecretName(name.replaceAll("-", "_")) || credential.test(name);
 
 /** A variable is a secret too where it fills a header or a variable that is one. */
@@ -38,6 +39,13 @@ const withoutPasswords = (value: string): string =>
   value
     .replace(/(:\/\/[^/@:\s]*):[^/\s]*@/g, "$1@")
     .replace(/\b(password|pwd|token|secret|sig|api_?key)=[^\s;&]*/gi, "$1=");
+
+/** A hash of a file's content. In a file of variables, such as `prod.env`, secrets are left out. */
+export function hashOfContent(path: string, bytes: Uint8Array): string {
+  if (!path.endsWith(".env")) return digest(bytes);
+  const lines = decodeText(bytes).split("\n");
+  return digest(withoutPasswords(lines.filter((line) => !isSecret(/(\w+) *=/.exec(line)?.[1] ?? "")).join("\n")));
+}
 
 /** Undefined for no names. */
 export function hashEnv(names: readonly string[], env: Environment): Hashes | undefined {

@@ -36,14 +36,16 @@ export const nameIn = (folder: string, file: string): string =>
 
 const installed = /\/(?:node_modules|(?:site|dist)-packages|__pycache__|\.git|\.freshet|\.?venv|\.\w+_cache)(?:\/|$)/;
 /** Rotating a secret is no edit. */
-const secret = /^(?:\.env(?:\..*)?|\.netrc|\.pgpass|.*\.(?:env|pem|key|creds)|freshet\.db.*)$/;
+const secret = /^(?:\.env(?:\..*)?|\.netrc|\.pgpass|.*\.(?:pem|key|creds)|freshet\.db.*)$/;
 const system =
-  /^\/(?:usr|etc|proc|sys|dev|lib\w*|s?bin|run|nix|snap|System|Library|private\/etc|opt\/homebrew)(?:\/|$)|\/\./;
+  /^\/(?:usr|etc|proc|sys|dev|lib\w*|s?bin|run|nix|snap|System|Library|private\/etc|opt\/homebrew)(?:\/|$)/;
 
 export function isIgnored(path: string, { dir, origin = dir, work }: Places): boolean {
   const folder = [dir, origin, work].find((each) => each !== "/" && isWithin(each, path));
   const inner = folder === undefined ? path : path.slice(folder.length);
-  return installed.test(inner) || secret.test(basename(path)) || (folder === undefined && system.test(path));
+  // A hidden folder above the project hides none of its neighbours.
+  const isOutside = folder === undefined && (system.test(path) || /(?:^|\/)\.[^./]/.test(relative(origin, path)));
+  return isOutside || installed.test(inner) || secret.test(basename(path));
 }
 
 /** Tells whether a path names the run's partition: its time, or the name or key of one that has no time. */

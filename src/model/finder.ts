@@ -1,18 +1,20 @@
 // Sorts what a task was seen to use into code, data and what it wrote, and hashes the first two.
-import { join } from "node:path";
-import { datingOf, isForeign } from "./dated-paths.js";
+import { basename, join } from "node:path";
+import { datingOf, isForeign, spellsTime } from "./dated-paths.js";
+import { isCodeFile, isSettingsFile } from "./file-kinds.js";
 import { isIgnored, isInProject, isOwnPath, isWithin, nameIn, nameOfPath, originOf } from "./file-names.js";
 import { inDoubt } from "./fingerprint.js";
 import { absent, countsWhenUnseen, tidied } from "./found.js";
+import { keyOf } from "./keyed.js";
 import type { Found, FoundData, Hashes, Listing, Places } from "./records.js";
 import type { RunRef } from "./task.js";
-import { type Access, isCodeFile, type Trace } from "./trace.js";
+import type { Access, Trace } from "./trace.js";
 import type { Disk, FileStats } from "./world.js";
 
 /** From this size on, reading a file for its hash is worth avoiding. */
 const largeBytes = 8 * 2 ** 20;
 /** A folder with more is a store of data, of which a program reads only some. */
-const namedFolderMax = 1000;
+const folderMax = 1000;
 const skewMs = 5000;
 
 export interface Search {
@@ -32,7 +34,10 @@ type Uses = Map<string, { uses: Set<Access["use"]>; stamp: string | undefined }>
 
 class Finder {
   private readonly files: Uses = new Map();
+  /** The files that a command says it writes. */
+  private readonly named = new Set<string>();
   private readonly listed = new Map<string, readonly [folder: string, pattern: string, isAtLoad: boolean]>();
+  private readonly guessed: (readonly [folder: string, pattern: string, isAtLoad: boolean])[] = [];
 
   constructor(
     private readonly search: Search,
@@ -44,21 +49,26 @@ class Finder {
     if (trace.accesses.length === 0 && !trace.unseen) return tidied({ objects: trace.objects });
     // Python and Node report real paths, and a link to the project may later lead to another release of it.
     const roots = [search.places.dir, search.places.work].map((root) => [search.disk.realPath(root), root] as const);
-    for (const access of trace.accesses) {
+    // A guess is needed only where nothing that was seen fits it.
+    for (const access of trace.accesses.toSorted((a, b) => Number(a.use === "guess") - Number(b.use === "guess"))) {
       const [real = "", root = ""] = roots.find(([each]) => isWithin(each, access.path)) ?? [];
       await this.add(real === root ? access : { ...access, path: root + access.path.slice(real.length) });
     }
+    if (trace.unseen) await this.addListed();
     const [code, data, wrote]: [Record<string, string>, Record<string, FoundData>, string[]] = [{}, {}, []];
     for (const [path, { uses, stamp }] of this.files) {
       const stats = search.disk.stat(path);
       if (stats?.isFolder) continue;
-      const isCode = uses.has("code") || isCodeFile(path);
+      const isCode =
+        uses.has("code") || isCodeFile(path) || (isSettingsFile(path) && !spellsTime(nameOfPath(path, search.places)));
       const name = nameOfPath(path, search.places, isCode);
       const hasChanged = stamp === undefined ? this.isNew(stats) : stamp !== (stats?.stamp ?? absent);
       // A program that could not be followed may have written what it was seen to read.
       const isOpen = trace.unseen === "all" || uses.has("named") || (uses.has("mentioned") && !uses.has("read"));
-      const mayHaveWritten = stamp === absent || (!isCode && isOpen);
-      if (uses.has("write") || (stats && hasChanged && mayHaveWritten)) {
+      const mayHaveWritten = stamp === absent || (!isCodeFile(path) && !uses.has("code") && isOpen);
+      // A command's text names a file to write even in a branch that does not run.
+      const isWritten = uses.has("write") && (hasChanged || !this.named.has(path) || uses.size === 1);
+      if (isWritten || (stats && hasChanged && mayHaveWritten)) {
         if (stats) wrote.push(name);
       } else if (!stats) {
         if (uses.has("code") && !isCodeFile(path) && stamp === absent && isInProject(name)) code[name] = absent;
@@ -71,8 +81,12 @@ class Finder {
     if (unseen) {
       const written = new Set(wrote);
       for (const [name, hash] of Object.entries(await search.shipped()))
-        if (countsWhenUnseen(name, unseen, search.run) && !written.has(name))
-          code[name] ??= this.hashBefore(name, hash);
+        if (countsWhenUnseen(name, unseen, search.run) && !written.has(name) && !Object.hasOwn(code, name)) {
+          const hasChanged =
+            search.places.origin === undefined && this.isNew(search.disk.stat(join(search.places.dir, name)));
+          if (hasChanged && !isCodeFile(name)) wrote.push(name);
+          else code[name] = hasChanged ? inDoubt : hash;
+        }
     }
     return tidied({ code, data, lists: await this.listings(), wrote, objects, unseen });
   }
@@ -88,11 +102,6 @@ class Finder {
     return hash !== undefined && this.search.disk.stat(path)?.stamp === stamp ? hash : inDoubt;
   }
 
-  private hashBefore(name: string, hash: string): string {
-    const { disk, places } = this.search;
-    return places.origin === undefined && this.isNew(disk.stat(join(places.dir, name))) ? inDoubt : hash;
-  }
-
   /** Most of what a command names is no file, and most of what a library looks for is not the project's. */
   private isAwaited(name: string, uses: ReadonlySet<string>, stamp: string | undefined): boolean {
     const isRead = uses.has("read") || uses.has("code");
@@ -101,19 +110,57 @@ class Finder {
   }
 
   private async add({ path, use, pattern = "*", stamp, isAtLoad }: Access): Promise<void> {
-    const { disk, places, run } = this.search;
+    const { disk, places } = this.search;
     if (isIgnored(path, places)) return;
     if (use === "list") this.listed.set(`${path}\0${pattern}`, [path, pattern, isAtLoad === true]);
-    else if (use === "guess") {
-      for (const file of await disk.match(path, [pattern]))
-        if (isOwnPath(nameOfPath(join(path, file), places), run))
-          await this.add({ path: join(path, file), use: "mentioned" });
-    } else if (use === "named" && disk.stat(path)?.isFolder) await this.addFolder(path);
+    else if (use === "guess") await this.addGuess(path, pattern);
+    else if (use === "named" && disk.stat(path)?.isFolder) await this.addFolder(path);
     else {
       const known = this.files.get(path) ?? { uses: new Set(), stamp };
+      if (use === "write" && stamp !== undefined) this.named.add(path);
       known.uses.add(use);
       known.stamp ??= stamp;
       this.files.set(path, known);
+    }
+  }
+
+  private readonly wasSeenRead = (path: string): boolean => Boolean(this.files.get(path)?.uses.has("read"));
+
+  /** Of the files that a computed path may be, the partition's own count. Where no path tells, all do. */
+  private async addGuess(folder: string, pattern: string): Promise<void> {
+    const { disk, places, run } = this.search;
+    const paths = (await disk.match(folder, [pattern])).map((file) => join(folder, file));
+    if (paths.some(this.wasSeenRead)) return;
+    const having = (test: (name: string) => boolean): string[] =>
+      paths.filter((path) => test(nameOfPath(path, places)));
+    const key = keyOf(run.partition);
+    const [own, ofKey] = [
+      having((name) => isOwnPath(name, run)),
+      having((name) => key !== undefined && basename(name).includes(key)),
+    ];
+    const undated = having((name) => !spellsTime(name));
+    const ownOfKey = own.filter((path) => ofKey.includes(path));
+    const isTold = Boolean(run.bounds) || run.partition === "";
+    const choices = [ownOfKey, own, ofKey.filter((path) => undated.includes(path)), isTold ? undated : paths];
+    const likely = choices.find((some) => some.length > 0) ?? [];
+    for (const path of likely.length <= folderMax || likely === own ? likely : [])
+      await this.add({ path, use: "mentioned" });
+    // Only a pattern that says where the files lie can tell that one has come.
+    if (run.bounds && !pattern.startsWith("{") && undated.length === 0) this.guessed.push([folder, pattern, false]);
+  }
+
+  /** What a task lists, it may go on to read unseen. */
+  private async addListed(): Promise<void> {
+    const { disk, places, run } = this.search;
+    for (const [folder, pattern] of this.listed.values()) {
+      const paths = (await disk.match(folder, [pattern])).map((file) => join(folder, file));
+      if (paths.some(this.wasSeenRead)) continue;
+      const own = paths.filter((path) => isOwnPath(nameOfPath(path, places), run));
+      const likely =
+        own.length > 0 ? own : paths.filter((path) => !isForeign(datingOf(nameOfPath(path, places), run.bounds)));
+      const isCode = (path: string): boolean => isCodeFile(path) && this.trace.unseen !== "all";
+      for (const path of likely.length <= folderMax || likely === own ? likely : [])
+        if (!isCode(path)) await this.add({ path, use: "mentioned" });
     }
   }
 
@@ -126,7 +173,7 @@ class Finder {
     const files = (await disk.match(folder, ["**"])).flatMap((file) =>
       isForeign(datingOf(nameIn(name, file), run.bounds)) ? [] : join(folder, file),
     );
-    if (files.length > namedFolderMax && !isOwnPath(name, run)) return;
+    if (files.length > folderMax && !isOwnPath(name, run)) return;
     const written = files.filter((path) => this.isNew(disk.stat(path)));
     for (const path of written.length > 0 ? written : files) await this.add({ path, use: "named" });
     if (written.length === 0) await this.add({ path: folder, use: "list", pattern: "**" });
@@ -135,7 +182,7 @@ class Finder {
   private async listings(): Promise<Listing[]> {
     const { disk, places, run } = this.search;
     const listings: Listing[] = [];
-    for (const [path, pattern, isAtLoad] of this.listed.values()) {
+    for (const [path, pattern, isAtLoad] of [...this.listed.values(), ...this.guessed]) {
       const folder = nameOfPath(path, places);
       // Left out are other partitions' files, of which there is no end, and those that may have come after the listing.
       const wasSeen = (file: string): boolean =>

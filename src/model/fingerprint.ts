@@ -85,14 +85,22 @@ export function codeOf(graph: Graph, node: Node): Code {
   // The node's own part comes first, so that a change can be told in words.
   const withBody =
     reached && digest(JSON.stringify([params.operator, paramsCode(params), own.with(3, reached.body), extras]));
-  const code = { code: last.code, helpers: script?.helpers, reach: reached && `${withBody}.${reached.helpers}` };
+  const code = {
+    code: last.code,
+    helpers: script?.helpers,
+    reach: reached && [withBody, reached.helpers, ...[script?.captured?.[node.index] ?? []].flat()].join("."),
+  };
   known[node.index] = code;
   return code;
 }
 
-/** Format 1 has no `reach`, and goes by the whole script. */
-export const isSameCode = (a: Code, b: Code): boolean =>
-  a.reach && b.reach ? a.reach === b.reach : a.code === b.code && a.helpers === b.helpers;
+/** Format 1 has no `reach`, and goes by the whole script. A loop may change for its other nodes and give this one the same values. */
+export function isSameCode(a: Code, b: Code): boolean {
+  if (!a.reach || !b.reach) return a.code === b.code && a.helpers === b.helpers;
+  if (a.reach === b.reach) return true;
+  const [[own, helpers, captured], other] = [a.reach.split("."), b.reach.split(".")];
+  return own === other[0] && (helpers === other[1] || (captured !== undefined && captured === other[2]));
+}
 
 /** Undefined for none. */
 export function hashesOf(entries: readonly (readonly [name: string, hash: string])[]): Hashes | undefined {

@@ -1,9 +1,10 @@
 // The files that a task turned out to use, as its result records them.
 import { datingOf } from "./dated-paths.js";
+import { isTableFile } from "./file-kinds.js";
 import { digest, inDoubt } from "./fingerprint.js";
 import type { Found, FoundData, Hashes, Listing } from "./records.js";
 import type { RunRef } from "./task.js";
-import { isTableFile, type Unseen, widerOf } from "./trace.js";
+import { type Unseen, widerOf } from "./trace.js";
 import type { Sighting } from "./world.js";
 
 /** In place of the hash of a file that was looked for and was not there. */
@@ -52,3 +53,8 @@ export function withHashes(found: Found | undefined, hashes: Hashes | undefined)
   const data = Object.entries(found.data ?? {}).map(([name, [hash, ms]]) => [name, [hashOf(name) ?? hash, ms]]);
   return { ...found, code: Object.fromEntries(code), data: Object.fromEntries(data) };
 }
+
+export const hashesIn = (found: Found | undefined): Hashes => ({
+  ...Object.fromEntries(Object.entries(found?.data ?? {}).map(([name, [hash]]) => [name, hash])),
+  ...found?.code,
+});

@@ -114,6 +114,8 @@ export interface ScriptCode {
   /** For each node, the place of its code among `functions`, or -1. Format 1 has neither. */
   readonly places?: readonly number[] | undefined;
   readonly functions?: readonly FunctionCode[] | undefined;
+  /** By a node's place: a hash of the values that its function took from a loop or a call, and of all else that it reaches. */
+  readonly captured?: Readonly<Record<number, string>> | undefined;
 }
 
 export interface Shipped {

@@ -238,6 +238,8 @@ export interface Found {
   readonly data?: Readonly<Record<string, FoundData>> | undefined;
   readonly lists?: readonly Listing[] | undefined;
   readonly wrote?: readonly string[] | undefined;
+  /** The hashes that files had before an edit was accepted. A definition that is still published may ship those. */
+  readonly earlier?: Readonly<Record<string, readonly string[]>> | undefined;
   /** By URL: a hash of the time and size of what a sensor saw. */
   readonly objects?: Hashes | undefined;
   /** Not all that it read could be seen, so shipped files count: all of them, or those that hold data. */
@@ -255,7 +257,7 @@ export interface Code {
   readonly code: string;
   /** The rest of a function's script. */
   readonly helpers?: string | undefined;
-  /** Of a function: its own text, and after a dot the helpers that it can reach. It replaces the two above. */
+  /** Of a function: its own text, the helpers that it can reach, and those with the values that it captured, with dots between. */
   readonly reach?: string | undefined;
 }
 
@@ -263,7 +265,7 @@ export interface Fingerprint extends Code, StoredFound {
   /** Absent from those of the first release. */
   readonly format?: 2 | undefined;
   /** The code that it had before it was accepted, which gives the same result. */
-  readonly earlier?: readonly Code[] | undefined;
+  readonly earlier?: readonly (Code & Pick<Fingerprint, "reads">)[] | undefined;
   readonly reads?: Hashes | undefined;
   /** The environment variables that count for it. */
   readonly env?: Hashes | undefined;

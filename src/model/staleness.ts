@@ -1,5 +1,6 @@
 // Which nodes of a run are not up to date, and why. `plan`, `why`, `--stale` and the scheduler all ask here.
 
+import { holdsRows } from "./file-kinds.js";
 import {
   all,
   codeOf,
@@ -17,7 +18,6 @@ import type { Bounds } from "./partition.js";
 import { onlyAwaits } from "./readiness.js";
 import type { Code, Fingerprint, Hashes, NodeRecord } from "./records.js";
 import { someOf } from "./text.js";
-import { holdsRows } from "./trace.js";
 import type { Vars } from "./vars.js";
 import { isWarning } from "./warnings.js";
 
@@ -141,7 +141,10 @@ export function changeOf(
   if (code) return { kind: "code", reason: code, isOfCode: true };
   const variable = fingerprint.vars && varChange(fingerprint.vars, vars);
   if (variable) return { kind: "var", reason: variable };
-  const files = fileChange(surroundings.readBefore ?? fingerprint.reads, surroundings.reads);
+  const wasRead = fingerprint.earlier?.some(
+    ({ reads }) => reads && differences(reads, surroundings.reads).length === 0,
+  );
+  const files = !wasRead && fileChange(surroundings.readBefore ?? fingerprint.reads, surroundings.reads);
   if (files)
     return {
       kind: "reads",

@@ -1,4 +1,5 @@
 // What a task was seen to do with files, before anything is made of it.
+import { hasKnownEnding } from "./file-kinds.js";
 import type { Hashes } from "./records.js";
 
 export interface Access {
@@ -6,7 +7,7 @@ export interface Access {
   readonly path: string;
   /**
    * `code` was run, imported or read as code loaded. `named` was given to a program, which may read or write it.
-   * `mentioned` stands in its code, and may not be used at all. `guess` stands for a path that is partly computed, of which only the partition's own matches count.
+   * `mentioned` stands in its code, and may not be used at all. `guess` stands for a path that is partly computed.
    */
   readonly use: "code" | "read" | "named" | "mentioned" | "write" | "list" | "guess";
   /** Of `list` and `guess`: a glob, from the folder. */
@@ -50,20 +51,6 @@ export type Scannable =
   /** Paths that code mentions, each of which may start from any of the folders. */
   | { readonly paths: readonly string[]; readonly folders: readonly string[]; readonly use: "code" | "mentioned" };
 
-const codeEndings = "sql|py|[cm]?[jt]sx?|(?:ba|z)?sh|[rR]|rb|pl|jl|lua|php|awk|jq|j2|jinja2?";
-const tableEndings = "[ct]sv|psv|parquet|pq|feather|arrow|avro|orc|(?:nd|geo)?jsonl?|xlsx?|txt|xml|gz|zst|bz2|zip|dat";
-const databaseEndings = "duckdb|ddb|db|sqlite3?";
-const settingsEndings = "ya?ml|toml|ini|cfg|conf|properties|html|md|tmpl";
-
-const endsIn = (endings: string): RegExp => new RegExp(`\\.(?:${endings})$`);
-const [code, table, database, settings] = [codeEndings, tableEndings, databaseEndings, settingsEndings].map(endsIn);
-
-export const isCodeFile = (path: string): boolean => Boolean(code?.test(path));
-export const isTableFile = (path: string): boolean => Boolean(table?.test(path));
-export const isDatabaseFile = (path: string): boolean => Boolean(database?.test(path));
-export const isSettingsFile = (path: string): boolean => Boolean(settings?.test(path));
-
-const hasKnownEnding = endsIn([codeEndings, tableEndings, databaseEndings, settingsEndings].join("|"));
 /** The ways in which languages and templates mark a part of a string to fill in. */
 const placeholder =
   /\{\{[^{}\n]{0,200}\}\}|\$?\{[^{}\n]{0,200}\}|%(?:\(\w+\))?[sd]|(?:%[YmH][-_/%a-zA-Z]*)|\$\w+|(?<=[/_-])(?::\w+|<\w+>)/g;
@@ -77,13 +64,9 @@ export function pathsMentionedIn(text: string): string[] {
   const pieces = filled.split(/["'`]/);
   for (const [at, piece] of pieces.entries()) {
     const isQuoted = pieces.length === 1 || (at > 0 && at < pieces.length - 1);
-    const isPath = isQuoted && piece.length < pathMax && hasKnownEnding.test(piece) && !/[\n;<>|()]|:\/\//.test(piece);
+    const isPath = isQuoted && piece.length < pathMax && hasKnownEnding(piece) && !/[\n;<>|()]|:\/\//.test(piece);
     // As in `day + ".csv"`.
     if (isPath) paths.add(/^\.\w+$/.test(piece) ? computed + piece : piece);
   }
   return [...paths];
 }
-
-/** Tells whether a file is data by its kind. JSON, XML and plain text may as well be settings. */
-export const holdsRows = (path: string): boolean =>
-  isDatabaseFile(path) || (isTableFile(path) && !/\.(?:json|xml|txt)$/.test(path));

@@ -26,10 +26,11 @@ export class Tracing {
     isOwn: boolean,
   ) {
     this.env = { ...inherited, ...launch.env };
-    const tracers = reports && !isOwn && tracingVariables(reports.trace, this.env);
-    this.variables = { ...tracers, ...(reports && { FRESHET_DEPFILE: reports.depfile }) };
     this.scan = isOwn ? undefined : new Scan(true);
     this.scan?.start(launch.argv, launch.cwd, this.env);
+    const tracers = reports && !isOwn ? tracingVariables(reports.trace, this.env) : {};
+    if (this.scan?.restrictsNode) delete tracers.NODE_OPTIONS;
+    this.variables = { ...tracers, ...(reports && { FRESHET_DEPFILE: reports.depfile }) };
   }
 
   /** Once the program has ended. */

@@ -1,7 +1,7 @@
 import { unpackFiles } from "../definition/archive.js";
 import { type Definition, parseStored, partsNamedIn } from "../definition/definition.js";
+import { hashOfContent } from "../model/environment.js";
 import { UserError } from "../model/errors.js";
-import { digest } from "../model/fingerprint.js";
 import type { Graph } from "../model/graph.js";
 import { blobNames } from "../model/keys.js";
 import type { Hashes } from "../model/records.js";
@@ -66,7 +66,7 @@ export class Definitions {
     if (known) return known;
     if (this.shipped.size >= shippedMax) this.shipped.clear();
     const hashes = this.files(hash).then((archive) =>
-      Object.fromEntries(unpackFiles(archive).map(({ path, bytes }) => [path, digest(bytes)])),
+      Object.fromEntries(unpackFiles(archive).map(({ path, bytes }) => [path, hashOfContent(path, bytes)])),
     );
     this.shipped.set(hash, hashes);
     hashes.catch(() => this.shipped.delete(hash));

@@ -3,6 +3,7 @@
 import { ended, failedOutcome, freshProgress, reusedOutcome, skippedOutcome } from "../model/claims.js";
 import { countedEnv, hashEnv } from "../model/environment.js";
 import { TaskError } from "../model/errors.js";
+import { isDatabaseFile } from "../model/file-kinds.js";
 import { asOf, codeOf, fingerprintOf } from "../model/fingerprint.js";
 import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
 import { absent } from "../model/found.js";
@@ -16,7 +17,6 @@ import { Secrets } from "../model/secrets.js";
 import { changeOf, hasEnded } from "../model/staleness.js";
 import type { Upstream } from "../model/task.js";
 import { referencesOf, type Template, upstreamsNamedIn } from "../model/template.js";
-import { isDatabaseFile } from "../model/trace.js";
 import type { World } from "../model/world.js";
 import type { Definitions } from "../records/definitions.js";
 import { loadFound, ProjectFiles } from "../records/found.js";
@@ -91,7 +91,7 @@ async function hasChangedFile(
   const [files, names] = [new ProjectFiles(world.disk, definitions, view.graph, places), await among?.()];
   const data = Object.entries(found.data ?? {}).map(([name, [hash]]) => [name, hash] as const);
   for (const [name, hash] of [...Object.entries(found.code ?? {}), ...data])
-    if ((names?.has(name) ?? true) && ![hash, absent].includes(await files.hashOf(name))) return true;
+    if ((names?.has(name) ?? hash !== absent) && ![hash, absent].includes(await files.hashOf(name))) return true;
   return false;
 }
 

@@ -1,12 +1,14 @@
 // Hashes of files, by content. A file is read again only once its size or its times have changed.
 import { createHash } from "node:crypto";
 import { createReadStream, readFileSync, type Stats, statSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
+import { hashOfContent } from "../model/environment.js";
+import { isDatabaseFile } from "../model/file-kinds.js";
 import { digest, inDoubt } from "../model/fingerprint.js";
 import { Recent } from "../model/recent.js";
-import { isDatabaseFile } from "../model/trace.js";
 import type { Disk } from "../model/world.js";
 import { realPathOf } from "./folders.js";
 import { cachedHash, cacheHash } from "./hash-cache.js";
@@ -67,6 +69,12 @@ function knownAt(path: string, stats: Stats): string | undefined {
   return isUnhashed ? stampAt(path) : cachedHash(path, stampOf(stats));
 }
 
+/** A database's latest commits may lie in a file beside it. */
+function journalOf(path: string): string {
+  const stamps = isDatabaseFile(path) ? [`${path}-wal`, `${path}.wal`].map(stampAt) : [];
+  return stamps.filter((stamp) => /^[1-9]/.test(stamp)).join();
+}
+
 async function filesAt(dir: string, pattern: string): Promise<[string, Stats][]> {
   const stats = statOf(resolve(dir, pattern));
   if (stats?.isFile()) return [[pattern, stats]];
@@ -103,13 +111,20 @@ export const systemDisk: Disk = {
   },
   async hash(path) {
     const stats = statOf(path);
-    const hash = stats?.isFile() ? (knownAt(path, stats) ?? (await hashOf(path, stats))) : inDoubt;
-    return hash === inDoubt ? undefined : hash;
+    if (!stats?.isFile()) return undefined;
+    if (path.endsWith(".env"))
+      return readFile(path).then(
+        (bytes) => hashOfContent(path, bytes),
+        () => undefined,
+      );
+    const hash = knownAt(path, stats) ?? (await hashOf(path, stats));
+    return hash === inDoubt ? undefined : hash + journalOf(path);
   },
   realPath: realPathOf,
   knownHash(path) {
     const stats = statOf(path);
-    return stats?.isFile() ? knownAt(path, stats) : undefined;
+    const hash = stats?.isFile() ? knownAt(path, stats) : undefined;
+    return hash && hash + journalOf(path);
   },
   async match(dir, globs, expands = false) {
     const { matchExactly, matchFiles } = await import("./patterns.js");

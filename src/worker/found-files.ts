@@ -1,6 +1,7 @@
 // Turns what an attempt was seen to do into the part of its fingerprint that names files.
 import { relative, resolve } from "node:path";
 import { splitEntryPath } from "../model/entry-paths.js";
+import { isCodeFile } from "../model/file-kinds.js";
 import { isWithin } from "../model/file-names.js";
 import { foundIn } from "../model/finder.js";
 import { isDbtCall } from "../model/fingerprint.js";
@@ -9,7 +10,7 @@ import { functionOf, type Graph, type Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Places, StoredFound } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
-import { isCodeFile, joinTraces, type Trace } from "../model/trace.js";
+import { joinTraces, type Trace } from "../model/trace.js";
 import type { World } from "../model/world.js";
 import { loadFound, ProjectFiles, storeFound } from "../records/found.js";
 import type { Records } from "../records/records.js";

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { Project, Script, sh } from "../support/project.js";
-import { days, make, planned, writeAll } from "./plans.js";
+import { startDaemon } from "../support/daemon.js";
+import { Project, Script, sh, until } from "../support/project.js";
+import { days, make, planned, track, writeAll } from "./plans.js";
 
 const resultsOf = (rows) =>
   Object.fromEntries(rows.map(({ partition, node, result }) => [`${Number(partition.slice(-2))} ${node}`, result]));
@@ -90,6 +91,35 @@ test("it covers a function's edit, but no upstream that was made again, no varia
     ["c", "stale", "the variable limit changed from 1 to 2"],
   ]);
   expect(Object.keys(await planned(project))).toEqual(["b", "c", "d"]);
+});
+
+test("it covers settings and a new import, but no tracked data, and leaves what is still published up to date", async () => {
+  const data = ["ORDERS.CSV", "model.pkl", "orders.json"];
+  const readers = data.map((file, at) => sh(`data${at}`, `wc -c < ${file}`));
+  const project = new Project([sh("a", "python3 {{ graph.dir }}/tasks/a.py"), ...readers], { files: ["tasks"] });
+  writeAll(project, { "tasks/a.py": "open('app.yaml')", "app.yaml": "", "lib/words.py": "" });
+  for (const file of data) project.write(file, "1");
+  await track(project, ...data);
+  await project.freshet("publish graph.toml");
+  await project.freshet("start g none");
+  const daemon = await startDaemon(project, "--no-web");
+  await until(async () => (await project.json("status g none"))[0].state === "complete");
+  await daemon.stop("SIGTERM");
+
+  writeAll(project, {
+    "tasks/a.py": "import sys; sys.path.insert(0, 'lib'); import words; open('app.yaml')",
+    "app.yaml": "# reworded",
+  });
+  for (const file of data) project.write(file, "2");
+  expect((await project.json("accept graph.toml")).map(({ result }) => result)).toEqual([
+    "accepted",
+    "stale",
+    "stale",
+    "stale",
+  ]);
+  expect((await project.freshet("why g none a")).stdout).toContain("up to date");
+  project.write("lib/words.py", "# edited");
+  expect(await planned(project)).toMatchObject({ a: "lib/words.py changed" });
 });
 
 test("a running total is accepted day after day, by the published graph's name too", async () => {

@@ -1,10 +1,14 @@
 // A result depends on the files that its program used, though nothing lists them.
 import { cpSync, rmSync, symlinkSync, utimesSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import Database from "better-sqlite3";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Project, sh } from "../support/project.js";
 import { days, make, planned, track, writeAll } from "./plans.js";
 
+const permission = process.allowedNodeEnvironmentFlags.has("--permission")
+  ? "--permission"
+  : "--experimental-permission";
 const quiet = { params: { stdout: "log" } };
 
 /** Each program has a folder of its own. It uses `used`, and every other file of the folder is there to be found. */
@@ -50,6 +54,23 @@ const programs = {
   shell_glob: ["for f in parts/*.csv; do cat $f; done", "parts/a.csv", {}],
   shell_folder: ["cd sub && timeout 60 bash -e run.sh", "sub/run.sh", {}],
   shell_flag: ["awk -f sum.awk /dev/null", "sum.awk", {}],
+  shell_branch: ["if [ -z $DEV ]; then C=a.conf; else C=b.conf; fi; . ./$C", "a.conf", { "b.conf": "" }],
+  shell_list: ['NAMES="a b"; for n in $NAMES; do cat $n.txt; done', "b.txt", { "a.txt": "" }],
+  shell_array: [`bash -c 'all=(a.txt); all+=(b.txt); cat "\${all[@]}"'`, "b.txt", { "a.txt": "" }],
+  shell_options: ["sh main.sh -i in.csv", "in.csv", { "main.sh": 'while getopts i: o; do cat "$OPTARG"; done' }],
+  shell_function: ['retry() { shift; "$@"; }; retry 3 sh main.sh', "lib.sh", { "main.sh": ". ./lib.sh" }],
+  shell_wrapper: ["timeout -s KILL 60 ./main.sh", "lib.sh", { "main.sh": "#!/bin/sh\n. ./lib.sh" }],
+  shell_unwritten: ["[ -e in.csv ] || echo 1 > in.csv; cat in.csv", "in.csv", {}],
+  shell_find: ["find in -name '*.csv' | xargs cat", "in/deep/a.csv", {}],
+  shell_ls: ["for f in $(ls sql/*.sql); do cat $f; done", "sql/a.sql", {}],
+  shell_recursive: ["grep -r e in", "in/a.csv", {}],
+  query_includes: ["perl -ne 1 < a.sql", "c.sql", { "a.sql": ".read b.sql", "b.sql": "\\i c.sql" }],
+  variables_file: [". ./prod.env; echo 1", "prod.env", {}],
+  node_restricted: [
+    `node ${permission} '--allow-fs-read=*' main.cjs`,
+    "rates.cjs",
+    { "main.cjs": "require('./rates.cjs')" },
+  ],
   depfile: ['echo hidden.bin > "$FRESHET_DEPFILE"', "hidden.bin", {}],
   depfile_for_make: [`printf 'out.o: a.h \\\\\\n my\\\\ b.h\\n' > "$FRESHET_DEPFILE"`, "my b.h", {}],
 };
@@ -247,6 +268,37 @@ describe("over partitions", () => {
     expect(await planned(project, days(1, 4))).toEqual({});
   });
 
+  test("settings and dated SQL count for all, a computed folder for its day, and a dated export for the newest", async () => {
+    const project = new Project(
+      [
+        sh("settings", "cat app.yaml prod.env", quiet),
+        sh("migrations", "cat m/*.sql"),
+        sh("export", "cat export_*.csv"),
+        sh("folder", "cat $(date -d {{ partition.date }} +in/%Y%m%d)/*.csv", quiet),
+      ],
+      daily,
+    );
+    for (const file of [
+      "app.yaml",
+      "m/20240101_first.sql",
+      "export_2026-10-01.csv",
+      "in/20260901/a.csv",
+      "in/20260902/a.csv",
+    ])
+      project.write(file);
+    project.write("prod.env", "REGION=north\nAPI_TOKEN=one");
+    await make(project, days(1, 2));
+    for (const file of ["app.yaml", "m/20261001_more.sql", "export_2026-10-02.csv", "in/20260901/b.csv"])
+      project.write(file, "1");
+    project.write("prod.env", "REGION=north\nAPI_TOKEN=two");
+    expect(await planned(project, days(1, 2))).toEqual({
+      ...forDays("settings", "app.yaml changed", 1, 2),
+      ...forDays("migrations", "m/20261001_more.sql is new", 1, 2),
+      "2 export": "export_2026-10-02.csv is new",
+      "1 folder": "in/20260901/b.csv is new",
+    });
+  });
+
   test("a file that was looked for in vain makes its partition stale when it comes", async () => {
     const project = new Project(
       [
@@ -310,6 +362,65 @@ test("for a library that opens files unseen, the data that its code and SQL ment
     "1 own": "in/2026-09-01.parquet changed",
     "2 own": "lookup.csv changed",
   });
+});
+
+test("a library that opens files unseen counts those of a listing, a computed name, settings and a variable", async () => {
+  const scripts = {
+    listing: "import glob; glob.glob('listing/*.csv')",
+    computed: "[f'computed/{name}.csv' for name in 'a']",
+    settings: "open('paths.yaml').read()",
+    variable: "",
+  };
+  const project = new Project(
+    Object.keys(scripts).map((name) =>
+      sh(name, `${name === "variable" ? "IN=variable/a.csv " : ""}python3 ${name}.py`),
+    ),
+  );
+  writeAll(project, { "site-packages/polars.py": "", "paths.yaml": "input: settings/a.csv" });
+  for (const [name, code] of Object.entries(scripts))
+    writeAll(project, {
+      [`${name}.py`]: `import sys; sys.path.append('site-packages'); import polars\n${code}`,
+      [`${name}/a.csv`]: "1",
+    });
+  await make(project);
+  for (const name of Object.keys(scripts)) project.write(`${name}/a.csv`, "2");
+  expect(await planned(project)).toEqual(
+    Object.fromEntries(Object.keys(scripts).map((name) => [name, `${name}/a.csv changed`])),
+  );
+});
+
+test("make counts the recipes of its target, and what it writes among shipped files keeps nothing stale", async () => {
+  const project = new Project([sh("a", "make -s report")], { files: ["lib"] });
+  const makefile =
+    "STEP = step.sh\nother:\n\tsh other.sh\nreport: first\nfirst:\n\t@sh $(STEP)\n\tperl -e 'open F, q(>lib/out); print F rand'\n";
+  // It stands in for make, which a machine may lack.
+  writeAll(project, {
+    Makefile: makefile,
+    "step.sh": "",
+    "other.sh": "",
+    "lib/out": "",
+    "bin/make": "#!/bin/sh\nperl -e 'open F, q(>lib/out); print F rand'",
+  });
+  await make(project);
+  project.write("other.sh", "# edited");
+  expect(await planned(project)).toEqual({});
+  writeAll(project, { Makefile: `${makefile}# edited`, "step.sh": "# edited" });
+  expect(await planned(project)).toEqual({ a: "Makefile, step.sh changed" });
+});
+
+test("a database counts with its journal, also below an upstream that cannot be followed", async () => {
+  const project = new Project([sh("a", "perl -e 1", { produces: "a" }), sh("b", "python3 b.py", { after: ["a"] })]);
+  project.write(
+    "b.py",
+    "import sqlite3; print(sqlite3.connect('file:ref.db?mode=ro', uri=True).execute('select count(*) from t').fetchone()[0])",
+  );
+  const db = new Database(project.path("ref.db")).exec("pragma journal_mode = wal; create table t (a)");
+  onTestFinished(() => db.close());
+  for (const rows of [0, 1, 2]) {
+    await make(project);
+    expect(await project.output("b")).toBe(String(rows));
+    db.exec("insert into t values (1)");
+  }
 });
 
 test("a cutoff does not stand for a file that `writes` leaves out", async () => {

@@ -19,6 +19,11 @@ const reaches = {
   filled: ["const table = new Map(); table.set('a', @);", "() => table.get('a')"],
   filled_by_call: ["const list = []; const add = (x) => list.push(x); add(@);", "() => list"],
   filled_as_argument: ["const options = {}; function setUp(o) { o.a = @; } setUp(options);", "() => options"],
+  through_result: ["const state = {}; const stateOf = () => state; stateOf().a = @;", "() => state.a"],
+  through_setter: [
+    "const pair = (() => { let a; return { get: () => a, set(x) { a = x; } }; })(); const { get, set } = pair; set(@);",
+    "() => get()",
+  ],
   made: ["const maker = (n) => () => n;", "maker(@)"],
   imported: ["import { imported } from './imported.js';", "() => imported()"],
   from_json: ["import settings from './settings.json';", "() => settings.a"],
@@ -51,6 +56,28 @@ test("an edit of a helper makes stale exactly the function that reaches it", asy
     write(name);
     expect(Object.keys(await planned(project)), name).toEqual([name]);
   }
+});
+
+test("the nodes of a loop, a factory or a class go by their own values", async () => {
+  const project = new Script();
+  const write = (tables, second, size, rate = 1) =>
+    project.write(
+      "graph.ts",
+      `${head}const g = graph({ name: "g" }); const rate = ${rate};
+      for (const { name, limit } of ${JSON.stringify(tables)}) g.asset(name, () => limit * rate);
+      function add(name, options) { g.asset(name, () => options.size); }
+      add("first", { size: 1 }); add("second", { size: ${second} });
+      class Job { constructor(size) { this.size = size; } addTo(g) { g.asset("job", () => this.size); } }
+      new Job(${size}).addTo(g);
+      export default g;`,
+    );
+  const orders = { name: "orders", limit: 1 };
+  write([orders, { name: "users", limit: 1 }], 1, 1);
+  await make(project);
+  write([{ name: "added", limit: 1 }, orders, { name: "users", limit: 2 }], 2, 2);
+  expect(Object.keys(await planned(project))).toEqual(["added", "users", "second", "job"]);
+  write([orders], 1, 1, 2);
+  expect(Object.keys(await planned(project))).toEqual(["orders"]);
 });
 
 test("what sets up the whole process counts for every function", async () => {

@@ -10,8 +10,8 @@ export async function planned(project, flags = "", options = undefined) {
 }
 
 export async function make(project, flags = "", options = undefined) {
-  const { stderr, exit } = await project.run(`--stale ${flags}`.trim(), options);
-  expect(exit, stderr).toBe(0);
+  const { stdout, stderr, exit } = await project.run(`--stale ${flags}`.trim(), options);
+  expect(exit, stdout + stderr).toBe(0);
 }
 
 export function writeAll(project, files) {

@@ -35,7 +35,7 @@ const columns: Column<AcceptedNode>[] = [
 function summaryOf(rows: readonly AcceptedNode[], dryRun: boolean): string {
   const count = (result: string): number => rows.filter((row) => row.result === result).length;
   const [accepted, cleared, stale] = [count("accepted"), count("cleared"), count("stale")];
-  if (rows.length === 0) return "no result is stale, so there is nothing to accept";
+  if (rows.length === 0) return "there is nothing to accept: these partitions have no stale result";
   const done = `${dryRun ? "would accept" : "accepted"} ${plural(accepted, "result")}`;
   const also = cleared > 0 ? `, which ${dryRun ? "would bring" : "brings"} ${cleared} more up to date` : "";
   const left = `. ${plural(stale, "result")} ${stale === 1 ? "stays" : "stay"} stale, since only a change of code can be accepted`;

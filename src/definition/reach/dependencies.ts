@@ -1,6 +1,6 @@
 // Which units a unit depends on: those that it names, and those that may change them while the script loads.
 import type { Summary } from "./summary.js";
-import { groupBy } from "./syntax.js";
+import { groupBy, holds } from "./syntax.js";
 import { outermostOf, type Unit, type Units } from "./units.js";
 
 /** Changing or calling these alters nothing that a function computes. */
@@ -42,9 +42,19 @@ export class Dependencies {
     if (unit === outermost && !isGiven) return [unit, ...(this.writers.get(unit) ?? [])];
     // The summary of the statement around it treats the variable as a local, so it cannot say who changes it.
     const isConstant = !isGiven && !this.units.siblingsOf(unit).some((each) => this.mayChange(each, unit));
-    if (isConstant) return [unit];
-    const callers = closureOf([outermost], (each) => this.users.get(each)?.map(([, user]) => user) ?? []);
-    return [unit, ...callers];
+    return isConstant ? [unit] : [unit, ...this.around(outermost.start)];
+  }
+
+  /** Tells whether a name's value comes from a loop or a call around the function, and may differ for each node. */
+  isCaptured(name: string, position: number): boolean {
+    const binding = this.units.bindingOf(name, position);
+    return Boolean(binding && (binding.isGiven || binding.unit.parent) && this.behind(name, position).length > 1);
+  }
+
+  /** Gives the top-level unit at a position, and all that use it. */
+  around(position: number): Unit[] {
+    const outermost = this.units.top.filter((unit) => holds(unit, position));
+    return [...closureOf(outermost, (each) => this.users.get(each)?.map(([, user]) => user) ?? [])];
   }
 
   private mayChange(unit: Unit, target: Unit): boolean {
@@ -63,7 +73,11 @@ export class Dependencies {
         if (!target) isGlobal ||= !harmlessGlobals.has(name) && each.changes.has(name);
         else if (target.kind === "package" || target.kind === "external")
           isGlobal ||= each.invokes.has(name) || each === unit;
-        else if (each.changes.has(name)) changed.add(target);
+        // A function that came out of an object or a call may change what that holds.
+        else if (each.changes.has(name) || (target.kind === "object" && each.calls.has(name))) changed.add(target);
+        if (target?.kind !== "function" || !each.changesResults.has(name)) continue;
+        for (const other of closureOf([target], (from) => this.named(from)))
+          if (other.kind === "object") changed.add(other);
       }
       if (each.changesArguments) for (const other of run) if (other.kind === "object") changed.add(other);
     }

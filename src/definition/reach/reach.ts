@@ -18,6 +18,8 @@ const pathsMax = 64;
 /** What one function can reach. Positions are offsets in the bundle's code. */
 export interface Reach {
   readonly code: FunctionCode;
+  /** The variables that it takes from a loop or a call around it, and a hash of all else that it reaches. */
+  readonly captures?: { readonly names: readonly string[]; readonly hash: string } | undefined;
   /** Tells whether the function may use what was read as the script loaded, by code with this stack. */
   usesLoaded(stack: readonly number[]): boolean;
   /** Tells whether the function may use what an earlier task read with this stack, since a variable kept it. */
@@ -60,25 +62,11 @@ class Analysis {
   reachOf(node: BuiltNode): Reach | undefined {
     const roots = this.calls.rootsOf(node)?.map(this.summaryOf);
     if (!roots) return undefined;
-    const numbers = new Map<Root, number>([...roots, ...this.dependencies.global].map((each, at) => [each, at]));
-    let text = this.forEffect;
-    for (const each of numbers.keys()) {
-      if (each.uses.has("eval")) return undefined;
-      text += `\n${each.hash}`;
-      for (const [name, position] of each.uses) {
-        const behind = this.dependencies.behind(name, position);
-        for (const unit of behind) if (!numbers.has(unit)) numbers.set(unit, numbers.size);
-        const [declaration] = behind;
-        const which = declaration?.kind === "package" ? name.replace(/\d+$/, "") : declaration?.declares.indexOf(name);
-        text += ` ${declaration ? `${behind.map((unit) => numbers.get(unit))}:${which}` : name}`;
-      }
-    }
-    const units = [...numbers.keys()].slice(roots.length) as Unit[];
-    // Where a statement changes a variable, the order of the statements matters too.
-    if (units.some(({ kind }) => kind === "statement")) {
-      const ordered = units.filter(({ kind, executes }) => executes || kind === "value" || kind === "object");
-      text += ordered.sort((a, b) => a.start - b.start).map((unit) => numbers.get(unit));
-    }
+    const whole = this.follow(roots, false);
+    if (!whole) return undefined;
+    const { text, units } = whole;
+    // A schema is no function whose values could be looked at.
+    const apart = node.hasSchema ? undefined : this.follow(roots, true);
     const written = this.calls.functionOf(node);
     const pathsIn = (some: readonly Root[]): string[] | undefined => {
       const paths = [...new Set(some.flatMap((each) => [...each.paths]))].slice(0, pathsMax);
@@ -93,6 +81,7 @@ class Analysis {
         mentions: pathsIn(all.filter(({ executes }) => !executes)),
         native: units.some(({ kind }) => kind === "external") || undefined,
       },
+      captures: apart?.captured.length ? { names: apart.captured, hash: digest(apart.text) } : undefined,
       usesLoaded: (stack) => {
         const isOn = (span: Span): boolean => stack.some((position) => holds(span, position));
         // After an `await`, a stack may no longer show the statement that began the read.
@@ -102,6 +91,42 @@ class Analysis {
       },
       usesKept: (stack) => this.keeps(all, stack),
     };
+  }
+
+  /** Gives a text that stands for all that the roots reach. With `stops`, it goes no further than a captured variable. */
+  private follow(
+    roots: readonly Root[],
+    stops: boolean,
+  ): { text: string; units: Unit[]; captured: string[] } | undefined {
+    const { dependencies } = this;
+    const numbers = new Map<Root | Unit, number>([...roots, ...dependencies.global].map((each, at) => [each, at]));
+    const captured = new Set<string>();
+    const numbered = (units: readonly Unit[]): string =>
+      units.map((unit) => numbers.get(unit) ?? numbers.set(unit, numbers.size).size - 1).join();
+    let text = this.forEffect;
+    for (const each of numbers.keys()) {
+      if (each.uses.has("eval")) return undefined;
+      text += `\n${each.hash}`;
+      if (each.usesThis && (!("kind" in each) || each.parent))
+        text += ` this ${numbered(dependencies.around(each.start))}`;
+      for (const [name, position] of each.uses) {
+        if (stops && dependencies.isCaptured(name, position)) {
+          text += ` captured ${[...captured.add(name)].indexOf(name)}`;
+          continue;
+        }
+        const behind = dependencies.behind(name, position);
+        const [declaration] = behind;
+        const which = declaration?.kind === "package" ? name.replace(/\d+$/, "") : declaration?.declares.indexOf(name);
+        text += ` ${declaration ? `${numbered(behind)}:${which}` : name}`;
+      }
+    }
+    const units = [...numbers.keys()].slice(roots.length) as Unit[];
+    // Where a statement changes a variable, the order of the statements matters too.
+    if (units.some(({ kind }) => kind === "statement")) {
+      const ordered = units.filter(({ kind, executes }) => executes || kind === "value" || kind === "object");
+      text += numbered(ordered.sort((a, b) => a.start - b.start));
+    }
+    return { text, units, captured: [...captured] };
   }
 
   /** Tells whether any of this code can keep what was read with this stack in a variable that outlasts the call. */

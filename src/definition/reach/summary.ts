@@ -1,6 +1,6 @@
 // What one piece of a script says, with the names of its variables left out: the bundler renames those as other code
 // comes and goes. The bundler also never lets one variable hide another, so a name and a position identify a variable.
-import type { AnyNode } from "acorn";
+import type { AnyNode, MemberExpression } from "acorn";
 import { digest } from "../../model/fingerprint.js";
 import { computed, pathsMentionedIn } from "../../model/trace.js";
 import { childrenOf, declaredBy, isFunction, isKey, walk, withoutNaming } from "./syntax.js";
@@ -13,8 +13,14 @@ export interface Summary {
   readonly changes: ReadonlySet<string>;
   /** The names outside it that it calls only for an effect. */
   readonly invokes: ReadonlySet<string>;
+  /** Those of them that are called themselves, and not through a method. */
+  readonly calls: ReadonlySet<string>;
+  /** The functions outside it whose results it may change, as in `settings().rate = 2`. */
+  readonly changesResults: ReadonlySet<string>;
   /** It may change an object that it was handed. */
   readonly changesArguments: boolean;
+  /** It uses `this`, which may come from the code around it. */
+  readonly usesThis: boolean;
   /** It does something as the script loads, and does not only define functions and constants. */
   readonly executes: boolean;
   /** Its strings that look like paths. */
@@ -38,6 +44,9 @@ function rootOf(expression: AnyNode): string | undefined {
     else return node.type === "Identifier" ? node.name : node.type === "ThisExpression" ? "this" : undefined;
   }
 }
+
+const isResult = (node: AnyNode): boolean =>
+  node.type === "MemberExpression" ? isResult(node.object) : node.type === "CallExpression";
 
 /** Gives the expressions whose objects a node may change. `isDropped` says that nothing takes its value. */
 function targetsOf(node: AnyNode, isDropped: boolean): AnyNode[] {
@@ -73,6 +82,9 @@ function pathsIn(node: AnyNode): string[] {
   return text?.includes(".") ? pathsMentionedIn(text) : [];
 }
 
+const isNameOf = (node: AnyNode, { object, property }: MemberExpression): boolean =>
+  object === node && property.type === "Identifier" && property.name === "name";
+
 /** `rests` gives what to keep of each call of the builder. `outer` are names that the piece declares for other code. */
 export function summarise(
   root: AnyNode,
@@ -98,6 +110,7 @@ export function summarise(
   }
   const [uses, numbers] = [new Map<string, number>(), new Map<string, number>()];
   const [changes, invokes, paths] = [new Set<string>(), new Set<string>(), new Set<string>()];
+  const [calls, changesResults] = [new Set<string>(), new Set<string>()];
   const [dropped, deferred] = [new Set<AnyNode>(), new Set<AnyNode>()];
   let [text, changesArguments, executes] = ["", false, false];
   for (const [node, parent] of nodes) {
@@ -108,22 +121,45 @@ export function summarise(
       if (!locals.has(node.name)) uses.set(node.name, node.start);
       text += `${locals.has(node.name) ? "local" : "outer"} ${numbers.get(node.name)}`;
     }
+    // Here a variable's name is its function's too.
+    if (
+      parent?.type === "MemberExpression" &&
+      node.type === "Identifier" &&
+      isNameOf(node, parent) &&
+      !locals.has(node.name)
+    )
+      text += node.name.replace(/\d+$/, "");
     if (isFunction(node) || node.type === "StaticBlock" || (parent && deferred.has(parent))) deferred.add(node);
     executes ||= executing.test(node.type) && !deferred.has(node);
     const passesValue = /^(Await|Chain|Sequence|Logical|Conditional)Expression$/.test(parent?.type ?? "");
     if (parent?.type === "ExpressionStatement" || (passesValue && dropped.has(parent as AnyNode))) dropped.add(node);
     const callee = node.type === "CallExpression" && dropped.has(node) ? rootOf(node) : undefined;
     if (callee && callee !== "this" && !locals.has(callee)) invokes.add(callee);
+    if (callee && invokes.has(callee) && node.type === "CallExpression" && node.callee.type === "Identifier")
+      calls.add(callee);
     for (const target of targetsOf(node, dropped.has(node))) {
       const name = rootOf(target);
       if (name === undefined) continue;
+      if (!locals.has(name) && isResult(target)) changesResults.add(name);
       if (name !== "this" && !locals.has(name)) changes.add(name);
       else if (!locals.get(name) && (target.type === "MemberExpression" || node.type === "CallExpression"))
         changesArguments = true;
     }
     for (const path of pathsIn(node)) paths.add(path);
   }
-  return { hash: digest(text), uses, changes, invokes, changesArguments, executes, paths };
+  const usesThis = nodes.some(([node]) => node.type === "ThisExpression" || node.type === "Super");
+  return {
+    hash: digest(text),
+    uses,
+    changes,
+    invokes,
+    calls,
+    changesResults,
+    changesArguments,
+    usesThis,
+    executes,
+    paths,
+  };
 }
 
 /** Gives all that a node says besides its children and its name: its operators and values, and which children it has. */

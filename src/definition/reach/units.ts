@@ -22,7 +22,8 @@ interface Binding {
 }
 
 const everywhere = { start: 0, end: Infinity };
-const nothing = { uses: new Map(), changes: new Set<string>(), invokes: new Set<string>(), paths: new Set<string>() };
+const none = new Set<string>();
+const nothing = { uses: new Map(), changes: none, invokes: none, calls: none, changesResults: none, paths: none };
 
 function kindOf(node: AnyNode): Unit["kind"] {
   if (node.type === "FunctionDeclaration") return "function";
@@ -80,7 +81,17 @@ export class Units {
   /** Adds a name whose code is not looked into. */
   private addOpaque({ start, end }: Span, name: string | undefined, hash: string, kind: Unit["kind"]): Unit {
     const declares = name === undefined ? [] : [name];
-    const unit = { ...nothing, start, end, hash, kind, declares, changesArguments: false, executes: false };
+    const unit = {
+      ...nothing,
+      start,
+      end,
+      hash,
+      kind,
+      declares,
+      changesArguments: false,
+      usesThis: false,
+      executes: false,
+    };
     if (name !== undefined) this.bind(name, { unit, scope: everywhere });
     return unit;
   }

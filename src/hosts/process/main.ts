@@ -60,12 +60,20 @@ async function load(order: Load): Promise<void> {
   }
 }
 
+async function captureValues({ graph, asked }: Extract<Order, { type: "capture" }>): Promise<void> {
+  const bodies = asked.map(([node, names]) => [drafts[graph]?.nodes[node]?.body, names] as const);
+  // Node may have been built without its inspector.
+  const values = await import("./captured.js").then(({ capturedBy }) => capturedBy(bodies)).catch(() => []);
+  report({ type: "captured", values });
+}
+
 function obey(order: Order): void {
   if (order.type === "load") void load(order);
   else if (order.type === "start") tasks?.start(order.task, order.call);
   else if (order.type === "abort") tasks?.abort(order.task, order.timeout);
   else if (order.type === "abandon") tasks?.abandon(order.task);
   else if (order.type === "forget") tasks?.values.delete(order.value);
+  else if (order.type === "capture") void captureValues(order);
   else if (order.type === "locate") {
     const draft = drafts[order.graph];
     report({

@@ -23,7 +23,9 @@ function pythonImports(text: string, file: string, folders: readonly string[]): 
       .split(",")
       .flatMap((each) => /[\w.]+/.exec(each)?.[0] ?? []);
   const statement = /(?:^|[;:])[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*\)|(?:[^\n;\\]|\\\r?\n)*)/gm;
-  return [...text.matchAll(statement)].flatMap(([, dots, from, list = ""]) => {
+  // A module that is named in a string is imported all the same.
+  const named = text.replace(/\b(?:import_module|__import__)\(\s*["']([\w.]+)["']/g, "\nimport $1\n");
+  return [...named.matchAll(statement)].flatMap(([, dots, from, list = ""]) => {
     const roots = dots ? [resolve(dirname(file), "../".repeat(dots.length - 1))] : folders;
     // What is imported from a package may be a module of its own.
     const modules = from === undefined ? namesIn(list) : [from, ...namesIn(list).map((name) => `${from}.${name}`)];

@@ -1,7 +1,9 @@
 // What a Python or Node program uses, where its tracer has not said all: its arguments, imports and the paths in its text.
 import { delimiter, dirname, join, resolve } from "node:path";
+import { isDatabaseFile, isTableFile } from "../../model/file-kinds.js";
 import { pathsMentionedIn, widerOf } from "../../model/trace.js";
 import { realPathOf } from "../folders.js";
+import { matchExactly } from "../patterns.js";
 import { importsIn, pythonModule } from "./imports.js";
 import { type NamedFiles, textAt } from "./named-files.js";
 import type { Language } from "./programs.js";
@@ -46,6 +48,12 @@ function readProgram(
     for (const path of importsIn(language, text, file, folders)) files.add(path);
     for (const path of pathsMentionedIn(`\n'\n${text}`)) named.addMention("mentioned", path, [cwd, dirname(file)]);
   };
+  // Code may add any folder of the project to Python's path.
+  const isOpenEnded = script !== undefined && textAt(script).includes("sys.path");
+  const modules = isOpenEnded
+    ? matchExactly(cwd, ["{*,*/*,*/*/*}/*.py"]).filter((file) => !file.includes("site-packages"))
+    : [];
+  folders.push(...new Set(modules.flatMap((file) => [join(cwd, dirname(file)), join(cwd, dirname(dirname(file)))])));
   if (!script) read([...words, input].join("\n"), join(cwd, "-"));
   for (const file of files) {
     named.addWord("code", file, cwd);
@@ -62,4 +70,6 @@ export function addInterpreted(named: NamedFiles, program: Interpreted, heard: H
   else if (heard?.hasNativeReader) named.addData([...words, input].join("\n"), [state.cwd]);
   else return;
   named.addArguments("named", words, state.cwd);
+  for (const value of state.variables.values())
+    if (isTableFile(value) || isDatabaseFile(value)) named.addArguments("mentioned", [value], state.cwd);
 }

@@ -1,11 +1,12 @@
 // Collects the files that the words of commands, and the strings of programs, stand for.
 import { readFileSync } from "node:fs";
-import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { dirname, isAbsolute, join, resolve } from "node:path";
 import { decodeText } from "../../model/encoding.js";
-import { type Access, computed, isCodeFile, pathsMentionedIn, type Unseen } from "../../model/trace.js";
+import { isCodeFile } from "../../model/file-kinds.js";
+import { type Access, computed, pathsMentionedIn, type Unseen } from "../../model/trace.js";
 import { kindOf } from "../folders.js";
 import { escapePattern, matchExactly } from "../patterns.js";
-import { wildcard } from "./shell-commands.js";
+import { wildcard } from "./shell-words.js";
 import { stampAt } from "./stamps.js";
 
 const scriptBytesMax = 2 ** 20;
@@ -45,6 +46,21 @@ export class NamedFiles {
     for (const path of pathsMentionedIn(text)) if (!isCodeFile(path)) this.addMention("mentioned", path, folders);
   }
 
+  /** Adds the data that a file of settings names, with or without quotes. */
+  addDataInSettings(text: string, folders: readonly string[]): void {
+    for (const word of new Set(text.match(/[^\s"',:=[\]]+\.\w+/g))) this.addData(word, folders);
+  }
+
+  /** Adds what a query or a script for another program includes or names. */
+  addIncluded(text: string, cwd: string): void {
+    const included = text.matchAll(/^\s*(?:\.read|\.import|\\ir?|source) +(?:-\S+ +)*([^\s'";]+)/gm);
+    const paths = [
+      ...Array.from(included, ([, path = ""]) => path),
+      ...(/["']/.test(text) ? pathsMentionedIn(text) : []),
+    ];
+    for (const path of paths) this.addMention("mentioned", path, [cwd]);
+  }
+
   addArguments(use: Access["use"], words: readonly string[], cwd: string): void {
     for (const word of words) {
       // As in `--config=a.yml`, `if=a.csv` and `@body.json`.
@@ -63,7 +79,9 @@ export class NamedFiles {
     const path = dirname(`${whole.slice(0, open)}x`);
     const rest = whole.slice(path.length).replace(/^\//, "");
     const pieces = rest.split(wildcard).map((piece, at) => (at % 2 === 1 ? piece : escapePattern(piece)));
+    // A computed folder may be several, and a bare name in code may lie in any.
     const pattern = pieces.join("").replace(/^\0\//, anyFolder).replace(/\0+/g, "*");
+    const isVague = rest.startsWith(computed) && !rest.includes("/") && use !== "read" && use !== "named";
     const isComputed = rest.includes(computed);
     if (use === "write") return [];
     // Without a known ending, or from the root, such a word could be any file.
@@ -71,20 +89,21 @@ export class NamedFiles {
       this.unseen = "all";
       return [];
     }
-    const isNamed = !basename(rest).includes(computed) && /^[^\0]*$/.test(rest.replace(/^\0\//, ""));
-    if (isComputed && !isNamed && use !== "code" && !isCodeFile(rest)) {
+    if (isComputed && use !== "code" && !isCodeFile(rest)) {
       this.unseen ??= "data";
-      this.accesses.push({ use: "guess", path, pattern: rest.includes("/") ? pattern : anyFolder + pattern });
+      this.accesses.push({ use: "guess", path, pattern: isVague ? anyFolder + pattern : pattern });
       return [];
     }
     if (!isComputed) this.accesses.push({ use: "list", path, pattern });
-    const files = matchExactly(path, [pattern]);
-    const paths = files.map((file) => join(path, file));
+    const paths = matchExactly(path, [isVague ? anyFolder + pattern : pattern]).map((file) => join(path, file));
     return use === "list" ? [] : this.addFiles(use, paths);
   }
 
   private addFiles(use: Access["use"], paths: string[]): string[] {
-    for (const path of paths) this.accesses.push({ use, path, stamp: this.isBefore ? stampAt(path) : undefined });
+    // A program that reads a folder, as `grep -r` does, reads what it holds.
+    const useOf = (path: string): Access["use"] => (use === "read" && kindOf(path) === "folder" ? "named" : use);
+    for (const path of paths)
+      this.accesses.push({ use: useOf(path), path, stamp: this.isBefore ? stampAt(path) : undefined });
     return paths;
   }
 }

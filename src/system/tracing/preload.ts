@@ -42,9 +42,13 @@ if (report && dirname(entry) !== dirname(__dirname)) {
   say("node");
   installHooks({
     used({ use, path, pattern, stamp = "" }) {
-      const isCode = use === "read" && stamp !== "" && !path.endsWith("/package.json") && isLoading();
-      // Node's own search for a module's type is no use of the project's manifest.
-      if (use === "read" && path.endsWith("/package.json") && isLoading()) return;
+      // Loaders and other tools look at the project's manifest for their own ends.
+      if (
+        path.endsWith("/package.json") &&
+        callSites().some((site) => site.getFileName()?.includes("/node_modules/") && site.getFileName() !== __filename)
+      )
+        return;
+      const isCode = use === "read" && stamp !== "" && isLoading();
       say(isCode ? "code" : use, path, pattern ?? stamp);
     },
     ran: (argv, cwd) => say("run", cwd, ...argv),

@@ -19,7 +19,6 @@ export const usesArguments = setOf(`sort uniq shuf split cp mv dd iconv gzip gun
 
 export const writesArguments = setOf("tee touch truncate");
 export const testsFiles = setOf("test [");
-export const listsFolders = setOf("ls find");
 export const shells = setOf("sh bash dash ash zsh ksh");
 
 /** They run the command that follows their own flags, numbers and variables. */
@@ -38,6 +37,10 @@ export function wrappedIn(program: string, rest: readonly string[]): readonly st
   const start = interpreter !== -1 && words[interpreter - 2]?.startsWith("-") ? interpreter : first;
   return start === -1 ? [] : words.slice(start);
 }
+
+/** Tells whether an argument looks like the start of a command of its own. */
+export const isRunnable = (word: string): boolean =>
+  shells.has(word) || languageOf(word) !== undefined || word.endsWith(".sh");
 
 export type Language = "python" | "node";
 

@@ -3,7 +3,8 @@
 import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { decodeText } from "../../model/encoding.js";
-import { type Access, isCodeFile, joinTraces, type Trace } from "../../model/trace.js";
+import { isCodeFile, isSettingsFile } from "../../model/file-kinds.js";
+import { type Access, joinTraces, type Trace } from "../../model/trace.js";
 import type { Environment } from "../../model/world.js";
 import { textAt } from "./named-files.js";
 import type { Scan } from "./scan.js";
@@ -38,8 +39,11 @@ export function traceOf(scan: Scan, file: string | undefined, cwd: string, env: 
     else languages.add(word);
   }
   const files = new Set(accesses.map(({ path }) => path));
-  if (hasNativeReader)
-    for (const path of files) if (isCodeFile(path)) scan.files.addData(textAt(path), [cwd, dirname(path)]);
+  for (const path of hasNativeReader ? files : []) {
+    if (isCodeFile(path)) scan.files.addData(textAt(path), [cwd, dirname(path)]);
+    else if (isSettingsFile(path) || path.endsWith(".json"))
+      scan.files.addDataInSettings(textAt(path), [cwd, dirname(path)]);
+  }
   return joinTraces({ accesses }, scan.finish({ languages, files, hasNativeReader }));
 }
 

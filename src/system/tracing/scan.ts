@@ -1,20 +1,14 @@
 // Finds the files that a command uses by reading it, and the scripts that it runs.
 import { closeSync, openSync, readSync } from "node:fs";
 import { basename, delimiter, resolve } from "node:path";
-import {
-  type Access,
-  computed,
-  isCodeFile,
-  pathsMentionedIn,
-  type Scannable,
-  type Trace,
-  widerOf,
-} from "../../model/trace.js";
+import { type Access, computed, type Scannable, type Trace, widerOf } from "../../model/trace.js";
 import { kindOf } from "../folders.js";
 import { addInterpreted, type Heard, type Interpreted } from "./interpreted.js";
 import { NamedFiles, textAt } from "./named-files.js";
 import * as programs from "./programs.js";
-import { type ShellListener, ShellReader, type ShellState, wildcard } from "./shell-commands.js";
+import { type ShellListener, ShellReader, type ShellState } from "./shell-commands.js";
+import { separator, wildcard } from "./shell-words.js";
+import { type Recipe, recipeOf } from "./task-runners.js";
 
 const depthMax = 16;
 /** Loops within loops, and scripts that call themselves, are followed only so far. The rest counts as unseen. */
@@ -36,6 +30,8 @@ function interpreterOf(path: string): string[] | undefined {
 export class Scan implements ShellListener {
   readonly files: NamedFiles;
   private readonly interpreted: Interpreted[] = [];
+  /** Where programs ran that could not be followed. */
+  private readonly folders = new Set<string>();
   private depth = 0;
   private steps = 0;
 
@@ -46,14 +42,26 @@ export class Scan implements ShellListener {
 
   start(argv: readonly string[], cwd: string, env: Readonly<Record<string, string | undefined>>): void {
     const variables = new Map(Object.entries(env).flatMap(([name, value]) => (value ? [[name, value] as const] : [])));
-    this.command(argv, { cwd, variables, functions: new Set() }, undefined);
+    this.command(argv, { cwd, variables, functions: new Map() }, undefined);
   }
 
   /** Reads the programs that no tracer has seen, and gives all that was found. */
   finish(heard?: Heard): Trace {
     const { files } = this;
     for (const program of this.interpreted) addInterpreted(files, program, heard);
+    // Such a program may get a query by any way, and the list grows as queries include others.
+    const queries = new Set<string>();
+    for (const { path } of this.folders.size > 0 ? files.accesses : []) {
+      if (!/\.sql$/i.test(path) || queries.has(path) || heard?.files.has(path)) continue;
+      queries.add(path);
+      for (const cwd of this.folders) files.addIncluded(textAt(path), cwd);
+    }
     return { accesses: files.accesses, unseen: widerOf(files.unseen, heard?.hasNativeReader ? "data" : undefined) };
+  }
+
+  /** Under its permission model, Node refuses to load a tracer. */
+  get restrictsNode(): boolean {
+    return this.interpreted.some(({ words }) => words.some((word) => /^--(experimental-)?permission$/.test(word)));
   }
 
   goesOn(): boolean {
@@ -79,7 +87,11 @@ export class Scan implements ShellListener {
     const language = programs.languageOf(program);
     const isOwn = name.includes("/") && !/^(\/usr|\/usr\/local)?\/s?bin\//.test(name);
     const wrapped = isOwn ? undefined : programs.wrappedIn(program, rest);
+    const recipe = isOwn ? undefined : recipeOf(program, rest, state.cwd);
+    // What these hand on to a command cannot be seen.
+    if (program === "xargs" || (program === "find" && rest.some((word) => word.startsWith("-exec")))) this.garbled();
     if (language) this.interpret(language, rest, state, input);
+    else if (recipe) this.runRecipe(recipe, state);
     else if (wrapped) this.command(wrapped, state, input);
     else if (programs.shells.has(program)) this.runShell(rest, state, input);
     else if (name === "." || name === "source") this.readScripts(rest[0] ?? "", state, () => state);
@@ -92,8 +104,15 @@ export class Scan implements ShellListener {
     if (programs.readsArguments.has(program)) this.files.addArguments("read", rest, state.cwd);
     else if (programs.writesArguments.has(program)) this.files.addArguments("write", operands, state.cwd);
     else if (programs.usesArguments.has(program)) this.files.addArguments("named", rest, state.cwd);
-    else if (programs.listsFolders.has(program)) for (const word of operands) this.addListing(word, program, state);
-    else if (programs.testsFiles.has(program)) {
+    else if (program === "ls") for (const word of operands) this.addListing(word, "*", state);
+    else if (program === "find") {
+      const name = rest.find(
+        (_, at) => rest[at - 1] === "-name" && !rest.includes("-o") && !/^(!|-not)$/.test(rest[at - 2] ?? ""),
+      );
+      const end = rest.findIndex((word) => /^[-(!]/.test(word));
+      for (const word of rest.slice(0, end === -1 ? undefined : end))
+        this.addListing(word, `**/${name?.replaceAll(wildcard, "") ?? "*"}`, state);
+    } else if (programs.testsFiles.has(program)) {
       // Only a file's arrival can change what a test of it gives.
       const tested = rest.filter((_, at) => /^-[efrs]$/.test(rest[at - 1] ?? ""));
       this.files.addArguments(
@@ -105,19 +124,20 @@ export class Scan implements ShellListener {
     return true;
   }
 
-  private addListing(word: string, program: string, { cwd }: ShellState): void {
+  private addListing(word: string, pattern: string, { cwd }: ShellState): void {
     if (word.includes(wildcard)) this.files.addWord("list", word, cwd);
     else if (kindOf(resolve(cwd, word)) === "folder")
-      this.files.accesses.push({ use: "list", path: resolve(cwd, word), pattern: program === "find" ? "**" : "*" });
+      this.files.accesses.push({ use: "list", path: resolve(cwd, word), pattern });
   }
 
   private runFile(name: string, rest: readonly string[], state: ShellState, input: string | undefined): void {
     const onPath = (state.variables.get("PATH") ?? "")
       .split(delimiter)
       .map((folder) => resolve(state.cwd, folder, name));
-    const files = /[/\0]/.test(name)
-      ? this.files.addWord("code", name, state.cwd)
-      : onPath.filter((path) => kindOf(path) === "file").slice(0, 1);
+    const files =
+      name.includes("/") || name.includes(computed)
+        ? this.files.addWord("code", name, state.cwd)
+        : onPath.filter((path) => kindOf(path) === "file").slice(0, 1);
     let isRead = files.length > 0;
     for (const file of files) {
       const interpreter = interpreterOf(file);
@@ -129,30 +149,35 @@ export class Scan implements ShellListener {
     }
     if (isRead) return;
     this.files.unseen = "all";
-    const before = this.files.accesses.length;
+    this.folders.add(state.cwd);
     this.files.addArguments("named", rest, state.cwd);
-    const texts = [...rest, input ?? ""];
-    // A query or a script may name further files, as `.read` and `read_csv` do.
-    for (const { path } of this.files.accesses.slice(before)) if (isCodeFile(path)) texts.push(textAt(path));
-    for (const text of texts) {
-      const included = Array.from(
-        text.matchAll(/^\s*(?:\.read|\.import|\\ir?|source) +(?:-\S+ +)*([^\s'";]+)/gm),
-        ([, path = ""]) => path,
-      );
-      for (const path of [...included, ...(/["']/.test(text) ? pathsMentionedIn(text) : [])])
-        this.files.addMention("mentioned", path, [state.cwd]);
-    }
+    for (const text of [...rest, input ?? ""]) this.files.addIncluded(text, state.cwd);
+    // It may be a wrapper that is not known here, such as `flock`.
+    const at = rest.findIndex(
+      (word) => programs.isRunnable(word) && (!word.includes(".") || kindOf(resolve(state.cwd, word))),
+    );
+    const [script = "", ...given] = rest.slice(at);
+    if (at !== -1) this.command([...(script.endsWith(".sh") ? ["sh"] : []), script, ...given], state, input);
+  }
+
+  private runRecipe({ cwd, file, commands, needs }: Recipe, state: ShellState): void {
+    this.garbled();
+    if (file) this.files.addWord("code", file, cwd);
+    this.files.addArguments("named", needs, cwd);
+    for (const text of commands)
+      this.readShell(text, { cwd, variables: new Map(state.variables), functions: new Map() });
   }
 
   private runShell(rest: readonly string[], state: ShellState, input: string | undefined): void {
     const at = rest.findIndex((word, position) => !/^[-+]/.test(word) && !/^[-+]\w*o$/.test(rest[position - 1] ?? ""));
     const [first, ...given] = at === -1 ? [] : rest.slice(at);
-    const inner = (words: readonly string[]): ShellState => {
-      const inherited = [...state.variables].filter(([name]) => !/^\d|@/.test(name));
-      const numbered = words.map((word, position) => [String(position), word] as const);
-      const variables = new Map([...inherited, ...numbered, ["@", words.slice(1).join("\n")]]);
-      return { cwd: state.cwd, variables, functions: new Set() };
+    const inner = ([name = "sh", ...words]: readonly string[]): ShellState => {
+      const variables = new Map([...state.variables, ["0", name], ["@", words.join(separator)]]);
+      return { cwd: state.cwd, variables, functions: new Map() };
     };
+    // However it takes its arguments apart, a script is likely to use the files among them.
+    const existing = given.filter((word) => kindOf(resolve(state.cwd, word.replace(/^-[\w-]+=/, ""))) === "file");
+    this.files.addArguments("named", existing, state.cwd);
     if (first === undefined) this.readShell(input ?? computed, inner([]));
     else if (rest.slice(0, at).some((flag) => /^-\w*c/.test(flag))) this.readShell(first, inner(given));
     else this.readScripts(first, state, (file) => inner([file, ...given]));

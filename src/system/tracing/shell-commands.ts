@@ -1,166 +1,183 @@
 // The commands in a shell script, with their words filled in as far as that can be done without running it.
 import { dirname, resolve } from "node:path";
-import { type Command, parse, type SyntaxNode, type Word, type WordPart } from "unbash";
+import { type Assignment, type Command, parse, type SyntaxNode } from "unbash";
 import { computed } from "../../model/trace.js";
-
-/** Stands before each part of a word that the shell matches against files. */
-export const wildcard = "\u0001";
+import { eitherOf, ShellWords, separator, standIn, wildcard } from "./shell-words.js";
 
 export interface ShellState {
   cwd: string;
-  /** It has `0`, `1` and so on too. */
+  /** `@` holds the arguments, and `0` the script. */
   readonly variables: Map<string, string>;
-  /** The functions that the script defines. */
-  readonly functions: Set<string>;
+  readonly functions: Map<string, SyntaxNode>;
 }
 
 export interface ShellListener {
   /** `input` is the text of a here-document. */
   command(argv: readonly string[], state: ShellState, input: string | undefined): void;
   file(use: "read" | "write" | "named", word: string, state: ShellState): void;
-  /** Some of the script could not be parsed. */
+  /** Some of the script could not be followed. */
   garbled(): void;
   /** Is asked before each command, and says no once there have been too many. */
   goesOn(): boolean;
 }
 
+const loopWordsMax = 200;
+const callsMax = 8;
+
 export class ShellReader {
+  private readonly words = new ShellWords(
+    () => this.state,
+    (node) => this.printedBy(node),
+  );
+  /** How many of the statements around this one may not run, and how many functions are being called. */
+  private conditions = 0;
+  private calls = 0;
+
   constructor(
     private readonly listener: ShellListener,
     private state: ShellState,
   ) {}
 
   read(text: string): void {
-    // The parser would take this character for the end of the text.
-    const script = parse(text.replaceAll(computed, "\ufffe"));
+    const script = parse(text.replaceAll(computed, standIn));
     this.visit(script);
     if (script.errors?.length) this.listener.garbled();
   }
 
   private visit(node: SyntaxNode): void {
-    const { state, listener } = this;
-    if (node.type === "Statement" && !listener.goesOn()) return;
+    const { state, listener, words } = this;
     switch (node.type) {
+      case "Statement":
+        return void (listener.goesOn() && this.visit(node.command));
       case "Command":
         return void this.run(node);
       case "Word":
-        return void this.textOf(node);
+        return void words.textOf(node);
       case "Assignment":
-        if (node.value.type === "Word") state.variables.set(node.name, this.textOf(node.value));
-        else this.visitChildren(node);
-        return;
+        return void this.assign(node);
       case "Redirect":
         if (node.target && !/[<>]&/.test(node.operator))
-          listener.file(node.operator === "<" ? "read" : "write", this.textOf(node.target), state);
+          listener.file(node.operator === "<" ? "read" : "write", words.textOf(node.target), state);
         return;
       case "For":
-        // The body is read once for each word, and a pattern stays one word.
-        for (const word of node.wordlist?.slice(0, 50) ?? []) {
-          const text = this.textOf(word);
-          if (text.includes(wildcard)) listener.file("named", text, state);
-          state.variables.set(node.name.value, text);
-          this.visit(node.body);
-        }
-        if (!node.wordlist?.length) this.visit(node.body);
-        return;
+        return void this.loop(node.name.value, node.wordlist?.flatMap(words.split) ?? this.arguments(), node.body);
       case "Subshell":
         return void this.apart(() => this.visit(node.body));
       case "Function":
-        state.functions.add(node.name.value);
-        return void this.apart(() => this.visit(node.body), /^\d|@/);
-      default:
-        this.visitChildren(node);
+        return void state.functions.set(node.name.value, node.body);
+      default: {
+        const isConditional = Number(["If", "Case", "While", "AndOr"].includes(node.type));
+        this.conditions += isConditional;
+        // The parser makes some fields only when they are asked for, and lists them all for JSON.
+        for (const value of Object.values((node as { toJSON?: () => object }).toJSON?.() ?? node))
+          for (const child of [value].flat()) if (typeof child?.type === "string") this.visit(child);
+        this.conditions -= isConditional;
+      }
     }
   }
 
-  private visitChildren(node: SyntaxNode): void {
-    // The parser makes some fields only when they are asked for, and lists them all for JSON.
-    for (const value of Object.values((node as { toJSON?: () => object }).toJSON?.() ?? node))
-      for (const child of [value].flat()) if (typeof child?.type === "string") this.visit(child);
+  private arguments = (): string[] => (this.state.variables.get("@") ?? computed).split(separator);
+
+  private set(name: string, value: string): void {
+    const known = this.conditions > 0 ? this.state.variables.get(name) : undefined;
+    this.state.variables.set(name, known && known !== value ? eitherOf(known, value) : value);
   }
 
-  /** What `action` changes does not outlast it. `unknown` matches the variables that it is not to see. */
-  private apart<T>(action: () => T, unknown?: RegExp): T {
+  private assign({ name, value, append }: Assignment): void {
+    const { words, state } = this;
+    const text = value.type === "Word" ? words.textOf(value) : value.elements.flatMap(words.split).join(separator);
+    const known = append ? state.variables.get(name) : undefined;
+    if (known === undefined) this.set(name, text);
+    else state.variables.set(name, known + (value.type === "Word" ? "" : separator) + text);
+  }
+
+  /** The body is read once for each word, and a pattern stays one word. */
+  private loop(name: string, items: readonly string[], body: SyntaxNode): void {
+    if (items.length > loopWordsMax) this.listener.garbled();
+    for (const item of items.slice(0, loopWordsMax)) {
+      if (item.includes(wildcard)) this.listener.file("named", item, this.state);
+      this.state.variables.set(name, item);
+      this.visit(body);
+    }
+  }
+
+  /** What `action` changes does not outlast it. */
+  private apart<T>(action: () => T): T {
     const { state } = this;
-    this.state = { ...state, variables: new Map([...state.variables].filter(([name]) => !unknown?.test(name))) };
+    this.state = { ...state, variables: new Map(state.variables) };
     const result = action();
     this.state = state;
     return result;
   }
 
+  private printedBy(node: SyntaxNode): string {
+    if (node.type !== "Script") this.visit(node);
+    if (node.type !== "Script") return computed;
+    return this.apart(() => {
+      let printed = computed;
+      for (const { command } of node.commands) {
+        for (const each of command.type === "AndOr" ? command.commands : [command]) {
+          if (each.type !== "Command") this.visit(each);
+          printed = each.type === "Command" ? this.run(each) : computed;
+        }
+      }
+      return printed;
+    });
+  }
+
   /** Gives what the command prints, where that is known. */
   private run(command: Command): string {
-    const { state } = this;
-    const argv = command.name ? [this.textOf(command.name)] : [];
+    const { state, words } = this;
+    const argv = command.name ? words.split(command.name) : [];
     let input: string | undefined;
     for (const each of [...command.prefix, ...command.suffix]) {
-      if (each.type === "HereDoc") input = each.body.parts ? this.join(each.body.parts) : each.body.text;
-      else if (each.type !== "Word") this.visit(each);
-      else if (/^"?\$\{?[@*]\}?"?$/.test(each.text)) argv.push(...(state.variables.get("@") ?? computed).split("\n"));
-      else argv.push(this.textOf(each));
+      if (each.type === "HereDoc") input = each.body.parts ? words.join(each.body.parts) : each.body.text;
+      else if (each.type === "Word") argv.push(...words.split(each));
+      else this.visit(each);
     }
     const [name, ...rest] = argv;
-    const last = rest.at(-1) ?? computed;
-    if (name === "cd") state.cwd = resolve(state.cwd, last);
-    else if (name === "read") for (const variable of rest) state.variables.set(variable, computed);
-    else if (name === "pwd") return state.cwd;
-    else if (name === "dirname") return last.includes(computed) ? computed : dirname(last);
-    else if (name === "realpath" || name === "readlink") return resolve(state.cwd, last);
-    else if (name !== undefined && !state.functions.has(name)) this.listener.command(argv, state, input);
-    else for (const word of rest) this.listener.file("named", word, state);
-    return computed;
+    if (name === undefined) return computed;
+    const body = state.functions.get(name);
+    if (body) this.call(body, rest);
+    else if (!this.changesState(name, rest)) this.listener.command(argv, state, input);
+    return body ? computed : printOf(name, rest, state.cwd);
   }
 
-  private textOf(word: Word): string {
-    const text = word.parts ? this.join(word.parts) : word.value.replaceAll("\ufffe", computed);
-    return word.text.startsWith("~/") ? this.valueOf("HOME") + text.slice(1) : text;
+  private call(body: SyntaxNode, given: readonly string[]): void {
+    const { variables } = this.state;
+    const outer = variables.get("@") ?? computed;
+    variables.set("@", given.join(separator));
+    if (++this.calls <= callsMax) this.visit(body);
+    this.calls--;
+    variables.set("@", outer);
   }
 
-  private join(parts: readonly WordPart[]): string {
-    return parts
-      .map((part) => this.partOf(part))
-      .join("")
-      .replaceAll("\ufffe", computed);
+  private changesState(name: string, rest: readonly string[]): boolean {
+    const { state } = this;
+    const { variables, cwd } = state;
+    if (name === "cd" || name === "pushd" || name === "popd") {
+      const isBack = name === "popd" || rest.at(-1) === "-";
+      state.cwd = resolve(cwd, (isBack ? variables.get("OLDPWD") : rest.at(-1)) ?? computed);
+      variables.set("OLDPWD", cwd);
+    } else if (name === "shift") {
+      const left = this.arguments().slice(Number(rest[0] ?? 1));
+      variables.set("@", this.conditions > 0 ? computed : left.join(separator));
+    } else if (name === "set" && rest[0] === "--") variables.set("@", rest.slice(1).join(separator));
+    else if (name === "read" || name === "getopts")
+      for (const each of [...rest, "OPTARG"]) variables.set(each, computed);
+    else return ["pwd", "dirname", "realpath", "readlink"].includes(name);
+    return true;
   }
+}
 
-  private valueOf(name: string): string {
-    const { variables, cwd } = this.state;
-    return name === "PWD" ? cwd : (variables.get(name === "BASH_SOURCE" ? "0" : name) ?? computed);
-  }
-
-  private partOf(part: WordPart): string {
-    switch (part.type) {
-      case "Literal":
-      case "SingleQuoted":
-      case "AnsiCQuoted":
-        return part.value;
-      case "Glob":
-      case "BraceExpansion":
-        return `${wildcard}${part.text}${wildcard}`;
-      case "DoubleQuoted":
-        return this.join(part.parts);
-      case "SimpleExpansion":
-        return this.valueOf(part.text.slice(1));
-      case "ParameterExpansion": {
-        const [value, { operation }] = [this.valueOf(part.parameter), part];
-        if (!operation) return part.prefix ? computed : value;
-        if (operation.type === "Remove" && operation.operand.text === "/*") return dirname(value);
-        if (operation.type !== "Default" || operation.operator.endsWith("+")) return computed;
-        return value === computed && !operation.operator.endsWith("?") ? this.textOf(operation.operand) : value;
-      }
-      case "CommandExpansion":
-        return this.apart(() => {
-          let printed = computed;
-          for (const { command } of part.script?.commands ?? []) {
-            for (const each of command.type === "AndOr" ? command.commands : [command])
-              if (each.type === "Command") printed = this.run(each);
-              else this.visit(each);
-          }
-          return printed;
-        });
-      default:
-        this.visitChildren(part);
-        return computed;
-    }
-  }
+function printOf(name: string, rest: readonly string[], cwd: string): string {
+  const last = rest.at(-1) ?? computed;
+  if (name === "pwd") return cwd;
+  if (name === "dirname") return last.includes(computed) ? computed : dirname(last);
+  if (name === "realpath" || name === "readlink") return resolve(cwd, last);
+  if (name === "echo" || (name === "ls" && last.includes(wildcard)))
+    return rest.filter((word) => !word.startsWith("-")).join(" ");
+  // The fixed part of a date's format may be part of a path.
+  const format = name === "date" ? rest.find((word) => word.startsWith("+")) : undefined;
+  return format ? format.slice(1).replace(/%[-_0^]?\w/g, computed) : computed;
 }

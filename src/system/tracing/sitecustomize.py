@@ -66,7 +66,7 @@ class Tracer:
             "glob.glob": lambda pattern, *_: self.globbed(".", pattern),
             "pathlib.Path.glob": self.globbed,
             "pathlib.Path.rglob": lambda folder, pattern: self.globbed(folder, f"**/{pattern}"),
-            "sqlite3.connect": lambda path: self.note("named", path),
+            "sqlite3.connect": self.connected,
             "ctypes.dlopen": lambda path: self.note("code", path) if os.sep in str(path) else None,
             "os.system": lambda command: self.ran(None, ["sh", "-c", command], None),
             "os.exec": lambda program, argv, _: self.ran(program, argv, None),
@@ -116,6 +116,10 @@ class Tracer:
         elif not path.endswith(".zip") or self.stamp(path):
             self.note("code" if is_importing(caller(2)) else "read", path)
 
+    def connected(self, given: "Any") -> None:
+        name = os.fsdecode(given)
+        self.note("named", name[len("file:") :].partition("?")[0] if name.startswith("file:") else name)
+
     def compiled(self, path: str) -> None:
         source = os.path.join(os.path.dirname(os.path.dirname(path)), os.path.basename(path).split(".")[0] + ".py")
         self.note("code", source)
@@ -133,7 +137,9 @@ class Tracer:
         frame = caller(2)
         source = file_of(frame)
         # Globs are reported whole, and libraries search the folders of modules for their own ends.
-        is_plumbing = source.endswith(("glob.py", "shutil.py")) or "importlib" in source
+        is_plumbing = (
+            source.endswith("glob.py") or "importlib" in source or (frame and "rmtree" in frame.f_code.co_name)
+        )
         is_selector = frame and "pathlib" in source and frame.f_code.co_name not in ("iterdir", "walk")
         if path and not is_plumbing and not is_selector and (path not in sys.path or "-packages" not in source):
             self.say("list", path, "*")
