@@ -24,6 +24,10 @@ export async function bundleLibrary(external) {
         "operators/launcher/protocol",
         "definition/packages",
         "model/busy-map",
+        "model/dated-paths",
+        "model/task",
+        "system/tracing/stamps",
+        "system/tracing/variables",
       ],
     },
   });

@@ -13,6 +13,7 @@ const groups = {
   "main-commands": ["cli/program"],
   "main-store": ["cli/session", "store/sqlite/store", "definition/toml"],
   "main-run": ["cli/run/command", "operators/operators"],
+  "main-tracing": ["operators/tracing"],
   "main-scripts": ["hosts/hosts", "hosts/inspect"],
 };
 

@@ -33,8 +33,6 @@ export const limits = {
   inputsVariableBytes: 100 * KiB,
   /** A larger map of rerun counts goes to a blob. */
   inlineCountsBytes: 32 * KiB,
-  /** So does a longer list of the files that a task used. */
-  inlineFoundBytes: 4 * KiB,
   errorCharacters: 4000,
   /** One attempt's log; what comes after is dropped. */
   logBytes: 256 * MiB,

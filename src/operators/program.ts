@@ -16,7 +16,6 @@ import type { Launcher } from "./launcher/launcher.js";
 import type { Exit, Launch } from "./launcher/protocol.js";
 import type { Session } from "./launcher/session.js";
 import { Collected, parseOutput, permanent, tooLarge, transient } from "./output.js";
-import { Tracing } from "./tracing.js";
 
 export type ProgramAttempt = Attempt<ShellParams | SubprocessParams>;
 
@@ -40,6 +39,7 @@ export interface Program extends Pick<Launch, "program" | "argv" | "stdin"> {
 const temporaryFailure = 75;
 const shellCannotStart = [126, 127];
 let filesNamed = 0;
+let tracingModule: Promise<typeof import("./tracing.js")> | undefined;
 
 function whyUnstarted(
   { code, message }: { code: string | undefined; message: string },
@@ -163,7 +163,9 @@ function writeInputs(path: string, inputs: string): void {
 }
 
 export async function runProgram(program: Program, attempt: ProgramAttempt, host: ProgramHost): Promise<Ending> {
-  const { session, folder } = await host.launcher.session();
+  // The shell's parser is large, so it loads only for programs, and while the launcher starts.
+  tracingModule ??= import("./tracing.js");
+  const [{ Tracing }, { session, folder }] = [await tracingModule, await host.launcher.session()];
   const { inputsFile: inputs, env, isOwn = false, ...command } = program;
   const inputsFile = inputs === undefined ? undefined : temporaryFile(folder, "inputs");
   const outputFile = attempt.params.stdout === "log" ? temporaryFile(folder, "output") : undefined;

@@ -2,16 +2,18 @@
 import { pathOfName } from "../model/file-names.js";
 import { absent } from "../model/found.js";
 import type { Graph } from "../model/graph.js";
-import { limits } from "../model/limits.js";
 import type { Found, Hashes, Places, StoredFound } from "../model/records.js";
 import type { Disk } from "../model/world.js";
 import type { Blobs } from "../store/store.js";
 import type { Definitions } from "./definitions.js";
 import { getValue, putValue } from "./values.js";
 
+/** A longer list goes to a blob, since a plan reads every record. */
+const inlineBytesMax = 4096;
+
 export async function storeFound(blobs: Blobs, runId: string, found: Found | undefined): Promise<StoredFound> {
   const text = found && JSON.stringify(found);
-  if (!text || text.length <= limits.inlineFoundBytes) return { found, found_blob: undefined };
+  if (!text || text.length <= inlineBytesMax) return { found, found_blob: undefined };
   return { found: undefined, found_blob: (await putValue(blobs, runId, text)).name };
 }
 

@@ -97,9 +97,11 @@ test("each other page with shell in it is seen to elsewhere", () => {
     "docs/approvals.md", // graphs.test.ts
     "docs/dbt.md", // test/long/dbt.test.ts
     "docs/deployment.md", // It needs Docker. test/long/fleet.test.ts runs its servers' files.
+    "docs/found-files.md", // test/staleness/found-files.test.ts
     "docs/install.md", // test/long/package.test.ts
     "docs/reference.md", // examples.test.ts
     "docs/reliability.md", // test/long/simulation.test.ts
+    "docs/staleness.md", // test/staleness/accept.test.ts
   ];
   expect(pages.filter((page) => samplesOf(page, "sh").length > 0 && !checks[page])).toEqual(elsewhere);
 });

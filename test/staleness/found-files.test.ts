@@ -63,7 +63,7 @@ const programs = {
   shell_unwritten: ["[ -e in.csv ] || echo 1 > in.csv; cat in.csv", "in.csv", {}],
   shell_find: ["find in -name '*.csv' | xargs cat", "in/deep/a.csv", {}],
   shell_ls: ["for f in $(ls sql/*.sql); do cat $f; done", "sql/a.sql", {}],
-  shell_recursive: ["grep -r e in", "in/a.csv", {}],
+  shell_recursive: ["grep -r o in", "in/a.csv", {}],
   query_includes: ["perl -ne 1 < a.sql", "c.sql", { "a.sql": ".read b.sql", "b.sql": "\\i c.sql" }],
   variables_file: [". ./prod.env; echo 1", "prod.env", {}],
   node_restricted: [
