@@ -15,7 +15,7 @@ export async function bundleLibrary(external) {
     format: "esm",
     chunkFileNames: "parts/[name]-[hash].js",
     groups: {
-      state: ["state/connection", "state/prefixed", "model/encoding"],
+      state: ["state/connection", "state/prefixed", "model/encoding", "model/duration"],
       script: [
         "authoring/graph",
         "authoring/operators",

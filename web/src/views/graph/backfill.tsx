@@ -4,6 +4,7 @@ import type { Api } from "../../api/types.js";
 import { partitionLabel, plural } from "../../format.js";
 import { useSettled } from "../../hooks.js";
 import { type Closable, Confirm, Preview, useDryRun } from "../../parts/confirm.js";
+import { RangeFields } from "../../parts/range.js";
 import { Names } from "../../parts/text.js";
 import { useVarsForm } from "../../parts/vars.js";
 import { KeyPicker } from "./key-picker.js";
@@ -89,14 +90,7 @@ export function BackfillDialog({
       close={close}
       perform={() => send(path, body)}
     >
-      <div className="fields">
-        {(["from", "to"] as const).map((end) => (
-          <label key={end} className="field">
-            {end === "from" ? "From" : "To"}
-            <input value={typed[end]} onChange={({ target }) => setTyped({ ...typed, [end]: target.value })} />
-          </label>
-        ))}
-      </div>
+      <RangeFields typed={typed} change={setTyped} />
       {graph.keyed && <KeyPicker graph={graph.graph} picked={picked} pick={pick} />}
       {form.fields}
       <fieldset className="choices" aria-label="What to make">

@@ -5,6 +5,7 @@ import { number, partitionLabel, plural } from "../../format.js";
 import { useSettled } from "../../hooks.js";
 import { keyOf, timeOf } from "../../keyed.js";
 import { type Closable, Confirm, Preview, useDryRun } from "../../parts/confirm.js";
+import { RangeFields } from "../../parts/range.js";
 
 const shownMax = 8;
 
@@ -56,16 +57,7 @@ export function AcceptDialog({ run, isDated, close }: Closable & { readonly run:
       perform={() => send(path, body)}
     >
       <p>This declares that today's code would give the same results. They keep their outputs, and nothing runs.</p>
-      {isDated && (
-        <div className="fields">
-          {(["from", "to"] as const).map((end) => (
-            <label key={end} className="field">
-              {end === "from" ? "From" : "To"}
-              <input value={typed[end]} onChange={({ target }) => setTyped({ ...typed, [end]: target.value })} />
-            </label>
-          ))}
-        </div>
-      )}
+      {isDated && <RangeFields typed={typed} change={setTyped} />}
       <Preview of={effect}>{(data) => <Effect effect={data} isRange={range.from !== range.to} />}</Preview>
     </Confirm>
   );
