@@ -142,6 +142,6 @@ function causeOf(changes: readonly FileChange[]): Cause | undefined {
   return {
     kind: first.isCode ? "code" : "data",
     reason: `${listed} ${how}`,
-    isOfCode: first.isCode && !holdsRows(first.name),
+    isOfCode: changes.every(({ isCode, name }) => isCode && !holdsRows(name)),
   };
 }
