@@ -25,8 +25,8 @@ export const plantedBugs = [
   {
     name: "a record that is not synced",
     file: "src/records/endings.ts",
-    right: "update(key, record, old?.revision ?? 0)",
-    wrong: "update(key, record, old?.revision ?? 0, ordered)",
+    right: "update(key, next, old?.revision ?? 0)",
+    wrong: "update(key, next, old?.revision ?? 0, ordered)",
     breaks: /invariant 1: .* not synced/,
   },
   {
