@@ -73,8 +73,8 @@ async function acceptRun(
   const { control, graph } = planner;
   const amended = new Map<Node, NodeRecord & { readonly fingerprint: Fingerprint }>();
   for (const [node, cause] of plan) {
-    // A change of a node's own code is the cause that a plan gives first.
-    const result = cause.isOfCode ? await planner.resultOf(partition, node, stored) : undefined;
+    // A change of a node's own code is the cause that a plan gives first. The next plan says what else there is.
+    const result = ["code", "reads"].includes(cause.kind) ? await planner.resultOf(partition, node, stored) : undefined;
     const old = result?.record.fingerprint;
     if (result && old)
       amended.set(node, { ...result.record, fingerprint: await new Acceptance(planner, result, old).fingerprint() });

@@ -76,6 +76,17 @@ test.each([
   expect(Object.keys(await planned(project, days(1, 1)))).toEqual(["1 clean", "1 total"]);
 });
 
+test("taking a file out of reads is a change of the definition alone", async () => {
+  const project = new Project([sh("a", "cat in.csv", { reads: ["in.csv"] })]);
+  project.write("in.csv", "1");
+  await make(project);
+  project.graph([sh("a", "cat in.csv")]);
+  expect(await project.json("accept graph.toml")).toMatchObject([{ result: "accepted" }]);
+  expect(await planned(project)).toEqual({});
+  project.write("in.csv", "2");
+  expect(await planned(project)).toEqual({ a: "in.csv changed" });
+});
+
 test("it covers a function's edit, but no upstream that was made again, no variable and nothing that failed", async () => {
   const scriptWith = (word, limit) => `export default graph({ name: "g", vars: { limit: ${limit} } })
     .asset("a", () => "${word}").asset("b", { consumes: ["a"] }, () => "${word}")
