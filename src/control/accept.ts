@@ -30,6 +30,12 @@ export interface AcceptedNode {
   readonly reason: string;
 }
 
+export function countResults(rows: readonly AcceptedNode[]): Record<AcceptedNode["result"], number> {
+  const counts = { accepted: 0, cleared: 0, stale: 0 };
+  for (const { result } of rows) counts[result]++;
+  return counts;
+}
+
 /** A record keeps this many of its acceptances. */
 const acceptancesMax = 20;
 
@@ -79,8 +85,8 @@ async function acceptRun(
     if (result && old)
       amended.set(node, { ...result.record, fingerprint: await new Acceptance(planner, result, old).fingerprint() });
   }
-  const replan = (): Promise<Plan> => planner.planNext(partition, request, (node) => amended.get(node) ?? stored(node));
-  const hoped = amended.size > 0 ? await replan() : plan;
+  const hoped =
+    amended.size > 0 ? await planner.planNext(partition, request, (node) => amended.get(node) ?? stored(node)) : plan;
   const written = new Set<Node>();
   const writing = Array.from(amended, async ([node, { fingerprint }]) => {
     const name = { graph: graph.name, partition };

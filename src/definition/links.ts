@@ -169,7 +169,7 @@ function linkChecks(drafts: readonly Draft[], names: Names, room: number): boole
     ofAssets.set(asset, consumers);
     if (consumers.length === 0) continue;
     // No consumer of the asset lies upstream of it.
-    const needed = reachable([check], (node) => (node === checked ? [] : node.upstreams));
+    const needed = reachable<Node>([check], (node) => (node === checked ? [] : node.upstreams));
     const waiting = new Set(check.dependents);
     const listed = new Set(check.blocks);
     for (const consumer of consumers) {

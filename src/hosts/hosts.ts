@@ -1,5 +1,5 @@
 // A worker's hosts: which one a task goes to, and where it goes when that one dies.
-import { existsSync, realpathSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
 import { join } from "node:path";
 import { decodeBundle } from "../definition/bundle.js";
@@ -8,6 +8,7 @@ import type { Attempt, Ending, Script } from "../model/task.js";
 import type { Launcher } from "../operators/launcher/launcher.js";
 import { transient } from "../operators/output.js";
 import type { StoreAddress } from "../store/location.js";
+import { realPathOf } from "../system/folders.js";
 import { HostChild } from "./child.js";
 import { Host } from "./host.js";
 import { installBundle, uninstallBundle } from "./install.js";
@@ -180,14 +181,13 @@ export class Hosts {
 
   private async install({ places, read }: Code): Promise<Installed> {
     const bundle = decodeBundle(await read());
-    // The bundle's paths start from the folder itself, not from a link to it.
-    const real = (dir: string): string => (existsSync(dir) ? realpathSync(dir) : dir);
     // A worker without the project has its packages where it works.
     const home = [places.origin ?? places.dir, places.work].find(existsSync) ?? places.dir;
-    const path = installBundle(bundle, real(home), (await this.options.launcher.session()).folder);
+    // The bundle's paths start from the folder itself, not from a link to it.
+    const path = installBundle(bundle, realPathOf(home), (await this.options.launcher.session()).folder);
     return {
       path,
-      file: join(real(places.dir), bundle.file),
+      file: join(realPathOf(places.dir), bundle.file),
       ownModules: bundle.ownModules,
       store: this.options.store,
     };

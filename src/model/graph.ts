@@ -189,7 +189,7 @@ export function isHandler(node: Node): boolean {
 }
 
 /** `from`, and everything that `step` leads to from there. */
-export function reachable(from: Iterable<Node>, step: (node: Node) => readonly Node[]): Set<Node> {
+export function reachable<T>(from: Iterable<T>, step: (each: T) => Iterable<T>): Set<T> {
   const found = new Set(from);
   // A Set's iterator also visits what is added on the way.
   for (const node of found) for (const next of step(node)) found.add(next);

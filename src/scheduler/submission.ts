@@ -6,7 +6,7 @@ import { TaskError } from "../model/errors.js";
 import { isDatabaseFile } from "../model/file-kinds.js";
 import { asOf, codeOf, fingerprintOf } from "../model/fingerprint.js";
 import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
-import { absent } from "../model/found.js";
+import { absent, hashesIn } from "../model/found.js";
 import { mentionedUpstreams, type Node, withUpstreams } from "../model/graph.js";
 import type { Json } from "../model/json.js";
 import type { Claim, Fingerprint, Hashes, NodeRecord, Outcome, Places, Progress } from "../model/records.js";
@@ -89,8 +89,7 @@ async function hasChangedFile(
   const found = await loadFound(blobs, fingerprint);
   if (!found) return false;
   const [files, names] = [new ProjectFiles(world.disk, definitions, view.graph, places), await among?.()];
-  const data = Object.entries(found.data ?? {}).map(([name, [hash]]) => [name, hash] as const);
-  for (const [name, hash] of [...Object.entries(found.code ?? {}), ...data])
+  for (const [name, hash] of Object.entries(hashesIn(found)))
     if ((names?.has(name) ?? hash !== absent) && ![hash, absent].includes(await files.hashOf(name))) return true;
   return false;
 }

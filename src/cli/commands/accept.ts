@@ -1,6 +1,5 @@
-import { type AcceptedNode, accept } from "../../control/accept.js";
+import { type AcceptedNode, accept, countResults } from "../../control/accept.js";
 import type { Control } from "../../control/control.js";
-import { withKeys } from "../../control/keyed.js";
 import { publishedPlaces } from "../../control/places.js";
 import { publishedDefinition } from "../../control/published.js";
 import type { Definition } from "../../definition/definition.js";
@@ -14,7 +13,7 @@ import { onlyGraph, placesOf } from "../../runtime/runtime.js";
 import { kindOf } from "../../system/folders.js";
 import { chosen } from "../choice.js";
 import { loadReporting, withRuntime } from "../loading.js";
-import { choosePartitions, type RunOptions } from "../run/options.js";
+import { chooseRuns, type RunOptions } from "../run/options.js";
 import { type Exit, storeOf, withStore } from "../session.js";
 import { type Column, printTable } from "../table.js";
 import { terminal } from "../terminal.js";
@@ -33,8 +32,7 @@ const columns: Column<AcceptedNode>[] = [
 ];
 
 function summaryOf(rows: readonly AcceptedNode[], dryRun: boolean): string {
-  const count = (result: string): number => rows.filter((row) => row.result === result).length;
-  const [accepted, cleared, stale] = [count("accepted"), count("cleared"), count("stale")];
+  const { accepted, cleared, stale } = countResults(rows);
   if (rows.length === 0) return "there is nothing to accept: these partitions have no stale result";
   const done = `${dryRun ? "would accept" : "accepted"} ${plural(accepted, "result")}`;
   const also = cleared > 0 ? `, which ${dryRun ? "would bring" : "brings"} ${cleared} more up to date` : "";
@@ -51,13 +49,7 @@ async function acceptIn(
   const { graph } = definition;
   const options = { ...flags, ...chosen(graph, flags) };
   checkSelection(graph, options);
-  const { partitions, warning } = await withKeys(
-    control,
-    graph,
-    choosePartitions(graph, options, Date.now()),
-    options.key,
-  );
-  if (warning) terminal.warn(warning);
+  const partitions = await chooseRuns(control, graph, options);
   const rows = await accept(control, { ...options, definition, places, partitions });
   if (options.json) for (const row of rows) terminal.json(row);
   else {

@@ -1,5 +1,4 @@
 import type { Control } from "../../control/control.js";
-import { withKeys } from "../../control/keyed.js";
 import { Planner } from "../../control/plan.js";
 import type { Graph } from "../../model/graph.js";
 import { shownPartition } from "../../model/keyed.js";
@@ -12,7 +11,7 @@ import { NoStoreError } from "../../store/store.js";
 import { systemWorld } from "../../system/world.js";
 import { chosen } from "../choice.js";
 import { loadReporting, withRuntime } from "../loading.js";
-import { acceptLine, choosePartitions, type RunOptions, runAgain } from "../run/options.js";
+import { acceptLine, chooseRuns, type RunOptions, runAgain } from "../run/options.js";
 import { type Exit, storeOf, withStore } from "../session.js";
 import { type Column, printTable } from "../table.js";
 import { terminal } from "../terminal.js";
@@ -30,13 +29,7 @@ const columns: Column<Row>[] = [
 ];
 
 async function show(control: Control, file: string, graph: Graph, options: RunOptions): Promise<Exit> {
-  const { partitions, warning } = await withKeys(
-    control,
-    graph,
-    choosePartitions(graph, options, Date.now()),
-    options.key,
-  );
-  if (warning) terminal.warn(warning);
+  const partitions = await chooseRuns(control, graph, options);
   const rows: Row[] = [];
   let [tasks, runs, hasNewCode] = [0, 0, false];
   for await (const [partition, plan] of new Planner(control, graph, placesOf(file)).planEach(partitions, options)) {

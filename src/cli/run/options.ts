@@ -1,5 +1,7 @@
 // The flags of `run`, checked against the graph.
 
+import type { Control } from "../../control/control.js";
+import { withKeys } from "../../control/keyed.js";
 import { UsageError } from "../../model/errors.js";
 import type { Graph } from "../../model/graph.js";
 import { keyOf, timeOf } from "../../model/keyed.js";
@@ -42,6 +44,18 @@ export function choosePartitions(graph: Graph, { partition, from, to }: RunOptio
   if (partition === undefined)
     terminal.note(`taking ${key}, the latest ${kind} partition that has ended; --partition picks another`);
   return [key];
+}
+
+/** The same with each key, for a command that starts no run. */
+export async function chooseRuns(control: Control, graph: Graph, options: RunOptions): Promise<string[]> {
+  const { partitions, warning } = await withKeys(
+    control,
+    graph,
+    choosePartitions(graph, options, Date.now()),
+    options.key,
+  );
+  if (warning) terminal.warn(warning);
+  return partitions;
 }
 
 /** This `run` command again, for the same partitions and nodes, with other flags. */

@@ -1,17 +1,11 @@
 // Which units a unit depends on: those that it names, and those that may change them while the script loads.
+import { reachable } from "../../model/graph.js";
 import type { Summary } from "./summary.js";
 import { groupBy, holds } from "./syntax.js";
 import { outermostOf, type Unit, type Units } from "./units.js";
 
 /** Changing or calling these alters nothing that a function computes. */
 const harmlessGlobals = new Set(["console", "undefined", "Promise", "setTimeout", "setInterval"]);
-
-/** Gives `from`, and all that `step` leads to from there. */
-export function closureOf<T>(from: Iterable<T>, step: (each: T) => Iterable<T>): Set<T> {
-  const found = new Set(from);
-  for (const each of found) for (const next of step(each)) found.add(next);
-  return found;
-}
 
 export class Dependencies {
   /** The units that may affect any function, as by setting a global or setting a package up. */
@@ -54,7 +48,7 @@ export class Dependencies {
   /** Gives the top-level unit at a position, and all that use it. */
   around(position: number): Unit[] {
     const outermost = this.units.top.filter((unit) => holds(unit, position));
-    return [...closureOf(outermost, (each) => this.users.get(each)?.map(([, user]) => user) ?? [])];
+    return [...reachable(outermost, (each) => this.users.get(each)?.map(([, user]) => user) ?? [])];
   }
 
   private mayChange(unit: Unit, target: Unit): boolean {
@@ -64,7 +58,7 @@ export class Dependencies {
 
   private noteEffects(unit: Unit): void {
     const { units } = this;
-    const run = closureOf([unit], (each) => this.named(each));
+    const run = reachable([unit], (each) => this.named(each));
     const changed = new Set<Unit>();
     let isGlobal = false;
     for (const each of run) {
@@ -76,7 +70,7 @@ export class Dependencies {
         // A function that came out of an object or a call may change what that holds.
         else if (each.changes.has(name) || (target.kind === "object" && each.calls.has(name))) changed.add(target);
         if (target?.kind !== "function" || !each.changesResults.has(name)) continue;
-        for (const other of closureOf([target], (from) => this.named(from)))
+        for (const other of reachable([target], (from) => this.named(from)))
           if (other.kind === "object") changed.add(other);
       }
       if (each.changesArguments) for (const other of run) if (other.kind === "object") changed.add(other);
@@ -85,7 +79,7 @@ export class Dependencies {
     // A variable may hold part of another, as after `const rates = settings.rates`.
     const aliased = (each: Unit): Unit[] =>
       each.kind === "object" ? this.named(each).filter(({ kind }) => kind === "object") : [];
-    for (const target of closureOf(changed, aliased)) {
+    for (const target of reachable(changed, aliased)) {
       if (target !== unit && this.writers.get(target)?.push(unit) === undefined) this.writers.set(target, [unit]);
     }
   }

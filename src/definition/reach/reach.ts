@@ -2,10 +2,10 @@
 // Whatever is in doubt counts as reached.
 import { type AnyNode, parse } from "acorn";
 import { digest } from "../../model/fingerprint.js";
-import type { FunctionCode } from "../../model/graph.js";
+import { type FunctionCode, reachable } from "../../model/graph.js";
 import type { Bundle } from "../bundle.js";
 import { BuilderCalls, type BuiltNode } from "./calls.js";
-import { closureOf, Dependencies } from "./dependencies.js";
+import { Dependencies } from "./dependencies.js";
 import type { PackageSources } from "./package-sources.js";
 import { type Summary, summarise } from "./summary.js";
 import { holds, partsOf, type Span } from "./syntax.js";
@@ -146,7 +146,7 @@ class Analysis {
       const outermost = stack.at(-1) ?? -1;
       return (
         isOn(each) ||
-        [...closureOf(dependencies.named(each), (unit) => dependencies.named(unit))].some((unit) =>
+        [...reachable(dependencies.named(each), (unit) => dependencies.named(unit))].some((unit) =>
           holds(unit, outermost),
         )
       );

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { accept } from "../../control/accept.js";
+import { accept, countResults } from "../../control/accept.js";
 import { withKeys } from "../../control/keyed.js";
 import { findGraph } from "../../control/outline.js";
 import { notPublished } from "../../control/published.js";
@@ -48,12 +48,6 @@ export const acceptRoute = route(
       only,
       dryRun: dry_run,
     });
-    const count = (result: string): number => rows.filter((row) => row.result === result).length;
-    return {
-      accepted: count("accepted"),
-      cleared: count("cleared"),
-      stale: count("stale"),
-      nodes: rows.slice(0, limits.pageItems),
-    };
+    return { ...countResults(rows), nodes: rows.slice(0, limits.pageItems) };
   },
 );
