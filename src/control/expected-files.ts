@@ -1,9 +1,9 @@
 // The files that a node's task would use, as far as its definition and its scripts tell. They stand in where no task was
 // traced: for a mark, for code that is accepted, and for a result of format 1.
-import { resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import { decodeBundle } from "../definition/bundle.js";
 import { TaskError } from "../model/errors.js";
-import { nameOfPath } from "../model/file-names.js";
+import { isIgnored, isWithin, nameOfPath } from "../model/file-names.js";
 import { foundIn } from "../model/finder.js";
 import { withHashes } from "../model/found.js";
 import { bundleOf, functionOf, type Graph, type Node } from "../model/graph.js";
@@ -56,6 +56,20 @@ export class ExpectedFiles {
     });
     if (!found || !files.isCopied) return { found, guesses };
     return { found: withHashes(found, await files.shipped()), guesses };
+  }
+
+  /** A file or folder in `graph.work` that the node's command reads, and that is there now. */
+  async neededInWork(node: Node): Promise<string | undefined> {
+    const [{ disk }, { work }] = [this.control.world, this.places];
+    const { accesses = [] } = (await this.ofProgram(node, undefined)) ?? {};
+    const written = new Set(accesses.flatMap(({ use, path }) => (use === "write" ? path : [])));
+    for (const { use, path, pattern = "*" } of accesses) {
+      if (!["code", "read", "list"].includes(use) || written.has(path) || !isWithin(work, path)) continue;
+      if (path !== work && disk.stat(path) && !isIgnored(path, this.places)) return relative(work, path);
+      const [listed] = path === work && use === "list" ? await disk.match(work, [pattern]) : [];
+      if (listed !== undefined) return listed;
+    }
+    return undefined;
   }
 
   private async ofProgram(node: Node, run: RunRef | undefined): Promise<Trace | undefined> {

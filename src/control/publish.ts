@@ -3,15 +3,17 @@ import { ambiguityOf, cronFields } from "../model/cron-ambiguity.js";
 import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { keys } from "../model/keys.js";
-import type { Places, ScheduleRecord } from "../model/records.js";
+import type { GraphRecord, Places, ScheduleRecord } from "../model/records.js";
 import { scheduleRecordOf } from "../model/timetable.js";
 import { unlessUnreadable } from "../records/definitions.js";
+import { ProjectFiles } from "../records/found.js";
 import { lastDefinition } from "../records/producers.js";
 import { ordered } from "../records/records.js";
 import { listVariables } from "../records/variables.js";
 import { notePublishedBaseline } from "./baseline.js";
 import type { Control } from "./control.js";
 import { checkAcyclic } from "./cycles.js";
+import { ExpectedFiles } from "./expected-files.js";
 import { checkDropped } from "./followed.js";
 import { ownAssets, releaseDropped } from "./owners.js";
 import { graphRecord, notPublished } from "./published.js";
@@ -21,6 +23,7 @@ import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 export interface PublishOptions {
   readonly takeAssets: boolean;
   readonly force: boolean;
+  readonly by?: "publish" | "dev" | undefined;
   /** The graphs that are published along with it. */
   readonly together?: readonly Graph[] | undefined;
 }
@@ -47,9 +50,50 @@ function checkSchedule({ name, schedule }: Graph, before: ScheduleRecord | undef
   if (found) throw new UserError(`${name} is not published, since its schedule ${found.problem}; ${found.hint}`);
 }
 
+export class ProductionError extends UserError {}
+
+/** What an earlier release published may be production's too. */
+function checkDevMayReplace({ name }: Graph, current: GraphRecord | undefined): void {
+  if (!current || current.published_by === "dev") return;
+  const [how, force] = current.published_by
+    ? ['with "freshet publish"', "add --force"]
+    : ["by an earlier release of freshet", 'add --force once if only "dev" has published it'];
+  throw new ProductionError(
+    `${name} was published ${how}, and "dev" would replace it for good; give "dev" a store of its own with --store, or ${force}`,
+  );
+}
+
+/** One forced `dev` does not open production's graph to the next. */
+function publisherOf(
+  { by = "publish" }: PublishOptions,
+  current: GraphRecord | undefined,
+): GraphRecord["published_by"] {
+  return by === "dev" && (current?.published_by ?? "dev") !== "dev" ? "forced_dev" : by;
+}
+
+/** Keeps the record small. A task of another node that fails for lack of a file is told why afterwards. */
+const needsMax = 1000;
+
+/** The workers of a fleet do not count on the folder. */
+async function needsOf(control: Control, graph: Graph, { work }: Places): Promise<Places["needs"]> {
+  const { records, world } = control;
+  if (records.store.queue) return undefined;
+  // What a node takes from `graph.dir` is shipped, or is checked by itself.
+  const places = { dir: "/dev/null", work };
+  const files = new ProjectFiles(world.disk, records.definitions, graph, places);
+  const expected = new ExpectedFiles(control, graph, places, files);
+  const needs: [string, string][] = [];
+  for (const node of graph.nodes) {
+    const path = await expected.neededInWork(node);
+    if (path !== undefined && needs.push([node.name, path]) === needsMax) break;
+  }
+  return needs.length > 0 ? needs : undefined;
+}
+
 /** It changes nothing, so that several graphs can be checked before any is published. @throws UserError */
 export async function checkPublishable(control: Control, graph: Graph, options: PublishOptions): Promise<void> {
   const current = (await graphRecord(control, graph.name))?.value;
+  if (options.by === "dev" && !options.force) checkDevMayReplace(graph, current);
   checkSchedule(graph, current?.schedule);
   if (options.force) return;
   const published = current && (await control.records.definitions.get(current.definition).catch(unlessUnreadable));
@@ -68,6 +112,7 @@ export async function publish(
   const { graph, hash } = definition;
   const key = keys.graph(graph.name);
   const isTimed = graph.nodes.some(({ freshWithinMs }) => freshWithinMs !== undefined);
+  const needs = await needsOf(control, graph, places);
   for (;;) {
     const current = await records.graphs.get(key);
     // Publishing is how one that was lost, or that only a newer freshet can read, gets replaced.
@@ -79,11 +124,12 @@ export async function publish(
     await listVariables(records, variablesOf(graph));
     await records.definitions.putFiles(definition);
     await records.definitions.put(definition);
-    await records.published.put(keys.published(graph.name, hash), places, ordered);
+    await records.published.put(keys.published(graph.name, hash), { ...places, needs }, ordered);
     const isSame = current?.value.definition === hash;
     const record = {
       definition: hash,
       adopted_at_ms: isSame ? current.value.adopted_at_ms : world.clock.now(),
+      published_by: publisherOf(options, current?.value),
       ...places,
       schedule: scheduleRecordOf(graph, current?.value.schedule, world.clock.now()),
       max_active_runs: graph.maxActiveRuns,

@@ -1,5 +1,6 @@
 // Finding dbt, and giving each call of it a target folder of its own.
 import {
+  chmodSync,
   copyFileSync,
   existsSync,
   mkdirSync,
@@ -45,7 +46,11 @@ export function makeTarget(project: string): string {
 
 /** By a rename, so that no other call copies half of it. */
 export function keepParse(project: string, target: string): void {
-  if (existsSync(join(target, parseCache))) renameSync(join(target, parseCache), join(ownFolder(project), parseCache));
+  const parse = join(target, parseCache);
+  if (!existsSync(parse)) return;
+  // It holds the values of environment variables, and is about to leave the call's private folder.
+  chmodSync(parse, 0o600);
+  renameSync(parse, join(ownFolder(project), parseCache));
 }
 
 /** Removes the oldest of freshet's files and folders with a prefix, past `count`. Gives their names. */

@@ -27,6 +27,8 @@ export interface Places {
   readonly isRelocated?: true | undefined;
   /** They are those of a published definition, whose tasks a daemon or its workers run. It is not stored. */
   readonly isPublished?: true | undefined;
+  /** For the nodes that `publish` saw to use a file in `work`: one such file. */
+  readonly needs?: readonly (readonly [node: string, path: string])[] | undefined;
 }
 
 /** Part of the graph's record, so that a daemon fires a thousand schedules without reading their definitions. */
@@ -47,6 +49,8 @@ export interface ScheduleRecord {
 export interface GraphRecord extends Places {
   readonly definition: string;
   readonly adopted_at_ms: number;
+  /** `forced_dev` has replaced what `publish` published. Earlier releases did not note it. */
+  readonly published_by?: "publish" | "dev" | "forced_dev" | undefined;
   readonly schedule?: ScheduleRecord | undefined;
   readonly max_active_runs?: number | undefined;
   /** It has sources or keys, and whether a daemon acts on them, for `trigger` or `refresh`. */
@@ -182,6 +186,23 @@ export interface TokenRecord {
   readonly hash: string;
   readonly created_at_ms: number;
   readonly by: string;
+  readonly expires_at_ms?: number | undefined;
+}
+
+/** A link that signs in once, and then the session that it began. It holds only while its token does. */
+export interface SignInRecord {
+  readonly kind: "link" | "session";
+  /** SHA-256 of its secret. */
+  readonly hash: string;
+  readonly token: string;
+  /** Tells the token from a later one with its id. */
+  readonly token_hash: string;
+  readonly expires_at_ms: number;
+}
+
+/** Where a process serves the page. */
+export interface PageRecord extends Whereabouts {
+  readonly url: string;
 }
 
 /** What lies under a run's id is being deleted. */

@@ -14,6 +14,7 @@ import { dirname, join } from "node:path";
 import { unpackFiles } from "../definition/archive.js";
 import { messageOf, UserError } from "../model/errors.js";
 import { sha256 } from "../model/ids.js";
+import { makePrivateFolder } from "../system/folders.js";
 
 const listingSuffix = ".list";
 
@@ -88,6 +89,7 @@ export class Copies {
   private async write(hash: string): Promise<void> {
     const folder = this.folderOf(hash);
     const files = unpackFiles(await this.read(hash)).map((file) => ({ ...file, hash: sha256(file.bytes) }));
+    makePrivateFolder(this.root);
     mkdirSync(folder, { recursive: true });
     replaceFile(
       folder + listingSuffix,

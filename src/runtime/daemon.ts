@@ -47,10 +47,12 @@ export async function startDaemon(control: Control, runtime: Runtime, settings: 
   const workplace = new Workplace(control, settings.workDir);
   const { copies, localize } = workplace;
 
+  const asWorker = runtime.asWorker(settings.role);
   const daemon = await Daemon.start({
     ...control,
     ...settings,
-    ...runtime.asWorker(settings.role),
+    ...asWorker,
+    execute: workplace.explaining(asWorker.execute),
     localize,
     showsVariables: true,
     observer: await runtime.observer(),

@@ -1,20 +1,25 @@
 // The folders that this machine gives to the tasks of published graphs.
-import { existsSync, mkdirSync } from "node:fs";
-import { homedir, hostname } from "node:os";
-import { join, resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { hostname } from "node:os";
+import { dirname, join, resolve } from "node:path";
 import type { Control } from "../control/control.js";
 import { messageOf, TaskError, UserError } from "../model/errors.js";
 import { type Graph, type Node, usesGraphDir } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
 import type { Places } from "../model/records.js";
+import type { Execute } from "../model/task.js";
+import { quote } from "../model/text.js";
+import { makeFolder, ownerOnly } from "../system/folders.js";
+import { cacheFolder, canEnter, canWriteIn, stateFolder } from "../system/user-folders.js";
 import { Copies } from "./copies.js";
 
 /** For a machine of a fleet that lacks the folder where a graph was published. */
 const defaultWorkDir = "freshet-work";
 
-function makeWorkFolder(folder: string): string {
+function makeWorkFolder(folder: string, mode?: number): string {
   try {
-    mkdirSync(folder, { recursive: true });
+    makeFolder(folder, mode);
+    if (!canEnter(folder)) throw new Error("it is a file, or is closed to this user");
     return folder;
   } catch (error) {
     throw new UserError(
@@ -23,32 +28,71 @@ function makeWorkFolder(folder: string): string {
   }
 }
 
+const lacking = (folder: string): string =>
+  `it was published from ${folder}, which ${existsSync(folder) ? "this user cannot enter" : "does not exist now"}`;
+const wayOut =
+  'publish it again from a folder that stays, or ship what it needs with "files" and read that in graph.dir';
+
 export class Workplace {
   readonly copies: Copies;
   private readonly isFleet: boolean;
   private readonly workDir: string | undefined;
+  /** By graph: the folder that its latest task had to do without. */
+  private readonly missed = new Map<string, string>();
 
-  constructor({ records, world }: Control, workDir: string | undefined) {
+  constructor(
+    private readonly control: Control,
+    workDir: string | undefined,
+  ) {
+    const { records, world } = control;
     this.isFleet = records.store.queue !== undefined;
     this.workDir = workDir === undefined ? undefined : makeWorkFolder(resolve(workDir));
     // No graph's name starts with a dot.
-    const cache = (): string =>
-      this.workDir
-        ? join(this.workDir, ".freshet-cache")
-        : join(world.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "freshet");
+    const cache = (): string => (this.workDir ? join(this.workDir, ".freshet-cache") : cacheFolder(world.env));
     const root = this.isFleet ? join(cache(), sha256(records.location).slice(0, 12)) : records.location;
     this.copies = new Copies(join(root, "files"), (hash) => records.definitions.files(hash));
   }
 
   readonly localize = async (graph: Graph, node: Node, published: Places): Promise<Places> => {
     const dir = graph.shipped ? await this.copies.unpack(graph.shipped.hash) : published.dir;
-    if (this.isFleet && !graph.shipped && usesGraphDir(node) && !existsSync(dir)) {
+    const lacksDir = !graph.shipped && !canEnter(dir);
+    if (lacksDir && usesGraphDir(node)) {
       throw new TaskError(
-        `it uses graph.dir, and ${hostname()} has no folder ${dir}; list what it needs in the graph's "files", and publish again`,
+        this.isFleet
+          ? `it uses graph.dir, and ${hostname()} has no folder ${dir}; list what it needs in the graph's "files", and publish again`
+          : `it uses graph.dir, but ${lacking(dir)}; ${wayOut}`,
       );
     }
-    const workDir = this.workDir ?? (this.isFleet && !existsSync(published.work) ? resolve(defaultWorkDir) : undefined);
+    const lacksWork = this.workDir === undefined && !canEnter(published.work);
+    if (!this.isFleet && (lacksWork || lacksDir)) this.missed.set(graph.name, lacksWork ? published.work : dir);
+    else this.missed.delete(graph.name);
+    const workDir = lacksWork ? makeWorkFolder(this.spareWorkDir(), ownerOnly.folder) : this.workDir;
     if (workDir === undefined) return { ...published, dir };
-    return { ...published, dir, work: makeWorkFolder(join(workDir, graph.name)), isRelocated: true };
+    const work = makeWorkFolder(join(workDir, graph.name));
+    // A command such as `cat *.csv | wc -l` would succeed without its files, and give a wrong result.
+    const needed = lacksWork ? published.needs?.find(([name]) => name === node.name)?.[1] : undefined;
+    if (needed !== undefined && !existsSync(join(work, needed)))
+      throw new TaskError(`it uses ${quote(needed)}, but ${lacking(published.work)}; ${wayOut}`);
+    return { ...published, dir, work, isRelocated: true };
   };
+
+  /** Adds the missing folder to a task's error, since a function or a program knows only which file it lacked. */
+  explaining(execute: Execute): Execute {
+    return async (attempt) => {
+      const ending = await execute(attempt);
+      const folder = this.missed.get(attempt.graph);
+      const usesFiles = ["shell", "subprocess", "function", "object_exists"].includes(attempt.params.operator);
+      if (ending.kind !== "failed" || folder === undefined || !usesFiles) return ending;
+      const note = `The task ran in ${attempt.cwd}, and ${lacking(folder)}. If it needs that folder, ${wayOut}`;
+      return { ...ending, error: `${ending.error}\n${note}` };
+    };
+  }
+
+  /** A service starts in `/` unless it is given a folder. */
+  private spareWorkDir(): string {
+    if (!this.isFleet) return join(this.control.records.location, "work");
+    const own = resolve(defaultWorkDir);
+    const isUsable = (dirname(own) !== "/" || existsSync(own)) && canWriteIn(own);
+    return isUsable ? own : join(stateFolder(this.control.world.env), defaultWorkDir);
+  }
 }

@@ -1,4 +1,4 @@
-import { mkdirSync, realpathSync, statSync } from "node:fs";
+import { chmodSync, mkdirSync, realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { codeOf } from "../model/errors.js";
 
@@ -19,9 +19,12 @@ export function realPathOf(path: string): string {
   }
 }
 
-function makeOne(path: string): boolean {
+/** The modes of what holds users' data. */
+export const ownerOnly = { folder: 0o700, file: 0o600 } as const;
+
+function makeOne(path: string, mode: number | undefined): boolean {
   try {
-    mkdirSync(path);
+    mkdirSync(path, { mode });
     return true;
   } catch (error) {
     if (codeOf(error) === "EEXIST") return false;
@@ -29,13 +32,27 @@ function makeOne(path: string): boolean {
   }
 }
 
-/** False if something is there already. Node's own `recursive` loops for ever where a parent takes no folders. */
-export function makeFolder(path: string): boolean {
+/**
+ * False if something is there already. Its parents do not get `mode`. Node's own `recursive` loops for ever where a
+ * parent takes no folders.
+ */
+export function makeFolder(path: string, mode?: number): boolean {
   try {
-    return makeOne(path);
+    return makeOne(path, mode);
   } catch (error) {
     if (codeOf(error) !== "ENOENT" || dirname(path) === path) throw error;
     makeFolder(dirname(path));
-    return makeOne(path);
+    return makeOne(path, mode);
+  }
+}
+
+/** One that is there already is closed to all but its owner and its group, which may have been let in on purpose. */
+export function makePrivateFolder(path: string): void {
+  if (makeFolder(path, ownerOnly.folder)) return;
+  try {
+    const { mode } = statSync(path);
+    if (mode & 0o007) chmodSync(path, mode & 0o7770);
+  } catch {
+    // It is another user's.
   }
 }

@@ -2,6 +2,7 @@
 // The write-ahead log will not do: it changes before the commit is visible.
 import { closeSync, constants, type FSWatcher, openSync, watch, writeSync } from "node:fs";
 import { join } from "node:path";
+import { ownerOnly } from "../../system/folders.js";
 import { bellFile } from "./files.js";
 
 /** A busy writer rings no more often than this. */
@@ -52,7 +53,7 @@ export class Bell {
   }
 
   private open(): number {
-    this.file ??= openSync(this.path, constants.O_WRONLY | constants.O_CREAT);
+    this.file ??= openSync(this.path, constants.O_WRONLY | constants.O_CREAT, ownerOnly.file);
     return this.file;
   }
 

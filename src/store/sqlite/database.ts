@@ -1,13 +1,12 @@
 // The file and its format. A change to the schema needs a new version and a migration.
-import { writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import { messageOf } from "../../model/errors.js";
-import { makeFolder } from "../../system/folders.js";
 import { StoreError } from "../store.js";
 import { whenFree } from "./faults.js";
 import { databaseFile } from "./files.js";
+import { makeDatabaseFile, makeStoreFolder } from "./privacy.js";
 import { checkNotEmptied, checkWholePages } from "./truncation.js";
 
 const formatVersion = 1;
@@ -83,8 +82,9 @@ function create(db: Connection, folder: string): void {
 }
 
 function connect(folder: string): Connection {
-  if (makeFolder(folder)) writeFileSync(join(folder, ".gitignore"), "*\n");
+  makeStoreFolder(folder);
   checkNotEmptied(folder);
+  makeDatabaseFile(folder);
   try {
     return new Database(join(folder, databaseFile), { timeout: 0 });
   } catch (error) {

@@ -25,6 +25,7 @@ import { dumpFolder } from "./dump.js";
 import { Entries } from "./entries.js";
 import { examineFolder } from "./examine.js";
 import { mayPass, whenFree } from "./faults.js";
+import { examinePrivacy } from "./privacy.js";
 
 /** Bounds how long one sweep holds the file. */
 const expiredAtOnce = 10_000;
@@ -152,7 +153,7 @@ class SqliteStore implements Store {
   }
 
   examine(): Promise<Observation[]> {
-    return this.read(() => examineFolder(this.location, this.db));
+    return this.read(() => [...examineFolder(this.location, this.db), examinePrivacy(this.location)]);
   }
 
   dump(options: DumpOptions): AsyncIterable<Piece[]> {

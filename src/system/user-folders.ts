@@ -1,0 +1,32 @@
+// Where freshet keeps files of its own when the store is no folder.
+import { accessSync, constants, existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import type { Environment } from "../model/world.js";
+
+function allows(path: string, mode: number): boolean {
+  try {
+    accessSync(path, mode);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export const canEnter = (folder: string): boolean => allows(`${folder}/.`, constants.X_OK);
+
+/** Whether this user can write in the folder, or make it. */
+export const canWriteIn = (folder: string): boolean =>
+  existsSync(folder) || dirname(folder) === folder
+    ? allows(`${folder}/.`, constants.W_OK | constants.X_OK)
+    : canWriteIn(dirname(folder));
+
+/** systemd names a unit's folders in `STATE_DIRECTORY`, with colons between them. */
+export const stateFolder = (env: Environment): string =>
+  env.STATE_DIRECTORY?.split(":")[0] || join(env.XDG_STATE_HOME || join(homedir(), ".local", "state"), "freshet");
+
+/** A service's user often has no home. */
+export function cacheFolder(env: Environment): string {
+  const usual = join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "freshet");
+  return canWriteIn(usual) ? usual : join(stateFolder(env), "cache");
+}
