@@ -2,6 +2,7 @@
 // between it picks the same partitions, and knows their runs by its id.
 
 import { cancelRunsOf } from "../control/backfills.js";
+import { inBatches } from "../control/newest-data.js";
 import { inTurns } from "../control/own-past.js";
 import { ownAssets } from "../control/owners.js";
 import { publishedPlaces } from "../control/places.js";
@@ -16,9 +17,10 @@ import { keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { limits } from "../model/limits.js";
 import { boundsOf } from "../model/partition.js";
-import type { BackfillRecord } from "../model/records.js";
+import type { BackfillRecord, RunName } from "../model/records.js";
 import { checkSelection } from "../model/remake.js";
 import { partitionsIn } from "../model/timeline.js";
+import { waitingRunsMax } from "../model/waiting-runs.js";
 import { isLocalFault } from "../records/definitions.js";
 import { currentKeys, keysCovering, noteKeys } from "../records/key-sets.js";
 import type { Seats } from "../scheduler/seats.js";
@@ -27,8 +29,8 @@ import type { Context } from "./context.js";
 
 /** Bounds a step that passes over partitions which need nothing. */
 const partitionsInStep = 256;
-/** So many more runs may be open that only wait for a retry or a sensor. */
-const restingMax = 64;
+/** A watch may miss the end of a run that was forgotten at once, so all open runs are read again this often. */
+const rereadMs = 60_000;
 /** The record lists the open runs, and with long keys those could outgrow it. */
 const recordBytes = limits.keysBytes;
 
@@ -46,6 +48,9 @@ interface Job {
   readonly graph: string;
   isStale: boolean;
   isRunning: boolean;
+  /** The partitions whose runs were read as active, and have not been heard to settle. */
+  readonly active: Set<string>;
+  readAtMs: number;
   /** The graph's keys, read once for each definition; and the times that they have been noted for. */
   keys?: { readonly definition: string; readonly all: readonly string[]; readonly noted: Set<string> };
   /** The time that it is at, with the keys that this had besides today's. */
@@ -84,7 +89,12 @@ export class Backfiller {
     background.run(watch.done);
   }
 
-  /** A run of the graph has settled, or the graph's record has changed. */
+  runSettled({ graph, partition }: RunName): void {
+    for (const job of this.jobs.values()) if (job.graph === graph) job.active.delete(partition);
+    this.considerGraph(graph);
+  }
+
+  /** The graph's record has changed, or there are more slots. */
   considerGraph(graph: string): void {
     for (const [id, job] of this.jobs) if (job.graph === graph) this.consider(id);
   }
@@ -103,7 +113,7 @@ export class Backfiller {
       from,
       to,
     });
-    this.jobs.set(id, { graph, isStale: false, isRunning: false });
+    this.jobs.set(id, { graph, isStale: false, isRunning: false, active: new Set(), readAtMs: 0 });
     this.consider(id);
   }
 
@@ -121,7 +131,7 @@ export class Backfiller {
     const { records, world, log } = this.context;
     const stored = await records.backfills.get(keys.backfill(id));
     if (stored?.value.state !== "active") return false;
-    let record: BackfillRecord = { ...stored.value, ...(await this.countSettled(stored.value)) };
+    let record: BackfillRecord = { ...stored.value, ...(await this.countSettled(job, stored.value)) };
     try {
       if (record.next !== undefined && record.error === undefined)
         record = { ...record, ...(await this.advance(id, job, record)) };
@@ -156,17 +166,30 @@ export class Backfiller {
     return false;
   }
 
-  private async countSettled({ graph, open, settled }: BackfillRecord): Promise<Omit<Progress, "next">> {
-    const runs = await Promise.all(
-      open.map((partition) => this.context.records.runs.get(keys.run({ graph, partition }))),
-    );
+  /** Thousands of open runs may only wait, so it reads those that are new or have been heard of. */
+  private async countSettled(job: Job, { graph, open, settled }: BackfillRecord): Promise<Omit<Progress, "next">> {
+    const { records, world } = this.context;
+    if (Math.abs(world.clock.now() - job.readAtMs) > rereadMs) {
+      job.active.clear();
+      job.readAtMs = world.clock.now();
+    }
     const counts = { ...settled };
-    const stillOpen = open.filter((_, position) => {
-      const state = runs[position]?.value.ended_as ?? runs[position]?.value.state ?? "cancelled";
-      if (state !== "active" && state !== "expired") counts[state]++;
-      return state === "active";
-    });
-    return { open: stillOpen, settled: counts };
+    const ended = new Set<string>();
+    const read = async (partition: string): Promise<void> => {
+      // Before the read, so that news which comes meanwhile is not lost.
+      job.active.add(partition);
+      const run = (await records.runs.get(keys.run({ graph, partition })))?.value;
+      const state = run?.ended_as ?? run?.state ?? "cancelled";
+      if (state === "active") return;
+      job.active.delete(partition);
+      ended.add(partition);
+      if (state !== "expired") counts[state]++;
+    };
+    await inBatches(
+      open.filter((partition) => !job.active.has(partition)),
+      read,
+    );
+    return { open: open.filter((partition) => !ended.has(partition)), settled: counts };
   }
 
   /** Enough to keep the slots busy while some runs begin or end, unless a limit says less. */
@@ -174,7 +197,7 @@ export class Backfiller {
     const pools = new Set(graph.nodes.map(({ pool }) => pool));
     const slots = [...pools].reduce((sum, pool) => sum + this.slotsOf(pool), 0);
     const most = Math.min(max_active ?? Math.max(4, 2 * slots), graph.maxActiveRuns ?? Infinity, limits.backfillRuns);
-    return most - open.length + Math.min(this.seats.resting(id), restingMax);
+    return most - open.length + Math.min(this.seats.resting(graph.name, id), waitingRunsMax(graph));
   }
 
   /** The published definition, so that a fix applies to the runs that are still to come. @throws UserError */

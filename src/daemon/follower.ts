@@ -6,6 +6,7 @@ import { keys } from "../model/keys.js";
 import type { GraphRecord, KeysRecord, RunName, RunRecord } from "../model/records.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { definitionOf } from "../records/producers.js";
+import type { Seats } from "../scheduler/seats.js";
 import type { Context } from "./context.js";
 import { Following } from "./following.js";
 
@@ -17,7 +18,10 @@ export class Follower {
   /** By the record of a time's keys: how many had been forgotten when it was last seen. */
   private readonly dropped = new Map<string, number | undefined>();
 
-  constructor(private readonly context: Context) {
+  constructor(
+    private readonly context: Context,
+    private readonly seats: Seats,
+  ) {
     context.signal.addEventListener("abort", () => {
       for (const graph of this.wanted.keys()) this.consider(graph, undefined);
     });
@@ -55,6 +59,10 @@ export class Follower {
     this.context.background.run(tell());
   };
 
+  runRests(graph: string): void {
+    this.byGraph.get(graph)?.runRests();
+  }
+
   clockJumped(): void {
     for (const following of this.byGraph.values()) following.clockJumped();
   }
@@ -91,7 +99,7 @@ export class Follower {
       });
     });
     if (!graph || this.context.signal.aborted || this.wanted.get(name) !== hash || this.byGraph.has(name)) return;
-    const following = new Following(this.context, { graph, hash }, (partition) => {
+    const following = new Following(this.context, this.seats, { graph, hash }, (partition) => {
       for (const asset of assetsOf(graph)) this.assetChanged(asset, partition);
     });
     this.byGraph.set(name, following);

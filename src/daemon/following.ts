@@ -7,19 +7,24 @@ import { isPartial } from "../control/start.js";
 import { UserError } from "../model/errors.js";
 import { afterTimes, keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns, runLabel } from "../model/keys.js";
+import { Recent } from "../model/recent.js";
 import type { RunName } from "../model/records.js";
 import { boundsIn, partitionsIn } from "../model/timeline.js";
+import { waitingRunsMax } from "../model/waiting-runs.js";
 import { followsLatest, partitionsUsing } from "../model/windows.js";
 import { type Cancel, sleep } from "../model/world.js";
 import { keysAt, keysCovering, noteKeys } from "../records/key-sets.js";
 import { type Ready, SourceReader } from "../records/sources.js";
+import type { Seats } from "../scheduler/seats.js";
 import type { Context } from "./context.js";
 import { EarlyTriggers } from "./early-triggers.js";
+import { Pacing } from "./pacing.js";
 import { movedSource, readySources, refreshRun } from "./refresh.js";
 import { todaysKeys } from "./todays-keys.js";
 
-/** Of the runs that a sweep starts, so many are active at a time. */
+/** Of the runs that a sweep starts, so many are at work at a time. */
 const openMax = 64;
+const hintsKept = 10_000;
 const afterFaultMs = 30_000;
 
 type Followed = RunRequest["definition"];
@@ -31,7 +36,11 @@ export class Following {
   private readonly pressing = new Set<string>();
   private readonly backlog = new Set<string>();
   private readonly open = new Set<string>();
-  private keys: ReadonlySet<string> = new Set();
+  /** Today's, once they have been asked for since the last news. */
+  private keys: ReadonlySet<string> | undefined;
+  /** By partition, and then by source. */
+  private readonly hints = new Recent<string, Map<string, number>>(hintsKept);
+  private readonly pacing: Pacing;
   /** By time: the keys that are noted as having runs, as of the last news. */
   private readonly noted = new Map<string, Set<string>>();
   private needsSweep = true;
@@ -42,10 +51,12 @@ export class Following {
 
   constructor(
     private readonly context: Context,
+    private readonly seats: Seats,
     readonly definition: Followed,
     /** Hears of each partition whose results are no longer provisional, since no record tells of that. */
     isFinal: (partition: string) => void,
   ) {
+    this.pacing = new Pacing(context.world.clock, (partition) => this.press([partition]));
     this.early = new EarlyTriggers(context, definition, { isFinal, ended: (partitions) => this.press(partitions) });
   }
 
@@ -66,6 +77,10 @@ export class Following {
     this.press([partition]);
   }
 
+  runRests(): void {
+    if (this.backlog.size > 0) this.kick();
+  }
+
   clockJumped(): void {
     this.early.clockJumped();
   }
@@ -73,6 +88,7 @@ export class Following {
   stop(): void {
     this.isStopped = true;
     this.early.stop();
+    this.pacing.stop();
     this.cancelRetry?.();
   }
 
@@ -110,16 +126,29 @@ export class Following {
     const isBacklog = this.pressing.size === 0;
     const waiting = isBacklog ? this.backlog : this.pressing;
     const partitions: string[] = [];
+    const room = openMax - (isBacklog ? this.atWork() : 0);
     for (const partition of waiting) {
-      if (partitions.length >= openMax - (isBacklog ? this.open.size : 0)) break;
+      if (partitions.length >= room) break;
       partitions.push(partition);
       waiting.delete(partition);
     }
     if (partitions.length === 0) return hasNews;
     // Made after the partitions were taken, so that what it remembers is no older than the news of them.
     const reader = new SourceReader(this.context, graph);
-    for (const partition of partitions.sort()) if (!this.isStopped) await this.examine(partition, reader, isBacklog);
+    for (const partition of partitions.sort()) {
+      if (this.isStopped || this.pacing.defers(partition)) continue;
+      const { effort } = reader;
+      await this.examine(partition, reader, isBacklog);
+      if (!this.isStopped) this.pacing.looked(partition, reader.effort - effort);
+    }
     return true;
+  }
+
+  /** How many of the runs that a sweep started do more than wait. */
+  private atWork(): number {
+    const { graph } = this.definition;
+    const resting = this.seats.resting(graph.name, "trigger") + this.seats.resting(graph.name, "refresh");
+    return Math.max(0, this.open.size - Math.min(resting, waitingRunsMax(graph)));
   }
 
   private async findPartitions(reader: SourceReader): Promise<void> {
@@ -127,7 +156,9 @@ export class Following {
     const made = new Map(this.made);
     this.made.clear();
     this.noted.clear();
-    this.keys = new Set(await todaysKeys(this.context, graph));
+    this.keys = undefined;
+    // A list that cannot be read stops a trigger, and is to be told of.
+    if (graph.trigger) await this.todaysKeys();
     for (const source of graph.sources) {
       const producer = made.has(source.asset) && (await reader.producerOf(source));
       for (const partition of (producer && made.get(source.asset)) || []) {
@@ -144,11 +175,17 @@ export class Following {
     await this.sweep(reader);
   }
 
+  private async todaysKeys(): Promise<ReadonlySet<string>> {
+    this.keys ??= new Set(await todaysKeys(this.context, this.definition.graph));
+    return this.keys;
+  }
+
   /** The graph's partitions of one time: for a source's key, or else for all. */
   private async keyed(time: string, key?: string): Promise<string[]> {
     const { name, keying } = this.definition.graph;
     if (!keying) return [time];
-    const some = key === undefined ? await keysCovering(this.context.records, name, time, [...this.keys]) : [key];
+    const some =
+      key === undefined ? await keysCovering(this.context.records, name, time, [...(await this.todaysKeys())]) : [key];
     return some.map((each) => withKey(time, each));
   }
 
@@ -205,7 +242,11 @@ export class Following {
     const starts = graph.trigger && (!run || isPartial(run)) && (!graph.keying || (await this.hasKey(partition)));
     const mayRefresh = graph.refresh && run && run.state !== "expired" && run.state !== "cancelled";
     if (!starts && !mayRefresh) return;
-    const ready = await readySources(reader, partition);
+    const hints = this.hints.get(partition) ?? new Map<string, number>();
+    const ready = await readySources(reader, partition, hints);
+    if (hints.size > 0) this.hints.set(partition, hints, 1);
+    else this.hints.delete(partition);
+    this.hints.trim();
     if (starts && ready.size < graph.sources.length) return;
     const moved = !starts && run && (await movedSource(context, reader, name, run, ready));
     if (!starts && !moved) return;
@@ -232,7 +273,7 @@ export class Following {
   /** A roll-up waits for a key that its time had, even once that has left. */
   private async hasKey(partition: string): Promise<boolean> {
     const key = keyOf(partition) ?? "";
-    return this.keys.has(key) || (await this.notedAt(timeOf(partition))).has(key);
+    return (await this.todaysKeys()).has(key) || (await this.notedAt(timeOf(partition))).has(key);
   }
 
   private async notedAt(time: string): Promise<Set<string>> {
@@ -246,7 +287,8 @@ export class Following {
   private async note(partition: string): Promise<void> {
     const [{ records }, { name }, time] = [this.context, this.definition.graph, timeOf(partition)];
     const known = await this.notedAt(time);
-    const added = known.size === 0 ? [...this.keys] : [keyOf(partition) ?? ""].filter((key) => !known.has(key));
+    const added =
+      known.size === 0 ? [...(await this.todaysKeys())] : [keyOf(partition) ?? ""].filter((key) => !known.has(key));
     if (added.length > 0) await noteKeys(records, name, time, { keys: added, whole: known.size === 0 });
     for (const key of added) known.add(key);
   }

@@ -19,16 +19,22 @@ import type { Context } from "./context.js";
 /** Without `catchup`, the first release followed no correction to a partition that was older. */
 const formerReachMs = 30 * dayMs;
 
-/** By name. */
-export async function readySources(reader: SourceReader, partition: string): Promise<Map<string, Ready>> {
+/** By name. `hints` keeps, by source, the place of an obstacle in its window, where the next look begins. */
+export async function readySources(
+  reader: SourceReader,
+  partition: string,
+  hints?: Map<string, number>,
+): Promise<Map<string, Ready>> {
   const run = { partition, bounds: boundsIn(reader.consumer, partition) };
   const ready = new Map<string, Ready>();
   for (const source of reader.consumer.sources) {
     // A key given by hand may pick no partition of a source.
     const standing = await reader
-      .standing(source, run)
+      .standing(source, run, hints?.get(source.name))
       .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
     if (standing && !("problem" in standing)) ready.set(source.name, standing);
+    if (standing && "problem" in standing && standing.position > 0) hints?.set(source.name, standing.position);
+    else hints?.delete(source.name);
   }
   return ready;
 }

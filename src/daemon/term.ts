@@ -70,7 +70,11 @@ export class Term {
     this.context = { records, world, log, signal, background: new Background(onFault) };
     this.seats = new Seats({
       limitOf: (graph, own) => (this.graphs.has(graph) ? this.graphs.get(graph)?.max_active_runs : own),
-      onRest: (backfill) => this.backfiller.consider(backfill),
+      onRest: (graph, backfill) => {
+        this.backfiller.consider(backfill);
+        this.follower?.runRests(graph);
+      },
+      permits: station.permits,
     });
     this.scheduler = station.scheduler({ countsLosses: true, seats: this.seats }, roster);
     const { feed, leases } = station;
@@ -86,7 +90,7 @@ export class Term {
     this.retention = new Retention(this.context, options);
     this.firer = options.fires ? new Firer(this.context, this.inOrder) : undefined;
     this.waiting = options.fires ? new WaitingFirings(this.context) : undefined;
-    this.follower = options.fires ? new Follower(this.context) : undefined;
+    this.follower = options.fires ? new Follower(this.context, this.seats) : undefined;
     this.courier = options.postage && new Courier(this.context, options.postage);
     this.lateness = options.postage && new Lateness(this.context);
   }
@@ -97,7 +101,7 @@ export class Term {
       const { state } = run;
       if (state === "active" || state === "cancelled") void this.keeper.consider(name);
       if (state === "active") return;
-      this.backfiller.considerGraph(name.graph);
+      this.backfiller.runSettled(name);
       this.waiting?.runSettled(name);
       this.follower?.runSettled(name, run);
       this.lateness?.consider(name.graph, this.graphs.get(name.graph));
@@ -164,7 +168,7 @@ export class Term {
     this.firer?.consider(graph);
     this.follower?.consider(graph, record);
     this.lateness?.consider(graph, record);
-    this.seats.review(graph);
+    this.seats.limitChanged(graph);
     this.backfiller.considerGraph(graph);
     if (record && this.follower && definition !== before?.definition) background.run(this.follower.republished(record));
     if (record) background.run(this.keeper.republished(graph, record));

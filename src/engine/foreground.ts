@@ -4,6 +4,7 @@ import { keys } from "../model/keys.js";
 import type { Places, PulseRecord, RunName } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { Scheduler } from "../scheduler/scheduler.js";
+import { Seats } from "../scheduler/seats.js";
 import { Station, type StationOptions } from "./station.js";
 
 export interface ForegroundOptions extends StationOptions {
@@ -15,19 +16,27 @@ export interface Serving {
   prepare(): Promise<void>;
   /** Called once, if another living process has the run and goes on with it. */
   follows(holder: PulseRecord): void;
+  /** Hears whether the run takes nothing of this process: it only waits, or another has it. */
+  readonly onWaiting?: ((isWaiting: boolean) => void) | undefined;
 }
 
 export class Foreground {
   private readonly stopping = new AbortController();
   private readonly serving = new Set<Promise<unknown>>();
   private readonly scheduler: Scheduler;
+  /** By graph: the `max_active_runs` that is published, which a file that says otherwise does not raise. */
+  private readonly publishedLimits = new Map<string, number | undefined>();
   private tasksStopped: Promise<void> | undefined;
 
   private constructor(
     private readonly options: ForegroundOptions,
     readonly station: Station,
   ) {
-    this.scheduler = station.scheduler({ countsLosses: false });
+    const limitOf = (graph: string, own = Infinity): number => Math.min(own, this.publishedLimits.get(graph) ?? own);
+    this.scheduler = station.scheduler({
+      countsLosses: false,
+      seats: new Seats({ limitOf, permits: station.permits }),
+    });
     // One listener for each run.
     setMaxListeners(0, this.stopping.signal);
   }
@@ -69,6 +78,7 @@ export class Foreground {
       await prepared;
       if (!hasSaid && world.probe(holder) !== "dying") serving.follows(holder);
       hasSaid = true;
+      serving.onWaiting?.(true);
     };
     for (;;) {
       const release = await this.station.leases.take(keys.runLease(name), this.stopping.signal, { onHeld });
@@ -77,7 +87,13 @@ export class Foreground {
       try {
         prepared ??= serving.prepare();
         await prepared;
-        view = await this.scheduler.drive(name, { places });
+        if (!this.publishedLimits.has(name.graph))
+          this.publishedLimits.set(
+            name.graph,
+            (await records.graphs.get(keys.graph(name.graph)))?.value.max_active_runs,
+          );
+        serving.onWaiting?.(false);
+        view = await this.scheduler.drive(name, { places, onResting: serving.onWaiting });
         // The next process must not start a task that is still stopping here.
         if (!view) await this.tasksStopped;
       } finally {

@@ -5,6 +5,7 @@ import { RunFeed } from "../records/feed.js";
 import type { Leases } from "../records/lease.js";
 import type { Pulse } from "../records/pulse.js";
 import type { Roster } from "../records/roster.js";
+import { RunPermits } from "../records/run-permits.js";
 import { Scheduler, type SchedulerOptions } from "../scheduler/scheduler.js";
 import type { Queue } from "../store/store.js";
 import { Post, type PostOptions } from "./post.js";
@@ -16,11 +17,15 @@ export type StationOptions = PostOptions & Pick<SchedulerOptions, "observer">;
 const offersMax = 256;
 
 export class Station {
+  readonly permits: RunPermits;
+
   private constructor(
     private readonly options: StationOptions,
     readonly post: Post,
     readonly feed: RunFeed,
-  ) {}
+  ) {
+    this.permits = new RunPermits(options.records, post.leases, options.onFault);
+  }
 
   static async start(options: StationOptions): Promise<Station> {
     const post = new Post(options);
@@ -71,6 +76,7 @@ export class Station {
   /** Once the worker has stopped, and the leases are released. */
   async close(): Promise<void> {
     this.feed.stop();
+    await this.permits.idle();
     await this.post.close();
   }
 }

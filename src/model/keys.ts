@@ -57,6 +57,7 @@ export const keys = {
   /** A lease by its number, or a place in the line for one by its waiter's pulse. */
   poolLease: (pool: string, which: number | string) =>
     `slots.${poolPart(pool)}.${typeof which === "number" ? which : `wait-${which}`}`,
+  permits: (graph: string) => `permits.${graph}`,
   pulse: (worker: string) => `pulses.${worker}`,
   runLease: ({ graph, partition }: RunName) => `runs.${graph}.${storedPartition(partition)}`,
 } as const;

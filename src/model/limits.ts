@@ -48,6 +48,8 @@ export const limits = {
   activeRuns: 10_000,
   /** At work in one backfill, whose record lists them. */
   backfillRuns: 1000,
+  /** Of one range or backfill: open, and only waiting. */
+  waitingRuns: 10_000,
   /** The partitions of one source. */
   window: 50_000,
   sources: 64,

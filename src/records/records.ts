@@ -29,6 +29,7 @@ import type {
 } from "../model/records.js";
 import type { Blobs, Bucket, Store } from "../store/store.js";
 import { Definitions } from "./definitions.js";
+import type { PermitsRecord } from "./run-permits.js";
 import { type Codec, jsonCodec, TypedBucket } from "./typed-bucket.js";
 
 export const recordsBucket = "freshet_records";
@@ -66,6 +67,7 @@ export interface Records {
   readonly raw: TypedBucket<string>;
   readonly pulses: TypedBucket<PulseRecord>;
   readonly leases: TypedBucket<LeaseRecord>;
+  readonly permits: TypedBucket<PermitsRecord>;
   readonly queues: TypedBucket<QueueRecord>;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
@@ -118,7 +120,16 @@ function codecWithOutput<T extends object>(): Codec<T> {
 
 type Views = Omit<
   Records,
-  "location" | "pulses" | "leases" | "queues" | "definitions" | "blobs" | "stateBucket" | "store" | "through"
+  | "location"
+  | "pulses"
+  | "leases"
+  | "permits"
+  | "queues"
+  | "definitions"
+  | "blobs"
+  | "stateBucket"
+  | "store"
+  | "through"
 >;
 
 function viewsOf(records: Bucket): Views {
@@ -162,6 +173,7 @@ export function openRecords(store: Store): Records {
     },
     pulses: new TypedBucket(pulses, jsonCodec()),
     leases: new TypedBucket(pulses, jsonCodec()),
+    permits: new TypedBucket(pulses, jsonCodec()),
     queues: new TypedBucket(pulses, jsonCodec()),
     definitions: new Definitions(store.blobs),
     blobs: store.blobs,

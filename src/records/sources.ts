@@ -51,6 +51,8 @@ type Reading = Pick<RunRef, "partition" | "bounds">;
 
 /** A newer success does not make history stale. */
 const latestVersion = "latest";
+/** What it takes to name a partition of a window, against reading it. */
+const effortOfListing = 0.1;
 
 function readyOf(asset: string, read: Window & Pick<Ready, "times">, records: readonly Made[]): Ready {
   const version = digest(JSON.stringify([asset, read, records.map(versionOf)]));
@@ -58,6 +60,8 @@ function readyOf(asset: string, read: Window & Pick<Ready, "times">, records: re
 }
 
 export class SourceReader {
+  /** How much it has done, in reads of one partition. */
+  effort = 0;
   private readonly producers = new Map<string, Promise<Graph | undefined>>();
   private readonly parts = new Map<string, Promise<Made | Hindrance>>();
   private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
@@ -164,6 +168,7 @@ export class SourceReader {
     const { asset } = source;
     const window = await this.windowOf(source, producer, run);
     const { partitions, times } = window;
+    this.effort += partitions.length * effortOfListing;
     // Keys are made in their order, so the last is the likeliest to be missing.
     const first = hint ?? (times ? partitions.length - 1 : 0);
     const found: (Made | undefined)[] = [];
@@ -209,6 +214,7 @@ export class SourceReader {
     const isAll = producer.keying !== undefined && own === undefined;
     const [partitions, records] = [[] as string[], [] as Made[]];
     for (const key of isAll ? await currentKeys(this.records, producer, this.notice) : [own]) {
+      if (!this.newest.has(withKey(asset, key))) this.effort++;
       const looking = this.newest.get(withKey(asset, key)) ?? newestSuccess(this.records, producer, asset, key);
       this.newest.set(withKey(asset, key), looking);
       const found = await looking;
@@ -226,6 +232,7 @@ export class SourceReader {
 
   private part(producer: Graph, asset: string, partition: string): Promise<Made | Hindrance> {
     const key = `${asset} ${partition}`;
+    if (!this.parts.has(key)) this.effort++;
     const part = this.parts.get(key) ?? readPart(this.from, producer, asset, partition, this.notice);
     this.parts.set(key, part);
     return part;
@@ -234,7 +241,10 @@ export class SourceReader {
 
 function byKey({ partitions, isList }: Ready, times: readonly string[], outputs: readonly Json[]): Json[] {
   const members = partitions.map((partition, at) => [keyOf(partition) ?? "", outputs[at] ?? jsonNull] as const);
-  return times.map((time) => jsonObject(members.filter((_, at) => !isList || timeOf(partitions[at] ?? "") === time)));
+  if (!isList) return times.map(() => jsonObject(members));
+  const byTime = new Map(times.map((time): [string, typeof members] => [time, []]));
+  for (const [at, member] of members.entries()) byTime.get(timeOf(partitions[at] ?? ""))?.push(member);
+  return times.map((time) => jsonObject(byTime.get(time) ?? []));
 }
 
 /** A source as its consumer's input. A large value is copied, so that it outlasts the producer's run. @throws TaskError */

@@ -133,7 +133,7 @@ export class Actions {
     const priority =
       node.priority - (backfillOf(this.view.run) ? backfillHandicap : 0) - (this.view.graph.keying ? keysHandicap : 0);
     const ticket = { id: claimKey(task), pool: node.pool, priority, age, offer, onLeave: onReady?.() };
-    if (this.seat.isSeated) return offers.add(ticket);
+    if (this.seat.mayOffer) return offers.add(ticket);
     let withdraw: Cancel | undefined;
     const stopWaiting = this.seat.whenSeated(() => {
       withdraw = offers.add(ticket);

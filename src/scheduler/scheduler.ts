@@ -47,6 +47,8 @@ export interface Charge {
   readonly keeps?: ((run: RunRecord) => boolean) | undefined;
   /** One that the caller keeps if the run is given up. */
   readonly seat?: Seat | undefined;
+  /** Hears whether the run only waits, unless the caller gives the seat. */
+  readonly onResting?: ((isResting: boolean) => void) | undefined;
   /** Awaited before the run leaves the index of open runs. */
   readonly beforeClosing?: (() => Promise<unknown>) | undefined;
 }
@@ -119,9 +121,9 @@ export class Scheduler {
     await this.services.background.idle();
   }
 
-  private adopt(name: RunName, { places, keeps, seat: given, beforeClosing }: Charge): Adoption {
+  private adopt(name: RunName, { places, keeps, seat: given, onResting, beforeClosing }: Charge): Adoption {
     const { records, world, background } = this.services;
-    const seat = given ?? new Seat(this.seats);
+    const seat = given ?? new Seat(this.seats, onResting);
     let driver: RunDriver | undefined;
     let resolve: (view: RunView | undefined | Promise<never>) => void;
     const close = async (view: RunView): Promise<void> => {
@@ -135,7 +137,7 @@ export class Scheduler {
       if (isOver) return;
       isOver = true;
       driver?.stop();
-      if (view || !given) seat.leave();
+      if (view || !given) seat.leave(view !== undefined);
       unfollow();
       unobserve?.();
       this.adopted.delete(keys.run(name));
@@ -152,7 +154,7 @@ export class Scheduler {
         return;
       }
       driver?.stop();
-      seat.join({ ...name, backfill: backfillOf(view.run), maxActiveRuns: view.graph.maxActiveRuns });
+      seat.join({ ...name, id: view.run.id, backfill: backfillOf(view.run), maxActiveRuns: view.graph.maxActiveRuns });
       driver = new RunDriver({ ...this.services, background: own }, view, places, seat, () => end(view));
       driver.start();
     };

@@ -1,11 +1,13 @@
 // `max_active_runs` and a backfill's `--max-active`. A run needs a seat to offer tasks, and gives it up while it only
-// waits for a retry or a sensor.
+// waits for a retry or a sensor. Seats are this process's; under `max_active_runs` each also takes a permit in the store.
 import type { RunName } from "../model/records.js";
 import type { Cancel } from "../model/world.js";
+import type { ReturnPermit, RunPermits } from "../records/run-permits.js";
 import { Heap } from "./heap.js";
 
 /** What a run's seat counts against. */
 export interface Party extends RunName {
+  readonly id: string;
   readonly backfill: { readonly id: string; readonly max_active?: number | undefined } | undefined;
   /** The limit in the run's own definition. */
   readonly maxActiveRuns: number | undefined;
@@ -20,7 +22,7 @@ interface Place {
 }
 
 interface Table {
-  seated: number;
+  readonly seated: Set<Seat>;
   holds: number;
   readonly line: Heap<Place>;
 }
@@ -34,13 +36,24 @@ function comesFirst(a: Place, b: Place): boolean {
 export class Seat {
   party: Party | undefined;
   isSeated = false;
+  /** It has its seat, and waits for the runs of other processes. */
+  awaitsPermit = false;
+  returnPermit: ReturnPermit | undefined;
   hasSat = false;
   /** It has nothing to do until a time comes. */
   isResting = false;
   place: Place | undefined;
   readonly deferred = new Set<() => void>();
 
-  constructor(private readonly seats: Seats) {}
+  constructor(
+    private readonly seats: Seats,
+    /** Hears whether its run only waits. */
+    readonly onResting?: (isResting: boolean) => void,
+  ) {}
+
+  get mayOffer(): boolean {
+    return this.isSeated && !this.awaitsPermit;
+  }
 
   /** For each new epoch of the run. */
   join(party: Party): void {
@@ -59,11 +72,16 @@ export class Seat {
   }
 
   rest(): void {
-    if (!this.isResting) this.seats.release(this, true);
+    if (!this.isResting) this.seats.release(this, "resting");
   }
 
-  leave(): void {
-    this.seats.release(this, false);
+  /** Unless its run has settled, tasks of that may go on elsewhere. */
+  leave(hasSettled = false): void {
+    this.seats.release(this, hasSettled ? "settled" : "given up");
+  }
+
+  runDeferred(): void {
+    for (const action of this.deferred) if (this.deferred.delete(action)) action();
   }
 }
 
@@ -71,7 +89,9 @@ export interface SeatsOptions {
   /** The limit that holds for a graph now, given that of the run's definition. */
   readonly limitOf?: ((graph: string, own: number | undefined) => number | undefined) | undefined;
   /** A run of this backfill has begun to rest. */
-  readonly onRest?: ((backfill: string) => void) | undefined;
+  readonly onRest?: ((graph: string, backfill: string) => void) | undefined;
+  /** Without them, the limit counts this process's runs alone. */
+  readonly permits?: RunPermits | undefined;
 }
 
 export class Seats {
@@ -84,8 +104,8 @@ export class Seats {
   constructor(private readonly options: SeatsOptions = {}) {}
 
   /** How many runs of a backfill only wait for a retry or a sensor. */
-  resting(backfill: string): number {
-    return this.restingOf.get(backfill) ?? 0;
+  resting(graph: string, backfill: string): number {
+    return this.restingOf.get(`${graph} ${backfill}`) ?? 0;
   }
 
   /** Seats no run of the graph, or of any, until `gather` is over. So runs that come together are ranked together. */
@@ -107,7 +127,10 @@ export class Seats {
     const { isSeated } = seat;
     this.clear(seat);
     seat.party = party;
-    if (isSeated) this.sit(seat, party);
+    if (isSeated) {
+      this.sit(seat, party);
+      this.takePermit(seat, party, true);
+    }
     this.review(party.graph);
   }
 
@@ -121,40 +144,71 @@ export class Seats {
     this.review(party.graph);
   }
 
-  release(seat: Seat, isResting: boolean): void {
+  release(seat: Seat, why: "resting" | "settled" | "given up"): void {
     const { party } = seat;
     if (!party) return;
     this.clear(seat);
-    seat.isResting = isResting;
-    if (isResting) count(this.restingOf, party.backfill?.id, 1);
+    seat.returnPermit?.(why === "given up");
+    seat.returnPermit = undefined;
+    seat.awaitsPermit = false;
+    seat.isResting = why === "resting";
+    if (seat.isResting) count(this.restingOf, restingKey(party), 1);
     this.review(party.graph);
-    if (isResting && party.backfill) this.options.onRest?.(party.backfill.id);
+    if (!seat.isResting) return;
+    seat.onResting?.(true);
+    if (party.backfill) this.options.onRest?.(party.graph, party.backfill.id);
   }
 
-  /** Seats whoever fits. To be called when a graph's limit has changed. */
-  review(graph: string): void {
+  /** The graph may have a limit that it had not, against which the runs that are at work count too. */
+  limitChanged(graph: string): void {
+    for (const seat of this.tables.get(graph)?.seated ?? []) if (seat.party) this.takePermit(seat, seat.party, true);
+    this.review(graph);
+  }
+
+  /** Seats whoever fits. */
+  private review(graph: string): void {
     const table = this.tables.get(graph);
     if (!table || table.holds + this.holds > 0) return;
-    const { limitOf = (_, own) => own } = this.options;
     const passedOver: Place[] = [];
     for (let place = table.line.peek(); place; place = table.line.peek()) {
       const { seat, party } = place;
       const isVoid = seat.place !== place;
-      if (!isVoid && table.seated >= (limitOf(graph, party.maxActiveRuns) ?? Infinity)) break;
+      if (!isVoid && table.seated.size >= this.limitOf(party)) break;
       table.line.pop();
       if (isVoid) continue;
       const { id = "", max_active = Infinity } = party.backfill ?? {};
       if ((this.seatedOf.get(id) ?? 0) >= max_active) passedOver.push(place);
       else {
         this.sit(seat, party);
-        for (const action of seat.deferred) if (seat.deferred.delete(action)) action();
+        this.takePermit(seat, party, false);
+        if (seat.mayOffer) seat.runDeferred();
       }
     }
     for (const place of passedOver) table.line.push(place);
   }
 
+  private limitOf({ graph, maxActiveRuns }: Party): number {
+    const { limitOf } = this.options;
+    return (limitOf ? limitOf(graph, maxActiveRuns) : maxActiveRuns) ?? Infinity;
+  }
+
+  private takePermit(seat: Seat, party: Party, isAtWork: boolean): void {
+    const { permits } = this.options;
+    if (!permits || seat.returnPermit || this.limitOf(party) === Infinity) return;
+    const onGranted = (): void => {
+      seat.awaitsPermit = false;
+      seat.runDeferred();
+    };
+    seat.awaitsPermit = !isAtWork;
+    seat.returnPermit = permits.request(party.graph, {
+      runId: party.id,
+      limit: () => this.limitOf(seat.party ?? party),
+      onGranted: isAtWork ? undefined : onGranted,
+    });
+  }
+
   private tableOf(graph: string): Table {
-    const table = this.tables.get(graph) ?? { seated: 0, holds: 0, line: new Heap(comesFirst) };
+    const table = this.tables.get(graph) ?? { seated: new Set(), holds: 0, line: new Heap(comesFirst) };
     this.tables.set(graph, table);
     return table;
   }
@@ -163,22 +217,28 @@ export class Seats {
     seat.place = undefined;
     seat.isSeated = true;
     seat.hasSat = true;
-    this.tableOf(party.graph).seated++;
+    this.tableOf(party.graph).seated.add(seat);
     count(this.seatedOf, party.backfill?.id, 1);
   }
 
   private clear(seat: Seat): void {
     const { party } = seat;
     if (party && seat.isSeated) {
-      this.tableOf(party.graph).seated--;
+      this.tableOf(party.graph).seated.delete(seat);
       count(this.seatedOf, party.backfill?.id, -1);
     }
-    if (seat.isResting) count(this.restingOf, party?.backfill?.id, -1);
+    if (party && seat.isResting) {
+      count(this.restingOf, restingKey(party), -1);
+      seat.onResting?.(false);
+    }
     seat.place = undefined;
     seat.isSeated = false;
     seat.isResting = false;
   }
 }
+
+/** The runs that triggers start have one id for all graphs. */
+const restingKey = ({ graph, backfill }: Party): string | undefined => backfill && `${graph} ${backfill.id}`;
 
 function count(counts: Map<string, number>, key: string | undefined, change: number): void {
   if (key === undefined) return;

@@ -21,6 +21,7 @@ const rows = {
   "A graph's shipped `files`": ["shippedFiles", "shippedBytes"],
   "`max_active_runs`, `--max-active`": ["activeRuns", "backfillRuns"],
   "Runs in one `--from` and `--to`": ["partitionsInRange", "partitionsInBackfill"],
+  "Runs of one range or backfill that only wait": ["waitingRuns"],
   "A graph's sources; the items of `reads` or `writes`": ["sources", "paths"],
   "A graph's keys": ["keys", "keyCharacters", "keysBytes"],
   "A graph's `vars` together": ["varsCharacters"],

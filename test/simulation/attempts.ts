@@ -47,8 +47,9 @@ export class Attempts {
 
     const definition = ledger.values.get(key)?.definition;
     const node = referee.graphs.get(definition)?.byName.get(attempt.node);
-    const running = { key, process, pool: node?.pool };
+    const running = { key, process, pool: node?.pool, graph: attempt.graph, runId };
     this.#checkNeighbours(name, running);
+    this.#checkActiveRuns(name, running, referee.graphs.get(definition)?.maxActiveRuns);
     // Otherwise its claim may have moved on.
     if (task && node && !process.hasLapsed) {
       const inputs = JSON.parse(attempt.inputs.json);
@@ -72,6 +73,15 @@ export class Attempts {
     const beside = [...this.running].filter((other) => other.pool === pool).length;
     if (beside + 1 === referee.limits.get(pool)) referee.count("pool full");
     this.check(beside < (referee.limits.get(pool) ?? Infinity), 8, `${name} is past its pool's limit`);
+  }
+
+  #checkActiveRuns(name, { graph, runId, process }, limit) {
+    const { processes } = process.site;
+    // Bare schedulers take no permits, and a process whose pulse has lapsed may still act on those that it had.
+    if (limit === undefined || processes.some(({ role, hasLapsed }) => role === "scheduler" || hasLapsed)) return;
+    const others = [...this.running].filter((other) => other.graph === graph && other.runId !== runId);
+    this.referee.count("limited run");
+    this.check(new Set(others.map((other) => other.runId)).size < limit, 8, `${name} is past max_active_runs`);
   }
 
   #checkRecorded(name, node, inputs, runId) {

@@ -3,30 +3,7 @@ import { expect, test } from "vitest";
 import { start } from "../../src/control/start.js";
 import { day, Site } from "../daemon/site.js";
 import { node } from "../engine/in-memory.js";
-
-/** Counts each call, and each entry or change that one hands over. */
-function meter(store) {
-  const reading = { count: 0 };
-  const bucketOf = store.bucket.bind(store);
-  const counted =
-    (call) =>
-    async (...args) => {
-      const result = await call(...args);
-      reading.count += 1 + (Array.isArray(result) ? result.length : 0);
-      return result;
-    };
-  store.bucket = (name) => {
-    const bucket = bucketOf(name);
-    if (name !== "freshet_records") return bucket;
-    const calls = ["get", "put", "delete", "list", "keys"].map((call) => [call, counted(bucket[call])]);
-    return {
-      ...bucket,
-      ...Object.fromEntries(calls),
-      watch: (options, handler) => bucket.watch(options, counted(handler)),
-    };
-  };
-  return reading;
-}
+import { meter } from "../load/meter.js";
 
 /** Chains of five, side by side. */
 const chains = (size) => Array.from({ length: size }, (_, i) => node(`n${i}`, { after: i % 5 ? [`n${i - 1}`] : [] }));

@@ -27,6 +27,7 @@ const tasks = [
   "source read",
   "member kept",
   "pool full",
+  "limited run",
   "overlap",
 ];
 

@@ -9,6 +9,7 @@ import type { Foreground } from "../../engine/foreground.js";
 import { type Graph, readsOwnPast } from "../../model/graph.js";
 import { runLabel } from "../../model/keys.js";
 import type { RunState } from "../../model/statuses.js";
+import { waitingRunsMax } from "../../model/waiting-runs.js";
 import type { Cancel } from "../../model/world.js";
 import { wasPublished, workingDaemon } from "../../records/holders.js";
 import { startForeground } from "../../runtime/foreground.js";
@@ -25,9 +26,10 @@ import { LiveReporter } from "./live.js";
 import { checkNames, choosePartitions, type RunOptions, resumeLine, runAgain } from "./options.js";
 import { jsonReporter, lineReporter, listenerFor, type Reporter } from "./reporter.js";
 import { interruptedRuns } from "./stored.js";
+import { RunWindow } from "./window.js";
 
-/** Of a range, this many runs are open at a time, or one for each slot if that is more. */
-const openRuns = 32;
+/** Of a range, this many runs are at work at a time, or one for each slot if that is more. */
+const workingRuns = 32;
 
 interface Job {
   readonly file: string;
@@ -45,7 +47,7 @@ async function servePartition(
   reporter: Reporter,
   job: Job,
   partition: string,
-  inTurn: InTurn,
+  { take: inTurn, onWaiting }: { readonly take: InTurn; readonly onWaiting: (isWaiting: boolean) => void },
 ): Promise<RunState | undefined> {
   const { definition, options } = job;
   const name = { graph: definition.graph.name, partition };
@@ -62,6 +64,7 @@ async function servePartition(
       );
       unfollow = engine.station.feed.follow(name, listenerFor(reporter, prepared));
     },
+    onWaiting,
     follows: ({ process, host }) =>
       terminal.note(`process ${process.pid} on ${host} is making ${runLabel(name)}; following it`),
   });
@@ -103,6 +106,11 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
     slots: slotsOf(options),
     onFault: interruption.fault,
   });
+  const { permits } = engine.station;
+  permits.onWait = (graph, limit) => {
+    terminal.note(`${graph} has max_active_runs = ${limit}, and another process is making it; waiting for a turn`);
+    permits.onWait = undefined;
+  };
   const isLive = terminal.isInteractive && !options.json;
   const reporter = isLive
     ? new LiveReporter(control, options, partitions.length)
@@ -112,32 +120,42 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
 
   const states: RunState[] = [];
   const prepared = new Set<string>();
-  const remaining = partitions.entries();
+  const { graph } = job.definition;
   const serving: Promise<unknown>[] = [];
   let heldUp: string | undefined;
-  const nextTurn = turnsFor(job.definition.graph);
-  const lane = async (): Promise<void> => {
-    for (const [at, partition] of remaining) {
-      const turn = nextTurn();
-      const take: InTurn = (prepare) => turn.take(() => prepare().finally(() => prepared.add(partition)));
-      const served = servePartition(control, engine, reporter, job, partition, take).finally(turn.pass);
-      serving.push(served);
-      const state = await served;
-      if (!state) return;
-      states.push(state);
-      const next = state !== "complete" && partitions[at + 1];
-      const why = next && (await heldUpByOwnPast(control, job.definition.graph, next));
-      if (!why) continue;
-      heldUp ??= why;
-      await Promise.allSettled(serving.slice(0, at));
-      return interruption.giveUp();
-    }
+  let isStopped = false;
+  const nextTurn = turnsFor(graph);
+  const serve = async (at: number, partition: string, onWaiting: (isWaiting: boolean) => void): Promise<void> => {
+    const turn = nextTurn();
+    const take: InTurn = (prepare) => turn.take(() => prepare().finally(() => prepared.add(partition)));
+    const served = servePartition(control, engine, reporter, job, partition, { take, onWaiting }).finally(turn.pass);
+    serving.push(served);
+    const state = await served;
+    if (!state) return;
+    states.push(state);
+    const next = state !== "complete" && partitions[at + 1];
+    const why = next && (await heldUpByOwnPast(control, graph, next));
+    if (!why) return;
+    heldUp ??= why;
+    await Promise.allSettled(serving.slice(0, at));
+    interruption.giveUp();
   };
-  const slots = Math.max(openRuns, options.concurrency, ...(options.pool?.values() ?? []));
-  const lanes = Array.from({ length: Math.min(partitions.length, slots) }, () => lane().catch(interruption.fault));
-  await Promise.race([Promise.all(lanes), interruption.happened]);
+  const slots = Math.max(workingRuns, options.concurrency, ...(options.pool?.values() ?? []));
+  const window = new RunWindow(slots, waitingRunsMax(graph));
+  const serveRange = async (): Promise<void> => {
+    const opened: Promise<void>[] = [];
+    for (const [at, partition] of partitions.entries()) {
+      const { setWaiting, leave } = await window.enter();
+      if (isStopped) break;
+      opened.push(serve(at, partition, setWaiting).catch(interruption.fault).finally(leave));
+    }
+    await Promise.all(opened);
+  };
+  const range = serveRange();
+  await Promise.race([range, interruption.happened]);
+  isStopped = true;
   await engine.stop().catch(interruption.fault);
-  await Promise.all(lanes);
+  await range;
   reporter.close?.();
   const unreached = partitions.findIndex((partition) => !prepared.has(partition));
   return { states, heldUp, reached: unreached === -1 ? partitions.length : unreached };

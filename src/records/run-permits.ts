@@ -1,0 +1,173 @@
+// `max_active_runs` across processes. One record for each graph lists the runs that may have tasks under way, by the
+// process that drives them. It changes by compare-and-set, once for all that a process has to give back or ask for.
+import { Background, type OnFault } from "../model/background.js";
+import { keys, patterns } from "../model/keys.js";
+import type { Claim } from "../model/records.js";
+import type { Leases } from "./lease.js";
+import { ordered, type Records } from "./records.js";
+
+export interface PermitsRecord {
+  /** The ids of runs, by the pulse of their process. */
+  readonly held: Readonly<Record<string, readonly string[]>>;
+  /** The processes that wait for a permit, first in line first. */
+  readonly line: readonly string[];
+}
+
+export interface PermitRequest {
+  readonly runId: string;
+  /** Asked each time, since a graph may be published with another. */
+  limit(): number;
+  /** Absent for a run that has tasks under way already, and is only to be counted. */
+  readonly onGranted?: (() => void) | undefined;
+}
+
+/** A run that is given up keeps its permit for as long as its tasks go on. */
+export type ReturnPermit = (mayHaveTasks: boolean) => void;
+
+/** In place of a process, for the runs that were given up. */
+const nobody = "";
+
+interface GraphPermits {
+  readonly waiting: Set<PermitRequest>;
+  readonly granted: Set<PermitRequest>;
+  readonly givenUp: Set<string>;
+  /** Aborts when any of the above changes. */
+  changed: AbortController;
+}
+
+export class RunPermits {
+  /** Hears that a graph's runs have begun to wait for those of other processes. */
+  onWait: ((graph: string, limit: number) => void) | undefined;
+  private readonly graphs = new Map<string, GraphPermits>();
+  private readonly background: Background;
+  /** By the id of a run that no process drives: the claim of a task that was last seen running. */
+  private readonly lastRunning = new Map<string, string>();
+
+  constructor(
+    private readonly records: Records,
+    private readonly leases: Leases,
+    onFault: OnFault,
+  ) {
+    this.background = new Background(onFault);
+  }
+
+  request(graph: string, request: PermitRequest): ReturnPermit {
+    this.change(graph, (own) => (request.onGranted ? own.waiting : own.granted).add(request));
+    return (mayHaveTasks) =>
+      this.change(graph, (own) => {
+        own.waiting.delete(request);
+        if (own.granted.delete(request) && mayHaveTasks) own.givenUp.add(request.runId);
+      });
+  }
+
+  /** Once all permits are returned: resolves when the store says so. */
+  idle(): Promise<void> {
+    return this.background.idle();
+  }
+
+  private change(graph: string, apply: (own: GraphPermits) => void): void {
+    const known = this.graphs.get(graph);
+    const own = known ?? { waiting: new Set(), granted: new Set(), givenUp: new Set(), changed: new AbortController() };
+    this.graphs.set(graph, own);
+    apply(own);
+    own.changed.abort();
+    if (!known) this.background.run(this.keepInStep(graph, own));
+  }
+
+  private async keepInStep(graph: string, own: GraphPermits): Promise<void> {
+    try {
+      while (own.waiting.size + own.granted.size > 0 || own.changed.signal.aborted) {
+        own.changed = new AbortController();
+        const { signal } = own.changed;
+        const look = async (): Promise<true | undefined> => {
+          while (!(await this.exchange(graph, own)));
+          return own.waiting.size === 0 || undefined;
+        };
+        await this.leases.until(keys.permits(graph), signal, look);
+        if (own.granted.size > 0 && !signal.aborted)
+          await new Promise((wake) => signal.addEventListener("abort", wake, { once: true }));
+      }
+    } finally {
+      this.graphs.delete(graph);
+    }
+  }
+
+  /** Makes the record say what this process holds, and takes what is free. False if another wrote first. */
+  private async exchange(graph: string, own: GraphPermits): Promise<boolean> {
+    const { permits } = this.records;
+    const self = this.leases.pulse.id;
+    const stored = await permits.get(keys.permits(graph));
+    const before = stored?.value ?? { held: {}, line: [] };
+    const givenUp = [...own.givenUp];
+    const { held, line, undriven } = await this.withoutGone(before, givenUp, own.waiting.size > 0);
+
+    const mine = new Set(Array.from(own.granted, ({ runId }) => runId));
+    const counted = new Set([...mine, ...undriven, ...Object.values(held).flat()]);
+    const ahead = line.includes(self) ? line.indexOf(self) : line.length;
+    // A run that has a permit keeps it when it passes to this process.
+    const granted = [...own.waiting].filter(
+      ({ runId, limit }) => counted.has(runId) || (counted.size + ahead < limit() && counted.add(runId)),
+    );
+    const taken = new Set(granted.map(({ runId }) => runId));
+    const refused = [...own.waiting].find(({ runId }) => !taken.has(runId));
+    const others = line.filter((each) => each !== self);
+    const lists = Object.entries({ ...held, [nobody]: [...undriven].filter((id) => !mine.has(id)) })
+      .map(([holder, ids]): [string, string[]] => [holder, ids.filter((id) => !taken.has(id))])
+      .concat([[self, [...new Set([...mine, ...taken])]]]);
+    const after = {
+      held: Object.fromEntries(lists.filter(([, ids]) => ids.length > 0).sort(([a], [b]) => (a < b ? -1 : 1))),
+      line: !refused ? others : granted.length === 0 && line.includes(self) ? line : [...others, self],
+    };
+
+    if (JSON.stringify(after) !== JSON.stringify(before)) {
+      const [key, expect] = [keys.permits(graph), stored?.revision ?? 0];
+      const isEmpty = Object.keys(after.held).length + after.line.length === 0;
+      const writing = isEmpty
+        ? permits.delete(key, { expect, ordered: true })
+        : permits.update(key, after, expect, ordered);
+      if ((await writing) === "conflict") return false;
+    }
+    for (const id of givenUp) own.givenUp.delete(id);
+    if (refused && !line.includes(self)) this.onWait?.(graph, refused.limit());
+    for (const request of granted) {
+      if (!own.waiting.delete(request)) continue;
+      own.granted.add(request);
+      request.onGranted?.();
+    }
+    return true;
+  }
+
+  /** What other living processes hold and wait for, and the runs that no process drives but that may have tasks. */
+  private async withoutGone({ held, line }: PermitsRecord, givenUp: readonly string[], needsRoom: boolean) {
+    const self = this.leases.pulse.id;
+    const living = new Set([self]);
+    for (const holder of new Set([...Object.keys(held), ...line]))
+      if (holder !== nobody && holder !== self && (await this.leases.holderOf(holder))) living.add(holder);
+    const entries = Object.entries(held);
+    const undriven = new Set([...entries.flatMap(([holder, ids]) => (living.has(holder) ? [] : ids)), ...givenUp]);
+    for (const id of needsRoom ? undriven : []) if (!(await this.hasRunningTask(id))) undriven.delete(id);
+    return {
+      held: Object.fromEntries(entries.filter(([holder]) => holder !== self && living.has(holder))),
+      line: line.filter((holder) => living.has(holder)),
+      undriven,
+    };
+  }
+
+  /** In a fleet, a run's tasks outlive the daemon that offered them. */
+  private async hasRunningTask(runId: string): Promise<boolean> {
+    const { claims } = this.records;
+    const isRunning = async (claim: Claim | undefined): Promise<boolean> =>
+      claim?.state === "running" && (await this.leases.holderOf(claim.worker)) !== undefined;
+    const last = this.lastRunning.get(runId);
+    if (last && (await isRunning((await claims.get(last))?.value))) return true;
+    this.lastRunning.delete(runId);
+    for await (const page of claims.scan(patterns.claims(runId))) {
+      for (const { key, value } of page) {
+        if (value.state !== "running" || !(await isRunning(value))) continue;
+        this.lastRunning.set(runId, key);
+        return true;
+      }
+    }
+    return false;
+  }
+}
