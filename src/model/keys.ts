@@ -51,6 +51,8 @@ export const keys = {
   retention: "freshet.retention",
   restoring: "freshet.restoring",
   daemonLease: "daemon",
+  signIn: (id: string) => `sign_ins.${id}`,
+  page: (url: string) => `pages.${sha256(url).slice(0, 16)}`,
   queue: (pool: string) => `queues.${poolPart(pool)}`,
   /** Written to see whether the store takes writes. */
   probe: "probe",
@@ -84,6 +86,7 @@ export const patterns = {
   tokens: "freshet.tokens.*",
   expiring: "freshet.expiring.*",
   pulses: "pulses.*",
+  pages: "pages.*",
   queues: "queues.*",
   /** All that a worker writes of a task. */
   ofTasks: ["freshet.claims.**", "freshet.history.**", "swale.assets.**", "swale.tasks.**"],

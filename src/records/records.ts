@@ -15,6 +15,7 @@ import type {
   NodeRecord,
   OpenRecord,
   OwnerRecord,
+  PageRecord,
   Places,
   PoolRecord,
   PulseRecord,
@@ -23,6 +24,7 @@ import type {
   RestoringRecord,
   RetentionRecord,
   RunRecord,
+  SignInRecord,
   TokenRecord,
   VariablesRecord,
   WaitingRecord,
@@ -69,6 +71,9 @@ export interface Records {
   readonly leases: TypedBucket<LeaseRecord>;
   readonly permits: TypedBucket<PermitsRecord>;
   readonly queues: TypedBucket<QueueRecord>;
+  /** Beside the pulses, so that they expire by themselves, and no restore brings one back. */
+  readonly signIns: TypedBucket<SignInRecord>;
+  readonly pages: TypedBucket<PageRecord>;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
   /** A bucket of State, to read. */
@@ -125,6 +130,8 @@ type Views = Omit<
   | "leases"
   | "permits"
   | "queues"
+  | "signIns"
+  | "pages"
   | "definitions"
   | "blobs"
   | "stateBucket"
@@ -175,6 +182,8 @@ export function openRecords(store: Store): Records {
     leases: new TypedBucket(pulses, jsonCodec()),
     permits: new TypedBucket(pulses, jsonCodec()),
     queues: new TypedBucket(pulses, jsonCodec()),
+    signIns: new TypedBucket(pulses, jsonCodec()),
+    pages: new TypedBucket(pulses, jsonCodec()),
     definitions: new Definitions(store.blobs),
     blobs: store.blobs,
     stateBucket(name) {
