@@ -59,8 +59,8 @@ test.runIf(hasNats)("on NATS a parallel asset takes four writes, their answers a
 test.each([
   ["--version", 4, 20],
   ["--help", 6, 200],
-  ["run graph.toml", 25, 850],
-  ["status", 35, 850],
+  ["run graph.toml", 25, 900],
+  ["status", 35, 650],
 ])("%s loads at most %i files, with %i kB of code", async (line, most, kilobytes) => {
   const project = new Project();
   await project.freshet(`run ${writeGraph(project.dir, { kind: "process", shape: "chain", size: 1 })}`);
@@ -71,8 +71,8 @@ test.each([
   expect(code.reduce((sum, file) => sum + statSync(file).size, 0) / 1000).toBeLessThanOrEqual(kilobytes);
 });
 
-test("V8 takes the bytecode that the build kept of a run's four large files", async () => {
-  expect((await run({ kind: "process", shape: "chain", size: 1 })).precompiled).toBe(4);
+test("V8 takes the bytecode that the build kept of a run's five large files", async () => {
+  expect((await run({ kind: "process", shape: "chain", size: 1 })).precompiled).toBe(5);
 });
 
 test("another release of Node is given none of it", async () => {

@@ -12,6 +12,7 @@ const groups = {
   launch: ["operators/launcher/session"],
   "main-commands": ["cli/program"],
   "main-store": ["cli/session", "store/sqlite/store", "definition/toml"],
+  "main-status": ["cli/commands/status"],
   "main-run": ["cli/run/command", "operators/operators"],
   "main-tracing": ["operators/tracing"],
   "main-scripts": ["hosts/hosts", "hosts/inspect"],

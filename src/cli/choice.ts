@@ -30,7 +30,7 @@ export function chosen(
 ): { readonly vars: Vars | undefined; readonly only: readonly string[] | undefined } {
   const tagged = flags.tag?.flatMap((tag) => taggedNodes(graph, tag));
   return {
-    vars: parseVars(graph, flags.var),
+    vars: parseVars(graph, flags.var, process.env),
     only: tagged ? [...new Set([...(flags.only ?? []), ...tagged])] : flags.only,
   };
 }

@@ -8,10 +8,12 @@ import { markEffect, markRun } from "../control/mark.js";
 import { ownershipRefusal } from "../control/owners.js";
 import { graphRecord } from "../control/published.js";
 import { putReceipt, type Receipt, refuse } from "../control/verb.js";
+import { UserError } from "../model/errors.js";
 import { type Graph, namePattern, nodeNamed, readsOwnPast } from "../model/graph.js";
 import { ulid } from "../model/ids.js";
 import type { Json } from "../model/json.js";
 import { keys } from "../model/keys.js";
+import { Secrets } from "../model/secrets.js";
 import { clauses, plural } from "../model/text.js";
 import { endedRange, listPartitions, partitionIn, type Range, rangeIn } from "../model/timeline.js";
 import { lastDefinition } from "../records/producers.js";
@@ -97,6 +99,8 @@ export async function mark(control: Control, asked: MarkRequest): Promise<Receip
     };
   }
   const { timeline, hash, range, partitions, warning } = target;
+  const leak = Secrets.of(control.world.env, timeline.secrets).refusal(output, "the output", "leave it out");
+  if (leak) throw new UserError(leak);
   if (hash !== undefined) await target.note();
   const marking = { node, output, published: hash === undefined ? undefined : { hash, graph: timeline } };
   const asker = { kind: "mark", request: ulid(clock.now(), random), by: user } as const;

@@ -163,6 +163,7 @@ export class Host implements ChildEvents {
     this.isRetired = true;
     this.finishLoading({ failure: { message: `as it loaded, ${how}`, stack: "" } });
     this.flushEndings();
+    this.strays.flush();
     const tasks = this.tasks.values();
     const started = tasks.filter(({ hasStarted }) => hasStarted).length;
     const { outcome, death = { task: undefined, why: how } } = this;

@@ -18,6 +18,7 @@ import type { Places } from "../model/records.js";
 import { Secrets } from "../model/secrets.js";
 import { quote } from "../model/text.js";
 import type { Environment } from "../model/world.js";
+import { dotenvIn } from "../system/dotenv.js";
 import type { Hosts } from "./hosts.js";
 import type { BuilderCall } from "./protocol.js";
 
@@ -28,7 +29,7 @@ function leakedSecrets({ graph: options, nodes }: ScriptDocument, secrets: Secre
   const leak = (path: Path, subject: string, part: unknown): Finding[] => {
     const variable = secrets.nameIn(JSON.stringify(part));
     if (!variable) return [];
-    const hint = `let the program read $${variable}, or write "{{ env.${variable} }}" in a header or URL`;
+    const hint = `write "{{ env.${variable} }}" in its place; if it is no secret, give the graph secrets: ["!${variable}"]`;
     return [
       {
         path,
@@ -43,6 +44,10 @@ function leakedSecrets({ graph: options, nodes }: ScriptDocument, secrets: Secre
     ...nodes.flatMap((node, at) => leak(["node", at], `node ${quote(String(node.name))}`, node)),
   ];
 }
+
+/** A script that fails as it loads has not said what its secrets are, so its text is asked. */
+const listedIn = (code: string): string[] =>
+  [...code.matchAll(/\bsecrets: \[([^\]]*)\]/g)].flatMap(([, list]) => list?.match(/(?<=")\w+(?=")/g) ?? []);
 
 function twins(graphs: readonly Graph[], at: number): Finding[] {
   const name = graphs[at]?.name ?? "";
@@ -77,12 +82,15 @@ export async function inspectScript(
   );
   const loaded = await host.loaded.finally(() => clearTimeout(slow));
   const sources = new Sources(file);
+  const inFiles = [...new Set([places.work, places.dir])].flatMap((folder) => Object.entries(dotenvIn(folder) ?? {}));
+  const secretsOf = (listed: readonly string[]): Secrets => Secrets.of(env, listed).with(inFiles);
   if ("failure" in loaded) {
     const { message, hint, stack } = loaded.failure;
-    const usual = Secrets.of(env, []);
-    host.strays.maskWith((text) => usual.mask(text));
+    const secrets = secretsOf(listedIn(built.code));
+    host.strays.maskWith((text) => secrets.mask(text));
+    host.strays.flush();
     const site = sitesIn(stack).find(({ path }) => !isInstalled(path));
-    throw new DefinitionError(file, [sources.faultAt(site, usual.mask(message), hint)]);
+    throw new DefinitionError(file, [sources.faultAt(site, secrets.mask(message), hint)]);
   }
 
   async function locate(graph: number, findings: readonly Finding[], severity: Fault["severity"]): Promise<Fault[]> {
@@ -99,11 +107,9 @@ export async function inspectScript(
     return { text, document, ...checkScript(document) };
   });
   const graphs = drafts.map(({ graph }) => graph);
-  const secrets = Secrets.of(
-    env,
-    graphs.flatMap((graph) => graph.secrets),
-  );
+  const secrets = secretsOf(graphs.flatMap((graph) => graph.secrets));
   host.strays.maskWith((text) => secrets.mask(text));
+  host.strays.flush();
   // A value that stands in the source too, as a password like "postgres" may, did not come from the variable.
   const unwritten = secrets.absentFrom(built.code);
   let faults: Fault[] = [];

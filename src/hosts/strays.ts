@@ -10,13 +10,32 @@ export class Strays {
   constructor(private readonly show: (text: string) => void) {}
 
   write(bytes: Buffer): void {
-    if (this.mask) this.show(this.mask(bytes.toString()));
-    else if (this.heldBytes < heldBytesMax) this.held.push(Buffer.from(bytes));
+    if (!this.mask && this.heldBytes >= heldBytesMax) return;
+    this.held.push(Buffer.from(bytes));
     this.heldBytes += bytes.length;
+    if (this.heldBytes >= heldBytesMax) this.flush();
+    else if (bytes.includes("\n")) this.showLines();
   }
 
   maskWith(mask: (text: string) => string): void {
     this.mask = mask;
-    if (this.held.length > 0) this.write(Buffer.concat(this.held.splice(0)));
+    this.showLines();
+  }
+
+  /** Shows a last line that has no end. */
+  flush(): void {
+    if (this.mask && this.heldBytes > 0) this.showUpTo(({ length }) => length, this.mask);
+  }
+
+  /** Whole lines only, since a secret may arrive in pieces. */
+  private showLines(): void {
+    if (this.mask && this.heldBytes > 0) this.showUpTo((bytes) => bytes.lastIndexOf("\n") + 1, this.mask);
+  }
+
+  private showUpTo(endOf: (bytes: Buffer) => number, mask: (text: string) => string): void {
+    const bytes = Buffer.concat(this.held);
+    const end = endOf(bytes);
+    [this.held, this.heldBytes] = [[bytes.subarray(end)], bytes.length - end];
+    if (end > 0) this.show(mask(bytes.toString("utf8", 0, end)));
   }
 }

@@ -19,7 +19,7 @@ import { parseValue } from "../model/json-value.js";
 import { limits } from "../model/limits.js";
 import { checkSelection } from "../model/remake.js";
 import { partitionIn } from "../model/timeline.js";
-import { checkVars } from "../model/vars.js";
+import { checkVars, refuseSecretsIn } from "../model/vars.js";
 import { openRecords, recordsBucket } from "../records/records.js";
 import { checkWhole } from "../records/restoring.js";
 import { startForeground } from "../runtime/foreground.js";
@@ -76,7 +76,7 @@ async function run(
     const definition = onlyGraph(file, graphsNamed(file, definitions, options.graph), "the option graph");
     const { graph } = definition;
     checkSelection(graph, options);
-    checkVars(graph, options.vars);
+    refuseSecretsIn(checkVars(graph, options.vars), graph.secrets, { ...process.env });
     const typed = partitionIn(graph, options.partition ?? "latest", Date.now());
     if (graph.keying && !typed.includes("="))
       throw new UserError(`${graph.name} has keys, and run makes one run; give a partition such as ${typed}=KEY`);

@@ -2,23 +2,19 @@
 import { decodeText } from "./encoding.js";
 import { digest } from "./fingerprint.js";
 import { type Graph, mentionedEnv, type Node } from "./graph.js";
+import { pairsOf } from "./params.js";
 import type { Hashes } from "./records.js";
-import { isSecretName } from "./secrets.js";
-import { referencesOf } from "./template.js";
+import { isSecretName } from "./secret/names.js";
+import { passwordsIn } from "./secret/passwords.js";
+import { envNamedIn } from "./template.js";
 import type { Environment } from "./world.js";
 
 /** In place of the hash of a variable that is not set. */
 export const unset = "";
 
-const credential =
-  /(?:PASS(?:WD|PHRASE)|(?:^|_|DB|PG)PASS|(?:^|_)PWD|CREDENTIALS?|WEBHOOK(?:_URL)?)$|^(?:Proxy-)?Authorization$|^Cookie$/i;
-const isSecret = (name: string): boolean => isSecretName(name.replaceAll("-", "_")) || credential.test(name);
-
 /** A variable is a secret too where it fills a header or a variable that is one. */
-function usedAsSecrets({ params }: Node): string[] {
-  const pairs = params.operator === "http" ? params.headers : "env" in params ? (params.env ?? []) : [];
-  const references = pairs.flatMap(([name, value]) => (isSecret(name) ? referencesOf(value) : []));
-  return references.flatMap(({ source }) => (source.kind === "env" ? source.name : []));
+export function usedAsSecrets({ params }: Node): string[] {
+  return pairsOf(params).flatMap(([name, value]) => (isSecretName(name) ? envNamedIn(value) : []));
 }
 
 const counted = new WeakMap<Node, readonly string[]>();
@@ -28,23 +24,29 @@ export function countedEnv(graph: Graph, node: Node, more?: readonly string[]): 
   const known = more ? undefined : counted.get(node);
   if (known) return known;
   const named = new Set([...mentionedEnv(node), ...node.readsEnv, ...(more ?? [])]);
-  const exempt = named.size === 0 ? [] : [...graph.secrets, ...node.ignoreEnv, ...usedAsSecrets(node)];
-  const names = [...named].filter((name) => !isSecret(name) && !exempt.includes(name)).sort();
+  const secrets = named.size === 0 ? [] : [...graph.secrets, ...usedAsSecrets(node)];
+  const isSecret = (name: string): boolean =>
+    !secrets.includes(`!${name}`) && (isSecretName(name) || secrets.includes(name));
+  const names = [...named].filter((name) => !isSecret(name) && !node.ignoreEnv.includes(name)).sort();
   if (!more) counted.set(node, names);
   return names;
 }
 
 /** A password inside an address is a secret, and rotating it changes no data. */
 const withoutPasswords = (value: string): string =>
-  value
-    .replace(/(:\/\/[^/@:\s]*):[^/\s]*@/g, "$1@")
-    .replace(/\b(password|pwd|token|secret|sig|api_?key)=[^\s;&]*/gi, "$1=");
+  passwordsIn(value).reduce(
+    (rest, { text, inContext, key }) =>
+      rest.replaceAll(inContext, () =>
+        key ? inContext.slice(0, -text.length) : `${inContext.slice(0, -text.length - 1)}@`,
+      ),
+    value,
+  );
 
 /** A hash of a file's content. In a file of variables, such as `prod.env`, secrets are left out. */
 export function hashOfContent(path: string, bytes: Uint8Array): string {
   if (!path.endsWith(".env")) return digest(bytes);
   const lines = decodeText(bytes).split("\n");
-  return digest(withoutPasswords(lines.filter((line) => !isSecret(/(\w+) *=/.exec(line)?.[1] ?? "")).join("\n")));
+  return digest(withoutPasswords(lines.filter((line) => !isSecretName(/(\w+) *=/.exec(line)?.[1] ?? "")).join("\n")));
 }
 
 /** Undefined for no names. */

@@ -18,6 +18,9 @@ interface ProgramParams {
 export interface ShellParams<Text = string> extends ProgramParams {
   readonly operator: "shell";
   readonly command: Text;
+  /** Once rendered: the variables that carry the command's values, and whether its text must stay out of the process list. */
+  readonly values?: Pairs<string>;
+  readonly isPrivate?: boolean;
   readonly env: Pairs<Text>;
 }
 
@@ -67,6 +70,10 @@ export type Params<Text = string> =
   | StateKeyParams<Text>;
 
 export type OperatorName = Params["operator"];
+
+/** A call's headers, or a program's own variables. */
+export const pairsOf = <Text>(params: Params<Text>): Pairs<Text> =>
+  params.operator === "http" ? params.headers : "env" in params ? (params.env ?? []) : [];
 
 export function templatesOf(params: Params<Template>): Template[] {
   switch (params.operator) {

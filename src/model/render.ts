@@ -8,7 +8,7 @@ import { canonicalJson, itemsOf, type Json, JsonError } from "./json.js";
 import { limits } from "./limits.js";
 import type { Pairs, Params } from "./params.js";
 import { isKey, type Piece, plainText, resolve, type Scope, unresolved } from "./scope.js";
-import type { Template } from "./template.js";
+import { referencesOf, type Template } from "./template.js";
 import { quote } from "./text.js";
 
 export function renderText(template: Template, scope: Scope): string {
@@ -52,8 +52,12 @@ export function renderParams(params: Params<Template>, scope: Scope): Params {
   switch (params.operator) {
     case "function":
       return params;
-    case "shell":
-      return { ...params, command: renderCommand(resolve(params.command, scope)), env: renderPairs(params.env, scope) };
+    case "shell": {
+      const { text: command, values, holdsEnv } = renderCommand(resolve(params.command, scope));
+      const isPrivate =
+        holdsEnv || referencesOf(params.command).some(({ raw, source }) => raw && source.kind === "env");
+      return { ...params, command, values, isPrivate, env: renderPairs(params.env, scope) };
+    }
     case "subprocess":
       return {
         ...params,

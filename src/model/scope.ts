@@ -162,9 +162,11 @@ export function resolve(template: Template, scope: Scope): Piece[] {
     if (typeof part === "string") return part;
     const value = lookUp(part, scope);
     const text = part.json ? value : textOf(value);
-    return part.raw || part.source.kind === "env" ? text : { reference: part, text };
+    return part.raw ? text : { reference: part, text };
   });
 }
+
+export const isFromEnv = ({ reference }: Value): boolean => reference.text.startsWith("env.");
 
 export const isKey = ({ reference }: Value): boolean => reference.text === "partition.by";
 

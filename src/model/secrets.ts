@@ -1,111 +1,198 @@
-import { percentEncode } from "./escape/url.js";
+// The secrets among a task's variables. They are masked in logs and errors, and refused in whatever is stored unaltered.
 import type { Pairs } from "./params.js";
+import {
+  isCommonWord,
+  isConnectionString,
+  isSecretVariable,
+  isWords,
+  looksRandom,
+  namesAnAccount,
+} from "./secret/names.js";
+import { accountsIn, addressOf, passwordsIn } from "./secret/passwords.js";
+import { endsOf, masked, type Needle, spansIn, standIn, wholeIn } from "./secret/search.js";
+import { encodingsOf, escapesOf, linesOf } from "./secret/spellings.js";
+import { MaskedStream } from "./secret/stream.js";
 import type { Environment } from "./world.js";
 
-const secretName = /(?:TOKEN|SECRET|PASSWORD|CONNECTION_STRING|(?:^|_)N?KEY)$/i;
-export const isSecretName = (name: string): boolean =>
-  (secretName.test(name) || name.startsWith("DBT_ENV_SECRET_")) && name !== "FRESHET_IDEMPOTENCY_KEY";
-/** Shorter values would be found all over ordinary text. */
-const shortestSecret = 8;
-const standIn = "***";
+/** From this length on, an output does not hold a value by chance. */
+const tellingLength = 16;
 
-/** A value as programs commonly write it: plain, URL-encoded and JSON-escaped. */
-function spellingsOf(value: string): string[] {
-  const hex = (character: string): string => character.charCodeAt(0).toString(16);
-  const url = percentEncode(value);
-  const strictUrl = url.replace(/[!'()*]/g, (character) => `%${hex(character).toUpperCase()}`);
-  const urls = [url, strictUrl].flatMap((text) => [
-    text,
-    text.replaceAll("%20", "+"),
-    text.replaceAll("%2F", "/"),
-    text.replace(/%[0-9A-F]{2}/g, (code) => code.toLowerCase()),
-  ]);
-  const json = JSON.stringify(value).slice(1, -1);
-  const asciiJson = json.replace(/[\u0080-\uffff]/g, (character) => `\\u${hex(character).padStart(4, "0")}`);
-  return [...new Set([value, ...urls, json, asciiJson, json.replaceAll("/", "\\/")])];
+interface Variable {
+  readonly name: string;
+  /** What is masked. */
+  readonly needles: readonly Needle[];
+  /** What no output may hold. */
+  readonly refused: readonly Needle[];
+  /** If its value is a URL with more than a host. */
+  readonly url?: string | undefined;
 }
+
+/** A short value would be found inside other words. */
+const isShort = (text: string): boolean => text.length < 8 || (text.length < tellingLength && isWords(text));
+
+function needlesOf(text: string): Needle[] {
+  const isWord = isShort(text);
+  return [
+    ...escapesOf(text).map((each, at) => ({ text: each, isWord, ends: at === 0 ? endsOf(text) : undefined })),
+    ...encodingsOf(text).map((each) => ({ text: each, isWord: false })),
+  ];
+}
+
+function needlesOfLines(text: string): Needle[] {
+  return linesOf(text).flatMap((line) =>
+    escapesOf(line).map((each, at) => ({
+      text: each,
+      isWord: isShort(line),
+      ends: at === 0 ? endsOf(line) : undefined,
+    })),
+  );
+}
+
+/** A common word is a password only where it stands as one. */
+function labelled(text: string, ...keys: readonly string[]): Needle[] {
+  const signs = ["=", "='", '="', ": '", "': '", '": "', '":"'];
+  return [...keys, "password"].flatMap((key) =>
+    signs.map((sign) => ({ text: key + sign + text, isWord: true, label: key.length + sign.length })),
+  );
+}
+
+type Verdict = "listed" | "secret" | "unknown";
+
+function variableOf(name: string, value: string, verdict: Verdict, accounts: ReadonlySet<string>): Variable {
+  const [needles, refused]: [Needle[], Needle[]] = [[], []];
+  const isCommon = (text: string): boolean => isCommonWord(text) || (text.length < tellingLength && accounts.has(text));
+  const add = (text: string, isRefused = text.length >= tellingLength): void => {
+    const [whole, lines] = [needlesOf(text), needlesOfLines(text)];
+    needles.push(...whole, ...lines);
+    if (isRefused) refused.push(...whole, ...lines.filter((line) => /^[\w+/=-]{32,}$/.test(line.text)));
+  };
+  const address = addressOf(value);
+  const isWebAddress = address !== undefined && /^https?:/i.test(value);
+  const isSecret = verdict !== "unknown" || isSecretVariable(name, value);
+  if (verdict === "listed") add(value, true);
+  else if (isSecret && isCommon(value)) needles.push(...labelled(value, name));
+  else if (isSecret && !isWebAddress) add(value);
+  else if (isConnectionString(name) && !isCommon(value)) add(value, false);
+  const afterUser = isSecret && !address ? /^[\w.@-]+:(\S{8,})$/.exec(value)?.[1] : undefined;
+  if (afterUser && !isWords(afterUser)) add(afterUser);
+  // The rest of a webhook's address is its password, and a server's error may quote that alone.
+  if (isWebAddress && (isSecret || looksRandom(address.rest)) && address.rest.length >= 8) {
+    const rest = address.rest.slice(address.rest.startsWith("/") ? 1 : 0);
+    add(rest, isSecret && rest.length >= tellingLength && (verdict !== "listed" || !isWords(rest)));
+  }
+  for (const { text, key, inContext } of passwordsIn(value)) {
+    if (isCommon(text)) needles.push(...labelled(text, ...(key ? [key] : [])));
+    else {
+      add(text);
+      refused.push(...escapesOf(inContext).map((each) => ({ text: each, isWord: true })));
+    }
+  }
+  const hasMore = address && value.replace(/\/$/, "") !== address.origin;
+  return { name, needles, refused, url: hasMore ? value : undefined };
+}
+
+/** How a variable's secret comes to be known. */
+export interface Adding {
+  /** Each is a secret, whatever its name. */
+  readonly areSecret?: boolean;
+  /** Its value is stored anyway, as a part of the graph or of an input, so an output may hold it too. */
+  readonly isStored?: (name: string) => boolean;
+}
+
+const known = new WeakMap<Environment, Map<string, Secrets>>();
 
 /** The secret values that a task can see. */
 export class Secrets {
+  private readonly needles: readonly Needle[];
+  private shortened: Pairs<string> | undefined;
+
   private constructor(
     private readonly listed: readonly string[],
-    private readonly found: readonly { readonly name: string; readonly spellings: readonly string[] }[],
-  ) {}
-
-  /** `listed` names variables that are secret besides those whose names say so. */
-  static of(env: Environment, listed: readonly string[]): Secrets {
-    return new Secrets(listed, []).with(Object.entries(env));
+    private readonly variables: readonly Variable[],
+    private readonly accounts: ReadonlySet<string>,
+  ) {
+    this.needles = variables.flatMap(({ needles }) => needles);
   }
 
-  with(variables: Pairs<string | undefined>): Secrets {
-    const more = variables.flatMap(([name, value = ""]) => {
-      const isSecret = isSecretName(name) || this.listed.includes(name);
-      // A value read from a file often ends in a line break, which programs strip.
-      const trimmed = value.trim().length >= shortestSecret ? value.trim() : value;
-      return isSecret && trimmed.length >= shortestSecret ? { name, spellings: spellingsOf(trimmed) } : [];
+  /** `listed` is a graph's `secrets`: more names, and with `!` before them those that are none. */
+  static of(env: Environment, listed: readonly string[]): Secrets {
+    const [ofEnv, key] = [known.get(env) ?? new Map<string, Secrets>(), listed.join()];
+    const secrets = ofEnv.get(key) ?? new Secrets(listed, [], new Set()).with(Object.entries(env));
+    known.set(env, ofEnv.set(key, secrets));
+    return secrets;
+  }
+
+  with(given: Pairs<string | undefined>, { areSecret = false, isStored }: Adding = {}): Secrets {
+    const { listed } = this;
+    // A value read from a file often ends in a line break, which programs strip.
+    const pairs = given.flatMap(([name, value]) =>
+      value?.trim() && !listed.includes(`!${name}`) ? [[name, value.trim()] as const] : [],
+    );
+    const accounts = new Set([
+      ...this.accounts,
+      ...pairs.flatMap(([name, value]) => (namesAnAccount(name) ? value : accountsIn(value))),
+    ]);
+    const more = pairs.flatMap(([name, value]) => {
+      const verdict = listed.includes(name) ? "listed" : areSecret ? "secret" : "unknown";
+      const variable = variableOf(name, value, verdict, accounts);
+      if (variable.needles.length === 0 && !variable.url) return [];
+      return verdict !== "listed" && isStored?.(name) ? { ...variable, refused: [] } : variable;
     });
-    return more.length === 0 ? this : new Secrets(this.listed, [...this.found, ...more]);
+    return more.length === 0 ? this : new Secrets(listed, [...this.variables, ...more], accounts);
+  }
+
+  /** Masks all of a URL that follows its host, in logs too. */
+  withAddress(url: string): Secrets {
+    const address = addressOf(url);
+    if (!address || address.rest.length <= 1) return this;
+    const [{ origin, rest }, { listed, variables, accounts }] = [address, this];
+    const alone = rest.length < 8 ? [] : escapesOf(rest).map((text) => ({ text, isWord: false, label: 1 }));
+    const host = origin.slice(origin.indexOf("//") + 2);
+    const needles = [{ text: host + rest, isWord: false, label: host.length + 1 }, ...alone];
+    return new Secrets(listed, [...variables, { name: "", needles, refused: [], url }], accounts);
   }
 
   mask(text: string): string {
-    let masked = "";
-    let at = 0;
-    for (const [start, end] of this.spans(text)) {
-      masked += text.slice(at, start) + standIn;
-      at = end;
-    }
-    return masked + text.slice(at);
+    return masked(text, spansIn(text, this.needles));
   }
 
-  /** How much of `text` can be masked now, whatever follows it. */
-  settledLength(text: string): number {
-    let length = text.length;
-    for (const spelling of this.spellings()) {
-      for (let at = Math.max(0, text.length - spelling.length + 1); at < length; at++) {
-        if (text[at] === spelling[0] && spelling.startsWith(text.slice(at))) length = at;
-      }
-    }
-    return this.spans(text).find(([start, end]) => start < length && length < end)?.[0] ?? length;
+  /** Errors travel further than logs do, so a URL from the environment shows only its host in them. */
+  maskError(text: string): string {
+    this.shortened ??= this.variables
+      .flatMap(({ url }) => (url ? [[this.mask(url), `${addressOf(url)?.origin}/${standIn}`] as const] : []))
+      .filter(([shown]) => shown.includes("://"))
+      .map(([shown, short]) => [shown, shown.endsWith("/") ? `${short}/` : short] as const)
+      .sort(([a], [b]) => b.length - a.length);
+    return this.shortened.reduce((error, [shown, short]) => error.replaceAll(shown, () => short), this.mask(text));
   }
 
-  /** The name of a listed variable whose value is in `text`. */
-  listedIn(text: string): string | undefined {
-    return this.found.find(
-      ({ name, spellings }) => this.listed.includes(name) && spellings.some((spelling) => text.includes(spelling)),
-    )?.name;
+  stream(): MaskedStream {
+    return new MaskedStream(this.needles);
+  }
+
+  /** Says why `text`, which is `subject`, may not be stored. `wayOut` says what to do if it does hold a secret. */
+  refusal(text: string, subject: string, wayOut: string): string | undefined {
+    const name = this.variables.find(({ refused }) => holds(text, refused))?.name;
+    if (name === undefined) return undefined;
+    const ifNone = this.listed.includes(name)
+      ? `take it out of the graph's "secrets"`
+      : `give the graph secrets = ["!${name}"]`;
+    return `${subject} holds the secret ${name}; ${wayOut}. If ${name} is no secret, ${ifNone}`;
   }
 
   /** Those of the secrets that `text` does not hold. */
   absentFrom(text: string): Secrets {
-    return new Secrets(
-      this.listed,
-      this.found.filter(({ spellings }) => !spellings.some((each) => text.includes(each))),
-    );
+    const absent = this.variables.filter(({ needles }) => !holds(text, needles));
+    return new Secrets(this.listed, absent, this.accounts);
   }
 
-  /** The name of any secret variable whose value is in `text`. */
+  /** The name of any variable whose secret is in `text`, however short. */
   nameIn(text: string): string | undefined {
-    return this.found.find(({ spellings }) => spellings.some((spelling) => text.includes(spelling)))?.name;
-  }
-
-  private spellings(): string[] {
-    return this.found.flatMap(({ spellings }) => spellings);
-  }
-
-  /** Where secrets stand, in order. Overlapping ones are merged, so that no part of either is left. */
-  private spans(text: string): [number, number][] {
-    const all: [number, number][] = [];
-    for (const spelling of this.spellings()) {
-      for (let at = text.indexOf(spelling); at !== -1; at = text.indexOf(spelling, at + spelling.length)) {
-        all.push([at, at + spelling.length]);
-      }
-    }
-    const merged: [number, number][] = [];
-    for (const span of all.sort(([a], [b]) => a - b)) {
-      const last = merged.at(-1);
-      if (last && span[0] < last[1]) last[1] = Math.max(last[1], span[1]);
-      else merged.push(span);
-    }
-    return merged;
+    return this.variables.find(({ needles, refused }) => holds(text, refused) || holds(text, plain(needles)))?.name;
   }
 }
+
+const plain = (needles: readonly Needle[]): Needle[] => needles.filter(({ label }) => label === undefined);
+
+const holds = (text: string, needles: readonly Needle[]): boolean =>
+  needles.some((needle) => text.includes(needle.text) && !wholeIn(text, needle).next().done);

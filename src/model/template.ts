@@ -110,6 +110,10 @@ export function referencesOf(template: Template): Reference[] {
   return template.filter((part) => typeof part !== "string");
 }
 
+export function envNamedIn(template: Template): string[] {
+  return referencesOf(template).flatMap(({ source }) => (source.kind === "env" ? source.name : []));
+}
+
 export function upstreamsNamedIn(templates: readonly Template[]): Set<string> {
   return new Set(
     templates.flatMap(referencesOf).flatMap(({ source }) => (source.kind === "upstream" ? source.node : [])),

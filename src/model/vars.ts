@@ -1,7 +1,9 @@
 // A graph's variables: their types, and the values that a run has.
 import { UsageError } from "./errors.js";
 import { limits } from "./limits.js";
+import { Secrets } from "./secrets.js";
 import { clauses, didYouMean, quote, shorten, someOf } from "./text.js";
+import type { Environment } from "./world.js";
 
 /** By name. Each is plain JSON, and never null. */
 export type Vars = Readonly<Record<string, unknown>>;
@@ -59,8 +61,21 @@ export function checkVars(graph: Declaring, given: Vars | undefined): Vars | und
   return given && Object.keys(given).length > 0 ? given : undefined;
 }
 
+/** Variables are stored and shown. @throws UsageError */
+export function refuseSecretsIn(given: Vars | undefined, listed: readonly string[], env: Environment): void {
+  for (const [name, value] of Object.entries(given ?? {})) {
+    const wayOut = "variables are stored and shown, so let the task read it from the environment";
+    const refusal = Secrets.of(env, listed).refusal(JSON.stringify(value), `the variable ${name}`, wayOut);
+    if (refusal) throw new UsageError(refusal);
+  }
+}
+
 /** From what `--var` was given. Text needs no quotes, and the rest is JSON. @throws UsageError */
-export function parseVars(graph: Declaring, typed: ReadonlyMap<string, string> | undefined): Vars | undefined {
+export function parseVars(
+  graph: Declaring & { readonly secrets: readonly string[] },
+  typed: ReadonlyMap<string, string> | undefined,
+  env: Environment,
+): Vars | undefined {
   const parse = ([name, text]: [string, string]): [string, unknown] => {
     if (typeof defaultOf(graph, name) === "string") return [name, text];
     try {
@@ -77,7 +92,9 @@ export function parseVars(graph: Declaring, typed: ReadonlyMap<string, string> |
       return [name, text];
     }
   };
-  return checkVars(graph, typed && Object.fromEntries(Array.from(typed, parse)));
+  const given = typed && Object.fromEntries(Array.from(typed, parse));
+  refuseSecretsIn(given, graph.secrets, env);
+  return checkVars(graph, given);
 }
 
 export interface RunVars {

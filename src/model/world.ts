@@ -86,6 +86,8 @@ export interface World {
   /** Who is asking, for request records. */
   readonly user: string;
   probe(where: Whereabouts): Presence;
+  /** The variables of a folder's `.env` files, whose secrets are masked. */
+  readonly dotenvIn?: (folder: string) => Environment | undefined;
   /** Looks at an object once. Undefined if it is absent or cannot be reached. */
   look?(url: string): Promise<Sighting | undefined>;
 }

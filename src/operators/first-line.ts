@@ -29,5 +29,5 @@ export function firstLineFault(program: string, cwd: string, path = ""): string 
 
 /** The program that a shell's last line says it could not start, in the words of dash and of bash. */
 export function unstartedIn(log: string): string | undefined {
-  return /(?:^|\n)[^\s:]+: (?:(?:line )?\d+: )?([^:\n]+): .*(?:not found|bad interpreter.*)$/.exec(log)?.[1];
+  return /(?:^|\n)[^\s:]+: (?:(?:line )?\d+: )?(?:eval: )?([^:\n]+): .*(?:not found|bad interpreter.*)$/.exec(log)?.[1];
 }

@@ -31,6 +31,8 @@ export interface Program extends Pick<Launch, "program" | "argv" | "stdin"> {
   readonly env: Launch["env"];
   /** Goes to the file that `FRESHET_INPUTS_FILE` names. */
   readonly inputsFile?: string | undefined;
+  /** What `argv` comes to, where that hides it. */
+  readonly plainArgv?: Launch["argv"];
   /** It is freshet's own command. */
   readonly isOwn?: boolean | undefined;
 }
@@ -127,11 +129,9 @@ async function supervise(
   const ended = await exit;
   signal.removeEventListener("abort", stop);
   cancelTimeout?.();
-  if (ended === "lost") return { kind: "lost" };
   if (stdout.overflows) return tooLarge("its output");
-  return timedOut
-    ? transient(withTail(`timed out after ${params.timeout?.text}`, attempt))
-    : failureOf(ended, launch, attempt, launcher.env.PATH);
+  if (timedOut) return transient(withTail(`timed out after ${params.timeout?.text}`, attempt));
+  return ended === "lost" ? { kind: "lost" } : failureOf(ended, launch, attempt, launcher.env.PATH);
 }
 
 async function readOutputFile(path: string, attempt: Attempt): Promise<Ending> {
@@ -166,7 +166,7 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
   // The shell's parser is large, so it loads only for programs, and while the launcher starts.
   tracingModule ??= import("./tracing.js");
   const [{ Tracing }, { session, folder }] = [await tracingModule, await host.launcher.session()];
-  const { inputsFile: inputs, env, isOwn = false, ...command } = program;
+  const { inputsFile: inputs, env, isOwn = false, plainArgv = program.argv, ...command } = program;
   const inputsFile = inputs === undefined ? undefined : temporaryFile(folder, "inputs");
   const outputFile = attempt.params.stdout === "log" ? temporaryFile(folder, "output") : undefined;
   const key = keyOf(attempt.partition);
@@ -194,7 +194,10 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
     : undefined;
   try {
     if (inputsFile && inputs) writeInputs(inputsFile, inputs);
-    const [stdout, tracing] = [new Collected(), new Tracing(launch, host.launcher.env, reports, isOwn)];
+    const [stdout, tracing] = [
+      new Collected(),
+      new Tracing({ ...launch, argv: plainArgv }, host.launcher.env, reports, isOwn),
+    ];
     const traced = { ...launch, env: { ...launch.env, ...tracing.variables } };
     const failure = await supervise(session, traced, attempt, host, stdout);
     // What lies in the launcher's folder is this task's alone.

@@ -12,6 +12,9 @@ export function findShell(path = ""): string {
   return candidates.find((candidate) => isAbsolute(candidate) && existsSync(candidate)) ?? "/bin/sh";
 }
 
+/** Runs a command whose text must stay out of the process list. */
+const privateCommand = 'eval "unset FRESHET_COMMAND; $FRESHET_COMMAND"';
+
 export function runShell(shell: string, attempt: Attempt<ShellParams>, host: ProgramHost): Promise<Ending> {
   const { params } = attempt;
   const inputs = attempt.inputs.json;
@@ -23,11 +26,13 @@ export function runShell(shell: string, attempt: Attempt<ShellParams>, host: Pro
     SWALE_NODE: attempt.node,
     SWALE_ATTEMPT: String(attempt.number),
     ...(fitsVariable && { SWALE_INPUTS: inputs }),
-    ...Object.fromEntries(params.env),
+    ...Object.fromEntries([...params.env, ...(params.values ?? [])]),
+    ...(params.isPrivate && { FRESHET_COMMAND: params.command }),
   };
   const program = {
     program: shell,
-    argv: ["sh", "-c", params.command],
+    argv: ["sh", "-c", params.isPrivate ? privateCommand : params.command],
+    plainArgv: ["sh", "-c", params.command],
     env,
     inputsFile: fitsVariable ? undefined : inputs,
   };

@@ -140,7 +140,7 @@ export class Members {
     } catch (error) {
       if (!(error instanceof TaskError)) throw error;
       // It has no fingerprint, which tells a retry that no member's result is to be kept.
-      return failedOutcome(Secrets.of(world.env, view.graph.secrets).mask(error.message), world.clock.now());
+      return failedOutcome(Secrets.of(world.env, view.graph.secrets).maskError(error.message), world.clock.now());
     }
     return { ...outcome, fingerprint, version: node.cutoff ? cutoffVersion({ ...outcome, fingerprint }) : undefined };
   }

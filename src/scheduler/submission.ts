@@ -16,7 +16,7 @@ import type { Scope } from "../model/scope.js";
 import { Secrets } from "../model/secrets.js";
 import { changeOf, hasEnded } from "../model/staleness.js";
 import type { Upstream } from "../model/task.js";
-import { referencesOf, type Template, upstreamsNamedIn } from "../model/template.js";
+import { envNamedIn, type Template, upstreamsNamedIn } from "../model/template.js";
 import type { World } from "../model/world.js";
 import type { Definitions } from "../records/definitions.js";
 import { loadFound, ProjectFiles } from "../records/found.js";
@@ -73,10 +73,10 @@ async function itemsFor(
   upstreams: readonly Upstream[],
 ): Promise<Json[]> {
   const items = renderItems(each, await scopeOf(submitter, node, withOutputsOf(upstreamsNamedIn([each]), upstreams)));
-  const usesEnv = referencesOf(each).some(({ source }) => source.kind === "env");
-  const leaked = usesEnv && Secrets.of(submitter.world.env, submitter.view.graph.secrets).listedIn(items.join());
-  if (leaked)
-    throw new TaskError(`its items hold the secret ${leaked}, and would be stored; use it in "params" instead`);
+  if (envNamedIn(each).length === 0) return items;
+  const secrets = Secrets.of(submitter.world.env, submitter.view.graph.secrets);
+  const refusal = secrets.refusal(items.join(), "one of its items", 'items are stored, so use it in "params" instead');
+  if (refusal) throw new TaskError(refusal);
   return items;
 }
 
@@ -140,7 +140,7 @@ async function reused(
 /** The claim of a task that fails before any worker has it. */
 export function failedSubmission({ view, world }: Submitter, progress: Progress, { message }: TaskError): Claim {
   const now = world.clock.now();
-  const error = Secrets.of(world.env, view.graph.secrets).mask(message);
+  const error = Secrets.of(world.env, view.graph.secrets).maskError(message);
   return ended({ ...progress, attempt: 1, started_at_ms: now }, failedOutcome(error, now));
 }
 

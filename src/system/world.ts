@@ -3,6 +3,7 @@ import { hostname, userInfo } from "node:os";
 import type { World } from "../model/world.js";
 import { systemClock } from "./clock.js";
 import { systemDisk } from "./disk.js";
+import { dotenvIn } from "./dotenv.js";
 import { withEntries } from "./entries.js";
 import { probe } from "./processes.js";
 
@@ -23,5 +24,6 @@ export function systemWorld(): World {
     env: { ...process.env },
     user: `${userName()}@${hostname()}`,
     probe,
+    dotenvIn,
   };
 }

@@ -12,7 +12,6 @@ import { blobNames } from "../model/keys.js";
 import type { Fingerprint, Places, Progress, StateKey } from "../model/records.js";
 import { renderFolder, renderParams } from "../model/render.js";
 import type { Inputs } from "../model/scope.js";
-import { Secrets } from "../model/secrets.js";
 import type { StopSignal } from "../model/stop.js";
 import type { Ending, Execute, Offer, Script, Upstream } from "../model/task.js";
 import { quote, someOf } from "../model/text.js";
@@ -23,6 +22,7 @@ import { checkKey } from "../store/names.js";
 import { DeniedError, StoreError } from "../store/store.js";
 import { mayHaveFound, storeFoundFiles } from "./found-files.js";
 import { LogWriter } from "./log.js";
+import { guarded, TaskSecrets } from "./task-secrets.js";
 
 export interface AttemptsOptions {
   readonly records: Records;
@@ -67,20 +67,8 @@ function checkParts({ assets }: Node, output: Json): void {
   );
 }
 
-/** Keeps secrets out of what is stored. An output is never altered, so one that holds a secret fails. */
-function guarded(ending: Ending, secrets: Secrets): Ending {
-  if (ending.kind === "failed") return { ...ending, error: secrets.mask(ending.error) };
-  if (ending.kind === "not_yet") return { ...ending, reason: secrets.mask(ending.reason) };
-  if (ending.kind === "succeeded" && ending.skips !== undefined)
-    return { ...ending, skips: secrets.mask(ending.skips) };
-  const leaked = ending.kind === "succeeded" && secrets.listedIn(ending.output);
-  if (!leaked) return ending;
-  const error = `its output holds the secret ${leaked}; leave it out, and let dependents read the variable themselves`;
-  return { kind: "failed", error, cause: "final" };
-}
-
 export class Attempts {
-  private readonly secrets = new WeakMap<Graph, Secrets>();
+  private readonly secrets: TaskSecrets;
   /** The members of a node share their upstreams, which are then loaded once. */
   private readonly inputs = new WeakMap<readonly Upstream[], Promise<Inputs>>();
 
@@ -88,6 +76,7 @@ export class Attempts {
 
   constructor(private readonly options: AttemptsOptions) {
     this.outputs = new OutputCache(options.records.blobs);
+    this.secrets = new TaskSecrets(options.world);
   }
 
   async make({ offer, graph, node, progress, signal }: Assignment): Promise<Made> {
@@ -95,8 +84,7 @@ export class Attempts {
     const { run, member, item, upstreams } = offer;
     const { rerun, attempt } = progress;
     const { env, clock } = world;
-    let secrets = this.secrets.get(graph) ?? Secrets.of(env, graph.secrets);
-    this.secrets.set(graph, secrets);
+    let secrets = this.secrets.ofGraph(graph, offer.places);
     let log: LogWriter | undefined;
     let fingerprint: Fingerprint | undefined;
     try {
@@ -112,7 +100,7 @@ export class Attempts {
       if (member === undefined)
         fingerprint = asOf(clock.now(), run.bounds, fingerprintOf(graph, node, upstreams, reads, run.vars));
       const params = renderParams(node.params, scope);
-      if ("env" in params && params.env) secrets = secrets.with(params.env);
+      secrets = this.secrets.ofTask(secrets, node, params);
       log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
       if (signal.aborted) return { ending: { kind: "lost" } };
       const startedAtMs = clock.now();
@@ -170,7 +158,7 @@ export class Attempts {
         return { ending: guarded({ kind: "failed", error: error.message, cause: "final" }, secrets), fingerprint };
       this.inputs.delete(upstreams);
       if (!onHindrance || !(error instanceof UserError)) throw error;
-      const reason = secrets.mask(error.message);
+      const reason = secrets.maskError(error.message);
       onHindrance(reason);
       return { ending: hindered(reason) };
     } finally {

@@ -1,6 +1,7 @@
 // One attempt's log on its way to the store: decoded, masked, and written in batches.
 import { StringDecoder } from "node:string_decoder";
 import { formatBytes, limits } from "../model/limits.js";
+import type { MaskedStream } from "../model/secret/stream.js";
 import type { Secrets } from "../model/secrets.js";
 import type { TaskLog } from "../model/task.js";
 import type { Cancel, Clock } from "../model/world.js";
@@ -12,8 +13,7 @@ const tailBytes = 512;
 
 export class LogWriter implements TaskLog {
   private decoder: StringDecoder | undefined;
-  /** The end of the text so far, which may turn out to be the start of a secret. */
-  private undecided = "";
+  private readonly masking: MaskedStream;
   private unwritten = "";
   private recent = "";
   private bytes = 0;
@@ -26,16 +26,15 @@ export class LogWriter implements TaskLog {
   constructor(
     private readonly blobs: Blobs,
     private readonly name: string,
-    private readonly secrets: Secrets,
+    secrets: Secrets,
     private readonly clock: Clock,
-  ) {}
+  ) {
+    this.masking = secrets.stream();
+  }
 
   write(data: Uint8Array | string): void {
     this.decoder ??= new StringDecoder("utf8");
-    const text = this.undecided + (typeof data === "string" ? data : this.decoder.write(data));
-    const decided = this.secrets.settledLength(text);
-    this.undecided = text.slice(decided);
-    this.accept(text.slice(0, decided));
+    this.accept(this.masking.write(typeof data === "string" ? data : this.decoder.write(data)));
   }
 
   backlog(): Promise<void> | undefined {
@@ -43,7 +42,7 @@ export class LogWriter implements TaskLog {
   }
 
   tail(): string {
-    const text = this.recent + this.secrets.mask(this.undecided);
+    const text = this.recent + this.masking.rest();
     const bytes = Buffer.from(text);
     if (bytes.length <= tailBytes) return text.trim();
     return `…${bytes
@@ -55,16 +54,14 @@ export class LogWriter implements TaskLog {
 
   /** Resolves once all is in the store. */
   async close(): Promise<void> {
-    this.accept(this.undecided + (this.decoder?.end() ?? ""));
-    this.undecided = "";
+    if (this.decoder) this.accept(this.masking.end(this.decoder.end()));
     this.flush();
     await this.writing;
     if (this.failure) throw this.failure.error;
   }
 
-  private accept(raw: string): void {
-    if (raw === "") return;
-    const text = this.secrets.mask(raw);
+  private accept(text: string): void {
+    if (text === "") return;
     this.recent = (this.recent + text).slice(-tailBytes - 1);
     if (this.bytes > limits.logBytes || this.failure) return;
     if (this.bytes - this.storedBytes > limits.logBacklogBytes) {

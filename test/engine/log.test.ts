@@ -8,9 +8,8 @@ import { LogWriter } from "../../src/worker/log.js";
 const secrets = Secrets.of(
   {
     DB_PASSWORD: 'p@ss/"wörd',
-    API_TOKEN: "abababab\n",
-    URL: "ababcdcdcd",
-    SHORT_KEY: "1234567",
+    API_TOKEN: "a1a1a1a1\n",
+    URL: "a1a1cdcdcd",
     PLAIN: "not a secret",
   },
   ["URL"],
@@ -28,23 +27,19 @@ async function logged(chunks) {
 test("a secret is masked plain, URL-encoded and JSON-escaped", () => {
   const forms = ['p@ss/"wörd', "p%40ss%2F%22w%C3%B6rd", "p%40ss/%22w%C3%B6rd", 'p@ss/\\"wörd', 'p@ss/\\"w\\u00f6rd'];
   expect(secrets.mask(forms.join(" "))).toBe("*** *** *** *** ***");
-  expect(secrets.mask("1234567 not a secret")).toBe("1234567 not a secret");
+  expect(secrets.mask("not a secret")).toBe("not a secret");
 });
 
 test("secrets that overlap leave nothing of either", () => {
-  expect(secrets.mask("<ababababcdcdcd>")).toBe("<***>");
-});
-
-test("only a listed secret counts against an output", () => {
-  expect([secrets.listedIn('"abababab"'), secrets.listedIn('"ababcdcdcd"')]).toEqual([undefined, "URL"]);
+  expect(secrets.mask("<a1a1a1a1cdcdcd>")).toBe("<***>");
 });
 
 test("a log reads the same however its bytes arrive", async () => {
-  const bytes = Buffer.from('é\u{1f30a} p@ss/"wörd p@ss ababababcdcdcd abab');
+  const bytes = Buffer.from('é\u{1f30a} p@ss/"wörd p@ss a1a1a1a1cdcdcd a1a1');
   const cutAt = async (cuts) => {
     const ends = [0, ...cuts.sort((a, b) => a - b), bytes.length];
     const { parts } = await logged(ends.slice(1).map((end, i) => bytes.subarray(ends[i], end)));
-    expect(parts.join("")).toBe("é\u{1f30a} *** p@ss *** abab");
+    expect(parts.join("")).toBe("é\u{1f30a} *** p@ss *** a1a1");
   };
   await fc.assert(fc.asyncProperty(fc.array(fc.nat(bytes.length), { maxLength: 30 }), cutAt), {
     seed: 1,

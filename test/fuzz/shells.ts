@@ -130,8 +130,12 @@ const attack = [
 export function shells(holds) {
   const programs = [["sh"], ["dash"], ["bash"], ["bash", "--posix"]].filter(([name]) => findProgram(name));
   describe.each(programs.map((words) => [words.join(" "), words]))("in %s", (_, [program, ...flags]) => {
-    const run = (cwd, text, LC_ALL = "C") => {
-      const options = { cwd, env: { PATH: process.env.PATH, LC_ALL }, stdio: ["ignore", "pipe", "pipe"] };
+    const run = (cwd, { text, values = [] }, LC_ALL = "C") => {
+      const options = {
+        cwd,
+        env: { PATH: process.env.PATH, LC_ALL, ...Object.fromEntries(values) },
+        stdio: ["ignore", "pipe", "pipe"],
+      };
       return spawnSync(program, [...flags, "-c", text], options).stdout.toString();
     };
     const locale = fc.constantFrom("C", "C.UTF-8");
@@ -146,7 +150,7 @@ export function shells(holds) {
     test("the words of a suggested command arrive", () => {
       const cwd = scratchFolder();
       return holds(3, fc.array(value, { minLength: 20 }), locale, (words, language) => {
-        const printed = run(cwd, `printf '%s\\0' ${words.map(shellWord).join(" ")}`, language);
+        const printed = run(cwd, { text: `printf '%s\\0' ${words.map(shellWord).join(" ")}` }, language);
         expect(printed.split("\0")).toEqual([...words, ""]);
       });
     });
@@ -185,7 +189,7 @@ export function shells(holds) {
 
   test("any command is refused, or is rendered to its end", () =>
     holds(1500, soup, (written) => {
-      const rendered = unlessRefused(TaskError, () => render(`${written}§ end`, "7"));
+      const rendered = unlessRefused(TaskError, () => render(`${written}§ end`, "7").text);
       if (rendered !== undefined) expect(rendered).toMatch(/^[^\0]* end$/);
     }));
 
@@ -193,6 +197,6 @@ export function shells(holds) {
     for (const opener of ["$(", "${x:-", '"$(', "$((", "(", "(( $(", "cat <<E\n$("])
       expect(() => toTheEnd(() => render(`${opener.repeat(100_000)}§`, "7")), opener).toThrow(/nests deeper than/);
     const subshells = (depth) => (depth === 0 ? "echo §" : `((: $( ${subshells(depth - 1)} )); :)`);
-    expect(toTheEnd(() => render(subshells(40), "a b"))).toContain('echo "${freshet_value_1}"');
+    expect(toTheEnd(() => render(subshells(40), "a b").text)).toContain('echo "${freshet_value_1}"');
   });
 }

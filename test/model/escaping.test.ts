@@ -8,11 +8,11 @@ import { renderUrl } from "../../src/model/escape/url.js";
 import { scratchFolder } from "../support/project.js";
 
 /** `§` marks where the value goes. */
-const filled = (template, text) =>
+const filled = (template, text, reference = "item") =>
   template
     .split(/(§)/)
     .filter(Boolean)
-    .map((part) => (part === "§" ? { text, reference: { text: "item" } } : part));
+    .map((part) => (part === "§" ? { text, reference: { text: reference } } : part));
 
 const awkward = [
   "'",
@@ -39,9 +39,17 @@ const awkward = [
 ];
 const values = fc.array(fc.constantFrom(...awkward), { maxLength: 6 }).map((parts) => parts.join(""));
 
+const run = (shell, { text, values }, cwd) =>
+  execFileSync(shell, ["-c", text], { cwd, encoding: "utf8", env: { ...process.env, ...Object.fromEntries(values) } });
+
 describe.each(["sh", "bash"])("a value stays text in %s", (shell) => {
-  const printed = (cwd, template, value) =>
-    execFileSync(shell, ["-c", renderCommand(filled(template, value))], { cwd, encoding: "utf8" });
+  const printed = (cwd, template, value) => run(shell, renderCommand(filled(template, value)), cwd);
+
+  test.each(["cat <<E\n<§>\nE", "cat <<'E'\n<§>\nE"])("a variable of the environment in %j", (template) => {
+    const stays = (value) => run(shell, renderCommand(filled(template, value, "env.X"))) === `<${value}>\n`;
+    fc.assert(fc.property(values, stays), { seed: 1, numRuns: 30 });
+    expect(() => renderCommand(filled(template, "a\nE\nb", "env.X"))).toThrow("would end the here-document");
+  });
 
   // Each prints the value between < and >.
   test.each([
@@ -109,7 +117,22 @@ test.each([
 
 test("bash's own tests take text where they compare text", () => {
   const command = renderCommand(filled('[[ § == "a b" && 2 -gt 1 ]] && a[0]=§ && echo § -eq', "a b"));
-  expect(execFileSync("bash", ["-c", command], { encoding: "utf8" })).toBe("a b -eq\n");
+  expect(run("bash", command)).toBe("a b -eq\n");
+});
+
+test("a variable of the environment is escaped where it is one field, and may supply a host, a path or a query", () => {
+  const url = (template, value) => renderUrl(filled(template, value, "env.X"));
+  expect([url("http://§/a", "h:80/v1"), url("http://h/?§", "a=1&b=2")]).toEqual([
+    "http://h:80/v1/a",
+    "http://h/?a=1&b=2",
+  ]);
+  expect([url("http://h/?k=§", "a+b&c"), url("http://u:§@h/", "a/#")]).toEqual([
+    "http://h/?k=a%2Bb%26c",
+    "http://u:a%2F%23@h/",
+  ]);
+  const body = (template, value, type) => renderBody(filled(template, value, "env.X"), type);
+  expect(body('{"p": "§"}', 'a"b', "application/json")).toBe('{"p": "a\\"b"}');
+  expect(body("p=§&§", "a=b", "application/x-www-form-urlencoded")).toBe("p=a%3Db&a=b");
 });
 
 describe("a URL", () => {

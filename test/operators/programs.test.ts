@@ -120,7 +120,7 @@ test("a secret is kept out of a cut-off program name and of stored items", async
   expect(project.storedBytes()).not.toMatch(/sesame|listed-secret/);
 });
 
-test("a value in a command stays text, unless it is the author's or marked raw", async () => {
+test("a value in a command stays text, unless it is marked raw", async () => {
   const { project } = await ran(
     [
       sh("a", `echo '"a b; echo x"'`),
@@ -131,7 +131,7 @@ test("a value in a command stays text, unless it is the author's or marked raw",
     ],
     { env: { FLAGS: "-x -y" } },
   );
-  expect([project.read("b"), project.read("raw")]).toEqual(['[a b; echo x]["a b; echo x"][-x][-y][{{]', "a b\nx\n"]);
+  expect([project.read("b"), project.read("raw")]).toEqual(['[a b; echo x]["a b; echo x"][-x -y][{{]', "a b\nx\n"]);
 });
 
 test("numbers pass digit for digit, through templates, inputs, members and records", async () => {

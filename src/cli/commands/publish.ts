@@ -22,7 +22,7 @@ interface Options extends StoreOptions {
 function withGivenVars(all: readonly Definition[], definition: Definition, typed: Options["var"]): Definition {
   const has = ({ graph }: Definition, name: string): boolean => Object.hasOwn(graph.vars ?? {}, name);
   const own = [...(typed ?? [])].filter(([name]) => has(definition, name) || !all.some((each) => has(each, name)));
-  return withVars(definition, parseVars(definition.graph, new Map(own.sort())));
+  return withVars(definition, parseVars(definition.graph, new Map(own.sort()), process.env));
 }
 
 export async function publishCommand(files: readonly string[], options: Options): Promise<Exit> {

@@ -85,7 +85,7 @@ export function rerunCommand(
 ): Promise<Exit> {
   return request(graph, partition, options, async (control, name) => {
     const { latest } = options;
-    const vars = options.var && parseVars(await rerunGraph(control, name, latest), options.var);
+    const vars = options.var && parseVars(await rerunGraph(control, name, latest), options.var, process.env);
     return rerun(control, name, node, { latest, vars });
   });
 }
@@ -100,7 +100,7 @@ export function startCommand(
   options: StoreOptions & ChoiceFlags & { stale?: boolean },
 ): Promise<Exit> {
   return withStore(options, false, async (control) => {
-    const vars = options.var && parseVars(await findGraph(control, graph), options.var);
+    const vars = options.var && parseVars(await findGraph(control, graph), options.var, process.env);
     const receipt = await start(control, graph, partitions, { stale: options.stale, vars, keys: options.key });
     if (!report(receipt, { graph }, options)) return 1;
     const started = receipt.outcome.kind === "started" ? receipt.outcome.partitions : [];

@@ -1,6 +1,7 @@
 // The daemon's log, on stderr: lines for a person on a terminal, and JSON otherwise.
 import { type Journal, type Level, levels } from "../../daemon/journal.js";
 import { UsageError } from "../../model/errors.js";
+import { Secrets } from "../../model/secrets.js";
 import { quote } from "../../model/text.js";
 import type { Environment } from "../../model/world.js";
 import { harmless, indent, type Style, terminal } from "../terminal.js";
@@ -22,8 +23,12 @@ export const isJsonLog = (wantsJson = false): boolean => wantsJson || !process.s
 export function openJournal(wantsJson: boolean): Journal {
   const least = leastLevel(process.env);
   const paint = terminal.paintNote;
-  return (level, event, message, fields) => {
+  const secrets = Secrets.of({ ...process.env }, []);
+  return (level, event, text, given = {}) => {
     if (levels.indexOf(level) < least) return;
+    // What tasks said is masked already. This is for what a store, a cloud or a receiver of alerts says.
+    const message = secrets.mask(text);
+    const fields = typeof given.error === "string" ? { ...given, error: secrets.mask(given.error) } : given;
     const now = new Date();
     if (isJsonLog(wantsJson)) {
       terminal.asideJson({ time: now.toISOString(), level, event, message, ...fields });
@@ -33,7 +38,7 @@ export function openJournal(wantsJson: boolean): Journal {
       .toISOString()
       .slice(0, 19)
       .replace("T", " ");
-    const text = indent(harmless(message), " ".repeat(local.length + 7)).trimStart();
-    terminal.aside(`${paint("dim", local)} ${paint(styles[level], level.padEnd(5))} ${text}`);
+    const lines = indent(harmless(message), " ".repeat(local.length + 7)).trimStart();
+    terminal.aside(`${paint("dim", local)} ${paint(styles[level], level.padEnd(5))} ${lines}`);
   };
 }

@@ -1,5 +1,5 @@
 import { tryCanonicalJson } from "../json.js";
-import { type Piece, plainText, type Value } from "../scope.js";
+import { isFromEnv, type Piece, plainText, type Value } from "../scope.js";
 import { percentEncode } from "./url.js";
 
 /** Escapes the values that land inside a JSON string, and lets `bare` write the others. */
@@ -23,9 +23,10 @@ export function renderJson(pieces: readonly Piece[], bare: (value: Value) => str
   return text;
 }
 
-/** Outside a string a value must be exactly one JSON value, or it could add members of its own. */
-function oneJsonValue({ text }: Value): string {
-  return tryCanonicalJson(text) === undefined ? JSON.stringify(text) : text;
+/** Outside a string a value must be exactly one JSON value, or it could add members of its own. Only the environment may. */
+function oneJsonValue(value: Value): string {
+  const { text } = value;
+  return tryCanonicalJson(text) === undefined && !isFromEnv(value) ? JSON.stringify(text) : text;
 }
 
 function looksLikeJson(pieces: readonly Piece[]): boolean {
@@ -39,5 +40,9 @@ export function renderBody(pieces: readonly Piece[], contentType: string): strin
   if (written.length === 1) return plainText(pieces);
   if (/json/i.test(contentType) || looksLikeJson(pieces)) return renderJson(pieces, oneJsonValue);
   if (!/x-www-form-urlencoded/i.test(contentType)) return plainText(pieces);
-  return pieces.map((piece) => (typeof piece === "string" ? piece : percentEncode(piece.text))).join("");
+  return pieces.reduce<string>((form, piece) => {
+    if (typeof piece === "string") return form + piece;
+    // The environment may supply whole fields.
+    return form + (isFromEnv(piece) && !/=[^&]*$/.test(form) ? piece.text : percentEncode(piece.text));
+  }, "");
 }

@@ -23,6 +23,8 @@ export interface Landing {
   readonly after: string | undefined;
   /** In a here-document: the word that ends it. */
   readonly delimiter?: string;
+  /** It is in a here-document's own text, and not within an expansion there. It says whether the shell reads `$` in that. */
+  readonly expands?: boolean;
 }
 
 interface HereDocument {
@@ -237,6 +239,7 @@ class Lexer {
         if (!expands) this.plain(this.endOf("\n") + 1, "here-document");
         else while (this.at < this.text.length && !this.skip("\n")) this.step("here-document");
       }
+      this.restrict(first, ({ quoting, delimiter }) => quoting === "here-document" && !delimiter, { expands });
       this.restrict(first, ({ quoting }) => quoting !== "arithmetic", { quoting: "here-document", delimiter });
     }
   }

@@ -1,9 +1,10 @@
 // A value never becomes part of a command's text where it can be avoided. It is assigned to a variable in
 // front of the command, and the hole gets a reference to that. A shell does not parse what it expands, so
 // quoting that the lexer misreads cannot make a value run. Arithmetic is the exception, and takes integers only.
+// Every user of a machine can read a process's arguments, so the values travel in its environment.
 import { present, TaskError } from "../errors.js";
-import { type Piece, requirePlain, unresolved, type Value } from "../scope.js";
-import { shellWord } from "../text.js";
+import type { Pairs } from "../params.js";
+import { isFromEnv, type Piece, requirePlain, unresolved, type Value } from "../scope.js";
 import { hole, type Landing, landingsIn } from "./shell-lexer.js";
 
 const wayOut = 'pass it through "env" and write "$NAME" there, or trust it with "| raw"';
@@ -11,7 +12,7 @@ const wayOut = 'pass it through "env" and write "$NAME" there, or trust it with 
 const places = { backquotes: "backquotes", "here-document": "a here-document", expansion: "a shell expansion" };
 
 /** What to write for a value that has to stand in the command's own text. */
-function pasted(value: Value, { quoting, after }: Landing, before: string): string {
+function pasted(value: Value, { quoting, after, expands }: Landing, before: string): string {
   const { reference, text } = value;
   if (after) throw unresolved(reference, `the ${after} before it would act on its value; ${wayOut}`);
   if (quoting === "arithmetic") {
@@ -23,6 +24,8 @@ function pasted(value: Value, { quoting, after }: Landing, before: string): stri
     return text.replace(/^(-?)0*(?=\d)/, text.startsWith("-") ? sign : "");
   }
   if (quoting === "delimiter") throw unresolved(reference, "a value cannot name the end of a here-document");
+  // Other values come from data, and whatever reads the document would take them for its own syntax.
+  if (expands !== undefined && isFromEnv(value)) return expands ? text.replace(/[$`\\]/g, "\\$&") : text;
   return requirePlain(value, places[quoting as keyof typeof places], wayOut);
 }
 
@@ -35,32 +38,49 @@ function variableReference(name: string, { quoting, after }: Landing): string | 
   return quoting === "comment" ? "" : undefined;
 }
 
+export interface Command {
+  readonly text: string;
+  /** The variables of the environment from which it takes its values. */
+  readonly values: Pairs<string>;
+  /** A variable of the environment had to be written into the text. */
+  readonly holdsEnv: boolean;
+}
+
+/** The programs that the command starts do not inherit its values. */
+function withValues(command: string, variables: ReadonlyMap<string, string>, holdsEnv: boolean): Command {
+  const values = Array.from(variables, ([text, name]) => [name.toUpperCase(), text] as const);
+  const assignments = values.map(([name]) => `${name.toLowerCase()}=$${name}; unset ${name}; `);
+  return { text: [...assignments, command].join(""), values, holdsEnv };
+}
+
 /** @throws TaskError if a value cannot be kept as text where it lands. */
-export function renderCommand(pieces: readonly Piece[]): string {
+export function renderCommand(pieces: readonly Piece[]): Command {
   if (pieces.some((piece) => (typeof piece === "string" ? piece : piece.text).includes(hole))) {
     throw new TaskError("the command would hold a NUL character, which no program can be given");
   }
   const values = pieces.filter((piece) => typeof piece !== "string");
   const skeleton = pieces.map((piece) => (typeof piece === "string" ? piece : hole)).join("");
-  if (values.length === 0) return skeleton;
+  if (values.length === 0) return { text: skeleton, values: [], holdsEnv: false };
 
   const [first = "", ...rest] = skeleton.split(hole);
   const variables = new Map<string, string>();
   const inHereDocuments: { value: Value; at: number; delimiter: string }[] = [];
-  let command = first;
+  let [command, holdsEnv] = [first, false];
   for (const [position, landing] of landingsIn(skeleton).entries()) {
     const value = present(values[position], "a hole's value");
     const name = variables.get(value.text) ?? `freshet_value_${variables.size + 1}`;
     const reference = variableReference(name, landing);
     if (reference) variables.set(value.text, name);
+    holdsEnv ||= reference === undefined && isFromEnv(value);
     if (landing.after === "$") command = `${command.slice(0, -1)}\\$`;
     if (landing.delimiter !== undefined)
       inHereDocuments.push({ value, at: command.length, delimiter: landing.delimiter });
     command += (reference ?? pasted(value, landing, command.slice(-1))) + rest[position];
   }
   for (const { value, at, delimiter } of inHereDocuments) {
-    const line = command.slice(command.lastIndexOf("\n", at - 1) + 1).split("\n", 1)[0];
-    if (line?.trimStart() === delimiter) throw unresolved(value.reference, "its value would end the here-document");
+    const lines = command.slice(command.lastIndexOf("\n", at - 1) + 1).split("\n", value.text.split("\n").length);
+    if (lines.some((line) => line.trimStart() === delimiter))
+      throw unresolved(value.reference, "its value would end the here-document");
   }
-  return [...Array.from(variables, ([text, name]) => `${name}=${shellWord(text)}; `), command].join("");
+  return withValues(command, variables, holdsEnv);
 }

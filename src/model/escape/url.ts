@@ -1,4 +1,4 @@
-import { isKey, type Piece, requirePlain, unresolved, type Value } from "../scope.js";
+import { isFromEnv, isKey, type Piece, requirePlain, unresolved, type Value } from "../scope.js";
 
 /** Lone surrogates become U+FFFD first, since `encodeURIComponent` throws on them. */
 export function percentEncode(text: string): string {
@@ -20,12 +20,19 @@ function keyInPath({ reference, text }: Value): string {
   throw unresolved(reference, `this key would lead elsewhere in a URL's path; use the query, or {{ partition }}`);
 }
 
+/** A variable of the environment may supply a host, a path or a whole query. It is one field after `name=`, or as a password. */
+function isOneField(before: string, after: Piece | undefined): boolean {
+  if (partAfter(before) === "query") return /=[^&]*$/.test(before);
+  return partAfter(before) === "host" && /\/\/[^@]*:$/.test(before) && typeof after === "string" && after[0] === "@";
+}
+
 export function renderUrl(pieces: readonly Piece[]): string {
   let url = "";
   const inPath: { value: Value; start: number; end: number }[] = [];
   for (const [position, piece] of pieces.entries()) {
     if (typeof piece === "string") url += piece;
     else if (position === 0) url = piece.text;
+    else if (isFromEnv(piece)) url += isOneField(url, pieces[position + 1]) ? percentEncode(piece.text) : piece.text;
     else if (partAfter(url) === "query") url += percentEncode(piece.text);
     else if (partAfter(url) === "host") {
       url += requirePlain(piece, "a URL's host", 'put a "/" before it, or trust it with "| raw"');

@@ -1,0 +1,88 @@
+// Finds the passwords inside a value: in URLs, in connection strings, among a program's flags and in JSON.
+import { isSecretVariable, looksRandom } from "./names.js";
+
+export interface Password {
+  readonly text: string;
+  /** The key that it stands under. */
+  readonly key?: string;
+  /** It with what leads to it, where it cannot be taken for anything else. */
+  readonly inContext: string;
+}
+
+const percentDecode = (text: string): string =>
+  new URLSearchParams(`_=${text.replace(/[+&]/g, encodeURIComponent)}`).get("_") ?? text;
+
+/** A list of addresses is cut before each. */
+const addressesIn = (value: string): string[] => value.split(/(?<=[\s,;"'])(?=[a-z][\w+.:-]{0,40}:\/\/)/i);
+
+const userAndRest = [
+  // A URL. What follows the colon is a port if it is digits, and a path follows.
+  /:\/\/([^\s/:?#[]*:)(?!\d+[/?#])(.+)/,
+  // Oracle's, and those of Go's drivers. They need a host's shape, since `image:tag@digest` and `owner/repo@tag` are none.
+  /^jdbc:oracle:\w+:(\w+\/)(.+)/,
+  /^(\w+\/)([^/]+@(?:\/\/|\(|[\w.-]+:\d+[:/]).*)/,
+  /^([\w.-]+:)(?!\/\/)(\S+@(?:(?:tcp|unix)\(|[\w.-]*\/|[\w.-]+:\d{2,5}\b).*)/,
+];
+
+function beforeHost(address: string): Password[] {
+  const [, user, rest] = userAndRest.map((pattern) => pattern.exec(address)).find(Boolean) ?? [];
+  if (user === undefined || rest === undefined) {
+    const token = /:\/\/([^\s/:@]+)@/.exec(address)?.[1];
+    return token && looksRandom(token) ? [{ text: token, inContext: `${token}@` }] : [];
+  }
+  // People leave @ and / unescaped, and parsers differ on where the password then ends.
+  const texts = [/^[^/?#]+(?=@)/, /^.+(?=@)/].flatMap((pattern) => pattern.exec(rest)?.[0] ?? []);
+  return texts.flatMap((text) =>
+    [text, percentDecode(text)].map((each) => ({ text: each, inContext: `${user}${each}@` })),
+  );
+}
+
+const keyAndSign = /(?<![\w.-])([\w.-]{1,64})(?:"\s*:\s*(?=")| *= *)|(?<!\S)--([\w-]{1,64}) +(?!-)/g;
+const quoted = /^"((?:[^"\\]|\\.|""){1,8000})"|^'((?:[^'\\]|\\.|''){1,8000})'|^\{((?:[^}]|\}\}){1,8000})\}/;
+
+/** Each way in which the value at the start of `text` may be read. */
+function readingsOf(text: string): string[] {
+  const inner = quoted.exec(text)?.slice(1).find(Boolean);
+  if (inner) return [inner, inner.replace(/\\n/g, "\n").replace(/\\(.)|(["'}])\2/g, "$1$2")];
+  if (/^["']{2}/.test(text)) return [];
+  // A query ends a value at &, libpq at a space, and ODBC at a semicolon.
+  const ended = [/^[^\s;&]+/, /^[^\s;]+/, /^[^;]+(?=;)/].flatMap((pattern) => pattern.exec(text)?.[0] ?? []);
+  const [shortest = "", ...longer] = ended;
+  return [shortest, percentDecode(shortest), ...longer.filter((each) => !/[\s&]\w+=/.test(each))];
+}
+
+function underKeys(value: string): Password[] {
+  return [...value.matchAll(keyAndSign)].flatMap(({ 0: lead, 1: assigned, 2: flag, index }) => {
+    const key = assigned ?? flag ?? "";
+    const name = /(?:^sig|signature|^pwd)$/i.test(key) ? "PASSWORD" : key;
+    if (!/pass|pw|secret|token|key|auth|cred/i.test(name)) return [];
+    const after = value.slice(index + lead.length);
+    const opening = quoted.test(after) ? after.charAt(0) : "";
+    return readingsOf(after)
+      .filter((text) => text !== "" && isSecretVariable(name, text))
+      .map((text) => ({ text, key, inContext: lead + opening + text }));
+  });
+}
+
+export function passwordsIn(value: string): Password[] {
+  return [...(value.includes("@") ? addressesIn(value).flatMap(beforeHost) : []), ...underKeys(value)];
+}
+
+/** The names of users and databases in it, which are no secret. */
+export function accountsIn(value: string): string[] {
+  const names = /:\/\/([\w.-]+):.*?@|@[^/\s]*\/([\w.-]+)|\b(?:user|uid|user id|username|dbname|database)=([\w.-]+)/gi;
+  return [...value.matchAll(names)].flatMap((match) => match.slice(1).find(Boolean) ?? []);
+}
+
+export interface Address {
+  /** The scheme and the host. */
+  readonly origin: string;
+  /** The path and the query. */
+  readonly rest: string;
+}
+
+/** Undefined unless the whole value is a URL with a host. */
+export function addressOf(value: string): Address | undefined {
+  const [, scheme, host, rest = ""] = /^([a-z][\w+.:-]*:\/\/)(?:[^/?#\s]*@)?([^/?#\s]+)(\S*)$/i.exec(value) ?? [];
+  return host ? { origin: `${scheme}${host}`, rest } : undefined;
+}

@@ -1,0 +1,122 @@
+// Finds secrets in text, whole or cut short, and says how much of a growing text is settled.
+import { isWords } from "./names.js";
+
+/** One spelling of a secret. */
+export interface Needle {
+  readonly text: string;
+  /** It counts only as a whole word. */
+  readonly isWord: boolean;
+  /** How much of its start is a label such as `password=`, which stays. */
+  readonly label?: number;
+  /** Its start and its end, by which it is known where a message has cut it short. */
+  readonly ends?: readonly [head: string | undefined, tail: string | undefined] | undefined;
+}
+
+export type Span = [start: number, end: number];
+
+/** How much of the text before a word tells whether it is a whole one. */
+export const contextLength = 12;
+
+/** An escape, a colour or mysql's flag ends in a letter or digit, and is no part of the word after it. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with one.
+const endsInEscape = /(?:\\[nrt]|\\u[\da-f]{4}|%[\dA-F]{2}|\x1b\[[\d;]*m|(?:^|[\s'"])-p)$/i;
+const inWord = /[\p{L}\p{N}_]/u;
+
+function isWholeWord(text: string, [start, end]: Span): boolean {
+  const [before, after] = [text.slice(Math.max(0, start - contextLength), start), text.slice(end, end + 2)];
+  const [first = "", last = ""] = [text[start], text[end - 1]];
+  if (inWord.test(first) && inWord.test(before.slice(-1)) && !endsInEscape.test(before)) return false;
+  if (inWord.test(last) && inWord.test(after.charAt(0))) return false;
+  // The digits of a decimal fraction are one word.
+  return !/^\d+$/.test(text.slice(start, end)) || !(/\d\.$/.test(before) || /^\.\d/.test(after));
+}
+
+/** The shortest start and end that other text would not hold by chance. V8 quotes ten characters. */
+export function endsOf(text: string): Needle["ends"] {
+  if (!/^[\w+/=.-]{20,}$/.test(text)) return undefined;
+  const telling = (part: (length: number) => string): string | undefined =>
+    [10, 16, 24].map(part).find((each) => each.length < text.length && !isWords(each));
+  return [telling((length) => text.slice(0, length)), telling((length) => text.slice(-length))];
+}
+
+function* placesOf(part: string | undefined, text: string): Generator<number> {
+  if (part) for (let at = text.indexOf(part); at !== -1; at = text.indexOf(part, at + 1)) yield at;
+}
+
+export function* wholeIn(text: string, needle: Needle): Generator<Span> {
+  for (const at of placesOf(needle.text, text)) {
+    const span: Span = [at + (needle.label ?? 0), at + needle.text.length];
+    if (!needle.isWord || isWholeWord(text, span)) yield span;
+  }
+}
+
+function* cutIn(text: string, { text: whole, ends: [head, tail] = [undefined, undefined] }: Needle): Generator<Span> {
+  for (const start of placesOf(head, text)) {
+    let length = 0;
+    while (length < whole.length && text[start + length] === whole[length]) length++;
+    yield [start, start + length];
+  }
+  for (const at of placesOf(tail, text)) {
+    const end = at + (tail?.length ?? 0);
+    let length = 0;
+    while (length < whole.length && text[end - length - 1] === whole.at(-length - 1)) length++;
+    yield [end - length, end];
+  }
+}
+
+/** A password in any URL, wherever it came from. A port is none, nor is a placeholder in a line of code. */
+const passwordInUrl = /(:\/\/[^\s/:?#["']{0,200}:)(?![{$<*]|%[s(]|\d+[^\w@])([^\s/"']{1,300})(?=@)/g;
+const unfinishedUrl = /:(?:\/(?:\/[^\s/"']*)?)?$/;
+
+/** Where secrets stand, in order. Those that overlap are merged, so that no part of either is left. */
+export function spansIn(text: string, needles: readonly Needle[]): Span[] {
+  const all: Span[] = [];
+  for (const needle of needles) {
+    if (text.includes(needle.text)) for (const span of wholeIn(text, needle)) all.push(span);
+    if (needle.ends) for (const span of cutIn(text, needle)) all.push(span);
+  }
+  if (text.includes("://")) {
+    for (const { 0: whole, 1: lead = "", index } of text.matchAll(passwordInUrl))
+      all.push([index + lead.length, index + whole.length]);
+  }
+  const merged: Span[] = [];
+  for (const span of all.sort(([a], [b]) => a - b)) {
+    const last = merged.at(-1);
+    if (last && span[0] < last[1]) last[1] = Math.max(last[1], span[1]);
+    else merged.push(span);
+  }
+  return merged;
+}
+
+/** Where the end of `text` could go on to become `whole`. */
+function startOfUnfinished(text: string, whole: string): number {
+  const first = whole.charAt(0);
+  let at = text.indexOf(first, text.length - whole.length + 1);
+  while (at !== -1 && !whole.startsWith(text.slice(at))) at = text.indexOf(first, at + 1);
+  return at === -1 ? text.length : at;
+}
+
+/** How much of `text` is what it is, whatever follows. */
+export function settledLength(text: string, needles: readonly Needle[]): number {
+  const url = text.endsWith("\n") ? undefined : unfinishedUrl.exec(text.slice(-512))?.[0];
+  let length = text.length - (url?.length ?? 0);
+  for (const { text: whole, isWord, ends } of needles) {
+    // What follows a word decides whether it is a whole one.
+    length = Math.min(length, startOfUnfinished(text, isWord ? `${whole}.0` : whole));
+    if (ends?.[1]) length = Math.min(length, startOfUnfinished(text, ends[1]));
+  }
+  return length;
+}
+
+export const standIn = "***";
+
+/** The text from `from` to `to`, with a stand-in for each span. */
+export function masked(text: string, spans: readonly Span[], from = 0, to = text.length): string {
+  let [result, at] = ["", from];
+  for (const [start, end] of spans) {
+    if (end <= from || start >= to) continue;
+    result += text.slice(at, Math.max(at, start)) + standIn;
+    at = end;
+  }
+  return result + text.slice(at, to);
+}
