@@ -46,7 +46,7 @@ export class HostChild {
   ) {
     const child = spawn(process.execPath, [createRequire(import.meta.url).resolve("#host")], {
       cwd,
-      env,
+      env: { ...env, ...session.mark },
       detached: true,
       stdio: ["ignore", "pipe", "pipe", "pipe", "pipe"],
     });

@@ -2,7 +2,7 @@
 import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
 import { hostname } from "node:os";
 import { codeOf } from "../model/errors.js";
-import type { Presence, ProcessId, Whereabouts } from "../model/world.js";
+import type { Environment, Presence, ProcessId, Whereabouts } from "../model/world.js";
 
 interface Stat {
   readonly isZombie: boolean;
@@ -86,6 +86,30 @@ export function killSessions(running: Iterable<number>, ended: Iterable<number>)
   for (let round = 0; round < 3 && signalSessions(sessions, "SIGKILL"); round++);
 }
 
+/** The variable that all of a launcher's tasks inherit. */
+export const markOf = ({ pid, started }: ProcessId): Environment => ({ FRESHET_LAUNCHER: `${pid}-${started}` });
+
+function hasVariable(pid: string, entry: string): boolean {
+  try {
+    return readFileSync(`/proc/${pid}/environ`, "latin1").includes(entry);
+  } catch {
+    // It has ended, or is another user's.
+    return false;
+  }
+}
+
+/** Kills what a dead launcher has left, in whatever session. False once nothing of it runs. */
+export function killMarked(launcher: ProcessId): boolean {
+  const own = statOf("self")?.session;
+  if (own === undefined) return false;
+  const entry = `FRESHET_LAUNCHER=${markOf(launcher).FRESHET_LAUNCHER}\0`;
+  const marked = readdirSync("/proc").filter((name) => /^\d+$/.test(name) && hasVariable(name, entry));
+  const sessions = new Set(marked.flatMap((pid) => statOf(pid)?.session ?? []));
+  // A task may have started this very process.
+  sessions.delete(own);
+  return signalSessions(sessions, "SIGKILL");
+}
+
 let realm: string | undefined;
 
 function currentRealm(): string {
@@ -106,8 +130,21 @@ export function whereabouts(launcher?: ProcessId): Whereabouts {
   return { host: hostname(), realm: currentRealm(), process: processId(process.pid), launcher };
 }
 
+/** The launchers of which nothing is left, so that the processes are not searched again. */
+const cleared = new Set<string>();
+
+/** Where a process and its launcher have died together, it ends their tasks, as the launcher would have. */
 export function probe(where: Whereabouts): Presence {
   if (where.realm !== currentRealm()) return "unknown";
   if (isRunning(where.process)) return "alive";
-  return where.launcher && isRunning(where.launcher) ? "dying" : "gone";
+  const { launcher } = where;
+  if (!launcher || cleared.has(JSON.stringify(launcher))) return "gone";
+  if (isRunning(launcher)) {
+    // A frozen one would never notice that its worker has gone.
+    signalProcess(launcher.pid, "SIGCONT");
+    return "dying";
+  }
+  if (killMarked(launcher)) return "dying";
+  cleared.add(JSON.stringify(launcher));
+  return "gone";
 }

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import Database from "better-sqlite3";
 import { expect, test } from "vitest";
-import { survivesKills } from "../support/kills.js";
+import { launcherOf, survivesKills } from "../support/kills.js";
 import { forBothKinds } from "../support/kinds.js";
 import { awaitFile, isAlive, onFolder, Project, sh, until } from "../support/project.js";
 import { ask, serve } from "../support/web.js";
@@ -34,6 +34,21 @@ forBothKinds((Kind) => {
     for (let seed = 1; seed <= 3 && kills <= 8; seed++) kills += await survivesKills(Kind, seed, 4);
     expect(kills).toBeGreaterThan(8);
   });
+
+  test.runIf(process.platform === "linux")(
+    "attempts do not overlap after a run and its launcher are killed together",
+    async () => {
+      // `timeout` leads a process group of its own.
+      const hold = "exec 9>lock; flock -n 9 || touch overlap; [ -e pids ] && exit 0";
+      const project = new Kind([sh("a", `${hold}; timeout 600 sleep 600 & echo $$ $! > pids; wait`)]);
+      const run = project.startRun();
+      const pids = (await until(() => project.lines("pids")[0])).split(" ").map(Number);
+      const together = [run.child.pid, launcherOf(run.child.pid)];
+      for (const signal of ["SIGSTOP", "SIGKILL"]) for (const pid of together) process.kill(pid, signal);
+      await until(() => !together.some(isAlive));
+      expect([(await project.run()).exit, project.has("overlap"), pids.filter(isAlive)]).toEqual([0, false, []]);
+    },
+  );
 
   test("no task outlives a kill -9, and the attempt that was cut off uses no retry", async () => {
     const { project, run, pids, launcher, attempts, keys } = await startedRun(Kind, { retries: 0 });
@@ -228,4 +243,22 @@ test.runIf(onFolder())("when the store cannot grow, run says where, and goes on 
   project.write("ran");
   expect((await project.run()).exit).toBe(0);
   expect(project.lines("ran").filter((name) => reported.includes(name))).toEqual([]);
+});
+
+test.runIf(process.platform === "linux")(
+  "a program dies with its launcher, though no other process is left to see to it",
+  async () => {
+    const { run, launcher, pids } = await startedRun(Project);
+    for (const signal of ["SIGSTOP", "SIGKILL"]) for (const pid of [run.child.pid, launcher]) process.kill(pid, signal);
+    expect(await until(() => !pids.some(isAlive))).toBe(true);
+  },
+);
+
+test("a timeout holds when the launcher is frozen", async () => {
+  const project = new Project([
+    sh("a", "echo $$ > pid; kill -STOP $PPID; exec sleep 600", { params: { timeout: "1s" } }),
+  ]);
+  const { exit, stdout } = await project.run();
+  expect([exit, isAlive(Number(project.read("pid")))]).toEqual([1, false]);
+  expect(stdout).toContain("timed out after 1s");
 });

@@ -1,15 +1,10 @@
-import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
+import { launcherOf } from "../support/kills.js";
 import { forBothKinds } from "../support/kinds.js";
 import { awaitFile, isAlive, Project, sh, until } from "../support/project.js";
 import { hasStrace } from "../support/strace.js";
-
-function launcherOf(parent) {
-  const listed = execFileSync("ps", ["-A", "-o", "ppid=,pid=,args="], { encoding: "utf8" });
-  return Number(new RegExp(`^ *${parent} +(\\d+) .*launcher\\.cjs$`, "m").exec(listed)?.[1]);
-}
 
 forBothKinds((Kind) => {
   test.each(["SIGKILL", "SIGTERM"])(
@@ -75,4 +70,19 @@ test("a task that kills its launcher each time fails, says so, and leaves no pro
   const daemon = await startDaemon(project);
   expect((await daemon.logs("task_failed")).error).toMatch(/died 3 times in a row/);
   await until(() => !project.lines("pids").map(Number).some(isAlive));
+});
+
+test.runIf(hasStrace)("a timeout holds when the launcher cannot be woken", async () => {
+  const project = new Project([sh("a", "echo $$ $PPID > pids; exec sleep 600", { params: { timeout: "3s" } })]);
+  const run = project.startRun();
+  const [pid, launcher] = (await until(() => project.lines("pids")[0])).split(" ").map(Number);
+  const tracer = project.spawn(
+    "strace",
+    `-p ${launcher} -e trace=read -e inject=read:delay_enter=600000000`.split(" "),
+  );
+  await until(() => tracer.stderr.includes("attached"));
+  await until(() => !isAlive(pid));
+  tracer.child.kill("SIGKILL");
+  const { exit, stdout } = await run.ended;
+  expect([exit, stdout]).toEqual([1, expect.stringContaining("timed out after 3s")]);
 });

@@ -1,4 +1,5 @@
 // Kills `run` again and again at random points, and checks that nothing was lost or repeated.
+import { execFileSync } from "node:child_process";
 import { expect } from "vitest";
 import { diceFrom } from "./dice.js";
 import { isAlive, sh, until } from "./project.js";
@@ -76,4 +77,9 @@ export async function survivesKills(Kind, seed, layerCount) {
   expect(await results(stormy)).toEqual(await results(calm));
   expect(await results(calm)).toHaveLength(7 * layerCount);
   return kills;
+}
+
+export function launcherOf(parent) {
+  const listed = execFileSync("ps", ["-A", "-o", "ppid=,pid=,args="], { encoding: "utf8" });
+  return Number(new RegExp(`^ *${parent} +(\\d+) .*launcher\\.cjs$`, "m").exec(listed)?.[1]);
 }

@@ -6,6 +6,7 @@ const libc = koffi.load(null);
 
 const pipe2 = libc.func("int pipe2(_Out_ int *ends, int flags)");
 const memfdCreate = libc.func("int memfd_create(const char *name, unsigned int flags)");
+const fcntl = libc.func("int fcntl(int file, int command, long argument)");
 const waitpid = libc.func("int waitpid(int pid, _Out_ int *status, int options)");
 const spawnp = libc.func(
   "int posix_spawnp(_Out_ int *pid, const char *file, void *actions, void *attributes, const char **argv, const char **env)",
@@ -17,6 +18,8 @@ const destroyActions = libc.func("int posix_spawn_file_actions_destroy(void *act
 // These have the same values in glibc and musl, on every processor that Node runs on.
 const O_CLOEXEC = 0x80000;
 const MFD_CLOEXEC = 1;
+const O_ASYNC = 0x2000;
+const [F_SETFD, F_SETFL, F_SETOWN, F_SETSIG] = [2, 4, 8, 10];
 const WNOHANG = 1;
 const POSIX_SPAWN_SETSIGDEF = 0x04;
 const POSIX_SPAWN_SETSIGMASK = 0x08;
@@ -57,6 +60,17 @@ export function makePipe(): [reader: number, writer: number] {
   const ends: [number, number] = [0, 0];
   if (pipe2(ends, O_CLOEXEC) !== 0) throw systemError("pipe2", koffi.errno());
   return ends;
+}
+
+export function letChildrenInherit(file: number): void {
+  fcntl(file, F_SETFD, 0);
+}
+
+/** Has the kernel kill a process group when the pipe of `reader` loses its last writer. */
+export function killOnHangUp(reader: number, group: number): void {
+  fcntl(reader, F_SETOWN, -group);
+  fcntl(reader, F_SETSIG, constants.signals.SIGKILL);
+  fcntl(reader, F_SETFL, O_ASYNC);
 }
 
 /** A file that has no name and is never on a disk. */

@@ -88,6 +88,11 @@ function launch(task: number, request: Launch, start: Spawn): void {
   if (pid !== undefined) send(task, { type: "started", pid });
 }
 
+function stop(task: number): void {
+  send(task, { type: "stopping" });
+  children.get(task)?.stop();
+}
+
 function setDeadline(ms: number | undefined): void {
   clearTimeout(deadline);
   if (ms !== undefined) deadline = setTimeout(() => process.exit(1), Math.max(0, ms));
@@ -124,7 +129,7 @@ worker.on(
       else if (message.type === "deadline") setDeadline(message.ms);
       else if (message.type === "hold") hold(task);
       else if (message.type === "release") release(task);
-      else if (message.type === "stop") children.get(task)?.stop();
+      else if (message.type === "stop") stop(task);
     },
   }),
 );

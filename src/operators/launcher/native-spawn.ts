@@ -2,13 +2,28 @@
 // a short program runs. It also gives the program sockets, on which `echo x > /dev/stderr` fails.
 import { closeSync, openSync, writeSync } from "node:fs";
 import { constants } from "node:os";
-import { makeMemoryFile, reapChild, spawnSession } from "./libc.js";
+import { killOnHangUp, letChildrenInherit, makeMemoryFile, makePipe, reapChild, spawnSession } from "./libc.js";
 import { Pipe } from "./pipe.js";
 import type { Exit, Stream } from "./protocol.js";
 import type { Spawner } from "./spawn.js";
 
 const running = new Map<number, (exit: Exit) => void>();
 const nullDevice = openSync("/dev/null", "r");
+
+/** Only this process has its other end, and never writes to it. It hangs up however this process dies. */
+const [ownPipe] = makePipe();
+
+/** A reader of its own for each program, since a reader signals one process group. */
+function openOwnPipe(): number | undefined {
+  try {
+    const reader = openSync(`/proc/self/fd/${ownPipe}`, "r");
+    letChildrenInherit(reader);
+    return reader;
+  } catch {
+    // Without /proc, the worker or its successor ends what this process leaves.
+    return undefined;
+  }
+}
 
 function signalName(signal: number): string {
   return Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? `signal ${signal}`;
@@ -50,11 +65,14 @@ export const nativeSpawner: Spawner = (environment) => {
       for (const each of [...open]) each.finish(() => open.delete(each) && open.size === 0 && done());
     };
     let input: number | undefined;
+    let reader: number | undefined;
     try {
       const stderr = pipe("stderr");
       const stdout = mergesOutput ? stderr : pipe("stdout");
       input = stdin === undefined ? undefined : inputFile(stdin);
+      reader = openOwnPipe();
       const pid = spawnSession(program, argv, entries, [input ?? nullDevice, stdout, stderr]);
+      if (reader !== undefined) killOnHangUp(reader, pid);
       running.set(pid, (exit) => {
         events.exited(exit);
         finishPipes(events.drained);
@@ -64,7 +82,7 @@ export const nativeSpawner: Spawner = (environment) => {
       finishPipes(() => {});
       throw error;
     } finally {
-      if (input !== undefined) closeSync(input);
+      for (const file of [input, reader]) if (file !== undefined) closeSync(file);
     }
   };
 };

@@ -24,6 +24,8 @@ export type Message =
   | { readonly type: "configure"; readonly env: Readonly<Record<string, string | undefined>>; readonly folder: string }
   | { readonly type: "launch"; readonly launch: Launch }
   | { readonly type: "stop" }
+  /** The answer to `stop`, which shows that the launcher is not frozen. */
+  | { readonly type: "stopping" }
   /** While it is held, the program's output is not read, so it waits once its pipes are full. */
   | { readonly type: "hold" | "release" }
   /** The sessions of the worker's own children, which are to be killed with the rest. */

@@ -6,7 +6,7 @@ import type { Socket } from "node:net";
 import { resolve as resolvePath } from "node:path";
 import { UserError } from "../../model/errors.js";
 import type { Environment, ProcessId } from "../../model/world.js";
-import { killSessions, processId } from "../../system/processes.js";
+import { killMarked, killSessions, markOf, processId } from "../../system/processes.js";
 import { type Exit, frameReader, type Launch, type Message, messageFrame, type Stream } from "./protocol.js";
 
 export type OnData = (stream: Stream, bytes: Buffer) => void;
@@ -28,6 +28,9 @@ interface Task {
 /** Node's own settings are for the user's programs, and some slow its start. The others may hold a store's password. */
 const unneeded = /^(NODE|FRESHET|NATS)_/;
 
+/** A launcher that owes an answer is woken each second, and killed after so many of them in silence. */
+const silentSeconds = { toStop: 5, toStart: 60, toExit: 30 };
+
 export class Session {
   private static early: Session | undefined;
   readonly process: ProcessId | undefined;
@@ -42,6 +45,8 @@ export class Session {
   private readonly guarded = new Set<number>();
   private folder: string | undefined;
   private lastTask = 0;
+  private readonly signal: (name: NodeJS.Signals) => void;
+  private answerTimer: NodeJS.Timeout | undefined;
 
   /** Lets the next one boot while this process loads the rest of its code. */
   static startEarly(): void {
@@ -54,7 +59,8 @@ export class Session {
     Session.early = undefined;
     // Named here, so that it can be removed even if the launcher is killed before it has answered.
     session.folder = resolvePath(env.TMPDIR || "/tmp", `freshet-${crypto.randomUUID()}`);
-    session.send(0, { type: "configure", env, folder: session.folder });
+    session.send(0, { type: "configure", env: { ...env, ...session.mark }, folder: session.folder });
+    session.expectAnswer(silentSeconds.toStart);
     return session;
   }
 
@@ -67,6 +73,7 @@ export class Session {
       stdio: ["ignore", "ignore", "ignore", "pipe"],
     });
     this.process = child.pid === undefined ? undefined : processId(child.pid);
+    this.signal = (name) => void child.kill(name);
     this.socket = child.stdio?.[3] as Socket | undefined;
     this.socket?.on("error", () => {});
     this.closed = new Promise<void>((resolve) => child.on("close", resolve).on("error", () => resolve())).then(() =>
@@ -81,13 +88,18 @@ export class Session {
         }
       };
       const data = (task: number, stream: Stream, bytes: Buffer): void => this.tasks.get(task)?.onData(stream, bytes);
-      this.socket?.on("data", frameReader({ message, data }));
+      this.socket?.on("data", () => this.stopExpecting()).on("data", frameReader({ message, data }));
       const problem =
         'the process that starts tasks could not start; check the limits on processes, memory and file descriptors ("ulimit -n")';
       void this.closed.then(() => reject(new UserError(problem)));
     });
     // Nobody asks, if the graph has no program.
     this.ready.catch(() => {});
+  }
+
+  /** The variable by which all that its tasks start is known, should the worker and the launcher die together. */
+  get mark(): Environment {
+    return this.process ? markOf(this.process) : {};
   }
 
   /** It has gone, or is killing all that it guards and about to. */
@@ -110,7 +122,10 @@ export class Session {
     };
     return {
       exit,
-      stop: () => this.send(task, { type: "stop" }),
+      stop: () => {
+        this.send(task, { type: "stop" });
+        this.expectAnswer(silentSeconds.toStop);
+      },
       holdUntil(time) {
         if (isHeld) return;
         hold(true);
@@ -137,7 +152,20 @@ export class Session {
   /** Resolves once the launcher has killed what was left, and gone. */
   close(): Promise<void> {
     this.socket?.end();
+    this.expectAnswer(silentSeconds.toExit);
     return this.closed;
+  }
+
+  /** It counts its own turns and not the time, since this process may have been the one that was frozen. */
+  private expectAnswer(seconds: number): void {
+    if (this.isOver || this.answerTimer) return;
+    let turns = 0;
+    this.answerTimer = setInterval(() => this.signal(++turns > seconds ? "SIGKILL" : "SIGCONT"), 1000).unref();
+  }
+
+  private stopExpecting(): void {
+    clearInterval(this.answerTimer);
+    this.answerTimer = undefined;
   }
 
   private send(task: number, message: Message): void {
@@ -157,8 +185,10 @@ export class Session {
 
   private cleanUp(wasKilled: boolean): void {
     this.isOver = true;
+    this.stopExpecting();
     if (wasKilled) {
       killSessions([...this.guarded, ...[...this.tasks.values()].flatMap(({ pid }) => pid ?? [])], this.lingering);
+      if (this.process) killMarked(this.process);
       if (this.folder) rmSync(this.folder, { recursive: true, force: true });
     }
     for (const { end } of this.tasks.values()) end("lost");
