@@ -41,7 +41,7 @@ export async function withStore<const Result>(
   // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
   if (!process.listeners("SIGTSTP").includes(suspend)) process.on("SIGTSTP", suspend);
   const address = storeOf(options);
-  const store = await openStore(address, { create, mainBucket: recordsBucket, obstruction });
+  const store = await openStore(address, { create, mainBucket: recordsBucket, keepsReserve: true, obstruction });
   try {
     const records = openRecords(store);
     if (!isRestoring) await checkWhole(records);

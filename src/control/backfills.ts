@@ -25,6 +25,7 @@ import { publishedPlaces } from "./places.js";
 import { Planner } from "./plan.js";
 import { isOutdated } from "./provisional.js";
 import { publishedDefinition } from "./published.js";
+import { urgently } from "./urgently.js";
 import { leaveReceipt } from "./verb.js";
 
 export type BackfillRequest = BackfillAim &
@@ -212,7 +213,8 @@ export async function cancelRunsOf(control: Control, id: string, graph: string):
 }
 
 /** Ends the backfill, and cancels its active runs, whose names it gives. @throws UserError */
-export async function cancelBackfill(control: Control, id: string): Promise<RunName[]> {
+export async function cancelBackfill(asker: Control, id: string): Promise<RunName[]> {
+  const control = urgently(asker);
   const { records, world } = control;
   for (;;) {
     const stored = /^\w{1,64}$/.test(id) ? await records.backfills.get(keys.backfill(id)) : undefined;

@@ -86,8 +86,10 @@ export async function baselineOf(
   const key = keys.baseline(graph.name);
   for (;;) {
     const stored = await baselines.get(key);
-    const old: Baseline | undefined = stored && JSON.parse(await getValue(blobs, stored.value.blob));
-    const whole = await filled(control, graph, places, old);
+    const text = stored && (await getValue(blobs, stored.value.blob).catch(unlessUnreadable));
+    const old: Baseline | undefined = text === undefined ? undefined : JSON.parse(text);
+    const taken = await filled(control, graph, places, old);
+    const whole = stored && !old ? ({ ...taken, is_lost: true } as const) : taken;
     const baseline = reimported ? { ...whole, reimported: { ...reimported, ...whole.reimported } } : whole;
     if (baseline === old) return old;
     const bytes = Buffer.from(JSON.stringify(baseline));

@@ -7,11 +7,12 @@ import type { GraphRecord } from "../model/records.js";
 import { plural, someOf } from "../model/text.js";
 import { lateMs } from "../model/timetable.js";
 import { isServed, leaseHolder, silentDaemon } from "../records/holders.js";
-import { pulseTtlMs } from "../records/pulse.js";
 import type { ExamineOptions, Observation } from "../store/store.js";
 import { assetStatuses } from "./assets.js";
 import { listBackfills } from "./backfills.js";
-import { livingPulses, poolStatuses } from "./capacity.js";
+import { auditBlobs, faultText, mendingBlobs } from "./blob-audit.js";
+import { poolStatuses } from "./capacity.js";
+import { skewedClock } from "./clocks.js";
 import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
 import { followedAssets, hasMaker, publishedFollowers } from "./followed.js";
@@ -24,8 +25,7 @@ const ok = (message: string): Verdict => ({ level: "ok", message });
 const warning = (message: string): Verdict => ({ level: "warning", message });
 const error = (message: string): Verdict => ({ level: "error", message });
 
-/** A smaller difference may be the time that a write takes. */
-const skewMs = 2000;
+const faultsMax = 20;
 
 async function writing({ records }: Control): Promise<Verdict> {
   await records.leases.put(keys.probe, { holder: "doctor" }, { ttlMs: 1000 });
@@ -33,12 +33,20 @@ async function writing({ records }: Control): Promise<Verdict> {
   return ok(`${records.location} takes writes`);
 }
 
+async function blobs(control: Control): Promise<Verdict> {
+  const { sound, faults } = await auditBlobs(control);
+  if (faults.length === 0) return ok(`${plural(sound, "blob")} read, and none is damaged or missing`);
+  const more =
+    faults.length > faultsMax ? [`so are ${faults.length - faultsMax} more, which "freshet backup" names`] : [];
+  const message = [...faults.slice(0, faultsMax).map(faultText), ...more, mendingBlobs].join("; ");
+  return faults.some(({ needed_by }) => needed_by) ? error(message) : warning(message);
+}
+
 async function clocks(control: Control, published: Published): Promise<Verdict> {
-  const pulses = await livingPulses(control);
+  const skew = await skewedClock(control);
   const now = control.world.clock.now();
-  for (const { host, renewed_at_ms } of pulses.values()) {
-    const aheadMs = renewed_at_ms - now;
-    if (aheadMs < skewMs && aheadMs > -pulseTtlMs - skewMs) continue;
+  if (skew) {
+    const { host, aheadMs } = skew;
     const how = `about ${formatDuration(Math.abs(aheadMs))} ${aheadMs > 0 ? "ahead of" : "behind"}`;
     return warning(`the clock of ${host} is ${how} this one; keep both in step with NTP`);
   }
@@ -142,6 +150,7 @@ export async function examine(
   return [
     await observe("store", () => writing(control)),
     ...[await control.records.store.examine(options).catch(failed("durability"))].flat(),
+    await observe("blobs", () => blobs(control)),
     await observe("clock", () => clocks(control, published)),
     await observe("graphs", () => folders(control, published, isFolder)),
     await observe("daemon", () => daemon(control, published)),

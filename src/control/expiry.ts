@@ -43,11 +43,18 @@ export async function expire({ records, world }: Control, name: RunName, run: Ve
   return (await records.runs.update(keys.run(name), remains, run.revision)) !== "conflict";
 }
 
-/** The keys at which the run may have records, under each definition that it had. */
-async function recordKeys({ records }: Control, run: ExpiringRecord): Promise<Set<string>> {
+const recordPatterns = (run: RunName): string[] => [
+  keys.record(run, { name: "*", asset: undefined }),
+  keys.asset("*", run.partition),
+];
+
+/** The keys at which the run may have records, under each definition that it had. Where one is lost, all of its partition's. */
+export async function recordKeys({ records }: Control, run: ExpiringRecord): Promise<Set<string>> {
   const found = new Set<string>();
   for (const hash of run.definitions) {
     const graph = await records.definitions.get(hash).catch(unlessUnreadable);
+    if (!graph)
+      for (const pattern of recordPatterns(run)) for (const key of await records.raw.keys(pattern)) found.add(key);
     for (const node of graph?.nodes ?? []) {
       found.add(keys.record(run, node));
       for (const asset of node.assets) found.add(keys.record(run, { name: node.name, asset }));
@@ -56,13 +63,18 @@ async function recordKeys({ records }: Control, run: ExpiringRecord): Promise<Se
   return found;
 }
 
+/** Each may hold an output. */
+const recordsAtOnce = 64;
+
 async function removeRecords(control: Control, runId: string, run: ExpiringRecord): Promise<void> {
   const { outcomes, raw } = control.records;
   const removeOwn = async (key: string): Promise<void> => {
     const record = await outcomes.get(key);
     if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, ordered: true });
   };
-  await Promise.all(Array.from(await recordKeys(control, run), removeOwn));
+  const own = [...(await recordKeys(control, run))];
+  for (let at = 0; at < own.length; at += recordsAtOnce)
+    await Promise.all(own.slice(at, at + recordsAtOnce).map(removeOwn));
   await raw.delete(keys.alertedRun(runId), ordered);
 
   for (const pattern of [patterns.claims(runId), patterns.history(runId), patterns.epochs(runId)]) {

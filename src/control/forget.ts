@@ -8,6 +8,7 @@ import type { Control } from "./control.js";
 import { expire, purgeExpired } from "./expiry.js";
 import { noSuchRun, readRun } from "./find.js";
 import { livingWorkers } from "./status.js";
+import { urgently } from "./urgently.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 
 /** The partition's key, if its time has it. */
@@ -20,7 +21,8 @@ export async function notedKey({ records }: Control, { graph, partition }: RunNa
  * Removes a settled run and all its records. It expires first, so one that is cut off can be repeated. Its key leaves
  * its time before that, since a roll-up that saw an expired run would fail. A key that never got its run can leave too.
  */
-export async function forget(control: Control, name: RunName): Promise<Receipt> {
+export async function forget(asker: Control, name: RunName): Promise<Receipt> {
+  const control = urgently(asker);
   const { records, world } = control;
   const request = { kind: "forget", graph: name.graph, partition: name.partition } as const;
   const [time, noted] = [timeOf(name.partition), await notedKey(control, name)];
@@ -41,7 +43,9 @@ export async function forget(control: Control, name: RunName): Promise<Receipt> 
       await drop();
       await purgeExpired(control);
       if (run && (await records.runs.delete(run.key, { expect: run.revision })) === "conflict") continue;
-      return leaveReceipt(control, request, { kind: "applied" });
+      const receipt = await leaveReceipt(control, request, { kind: "applied" });
+      await records.store.reclaim();
+      return receipt;
     }
     const view = await readRun(control, name).catch(unlessUnreadable);
     if (!view || (await livingWorkers(control, view)).size === 0) {

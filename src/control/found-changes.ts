@@ -9,6 +9,7 @@ import type { Graph, Node } from "../model/graph.js";
 import { timeOf } from "../model/keyed.js";
 import type { Found, Listing, Places } from "../model/records.js";
 import type { Sighting } from "../model/world.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { loadFound, ProjectFiles } from "../records/found.js";
 import type { Work } from "../records/source-parts.js";
 import type { Control } from "./control.js";
@@ -53,9 +54,12 @@ export class FoundChanges {
     if (!blob) return record?.fingerprint?.found;
     // Many partitions have the same list, and a blob's name ends in a hash of its content.
     const hash = blob.slice(blob.lastIndexOf("/"));
-    const found = this.blobs.get(hash) ?? loadFound(this.control.records.blobs, record.fingerprint);
+    const found =
+      this.blobs.get(hash) ?? loadFound(this.control.records.blobs, record.fingerprint).catch(unlessUnreadable);
     if (this.blobs.size > 1000) this.blobs.clear();
     this.blobs.set(hash, found);
+    // Another run's copy of a list that is lost may be sound.
+    if (!(await found)) this.blobs.delete(hash);
     return found;
   };
 

@@ -7,6 +7,7 @@ import type { Json } from "../model/json.js";
 import { keys, patterns, runLabel } from "../model/keys.js";
 import type { EpochRecord, NodeRecord, Status } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { loadCounts, loadOutput } from "../records/values.js";
 import type { Control } from "./control.js";
 import { durationOf } from "./status.js";
@@ -42,7 +43,8 @@ async function askers({ records }: Control, runId: string): Promise<(record: Nod
   for await (const page of records.epochs.scan(patterns.epochs(runId))) {
     for (const { key, value } of page) {
       if (key === keys.epoch(runId, 0)) start = value;
-      for (const [node, rerun] of await loadCounts(records.blobs, value)) byTask.set(taskKey(node, rerun), value);
+      for (const [node, rerun] of (await loadCounts(records.blobs, value).catch(unlessUnreadable)) ?? [])
+        byTask.set(taskKey(node, rerun), value);
     }
   }
   return ({ node, rerun }) => (rerun === 0 ? start : byTask.get(taskKey(node, rerun)));
@@ -111,7 +113,10 @@ export async function outputOf({ records }: Control, view: RunView, node: Node, 
   if (!latest) throw new NotFoundError(`${where} has no output: it is ${view.stateOf(node)}, and has no record`);
   const isEarlier = rerun !== undefined && rerun !== latest.rerun;
   const record = isEarlier ? (await records.outcomes.get(keys.history(view.run.id, node.name, rerun)))?.value : latest;
-  if (!record) throw new NotFoundError(`${where} has no rerun ${rerun}; its latest is ${latest.rerun}`);
+  if (!record) {
+    const remark = (rerun ?? 0) < latest.rerun ? ", or retention has removed it" : "";
+    throw new NotFoundError(`${where} has no rerun ${rerun}${remark}; its latest is ${latest.rerun}`);
+  }
   if (record.status !== "succeeded")
     throw new NotFoundError(`${record.run_id} has no output: it ended as ${record.status}: ${record.error}`);
   return {

@@ -7,6 +7,7 @@ import type { Graph, Node } from "../model/graph.js";
 import type { Baseline, Found, Hashes, NodeBaseline, NodeRecord, Places } from "../model/records.js";
 import type { Cause, Surroundings } from "../model/staleness.js";
 import { someOf } from "../model/text.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { loadOutput } from "../records/values.js";
 import { baselineOf } from "./baseline.js";
 import type { Control } from "./control.js";
@@ -66,7 +67,7 @@ export class UsedThings {
   /** A sensor's result of format 1 names what it found only in its output. */
   private async urlsIn(record: NodeRecord): Promise<string[]> {
     if (record.marked || record.status !== "succeeded") return [];
-    const output = JSON.parse(await loadOutput(this.control.records.blobs, record));
+    const output = JSON.parse((await loadOutput(this.control.records.blobs, record).catch(unlessUnreadable)) ?? "[]");
     return [output].flat().flatMap((seen) => (URL.canParse(seen?.url) ? seen.url : []));
   }
 
@@ -76,6 +77,8 @@ export class UsedThings {
     const isOld = format === undefined;
     const baseline = isOld || (helpers && !reach) ? (await this.baseline()).byNode.get(node.name) : undefined;
     const found = await this.foundBy(result);
+    if (isOld ? (await this.baseline()).is_lost : record.fingerprint?.found_blob && !found)
+      return { baseline, used: { kind: "data", reason: "the store has lost the list of the files that it used" } };
     const changes: FileChange[] = [];
     for (const each of [found && this.changes.in(result, found), isOld && this.sinceBaseline(result, baseline)]) {
       for await (const change of each || []) if (changes.push(change) > namedMax) break;

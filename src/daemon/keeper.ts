@@ -3,11 +3,13 @@
 import { UserError } from "../model/errors.js";
 import { keys, runLabel } from "../model/keys.js";
 import type { Places, PulseRecord, RunName, RunRecord, Versioned } from "../model/records.js";
+import type { Cancel } from "../model/world.js";
 import type { RunFeed } from "../records/feed.js";
 import type { Leases } from "../records/lease.js";
 import { closeEntries, openRuns } from "../records/open-runs.js";
 import type { Scheduler } from "../scheduler/scheduler.js";
 import { Seat, type Seats } from "../scheduler/seats.js";
+import { LostError } from "../store/store.js";
 import type { Context } from "./context.js";
 import { logSettled, runLogger } from "./run-log.js";
 
@@ -35,13 +37,20 @@ interface Kept {
 /** A daemon of a fleet that lost the right to schedule may be dead, and its pulse takes long to say so. */
 const displaces = ({ fleet }: PulseRecord): boolean => fleet === true;
 
+const mendedAfterMs = 30_000;
+
 export class Keeper {
   private readonly kept = new Map<string, Kept>();
+  private readonly retries = new Map<string, Cancel>();
 
   constructor(
     private readonly context: Context,
     private readonly options: KeeperOptions,
-  ) {}
+  ) {
+    context.signal.addEventListener("abort", () => {
+      for (const cancel of this.retries.values()) cancel();
+    });
+  }
 
   /** Looks at all open runs. Resolves once the scheduler has read those that it gets. */
   async survey(): Promise<void> {
@@ -93,11 +102,25 @@ export class Keeper {
       // One run's trouble, such as a definition that a newer freshet wrote, must not stop the others.
       if (!(error instanceof UserError)) throw error;
       log("error", "run_stuck", `${runLabel(name)} cannot go on: ${error.message}`, { ...name });
+      if (error instanceof LostError) this.retryLater(name);
     } finally {
       this.kept.delete(keys.run(name));
       kept.seat.leave();
       onTaken();
     }
+  }
+
+  /** No record changes when a blob is mended. */
+  private retryLater(name: RunName): void {
+    const { world, signal } = this.context;
+    const key = keys.run(name);
+    this.retries.get(key)?.();
+    if (signal.aborted) return;
+    const retry = (): void => {
+      this.retries.delete(key);
+      void this.consider(name);
+    };
+    this.retries.set(key, world.clock.after(mendedAfterMs, retry));
   }
 
   private async placesOf({ graph }: RunName, { definition }: RunRecord): Promise<Places | undefined> {

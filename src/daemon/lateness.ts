@@ -6,11 +6,14 @@ import { keys } from "../model/keys.js";
 import { assetLate, assetRecovered } from "../model/notices.js";
 import type { GraphRecord } from "../model/records.js";
 import type { Cancel } from "../model/world.js";
+import { isLocalFault } from "../records/definitions.js";
 import { type Alerting, alertingOf, announce } from "../records/notices.js";
 import type { Context } from "./context.js";
 
 /** Runs that settle together are looked at together. */
 const gatherMs = 1000;
+
+const afterFaultMs = 60_000;
 
 export class Lateness {
   /** By graph: the next look. */
@@ -52,9 +55,20 @@ export class Lateness {
     const alerting = await alertingOf(this.context.records, graph);
     for (const node of alerting?.graph.nodes ?? []) {
       for (const asset of node.freshWithinMs === undefined ? [] : node.assets) {
-        if (alerting && !this.context.signal.aborted) await this.judge(alerting, node, asset);
+        if (alerting && !this.context.signal.aborted)
+          await this.judge(alerting, node, asset).catch(this.unjudged(graph, asset));
       }
     }
+  }
+
+  /** What one asset has lost must not stop the daemon. */
+  private unjudged(graph: string, asset: string): (error: unknown) => void {
+    const { world, log } = this.context;
+    return (error) => {
+      if (!isLocalFault(error)) throw error;
+      log("error", "freshness_unknown", `cannot tell whether ${asset} is late: ${error.message}`, { graph, asset });
+      this.lookAt(graph, world.clock.now() + afterFaultMs);
+    };
   }
 
   private async judge(alerting: Alerting, node: Node, asset: string): Promise<void> {

@@ -1,15 +1,17 @@
 // The passes that keep a store from growing for ever. They remove only what is in the store, and its own copies.
 
 import { expire, purgeExpired, removeOldRequests } from "../control/expiry.js";
+import { urgently } from "../control/urgently.js";
 import { formatDuration } from "../model/duration.js";
 import { UserError } from "../model/errors.js";
 import { keys, parseKey, patterns } from "../model/keys.js";
-import type { RetentionRecord } from "../model/records.js";
+import type { RetentionRecord, RunName } from "../model/records.js";
 import { plural } from "../model/text.js";
 import { type Cancel, sleep } from "../model/world.js";
 import { dayMs } from "../model/zone.js";
 import { ordered } from "../records/records.js";
 import type { Context } from "./context.js";
+import { pruneRuns } from "./pruning.js";
 import { sparedRuns } from "./spared.js";
 import { removeUnusedDefinitions, shippedHashes } from "./unused.js";
 
@@ -32,10 +34,13 @@ const trustedGapMs = 3 * dayMs;
 export class Retention {
   private cancelTimer: Cancel | undefined;
 
+  private readonly context: Context;
+
   constructor(
-    private readonly context: Context,
+    context: Context,
     private readonly options: RetentionOptions,
   ) {
+    this.context = urgently(context);
     context.signal.addEventListener("abort", () => this.cancelTimer?.());
   }
 
@@ -54,19 +59,31 @@ export class Retention {
     } = (await records.retention.get(keys.retention))?.value ?? {};
     if (await this.isHeld(now - passed_at_ms, held_until_ms, unused)) return;
     const beforeMs = now - (options.retentionMs ?? Infinity);
+    // First, since it takes the least room to do and gives the most.
+    await records.blobs.trimLogs(now - options.logRetentionMs);
     await purgeExpired(context);
-    const { used, runs } = await this.sweepRuns(beforeMs);
+    const { used, runs, remade } = await this.sweepRuns(beforeMs);
+    const results = await pruneRuns(context, remade, beforeMs);
     // A sweep that was cut short has not seen all that is in use.
     if (signal.aborted) return;
     for (const { value } of await records.graphs.list({ pattern: patterns.graphs })) used.add(value.definition);
     if (options.retentionMs !== undefined) await removeOldRequests(context, beforeMs);
-    await records.blobs.trimLogs(now - options.logRetentionMs);
     const { removed: definitions, unused: left } = await removeUnusedDefinitions(context, used, unused);
     await records.retention.put(keys.retention, { passed_at_ms: now, unused: left }, ordered);
     options.keepCopies(await shippedHashes(context));
     await records.store.reclaim();
-    const message = `retention removed ${plural(runs, "run")} and ${plural(definitions, "definition")}`;
-    log(runs + definitions > 0 ? "info" : "debug", "retention", message, { runs, definitions });
+    const replaced = results > 0 ? `, ${plural(results, "replaced result")}` : "";
+    const message = `retention removed ${plural(runs, "run")}${replaced} and ${plural(definitions, "definition")}`;
+    log(runs + results + definitions > 0 ? "info" : "debug", "retention", message, { runs, results, definitions });
+  }
+
+  async tryPass(): Promise<void> {
+    try {
+      await this.pass();
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      this.context.log("error", "retention_failed", `retention will try again, after: ${error.message}`);
+    }
   }
 
   /** If the clock is wrong, all history looks old. So after a long gap a pass waits for a day, in which it may be put right. */
@@ -88,32 +105,28 @@ export class Retention {
     return true;
   }
 
-  private get gapMs(): number {
+  get gapMs(): number {
     const { retentionMs = Infinity, logRetentionMs } = this.options;
     return Math.max(shortestGapMs, Math.min(longestGapMs, retentionMs / 2, logRetentionMs / 2));
   }
 
   private passAfter(ms: number): void {
-    const { world, background, signal, log } = this.context;
+    const { world, background, signal } = this.context;
     const passAndWait = async (): Promise<void> => {
-      try {
-        await this.pass();
-      } catch (error) {
-        if (!(error instanceof UserError)) throw error;
-        log("error", "retention_failed", `retention will try again, after: ${error.message}`);
-      }
+      await this.tryPass();
       if (!signal.aborted) this.passAfter(this.gapMs);
     };
     this.cancelTimer = world.clock.after(ms, () => background.run(passAndWait()));
   }
 
-  /** Expires the runs that settled before a time, and gives the definitions that the others use. */
-  private async sweepRuns(beforeMs: number): Promise<{ used: Set<string>; runs: number }> {
+  /** Expires the runs that settled before a time, and gives the definitions that the others use, and those that may have old results. */
+  private async sweepRuns(beforeMs: number): Promise<{ used: Set<string>; runs: number; remade: RunName[] }> {
     const { context } = this;
     const used = new Set<string>();
     // That of each graph's last run says how its keys are to be read, even once the run has expired.
     const lastOf = new Map<string, string>();
     const spared = this.options.retentionMs === undefined ? undefined : await sparedRuns(context);
+    const remade: RunName[] = [];
     let runs = 0;
     for await (const page of context.records.runs.scan(patterns.runs())) {
       const expiring = page.flatMap((run) => {
@@ -123,9 +136,10 @@ export class Retention {
         lastOf.set(name.graph, definition);
         if (state === "expired") return [];
         for (const hash of [definition, ...earlier]) used.add(hash);
-        return settled_at_ms < beforeMs && !spared?.has(run.key)
-          ? expire(context, { graph: name.graph, partition: name.partition }, run)
-          : [];
+        const { graph, partition } = name;
+        if (settled_at_ms < beforeMs && !spared?.has(run.key)) return expire(context, { graph, partition }, run);
+        if (run.value.epoch > 0 && run.value.requested_at_ms < beforeMs) remade.push({ graph, partition });
+        return [];
       });
       runs += (await Promise.all(expiring)).filter(Boolean).length;
       if (expiring.length > 0) await purgeExpired(context);
@@ -134,6 +148,6 @@ export class Retention {
       if (context.signal.aborted) break;
     }
     for (const definition of lastOf.values()) used.add(definition);
-    return { used, runs };
+    return { used, runs, remade };
   }
 }

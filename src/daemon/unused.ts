@@ -2,6 +2,7 @@
 import { blobNames, parseKey, patterns } from "../model/keys.js";
 import type { RetentionRecord } from "../model/records.js";
 import { dayMs } from "../model/zone.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import type { Context } from "./context.js";
 
 type Unused = RetentionRecord["unused"];
@@ -22,7 +23,10 @@ async function removeParts(context: Context, beforeMs: number): Promise<void> {
   ];
   const unused = new Set(stored);
   for (const hash of unused.size > 0 ? await hashesOf(context, blobNames.definition) : []) {
-    for (const name of await definitions.partsOf(hash)) unused.delete(name);
+    const parts = await definitions.partsOf(hash).catch(unlessUnreadable);
+    // A damaged definition may name any of them.
+    if (!parts) return;
+    for (const name of parts) unused.delete(name);
   }
   for (const name of unused) await blobs.removeIfOlder(name, beforeMs);
 }

@@ -1,11 +1,13 @@
 // A cancel or a mark still needs a scheduler, to write the nodes' records and to settle the run.
 import { cancel } from "../control/cancel.js";
 import type { Control } from "../control/control.js";
+import { urgently } from "../control/urgently.js";
 import type { Receipt } from "../control/verb.js";
 import { keys } from "../model/keys.js";
 import type { RunName } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { Offer } from "../model/task.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { RunFeed } from "../records/feed.js";
 import { isServed } from "../records/holders.js";
 import { Scheduler } from "../scheduler/scheduler.js";
@@ -43,9 +45,10 @@ export async function withWindUp<T>({ records, world }: Control, use: (windUp: W
         if (view?.currentRecordOf(node)) unrecorded.delete(node.name);
         leaveIfDone();
       },
+      // The scheduler reports it.
+      failed() {},
     });
-    await driving;
-    unfollow();
+    await driving.finally(unfollow);
   }
   try {
     return await Promise.race([use(windUp), failed]);
@@ -63,7 +66,10 @@ export async function windUpUnserved(control: Control, names: readonly RunName[]
     const run = await records.runs.get(keys.run(name));
     if (run && !(await isServed(records, world, name, run.value))) unserved.push(name);
   }
-  if (unserved.length > 0) await withWindUp(control, (windUp) => Promise.all(unserved.map(windUp)));
+  if (unserved.length > 0)
+    await withWindUp(urgently(control), (windUp) =>
+      Promise.all(unserved.map((name) => windUp(name).catch(unlessUnreadable))),
+    );
 }
 
 export async function cancelAndWindUp(control: Control, name: RunName): Promise<Receipt> {

@@ -309,6 +309,8 @@ export interface NodeBaseline extends Code {
 /** What a graph's results of format 1 count as made from. */
 export interface Baseline {
   readonly at_ms: number;
+  /** It replaces one whose blob was lost, so it cannot say what those results were made from. */
+  readonly is_lost?: true | undefined;
   readonly nodes: readonly (readonly [name: string, baseline: NodeBaseline])[];
   /** The files that were shipped with the published definition. */
   readonly shipped?: Hashes | undefined;
@@ -518,4 +520,6 @@ export interface RestoringRecord {
   /** The hash of the backup's content, and its file's name. */
   readonly backup: string;
   readonly file: string;
+  /** The store's revisions begin above this one. */
+  readonly revision?: number | undefined;
 }

@@ -6,6 +6,7 @@ import type { Graph } from "../model/graph.js";
 import { blobNames } from "../model/keys.js";
 import type { Hashes } from "../model/records.js";
 import { type Blobs, LostError, StoreError } from "../store/store.js";
+import { readBlob } from "./values.js";
 
 const cachedMax = 2000;
 const shippedMax = 200;
@@ -73,7 +74,7 @@ export class Definitions {
     return hashes;
   }
 
-  /** The names of the blobs that a stored definition needs. */
+  /** The names of the blobs that a stored definition needs. @throws DamagedError */
   async partsOf(hash: string): Promise<string[]> {
     const { bundle, shipped } = partsNamedIn((await this.blobs.get(blobNames.definition(hash))) ?? new Uint8Array());
     return [...(bundle ? [blobNames.bundle(bundle)] : []), ...(shipped ? [blobNames.files(shipped)] : [])];
@@ -86,9 +87,7 @@ export class Definitions {
     return graph;
   }
 
-  private async read(name: string, what: string): Promise<Uint8Array> {
-    const bytes = await this.blobs.get(name);
-    if (!bytes) throw new LostError(`the store has lost ${what}; run or publish its file again`);
-    return bytes;
+  private read(name: string, what: string): Promise<Uint8Array> {
+    return readBlob(this.blobs, name, what, "run or publish its file again");
   }
 }

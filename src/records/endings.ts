@@ -1,7 +1,7 @@
 // An ending takes two writes. The claim decides; the record is its durable copy, which dependents wait for.
 // A crash between them leaves an ended claim, and the next scheduler copies it.
 
-import { recordOf } from "../model/claims.js";
+import { ended, failedOutcome, recordOf } from "../model/claims.js";
 import { dataAtMs } from "../model/freshness.js";
 import { hasParts, type Node } from "../model/graph.js";
 import { jsonNull, memberMap } from "../model/json.js";
@@ -9,6 +9,7 @@ import { isDone } from "../model/kept.js";
 import { keys } from "../model/keys.js";
 import type { Claim, EndedClaim, NodeRecord, RunName, StoredOutput } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
+import { LostError } from "../store/store.js";
 import { ordered, type Records } from "./records.js";
 import { loadOutput, storeOutput } from "./values.js";
 
@@ -48,8 +49,16 @@ async function copyParts(records: Records, { run, node }: TaskRef, record: NodeR
 
 /** The node's own record comes last. Until it is there the copy counts as undone, so a crash leaves no asset behind. */
 export async function copyOutcome(records: Records, task: TaskRef, claim: EndedClaim): Promise<void> {
-  const record = recordOf(task.run, task.node, claim);
-  if (hasParts(task.node)) await copyParts(records, task, record);
+  let record = recordOf(task.run, task.node, claim);
+  try {
+    if (hasParts(task.node)) await copyParts(records, task, record);
+  } catch (error) {
+    if (!(error instanceof LostError)) throw error;
+    // No later task of the node can start until this one has a record.
+    const failure = failedOutcome(`its output cannot be read: ${error.message}`, claim.terminated_at_ms);
+    record = recordOf(task.run, task.node, ended(claim, failure));
+    await copyParts(records, task, record);
+  }
   await putRecord(records, task.run, keys.record(task.run, task.node), record);
 }
 

@@ -25,7 +25,7 @@ export class FleetQueue implements Queue<Offer> {
   /** By id: the offer that is to be sent once its blobs are stored. */
   private readonly unsent = new Map<string, Offer>();
   /** The members of a node share their upstreams, which are then stored once, and read once by each worker. */
-  private readonly stored = new WeakMap<object, Carried | Promise<Carried>>();
+  private readonly stored = new WeakMap<object, { carried: Carried | Promise<Carried>; offers: WeakSet<Offer> }>();
   private readonly loaded = new Recent<string, readonly Upstream[]>(keptCharacters);
 
   constructor(
@@ -80,15 +80,19 @@ export class FleetQueue implements Queue<Offer> {
     await this.records.queues.create(keys.queue(pool), { pool });
   }
 
-  private carry({ run }: Offer, owner: object, textOf: () => string): Carried | Promise<Carried> {
+  private carry(offer: Offer, owner: object, textOf: () => string): Carried | Promise<Carried> {
     const known = this.stored.get(owner);
-    if (known !== undefined) return known;
+    // An offer that is made again may have been dropped for a damaged blob, which another put mends.
+    if (known && !known.offers.has(offer)) {
+      known.offers.add(offer);
+      return known.carried;
+    }
     const text = textOf();
     const carried =
       text.length <= inlineCharacters
         ? text
-        : putValue(this.records.blobs, run.id, text).then(({ name }) => ({ blob: name }));
-    this.stored.set(owner, carried);
+        : putValue(this.records.blobs, offer.run.id, text).then(({ name }) => ({ blob: name }));
+    this.stored.set(owner, { carried, offers: new WeakSet([offer]) });
     return carried;
   }
 

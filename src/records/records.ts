@@ -176,7 +176,8 @@ export function openRecords(store: Store): Records {
     location: store.location,
     ...viewsOf(records),
     through(adapt) {
-      return { ...this, ...viewsOf(adapt(records)) };
+      const through = (outer: (bucket: Bucket) => Bucket): Records => this.through((bucket) => outer(adapt(bucket)));
+      return { ...this, ...viewsOf(adapt(records)), through };
     },
     pulses: new TypedBucket(pulses, jsonCodec()),
     leases: new TypedBucket(pulses, jsonCodec()),

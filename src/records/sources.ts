@@ -25,7 +25,7 @@ import {
   type Traits,
   traitsOf,
 } from "./source-parts.js";
-import { loadOutput, outputBytes, storeOutput } from "./values.js";
+import { failsTask, loadOutput, outputBytes, storeOutput } from "./values.js";
 
 interface Looked {
   /** Of a graph's own past: the times that it looked at, with those that it passed over. */
@@ -258,7 +258,7 @@ export async function asUpstream({ blobs }: Records, runId: string, name: string
     throw new TaskError(`its source ${name} is ${sizes}; let the producer write files and output their paths`);
   }
   const outputs: Json[] = [];
-  for (const record of records) outputs.push(await loadOutput(blobs, record));
+  for (const record of records) outputs.push(await loadOutput(blobs, record).catch(failsTask(`its source ${name}`)));
   const values = times ? byKey(ready, times, outputs) : outputs;
   const value = isList ? jsonArray(values) : (values[0] ?? jsonNull);
   return { node: name, status: "succeeded", version, ...(await storeOutput(blobs, runId, value)) };

@@ -8,7 +8,7 @@ import { Recent, whileInUse } from "../model/recent.js";
 import type { BlobRef, Counts, Mark, Marks, StoredCounts, StoredOutput } from "../model/records.js";
 import { Inputs } from "../model/scope.js";
 import type { Upstream } from "../model/task.js";
-import { type Blobs, LostError } from "../store/store.js";
+import { type Blobs, DamagedError, LostError } from "../store/store.js";
 
 export async function putValue(blobs: Blobs, runId: string, text: string): Promise<BlobRef> {
   const bytes = Buffer.from(text);
@@ -17,12 +17,25 @@ export async function putValue(blobs: Blobs, runId: string, text: string): Promi
   return { name, bytes: bytes.length };
 }
 
+/** @throws LostError */
+export async function readBlob(blobs: Blobs, name: string, what: string, wayOut: string): Promise<Uint8Array> {
+  const bytes = await blobs.get(name).catch((error) => {
+    throw error instanceof DamagedError ? new DamagedError(`the store's copy of ${what} is damaged; ${wayOut}`) : error;
+  });
+  if (!bytes) throw new LostError(`the store has lost ${what}; ${wayOut}`);
+  return bytes;
+}
+
+/** For `catch`, where a task needs the blob: that task fails, and nothing else. */
+export function failsTask(what: string): (error: unknown) => never {
+  return (error) => {
+    throw error instanceof LostError ? new TaskError(`${what} cannot be read: ${error.message}`) : error;
+  };
+}
+
 export async function getValue(blobs: Blobs, name: string): Promise<string> {
-  const bytes = await blobs.get(name);
-  if (!bytes)
-    throw new LostError(
-      `the store has lost the blob ${name}; unless retention has just removed its run, restore the store from a copy`,
-    );
+  const wayOut = 'rerun the node that made it, or restore a backup; "freshet doctor" names all such blobs';
+  const bytes = await readBlob(blobs, name, `the blob ${name}`, wayOut);
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
 }
 
@@ -74,7 +87,14 @@ export async function loadInputs(outputs: OutputCache, upstreams: readonly Upstr
   outputs.age();
   const loaded: Upstream[] = [];
   for (const upstream of upstreams) {
-    loaded.push(upstream.output_blob ? { ...upstream, output: await outputs.load(upstream.output_blob) } : upstream);
+    loaded.push(
+      upstream.output_blob
+        ? {
+            ...upstream,
+            output: await outputs.load(upstream.output_blob).catch(failsTask(`the output of ${upstream.node}`)),
+          }
+        : upstream,
+    );
   }
   return new Inputs(loaded);
 }

@@ -4,6 +4,7 @@ import {
   closeSync,
   createReadStream,
   createWriteStream,
+  existsSync,
   fsyncSync,
   openSync,
   renameSync,
@@ -15,7 +16,9 @@ import { pipeline as connect, type Writable } from "node:stream";
 import { text as readText } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
-import type { Pieces } from "../control/restore.js";
+import { BlobAudit, type BlobFault } from "../control/blob-audit.js";
+import type { Control } from "../control/control.js";
+import { piecesOf } from "../control/restore.js";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
 import {
   backupFormat,
@@ -35,32 +38,36 @@ const charactersAtOnce = 4_000_000;
 
 export interface Written {
   readonly totals: Totals;
-  /** The buckets, and the blobs, that were left out. */
+  /** The buckets that were left out. */
   readonly foreign: readonly string[];
-  readonly damaged: readonly string[];
+  /** The blobs that it lacks. */
+  readonly faults: readonly BlobFault[];
+  /** Where the backup that it replaced has been kept, since that may have them. */
+  readonly earlier?: string | undefined;
 }
 
-export async function streamBackup(to: Writable, store: string, content: Pieces): Promise<Written> {
+export async function streamBackup(to: Writable, control: Control): Promise<Written> {
+  const [store, audit] = [control.records.location, new BlobAudit(control)];
   const totals = noTotals();
-  const leftOut = { foreign: [] as string[], damaged: [] as string[] };
+  const foreign: string[] = [];
   async function* text(): AsyncGenerator<string> {
     const header: Header = { freshet_backup: backupFormat, made_at: new Date().toISOString(), store };
     yield `${JSON.stringify(header)}\n`;
-    for await (const pieces of content) {
+    for await (const pieces of piecesOf(control)) {
       let lines = "";
       for (const piece of pieces) {
-        if (piece.kind === "left out") leftOut[piece.why].push(piece.name);
-        else {
+        audit.note(piece);
+        if (piece.kind !== "left out") {
           count(totals, piece);
           lines += `${JSON.stringify(lineOf(piece))}\n`;
-        }
+        } else if (piece.why === "foreign") foreign.push(piece.name);
       }
       yield lines;
     }
     yield `${JSON.stringify({ end: totals })}\n`;
   }
   await pipeline(text, createGzip({ level: 3 }), to, { end: to !== process.stdout });
-  return { totals, ...leftOut };
+  return { totals, foreign, faults: await audit.faults() };
 }
 
 function sync(path: string): void {
@@ -86,19 +93,27 @@ async function checkReplaceable(file: string): Promise<void> {
     throw new UserError(`${file} exists, and is not a backup; give the name of a new file, or - for stdout`);
 }
 
+/** The first one that is set aside stays, since those after it lack the same blobs. */
+function setAside(file: string): string | undefined {
+  const earlier = `${file}.before-damage`;
+  if (!existsSync(earlier) && statSync(file, { throwIfNoEntry: false })?.size) renameSync(file, earlier);
+  return existsSync(earlier) ? earlier : undefined;
+}
+
 /** An earlier backup of that name stays until this one is whole. */
-export async function writeBackup(file: string, store: string, content: Pieces): Promise<Written> {
+export async function writeBackup(file: string, control: Control): Promise<Written> {
   const temporary = `${file}.${process.pid}.partial`;
   const discard = (): void => rmSync(temporary, { force: true });
   try {
     await checkReplaceable(file);
     const descriptor = openSync(temporary, "w", 0o600);
     process.once("exit", discard);
-    const written = await streamBackup(createWriteStream("", { fd: descriptor }), store, content);
+    const written = await streamBackup(createWriteStream("", { fd: descriptor }), control);
     sync(temporary);
+    const earlier = written.faults.length > 0 ? setAside(file) : undefined;
     renameSync(temporary, file);
     sync(dirname(file));
-    return written;
+    return { ...written, earlier };
   } catch (error) {
     if (error instanceof UserError || codeOf(error) === undefined) throw error;
     throw new UserError(
@@ -144,6 +159,8 @@ const damaged = (file: string, how: string): UserError =>
 export class BackupReader {
   header: Header | undefined;
   readonly totals = noTotals();
+  /** The highest revision of the store that it was made from, as far as it tells. */
+  revision = 0;
   private readonly hash = createHash("sha256");
 
   constructor(private readonly file: string) {}
@@ -171,6 +188,7 @@ export class BackupReader {
         if ("end" in parsed) end = parsed.end;
         else if ("kind" in parsed) {
           count(this.totals, parsed);
+          if (parsed.kind === "bucket") this.revision = Math.max(this.revision, parsed.revision ?? 0);
           batch.push(parsed);
           characters += line.length;
         }

@@ -30,7 +30,7 @@ export function count(totals: Totals, piece: Kept): void {
 }
 
 export function lineOf(piece: Kept): object {
-  if (piece.kind === "bucket") return { bucket: piece.name, key_ttl: piece.keyTtl };
+  if (piece.kind === "bucket") return { bucket: piece.name, key_ttl: piece.keyTtl, revision: piece.revision };
   if (piece.kind === "entry")
     return { bucket: piece.bucket, key: piece.key, value: piece.value, expires_at_ms: piece.expiresAtMs };
   const { buffer, byteOffset, length } = piece.bytes;
@@ -39,12 +39,13 @@ export function lineOf(piece: Kept): object {
 
 const isText = (value: unknown): value is string => typeof value === "string";
 
-const isTime = (value: unknown): value is number | undefined => value === undefined || Number.isSafeInteger(value);
+const isCount = (value: unknown): value is number | undefined => value === undefined || Number.isSafeInteger(value);
 
 /** @throws for a line that no store could take. */
 export function pieceOf({
   bucket,
   key_ttl,
+  revision,
   key,
   value,
   expires_at_ms,
@@ -58,8 +59,9 @@ export function pieceOf({
     return { kind: "log", name: log, bytes: Buffer.from(base64, "base64") };
   }
   if (isText(bucket) && /^[\w-]+$/.test(bucket) && bucket.length <= limits.bucketNameCharacters) {
-    if (typeof key_ttl === "boolean") return { kind: "bucket", name: bucket, keyTtl: key_ttl };
-    if (isText(key) && (value === undefined || isText(value)) && isTime(expires_at_ms)) {
+    if (typeof key_ttl === "boolean" && isCount(revision))
+      return { kind: "bucket", name: bucket, keyTtl: key_ttl, revision };
+    if (isText(key) && (value === undefined || isText(value)) && isCount(expires_at_ms)) {
       checkWrite(key, value ?? "");
       return {
         kind: "entry",

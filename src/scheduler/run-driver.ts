@@ -1,11 +1,13 @@
 // Drives one epoch of one run. A change makes it look again at the nodes that the change affects, and no others.
 
+import { ended, failedOutcome, progressOf } from "../model/claims.js";
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Claim, EndedClaim, Places } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { Cancel } from "../model/world.js";
-import { claimKey, copyOutcome, type TaskRef } from "../records/endings.js";
+import { advanceClaim, claimKey, copyOutcome, type TaskRef } from "../records/endings.js";
+import { LostError } from "../store/store.js";
 import { Actions, type Services } from "./actions.js";
 import { Members } from "./members.js";
 import { rearm } from "./rearm.js";
@@ -176,8 +178,17 @@ export class RunDriver {
     if (blob === undefined) return undefined;
     const loaded = this.submissions.get(node);
     if (loaded?.blob === blob) return loaded.submission;
+    const { records, world } = this.services;
     const load = async (): Promise<void> => {
-      this.submissions.set(node, { blob, submission: await loadSubmission(this.services.records.blobs, blob) });
+      const claim = this.view.claimOf(node);
+      try {
+        this.submissions.set(node, { blob, submission: await loadSubmission(records.blobs, blob) });
+      } catch (error) {
+        if (!(error instanceof LostError && claim)) throw error;
+        const failure = failedOutcome(`its inputs cannot be read: ${error.message}`, world.clock.now());
+        const failed = ended(progressOf(claim.value, this.view.run.epoch), failure);
+        return void (await advanceClaim(records, this.actions.task(node), claim.revision, failed));
+      }
       this.changed(node, undefined, []);
     };
     this.actions.once(this.actions.task(node), "load", () => void this.services.background.run(load()));

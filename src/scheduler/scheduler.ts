@@ -159,7 +159,9 @@ export class Scheduler {
       driver.start();
     };
     // First, so that it hears of the run's end before that ends the adoption.
-    const unobserve = this.options.observer && this.options.feed.follow(name, this.options.observer());
+    const unobserve =
+      this.options.observer &&
+      this.options.feed.follow(name, Object.assign(this.options.observer(), { failed: onFault }));
     const unfollow = this.options.feed.follow(name, {
       reset,
       changed: (node, member, affected) => driver?.changed(node, member, affected),

@@ -135,6 +135,13 @@ export class Handle<T> implements State<T> {
         signal: options.signal,
         work,
         lost,
+        nested: () =>
+          placed(
+            new UserError(
+              "this lock is asked for inside its own work, where it would wait for ever; take it once, around all that needs it",
+            ),
+            place,
+          ) as Error,
         failed: (error) => placed(error, place),
       });
     });

@@ -24,7 +24,7 @@ export class Hold {
 
   constructor(
     private readonly bucket: StateBucket,
-    private readonly claim: Claim,
+    readonly claim: Claim,
     readonly fence: number,
     private sentAt: number,
   ) {

@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { absent, type StateBucket, UnsettledError, type Watch } from "../store/store.js";
 import { Hold } from "./hold.js";
+import { type Enclosing, enclosingLocks, inside } from "./nesting.js";
 import { onAbort, pause } from "./signals.js";
 import type { Lease } from "./types.js";
 
@@ -21,6 +22,8 @@ export interface LockRequest<Result> {
   readonly work: (lease: Lease) => Result | Promise<Result>;
   /** The error for a lock that did not hold. */
   readonly lost: (why: string) => Error;
+  /** The error for a lock that is asked for inside its own work. */
+  readonly nested: () => Error;
   /** The error for a fault of the store's. */
   readonly failed: (error: unknown) => unknown;
 }
@@ -30,6 +33,7 @@ export class Locks {
   private readonly queues = new Map<string, Set<() => void>>();
   /** Each with the moment when its work has ended and its key is given back. */
   private readonly held = new Map<Hold, Promise<unknown>>();
+  private readonly granted = new WeakSet<Hold>();
   private streak = { key: "", since: 0, releasedAt: 0 };
 
   constructor(
@@ -38,6 +42,23 @@ export class Locks {
   ) {}
 
   run<Result>(request: LockRequest<Result>): Promise<Result> {
+    const enclosing = enclosingLocks();
+    const namesakes = enclosing.filter(({ hold }) => hold.claim.key === request.key);
+    if (namesakes.length === 0) return this.enqueue(request, enclosing);
+    return this.isAmong(namesakes, request.key).then(
+      (isNested) => (isNested ? Promise.reject(request.nested()) : this.enqueue(request, enclosing)),
+      (error) => Promise.reject(request.failed(error)),
+    );
+  }
+
+  /** Another connection may reach the same bucket by another address, so only the key's value can tell. */
+  private async isAmong(namesakes: readonly Enclosing[], key: string): Promise<boolean> {
+    if (namesakes.some(({ hold }) => this.granted.has(hold))) return true;
+    const value = (await this.bucket.get(key))?.value;
+    return namesakes.some(({ hold, isOver }) => !isOver && hold.claim.value === value);
+  }
+
+  private enqueue<Result>(request: LockRequest<Result>, enclosing: readonly Enclosing[]): Promise<Result> {
     return new Promise((resolve, reject) => {
       const waiting = new AbortController();
       const { key } = request;
@@ -54,7 +75,7 @@ export class Locks {
         // From here on nothing gives the lock up but its work.
         waiting.abort();
         if (isWanted) {
-          const working = this.work(request, hold).finally(() => this.held.delete(hold));
+          const working = this.work(request, hold, enclosing).finally(() => this.held.delete(hold));
           this.held.set(hold, working);
           return working;
         }
@@ -99,11 +120,18 @@ export class Locks {
     next();
   }
 
-  private async work<Result>({ key, work, lost }: LockRequest<Result>, hold: Hold): Promise<Result> {
+  private async work<Result>(
+    { key, work, lost }: LockRequest<Result>,
+    hold: Hold,
+    enclosing: readonly Enclosing[],
+  ): Promise<Result> {
     const lease = new AbortController();
+    this.granted.add(hold);
     hold.onLoss = (why) => lease.abort(lost(why));
     const stopListening = onAbort(this.closed, () => lease.abort(lost(closedLoss)));
-    const [outcome] = await Promise.allSettled([(async () => work({ signal: lease.signal, fence: hold.fence }))()]);
+    const [outcome] = await Promise.allSettled([
+      inside(enclosing, hold, () => work({ signal: lease.signal, fence: hold.fence })),
+    ]);
     stopListening();
     const loss = await hold.release();
     if (this.streak.key === key) this.streak.releasedAt = performance.now();

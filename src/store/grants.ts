@@ -1,8 +1,11 @@
 // The subjects that calls use on NATS, as a user's permissions.
 import {
   apiPrefix,
+  isNoted,
   logStream,
   logSubjects,
+  nameStream,
+  nameSubjects,
   objectBucket,
   offerStream,
   offerSubjects,
@@ -55,6 +58,11 @@ export function grantsFor(asked: GrantsAsked): Grants {
     ...(create ? [api("STREAM.CREATE", streamOf(bucket))] : []),
   ];
 
+  const noted = create && domain === undefined ? own.filter(isNoted) : [];
+  const toNote = [
+    ...noted.map((bucket) => `${named(nameSubjects)}.${bucket}`),
+    ...(noted.length > 0 ? ["STREAM.CREATE", "STREAM.MSG.GET"].map((verb) => api(verb, named(nameStream))) : []),
+  ];
   const [stored, offers] = [[`OBJ_${named(objectBucket)}`, named(logStream)], named(offerStream)];
   const toRead = stored.flatMap(reading);
   const toWork = [
@@ -77,6 +85,7 @@ export function grantsFor(asked: GrantsAsked): Grants {
   ];
   const publish = [
     ...own.flatMap(owning),
+    ...toNote,
     ...Object.entries(partly).flatMap(([bucket, patterns]) => writing(bucket, patterns)),
     ...read.map(streamOf).flatMap(reading),
     ...(rest ? { read: toRead, work: [...toRead, ...toWork], manage: [...toRead, ...toWork, ...toManage] }[rest] : []),

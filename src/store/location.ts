@@ -15,6 +15,8 @@ export interface OpenOptions {
   readonly create: boolean;
   /** A server holds other things too, so it is this bucket that says whether a store is there, and in which format. */
   readonly mainBucket?: string;
+  /** On NATS: it keeps some room for urgent writes, as a folder always does. */
+  readonly keepsReserve?: boolean | undefined;
   /** Without it, writes to a folder fail on a full disk, and calls to NATS after 30 seconds without an answer. */
   readonly obstruction?: Obstruction | undefined;
 }

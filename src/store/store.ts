@@ -27,6 +27,12 @@ export class NoStoreError extends StoreError {}
 /** The store works, but lacks something that a record names. */
 export class LostError extends StoreError {}
 
+/** A blob is there, but not with the bytes that were put. */
+export class DamagedError extends LostError {}
+
+/** The store has no room. An `urgent` write may still succeed. */
+export class FullError extends StoreError {}
+
 export const noStoreError = (location: string): StoreError =>
   new NoStoreError(
     `there is no store at ${location}; "freshet run FILE", "freshet publish FILE" or "freshet state put" makes one, and --store names another`,
@@ -61,6 +67,8 @@ export interface WriteOptions extends CallOptions {
   readonly expect?: number | undefined;
   /** Visible to all at once, but durable only by the next durable write. Only a power cut can lose it. */
   readonly ordered?: boolean | undefined;
+  /** It serves to make room. So it may use what the store keeps in reserve, and overtake the writes that wait for room. */
+  readonly urgent?: boolean | undefined;
 }
 
 export interface PutOptions extends WriteOptions {
@@ -132,10 +140,11 @@ export interface LogPart {
   readonly position: number;
 }
 
-/** Writes here are ordered: durable no later than the record that names them. */
+/** Writes here are ordered: durable no later than the record that names them. Removals are urgent. */
 export interface Blobs {
-  /** A name stands for one content for good, so an existing blob only counts as put anew. */
-  put(name: string, bytes: Uint8Array): Promise<void>;
+  /** A name stands for one content for good, so an existing blob only counts as put anew. A damaged one is replaced. */
+  put(name: string, bytes: Uint8Array, options?: Pick<WriteOptions, "urgent">): Promise<void>;
+  /** @throws DamagedError, as for bytes that do not have the SHA-256 that the name ends in. */
   get(name: string): Promise<Uint8Array | undefined>;
   append(log: string, bytes: Uint8Array): Promise<void>;
   /** The next few parts after a position; none at the end. */
@@ -171,7 +180,8 @@ export interface Queue<Message> {
 
 /** A piece of a store's content. Of two entries for one key, the later counts. */
 export type Piece =
-  | ({ readonly kind: "bucket"; readonly name: string } & BucketTraits)
+  /** No revision of the bucket was higher than `revision` when its dump began. */
+  | ({ readonly kind: "bucket"; readonly name: string; readonly revision?: number | undefined } & BucketTraits)
   | {
       readonly kind: "entry";
       readonly bucket: string;
@@ -234,6 +244,8 @@ export interface Store {
   declare(name: string, traits: BucketTraits): Promise<void>;
   /** Undefined for a bucket that nobody has made. */
   describe(name: string): Promise<BucketTraits | undefined>;
+  /** From now on, these buckets and all new ones give only revisions above this one. It may empty those that are below. */
+  raiseRevisions(buckets: readonly string[], revision: number): Promise<void>;
   /** Gives the room of what was removed back to the system. */
   reclaim(): Promise<void>;
   /** Looks at what only this backend knows: its files or servers, and how durable they are. */

@@ -12,6 +12,7 @@ import type { Places, StoredFound } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
 import { joinTraces, type Trace } from "../model/trace.js";
 import type { World } from "../model/world.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { loadFound, ProjectFiles, storeFound } from "../records/found.js";
 import type { Records } from "../records/records.js";
 
@@ -62,7 +63,7 @@ export async function storeFoundFiles(records: Records, world: World, traced: Tr
   let fromUpstreams: Promise<Set<string>> | undefined;
   const writtenBy = async (input: Node): Promise<readonly string[]> => {
     const record = (await records.outcomes.get(keys.record(run, input)))?.value;
-    return (await loadFound(records.blobs, record?.fingerprint))?.wrote ?? [];
+    return (await loadFound(records.blobs, record?.fingerprint).catch(unlessUnreadable))?.wrote ?? [];
   };
   const found = await foundIn(isDbtCall(node.params) ? undeclared(world, traced) : await withMentions(world, traced), {
     disk: world.disk,

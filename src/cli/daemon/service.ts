@@ -4,7 +4,7 @@ import type { Journal } from "../../daemon/journal.js";
 import type { Service } from "../../daemon/working.js";
 import { UsageError } from "../../model/errors.js";
 import { Runtime } from "../../runtime/runtime.js";
-import type { Obstruction } from "../../store/store.js";
+import { FullError, type Obstruction } from "../../store/store.js";
 import { version } from "../../system/version.js";
 import { accountOf } from "../mishaps.js";
 import { type Exit, type StoreOptions, storeOf, withStore } from "../session.js";
@@ -27,6 +27,8 @@ export interface Surroundings {
   readonly shutdown: Shutdown;
   /** What keeps the process from its work now. */
   trouble(): string | undefined;
+  /** `act` is called again and again while writes wait for room. */
+  whileFull(act: () => void): void;
   /** `close` runs after the service has stopped, or has failed to start. */
   atEnd(close: () => Promise<void>): void;
 }
@@ -37,13 +39,14 @@ type Start = (surroundings: Surroundings) => Promise<Pick<Service, "stop"> | und
 const repeatMs = 60_000;
 
 /** Calls wait for the store, so what has ended meanwhile is recorded in the end, and not made again. */
-function patience(log: Journal, shutdown: Shutdown): Obstruction & { isHeld(): boolean } {
+function patience(log: Journal, shutdown: Shutdown, onFull: () => void): Obstruction & { isHeld(): boolean } {
   let toldAtMs = -Infinity;
   return {
     isHeld: () => toldAtMs !== -Infinity,
-    held({ message }) {
+    held(cause) {
+      if (cause instanceof FullError) onFull();
       if (performance.now() - toldAtMs > repeatMs) {
-        log("error", "store_blocked", `${message}. Nothing starts or is recorded until then`);
+        log("error", "store_blocked", `${cause.message}. Nothing starts or is recorded until then`);
         toldAtMs = performance.now();
       }
       return shutdown.waitsForStore;
@@ -67,7 +70,11 @@ async function serve(flags: ServiceFlags, start: Start, log: Journal): Promise<v
     onStray,
     onWarning,
   });
-  const obstruction = patience(log, shutdown);
+  let onFull = (): void => {};
+  const whileFull = (act: () => void): void => {
+    onFull = act;
+  };
+  const obstruction = patience(log, shutdown, () => onFull());
   const trouble = (): string | undefined => {
     if (shutdown.hasBegun) return "the process is stopping";
     return obstruction.isHeld() ? "the store is out of reach, or takes no writes" : undefined;
@@ -81,7 +88,15 @@ async function serve(flags: ServiceFlags, start: Start, log: Journal): Promise<v
     });
     const closers: (() => Promise<void>)[] = [];
     try {
-      const service = await start({ control, runtime, log, shutdown, trouble, atEnd: (close) => closers.push(close) });
+      const service = await start({
+        control,
+        runtime,
+        log,
+        shutdown,
+        trouble,
+        whileFull,
+        atEnd: (close) => closers.push(close),
+      });
       await shutdown.begun;
       await service?.stop(shutdown.graceOver, shutdown.drained).catch(shutdown.fault);
     } finally {

@@ -76,6 +76,7 @@ export function addOperating(kit: Kit): void {
       "freshet.backup --store nats://host:4222",
     )
     .argument("<file>", "a file that backup wrote")
+    .option("--keep-tokens", "let its API tokens work, even any that were revoked since it was made")
     .action(async (file, options) => finish(await (await backups()).restoreCommand(file, options)));
 
   kit

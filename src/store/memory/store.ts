@@ -81,6 +81,11 @@ export class MemoryStore implements Store {
     return this.buckets.get(bucket);
   }
 
+  /** Nothing is restored into memory, and its revisions are places in its journal. */
+  async raiseRevisions(): Promise<void> {
+    throw new Error("a store in memory cannot raise its revisions");
+  }
+
   async reclaim(): Promise<void> {}
 
   async provision(): Promise<void> {}

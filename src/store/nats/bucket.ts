@@ -24,9 +24,10 @@ import type { Delivery } from "./consumer.js";
 import { bucketConfig, Expiry, expiryOf, markerSeconds } from "./expiry.js";
 import type { Link } from "./link.js";
 import { Patience } from "./patience.js";
-import { NoTtlError, Publisher } from "./publisher.js";
+import { NoTtlError, Publisher, whenFull } from "./publisher.js";
 import { Reader } from "./reader.js";
-import { bytesOf, headerOf, isDenied, type StoredMessage, Stream } from "./stream.js";
+import { revisionBefore } from "./remade.js";
+import { bytesOf, headerOf, isDenied, type StoredMessage, Stream, type StreamConfig } from "./stream.js";
 import { streamOfBucket } from "./subjects.js";
 
 export interface Shared {
@@ -34,6 +35,8 @@ export interface Shared {
   readonly watches: Watches;
   /** Closing waits for the writes that have begun, and refuses later ones. */
   track<T>(write: () => Promise<T>): Promise<T>;
+  /** Before an ordinary write of a blob or a log. @throws FullError */
+  keepReserve(): Promise<void>;
 }
 
 const noData = new Uint8Array();
@@ -67,8 +70,9 @@ export class NatsBucket implements Bucket {
   ) {
     const { link } = shared;
     const name = link.named(ownName);
-    const config = use === "foreign" ? undefined : () => bucketConfig(link, name, use);
-    this.stream = new Stream(link, streamOfBucket(name), config);
+    const config = async (): Promise<StreamConfig> =>
+      bucketConfig(link, name, use, await revisionBefore(link, ownName, use !== "tidy"));
+    this.stream = new Stream(link, streamOfBucket(name), use === "foreign" ? undefined : config);
     this.expiry = new Expiry(this.stream);
     this.prefix = `$KV.${name}.`;
     this.publisher = new Publisher(this.stream, { batches: use === "tidy" });
@@ -85,6 +89,7 @@ export class NatsBucket implements Bucket {
     if (options.follows && !(await mayFollow(options.follows))) return "conflict";
     const patience = new Patience(this.stream.link, options.isAbandoned);
     const write = (): Promise<number | "conflict"> => this.write(key, value, options, patience);
+    if (options.urgent) return this.shared.track(write);
     if (options.expect === absent || options.ttlMs !== undefined)
       return this.shared.track(() => this.turns.take(key, write));
     // Writes of one step need no turn: the connection keeps them in order.
@@ -98,15 +103,17 @@ export class NatsBucket implements Bucket {
     }
   }
 
-  async delete(key: string, { expect, isAbandoned }: WriteOptions = {}): Promise<"deleted" | "conflict"> {
+  async delete(key: string, { expect, isAbandoned, urgent }: WriteOptions = {}): Promise<"deleted" | "conflict"> {
     checkKey(key);
     const patience = new Patience(this.stream.link, isAbandoned);
     // A read would overtake those writes.
     const looksFirst = expect === undefined && !this.unanswered.has(key);
     const remove = async (): Promise<"deleted" | "conflict"> =>
       // A marker for a key without a value would stay for good, and watchers would hear of it.
-      looksFirst && (await this.isKnownAbsent(key, patience)) ? "deleted" : this.remove(key, expect, patience);
-    return this.shared.track(() => this.turns.take(key, remove));
+      looksFirst && (await this.isKnownAbsent(key, patience))
+        ? "deleted"
+        : this.remove(key, { expect, urgent }, patience);
+    return this.shared.track(() => (urgent ? remove() : this.turns.take(key, remove)));
   }
 
   async keys(pattern?: string): Promise<string[]> {
@@ -201,12 +208,12 @@ export class NatsBucket implements Bucket {
   private async write(
     key: string,
     value: string,
-    { expect, ttlMs }: PutOptions,
+    { expect, ttlMs, urgent }: PutOptions,
     patience: Patience,
   ): Promise<number | "conflict"> {
     const headers = ttlMs === undefined ? undefined : { "Nats-TTL": `${Math.ceil(ttlMs / 1000)}` };
     if (ttlMs !== undefined) await this.expiry.prepare(ttlMs, patience);
-    const write = { subject: this.prefix + key, data: Buffer.from(value), headers, expect };
+    const write = { subject: this.prefix + key, data: Buffer.from(value), headers, expect, whenFull: whenFull(urgent) };
     try {
       for (;;) {
         const written = await this.publisher.publish(write, patience);
@@ -222,15 +229,25 @@ export class NatsBucket implements Bucket {
     }
   }
 
-  private async remove(key: string, expect: number | undefined, patience: Patience): Promise<"deleted" | "conflict"> {
+  private async remove(
+    key: string,
+    { expect, urgent }: WriteOptions,
+    patience: Patience,
+  ): Promise<"deleted" | "conflict"> {
     if (expect === absent) return (await this.entry(key)) ? "conflict" : "deleted";
     try {
-      const write = { subject: this.prefix + key, data: noData, headers: this.marker, expect };
+      const write = {
+        subject: this.prefix + key,
+        data: noData,
+        headers: this.marker,
+        expect,
+        whenFull: whenFull(urgent),
+      };
       return (await this.publisher.publish(write, patience)) === "conflict" ? "conflict" : "deleted";
     } catch (error) {
       if (error instanceof NoTtlError) {
         this.marker = lastingMarker;
-        return this.remove(key, expect, patience);
+        return this.remove(key, { expect, urgent }, patience);
       }
       // Whoever removed it, what was asked for is so.
       const isMoot = error instanceof UnsettledError && expect === undefined && !patience.hasRunOut;

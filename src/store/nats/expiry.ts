@@ -21,9 +21,11 @@ function checkVersion(link: Link): void {
   );
 }
 
-export function bucketConfig(link: Link, bucket: string, use: BucketUse): StreamConfig {
+/** Its revisions begin above `before`. */
+export function bucketConfig(link: Link, bucket: string, use: BucketUse, before: number): StreamConfig {
   if (use === "expiring") checkVersion(link);
   return {
+    ...(before > 0 && { first_seq: before + 1 }),
     subjects: [`$KV.${bucket}.>`],
     max_msgs_per_subject: 1,
     allow_rollup_hdrs: true,

@@ -12,6 +12,7 @@ import {
 import type { NatsAddress } from "../nats-address.js";
 import { closedError, DeniedError, type Obstruction } from "../store.js";
 import { connectionFault, dial } from "./dial.js";
+import type { Reserve } from "./reserve.js";
 import { within } from "./subjects.js";
 
 /** `unsent` and `unheard`: nothing received the request. `lost`: something may have. */
@@ -71,6 +72,10 @@ export class Link {
   servedAt: number | undefined;
   /** When the obstruction was last told of an outage, until it is told of its end. */
   heldAt: number | undefined;
+  /** The store's, for writes that find the servers full. */
+  reserve: Pick<Reserve, "restore" | "release"> | undefined;
+  /** While a restore runs: new buckets begin above this. */
+  leastRevision = 0;
   private writtenAt = 0;
   private readonly inbox: string;
   private readonly inFlight = new Map<number, Pending>();

@@ -26,7 +26,7 @@ async function positionsIn(stream: Stream, filter: string, after: number, end: n
   return positions.filter((position) => position <= end);
 }
 
-export function natsLogs({ link, track }: Shared): Logs {
+export function natsLogs({ link, track, keepReserve }: Shared): Logs {
   const logPrefix = `${link.named(logSubjects)}.`;
   const logSubject = (log: string): string => logPrefix + log.replaceAll("/", ".");
   const nameOf = (subject: string): string => subject.slice(logPrefix.length).replaceAll(".", "/");
@@ -46,7 +46,8 @@ export function natsLogs({ link, track }: Shared): Logs {
       }
     },
     async append(log, data) {
-      await track(() => turns.take(log, () => publisher.publish({ subject: logSubject(log), data })));
+      const write = () => keepReserve().then(() => publisher.publish({ subject: logSubject(log), data }));
+      await track(() => turns.take(log, write));
     },
     read: (log, after) => partsAfter(stream, logSubject(log), after, partsAtOnce),
     async tail(log, parts, before = Infinity) {

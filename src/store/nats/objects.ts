@@ -1,12 +1,14 @@
 // Blobs are objects in JetStream's object store layout. The object store's own client replaces an object that exists,
-// which hangs whoever is reading it; here the first writer wins.
+// which hangs whoever is reading it; here the first writer wins, unless what it wrote is damaged.
 import { createHash, randomBytes } from "node:crypto";
-import { type Blobs, StoreError } from "../store.js";
+import { damagedBlob, fitsName } from "../blob-hash.js";
+import { type Blobs, FullError, StoreError } from "../store.js";
 import { Turns } from "../turns.js";
 import type { Shared } from "./bucket.js";
 import { partsAfter, purge, read } from "./messages.js";
-import { Publisher } from "./publisher.js";
+import { Publisher, whenFull } from "./publisher.js";
 import { Reader } from "./reader.js";
+import { Reserve } from "./reserve.js";
 import { bytesOf, type StoredMessage, Stream } from "./stream.js";
 import { objectBucket } from "./subjects.js";
 
@@ -24,13 +26,22 @@ const chunkBytes = 256 * 1024;
 /** With padding, as the other clients write it. */
 const base64Url = (bytes: Buffer): string => bytes.toString("base64").replaceAll("+", "-").replaceAll("/", "_");
 const digestOf = (bytes: Uint8Array): string => `SHA-256=${base64Url(createHash("sha256").update(bytes).digest())}`;
-const infoOf = (stored: StoredMessage): ObjectInfo => JSON.parse(bytesOf(stored).toString());
+
+/** A description that cannot be read stands for a damaged blob. */
+function infoOf(stored: StoredMessage): ObjectInfo {
+  try {
+    return JSON.parse(bytesOf(stored).toString());
+  } catch {
+    return { mtime: stored.time, nuid: "unknown", chunks: 0, digest: "" };
+  }
+}
 
 export type Objects = Pick<Blobs, "put" | "get" | "names" | "removeIfOlder" | "removeUnder"> & {
   readonly stream: Stream;
+  readonly reserve: Reserve;
 };
 
-export function natsObjects({ link, track }: Shared): Objects {
+export function natsObjects({ link, track, keepReserve }: Shared): Objects {
   const bucket = link.named(objectBucket);
   const infoSubject = (name: string): string => `$O.${bucket}.M.${base64Url(Buffer.from(name))}`;
   const chunkSubject = (nuid: string): string => `$O.${bucket}.C.${nuid}`;
@@ -42,21 +53,28 @@ export function natsObjects({ link, track }: Shared): Objects {
   const publisher = new Publisher(stream);
   const turns = new Turns();
 
-  const describe = (name: string, info: ObjectInfo, expect: number): Promise<number | "conflict"> =>
+  const describe = (name: string, info: ObjectInfo, expect: number, urgent?: boolean): Promise<number | "conflict"> =>
     publisher.publish({
       subject: infoSubject(name),
       data: Buffer.from(JSON.stringify(info)),
       headers: { "Nats-Rollup": "sub" },
       expect,
+      whenFull: whenFull(urgent),
     });
 
-  /** Dates an existing blob anew. If there is none, it gives what a new one's description must expect. */
-  async function touch(name: string): Promise<number | "touched"> {
+  /** Undefined unless its chunks are all there, and sound. */
+  async function contentOf(name: string, { nuid, chunks, digest }: ObjectInfo): Promise<Buffer | undefined> {
+    const bytes = Buffer.concat((await partsAfter(stream, chunkSubject(nuid), 0, chunks)).map((part) => part.bytes));
+    return (fitsName(name, bytes) ?? digestOf(bytes) === digest) ? bytes : undefined;
+  }
+
+  /** Dates a sound blob anew. If there is none, it gives the description that a new one is to replace. */
+  async function touch(name: string, urgent: boolean | undefined): Promise<StoredMessage | undefined | "touched"> {
     for (;;) {
       const stored = await read(stream, { last_by_subj: infoSubject(name) });
-      if (!stored || infoOf(stored).deleted) return stored?.seq ?? 0;
+      if (!stored || infoOf(stored).deleted || !(await contentOf(name, infoOf(stored)))) return stored;
       const dated = { ...infoOf(stored), mtime: new Date().toISOString() };
-      if ((await describe(name, dated, stored.seq)) !== "conflict") return "touched";
+      if ((await describe(name, dated, stored.seq, urgent)) !== "conflict") return "touched";
     }
   }
 
@@ -64,7 +82,7 @@ export function natsObjects({ link, track }: Shared): Objects {
   async function removeIfOlder(name: string, beforeMs: number): Promise<void> {
     const stored = await read(stream, { last_by_subj: infoSubject(name) });
     if (!stored || Date.parse(infoOf(stored).mtime) >= beforeMs) return;
-    const marked = await describe(name, { ...infoOf(stored), deleted: true }, stored.seq);
+    const marked = await describe(name, { ...infoOf(stored), deleted: true }, stored.seq, true);
     if (marked === "conflict") return removeIfOlder(name, beforeMs);
     await purge(stream, { filter: chunkSubject(infoOf(stored).nuid) });
     await purge(stream, { filter: infoSubject(name), seq: marked + 1 });
@@ -81,44 +99,66 @@ export function natsObjects({ link, track }: Shared): Objects {
     return [...names].sort();
   }
 
-  async function put(name: string, bytes: Uint8Array): Promise<void> {
-    let found = await touch(name);
+  async function put(name: string, bytes: Uint8Array, urgent: boolean | undefined): Promise<void> {
+    if (!urgent) await keepReserve();
+    let found = await touch(name, urgent);
     if (found === "touched") return;
     const nuid = randomBytes(11).toString("hex");
+    try {
+      const whole = await putChunks(name, nuid, bytes, urgent);
+      for (; found !== "touched"; found = await touch(name, urgent)) {
+        if ((await describe(name, whole, found?.seq ?? 0, urgent)) === "conflict") continue;
+        if (found) await dropChunks(infoOf(found).nuid);
+        return;
+      }
+    } catch (error) {
+      // Nothing names these chunks, so no `forget` would ever find them.
+      if (error instanceof FullError) await dropChunks(nuid);
+      throw error;
+    }
+    // Another writer won.
+    await dropChunks(nuid);
+  }
+
+  /** A worker may not purge. Chunks that stay behind only take up room. */
+  const dropChunks = (nuid: string): Promise<void> => purge(stream, { filter: chunkSubject(nuid) }).catch(() => {});
+
+  async function putChunks(name: string, nuid: string, bytes: Uint8Array, urgent?: boolean): Promise<ObjectInfo> {
     const chunks = Math.ceil(bytes.length / chunkBytes);
     // Each expects the one before it, so that a chunk is safe to send again.
     let expect: number | "conflict" = 0;
     for (let at = 0; at < bytes.length; at += chunkBytes) {
-      expect = await publisher.publish({
-        subject: chunkSubject(nuid),
-        data: bytes.subarray(at, at + chunkBytes),
-        expect,
-      });
+      const data = bytes.subarray(at, at + chunkBytes);
+      expect = await publisher.publish({ subject: chunkSubject(nuid), data, expect, whenFull: whenFull(urgent) });
       if (expect === "conflict")
         throw new StoreError(`NATS lost a part of the blob ${name} as it was written; try again`);
     }
     const info = { name, bucket, nuid, size: bytes.length, chunks, digest: digestOf(bytes) };
     const whole = { ...info, mtime: new Date().toISOString(), options: { max_chunk_size: chunkBytes } };
-    for (; found !== "touched"; found = await touch(name))
-      if ((await describe(name, whole, found)) !== "conflict") return;
-    // Another writer won. Chunks that stay behind only take up room.
-    await purge(stream, { filter: chunkSubject(nuid) }).catch(() => {});
+    return whole;
   }
 
   return {
     stream,
-    put: (name, bytes) => track(() => turns.take(name, () => put(name, bytes))),
+    reserve: new Reserve(stream, chunkSubject("reserve")),
+    put: (name, bytes, options) =>
+      track(() => (options?.urgent ? put(name, bytes, true) : turns.take(name, () => put(name, bytes, false)))),
     names: (prefix) => namesUnder([prefix]),
     removeIfOlder,
     async removeUnder(prefixes) {
       for (const name of await namesUnder(prefixes)) await removeIfOlder(name, Infinity);
     },
     async get(name) {
-      const stored = await read(stream, { last_by_subj: infoSubject(name) });
-      if (!stored || infoOf(stored).deleted) return undefined;
-      const { nuid, chunks, digest } = infoOf(stored);
-      const bytes = Buffer.concat((await partsAfter(stream, chunkSubject(nuid), 0, chunks)).map((part) => part.bytes));
-      return digestOf(bytes) === digest ? bytes : undefined;
+      // It may have been removed or mended while it was read, so its description is read again.
+      for (let unsound: string | undefined; ; ) {
+        const stored = await read(stream, { last_by_subj: infoSubject(name) });
+        const info = stored && infoOf(stored);
+        if (!info || info.deleted) return undefined;
+        if (info.nuid === unsound) throw damagedBlob(name);
+        const bytes = await contentOf(name, info);
+        if (bytes) return bytes;
+        unsound = info.nuid;
+      }
     },
   };
 }

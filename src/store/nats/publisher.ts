@@ -9,6 +9,7 @@ import { DeniedError, StoreError, UnsettledError } from "../store.js";
 import { Turns } from "../turns.js";
 import { Batcher } from "./batcher.js";
 import { Patience } from "./patience.js";
+import { awaitRoom, fullError, isFull } from "./room.js";
 import { type ApiFault, faults, headerOf, isDenied, missReasons, refusal, type Stream } from "./stream.js";
 import { writePrefix } from "./subjects.js";
 
@@ -18,7 +19,11 @@ export interface Write {
   /** The sequence of the subject's last message, or 0 for none. */
   readonly expect?: number | undefined;
   readonly headers?: Readonly<Record<string, string>> | undefined;
+  /** Without it, a write to full servers waits if the link has an obstruction. */
+  readonly whenFull?: "use reserve" | "fail" | undefined;
 }
+
+export const whenFull = (urgent: boolean | undefined): Write["whenFull"] => (urgent ? "use reserve" : undefined);
 
 /** The stream takes no time to live. */
 export class NoTtlError extends StoreError {}
@@ -39,12 +44,17 @@ interface Flight {
   readonly id: string;
   readonly patience: Patience;
   past: Past;
+  /** How often the reserve has been released for it. */
+  releases?: number;
 }
 
 const idHeader = "Nats-Msg-Id";
 const expectHeader = "Nats-Expected-Last-Subject-Sequence";
 /** More than ours ever take. */
 const headerBytes = 256;
+
+/** Another process may take the reserve back between its release and the write. */
+const releasesMax = 8;
 
 const idPrefix = randomBytes(9).toString("base64url");
 let writes = 0;
@@ -78,13 +88,16 @@ export class Publisher {
   async publish(write: Write, patience = new Patience(this.stream.link)): Promise<number | "conflict"> {
     const limit = this.stream.link.server.max_payload - headerBytes;
     if (write.data.length > limit) throw tooLarge(write.data.length, limit, "this server's");
-    const ahead = this.troubled.ahead(write.subject);
+    // The writes ahead of an urgent one may be waiting for the room that it makes.
+    const isUrgent = write.whenFull === "use reserve";
+    const ahead = isUrgent ? undefined : this.troubled.ahead(write.subject);
     if (ahead) await ahead;
 
     const flight = { write, id: `${idPrefix}${(writes++).toString(36)}`, patience, past: this.now() };
     const first = await this.send(flight, !write.headers);
     if (typeof first === "number") return first;
     if (isRefused(first) && !this.mayBeOutdated(first, write)) return "conflict";
+    if (isUrgent) return this.persist(flight, first);
     return this.troubled.take(write.subject, () => this.persist(flight, first));
   }
 
@@ -134,18 +147,31 @@ export class Publisher {
   }
 
   /** @throws StoreError for a refusal that waiting would not mend. */
-  private async reasonToWait(attempt: Exclude<Attempt, number>, { write, patience }: Flight): Promise<string> {
+  private async reasonToWait(attempt: Exclude<Attempt, number>, flight: Flight): Promise<string> {
+    const { write, patience } = flight;
     if (attempt === "unheard" || attempt === "lost") await this.makeIfMissing(write.subject, patience);
     if (typeof attempt === "string") return missReasons[attempt];
     if (attempt.code === 429) this.stream.link.slowDown();
     if (isLost(attempt) || attempt.code === 429 || attempt.err_code === faults.sameKeyInFlight)
       return attempt.description;
-    const isFull = attempt.err_code === faults.accountFull || attempt.err_code === faults.serverFull;
-    if (isFull && this.stream.link.obstruction) return `it has no room: ${attempt.description}`;
+    if (isFull(attempt)) return this.whenRoom(attempt, flight);
     if (attempt.err_code === faults.noTtl) throw new NoTtlError(attempt.description);
     if (attempt.err_code !== faults.tooLarge) throw refusal(attempt);
     const limit = (await this.stream.describe(patience).catch(() => undefined))?.max_msg_size;
     throw limit ? tooLarge(write.data.length, limit, "the bucket's", ", which counts headers too") : refusal(attempt);
+  }
+
+  /** Resolves once another try may succeed. @throws FullError */
+  private async whenRoom({ description }: ApiFault, flight: Flight): Promise<string> {
+    const { link } = this.stream;
+    const { write, patience } = flight;
+    if (write.whenFull === undefined) await awaitRoom(link, description, patience);
+    else {
+      flight.releases = (flight.releases ?? 0) + 1;
+      if (write.whenFull === "fail" || flight.releases > releasesMax) throw fullError(link, description);
+      await link.reserve?.release();
+    }
+    return `it has no room: ${description}`;
   }
 
   /** Nothing answers a write to a missing stream, or to one without a leader. A read tells which, and makes the first. */

@@ -3,7 +3,7 @@
 import { DeniedError, StoreError } from "../store.js";
 import { Consumer, type ConsumerSpec, type Delivery } from "./consumer.js";
 import { Patience } from "./patience.js";
-import { faults, type MessageQuery, refusal, type Stream } from "./stream.js";
+import { faults, isDenied, type MessageQuery, refusal, type Stream } from "./stream.js";
 
 export interface Reading {
   readonly deliveries: readonly Delivery[];
@@ -164,6 +164,11 @@ export class Reader {
       if (performance.now() - behindSince > replacedMs) throw replaced();
       await patience.wait("its replica is behind");
     }
+    // One that freshet made anew begins above the old one. A user who may not look just sees its keys change.
+    const config = await this.stream.describe(patience).catch((error) => {
+      if (!isDenied(error, "STREAM.INFO")) throw error;
+    });
+    if (this.cursor && (config?.first_seq ?? 0) > this.cursor + 1) throw replaced();
   }
 
   private dropConsumer(): void {

@@ -1,16 +1,17 @@
 // A store on NATS JetStream, which any number of machines share.
 import { Background } from "../../model/background.js";
+import type { OpenOptions } from "../location.js";
 import type { NatsAddress } from "../nats-address.js";
 import {
   type Blobs,
   type BucketTraits,
   type BucketUse,
   closedError,
+  DamagedError,
   type DumpOptions,
   type ExamineOptions,
   noStoreError,
   type Observation,
-  type Obstruction,
   type Piece,
   type Store,
   StoreError,
@@ -22,9 +23,11 @@ import { examineServers } from "./examine.js";
 import { letsKeysExpire } from "./expiry.js";
 import { Link } from "./link.js";
 import { type Logs, natsLogs } from "./logs.js";
+import { purge } from "./messages.js";
 import { natsObjects, type Objects } from "./objects.js";
 import { Patience } from "./patience.js";
 import { NatsQueue } from "./queue.js";
+import { awaitRoom } from "./room.js";
 import { formatKey, formatVersion, type StreamConfig } from "./stream.js";
 
 /** Closing waits this long for the writes in flight. Those that are left then fail. */
@@ -41,12 +44,16 @@ class NatsStore implements Store, Shared {
   private readonly writes = new Background(() => {});
   private closing: Promise<void> | undefined;
 
-  constructor(readonly link: Link) {
+  constructor(
+    readonly link: Link,
+    private readonly keepsReserve: boolean,
+  ) {
     this.location = link.address.location;
     this.queue = new NatsQueue(link);
     const [objects, logs] = [natsObjects(this), natsLogs(this)];
     this.objects = objects;
     this.logs = logs;
+    if (keepsReserve) link.reserve = objects.reserve;
     this.blobs = {
       ...objects,
       ...logs,
@@ -59,6 +66,11 @@ class NatsStore implements Store, Shared {
     const write = begin();
     this.writes.run(write);
     return write;
+  };
+
+  readonly keepReserve = async (): Promise<void> => {
+    if (!this.keepsReserve || (await this.objects.reserve.keep())) return;
+    await awaitRoom(this.link, "what is left is kept for removals", new Patience(this.link));
   };
 
   bucket(name: string, use: BucketUse): NatsBucket {
@@ -81,8 +93,24 @@ class NatsStore implements Store, Shared {
     return this.bucket(name, "foreign").stream.describe(new Patience(this.link));
   }
 
+  /** A purge up to a sequence that a stream has not reached makes it go on from there. */
+  async raiseRevisions(buckets: readonly string[], revision: number): Promise<void> {
+    this.link.leastRevision = revision;
+    for (const name of buckets) {
+      if (((await this.lastRevision(name)) ?? Infinity) >= revision) continue;
+      await purge(this.bucket(name, "foreign").stream, { seq: revision + 1 });
+    }
+  }
+
+  private async lastRevision(bucket: string): Promise<number | undefined> {
+    type Info = { readonly config: StreamConfig; readonly state: { readonly last_seq: number } };
+    return (await this.bucket(bucket, "foreign").stream.info<Info>(new Patience(this.link)))?.state.last_seq;
+  }
+
   /** The servers give room back by themselves. */
-  async reclaim(): Promise<void> {}
+  async reclaim(): Promise<void> {
+    if (this.objects.reserve.wasReleased) await this.objects.reserve.restore();
+  }
 
   examine(options: ExamineOptions): Promise<Observation[]> {
     return examineServers(this.link, options);
@@ -102,26 +130,28 @@ class NatsStore implements Store, Shared {
     own.sort((a, b) => Number(b.name === first) - Number(a.name === first));
     for (const { name, keyTtl } of own) {
       if (name === except) continue;
-      yield [{ kind: "bucket", name, keyTtl }];
+      yield [{ kind: "bucket", name, keyTtl, revision: await this.lastRevision(name) }];
       yield* this.bucket(name, "foreign").dump(name);
     }
-    const unread = yield* this.blobsBesides(copied);
-    // One that is still there was not just being removed.
-    const damaged = unread.size > 0 ? (await this.objects.names("")).filter((name) => unread.has(name)) : [];
+    const damaged = yield* this.blobsBesides(copied);
     yield damaged.map((name) => ({ kind: "left out", name, why: "damaged" }));
     yield* this.logs.dump();
   }
 
-  /** Gives the names of those that it could not read. */
-  private async *blobsBesides(copied: Set<string>): AsyncGenerator<Piece[], Set<string>> {
-    const unread = new Set<string>();
+  /** Gives the names of those that are damaged. */
+  private async *blobsBesides(copied: Set<string>): AsyncGenerator<Piece[], string[]> {
+    const damaged: string[] = [];
     for (const name of await this.objects.names("")) {
       if (copied.has(name)) continue;
-      const bytes = await this.objects.get(name);
-      (bytes ? copied : unread).add(name);
-      if (bytes) yield [{ kind: "blob", name, bytes }];
+      const bytes = await this.objects.get(name).catch((error) => {
+        if (!(error instanceof DamagedError)) throw error;
+        damaged.push(name);
+      });
+      if (!bytes) continue;
+      copied.add(name);
+      yield [{ kind: "blob", name, bytes }];
     }
-    return unread;
+    return damaged;
   }
 
   close(): Promise<void> {
@@ -152,13 +182,9 @@ async function checkFormat(store: NatsStore, bucket: string, create: boolean): P
 
 export async function openNatsStore(
   address: NatsAddress,
-  {
-    create,
-    mainBucket,
-    obstruction,
-  }: { readonly create: boolean; readonly mainBucket?: string; readonly obstruction?: Obstruction | undefined },
+  { create, mainBucket, obstruction, keepsReserve = false }: OpenOptions,
 ): Promise<Store> {
-  const store = new NatsStore(await Link.open(address, obstruction));
+  const store = new NatsStore(await Link.open(address, obstruction), keepsReserve);
   try {
     if (mainBucket !== undefined) await checkFormat(store, mainBucket, create);
     return store;

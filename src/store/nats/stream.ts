@@ -41,6 +41,7 @@ export interface StreamConfig {
   readonly max_msgs_per_subject?: number;
   readonly max_msg_size?: number;
   readonly max_age?: number;
+  readonly first_seq?: number;
   readonly duplicate_window?: number;
   readonly metadata?: Readonly<Record<string, string>>;
   readonly [other: string]: unknown;
@@ -115,7 +116,7 @@ export class Stream {
     /** Empty for the calls that are about all streams. */
     readonly name: string,
     /** What to make it from, if it is ours to make. */
-    private readonly config: (() => StreamConfig) | undefined,
+    private readonly config: (() => StreamConfig | Promise<StreamConfig>) | undefined,
   ) {}
 
   subject(verb: string, rest = ""): string {
@@ -244,7 +245,7 @@ export class Stream {
       storage: "file",
       discard: "new",
       metadata: { [formatKey]: String(formatVersion), [namespaceKey]: namespace },
-      ...this.config?.(),
+      ...(await this.config?.()),
     };
     const attempt = async (num_replicas: number, storage = config.storage): Promise<ApiFault | undefined> => {
       const { error } = (await this.ask("STREAM.CREATE", { ...config, storage, num_replicas }, patience)) ?? {};

@@ -14,5 +14,9 @@ export const within = (namespace: string | undefined, name: string): string =>
 export const objectBucket = "freshet_blobs";
 export const logStream = "freshet_logs";
 export const logSubjects = "freshet.logs";
+export const nameStream = "freshet_names";
+export const nameSubjects = "freshet.names";
+/** The orchestrator's own buckets are not noted there. */
+export const isNoted = (bucket: string): boolean => !bucket.startsWith("freshet_");
 export const offerStream = "freshet_offers";
 export const offerSubjects = "freshet.offers";

@@ -1,15 +1,28 @@
 // Blobs and logs share the records' file: one sync covers both, and a copy of the folder is the whole store.
+import type { Statement } from "better-sqlite3";
+import { checked, damagedBlob, fitsName } from "../blob-hash.js";
 import type { Blobs, LogPart } from "../store.js";
 import type { Committer } from "./committer.js";
 import type { Connection } from "./database.js";
+import { isCorrupt } from "./faults.js";
 import { statements } from "./statements.js";
 
 /** Bounds how long one removal holds the file. */
 const rowsAtOnce = 200;
 
+/** @throws DamagedError, also where the chain of its pages is broken. */
+export function readBlob(select: Statement, name: string): Uint8Array | undefined {
+  try {
+    return checked(name, select.pluck().get(name) as Uint8Array | undefined);
+  } catch (error) {
+    throw isCorrupt(error) ? damagedBlob(name) : error;
+  }
+}
+
 export function sqliteBlobs(db: Connection, committer: Committer, read: <T>(query: () => T) => Promise<T>): Blobs {
   const statement = statements(db, {
     put: "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET written_at = excluded.written_at",
+    mend: "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET written_at = excluded.written_at, bytes = excluded.bytes",
     names: "SELECT name FROM blobs WHERE name BETWEEN ? AND ? ORDER BY name",
     dropOld: "DELETE FROM blobs WHERE name = ? AND written_at < ?",
     dropBlobs: `DELETE FROM blobs WHERE rowid IN (SELECT rowid FROM blobs WHERE name BETWEEN ? AND ? LIMIT ${rowsAtOnce})`,
@@ -22,11 +35,14 @@ export function sqliteBlobs(db: Connection, committer: Committer, read: <T>(quer
     logs: "SELECT DISTINCT name FROM logs WHERE name BETWEEN ? AND ? ORDER BY name",
   });
   const dropAll = async (name: "dropBlobs" | "dropLogs" | "trim", ...values: unknown[]): Promise<void> => {
-    while ((await committer.write(false, () => statement(name).run(...values).changes)) === rowsAtOnce);
+    while ((await committer.write(false, () => statement(name).run(...values).changes, true)) === rowsAtOnce);
   };
   return {
-    put: (name, bytes) => committer.write(false, () => void statement("put").run(name, Date.now(), bytes)),
-    get: (name) => read(() => statement("get").pluck().get(name) as Uint8Array | undefined),
+    put(name, bytes, options) {
+      const put = fitsName(name, bytes) ? "mend" : "put";
+      return committer.write(false, () => void statement(put).run(name, Date.now(), bytes), options?.urgent);
+    },
+    get: (name) => read(() => readBlob(statement("get"), name)),
     append: (log, bytes) => committer.write(false, () => void statement("append").run(log, Date.now(), bytes)),
     read: (log, after) => read(() => statement("read").all(log, after) as LogPart[]),
     tail: (log, parts, before = Number.MAX_SAFE_INTEGER) =>
@@ -38,7 +54,8 @@ export function sqliteBlobs(db: Connection, committer: Committer, read: <T>(quer
         await Promise.all(prefixes.map((prefix) => dropAll(name, prefix, `${prefix}~`)));
       }
     },
-    removeIfOlder: (name, beforeMs) => committer.write(false, () => void statement("dropOld").run(name, beforeMs)),
+    removeIfOlder: (name, beforeMs) =>
+      committer.write(false, () => void statement("dropOld").run(name, beforeMs), true),
     trimLogs: (beforeMs) => dropAll("trim", beforeMs),
   };
 }

@@ -1,8 +1,9 @@
 // Group commit: the writes of one turn of the event loop share a transaction, and so one sync.
 import type { Statement } from "better-sqlite3";
-import { closedError, type Obstruction } from "../store.js";
+import { closedError, FullError, type Obstruction } from "../store.js";
 import type { Connection } from "./database.js";
-import { isBusy, mayPass, whenFree } from "./faults.js";
+import { explain, isBusy, mayPass, whenFree } from "./faults.js";
+import type { Reserve } from "./reserve.js";
 
 interface Write {
   readonly apply: () => unknown;
@@ -18,11 +19,20 @@ export interface TransactionHooks {
   committed(): void;
 }
 
+/** Urgent writes have a queue of their own, since the others may be waiting for room. */
+interface Queue {
+  readonly isUrgent: boolean;
+  waiting: Write[];
+  flushing?: Promise<void> | undefined;
+}
+
 const obstructedRetryMs = 1000;
+/** Another process may take the reserve back between its release and the write. */
+const urgentTries = 4;
 
 export class Committer {
-  private waiting: Write[] = [];
-  private flushing: Promise<void> | undefined;
+  private readonly ordinary: Queue = { isUrgent: false, waiting: [] };
+  private readonly urgent: Queue = { isUrgent: true, waiting: [] };
   private lastWritten: Promise<unknown> | undefined;
   private syncs = true;
   private closed = false;
@@ -34,66 +44,85 @@ export class Committer {
     private readonly folder: string,
     private readonly hooks: TransactionHooks,
     private readonly obstruction: Obstruction | undefined,
+    private readonly reserve?: Reserve,
   ) {
     this.begin = db.prepare("BEGIN IMMEDIATE");
     this.commit = db.prepare("COMMIT");
   }
 
   /** `apply` runs inside a transaction, and again if that one is rolled back. */
-  write<T>(durable: boolean, apply: () => T): Promise<T> {
-    this.lastWritten = new Promise<unknown>((resolve, reject) => {
+  write<T>(durable: boolean, apply: () => T, urgent = false): Promise<T> {
+    const queue = urgent ? this.urgent : this.ordinary;
+    const written = new Promise<unknown>((resolve, reject) => {
       if (this.closed) throw closedError();
-      this.waiting.push({ apply, durable, resolve, reject, result: undefined });
-      this.flushing ??= this.flush();
+      queue.waiting.push({ apply, durable, resolve, reject, result: undefined });
+      queue.flushing ??= this.flush(queue);
     });
-    return this.lastWritten as Promise<T>;
+    if (!urgent) this.lastWritten = written;
+    return written as Promise<T>;
   }
 
-  /** If `written` is the last write and has yet to be applied, this gives a way to its result, for a later `apply`. */
+  /** If `written` is the last ordinary write and has yet to be applied, this gives a way to its result, for a later `apply`. */
   resultOf(written: Promise<unknown>): (() => unknown) | undefined {
-    const write = written === this.lastWritten ? this.waiting.at(-1) : undefined;
+    const write = written === this.lastWritten ? this.ordinary.waiting.at(-1) : undefined;
     return write && (() => write.result);
   }
 
   async close(): Promise<void> {
     this.closed = true;
-    await this.flushing;
+    await Promise.all([this.ordinary.flushing, this.urgent.flushing]);
   }
 
-  private async flush(): Promise<void> {
+  private async flush(queue: Queue): Promise<void> {
     do {
       await new Promise(setImmediate);
-      const batch = this.waiting;
-      this.waiting = [];
-      await this.settle(batch);
-    } while (this.waiting.length > 0);
-    this.flushing = undefined;
+      const batch = queue.waiting;
+      queue.waiting = [];
+      await this.settle(batch, queue.isUrgent);
+    } while (queue.waiting.length > 0);
+    queue.flushing = undefined;
   }
 
-  private async settle(batch: readonly Write[]): Promise<void> {
+  private async settle(batch: readonly Write[], isUrgent: boolean): Promise<void> {
     try {
-      await this.whenPossible(batch);
+      await this.whenPossible(batch, isUrgent);
       for (const write of batch) write.resolve(write.result);
     } catch (error) {
       // One write may have brought the rest down, so each gets a transaction of its own.
-      if (batch.length > 1 && !isBusy((error as Error).cause)) for (const write of batch) await this.settle([write]);
+      if (batch.length > 1 && !isBusy((error as Error).cause))
+        for (const write of batch) await this.settle([write], isUrgent);
       else for (const write of batch) write.reject(error);
     }
   }
 
-  private async whenPossible(batch: readonly Write[]): Promise<void> {
+  private async whenPossible(batch: readonly Write[], isUrgent: boolean): Promise<void> {
     for (let wasHeld = false; ; wasHeld = true) {
       try {
-        await whenFree(this.folder, () => this.transact(batch));
+        await whenFree(this.folder, () => this.withRoom(batch, isUrgent));
         return wasHeld ? this.obstruction?.cleared() : undefined;
       } catch (error) {
+        // Nothing else would make room for an urgent write.
+        if (isUrgent && error instanceof FullError) throw error;
         if (this.closed || !mayPass(error) || !this.obstruction?.held(error)) throw error;
       }
       await new Promise((wake) => setTimeout(wake, obstructedRetryMs));
     }
   }
 
-  private transact(batch: readonly Write[]): void {
+  private withRoom(batch: readonly Write[], isUrgent: boolean): void {
+    for (let tries = isUrgent ? urgentTries : 2; ; ) {
+      try {
+        this.transact(batch, isUrgent);
+        return;
+      } catch (error) {
+        if (--tries === 0 || !(explain(error, this.folder) instanceof FullError)) throw error;
+      }
+      if (isUrgent) this.reserve?.release();
+      else this.reserve?.shortenLog();
+    }
+  }
+
+  private transact(batch: readonly Write[], isUrgent: boolean): void {
     // A sync covers the whole write-ahead log, and so every ordered write before it, by any process.
     const syncs = batch.some((write) => write.durable);
     if (syncs !== this.syncs) this.db.exec(`PRAGMA synchronous = ${syncs ? "FULL" : "NORMAL"}`);
@@ -102,6 +131,7 @@ export class Committer {
     try {
       this.hooks.began(syncs);
       for (const write of batch) write.result = write.apply();
+      if (!isUrgent) this.reserve?.admit();
       this.commit.run();
       this.hooks.committed();
     } catch (error) {

@@ -69,8 +69,6 @@ function needsSchema(db: Connection, folder: string): boolean {
 function setUp(db: Connection, folder: string): void {
   // On macOS a plain fsync leaves the data in the drive's cache.
   db.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216");
-  // A short log is soon written over, and syncing that is cheaper than syncing a file that grows.
-  db.exec("PRAGMA wal_autocheckpoint = 256");
   if (needsSchema(db, folder)) create(db, folder);
   else checkWholePages(folder, db.pragma("page_size", { simple: true }) as number);
 }

@@ -1,17 +1,34 @@
-import type { DumpOptions, Piece } from "../store.js";
+import { DamagedError, type DumpOptions, type Piece } from "../store.js";
+import { readBlob } from "./blobs.js";
 import { type Connection, openDatabase } from "./database.js";
+import { Entries } from "./entries.js";
 import { explain, whenFree } from "./faults.js";
 
 const piecesAtOnce = 1000;
 const bytesAtOnce = 2_000_000;
 
+/** Each is read by itself, so that a damaged one does not end the dump. */
+function* blobsIn(db: Connection): Generator<Piece> {
+  const select = db.prepare("SELECT bytes FROM blobs WHERE name = ?");
+  for (const name of db.prepare("SELECT name FROM blobs ORDER BY name").pluck().iterate() as Iterable<string>) {
+    try {
+      const bytes = readBlob(select, name);
+      if (bytes) yield { kind: "blob", name, bytes };
+    } catch (error) {
+      if (!(error instanceof DamagedError)) throw error;
+      yield { kind: "left out", name, why: "damaged" };
+    }
+  }
+}
+
 function* piecesIn(db: Connection, except: string): Generator<Piece> {
   const rows = <Row>(sql: string, ...values: unknown[]) => db.prepare(sql).iterate(...values) as Iterable<Row>;
+  const revision = new Entries(db).latestRevision();
   for (const { name, key_ttl } of rows<{ name: string; key_ttl: number }>(
     "SELECT * FROM buckets WHERE name != ?",
     except,
   )) {
-    yield { kind: "bucket", name, keyTtl: key_ttl === 1 };
+    yield { kind: "bucket", name, keyTtl: key_ttl === 1, revision };
   }
   type Row = { bucket: string; key: string; value: string; expires_at: number | null };
   for (const { bucket, key, value, expires_at } of rows<Row>(
@@ -20,7 +37,7 @@ function* piecesIn(db: Connection, except: string): Generator<Piece> {
   )) {
     yield { kind: "entry", bucket, key, value, expiresAtMs: expires_at ?? undefined };
   }
-  yield* rows<Piece>("SELECT 'blob' AS kind, name, bytes FROM blobs");
+  yield* blobsIn(db);
   yield* rows<Piece>("SELECT 'log' AS kind, name, bytes FROM logs ORDER BY position");
 }
 

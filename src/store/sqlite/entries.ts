@@ -143,6 +143,13 @@ export class Entries {
     this.statement("declare").run(bucket, Number(keyTtl));
   }
 
+  /** The removal of a key in no bucket holds the revision until a later write does. */
+  raiseRevision(revision: number): void {
+    if (revision <= this.revision) return;
+    this.revision = revision;
+    this.statement("removal").run(revision, "", "");
+  }
+
   beginTransaction(): void {
     this.revision = this.latestRevision();
     this.changes = [];

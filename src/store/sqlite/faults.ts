@@ -3,7 +3,7 @@ import { accessSync, constants, existsSync, statfsSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, messageOf, outOfDescriptors } from "../../model/errors.js";
 import { limits } from "../../model/limits.js";
-import { StoreError } from "../store.js";
+import { FullError, StoreError } from "../store.js";
 import { databaseFile } from "./files.js";
 
 /** How long a call waits for other processes to let go of the file. */
@@ -18,13 +18,21 @@ export function isBusy(error: unknown): boolean {
 /** A full disk, or a process that holds the file. A disk that is full for the shared memory file gives an I/O error. */
 export function mayPass(error: unknown): error is StoreError {
   const { cause } = error as Error;
-  return error instanceof StoreError && (isBusy(cause) || /^SQLITE_(FULL|IOERR)/.test(codeOf(cause) ?? ""));
+  if (error instanceof FullError) return true;
+  return error instanceof StoreError && (isBusy(cause) || /^SQLITE_IOERR/.test(codeOf(cause) ?? ""));
 }
+
+export const isCorrupt = (error: unknown): boolean => /^SQLITE_CORRUPT/.test(codeOf(error) ?? "");
+
+const fullCodes = /^(SQLITE_FULL|ENOSPC|EDQUOT)/;
 
 export const restoreIt = 'restore the folder from a copy, or "freshet restore" a backup to another --store';
 
 const explanations: readonly [RegExp, string][] = [
-  [/^(SQLITE_FULL|ENOSPC|EDQUOT)/, "its disk is full; make room there. Nothing that was recorded is lost"],
+  [
+    fullCodes,
+    'its disk is full; make room there, or remove runs with "freshet forget". Nothing that was recorded is lost',
+  ],
   [/^EROFS/, "its disk is read-only; mount it for writing, or give a copy of the folder as --store"],
   [/^E[MN]FILE/, outOfDescriptors],
   [/^SQLITE_IOERR/, "its disk cannot be read or written, and may be full; check it"],
@@ -59,7 +67,9 @@ export function explain(error: unknown, folder: string): Error {
   if (code === undefined || !/^(SQLITE_|E[A-Z]+$)/.test(code)) return error as Error;
   const cause = (/^SQLITE_(CANTOPEN|READONLY|IOERR)/.test(code) && causeIn(folder)) || code;
   const explanation = explanations.find(([shape]) => shape.test(cause))?.[1] ?? messageOf(error);
-  return new StoreError(`the store at ${folder}: ${explanation}`, { cause: error });
+  return new (fullCodes.test(cause) ? FullError : StoreError)(`the store at ${folder}: ${explanation}`, {
+    cause: error,
+  });
 }
 
 /** Tries again while another process holds the file. The waits do not block the event loop, as SQLite's own do. */

@@ -9,6 +9,7 @@ import {
   type BucketUse,
   closedError,
   type DumpOptions,
+  FullError,
   mayFollow,
   type Observation,
   type Obstruction,
@@ -26,16 +27,16 @@ import { Entries } from "./entries.js";
 import { examineFolder } from "./examine.js";
 import { mayPass, whenFree } from "./faults.js";
 import { examinePrivacy } from "./privacy.js";
+import { Reserve, releaseReserve, restoreReserve } from "./reserve.js";
 
 /** Bounds how long one sweep holds the file. */
 const expiredAtOnce = 10_000;
-
-const pagesAtOnce = 2000;
 
 class SqliteStore implements Store {
   readonly blobs: Blobs;
   private readonly entries: Entries;
   private readonly committer: Committer;
+  private readonly reserve: Reserve;
   private readonly bell: Bell;
   private readonly inode: number;
   private readonly watchers: Watchers;
@@ -47,11 +48,14 @@ class SqliteStore implements Store {
     readonly location: string,
     private readonly db: Connection,
     obstruction: Obstruction | undefined,
+    /** It took the reserve's room to open the database. */
+    private readonly wasFull: boolean,
   ) {
     const entries = new Entries(db);
     this.entries = entries;
     this.bell = new Bell(location);
     this.inode = statSync(db.name).ino;
+    this.reserve = new Reserve(db, location);
     this.committer = new Committer(
       db,
       location,
@@ -63,6 +67,7 @@ class SqliteStore implements Store {
         committed: () => this.publish(entries.changes),
       },
       obstruction,
+      this.reserve,
     );
     this.blobs = sqliteBlobs(db, this.committer, (query) => this.read(query));
     this.watchers = new Watchers({
@@ -91,12 +96,12 @@ class SqliteStore implements Store {
     const { entries, committer } = this;
     const list: Bucket["list"] = (options = {}) => this.read(() => entries.list(bucket, options));
     let isDeclared = false;
-    const declareOnce = (): void => {
+    const declareOnce = (urgent: boolean | undefined): void => {
       if (isDeclared) return;
       isDeclared = true;
       // It shares a commit with the first write, and fails when that does.
       committer
-        .write(false, () => entries.declare(bucket, { keyTtl: use === "expiring" }))
+        .write(false, () => entries.declare(bucket, { keyTtl: use === "expiring" }), urgent)
         .catch(() => {
           isDeclared = false;
         });
@@ -113,17 +118,17 @@ class SqliteStore implements Store {
         } catch (error) {
           return Promise.reject(error);
         }
-        declareOnce();
-        const { follows, ordered } = options;
+        const { follows, ordered, urgent } = options;
+        declareOnce(urgent);
         const apply = (): number | "conflict" => entries.put(bucket, key, value, options);
-        if (!follows) return committer.write(!ordered, apply);
-        const earlier = committer.resultOf(follows);
+        if (!follows) return committer.write(!ordered, apply, urgent);
+        const earlier = !urgent && committer.resultOf(follows);
         if (earlier) return committer.write(!ordered, () => (typeof earlier() === "number" ? apply() : "conflict"));
-        return mayFollow(follows).then((may) => (may ? committer.write(!ordered, apply) : "conflict"));
+        return mayFollow(follows).then((may) => (may ? committer.write(!ordered, apply, urgent) : "conflict"));
       },
-      delete: async (key, { expect, ordered } = {}) => {
+      delete: async (key, { expect, ordered, urgent } = {}) => {
         checkKey(key);
-        return committer.write(!ordered, () => entries.delete(bucket, key, expect));
+        return committer.write(!ordered, () => entries.delete(bucket, key, expect), urgent);
       },
       list,
       scan: pagedScan(list),
@@ -140,16 +145,22 @@ class SqliteStore implements Store {
     return this.read(() => this.entries.describe(bucket));
   }
 
+  /** All buckets share one count. */
+  raiseRevisions(_buckets: readonly string[], revision: number): Promise<void> {
+    return this.committer.write(true, () => this.entries.raiseRevision(revision));
+  }
+
   async reclaim(): Promise<void> {
     const { db } = this;
     const freePages = (): number => db.pragma("freelist_count", { simple: true }) as number;
     for (let before = await this.read(freePages); before > 0; ) {
-      await this.committer.write(false, () => db.exec(`PRAGMA incremental_vacuum(${pagesAtOnce})`));
+      await this.committer.write(false, () => db.exec(`PRAGMA incremental_vacuum(${this.reserve.vacuumPages})`), true);
       const after = await this.read(freePages);
       before = after < before ? after : 0;
       // The file shrinks when the log is written back.
-      if (before === 0) await this.read(() => db.pragma("wal_checkpoint(TRUNCATE)"));
+      if (before === 0) await this.read(() => this.reserve.shortenLog());
     }
+    restoreReserve(this.location);
   }
 
   examine(): Promise<Observation[]> {
@@ -168,6 +179,7 @@ class SqliteStore implements Store {
     this.closing ??= this.committer.close().then(() => {
       this.bell.close();
       this.db.close();
+      if (this.wasFull || this.reserve.wasReleased) restoreReserve(this.location);
     });
     return this.closing;
   }
@@ -213,5 +225,11 @@ class SqliteStore implements Store {
 }
 
 export async function openSqliteStore(folder: string, obstruction?: Obstruction): Promise<Store> {
-  return new SqliteStore(folder, await openDatabase(folder), obstruction);
+  try {
+    return new SqliteStore(folder, await openDatabase(folder), obstruction, false);
+  } catch (error) {
+    // Even a reader needs room, for SQLite's shared memory file.
+    if (!(error instanceof FullError && releaseReserve(folder))) throw error;
+    return new SqliteStore(folder, await openDatabase(folder), obstruction, true);
+  }
 }

@@ -1,0 +1,135 @@
+// Finds the blobs that are damaged, and those that a record names and the store lacks. It may run beside any other work.
+import { partsNamedIn } from "../definition/definition.js";
+import { blobNames, keys, parseKey, shownKey } from "../model/keys.js";
+import type { Claim, NodeRecord, RunRecord } from "../model/records.js";
+import { recordsBucket } from "../records/records.js";
+import { DamagedError, type Piece } from "../store/store.js";
+import type { Control } from "./control.js";
+
+export interface BlobFault {
+  readonly blob: string;
+  readonly fault: "damaged" | "missing";
+  /** The key of a record that needs it, as `records` shows it. */
+  readonly needed_by: string | undefined;
+}
+
+type Naming = Partial<RunRecord & NodeRecord & Pick<Claim, "inputs"> & { readonly blob: string }>;
+
+const definitionPrefix = blobNames.definition("");
+
+function parsed(text: string): Naming {
+  try {
+    return JSON.parse(text) ?? {};
+  } catch {
+    // Whoever reads that record reports it.
+    return {};
+  }
+}
+
+/** The blobs that a record cannot do without. */
+function blobsNamedBy(key: string, text: string): string[] {
+  const { kind } = parseKey(key);
+  const isOfGraph = kind === "graph" || kind === "run";
+  if (!isOfGraph && !/_blob"|"(inputs|blob)":"/.test(text)) return [];
+  const record = parsed(text);
+  if (record.state === "expired") return [];
+  const { definition, expected_reruns_blob, marks, reusable, output_blob, fingerprint, inputs, blob } = record;
+  return [
+    isOfGraph && definition && blobNames.definition(definition),
+    expected_reruns_blob,
+    marks,
+    reusable,
+    output_blob?.name,
+    fingerprint?.found_blob,
+    inputs,
+    blob,
+  ].filter((name) => typeof name === "string");
+}
+
+export class BlobAudit {
+  private readonly sound = new Set<string>();
+  private readonly damaged = new Set<string>();
+  /** By blob: the key of a record that names it. */
+  private readonly needed = new Map<string, string>();
+  private readonly parts = new Map<string, ReturnType<typeof partsNamedIn>>();
+  /** The definitions that were published. Only their files are stored. */
+  private readonly published = new Set<string>();
+
+  constructor(private readonly control: Control) {}
+
+  note(piece: Piece): void {
+    if (piece.kind === "left out" && piece.why === "damaged") this.damaged.add(piece.name);
+    if (piece.kind === "blob") {
+      this.sound.add(piece.name);
+      if (piece.name.startsWith(definitionPrefix)) this.parts.set(piece.name, partsNamedIn(piece.bytes));
+    }
+    if (piece.kind !== "entry" || piece.bucket !== recordsBucket || piece.value === undefined) return;
+    const key = parseKey(piece.key);
+    if (key.kind === "published") this.published.add(blobNames.definition(key.definition));
+    // A node's record says more to the reader than its claim.
+    for (const name of blobsNamedBy(piece.key, piece.value))
+      if (key.kind === "record" || key.kind === "graph" || !this.needed.has(name)) this.needed.set(name, piece.key);
+  }
+
+  get soundCount(): number {
+    return this.sound.size;
+  }
+
+  /** Once all pieces have been noted. */
+  async faults(): Promise<BlobFault[]> {
+    const faults = new Map<string, BlobFault>();
+    const add = (blob: string, fault: BlobFault["fault"], key?: string): void =>
+      void faults.set(blob, { blob, fault, needed_by: key && shownKey(key) });
+    for (const blob of this.damaged) add(blob, "damaged");
+    for (const [named, key] of this.needed) {
+      for (const blob of this.withParts(named)) {
+        if (this.damaged.has(blob)) add(blob, "damaged", key);
+        else if (!this.sound.has(blob) && (await this.isMissing(blob, named, key))) add(blob, "missing", key);
+      }
+    }
+    return [...faults.values()].sort((a, b) => (a.blob < b.blob ? -1 : 1));
+  }
+
+  private *withParts(name: string): Generator<string> {
+    yield name;
+    const { bundle, shipped } = this.parts.get(name) ?? {};
+    if (bundle) yield blobNames.bundle(bundle);
+    if (shipped && this.published.has(name)) yield blobNames.files(shipped);
+  }
+
+  /** It may have been written since, or removed with its record, which goes first. */
+  private async isMissing(blob: string, named: string, key: string): Promise<boolean> {
+    const { blobs, raw } = this.control.records;
+    if (await blobs.get(blob).catch(unlessDamaged)) return false;
+    const text = (await raw.get(key))?.value;
+    if (text === undefined || !blobsNamedBy(key, text).includes(named)) return false;
+    const [, runId] = /^runs\/([^/]+)\//.exec(blob) ?? [];
+    return runId === undefined || !(await raw.get(keys.expiring(runId)));
+  }
+}
+
+function unlessDamaged(error: unknown): undefined {
+  if (!(error instanceof DamagedError)) throw error;
+}
+
+/** Reads every record and blob. */
+export async function auditBlobs(control: Control): Promise<{ sound: number; faults: BlobFault[] }> {
+  const { raw, blobs } = control.records;
+  const audit = new BlobAudit(control);
+  for await (const page of raw.scan("**"))
+    for (const { key, value } of page) audit.note({ kind: "entry", bucket: recordsBucket, key, value });
+  for (const name of await blobs.names("")) {
+    const bytes = await blobs.get(name).catch((error) => {
+      unlessDamaged(error);
+      audit.note({ kind: "left out", name, why: "damaged" });
+    });
+    if (bytes) audit.note({ kind: "blob", name, bytes });
+  }
+  return { sound: audit.soundCount, faults: await audit.faults() };
+}
+
+export const faultText = ({ blob, fault, needed_by }: BlobFault): string =>
+  `${blob} is ${fault}${needed_by ? `, and ${needed_by} needs it` : ""}`;
+
+export const mendingBlobs =
+  'publish a graph again to mend its definition and files, and rerun a node to mend its output; "freshet forget" removes a run with all its blobs';

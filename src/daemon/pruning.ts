@@ -1,0 +1,222 @@
+// A run that is made again and again never grows old, so retention removes from it what was replaced long ago.
+// The run may be active meanwhile. Records go before the blobs that they name, and the next pass finishes one that was cut off.
+import { recordKeys } from "../control/expiry.js";
+import { progressOf, settlesMember } from "../model/claims.js";
+import { isDone } from "../model/kept.js";
+import { blobNames, keys, lastName, parseKey, parseLogName, patterns } from "../model/keys.js";
+import type { Claim, NodeRecord, RunName, RunRecord } from "../model/records.js";
+import { unlessUnreadable } from "../records/definitions.js";
+import { ordered } from "../records/records.js";
+import { getValue, loadCounts } from "../records/values.js";
+import type { Context } from "./context.js";
+
+/** What is kept in memory of an outcome. */
+interface Past {
+  /** Absent unless it is in the history. */
+  readonly key: string | undefined;
+  readonly rerun: number;
+  readonly epoch: number;
+  readonly atMs: number;
+  readonly hasData: boolean;
+  readonly isReused: boolean;
+}
+
+const atOnce = 64;
+
+async function inBatches<T>(items: readonly T[], act: (item: T) => Promise<unknown>): Promise<void> {
+  for (let at = 0; at < items.length; at += atOnce) await Promise.all(items.slice(at, at + atOnce).map(act));
+}
+
+/** Of one node's outcomes, oldest first: those that a later one replaced before a time. */
+function replacedBefore(outcomes: readonly Past[], beforeMs: number): Past[] {
+  // While a node fails or skips, its last data still says how fresh its asset is.
+  const lastData = outcomes.findLast(({ hasData }) => hasData);
+  return outcomes.filter(
+    (each, at) => each.key !== undefined && each !== lastData && (outcomes[at + 1]?.atMs ?? Infinity) < beforeMs,
+  );
+}
+
+class Pruning {
+  private readonly outcomes = new Map<string, Map<number, Past>>();
+  /** The claims of nodes, without their outputs. */
+  private readonly claims = new Map<string, Claim>();
+  /** The members whose outcome still counts, or may yet: `NODE/MEMBER`. */
+  private readonly members = new Set<string>();
+  /** When the earliest task that is under way began. */
+  private busySinceMs = Infinity;
+
+  constructor(
+    private readonly context: Context,
+    private readonly name: RunName,
+    private readonly run: RunRecord,
+    private readonly beforeMs: number,
+  ) {}
+
+  /** Gives how many results went. `values` are the names of the run's blobs. */
+  async prune(values: readonly string[]): Promise<number> {
+    const { raw } = this.context.records;
+    const current = await recordKeys(this.context, { ...this.name, definitions: this.definitions });
+    await this.readClaims();
+    await this.readOutcomes(current);
+    const replaced = [...this.outcomes.values()].flatMap((byRerun) => {
+      const old = replacedBefore(
+        [...byRerun.values()].sort((a, b) => a.rerun - b.rerun),
+        this.beforeMs,
+      );
+      for (const { rerun } of old) byRerun.delete(rerun);
+      return old.flatMap(({ key }) => key ?? []);
+    });
+    await inBatches(replaced, (key) => raw.delete(key, ordered));
+    await this.removeEpochs();
+    await this.removeLogs();
+    await this.removeValues(values, current);
+    return replaced.length;
+  }
+
+  private get definitions(): string[] {
+    return [...(this.run.earlier ?? []), this.run.definition];
+  }
+
+  /** A node's claim comes before those of its members. */
+  private async readClaims(): Promise<void> {
+    const { claims } = this.context.records;
+    for await (const page of claims.scan(patterns.claims(this.run.id))) {
+      const emptying: Promise<unknown>[] = [];
+      for (const { key, value: claim, revision } of page) {
+        const task = parseKey(key);
+        if (task.kind !== "claim") continue;
+        if (claim.state === "running") this.busySinceMs = Math.min(this.busySinceMs, claim.started_at_ms ?? 0);
+        if (task.member === undefined) {
+          this.claims.set(task.node, claim.state === "ended" ? { ...claim, output: undefined } : claim);
+          if (claim.state === "mapping") this.busySinceMs = Math.min(this.busySinceMs, claim.started_at_ms ?? 0);
+        } else if (this.isLeftOver(claim, this.claims.get(task.node))) {
+          // It is emptied and not deleted, since a scheduler that follows the run hears only of writes.
+          const idle = { ...progressOf(claim, claim.epoch), inputs: undefined, state: "idle" } as const;
+          emptying.push(claims.update(key, idle, revision, ordered));
+        } else if (claim.state !== "idle") this.members.add(`${task.node}/${task.member}`);
+      }
+      await Promise.all(emptying);
+    }
+  }
+
+  /** The member is of an earlier list, which was longer. */
+  private isLeftOver(member: Claim, node: Claim | undefined): boolean {
+    if (member.state !== "ended" || node?.state !== "ended" || member.rerun >= node.rerun) return false;
+    return member.terminated_at_ms < this.beforeMs && !settlesMember(member, node);
+  }
+
+  private async readOutcomes(current: ReadonlySet<string>): Promise<void> {
+    const { outcomes } = this.context.records;
+    const note = (record: NodeRecord | undefined, key?: string): void => {
+      if (record?.run !== this.run.id || record.part) return;
+      const { node, rerun, epoch, terminated_at_ms: atMs } = record;
+      const past = { key, rerun, epoch, atMs, hasData: isDone(record), isReused: record.reused === true };
+      this.outcomes.set(node, (this.outcomes.get(node) ?? new Map()).set(rerun, past));
+    };
+    await inBatches([...current], async (key) => note((await outcomes.get(key))?.value));
+    for await (const page of outcomes.scan(patterns.history(this.run.id))) {
+      for (const { key, value } of page) note(value, key);
+    }
+  }
+
+  private isKept(node: string, rerun: number): boolean {
+    const byRerun = this.outcomes.get(node);
+    if (!byRerun || byRerun.has(rerun)) return true;
+    // A task without an outcome, as one that a rerun overtook, goes once a later outcome is old.
+    for (const past of byRerun.values()) if (past.rerun > rerun && past.atMs < this.beforeMs) return false;
+    return true;
+  }
+
+  /** They say who asked for each result. */
+  private async removeEpochs(): Promise<void> {
+    const { epochs, blobs } = this.context.records;
+    let oldEpoch = 0;
+    for (const byRerun of this.outcomes.values())
+      for (const { epoch, atMs } of byRerun.values()) if (atMs < this.beforeMs) oldEpoch = Math.max(oldEpoch, epoch);
+    for await (const page of epochs.scan(patterns.epochs(this.run.id))) {
+      await inBatches(page, async ({ key, value }) => {
+        const epoch = Number(lastName(key));
+        if (epoch === 0 || epoch >= oldEpoch) return;
+        const raised = (await loadCounts(blobs, value).catch(unlessUnreadable)) ?? [];
+        if (![...raised].some(([node, rerun]) => this.outcomes.get(node)?.has(rerun)))
+          await epochs.delete(key, ordered);
+      });
+    }
+  }
+
+  private async removeLogs(): Promise<void> {
+    const { blobs } = this.context.records;
+    const prefix = blobNames.logsOf(this.run.id, "").slice(0, -1);
+    const logs = (await blobs.logs(prefix)).map((name) => {
+      const [node = ""] = name.slice(prefix.length).split("/");
+      return { ...parseLogName(name), node };
+    });
+    const latest = new Map<string, number>();
+    for (const { node, member, rerun } of logs)
+      latest.set(`${node}/${member}`, Math.max(rerun, latest.get(`${node}/${member}`) ?? 0));
+    const old = logs.filter(({ node, member, rerun }) => {
+      const task = `${node}/${member}`;
+      // A result that was reused or kept has only the log of the task that made it.
+      const isCarried =
+        member === undefined ? [...(this.outcomes.get(node)?.values() ?? [])].some(isReused) : this.members.has(task);
+      return !this.isKept(node, rerun) && !(latest.get(task) === rerun && isCarried);
+    });
+    const prefixes = new Set(old.map((log) => `${blobNames.logsOfTask(this.run.id, log)}${log.rerun}/`));
+    if (prefixes.size > 0) await blobs.removeUnder([...prefixes]);
+  }
+
+  /** A blob is put before the record that names it, and that write may be held up for any time. */
+  private async settledUpToMs(): Promise<number> {
+    const entries = await this.context.records.open.list({ pattern: patterns.open(this.name) });
+    const changedAtMs = this.run.settled_at_ms ?? Math.max(0, ...entries.map(({ value }) => value.at_ms));
+    return Math.min(this.beforeMs, this.busySinceMs, changedAtMs);
+  }
+
+  private async removeValues(values: readonly string[], current: ReadonlySet<string>): Promise<void> {
+    if (values.length === 0) return;
+    const { raw, blobs } = this.context.records;
+    const { id } = this.run;
+    const beforeMs = await this.settledUpToMs();
+    const unused = new Set(values);
+    /** Those that may name others, as stored inputs and marks do. */
+    const lists: string[] = [];
+    const names = new RegExp(`("output_blob":\\{"name":")?(${blobNames.value(id, "[0-9a-f]{64}")})`, "g");
+    const use = (text = ""): void => {
+      for (const [, isOutput, name = ""] of text.matchAll(names))
+        if (unused.delete(name) && !isOutput) lists.push(name);
+    };
+    const useAll = async (pattern: string): Promise<void> => {
+      for await (const page of raw.scan(pattern)) for (const { value } of page) use(value);
+    };
+    // In the order in which a name passes from one record to the next, so that none slips through.
+    use((await raw.get(keys.run(this.name)))?.value);
+    await useAll(patterns.claims(id));
+    await inBatches([...current], async (key) => use((await raw.get(key))?.value));
+    await useAll(patterns.history(id));
+    await useAll(patterns.epochs(id));
+    for (const name of lists) if (unused.size > 0) use(await getValue(blobs, name).catch(unlessUnreadable));
+    await inBatches([...unused], (name) => blobs.removeIfOlder(name, beforeMs));
+  }
+}
+
+const isReused = (past: Past): boolean => past.isReused;
+
+/** Gives how many results went. */
+export async function pruneRuns(context: Context, names: readonly RunName[], beforeMs: number): Promise<number> {
+  if (names.length === 0) return 0;
+  const { runs, blobs } = context.records;
+  // Listed once, since on NATS a listing reads the name of every blob.
+  const values = new Map<string, string[]>();
+  for (const name of await blobs.names("runs/")) {
+    const [, id = ""] = name.split("/");
+    if (!values.get(id)?.push(name)) values.set(id, [name]);
+  }
+  let results = 0;
+  for (const name of names) {
+    const run = (await runs.get(keys.run(name)))?.value;
+    if (context.signal.aborted) break;
+    if (run && run.state !== "expired")
+      results += await new Pruning(context, name, run, beforeMs).prune(values.get(run.id) ?? []);
+  }
+  return results;
+}

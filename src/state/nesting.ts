@@ -1,0 +1,31 @@
+// Which locks' work the running code was called from.
+import { AsyncLocalStorage } from "node:async_hooks";
+import type { Hold } from "./hold.js";
+
+export interface Enclosing {
+  readonly hold: Hold;
+  /** Its work has ended, though timers that it set may still run. */
+  isOver: boolean;
+}
+
+const calls = new AsyncLocalStorage<readonly Enclosing[]>();
+let working = 0;
+
+export const enclosingLocks = (): Enclosing[] => calls.getStore()?.filter(({ isOver }) => !isOver) ?? [];
+
+/** `outer` are those of the lock's caller. The present ones may be those of the holder before it. */
+export async function inside<Result>(
+  outer: readonly Enclosing[],
+  hold: Hold,
+  work: () => Result | Promise<Result>,
+): Promise<Result> {
+  const own = { hold, isOver: false };
+  working++;
+  try {
+    return await calls.run([...outer, own], work);
+  } finally {
+    own.isOver = true;
+    // Before Node 24, following calls slows every promise of the process.
+    if (--working === 0) calls.disable();
+  }
+}

@@ -1,0 +1,34 @@
+// A state that is dropped and made again must go on above its old revisions. Its name is noted in a stream of its own, so
+// that one which is made for the first time can begin at 1.
+import { revisionAt } from "../revisions.js";
+import { StoreError } from "../store.js";
+import type { Link } from "./link.js";
+import { Patience } from "./patience.js";
+import { Publisher } from "./publisher.js";
+import { Stream } from "./stream.js";
+import { isNoted, nameStream, nameSubjects } from "./subjects.js";
+
+const namesBytes = 2 ** 18;
+
+/** True only if the name is known to be new. A user who may not note it, or a full server, cannot tell. */
+async function noteBucket(link: Link, name: string): Promise<boolean> {
+  const subjects = link.named(nameSubjects);
+  const stream = new Stream(link, link.named(nameStream), () => ({
+    subjects: [`${subjects}.>`],
+    max_bytes: namesBytes,
+  }));
+  try {
+    await stream.make(new Patience(link));
+    const note = { subject: `${subjects}.${name}`, data: new Uint8Array(), expect: 0, whenFull: "fail" } as const;
+    return (await new Publisher(stream).publish(note)) !== "conflict";
+  } catch (error) {
+    if (!(error instanceof StoreError)) throw error;
+    return false;
+  }
+}
+
+/** The revision above which a bucket that is about to be made begins. */
+export async function revisionBefore(link: Link, name: string, isState: boolean): Promise<number> {
+  const isNew = !isState || (isNoted(name) && link.remoteDomain === undefined && (await noteBucket(link, name)));
+  return Math.max(link.leastRevision, isNew ? 0 : revisionAt(Date.now()));
+}

@@ -1,0 +1,66 @@
+// A full server refuses every write, a delete's marker too, but it still purges. So a store keeps some messages that only
+// urgent writes may purge. Once other writes have met a full server, they wait until those are back.
+import { randomBytes } from "node:crypto";
+import { DeniedError, FullError } from "../store.js";
+import { purge, read } from "./messages.js";
+import { Publisher } from "./publisher.js";
+import type { Stream } from "./stream.js";
+
+const reserveBytes = 2 ** 19;
+const partBytesMax = 2 ** 16;
+/** For that long, a reserve that was seen whole counts as there. */
+const trustedMs = 10_000;
+
+export class Reserve {
+  private readonly publisher: Publisher;
+  private wholeAt = -Infinity;
+  private restoring: Promise<boolean> | undefined;
+  wasReleased = false;
+
+  constructor(
+    private readonly stream: Stream,
+    /** Its parts are the subjects under this one. */
+    private readonly subject: string,
+  ) {
+    this.publisher = new Publisher(stream);
+  }
+
+  /** As `restore`, but it seldom looks. */
+  async keep(): Promise<boolean> {
+    return performance.now() - this.wholeAt < trustedMs || this.restore();
+  }
+
+  /** Keeps as much as fits. False if the servers are too full for the whole. */
+  restore(): Promise<boolean> {
+    this.restoring ??= this.fill().finally(() => {
+      this.restoring = undefined;
+    });
+    return this.restoring;
+  }
+
+  async release(): Promise<void> {
+    this.wholeAt = -Infinity;
+    this.wasReleased = true;
+    await purge(this.stream, { filter: `${this.subject}.>` });
+  }
+
+  private async fill(): Promise<boolean> {
+    const partBytes = Math.min(partBytesMax, this.stream.link.server.max_payload >> 1);
+    this.wholeAt = -Infinity;
+    try {
+      // Each part is named by the bytes that are kept up to its end.
+      const last = await read(this.stream, { last_by_subj: `${this.subject}.>` });
+      for (let kept = Number(last?.subject.slice(this.subject.length + 1) ?? 0); kept < reserveBytes; ) {
+        kept += partBytes;
+        const part = { subject: `${this.subject}.${kept}`, data: randomBytes(partBytes), expect: 0 };
+        await this.publisher.publish({ ...part, whenFull: "fail" });
+      }
+    } catch (error) {
+      if (error instanceof FullError) return false;
+      // A user who may not keep it does without.
+      if (!(error instanceof DeniedError)) throw error;
+    }
+    this.wholeAt = performance.now();
+    return true;
+  }
+}
