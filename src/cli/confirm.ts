@@ -1,3 +1,8 @@
+import { terminal } from "./terminal.js";
+
+export const canAsk = ({ json }: { readonly json?: boolean | undefined }): boolean =>
+  terminal.isInteractive && process.stdin.isTTY && process.stderr.isTTY && !json;
+
 /** Asks on the terminal. Anything but yes is no. */
 export async function confirms(question: string): Promise<boolean> {
   const { createInterface } = await import("node:readline");

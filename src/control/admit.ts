@@ -5,8 +5,9 @@ import { noteBaseline } from "./baseline.js";
 import type { Control } from "./control.js";
 import { type Keyed, withKeys } from "./keyed.js";
 import { ownAssets } from "./owners.js";
+import { type Consent, checkSparesProduction } from "./production.js";
 
-export interface AdmitOptions {
+export interface AdmitOptions extends Consent {
   readonly key?: readonly string[] | undefined;
   readonly stale?: boolean | undefined;
   readonly takeAssets?: boolean | undefined;
@@ -18,9 +19,10 @@ export async function admit(
   definition: Definition,
   places: Places,
   asked: readonly string[],
-  { key, stale, takeAssets = false }: AdmitOptions,
+  { key, stale, takeAssets = false, force, confirm }: AdmitOptions,
 ): Promise<Omit<Keyed, "note">> {
   const { note, ...keyed } = await withKeys(control, definition.graph, asked, key, { stale });
+  await checkSparesProduction(control, definition, places, { force, confirm });
   await ownAssets(control, definition.graph, takeAssets);
   await noteBaseline(control, definition.graph, places);
   await note();

@@ -11,7 +11,7 @@ import { findGraph } from "./outline.js";
 import { ownershipRefusal, ownOrRefuse } from "./owners.js";
 import { planMove, type RunRequest } from "./prepare-run.js";
 import { graphRecord, notPublished } from "./published.js";
-import { isDevUp } from "./start.js";
+import { isBeingEdited } from "./start.js";
 import { changeRun, leaveReceipt, type Receipt, refuse } from "./verb.js";
 
 /** What is to change, or a refusal. */
@@ -67,7 +67,7 @@ export interface RerunOptions {
 
 /** Whoever has `dev` up is editing what is published, and wants to see the edit. */
 async function takesPublished(control: Control, graph: string, latest: boolean | undefined): Promise<boolean> {
-  return latest || ((await isDevUp(control)) && (await graphRecord(control, graph)) !== undefined);
+  return latest || isBeingEdited(control, graph);
 }
 
 /** The graph whose nodes and variables a rerun may name. `view` spares reading the run. @throws NotFoundError */

@@ -14,14 +14,17 @@ import { ownAssets } from "./owners.js";
 import { publishedPlaces } from "./places.js";
 import { Planner } from "./plan.js";
 import { submitRun } from "./prepare-run.js";
-import { publishedDefinition } from "./published.js";
+import { graphRecord, publishedDefinition } from "./published.js";
 import { putReceipt, type Receipt, refuse } from "./verb.js";
 
 /** A run that `--only` or `mark` began has more to make. */
 export const isPartial = (run: RunRecord): boolean => backfillAction({}, run) === "finish";
 
-export async function isDevUp({ records, world }: Control): Promise<boolean> {
-  return (await workingDaemon(records, world))?.role === "dev";
+/** Whether `dev` is up, and has published the graph. */
+export async function isBeingEdited(control: Control, graph: string): Promise<boolean> {
+  if ((await workingDaemon(control.records, control.world))?.role !== "dev") return false;
+  const by = (await graphRecord(control, graph))?.value.published_by;
+  return by === "dev" || by === "forced_dev";
 }
 
 const varsKept = "a run that exists keeps its variables; --stale changes them, and makes again what uses them";
@@ -51,7 +54,9 @@ export async function start(
     const asker = { kind: "start", request: ulid(clock.now(), random), by: user } as const;
     // Whoever has `dev` up is editing the graph, and wants to see the edit.
     const places =
-      stale || (await isDevUp(control)) ? await publishedPlaces(control, definition.graph, definition.hash) : undefined;
+      stale || (await isBeingEdited(control, graph))
+        ? await publishedPlaces(control, definition.graph, definition.hash)
+        : undefined;
     const wants = (run: RunRecord): boolean => places !== undefined || run.state === "expired" || isPartial(run);
     const submit = async (partition: string): Promise<string[]> => {
       const update = places && { stale: true, planner: new Planner(control, definition.graph, places) };

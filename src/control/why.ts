@@ -15,6 +15,7 @@ import type { Control } from "./control.js";
 import type { Cause, Explanation, Finding, Words } from "./explanation.js";
 import { readRun } from "./find.js";
 import { lastLogLines } from "./logs.js";
+import { withProvenance } from "./production.js";
 import { graphRecord } from "./published.js";
 import { resumeWords } from "./resume.js";
 import { runStatus, workerFor } from "./status.js";
@@ -106,7 +107,11 @@ async function upstreamOf(
   hops: number,
 ): Promise<Pick<Explanation, "causes" | "mend">> {
   const other =
-    at && hops < hopsMax ? await explain(control, at, at.node, undefined, hops + 1).catch(unlessUnreadable) : undefined;
+    at && hops < hopsMax
+      ? await readRun(control, at)
+          .then((view) => explain(control, at, view, at.node, undefined, hops + 1))
+          .catch(unlessUnreadable)
+      : undefined;
   if (!other) return { causes: [], mend: [] };
   const { causes, mend, ...own } = other;
   const roots =
@@ -119,11 +124,11 @@ async function upstreamOf(
 async function explain(
   control: Control,
   name: RunName,
+  view: RunView | undefined,
   nodeName: string,
   todayOf: TodayOf | undefined,
   hops: number,
 ): Promise<Explanation> {
-  const view = await readRun(control, name);
   if (!view) {
     const { at, ...missing } = await whyNoRun(control, name, nodeName);
     return at ? { ...missing, ...(await upstreamOf(control, at, [], hops)) } : missing;
@@ -178,9 +183,13 @@ async function explain(
   return { ...found, causes, mend: [...new Map(mend.map((words) => [words.join(" "), words])).values()] };
 }
 
-export const explainNode = (
+export async function explainNode(
   control: Control,
   name: RunName,
   nodeName: string,
   todayOf?: TodayOf,
-): Promise<Explanation> => explain(control, name, nodeName, todayOf, 0);
+): Promise<Explanation> {
+  const view = await readRun(control, name);
+  const explanation = await explain(control, name, view, nodeName, todayOf, 0);
+  return view ? withProvenance(control, view, explanation) : explanation;
+}

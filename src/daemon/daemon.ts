@@ -50,22 +50,23 @@ export class Daemon {
   }
 
   private async lead(): Promise<void> {
-    const { records, world, log, onFault } = this.options;
+    const { records, world, log, onFault, isDev } = this.options;
     const { leases, post } = this.station;
     const { signal } = this.stopping;
     while (!signal.aborted) {
       let told: number | undefined;
-      const onHeld = ({ process: { pid }, host, started_at_ms, fires }: PulseRecord): void => {
-        const idle =
-          fires === false && this.options.fires ? ', as "freshet dev" that fires no schedule; stop that one' : "";
+      const onHeld = ({ process: { pid }, host, started_at_ms }: PulseRecord): void => {
         if (told !== started_at_ms)
-          log(idle ? "warn" : "info", "standby", `standing by: process ${pid} on ${host} is scheduling${idle}`, {
-            pid,
-            host,
-          });
+          log("info", "standby", `standing by: process ${pid} on ${host} is scheduling`, { pid, host });
         told = started_at_ms;
       };
-      const release = await leases.take(keys.daemonLease, signal, { onHeld, ttlMs: post.fleetQueue && fleetLeaseMs });
+      // A `dev` that took over while a daemon restarted must not keep production's schedules and runs from it.
+      const displaces = ({ role }: PulseRecord): boolean => role === "dev" && !isDev;
+      const release = await leases.take(keys.daemonLease, signal, {
+        onHeld,
+        displaces,
+        ttlMs: post.fleetQueue && fleetLeaseMs,
+      });
       if (!release) return;
       const term = new Term(
         this.options,
@@ -75,7 +76,8 @@ export class Daemon {
       try {
         await term.start();
         if (await leases.lost(keys.daemonLease, signal)) {
-          log("warn", "deposed", "another daemon took over while this one was silent, and may have taken its tasks");
+          const when = isDev ? "" : " while this one was silent";
+          log("warn", "deposed", `another daemon took over${when}, and may have taken its tasks`);
         }
       } finally {
         await term.stop();

@@ -28,6 +28,7 @@ export interface TermOptions extends Control, RetentionOptions, Pick<KeeperOptio
   readonly slots: Slots | undefined;
   /** Whether schedules fire. */
   readonly fires: boolean;
+  readonly isDev?: boolean | undefined;
   /** Without it, alerts are left for another daemon. */
   readonly postage?: Postage | undefined;
   readonly log: Journal;
@@ -115,7 +116,9 @@ export class Term {
     background.run(watch.done);
     await this.seats.holdFor(undefined, () => this.keeper.survey());
     await Promise.all([this.backfiller.start(), this.waiting?.start(), this.courier?.start()]);
-    this.retention.start();
+    // The daemon of production's graphs may keep logs for longer than `dev` does by default.
+    const isGuest = this.options.isDev && [...this.graphs.values()].some(({ published_by }) => published_by !== "dev");
+    if (!isGuest || this.options.retentionMs !== undefined) this.retention.start();
     for (const cancel of [
       this.watchClock(),
       every(world.clock, this.roster ? fleetSurveyMs : surveyMs, () => background.run(this.keeper.survey())),

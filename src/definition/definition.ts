@@ -53,6 +53,9 @@ function splitStored(bytes: Uint8Array): { vars: Vars | undefined; shipped: Ship
   };
 }
 
+/** The hash that it would have without `publish --var`. */
+export const hashOfCode = ({ bytes }: Definition): string => sha256(splitLine(bytes, "vars")[1]);
+
 /** Without checking the graph. */
 export function partsNamedIn(bytes: Uint8Array): { shipped: string | undefined; bundle: string | undefined } {
   const { shipped, rest } = splitStored(bytes);

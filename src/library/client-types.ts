@@ -35,6 +35,8 @@ export interface RunOptions {
   readonly all?: boolean | undefined;
   /** Move assets from the graph that owns them. */
   readonly takeAssets?: boolean | undefined;
+  /** Run other code than is published, though a daemon serves the graph. */
+  readonly force?: boolean | undefined;
   /** Stops the tasks, as Ctrl-C does, and rejects with its reason. The next `run` resumes. */
   readonly signal?: AbortSignal | undefined;
 }

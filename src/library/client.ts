@@ -35,7 +35,13 @@ const runsListed = 20;
 
 function checkRunOptions(file: string, options: RunOptions): void {
   checkKind("the file's path", file, "string");
-  const flags = { stale: "boolean", retryFailed: "boolean", all: "boolean", takeAssets: "boolean" } as const;
+  const flags = {
+    stale: "boolean",
+    retryFailed: "boolean",
+    all: "boolean",
+    takeAssets: "boolean",
+    force: "boolean",
+  } as const;
   const names = { partition: "string", graph: "string", only: "any", rerun: "any" } as const;
   checkOptions("run's options", options, {
     ...names,

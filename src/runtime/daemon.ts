@@ -56,6 +56,7 @@ export async function startDaemon(control: Control, runtime: Runtime, settings: 
     localize,
     showsVariables: true,
     observer: await runtime.observer(),
+    isDev: settings.role === "dev",
     postage: settings.role === "daemon" ? { post: runtime.post, page: settings.page } : undefined,
     copyFolder: copies.folderOf,
     keepCopies: copies.keepOnly,

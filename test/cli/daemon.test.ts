@@ -129,8 +129,8 @@ forBothKinds((Kind) => {
     expect(await daemon.logs("run_settled")).toMatchObject({ state: "complete" });
   });
 
-  test.runIf(onFolder())("tasks whose folder is gone fail and say so, and the slots come back", async () => {
-    const project = new Kind([sh("a", "true")]);
+  test.runIf(onFolder())("tasks that need a folder that is gone fail and say so, and the slots come back", async () => {
+    const project = new Kind([sh("a", "test -d bin")]);
     project.write(`gone/${project.file}`, project.read(project.file));
     await project.freshet(`publish ${project.file}`, { cwd: "gone" });
     rmSync(project.path("gone"), { recursive: true });

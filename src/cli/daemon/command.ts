@@ -26,10 +26,11 @@ export interface Variant {
 export function runDaemon(flags: DaemonFlags, variant: Variant): Promise<Exit> {
   return runService(flags, async (surroundings) => {
     const { control, runtime, log, shutdown } = surroundings;
+    const finish = await variant.prepare?.(control, log, shutdown.fault);
+    surroundings.atEnd(async () => finish?.());
     const listening = flags.web ? await startWeb(flags, surroundings, true) : undefined;
     if (!flags.worker && !control.records.store.queue)
       log("warn", "no_worker", "with --no-worker, runs are started but this daemon makes none of them");
-    const finish = await variant.prepare?.(control, log, shutdown.fault);
     const daemon = await startDaemon(control, runtime, {
       ...variant,
       slots: flags.worker ? slotsOf(flags) : undefined,

@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Control } from "../../control/control.js";
-import { publish } from "../../control/publish.js";
+import { ProductionError, publish } from "../../control/publish.js";
 import { sourceWarnings } from "../../control/source-warnings.js";
 import type { Journal } from "../../daemon/journal.js";
 import type { Definition } from "../../definition/definition.js";
@@ -59,7 +59,7 @@ function checkAlone({ defined, twins }: Developing, file: string, { graph, hash 
 }
 
 /** Whether the file defines or has published anything new. */
-async function republish(developing: Developing, file: string, sources: Sources): Promise<boolean> {
+async function republish(developing: Developing, file: string, sources: Sources, isFirst: boolean): Promise<boolean> {
   const { control, flags, log, defined, twins, refused } = developing;
   const { takeAssets = false, force = false } = flags;
 
@@ -86,14 +86,14 @@ async function republish(developing: Developing, file: string, sources: Sources)
       defined.get(file)?.push(definition);
       isNews ||= !known.has(definition.hash);
       const together = [...[...defined.values()].flat(), ...definitions].map(({ graph }) => graph);
-      const isChanged = await publish(control, definition, placesOf(file), { takeAssets, force, together });
+      const isChanged = await publish(control, definition, placesOf(file), { takeAssets, force, together, by: "dev" });
       isNews ||= isChanged;
       const outcome = isChanged ? "published" : "unchanged";
       log("info", outcome, `${fields.graph}: ${outcome} ${shortHash(definition.hash)}, from ${file}`, fields);
       for (const warning of await sourceWarnings(control, definition.graph))
         log("warn", "definition_warning", warning, fields);
     } catch (error) {
-      if (!(error instanceof UserError)) throw error;
+      if (!(error instanceof UserError) || (isFirst && error instanceof ProductionError)) throw error;
       log("error", "publish_failed", error.message, fields);
       if (!twins.has(file)) refused.add(file);
     }
@@ -111,6 +111,12 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
       const developing: Developing = { control, flags, log, defined: new Map(), twins: new Set(), refused: new Set() };
       const turns = new Turns();
       const watched = new Map<string, { sources: Sources; reload(): void }>();
+      const stopWatching = (): void => {
+        for (const { sources } of watched.values()) sources.close();
+      };
+      // Whoever has just typed the command gets a refusal, and no daemon. Later ones go to the log.
+      let isStarting = true;
+      const faults: unknown[] = [];
       for (const file of new Set(files)) {
         let isQueued = false;
         const reload = (): void => {
@@ -118,21 +124,22 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
           isQueued = true;
           const work = async (): Promise<void> => {
             isQueued = false;
-            if (await republish(developing, file, sources))
+            if (await republish(developing, file, sources, isStarting))
               for (const other of developing.refused) if (other !== file) watched.get(other)?.reload();
             // This file may have given up the name.
             if (!developing.twins.has(file)) for (const twin of developing.twins) watched.get(twin)?.reload();
           };
-          turns.take("publish", work).catch(onFault);
+          turns.take("publish", work).catch((fault) => (isStarting ? faults.push(fault) : onFault(fault)));
         };
         const sources = new Sources(file, reload);
         watched.set(file, { sources, reload });
         reload();
       }
       await turns.ahead("publish");
-      return () => {
-        for (const { sources } of watched.values()) sources.close();
-      };
+      isStarting = false;
+      if (faults.length === 0) return stopWatching;
+      stopWatching();
+      throw faults[0];
     },
   });
 }

@@ -92,6 +92,7 @@ export function addServing(kit: Kit): void {
   );
   withSlots(withSelection(run), 1)
     .option("--take-assets", takeAssetsHelp)
+    .option("--force", "run other code than is published, though a daemon serves the graph")
     .action(async (file, options) => finish(await (await import("../run/command.js")).runCommand(file, options)));
 
   withSelection(
@@ -152,6 +153,6 @@ export function addServing(kit: Kit): void {
     .argument("<file...>", `graph files: ${fileHelp}`)
     .option("--schedules", "fire the schedules too")
     .option("--take-assets", takeAssetsHelp)
-    .option("--force", forceHelp)
+    .option("--force", `replace a graph that publish has published, ${forceHelp}`)
     .action(async (files, options) => finish(await (await import("../daemon/dev.js")).devCommand(files, options)));
 }

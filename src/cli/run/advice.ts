@@ -9,7 +9,7 @@ import { movesRun } from "../../model/remake.js";
 import { someOf } from "../../model/text.js";
 import { areSameVars, varsFor } from "../../model/vars.js";
 import { placesOf } from "../../runtime/runtime.js";
-import { confirms } from "../confirm.js";
+import { canAsk, confirms } from "../confirm.js";
 import { shortHash } from "../table.js";
 import { terminal } from "../terminal.js";
 import { type RunOptions, runAgain } from "./options.js";
@@ -97,7 +97,6 @@ export async function advise(
   terminal.note(
     `${said}. To make what is stale, failed or missing from the file:\n  ${runAgain(file, partitions, options, "--stale")}`,
   );
-  const canAsk = terminal.isInteractive && process.stdin.isTTY && process.stderr.isTTY && !options.json;
-  if (!canAsk || !(await confirms("Run that now?"))) return { options, taughtRetry: retries };
+  if (!canAsk(options) || !(await confirms("Run that now?"))) return { options, taughtRetry: retries };
   return { options: { ...options, stale: true }, taughtRetry: false };
 }

@@ -16,6 +16,7 @@ import { startForeground } from "../../runtime/foreground.js";
 import { onlyGraph, placesOf, type Runtime } from "../../runtime/runtime.js";
 import { slotsOf } from "../arguments.js";
 import { chosen } from "../choice.js";
+import { canAsk, confirms } from "../confirm.js";
 import { loadReporting, withRuntime } from "../loading.js";
 import { noteIfProvisional } from "../schedule-notes.js";
 import { type Exit, storeOf, withStore } from "../session.js";
@@ -163,10 +164,20 @@ async function serveAll(control: Control, runtime: Runtime, job: Job, interrupti
 
 async function runDefinition(control: Control, runtime: Runtime, asked: Job): Promise<Exit> {
   const { file, definition } = asked;
-  const { partitions, warning } = await admit(control, definition, placesOf(file), asked.partitions, asked.options);
+  let given = asked.options;
+  const confirm = async (problem: string): Promise<boolean> => {
+    if (!canAsk(given)) return false;
+    terminal.warn(problem);
+    given = { ...given, force: await confirms("Run it all the same?") };
+    return Boolean(given.force);
+  };
+  const { partitions, warning } = await admit(control, definition, placesOf(file), asked.partitions, {
+    ...given,
+    confirm,
+  });
   if (warning) terminal.warn(warning);
   noteIfProvisional(definition.graph, partitions, Date.now());
-  const { options, taughtRetry } = await advise(control, file, definition, partitions, asked.options);
+  const { options, taughtRetry } = await advise(control, file, definition, partitions, given);
 
   const interruption = new Interruption();
   const { states, heldUp, reached } = await serveAll(control, runtime, { ...asked, partitions, options }, interruption);

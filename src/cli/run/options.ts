@@ -20,6 +20,7 @@ export interface RunOptions extends StoreOptions, Selection, ChoiceFlags {
   readonly concurrency: number;
   readonly pool?: ReadonlyMap<string, number>;
   readonly takeAssets?: boolean;
+  readonly force?: boolean;
   readonly shareCredentials?: boolean;
 }
 
@@ -64,7 +65,7 @@ export const runAgain = (
   partitions: readonly string[],
   options: RunOptions,
   ...flags: readonly string[]
-): string => lineFor("run", file, partitions, options, flags);
+): string => lineFor("run", file, partitions, options, options.force ? [...flags, "--force"] : flags);
 
 export const acceptLine = (file: string, partitions: readonly string[], { var: _, ...options }: RunOptions): string =>
   lineFor("accept", file, partitions, options, []);
