@@ -43,11 +43,11 @@ function ofBodies(_, size, folder) {
   const node = 'name = "a"\noperator = "state_key"\nparams = { state = "a.b", key = "c" }';
   writeFileSync(join(folder, "graph.toml"), `[graph]\nname = "g"\n[[node]]\n${node}`);
   const body = JSON.stringify(Array.from({ length: Math.ceil(size / 15) }, (_, i) => ({ id: 1_000_000 + i })));
-  return withPage(folder, async ({ url, freshet, daemon }) => {
+  return withPage(folder, async ({ url, headers, freshet, daemon }) => {
     freshet("publish graph.toml");
     const began = cpuMs(daemon.pid, 11);
     for (let i = 0; i < requests; i++) {
-      const response = await fetch(`${url}api/v1/state/a.b/c`, { method: "PUT", body });
+      const response = await fetch(`${url}api/v1/state/a.b/c`, { method: "PUT", headers, body });
       if (!(await response.text()).includes("applied")) throw new Error(`a body of ${size} got ${response.status}`);
     }
     return { ms: cpuMs(daemon.pid, 11) - began, mb: peakMb(daemon.pid) };

@@ -52,9 +52,10 @@ async function scroll([selector, left, top]) {
 }
 
 /** With an empty cache, from the start of the navigation. */
-async function visit(browser, url, isShown, scrolling) {
+async function visit(browser, { url, signIn }, path, isShown, scrolling) {
   const page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
-  await page.goto(url, { waitUntil: "commit" });
+  await signIn(page);
+  await page.goto(url + path, { waitUntil: "commit" });
   const ms = await page.evaluate(
     `new Promise((done) => { const look = () => requestAnimationFrame((${isShown}) ? () => done(performance.now()) : look); look(); })`,
   );
@@ -65,10 +66,11 @@ async function visit(browser, url, isShown, scrolling) {
 }
 
 /** Through a backfill of the year, beside a hundred readers that have stalled. */
-async function eventsASecond({ url, freshet, until }) {
+async function eventsASecond({ url, headers, freshet, until }) {
   const { hostname, port, host } = new URL(url);
   const sockets = Array.from({ length: 101 }, () => connect(port, hostname).on("error", () => {}));
-  for (const socket of sockets) socket.write(`GET /api/v1/events HTTP/1.1\r\nHost: ${host}\r\n\r\n`);
+  for (const socket of sockets)
+    socket.write(`GET /api/v1/events HTTP/1.1\r\nHost: ${host}\r\nAuthorization: ${headers.authorization}\r\n\r\n`);
   await Promise.all(sockets.map((socket) => once(socket, "readable")));
   let events = 0;
   sockets[0].on("data", (bytes) => {
@@ -98,7 +100,7 @@ export async function measure({ rounds, scratch }) {
       for (let round = 1; round <= rounds; round++) {
         console.error(`page: round ${round} of ${rounds}`);
         for (const [at, [, path, isShown, scrolling]] of views.entries())
-          taken[at].push(await visit(browser, site.url + path, isShown, scrolling));
+          taken[at].push(await visit(browser, site, path, isShown, scrolling));
       }
       const figure = (at, name) => median(taken[at].map((each) => each[name]));
       const shown = (value) => (Number.isNaN(value) ? "" : value.toFixed(0));

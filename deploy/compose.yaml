@@ -45,17 +45,17 @@ services:
 
   daemon:
     <<: *freshet
-    command: [daemon, --no-worker, --retention, 400d]
+    command: [daemon, --no-worker, --no-web, --public-url, "http://localhost:4747", --retention, 400d]
     deploy: { replicas: 2 }
     environment:
       FRESHET_STORE: nats://nats1,nats2,nats3
       FRESHET_NATS_USER: daemon
       FRESHET_NATS_PASSWORD: ${DAEMON_PASSWORD:?}
 
-  # It starts once the store has a token.
+  # Browsers reach it as localhost, and other services, such as Prometheus, as web.
   web:
     <<: *freshet
-    command: [web, --listen, "0.0.0.0:4747"]
+    command: [web, --listen, "0.0.0.0:4747", --public-url, "http://localhost:4747", --public-url, "http://web:4747"]
     ports: ["127.0.0.1:4747:4747"]
     environment:
       FRESHET_STORE: nats://nats1,nats2,nats3

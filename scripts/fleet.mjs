@@ -98,6 +98,7 @@ async function tour() {
 
     alias freshet="'${path("dist/freshet.cjs")}'"
     export FRESHET_STORE=${storeOf("daemon")}
+    freshet token link    # signs you in to the page
     freshet backfill quakes --from 2018-01-31 --to 2018-02-07 --all --wait
 
 Meanwhile kill -9 a daemon or a worker, or one of the servers: ${children

@@ -71,7 +71,7 @@ const looks = {
   phone: { colorScheme: "light", viewport: { width: 390, height: 800 }, hasTouch: true },
 };
 
-async function shoot(browser, look, url, act, file) {
+async function shoot(browser, look, site, address, act, file) {
   const page = await browser.newPage({
     ...look,
     locale: "en-GB",
@@ -82,7 +82,8 @@ async function shoot(browser, look, url, act, file) {
     page.waitForFunction(
       () => document.querySelector("h1") && !document.querySelector(".loading, .cell:not([data-look])"),
     );
-  await page.goto(url);
+  await site.signIn?.(page);
+  await page.goto(site.url + address);
   await settled();
   await act?.(page);
   // For what is asked for only once the rest is shown.
@@ -100,18 +101,18 @@ try {
       return shoot(
         browser,
         { ...looks.light, viewport: { width: 1280, height: 780 } },
-        site.url + views.graph[0],
+        site,
+        views.graph[0],
         undefined,
         path("../docs/page.png"),
       );
-    const shootAll = async (some) => {
+    const shootAll = async (some, where = site) => {
       for (const [name, [address, act]] of Object.entries(some))
         for (const [lookName, look] of Object.entries(looks))
-          await shoot(browser, look, site.url + address, act, join(folder, `${name}-${lookName}.png`));
+          await shoot(browser, look, where, address, act, join(folder, `${name}-${lookName}.png`));
     };
     await shootAll(views);
-    site.freshet("token create");
-    await shootAll({ "sign-in": [""] });
+    await shootAll({ "sign-in": [""] }, { url: site.url });
   });
 } finally {
   await browser.close();

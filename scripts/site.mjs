@@ -1,6 +1,7 @@
 // A store in a folder, with the built command and a daemon's page on it.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
@@ -26,12 +27,15 @@ export async function withPage(cwd, use, { flags = [], nodeFlags = [], onLine } 
       });
       ended.then(() => reject(new Error("the daemon did not start")));
     });
-    const api = async (path) => (await fetch(`${url}api/v1${path}`)).json();
+    const token = readFileSync(`${cwd}/.freshet/token`, "utf8").trim();
+    const headers = { authorization: `Bearer ${token}` };
+    const signIn = (page) => page.request.post(`${url}api/v1/session`, { data: { token } });
+    const api = async (path) => (await fetch(`${url}api/v1${path}`, { headers })).json();
     const until = async (path, holds) => {
       for (const deadline = Date.now() + 300_000; !holds(await api(path)); await sleep(100))
         if (Date.now() > deadline) throw new Error(`this never held of ${path}: ${holds}`);
     };
-    return await use({ url, freshet, api, until, daemon });
+    return await use({ url, headers, signIn, freshet, api, until, daemon });
   } finally {
     daemon.kill("SIGINT");
     await ended;

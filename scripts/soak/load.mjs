@@ -12,10 +12,11 @@ const daysInRing = 120;
 const day = (number) => new Date(Date.UTC(1980, 0, 1 + number)).toISOString().slice(0, 10);
 
 /** Adds to `work` as it goes, and resolves once `signal` has stopped it. */
-export async function applyLoad(url, work, signal) {
+export async function applyLoad({ url, headers }, work, signal) {
   const rest = (ms) => sleep(ms, undefined, { signal }).catch(() => {});
   async function call(path, body) {
     const response = await fetch(url + path, {
+      headers,
       signal: AbortSignal.timeout(60_000),
       ...(body && { method: "POST", body: JSON.stringify(body) }),
     });
@@ -58,7 +59,7 @@ export async function applyLoad(url, work, signal) {
 
   /** It goes without a word, as a closed tab does. */
   async function listen(forMs) {
-    const request = get(`${url}api/v1/events`, { agent: false }, (response) => {
+    const request = get(`${url}api/v1/events`, { agent: false, headers }, (response) => {
       response.on("error", () => {});
       response.on("data", (chunk) => {
         work.events += String(chunk).split("event: change").length - 1;

@@ -57,7 +57,7 @@ const folder = mkdtempSync(join(tmpdir(), "freshet-soak-"));
 process.on("exit", () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
 copyFileSync(beside("graphs.ts"), join(folder, "graphs.ts"));
 
-async function soak({ url, freshet, daemon }) {
+async function soak({ url, headers, freshet, daemon }) {
   for (const signal of ["SIGINT", "SIGTERM"])
     process.on(signal, () => {
       daemon.kill("SIGKILL");
@@ -66,7 +66,7 @@ async function soak({ url, freshet, daemon }) {
   freshet("publish graphs.ts");
   const stopping = new AbortController();
   const sampled = sampleUntilTime(daemon, join(folder, ".freshet")).finally(() => stopping.abort());
-  const [samples] = await Promise.all([sampled, applyLoad(url, work, stopping.signal)]);
+  const [samples] = await Promise.all([sampled, applyLoad({ url, headers }, work, stopping.signal)]);
   return { samples, cores: cpuSeconds(daemon.pid) / (samples.at(-1).minute * 60) };
 }
 

@@ -65,6 +65,8 @@ export class ChangeLog {
     const watches = await Promise.all([
       raw.watch({ from: "now", signal }, (change) => this.recordChanged(change)),
       pulses.watch({ from: "current", signal }, (change) => {
+        if (change.key.startsWith(keys.signIn("")))
+          return change.op === "delete" ? this.note("tokens", { list: "tokens" }) : undefined;
         // A pulse that is only renewed is no news.
         const gist = change.op === "put" ? JSON.stringify({ ...change.value, renewed_at_ms: 0 }) : undefined;
         if (gist !== this.pulses.get(change.key) && !change.current) this.note("workers", { list: "workers" });

@@ -1,34 +1,32 @@
-// Who is calling, and signing in. A browser keeps its token in a cookie, so that any server of the store knows it,
-// a revocation holds at once, and nothing in the store could be turned into a session.
+// Who is calling, and signing in. Each request's token is looked up, so a revocation holds at once on every server.
 import type { Context } from "hono";
-import { getCookie } from "hono/cookie";
-import { serialize } from "hono/utils/cookie";
 import * as z from "zod";
 import type { Control } from "../control/control.js";
-import { hasTokens, verifyToken } from "../control/tokens.js";
+import { endSession, redeemLink, verifySession } from "../control/sign-ins.js";
+import { type Token, verifyToken } from "../control/tokens.js";
+import { present } from "../model/errors.js";
+import { clearCookie, readCookie, setCookie } from "./cookie.js";
 import { HttpError } from "./problems.js";
 import { type Caller, type Env, type Route, route } from "./route.js";
 import * as shapes from "./shapes.js";
 
-const sessionSeconds = 30 * 86_400;
-
 const unauthorized = (message: string): HttpError =>
   new HttpError(401, message, { headers: { "www-authenticate": 'Bearer realm="freshet"' } });
-const unknownToken = 'that token is not known, or was revoked; "freshet token create" makes one';
+const unknownToken = 'that token is not known, has expired or was revoked; "freshet token create" makes one';
+const usedLink = 'that link has been used, or has expired; "freshet token link" gives another';
+const noToken = 'this needs a token, in "Authorization: Bearer"; "freshet token create" makes one';
 
-/** Cookies ignore ports, and two daemons may share a host. */
-const cookieName = (context: Context<Env>): string => `freshet_${new URL(context.req.url).port}`;
+const verify = async (control: Control, secret: string): Promise<Token | undefined> =>
+  (await verifyToken(control, secret)) ?? verifySession(control, secret);
 
-/** `isExposed`: others than this machine's users can reach the server, so it never goes without a token. */
-export async function identify(context: Context<Env>, control: Control, isExposed: boolean): Promise<Caller> {
+export async function identify(context: Context<Env>, control: Control): Promise<Caller> {
   const bearer = /^bearer +(.*)$/i.exec(context.req.header("authorization") ?? "")?.[1]?.trim();
-  const token = bearer ?? getCookie(context, cookieName(context));
-  const known = token && (await verifyToken(control, token));
-  if (known) return known;
-  if (bearer === undefined && !isExposed && !(await hasTokens(control))) return { role: "operator", name: undefined };
-  throw unauthorized(
-    token ? unknownToken : 'this needs a token, in "Authorization: Bearer"; "freshet token create" makes one',
-  );
+  const given =
+    bearer === undefined ? readCookie(context, control.world.clock.now()) : { secret: bearer, endsAtMs: Infinity };
+  if (!given) throw unauthorized(noToken);
+  const token = await verify(control, given.secret);
+  if (!token) throw unauthorized(unknownToken);
+  return { role: token.role, name: token.name, endsAtMs: Math.min(given.endsAtMs, token.expires_at_ms ?? Infinity) };
 }
 
 export function checkRole({ role, name }: Caller, needed: Route["role"]): void {
@@ -39,35 +37,36 @@ export function checkRole({ role, name }: Caller, needed: Route["role"]): void {
     );
 }
 
-/** It has no Path, so a browser sends it to this API alone, under whatever prefix a proxy gives that. */
-function setSession(context: Context<Env>, token: string, maxAge: number): void {
-  const secure = context.req.header("origin")?.startsWith("https:") ?? false;
-  context.header(
-    "set-cookie",
-    serialize(cookieName(context), token, { httpOnly: true, sameSite: "Strict", secure, maxAge }),
-  );
-}
+const signIn = z
+  .strictObject({
+    token: z.string().optional(),
+    link: z.string().optional().describe("What follows #sign-in= in a link, which this uses up"),
+  })
+  .refine(({ token, link }) => (token === undefined) !== (link === undefined), "give a token or a link");
 
 export const sessionRoutes = (version: string): Route[] => [
   route(
     { id: "getSession", method: "get", path: "/session", summary: "Who the caller is", answer: shapes.Session },
-    async ({ caller }) => ({ role: caller?.role ?? "viewer", name: caller?.name, version }),
+    async ({ caller }) => {
+      const { role, name } = present(caller, "the caller of a viewer's route");
+      return { role, name, version };
+    },
   ),
   route(
     {
       id: "signIn",
       method: "post",
       path: "/session",
-      summary: "Put a token into a cookie",
+      summary: "Sign in, for a cookie. If this has a Freshet-Session-Key header, the cookie works only with the same",
       role: "anyone",
-      body: z.strictObject({ token: z.string() }),
+      body: signIn,
       answer: shapes.Session,
     },
-    async ({ context, control, body }) => {
-      const token = body.token.trim();
-      const known = await verifyToken(control, token);
-      if (!known) throw unauthorized(unknownToken);
-      setSession(context, token, sessionSeconds);
+    async ({ context, control, body: { token, link } }) => {
+      const secret = link === undefined ? token?.trim() : await redeemLink(control, link);
+      const known = secret && (await verify(control, secret));
+      if (!known) throw unauthorized(link === undefined ? unknownToken : usedLink);
+      setCookie(context, secret, control.world.clock.now());
       return { role: known.role, name: known.name, version };
     },
   ),
@@ -76,12 +75,14 @@ export const sessionRoutes = (version: string): Route[] => [
       id: "signOut",
       method: "delete",
       path: "/session",
-      summary: "Clear the cookie",
+      summary: "Clear the cookie, and end a session that a link began",
       role: "anyone",
       answer: "application/json",
     },
-    async ({ context }) => {
-      setSession(context, "", 0);
+    async ({ context, control }) => {
+      const cookie = readCookie(context, control.world.clock.now());
+      if (cookie) await endSession(control, cookie.secret);
+      clearCookie(context);
       return context.json({});
     },
   ),

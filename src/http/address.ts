@@ -29,11 +29,14 @@ export function parseAddress(text: string): Address {
 }
 
 /** @throws UsageError */
-export function parsePublicUrl(text: string): URL {
+export function parsePublicUrl(text: string, flag = "--public-url"): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url && /^https?:$/.test(url.protocol) && url.href === url.origin + url.pathname) return url;
-  throw new UsageError("--public-url is the page's address as people type it, as in https://example.com/freshet");
+  throw new UsageError(`${flag} is the page's address as people type it, as in https://example.com/freshet`);
 }
+
+/** A browser sends the part after the # to no server, so neither a log nor a preview of the link sees the secret. */
+export const signInUrl = (page: string, secret: string): string => `${page.replace(/\/?$/, "/")}#sign-in=${secret}`;
 
 /** Another name may be an attacker's, whose DNS points here. */
 export function isOwnHost(name: string, { host }: Address, publicUrls: readonly URL[]): boolean {

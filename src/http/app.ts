@@ -27,8 +27,6 @@ import { runRoutes } from "./routes/runs.js";
 export interface AppSettings {
   readonly address: Address;
   readonly publicUrls: readonly URL[];
-  /** Others than this machine's users can reach it. */
-  readonly isExposed: boolean;
   readonly version: string;
   readonly vitals: Vitals;
   readonly onBug: (error: unknown) => void;
@@ -53,9 +51,9 @@ const isView = (path: string): boolean =>
   /^\/graphs\/[^/]+\/runs\/[^/]+[=%]/.test(path) || !/^\/api(\/|$)|\./.test(path);
 
 export function buildApp(given: Control, streams: EventStreams, settings: AppSettings): Hono<Env> {
-  const { address, publicUrls, isExposed, version, vitals, onBug } = settings;
+  const { address, publicUrls, version, vitals, onBug } = settings;
   const control = considerate(given, () => false);
-  const callerOf = (context: Context<Env>) => identify(context, control, isExposed);
+  const callerOf = (context: Context<Env>) => identify(context, control);
   const bounded = boundedWork();
   const health = healthCheck(control, vitals);
   const routes: Route[] = [
@@ -81,7 +79,7 @@ export function buildApp(given: Control, streams: EventStreams, settings: AppSet
     // Read first, so that a slow sender holds no place among those that wait for the store.
     const { incoming, outgoing } = context.env;
     const body = each.method === "get" ? "" : await boundedBody(incoming);
-    const user = caller?.name === undefined ? `${control.world.user} (web)` : `${caller.name} (token)`;
+    const user = caller ? `${caller.name} (token)` : control.world.user;
     const reader = considerate(given, () => outgoing.destroyed);
     const writer = each.method === "get" ? reader : { ...control, world: { ...control.world, user } };
     return bounded(() => each.answerTo({ context, control: writer, reader, caller }, body));

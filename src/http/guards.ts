@@ -4,7 +4,7 @@ import type { MiddlewareHandler } from "hono";
 import { secureHeaders } from "hono/secure-headers";
 import { formatBytes, limits } from "../model/limits.js";
 import { quote } from "../model/text.js";
-import { type Address, isOwnHost } from "./address.js";
+import { type Address, isLoopback, isOwnHost } from "./address.js";
 import { HttpError } from "./problems.js";
 import type { Env } from "./route.js";
 
@@ -36,7 +36,9 @@ export function ownNamesOnly(address: Address, publicUrls: readonly URL[]): Midd
   return (context, next) => {
     const host = context.req.header("host") ?? "";
     const asked = /^[\w.:[\]-]+$/.test(host) && URL.canParse(`http://${host}`) ? new URL(`http://${host}`) : undefined;
-    if (!asked || !isOwnHost(asked.hostname, address, publicUrls))
+    // A monitor asks by a service's name, which the server cannot know. These paths give nothing away without a token.
+    const isMonitor = !isLoopback(address.host) && ["/metrics", "/healthz"].includes(context.req.path);
+    if (!asked || !(isMonitor || isOwnHost(asked.hostname, address, publicUrls)))
       throw new HttpError(403, `the Host ${quote(host)} is refused; ${hint}`);
     const origin = context.req.header("origin");
     const isOwn = (url: URL): boolean => url.origin === origin;

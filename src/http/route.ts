@@ -14,8 +14,9 @@ export type Env = { Bindings: HttpBindings };
 
 export interface Caller {
   readonly role: TokenRole;
-  /** Absent while the store has no token. */
-  readonly name: string | undefined;
+  readonly name: string;
+  /** When its token or its session expires. */
+  readonly endsAtMs: number;
 }
 
 type Frozen<T> = T extends readonly (infer Item)[]

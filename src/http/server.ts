@@ -5,10 +5,9 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import type { Control } from "../control/control.js";
-import { hasTokens } from "../control/tokens.js";
 import { codeOf, messageOf, UsageError, UserError } from "../model/errors.js";
 import { limits } from "../model/limits.js";
-import { isLoopback, shownAddress } from "./address.js";
+import { shownAddress } from "./address.js";
 import { type AppSettings, buildApp } from "./app.js";
 import { EventStreams } from "./events.js";
 import { problemFor } from "./problems.js";
@@ -31,17 +30,11 @@ const refusals: Readonly<Record<string, string>> = {
 };
 
 /** @throws UserError */
-export async function serveWeb(control: Control, settings: Omit<AppSettings, "isExposed">): Promise<WebServer> {
-  const { address, publicUrls } = settings;
+export async function serveWeb(control: Control, settings: AppSettings): Promise<WebServer> {
+  const { address } = settings;
   const shown = shownAddress(address);
-  const isExposed = !isLoopback(address.host) || publicUrls.length > 0;
-  if (isExposed && !(await hasTokens(control))) {
-    throw new UserError(
-      `others could reach the page at ${publicUrls[0] ?? shown}, and the store has no token; run "freshet token create --role operator" first`,
-    );
-  }
   const streams = new EventStreams(control);
-  const { fetch } = buildApp(control, streams, { ...settings, isExposed });
+  const { fetch } = buildApp(control, streams, settings);
   const errorHandler = (): Response => problemFor(new UsageError("the request's Host or path is malformed"));
   const listener = getRequestListener(fetch, { overrideGlobalObjects: false, errorHandler });
   const server = createServer({ headersTimeout: 20_000, requestTimeout: 60_000 }, listener);

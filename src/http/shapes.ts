@@ -31,7 +31,7 @@ export const Problem = z.object({
 
 export const Session = z.object({
   role: z.enum(tokenRoles),
-  name: text.optional().describe("The token's name. Absent while the store has no token"),
+  name: text.describe("The token's name"),
   version: text,
 });
 

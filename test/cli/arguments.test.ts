@@ -27,7 +27,7 @@ test.each(commands)("%s has --json, and help with an example", async (command) =
 test("the help of a group has an example of each of its commands", async () => {
   const { stdout } = await new Project().freshet("token --help");
   expect(stdout).toMatch(
-    /Example:\n {2}freshet token create \w+\n {2}freshet token list\n {2}freshet token revoke \w+\n$/,
+    /Example:\n {2}freshet token create \w+\n {2}freshet token link .*\n {2}freshet token list\n {2}freshet token revoke \w+\n$/,
   );
 });
 

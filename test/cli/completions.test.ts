@@ -8,7 +8,7 @@ test.each([
   ["help val", ["validate"]],
   ["--env-file run val", ["validate"]],
   ["state gr", ["grants"]],
-  ["token li", ["list"]],
+  ["token li", ["link", "list"]],
   ["backfill sales --dry", ["--dry-run"]],
   ["run graph.toml --sta", ["--stale"]],
   ["state get --env", ["--env-file"]],

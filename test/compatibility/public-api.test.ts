@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { expect, test } from "vitest";
 import { buildProgram } from "../../src/cli/program.js";
-import { startDaemon } from "../support/daemon.js";
 import { Project, repository } from "../support/project.js";
+import { ask, serve } from "../support/web.js";
 import { describeTypes } from "./declarations.js";
 import { describeCommand, describeRoutes, describeSchema } from "./outlines.js";
 
@@ -28,8 +28,8 @@ const entries = Object.entries(readJson("package.json").exports).flatMap(([path,
 const declarations = () => describeTypes(Object.fromEntries(entries.map(({ specifier, types }) => [specifier, types])));
 
 test("the exports, types, commands, flags, routes and graph files are those of the report", async () => {
-  const { url } = await (await startDaemon(new Project())).logs("listening");
-  const get = async (path) => (await fetch(url + path)).text();
+  const { url, token } = await serve(new Project());
+  const get = async (path) => (await ask(url + path, { token })).text;
   const { exports, types } = declarations();
   const { routes, shapes } = describeRoutes(JSON.parse(await get("api/v1/openapi.json")));
   const health = Object.keys(JSON.parse(await get("healthz"))).map((field) => `GET /healthz: ${field}`);

@@ -1,9 +1,13 @@
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
+import { join } from "node:path";
+import { Hono } from "hono";
 import { expect, onTestFinished, test } from "vitest";
 import { isOwnHost, parseAddress } from "../../src/http/address.js";
+import { ownNamesOnly } from "../../src/http/guards.js";
 import { startDaemon } from "../support/daemon.js";
-import { Project, sh, until } from "../support/project.js";
+import { Project, repository, sh, until } from "../support/project.js";
 import { ask, createToken, eventStream, open, serve } from "../support/web.js";
 
 async function guarded(flags) {
@@ -71,7 +75,7 @@ test("a token is stored hashed, signs in by a cookie, and ends with all its sign
   expect(await signIn({ origin: new URL(api).origin.replace("http", "https") })).toContain("Secure");
   expect((await ask(`${api}/session`, { headers: { cookie } })).body).toMatchObject({ name: "wall", role: "viewer" });
 
-  const stream = await eventStream(site, { headers: { cookie } });
+  const stream = await eventStream(site, { token: undefined, headers: { cookie } });
   expect((await project.freshet("token revoke wall")).stdout).toBe("wall: revoked\n");
   expect((await ask(`${api}/session`, { headers: { cookie } })).status).toBe(401);
   await until(() => stream.isClosed);
@@ -84,16 +88,20 @@ test("the token commands refuse wrong input", async () => {
     ["token create ci", 1, "named ci already"],
     ["token create --role admin", 2, "viewer, operator"],
     ["token create a/b", 2, "not a token's name"],
+    ["token create --expires soon", 2, "such as 30d"],
+    ["token create --expires 2020-01-01", 2, "to come"],
+    ["token link", 1, "give --url"],
+    ["token link nobody --url http://localhost:1", 1, "freshet token list"],
     ["token revoke nobody", 1, "freshet token list"],
   ])
     expect(await project.freshet(line)).toMatchObject({ exit, stderr: expect.stringContaining(message) });
 });
 
-test("with no token it is open on loopback, to its own Host and Origin alone, until the first is made", async () => {
+test("it answers to its own Host and Origin alone", async () => {
   const project = new Project();
-  const { url, api } = await serve(project);
+  const { url, api, token } = await serve(project);
   const { host, port } = new URL(url);
-  const statusWith = async (headers, address = `${api}/graphs`) => (await ask(address, { headers })).status;
+  const statusWith = async (headers, address = `${api}/graphs`) => (await ask(address, { token, headers })).status;
   for (const own of [{}, { host: `localhost:${port}` }, { host: `[::1]:${port}` }, { origin: `http://${host}` }])
     expect(await statusWith(own)).toBe(200);
   for (const foreign of [
@@ -113,17 +121,10 @@ test("with no token it is open on loopback, to its own Host and Origin alone, un
   });
   expect(text).toContain('<base href="../../../">');
   expect((await ask(`${url}static/..%2F..%2Ffreshet.js`)).status).toBe(404);
-  await createToken(project, "first");
-  expect(await statusWith({})).toBe(401);
 });
 
-test("a server that others can reach needs a token to start, and stays shut when the last is revoked", async () => {
+test("a server answers under its public address, and stays shut when the last token is revoked", async () => {
   const project = new Project();
-  for (const line of ["daemon --listen 0.0.0.0:0", "web --listen [::]:0", "daemon --public-url https://example.com/"])
-    expect(await project.freshet(line)).toMatchObject({
-      exit: 1,
-      stderr: expect.stringContaining("freshet token create"),
-    });
   const token = await createToken(project, "only");
   const { url, api } = await serve(project, "--public-url https://example.com/data/", { command: "web", token });
   const headers = { host: "example.com", origin: "https://example.com" };
@@ -132,6 +133,21 @@ test("a server that others can reach needs a token to start, and stays shut when
   expect((await ask(`${url}data`)).headers.location).toBe("/data/");
   await project.freshet("token revoke only");
   expect((await ask(`${api}/graphs`)).status).toBe(401);
+});
+
+test("Compose's web can be scraped by its name, as can any server beyond loopback", async () => {
+  const compose = readFileSync(join(repository, "deploy/compose.yaml"), "utf8");
+  const names = /command: \[web, (.*)\]/.exec(compose)[1].replace(/[",]/g, "").replace("0.0.0.0:4747", "127.0.0.1:0");
+  const project = new Project();
+  const token = await createToken(project, "prometheus");
+  const { url } = await serve(project, names, { command: "web", token });
+  const scrape = async (token) => (await ask(`${url}metrics`, { token, headers: { host: "web:4747" } })).status;
+  expect([await scrape(token), await scrape()]).toEqual([200, 401]);
+
+  const app = new Hono().use(ownNamesOnly(parseAddress("0.0.0.0:80"), [])).get("*", (context) => context.text(""));
+  app.onError((error, context) => context.text("", error.status));
+  const statusOf = async (path) => (await app.request(path, { headers: { host: "freshet-web-1" } })).status;
+  expect(await Promise.all(["/metrics", "/healthz", "/api/v1/graphs"].map(statusOf))).toEqual([200, 200, 403]);
 });
 
 test("an address that is taken or malformed is refused, and --no-web takes none", async () => {

@@ -58,7 +58,7 @@ test("a failure is found, explained, previewed and rerun, and the list of reques
   expect((await get(`${run}/nodes/b/history`)).items.map(({ status }) => status)).toEqual(["succeeded", "failed"]);
   expect((await get("/requests")).items[0]).toMatchObject({
     id: request,
-    by: expect.stringMatching(/\(web\)$/),
+    by: "owner (token)",
     request: { kind: "rerun", node: "b" },
   });
   expect((await call("GET", "/graphs/g/runs/latest/nodes/a/output")).text).toContain('"big":12345678901234567890');
@@ -94,7 +94,7 @@ test("a mark keeps its numbers exact, and a cancel stops a run", async () => {
 
 test("results are accepted under the published definition, after a preview", async () => {
   const nodes = (comment) => [sh("a", `true # ${comment}`, { produces: "a" }), sh("b", "true", { after: ["a"] })];
-  const { project, url, get, post, reaches } = await published(nodes("one"), daily);
+  const { project, call, get, post, reaches } = await published(nodes("one"), daily);
   const range = { from: "2026-01-01", to: "2026-01-02" };
   await post("/graphs/g/backfills", range);
   await reaches("/backfills", ({ items }) => items[0].state === "complete");
@@ -115,9 +115,7 @@ test("results are accepted under the published definition, after a preview", asy
   expect((await get(`${run}/nodes/a/history`)).items).toMatchObject([{ accepted: [{ by: expect.any(String) }] }]);
   expect((await get("/requests")).items[0]).toMatchObject({ request: { kind: "accept" }, outcome: { nodes: 1 } });
   for (const body of [{ from: "2026-01-01" }, { only: ["c"] }])
-    expect((await fetch(`${url}api/v1/graphs/g/accept`, { method: "POST", body: JSON.stringify(body) })).status).toBe(
-      400,
-    );
+    expect((await call("POST", "/graphs/g/accept", { body })).status).toBe(400);
 });
 
 test("the grid shows what is stale and missing, and a backfill makes just that", async () => {
@@ -164,10 +162,15 @@ test("the grid shows what is stale and missing, and a backfill makes just that",
 
 test("a schedule is paused and resumed, a backfill is cancelled, and what nobody serves needs attention", async () => {
   const nodes = [sh("a", "true", { pool: "gpu", produces: "model", fresh_within: "1ms" })];
-  const { url, get, post, reaches } = await published(nodes, { ...daily, schedule: "0 0 29 2 *" }, "--pool gpu=0");
+  const { url, token, get, post, reaches } = await published(
+    nodes,
+    { ...daily, schedule: "0 0 29 2 *" },
+    "--pool gpu=0",
+  );
   // As `curl -X POST` sends it, with no length.
   expect(
-    (await ask(`${url}api/v1/graphs/g/pause`, { method: "POST", headers: { "transfer-encoding": "chunked" } })).status,
+    (await ask(`${url}api/v1/graphs/g/pause`, { method: "POST", token, headers: { "transfer-encoding": "chunked" } }))
+      .status,
   ).toBe(200);
   expect((await get("/graphs/g")).paused).toBe(true);
   await post("/graphs/g/resume");
@@ -181,7 +184,7 @@ test("a schedule is paused and resumed, a backfill is cancelled, and what nobody
   const { backfill } = await post("/graphs/g/backfills", { from: "2026-01-02", to: "2026-01-09" });
   expect((await post(`/backfills/${backfill}/cancel`)).state).toBe("cancelled");
 
-  const { text, headers } = await ask(`${url}metrics`);
+  const { text, headers } = await ask(`${url}metrics`, { token });
   expect(headers["content-type"]).toMatch("version=0.0.4");
   for (const line of [
     'freshet_asset_late{asset="model"} 1',

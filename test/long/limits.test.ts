@@ -5,6 +5,7 @@ import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
 import { limits } from "../../src/model/limits.js";
 import { Project, Script, sh, until } from "../support/project.js";
+import { createToken } from "../support/web.js";
 
 /** For each process: seconds of CPU, which other load does not use up, and megabytes of data. */
 const capped = (project, line, { seconds = 15, mb = 512 } = {}) =>
@@ -202,7 +203,8 @@ describe("a request", () => {
     const project = new Project([sh("a", "true")]);
     const daemon = project.spawn("sh", ["-c", "ulimit -t 15 && ulimit -d 393216 && exec freshet daemon"]);
     const [, url] = await until(() => /"url":"([^"]+)"/.exec(daemon.stderr));
-    const sent = request(`${url}api/v1/graphs/g/backfills`, { method: "POST" }).on("error", () => {});
+    const headers = { authorization: `Bearer ${await createToken(project, "me --role operator")}` };
+    const sent = request(`${url}api/v1/graphs/g/backfills`, { method: "POST", headers }).on("error", () => {});
     new Readable({
       read() {
         this.push(Buffer.alloc(65_536, " "));
@@ -210,6 +212,6 @@ describe("a request", () => {
     }).pipe(sent);
     expect((await once(sent, "response"))[0].statusCode).toBe(413);
     sent.destroy();
-    expect((await fetch(`${url}api/v1/session`)).status).toBe(200);
+    expect((await fetch(`${url}api/v1/session`, { headers })).status).toBe(200);
   });
 });

@@ -117,14 +117,15 @@ describe.runIf(hasChromium)("the page", () => {
     ]);
     expect(
       await page.evaluate(
-        `fetch("api/v1/graphs/g/runs/20260102/nodes/load/rerun", { method: "POST" }).then(({ status }) => status)`,
+        `fetch("api/v1/graphs/g/runs/20260102/nodes/load/rerun", {
+          method: "POST", headers: { "freshet-session-key": localStorage.getItem("freshet-key /") },
+        }).then(({ status }) => status)`,
       ),
     ).toBe(403);
     await press(page, "Sign out");
     await signIn(token);
     await sees(page, "Live");
     await project.freshet("token revoke wall");
-    await createToken(project, "another");
     await sees(page, "Sign in to freshet");
   });
 

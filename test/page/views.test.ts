@@ -57,7 +57,7 @@ describe.runIf(hasChromium)("the page", () => {
       const isSound = "[document.documentElement.scrollWidth, document.querySelectorAll('main img').length]";
       expect([path, ...(await page.evaluate(isSound))]).toEqual([path, 360, 0]);
     }
-    await createToken(project, "first");
+    await project.freshet("token revoke owner");
     await sees(page, "Sign in to freshet");
     expect([...found, ...(await violationsIn(page))]).toEqual([]);
   }, 240_000);

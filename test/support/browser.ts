@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { afterAll, expect, onTestFinished } from "vitest";
 import { findChromium, launchChromium } from "../../scripts/chromium.mjs";
+import { ownerTokens } from "./web.js";
 
 /** Under CI a missing browser is a failure. */
 export const hasChromium = Boolean(findChromium() || process.env.CI);
@@ -13,7 +14,7 @@ const axe = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.mi
 export function sharedBrowser() {
   let launched = null;
   afterAll(async () => (await launched)?.close());
-  return async (url, options) => {
+  return async (url, { signsIn = true, ...options } = {}) => {
     launched ??= launchChromium();
     const page = await (await launched).newPage({
       viewport: { width: 1280, height: 900 },
@@ -33,6 +34,8 @@ export function sharedBrowser() {
       await page.close();
       expect(troubles).toEqual([]);
     });
+    const token = signsIn && ownerTokens.get(new URL(url).origin);
+    if (token) await page.request.post(new URL("/api/v1/session", url).href, { data: { token } });
     await page.goto(url);
     return page;
   };

@@ -1,5 +1,6 @@
 // A real server, and a client that holds each of its answers against the OpenAPI document.
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { request } from "node:http";
 import { text } from "node:stream/consumers";
 import Ajv from "ajv/dist/2020.js";
@@ -44,7 +45,17 @@ function describe(document) {
   return { check, operationOf };
 }
 
-export async function serve(project, flags = "", { token, ...options } = {}) {
+/** By origin: the tokens that servers made, with which a test's browser signs in by itself. */
+export const ownerTokens = new Map();
+
+/** The one that the project's first server made. */
+export function ownerToken(project, daemon) {
+  const [made] = daemon.events("token_made");
+  if (made) project.ownerToken = readFileSync(made.file, "utf8").trim();
+  return project.ownerToken;
+}
+
+export async function serve(project, flags = "", { token: given, ...options } = {}) {
   const daemon = await startDaemon(
     project,
     flags,
@@ -52,6 +63,8 @@ export async function serve(project, flags = "", { token, ...options } = {}) {
   );
   const { url } = await daemon.logs("listening");
   const api = `${url}api/v1`;
+  const token = given ?? ownerToken(project, daemon);
+  ownerTokens.set(new URL(url).origin, given ? undefined : token);
   described ??= describe((await ask(`${api}/openapi.json`, { token })).body);
 
   async function call(method, path, more) {
@@ -79,6 +92,7 @@ export async function serve(project, flags = "", { token, ...options } = {}) {
     daemon,
     url,
     api,
+    token,
     call,
     get,
     post: (path, body) => must("POST", path, body),
@@ -90,7 +104,7 @@ export async function serve(project, flags = "", { token, ...options } = {}) {
 
 /** Its `events` grow as they come. */
 export async function eventStream(site, options) {
-  const response = await open(`${site.api}/events`, options);
+  const response = await open(`${site.api}/events`, { token: site.token, ...options });
   const stream = { response, events: [], isClosed: false };
   let rest = "";
   response.setEncoding("utf8").on("error", () => {});

@@ -3,6 +3,7 @@ import { useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { ApiError, prefix, queries, send, useApi } from "./api/client.js";
 import { useLive } from "./api/live.js";
+import { useSignInLink } from "./api/session.js";
 import type { Api } from "./api/types.js";
 import { viewersZone } from "./format.js";
 import { SessionContext } from "./hooks.js";
@@ -125,14 +126,10 @@ function Shell({ session }: { readonly session: Api["Session"] }) {
           <span className="connection" data-connection={connection}>
             {{ connecting: "Connecting", live: "Live", lost: "Disconnected" }[connection]}
           </span>
-          {session.name !== undefined && (
-            <>
-              <span className="who">
-                {session.name} · {session.role}
-              </span>
-              <SignOut />
-            </>
-          )}
+          <span className="who">
+            {session.name} · {session.role}
+          </span>
+          <SignOut />
         </div>
       </header>
       {connection === "lost" && (
@@ -154,13 +151,18 @@ function Shell({ session }: { readonly session: Api["Session"] }) {
   );
 }
 
-export function App() {
+function Session({ linkError }: { readonly linkError: Error | undefined }) {
   const session = useApi<"Session">("/session");
-  if (session.error instanceof ApiError && session.error.status === 401) return <SignIn />;
+  if (session.error instanceof ApiError && session.error.status === 401) return <SignIn linkError={linkError} />;
   if (session.data) return <Shell session={session.data} />;
   return (
     <main>
       <Loaded result={session}>{() => null}</Loaded>
     </main>
   );
+}
+
+export function App() {
+  const link = useSignInLink();
+  return link.isPending ? null : <Session linkError={link.error} />;
 }

@@ -5,9 +5,11 @@ import { messageOf } from "../../model/errors.js";
 import { version } from "../../system/version.js";
 import { accountOf } from "../mishaps.js";
 import type { Exit } from "../session.js";
+import { isJsonLog } from "./journal.js";
 import { runService, type ServiceFlags, type Surroundings } from "./service.js";
 
 export interface WebFlags {
+  readonly json?: boolean | undefined;
   readonly listen?: Address;
   readonly publicUrl?: readonly URL[];
 }
@@ -21,6 +23,7 @@ export async function startWeb(
   schedules: boolean,
 ): Promise<() => string | undefined> {
   const { AddressTakenError, serveWeb } = await import("../../http/server.js");
+  const { announcePage, printLink, provideToken } = await import("./welcome.js");
   const { FRESHET_LISTEN } = process.env;
   const given = flags.listen ?? (FRESHET_LISTEN ? parseAddress(FRESHET_LISTEN) : undefined);
   const publicUrls = flags.publicUrl ?? [];
@@ -35,7 +38,12 @@ export async function startWeb(
       onBug,
     });
     ({ url } = server);
-    log("info", "listening", `the page is at ${[...publicUrls, url].join(" and ")}`, { url });
+    const page = publicUrls[0]?.href ?? url;
+    const token = await provideToken(control, log);
+    await announcePage(control, page);
+    const where = [...publicUrls, url].join(" and ");
+    log("info", "listening", `the page is at ${where}; "freshet token link" gives a link that signs in`, { url });
+    if (token && !isJsonLog(flags.json)) await printLink(control, token, page);
     return server;
   };
 

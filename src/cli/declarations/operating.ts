@@ -1,4 +1,5 @@
 import { Option } from "commander";
+import { parsePublicUrl } from "../../http/address.js";
 import { tokenRoles } from "../../model/records.js";
 import { monitors, slots, wholeNumber } from "../arguments.js";
 import type { Kit } from "../command-kit.js";
@@ -12,10 +13,18 @@ function addTokens(parent: Kit): void {
   const kit = parent.group("token", "Make, list and revoke the tokens of the page and the API");
   const { finish } = kit;
   kit
-    .storeCommand("create", "Make a token, and print it once", "dashboard", "deploys --role operator")
+    .storeCommand("create", "Make a token, and print it once", "dashboard", "deploys --role operator --expires 90d")
     .argument("[name]", "who or what it is for, as the list of requests will show it")
     .addOption(new Option("--role <role>", "a viewer can change nothing").choices(tokenRoles).default("viewer"))
+    .option("--expires <when>", "a duration from now, or a date or time in UTC (default: never)")
     .action(async (name, options) => finish(await (await tokens()).createCommand(name, options)));
+  kit
+    .storeCommand("link", "Print a link that signs in to the page once", "--url http://127.0.0.1:4747")
+    .argument("[token]", "the name or id of the token to sign in with (default: the owner's)")
+    .option("--url <url>", "the page's address (default: that of a server of the store)", (text) =>
+      parsePublicUrl(text, "--url"),
+    )
+    .action(async (which, options) => finish(await (await tokens()).linkCommand(which, options)));
   kit
     .storeCommand("list", "List the tokens", "")
     .action(async (options) => finish(await (await tokens()).listCommand(options)));

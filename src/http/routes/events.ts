@@ -16,7 +16,7 @@ export const eventRoute = (streams: EventStreams, identify: (context: Context<En
       query: { after: id.optional().describe("The last event's id, for a client that cannot send Last-Event-ID") },
       answer: "text/event-stream",
     },
-    async ({ context, query }) => {
+    async ({ context, query, caller, control }) => {
       const headers = {
         "content-type": "text/event-stream",
         "cache-control": "no-store, no-transform",
@@ -29,7 +29,15 @@ export const eventRoute = (streams: EventStreams, identify: (context: Context<En
       // Written directly, to see when the reader has stalled.
       const { outgoing } = context.env;
       const isAllowed = (): Promise<boolean> => identify(context).then(Boolean, () => false);
-      if (!outgoing.destroyed && !outgoing.headersSent) begin(outgoing.writeHead(200, headers), lastId, isAllowed);
+      if (outgoing.destroyed || outgoing.headersSent) return RESPONSE_ALREADY_SENT;
+      begin(outgoing.writeHead(200, headers), lastId, isAllowed);
+      const { clock } = control.world;
+      const leftMs = (caller?.endsAtMs ?? 0) - clock.now();
+      if (leftMs !== Infinity)
+        outgoing.on(
+          "close",
+          clock.after(leftMs, () => outgoing.destroy()),
+        );
       return RESPONSE_ALREADY_SENT;
     },
   );

@@ -1,4 +1,5 @@
 import { keepPreviousData, QueryClient, type UseQueryResult, useInfiniteQuery, useQuery } from "@tanstack/react-query";
+import { withSessionKey } from "./session-key.js";
 import type { Api, RunName } from "./types.js";
 
 /** What a proxy puts before every path. */
@@ -49,7 +50,7 @@ export const queries = new QueryClient({
 });
 
 export async function request(url: string, init?: RequestInit): Promise<Response> {
-  const response = await fetch(url, init).catch(() => {
+  const response = await fetch(url, withSessionKey(init)).catch(() => {
     throw new ApiError(0, "The server cannot be reached. Check that freshet daemon or freshet web is running.");
   });
   if (response.ok) return response;

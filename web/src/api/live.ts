@@ -1,8 +1,10 @@
 // Events say what has changed, and whatever shows it is read again.
 import type { Query } from "@tanstack/react-query";
+import { EventSource } from "eventsource";
 import { useEffect, useState } from "react";
 import { timeOf, withKey } from "../keyed.js";
 import { paths, queries, urlOf } from "./client.js";
+import { withSessionKey } from "./session-key.js";
 import type { Api } from "./types.js";
 
 export type Connection = "connecting" | "live" | "lost";
@@ -86,7 +88,8 @@ function listen(tell: (connection: Connection) => void): () => void {
   function connect(): void {
     close();
     if (document.hidden) return;
-    source = new EventSource(urlOf("/events", { after }));
+    // The browser's own EventSource can send no header.
+    source = new EventSource(urlOf("/events", { after }), { fetch: (url, init) => fetch(url, withSessionKey(init)) });
     for (const type of ["ready", "change", "ping"]) source.addEventListener(type, hear);
     source.onerror = fail;
     timer = window.setTimeout(fail, silenceMs);

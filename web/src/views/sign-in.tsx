@@ -1,15 +1,13 @@
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
-import { queries, send } from "../api/client.js";
+import { signIn } from "../api/session.js";
 import logo from "../logo.svg";
 import { Refusal } from "../parts/confirm.js";
 
-export function SignIn() {
+export function SignIn({ linkError }: { readonly linkError: Error | undefined }) {
   const [token, setToken] = useState("");
-  const signIn = useMutation({
-    mutationFn: () => send("/session", { token }),
-    onSuccess: () => queries.resetQueries(),
-  });
+  const signing = useMutation({ mutationFn: () => signIn({ token }) });
+  const error = signing.error ?? linkError;
   return (
     <main className="sign-in">
       <title>Sign in · freshet</title>
@@ -17,7 +15,7 @@ export function SignIn() {
         className="panel"
         onSubmit={(event) => {
           event.preventDefault();
-          signIn.mutate();
+          signing.mutate();
         }}
       >
         <img src={logo} alt="" width="40" height="40" />
@@ -32,12 +30,13 @@ export function SignIn() {
             onChange={({ target }) => setToken(target.value)}
           />
         </label>
-        {signIn.error && <Refusal error={signIn.error} />}
-        <button type="submit" className="primary" disabled={signIn.isPending}>
+        {error && <Refusal error={error} />}
+        <button type="submit" className="primary" disabled={signing.isPending}>
           Sign in
         </button>
         <p className="muted">
-          Whoever runs this store can make you one with <code>freshet token create</code>.
+          If this store is yours, <code>freshet token link</code> prints a link that signs you in. Otherwise its owner
+          can make you a token with <code>freshet token create</code>.
         </p>
       </form>
     </main>

@@ -2,6 +2,7 @@ import { useState } from "react";
 import { useSearchParams } from "wouter";
 import { paths, urlOf, useApi } from "../../api/client.js";
 import { useSettled } from "../../hooks.js";
+import { Download } from "../../parts/download.js";
 import { Empty, Failure, Loading } from "../../parts/loaded.js";
 import { Search } from "../../parts/text.js";
 import type { NodeProps } from "../run/tabs.js";
@@ -61,9 +62,7 @@ function OneLog(props: Props) {
             <button type="button" onClick={() => jump()}>
               End
             </button>
-            <a href={urlOf(`${props.path}/text`, shown)} className="button">
-              Download
-            </a>
+            <Download url={urlOf(`${props.path}/text`, shown)} name="task.log" />
           </div>
         )}
       </div>

@@ -4,6 +4,7 @@ import { paths, request, urlOf, useListing, withQuery } from "../../api/client.j
 import type { Api } from "../../api/types.js";
 import { duration, localTime, number } from "../../format.js";
 import { useParam } from "../../hooks.js";
+import { Download } from "../../parts/download.js";
 import { Empty, Loaded } from "../../parts/loaded.js";
 import { Badge, stateOfTask } from "../../parts/state.js";
 import { type Column, Table } from "../../parts/table.js";
@@ -145,9 +146,7 @@ function WholeOutput({ path, rerun }: { readonly path: string; readonly rerun: s
         <>
           <div className="toolbar">
             {text === null && <span>This output is too large to show here.</span>}
-            <a href={urlOf(path, { rerun })} download="output.json" className="button">
-              Download
-            </a>
+            <Download url={urlOf(path, { rerun })} name="output.json" />
           </div>
           {text !== null && (
             <pre className="output" tabIndex={0}>

@@ -1,0 +1,45 @@
+// What a server does so that its owner can get in: it sees that there is a token, and gives a person a link.
+import type { Control } from "../../control/control.js";
+import { notePage } from "../../control/pages.js";
+import { createLink, linkMs } from "../../control/sign-ins.js";
+import { hasLiveTokens, liveToken, ownerTokenId, type Token } from "../../control/tokens.js";
+import type { Journal } from "../../daemon/journal.js";
+import { signInUrl } from "../../http/address.js";
+import { formatDuration } from "../../model/duration.js";
+import { UserError } from "../../model/errors.js";
+import { ownerTokenFile, provideOwnerToken } from "../../runtime/owner-token.js";
+import { whereabouts } from "../../system/processes.js";
+import { terminal } from "../terminal.js";
+
+/** A server that may only read the store still serves those who have a token. */
+function unlessRefused(error: unknown): undefined {
+  if (!(error instanceof UserError)) throw error;
+}
+
+/** Undefined where people have made tokens of their own, and have no owner's token beside them. */
+export async function provideToken(control: Control, log: Journal): Promise<Token | undefined> {
+  try {
+    if (!(await liveToken(control, ownerTokenId)) && (await hasLiveTokens(control))) return undefined;
+    const { token, isNew, unsaved } = await provideOwnerToken(control);
+    const file = ownerTokenFile(control);
+    const made = `made the operator's token ${token.name}`;
+    if (unsaved) log("warn", "token_made", `${made}, which only links can use, since it cannot be kept: ${unsaved}`);
+    else if (isNew) log("info", "token_made", `${made}, which is in ${file}`, { file });
+    return token;
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    log("warn", "no_token", `cannot make a token (${error.message}); "freshet token create" makes one`);
+    return undefined;
+  }
+}
+
+export const announcePage = (control: Control, url: string): Promise<void> =>
+  notePage(control, { ...whereabouts(), url }).catch(unlessRefused);
+
+/** It goes past the log, and only to a terminal, so that no file or journal keeps it. */
+export async function printLink(control: Control, token: Token, url: string): Promise<void> {
+  const secret = await createLink(control, token).catch(unlessRefused);
+  if (secret === undefined) return;
+  const terms = `It works once, within ${formatDuration(linkMs)}.`;
+  terminal.aside(`\nOpen this link to sign in. ${terms}\n\n  ${signInUrl(url, secret)}\n`);
+}

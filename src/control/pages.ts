@@ -1,0 +1,25 @@
+// Where the store's servers listen, so that a command can give a link to one.
+import { keys, patterns } from "../model/keys.js";
+import type { PageRecord } from "../model/records.js";
+import { dayMs } from "../model/zone.js";
+import type { Control } from "./control.js";
+
+/** A server on another machine cannot be seen to have gone, so its note ends by itself. */
+const noteMs = 400 * dayMs;
+
+const hasGone = ({ world }: Control, page: PageRecord): boolean => ["gone", "dying"].includes(world.probe(page));
+
+export async function notePage(control: Control, page: PageRecord): Promise<void> {
+  const { pages } = control.records;
+  for (const { key, value, revision } of await pages.list({ pattern: patterns.pages }))
+    if (hasGone(control, value)) await pages.delete(key, { expect: revision });
+  await pages.put(keys.page(page.url), page, { ttlMs: noteMs });
+}
+
+/** A server on this machine comes first, and then the one that started last. */
+export async function findPage(control: Control): Promise<string | undefined> {
+  const entries = await control.records.pages.list({ pattern: patterns.pages });
+  const pages = entries.sort((a, b) => b.revision - a.revision).map(({ value }) => value);
+  const near = pages.find((page) => control.world.probe(page) === "alive");
+  return (near ?? pages.find((page) => !hasGone(control, page)))?.url;
+}

@@ -1,0 +1,31 @@
+// The server encrypts the cookie with this key. Unlike a cookie, local storage is not shared with the host's other ports.
+const keyHeader = "freshet-session-key";
+const name = `freshet-key ${new URL(document.baseURI).pathname}`;
+
+/** For a browser that allows no storage, where a sign-in lasts for this visit. */
+let remembered = "";
+
+function currentKey(): string {
+  try {
+    return localStorage.getItem(name) ?? remembered;
+  } catch {
+    return remembered;
+  }
+}
+
+export const newKey = (): string => crypto.getRandomValues(new Uint32Array(8)).join("-");
+
+export function keepKey(key: string): void {
+  remembered = key;
+  try {
+    localStorage.setItem(name, key);
+  } catch {
+    // It is remembered for this visit.
+  }
+}
+
+export function withSessionKey(init: RequestInit = {}, key = currentKey()): RequestInit {
+  const headers = new Headers(init.headers);
+  if (!headers.has(keyHeader)) headers.set(keyHeader, key);
+  return { ...init, headers };
+}
