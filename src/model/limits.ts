@@ -40,7 +40,10 @@ export const limits = {
   logWaitBytes: 8 * MiB,
   /** A function cannot wait without its neighbours, so past this its lines are dropped. */
   logBacklogBytes: 64 * MiB,
-  redirects: 10,
+  /** As in `fetch`. */
+  redirects: 20,
+  /** A longer `Retry-After` is cut to this, so that one wrong header cannot hold a run for years. */
+  retryAfterHours: 24,
   /** A task that so many workers in a row died under is taken to be the cause. */
   losses: 3,
   partitionsInRange: 100_000,

@@ -37,6 +37,7 @@ const rows = {
   "Inputs in `SWALE_INPUTS`": ["inputsVariableBytes"],
   "A rendered command, argument or variable": ["128 KiB"],
   "Redirects of `http`": ["redirects"],
+  "A wait that `Retry-After` asks of `http`": ["retryAfterHours"],
   "Workers that die under a task, in a row": ["losses"],
   "An error": ["errorCharacters"],
   "One attempt's log": ["logBytes"],
