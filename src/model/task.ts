@@ -105,6 +105,8 @@ export type Ending =
       readonly kind: "failed";
       readonly error: string;
       readonly cause: "transient" | "permanent" | "final";
+      /** How long a server asked to be left alone. A retry waits at least this long. */
+      readonly retryAfterMs?: number | undefined;
       readonly trace?: Trace | undefined;
     }
   | { readonly kind: "not_yet"; readonly againMs: number; readonly reason: string; readonly wake?: StateKey }

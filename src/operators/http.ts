@@ -1,149 +1,116 @@
-import { Agent, type Dispatcher, EnvHttpProxyAgent, request } from "undici";
+// The operator `http`: one request, whose answer is the output.
+import { unescape as percentDecode } from "node:querystring";
+import type { Dispatcher } from "undici";
 import { codeOf, messageOf, TaskError } from "../model/errors.js";
 import { isBlank, type Json, jsonNull, jsonObject, jsonOf, tryCanonicalJson } from "../model/json.js";
 import { limits } from "../model/limits.js";
-import type { HttpParams, Pairs } from "../model/params.js";
+import type { HttpParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import type { Clock, Environment } from "../model/world.js";
 import { withDeadline } from "./deadline.js";
+import { decode, encodingOf } from "./network/charset.js";
+import { decompressed, UndecodableError } from "./network/compression.js";
+import { Dispatchers } from "./network/dispatchers.js";
+import { MalformedError, parseUrl, send } from "./network/request.js";
+import { isTransientStatus, retryAfterMs } from "./network/retry-after.js";
 import { Collected, permanent, tooLarge, transient } from "./output.js";
 
 const errorBodyBytes = 512;
-
-interface Request {
-  readonly url: URL;
-  readonly method: string;
-  readonly headers: Pairs<string>;
-  readonly body: string | undefined;
-}
-
-/** The request cannot be made as written. */
-class Malformed extends Error {}
-
-export function dispatcherFor(env: Environment): Dispatcher {
-  const proxy = (name: string): string => {
-    const address = env[name] || env[name.toUpperCase()] || env.all_proxy || env.ALL_PROXY || "";
-    return address === "" || address.includes("://") ? address : `http://${address}`;
-  };
-  // The node's `timeout` is the only limit on an exchange.
-  const options = { headersTimeout: 0, bodyTimeout: 0, connect: { timeout: 0 } };
-  const [httpProxy, httpsProxy] = [proxy("http_proxy"), proxy("https_proxy")];
-  if (!httpProxy && !httpsProxy) return new Agent(options);
-  try {
-    const proxies = { httpProxy, httpsProxy, noProxy: env.no_proxy ?? env.NO_PROXY ?? "", proxyTunnel: false };
-    return new EnvHttpProxyAgent({ ...options, ...proxies });
-  } catch (error) {
-    throw new TaskError(`the proxy variables (HTTP_PROXY, HTTPS_PROXY, ALL_PROXY) cannot be used: ${messageOf(error)}`);
-  }
-}
-
-function parseUrl(text: string, base?: URL): URL {
-  const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
-  if (url?.protocol === "http:" || url?.protocol === "https:") return url;
-  throw new Malformed(
-    base ? "it redirects to something that is not an HTTP URL" : "this is not an http:// or https:// URL",
-  );
-}
-
-function without(headers: Pairs<string>, names: RegExp): Pairs<string> {
-  return headers.filter(([name]) => !names.test(name));
-}
-
-export function wireHeaders({ url, headers }: Pick<Request, "url" | "headers">): string[] {
-  const has = (name: string): boolean => headers.some(([written]) => written.toLowerCase() === name);
-  // Header bytes go out as Latin-1, so this sends UTF-8.
-  const wire = headers.flatMap(([name, value]) => [name, Buffer.from(value).toString("latin1")]);
-  if (!has("accept")) wire.push("accept", "*/*");
-  if ((url.username || url.password) && !has("authorization")) {
-    wire.push(
-      "authorization",
-      `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`), "latin1").toString("base64")}`,
-    );
-  }
-  return wire;
-}
-
-function redirected(from: Request, status: number, location: string, { mask }: Attempt): Request {
-  const url = parseUrl(location, from.url);
-  const forStrangers = without(from.headers, /^(authorization|cookie|host)$/i).filter(
-    ([, value]) => mask(value) === value,
-  );
-  const headers = url.origin === from.url.origin ? from.headers : forStrangers;
-  const becomesGet = status === 303 ? from.method !== "HEAD" : status < 303 && from.method === "POST";
-  if (!becomesGet) return { ...from, url, headers };
-  return { url, method: "GET", headers: without(headers, /^content-/i), body: undefined };
-}
-
-async function exchange(
-  first: Request,
-  dispatcher: Dispatcher,
-  attempt: Attempt,
-  signal: AbortSignal,
-): Promise<[number, Collected]> {
-  for (let next = first, redirects = 0; ; redirects++) {
-    const { url, method, body } = next;
-    const target = url.origin + url.pathname + url.search;
-    const response = await request(target, { method, headers: wireHeaders(next), body, dispatcher, signal });
-    const { statusCode: status, headers } = response;
-    if ([301, 302, 303, 307, 308].includes(status) && typeof headers.location === "string") {
-      await response.body.dump();
-      if (redirects === limits.redirects) throw new Malformed(`it redirects more than ${limits.redirects} times`);
-      next = redirected(next, status, headers.location, attempt);
-      continue;
-    }
-    const collected = new Collected();
-    await collected.addAll(response.body);
-    return [status, collected];
-  }
-}
+const follows = [301, 302, 303, 307, 308];
 
 function bodyValue(text: string): Json {
   return isBlank(text) ? jsonNull : (tryCanonicalJson(text) ?? jsonOf(text));
 }
 
-function endingOf(status: number, body: Collected, label: string, attempt: Attempt): Ending {
-  const text = body.bytes().toString();
-  if (status >= 200 && status < 300) {
-    const output = jsonObject([
-      ["body", bodyValue(text)],
-      ["status", jsonOf(status)],
-    ]);
-    const isTooLarge = body.overflows || Buffer.byteLength(output) > limits.outputBytes;
-    return isTooLarge ? tooLarge(`${label}: the response`) : { kind: "succeeded", output };
+async function success(response: Dispatcher.ResponseData, label: string): Promise<Ending> {
+  const body = new Collected();
+  await body.addAll(decompressed(response));
+  if (body.overflows) return tooLarge(`${label}: the response`);
+  const bytes = body.bytes();
+  const encoding = encodingOf(bytes, response.headers["content-type"]);
+  let text: string;
+  try {
+    text = decode(bytes, encoding, { fatal: true });
+  } catch {
+    return permanent(
+      `${label}: status ${response.statusCode}, but the response is not ${encoding} text; ` +
+        "to keep its bytes, save it to a file with a program such as curl",
+    );
   }
-  const tail = Buffer.from(attempt.mask(text)).subarray(-errorBodyBytes).toString().trim();
-  return (status >= 500 || status === 429 ? transient : permanent)(`${label}: status ${status}${tail && `: ${tail}`}`);
+  const output = jsonObject([
+    ["body", bodyValue(text)],
+    ["status", jsonOf(response.statusCode)],
+  ]);
+  const isTooLarge = Buffer.byteLength(output) > limits.outputBytes;
+  return isTooLarge ? tooLarge(`${label}: the response`) : { kind: "succeeded", output };
+}
+
+/** Gives the end of a refusal's body. The status decides what follows, so a body that cannot be read is left out. */
+async function explanation(
+  response: Dispatcher.ResponseData,
+  redirectedTo: URL | undefined,
+  { mask }: Attempt,
+): Promise<string> {
+  const body = new Collected();
+  await body.addAll(decompressed(response)).catch(() => {});
+  const bytes = body.bytes();
+  const text = decode(bytes, encodingOf(bytes, response.headers["content-type"]), { fatal: false });
+  // A redirect often leads to a signed URL, and a page of errors may repeat its query.
+  const values = redirectedTo?.search.split(/[?&]/).map((pair) => pair.slice(pair.indexOf("=") + 1)) ?? [];
+  const forms = values.filter(({ length }) => length >= 8).flatMap((value) => [value, percentDecode(value)]);
+  const shown = forms.reduce((rest, value) => rest.replaceAll(value, "***"), mask(text));
+  return Buffer.from(shown).subarray(-errorBodyBytes).toString().trim();
+}
+
+function failureOf(error: unknown, label: string): Ending {
+  if (error instanceof TaskError) throw error;
+  const code = codeOf(error) ?? "";
+  if (code === "UND_ERR_RES_EXCEEDED_MAX_SIZE") return tooLarge(`${label}: the response`);
+  if (/^(Z_|ERR__ERROR_|ZSTD_)/.test(code))
+    return transient(`${label}: the response cannot be decompressed (${messageOf(error)})`);
+  const isPermanent =
+    error instanceof MalformedError ||
+    error instanceof UndecodableError ||
+    /^UND_ERR_(INVALID_ARG|NOT_SUPPORTED|REQ_CONTENT)/.test(code);
+  return (isPermanent ? permanent : transient)(`${label}: ${messageOf(error) || code}`);
 }
 
 export class HttpOperator {
-  private dispatcher: Dispatcher | undefined;
+  private readonly dispatchers: Dispatchers;
 
   constructor(
     private readonly clock: Clock,
-    private readonly env: Environment,
-  ) {}
-
-  async run(attempt: Attempt<HttpParams>): Promise<Ending> {
-    const { url, method, headers, body, timeout } = attempt.params;
-    const label = `${method} ${attempt.mask(url).replace(/^([^/]*\/\/[^/:@]*):[^/]*@/, "$1:***@")}`;
-    this.dispatcher ??= dispatcherFor(this.env);
-    const { dispatcher } = this;
-    try {
-      const first = { url: parseUrl(url), method, headers, body };
-      const answer = await withDeadline(this.clock, timeout.ms, attempt.signal, (signal) =>
-        exchange(first, dispatcher, attempt, signal),
-      );
-      if (answer === "timeout") return transient(`${label}: timed out after ${timeout.text}`);
-      attempt.log.write(`${label}: status ${answer[0]}\n`);
-      return endingOf(...answer, label, attempt);
-    } catch (error) {
-      const code = codeOf(error) ?? "";
-      const isMalformed = error instanceof Malformed || /^UND_ERR_(INVALID_ARG|NOT_SUPPORTED|REQ_CONTENT)/.test(code);
-      return (isMalformed ? permanent : transient)(`${label}: ${messageOf(error) || code}`);
-    }
+    env: Environment,
+  ) {
+    this.dispatchers = new Dispatchers(env);
   }
 
-  async close(): Promise<void> {
-    await this.dispatcher?.destroy();
+  async run(attempt: Attempt<HttpParams>): Promise<Ending> {
+    const { url, method, timeout } = attempt.params;
+    const label = `${method} ${attempt.mask(url).replace(/^([^/]*\/\/[^/:@]*):[^/]*@/, "$1:***@")}`;
+    const ending = await withDeadline(this.clock, timeout.ms, attempt.signal, (signal) =>
+      this.exchange(attempt, label, signal),
+    ).catch((error) => failureOf(error, label));
+    return ending === "timeout" ? transient(`${label}: timed out after ${timeout.text}`) : ending;
+  }
+
+  close(): Promise<void> {
+    return this.dispatchers.close();
+  }
+
+  private async exchange(attempt: Attempt<HttpParams>, label: string, signal: AbortSignal): Promise<Ending> {
+    const { url, method, headers, body } = attempt.params;
+    const isSecret = (value: string): boolean => attempt.mask(value) !== value;
+    const { response, redirectedTo } = await send(
+      { url: parseUrl(url), method, headers, body },
+      { dispatchers: this.dispatchers, signal, follows, isSecret },
+    );
+    const status = response.statusCode;
+    attempt.log.write(`${label}: status ${status}\n`);
+    if (status >= 200 && status < 300) return success(response, label);
+    const said = await explanation(response, redirectedTo, attempt);
+    const error = `${label}: status ${status}${said && `: ${said}`}`;
+    const cause = isTransientStatus(status) ? "transient" : "permanent";
+    return { kind: "failed", error, cause, retryAfterMs: retryAfterMs(response.headers, this.clock.now()) };
   }
 }

@@ -1,71 +1,79 @@
 // Posts JSON to an address that may be a secret, so no error shows more of it than its host.
-import { type Dispatcher, request } from "undici";
+import type { Dispatcher } from "undici";
 import type { Post, PostResult } from "../model/alert-message.js";
 import { codeOf, messageOf } from "../model/errors.js";
 import { shorten } from "../model/text.js";
-import type { Environment } from "../model/world.js";
-import { dispatcherFor, wireHeaders } from "./http.js";
+import type { Clock, Environment } from "../model/world.js";
+import { withDeadline } from "./deadline.js";
+import { decode, encodingOf } from "./network/charset.js";
+import { decompressed } from "./network/compression.js";
+import { Dispatchers } from "./network/dispatchers.js";
+import { MalformedError, send } from "./network/request.js";
+import { isTransientStatus, retryAfterMs } from "./network/retry-after.js";
 
 const timeoutMs = 10_000;
+/** The other redirects turn a POST into a GET, which would succeed without the message. */
+const follows = [307, 308];
 
-/** The header holds seconds, or a date. */
-function retryAfterMs(header: string | string[] | undefined): number | undefined {
-  const text = String(header).trim();
-  const ms = /^\d+$/.test(text) ? Number(text) * 1000 : Date.parse(text) - Date.now();
-  return ms >= 0 ? ms : undefined;
-}
-
-async function startOf(body: AsyncIterable<Buffer>): Promise<string> {
-  for await (const chunk of body) return chunk.toString("utf8", 0, 1000);
+async function startOf(answer: Dispatcher.ResponseData): Promise<string> {
+  for await (const chunk of decompressed(answer))
+    return decode(chunk.subarray(0, 1000), encodingOf(chunk, answer.headers["content-type"]), { fatal: false });
   return "";
 }
 
 export class Webhooks {
-  private dispatcher: Dispatcher | undefined;
+  private readonly dispatchers: Dispatchers;
 
-  constructor(private readonly env: Environment) {}
+  constructor(
+    private readonly clock: Clock,
+    env: Environment,
+  ) {
+    this.dispatchers = new Dispatchers(env);
+  }
 
-  async post({ url: address, headers, body }: Post): Promise<PostResult> {
-    const url = new URL(address);
+  async post(post: Post): Promise<PostResult> {
+    const { host } = new URL(post.url);
     try {
-      this.dispatcher ??= dispatcherFor(this.env);
-      const sent = Object.entries({ "content-type": "application/json", "user-agent": "freshet", ...headers });
-      const answer = await request(url.origin + url.pathname + url.search, {
-        method: "POST",
-        headers: wireHeaders({ url, headers: sent }),
-        body,
-        dispatcher: this.dispatcher,
-        signal: AbortSignal.timeout(timeoutMs),
-      });
-      const status = answer.statusCode;
-      if (status >= 200 && status < 300)
-        return await answer.body.dump().then(
-          () => ({ kind: "sent" }),
-          () => ({ kind: "sent" }),
-        );
-      // A server's page of errors may repeat the path.
-      const said = [url.pathname, url.search]
-        .filter((part) => part.length > 1)
-        .reduce((text, part) => text.replaceAll(part, "***"), await startOf(answer.body));
-      const words =
-        status < 400
-          ? "a redirect is not followed, so give the final address"
-          : shorten(said.replace(/\s+/g, " ").trim(), 200);
-      const error = `${url.host} answered ${status}${words && `: ${words}`}`;
-      const mayPass = status >= 500 || status === 408 || status === 429;
-      return mayPass
-        ? { kind: "again", error, afterMs: retryAfterMs(answer.headers["retry-after"]) }
-        : { kind: "refused", error };
+      const never = new AbortController().signal;
+      const result = await withDeadline(this.clock, timeoutMs, never, (signal) => this.exchange(post, signal));
+      return result === "timeout" ? { kind: "again", error: `${host}: no answer in ${timeoutMs / 1000}s` } : result;
     } catch (error) {
-      const why =
-        (error as Error).name === "TimeoutError"
-          ? `no answer in ${timeoutMs / 1000}s`
-          : messageOf(error) || codeOf(error);
-      return { kind: "again", error: `${url.host}: ${why}` };
+      const kind = error instanceof MalformedError ? "refused" : "again";
+      return { kind, error: `${host}: ${messageOf(error) || codeOf(error)}` };
     }
   }
 
-  async close(): Promise<void> {
-    await this.dispatcher?.destroy();
+  close(): Promise<void> {
+    return this.dispatchers.close();
+  }
+
+  private async exchange({ url: address, headers, body }: Post, signal: AbortSignal): Promise<PostResult> {
+    const url = new URL(address);
+    const sent = Object.entries({ "content-type": "application/json", "user-agent": "freshet", ...headers });
+    // Any header that the user gave may be a credential.
+    const isSecret = (value: string): boolean => Object.values(headers).includes(value);
+    const { response, redirectedTo } = await send(
+      { url, method: "POST", headers: sent, body },
+      { dispatchers: this.dispatchers, signal, follows, isSecret },
+    );
+    const status = response.statusCode;
+    if (status >= 200 && status < 300) {
+      // The message has arrived, whatever becomes of the answer's body.
+      response.body.dump({ limit: 65_536, signal: AbortSignal.timeout(timeoutMs) }).catch(() => {});
+      return { kind: "sent" };
+    }
+    // A server's page of errors may repeat the path.
+    const said = [url, redirectedTo ?? url]
+      .flatMap(({ pathname, search }) => [search, pathname])
+      .filter((part) => part.length > 1)
+      .reduce((text, part) => text.replaceAll(part, "***"), await startOf(response).catch(() => ""));
+    const words =
+      status < 400
+        ? "a redirect is not followed, so give the final address"
+        : shorten(said.replace(/\s+/g, " ").trim(), 200);
+    const error = `${url.host} answered ${status}${words && `: ${words}`}`;
+    return isTransientStatus(status)
+      ? { kind: "again", error, afterMs: retryAfterMs(response.headers, this.clock.now()) }
+      : { kind: "refused", error };
   }
 }

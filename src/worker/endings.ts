@@ -18,7 +18,9 @@ function afterFailure(
   const isRetried = ending.cause === "transient" || (ending.cause === "permanent" && retry.on === "any");
   if (hasRetries && isRetried) {
     const reason = shorten(ending.error, limits.errorCharacters);
-    return { state: "waiting", ...failed, for: "retry", until_ms: nowMs + retryWaitMs(retry, failed.failures), reason };
+    const askedMs = Math.min(ending.retryAfterMs ?? 0, limits.retryAfterHours * 3_600_000);
+    const until_ms = nowMs + Math.max(retryWaitMs(retry, failed.failures), askedMs);
+    return { state: "waiting", ...failed, for: "retry", until_ms, reason };
   }
   const advice = '\nThis is not a transient error, so it was not retried; retry_on = "any" would retry it.';
   const error = ending.error + (hasRetries && ending.cause === "permanent" ? advice : "");

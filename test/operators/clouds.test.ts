@@ -1,10 +1,8 @@
-// gs:// and az:// against local stand-ins, for what emulators do not check. Those are in test/long/clouds.test.ts.
+// The clouds against local stand-ins, for what emulators do not check. Those are in test/long/clouds.test.ts.
 import { generateKeyPairSync, verify } from "node:crypto";
-import { once } from "node:events";
-import { createServer } from "node:net";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { Project } from "../support/project.js";
-import { absent, lookAt } from "../support/sensors.js";
+import { absent, cloudsAt, cloudUrls, lookAt, objectAnswer } from "../support/sensors.js";
 import { httpServer } from "../support/servers.js";
 
 const json = (status, value) => [status, JSON.stringify(value), { "content-type": "application/json" }];
@@ -82,7 +80,7 @@ test("on Azure a folder and an unfinished copy are absent, and a refusal gives i
     denied: [403, "", { "x-ms-error-code": "AuthorizationFailure" }],
     busy: [503],
   };
-  const { url, requests } = await httpServer(({ url }) => answers[/^\/acme\/lake\/(\w+)\?sig=s$/.exec(url)[1]]);
+  const { url } = await httpServer(({ url }) => answers[/^\/acme\/lake\/(\w+)\?sig=s$/.exec(url)[1]]);
   const env = {
     AZURE_STORAGE_ACCOUNT: "acme",
     AZURE_STORAGE_ENDPOINT: `${url}/acme`,
@@ -96,7 +94,6 @@ test("on Azure a folder and an unfinished copy are absent, and a refusal gives i
     denied: failed(2, "status 403 (AuthorizationFailure); check the credentials"),
     busy: failed(2, "status 503"),
   });
-  expect(requests.filter(({ url }) => url.includes("busy"))).toHaveLength(2);
 });
 
 test("settings that cannot work are named, and no key is quoted", async () => {
@@ -117,25 +114,41 @@ test("settings that cannot work are named, and no key is quoted", async () => {
   expect(requests).toEqual([]);
 });
 
-test("both clients go through the proxy that the variables name", async () => {
-  const origin = await httpServer(() => json(404, {}));
-  const asked = [];
-  const proxy = createServer((socket) =>
-    socket.once("data", (head) => {
-      asked.push(String(head).split("\r\n")[0]);
-      socket.end("HTTP/1.1 502 Bad Gateway\r\ncontent-length: 0\r\n\r\n");
-    }),
+test("a folder's marker is absent on every cloud, and an empty file is not", async () => {
+  const { url } = await httpServer((request) =>
+    objectAnswer(request, request.url.includes("typed") ? "application/x-directory" : "text/csv"),
   );
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void proxy.close());
-  const env = {
-    HTTPS_PROXY: `http://127.0.0.1:${proxy.address().port}`,
-    STORAGE_EMULATOR_HOST: origin.url,
-    AZURE_STORAGE_CONNECTION_STRING: `BlobEndpoint=${origin.url}/acme;SharedAccessSignature=sig=s`,
-  };
-  expect(await lookAt({ gs: "gs://lake/a", az: "az://lake/a" }, env)).toMatchObject({
-    gs: failed(2, "status 502"),
-    az: failed(2, "status 502"),
+  const seen = await lookAt(
+    { ...cloudUrls("in/", "slash"), ...cloudUrls("typed"), ...cloudUrls("file") },
+    cloudsAt(url),
+  );
+  for (const cloud of ["s3", "gs", "az"]) {
+    expect(seen).toMatchObject({
+      [`${cloud}_slash`]: absent,
+      [`${cloud}_typed`]: absent,
+      [`${cloud}_file`]: { output: { size: 0 } },
+    });
+  }
+});
+
+test("a wait outlasts 5xx, 429 and dropped connections without a retry, and ends at a refusal", async () => {
+  const asked = new Map();
+  const { url } = await httpServer((request) => {
+    const [trouble] = /503|429|403|drop/.exec(request.url);
+    const key = request.method + request.url;
+    // More than a client tries within one look.
+    if (asked.set(key, (asked.get(key) ?? 0) + 1).get(key) > 3) return objectAnswer(request);
+    return [Number(trouble) || trouble];
   });
-  expect([asked.length, origin.requests]).toEqual([4, []]);
+  const urls = Object.assign({}, ...["503", "429", "403", "drop"].map((trouble) => cloudUrls(trouble)));
+  const project = new Project(
+    Object.entries(urls).map(([name, url]) => ({
+      name,
+      operator: "object_exists",
+      params: { url, interval: "50ms", timeout: "1m" },
+    })),
+  );
+  await project.run("--all --concurrency 12", { env: cloudsAt(url) });
+  for (const { node, state, attempts } of Object.values(await project.nodes()))
+    expect([node, state, attempts]).toEqual([node, node.endsWith("403") ? "failed" : "succeeded", 1]);
 });

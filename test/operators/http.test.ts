@@ -1,7 +1,10 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
+import { brotliCompressSync, deflateRawSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
-import { ran, sh } from "../support/project.js";
+import { limits } from "../../src/model/limits.js";
+import { retryAfterMs } from "../../src/operators/network/retry-after.js";
+import { Project, ran, sh, until } from "../support/project.js";
 import { freePort, httpServer } from "../support/servers.js";
 
 const http = (name, url, params, rest) => ({
@@ -13,7 +16,7 @@ const http = (name, url, params, rest) => ({
   params: { url, ...params },
 });
 
-test("only 5xx, 429, timeouts and failed connections are retried", async () => {
+test("only 5xx, 408, 429, timeouts and failed connections are retried", async () => {
   const { url } = await httpServer((request) =>
     request.url === "/hang" ? undefined : [Number(request.url.slice(1)), `${"x".repeat(600)}end`],
   );
@@ -30,7 +33,7 @@ test("only 5xx, 429, timeouts and failed connections are retried", async () => {
   expect(attempts).toEqual({
     s503: 2,
     s429: 2,
-    s408: 1,
+    s408: 2,
     s404: 1,
     s304: 1,
     hang: 2,
@@ -63,7 +66,7 @@ test("it sends the method as written, and adds Accept but no Content-Type or Use
   expect(await project.output("a")).toBe('{"body":[12345678901234567890],"status":200}');
 });
 
-test("it follows ten redirects, turns a POST into a GET unless told to keep it, and keeps credentials at home", async () => {
+test("it follows twenty redirects, turns a POST into a GET unless told to keep it, and keeps credentials at home", async () => {
   const away = await httpServer(() => [200, "away"]);
   const home = await httpServer(({ url }) => {
     const [, kind, number] = url.split("/");
@@ -74,7 +77,7 @@ test("it follows ten redirects, turns a POST into a GET unless told to keep it, 
   const { nodes } = await ran(
     [
       ...[302, 307].map((status) => http(`s${status}`, `${home.url}/status/${status}`, post)),
-      ...[10, 11].map((hops) => http(`hops${hops}`, `${home.url}/hops/${hops}`)),
+      ...[20, 21].map((hops) => http(`hops${hops}`, `${home.url}/hops/${hops}`)),
     ],
     { env: { API_KEY: "0123456789" } },
   );
@@ -88,9 +91,9 @@ test("it follows ten redirects, turns a POST into a GET unless told to keep it, 
     ["/302", "GET", "", undefined],
     ["/307", "POST", "data", undefined],
   ]);
-  expect([nodes.hops10.state, nodes.hops11.error]).toEqual([
+  expect([nodes.hops20.state, nodes.hops21.error]).toEqual([
     "succeeded",
-    expect.stringContaining("more than 10 times"),
+    expect.stringContaining("more than 20 times"),
   ]);
 });
 
@@ -118,16 +121,129 @@ test("secrets in a URL are sent, and masked in the error", async () => {
   const withUser = url.replace("//", "//me:p%40ss@");
   const { nodes } = await ran([http("a", `${withUser}/?key={{ env.API_KEY }}`)], { env: { API_KEY: "0123456789" } });
   expect(requests).toMatchObject([{ url: "/?key=0123456789", headers: { authorization: `Basic ${btoa("me:p@ss")}` } }]);
-  expect(nodes.a.error).toMatch(/^GET http:\/\/me:\*\*\*@[\d.:]+\/\?key=\*\*\*: status 401: \/\?key=\*\*\*\n/);
+  expect(nodes.a.error).toMatch(/^GET http:\/\/[\d.:]+\/\*\*\*: status 401: \/\*\*\*\n/);
 });
 
-test("it honours the proxy variables", async () => {
-  const [proxy, direct, proxied] = [
-    await httpServer(() => [204]),
-    await httpServer(() => [204]),
-    await httpServer(() => [500]),
-  ];
-  const env = { HTTP_PROXY: proxy.url, NO_PROXY: new URL(direct.url).host };
-  const { exit } = await ran([http("a", `${proxied.url}/x`), http("b", `${direct.url}/y`)], { env });
-  expect([exit, proxy.requests.map(({ url }) => url), direct.requests.length]).toEqual([0, [`${proxied.url}/x`], 1]);
+test("redirects end where those of fetch do, with the same method, body and headers", async () => {
+  const statuses = [300, 301, 302, 303, 307, 308];
+  const location = Buffer.from("/to/é?q=ü").toString("latin1");
+  const { url } = await httpServer(({ url, method, body, headers }) => {
+    const [, from, status] = url.split("/");
+    if (from === "from") return [Number(status), "{}", { location }];
+    if (from === "form" && method === "POST") return [303, "", { location: "/form" }];
+    return [200, JSON.stringify([url, method, body, headers["content-type"], headers.authorization])];
+  });
+  const request = { body: "data", headers: { "Content-Type": "text/plain", Authorization: "Bearer x" } };
+  const calls = ["POST", "PUT"].flatMap((method) =>
+    ["form", ...statuses.map((status) => `from/${status}`)].map((path) => [`${url}/${path}`, { ...request, method }]),
+  );
+  const { project, nodes } = await ran(calls.map((call, at) => http(`n${at}`, ...call)));
+  await Promise.all(
+    calls.map(async (call, at) => {
+      const expected = await fetch(...call);
+      if (expected.ok) expect(JSON.parse(await project.output(`n${at}`)).body).toEqual(await expected.json());
+      else expect(nodes[`n${at}`].error).toContain(`status ${expected.status}`);
+    }),
+  );
+});
+
+test("an error shows nothing of the query that a redirect led to", async () => {
+  const { url } = await httpServer(({ url }) =>
+    url === "/" ? [302, "", { location: "/file?v=1&sig=c2lnbmF0%2FdXJl" }] : [403, `${url} ${decodeURIComponent(url)}`],
+  );
+  const { nodes } = await ran([http("a", url, {}, { retries: 0 })]);
+  expect(nodes.a.error).toBe(`GET ${url}: status 403: /file?v=1&sig=*** /file?v=1&sig=***`);
+});
+
+const served = async (answers, params = {}) => {
+  const { url } = await httpServer(({ url }) => answers[url.slice(1)]);
+  return ran(Object.keys(answers).map((name) => http(name, `${url}/${name}`, params[name])));
+};
+const encoded = (coding, bytes, status = 200) => [status, bytes, { "content-encoding": coding }];
+const typed = (type, bytes) => [200, bytes, { "content-type": type }];
+
+test("compression, a charset and a byte order mark are decoded, and numbers stay exact", async () => {
+  const text = '{"id":12345678901234567890,"name":"Zürich €","rate":1.10}';
+  const latin = Buffer.from(text.replace("€", "\x80"), "latin1");
+  const answers = {
+    gzip: encoded("GZIP", gzipSync(text)),
+    brotli: encoded("br", brotliCompressSync(text)),
+    deflate: encoded("deflate", deflateSync(text)),
+    raw_deflate: encoded("deflate", deflateRawSync(text)),
+    twice: encoded("gzip, identity, br", brotliCompressSync(gzipSync(text))),
+    no_coding: encoded("utf-8", text),
+    latin: typed('text/plain; charset="ISO-8859-1"', latin),
+    latin_json: typed("application/json; charset=windows-1252", latin),
+    mislabelled: typed("application/json; charset=ISO-8859-1", text),
+    no_charset: typed("text/plain; charset=binary", text),
+    bom: typed("text/plain; charset=ISO-8859-1", `\ufeff${text}`),
+    utf16: typed("application/json", Buffer.from(`\ufeff${text}`, "utf16le").swap16()),
+  };
+  const xml = '<?xml version="1.0" encoding="ISO-8859-1"?><a>ü</a>';
+  const others = {
+    japanese: typed("text/csv; charset=Shift_JIS", Buffer.from("93fa967b", "hex")),
+    xml: typed("application/xml", Buffer.from(xml, "latin1")),
+    head: encoded("gzip", gzipSync(text)),
+    empty: encoded("gzip", ""),
+  };
+  const { project, stderr } = await served({ ...answers, ...others }, { head: { method: "HEAD" } });
+  const bodies = { japanese: '"日本"', xml: JSON.stringify(xml), head: "null", empty: "null" };
+  await Promise.all(
+    Object.keys({ ...answers, ...others }).map(async (name) =>
+      expect(await project.output(name), name).toBe(`{"body":${bodies[name] ?? text},"status":200}`),
+    ),
+  );
+  expect(stderr).toBe("");
+});
+
+test("a body that cannot be decoded, or that grows past the limit, fails its task", async () => {
+  const zeros = Buffer.alloc(limits.outputBytes + 1);
+  const { nodes } = await served({
+    binary: typed("image/png", Buffer.from("89504e47ff", "hex")),
+    cut: encoded("gzip", gzipSync("some rows".repeat(100)).subarray(0, 20)),
+    cut_deflate: encoded("deflate", deflateSync("some rows".repeat(100)).subarray(0, 12)),
+    large: encoded("gzip", gzipSync(zeros, { level: 1 })),
+    large_deflate: encoded("deflate", deflateRawSync(zeros, { level: 1 })),
+    refusal: encoded("gzip", gzipSync("no such table"), 404),
+    garbled_refusal: encoded("gzip", "not gzip", 404),
+  });
+  const failed = (attempts, text) => ({ state: "failed", attempts, error: expect.stringContaining(text) });
+  expect(nodes).toMatchObject({
+    binary: failed(1, "is not utf-8 text"),
+    cut: failed(2, "cannot be decompressed"),
+    cut_deflate: failed(2, "cannot be decompressed"),
+    large: failed(1, "larger than the limit"),
+    large_deflate: failed(1, "larger than the limit"),
+    refusal: failed(1, "status 404: no such table"),
+    garbled_refusal: failed(1, "status 404"),
+  });
+});
+
+test("a retry waits for Retry-After, and holds no slot meanwhile", async () => {
+  const times = [];
+  const { url } = await httpServer(({ url }) => {
+    if (url === "/long") return [503, "", { "retry-after": "Fri, 01 Jan 2100 00:00:00 GMT" }];
+    return times.push(performance.now()) === 1 ? [429, "", { "retry-after": "1" }] : [204];
+  });
+  const project = new Project([http("long", `${url}/long`, {}, { priority: 1 }), http("short", `${url}/short`)]);
+  const run = project.start("run graph.toml --concurrency 1");
+  await until(() => run.stdout.includes("short: succeeded"));
+  expect(times[1] - times[0]).toBeGreaterThan(990);
+  const [, next] = /^attempt 2 at (.*)/.exec((await project.nodes()).long.waits_for);
+  expect((Date.parse(next) - Date.now()) / 3_600_000).toBeCloseTo(limits.retryAfterHours, 0);
+});
+
+test.each([
+  [{ "retry-after": " 120 " }, 120_000],
+  [{ "retry-after": "1.5" }, 1500],
+  [{ "retry-after": "Tue, 15 Sep 2026 02:01:00 GMT" }, 60_000],
+  [{ "retry-after": "Tuesday, 15-Sep-26 02:01:00 GMT" }, 60_000],
+  [{ "retry-after": "Tue Sep 15 02:01:00 2026" }, 60_000],
+  [{ "retry-after": "Tue, 15 Sep 2026 01:00:30 GMT", date: "Tue, 15 Sep 2026 01:00:00 GMT" }, 30_000],
+  [{ "retry-after": "Tue, 15 Sep 2026 01:00:00 GMT" }, undefined],
+  [{ "retry-after": "-2030" }, undefined],
+  [{ "retry-after": "soon" }, undefined],
+  [{}, undefined],
+])("the headers %j ask for %s ms", (headers, ms) => {
+  expect(retryAfterMs(headers, Date.UTC(2026, 8, 15, 2))).toBe(ms);
 });

@@ -19,3 +19,26 @@ export async function lookAt(urls, env, project = new Project()) {
 }
 
 export const absent = { attempts: 1, error: expect.stringContaining("did not appear") };
+
+/** The variables that point every cloud's client at one stand-in, with credentials that need no other request. */
+export const cloudsAt = (url) => ({
+  AWS_ENDPOINT_URL: url,
+  AWS_ACCESS_KEY_ID: "dummy",
+  AWS_SECRET_ACCESS_KEY: "dummy",
+  AWS_REGION: "us-east-1",
+  AWS_EC2_METADATA_DISABLED: "true",
+  STORAGE_EMULATOR_HOST: url,
+  AZURE_STORAGE_CONNECTION_STRING: `BlobEndpoint=${url}/acme;SharedAccessSignature=sig=s`,
+});
+
+/** One object on each cloud, by the name of a node. */
+export const cloudUrls = (path, name = path) =>
+  Object.fromEntries(["s3", "gs", "az"].map((cloud) => [`${cloud}_${name}`, `${cloud}://lake/${path}`]));
+
+/** Says that an empty object is there, as the cloud that was asked would. */
+export function objectAnswer({ method }, contentType = "text/csv") {
+  const updated = "Tue, 15 Sep 2026 02:00:00 GMT";
+  return method === "HEAD"
+    ? [200, "", { "last-modified": updated, "content-length": "0", "content-type": contentType }]
+    : [200, JSON.stringify({ size: "0", updated, contentType }), { "content-type": "application/json" }];
+}

@@ -1,22 +1,24 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 import { freePorts } from "../../scripts/ports.mjs";
 
-/** A server on loopback that notes each request. `answer` gives a status, a body and headers, or nothing to hang. */
-export async function httpServer(answer) {
+/** A server on loopback that notes each request. `answer` gives a status, a body and headers, `["drop"]`, or nothing to hang. `tls` is a key and a certificate. */
+export async function httpServer(answer, tls) {
   const requests = [];
-  const server = createServer(async (request, response) => {
+  const server = (tls ? createTlsServer : createServer)({ ...tls }, async (request, response) => {
     const { method, url, headers } = request;
     const seen = { method, url, headers, body: await text(request) };
     requests.push(seen);
     const [status, body, replyHeaders] = answer(seen) ?? [];
-    if (status) response.writeHead(status, replyHeaders).end(body);
+    if (status === "drop") request.socket.destroy();
+    else if (status) response.writeHead(status, replyHeaders).end(body);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close().closeAllConnections());
-  return { requests, url: `http://127.0.0.1:${server.address().port}` };
+  return { requests, url: `${tls ? "https" : "http"}://127.0.0.1:${server.address().port}` };
 }
 
 /** A port that nothing listens on. */

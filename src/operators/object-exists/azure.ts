@@ -1,15 +1,25 @@
 // The account and its credentials come from the variables of the az command and of swale, or else from Entra ID.
-import { BlobServiceClient, RestError, StorageSharedKeyCredential } from "@azure/storage-blob";
+import {
+  BlobServiceClient,
+  RestError,
+  type StoragePipelineOptions,
+  StorageSharedKeyCredential,
+} from "@azure/storage-blob";
 import { messageOf, TaskError } from "../../model/errors.js";
 import { shorten } from "../../model/text.js";
 import type { Environment } from "../../model/world.js";
+import { ProxyingAgent } from "../network/node-agent.js";
 import { splitUrl } from "./bucket-url.js";
-import type { Looker } from "./sighting.js";
+import { CredentialsError, LookError } from "./passing.js";
+import { isFolderMarker, type Looker } from "./sighting.js";
 
-/** The node's own retries are the only ones. */
-const options = { retryOptions: { maxTries: 1 } };
+/** A look holds a slot, so the client's own retries are few and quick. */
+const retryOptions = { maxTries: 3, retryDelayInMs: 200 };
 
-function fromConnectionString(text: string): BlobServiceClient {
+/** Without these the client parses the proxy variables itself, and refuses some. An agent overrides them. */
+const unusedProxy = { host: "http://127.0.0.1", port: 0 };
+
+function fromConnectionString(text: string, options: StoragePipelineOptions): BlobServiceClient {
   try {
     return BlobServiceClient.fromConnectionString(text.trim(), options);
   } catch (error) {
@@ -19,11 +29,13 @@ function fromConnectionString(text: string): BlobServiceClient {
   }
 }
 
-async function connect(env: Environment): Promise<BlobServiceClient> {
+async function connect(env: Environment, agent: ProxyingAgent): Promise<BlobServiceClient> {
+  const transport = { agent, proxyOptions: unusedProxy };
+  const options = { ...transport, retryOptions };
   const setting = (...names: string[]): string | undefined =>
     names.map((name) => env[`AZURE_STORAGE_${name}`]).find(Boolean);
   const [whole, account] = [setting("CONNECTION_STRING"), setting("ACCOUNT", "ACCOUNT_NAME")];
-  if (whole) return fromConnectionString(whole);
+  if (whole) return fromConnectionString(whole, options);
   if (!account)
     throw new TaskError("az:// needs an account; set AZURE_STORAGE_ACCOUNT, or AZURE_STORAGE_CONNECTION_STRING");
   if (!/^[a-z0-9]+$/i.test(account))
@@ -38,40 +50,47 @@ async function connect(env: Environment): Promise<BlobServiceClient> {
   if (key) return new BlobServiceClient(endpoint, new StorageSharedKeyCredential(account, key), options);
   if (signature) return new BlobServiceClient(`${endpoint}?${signature.replace(/^\?/, "")}`, undefined, options);
   const { entraCredential } = await import("./entra.js");
-  return new BlobServiceClient(endpoint, entraCredential(), options);
+  return new BlobServiceClient(endpoint, entraCredential(transport), options);
 }
 
-function describe(error: unknown): string {
+function explain(error: unknown): LookError {
   if (!(error instanceof RestError) || error.statusCode === undefined) {
-    if (!/Authentication|CredentialUnavailable/.test((error as Error).name)) return messageOf(error);
+    if (!/Authentication|CredentialUnavailable/.test((error as Error).name))
+      return new LookError(messageOf(error), undefined, error);
     const reason = shorten(messageOf(error).replace(/\s+/g, " "), 400);
-    return `no Azure credentials (${reason}); set AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN, or run "az login"`;
+    const hint = 'set AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN, or run "az login"';
+    return new CredentialsError(`no Azure credentials (${reason}); ${hint}`, undefined, error);
   }
   // The answer to a HEAD request has no body to say more.
   const { statusCode: status, response } = error;
   const code = response?.headers.get("x-ms-error-code");
   const isDenied = status === 401 || status === 403;
   const hint = isDenied ? "; check the credentials, and that they may read blobs (Storage Blob Data Reader)" : "";
-  return `status ${status}${code ? ` (${code})` : ""}${hint}`;
+  return new LookError(`status ${status}${code ? ` (${code})` : ""}${hint}`, status, error);
 }
 
 export function azureLooker(env: Environment): Looker {
+  const agent = new ProxyingAgent(env);
   let client: Promise<BlobServiceClient> | undefined;
   return {
     async look(url, abortSignal) {
       const [container, path] = splitUrl(url, "container", "path");
-      client ??= connect(env);
+      client ??= connect(env, agent);
       const blob = (await client).getContainerClient(container).getBlobClient(path);
       try {
-        const { lastModified, contentLength, etag, metadata, copyStatus } = await blob.getProperties({ abortSignal });
-        const isFolder = path.endsWith("/") || metadata?.hdi_isfolder?.toLowerCase() === "true";
+        const { lastModified, contentLength, contentType, etag, metadata, copyStatus } = await blob.getProperties({
+          abortSignal,
+        });
+        const isFolder =
+          isFolderMarker(path, contentLength, contentType) || metadata?.hdi_isfolder?.toLowerCase() === "true";
         // The target of a copy is there from the start, and stays, empty, if the copy fails.
         if (isFolder || (copyStatus ?? "success") !== "success") return undefined;
         return { modifiedMs: lastModified?.getTime() ?? 0, size: contentLength ?? 0, tag: etag };
       } catch (error) {
         if (error instanceof RestError && error.statusCode === 404) return undefined;
-        throw new Error(describe(error), { cause: error });
+        throw explain(error);
       }
     },
+    close: () => agent.destroy(),
   };
 }

@@ -3,13 +3,16 @@ import { GoogleAuth, type GoogleAuthOptions, gaxios } from "google-auth-library"
 import { messageOf, TaskError } from "../../model/errors.js";
 import { shorten } from "../../model/text.js";
 import type { Environment } from "../../model/world.js";
+import { ProxyingAgent } from "../network/node-agent.js";
 import { splitUrl } from "./bucket-url.js";
-import type { Looker } from "./sighting.js";
+import { CredentialsError, LookError } from "./passing.js";
+import { isFolderMarker, type Looker } from "./sighting.js";
 
 interface Answer {
   readonly size?: string;
   readonly updated?: string;
   readonly generation?: string;
+  readonly contentType?: string;
   readonly error?: { readonly message?: string };
 }
 
@@ -34,12 +37,13 @@ function namedKey(env: Environment): GoogleAuthOptions {
   }
 }
 
-function authOf(env: Environment): GoogleAuth {
+function authOf(env: Environment, agent: ProxyingAgent): GoogleAuth {
   const auth = new GoogleAuth({
     ...namedKey(env),
     scopes: "https://www.googleapis.com/auth/devstorage.read_only",
     // No project is needed. Without one, the library would run gcloud and ask the metadata server for it.
     projectId: "-",
+    clientOptions: { transporterOptions: { agent } },
   });
   // A service account then signs its own token, which saves a request.
   auth.useJWTAccessWithScope = true;
@@ -54,19 +58,21 @@ function refusal(status: number, answer: Answer | undefined): string {
 }
 
 export function gcsLooker(env: Environment): Looker {
+  const agent = new ProxyingAgent(env);
   let auth: GoogleAuth | undefined;
 
   async function headersFor(url: string): Promise<Headers | undefined> {
     // As with Google's clients, an emulator gets no credentials.
     if (env.STORAGE_EMULATOR_HOST) return undefined;
-    auth ??= authOf(env);
+    auth ??= authOf(env, agent);
     try {
       return await auth.getRequestHeaders(url);
     } catch (error) {
       // It remembers having found none, and they may be there by the next look.
       auth = undefined;
       const reason = messageOf(error).replace(/\. Browse to .*/s, "");
-      throw new Error(`no Google credentials (${reason}); ${credentialsHint}`, { cause: error });
+      const { status } = error as gaxios.GaxiosError;
+      throw new CredentialsError(`no Google credentials (${reason}); ${credentialsHint}`, status, error);
     }
   }
 
@@ -75,18 +81,19 @@ export function gcsLooker(env: Environment): Looker {
       const [bucket, name] = splitUrl(object, "bucket", "name");
       const url = `${apiOf(env)}/b/${encodeURIComponent(bucket)}/o/${encodeURIComponent(name)}`;
       const headers = await headersFor(url);
-      const { status, data } = await gaxios.request<Answer | undefined>({
-        url,
-        headers,
-        signal,
-        validateStatus: () => true,
-      });
+      const { status, data } = await gaxios
+        .request<Answer | undefined>({ url, headers, signal, agent, retryConfig: { retry: 2 } })
+        .catch((error: gaxios.GaxiosError<Answer | undefined>) => {
+          // An answer of 200 that broke off has a response too.
+          if (!error.response || error.response.ok) throw error;
+          return error.response;
+        });
       if (status === 404) return undefined;
-      if (status !== 200) throw new Error(refusal(status, data));
+      if (status !== 200) throw new LookError(refusal(status, data), status);
       const [modifiedMs, size] = [Date.parse(data?.updated ?? ""), Number(data?.size ?? 0)];
       if (Number.isNaN(modifiedMs + size)) throw new Error(`the answer from ${apiOf(env)} is not Cloud Storage's`);
-      // The console makes a folder as an empty object.
-      return name.endsWith("/") ? undefined : { modifiedMs, size, tag: data?.generation };
+      return isFolderMarker(name, size, data?.contentType) ? undefined : { modifiedMs, size, tag: data?.generation };
     },
+    close: () => agent.destroy(),
   };
 }

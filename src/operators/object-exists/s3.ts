@@ -2,10 +2,12 @@
 import { HeadObjectCommand, S3Client, type S3ClientConfig, S3ServiceException } from "@aws-sdk/client-s3";
 import { messageOf } from "../../model/errors.js";
 import type { Environment } from "../../model/world.js";
+import { ProxyingAgent } from "../network/node-agent.js";
 import { splitUrl } from "./bucket-url.js";
-import type { Looker } from "./sighting.js";
+import { CredentialsError, LookError } from "./passing.js";
+import { isFolderMarker, type Looker } from "./sighting.js";
 
-async function connect(env: Environment): Promise<S3Client> {
+async function connect(env: Environment, agent: ProxyingAgent): Promise<S3Client> {
   // The client is built into the package, so its warning about later releases does not concern the user.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   // AWS_ENDPOINT and AWS_DEFAULT_REGION are what swale and the AWS command read.
@@ -13,39 +15,40 @@ async function connect(env: Environment): Promise<S3Client> {
   const { config } = new S3Client({});
   const endpoint = named || (await config.serviceConfiguredEndpoint?.());
   const region = env.AWS_REGION || env.AWS_DEFAULT_REGION || (await config.region().catch(() => "us-east-1"));
-  // Other servers than Amazon's seldom have a host name for each bucket. The node's own retries are the only ones.
-  const settings: S3ClientConfig = { region, followRegionRedirects: true, maxAttempts: 1 };
+  const requestHandler = { httpAgent: agent, httpsAgent: agent };
+  const settings: S3ClientConfig = { region, followRegionRedirects: true, requestHandler };
+  // Other servers than Amazon's seldom have a host name for each bucket.
   return new S3Client(endpoint ? { ...settings, endpoint, forcePathStyle: true } : settings);
 }
 
-function describe(error: unknown): string {
-  if (!(error instanceof S3ServiceException)) {
-    const lacksCredentials = (error as Error).name === "CredentialsProviderError";
-    return lacksCredentials
-      ? "no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
-      : messageOf(error);
-  }
+function explain(error: unknown): LookError {
   // The answer to a HEAD request has no body to say more.
-  const status = error.$metadata.httpStatusCode;
-  return status === 403
-    ? "status 403; check the credentials, and that they allow s3:GetObject and s3:ListBucket"
-    : `status ${status}`;
+  const status = (error as Partial<S3ServiceException>).$metadata?.httpStatusCode;
+  if (error instanceof S3ServiceException) {
+    const hint = status === 403 ? "; check the credentials, and that they allow s3:GetObject and s3:ListBucket" : "";
+    return new LookError(`status ${status}${hint}`, status, error);
+  }
+  if ((error as Error).name !== "CredentialsProviderError") return new LookError(messageOf(error), status, error);
+  const message = "no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE";
+  return new CredentialsError(message, status, error);
 }
 
 export function s3Looker(env: Environment): Looker {
+  const agent = new ProxyingAgent(env);
   let client: Promise<S3Client> | undefined;
   return {
     async look(url, abortSignal) {
       const [Bucket, Key] = splitUrl(url, "bucket", "key");
-      client ??= connect(env);
+      client ??= connect(env, agent);
       try {
         const head = await (await client).send(new HeadObjectCommand({ Bucket, Key }), { abortSignal });
+        if (isFolderMarker(Key, head.ContentLength, head.ContentType)) return undefined;
         return { modifiedMs: head.LastModified?.getTime() ?? 0, size: head.ContentLength ?? 0, tag: head.ETag };
       } catch (error) {
         if (error instanceof S3ServiceException && error.$metadata.httpStatusCode === 404) return undefined;
-        throw new Error(describe(error), { cause: error });
+        throw explain(error);
       }
     },
-    close: async () => (await client?.catch(() => undefined))?.destroy(),
+    close: () => agent.destroy(),
   };
 }

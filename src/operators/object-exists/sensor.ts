@@ -9,6 +9,7 @@ import type { Clock, Environment, Sighting } from "../../model/world.js";
 import { withDeadline } from "../deadline.js";
 import { transient } from "../output.js";
 import { lookAtFile } from "./file.js";
+import { mayPass, taskErrorIn } from "./passing.js";
 import type { Look, Looker } from "./sighting.js";
 
 const lookLimitMs = 60_000;
@@ -28,6 +29,8 @@ export class Sensor {
   private readonly lookers = new Map<string, Promise<Looker>>();
   /** By bucket: when a look at it last failed. */
   private readonly failedAtMs = new Map<string, number>();
+  /** The protocols of the stores that have answered a look. */
+  private readonly answered = new Set<string>();
 
   constructor(
     private readonly clock: Clock,
@@ -39,14 +42,24 @@ export class Sensor {
     if (!URL.canParse(url)) throw new TaskError(`${url} is not a URL; write file:///absolute/path or s3://bucket/key`);
     const parsed = new URL(url);
     const look = await this.lookerFor(parsed);
+    const isOutOfTime = (): boolean => this.clock.now() - attempt.firstStartedAtMs >= timeout.ms;
+    const againMs = Math.max(interval.ms, shortestIntervalMs);
+    const afterOutage = (why: string): Ending =>
+      isOutOfTime()
+        ? transient(`cannot look at ${url}: ${why}`)
+        : { kind: "not_yet", againMs, reason: `${url} to appear (the last look failed: ${why})` };
     let found: Sighting | undefined | "timeout";
     try {
       found = await withDeadline(this.clock, lookLimitMs, attempt.signal, (signal) => look(parsed, signal));
     } catch (error) {
-      if (error instanceof TaskError) throw error;
-      return transient(`cannot look at ${url}: ${messageOf(error) || codeOf((error as Error).cause)}`);
+      const unusable = taskErrorIn(error);
+      if (unusable) throw unusable;
+      const why = messageOf(error) || (codeOf((error as Error).cause) ?? "no answer");
+      if (mayPass(error, this.answered.has(parsed.protocol))) return afterOutage(why);
+      return transient(`cannot look at ${url}: ${why}`);
     }
-    if (found === "timeout") return transient(`cannot look at ${url}: no answer in ${lookLimitMs / 1000} s`);
+    if (found === "timeout") return afterOutage(`no answer in ${lookLimitMs / 1000} s`);
+    this.answered.add(parsed.protocol);
     if (found) {
       const output = jsonObject([
         ["last_modified", jsonOf(formatTime(found.modifiedMs))],
@@ -55,10 +68,8 @@ export class Sensor {
       ]);
       return { kind: "succeeded", output, trace: { accesses: [], objects: { [url]: markOfSighting(found) } } };
     }
-    if (this.clock.now() - attempt.firstStartedAtMs >= timeout.ms) {
-      throw new TaskError(`${url} did not appear within ${timeout.text}`);
-    }
-    return { kind: "not_yet", againMs: Math.max(interval.ms, shortestIntervalMs), reason: `${url} to appear` };
+    if (isOutOfTime()) throw new TaskError(`${url} did not appear within ${timeout.text}`);
+    return { kind: "not_yet", againMs, reason: `${url} to appear` };
   }
 
   /** Gives an object that a task found as it is now, or undefined if it is gone or cannot be reached. */
@@ -78,7 +89,7 @@ export class Sensor {
   }
 
   async close(): Promise<void> {
-    for (const looker of this.lookers.values()) await (await looker).close?.();
+    for (const looker of this.lookers.values()) (await looker).close();
   }
 
   private async lookerFor({ protocol }: URL): Promise<Look> {

@@ -6,5 +6,9 @@ export type Look = (url: URL, signal: AbortSignal) => Promise<Sighting | undefin
 /** A cloud's client, which keeps its tokens and connections from one look to the next. */
 export interface Looker {
   readonly look: Look;
-  close?(): Promise<void>;
+  close(): void;
 }
+
+/** A console makes a folder as an object whose name ends in a slash, and some file system drivers as one of this type. */
+export const isFolderMarker = (name: string, size: number | undefined, contentType = ""): boolean =>
+  name.endsWith("/") || (!size && /^(application\/(x-)?directory|httpd\/unix-directory)\b/i.test(contentType));

@@ -1,0 +1,45 @@
+// From a response's bytes to its text.
+import { isUtf8 } from "node:buffer";
+import { MIMEType } from "node:util";
+
+const byteOrderMarks = { efbbbf: "utf-8", fffe: "utf-16le", feff: "utf-16be" };
+
+/** An XML declaration, or the `meta` element of HTML. */
+const declaration = /<(?:\?xml[^>]*\sencoding|meta[^>]*[\s;]charset)\s*=\s*["']?([\w.:-]+)/i;
+
+function parseType(header: string | string[] | undefined): MIMEType | undefined {
+  try {
+    return new MIMEType([header ?? ""].flat().at(-1) ?? "");
+  } catch {
+    return undefined;
+  }
+}
+
+/** Gives undefined for a label that names no encoding, which a browser ignores too. */
+function encodingNamed(label: string | null | undefined): string | undefined {
+  try {
+    return label ? new TextDecoder(label).encoding : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function encodingOf(bytes: Buffer, contentType: string | string[] | undefined): string {
+  const start = bytes.toString("hex", 0, 3);
+  const marked = Object.entries(byteOrderMarks).find(([mark]) => start.startsWith(mark));
+  if (marked) return marked[1];
+  const type = parseType(contentType);
+  const named = encodingNamed(type?.params.get("charset"));
+  if (!isUtf8(bytes))
+    return named ?? encodingNamed(declaration.exec(bytes.toString("latin1", 0, 1024))?.[1]) ?? "utf-8";
+  // JSON is UTF-8 by its standard, and some servers add their default of Latin-1 to every type.
+  const isJson = /(^|\+)json$/.test(type?.subtype ?? "") && !named?.startsWith("utf-16");
+  return isJson ? "utf-8" : (named ?? "utf-8");
+}
+
+/** Drops a byte order mark. @throws TypeError with `fatal`, for bytes that are not of the encoding. */
+export function decode(bytes: Buffer, encoding: string, { fatal }: { readonly fatal: boolean }): string {
+  const decoder = new TextDecoder(encoding, { fatal });
+  // Unless it streams, some releases of Node read Windows-1252 as Latin-1, and lose the euro sign and the quotes.
+  return encoding === "utf-8" ? decoder.decode(bytes) : decoder.decode(bytes, { stream: true }) + decoder.decode();
+}

@@ -1,0 +1,70 @@
+// Content encodings. undici's interceptor decodes them as they arrive, so a reader can stop at its own limit.
+import { pipeline } from "node:stream";
+import { createInflateRaw } from "node:zlib";
+import { type Dispatcher, interceptors } from "undici";
+import { limits } from "../../model/limits.js";
+
+/** The body cannot be read as its headers describe it. */
+export class UndecodableError extends Error {}
+
+/** The interceptor does not know this name, and so passes such a body on as it is. */
+const rawDeflate = "deflate-raw";
+
+/** `fetch` also takes an empty body, `identity` among other encodings, and `deflate` without zlib's header. */
+function trueEncoding(header: string | string[], firstByte: number | undefined): string {
+  if (firstByte === undefined) return "";
+  const named = String(header)
+    .toLowerCase()
+    .split(/[\s,]+/);
+  const encoding = named.filter((each) => each !== "identity").join();
+  return encoding === "deflate" && (firstByte & 0x0f) !== 8 ? rawDeflate : encoding;
+}
+
+/** Holds back the headers of an encoded response until its first byte, to correct their `Content-Encoding`. */
+const correctEncoding: Dispatcher.DispatcherComposeInterceptor = (dispatch) => (options, handler) => {
+  let start: ((firstByte?: number) => void) | undefined;
+  return dispatch(options, {
+    onRequestStart: (...given) => handler.onRequestStart?.(...given),
+    onResponseStart(controller, status, headers, message) {
+      const header = headers["content-encoding"];
+      if (!header) return handler.onResponseStart?.(controller, status, headers, message);
+      start = (firstByte) => {
+        start = undefined;
+        const corrected = { ...headers, "content-encoding": trueEncoding(header, firstByte) };
+        handler.onResponseStart?.(controller, status, corrected, message);
+      };
+    },
+    onResponseData(controller, chunk) {
+      if (chunk.length === 0) return;
+      start?.(chunk[0]);
+      handler.onResponseData?.(controller, chunk);
+    },
+    onResponseEnd(...given) {
+      start?.();
+      handler.onResponseEnd?.(...given);
+    },
+    onResponseError: (...given) => handler.onResponseError?.(...given),
+  });
+};
+
+export function decompression(): Dispatcher.DispatcherComposeInterceptor[] {
+  // It calls itself experimental on stderr, which tells a user of freshet nothing.
+  const { emitWarning } = process;
+  process.emitWarning = () => {};
+  try {
+    return [correctEncoding, interceptors.decompress({ skipErrorResponses: false, maxSize: limits.outputBytes })];
+  } finally {
+    process.emitWarning = emitWarning;
+  }
+}
+
+/** Gives the body of a response that came through `decompression`. @throws UndecodableError */
+export async function* decompressed({ headers, body }: Dispatcher.ResponseData): AsyncGenerator<Buffer> {
+  const encoding = String(headers["content-encoding"] ?? "");
+  // An error destroys the last stream, and so reaches its reader.
+  if (encoding === rawDeflate) return yield* pipeline(body, createInflateRaw(), () => {});
+  // A storage service repeats whatever the uploader wrote there, such as a charset. `fetch` ignores those too.
+  if (!/deflate|zstd|gzip|br|compress/.test(encoding)) return yield* body;
+  await body.dump();
+  throw new UndecodableError(`Node ${process.version} cannot decode its Content-Encoding, ${encoding}`);
+}

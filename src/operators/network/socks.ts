@@ -1,0 +1,61 @@
+// Connections through a SOCKS proxy. undici's own client knows only one of curl's four kinds, and gives up after 5 s.
+import { lookup } from "node:dns/promises";
+import { once } from "node:events";
+import { connect, isIP, type Socket } from "node:net";
+import { connect as connectTls } from "node:tls";
+import { SocksClient } from "socks";
+import { codeOf, messageOf } from "../../model/errors.js";
+import { hostOf, portOf } from "./no-proxy.js";
+import type { ProxyServer } from "./proxies.js";
+
+/** The longest that a timer takes. The caller's deadline is the real limit. */
+const neverMs = 2 ** 31 - 1;
+
+async function tunnel(proxy: ProxyServer, host: string, port: number, signal: AbortSignal): Promise<Socket> {
+  const { url, user: userId, password } = proxy;
+  const address = { host: hostOf(url), port: Number(url.port || 1080) };
+  const socket = connect({ ...address, noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 });
+  const drop = (): void => void socket.destroy(new Error("the connection was given up"));
+  signal.addEventListener("abort", drop);
+  try {
+    await once(socket, "connect");
+    await SocksClient.createConnection({
+      command: "connect",
+      proxy: { ...address, type: url.protocol.startsWith("socks5") ? 5 : 4, userId, password },
+      destination: { host, port },
+      existing_socket: socket,
+      timeout: neverMs,
+    });
+    return socket;
+  } catch (error) {
+    socket.destroy();
+    // The library's error holds the password, so it does not become the cause.
+    const code = codeOf(error) ?? (/auth/i.test(messageOf(error)) ? "EACCES" : "ECONNREFUSED");
+    throw Object.assign(new Error(`the proxy ${url.href}: ${messageOf(error) || code}`), { code });
+  } finally {
+    signal.removeEventListener("abort", drop);
+  }
+}
+
+/** With socks5h and socks4a the proxy resolves the name. With the others this machine does. */
+async function destinationOf({ url: { protocol } }: ProxyServer, host: string): Promise<string> {
+  if (/[ah]:$/.test(protocol) || isIP(host)) return host;
+  const found = await lookup(host, { all: true, family: protocol === "socks5:" ? 0 : 4 });
+  // Only one address can be named, and a proxy is likelier to reach one of IPv4.
+  return (found.find(({ family }) => family === 4) ?? found[0])?.address ?? host;
+}
+
+/** Gives a socket to the origin, with TLS for `https:`. `signal` ends a handshake that the proxy does not answer. */
+export async function connectThroughSocks(proxy: ProxyServer, origin: URL, signal: AbortSignal): Promise<Socket> {
+  const host = hostOf(origin);
+  const destination = await destinationOf(proxy, host);
+  signal.throwIfAborted();
+  const socket = await tunnel(proxy, destination, portOf(origin), signal);
+  if (origin.protocol !== "https:") return socket;
+  const secure = connectTls({ socket, host, servername: isIP(host) ? undefined : host });
+  await once(secure, "secureConnect", { signal }).catch((error) => {
+    secure.destroy();
+    throw error;
+  });
+  return secure;
+}
