@@ -26,7 +26,7 @@ function contentOf(piece: Piece): string | undefined {
   if (piece.kind !== "entry" || piece.value === undefined) return undefined;
   if (piece.bucket !== recordsBucket) return `the key ${quote(piece.key)} in ${piece.bucket}`;
   // A daemon leaves this much on a store that was never used.
-  return piece.key === keys.retention ? undefined : shownKey(piece.key);
+  return piece.key === keys.retention || piece.key === keys.token("00000000") ? undefined : shownKey(piece.key);
 }
 
 async function checkEmpty(control: Control): Promise<void> {

@@ -111,7 +111,7 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
   checkOptions("open's options", options, { store: "string", nats: "object" });
   checkNatsOptions(options.nats);
   const address = locateProgramStore(options.store, options.nats);
-  const store = await openStore(address, { create: true, mainBucket: recordsBucket });
+  const store = await openStore(address, { create: true, mainBucket: recordsBucket, keepsReserve: true });
   const control = { records: openRecords(store), world: worldFor(address) };
   await checkWhole(control.records).catch((error) => store.close().then(() => Promise.reject(error)));
   const closing = new AbortController();

@@ -23,6 +23,8 @@ export class Ledger {
   statusIn = (run) => (node) => statusIn(this.currentRecord(run, node));
   stateOf = (run, node) => stateByTheBook(node, this.statusIn(run));
   recordsOf = (runId) => [...this.records.values()].filter((record) => record.run === runId);
+  isReplaced = (record) =>
+    record && this.recordsOf(record.run).some(({ node, rerun }) => node === record.node && rerun > record.rerun);
 
   *under(prefix) {
     for (const entry of this.values) if (entry[0].startsWith(prefix)) yield entry;

@@ -134,6 +134,7 @@ export function losses({ ledger, promises, backfills }, hasRetention) {
   for (const { key, ...record } of ledger.records.values()) {
     const places = [key, `freshet.history.${record.run}.${record.node}.${record.rerun}`];
     const isKept = places.some((place) => isDeepStrictEqual(ledger.values.get(place), record));
+    if (hasRetention && ledger.isReplaced(record)) continue;
     if (!isKept && !ledger.runs.get(record.run).hasExpired) troubles.push(`${record.run_id} is lost`);
   }
   return troubles;

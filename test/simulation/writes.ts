@@ -29,8 +29,9 @@ export class Writes {
     const { values, runs } = this.ledger;
     const [, family, id] = key.split(".");
     const runId = ["claims", "history"].includes(family) ? id : values.get(key)?.run;
+    const mayBePruned = family === "history" && this.ledger.isReplaced(values.get(key));
     if (values.delete(key) && runId)
-      this.check(runs.get(runId).hasExpired, 1, `${key} went, and its run has not expired`);
+      this.check(runs.get(runId).hasExpired || mayBePruned, 1, `${key} went, and its run has not expired`);
   }
 
   #wroteRun(key, run) {

@@ -1,8 +1,10 @@
 // `daemon`, and what `dev` shares with it.
 import type { Control } from "../../control/control.js";
 import type { Journal } from "../../daemon/journal.js";
+import { RoomMaker } from "../../daemon/making-room.js";
 import type { Cancel } from "../../model/world.js";
 import { startDaemon } from "../../runtime/daemon.js";
+import { whereabouts } from "../../system/processes.js";
 import { slotsOf } from "../arguments.js";
 import type { Exit } from "../session.js";
 import { runService, type ServiceFlags } from "./service.js";
@@ -26,6 +28,11 @@ export interface Variant {
 export function runDaemon(flags: DaemonFlags, variant: Variant): Promise<Exit> {
   return runService(flags, async (surroundings) => {
     const { control, runtime, log, shutdown } = surroundings;
+    const retention = { retentionMs: flags.retention, logRetentionMs: flags.logRetention };
+    // Before the first write, which a full store would hold up.
+    const roomMaker = new RoomMaker({ ...control, ...retention, where: whereabouts(), log, onFault: shutdown.fault });
+    surroundings.whileFull(roomMaker.storeIsFull);
+    surroundings.atEnd(() => roomMaker.stop());
     const finish = await variant.prepare?.(control, log, shutdown.fault);
     surroundings.atEnd(async () => finish?.());
     const listening = flags.web ? await startWeb(flags, surroundings, true) : undefined;
@@ -35,8 +42,7 @@ export function runDaemon(flags: DaemonFlags, variant: Variant): Promise<Exit> {
       ...variant,
       slots: flags.worker ? slotsOf(flags) : undefined,
       workDir: flags.workDir,
-      retentionMs: flags.retention,
-      logRetentionMs: flags.logRetention,
+      ...retention,
       page: () => flags.publicUrl?.[0]?.href ?? listening?.(),
       log,
       onFault: shutdown.fault,
