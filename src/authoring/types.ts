@@ -54,7 +54,7 @@ export interface GraphOptions<
   readonly maxActiveRuns?: number | undefined;
   /** Patterns such as `sql/**`, from this file's folder. `publish` ships what they match, as a read-only copy. */
   readonly files?: readonly string[] | undefined;
-  /** Variables to mask in logs and errors, besides those with names like `*_TOKEN`. */
+  /** Variables to keep secret, besides those with names like `*_TOKEN`. `!NAME` says that one is none. */
   readonly secrets?: readonly string[] | undefined;
 }
 

@@ -4,7 +4,7 @@ import { datingOf, isForeign } from "../model/dated-paths.js";
 import { isCodeFile } from "../model/file-kinds.js";
 import { localPath, nameIn, nameOfPath, pathOfName, shownName } from "../model/file-names.js";
 import { inDoubt } from "../model/fingerprint.js";
-import { absent, countsWhenUnseen, markOfSighting } from "../model/found.js";
+import { absent, countsWhenUnseen, markOfSighting, sightingOfValue, stateKeyNamed } from "../model/found.js";
 import type { Graph, Node } from "../model/graph.js";
 import { timeOf } from "../model/keyed.js";
 import type { Found, Listing, Places } from "../model/records.js";
@@ -12,6 +12,7 @@ import type { Sighting } from "../model/world.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { loadFound, ProjectFiles } from "../records/found.js";
 import type { Work } from "../records/source-parts.js";
+import { DeniedError } from "../store/store.js";
 import type { Control } from "./control.js";
 import { Neighbours } from "./neighbours.js";
 import { type Result, Writers } from "./writers.js";
@@ -78,10 +79,22 @@ export class FoundChanges {
   }
 
   readonly look = (url: string): Promise<Sighting | undefined> => {
-    const sighting = this.sightings.get(url) ?? this.control.world.look?.(url) ?? Promise.resolve(undefined);
+    const sighting = this.sightings.get(url) ?? this.lookAnew(url);
     this.sightings.set(url, sighting);
     return sighting;
   };
+
+  private async lookAnew(url: string): Promise<Sighting | undefined> {
+    const [{ world, records }, place] = [this.control, stateKeyNamed(url)];
+    if (!place) return world.look?.(url);
+    try {
+      const entry = await records.stateBucket(place.bucket).get(place.key);
+      return entry && sightingOfValue(entry.value);
+    } catch (error) {
+      if (!(error instanceof DeniedError)) throw error;
+      return undefined;
+    }
+  }
 
   /** Code comes first. */
   async *in(result: Result, found: Found): AsyncGenerator<FileChange> {

@@ -2,7 +2,7 @@
 import { datingOf } from "./dated-paths.js";
 import { isTableFile } from "./file-kinds.js";
 import { digest, inDoubt } from "./fingerprint.js";
-import type { Found, FoundData, Hashes, Listing } from "./records.js";
+import type { Found, FoundData, Hashes, Listing, StateKey } from "./records.js";
 import type { RunRef } from "./task.js";
 import { type Unseen, widerOf } from "./trace.js";
 import type { Sighting } from "./world.js";
@@ -12,6 +12,17 @@ export const absent = "";
 
 /** An object that was delivered anew has another mark, even with the same content, as a flag such as `_SUCCESS` has. */
 export const markOfSighting = ({ modifiedMs, size, tag }: Sighting): string => digest(`${modifiedMs} ${size} ${tag}`);
+
+/** A key of State stands among the objects that a task saw. */
+export const nameOfStateKey = (state: string, key: string): string => `state:${state}/${key}`;
+
+export function stateKeyNamed(name: string): StateKey | undefined {
+  const [, state, key] = /^state:([^/]+)\/(.+)/.exec(name) ?? [];
+  return state && key ? { bucket: state.replace(".", "_"), key } : undefined;
+}
+
+/** Writing the same value again changes nothing. */
+export const sightingOfValue = (text: string): Sighting => ({ modifiedMs: 0, size: 0, tag: digest(text) });
 
 /** Tells whether a shipped file counts for a task whose reads could not all be seen. */
 export const countsWhenUnseen = (name: string, unseen: Unseen, run: Pick<RunRef, "bounds">): boolean =>

@@ -15,10 +15,16 @@ export function findShell(path = ""): string {
 /** Runs a command whose text must stay out of the process list. */
 const privateCommand = 'eval "unset FRESHET_COMMAND; $FRESHET_COMMAND"';
 
+const readInputs = 'SWALE_INPUTS=$(command -p cat "$FRESHET_INPUTS_FILE"); ';
+
 export function runShell(shell: string, attempt: Attempt<ShellParams>, host: ProgramHost): Promise<Ending> {
   const { params } = attempt;
   const inputs = attempt.inputs.json;
   const fitsVariable = Buffer.byteLength(inputs) <= limits.inputsVariableBytes;
+  // Such a command would take inputs that are too large for the environment to be empty.
+  const knowsOnlyVariable =
+    /\$\{?SWALE_INPUTS\b/.test(params.command) && !params.command.includes("FRESHET_INPUTS_FILE");
+  const command = (!fitsVariable && knowsOnlyVariable ? readInputs : "") + params.command;
   const env = {
     SWALE_RUN_ID: attempt.taskId,
     SWALE_GRAPH: attempt.graph,
@@ -27,11 +33,11 @@ export function runShell(shell: string, attempt: Attempt<ShellParams>, host: Pro
     SWALE_ATTEMPT: String(attempt.number),
     ...(fitsVariable && { SWALE_INPUTS: inputs }),
     ...Object.fromEntries([...params.env, ...(params.values ?? [])]),
-    ...(params.isPrivate && { FRESHET_COMMAND: params.command }),
+    ...(params.isPrivate && { FRESHET_COMMAND: command }),
   };
   const program = {
     program: shell,
-    argv: ["sh", "-c", params.isPrivate ? privateCommand : params.command],
+    argv: ["sh", "-c", params.isPrivate ? privateCommand : command],
     plainArgv: ["sh", "-c", params.command],
     env,
     inputsFile: fitsVariable ? undefined : inputs,

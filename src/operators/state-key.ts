@@ -1,5 +1,6 @@
 // One look at a key of State. Between looks the task holds no slot, and the scheduler watches the key.
 import { TaskError } from "../model/errors.js";
+import { markOfSighting, nameOfStateKey, sightingOfValue } from "../model/found.js";
 import { jsonNull, tryCanonicalJson } from "../model/json.js";
 import type { StateKeyParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
@@ -14,7 +15,13 @@ export async function lookAtKey(attempt: Attempt<StateKeyParams>, clock: Clock):
     const output = text === "" ? jsonNull : tryCanonicalJson(text);
     if (output === undefined)
       throw new TaskError(`the value of ${key} in ${state} is not JSON; write it as JSON, and rerun`);
-    return { kind: "succeeded", output };
+    const seen = { [nameOfStateKey(state, key)]: markOfSighting(sightingOfValue(text)) };
+    // A key that holds a secret is not stored.
+    return {
+      kind: "succeeded",
+      output,
+      trace: attempt.mask(key) === key ? { accesses: [], objects: seen } : undefined,
+    };
   }
   const leftMs = attempt.firstStartedAtMs + timeout.ms - clock.now();
   if (leftMs <= 0) throw new TaskError(`${key} in ${state} got no value within ${timeout.text}`);

@@ -1,5 +1,5 @@
 // What this machine can tell of its processes. Linux says more, through /proc.
-import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+import { closeSync, existsSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
 import { hostname } from "node:os";
 import { codeOf } from "../model/errors.js";
 import type { Environment, Presence, ProcessId, Whereabouts } from "../model/world.js";
@@ -86,29 +86,51 @@ export function killSessions(running: Iterable<number>, ended: Iterable<number>)
   for (let round = 0; round < 3 && signalSessions(sessions, "SIGKILL"); round++);
 }
 
-/** The variable that all of a launcher's tasks inherit. */
-export const markOf = ({ pid, started }: ProcessId): Environment => ({ FRESHET_LAUNCHER: `${pid}-${started}` });
+/** The variable that all of a launcher's tasks inherit. Its folder is there until the launcher has ended its tasks. */
+export const markOf = ({ pid, started }: ProcessId, folder: string): Environment => ({
+  FRESHET_LAUNCHER: `${pid}-${started}:${folder}`,
+});
 
-function hasVariable(pid: string, entry: string): boolean {
+function environmentOf(pid: string): string {
   try {
-    return readFileSync(`/proc/${pid}/environ`, "latin1").includes(entry);
+    return `\0${readFileSync(`/proc/${pid}/environ`, "utf8")}`;
   } catch {
     // It has ended, or is another user's.
-    return false;
+    return "";
   }
 }
 
-/** Kills what a dead launcher has left, in whatever session. False once nothing of it runs. */
-export function killMarked(launcher: ProcessId): boolean {
+/** The sessions of the processes that a launcher's tasks started, as far as `wants` takes their variables. */
+function markedSessions(
+  { pid, started }: ProcessId,
+  wants: (variables: string, folder: string) => boolean,
+): Set<number> {
   const own = statOf("self")?.session;
-  if (own === undefined) return false;
-  const entry = `FRESHET_LAUNCHER=${markOf(launcher).FRESHET_LAUNCHER}\0`;
-  const marked = readdirSync("/proc").filter((name) => /^\d+$/.test(name) && hasVariable(name, entry));
-  const sessions = new Set(marked.flatMap((pid) => statOf(pid)?.session ?? []));
+  const mark = new RegExp(`\0FRESHET_LAUNCHER=${pid}-${started}:([^\0]*)`);
+  const pids = own === undefined ? [] : readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+  const marked = pids.filter((name) => {
+    const variables = environmentOf(name);
+    const folder = mark.exec(variables)?.[1];
+    return folder !== undefined && wants(variables, folder);
+  });
   // A task may have started this very process.
-  sessions.delete(own);
-  return signalSessions(sessions, "SIGKILL");
+  return new Set(marked.flatMap((name) => statOf(name)?.session ?? []).filter((session) => session !== own));
 }
+
+/** In a launcher: the sessions of these tasks, with those that they started by `setsid`. */
+export function sessionsOfTasks(idempotencyKeys: readonly string[]): Set<number> {
+  if (idempotencyKeys.length === 0) return new Set();
+  return markedSessions(processId(process.pid), (variables) =>
+    idempotencyKeys.some((key) => variables.includes(`\0FRESHET_IDEMPOTENCY_KEY=${key}\0`)),
+  );
+}
+
+/** Kills what a launcher has left that died before it could. False once nothing of it runs. */
+export const killOrphansOf = (launcher: ProcessId): boolean =>
+  signalSessions(
+    markedSessions(launcher, (_, folder) => existsSync(folder)),
+    "SIGKILL",
+  );
 
 let realm: string | undefined;
 
@@ -144,7 +166,7 @@ export function probe(where: Whereabouts): Presence {
     signalProcess(launcher.pid, "SIGCONT");
     return "dying";
   }
-  if (killMarked(launcher)) return "dying";
+  if (killOrphansOf(launcher)) return "dying";
   cleared.add(JSON.stringify(launcher));
   return "gone";
 }

@@ -104,7 +104,7 @@ export class Attempts {
       log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
       if (signal.aborted) return { ending: { kind: "lost" } };
       const startedAtMs = clock.now();
-      const ending = await execute({
+      const told = await execute({
         graph: run.graph,
         partition: run.partition,
         node: node.name,
@@ -128,6 +128,7 @@ export class Attempts {
       });
       // A program that is told to stop may exit 0 with its work half done.
       if (signal.aborted) return { ending: { kind: "lost" } };
+      const ending = guarded(told, secrets);
       // Of a failure, only a check's is a result that a change can make stale.
       if (ending.kind === "succeeded" || (ending.kind === "failed" && node.check)) {
         const [{ trace }, variables] = [ending, hashEnv(countedEnv(graph, node, ending.trace?.variables), env)];
@@ -137,7 +138,7 @@ export class Attempts {
           if (found.found || found.found_blob) fingerprint = { code: "", ...fingerprint, ...found };
         }
       }
-      if (ending.kind !== "succeeded") return { ending: guarded(ending, secrets), fingerprint };
+      if (ending.kind !== "succeeded") return { ending, fingerprint };
       if (ending.usedVars)
         fingerprint = { code: "", ...fingerprint, vars: varsUsedBy(node, run.vars, ending.usedVars) };
       if (node.check && ending.output === "false") return { ending: failedCheck, fingerprint };
@@ -152,7 +153,7 @@ export class Attempts {
           fingerprint,
         );
       }
-      return { ending: guarded(ending, secrets), fingerprint };
+      return { ending, fingerprint };
     } catch (error) {
       if (error instanceof TaskError)
         return { ending: guarded({ kind: "failed", error: error.message, cause: "final" }, secrets), fingerprint };

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import Database from "better-sqlite3";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { launcherOf, survivesKills } from "../support/kills.js";
 import { forBothKinds } from "../support/kinds.js";
 import { awaitFile, isAlive, onFolder, Project, sh, until } from "../support/project.js";
@@ -251,6 +251,28 @@ test.runIf(process.platform === "linux")(
     const { run, launcher, pids } = await startedRun(Project);
     for (const signal of ["SIGSTOP", "SIGKILL"]) for (const pid of [run.child.pid, launcher]) process.kill(pid, signal);
     expect(await until(() => !pids.some(isAlive))).toBe(true);
+  },
+);
+
+test.runIf(process.platform === "linux")(
+  "a session that a task starts is stopped with it, and outlives a task that has ended",
+  async () => {
+    const detach = (file) => `setsid sleep 600 >/dev/null 2>&1 & echo $! > ${file}`;
+    const project = new Project([
+      sh("ended", detach("ended")),
+      sh("late", `${detach("late")}; wait`, { params: { timeout: "1s" } }),
+      sh("killed", `${detach("killed")}; wait`, { after: ["ended", "late"], trigger_rule: "all_done" }),
+    ]);
+    const run = project.startRun();
+    await until(() => project.lines("killed").length > 0);
+    const [ended, late, killed] = ["ended", "late", "killed"].map((file) => Number(project.read(file)));
+    onTestFinished(() => void process.kill(ended, "SIGKILL"));
+    const launcher = launcherOf(run.child.pid);
+    run.child.kill("SIGKILL");
+    await until(() => !isAlive(launcher));
+    await project.freshet("status g none");
+    await until(() => !isAlive(killed));
+    expect([isAlive(ended), isAlive(late)]).toEqual([true, false]);
   },
 );
 

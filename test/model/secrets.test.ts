@@ -190,6 +190,10 @@ describe("a URL", () => {
   });
 });
 
+test("freshet's own tokens are masked wherever they came from", () => {
+  expect(masks({}, `Bearer freshet_0a1b2c3d_${"9f".repeat(32)}.`)).toBe("Bearer freshet_0a1b2c3d_***.");
+});
+
 test("a log reads the same wherever its pieces are cut", () => {
   const secrets = Secrets.of({ DB_PASS: "hunter2", PIN: "42", PGPASSWORD: "postgres", API_KEY: long }, ["PIN"]);
   const parts = [

@@ -145,6 +145,14 @@ test("numbers pass digit for digit, through templates, inputs, members and recor
   expect((await project.freshet("records swale/tasks/g/none/a")).stdout).toContain(`"output":${numbers}}`);
 });
 
+test("a command that knows only $SWALE_INPUTS gets inputs that are too large for the environment", async () => {
+  const { project } = await ran([
+    sh("a", `printf '"%0200000d"' 0`),
+    sh("b", `printf %s "$SWALE_INPUTS" | wc -c`, { after: ["a"] }),
+  ]);
+  expect(await project.output("b")).toBe(String(200_000 + '{"a":""}'.length));
+});
+
 test("an output past 256 KiB goes to a blob, and dependents get all of it from a file", async () => {
   const { project, exit } = await ran([
     sh("big", `printf '"%0400000d"' 7`),

@@ -232,9 +232,18 @@ async function approves(store) {
   await project.freshet(["state", "put", "billing.flags", "approve.none", '{"by":"finance"}']);
   await run.ended;
   expect(await project.output("pay")).toBe('"finance"');
+
+  const staleAfterWriting = async (value) => {
+    await project.freshet(["state", "put", "billing.flags", "approve.none", value]);
+    return (await project.freshet("plan graph.toml --only pay")).stdout;
+  };
+  expect(await staleAfterWriting('{"by":"finance"}')).not.toContain("approve");
+  expect(await staleAfterWriting('{"by":"audit"}')).toContain("state:billing.flags/approve.none was delivered again");
+  await project.run("--stale --only pay");
+  expect(await project.output("pay")).toBe('"audit"');
 }
 
-test("state_key is woken by a write to State, and outputs the value", () => approves());
+test("state_key is woken by a write to State, outputs the value, and is stale once that changes", () => approves());
 
 describe.runIf(hasNats)("on NATS", () => {
   const deployment = sharedDeployment(1);

@@ -27,7 +27,7 @@ export const descriptions = {
     trigger: "Start each partition once its sources exist.",
     refresh: "When a source is made again, make again what that leaves stale.",
     catchup: 'How far back missed firings are made up for, as in "7d".',
-    secrets: "More variables whose values are masked.",
+    secrets: 'More variables whose values are secret. "!NAME" says that one is none.',
   },
   node: {
     name: "Lower-case letters, digits and _; unique in the graph.",

@@ -66,6 +66,8 @@ function* cutIn(text: string, { text: whole, ends: [head, tail] = [undefined, un
 
 /** A password in any URL, wherever it came from. A port is none, nor is a placeholder in a line of code. */
 const passwordInUrl = /(:\/\/[^\s/:?#["']{0,200}:)(?![{$<*]|%[s(]|\d+[^\w@])([^\s/"']{1,300})(?=@)/g;
+/** One of freshet's own tokens, which may be read from a file. */
+const ownToken = /(freshet_(?:link_|session_)?[\da-f]{8}_)[\da-f]+/g;
 const unfinishedUrl = /:(?:\/(?:\/[^\s/"']*)?)?$/;
 
 /** Where secrets stand, in order. Those that overlap are merged, so that no part of either is left. */
@@ -75,8 +77,9 @@ export function spansIn(text: string, needles: readonly Needle[]): Span[] {
     if (text.includes(needle.text)) for (const span of wholeIn(text, needle)) all.push(span);
     if (needle.ends) for (const span of cutIn(text, needle)) all.push(span);
   }
-  if (text.includes("://")) {
-    for (const { 0: whole, 1: lead = "", index } of text.matchAll(passwordInUrl))
+  for (const pattern of [passwordInUrl, ownToken]) {
+    if (text.search(pattern) === -1) continue;
+    for (const { 0: whole, 1: lead = "", index } of text.matchAll(pattern))
       all.push([index + lead.length, index + whole.length]);
   }
   const merged: Span[] = [];

@@ -4,6 +4,9 @@ import { contextLength, masked, type Needle, settledLength, spansIn } from "./se
 /** A label, or a URL's start, may have been given out before its password is settled. */
 const reach = contextLength + 256;
 
+/** A secret that overlaps itself, such as a row of x, may go on for ever. */
+const heldMax = 262_144;
+
 export class MaskedStream {
   /** The end of what has been given out, and then what may turn out to be the start of a secret. */
   private context = "";
@@ -16,7 +19,7 @@ export class MaskedStream {
     const text = this.context + this.undecided + piece;
     const [from, spans] = [this.context.length, spansIn(text, this.needles)];
     const settled = settledLength(text, this.needles);
-    const cut = spans.find(([start, end]) => start < settled && settled < end);
+    const cut = spans.find(([start, end]) => start < settled && settled < end && settled - start < heldMax);
     const to = Math.max(from, cut?.[0] ?? settled);
     [this.context, this.undecided] = [text.slice(Math.max(0, to - reach), to), text.slice(to)];
     return masked(text, spans, from, to);

@@ -1,6 +1,6 @@
 // One program inside the launcher, from its start until it has ended and its output is in.
 import { codeOf, messageOf } from "../../model/errors.js";
-import { signalSessions } from "../../system/processes.js";
+import { sessionsOfTasks, signalSessions } from "../../system/processes.js";
 import type { Exit, Launch } from "./protocol.js";
 import type { Spawn, SpawnEvents, Spawned } from "./spawn.js";
 
@@ -14,6 +14,8 @@ export interface ChildEvents extends Pick<SpawnEvents, "data"> {
 
 export class Child {
   spawned: Spawned | undefined;
+  /** All that it starts has this among its variables. */
+  key = "";
   private exit: Exit | undefined;
   private isStopping = false;
   private ticksSinceExit = 0;
@@ -21,6 +23,7 @@ export class Child {
   constructor(private readonly events: ChildEvents) {}
 
   start(spawn: Spawn, launch: Launch): void {
+    this.key = launch.env.FRESHET_IDEMPOTENCY_KEY ?? "";
     try {
       this.spawned = spawn(launch, {
         data: this.events.data,
@@ -41,7 +44,7 @@ export class Child {
     const leader = this.spawned?.pid;
     if (leader === undefined || this.isStopping) return;
     this.isStopping = true;
-    const session = new Set([leader]);
+    const session = sessionsOfTasks([this.key]).add(leader);
     // A suspended process would not act on the first without the second.
     signalSessions(session, "SIGTERM", "SIGCONT");
     const began = performance.now();

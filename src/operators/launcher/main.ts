@@ -4,7 +4,7 @@ import { mkdirSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
 import { setFlagsFromString } from "node:v8";
 import type { Environment } from "../../model/world.js";
-import { groupsOf, killSessions } from "../../system/processes.js";
+import { groupsOf, killSessions, sessionsOfTasks } from "../../system/processes.js";
 import { Child } from "./child.js";
 import { dataFrame, frameReader, type Launch, type Message, messageFrame, socketDescriptor } from "./protocol.js";
 import type { Output, Spawn, Spawner } from "./spawn.js";
@@ -109,7 +109,9 @@ function tick(): void {
 process.on("exit", () => {
   // First, so that the worker does not blame its hosts' deaths on their tasks.
   worker.destroy();
-  killSessions([...guarded, ...[...children.values()].flatMap(({ spawned }) => spawned?.pid ?? [])], lingering);
+  const running = [...children.values()];
+  const leaders = running.flatMap(({ spawned }) => spawned?.pid ?? []);
+  killSessions([...guarded, ...leaders, ...sessionsOfTasks(running.map(({ key }) => key))], lingering);
   if (folder) rmSync(folder, { recursive: true, force: true });
 });
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => process.exit(1));

@@ -6,7 +6,7 @@ import type { Socket } from "node:net";
 import { resolve as resolvePath } from "node:path";
 import { UserError } from "../../model/errors.js";
 import type { Environment, ProcessId } from "../../model/world.js";
-import { killMarked, killSessions, markOf, processId } from "../../system/processes.js";
+import { killOrphansOf, killSessions, markOf, processId } from "../../system/processes.js";
 import { type Exit, frameReader, type Launch, type Message, messageFrame, type Stream } from "./protocol.js";
 
 export type OnData = (stream: Stream, bytes: Buffer) => void;
@@ -45,7 +45,8 @@ export class Session {
   private readonly guarded = new Set<number>();
   private folder: string | undefined;
   private lastTask = 0;
-  private readonly signal: (name: NodeJS.Signals) => void;
+  private readonly wake: () => void;
+  private giveUp: () => void = () => {};
   private answerTimer: NodeJS.Timeout | undefined;
 
   /** Lets the next one boot while this process loads the rest of its code. */
@@ -73,12 +74,19 @@ export class Session {
       stdio: ["ignore", "ignore", "ignore", "pipe"],
     });
     this.process = child.pid === undefined ? undefined : processId(child.pid);
-    this.signal = (name) => void child.kill(name);
+    this.wake = () => void child.kill("SIGCONT");
     this.socket = child.stdio?.[3] as Socket | undefined;
     this.socket?.on("error", () => {});
-    this.closed = new Promise<void>((resolve) => child.on("close", resolve).on("error", () => resolve())).then(() =>
-      this.cleanUp(child.signalCode !== null),
-    );
+    this.closed = new Promise<boolean>((end) => {
+      child.on("close", () => end(child.signalCode !== null)).on("error", () => end(false));
+      // One that is held by a debugger, or is stuck in the kernel, does not end even then.
+      this.giveUp = () => {
+        child.kill("SIGKILL");
+        child.unref();
+        this.socket?.destroy();
+        end(true);
+      };
+    }).then((wasKilled) => this.cleanUp(wasKilled));
     this.ready = new Promise((resolve, reject) => {
       const message = (task: number, received: Message): void => {
         if (received.type !== "ready") this.receive(task, received);
@@ -99,7 +107,7 @@ export class Session {
 
   /** The variable by which all that its tasks start is known, should the worker and the launcher die together. */
   get mark(): Environment {
-    return this.process ? markOf(this.process) : {};
+    return this.process && this.folder ? markOf(this.process, this.folder) : {};
   }
 
   /** It has gone, or is killing all that it guards and about to. */
@@ -160,7 +168,7 @@ export class Session {
   private expectAnswer(seconds: number): void {
     if (this.isOver || this.answerTimer) return;
     let turns = 0;
-    this.answerTimer = setInterval(() => this.signal(++turns > seconds ? "SIGKILL" : "SIGCONT"), 1000).unref();
+    this.answerTimer = setInterval(() => (++turns > seconds ? this.giveUp() : this.wake()), 1000).unref();
   }
 
   private stopExpecting(): void {
@@ -188,7 +196,7 @@ export class Session {
     this.stopExpecting();
     if (wasKilled) {
       killSessions([...this.guarded, ...[...this.tasks.values()].flatMap(({ pid }) => pid ?? [])], this.lingering);
-      if (this.process) killMarked(this.process);
+      if (this.process) killOrphansOf(this.process);
       if (this.folder) rmSync(this.folder, { recursive: true, force: true });
     }
     for (const { end } of this.tasks.values()) end("lost");
