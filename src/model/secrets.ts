@@ -39,13 +39,12 @@ function needlesOf(text: string): Needle[] {
 }
 
 function needlesOfLines(text: string): Needle[] {
-  return linesOf(text).flatMap((line) =>
-    escapesOf(line).map((each, at) => ({
-      text: each,
-      isWord: isShort(line),
-      ends: at === 0 ? endsOf(line) : undefined,
-    })),
-  );
+  return linesOf(text).flatMap((line) => {
+    // A line of base64 is escaped only along with the rest.
+    const [, ...escapes] = /^[\w+/=]+$/.test(line) ? [line] : escapesOf(line);
+    const isWord = isShort(line);
+    return [{ text: line, isWord, ends: endsOf(line) }, ...escapes.map((each) => ({ text: each, isWord }))];
+  });
 }
 
 /** A common word is a password only where it stands as one. */
@@ -56,7 +55,8 @@ function labelled(text: string, ...keys: readonly string[]): Needle[] {
   );
 }
 
-type Verdict = "listed" | "secret" | "unknown";
+/** What is known of a variable before its name and value are looked at. */
+type Verdict = "listed" | "secret" | "setting" | "data";
 
 function variableOf(name: string, value: string, verdict: Verdict, accounts: ReadonlySet<string>): Variable {
   const [needles, refused]: [Needle[], Needle[]] = [[], []];
@@ -68,7 +68,7 @@ function variableOf(name: string, value: string, verdict: Verdict, accounts: Rea
   };
   const address = addressOf(value);
   const isWebAddress = address !== undefined && /^https?:/i.test(value);
-  const isSecret = verdict !== "unknown" || isSecretVariable(name, value);
+  const isSecret = verdict === "listed" || verdict === "secret" || isSecretVariable(name, value, verdict === "data");
   if (verdict === "listed") add(value, true);
   else if (isSecret && isCommon(value)) needles.push(...labelled(value, name));
   else if (isSecret && !isWebAddress) add(value);
@@ -76,7 +76,7 @@ function variableOf(name: string, value: string, verdict: Verdict, accounts: Rea
   const afterUser = isSecret && !address ? /^[\w.@-]+:(\S{8,})$/.exec(value)?.[1] : undefined;
   if (afterUser && !isWords(afterUser)) add(afterUser);
   // The rest of a webhook's address is its password, and a server's error may quote that alone.
-  if (isWebAddress && (isSecret || looksRandom(address.rest)) && address.rest.length >= 8) {
+  if (isWebAddress && (isSecret || (verdict !== "data" && looksRandom(address.rest))) && address.rest.length >= 8) {
     const rest = address.rest.slice(address.rest.startsWith("/") ? 1 : 0);
     add(rest, isSecret && rest.length >= tellingLength && (verdict !== "listed" || !isWords(rest)));
   }
@@ -133,10 +133,10 @@ export class Secrets {
       ...pairs.flatMap(([name, value]) => (namesAnAccount(name) ? value : accountsIn(value))),
     ]);
     const more = pairs.flatMap(([name, value]) => {
-      const verdict = listed.includes(name) ? "listed" : areSecret ? "secret" : "unknown";
+      const verdict = listed.includes(name) ? "listed" : areSecret ? "secret" : isStored?.(name) ? "data" : "setting";
       const variable = variableOf(name, value, verdict, accounts);
       if (variable.needles.length === 0 && !variable.url) return [];
-      return verdict !== "listed" && isStored?.(name) ? { ...variable, refused: [] } : variable;
+      return verdict === "data" ? { ...variable, refused: [], url: undefined } : variable;
     });
     return more.length === 0 ? this : new Secrets(listed, [...this.variables, ...more], accounts);
   }

@@ -36,6 +36,8 @@ describe("a variable", () => {
     ["TOKEN_SYMBOLS", "bitcoin,ethereum"],
     ["ACTION", "actions/checkout@v4"],
     ["IMAGE", "python:bookworm@sha256:3f9a1c77e2"],
+    ["JOIN_ON_KEY", "email"],
+    ["CONFIG", '{"key": "northwind", "author": "ada"}'],
     ["MAX_TOKENS", "4096"],
     ["USE_TOKEN", "true"],
     ["BYPASS", "validation"],
@@ -188,6 +190,13 @@ describe("a URL", () => {
     const kept = "http://db:8080/@me http://db:80,ada@example.com db://{user}:{password}@host";
     expect(masks({}, `amqp://ada:p@55@mq/ ${kept}`)).toBe(`amqp://ada:***@mq/ ${kept}`);
   });
+});
+
+test("a node's own variable that comes from data is a secret only by a name that leaves no doubt", () => {
+  const pairs = Object.entries({ TENANT_KEY: "northwind", SESSION_TOKEN: long });
+  const secrets = Secrets.of({}, []).with(pairs, { isStored: () => true });
+  expect(secrets.maskError(`northwind ${long}`)).toBe("northwind ***");
+  expect(secrets.refusal(long, "it", "drop it")).toBeUndefined();
 });
 
 test("freshet's own tokens are masked wherever they came from", () => {

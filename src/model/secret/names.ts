@@ -68,12 +68,14 @@ const isPath = (value: string): boolean =>
 const isColumnName = (value: string): boolean =>
   isWords(value) && /^(?:ID|DATE|DAY|AT|NAME|CODE|NO|NUM|NUMBER|TIME|TS|TYPE|SK|PK)$/.test(wordsOf(value).at(-1) ?? "");
 
-export function isSecretVariable(name: string, value: string): boolean {
+/** `mayBeData` says that the value need not be a setting, so that a name like `key` proves little. */
+export function isSecretVariable(name: string, value: string, mayBeData = false): boolean {
   const likelihood = likelihoodOf(name);
   if (likelihood === "no" || /^(?:true|false|yes|no|on|off|none|null|\d{1,3})$/i.test(value)) return false;
   if (isPath(value) && !/PASS|PWD?$/i.test(name)) return false;
-  if (likelihood === "possible") return !isWords(value);
-  return likelihood === "sure" || !isColumnName(value);
+  if (likelihood === "sure") return true;
+  if (mayBeData) return looksRandom(value);
+  return !isWords(value) || (likelihood === "likely" && value.length >= 8 && !isColumnName(value));
 }
 
 /** What software is installed with, and what people type on a machine that nobody else reaches. */

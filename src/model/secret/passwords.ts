@@ -24,7 +24,11 @@ const userAndRest = [
   /^([\w.-]+:)(?!\/\/)(\S+@(?:(?:tcp|unix)\(|[\w.-]*\/|[\w.-]+:\d{2,5}\b).*)/,
 ];
 
-function beforeHost(address: string): Password[] {
+/** These keep the search of a long value, such as a list of rows, in proportion to it. */
+const [addressMax, keysMax] = [2000, 100];
+
+function beforeHost(text: string): Password[] {
+  const address = text.slice(Math.max(0, text.indexOf("://") - 40)).slice(0, addressMax);
   const [, user, rest] = userAndRest.map((pattern) => pattern.exec(address)).find(Boolean) ?? [];
   if (user === undefined || rest === undefined) {
     const token = /:\/\/([^\s/:@]+)@/.exec(address)?.[1];
@@ -46,32 +50,37 @@ function readingsOf(text: string): string[] {
   if (inner) return [inner, inner.replace(/\\n/g, "\n").replace(/\\(.)|(["'}])\2/g, "$1$2")];
   if (/^["']{2}/.test(text)) return [];
   // A query ends a value at &, libpq at a space, and ODBC at a semicolon.
-  const ended = [/^[^\s;&]+/, /^[^\s;]+/, /^[^;]+(?=;)/].flatMap((pattern) => pattern.exec(text)?.[0] ?? []);
+  const ended = [/^[^\s;&]{1,2000}/, /^[^\s;]{1,2000}/, /^[^;]{1,200}(?=;)/].flatMap(
+    (pattern) => pattern.exec(text)?.[0] ?? [],
+  );
   const [shortest = "", ...longer] = ended;
   return [shortest, percentDecode(shortest), ...longer.filter((each) => !/[\s&]\w+=/.test(each))];
 }
 
 function underKeys(value: string): Password[] {
-  return [...value.matchAll(keyAndSign)].flatMap(({ 0: lead, 1: assigned, 2: flag, index }) => {
+  const pairs = [...value.matchAll(keyAndSign)].filter(([lead]) =>
+    /pass|pw|secret|token|key|auth|cred|sig/i.test(lead),
+  );
+  return pairs.slice(0, keysMax).flatMap(({ 0: lead, 1: assigned, 2: flag, index }) => {
     const key = assigned ?? flag ?? "";
     const name = /(?:^sig|signature|^pwd)$/i.test(key) ? "PASSWORD" : key;
-    if (!/pass|pw|secret|token|key|auth|cred/i.test(name)) return [];
     const after = value.slice(index + lead.length);
     const opening = quoted.test(after) ? after.charAt(0) : "";
     return readingsOf(after)
-      .filter((text) => text !== "" && isSecretVariable(name, text))
+      .filter((text) => text !== "" && isSecretVariable(name, text, true))
       .map((text) => ({ text, key, inContext: lead + opening + text }));
   });
 }
 
 export function passwordsIn(value: string): Password[] {
-  return [...(value.includes("@") ? addressesIn(value).flatMap(beforeHost) : []), ...underKeys(value)];
+  const inAddresses = value.includes("@") ? addressesIn(value).flatMap(beforeHost) : [];
+  return [...inAddresses.slice(0, keysMax), ...underKeys(value)];
 }
 
 /** The names of users and databases in it, which are no secret. */
 export function accountsIn(value: string): string[] {
-  const names = /:\/\/([\w.-]+):.*?@|@[^/\s]*\/([\w.-]+)|\b(?:user|uid|user id|username|dbname|database)=([\w.-]+)/gi;
-  return [...value.matchAll(names)].flatMap((match) => match.slice(1).find(Boolean) ?? []);
+  const names = /:\/\/([\w.-]+):|@[^/\s@]*\/([\w.-]+)|\b(?:user|uid|user id|username|dbname|database)=([\w.-]+)/gi;
+  return [...value.slice(0, addressMax).matchAll(names)].flatMap((match) => match.slice(1).find(Boolean) ?? []);
 }
 
 export interface Address {
@@ -83,6 +92,7 @@ export interface Address {
 
 /** Undefined unless the whole value is a URL with a host. */
 export function addressOf(value: string): Address | undefined {
-  const [, scheme, host, rest = ""] = /^([a-z][\w+.:-]*:\/\/)(?:[^/?#\s]*@)?([^/?#\s]+)(\S*)$/i.exec(value) ?? [];
+  const [, scheme, host, rest = ""] =
+    /^([a-z][\w+.:-]*:\/\/)(?:[^/?#\s]*@)?([^/?#\s@]+)([/?#]\S*)?$/i.exec(value) ?? [];
   return host ? { origin: `${scheme}${host}`, rest } : undefined;
 }

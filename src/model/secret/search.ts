@@ -70,10 +70,23 @@ const passwordInUrl = /(:\/\/[^\s/:?#["']{0,200}:)(?![{$<*]|%[s(]|\d+[^\w@])([^\
 const ownToken = /(freshet_(?:link_|session_)?[\da-f]{8}_)[\da-f]+/g;
 const unfinishedUrl = /:(?:\/(?:\/[^\s/"']*)?)?$/;
 
+const starts = new WeakMap<readonly Needle[], RegExp>();
+
+/** Most text holds no secret, and one pass tells that sooner than one for each needle. */
+function mayHold(text: string, needles: readonly Needle[]): boolean {
+  if (needles.length < 8) return needles.length > 0;
+  const parts = (): string[] => needles.flatMap(({ text, ends }) => [text.slice(0, 10), ends?.[1] ?? []].flat());
+  const pattern =
+    starts.get(needles) ??
+    new RegExp([...new Set(parts())].map((part) => part.replace(/\W/g, (sign) => `\\${sign}`)).join("|"));
+  starts.set(needles, pattern);
+  return pattern.test(text);
+}
+
 /** Where secrets stand, in order. Those that overlap are merged, so that no part of either is left. */
 export function spansIn(text: string, needles: readonly Needle[]): Span[] {
   const all: Span[] = [];
-  for (const needle of needles) {
+  for (const needle of mayHold(text, needles) ? needles : []) {
     if (text.includes(needle.text)) for (const span of wholeIn(text, needle)) all.push(span);
     if (needle.ends) for (const span of cutIn(text, needle)) all.push(span);
   }
@@ -101,9 +114,11 @@ function startOfUnfinished(text: string, whole: string): number {
 
 /** How much of `text` is what it is, whatever follows. */
 export function settledLength(text: string, needles: readonly Needle[]): number {
-  const url = text.endsWith("\n") ? undefined : unfinishedUrl.exec(text.slice(-512))?.[0];
+  const endsLine = text.endsWith("\n");
+  const url = endsLine ? undefined : unfinishedUrl.exec(text.slice(-512))?.[0];
   let length = text.length - (url?.length ?? 0);
   for (const { text: whole, isWord, ends } of needles) {
+    if (endsLine && !whole.includes("\n")) continue;
     // What follows a word decides whether it is a whole one.
     length = Math.min(length, startOfUnfinished(text, isWord ? `${whole}.0` : whole));
     if (ends?.[1]) length = Math.min(length, startOfUnfinished(text, ends[1]));
