@@ -8,6 +8,7 @@ import { lastName, patterns } from "../model/keys.js";
 import type { Status } from "../model/records.js";
 import type { AssetStatus } from "../model/statuses.js";
 import { clauses, didYouMean, quote } from "../model/text.js";
+import type { Entry } from "../store/store.js";
 import { assetCatalogue, assetStatus, type Catalogue } from "./assets.js";
 import type { Control } from "./control.js";
 import { staleIn } from "./run-detail.js";
@@ -70,7 +71,14 @@ export async function assetDetail(control: Control, asset: string, limit: number
   const maker = catalogue.makers.get(asset);
   if (!maker)
     throw new NotFoundError(clauses(`there is no asset ${quote(asset)}`, didYouMean(asset, catalogue.makers.keys())));
-  const entries = await control.records.outcomes.list({ pattern: patterns.asset(asset), reverse: true, limit });
+  const { outcomes } = control.records;
+  const numbers = new Map<string, AssetPoint["numbers"]>();
+  const abridge = (entry: Entry): string => {
+    const { output, ...record } = outcomes.decode(entry).value;
+    numbers.set(entry.key, Object.fromEntries(output ? [...numbersIn(output)].slice(0, numbersMax) : []));
+    return JSON.stringify(record);
+  };
+  const entries = await outcomes.list({ pattern: patterns.asset(asset), reverse: true, limit, abridge });
   return {
     ...(await assetStatus(control, ...maker, asset, catalogue.downstream.get(asset) ?? [])),
     lineage: lineageOf(catalogue, asset),
@@ -79,7 +87,7 @@ export async function assetDetail(control: Control, asset: string, limit: number
       status: value.status,
       terminated_at: formatTime(value.terminated_at_ms),
       duration_ms: durationOf(value),
-      numbers: Object.fromEntries(value.output ? [...numbersIn(value.output)].slice(0, numbersMax) : []),
+      numbers: numbers.get(key) ?? {},
     })),
   };
 }

@@ -16,7 +16,7 @@ import { skewedClock } from "./clocks.js";
 import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
 import { followedAssets, hasMaker, publishedFollowers } from "./followed.js";
-import { graphStatuses } from "./status.js";
+import { graphStatuses } from "./graph-status.js";
 
 type Verdict = Omit<Observation, "check">;
 type Published = ReadonlyMap<string, GraphRecord>;

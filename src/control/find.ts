@@ -14,6 +14,7 @@ import { latestIn } from "../model/timeline.js";
 import { keysAt } from "../records/key-sets.js";
 import { loadRun } from "../records/load-run.js";
 import { openRuns } from "../records/open-runs.js";
+import { graphsWithRuns } from "../records/run-index.js";
 import type { Control } from "./control.js";
 import { keySpelled } from "./keyed.js";
 import { graphRecord } from "./published.js";
@@ -26,13 +27,7 @@ export async function graphNames({ records }: Control): Promise<string[]> {
     const parsed = parseKey(key);
     if (parsed.kind === "graph") names.add(parsed.graph);
   }
-  for (let from: string | undefined; ; ) {
-    const [next] = await records.runs.list({ pattern: patterns.runs(), from, limit: 1 });
-    const parsed = next && parseKey(next.key);
-    if (parsed?.kind !== "run") return [...names].sort();
-    names.add(parsed.graph);
-    from = keys.run({ graph: parsed.graph, partition: "~" });
-  }
+  return [...new Set([...names, ...(await graphsWithRuns(records.runs))])].sort();
 }
 
 export interface ListedRun extends RunName {

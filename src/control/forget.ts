@@ -4,6 +4,7 @@ import type { RunName } from "../model/records.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { dropKey, keysAt, noteKeys } from "../records/key-sets.js";
 import { closeEntries } from "../records/open-runs.js";
+import { noteRunRemoved } from "../records/run-index.js";
 import type { Control } from "./control.js";
 import { expire, purgeExpired } from "./expiry.js";
 import { noSuchRun, readRun } from "./find.js";
@@ -43,6 +44,7 @@ export async function forget(asker: Control, name: RunName): Promise<Receipt> {
       await drop();
       await purgeExpired(control);
       if (run && (await records.runs.delete(run.key, { expect: run.revision })) === "conflict") continue;
+      if (run) await noteRunRemoved(records);
       const receipt = await leaveReceipt(control, request, { kind: "applied" });
       await records.store.reclaim();
       return receipt;

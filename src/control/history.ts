@@ -8,7 +8,8 @@ import { keys, patterns, runLabel } from "../model/keys.js";
 import type { EpochRecord, NodeRecord, Status } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { unlessUnreadable } from "../records/definitions.js";
-import { loadCounts, loadOutput } from "../records/values.js";
+import { wholeOutput } from "../records/outputs.js";
+import { loadCounts } from "../records/values.js";
 import type { Control } from "./control.js";
 import { durationOf } from "./status.js";
 
@@ -120,7 +121,7 @@ export async function outputOf({ records }: Control, view: RunView, node: Node, 
   if (record.status !== "succeeded")
     throw new NotFoundError(`${record.run_id} has no output: it ended as ${record.status}: ${record.error}`);
   return {
-    output: await loadOutput(records.blobs, record),
+    output: await wholeOutput(records, record),
     isSuperseded: rerun === undefined && !view.currentRecordOf(node),
   };
 }

@@ -6,6 +6,7 @@ import { keys, lastName, patterns } from "../model/keys.js";
 import type { NodeRecord } from "../model/records.js";
 import { type KeyList, keyListOf, keysAt, NoKeysError } from "../records/key-sets.js";
 import { lastSuccessBefore, latestFirst } from "../records/newest.js";
+import { getAbridged } from "../records/outputs.js";
 import type { Records } from "../records/records.js";
 import type { Control } from "./control.js";
 
@@ -97,7 +98,7 @@ async function reachesOf(
     const isLast = dueAtMs(graph, time) + freshWithinMs < world.clock.now() && ++beyond > timesBeyond;
     await inBatches([...open], async ([key, before]) => {
       const partition = withKey(time, key);
-      const record = had.has(key) ? (await records.outcomes.get(keys.asset(asset, partition)))?.value : undefined;
+      const record = had.has(key) ? (await getAbridged(records, keys.asset(asset, partition)))?.value : undefined;
       const data = record && (await dataIn(records, partition, record));
       if (data) return void (open.delete(key) && found.push({ key, data }));
       const isAwaited = had.has(key) || !whole;

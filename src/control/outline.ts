@@ -14,7 +14,7 @@ import {
 import { unlessUnreadable } from "../records/definitions.js";
 import { definitionOf } from "../records/producers.js";
 import type { Control } from "./control.js";
-import { graphNames, noRunsOf } from "./find.js";
+import { noRunsOf } from "./find.js";
 
 export interface NodeOutline extends Partial<Labels> {
   readonly node: string;
@@ -51,9 +51,8 @@ export async function findGraph(control: Control, name: string): Promise<Graph> 
   return graph;
 }
 
-/** The names of the graphs that have such labels, or a node with them. */
-export async function graphsWith(control: Control, filter: LabelFilter): Promise<string[]> {
-  const names = await graphNames(control);
+/** Of these graphs, those that have such labels, or a node with them. */
+export async function withLabels(control: Control, names: string[], filter: LabelFilter): Promise<string[]> {
   if (filter.tag === undefined && filter.owner === undefined) return names;
   const graphs = await Promise.all(names.map((name) => definitionOf(control.records, name).catch(unlessUnreadable)));
   return graphs.flatMap((graph) =>

@@ -17,6 +17,7 @@ import { someOf } from "../model/text.js";
 import { boundsIn, type Range } from "../model/timeline.js";
 import { varsFor } from "../model/vars.js";
 import type { Disk } from "../model/world.js";
+import { getAbridged, listAbridged } from "../records/outputs.js";
 import type { Work } from "../records/source-parts.js";
 import { SourceReader } from "../records/sources.js";
 import { loadCounts } from "../records/values.js";
@@ -173,7 +174,7 @@ export class Planner {
   }
 
   private async read(partitions: readonly string[]): Promise<(partition: string) => Stored> {
-    const { outcomes } = this.control.records;
+    const { records: store } = this.control;
     const { name: graph, nodes, keying } = this.graph;
     const found = new Map(partitions.map((partition) => [partition, [] as (NodeRecord | undefined)[]]));
     const [first = "", last = first] = [partitions[0], partitions.at(-1)];
@@ -184,12 +185,16 @@ export class Planner {
     const readNode = async (node: Node): Promise<void> => {
       if (node.asset === undefined || keying || partitions.length < listedFrom) {
         for (const partition of partitions)
-          keep(partition, node, (await outcomes.get(keys.record({ graph, partition }, node)))?.value);
+          keep(partition, node, (await getAbridged(store, keys.record({ graph, partition }, node)))?.value);
         return;
       }
       // Keys of other kinds may lie among them, so a listing may end early.
       for (let from = keys.record({ graph, partition: first }, node); ; ) {
-        const page = await outcomes.list({ pattern: patterns.asset(node.asset), from, limit: partitions.length + 1 });
+        const page = await listAbridged(store, {
+          pattern: patterns.asset(node.asset),
+          from,
+          limit: partitions.length + 1,
+        });
         for (const { key, value } of page) keep(lastName(key), node, value);
         from = page[partitions.length]?.key ?? "";
         if (from === "" || lastName(from) >= last) return;

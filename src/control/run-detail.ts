@@ -3,6 +3,7 @@ import { settlesMember } from "../model/claims.js";
 import { criticalPath } from "../model/critical-path.js";
 import { formatTime } from "../model/duration.js";
 import type { Node } from "../model/graph.js";
+import { keys } from "../model/keys.js";
 import type { RunName, Status } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { Secrets } from "../model/secrets.js";
@@ -11,6 +12,7 @@ import type { NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 import { referencesOf } from "../model/template.js";
 import { shorten } from "../model/text.js";
 import { checkVars, type Vars } from "../model/vars.js";
+import { wholeClaim } from "../records/members.js";
 import { getValue } from "../records/values.js";
 import { type Approval, approvalOf } from "./approvals.js";
 import type { Control } from "./control.js";
@@ -60,6 +62,19 @@ const itemCharacters = 200;
 export async function listedRuns(control: Control, graph: string, limit: number, upTo?: string): Promise<RunSummary[]> {
   const runs = await newestRuns(control, graph, limit, upTo);
   return runs.map((listed) => ({ ...summaryOf(listed, listed.run), vars: undefined }));
+}
+
+/** As `listedRuns`, for these partitions. */
+export async function listedRunsAt(
+  { records }: Control,
+  graph: string,
+  partitions: readonly string[],
+): Promise<RunSummary[]> {
+  const read = async (partition: string): Promise<RunSummary[]> => {
+    const run = await records.runs.get(keys.run({ graph, partition }));
+    return run ? [{ ...summaryOf({ graph, partition }, run.value), vars: undefined }] : [];
+  };
+  return (await Promise.all(partitions.map(read))).flat();
 }
 
 /** What `--stale` would make of a run, by name, upstreams first. */
@@ -125,6 +140,20 @@ export function* membersOf(view: RunView, node: Node, from: number): Generator<M
       error: claim?.state === "waiting" ? claim.reason : ended?.error,
     };
   }
+}
+
+/** With its whole error, which a view keeps for only so many members. */
+export async function withError(
+  { records }: Control,
+  view: RunView,
+  node: Node,
+  status: MemberStatus,
+): Promise<MemberStatus> {
+  const kept = view.membersOf(node).get(status.member);
+  if (!kept?.isAbridged || status.state === "succeeded" || status.state === "pending") return status;
+  const claim = await wholeClaim(records, view.run.id, node.name, kept);
+  if (claim.state === "waiting") return status.error === undefined ? status : { ...status, error: claim.reason };
+  return claim.state === "ended" && status.terminated_at ? { ...status, error: claim.error } : status;
 }
 
 /** What is shown of each member's item. Items made from the environment may hold secrets that this process cannot know. */

@@ -3,14 +3,14 @@
 import { backfillOf } from "../model/backfill.js";
 import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
-import { hasParts, type LabelFilter, type Node, shownLabels } from "../model/graph.js";
+import { hasParts, type Node, shownLabels } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
 import { timeOf } from "../model/keyed.js";
-import { keys, lastName, patterns } from "../model/keys.js";
+import { keys } from "../model/keys.js";
 import { type Claim, type NodeRecord, type RunName, type RunRecord, type Slots, slotsIn } from "../model/records.js";
 import { obstaclesOf } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
-import type { GraphStatus, MissingRun, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
+import type { MissingRun, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 import { plural, someOf } from "../model/text.js";
 import { severityOf } from "../model/warnings.js";
 import { isServed } from "../records/holders.js";
@@ -18,9 +18,8 @@ import { livePulse } from "../records/pulse.js";
 import { poolLimits, servingSlots } from "./capacity.js";
 import type { Control } from "./control.js";
 import { newestRuns, noRunsOf, noSuchRun, readRun } from "./find.js";
-import { graphsWith } from "./outline.js";
 import { graphRecord } from "./published.js";
-import { missingRuns, nextFiring } from "./schedules.js";
+import { missingRuns } from "./schedules.js";
 
 export function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
   return {
@@ -34,46 +33,6 @@ export function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSum
     definition: run.definition,
     vars: run.vars,
   };
-}
-
-type Latest = NonNullable<GraphStatus["latest"]>;
-
-const worstFirst: readonly Latest["state"][] = ["failed", "cancelled", "active", "complete", "expired"];
-
-/** Of the keys of one time, the worst stands for all. */
-const standsFor = (run: Latest | undefined, other: Latest): boolean =>
-  run !== undefined &&
-  timeOf(run.partition) === timeOf(other.partition) &&
-  worstFirst.indexOf(run.state) < worstFirst.indexOf(other.state);
-
-export async function graphStatus(control: Control, graph: string): Promise<GraphStatus> {
-  const record = (await graphRecord(control, graph))?.value;
-  const counts = { active: 0, complete: 0, failed: 0, cancelled: 0, expired: 0 };
-  const made = new Set<string>();
-  let latest: GraphStatus["latest"];
-  let isDated = false;
-  for await (const page of control.records.runs.scan(patterns.runs(graph))) {
-    for (const { key, value } of page) {
-      counts[value.state]++;
-      const run = { partition: lastName(key), state: value.state };
-      // A key given by hand sorts after every time, and would stay the latest for good.
-      if ((value.bounds || !isDated) && !standsFor(latest, run)) latest = run;
-      isDated ||= value.bounds !== undefined;
-      if (record?.schedule) made.add(timeOf(lastName(key)));
-    }
-  }
-  const status = { graph, definition: record?.definition, ...counts, latest };
-  if (!record?.schedule) return status;
-  const next = record.paused ? undefined : nextFiring(record, control.world.clock.now());
-  const missing = await missingRuns(control, graph, record, { made });
-  const missed = missing.filter(({ state }) => state === "missed").length;
-  return { ...status, missed, next_firing: next && formatTime(next.atMs), paused: record.paused && true };
-}
-
-export async function graphStatuses(control: Control, filter: LabelFilter = {}): Promise<GraphStatus[]> {
-  const statuses: GraphStatus[] = [];
-  for (const graph of await graphsWith(control, filter)) statuses.push(await graphStatus(control, graph));
-  return statuses;
 }
 
 /** The last `limit` runs at or after `from`, ascending. */
@@ -187,7 +146,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
   if (record) {
     const claim = view.claimOf(node)?.value;
     const total = record.members;
-    const ended = record.status === "cancelled" && claim ? view.membersOf(node).countSettled(claim) : total;
+    const ended = record.status !== "succeeded" && claim?.mapping ? view.membersOf(node).countSettled(claim) : total;
     return {
       ...identity,
       members: total === undefined ? undefined : { ended: ended ?? total, total },

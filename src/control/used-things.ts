@@ -8,7 +8,7 @@ import type { Baseline, Found, Hashes, NodeBaseline, NodeRecord, Places } from "
 import type { Cause, Surroundings } from "../model/staleness.js";
 import { someOf } from "../model/text.js";
 import { unlessUnreadable } from "../records/definitions.js";
-import { loadOutput } from "../records/values.js";
+import { wholeOutput } from "../records/outputs.js";
 import { baselineOf } from "./baseline.js";
 import type { Control } from "./control.js";
 import { type FileChange, FoundChanges } from "./found-changes.js";
@@ -67,7 +67,7 @@ export class UsedThings {
   /** A sensor's result of format 1 names what it found only in its output. */
   private async urlsIn(record: NodeRecord): Promise<string[]> {
     if (record.marked || record.status !== "succeeded") return [];
-    const output = JSON.parse((await loadOutput(this.control.records.blobs, record).catch(unlessUnreadable)) ?? "[]");
+    const output = JSON.parse((await wholeOutput(this.control.records, record).catch(unlessUnreadable)) ?? "[]");
     return [output].flat().flatMap((seen) => (URL.canParse(seen?.url) ? seen.url : []));
   }
 

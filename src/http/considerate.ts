@@ -31,6 +31,7 @@ function yielding(bucket: Bucket, isAbandoned: () => boolean): Bucket {
       }
     },
     keys: (...given) => bucket.keys(...given),
+    changedSince: (...given) => bucket.changedSince(...given),
     put: (...given) => bucket.put(...given),
     delete: (...given) => bucket.delete(...given),
     watch: (...given) => bucket.watch(...given),

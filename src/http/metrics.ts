@@ -4,7 +4,7 @@ import { assetStatuses } from "../control/assets.js";
 import { listBackfills } from "../control/backfills.js";
 import { livingPulses, poolStatuses } from "../control/capacity.js";
 import type { Control } from "../control/control.js";
-import { graphStatuses } from "../control/status.js";
+import { graphStatuses } from "../control/graph-status.js";
 import { keys } from "../model/keys.js";
 import { leaseHolder } from "../records/holders.js";
 

@@ -18,8 +18,8 @@ import { partitionIn } from "../model/timeline.js";
 import { checkVars, type Vars } from "../model/vars.js";
 import { withDeadline } from "../operators/deadline.js";
 import { transient } from "../operators/output.js";
+import { wholeOutput } from "../records/outputs.js";
 import { openRecords } from "../records/records.js";
-import { loadOutput } from "../records/values.js";
 import { Runtime } from "../runtime/runtime.js";
 import { checkOptions, graphsState } from "../state/checks.js";
 import { MemoryStore } from "../store/memory/store.js";
@@ -77,6 +77,16 @@ function withStubs(draft: Draft, graph: Graph, stubs: object): Draft {
 function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: Runtime): Execute {
   const bucket = store.bucket(graphsState.bucket, "expiring");
 
+  /** The members of a node share their inputs. */
+  const parsed = new WeakMap<Attempt["inputs"], Map<string, InputValue>>();
+
+  function parsedOnce({ inputs }: Attempt, text: string): InputValue {
+    const values = parsed.get(inputs) ?? new Map<string, InputValue>();
+    const value = values.get(text) ?? new InputValue(text);
+    parsed.set(inputs, values.set(text, value));
+    return value;
+  }
+
   async function invoke(attempt: Attempt, output?: string): Promise<Ending> {
     const { params, signal } = attempt;
     const inputs = byName(attempt.inputs.upstreams).flatMap((each) =>
@@ -85,7 +95,7 @@ function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: R
     const invocation = new Invocation(
       { ...attempt, attempt: attempt.number, inputs, output },
       {
-        inputOf: (text) => new InputValue(String(text)),
+        inputOf: (text) => (text === attempt.item ? new InputValue(text) : parsedOnce(attempt, String(text))),
         log: (text) => console.log(text.trimEnd()),
         // Tests of failures are common, and the error is in the result.
         logThrown: () => {},
@@ -148,7 +158,7 @@ export async function runInMemory(given: unknown, options: Options = {}): Promis
     const records = graph.nodes.flatMap((node) => view.currentRecordOf(node) ?? []);
     const succeeded = records.filter(isDone);
     const outputs = succeeded.map(async (record) => {
-      const [node, output] = [nodeNamed(graph, record.node), parseValue(await loadOutput(store.blobs, record))];
+      const [node, output] = [nodeNamed(graph, record.node), parseValue(await wholeOutput(control.records, record))];
       return [
         [node.name, output],
         ...(hasParts(node) ? node.assets.map((asset) => [asset, (output as Vars)[asset]]) : []),

@@ -90,7 +90,7 @@ export function ended(progress: Progress, outcome: Outcome): EndedClaim {
   const { rerun, definition, epoch, cancels, attempt, failures, losses } = progress;
   const { first_started_at_ms, started_at_ms, inputs, mapping } = progress;
   const { status, terminated_at_ms, error, marked, reused, skipped, skip_reason } = outcome;
-  const { fingerprint, version, output_blob, output } = outcome;
+  const { fingerprint, version, output_in, output_blob, output } = outcome;
   return {
     state: "ended",
     rerun,
@@ -113,6 +113,7 @@ export function ended(progress: Progress, outcome: Outcome): EndedClaim {
     skip_reason,
     fingerprint,
     version,
+    output_in,
     output_blob,
     output,
   };
@@ -134,7 +135,7 @@ export function skippedOutcome(reason: string, nowMs: number): Outcome {
 
 /** An earlier task's outcome, standing again with its version. */
 export function reusedOutcome(old: NodeRecord, nowMs: number): Outcome {
-  const { status, error, marked, skipped, skip_reason, output, output_blob, fingerprint } = old;
+  const { status, error, marked, skipped, skip_reason, output, output_in, output_blob, fingerprint } = old;
   return {
     status,
     error,
@@ -142,6 +143,7 @@ export function reusedOutcome(old: NodeRecord, nowMs: number): Outcome {
     skipped,
     skip_reason,
     output,
+    output_in,
     output_blob,
     fingerprint,
     version: versionOf(old),

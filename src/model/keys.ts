@@ -60,6 +60,8 @@ export const keys = {
   poolLease: (pool: string, which: number | string) =>
     `slots.${poolPart(pool)}.${typeof which === "number" ? which : `wait-${which}`}`,
   permits: (graph: string) => `permits.${graph}`,
+  runIndex: "index.runs",
+  runRemoved: "index.removed",
   pulse: (worker: string) => `pulses.${worker}`,
   runLease: ({ graph, partition }: RunName) => `runs.${graph}.${storedPartition(partition)}`,
 } as const;

@@ -1,18 +1,34 @@
 // The claims of one mapped node's members, of which there may be a million. Those that have ended mostly differ in
-// their times and outputs alone, so each is kept as a row of numbers beside a claim that it is like.
+// their times and outputs alone, so each is kept as a row of numbers beside a claim that it is like. Large outputs are
+// left out, and so are errors and fingerprints once too many differ: `records/members.ts` reads those again.
 
+import { detached, sizeOfOutput } from "./abridged.js";
 import { BusyMap } from "./busy-map.js";
 import { settlesMember } from "./claims.js";
 import type { Json } from "./json.js";
 import type { Claim, EndedClaim, Progress, Versioned } from "./records.js";
+import { shorten } from "./text.js";
 
 export interface MemberClaim extends Versioned<Claim> {
   readonly member: number;
+  readonly isAbridged?: true | undefined;
 }
 
 const ownFields = new Set(["first_started_at_ms", "started_at_ms", "terminated_at_ms", "output"]);
-const column = { revision: 0, like: 1, firstStarted: 2, started: 3, terminated: 4 } as const;
+const column = { revision: 0, like: 1, firstStarted: 2, started: 3, terminated: 4, bytes: 5, isAbridged: 6 } as const;
 const width = Object.keys(column).length;
+
+const keptOutputCharacters = 64;
+/** For the claims that others are like. Past it, a new kind of claim keeps no text of its own. */
+const likesCharacters = 256 * 1024;
+/** With more members than this under way, the reasons of those that wait are cut. */
+const wholeReasons = 64;
+const keptReasonCharacters = 100;
+
+const withoutTexts = { error: undefined, skip_reason: undefined, fingerprint: undefined, output_blob: undefined };
+
+const likenessOf = (claim: EndedClaim): string =>
+  JSON.stringify({ ...claim, first_started_at_ms: 0, started_at_ms: 0, terminated_at_ms: 0, output: undefined });
 
 function agrees(claim: EndedClaim, other: EndedClaim): boolean {
   for (const field of Object.keys(claim) as (keyof EndedClaim)[]) {
@@ -28,6 +44,8 @@ const timeOf = (cell: number): number | undefined => (Number.isNaN(cell) ? undef
 export class MemberClaims {
   private readonly notEnded = new BusyMap<number, MemberClaim>();
   private readonly likes: EndedClaim[] = [];
+  private readonly likesByText = new Map<string, number>();
+  private likesSize = 0;
   /** Only where a member's is not that of the claim that it is like. */
   private readonly outputs = new Map<number, Json | undefined>();
   /** A row for each member. Its revision is 0 unless the member has ended. */
@@ -44,7 +62,8 @@ export class MemberClaims {
       terminated_at_ms: this.cell(member, column.terminated),
       output: this.outputs.has(member) ? this.outputs.get(member) : like.output,
     };
-    return { member, value, revision: this.cell(member, column.revision) };
+    const isAbridged = this.cell(member, column.isAbridged) === 1 || undefined;
+    return { member, value, revision: this.cell(member, column.revision), isAbridged };
   }
 
   set(member: number, { value, revision }: Versioned<Claim>): void {
@@ -53,18 +72,27 @@ export class MemberClaims {
     this.outputs.delete(member);
     if (value.state !== "ended") {
       this.rows[row + column.revision] = 0;
-      this.notEnded.set(member, { member, value, revision });
+      this.notEnded.set(member, this.keptOpen({ member, value, revision }));
       return;
     }
     this.notEnded.take(member);
-    const last = this.likes.at(-1);
-    if (!last || !agrees(value, last) || !agrees(last, value)) this.likes.push(value);
-    else if (value.output !== last.output) this.outputs.set(member, value.output);
+    const isLarge = (value.output?.length ?? 0) > keptOutputCharacters;
+    const output = isLarge ? undefined : value.output;
+    const whole = this.placeOfLike(value, output, this.likesSize < likesCharacters);
+    const like = whole ?? this.placeOfLike({ ...value, ...withoutTexts }, output, true) ?? 0;
+    if (output !== this.likes[like]?.output) this.outputs.set(member, output && detached(output));
+    this.rows[row + column.bytes] = sizeOfOutput(value);
+    this.rows[row + column.isAbridged] = Number(isLarge || whole === undefined);
     this.rows[row + column.revision] = revision;
-    this.rows[row + column.like] = this.likes.length - 1;
+    this.rows[row + column.like] = like;
     this.rows[row + column.firstStarted] = value.first_started_at_ms ?? Number.NaN;
     this.rows[row + column.started] = value.started_at_ms ?? Number.NaN;
     this.rows[row + column.terminated] = value.terminated_at_ms;
+  }
+
+  /** The size of its output, if it has ended. */
+  bytesOf(member: number): number {
+    return this.likeOf(member) ? this.cell(member, column.bytes) : 0;
   }
 
   /** Those that have not ended. */
@@ -88,6 +116,28 @@ export class MemberClaims {
       if (like && settlesMember(like.rerun === parent.rerun ? like : this.get(member)?.value, parent)) count++;
     }
     return count;
+  }
+
+  private keptOpen(claim: MemberClaim): MemberClaim {
+    const { value } = claim;
+    if (value.state !== "waiting" || value.reason.length <= keptReasonCharacters || this.notEnded.size < wholeReasons)
+      return claim;
+    return {
+      ...claim,
+      value: { ...value, reason: detached(shorten(value.reason, keptReasonCharacters)) },
+      isAbridged: true,
+    };
+  }
+
+  private placeOfLike(claim: EndedClaim, output: Json | undefined, mayAdd: boolean): number | undefined {
+    const last = this.likes.at(-1);
+    if (last && agrees(claim, last) && agrees(last, claim)) return this.likes.length - 1;
+    const text = likenessOf(claim);
+    if (mayAdd && !this.likesByText.has(text)) {
+      this.likesByText.set(text, this.likes.push({ ...claim, output }) - 1);
+      this.likesSize += text.length;
+    }
+    return this.likesByText.get(text);
   }
 
   private cell(member: number, offset: number): number {

@@ -1,5 +1,8 @@
 /** For large values. A process that runs for days would otherwise hold its whole allowance of those of runs long gone. */
-export const whileInUse = { idleTrimsMax: 1000 };
+export const whileInUse = { idleTrimsMax: 1000, idleSizeMax: 16 * 1024 * 1024 };
+
+/** A value that has gone unused for so many trims is kept only within `idleSizeMax`. */
+const idleFromTrims = 32;
 
 /** Values that are kept while they are among the last used, up to a total size. */
 export class Recent<Key, Value> {
@@ -9,7 +12,7 @@ export class Recent<Key, Value> {
 
   constructor(
     private readonly sizeMax: number,
-    private readonly keeping = { idleTrimsMax: Infinity },
+    private readonly keeping = { idleTrimsMax: Infinity, idleSizeMax: Infinity },
   ) {}
 
   get(key: Key): Value | undefined {
@@ -33,7 +36,9 @@ export class Recent<Key, Value> {
     const dropped: Value[] = [];
     this.trims++;
     for (const [key, { value, usedAt }] of this.entries) {
-      if (this.size <= this.sizeMax && this.trims - usedAt <= this.keeping.idleTrimsMax) break;
+      const idle = this.trims - usedAt;
+      const room = idle < idleFromTrims ? this.sizeMax : Math.min(this.sizeMax, this.keeping.idleSizeMax);
+      if (this.size <= room && idle <= this.keeping.idleTrimsMax) break;
       this.delete(key);
       dropped.push(value);
     }

@@ -225,7 +225,15 @@ export interface BlobRef {
   readonly bytes: number;
 }
 
+/** The record that has an output, as it was when it was read. */
+export interface OutputPlace extends Pick<NodeRecord, "run" | "node" | "rerun"> {
+  readonly key: string;
+  readonly bytes: number;
+}
+
 export interface StoredOutput {
+  /** Stands for `output` in a record that is abridged in memory. It is not stored. */
+  readonly output_in?: OutputPlace | undefined;
   readonly output?: Json | undefined;
   readonly output_blob?: BlobRef | undefined;
 }

@@ -1,3 +1,4 @@
+import { abridgedClaim } from "./abridged.js";
 import { isOpen } from "./claims.js";
 import { all, versionOf } from "./fingerprint.js";
 import { type Graph, type Node, withUpstreams } from "./graph.js";
@@ -159,9 +160,9 @@ export class RunView {
     return node.inputs.flatMap((upstream) => {
       const record = this.currentRecordOf(upstream);
       if (!record) return [];
-      const { status, error, skipped, output, output_blob } = record;
+      const { status, error, skipped, output, output_blob, output_in } = record;
       if (skipped) return { node: upstream.name, status, version: versionOf(record), skipped };
-      return { node: upstream.name, status, error, version: versionOf(record), output, output_blob };
+      return { node: upstream.name, status, error, version: versionOf(record), output, output_blob, output_in };
     });
   }
 
@@ -180,7 +181,7 @@ export class RunView {
     this.stored = run;
   }
 
-  /** Gives the nodes whose state changed, or `undefined` if the record is no news. */
+  /** Takes an abridged record. Gives the nodes whose state changed, or `undefined` if it is no news. */
   setRecord(node: Node, record: Versioned<NodeRecord>): Node[] | undefined {
     if (record.revision <= (this.records[node.index]?.revision ?? 0)) return undefined;
     this.records[node.index] = record;
@@ -199,7 +200,8 @@ export class RunView {
       this.members.set(node, members);
       return [];
     }
-    this.claims[node.index] = claim;
+    const value = abridgedClaim(claim.value);
+    this.claims[node.index] = value === claim.value ? claim : { value, revision: claim.revision };
     return this.readiness.update([node]);
   }
 

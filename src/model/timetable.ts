@@ -61,16 +61,17 @@ export interface PastFiring extends Firing {
   readonly isDue: boolean;
 }
 
-/** The firings that should have made a run by now, latest first. */
+/** The firings that should have made a run by now, latest first, from `upToMs` back. */
 export function* pastFirings(
   { schedule, paused }: GraphRecord,
   firedAtMs: number | undefined,
   nowMs: number,
+  upToMs = nowMs,
 ): Generator<PastFiring> {
   if (!schedule) return;
   const dueAfter = Math.max(tooOldUpTo(schedule, nowMs), trustedCursor(firedAtMs, nowMs));
   const timeline = timelineOf(schedule);
-  for (const firing of schedule.current ? lastInEach(timeline, nowMs) : firingsUpTo(timeline, nowMs)) {
+  for (const firing of schedule.current ? lastInEach(timeline, upToMs) : firingsUpTo(timeline, upToMs)) {
     const isDue = !paused && firing.atMs > dueAfter;
     if (!isDue && firing.atMs < schedule.expected_from_ms) return;
     yield { ...firing, isDue };

@@ -88,6 +88,8 @@ export interface World {
   probe(where: Whereabouts): Presence;
   /** The variables of a folder's `.env` files, whose secrets are masked. */
   readonly dotenvIn?: (folder: string) => Environment | undefined;
+  /** How large this process's heap may grow. */
+  heapBytes?(): Promise<number>;
   /** Looks at an object once. Undefined if it is absent or cannot be reached. */
   look?(url: string): Promise<Sighting | undefined>;
 }

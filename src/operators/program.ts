@@ -1,6 +1,6 @@
 // What `shell` and `subprocess` share: a program under the launcher, and the meaning of how it ends.
 
-import { createReadStream, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { createReadStream, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, lacksDescriptors, messageOf, outOfDescriptors, TaskError, UserError } from "../model/errors.js";
 import { safePartition } from "../model/ids.js";
@@ -12,6 +12,7 @@ import { quote } from "../model/text.js";
 import type { Clock } from "../model/world.js";
 import { kindOf } from "../system/folders.js";
 import { firstLineFault, unstartedIn } from "./first-line.js";
+import { inputsFileFor } from "./inputs-files.js";
 import type { Launcher } from "./launcher/launcher.js";
 import type { Exit, Launch } from "./launcher/protocol.js";
 import type { Session } from "./launcher/session.js";
@@ -26,11 +27,13 @@ export interface ProgramHost {
   readonly store: string;
 }
 
-export interface Program extends Pick<Launch, "program" | "argv" | "stdin"> {
+export interface Program extends Pick<Launch, "program" | "argv"> {
+  /** The text before and after the inputs. */
+  readonly stdin?: readonly [start: string, end: string] | undefined;
   /** On top of the `FRESHET_` variables. */
   readonly env: Launch["env"];
-  /** Goes to the file that `FRESHET_INPUTS_FILE` names. */
-  readonly inputsFile?: string | undefined;
+  /** It gets its inputs in the file that `FRESHET_INPUTS_FILE` names. */
+  readonly takesInputsFile?: boolean | undefined;
   /** What `argv` comes to, where that hides it. */
   readonly plainArgv?: Launch["argv"];
   /** It is freshet's own command. */
@@ -40,6 +43,8 @@ export interface Program extends Pick<Launch, "program" | "argv" | "stdin"> {
 /** `EX_TEMPFAIL` of sysexits.h. */
 const temporaryFailure = 75;
 const shellCannotStart = [126, 127];
+/** What a pipe holds. */
+const fedFromCharacters = 64 * 1024;
 let filesNamed = 0;
 let tracingModule: Promise<typeof import("./tracing.js")> | undefined;
 
@@ -153,25 +158,23 @@ function temporaryFile(folder: string | undefined, purpose: string): string {
   return join(folder, `${purpose}-${filesNamed++}.json`);
 }
 
-function writeInputs(path: string, inputs: string): void {
-  try {
-    writeFileSync(path, inputs, { mode: 0o600 });
-  } catch (error) {
-    if (lacksDescriptors(error)) throw new UserError(`cannot write a task's inputs: ${outOfDescriptors}`);
-    throw new UserError(`cannot write a task's inputs (${messageOf(error)}); make room there, or set TMPDIR`);
-  }
-}
-
 export async function runProgram(program: Program, attempt: ProgramAttempt, host: ProgramHost): Promise<Ending> {
   // The shell's parser is large, so it loads only for programs, and while the launcher starts.
   tracingModule ??= import("./tracing.js");
   const [{ Tracing }, { session, folder }] = [await tracingModule, await host.launcher.session()];
-  const { inputsFile: inputs, env, isOwn = false, plainArgv = program.argv, ...command } = program;
-  const inputsFile = inputs === undefined ? undefined : temporaryFile(folder, "inputs");
+  const { takesInputsFile, stdin, env, isOwn = false, plainArgv = program.argv, ...command } = program;
   const outputFile = attempt.params.stdout === "log" ? temporaryFile(folder, "output") : undefined;
+  const reports = folder
+    ? { trace: temporaryFile(folder, "trace"), depfile: temporaryFile(folder, "depfile") }
+    : undefined;
+  // A member may not read its stdin, and then the large inputs that all members share should cost it nothing.
+  const isFed = stdin && folder && attempt.item !== undefined && attempt.inputs.json.length > fedFromCharacters;
+  const inputsFile = takesInputsFile || isFed ? inputsFileFor(attempt, temporaryFile(folder, "inputs")) : undefined;
   const key = keyOf(attempt.partition);
   const launch: Launch = {
     ...command,
+    stdin: stdin && (inputsFile ? stdin[0] : stdin.join(attempt.inputs.json)),
+    stdinRest: stdin && inputsFile && { file: inputsFile.path, end: stdin[1] },
     cwd: attempt.cwd,
     mergesOutput: outputFile !== undefined,
     env: {
@@ -184,16 +187,12 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
       FRESHET_TASK_ID: attempt.taskId,
       FRESHET_IDEMPOTENCY_KEY: attempt.idempotencyKey,
       FRESHET_STORE: host.store,
-      ...(inputsFile && { FRESHET_INPUTS_FILE: inputsFile }),
+      ...(takesInputsFile && inputsFile && { FRESHET_INPUTS_FILE: inputsFile.path }),
       ...(outputFile && { FRESHET_OUTPUT: outputFile }),
       ...env,
     },
   };
-  const reports = folder
-    ? { trace: temporaryFile(folder, "trace"), depfile: temporaryFile(folder, "depfile") }
-    : undefined;
   try {
-    if (inputsFile && inputs) writeInputs(inputsFile, inputs);
     const [stdout, tracing] = [
       new Collected(),
       new Tracing({ ...launch, argv: plainArgv }, host.launcher.env, reports, isOwn),
@@ -209,6 +208,7 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
       (outputFile ? await readOutputFile(outputFile, attempt) : parseOutput(stdout, attempt, "stdout", advice));
     return withTrace(ending, trace);
   } finally {
-    for (const file of [inputsFile, outputFile]) if (file) rmSync(file, { force: true, recursive: true });
+    inputsFile?.release();
+    if (outputFile) rmSync(outputFile, { force: true, recursive: true });
   }
 }

@@ -20,7 +20,9 @@ const readInputs = 'SWALE_INPUTS=$(command -p cat "$FRESHET_INPUTS_FILE"); ';
 export function runShell(shell: string, attempt: Attempt<ShellParams>, host: ProgramHost): Promise<Ending> {
   const { params } = attempt;
   const inputs = attempt.inputs.json;
-  const fitsVariable = Buffer.byteLength(inputs) <= limits.inputsVariableBytes;
+  // Its length comes first, since counting the bytes of large inputs for each member would add up.
+  const fitsVariable =
+    inputs.length <= limits.inputsVariableBytes && Buffer.byteLength(inputs) <= limits.inputsVariableBytes;
   // Such a command would take inputs that are too large for the environment to be empty.
   const knowsOnlyVariable =
     /\$\{?SWALE_INPUTS\b/.test(params.command) && !params.command.includes("FRESHET_INPUTS_FILE");
@@ -40,7 +42,7 @@ export function runShell(shell: string, attempt: Attempt<ShellParams>, host: Pro
     argv: ["sh", "-c", params.isPrivate ? privateCommand : command],
     plainArgv: ["sh", "-c", params.command],
     env,
-    inputsFile: fitsVariable ? undefined : inputs,
+    takesInputsFile: !fitsVariable,
   };
   return runProgram(program, attempt, host);
 }

@@ -1,6 +1,5 @@
 import { createRequire } from "node:module";
 import { safePartition } from "../model/ids.js";
-import { stringifyWith } from "../model/json.js";
 import type { SubprocessParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { type ProgramHost, runProgram } from "./program.js";
@@ -12,14 +11,18 @@ function located(argv: readonly string[]): readonly string[] {
 }
 
 export function runSubprocess(attempt: Attempt<SubprocessParams>, host: ProgramHost): Promise<Ending> {
-  const { taskId, graph, partition, node, number, inputs } = attempt;
+  const { taskId, graph, partition, node, number } = attempt;
   const { argv, stdout, timeout } = attempt.params;
   const params = { argv, stdout, timeout: timeout?.text };
-  const stdin = stringifyWith(
-    { run_id: taskId, graph, partition: safePartition(partition), node, attempt: number, params },
-    "inputs",
-    inputs.json,
-  );
+  const task = JSON.stringify({
+    run_id: taskId,
+    graph,
+    partition: safePartition(partition),
+    node,
+    attempt: number,
+    params,
+  });
+  const stdin = [`${task.slice(0, -1)},"inputs":`, "}"] as const;
   const command = located(argv);
   return runProgram(
     {

@@ -10,6 +10,7 @@ import { keys } from "../model/keys.js";
 import type { Claim, EndedClaim, NodeRecord, RunName, StoredOutput } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
 import { LostError } from "../store/store.js";
+import { wholeOutput } from "./outputs.js";
 import { ordered, type Records } from "./records.js";
 import { loadOutput, storeOutput } from "./values.js";
 
@@ -62,8 +63,24 @@ export async function copyOutcome(records: Records, task: TaskRef, claim: EndedC
   await putRecord(records, task.run, keys.record(task.run, task.node), record);
 }
 
+/** For an ending whose copy was cut off. A view lacks a claim's output, so the claim is read again. */
+export async function finishCopy(records: Records, task: TaskRef): Promise<void> {
+  const claim = (await records.claims.get(claimKey(task)))?.value;
+  if (claim?.state === "ended") await copyOutcome(records, task, claim);
+}
+
 /** Moves a claim on from `revision`, and records a node's outcome. Gives false if the write was refused. */
 export async function advanceClaim(records: Records, task: TaskRef, revision: number, claim: Claim): Promise<boolean> {
+  if (claim.state === "ended" && claim.output_in) {
+    // The outcome is that of an earlier record, which stands again.
+    return records.largeValues.spend(claim.output_in.bytes, async () =>
+      advanceClaim(records, task, revision, {
+        ...claim,
+        output_in: undefined,
+        output: await wholeOutput(records, claim),
+      }),
+    );
+  }
   // A member's claim is its only record.
   const isDurable = claim.state === "ended" && task.member !== undefined;
   const writing = records.claims.update(claimKey(task), claim, revision, { ordered: !isDurable });

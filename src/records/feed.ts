@@ -1,5 +1,7 @@
 // Keeps views of runs up to date from one watch. The scheduler and the progress display share them.
+import { abridgedRecord } from "../model/abridged.js";
 import type { OnFault } from "../model/background.js";
+import { Budget } from "../model/budget.js";
 import type { Node } from "../model/graph.js";
 import { keys, parseKey, patterns } from "../model/keys.js";
 import type { KeysRecord, RunName, RunRecord } from "../model/records.js";
@@ -31,6 +33,9 @@ interface Followed {
   view: RunView | undefined;
 }
 
+/** Each holds a page of records while it loads, and a daemon begins with all open runs. */
+const loadsAtOnce = 16;
+
 export class RunFeed {
   /** Hears of every change to any run's record, once that run's listeners have. */
   onRun: ((name: RunName, run: RunRecord) => void) | undefined;
@@ -42,6 +47,7 @@ export class RunFeed {
   private readonly byKey = new Map<string, Followed>();
   private readonly byId = new Map<string, Followed>();
   private readonly loads = new Set<Promise<void>>();
+  private readonly loading = new Budget(loadsAtOnce);
   private watch: Watch | undefined;
 
   private constructor(
@@ -111,7 +117,7 @@ export class RunFeed {
   }
 
   private async load(followed: Followed): Promise<void> {
-    const view = await loadRun(this.records, followed.name);
+    const view = await this.loading.spend(1, () => loadRun(this.records, followed.name));
     if (followed.followers === 0) return;
     if (followed.view) this.byId.delete(followed.view.ref.id);
     followed.view = view;
@@ -146,7 +152,12 @@ export class RunFeed {
     const node = view?.graph.byName.get(record.value.node);
     // An attempt from the run's earlier definition may have written to another key.
     if (!followed || !view || !node || keys.record(view.ref, node) !== entry.key) return;
-    tell(followed, node, undefined, view.setRecord(node, record));
+    tell(
+      followed,
+      node,
+      undefined,
+      view.setRecord(node, { ...record, value: abridgedRecord(record.value, entry.key) }),
+    );
   }
 
   private async handleRun(name: RunName, entry: Entry): Promise<void> {

@@ -8,9 +8,9 @@ import { formatBytes, limits } from "../model/limits.js";
 import type { KeysRecord } from "../model/records.js";
 import { clauses, plural, shorten, someOf } from "../model/text.js";
 import { newestSuccess } from "./newest.js";
+import { assetOutput, unlessReplaced } from "./outputs.js";
 import { noticeRunsOf, type OnRead, producerOf } from "./producers.js";
 import { ordered, type Records } from "./records.js";
-import { loadOutput } from "./values.js";
 
 /** The asset of `keys_from` has no list to give. */
 export class NoKeysError extends UserError {}
@@ -48,7 +48,8 @@ export async function keyListOf(records: Records, graph: Graph, notice?: OnRead)
   noticeRunsOf(producer, notice);
   const [, record] = (await newestSuccess(records, producer, keying.from)) ?? [];
   if (!record) throw refused(`which has not been made yet; make a run of ${producer.name} first`);
-  const output = await loadOutput(records.blobs, record);
+  const output = await assetOutput(records, record).catch(unlessReplaced);
+  if (output === undefined) return keyListOf(records, graph, notice);
   if (output[0] !== "[") throw refused(`whose output must be an array of keys, and is ${shorten(output, 60)}`);
   const [good, bad] = [new Set<string>(), [] as string[]];
   for (const item of itemsOf(output)) {

@@ -2,16 +2,17 @@ import type { Node } from "../model/graph.js";
 import { keys, parseKey, patterns } from "../model/keys.js";
 import type { NodeRecord, RunName, Versioned } from "../model/records.js";
 import { RunView } from "../model/run-view.js";
+import { getAbridged } from "./outputs.js";
 import type { Records } from "./records.js";
 import { loadCounts, loadMarks } from "./values.js";
 
 async function findRecord(records: Records, view: RunView, node: Node): Promise<Versioned<NodeRecord> | undefined> {
-  const stored = await records.outcomes.get(keys.record(view.ref, node));
+  const stored = await getAbridged(records, keys.record(view.ref, node));
   if (!stored || (stored.value.run === view.ref.id && stored.value.node === node.name)) return stored;
   // The asset has gone to another graph or node. An active run takes the key back; a settled one shows what it made.
   const claim = view.claimOf(node)?.value;
   if (view.run.state === "active" || claim?.state !== "ended") return undefined;
-  return records.outcomes.get(keys.history(view.ref.id, node.name, claim.rerun));
+  return getAbridged(records, keys.history(view.ref.id, node.name, claim.rerun));
 }
 
 /** The run as it stands, unless it has expired. It reads nothing but that run's own keys. */

@@ -5,6 +5,7 @@ import { isDone } from "../model/kept.js";
 import { afterTimes, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { NodeRecord } from "../model/records.js";
+import { getAbridged, listAbridged } from "./outputs.js";
 import type { Records } from "./records.js";
 import { passedOver } from "./source-parts.js";
 import type { TypedEntry } from "./typed-bucket.js";
@@ -16,11 +17,11 @@ const rerunsMax = 50;
 
 type Found = readonly [partition: string, record: NodeRecord];
 
-/** An asset's records, from a partition down. */
-export async function* latestFirst({ outcomes }: Records, asset: string, upTo: string): AsyncGenerator<Found> {
+/** An asset's records, abridged, from a partition down. */
+export async function* latestFirst(records: Records, asset: string, upTo: string): AsyncGenerator<Found> {
   let pageSize = pageSizes.first;
   for (let from: string | undefined = keys.asset(asset, upTo); from; ) {
-    const page: TypedEntry<NodeRecord>[] = await outcomes.list({
+    const page: TypedEntry<NodeRecord>[] = await listAbridged(records, {
       pattern: patterns.asset(asset),
       from,
       reverse: true,
@@ -45,7 +46,7 @@ async function* recordsOf(
       ? (await records.keySets.keys(patterns.keysOf(producer.name))).map(lastName).filter((time) => time < afterTimes)
       : ["none"];
     for (const partition of times.reverse().map((time) => withKey(time, key))) {
-      const record = (await records.outcomes.get(keys.asset(asset, partition)))?.value;
+      const record = (await getAbridged(records, keys.asset(asset, partition)))?.value;
       if (record) yield [partition, record];
     }
     return;
@@ -54,11 +55,11 @@ async function* recordsOf(
 }
 
 export async function lastSuccessBefore(
-  { outcomes }: Records,
+  records: Records,
   { run, node, rerun }: NodeRecord,
 ): Promise<NodeRecord | undefined> {
   for (let earlier = rerun - 1; earlier >= Math.max(0, rerun - rerunsMax); earlier--) {
-    const record = (await outcomes.get(keys.history(run, node, earlier)))?.value;
+    const record = (await getAbridged(records, keys.history(run, node, earlier)))?.value;
     if (isDone(record)) return record;
   }
   return undefined;

@@ -1,6 +1,7 @@
 // The orchestrator's records, each kind as a typed view of one bucket.
 import type { AlertedRecord, DeliveryRecord } from "../model/alerts.js";
-import { type Json, stringifyWith } from "../model/json.js";
+import { Budget } from "../model/budget.js";
+import { stringifyWith } from "../model/json.js";
 import type { ProvisionalRecord } from "../model/provisional.js";
 import type {
   BackfillRecord,
@@ -25,12 +26,14 @@ import type {
   RetentionRecord,
   RunRecord,
   SignInRecord,
+  StoredOutput,
   TokenRecord,
   VariablesRecord,
   WaitingRecord,
 } from "../model/records.js";
 import type { Blobs, Bucket, Store } from "../store/store.js";
 import { Definitions } from "./definitions.js";
+import { RunIndex, type RunIndexRecord } from "./run-index.js";
 import type { PermitsRecord } from "./run-permits.js";
 import { type Codec, jsonCodec, TypedBucket } from "./typed-bucket.js";
 
@@ -70,18 +73,26 @@ export interface Records {
   readonly pulses: TypedBucket<PulseRecord>;
   readonly leases: TypedBucket<LeaseRecord>;
   readonly permits: TypedBucket<PermitsRecord>;
+  readonly indexCopies: TypedBucket<RunIndexRecord>;
+  /** Keys that say all by their revision. */
+  readonly notes: TypedBucket<object>;
+  readonly runIndex: RunIndex;
   readonly queues: TypedBucket<QueueRecord>;
   /** Beside the pulses, so that they expire by themselves, and no restore brings one back. */
   readonly signIns: TypedBucket<SignInRecord>;
   readonly pages: TypedBucket<PageRecord>;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
+  /** For the jobs that put large values together in memory, in bytes. */
+  readonly largeValues: Budget;
   /** A bucket of State, to read. */
   stateBucket(name: string): Bucket;
   readonly store: Omit<Store, "location" | "blobs" | "close">;
   /** The same records, with something between them and their bucket. */
   through(adapt: (bucket: Bucket) => Bucket): Records;
 }
+
+const largeValuesBytes = 16 * 1024 * 1024;
 
 const outputMember = ',"output":';
 
@@ -104,7 +115,8 @@ function codecWithOutput<T extends object>(): Codec<T> {
   let last: { readonly definition?: string; readonly inputs?: string } = {};
   return {
     encode(value) {
-      const { output } = value as { output?: Json };
+      const { output, output_in } = value as StoredOutput;
+      if (output_in) throw new Error("invariant broken: an abridged record is not to be stored");
       if (output === undefined) return JSON.stringify(value);
       // Escaping a short output in vain is cheaper than copying the record without it.
       const isReady = output.length < 100 && Object.keys(value).at(-1) === "output";
@@ -129,11 +141,15 @@ type Views = Omit<
   | "pulses"
   | "leases"
   | "permits"
+  | "indexCopies"
+  | "notes"
+  | "runIndex"
   | "queues"
   | "signIns"
   | "pages"
   | "definitions"
   | "blobs"
+  | "largeValues"
   | "stateBucket"
   | "store"
   | "through"
@@ -182,11 +198,15 @@ export function openRecords(store: Store): Records {
     pulses: new TypedBucket(pulses, jsonCodec()),
     leases: new TypedBucket(pulses, jsonCodec()),
     permits: new TypedBucket(pulses, jsonCodec()),
+    indexCopies: new TypedBucket(pulses, jsonCodec()),
+    notes: new TypedBucket(pulses, jsonCodec()),
+    runIndex: new RunIndex(),
     queues: new TypedBucket(pulses, jsonCodec()),
     signIns: new TypedBucket(pulses, jsonCodec()),
     pages: new TypedBucket(pulses, jsonCodec()),
     definitions: new Definitions(store.blobs),
     blobs: store.blobs,
+    largeValues: new Budget(largeValuesBytes),
     stateBucket(name) {
       const bucket = states.get(name) ?? store.bucket(name, "foreign");
       states.set(name, bucket);

@@ -3,11 +3,12 @@
 import { type Graph, type Node, nodeMaking, reachable } from "../model/graph.js";
 import { keys, runLabel } from "../model/keys.js";
 import { beganEarly, remakeTimeOf, restsOnProvisional } from "../model/provisional.js";
-import type { NodeRecord, RunName, RunRecord } from "../model/records.js";
+import type { NodeRecord, RunName, RunRecord, StoredOutput } from "../model/records.js";
 import { isCurrent } from "../model/reruns.js";
 import { hasEnded } from "../model/staleness.js";
 import type { Clock } from "../model/world.js";
 import { loadRun } from "./load-run.js";
+import { getAbridged } from "./outputs.js";
 import type { OnRead } from "./producers.js";
 import type { Records } from "./records.js";
 import { loadCounts } from "./values.js";
@@ -43,7 +44,7 @@ export const traitsOf = (all: readonly Traits[]): Traits => ({
 export type Work = Pick<NodeRecord, "started_at_ms" | "terminated_at_ms" | "fingerprint">;
 
 export type Made = Traits &
-  Pick<NodeRecord, "run" | "rerun" | "version" | "skipped" | "output" | "output_blob" | keyof Work>;
+  Pick<NodeRecord, "run" | "rerun" | "version" | "skipped" | "part" | keyof StoredOutput | keyof Work>;
 
 export const isSinceUpgrade = (record: NodeRecord | undefined): boolean => record?.fingerprint?.format !== undefined;
 
@@ -125,7 +126,7 @@ export async function readPart(
   ]) {
     const key = keys.record(name, node === maker ? { name: node.name, asset } : node);
     notice?.(key);
-    const record = (await records.outcomes.get(key))?.value;
+    const record = (await getAbridged(records, key))?.value;
     const stands = isCurrent(record, run.id, node, counts);
     made ??= record;
     if (stands && record.skipped && node === maker) return ready(madeOf(record));

@@ -12,6 +12,7 @@ import type { Range } from "../model/timeline.js";
 import { followsLatest, partitionsUsing, type Window, windowOf } from "../model/windows.js";
 import { currentKeys, keysAt, NoKeysError } from "./key-sets.js";
 import { newestSuccess } from "./newest.js";
+import { assetOutput } from "./outputs.js";
 import { isNeverMade, OwnPast } from "./own-past.js";
 import { noticeRunsOf, type OnRead, producerOf } from "./producers.js";
 import type { Records } from "./records.js";
@@ -248,7 +249,7 @@ function byKey({ partitions, isList }: Ready, times: readonly string[], outputs:
 }
 
 /** A source as its consumer's input. A large value is copied, so that it outlasts the producer's run. @throws TaskError */
-export async function asUpstream({ blobs }: Records, runId: string, name: string, ready: Ready): Promise<Upstream> {
+export async function asUpstream(store: Records, runId: string, name: string, ready: Ready): Promise<Upstream> {
   const { records, isList, version, times } = ready;
   // Among several, one that was skipped is null.
   if (!isList && !times && records[0]?.skipped) return { node: name, status: "succeeded", version, skipped: true };
@@ -257,9 +258,16 @@ export async function asUpstream({ blobs }: Records, runId: string, name: string
     const sizes = `${formatBytes(bytes)}, past the limit of ${formatBytes(limits.inputsBytes)}`;
     throw new TaskError(`its source ${name} is ${sizes}; let the producer write files and output their paths`);
   }
-  const outputs: Json[] = [];
-  for (const record of records) outputs.push(await loadOutput(blobs, record).catch(failsTask(`its source ${name}`)));
-  const values = times ? byKey(ready, times, outputs) : outputs;
-  const value = isList ? jsonArray(values) : (values[0] ?? jsonNull);
-  return { node: name, status: "succeeded", version, ...(await storeOutput(blobs, runId, value)) };
+  return store.largeValues.spend(bytes, async () => {
+    const outputs: Json[] = [];
+    for (const record of records)
+      outputs.push(
+        await (record.output_in
+          ? assetOutput(store, record)
+          : loadOutput(store.blobs, record).catch(failsTask(`its source ${name}`))),
+      );
+    const values = times ? byKey(ready, times, outputs) : outputs;
+    const value = isList ? jsonArray(values) : (values[0] ?? jsonNull);
+    return { node: name, status: "succeeded", version, ...(await storeOutput(store.blobs, runId, value)) };
+  });
 }

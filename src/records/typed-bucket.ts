@@ -4,6 +4,7 @@ import { quote } from "../model/text.js";
 import {
   absent,
   type Bucket,
+  type Changed,
   type Entry,
   type Handler,
   type ListOptions,
@@ -73,6 +74,10 @@ export class TypedBucket<T> {
 
   keys(pattern: string): Promise<string[]> {
     return this.bucket.keys(pattern);
+  }
+
+  changedSince(pattern: string, revision: number | undefined): Promise<Changed> {
+    return this.bucket.changedSince(pattern, revision);
   }
 
   /** Every match in key order, a page at a time. */

@@ -1,4 +1,5 @@
 // What is too large for a record goes to a blob first, and the record then names it.
+import { sizeOfOutput } from "../model/abridged.js";
 import { TaskError } from "../model/errors.js";
 import { sha256 } from "../model/ids.js";
 import { type Json, jsonNull } from "../model/json.js";
@@ -44,15 +45,13 @@ export async function storeOutput(blobs: Blobs, runId: string, output: Json): Pr
   return { output_blob: await putValue(blobs, runId, output) };
 }
 
-export async function loadOutput(blobs: Blobs, { output, output_blob }: StoredOutput): Promise<Json> {
+export async function loadOutput(blobs: Blobs, { output, output_blob, output_in }: StoredOutput): Promise<Json> {
+  if (output_in) throw new Error("invariant broken: an abridged record's output is read with wholeOutput");
   return output_blob ? ((await getValue(blobs, output_blob.name)) as Json) : (output ?? jsonNull);
 }
 
 export function outputBytes(stored: readonly StoredOutput[]): number {
-  return stored.reduce(
-    (sum, { output, output_blob }) => sum + (output_blob?.bytes ?? Buffer.byteLength(output ?? "")),
-    0,
-  );
+  return stored.reduce((sum, each) => sum + sizeOfOutput(each), 0);
 }
 
 /** The large outputs that were read last, since many tasks may consume one. */
@@ -76,7 +75,7 @@ export class OutputCache {
 }
 
 /** @throws TaskError past the limit on inputs. */
-export async function loadInputs(outputs: OutputCache, upstreams: readonly Upstream[]): Promise<Inputs> {
+export function checkInputsSize(upstreams: readonly Upstream[]): void {
   const bytes = outputBytes(upstreams);
   if (bytes > limits.inputsBytes) {
     throw new TaskError(
@@ -84,6 +83,11 @@ export async function loadInputs(outputs: OutputCache, upstreams: readonly Upstr
         "let the upstreams write files and output their paths",
     );
   }
+}
+
+/** @throws TaskError past the limit on inputs. */
+export async function loadInputs(outputs: OutputCache, upstreams: readonly Upstream[]): Promise<Inputs> {
+  checkInputsSize(upstreams);
   outputs.age();
   const loaded: Upstream[] = [];
   for (const upstream of upstreams) {

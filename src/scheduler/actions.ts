@@ -3,21 +3,24 @@
 
 import { backfillOf } from "../model/backfill.js";
 import type { Background } from "../model/background.js";
+import type { Budget } from "../model/budget.js";
 import { BusyMap } from "../model/busy-map.js";
+import { ended, failedOutcome, progressOf } from "../model/claims.js";
 import type { Node } from "../model/graph.js";
-import type { Json } from "../model/json.js";
-import type { Claim, Places } from "../model/records.js";
+import type { Claim, Places, Progress } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
-import type { Upstream } from "../model/task.js";
+import type { Offer } from "../model/task.js";
 import type { Cancel, World } from "../model/world.js";
 import { advanceClaim, claimKey, type TaskRef } from "../records/endings.js";
 import type { RunFeed } from "../records/feed.js";
 import type { Records } from "../records/records.js";
 import type { StateKeys } from "../records/state-keys.js";
+import { LostError } from "../store/store.js";
 import type { Liveness } from "./liveness.js";
 import type { Offers } from "./offers.js";
 import type { Seat } from "./seats.js";
 import type { OfferStep } from "./steps.js";
+import type { Submissions } from "./submissions.js";
 
 /** What all the runs of one scheduler share. */
 export interface Services {
@@ -27,15 +30,19 @@ export interface Services {
   readonly liveness: Liveness;
   readonly feed: RunFeed;
   readonly stateKeys: StateKeys;
+  readonly submissions: Submissions;
+  readonly sourceLooks: Budget;
   readonly background: Pick<Background, "run">;
   readonly countsLosses: boolean;
   /** Tasks may run on other machines. */
   readonly isFleet: boolean;
 }
 
+export type OfferInputs = Pick<Offer, "upstreams" | "item">;
+
 export interface OfferDetail {
-  readonly upstreams: readonly Upstream[];
-  readonly item?: Json | undefined;
+  /** Called when the task is offered, which may be long after it became ready. */
+  inputs(): OfferInputs | Promise<OfferInputs>;
   readonly age?: number;
   /** Called when the ticket joins the ready tasks; what it returns is called when it leaves them. */
   readonly onReady?: () => () => void;
@@ -124,12 +131,38 @@ export class Actions {
     });
   }
 
+  /** A member's inputs are its node's, so the node fails. */
+  private inputsFailed(task: TaskRef, progress: Progress, error: unknown): void {
+    if (!(error instanceof LostError)) throw error;
+    // A verb may have replaced them meanwhile.
+    if (!this.pending.get(claimKey(task))) return;
+    const own = progressOf(this.view.openClaimOf(task.node) ?? progress, this.view.run.epoch);
+    const failure = failedOutcome(`its inputs cannot be read: ${error.message}`, this.services.world.clock.now());
+    this.write(this.task(task.node), "fail", () => ended(own, failure));
+  }
+
   private enqueue(task: TaskRef, places: Places, step: OfferStep, revision: number, detail: OfferDetail): Cancel {
-    const { offers } = this.services;
+    const { offers, background } = this.services;
     const { run, node, member } = task;
     const { progress, resumes } = step;
-    const { upstreams, item, age = offers.nextAge(), onReady } = detail;
-    const offer = { run, places, node: node.name, member, revision, progress, resumes, upstreams, item };
+    const { age = offers.nextAge(), onReady } = detail;
+    const offerWith = ({ upstreams, item }: OfferInputs): Offer => ({
+      run,
+      places,
+      node: node.name,
+      member,
+      revision,
+      progress,
+      resumes,
+      upstreams,
+      item,
+    });
+    const offer = (): Offer | Promise<Offer | undefined> => {
+      const inputs = detail.inputs();
+      if (!(inputs instanceof Promise)) return offerWith(inputs);
+      background.run(inputs.catch((error) => this.inputsFailed(task, progress, error)));
+      return inputs.then(offerWith, () => undefined);
+    };
     const priority =
       node.priority - (backfillOf(this.view.run) ? backfillHandicap : 0) - (this.view.graph.keying ? keysHandicap : 0);
     const ticket = { id: claimKey(task), pool: node.pool, priority, age, offer, onLeave: onReady?.() };

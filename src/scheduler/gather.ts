@@ -1,39 +1,44 @@
 // A mapped node's outcome, from its members'.
 import { cancelledOutcome, failedOutcome, skippedOutcome } from "../model/claims.js";
-import { type Json, jsonArray } from "../model/json.js";
-import { formatBytes, limits } from "../model/limits.js";
-import type { Outcome, StoredOutput } from "../model/records.js";
+import { type Json, jsonArray, jsonNull } from "../model/json.js";
+import type { Outcome } from "../model/records.js";
 import { plural } from "../model/text.js";
-import { loadOutput, outputBytes, storeOutput } from "../records/values.js";
+import { loadOutput, storeOutput } from "../records/values.js";
 import type { Blobs } from "../store/store.js";
+import type { Uses } from "./uses.js";
 
-/** It goes through `members` once, before its first await, and keeps only their outputs. */
+export interface Gathering {
+  readonly blobs: Blobs;
+  readonly runId: string;
+  /** Is told what each member used. */
+  readonly uses: Uses;
+  showItem(member: number): string;
+  readonly nowMs: number;
+}
+
+/** `members` come a few at a time, and their outputs are within the limit together. */
 export async function gather(
-  blobs: Blobs,
-  runId: string,
-  members: Iterable<Outcome>,
-  showItem: (member: number) => string,
-  nowMs: number,
+  members: AsyncIterable<readonly Outcome[]>,
+  { blobs, runId, uses, showItem, nowMs }: Gathering,
 ): Promise<Outcome> {
-  const stored: StoredOutput[] = [];
-  let first: string | undefined;
-  let [failures, skips] = [0, 0];
-  for (const { status, error, skipped, output, output_blob } of members) {
-    if (status === "cancelled") return cancelledOutcome(nowMs);
-    if (status === "failed" && failures++ === 0)
-      first = `member ${stored.length}, for ${showItem(stored.length)}: ${error}`;
-    if (skipped) skips++;
-    stored.push({ output, output_blob });
-  }
-  if (first)
-    return failedOutcome(`${failures} of ${plural(stored.length, "member")} failed; the first is ${first}`, nowMs);
-  if (skips > 0 && skips === stored.length) return skippedOutcome("every member skipped", nowMs);
-  const bytes = outputBytes(stored) + stored.length + 1;
-  if (bytes > limits.outputBytes) {
-    const sizes = `${formatBytes(bytes)} together, past the limit of ${formatBytes(limits.outputBytes)}`;
-    return failedOutcome(`its members' outputs are ${sizes}; let each write a file and output its path`, nowMs);
-  }
   const outputs: Json[] = [];
-  for (const each of stored) outputs.push(each.output ?? (await loadOutput(blobs, each)));
-  return { status: "succeeded", terminated_at_ms: nowMs, ...(await storeOutput(blobs, runId, jsonArray(outputs))) };
+  let first: string | undefined;
+  let [count, failures, skips, cancels] = [0, 0, 0, 0];
+  for await (const some of members) {
+    for (const outcome of some) {
+      const { status, error, skipped, fingerprint, output = jsonNull, output_blob } = outcome;
+      if (uses.isNew(fingerprint)) await uses.add(fingerprint);
+      if (status === "cancelled") cancels++;
+      if (status === "failed" && failures++ === 0) first = `member ${count}, for ${showItem(count)}: ${error}`;
+      if (skipped) skips++;
+      if (failures + cancels === 0) outputs.push(output_blob ? await loadOutput(blobs, outcome) : output);
+      count++;
+    }
+  }
+  if (cancels > 0) return cancelledOutcome(nowMs);
+  if (first) return failedOutcome(`${failures} of ${plural(count, "member")} failed; the first is ${first}`, nowMs);
+  if (skips > 0 && skips === count) return skippedOutcome("every member skipped", nowMs);
+  // The parts are let go before the whole is copied to be stored.
+  const whole = jsonArray(outputs.splice(0));
+  return { status: "succeeded", terminated_at_ms: nowMs, ...(await storeOutput(blobs, runId, whole)) };
 }

@@ -1,20 +1,27 @@
 // The members of one mapped task. They are offered from a cursor, so a million cost no more to keep ready than one.
 
-import { ended, failedOutcome, progressOf, settlesMember } from "../model/claims.js";
-import { TaskError } from "../model/errors.js";
-import { cutoffVersion, inDoubt, varsUsedBy } from "../model/fingerprint.js";
+import { cancelledOutcome, ended, failedOutcome, isOpen, progressOf, settlesMember } from "../model/claims.js";
+import { present, TaskError } from "../model/errors.js";
+import { cutoffVersion, varsUsedBy } from "../model/fingerprint.js";
 import { completed } from "../model/footprint.js";
-import { joinFound } from "../model/found.js";
 import type { Node } from "../model/graph.js";
 import { isDone } from "../model/kept.js";
-import type { Claim, Fingerprint, Found, Outcome, Places } from "../model/records.js";
+import { formatBytes, limits } from "../model/limits.js";
+import type { MemberClaim } from "../model/member-claims.js";
+import type { Claim, Outcome, Places } from "../model/records.js";
 import { Secrets } from "../model/secrets.js";
 import { shorten } from "../model/text.js";
-import { loadFound, storeFound } from "../records/found.js";
-import type { Actions, Services } from "./actions.js";
+import { wholeClaim } from "../records/members.js";
+import { LostError } from "../store/store.js";
+import type { Actions, OfferInputs, Services } from "./actions.js";
 import { gather } from "./gather.js";
-import { memberStep, type StepContext } from "./steps.js";
+import { memberStep, type OfferStep, type StepContext } from "./steps.js";
 import { type Submission, scopeOf } from "./submission.js";
+import { Uses } from "./uses.js";
+
+/** Each member that waits for a retry or a sensor takes memory, so no more are begun while this many have no outcome. */
+const unsettledMax = 50_000;
+const readsAtOnce = 64;
 
 export class Members {
   private readonly count: number;
@@ -25,6 +32,9 @@ export class Members {
   /** How many wait among the scheduler's ready tasks. The cursor moves only while none does. */
   private ready = 0;
   private isStopped = false;
+  /** The size of the node's output, by the members that are `counted`. */
+  private bytes: number;
+  private readonly counted: Uint8Array;
 
   constructor(
     private readonly services: Services,
@@ -32,18 +42,26 @@ export class Members {
     private readonly context: StepContext,
     private readonly node: Node,
     readonly claim: Claim,
-    private readonly submission: Submission,
     private readonly places: Places,
   ) {
-    this.count = submission.items?.length ?? 0;
+    this.count = claim.mapping?.members ?? 0;
+    this.counted = new Uint8Array(this.count);
+    this.bytes = this.count + 1;
+    for (let member = 0; member < this.count; member++) this.countOutput(member);
     this.age = services.offers.nextAge();
   }
 
   /** Looks at one member again, and moves on. */
   update(member?: number): void {
     if (this.isStopped || this.context.view.behind) return;
-    if (member !== undefined && member < this.cursor) this.consider(member);
-    while (this.ready === 0 && this.cursor < this.count) this.consider(this.cursor++);
+    if (member !== undefined) {
+      const wasTooLarge = this.isTooLarge;
+      this.countOutput(member);
+      if (member < this.cursor) this.consider(member);
+      if (this.isTooLarge && !wasTooLarge) for (const other of [...this.unsettled]) this.consider(other);
+    }
+    while (this.ready === 0 && this.cursor < this.count && this.unsettled.size < unsettledMax)
+      this.consider(this.cursor++);
     if (this.cursor === this.count && this.unsettled.size === 0) this.finish();
   }
 
@@ -52,24 +70,51 @@ export class Members {
     for (const member of this.unsettled) this.actions.drop(this.actions.task(this.node, member));
   }
 
+  private get isTooLarge(): boolean {
+    return this.bytes > limits.outputBytes;
+  }
+
+  private countOutput(member: number): void {
+    const members = this.context.view.membersOf(this.node);
+    const bytes = members.bytesOf(member);
+    if (bytes === 0 || this.counted[member] !== 0 || !settlesMember(members.get(member)?.value, this.claim)) return;
+    this.counted[member] = 1;
+    this.bytes += bytes;
+  }
+
   private consider(member: number): void {
-    const { actions, context, node, submission } = this;
+    const { actions, context, node } = this;
     const task = actions.task(node, member);
-    const step = memberStep(context.view.claimOf(node, member)?.value, this.claim, context);
-    if (step.do === "rest") this.unsettled.delete(member);
+    const claim = context.view.claimOf(node, member)?.value;
+    const step = memberStep(claim, this.claim, context);
+    const isNeverBegun = this.isTooLarge && !this.unsettled.has(member) && !(claim && isOpen(claim));
+    if (step.do === "rest" || isNeverBegun) this.unsettled.delete(member);
     else this.unsettled.add(member);
 
     if (step.do === "write") actions.write(task, step.do, () => step.claim);
-    else if (step.do !== "offer") actions.drop(task);
+    else if (step.do !== "offer" || isNeverBegun) actions.drop(task);
+    else if (this.isTooLarge) actions.write(task, "call off", () => this.calledOff(step));
     else {
-      const { upstreams, items } = submission;
-      actions.offer(task, this.places, step, () => ({
-        upstreams,
-        item: items?.[member],
-        age: this.age,
-        onReady: this.onReady,
-      }));
+      const inputs = (): OfferInputs | Promise<OfferInputs> => this.inputsOf(member);
+      actions.offer(task, this.places, step, () => ({ inputs, age: this.age, onReady: this.onReady }));
     }
+  }
+
+  /** Written so that no worker can still take an offer of it. */
+  private calledOff({ progress, resumes }: OfferStep): Claim {
+    const attempt = resumes ? progress.attempt : progress.attempt - 1;
+    const error = "the outputs of other members had passed the limit";
+    return ended({ ...progress, attempt }, { ...cancelledOutcome(this.context.now()), error });
+  }
+
+  private submission(): Submission | Promise<Submission> {
+    return this.services.submissions.get(this.node.pool, present(this.claim.inputs, "a mapped node's inputs"));
+  }
+
+  private inputsOf(member: number): OfferInputs | Promise<OfferInputs> {
+    const pick = ({ upstreams, items }: Submission): OfferInputs => ({ upstreams, item: items?.[member] });
+    const submission = this.submission();
+    return submission instanceof Promise ? submission.then(pick) : pick(submission);
   }
 
   private readonly onReady = (): (() => void) => {
@@ -82,59 +127,70 @@ export class Members {
 
   private finish(): void {
     const { actions, node, claim, services } = this;
-    const { view } = this.context;
     actions.write(actions.task(node), "gather", async () => {
-      const { records, world } = services;
-      const showItem = (member: number): string =>
-        shorten(Secrets.of(world.env, view.graph.secrets).mask(this.submission.items?.[member] ?? ""), 120);
-      const used = this.used();
-      const outcome = await gather(records.blobs, view.ref.id, this.outcomes(), showItem, world.clock.now());
-      return ended(progressOf(claim, view.run.epoch), await this.withFingerprint(outcome, used));
+      // Without a fingerprint, a retry makes all members again.
+      const unreadable = (error: unknown): Outcome => {
+        if (!(error instanceof LostError)) throw error;
+        return failedOutcome(`its items or its members' outputs cannot be read: ${error.message}`, this.context.now());
+      };
+      const outcome = this.isTooLarge
+        ? this.tooLarge()
+        : await services.records.largeValues.spend(this.bytes, () => this.gathered()).catch(unreadable);
+      return ended(progressOf(claim, this.context.view.run.epoch), outcome);
     });
   }
 
-  private *outcomes(): Generator<Outcome> {
-    for (let member = 0; member < this.count; member++) {
-      const claim = this.context.view.claimOf(this.node, member)?.value;
-      if (settlesMember(claim, this.claim)) yield claim;
-    }
+  /** It has no fingerprint, so a retry keeps none of the outputs that were too large. */
+  private tooLarge(): Outcome {
+    const sizes = `${formatBytes(this.bytes)} together so far, past the limit of ${formatBytes(limits.outputBytes)}`;
+    return failedOutcome(
+      `its members' outputs are ${sizes}; let each write a file and output its path`,
+      this.context.now(),
+    );
   }
 
-  /** What the members used. Those that used the same share one. */
-  private used(): Set<Fingerprint> {
-    const used = new Set<Fingerprint>();
-    for (const { fingerprint } of this.outcomes()) if (fingerprint) used.add(fingerprint);
-    return used;
-  }
-
-  private async withUses(fingerprint: Fingerprint, used: ReadonlySet<Fingerprint>): Promise<Fingerprint> {
-    const { blobs } = this.services.records;
-    const all: Found[] = [];
-    const env: Record<string, string> = {};
-    for (const each of used) {
-      const found = each.found ?? (each.found_blob && (await loadFound(blobs, each)));
-      if (found) all.push(found);
-      for (const [name, hash] of Object.entries(each.env ?? {}))
-        env[name] = (env[name] ?? hash) === hash ? hash : inDoubt;
-    }
-    const found = await storeFound(blobs, this.context.view.ref.id, joinFound(all));
-    return { ...fingerprint, ...found, env: fingerprint.env && { ...fingerprint.env, ...env } };
-  }
-
-  private async withFingerprint(outcome: Outcome, used: ReadonlySet<Fingerprint>): Promise<Outcome> {
-    const { node, places, submission } = this;
+  private async gathered(): Promise<Outcome> {
     const { records, world } = this.services;
     const { view } = this.context;
-    let fingerprint = submission.fingerprint && (await this.withUses(submission.fingerprint, used));
-    const usedVars = [...used].flatMap(({ vars = {} }) => Object.keys(vars));
+    const [submission, uses] = [await this.submission(), new Uses(records.blobs)];
+    const showItem = (member: number): string =>
+      shorten(Secrets.of(world.env, view.graph.secrets).mask(submission.items?.[member] ?? ""), 120);
+    const gathering = { blobs: records.blobs, runId: view.ref.id, uses, showItem, nowMs: world.clock.now() };
+    return this.withFingerprint(await gather(this.outcomes(), gathering), submission, uses);
+  }
+
+  /** A member changes only after its node's claim has, and the gathered outcome is then refused. */
+  private async *outcomes(): AsyncGenerator<Outcome[]> {
+    const { view } = this.context;
+    const members = view.membersOf(this.node);
+    const whole = (kept: MemberClaim): Promise<Claim> =>
+      wholeClaim(this.services.records, view.ref.id, this.node.name, kept);
+    for (let from = 0; from < this.count; from += readsAtOnce) {
+      const some: MemberClaim[] = [];
+      for (let member = from; member < Math.min(from + readsAtOnce, this.count); member++) {
+        const kept = members.get(member);
+        if (kept) some.push(kept);
+      }
+      const claims = some.some(({ isAbridged }) => isAbridged)
+        ? await Promise.all(some.map(whole))
+        : some.map(({ value }) => value);
+      yield claims.filter((claim) => settlesMember(claim, this.claim));
+    }
+  }
+
+  private async withFingerprint(outcome: Outcome, submission: Submission, uses: Uses): Promise<Outcome> {
+    const { node, places } = this;
+    const { records, world } = this.services;
+    const { view } = this.context;
+    let fingerprint = submission.fingerprint && (await uses.addedTo(submission.fingerprint, view.ref.id));
     if (fingerprint?.vars && outcome.status === "succeeded")
-      fingerprint = { ...fingerprint, vars: varsUsedBy(node, view.run.vars, usedVars) };
+      fingerprint = { ...fingerprint, vars: varsUsedBy(node, view.run.vars, [...uses.vars]) };
     // What members wrote on several machines cannot be surveyed from here, so no cutoff can rest on it.
     const isUnseen = this.services.isFleet && node.writes.length > 0;
     if (!isDone(outcome) || !fingerprint || isUnseen) return { ...outcome, fingerprint };
     try {
       if (node.reads.length + node.writes.length > 0) {
-        const scope = await scopeOf({ view, places, blobs: records.blobs, world }, node, submission.upstreams);
+        const scope = await scopeOf({ view, places, records, world }, node, submission.upstreams);
         fingerprint = await completed(world.disk, view.graph, node, scope, fingerprint);
       }
     } catch (error) {

@@ -16,7 +16,8 @@ export interface Ticket {
   readonly priority: number;
   /** From `nextAge`. The members of a node share one. */
   readonly age: number;
-  readonly offer: Offer;
+  /** Called once the pool has room, since its inputs may be large. It gives none if they cannot be read. */
+  readonly offer: () => Offer | Promise<Offer | undefined>;
   /** Called once, when it stops waiting here: it was offered or withdrawn. */
   readonly onLeave?: (() => void) | undefined;
 }
@@ -27,6 +28,8 @@ interface Entry {
   isWaiting: boolean;
   hasLeft: boolean;
   offeredAtMs: number;
+  /** While it is offered. */
+  offer?: ReturnType<Ticket["offer"]> | undefined;
 }
 
 interface Pool {
@@ -65,11 +68,12 @@ export class Offers {
       lowestOffered: Infinity,
     };
     this.pools.set(ticket.pool, pool);
-    const entry = { ticket, sequence: this.sequence++, isWaiting: true, hasLeft: false, offeredAtMs: 0 };
+    const entry: Entry = { ticket, sequence: this.sequence++, isWaiting: true, hasLeft: false, offeredAtMs: 0 };
     pool.waiting.push(entry);
     this.fillSoon(pool);
     return () => {
       leave(entry);
+      entry.offer = undefined;
       if (!pool.offered.take(entry.sequence)) return;
       this.queue.forget(pool.name, ticket.id);
       this.fillSoon(pool);
@@ -109,6 +113,7 @@ export class Offers {
       if (priority < best && this.queue.withdraw(pool.name, id)) {
         pool.offered.take(entry.sequence);
         entry.isWaiting = true;
+        entry.offer = undefined;
         pool.waiting.push(entry);
       } else pool.lowestOffered = Math.min(pool.lowestOffered, priority);
     }
@@ -128,7 +133,13 @@ export class Offers {
     entry.offeredAtMs = this.clock.now();
     pool.offered.set(entry.sequence, entry);
     pool.lowestOffered = Math.min(pool.lowestOffered, entry.ticket.priority);
-    this.queue.offer(pool.name, entry.ticket.id, entry.ticket.offer);
+    const offer = entry.offer ?? entry.ticket.offer();
+    entry.offer = offer;
+    const send = (made: Offer | undefined): void => {
+      if (made && entry.offer === offer) this.queue.offer(pool.name, entry.ticket.id, made);
+    };
+    if (offer instanceof Promise) void offer.then(send);
+    else send(offer);
   }
 }
 

@@ -1,20 +1,19 @@
 // Drives one epoch of one run. A change makes it look again at the nodes that the change affects, and no others.
 
-import { ended, failedOutcome, progressOf } from "../model/claims.js";
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
-import type { Claim, EndedClaim, Places } from "../model/records.js";
+import type { Claim, Places } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { Cancel } from "../model/world.js";
-import { advanceClaim, claimKey, copyOutcome, type TaskRef } from "../records/endings.js";
-import { LostError } from "../store/store.js";
-import { Actions, type Services } from "./actions.js";
+import { claimKey, finishCopy, type TaskRef } from "../records/endings.js";
+import { isAbridged, wholeUpstreams } from "../records/outputs.js";
+import { Actions, type OfferDetail, type Services } from "./actions.js";
 import { Members } from "./members.js";
 import { rearm } from "./rearm.js";
 import type { Seat } from "./seats.js";
 import { SourceWait } from "./source-wait.js";
 import { nodeStep, type Step, type StepContext } from "./steps.js";
-import { inputsOf, loadSubmission, prepareSubmission, type Submission } from "./submission.js";
+import { inputsOf, prepareSubmission } from "./submission.js";
 
 /** Whoever ends a claim copies its outcome. After this long it is taken to have died in between. */
 const copyAfterMs = 2000;
@@ -25,7 +24,6 @@ export class RunDriver {
   /** The nodes that keep the run from settling. */
   private readonly busy = new Set<Node>();
   private readonly mapped = new Map<Node, Members>();
-  private readonly submissions = new Map<Node, { readonly blob: string; readonly submission: Submission }>();
   private readonly sourceWaits = new Map<Node, SourceWait>();
   private readonly lost = new WeakSet<Claim>();
   private readonly lookouts = new Map<string, Cancel>();
@@ -100,7 +98,8 @@ export class RunDriver {
     if (step.do === "rest") {
       // A node at rest before has nothing to drop.
       if (!this.busy.delete(node)) return;
-      this.submissions.delete(node);
+      const blob = this.view.claimOf(node)?.value.inputs;
+      if (blob) this.services.submissions.release(node.pool, blob);
       this.sourceWaits.delete(node);
     } else this.busy.add(node);
 
@@ -115,7 +114,7 @@ export class RunDriver {
   private perform(node: Node, step: Step): void {
     const { actions, places } = this;
     const task = actions.task(node);
-    if (step.do === "copy") this.copy(node, step.claim);
+    if (step.do === "copy") this.copy(node);
     else if (step.do === "rearm")
       actions.once(
         task,
@@ -133,7 +132,7 @@ export class RunDriver {
     const { node } = task;
     switch (step.do) {
       case "submit": {
-        const submitter = { view, places, blobs: records.blobs, definitions: records.definitions, world };
+        const submitter = { view, places, records, world };
         if (node.sources.length === 0) {
           actions.write(task, step.do, () => prepareSubmission(submitter, node));
           break;
@@ -144,55 +143,34 @@ export class RunDriver {
         actions.once(task, step.do, (revision) => wait.begin(revision));
         break;
       }
-      case "offer": {
-        const blob = step.progress.inputs;
-        const submission = this.submissionOf(node, blob);
-        if (blob && !submission) break;
-        actions.offer(task, places, step, () => submission ?? { upstreams: inputsOf(node, view.upstreamsOf(node)) });
+      case "offer":
+        actions.offer(task, places, step, () => this.detailOf(node, step.progress.inputs));
         break;
-      }
       case "members": {
-        const submission = this.submissionOf(node, step.claim.inputs);
-        if (!submission || this.mapped.has(node)) break;
-        // Its loading is over, and would count as work.
+        if (this.mapped.has(node)) break;
+        // Its submission is over, and would count as work.
         actions.drop(task);
-        const members = new Members(this.services, actions, this.context, node, step.claim, submission, places);
+        const members = new Members(this.services, actions, this.context, node, step.claim, places);
         this.mapped.set(node, members);
         members.update();
       }
     }
   }
 
-  private copy(node: Node, claim: EndedClaim): void {
+  private copy(node: Node): void {
     const { records, world, background } = this.services;
     const task = this.actions.task(node);
     this.actions.once(task, "copy", () =>
-      world.clock.after(this.phase === "loading" ? 0 : copyAfterMs, () =>
-        background.run(copyOutcome(records, task, claim)),
-      ),
+      world.clock.after(this.phase === "loading" ? 0 : copyAfterMs, () => background.run(finishCopy(records, task))),
     );
   }
 
-  /** Undefined while it loads; the node is looked at again when it has. */
-  private submissionOf(node: Node, blob: string | undefined): Submission | undefined {
-    if (blob === undefined) return undefined;
-    const loaded = this.submissions.get(node);
-    if (loaded?.blob === blob) return loaded.submission;
-    const { records, world } = this.services;
-    const load = async (): Promise<void> => {
-      const claim = this.view.claimOf(node);
-      try {
-        this.submissions.set(node, { blob, submission: await loadSubmission(records.blobs, blob) });
-      } catch (error) {
-        if (!(error instanceof LostError && claim)) throw error;
-        const failure = failedOutcome(`its inputs cannot be read: ${error.message}`, world.clock.now());
-        const failed = ended(progressOf(claim.value, this.view.run.epoch), failure);
-        return void (await advanceClaim(records, this.actions.task(node), claim.revision, failed));
-      }
-      this.changed(node, undefined, []);
-    };
-    this.actions.once(this.actions.task(node), "load", () => void this.services.background.run(load()));
-    return undefined;
+  private detailOf(node: Node, blob: string | undefined): OfferDetail {
+    const { records, submissions } = this.services;
+    if (blob !== undefined) return { inputs: () => submissions.get(node.pool, blob) };
+    const upstreams = inputsOf(node, this.view.upstreamsOf(node));
+    if (!isAbridged(upstreams)) return { inputs: () => ({ upstreams }) };
+    return { inputs: async () => ({ upstreams: await wholeUpstreams(records, upstreams) }) };
   }
 
   private settle(): void {

@@ -3,6 +3,7 @@
 
 import { backfillOf } from "../model/backfill.js";
 import { Background, type OnFault } from "../model/background.js";
+import { Budget } from "../model/budget.js";
 import { keys } from "../model/keys.js";
 import type { Places, RunName, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
@@ -20,6 +21,7 @@ import { type Fleet, Liveness } from "./liveness.js";
 import { Offers } from "./offers.js";
 import { RunDriver } from "./run-driver.js";
 import { Seat, Seats } from "./seats.js";
+import { Submissions } from "./submissions.js";
 
 export interface SchedulerOptions {
   readonly records: Records;
@@ -54,6 +56,8 @@ export interface Charge {
 }
 
 const tickMs = 1000;
+/** One new record may wake thousands of runs, and each reads it with its output. */
+const sourceLooksAtOnce = 64;
 
 interface Adoption {
   readonly finished: Promise<RunView | undefined>;
@@ -81,6 +85,8 @@ export class Scheduler {
       liveness,
       feed: options.feed,
       stateKeys,
+      submissions: new Submissions(records.blobs),
+      sourceLooks: new Budget(sourceLooksAtOnce),
       background,
       countsLosses,
       isFleet: fleet !== undefined,

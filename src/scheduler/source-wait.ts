@@ -7,6 +7,7 @@ import type { Claim } from "../model/records.js";
 import type { Upstream } from "../model/task.js";
 import type { Cancel } from "../model/world.js";
 import { advanceClaim } from "../records/endings.js";
+import { unlessReplaced } from "../records/outputs.js";
 import { asUpstream, type Ready, SourceReader } from "../records/sources.js";
 import type { Actions, Services } from "./actions.js";
 import { failedSubmission, prepareSubmission, type Submitter } from "./submission.js";
@@ -29,7 +30,7 @@ export class SourceWait {
 
   /** Moves the claim on from `revision`, as soon as there is something new to say. */
   begin(revision: number): Cancel {
-    const { records, world, background, feed } = this.services;
+    const { records, world, background, feed, sourceLooks } = this.services;
     const { view } = this.submitter;
     const waiting = view.openClaimOf(this.node);
     const task = this.actions.task(this.node);
@@ -47,9 +48,11 @@ export class SourceWait {
       cleanUp();
       state = "looking";
       const notice = (key: string): void => void (state !== "over" && cleanUps.push(feed.onChange(key, wake)));
-      const claim = await this.nextClaim(waiting, new SourceReader({ records, world }, view.graph, notice));
+      const reader = new SourceReader({ records, world }, view.graph, notice);
+      const claim = await sourceLooks.spend(1, () => this.nextClaim(waiting, reader)).catch(unlessReplaced);
       const after: string = state;
       if (after === "over") return;
+      if (!claim) return look();
       const isSame = claim.state === "waiting" && waiting?.state === "waiting" && claim.reason === waiting.reason;
       if (!isSame) return void (await advanceClaim(records, task, revision, claim));
       if (after === "stale") return look();

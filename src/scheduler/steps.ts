@@ -16,7 +16,7 @@ import {
 } from "../model/claims.js";
 import { isHandler, type Node } from "../model/graph.js";
 import { isKept } from "../model/kept.js";
-import type { Claim, EndedClaim, Outcome, Progress, StateKey } from "../model/records.js";
+import type { Claim, Outcome, Progress, StateKey } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 
 export interface OfferStep {
@@ -36,7 +36,7 @@ export type Step =
   | OfferStep
   | { readonly do: "write"; readonly claim: Claim }
   /** Copy an outcome to the node's record. */
-  | { readonly do: "copy"; readonly claim: EndedClaim }
+  | { readonly do: "copy" }
   /** Fix the inputs of a handler, a mapped node or a consumer of sources, or reuse its old outcome. */
   | { readonly do: "submit" }
   | { readonly do: "members"; readonly claim: Claim }
@@ -127,7 +127,7 @@ function begin(node: Node, context: StepContext): Step {
 export function nodeStep(node: Node, context: StepContext): Step {
   const { view } = context;
   const claim = view.claimOf(node)?.value;
-  if (claim?.state === "ended" && (view.recordOf(node)?.rerun ?? -1) < claim.rerun) return { do: "copy", claim };
+  if (claim?.state === "ended" && (view.recordOf(node)?.rerun ?? -1) < claim.rerun) return { do: "copy" };
   if (view.currentRecordOf(node))
     return node.rearms && view.run.state === "active" && view.isRearmed(node) ? { do: "rearm" } : rest;
   if (isHeld(claim, context)) return hold;

@@ -18,10 +18,10 @@ import { changeOf, hasEnded } from "../model/staleness.js";
 import type { Upstream } from "../model/task.js";
 import { envNamedIn, type Template, upstreamsNamedIn } from "../model/template.js";
 import type { World } from "../model/world.js";
-import type { Definitions } from "../records/definitions.js";
 import { loadFound, ProjectFiles } from "../records/found.js";
-import { getValue, loadInputs, OutputCache, putValue } from "../records/values.js";
-import type { Blobs } from "../store/store.js";
+import { wholeUpstreams } from "../records/outputs.js";
+import type { Records } from "../records/records.js";
+import { checkInputsSize, loadInputs, OutputCache, outputBytes, putValue } from "../records/values.js";
 
 export interface Submission {
   readonly upstreams: readonly Upstream[];
@@ -44,25 +44,20 @@ export function inputsOf(node: Node, upstreams: readonly Upstream[]): readonly U
   return getsAll ? upstreams : withOutputsOf(mentionedUpstreams(node), upstreams);
 }
 
-export async function loadSubmission(blobs: Blobs, name: string): Promise<Submission> {
-  return JSON.parse(await getValue(blobs, name));
-}
-
 export interface Submitter {
   readonly view: RunView;
   readonly places: Places;
-  readonly blobs: Blobs;
-  readonly definitions: Definitions;
+  readonly records: Records;
   readonly world: World;
 }
 
 /** For the templates that a scheduler renders. */
 export async function scopeOf(
-  { view, places, blobs, world }: Omit<Submitter, "definitions">,
+  { view, places, records, world }: Submitter,
   node: Node,
   upstreams: readonly Upstream[],
 ): Promise<Scope> {
-  const inputs = await loadInputs(new OutputCache(blobs), upstreams);
+  const inputs = await loadInputs(new OutputCache(records.blobs), await wholeUpstreams(records, upstreams));
   return { run: view.ref, places, env: world.env, node: node.name, rerun: view.countOf(node), attempt: 1, inputs };
 }
 
@@ -82,7 +77,7 @@ async function itemsFor(
 
 /** Tells whether a file that a task used is there with other content. With `among`, only those count. */
 async function hasChangedFile(
-  { view, places, blobs, definitions, world }: Submitter,
+  { view, places, records: { blobs, definitions }, world }: Submitter,
   fingerprint: Fingerprint | undefined,
   among?: () => Promise<ReadonlySet<string>>,
 ): Promise<boolean> {
@@ -95,7 +90,7 @@ async function hasChangedFile(
 }
 
 /** The files that a node's upstreams have written in this epoch, for which a cutoff's version does not stand. */
-async function rewrittenBefore({ view, blobs }: Submitter, node: Node): Promise<Set<string>> {
+async function rewrittenBefore({ view, records: { blobs } }: Submitter, node: Node): Promise<Set<string>> {
   const records = Array.from(withUpstreams(node.inputs), (each) => view.currentRecordOf(each));
   const remade = records.filter((record) => record?.epoch === view.run.epoch && !record.reused);
   const found = await Promise.all(remade.map((record) => loadFound(blobs, record?.fingerprint)));
@@ -150,13 +145,16 @@ export async function prepareSubmission(
   node: Node,
   sources: readonly Upstream[] = [],
 ): Promise<Claim> {
-  const { view, places, blobs, world } = submitter;
+  const { view, places, records, world } = submitter;
   const progress = freshProgress(view.run, view.countOf(node));
   const [earlier, old] = [view.claimOf(node)?.value, view.reusableRecordOf(node)];
   const all = [...view.upstreamsOf(node), ...sources];
   const upstreams = inputsOf(node, all);
-  const store = async (submission: Submission): Promise<string> =>
-    (await putValue(blobs, view.ref.id, JSON.stringify(submission))).name;
+  const store = async (rest?: Omit<Submission, "upstreams">): Promise<string> => {
+    checkInputsSize(upstreams);
+    const submission: Submission = { upstreams: await wholeUpstreams(records, upstreams), ...rest };
+    return (await putValue(records.blobs, view.ref.id, JSON.stringify(submission))).name;
+  };
   try {
     const skipped = node.rule === "all_succeeded" ? sources.find((source) => source.skipped) : undefined;
     const reads =
@@ -174,15 +172,19 @@ export async function prepareSubmission(
         ...skippedOutcome(`its source ${skipped.node} was skipped`, world.clock.now()),
         fingerprint: fingerprint(),
       });
-    if (!node.each) return { state: "queued", ...progress, inputs: await store({ upstreams }) };
+    const { each } = node;
+    if (!each)
+      return { state: "queued", ...progress, inputs: await records.largeValues.spend(outputBytes(upstreams), store) };
 
     const started = { ...progress, attempt: 1, started_at_ms: world.clock.now() };
-    const items = await itemsFor(submitter, node, node.each, all);
-    const inputs = await store({ upstreams, items, fingerprint: fingerprint() });
+    const { members, inputs } = await records.largeValues.spend(outputBytes(all), async () => {
+      const items = await itemsFor(submitter, node, each, all);
+      return { members: items.length, inputs: await store({ items, fingerprint: fingerprint() }) };
+    });
     const kept = keepFrom(view, earlier, inputs, progress.rerun);
     const isOutdated =
       kept < progress.rerun && earlier?.state === "ended" && (await hasChangedFile(submitter, earlier.fingerprint));
-    const mapping = { members: items.length, keep_from: isOutdated ? progress.rerun : kept };
+    const mapping = { members, keep_from: isOutdated ? progress.rerun : kept };
     return { state: "mapping", ...started, inputs, mapping };
   } catch (error) {
     if (!(error instanceof TaskError)) throw error;

@@ -1,19 +1,32 @@
 // What the backends' listings share.
-import type { Bucket, ListOptions } from "./store.js";
+import type { Bucket, Entry, ListOptions } from "./store.js";
 
 export const pageSize = 1000;
+export const pageCharacters = 1_000_000;
+
+export interface PageOptions extends ListOptions {
+  /** The listing may end one entry after its values have passed this size. */
+  readonly characters?: number | undefined;
+}
 
 /** For a backend whose `list` finds its start key at once. */
-export function pagedScan(list: Bucket["list"]): Bucket["scan"] {
+export function pagedScan(list: (options: PageOptions) => Promise<Entry[]>): Bucket["scan"] {
   return async function* scan(pattern, start) {
     for (let from = start; ; ) {
-      const page = await list({ pattern, from, limit: pageSize + 1 });
-      yield page.slice(0, pageSize);
-      from = page[pageSize]?.key;
+      const page = await list({ pattern, from, limit: pageSize + 1, characters: pageCharacters });
+      const isFull = page.length > pageSize || (page.length > 1 && charactersIn(page) > pageCharacters);
+      from = isFull ? page.pop()?.key : undefined;
+      yield page;
       if (from === undefined) return;
     }
   };
 }
+
+export const charactersIn = (entries: readonly Entry[]): number =>
+  entries.reduce((sum, { value }) => sum + value.length, 0);
+
+export const abridged = (entry: Entry, { abridge }: ListOptions): Entry =>
+  abridge ? { ...entry, value: abridge(entry) } : entry;
 
 /** Of sorted keys, those that a listing considers, in its direction. */
 export function inRange(sorted: readonly string[], { from, reverse }: ListOptions): string[] {

@@ -90,6 +90,15 @@ export interface ListOptions {
   readonly from?: string | undefined;
   readonly reverse?: boolean | undefined;
   readonly limit?: number | undefined;
+  /** Gives what to keep of each value as it is read, so that a listing of large values never holds them all. */
+  readonly abridge?: ((entry: Entry) => string) | undefined;
+}
+
+export interface Changed {
+  /** In no order. Those that were deleted are among them while the store remembers that. */
+  readonly keys: string[];
+  /** To ask from the next time. */
+  readonly revision: number;
 }
 
 export interface WatchOptions {
@@ -120,10 +129,12 @@ export interface Bucket {
   delete(key: string, options?: WriteOptions): Promise<"deleted" | "conflict">;
   /** The keys that have a value, sorted by their bytes. */
   list(options?: ListOptions): Promise<Entry[]>;
-  /** As `list`, a page at a time. */
+  /** As `list`, a page at a time. A page is short where its values are large. */
   scan(pattern: string, from?: string): AsyncIterable<Entry[]>;
   /** As `list`, without reading the values. */
   keys(pattern?: string): Promise<string[]>;
+  /** The keys that have changed after a revision. Without one it gives none, and only the revision to ask from. */
+  changedSince(pattern: string, revision: number | undefined): Promise<Changed>;
   /**
    * Hands over changes in revision order, one at a time and none twice. A watcher that is behind may miss values
    * that were overwritten, and always ends at each key's latest. Resolves once the current values are handled.
@@ -132,7 +143,7 @@ export interface Bucket {
 }
 
 /** What the public State uses of a bucket. */
-export type StateBucket = Omit<Bucket, "list" | "scan">;
+export type StateBucket = Omit<Bucket, "list" | "scan" | "changedSince">;
 
 export interface LogPart {
   readonly bytes: Uint8Array;

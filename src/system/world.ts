@@ -25,5 +25,6 @@ export function systemWorld(): World {
     user: `${userName()}@${hostname()}`,
     probe,
     dotenvIn,
+    heapBytes: async () => (await import("node:v8")).getHeapStatistics().heap_size_limit,
   };
 }

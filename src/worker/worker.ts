@@ -23,6 +23,7 @@ import { Attempts, type AttemptsOptions, hindered, type Made } from "./attempt.j
 import { Doubts } from "./doubts.js";
 import { claimAfter, claimWhileWaiting } from "./endings.js";
 import { Fence, type SetDeadline } from "./fence.js";
+import { areSmall, InputMemory } from "./input-memory.js";
 import { PoolLimits } from "./pool-limits.js";
 import { type RunWatch, watchRuns } from "./run-watch.js";
 
@@ -48,6 +49,7 @@ export class Worker {
   private readonly background: Background;
   private readonly attempts: Attempts;
   private readonly held = new BusyMap<number, Held>();
+  private readonly inputMemory: InputMemory;
   private taken = 0;
   /** By pool: what wakes it when a slot may have come free. */
   private readonly pools = new Map<string, (() => void) | undefined>();
@@ -63,6 +65,7 @@ export class Worker {
     private readonly limits: PoolLimits,
   ) {
     this.background = new Background(options.onFault);
+    this.inputMemory = new InputMemory(options.world);
     this.attempts = new Attempts(options);
     this.fence = new Fence(options.world.clock, options.leases.pulse, options.setDeadline);
     this.doubts = new Doubts(options.records, options.leases.pulse.id, (key) =>
@@ -174,7 +177,9 @@ export class Worker {
     if (revision === "conflict") return this.doubts.claimRefused(task, offer.revision);
     held.revision = revision;
 
-    const made = await this.attempts.make({ offer, graph, node, progress, signal: stop });
+    const make = (): Promise<Made> => this.attempts.make({ offer, graph, node, progress, signal: stop });
+    const making = areSmall(offer.upstreams) ? make() : this.inputMemory.during(offer.upstreams, stop, make);
+    const made = (await making) ?? { ending: { kind: "lost" } };
     const ending = this.claimFor(held, node, progressOf(progress, progress.epoch), made);
     this.background.run(this.doubts.writeEnding(task, revision, ending));
   }

@@ -1,8 +1,9 @@
 import { describe, expect, test } from "vitest";
+import { graphStatuses } from "../../src/control/graph-status.js";
 import { setPaused } from "../../src/control/pause.js";
 import { prepareRun } from "../../src/control/prepare-run.js";
 import { unpublish } from "../../src/control/publish.js";
-import { graphStatuses, partitionSummaries } from "../../src/control/status.js";
+import { partitionSummaries } from "../../src/control/status.js";
 import { node } from "../engine/in-memory.js";
 import { day, hour, minute, Site, second } from "./site.js";
 import { simulateYear } from "./year.js";

@@ -17,6 +17,7 @@ const claims = fc
     terminated_at_ms: time,
     skipped: rarely(true),
     fingerprint: rarely({ vars: { a: "1" } }, { vars: { a: "2" } }),
+    reason: fc.constant("a file"),
     output: rarely("null", "1"),
   })
   // As it is read from a store, without the fields that it lacks.

@@ -180,6 +180,7 @@ export class SimulatedProcess {
       list: this.#remote(bucket.list),
       scan: pagedScan(this.#remote(bucket.list)),
       keys: this.#remote(bucket.keys),
+      changedSince: this.#remote(bucket.changedSince),
       delete: this.#remote((...args) =>
         this.#strikes("lostAnswer")
           ? this.#withLostAnswer(

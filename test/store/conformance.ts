@@ -161,6 +161,30 @@ function buckets(setUp) {
     expect([scanned, await bucket.keys("k.*")]).toEqual([keys.slice(50), keys]);
   });
 
+  test("a scan's pages are short where values are large, and a listing can abridge them", async () => {
+    const { bucket } = await setUp();
+    const all = Array.from({ length: 150 }, (_, i) => `k.${1000 + i}`);
+    await Promise.all(all.map((key) => bucket.put(key, "x".repeat(20_000))));
+    const pages = [];
+    for await (const page of bucket.scan("k.*")) pages.push(page.map(({ key }) => key));
+    expect(pages.flat()).toEqual(all);
+    expect(pages[0].length).toBeLessThan(150);
+    const listed = await bucket.list({ abridge: ({ key, value }) => `${key} ${value.length}` });
+    expect(listed.map(({ value }) => value)).toEqual(all.map((key) => `${key} 20000`));
+  });
+
+  test("the keys that have changed since a revision are told, those that were deleted too", async () => {
+    const { bucket, other } = await setUp();
+    expect((await bucket.changedSince("k.*", undefined)).keys).toEqual([]);
+    for (const key of ["k.same", "k.changed", "k.deleted"]) await other.put(key, "1");
+    const first = await bucket.changedSince("k.*", undefined);
+    for (const key of ["k.changed", "k.new", "else.where"]) await other.put(key, "2");
+    await other.delete("k.deleted");
+    const second = await bucket.changedSince("k.*", first.revision);
+    expect([first.keys, second.keys.sort()]).toEqual([[], ["k.changed", "k.deleted", "k.new"]]);
+    expect((await bucket.changedSince("k.*", second.revision)).keys).toEqual([]);
+  });
+
   test("a bucket exists from its first write or declaration, and never loses expiry", async () => {
     const { store, second } = await setUp();
     await store.bucket("read", "foreign").get("a");

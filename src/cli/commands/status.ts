@@ -1,8 +1,9 @@
 import type { Control } from "../../control/control.js";
 import { keyedRuns, type ListedRun, nameRun } from "../../control/find.js";
+import { graphStatuses } from "../../control/graph-status.js";
 import { keysMeant } from "../../control/keyed.js";
 import { findGraph } from "../../control/outline.js";
-import { graphStatuses, partitionSummaries, statusOf, summaryOf } from "../../control/status.js";
+import { partitionSummaries, statusOf, summaryOf } from "../../control/status.js";
 import { checkTimeName } from "../../control/time-names.js";
 import { UsageError, UserError } from "../../model/errors.js";
 import { hasLabels, type LabelFilter } from "../../model/graph.js";

@@ -1,11 +1,11 @@
 import * as z from "zod";
 import { planBackfill, requestBackfill } from "../../control/backfills.js";
 import type { Control } from "../../control/control.js";
+import { graphOverview, listedGraphs } from "../../control/graph-status.js";
 import { labelsInUse } from "../../control/labels.js";
-import { findGraph, graphsWith, outlineOf } from "../../control/outline.js";
+import { findGraph, outlineOf } from "../../control/outline.js";
 import { setPaused } from "../../control/pause.js";
-import { listedRuns } from "../../control/run-detail.js";
-import { graphStatus } from "../../control/status.js";
+import { listedRunsAt } from "../../control/run-detail.js";
 import { shownLabels } from "../../model/graph.js";
 import { limits } from "../../model/limits.js";
 import { unlessUnreadable } from "../../records/definitions.js";
@@ -18,8 +18,9 @@ const recentRuns = 30;
 
 async function summarize(control: Control, name: string) {
   const graph = await findGraph(control, name).catch(unlessUnreadable);
+  const { status, recent } = await graphOverview(control, name, recentRuns);
   return {
-    ...(await graphStatus(control, name)),
+    ...status,
     description: graph?.description,
     ...(graph && shownLabels(graph)),
     keyed: graph?.keying && (true as const),
@@ -27,7 +28,7 @@ async function summarize(control: Control, name: string) {
     timezone: graph?.partitioning.timezone,
     schedule: graph?.schedule?.text,
     trigger: graph?.trigger,
-    recent: (await listedRuns(control, name, recentRuns)).reverse(),
+    recent: await listedRunsAt(control, name, recent),
   };
 }
 
@@ -53,7 +54,7 @@ export const graphRoutes = [
       answer: shapes.GraphSummaries,
     },
     async ({ control, query: { cursor = "", limit, q, ...asked } }) => {
-      const matching = (await graphsWith(control, filterOf(asked))).filter(
+      const matching = (await listedGraphs(control, filterOf(asked))).filter(
         (name) => name >= cursor && name.includes(q.toLowerCase()),
       );
       const page = keyedPage(matching, limit, (name) => name);

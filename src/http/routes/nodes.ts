@@ -5,7 +5,7 @@ import { findRun, nameRun } from "../../control/find.js";
 import { historyOf, outputOf } from "../../control/history.js";
 import { findGraph } from "../../control/outline.js";
 import { rerun, rerunEffect, rerunGraph } from "../../control/rerun.js";
-import { itemsOfMembers, membersOf } from "../../control/run-detail.js";
+import { itemsOfMembers, membersOf, withError } from "../../control/run-detail.js";
 import { storedToday } from "../../control/today.js";
 import { explainNode } from "../../control/why.js";
 import { mark, previewMark } from "../../engine/mark.js";
@@ -81,7 +81,8 @@ export const nodeRoutes = [
       for (const member of membersOf(view, node, cursor))
         if (member.state === (state ?? member.state) && found.push(member) > limit) break;
       const itemOf = await itemsOfMembers(control, view, node);
-      const told = found.map((each) => ({ ...each, item: itemOf(each.member) }));
+      const whole = await Promise.all(found.map((each) => withError(control, view, node, each)));
+      const told = whole.map((each) => ({ ...each, item: itemOf(each.member) }));
       return keyedPage(told, limit, ({ member }) => String(member));
     },
   ),

@@ -1,7 +1,9 @@
 // Starts programs with posix_spawn. On Linux Node's own call copies this process first, which takes longer than
 // a short program runs. It also gives the program sockets, on which `echo x > /dev/stderr` fails.
 import { closeSync, openSync, writeSync } from "node:fs";
+import { Socket } from "node:net";
 import { constants } from "node:os";
+import { feed } from "./feed.js";
 import { killOnHangUp, letChildrenInherit, makeMemoryFile, makePipe, reapChild, spawnSession } from "./libc.js";
 import { Pipe } from "./pipe.js";
 import type { Exit, Stream } from "./protocol.js";
@@ -50,7 +52,7 @@ export const nativeSpawner: Spawner = (environment) => {
   if (environment.PATH === undefined) delete process.env.PATH;
   else process.env.PATH = environment.PATH;
   const inherited = Object.entries(environment).map(([name, value]) => ({ name, entry: `${name}=${value}` }));
-  return ({ program, argv, cwd, env, stdin, mergesOutput }, events) => {
+  return ({ program, argv, cwd, env, stdin, stdinRest, mergesOutput }, events) => {
     const entries = inherited.filter(({ name }) => !Object.hasOwn(env, name)).map(({ entry }) => entry);
     for (const [name, value] of Object.entries(env)) entries.push(`${name}=${value}`);
     process.chdir(cwd);
@@ -66,19 +68,27 @@ export const nativeSpawner: Spawner = (environment) => {
     };
     let input: number | undefined;
     let reader: number | undefined;
+    let feeder: Socket | undefined;
     try {
       const stderr = pipe("stderr");
       const stdout = mergesOutput ? stderr : pipe("stdout");
-      input = stdin === undefined ? undefined : inputFile(stdin);
+      if (stdinRest) {
+        const [readEnd, fd] = makePipe();
+        input = readEnd;
+        feeder = new Socket({ fd, readable: false });
+        feed(feeder, stdin ?? "", stdinRest);
+      } else if (stdin !== undefined) input = inputFile(stdin);
       reader = openOwnPipe();
       const pid = spawnSession(program, argv, entries, [input ?? nullDevice, stdout, stderr]);
       if (reader !== undefined) killOnHangUp(reader, pid);
       running.set(pid, (exit) => {
+        feeder?.destroy();
         events.exited(exit);
         finishPipes(events.drained);
       });
       return { pid, outputs: () => Array.from(open, ({ socket }) => socket) };
     } catch (error) {
+      feeder?.destroy();
       finishPipes(() => {});
       throw error;
     } finally {

@@ -1,10 +1,11 @@
 // Starts programs with Node's own call, which works everywhere. On Linux native-spawn.ts does better.
 import { spawn } from "node:child_process";
 import { codeOf } from "../../model/errors.js";
+import { feed } from "./feed.js";
 import type { Spawner } from "./spawn.js";
 
 export const nodeSpawner: Spawner = (inherited) => (launch, events) => {
-  const { program, argv, cwd, env, stdin, mergesOutput } = launch;
+  const { program, argv, cwd, env, stdin, stdinRest, mergesOutput } = launch;
   const child = spawn(program, argv.slice(1), {
     argv0: argv[0],
     cwd,
@@ -13,7 +14,9 @@ export const nodeSpawner: Spawner = (inherited) => (launch, events) => {
     stdio: [stdin === undefined ? "ignore" : "pipe", "pipe", "pipe"],
   });
   // The program need not read it.
-  child.stdin?.on("error", () => {}).end(stdin);
+  child.stdin?.on("error", () => {});
+  if (child.stdin && stdinRest) feed(child.stdin, stdin ?? "", stdinRest);
+  else child.stdin?.end(stdin);
   child.stdout?.on("data", (bytes) => events.data(mergesOutput ? "stderr" : "stdout", bytes));
   child.stderr?.on("data", (bytes) => events.data("stderr", bytes));
   if (child.pid === undefined) {

@@ -3,6 +3,12 @@
 /** The launcher's end of the socket. */
 export const socketDescriptor = 3;
 
+export interface StdinRest {
+  readonly file: string;
+  /** Follows the file's content. */
+  readonly end: string;
+}
+
 export interface Launch {
   readonly program: string;
   readonly argv: readonly string[];
@@ -11,6 +17,8 @@ export interface Launch {
   readonly env: Readonly<Record<string, string>>;
   /** Without it, stdin is the null device. */
   readonly stdin?: string | undefined;
+  /** What follows `stdin`. It is read only as far as the program reads. */
+  readonly stdinRest?: StdinRest | undefined;
   /** Treat stdout as stderr. */
   readonly mergesOutput: boolean;
 }

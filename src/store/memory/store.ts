@@ -1,7 +1,7 @@
 // A store that lasts as long as its process, and runs on any clock. The simulation stands on it.
 import type { Cancel, Clock } from "../../model/world.js";
 import { checkKey, checkWrite, parsePattern } from "../names.js";
-import { inRange, pagedScan } from "../paging.js";
+import { abridged, inRange, pagedScan } from "../paging.js";
 import {
   absent,
   type Bucket,
@@ -69,6 +69,10 @@ export class MemoryStore implements Store {
       list,
       scan: pagedScan(list),
       keys: async (pattern) => this.list(bucket, { pattern }).map(({ key }) => key),
+      changedSince: async (pattern, after = this.journal.length) => ({
+        keys: this.slotsOf(bucket, pattern).flatMap(({ key, revision }) => (revision > after ? key : [])),
+        revision: this.journal.length,
+      }),
       watch: (options, handler) => this.watchers.watch(bucket, options, handler),
     };
   }
@@ -126,7 +130,8 @@ export class MemoryStore implements Store {
     const keys = this.slotsOf(bucket, options.pattern).flatMap(({ key, value }) => (value === undefined ? [] : key));
     return inRange(keys.sort(), options)
       .slice(0, options.limit)
-      .flatMap((key) => this.entry(bucket, key) ?? []);
+      .flatMap((key) => this.entry(bucket, key) ?? [])
+      .map((entry) => abridged(entry, options));
   }
 
   private write(bucket: string, key: string, value: string | undefined, ttlMs?: number): number {

@@ -1,12 +1,13 @@
 // A JetStream key-value bucket, in the layout that every NATS client shares.
 import { checkKey, checkWrite, parsePattern } from "../names.js";
-import { inRange, pageSize } from "../paging.js";
+import { abridged, charactersIn, inRange, pageCharacters, pageSize } from "../paging.js";
 import {
   absent,
   type Bucket,
   type BucketUse,
   type CallOptions,
   type Change,
+  type Changed,
   type Entry,
   type Handler,
   type ListOptions,
@@ -38,6 +39,9 @@ export interface Shared {
   /** Before an ordinary write of a blob or a log. @throws FullError */
   keepReserve(): Promise<void>;
 }
+
+/** A value's size is known only once it has come, so this bounds what a listing holds. */
+const readsAtOnce = 100;
 
 const noData = new Uint8Array();
 const lastingMarker = { "KV-Operation": "DEL" };
@@ -126,14 +130,32 @@ export class NatsBucket implements Bucket {
     const limit = options.limit ?? Infinity;
     const found: Entry[] = [];
     while (keys.length > 0 && found.length < limit) {
-      found.push(...(await this.entries(keys.splice(0, Math.min(pageSize, limit - found.length)))));
+      const some = await this.entries(keys.splice(0, Math.min(readsAtOnce, limit - found.length)));
+      found.push(...some.map((entry) => abridged(entry, options)));
     }
     return found;
   }
 
   async *scan(pattern: string, from?: string): AsyncGenerator<Entry[]> {
     const keys = inRange(await this.keys(pattern), { from });
-    for (let at = 0; at < keys.length; at += pageSize) yield await this.entries(keys.slice(at, at + pageSize));
+    let page: Entry[] = [];
+    for (let at = 0; at < keys.length; at += readsAtOnce) {
+      page.push(...(await this.entries(keys.slice(at, at + readsAtOnce))));
+      if (page.length < pageSize && charactersIn(page) < pageCharacters && at + readsAtOnce < keys.length) continue;
+      yield page;
+      page = [];
+    }
+  }
+
+  async changedSince(pattern: string, after: number | undefined): Promise<Changed> {
+    const filter = this.filterOf(pattern);
+    const last = (await this.stream.message({ last_by_subj: filter }, new Patience(this.stream.link)))?.seq ?? 0;
+    const changed = new Set<string>();
+    if (after !== undefined && last > after)
+      await Reader.all(this.stream, { filter, from: after, headersOnly: true }, (each) =>
+        changed.add(this.keyOf(each)),
+      );
+    return { keys: [...changed], revision: last };
   }
 
   watch(options: WatchOptions, handler: Handler<Change>): Promise<Watch> {

@@ -1,6 +1,7 @@
 // The SQL behind buckets. Everything here is synchronous; the writes run inside the committer's transaction.
 import { parsePattern } from "../names.js";
-import { absent, type BucketTraits, type Entry, type ListOptions, type PutOptions } from "../store.js";
+import { abridged, type PageOptions } from "../paging.js";
+import { absent, type BucketTraits, type Changed, type Entry, type PutOptions } from "../store.js";
 import type { Census } from "../watch.js";
 import type { ChangePage, Snapshot, StoredChange } from "../watchers.js";
 import type { Connection } from "./database.js";
@@ -23,6 +24,9 @@ const sql = {
   ascending: listing,
   descending: `${listing} DESC`,
   places: `SELECT key, revision FROM entries WHERE bucket = ? AND key BETWEEN ? AND ? AND ${live} ORDER BY key`,
+  // The plus signs keep SQLite off the index by key, which would walk all of history.
+  changedKeys: `SELECT key FROM entries WHERE revision > :after AND +bucket = :bucket AND +key BETWEEN :low AND :high
+    UNION ALL SELECT key FROM removals WHERE revision > :after AND bucket = :bucket AND key BETWEEN :low AND :high`,
   at: "SELECT key, value, revision FROM entries WHERE revision = ?",
   held: "SELECT key FROM entries WHERE bucket = ? AND key BETWEEN ? AND ?",
   removed: "SELECT key FROM removals WHERE bucket = ?",
@@ -68,7 +72,9 @@ export class Entries {
     return this.statement("get").get(bucket, key, Date.now()) as Entry | undefined;
   }
 
-  list(bucket: string, { pattern, from, reverse, limit = Infinity }: ListOptions): Entry[] {
+  list(bucket: string, options: PageOptions): Entry[] {
+    const { pattern, from, reverse, limit = Infinity } = options;
+    let room = options.characters ?? Infinity;
     const { prefix, matches } = parsePattern(pattern);
     let [low, high] = rangeOf(prefix);
     if (from !== undefined && reverse && from < high) high = from;
@@ -80,7 +86,10 @@ export class Entries {
     const found: Entry[] = [];
     for (const [key, value, revision] of rows as Iterable<[string, string, number]>) {
       if (found.length >= limit) break;
-      if (matches(key)) found.push({ key, value, revision });
+      if (!matches(key)) continue;
+      found.push(abridged({ key, value, revision }, options));
+      if (room < 0) break;
+      room -= value.length;
     }
     return found;
   }
@@ -90,6 +99,15 @@ export class Entries {
     const { prefix, matches } = parsePattern(pattern);
     const rows = this.statement("places").all(bucket, ...rangeOf(prefix), Date.now()) as Snapshot["places"];
     return rows.filter(({ key }) => matches(key));
+  }
+
+  changedSince(bucket: string, pattern: string, after: number | undefined): Changed {
+    const { prefix, matches } = parsePattern(pattern);
+    const [[low, high], revision] = [rangeOf(prefix), this.latestRevision()];
+    const changed = this.statement("changedKeys")
+      .pluck()
+      .all({ bucket, low, high, after: after ?? revision }) as string[];
+    return { keys: [...new Set(changed)].filter((key) => matches(key)), revision };
   }
 
   /** What is still at the first few of these revisions. */

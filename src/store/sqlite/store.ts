@@ -133,6 +133,8 @@ class SqliteStore implements Store {
       list,
       scan: pagedScan(list),
       keys: (pattern) => this.read(() => entries.places(bucket, pattern).map(({ key }) => key)),
+      changedSince: (pattern, revision) =>
+        this.read(this.db.transaction(() => entries.changedSince(bucket, pattern, revision))),
       watch: (options, handler) => this.watchers.watch(bucket, options, handler),
     };
   }

@@ -1,0 +1,35 @@
+/** Bounds what jobs hold at once. They start in order, and one that needs more than the whole budget runs alone. */
+export class Budget {
+  private used = 0;
+  private readonly waiting = new Set<{ readonly amount: number; start(): void }>();
+
+  constructor(private readonly total: number) {}
+
+  /** If there is room, `job` starts before this returns. It must not wait for another job of this budget. */
+  spend<T>(amount: number, job: () => Promise<T>): Promise<T> {
+    if (amount < this.total / 1000) return job();
+    const run = async (): Promise<T> => {
+      this.used += amount;
+      try {
+        return await job();
+      } finally {
+        this.used -= amount;
+        this.startWaiting();
+      }
+    };
+    if (this.waiting.size === 0 && this.fits(amount)) return run();
+    return new Promise((resolve) => this.waiting.add({ amount, start: () => resolve(run()) }));
+  }
+
+  private fits(amount: number): boolean {
+    return this.used === 0 || this.used + amount <= this.total;
+  }
+
+  private startWaiting(): void {
+    for (const next of this.waiting) {
+      if (!this.fits(next.amount)) return;
+      this.waiting.delete(next);
+      next.start();
+    }
+  }
+}

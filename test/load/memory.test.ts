@@ -1,0 +1,78 @@
+// Each graph's data is several times the heap that its processes may have.
+import { expect, test } from "vitest";
+import { openRecords } from "../../src/records/records.js";
+import { openSqliteStore } from "../../src/store/sqlite/store.js";
+import { Script, until } from "../support/project.js";
+
+function capped(code, megabytes = 80) {
+  const project = new Script(`const large = (first) => first + "x".repeat(240_000);\n${code}`);
+  project.env.NODE_OPTIONS = `--max-old-space-size=${megabytes}`;
+  return project;
+}
+
+const list = (length) => `.asset("list", () => Array.from({ length: ${length} }, (_, i) => i))`;
+
+test("a mapped node fails as soon as its outputs pass the limit, and a retry keeps none of them", async () => {
+  const project = capped(`export default graph({ name: "g" })${list(5000)}
+    .asset("work", { each: "list" }, ({ item }) => fs.existsSync("mended") ? item : large(item));`);
+  expect((await project.run()).exit).toBe(1);
+  const { error, members } = (await project.nodes()).work;
+  expect(error).toContain("past the limit of 64 MiB");
+  expect(members.ended).toBeLessThan(400);
+  project.write("mended");
+  expect((await project.run("--retry-failed")).exit).toBe(0);
+  expect(JSON.parse(await project.output("work"))).toHaveLength(5000);
+});
+
+test("status, cancel and a daemon bear a run whose members have filled the store", async () => {
+  const project = capped(`export default graph({ name: "g" })${list(1000)}
+    .asset("work", { each: "list" }, ({ item }) => item === 0 ? 0 : until(() => false));`);
+  const run = project.startRun("--concurrency 1");
+  await until(async () => (await project.nodes()).work?.members?.ended === 1);
+  run.child.kill("SIGKILL");
+  await run.ended;
+  // As the first release would have gone on.
+  const store = await openSqliteStore(project.path("store"));
+  const { claims } = openRecords(store);
+  const [{ key, value }] = await claims.list({ pattern: "freshet.claims.*.work.0" });
+  const output = JSON.stringify("x".repeat(240_000));
+  for (let member = 1; member < 700; member++)
+    await claims.put(key.replace(/0$/, `${member}`), { ...value, output }, { ordered: true });
+  await store.close();
+
+  expect((await project.nodes()).work.members).toEqual({ ended: 700, total: 1000 });
+  expect((await project.freshet("cancel g none")).exit).toBe(0);
+  await project.freshet("publish graph.ts");
+  await project.freshet("rerun g none work");
+  project.start("daemon --no-web");
+  await until(async () => (await project.nodes()).work.state === "failed");
+  expect((await project.nodes()).work.error).toContain("past the limit of 64 MiB");
+});
+
+test("many nodes with large outputs hand them on whole", async () => {
+  const project = capped(`let g = graph({ name: "g" }).asset("n0", () => large(0));
+    for (let i = 1; i < 500; i++) g = g.asset("n" + i, { consumes: ["n" + (i - 1)] }, ({ inputs }) => large(parseInt(inputs["n" + (i - 1)], 10) + 1));
+    export default g;`);
+  expect((await project.run()).exit).toBe(0);
+  expect(await project.output("n499")).toBe(`"499${"x".repeat(240_000)}"`);
+  expect((await project.freshet("plan graph.ts")).exit).toBe(0);
+  expect(Object.keys(await project.nodes())).toHaveLength(500);
+});
+
+test("a large output reaches a handler, members and a source, and stands again under once", async () => {
+  const project = new Script(`const text = "x".repeat(5000);
+    export default graph({ name: "g", partition: "daily", start: "2026-01-01" })
+      .source("before", { asset: "kept", offset: -1 })
+      .asset("first", () => 1)
+      .asset("kept", { consumes: ["first"], once: true }, () => [text, text])
+      .asset("members", { each: "kept" }, ({ item, inputs }) => item + inputs.kept[1])
+      .asset("later", { consumes: ["before"] }, ({ inputs }) => inputs.before?.[0].length ?? 0)
+      .task("handler", { after: ["members"], triggerRule: "all_done" }, ({ inputs }) => inputs.members.join("").length);`);
+  const output = async (node) => JSON.parse((await project.freshet(`output g 2026-01-02 ${node}`)).stdout);
+  for (const flags of ["", "--all"]) {
+    expect((await project.run(`--from 2026-01-01 --to 2026-01-02 ${flags}`)).exit).toBe(0);
+    expect([await output("handler"), await output("later"), (await output("kept"))[1].length]).toEqual([
+      20_000, 5000, 5000,
+    ]);
+  }
+});
