@@ -11,6 +11,7 @@ import { revisionAfter } from "../store/revisions.js";
 import type { Bucket, Piece } from "../store/store.js";
 import { livingPulses } from "./capacity.js";
 import type { Control } from "./control.js";
+import { ownerTokenId } from "./tokens.js";
 
 export type Pieces = AsyncIterable<readonly Piece[]>;
 type EntryPiece = Extract<Piece, { kind: "entry" }>;
@@ -26,7 +27,7 @@ function contentOf(piece: Piece): string | undefined {
   if (piece.kind !== "entry" || piece.value === undefined) return undefined;
   if (piece.bucket !== recordsBucket) return `the key ${quote(piece.key)} in ${piece.bucket}`;
   // A daemon leaves this much on a store that was never used.
-  return piece.key === keys.retention || piece.key === keys.token("00000000") ? undefined : shownKey(piece.key);
+  return piece.key === keys.retention || piece.key === keys.token(ownerTokenId) ? undefined : shownKey(piece.key);
 }
 
 async function checkEmpty(control: Control): Promise<void> {

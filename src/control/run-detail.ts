@@ -12,6 +12,7 @@ import type { NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 import { referencesOf } from "../model/template.js";
 import { shorten } from "../model/text.js";
 import { checkVars, type Vars } from "../model/vars.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { wholeClaim } from "../records/members.js";
 import { getValue } from "../records/values.js";
 import { type Approval, approvalOf } from "./approvals.js";
@@ -164,7 +165,8 @@ export async function itemsOfMembers(
 ): Promise<(member: number) => string | undefined> {
   const blob = view.claimOf(node)?.value.inputs;
   const isShown = blob && node.each && !referencesOf(node.each).some(({ source }) => source.kind === "env");
-  const { items = [] }: { items?: string[] } = isShown ? JSON.parse(await getValue(records.blobs, blob)) : {};
+  const text = isShown && (await getValue(records.blobs, blob).catch(unlessUnreadable));
+  const { items = [] }: { items?: string[] } = text ? JSON.parse(text) : {};
   const secrets = Secrets.of(world.env, view.graph.secrets);
   return (member) => items[member] && shorten(secrets.mask(items[member]), itemCharacters);
 }

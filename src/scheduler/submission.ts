@@ -22,6 +22,7 @@ import { loadFound, ProjectFiles } from "../records/found.js";
 import { wholeUpstreams } from "../records/outputs.js";
 import type { Records } from "../records/records.js";
 import { checkInputsSize, loadInputs, OutputCache, outputBytes, putValue } from "../records/values.js";
+import { LostError } from "../store/store.js";
 
 export interface Submission {
   readonly upstreams: readonly Upstream[];
@@ -81,12 +82,18 @@ async function hasChangedFile(
   fingerprint: Fingerprint | undefined,
   among?: () => Promise<ReadonlySet<string>>,
 ): Promise<boolean> {
-  const found = await loadFound(blobs, fingerprint);
-  if (!found) return false;
-  const [files, names] = [new ProjectFiles(world.disk, definitions, view.graph, places), await among?.()];
-  for (const [name, hash] of Object.entries(hashesIn(found)))
-    if ((names?.has(name) ?? hash !== absent) && ![hash, absent].includes(await files.hashOf(name))) return true;
-  return false;
+  try {
+    const found = await loadFound(blobs, fingerprint);
+    if (!found) return false;
+    const [files, names] = [new ProjectFiles(world.disk, definitions, view.graph, places), await among?.()];
+    for (const [name, hash] of Object.entries(hashesIn(found)))
+      if ((names?.has(name) ?? hash !== absent) && ![hash, absent].includes(await files.hashOf(name))) return true;
+    return false;
+  } catch (error) {
+    // Without the list of its files, any of them may have changed.
+    if (error instanceof LostError) return true;
+    throw error;
+  }
 }
 
 /** The files that a node's upstreams have written in this epoch, for which a cutoff's version does not stand. */

@@ -138,3 +138,17 @@ describe.runIf(hasNats)("with NATS", () => {
     expect(await contentOf(project, store)).toEqual(original);
   });
 });
+
+test("a restore brings back no token that works, unless it is told to", async () => {
+  const project = new Project([sh("a", "echo 1")]);
+  const [{ id, token }] = await project.json("token create ci --role operator");
+  await project.freshet("backup saved");
+  await project.freshet(`token revoke ${id}`);
+  const statusIn = async (store) => {
+    const { url } = await (await startDaemon(project, `--store ${store}`)).logs("listening");
+    return (await fetch(`${url}api/v1/graphs`, { headers: { authorization: `Bearer ${token}` } })).status;
+  };
+  expect((await project.freshet("restore saved --store new")).stderr).toContain("has expired 1 token");
+  expect(await project.freshet("restore saved --store moved --keep-tokens")).toMatchObject({ exit: 0, stderr: "" });
+  expect([await statusIn("new"), await statusIn("moved")]).toEqual([401, 200]);
+});

@@ -27,7 +27,7 @@ import type { Link } from "./link.js";
 import { Patience } from "./patience.js";
 import { NoTtlError, Publisher, whenFull } from "./publisher.js";
 import { Reader } from "./reader.js";
-import { revisionBefore } from "./remade.js";
+import { noteBucket, revisionBefore } from "./remade.js";
 import { bytesOf, headerOf, isDenied, type StoredMessage, Stream, type StreamConfig } from "./stream.js";
 import { streamOfBucket } from "./subjects.js";
 
@@ -77,7 +77,7 @@ export class NatsBucket implements Bucket {
     const config = async (): Promise<StreamConfig> =>
       bucketConfig(link, name, use, await revisionBefore(link, ownName, use !== "tidy"));
     this.stream = new Stream(link, streamOfBucket(name), use === "foreign" ? undefined : config);
-    this.expiry = new Expiry(this.stream);
+    this.expiry = new Expiry(this.stream, () => noteBucket(link, ownName));
     this.prefix = `$KV.${name}.`;
     this.publisher = new Publisher(this.stream, { batches: use === "tidy" });
     this.marker = use === "expiring" || use === "tidy" ? passingMarker : lastingMarker;

@@ -25,7 +25,7 @@ function checkVersion(link: Link): void {
 export function bucketConfig(link: Link, bucket: string, use: BucketUse, before: number): StreamConfig {
   if (use === "expiring") checkVersion(link);
   return {
-    ...(before > 0 && { first_seq: before + 1 }),
+    first_seq: before + 1,
     subjects: [`$KV.${bucket}.>`],
     max_msgs_per_subject: 1,
     allow_rollup_hdrs: true,
@@ -55,7 +55,11 @@ export class Expiry {
   private prepared: Promise<void> | undefined;
   private maxAgeMs = 0;
 
-  constructor(private readonly stream: Stream) {}
+  constructor(
+    private readonly stream: Stream,
+    /** Is awaited on meeting a bucket that another program, or an earlier release, has made. */
+    private readonly onAdopted: () => Promise<unknown>,
+  ) {}
 
   /** Before a write with a time to live. A user who may not look at the bucket has to trust its maker. */
   async prepare(ttlMs: number, patience: Patience): Promise<void> {
@@ -90,6 +94,7 @@ export class Expiry {
           "when the latest expires; set its history to 1",
       );
     }
+    if (!config.first_seq) await this.onAdopted();
     this.maxAgeMs = (config.max_age ?? 0) / 1e6;
     if (letsKeysExpire(config)) return;
     const reply = await stream.ask("STREAM.UPDATE", { ...config, ...expirySettings }, patience).catch((error) => {

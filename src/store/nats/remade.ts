@@ -11,7 +11,9 @@ import { isNoted, nameStream, nameSubjects } from "./subjects.js";
 const namesBytes = 2 ** 18;
 
 /** True only if the name is known to be new. A user who may not note it, or a full server, cannot tell. */
-async function noteBucket(link: Link, name: string): Promise<boolean> {
+export async function noteBucket(link: Link, name: string): Promise<boolean> {
+  // Only keys and objects can be written across a domain's border.
+  if (!isNoted(name) || link.remoteDomain !== undefined) return false;
   const subjects = link.named(nameSubjects);
   const stream = new Stream(link, link.named(nameStream), () => ({
     subjects: [`${subjects}.>`],
@@ -29,6 +31,6 @@ async function noteBucket(link: Link, name: string): Promise<boolean> {
 
 /** The revision above which a bucket that is about to be made begins. */
 export async function revisionBefore(link: Link, name: string, isState: boolean): Promise<number> {
-  const isNew = !isState || (isNoted(name) && link.remoteDomain === undefined && (await noteBucket(link, name)));
+  const isNew = !isState || (await noteBucket(link, name));
   return Math.max(link.leastRevision, isNew ? 0 : revisionAt(Date.now()));
 }

@@ -24,6 +24,40 @@ export function locks(setUp) {
     expect(await ours.locks.keys()).toEqual([]);
   });
 
+  test("a lock inside its own work fails at once, through any connection and any lock in between", async () => {
+    const { ours, theirs } = await setUp();
+    const errors = await ours.locks.lock("job", { ttlMs }, () =>
+      ours.locks.lock("other", { ttlMs }, () =>
+        Promise.all([ours, theirs].map(({ locks }) => failure(locks.lock("job", { ttlMs }, () => "taken twice")))),
+      ),
+    );
+    for (const error of errors)
+      expect(error).toMatchObject({ name: "StateError", key: "job", message: expect.stringMatching(/its own work/) });
+    expect(await ours.locks.keys()).toEqual([]);
+  });
+
+  test("the same key of another store is another lock", async () => {
+    const [{ ours }, elsewhere] = [await setUp(), await setUp()];
+    expect(await ours.locks.lock("job", { ttlMs }, () => elsewhere.ours.locks.lock("job", { ttlMs }, () => 1))).toBe(1);
+  });
+
+  test("what its work left to do later waits for the next holder, as any caller does", async () => {
+    const { ours } = await setUp();
+    const [order, go] = [[], new AbortController()];
+    const later = [];
+    const first = ours.locks.lock("job", { ttlMs }, () => {
+      later.push(once(go.signal, "abort").then(() => ours.locks.lock("job", { ttlMs }, () => order.push("later"))));
+    });
+    const second = ours.locks.lock("job", { ttlMs }, async () => {
+      go.abort();
+      await ours.cursors.put("work", 1);
+      order.push("second");
+    });
+    await Promise.all([first, second]);
+    await Promise.all(later);
+    expect(order).toEqual(["second", "later"]);
+  });
+
   test("a holder that takes the lock again and again lets another in", async () => {
     const { ours, theirs } = await setUp();
     let isServed = false;

@@ -1,0 +1,139 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { startDaemon } from "../support/daemon.js";
+import { spoil } from "../support/damage.js";
+import { hasNats, sharedDeployment } from "../support/nats.js";
+import { awaitFile, Project, Script, sh, until } from "../support/project.js";
+
+const big = sh("big", `printf '{"pad":"%0400000d","total":1111}' 0`, { produces: "big" });
+const use = sh("use", "echo {{ upstream.big.total }}", { produces: "use", consumes: ["big"] });
+const isLarge = ({ bytes }) => bytes.length > 300_000;
+const named = (prefix) => (blob) => blob.name.startsWith(prefix);
+const blobCheck = async (project) => (await project.json("doctor")).find(({ check }) => check === "blobs");
+
+function onAnyStore(placed) {
+  test.each(["damaged", "missing"])(
+    "an output that is %s fails only its reader, and a rerun mends it",
+    async (fault) => {
+      const project = placed(new Project([big, use, sh("other", "echo 1")]));
+      await project.run();
+      await project.freshet("backup saved");
+      const blob = await spoil(project, fault, isLarge);
+
+      expect((await project.run("--rerun use --rerun other")).exit).toBe(1);
+      expect(await project.nodes()).toMatchObject({
+        use: { state: "failed", error: expect.stringMatching(/output of big cannot be read.*rerun the node/) },
+        other: { state: "succeeded", task_id: "g-none-other-r1" },
+      });
+      const finding = `${blob} is ${fault}, and swale/assets/big/none needs it`;
+      expect(await blobCheck(project)).toMatchObject({ level: "error", message: expect.stringContaining(finding) });
+      expect(await project.freshet("backup saved")).toMatchObject({
+        exit: 1,
+        stderr: expect.stringContaining(finding),
+      });
+      await project.freshet("restore saved --store rest");
+      await project.freshet("restore saved.before-damage --store whole");
+      expect((await project.freshet("output g none other --store rest")).stdout).toBe("1\n");
+      expect((await project.freshet("output g none big --store whole")).stdout).toContain('"total":1111');
+
+      expect((await project.run("--rerun big")).exit).toBe(0);
+      expect([await project.output("use"), (await blobCheck(project)).level]).toEqual(["1111", "ok"]);
+    },
+  );
+
+  test("publishing again mends a definition, a bundle and shipped files, and the daemon lives through each", async () => {
+    const project = placed(new Script('export default graph({ name: "g", files: ["data.txt"] }).task("a", () => 1);'));
+    project.write("data.txt", "some data");
+    await project.freshet("publish graph.ts");
+    await project.freshet("start g none");
+    const blobs = [];
+    for (const kind of ["bundles/", "files/", "definitions/"]) {
+      if (kind === "definitions/")
+        expect((await blobCheck(project)).message).toMatch(/bundles.*needs it.*files.*needs it/);
+      blobs.push(await spoil(project, "damaged", named(kind)));
+    }
+    const daemon = await startDaemon(project);
+    expect((await daemon.logs("run_stuck")).message).toMatch(
+      /definition \w+ is damaged; run or publish its file again/,
+    );
+    const { left_out } = (await project.json("backup saved"))[0];
+    expect(left_out.map(({ blob }) => blob)).toEqual(blobs.sort());
+
+    await project.freshet("publish graph.ts");
+    expect(await daemon.logs("run_settled")).toMatchObject({ state: "complete" });
+    expect((await blobCheck(project)).level).toBe("ok");
+  });
+}
+
+describe("in a folder", () => {
+  onAnyStore((project) => project);
+
+  test("a byte that changes in the file itself reaches no dependent", async () => {
+    const project = new Project([big, use]);
+    await project.run();
+    const file = project.path("store/freshet.db");
+    writeFileSync(file, readFileSync(file, "latin1").replaceAll('"total":1111', '"total":9111'), "latin1");
+    await project.run("--rerun use");
+    expect([(await project.states()).use, (await project.freshet("doctor")).exit]).toEqual(["failed", 1]);
+  });
+
+  test("running its file again mends a definition", async () => {
+    const project = new Project([sh("a", "echo 1")]);
+    await project.run();
+    await spoil(project, "damaged", named("definitions/"));
+    expect(await project.freshet("status g none")).toMatchObject({
+      exit: 1,
+      stderr: expect.stringMatching(/is damaged/),
+    });
+    expect([(await project.run()).exit, await project.output("a")]).toEqual([0, "1"]);
+  });
+
+  test("a run whose definition is gone can be cancelled, and forgotten with all its records", async () => {
+    const project = new Project([big, sh("wait", `touch began; ${awaitFile("go")}`, { after: ["big"] })]);
+    const run = project.startRun();
+    await until(() => project.has("began"));
+    run.child.kill("SIGINT");
+    await run.ended;
+    await spoil(project, "missing", named("definitions/"));
+    for (const line of ["cancel g none", "forget g none --yes"])
+      expect(await project.freshet(line), line).toMatchObject({ exit: 0 });
+    expect([await project.records("swale/assets/"), (await blobCheck(project)).level]).toEqual([{}, "ok"]);
+  });
+
+  test("a mapped node fails if its list of items or a member's output is damaged, and a rerun mends it", async () => {
+    const command = `touch began{{ item }}; [ {{ item }} = 1 ] || ${awaitFile("go")}; printf '"%0400000d"' {{ item }}`;
+    for (const isChosen of [isLarge, ({ bytes }) => bytes.includes('"items"')]) {
+      const project = new Project([sh("each", command, { each: "[1,2]" })]);
+      const run = project.startRun("--concurrency 1");
+      await until(() => project.has("began2"));
+      run.child.kill("SIGINT");
+      await run.ended;
+      await spoil(project, "damaged", isChosen);
+      project.write("go");
+      await project.run();
+      expect((await project.nodes()).each).toMatchObject({
+        state: "failed",
+        error: expect.stringMatching(/is damaged/),
+      });
+      expect((await project.run("--rerun each")).exit).toBe(0);
+    }
+  });
+
+  test("a result whose list of files is damaged is stale", async () => {
+    const project = new Project([sh("read", "cat data/* > /dev/null")]);
+    for (let i = 0; i < 150; i++) project.write(`data/a-file-with-a-long-name-${i}.csv`, `${i}`);
+    await project.run();
+    await spoil(project, "damaged", named("runs/"));
+    expect((await project.freshet("plan graph.toml")).stdout).toContain("lost the list of the files");
+    expect((await project.run("--stale")).exit).toBe(0);
+    expect([(await project.nodes()).read.task_id, (await blobCheck(project)).level]).toEqual(["g-none-read-r1", "ok"]);
+  });
+});
+
+describe.runIf(hasNats)("on NATS", () => {
+  const deployment = sharedDeployment(1);
+  onAnyStore((project) => {
+    project.env.FRESHET_STORE = deployment.newStore();
+    return project;
+  });
+});
