@@ -55,7 +55,7 @@ function plugin(dir: string, externals: Externals, ownModules: Set<string>, sour
         contents: `module.exports = ${runtime}.file(${JSON.stringify(relative(dir, path))}).load();`,
       }));
       // esbuild reads these as UTF-8, and says nothing of bytes that are not.
-      onLoad({ filter: /\.(json|txt)$/ }, ({ path, with: { type } }) => {
+      onLoad({ filter: /\.(json|txt|sql)$/ }, ({ path, with: { type } }) => {
         const bytes = readFileSync(path);
         if (isInstalled(path)) sources.add(relative(dir, path), bytes.toString());
         if (isInstalled(path) || type === "bytes" || (isUtf8(bytes) && !bytes.includes(0))) return undefined;
@@ -130,6 +130,8 @@ export async function bundleScript(file: string, sources = new PackageSources())
       format: "esm",
       // The oldest Node that a worker may have.
       target: "node20",
+      loader: { ".sql": "text" },
+      // A host takes the helper for this out of functions again. See runnable/helpers.ts.
       keepNames: true,
       sourcemap: "external",
       sourcesContent: false,

@@ -46,6 +46,13 @@ function manifestIn(folder: string): PackageJson | undefined {
   }
 }
 
+/** False where the package says that an import gets an ES module, whose names Node knows. */
+export function mayBeCommonJs(folder: string): boolean {
+  const { type, main, exports } = manifestIn(folder) ?? {};
+  const entries = JSON.stringify([main, exports]);
+  return type === "module" ? entries.includes('.cjs"') && !/\.m?js"/.test(entries) : !entries.includes('.mjs"');
+}
+
 function listedAsExternal(from: string): readonly string[] {
   for (const folder of foldersUp(from)) {
     const listed = manifestIn(folder)?.freshet?.external;

@@ -11,7 +11,7 @@ import type { StoreAddress } from "../store/location.js";
 import { realPathOf } from "../system/folders.js";
 import { HostChild } from "./child.js";
 import { Host } from "./host.js";
-import { installBundle, uninstallBundle } from "./install.js";
+import { type InstalledBundle, installBundle, uninstallBundle } from "./install.js";
 import type { Load } from "./protocol.js";
 import { Strays } from "./strays.js";
 import { type Displaced, type Job, lost } from "./verdicts.js";
@@ -26,7 +26,7 @@ export interface HostsOptions {
 
 type Code = Pick<Script, "bundle" | "places" | "read">;
 
-type Installed = Omit<Load, "inspects">;
+type Installed = Omit<Load, "inspects"> & InstalledBundle;
 
 /** The hosts that the tasks of one bundle share. */
 interface Group {
@@ -70,8 +70,9 @@ export class Hosts {
   }
 
   /** Loads a script for its graphs. Its tasks then go to that host too, so that its top-level code runs no second time. */
-  inspect(code: Code, child: HostChild): Promise<Host> {
-    return this.open(code, { isShared: true, child });
+  async inspect(code: Code, child: HostChild): Promise<{ host: Host } & Pick<Installed, "storedText">> {
+    const { storedText } = await this.installed(code);
+    return { host: await this.open(code, { isShared: true, child }), storedText };
   }
 
   /** Runs a node's function, or puts an operator's `output` through its schema. */
@@ -146,7 +147,8 @@ export class Hosts {
   }
 
   private async open(code: Code, { isShared, child }: { isShared: boolean; child?: HostChild }): Promise<Host> {
-    const load = { ...(await this.installed(code)), inspects: child !== undefined };
+    const { storedText: _, ...installed } = await this.installed(code);
+    const load = { ...installed, inspects: child !== undefined };
     const host = new Host(child ?? (await this.spawn(code.places.work)), load, new Strays(this.options.onStray));
     host.isRetired = !isShared;
     const closeIfIdle = (): void => {
@@ -184,9 +186,9 @@ export class Hosts {
     // A worker without the project has its packages where it works.
     const home = [places.origin ?? places.dir, places.work].find(existsSync) ?? places.dir;
     // The bundle's paths start from the folder itself, not from a link to it.
-    const path = installBundle(bundle, realPathOf(home), (await this.options.launcher.session()).folder);
+    const installed = await installBundle(bundle, realPathOf(home), (await this.options.launcher.session()).folder);
     return {
-      path,
+      ...installed,
       file: join(realPathOf(places.dir), bundle.file),
       ownModules: bundle.ownModules,
       store: this.options.store,

@@ -73,7 +73,7 @@ export async function inspectScript(
     );
   }
   const bundle = sha256(bytes);
-  const host = await hosts.inspect({ bundle, places, read: async () => bytes }, child);
+  const { host, storedText } = await hosts.inspect({ bundle, places, read: async () => bytes }, child);
   // It loads while the host does.
   const analyser = import("../definition/script-code.js");
   const slow = setTimeout(
@@ -124,7 +124,8 @@ export async function inspectScript(
   }
   if (faults.length > 0) throw new DefinitionError(file, faults);
   const made = drafts.map(({ document: { nodes }, graph }, at) => {
-    const { texts = [], places = [] } = loaded.functions[at] ?? {};
+    const { texts: running = [], places = [] } = loaded.functions[at] ?? {};
+    const texts = running.map(storedText);
     return nodes.map(({ kind, name }, index) => ({
       kind,
       name,

@@ -3,7 +3,8 @@ import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync 
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type Bundle, withoutAlias } from "../definition/bundle.js";
-import { findPackage, foldersUp } from "../definition/packages.js";
+import { findPackage, foldersUp, mayBeCommonJs } from "../definition/packages.js";
+import type { Runnable } from "../definition/runnable/runnable.js";
 import { messageOf, UserError } from "../model/errors.js";
 
 function link(target: string | undefined, path: string): void {
@@ -12,8 +13,19 @@ function link(target: string | undefined, path: string): void {
   symlinkSync(target, path);
 }
 
-/** `dir` is the script's folder, and `within` a private one. Gives the path to import. */
-export function installBundle({ code, sourceMap, externals }: Bundle, dir: string, within: string | undefined): string {
+export interface InstalledBundle extends Pick<Runnable, "storedText"> {
+  /** The file to import. */
+  readonly path: string;
+}
+
+/** `dir` is the script's folder, and `within` a private one. */
+export async function installBundle(bundle: Bundle, dir: string, within: string | undefined): Promise<InstalledBundle> {
+  const packages = Object.entries(bundle.externals).map(
+    ([name, from]) => [name, findPackage(withoutAlias(name), resolve(dir, from))] as const,
+  );
+  const commonJs = packages.flatMap(([name, folder]) => (folder && mayBeCommonJs(folder) ? name : []));
+  const { runnableOf } = await import("../definition/runnable/runnable.js");
+  const { code, modules, storedText } = runnableOf(bundle, commonJs);
   try {
     if (!within) throw new Error("no folder could be made");
     // A cleaner of temporary files may have taken it during a long wait.
@@ -26,13 +38,12 @@ export function installBundle({ code, sourceMap, externals }: Bundle, dir: strin
     );
     const folder = join(outer, "code");
     mkdirSync(folder);
-    for (const [name, from] of Object.entries(externals)) {
-      link(findPackage(withoutAlias(name), resolve(dir, from)), join(folder, "node_modules", name));
-    }
+    for (const [name, target] of packages) link(target, join(folder, "node_modules", name));
+    for (const [file, text] of modules) writeFileSync(join(folder, file), text);
     const sourceRoot = JSON.stringify(pathToFileURL(`${dir}/`).href);
-    writeFileSync(join(folder, "bundle.mjs.map"), `{"sourceRoot":${sourceRoot},${sourceMap.slice(1)}`);
+    writeFileSync(join(folder, "bundle.mjs.map"), `{"sourceRoot":${sourceRoot},${bundle.sourceMap.slice(1)}`);
     writeFileSync(join(folder, "bundle.mjs"), `${code}\n//# sourceMappingURL=bundle.mjs.map\n`);
-    return join(folder, "bundle.mjs");
+    return { path: join(folder, "bundle.mjs"), storedText };
   } catch (error) {
     throw new UserError(
       `there is nowhere to keep a script's code (${messageOf(error)}); set TMPDIR to a folder that can be written`,

@@ -1,0 +1,52 @@
+// Changes to a bundle's code that keep every line's number, so that its source map still holds.
+import type { AnyNode } from "acorn";
+import type { Span } from "../reach/syntax.js";
+
+export interface Edit extends Span {
+  readonly text: string;
+}
+
+/** The syntax nodes that may need an edit, each after its parent and with it. */
+export type Nodes = readonly (readonly [node: AnyNode, parent: AnyNode | undefined])[];
+
+/** Gives spaces and line breaks in the shape of `text`, so that what follows keeps its column too. */
+export const blank = (text: string): string => text.replace(/[^\n]/g, " ");
+
+/** Gives how many of the sorted `positions` are below `limit`. */
+export function countBefore(positions: readonly number[], limit: number): number {
+  let [low, high] = [0, positions.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if ((positions[middle] as number) < limit) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+export class EditedCode {
+  readonly code: string;
+  /** For each edit in order: where it ended, and how far the code after it has moved. */
+  private readonly ends: number[] = [];
+  private readonly shifts: number[] = [];
+
+  /** No two of `edits` overlap. */
+  constructor(original: string, edits: readonly Edit[]) {
+    let [code, at] = ["", 0];
+    for (const { start, end, text } of edits.toSorted((a, b) => a.start - b.start)) {
+      code += original.slice(at, start) + text;
+      at = end;
+      this.ends.push(end);
+      this.shifts.push(code.length - end);
+    }
+    this.code = code + original.slice(at);
+  }
+
+  /** Gives what has become of a span of the original, whose ends lie in no edit. */
+  textOf({ start, end }: Span): string {
+    return this.code.slice(this.moved(start), this.moved(end));
+  }
+
+  private moved(position: number): number {
+    return position + (this.shifts[countBefore(this.ends, position + 1) - 1] ?? 0);
+  }
+}
