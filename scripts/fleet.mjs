@@ -30,7 +30,7 @@ const inherited = Object.fromEntries(Object.entries(process.env).filter(([name])
 function start(program, args, env, ready) {
   const child = spawn(program, args, {
     cwd: folder,
-    env: { ...inherited, ...env },
+    env: { ...inherited, XDG_STATE_HOME: folder, ...env },
     stdio: ["ignore", "ignore", "pipe"],
     detached: true,
   });

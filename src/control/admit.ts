@@ -22,7 +22,7 @@ export async function admit(
   { key, stale, takeAssets = false, force, confirm }: AdmitOptions,
 ): Promise<Omit<Keyed, "note">> {
   const { note, ...keyed } = await withKeys(control, definition.graph, asked, key, { stale });
-  await checkSparesProduction(control, definition, places, { force, confirm });
+  await checkSparesProduction(control, definition, places, { force, confirm, takeAssets });
   await ownAssets(control, definition.graph, takeAssets);
   await noteBaseline(control, definition.graph, places);
   await note();

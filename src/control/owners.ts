@@ -40,6 +40,16 @@ async function ownersOf({ records: { owners } }: Control, assets: readonly strin
   return assets.map((asset) => ({ asset, owner: byKey.size === 0 ? undefined : byKey.get(keys.owner(asset)) }));
 }
 
+/** A graph of production's that owns one of this graph's assets. */
+export async function productionOwner(control: Control, graph: Graph): Promise<string | undefined> {
+  const owners = (await ownersOf(control, assetsOf(graph))).flatMap(({ owner }) => owner?.value.graph ?? []);
+  for (const owner of new Set(owners)) {
+    const record = owner === graph.name ? undefined : await control.records.graphs.get(keys.graph(owner));
+    if (record && record.value.published_by !== "dev") return owner;
+  }
+  return undefined;
+}
+
 /** Those that the graph does not own yet. @throws OwnershipError if another does, unless they are to be taken and it is idle. */
 async function claimable(
   control: Control,

@@ -1,4 +1,5 @@
 // Where the store's servers listen, so that a command can give a link to one.
+import { sha256 } from "../model/ids.js";
 import { keys, patterns } from "../model/keys.js";
 import type { PageRecord } from "../model/records.js";
 import { dayMs } from "../model/zone.js";
@@ -13,7 +14,7 @@ export async function notePage(control: Control, page: PageRecord): Promise<void
   const { pages } = control.records;
   for (const { key, value, revision } of await pages.list({ pattern: patterns.pages }))
     if (hasGone(control, value)) await pages.delete(key, { expect: revision });
-  await pages.put(keys.page(page.url), page, { ttlMs: noteMs });
+  await pages.put(keys.page(sha256(page.url).slice(0, 16)), page, { ttlMs: noteMs });
 }
 
 /** A server on this machine comes first, and then the one that started last. */

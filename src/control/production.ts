@@ -10,6 +10,7 @@ import { unlessUnreadable } from "../records/definitions.js";
 import { leaseHolder, wasPublished } from "../records/holders.js";
 import type { Control } from "./control.js";
 import type { Explanation } from "./explanation.js";
+import { productionOwner } from "./owners.js";
 import { publishedPlaces } from "./places.js";
 import { Planner } from "./plan.js";
 import { graphRecord } from "./published.js";
@@ -64,6 +65,12 @@ async function departure(control: Control, definition: Definition, places: Place
   return file && `${serves} from ${record.dir}, and ${file} differs from the one that it uses`;
 }
 
+async function takeover(control: Control, { graph }: Definition): Promise<string | undefined> {
+  const owner = await productionOwner(control, graph);
+  const daemon = owner && (await leaseHolder(control.records, control.world, keys.daemonLease));
+  return daemon && `a daemon serves ${owner}, whose assets ${graph.name} would take`;
+}
+
 export interface Consent {
   readonly force?: boolean | undefined;
   /** Asks a person whether to go on. */
@@ -75,9 +82,10 @@ export async function checkSparesProduction(
   control: Control,
   definition: Definition,
   places: Places,
-  { force, confirm }: Consent,
+  { force, confirm, takeAssets }: Consent & { readonly takeAssets: boolean },
 ): Promise<void> {
-  const how = force ? undefined : await departure(control, definition, places);
+  if (force) return;
+  const how = (await departure(control, definition, places)) ?? (takeAssets && (await takeover(control, definition)));
   if (!how) return;
   const problem = `${how}, so this run's results would take the place of production's`;
   if (await confirm?.(problem)) return;
@@ -105,7 +113,7 @@ export async function withProvenance(control: Control, view: RunView, explanatio
   const from = view.run.file ?? `the definition ${record.definition.slice(0, 12)}`;
   return {
     ...explanation,
-    reason: `${explanation.reason}\nThis result is not of the published code: "freshet run" made it from ${from}`,
+    reason: `${explanation.reason}\nThis result is not of the published code: its run was given ${from} by "freshet run"`,
     mend: differs && explanation.mend.length === 0 ? [today.mend] : explanation.mend,
   };
 }

@@ -15,7 +15,7 @@ import type { Control } from "./control.js";
 import { checkAcyclic } from "./cycles.js";
 import { ExpectedFiles } from "./expected-files.js";
 import { checkDropped } from "./followed.js";
-import { ownAssets, releaseDropped } from "./owners.js";
+import { ownAssets, productionOwner, releaseDropped } from "./owners.js";
 import { graphRecord, notPublished } from "./published.js";
 import { variablesOf } from "./task-environment.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
@@ -96,6 +96,11 @@ export async function checkPublishable(control: Control, graph: Graph, options: 
   if (options.by === "dev" && !options.force) checkDevMayReplace(graph, current);
   checkSchedule(graph, current?.schedule);
   if (options.force) return;
+  const owner = options.by === "dev" && options.takeAssets && (await productionOwner(control, graph));
+  if (owner)
+    throw new ProductionError(
+      `${graph.name} would take assets from ${owner}, which "dev" did not publish; give "dev" a store of its own with --store, or add --force`,
+    );
   const published = current && (await control.records.definitions.get(current.definition).catch(unlessUnreadable));
   await checkPartitioning(control, graph, published);
   await checkDropped(control, graph, options.together ?? [], options.takeAssets);

@@ -52,7 +52,7 @@ export const keys = {
   restoring: "freshet.restoring",
   daemonLease: "daemon",
   signIn: (id: string) => `sign_ins.${id}`,
-  page: (url: string) => `pages.${sha256(url).slice(0, 16)}`,
+  page: (id: string) => `pages.${id}`,
   queue: (pool: string) => `queues.${poolPart(pool)}`,
   /** Written to see whether the store takes writes. */
   probe: "probe",

@@ -103,6 +103,16 @@ test("while a daemon serves a graph, run takes other code only with consent, and
   expect(await project.run("--stale")).toMatchObject({ exit: 0 });
 });
 
+test("a copy under another name does not take production's assets without --force", async () => {
+  const project = new Project([sh("a", "echo 100", { produces: "revenue" })]);
+  project.graph([sh("a", "echo 999", { produces: "revenue" })], { name: "copy" }, "copy.toml");
+  await served(project);
+  for (const verb of ["run", "dev"])
+    expect(await project.freshet(`${verb} copy.toml --take-assets`)).toMatchObject(refusal("--force"));
+  expect(await project.output("a")).toBe("100");
+  expect(await project.freshet("run copy.toml --take-assets --force")).toMatchObject({ exit: 0 });
+});
+
 test("another checkout with the same graph file counts as other code once its script differs", async () => {
   const project = new Project([sh("a", "sh load.sh")]);
   project.write("branch/graph.toml", project.read("graph.toml"));

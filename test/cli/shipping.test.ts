@@ -21,7 +21,7 @@ test("a daemon runs the files as they were published, and run those of the folde
   const copies = `${onFolder() ? project.path("store") : `${cache}/${readdirSync(cache)}`}/files`;
   const copy = readdirSync(copies).sort()[0];
   expect(statSync(`${copies}/${copy}/tasks/say é.sh`).mode & 0o322).toBe(0o100);
-  expect((await project.run("--all")).exit).toBe(0);
+  expect((await project.run("--all --force")).exit).toBe(0);
   expect(await project.output("a")).toBe("2");
 });
 

@@ -6,6 +6,7 @@ import { hasNats, natsServer, ownDeployment } from "../support/nats.js";
 import { Project, repository, Script, sh, until } from "../support/project.js";
 import { Proxies } from "../support/proxy.js";
 import { freePort } from "../support/servers.js";
+import { ownerToken, serve } from "../support/web.js";
 
 const roles = ["daemon", "worker", "viewer"];
 const grants = async (flags) => (await new Project().freshet(`state grants ${flags}`)).stdout;
@@ -103,8 +104,14 @@ describe.runIf(hasNats)("on NATS", () => {
     for (const line of reports) expect(await project.freshet(line, viewer), line).toMatchObject({ exit: 0 });
     expect(server.log).not.toContain("Violation");
 
+    const token = ownerToken(project, scheduling);
+    const shown = await serve(project, "", { command: "web", token, ...viewer });
+    const { headers } = await shown.call("POST", "/session", { token: undefined, body: { token } });
+    const cookie = headers["set-cookie"][0].split(";")[0];
+    expect((await shown.call("GET", "/graphs", { token: undefined, headers: { cookie } })).status).toBe(200);
+
     for (const user of [worker, viewer]) {
-      for (const line of ["rerun g none a", "pause g", "unpublish g", "pool p --limit 9"])
+      for (const line of ["rerun g none a", "pause g", "unpublish g", "pool p --limit 9", "token link"])
         expect((await project.freshet(line, user)).stderr, line).toMatch(/the NATS user may not publish to/);
     }
   });
