@@ -107,7 +107,8 @@ class Filling {
     const { records, world } = this.control;
     const token: TokenRecord = records.tokens.decode({ key, value, revision: 0 }).value;
     if ((token.expires_at_ms ?? Infinity) <= world.clock.now()) return value;
-    this.expiredTokens.add(key);
+    // The next server makes the owner's anew by itself.
+    if (key !== keys.token(ownerTokenId)) this.expiredTokens.add(key);
     // Not the present, which another machine's clock may not have reached.
     return JSON.stringify({ ...token, expires_at_ms: Math.min(token.created_at_ms, world.clock.now()) });
   }

@@ -1,12 +1,13 @@
 import { setMaxListeners } from "node:events";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { locateProgramStore, openStore } from "../store/location.js";
+import { locateProgramStore } from "../store/location.js";
 import { closedError, type Store } from "../store/store.js";
 import { type Binding, bind } from "./binding.js";
 import { checkOptions } from "./checks.js";
 import { checkSchema, Declared, type OwnState } from "./declaration.js";
 import { placed } from "./faults.js";
 import { Handle } from "./handle.js";
+import { openForState } from "./opening.js";
 import type { Connection, ConnectOptions, Declarations, ReadonlyState, State } from "./types.js";
 import { codecFor } from "./values.js";
 
@@ -65,7 +66,7 @@ export async function connect<const States extends Declarations = Declarations>(
   try {
     const declared = new Declared(options);
     const address = locateProgramStore(options.store, options.nats);
-    return connection(await openStore(address, { create: true }), declared) as Connection<States>;
+    return connection(await openForState(address, true), declared) as Connection<States>;
   } catch (error) {
     throw placed(error, {});
   }

@@ -9,7 +9,9 @@ import { ChangedError, LockLostError, type Place, type StateError } from "./erro
 import { placed, saying } from "./faults.js";
 import type { Locks } from "./lock.js";
 import { modify } from "./modify.js";
+import { strippedFrom, withStripped } from "./stripped.js";
 import type { Change, Entry, Lease, LockOptions, State, Watch } from "./types.js";
+import { decode } from "./values.js";
 
 function writingOf({ writing }: Binding): Writing {
   if (writing) return writing;
@@ -112,7 +114,11 @@ export class Handle<T> implements State<T> {
       return modify(binding, writingOf(binding).modifications, {
         key,
         ttlMs,
-        change: async (stored) => change((await this.#decoded(binding, stored))?.value),
+        change: async (stored) => {
+          const value = (await this.#decoded(binding, stored))?.value;
+          const stripped = stored && binding.codec.hasSchema ? strippedFrom(decode(stored.value), value) : undefined;
+          return withStripped(await change(value), stripped);
+        },
         outrun: (why) => new ChangedError(saying(place, why), place),
       }).then((stored) => this.#decoded(binding, stored));
     });

@@ -77,6 +77,17 @@ describe("in a folder", () => {
     expect([(await project.states()).use, (await project.freshet("doctor")).exit]).toEqual(["failed", 1]);
   });
 
+  test("a broken chain of a blob's pages spoils neither a backup of the rest nor a run", async () => {
+    const project = new Project([big]);
+    await project.run();
+    const bytes = readFileSync(project.path("store/freshet.db"));
+    const page = (bytes.indexOf("0".repeat(4092)) + 40_000) & ~4095;
+    writeFileSync(project.path("store/freshet.db"), bytes.fill(255, page, page + 4096));
+    expect(await project.json("backup saved")).toMatchObject([{ blobs: 1, left_out: [{ fault: "damaged" }] }]);
+    expect((await project.run("--rerun big")).exit).toBe(0);
+    expect((await project.freshet("doctor")).stdout).toMatch(/database +error.*freshet backup/s);
+  });
+
   test("running its file again mends a definition", async () => {
     const project = new Project([sh("a", "echo 1")]);
     await project.run();

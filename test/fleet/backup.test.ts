@@ -36,7 +36,7 @@ async function contentOf(project, store) {
   );
   expect(printed).not.toContain("");
   const records = Object.entries(await project.records(`--store ${store}`));
-  return { printed, records: records.filter(([key]) => !/^freshet\/(open|retention)/.test(key)) };
+  return { printed, records: records.filter(([key]) => !/^freshet\/(open|retention|tokens)/.test(key)) };
 }
 
 const refusal = (pattern) => ({ exit: 1, stderr: expect.stringMatching(pattern) });

@@ -4,6 +4,7 @@ import { startDaemon } from "../support/daemon.js";
 import { hasNats, natsServer } from "../support/nats.js";
 import { Project, sh, until } from "../support/project.js";
 import { canMount, OnVolume } from "../support/volume.js";
+import { serve } from "../support/web.js";
 
 const graph = { partition: "daily", max_active_runs: 1 };
 const fillers = {
@@ -40,20 +41,26 @@ async function must(project, line) {
   expect(exit, `${line}: ${stderr}`).toBe(0);
 }
 
-describe.each(stores)("on %s", (_, projectWith) => {
-  test.each(Object.keys(fillers))("that %s fill again and again, cancel and forget make room", async (filler) => {
-    const project = await projectWith([sh("a", fillers[filler])]);
-    for (const month of ["01", "03"]) {
-      expect((await project.run(`--from 2026-${month}-01 --to 2026-${month}-31`)).stderr).toMatch(isFull);
-      const [active] = await runsIn(project, "active");
-      if (active) await must(project, `cancel g ${active}`);
-      for (const partition of (await runsIn(project, "complete")).slice(0, filler === "records" ? 6 : 3))
-        await must(project, `forget g ${partition} --yes`);
-      await must(project, `run graph.toml --partition 2025-${month}-01`);
-    }
-  });
+describe.each(stores)("on %s", (kind, projectWith) => {
+  // An account's limit differs from a server's only in the error's code.
+  const isThorough = kind !== "a NATS account";
 
-  test("a daemon that starts on it removes what is old, and then schedules", async () => {
+  test.each(isThorough ? Object.keys(fillers) : ["logs"])(
+    "that %s fill again and again, cancel and forget make room",
+    async (filler) => {
+      const project = await projectWith([sh("a", fillers[filler])]);
+      for (const month of ["01", "03"]) {
+        expect((await project.run(`--from 2026-${month}-01 --to 2026-${month}-31`)).stderr).toMatch(isFull);
+        const [active] = await runsIn(project, "active");
+        if (active) await must(project, `cancel g ${active}`);
+        for (const partition of (await runsIn(project, "complete")).slice(0, filler === "records" ? 6 : 3))
+          await must(project, `forget g ${partition} --yes`);
+        await must(project, `run graph.toml --partition 2025-${month}-01`);
+      }
+    },
+  );
+
+  test.runIf(isThorough)("a daemon that starts on it removes what is old, and then schedules", async () => {
     const project = await projectWith([sh("a", fillers.logs)]);
     expect((await project.run("--from 2026-01-01 --to 2026-01-09")).stderr).toMatch(isFull);
     await startDaemon(project, "--retention 1s --log-retention 1s");
@@ -61,7 +68,7 @@ describe.each(stores)("on %s", (_, projectWith) => {
     await must(project, "run graph.toml --partition 2025-01-01");
   });
 
-  test("a daemon that fills it waits, lets others make room, and goes on", async () => {
+  test.runIf(isThorough)("a daemon that fills it waits, lets others make room, and goes on", async () => {
     const project = await projectWith([sh("a", fillers.logs)]);
     await must(project, "publish graph.toml");
     const daemon = await startDaemon(project);
@@ -75,15 +82,30 @@ describe.each(stores)("on %s", (_, projectWith) => {
     expect(await runsIn(project, "complete")).toContain("20260107");
   });
 
-  test("a daemon's retention keeps making room for a backfill that is larger than the store", async () => {
-    const project = await projectWith([sh("a", fillers.logs)]);
+  test.runIf(isThorough)("the API cancels a run while the daemon's own writes wait", async () => {
+    const project = await projectWith([sh("a", "yes 'a log line' | head -c 9000000 >&2; sleep 600")]);
     await must(project, "publish graph.toml");
-    const daemon = await startDaemon(project, "--log-retention 3s");
-    await must(project, "backfill g --from 2026-01-01 --to 2026-01-12");
+    const [{ token }] = await project.json("token create --role operator");
+    const { daemon, post } = await serve(project, "", { token });
+    await must(project, "start g 2026-01-01");
     await daemon.logs("store_blocked");
-    await daemon.logs("backfill_settled");
-    expect(await runsIn(project, "complete")).toHaveLength(12);
+    expect((await post("/graphs/g/runs/20260101/cancel")).status).toBeLessThan(300);
+    expect(await runsIn(project, "cancelled")).toEqual(["20260101"]);
+    expect((await project.freshet("doctor")).stdout).toMatch(/^clock +ok/m);
   });
+
+  test.runIf(isThorough)(
+    "a daemon's retention keeps making room for a backfill that is larger than the store",
+    async () => {
+      const project = await projectWith([sh("a", fillers.logs)]);
+      await must(project, "publish graph.toml");
+      const daemon = await startDaemon(project, "--log-retention 3s");
+      await must(project, "backfill g --from 2026-01-01 --to 2026-01-12");
+      await daemon.logs("store_blocked");
+      await daemon.logs("backfill_settled");
+      expect(await runsIn(project, "complete")).toHaveLength(12);
+    },
+  );
 });
 
 test.runIf(canMount)("a disk that another program keeps filling still lets each run be forgotten", async () => {

@@ -1,9 +1,12 @@
 // Revisions, and so fences, rise through whatever replaces a store or a bucket.
-import { readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { Kvm } from "@nats-io/kv";
 import { describe, expect, test } from "vitest";
+import { keys } from "../../src/model/keys.js";
+import { recordsBucket } from "../../src/records/records.js";
+import { openStore } from "../../src/store/location.js";
 import { hasNats, rawClient, sharedDeployment } from "../support/nats.js";
 import { Project, Script, sh } from "../support/project.js";
 import { billing, rises, times } from "../support/state.js";
@@ -32,6 +35,28 @@ test("a backup from a machine whose clock was ahead is followed by higher revisi
   const text = gunzipSync(readFileSync(project.path("saved"))).toString();
   writeFileSync(project.path("saved"), gzipSync(text.replace(/"revision":\d+/, `"revision":${ahead}`)));
   expect(await fenceIn(await restored(project, project.path("new")))).toBeGreaterThan(ahead + 1_000_000);
+});
+
+test("a folder that is put back from a copy goes on above its original", async () => {
+  const project = new Project();
+  const [store, copy] = [project.path("store"), project.path("copy")];
+  await fenceIn(store);
+  cpSync(store, copy, { recursive: true });
+  const fences = [await fenceIn(store), await fenceIn(store)];
+  rmSync(store, { recursive: true });
+  renameSync(copy, store);
+  fences.push(await fenceIn(store), await fenceIn(store));
+  expect([rises(fences), fences[3] - fences[2]]).toEqual([true, 2]);
+});
+
+test("a folder that holds only part of a backup is refused to State too", async () => {
+  const project = new Project();
+  await fenceIn(project.path("store"));
+  const store = await openStore({ location: project.path("store") }, { create: false });
+  await store.bucket(recordsBucket, "tidy").put(keys.restoring, "{}");
+  await store.close();
+  await expect(billing(project.path("store"))).rejects.toThrow(/only part of a backup/);
+  expect((await project.freshet("state get billing.cursors a")).stderr).toMatch(/only part of a backup/);
 });
 
 test("a function's lock inside its own work fails its task, and the locks of two tasks take turns", async () => {

@@ -8,9 +8,9 @@ import { checkWritable, graphsState, parseStateName, roundedTtl, type StateName 
 import { StateError } from "../../state/errors.js";
 import { placed, saying } from "../../state/faults.js";
 import { Handle } from "../../state/handle.js";
+import { openForState } from "../../state/opening.js";
 import type { Change, State } from "../../state/types.js";
 import { type Codec, decode } from "../../state/values.js";
-import { openStore } from "../../store/location.js";
 import { checkKey, parsePattern, tooLarge } from "../../store/names.js";
 import { type BucketTraits, type BucketUse, DeniedError, type Store } from "../../store/store.js";
 import { commandLine, type Exit, type StoreOptions, storeOf } from "../session.js";
@@ -48,7 +48,7 @@ async function withState(
 ): Promise<Exit> {
   const name = asArgument(() => parseStateName(typed));
   if (access !== "read" && name.bucket !== graphsState.bucket) checkWritable(name);
-  const store = await openStore(storeOf(options), { create: access === "create" });
+  const store = await openForState(storeOf(options), access === "create");
   const state = (bucketUse: BucketUse): State<string> =>
     new Handle(typed, name, () =>
       bind(store.bucket(name.bucket, bucketUse), name, bucketUse, asText, new AbortController().signal),

@@ -19,6 +19,16 @@ export function readBlob(select: Statement, name: string): Uint8Array | undefine
   }
 }
 
+function isBroken(select: Statement, name: string): boolean {
+  try {
+    select.pluck().get(name);
+    return false;
+  } catch (error) {
+    if (!isCorrupt(error)) throw error;
+    return true;
+  }
+}
+
 export function sqliteBlobs(db: Connection, committer: Committer, read: <T>(query: () => T) => Promise<T>): Blobs {
   const statement = statements(db, {
     put: "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET written_at = excluded.written_at",
@@ -38,7 +48,9 @@ export function sqliteBlobs(db: Connection, committer: Committer, read: <T>(quer
     while ((await committer.write(false, () => statement(name).run(...values).changes, true)) === rowsAtOnce);
   };
   return {
-    put(name, bytes, options) {
+    async put(name, bytes, options) {
+      // SQLite cannot write over a broken chain of pages. The blob stays damaged, and `doctor` gives the way out.
+      if (await read(() => isBroken(statement("get"), name))) return;
       const put = fitsName(name, bytes) ? "mend" : "put";
       return committer.write(false, () => void statement(put).run(name, Date.now(), bytes), options?.urgent);
     },

@@ -57,7 +57,11 @@ export function examineFolder(folder: string, db: Connection): Observation[] {
   return [
     damage === "ok"
       ? { check: "database", level: "ok", message: "every page is sound" }
-      : { check: "database", level: "error", message: `it is damaged (${damage}); restore the folder from a copy` },
+      : {
+          check: "database",
+          level: "error",
+          message: `it is damaged (${damage}); save what is sound with "freshet backup", and restore that or an earlier backup to another --store`,
+        },
     { check: "durability", ...durability(process.platform === "linux" ? type >>> 0 : 0) },
     { check: "disk", ...room(bavail * bsize, statSync(db.name).size) },
   ];

@@ -2,6 +2,7 @@
 import { statSync } from "node:fs";
 import { checkKey, checkWrite } from "../names.js";
 import { pagedScan } from "../paging.js";
+import { revisionAfter } from "../revisions.js";
 import {
   type Blobs,
   type Bucket,
@@ -26,6 +27,7 @@ import { dumpFolder } from "./dump.js";
 import { Entries } from "./entries.js";
 import { examineFolder } from "./examine.js";
 import { mayPass, whenFree } from "./faults.js";
+import { noteFile } from "./identity.js";
 import { examinePrivacy } from "./privacy.js";
 import { Reserve, releaseReserve, restoreReserve } from "./reserve.js";
 
@@ -42,6 +44,7 @@ class SqliteStore implements Store {
   private readonly watchers: Watchers;
   /** This process's last commit. A watcher that keeps up gets it from here, without a query. */
   private recent: readonly StoredChange[] = [];
+  private knowsFile = false;
   private closing: Promise<void> | undefined;
 
   constructor(
@@ -63,8 +66,13 @@ class SqliteStore implements Store {
         began: (isDurable) => {
           if (isDurable) this.checkInPlace();
           entries.beginTransaction();
+          if (!this.knowsFile && noteFile(db))
+            entries.raiseRevision(revisionAfter(entries.latestRevision(), Date.now()));
         },
-        committed: () => this.publish(entries.changes),
+        committed: () => {
+          this.knowsFile = true;
+          this.publish(entries.changes);
+        },
       },
       obstruction,
       this.reserve,
