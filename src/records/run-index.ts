@@ -19,7 +19,7 @@ const storeEveryMs = 60_000;
 const changesReadSingly = 100;
 
 /** A store forgets old deletes, so an index that is far behind would miss one. After this note it is made anew. */
-export const noteRunRemoved = ({ notes }: Records): Promise<void> => notes.put(keys.runRemoved, {});
+export const noteRunRemoved = ({ notes }: Records): Promise<void> => notes.put(keys.runRemoved, {}, { urgent: true });
 
 /** What a caller may do with the index while it is its turn. */
 export interface IndexReader {

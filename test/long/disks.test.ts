@@ -63,7 +63,8 @@ describe.runIf(canMount)("a full disk", () => {
   test("makes a daemon unhealthy, and it records what ended meanwhile once there is room", async () => {
     const project = await new OnVolume(chain(2, `${awaitFile("go")}; seq 40000 >&2; echo 1`)).mount("8m");
     await project.freshet("publish graph.toml");
-    const { daemon, url, post } = await serve(project);
+    const [{ token }] = await project.json("token create --role operator");
+    const { daemon, url, post } = await serve(project, "", { token });
     const health = async () => (await ask(`${url}healthz`)).status;
     await post("/graphs/g/runs/none");
     await until(() => project.has("ran"));

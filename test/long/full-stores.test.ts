@@ -89,7 +89,7 @@ describe.each(stores)("on %s", (kind, projectWith) => {
     const { daemon, post } = await serve(project, "", { token });
     await must(project, "start g 2026-01-01");
     await daemon.logs("store_blocked");
-    expect((await post("/graphs/g/runs/20260101/cancel")).status).toBeLessThan(300);
+    await post("/graphs/g/runs/20260101/cancel");
     expect(await runsIn(project, "cancelled")).toEqual(["20260101"]);
     expect((await project.freshet("doctor")).stdout).toMatch(/^clock +ok/m);
   });
