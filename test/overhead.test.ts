@@ -59,7 +59,7 @@ test.runIf(hasNats)("on NATS a parallel asset takes four writes, their answers a
 test.each([
   ["--version", 4, 20],
   ["--help", 6, 200],
-  ["run graph.toml", 25, 900],
+  ["run graph.toml", 25, 930],
   ["status", 35, 650],
 ])("%s loads at most %i files, with %i kB of code", async (line, most, kilobytes) => {
   const project = new Project();

@@ -1,5 +1,6 @@
 // Gathers what `staleNodes` needs for the runs of one definition: their records, the disk, and the sources.
 
+import { Budget } from "../model/budget.js";
 import { TaskError } from "../model/errors.js";
 import { isDbtCall } from "../model/fingerprint.js";
 import { damageTo, hashReads, readPatterns } from "../model/footprint.js";
@@ -35,6 +36,8 @@ export type Stored = (node: Node) => NodeRecord | undefined;
 const recordsAtOnce = 2000;
 /** From so many partitions on, one listing for each asset is quicker than a read for each record. */
 const listedFrom = 8;
+/** Each read holds a record with its output, until that is abridged. */
+const nodesAtOnce = 64;
 const bare: Surroundings = { reads: undefined, damage: undefined, sources: [] };
 
 /** It hashes each file and reads each source once, so it serves one look. */
@@ -200,7 +203,8 @@ export class Planner {
         if (from === "" || lastName(from) >= last) return;
       }
     };
-    await Promise.all(nodes.map(readNode));
+    const reading = new Budget(nodesAtOnce);
+    await Promise.all(nodes.map((node) => reading.spend(1, () => readNode(node))));
     return (partition) => {
       const records = found.get(partition);
       return (node) => records?.[node.index];

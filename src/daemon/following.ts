@@ -14,7 +14,7 @@ import { waitingRunsMax } from "../model/waiting-runs.js";
 import { followsLatest, partitionsUsing } from "../model/windows.js";
 import { type Cancel, sleep } from "../model/world.js";
 import { keysAt, keysCovering, noteKeys } from "../records/key-sets.js";
-import { type Ready, SourceReader } from "../records/sources.js";
+import { effortOfListing, type Ready, SourceReader } from "../records/sources.js";
 import type { Seats } from "../scheduler/seats.js";
 import type { Context } from "./context.js";
 import { EarlyTriggers } from "./early-triggers.js";
@@ -41,6 +41,8 @@ export class Following {
   /** By partition, and then by source. */
   private readonly hints = new Recent<string, Map<string, number>>(hintsKept);
   private readonly pacing: Pacing;
+  /** Taking in news reads the list of keys, which may be long. */
+  private readonly newsPacing: Pacing;
   /** By time: the keys that are noted as having runs, as of the last news. */
   private readonly noted = new Map<string, Set<string>>();
   private needsSweep = true;
@@ -57,6 +59,7 @@ export class Following {
     isFinal: (partition: string) => void,
   ) {
     this.pacing = new Pacing(context.world.clock, (partition) => this.press([partition]));
+    this.newsPacing = new Pacing(context.world.clock, () => this.kick());
     this.early = new EarlyTriggers(context, definition, { isFinal, ended: (partitions) => this.press(partitions) });
   }
 
@@ -89,6 +92,7 @@ export class Following {
     this.isStopped = true;
     this.early.stop();
     this.pacing.stop();
+    this.newsPacing.stop();
     this.cancelRetry?.();
   }
 
@@ -121,8 +125,11 @@ export class Following {
   /** False if there was nothing to do. */
   private async step(): Promise<boolean> {
     const { graph } = this.definition;
-    const hasNews = this.made.size > 0 || this.needsSweep;
-    if (hasNews) await this.findPartitions(new SourceReader(this.context, graph));
+    const hasNews = (this.made.size > 0 || this.needsSweep) && !this.newsPacing.defers(graph.name);
+    if (hasNews) {
+      await this.findPartitions(new SourceReader(this.context, graph));
+      if (!this.isStopped) this.newsPacing.looked(graph.name, (this.keys?.size ?? 0) * effortOfListing);
+    }
     const isBacklog = this.pressing.size === 0;
     const waiting = isBacklog ? this.backlog : this.pressing;
     const partitions: string[] = [];

@@ -2,7 +2,7 @@
 export const whileInUse = { idleTrimsMax: 1000, idleSizeMax: 16 * 1024 * 1024 };
 
 /** A value that has gone unused for so many trims is kept only within `idleSizeMax`. */
-const idleFromTrims = 32;
+const idleFromTrims = 8;
 
 /** Values that are kept while they are among the last used, up to a total size. */
 export class Recent<Key, Value> {

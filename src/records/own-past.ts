@@ -9,9 +9,13 @@ import { partitionsAfter, partitionsUsing, windowOf } from "../model/windows.js"
 import { keysAt } from "./key-sets.js";
 import { type OnRead, producerOf } from "./producers.js";
 import type { Records } from "./records.js";
+import type { skipRowUpTo } from "./skip-rows.js";
 import { type Hindrance, type Made, noTraits, type Traits, traitsOf } from "./source-parts.js";
 
 type Part = Made | Hindrance;
+
+/** A walk asks for the rest of its row once it has passed over this many. */
+const longRow = 8;
 
 async function hasRun(records: Records, graph: Graph, partition: string, notice?: OnRead): Promise<boolean> {
   const [time, key] = [timeOf(partition), keyOf(partition)];
@@ -71,6 +75,8 @@ export interface PastReader {
   /** These two are asked of a partition without a run. */
   isNeverMade(partition: string): Promise<boolean>;
   isBeforeKey(partition: string): Promise<boolean>;
+  /** Where a row of skips that ends at the partition is known to begin. */
+  rowUpTo(asset: string, partition: string): ReturnType<typeof skipRowUpTo>;
 }
 
 /** It remembers where each walk ended, so that a range with a long row of skips costs one walk and not one each. */
@@ -129,6 +135,7 @@ export class OwnPast {
     asset: string,
     key: string | undefined,
     times: Iterator<string>,
+    mayJump = true,
   ): Promise<{ readonly stop: Stop; readonly hasJumped: boolean }> {
     const passed: [id: string, part: Part][] = [];
     let stop: Stop = { traits: noTraits };
@@ -138,6 +145,17 @@ export class OwnPast {
       const id = `${asset} ${partition}`;
       known = this.stops.get(id);
       if (known) break;
+      const row = mayJump && passed.length === longRow ? await this.reader.rowUpTo(asset, partition) : undefined;
+      if (row) {
+        const before = await this.nextStop(
+          asset,
+          key,
+          this.backFrom(partitionsBefore(this.graph, row.from, 1)[0]),
+          false,
+        );
+        known = { ...before.stop, traits: traitsOf([before.stop.traits, row.traits]) };
+        break;
+      }
       const part = await this.reader.part(asset, partition);
       if (!(await this.isPassedOver(partition, part))) {
         stop = { ...stop, found: { time: next.value, part } };

@@ -21,6 +21,9 @@ const changesReadSingly = 100;
 /** A store forgets old deletes, so an index that is far behind would miss one. After this note it is made anew. */
 export const noteRunRemoved = ({ notes }: Records): Promise<void> => notes.put(keys.runRemoved, {}, { urgent: true });
 
+export const lastRemoval = async ({ notes }: Records): Promise<number> =>
+  (await notes.get(keys.runRemoved))?.revision ?? 0;
+
 /** What a caller may do with the index while it is its turn. */
 export interface IndexReader {
   /** The graphs that have had runs. */
@@ -59,7 +62,7 @@ export class RunIndex {
   }
 
   private async catchUp(records: Records): Promise<void> {
-    const removals = (await records.notes.get(keys.runRemoved))?.revision ?? 0;
+    const removals = await lastRemoval(records);
     if (this.revision === undefined || removals !== this.removals) {
       const stored = (await records.indexCopies.get(keys.runIndex))?.value;
       if (stored?.removals !== removals) return this.begin(records, removals);

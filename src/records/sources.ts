@@ -16,6 +16,7 @@ import { assetOutput } from "./outputs.js";
 import { isNeverMade, OwnPast } from "./own-past.js";
 import { noticeRunsOf, type OnRead, producerOf } from "./producers.js";
 import type { Records } from "./records.js";
+import { skipRowUpTo } from "./skip-rows.js";
 import {
   type Hindrance,
   isSinceUpgrade,
@@ -53,7 +54,7 @@ type Reading = Pick<RunRef, "partition" | "bounds">;
 /** A newer success does not make history stale. */
 const latestVersion = "latest";
 /** What it takes to name a partition of a window, against reading it. */
-const effortOfListing = 0.1;
+export const effortOfListing = 0.1;
 
 function readyOf(asset: string, read: Window & Pick<Ready, "times">, records: readonly Made[]): Ready {
   const version = digest(JSON.stringify([asset, read, records.map(versionOf)]));
@@ -82,6 +83,10 @@ export class SourceReader {
       part: (asset: string, partition: string) => this.part(consumer, asset, partition),
       isNeverMade: (partition: string) => isNeverMade(from.records, consumer, partition, notice),
       isBeforeKey: async (partition: string) => consumer.keying !== undefined && this.isBeforeKey(consumer, partition),
+      rowUpTo(asset: string, partition: string) {
+        noticeRunsOf(consumer, notice);
+        return skipRowUpTo(from, consumer, asset, partition);
+      },
     };
     this.past = new OwnPast(consumer, reader);
     this.pastWithGaps = new OwnPast(consumer, { ...reader, isNeverMade: async () => true });

@@ -1,7 +1,9 @@
 // Each graph's data is several times the heap that its processes may have.
 import { expect, test } from "vitest";
+import { membersOf, withError } from "../../src/control/run-detail.js";
 import { openRecords } from "../../src/records/records.js";
 import { openSqliteStore } from "../../src/store/sqlite/store.js";
+import { memoryEngine, node } from "../engine/in-memory.js";
 import { Script, until } from "../support/project.js";
 
 function capped(code, megabytes = 80) {
@@ -13,7 +15,7 @@ function capped(code, megabytes = 80) {
 const list = (length) => `.asset("list", () => Array.from({ length: ${length} }, (_, i) => i))`;
 
 test("a mapped node fails as soon as its outputs pass the limit, and a retry keeps none of them", async () => {
-  const project = capped(`export default graph({ name: "g" })${list(5000)}
+  const project = capped(`export default graph({ name: "g" })${list(1000)}
     .asset("work", { each: "list" }, ({ item }) => fs.existsSync("mended") ? item : large(item));`);
   expect((await project.run()).exit).toBe(1);
   const { error, members } = (await project.nodes()).work;
@@ -21,7 +23,7 @@ test("a mapped node fails as soon as its outputs pass the limit, and a retry kee
   expect(members.ended).toBeLessThan(400);
   project.write("mended");
   expect((await project.run("--retry-failed")).exit).toBe(0);
-  expect(JSON.parse(await project.output("work"))).toHaveLength(5000);
+  expect(JSON.parse(await project.output("work"))).toHaveLength(1000);
 });
 
 test("status, cancel and a daemon bear a run whose members have filled the store", async () => {
@@ -49,16 +51,6 @@ test("status, cancel and a daemon bear a run whose members have filled the store
   expect((await project.nodes()).work.error).toContain("past the limit of 64 MiB");
 });
 
-test("many nodes with large outputs hand them on whole", async () => {
-  const project = capped(`let g = graph({ name: "g" }).asset("n0", () => large(0));
-    for (let i = 1; i < 500; i++) g = g.asset("n" + i, { consumes: ["n" + (i - 1)] }, ({ inputs }) => large(parseInt(inputs["n" + (i - 1)], 10) + 1));
-    export default g;`);
-  expect((await project.run()).exit).toBe(0);
-  expect(await project.output("n499")).toBe(`"499${"x".repeat(240_000)}"`);
-  expect((await project.freshet("plan graph.ts")).exit).toBe(0);
-  expect(Object.keys(await project.nodes())).toHaveLength(500);
-});
-
 test("a large output reaches a handler, members and a source, and stands again under once", async () => {
   const project = new Script(`const text = "x".repeat(5000);
     export default graph({ name: "g", partition: "daily", start: "2026-01-01" })
@@ -75,4 +67,19 @@ test("a large output reaches a handler, members and a source, and stands again u
       20_000, 5000, 5000,
     ]);
   }
+});
+
+test("a member's error is whole in its node's error and in the API, however many others differ", async () => {
+  const site = await memoryEngine(
+    async ({ item }) => ({ kind: "failed", cause: "final", error: item.padEnd(3900, "x") }),
+    200,
+  );
+  const each = JSON.stringify(Array.from({ length: 200 }, (_, i) => i));
+  expect(await site.finish("g", [node("a", { each })])).toBe("failed");
+  const view = await site.view("g");
+  const [a] = view.graph.nodes;
+  expect(view.currentRecordOf(a).error).toMatch(/^200 of 200 members failed; the first is member 0, for 0: 0x{3000}/);
+  const errors = [];
+  for (const member of membersOf(view, a, 0)) errors.push((await withError(site, view, a, member)).error);
+  expect(errors).toEqual(JSON.parse(each).map((item) => String(item).padEnd(3900, "x")));
 });

@@ -49,7 +49,7 @@ test("tasks with large inputs take turns, however many slots there are", async (
   const project = capped(
     `export default graph({ name: "g", partition: "daily" })
     .asset("a", { pool: "one" }, ({ partition }) => large(partition.key, 8_000_000))
-    .asset("b", { consumes: ["a"], ...shell("until [ -e go ]; do sleep 0.1; done") });`,
+    .asset("b", { consumes: ["a"] }, shell({ command: "until [ -e go ]; do sleep 0.1; done" }));`,
     150,
   );
   const run = project.startRun("--from 2026-01-01 --to 2026-01-30 --concurrency 30 --pool one=1");
@@ -58,12 +58,15 @@ test("tasks with large inputs take turns, however many slots there are", async (
   expect((await run.ended).exit).toBe(0);
 });
 
-test("thirty thousand members, each with a long error of its own", async () => {
-  const project = capped(`export default graph({ name: "g" })
-    .asset("list", () => Array.from({ length: 30_000 }, (_, i) => i))
-    .asset("work", { each: "list" }, ({ item }) => { throw new PermanentError(large("item " + item, 3900)); });`);
-  expect((await project.run()).exit).toBe(1);
-  expect((await project.nodes()).work.error).toMatch(
-    /^30.?000 of 30.?000 members failed; the first is member 0, .*item 0x/,
+test("many nodes with large outputs hand them on whole", async () => {
+  const project = capped(
+    `let g = graph({ name: "g" }).asset("n0", () => large(0));
+    for (let i = 1; i < 500; i++) g = g.asset("n" + i, { consumes: ["n" + (i - 1)] }, ({ inputs }) => large(parseInt(inputs["n" + (i - 1)], 10) + 1));
+    export default g;`,
+    80,
   );
+  expect((await project.run()).exit).toBe(0);
+  expect(await project.output("n499")).toBe(`"499${"x".repeat(240_000)}"`);
+  expect((await project.freshet("plan graph.ts")).exit).toBe(0);
+  expect(Object.keys(await project.nodes())).toHaveLength(500);
 });

@@ -41,3 +41,24 @@ test("members' claims read back as they were last set, in whatever order they ca
   };
   fc.assert(fc.property(fc.array(fc.tuple(fc.nat(40), claims), { size: "large" }), agrees), { seed: 1, numRuns: 100 });
 });
+
+test("of many members' outputs, errors and files, only a bounded part is kept, and the rest is marked", () => {
+  const members = new MemberClaims();
+  const ended = { ...progress, state: "ended", rerun: 0, terminated_at_ms: 1 };
+  for (let member = 0; member < 3000; member++) {
+    const text = String(member).padEnd(4000, "x");
+    const own = [
+      { status: "failed", error: text },
+      { status: "succeeded", output: `"${text}"` },
+      { status: "succeeded", fingerprint: { found: { wrote: [text] } } },
+      { state: "waiting", reason: text },
+    ];
+    members.set(member, { value: { ...ended, ...own[member % 4] }, revision: member + 1 });
+  }
+  const all = [...members.all()];
+  const [whole, abridged] = [false, true].map((is) => all.filter(({ isAbridged = false }) => isAbridged === is));
+  expect(whole.length).toBeLessThan(150);
+  expect(whole.every(({ value }) => JSON.stringify(value).length > 4000)).toBe(true);
+  expect(abridged.every(({ value }) => JSON.stringify(value).length < 400)).toBe(true);
+  expect([members.bytesOf(2997), members.get(2996).value.status]).toEqual([4002, "failed"]);
+});
