@@ -17,6 +17,8 @@ export interface Dependencies {
   /** The same, by the files that hold them today. */
   readonly held: Map<string, Set<string>>;
   readonly variables: Set<string>;
+  /** The names that it gives to `var`, with "" for one that is computed. */
+  readonly vars: Set<string>;
 }
 
 export interface Tree {
@@ -27,7 +29,13 @@ export interface Tree {
 
 const isYaml = (path: string): boolean => /\.ya?ml$/i.test(path);
 
-const none = (): Dependencies => ({ files: new Set(), entries: new Map(), held: new Map(), variables: new Set() });
+const none = (): Dependencies => ({
+  files: new Set(),
+  entries: new Map(),
+  held: new Map(),
+  variables: new Set(),
+  vars: new Set(),
+});
 
 /** False if it was there already. */
 function addTo(sets: Map<string, Set<string>>, key: string, value: string): boolean {
@@ -140,6 +148,7 @@ class Search {
     const { literal, isComputed } = mentions.calls.var;
     for (const name of literal) this.addSetting(entryName("vars", name));
     if (isComputed) this.addSetting("vars");
+    for (const name of [...literal, ...(isComputed ? [""] : [])]) this.found.vars.add(name);
     if ((isComputed || literal.size > 0) && exists("vars.yml")) this.addEntry("vars.yml", "all");
     // Descriptions reach the warehouse only with persist_docs.
     if (!Object.values(this.resource.config?.persist_docs ?? {}).includes(true)) return;
@@ -202,7 +211,7 @@ class Search {
 }
 
 /** Gives what finds the dependencies of a node that runs some resources. */
-export function dependenciesIn(tree: Tree): (resources: readonly Resource[]) => Dependencies {
+export function dependenciesIn(tree: Tree, { hooks = true } = {}): (resources: readonly Resource[]) => Dependencies {
   const index = new Index(tree);
   const searched = new Map<Resource, Dependencies>();
   return (resources) => {
@@ -211,11 +220,12 @@ export function dependenciesIn(tree: Tree): (resources: readonly Resource[]) => 
       ancestorsOf(tree.manifest, resource, isEphemeral).filter((each) => isEphemeral(each) || isSource(each)),
     );
     const all: Dependencies = none();
-    for (const resource of new Set([...resources, ...inlined, ...index.hooks])) {
+    for (const resource of new Set([...resources, ...inlined, ...(hooks ? index.hooks : [])])) {
       const own = searched.get(resource) ?? new Search(index, resource).run();
       searched.set(resource, own);
       for (const file of own.files) all.files.add(file);
       for (const name of own.variables) all.variables.add(name);
+      for (const name of own.vars) all.vars.add(name);
       for (const key of ["entries", "held"] as const)
         for (const [place, entries] of own[key]) for (const entry of entries) addTo(all[key], place, entry);
     }

@@ -44,7 +44,10 @@ export interface Resource {
     readonly strategy?: string | null;
     readonly severity?: string;
     readonly persist_docs?: Readonly<Record<string, unknown>> | null;
-    readonly meta?: { readonly freshet?: { readonly ignore_env?: unknown } | null } | null;
+    readonly full_refresh?: boolean | null;
+    /** Of an external model of dbt-duckdb. */
+    readonly location?: string | null;
+    readonly meta?: { readonly freshet?: Partial<Record<"ignore_env" | "all_partitions", unknown>> | null } | null;
   };
 }
 

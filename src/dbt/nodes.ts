@@ -14,6 +14,7 @@ import type { DbtOptions } from "./options.js";
 import { type Project, selectionFlags } from "./project.js";
 import { readsOf, readsOfAll } from "./reads.js";
 import { warnedStatus } from "./results.js";
+import { allSecrets } from "./secrets.js";
 
 /** Under the keys that it has in TOML. */
 export interface DbtNode {
@@ -286,5 +287,9 @@ export function nodesOf(project: Project, options: DbtOptions, graph: Surroundin
     throw new UserError(`the prefix ${quote(options.prefix ?? "")} may hold only a-z, 0-9 and _`);
   checkSources(project.manifest, options.sources);
   const translation = new Translation(project, options, graph);
-  return options.oneNode ? translation.oneNode() : translation.eachModel();
+  const secrets = allSecrets(project.dir);
+  // dbt has filled in each `env_var` of a description.
+  return (options.oneNode ? translation.oneNode() : translation.eachModel()).map((node) =>
+    node.description ? { ...node, description: secrets.mask(node.description) } : node,
+  );
 }

@@ -40,13 +40,19 @@ export function readYaml(file: string): Table | undefined {
 }
 
 const reference =
-  /\{\{-?\s*(env_var|var)\(\s*(["'])(.*?)\2\s*(?:,\s*(["'])(.*?)\4\s*)?\)\s*(?:\|\s*as_text\s*)?-?\}\}/g;
+  /\{\{-?\s*(env_var|var)\(\s*(["'])(.*?)\2\s*(?:,\s*(["'])(.*?)\4\s*)?\)\s*(?:\|\s*(?:as_text|as_number|as_native|int|string)\s*)?-?\}\}/g;
+
+/** Undefined for a template that only dbt can work out. */
+export function render(template: string, vars: Vars, env: Vars = process.env): string | undefined {
+  if (hasJinja(template.replace(reference, ""))) return undefined;
+  return template.replace(reference, (_, call, _quote, name, _other, fallback = "") =>
+    String((call === "var" ? vars : env)[name] ?? fallback),
+  );
+}
 
 function rendered(file: string, key: string, value: unknown, vars: Vars): string {
-  const text = textOf(value).replace(reference, (_, call, _quote, name, _other, fallback = "") =>
-    String((call === "var" ? vars : process.env)[name] ?? fallback),
-  );
-  if (!hasJinja(text)) return text;
+  const text = render(textOf(value), vars);
+  if (text !== undefined) return text;
   throw new UserError(
     `${file}: freshet cannot work out ${quote(key)}; write it with no Jinja but {{ env_var('NAME', 'DEFAULT') }} and var`,
   );

@@ -6,6 +6,7 @@ import {
   mkdirSync,
   mkdtempSync,
   readdirSync,
+  readFileSync,
   renameSync,
   rmSync,
   statSync,
@@ -13,6 +14,7 @@ import {
 } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
+import type { Secrets } from "../model/secrets.js";
 import { quote } from "../model/text.js";
 
 export function dbtProgram(): string {
@@ -44,13 +46,21 @@ export function makeTarget(project: string): string {
   }
 }
 
+/** dbt writes a secret into its files where that is part of a name, such as a database's. */
+export const holdsSecret = (file: string, secrets: Secrets): boolean =>
+  secrets.nameIn(readFileSync(file, "utf8")) !== undefined;
+
 /** By a rename, so that no other call copies half of it. */
-export function keepParse(project: string, target: string): void {
-  const parse = join(target, parseCache);
+export function keepParse(project: string, target: string, secrets: Secrets): void {
+  const [parse, kept] = [join(target, parseCache), join(ownFolder(project), parseCache)];
   if (!existsSync(parse)) return;
+  if (holdsSecret(parse, secrets)) {
+    for (const file of [parse, kept]) rmSync(file, { force: true });
+    return;
+  }
   // It holds the values of environment variables, and is about to leave the call's private folder.
   chmodSync(parse, 0o600);
-  renameSync(parse, join(ownFolder(project), parseCache));
+  renameSync(parse, kept);
 }
 
 /** Removes the oldest of freshet's files and folders with a prefix, past `count`. Gives their names. */
@@ -69,9 +79,14 @@ const failuresKept = 1000;
 const keptMark = "kept-";
 
 /** dbt's messages name the SQL of what failed, so that stays where it is. The mark tells it from a call under way. */
-export function keepCompiled(project: string, target: string): void {
+export function keepCompiled(project: string, target: string, secrets: Secrets): void {
   for (const name of readdirSync(target))
     if (name !== "compiled" && name !== "run") rmSync(join(target, name), { recursive: true, force: true });
+  for (const name of readdirSync(target, { recursive: true, encoding: "utf8" })) {
+    const file = join(target, name);
+    if (statSync(file).isFile() && holdsSecret(file, secrets))
+      writeFileSync(file, secrets.mask(readFileSync(file, "utf8")));
+  }
   writeFileSync(join(ownFolder(project), keptMark + basename(target)), "");
   for (const mark of keepNewest(project, keptMark, failuresKept))
     rmSync(join(ownFolder(project), mark.slice(keptMark.length)), { recursive: true, force: true });

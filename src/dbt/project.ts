@@ -1,6 +1,6 @@
 // From a project's folder to its manifest and selection, as dbt sees them.
 import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { projectFile } from "../model/dbt-yaml.js";
 import { messageOf, UserError } from "../model/errors.js";
@@ -9,7 +9,17 @@ import { readManifest } from "./manifest.js";
 import type { DbtOptions } from "./options.js";
 import { packagesOf, type Vars } from "./packages.js";
 import { parseKey } from "./parse-key.js";
-import { commonFlags, dbtProgram, keepNewest, keepParse, makeTarget, ownFolder, whyUnstarted } from "./program.js";
+import {
+  commonFlags,
+  dbtProgram,
+  holdsSecret,
+  keepNewest,
+  keepParse,
+  makeTarget,
+  ownFolder,
+  whyUnstarted,
+} from "./program.js";
+import { allSecrets, profileSecrets } from "./secrets.js";
 
 export interface Project extends Tree {
   /** The ids that dbt selects. Without it, all. */
@@ -48,6 +58,8 @@ function keptAnswer(folder: string): Answer | undefined {
 }
 
 function keepAnswer(target: string, folder: string, ids: readonly string[]): void {
+  for (const name of readdirSync(target))
+    if (name !== "manifest.json") rmSync(join(target, name), { recursive: true, force: true });
   writeFileSync(join(target, "ids.json"), JSON.stringify(ids));
   rmSync(folder, { recursive: true, force: true });
   try {
@@ -74,15 +86,21 @@ function askDbt(dir: string, flags: readonly string[], home: () => string | unde
     });
     if (error) return whyUnstarted(error);
     const written = join(target, "manifest.json");
-    if (status !== 0 || !existsSync(written))
-      throw new UserError(
-        `dbt cannot parse ${dir}; mend that, or name a manifest to take as it is:\n${(stdout + stderr).trim().slice(-2000)}`,
-      );
+    const { secrets, unreadable } = profileSecrets(dir, []);
+    if (status !== 0 || !existsSync(written)) {
+      const told =
+        unreadable ??
+        allSecrets(dir)
+          .mask(stdout + stderr)
+          .trim()
+          .slice(-2000);
+      throw new UserError(`dbt cannot parse ${dir}; mend that, or name a manifest to take as it is:\n${told}`);
+    }
     const ids = Array.from(stdout.matchAll(/"unique_id": ?("(?:[^"\\]|\\.)*")/g), ([, id = ""]) => JSON.parse(id));
     const answer = { manifest: readManifest(written), ids };
-    keepParse(dir, target);
+    keepParse(dir, target, secrets);
     const folder = home();
-    if (folder) keepAnswer(target, folder, ids);
+    if (folder && !holdsSecret(written, secrets)) keepAnswer(target, folder, ids);
     keepNewest(dir, "parse-", answersKept);
     return answer;
   } finally {

@@ -1,20 +1,25 @@
 // Tells the worker what a call's models use by now, which may be more than they did at the import.
 import { appendFileSync } from "node:fs";
-import { resolve } from "node:path";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
 import { joinEntryPath } from "../model/entry-paths.js";
 import { UserError } from "../model/errors.js";
+import { varsIn } from "./arguments.js";
 import { dependenciesIn } from "./dependencies.js";
 import { exemptedBy, warehouseVariables } from "./environment.js";
 import type { Manifest, Resource } from "./manifest.js";
-import { packagesOf, type Vars } from "./packages.js";
+import { packagesOf } from "./packages.js";
+import { type Profile, profilesFile, profilesFolder } from "./profile.js";
 
-function varsIn(args: readonly string[]): Vars {
-  try {
-    return { ...JSON.parse(args.find((_, at) => args[at - 1] === "--vars") ?? "{}") };
-  } catch {
-    // A call by hand may give them as YAML.
-    return {};
-  }
+/** Where the data went. A profile in the project's folder would take the place of one in the home folder. */
+export function reportProfile(depfile: string, { file, entry, variables }: Profile, isInCopy: boolean): void {
+  const isInHome = file === join(homedir(), ".dbt", profilesFile) && !profilesFolder();
+  const paths = [file, ...(isInHome && !isInCopy ? [resolve(profilesFile)] : [])];
+  const lines = [
+    ...paths.map((path) => joinEntryPath({ path, entries: [entry] })),
+    ...variables.map((name) => `# env-dep:${name}`),
+  ];
+  appendFileSync(depfile, `${lines.join("\n")}\n`);
 }
 
 export function reportUses(

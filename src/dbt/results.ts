@@ -46,6 +46,9 @@ export function readResults(target: string, manifest: Manifest | undefined): Res
 export const isBad = ({ status }: Result): boolean => ["error", "fail", "partial success"].includes(status);
 export const warns = ({ status }: Result): boolean => status === "warn";
 
+export const idsBuiltIn = (results: readonly Result[]): string[] =>
+  results.flatMap(({ unique_id, status }) => (status === "success" ? unique_id : []));
+
 /** dbt cannot always select a test without its namesakes. Each of those has a node of its own to answer for it. */
 export function ownResults(results: readonly Result[], { expected }: Expectations): readonly Result[] {
   const ids = new Set(expected.values());

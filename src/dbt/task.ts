@@ -1,25 +1,29 @@
-// One call of dbt as a task, in the working folder's project.
-import { spawn } from "node:child_process";
-import { existsSync, rmSync } from "node:fs";
-import { join } from "node:path";
+// A task's work with dbt, in the working folder's project.
+import type { DbtLink } from "../model/dbt-link.js";
 import { UserError } from "../model/errors.js";
+import { varsIn } from "./arguments.js";
 import { asVar } from "./call.js";
 import { type Guards, misfitOf } from "./guards.js";
-import { type Manifest, readManifest } from "./manifest.js";
-import { commonFlags, dbtProgram, keepCompiled, keepParse, makeTarget, whyUnstarted } from "./program.js";
-import { reportUses } from "./report.js";
+import { Invocations, TransientError } from "./invocations.js";
+import { LinkError, openLink } from "./link.js";
+import type { Manifest } from "./manifest.js";
+import { type Profile, readProfile } from "./profile.js";
+import { reportProfile, reportUses } from "./report.js";
 import {
   absenceOf,
   describe,
   type Expectations,
+  idsBuiltIn,
   isBad,
   isOfTest,
   outputOf,
   ownResults,
   type Result,
-  readResults,
   warns,
 } from "./results.js";
+import { profileSecrets } from "./secrets.js";
+import { SharedTables } from "./shared-tables.js";
+import { checkDatabases, checkExternal } from "./shipped.js";
 import { takeTurn } from "./turn.js";
 
 export interface DbtTask extends Expectations, Guards {
@@ -34,39 +38,10 @@ export interface DbtTask extends Expectations, Guards {
 export type Verdict =
   { readonly output: unknown } | { readonly error: string; readonly kind: "error" | "warning" | "transient" };
 
-const tailCharacters = 8192;
-/** The shell's exit status for a missing program. */
-const notFound = 127;
-
 /** dbt takes these in UTC, and refuses a zone. */
 function batchFlags(batches: string | undefined): string[] {
   const [start, end] = batches?.replaceAll("Z", "").split("/") ?? [];
   return start && end ? ["--event-time-start", start, "--event-time-end", end] : [];
-}
-
-/** Passes on what dbt prints. */
-function callDbt(args: readonly string[]): Promise<{ ending: number | string; tail: string }> {
-  // A stopped task's processes all get SIGTERM, at which dbt would die and leave its queries running in the warehouse.
-  // At an interrupt it cancels them.
-  const child = spawn("/bin/sh", ["-c", 'trap "" TERM; exec "$@"', "sh", dbtProgram(), ...args], {
-    stdio: ["ignore", "pipe", "inherit"],
-    env: { PYTHONUNBUFFERED: "1", ...process.env },
-  });
-  const interrupt = (): void => void child.kill("SIGINT");
-  process.on("SIGTERM", interrupt);
-  let tail = "";
-  child.stdout.setEncoding("utf8").on("data", (text: string) => {
-    tail = (tail + text).slice(-tailCharacters);
-    process.stderr.write(text);
-  });
-  return new Promise((resolve, reject) => {
-    child.on("error", (error) => reject(error));
-    child.on("close", (status, signal) => {
-      process.off("SIGTERM", interrupt);
-      if (status === notFound) reject(new UserError(whyUnstarted({ code: "ENOENT" })));
-      else resolve({ ending: status ?? String(signal), tail });
-    });
-  });
 }
 
 const withPlainKey = (vars: string): string => vars.replace(/"partition_by": "(?:[^"\\]|\\.)*"/, (pair) => asVar(pair));
@@ -100,45 +75,48 @@ function verdictOf(task: DbtTask, status: number, all: readonly Result[], manife
   return warning === undefined ? { output: outputOf(results, task) } : { error: warning, kind: "warning" };
 }
 
-async function judge(task: DbtTask, target: string): Promise<{ verdict: Verdict; namesSql?: boolean }> {
-  const { ending, tail } = await callDbt([...argumentsOf(task), ...batchFlags(task.batches), ...commonFlags(target)]);
-  // A dbt that was killed may have written half of a file.
-  if (typeof ending === "string") return { verdict: { error: `dbt was killed by ${ending}`, kind: "error" } };
-  keepParse(".", target);
-  if (ending !== 0 && /Could not set lock on file|database is locked/.test(tail)) {
-    const error = "another program has the warehouse's file open; close it, or give the node retries";
-    return { verdict: { error, kind: "transient" }, namesSql: tail.includes(target) };
-  }
-  const file = join(target, "manifest.json");
-  const manifest = existsSync(file) ? readManifest(file) : undefined;
-  const results = readResults(target, manifest);
+async function judge(
+  task: DbtTask,
+  calls: Invocations,
+  profile: Profile | undefined,
+  link?: DbtLink,
+): Promise<Verdict> {
+  const { upstream = [], copy } = (await link?.situation()) ?? {};
+  if (copy && profile) checkDatabases(copy, profile);
+  const [own, parents] = [[...task.expected.values()], task.parents ?? []];
+  const reader = { warehouse: profile?.warehouse ?? "unknown", vars: varsIn(task.args), own, parents };
+  const tables = link && new SharedTables(link, { ...reader, upstream: new Set(upstream) });
+  await tables?.prepare(calls);
+
+  const { status, manifest, results } = await calls.call([...argumentsOf(task), ...batchFlags(task.batches)]);
+  const verdict = verdictOf(task, status, results, manifest);
+  if (!manifest) return verdict;
+  const ran = ownResults(results, task)
+    .flatMap(({ unique_id }) => manifest.resources.get(unique_id) ?? [])
+    .filter(({ resource_type }) => resource_type !== "operation");
   const depfile = process.env.FRESHET_DEPFILE;
-  if (manifest && depfile) {
-    const ran = ownResults(results, task).flatMap(({ unique_id }) => manifest.resources.get(unique_id) ?? []);
-    reportUses(
-      depfile,
-      manifest,
-      ran.filter(({ resource_type }) => resource_type !== "operation"),
-      task.args,
-    );
-  }
-  return {
-    verdict: verdictOf(task, ending, results, manifest),
-    namesSql: results.some((result) => isBad(result) || warns(result)),
-  };
+  if (depfile) reportUses(depfile, manifest, ran, task.args);
+  if (depfile && profile) reportProfile(depfile, profile, copy !== undefined);
+  if (copy && profile) checkExternal(copy, profile, ran);
+  const doubt = await tables?.doubt(manifest);
+  if (doubt) return { error: doubt, kind: "transient" };
+  await tables?.finish(manifest, idsBuiltIn(results));
+  return verdict;
 }
 
 export async function runDbtTask(task: DbtTask, onWait: () => void): Promise<Verdict> {
-  const endTurn = task.oneWriter ? await takeTurn(".", onWait) : undefined;
-  const target = makeTarget(".");
-  let keepsSql = false;
+  const endTurn = task.oneWriter ? await takeTurn(".", readProfile(task.args)?.databases ?? [], onWait) : undefined;
+  const [calls, link] = [new Invocations(argumentsOf(task), profileSecrets(".", task.args)), openLink()];
   try {
-    const { verdict, namesSql = false } = await judge(task, target);
-    keepsSql = namesSql;
-    return verdict;
+    // The profile may have changed during the wait.
+    return await judge(task, calls, readProfile(task.args), link);
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    const isTransient = error instanceof TransientError || error instanceof LinkError;
+    return { error: error.message, kind: isTransient ? "transient" : "error" };
   } finally {
+    link?.close();
     endTurn?.();
-    if (keepsSql) keepCompiled(".", target);
-    else rmSync(target, { recursive: true, force: true });
+    calls.close();
   }
 }

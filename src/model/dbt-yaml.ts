@@ -1,5 +1,6 @@
 // The entries of dbt's YAML files: for each model, source or test, the part of a shared file that applies to it.
 import { defineScalarTag, FAILSAFE_SCHEMA, loadAll, mergeTag, NOT_RESOLVED, nullYaml11Tag } from "js-yaml";
+import { destinationsIn } from "./dbt-profile.js";
 import { partsOfEntry } from "./entry-paths.js";
 
 export type Table = Readonly<Record<string, unknown>>;
@@ -143,5 +144,6 @@ export function subjectsOf(entry: string): string[] {
 /** All that a file says under an entry's name. */
 export function entryIn(file: string, document: Table, entry: string): unknown[] {
   if (entry === "all") return [document];
+  if (entry.startsWith("profiles")) return destinationsIn(document, partsOfEntry(entry).slice(1));
   return (file.split("/").at(-1) === projectFile ? settingsOf : propertiesOf)(document, partsOfEntry(entry));
 }

@@ -1,7 +1,7 @@
 // An item of `reads` such as `models#models.orders,sources.raw.clicks` names entries of dbt's YAML, in one file or in
 // any file of a folder.
 
-const sections = "all|settings|vars|models|seeds|snapshots|functions|sources|tests|data_tests|unit_tests";
+const sections = "all|settings|vars|models|seeds|snapshots|functions|sources|tests|data_tests|unit_tests|profiles";
 const entry = `(?:${sections})(?:\\.[^#/,.]*)*`;
 const shape = new RegExp(`^(.+)#(${entry}(?:,${entry})*)$`, "s");
 
@@ -24,4 +24,10 @@ export const joinEntryPath = ({ path, entries }: EntryPath): string => `${path}#
 export function splitEntryPath(item: string): EntryPath | undefined {
   const [, path, entries] = (item.includes("#") && shape.exec(item)) || [];
   return path === undefined || entries === undefined ? undefined : { path, entries: entries.split(",") };
+}
+
+/** For the name of a found file that stands for a part of dbt's profiles, which a task reports. */
+export function profileEntryIn(name: string): { readonly path: string; readonly entry: string } | undefined {
+  const { path, entries: [entry = ""] = [] } = splitEntryPath(name) ?? {};
+  return path !== undefined && entry.startsWith("profiles") ? { path, entry } : undefined;
 }

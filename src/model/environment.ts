@@ -33,7 +33,7 @@ export function countedEnv(graph: Graph, node: Node, more?: readonly string[]): 
 }
 
 /** A password inside an address is a secret, and rotating it changes no data. */
-const withoutPasswords = (value: string): string =>
+export const withoutPasswords = (value: string): string =>
   passwordsIn(value).reduce(
     (rest, { text, inContext, key }) =>
       rest.replaceAll(inContext, () =>

@@ -59,6 +59,9 @@ export const keys = {
   /** A lease by its number, or a place in the line for one by its waiter's pulse. */
   poolLease: (pool: string, which: number | string) =>
     `slots.${poolPart(pool)}.${typeof which === "number" ? which : `wait-${which}`}`,
+  /** These lie below `slots`, which every worker may write, and deeper than any pool's lease. */
+  dbtTable: (warehouse: string, id: string) => `slots.dbt.${warehouse}.tables.${sha256(id).slice(0, 16)}`,
+  dbtLock: (warehouse: string) => `slots.dbt.${warehouse}.lock`,
   permits: (graph: string) => `permits.${graph}`,
   runIndex: "index.runs",
   runRemoved: "index.removed",
@@ -93,6 +96,7 @@ export const patterns = {
   /** All that a worker writes of a task. */
   ofTasks: ["freshet.claims.**", "freshet.history.**", "swale.assets.**", "swale.tasks.**"],
   allPoolLeases: "slots.**",
+  dbtTables: (warehouse: string) => `slots.dbt.${warehouse}.tables.*`,
 
   poolLeases: (pool: string) => `slots.${poolPart(pool)}.*`,
 } as const;

@@ -1,4 +1,5 @@
 // What passes between the scheduler, a worker and an operator.
+import type { DbtLink } from "./dbt-link.js";
 import type { Node } from "./graph.js";
 import type { Json } from "./json.js";
 import type { TaskName } from "./keys.js";
@@ -88,6 +89,8 @@ export interface Attempt<P extends Params = Params> extends RunName {
   mask(text: string): string;
   /** The text that a key of State holds. @throws TaskError for a key that cannot be, or may not be read. */
   readState(place: StateKey): Promise<string | undefined>;
+  /** For a task of `freshet dbt`. */
+  readonly dbt?: DbtLink | undefined;
 }
 
 export type Ending =

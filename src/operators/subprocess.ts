@@ -1,4 +1,5 @@
 import { createRequire } from "node:module";
+import { type DbtLink, linkVariable } from "../model/dbt-link.js";
 import { safePartition } from "../model/ids.js";
 import type { SubprocessParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
@@ -11,6 +12,15 @@ function located(argv: readonly string[]): readonly string[] {
 }
 
 export function runSubprocess(attempt: Attempt<SubprocessParams>, host: ProgramHost): Promise<Ending> {
+  return attempt.dbt ? runLinked(attempt, attempt.dbt, host) : run(attempt, host);
+}
+
+async function runLinked(attempt: Attempt<SubprocessParams>, link: DbtLink, host: ProgramHost): Promise<Ending> {
+  const [{ withLink }, { folder }] = [await import("./dbt-link.js"), await host.launcher.session()];
+  return withLink(link, folder, (path) => run(attempt, host, { [linkVariable]: path }));
+}
+
+function run(attempt: Attempt<SubprocessParams>, host: ProgramHost, env = {}): Promise<Ending> {
   const { taskId, graph, partition, node, number } = attempt;
   const { argv, stdout, timeout } = attempt.params;
   const params = { argv, stdout, timeout: timeout?.text };
@@ -29,7 +39,7 @@ export function runSubprocess(attempt: Attempt<SubprocessParams>, host: ProgramH
       program: command[0] ?? "",
       argv: command,
       stdin,
-      env: Object.fromEntries(attempt.params.env ?? []),
+      env: { ...Object.fromEntries(attempt.params.env ?? []), ...env },
       isOwn: command !== argv,
     },
     attempt,

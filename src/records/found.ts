@@ -1,5 +1,10 @@
 // Keeps what a task was found to use, and tells what those files hold today.
+import { basename, dirname } from "node:path";
+import { unpackFiles } from "../definition/archive.js";
+import { decodeText } from "../model/encoding.js";
+import { joinEntryPath, profileEntryIn } from "../model/entry-paths.js";
 import { pathOfName } from "../model/file-names.js";
+import { digest, inDoubt } from "../model/fingerprint.js";
 import { absent } from "../model/found.js";
 import type { Graph } from "../model/graph.js";
 import type { Found, Hashes, Places, StoredFound } from "../model/records.js";
@@ -20,6 +25,9 @@ export async function storeFound(blobs: Blobs, runId: string, found: Found | und
 export async function loadFound(blobs: Blobs, stored: StoredFound | undefined): Promise<Found | undefined> {
   return stored?.found_blob ? JSON.parse(await getValue(blobs, stored.found_blob)) : stored?.found;
 }
+
+/** The hashes of entries, by the file's hash and the entry. They spare each look the reading of all shipped files. */
+const shippedProfiles = new Map<string, string>();
 
 /** A graph's files, by the names that records give them. It looks at each once, so it serves one look. */
 export class ProjectFiles {
@@ -61,8 +69,31 @@ export class ProjectFiles {
 
   private async read(name: string): Promise<string> {
     const copies = this.isCopied ? await this.shipped() : undefined;
+    const profile = profileEntryIn(name);
+    if (profile) return this.readProfile(profile.path, profile.entry, copies?.[profile.path]);
     if (copies && Object.hasOwn(copies, name)) return copies[name] ?? absent;
     return (await this.disk.hash(pathOfName(name, this.places))) ?? absent;
+  }
+
+  /** It is never a hash of the whole file, which holds passwords. `copied` is the hash of the shipped one, if any. */
+  private async readProfile(name: string, entry: string, copied: string | undefined): Promise<string> {
+    const { disk, graph, definitions, places } = this;
+    if (copied === undefined || !graph.shipped) {
+      const path = pathOfName(name, places);
+      const part = joinEntryPath({ path: basename(path), entries: [entry] });
+      if (!disk.stat(path)) return absent;
+      const hashes = await disk.hashes(dirname(path), part);
+      // A file that is not valid YAML has only a hash of its own, and another user's has none.
+      return hashes[part] ?? ((await disk.hash(path)) === undefined ? absent : inDoubt);
+    }
+    const known = shippedProfiles.get(copied + entry);
+    if (known) return known;
+    const { entryIn, parseYaml } = await import("../model/dbt-yaml.js");
+    const file = unpackFiles(await definitions.files(graph.shipped.hash)).find(({ path }) => path === name);
+    const document = file && parseYaml(decodeText(file.bytes));
+    const hash = document ? digest(JSON.stringify(entryIn(name, document, entry))) : inDoubt;
+    shippedProfiles.set(copied + entry, hash);
+    return hash;
   }
 
   private async readShipped(): Promise<Hashes> {

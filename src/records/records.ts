@@ -1,6 +1,7 @@
 // The orchestrator's records, each kind as a typed view of one bucket.
 import type { AlertedRecord, DeliveryRecord } from "../model/alerts.js";
 import { Budget } from "../model/budget.js";
+import type { TableRecord } from "../model/dbt-link.js";
 import { stringifyWith } from "../model/json.js";
 import type { ProvisionalRecord } from "../model/provisional.js";
 import type {
@@ -81,6 +82,8 @@ export interface Records {
   /** Beside the pulses, so that they expire by themselves, and no restore brings one back. */
   readonly signIns: TypedBucket<SignInRecord>;
   readonly pages: TypedBucket<PageRecord>;
+  /** Beside the pulses too, since a restore does not take the warehouse back. */
+  readonly dbtTables: TypedBucket<TableRecord & { readonly id: string }>;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
   /** For the jobs that put large values together in memory, in bytes. */
@@ -147,6 +150,7 @@ type Views = Omit<
   | "queues"
   | "signIns"
   | "pages"
+  | "dbtTables"
   | "definitions"
   | "blobs"
   | "largeValues"
@@ -204,6 +208,7 @@ export function openRecords(store: Store): Records {
     queues: new TypedBucket(pulses, jsonCodec()),
     signIns: new TypedBucket(pulses, jsonCodec()),
     pages: new TypedBucket(pulses, jsonCodec()),
+    dbtTables: new TypedBucket(pulses, jsonCodec()),
     definitions: new Definitions(store.blobs),
     blobs: store.blobs,
     largeValues: new Budget(largeValuesBytes),

@@ -3,7 +3,7 @@
 import { resolve } from "node:path";
 import { countedEnv, hashEnv } from "../model/environment.js";
 import { TaskError, UserError } from "../model/errors.js";
-import { asOf, fingerprintOf, varsUsedBy } from "../model/fingerprint.js";
+import { asOf, fingerprintOf, isDbtCall, varsUsedBy } from "../model/fingerprint.js";
 import { completed, hashReads, readPatterns } from "../model/footprint.js";
 import { bundleOf, type Graph, hasParts, type Node } from "../model/graph.js";
 import { idempotencyKey, taskId } from "../model/ids.js";
@@ -20,6 +20,7 @@ import type { Records } from "../records/records.js";
 import { loadInputs, OutputCache } from "../records/values.js";
 import { checkKey } from "../store/names.js";
 import { DeniedError, StoreError } from "../store/store.js";
+import { WorkerLink } from "./dbt-link.js";
 import { mayHaveFound, storeFoundFiles } from "./found-files.js";
 import { LogWriter } from "./log.js";
 import { guarded, TaskSecrets } from "./task-secrets.js";
@@ -125,6 +126,7 @@ export class Attempts {
         signal,
         mask: (text) => secrets.mask(text),
         readState: this.readState,
+        dbt: isDbtCall(node.params) ? new WorkerLink(records, clock, { graph, node, places }) : undefined,
       });
       // A program that is told to stop may exit 0 with its work half done.
       if (signal.aborted) return { ending: { kind: "lost" } };

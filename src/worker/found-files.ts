@@ -1,14 +1,15 @@
 // Turns what an attempt was seen to do into the part of its fingerprint that names files.
 import { relative, resolve } from "node:path";
-import { splitEntryPath } from "../model/entry-paths.js";
+import { joinEntryPath, profileEntryIn, splitEntryPath } from "../model/entry-paths.js";
 import { isCodeFile } from "../model/file-kinds.js";
-import { isWithin } from "../model/file-names.js";
+import { isWithin, nameOfPath } from "../model/file-names.js";
 import { foundIn } from "../model/finder.js";
-import { isDbtCall } from "../model/fingerprint.js";
+import { inDoubt, isDbtCall } from "../model/fingerprint.js";
 import { readPatterns } from "../model/footprint.js";
+import { tidied } from "../model/found.js";
 import { functionOf, type Graph, type Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
-import type { Places, StoredFound } from "../model/records.js";
+import type { Hashes, Places, StoredFound } from "../model/records.js";
 import type { RunRef } from "../model/task.js";
 import { joinTraces, type Trace } from "../model/trace.js";
 import type { World } from "../model/world.js";
@@ -52,9 +53,28 @@ function undeclared({ disk }: World, { node, run, places, trace }: Traced): Trac
       (each) =>
         each.holds(path) && (!each.entries || (entry !== "" && (each.entries.has(entry) || each.entries.has("all")))),
     );
-    return isDeclared ? [] : { ...access, path };
+    return isDeclared || profileEntryIn(access.path) ? [] : { ...access, path };
   });
   return { accesses };
+}
+
+/** The parts of dbt's profiles that `freshet dbt` reports. They count as code, by names that hold the entry. */
+async function profilesOf(
+  { disk, clock }: World,
+  files: ProjectFiles,
+  { places, trace, startedAtMs }: Traced,
+): Promise<Hashes> {
+  const hashes: Record<string, string> = {};
+  for (const { path, entry } of trace?.accesses.flatMap((access) => profileEntryIn(access.path) ?? []) ?? []) {
+    // The task reports real paths.
+    const root = [places.dir, places.work].find((each) => isWithin(disk.realPath(each), path));
+    const known = root === undefined ? path : root + path.slice(disk.realPath(root).length);
+    const name = joinEntryPath({ path: nameOfPath(known, places), entries: [entry] });
+    const { modifiedMs = 0 } = disk.stat(path) ?? {};
+    const hasChanged = modifiedMs > startedAtMs && modifiedMs <= clock.now();
+    hashes[name] = hasChanged ? inDoubt : await files.hashOf(name);
+  }
+  return hashes;
 }
 
 export async function storeFoundFiles(records: Records, world: World, traced: Traced): Promise<StoredFound> {
@@ -78,5 +98,6 @@ export async function storeFoundFiles(records: Records, world: World, traced: Tr
       return (await fromUpstreams).has(name);
     },
   });
-  return storeFound(records.blobs, run.id, found);
+  const code = isDbtCall(node.params) && { ...found?.code, ...(await profilesOf(world, files, traced)) };
+  return storeFound(records.blobs, run.id, code ? tidied({ ...found, code }) : found);
 }

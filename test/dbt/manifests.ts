@@ -12,7 +12,7 @@ export function resource(id, parents = [], rest = {}) {
 export const macro = (id, body = "") => resource(`macro.${id}`, [], { macro_sql: body });
 
 /** The nodes for the dbt project in the folder `shop`. */
-export function nodesFor(project, resources, options = {}) {
+export function nodesFor(project, resources, options = {}, graph = {}) {
   const byId = (isMacro) =>
     Object.fromEntries(
       resources.filter((each) => (each.resource_type === "macro") === isMacro).map((each) => [each.unique_id, each]),
@@ -21,5 +21,9 @@ export function nodesFor(project, resources, options = {}) {
   if (!project.has("shop/dbt_project.yml")) project.write("shop/dbt_project.yml");
   project.write("manifest.json", JSON.stringify({ metadata, nodes: byId(false), macros: byId(true) }));
   const loaded = loadProject(project.path("shop"), {}, project.path("manifest.json"));
-  return nodesOf(loaded, { project: "shop", ...options }, { name: "shop", hasBounds: false, hasKeys: false, vars: [] });
+  return nodesOf(
+    loaded,
+    { project: "shop", ...options },
+    { name: "shop", hasBounds: false, hasKeys: false, vars: [], ...graph },
+  );
 }

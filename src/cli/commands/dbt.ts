@@ -60,7 +60,7 @@ export async function callCommand(args: readonly string[], flags: CallFlags): Pr
   const failed = failOnWarn ? 2 : 1;
   const verdict = await runDbtTask(
     { ...flags, args, oneWriter, expected: expect, byName, failsOnWarn: failOnWarn, batches },
-    () => terminal.note("waiting for another dbt of this project, since its warehouse has one writer"),
+    () => terminal.note("waiting for another dbt, since the warehouse has one writer"),
   ).catch((error): Verdict => {
     if (error instanceof UserError) return { error: error.message, kind: "error" };
     throw error;

@@ -1,0 +1,23 @@
+// Reading the arguments that a task has for dbt.
+import type { Vars } from "./packages.js";
+
+export const flagIn = (args: readonly string[], flag: string): string | undefined =>
+  args.findLast((_, at) => args[at - 1] === flag) ??
+  args.findLast((arg) => arg.startsWith(`${flag}=`))?.slice(flag.length + 1);
+
+export function varsIn(args: readonly string[]): Vars {
+  try {
+    return { ...JSON.parse(flagIn(args, "--vars") ?? "{}") };
+  } catch {
+    // A call by hand may give them as YAML.
+    return {};
+  }
+}
+
+/** Those that give another call the same project and warehouse. */
+export function settingsIn(args: readonly string[]): string[] {
+  return ["--vars", "--target", "-t", "--profile", "--profiles-dir"].flatMap((flag) => {
+    const value = flagIn(args, flag);
+    return value === undefined ? [] : [flag, value];
+  });
+}

@@ -1,0 +1,48 @@
+// Runs dbt for a task, and passes on what it prints.
+import { spawn } from "node:child_process";
+import { linkVariable } from "../model/dbt-link.js";
+import { UserError } from "../model/errors.js";
+import { dbtProgram, whyUnstarted } from "./program.js";
+import type { ProfileSecrets } from "./secrets.js";
+
+const tailCharacters = 8192;
+/** The shell's exit status for a missing program. */
+const notFound = 127;
+
+export interface Ended {
+  /** An exit status, or a signal. */
+  readonly ending: number | string;
+  readonly tail: string;
+}
+
+export function callDbt(args: readonly string[], { secrets, unreadable }: ProfileSecrets): Promise<Ended> {
+  // A stopped task's processes all get SIGTERM, at which dbt would die and leave its queries running in the warehouse.
+  // At an interrupt it cancels them.
+  const child = spawn("/bin/sh", ["-c", 'trap "" TERM; exec "$@"', "sh", dbtProgram(), ...args], {
+    stdio: ["ignore", "pipe", "pipe"],
+    env: { PYTHONUNBUFFERED: "1", ...process.env, [linkVariable]: undefined },
+  });
+  const interrupt = (): void => void child.kill("SIGINT");
+  process.on("SIGTERM", interrupt);
+  let tail = "";
+  const pass = (text: string): void => {
+    tail = (tail + text).slice(-tailCharacters);
+    if (!unreadable) process.stderr.write(text);
+  };
+  for (const stream of [child.stdout, child.stderr]) {
+    const masked = secrets.stream();
+    stream.setEncoding("utf8").on("data", (text: string) => pass(masked.write(text)));
+    stream.on("end", () => pass(masked.end("")));
+  }
+  return new Promise((resolve, reject) => {
+    child.on("error", (error) => reject(error));
+    child.on("close", (status, signal) => {
+      process.off("SIGTERM", interrupt);
+      // dbt stops at such a profile with 2, so anything else means that it could read the file after all.
+      if (unreadable && status !== 2) process.stderr.write(tail);
+      if (status === notFound) reject(new UserError(whyUnstarted({ code: "ENOENT" })));
+      else if (unreadable && status === 2) reject(new UserError(unreadable));
+      else resolve({ ending: status ?? String(signal), tail });
+    });
+  });
+}

@@ -1,0 +1,96 @@
+// The profile and the target that dbt takes in a project's folder, and so where the data goes.
+import { existsSync, realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, dirname, join, resolve } from "node:path";
+import { destinationOf, outputsOf } from "../model/dbt-profile.js";
+import { projectFile, type Table, textOf } from "../model/dbt-yaml.js";
+import { entryName } from "../model/entry-paths.js";
+import { hashEnv, withoutPasswords } from "../model/environment.js";
+import { digest } from "../model/fingerprint.js";
+import { isSecretName } from "../model/secret/names.js";
+import { flagIn, varsIn } from "./arguments.js";
+import { variablesIn } from "./environment.js";
+import { mentionsIn } from "./jinja.js";
+import { readYaml, render } from "./packages.js";
+
+export const profilesFile = "profiles.yml";
+
+export interface Profile {
+  readonly file: string;
+  /** The name of the part of the file that counts. */
+  readonly entry: string;
+  /** The environment variables that take part in saying where the data goes. */
+  readonly variables: readonly string[];
+  /** A hash of where that is. */
+  readonly warehouse: string;
+  /** The files that DuckDB or SQLite writes, as the profile spells them. */
+  readonly databases: readonly string[];
+  readonly externalRoot: string;
+}
+
+const setting = (name: string): string | undefined =>
+  process.env[`DBT_ENGINE_${name}`] || process.env[`DBT_${name}`] || undefined;
+
+export const profilesFolder = (): string | undefined => setting("PROFILES_DIR");
+
+export function profilesPath(dir: string, args: readonly string[] = []): string {
+  const usual = existsSync(join(dir, profilesFile)) ? "." : join(homedir(), ".dbt");
+  return resolve(dir, flagIn(args, "--profiles-dir") ?? profilesFolder() ?? usual, profilesFile);
+}
+
+/** It is not `:memory:`, MotherDuck's `md:name`, or a URL. */
+export const isFilePath = (path: string): boolean => path !== "" && !/^\w*:/.test(path);
+
+/** Without links, though the file may not exist yet. */
+export function realPathOf(path: string): string {
+  const whole = resolve(path);
+  return existsSync(whole) ? realpathSync(whole) : join(realPathOf(dirname(whole)), basename(whole));
+}
+
+function databasesOf(output: Table, text: (value: unknown) => string | undefined): string[] {
+  if (!["duckdb", "sqlite"].includes(text(output.type) ?? "")) return [];
+  const attached = (Array.isArray(output.attach) ? output.attach : []).filter(
+    (each) => !/^(true|yes|on)$/i.test(text(each?.read_only ?? each?.options?.read_only) ?? ""),
+  );
+  const files = attached.filter((each) => /^(duckdb|sqlite|)$/i.test(text(each?.type ?? each?.options?.type) ?? ""));
+  const paths = [output.path, ...files.map((each) => each?.path), ...Object.values(output.schemas_and_paths ?? {})];
+  return paths.map((path) => text(path) ?? "").filter(isFilePath);
+}
+
+/** Of the project in the working folder. `args` are dbt's. Undefined without a profile, which dbt reports. */
+export function readProfile(args: readonly string[]): Profile | undefined {
+  const [file, vars] = [profilesPath(".", args), varsIn(args)];
+  const document = readYaml(file);
+  if (!document) return undefined;
+  const text = (value: unknown): string | undefined => render(textOf(value), vars);
+  const name = flagIn(args, "--profile") ?? setting("PROFILE") ?? text(readYaml(projectFile)?.profile);
+  const profile = (name === undefined ? undefined : (document[name] as Table | null | undefined)) ?? {};
+  const given = flagIn(args, "--target") ?? flagIn(args, "-t") ?? setting("TARGET");
+  const target = given ?? text(profile.target ?? "default");
+  // Where only dbt can work out a name, all that it could pick counts.
+  const parts = name === undefined ? [] : target === undefined ? [name] : [name, target, ...(given ? [] : ["default"])];
+  const output = (parts.length > 1 ? (outputsOf(profile)[target ?? ""] as Table | null | undefined) : undefined) ?? {};
+  const candidates = (name === undefined ? Object.values(document) : [profile]).flatMap((each) =>
+    Object.values(outputsOf(each)),
+  );
+  const destinations = (parts.length > 1 ? [output] : candidates).map(destinationOf);
+  const variables = variablesIn([mentionsIn([given ? "" : profile.target, destinations])]);
+  const databases = databasesOf(output, text);
+
+  // Two profiles that spell one place differently should share its records.
+  const open = Object.fromEntries(Object.entries(process.env).filter(([each]) => !isSecretName(each)));
+  const place = JSON.stringify(destinations, (key, value) => {
+    if (typeof value !== "string") return value;
+    const plain = render(value, vars, open);
+    if (plain === undefined) return value + JSON.stringify(hashEnv(variablesIn([mentionsIn(value)]), open));
+    return key === "path" && databases.includes(plain) ? realPathOf(plain) : withoutPasswords(plain);
+  });
+  return {
+    file,
+    entry: entryName("profiles", ...parts),
+    variables: [...variables, "DBT_PROFILES_DIR", "DBT_ENGINE_PROFILES_DIR"],
+    warehouse: digest(parts.length > 1 ? place : `${given} ${place}`),
+    databases,
+    externalRoot: text(output.external_root ?? ".") ?? "",
+  };
+}

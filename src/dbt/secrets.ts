@@ -1,0 +1,43 @@
+// The secrets of dbt's profiles. dbt quotes them in some errors, and freshet's own masking knows only the environment's.
+import { existsSync, readFileSync } from "node:fs";
+import { parseYaml, textOf } from "../model/dbt-yaml.js";
+import { decodeText } from "../model/encoding.js";
+import { Secrets } from "../model/secrets.js";
+import { render } from "./packages.js";
+import { profilesPath } from "./profile.js";
+
+export interface ProfileSecrets {
+  readonly secrets: Secrets;
+  /** What to say in place of dbt's error, where that would quote lines of a file whose secrets cannot be found. */
+  readonly unreadable: string | undefined;
+}
+
+function pairsIn(value: unknown, key: string): [string, string | undefined][] {
+  if (typeof value !== "object" || value === null) return [[key, render(textOf(value), {})]];
+  return Object.entries(value).flatMap(([inner, each]) => pairsIn(each, Array.isArray(value) ? key : inner));
+}
+
+function textIn(file: string): string {
+  try {
+    return existsSync(file) ? decodeText(readFileSync(file)) : "";
+  } catch {
+    // dbt cannot read it either.
+    return "";
+  }
+}
+
+/** With `base`, its secrets too. */
+export function profileSecrets(dir: string, args: readonly string[], base = Secrets.of({}, [])): ProfileSecrets {
+  const file = profilesPath(dir, args);
+  const document = parseYaml(textIn(file));
+  const own = Object.entries(process.env).filter(([name]) => name.startsWith("DBT_ENV_SECRET"));
+  return {
+    secrets: base.with([...pairsIn(document ?? {}, ""), ...own]),
+    unreadable: document
+      ? undefined
+      : `${file} is not valid YAML; "dbt parse" says where, in a message that may show its passwords`,
+  };
+}
+
+/** With those of the environment, for what no worker masks. */
+export const allSecrets = (dir: string): Secrets => profileSecrets(dir, [], Secrets.of(process.env, [])).secrets;

@@ -1,0 +1,28 @@
+// A task with shipped files runs in a copy of the project, which the next publish abandons. No data may go there.
+import { existsSync } from "node:fs";
+import { UserError } from "../model/errors.js";
+import { isWithin } from "../model/file-names.js";
+import { quote } from "../model/text.js";
+import type { Resource } from "./manifest.js";
+import { isFilePath, type Profile, realPathOf } from "./profile.js";
+
+function refuseWithin(copy: string, paths: readonly string[], subject: string, wayOut: string): void {
+  const path = paths.find((each) => isFilePath(each) && isWithin(realPathOf(copy), realPathOf(each)));
+  if (path === undefined) return;
+  const move = path !== "." && existsSync(path) ? `, and move ${realPathOf(path)} there` : "";
+  throw new UserError(
+    `${subject} ${quote(path)} lies in a copy of the shipped files, which the next publish abandons; ${wayOut}${move}`,
+  );
+}
+
+export function checkDatabases(copy: string, { databases }: Profile): void {
+  refuseWithin(copy, databases, "the warehouse", 'give the profile an absolute "path"');
+}
+
+/** dbt-duckdb keeps an external model's rows in a file. */
+export function checkExternal(copy: string, { externalRoot }: Profile, models: readonly Resource[]): void {
+  for (const { unique_id, config } of models.filter((each) => each.config?.materialized === "external")) {
+    const wayOut = 'give the model an absolute "location", or the profile an absolute "external_root"';
+    refuseWithin(copy, [config?.location ?? externalRoot], `the file of ${unique_id} in`, wayOut);
+  }
+}

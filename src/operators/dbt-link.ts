@@ -1,0 +1,59 @@
+// Serves a task's link to its worker, on a socket in a private folder.
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { createServer, type Socket } from "node:net";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import type { DbtLink } from "../model/dbt-link.js";
+import { messageOf, UserError } from "../model/errors.js";
+
+/** The path of a socket may have about 100 bytes. */
+const folderBytesMax = 80;
+
+async function answer(link: DbtLink, line: string): Promise<unknown> {
+  const [method, warehouse, tables] = JSON.parse(line);
+  if (method === "situation") return link.situation();
+  if (method === "read") return link.read(warehouse);
+  if (method === "write") return link.write(warehouse, tables);
+  return method === "tryLock" ? link.tryLock(warehouse) : link.unlock();
+}
+
+/** `work` gets the socket's path. However it ends, the task's lock is released. */
+export async function withLink<Result>(
+  link: DbtLink,
+  within: string | undefined,
+  work: (path: string) => Promise<Result>,
+): Promise<Result> {
+  const sockets: Socket[] = [];
+  let answered: Promise<unknown> = Promise.resolve();
+  const server = createServer((socket) => {
+    sockets.push(socket);
+    // A task that is killed breaks its connection, and its ending says so.
+    const lines = createInterface({ input: socket.on("error", () => {}) }).on("error", () => {});
+    lines.on("line", (line) => {
+      answered = answered
+        .then(() => answer(link, line))
+        .then(
+          (value) => ({ value }),
+          (error) => ({ error: messageOf(error) }),
+        )
+        .then((reply) => socket.write(`${JSON.stringify(reply)}\n`));
+    });
+  });
+  let folder: string | undefined;
+  try {
+    try {
+      folder = mkdtempSync(join(within && Buffer.byteLength(within) <= folderBytesMax ? within : "/tmp", "dbt-"));
+      await once(server.listen(join(folder, "link")), "listening");
+    } catch (error) {
+      throw new UserError(`cannot make a socket for a dbt task (${messageOf(error)}); make room there, or set TMPDIR`);
+    }
+    return await work(join(folder, "link"));
+  } finally {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+    await answered;
+    await link.unlock();
+    if (folder) rmSync(folder, { recursive: true, force: true });
+  }
+}

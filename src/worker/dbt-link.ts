@@ -1,0 +1,75 @@
+// The worker's side of a task of `freshet dbt`: its place in the graph, and the store's records of the warehouse's tables.
+import type { DbtLink, Situation, Tables } from "../model/dbt-link.js";
+import { isDbtCall } from "../model/fingerprint.js";
+import { type Graph, type Node, withUpstreams } from "../model/graph.js";
+import { keys, patterns } from "../model/keys.js";
+import type { Places } from "../model/records.js";
+import { type Clock, every } from "../model/world.js";
+import type { Records } from "../records/records.js";
+
+const lockMs = 30_000;
+
+const wordsOf = ({ params }: Node): string[] =>
+  params.operator === "subprocess" && isDbtCall(params)
+    ? params.argv.map((word) => word.map((part) => (typeof part === "string" ? part : part.text)).join(""))
+    : [];
+
+function projectOf(node: Node): string {
+  const words = wordsOf(node);
+  return JSON.stringify([node.cwd, words.find((_, at) => words[at - 1] === "--target")]);
+}
+
+export class WorkerLink implements DbtLink {
+  private release: (() => Promise<void>) | undefined;
+
+  constructor(
+    private readonly records: Records,
+    private readonly clock: Clock,
+    private readonly task: { readonly graph: Graph; readonly node: Node; readonly places: Places },
+  ) {}
+
+  async situation(): Promise<Situation> {
+    const { graph, node, places } = this.task;
+    const project = projectOf(node);
+    const upstream = [...withUpstreams(node.upstreams)]
+      .filter((each) => projectOf(each) === project)
+      .flatMap(wordsOf)
+      .flatMap((word) => /^--expect=[^=]+=((?:model|seed|snapshot|function)\..+)$/s.exec(word)?.[1] ?? []);
+    return { upstream, copy: graph.shipped && places.origin !== undefined ? places.dir : undefined };
+  }
+
+  async read(warehouse: string): Promise<Tables> {
+    const entries = await this.records.dbtTables.list({ pattern: patterns.dbtTables(warehouse) });
+    return Object.fromEntries(entries.map(({ value: { id, ...table } }) => [id, table]));
+  }
+
+  async write(warehouse: string, tables: Tables): Promise<void> {
+    const { dbtTables } = this.records;
+    await Promise.all(
+      Object.entries(tables).map(([id, table]) => dbtTables.put(keys.dbtTable(warehouse, id), { id, ...table })),
+    );
+  }
+
+  async tryLock(warehouse: string): Promise<boolean> {
+    const [{ notes }, key, options] = [this.records, keys.dbtLock(warehouse), { ttlMs: lockMs }];
+    let held = notes.create(key, {}, options);
+    if ((await held) === "conflict") return false;
+    // A task that loses the lock to an outage notices afterwards if another has built its tables meanwhile.
+    const stop = every(this.clock, lockMs / 3, () => {
+      held = held.then((at) => (at === "conflict" ? at : notes.update(key, {}, at, options).catch(() => at)));
+    });
+    this.release = async () => {
+      stop();
+      const expect = await held;
+      // It expires by itself where this fails.
+      if (expect !== "conflict") await notes.delete(key, { expect }).catch(() => {});
+    };
+    return true;
+  }
+
+  async unlock(): Promise<void> {
+    const { release } = this;
+    this.release = undefined;
+    await release?.();
+  }
+}
