@@ -20,7 +20,6 @@ import type { Records } from "../records/records.js";
 import { loadInputs, OutputCache } from "../records/values.js";
 import { checkKey } from "../store/names.js";
 import { DeniedError, StoreError } from "../store/store.js";
-import { WorkerLink } from "./dbt-link.js";
 import { mayHaveFound, storeFoundFiles } from "./found-files.js";
 import { LogWriter } from "./log.js";
 import { guarded, TaskSecrets } from "./task-secrets.js";
@@ -103,6 +102,9 @@ export class Attempts {
       const params = renderParams(node.params, scope);
       secrets = this.secrets.ofTask(secrets, node, params);
       log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
+      const dbt = isDbtCall(node.params)
+        ? new (await import("./dbt-link.js")).WorkerLink(records, clock, { graph, node, places })
+        : undefined;
       if (signal.aborted) return { ending: { kind: "lost" } };
       const startedAtMs = clock.now();
       const told = await execute({
@@ -126,7 +128,7 @@ export class Attempts {
         signal,
         mask: (text) => secrets.mask(text),
         readState: this.readState,
-        dbt: isDbtCall(node.params) ? new WorkerLink(records, clock, { graph, node, places }) : undefined,
+        dbt,
       });
       // A program that is told to stop may exit 0 with its work half done.
       if (signal.aborted) return { ending: { kind: "lost" } };
