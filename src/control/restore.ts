@@ -84,7 +84,8 @@ class Filling {
       if (piece.kind !== "bucket") continue;
       await store.raiseRevisions([piece.name], this.revision);
       await store.declare(piece.name, { keyTtl: piece.keyTtl });
-      this.buckets.set(piece.name, store.bucket(piece.name, piece.keyTtl ? "expiring" : "plain"));
+      const use = piece.name === recordsBucket ? "tidy" : piece.keyTtl ? "expiring" : "plain";
+      this.buckets.set(piece.name, store.bucket(piece.name, use));
     }
     const entries = new Map(
       pieces.filter((piece) => piece.kind === "entry").map((entry) => [`${entry.bucket} ${entry.key}`, entry]),

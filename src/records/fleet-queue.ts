@@ -72,9 +72,12 @@ export class FleetQueue implements Queue<Offer> {
       upstreams: await this.carry(offer, upstreams, () => JSON.stringify(upstreams)),
       item: item && (await this.carry(offer, offer, () => item)),
     };
+    let text = JSON.stringify(message);
+    if (Buffer.byteLength(text) > (this.queue.messageBytesMax ?? Infinity))
+      text = JSON.stringify({ blob: (await putValue(this.records.blobs, offer.run.id, text)).name });
     if (this.unsent.get(id) !== offer) return;
     this.unsent.delete(id);
-    this.queue.offer(pool, id, JSON.stringify(message));
+    this.queue.offer(pool, id, text);
     if (this.announced.has(pool)) return;
     this.announced.add(pool);
     await this.records.queues.create(keys.queue(pool), { pool });
@@ -100,7 +103,8 @@ export class FleetQueue implements Queue<Offer> {
     return typeof carried === "string" ? carried : getValue(this.records.blobs, carried.blob);
   }
 
-  private async decode(message: Message): Promise<Offer> {
+  private async decode(sent: Message | Exclude<Carried, string>): Promise<Offer> {
+    const message: Message = "blob" in sent ? JSON.parse(await this.textOf(sent)) : sent;
     const name = typeof message.upstreams === "string" ? message.upstreams : message.upstreams.blob;
     let upstreams = this.loaded.get(name);
     if (!upstreams) {

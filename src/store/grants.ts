@@ -80,6 +80,9 @@ export function grantsFor(asked: GrantsAsked): Grants {
     api("STREAM.MSG.DELETE", offers),
     ...stored.map((stream) => api("STREAM.PURGE", stream)),
     ...[...stored, offers].map((stream) => api("STREAM.CREATE", stream)),
+    // For an account that demands max_bytes.
+    `${apiPrefix(domain)}.INFO`,
+    ...[...stored, ...own.map(streamOf)].map((stream) => api("STREAM.UPDATE", stream)),
     `${apiPrefix(domain)}.STREAM.NAMES`,
     api("STREAM.INFO", "*"),
   ];

@@ -176,6 +176,8 @@ export interface Blobs {
 
 /** Carries hints from schedulers to workers. It may lose or repeat a message. */
 export interface Queue<Message> {
+  /** Absent where a message may have any size. */
+  readonly messageBytesMax?: number;
   /** Replaces a message that still waits under the same `id`. */
   offer(pool: string, id: string, message: Message): void;
   /** Takes a message back. False if it is known to have been taken. */
@@ -219,8 +221,8 @@ export interface ExamineOptions {
 
 /**
  * A `plain` or `expiring` bucket is the caller's own, and is made when first needed. Only the second takes a time to
- * live. A `tidy` one is plain, but keeps no trace of old deletes. A `foreign` one is only read, and is empty until its
- * owner makes it.
+ * live. A `tidy` one is plain, but keeps no trace of old deletes, and only freshet reads it. A `foreign` one is
+ * only read, and is empty until its owner makes it.
  */
 export type BucketUse = "plain" | "tidy" | "expiring" | "foreign";
 

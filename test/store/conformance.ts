@@ -17,7 +17,7 @@ async function watched(bucket, options, handle = () => {}) {
 const keysOf = async (bucket, options) => (await bucket.list(options)).map(({ key }) => key);
 const textOf = (parts) => Buffer.concat(parts.map(({ bytes }) => bytes)).toString();
 
-function writes(setUp) {
+function writes(setUp, { valueBytes }) {
   test("a value comes back as it was written, to every connection", async () => {
     const { bucket, other } = await setUp();
     expect(await bucket.get("a")).toBeUndefined();
@@ -95,7 +95,7 @@ function writes(setUp) {
     await expect(bucket.put("a", "é".repeat(limits.stateValueBytes / 2 + 1))).rejects.toThrow(
       `${limits.stateValueBytes + 2} bytes`,
     );
-    expect(await bucket.put("A-z_0/9=.b", "x".repeat(limits.stateValueBytes))).toBeTypeOf("number");
+    expect(await bucket.put("A-z_0/9=.b", "x".repeat(valueBytes))).toBeTypeOf("number");
   });
 
   test("random calls agree with a plain map", async () => {
@@ -431,12 +431,12 @@ function dumps(setUp) {
   });
 }
 
-export function conformance(open) {
+export function conformance(open, { valueBytes = limits.stateValueBytes } = {}) {
   async function setUp() {
     const [store, second] = await open();
     onTestFinished(() => Promise.all([store.close(), second.close()]));
     return { store, second, bucket: store.bucket("test", "expiring"), other: second.bucket("test", "expiring") };
   }
   for (const topic of [writes, listings, buckets, watches, expiry, blobs, dumps])
-    describe(topic.name, () => topic(setUp));
+    describe(topic.name, () => topic(setUp, { valueBytes }));
 }

@@ -84,11 +84,11 @@ class Deployment {
   servers = [];
   #used = 0;
 
-  async start(size) {
+  async start(size, jetstream = "jetstream: enabled") {
     const ports = await freePorts(size * 2);
     const users = Array.from(
       { length: accounts },
-      (_, i) => `a${i} { jetstream: enabled, users: [{ user: u${i}, password: pw }] }`,
+      (_, i) => `a${i} { ${jetstream}, users: [{ user: u${i}, password: pw }] }`,
     );
     const routes = ports.slice(size).map((port) => `"nats://127.0.0.1:${port}"`);
     // Unadvertised, so that a client stays behind the proxies that it was given.
@@ -133,9 +133,9 @@ export function sharedDeployment(size) {
   return deployment;
 }
 
-/** For one test. */
-export function ownDeployment(size) {
+/** For one test. `jetstream` is the setting of each account. */
+export function ownDeployment(size, jetstream) {
   const deployment = new Deployment();
   onTestFinished(() => deployment.remove());
-  return deployment.start(size);
+  return deployment.start(size, jetstream);
 }

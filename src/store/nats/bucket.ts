@@ -8,6 +8,7 @@ import {
   type CallOptions,
   type Change,
   type Changed,
+  DamagedError,
   type Entry,
   type Handler,
   type ListOptions,
@@ -20,12 +21,14 @@ import {
   type WriteOptions,
 } from "../store.js";
 import { Turns } from "../turns.js";
-import type { Census, Feed, Watches } from "../watch.js";
+import type { Census, Feed, Update, Watches } from "../watch.js";
 import type { Delivery } from "./consumer.js";
 import { bucketConfig, Expiry, expiryOf, markerSeconds } from "./expiry.js";
 import type { Link } from "./link.js";
+import type { Objects } from "./objects.js";
+import { Overflow, overflowHeader } from "./overflow.js";
 import { Patience } from "./patience.js";
-import { NoTtlError, Publisher, whenFull } from "./publisher.js";
+import { NoTtlError, Publisher, type Write, whenFull } from "./publisher.js";
 import { Reader } from "./reader.js";
 import { noteBucket, revisionBefore } from "./remade.js";
 import { bytesOf, headerOf, isDenied, type StoredMessage, Stream, type StreamConfig } from "./stream.js";
@@ -34,6 +37,7 @@ import { streamOfBucket } from "./subjects.js";
 export interface Shared {
   readonly link: Link;
   readonly watches: Watches;
+  readonly objects: Objects;
   /** Closing waits for the writes that have begun, and refuses later ones. */
   track<T>(write: () => Promise<T>): Promise<T>;
   /** Before an ordinary write of a blob or a log. @throws FullError */
@@ -55,9 +59,12 @@ const holdsValue = (stored: StoredMessage): boolean => !isMarker((name) => heade
 const deliversValue = ({ message: { headers } }: Delivery): boolean =>
   !headers || !isMarker((name) => headers.get(name));
 
+const overflowOf = ({ message }: Delivery): string | undefined => message.headers?.get(overflowHeader);
+
 export class NatsBucket implements Bucket {
   readonly stream: Stream;
   readonly expiry: Expiry;
+  readonly overflow: Overflow;
   private readonly prefix: string;
   private readonly publisher: Publisher;
   /** Writes of several steps, by key, so that a later write does not come between them. */
@@ -70,16 +77,26 @@ export class NatsBucket implements Bucket {
   constructor(
     private readonly shared: Shared,
     ownName: string,
-    use: BucketUse,
+    private readonly use: BucketUse,
   ) {
     const { link } = shared;
     const name = link.named(ownName);
     const config = async (): Promise<StreamConfig> =>
       bucketConfig(link, name, use, await revisionBefore(link, ownName, use !== "tidy"));
-    this.stream = new Stream(link, streamOfBucket(name), use === "foreign" ? undefined : config);
+    this.stream = new Stream(
+      link,
+      streamOfBucket(name),
+      use === "foreign" ? undefined : config,
+      use === "tidy" ? "large" : "small",
+    );
     this.expiry = new Expiry(this.stream, () => noteBucket(link, ownName));
     this.prefix = `$KV.${name}.`;
     this.publisher = new Publisher(this.stream, { batches: use === "tidy" });
+    const currentId = async (key: string): Promise<string | undefined> => {
+      const last = await this.last(key, new Patience(link));
+      return last && headerOf(last, overflowHeader);
+    };
+    this.overflow = new Overflow(() => shared.objects, ownName, currentId);
     this.marker = use === "expiring" || use === "tidy" ? passingMarker : lastingMarker;
   }
 
@@ -92,9 +109,17 @@ export class NatsBucket implements Bucket {
     checkWrite(key, value);
     if (options.follows && !(await mayFollow(options.follows))) return "conflict";
     const patience = new Patience(this.stream.link, options.isAbandoned);
-    const write = (): Promise<number | "conflict"> => this.write(key, value, options, patience);
+    const data = Buffer.from(value);
+    // State is shared with other NATS clients, which could not read such a value.
+    const overflows = this.use === "tidy" && data.length > this.stream.link.dataBytesMax;
+    const write = (): Promise<number | "conflict"> =>
+      overflows
+        ? this.overflow.write(key, data, options.urgent, (id) =>
+            this.write(key, { data: noData, headers: { [overflowHeader]: id } }, options, patience),
+          )
+        : this.write(key, { data }, options, patience);
     if (options.urgent) return this.shared.track(write);
-    if (options.expect === absent || options.ttlMs !== undefined)
+    if (overflows || options.expect === absent || options.ttlMs !== undefined)
       return this.shared.track(() => this.turns.take(key, write));
     // Writes of one step need no turn: the connection keeps them in order.
     this.unanswered.set(key, (this.unanswered.get(key) ?? 0) + 1);
@@ -169,11 +194,23 @@ export class NatsBucket implements Bucket {
       from: 0,
       headersOnly: false,
     })) {
-      yield deliveries.map((delivery) => {
-        const value = deliversValue(delivery) ? delivery.message.string() : undefined;
-        return { kind: "entry", bucket, key: this.keyOf(delivery), value, expiresAtMs: expiryOf(delivery) };
-      });
-      if (isCaughtUp) return;
+      const pieces: Piece[] = [];
+      for (const delivery of deliveries) {
+        const key = this.keyOf(delivery);
+        try {
+          const update = await this.updateOf(delivery);
+          if (update) pieces.push({ kind: "entry", bucket, key, value: update.value, expiresAtMs: expiryOf(delivery) });
+        } catch (error) {
+          if (!(error instanceof DamagedError)) throw error;
+          pieces.push({
+            kind: "left out",
+            name: this.overflow.nameOf(key, overflowOf(delivery) ?? ""),
+            why: "damaged",
+          });
+        }
+      }
+      yield pieces;
+      if (isCaughtUp && pieces.length === deliveries.length) return;
     }
   }
 
@@ -182,18 +219,26 @@ export class NatsBucket implements Bucket {
     const reader = new Reader(this.stream, { filter, from, headersOnly: false });
     return {
       next: async () => {
-        const { deliveries, ...reading } = await reader.next();
-        const changes = deliveries.map((delivery) => ({
-          key: this.keyOf(delivery),
-          value: deliversValue(delivery) ? delivery.message.string() : undefined,
-          revision: delivery.sequence,
-        }));
-        return { changes, ...reading };
+        const { deliveries, ...progress } = await reader.next();
+        const changes: Update[] = [];
+        for (const delivery of deliveries) {
+          const reading = this.updateOf(delivery);
+          const update = reading instanceof Promise ? await reading : reading;
+          if (update) changes.push(update);
+        }
+        return { changes, ...progress, isCaughtUp: progress.isCaughtUp && changes.length === deliveries.length };
       },
       census: () => this.census(filter, (delivery) => reader.checkContinuity(delivery)),
       revisionReached: () => reader.sequenceReached(),
       close: () => reader.close(),
     };
+  }
+
+  /** Undefined for a value in a blob that has gone, since a later message has replaced it. */
+  private updateOf(delivery: Delivery): Update | Promise<Update | undefined> {
+    const [key, revision, id] = [this.keyOf(delivery), delivery.sequence, overflowOf(delivery)];
+    if (!id) return { key, value: deliversValue(delivery) ? delivery.message.string() : undefined, revision };
+    return this.overflow.read(key, id).then((value) => (value === undefined ? undefined : { key, value, revision }));
   }
 
   private async census(filter: string, check?: (delivery: Delivery) => void): Promise<Census> {
@@ -220,7 +265,10 @@ export class NatsBucket implements Bucket {
 
   private async entry(key: string, options?: CallOptions): Promise<Entry | undefined> {
     const last = await this.last(key, new Patience(this.stream.link, options?.isAbandoned));
-    return last && holdsValue(last) ? { key, value: bytesOf(last).toString(), revision: last.seq } : undefined;
+    if (!last || !holdsValue(last)) return undefined;
+    const id = last.data ? undefined : headerOf(last, overflowHeader);
+    const value = id ? await this.overflow.read(key, id) : bytesOf(last).toString();
+    return value === undefined ? this.entry(key, options) : { key, value, revision: last.seq };
   }
 
   private async entries(keys: readonly string[]): Promise<Entry[]> {
@@ -229,13 +277,13 @@ export class NatsBucket implements Bucket {
 
   private async write(
     key: string,
-    value: string,
+    content: Pick<Write, "data" | "headers">,
     { expect, ttlMs, urgent }: PutOptions,
     patience: Patience,
   ): Promise<number | "conflict"> {
-    const headers = ttlMs === undefined ? undefined : { "Nats-TTL": `${Math.ceil(ttlMs / 1000)}` };
+    const headers = ttlMs === undefined ? content.headers : { "Nats-TTL": `${Math.ceil(ttlMs / 1000)}` };
     if (ttlMs !== undefined) await this.expiry.prepare(ttlMs, patience);
-    const write = { subject: this.prefix + key, data: Buffer.from(value), headers, expect, whenFull: whenFull(urgent) };
+    const write = { subject: this.prefix + key, data: content.data, headers, expect, whenFull: whenFull(urgent) };
     try {
       for (;;) {
         const written = await this.publisher.publish(write, patience);

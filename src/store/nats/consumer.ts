@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import type { Msg } from "@nats-io/transport-node";
 import type { Channel, Listener } from "./link.js";
 import type { Patience } from "./patience.js";
-import { refusal, type Stream } from "./stream.js";
+import { faults, refusal, type Stream } from "./stream.js";
 
 export interface ConsumerSpec {
   readonly filter: string;
@@ -21,6 +21,8 @@ export interface Delivery {
 
 interface ConsumerInfo {
   readonly name: string;
+  /** The server may cap the messages of a pull. */
+  readonly config: { readonly max_batch?: number };
   readonly num_pending: number;
   readonly delivered: { readonly stream_seq: number };
 }
@@ -87,7 +89,8 @@ export class Consumer implements Listener {
       const reply = await stream.askOnce<ConsumerInfo>("CONSUMER.CREATE", body, patience, `.${name}.${spec.filter}`);
       if (reply === "again") continue;
       if (!reply?.error) return reply && new Consumer(stream, reply);
-      if (reply.error.code < 500) throw refusal(reply.error);
+      // Most consumers serve one listing, and are soon gone.
+      if (reply.error.code < 500 && reply.error.err_code !== faults.tooManyConsumers) throw refusal(reply.error);
       await patience.wait(reply.error.description);
     }
   }
@@ -145,9 +148,10 @@ export class Consumer implements Listener {
 
   private ask(): void {
     const bytes = Math.max(pullBytes, 2 * this.stream.link.server.max_payload);
-    this.pull = { messages: pullMessages, bytes, endsAt: performance.now() + pullMs };
+    const batch = Math.min(pullMessages, this.info.config.max_batch || Infinity);
+    this.pull = { messages: batch, bytes, endsAt: performance.now() + pullMs };
     const request = {
-      batch: pullMessages,
+      batch,
       max_bytes: bytes,
       expires: pullMs * 1e6,
       idle_heartbeat: second,

@@ -31,7 +31,6 @@ export function bucketConfig(link: Link, bucket: string, use: BucketUse, before:
     allow_rollup_hdrs: true,
     allow_direct: true,
     deny_delete: true,
-    duplicate_window: 120e9,
     ...(use === "expiring" && expirySettings),
     // Only its markers expire. The server writes none of its own here, so it can erase no write.
     ...(use === "tidy" && { allow_msg_ttl: true }),

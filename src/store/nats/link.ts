@@ -49,6 +49,9 @@ interface Pending {
   dueTick: number;
 }
 
+/** More than ours ever take. */
+const headerBytes = 256;
+
 export const answerLimitMs = 2500;
 /** Time is counted in ticks, so that a process that was busy or frozen reads its answers before it gives them up. */
 const tickMs = 250;
@@ -66,8 +69,6 @@ const unwrittenMs = 5000;
 const heldMs = 4000;
 
 export class Link {
-  /** As of the latest connection. */
-  server: ServerInfo;
   /** When JetStream last did what it was asked. */
   servedAt: number | undefined;
   /** When the obstruction was last told of an outage, until it is told of its end. */
@@ -76,6 +77,7 @@ export class Link {
   reserve: Pick<Reserve, "restore" | "release"> | undefined;
   /** While a restore runs: new buckets begin above this. */
   leastRevision = 0;
+  private lastInfo: ServerInfo;
   private writtenAt = 0;
   private readonly inbox: string;
   private readonly inFlight = new Map<number, Pending>();
@@ -99,7 +101,7 @@ export class Link {
     /** With one, calls outlast any outage. */
     readonly obstruction: Obstruction | undefined,
   ) {
-    this.server = client.info as ServerInfo;
+    this.lastInfo = client.info as ServerInfo;
     this.inbox = `${createInbox(address.options.inboxPrefix)}.`;
     client.subscribe(`${this.inbox}*`, {
       callback: (error, message) => (error ? this.fail(denial(error)) : this.answer(message)),
@@ -113,6 +115,17 @@ export class Link {
     // A user who may not subscribe could still write, and would never learn the outcome.
     await link.client.flush().catch(() => {});
     return link;
+  }
+
+  /** As the server last described itself. It gives an account's own limits only after the connection is made. */
+  get server(): ServerInfo {
+    this.lastInfo = this.client.info ?? this.lastInfo;
+    return this.lastInfo;
+  }
+
+  /** The most data that one message can carry. */
+  get dataBytesMax(): number {
+    return this.server.max_payload - headerBytes;
   }
 
   /** The name that a bucket or a stream has on the servers. */
@@ -279,7 +292,6 @@ export class Link {
       this.slowDown();
       this.interrupt();
     } else if (status.type === "reconnect") {
-      this.server = this.client.info ?? this.server;
       this.isUp = true;
       for (const wake of this.sleepers) wake();
     } else if (status.type === "error" && status.error instanceof errors.PermissionViolationError) {

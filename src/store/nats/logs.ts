@@ -26,11 +26,23 @@ async function positionsIn(stream: Stream, filter: string, after: number, end: n
   return positions.filter((position) => position <= end);
 }
 
+/** Cuts between characters of UTF-8, since a reader may start at any part. */
+function* partsOf(data: Uint8Array, bytesMax: number): Generator<Uint8Array> {
+  let rest = data;
+  while (rest.length > bytesMax) {
+    let end = bytesMax;
+    while (end > bytesMax - 3 && ((rest[end] as number) & 0xc0) === 0x80) end--;
+    yield rest.subarray(0, end);
+    rest = rest.subarray(end);
+  }
+  yield rest;
+}
+
 export function natsLogs({ link, track, keepReserve }: Shared): Logs {
   const logPrefix = `${link.named(logSubjects)}.`;
   const logSubject = (log: string): string => logPrefix + log.replaceAll("/", ".");
   const nameOf = (subject: string): string => subject.slice(logPrefix.length).replaceAll(".", "/");
-  const stream = new Stream(link, link.named(logStream), () => ({ subjects: [`${logPrefix}>`] }));
+  const stream = new Stream(link, link.named(logStream), () => ({ subjects: [`${logPrefix}>`] }), "large");
   const publisher = new Publisher(stream);
   const turns = new Turns();
   return {
@@ -46,7 +58,11 @@ export function natsLogs({ link, track, keepReserve }: Shared): Logs {
       }
     },
     async append(log, data) {
-      const write = () => keepReserve().then(() => publisher.publish({ subject: logSubject(log), data }));
+      const write = async (): Promise<void> => {
+        await keepReserve();
+        for (const part of partsOf(data, link.dataBytesMax))
+          await publisher.publish({ subject: logSubject(log), data: part });
+      };
       await track(() => turns.take(log, write));
     },
     read: (log, after) => partsAfter(stream, logSubject(log), after, partsAtOnce),

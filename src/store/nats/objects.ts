@@ -21,7 +21,7 @@ interface ObjectInfo {
   readonly deleted?: boolean;
 }
 
-const chunkBytes = 256 * 1024;
+const chunkBytesMax = 256 * 1024;
 
 /** With padding, as the other clients write it. */
 const base64Url = (bytes: Buffer): string => bytes.toString("base64").replaceAll("+", "-").replaceAll("/", "_");
@@ -45,11 +45,16 @@ export function natsObjects({ link, track, keepReserve }: Shared): Objects {
   const bucket = link.named(objectBucket);
   const infoSubject = (name: string): string => `$O.${bucket}.M.${base64Url(Buffer.from(name))}`;
   const chunkSubject = (nuid: string): string => `$O.${bucket}.C.${nuid}`;
-  const stream = new Stream(link, `OBJ_${bucket}`, () => ({
-    subjects: [`$O.${bucket}.C.>`, `$O.${bucket}.M.>`],
-    allow_rollup_hdrs: true,
-    allow_direct: true,
-  }));
+  const stream = new Stream(
+    link,
+    `OBJ_${bucket}`,
+    () => ({
+      subjects: [`$O.${bucket}.C.>`, `$O.${bucket}.M.>`],
+      allow_rollup_hdrs: true,
+      allow_direct: true,
+    }),
+    "large",
+  );
   const publisher = new Publisher(stream);
   const turns = new Turns();
 
@@ -124,6 +129,7 @@ export function natsObjects({ link, track, keepReserve }: Shared): Objects {
   const dropChunks = (nuid: string): Promise<void> => purge(stream, { filter: chunkSubject(nuid) }).catch(() => {});
 
   async function putChunks(name: string, nuid: string, bytes: Uint8Array, urgent?: boolean): Promise<ObjectInfo> {
+    const chunkBytes = Math.min(chunkBytesMax, link.dataBytesMax);
     const chunks = Math.ceil(bytes.length / chunkBytes);
     // Each expects the one before it, so that a chunk is safe to send again.
     let expect: number | "conflict" = 0;

@@ -9,7 +9,7 @@ import { DeniedError, StoreError, UnsettledError } from "../store.js";
 import { Turns } from "../turns.js";
 import { Batcher } from "./batcher.js";
 import { Patience } from "./patience.js";
-import { awaitRoom, fullError, isFull } from "./room.js";
+import { awaitRoom, fullError, isAtMaxBytes, isFull } from "./room.js";
 import { type ApiFault, faults, headerOf, isDenied, missReasons, refusal, type Stream } from "./stream.js";
 import { writePrefix } from "./subjects.js";
 
@@ -50,8 +50,6 @@ interface Flight {
 
 const idHeader = "Nats-Msg-Id";
 const expectHeader = "Nats-Expected-Last-Subject-Sequence";
-/** More than ours ever take. */
-const headerBytes = 256;
 
 /** Another process may take the reserve back between its release and the write. */
 const releasesMax = 8;
@@ -86,7 +84,7 @@ export class Publisher {
 
   /** Gives the message's sequence. @throws UnsettledError if the write may have landed; other errors if it has not. */
   async publish(write: Write, patience = new Patience(this.stream.link)): Promise<number | "conflict"> {
-    const limit = this.stream.link.server.max_payload - headerBytes;
+    const limit = this.stream.link.dataBytesMax;
     if (write.data.length > limit) throw tooLarge(write.data.length, limit, "this server's");
     // The writes ahead of an urgent one may be waiting for the room that it makes.
     const isUrgent = write.whenFull === "use reserve";
@@ -165,6 +163,8 @@ export class Publisher {
   private async whenRoom({ description }: ApiFault, flight: Flight): Promise<string> {
     const { link } = this.stream;
     const { write, patience } = flight;
+    const wanted = { bytes: write.data.length, isUrgent: write.whenFull === "use reserve" };
+    if (isAtMaxBytes(description) && (await this.stream.grow(wanted, patience))) return "its stream is being enlarged";
     if (write.whenFull === undefined) await awaitRoom(link, description, patience);
     else {
       flight.releases = (flight.releases ?? 0) + 1;

@@ -43,6 +43,10 @@ export class NatsQueue implements Queue<string> {
     }));
   }
 
+  get messageBytesMax(): number {
+    return this.link.dataBytesMax;
+  }
+
   offer(name: string, id: string, message: string): void {
     const pool = this.poolOf(name);
     if (pool.fault) throw pool.fault;

@@ -4,8 +4,10 @@ import type { Link } from "./link.js";
 import type { Patience } from "./patience.js";
 import { type ApiFault, faults } from "./stream.js";
 
+export const isAtMaxBytes = (description: string): boolean => /maximum bytes exceeded/.test(description);
+
 export const isFull = ({ err_code, description }: ApiFault): boolean =>
-  err_code === faults.accountFull || err_code === faults.serverFull || /maximum bytes exceeded/.test(description);
+  err_code === faults.accountFull || err_code === faults.serverFull || isAtMaxBytes(description);
 
 export const fullError = (link: Link, why: string): FullError =>
   new FullError(

@@ -1,5 +1,6 @@
 // A store on NATS JetStream, which any number of machines share.
 import { Background } from "../../model/background.js";
+import { limits } from "../../model/limits.js";
 import type { OpenOptions } from "../location.js";
 import type { NatsAddress } from "../nats-address.js";
 import {
@@ -25,6 +26,7 @@ import { Link } from "./link.js";
 import { type Logs, natsLogs } from "./logs.js";
 import { purge } from "./messages.js";
 import { natsObjects, type Objects } from "./objects.js";
+import { overflowPrefix } from "./overflow.js";
 import { Patience } from "./patience.js";
 import { NatsQueue } from "./queue.js";
 import { awaitRoom } from "./room.js";
@@ -38,10 +40,11 @@ class NatsStore implements Store, Shared {
   readonly blobs: Blobs;
   readonly queue: NatsQueue;
   readonly watches = new Watches();
-  private readonly objects: Objects;
+  readonly objects: Objects;
   private readonly logs: Logs;
   /** A write's failure is its caller's to hear. */
   private readonly writes = new Background(() => {});
+  private readonly recordBuckets = new Set<string>();
   private closing: Promise<void> | undefined;
 
   constructor(
@@ -74,6 +77,7 @@ class NatsStore implements Store, Shared {
   };
 
   bucket(name: string, use: BucketUse): NatsBucket {
+    if (use === "tidy") this.recordBuckets.add(name);
     return new NatsBucket(this, name, use);
   }
 
@@ -107,8 +111,11 @@ class NatsStore implements Store, Shared {
     return (await this.bucket(bucket, "foreign").stream.info<Info>(new Patience(this.link)))?.state.last_seq;
   }
 
-  /** The servers give room back by themselves. */
+  /** The servers give back the room of what is removed. Streams are enlarged here for those who may not do that. */
   async reclaim(): Promise<void> {
+    const buckets = [...this.recordBuckets].map((name) => this.bucket(name, "tidy"));
+    if (this.link.dataBytesMax < limits.stateValueBytes) for (const { overflow } of buckets) await overflow.sweep();
+    for (const { stream } of [...buckets, this.objects, this.logs]) await stream.grow({}, new Patience(this.link));
     if (this.objects.reserve.wasReleased) await this.objects.reserve.restore();
   }
 
@@ -142,7 +149,8 @@ class NatsStore implements Store, Shared {
   private async *blobsBesides(copied: Set<string>): AsyncGenerator<Piece[], string[]> {
     const damaged: string[] = [];
     for (const name of await this.objects.names("")) {
-      if (copied.has(name)) continue;
+      // A record comes with its whole value.
+      if (copied.has(name) || name.startsWith(overflowPrefix)) continue;
       const bytes = await this.objects.get(name).catch((error) => {
         if (!(error instanceof DamagedError)) throw error;
         damaged.push(name);

@@ -1,6 +1,7 @@
 // One JetStream stream: its API, with outages waited out, and its making when it is missing.
 import { DeniedError, StoreError } from "../store.js";
 import type { Answer, Link } from "./link.js";
+import { firstMaxBytes, grow, growsKey, isTooMuch, leastBytes, needsMaxBytes } from "./max-bytes.js";
 import type { Patience } from "./patience.js";
 import { apiPrefix } from "./subjects.js";
 
@@ -16,6 +17,7 @@ export const faults = {
   notAvailable: 10008,
   noConsumer: 10014,
   serverFull: 10023,
+  tooManyConsumers: 10026,
   noMessage: 10037,
   notForAccount: 10039,
   tooLarge: 10054,
@@ -110,6 +112,7 @@ export class Stream {
   private confirming: Promise<void> | undefined;
   private madeAt = -Infinity;
   private making: Promise<void> | undefined;
+  private growing: Promise<boolean> | undefined;
 
   constructor(
     readonly link: Link,
@@ -117,6 +120,8 @@ export class Stream {
     readonly name: string,
     /** What to make it from, if it is ours to make. */
     private readonly config: (() => StreamConfig | Promise<StreamConfig>) | undefined,
+    /** How much it is likely to hold, for an account that demands to know. */
+    private readonly size: "large" | "small" = "small",
   ) {}
 
   subject(verb: string, rest = ""): string {
@@ -237,6 +242,29 @@ export class Stream {
     });
   }
 
+  /** As `grow` in max-bytes.ts. The writes that find it full together share one. */
+  grow(wanted: { readonly bytes?: number; readonly isUrgent?: boolean }, patience: Patience): Promise<boolean> {
+    if (wanted.isUrgent) return grow(this, wanted, patience);
+    this.growing ??= grow(this, wanted, patience).finally(() => {
+      this.growing = undefined;
+    });
+    return this.growing;
+  }
+
+  /** Asks once, or with less and less `max_bytes` where the account demands that. */
+  private async createFrom(config: StreamConfig, patience: Patience): Promise<ApiFault | undefined> {
+    let fault = (await this.ask("STREAM.CREATE", config, patience))?.error;
+    if (!needsMaxBytes(fault)) return fault;
+    const metadata = { ...config.metadata, [growsKey]: "true" };
+    let max_bytes = await firstMaxBytes(new Stream(this.link, "", undefined), config, this.size, patience);
+    do {
+      fault = (await this.ask("STREAM.CREATE", { ...config, metadata, max_bytes }, patience))?.error;
+      // Taking all that is left would leave nothing for the other streams.
+      max_bytes = Math.floor(max_bytes / 16);
+    } while (isTooMuch(fault) && max_bytes >= leastBytes);
+    return fault;
+  }
+
   private async create(patience: Patience, sinceMs = performance.now()): Promise<void> {
     const { replicas, namespace } = this.link.address.options;
     const config = {
@@ -244,11 +272,11 @@ export class Stream {
       retention: "limits",
       storage: "file",
       discard: "new",
-      metadata: { [formatKey]: String(formatVersion), [namespaceKey]: namespace },
+      metadata: { [formatKey]: String(formatVersion), ...(namespace !== undefined && { [namespaceKey]: namespace }) },
       ...(await this.config?.()),
     };
     const attempt = async (num_replicas: number, storage = config.storage): Promise<ApiFault | undefined> => {
-      const { error } = (await this.ask("STREAM.CREATE", { ...config, storage, num_replicas }, patience)) ?? {};
+      const error = await this.createFrom({ ...config, storage, num_replicas }, patience);
       // An account may have no share of the servers' memory.
       return error && storage === "memory" && error.err_code !== faults.nameInUse
         ? attempt(num_replicas, "file")

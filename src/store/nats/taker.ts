@@ -17,6 +17,8 @@ export class Taker implements Listener {
   /** How many messages the open pull may still bring. */
   private awaited = 0;
   private pulls = 0;
+  /** The server may cap the messages of a pull, and says so when one asks for more. */
+  private batchMax = Infinity;
   private pauseMs = pauseMinMs;
   /** Runs while a pull is open, or the next must wait. */
   private timer: NodeJS.Timeout | undefined;
@@ -42,7 +44,7 @@ export class Taker implements Listener {
         return message.string();
       }
       const woken = new Promise<void>((wake) => this.waiters.add(wake));
-      if (!this.timer) this.pull(room);
+      if (!this.timer) this.pull(Math.min(room, this.batchMax));
       await woken;
     }
     return undefined;
@@ -55,7 +57,9 @@ export class Taker implements Listener {
       if (--this.awaited === 0) this.endPull();
       else this.wake();
     } else if (message.subject.endsWith(`.${this.pulls}`)) {
-      if (message.headers?.code === 408) this.endPull();
+      const cap = /MaxRequestBatch of (\d+)/.exec(message.headers?.description ?? "")?.[1];
+      if (cap) this.batchMax = Number(cap);
+      if (cap || message.headers?.code === 408) this.endPull();
       else this.interrupted();
     }
   }

@@ -1,0 +1,129 @@
+// Streams in an account that demands `max_bytes`. The account sets that much aside for each, so a stream starts small,
+// and is enlarged as it fills.
+import { randomUUID } from "node:crypto";
+import { DeniedError } from "../store.js";
+import { Patience } from "./patience.js";
+import type { ApiFault, Stream, StreamConfig } from "./stream.js";
+
+/** In the metadata of a stream whose `max_bytes` is freshet's choice. One that an administrator made is left alone. */
+export const growsKey = "freshet.grows";
+
+interface AccountLimits {
+  readonly max_storage?: number;
+  readonly max_memory?: number;
+}
+
+interface AccountInfo {
+  readonly limits?: AccountLimits;
+  /** By the number of replicas, as in `R3`. */
+  readonly tiers?: Readonly<Record<string, { readonly limits?: AccountLimits }>>;
+}
+
+interface Usage {
+  readonly config: StreamConfig;
+  readonly state: { readonly bytes: number };
+}
+
+const MiB = 2 ** 20;
+/** The first size of a stream that holds much, and of any other: at most so many bytes, and such a share of the account. */
+const firstSizes = { large: { bytes: 256 * MiB, share: 1 / 8 }, small: { bytes: 16 * MiB, share: 1 / 64 } };
+export const leastBytes = 16 * 1024;
+const lockName = "freshet-growth";
+const lockMs = 20_000;
+/** The streams that this user may not update. It then leaves the lock to those who may. */
+const denied = new WeakSet<Stream>();
+
+export const needsMaxBytes = (fault: ApiFault | undefined): boolean => fault?.err_code === 10113;
+
+/** The account, or the servers, cannot set so much aside. */
+export const isTooMuch = (fault: ApiFault | undefined): boolean =>
+  [10002, 10023, 10028, 10047, 10122].includes(fault?.err_code ?? 0) || /insufficient/.test(fault?.description ?? "");
+
+/** `api` makes the calls that are about the whole account. A user who may not ask it gets the most. */
+export async function firstMaxBytes(
+  api: Stream,
+  { storage, num_replicas: replicas }: StreamConfig,
+  size: keyof typeof firstSizes,
+  patience: Patience,
+): Promise<number> {
+  const account = await api.ask<AccountInfo>("INFO", {}, patience).catch((error) => {
+    if (!(error instanceof DeniedError)) throw error;
+  });
+  const limits = account?.tiers?.[`R${replicas}`]?.limits ?? account?.limits;
+  const room = (storage === "memory" ? limits?.max_memory : limits?.max_storage) ?? 0;
+  const { bytes, share } = firstSizes[size];
+  return room > 0 ? Math.max(leastBytes, Math.min(bytes, Math.floor((room * share) / Number(replicas)))) : bytes;
+}
+
+/**
+ * An update takes no condition, and one that lowers `max_bytes` removes messages. So only the holder of a lock may send
+ * one. A full stream takes no message, and so the lock is a consumer, which the server removes if its maker dies.
+ */
+async function whileLocked(
+  stream: Stream,
+  patience: Patience,
+  work: (untilMs: number) => Promise<boolean>,
+): Promise<boolean> {
+  const config = {
+    name: lockName,
+    description: randomUUID(),
+    deliver_policy: "new",
+    ack_policy: "none",
+    inactive_threshold: lockMs * 1e6,
+  };
+  const untilMs = performance.now() + lockMs / 2;
+  const body = { stream_name: stream.name, config, action: "create" };
+  const taken = await stream.ask("CONSUMER.CREATE", body, patience, `.${lockName}`);
+  // The stream may have room once the holder is done.
+  if (taken?.error) return /already|maximum consumers/.test(taken.error.description);
+  const hasGrown = await work(untilMs).catch((error) => {
+    if (!(error instanceof DeniedError)) throw error;
+    denied.add(stream);
+    return false;
+  });
+  if (performance.now() < untilMs) await stream.askOnce("CONSUMER.DELETE", {}, patience, `.${lockName}`);
+  return hasGrown;
+}
+
+/** Doubles the stream, or adds the most that the account has left, down to `leastStep`. */
+async function enlarge(stream: Stream, config: StreamConfig, leastStep: number, untilMs: number): Promise<boolean> {
+  const size = Number(config.max_bytes);
+  for (let step = Math.max(size, leastStep); step >= leastStep; step = Math.floor(step / 2)) {
+    if (performance.now() > untilMs) return true;
+    const reply = await stream.askOnce(
+      "STREAM.UPDATE",
+      { ...config, max_bytes: size + step },
+      new Patience(stream.link),
+    );
+    // An update whose answer was lost may still arrive, and no other may overtake it.
+    if (reply === "again") await stream.link.pause(untilMs - performance.now());
+    if (reply === "again" || !reply?.error) return true;
+    if (!isTooMuch(reply.error)) break;
+  }
+  return false;
+}
+
+/**
+ * Enlarges a stream of ours that is three quarters full, or has no room for `bytes`. True if a write is worth another
+ * try. Only an urgent one gets the account's last bytes.
+ */
+export async function grow(stream: Stream, { bytes = 0, isUrgent = false }, patience: Patience): Promise<boolean> {
+  const look = async (): Promise<StreamConfig | boolean> => {
+    const { config, state } = (await stream.info<Usage>(patience)) ?? {};
+    if (!config?.metadata?.[growsKey] || !(Number(config.max_bytes) > 0)) return false;
+    const free = Number(config.max_bytes) - (state?.bytes ?? 0);
+    return free > Math.max(Number(config.max_bytes) / 4, bytes + leastBytes) || config;
+  };
+  if (denied.has(stream)) return false;
+  try {
+    const first = await look();
+    if (typeof first === "boolean") return first;
+    return await whileLocked(stream, patience, async (untilMs) => {
+      const config = await look();
+      return typeof config === "boolean" ? config : enlarge(stream, config, isUrgent ? leastBytes : MiB / 4, untilMs);
+    });
+  } catch (error) {
+    if (!(error instanceof DeniedError)) throw error;
+    return false;
+  }
+}

@@ -1,0 +1,81 @@
+// Records that are larger than the server's `max_payload`. Such a value goes to a blob that only this write names, and
+// the key's message holds the blob's id in a header.
+import { randomBytes } from "node:crypto";
+import { type Blobs, DamagedError } from "../store.js";
+
+export const overflowHeader = "Freshet-Overflow";
+export const overflowPrefix = "overflow/";
+
+/** A blob that no key names is kept for so long, since its key may be about to be written. */
+const graceMs = 3_600_000;
+const rememberedMax = 1000;
+
+type Written = number | "conflict";
+
+export class Overflow {
+  private readonly prefix: string;
+  /** By key: the last such value that this connection wrote. */
+  private readonly written = new Map<string, string>();
+
+  constructor(
+    private readonly blobs: () => Pick<Blobs, "put" | "get" | "names" | "removeIfOlder">,
+    bucket: string,
+    /** Gives the id that a key's message holds now. */
+    private readonly currentId: (key: string) => Promise<string | undefined>,
+  ) {
+    this.prefix = `${overflowPrefix}${bucket}/`;
+  }
+
+  /** `writeKey` writes the message that holds the id. */
+  async write(
+    key: string,
+    value: Uint8Array,
+    urgent: boolean | undefined,
+    writeKey: (id: string) => Promise<Written>,
+  ): Promise<Written> {
+    const [id, earlier, startedAtMs] = [randomBytes(12).toString("hex"), this.written.get(key), Date.now()];
+    const put = (): Promise<void> => this.blobs().put(this.nameOf(key, id), value, { urgent });
+    await put();
+    const revision = await writeKey(id);
+    const unused = revision === "conflict" ? id : earlier;
+    if (revision !== "conflict") {
+      // A write that waited out a long outage may have lost its blob to a sweep.
+      if (Date.now() - startedAtMs > graceMs / 2) await put();
+      this.written.delete(key);
+      this.written.set(key, id);
+      if (this.written.size > rememberedMax) this.written.delete(this.written.keys().next().value as string);
+    }
+    // What this cannot remove, as for want of permission, a sweep does.
+    if (unused) await this.removeUnlessNamed(key, unused, Infinity).catch(() => {});
+    return revision;
+  }
+
+  /** Undefined if the key has been written since. @throws DamagedError */
+  async read(key: string, id: string): Promise<string | undefined> {
+    const name = this.nameOf(key, id);
+    const bytes = await this.blobs()
+      .get(name)
+      .catch((error) => {
+        if (!(error instanceof DamagedError)) throw error;
+      });
+    if (bytes) return Buffer.from(bytes).toString();
+    if ((await this.currentId(key)) !== id) return undefined;
+    throw new DamagedError(`the record ${key} has lost its blob ${name}; restore the store from a backup`);
+  }
+
+  /** Removes the blobs of values that were overwritten or deleted, or never written. */
+  async sweep(): Promise<void> {
+    for (const name of await this.blobs().names(this.prefix)) {
+      const slash = name.lastIndexOf("/");
+      await this.removeUnlessNamed(name.slice(this.prefix.length, slash), name.slice(slash + 1), Date.now() - graceMs);
+    }
+  }
+
+  nameOf(key: string, id: string): string {
+    return `${this.prefix}${key}/${id}`;
+  }
+
+  private async removeUnlessNamed(key: string, id: string, beforeMs: number): Promise<void> {
+    if ((await this.currentId(key)) !== id) await this.blobs().removeIfOlder(this.nameOf(key, id), beforeMs);
+  }
+}

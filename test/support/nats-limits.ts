@@ -1,0 +1,19 @@
+// A NATS server with each limit that freshet must work within.
+import { openStore } from "../../src/store/location.js";
+import { natsAddress } from "../../src/store/nats-address.js";
+import { natsServer } from "./nats.js";
+
+/** `account` adds to the account's JetStream limits. Its `max_payload` is below the server's. */
+export const limitedServer = (account = "", payload = "32KB") =>
+  natsServer(
+    `no_auth_user: u
+    accounts { A {
+      limits { max_payload: ${payload} }
+      jetstream { max_bytes_required: true, max_ack_pending: 5, ${account} }
+      users: [{ user: u, password: p }]
+    } }`,
+    'limits { max_request_batch: 3, max_ack_pending: 5, duplicate_window: "30s" }',
+  );
+
+export const twoLimitedStores = (url) =>
+  Promise.all([0, 1].map(() => openStore(natsAddress(url, {}), { create: true })));
