@@ -8,6 +8,7 @@ import { type KeyList, keyListOf, keysAt, NoKeysError } from "../records/key-set
 import { lastSuccessBefore, latestFirst } from "../records/newest.js";
 import { getAbridged } from "../records/outputs.js";
 import type { Records } from "../records/records.js";
+import { LostError } from "../store/store.js";
 import type { Control } from "./control.js";
 
 export interface Data {
@@ -120,7 +121,7 @@ export async function newestDataOf(control: Control, graph: Graph, node: Node, a
   if (!graph.keying) return { ...time, reaches: [alone], listed: undefined };
   const byKey = new Map(time.newest.map((data) => [keyOf(data.partition), data]));
   const list = await keyListOf(control.records, graph).catch((error) =>
-    error instanceof NoKeysError ? undefined : Promise.reject(error),
+    error instanceof NoKeysError || error instanceof LostError ? undefined : Promise.reject(error),
   );
   // While the list cannot be read no run starts, which is when lateness matters most.
   if (!list) {

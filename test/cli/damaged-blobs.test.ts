@@ -88,6 +88,44 @@ describe("in a folder", () => {
     expect((await project.freshet("doctor")).stdout).toMatch(/database +error.*freshet backup/s);
   });
 
+  test("a daemon outlives a damaged source and a damaged list of keys, and makes what needs neither", async () => {
+    const project = new Project([
+      sh("list", `seq -f '"%0190.0f"' 2000 | paste -sd, | sed 's/.*/[&]/'`, { produces: "list" }),
+    ]);
+    const fresh = { produces: "each", fresh_within: "1h" };
+    const alert = '[[alert]]\non = ["late"]\nurl = "{{ env.NO_SUCH_URL }}"\n';
+    project.graph([sh("each", "echo 1", fresh)], { name: "keyed", keys_from: "list" }, "keyed.toml");
+    project.write("keyed.toml", `${project.read("keyed.toml")}\n${alert}`);
+    project.graph([sh("read", "echo 1", { produces: "read", consumes: ["list"] })], { name: "reader" }, "reader.toml");
+    project.write("reader.toml", `${project.read("reader.toml")}\n[[source]]\nasset = "list"\n`);
+    project.graph([sh("a", "echo 1")], { name: "other" }, "other.toml");
+    await project.run();
+    expect(await project.freshet("publish graph.toml keyed.toml reader.toml other.toml")).toMatchObject({ exit: 0 });
+    await spoil(project, "damaged", isLarge);
+
+    const daemon = await startDaemon(project);
+    await project.freshet("start reader none");
+    expect((await daemon.logs("task_failed")).message).toMatch(/its source list cannot be read.*is damaged/);
+    await project.freshet("start other none");
+    expect(await daemon.logs("run_settled", 2)).toMatchObject({ graph: "other", state: "complete" });
+    for (const line of ["status", "assets"]) expect(await project.freshet(line), line).toMatchObject({ exit: 0 });
+  });
+
+  test.each(["bundles/", "files/"])("a daemon's task waits while one of %s is damaged", async (kind) => {
+    const project = new Script('export default graph({ name: "g", files: ["data.txt"] }).task("a", () => 1);');
+    project.write("data.txt", "some data");
+    await project.freshet("publish graph.ts");
+    await spoil(project, "damaged", named(kind));
+    await project.freshet("start g none");
+    const daemon = await startDaemon(project);
+    expect((await daemon.logs("task_hindered")).message).toMatch(/is damaged; run or publish its file again/);
+    await project.freshet("publish graph.ts");
+    // A rerun spares the wait for its next try.
+    await project.freshet("cancel g none");
+    await project.freshet("rerun g none a");
+    await until(async () => (await project.states()).a === "succeeded");
+  });
+
   test("running its file again mends a definition", async () => {
     const project = new Project([sh("a", "echo 1")]);
     await project.run();
