@@ -25,7 +25,7 @@ export async function installBundle(bundle: Bundle, dir: string, within: string 
   );
   const commonJs = packages.flatMap(([name, folder]) => (folder && mayBeCommonJs(folder) ? name : []));
   const { runnableOf } = await import("../definition/runnable/runnable.js");
-  const { code, modules, storedText } = runnableOf(bundle, commonJs);
+  const { code, modules, storedText } = runnableOf(bundle, dir, commonJs);
   try {
     if (!within) throw new Error("no folder could be made");
     // A cleaner of temporary files may have taken it during a long wait.

@@ -20,9 +20,17 @@ async function outputOf(project, node = "a") {
 
 const passedAsText = {
   "node_modules/pool/index.js": "exports.square = function (n) { const times = (a) => a * a; return times(n); };",
+  "node_modules/rates/package.json": { type: "module", main: "index.js" },
+  "node_modules/rates/index.js": "export const rate = 5;",
+  "own-require.mjs": `import { createRequire } from "node:module"; const require = createRequire(import.meta.url);
+export function separator() { return require("node:path").sep; }`,
+  "loading.cjs": `exports.required = function () { return require("pool").square(2); };
+exports.imported = async function () { return (await import("rates")).rate + (await import("pool")).default.square(3); };`,
   "twins.mjs": "export class Shape {} export function twice() {} export const half = () => {};",
   "work.mjs": `import { Worker } from "node:worker_threads";
 import pool from "pool";
+import { separator } from "./own-require.mjs";
+import loading from "./loading.cjs";
 import * as twins from "./twins.mjs";
 class Shape { static make() { return new Shape(); } }
 class Plain { size() { const one = () => 1; return one(); } }
@@ -38,13 +46,15 @@ function work() {
   return [twice(half(42)), Local.kind, require("node:path").basename("a/b"), '__name(x, "x")', ...names];
 }
 const inWorker = (code) => new Promise((resolve, reject) =>
-  new Worker(\`require("node:worker_threads").parentPort.postMessage(eval(\${JSON.stringify(code)}))\`, { eval: true })
+  new Worker(\`Promise.resolve(eval(\${JSON.stringify(code)})).then((value) => require("node:worker_threads").parentPort.postMessage(value))\`, { eval: true })
     .on("message", resolve).on("error", reject));
 export const results = async () => [
   await inWorker(\`(\${work})()\`),
   await inWorker(\`(\${pool.square})(3)\`),
   await inWorker(\`\${Plain}; new Plain().size()\`),
   await inWorker(\`(\${Shape}).make().constructor.name\`),
+  ...(await Promise.all([separator, loading.required, loading.imported].map((each) => inWorker(\`(\${each})()\`)))),
+  [separator(), loading.required(), await loading.imported()],
   [Shape, Plain, work, ...Object.values(twins)].map(({ name }) => name).sort(),
 ];`,
   "graph.ts": `import { graph } from "freshet"; import { results } from "./work.mjs";
@@ -61,7 +71,7 @@ test("a function or a class that is passed as text gives what it gives in Node, 
 
 test("the code that runs keeps its lines, and a function's text leads back to the stored bundle's", async () => {
   const bundle = await bundleScript(projectOf(passedAsText).path("graph.ts"));
-  const { code, storedText } = runnableOf(bundle, []);
+  const { code, storedText } = runnableOf(bundle, "/", []);
   expect(code.split("\n")).toHaveLength(bundle.code.split("\n").length);
   const [running, stored] = [code, bundle.code].map((each) => /^function work\(\) \{.*?^\}/ms.exec(each)[0]);
   expect(running).not.toBe(stored);

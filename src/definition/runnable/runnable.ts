@@ -5,6 +5,7 @@ import { childrenOf, isFunction, partsOf, type Span, walk } from "../reach/synta
 import { Adapters } from "./commonjs.js";
 import { blank, countBefore, type Edit, EditedCode, type Nodes } from "./edits.js";
 import { helperNamesIn, removeHelpers } from "./helpers.js";
+import { Loads } from "./loads.js";
 
 export interface Runnable {
   readonly code: string;
@@ -50,21 +51,22 @@ function functionSpan(node: AnyNode): Span | undefined {
   return isFunction(node) || (node.type === "Property" && node.method) ? node : undefined;
 }
 
-/** `commonJs` names the packages outside the bundle that may be CommonJS. */
-export function runnableOf(bundle: Bundle, commonJs: readonly string[]): Runnable {
+/** `dir` is the script's folder. `commonJs` names the packages outside the bundle that may be CommonJS. */
+export function runnableOf(bundle: Bundle, dir: string, commonJs: readonly string[]): Runnable {
   const parts = partsOf(bundle);
   const helpers = helperNamesIn(bundle.code.slice(0, parts[0]?.end));
-  const adapters = new Adapters(commonJs);
+  const [adapters, loads] = [new Adapters(commonJs), new Loads(bundle.code, dir)];
   const [edits, functions]: [Edit[], Span[]] = [[], []];
   const imports = commonJs.map((name) => `"${name}`);
   const all = [helpers.naming ?? [], helpers.requiring ?? [], imports].flat();
-  const inPackages = runsText.test(bundle.code) ? all : imports;
+  const [inOwn, inPackages] = [[...all, ...loads.words], runsText.test(bundle.code) ? all : imports];
   // Each source file is parsed by itself, which bounds the memory.
   for (const { start: offset, end, isPackage } of parts) {
     const code = bundle.code.slice(offset, end);
-    const nodes = nodesHolding(isPackage ? inPackages : all, code);
+    const nodes = nodesHolding(isPackage ? inPackages : inOwn, code);
     const placed = ({ start, end }: Span): Span => ({ start: start + offset, end: end + offset });
-    for (const edit of removeHelpers(nodes, code, helpers).concat(adapters.adapt(nodes)))
+    const fallbacks = isPackage ? [] : loads.addFallbacks(nodes, code);
+    for (const edit of removeHelpers(nodes, code, helpers).concat(adapters.adapt(nodes), fallbacks))
       edits.push({ ...placed(edit), text: edit.text });
     for (const [node] of nodes) {
       const span = functionSpan(node);
