@@ -11,7 +11,7 @@ import { Webhooks } from "../../src/operators/webhook.js";
 import { systemClock } from "../../src/system/clock.js";
 import { certificate } from "../support/credentials.js";
 import { forwardProxy } from "../support/forward-proxy.js";
-import { ran, until } from "../support/project.js";
+import { Project, ran, until } from "../support/project.js";
 import { cloudsAt, cloudUrls, lookAt, objectAnswer } from "../support/sensors.js";
 import { httpServer } from "../support/servers.js";
 
@@ -116,6 +116,36 @@ test("the clouds take a proxy without a scheme, and a range that exempts them", 
     expect(Object.values(seen).map(({ state }) => state)).toEqual(Array(3).fill("succeeded"));
     expect(asked.splice(0)).toHaveLength(count);
   }
+});
+
+test("a token from Amazon or Google is asked for through the proxy too", async () => {
+  const role = `<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>
+    <AccessKeyId>a</AccessKeyId><SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken>
+    </Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`;
+  const google = [200, '{"access_token": "t", "expires_in": 3600}', { "content-type": "application/json" }];
+  const tokens = await httpServer(({ url }) => (url === "/token" ? google : [200, role]));
+  const [{ address, asked }, origin, project] = [await forwardProxy(), await httpServer(objectAnswer), new Project()];
+  const account = {
+    type: "external_account",
+    audience: "pool",
+    subject_token_type: "urn:ietf:params:oauth:token-type:jwt",
+    token_url: `${tokens.url}/token`,
+    credential_source: { file: project.path("subject") },
+  };
+  project.write("subject", "from-the-ci");
+  project.write("account.json", JSON.stringify(account));
+  const env = {
+    ALL_PROXY: `socks5h://${address}`,
+    CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE: origin.url,
+    GOOGLE_APPLICATION_CREDENTIALS: project.path("account.json"),
+    AWS_ENDPOINT_URL: tokens.url,
+    AWS_ENDPOINT_URL_S3: origin.url,
+    AWS_ROLE_ARN: "arn:aws:iam::123456789012:role/lake",
+    AWS_WEB_IDENTITY_TOKEN_FILE: project.path("subject"),
+  };
+  const seen = await lookAt({ s3: "s3://lake/a", gs: "gs://lake/a" }, env, project);
+  expect(seen).toMatchObject({ s3: { state: "succeeded" }, gs: { state: "succeeded" } });
+  expect([tokens.requests.length, asked.length]).toEqual([2, 4]);
 });
 
 test.each([

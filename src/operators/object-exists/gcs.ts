@@ -50,6 +50,12 @@ function authOf(env: Environment, agent: ProxyingAgent): GoogleAuth {
   return auth;
 }
 
+/** A federated identity exchanges its token over a connection that no option of the library reaches. */
+function proxyTokenExchange(client: object, agent: ProxyingAgent): void {
+  const { stsCredential } = client as { stsCredential?: { transporter: gaxios.Gaxios } };
+  if (stsCredential) stsCredential.transporter.defaults.agent ??= agent;
+}
+
 function refusal(status: number, answer: Answer | undefined): string {
   const said = answer?.error?.message ? ` (${shorten(answer.error.message, 300)})` : "";
   const hint =
@@ -66,6 +72,7 @@ export function gcsLooker(env: Environment): Looker {
     if (env.STORAGE_EMULATOR_HOST) return undefined;
     auth ??= authOf(env, agent);
     try {
+      proxyTokenExchange(await auth.getClient(), agent);
       return await auth.getRequestHeaders(url);
     } catch (error) {
       // It remembers having found none, and they may be there by the next look.
