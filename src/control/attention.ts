@@ -1,9 +1,11 @@
 // What needs a person, worst first.
+
+import { gistOf } from "../model/cause.js";
 import { formatTime } from "../model/duration.js";
 import { forKey, keyOf, timeOf } from "../model/keyed.js";
 import { patterns } from "../model/keys.js";
 import { type RunName, slotsIn } from "../model/records.js";
-import { gistOf, plural } from "../model/text.js";
+import { plural } from "../model/text.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { isServed, workingDaemon } from "../records/holders.js";
 import { keysAt } from "../records/key-sets.js";

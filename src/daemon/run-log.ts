@@ -1,5 +1,6 @@
 // What the daemon logs of a run as it goes.
 import { durationOf } from "../control/status.js";
+import { gistOf } from "../model/cause.js";
 import { formatDuration, formatTime } from "../model/duration.js";
 import type { Node } from "../model/graph.js";
 import { runLabel } from "../model/keys.js";
@@ -15,12 +16,12 @@ function logTask(log: Journal, view: RunView, node: Node, member: number | undef
   const task = `${runLabel(view.ref)} ${node.name}${member === undefined ? "" : `[${member}]`}`;
   const fields = { graph, partition, node: node.name, member, attempt: claim?.attempt };
   if (record?.status === "failed") {
-    log("warn", "task_failed", `${task} failed: ${record.error}`, { ...fields, error: record.error });
+    log("warn", "task_failed", `${task} failed: ${gistOf(record.error ?? "")}`, { ...fields, error: record.error });
   } else if (record) {
     log("debug", `task_${record.status}`, `${task} ${record.status}`, { ...fields, duration_ms: durationOf(record) });
   } else if (claim?.state === "waiting" && claim.for === "retry") {
     const at = formatTime(claim.until_ms);
-    log("warn", "task_retry", `${task} is tried again at ${at}, after: ${claim.reason}`, {
+    log("warn", "task_retry", `${task} is tried again at ${at}, after: ${gistOf(claim.reason)}`, {
       ...fields,
       at,
       error: claim.reason,

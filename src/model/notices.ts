@@ -2,6 +2,7 @@
 
 import type { Notice } from "./alerts.js";
 import { backfillOf } from "./backfill.js";
+import { gistOf } from "./cause.js";
 import { formatDuration, formatTime } from "./duration.js";
 import { firstFailedMember } from "./failed-member.js";
 import type { Graph, Node } from "./graph.js";
@@ -10,7 +11,7 @@ import { forKey, shownPartition } from "./keyed.js";
 import { blobNames, runLabel } from "./keys.js";
 import type { BackfillRecord } from "./records.js";
 import type { RunView } from "./run-view.js";
-import { gistOf, plural, someOf } from "./text.js";
+import { plural, someOf } from "./text.js";
 
 export const noticeId = (...parts: readonly (string | number)[]): string => sha256(parts.join("/")).slice(0, 32);
 

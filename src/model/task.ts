@@ -46,6 +46,8 @@ export interface TaskLog {
   backlog(): Promise<void> | undefined;
   /** The last few hundred bytes, with secrets masked. */
   tail(): string;
+  /** As `tail`, but enough to hold a long stack trace. */
+  recent(): string;
 }
 
 export interface Script {

@@ -10,12 +10,14 @@ export function shorten(text: string, characters: number): string {
   return `${text.slice(0, characters - 1).replace(/[\ud800-\udbff]$/, "")}…`;
 }
 
-/** An error on one line. A program's ends with its log, whose last line says the most. */
-export function gistOf(error: string): string {
-  const [first = "", ...rest] = error
-    .split("\n")
-    .filter((line) => !/^\s*(at |$)|^This is not a transient error/.test(line));
-  return shorten([first, ...rest.slice(-1)].join(" "), 400);
+const quotedBytes = 512;
+
+/** As much of a log as an error quotes. */
+export function quotedEnd(log: string): string {
+  const bytes = Buffer.from(log.slice(-quotedBytes - 1));
+  if (bytes.length <= quotedBytes) return log.trim();
+  const end = bytes.subarray(-quotedBytes).toString();
+  return `…${end.replace(/^\ufffd+/, "").trimEnd()}`;
 }
 
 export function plural(count: number, noun: string): string {

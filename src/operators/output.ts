@@ -36,6 +36,13 @@ export class Collected {
     }
   }
 
+  /** The last chunks, which hold so many bytes if there are that many. */
+  last(bytes: number): Uint8Array[] {
+    let from = this.chunks.length;
+    for (let length = 0; from > 0 && length < bytes; ) length += this.chunks[--from]?.length ?? 0;
+    return this.chunks.slice(from);
+  }
+
   bytes(): Buffer {
     return Buffer.concat(this.chunks.splice(0));
   }

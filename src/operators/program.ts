@@ -17,6 +17,7 @@ import type { Launcher } from "./launcher/launcher.js";
 import type { Exit, Launch } from "./launcher/protocol.js";
 import type { Session } from "./launcher/session.js";
 import { Collected, parseOutput, permanent, tooLarge, transient } from "./output.js";
+import { Printed, withCause } from "./printed.js";
 
 export type ProgramAttempt = Attempt<ShellParams | SubprocessParams>;
 
@@ -80,14 +81,16 @@ function whyUnstarted(
   );
 }
 
-function withTail(problem: string, attempt: Attempt): string {
-  const tail = attempt.log.tail();
-  return tail === "" ? problem : `${problem}:${tail.includes("\n") ? "\n" : " "}${tail}`;
-}
-
-function failureOf(exit: Exit, launch: Launch, attempt: ProgramAttempt, path: string | undefined): Ending | undefined {
+function failureOf(
+  exit: Exit,
+  launch: Launch,
+  attempt: ProgramAttempt,
+  stdout: Collected,
+  path: string | undefined,
+): Ending | undefined {
+  const explained = (problem: string): string => withCause(problem, attempt, new Printed(stdout));
   if ("unstarted" in exit) return whyUnstarted(exit.unstarted, launch, attempt, path);
-  if ("signal" in exit) return permanent(withTail(`killed by ${exit.signal}`, attempt));
+  if ("signal" in exit) return permanent(explained(`killed by ${exit.signal}`));
   if (exit.status === 0) return undefined;
   if (exit.status === attempt.params.skipOn) {
     const lastLine = attempt.log.tail().split("\n").at(-1);
@@ -96,7 +99,7 @@ function failureOf(exit: Exit, launch: Launch, attempt: ProgramAttempt, path: st
   const inner = shellCannotStart.includes(exit.status) && unstartedIn(attempt.log.tail());
   const misSaved = inner && firstLineFault(inner, launch.cwd, launch.env.PATH ?? path);
   if (misSaved) return permanent(`exit status ${exit.status}: cannot start ${quote(inner)}: ${misSaved}`);
-  return (exit.status === temporaryFailure ? transient : permanent)(withTail(`exit status ${exit.status}`, attempt));
+  return (exit.status === temporaryFailure ? transient : permanent)(explained(`exit status ${exit.status}`));
 }
 
 /** Gives the ending of anything but a clean exit. */
@@ -135,8 +138,8 @@ async function supervise(
   signal.removeEventListener("abort", stop);
   cancelTimeout?.();
   if (stdout.overflows) return tooLarge("its output");
-  if (timedOut) return transient(withTail(`timed out after ${params.timeout?.text}`, attempt));
-  return ended === "lost" ? { kind: "lost" } : failureOf(ended, launch, attempt, launcher.env.PATH);
+  if (timedOut) return transient(withCause(`timed out after ${params.timeout?.text}`, attempt, new Printed(stdout)));
+  return ended === "lost" ? { kind: "lost" } : failureOf(ended, launch, attempt, stdout, launcher.env.PATH);
 }
 
 async function readOutputFile(path: string, attempt: Attempt): Promise<Ending> {
@@ -203,9 +206,11 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
     const { accesses, ...rest } = tracing.finish();
     const trace = { accesses: accesses.filter(({ path }) => !folder || !path.startsWith(folder)), ...rest };
     const advice = 'print messages to stderr, or set stdout = "log" in [node.params]';
+    const printed = new Printed(stdout);
     const ending =
       failure ??
       (outputFile ? await readOutputFile(outputFile, attempt) : parseOutput(stdout, attempt, "stdout", advice));
+    if (ending.kind === "failed") printed.addToLog(attempt);
     return withTrace(ending, trace);
   } finally {
     inputsFile?.release();

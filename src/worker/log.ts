@@ -4,18 +4,19 @@ import { formatBytes, limits } from "../model/limits.js";
 import type { MaskedStream } from "../model/secret/stream.js";
 import type { Secrets } from "../model/secrets.js";
 import type { TaskLog } from "../model/task.js";
+import { quotedEnd } from "../model/text.js";
 import type { Cancel, Clock } from "../model/world.js";
 import type { Blobs } from "../store/store.js";
 
 const flushMs = 50;
 const partCharacters = 65_536;
-const tailBytes = 512;
+const recentCharacters = 65_536;
 
 export class LogWriter implements TaskLog {
   private decoder: StringDecoder | undefined;
   private readonly masking: MaskedStream;
   private unwritten = "";
-  private recent = "";
+  private kept = "";
   private bytes = 0;
   private storedBytes = 0;
   private droppedBytes = 0;
@@ -42,14 +43,11 @@ export class LogWriter implements TaskLog {
   }
 
   tail(): string {
-    const text = this.recent + this.masking.rest();
-    const bytes = Buffer.from(text);
-    if (bytes.length <= tailBytes) return text.trim();
-    return `…${bytes
-      .subarray(-tailBytes)
-      .toString()
-      .replace(/^\ufffd+/, "")
-      .trimEnd()}`;
+    return quotedEnd(this.recent());
+  }
+
+  recent(): string {
+    return this.kept.slice(-recentCharacters) + this.masking.rest();
   }
 
   /** Resolves once all is in the store. */
@@ -62,7 +60,8 @@ export class LogWriter implements TaskLog {
 
   private accept(text: string): void {
     if (text === "") return;
-    this.recent = (this.recent + text).slice(-tailBytes - 1);
+    this.kept += text;
+    if (this.kept.length > 2 * recentCharacters) this.kept = this.kept.slice(-recentCharacters);
     if (this.bytes > limits.logBytes || this.failure) return;
     if (this.bytes - this.storedBytes > limits.logBacklogBytes) {
       this.droppedBytes += Buffer.byteLength(text);

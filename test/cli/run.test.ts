@@ -12,7 +12,7 @@ test("piped, it prints swale's lines, and on a settled run repeats them and runs
   const lines = [
     "  a: succeeded (g-none-a-r0)",
     "  b: failed (g-none-b-r0)",
-    "    exit status 3:",
+    "    exit status 3: two",
     "    one",
     "    two",
     "g/none: failed",

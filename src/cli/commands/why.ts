@@ -7,12 +7,13 @@ import type { Definition } from "../../definition/definition.js";
 import { UserError } from "../../model/errors.js";
 import { keys, runLabel } from "../../model/keys.js";
 import type { RunName } from "../../model/records.js";
-import { shorten, someOf } from "../../model/text.js";
+import { someOf } from "../../model/text.js";
 import { placesOf } from "../../runtime/runtime.js";
+import { withLog } from "../error-log.js";
 import { withRuntime } from "../loading.js";
 import { type Exit, noteLatest, type StoreOptions, storeOf, suggestion, withStore } from "../session.js";
 import { styleOf } from "../table.js";
-import { harmless, indent, oneLine, terminal } from "../terminal.js";
+import { indent, oneLine, terminal } from "../terminal.js";
 
 type Load = (file: string) => Promise<Definition[] | undefined>;
 
@@ -44,17 +45,10 @@ async function todayOf(control: Control, name: RunName, load: Load): Promise<Tod
   return publishedToday(control, name);
 }
 
-/** A log has a stack frame's place too, but with its whole path. */
-const gistOf = (line: string): string =>
-  /^\s*at .*?([^\s(/]+:\d+:\d+)/.exec(line)?.[1] ?? line.replace(/^…/, "").trim();
-
 function printNode({ node, state, reason, log }: Finding, margin: string, where = ""): void {
-  // An error quotes the end of its log, which follows at greater length.
-  const [first, ...rest] = harmless(reason).split("\n");
-  const details = rest.filter((line) => !log.some((logged) => logged.includes(gistOf(line))));
-  terminal.print(`${margin}${terminal.paint(styleOf(state), node)}${where} ${first}`);
-  for (const line of log) terminal.print(`${margin}  ${terminal.paint("dim", "│")} ${oneLine(shorten(line, 500))}`);
-  if (details.length > 0) terminal.print(indent(details.join("\n"), `${margin}  `));
+  const { headline, lines } = withLog(reason, log);
+  terminal.print(`${margin}${terminal.paint(styleOf(state), node)}${where} ${headline}`);
+  for (const line of lines) terminal.print(`${margin}  ${line}`);
 }
 
 export function whyCommand(graph: string, partition: string, node: string, options: StoreOptions): Promise<Exit> {

@@ -6,10 +6,11 @@ import { firstFailedMember } from "../../model/failed-member.js";
 import { runLabel } from "../../model/keys.js";
 import type { RunView } from "../../model/run-view.js";
 import type { NodeState } from "../../model/statuses.js";
-import { plural, shorten } from "../../model/text.js";
+import { plural } from "../../model/text.js";
+import { withLog } from "../error-log.js";
 import { commandLine, type StoreOptions } from "../session.js";
 import { styleOf } from "../table.js";
-import { harmless, oneLine, terminal } from "../terminal.js";
+import { oneLine, terminal } from "../terminal.js";
 
 const logLines = 10;
 const failuresShown = 5;
@@ -49,32 +50,23 @@ export function summaryLine(view: RunView, took: string): string {
   return `${terminal.paint(styleOf(state), headline)}${took}: ${describeTotals(view)}`;
 }
 
-/** An error quotes the end of its log, which is shown at greater length below it. */
-function withoutLog(error: string, log: readonly string[]): string[] {
-  const [first = "", ...rest] = error.split("\n");
-  const quoted = `: ${log.at(-1)?.trim()}`;
-  const headline = first.endsWith(quoted) ? first.slice(0, -quoted.length) : first.replace(/:$/, "");
-  return [
-    headline,
-    ...rest.filter((line) => !log.some((logged) => logged.includes(line.replace(/^…|^.*\r/, "").trim()))),
-  ];
-}
-
 export async function describeFailures(control: Control, view: RunView, options: StoreOptions): Promise<string[]> {
   const { paint } = terminal;
   const failed = view.graph.nodes.filter((node) => view.stateOf(node) === "failed");
   const lines: string[] = [];
   for (const node of failed.slice(0, failuresShown)) {
     const member = firstFailedMember(view, node);
-    // More than are shown, to recognise all that the error quotes.
-    const log = await lastLogLines(control, view, node, member, 256);
-    const [headline, ...details] = withoutLog(view.currentRecordOf(node)?.error ?? "", log);
+    const log = await lastLogLines(control, view, node, member, logLines);
+    const account = withLog(view.currentRecordOf(node)?.error ?? "", log);
+    // The log's last line is right below.
+    const repeated = `: ${log.at(-1)?.trim()}`;
+    const headline = account.headline.endsWith(repeated)
+      ? account.headline.slice(0, -repeated.length)
+      : account.headline;
     const title = view.hasFailed(node)
       ? paint("red", `${marks.failed} ${node.name}`)
       : paint("yellow", `! ${node.name}`);
-    lines.push("", `${title}: ${harmless(headline ?? "")}`);
-    lines.push(...log.slice(-logLines).map((line) => `  ${paint("dim", "│")} ${oneLine(shorten(line, 500))}`));
-    lines.push(...details.map((line) => `  ${harmless(line)}`));
+    lines.push("", `${title}: ${headline}`, ...account.lines.map((line) => `  ${line}`));
     if (log.length === 0) continue;
     const flags = member === undefined ? [] : ["--member", String(member)];
     const command = commandLine(options, "logs", view.ref.graph, view.ref.partition, node.name, ...flags);

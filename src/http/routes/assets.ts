@@ -15,7 +15,11 @@ export const assetRoutes = [
       method: "get",
       path: "/assets",
       summary: "The assets of all graphs, by name",
-      query: { ...byKey(), ...labels, q: z.string().default("").describe("Part of its name, description or graph") },
+      query: {
+        ...byKey(),
+        ...labels,
+        q: z.string().trim().default("").describe("Part of its name, description or graph"),
+      },
       answer: shapes.AssetSummaries,
     },
     async ({ control, query: { cursor = "", limit, q, ...asked } }) => {

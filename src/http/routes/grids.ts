@@ -81,7 +81,7 @@ export const gridRoutes = [
       method: "get",
       path: "/graphs/{graph}/keys",
       summary: "The keys that a graph has, or had lately, by name",
-      query: { ...byKey(), until, q: z.string().default("").describe("Part of a key") },
+      query: { ...byKey(), until, q: z.string().trim().default("").describe("Part of a key") },
       answer: shapes.Keys,
     },
     async ({ control, params, query: { cursor = "", limit, until, q } }) => {

@@ -1,0 +1,44 @@
+// A program's stdout is its output. When it fails there is none, and what it printed may be the only word on why.
+import { causeIn } from "../model/cause.js";
+import type { Attempt } from "../model/task.js";
+import { quotedEnd } from "../model/text.js";
+import type { Collected } from "./output.js";
+
+const keptBytes = 64 * 1024;
+/** More is masked than is kept, since the cut may fall within a secret. */
+const readBytes = 4 * keptBytes;
+
+export class Printed {
+  private readonly chunks: readonly Uint8Array[];
+
+  constructor(stdout: Collected) {
+    this.chunks = stdout.last(readBytes);
+  }
+
+  /** Its end, with secrets masked. */
+  end({ mask }: Attempt): { readonly text: string; readonly isWhole: boolean } {
+    const read = Buffer.concat(this.chunks);
+    const masked = Buffer.from(mask(read.toString()));
+    const unsafe = read.length < readBytes ? 0 : Buffer.byteLength(mask(read.toString("utf8", 0, keptBytes)));
+    const from = Math.max(masked.length - keptBytes, unsafe);
+    const text = masked.subarray(from).toString();
+    return from === 0 ? { text, isWhole: true } : { text: text.replace(/^[^\n]{0,1000}\n/, ""), isWhole: false };
+  }
+
+  addToLog(attempt: Attempt): void {
+    const { text, isWhole } = this.end(attempt);
+    if (text.trim() === "") return;
+    const lineEnd = (before: string): string => (before === "" || before.endsWith("\n") ? "" : "\n");
+    const title = isWhole ? "its stdout follows" : "the end of its stdout follows";
+    attempt.log.write(`${lineEnd(attempt.log.recent())}[freshet: ${title}]\n${text}${lineEnd(text)}`);
+  }
+}
+
+/** How a program ended and why, on one line, and below that the end of what it wrote. */
+export function withCause(problem: string, attempt: Attempt, stdout: Printed): string {
+  const [logged, printed] = [attempt.log.recent(), stdout.end(attempt).text];
+  const quoted = quotedEnd(logged.trim() === "" ? printed : logged);
+  const cause = causeIn(logged, printed) ?? quoted.slice(quoted.lastIndexOf("\n") + 1).trim();
+  if (cause === "") return problem;
+  return `${problem}: ${cause}${quoted === cause ? "" : `\n${quoted}`}`;
+}
