@@ -7,6 +7,7 @@ import type { NodeRecord, RunName } from "../model/records.js";
 import { type CheckStatus, checkStates } from "../model/statuses.js";
 import { isWarning } from "../model/warnings.js";
 import { keysAt } from "../records/key-sets.js";
+import { getAbridged } from "../records/outputs.js";
 import type { Records } from "../records/records.js";
 import { passedOver } from "../records/source-parts.js";
 import type { Control } from "./control.js";
@@ -47,7 +48,7 @@ async function partitionsAt(
   const keyed = new Set([...had, ...today].sort().map((key) => withKey(time, key)));
   return inBatches(keyed.size > 0 ? [...keyed] : [time], async (partition) => [
     partition,
-    known.get(partition) ?? (await records.outcomes.get(keys.asset(asset, partition)))?.value,
+    known.get(partition) ?? (await getAbridged(records, keys.asset(asset, partition)))?.value,
   ]);
 }
 

@@ -104,6 +104,17 @@ describe.runIf(hasNats)("on NATS", () => {
     for (const line of reports) expect(await project.freshet(line, viewer), line).toMatchObject({ exit: 0 });
     expect(server.log).not.toContain("Violation");
 
+    // With so many runs a reader would keep a copy of their index, which a viewer may not.
+    project.graph([sh("a", "true")], { name: "many", partition: "hourly" }, "many.toml");
+    for (const line of ["publish many.toml", "mark many --from 2026-01-01 --to 2026-01-22"])
+      await project.freshet(line, daemon);
+    for (const user of [viewer, daemon, viewer])
+      expect(await project.freshet("status --json", user)).toMatchObject({
+        exit: 0,
+        stdout: expect.stringContaining('"complete":528'),
+        stderr: "",
+      });
+
     const token = ownerToken(project, scheduling);
     const shown = await serve(project, "", { command: "web", token, ...viewer });
     const { headers } = await shown.call("POST", "/session", { token: undefined, body: { token } });
