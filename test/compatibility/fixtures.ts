@@ -33,7 +33,9 @@ function namesIn(fixture) {
 /** The families of src/model/keys.ts, with `ANY` for each part that varies, of which no fixture has a member. */
 export function missingFamilies(fixtures) {
   const any = new Proxy({}, { get: (_, name) => (name === Symbol.toPrimitive ? () => "ANY" : "ANY") });
-  const families = [...Object.values(keys), ...Object.values(blobNames)]
+  // These are caches, or hold only while a process lives. No backup has them, so no later release needs to read them.
+  const { dbtTable, dbtLock, permits, runIndex, runRemoved, ...stored } = keys;
+  const families = [...Object.values(stored), ...Object.values(blobNames)]
     .map((build) => (typeof build === "string" ? build : build(any, any, any)))
     .concat(keys.record(any, { name: "ANY", asset: undefined }), keys.claim("ANY", { node: "ANY" }))
     // A place in the line for a pool lasts an instant, and is a lease like the others.

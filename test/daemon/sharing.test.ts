@@ -109,8 +109,8 @@ test("a lost blob, an unknown zone and a backfill without its definition each st
   await start(site.control, "g", ["none"]);
   site.daemon();
   await site.pass(5 * second);
-  expect([site.events("firing_failed")[0], site.events("run_stuck")[0], (await site.backfillOf(id)).error]).toEqual(
-    ["Mars/Olympus", "mapped/none cannot go on", "has lost the definition"].map((words) =>
+  expect([site.events("firing_failed")[0], site.events("task_failed")[0], (await site.backfillOf(id)).error]).toEqual(
+    ["Mars/Olympus", "mapped/none a failed: its inputs cannot be read", "has lost the definition"].map((words) =>
       expect.stringContaining(words),
     ),
   );
