@@ -47,7 +47,7 @@ export class Attempts {
 
     const definition = ledger.values.get(key)?.definition;
     const node = referee.graphs.get(definition)?.byName.get(attempt.node);
-    const running = { key, process, pool: node?.pool, graph: attempt.graph, runId };
+    const running = { key, process, pool: node?.pool, graph: attempt.graph, runId, attempt };
     this.#checkNeighbours(name, running);
     this.#checkActiveRuns(name, running, referee.graphs.get(definition)?.maxActiveRuns);
     // Otherwise its claim may have moved on.
@@ -79,7 +79,10 @@ export class Attempts {
     const { processes } = process.site;
     // Bare schedulers take no permits, and a process whose pulse has lapsed may still act on those that it had.
     if (limit === undefined || processes.some(({ role, hasLapsed }) => role === "scheduler" || hasLapsed)) return;
-    const others = [...this.running].filter((other) => other.graph === graph && other.runId !== runId);
+    const { graphs, ledger } = this.referee;
+    // A node that has left its run's definition is no longer a task of that run, though its attempt goes on.
+    const isOfRun = ({ attempt }) => graphs.get(ledger.run(attempt)?.definition)?.byName.has(attempt.node);
+    const others = [...this.running].filter((each) => each.graph === graph && each.runId !== runId && isOfRun(each));
     this.referee.count("limited run");
     this.check(new Set(others.map((other) => other.runId)).size < limit, 8, `${name} is past max_active_runs`);
   }

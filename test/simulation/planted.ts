@@ -95,6 +95,13 @@ export const plantedBugs = [
     breaks: /invariant 3/,
   },
   {
+    name: "a run that offers its tasks before it has a permit",
+    file: "src/scheduler/seats.ts",
+    right: "return this.isSeated && !this.awaitsPermit;",
+    wrong: "return this.isSeated;",
+    breaks: /invariant 8: .* max_active_runs/,
+  },
+  {
     name: "an offer that is never made again",
     file: "src/scheduler/scheduler.ts",
     right: "offers.repeatUnclaimed();",
