@@ -1,110 +1,110 @@
-// One asset: its lineage through all graphs, and what its partitions took and gave.
+// One asset: its health, its lineage through all graphs, and its last records.
 
 import { formatTime } from "../model/duration.js";
-import { NotFoundError } from "../model/errors.js";
-import { upstreamAssets } from "../model/graph.js";
-import { type Json, membersOf } from "../model/json.js";
-import { lastName, patterns } from "../model/keys.js";
+import { NotFoundError, present } from "../model/errors.js";
+import type { Graph } from "../model/graph.js";
+import { afterTimes } from "../model/keyed.js";
+import { keys, lastName, patterns } from "../model/keys.js";
+import { numbersIn } from "../model/output-numbers.js";
 import type { Status } from "../model/records.js";
-import type { AssetStatus } from "../model/statuses.js";
+import type { AssetHealth, AssetState } from "../model/statuses.js";
 import { clauses, didYouMean, quote } from "../model/text.js";
 import type { Entry } from "../store/store.js";
-import { assetCatalogue, assetStatus, type Catalogue } from "./assets.js";
+import { type Catalogue, madeFromIn, relativesOf } from "./assets.js";
 import type { Control } from "./control.js";
-import { staleIn } from "./run-detail.js";
+import { Health } from "./health.js";
 import { durationOf } from "./status.js";
 
 export interface AssetPoint {
   readonly partition: string;
   readonly status: Status;
+  readonly skipped: true | undefined;
   readonly terminated_at: string;
   readonly duration_ms: number | undefined;
-  /** The numbers in its output, by their path. An output that is one number is `value`. */
+  /** The first numbers in its output, by their path, and how many more it has. */
   readonly numbers: Readonly<Record<string, number>>;
+  readonly more_numbers?: number | undefined;
 }
 
 export interface Relative {
   readonly asset: string;
   /** Absent for a source that no graph makes. */
   readonly graph: string | undefined;
+  readonly state: AssetState;
   readonly upstream: readonly string[];
 }
 
-export interface AssetDetail extends AssetStatus {
+export interface AssetDetail extends AssetHealth {
   /** Itself, and the nearest of those that it is made from or into. */
   readonly lineage: readonly Relative[];
-  /** Oldest first. */
+  /** How many of those `lineage` leaves out. */
+  readonly more_upstream: number;
+  readonly more_downstream: number;
+  readonly keyed: boolean;
+  readonly timed: boolean;
+  /** Oldest first, after any that were named by hand. */
   readonly partitions: readonly AssetPoint[];
 }
 
-const relativesEachWay = 150;
+const relativesEachWay = 500;
 const numbersMax = 12;
-const depthMax = 2;
 
-function* numbersIn(value: Json, path: readonly string[] = []): Generator<[string, number]> {
-  if (/^[-\d]/.test(value) && Number.isFinite(Number(value))) yield [path.join(".") || "value", Number(value)];
-  if (value[0] !== "{" || path.length >= depthMax) return;
-  for (const [name, member] of membersOf(value)) yield* numbersIn(member, [...path, name]);
+/** @throws NotFoundError */
+export function graphMaking({ makers }: Catalogue, asset: string): Graph {
+  const graph = makers.get(asset)?.[0];
+  if (graph) return graph;
+  throw new NotFoundError(clauses(`there is no asset ${quote(asset)}`, didYouMean(asset, makers.keys())));
 }
 
-function lineageOf({ makers, downstream }: Catalogue, asset: string): Relative[] {
-  const upstreamOf = (each: string): string[] => {
-    const node = makers.get(each)?.[1];
-    return node ? upstreamAssets(node).filter((other) => other !== each) : [];
+async function lastPoints({ records: { outcomes } }: Control, graph: Graph, asset: string, limit: number) {
+  const found = new Map<string, [string, string][]>();
+  const abridge = (entry: Entry): string => {
+    const { output, ...record } = outcomes.decode(entry).value;
+    found.set(entry.key, output ? [...numbersIn(output).numbers] : []);
+    return JSON.stringify(record);
   };
-  const nearest = (step: (each: string) => readonly string[]): Set<string> => {
-    const found = new Set([asset]);
-    for (const each of found) for (const next of step(each)) if (found.size < relativesEachWay) found.add(next);
-    return found;
-  };
-  const all = new Set([...nearest(upstreamOf), ...nearest((each) => downstream.get(each) ?? [])]);
-  return Array.from(all, (each) => ({
-    asset: each,
-    graph: makers.get(each)?.[0].name,
-    upstream: upstreamOf(each).filter((other) => all.has(other)),
-  }));
+  const list = (upTo: string) =>
+    outcomes.list({ pattern: patterns.asset(asset), from: keys.asset(asset, upTo), reverse: true, limit, abridge });
+  const dated = graph.partitioning.kind === "none" ? [] : await list(afterTimes);
+  const named =
+    dated.length < limit ? (await list("~")).filter(({ key }) => !dated.some((each) => each.key === key)) : [];
+  return [...dated, ...named]
+    .slice(0, limit)
+    .reverse()
+    .map(({ key, value }): AssetPoint => {
+      const numbers = found.get(key) ?? [];
+      return {
+        partition: lastName(key),
+        status: value.status,
+        skipped: value.skipped,
+        terminated_at: formatTime(value.terminated_at_ms),
+        duration_ms: durationOf(value),
+        numbers: Object.fromEntries(numbers.slice(0, numbersMax).map(([field, text]) => [field, Number(text)])),
+        more_numbers: numbers.length > numbersMax ? numbers.length - numbersMax : undefined,
+      };
+    });
 }
 
 /** With its last `limit` partitions. @throws NotFoundError */
 export async function assetDetail(control: Control, asset: string, limit: number): Promise<AssetDetail> {
-  const catalogue = await assetCatalogue(control);
-  const maker = catalogue.makers.get(asset);
-  if (!maker)
-    throw new NotFoundError(clauses(`there is no asset ${quote(asset)}`, didYouMean(asset, catalogue.makers.keys())));
-  const { outcomes } = control.records;
-  const numbers = new Map<string, AssetPoint["numbers"]>();
-  const abridge = (entry: Entry): string => {
-    const { output, ...record } = outcomes.decode(entry).value;
-    numbers.set(entry.key, Object.fromEntries(output ? [...numbersIn(output)].slice(0, numbersMax) : []));
-    return JSON.stringify(record);
-  };
-  const entries = await outcomes.list({ pattern: patterns.asset(asset), reverse: true, limit, abridge });
+  const health = await Health.of(control);
+  const { makers } = health.catalogue;
+  const graph = graphMaking(health.catalogue, asset);
+  const [before, after] = relativesOf(health.catalogue, asset);
+  const shown = new Set([before, after].flatMap((all) => all.slice(0, 1 + relativesEachWay)));
+  const judged = new Map((await health.judge([...shown])).map((each) => [each.asset, each]));
   return {
-    ...(await assetStatus(control, ...maker, asset, catalogue.downstream.get(asset) ?? [])),
-    lineage: lineageOf(catalogue, asset),
-    partitions: entries.reverse().map(({ key, value }) => ({
-      partition: lastName(key),
-      status: value.status,
-      terminated_at: formatTime(value.terminated_at_ms),
-      duration_ms: durationOf(value),
-      numbers: numbers.get(key) ?? {},
+    ...present(judged.get(asset), "the asset's health"),
+    lineage: Array.from(shown, (each) => ({
+      asset: each,
+      graph: makers.get(each)?.[0].name,
+      state: judged.get(each)?.state ?? "missing",
+      upstream: madeFromIn(health.catalogue, each).filter((other) => shown.has(other)),
     })),
+    more_upstream: before.filter((each) => !shown.has(each)).length,
+    more_downstream: after.filter((each) => !shown.has(each)).length,
+    keyed: graph.keying !== undefined,
+    timed: graph.partitioning.kind !== "none",
+    partitions: await lastPoints(control, graph, asset, limit),
   };
-}
-
-/** Each with why its latest partition is stale, if it is. */
-export async function withStaleness<Asset extends AssetStatus>(
-  control: Control,
-  assets: readonly Asset[],
-): Promise<(Asset & { readonly stale: string | undefined })[]> {
-  const plans = new Map<string, ReturnType<typeof staleIn>>();
-  const told = [];
-  for (const asset of assets) {
-    const { graph, partition, node } = asset;
-    const label = `${graph} ${partition}`;
-    if (partition !== undefined && !plans.has(label)) plans.set(label, staleIn(control, { graph, partition }));
-    const cause = (await plans.get(label))?.get(node);
-    told.push({ ...asset, stale: cause?.kind === "missing" ? undefined : cause?.reason });
-  }
-  return told;
 }

@@ -1,7 +1,7 @@
 // Assets across graphs: what each is made from, how fresh it is, and how its checks stand.
 
 import { formatDuration, formatTime } from "../model/duration.js";
-import { type Graph, type Node, shownLabels, upstreamAssets } from "../model/graph.js";
+import { type Graph, type Node, reachable, shownLabels, upstreamAssets } from "../model/graph.js";
 import { lastName, patterns } from "../model/keys.js";
 import type { AssetStatus } from "../model/statuses.js";
 import { unlessUnreadable } from "../records/definitions.js";
@@ -43,6 +43,8 @@ export async function assetStatus(
 }
 
 export interface Catalogue {
+  /** All whose definitions can be read. */
+  readonly graphs: readonly Graph[];
   /** Sorted by the assets' names. */
   readonly makers: ReadonlyMap<string, readonly [Graph, Node]>;
   readonly downstream: ReadonlyMap<string, readonly string[]>;
@@ -55,30 +57,42 @@ export async function assetCatalogue(control: Control): Promise<Catalogue> {
     for (const { key, value } of page) owners.set(lastName(key), value.graph);
   const makers = new Map<string, [Graph, Node]>();
   const downstream = new Map<string, string[]>();
+  const graphs: Graph[] = [];
   for (const name of await graphNames(control)) {
     const graph = await definitionOf(records, name).catch(unlessUnreadable);
-    for (const node of graph?.nodes ?? []) {
+    if (!graph) continue;
+    graphs.push(graph);
+    for (const node of graph.nodes) {
       for (const asset of node.assets) {
-        if (!graph || owners.get(asset) !== name) continue;
+        if (owners.get(asset) !== name) continue;
         makers.set(asset, [graph, node]);
         for (const upstream of upstreamAssets(node))
           if (!downstream.get(upstream)?.push(asset)) downstream.set(upstream, [asset]);
       }
     }
   }
-  return { makers: new Map([...makers].sort(([a], [b]) => (a < b ? -1 : 1))), downstream };
+  return { graphs, makers: new Map([...makers].sort(([a], [b]) => (a < b ? -1 : 1))), downstream };
 }
 
-/** The first `limit` by name. */
+export function madeFromIn({ makers }: Catalogue, asset: string): string[] {
+  const node = makers.get(asset)?.[1];
+  return node ? upstreamAssets(node).filter((other) => other !== asset) : [];
+}
+
+/** All that it is made from, and all that is made from it. Each list begins with itself, and goes on with the nearest. */
+export const relativesOf = (catalogue: Catalogue, asset: string): [before: string[], after: string[]] => [
+  [...reachable([asset], (each) => madeFromIn(catalogue, each))],
+  [...reachable([asset], (each) => catalogue.downstream.get(each) ?? [])],
+];
+
+/** By name, and by their newest data alone. */
 export async function assetStatuses(
   control: Control,
   wanted: (node: Node, graph: Graph, asset: string) => boolean = () => true,
-  limit = Infinity,
 ): Promise<AssetStatus[]> {
   const { makers, downstream } = await assetCatalogue(control);
   const statuses: AssetStatus[] = [];
   for (const [asset, [graph, node]] of makers) {
-    if (statuses.length >= limit) break;
     if (wanted(node, graph, asset))
       statuses.push(await assetStatus(control, graph, node, asset, downstream.get(asset) ?? []));
   }

@@ -2,20 +2,24 @@
 
 import { gistOf } from "../model/cause.js";
 import { formatTime } from "../model/duration.js";
+import type { Graph } from "../model/graph.js";
 import { forKey, keyOf, timeOf } from "../model/keyed.js";
 import { patterns } from "../model/keys.js";
 import { type RunName, slotsIn } from "../model/records.js";
 import { plural } from "../model/text.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { isServed, workingDaemon } from "../records/holders.js";
-import { keysAt } from "../records/key-sets.js";
 import { approvalOf } from "./approvals.js";
-import { assetStatuses } from "./assets.js";
+import { assetStatus } from "./assets.js";
 import { servingSlots } from "./capacity.js";
 import type { Control } from "./control.js";
-import { activeRuns, graphNames, type ListedRun, newestRuns, readRun } from "./find.js";
+import { activeRuns, graphNames, type ListedRun, readRun } from "./find.js";
+import { failedRunCount } from "./graph-status.js";
+import { Health } from "./health.js";
 import { graphRecord } from "./published.js";
-import { staleIn } from "./run-detail.js";
+import { countIfCut, type RecentRuns, type RecentTroubles, runsLookedAt } from "./recent-runs.js";
+import type { RecentStaleness } from "./recent-staleness.js";
+import { troublesIn } from "./run-troubles.js";
 import { missingRuns } from "./schedules.js";
 
 export const concernKinds = ["no_daemon", "failed", "stuck", "late", "missed", "check", "approval", "stale"] as const;
@@ -25,78 +29,125 @@ export interface Concern extends Partial<RunName> {
   readonly node?: string | undefined;
   readonly asset?: string | undefined;
   readonly message: string;
+  /** How many are stale or warned, where `partition` is the latest of several. */
+  readonly partitions?: number | undefined;
   readonly since?: string | undefined;
 }
 
-/** Of each graph, so many of the latest runs are looked at, and so many of one kind of concern are told one by one. */
-const runsLookedAt = 400;
+/** A graph that has more runs than were looked at, with how many were. */
+export interface PartlyExamined {
+  readonly graph: string;
+  readonly runs: number | undefined;
+  readonly runs_for_staleness: number | undefined;
+}
+
+export interface Attention {
+  readonly concerns: readonly Concern[];
+  readonly partlyExamined: readonly PartlyExamined[];
+}
+
+/** Of each graph, so many of one kind of concern are told one by one. */
 const toldEach = 3;
 const activeLookedAt = 200;
 
-async function failure(control: Control, { graph, partition, run }: ListedRun): Promise<Concern> {
-  const view = await readRun(control, { graph, partition }).catch(unlessUnreadable);
-  const [node, ...others] = view?.graph.nodes.filter((each) => view.hasFailed(each)) ?? [];
-  const error = node && view?.currentRecordOf(node)?.error;
+async function failure({ records }: Control, listed: ListedRun): Promise<Concern> {
+  const { graph, partition, run } = listed;
+  const [[node, first] = [], ...others] = [...(await troublesIn(records, listed))].filter(
+    ([, { state }]) => state === "failed",
+  );
   const also = others.length > 0 ? ` (and ${plural(others.length, "other node")} failed)` : "";
   return {
     kind: "failed",
     graph,
     partition,
-    node: node?.name,
-    message: gistOf(error ?? "the run failed") + also,
-    since: formatTime(run.settled_at_ms ?? run.requested_at_ms),
+    node,
+    message: gistOf(first?.error ?? "the run failed") + also,
+    since: formatTime(run.settled_at_ms ?? first?.atMs ?? run.requested_at_ms),
   };
 }
 
-/** Of the latest run that is complete. The grid shows the rest. */
-async function staleness(control: Control, runs: readonly ListedRun[]): Promise<Concern[]> {
-  const complete = runs.filter(({ run }) => run.state === "complete" && !run.only);
-  const latest = complete.find(({ run }) => run.bounds) ?? complete[0];
-  const plan = latest && (await staleIn(control, latest).catch(unlessUnreadable));
-  const [first] = plan ?? [];
-  if (!latest || !plan || !first) return [];
-  const [{ graph, partition }, [node, { reason, kind }]] = [latest, first];
-  const cause = kind === "missing" ? `${node} is new` : `${node}: ${reason}`;
-  return [{ kind: "stale", graph, partition, message: `${plural(plan.size, "node")} not up to date; ${cause}` }];
+/** A node's failure counts before its run has settled. The index counts the failed runs that are not recent. */
+async function failures(
+  control: Control,
+  graph: string,
+  { runs }: RecentRuns,
+  troubles: RecentTroubles | undefined,
+): Promise<Concern[]> {
+  const placed = [...(troubles?.byNode.values() ?? [])].flat();
+  const failing = new Set(
+    placed.flatMap(({ state, listed }) => (state === "failed" && listed.run.state === "active" ? listed : [])),
+  );
+  const told = runs.filter((listed) => listed.run.state === "failed" || failing.has(listed)).slice(0, toldEach);
+  const concerns = await Promise.all(told.map((listed) => failure(control, listed)));
+  const rest = (await failedRunCount(control, graph)) + failing.size - told.length;
+  if (rest <= 0) return concerns;
+  const noun = told.length > 0 && keyOf(runs[0]?.partition ?? "") !== undefined ? "other run" : "earlier run";
+  return [
+    ...concerns,
+    { kind: "failed", graph, message: `${plural(rest, noun)} failed${told.length > 0 ? " too" : ""}` },
+  ];
 }
 
-/** With keys, enough for every run of the last two times, so that no key's failure goes unseen. */
-async function reachOf(control: Control, graph: string): Promise<number> {
-  const [newest] = await newestRuns(control, graph, 1);
-  const set = newest && keyOf(newest.partition) && (await keysAt(control.records, graph, timeOf(newest.partition)));
-  return runsLookedAt + (set ? 2 * set.keys.length : 0);
+const countWith = (others: readonly unknown[]): number | undefined =>
+  others.length > 0 ? others.length + 1 : undefined;
+
+function warnings(graph: Graph, { byNode }: RecentTroubles): Concern[] {
+  return graph.nodes.flatMap(({ name, check }): Concern[] => {
+    const [first, ...others] = byNode.get(name)?.filter(({ state }) => state === "warned") ?? [];
+    if (!check || !first) return [];
+    const [message, since] = [gistOf(first.error ?? ""), first.atMs === undefined ? undefined : formatTime(first.atMs)];
+    return [
+      {
+        kind: "check",
+        graph: graph.name,
+        partition: first.listed.partition,
+        partitions: countWith(others),
+        node: name,
+        asset: check.asset,
+        message,
+        since,
+      },
+    ];
+  });
 }
 
-async function ofGraph(control: Control, graph: string): Promise<Concern[]> {
-  const reach = await reachOf(control, graph);
-  const runs = await newestRuns(control, graph, reach);
-  const failed = runs.filter(({ run }) => run.state === "failed");
-  const concerns = await Promise.all(failed.slice(0, toldEach).map((run) => failure(control, run)));
-  if (failed.length > toldEach)
-    concerns.push({
-      kind: "failed",
-      graph,
-      message: `${plural(failed.length - toldEach, reach > runsLookedAt ? "other run" : "earlier run")} failed too`,
-    });
-  concerns.push(...(await staleness(control, runs)));
+/** One concern for all. A node that is new counts only in the latest complete run, since no earlier one could have it. */
+function staleness(graph: string, { runs, byPartition }: RecentStaleness): Concern[] {
+  const latest = runs.find(({ run }) => run.state === "complete" && !run.only)?.partition;
+  const [[partition, first] = [], ...others] = [...byPartition].filter(
+    ([each, { results }]) => results.size > 0 || each === latest,
+  );
+  if (!first) return [];
+  const [[node, reason] = []] = first.results;
+  const cause = node === undefined ? `${first.unmade[0]} is new` : `${node}: ${reason}`;
+  const count = plural(first.results.size + (partition === latest ? first.unmade.length : 0), "node");
+  return [
+    { kind: "stale", graph, partition, partitions: countWith(others), message: `${count} not up to date; ${cause}` },
+  ];
+}
+
+async function missedRuns(control: Control, graph: string, { runs, isCut }: RecentRuns): Promise<Concern[]> {
   const record = (await graphRecord(control, graph))?.value;
   const made = new Set(runs.map(({ partition }) => timeOf(partition)));
-  const range = { made, from: timeOf(runs[reach - 1]?.partition ?? ""), limit: runsLookedAt };
+  const range = { made, from: isCut ? timeOf(runs.at(-1)?.partition ?? "") : "", limit: runsLookedAt };
   const missed = (record ? await missingRuns(control, graph, record, range) : []).filter(
     ({ state }) => state === "missed",
   );
   const [latest] = missed;
-  if (!latest) return concerns;
+  if (!latest) return [];
   const count = `${missed.length < runsLookedAt ? "" : "at least "}${plural(missed.length, "partition")}`;
   const message = `its schedule left ${count} without a run, the latest ${latest.partition}`;
-  return [...concerns, { kind: "missed", graph, message, since: latest.due_at }];
+  return [{ kind: "missed", graph, message, since: latest.due_at }];
 }
 
 async function ofActiveRuns(control: Control): Promise<Concern[]> {
   const serving = await servingSlots(control);
   const concerns: Concern[] = [];
   const counts = new Map<string, number>();
-  for (const { run, ...name } of (await activeRuns(control)).slice(-activeLookedAt).reverse()) {
+  const looked = new Map<string, number>();
+  for (const { run, ...name } of (await activeRuns(control)).reverse()) {
+    looked.set(name.graph, (looked.get(name.graph) ?? 0) + 1);
+    if ((looked.get(name.graph) ?? 0) > activeLookedAt) continue;
     const tell = (kind: Concern["kind"], message: string, node?: string): void => {
       const count = (counts.get(`${kind} ${name.graph}`) ?? 0) + 1;
       counts.set(`${kind} ${name.graph}`, count);
@@ -117,32 +168,24 @@ async function ofActiveRuns(control: Control): Promise<Concern[]> {
         tell("stuck", `no worker serves the pool ${node.pool}`, node.name);
     }
   }
+  for (const [id, count] of counts) {
+    const [kind, graph = ""] = id.split(" ") as [Concern["kind"], string];
+    const least = (looked.get(graph) ?? 0) > activeLookedAt ? "at least " : "";
+    const what = kind === "approval" ? "awaited" : "stuck";
+    if (count > toldEach) concerns.push({ kind, graph, message: `${least}${count - toldEach} more ${what}` });
+  }
   return concerns;
 }
 
-async function ofAssets(control: Control): Promise<Concern[]> {
-  const watched = await assetStatuses(control, (node) => node.freshWithinMs !== undefined || node.checks.length > 0);
-  return watched.flatMap(({ asset, graph, made_at, freshness, checks, ...status }): Concern[] => {
-    const message = `${made_at ? "has had no new data" : "has not been made"}${forKey(status.worst_key)} within ${status.fresh_within}`;
-    return [
-      ...(freshness === "late" ? [{ kind: "late", graph, asset, message, since: status.fresh_until } as const] : []),
-      // One that is an error has failed its run.
-      ...checks
-        .filter(({ state, severity }) => state === "failed" && severity === "warn")
-        .map(
-          ({ check, error = "", partition = status.partition }) =>
-            ({
-              kind: "check",
-              graph,
-              partition,
-              node: check,
-              asset,
-              message: gistOf(error),
-              since: made_at,
-            }) as const,
-        ),
-    ];
-  });
+async function lateAssets({ control, catalogue }: Health): Promise<Concern[]> {
+  const concerns: Concern[] = [];
+  for (const [asset, [graph, node]] of catalogue.makers) {
+    const status = node.freshWithinMs === undefined ? undefined : await assetStatus(control, graph, node, asset, []);
+    if (status?.freshness !== "late") continue;
+    const message = `${status.made_at ? "has had no new data" : "has not been made"}${forKey(status.worst_key)} within ${status.fresh_within}`;
+    concerns.push({ kind: "late", graph: graph.name, asset, message, since: status.fresh_until });
+  }
+  return concerns;
 }
 
 async function ofDaemon({ records, world }: Control): Promise<Concern[]> {
@@ -152,8 +195,22 @@ async function ofDaemon({ records, world }: Control): Promise<Concern[]> {
   return published.length > 0 ? [{ kind: "no_daemon", message }] : [];
 }
 
-export async function concernsOf(control: Control): Promise<Concern[]> {
-  const concerns = [...(await ofDaemon(control)), ...(await ofActiveRuns(control)), ...(await ofAssets(control))];
-  for (const graph of await graphNames(control)) concerns.push(...(await ofGraph(control, graph)));
-  return concerns.sort((a, b) => concernKinds.indexOf(a.kind) - concernKinds.indexOf(b.kind));
+export async function attentionOf(control: Control): Promise<Attention> {
+  const health = await Health.of(control);
+  const graphs = new Map(health.catalogue.graphs.map((graph) => [graph.name, graph]));
+  const concerns = [...(await ofDaemon(control)), ...(await ofActiveRuns(control)), ...(await lateAssets(health))];
+  const partlyExamined: PartlyExamined[] = [];
+  for (const name of await graphNames(control)) {
+    const [graph, recent] = [graphs.get(name), await health.runsOf(name)];
+    const [troubles, stale] = graph ? [await health.troublesOf(graph), await health.stalenessOf(graph)] : [];
+    concerns.push(...(await failures(control, name, recent, troubles)), ...(await missedRuns(control, name, recent)));
+    if (graph && troubles && stale) concerns.push(...warnings(graph, troubles), ...staleness(name, stale));
+    const [runs, runs_for_staleness] = [troubles ? countIfCut(troubles) : 0, stale ? countIfCut(stale) : 0];
+    if ((runs ?? runs_for_staleness) !== undefined) partlyExamined.push({ graph: name, runs, runs_for_staleness });
+  }
+  concerns.sort((a, b) => concernKinds.indexOf(a.kind) - concernKinds.indexOf(b.kind));
+  return { concerns, partlyExamined };
 }
+
+export const concernsOf = async (control: Control): Promise<readonly Concern[]> =>
+  (await attentionOf(control)).concerns;

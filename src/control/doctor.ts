@@ -4,11 +4,11 @@ import { messageOf, UserError } from "../model/errors.js";
 import { usesGraphDir } from "../model/graph.js";
 import { keys, lastName, patterns, runLabel } from "../model/keys.js";
 import type { GraphRecord } from "../model/records.js";
+import type { AssetHealth } from "../model/statuses.js";
 import { plural, someOf } from "../model/text.js";
 import { lateMs } from "../model/timetable.js";
 import { isServed, leaseHolder, silentDaemon } from "../records/holders.js";
 import type { ExamineOptions, Observation } from "../store/store.js";
-import { assetStatuses } from "./assets.js";
 import { listBackfills } from "./backfills.js";
 import { auditBlobs, faultText, mendingBlobs } from "./blob-audit.js";
 import { poolStatuses } from "./capacity.js";
@@ -17,6 +17,7 @@ import type { Control } from "./control.js";
 import { activeRuns } from "./find.js";
 import { followedAssets, hasMaker, publishedFollowers } from "./followed.js";
 import { graphStatuses } from "./graph-status.js";
+import { Health } from "./health.js";
 
 type Verdict = Omit<Observation, "check">;
 type Published = ReadonlyMap<string, GraphRecord>;
@@ -96,9 +97,24 @@ async function sources(control: Control): Promise<Verdict> {
 }
 
 async function assets(control: Control): Promise<Verdict> {
-  const statuses = await assetStatuses(control, ({ freshWithinMs }) => freshWithinMs !== undefined);
-  const late = statuses.flatMap(({ asset, freshness }) => (freshness === "late" ? asset : []));
-  return late.length === 0 ? ok("none is late") : warning(`late: ${someOf(late, 8)}; "freshet assets" shows them`);
+  const health = await Health.of(control);
+  const all = await health.judge(health.assets(), false);
+  const failing = (severity: "error" | "warn") => (asset: AssetHealth) =>
+    asset.checks.some((check) => check.state === "failed" && check.severity === severity);
+  const faults = Object.entries<(asset: AssetHealth) => unknown>({
+    late: ({ freshness }) => freshness === "late",
+    failed: ({ failed_partition }) => failed_partition,
+    "a check fails": failing("error"),
+    "a check warns": failing("warn"),
+    blocked: ({ blocked_by }) => blocked_by,
+  }).flatMap(([fault, has]) => {
+    const names = all.filter(has).map(({ asset }) => asset);
+    return names.length > 0 ? `${fault}: ${someOf(names, 8)}` : [];
+  });
+  if (faults.length > 0) return warning(`${faults.join("; ")}; "freshet assets" shows them`);
+  const least = all.reduce((runs, { runs_examined = Infinity }) => Math.min(runs, runs_examined), Infinity);
+  const reach = least === Infinity ? "" : ` in the last ${plural(least, "run")} of its graph`;
+  return ok(`none is late, and none has failed, fails a check or is blocked${reach}`);
 }
 
 async function pools(control: Control): Promise<Verdict> {

@@ -11,6 +11,7 @@ import { pastFirings, timelineOf } from "../model/timetable.js";
 import type { IndexReader } from "../records/run-index.js";
 import { type Span, sumOfSpans } from "../records/run-spans.js";
 import type { Control } from "./control.js";
+import { withWarning } from "./graph-warning.js";
 import { withLabels } from "./outline.js";
 import { graphRecord } from "./published.js";
 import { nextFiring } from "./schedules.js";
@@ -85,14 +86,17 @@ export const graphStatuses = (control: Control, filter: LabelFilter = {}): Promi
     return statuses;
   });
 
+export const failedRunCount = (control: Control, graph: string): Promise<number> =>
+  withIndex(control, async (index) => sumOfSpans(await index.spansOf(graph)).failed);
+
 export interface GraphOverview {
   readonly status: GraphStatus;
   /** The partitions of its last runs, in order. */
   readonly recent: readonly string[];
 }
 
-export const graphOverview = (control: Control, graph: string, recentRuns: number): Promise<GraphOverview> =>
-  withIndex(control, async (index) => {
+export async function graphOverview(control: Control, graph: string, recentRuns: number): Promise<GraphOverview> {
+  const overview = await withIndex(control, async (index) => {
     let recent: string[] = [];
     for (const span of (await index.spansOf(graph)).toReversed()) {
       if (recent.length >= recentRuns) break;
@@ -100,3 +104,5 @@ export const graphOverview = (control: Control, graph: string, recentRuns: numbe
     }
     return { status: await statusFrom(control, index, graph), recent: recent.sort().slice(-recentRuns).map(lastName) };
   });
+  return { ...overview, status: await withWarning(control, overview.status) };
+}

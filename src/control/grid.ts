@@ -10,6 +10,7 @@ import { firstKeys, latestIn, partitionsIn } from "../model/timeline.js";
 import type { Control } from "./control.js";
 import { newestRuns, readRun } from "./find.js";
 import { type Plan, Planner } from "./plan.js";
+import { withRecentSightings } from "./sightings.js";
 import { storedToday } from "./today.js";
 
 export type CellState = NodeState | "running" | "warning" | "stale" | "missing" | "expired";
@@ -95,7 +96,7 @@ export async function gridColumns(
   const made = [...runs.keys()].sort();
   const last = made.at(-1);
   const today = last === undefined ? undefined : await storedToday(control, { graph: graph.name, partition: last });
-  const planner = new Planner(control, graph, today?.places ?? { dir: "/", work: "/" });
+  const planner = new Planner(withRecentSightings(control), graph, today?.places ?? { dir: "/", work: "/" });
   for await (const [partition, plan, stored] of planner.planEach(made, {})) {
     const run = runs.get(partition) as RunRecord;
     const view =

@@ -3,8 +3,11 @@ import type { Graph } from "../model/graph.js";
 import { withKey } from "../model/keyed.js";
 import { keys, patterns } from "../model/keys.js";
 import type { RunState } from "../model/statuses.js";
+import { unlessUnreadable } from "../records/definitions.js";
 import { currentKeys, NoKeysError } from "../records/key-sets.js";
 import type { Control } from "./control.js";
+import { stalenessOf } from "./recent-staleness.js";
+import { warningsIn } from "./run-troubles.js";
 
 export interface KnownKeys {
   /** Sorted, with those that have gone but had a run lately. */
@@ -17,10 +20,16 @@ export interface KeyColumn {
   readonly partition: string;
   /** In the order of the keys that were asked for. */
   readonly cells: readonly (RunState | "missing")[];
+  /** Of the keys whose run is complete: those with a `warn` check that failed, and those with a stale result. */
+  readonly warned: readonly string[] | undefined;
+  readonly stale?: readonly string[] | undefined;
+  /** There were too many results to judge its staleness. */
+  readonly unjudged?: true | undefined;
 }
 
 /** A key that has gone is looked for in so many times, since each time's record may hold every key. */
 const timesLookedAt = 30;
+const resultsJudged = 30_000;
 
 export async function knownKeys({ records }: Control, graph: Graph, upTo = "~"): Promise<KnownKeys> {
   // The history is worth showing even while the list cannot be read.
@@ -42,17 +51,38 @@ export async function knownKeys({ records }: Control, graph: Graph, upTo = "~"):
 }
 
 export async function keyColumns(
-  { records }: Control,
-  graph: string,
+  control: Control,
+  { name: graph, nodes }: Graph,
   times: readonly string[],
   rows: readonly string[],
 ): Promise<KeyColumn[]> {
-  const columns: KeyColumn[] = [];
-  for (const time of times) {
-    const runs = await Promise.all(
-      rows.map((key) => records.runs.get(keys.run({ graph, partition: withKey(time, key) }))),
-    );
-    columns.push({ partition: time, cells: runs.map((run) => run?.value.state ?? "missing") });
+  const { records } = control;
+  const columns = new Map<string, KeyColumn>();
+  const judged = new Map<string, string[]>();
+  let left = resultsJudged;
+  for (const time of [...new Set(times)].sort().reverse()) {
+    const cellOf = async (key: string) => {
+      const name = { graph, partition: withKey(time, key) };
+      const run = (await records.runs.get(keys.run(name)))?.value;
+      const isWarned = run?.state === "complete" && (await warningsIn(records, { ...name, run })).length > 0;
+      return { key, state: run?.state ?? ("missing" as const), isWarned };
+    };
+    const cells = await Promise.all(rows.map(cellOf));
+    const warned = cells.flatMap(({ key, isWarned }) => (isWarned ? key : []));
+    columns.set(time, {
+      partition: time,
+      cells: cells.map(({ state }) => state),
+      warned: warned.length > 0 ? warned : undefined,
+    });
+    const complete = cells.flatMap(({ key, state }) => (state === "complete" ? key : []));
+    left -= complete.length * nodes.length;
+    if (left >= 0 || complete.length === 0) judged.set(time, complete);
   }
-  return columns;
+  const partitions = [...judged].flatMap(([time, complete]) => complete.map((key) => withKey(time, key)));
+  const found = await stalenessOf(control, graph, partitions).catch(unlessUnreadable);
+  return times.flatMap((time) => {
+    const stale = found && judged.get(time)?.filter((key) => found.get(withKey(time, key))?.results.size);
+    const column = columns.get(time);
+    return column ? { ...column, stale: stale?.length ? stale : undefined, unjudged: stale ? undefined : true } : [];
+  });
 }

@@ -17,11 +17,11 @@ import { wholeClaim } from "../records/members.js";
 import { getValue } from "../records/values.js";
 import { type Approval, approvalOf } from "./approvals.js";
 import type { Control } from "./control.js";
-import { newestRuns, readRun } from "./find.js";
+import { type ListedRun, newestRuns, readRun } from "./find.js";
 import { type NodeOutline, outlineOf } from "./outline.js";
 import { Planner } from "./plan.js";
 import { graphRecord } from "./published.js";
-import { runStatus, statusOf, summaryOf } from "./status.js";
+import { listedSummaries, runStatus, statusOf } from "./status.js";
 import { storedToday } from "./today.js";
 
 export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {
@@ -59,23 +59,26 @@ export interface MemberStatus {
 
 const itemCharacters = 200;
 
-/** Latest first. They go without their variables, which would make a list of any size. */
+/** Variables would make a list of any size. */
+const withoutVars = (runs: readonly RunSummary[]): RunSummary[] => runs.map((run) => ({ ...run, vars: undefined }));
+
+/** Latest first. */
 export async function listedRuns(control: Control, graph: string, limit: number, upTo?: string): Promise<RunSummary[]> {
   const runs = await newestRuns(control, graph, limit, upTo);
-  return runs.map((listed) => ({ ...summaryOf(listed, listed.run), vars: undefined }));
+  return withoutVars(await listedSummaries(control, runs));
 }
 
 /** As `listedRuns`, for these partitions. */
 export async function listedRunsAt(
-  { records }: Control,
+  control: Control,
   graph: string,
   partitions: readonly string[],
 ): Promise<RunSummary[]> {
-  const read = async (partition: string): Promise<RunSummary[]> => {
-    const run = await records.runs.get(keys.run({ graph, partition }));
-    return run ? [{ ...summaryOf({ graph, partition }, run.value), vars: undefined }] : [];
+  const read = async (partition: string): Promise<ListedRun[]> => {
+    const run = await control.records.runs.get(keys.run({ graph, partition }));
+    return run ? [{ graph, partition, run: run.value }] : [];
   };
-  return (await Promise.all(partitions.map(read))).flat();
+  return withoutVars(await listedSummaries(control, (await Promise.all(partitions.map(read))).flat()));
 }
 
 /** What `--stale` would make of a run, by name, upstreams first. */

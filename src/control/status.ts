@@ -17,8 +17,10 @@ import { isServed } from "../records/holders.js";
 import { livePulse } from "../records/pulse.js";
 import { poolLimits, servingSlots } from "./capacity.js";
 import type { Control } from "./control.js";
-import { newestRuns, noRunsOf, noSuchRun, readRun } from "./find.js";
+import { type ListedRun, newestRuns, noRunsOf, noSuchRun, readRun } from "./find.js";
+import { inBatches } from "./newest-data.js";
 import { graphRecord } from "./published.js";
+import { warningsIn } from "./run-troubles.js";
 import { missingRuns } from "./schedules.js";
 
 export function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
@@ -35,6 +37,13 @@ export function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSum
   };
 }
 
+/** For a list, which shows no nodes, and so names the checks that warned. */
+export const listedSummaries = ({ records }: Control, runs: readonly ListedRun[]): Promise<RunSummary[]> =>
+  inBatches(runs, async (listed) => {
+    const warned = await warningsIn(records, listed);
+    return { ...summaryOf(listed, listed.run), warned: warned.length > 0 ? warned : undefined };
+  });
+
 /** The last `limit` runs at or after `from`, ascending. */
 async function runSummaries(
   control: Control,
@@ -47,7 +56,7 @@ async function runSummaries(
   const shown = newest.filter(({ partition }) => partition >= (from ?? ""));
   if (shown.length === 0)
     throw new NotFoundError(`${graph} has no run at or after ${from}; its newest is ${newest[0]?.partition}`);
-  return shown.reverse().map((listed) => summaryOf(listed, listed.run));
+  return listedSummaries(control, shown.reverse());
 }
 
 /** As `runSummaries`, with the partitions that the schedule should have made among them. */
@@ -64,9 +73,10 @@ export async function partitionSummaries(
   const oldest = [from ?? "", runs[limit - 1]?.partition ?? ""].sort().at(-1);
   const missing = record ? await missingRuns(control, graph, record, { made, from: oldest, limit }) : [];
   if (missing.length === 0) return runSummaries(control, graph, from, limit);
-  const shown = runs
-    .filter(({ partition }) => partition >= (from ?? ""))
-    .map((listed) => summaryOf(listed, listed.run));
+  const shown = await listedSummaries(
+    control,
+    runs.filter(({ partition }) => partition >= (from ?? "")),
+  );
   return [...shown, ...missing].sort((a, b) => (a.partition < b.partition ? -1 : 1)).slice(-limit);
 }
 

@@ -1,10 +1,11 @@
 // Prometheus gauges. They are read from the store at each scrape, so every server of a store gives the same.
 import { Gauge, Registry } from "prom-client";
-import { assetStatuses } from "../control/assets.js";
+import { assetStatus } from "../control/assets.js";
 import { listBackfills } from "../control/backfills.js";
 import { livingPulses, poolStatuses } from "../control/capacity.js";
 import type { Control } from "../control/control.js";
 import { graphStatuses } from "../control/graph-status.js";
+import { Health } from "../control/health.js";
 import { keys } from "../model/keys.js";
 import { leaseHolder } from "../records/holders.js";
 
@@ -61,13 +62,37 @@ export async function metricsResponse(control: Control, version: string, streams
     "asset",
   );
   const until = gauge("freshet_asset_fresh_until_timestamp_seconds", "When an asset is, or was, late", "asset");
-  for (const { asset, freshness, made_at, fresh_until } of await assetStatuses(
-    control,
-    (node) => node.freshWithinMs !== undefined,
-  )) {
+  const health = await Health.of(control);
+  for (const [asset, [graph, node]] of health.catalogue.makers) {
+    if (node.freshWithinMs === undefined) continue;
+    const { freshness, made_at, fresh_until } = await assetStatus(control, graph, node, asset, []);
     late({ asset }, freshness === "late");
     made({ asset }, seconds(made_at));
     until({ asset }, seconds(fresh_until));
+  }
+
+  const checks = gauge(
+    "freshet_check_failed_partitions",
+    "Of the runs examined, those in which a check fails",
+    "asset",
+    "check",
+    "severity",
+  );
+  const examined = gauge(
+    "freshet_runs_examined",
+    "How many of a graph's latest runs were examined for failed checks",
+    "graph",
+  );
+  for (const graph of health.catalogue.graphs.filter(({ nodes }) => nodes.some(({ check }) => check))) {
+    const { runs, byNode } = await health.troublesOf(graph);
+    examined({ graph: graph.name }, runs.length);
+    for (const { name, check } of graph.nodes) {
+      if (!check) continue;
+      const countOf = (wanted: string): number => byNode.get(name)?.filter(({ state }) => state === wanted).length ?? 0;
+      const labels = { asset: check.asset, check: name };
+      checks({ ...labels, severity: "error" }, countOf("failed"));
+      if (check.severity === "warn") checks({ ...labels, severity: "warn" }, countOf("warned"));
+    }
   }
   return new Response(await registry.metrics(), { headers: { "content-type": registry.contentType } });
 }

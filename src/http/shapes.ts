@@ -1,9 +1,11 @@
 // What the API answers with. Each is a schema of the OpenAPI document under its name here, and a type of the page.
 import * as z from "zod";
+import { pointStates } from "../control/asset-history.js";
 import { concernKinds } from "../control/attention.js";
 import { listNames } from "../control/changes.js";
 import { partitionKinds } from "../model/partition.js";
 import { tokenRoles } from "../model/records.js";
+import { assetStates, checkStates } from "../model/statuses.js";
 
 const text = z.string();
 const texts = z.array(text);
@@ -43,6 +45,7 @@ export const RunSummary = z.object({
   requested_at: time,
   settled_at: time.optional(),
   definition: text,
+  warned: texts.optional().describe("In a list: the `warn` checks that have failed in it"),
 });
 export const RunSummaries = pageOf(RunSummary);
 
@@ -63,6 +66,7 @@ export const GraphSummary = z.object({
   expired: count,
   missed: count.optional(),
   latest: z.object({ partition: text, state: z.enum(runStates) }).optional(),
+  warned_partition: text.optional().describe("A run of the latest time in which a `warn` check has failed"),
   next_firing: time.optional(),
   paused: z.literal(true).optional(),
   recent: z.array(RunSummary).describe("Its last runs, oldest first"),
@@ -117,7 +121,15 @@ export const Keys = pageOf(z.object({ key: text, current: z.boolean().describe("
 
 export const KeyGrid = z.object({
   keys: texts,
-  columns: z.array(z.object({ partition: text, cells: z.array(z.enum([...runStates, "missing"])) })),
+  columns: z.array(
+    z.object({
+      partition: text,
+      cells: z.array(z.enum([...runStates, "missing"])),
+      warned: texts.optional().describe("The keys whose run is complete, and has a `warn` check that failed"),
+      stale: texts.optional().describe("Those whose complete run has a stale result"),
+      unjudged: z.literal(true).optional().describe("There were too many results to judge this time's staleness"),
+    }),
+  ),
 });
 
 export const RunNode = NodeOutline.extend({
@@ -314,10 +326,21 @@ export const AssetSummary = z.object({
   ...labels,
   partition: text.optional(),
   made_at: time.optional(),
-  failed_partition: text.optional(),
-  skipped_partition: text.optional(),
+  state: z.enum(assetStates).describe("The first of these that holds of any partition that was examined"),
+  failed_partition: text.optional().describe("The latest partition that failed"),
+  failed_partitions: count.optional(),
+  skipped_partition: text.optional().describe("Of the latest time"),
+  cancelled_partition: text.optional().describe("Of the latest time"),
+  blocked_by: z
+    .object({ ...runName, node: text })
+    .optional()
+    .describe("A failure that keeps it from being made"),
+  runs_examined: count.optional().describe("How many of the graph's latest runs were looked at, if it has more"),
+  runs_examined_for_staleness: count.optional(),
   fresh_within: text.optional(),
-  stale: text.optional().describe("Why its latest partition is stale, if it is"),
+  stale: text.optional().describe("Why `stale_partition` is stale"),
+  stale_partition: text.optional().describe("The latest partition that is stale"),
+  stale_partitions: count.optional(),
   freshness: z.enum(["fresh", "late"]).optional(),
   fresh_until: time.optional().describe("It is, or was, late after this"),
   worst_key: text.optional().describe("The key that is, or will be, late first"),
@@ -325,9 +348,12 @@ export const AssetSummary = z.object({
     z.object({
       check: text,
       severity,
-      state: z.enum(["passed", "failed", "pending", "marked", "skipped"]).describe("With keys, the worst of theirs"),
+      state: z.enum(checkStates).describe("`failed` while it fails in any run that was examined, else `newest_state`"),
+      newest_state: z.enum(checkStates).describe("For the newest time with data. With keys, the worst of theirs"),
+      failed_partitions: count.optional(),
+      holds_up: texts.optional().describe("The assets that its failures keep from being made, in any graph"),
       error: text.optional(),
-      partition: text.optional().describe("With keys, unless it passed: a run that has this state"),
+      partition: text.optional().describe("If it failed, or with keys unless it passed: a run that has this state"),
       keys: count.optional().describe("With keys, unless it passed: how many have this state"),
     }),
   ),
@@ -337,16 +363,44 @@ export const AssetSummary = z.object({
 export const AssetSummaries = pageOf(AssetSummary);
 
 export const Asset = AssetSummary.extend({
-  lineage: z.array(z.object({ asset: text, graph: text.optional(), upstream: texts })),
+  lineage: z.array(z.object({ asset: text, graph: text.optional(), state: z.enum(assetStates), upstream: texts })),
+  more_upstream: count.describe("How many of the assets that it is made from `lineage` leaves out"),
+  more_downstream: count,
+  keyed: z.boolean(),
+  timed: z.boolean().describe("Its graph has partitions of time"),
   partitions: z.array(
     z.object({
       partition: text,
       status,
       terminated_at: time,
       duration_ms: z.number().optional(),
-      numbers: z.record(text, z.number()),
+      skipped: z.literal(true).optional(),
+      numbers: z.record(text, z.number()).describe("The first of an output of up to 250 KiB. Its history has all"),
+      more_numbers: count.optional(),
     }),
   ),
+});
+
+export const AssetHistory = z.object({
+  points: z
+    .array(
+      z.object({
+        partition: text.describe("A time alone, where keys are summed"),
+        state: z.enum(pointStates).describe("Of a sum, the first of these that any key has"),
+        keys: count.optional().describe("Of a sum: how many keys the time has"),
+        keys_made: count.optional().describe("How many of those gave data"),
+        duration_ms: z.number().optional(),
+        numbers: z.record(text, text).describe("By their paths in the output, as exact decimal text"),
+      }),
+    )
+    .describe("One for each time, oldest first"),
+  earlier: text.optional().describe("Give it as `to` for the points before these"),
+  fields: texts.describe("The paths of the numbers"),
+  more_fields: count.describe("How many paths were left out. `field` finds them"),
+  has_other_numbers: z.boolean().describe("Some are in lists, nested too deeply or too large, and are left out"),
+  unread_outputs: count.describe("How many outputs were lost, or too large to read with the rest"),
+  named: texts.describe("Partitions that were named by hand, and so are no points"),
+  has_more_named: z.boolean(),
 });
 
 export const Pool = z.object({
@@ -379,9 +433,15 @@ export const Concern = z.object({
   node: text.optional(),
   asset: text.optional(),
   message: text,
+  partitions: count.optional().describe("How many are stale or warned, where `partition` is the latest of several"),
   since: time.optional(),
 });
-export const Concerns = pageOf(Concern);
+export const Concerns = pageOf(Concern).extend({
+  partly_examined: z
+    .array(z.object({ graph: text, runs: count.optional(), runs_for_staleness: count.optional() }))
+    .describe("The graphs that have more runs than were looked at, with how many were")
+    .optional(),
+});
 
 export const Changes = z.object({
   all: z.boolean().describe("Anything may have changed: read again what you show"),

@@ -10,6 +10,8 @@ export interface GraphStatus extends Record<RunState, number> {
   /** The published definition. */
   readonly definition: string | undefined;
   latest: { readonly partition: string; readonly state: RunState } | undefined;
+  /** A run of the latest time in which a `warn` check has failed. */
+  readonly warned_partition?: string | undefined;
   /** Of a published schedule: how many of its partitions have no run, and will get none by themselves. */
   missed?: number | undefined;
   readonly next_firing?: string | undefined;
@@ -35,6 +37,8 @@ export interface RunSummary {
   readonly settled_at: string | undefined;
   readonly definition: string;
   readonly vars?: Readonly<Record<string, unknown>> | undefined;
+  /** In a list: the `warn` checks that have failed in it. */
+  readonly warned?: readonly string[] | undefined;
 }
 
 type Instance = "pending" | "scheduled" | "running" | "cancelling";
@@ -166,4 +170,52 @@ export interface AssetStatus {
   /** The assets next to it, in any graph. */
   readonly upstream: readonly string[];
   readonly downstream: readonly string[];
+}
+
+/** Worst first. */
+export const assetStates = [
+  "failed",
+  "blocked",
+  "late",
+  "warning",
+  "stale",
+  "cancelled",
+  "skipped",
+  "fresh",
+  "made",
+  "missing",
+] as const;
+export type AssetState = (typeof assetStates)[number];
+
+/** A node that failed. */
+export interface Blocker {
+  readonly graph: string;
+  readonly partition: string;
+  readonly node: string;
+}
+
+/** It is `failed` while it fails in any recent run, and `partition` then names the latest of the worst. */
+export interface CheckHealth extends CheckStatus {
+  /** For the newest time that has data. */
+  readonly newest_state: CheckStatus["state"];
+  readonly failed_partitions?: number | undefined;
+  /** The assets that its failures keep from being made, in any graph. */
+  readonly holds_up?: readonly string[] | undefined;
+}
+
+/** With what its graph's recent runs say. So `failed_partition` may be an earlier one. */
+export interface AssetHealth extends AssetStatus {
+  readonly state: AssetState;
+  readonly failed_partitions: number | undefined;
+  /** Of the latest time. */
+  readonly cancelled_partition: string | undefined;
+  readonly blocked_by: Blocker | undefined;
+  /** Why `stale_partition` is stale, which is the latest that is. */
+  readonly stale: string | undefined;
+  readonly stale_partition: string | undefined;
+  readonly stale_partitions: number | undefined;
+  readonly checks: readonly CheckHealth[];
+  /** How many of the graph's latest runs were looked at, if it has more. */
+  readonly runs_examined: number | undefined;
+  readonly runs_examined_for_staleness: number | undefined;
 }

@@ -1,8 +1,10 @@
-import { assetStatuses } from "../../control/assets.js";
+import { relativesOf } from "../../control/assets.js";
+import { Health } from "../../control/health.js";
 import { UserError } from "../../model/errors.js";
 import { hasLabels, type LabelFilter } from "../../model/graph.js";
 import { forKey, keyOf, shownPartition } from "../../model/keyed.js";
-import type { AssetStatus, CheckStatus } from "../../model/statuses.js";
+import { runLabel } from "../../model/keys.js";
+import type { AssetHealth, AssetState, CheckHealth } from "../../model/statuses.js";
 import { clauses, didYouMean, plural, quote, someOf } from "../../model/text.js";
 import { drawAssets } from "../mermaid.js";
 import { type Exit, type StoreOptions, withStore } from "../session.js";
@@ -10,38 +12,93 @@ import { type Column, printReport } from "../table.js";
 import { oneLine, type Style, terminal } from "../terminal.js";
 
 type Direction = "upstream" | "downstream";
-type Assets = ReadonlyMap<string, AssetStatus>;
+type Assets = ReadonlyMap<string, AssetHealth>;
 
 /** Deeper levels are drawn at this one's margin. */
 const levelsMax = 20;
 const freshnessStyles = { fresh: "green", late: "red" } as const;
+const stateStyles: Partial<Record<AssetState, Style>> = {
+  failed: "red",
+  blocked: "red",
+  late: "red",
+  warning: "yellow",
+  stale: "yellow",
+  cancelled: "yellow",
+  fresh: "green",
+  made: "green",
+};
 
-function checksStyle({ checks }: AssetStatus): Style | undefined {
+function checksStyle({ checks }: AssetHealth): Style | undefined {
   const failed = checks.filter(({ state }) => state === "failed");
   return failed.some(({ severity }) => severity === "error") ? "red" : failed.length > 0 ? "yellow" : undefined;
 }
 
-function checksCell({ checks }: AssetStatus): string {
+function checksCell({ checks }: AssetHealth): string {
   const words = checks.map(({ state, severity }) => (state === "failed" && severity === "warn" ? "warned" : state));
   return [...new Set(words)].map((word) => `${words.filter((each) => each === word).length} ${word}`).join(", ");
 }
 
-function checkLine({ check, severity, state, error, partition, keys }: CheckStatus): string {
+const andOthers = (count: number | undefined, noun: string): string =>
+  count && count > 1 ? ` and ${plural(count - 1, `other ${noun}`)}` : "";
+
+/** Which partitions a check has its state for, unless that is the newest of a graph without keys. */
+function placeOf({ state, newest_state, partition, keys, failed_partitions }: CheckHealth): string {
   const key = keyOf(partition ?? "");
-  const others =
-    keys && (key === undefined ? ` for ${plural(keys, "key")}` : keys > 1 && ` and ${plural(keys - 1, "other key")}`);
-  return `check ${check} (${severity}): ${state}${forKey(key)}${others || ""}${error ? `: ${oneLine(error)}` : ""}`;
+  const isEarlier = state !== newest_state || (failed_partitions ?? 0) > (keys ?? 1);
+  if (partition !== undefined && (isEarlier || (key !== undefined && !keys)))
+    return ` in ${shownPartition(partition)}${andOthers(failed_partitions, "partition")}`;
+  return key === undefined ? (keys ? ` for ${plural(keys, "key")}` : "") : forKey(key) + andOthers(keys, "key");
 }
 
-/** What became of the latest partition, if it gave no data. */
-function latestOf({ partition, failed_partition, skipped_partition }: AssetStatus): string | undefined {
-  const latest = failed_partition ?? skipped_partition;
-  return (
-    latest && `${latest === partition ? "then" : shownPartition(latest)} ${failed_partition ? "failed" : "skipped"}`
+function checkLines(status: CheckHealth): string[] {
+  const { check, severity, state, error, holds_up } = status;
+  return [
+    `check ${check} (${severity}): ${state}${placeOf(status)}${error ? `: ${oneLine(error)}` : ""}`,
+    ...(holds_up ? [`  it holds up ${someOf(holds_up, 20)}`] : []),
+  ];
+}
+
+/** What became of a partition that gave no data. */
+function latestOf({
+  partition,
+  failed_partition,
+  cancelled_partition,
+  skipped_partition,
+}: AssetHealth): string | undefined {
+  const latest = failed_partition ?? cancelled_partition ?? skipped_partition;
+  const ending = failed_partition ? "failed" : cancelled_partition ? "cancelled" : "skipped";
+  return latest && `${latest === partition ? "then" : shownPartition(latest)} ${ending}`;
+}
+
+/** The partition that gives it its state, where the other columns do not name that. */
+function stateCell({ state, checks, blocked_by, stale_partition, failed_partition }: AssetHealth): string {
+  const failed = (severity: string) => checks.find((check) => check.state === "failed" && check.severity === severity);
+  const places: Partial<Record<AssetState, string | undefined>> = {
+    failed: failed_partition ?? failed("error")?.partition,
+    warning: failed("warn")?.partition,
+    stale: stale_partition,
+  };
+  if (state === "blocked" && blocked_by) return `blocked by ${blocked_by.node}`;
+  const place = places[state];
+  return place === undefined || place === "none" ? state : `${state} (${shownPartition(place)})`;
+}
+
+/** Says how far it looked, so that an earlier fault is not taken to be absent. */
+function noteReach(assets: readonly AssetHealth[]): void {
+  const cut = new Map(
+    assets
+      .filter((each) => each.runs_examined_for_staleness !== undefined || each.runs_examined)
+      .map((each) => [each.graph, each]),
   );
+  const told = Array.from(
+    cut.values(),
+    ({ graph, runs_examined, runs_examined_for_staleness: forStaleness }) =>
+      `${graph} (failures in ${runs_examined ?? "all"}, staleness in ${forStaleness ?? "all"})`,
+  );
+  if (told.length > 0) terminal.note(`only the latest runs were examined of ${someOf(told, 8)}`);
 }
 
-const columns: Column<AssetStatus>[] = [
+const columns: Column<AssetHealth>[] = [
   { title: "ASSET", cell: (row) => row.asset },
   { title: "GRAPH", cell: (row) => row.graph },
   {
@@ -57,12 +114,13 @@ const columns: Column<AssetStatus>[] = [
   },
   { title: "CHECKS", cell: checksCell, style: checksStyle },
   { title: "MADE FROM", cell: (row) => someOf(row.upstream) },
+  { title: "STATE", cell: stateCell, style: ({ state }) => stateStyles[state] },
 ];
 
 /** Each asset that lies in one direction, with how far away it is, depth first. One that came before is not followed again. */
 function* lineage(
   assets: Assets,
-  from: AssetStatus,
+  from: AssetHealth,
   direction: Direction,
 ): Generator<{ name: string; level: number; isRepeat: boolean }> {
   const seen = new Set([from.asset]);
@@ -77,9 +135,10 @@ function* lineage(
   }
 }
 
-function printOne(assets: Assets, status: AssetStatus): void {
+function printOne(assets: Assets, status: AssetHealth): void {
   const { paint } = terminal;
   const { asset, graph, node, description, partition, made_at, freshness, fresh_until, fresh_within } = status;
+  const { blocked_by, stale, failed_partitions: failures = 0 } = status;
   const when = freshness === "late" ? "since" : "until";
   const fresh =
     freshness &&
@@ -90,7 +149,12 @@ function printOne(assets: Assets, status: AssetStatus): void {
     status.tags && `tags: ${status.tags.join(", ")}`,
     clauses(`newest: ${partition ? `${shownPartition(partition)}, made ${made_at}` : "none yet"}`, latestOf(status)),
     fresh && `freshness: ${fresh}`,
-    ...status.checks.map(checkLine),
+    `state: ${stateCell(status)}`,
+    failures > 1 && `failed: ${plural(failures, "partition")}`,
+    blocked_by && `blocked: ${blocked_by.node} of ${runLabel(blocked_by)} failed`,
+    stale &&
+      `stale: ${shownPartition(status.stale_partition ?? "")}${andOthers(status.stale_partitions, "partition")}: ${oneLine(stale)}`,
+    ...status.checks.flatMap(checkLines),
   ];
   terminal.print([`${paint("bold", asset)}: made by ${node} of ${graph}`, ...lines.filter(Boolean)].join("\n  "));
   for (const [direction, title] of [
@@ -106,7 +170,7 @@ function printOne(assets: Assets, status: AssetStatus): void {
           : isRepeat
             ? ["as above"]
             : other
-              ? [other.graph, other.partition && shownPartition(other.partition), other.freshness]
+              ? [other.graph, other.partition && shownPartition(other.partition), other.state !== "made" && other.state]
               : ["no graph makes it"];
       terminal.print(
         `${"  ".repeat(Math.min(level, levelsMax))}${name}  ${paint("dim", facts.filter(Boolean).join(", "))}`,
@@ -120,14 +184,20 @@ export function assetsCommand(
   options: StoreOptions & LabelFilter & { mermaid?: boolean },
 ): Promise<Exit> {
   return withStore(options, false, async (control) => {
-    const all = await assetStatuses(control, (node) => name !== undefined || hasLabels(node, options));
+    const health = await Health.of(control);
+    const wanted = health.assets((node) => name !== undefined || hasLabels(node, options));
+    if (name !== undefined && !wanted.includes(name)) {
+      const others = wanted.length > 0 && `it has ${someOf(wanted, 8)}`;
+      throw new UserError(clauses(`the store has no asset ${quote(name)}`, didYouMean(name, wanted) ?? others));
+    }
+    const related = name === undefined ? undefined : new Set(relativesOf(health.catalogue, name).flat());
+    const all = await health.judge(
+      wanted.filter((asset) => related?.has(asset) ?? true),
+      !options.mermaid,
+    );
     const assets = new Map(all.map((status) => [status.asset, status]));
     const asked = name === undefined ? undefined : assets.get(name);
-    if (name !== undefined && !asked) {
-      const others = all.length > 0 && `it has ${someOf([...assets.keys()], 8)}`;
-      throw new UserError(clauses(`the store has no asset ${quote(name)}`, didYouMean(name, assets.keys()) ?? others));
-    }
-    const along = (from: AssetStatus, direction: Direction): string[] => [
+    const along = (from: AssetHealth, direction: Direction): string[] => [
       ...new Set(Array.from(lineage(assets, from, direction), (step) => step.name)),
     ];
     const [ancestors, descendants] = asked ? [along(asked, "upstream"), along(asked, "downstream")] : [];
@@ -146,6 +216,7 @@ export function assetsCommand(
     } else if (!asked) printReport(options, columns, all);
     else if (options.json) terminal.json({ ...asked, ancestors, descendants });
     else printOne(assets, asked);
+    if (!options.mermaid && !options.json) noteReach(asked ? [asked] : all);
     return 0;
   });
 }

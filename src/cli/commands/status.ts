@@ -1,9 +1,11 @@
 import type { Control } from "../../control/control.js";
 import { keyedRuns, type ListedRun, nameRun } from "../../control/find.js";
 import { graphStatuses } from "../../control/graph-status.js";
+import { withWarning } from "../../control/graph-warning.js";
 import { keysMeant } from "../../control/keyed.js";
+import { inBatches } from "../../control/newest-data.js";
 import { findGraph } from "../../control/outline.js";
-import { partitionSummaries, statusOf, summaryOf } from "../../control/status.js";
+import { listedSummaries, partitionSummaries, statusOf } from "../../control/status.js";
 import { checkTimeName } from "../../control/time-names.js";
 import { UsageError, UserError } from "../../model/errors.js";
 import { hasLabels, type LabelFilter } from "../../model/graph.js";
@@ -28,7 +30,8 @@ interface Options extends StoreOptions, LabelFilter {
 type PartitionRow = RunSummary | MissingRun;
 
 function stateLabel(row: PartitionRow): string {
-  const detail = "partial" in row && (row.ended_as ?? (row.partial && "partial"));
+  const detail =
+    "partial" in row && [row.ended_as ?? (row.partial && "partial"), row.warned && "warned"].filter(Boolean).join(", ");
   return detail ? `${row.state} (${detail})` : row.state;
 }
 
@@ -49,8 +52,9 @@ function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
     ...(["active", "complete", "failed", "cancelled"] as const).map(countColumn),
     {
       title: "LATEST",
-      cell: ({ latest }) => latest && `${shownPartition(latest.partition)} ${latest.state}`,
-      style: ({ latest }) => latest && styleOf(latest.state),
+      cell: ({ latest, warned_partition: warned }) =>
+        latest && `${shownPartition(warned ?? latest.partition)} ${latest.state}${warned ? " (warned)" : ""}`,
+      style: ({ latest, warned_partition }) => (warned_partition ? "yellow" : latest && styleOf(latest.state)),
     },
     ...(rows.some(({ expired }) => expired > 0) ? [countColumn("expired")] : []),
     ...(rows.some(({ missed }) => missed !== undefined) ? ofSchedules : []),
@@ -59,7 +63,11 @@ function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
 
 const runColumns: Column<PartitionRow>[] = [
   { title: "PARTITION", cell: (row) => shownPartition(row.partition) },
-  { title: "STATE", cell: stateLabel, style: (row) => styleOf(row.state) },
+  {
+    title: "STATE",
+    cell: stateLabel,
+    style: (row) => (row.state === "complete" && row.warned ? "yellow" : styleOf(row.state)),
+  },
   { title: "REQUESTED", cell: (row) => ("requested_at" in row ? row.requested_at : undefined) },
   { title: "DEFINITION", cell: (row) => ("definition" in row ? shortHash(row.definition) : undefined) },
 ];
@@ -105,11 +113,7 @@ async function showKeyed(control: Control, graph: string, runs: readonly ListedR
     throw new UserError(
       `${(await findGraph(control, graph)).name} has no run for ${options.key?.map(shownBy).join(" or ")} there`,
     );
-  printReport(
-    options,
-    runColumns,
-    runs.map((run) => summaryOf(run, run.run)),
-  );
+  printReport(options, runColumns, await listedSummaries(control, runs));
 }
 
 async function showRun(control: Control, graph: string, partition: string, options: Options): Promise<void> {
@@ -184,7 +188,7 @@ export function statusCommand(graph: string | undefined, partition: string | und
     const key = graph && typed.key && (await keysMeant(control, await findGraph(control, graph), typed.key));
     const options = key ? { ...typed, key } : typed;
     if (graph === undefined) {
-      const rows = await graphStatuses(control, options);
+      const rows = await inBatches(await graphStatuses(control, options), (status) => withWarning(control, status));
       printReport(options, graphColumns(rows), rows);
     } else if (partition === undefined) await showGraph(control, graph, options);
     else await showRun(control, graph, partition, options);

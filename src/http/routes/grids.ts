@@ -110,7 +110,7 @@ export const gridRoutes = [
       const graph = await findGraph(control, params.graph);
       requireKeys(graph);
       const times = (await columnsIn(control, graph, partitions, keys.length)).map(timeOf);
-      return { keys, columns: await keyColumns(control, graph.name, times, keys) };
+      return { keys, columns: await keyColumns(control, graph, times, keys) };
     },
   ),
 ];

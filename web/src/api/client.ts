@@ -98,15 +98,25 @@ export interface Listing<Item> {
 }
 
 /** While a new search is under way, the last one's items stay. */
-export function useListing<Item>(path: string, query: Query = {}): Listing<Item> {
+export function useListing<Item, Rest = unknown>(
+  path: string,
+  query: Query = {},
+): Listing<Item> & { readonly first: Rest | undefined } {
   const { data, error, refetch, hasNextPage, fetchNextPage, isPlaceholderData } = useInfiniteQuery({
     queryKey: [path, query],
     queryFn: ({ pageParam, signal }) =>
-      get<{ items: Item[]; next?: string }>(path, { ...query, cursor: pageParam }, signal),
+      get<Rest & { items: Item[]; next?: string }>(path, { ...query, cursor: pageParam }, signal),
     initialPageParam: "",
     getNextPageParam: ({ next }) => next,
     placeholderData: "q" in query ? keepPreviousData : undefined,
   });
   const more = hasNextPage ? () => void fetchNextPage({ cancelRefetch: false }) : undefined;
-  return { data: data?.pages.flatMap(({ items }) => items), error, refetch, more, isPlaceholderData };
+  return {
+    data: data?.pages.flatMap(({ items }) => items),
+    error,
+    refetch,
+    more,
+    isPlaceholderData,
+    first: data?.pages[0],
+  };
 }

@@ -10,6 +10,8 @@ import type { Api } from "./types.js";
 export type Connection = "connecting" | "live" | "lost";
 
 const leastGapMs = 150;
+const leastLookGapMs = 3000;
+const showsStaleness = /^\/(attention|assets(\/[^/]+)?|graphs\/[^/]+\/(grid|key-grid|runs\/[^/]+(\/nodes\/[^/]+)?))$/;
 const retryMs = 1500;
 /** The server pings more often than this. */
 const silenceMs = 40_000;
@@ -61,6 +63,23 @@ function apply(changes: Api["Changes"]): void {
   for (const query of queries.getQueryCache().getAll()) if (isTouched(query, changes)) void refresh(query);
 }
 
+/** No event says that a file was edited, so what shows staleness is read again, within a small share of the server's time. */
+function watchFiles(): () => void {
+  let timer = window.setTimeout(look, leastLookGapMs);
+  let isOver = false;
+  async function look(): Promise<void> {
+    const startedMs = performance.now();
+    const predicate = ({ queryKey: [path], state }: Query): boolean =>
+      showsStaleness.test(`${path}`) && state.status === "success" && state.fetchStatus === "idle";
+    if (!document.hidden) await queries.refetchQueries({ type: "active", predicate });
+    if (!isOver) timer = window.setTimeout(look, Math.max(leastLookGapMs, 10 * (performance.now() - startedMs)));
+  }
+  return () => {
+    isOver = true;
+    window.clearTimeout(timer);
+  };
+}
+
 /** A hidden tab lets go of its stream, since a browser has only six connections to a host. */
 function listen(tell: (connection: Connection) => void): () => void {
   let source: EventSource | undefined;
@@ -105,5 +124,6 @@ function listen(tell: (connection: Connection) => void): () => void {
 export function useLive(): Connection {
   const [connection, setConnection] = useState<Connection>("connecting");
   useEffect(() => listen(setConnection), []);
+  useEffect(watchFiles, []);
   return connection;
 }

@@ -4,9 +4,19 @@ import { useLayoutEffect, useState } from "react";
 import { Link } from "wouter";
 import { useViewport } from "../hooks.js";
 import { Loaded } from "../parts/loaded.js";
+import { Name } from "../parts/name.js";
 import { lookOf, type State, StateIcon } from "../parts/state.js";
 import { Search } from "../parts/text.js";
-import { boxSize, type Edge, type Layout, type Point, pathOf, type Shape } from "./geometry.js";
+import {
+  type Box,
+  boxHeight,
+  boxWidthFor,
+  type Edge,
+  type Layout,
+  type Point,
+  pathOf,
+  type Shape,
+} from "./geometry.js";
 
 export interface Drawn {
   readonly id: string;
@@ -30,20 +40,20 @@ const zooms = { least: 0.3, leastAtFirst: 0.75, most: 1.5 };
 const searchedFrom = 30;
 const heightMax = 520;
 
-function arrange(shape: Shape): Promise<Layout> {
+function arrange(shape: Shape, boxWidth: number): Promise<Layout> {
   const worker = new Worker(new URL("./layout.ts", import.meta.url), { type: "module" });
   return new Promise<Layout>((resolve, reject) => {
     worker.onmessage = ({ data }) => resolve(data);
     worker.onerror = () => reject(new Error("this graph could not be drawn; the grid and the timeline list its nodes"));
-    worker.postMessage(shape);
+    worker.postMessage([shape, boxWidth]);
   }).finally(() => worker.terminate());
 }
 
-function Node({ node, at, isSelected }: { readonly node: Drawn; readonly at: Point; readonly isSelected: boolean }) {
+function Node({ node, at, isSelected }: { readonly node: Drawn; readonly at: Box; readonly isSelected: boolean }) {
   const { label, note, state, href, isForeign } = node;
   const props = {
     className: isForeign ? "node foreign" : "node",
-    style: { left: at.x, top: at.y, ...boxSize },
+    style: { left: at.x, top: at.y, width: at.width, height: boxHeight },
     title: `${label}: ${note}`,
     "data-look": state && lookOf(state),
     "aria-current": isSelected || undefined,
@@ -51,12 +61,15 @@ function Node({ node, at, isSelected }: { readonly node: Drawn; readonly at: Poi
       <>
         {state && <StateIcon state={state} />}
         <span>
-          <strong>{label}</strong> <small>{note}</small>
+          <strong>
+            <Name text={label} />
+          </strong>{" "}
+          <small>{note}</small>
         </span>
       </>
     ),
   };
-  return href === undefined ? <div {...props} /> : <Link href={href} {...props} />;
+  return href === undefined ? <div {...props} /> : <Link href={href} aria-label={`${label} ${note}`} {...props} />;
 }
 
 function Canvas({ label, nodes, selected, layout }: Props & { readonly layout: Layout }) {
@@ -74,11 +87,11 @@ function Canvas({ label, nodes, selected, layout }: Props & { readonly layout: L
   const focus = layout.boxes.find(({ id }) => id === marked) ?? layout.boxes[0];
   useLayoutEffect(() => {
     if (!element || !focus) return;
-    const [x, y] = [(focus.x + boxSize.width / 2) * zoom, (focus.y + boxSize.height / 2) * zoom];
+    const [x, y] = [(focus.x + focus.width / 2) * zoom, (focus.y + boxHeight / 2) * zoom];
     const { scrollLeft, scrollTop, clientWidth, clientHeight } = element;
-    if (Math.abs(x - scrollLeft - clientWidth / 2) > (clientWidth - boxSize.width * zoom) / 2)
+    if (Math.abs(x - scrollLeft - clientWidth / 2) > (clientWidth - focus.width * zoom) / 2)
       element.scrollLeft = x - clientWidth / 2;
-    if (Math.abs(y - scrollTop - clientHeight / 2) > (clientHeight - boxSize.height * zoom) / 2)
+    if (Math.abs(y - scrollTop - clientHeight / 2) > (clientHeight - boxHeight * zoom) / 2)
       element.scrollTop = y - clientHeight / 2;
   }, [element, focus, zoom]);
 
@@ -93,7 +106,7 @@ function Canvas({ label, nodes, selected, layout }: Props & { readonly layout: L
     points.some(({ x }) => x <= view.left + view.width) &&
     points.some(({ y }) => y >= view.top) &&
     points.some(({ y }) => y <= view.top + view.height);
-  const boxes = layout.boxes.filter((box) => meets([box, { x: box.x + boxSize.width, y: box.y + boxSize.height }]));
+  const boxes = layout.boxes.filter((box) => meets([box, { x: box.x + box.width, y: box.y + boxHeight }]));
   const inView = new Set(boxes.map(({ id }) => id));
   // In a large graph, edges that only pass through would hide the rest.
   const isShown = ({ from, to, points }: Edge): boolean =>
@@ -163,9 +176,10 @@ export function Drawing(props: Props) {
     id,
     upstreams.filter((upstream) => known.has(upstream)),
   ]);
+  const boxWidth = boxWidthFor(props.nodes.map(({ label }) => label));
   const layout = useQuery({
-    queryKey: ["layout", shape],
-    queryFn: () => arrange(shape),
+    queryKey: ["layout", shape, boxWidth],
+    queryFn: () => arrange(shape, boxWidth),
     staleTime: Infinity,
     refetchInterval: false,
   });

@@ -8,6 +8,7 @@ export interface Point {
 
 export interface Box extends Point {
   readonly id: string;
+  readonly width: number;
 }
 
 export interface Edge {
@@ -23,7 +24,14 @@ export interface Layout {
   readonly edges: readonly Edge[];
 }
 
-export const boxSize = { width: 148, height: 48 } as const;
+export const boxHeight = 48;
+const widths = { least: 148, most: 340, character: 8, margins: 46 };
+
+/** Wide enough for the longest name, within bounds. */
+export function boxWidthFor(labels: readonly string[]): number {
+  const longest = labels.reduce((most, { length }) => Math.max(most, length), 0);
+  return Math.max(widths.least, Math.min(widths.most, widths.margins + widths.character * longest));
+}
 
 /** Level at each point, with an arrow's head at the last. */
 export function pathOf({ points }: Edge): string {

@@ -1,6 +1,6 @@
 // Runs as a worker, so that the page stays responsive.
 import { Graph, layout } from "@dagrejs/dagre";
-import { type Box, boxSize, type Layout, type Point, type Shape } from "./geometry.js";
+import { type Box, boxHeight, type Layout, type Point, type Shape } from "./geometry.js";
 
 /** Past this, routing every edge takes seconds. */
 const routedEdgesMax = 150;
@@ -32,7 +32,7 @@ function deepestUpstreams(shape: Shape): Map<string, string> {
   return deepest;
 }
 
-function arrange(shape: Shape): Layout {
+function arrange(shape: Shape, boxWidth: number): Layout {
   const edges = shape.flatMap(([to, upstreams]) => upstreams.map((from) => ({ from, to })));
   const deepest = edges.length > routedEdgesMax ? deepestUpstreams(shape) : undefined;
   const graph = new Graph();
@@ -47,26 +47,22 @@ function arrange(shape: Shape): Layout {
   });
   // Prefixed, since the library keeps nodes in plain objects, and a name may be `constructor`.
   const key = (id: string): string => `n${id}`;
-  for (const [id] of shape) graph.setNode(key(id), { ...boxSize });
+  for (const [id] of shape) graph.setNode(key(id), { width: boxWidth, height: boxHeight });
   for (const { from, to } of edges) if (!deepest || deepest.get(to) === from) graph.setEdge(key(from), key(to), {});
   layout(graph, { disableOptimalOrderHeuristic: deepest !== undefined });
 
   const boxOf = (id: string): Box => {
     const { x, y } = graph.node(key(id));
-    return { id, x: x - boxSize.width / 2, y: y - boxSize.height / 2 };
+    return { id, width: boxWidth, x: x - boxWidth / 2, y: y - boxHeight / 2 };
   };
   const routeOf = (from: string, to: string): Point[] => {
     const [start, end] = [boxOf(from), boxOf(to)];
     // Every other point of a route lies in a column that it passes.
     const route: Point[] = deepest ? [] : graph.edge(key(from), key(to)).points.slice(1, -1);
     const passed = route.flatMap(({ x, y }, at) =>
-      at % 2 === 1 ? [-1, 1].map((side) => ({ x: x + (side * boxSize.width) / 2, y })) : [],
+      at % 2 === 1 ? [-1, 1].map((side) => ({ x: x + (side * boxWidth) / 2, y })) : [],
     );
-    return [
-      { x: start.x + boxSize.width, y: start.y + boxSize.height / 2 },
-      ...passed,
-      { x: end.x, y: end.y + boxSize.height / 2 },
-    ];
+    return [{ x: start.x + boxWidth, y: start.y + boxHeight / 2 }, ...passed, { x: end.x, y: end.y + boxHeight / 2 }];
   };
   const { width, height } = graph.graph();
   return {
@@ -77,4 +73,4 @@ function arrange(shape: Shape): Layout {
   };
 }
 
-self.onmessage = ({ data }: MessageEvent<Shape>) => self.postMessage(arrange(data));
+self.onmessage = ({ data }: MessageEvent<[Shape, number]>) => self.postMessage(arrange(...data));

@@ -63,6 +63,9 @@ export function stateOfNode({ state, instance, stale, approval, severity }: Api[
   return stateOfTask(instance ?? "cancelled");
 }
 
+export const stateOfRun = ({ state, warned }: Pick<Api["RunSummary"], "state" | "warned">): State =>
+  state === "complete" && warned ? "warning" : state;
+
 export function StateIcon({ state }: { readonly state: State }) {
   return (
     <svg className="icon" data-look={lookOf(state)} viewBox="0 0 16 16" aria-hidden="true">
@@ -96,14 +99,14 @@ export function RunStrip({ runs }: { readonly runs: readonly Api["RunSummary"][]
   return (
     <div className="strip">
       {runs.map((run) => {
-        const label = `${partitionLabel(run.partition)}: ${run.state}`;
+        const label = `${partitionLabel(run.partition)}: ${stateOfRun(run)}`;
         // The keyboard reaches these through the graph's grid.
         return (
           <Link
             key={run.partition}
             href={paths.run(run)}
             className="cell"
-            data-look={lookOf(run.state)}
+            data-look={lookOf(stateOfRun(run))}
             title={label}
             aria-label={label}
             tabIndex={-1}

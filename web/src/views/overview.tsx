@@ -1,13 +1,14 @@
 import { Link } from "wouter";
 import { paths, useListing } from "../api/client.js";
 import type { Api } from "../api/types.js";
-import { partitionLabel, sentence, withLocalTimes } from "../format.js";
+import { partitionLabel, plural, sentence } from "../format.js";
 import { useParam, useSettled } from "../hooks.js";
 import { LabelFilter, Labels, useLabelFilter } from "../parts/labels.js";
 import { Empty, Loaded, More } from "../parts/loaded.js";
 import { Badge, RunStrip, StateIcon } from "../parts/state.js";
 import { type Column, Table } from "../parts/table.js";
 import { Ago, Heading, RunLink, Search, Section, Time } from "../parts/text.js";
+import { reachOf } from "./assets/health.js";
 
 const kinds = {
   no_daemon: ["no daemon", "See capacity"],
@@ -20,7 +21,7 @@ const kinds = {
   stale: ["stale", "See why"],
 } as const;
 
-function Concern({ kind, graph, partition, node, asset, message, since }: Api["Concern"]) {
+function Concern({ kind, graph, partition, partitions, node, asset, message, since }: Api["Concern"]) {
   const [state, verb] = kinds[kind];
   const run = graph !== undefined && partition !== undefined ? { graph, partition } : undefined;
   const elsewhere =
@@ -41,40 +42,62 @@ function Concern({ kind, graph, partition, node, asset, message, since }: Api["C
             <Link href={href}>{asset ?? graph ?? "Start freshet daemon"}</Link>
           )}
         </strong>
-        <p>{withLocalTimes(kind === "failed" ? message : sentence(message))}</p>
+        {partitions && (
+          <span className="muted">
+            , the latest of {plural(partitions, `${kind === "stale" ? "stale" : "warned"} partition`)}
+          </span>
+        )}
+        {/* A task's own words stay as they were written. */}
+        <p>{kind === "failed" || kind === "check" ? message : sentence(message)}</p>
       </div>
       <span className="muted">{since && <Ago at={since} />}</span>
       <Link href={href} className="button">
-        {kind === "failed" && !run ? "See the grid" : verb}
+        {["failed", "stuck", "approval"].includes(kind) && !run ? "See the grid" : verb}
       </Link>
     </li>
   );
 }
 
+const namedMax = 5;
+
+function PartlyExamined({ graphs }: { readonly graphs: NonNullable<Api["Concerns"]["partly_examined"]> }) {
+  const named = graphs
+    .slice(0, namedMax)
+    .map(({ graph, runs, runs_for_staleness }) => `${graph}, ${reachOf(runs, runs_for_staleness)}`);
+  const rest =
+    graphs.length > namedMax ? [`and the latest runs of ${plural(graphs.length - namedMax, "other graph")}`] : [];
+  return graphs.length > 0 && <p className="muted footnote">Examined: {[...named, ...rest].join("; ")}.</p>;
+}
+
 function Attention() {
-  const concerns = useListing<Api["Concern"]>("/attention", { limit: 12 });
+  const concerns = useListing<Api["Concern"], Api["Concerns"]>("/attention", { limit: 12 });
+  const partly = concerns.first?.partly_examined ?? [];
   return (
-    <Loaded result={concerns}>
-      {(items) =>
-        items.length === 0 ? (
-          <p className="panel all-well">
-            <StateIcon state="fresh" /> Nothing has failed, and nothing is late, stuck or stale.
-          </p>
-        ) : (
-          <div className="panel">
-            <ul className="concerns">
-              {items.map((concern) => (
-                <Concern
-                  key={[concern.kind, concern.graph, concern.partition, concern.node, concern.asset].join()}
-                  {...concern}
-                />
-              ))}
-            </ul>
-            <More listing={concerns} />
-          </div>
-        )
-      }
-    </Loaded>
+    <>
+      <Loaded result={concerns}>
+        {(items) =>
+          items.length === 0 ? (
+            <p className="panel all-well">
+              <StateIcon state="fresh" /> {partly.length > 0 ? "In the runs that were examined, nothing" : "Nothing"}{" "}
+              has failed, and nothing is late, stuck or stale.
+            </p>
+          ) : (
+            <div className="panel">
+              <ul className="concerns">
+                {items.map((concern) => (
+                  <Concern
+                    key={[concern.kind, concern.graph, concern.partition, concern.node, concern.asset].join()}
+                    {...concern}
+                  />
+                ))}
+              </ul>
+              <More listing={concerns} />
+            </div>
+          )
+        }
+      </Loaded>
+      <PartlyExamined graphs={partly} />
+    </>
   );
 }
 
@@ -112,14 +135,19 @@ const columns: Column<Api["GraphSummary"]>[] = [
   },
   {
     title: "Latest",
-    cell: ({ graph, latest }) =>
-      latest && (
-        <Link href={paths.run({ graph, ...latest })} className="inline">
-          <StateIcon state={latest.state} />
-          {latest.partition === "none" ? "" : `${partitionLabel(latest.partition)} `}
-          <span className="muted">{latest.state}</span>
+    cell: ({ graph, latest, warned_partition }) => {
+      if (!latest) return undefined;
+      const [partition, state] = warned_partition
+        ? [warned_partition, "warning" as const]
+        : [latest.partition, latest.state];
+      return (
+        <Link href={paths.run({ graph, partition })} className="inline">
+          <StateIcon state={state} />
+          {partition === "none" ? "" : `${partitionLabel(partition)} `}
+          <span className="muted">{state}</span>
         </Link>
-      ),
+      );
+    },
   },
   { title: "Next firing", cell: (graph) => <NextFiring graph={graph} /> },
 ];

@@ -1,77 +1,76 @@
+import { Fragment } from "react";
 import { Link } from "wouter";
 import { paths, useApi } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Drawing } from "../../drawing/drawing.js";
-import { duration, number, partitionLabel, plural } from "../../format.js";
+import { number, partitionLabel, plural } from "../../format.js";
 import { keyOf } from "../../keyed.js";
 import { Labels } from "../../parts/labels.js";
-import { Empty, Loaded } from "../../parts/loaded.js";
+import { Loaded } from "../../parts/loaded.js";
 import { Badge } from "../../parts/state.js";
 import { Ago, Heading, RunLink, Section } from "../../parts/text.js";
-import { stateOfAsset, stateOfCheck } from "./assets.js";
-import { Plot } from "./plot.js";
+import { reachOf, stateOfCheck } from "./health.js";
+import { Plots } from "./plots.js";
 
 type Detail = Api["Asset"];
+type Check = Detail["checks"][number];
 
-function Plots({ graph, node, partitions }: Detail) {
-  if (partitions.length === 0) {
-    return (
-      <Empty title="No partition is on record">
-        It has not been made, or its runs have expired. Start a run or a backfill of{" "}
-        <Link href={paths.graph(graph)}>{graph}</Link>.
-      </Empty>
-    );
-  }
-  const points = (read: (point: Detail["partitions"][number]) => number | undefined) =>
-    partitions.map((point) => ({
-      label: partitionLabel(point.partition),
-      value: read(point),
-      hasFailed: point.status !== "succeeded",
-      href: paths.node({ graph, partition: point.partition }, node),
-    }));
-  const fields = [...new Set(partitions.toReversed().flatMap(({ numbers }) => Object.keys(numbers)))].slice(0, 11);
+const andOthers = (count = 1, noun = "partition"): string =>
+  count > 1 ? ` and ${plural(count - 1, `other ${noun}`)}` : "";
+
+const heldShown = 30;
+
+/** Which partitions a check has its state for. */
+function placeOf({ state, partition = "", keys, failed_partitions = 1 }: Check): string | undefined {
+  const key = keyOf(partition);
+  if (keys && failed_partitions <= keys)
+    return `For ${key === undefined ? plural(keys, "key") : key + andOthers(keys, "key")}`;
+  if (state === "failed" && partition !== "" && partition !== "none")
+    return `In ${partitionLabel(partition)}${andOthers(failed_partitions)}`;
+  return undefined;
+}
+
+function HeldUp({ assets }: { readonly assets: readonly string[] }) {
   return (
-    <div className="plots">
-      <Plot title="Duration" format={duration} points={points(({ duration_ms }) => duration_ms)} />
-      {fields.map((field) => (
-        <Plot
-          key={field}
-          title={field}
-          format={number}
-          points={points(({ numbers }) => (Object.hasOwn(numbers, field) ? numbers[field] : undefined))}
-        />
+    <p className="holds">
+      Holds up{" "}
+      {assets.slice(0, heldShown).map((asset, at) => (
+        <Fragment key={asset}>
+          {at > 0 && ", "}
+          <Link href={paths.asset(asset)}>{asset}</Link>
+        </Fragment>
       ))}
-    </div>
+      {assets.length > heldShown && ` and ${number(assets.length - heldShown)} more`}
+    </p>
   );
 }
 
-const keysOf = (count: number, first: string | undefined): string =>
-  first === undefined ? plural(count, "key") : count > 1 ? `${first} and ${plural(count - 1, "other key")}` : first;
-
-function Checks({ graph, partition, checks }: Detail) {
+function Checks({ graph, partition: newest, checks }: Detail) {
   return (
     <ul className="panel concerns">
-      {checks.map((check) => (
-        <li key={check.check}>
-          <Badge state={stateOfCheck(check)} />
-          <div>
-            <strong>
-              {partition ? (
-                <Link href={paths.node({ graph, partition: check.partition ?? partition }, check.check)}>
-                  {check.check}
-                </Link>
-              ) : (
-                check.check
-              )}
-            </strong>
-            {check.keys && <p>For {keysOf(check.keys, keyOf(check.partition ?? ""))}</p>}
-            {check.error && <p>{check.error}</p>}
-          </div>
-          <span className="muted">
-            {check.severity === "warn" ? "Only warns" : "A failure holds back what follows"}
-          </span>
-        </li>
-      ))}
+      {checks.map((check) => {
+        const [partition, place] = [check.partition ?? newest, placeOf(check)];
+        return (
+          <li key={check.check}>
+            <Badge state={stateOfCheck(check)} />
+            <div>
+              <strong>
+                {partition ? (
+                  <Link href={paths.node({ graph, partition }, check.check)}>{check.check}</Link>
+                ) : (
+                  check.check
+                )}
+              </strong>
+              {place && <p>{place}</p>}
+              {check.error && <p>{check.error}</p>}
+              {check.holds_up && <HeldUp assets={check.holds_up} />}
+            </div>
+            <span className="muted">
+              {check.severity === "warn" ? "Only warns" : "A failure holds back what follows"}
+            </span>
+          </li>
+        );
+      })}
     </ul>
   );
 }
@@ -83,7 +82,12 @@ function Facts({
   partition,
   made_at,
   failed_partition,
+  failed_partitions,
   skipped_partition,
+  cancelled_partition,
+  blocked_by,
+  stale_partition,
+  stale_partitions,
   fresh_within,
   fresh_until,
   freshness,
@@ -103,6 +107,17 @@ function Facts({
       {failed_partition && (
         <span>
           Failed in <RunLink run={{ graph, partition: failed_partition }} node={node} />
+          {andOthers(failed_partitions)}
+        </span>
+      )}
+      {blocked_by && (
+        <span>
+          Blocked by <RunLink run={blocked_by} node={blocked_by.node} />
+        </span>
+      )}
+      {cancelled_partition && (
+        <span>
+          Cancelled in <RunLink run={{ graph, partition: cancelled_partition }} node={node} />
         </span>
       )}
       {skipped_partition && (
@@ -110,7 +125,12 @@ function Facts({
           Skipped in <RunLink run={{ graph, partition: skipped_partition }} node={node} />
         </span>
       )}
-      {stale && <span>Stale: {stale}</span>}
+      {stale_partition && (
+        <span>
+          Stale in <RunLink run={{ graph, partition: stale_partition }} node={node} />
+          {andOthers(stale_partitions)}: {stale}
+        </span>
+      )}
       {fresh_within && <span>Late after {fresh_within}</span>}
       {fresh_until && (
         <span>
@@ -123,14 +143,34 @@ function Facts({
   );
 }
 
+function LeftOut({ asset, more_upstream, more_downstream, runs_examined, runs_examined_for_staleness }: Detail) {
+  const more = [
+    more_upstream > 0 && `${number(more_upstream)} more before it`,
+    more_downstream > 0 && `${number(more_downstream)} more after it`,
+  ].filter(Boolean);
+  return (
+    <>
+      {more.length > 0 && (
+        <p className="muted footnote">
+          The nearest are drawn. There are {more.join(" and ")}, which <code>freshet assets {asset}</code> lists.
+        </p>
+      )}
+      {(runs_examined ?? runs_examined_for_staleness) !== undefined && (
+        <p className="muted footnote">Examined for its state: {reachOf(runs_examined, runs_examined_for_staleness)}.</p>
+      )}
+    </>
+  );
+}
+
 export function Asset({ name }: { readonly name: string }) {
   const result = useApi<"Asset">(paths.asset(name));
   const { data } = result;
-  const drawn = ({ asset, graph, upstream }: Detail["lineage"][number]) => ({
+  const drawn = ({ asset, graph, state, upstream }: Detail["lineage"][number]) => ({
     id: asset,
     upstreams: upstream,
     label: asset,
-    note: graph ?? "no graph makes it",
+    note: graph === undefined ? "no graph makes it" : `${state} · ${graph}`,
+    state,
     href: graph && paths.asset(asset),
     isForeign: graph !== data?.graph,
   });
@@ -139,7 +179,7 @@ export function Asset({ name }: { readonly name: string }) {
       <Heading
         title={name}
         above={[["/assets", "Assets"]]}
-        beside={data && <Badge state={stateOfAsset(data)} />}
+        beside={data && <Badge state={data.state} />}
         below={data && <Facts {...data} />}
       />
       <Loaded result={result}>
@@ -147,15 +187,14 @@ export function Asset({ name }: { readonly name: string }) {
           <>
             <Section title="Lineage">
               <Drawing label="The assets before and after it" nodes={asset.lineage.map(drawn)} selected={name} />
+              <LeftOut {...asset} />
             </Section>
             {asset.checks.length > 0 && (
               <Section title="Checks">
                 <Checks {...asset} />
               </Section>
             )}
-            <Section title="Over its last partitions">
-              <Plots {...asset} />
-            </Section>
+            <Plots key={name} {...asset} />
           </>
         )}
       </Loaded>

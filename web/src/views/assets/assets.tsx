@@ -1,7 +1,7 @@
 import { Link } from "wouter";
 import { paths, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { partitionLabel } from "../../format.js";
+import { number, partitionLabel } from "../../format.js";
 import { useParam, useSettled } from "../../hooks.js";
 import { LabelFilter, Labels, useLabelFilter } from "../../parts/labels.js";
 import { Empty } from "../../parts/loaded.js";
@@ -9,32 +9,50 @@ import { Badge, type State, StateIcon } from "../../parts/state.js";
 import { type Column, Table } from "../../parts/table.js";
 import { Ago, Heading, Search } from "../../parts/text.js";
 
+import { partitionOfState, stateOfCheck } from "./health.js";
+
 type Asset = Api["AssetSummary"];
-
-export const stateOfAsset = ({ failed_partition, skipped_partition, freshness, made_at, stale }: Asset): State =>
-  failed_partition !== undefined
-    ? "failed"
-    : stale && freshness !== "late"
-      ? "stale"
-      : (freshness ?? (made_at ? "made" : skipped_partition ? "skipped" : "missing"));
-
-export const stateOfCheck = ({ state, severity }: Asset["checks"][number]): State =>
-  state === "failed" && severity === "warn" ? "warning" : state;
 
 const worstFirst = ["failed", "warning", "pending", "marked", "skipped"] as const;
 
 function Checks({ checks }: Asset) {
   const countOf = (state: State): number => checks.filter((check) => stateOfCheck(check) === state).length;
-  const notRun = (["marked", "skipped"] as const).flatMap((state) =>
-    countOf(state) > 0 ? `, ${countOf(state)} ${state}` : [],
+  const others = worstFirst.flatMap((state) =>
+    countOf(state) > 0 ? `, ${countOf(state)} ${state === "warning" ? "warned" : state}` : [],
   );
   return (
     checks.length > 0 && (
       <span className="inline">
         <StateIcon state={worstFirst.find((state) => countOf(state) > 0) ?? "passed"} />
-        {countOf("passed")} of {checks.length} passed{notRun}
+        {countOf("passed")} of {checks.length} passed{others}
       </span>
     )
+  );
+}
+
+/** The one that its state is about. */
+function Partition(asset: Asset) {
+  const found = partitionOfState(asset);
+  if (!found) return undefined;
+  const { count = 1, ...place } = found;
+  return (
+    <>
+      <Link href={paths.node(place, place.node)}>{partitionLabel(place.partition)}</Link>
+      {count > 1 && <span className="muted"> and {number(count - 1)} more</span>}
+    </>
+  );
+}
+
+/** The time is that of its newest data, which need not be the partition in the row. */
+function Made(asset: Asset) {
+  const { made_at, partition } = asset;
+  if (!made_at || !partition) return undefined;
+  const isOther = partitionOfState(asset)?.partition !== partition;
+  return (
+    <>
+      <Ago at={made_at} />
+      {isOther && <span className="muted"> for {partitionLabel(partition)}</span>}
+    </>
   );
 }
 
@@ -50,14 +68,13 @@ const columns: Column<Asset>[] = [
       </div>
     ),
   },
-  { title: "State", cell: (asset) => <Badge state={stateOfAsset(asset)} /> },
+  { title: "State", cell: (asset) => <Badge state={asset.state} /> },
   { title: "Graph", cell: ({ graph }) => <Link href={paths.graph(graph)}>{graph}</Link> },
   {
     title: "Partition",
-    cell: ({ graph, partition, node }) =>
-      partition && <Link href={paths.node({ graph, partition }, node)}>{partitionLabel(partition)}</Link>,
+    cell: (asset) => <Partition {...asset} />,
   },
-  { title: "Made", cell: ({ made_at }) => made_at && <Ago at={made_at} /> },
+  { title: "Made", cell: (asset) => <Made {...asset} /> },
   { title: "Checks", cell: (asset) => <Checks {...asset} /> },
 ];
 
@@ -65,6 +82,10 @@ export function Assets() {
   const [search, setSearch] = useParam("q");
   const q = useSettled(search);
   const { owner, tag } = useLabelFilter();
+  const listing = useListing<Asset>("/assets", { q, owner, tag });
+  const isPartly = listing.data?.some(
+    (asset) => (asset.runs_examined ?? asset.runs_examined_for_staleness) !== undefined,
+  );
   const empty =
     q || owner || tag ? (
       <Empty title="No asset matches">
@@ -81,13 +102,12 @@ export function Assets() {
         <LabelFilter />
         <Search label="Find an asset" value={search} change={setSearch} />
       </Heading>
-      <Table
-        label="Assets"
-        listing={useListing<Asset>("/assets", { q, owner, tag })}
-        columns={columns}
-        keyOf={({ asset }) => asset}
-        empty={empty}
-      />
+      <Table label="Assets" listing={listing} columns={columns} keyOf={({ asset }) => asset} empty={empty} />
+      {isPartly && (
+        <p className="muted footnote">
+          Of a graph with many runs, only the latest are examined. An asset's page says how many.
+        </p>
+      )}
     </>
   );
 }

@@ -1,39 +1,63 @@
-import { type KeyboardEvent, type PointerEvent, useState } from "react";
+import { type KeyboardEvent, type MouseEvent, useState } from "react";
 import { useLocation } from "wouter";
+import type { Api } from "../../api/types.js";
+import { lookOf } from "../../parts/state.js";
 
-interface Point {
+export interface Point {
   readonly label: string;
-  readonly value: number | undefined;
-  readonly hasFailed: boolean;
+  /** A number, as text that has all its digits. */
+  readonly value: string | undefined;
+  readonly state: Api["AssetHistory"]["points"][number]["state"];
+  /** What a sum lacks. */
+  readonly note: string | undefined;
   readonly href: string;
 }
 
 interface Props {
   readonly title: string;
   readonly points: readonly Point[];
-  readonly format: (value: number) => string;
+  readonly format: (value: string) => string;
 }
 
 /** So that a few partitions do not make fat bars. */
 const placesMin = 12;
+const marked = ["failed", "cancelled"] as const;
 
-/** A bar for each partition, from zero. The pointer or the arrow keys choose one to read. */
+function readingOf({ value, state, note }: Point, format: Props["format"]): string {
+  if (value === undefined) return state === "succeeded" ? "no value" : state;
+  return note === undefined ? format(value) : `${format(value)} (${note}; ${state})`;
+}
+
+/** A bar for each partition, from zero, and a gap for one without data. The pointer or the arrow keys choose one to read. */
 export function Plot({ title, points, format }: Props) {
   const [, navigate] = useLocation();
   const [chosen, choose] = useState<number>();
   const at = Math.min(chosen ?? Infinity, points.length - 1);
   const shown = points[at] as Point;
-  const values = points.flatMap(({ value }) => value ?? []);
-  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const sorted = ["0", ...points.flatMap(({ value }) => value ?? [])].sort((a, b) => Number(a) - Number(b));
+  const [lowest = "0", highest = "0"] = [sorted[0], sorted.at(-1)];
+  const [low, high] = [Number(lowest), Number(highest)];
   const places = Math.max(placesMin, points.length);
   const blank = places - points.length;
-  const yOf = (value: number): number => (100 * (high - value)) / (high - low || 1) + (high === low ? 100 : 0);
-  const reading = shown.hasFailed ? "failed" : shown.value === undefined ? "no value" : format(shown.value);
+  const yOf = (value: number): number => (high === low ? 100 : 100 * ((high - value) / (high - low)));
+  const reading = readingOf(shown, format);
 
+  /** A zero keeps a sliver, which tells it from a gap. */
+  const barOf = ({ value }: Point, index: number): string => {
+    if (value === undefined) return "";
+    const [top, bottom] = [yOf(Math.max(0, Number(value))), yOf(Math.min(0, Number(value)))];
+    const height = Math.max(1.5, bottom - top);
+    return `M${blank + index + 0.12} ${Math.min(top, 100 - height)}h0.76v${height}h-0.76z`;
+  };
   const within = (index: number): number => Math.max(0, Math.min(points.length - 1, index));
-  const point = ({ clientX, currentTarget }: PointerEvent): void => {
+  const indexAt = ({ clientX, currentTarget }: MouseEvent): number => {
     const { left, width } = currentTarget.getBoundingClientRect();
-    choose(within(Math.floor((places * (clientX - left)) / width) - blank));
+    return Math.floor((places * (clientX - left)) / width) - blank;
+  };
+  // A tap comes without a move before it, so the bar is found from the click itself.
+  const open = (event: MouseEvent): void => {
+    const point = event.detail === 0 ? shown : points[Math.min(indexAt(event), points.length - 1)];
+    if (point) navigate(point.href);
   };
   const press = ({ key }: KeyboardEvent): void => {
     if (key === "Enter") navigate(shown.href);
@@ -47,8 +71,8 @@ export function Plot({ title, points, format }: Props) {
         <small>{shown.label}</small>
       </figcaption>
       <div className="scale">
-        <small>{format(high)}</small>
-        <small>{format(low)}</small>
+        <small>{format(highest)}</small>
+        <small>{format(lowest)}</small>
       </div>
       <div
         className="bars"
@@ -59,26 +83,22 @@ export function Plot({ title, points, format }: Props) {
         aria-valuemax={points.length - 1}
         aria-valuenow={at}
         aria-valuetext={`${shown.label}: ${reading}`}
-        onPointerMove={point}
+        onPointerMove={(event) => choose(within(indexAt(event)))}
         onPointerLeave={() => choose(undefined)}
         onKeyDown={press}
-        onClick={() => navigate(shown.href)}
+        onClick={open}
       >
         <svg viewBox={`0 0 ${places} 100`} preserveAspectRatio="none" aria-hidden="true">
-          {points.map(({ label, value = 0, hasFailed }, index) => {
-            const [x, top, bottom] = [blank + index, yOf(Math.max(0, value)), yOf(Math.min(0, value))];
-            if (hasFailed) return <path key={label} className="failed" d={`M${x + 0.5} 0V100`} />;
-            return (
-              <rect
-                key={label}
-                className={index === at ? "chosen" : undefined}
-                x={x + 0.12}
-                width={0.76}
-                y={top}
-                height={bottom - top}
-              />
-            );
-          })}
+          {chosen !== undefined && <rect className="place" x={blank + at} width={1} height={100} />}
+          <path d={points.map(barOf).join("")} />
+          <path className="chosen" d={barOf(shown, at)} />
+          {marked.map((state) => (
+            <path
+              key={state}
+              data-look={lookOf(state)}
+              d={points.map((point, index) => (point.state === state ? `M${blank + index + 0.5} 0V100` : "")).join("")}
+            />
+          ))}
         </svg>
       </div>
       <div className="span">

@@ -8,6 +8,16 @@ import type { Rows } from "./rows.js";
 
 type Span = readonly [first: number, last: number];
 
+function columnsOf(grid: Api["Grid" | "KeyGrid"]): readonly { partition: string; cells: readonly State[] }[] {
+  if (!("keys" in grid)) return grid.columns;
+  return grid.columns.map(({ partition, cells, warned, stale }) => ({
+    partition,
+    cells: grid.keys.map((key, row) =>
+      warned?.includes(key) ? "warning" : stale?.includes(key) ? "stale" : (cells[row] ?? "missing"),
+    ),
+  }));
+}
+
 /** The cells that are in view, read in chunks as they come into it. */
 export function useCells(rows: Rows, partitions: readonly Api["Partition"][], [first, last]: Span, inView: Span) {
   const { path, columnsAtOnce: size, version } = rows;
@@ -36,12 +46,16 @@ export function useCells(rows: Rows, partitions: readonly Api["Partition"][], [f
     })),
   });
   const columns = new Map<string, { firstRow: number; cells: readonly State[] }[]>();
-  for (const [at, { firstRow }] of tiles.entries())
-    for (const { partition, cells } of results[at]?.data?.columns ?? [])
+  let isPartlyJudged = false;
+  for (const [at, { firstRow }] of tiles.entries()) {
+    const data = results[at]?.data;
+    for (const { partition, cells } of data ? columnsOf(data) : [])
       columns.set(partition, [...(columns.get(partition) ?? []), { firstRow, cells }]);
+    isPartlyJudged ||= data !== undefined && "keys" in data && data.columns.some(({ unjudged }) => unjudged);
+  }
   function cellAt(row: number, partition: string): State | undefined {
     const band = columns.get(partition)?.findLast(({ firstRow }) => firstRow <= row);
     return band?.cells[row - band.firstRow];
   }
-  return { cellAt, failed: results.find(({ error, data }) => error && !data) };
+  return { cellAt, isPartlyJudged, failed: results.find(({ error, data }) => error && !data) };
 }

@@ -8,6 +8,7 @@ import { plural, rangeLabel, timeLabel } from "../../format.js";
 import { useViewport } from "../../hooks.js";
 import { timeOf } from "../../keyed.js";
 import { Failure } from "../../parts/loaded.js";
+import { Name } from "../../parts/name.js";
 import { lookOf, type State } from "../../parts/state.js";
 import type { Range } from "./backfill.js";
 import { useCells } from "./cells.js";
@@ -103,7 +104,7 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
   useEffect(() => {
     if (isNearEnd) more?.();
   }, [isNearEnd, more]);
-  const { cellAt, failed } = useCells(sheet, partitions, [first, last], [topRow, bottomRow]);
+  const { cellAt, isPartlyJudged, failed } = useCells(sheet, partitions, [first, last], [topRow, bottomRow]);
 
   const keyAt = (column: number): string => partitions[column]?.partition ?? "";
   const stateAt = ({ row, column }: Place): State | undefined =>
@@ -243,14 +244,14 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
               className={row === 0 && !isOfKeys ? "grid-row whole" : "grid-row"}
               style={{ top: headHeight + row * pitch }}
             >
-              <div role="rowheader" title={rows[row]} style={{ width: side }}>
+              <div role="rowheader" title={rows[row]} aria-label={rows[row]} style={{ width: side }}>
                 {/* The keyboard reaches a key through the list above the grid. */}
                 {sheet.headHrefOf ? (
-                  <Link href={sheet.headHrefOf(row)} tabIndex={-1}>
-                    {rows[row]}
+                  <Link href={sheet.headHrefOf(row)} tabIndex={-1} aria-label={rows[row]}>
+                    <Name text={rows[row] ?? ""} />
                   </Link>
                 ) : (
-                  rows[row]
+                  <Name text={rows[row] ?? ""} />
                 )}
               </div>
               {span(first, last).map((column) => (
@@ -288,6 +289,7 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
         <span className="muted">
           Click a cell to open it{isOfKeys && ", or a key for its nodes"}.
           {choose && " Drag, or hold Shift with the arrow keys, to backfill a range."}
+          {isPartlyJudged && " There are too many results here to show all that are stale: click a key to see its own."}
         </span>
         <strong>{reading}</strong>
       </p>

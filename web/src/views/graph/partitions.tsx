@@ -34,7 +34,7 @@ const states = [
   "missing",
 ] as const;
 
-const runStates = ["complete", "failed", "active", "cancelled", "missing"] as const;
+const runStates = ["complete", "stale", "failed", "warning", "active", "cancelled", "missing"] as const;
 const keysAtOnce = 200;
 
 function Until({ until, change }: { readonly until: string; readonly change: (until: string) => void }) {

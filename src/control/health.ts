@@ -1,0 +1,150 @@
+// The health of assets: the worst of what their newest data and their graphs' recent runs say.
+import { type Graph, type Node, reachable } from "../model/graph.js";
+import { afterTimes } from "../model/keyed.js";
+import {
+  type AssetHealth,
+  type AssetState,
+  assetStates,
+  type CheckHealth,
+  type CheckStatus,
+} from "../model/statuses.js";
+import { assetCatalogue, assetStatus, type Catalogue, madeFromIn } from "./assets.js";
+import type { Control } from "./control.js";
+import { type Holds, holdsAmong } from "./holds.js";
+import {
+  countIfCut,
+  type PlacedTrouble,
+  type RecentRuns,
+  type RecentTroubles,
+  recentRuns,
+  troublesAmong,
+} from "./recent-runs.js";
+import { type RecentStaleness, stalenessAmong } from "./recent-staleness.js";
+
+type Facts = Omit<AssetHealth, "state">;
+
+function stateOf(facts: Facts): AssetState {
+  const failed = facts.checks.filter(({ state }) => state === "failed");
+  const holds: Record<AssetState, unknown> = {
+    failed: facts.failed_partition ?? failed.find(({ severity }) => severity === "error"),
+    blocked: facts.blocked_by,
+    late: facts.freshness === "late",
+    warning: failed[0],
+    stale: facts.stale,
+    cancelled: facts.cancelled_partition,
+    skipped: facts.skipped_partition,
+    fresh: facts.freshness === "fresh",
+    made: facts.made_at,
+    missing: true,
+  };
+  return assetStates.find((state) => holds[state]) ?? "missing";
+}
+
+/** A failure in any recent run outweighs what the newest data says, and an error outweighs a warning. */
+function withFailures(newest: CheckStatus, placed: readonly PlacedTrouble[], holdsUp: readonly string[]): CheckHealth {
+  const failures = placed.filter(({ state }) => state === "failed" || state === "warned");
+  const worst = failures.find(({ state }) => state === "failed") ?? failures[0];
+  const hasFailed = newest.state === "failed";
+  if (!worst)
+    return { ...newest, newest_state: newest.state, failed_partitions: hasFailed ? (newest.keys ?? 1) : undefined };
+  const severity = worst.state === "failed" ? "error" : "warn";
+  return {
+    ...newest,
+    state: "failed",
+    newest_state: newest.state,
+    severity: hasFailed && newest.severity === "error" ? "error" : severity,
+    ...(hasFailed && newest.partition !== undefined && newest.severity === severity
+      ? {}
+      : { partition: worst.listed.partition, error: worst.error, keys: undefined }),
+    failed_partitions: Math.max(failures.length, (hasFailed && newest.keys) || 0),
+    holds_up: holdsUp.length > 0 ? holdsUp : undefined,
+  };
+}
+
+function once<Key, Value>(make: (key: Key) => Value): (key: Key) => Value {
+  const made = new Map<Key, Value>();
+  return (key) => {
+    if (!made.has(key)) made.set(key, make(key));
+    return made.get(key) as Value;
+  };
+}
+
+/** It reads each graph's runs once, so it serves one look. */
+export class Health {
+  readonly runsOf = once((graph: string): Promise<RecentRuns> => recentRuns(this.control, graph));
+  readonly troublesOf = once(
+    async (graph: Graph): Promise<RecentTroubles> => troublesAmong(this.control, graph, await this.runsOf(graph.name)),
+  );
+  readonly stalenessOf = once(
+    async ({ name, nodes }: Graph): Promise<RecentStaleness> =>
+      stalenessAmong(this.control, name, nodes.length, await this.runsOf(name)),
+  );
+
+  private constructor(
+    readonly control: Control,
+    readonly catalogue: Catalogue,
+  ) {}
+
+  static async of(control: Control): Promise<Health> {
+    return new Health(control, await assetCatalogue(control));
+  }
+
+  /** The names of those that are wanted, in order. */
+  assets(wanted: (node: Node, graph: Graph, asset: string) => boolean = () => true): string[] {
+    return [...this.catalogue.makers].flatMap(([asset, [graph, node]]) => (wanted(node, graph, asset) ? asset : []));
+  }
+
+  /** Without `judgesStaleness` it looks at no file, and calls nothing stale. */
+  async judge(assets: readonly string[], judgesStaleness = true): Promise<AssetHealth[]> {
+    const { makers } = this.catalogue;
+    const above = reachable(assets, (asset) => madeFromIn(this.catalogue, asset));
+    const causes = new Set([...above].flatMap((asset) => makers.get(asset)?.[0] ?? []));
+    const holds = await holdsAmong(this.control, this.catalogue.graphs, causes, this.troublesOf);
+    const judged: AssetHealth[] = [];
+    for (const asset of assets) {
+      const maker = makers.get(asset);
+      const facts = maker && (await this.factsOf(asset, ...maker, holds, judgesStaleness));
+      if (facts) judged.push({ ...facts, state: stateOf(facts) });
+    }
+    return judged;
+  }
+
+  private async factsOf(
+    asset: string,
+    graph: Graph,
+    node: Node,
+    holds: Holds,
+    judgesStaleness: boolean,
+  ): Promise<Facts> {
+    const status = await assetStatus(this.control, graph, node, asset, this.catalogue.downstream.get(asset) ?? []);
+    const troubles = await this.troublesOf(graph);
+    const staleness = judgesStaleness ? await this.stalenessOf(graph) : undefined;
+    const stale = [...(staleness?.byPartition ?? [])].filter(([, { results }]) => results.has(node.name));
+    const own = troubles.byNode.get(node.name) ?? [];
+    const failed = own.filter(({ state }) => state === "failed").map(({ listed }) => listed.partition);
+    const blocked_by = holds.blockers.get(asset);
+    // A run that was named by hand does not stand for the asset, where the graph has times.
+    const newestIn = (...states: PlacedTrouble["state"][]): string | undefined =>
+      own.find(
+        ({ state, isNewest, listed }) =>
+          isNewest && states.includes(state) && (graph.partitioning.kind === "none" || listed.partition < afterTimes),
+      )?.listed.partition;
+    const failed_partition = status.failed_partition ?? failed[0];
+    return {
+      ...status,
+      failed_partition,
+      failed_partitions: failed_partition === undefined ? undefined : new Set([failed_partition, ...failed]).size,
+      skipped_partition: newestIn("skipped") ?? status.skipped_partition,
+      cancelled_partition: blocked_by ? newestIn("cancelled") : newestIn("cancelled", "blocked"),
+      blocked_by,
+      stale: stale[0]?.[1].results.get(node.name),
+      stale_partition: stale[0]?.[0],
+      stale_partitions: stale.length || undefined,
+      checks: status.checks.map((check) =>
+        withFailures(check, troubles.byNode.get(check.check) ?? [], holds.heldBy(graph.name, check.check)),
+      ),
+      runs_examined: countIfCut(troubles),
+      runs_examined_for_staleness: staleness && countIfCut(staleness),
+    };
+  }
+}

@@ -1,0 +1,112 @@
+// What each failure keeps from being made, in its own graph and in those that read it.
+import { type AssetSource, type Graph, type Node, reachable } from "../model/graph.js";
+import { keyOf, withKey } from "../model/keyed.js";
+import { keys } from "../model/keys.js";
+import { partitionAt } from "../model/partition.js";
+import type { Blocker } from "../model/statuses.js";
+import type { Control } from "./control.js";
+import type { PlacedTrouble, RecentTroubles } from "./recent-runs.js";
+
+export interface Holds {
+  /** By asset: a failure that holds it up, of the latest time if there is one. */
+  readonly blockers: ReadonlyMap<string, Blocker>;
+  /** The assets that a node's failures hold up, sorted. */
+  heldBy(graph: string, node: string): string[];
+}
+
+interface Reader {
+  readonly graph: Graph;
+  readonly node: Node;
+  readonly source: AssetSource;
+}
+
+/** By asset. A `latest` source goes on with an earlier success, so nothing holds it up. */
+function readersIn(graphs: readonly Graph[]): Map<string, Reader[]> {
+  const readers = new Map<string, Reader[]>();
+  for (const graph of graphs)
+    for (const node of graph.nodes)
+      for (const source of node.sources.filter(({ isLatest }) => !isLatest))
+        if (!readers.get(source.asset)?.push({ graph, node, source }))
+          readers.set(source.asset, [{ graph, node, source }]);
+  return readers;
+}
+
+/** An earlier time's failure is in the way only of a graph that has a run for that time, or would start one. */
+async function isNeeded({ records }: Control, { graph, source }: Reader, failure: PlacedTrouble): Promise<boolean> {
+  const { kind, timezone } = graph.partitioning;
+  const { run, partition } = failure.listed;
+  if (!run.bounds) return failure.isNewest;
+  if (kind === "none") return true;
+  const time = partitionAt(run.bounds.start_ms, kind, timezone);
+  if (source.last !== undefined || source.offset !== 0) return true;
+  if (time < (graph.start ?? "")) return false;
+  if (failure.isNewest || graph.trigger) return true;
+  const key = graph.keying && keyOf(partition);
+  if (graph.keying && key === undefined) return Boolean(await records.keySets.get(keys.keysAt(graph.name, time)));
+  return Boolean(await records.runs.get(keys.run({ graph: graph.name, partition: withKey(time, key) })));
+}
+
+const assetsIn = (nodes: Iterable<Node>): string[] => [...nodes].flatMap(({ assets }) => assets);
+
+/** The nodes after it that are blocked in a run where it failed. */
+function blockedAfter(node: Node, failures: readonly PlacedTrouble[], { byNode }: RecentTroubles): Node[] {
+  const runs = new Set(failures.map(({ listed }) => listed));
+  const isBlocked = ({ name }: Node): boolean =>
+    byNode.get(name)?.some(({ state, listed }) => state === "blocked" && runs.has(listed)) ?? false;
+  return [...reachable([node], ({ dependents }) => dependents.filter(isBlocked))].slice(1);
+}
+
+/** For the failures of the graphs in `causes`. */
+export async function holdsAmong(
+  control: Control,
+  graphs: readonly Graph[],
+  causes: Iterable<Graph>,
+  troublesOf: (graph: Graph) => Promise<RecentTroubles>,
+): Promise<Holds> {
+  const readers = readersIn(graphs);
+  const blockers = new Map<string, Blocker & { readonly isNewest: boolean }>();
+  const held = new Map<string, Set<string>>();
+
+  /** Adds the assets of other graphs that wait for `unready`, each with the first failure that it needs mended. */
+  async function spread(unready: Map<string, PlacedTrouble>, failures: readonly PlacedTrouble[]): Promise<string[]> {
+    const [reached, seen] = [[] as string[], new Set<Node>()];
+    for (const asset of unready.keys()) {
+      for (const reader of readers.get(asset) ?? []) {
+        if (seen.has(reader.node)) continue;
+        for (const failure of failures) {
+          if (!(await isNeeded(control, reader, failure))) continue;
+          const after = reachable([reader.node], ({ dependents }) => dependents.filter((each) => !seen.has(each)));
+          for (const node of after) seen.add(node);
+          for (const each of assetsIn(after)) if (!unready.has(each) && reached.push(each)) unready.set(each, failure);
+          break;
+        }
+      }
+    }
+    return reached;
+  }
+
+  for (const graph of causes) {
+    const troubles = await troublesOf(graph);
+    for (const [name, placed] of troubles.byNode) {
+      const node = graph.byName.get(name);
+      const failures = placed.filter(({ state }) => state === "failed");
+      const [first] = failures;
+      if (!node || !first) continue;
+      const own = assetsIn(blockedAfter(node, failures, troubles));
+      const unusable = node.check?.severity === "error" ? [node.check.asset] : node.assets;
+      const unready = new Map([...unusable, ...own].map((asset) => [asset, first]));
+      const assets = new Set([...own, ...(await spread(unready, failures))]);
+      held.set(`${graph.name} ${name}`, assets);
+      for (const asset of assets) {
+        const { listed, isNewest } = unready.get(asset) ?? first;
+        const before = blockers.get(asset);
+        if (!before || (isNewest && !before.isNewest))
+          blockers.set(asset, { graph: graph.name, partition: listed.partition, node: name, isNewest });
+      }
+    }
+  }
+  return {
+    blockers: new Map(Array.from(blockers, ([asset, { isNewest: _, ...blocker }]) => [asset, blocker])),
+    heldBy: (graph, node) => [...(held.get(`${graph} ${node}`) ?? [])].sort(),
+  };
+}

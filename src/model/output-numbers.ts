@@ -1,0 +1,26 @@
+// The numbers in an output, for plots.
+import { type Json, membersOf } from "./json.js";
+
+export interface OutputNumbers {
+  /** By path, as they were written. An output that is one number is `value`. */
+  readonly numbers: ReadonlyMap<string, string>;
+  /** It may have others: in a list, nested too deeply, or too large for a double. */
+  readonly hasOthers: boolean;
+}
+
+const depthMax = 8;
+
+export function numbersIn(output: Json): OutputNumbers {
+  const numbers = new Map<string, string>();
+  let hasOthers = false;
+  const visit = (value: Json, path: readonly string[]): void => {
+    if (/^[-\d]/.test(value) && Number.isFinite(Number(value))) numbers.set(path.join(".") || "value", value);
+    else if (value[0] === "{" && path.length < depthMax)
+      // Quoted, so that no two paths read the same.
+      for (const [name, member] of membersOf(value))
+        visit(member, [...path, /^$|[."]/.test(name) ? JSON.stringify(name) : name]);
+    else if (value[0] !== '"') hasOthers ||= /(?:^|[[,:])-?\d/.test(value);
+  };
+  visit(output, []);
+  return { numbers, hasOthers };
+}

@@ -1,0 +1,40 @@
+// What the views of assets say of their health.
+import type { Api, RunName } from "../../api/types.js";
+import { plural } from "../../format.js";
+import type { State } from "../../parts/state.js";
+
+type Asset = Api["AssetSummary"];
+
+export const stateOfCheck = ({ state, severity }: Asset["checks"][number]): State =>
+  state === "failed" && severity === "warn" ? "warning" : state;
+
+interface Place extends RunName {
+  readonly node: string;
+  /** How many partitions have that state. */
+  readonly count?: number | undefined;
+}
+
+/** Where to look for the reason of an asset's state, or else at its newest data. */
+export function partitionOfState(asset: Asset): Place | undefined {
+  const { graph, state } = asset;
+  const at = (partition: string | undefined, count?: number, node = asset.node): Place | undefined =>
+    partition === undefined ? undefined : { graph, partition, node, count };
+  const check = asset.checks.find((each) => stateOfCheck(each) === state);
+  const ofCheck = check && at(check.partition ?? asset.partition, check.failed_partitions, check.check);
+  const places: Partial<Record<Asset["state"], Place | undefined>> = {
+    failed: at(asset.failed_partition, asset.failed_partitions) ?? ofCheck,
+    blocked: asset.blocked_by,
+    warning: ofCheck,
+    stale: at(asset.stale_partition, asset.stale_partitions),
+    cancelled: at(asset.cancelled_partition),
+    skipped: at(asset.skipped_partition),
+  };
+  return places[state] ?? at(asset.partition);
+}
+
+/** How many of a graph's runs were examined. Undefined stands for all. */
+export function reachOf(runs: number | undefined, forStaleness: number | undefined): string {
+  const some = (count: number | undefined): string =>
+    count === undefined ? "all runs" : `the last ${plural(count, "run")}`;
+  return runs === forStaleness ? some(runs) : `${some(runs)} for failures and ${some(forStaleness)} for staleness`;
+}

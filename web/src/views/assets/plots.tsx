@@ -1,0 +1,193 @@
+// An asset's plots, and the choice of what they show.
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { Fragment, useId } from "react";
+import { Link } from "wouter";
+import { get, paths, useListing, withQuery } from "../../api/client.js";
+import type { Api } from "../../api/types.js";
+import { duration, number, partitionLabel, plural } from "../../format.js";
+import { useParam, useSettled } from "../../hooks.js";
+import { keyOf } from "../../keyed.js";
+import { Empty, Loaded } from "../../parts/loaded.js";
+import { Search, Section } from "../../parts/text.js";
+import { Plot, type Point } from "./plot.js";
+
+type Detail = Api["Asset"];
+type History = Api["AssetHistory"];
+
+const keysListed = 200;
+const grouped = new Intl.NumberFormat(undefined, { maximumFractionDigits: 20 });
+
+/** Every digit, which a double would not keep. */
+const exact = (text: string): string =>
+  /^-?\d+(\.\d{1,20})?$/.test(text) ? grouped.format(text as `${number}`) : text;
+
+/** Its value goes into the URL at Enter, or when the focus leaves. */
+function Choice({
+  label,
+  name,
+  hint,
+  list,
+}: {
+  readonly label: string;
+  readonly name: string;
+  readonly hint: string;
+  readonly list?: string;
+}) {
+  const [value, set] = useParam(name);
+  const give = ({ currentTarget }: { currentTarget: HTMLInputElement }): void =>
+    set(name === "key" ? currentTarget.value : currentTarget.value.trim());
+  return (
+    <label className="until">
+      {label}
+      <input
+        ref={(input) => {
+          if (input && input !== document.activeElement) input.value = value;
+        }}
+        placeholder={hint}
+        list={list}
+        onBlur={give}
+        onKeyDown={(event) => event.key === "Enter" && give(event)}
+      />
+    </label>
+  );
+}
+
+function KeyChoice({ graph }: { readonly graph: string }) {
+  const [[key, setKey], id] = [useParam("key"), useId()];
+  const { data = [], more } = useListing<Api["Keys"]["items"][number]>(`${paths.graph(graph)}/keys`, {
+    limit: keysListed,
+  });
+  const names = [...new Set([...(key === "" ? [] : [key]), ...data.map((each) => each.key)])].sort();
+  const options = names.map((name) => (
+    <option key={name} value={name}>
+      {name}
+    </option>
+  ));
+  // Past a page of keys, one is typed.
+  return more ? (
+    <>
+      <Choice label="Key" name="key" hint="all, summed" list={id} />
+      <datalist id={id}>{options}</datalist>
+    </>
+  ) : (
+    <label className="until">
+      Key
+      <select value={key} onChange={({ target }) => setKey(target.value)}>
+        <option value="">All, summed</option>
+        {options}
+      </select>
+    </label>
+  );
+}
+
+function LeftOut({ asset: { graph, node }, history }: { readonly asset: Detail; readonly history: History }) {
+  const { more_fields, has_other_numbers, unread_outputs, named, has_more_named } = history;
+  const notes = [
+    more_fields > 0 && `${plural(more_fields, "more number")} can be found by name.`,
+    has_other_numbers && "Numbers that are in lists, nested very deeply or too large are not plotted.",
+    unread_outputs > 0 && `${plural(unread_outputs, "output")} could not be read, and so gave no numbers.`,
+  ].filter(Boolean);
+  return (
+    <>
+      {notes.length > 0 && <p className="muted footnote">{notes.join(" ")}</p>}
+      {named.length > 0 && (
+        <p className="muted footnote">
+          Named by hand, and so not plotted:{" "}
+          {named.map((partition, at) => (
+            <Fragment key={partition}>
+              {at > 0 && ", "}
+              <Link href={paths.node({ graph, partition }, node)}>{partition}</Link>
+            </Fragment>
+          ))}
+          {has_more_named && " and more"}
+        </p>
+      )}
+    </>
+  );
+}
+
+function Charts({ asset: { graph, node }, history }: { readonly asset: Detail; readonly history: History }) {
+  if (history.points.every(({ state, keys_made }) => state === "missing" && !keys_made)) {
+    return (
+      <Empty title="No partition is on record here">
+        It has not been made, or its runs have expired. Start a run or a backfill of{" "}
+        <Link href={paths.graph(graph)}>{graph}</Link>.
+      </Empty>
+    );
+  }
+  const points = (read: (point: History["points"][number]) => string | undefined): Point[] =>
+    history.points.map((point) => {
+      const { partition, state, keys, keys_made = 0 } = point;
+      const isSum = keys !== undefined && keyOf(partition) === undefined;
+      return {
+        label: partitionLabel(partition),
+        value: read(point),
+        state,
+        note: keys && keys_made < keys ? `${number(keys_made)} of ${plural(keys, "key")}` : undefined,
+        href: isSum
+          ? withQuery(paths.graph(graph), { until: partition === "none" ? "" : partition })
+          : state === "missing"
+            ? paths.run({ graph, partition })
+            : paths.node({ graph, partition }, node),
+      };
+    });
+  return (
+    <div className="plots">
+      <Plot
+        title="Duration"
+        format={(ms) => duration(Number(ms))}
+        points={points(({ duration_ms }) => duration_ms?.toString())}
+      />
+      {history.fields.map((field) => (
+        <Plot
+          key={field}
+          title={field}
+          format={exact}
+          points={points(({ numbers }) => (Object.hasOwn(numbers, field) ? numbers[field] : undefined))}
+        />
+      ))}
+    </div>
+  );
+}
+
+export function Plots(asset: Detail) {
+  const [[from], [to, setTo], [key], [search, setSearch]] = [
+    useParam("from"),
+    useParam("to"),
+    useParam("key"),
+    useParam("field"),
+  ];
+  const [path, query] = [`${paths.asset(asset.asset)}/history`, { from, to, key, field: useSettled(search) }];
+  const result = useQuery({
+    queryKey: [path, query],
+    queryFn: ({ signal }) => get<History>(path, query, signal),
+    placeholderData: keepPreviousData,
+  });
+  const { earlier, more_fields } = result.data ?? {};
+  return (
+    <Section title="Over its partitions">
+      <div className="actions plot-choices">
+        {asset.keyed && <KeyChoice graph={asset.graph} />}
+        {asset.timed && <Choice label="From" name="from" hint="2026-09" />}
+        {asset.timed && <Choice label="To" name="to" hint="newest" />}
+        {earlier !== undefined && (
+          <button type="button" onClick={() => setTo(partitionLabel(earlier))}>
+            Earlier
+          </button>
+        )}
+        {(Boolean(more_fields) || search !== "") && <Search label="Find a number" value={search} change={setSearch} />}
+      </div>
+      <Loaded result={result}>
+        {(history) => (
+          <>
+            <Charts asset={asset} history={history} />
+            {history.earlier !== undefined && (
+              <p className="muted footnote">{partitionLabel(history.earlier)} and the times before it are not shown.</p>
+            )}
+            <LeftOut asset={asset} history={history} />
+          </>
+        )}
+      </Loaded>
+    </Section>
+  );
+}
