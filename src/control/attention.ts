@@ -211,6 +211,3 @@ export async function attentionOf(control: Control): Promise<Attention> {
   concerns.sort((a, b) => concernKinds.indexOf(a.kind) - concernKinds.indexOf(b.kind));
   return { concerns, partlyExamined };
 }
-
-export const concernsOf = async (control: Control): Promise<readonly Concern[]> =>
-  (await attentionOf(control)).concerns;

@@ -1,7 +1,7 @@
 // Freshness and checks, as reports and alerts have them.
 import { describe, expect, test } from "vitest";
 import { assetStatuses } from "../../src/control/assets.js";
-import { concernsOf } from "../../src/control/attention.js";
+import { attentionOf } from "../../src/control/attention.js";
 import { rerun } from "../../src/control/rerun.js";
 import { start } from "../../src/control/start.js";
 import { mark } from "../../src/engine/mark.js";
@@ -63,7 +63,9 @@ describe("freshness", () => {
       partition: "20260906",
       skipped_partition: "20260914",
     });
-    expect(await concernsOf(site.control)).toContainEqual(expect.objectContaining({ kind: "late", asset: "orders" }));
+    expect((await attentionOf(site.control)).concerns).toContainEqual(
+      expect.objectContaining({ kind: "late", asset: "orders" }),
+    );
     await site.make("20260913");
     expect(site.posts.map(({ event }) => event)).toEqual(["late", "recovered"]);
   });

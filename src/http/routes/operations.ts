@@ -1,7 +1,7 @@
 // What is not about one graph or asset.
 import * as z from "zod";
 import { putAwaited } from "../../control/approvals.js";
-import { concernsOf } from "../../control/attention.js";
+import { attentionOf } from "../../control/attention.js";
 import { cancelBackfill, listBackfills } from "../../control/backfills.js";
 import { poolStatuses, workerStatuses } from "../../control/capacity.js";
 import type { Control } from "../../control/control.js";
@@ -24,7 +24,13 @@ export const operationRoutes = [
       summary: "What needs a person, worst first",
       answer: shapes.Concerns,
     },
-    async ({ control, query }) => placedPage(await concernsOf(control), query),
+    async ({ control, query }) => {
+      const { concerns, partlyExamined } = await attentionOf(control);
+      return {
+        ...placedPage(concerns, query),
+        partly_examined: partlyExamined.length > 0 ? partlyExamined : undefined,
+      };
+    },
   ),
   route(
     { ...listing, id: "listPools", path: "/pools", summary: "What waits and runs in each pool", answer: shapes.Pools },
