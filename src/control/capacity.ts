@@ -70,12 +70,19 @@ function* tasksOf(view: RunView, node: Node, living: ReadonlyMap<string, unknown
   if (unbegun > 0) yield task(undefined, undefined, unbegun);
 }
 
+export interface TaskInRun {
+  readonly task: QueuedTask;
+  readonly view: RunView;
+  readonly node: Node;
+}
+
 /** Every task of an active run that is submitted and has no outcome. */
-export async function* queuedTasks(control: Control): AsyncGenerator<QueuedTask> {
+export async function* queuedTasks(control: Control): AsyncGenerator<TaskInRun> {
   const living = await livingPulses(control);
   for (const name of await activeRuns(control)) {
     const view = await readRun(control, name);
-    for (const node of view?.graph.nodes ?? []) if (view?.stateOf(node) === "ready") yield* tasksOf(view, node, living);
+    for (const node of view?.graph.nodes ?? [])
+      if (view?.stateOf(node) === "ready") for (const task of tasksOf(view, node, living)) yield { task, view, node };
   }
 }
 
@@ -86,7 +93,7 @@ async function schedulingId({ records }: Control): Promise<string | undefined> {
 export async function workerStatuses(control: Control): Promise<WorkerStatus[]> {
   const scheduling = await schedulingId(control);
   const running = new Map<string | undefined, number>();
-  for await (const { worker } of queuedTasks(control)) running.set(worker, (running.get(worker) ?? 0) + 1);
+  for await (const { task } of queuedTasks(control)) running.set(task.worker, (running.get(task.worker) ?? 0) + 1);
   return Array.from(
     await livingPulses(control),
     ([id, { role = "run", host, process, slots, draining, started_at_ms }]) => ({
@@ -133,6 +140,6 @@ export async function poolStatuses(control: Control): Promise<PoolStatus[]> {
     const graph = await definitions.get(value.definition).catch(unlessUnreadable);
     for (const pool of new Set(graph?.nodes.map((node) => node.pool))) statusOf(pool);
   }
-  for await (const { pool, state, count } of queuedTasks(control)) statusOf(pool)[state] += count;
+  for await (const { task } of queuedTasks(control)) statusOf(task.pool)[task.state] += task.count;
   return [...pools.values()].sort((a, b) => (a.pool < b.pool ? -1 : 1));
 }

@@ -1,8 +1,8 @@
 // One attempt's log, a page at a time in either direction, so that no reader pays for its length.
 
-import { firstFailedMember } from "../model/failed-member.js";
+import { firstFailedMember, firstRemadeMember, memberNamedIn } from "../model/failed-member.js";
 import type { Node } from "../model/graph.js";
-import { blobNames, type LogName, parseLogName } from "../model/keys.js";
+import { blobNames, keys, type LogName, parseLogName } from "../model/keys.js";
 import type { RunView } from "../model/run-view.js";
 import { sleep } from "../model/world.js";
 import type { Blobs, LogPart } from "../store/store.js";
@@ -31,11 +31,19 @@ export interface LogMatch {
   readonly excerpt: string;
 }
 
+export interface LogSearch {
+  readonly items: LogMatch[];
+  /** Where the stretch ended, if the log goes on. */
+  readonly next: number | undefined;
+  /** Where to search from once the log has grown. A last line that had not ended is then looked at again. */
+  readonly resume: number;
+}
+
 const pageBytes = 128 * 1024;
 const pageParts = 256;
 const searchBytes = 16 * 1024 * 1024;
 const searchParts = 4096;
-const matchesMax = 100;
+const matchesMax = 1000;
 const excerptCharacters = 200;
 /** Of a longer line, a search may miss what straddles two parts. */
 const carriedCharacters = 65_536;
@@ -58,15 +66,35 @@ export async function loggedAttempts(
   return names.map(parseLogName).sort(inTimeOrder);
 }
 
-/** The selected one, or else of a mapped node the first that failed, or else the first. @throws NotFoundError */
-export function memberMeant(view: RunView, node: Node, selection: LogSelection): number | undefined {
+async function memberOfEarlier({ records }: Control, view: RunView, node: Node, rerun: number): Promise<number> {
+  const latest = view.recordOf(node);
+  const record =
+    latest?.rerun === rerun ? latest : (await records.outcomes.get(keys.history(view.run.id, node.name, rerun)))?.value;
+  const failed = memberNamedIn(record?.error);
+  if (failed !== undefined || rerun === 0) return failed ?? 0;
+  const logs = (await records.blobs.logs(blobNames.logsOf(view.run.id, node.name))).map(parseLogName);
+  const members = logs.flatMap((log) => (log.rerun === rerun ? (log.member ?? []) : []));
+  return members.reduce((least, member) => Math.min(least, member), members[0] ?? 0);
+}
+
+/** The selected one, or else the first that failed in the selected rerun, or else the first that it made. @throws NotFoundError */
+export async function memberMeant(
+  control: Control,
+  view: RunView,
+  node: Node,
+  selection: LogSelection,
+): Promise<number | undefined> {
   checkLogSelection(view, node, selection);
-  return selection.member ?? (node.each && (firstFailedMember(view, node) ?? 0));
+  const { member, rerun } = selection;
+  if (member !== undefined || !node.each) return member;
+  if (rerun !== undefined && rerun !== view.claimOf(node)?.value.rerun)
+    return memberOfEarlier(control, view, node, rerun);
+  return firstFailedMember(view, node) ?? firstRemadeMember(view, node) ?? 0;
 }
 
 /** The selected attempt's, or else the latest's. */
 export async function openLog(control: Control, view: RunView, node: Node, selection: LogSelection): Promise<OpenLog> {
-  const member = memberMeant(view, node, selection);
+  const member = await memberMeant(control, view, node, selection);
   const { rerun = view.countOf(node), attempt: known } = meantAttempt(view, node, member, selection);
   const logged = known === undefined ? await loggedAttempts(control, view, node, member) : [];
   const attempt = known ?? logged.findLast((log) => log.rerun === rerun)?.attempt ?? 1;
@@ -117,13 +145,13 @@ export async function pageUpTo({ records: { blobs } }: Control, name: string, up
   return { text: textOf(parts), start, end, has_earlier: start > 0, has_later };
 }
 
-/** The lines that hold `wanted`, whatever its case and colours, in a stretch of the log. `next` is where that ended. */
+/** The lines that hold `wanted`, whatever its case and colours, in a stretch of the log. */
 export async function searchLog(
   { records, world }: Control,
   name: string,
   wanted: string,
   after: number,
-): Promise<{ readonly items: LogMatch[]; readonly next: number | undefined }> {
+): Promise<LogSearch> {
   const needle = wanted.toLowerCase();
   const items: LogMatch[] = [];
   const consider = (text: string, { after, line }: Omit<LogMatch, "excerpt">): void => {
@@ -136,9 +164,11 @@ export async function searchLog(
   const [before, earlier] = after > 0 ? (await records.blobs.tail(name, 2, after + 1)).reverse() : [];
   const lead = before ? textOf([before]).split("\n") : [""];
   let open = { text: lead.at(-1) ?? "", after: earlier?.position ?? 0, line: lead.length - 1 };
-  let [position, bytes, count] = [after, 0, 0];
+  let [position, resume, bytes, count] = [after, after, 0, 0];
   for await (const part of partsFrom(records.blobs, name, after)) {
-    if (items.length >= matchesMax || bytes >= searchBytes || count >= searchParts) return { items, next: position };
+    const isEnough =
+      (items.length >= matchesMax && resume === position) || bytes >= searchBytes || count >= searchParts;
+    if (isEnough) return { items, next: position, resume };
     const text = textOf([part]);
     const lines = text.split("\n");
     const rest = lines.pop() ?? "";
@@ -152,10 +182,11 @@ export async function searchLog(
           consider(line === 0 ? open.text + each : each, line === 0 ? open : { after: position, line });
       }
       open = { text: rest, after: position, line: lines.length };
+      resume = part.position;
     }
     [position, bytes] = [part.position, bytes + part.bytes.length];
     if (++count % 32 === 0) await sleep(world.clock, 0);
   }
   consider(open.text, open);
-  return { items, next: undefined };
+  return { items, next: undefined, resume };
 }

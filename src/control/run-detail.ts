@@ -29,6 +29,8 @@ export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {
   readonly first_started_at_ms: number | undefined;
   readonly started_at_ms: number | undefined;
   readonly terminated_at_ms: number | undefined;
+  /** The latest of its attempts that failed and were to be tried again. */
+  readonly retried: readonly { readonly started_at_ms: number; readonly terminated_at_ms: number }[] | undefined;
   /** Why it is stale, if it succeeded or skipped itself, and is. */
   readonly stale: string | undefined;
   /** A change of its own code made it so. */
@@ -110,6 +112,7 @@ export async function runDetail(control: Control, name: RunName): Promise<RunDet
       first_started_at_ms: started_at_ms && (claim?.first_started_at_ms ?? started_at_ms),
       started_at_ms,
       terminated_at_ms: record?.terminated_at_ms,
+      retried: claim?.retried?.map(([from, to]) => ({ started_at_ms: from, terminated_at_ms: to })),
       stale: own.state === "succeeded" || record?.skipped ? stale?.get(node.name)?.reason : undefined,
       acceptable: stale?.get(node.name)?.isOfCode || undefined,
       approval: approvalOf(view, node),

@@ -1,13 +1,12 @@
 // What `status` shows.
 
-import { backfillOf } from "../model/backfill.js";
 import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
 import { hasParts, type Node, shownLabels } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
 import { timeOf } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
-import { type Claim, type NodeRecord, type RunName, type RunRecord, type Slots, slotsIn } from "../model/records.js";
+import type { Claim, NodeRecord, RunName, RunRecord } from "../model/records.js";
 import { obstaclesOf } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import type { MissingRun, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
@@ -22,6 +21,8 @@ import { inBatches } from "./newest-data.js";
 import { graphRecord } from "./published.js";
 import { warningsIn } from "./run-troubles.js";
 import { missingRuns } from "./schedules.js";
+import { Turns } from "./turns.js";
+import { awaited, type Circumstances } from "./waits.js";
 
 export function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
   return {
@@ -84,26 +85,15 @@ export function durationOf({ started_at_ms, terminated_at_ms }: NodeRecord): num
   return started_at_ms === undefined ? undefined : Math.max(0, terminated_at_ms - started_at_ms);
 }
 
-interface Observer {
+interface Observer extends Circumstances {
   readonly view: RunView;
-  readonly nowMs: number;
-  readonly served: boolean;
   readonly living: ReadonlySet<string>;
-  readonly serving: readonly Slots[];
-  readonly limits: ReadonlyMap<string, number>;
-  /** A limit on active runs that may be what holds this one up. */
-  readonly turn: string | undefined;
 }
 
 type Activity = Pick<NodeStatus, "instance" | "waits_for" | "members" | "duration_ms" | "error">;
 
-export const workerFor = ({ pool }: Node): string => `a worker that serves the pool ${pool}`;
-
-function activityOf(
-  node: Node,
-  claim: Claim | undefined,
-  { view, nowMs, served, living, serving, limits, turn }: Observer,
-): Activity {
+function activityOf(node: Node, claim: Claim | undefined, observer: Observer): Activity {
+  const { view, nowMs, living } = observer;
   const isHeld = (held: Claim | undefined): boolean => held?.state === "running" && living.has(held.worker);
   const running = [...(view.running.get(node) ?? [])].filter((member) => isHeld(view.claimOf(node, member)?.value));
   const members = claim?.mapping && { ended: view.membersOf(node).countSettled(claim), total: claim.mapping.members };
@@ -113,29 +103,19 @@ function activityOf(
   }
   if (running.length > 0 && !claim) return { instance: "pending", waits_for: "its earlier attempt to end" };
   if (running.length > 0) return { instance: "running", members, duration_ms };
-  if (claim?.state === "waiting") {
-    const at = formatTime(claim.until_ms);
-    if (claim.for === "source" || claim.wake) {
-      const limit = claim.until_ms - nowMs > 1000 * 365 * 86_400_000 ? "" : ` (until ${at})`;
-      return { instance: "scheduled", waits_for: claim.reason + limit };
-    }
-    if (claim.for === "sensor") return { instance: "scheduled", waits_for: `${claim.reason} (next look ${at})` };
-    return { instance: "scheduled", waits_for: `attempt ${claim.attempt + 1} at ${at}`, error: claim.reason };
-  }
-  if (!served) return { instance: "pending", members, waits_for: "the run to be resumed" };
-  const retrying = claim?.mapping
-    ? view
-        .membersOf(node)
-        .open()
-        .filter(({ value }) => value.state === "waiting")
-    : [];
+  const waits_for = awaited(node, claim, observer);
+  if (claim?.state === "waiting")
+    return { instance: "scheduled", waits_for, error: claim.for === "retry" ? claim.reason : undefined };
+  const retrying =
+    claim?.mapping && observer.served
+      ? view
+          .membersOf(node)
+          .open()
+          .filter(({ value }) => value.state === "waiting")
+      : [];
   if (retrying.length > 0)
     return { instance: "scheduled", members, waits_for: `${plural(retrying.length, "member")} to try again` };
-  if (serving.every((slots) => slotsIn(slots, node.pool) === 0))
-    return { instance: "pending", members, waits_for: workerFor(node) };
-  const limit = limits.has(node.pool) ? `, whose store-wide limit is ${limits.get(node.pool)}` : "";
-  const orTurn = turn && view.running.size === 0 ? `, or its run's turn (${turn})` : "";
-  return { instance: "pending", members, waits_for: `a slot in the pool ${node.pool}${limit}${orTurn}` };
+  return { instance: "pending", members, waits_for };
 }
 
 function nodeStatus(node: Node, observer: Observer): NodeStatus {
@@ -200,13 +180,6 @@ export async function livingWorkers({ records, world }: Control, view: RunView):
   return workers;
 }
 
-async function turnOf(control: Control, { ref, run, graph }: RunView): Promise<string | undefined> {
-  const published = (await graphRecord(control, ref.graph))?.value;
-  const most = published ? published.max_active_runs : graph.maxActiveRuns;
-  const ofBackfill = backfillOf(run)?.max_active;
-  return most ? `max_active_runs is ${most}` : ofBackfill ? `its backfill has --max-active ${ofBackfill}` : undefined;
-}
-
 export async function runStatus(control: Control, view: RunView): Promise<RunStatus> {
   const { records, world } = control;
   const served = await isServed(records, world, view.ref, view.run);
@@ -217,7 +190,7 @@ export async function runStatus(control: Control, view: RunView): Promise<RunSta
     living: await livingWorkers(control, view),
     serving: served && view.totals.ready > 0 ? await servingSlots(control) : [],
     limits: await poolLimits(control),
-    turn: await turnOf(control, view),
+    turn: served ? await new Turns(control).of(view) : undefined,
   };
   return {
     ...summaryOf(view.ref, view.run),

@@ -1,5 +1,6 @@
 // Why a node is where it is, down to the nodes that are the cause, and the commands that would mend them.
 
+import { gistOf } from "../model/cause.js";
 import { formatDuration } from "../model/duration.js";
 import { firstFailedMember } from "../model/failed-member.js";
 import { type Node, nodeNamed } from "../model/graph.js";
@@ -18,12 +19,14 @@ import { lastLogLines } from "./logs.js";
 import { withProvenance } from "./production.js";
 import { graphRecord } from "./published.js";
 import { resumeWords } from "./resume.js";
-import { runStatus, workerFor } from "./status.js";
+import { runStatus } from "./status.js";
 import type { TodayOf } from "./today.js";
+import { workerFor } from "./waits.js";
 import { sourceObstacle, whyNoRun } from "./why-missing.js";
 import { whyStale } from "./why-stale.js";
 
 const logLines = 10;
+const gistCharacters = 2000;
 const causesMax = 20;
 /** How many sources it follows into other runs. A graph that reads its own past may have years of them. */
 const hopsMax = 8;
@@ -177,19 +180,25 @@ async function explain(
     const further = await upstreamOf(control, obstacle?.at, node === asked ? [] : [...through, node.name], hops);
     causes.push(...further.causes);
     mend.push(...further.mend);
-    if (control.records.store.queue && statusOf(node).waits_for === workerFor(node)) mend.push(["worker"]);
+    if (control.records.store.queue && statusOf(node).waits_for?.startsWith(workerFor(node))) mend.push(["worker"]);
   }
   mend.push(...(await mendsFor(control, view, [...roots.keys()], served)));
   return { ...found, causes, mend: [...new Map(mend.map((words) => [words.join(" "), words])).values()] };
 }
+
+/** `gist` is the reason on one line. */
+type WithGist<Found> = Omit<Found, "causes"> & { readonly gist: string };
+
+const withGist = <Found extends Finding>(found: Found) => ({ ...found, gist: gistOf(found.reason, gistCharacters) });
 
 export async function explainNode(
   control: Control,
   name: RunName,
   nodeName: string,
   todayOf?: TodayOf,
-): Promise<Explanation> {
+): Promise<WithGist<Explanation> & { readonly causes: readonly WithGist<Cause>[] }> {
   const view = await readRun(control, name);
   const explanation = await explain(control, name, view, nodeName, todayOf, 0);
-  return view ? withProvenance(control, view, explanation) : explanation;
+  const whole = view ? await withProvenance(control, view, explanation) : explanation;
+  return { ...withGist(whole), causes: whole.causes.map(withGist) };
 }

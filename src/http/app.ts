@@ -23,6 +23,7 @@ import { logRoutes } from "./routes/logs.js";
 import { nodeRoutes } from "./routes/nodes.js";
 import { operationRoutes } from "./routes/operations.js";
 import { runRoutes } from "./routes/runs.js";
+import { taskRoutes } from "./routes/tasks.js";
 
 export interface AppSettings {
   readonly address: Address;
@@ -65,6 +66,7 @@ export function buildApp(given: Control, streams: EventStreams, settings: AppSet
     ...logRoutes,
     ...assetRoutes,
     ...operationRoutes,
+    ...taskRoutes,
     ...sessionRoutes(version),
     eventRoute(streams, callerOf),
     route(

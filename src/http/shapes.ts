@@ -144,6 +144,10 @@ export const RunNode = NodeOutline.extend({
   first_started_at_ms: z.number().optional(),
   started_at_ms: z.number().optional(),
   terminated_at_ms: z.number().optional(),
+  retried: z
+    .array(z.object({ started_at_ms: z.number(), terminated_at_ms: z.number() }))
+    .optional()
+    .describe("The last 20 of its attempts that failed and were to be tried again"),
   error: text.optional(),
   marked: z.literal(true).optional(),
   reused: z.literal(true).optional(),
@@ -172,6 +176,7 @@ const finding = {
   node: text,
   state: z.enum([...nodeStates, "missing", "stale"]),
   reason: text,
+  gist: text.describe("The reason on one line"),
   log: texts,
 };
 
@@ -232,7 +237,11 @@ export const LogMatches = pageOf(
     line: count.describe("Its number in that page, from 0"),
     excerpt: text,
   }),
-);
+).extend({
+  resume: text
+    .optional()
+    .describe("While the attempt runs: the `cursor` for what it writes later. A line may then be found again"),
+});
 
 export const Plan = pageOf(z.object({ node: text, cause: text, reason: text }));
 
@@ -412,6 +421,23 @@ export const Pool = z.object({
   limit: count.optional(),
 });
 export const Pools = pageOf(Pool);
+
+export const Task = z.object({
+  ...runName,
+  pool: text,
+  node: text,
+  member: count.optional(),
+  task_id: text,
+  count: count.describe("More than one for a mapped node's members that nobody has begun"),
+  attempts: count,
+  state: z.enum(["pending", "scheduled", "running"]),
+  worker: text.optional(),
+  since: time.optional(),
+  until: text.optional(),
+  waits_for: text.optional(),
+  behind: z.array(z.object(runName)).optional().describe("Where it waits for its run's turn: up to five runs at work"),
+});
+export const Tasks = pageOf(Task);
 
 export const Worker = z.object({
   id: text,

@@ -48,7 +48,7 @@ export function nextAttemptOf(progress: Progress): Progress {
 /** A claim without its state, as of `epoch`. */
 export function progressOf(claim: Progress, epoch: number): Progress {
   const { rerun, definition, cancels, attempt, failures, losses } = claim;
-  const { first_started_at_ms, started_at_ms, inputs, mapping } = claim;
+  const { first_started_at_ms, started_at_ms, retried, inputs, mapping } = claim;
   return {
     rerun,
     definition,
@@ -59,6 +59,7 @@ export function progressOf(claim: Progress, epoch: number): Progress {
     losses,
     first_started_at_ms,
     started_at_ms,
+    retried,
     inputs,
     mapping,
   };
@@ -66,7 +67,7 @@ export function progressOf(claim: Progress, epoch: number): Progress {
 
 /** A sensor's next look `resumes` the attempt that began before. */
 export function running(progress: Progress, worker: string, nowMs: number, resumes: boolean): Claim {
-  const { rerun, definition, epoch, cancels, attempt, failures, losses, inputs, mapping } = progress;
+  const { rerun, definition, epoch, cancels, attempt, failures, losses, retried, inputs, mapping } = progress;
   const first_started_at_ms = progress.first_started_at_ms ?? nowMs;
   const started_at_ms = resumes ? progress.started_at_ms : nowMs;
   return {
@@ -80,6 +81,7 @@ export function running(progress: Progress, worker: string, nowMs: number, resum
     losses,
     first_started_at_ms,
     started_at_ms,
+    retried,
     inputs,
     mapping,
     worker,
@@ -88,7 +90,7 @@ export function running(progress: Progress, worker: string, nowMs: number, resum
 
 export function ended(progress: Progress, outcome: Outcome): EndedClaim {
   const { rerun, definition, epoch, cancels, attempt, failures, losses } = progress;
-  const { first_started_at_ms, started_at_ms, inputs, mapping } = progress;
+  const { first_started_at_ms, started_at_ms, retried, inputs, mapping } = progress;
   const { status, terminated_at_ms, error, marked, reused, skipped, skip_reason } = outcome;
   const { fingerprint, version, output_in, output_blob, output } = outcome;
   return {
@@ -102,6 +104,7 @@ export function ended(progress: Progress, outcome: Outcome): EndedClaim {
     losses,
     first_started_at_ms,
     started_at_ms,
+    retried,
     inputs,
     mapping,
     status,

@@ -404,6 +404,8 @@ export interface Progress {
   readonly first_started_at_ms?: number | undefined;
   /** The start of the latest attempt. */
   readonly started_at_ms?: number | undefined;
+  /** When the latest of the attempts that used up a retry began and ended. A member has none. */
+  readonly retried?: readonly (readonly [fromMs: number, toMs: number])[] | undefined;
   /** The blob that fixes the inputs of a handler, a mapped node or a member. */
   readonly inputs?: string | undefined;
   readonly mapping?: Mapping | undefined;

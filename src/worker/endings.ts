@@ -6,6 +6,8 @@ import type { Claim, Fingerprint, Progress } from "../model/records.js";
 import type { Ending } from "../model/task.js";
 import { shorten } from "../model/text.js";
 
+const retriedKept = 20;
+
 function afterFailure(
   progress: Progress,
   ending: Extract<Ending, { kind: "failed" }>,
@@ -25,6 +27,12 @@ function afterFailure(
   const advice = '\nThis is not a transient error, so it was not retried; retry_on = "any" would retry it.';
   const error = ending.error + (hasRetries && ending.cause === "permanent" ? advice : "");
   return ended(failed, { ...failedOutcome(error, nowMs), fingerprint });
+}
+
+/** Notes when the attempt ran, if it is to be tried again. Members are too many for that. */
+export function withRetried(claim: Claim, nowMs: number): Claim {
+  if (claim.state !== "waiting" || claim.for !== "retry" || claim.started_at_ms === undefined) return claim;
+  return { ...claim, retried: [...(claim.retried ?? []), [claim.started_at_ms, nowMs] as const].slice(-retriedKept) };
 }
 
 /** Each look has its own retries. */

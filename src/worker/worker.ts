@@ -21,7 +21,7 @@ import { storeOutput } from "../records/values.js";
 import type { Queue } from "../store/store.js";
 import { Attempts, type AttemptsOptions, hindered, type Made } from "./attempt.js";
 import { Doubts } from "./doubts.js";
-import { claimAfter, claimWhileWaiting } from "./endings.js";
+import { claimAfter, claimWhileWaiting, withRetried } from "./endings.js";
 import { Fence, type SetDeadline } from "./fence.js";
 import { areSmall, InputMemory } from "./input-memory.js";
 import { PoolLimits } from "./pool-limits.js";
@@ -203,7 +203,10 @@ export class Worker {
       const version = node.cutoff && fingerprint ? cutoffVersion({ output, output_blob, fingerprint }) : undefined;
       return ended(progress, { status: "succeeded", terminated_at_ms: now, fingerprint, version, output, output_blob });
     }
-    if (ending.kind !== "lost" || !held.stop.aborted) return claimAfter(progress, ending, node.retry, now, fingerprint);
+    if (ending.kind !== "lost" || !held.stop.aborted) {
+      const next = claimAfter(progress, ending, node.retry, now, fingerprint);
+      return held.offer.member === undefined ? withRetried(next, now) : next;
+    }
     if (held.cancelledIn === undefined) return { state: "queued", ...progress };
     return ended({ ...progress, epoch: held.cancelledIn }, cancelledOutcome(now));
   }

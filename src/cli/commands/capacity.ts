@@ -1,9 +1,9 @@
 // `queues`, `workers` and `pool`.
-import { poolStatuses, queuedTasks, setPoolLimit, workerStatuses } from "../../control/capacity.js";
-import type { Control } from "../../control/control.js";
+import { poolStatuses, setPoolLimit, workerStatuses } from "../../control/capacity.js";
+import { type ListedTask, listTasks } from "../../control/task-list.js";
 import { UserError } from "../../model/errors.js";
 import { runLabel } from "../../model/keys.js";
-import type { PoolStatus, QueuedTask, WorkerStatus } from "../../model/statuses.js";
+import type { PoolStatus, WorkerStatus } from "../../model/statuses.js";
 import { clauses, didYouMean, plural, quote, someOf } from "../../model/text.js";
 import { commandLine, type Exit, type StoreOptions, withStore } from "../session.js";
 import { type Column, printReport } from "../table.js";
@@ -18,7 +18,7 @@ const poolColumns: Column<PoolStatus>[] = [
   { title: "LIMIT", cell: (row) => row.limit },
 ];
 
-const taskColumns: Column<QueuedTask>[] = [
+const taskColumns: Column<ListedTask>[] = [
   { title: "RUN", cell: runLabel },
   {
     title: "NODE",
@@ -30,6 +30,11 @@ const taskColumns: Column<QueuedTask>[] = [
   { title: "SINCE", cell: (row) => row.since },
   { title: "UNTIL", cell: (row) => row.until },
   { title: "WORKER", cell: (row) => row.worker },
+  {
+    title: "WAITS FOR",
+    cell: ({ waits_for, behind = [] }) =>
+      behind.length > 0 ? `${waits_for}, behind ${someOf(behind.map(runLabel))}` : waits_for,
+  },
 ];
 
 const workerColumns: Column<WorkerStatus>[] = [
@@ -53,31 +58,22 @@ function unknownPool(name: string, pools: readonly PoolStatus[]): string {
   return clauses(`no published graph or active run has a pool ${quote(name)}`, didYouMean(name, names) ?? others);
 }
 
-/** Those that run, then those that could, then those that wait for a time. */
-async function tasksIn(control: Control, pool: string, limit: number): Promise<{ shown: QueuedTask[]; more: number }> {
-  const byState: Record<QueuedTask["state"], QueuedTask[]> = { running: [], pending: [], scheduled: [] };
-  let total = 0;
-  for await (const task of queuedTasks(control)) {
-    if (task.pool !== pool) continue;
-    total++;
-    if (byState[task.state].length < limit) byState[task.state].push(task);
-  }
-  const shown = Object.values(byState).flat().slice(0, limit);
-  return { shown, more: total - shown.length };
-}
-
 export function queuesCommand(name: string | undefined, options: StoreOptions & { limit: number }): Promise<Exit> {
   return withStore(options, false, async (control) => {
     const pools = await poolStatuses(control);
-    if (name === undefined) printReport(options, poolColumns, pools);
-    else {
+    if (name === undefined) {
+      printReport(options, poolColumns, pools);
+      const busy = pools.find(({ pending, scheduled }) => pending + scheduled > 0);
+      if (busy && !options.json)
+        terminal.note(`to see which tasks wait, and why:\n  ${commandLine(options, "queues", busy.pool)}`);
+    } else {
       // swale names a pool's queue with this prefix.
       const status = [name, name.replace(/^swale-pool-/, "")].flatMap((each) =>
         pools.filter(({ pool }) => pool === each),
       )[0];
       if (!status) throw new UserError(unknownPool(name, pools));
-      const { shown, more } = await tasksIn(control, status.pool, options.limit);
-      printReport(options, taskColumns, shown);
+      const { items, more } = await listTasks(control, { pool: status.pool, limit: options.limit });
+      printReport(options, taskColumns, items);
       if (more > 0) terminal.note(`and ${more} more; --limit shows them`);
     }
     return 0;

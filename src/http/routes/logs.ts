@@ -16,7 +16,9 @@ import * as shapes from "../shapes.js";
 import { findNode, nodePath } from "./nodes.js";
 
 const path = `${nodePath}/logs`;
-const member = whole.optional().describe("Of a mapped node. By default the first that failed, or else the first");
+const member = whole
+  .optional()
+  .describe("Of a mapped node. By default the first that failed in that rerun, or else the first that it made");
 const selection = {
   member,
   rerun: whole.optional(),
@@ -47,13 +49,13 @@ export const logRoutes = [
       method: "get",
       path: `${path}/search`,
       summary: "The lines that hold a text, whatever its case. A page may be empty and have a next",
-      query: { ...selection, q: z.string().min(1).max(200), cursor: byPlace().cursor },
+      query: { ...selection, q: z.string().trim().min(1).max(200), cursor: byPlace().cursor },
       answer: shapes.LogMatches,
     },
     async ({ control, params, query }) => {
-      const { name } = await openLog(control, ...(await findNode(control, params)), query);
-      const { items, next } = await searchLog(control, name, query.q, query.cursor);
-      return { items, next: next?.toString() };
+      const { name, isOpen } = await openLog(control, ...(await findNode(control, params)), query);
+      const { items, next, resume } = await searchLog(control, name, query.q, query.cursor);
+      return { items, next: next?.toString(), resume: isOpen ? String(resume) : undefined };
     },
   ),
   route(
@@ -92,7 +94,8 @@ export const logRoutes = [
     },
     async ({ control, params, query }) => {
       const [view, node] = await findNode(control, params);
-      const logs = await loggedAttempts(control, view, node, memberMeant(view, node, { member: query.member }));
+      const meant = await memberMeant(control, view, node, { member: query.member });
+      const logs = await loggedAttempts(control, view, node, meant);
       return placedPage(logs.reverse(), query);
     },
   ),

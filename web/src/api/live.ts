@@ -27,7 +27,8 @@ function isTouched({ queryKey }: Query, { all, graphs, runs, lists }: Api["Chang
   if (family === "session") return hasList("tokens");
   if (family === "labels") return graphs.length > 0;
   if (family === "assets") return hasList("assets") || anyWork;
-  if (["attention", "pools", "workers"].includes(family)) return anyWork || hasList("workers") || hasList("pools");
+  if (["attention", "pools", "tasks", "workers"].includes(family))
+    return anyWork || hasList("workers") || hasList("pools");
   if (family !== "graphs") return hasList(family);
   if (graph === undefined) return anyWork;
   const own = runs.filter((run) => run.graph === graph);

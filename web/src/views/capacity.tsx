@@ -1,10 +1,13 @@
-import { useListing } from "../api/client.js";
+import { Link } from "wouter";
+import { paths, useListing, withQuery } from "../api/client.js";
 import type { Api } from "../api/types.js";
-import { number } from "../format.js";
+import { number, sentence } from "../format.js";
+import { useParam } from "../hooks.js";
 import { Empty } from "../parts/loaded.js";
-import { Badge } from "../parts/state.js";
+import { Badge, stateOfTask } from "../parts/state.js";
 import { type Column, Table } from "../parts/table.js";
-import { Heading, Section, Time } from "../parts/text.js";
+import { Heading, RunLink, Section, Time } from "../parts/text.js";
+import { localReason } from "../reasons.js";
 
 function Use({ pool, running, slots, limit = slots }: Api["Pool"]) {
   const room = Math.min(slots, limit);
@@ -28,13 +31,77 @@ function Use({ pool, running, slots, limit = slots }: Api["Pool"]) {
 }
 
 const poolColumns: Column<Api["Pool"]>[] = [
-  { title: "Pool", cell: ({ pool }) => <strong>{pool}</strong> },
+  {
+    title: "Pool",
+    cell: ({ pool }) => (
+      <Link href={withQuery("/capacity", { pool })}>
+        <strong>{pool}</strong>
+      </Link>
+    ),
+  },
   { title: "Running", kind: "wide", cell: (pool) => <Use {...pool} /> },
   { title: "Queued", kind: "number", cell: ({ pending }) => number(pending) },
   { title: "Waiting", kind: "number", cell: ({ scheduled }) => number(scheduled) },
   { title: "Slots", kind: "number", cell: ({ slots }) => number(slots) },
   { title: "Limit", kind: "number", cell: ({ limit }) => (limit === undefined ? "none" : number(limit)) },
 ];
+
+function TaskLink({ graph, partition, node, member, count }: Api["Task"]) {
+  const run = { graph, partition };
+  return (
+    <span>
+      <RunLink run={run} node={node} />{" "}
+      {member !== undefined && <Link href={withQuery(paths.node(run, node), { member })}>member {member}</Link>}
+      {count > 1 && <span className="muted">{number(count)} members</span>}
+    </span>
+  );
+}
+
+function Wait({ waits_for = "", behind = [] }: Api["Task"]) {
+  return (
+    <div className="named">
+      <span>{sentence(localReason(waits_for))}</span>
+      {behind.length > 0 && (
+        <small className="behind">
+          Behind {behind.flatMap((run, at) => [at > 0 && ", ", <RunLink key={run.partition} run={run} />])}
+        </small>
+      )}
+    </div>
+  );
+}
+
+const taskColumns: Column<Api["Task"]>[] = [
+  { title: "Task", cell: (task) => <TaskLink {...task} /> },
+  { title: "Pool", cell: ({ pool }) => pool },
+];
+
+const waitingColumns: Column<Api["Task"]>[] = [
+  ...taskColumns,
+  { title: "State", cell: ({ state }) => <Badge state={stateOfTask(state)} /> },
+  { title: "Waits for", kind: "wide", cell: (task) => <Wait {...task} /> },
+];
+
+const runningColumns: Column<Api["Task"]>[] = [
+  ...taskColumns,
+  { title: "Attempt", kind: "number", cell: ({ attempts }) => attempts },
+  { title: "Since", kind: "wide", cell: ({ since }) => since && <Time at={since} /> },
+];
+
+function Tasks({ state }: { readonly state: "waiting" | "running" }) {
+  const [pool] = useParam("pool");
+  const where = pool && ` in ${pool}`;
+  return (
+    <Section title={`${sentence(state)} tasks${where}`} aside={pool && <Link href="/capacity">All pools</Link>}>
+      <Table
+        label={`${sentence(state)} tasks`}
+        listing={useListing<Api["Task"]>("/tasks", { state, pool, limit: 20 })}
+        columns={state === "waiting" ? waitingColumns : runningColumns}
+        keyOf={({ task_id, member }) => `${task_id} ${member}`}
+        empty={<p className="muted">No task is {state + where}.</p>}
+      />
+    </Section>
+  );
+}
 
 const slotsOf = ({ concurrency, pools = {} }: Api["Worker"]): string =>
   [
@@ -82,6 +149,8 @@ export function Capacity() {
           empty={noPool}
         />
       </Section>
+      <Tasks state="waiting" />
+      <Tasks state="running" />
       <Section title="Workers">
         <Table
           label="Workers"

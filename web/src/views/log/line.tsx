@@ -41,6 +41,18 @@ function marked(text: string, sought: string): ReactNode {
   return pieces.map((piece, at) => (at % 2 === 1 ? <mark key={at}>{piece}</mark> : piece));
 }
 
+const placeOf = (sought: string, text: string): number => text.toLowerCase().indexOf(sought.toLowerCase());
+
+/** The part of a line around a match, without its colours. */
+function around(sought: string, text: string): string | undefined {
+  const plain = text.replace(colourCodes, "").replaceAll("\r", " ");
+  const found = placeOf(sought, plain);
+  if (found === -1) return undefined;
+  const from = Math.max(0, found - charactersMax / 2);
+  const part = plain.slice(from, from + charactersMax).replace(otherCodes, "");
+  return `${from > 0 ? "… " : ""}${part}${plain.length > from + charactersMax ? " …" : ""}`;
+}
+
 export const Line = memo(({ text, lead, sought }: { text: string; lead: string; sought: string }) => {
   // A progress bar redraws its line after a carriage return.
   const drawn = text.replace(/\r$/, "").split("\r").at(-1) ?? "";
@@ -48,6 +60,10 @@ export const Line = memo(({ text, lead, sought }: { text: string; lead: string; 
     use_classes: true,
     remove_empty: true,
   });
+  // A match may lie past the cut, in what was redrawn, or across two colours.
+  const isMarked = sought === "" || pieces.some(({ content }) => placeOf(sought, content) !== -1);
+  const instead = isMarked ? undefined : around(sought, text);
+  if (instead !== undefined) return <span>{marked(instead, sought)}</span>;
   return (
     <>
       {pieces.map(({ content, fg, bg, fg_truecolor, bg_truecolor, decorations }, at) => {

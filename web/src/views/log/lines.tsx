@@ -51,6 +51,18 @@ export function Lines({ stretch: { pages, shift, aim }, sought, extend }: Props)
   };
 
   const shown = list.getVirtualItems();
+  // A match may be far along its line, which is drawn only once the list has scrolled to it.
+  const revealed = useRef<typeof aim>(undefined);
+  useLayoutEffect(() => {
+    const element = scroller.current;
+    if (!element || revealed.current === aim) return;
+    const isMatch = sought !== "" && aim.line !== "end";
+    const line = element.querySelector(".aimed");
+    if (isMatch && !line) return;
+    revealed.current = aim;
+    const { offsetLeft = 0, offsetWidth = 0 } = line?.querySelector("mark") ?? {};
+    element.scrollLeft = offsetLeft + offsetWidth < element.clientWidth ? 0 : offsetLeft - element.clientWidth / 3;
+  });
   // It looks again whenever other lines are shown.
   useEffect(() => {
     const { scrollTop = 0, scrollHeight = 0, clientHeight = 0 } = scroller.current ?? {};

@@ -16,9 +16,14 @@ interface Props {
   readonly choose: (selection: Selection) => void;
 }
 
-function AttemptChoice({ path, selection, choose }: Props) {
+interface SearchProps {
+  readonly typed: string;
+  readonly setTyped: (typed: string) => void;
+}
+
+function AttemptChoice({ path, selection, choose, shownMember }: Props & { readonly shownMember: number | undefined }) {
   const { member, rerun, attempt } = selection;
-  const logs = useApi<"Attempts">(`${path}/attempts`, { member }).data?.items ?? [];
+  const logs = useApi<"Attempts">(`${path}/attempts`, { member: member ?? shownMember }).data?.items ?? [];
   const chosen = logs.findIndex((log) => log.rerun === rerun && log.attempt === (attempt ?? log.attempt));
   return (
     <select
@@ -36,17 +41,16 @@ function AttemptChoice({ path, selection, choose }: Props) {
   );
 }
 
-function OneLog(props: Props) {
+function OneLog({ typed, setTyped, ...props }: Props & SearchProps) {
   const { stretch, error, jump, extend } = useLogStretch(props.path, props.selection);
-  const [typed, setTyped] = useState("");
-  const sought = useSettled(typed, 300);
+  const sought = useSettled(typed.trim(), 300);
   const last = stretch?.pages.at(-1);
   const shown = { member: last?.member, rerun: last?.rerun, attempt: last?.attempt };
   const hasText = stretch?.pages.some(({ text }) => text !== "");
   return (
     <>
       <div className="toolbar">
-        <AttemptChoice {...props} />
+        <AttemptChoice {...props} shownMember={shown.member} />
         {shown.member !== undefined && <span className="muted">Member {shown.member}</span>}
         {last?.open && (
           <span className="connection" data-connection="live">
@@ -67,7 +71,7 @@ function OneLog(props: Props) {
         )}
       </div>
       {error && <Failure error={error} retry={() => jump()} />}
-      {sought && <Matches path={props.path} selection={shown} sought={sought} jump={jump} />}
+      {sought && hasText && <Matches key={sought} path={props.path} selection={shown} sought={sought} jump={jump} />}
       {!stretch && !error && <Loading />}
       {stretch &&
         (hasText || last?.open ? (
@@ -97,13 +101,20 @@ export function Log({ run, node }: NodeProps) {
   };
   const path = paths.node(run, node.node);
   const [member] = useApi<"Members">(`${path}/members`, { cursor: selection.member, limit: 1 }).data?.items ?? [];
-  // It starts over when another attempt begins, or when one that it never saw running has ended.
+  const [failed] = useApi<"Members">(`${path}/members`, { state: "failed", limit: 1 }).data?.items ?? [];
+  const [typed, setTyped] = useState("");
+  // It starts over when another attempt begins, when a member fails, or when one that it never saw running has ended.
   const [seen, setSeen] = useState({ attempt: "", key: 0, hasBegun: false });
-  const attempt = `${node.task_id} ${node.attempts} ${node.mapped && `${node.state} ${member?.attempts}`}`;
+  const ofMembers = [node.state, member?.attempts, selection.member ?? failed?.member].join();
+  const attempt = `${node.task_id} ${node.attempts} ${node.mapped && ofMembers}`;
   const hasBegun = node.instance === "running" || node.state !== "ready";
   if (attempt !== seen.attempt || (hasBegun && !seen.hasBegun)) setSeen({ attempt, hasBegun, key: seen.key + 1 });
   const key = selection.attempt === undefined ? seen.key : -1;
   return (
-    <OneLog key={`${key} ${JSON.stringify(selection)}`} path={`${path}/logs`} selection={selection} choose={choose} />
+    <OneLog
+      key={`${key} ${JSON.stringify(selection)}`}
+      path={`${path}/logs`}
+      {...{ selection, choose, typed, setTyped }}
+    />
   );
 }

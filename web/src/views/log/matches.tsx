@@ -1,10 +1,9 @@
-import { useInfiniteQuery } from "@tanstack/react-query";
-import { useEffect } from "react";
-import { get } from "../../api/client.js";
-import type { Api } from "../../api/types.js";
-import { plural } from "../../format.js";
+import { useVirtualizer } from "@tanstack/react-virtual";
+import { useRef, useState } from "react";
+import { number, plural } from "../../format.js";
 import { Failure } from "../../parts/loaded.js";
 import { Line } from "./line.js";
+import { useLogSearch } from "./search.js";
 import type { Selection } from "./window.js";
 
 interface Props {
@@ -14,44 +13,65 @@ interface Props {
   readonly jump: (after: number, line: number) => void;
 }
 
-const matchesAtOnce = 100;
-const matchesShown = 500;
+const rowHeight = 24;
 
-/** The server searches the whole log, a stretch for each request, until there is enough to show. */
+const counts = {
+  searching: (lines: string) => `Searching… ${lines}`,
+  paused: (lines: string) => `The first ${lines}`,
+  following: (lines: string) => `${lines} so far`,
+  done: (lines: string) => `${lines} in the whole log`,
+};
+
 export function Matches({ path, selection, sought, jump }: Props) {
-  const { data, error, refetch, hasNextPage, fetchNextPage, isFetching } = useInfiniteQuery({
-    queryKey: ["search", path, selection, sought],
-    queryFn: ({ pageParam, signal }) =>
-      get<Api["LogMatches"]>(`${path}/search`, { ...selection, q: sought, cursor: pageParam }, signal),
-    initialPageParam: "",
-    getNextPageParam: ({ next }) => next,
-    refetchInterval: false,
-    refetchOnWindowFocus: false,
-    gcTime: 0,
+  const { matches, state, error, goOn } = useLogSearch(path, selection, sought);
+  const [current, setCurrent] = useState<number>();
+  const scroller = useRef<HTMLDivElement>(null);
+  const list = useVirtualizer({
+    count: matches.length,
+    getScrollElement: () => scroller.current,
+    estimateSize: () => rowHeight,
+    overscan: 5,
   });
-  const matches = data?.pages.flatMap(({ items }) => items).slice(0, matchesShown) ?? [];
-  const goesOn = hasNextPage && matches.length < matchesAtOnce && !error;
-  // Each page that comes is the cue for the next.
-  useEffect(() => void (goesOn && fetchNextPage({ cancelRefetch: false })), [goesOn, data, fetchNextPage]);
-  if (error) return <Failure error={error} retry={refetch} />;
-  const isWhole = !hasNextPage && matches.length < matchesShown;
-  const count = isWhole
-    ? `${plural(matches.length, "line")} in the whole log`
-    : `The first ${matches.length} lines; a longer text finds fewer`;
+  const show = (index: number): void => {
+    const at = (index + matches.length) % matches.length;
+    const match = matches[at];
+    if (!match) return;
+    setCurrent(at);
+    list.scrollToIndex(at);
+    jump(match.after, match.line);
+    if (state === "paused" && at === matches.length - 1) goOn();
+  };
   return (
     <div className="matches">
-      <p role="status">{isFetching || goesOn ? "Searching…" : count}</p>
-      {matches.length > 0 && (
-        <ul>
-          {matches.map(({ after, line, excerpt }) => (
-            <li key={`${after} ${line} ${excerpt}`}>
-              <button type="button" onClick={() => jump(after, line)}>
-                <Line text={excerpt} lead="" sought={sought} />
+      {error && <Failure error={error} retry={goOn} />}
+      <div className="toolbar">
+        <p role="status">
+          {counts[state](plural(matches.length, "line"))}
+          {current !== undefined && `, of which this is number ${number(current + 1)}`}
+        </p>
+        {state === "paused" && (
+          <button type="button" onClick={goOn}>
+            Find more
+          </button>
+        )}
+        <button type="button" disabled={matches.length === 0} onClick={() => show((current ?? 0) - 1)}>
+          Previous
+        </button>
+        <button type="button" disabled={matches.length === 0} onClick={() => show((current ?? -1) + 1)}>
+          Next
+        </button>
+      </div>
+      <div ref={scroller} className="found" hidden={matches.length === 0}>
+        <ul aria-label="Matches" style={{ height: list.getTotalSize() }}>
+          {list.getVirtualItems().map(({ index, start }) => (
+            <li key={index} style={{ top: start }}>
+              <button type="button" aria-current={index === current || undefined} onClick={() => show(index)}>
+                <Line text={matches[index]?.excerpt ?? ""} lead="" sought={sought} />
               </button>
             </li>
           ))}
         </ul>
-      )}
+      </div>
     </div>
   );
 }

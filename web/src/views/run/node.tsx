@@ -1,34 +1,28 @@
 import { Link } from "wouter";
 import { paths, useApi } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { withLocalTimes } from "../../format.js";
 import { useParam } from "../../hooks.js";
 import { Action } from "../../parts/confirm.js";
 import { Labels } from "../../parts/labels.js";
 import { Loaded } from "../../parts/loaded.js";
 import { Badge, stateOfNode } from "../../parts/state.js";
 import { RunLink, Tabs } from "../../parts/text.js";
+import { localReason } from "../../reasons.js";
 import { Log } from "../log/log.js";
 import { ApproveDialog, MarkDialog, RerunDialog } from "./dialogs.js";
 import { Attempts, Members, type NodeProps, Output } from "./tabs.js";
 
-/** An error quotes the end of its log, which is shown below. */
-function gistOf(reason: string): string {
-  const [first = "", ...rest] = reason.split("\n").filter((line) => !/^\s*(at |$)|^This is not a transient/.test(line));
-  return [withLocalTimes(first), ...rest.slice(-1)].join(" ");
-}
-
-function Why({ node, state, reason, causes, mend, accept }: Api["Why"]) {
+function Why({ node, state, gist, causes, mend, accept }: Api["Why"]) {
   return (
     <div className="why">
       <p>
-        <strong>{node}</strong> {gistOf(reason)}
+        <strong>{node}</strong> {localReason(gist)}
       </p>
       {causes.map((cause) => (
         <p key={[cause.graph, cause.partition, cause.node].join()} className="cause">
           {state === "stale" ? "The cause is " : "Because "}
           <RunLink run={cause} node={cause.node} />
-          {state === "stale" ? "" : ` ${gistOf(cause.reason)}`}
+          {state === "stale" ? "" : ` ${localReason(cause.gist)}`}
         </p>
       ))}
       {mend.length > 0 && (

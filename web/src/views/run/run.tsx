@@ -1,5 +1,5 @@
 import { useQuery } from "@tanstack/react-query";
-import { useRef, useState } from "react";
+import { useRef } from "react";
 import { Redirect, useSearch } from "wouter";
 import { ApiError, get, paths, useApi, withQuery } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
@@ -17,6 +17,7 @@ import { AcceptDialog } from "./accept.js";
 import { CancelDialog, UpdateDialog } from "./dialogs.js";
 import { NodePanel } from "./node.js";
 import { Timeline } from "./timeline.js";
+import { useUsualNode } from "./usual-node.js";
 
 type Detail = Api["Run"];
 
@@ -38,14 +39,6 @@ function drawn(node: Api["RunNode"], href: string): Drawn {
     state,
   };
 }
-
-/** What a person most likely came for. */
-const worstNode = ({ nodes }: Detail): string | undefined =>
-  (
-    ["failed", "approval", "running", "warning", "stale"]
-      .map((state) => nodes.find((node) => stateOfNode(node) === state))
-      .find(Boolean) ?? nodes[0]
-  )?.node;
 
 function Facts({
   requested_at,
@@ -86,11 +79,12 @@ function Facts({
 
 function Body({ run, chosen }: { readonly run: Detail; readonly chosen: string | undefined }) {
   const [view, setView] = useParam("view");
-  // Chosen once, so that the panel does not jump as the run goes on.
-  const [usual] = useState(() => worstNode(run));
+  const usual = useUsualNode(run.nodes);
+  const [[sort], [q]] = [useParam("sort"), useParam("q")];
   const selected = chosen ?? usual;
   const node = run.nodes.find((each) => each.node === selected);
-  const hrefOf = (name: string): string => paths.node(run, name) + (view === "timeline" ? "?view=timeline" : "");
+  const hrefOf = (name: string): string =>
+    withQuery(paths.node(run, name), view === "timeline" ? { view, sort, q } : {});
   if (run.state === "expired") {
     return (
       <Empty title="This run has expired">

@@ -1,0 +1,66 @@
+// Whether a run waits for its turn under `max_active_runs` or its backfill's `--max-active`, and behind which runs.
+import { backfillOf } from "../model/backfill.js";
+import { keys } from "../model/keys.js";
+import type { RunName } from "../model/records.js";
+import type { RunView } from "../model/run-view.js";
+import { openRuns } from "../records/open-runs.js";
+import type { Control } from "./control.js";
+import { activeRuns, readRun } from "./find.js";
+import { graphRecord } from "./published.js";
+
+export interface Turn {
+  /** The limit that has been reached, in words. */
+  readonly limit: string;
+  /** Some of the runs that are at work. */
+  readonly behind: readonly RunName[];
+}
+
+const behindNamed = 5;
+
+function once<Value>(known: Map<string, Value>, key: string, make: () => Value): Value {
+  return (known.has(key) ? known : known.set(key, make())).get(key) as Value;
+}
+
+/** It reads what runs share once, so it serves one report. */
+export class Turns {
+  private readonly permitted = new Map<string, Promise<{ ids: Set<string>; named: RunName[] }>>();
+  private readonly working = new Map<string, Promise<RunName[]>>();
+
+  constructor(private readonly control: Control) {}
+
+  async of({ ref, run, graph, running, totals }: RunView): Promise<Turn | undefined> {
+    if (run.state !== "active" || running.size > 0 || totals.ready === 0) return undefined;
+    const published = (await graphRecord(this.control, ref.graph))?.value;
+    const most = published ? published.max_active_runs : graph.maxActiveRuns;
+    if (most) {
+      const { ids, named } = await once(this.permitted, ref.graph, () => this.permittedOf(ref.graph));
+      if (!ids.has(run.id) && ids.size >= most) return { limit: `max_active_runs is ${most}`, behind: named };
+    }
+    const { id, max_active } = backfillOf(run) ?? {};
+    if (id === undefined || !max_active) return undefined;
+    const working = await once(this.working, `${ref.graph} ${id}`, () => this.workingOf(ref.graph, id));
+    if (working.length < max_active) return undefined;
+    return { limit: `its backfill has --max-active ${max_active}`, behind: working.slice(0, behindNamed) };
+  }
+
+  private async permittedOf(graph: string): Promise<{ ids: Set<string>; named: RunName[] }> {
+    const { records } = this.control;
+    const ids = new Set(Object.values((await records.permits.get(keys.permits(graph)))?.value.held ?? {}).flat());
+    const named: RunName[] = [];
+    for (const name of await openRuns(records, graph)) {
+      if (named.length >= Math.min(ids.size, behindNamed)) break;
+      if (ids.has((await records.runs.get(keys.run(name)))?.value.id ?? "")) named.push(name);
+    }
+    return { ids, named };
+  }
+
+  /** Only its scheduler knows which of a backfill's runs have seats, but those that run a task do. */
+  private async workingOf(graph: string, backfill: string): Promise<RunName[]> {
+    const working: RunName[] = [];
+    for (const { partition, run } of await activeRuns(this.control, graph)) {
+      const view = backfillOf(run)?.id === backfill ? await readRun(this.control, { graph, partition }) : undefined;
+      if (view && view.running.size > 0) working.push({ graph, partition });
+    }
+    return working;
+  }
+}

@@ -1,0 +1,3 @@
+import { testLostWorker } from "../page/lost-worker.js";
+
+testLostWorker({ isApart: true });

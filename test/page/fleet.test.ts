@@ -1,0 +1,3 @@
+import { testLostWorker } from "./lost-worker.js";
+
+testLostWorker({ isApart: false });

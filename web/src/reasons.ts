@@ -1,0 +1,14 @@
+import { localTime } from "./format.js";
+
+const time = String.raw`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`;
+const inSentence = new RegExp(String.raw`(?<=\b(?:at|until|since|after) )${time}(?=[,:;)]|\.?(?: |$))`, "g");
+const atEnd = new RegExp(String.raw`(?<=\((?:next look|until) )${time}(?=\)$)`);
+
+const local = (text: string): string => (Number.isNaN(Date.parse(text)) ? text : localTime(text));
+
+/** The server's own words give times in UTC. What a task said follows a colon, and stays as it was written. */
+export function localReason(reason: string): string {
+  const [own = "", ...said] = reason.split(": ");
+  const whole = [own.replace(inSentence, local), ...said].join(": ");
+  return /^(?:failed|was skipped) at |, after: /.test(reason) ? whole : whole.replace(atEnd, local);
+}
