@@ -148,12 +148,23 @@ async function edgeOfRecords({ records }: Control, graph: Graph, asset: string, 
   }
 }
 
+/** Without times, names are the only partitions that a graph has besides `none`, which comes first. */
+async function namesFor({ records }: Control, asset: string): Promise<string[]> {
+  const names = new Set<string>();
+  let read = 0;
+  for await (const [partition] of latestFirst(records, asset, "~"))
+    if (names.add(timeOf(partition)).size === most.usualTimes || ++read > most.records) break;
+  const from = keys.asset(asset, "none");
+  const [usual] = await listAbridged(records, { pattern: patterns.asset(asset), from, limit: 1 });
+  return [...new Set([...(usual && timeOf(lastName(usual.key)) === "none" ? ["none"] : []), ...names])];
+}
+
 /** Latest first, with the time before them if there is more to see. */
 async function timesFor(control: Control, graph: Graph, asset: string, typed: HistoryQuery) {
   const { partitioning } = graph;
   if (partitioning.kind === "none") {
     if (typed.from ?? typed.to) throw new UsageError(`${graph.name} has no times, so leave out "from" and "to"`);
-    return { times: ["none"], beyond: undefined };
+    return { times: await namesFor(control, asset), beyond: undefined };
   }
   const edge = (text: string | undefined, side: "first" | "last"): string | undefined =>
     text &&
@@ -211,9 +222,10 @@ export async function assetHistory(
       : [(await getAbridged(control.records, keys.asset(asset, partition)))?.value];
     points.push(await summing.pointOf(partition, records, isSum));
   }
-  const named = await namedPartitions(control, asset);
+  const plotted = new Set(points.map(({ partition }) => timeOf(partition)));
+  const named = (await namedPartitions(control, asset)).filter((partition) => !plotted.has(timeOf(partition)));
   return {
-    earlier: times[points.length] ?? beyond,
+    earlier: graph.partitioning.kind === "none" ? undefined : (times[points.length] ?? beyond),
     points: points.reverse(),
     fields: [...summing.fields],
     more_fields: summing.leftOut.size,

@@ -1,5 +1,6 @@
 import { relativesOf } from "../../control/assets.js";
 import { Health } from "../../control/health.js";
+import { gistOf } from "../../model/cause.js";
 import { UserError } from "../../model/errors.js";
 import { hasLabels, type LabelFilter } from "../../model/graph.js";
 import { forKey, keyOf, shownPartition } from "../../model/keyed.js";
@@ -53,7 +54,7 @@ function placeOf({ state, newest_state, partition, keys, failed_partitions }: Ch
 function checkLines(status: CheckHealth): string[] {
   const { check, severity, state, error, holds_up } = status;
   return [
-    `check ${check} (${severity}): ${state}${placeOf(status)}${error ? `: ${oneLine(error)}` : ""}`,
+    `check ${check} (${severity}): ${state}${placeOf(status)}${error ? `: ${oneLine(gistOf(error))}` : ""}`,
     ...(holds_up ? [`  it holds up ${someOf(holds_up, 20)}`] : []),
   ];
 }
@@ -78,7 +79,7 @@ function stateCell({ state, checks, blocked_by, stale_partition, failed_partitio
     warning: failed("warn")?.partition,
     stale: stale_partition,
   };
-  if (state === "blocked" && blocked_by) return `blocked by ${blocked_by.node}`;
+  if (state === "blocked" && blocked_by) return `blocked by ${blocked_by.node} of ${runLabel(blocked_by)}`;
   const place = places[state];
   return place === undefined || place === "none" ? state : `${state} (${shownPartition(place)})`;
 }
@@ -113,8 +114,8 @@ const columns: Column<AssetHealth>[] = [
     style: ({ freshness }) => freshness && freshnessStyles[freshness],
   },
   { title: "CHECKS", cell: checksCell, style: checksStyle },
-  { title: "MADE FROM", cell: (row) => someOf(row.upstream) },
   { title: "STATE", cell: stateCell, style: ({ state }) => stateStyles[state] },
+  { title: "MADE FROM", cell: (row) => someOf(row.upstream) },
 ];
 
 /** Each asset that lies in one direction, with how far away it is, depth first. One that came before is not followed again. */
@@ -151,7 +152,7 @@ function printOne(assets: Assets, status: AssetHealth): void {
     fresh && `freshness: ${fresh}`,
     `state: ${stateCell(status)}`,
     failures > 1 && `failed: ${plural(failures, "partition")}`,
-    blocked_by && `blocked: ${blocked_by.node} of ${runLabel(blocked_by)} failed`,
+    blocked_by && status.state !== "blocked" && `blocked: ${blocked_by.node} of ${runLabel(blocked_by)} failed`,
     stale &&
       `stale: ${shownPartition(status.stale_partition ?? "")}${andOthers(status.stale_partitions, "partition")}: ${oneLine(stale)}`,
     ...status.checks.flatMap(checkLines),

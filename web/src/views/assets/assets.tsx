@@ -1,8 +1,9 @@
 import { Link } from "wouter";
 import { paths, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { number, partitionLabel } from "../../format.js";
+import { number, partitionLabel, timeLabel } from "../../format.js";
 import { useParam, useSettled } from "../../hooks.js";
+import { timeOf } from "../../keyed.js";
 import { LabelFilter, Labels, useLabelFilter } from "../../parts/labels.js";
 import { Empty } from "../../parts/loaded.js";
 import { Badge, type State, StateIcon } from "../../parts/state.js";
@@ -39,6 +40,7 @@ function Partition(asset: Asset) {
     <>
       <Link href={paths.node(place, place.node)}>{partitionLabel(place.partition)}</Link>
       {count > 1 && <span className="muted"> and {number(count - 1)} more</span>}
+      {asset.state === "blocked" && <span className="muted"> by {place.node}</span>}
     </>
   );
 }
@@ -47,11 +49,11 @@ function Partition(asset: Asset) {
 function Made(asset: Asset) {
   const { made_at, partition } = asset;
   if (!made_at || !partition) return undefined;
-  const isOther = partitionOfState(asset)?.partition !== partition;
+  const isOther = timeOf(partitionOfState(asset)?.partition ?? partition) !== timeOf(partition);
   return (
     <>
       <Ago at={made_at} />
-      {isOther && <span className="muted"> for {partitionLabel(partition)}</span>}
+      {isOther && <span className="muted"> for {timeLabel(partition)}</span>}
     </>
   );
 }

@@ -67,8 +67,8 @@ export function Plot({ title, points, format }: Props) {
     <figure className="panel plot">
       <figcaption>
         <span>{title}</span>
-        <strong>{reading}</strong>
         <small>{shown.label}</small>
+        <strong>{reading}</strong>
       </figcaption>
       <div className="scale">
         <small>{format(highest)}</small>
@@ -102,9 +102,8 @@ export function Plot({ title, points, format }: Props) {
         </svg>
       </div>
       <div className="span">
-        <small style={{ marginLeft: `${Math.min(50, (100 * blank) / places)}%` }}>
-          {points.length > 1 && points[0]?.label}
-        </small>
+        <span style={{ flexBasis: `${(100 * blank) / places}%` }} />
+        <small>{points.length > 1 && points[0]?.label}</small>
         <small>{points.at(-1)?.label}</small>
       </div>
     </figure>

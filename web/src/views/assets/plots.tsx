@@ -168,7 +168,7 @@ export function Plots(asset: Detail) {
     <Section title="Over its partitions">
       <div className="actions plot-choices">
         {asset.keyed && <KeyChoice graph={asset.graph} />}
-        {asset.timed && <Choice label="From" name="from" hint="2026-09" />}
+        {asset.timed && <Choice label="From" name="from" hint="as in 2026-09" />}
         {asset.timed && <Choice label="To" name="to" hint="newest" />}
         {earlier !== undefined && (
           <button type="button" onClick={() => setTo(partitionLabel(earlier))}>

@@ -1,0 +1,120 @@
+// Health and plots over more history than is looked at.
+import { expect, test } from "vitest";
+import { assetDetail } from "../../src/control/asset-detail.js";
+import { assetHistory } from "../../src/control/asset-history.js";
+import { attentionOf } from "../../src/control/attention.js";
+import { cancel } from "../../src/control/cancel.js";
+import { Health } from "../../src/control/health.js";
+import { start } from "../../src/control/start.js";
+import { sumOfDecimals } from "../../src/model/decimal.js";
+import { numbersIn } from "../../src/model/output-numbers.js";
+import { openRecords } from "../../src/records/records.js";
+import { day, minute, Site } from "../daemon/site.js";
+import { node, succeeded } from "../engine/in-memory.js";
+import { meter } from "../load/meter.js";
+
+const fails = { kind: "failed", cause: "permanent", error: "no" };
+const gives = (output) => ({ ending: { ...succeeded, output } });
+const dayAt = (at) => new Date(Date.parse("2020-01-01") + at * day).toISOString().slice(0, 10).replace(/-/g, "");
+const nodes = [node("a", { produces: "a" }), node("c", { checks: "a" }), node("b", { produces: "b", consumes: ["a"] })];
+
+async function siteOf(behave, graph = {}, all = nodes) {
+  const site = new Site("2026-09-15T12:00Z");
+  site.reading = meter(site.store);
+  const { graph: checked } = await site.publish({ partition: "daily", ...graph }, all);
+  site.behave = behave;
+  site.daemon({ fires: false, slots: { each: 50, pools: {} } });
+  site.make = async (...partitions) => {
+    await start(site.control, "g", partitions);
+    await site.until(site.isIdle);
+  };
+  site.history = (query) => assetHistory(site.control, checked, "a", { field: "", ...query });
+  site.asset = (name) => assetDetail(site.control, name, 120);
+  return site;
+}
+
+test("past its bound, health says how far it looked, still counts failed runs, and reads no more", async () => {
+  const site = await siteOf(({ node, partition }) => (node === "c" && partition === dayAt(0) ? { ending: fails } : {}));
+  const make = (from, to) => site.make(...Array.from({ length: to - from }, (_, at) => dayAt(from + at)));
+  await make(0, 400);
+  expect(await site.asset("a")).toMatchObject({
+    state: "failed",
+    runs_examined: undefined,
+    runs_examined_for_staleness: 121,
+    checks: [{ state: "failed", newest_state: "passed", partition: dayAt(0), holds_up: ["b"] }],
+  });
+  const reads = async () => {
+    const before = site.reading.count;
+    await (await Health.of({ ...site.control, records: openRecords(site.store) })).judge(["a", "b"]);
+    return site.reading.count - before;
+  };
+  await make(400, 410);
+  const fewer = await reads();
+  await make(410, 500);
+  expect(await reads()).toBe(fewer);
+  expect(await site.asset("a")).toMatchObject({ state: "made", runs_examined: 400 });
+  expect(await attentionOf(site.control)).toEqual({
+    concerns: [{ kind: "failed", graph: "g", message: "1 earlier run failed" }],
+    partlyExamined: [{ graph: "g", runs: 400, runs_for_staleness: 121 }],
+  });
+  expect(await site.history()).toMatchObject({ points: { length: 120 }, earlier: dayAt(379) });
+  expect(await site.history({ from: "2020-01" })).toMatchObject({ points: { length: 500 }, earlier: undefined });
+});
+
+test("a failure shows before its run settles, and a cancel is no failure", async () => {
+  const slow = [...nodes, node("slow", { produces: "slow" })];
+  const site = await siteOf(({ node }) => ({ a: { ending: fails }, slow: { ms: day } })[node] ?? {}, {}, slow);
+  await start(site.control, "g", [dayAt(0)]);
+  await site.pass(minute);
+  expect((await attentionOf(site.control)).concerns).toMatchObject([{ kind: "failed", node: "a" }]);
+  expect(await site.asset("b")).toMatchObject({ state: "blocked", blocked_by: { node: "a", partition: dayAt(0) } });
+  await site.finish(cancel(site.control, { graph: "g", partition: dayAt(0) }));
+  await site.until(site.isIdle);
+  expect(await site.asset("slow")).toMatchObject({ state: "cancelled", cancelled_partition: dayAt(0) });
+  const { graph } = await site.publish({ partition: "daily" }, slow);
+  expect((await assetHistory(site.control, graph, "slow", { field: "" })).points).toMatchObject([
+    { state: "cancelled" },
+  ]);
+});
+
+test("a sum says which keys it lacks, and every number is plotted or counted", async () => {
+  const wide = Object.fromEntries(Array.from({ length: 30 }, (_, at) => [`n${at}`, 0.1]));
+  const output = JSON.stringify({ ...wide, rows: [1], text: "x".repeat(300_000) });
+  const site = await siteOf(
+    ({ partition }) => (partition.endsWith("=z") ? { ending: fails } : gives(output)),
+    { keys: ["w", "x", "y", "z"] },
+    [nodes[0]],
+  );
+  await site.make(dayAt(0), "trial");
+  expect(await site.history()).toMatchObject({
+    points: [{ partition: dayAt(0), state: "failed", keys: 4, keys_made: 3, numbers: { n0: "0.3" } }],
+    more_fields: 6,
+    has_other_numbers: true,
+    named: { length: 4 },
+  });
+  expect(await site.history({ field: "n29", key: "x" })).toMatchObject({
+    points: [{ numbers: { n29: "0.1" } }],
+    more_fields: 0,
+  });
+  expect((await site.asset("a")).partitions.at(-1).partition).toBe(`${dayAt(0)}=z`);
+  await expect(site.history({ from: "2021-01", to: "2020-01" })).rejects.toThrow('"from" is 20210101, which is after');
+});
+
+test("a graph without times plots its names, and `none` as the newest", async () => {
+  const site = await siteOf(() => gives("1"), { partition: "none" });
+  await site.make("zeta", "none", "batch");
+  const { points, named } = await site.history();
+  expect([points.map(({ partition }) => partition), named]).toEqual([["batch", "zeta", "none"], []]);
+});
+
+test.each([
+  [["12345678901234567890", "1"], "12345678901234567891"],
+  [["-0.25", "0.2"], "-0.05"],
+  [["1e3", "2.5E-2"], "1000.025"],
+  [["0.5", "-0.5"], "0"],
+])("the sum of %j is %s", (texts, sum) => expect(sumOfDecimals(texts)).toBe(sum));
+
+test("no two numbers of an output have one path", () => {
+  const { numbers } = numbersIn('{"a":{"b":1,"c":{"d":4}},"a.b":2,"":3}');
+  expect(Object.fromEntries(numbers)).toEqual({ "a.b": "1", "a.c.d": "4", '"a.b"': "2", '""': "3" });
+});

@@ -1,0 +1,83 @@
+// Two graphs with seeded endings, edits and marks: raw, with the checks hard and soft, then clean; and total, which reads clean.
+import { stringify } from "smol-toml";
+import { diceFrom } from "../support/dice.js";
+import { Project, sh, until } from "../support/project.js";
+import { serve } from "../support/web.js";
+
+export const days = ["20260101", "20260102", "20260103", "20260104"];
+const daily = { partition: "daily", start: "2026-01-01" };
+
+/** `endings` is by node, and then by partition: an exit status, of which 99 skips. */
+export async function pipeline({ keys, endings = {} } = {}) {
+  const exits = (node) => {
+    const cases = Object.entries(endings[node] ?? {}).map(
+      ([partition, status]) => `${partition}) echo "no 2026-12-28T00:00:00Z.csv" >&2; exit ${status};;`,
+    );
+    return `case {{ partition }} in ${cases.join(" ")} esac`;
+  };
+  const project = new Project(
+    [
+      sh("raw", `${exits("raw")}; echo '{"amount": 12345767.41}'`, { produces: "raw", skip_on: 99 }),
+      sh("hard", exits("hard"), { checks: "raw" }),
+      sh("soft", exits("soft"), { checks: "raw", severity: "warn" }),
+      sh("clean", `${exits("clean")}; sh clean.sh`, { produces: "clean", consumes: ["raw"] }),
+    ],
+    { name: "up", ...daily, keys },
+  );
+  const total = sh("total", "echo 1", { produces: "total", consumes: ["clean"] });
+  project.write(
+    "down.toml",
+    stringify({ graph: { name: "down", ...daily }, source: [{ asset: "clean" }], node: [total] }),
+  );
+  const made = { project, version: 0 };
+  made.edit = () => project.write("clean.sh", `echo '{"version": ${++made.version}}'\n`);
+  made.edit();
+  await project.freshet("publish graph.toml down.toml");
+  const site = await serve(project);
+  made.settled = () => site.reaches("/graphs/up", ({ active }) => active === 0);
+  made.make = async (...times) => {
+    for (const time of times) await site.post(`/graphs/up/runs/${time}`, {});
+    await made.settled();
+  };
+  return Object.assign(made, { site });
+}
+
+export async function randomPipeline(seed) {
+  const dice = diceFrom(seed);
+  const keys = seed % 2 === 0 ? ["a", "b", "c"] : undefined;
+  const partitions = days.flatMap((day) => keys?.map((key) => `${day}=${key}`) ?? day);
+  // Each seed leaves some kinds of fault out, so that the lesser ones get to show.
+  const some = (status, chance) => {
+    const rate = dice.chance(chance) ? 1.5 / partitions.length : 0;
+    return Object.fromEntries(partitions.filter(() => dice.chance(rate)).map((partition) => [partition, status]));
+  };
+  const endings = {
+    raw: { ...some(99, 0.7), ...some(1, 0.25) },
+    hard: some(1, 0.5),
+    soft: some(1, 0.7),
+    clean: some(1, 0.25),
+  };
+  const made = await pipeline({ keys, endings });
+  const { site } = made;
+  const started = days.filter((day) => day === days[1] || dice.chance(0.8));
+  for (const day of started
+    .map((day) => [dice.between(0, 9), day])
+    .sort()
+    .map(([, day]) => day)) {
+    await made.make(day);
+    if (dice.chance(0.2)) made.edit();
+  }
+  for (const check of ["hard", "soft"])
+    for (const partition of Object.keys(endings[check]))
+      if (started.includes(partition.slice(0, 8)) && !endings.raw[partition] && dice.chance(0.3))
+        await site.post(`/graphs/up/runs/${partition}/nodes/${check}/mark`, {});
+  await made.settled();
+  for (const day of started.filter(() => dice.chance(0.6))) {
+    await site.post(`/graphs/down/runs/${day}`, {});
+    await until(async () => {
+      const { state, nodes } = await site.get(`/graphs/down/runs/${day}`);
+      return state !== "active" || nodes[0].instance === "scheduled";
+    });
+  }
+  return { ...made, keys };
+}
