@@ -1,7 +1,8 @@
 import type { Node } from "../model/graph.js";
 import { keys, parseKey, patterns } from "../model/keys.js";
-import type { NodeRecord, RunName, Versioned } from "../model/records.js";
+import type { NodeRecord, RunName, RunRecord, Versioned } from "../model/records.js";
 import { RunView } from "../model/run-view.js";
+import { LostError } from "../store/store.js";
 import { getAbridged } from "./outputs.js";
 import type { Records } from "./records.js";
 import { loadCounts, loadMarks } from "./values.js";
@@ -19,6 +20,17 @@ async function findRecord(records: Records, view: RunView, node: Node): Promise<
 export async function loadRun(records: Records, name: RunName): Promise<RunView | undefined> {
   const run = await records.runs.get(keys.run(name));
   if (!run || run.value.state === "expired") return undefined;
+  try {
+    return await viewOf(records, name, run);
+  } catch (error) {
+    // Retention may have removed a blob that the run has stopped naming since it was read.
+    if (!(error instanceof LostError) || (await records.runs.get(keys.run(name)))?.revision === run.revision)
+      throw error;
+    return loadRun(records, name);
+  }
+}
+
+async function viewOf(records: Records, name: RunName, run: Versioned<RunRecord>): Promise<RunView> {
   const graph = await records.definitions.get(run.value.definition);
   const marks = run.value.marks === undefined ? undefined : await loadMarks(records.blobs, run.value.marks);
   const reusable =

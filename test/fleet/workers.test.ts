@@ -209,7 +209,7 @@ describe.runIf(hasNats)("a fleet", () => {
       if (!(await filler.put(`${key++}`, "x".repeat(size)).catch(() => false))) size >>= 1;
     }
     project.write("go");
-    expect((await worker.logs("store_blocked")).message).toMatch("it has no room");
+    expect((await worker.logs("store_blocked")).message).toMatch("has no room");
     await filler.destroy();
     expect([await settled(daemon), project.lines("ran")]).toEqual(["complete", ["a"]]);
   });

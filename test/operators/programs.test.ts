@@ -232,6 +232,7 @@ test("programs get FRESHET_ variables, and run where run was typed unless cwd sa
     expect.stringMatching(/^FRESHET_DEPFILE=\//),
     "FRESHET_GRAPH=g",
     `FRESHET_IDEMPOTENCY_KEY=${project.lines("key")[0]}`,
+    expect.stringMatching(/^FRESHET_LAUNCHER=/),
     `FRESHET_LISTEN=${project.env.FRESHET_LISTEN}`,
     "FRESHET_NODE=a",
     "FRESHET_PARTITION=20261025",
