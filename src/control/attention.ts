@@ -11,6 +11,7 @@ import { unlessUnreadable } from "../records/definitions.js";
 import { isServed, workingDaemon } from "../records/holders.js";
 import { approvalOf } from "./approvals.js";
 import { assetStatus } from "./assets.js";
+import { nodesAtWork } from "./at-work.js";
 import { servingSlots } from "./capacity.js";
 import type { Control } from "./control.js";
 import { activeRuns, graphNames, type ListedRun, readRun } from "./find.js";
@@ -161,10 +162,11 @@ async function ofActiveRuns(control: Control): Promise<Concern[]> {
     const isUnserved = (pool: string): boolean => serving.every((slots) => slotsIn(slots, pool) === 0);
     const suspects = nodes.filter(({ pool, params }) => params.operator === "state_key" || isUnserved(pool));
     const view = suspects.length > 0 ? await readRun(control, name) : undefined;
+    const atWork = view && (await nodesAtWork(control, view));
     for (const node of suspects.flatMap((suspect) => view?.graph.byName.get(suspect.name) ?? [])) {
       const approval = view && approvalOf(view, node);
       if (approval) tell("approval", `waits for ${approval.key} in ${approval.state}`, node.name);
-      else if (view?.stateOf(node) === "ready" && !view.running.has(node) && isUnserved(node.pool))
+      else if (view?.stateOf(node) === "ready" && !atWork?.has(node) && isUnserved(node.pool))
         tell("stuck", `no worker serves the pool ${node.pool}`, node.name);
     }
   }

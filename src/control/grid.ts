@@ -7,6 +7,7 @@ import type { NodeRecord, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { NodeState, RunState } from "../model/statuses.js";
 import { firstKeys, latestIn, partitionsIn } from "../model/timeline.js";
+import { nodesAtWork } from "./at-work.js";
 import type { Control } from "./control.js";
 import { newestRuns, readRun } from "./find.js";
 import { type Plan, Planner } from "./plan.js";
@@ -68,10 +69,10 @@ export async function partitionsOf(
   return Promise.all([...all].sort().reverse().slice(0, limit).map(statusOf));
 }
 
-function cellInRun(view: RunView, { name }: Node): CellState {
+function cellInRun(view: RunView, { name }: Node, atWork: ReadonlySet<Node> | undefined): CellState {
   const node = view.graph.byName.get(name);
   if (!node) return "missing";
-  return view.stateOf(node) === "ready" && view.running.has(node) ? "running" : view.stateOf(node);
+  return view.stateOf(node) === "ready" && atWork?.has(node) ? "running" : view.stateOf(node);
 }
 
 /** A run that is complete, and had no skip, says all in its records, which the plan has read already. */
@@ -103,8 +104,9 @@ export async function gridColumns(
       run.state === "complete" && !run.only && !run.has_skips
         ? undefined
         : await readRun(control, { graph: graph.name, partition });
+    const atWork = view && (await nodesAtWork(control, view));
     const cellOf = (node: Node): CellState => {
-      const cell = view ? cellInRun(view, node) : cellInPlan(run, stored(node), plan.get(node));
+      const cell = view ? cellInRun(view, node, atWork) : cellInPlan(run, stored(node), plan.get(node));
       const own = view?.graph.byName.get(node.name);
       if (cell === "failed" && node.check?.severity === "warn" && !(own && view?.hasFailed(own))) return "warning";
       const isResult = cell === "succeeded" || (own && view?.currentRecordOf(own)?.skipped);

@@ -5,6 +5,7 @@ import type { Node } from "../model/graph.js";
 import { blobNames, keys, type LogName, parseLogName } from "../model/keys.js";
 import type { RunView } from "../model/run-view.js";
 import { sleep } from "../model/world.js";
+import { livePulse } from "../records/pulse.js";
 import type { Blobs, LogPart } from "../store/store.js";
 import type { Control } from "./control.js";
 import { checkLogSelection, inTimeOrder, type LogSelection, meantAttempt } from "./logs.js";
@@ -99,12 +100,13 @@ export async function openLog(control: Control, view: RunView, node: Node, selec
   const logged = known === undefined ? await loggedAttempts(control, view, node, member) : [];
   const attempt = known ?? logged.findLast((log) => log.rerun === rerun)?.attempt ?? 1;
   const claim = view.claimOf(node, member)?.value;
+  const isClaimed = claim?.state === "running" && claim.rerun === rerun && claim.attempt === attempt;
   return {
     member,
     rerun,
     attempt,
     name: blobNames.log(view.run.id, node.name, { member, rerun, attempt }),
-    isOpen: claim?.state === "running" && claim.rerun === rerun && claim.attempt === attempt,
+    isOpen: isClaimed && (await livePulse(control.records, control.world, claim.worker)) !== undefined,
   };
 }
 

@@ -130,14 +130,20 @@ export async function runDetail(control: Control, name: RunName): Promise<RunDet
   };
 }
 
-/** In order, from a member on. */
-export function* membersOf(view: RunView, node: Node, from: number): Generator<MemberStatus> {
+/** In order, from a member on. With the `living` workers, a member that has lost its own is pending. */
+export function* membersOf(
+  view: RunView,
+  node: Node,
+  from: number,
+  living?: ReadonlySet<string>,
+): Generator<MemberStatus> {
   const parent = view.claimOf(node)?.value;
   for (let member = from; parent?.mapping && member < parent.mapping.members; member++) {
     const stored = view.claimOf(node, member)?.value;
     const claim = stored?.rerun === parent.rerun ? stored : undefined;
     const ended = settlesMember(stored, parent) ? stored : undefined;
-    const unended = claim?.state === "running" ? "running" : claim?.state === "waiting" ? "scheduled" : "pending";
+    const isRunning = claim?.state === "running" && (living?.has(claim.worker) ?? true);
+    const unended = isRunning ? "running" : claim?.state === "waiting" ? "scheduled" : "pending";
     yield {
       member,
       state: ended?.status ?? (parent.state === "ended" ? "cancelled" : unended),

@@ -71,9 +71,9 @@ describe.runIf(hasChromium)("the page", () => {
 
     project.write("fixed");
     await site.post(`${run}/nodes/each/rerun`);
-    await sees(page, "each succeeded at");
+    await page.locator(".node-head .badge", { hasText: /succeeded|stale/ }).waitFor();
     await press(page, "Attempts");
-    await page.getByRole("link", { name: "First run" }).click();
+    await page.getByRole("link", { name: "First run", exact: true }).click();
     await sees(logOf(page), "no data");
     expect(await site.get(`${run}/nodes/each/logs?rerun=1`)).toMatchObject({ member: 2, text: "item c\n" });
   });

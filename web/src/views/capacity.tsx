@@ -50,7 +50,8 @@ function TaskLink({ graph, partition, node, member, count }: Api["Task"]) {
   const run = { graph, partition };
   return (
     <span>
-      <RunLink run={run} node={node} />{" "}
+      <RunLink run={run} node={node} />
+      {(member !== undefined || count > 1) && " · "}
       {member !== undefined && <Link href={withQuery(paths.node(run, node), { member })}>member {member}</Link>}
       {count > 1 && <span className="muted">{number(count)} members</span>}
     </span>

@@ -1,4 +1,4 @@
-import { useState } from "react";
+import { useEffect, useState } from "react";
 import { useSearchParams } from "wouter";
 import { paths, urlOf, useApi } from "../../api/client.js";
 import { useSettled } from "../../hooks.js";
@@ -16,7 +16,8 @@ interface Props {
   readonly choose: (selection: Selection) => void;
 }
 
-interface SearchProps {
+interface OneLogProps extends Props {
+  readonly isRunning: boolean;
   readonly typed: string;
   readonly setTyped: (typed: string) => void;
 }
@@ -41,10 +42,13 @@ function AttemptChoice({ path, selection, choose, shownMember }: Props & { reado
   );
 }
 
-function OneLog({ typed, setTyped, ...props }: Props & SearchProps) {
+function OneLog({ isRunning, typed, setTyped, ...props }: OneLogProps) {
   const { stretch, error, jump, extend } = useLogStretch(props.path, props.selection);
   const sought = useSettled(typed.trim(), 300);
   const last = stretch?.pages.at(-1);
+  // An attempt writes again at a sensor's next look, and when a worker that seemed lost comes back.
+  // biome-ignore lint/correctness/useExhaustiveDependencies: only the node's state is a reason to look.
+  useEffect(() => void (isRunning && last && !last.open && extend("later")), [isRunning]);
   const shown = { member: last?.member, rerun: last?.rerun, attempt: last?.attempt };
   const hasText = stretch?.pages.some(({ text }) => text !== "");
   return (
@@ -52,7 +56,7 @@ function OneLog({ typed, setTyped, ...props }: Props & SearchProps) {
       <div className="toolbar">
         <AttemptChoice {...props} shownMember={shown.member} />
         {shown.member !== undefined && <span className="muted">Member {shown.member}</span>}
-        {last?.open && (
+        {last?.open && isRunning && (
           <span className="connection" data-connection="live">
             Following
           </span>
@@ -71,7 +75,16 @@ function OneLog({ typed, setTyped, ...props }: Props & SearchProps) {
         )}
       </div>
       {error && <Failure error={error} retry={() => jump()} />}
-      {sought && hasText && <Matches key={sought} path={props.path} selection={shown} sought={sought} jump={jump} />}
+      {sought && hasText && (
+        <Matches
+          key={sought}
+          isOpen={last?.open ?? false}
+          path={props.path}
+          selection={shown}
+          sought={sought}
+          jump={jump}
+        />
+      )}
       {!stretch && !error && <Loading />}
       {stretch &&
         (hasText || last?.open ? (
@@ -114,6 +127,7 @@ export function Log({ run, node }: NodeProps) {
     <OneLog
       key={`${key} ${JSON.stringify(selection)}`}
       path={`${path}/logs`}
+      isRunning={node.instance === "running"}
       {...{ selection, choose, typed, setTyped }}
     />
   );

@@ -10,6 +10,8 @@ interface Props {
   readonly path: string;
   readonly selection: Selection;
   readonly sought: string;
+  /** The attempt may write more. */
+  readonly isOpen: boolean;
   readonly jump: (after: number, line: number) => void;
 }
 
@@ -22,8 +24,8 @@ const counts = {
   done: (lines: string) => `${lines} in the whole log`,
 };
 
-export function Matches({ path, selection, sought, jump }: Props) {
-  const { matches, state, error, goOn } = useLogSearch(path, selection, sought);
+export function Matches({ path, selection, sought, isOpen, jump }: Props) {
+  const { matches, state, error, goOn } = useLogSearch(path, selection, sought, isOpen);
   const [current, setCurrent] = useState<number>();
   const scroller = useRef<HTMLDivElement>(null);
   const list = useVirtualizer({

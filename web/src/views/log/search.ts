@@ -17,8 +17,8 @@ interface Found {
 const matchesAtOnce = 10_000;
 const followMs = 500;
 
-/** Its arguments must not change. */
-export function useLogSearch(path: string, { member, rerun, attempt }: Selection, sought: string) {
+/** It is for one log and one text. */
+export function useLogSearch(path: string, { member, rerun, attempt }: Selection, sought: string, isOpen: boolean) {
   const [found, setFound] = useState<Found>({ matches: [], state: "searching" });
   // A new object starts the search again where it stopped.
   const [wanted, setWanted] = useState({ most: matchesAtOnce });
@@ -32,7 +32,7 @@ export function useLogSearch(path: string, { member, rerun, attempt }: Selection
         const query = { member, rerun, attempt, q: sought, cursor: kept.current.cursor };
         const { items, next, resume } = await get<Api["LogMatches"]>(`${path}/search`, query, signal);
         for (const match of items) byPlace.set(`${match.after} ${match.line}`, match);
-        kept.current.cursor = next ?? resume ?? "";
+        kept.current.cursor = next ?? resume ?? kept.current.cursor;
         const state = next ? (byPlace.size < wanted.most ? "searching" : "paused") : resume ? "following" : "done";
         setFound(({ matches }) => ({ matches: items.length > 0 ? [...byPlace.values()] : matches, state }));
         if (state === "paused" || state === "done") return;
@@ -41,6 +41,6 @@ export function useLogSearch(path: string, { member, rerun, attempt }: Selection
     }
     search().catch((error: Error) => signal.aborted || setFound((last) => ({ ...last, error })));
     return () => stop.abort();
-  }, [path, member, rerun, attempt, sought, wanted]);
+  }, [path, member, rerun, attempt, sought, wanted, isOpen]);
   return { ...found, goOn: () => setWanted({ most: found.matches.length + matchesAtOnce }) };
 }

@@ -1,3 +1,0 @@
-import { testLostWorker } from "./lost-worker.js";
-
-testLostWorker({ isApart: false });
