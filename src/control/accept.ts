@@ -1,6 +1,7 @@
 // Declares that stale results are still right under today's code. Only their fingerprints change: outputs, versions and
 // times stay, so nothing that was made from them goes stale, and nothing runs.
 import type { Definition } from "../definition/definition.js";
+import { UserError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Fingerprint, NodeRecord, Places, RunName } from "../model/records.js";
@@ -10,9 +11,10 @@ import { storeFound } from "../records/found.js";
 import { Acceptance } from "./accepted-fingerprint.js";
 import type { Control } from "./control.js";
 import { type Plan, Planner, type Stored } from "./plan.js";
-import { leaveReceipt } from "./verb.js";
+import { changedSincePreview, differs, type Previewed, previewOf } from "./preview.js";
+import { leaveReceipt, refuse } from "./verb.js";
 
-export interface AcceptRequest extends Pick<Selection, "only"> {
+export interface AcceptRequest extends Pick<Selection, "only">, Previewed {
   readonly definition: Pick<Definition, "graph" | "hash">;
   readonly places: Places;
   /** In time order. */
@@ -69,14 +71,20 @@ async function write(
   return (await records.outcomes.update(key, record, stored.revision)) !== "conflict";
 }
 
-async function acceptRun(
+/** What is to be done in one run. */
+interface Decision {
+  readonly partition: string;
+  readonly rows: readonly AcceptedNode[];
+  readonly writes: readonly { readonly node: Node; readonly old: NodeRecord; readonly fingerprint: Fingerprint }[];
+}
+
+async function decideRun(
   planner: Planner,
   request: AcceptRequest,
   partition: string,
   plan: Plan,
   stored: Stored,
-): Promise<AcceptedNode[]> {
-  const { control, graph } = planner;
+): Promise<Decision> {
   const amended = new Map<Node, NodeRecord & { readonly fingerprint: Fingerprint }>();
   for (const [node, cause] of plan) {
     // A change of a node's own code is the cause that a plan gives first. The next plan says what else there is.
@@ -87,37 +95,78 @@ async function acceptRun(
   }
   const hoped =
     amended.size > 0 ? await planner.planNext(partition, request, (node) => amended.get(node) ?? stored(node)) : plan;
-  const written = new Set<Node>();
-  const writing = Array.from(amended, async ([node, { fingerprint }]) => {
-    const name = { graph: graph.name, partition };
-    if (!isSettled(hoped, node)) return;
-    if (
-      request.dryRun ||
-      (await write(control, name, node, stored(node) as NodeRecord, fingerprint, request.definition.hash))
-    )
-      written.add(node);
-  });
-  await Promise.all(writing);
-  return [...plan].flatMap(([node, cause]): AcceptedNode[] => {
+  const isAccepted = (node: Node): boolean => amended.has(node) && isSettled(hoped, node);
+  const rows = [...plan].flatMap(([node, cause]): AcceptedNode[] => {
     const [row, left] = [{ partition, node: node.name }, hoped.get(node)];
     if (!isResult(cause)) return [];
-    if (written.has(node)) return [{ ...row, result: "accepted", reason: cause.reason }];
-    if (!left && !amended.has(node)) return [{ ...row, result: "cleared", reason: cause.reason }];
-    return [{ ...row, result: "stale", reason: left?.reason ?? "it was made again meanwhile" }];
+    if (isAccepted(node)) return [{ ...row, result: "accepted", reason: cause.reason }];
+    return [{ ...row, result: left ? "stale" : "cleared", reason: (left ?? cause).reason }];
   });
+  const writes = [...amended].flatMap(([node, { fingerprint }]) =>
+    isAccepted(node) ? { node, old: stored(node) as NodeRecord, fingerprint } : [],
+  );
+  return { partition, rows, writes };
 }
 
-/** Gives every result that was stale, with what became of it. */
+async function* decisions(control: Control, request: AcceptRequest): AsyncGenerator<Decision> {
+  const planner = new Planner(control, request.definition.graph, request.places);
+  for await (const [partition, plan, stored] of planner.planEach(request.partitions, request))
+    yield await decideRun(planner, request, partition, plan, stored);
+}
+
+/** It covers the code that would be declared harmless, so one more edit makes it another. */
+function previewIn({ definition }: AcceptRequest, decided: readonly Decision[]): string {
+  const facts = ({ rows, writes }: Decision): string =>
+    previewOf(
+      rows,
+      writes.map(({ old, fingerprint }) => [old.run, old.rerun, fingerprint]),
+    );
+  return previewOf(definition.hash, decided.filter(({ rows }) => rows.length > 0).map(facts));
+}
+
+async function allDecisions(control: Control, request: AcceptRequest): Promise<Decision[]> {
+  const decided: Decision[] = [];
+  for await (const decision of decisions(control, request)) decided.push(decision);
+  return decided;
+}
+
+/** What `accept` would give. It changes nothing. */
+export async function acceptEffect(
+  control: Control,
+  request: AcceptRequest,
+): Promise<{ readonly rows: AcceptedNode[]; readonly preview: string }> {
+  const decided = await allDecisions(control, request);
+  return { rows: decided.flatMap(({ rows }) => rows), preview: previewIn(request, decided) };
+}
+
+async function carryOut(control: Control, { definition }: AcceptRequest, decision: Decision): Promise<AcceptedNode[]> {
+  const name = { graph: definition.graph.name, partition: decision.partition };
+  const replaced = new Set<string>();
+  const writing = decision.writes.map(async ({ node, old, fingerprint }) => {
+    if (!(await write(control, name, node, old, fingerprint, definition.hash))) replaced.add(node.name);
+  });
+  await Promise.all(writing);
+  return decision.rows.map((row) =>
+    replaced.has(row.node) ? { ...row, result: "stale", reason: "it was made again meanwhile" } : row,
+  );
+}
+
+/** Gives every result that was stale, with what became of it. @throws UserError if that is not what was previewed. */
 export async function accept(control: Control, request: AcceptRequest): Promise<AcceptedNode[]> {
-  const { definition, places, partitions, dryRun } = request;
-  const planner = new Planner(control, definition.graph, places);
+  const graph = request.definition.graph.name;
+  // Without a preview to compare, a long range need not be held all at once.
+  const decided = request.preview === undefined ? undefined : await allDecisions(control, request);
+  if (decided && differs(request, previewIn(request, decided))) {
+    await refuse(control, { kind: "accept", graph, partitions: request.partitions }, changedSincePreview(graph));
+    throw new UserError(changedSincePreview(graph));
+  }
   const rows: AcceptedNode[] = [];
-  for await (const [partition, plan, stored] of planner.planEach(partitions, request))
-    for (const row of await acceptRun(planner, request, partition, plan, stored)) rows.push(row);
+  for await (const decision of decided ?? decisions(control, request))
+    for (const row of request.dryRun ? decision.rows : await carryOut(control, request, decision)) rows.push(row);
   const accepted = rows.filter(({ result }) => result === "accepted");
-  if (accepted.length === 0 || dryRun) return rows;
+  if (accepted.length === 0 || request.dryRun) return rows;
   const changed = [...new Set(accepted.map(({ partition }) => partition))];
   const outcome = { kind: "accepted", runs: changed.length, nodes: accepted.length } as const;
-  await leaveReceipt(control, { kind: "accept", graph: definition.graph.name, partitions: changed }, outcome);
+  await leaveReceipt(control, { kind: "accept", graph, partitions: changed }, outcome);
   return rows;
 }

@@ -9,7 +9,7 @@ import { quote } from "../model/text.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { checkWritable, parseStateName } from "../state/checks.js";
 import { checkWrite } from "../store/names.js";
-import { StoreError } from "../store/store.js";
+import { type Bucket, StoreError } from "../store/store.js";
 import type { Control } from "./control.js";
 import { leaveReceipt, type Receipt } from "./verb.js";
 
@@ -59,20 +59,30 @@ async function isNamed({ records }: Control, { state, key }: Approval): Promise<
   return false;
 }
 
-/** @throws UserError */
-export async function putAwaited(control: Control, { state, key }: Approval, value: Json): Promise<Receipt> {
+/** The bucket to write the value to. @throws UserError */
+export async function bucketFor(
+  control: Control,
+  { state, key }: Approval,
+  value: Json,
+  isPublishedOnly = false,
+): Promise<Bucket> {
   try {
     checkWrite(key, value);
   } catch (error) {
     throw error instanceof StoreError ? new UsageError(error.message) : error;
   }
-  if (!(await isNamed(control, { state, key }))) {
+  if (isPublishedOnly && !(await isNamed(control, { state, key }))) {
     throw new NotFoundError(
       `no state_key node of a published graph names the key ${quote(key)} in ${quote(state)}; "freshet state put" writes any key`,
     );
   }
   const name = parseStateName(state);
   checkWritable(name);
-  await control.records.store.bucket(name.bucket, "plain").put(key, value);
-  return leaveReceipt(control, { kind: "put_state", state, key }, { kind: "applied" });
+  return control.records.store.bucket(name.bucket, "plain");
+}
+
+/** @throws UserError */
+export async function putAwaited(control: Control, { state, key }: Approval, value: Json): Promise<Receipt> {
+  const revision = await (await bucketFor(control, { state, key }, value, true)).put(key, value);
+  return leaveReceipt(control, { kind: "put_state", state, key, revision: Number(revision) }, { kind: "applied" });
 }

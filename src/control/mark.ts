@@ -4,7 +4,7 @@ import { fingerprintOf, plainVersion, versionOf } from "../model/fingerprint.js"
 import { type Graph, type Node, reachable, unknownNode } from "../model/graph.js";
 import type { Json } from "../model/json.js";
 import { keys, runLabel } from "../model/keys.js";
-import type { Mark, Places, RunName, StoredOutput } from "../model/records.js";
+import type { Mark, Places, RunName, RunRecord, StoredOutput } from "../model/records.js";
 import { rerunScope, staysIn } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import { unready } from "../model/staleness.js";
@@ -12,19 +12,23 @@ import type { RunRef } from "../model/task.js";
 import { storeFound } from "../records/found.js";
 import { storeMarks, storeOutput } from "../records/values.js";
 import type { Control } from "./control.js";
+import { type Change, type Effect, effectOf, effectOfNew } from "./effect.js";
 import { noSuchRun, readRun } from "./find.js";
-import { ownOrRefuse } from "./owners.js";
+import { ownershipRefusal, ownOrRefuse } from "./owners.js";
 import { placesOfRun, publishedPlaces } from "./places.js";
 import { Planner } from "./plan.js";
+import { changedSincePreview, differs, type Previewed } from "./preview.js";
 import { livingWorkers } from "./status.js";
 import { type Applied, type Asker, changeRun, newRun, noteEpoch, writeRun } from "./verb.js";
 
-export interface Marking {
+type Published = Pick<Definition, "graph" | "hash">;
+
+export interface Marking extends Previewed {
   /** Without one, every node that has not succeeded. */
   readonly node: string | undefined;
   readonly output: Json;
   /** For a partition that has no run. */
-  readonly published: Pick<Definition, "graph" | "hash"> | undefined;
+  readonly published: Published | undefined;
 }
 
 /** A refusal, or how many nodes were marked. */
@@ -102,29 +106,54 @@ async function marksFor(
 
 type Attempt = Promise<{ readonly applied: Applied | undefined; readonly nodes: number } | Marked>;
 
-/** The nodes that would be marked, and with them those that would be made again; or a refusal. It changes nothing. */
-export async function markEffect(
+/** The nodes to mark, with the change that this is; or a refusal. */
+async function decide(
   control: Control,
   view: RunView,
   node: string | undefined,
-): Promise<{ readonly nodes: readonly Node[]; readonly raise: ReadonlySet<Node> } | string> {
+): Promise<(Change & { readonly nodes: readonly Node[] }) | string> {
   const nodes = chosenNodes(view.graph, view, node);
   if (typeof nodes === "string") return nodes;
   const refusal = nodes.length > 0 && (await runningRefusal(control, view, nodes));
-  return (
-    refusal || {
-      nodes,
-      raise: new Set([...nodes, ...(node === undefined ? [] : nodes.flatMap((each) => alsoRaised(view, each)))]),
-    }
-  );
+  if (refusal) return refusal;
+  const raise = new Set([...nodes, ...(node === undefined ? [] : nodes.flatMap((each) => alsoRaised(view, each)))]);
+  return {
+    nodes,
+    graph: view.graph,
+    fields: { state: "active", only: node === undefined ? undefined : view.run.only },
+    raise: Array.from(raise, ({ name }) => name),
+    marked: nodes.map(({ name }) => name),
+  };
 }
 
-async function markExisting(control: Control, view: RunView, { node, output }: Marking): Attempt {
+/** With one node it is a partial run, so that nothing else starts. */
+const runFor = (control: Control, name: RunName, published: Published, node: string | undefined): RunRecord => ({
+  ...newRun(control, published, name.partition),
+  only: node === undefined ? undefined : [],
+});
+
+/** What marking a node would do, or a refusal. A partition without a run begins `from` a definition. It changes nothing. */
+export async function markEffect(
+  control: Control,
+  name: RunName,
+  from: RunView | Published,
+  node: string,
+): Promise<Effect | string> {
+  const refusal = await ownershipRefusal(control, from.graph);
+  if (refusal) return refusal;
+  if ("hash" in from) return effectOfNew(control, name, from.graph, runFor(control, name, from, node), [node]);
+  const change = await decide(control, from, node);
+  return typeof change === "string" ? change : effectOf(control, from, change);
+}
+
+async function markExisting(control: Control, view: RunView, marking: Marking): Attempt {
   const { blobs } = control.records;
-  const effect = await markEffect(control, view, node);
-  if (typeof effect === "string") return effect;
-  const { nodes, raise } = effect;
+  const change = await decide(control, view, marking.node);
+  if (typeof change === "string") return change;
+  const { nodes } = change;
   if (nodes.length === 0) return 0;
+  if (marking.preview !== undefined && differs(marking, (await effectOf(control, view, change)).preview))
+    return changedSincePreview(runLabel(view.ref));
   const refusal = await ownOrRefuse(control, view.graph);
   if (refusal) return refusal;
   const marks = new Map<string, Mark>();
@@ -132,17 +161,15 @@ async function markExisting(control: Control, view: RunView, { node, output }: M
     const unrecorded = !view.currentRecordOf(each) && view.markOf(each);
     if (unrecorded) marks.set(each.name, unrecorded);
   }
-  const stored = await storeOutput(blobs, view.run.id, output);
+  const stored = await storeOutput(blobs, view.run.id, marking.output);
   const subject = { graph: view.graph, places: await placesOfRun(control, view.graph, view.run), run: view.ref, view };
   for (const entry of await marksFor(control, subject, nodes, stored)) marks.set(...entry);
-  const only = node === undefined ? undefined : view.run.only;
-  const fields = { state: "active", only, marks: await storeMarks(blobs, view.run.id, marks) } as const;
-  const names = Array.from(raise, ({ name }) => name);
-  return { applied: await changeRun(control, view, fields, names), nodes: nodes.length };
+  const fields = { ...change.fields, marks: await storeMarks(blobs, view.run.id, marks) };
+  return { applied: await changeRun(control, view, fields, change.raise), nodes: nodes.length };
 }
 
-/** With one node it makes a partial run, so that nothing else starts. */
-async function markNew(control: Control, name: RunName, { node, output, published }: Marking): Attempt {
+async function markNew(control: Control, name: RunName, marking: Marking): Attempt {
+  const { node, output, published } = marking;
   const { blobs, runs } = control.records;
   const stored = await runs.get(keys.run(name));
   if (stored && stored.value.state !== "expired") return { applied: undefined, nodes: 0 };
@@ -154,10 +181,16 @@ async function markNew(control: Control, name: RunName, { node, output, publishe
   }
   const nodes = chosenNodes(published.graph, undefined, node);
   if (typeof nodes === "string") return nodes;
-  const refusal = await ownOrRefuse(control, published.graph);
-  if (refusal) return refusal;
-  const fresh = newRun(control, published, name.partition);
+  const fresh = runFor(control, name, published, node);
   const { graph, hash } = published;
+  const marked = nodes.map((each) => each.name);
+  if (
+    marking.preview !== undefined &&
+    differs(marking, (await effectOfNew(control, name, graph, fresh, marked)).preview)
+  )
+    return changedSincePreview(runLabel(name));
+  const refusal = await ownOrRefuse(control, graph);
+  if (refusal) return refusal;
   const subject = {
     graph,
     places: await publishedPlaces(control, graph, hash),
@@ -168,7 +201,7 @@ async function markNew(control: Control, name: RunName, { node, output, publishe
     fresh.id,
     await marksFor(control, subject, nodes, await storeOutput(blobs, fresh.id, output)),
   );
-  const run = { ...fresh, marks, only: node === undefined ? undefined : [] };
+  const run = { ...fresh, marks };
   const applied = (await writeRun(control, name, run, 0)) ? { run, raised: new Map() } : undefined;
   return { applied, nodes: nodes.length };
 }

@@ -1,6 +1,7 @@
 // Gets a run ready to be served: starts it, or changes it as far as the selection asks.
 
 import type { Definition } from "../definition/definition.js";
+import { hasFailed, wasCancelled } from "../model/backfill.js";
 import { type Node, nodeNamed } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import { provisionalNodes } from "../model/provisional.js";
@@ -44,10 +45,9 @@ const earlierMax = 16;
 
 const nameOf = ({ definition, partition }: RunRequest): RunName => ({ graph: definition.graph.name, partition });
 
-/** `revision` is that of an expired run to replace, or 0. Undefined if the partition's record has changed since. */
-async function createRun(control: Control, request: RunRequest, revision: number): Promise<Applied | undefined> {
+function runFor(control: Control, request: RunRequest): RunRecord {
   const { definition, partition, only, file, work, backfill } = request;
-  const run = {
+  return {
     ...newRun(control, definition, partition, request.vars),
     backfilled: request.isBackfill || undefined,
     fired_at_ms: request.firedAtMs,
@@ -56,12 +56,23 @@ async function createRun(control: Control, request: RunRequest, revision: number
     work,
     backfill: backfill && { ...backfill, epoch: 0 },
   };
-  return (await writeRun(control, nameOf(request), run, revision)) ? { run, raised: new Map() } : undefined;
+}
+
+/** `revision` is that of an expired run to replace, or 0. Undefined if the partition's record has changed since. */
+async function createRun(
+  control: Control,
+  name: RunName,
+  run: RunRecord,
+  revision: number,
+): Promise<Applied | undefined> {
+  return (await writeRun(control, name, run, revision)) ? { run, raised: new Map() } : undefined;
 }
 
 interface Remake {
   readonly fields: Partial<RunRecord>;
   readonly raise: readonly string[];
+  /** With `stale`: why each node is made. */
+  readonly plan?: Plan | undefined;
 }
 
 /** The nodes that may get their old outcomes back, with those that an interrupted `--stale` had left so. */
@@ -97,7 +108,8 @@ export async function planMove(control: Control, view: RunView, request: RunRequ
   const plan =
     request.stale && planner ? await planner.plan(partition, { only, vars: request.vars, isBackfill }) : undefined;
   // A backfill leaves a run that is up to date as it is.
-  if (plan?.size === 0 && backfill && !movesRun({ ...request, stale: false })) return undefined;
+  const retryFailed = request.retryFailed && (hasFailed(view.run) || wasCancelled(view.run));
+  if (plan?.size === 0 && backfill && !movesRun({ ...request, stale: false, retryFailed })) return undefined;
   const hasRecord = ({ name }: Node): boolean =>
     view.graph.byName.has(name) && view.currentRecordOf(nodeNamed(view.graph, name)) !== undefined;
   // A plan goes by records, and an attempt that began too early may not have left one yet.
@@ -132,7 +144,31 @@ export async function planMove(control: Control, view: RunView, request: RunRequ
     remade_at_epoch: request.all ? epoch : view.run.remade_at_epoch,
     backfill: backfill ? { ...backfill, epoch } : view.run.backfill,
   } as const;
-  return { fields, raise };
+  return { fields, raise, plan };
+}
+
+/** A run to begin, or a change of the one that is there. */
+export type Submission =
+  | { readonly view?: undefined; readonly name: RunName; readonly run: RunRecord; readonly revision: number }
+  | { readonly view: RunView; readonly remake: Remake };
+
+/** What `submitRun` would write, if anything. It changes no run. */
+export async function planSubmission(
+  control: Control,
+  request: RunRequest,
+  wants: (run: RunRecord) => boolean,
+): Promise<Submission | undefined> {
+  const name = nameOf(request);
+  for (;;) {
+    const stored = await control.records.runs.get(keys.run(name));
+    if (stored && !wants(stored.value)) return undefined;
+    if (!stored || stored.value.state === "expired")
+      return { name, run: runFor(control, request), revision: stored?.revision ?? 0 };
+    const view = await readRun(control, name);
+    if (view?.revision !== stored.revision) continue;
+    const remake = await planMove(control, view, request);
+    return remake && { view, remake };
+  }
 }
 
 /**
@@ -144,20 +180,14 @@ export async function submitRun(
   request: RunRequest,
   asker: Asker,
   wants: (run: RunRecord) => boolean,
+  allows?: (submission: Submission) => Promise<boolean>,
 ): Promise<RunRecord | undefined> {
-  const name = nameOf(request);
   for (;;) {
-    const stored = await control.records.runs.get(keys.run(name));
-    if (stored && !wants(stored.value)) return undefined;
-    let applied: Applied | undefined;
-    if (!stored || stored.value.state === "expired") applied = await createRun(control, request, stored?.revision ?? 0);
-    else {
-      const view = await readRun(control, name);
-      if (view?.revision !== stored.revision) continue;
-      const remake = await planMove(control, view, request);
-      if (!remake) return undefined;
-      applied = await changeRun(control, view, remake.fields, remake.raise);
-    }
+    const next = await planSubmission(control, request, wants);
+    if (!next || (allows && !(await allows(next)))) return undefined;
+    const applied = await (next.view
+      ? changeRun(control, next.view, next.remake.fields, next.remake.raise)
+      : createRun(control, next.name, next.run, next.revision));
     if (!applied) continue;
     await noteEpoch(control, asker, applied);
     return applied.run;
@@ -168,10 +198,16 @@ async function start(control: Control, request: RunRequest): Promise<Prepared | 
   const { graph, partition } = nameOf(request);
   const stored = await control.records.runs.get(keys.run({ graph, partition }));
   const isFree = !stored || stored.value.state === "expired";
-  const applied = isFree && (await createRun(control, request, stored?.revision ?? 0));
+  const applied =
+    isFree && (await createRun(control, { graph, partition }, runFor(control, request), stored?.revision ?? 0));
   if (!applied) return undefined;
   const partitions = [partition];
-  await leaveReceipt(control, { kind: "start", graph, partitions }, { kind: "started", partitions }, applied);
+  await leaveReceipt(
+    control,
+    { kind: "start", graph, partitions, vars: request.vars },
+    { kind: "started", partitions },
+    applied,
+  );
   return { did: "started", run: applied.run, raised: 0 };
 }
 
@@ -187,7 +223,12 @@ async function change(control: Control, view: RunView, request: RunRequest): Pro
   if (!applied) return undefined;
   const { graph, partition } = view.ref;
   const raised = remake.raise.filter((name) => request.definition.graph.byName.has(name)).length;
-  await leaveReceipt(control, { kind: "remake", graph, partition }, { kind: "remade", nodes: raised }, applied);
+  await leaveReceipt(
+    control,
+    { kind: "remake", graph, partition, vars: moves ? request.vars : undefined },
+    { kind: "remade", nodes: raised },
+    applied,
+  );
   return { did: "changed", run: applied.run, raised };
 }
 

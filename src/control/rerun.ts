@@ -1,23 +1,23 @@
 import { type Graph, type Node, unknownNode } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
-import type { RunName, RunRecord } from "../model/records.js";
+import { runLabel } from "../model/keys.js";
+import type { RunName } from "../model/records.js";
 import { namedIn, rerunRefusal, rerunScope, staysIn } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import { checkVars, type Vars } from "../model/vars.js";
 import type { Control } from "./control.js";
-import { type Effect, effectOf } from "./effect.js";
+import { type Change, type Effect, effectOf } from "./effect.js";
 import { findRun, noSuchRun, readRun } from "./find.js";
 import { findGraph } from "./outline.js";
 import { ownershipRefusal, ownOrRefuse } from "./owners.js";
 import { planMove, type RunRequest } from "./prepare-run.js";
+import { changedSincePreview, differs, type Previewed } from "./preview.js";
 import { graphRecord, notPublished } from "./published.js";
 import { isBeingEdited } from "./start.js";
 import { changeRun, leaveReceipt, type Receipt, refuse } from "./verb.js";
 
 /** What is to change, or a refusal. */
-type Attempt = Promise<
-  { readonly graph: Graph; readonly fields: Partial<RunRecord>; readonly raise: readonly string[] } | string
->;
+type Attempt = Promise<Change | string>;
 
 async function moved(
   control: Control,
@@ -59,15 +59,15 @@ async function fromPublished(control: Control, view: RunView, nodeName: string, 
   return moved(control, view, { graph, hash }, nodeName, checkVars(graph, vars));
 }
 
-export interface RerunOptions {
-  /** From the published definition, and not the run's own. */
+export interface RerunOptions extends Previewed {
+  /** From the published definition, or else from the run's own. Left out, it is true only under `dev`. */
   readonly latest?: boolean | undefined;
   readonly vars?: Vars | undefined;
 }
 
 /** Whoever has `dev` up is editing what is published, and wants to see the edit. */
 async function takesPublished(control: Control, graph: string, latest: boolean | undefined): Promise<boolean> {
-  return latest || isBeingEdited(control, graph);
+  return latest ?? isBeingEdited(control, graph);
 }
 
 /** The graph whose nodes and variables a rerun may name. `view` spares reading the run. @throws NotFoundError */
@@ -95,7 +95,7 @@ export async function rerunEffect(
 ): Promise<Effect | string> {
   const change = await decide(control, view, node, options);
   if (typeof change === "string") return change;
-  return (await ownershipRefusal(control, change.graph)) ?? effectOf(view, [], change.raise);
+  return (await ownershipRefusal(control, change.graph)) ?? effectOf(control, view, change);
 }
 
 /** Has a node made again. */
@@ -105,12 +105,22 @@ export async function rerun(
   nodeName: string,
   options: RerunOptions = {},
 ): Promise<Receipt> {
-  const request = { kind: "rerun", graph: name.graph, partition: name.partition, node: nodeName } as const;
+  const { latest, vars } = options;
+  const request = {
+    kind: "rerun",
+    graph: name.graph,
+    partition: name.partition,
+    node: nodeName,
+    latest,
+    vars,
+  } as const;
   for (;;) {
     const view = await readRun(control, name);
     if (!view) return refuse(control, request, await noSuchRun(control, name));
     const change = await decide(control, view, nodeName, options);
     if (typeof change === "string") return refuse(control, request, change);
+    if (options.preview !== undefined && differs(options, (await effectOf(control, view, change)).preview))
+      return refuse(control, request, changedSincePreview(runLabel(name)));
     const refusal = await ownOrRefuse(control, change.graph);
     if (refusal) return refuse(control, request, refusal);
     const applied = await changeRun(control, view, change.fields, change.raise);

@@ -1,19 +1,24 @@
 import { backfillAction } from "../model/backfill.js";
 import { UsageError, UserError } from "../model/errors.js";
 import { ulid } from "../model/ids.js";
+import { keys, runLabel } from "../model/keys.js";
+import { limits } from "../model/limits.js";
 import type { RunRecord } from "../model/records.js";
-import { clauses } from "../model/text.js";
+import { clauses, plural } from "../model/text.js";
 import { partitionIn } from "../model/timeline.js";
-import { checkVars, type Vars } from "../model/vars.js";
+import { checkVars, groupByVars, type Vars, type VarsGroup } from "../model/vars.js";
 import { workingDaemon } from "../records/holders.js";
 import { StoreError } from "../store/store.js";
 import type { Control } from "./control.js";
+import { combined, type Effect, effectOf, effectOfNew } from "./effect.js";
 import { withKeys } from "./keyed.js";
+import { inBatches } from "./newest-data.js";
 import { inTurns } from "./own-past.js";
-import { ownAssets } from "./owners.js";
+import { ownAssets, ownershipRefusal } from "./owners.js";
 import { publishedPlaces } from "./places.js";
 import { Planner } from "./plan.js";
-import { submitRun } from "./prepare-run.js";
+import { planSubmission, type Submission, submitRun } from "./prepare-run.js";
+import { changedSincePreview, differs, type Previewed } from "./preview.js";
 import { graphRecord, publishedDefinition } from "./published.js";
 import { putReceipt, type Receipt, refuse } from "./verb.js";
 
@@ -29,11 +34,104 @@ export async function isBeingEdited(control: Control, graph: string): Promise<bo
 
 const varsKept = "a run that exists keeps its variables; --stale changes them, and makes again what uses them";
 
-export interface StartOptions {
+export interface StartOptions extends Previewed {
   /** Bring the runs that exist up to date, too. */
   readonly stale?: boolean | undefined;
   readonly vars?: Vars | undefined;
   readonly keys?: readonly string[] | undefined;
+}
+
+export interface StartEffect extends Effect {
+  /** How many runs it starts or changes, and the first of them. */
+  readonly total: number;
+  readonly partitions: readonly string[];
+  /** In all of those runs together. */
+  readonly task_count: number;
+  /** Why a node is made, in the first run that makes it. */
+  readonly reasons: readonly { readonly node: string; readonly reason: string }[];
+  /** The values that those runs get; or if there are none, those that the runs have. */
+  readonly var_groups: readonly VarsGroup[];
+  readonly warning: string | undefined;
+}
+
+/** What is asked of each run. It changes nothing. @throws UserError */
+async function aimOf(
+  control: Control,
+  graph: string,
+  typed: readonly string[],
+  { stale, vars, keys: picked }: StartOptions,
+) {
+  const definition = await publishedDefinition(control, graph);
+  checkVars(definition.graph, vars);
+  const asked = [...new Set(typed.map((key) => partitionIn(definition.graph, key, control.world.clock.now())))];
+  const keyed = await withKeys(control, definition.graph, asked, picked, { stale });
+  // Whoever has `dev` up is editing the graph, and wants to see the edit.
+  const places =
+    stale || (await isBeingEdited(control, graph))
+      ? await publishedPlaces(control, definition.graph, definition.hash)
+      : undefined;
+  return {
+    ...keyed,
+    definition,
+    updates: places !== undefined,
+    wants: (run: RunRecord): boolean => places !== undefined || run.state === "expired" || isPartial(run),
+    requestFor(partition: string) {
+      const update = places && { stale: true, planner: new Planner(control, definition.graph, places) };
+      return { definition, partition, vars, ...update };
+    },
+  };
+}
+
+type Aim = Awaited<ReturnType<typeof aimOf>>;
+
+function effectIn(control: Control, { definition: { graph } }: Aim, submission: Submission): Promise<Effect> {
+  return submission.view
+    ? effectOf(control, submission.view, { graph, ...submission.remake })
+    : effectOfNew(control, submission.name, graph, submission.run);
+}
+
+/** By partition, for the runs that would be started or changed. */
+async function effectsOf(control: Control, aim: Aim): Promise<Map<string, Effect & Pick<StartEffect, "reasons">>> {
+  const found = await inBatches(aim.partitions.toSorted(), async (partition) => {
+    const submission = await planSubmission(control, aim.requestFor(partition), aim.wants);
+    if (!submission) return [];
+    const effect = await effectIn(control, aim, submission);
+    const reasons = submission.view
+      ? Array.from(submission.remake.plan ?? [], ([{ name }, { reason }]) => ({ node: name, reason }))
+      : effect.unblocked.map((node) => ({ node, reason: "the partition has no run" }));
+    return [[partition, { ...effect, reasons }] as const];
+  });
+  return new Map(found.flat());
+}
+
+/** What a start would do, or why it would be refused. It changes nothing. @throws UserError */
+export async function startEffect(
+  control: Control,
+  graph: string,
+  typed: readonly string[],
+  options: StartOptions,
+): Promise<StartEffect | string> {
+  const aim = await aimOf(control, graph, typed, options);
+  const refusal = await ownershipRefusal(control, aim.definition.graph);
+  if (refusal) return refusal;
+  const byPartition = await effectsOf(control, aim);
+  const effects = [...byPartition.values()];
+  const presentVars = async (partition: string) =>
+    [partition, (await control.records.runs.get(keys.run({ graph, partition })))?.value.vars] as const;
+  const reasons = new Map(effects.toReversed().flatMap((effect) => effect.reasons.map((each) => [each.node, each])));
+  return {
+    ...combined(effects),
+    total: effects.length,
+    partitions: [...byPartition.keys()].slice(0, limits.pageItems),
+    task_count: effects.reduce((sum, { remade, unblocked }) => sum + remade.length + unblocked.length, 0),
+    reasons: [...reasons.values()],
+    var_groups: groupByVars(
+      effects.length > 0
+        ? Array.from(byPartition, ([partition, { vars }]) => [partition, vars])
+        : await inBatches(aim.partitions, presentVars),
+    ),
+    warning: aim.warning,
+  };
 }
 
 /** Starts runs of the published definition. It also reopens partial runs, and replaces expired ones. */
@@ -41,34 +139,39 @@ export async function start(
   control: Control,
   graph: string,
   typed: readonly string[],
-  { stale, vars, keys }: StartOptions = {},
+  options: StartOptions = {},
 ): Promise<Receipt> {
   const { clock, random, user } = control.world;
+  const { stale, vars } = options;
+  const request = { kind: "start", graph, partitions: typed, stale, vars } as const;
   try {
-    const definition = await publishedDefinition(control, graph);
-    checkVars(definition.graph, vars);
-    const asked = [...new Set(typed.map((key) => partitionIn(definition.graph, key, clock.now())))];
-    const { partitions, note, warning } = await withKeys(control, definition.graph, asked, keys, { stale });
+    const aim = await aimOf(control, graph, typed, options);
+    const { definition, partitions, warning } = aim;
+    const previewed = options.preview === undefined ? undefined : await effectsOf(control, aim);
+    const subject = runLabel({ graph, partition: typed[0] ?? "none" });
+    if (previewed && differs(options, combined([...previewed.values()]).preview))
+      return await refuse(control, request, changedSincePreview(subject));
     await ownAssets(control, definition.graph, false);
-    await note();
+    await aim.note();
     const asker = { kind: "start", request: ulid(clock.now(), random), by: user } as const;
-    // Whoever has `dev` up is editing the graph, and wants to see the edit.
-    const places =
-      stale || (await isBeingEdited(control, graph))
-        ? await publishedPlaces(control, definition.graph, definition.hash)
-        : undefined;
-    const wants = (run: RunRecord): boolean => places !== undefined || run.state === "expired" || isPartial(run);
     const submit = async (partition: string): Promise<string[]> => {
-      const update = places && { stale: true, planner: new Planner(control, definition.graph, places) };
-      return (await submitRun(control, { definition, partition, vars, ...update }, asker, wants)) ? [partition] : [];
+      // Each run has a write of its own, and may change until then.
+      const allows = async (submission: Submission): Promise<boolean> =>
+        !previewed || (await effectIn(control, aim, submission)).preview === previewed.get(partition)?.preview;
+      return (await submitRun(control, aim.requestFor(partition), asker, aim.wants, allows)) ? [partition] : [];
     };
-    const started = new Set(await inTurns(definition.graph, partitions.toSorted(), submit));
-    const outcome = { kind: "started", partitions: partitions.filter((partition) => started.has(partition)) } as const;
-    const receipt = await putReceipt(control, asker.request, { kind: "start", graph, partitions }, outcome);
-    const keepsVars = vars && !places && started.size < partitions.length;
+    const started = new Set(await inTurns(definition.graph, [...(previewed?.keys() ?? partitions.toSorted())], submit));
+    const missed = (previewed?.size ?? 0) - started.size;
+    const partly = `${plural(missed, "run")} of ${graph} changed since the preview and stayed as it was; ${started.size} started`;
+    const outcome =
+      missed > 0
+        ? ({ kind: "refused", reason: started.size > 0 ? partly : changedSincePreview(subject) } as const)
+        : ({ kind: "started", partitions: partitions.filter((partition) => started.has(partition)) } as const);
+    const receipt = await putReceipt(control, asker.request, { ...request, partitions }, outcome);
+    const keepsVars = vars && !aim.updates && started.size < partitions.length;
     return { ...receipt, warning: clauses(warning, keepsVars && varsKept) || undefined };
   } catch (error) {
     if (!(error instanceof UserError) || error instanceof UsageError || error instanceof StoreError) throw error;
-    return refuse(control, { kind: "start", graph, partitions: typed }, error.message);
+    return refuse(control, request, error.message);
   }
 }

@@ -1,25 +1,25 @@
 // `mark`, from the request to the records.
 
 import type { Control } from "../control/control.js";
-import { type Effect, effectOf } from "../control/effect.js";
+import { combined, type Effect } from "../control/effect.js";
 import { findRun, noRunsOf } from "../control/find.js";
 import { type Keyed, withKeys } from "../control/keyed.js";
 import { markEffect, markRun } from "../control/mark.js";
-import { ownershipRefusal } from "../control/owners.js";
+import { changedSincePreview, differs, type Previewed } from "../control/preview.js";
 import { graphRecord } from "../control/published.js";
 import { putReceipt, type Receipt, refuse } from "../control/verb.js";
-import { UserError } from "../model/errors.js";
+import { NotFoundError, UserError } from "../model/errors.js";
 import { type Graph, namePattern, nodeNamed, readsOwnPast } from "../model/graph.js";
 import { ulid } from "../model/ids.js";
 import type { Json } from "../model/json.js";
-import { keys } from "../model/keys.js";
+import { keys, runLabel } from "../model/keys.js";
 import { Secrets } from "../model/secrets.js";
 import { clauses, plural } from "../model/text.js";
 import { endedRange, listPartitions, partitionIn, type Range, rangeIn } from "../model/timeline.js";
 import { lastDefinition } from "../records/producers.js";
 import { withWindUp } from "./wind-up.js";
 
-export interface MarkRequest {
+export interface MarkRequest extends Previewed {
   readonly graph: string;
   /** As typed. */
   readonly partitions: string | Range;
@@ -56,34 +56,47 @@ async function targetOf(
   return { ...(await withKeys(control, timeline, times, keys, { stale: false })), timeline, hash, range };
 }
 
+/** By partition, or a refusal. @throws NotFoundError */
+async function effectsOf(
+  control: Control,
+  { timeline, hash, partitions }: Target,
+  node: string,
+): Promise<Map<string, Effect> | string> {
+  const effects = new Map<string, Effect>();
+  for (const partition of partitions) {
+    const name = { graph: timeline.name, partition };
+    const isNew = hash !== undefined && !(await control.records.runs.get(keys.run(name)));
+    const from = isNew ? { graph: timeline, hash } : await findRun(control, name.graph, partition);
+    nodeNamed(from.graph, node);
+    const effect = await markEffect(control, name, from, node);
+    if (typeof effect === "string") return effect;
+    effects.set(partition, effect);
+  }
+  return effects;
+}
+
 /** What marking a node would do in any of the runs, or a refusal. It changes nothing. @throws NotFoundError */
 export async function previewMark(
   control: Control,
   asked: MarkRequest & { readonly node: string },
 ): Promise<Effect | string> {
-  const { graph, node } = asked;
   const target = await targetOf(control, asked);
-  if (!target) return noRunsOf(control, graph);
-  const effects: Effect[] = [];
-  for (const partition of target.partitions) {
-    const isNew = target.hash !== undefined && !(await control.records.runs.get(keys.run({ graph, partition })));
-    const view = isNew ? undefined : await findRun(control, graph, partition);
-    nodeNamed(view?.graph ?? target.timeline, node);
-    if (!view) continue;
-    const effect = await markEffect(control, view, node);
-    if (typeof effect === "string") return effect;
-    const refusal = await ownershipRefusal(control, view.graph);
-    if (refusal) return refusal;
-    effects.push(
-      effectOf(
-        view,
-        [node],
-        Array.from(effect.raise, ({ name }) => name),
-      ),
-    );
-  }
-  const inAny = (list: keyof Effect): string[] => [...new Set(effects.flatMap((effect) => effect[list]))];
-  return { marked: [node], remade: inAny("remade"), unblocked: inAny("unblocked") };
+  const effects = target ? await effectsOf(control, target, asked.node) : await noRunsOf(control, asked.graph);
+  return typeof effects === "string" ? effects : combined([...effects.values()]);
+}
+
+/** Each run's own preview, if together they are the one that was named; or a refusal. */
+async function checkPreview(
+  control: Control,
+  target: Target,
+  asked: MarkRequest,
+): Promise<Map<string, Effect> | string> {
+  if (asked.preview === undefined || asked.node === undefined) return new Map();
+  const effects = await effectsOf(control, target, asked.node).catch((error) =>
+    error instanceof NotFoundError ? error.message : Promise.reject(error),
+  );
+  if (typeof effects === "string" || !differs(asked, combined([...effects.values()]).preview)) return effects;
+  return changedSincePreview(runLabel({ graph: asked.graph, partition: target.range.from }));
 }
 
 /** It stops at the first refusal. What it had marked by then stays so. */
@@ -101,6 +114,9 @@ export async function mark(control: Control, asked: MarkRequest): Promise<Receip
   const { timeline, hash, range, partitions, warning } = target;
   const leak = Secrets.of(control.world.env, timeline.secrets).refusal(output, "the output", "leave it out");
   if (leak) throw new UserError(leak);
+  const request = { kind: "mark", graph, ...range, node } as const;
+  const previewed = await checkPreview(control, target, asked);
+  if (typeof previewed === "string") return { ...range, ...(await refuse(control, request, previewed)) };
   if (hash !== undefined) await target.note();
   const marking = { node, output, published: hash === undefined ? undefined : { hash, graph: timeline } };
   const asker = { kind: "mark", request: ulid(clock.now(), random), by: user } as const;
@@ -111,7 +127,8 @@ export async function mark(control: Control, asked: MarkRequest): Promise<Receip
     const remaining = partitions.values();
     const lane = async (): Promise<void> => {
       for (const partition of remaining) {
-        const marked = await markRun(control, { graph, partition }, marking, asker);
+        const preview = previewed.get(partition)?.preview;
+        const marked = await markRun(control, { graph, partition }, { ...marking, preview }, asker);
         if (typeof marked === "string") refusal ??= marked;
         else if (marked > 0) {
           [runs, nodes] = [runs + 1, nodes + marked];
@@ -129,6 +146,6 @@ export async function mark(control: Control, asked: MarkRequest): Promise<Receip
   return {
     ...range,
     warning,
-    ...(await putReceipt(control, asker.request, { kind: "mark", graph, ...range, node }, outcome)),
+    ...(await putReceipt(control, asker.request, request, outcome)),
   };
 }

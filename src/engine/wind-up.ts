@@ -1,8 +1,10 @@
-// A cancel or a mark still needs a scheduler, to write the nodes' records and to settle the run.
+// A cancel, a rejection or a mark still needs a scheduler, to write the nodes' records and to settle the run.
 import { cancel } from "../control/cancel.js";
 import type { Control } from "../control/control.js";
+import type { Previewed } from "../control/preview.js";
 import { urgently } from "../control/urgently.js";
 import type { Receipt } from "../control/verb.js";
+import { type RejectOptions, reject } from "../control/verdicts.js";
 import { keys } from "../model/keys.js";
 import type { RunName } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
@@ -19,8 +21,8 @@ export type WindUp = (name: RunName) => Promise<void>;
 /** It starts no task, and may run beside the process that serves a run. */
 export async function withWindUp<T>({ records, world }: Control, use: (windUp: WindUp) => Promise<T>): Promise<T> {
   let onFault: (fault: unknown) => void = () => {};
-  const failed = new Promise<never>((_, reject) => {
-    onFault = reject;
+  const failed = new Promise<never>((_, fail) => {
+    onFault = fail;
   });
   const feed = await RunFeed.open(records, onFault);
   const queue = new MemoryQueue<Offer>();
@@ -37,8 +39,11 @@ export async function withWindUp<T>({ records, world }: Control, use: (windUp: W
       reset(next) {
         view = next;
         unrecorded.clear();
-        for (const node of next.graph.nodes)
-          if (next.markOf(node) && !next.currentRecordOf(node)) unrecorded.add(node.name);
+        for (const node of next.graph.nodes) {
+          const claim = next.claimOf(node)?.value;
+          const hasEnded = claim?.state === "ended" && claim.rerun === next.countOf(node);
+          if ((hasEnded || next.markOf(node)) && !next.currentRecordOf(node)) unrecorded.add(node.name);
+        }
         leaveIfDone();
       },
       changed(node) {
@@ -72,8 +77,19 @@ export async function windUpUnserved(control: Control, names: readonly RunName[]
     );
 }
 
-export async function cancelAndWindUp(control: Control, name: RunName): Promise<Receipt> {
-  const receipt = await cancel(control, name);
+export async function cancelAndWindUp(control: Control, name: RunName, asked?: Previewed): Promise<Receipt> {
+  const receipt = await cancel(control, name, asked);
   if (receipt.outcome.kind === "cancelled") await windUpUnserved(control, [name]);
+  return receipt;
+}
+
+export async function rejectAndWindUp(
+  control: Control,
+  name: RunName,
+  node: string,
+  asked: RejectOptions,
+): Promise<Receipt> {
+  const receipt = await reject(control, name, node, asked);
+  if (receipt.outcome.kind === "rejected") await windUpUnserved(control, [name]);
   return receipt;
 }

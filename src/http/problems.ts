@@ -1,6 +1,6 @@
 // Every error is an RFC 9457 problem.
 import { STATUS_CODES } from "node:http";
-import { NotFoundError, UsageError, UserError } from "../model/errors.js";
+import { NotFoundError, OptionError, UsageError, UserError } from "../model/errors.js";
 import { DeniedError, LostError, StoreError } from "../store/store.js";
 
 export class HttpError extends UserError {
@@ -21,11 +21,14 @@ function statusOf(error: UserError): number {
   return error instanceof StoreError ? 503 : 409;
 }
 
+const detailOf = (error: UserError): string =>
+  error instanceof OptionError ? error.worded((field) => `"${field}"`) : error.message;
+
 /** What is not the caller's fault, nor the store's, is told to the log alone. */
 export function problemFor(error: unknown): Response {
   const isKnown = error instanceof UserError;
   const status = isKnown ? statusOf(error) : 500;
-  const detail = isKnown ? error.message : "freshet has a bug; what it recorded is safe, and its log has the details";
+  const detail = isKnown ? detailOf(error) : "freshet has a bug; what it recorded is safe, and its log has the details";
   const { request, headers } = error instanceof HttpError ? error.extra : {};
   return new Response(JSON.stringify({ type: "about:blank", title: STATUS_CODES[status], status, detail, request }), {
     status,

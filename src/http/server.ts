@@ -22,6 +22,9 @@ export class AddressTakenError extends UserError {}
 /** A reader that takes nothing for this long is dropped. */
 const silenceMs = 120_000;
 
+/** A query may hold all of a run's variables, and one character takes up to nine when it is percent-encoded. */
+const maxHeaderSize = 16_384 + 9 * limits.varsCharacters;
+
 const refusals: Readonly<Record<string, string>> = {
   EADDRNOTAVAIL: "that is not an address of this machine",
   ENOTFOUND: "that name is not known",
@@ -37,7 +40,7 @@ export async function serveWeb(control: Control, settings: AppSettings): Promise
   const { fetch } = buildApp(control, streams, settings);
   const errorHandler = (): Response => problemFor(new UsageError("the request's Host or path is malformed"));
   const listener = getRequestListener(fetch, { overrideGlobalObjects: false, errorHandler });
-  const server = createServer({ headersTimeout: 20_000, requestTimeout: 60_000 }, listener);
+  const server = createServer({ headersTimeout: 20_000, requestTimeout: 60_000, maxHeaderSize }, listener);
   server.maxConnections = limits.connections;
   server.timeout = silenceMs;
   await once(server.listen(address), "listening").catch((error) => {

@@ -245,6 +245,17 @@ export const LogMatches = pageOf(
 
 export const Plan = pageOf(z.object({ node: text, cause: text, reason: text }));
 
+const terms = {
+  stale: z.boolean().optional(),
+  retry_failed: z.boolean().optional().describe("A backfill's `failed`"),
+  all: z.boolean().optional(),
+  only: texts.optional(),
+  rerun: texts.optional(),
+  vars: vars.describe("The variables that were given"),
+  keys: texts.optional().describe("The first of the keys that were named"),
+  key_count: count.optional().describe("How many keys were named"),
+};
+
 const request = z.object({
   kind: text,
   graph: text.optional(),
@@ -259,6 +270,11 @@ const request = z.object({
   limit: count.optional(),
   state: text.optional(),
   key: text.optional(),
+  revision: count.optional().describe("Of the key, once it was written"),
+  value: text.optional().describe("The start of an approval's value, as JSON"),
+  reason: text.optional().describe("Of a rejection"),
+  latest: z.boolean().optional(),
+  ...terms,
   token: text.optional().describe("A token's name"),
 });
 
@@ -273,10 +289,63 @@ const outcome = z.object({
 
 export const Receipt = z.object({ request: text, outcome });
 
+const preview = text.describe("Give it as `preview`, and the request is refused if it would then do anything else");
+const served = z.boolean().describe("A process is there to do the work");
+const cancelPreviews = {
+  preview,
+  preview_at_any_point: text.describe("As `preview`, but it holds however far the work gets meanwhile"),
+};
+const var_groups = z
+  .array(z.object({ vars: z.record(text, z.unknown()), total: count, partitions: texts.describe("The first of them") }))
+  .describe("The values that its runs get, each set with the runs that get it");
+
 export const Effect = z.object({
   marked: texts.describe("The nodes that would be recorded as succeeded"),
   remade: texts.describe("The nodes that would be made again"),
-  unblocked: texts.describe("The nodes that have not run, and wait for those"),
+  unblocked: texts.describe("The nodes that have not run, and then would, supposing that each task succeeds"),
+  added: texts.describe("Those of `unblocked` that are new to the run"),
+  removed: texts.describe("The nodes that would leave the run"),
+  conditional: texts.describe("Those of `remade` that keep their result if their inputs turn out the same"),
+  waiting: z.array(z.object({ node: text, for: texts })).describe("The nodes behind it that still could not run"),
+  vars: vars.describe("The values that the run would have"),
+  served,
+  preview,
+});
+
+export const StartEffect = Effect.extend({
+  total: count.describe("How many runs it would start or change"),
+  partitions: texts.describe("The first of them"),
+  task_count: count.describe("How many nodes it would make, in all those runs together"),
+  reasons: z.array(z.object({ node: text, reason: text })),
+  var_groups,
+  warning: text.optional(),
+});
+
+export const VerdictEffect = Effect.extend({
+  state: text,
+  key: text,
+  other_runs: z.array(z.object(runName)).describe("Those that wait for the same key, and would go on too"),
+});
+
+export const CancelEffect = z.object({
+  stopped: texts.describe("The nodes that are running"),
+  unstarted: texts.describe("The other nodes that have not ended"),
+  ...cancelPreviews,
+});
+
+export const BackfillCancelEffect = z.object({
+  stopped: texts.describe("The partitions of its active runs"),
+  unstarted: count.describe("How many runs it has yet to start"),
+  ...cancelPreviews,
+});
+
+export const SwitchEffect = z.object({
+  changes: z.boolean().describe("False if the graph is so already"),
+  paused_by: text.optional(),
+  paused_at: time.optional(),
+  catches_up: texts.describe("The first of the missed partitions that a resume has the schedule make"),
+  served,
+  preview,
 });
 
 export const Acceptance = z.object({
@@ -286,9 +355,14 @@ export const Acceptance = z.object({
   nodes: z
     .array(z.object({ partition: text, node: text, result: z.enum(["accepted", "cleared", "stale"]), reason: text }))
     .describe("The first of them all"),
+  preview: preview.optional(),
 });
 
 export const ReceiptOrEffect = z.union([Receipt, Effect]);
+export const ReceiptOrStartEffect = z.union([Receipt, StartEffect]);
+export const ReceiptOrVerdictEffect = z.union([Receipt, VerdictEffect]);
+export const ReceiptOrCancelEffect = z.union([Receipt, CancelEffect]);
+export const ReceiptOrSwitchEffect = z.union([Receipt, SwitchEffect]);
 
 export const Request = z.object({ id: text, request, outcome, by: text, handled_at: time });
 export const Requests = pageOf(Request);
@@ -306,6 +380,10 @@ export const BackfillPlan = z.object({
   work: z
     .array(z.object({ partition: text, action: z.enum(["start", "finish", "retry", "update", "remake"]) }))
     .describe("The first of its runs, in order"),
+  var_groups,
+  under_way: text.optional().describe("An active backfill that does the same, which the request joins"),
+  served,
+  preview,
 });
 
 export const Backfill = z.object({
@@ -313,6 +391,7 @@ export const Backfill = z.object({
   graph: text,
   from: text,
   to: text,
+  ...terms,
   state: z.enum(["active", "complete", "failed", "cancelled"]),
   total: count,
   active: count,
@@ -326,6 +405,7 @@ export const Backfill = z.object({
 });
 export const Backfills = pageOf(Backfill);
 export const CancelledBackfill = z.object({ backfill: text, state: z.literal("cancelled"), runs: count });
+export const CancelledBackfillOrEffect = z.union([CancelledBackfill, BackfillCancelEffect]);
 
 export const AssetSummary = z.object({
   asset: text,

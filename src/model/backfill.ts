@@ -1,6 +1,7 @@
 // What a backfill asks of each partition in its range.
 import type { BackfillRecord, RunRecord } from "./records.js";
 import type { Selection } from "./remake.js";
+import type { Terms } from "./statuses.js";
 
 export type BackfillAim = Pick<BackfillRecord, "stale" | "failed" | "all" | "rerun" | "only" | "vars">;
 
@@ -35,4 +36,28 @@ export const selectionOf = ({ stale, failed, all, rerun, only, vars }: BackfillA
 /** A later verb makes the run its own, and no longer one that gives way. */
 export function backfillOf({ backfill, epoch }: RunRecord): RunRecord["backfill"] {
   return backfill?.epoch === epoch ? backfill : undefined;
+}
+
+/** Keeps a list of backfills, and a receipt, small. */
+const keysShown = 20;
+
+export function termsOf({
+  stale,
+  failed,
+  all,
+  only,
+  rerun,
+  vars,
+  keys,
+}: BackfillAim & Pick<BackfillRecord, "keys">): Terms {
+  return {
+    stale,
+    retry_failed: failed,
+    all,
+    only,
+    rerun,
+    vars,
+    keys: keys?.slice(0, keysShown),
+    key_count: keys?.length,
+  };
 }

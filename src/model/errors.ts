@@ -8,6 +8,18 @@ export class UsageError extends UserError {
   override name = "UsageError";
 }
 
+/** Says what the caller calls an option, given the name of its field in the API. */
+export type OptionNames = (field: string) => string;
+
+const flagOf: OptionNames = (field) => `--${field === "keys" ? "key" : field.replaceAll("_", "-")}`;
+
+/** A fault that names options. Its message has a command's flags. */
+export class OptionError extends UsageError {
+  constructor(readonly worded: (option: OptionNames) => string) {
+    super(worded(flagOf));
+  }
+}
+
 /** What was named does not exist. */
 export class NotFoundError extends UserError {
   override name = "NotFoundError";

@@ -1,4 +1,4 @@
-import { UsageError } from "./errors.js";
+import { OptionError, UsageError } from "./errors.js";
 import { keyHint, keyOf, keyShape, timeOf, withKey } from "./keyed.js";
 import { quote } from "./text.js";
 import { dayMs, firstInstant, wallTime } from "./zone.js";
@@ -159,8 +159,9 @@ export function resolveKey(typed: string, partitioning: Partitioning): string {
   const { kind } = partitioning;
   // swale takes any key on any graph, but never took a spelling with dashes.
   if (kind !== "none" && key !== typed && wallStartOf(key, calendars[kind]) === undefined) {
-    throw new UsageError(
-      `${quote(typed)} is not one of this graph's ${kind} partitions, such as ${exampleKey(kind)}; --from and --to take a range of those`,
+    throw new OptionError(
+      (option) =>
+        `${quote(typed)} is not one of this graph's ${kind} partitions, such as ${exampleKey(kind)}; ${option("from")} and ${option("to")} take a range of those`,
     );
   }
   if (kind !== "none" && /^\d+$/.test(key) && !isRealTime(key)) {
@@ -174,8 +175,12 @@ export function resolveKey(typed: string, partitioning: Partitioning): string {
 /** The first or last partition of the time that `key` stands for, which may be of a coarser or finer kind. */
 export function edgeOf(key: string, partitioning: Partitioning, side: "first" | "last"): string {
   const { kind, timezone } = partitioning;
-  if (kind === "none") throw new UsageError("--from and --to need a graph with a time partition, and this has none");
-  if (key.includes("=")) throw new UsageError(`a range is of times, such as ${timeOf(key)}; --key picks the keys`);
+  if (kind === "none")
+    throw new OptionError(
+      (option) => `${option("from")} and ${option("to")} need a graph with a time partition, and this has none`,
+    );
+  if (key.includes("="))
+    throw new OptionError((option) => `a range is of times, such as ${timeOf(key)}; ${option("keys")} picks the keys`);
   if (wallStartOf(key, calendars[kind]) !== undefined) return key;
   const [span] = partitionKinds.flatMap((other) => boundsOf(key, { kind: other, timezone }) ?? []);
   if (span) return partitionAt(side === "first" ? span.start_ms : span.end_ms - 1, kind, timezone);

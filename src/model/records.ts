@@ -3,7 +3,7 @@
 
 import type { Json } from "./json.js";
 import type { Bounds, PartitionKind } from "./partition.js";
-import type { RunState } from "./statuses.js";
+import type { RunState, Terms } from "./statuses.js";
 import type { RunVars, Vars } from "./vars.js";
 import type { Whereabouts } from "./world.js";
 
@@ -438,11 +438,26 @@ export type Phase =
 export type Claim = Progress & Phase;
 export type EndedClaim = Extract<Claim, { state: "ended" }>;
 
+interface KeyWrite {
+  readonly state: string;
+  readonly key: string;
+  /** The key's revision after the write, which tells whose value it has. */
+  readonly revision?: number | undefined;
+}
+
 export type Request =
-  | { readonly kind: "start" | "accept"; readonly graph: string; readonly partitions: readonly string[] }
-  | ({ readonly kind: "rerun"; readonly node: string } & RunName)
+  | ({ readonly kind: "start" | "accept"; readonly graph: string; readonly partitions: readonly string[] } & Terms)
+  | ({ readonly kind: "rerun"; readonly node: string; readonly latest?: boolean | undefined } & RunName & Terms)
   | ({ readonly kind: "cancel" } & RunName)
-  | ({ readonly kind: "remake" | "forget" } & RunName)
+  | ({ readonly kind: "remake" | "forget" } & RunName & Terms)
+  | ({
+      readonly kind: "approve" | "reject";
+      readonly node: string;
+      /** The start of the value that was written, as JSON. */
+      readonly value?: string | undefined;
+      readonly reason?: string | undefined;
+    } & RunName &
+      Partial<KeyWrite>)
   | {
       readonly kind: "mark";
       readonly graph: string;
@@ -452,15 +467,21 @@ export type Request =
     }
   | { readonly kind: "publish"; readonly graph: string; readonly definition: string }
   | { readonly kind: "pause" | "resume" | "unpublish"; readonly graph: string }
-  | { readonly kind: "backfill" | "cancel_backfill"; readonly graph: string; readonly backfill: string }
-  | { readonly kind: "put_state"; readonly state: string; readonly key: string }
+  | ({
+      readonly kind: "backfill" | "cancel_backfill";
+      readonly graph: string;
+      readonly backfill?: string | undefined;
+      readonly from?: string | undefined;
+      readonly to?: string | undefined;
+    } & Terms)
+  | ({ readonly kind: "put_state" } & KeyWrite)
   | { readonly kind: "create_token" | "revoke_token"; readonly token: string }
   | { readonly kind: "limit"; readonly pool: string; readonly limit?: number | undefined };
 
 export type RequestOutcome =
   | { readonly kind: "started"; readonly partitions: readonly string[] }
   | { readonly kind: "rerun"; readonly run_id: string }
-  | { readonly kind: "cancelled" }
+  | { readonly kind: "cancelled" | "approved" | "rejected" }
   | { readonly kind: "remade"; readonly nodes: number }
   | { readonly kind: "marked" | "accepted"; readonly runs: number; readonly nodes: number }
   | { readonly kind: "applied" | "unchanged" }

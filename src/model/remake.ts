@@ -1,7 +1,7 @@
 // What `run` asks of a run that exists already.
 
 import { isOpen } from "./claims.js";
-import { UsageError } from "./errors.js";
+import { OptionError, UsageError } from "./errors.js";
 import { type Graph, madeFrom, type Node, nodeNamed, reachable, unknownNode, withUpstreams } from "./graph.js";
 import { rerunScope, staysIn } from "./reruns.js";
 import type { RunView } from "./run-view.js";
@@ -27,7 +27,11 @@ export function checkSelection(graph: Graph, { only = [], rerun = [] }: Selectio
   if (unknown !== undefined) throw new UsageError(unknownNode(graph, unknown));
   const wanted = withUpstreams(only.map((name) => nodeNamed(graph, name)));
   const outside = only.length > 0 && rerun.find((name) => !wanted.has(nodeNamed(graph, name)));
-  if (outside) throw new UsageError(`--only leaves out ${outside}, which --rerun asks for; add --only ${outside}`);
+  if (outside)
+    throw new OptionError(
+      (option) =>
+        `${option("only")} leaves out ${outside}, which ${option("rerun")} asks for; add ${option("only")} ${outside}`,
+    );
 }
 
 export function movesRun({ stale, retryFailed, rerun, all }: Selection): boolean {

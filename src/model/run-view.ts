@@ -12,7 +12,7 @@ import { isWarning } from "./warnings.js";
 const noMembers = new MemberClaims();
 
 /** A check that has nothing to look at holds nothing back. */
-function factIn(node: Node, record: NodeRecord): Fact {
+export function factIn(node: Node, record: Pick<NodeRecord, "status" | "skipped" | "error">): Fact {
   if (record.skipped && !node.check) return "skipped";
   return isWarning(node, record) ? "warned" : record.status;
 }
@@ -134,6 +134,10 @@ export class RunView {
   /** The node's record in this run, even one that a rerun has superseded. */
   recordOf(node: Node): NodeRecord | undefined {
     return this.records[node.index]?.value;
+  }
+
+  storedRecordOf(node: Node): Versioned<NodeRecord> | undefined {
+    return this.records[node.index];
   }
 
   currentRecordOf(node: Node): NodeRecord | undefined {

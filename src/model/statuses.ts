@@ -79,7 +79,22 @@ export interface RunStatus extends RunSummary {
   readonly nodes: readonly NodeStatus[];
 }
 
-export interface BackfillStatus {
+/** What a request asked for, besides its partitions. */
+export interface Terms {
+  readonly stale?: boolean | undefined;
+  /** A backfill's `failed`, which in its status is a count. */
+  readonly retry_failed?: boolean | undefined;
+  readonly all?: boolean | undefined;
+  readonly only?: readonly string[] | undefined;
+  readonly rerun?: readonly string[] | undefined;
+  /** The variables that were given. */
+  readonly vars?: Readonly<Record<string, unknown>> | undefined;
+  /** The first of the keys that were named, and how many were. */
+  readonly keys?: readonly string[] | undefined;
+  readonly key_count?: number | undefined;
+}
+
+export interface BackfillStatus extends Terms {
   readonly backfill: string;
   readonly graph: string;
   readonly from: string;

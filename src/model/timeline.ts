@@ -1,7 +1,7 @@
 // Which partitions a graph has, and which of them each firing of its schedule makes.
 
 import type { Cron } from "./cron.js";
-import { UsageError, UserError } from "./errors.js";
+import { OptionError, UsageError, UserError } from "./errors.js";
 import { keyOf, timeOf, withKey } from "./keyed.js";
 import { limits } from "./limits.js";
 import { type Occurrence, occurrencesAfter, occurrencesUpTo } from "./occurrences.js";
@@ -140,9 +140,29 @@ export function rangeIn(timeline: Timeline, typed: Range, nowMs: number): Range 
     edgeOf(text === "latest" ? latestIn(timeline, nowMs) : compactKey(text), partitioning, side);
   const [from, to] = [edge(typed.from, "first"), edge(typed.to, "last")];
   for (const text of [typed.from, typed.to]) refuseShortDate(text);
-  if (from > to) throw new UsageError(`--from ${from} is after --to ${to}`);
+  if (from > to) throw new OptionError((option) => `${option("from")} ${from} is after ${option("to")} ${to}`);
   if (to < start) throw new UsageError(`the range ends before the graph's first partition, ${start}`);
   return from < start ? { from: start, to } : { from, to };
+}
+
+export interface TimeChoice {
+  readonly partition?: string | undefined;
+  readonly from?: string | undefined;
+  readonly to?: string | undefined;
+}
+
+/** A range, one partition, or by default the latest that has ended. @throws UsageError */
+export function chosenPartitions(timeline: Timeline, { partition, from, to }: TimeChoice, nowMs: number): string[] {
+  if (from === undefined && to === undefined) return [partitionIn(timeline, partition ?? "latest", nowMs)];
+  if (from === undefined || to === undefined)
+    throw new OptionError(
+      (option) => `a range needs both ${option("from")} and ${option("to")}; ${option("to")} may be latest`,
+    );
+  if (partition !== undefined)
+    throw new OptionError(
+      (option) => `give either ${option("partition")}, or both ${option("from")} and ${option("to")}`,
+    );
+  return listPartitions(timeline, rangeIn(timeline, { from, to }, nowMs));
 }
 
 /** With a schedule, it stops at the latest partition that has ended: the later ones are left to their firings. */

@@ -117,3 +117,28 @@ export function varsFor({ vars: defaults }: Declaring, before: RunVars | undefin
 
 export const areSameVars = (a: Vars | undefined, b: Vars | undefined): boolean =>
   a === b || JSON.stringify(a) === JSON.stringify(b);
+
+/** Runs that get the same values. */
+export interface VarsGroup {
+  readonly vars: Vars;
+  /** How many runs, and the first few. */
+  readonly total: number;
+  readonly partitions: readonly string[];
+}
+
+const partitionsInGroup = 10;
+
+/** In the order in which each first appears. A graph without variables has none. */
+export function groupByVars(runs: Iterable<readonly [partition: string, vars: Vars | undefined]>): VarsGroup[] {
+  const groups = new Map<string, { vars: Vars; total: number; partitions: string[] }>();
+  const texts = new Map<Vars, string>();
+  for (const [partition, vars] of runs) {
+    if (!vars) continue;
+    const text = texts.get(vars) ?? JSON.stringify(vars);
+    const group = groups.get(text) ?? { vars, total: 0, partitions: [] };
+    texts.set(vars, text);
+    groups.set(text, group);
+    if (group.total++ < partitionsInGroup) group.partitions.push(partition);
+  }
+  return [...groups.values()];
+}

@@ -46,10 +46,10 @@ export class Site {
     this.control = { records: openRecords(this.store), world };
   }
 
-  async publish(graph, nodes = [node("a")], source, alert) {
+  async publish({ vars, ...graph } = {}, nodes = [node("a")], source, alert) {
     const definition = await parseDefinition(
       "graph.toml",
-      Buffer.from(stringify({ graph: { name: "g", ...graph }, node: nodes, source, alert })),
+      Buffer.from(stringify({ graph: { name: "g", ...graph }, vars, node: nodes, source, alert })),
     );
     await publish(this.control, definition, places, { takeAssets: false, force: false });
     return definition;

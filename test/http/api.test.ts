@@ -42,7 +42,7 @@ test("a failure is found, explained, previewed and rerun, and the list of reques
     body: '{"dry_run": true}',
     headers: { "content-type": "application/x-www-form-urlencoded" },
   });
-  expect(preview.body).toEqual({ marked: [], remade: ["b"], unblocked: ["c"] });
+  expect(preview.body).toMatchObject({ marked: [], remade: ["b"], unblocked: ["c"] });
   expect((await get("/requests")).items.map(({ request }) => request.kind)).toEqual(["start", "publish"]);
   const refused = await call("POST", `${run}/nodes/c/rerun`);
   expect(refused.body).toMatchObject({
@@ -76,7 +76,11 @@ test("a mark keeps its numbers exact, and a cancel stops a run", async () => {
   );
   await post(run);
   await settles(run, "failed");
-  expect(await post(`${run}/nodes/b/mark`, { dry_run: true })).toEqual({ marked: ["b"], remade: [], unblocked: ["c"] });
+  expect(await post(`${run}/nodes/b/mark`, { dry_run: true })).toMatchObject({
+    marked: ["b"],
+    remade: [],
+    unblocked: ["c"],
+  });
   await post(`${run}/nodes/b/mark`, '{"output": [98765432109876543210]}');
   await reaches(run, ({ nodes }) => nodes[2].instance === "running");
   expect((await call("GET", `${run}/nodes/b/output`)).text).toBe("[98765432109876543210]");
@@ -284,7 +288,7 @@ test("wrong requests get problems that say the way out", async () => {
     ["DELETE /graphs/g", undefined, 405, "this takes GET"],
     [`POST ${run}/nodes/b/rerun`, { dryrun: true }, 400, 'did you mean "dry_run"'],
     [`POST ${run}/nodes/b/rerun?dry_run=true`, undefined, 400, "the query cannot have"],
-    [`POST ${run}/cancel`, { dry_run: true }, 400, "cannot have"],
+    [`POST ${run}/cancel`, { force: true }, 400, "cannot have"],
     [`POST ${run}/nodes/z/rerun`, undefined, 404, "has no node"],
     [`POST ${run}`, { command: "true" }, 400, 'cannot have "command"'],
     [`POST ${run}`, "{", 400, "not JSON"],

@@ -140,5 +140,9 @@ test("the preview of a mark for a time covers the runs of its keys", async () =>
   const project = await publish(new Project(), nodes, { ...daily, keys: ["acme"] });
   await project.run("--partition 2026-01-02");
   const { post } = await serve(project, "", { command: "web" });
-  expect(await post(`${run}/nodes/a/mark`, { dry_run: true })).toEqual({ marked: ["a"], remade: ["b"], unblocked: [] });
+  expect(await post(`${run}/nodes/a/mark`, { dry_run: true })).toMatchObject({
+    marked: ["a"],
+    remade: ["b"],
+    unblocked: [],
+  });
 });

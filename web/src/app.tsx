@@ -8,6 +8,7 @@ import type { Api } from "./api/types.js";
 import { viewersZone } from "./format.js";
 import { SessionContext } from "./hooks.js";
 import logo from "./logo.svg";
+import { Failures } from "./parts/failures.js";
 import { Empty, Loaded } from "./parts/loaded.js";
 import { Heading } from "./parts/text.js";
 import { Activity } from "./views/activity.js";
@@ -132,6 +133,7 @@ function Shell({ session }: { readonly session: Api["Session"] }) {
           <SignOut />
         </div>
       </header>
+      <Failures />
       {connection === "lost" && (
         <p className="banner" role="alert">
           <strong>Disconnected.</strong> What you see may be out of date. The page keeps trying; check that{" "}

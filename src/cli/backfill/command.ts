@@ -12,7 +12,7 @@ import { windUpUnserved } from "../../engine/wind-up.js";
 import { UsageError } from "../../model/errors.js";
 import { shownPartition } from "../../model/keyed.js";
 import type { BackfillStatus } from "../../model/statuses.js";
-import { plural } from "../../model/text.js";
+import { plural, printedWord, shorten } from "../../model/text.js";
 import { workingDaemon } from "../../records/holders.js";
 import { type ChoiceFlags, chosen } from "../choice.js";
 import { commandLine, type Exit, type StoreOptions, withStore } from "../session.js";
@@ -29,6 +29,35 @@ interface Options extends StoreOptions, Pick<BackfillRequest, "stale" | "failed"
   readonly wait?: boolean;
 }
 
+/** As the flags that asked for it. */
+function askedFor({
+  stale,
+  retry_failed: failed,
+  all,
+  only = [],
+  rerun = [],
+  keys = [],
+  key_count = 0,
+  vars = {},
+}: BackfillStatus): string {
+  const each = (flag: string, values: readonly string[]): string[] =>
+    values.map((value) => `${flag} ${printedWord(shorten(value, 40))}`);
+  const shownKeys = keys.slice(0, 3);
+  return [
+    ...Object.entries({ stale, failed, all }).flatMap(([flag, isGiven]) => (isGiven ? `--${flag}` : [])),
+    ...each("--only", only),
+    ...each("--rerun", rerun),
+    ...each("--key", shownKeys),
+    ...(key_count > shownKeys.length ? [`(${plural(key_count, "key")})`] : []),
+    ...each(
+      "--var",
+      Object.entries(vars).map(
+        ([name, value]) => `${name}=${typeof value === "string" ? value : JSON.stringify(value)}`,
+      ),
+    ),
+  ].join(" ");
+}
+
 const listColumns: Column<BackfillStatus>[] = [
   { title: "BACKFILL", cell: (row) => row.backfill },
   { title: "GRAPH", cell: (row) => row.graph },
@@ -41,6 +70,7 @@ const listColumns: Column<BackfillStatus>[] = [
   })),
   { title: "REQUESTED", cell: (row) => row.requested_at },
   { title: "BY", cell: (row) => row.by },
+  { title: "WITH", cell: (row) => askedFor(row) || undefined },
 ];
 
 const planColumns: Column<BackfillPlan["work"][number]>[] = [
@@ -89,6 +119,10 @@ async function create(control: Control, request: BackfillRequest, options: Optio
   if (options.dryRun) printReport(options, planColumns, plan.work);
   const { id, wasUnderWay } = options.dryRun ? {} : await requestBackfill(control, plan);
   const summary = `${plural(total, "run")} of ${graph}, from ${from} to ${to}${plan.keys === undefined ? "" : `, over ${plural(plan.keys, "key")}`}`;
+  for (const { vars, total, partitions } of options.dryRun && plan.work.length > 0 ? plan.vars : [])
+    terminal.note(
+      `${plural(total, "run")}, from ${shownPartition(partitions[0] ?? "")}, would have ${shorten(JSON.stringify(vars), 200)}`,
+    );
   if (options.dryRun) terminal.note(`it would make ${summary}`);
   else if (options.json)
     terminal.json({ backfill: id, graph, from, to, state: id ? "active" : "complete", total, key_count: plan.keys });

@@ -1,4 +1,4 @@
-// The verbs that leave a request record: `start`, `rerun`, `cancel` and `mark`.
+// The verbs that leave a request record: `start`, `rerun`, `cancel`, `approve`, `reject` and `mark`.
 
 import type { Control } from "../../control/control.js";
 import { nameRun } from "../../control/find.js";
@@ -7,8 +7,9 @@ import { graphRecord } from "../../control/published.js";
 import { rerun, rerunGraph } from "../../control/rerun.js";
 import { start } from "../../control/start.js";
 import type { Receipt } from "../../control/verb.js";
+import { approve } from "../../control/verdicts.js";
 import { mark } from "../../engine/mark.js";
-import { cancelAndWindUp } from "../../engine/wind-up.js";
+import { cancelAndWindUp, rejectAndWindUp } from "../../engine/wind-up.js";
 import { UsageError } from "../../model/errors.js";
 import { canonicalJson, type Json, JsonError, jsonNull } from "../../model/json.js";
 import { shownPartition } from "../../model/keyed.js";
@@ -94,6 +95,25 @@ export function cancelCommand(graph: string, partition: string, options: StoreOp
   return request(graph, partition, options, cancelAndWindUp);
 }
 
+export function approveCommand(
+  graph: string,
+  partition: string,
+  node: string,
+  options: StoreOptions & { value?: string },
+): Promise<Exit> {
+  const value = jsonIn("--value", options.value);
+  return request(graph, partition, options, (control, name) => approve(control, name, node, { value }));
+}
+
+export function rejectCommand(
+  graph: string,
+  partition: string,
+  node: string,
+  options: StoreOptions & { reason?: string },
+): Promise<Exit> {
+  return request(graph, partition, options, (control, name) => rejectAndWindUp(control, name, node, options));
+}
+
 export function startCommand(
   graph: string,
   partitions: readonly string[],
@@ -117,12 +137,12 @@ interface MarkOptions extends StoreOptions, ChoiceFlags {
   readonly output?: string;
 }
 
-function outputOf({ output }: MarkOptions): Json {
+function jsonIn(flag: string, text: string | undefined): Json | undefined {
   try {
-    return output === undefined ? jsonNull : canonicalJson(output);
+    return text === undefined ? undefined : canonicalJson(text);
   } catch (error) {
     if (!(error instanceof JsonError)) throw error;
-    throw new UsageError(`--output is not JSON (${error.message}); text needs its own quotes, as in --output '"done"'`);
+    throw new UsageError(`${flag} is not JSON (${error.message}); text needs its own quotes, as in ${flag} '"done"'`);
   }
 }
 
@@ -142,7 +162,7 @@ export function markCommand(
     throw new UsageError("write mark GRAPH PARTITION [NODE], or mark GRAPH [NODE] --from P --to P");
   }
   if (typeof partitions === "string") compactKey(partitions);
-  const [node, output] = [range ? first : second, outputOf(options)];
+  const [node, output] = [range ? first : second, jsonIn("--output", options.output) ?? jsonNull];
   return withStore(options, false, async (control) => {
     const marked = await mark(control, { graph, partitions, node, output, keys: options.key });
     const subject = range ? { from: marked.from, to: marked.to } : { partition: marked.from };

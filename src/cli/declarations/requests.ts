@@ -54,7 +54,8 @@ export function addRequests(kit: Kit): void {
     .runCommand("rerun", "Have a node made again", "sales 2026-09-15 totals")
     .argument("<node>", "the node's name")
     .addOption(varOption())
-    .option("--latest", "move the run to the published definition (default: keep its own)")
+    .option("--latest", "move the run to the published definition (default: keep its own, except under dev)")
+    .option("--no-latest", "keep the run's own definition, under dev too")
     .option("--wait", waitHelp)
     .action(async (graph, key, node, options) =>
       finish(await (await requests()).rerunCommand(graph, key, node, options)),
@@ -64,6 +65,22 @@ export function addRequests(kit: Kit): void {
     .runCommand("cancel", "Cancel an active run, and stop its tasks", "sales 2026-09-15")
     .option("--wait", waitHelp)
     .action(async (graph, key, options) => finish(await (await requests()).cancelCommand(graph, key, options)));
+
+  kit
+    .runCommand("approve", "Let a state_key node that waits go on", "mailing 2026W38 approved")
+    .argument("<node>", "the node's name")
+    .option("--value <json>", "the key's value, and so the node's output (default: who approved)")
+    .action(async (graph, key, node, options) =>
+      finish(await (await requests()).approveCommand(graph, key, node, options)),
+    );
+
+  kit
+    .runCommand("reject", "Fail a state_key node that waits", 'mailing 2026W38 approved --reason "totals are off"')
+    .argument("<node>", "the node's name")
+    .option("--reason <text>", "why, for the node's error")
+    .action(async (graph, key, node, options) =>
+      finish(await (await requests()).rejectCommand(graph, key, node, options)),
+    );
 
   kit
     .graphCommand(

@@ -2,12 +2,11 @@
 
 import type { Control } from "../../control/control.js";
 import { withKeys } from "../../control/keyed.js";
-import { UsageError } from "../../model/errors.js";
 import type { Graph } from "../../model/graph.js";
 import { keyOf, timeOf } from "../../model/keyed.js";
 import { checkSelection, type Selection } from "../../model/remake.js";
 import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
-import { listPartitions, partitionIn, rangeIn } from "../../model/timeline.js";
+import { chosenPartitions } from "../../model/timeline.js";
 import type { ChoiceFlags } from "../choice.js";
 import { commandLine, type StoreOptions } from "../session.js";
 import { terminal } from "../terminal.js";
@@ -35,16 +34,12 @@ export function checkNames(graph: Graph, { pool, ...selection }: RunOptions): vo
   }
 }
 
-export function choosePartitions(graph: Graph, { partition, from, to }: RunOptions, nowMs: number): string[] {
+export function choosePartitions(graph: Graph, options: RunOptions, nowMs: number): string[] {
   const { kind } = graph.partitioning;
-  if (from !== undefined && to !== undefined) return listPartitions(graph, rangeIn(graph, { from, to }, nowMs));
-  if (from !== undefined || to !== undefined)
-    throw new UsageError("a range needs both --from and --to; --to may be latest");
-  const key = partitionIn(graph, partition ?? "latest", nowMs);
-  if (kind === "none") return [key];
-  if (partition === undefined)
-    terminal.note(`taking ${key}, the latest ${kind} partition that has ended; --partition picks another`);
-  return [key];
+  const chosen = chosenPartitions(graph, options, nowMs);
+  if (kind !== "none" && (options.partition ?? options.from) === undefined)
+    terminal.note(`taking ${chosen[0]}, the latest ${kind} partition that has ended; --partition picks another`);
+  return chosen;
 }
 
 /** The same with each key, for a command that starts no run. */

@@ -1,16 +1,16 @@
 import * as z from "zod";
-import { accept, countResults } from "../../control/accept.js";
+import { accept, acceptEffect, countResults } from "../../control/accept.js";
 import { withKeys } from "../../control/keyed.js";
 import { findGraph } from "../../control/outline.js";
 import { notPublished } from "../../control/published.js";
 import { storedToday } from "../../control/today.js";
-import { NotFoundError, UsageError } from "../../model/errors.js";
+import { NotFoundError } from "../../model/errors.js";
 import { limits } from "../../model/limits.js";
 import { checkSelection } from "../../model/remake.js";
-import { listPartitions, partitionIn, rangeIn } from "../../model/timeline.js";
+import { chosenPartitions } from "../../model/timeline.js";
 import { route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { keys } from "./choices.js";
+import { keys, previewing } from "./choices.js";
 
 export const acceptRoute = route(
   {
@@ -24,30 +24,25 @@ export const acceptRoute = route(
       to: z.string().optional(),
       only: z.array(z.string()).min(1).optional().describe("These nodes, and what they need"),
       keys,
-      dry_run: z.boolean().optional().describe("Answer with the effect, and change nothing"),
+      ...previewing,
     }),
     answer: shapes.Acceptance,
   },
-  async ({ control, params, body: { partition, from, to, only, keys, dry_run } }) => {
-    const [graph, nowMs] = [await findGraph(control, params.graph), control.world.clock.now()];
+  async ({ control, params, body: { only, keys, dry_run, preview, ...times } }) => {
+    const graph = await findGraph(control, params.graph);
     checkSelection(graph, { only });
-    if ((from === undefined) !== (to === undefined) || (from !== undefined && partition !== undefined))
-      throw new UsageError('give either "partition", or both "from" and "to"');
-    const times =
-      from !== undefined && to !== undefined
-        ? listPartitions(graph, rangeIn(graph, { from, to }, nowMs))
-        : [partitionIn(graph, partition ?? "latest", nowMs)];
-    const { partitions } = await withKeys(control, graph, times, keys);
+    const { partitions } = await withKeys(
+      control,
+      graph,
+      chosenPartitions(graph, times, control.world.clock.now()),
+      keys,
+    );
     const today = await storedToday(control, { graph: graph.name, partition: partitions.at(-1) ?? "none" });
     if (!today) throw new NotFoundError(await notPublished(control, graph.name));
-    const { places, hash } = today;
-    const rows = await accept(control, {
-      definition: { graph: today.graph, hash },
-      places,
-      partitions,
-      only,
-      dryRun: dry_run,
-    });
-    return { ...countResults(rows), nodes: rows.slice(0, limits.pageItems) };
+    const request = { definition: today, places: today.places, partitions, only, preview };
+    const { rows, ...named } = dry_run
+      ? await acceptEffect(control, request)
+      : { rows: await accept(control, request) };
+    return { ...countResults(rows), nodes: rows.slice(0, limits.pageItems), ...named };
   },
 );

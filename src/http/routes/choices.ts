@@ -3,6 +3,23 @@ import * as z from "zod";
 import type { LabelFilter } from "../../model/graph.js";
 import { keyHint, keyShape } from "../../model/keyed.js";
 import { limits } from "../../model/limits.js";
+import { HttpError } from "../problems.js";
+
+/** Every request that changes something takes these. */
+export const previewing = {
+  dry_run: z.boolean().optional().describe("Answer with the effect, and change nothing"),
+  preview: z
+    .string()
+    .max(64)
+    .optional()
+    .describe("From a dry run. The request is refused if it would now do anything else"),
+};
+
+/** @throws HttpError for a dry run that would be refused. */
+export function previewed<Effect extends object>(effect: Effect | string): Effect {
+  if (typeof effect === "string") throw new HttpError(409, effect);
+  return effect;
+}
 
 export const vars = z.record(z.string(), z.unknown()).optional().describe("Values for the graph's variables");
 export const varsInQuery = z

@@ -4,15 +4,16 @@ import type { Control } from "../../control/control.js";
 import { graphOverview, listedGraphs } from "../../control/graph-status.js";
 import { labelsInUse } from "../../control/labels.js";
 import { findGraph, outlineOf } from "../../control/outline.js";
-import { setPaused } from "../../control/pause.js";
+import { setPaused, switchEffect } from "../../control/pause.js";
 import { listedRunsAt } from "../../control/run-detail.js";
 import { shownLabels } from "../../model/graph.js";
 import { limits } from "../../model/limits.js";
 import { unlessUnreadable } from "../../records/definitions.js";
+import { workingDaemon } from "../../records/holders.js";
 import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
 import { granted, route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { filterOf, keys, labels, vars } from "./choices.js";
+import { filterOf, keys, labels, previewed, previewing, vars } from "./choices.js";
 
 const recentRuns = 30;
 
@@ -34,10 +35,18 @@ async function summarize(control: Control, name: string) {
 
 const switchRoute = (verb: "pause" | "resume", summary: string) =>
   route(
-    { id: verb, method: "post", path: `/graphs/{graph}/${verb}`, summary, answer: shapes.Receipt },
-    async ({ control, params }) => {
+    {
+      id: verb,
+      method: "post",
+      path: `/graphs/{graph}/${verb}`,
+      summary,
+      body: z.strictObject(previewing),
+      answer: shapes.ReceiptOrSwitchEffect,
+    },
+    async ({ control, params, body }) => {
       await findGraph(control, params.graph);
-      return granted(await setPaused(control, params.graph, verb === "pause"));
+      if (body.dry_run) return previewed(await switchEffect(control, params.graph, verb === "pause"));
+      return granted(await setPaused(control, params.graph, verb === "pause", body));
     },
   );
 
@@ -50,7 +59,7 @@ export const graphRoutes = [
       method: "get",
       path: "/graphs",
       summary: "The graphs that are published or have runs, by name",
-      query: { ...byKey(50), ...labels, q: z.string().default("").describe("Part of a name") },
+      query: { ...byKey(50), ...labels, q: z.string().trim().default("").describe("Part of a name") },
       answer: shapes.GraphSummaries,
     },
     async ({ control, query: { cursor = "", limit, q, ...asked } }) => {
@@ -111,14 +120,14 @@ export const graphRoutes = [
         keys,
         max_active: z.int().min(1).max(limits.activeRuns).optional(),
         newest_first: z.boolean().optional(),
-        dry_run: z.boolean().optional(),
+        ...previewing,
       }),
       answer: shapes.BackfillPlan,
     },
-    async ({ control, reader, params: { graph }, body: { dry_run, ...asked } }) => {
+    async ({ control, reader, params: { graph }, body: { dry_run, preview, ...asked } }) => {
       const plan = await planBackfill(reader, { graph, ...asked });
       const { request, work, left, leftFailed, keys, warning } = plan;
-      const backfill = dry_run ? undefined : (await requestBackfill(control, plan)).id;
+      const backfill = dry_run ? undefined : (await requestBackfill(control, plan, { preview })).id;
       const { from, to } = request;
       return {
         backfill,
@@ -131,6 +140,10 @@ export const graphRoutes = [
         left,
         left_failed: leftFailed,
         work: work.slice(0, limits.pageItems),
+        var_groups: plan.vars.slice(0, limits.pageItems),
+        under_way: plan.underWay,
+        served: (await workingDaemon(control.records, control.world)) !== undefined,
+        preview: plan.preview,
       };
     },
   ),

@@ -1,23 +1,23 @@
 import * as z from "zod";
 import type { Control } from "../../control/control.js";
-import type { Effect } from "../../control/effect.js";
 import { findRun, nameRun } from "../../control/find.js";
 import { historyOf, outputOf } from "../../control/history.js";
 import { findGraph } from "../../control/outline.js";
 import { rerun, rerunEffect, rerunGraph } from "../../control/rerun.js";
 import { itemsOfMembers, membersOf, withError } from "../../control/run-detail.js";
 import { storedToday } from "../../control/today.js";
+import { approve, verdictEffect } from "../../control/verdicts.js";
 import { explainNode } from "../../control/why.js";
 import { mark, previewMark } from "../../engine/mark.js";
+import { rejectAndWindUp } from "../../engine/wind-up.js";
 import { type Node, nodeNamed } from "../../model/graph.js";
 import { childOf, jsonNull } from "../../model/json.js";
 import type { RunView } from "../../model/run-view.js";
 import { shellWord } from "../../model/text.js";
 import { byPlace, keyedPage, placedPage, whole } from "../paging.js";
-import { HttpError } from "../problems.js";
 import { granted, route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { vars } from "./choices.js";
+import { previewed, previewing, vars } from "./choices.js";
 
 export const nodePath = "/graphs/{graph}/runs/{partition}/nodes/{node}";
 
@@ -28,13 +28,6 @@ export async function findNode(
   const view = await findRun(control, params.graph, params.partition);
   return [view, nodeNamed(view.graph, params.node)];
 }
-
-function previewed(effect: Effect | string): Effect {
-  if (typeof effect === "string") throw new HttpError(409, effect);
-  return effect;
-}
-
-const dry_run = z.boolean().optional().describe("Answer with the effect, and change nothing");
 
 export const nodeRoutes = [
   route(
@@ -110,19 +103,22 @@ export const nodeRoutes = [
       path: `${nodePath}/rerun`,
       summary: "Have a node made again",
       body: z.strictObject({
-        latest: z.boolean().optional().describe("Move the run to the published definition"),
+        latest: z
+          .boolean()
+          .optional()
+          .describe("Move the run to the published definition. Left out, it is true only under `dev`"),
         vars,
-        dry_run,
+        ...previewing,
       }),
       answer: shapes.ReceiptOrEffect,
     },
     async ({ control, params, body }) => {
       const view = await findRun(control, params.graph, params.partition);
-      const { latest, vars } = body;
+      const { latest, vars, preview } = body;
       nodeNamed(await rerunGraph(control, view.ref, latest, view), params.node);
       return body.dry_run
         ? previewed(await rerunEffect(control, view, params.node, { latest, vars }))
-        : granted(await rerun(control, view.ref, params.node, { latest, vars }));
+        : granted(await rerun(control, view.ref, params.node, { latest, vars, preview }));
     },
   ),
   route(
@@ -131,14 +127,53 @@ export const nodeRoutes = [
       method: "post",
       path: `${nodePath}/mark`,
       summary: "Record a node's success without running it",
-      body: z.strictObject({ output: z.unknown().optional().describe("Any JSON; null by default"), dry_run }),
+      body: z.strictObject({ output: z.unknown().optional().describe("Any JSON; null by default"), ...previewing }),
       answer: shapes.ReceiptOrEffect,
     },
     async ({ control, params, body, json }) => {
       const { graph, partition, node } = params;
       await findGraph(control, graph);
-      const asked = { graph, partitions: partition, node, output: (json && childOf(json, "output")) ?? jsonNull };
+      const output = (json && childOf(json, "output")) ?? jsonNull;
+      const asked = { graph, partitions: partition, node, output, preview: body.preview };
       return body.dry_run ? previewed(await previewMark(control, asked)) : granted(await mark(control, asked));
+    },
+  ),
+  route(
+    {
+      id: "approve",
+      method: "post",
+      path: `${nodePath}/approve`,
+      summary: "Give a waiting state_key node's key its first value",
+      body: z.strictObject({
+        value: z
+          .unknown()
+          .optional()
+          .describe("Any JSON, which becomes the node's output. By default it says who approved"),
+        ...previewing,
+      }),
+      answer: shapes.ReceiptOrVerdictEffect,
+    },
+    async ({ control, params, body: { dry_run, preview }, json }) => {
+      const [{ ref }, { name }] = await findNode(control, params);
+      if (dry_run) return previewed(await verdictEffect(control, ref, name, "approve"));
+      const value = json && childOf(json, "value");
+      return granted(await approve(control, ref, name, { value, preview, isPublishedOnly: true }));
+    },
+  ),
+  route(
+    {
+      id: "reject",
+      method: "post",
+      path: `${nodePath}/reject`,
+      summary: "Fail a waiting state_key node, and leave its key without a value",
+      body: z.strictObject({ reason: z.string().optional().describe("It goes into the node's error"), ...previewing }),
+      answer: shapes.ReceiptOrVerdictEffect,
+    },
+    async ({ control, params, body }) => {
+      const [{ ref }, { name }] = await findNode(control, params);
+      return body.dry_run
+        ? previewed(await verdictEffect(control, ref, name, "reject"))
+        : granted(await rejectAndWindUp(control, ref, name, body));
     },
   ),
 ];

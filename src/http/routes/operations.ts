@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { putAwaited } from "../../control/approvals.js";
 import { attentionOf } from "../../control/attention.js";
-import { cancelBackfill, listBackfills } from "../../control/backfills.js";
+import { backfillCancelEffect, cancelBackfill, listBackfills } from "../../control/backfills.js";
 import { poolStatuses, workerStatuses } from "../../control/capacity.js";
 import type { Control } from "../../control/control.js";
 import { listRequests } from "../../control/receipts.js";
@@ -11,6 +11,7 @@ import { UsageError } from "../../model/errors.js";
 import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
 import { granted, route } from "../route.js";
 import * as shapes from "../shapes.js";
+import { previewing } from "./choices.js";
 
 const listing = { method: "get", query: byPlace() } as const;
 const newestBackfills = async (control: Control) => (await listBackfills(control)).reverse();
@@ -62,10 +63,12 @@ export const operationRoutes = [
       method: "post",
       path: "/backfills/{backfill}/cancel",
       summary: "End a backfill, and cancel its active runs",
-      answer: shapes.CancelledBackfill,
+      body: z.strictObject(previewing),
+      answer: shapes.CancelledBackfillOrEffect,
     },
-    async ({ control, params: { backfill } }) => {
-      const runs = await cancelBackfill(control, backfill);
+    async ({ control, params: { backfill }, body }) => {
+      if (body.dry_run) return backfillCancelEffect(control, backfill);
+      const runs = await cancelBackfill(control, backfill, body);
       await windUpUnserved(control, runs);
       return { backfill, state: "cancelled", runs: runs.length } as const;
     },

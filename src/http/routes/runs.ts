@@ -1,16 +1,17 @@
 import * as z from "zod";
+import { cancelEffect } from "../../control/cancel.js";
 import { findRun, nameRun } from "../../control/find.js";
 import { findGraph } from "../../control/outline.js";
 import { publishedDefinition } from "../../control/published.js";
 import { listedRuns, runDetail, staleIn } from "../../control/run-detail.js";
-import { start } from "../../control/start.js";
+import { start, startEffect } from "../../control/start.js";
 import { storedToday } from "../../control/today.js";
 import { cancelAndWindUp } from "../../engine/wind-up.js";
 import { limits } from "../../model/limits.js";
 import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
 import { granted, route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { keys, vars, varsInQuery } from "./choices.js";
+import { keys, previewed, previewing, vars, varsInQuery } from "./choices.js";
 
 const path = "/graphs/{graph}/runs/{partition}";
 
@@ -79,11 +80,13 @@ export const runRoutes = [
         stale: z.boolean().optional().describe("Bring a run that exists up to date"),
         vars,
         keys,
+        ...previewing,
       }),
-      answer: shapes.Receipt,
+      answer: shapes.ReceiptOrStartEffect,
     },
-    async ({ control, params, body }) => {
+    async ({ control, reader, params, body }) => {
       await publishedDefinition(control, params.graph);
+      if (body.dry_run) return previewed(await startEffect(reader, params.graph, [params.partition], body));
       return granted(await start(control, params.graph, [params.partition], body));
     },
   ),
@@ -93,9 +96,14 @@ export const runRoutes = [
       method: "post",
       path: `${path}/cancel`,
       summary: "Cancel an active run, and stop its tasks",
-      answer: shapes.Receipt,
+      body: z.strictObject(previewing),
+      answer: shapes.ReceiptOrCancelEffect,
     },
-    async ({ control, params }) =>
-      granted(await cancelAndWindUp(control, (await findRun(control, params.graph, params.partition)).ref)),
+    async ({ control, params, body }) => {
+      const { ref } = await findRun(control, params.graph, params.partition);
+      return body.dry_run
+        ? previewed(await cancelEffect(control, ref))
+        : granted(await cancelAndWindUp(control, ref, body));
+    },
   ),
 ];

@@ -1,9 +1,10 @@
 // Every change is made from a dialog that says first what it will affect.
-import { type UseQueryResult, useMutation, useQuery } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useId, useRef, useState } from "react";
-import { send } from "../api/client.js";
+import type { Change } from "../api/change.js";
+import { ApiError } from "../api/client.js";
 import { sentence } from "../format.js";
 import { useMayWrite } from "../hooks.js";
+import { reportFailure } from "./failures.js";
 import { Loading } from "./loaded.js";
 
 export interface Closable {
@@ -13,38 +14,76 @@ export interface Closable {
 interface ConfirmProps extends Closable {
   readonly title: string;
   readonly verb: string;
-  readonly isReady?: boolean;
+  readonly change: Change<unknown>;
+  /** Besides that its preview is shown. */
+  readonly isReady?: boolean | undefined;
   readonly isDestructive?: boolean;
-  readonly perform: () => Promise<unknown>;
+  /** By default the change as it was previewed. */
+  readonly perform?: () => Promise<unknown>;
   readonly children: ReactNode;
 }
 
-export function Confirm({ title, verb, isReady = true, isDestructive, perform, close, children }: ConfirmProps) {
+export function Confirm({
+  title,
+  verb,
+  change,
+  isReady = true,
+  isDestructive,
+  perform = change.perform,
+  close,
+  children,
+}: ConfirmProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
+  const [isPending, setPending] = useState(false);
+  // A second click may come before the render that disables the button.
+  const isSending = useRef(false);
+  const [failure, setFailure] = useState<Error>();
   useEffect(() => dialog.current?.showModal(), []);
-  // Closed by the browser, which then gives the focus back.
-  const dismiss = (): void => dialog.current?.close();
-  const action = useMutation({ mutationFn: perform, onSuccess: dismiss });
+  const maySubmit = isReady && change.effect !== undefined && !isPending;
+
+  async function submit(): Promise<void> {
+    if (!maySubmit || isSending.current) return;
+    isSending.current = true;
+    setPending(true);
+    setFailure(undefined);
+    const error = await perform().then(
+      () => undefined,
+      (thrown: Error) => thrown,
+    );
+    isSending.current = false;
+    const element = dialog.current;
+    if (!element) return error && reportFailure(title, error);
+    // Closed by the browser, which then gives the focus back.
+    if (!error) return element.open ? element.close() : close();
+    setPending(false);
+    setFailure(error);
+    if (error instanceof ApiError && error.status === 409) change.reload();
+    if (!element.open) element.showModal();
+  }
+
   return (
-    <dialog ref={dialog} aria-labelledby={id} onClose={close}>
+    // One that is closed while its request is under way stays, to open again if that fails.
+    <dialog ref={dialog} aria-labelledby={id} onClose={() => isSending.current || dialog.current?.open || close()}>
       <form
         onSubmit={(event) => {
           event.preventDefault();
-          action.mutate();
+          void submit();
         }}
       >
         <h2 id={id}>{title}</h2>
         {children}
-        {action.error && <Refusal error={action.error} />}
+        {failure && failure.message !== change.error?.message && <Refusal error={failure} />}
         <div className="actions">
-          <button type="button" onClick={dismiss}>
+          <button type="button" onClick={() => dialog.current?.close()}>
             Close
           </button>
           <button
             type="submit"
             className={isDestructive ? "danger" : "primary"}
-            disabled={!isReady || action.isPending}
+            disabled={!maySubmit}
+            // The second half of a double click must not confirm a preview that the first half brought up.
+            onClick={(event) => event.detail > 1 && event.preventDefault()}
           >
             {verb}
           </button>
@@ -54,33 +93,37 @@ export function Confirm({ title, verb, isReady = true, isDestructive, perform, c
   );
 }
 
-export function Refusal({ error }: { readonly error: Error }) {
+export function Refusal({ error, children }: { readonly error: Error; readonly children?: ReactNode }) {
   return (
-    <p className="failure" role="alert">
-      {error.message.startsWith("--") ? error.message : sentence(error.message)}
-    </p>
+    <div className="failure" role="alert">
+      <p>{sentence(error.message)}</p>
+      {children}
+    </div>
   );
 }
 
-export function useDryRun<Effect>(path: string, body: object): UseQueryResult<Effect> {
-  return useQuery({
-    queryKey: ["dry run", path, body],
-    queryFn: ({ signal }) => send<Effect>(path, { ...body, dry_run: true }, "POST", signal),
-    gcTime: 0,
-  });
-}
-
 export function Preview<Effect>({
-  of,
+  of: { effect, error, reload },
   children,
 }: {
-  readonly of: UseQueryResult<Effect>;
+  readonly of: Change<Effect>;
   readonly children: (effect: Effect) => ReactNode;
 }) {
-  if (of.error) return <Refusal error={of.error} />;
+  if (error) {
+    const mayPass = !(error instanceof ApiError) || error.status === 0 || error.status >= 500;
+    return (
+      <Refusal error={error}>
+        {mayPass && (
+          <button type="button" onClick={reload}>
+            Try again
+          </button>
+        )}
+      </Refusal>
+    );
+  }
   return (
     <div className="preview" aria-live="polite">
-      {of.data === undefined ? <Loading /> : children(of.data)}
+      {effect === undefined ? <Loading /> : children(effect)}
     </div>
   );
 }

@@ -1,11 +1,17 @@
 // A form for a graph's variables. Each field takes what its present value is: text, a number, a yes or no, or JSON.
-import { type ReactNode, useId, useState } from "react";
+import { type ReactNode, useId, useRef, useState } from "react";
+import type { Change } from "../api/change.js";
+import type { Api } from "../api/types.js";
+import { number, partitionLabel } from "../format.js";
 import { useSettled } from "../hooks.js";
 
 export type Vars = Readonly<Record<string, unknown>>;
 
+type Valued = { readonly vars?: Vars | undefined; readonly var_groups?: Api["BackfillPlan"]["var_groups"] };
+
 export interface VarsForm {
-  readonly fields: ReactNode;
+  /** Those that are not edited show what the preview says that the runs get. */
+  fields(change: Change<Valued>): ReactNode;
   /** Those that were edited. The others go on following their defaults, or what each run was given. */
   readonly vars: Vars | undefined;
   /** All is valid and typing has stopped, so `vars` is what the fields show. */
@@ -33,46 +39,47 @@ function parse(text: string, like: unknown): unknown {
   }
 }
 
-/** What a run has once it is moved to a definition: the defaults, and what it was given that still fits. */
-export function varsAfterMove(defaults: Vars = {}, run: { vars?: Vars; given_vars?: readonly string[] } = {}): Vars {
-  const fits = (name: string): boolean => kindOf(defaults[name]) === kindOf(run.vars?.[name]);
-  return {
-    ...defaults,
-    ...Object.fromEntries(run.given_vars?.filter(fits).map((name) => [name, run.vars?.[name]]) ?? []),
-  };
+/** What the runs get where they all get the same, and else undefined. */
+function sharedText(name: string, fallback: unknown, effect: Valued | undefined): string | undefined {
+  const all = effect?.var_groups?.map(({ vars }) => vars) ?? [effect?.vars];
+  const texts = new Set(all.map((vars) => textOf(vars?.[name] ?? fallback)));
+  return texts.size > 1 ? undefined : ([...texts][0] ?? textOf(fallback));
 }
 
 interface FieldProps {
   readonly name: string;
   readonly value: unknown;
-  readonly text: string;
+  /** Undefined where the runs differ, and each keeps its own. */
+  readonly text: string | undefined;
   readonly change: (text: string) => void;
 }
 
 function Field({ name, value, text, change }: FieldProps) {
   const id = useId();
-  const isWrong = parse(text, value) === undefined;
+  const isWrong = text !== undefined && parse(text, value) === undefined;
   const typed = {
     id,
-    value: text,
+    value: text ?? "",
     spellCheck: false,
     "aria-invalid": isWrong,
     onChange: ({ target }: { target: { value: string } }) => change(target.value),
   };
   // An input would drop the line breaks.
-  const isLong = typeof value === "object" || (typeof value === "string" && value.includes("\n"));
+  const isLong = typeof value === "object" || (typeof value === "string" && `${value}${text}`.includes("\n"));
+  const placeholder = text === undefined ? "Each run keeps its own" : undefined;
   return (
     <div className={isLong ? "field long" : "field"}>
       <label htmlFor={id}>{name}</label>
       {typeof value === "boolean" ? (
         <select {...typed}>
+          {placeholder && <option value="">{placeholder}</option>}
           <option>true</option>
           <option>false</option>
         </select>
       ) : isLong ? (
-        <textarea rows={2} {...typed} />
+        <textarea rows={2} placeholder={placeholder} {...typed} />
       ) : (
-        <input autoComplete="off" autoCapitalize="off" {...typed} />
+        <input autoComplete="off" autoCapitalize="off" placeholder={placeholder} {...typed} />
       )}
       {isWrong && <small role="alert">{hints[kindOf(value)]}</small>}
     </div>
@@ -88,24 +95,32 @@ export function useVarsForm(values: Vars = {}): VarsForm {
     return text === undefined ? [] : [[name, parse(text, value)] as const];
   });
   const valid = edited.filter(([, value]) => value !== undefined);
-  const fields = entries.length > 0 && (
-    <fieldset className="group">
-      <legend>
-        Variables <small>Only those that you edit are given</small>
-      </legend>
-      <div className="fields">
-        {entries.map(([name, value]) => (
-          <Field
-            key={name}
-            name={name}
-            value={value}
-            text={typed.get(name) ?? textOf(value)}
-            change={(text) => setTyped(new Map(typed).set(name, text))}
-          />
-        ))}
-      </div>
-    </fieldset>
-  );
+  // Before the first preview they could only show defaults, which a run may not get.
+  const isKnown = useRef(false);
+  const fields: VarsForm["fields"] = ({ lastEffect, error }) => {
+    isKnown.current ||= Boolean(lastEffect ?? error);
+    return (
+      entries.length > 0 &&
+      isKnown.current && (
+        <fieldset className="group">
+          <legend>
+            Variables <small>Only those that you edit are given</small>
+          </legend>
+          <div className="fields">
+            {entries.map(([name, value]) => (
+              <Field
+                key={name}
+                name={name}
+                value={value}
+                text={typed.get(name) ?? sharedText(name, value, lastEffect)}
+                change={(text) => setTyped(new Map(typed).set(name, text))}
+              />
+            ))}
+          </div>
+        </fieldset>
+      )
+    );
+  };
   return {
     fields,
     vars: valid.length > 0 ? Object.fromEntries(valid) : undefined,
@@ -125,6 +140,30 @@ export function VarValues({ vars = {}, given = [] }: { readonly vars?: Vars; rea
           </li>
         ))}
       </ul>
+    )
+  );
+}
+
+const groupsShown = 5;
+
+export function VarGroups({ groups }: { readonly groups: Api["BackfillPlan"]["var_groups"] }) {
+  return (
+    groups.length > 0 && (
+      <div className="terms">
+        <h3>{groups.length === 1 ? "With these values" : "The values differ between the runs"}</h3>
+        {groups.slice(0, groupsShown).map(({ vars, total, partitions }) => (
+          <div key={partitions[0]}>
+            {groups.length > 1 && (
+              <small>
+                {partitions.slice(0, 3).map(partitionLabel).join(", ")}
+                {total > 3 && ` and ${number(total - 3)} more`}
+              </small>
+            )}
+            <VarValues vars={vars} />
+          </div>
+        ))}
+        {groups.length > groupsShown && <small>and {number(groups.length - groupsShown)} more sets of values</small>}
+      </div>
     )
   );
 }

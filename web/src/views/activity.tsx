@@ -6,6 +6,7 @@ import { plural, rangeLabel, sentence } from "../format.js";
 import { Empty } from "../parts/loaded.js";
 import { StateIcon } from "../parts/state.js";
 import { type Column, Table } from "../parts/table.js";
+import { modeOf, Terms } from "../parts/terms.js";
 import { Heading, RunLink, Time } from "../parts/text.js";
 
 type Entry = Api["Request"];
@@ -36,6 +37,17 @@ function subjectOf({
   return <Link href={paths.graph(graph)}>{[graph, range, node].filter(Boolean).join(" / ")}</Link>;
 }
 
+function notesOf(request: Entry["request"]): (string | false | undefined)[] {
+  const { kind, graph, from, stale, latest, state, key, value, reason } = request;
+  return [
+    kind.endsWith("backfill") ? from !== undefined && modeOf(request) : stale && "Whatever is not up to date",
+    latest && "From the published definition",
+    graph !== undefined && key !== undefined && `${key} in ${state}`,
+    value,
+    reason,
+  ];
+}
+
 function outcomeOf({ kind, reason, partitions }: Entry["outcome"]): ReactNode {
   if (kind === "unchanged" || partitions?.length === 0) return <span className="muted">Nothing to change</span>;
   return (
@@ -53,14 +65,22 @@ const columns: Column<Entry>[] = [
     title: "Request",
     cell: ({ request }) => <strong>{verbs[request.kind] ?? sentence(request.kind.replace("_", " a "))}</strong>,
   },
-  { title: "Of", cell: ({ request }) => subjectOf(request) },
+  {
+    title: "Of",
+    cell: ({ request }) => (
+      <>
+        {subjectOf(request)}
+        <Terms of={request} notes={notesOf(request)} />
+      </>
+    ),
+  },
   { title: "Outcome", kind: "wide", cell: ({ outcome }) => outcomeOf(outcome) },
 ];
 
 export function Activity() {
   const empty = (
     <Empty title="Nobody has asked for anything yet">
-      Each publish, start, rerun, cancel, mark and backfill is listed here, with who asked.
+      Each publish, start, rerun, cancel, mark, approval and backfill is listed here, with who asked.
     </Empty>
   );
   return (

@@ -1,11 +1,14 @@
 import { Link } from "wouter";
-import { paths, send, useListing } from "../api/client.js";
+import { useChange } from "../api/change.js";
+import { paths, useListing } from "../api/client.js";
 import type { Api } from "../api/types.js";
-import { number, plural, rangeLabel } from "../format.js";
-import { Action, Confirm } from "../parts/confirm.js";
+import { number, partitionLabel, plural, rangeLabel } from "../format.js";
+import { Action, type Closable, Confirm, Preview } from "../parts/confirm.js";
+import { Affected, useCancel } from "../parts/effect.js";
 import { Empty } from "../parts/loaded.js";
 import { Badge } from "../parts/state.js";
 import { type Column, Table } from "../parts/table.js";
+import { modeOf, Terms } from "../parts/terms.js";
 import { Heading, Time } from "../parts/text.js";
 
 type Backfill = Api["Backfill"];
@@ -30,24 +33,32 @@ export function Progress({ total, complete, failed, cancelled, active, error }: 
   );
 }
 
-function Cancel({ backfill, graph, state, active, total, complete, failed, cancelled }: Backfill) {
+function CancelDialog({ backfill, close }: Closable & { readonly backfill: Backfill }) {
+  const change = useChange<Api["BackfillCancelEffect"]>(`/backfills/${backfill.backfill}/cancel`);
+  const { perform, choice } = useCancel(change);
   return (
-    <Action label="Cancel…" isOffered={state === "active"}>
-      {(close) => (
-        <Confirm
-          title={`Cancel this backfill of ${graph}`}
-          verb="Cancel the backfill"
-          isDestructive
-          close={close}
-          perform={() => send(`/backfills/${backfill}/cancel`)}
-        >
-          <p>
-            This stops {plural(active, "active run")}, and leaves{" "}
-            {number(total - active - complete - failed - cancelled)} unstarted. What has been made stays.
-          </p>
-        </Confirm>
-      )}
-    </Action>
+    <Confirm
+      title={`Cancel the backfill of ${backfill.graph}, ${rangeLabel(backfill.from, backfill.to)}`}
+      verb="Cancel the backfill"
+      isDestructive
+      change={change}
+      close={close}
+      perform={perform}
+    >
+      <Terms of={backfill} notes={[modeOf(backfill)]} />
+      <Preview of={change}>
+        {({ stopped, unstarted }) => (
+          <>
+            <p>
+              This stops {plural(stopped.length, "active run")}, and leaves {number(unstarted)} unstarted. What has been
+              made stays.
+            </p>
+            <Affected title="Stopped now" names={stopped.map(partitionLabel)} />
+          </>
+        )}
+      </Preview>
+      {choice}
+    </Confirm>
   );
 }
 
@@ -61,6 +72,7 @@ const columns: Column<Backfill>[] = [
       </div>
     ),
   },
+  { title: "Makes", cell: (backfill) => <Terms of={backfill} notes={[modeOf(backfill)]} /> },
   { title: "Progress", kind: "wide", cell: (backfill) => <Progress {...backfill} /> },
   { title: "Asked for", cell: ({ requested_at }) => <Time at={requested_at} /> },
   { title: "By", cell: ({ by }) => by },
@@ -69,7 +81,9 @@ const columns: Column<Backfill>[] = [
     cell: (backfill) => (
       <div className="inline">
         <Badge state={backfill.state} />
-        <Cancel {...backfill} />
+        <Action label="Cancel…" isOffered={backfill.state === "active"}>
+          {(close) => <CancelDialog backfill={backfill} close={close} />}
+        </Action>
       </div>
     ),
   },

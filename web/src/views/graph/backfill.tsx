@@ -1,13 +1,15 @@
 import { useState } from "react";
-import { paths, send } from "../../api/client.js";
+import { useChange } from "../../api/change.js";
+import { paths } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { partitionLabel, plural } from "../../format.js";
 import { useSettled } from "../../hooks.js";
-import { type Closable, Confirm, Preview, useDryRun } from "../../parts/confirm.js";
+import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
+import { Unserved } from "../../parts/effect.js";
 import { RangeFields } from "../../parts/range.js";
 import { Names } from "../../parts/text.js";
-import { useVarsForm } from "../../parts/vars.js";
-import { KeyPicker } from "./key-picker.js";
+import { useVarsForm, VarGroups } from "../../parts/vars.js";
+import { useKeyPicker } from "./key-picker.js";
 
 export interface Range {
   readonly from: string;
@@ -31,8 +33,18 @@ const actions = {
   remake: "Make again",
 };
 
-function Work({ total, key_count: keys, warning, left, left_failed, work }: Api["BackfillPlan"]) {
+function Work({
+  total,
+  key_count: keys,
+  warning,
+  left,
+  left_failed,
+  work,
+  var_groups,
+  under_way,
+}: Api["BackfillPlan"]) {
   const hint = left_failed > 0 && ` It leaves ${plural(left_failed, "run")} that failed.`;
+  if (under_way) return <p>The same backfill is already under way, as {under_way}.</p>;
   if (total === 0)
     return (
       <p>{warning ?? `That would make nothing in this range.${hint || ""} Choose another range, or more to make.`}</p>
@@ -56,6 +68,7 @@ function Work({ total, key_count: keys, warning, left, left_failed, work }: Api[
           )
         );
       })}
+      <VarGroups groups={var_groups} />
     </>
   );
 }
@@ -67,7 +80,7 @@ export function BackfillDialog({
 }: Closable & { readonly graph: Api["Graph"]; readonly range: Range }) {
   const [typed, setTyped] = useState({ from: partitionLabel(range.from), to: partitionLabel(range.to) });
   const [aim, setAim] = useState<(typeof aims)[number]>(aims[0]);
-  const [picked, pick] = useState(range.keys);
+  const picker = useKeyPicker(graph, range.keys);
   const form = useVarsForm(graph.vars);
   const settled = useSettled(typed, 300);
   const [path, body] = [
@@ -77,22 +90,24 @@ export function BackfillDialog({
       to: settled.to.trim(),
       ...aim[2],
       vars: form.vars,
-      keys: picked.length > 0 ? picked : undefined,
+      keys: picker.keys,
     },
   ];
-  const plan = useDryRun<Api["BackfillPlan"]>(path, body);
-  const total = plan.isSuccess && settled === typed && form.isReady ? plan.data.total : 0;
+  const change = useChange<Api["BackfillPlan"]>(path, body, picker.isReady);
+  const plan = change.effect;
+  const total = plan && !plan.under_way && settled === typed && form.isReady ? plan.total : 0;
   return (
     <Confirm
       title={`Backfill ${graph.graph}`}
       verb={total > 0 ? `Make ${plural(total, "run")}` : "Make the runs"}
       isReady={total > 0}
       close={close}
-      perform={() => send(path, body)}
+      change={change}
     >
+      <Unserved change={change} />
       <RangeFields typed={typed} change={setTyped} />
-      {graph.keyed && <KeyPicker graph={graph.graph} picked={picked} pick={pick} />}
-      {form.fields}
+      {picker.fields}
+      {form.fields(change)}
       <fieldset className="choices" aria-label="What to make">
         {aims.map((each) => (
           <label key={each[0]}>
@@ -101,7 +116,7 @@ export function BackfillDialog({
           </label>
         ))}
       </fieldset>
-      <Preview of={plan}>{(data) => <Work {...data} />}</Preview>
+      {picker.isReady && <Preview of={change}>{(data) => <Work {...data} />}</Preview>}
     </Confirm>
   );
 }

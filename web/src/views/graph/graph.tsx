@@ -1,21 +1,23 @@
 import { useState } from "react";
 import { Link } from "wouter";
-import { paths, send, useApi, useListing } from "../../api/client.js";
+import { paths, useApi, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Drawing, type Drawn } from "../../drawing/drawing.js";
 import { plural, rangeLabel } from "../../format.js";
 import { useMayWrite, useParam } from "../../hooks.js";
-import { Action, Confirm } from "../../parts/confirm.js";
+import { Action } from "../../parts/confirm.js";
 import { Labels } from "../../parts/labels.js";
 import { Loaded } from "../../parts/loaded.js";
+import { modeOf, Terms } from "../../parts/terms.js";
 import { Heading, Section } from "../../parts/text.js";
 import { VarValues } from "../../parts/vars.js";
 import { Progress } from "../backfills.js";
 import { NextFiring } from "../overview.js";
-import { UpdateDialog } from "../run/dialogs.js";
+import { UpdateDialog } from "../run/update.js";
 import { BackfillDialog, type Range } from "./backfill.js";
 import { Partitions } from "./partitions.js";
 import { RunKeysDialog } from "./run-keys.js";
+import { Switch } from "./switch.js";
 
 type Detail = Api["Graph"];
 
@@ -76,36 +78,16 @@ function Facts({ graph }: { readonly graph: Detail }) {
   );
 }
 
-function Switch({ graph, paused, schedule, trigger }: Detail) {
-  const [verb, effect] = paused
-    ? [
-        "Resume",
-        "Its schedule and triggers fire again. What it missed meanwhile is made only as far as its catchup reaches.",
-      ]
-    : ["Pause", "Its schedule and triggers stop firing. Active runs and backfills go on."];
-  return (
-    <Action label={`${verb}…`} isOffered={Boolean(schedule ?? trigger ?? paused)}>
-      {(close) => (
-        <Confirm
-          title={`${verb} ${graph}`}
-          verb={verb}
-          close={close}
-          perform={() => send(`${paths.graph(graph)}/${verb.toLowerCase()}`)}
-        >
-          <p>{effect}</p>
-        </Confirm>
-      )}
-    </Action>
-  );
-}
-
 function ActiveBackfills({ graph }: { readonly graph: string }) {
   const backfills = useListing<Api["Backfill"]>("/backfills").data?.filter(
     (each) => each.graph === graph && each.state === "active",
   );
   return backfills?.map((backfill) => (
     <div key={backfill.backfill} className="panel under-way">
-      <Link href="/backfills">Backfill of {rangeLabel(backfill.from, backfill.to)}</Link>
+      <div>
+        <Link href="/backfills">Backfill of {rangeLabel(backfill.from, backfill.to)}</Link>
+        <Terms of={backfill} notes={[modeOf(backfill)]} />
+      </div>
       <Progress {...backfill} />
     </div>
   ));

@@ -1,23 +1,29 @@
 // Chooses some of a graph's keys, of which there may be thousands.
+import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { paths, useListing } from "../../api/client.js";
+import { get, paths, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { plural } from "../../format.js";
-import { useSettled } from "../../hooks.js";
+import { number, plural } from "../../format.js";
+import { useParam, useSettled } from "../../hooks.js";
 import { Loaded } from "../../parts/loaded.js";
 import { Search } from "../../parts/text.js";
 
 interface Props {
   readonly graph: string;
-  /** None stands for all. */
+  readonly firstSearch: string;
+  /** What holds while none is ticked. */
+  readonly unticked: string;
   readonly picked: readonly string[];
   readonly pick: (keys: readonly string[]) => void;
 }
 
 const limit = 12;
 
-export function KeyPicker({ graph, picked, pick }: Props) {
-  const [search, setSearch] = useState("");
+/** The most that a request may name. */
+const pickedMax = 1000;
+
+function KeyPicker({ graph, firstSearch, unticked, picked, pick }: Props) {
+  const [search, setSearch] = useState(firstSearch);
   const found = useListing<Api["Keys"]["items"][number]>(`${paths.graph(graph)}/keys`, {
     q: useSettled(search),
     limit,
@@ -37,12 +43,12 @@ export function KeyPicker({ graph, picked, pick }: Props) {
       <legend>Keys</legend>
       <div className="toolbar">
         <Search label="Find a key" value={search} change={setSearch} />
-        <span className="muted">{picked.length > 0 ? plural(picked.length, "key") : "All, unless you tick some"}</span>
+        <span className="muted">{picked.length > 0 ? plural(picked.length, "key") : unticked}</span>
       </div>
       <Loaded result={found}>
         {(items) => (
           <div className="ticks">
-            {[...new Set([...touched, ...items.map(({ key }) => key)])].sort().map((key) => (
+            {[...new Set([...touched, ...picked, ...items.map(({ key }) => key)])].sort().map((key) => (
               <label key={key}>
                 <input type="checkbox" checked={picked.includes(key)} onChange={() => toggle(key)} /> {key}
               </label>
@@ -54,4 +60,32 @@ export function KeyPicker({ graph, picked, pick }: Props) {
       </Loaded>
     </fieldset>
   );
+}
+
+/** It begins with the keys that are `given`, or else with those that the grid's search finds. None stands for all. */
+export function useKeyPicker({ graph, keyed }: Api["Graph"], given: readonly string[]) {
+  const typed = useParam("q")[0].trim();
+  const q = keyed && given.length === 0 ? typed : "";
+  const [chosen, pick] = useState(q === "" ? given : undefined);
+  const found = useQuery({
+    queryKey: ["keys found", graph, q],
+    queryFn: ({ signal }) => get<Api["Keys"]>(`${paths.graph(graph)}/keys`, { q, limit: pickedMax }, signal),
+    enabled: chosen === undefined,
+    gcTime: 0,
+    staleTime: Infinity,
+    refetchInterval: false,
+  }).data;
+  const picked = chosen ?? found?.items.map(({ key }) => key) ?? [];
+  // A search that finds nothing must not come to mean all keys.
+  const isReady = chosen !== undefined || picked.length > 0;
+  const unticked = isReady ? "All, unless you tick some" : "None yet";
+  const fields = keyed && (
+    <>
+      <KeyPicker graph={graph} firstSearch={typed} unticked={unticked} picked={picked} pick={pick} />
+      {found?.next && (
+        <p className="banner">The search finds more than {number(pickedMax)} keys, and only the first are ticked.</p>
+      )}
+    </>
+  );
+  return { fields, isReady, keys: picked.length > 0 ? picked : undefined };
 }

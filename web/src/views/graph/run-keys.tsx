@@ -1,10 +1,30 @@
-import { useState } from "react";
-import { paths, send, useApi } from "../../api/client.js";
+import { useChange } from "../../api/change.js";
+import { paths } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { plural } from "../../format.js";
+import { keyOf } from "../../keyed.js";
 import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
-import { useVarsForm } from "../../parts/vars.js";
-import { KeyPicker } from "./key-picker.js";
+import { Unserved } from "../../parts/effect.js";
+import { Names } from "../../parts/text.js";
+import { useVarsForm, VarGroups } from "../../parts/vars.js";
+import { Made } from "../run/update.js";
+import { useKeyPicker } from "./key-picker.js";
+
+function Work(effect: Api["StartEffect"]) {
+  const { total, task_count, partitions, var_groups, warning } = effect;
+  if (total === 0) return <p>{warning ?? "Every node of these keys is up to date, or is being made."}</p>;
+  return (
+    <>
+      <p>
+        For <strong>{plural(total, "key")}</strong>, {plural(task_count, "node")} in all will be made.
+        {total > partitions.length && ` These are the first ${partitions.length}:`}
+      </p>
+      <Names names={partitions.map((partition) => keyOf(partition) ?? partition)} most={14} />
+      <Made {...effect} />
+      <VarGroups groups={var_groups} />
+    </>
+  );
+}
 
 /** For a graph with keys and no times, which has no backfill. */
 export function RunKeysDialog({
@@ -12,31 +32,27 @@ export function RunKeysDialog({
   keys,
   close,
 }: Closable & { readonly graph: Api["Graph"]; readonly keys: readonly string[] }) {
-  const [picked, pick] = useState(keys);
+  const picker = useKeyPicker(graph, keys);
   const form = useVarsForm(graph.vars);
-  const all = useApi<"Keys">(`${paths.graph(graph.graph)}/keys`, { limit: 1 });
-  const count = picked.length || (all.data?.count ?? 0);
-  const body = { stale: true, vars: form.vars, keys: picked.length > 0 ? picked : undefined };
+  const body = { stale: true, vars: form.vars, keys: picker.keys };
+  const change = useChange<Api["StartEffect"]>(
+    paths.run({ graph: graph.graph, partition: "none" }),
+    body,
+    picker.isReady,
+  );
+  const count = change.effect?.total ?? 0;
   return (
     <Confirm
       title={`Bring ${graph.graph} up to date`}
-      verb={`Run ${plural(count, "key")}`}
+      verb={count > 0 ? `Run ${plural(count, "key")}` : "Run the keys"}
+      change={change}
       isReady={count > 0 && form.isReady}
       close={close}
-      perform={() => send(paths.run({ graph: graph.graph, partition: "none" }), body)}
     >
-      <KeyPicker graph={graph.graph} picked={picked} pick={pick} />
-      {form.fields}
-      <Preview of={all}>
-        {({ warning }) => (
-          <>
-            <p>
-              For <strong>{plural(count, "key")}</strong>, the nodes that are missing, failed or stale will be made.
-            </p>
-            {warning && <p>{warning}</p>}
-          </>
-        )}
-      </Preview>
+      <Unserved change={change} />
+      {picker.fields}
+      {form.fields(change)}
+      {picker.isReady && <Preview of={change}>{(effect) => <Work {...effect} />}</Preview>}
     </Confirm>
   );
 }

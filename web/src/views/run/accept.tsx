@@ -1,10 +1,11 @@
 import { useState } from "react";
-import { paths, send } from "../../api/client.js";
+import { useChange } from "../../api/change.js";
+import { paths } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
 import { number, partitionLabel, plural } from "../../format.js";
 import { useSettled } from "../../hooks.js";
 import { keyOf, timeOf } from "../../keyed.js";
-import { type Closable, Confirm, Preview, useDryRun } from "../../parts/confirm.js";
+import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
 import { RangeFields } from "../../parts/range.js";
 
 const shownMax = 8;
@@ -46,19 +47,19 @@ export function AcceptDialog({ run, isDated, close }: Closable & { readonly run:
   const settled = useSettled(typed, 300);
   const range = { from: settled.from.trim(), to: settled.to.trim(), keys: key === undefined ? undefined : [key] };
   const [path, body] = [`${paths.graph(run.graph)}/accept`, isDated ? range : { partition: run.partition }];
-  const effect = useDryRun<Api["Acceptance"]>(path, body);
-  const count = effect.isSuccess && settled === typed ? effect.data.accepted : 0;
+  const change = useChange<Api["Acceptance"]>(path, body);
+  const count = change.effect && settled === typed ? change.effect.accepted : 0;
   return (
     <Confirm
       title={`Accept the results of ${run.graph}`}
       verb={count > 0 ? `Accept ${plural(count, "result")}` : "Accept them"}
       isReady={count > 0}
       close={close}
-      perform={() => send(path, body)}
+      change={change}
     >
       <p>This declares that today's code would give the same results. They keep their outputs, and nothing runs.</p>
       {isDated && <RangeFields typed={typed} change={setTyped} />}
-      <Preview of={effect}>{(data) => <Effect effect={data} isRange={range.from !== range.to} />}</Preview>
+      <Preview of={change}>{(data) => <Effect effect={data} isRange={range.from !== range.to} />}</Preview>
     </Confirm>
   );
 }

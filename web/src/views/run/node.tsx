@@ -9,7 +9,7 @@ import { Badge, stateOfNode } from "../../parts/state.js";
 import { RunLink, Tabs } from "../../parts/text.js";
 import { localReason } from "../../reasons.js";
 import { Log } from "../log/log.js";
-import { ApproveDialog, MarkDialog, RerunDialog } from "./dialogs.js";
+import { ApproveDialog, MarkDialog, RejectDialog, RerunDialog } from "./dialogs.js";
 import { Attempts, Members, type NodeProps, Output } from "./tabs.js";
 
 function Why({ node, state, gist, causes, mend, accept }: Api["Why"]) {
@@ -83,6 +83,9 @@ export function NodePanel(props: NodeProps) {
           </Action>
           <Action label="Rerun…" isPrimary={!isDone} isOffered={hasEnded}>
             {(close) => <RerunDialog {...props} close={close} />}
+          </Action>
+          <Action label="Reject…" isOffered={node.approval !== undefined}>
+            {(close) => <RejectDialog {...props} close={close} />}
           </Action>
           <Action label="Approve…" isPrimary isOffered={node.approval !== undefined && run.published !== undefined}>
             {(close) => <ApproveDialog {...props} close={close} />}

@@ -14,9 +14,10 @@ import { Heading, Tabs, Time } from "../../parts/text.js";
 import { VarValues } from "../../parts/vars.js";
 import { drawnUpstreams, sourcesOf } from "../graph/graph.js";
 import { AcceptDialog } from "./accept.js";
-import { CancelDialog, UpdateDialog } from "./dialogs.js";
+import { CancelDialog } from "./dialogs.js";
 import { NodePanel } from "./node.js";
 import { Timeline } from "./timeline.js";
+import { UpdateDialog } from "./update.js";
 import { useUsualNode } from "./usual-node.js";
 
 type Detail = Api["Run"];

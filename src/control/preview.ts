@@ -1,0 +1,22 @@
+// A verb decides what it would do, and gives that a name, its preview. A request that names a preview is carried out
+// only if the decision that is about to be written has that name too.
+import { sha256 } from "../model/ids.js";
+
+export interface Previewed {
+  /** From a dry run. The request is refused if it would now do anything else. */
+  readonly preview?: string | undefined;
+}
+
+export const previewOf = (...facts: readonly unknown[]): string => sha256(JSON.stringify(facts)).slice(0, 32);
+
+export const differs = ({ preview }: Previewed, ...now: readonly string[]): boolean =>
+  preview !== undefined && !now.includes(preview);
+
+export const changedSincePreview = (subject: string): string =>
+  `${subject} has changed since the preview, so nothing was done; look at the new preview, and ask again`;
+
+/** The previews of a cancel. Busy work moves on faster than anyone can confirm, so the second holds however far it gets. */
+export interface CancelPreviews {
+  readonly preview: string;
+  readonly preview_at_any_point: string;
+}

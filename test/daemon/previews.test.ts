@@ -1,0 +1,186 @@
+// Random graphs, failures and requests on the real daemon. Each preview is compared with the tasks that then run.
+import { expect, test } from "vitest";
+import { planBackfill, requestBackfill } from "../../src/control/backfills.js";
+import { cancel, cancelEffect } from "../../src/control/cancel.js";
+import { readRun } from "../../src/control/find.js";
+import { rerun, rerunEffect } from "../../src/control/rerun.js";
+import { start, startEffect } from "../../src/control/start.js";
+import { approve, reject, verdictEffect } from "../../src/control/verdicts.js";
+import { mark, previewMark } from "../../src/engine/mark.js";
+import { lookAtKey } from "../../src/operators/state-key.js";
+import { node, succeeded } from "../engine/in-memory.js";
+import { diceFrom } from "../support/dice.js";
+import { Site, second } from "./site.js";
+
+const seeds = Number(process.env.FRESHET_SEEDS ?? 50);
+const days = ["20260101", "20260102", "20260103"];
+const name = { graph: "g", partition: days[0] };
+
+function randomNode(dice, id, earlier) {
+  const after = earlier.filter(() => dice.chance(0.35)).map((each) => each.name);
+  if (dice.chance(0.18)) {
+    const params = { state: "test.gates", key: `${dice.pick(["shared", id])}.{{ partition }}` };
+    return { name: id, after, operator: "state_key", params };
+  }
+  const kinds = [{}, {}, {}, {}, { once: true }, { in_backfills: false }, { each: "[1, 2]" }];
+  const handler = { trigger_rule: dice.pick(["all_done", "one_failed"]), rearm: dice.chance(0.5) };
+  const kind = after.length > 0 && dice.chance(0.3) ? handler : dice.pick(kinds);
+  const argv = ["task", kind.each ? "{{ item }}" : dice.pick(["", "{{ vars.size }}"])];
+  return node(id, { after, ...kind, params: { argv } });
+}
+
+class Trial {
+  site = new Site("2026-02-01T00:00:00Z");
+  control = this.site.control;
+  nodes = [];
+  named = 0;
+  failing = new Set();
+  /** Each task once, however many attempts or looks it took. */
+  tasks = new Map();
+
+  constructor(seed) {
+    this.dice = diceFrom(seed);
+    const execute = async (attempt) => {
+      const { partition, node, idempotencyKey } = attempt;
+      this.tasks.set(idempotencyKey, { partition, node });
+      if (attempt.params.operator === "state_key") return lookAtKey(attempt, this.site.clock);
+      const fails = this.failing.has(node);
+      await new Promise((resolve) => this.site.clock.after(100, resolve));
+      return fails ? { kind: "failed", error: "as planned", cause: "final" } : succeeded;
+    };
+    this.site.daemon({ execute, fires: false, slots: { each: 50, pools: {} } });
+  }
+
+  rest = () => this.site.pass(8 * second);
+  view = () => readRun(this.control, name);
+
+  /** Adds nodes, and may change one's code or drop the last. */
+  async publish(more) {
+    const { dice, nodes } = this;
+    if (nodes.length > 3 && dice.chance(0.3)) nodes.pop();
+    if (nodes.length > 0) dice.pick(nodes).params.argv?.push("edited");
+    for (let count = 0; count < more; count++) nodes.push(randomNode(dice, `n${this.named++}`, nodes));
+    await this.site.publish({ partition: "daily", vars: { size: 1 } }, nodes);
+  }
+
+  /** Makes some nodes again, of which some fail, and may cancel that half-way. */
+  async damage() {
+    const { dice, control } = this;
+    this.failing = new Set(this.nodes.filter(() => dice.chance(0.35)).map((each) => each.name));
+    await start(control, "g", days.slice(0, 2), { vars: dice.pick([undefined, { size: 7 }]) });
+    await rerun(control, name, dice.pick(this.nodes.slice(0, 2)).name);
+    await this.site.pass(dice.between(0, 300));
+    if (dice.chance(0.25)) await this.cancel();
+    await this.rest();
+    this.failing = new Set();
+  }
+
+  async cancel() {
+    const effect = await cancelEffect(this.control, name);
+    if (typeof effect === "string") return;
+    const running = [...(await this.view()).running.keys()].map((each) => each.name);
+    expect(effect.stopped).toEqual(expect.arrayContaining(running));
+    expect((await cancel(this.control, name, effect)).outcome.kind).toBe("cancelled");
+  }
+
+  /** A request, as its dry run and as itself. */
+  async request() {
+    const { dice, control } = this;
+    const view = await this.view();
+    const among = (holds) => dice.pick(view.graph.nodes.filter(holds))?.name;
+    const target = (dice.chance(0.6) && among((each) => view.stateOf(each) === "failed")) || among(() => true);
+    const gate = among((each) => view.openClaimOf(each)?.wake);
+    const vars = dice.chance(0.25) ? { size: dice.between(1, 3) } : undefined;
+    const kind =
+      gate && dice.chance(0.6) ? dice.pick(["approve", "reject"]) : dice.pick(["rerun", "rerun", "mark", "start"]);
+    const options = { latest: dice.chance(0.5), vars };
+    const marking = { graph: "g", partitions: name.partition, node: target, output: "1" };
+    const verdict = (verb) => [
+      () => verdictEffect(control, name, gate, kind),
+      (preview) => verb(control, name, gate, { preview }),
+    ];
+    const [look, act] = {
+      rerun: [
+        () => rerunEffect(control, view, target, options),
+        (preview) => rerun(control, name, target, { ...options, preview }),
+      ],
+      mark: [
+        () => previewMark(control, marking),
+        (preview) => this.site.finish(mark(control, { ...marking, preview })),
+      ],
+      start: [
+        () => startEffect(control, "g", [name.partition], { stale: true, vars }),
+        (preview) => start(control, "g", [name.partition], { stale: true, vars, preview }),
+      ],
+      approve: verdict(approve),
+      reject: verdict(reject),
+    }[kind];
+    return { kind, look, act };
+  }
+
+  /** Gives the tasks that began from `act` on. */
+  async tasksOf(act) {
+    const before = this.tasks.size;
+    const result = await act();
+    await this.rest();
+    return [result, [...this.tasks.values()].slice(before)];
+  }
+
+  async checkRequest(seen) {
+    const { kind, look, act } = await this.request();
+    const effect = await look();
+    const isOvertaken = typeof effect !== "string" && this.dice.chance(0.25);
+    if (isOvertaken) await (this.dice.chance(0.3) ? this.publish(1) : this.tasksOf((await this.request()).act));
+    const [{ outcome }, tasks] = await this.tasksOf(() => act(effect.preview));
+    const ran = [...new Set(tasks.map((each) => each.node))].sort();
+    if (typeof effect === "string" || (isOvertaken && outcome.kind === "refused")) {
+      expect([outcome.kind, ran]).toEqual(["refused", []]);
+      return seen.add(isOvertaken ? "overtaken" : "refused");
+    }
+    expect(outcome.kind, outcome.reason).not.toBe("refused");
+    expect(ran, `${kind} ${JSON.stringify(effect)}`).toEqual([...effect.remade, ...effect.unblocked].sort());
+    const view = await this.view();
+    for (const each of isOvertaken ? [] : effect.waiting)
+      expect(["blocked", "waiting"]).toContain(view.stateOf(view.graph.byName.get(each.node)));
+    if (effect.vars) expect(view.run.vars).toEqual(effect.vars);
+    seen.add(kind);
+    for (const list of ["added", "removed", "waiting"]) if (effect[list].length > 0) seen.add(list);
+  }
+
+  async checkBackfill(seen) {
+    const { dice, control, site } = this;
+    const aim = dice.pick([{}, { failed: true }, { stale: true, failed: true }, { all: true }]);
+    const vars = dice.pick([undefined, { size: 2 }]);
+    const plan = await planBackfill(control, { graph: "g", from: days[0], to: days[2], vars, ...aim });
+    const [{ id }, tasks] = await this.tasksOf(() => requestBackfill(control, plan, plan));
+    const listed = plan.work.map(({ partition }) => partition);
+    const changed = [];
+    for (const day of days) if (id && (await site.run(day))?.backfill?.id === id) changed.push(day);
+    expect(changed, JSON.stringify(plan)).toEqual(listed);
+    expect(listed).toEqual(expect.arrayContaining(tasks.map(({ partition }) => partition)));
+    for (const { vars, partitions } of listed.length > 0 ? plan.vars : [])
+      for (const day of partitions) expect((await site.run(day)).vars).toEqual(vars);
+    if (listed.length > 0) seen.add("backfill");
+  }
+}
+
+test("each preview names the tasks that then run, or its request is refused", { timeout: 600_000 }, async () => {
+  const seen = new Set();
+  for (let seed = 0; seed < seeds; seed++) {
+    const trial = new Trial(seed);
+    try {
+      await trial.publish(trial.dice.between(4, 7));
+      for (let step = 0; step < 9; step++) {
+        if (step % 3 === 0) await trial.damage();
+        if (trial.dice.chance(0.3)) await trial.publish(trial.dice.between(0, 2));
+        await trial.checkRequest(seen);
+      }
+      await trial.checkBackfill(seen);
+    } catch (error) {
+      error.message = `seed ${seed}, with ${JSON.stringify(trial.nodes)}: ${error.message}`;
+      throw error;
+    }
+  }
+  const kinds = "added approve backfill mark overtaken refused reject removed rerun start waiting";
+  expect([...seen].sort().join(" ")).toBe(kinds);
+});

@@ -1,0 +1,125 @@
+import { stringify } from "smol-toml";
+import { describe, expect, test } from "vitest";
+import { hasChromium, press, sees, sharedBrowser, violationsIn } from "../support/browser.js";
+import { Project, sh } from "../support/project.js";
+import { serve } from "../support/web.js";
+
+const browse = sharedBrowser();
+const run = "/graphs/g/runs/none";
+
+async function served(node, graph, { vars, ...options } = {}) {
+  const project = new Project();
+  project.write("graph.toml", stringify({ graph: { name: "g", ...graph }, vars, node }));
+  expect(await project.freshet("publish graph.toml")).toMatchObject({ exit: 0 });
+  return { ...(await serve(project, "", options)), project };
+}
+
+describe.runIf(hasChromium)("a dialog", () => {
+  test("shows the new preview when its request is refused, and an error even once it is closed", async () => {
+    const { project, url, post, reaches, settles } = await served([
+      sh("a", "test -e fixed && echo 7"),
+      { name: "gate", operator: "state_key", params: { state: "shop.ok", key: "k" } },
+      sh("next", "true", { after: ["a"] }),
+      sh("both", "true", { after: ["a", "gate"] }),
+    ]);
+    await post(run);
+    await reaches(run, ({ nodes }) => nodes[0].state === "failed" && nodes[1].approval);
+    const page = await browse(`${url}graphs/g/runs/none/nodes/a`);
+    const dialog = page.getByRole("dialog");
+    await press(page, "Mark…");
+    await sees(dialog, "still waits for gate");
+    project.write("fixed");
+    await post(`${run}/nodes/a/rerun`);
+    await reaches(run, ({ nodes }) => nodes[2].state === "succeeded");
+    await dialog.getByRole("button", { name: "Mark as succeeded" }).dblclick({ delay: 150 });
+    await sees(dialog, "has changed since the preview");
+    await sees(dialog, "Runs again");
+    expect(await violationsIn(page)).toEqual([]);
+    expect(await project.output("a")).toBe("7");
+    await press(dialog, "Close");
+
+    async function failsAfter(leave) {
+      await press(page, "Rerun…");
+      await sees(dialog, "Runs again");
+      const held = new Promise((resolve) => page.route("**/rerun", resolve, { times: 1 }));
+      await press(dialog, "Rerun");
+      const route = await held;
+      await page.keyboard.press("Escape");
+      await dialog.waitFor({ state: "hidden" });
+      await leave();
+      await route.abort();
+    }
+    await failsAfter(() => {});
+    await sees(dialog, "The server cannot be reached");
+    await press(dialog, "Close");
+    await failsAfter(() => page.getByRole("link", { name: "Activity" }).click());
+    await sees(page, "“Rerun a in g” failed");
+
+    await page.goto(`${url}graphs/g/runs/none/nodes/gate`);
+    await press(page, "Reject…");
+    await dialog.getByLabel("The reason").fill("too low");
+    await press(dialog, "Reject");
+    expect((await settles(run, "failed")).nodes[1].error).toBe("rejected by owner (token): too low");
+    await page.getByRole("link", { name: "Activity" }).click();
+    await sees(page, "k in shop.ok · too low");
+  });
+
+  test("keeps its verb, takes the grid's search, shows a run's own values, and makes one backfill", async () => {
+    const graph = { partition: "daily", start: "2026-01-01", schedule: "0 0 * * *", keys: ["acme", "acorn", "zed"] };
+    const { url, post, get } = await served([sh("a", "true")], graph, { vars: { note: "usual" }, command: "web" });
+    await post("/graphs/g/runs/20260102", { vars: { note: "given" } });
+    const page = await browse(`${url}graphs/g?q=ac`);
+    const dialog = page.getByRole("dialog");
+    await press(page, "Pause…");
+    await sees(dialog, "stop firing");
+    await post("/graphs/g/pause");
+    await page.getByText("Resume…").waitFor();
+    await press(dialog, "Pause");
+    await sees(dialog, "It is already paused, by owner");
+    await press(dialog, "Close");
+    expect((await get("/graphs/g")).paused).toBe(true);
+
+    await press(page, "Backfill…");
+    await sees(dialog, "No daemon is running");
+    await dialog.getByLabel("Everything").check();
+    for (const label of ["From", "To"]) await dialog.getByLabel(label, { exact: true }).fill("2026-01-02");
+    await sees(dialog, 'note = "given"');
+    expect(await dialog.getByLabel("note").inputValue()).toBe("given");
+    await dialog.getByLabel("From").fill("2026-01-01");
+    await sees(dialog, "The values differ between the runs");
+    expect(await violationsIn(page)).toEqual([]);
+    await dialog.getByLabel("note").fill("語".repeat(5000));
+    await sees(dialog, "With these values");
+    await dialog.getByRole("button", { name: "Make 4 runs" }).dblclick();
+    await dialog.waitFor({ state: "detached" });
+    expect((await get("/backfills")).items).toMatchObject([
+      { keys: ["acme", "acorn"], vars: { note: "語".repeat(5000) } },
+    ]);
+
+    await page.getByRole("link", { name: "Backfills" }).click();
+    await press(page, "Cancel…");
+    await sees(dialog, "Everything · Keys acme, acorn");
+    await press(dialog, "Cancel the backfill");
+    await page.getByRole("link", { name: "Activity" }).click();
+    await page.getByRole("row", { name: /Cancel a backfill.*Everything · Keys acme, acorn/ }).waitFor();
+  });
+
+  test("keeps a run's own code under dev when it is told to", async () => {
+    const project = new Project([sh("a", "echo 1")]);
+    const { url, post, reaches, settles } = await serve(project, "graph.toml", { command: "dev" });
+    await reaches("/graphs/g", ({ definition }) => definition);
+    await post(run);
+    const { definition } = await settles(run, "complete");
+    project.graph([sh("a", "echo 2"), sh("added", "true")]);
+    await reaches(run, ({ published }) => published !== definition);
+    const page = await browse(`${url}graphs/g/runs/none/nodes/a`);
+    const dialog = page.getByRole("dialog");
+    await press(page, "Rerun…");
+    await sees(dialog, "New in this definition");
+    await dialog.getByLabel("Use the published definition").uncheck();
+    await press(dialog, "Rerun");
+    await dialog.waitFor({ state: "detached" });
+    expect((await settles(run, "complete")).definition).toBe(definition);
+    expect(await project.output("a")).toBe("1");
+  });
+});

@@ -1,0 +1,43 @@
+// A request that changes something: first as a dry run, and then with the name of the preview that was shown.
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { send } from "./client.js";
+
+export interface Change<Effect> {
+  /** Of the request as it stands. Absent while it is read, and where the request would be refused. */
+  readonly effect: Effect | undefined;
+  /** The same, or an earlier one while that is read. */
+  readonly lastEffect: Effect | undefined;
+  readonly error: Error | null;
+  reload(): void;
+  /** `written` are fields as JSON that a person wrote, whose numbers must stay exact. */
+  perform(options?: { preview?: string | undefined; written?: Readonly<Record<string, string>> }): Promise<unknown>;
+}
+
+/** The preview is never read again by itself: it must not change between being read and being confirmed. */
+export function useChange<Effect extends { readonly preview?: string | undefined }>(
+  path: string,
+  body: object = {},
+  isEnabled = true,
+): Change<Effect> {
+  const { data, error, isFetching, isPlaceholderData, refetch } = useQuery({
+    queryKey: ["dry run", path, body],
+    queryFn: ({ signal }) => send<Effect>(path, { ...body, dry_run: true }, "POST", signal),
+    enabled: isEnabled,
+    gcTime: 0,
+    placeholderData: keepPreviousData,
+    refetchInterval: false,
+    refetchOnWindowFocus: false,
+    refetchOnReconnect: false,
+  });
+  const effect = error || isFetching || isPlaceholderData ? undefined : data;
+  return {
+    effect,
+    lastEffect: data,
+    error: isFetching ? null : error,
+    reload: () => void refetch(),
+    perform({ preview = effect?.preview, written = {} } = {}) {
+      const more = Object.entries(written).map(([name, json]) => `,${JSON.stringify(name)}:${json}`);
+      return send(path, `${JSON.stringify({ ...body, preview }).slice(0, -1)}${more.join("")}}`);
+    },
+  };
+}

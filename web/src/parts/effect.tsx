@@ -1,0 +1,112 @@
+// The parts of a preview that several dialogs share.
+import { useState } from "react";
+import type { Change } from "../api/change.js";
+import type { Api } from "../api/types.js";
+import { number } from "../format.js";
+import { Names } from "./text.js";
+
+export function Affected({ title, names }: { readonly title: string; readonly names: readonly string[] }) {
+  return (
+    names.length > 0 && (
+      <div>
+        <h3>{title}</h3>
+        <Names names={names} />
+      </div>
+    )
+  );
+}
+
+const notesShown = 12;
+
+export function Noted({ rows }: { readonly rows: readonly (readonly [name: string, note: string])[] }) {
+  const [isWhole, setWhole] = useState(false);
+  const shown = isWhole ? rows : rows.slice(0, notesShown);
+  return (
+    <ul className="plan">
+      {shown.map(([name, note]) => (
+        <li key={name}>
+          <strong>{name}</strong> <span className="muted">{note}</span>
+        </li>
+      ))}
+      {rows.length > shown.length && (
+        <li>
+          <button type="button" onClick={() => setWhole(true)}>
+            Show {number(rows.length - shown.length)} more
+          </button>
+        </li>
+      )}
+    </ul>
+  );
+}
+
+/** What does not run. */
+export function LeftOut({ waiting, removed }: Pick<Api["Effect"], "waiting" | "removed">) {
+  return (
+    <>
+      {waiting.length > 0 && (
+        <div>
+          <h3>Cannot go on yet</h3>
+          <Noted rows={waiting.map((each) => [each.node, `still waits for ${each.for.join(", ")}`])} />
+        </div>
+      )}
+      <Affected title="No longer part of the run" names={removed} />
+    </>
+  );
+}
+
+export function Tasks({ marked, remade, unblocked, added, conditional }: Api["Effect"]) {
+  const [isNew, isConditional] = [new Set(added), new Set(conditional)];
+  return (
+    <>
+      <Affected title="Recorded as succeeded, without running" names={marked} />
+      <Affected title="Runs again" names={remade.filter((name) => !isConditional.has(name))} />
+      <Affected title="Runs again if its inputs change" names={remade.filter((name) => isConditional.has(name))} />
+      <Affected title="New in this definition, and runs too" names={added} />
+      <Affected title="Can then go on" names={unblocked.filter((name) => !isNew.has(name))} />
+    </>
+  );
+}
+
+export function Unserved({
+  change,
+  isPublished = true,
+}: {
+  readonly change: Change<{ served: boolean }>;
+  readonly isPublished?: boolean;
+}) {
+  if (change.lastEffect?.served !== false) return null;
+  return (
+    <p className="banner" role="status">
+      {isPublished ? (
+        <>
+          <strong>No daemon is running for this.</strong> The request is recorded, and nothing runs until{" "}
+          <code>freshet daemon</code> takes it up.
+        </>
+      ) : (
+        <>
+          <strong>No daemon will make this run,</strong> since its graph is not published. It waits for{" "}
+          <code>freshet run</code> with its file.
+        </>
+      )}
+    </p>
+  );
+}
+
+/** Busy work may move on before each confirmation. So after a refusal, a cancel offers the preview that allows for that. */
+export function useCancel(change: Change<Pick<Api["CancelEffect"], "preview" | "preview_at_any_point">>) {
+  const [wasRefused, setRefused] = useState(false);
+  const [isAnyPoint, setAnyPoint] = useState(false);
+  return {
+    perform: () =>
+      change.perform({ preview: isAnyPoint ? change.effect?.preview_at_any_point : undefined }).catch((error) => {
+        setRefused(true);
+        throw error;
+      }),
+    choice: wasRefused && change.effect && (
+      <label>
+        <input type="checkbox" checked={isAnyPoint} onChange={({ target }) => setAnyPoint(target.checked)} /> Cancel
+        whatever is left, however far it has got by then
+      </label>
+    ),
+  };
+}

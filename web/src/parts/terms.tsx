@@ -1,0 +1,40 @@
+// What a request asked for, besides its partitions.
+import type { Api } from "../api/types.js";
+import { number } from "../format.js";
+import { VarValues } from "./vars.js";
+
+type Asked = Pick<Api["Backfill"], "stale" | "retry_failed" | "all" | "only" | "rerun" | "vars" | "keys" | "key_count">;
+
+const keysShown = 5;
+
+/** In the words of the dialog's choices. */
+export function modeOf({ all, stale, retry_failed: failed, rerun }: Asked): string {
+  if (all) return "Everything";
+  const mode = stale ? "Whatever is not up to date" : failed ? "Missing and failed" : "Missing only";
+  return rerun ? `${stale || failed ? mode : "What is missing"}, and ${rerun.join(", ")} again` : mode;
+}
+
+export function Terms({
+  of,
+  notes = [],
+}: {
+  readonly of: Asked;
+  readonly notes?: readonly (string | false | undefined)[];
+}) {
+  const { only, vars, keys = [], key_count = keys.length } = of;
+  const shown = keys.slice(0, keysShown);
+  const rest = key_count > shown.length ? ` and ${number(key_count - shown.length)} more` : "";
+  const told = [
+    ...notes,
+    only && `Only ${only.join(", ")}`,
+    key_count > 0 && `${key_count === 1 ? "Key" : "Keys"} ${shown.join(", ")}${rest}`,
+  ].filter(Boolean);
+  return (
+    (told.length > 0 || vars) && (
+      <div className="terms">
+        {told.length > 0 && <small>{told.join(" · ")}</small>}
+        <VarValues vars={vars} />
+      </div>
+    )
+  );
+}

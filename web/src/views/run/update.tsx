@@ -1,0 +1,62 @@
+import { type Change, useChange } from "../../api/change.js";
+import { paths, useApi } from "../../api/client.js";
+import type { Api, RunName } from "../../api/types.js";
+import { plural } from "../../format.js";
+import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
+import { LeftOut, Noted, Unserved } from "../../parts/effect.js";
+import { useVarsForm } from "../../parts/vars.js";
+import { runLabel } from "./dialogs.js";
+
+/** The nodes that a start makes, each with why. */
+export function Made(effect: Api["StartEffect"]) {
+  const reasons = new Map(effect.reasons.map(({ node, reason }) => [node, reason]));
+  const [made, conditional] = [new Set([...effect.remade, ...effect.unblocked]), new Set(effect.conditional)];
+  const noteOf = (node: string): string =>
+    (reasons.get(node) ?? "it follows from the others") +
+    (conditional.has(node) ? "; it runs if its inputs change" : "");
+  const inOrder = [...new Set([...reasons.keys(), ...made])].filter((node) => made.has(node));
+  return (
+    <>
+      {made.size === 0 ? (
+        <p>No node runs. The run takes the published definition, and these variables if it has any.</p>
+      ) : (
+        <Noted rows={inOrder.map((node) => [node, noteOf(node)])} />
+      )}
+      <LeftOut {...effect} />
+    </>
+  );
+}
+
+function verbOf({ effect }: Change<Api["StartEffect"]>): string {
+  if (!effect?.total) return "Make them";
+  return effect.task_count > 0 ? `Make ${plural(effect.task_count, "node")}` : "Change the run";
+}
+
+/** The run need not exist yet. */
+export function UpdateDialog({ run, close }: Closable & { readonly run: RunName }) {
+  const form = useVarsForm(useApi<"Graph">(paths.graph(run.graph)).data?.vars);
+  const change = useChange<Api["StartEffect"]>(paths.run(run), { stale: true, vars: form.vars });
+  return (
+    <Confirm
+      title={`Bring ${runLabel(run)} up to date`}
+      verb={verbOf(change)}
+      change={change}
+      isReady={form.isReady && Boolean(change.effect?.total)}
+      close={close}
+    >
+      <Unserved change={change} />
+      {form.fields(change)}
+      <Preview of={change}>
+        {(effect) =>
+          effect.total === 0 ? (
+            <p>
+              Every node is up to date, or is being made. To make one again all the same, open the run and rerun it.
+            </p>
+          ) : (
+            <Made {...effect} />
+          )
+        }
+      </Preview>
+    </Confirm>
+  );
+}
