@@ -27,8 +27,8 @@ const lists = ["marked", "remade", "unblocked", "added", "removed", "conditional
 
 /** `remade` and `unblocked` are all the tasks that it leads to, supposing that each succeeds. */
 export interface Effect extends Readonly<Record<(typeof lists)[number], readonly string[]>> {
-  /** The nodes behind the change that still cannot run, each with the upstreams that hold it up. */
-  readonly waiting: readonly { readonly node: string; readonly for: readonly string[] }[];
+  /** The nodes behind the change that still cannot run, each with the upstreams that hold it up. One that is not `blocked` runs once a key has its value. */
+  readonly waiting: readonly { readonly node: string; readonly for: readonly string[]; readonly blocked: boolean }[];
   readonly vars: Vars | undefined;
   /** Whether a process would make the tasks. The preview does not depend on it. */
   readonly served: boolean;
@@ -67,7 +67,11 @@ function stillWaiting(forecast: Forecast, from: readonly Node[]): Effect["waitin
   return [...reachable(from, ({ dependents }) => dependents.filter(isHeldUp))]
     .filter(isHeldUp)
     .sort((a, b) => a.index - b.index)
-    .map((node) => ({ node: node.name, for: namesOf(node.upstreams.filter((upstream) => holdsUp(node, upstream))) }));
+    .map((node) => ({
+      node: node.name,
+      for: namesOf(node.upstreams.filter((upstream) => holdsUp(node, upstream))),
+      blocked: forecast.stateOf(node) === "blocked",
+    }));
 }
 
 const namesOf = (nodes: readonly Node[]): string[] => nodes.map(({ name }) => name);

@@ -45,7 +45,7 @@ export interface StartEffect extends Effect {
   /** How many runs it starts or changes, and the first of them. */
   readonly total: number;
   readonly partitions: readonly string[];
-  /** In all of those runs together. */
+  /** In all of those runs together, with those that first wait for an approval. */
   readonly task_count: number;
   /** Why a node is made, in the first run that makes it. */
   readonly reasons: readonly { readonly node: string; readonly reason: string }[];
@@ -123,7 +123,11 @@ export async function startEffect(
     ...combined(effects),
     total: effects.length,
     partitions: [...byPartition.keys()].slice(0, limits.pageItems),
-    task_count: effects.reduce((sum, { remade, unblocked }) => sum + remade.length + unblocked.length, 0),
+    task_count: effects.reduce(
+      (sum, { remade, unblocked, waiting }) =>
+        sum + remade.length + unblocked.length + waiting.filter(({ blocked }) => !blocked).length,
+      0,
+    ),
     reasons: [...reasons.values()],
     var_groups: groupByVars(
       effects.length > 0

@@ -306,7 +306,9 @@ export const Effect = z.object({
   added: texts.describe("Those of `unblocked` that are new to the run"),
   removed: texts.describe("The nodes that would leave the run"),
   conditional: texts.describe("Those of `remade` that keep their result if their inputs turn out the same"),
-  waiting: z.array(z.object({ node: text, for: texts })).describe("The nodes behind it that still could not run"),
+  waiting: z
+    .array(z.object({ node: text, for: texts, blocked: z.boolean().describe("False if only an approval is missing") }))
+    .describe("The nodes behind it that still could not run"),
   vars: vars.describe("The values that the run would have"),
   served,
   preview,
@@ -315,7 +317,9 @@ export const Effect = z.object({
 export const StartEffect = Effect.extend({
   total: count.describe("How many runs it would start or change"),
   partitions: texts.describe("The first of them"),
-  task_count: count.describe("How many nodes it would make, in all those runs together"),
+  task_count: count.describe(
+    "How many nodes it would make, in all those runs together, those behind an approval included",
+  ),
   reasons: z.array(z.object({ node: text, reason: text })),
   var_groups,
   warning: text.optional(),

@@ -46,7 +46,12 @@ export function LeftOut({ waiting, removed }: Pick<Api["Effect"], "waiting" | "r
       {waiting.length > 0 && (
         <div>
           <h3>Cannot go on yet</h3>
-          <Noted rows={waiting.map((each) => [each.node, `still waits for ${each.for.join(", ")}`])} />
+          <Noted
+            rows={waiting.map((each) => [
+              each.node,
+              `still waits for ${each.for.join(", ")}${each.blocked ? "" : ", and runs after the approval"}`,
+            ])}
+          />
         </div>
       )}
       <Affected title="No longer part of the run" names={removed} />
