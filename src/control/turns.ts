@@ -40,7 +40,7 @@ export class Turns {
     if (id === undefined || !max_active) return undefined;
     const working = await once(this.working, `${ref.graph} ${id}`, () => this.workingOf(ref.graph, id));
     if (working.length < max_active) return undefined;
-    return { limit: `its backfill has --max-active ${max_active}`, behind: working.slice(0, behindNamed) };
+    return { limit: `its backfill makes at most ${max_active} at a time`, behind: working.slice(0, behindNamed) };
   }
 
   private async permittedOf(graph: string): Promise<{ ids: Set<string>; named: RunName[] }> {

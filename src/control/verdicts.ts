@@ -2,7 +2,7 @@
 // Each ends with a conditional write of the node's claim, so of two at once only one stands.
 import { ended, failedOutcome, progressOf } from "../model/claims.js";
 import { type Node, unknownNode } from "../model/graph.js";
-import { childOf, type Json, jsonObject, jsonOf, textOf, tryCanonicalJson } from "../model/json.js";
+import { childOf, type Json, jsonNull, jsonObject, jsonOf, textOf, tryCanonicalJson } from "../model/json.js";
 import { keys, patterns, runLabel } from "../model/keys.js";
 import { limits } from "../model/limits.js";
 import type { Claim, RunName, StateKey, Versioned } from "../model/records.js";
@@ -109,15 +109,18 @@ async function effectOn(control: Control, gate: Gate, verdict: Verdict): Promise
   return { ...effect, state, key, other_runs, preview };
 }
 
-/** What the verdict would lead to, or why it would be refused. It changes nothing. */
+/** What the verdict would lead to, or why it would be refused. It changes nothing. @throws UserError */
 export async function verdictEffect(
   control: Control,
   name: RunName,
   node: string,
   verdict: Verdict,
+  { value = jsonNull, isPublishedOnly }: ApproveOptions = {},
 ): Promise<VerdictEffect | string> {
   const gate = await findGate(control, name, node);
-  return typeof gate === "string" ? gate : effectOn(control, gate, verdict);
+  if (typeof gate === "string") return gate;
+  if (verdict === "approve") await bucketFor(control, gate, value, isPublishedOnly);
+  return effectOn(control, gate, verdict);
 }
 
 async function decide(

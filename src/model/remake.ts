@@ -84,8 +84,11 @@ export function nodesToRemake(
   const isRaised = (node: Node): boolean => {
     const progress = progressOf(node);
     if (progress === "open" && endsOpenAttempts) return true;
+    // What was only ready at a cancel may still get its `cancelled` outcome before the run's record changes.
+    const own = view.graph.byName.get(node.name);
+    if (progress === "none" && view.run.state === "cancelled" && own && view.wasReadyAtCancel(own)) return true;
     // Its members may get outcomes from the old definition before the run's record changes.
-    if (progress === "none" && changesTerms && view.graph.byName.get(node.name)?.each) return true;
+    if (progress === "none" && changesTerms && own?.each) return true;
     // Outside `--only`, what has ended stays; what has not must wait for its new inputs.
     return asked.has(node) && (!wanted || wanted.has(node) || progress === "open" || progress === "none");
   };

@@ -155,9 +155,10 @@ export const nodeRoutes = [
     },
     async ({ control, params, body: { dry_run, preview }, json }) => {
       const [{ ref }, { name }] = await findNode(control, params);
-      if (dry_run) return previewed(await verdictEffect(control, ref, name, "approve"));
-      const value = json && childOf(json, "value");
-      return granted(await approve(control, ref, name, { value, preview, isPublishedOnly: true }));
+      const asked = { value: json && childOf(json, "value"), preview, isPublishedOnly: true };
+      return dry_run
+        ? previewed(await verdictEffect(control, ref, name, "approve", asked))
+        : granted(await approve(control, ref, name, asked));
     },
   ),
   route(
