@@ -17,6 +17,7 @@ import { ExpectedFiles } from "./expected-files.js";
 import { checkDropped } from "./followed.js";
 import { ownAssets, productionOwner, releaseDropped } from "./owners.js";
 import { graphRecord, notPublished } from "./published.js";
+import { checkShipsNoSecrets } from "./shipped-secrets.js";
 import { variablesOf } from "./task-environment.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 
@@ -117,6 +118,7 @@ export async function publish(
   const { graph, hash } = definition;
   const key = keys.graph(graph.name);
   const isTimed = graph.nodes.some(({ freshWithinMs }) => freshWithinMs !== undefined);
+  checkShipsNoSecrets(definition);
   const needs = await needsOf(control, graph, places);
   for (;;) {
     const current = await records.graphs.get(key);

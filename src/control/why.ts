@@ -91,8 +91,17 @@ async function mendsFor(control: Control, view: RunView, roots: readonly Node[],
   const isDaemons = await wasPublished(control.records, graph, definition);
   const isBroken = (node: Node): boolean =>
     ["failed", "cancelled"].includes(view.stateOf(node)) || (state === "cancelled" && view.stateOf(node) === "ready");
-  const broken = roots.filter(isBroken);
-  if (broken.length > 0 && !isDaemons) return [[...resumeWords(view.ref, view.run), "--stale"]];
+  // A node that could not read an input would only fail again, so that input is made anew.
+  const lostInputOf = (node: Node): Node | undefined =>
+    node.inputs.find(({ name }) =>
+      view.currentRecordOf(node)?.error?.startsWith(`the output of ${name} cannot be read`),
+    );
+  const broken = [...new Set(roots.filter(isBroken).map((node) => lostInputOf(node) ?? node))];
+  if (broken.length > 0 && !isDaemons) {
+    const lost = broken.filter((node) => !isBroken(node));
+    const flags = lost.length > 0 ? lost.map(({ name }) => ["--rerun", name]) : [["--stale"]];
+    return flags.map((words) => [...resumeWords(view.ref, view.run), ...words]);
+  }
   const latest = published !== undefined && published !== definition ? ["--latest"] : [];
   if (broken.length > 0) return broken.map(({ name }) => ["rerun", graph, partition, name, ...latest]);
   if (roots.some((node) => view.stateOf(node) === "omitted")) {

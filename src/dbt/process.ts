@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { linkVariable } from "../model/dbt-link.js";
 import { UserError } from "../model/errors.js";
+import { MaskedStream } from "../model/secret/stream.js";
 import { dbtProgram, whyUnstarted } from "./program.js";
 import type { ProfileSecrets } from "./secrets.js";
 
@@ -30,7 +31,7 @@ export function callDbt(args: readonly string[], { secrets, unreadable }: Profil
     if (!unreadable) process.stderr.write(text);
   };
   for (const stream of [child.stdout, child.stderr]) {
-    const masked = secrets.stream();
+    const masked = new MaskedStream(secrets.needles);
     stream.setEncoding("utf8").on("data", (text: string) => pass(masked.write(text)));
     stream.on("end", () => pass(masked.end("")));
   }

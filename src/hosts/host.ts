@@ -3,6 +3,7 @@
 import type { Capture } from "../definition/script-code.js";
 import { BusyMap } from "../model/busy-map.js";
 import { limits } from "../model/limits.js";
+import type { Pairs } from "../model/params.js";
 import { byName } from "../model/scope.js";
 import type { Ending } from "../model/task.js";
 import { transient } from "../operators/output.js";
@@ -36,6 +37,8 @@ export class Host implements ChildEvents {
   isRetired = false;
   /** Called when its last task has ended. */
   onIdle: (() => void) | undefined;
+  /** What its script has set in its environment. */
+  variables: Pairs<string> = [];
   private readonly tasks = new BusyMap<number, Task>();
   private readonly held = new Map<string, string>();
   private readonly unheard: Task[] = [];
@@ -111,6 +114,7 @@ export class Host implements ChildEvents {
       };
       this.tasks.set(number, task);
       if (this.tasks.size > 1) this.crowdings++;
+      job.attempt.addVariables(this.variables);
       this.strays.maskWith(job.attempt.mask);
       signal.addEventListener("abort", stop);
       if (this.outcome) this.start(task);
@@ -136,6 +140,7 @@ export class Host implements ChildEvents {
   report(report: Report): void {
     if (report.type === "heard") this.noteHeard();
     else if (report.type === "ended") this.endSoon(report);
+    else if (report.type === "variables") this.noteVariables(report.pairs);
     else if (report.type === "holds") for (const file of report.files) this.held.set(...file);
     else if (report.type === "failed") this.finishLoading({ failure: report.failure });
     else if (report.type === "captured") this.onCaptured?.(report.values);
@@ -157,6 +162,11 @@ export class Host implements ChildEvents {
     if (task && !(task.ignoresSignal && mayLeave(task))) task.job.attempt.log.write(bytes);
     // Every host runs the top-level code, whose output is shown for the first.
     else if (this.outcome || this.load.inspects) this.strays.write(bytes);
+  }
+
+  private noteVariables(pairs: Pairs<string>): void {
+    this.variables = [...new Map([...this.variables, ...pairs])];
+    for (const { job } of this.tasks.values()) job.attempt.addVariables(pairs);
   }
 
   private closed(how: string): void {

@@ -25,7 +25,7 @@ import type { BuilderCall } from "./protocol.js";
 const slowMs = 5000;
 
 /** A value from `process.env` becomes part of the definition, which the store keeps and shows. */
-function leakedSecrets({ graph: options, nodes }: ScriptDocument, secrets: Secrets): Finding[] {
+function leakedSecrets({ graph: options, nodes, alerts = [] }: ScriptDocument, secrets: Secrets): Finding[] {
   const leak = (path: Path, subject: string, part: unknown): Finding[] => {
     const variable = secrets.nameIn(JSON.stringify(part));
     if (!variable) return [];
@@ -38,10 +38,11 @@ function leakedSecrets({ graph: options, nodes }: ScriptDocument, secrets: Secre
       },
     ];
   };
-  if (!secrets.nameIn(JSON.stringify([options, nodes]))) return [];
+  if (!secrets.nameIn(JSON.stringify([options, nodes, alerts]))) return [];
   return [
     ...leak(["graph"], "the graph", [options]),
     ...nodes.flatMap((node, at) => leak(["node", at], `node ${quote(String(node.name))}`, node)),
+    ...alerts.flatMap((alert, at) => leak(["alert", at], `alert ${at + 1}`, alert)),
   ];
 }
 
@@ -82,8 +83,8 @@ export async function inspectScript(
   );
   const loaded = await host.loaded.finally(() => clearTimeout(slow));
   const sources = new Sources(file);
-  const inFiles = [...new Set([places.work, places.dir])].flatMap((folder) => Object.entries(dotenvIn(folder) ?? {}));
-  const secretsOf = (listed: readonly string[]): Secrets => Secrets.of(env, listed).with(inFiles);
+  const secretsOf = (listed: readonly string[]): Secrets =>
+    Secrets.of(env, listed).with(dotenvIn(places.work)).with(dotenvIn(places.dir)).with(host.variables);
   if ("failure" in loaded) {
     const { message, hint, stack } = loaded.failure;
     const secrets = secretsOf(listedIn(built.code));

@@ -2,6 +2,7 @@
 
 import type { FunctionTexts } from "../authoring/draft.js";
 import type { Capture } from "../definition/script-code.js";
+import type { Pairs } from "../model/params.js";
 import type { Bounds } from "../model/partition.js";
 import type { Attempt, Ending } from "../model/task.js";
 import type { Vars } from "../model/vars.js";
@@ -73,6 +74,8 @@ export type Report =
   | { readonly type: "located"; readonly stacks: readonly string[] }
   /** Its variables hold what it read from these files, when they had these stamps. */
   | { readonly type: "holds"; readonly files: readonly (readonly [path: string, stamp: string])[] }
+  /** The script has set these in its environment. */
+  | { readonly type: "variables"; readonly pairs: Pairs<string> }
   /** It has read another batch, and is about to act on it. */
   | { readonly type: "heard" }
   /** `busyMs` is there if its signal was aborted: for how long the process had been computing by then, for any task. */

@@ -4,7 +4,7 @@ import { digest } from "./fingerprint.js";
 import { type Graph, mentionedEnv, type Node } from "./graph.js";
 import { pairsOf } from "./params.js";
 import type { Hashes } from "./records.js";
-import { isSecretName } from "./secret/names.js";
+import { isSecretName, listingOf } from "./secret/names.js";
 import { passwordsIn } from "./secret/passwords.js";
 import { envNamedIn } from "./template.js";
 import type { Environment } from "./world.js";
@@ -26,7 +26,7 @@ export function countedEnv(graph: Graph, node: Node, more?: readonly string[]): 
   const named = new Set([...mentionedEnv(node), ...node.readsEnv, ...(more ?? [])]);
   const secrets = named.size === 0 ? [] : [...graph.secrets, ...usedAsSecrets(node)];
   const isSecret = (name: string): boolean =>
-    !secrets.includes(`!${name}`) && (isSecretName(name) || secrets.includes(name));
+    (listingOf(secrets, name) ?? (isSecretName(name) && "secret")) === "secret";
   const names = [...named].filter((name) => !isSecret(name) && !node.ignoreEnv.includes(name)).sort();
   if (!more) counted.set(node, names);
   return names;

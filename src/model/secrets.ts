@@ -3,15 +3,16 @@ import type { Pairs } from "./params.js";
 import {
   isCommonWord,
   isConnectionString,
+  isHook,
   isSecretVariable,
   isWords,
+  listingOf,
   looksRandom,
   namesAnAccount,
 } from "./secret/names.js";
 import { accountsIn, addressOf, passwordsIn } from "./secret/passwords.js";
 import { endsOf, masked, type Needle, spansIn, standIn, wholeIn } from "./secret/search.js";
 import { encodingsOf, escapesOf, linesOf } from "./secret/spellings.js";
-import { MaskedStream } from "./secret/stream.js";
 import type { Environment } from "./world.js";
 
 /** From this length on, an output does not hold a value by chance. */
@@ -19,6 +20,7 @@ const tellingLength = 16;
 
 interface Variable {
   readonly name: string;
+  readonly value: string;
   /** What is masked. */
   readonly needles: readonly Needle[];
   /** What no output may hold. */
@@ -75,8 +77,16 @@ function variableOf(name: string, value: string, verdict: Verdict, accounts: Rea
   else if (isConnectionString(name) && !isCommon(value)) add(value, false);
   const afterUser = isSecret && !address ? /^[\w.@-]+:(\S{8,})$/.exec(value)?.[1] : undefined;
   if (afterUser && !isWords(afterUser)) add(afterUser);
+  // A program that parses it prints its members one by one.
+  for (const [, member = ""] of isSecret && value[0] === "{" ? value.matchAll(/:\s*"([^"\\]{4,200})"/g) : []) {
+    if (!isWords(member) || /^\d+$/.test(member)) add(member, false);
+  }
   // The rest of a webhook's address is its password, and a server's error may quote that alone.
-  if (isWebAddress && (isSecret || (verdict !== "data" && looksRandom(address.rest))) && address.rest.length >= 8) {
+  if (
+    isWebAddress &&
+    (isSecret || (verdict !== "data" && isHook(name, value) && looksRandom(address.rest))) &&
+    address.rest.length >= 8
+  ) {
     const rest = address.rest.slice(address.rest.startsWith("/") ? 1 : 0);
     add(rest, isSecret && rest.length >= tellingLength && (verdict !== "listed" || !isWords(rest)));
   }
@@ -88,7 +98,7 @@ function variableOf(name: string, value: string, verdict: Verdict, accounts: Rea
     }
   }
   const hasMore = address && value.replace(/\/$/, "") !== address.origin;
-  return { name, needles, refused, url: hasMore ? value : undefined };
+  return { name, value, needles, refused, url: hasMore ? value : undefined };
 }
 
 /** How a variable's secret comes to be known. */
@@ -103,7 +113,9 @@ const known = new WeakMap<Environment, Map<string, Secrets>>();
 
 /** The secret values that a task can see. */
 export class Secrets {
-  private readonly needles: readonly Needle[];
+  readonly needles: readonly Needle[];
+  /** Many tasks add the same variables, as those of one file. */
+  private readonly added = new WeakMap<object, Secrets>();
   private shortened: Pairs<string> | undefined;
 
   private constructor(
@@ -122,18 +134,29 @@ export class Secrets {
     return secrets;
   }
 
-  with(given: Pairs<string | undefined>, { areSecret = false, isStored }: Adding = {}): Secrets {
+  with(given: Pairs<string | undefined>, adding: Adding = {}): Secrets {
+    if (given.length === 0) return this;
+    const secrets = this.added.get(given) ?? this.adding(given, adding);
+    this.added.set(given, secrets);
+    return secrets;
+  }
+
+  private adding(given: Pairs<string | undefined>, { areSecret = false, isStored }: Adding): Secrets {
     const { listed } = this;
     // A value read from a file often ends in a line break, which programs strip.
     const pairs = given.flatMap(([name, value]) =>
-      value?.trim() && !listed.includes(`!${name}`) ? [[name, value.trim()] as const] : [],
+      value?.trim() && listingOf(listed, name) !== "none" ? [[name, value.trim()] as const] : [],
     );
     const accounts = new Set([
       ...this.accounts,
       ...pairs.flatMap(([name, value]) => (namesAnAccount(name) ? value : accountsIn(value))),
     ]);
     const more = pairs.flatMap(([name, value]) => {
-      const verdict = listed.includes(name) ? "listed" : areSecret ? "secret" : isStored?.(name) ? "data" : "setting";
+      const isListed = listingOf(listed, name) === "secret";
+      const verdict = isListed ? "listed" : areSecret ? "secret" : isStored?.(name) ? "data" : "setting";
+      // Folders share the files above them.
+      if (verdict === "setting" && this.variables.some((known) => known.name === name && known.value === value))
+        return [];
       const variable = variableOf(name, value, verdict, accounts);
       if (variable.needles.length === 0 && !variable.url) return [];
       return verdict === "data" ? { ...variable, refused: [], url: undefined } : variable;
@@ -143,13 +166,18 @@ export class Secrets {
 
   /** Masks all of a URL that follows its host, in logs too. */
   withAddress(url: string): Secrets {
-    const address = addressOf(url);
+    // Without its scheme it is no URL, and the error that says so would quote it.
+    const address = addressOf(url) ?? addressOf(`http://${url}`);
     if (!address || address.rest.length <= 1) return this;
     const [{ origin, rest }, { listed, variables, accounts }] = [address, this];
     const alone = rest.length < 8 ? [] : escapesOf(rest).map((text) => ({ text, isWord: false, label: 1 }));
     const host = origin.slice(origin.indexOf("//") + 2);
     const needles = [{ text: host + rest, isWord: false, label: host.length + 1 }, ...alone];
-    return new Secrets(listed, [...variables, { name: "", needles, refused: [], url }], accounts);
+    return new Secrets(
+      listed,
+      [...variables, { name: "", value: url, needles, refused: [], url: addressOf(url) && url }],
+      accounts,
+    );
   }
 
   mask(text: string): string {
@@ -166,17 +194,14 @@ export class Secrets {
     return this.shortened.reduce((error, [shown, short]) => error.replaceAll(shown, () => short), this.mask(text));
   }
 
-  stream(): MaskedStream {
-    return new MaskedStream(this.needles);
-  }
-
   /** Says why `text`, which is `subject`, may not be stored. `wayOut` says what to do if it does hold a secret. */
   refusal(text: string, subject: string, wayOut: string): string | undefined {
     const name = this.variables.find(({ refused }) => holds(text, refused))?.name;
     if (name === undefined) return undefined;
-    const ifNone = this.listed.includes(name)
-      ? `take it out of the graph's "secrets"`
-      : `give the graph secrets = ["!${name}"]`;
+    const ifNone =
+      listingOf(this.listed, name) === "secret"
+        ? `take it out of the graph's "secrets"`
+        : `give the graph secrets = ["!${name}"]`;
     return `${subject} holds the secret ${name}; ${wayOut}. If ${name} is no secret, ${ifNone}`;
   }
 

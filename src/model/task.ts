@@ -3,7 +3,7 @@ import type { DbtLink } from "./dbt-link.js";
 import type { Node } from "./graph.js";
 import type { Json } from "./json.js";
 import type { TaskName } from "./keys.js";
-import type { Params } from "./params.js";
+import type { Pairs, Params } from "./params.js";
 import type { Bounds } from "./partition.js";
 import type { Places, Progress, RunName, StateKey, Status, StoredOutput } from "./records.js";
 import type { StopSignal } from "./stop.js";
@@ -89,6 +89,8 @@ export interface Attempt<P extends Params = Params> extends RunName {
   readonly signal: StopSignal;
   /** For text that is cut short before it goes into an error: a cut secret could not be found later. */
   mask(text: string): string;
+  /** For variables that the task's own code has set, whose secrets then count too. */
+  addVariables(pairs: Pairs<string>): void;
   /** The text that a key of State holds. @throws TaskError for a key that cannot be, or may not be read. */
   readState(place: StateKey): Promise<string | undefined>;
   /** For a task of `freshet dbt`. */

@@ -1,5 +1,6 @@
 // What the engine may know of the world besides its store. A simulation supplies its own.
 
+import type { Pairs } from "./params.js";
 import type { Scannable, Trace } from "./trace.js";
 
 export type Cancel = () => void;
@@ -86,8 +87,8 @@ export interface World {
   /** Who is asking, for request records. */
   readonly user: string;
   probe(where: Whereabouts): Presence;
-  /** The variables of a folder's `.env` files, whose secrets are masked. */
-  readonly dotenvIn?: (folder: string) => Environment | undefined;
+  /** The variables of the `.env` files in a folder and above it, whose secrets are masked. */
+  readonly dotenvIn?: (folder: string) => Pairs<string>;
   /** How large this process's heap may grow. */
   heapBytes?(): Promise<number>;
   /** Looks at an object once. Undefined if it is absent or cannot be reached. */

@@ -100,7 +100,8 @@ export class Attempts {
       if (member === undefined)
         fingerprint = asOf(clock.now(), run.bounds, fingerprintOf(graph, node, upstreams, reads, run.vars));
       const params = renderParams(node.params, scope);
-      secrets = this.secrets.ofTask(secrets, node, params);
+      const cwd = node.cwd ? resolve(places.work, renderFolder(node.cwd, scope)) : places.work;
+      secrets = this.secrets.ofTask(secrets, node, params, cwd);
       log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
       const dbt = isDbtCall(node.params)
         ? new (await import("./dbt-link.js")).WorkerLink(records, clock, { graph, node, places })
@@ -116,7 +117,7 @@ export class Attempts {
         number: attempt,
         firstStartedAtMs: progress.first_started_at_ms ?? clock.now(),
         params,
-        cwd: node.cwd ? resolve(places.work, renderFolder(node.cwd, scope)) : places.work,
+        cwd,
         inputs,
         item,
         bounds: run.bounds,
@@ -127,6 +128,10 @@ export class Attempts {
         log,
         signal,
         mask: (text) => secrets.mask(text),
+        addVariables(pairs) {
+          secrets = secrets.with(pairs);
+          log?.maskWith(secrets);
+        },
         readState: this.readState,
         dbt,
       });

@@ -1,7 +1,7 @@
 // One attempt's log on its way to the store: decoded, masked, and written in batches.
 import { StringDecoder } from "node:string_decoder";
 import { formatBytes, limits } from "../model/limits.js";
-import type { MaskedStream } from "../model/secret/stream.js";
+import { MaskedStream } from "../model/secret/stream.js";
 import type { Secrets } from "../model/secrets.js";
 import type { TaskLog } from "../model/task.js";
 import { quotedEnd } from "../model/text.js";
@@ -30,12 +30,16 @@ export class LogWriter implements TaskLog {
     secrets: Secrets,
     private readonly clock: Clock,
   ) {
-    this.masking = secrets.stream();
+    this.masking = new MaskedStream(secrets.needles);
   }
 
   write(data: Uint8Array | string): void {
     this.decoder ??= new StringDecoder("utf8");
     this.accept(this.masking.write(typeof data === "string" ? data : this.decoder.write(data)));
+  }
+
+  maskWith(secrets: Secrets): void {
+    this.masking.needles = secrets.needles;
   }
 
   backlog(): Promise<void> | undefined {

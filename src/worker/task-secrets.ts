@@ -5,6 +5,7 @@ import { UserError } from "../model/errors.js";
 import type { Graph, Node } from "../model/graph.js";
 import { type Params, pairsOf } from "../model/params.js";
 import type { Places } from "../model/records.js";
+import { looksRandom } from "../model/secret/names.js";
 import { Secrets } from "../model/secrets.js";
 import type { Ending } from "../model/task.js";
 import { envNamedIn, type Template } from "../model/template.js";
@@ -25,31 +26,40 @@ function withAlerts(secrets: Secrets, { alerts }: Graph, env: Environment): Secr
   }, secrets);
 }
 
+/** A variable that is a node's whole URL, and has a token in its path, is as good as a password. */
+function withAddresses(secrets: Secrets, { nodes }: Graph, env: Environment): Secrets {
+  const names = new Set(nodes.flatMap(({ params }) => (params.operator === "http" ? envNamedIn(params.url) : [])));
+  const urls = [...names].flatMap((name) => (env[name]?.includes("://") && looksRandom(env[name]) ? env[name] : []));
+  return urls.reduce((all, url) => all.withAddress(url), secrets);
+}
+
 export class TaskSecrets {
-  private readonly byGraph = new WeakMap<Graph, { readonly files: readonly unknown[]; readonly secrets: Secrets }>();
+  private readonly byGraph = new WeakMap<Graph, Secrets>();
 
   constructor(private readonly world: World) {}
 
   ofGraph(graph: Graph, { work, origin, dir }: Places): Secrets {
-    const { env, dotenvIn } = this.world;
-    const files = [dotenvIn?.(work), dotenvIn?.(origin ?? dir)];
-    const known = this.byGraph.get(graph);
-    if (known?.files.every((file, at) => file === files[at])) return known.secrets;
-    const inFiles = [...new Set(files)].flatMap((file) => Object.entries(file ?? {}));
-    const used = Array.from(new Set(graph.nodes.flatMap(usedAsSecrets)), (name) => [name, env[name]] as const);
-    const secrets = withAlerts(
-      Secrets.of(env, graph.secrets).with(inFiles).with(used, { areSecret: true }),
-      graph,
-      env,
-    );
-    this.byGraph.set(graph, { files, secrets });
-    return secrets;
+    const secrets = this.byGraph.get(graph) ?? this.inEnvironment(graph);
+    this.byGraph.set(graph, secrets);
+    return this.withFiles(this.withFiles(secrets, work), origin ?? dir);
   }
 
-  /** Adds what a node's own variables, headers and URL hold. */
-  ofTask(ofGraph: Secrets, { params: written }: Node, params: Params): Secrets {
+  private inEnvironment(graph: Graph): Secrets {
+    const { env } = this.world;
+    const used = Array.from(new Set(graph.nodes.flatMap(usedAsSecrets)), (name) => [name, env[name]] as const);
+    const secrets = Secrets.of(env, graph.secrets).with(used, { areSecret: true });
+    return withAlerts(withAddresses(secrets, graph, env), graph, env);
+  }
+
+  private withFiles(secrets: Secrets, folder: string): Secrets {
+    return secrets.with(this.world.dotenvIn?.(folder) ?? []);
+  }
+
+  /** Adds what a node's own folder, variables, headers and URL hold. */
+  ofTask(ofGraph: Secrets, { params: written, cwd: ownFolder }: Node, params: Params, cwd: string): Secrets {
+    const inFolder = ownFolder ? this.withFiles(ofGraph, cwd) : ofGraph;
     const hidesUrl = written.operator === "http" && envNamedIn(written.url).length > 0;
-    const secrets = hidesUrl && params.operator === "http" ? ofGraph.withAddress(params.url) : ofGraph;
+    const secrets = hidesUrl && params.operator === "http" ? inFolder.withAddress(params.url) : inFolder;
     const templates = new Map<string, Template>(pairsOf(written));
     if (templates.size === 0) return secrets;
     return secrets.with(pairsOf(params), { isStored: (name) => envNamedIn(templates.get(name) ?? []).length === 0 });

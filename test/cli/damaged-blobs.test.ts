@@ -25,6 +25,7 @@ function onAnyStore(placed) {
         use: { state: "failed", error: expect.stringMatching(/output of big cannot be read.*rerun the node/) },
         other: { state: "succeeded", task_id: "g-none-other-r1" },
       });
+      expect((await project.freshet("why g none use")).stdout).toContain("--rerun big");
       const finding = `${blob} is ${fault}, and swale/assets/big/none needs it`;
       expect(await blobCheck(project)).toMatchObject({ level: "error", message: expect.stringContaining(finding) });
       expect(await project.freshet("backup saved")).toMatchObject({

@@ -147,3 +147,38 @@ test("a secret is refused as a variable of a run, and as the output of a mark", 
     expect((await project.freshet(line)).stderr).toContain("holds the secret API_TOKEN");
   expect(project.storedBytes()).not.toContain(secret);
 });
+
+test("what a script puts into its own environment is secret too", async () => {
+  const project = new Script(`
+    process.loadEnvFile("settings/live");
+    export default graph({ name: "g", secrets: ["PIN"] })
+      .task("loaded", ({ log }) => { log(process.env.PIN); return process.env.PIN; })
+      .task("set", () => { process.env.API_TOKEN = ["Zq", 2, "token"].join(""); throw new Error(process.env.API_TOKEN); })
+      .task("program", { cwd: "jobs/daily" }, shell({ command: '. ../.env; echo "$DB_PASS" >&2' }));`);
+  project.write("settings/live", "PIN=Zq1\n");
+  project.write("jobs/.env", "DB_PASS=Zq3word\n");
+  project.write("jobs/daily/job.sh");
+  const { stdout } = await project.run();
+  expect(stdout).toContain("its output holds the secret PIN");
+  expect([await project.log("loaded"), await project.log("program")]).toEqual(["***\n", "***\n"]);
+  expect(stdout + project.storedBytes()).not.toMatch(planted);
+});
+
+test("publish refuses an alert's webhook from process.env, and a file of secrets that only a pattern names", async () => {
+  const script = new Script(
+    `export default graph({ name: "g" }).task("a", () => 1).alert({ url: process.env.SLACK_WEBHOOK_URL });`,
+  );
+  script.env.SLACK_WEBHOOK_URL = "http://127.0.0.1:1/services/Zq1x8Lm7RtV3yBn5DhT2";
+  expect((await script.freshet("publish graph.ts")).stderr).toContain(
+    "alert 1: it holds the value of SLACK_WEBHOOK_URL",
+  );
+
+  const project = new Project([sh("a", "true")], { files: ["**/*.env"] });
+  project.write("plain.env", "REGION=west\nDB_PASSWORD=$OTHER\n");
+  project.write("prod.env", "DB_PASSWORD='Zq2word'\n");
+  expect((await project.freshet("publish graph.toml")).stderr).toContain(
+    "prod.env, which holds the secret DB_PASSWORD",
+  );
+  project.graph([sh("a", "true")], { files: ["**/*.env", "prod.env"] });
+  expect((await project.freshet("publish graph.toml")).exit).toBe(0);
+});

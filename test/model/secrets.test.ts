@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { inspect } from "node:util";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { MaskedStream } from "../../src/model/secret/stream.js";
 import { Secrets } from "../../src/model/secrets.js";
 
 const masks = (env, text, listed = []) => Secrets.of(env, listed).mask(text);
@@ -38,6 +39,11 @@ describe("a variable", () => {
     ["IMAGE", "python:bookworm@sha256:3f9a1c77e2"],
     ["JOIN_ON_KEY", "email"],
     ["CONFIG", '{"key": "northwind", "author": "ada"}'],
+    ["TENANT_KEY", "acme-corporation-europe"],
+    ["KMS_KEY", "arn:aws:kms:eu-west-1:123456789012:key/3f9a1c77e2"],
+    ["SSH_KEY", "~/.ssh/id_ed25519"],
+    ["SQL", "select 1 from users where password = hashed_password_column"],
+    ["SOURCE_URL", "https://example.com/data/3f9a1c77e2b04d5f8a6c/orders.csv"],
     ["MAX_TOKENS", "4096"],
     ["USE_TOKEN", "true"],
     ["BYPASS", "validation"],
@@ -68,11 +74,20 @@ describe("a variable", () => {
     [`md:shop?motherduck_token=${long}`, long],
     ['{"login": "app", "password": "hun\\"ter2"}', 'hun"ter2'],
     ["-Xmx1g -Ddb.password=hunter2", "hunter2"],
+    [`authorization=Bearer ${long}`, long],
+    [`Authorization: Bearer ${long}`, long],
+    ["user: app\npassword: hunter2", "hunter2"],
+    ["-uroot -phunter2", "hunter2"],
     ["--user app --password hunter2", "hunter2"],
   ])("that holds %s has the password %s, which is masked alone too", (value, password) => {
     expect(masks({ ANY: value }, `with ${password} at db`)).toBe("with *** at db");
     expect(masks({ ANY: value }, value)).toContain("***");
     expect(refuses({ ANY: value }, { value })).toContain("the secret ANY");
+  });
+
+  test("may be listed by a pattern, and its members are masked if it is JSON", () => {
+    const env = { ACME_ID: "north", ACME_REGION: "west", ACME_LOGIN: '{"user": "ada", "pin": "48x21"}' };
+    expect(masks(env, "north west ada 48x21", ["ACME_*", "!*_REGION"])).toBe("*** west ada ***");
   });
 
   test("that the graph declares to be none is left alone", () => {
@@ -135,7 +150,7 @@ describe("formatting hides no secret:", () => {
       inspect(Buffer.from(password)),
       ...shells,
       ...python(
-        `repr(p), repr(p.encode()), json.dumps(p), shlex.quote(p), html.escape(p), u.quote(p), u.quote_plus(p), sep="\\n"`,
+        `repr(p), ascii(p), repr(p.encode()), json.dumps(p), shlex.quote(p), html.escape(p), u.quote(p), u.quote_plus(p), sep="\\n"`,
       )
         .trim()
         .split("\n"),
@@ -224,7 +239,7 @@ test("a log reads the same wherever its pieces are cut", () => {
   const pieces = fc.array(fc.constantFrom(...parts), { maxLength: 10 }).map((all) => all.join(""));
   fc.assert(
     fc.property(pieces, fc.integer({ min: 1, max: 9 }), (text, size) => {
-      const stream = secrets.stream();
+      const stream = new MaskedStream(secrets.needles);
       const written = (text.match(new RegExp(`[^]{1,${size}}`, "g")) ?? []).map((piece) => stream.write(piece));
       expect(written.join("") + stream.end("")).toBe(secrets.mask(text));
     }),

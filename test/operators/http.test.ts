@@ -247,3 +247,14 @@ test.each([
 ])("the headers %j ask for %s ms", (headers, ms) => {
   expect(retryAfterMs(headers, Date.UTC(2026, 8, 15, 2))).toBe(ms);
 });
+
+test("early hints before the response are passed over", async () => {
+  const hints = "HTTP/1.1 103 Early Hints\r\nlink: </a.css>; rel=preload\r\n\r\n";
+  const server = createServer((socket) =>
+    socket.once("data", () => socket.end(`${hints}HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\n7`)),
+  );
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const { project } = await ran([http("a", `http://127.0.0.1:${server.address().port}/`)]);
+  expect(await project.output("a")).toBe('{"body":7,"status":200}');
+});

@@ -2,6 +2,7 @@
 import { writeSync } from "node:fs";
 import { dataFrame, messageFrame } from "../../operators/launcher/protocol.js";
 import { type Report, reportsDescriptor } from "../protocol.js";
+import { newVariables } from "./variables.js";
 
 /** Bounds what one frame's JSON can grow to. */
 const batchCharacters = 1_000_000;
@@ -18,7 +19,15 @@ function write(frame: Buffer): void {
   }
 }
 
+function reportVariables(isNeeded: boolean): void {
+  const pairs = newVariables(isNeeded);
+  if (pairs.length > 0) write(messageFrame<Report[]>(0, [{ type: "variables", pairs }]));
+}
+
+const isRoutine = (each: Report): boolean => each.type === "ended" && each.ending.kind === "succeeded";
+
 export function report(...reports: Report[]): void {
+  if (reports.some(({ type }) => type !== "heard")) reportVariables(!reports.every(isRoutine));
   let [batch, characters]: [Report[], number] = [[], 0];
   for (const [position, each] of reports.entries()) {
     batch.push(each);
@@ -31,5 +40,6 @@ export function report(...reports: Report[]): void {
 
 /** At once, so that a line is not lost to the crash or the endless loop that follows it. */
 export function writeLog(task: number, data: Uint8Array | string): void {
+  reportVariables(false);
   write(dataFrame(task, "stdout", typeof data === "string" ? Buffer.from(data) : data));
 }

@@ -53,7 +53,7 @@ export const isSecretName = (name: string): boolean =>
 
 export const isConnectionString = (name: string): boolean => /CONNECTION_STRING$/i.test(name);
 
-const ordinaryWord = /^(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{2,14})*|[A-Z]{1,14}|\d{1,8}|[a-zA-Z]\d|)$/;
+const ordinaryWord = /^(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{2,14}\d?)*|[A-Z]{1,14}|\d{1,8}|[a-zA-Z]\d|)$/;
 
 /** Whether a person may have written it, as a name or a path. A key that a machine made is not so. */
 export const isWords = (text: string): boolean => text.split(/[-_./:,~@?&=\s]/).every((run) => ordinaryWord.test(run));
@@ -63,10 +63,7 @@ export const looksRandom = (text: string): boolean => (text.match(/[\w+=-]{16,}/
 
 const isPath = (value: string): boolean =>
   /^[\w.@~ /=-]+\.(?:json|pem|key|creds|p8|p12|csv|parquet|gz|txt)$/.test(value) ||
-  (/^[~.]{0,2}\//.test(value) && isWords(value));
-
-const isColumnName = (value: string): boolean =>
-  isWords(value) && /^(?:ID|DATE|DAY|AT|NAME|CODE|NO|NUM|NUMBER|TIME|TS|TYPE|SK|PK)$/.test(wordsOf(value).at(-1) ?? "");
+  /^(?:[~.]{1,2}|\/[a-z]{3,7}|\/Users)\/[\w.@ /-]+$/.test(value);
 
 /** `mayBeData` says that the value need not be a setting, so that a name like `key` proves little. */
 export function isSecretVariable(name: string, value: string, mayBeData = false): boolean {
@@ -75,7 +72,7 @@ export function isSecretVariable(name: string, value: string, mayBeData = false)
   if (isPath(value) && !/PASS|PWD?$/i.test(name)) return false;
   if (likelihood === "sure") return true;
   if (mayBeData) return looksRandom(value);
-  return !isWords(value) || (likelihood === "likely" && value.length >= 8 && !isColumnName(value));
+  return isWords(value) ? /secret|passw|^[sr]k[_-]/i.test(value) : !value.startsWith("arn:");
 }
 
 /** What software is installed with, and what people type on a machine that nobody else reaches. */
@@ -85,7 +82,22 @@ const wellKnown =
   docker default example demo dummy password pass secret token changeme data database warehouse`);
 
 /** Such a password is an ordinary word of a log. To mask it there would garble the log, and tell what it is. */
-export const isCommonWord = (value: string): boolean => value.length < 4 || wellKnown.has(value.toLowerCase());
+export const isCommonWord = (value: string): boolean =>
+  value.length < 4 || /^\d{4}$/.test(value) || wellKnown.has(value.toLowerCase());
 
 /** The value of such a variable is no secret, so neither is a password that equals it. */
 export const namesAnAccount = (name: string): boolean => /(?:USER|USERNAME|DB|DATABASE|DB_?NAME|SCHEMA)$/i.test(name);
+
+/** Whoever knows such an address can post to it. */
+export const isHook = (name: string, url: string): boolean =>
+  /hook|alert|notif|ping|pager|slack|teams|discord|heartbeat|\/bot\d/i.test(`${name} ${url}`);
+
+/** What a graph's `secrets` says of a variable. An item may hold `*`, and one with `!` before it wins. */
+export function listingOf(listed: readonly string[], name: string): "secret" | "none" | undefined {
+  const fits = (item: string): boolean =>
+    item.includes("*")
+      ? new RegExp(`^${item.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`).test(name)
+      : item === name;
+  if (listed.some((item) => item[0] === "!" && fits(item.slice(1)))) return "none";
+  return listed.some(fits) ? "secret" : undefined;
+}

@@ -1,5 +1,5 @@
 // Finds the passwords inside a value: in URLs, in connection strings, among a program's flags and in JSON.
-import { isSecretVariable, looksRandom } from "./names.js";
+import { isSecretVariable, isWords, looksRandom } from "./names.js";
 
 export interface Password {
   readonly text: string;
@@ -41,7 +41,8 @@ function beforeHost(text: string): Password[] {
   );
 }
 
-const keyAndSign = /(?<![\w.-])([\w.-]{1,64})(?:"\s*:\s*(?=")| *= *)|(?<!\S)--([\w-]{1,64}) +(?!-)/g;
+const keyAndSign =
+  /(?<![\w.-])([\w.-]{1,64})(?:"\s*:\s*(?=")| *= *|: +)(?:(?:Bearer|Basic|Token)(?: |%20))?|(?<!\S)--([\w-]{1,64}) +(?!-)/g;
 const quoted = /^"((?:[^"\\]|\\.|""){1,8000})"|^'((?:[^'\\]|\\.|''){1,8000})'|^\{((?:[^}]|\}\}){1,8000})\}/;
 
 /** Each way in which the value at the start of `text` may be read. */
@@ -66,15 +67,22 @@ function underKeys(value: string): Password[] {
     const name = /(?:^sig|signature|^pwd)$/i.test(key) ? "PASSWORD" : key;
     const after = value.slice(index + lead.length);
     const opening = quoted.test(after) ? after.charAt(0) : "";
+    // As in a query's `password = other_column`.
+    const isProse = opening === "" && lead.endsWith(" = ") && !value.includes("\n");
     return readingsOf(after)
-      .filter((text) => text !== "" && isSecretVariable(name, text, true))
+      .filter((text) => text !== "" && isSecretVariable(name, text, true) && !(isProse && isWords(text)))
       .map((text) => ({ text, key, inContext: lead + opening + text }));
   });
 }
 
+function ofMysql(value: string): Password[] {
+  const text = /(?:^|\s)(?:-u|--user)/.test(value) ? /(?:^|\s)-p(\S+)/.exec(value)?.[1] : undefined;
+  return text && !/^[\d:]+$/.test(text) ? [{ text, key: "-p", inContext: `-p${text}` }] : [];
+}
+
 export function passwordsIn(value: string): Password[] {
   const inAddresses = value.includes("@") ? addressesIn(value).flatMap(beforeHost) : [];
-  return [...inAddresses.slice(0, keysMax), ...underKeys(value)];
+  return [...inAddresses.slice(0, keysMax), ...underKeys(value), ...ofMysql(value)];
 }
 
 /** The names of users and databases in it, which are no secret. */

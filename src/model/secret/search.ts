@@ -33,6 +33,8 @@ function isWholeWord(text: string, [start, end]: Span): boolean {
 
 /** The shortest start and end that other text would not hold by chance. V8 quotes ten characters. */
 export function endsOf(text: string): Needle["ends"] {
+  // Python's pprint wraps a long phrase.
+  if (/^[\w -]{48,}$/.test(text) && text.includes(" ")) return [text.slice(0, 20), text.slice(-20)];
   if (!/^[\w+/=.-]{20,}$/.test(text)) return undefined;
   const telling = (part: (length: number) => string): string | undefined =>
     [10, 16, 24].map(part).find((each) => each.length < text.length && !isWords(each));

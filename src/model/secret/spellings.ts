@@ -28,6 +28,7 @@ function inStrings(value: string): string[] {
       .replace(beyondAscii, (byte) => `\\x${hex(byte, 2)}`);
   return [
     ...[json, bare, single, json.replaceAll("/", "\\/"), asBytes(bare), asBytes(single)],
+    ...[bare, single].map((text) => text.replace(/[\u0080-\u00ff]/g, (character) => `\\x${hex(character, 2)}`)),
     ...[beyondAscii, /[<>&]/g].map((kind) => json.replace(kind, (character) => `\\u${hex(character, 4)}`)),
   ];
 }
@@ -37,6 +38,10 @@ function inQuotes(value: string): string[] {
   return [
     ...["'\\''", `'"'"'`, "''"].map((quote) => value.replaceAll("'", quote)),
     value.replaceAll('"', '""'),
+    Buffer.from(value.replace(/['\\]/g, "\\$&"))
+      .toString("latin1")
+      .replace(beyondAscii, (byte) => `\\${byte.charCodeAt(0).toString(8)}`),
+    value.replace(/[^\w@%+=:./\u0080-\uffff-]/g, "\\$&"),
     value.replace(/["$`\\]/g, "\\$&"),
     value.replace(/[^\w@%+=:./-]/g, "\\$&"),
   ];

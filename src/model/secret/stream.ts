@@ -12,7 +12,7 @@ export class MaskedStream {
   private context = "";
   private undecided = "";
 
-  constructor(private readonly needles: readonly Needle[]) {}
+  constructor(public needles: readonly Needle[]) {}
 
   /** Gives all that is settled by now. */
   write(piece: string): string {

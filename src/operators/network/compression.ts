@@ -26,6 +26,8 @@ const correctEncoding: Dispatcher.DispatcherComposeInterceptor = (dispatch) => (
   return dispatch(options, {
     onRequestStart: (...given) => handler.onRequestStart?.(...given),
     onResponseStart(controller, status, headers, message) {
+      // The interceptor takes an early hint for the response itself.
+      if (status < 200) return;
       const header = headers["content-encoding"];
       if (!header) return handler.onResponseStart?.(controller, status, headers, message);
       start = (firstByte) => {
