@@ -103,7 +103,7 @@ async function assets(control: Control): Promise<Verdict> {
     asset.checks.some((check) => check.state === "failed" && check.severity === severity);
   const faults = Object.entries<(asset: AssetHealth) => unknown>({
     late: ({ freshness }) => freshness === "late",
-    failed: ({ failed_partition }) => failed_partition,
+    failed: ({ failed_partitions }) => failed_partitions,
     "a check fails": failing("error"),
     "a check warns": failing("warn"),
     blocked: ({ blocked_by }) => blocked_by,

@@ -5,8 +5,8 @@ import type { GraphStatus } from "../model/statuses.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import type { Control } from "./control.js";
 import { keyedRuns } from "./find.js";
+import { listedSummaries } from "./run-lists.js";
 import { warnChecksOf } from "./run-troubles.js";
-import { listedSummaries } from "./status.js";
 
 /** It reads only the runs of the latest time. */
 export async function withWarning(control: Control, status: GraphStatus): Promise<GraphStatus> {

@@ -26,7 +26,7 @@ type Facts = Omit<AssetHealth, "state">;
 function stateOf(facts: Facts): AssetState {
   const failed = facts.checks.filter(({ state }) => state === "failed");
   const holds: Record<AssetState, unknown> = {
-    failed: facts.failed_partition ?? failed.find(({ severity }) => severity === "error"),
+    failed: facts.failed_partitions ?? failed.find(({ severity }) => severity === "error"),
     blocked: facts.blocked_by,
     late: facts.freshness === "late",
     warning: failed[0],
@@ -129,11 +129,10 @@ export class Health {
         ({ state, isNewest, listed }) =>
           isNewest && states.includes(state) && (graph.partitioning.kind === "none" || listed.partition < afterTimes),
       )?.listed.partition;
-    const failed_partition = status.failed_partition ?? failed[0];
     return {
       ...status,
-      failed_partition,
-      failed_partitions: failed_partition === undefined ? undefined : new Set([failed_partition, ...failed]).size,
+      earlier_failed_partition: status.failed_partition === undefined ? failed[0] : undefined,
+      failed_partitions: new Set([status.failed_partition ?? [], failed].flat()).size || undefined,
       skipped_partition: newestIn("skipped") ?? status.skipped_partition,
       cancelled_partition: blocked_by ? newestIn("cancelled") : newestIn("cancelled", "blocked"),
       blocked_by,

@@ -21,7 +21,8 @@ import { type ListedRun, newestRuns, readRun } from "./find.js";
 import { type NodeOutline, outlineOf } from "./outline.js";
 import { Planner } from "./plan.js";
 import { graphRecord } from "./published.js";
-import { listedSummaries, runStatus, statusOf } from "./status.js";
+import { listedSummaries } from "./run-lists.js";
+import { runStatus, statusOf } from "./status.js";
 import { storedToday } from "./today.js";
 
 export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {

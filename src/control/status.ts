@@ -4,23 +4,18 @@ import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
 import { hasParts, type Node, shownLabels } from "../model/graph.js";
 import { taskId } from "../model/ids.js";
-import { timeOf } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
 import type { Claim, NodeRecord, RunName, RunRecord } from "../model/records.js";
 import { obstaclesOf } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
-import type { MissingRun, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
+import type { NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 import { plural, someOf } from "../model/text.js";
 import { severityOf } from "../model/warnings.js";
 import { isServed } from "../records/holders.js";
 import { livePulse } from "../records/pulse.js";
 import { poolLimits, servingSlots } from "./capacity.js";
 import type { Control } from "./control.js";
-import { type ListedRun, newestRuns, noRunsOf, noSuchRun, readRun } from "./find.js";
-import { inBatches } from "./newest-data.js";
-import { graphRecord } from "./published.js";
-import { warningsIn } from "./run-troubles.js";
-import { missingRuns } from "./schedules.js";
+import { noSuchRun, readRun } from "./find.js";
 import { Turns } from "./turns.js";
 import { awaited, type Circumstances } from "./waits.js";
 
@@ -36,49 +31,6 @@ export function summaryOf({ graph, partition }: RunName, run: RunRecord): RunSum
     definition: run.definition,
     vars: run.vars,
   };
-}
-
-/** For a list, which shows no nodes, and so names the checks that warned. */
-export const listedSummaries = ({ records }: Control, runs: readonly ListedRun[]): Promise<RunSummary[]> =>
-  inBatches(runs, async (listed) => {
-    const warned = await warningsIn(records, listed);
-    return { ...summaryOf(listed, listed.run), warned: warned.length > 0 ? warned : undefined };
-  });
-
-/** The last `limit` runs at or after `from`, ascending. */
-async function runSummaries(
-  control: Control,
-  graph: string,
-  from: string | undefined,
-  limit: number,
-): Promise<RunSummary[]> {
-  const newest = await newestRuns(control, graph, limit);
-  if (newest.length === 0) throw new NotFoundError(await noRunsOf(control, graph));
-  const shown = newest.filter(({ partition }) => partition >= (from ?? ""));
-  if (shown.length === 0)
-    throw new NotFoundError(`${graph} has no run at or after ${from}; its newest is ${newest[0]?.partition}`);
-  return listedSummaries(control, shown.reverse());
-}
-
-/** As `runSummaries`, with the partitions that the schedule should have made among them. */
-export async function partitionSummaries(
-  control: Control,
-  graph: string,
-  from: string | undefined,
-  limit: number,
-): Promise<(RunSummary | MissingRun)[]> {
-  const record = (await graphRecord(control, graph))?.value;
-  const runs = await newestRuns(control, graph, limit);
-  const made = new Set(runs.map(({ partition }) => timeOf(partition)));
-  // Of what lies before a full page of runs, nothing is known, and nothing would be shown.
-  const oldest = [from ?? "", runs[limit - 1]?.partition ?? ""].sort().at(-1);
-  const missing = record ? await missingRuns(control, graph, record, { made, from: oldest, limit }) : [];
-  if (missing.length === 0) return runSummaries(control, graph, from, limit);
-  const shown = await listedSummaries(
-    control,
-    runs.filter(({ partition }) => partition >= (from ?? "")),
-  );
-  return [...shown, ...missing].sort((a, b) => (a.partition < b.partition ? -1 : 1)).slice(-limit);
 }
 
 export function durationOf({ started_at_ms, terminated_at_ms }: NodeRecord): number | undefined {

@@ -218,9 +218,11 @@ export interface CheckHealth extends CheckStatus {
   readonly holds_up?: readonly string[] | undefined;
 }
 
-/** With what its graph's recent runs say. So `failed_partition` may be an earlier one. */
+/** With what its graph's recent runs say. */
 export interface AssetHealth extends AssetStatus {
   readonly state: AssetState;
+  /** The latest that failed, where `failed_partition` names none. */
+  readonly earlier_failed_partition: string | undefined;
   readonly failed_partitions: number | undefined;
   /** Of the latest time. */
   readonly cancelled_partition: string | undefined;

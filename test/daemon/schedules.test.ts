@@ -3,7 +3,7 @@ import { graphStatuses } from "../../src/control/graph-status.js";
 import { setPaused } from "../../src/control/pause.js";
 import { prepareRun } from "../../src/control/prepare-run.js";
 import { unpublish } from "../../src/control/publish.js";
-import { partitionSummaries } from "../../src/control/status.js";
+import { partitionSummaries } from "../../src/control/run-lists.js";
 import { node } from "../engine/in-memory.js";
 import { day, hour, minute, Site, second } from "./site.js";
 import { simulateYear } from "./year.js";

@@ -10,7 +10,10 @@ async function checkApi({ site, keys }, { states, failing, stale, heldUp, failed
   expect(statesIn((await site.get("/assets")).items)).toEqual(states);
   const [raw, clean] = [await site.get("/assets/raw"), await site.get("/assets/clean")];
   expect(statesIn(raw.lineage)).toEqual(states);
-  expect([raw.failed_partition, clean.failed_partition]).toEqual([failing.raw[0], failing.clean[0]]);
+  expect([raw, clean].map((each) => each.failed_partition ?? each.earlier_failed_partition)).toEqual([
+    failing.raw[0],
+    failing.clean[0],
+  ]);
   expect([clean.stale_partition, clean.stale_partitions ?? 0]).toEqual([stale[0], stale.length]);
   for (const { check, state, partition, failed_partitions = 0, holds_up } of raw.checks) {
     expect([check, state === "failed", failed_partitions]).toEqual([

@@ -43,7 +43,7 @@ describe.runIf(hasChromium)("the page", () => {
     await cell(page, `${long[8]}, 2026-01-02: complete`).waitFor();
     await expectSound(page);
     for (const key of [...odd, long[0]]) {
-      await cell(page, `${key}, 2026-01-02: complete`).click();
+      await cell(page, `${key}, 2026-01-02: ${key === odd[1] ? "warning" : "complete"}`).click();
       await page.reload();
       await page.getByRole("heading", { name: `2026-01-02=${key}`, exact: true }).waitFor();
       await sees(page, "complete");

@@ -72,10 +72,11 @@ function latestOf({
 }
 
 /** The partition that gives it its state, where the other columns do not name that. */
-function stateCell({ state, checks, blocked_by, stale_partition, failed_partition }: AssetHealth): string {
+function stateCell(asset: AssetHealth): string {
+  const { state, checks, blocked_by, stale_partition, failed_partition, earlier_failed_partition } = asset;
   const failed = (severity: string) => checks.find((check) => check.state === "failed" && check.severity === severity);
   const places: Partial<Record<AssetState, string | undefined>> = {
-    failed: failed_partition ?? failed("error")?.partition,
+    failed: failed_partition ?? earlier_failed_partition ?? failed("error")?.partition,
     warning: failed("warn")?.partition,
     stale: stale_partition,
   };

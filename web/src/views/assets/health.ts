@@ -22,7 +22,7 @@ export function partitionOfState(asset: Asset): Place | undefined {
   const check = asset.checks.find((each) => stateOfCheck(each) === state);
   const ofCheck = check && at(check.partition ?? asset.partition, check.failed_partitions, check.check);
   const places: Partial<Record<Asset["state"], Place | undefined>> = {
-    failed: at(asset.failed_partition, asset.failed_partitions) ?? ofCheck,
+    failed: at(asset.failed_partition ?? asset.earlier_failed_partition, asset.failed_partitions) ?? ofCheck,
     blocked: asset.blocked_by,
     warning: ofCheck,
     stale: at(asset.stale_partition, asset.stale_partitions),
