@@ -5,6 +5,7 @@ import { historyOf, outputOf } from "../../control/history.js";
 import { findGraph } from "../../control/outline.js";
 import { rerun, rerunEffect, rerunGraph } from "../../control/rerun.js";
 import { itemsOfMembers, membersOf, withError } from "../../control/run-detail.js";
+import { livingWorkers } from "../../control/status.js";
 import { storedToday } from "../../control/today.js";
 import { approve, verdictEffect } from "../../control/verdicts.js";
 import { explainNode } from "../../control/why.js";
@@ -71,7 +72,7 @@ export const nodeRoutes = [
     async ({ control, params, query: { cursor, limit, state } }) => {
       const [view, node] = await findNode(control, params);
       const found = [];
-      for (const member of membersOf(view, node, cursor))
+      for (const member of membersOf(view, node, cursor, await livingWorkers(control, view)))
         if (member.state === (state ?? member.state) && found.push(member) > limit) break;
       const itemOf = await itemsOfMembers(control, view, node);
       const whole = await Promise.all(found.map((each) => withError(control, view, node, each)));
