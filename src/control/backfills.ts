@@ -8,33 +8,27 @@ import {
   selectionOf,
   termsOf,
 } from "../model/backfill.js";
-import { formatTime } from "../model/duration.js";
-import { NotFoundError, UserError } from "../model/errors.js";
+import { UserError } from "../model/errors.js";
 import { readsOwnPast } from "../model/graph.js";
 import { randomId } from "../model/ids.js";
 import { endOfTime, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { limits } from "../model/limits.js";
 import { beganEarly } from "../model/provisional.js";
-import type { BackfillRecord, RunName, RunRecord, Versioned } from "../model/records.js";
+import type { BackfillRecord, RunRecord } from "../model/records.js";
 import { checkSelection, movesRun } from "../model/remake.js";
-import type { BackfillStatus } from "../model/statuses.js";
-import { clauses, quote } from "../model/text.js";
 import { endedRange, latestIn, listPartitions, type Range, rangeIn } from "../model/timeline.js";
-import { checkVars, groupByVars, type VarsGroup, varsFor } from "../model/vars.js";
+import { checkVars, groupByVars, refuseSecretsIn, type VarsGroup, varsFor } from "../model/vars.js";
 import { currentKeys } from "../records/key-sets.js";
-import { cancel } from "./cancel.js";
 import type { Control } from "./control.js";
-import { activeRuns } from "./find.js";
 import { hasNoKeys, keysByTime, pickedKeys } from "./keyed.js";
 import { ownAssets } from "./owners.js";
 import { publishedPlaces } from "./places.js";
 import { Planner } from "./plan.js";
 import { planSubmission } from "./prepare-run.js";
-import { type CancelPreviews, changedSincePreview, differs, type Previewed, previewOf } from "./preview.js";
+import { changedSincePreview, differs, type Previewed, previewOf } from "./preview.js";
 import { isOutdated } from "./provisional.js";
 import { publishedDefinition } from "./published.js";
-import { urgently } from "./urgently.js";
 import { leaveReceipt, refuse } from "./verb.js";
 
 export type BackfillRequest = BackfillAim &
@@ -81,7 +75,7 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
   const whole = rangeIn(graph, asked, now);
   const [range, latest] = [endedRange(graph, whole, now), latestIn(graph, now)];
   const newest_first = asked.newest_first && !readsOwnPast(graph);
-  checkVars(graph, asked.vars);
+  refuseSecretsIn(checkVars(graph, asked.vars), graph.secrets, control.world.env);
   const times = listPartitions(graph, range, limits.partitionsInBackfill);
   const picked = asked.keys && (await pickedKeys(control, graph, asked.keys));
   const today = picked ? [] : await currentKeys(control.records, graph);
@@ -158,16 +152,6 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
   };
 }
 
-/** The active backfills of a graph, by id. */
-export async function activeBackfills({ records }: Control, graph: string): Promise<Map<string, BackfillRecord>> {
-  const entries = await records.backfills.list({ pattern: patterns.backfills });
-  return new Map(
-    entries.flatMap(({ key, value }) =>
-      value.graph === graph && value.state === "active" ? [[lastName(key), value]] : [],
-    ),
-  );
-}
-
 function aimOf(asked: BackfillRequest): string {
   const { graph, from, to, only, rerun, keys, vars, max_active } = asked;
   const flags = [asked.stale, asked.failed, asked.all, asked.newest_first].map(Boolean);
@@ -187,7 +171,7 @@ function mayJoin(record: BackfillRecord): boolean {
   return state === "active" && error === undefined && !(hasBegun && movesRun(selectionOf(record)));
 }
 
-const receiptOf = <Kind extends string>(kind: Kind, asked: BackfillRequest, backfill?: string) => ({
+export const receiptOf = <Kind extends string>(kind: Kind, asked: BackfillRequest, backfill?: string) => ({
   kind,
   backfill,
   graph: asked.graph,
@@ -241,105 +225,4 @@ export async function requestBackfill(
   }
   if (plan.underWay) return { id: plan.underWay, wasUnderWay: true };
   return plan.work.length > 0 ? { id: await startBackfill(control, plan) } : {};
-}
-
-export function backfillStatus(id: string, record: BackfillRecord): BackfillStatus {
-  const { graph, from, to, state, planned, open, settled, by, error, requested_at_ms, settled_at_ms } = record;
-  const begun = open.length + settled.complete + settled.failed + settled.cancelled;
-  return {
-    backfill: id,
-    graph,
-    from,
-    to,
-    ...termsOf(record),
-    state,
-    // Another verb may have made some of them meanwhile.
-    total: record.next === undefined ? begun : Math.max(planned, begun),
-    active: open.length,
-    ...settled,
-    by,
-    requested_at: formatTime(requested_at_ms),
-    settled_at: settled_at_ms === undefined ? undefined : formatTime(settled_at_ms),
-    error,
-  };
-}
-
-/** Oldest first. */
-export async function listBackfills({ records }: Control): Promise<BackfillStatus[]> {
-  const entries = await records.backfills.list({ pattern: patterns.backfills });
-  entries.sort((a, b) => a.value.requested_at_ms - b.value.requested_at_ms);
-  return entries.map(({ key, value }) => backfillStatus(lastName(key), value));
-}
-
-/** The active runs that a backfill started or changed. */
-async function runsOf(control: Control, id: string, graph: string): Promise<RunName[]> {
-  return (await activeRuns(control, graph)).filter(
-    ({ run }) => run.backfill?.id === id && run.backfill.epoch === run.epoch,
-  );
-}
-
-/** Cancels those, and gives their names. */
-export async function cancelRunsOf(control: Control, id: string, graph: string): Promise<RunName[]> {
-  const runs = await runsOf(control, id, graph);
-  await Promise.all(runs.map((name) => cancel(control, name)));
-  return runs;
-}
-
-/** @throws NotFoundError */
-async function findBackfill({ records }: Control, id: string): Promise<Versioned<BackfillRecord>> {
-  const stored = /^\w{1,64}$/.test(id) ? await records.backfills.get(keys.backfill(id)) : undefined;
-  if (stored) return stored;
-  throw new NotFoundError(clauses(`there is no backfill ${quote(id)}`, '"freshet backfill list" shows them'));
-}
-
-export interface BackfillCancelEffect extends CancelPreviews {
-  /** The partitions of its active runs. */
-  readonly stopped: readonly string[];
-  /** How many runs it would never start. */
-  readonly unstarted: number;
-}
-
-/** @throws UserError for one that has ended. */
-async function cancelEffectOn(control: Control, id: string, record: BackfillRecord): Promise<BackfillCancelEffect> {
-  if (record.state !== "active") throw new UserError(`the backfill ${id} is already ${record.state}`);
-  const stopped = (await runsOf(control, id, record.graph)).map(({ partition }) => partition).sort();
-  const { total, active, complete, failed, cancelled } = backfillStatus(id, record);
-  const unstarted = total - active - complete - failed - cancelled;
-  return { stopped, unstarted, preview: previewOf(id, stopped, unstarted), preview_at_any_point: previewOf(id) };
-}
-
-/** What cancelling it would do. It changes nothing. @throws UserError */
-export async function backfillCancelEffect(control: Control, id: string): Promise<BackfillCancelEffect> {
-  return cancelEffectOn(control, id, (await findBackfill(control, id)).value);
-}
-
-/** Ends the backfill, and cancels its active runs, whose names it gives. @throws UserError */
-export async function cancelBackfill(asker: Control, id: string, asked: Previewed = {}): Promise<RunName[]> {
-  const control = urgently(asker);
-  const { records, world } = control;
-  for (;;) {
-    const stored = await findBackfill(control, id);
-    const { graph, state, open, settled } = stored.value;
-    // A cancel that was cut off may have left runs going.
-    const left = state === "cancelled" ? await cancelRunsOf(control, id, graph) : [];
-    if (left.length > 0) return left;
-    if (state !== "active") throw new UserError(`the backfill ${id} is already ${state}`);
-    const request = receiptOf("cancel_backfill", stored.value, id);
-    const now = asked.preview === undefined ? undefined : await cancelEffectOn(control, id, stored.value);
-    if (now && differs(asked, now.preview, now.preview_at_any_point)) {
-      const reason = changedSincePreview(`the backfill ${id}`);
-      await refuse(control, request, reason);
-      throw new UserError(reason);
-    }
-    const record = {
-      ...stored.value,
-      state: "cancelled",
-      settled_at_ms: world.clock.now(),
-      open: [],
-      settled: { ...settled, cancelled: settled.cancelled + open.length },
-    } as const;
-    if ((await records.backfills.update(keys.backfill(id), record, stored.revision)) === "conflict") continue;
-    await leaveReceipt(control, request, { kind: "cancelled" });
-    return cancelRunsOf(control, id, graph);
-  }
 }

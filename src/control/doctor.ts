@@ -9,7 +9,7 @@ import { plural, someOf } from "../model/text.js";
 import { lateMs } from "../model/timetable.js";
 import { isServed, leaseHolder, silentDaemon } from "../records/holders.js";
 import type { ExamineOptions, Observation } from "../store/store.js";
-import { listBackfills } from "./backfills.js";
+import { listBackfills } from "./backfill-status.js";
 import { auditBlobs, faultText, mendingBlobs } from "./blob-audit.js";
 import { poolStatuses } from "./capacity.js";
 import { skewedClock } from "./clocks.js";

@@ -13,7 +13,7 @@ export const differs = ({ preview }: Previewed, ...now: readonly string[]): bool
   preview !== undefined && !now.includes(preview);
 
 export const changedSincePreview = (subject: string): string =>
-  `${subject} has changed since the preview, so nothing was done; look at the new preview, and ask again`;
+  `nothing was done, because ${subject} has changed since the preview; look at the new preview, and ask again`;
 
 /** The previews of a cancel. Busy work moves on faster than anyone can confirm, so the second holds however far it gets. */
 export interface CancelPreviews {

@@ -4,7 +4,7 @@ import { runLabel } from "../model/keys.js";
 import type { RunName } from "../model/records.js";
 import { namedIn, rerunRefusal, rerunScope, staysIn } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
-import { checkVars, type Vars } from "../model/vars.js";
+import { checkVars, refuseSecretsIn, type Vars } from "../model/vars.js";
 import type { Control } from "./control.js";
 import { type Change, type Effect, effectOf } from "./effect.js";
 import { findRun, noSuchRun, readRun } from "./find.js";
@@ -26,6 +26,7 @@ async function moved(
   node: string,
   vars: Vars | undefined,
 ): Attempt {
+  refuseSecretsIn(vars, definition.graph.secrets, control.world.env);
   const { partition } = view.ref;
   const place = definition.hash === view.run.definition && { file: view.run.file, work: view.run.work };
   const remake = await planMove(control, view, { definition, partition, rerun: [node], vars, ...place });
@@ -112,7 +113,6 @@ export async function rerun(
     partition: name.partition,
     node: nodeName,
     latest,
-    vars,
   } as const;
   for (;;) {
     const view = await readRun(control, name);
@@ -126,6 +126,6 @@ export async function rerun(
     const applied = await changeRun(control, view, change.fields, change.raise);
     if (!applied) continue;
     const run_id = taskId(name.graph, name.partition, nodeName, applied.raised.get(nodeName) ?? 0);
-    return leaveReceipt(control, request, { kind: "rerun", run_id }, applied);
+    return leaveReceipt(control, { ...request, vars }, { kind: "rerun", run_id }, applied);
   }
 }

@@ -6,7 +6,7 @@ import { limits } from "../model/limits.js";
 import type { RunRecord } from "../model/records.js";
 import { clauses, plural } from "../model/text.js";
 import { partitionIn } from "../model/timeline.js";
-import { checkVars, groupByVars, type Vars, type VarsGroup } from "../model/vars.js";
+import { checkVars, groupByVars, refuseSecretsIn, type Vars, type VarsGroup } from "../model/vars.js";
 import { workingDaemon } from "../records/holders.js";
 import { StoreError } from "../store/store.js";
 import type { Control } from "./control.js";
@@ -62,7 +62,7 @@ async function aimOf(
   { stale, vars, keys: picked }: StartOptions,
 ) {
   const definition = await publishedDefinition(control, graph);
-  checkVars(definition.graph, vars);
+  refuseSecretsIn(checkVars(definition.graph, vars), definition.graph.secrets, control.world.env);
   const asked = [...new Set(typed.map((key) => partitionIn(definition.graph, key, control.world.clock.now())))];
   const keyed = await withKeys(control, definition.graph, asked, picked, { stale });
   // Whoever has `dev` up is editing the graph, and wants to see the edit.
@@ -147,7 +147,7 @@ export async function start(
 ): Promise<Receipt> {
   const { clock, random, user } = control.world;
   const { stale, vars } = options;
-  const request = { kind: "start", graph, partitions: typed, stale, vars } as const;
+  const request = { kind: "start", graph, partitions: typed, stale } as const;
   try {
     const aim = await aimOf(control, graph, typed, options);
     const { definition, partitions, warning } = aim;
@@ -171,7 +171,7 @@ export async function start(
       missed > 0
         ? ({ kind: "refused", reason: started.size > 0 ? partly : changedSincePreview(subject) } as const)
         : ({ kind: "started", partitions: partitions.filter((partition) => started.has(partition)) } as const);
-    const receipt = await putReceipt(control, asker.request, { ...request, partitions }, outcome);
+    const receipt = await putReceipt(control, asker.request, { ...request, partitions, vars }, outcome);
     const keepsVars = vars && !aim.updates && started.size < partitions.length;
     return { ...receipt, warning: clauses(warning, keepsVars && varsKept) || undefined };
   } catch (error) {

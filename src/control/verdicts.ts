@@ -59,7 +59,7 @@ async function findGate(control: Control, name: RunName, nodeName: string): Prom
   if (!view) return noSuchRun(control, name);
   const node = view.graph.byName.get(nodeName);
   if (!node) return unknownNode(view.graph, nodeName);
-  const subject = `${nodeName} of ${runLabel(name)}`;
+  const subject = `the node ${nodeName} of ${runLabel(name)}`;
   if (node.params.operator !== "state_key") return `${subject} is no state_key node, so it takes no approval`;
   const [claim, place, { state }] = [view.claimOf(node), gateKey(control, view, node), node.params];
   const outcome = claim?.value.state === "ended" && claim.value.rerun === view.countOf(node) ? claim.value : undefined;

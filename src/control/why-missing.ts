@@ -9,7 +9,7 @@ import type { GraphRecord, RunName } from "../model/records.js";
 import { boundsIn, firingsAfter, partitionIn } from "../model/timeline.js";
 import { keysAt } from "../records/key-sets.js";
 import { type Obstacle, SourceReader } from "../records/sources.js";
-import { activeBackfills } from "./backfills.js";
+import { activeBackfills } from "./backfill-status.js";
 import type { Control } from "./control.js";
 import type { Explanation, Words } from "./explanation.js";
 import { noSuchRun } from "./find.js";

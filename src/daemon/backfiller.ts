@@ -1,7 +1,7 @@
 // Works through the active backfills. A step starts runs, and then writes how far it has come. After a crash in
 // between it picks the same partitions, and knows their runs by its id.
 
-import { cancelRunsOf } from "../control/backfills.js";
+import { cancelRunsOf } from "../control/backfill-cancel.js";
 import { inBatches } from "../control/newest-data.js";
 import { inTurns } from "../control/own-past.js";
 import { ownAssets } from "../control/owners.js";

@@ -1,7 +1,7 @@
 // Prometheus gauges. They are read from the store at each scrape, so every server of a store gives the same.
 import { Gauge, Registry } from "prom-client";
 import { assetStatus } from "../control/assets.js";
-import { listBackfills } from "../control/backfills.js";
+import { listBackfills } from "../control/backfill-status.js";
 import { livingPulses, poolStatuses } from "../control/capacity.js";
 import type { Control } from "../control/control.js";
 import { graphStatuses } from "../control/graph-status.js";

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
-import { cancelBackfill, listBackfills, planBackfill } from "../../src/control/backfills.js";
+import { cancelBackfill } from "../../src/control/backfill-cancel.js";
+import { listBackfills } from "../../src/control/backfill-status.js";
+import { planBackfill } from "../../src/control/backfills.js";
 import { unpublish } from "../../src/control/publish.js";
 import { rerun } from "../../src/control/rerun.js";
 import { start } from "../../src/control/start.js";

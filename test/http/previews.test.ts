@@ -125,7 +125,7 @@ test("a cancel, a pause and an accept are refused once they would do something e
 });
 
 test("a backfill is made once, names its terms, and says that no daemon is there", async () => {
-  const options = { vars: { note: "" }, command: "web" };
+  const options = { vars: { note: "" }, command: "web", env: { SHOP_PASSWORD: "Zq8vT3mK9xW2pL7r" } };
   const { project, post, get, call, look, confirm } = await served(
     [sh("a", "true")],
     { ...daily, keys: ["x", "y"] },
@@ -156,6 +156,14 @@ test("a backfill is made once, names its terms, and says that no daemon is there
   expect((await get("/requests?limit=1")).items[0].request).toMatchObject({ ...asked, vars });
   expect((await project.freshet("backfill list")).stdout).toMatch(/--all --key x --var \S*note=語/);
   await get(`/graphs/g/runs/20260102=x/plan?vars=${encodeURIComponent(JSON.stringify(vars))}`);
+  const secret = { vars: { note: "Zq8vT3mK9xW2pL7r" } };
+  for (const [route, body] of [
+    [path, asked],
+    ["/graphs/g/runs/20260103=x", {}],
+  ])
+    expect((await call("POST", route, { body: { ...body, ...secret } })).body.detail).toMatch(
+      "variables are stored and shown",
+    );
   const faultOf = async (body) => (await call("POST", path, { body })).body.detail;
   expect(await faultOf({ from: "20260103", to: "20260102" })).toBe('"from" 20260103 is after "to" 20260102');
   expect(await faultOf({ from: "20260102=x", to: "20260103" })).toMatch('"keys" picks the keys');

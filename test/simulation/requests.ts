@@ -1,5 +1,6 @@
 // What people ask for. Each request is a process of its own, which tells the referee what it was promised.
-import { cancelBackfill, planBackfill, startBackfill } from "../../src/control/backfills.js";
+import { cancelBackfill } from "../../src/control/backfill-cancel.js";
+import { planBackfill, startBackfill } from "../../src/control/backfills.js";
 import { cancel } from "../../src/control/cancel.js";
 import { markRun } from "../../src/control/mark.js";
 import { ownAssets } from "../../src/control/owners.js";

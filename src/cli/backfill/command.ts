@@ -1,11 +1,6 @@
-import {
-  type BackfillPlan,
-  type BackfillRequest,
-  cancelBackfill,
-  listBackfills,
-  planBackfill,
-  requestBackfill,
-} from "../../control/backfills.js";
+import { cancelBackfill } from "../../control/backfill-cancel.js";
+import { listBackfills } from "../../control/backfill-status.js";
+import { type BackfillPlan, type BackfillRequest, planBackfill, requestBackfill } from "../../control/backfills.js";
 import type { Control } from "../../control/control.js";
 import { publishedDefinition } from "../../control/published.js";
 import { windUpUnserved } from "../../engine/wind-up.js";

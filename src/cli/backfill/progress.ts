@@ -1,5 +1,5 @@
 // `backfill --wait`: a bar on a terminal, and otherwise a line now and then.
-import { backfillStatus } from "../../control/backfills.js";
+import { backfillStatus } from "../../control/backfill-status.js";
 import type { Control } from "../../control/control.js";
 import { heldUpByOwnPast } from "../../control/own-past.js";
 import { formatDuration } from "../../model/duration.js";

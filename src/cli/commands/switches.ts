@@ -1,6 +1,6 @@
 // `pause`, `resume` and `unpublish`.
 
-import { activeBackfills } from "../../control/backfills.js";
+import { activeBackfills } from "../../control/backfill-status.js";
 import type { Control } from "../../control/control.js";
 import { activeRuns } from "../../control/find.js";
 import { setPaused } from "../../control/pause.js";

@@ -2,7 +2,8 @@
 import * as z from "zod";
 import { putAwaited } from "../../control/approvals.js";
 import { attentionOf } from "../../control/attention.js";
-import { backfillCancelEffect, cancelBackfill, listBackfills } from "../../control/backfills.js";
+import { backfillCancelEffect, cancelBackfill } from "../../control/backfill-cancel.js";
+import { listBackfills } from "../../control/backfill-status.js";
 import { poolStatuses, workerStatuses } from "../../control/capacity.js";
 import type { Control } from "../../control/control.js";
 import { listRequests } from "../../control/receipts.js";

@@ -66,7 +66,7 @@ function Field({ name, value, text, change }: FieldProps) {
   };
   // An input would drop the line breaks.
   const isLong = typeof value === "object" || (typeof value === "string" && `${value}${text}`.includes("\n"));
-  const placeholder = text === undefined ? "Each run keeps its own" : undefined;
+  const placeholder = text === undefined ? "Differs by run" : undefined;
   return (
     <div className={isLong ? "field long" : "field"}>
       <label htmlFor={id}>{name}</label>
