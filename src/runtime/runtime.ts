@@ -106,7 +106,9 @@ export class Runtime {
   };
 
   readonly post = async (post: Post): Promise<PostResult> => {
-    this.webhooks ??= import("../operators/webhook.js").then(({ Webhooks }) => new Webhooks(systemClock, this.options.env));
+    this.webhooks ??= import("../operators/webhook.js").then(
+      ({ Webhooks }) => new Webhooks(systemClock, this.options.env),
+    );
     return (await this.webhooks).post(post);
   };
 
