@@ -1,4 +1,6 @@
 // How an asset's checks stand for its newest data. With keys, each check is as its worst key has it.
+
+import { inBatches } from "../model/batched-reads.js";
 import type { Graph, Node } from "../model/graph.js";
 import { isDone } from "../model/kept.js";
 import { timeOf, withKey } from "../model/keyed.js";
@@ -12,7 +14,7 @@ import type { Records } from "../records/records.js";
 import { passedOver } from "../records/source-parts.js";
 import type { Control } from "./control.js";
 import { newestRuns } from "./find.js";
-import { inBatches, type NewestData } from "./newest-data.js";
+import type { NewestData } from "./newest-data.js";
 
 type Verdict = Pick<CheckStatus, "state" | "error" | "partition">;
 

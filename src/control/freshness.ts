@@ -1,9 +1,11 @@
 // The one rule for lateness, which reports, metrics and alerts all ask.
+
+import { inBatches } from "../model/batched-reads.js";
 import { ageFromMs, dueAtMs } from "../model/freshness.js";
 import type { Graph, Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import type { Control } from "./control.js";
-import { inBatches, type NewestData, type Reach } from "./newest-data.js";
+import type { NewestData, Reach } from "./newest-data.js";
 import { graphRecord } from "./published.js";
 
 export interface Freshness {

@@ -1,4 +1,5 @@
 // How far an asset's data reaches: its newest time that has any, and each key's newest partition.
+import { inBatches } from "../model/batched-reads.js";
 import { dataAtMs, dueAtMs } from "../model/freshness.js";
 import type { Graph, Node } from "../model/graph.js";
 import { afterTimes, keyOf, timeOf, withKey } from "../model/keyed.js";
@@ -42,17 +43,6 @@ export interface NewestData {
 
 /** A key without data is looked for in so many times past those that could make it fresh. */
 const timesBeyond = 30;
-const readsAtOnce = 200;
-
-export async function inBatches<Item, Result>(
-  items: readonly Item[],
-  read: (item: Item) => Promise<Result>,
-): Promise<Result[]> {
-  const results: Result[] = [];
-  for (let at = 0; at < items.length; at += readsAtOnce)
-    results.push(...(await Promise.all(items.slice(at, at + readsAtOnce).map(read))));
-  return results;
-}
 
 const lastTimeOf = ({ partitioning }: Graph): string => (partitioning.kind === "none" ? "~" : afterTimes);
 

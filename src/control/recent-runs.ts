@@ -1,10 +1,11 @@
 // The runs that a graph's health is judged by. Their number is bounded, so each judgement says where it stopped.
+
+import { inBatches } from "../model/batched-reads.js";
 import type { Graph } from "../model/graph.js";
 import { afterTimes, keyOf, timeOf } from "../model/keyed.js";
 import { keysAt } from "../records/key-sets.js";
 import type { Control } from "./control.js";
 import { type ListedRun, newestRuns } from "./find.js";
-import { inBatches } from "./newest-data.js";
 import { costOf, type Trouble, troublesIn } from "./run-troubles.js";
 
 export const runsLookedAt = 400;

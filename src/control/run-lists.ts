@@ -1,10 +1,11 @@
 // A graph's runs, as `status` and the API list them.
+
+import { inBatches } from "../model/batched-reads.js";
 import { NotFoundError } from "../model/errors.js";
 import { timeOf } from "../model/keyed.js";
 import type { MissingRun, RunSummary } from "../model/statuses.js";
 import type { Control } from "./control.js";
 import { type ListedRun, newestRuns, noRunsOf } from "./find.js";
-import { inBatches } from "./newest-data.js";
 import { graphRecord } from "./published.js";
 import { warningsIn } from "./run-troubles.js";
 import { missingRuns } from "./schedules.js";

@@ -1,4 +1,6 @@
 // What is amiss in one run: the nodes that failed or warned, and those that made nothing.
+
+import { inBatches } from "../model/batched-reads.js";
 import type { Graph, Node } from "../model/graph.js";
 import { keys, runLabel } from "../model/keys.js";
 import { Recent } from "../model/recent.js";
@@ -12,7 +14,6 @@ import { getAbridged } from "../records/outputs.js";
 import type { Records } from "../records/records.js";
 import { loadCounts } from "../records/values.js";
 import type { ListedRun } from "./find.js";
-import { inBatches } from "./newest-data.js";
 
 export interface Trouble {
   readonly state: "failed" | "warned" | "blocked" | "cancelled" | "skipped";

@@ -1,4 +1,5 @@
 import { backfillAction } from "../model/backfill.js";
+import { inBatches } from "../model/batched-reads.js";
 import { UsageError, UserError } from "../model/errors.js";
 import { ulid } from "../model/ids.js";
 import { keys, runLabel } from "../model/keys.js";
@@ -12,7 +13,6 @@ import { StoreError } from "../store/store.js";
 import type { Control } from "./control.js";
 import { combined, type Effect, effectOf, effectOfNew } from "./effect.js";
 import { withKeys } from "./keyed.js";
-import { inBatches } from "./newest-data.js";
 import { inTurns } from "./own-past.js";
 import { ownAssets, ownershipRefusal } from "./owners.js";
 import { publishedPlaces } from "./places.js";

@@ -2,7 +2,6 @@
 // between it picks the same partitions, and knows their runs by its id.
 
 import { cancelRunsOf } from "../control/backfill-cancel.js";
-import { inBatches } from "../control/newest-data.js";
 import { inTurns } from "../control/own-past.js";
 import { ownAssets } from "../control/owners.js";
 import { publishedPlaces } from "../control/places.js";
@@ -11,6 +10,7 @@ import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { isOutdated } from "../control/provisional.js";
 import { graphRecord } from "../control/published.js";
 import { backfillAction, selectionOf, wasCancelled } from "../model/backfill.js";
+import { inBatches } from "../model/batched-reads.js";
 import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { keyOf, timeOf, withKey } from "../model/keyed.js";

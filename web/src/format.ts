@@ -16,12 +16,6 @@ export function localTime(time: string): string {
 
 export const exactTime = (time: string): string => exact.format(new Date(time));
 
-/** The server's sentences give times in UTC. */
-export const withLocalTimes = (text: string): string =>
-  text.replace(/\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g, (time) =>
-    Number.isNaN(Date.parse(time)) ? time : localTime(time),
-  );
-
 export function fromNow(time: string, nowMs: number): string {
   const minutes = (Date.parse(time) - nowMs) / 60_000;
   const size = Math.abs(minutes);

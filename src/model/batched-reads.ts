@@ -1,0 +1,12 @@
+const readsAtOnce = 200;
+
+/** In order, with a bounded number of reads in flight. */
+export async function inBatches<Item, Result>(
+  items: readonly Item[],
+  read: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  for (let at = 0; at < items.length; at += readsAtOnce)
+    results.push(...(await Promise.all(items.slice(at, at + readsAtOnce).map(read))));
+  return results;
+}
