@@ -1,22 +1,23 @@
 // Plants secrets in many shapes, and searches all that freshet stores, prints and sends.
 import { readFileSync } from "node:fs";
+import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Project, ran, Script, sh, until } from "../support/project.js";
 import { httpServer } from "../support/servers.js";
 
-/** Each holds `Zq` and a digit, which nothing else does. */
-const planted = /Zq\d/;
-const lines = ["MIIEvZq1BADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cK", "Zq2w=="];
+/** Each holds `ZqXj` and a digit, which nothing else does. */
+const planted = /ZqXj\d/;
+const lines = ["MIIEvZqXj1BADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cK", "ZqXj2w=="];
 const variables = {
-  DATABASE_URL: "postgres://app:Zq3%40x9@127.0.0.1/shop",
-  WAREHOUSE: "Server=db;Uid=app;Pwd={Zq4;x}",
-  DB_PASS: String.raw`Zq5"'\ $(touch ran)`,
-  MYSQL_PWD: "Zq6ab",
-  APIKEY: "Zq7kQp0Lm7RtV3yBn5DhT2",
-  SECRET_KEY_BASE: "Zq8/9f+3c1d0e7b6a5==",
+  DATABASE_URL: "postgres://app:ZqXj3%40x9@127.0.0.1/shop",
+  WAREHOUSE: "Server=db;Uid=app;Pwd={ZqXj4;x}",
+  DB_PASS: String.raw`ZqXj5"'\ $(touch ran)`,
+  MYSQL_PWD: "ZqXj6ab",
+  APIKEY: "ZqXj7kQp0Lm7RtV3yBn5DhT2",
+  SECRET_KEY_BASE: "ZqXj8/9f+3c1d0e7b6a5==",
   PRIVATE_KEY: ["-----BEGIN PRIVATE KEY-----", ...lines, "-----END PRIVATE KEY-----\n"].join("\n"),
-  PIN: "Zq9",
+  PIN: "ZqXj9",
 };
 const names = JSON.stringify(Object.keys(variables));
 
@@ -49,11 +50,11 @@ test("no secret is in what freshet stores, prints or sends", async () => {
     url.startsWith("/api") ? [201] : url.startsWith("/in") ? [200] : [404, `no ${url} for ${headers.authorization}`],
   );
   const project = new Script(script);
-  project.write(".env", "DOTENV_TOKEN=Zq0-from-a-file\n");
+  project.write(".env", "DOTENV_TOKEN=ZqXj0-from-a-file\n");
   Object.assign(project.env, variables, {
-    ALERTS: `${receiver.url}/in/Zq1-topic`,
-    ENDPOINT: `${receiver.url}/hooks/Zq2x8Lm7RtV3yBn5DhT2`,
-    LOGIN: "Zq4login",
+    ALERTS: `${receiver.url}/in/ZqXj1-topic`,
+    ENDPOINT: `${receiver.url}/hooks/ZqXj2x8Lm7RtV3yBn5DhT2`,
+    LOGIN: "ZqXj4login",
     OPENLINEAGE_URL: receiver.url,
   });
   const seen = {};
@@ -87,7 +88,7 @@ test("no secret is in what freshet stores, prints or sends", async () => {
   note("daemon", await daemon.stop("SIGTERM"));
   note("run", await project.run("--retry-failed"));
   seen.store = project.storedBytes();
-  seen.backup = readFileSync(project.path("all.backup"), "latin1");
+  seen.backup = gunzipSync(readFileSync(project.path("all.backup"))).toString("latin1");
   seen.sent = receiver.requests.map(({ body }) => body).join("\n");
 
   expect(seen["logs of logs"]).toContain("password: '***'");
@@ -153,10 +154,10 @@ test("what a script puts into its own environment is secret too", async () => {
     process.loadEnvFile("settings/live");
     export default graph({ name: "g", secrets: ["PIN"] })
       .task("loaded", ({ log }) => { log(process.env.PIN); return process.env.PIN; })
-      .task("set", () => { process.env.API_TOKEN = ["Zq", 2, "token"].join(""); throw new Error(process.env.API_TOKEN); })
+      .task("set", () => { process.env.API_TOKEN = ["ZqXj", 2, "token"].join(""); throw new Error(process.env.API_TOKEN); })
       .task("program", { cwd: "jobs/daily" }, shell({ command: '. ../.env; echo "$DB_PASS" >&2' }));`);
-  project.write("settings/live", "PIN=Zq1\n");
-  project.write("jobs/.env", "DB_PASS=Zq3word\n");
+  project.write("settings/live", "PIN=ZqXj1\n");
+  project.write("jobs/.env", "DB_PASS=ZqXj3word\n");
   project.write("jobs/daily/job.sh");
   const { stdout } = await project.run();
   expect(stdout).toContain("its output holds the secret PIN");
@@ -168,14 +169,14 @@ test("publish refuses an alert's webhook from process.env, and a file of secrets
   const script = new Script(
     `export default graph({ name: "g" }).task("a", () => 1).alert({ url: process.env.SLACK_WEBHOOK_URL });`,
   );
-  script.env.SLACK_WEBHOOK_URL = "http://127.0.0.1:1/services/Zq1x8Lm7RtV3yBn5DhT2";
+  script.env.SLACK_WEBHOOK_URL = "http://127.0.0.1:1/services/ZqXj1x8Lm7RtV3yBn5DhT2";
   expect((await script.freshet("publish graph.ts")).stderr).toContain(
     "alert 1: it holds the value of SLACK_WEBHOOK_URL",
   );
 
   const project = new Project([sh("a", "true")], { files: ["**/*.env"] });
   project.write("plain.env", "REGION=west\nDB_PASSWORD=$OTHER\n");
-  project.write("prod.env", "DB_PASSWORD='Zq2word'\n");
+  project.write("prod.env", "DB_PASSWORD='ZqXj2word'\n");
   expect((await project.freshet("publish graph.toml")).stderr).toContain(
     "prod.env, which holds the secret DB_PASSWORD",
   );

@@ -14,7 +14,7 @@ function parse(file) {
     const [, name] = declared.exec(statement) ?? [];
     const [, list, from] = borrowed.exec(statement) ?? [];
     if (name) own.set(name, [...(own.get(name) ?? []), statement.replace(/^(export )?(declare )?/, "")]);
-    else if (!list && statement !== "export {};")
+    else if (!list && statement !== "export {};" && !statement.startsWith("/// <reference"))
       throw new Error(`the report cannot read this in ${file}: ${statement}`);
     const items = name ? [name] : (list?.split(",").map((item) => item.trim()) ?? []);
     for (const item of items.filter(Boolean)) {
