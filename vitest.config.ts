@@ -12,7 +12,7 @@ const quick = {
 const endToEnd = {
   include: [
     "test/cli/{run,requests,crashes,daemon,operating,reports,shipping,examples,networks,alerts,key-text,departed-keys}.test.ts",
-    "test/http/{api,events,keys,logs}.test.ts",
+    "test/http/{api,events,keys,logs,previews}.test.ts",
     "test/{staleness/commands,typescript/functions,operators/programs}.test.ts",
   ],
   setupFiles: "test/support/on-nats.ts",

@@ -4,6 +4,7 @@ import { keyOf, withKey } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
 import { partitionAt } from "../model/partition.js";
 import type { Blocker } from "../model/statuses.js";
+import { partitionsUsing } from "../model/windows.js";
 import type { Control } from "./control.js";
 import type { PlacedTrouble, RecentTroubles } from "./recent-runs.js";
 
@@ -18,32 +19,48 @@ interface Reader {
   readonly graph: Graph;
   readonly node: Node;
   readonly source: AssetSource;
+  readonly producer: Graph;
 }
+
+/** A failure that more of a reader's times would read is taken to be in the way of one. */
+const timesLookedAt = 64;
 
 /** By asset. A `latest` source goes on with an earlier success, so nothing holds it up. */
 function readersIn(graphs: readonly Graph[]): Map<string, Reader[]> {
   const readers = new Map<string, Reader[]>();
+  const producers = new Map(graphs.flatMap((graph) => assetsIn(graph.nodes).map((asset) => [asset, graph] as const)));
   for (const graph of graphs)
     for (const node of graph.nodes)
-      for (const source of node.sources.filter(({ isLatest }) => !isLatest))
-        if (!readers.get(source.asset)?.push({ graph, node, source }))
-          readers.set(source.asset, [{ graph, node, source }]);
+      for (const source of node.sources.filter(({ isLatest }) => !isLatest)) {
+        const reader = { graph, node, source, producer: producers.get(source.asset) ?? graph };
+        if (!readers.get(source.asset)?.push(reader)) readers.set(source.asset, [reader]);
+      }
   return readers;
 }
 
-/** An earlier time's failure is in the way only of a graph that has a run for that time, or would start one. */
-async function isNeeded({ records }: Control, { graph, source }: Reader, failure: PlacedTrouble): Promise<boolean> {
-  const { kind, timezone } = graph.partitioning;
+/** An earlier time's failure is in the way only of a graph that has a run which reads that time, or would start one. */
+async function isNeeded(
+  { records }: Control,
+  { graph, source, producer }: Reader,
+  failure: PlacedTrouble,
+): Promise<boolean> {
   const { run, partition } = failure.listed;
   if (!run.bounds) return failure.isNewest;
-  if (kind === "none") return true;
-  const time = partitionAt(run.bounds.start_ms, kind, timezone);
-  if (source.last !== undefined || source.offset !== 0) return true;
-  if (time < (graph.start ?? "")) return false;
-  if (failure.isNewest || graph.trigger) return true;
+  if (graph.partitioning.kind === "none") return true;
+  const { kind: madeKind, timezone: madeZone } = producer.partitioning;
+  const made = madeKind === "none" ? "none" : partitionAt(run.bounds.start_ms, madeKind, madeZone);
+  const times = partitionsUsing(source, graph, producer, made);
+  if (!times || times.length > timesLookedAt) return true;
+  if (failure.isNewest || graph.trigger) return times.length > 0;
   const key = graph.keying && keyOf(partition);
-  if (graph.keying && key === undefined) return Boolean(await records.keySets.get(keys.keysAt(graph.name, time)));
-  return Boolean(await records.runs.get(keys.run({ graph: graph.name, partition: withKey(time, key) })));
+  for (const time of times) {
+    const found =
+      graph.keying && key === undefined
+        ? await records.keySets.get(keys.keysAt(graph.name, time))
+        : await records.runs.get(keys.run({ graph: graph.name, partition: withKey(time, key) }));
+    if (found) return true;
+  }
+  return false;
 }
 
 const assetsIn = (nodes: Iterable<Node>): string[] => [...nodes].flatMap(({ assets }) => assets);

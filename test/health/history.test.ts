@@ -118,3 +118,21 @@ test("no two numbers of an output have one path", () => {
   const { numbers } = numbersIn('{"a":{"b":1,"c":{"d":4}},"a.b":2,"":3}');
   expect(Object.fromEntries(numbers)).toEqual({ "a.b": "1", "a.c.d": "4", '"a.b"': "2", '""': "3" });
 });
+
+test("an earlier failure blocks another graph only where one of its windows holds it", async () => {
+  const site = await siteOf(({ graph, partition }) =>
+    graph === "g" && partition === dayAt(0) ? { ending: fails } : {},
+  );
+  await site.publish(
+    { name: "h", partition: "daily" },
+    [node("sum", { produces: "sum", consumes: ["a"] })],
+    [{ asset: "a", last: 2 }],
+  );
+  await site.make(dayAt(0), dayAt(1), dayAt(2));
+  const stateAfter = async (partition) => {
+    await start(site.control, "h", [partition]);
+    await site.pass(minute);
+    return (await site.asset("sum")).state;
+  };
+  expect([await stateAfter(dayAt(2)), await stateAfter(dayAt(1))]).toEqual(["made", "blocked"]);
+});
