@@ -117,11 +117,11 @@ function markedSessions(
   return new Set(marked.flatMap((name) => statOf(name)?.session ?? []).filter((session) => session !== own));
 }
 
-/** In a launcher: the sessions of these tasks, with those that they started by `setsid`. */
-export function sessionsOfTasks(idempotencyKeys: readonly string[]): Set<number> {
-  if (idempotencyKeys.length === 0) return new Set();
+/** In a launcher: the sessions of the tasks that have these variables, with those that they started by `setsid`. */
+export function sessionsOfTasks(tasks: readonly (readonly string[])[]): Set<number> {
+  if (tasks.length === 0) return new Set();
   return markedSessions(processId(process.pid), (variables) =>
-    idempotencyKeys.some((key) => variables.includes(`\0FRESHET_IDEMPOTENCY_KEY=${key}\0`)),
+    tasks.some((marks) => marks.every((mark) => variables.includes(`\0${mark}\0`))),
   );
 }
 

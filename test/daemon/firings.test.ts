@@ -62,14 +62,17 @@ async function throughCrashes(seed) {
   });
   expect(await site.isIdle()).toBe(true);
   const mails = site.attempts.filter((attempt) => attempt.node === "mail");
-  return { deaths, mails: new Set(mails.map(({ idempotencyKey }) => idempotencyKey)).size };
+  // A task that three daemons in a row die under fails, and no later firing makes the last partition again.
+  const last = await site.control.records.outcomes.get("swale.tasks.late.20260915T03.a");
+  const due = /died 3 times/.test(last.value.error) ? 3 : 4;
+  return { deaths, due, mails: new Set(mails.map(({ idempotencyKey }) => idempotencyKey)).size };
 }
 
 test("each firing is applied once to each run that it concerns, though daemons die at any await", async () => {
   let deaths = 0;
   for (let seed = 1; seed <= 12; seed++) {
     const seen = await throughCrashes(seed);
-    expect(seen.mails, `seed ${seed}`).toBe(4);
+    expect(seen.mails, `seed ${seed}`).toBe(seen.due);
     deaths += seen.deaths;
   }
   expect(deaths).toBeGreaterThan(100);

@@ -40,7 +40,18 @@ test.each(["native", "node"])("a program waits for its log, alone, and loses not
   const run = (command, log, signal = new AbortController().signal) =>
     runProgram(
       { program: "sh", argv: ["sh", "-c", command], env: {} },
-      { cwd: "/", graph: "g", partition: "none", node: "a", taskId: "t", idempotencyKey: "k", params: {}, log, signal },
+      {
+        cwd: "/",
+        graph: "g",
+        partition: "none",
+        node: "a",
+        taskId: "t",
+        idempotencyKey: crypto.randomUUID(),
+        params: {},
+        log,
+        signal,
+        mask: String,
+      },
       { launcher, clock: systemClock, store: "" },
     );
   const flood = `head -c ${40 * MiB} /dev/zero >&2; echo 1`;

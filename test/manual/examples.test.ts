@@ -68,7 +68,19 @@ const scenes = {
       "2025-12-31": () => "2020-01-09",
       "3fa85f64": underWay,
     };
-    const before = { "freshet forget": "freshet run graph.toml --partition 2026-09-15" };
+    const gate = {
+      name: "approved",
+      operator: "state_key",
+      params: { state: "reports.approvals", key: "{{ run.key }}" },
+    };
+    project.graph([gate], { name: "mailing", partition: "weekly" }, "mailing.toml");
+    const waiting = (flags) =>
+      `freshet run mailing.toml --partition 2026W38 ${flags} >said 2>&1 & until grep -qs "to get a value" said; do sleep 0.05; done; rm said`;
+    const before = {
+      "freshet forget": "freshet run graph.toml --partition 2026-09-15",
+      "freshet approve": waiting(""),
+      "freshet reject": `until freshet workers --json | grep -c '"role":"run"' | grep -qx 0; do sleep 0.05; done; ${waiting("--all")}`,
+    };
     return { project, replacements, before, shown: "complete" };
   },
   async "Looking at runs:"() {

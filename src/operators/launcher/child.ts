@@ -14,8 +14,8 @@ export interface ChildEvents extends Pick<SpawnEvents, "data"> {
 
 export class Child {
   spawned: Spawned | undefined;
-  /** All that it starts has this among its variables. */
-  key = "";
+  /** All that it starts has these among its variables, and no other attempt does. */
+  marks: readonly string[] = [];
   private exit: Exit | undefined;
   private isStopping = false;
   private ticksSinceExit = 0;
@@ -23,7 +23,7 @@ export class Child {
   constructor(private readonly events: ChildEvents) {}
 
   start(spawn: Spawn, launch: Launch): void {
-    this.key = launch.env.FRESHET_IDEMPOTENCY_KEY ?? "";
+    this.marks = ["FRESHET_IDEMPOTENCY_KEY", "FRESHET_ATTEMPT"].map((name) => `${name}=${launch.env[name]}`);
     try {
       this.spawned = spawn(launch, {
         data: this.events.data,
@@ -44,7 +44,7 @@ export class Child {
     const leader = this.spawned?.pid;
     if (leader === undefined || this.isStopping) return;
     this.isStopping = true;
-    const session = sessionsOfTasks([this.key]).add(leader);
+    const session = sessionsOfTasks([this.marks]).add(leader);
     // A suspended process would not act on the first without the second.
     signalSessions(session, "SIGTERM", "SIGCONT");
     const began = performance.now();

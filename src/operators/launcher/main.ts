@@ -111,7 +111,7 @@ process.on("exit", () => {
   worker.destroy();
   const running = [...children.values()];
   const leaders = running.flatMap(({ spawned }) => spawned?.pid ?? []);
-  killSessions([...guarded, ...leaders, ...sessionsOfTasks(running.map(({ key }) => key))], lingering);
+  killSessions([...guarded, ...leaders, ...sessionsOfTasks(running.map(({ marks }) => marks))], lingering);
   if (folder) rmSync(folder, { recursive: true, force: true });
 });
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => process.exit(1));
