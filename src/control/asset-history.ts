@@ -16,7 +16,7 @@ import { latestFirst } from "../records/newest.js";
 import { assetOutput, getAbridged, listAbridged } from "../records/outputs.js";
 import { outputBytes } from "../records/values.js";
 import type { Control } from "./control.js";
-import { requireKeys } from "./keyed.js";
+import { pickedKeys } from "./keyed.js";
 import { durationOf } from "./status.js";
 
 /** Worst first. */
@@ -209,14 +209,15 @@ export async function assetHistory(
   asset: string,
   query: HistoryQuery,
 ): Promise<AssetHistory> {
-  if (query.key !== undefined) requireKeys(graph);
-  const isSum = graph.keying !== undefined && query.key === undefined;
+  const [key, ...others] = query.key === undefined ? [] : await pickedKeys(control, graph, [query.key]);
+  if (others.length > 0) throw new UsageError('"key" takes one key; leave it out for the sum of all');
+  const isSum = graph.keying !== undefined && key === undefined;
   const { times, beyond } = await timesFor(control, graph, asset, query);
   const summing = new Summing(control, query.field.toLowerCase());
   const points: HistoryPoint[] = [];
   for (const time of times) {
     if (summing.isSpent) break;
-    const partition = withKey(time, query.key);
+    const partition = withKey(time, key);
     const records = isSum
       ? await recordsOfKeys(control, graph, asset, time)
       : [(await getAbridged(control.records, keys.asset(asset, partition)))?.value];

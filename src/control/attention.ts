@@ -20,17 +20,27 @@ import { Health } from "./health.js";
 import { graphRecord } from "./published.js";
 import { countIfCut, type RecentRuns, type RecentTroubles, runsLookedAt } from "./recent-runs.js";
 import type { RecentStaleness } from "./recent-staleness.js";
-import { troublesIn } from "./run-troubles.js";
+import { type Trouble, troublesIn } from "./run-troubles.js";
 import { missingRuns } from "./schedules.js";
 
-export const concernKinds = ["no_daemon", "failed", "stuck", "late", "missed", "check", "approval", "stale"] as const;
+export const concernKinds = [
+  "no_daemon",
+  "failed",
+  "stuck",
+  "late",
+  "missed",
+  "cancelled",
+  "check",
+  "approval",
+  "stale",
+] as const;
 
 export interface Concern extends Partial<RunName> {
   readonly kind: (typeof concernKinds)[number];
   readonly node?: string | undefined;
   readonly asset?: string | undefined;
   readonly message: string;
-  /** How many are stale or warned, where `partition` is the latest of several. */
+  /** How many are stale, warned or cancelled, where `partition` is the latest of several. */
   readonly partitions?: number | undefined;
   readonly since?: string | undefined;
 }
@@ -51,6 +61,10 @@ export interface Attention {
 const toldEach = 3;
 const activeLookedAt = 200;
 
+const rerunNotes = { open: " (it is being made again)", cancelled: " (its rerun was cancelled)" };
+const wordsFor = (trouble: Trouble | undefined, otherwise: string): string =>
+  gistOf(trouble?.error ?? otherwise) + (trouble?.rerun ? rerunNotes[trouble.rerun] : "");
+
 async function failure({ records }: Control, listed: ListedRun): Promise<Concern> {
   const { graph, partition, run } = listed;
   const [[node, first] = [], ...others] = [...(await troublesIn(records, listed))].filter(
@@ -62,12 +76,12 @@ async function failure({ records }: Control, listed: ListedRun): Promise<Concern
     graph,
     partition,
     node,
-    message: gistOf(first?.error ?? "the run failed") + also,
+    message: wordsFor(first, "the run failed") + also,
     since: formatTime(run.settled_at_ms ?? first?.atMs ?? run.requested_at_ms),
   };
 }
 
-/** A node's failure counts before its run has settled. The index counts the failed runs that are not recent. */
+/** A node's failure counts also in a run that is active or cancelled. The index counts the failed runs that are not recent. */
 async function failures(
   control: Control,
   graph: string,
@@ -76,7 +90,7 @@ async function failures(
 ): Promise<Concern[]> {
   const placed = [...(troubles?.byNode.values() ?? [])].flat();
   const failing = new Set(
-    placed.flatMap(({ state, listed }) => (state === "failed" && listed.run.state === "active" ? listed : [])),
+    placed.flatMap(({ state, listed }) => (state === "failed" && listed.run.state !== "failed" ? listed : [])),
   );
   const told = runs.filter((listed) => listed.run.state === "failed" || failing.has(listed)).slice(0, toldEach);
   const concerns = await Promise.all(told.map((listed) => failure(control, listed)));
@@ -92,14 +106,19 @@ async function failures(
 const countWith = (others: readonly unknown[]): number | undefined =>
   others.length > 0 ? others.length + 1 : undefined;
 
-function warnings(graph: Graph, { byNode }: RecentTroubles): Concern[] {
+/** One concern for each check that has this trouble. */
+function ofChecks(graph: Graph, { byNode }: RecentTroubles, trouble: "warned" | "unchecked"): Concern[] {
   return graph.nodes.flatMap(({ name, check }): Concern[] => {
-    const [first, ...others] = byNode.get(name)?.filter(({ state }) => state === "warned") ?? [];
+    const [first, ...others] = byNode.get(name)?.filter(({ state }) => state === trouble) ?? [];
     if (!check || !first) return [];
-    const [message, since] = [gistOf(first.error ?? ""), first.atMs === undefined ? undefined : formatTime(first.atMs)];
+    const message =
+      trouble === "warned"
+        ? wordsFor(first, "")
+        : `the check was cancelled, so ${check.asset} is unchecked until you rerun it`;
+    const since = first.atMs === undefined ? undefined : formatTime(first.atMs);
     return [
       {
-        kind: "check",
+        kind: trouble === "warned" ? "check" : "cancelled",
         graph: graph.name,
         partition: first.listed.partition,
         partitions: countWith(others),
@@ -206,7 +225,9 @@ export async function attentionOf(control: Control): Promise<Attention> {
     const [graph, recent] = [graphs.get(name), await health.runsOf(name)];
     const [troubles, stale] = graph ? [await health.troublesOf(graph), await health.stalenessOf(graph)] : [];
     concerns.push(...(await failures(control, name, recent, troubles)), ...(await missedRuns(control, name, recent)));
-    if (graph && troubles && stale) concerns.push(...warnings(graph, troubles), ...staleness(name, stale));
+    if (graph && troubles)
+      concerns.push(...ofChecks(graph, troubles, "warned"), ...ofChecks(graph, troubles, "unchecked"));
+    if (stale) concerns.push(...staleness(name, stale));
     const [runs, runs_for_staleness] = [troubles ? countIfCut(troubles) : 0, stale ? countIfCut(stale) : 0];
     if ((runs ?? runs_for_staleness) !== undefined) partlyExamined.push({ graph: name, runs, runs_for_staleness });
   }

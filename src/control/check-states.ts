@@ -6,12 +6,14 @@ import { isDone } from "../model/kept.js";
 import { timeOf, withKey } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
 import type { NodeRecord, RunName } from "../model/records.js";
+import { isCurrent } from "../model/reruns.js";
 import { type CheckStatus, checkStates } from "../model/statuses.js";
 import { isWarning } from "../model/warnings.js";
 import { keysAt } from "../records/key-sets.js";
 import { getAbridged } from "../records/outputs.js";
 import type { Records } from "../records/records.js";
 import { passedOver } from "../records/source-parts.js";
+import { loadCounts } from "../records/values.js";
 import type { Control } from "./control.js";
 import { newestRuns } from "./find.js";
 import type { NewestData } from "./newest-data.js";
@@ -33,7 +35,11 @@ async function verdictIn(records: Records, name: RunName, check: Node, made: Nod
   }
   const run = (await records.runs.get(keys.run(name)))?.value;
   if (!run) return { state: "pending" };
-  return { state: (await passedOver(records, name, run, check)) ? "skipped" : "pending", partition };
+  if (await passedOver(records, name, run, check)) return { state: "skipped", partition };
+  const isCancelled =
+    run.state === "cancelled" ||
+    (record?.status === "cancelled" && isCurrent(record, run.id, check, await loadCounts(records.blobs, run)));
+  return { state: isCancelled ? "cancelled" : "pending", partition };
 }
 
 /** The partitions of one time that must all pass, each with the asset's record. */
@@ -91,6 +97,7 @@ export async function checksOf(
       severity: verdicts.some((each) => each.state === "failed" && !isWarning(check, { ...each, status: "failed" }))
         ? "error"
         : (check.check?.severity ?? "error"),
+      warn_on: check.check?.warnOn,
       state,
       error,
       partition: isOfSome ? partition : undefined,

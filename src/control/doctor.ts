@@ -106,6 +106,7 @@ async function assets(control: Control): Promise<Verdict> {
     failed: ({ failed_partitions }) => failed_partitions,
     "a check fails": failing("error"),
     "a check warns": failing("warn"),
+    "a check was cancelled": ({ checks }) => checks.some(({ state }) => state === "cancelled"),
     blocked: ({ blocked_by }) => blocked_by,
   }).flatMap(([fault, has]) => {
     const names = all.filter(has).map(({ asset }) => asset);

@@ -5,6 +5,7 @@ import { keys, lastName, patterns } from "../model/keys.js";
 import { boundsOf } from "../model/partition.js";
 import type { NodeRecord, RunRecord } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
+import { withoutSpentHandlers } from "../model/spent-handlers.js";
 import type { NodeState, RunState } from "../model/statuses.js";
 import { firstKeys, latestIn, partitionsIn } from "../model/timeline.js";
 import { nodesAtWork } from "./at-work.js";
@@ -105,12 +106,13 @@ export async function gridColumns(
         ? undefined
         : await readRun(control, { graph: graph.name, partition });
     const atWork = view && (await nodesAtWork(control, view));
+    const stale = withoutSpentHandlers(plan);
     const cellOf = (node: Node): CellState => {
       const cell = view ? cellInRun(view, node, atWork) : cellInPlan(run, stored(node), plan.get(node));
       const own = view?.graph.byName.get(node.name);
       if (cell === "failed" && node.check?.severity === "warn" && !(own && view?.hasFailed(own))) return "warning";
       const isResult = cell === "succeeded" || (own && view?.currentRecordOf(own)?.skipped);
-      return isResult && plan.has(node) ? "stale" : cell;
+      return isResult && stale.has(node) ? "stale" : cell;
     };
     columns.set(partition, graph.nodes.map(cellOf));
   }

@@ -20,6 +20,7 @@ import {
   troublesAmong,
 } from "./recent-runs.js";
 import { type RecentStaleness, stalenessAmong } from "./recent-staleness.js";
+import { StaleSources } from "./stale-sources.js";
 
 type Facts = Omit<AssetHealth, "state">;
 
@@ -31,7 +32,7 @@ function stateOf(facts: Facts): AssetState {
     late: facts.freshness === "late",
     warning: failed[0],
     stale: facts.stale,
-    cancelled: facts.cancelled_partition,
+    cancelled: facts.cancelled_partition ?? facts.checks.find(({ state }) => state === "cancelled"),
     skipped: facts.skipped_partition,
     fresh: facts.freshness === "fresh",
     made: facts.made_at,
@@ -40,24 +41,27 @@ function stateOf(facts: Facts): AssetState {
   return assetStates.find((state) => holds[state]) ?? "missing";
 }
 
-/** A failure in any recent run outweighs what the newest data says, and an error outweighs a warning. */
+/** A failure or a cancel in any recent run outweighs what the newest data says, and an error outweighs a warning. */
 function withFailures(newest: CheckStatus, placed: readonly PlacedTrouble[], holdsUp: readonly string[]): CheckHealth {
   const failures = placed.filter(({ state }) => state === "failed" || state === "warned");
   const worst = failures.find(({ state }) => state === "failed") ?? failures[0];
   const hasFailed = newest.state === "failed";
-  if (!worst)
-    return { ...newest, newest_state: newest.state, failed_partitions: hasFailed ? (newest.keys ?? 1) : undefined };
+  const known = { ...newest, newest_state: newest.state, holds_up: holdsUp.length > 0 ? holdsUp : undefined };
+  if (!worst) {
+    if (hasFailed) return { ...known, failed_partitions: newest.keys ?? 1 };
+    const partition = placed.find(({ state }) => state === "unchecked")?.listed.partition;
+    if (partition === undefined) return known;
+    return { ...known, state: "cancelled", partition, keys: newest.state === "cancelled" ? newest.keys : undefined };
+  }
   const severity = worst.state === "failed" ? "error" : "warn";
   return {
-    ...newest,
+    ...known,
     state: "failed",
-    newest_state: newest.state,
     severity: hasFailed && newest.severity === "error" ? "error" : severity,
     ...(hasFailed && newest.partition !== undefined && newest.severity === severity
       ? {}
       : { partition: worst.listed.partition, error: worst.error, keys: undefined }),
     failed_partitions: Math.max(failures.length, (hasFailed && newest.keys) || 0),
-    holds_up: holdsUp.length > 0 ? holdsUp : undefined,
   };
 }
 
@@ -75,15 +79,19 @@ export class Health {
   readonly troublesOf = once(
     async (graph: Graph): Promise<RecentTroubles> => troublesAmong(this.control, graph, await this.runsOf(graph.name)),
   );
-  readonly stalenessOf = once(
+  private readonly ownStalenessOf = once(
     async ({ name, nodes }: Graph): Promise<RecentStaleness> =>
       stalenessAmong(this.control, name, nodes.length, await this.runsOf(name)),
   );
+  readonly stalenessOf = once((graph: Graph): Promise<RecentStaleness> => this.sources.addTo(graph));
+  private readonly sources: StaleSources;
 
   private constructor(
     readonly control: Control,
     readonly catalogue: Catalogue,
-  ) {}
+  ) {
+    this.sources = new StaleSources(control, catalogue, this.ownStalenessOf);
+  }
 
   static async of(control: Control): Promise<Health> {
     return new Health(control, await assetCatalogue(control));

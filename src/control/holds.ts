@@ -1,4 +1,4 @@
-// What each failure keeps from being made, in its own graph and in those that read it.
+// What each failure or cancelled check keeps from being made, in its own graph and in those that read it.
 import { type AssetSource, type Graph, type Node, reachable } from "../model/graph.js";
 import { keyOf, withKey } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
@@ -106,7 +106,7 @@ export async function holdsAmong(
     const troubles = await troublesOf(graph);
     for (const [name, placed] of troubles.byNode) {
       const node = graph.byName.get(name);
-      const failures = placed.filter(({ state }) => state === "failed");
+      const failures = placed.filter(({ state }) => state === "failed" || state === "unchecked");
       const [first] = failures;
       if (!node || !first) continue;
       const own = assetsIn(blockedAfter(node, failures, troubles));

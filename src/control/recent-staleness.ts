@@ -1,5 +1,6 @@
 // Which results of a graph's recent runs are stale.
 import { timeOf } from "../model/keyed.js";
+import { withoutSpentHandlers } from "../model/spent-handlers.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import type { Control } from "./control.js";
 import { Planner } from "./plan.js";
@@ -33,7 +34,8 @@ export async function stalenessOf(
   const today = partition === undefined ? undefined : await storedToday(control, { graph, partition });
   if (!today) return found;
   const planner = new Planner(withRecentSightings(control), today.graph, today.places);
-  for await (const [partition, plan, stored] of planner.planEach(partitions.toSorted(), {})) {
+  for await (const [partition, whole, stored] of planner.planEach(partitions.toSorted(), {})) {
+    const plan = withoutSpentHandlers(whole);
     const [results, unmade] = [new Map<string, string>(), [] as string[]];
     for (const [node, { kind, reason }] of plan) {
       if (kind !== "missing" && stored(node)?.status === "succeeded") results.set(node.name, reason);

@@ -7,6 +7,7 @@ import { keys } from "../model/keys.js";
 import type { RunName, Status } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { Secrets } from "../model/secrets.js";
+import { withoutSpentHandlers } from "../model/spent-handlers.js";
 import type { Cause } from "../model/staleness.js";
 import type { NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 import { referencesOf } from "../model/template.js";
@@ -19,7 +20,7 @@ import { type Approval, approvalOf } from "./approvals.js";
 import type { Control } from "./control.js";
 import { type ListedRun, newestRuns, readRun } from "./find.js";
 import { type NodeOutline, outlineOf } from "./outline.js";
-import { Planner } from "./plan.js";
+import { type Plan, Planner } from "./plan.js";
 import { graphRecord } from "./published.js";
 import { listedSummaries } from "./run-lists.js";
 import { runStatus, statusOf } from "./status.js";
@@ -84,16 +85,21 @@ export async function listedRunsAt(
   return withoutVars(await listedSummaries(control, (await Promise.all(partitions.map(read))).flat()));
 }
 
-/** What `--stale` would make of a run, by name, upstreams first. */
-export async function staleIn(control: Control, name: RunName, vars?: Vars): Promise<Map<string, Cause>> {
+async function planOf(control: Control, name: RunName, vars?: Vars): Promise<Plan> {
   const today = await storedToday(control, name);
   const plan =
     today &&
     (await new Planner(control, today.graph, today.places).plan(name.partition, {
       vars: checkVars(today.graph, vars),
     }));
-  return new Map([...(plan ?? [])].map(([node, cause]) => [node.name, cause]));
+  return plan ?? new Map();
 }
+
+const byName = (plan: Plan): Map<string, Cause> => new Map([...plan].map(([node, cause]) => [node.name, cause]));
+
+/** What `--stale` would make of a run, by name, upstreams first. */
+export const staleIn = async (control: Control, name: RunName, vars?: Vars): Promise<Map<string, Cause>> =>
+  byName(await planOf(control, name, vars));
 
 export async function runDetail(control: Control, name: RunName): Promise<RunDetail> {
   const published = (await graphRecord(control, name.graph))?.value.definition;
@@ -101,7 +107,7 @@ export async function runDetail(control: Control, name: RunName): Promise<RunDet
   if (!view) return { ...(await statusOf(control, name)), nodes: [], critical_path: [], published };
   const status = await runStatus(control, view);
   // While a run goes on, what is behind is being made.
-  const stale = view.run.state === "active" ? undefined : await staleIn(control, name);
+  const stale = view.run.state === "active" ? undefined : byName(withoutSpentHandlers(await planOf(control, name)));
   const nodes = view.graph.nodes.map((node): NodeDetail => {
     const own = status.nodes[node.index] as NodeStatus;
     const record = view.currentRecordOf(node);

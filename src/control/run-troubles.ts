@@ -1,24 +1,30 @@
 // What is amiss in one run: the nodes that failed or warned, and those that made nothing.
 
 import { inBatches } from "../model/batched-reads.js";
-import type { Graph, Node } from "../model/graph.js";
+import { type Graph, type Node, nodeMaking } from "../model/graph.js";
+import { isDone } from "../model/kept.js";
 import { keys, runLabel } from "../model/keys.js";
+import { Readiness } from "../model/readiness.js";
 import { Recent } from "../model/recent.js";
 import type { NodeRecord } from "../model/records.js";
 import { isCurrent } from "../model/reruns.js";
-import { RunView } from "../model/run-view.js";
+import { factIn, RunView } from "../model/run-view.js";
 import { shorten } from "../model/text.js";
 import { isWarning } from "../model/warnings.js";
 import { unlessUnreadable } from "../records/definitions.js";
+import { lastUncancelled } from "../records/newest.js";
 import { getAbridged } from "../records/outputs.js";
 import type { Records } from "../records/records.js";
 import { loadCounts } from "../records/values.js";
 import type { ListedRun } from "./find.js";
 
 export interface Trouble {
-  readonly state: "failed" | "warned" | "blocked" | "cancelled" | "skipped";
+  /** `unchecked` is a check that was cancelled after its asset was made. */
+  readonly state: "failed" | "warned" | "unchecked" | "blocked" | "cancelled" | "skipped";
   readonly error?: string | undefined;
   readonly atMs?: number | undefined;
+  /** Of a failure that was to be made again. */
+  readonly rerun?: "open" | "cancelled" | undefined;
 }
 
 /** By the nodes' names. */
@@ -51,23 +57,65 @@ const failureOf = (node: Node, record: NodeRecord): Trouble => ({
   atMs: record.terminated_at_ms,
 });
 
-async function read(records: Records, listed: ListedRun, graph: Graph, nodes: readonly Node[]): Promise<Troubles> {
+async function recordsIn(records: Records, listed: ListedRun, nodes: readonly Node[]) {
+  const entries = await inBatches(nodes, async (node) => {
+    const entry = await getAbridged(records, keys.record(listed, node));
+    return entry?.value.run === listed.run.id && entry.value.node === node.name ? [[node, entry] as const] : [];
+  });
+  return entries.flat();
+}
+
+async function readWarnings(records: Records, listed: ListedRun, graph: Graph): Promise<Troubles> {
+  const counts = await loadCounts(records.blobs, listed.run);
+  const troubles = new Map<string, Trouble>();
+  for (const [node, { value }] of await recordsIn(records, listed, warnChecksOf(graph)))
+    if (value.status === "failed" && isCurrent(value, listed.run.id, node, counts))
+      troubles.set(node.name, failureOf(node, value));
+  return troubles;
+}
+
+/** A failure stands until another outcome takes its place. Neither a request for a rerun nor a cancel is one. */
+async function standingFailure(records: Records, view: RunView, node: Node): Promise<Trouble | undefined> {
+  const [record, state] = [view.recordOf(node), view.stateOf(node)];
+  if (!record || state === "skipped" || state === "omitted") return undefined;
+  const last = await lastUncancelled(records, record);
+  if (last?.status !== "failed") return undefined;
+  return {
+    ...failureOf(node, last),
+    rerun: isCancelled(view, node) ? "cancelled" : view.isUnfinished(node) ? "open" : undefined,
+  };
+}
+
+const isCancelled = (view: RunView, node: Node): boolean =>
+  view.stateOf(node) === "cancelled" || (view.run.state === "cancelled" && view.isUnfinished(node));
+
+function isUnchecked(view: RunView, node: Node): boolean {
+  const maker = node.check && isCancelled(view, node) && nodeMaking(view.graph, node.check.asset);
+  return maker ? isDone(view.currentRecordOf(maker)) : false;
+}
+
+async function readAll(records: Records, listed: ListedRun, graph: Graph): Promise<Troubles> {
   const { run, ...name } = listed;
   const counts = await loadCounts(records.blobs, run);
-  const entries = await inBatches(nodes, async (node) => {
-    const entry = await getAbridged(records, keys.record(name, node));
-    return entry && isCurrent(entry.value, run.id, node, counts) ? [[node, entry] as const] : [];
-  });
-  const current = entries.flat();
-  const troubles = new Map<string, Trouble>();
-  for (const [node, { value }] of current)
-    if (value.status === "failed") troubles.set(node.name, failureOf(node, value));
-  if (nodes !== graph.nodes) return troubles;
   // Claims are left unread, since a mapped node may have very many.
   const view = new RunView(name, { value: run, revision: 0 }, counts, graph, undefined, undefined);
-  for (const [node, entry] of current) view.setRecord(node, entry);
-  for (const node of nodes) {
-    const state = run.state === "cancelled" && view.isUnfinished(node) ? "cancelled" : view.stateOf(node);
+  for (const [node, entry] of await recordsIn(records, listed, graph.nodes)) view.setRecord(node, entry);
+  const troubles = new Map<string, Trouble>();
+  for (const node of graph.nodes) {
+    const failure = await standingFailure(records, view, node);
+    if (failure) troubles.set(node.name, failure);
+    else if (isUnchecked(view, node)) troubles.set(node.name, { state: "unchecked", atMs: run.settled_at_ms });
+  }
+  // What waits for the rerun of a failure is as blocked as it was before.
+  const standing = new Readiness(graph, (node) => {
+    const [state, record] = [troubles.get(node.name)?.state, view.currentRecordOf(node)];
+    if (state === "failed") return state;
+    if (state === "unchecked") return "cancelled";
+    return record ? factIn(node, record) : view.stateOf(node) === "omitted" ? "omitted" : undefined;
+  });
+  for (const node of graph.nodes.filter(({ name }) => !troubles.has(name))) {
+    const state =
+      standing.stateOf(node) === "blocked" ? "blocked" : isCancelled(view, node) ? "cancelled" : view.stateOf(node);
     if (state === "blocked" || state === "cancelled" || state === "skipped") troubles.set(node.name, { state });
   }
   return troubles;
@@ -84,7 +132,7 @@ async function remembered(records: Records, listed: ListedRun, isOfWarnings: boo
   const graph = await records.definitions.get(run.definition).catch(unlessUnreadable);
   const nodes = graph && (isOfWarnings ? warnChecksOf(graph) : graph.nodes);
   if (!graph || !nodes?.length) return none;
-  const troubles = await read(records, listed, graph, nodes).catch(unlessUnreadable);
+  const troubles = await (isOfWarnings ? readWarnings : readAll)(records, listed, graph).catch(unlessUnreadable);
   // The tasks of a cancelled run may still be ending.
   if (troubles && (run.state === "complete" || run.state === "failed")) {
     kept.set(id, troubles, 1 + troubles.size);

@@ -19,6 +19,7 @@ interface Past {
   readonly atMs: number;
   readonly hasData: boolean;
   readonly isReused: boolean;
+  readonly isCancelled: boolean;
 }
 
 const atOnce = 64;
@@ -31,8 +32,10 @@ async function inBatches<T>(items: readonly T[], act: (item: T) => Promise<unkno
 function replacedBefore(outcomes: readonly Past[], beforeMs: number): Past[] {
   // While a node fails or skips, its last data still says how fresh its asset is.
   const lastData = outcomes.findLast(({ hasData }) => hasData);
+  // A failure counts for health until more than a cancel follows it.
+  const kept = [lastData, outcomes.findLast(({ isCancelled }) => !isCancelled)];
   return outcomes.filter(
-    (each, at) => each.key !== undefined && each !== lastData && (outcomes[at + 1]?.atMs ?? Infinity) < beforeMs,
+    (each, at) => each.key !== undefined && !kept.includes(each) && (outcomes[at + 1]?.atMs ?? Infinity) < beforeMs,
   );
 }
 
@@ -110,7 +113,15 @@ class Pruning {
     const note = (record: NodeRecord | undefined, key?: string): void => {
       if (record?.run !== this.run.id || record.part) return;
       const { node, rerun, epoch, terminated_at_ms: atMs } = record;
-      const past = { key, rerun, epoch, atMs, hasData: isDone(record), isReused: record.reused === true };
+      const past = {
+        key,
+        rerun,
+        epoch,
+        atMs,
+        hasData: isDone(record),
+        isReused: record.reused === true,
+        isCancelled: record.status === "cancelled",
+      };
       this.outcomes.set(node, (this.outcomes.get(node) ?? new Map()).set(rerun, past));
     };
     await inBatches([...current], async (key) => note((await outcomes.get(key))?.value));

@@ -164,7 +164,9 @@ export const Run = RunSummary.extend({
   given_vars: texts.optional().describe("The variables that were given, and so do not follow their defaults"),
   served: z.boolean().optional(),
   published: text.optional(),
-  behind: count.optional().describe("How many nodes bringing it up to date would make"),
+  behind: count
+    .optional()
+    .describe("How many nodes bringing it up to date would make, besides handlers that did their job"),
   node_count: count,
   nodes: z.array(RunNode),
   critical_path: texts,
@@ -428,7 +430,7 @@ export const AssetSummary = z.object({
   blocked_by: z
     .object({ ...runName, node: text })
     .optional()
-    .describe("A failure that keeps it from being made"),
+    .describe("A failure or a cancelled check that keeps it from being made"),
   runs_examined: count.optional().describe("How many of the graph's latest runs were looked at, if it has more"),
   runs_examined_for_staleness: count.optional(),
   fresh_within: text.optional(),
@@ -442,12 +444,19 @@ export const AssetSummary = z.object({
     z.object({
       check: text,
       severity,
-      state: z.enum(checkStates).describe("`failed` while it fails in any run that was examined, else `newest_state`"),
+      warn_on: z.number().optional().describe("The one exit status that is a warning. Any other failure is an error"),
+      state: z
+        .enum(checkStates)
+        .describe("`failed` or `cancelled` while it is so in any run that was examined, else `newest_state`"),
       newest_state: z.enum(checkStates).describe("For the newest time with data. With keys, the worst of theirs"),
       failed_partitions: count.optional(),
-      holds_up: texts.optional().describe("The assets that its failures keep from being made, in any graph"),
+      holds_up: texts
+        .optional()
+        .describe("The assets that its failures and cancels keep from being made, in any graph"),
       error: text.optional(),
-      partition: text.optional().describe("If it failed, or with keys unless it passed: a run that has this state"),
+      partition: text
+        .optional()
+        .describe("If it failed or was cancelled, or with keys unless it passed: a run that has this state"),
       keys: count.optional().describe("With keys, unless it passed: how many have this state"),
     }),
   ),
@@ -544,7 +553,9 @@ export const Concern = z.object({
   node: text.optional(),
   asset: text.optional(),
   message: text,
-  partitions: count.optional().describe("How many are stale or warned, where `partition` is the latest of several"),
+  partitions: count
+    .optional()
+    .describe("How many are stale, warned or cancelled, where `partition` is the latest of several"),
   since: time.optional(),
 });
 export const Concerns = pageOf(Concern).extend({

@@ -1,5 +1,6 @@
 // Which nodes of a run are not up to date, and why. `plan`, `why`, `--stale` and the scheduler all ask here.
 
+import { present } from "./errors.js";
 import { holdsRows } from "./file-kinds.js";
 import {
   all,
@@ -180,6 +181,18 @@ export interface RunFacts {
 
 export const hasEnded = (bounds: Bounds | undefined, nowMs: number): boolean => !bounds || nowMs >= bounds.end_ms;
 
+/** The node has a result, and something that went into it has changed. */
+export const isChange = ({ kind }: Cause): boolean => !["missing", "failed", "cancelled", "asked"].includes(kind);
+
+/** For a node that is made from `upstream`, which is in the plan. */
+export function causeThrough(upstream: Node, plan: ReadonlyMap<Node, Cause>): Cause {
+  const above = present(plan.get(upstream), "an upstream's cause");
+  const root = above.kind === "upstream" ? above.root : upstream;
+  const cause = plan.get(root) ?? above;
+  const reason = `${root.name} is ${isChange(cause) ? "stale" : "to be made"}: ${cause.reason}`;
+  return { kind: "upstream", upstream, root, reason };
+}
+
 /** Every node that bringing the run up to date may run, upstreams first. It leaves out handlers that await a failure, and what a skip passes over. */
 export function staleNodes(graph: Graph, facts: RunFacts): Map<Node, Cause> {
   const { recordOf, surroundingsOf, absence, asked, isBackfill } = facts;
@@ -207,17 +220,7 @@ export function staleNodes(graph: Graph, facts: RunFacts): Map<Node, Cause> {
           return made ? { node: each.name, version: versionOf(made) } : [];
         });
     const own = changeOf(graph, node, record, inputs, surroundingsOf(node), facts);
-    const above = upstream && stale.get(upstream);
-    if (own || !above) return own;
-    const root = above.kind === "upstream" ? above.root : upstream;
-    const { kind, reason } = stale.get(root) ?? above;
-    const isStale = !["missing", "failed", "cancelled", "asked"].includes(kind);
-    return {
-      kind: "upstream",
-      upstream,
-      root,
-      reason: `${root.name} is ${isStale ? "stale" : "to be made"}: ${reason}`,
-    };
+    return own ?? (upstream && causeThrough(upstream, stale));
   }
 
   for (const node of inOrder(graph)) {

@@ -148,11 +148,13 @@ export interface WorkerStatus {
 }
 
 /** Worst first. */
-export const checkStates = ["failed", "pending", "marked", "skipped", "passed"] as const;
+export const checkStates = ["failed", "cancelled", "pending", "marked", "skipped", "passed"] as const;
 
 export interface CheckStatus {
   readonly check: string;
   readonly severity: "error" | "warn";
+  /** The one exit status that is a warning. Any other failure is an error. */
+  readonly warn_on?: number | undefined;
   readonly state: (typeof checkStates)[number];
   readonly error?: string | undefined;
   /** With keys, unless it passed: a run that has this state, and for how many keys it has it. */
@@ -202,19 +204,19 @@ export const assetStates = [
 ] as const;
 export type AssetState = (typeof assetStates)[number];
 
-/** A node that failed. */
+/** A node that failed, or a check that was cancelled. */
 export interface Blocker {
   readonly graph: string;
   readonly partition: string;
   readonly node: string;
 }
 
-/** It is `failed` while it fails in any recent run, and `partition` then names the latest of the worst. */
+/** It is `failed` or `cancelled` while it is so in any recent run, and `partition` then names the latest of the worst. */
 export interface CheckHealth extends CheckStatus {
   /** For the newest time that has data. */
   readonly newest_state: CheckStatus["state"];
   readonly failed_partitions?: number | undefined;
-  /** The assets that its failures keep from being made, in any graph. */
+  /** The assets that its failures and cancels keep from being made, in any graph. */
   readonly holds_up?: readonly string[] | undefined;
 }
 

@@ -54,16 +54,24 @@ async function* recordsOf(
   yield* latestFirst(records, asset, afterTimes);
 }
 
-export async function lastSuccessBefore(
+async function lastBefore(
   records: Records,
   { run, node, rerun }: NodeRecord,
+  isWanted: (record: NodeRecord) => boolean,
 ): Promise<NodeRecord | undefined> {
   for (let earlier = rerun - 1; earlier >= Math.max(0, rerun - rerunsMax); earlier--) {
     const record = (await getAbridged(records, keys.history(run, node, earlier)))?.value;
-    if (isDone(record)) return record;
+    if (record && isWanted(record)) return record;
   }
   return undefined;
 }
+
+export const lastSuccessBefore = (records: Records, record: NodeRecord): Promise<NodeRecord | undefined> =>
+  lastBefore(records, record, isDone);
+
+/** The record itself, or for a cancel, which decides nothing, the outcome that it replaced. */
+export const lastUncancelled = async (records: Records, record: NodeRecord): Promise<NodeRecord | undefined> =>
+  record.status === "cancelled" ? lastBefore(records, record, ({ status }) => status !== "cancelled") : record;
 
 /** One that has passed its `error` checks. It counts even while it is being made again. */
 export async function newestSuccess(

@@ -11,7 +11,9 @@ export function healthOf(records, version) {
   const isNewest = (partition) => dayOf(partition) === dayOf(runs[0]);
   const asset = (name, partition) => records[`swale/assets/${name}/${partition}`];
   const task = (name, partition) => records[`swale/tasks/up/${partition}/${name}`];
-  const failed = (record) => record?.status === "failed";
+  const cancelled = (record) => record?.status === "cancelled";
+  const before = ({ run, node, rerun }) => records[`freshet/history/${run}/${node}/${rerun - 1}`];
+  const failed = (record) => (cancelled(record) ? failed(before(record)) : record?.status === "failed");
   const hasData = (record) => record?.status === "succeeded" && !record.skipped;
   const where = (holds) => runs.filter(holds);
 
@@ -23,28 +25,45 @@ export function healthOf(records, version) {
   const stale = where(
     (partition) => hasData(asset("clean", partition)) && asset("clean", partition).output.version !== version,
   );
+  const unchecked = where((partition) => cancelled(task("hard", partition)) && !failed(task("hard", partition)));
+  const staleTotals = runsOf("down").filter(
+    (day) => asset("total", day)?.status === "succeeded" && stale.some((partition) => dayOf(partition) === day),
+  );
+  const holding = [...failing.hard, ...unchecked];
   const isAwaited = (partition) => isNewest(partition) || runsOf("down").includes(dayOf(partition));
   const stopping = [...failing.raw, ...failing.hard];
   const usual = (name, partitions) => (partitions.some((each) => hasData(asset(name, each))) ? "made" : "missing");
   const first = (...states) => states.find(Boolean);
   const some = (partitions, state) => partitions.length > 0 && state;
+  // A result that was made before the check's rerun is there all the same.
+  const lacksClean = (partition) => !asset("clean", partition);
+  const heldUp = [some(holding.filter(lacksClean), "clean"), some(holding.filter(isAwaited), "total")].filter(Boolean);
   const [newestTotal] = runsOf("down");
   return {
     failing,
     stale,
+    staleTotals,
+    unchecked,
     failedRuns: where((partition) => [...stopping, ...failing.clean].includes(partition)),
-    heldUp: failing.hard.length === 0 ? undefined : failing.hard.some(isAwaited) ? ["clean", "total"] : ["clean"],
+    heldUp: heldUp.length > 0 ? heldUp : undefined,
     states: {
       clean: first(
         some(failing.clean, "failed"),
-        some(stopping, "blocked"),
+        some([...failing.raw, ...holding].filter(lacksClean), "blocked"),
         some(stale, "stale"),
         some(skipped, "skipped"),
         usual("clean", runs),
       ),
-      raw: first(some(stopping, "failed"), some(failing.soft, "warning"), some(skipped, "skipped"), usual("raw", runs)),
+      raw: first(
+        some(stopping, "failed"),
+        some(failing.soft, "warning"),
+        some(unchecked, "cancelled"),
+        some(skipped, "skipped"),
+        usual("raw", runs),
+      ),
       total: first(
-        some([...stopping, ...failing.clean].filter(isAwaited), "blocked"),
+        some([...stopping, ...unchecked, ...failing.clean].filter(isAwaited), "blocked"),
+        some(staleTotals, "stale"),
         newestTotal && (asset("total", newestTotal)?.skipped ?? false) && "skipped",
         usual("total", runsOf("down")),
       ),

@@ -6,7 +6,7 @@ import { days, randomPipeline } from "./scenario.js";
 const statesIn = (assets) => Object.fromEntries(assets.map(({ asset, state }) => [asset, state]));
 const dashed = (partition) => partition.replace(/^(\d{4})(\d\d)/, "$1-$2-");
 
-async function checkApi({ site, keys }, { states, failing, stale, heldUp, failedRuns, sums }) {
+async function checkApi({ site, keys }, { states, failing, stale, staleTotals, unchecked, heldUp, failedRuns, sums }) {
   expect(statesIn((await site.get("/assets")).items)).toEqual(states);
   const [raw, clean] = [await site.get("/assets/raw"), await site.get("/assets/clean")];
   expect(statesIn(raw.lineage)).toEqual(states);
@@ -31,11 +31,15 @@ async function checkApi({ site, keys }, { states, failing, stale, heldUp, failed
   expect(told("failed").length).toBe(Math.min(4, failedRuns.length));
   for (const [kind, all] of [
     ["check", failing.soft],
+    ["cancelled", unchecked],
     ["stale", stale],
   ])
     expect(told(kind).map(({ partition, partitions = 1 }) => [partition, partitions])).toEqual(
       all.length > 0 ? [[all[0], all.length]] : [],
     );
+
+  const total = await site.get("/assets/total");
+  expect([total.stale_partition, total.stale_partitions ?? 0]).toEqual([staleTotals[0], staleTotals.length]);
 
   const { recent } = await site.get("/graphs/up");
   expect(recent.flatMap(({ partition, warned }) => (warned ? partition : [])).reverse()).toEqual(failing.soft);
@@ -47,7 +51,7 @@ async function checkApi({ site, keys }, { states, failing, stale, heldUp, failed
     ])
       expect(
         columns.flatMap((column) => column[field]?.map((key) => `${column.partition}=${key}`) ?? []).reverse(),
-      ).toEqual(all.filter((partition) => !failedRuns.includes(partition)));
+      ).toEqual(all.filter((partition) => ![...failedRuns, ...unchecked].includes(partition)));
   }
   const { points } = await site.get("/assets/raw/history");
   const plotted = points.flatMap(({ partition, numbers }) => (numbers.amount ? [[partition, numbers.amount]] : []));
@@ -62,7 +66,7 @@ async function checkApi({ site, keys }, { states, failing, stale, heldUp, failed
   expect(metrics).toContain(`{asset="raw",check="soft",severity="warn"} ${failing.soft.length}\n`);
 }
 
-async function checkCommands({ project }, { states, failing }) {
+async function checkCommands({ project }, { states, failing, unchecked }) {
   const [assets, table, runs, doctor] = await Promise.all([
     project.json("assets"),
     project.freshet("assets"),
@@ -73,11 +77,11 @@ async function checkCommands({ project }, { states, failing }) {
   for (const [asset, state] of Object.entries(states))
     expect(table.stdout).toMatch(new RegExp(`^${asset} .*  ${state}( .*)?$`, "m"));
   expect(runs.flatMap(({ partition, warned }) => (warned ? partition : [])).reverse()).toEqual(failing.soft);
-  const isWell = Object.values(failing).flat().length === 0;
+  const isWell = [...Object.values(failing).flat(), ...unchecked].length === 0;
   expect(doctor.find(({ check }) => check === "assets").level).toBe(isWell ? "ok" : "warning");
 }
 
-async function checkPage({ site }, { states, failing, stale }, browse) {
+async function checkPage({ site }, { states, failing, stale, staleTotals, unchecked }, browse) {
   const page = await browse(`${site.url}assets`);
   const cellsOf = async (asset) => {
     const row = page.getByRole("row").filter({ has: page.getByRole("link", { name: asset, exact: true }) });
@@ -87,7 +91,12 @@ async function checkPage({ site }, { states, failing, stale }, browse) {
   for (const [asset, state] of Object.entries(states)) {
     const [, shown, , partition] = await cellsOf(asset);
     expect([asset, shown]).toEqual([asset, state]);
-    const named = { failed: [...(failing[asset] ?? []), ...failing.hard], warning: failing.soft, stale }[state];
+    const named = {
+      failed: [...(failing[asset] ?? []), ...failing.hard],
+      warning: failing.soft,
+      cancelled: unchecked,
+      stale: asset === "total" ? staleTotals : stale,
+    }[state];
     if (named) expect(named.map(dashed)).toContain(partition.split(" ")[0]);
   }
   await page.goto(`${site.url}assets/raw`);
@@ -95,14 +104,17 @@ async function checkPage({ site }, { states, failing, stale }, browse) {
     await page.getByRole("link", { name: new RegExp(`^${asset} ${state} `) }).waitFor();
   await page.goto(site.url);
   await page.locator(".all-well, .concerns").waitFor();
-  const isWell = [...Object.values(failing).flat(), ...stale].length === 0;
+  const isWell = [...Object.values(failing).flat(), ...stale, ...unchecked].length === 0;
   expect(await page.locator(".all-well").count()).toBe(isWell ? 1 : 0);
 }
 
 /** Without `browse` it leaves the page out. */
 export async function checkHealth(seed, browse) {
   const made = await randomPipeline(seed);
-  const expected = healthOf(await made.project.records("swale"), made.version);
+  const expected = healthOf(
+    { ...(await made.project.records("swale")), ...(await made.project.records("freshet/history")) },
+    made.version,
+  );
   await checkApi(made, expected);
   await checkCommands(made, expected);
   if (browse) await checkPage(made, expected, browse);

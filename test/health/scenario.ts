@@ -1,4 +1,5 @@
-// Two graphs with seeded endings, edits and marks: raw, with the checks hard and soft, then clean; and total, which reads clean.
+// Two graphs with seeded endings, edits, marks and cancelled reruns: raw, with the checks hard and soft, then clean, and two handlers; and total, which reads clean.
+import { mkdirSync, rmdirSync } from "node:fs";
 import { stringify } from "smol-toml";
 import { diceFrom } from "../support/dice.js";
 import { Project, sh, until } from "../support/project.js";
@@ -8,7 +9,7 @@ export const days = ["20260101", "20260102", "20260103", "20260104"];
 const daily = { partition: "daily", start: "2026-01-01" };
 
 /** `endings` is by node, and then by partition: an exit status, of which 99 skips. */
-export async function pipeline({ keys, endings = {} } = {}) {
+export async function pipeline({ keys, endings = {}, handlers = false } = {}) {
   const exits = (node) => {
     const cases = Object.entries(endings[node] ?? {}).map(
       ([partition, status]) => `${partition}) echo "no 2026-12-28T00:00:00Z.csv" >&2; exit ${status};;`,
@@ -18,9 +19,12 @@ export async function pipeline({ keys, endings = {} } = {}) {
   const project = new Project(
     [
       sh("raw", `${exits("raw")}; echo '{"amount": 12345767.41}'`, { produces: "raw", skip_on: 99 }),
-      sh("hard", exits("hard"), { checks: "raw" }),
+      sh("hard", `until [ ! -d "$HOME/hold" ]; do sleep 0.02; done; ${exits("hard")}`, { checks: "raw" }),
       sh("soft", exits("soft"), { checks: "raw", severity: "warn" }),
       sh("clean", `${exits("clean")}; sh clean.sh`, { produces: "clean", consumes: ["raw"] }),
+      ...(handlers ? ["one_failed", "all_done"] : []).map((rule) =>
+        sh(rule, "true", { after: ["hard"], trigger_rule: rule }),
+      ),
     ],
     { name: "up", ...daily, keys },
   );
@@ -42,6 +46,19 @@ export async function pipeline({ keys, endings = {} } = {}) {
   return Object.assign(made, { site });
 }
 
+/** The check waits while the folder is there, so the cancel always comes first. */
+async function cancelReruns({ project, site, settled }, partitions) {
+  mkdirSync(project.path("hold"));
+  for (const partition of partitions) {
+    const run = `/graphs/up/runs/${partition}`;
+    await site.post(`${run}/nodes/hard/rerun`, {});
+    await site.post(`${run}/cancel`, {});
+    await site.reaches(run, ({ nodes }) => nodes.find(({ node }) => node === "hard").state === "cancelled");
+  }
+  await settled();
+  rmdirSync(project.path("hold"));
+}
+
 export async function randomPipeline(seed) {
   const dice = diceFrom(seed);
   const keys = seed % 2 === 0 ? ["a", "b", "c"] : undefined;
@@ -57,7 +74,7 @@ export async function randomPipeline(seed) {
     soft: some(1, 0.7),
     clean: some(1, 0.25),
   };
-  const made = await pipeline({ keys, endings });
+  const made = await pipeline({ keys, endings, handlers: true });
   const { site } = made;
   const started = days.filter((day) => day === days[1] || dice.chance(0.8));
   for (const day of started
@@ -72,6 +89,15 @@ export async function randomPipeline(seed) {
       if (started.includes(partition.slice(0, 8)) && !endings.raw[partition] && dice.chance(0.3))
         await site.post(`/graphs/up/runs/${partition}/nodes/${check}/mark`, {});
   await made.settled();
+  await cancelReruns(
+    made,
+    partitions.filter(
+      (each) =>
+        started.includes(each.slice(0, 8)) &&
+        !endings.raw[each] &&
+        dice.chance(endings.hard[each] ? 0.7 : 0.5 / partitions.length),
+    ),
+  );
   for (const day of started.filter(() => dice.chance(0.6))) {
     await site.post(`/graphs/down/runs/${day}`, {});
     await until(async () => {
@@ -79,5 +105,6 @@ export async function randomPipeline(seed) {
       return state !== "active" || nodes[0].instance === "scheduled";
     });
   }
+  if (dice.chance(0.5)) made.edit();
   return { ...made, keys };
 }

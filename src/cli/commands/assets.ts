@@ -52,9 +52,10 @@ function placeOf({ state, newest_state, partition, keys, failed_partitions }: Ch
 }
 
 function checkLines(status: CheckHealth): string[] {
-  const { check, severity, state, error, holds_up } = status;
+  const { check, severity, warn_on, state, error, holds_up } = status;
+  const kind = severity === "warn" && warn_on !== undefined ? `warn on exit status ${warn_on}` : severity;
   return [
-    `check ${check} (${severity}): ${state}${placeOf(status)}${error ? `: ${oneLine(gistOf(error))}` : ""}`,
+    `check ${check} (${kind}): ${state}${placeOf(status)}${error ? `: ${oneLine(gistOf(error))}` : ""}`,
     ...(holds_up ? [`  it holds up ${someOf(holds_up, 20)}`] : []),
   ];
 }
@@ -79,6 +80,7 @@ function stateCell(asset: AssetHealth): string {
     failed: failed_partition ?? earlier_failed_partition ?? failed("error")?.partition,
     warning: failed("warn")?.partition,
     stale: stale_partition,
+    cancelled: checks.find((check) => check.state === "cancelled")?.partition,
   };
   if (state === "blocked" && blocked_by) return `blocked by ${blocked_by.node} of ${runLabel(blocked_by)}`;
   const place = places[state];
@@ -153,7 +155,7 @@ function printOne(assets: Assets, status: AssetHealth): void {
     fresh && `freshness: ${fresh}`,
     `state: ${stateCell(status)}`,
     failures > 1 && `failed: ${plural(failures, "partition")}`,
-    blocked_by && status.state !== "blocked" && `blocked: ${blocked_by.node} of ${runLabel(blocked_by)} failed`,
+    blocked_by && status.state !== "blocked" && `blocked: by ${blocked_by.node} of ${runLabel(blocked_by)}`,
     stale &&
       `stale: ${shownPartition(status.stale_partition ?? "")}${andOthers(status.stale_partitions, "partition")}: ${oneLine(stale)}`,
     ...status.checks.flatMap(checkLines),

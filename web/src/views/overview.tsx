@@ -16,6 +16,7 @@ const kinds = {
   stuck: ["stuck", "See why"],
   late: ["late", "See the asset"],
   missed: ["missed", "Backfill"],
+  cancelled: ["cancelled", "See the check"],
   check: ["warning", "See the check"],
   approval: ["approval", "Review"],
   stale: ["stale", "See why"],
@@ -44,7 +45,7 @@ function Concern({ kind, graph, partition, partitions, node, asset, message, sin
         </strong>
         {partitions && (
           <span className="muted">
-            , the latest of {plural(partitions, `${kind === "stale" ? "stale" : "warned"} partition`)}
+            , the latest of {plural(partitions, `${kind === "check" ? "warned" : kind} partition`)}
           </span>
         )}
         {/* A task's own words stay as they were written. */}

@@ -25,9 +25,14 @@ function placeOf({ state, partition = "", keys, failed_partitions = 1 }: Check):
   const key = keyOf(partition);
   if (keys && failed_partitions <= keys)
     return `For ${key === undefined ? plural(keys, "key") : key + andOthers(keys, "key")}`;
-  if (state === "failed" && partition !== "" && partition !== "none")
+  if ((state === "failed" || state === "cancelled") && partition !== "" && partition !== "none")
     return `In ${partitionLabel(partition)}${andOthers(failed_partitions)}`;
   return undefined;
+}
+
+function effectOf({ severity, warn_on }: Check): string {
+  if (warn_on !== undefined) return `Warns on exit status ${warn_on}, and otherwise fails the run`;
+  return severity === "warn" ? "Only warns" : "A failure holds back what follows";
 }
 
 function HeldUp({ assets }: { readonly assets: readonly string[] }) {
@@ -65,9 +70,7 @@ function Checks({ graph, partition: newest, checks }: Detail) {
               {check.error && <p>{check.error}</p>}
               {check.holds_up && <HeldUp assets={check.holds_up} />}
             </div>
-            <span className="muted">
-              {check.severity === "warn" ? "Only warns" : "A failure holds back what follows"}
-            </span>
+            <span className="muted">{effectOf(check)}</span>
           </li>
         );
       })}

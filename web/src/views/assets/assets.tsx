@@ -14,7 +14,7 @@ import { partitionOfState, stateOfCheck } from "./health.js";
 
 type Asset = Api["AssetSummary"];
 
-const worstFirst = ["failed", "warning", "pending", "marked", "skipped"] as const;
+const worstFirst = ["failed", "warning", "cancelled", "pending", "marked", "skipped"] as const;
 
 function Checks({ checks }: Asset) {
   const countOf = (state: State): number => checks.filter((check) => stateOfCheck(check) === state).length;

@@ -26,7 +26,7 @@ export function partitionOfState(asset: Asset): Place | undefined {
     blocked: asset.blocked_by,
     warning: ofCheck,
     stale: at(asset.stale_partition, asset.stale_partitions),
-    cancelled: at(asset.cancelled_partition),
+    cancelled: at(asset.cancelled_partition) ?? ofCheck,
     skipped: at(asset.skipped_partition),
   };
   return places[state] ?? at(asset.partition);
