@@ -20,6 +20,7 @@ import { BlobAudit, type BlobFault } from "../control/blob-audit.js";
 import type { Control } from "../control/control.js";
 import { piecesOf } from "../control/restore.js";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
+import type { Piece } from "../store/store.js";
 import {
   backupFormat,
   count,
@@ -46,17 +47,22 @@ export interface Written {
   readonly earlier?: string | undefined;
 }
 
-export async function streamBackup(to: Writable, control: Control): Promise<Written> {
-  const [store, audit] = [control.records.location, new BlobAudit(control)];
+/** Writes the pieces of the store at `store`. `onPiece` hears of each. */
+export async function streamPieces(
+  to: Writable,
+  store: string,
+  batches: AsyncIterable<readonly Piece[]>,
+  onPiece?: (piece: Piece) => void,
+): Promise<Pick<Written, "totals" | "foreign">> {
   const totals = noTotals();
   const foreign: string[] = [];
   async function* text(): AsyncGenerator<string> {
     const header: Header = { freshet_backup: backupFormat, made_at: new Date().toISOString(), store };
     yield `${JSON.stringify(header)}\n`;
-    for await (const pieces of piecesOf(control)) {
+    for await (const pieces of batches) {
       let lines = "";
       for (const piece of pieces) {
-        audit.note(piece);
+        onPiece?.(piece);
         if (piece.kind !== "left out") {
           count(totals, piece);
           lines += `${JSON.stringify(lineOf(piece))}\n`;
@@ -67,7 +73,13 @@ export async function streamBackup(to: Writable, control: Control): Promise<Writ
     yield `${JSON.stringify({ end: totals })}\n`;
   }
   await pipeline(text, createGzip({ level: 3 }), to, { end: to !== process.stdout });
-  return { totals, foreign, faults: await audit.faults() };
+  return { totals, foreign };
+}
+
+export async function streamBackup(to: Writable, control: Control): Promise<Written> {
+  const audit = new BlobAudit(control);
+  const written = await streamPieces(to, control.records.location, piecesOf(control), (piece) => audit.note(piece));
+  return { ...written, faults: await audit.faults() };
 }
 
 function sync(path: string): void {

@@ -117,7 +117,11 @@ class Checker {
     for (const key of this.records.keys()) {
       const [, graph, partition, node] = /^swale\.tasks\.(.*)\.(.*)\.(.*)/.exec(key) ?? [];
       if (graph && node !== "items")
-        this.holds(4, ran.has(`${graph}.${node}.${partition}`), `${key} has a record, and never ran`);
+        this.holds(
+          4,
+          ran.has(`${graph}.${node}.${partition}`),
+          `${key} never ran, and has the record ${JSON.stringify(this.records.get(key))}`,
+        );
     }
   }
 

@@ -8,7 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { restore } from "../../src/control/restore.js";
 import { UserError } from "../../src/model/errors.js";
 import { openRecords } from "../../src/records/records.js";
-import { BackupReader, streamBackup } from "../../src/runtime/backup-file.js";
+import { BackupReader, streamPieces } from "../../src/runtime/backup-file.js";
 import { openSqliteStore } from "../../src/store/sqlite/store.js";
 import { whereabouts } from "../../src/system/processes.js";
 import { systemWorld } from "../../src/system/world.js";
@@ -36,7 +36,7 @@ const pieces = fc.array(piece, { minLength: 1, maxLength: 6 });
 
 async function backupOf(content) {
   const stream = new PassThrough();
-  return (await Promise.all([buffer(stream), streamBackup(stream, "here", [content])]))[0];
+  return (await Promise.all([buffer(stream), streamPieces(stream, "here", [content])]))[0];
 }
 
 /** Gives the pieces in these bytes, or undefined if they are refused. */
@@ -92,7 +92,9 @@ export function backups(holds) {
       // As after a restore that was cut off, so that one store serves every case.
       const [records, mark] = [openRecords(store), { backup: "same", file: "backup" }];
       await records.restoring.put("freshet.restoring", mark);
-      expect(await restore({ records, world: systemWorld() }, whereabouts(), mark, [taken])).toBe(true);
+      const options = { highestRevision: 0, keepsTokens: false };
+      const restored = await restore({ records, world: systemWorld() }, whereabouts(), mark, [taken], options);
+      expect(restored.wasResumed).toBe(true);
     });
   });
 }

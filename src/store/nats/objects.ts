@@ -22,6 +22,7 @@ interface ObjectInfo {
 }
 
 const chunkBytesMax = 256 * 1024;
+const lookAgainMs = [200, 800, 2000];
 
 /** With padding, as the other clients write it. */
 const base64Url = (bytes: Buffer): string => bytes.toString("base64").replaceAll("+", "-").replaceAll("/", "_");
@@ -125,6 +126,19 @@ export function natsObjects({ link, track, keepReserve }: Shared): Objects {
     await dropChunks(nuid);
   }
 
+  async function look(name: string): Promise<Buffer | "absent" | "damaged"> {
+    // It may have been removed or mended while it was read, so its description is read again.
+    for (let unsound: string | undefined; ; ) {
+      const stored = await read(stream, { last_by_subj: infoSubject(name) });
+      const info = stored && infoOf(stored);
+      if (!info || info.deleted) return "absent";
+      if (info.nuid === unsound) return "damaged";
+      const bytes = await contentOf(name, info);
+      if (bytes) return bytes;
+      unsound = info.nuid;
+    }
+  }
+
   /** A worker may not purge. Chunks that stay behind only take up room. */
   const dropChunks = (nuid: string): Promise<void> => purge(stream, { filter: chunkSubject(nuid) }).catch(() => {});
 
@@ -155,16 +169,15 @@ export function natsObjects({ link, track, keepReserve }: Shared): Objects {
       for (const name of await namesUnder(prefixes)) await removeIfOlder(name, Infinity);
     },
     async get(name) {
-      // It may have been removed or mended while it was read, so its description is read again.
-      for (let unsound: string | undefined; ; ) {
-        const stored = await read(stream, { last_by_subj: infoSubject(name) });
-        const info = stored && infoOf(stored);
-        if (!info || info.deleted) return undefined;
-        if (info.nuid === unsound) throw damagedBlob(name);
-        const bytes = await contentOf(name, info);
-        if (bytes) return bytes;
-        unsound = info.nuid;
+      // A leader that was frozen or cut off answers for a moment without the latest writes. A lost blob fails tasks for good.
+      let found = await look(name);
+      for (const ms of link.isAlone ? [] : lookAgainMs) {
+        if (typeof found !== "string") break;
+        await link.pause(ms);
+        found = await look(name);
       }
+      if (found === "damaged") throw damagedBlob(name);
+      return found === "absent" ? undefined : found;
     },
   };
 }
