@@ -11,6 +11,8 @@ import { leaveReceipt, type Receipt, refuse, writeRun } from "./verb.js";
 export interface CancelEffect extends CancelPreviews {
   readonly stopped: readonly string[];
   readonly unstarted: readonly string[];
+  /** Those of `unstarted` that have begun, and wait for an approval, a sensor, a source or a retry. */
+  readonly waiting: readonly string[];
 }
 
 /** It reads nothing else of the run, so one whose blobs are lost can be cancelled too, and then forgotten. */
@@ -29,6 +31,9 @@ async function effectOn(control: Control, name: RunName, { id, epoch }: RunRecor
   return {
     stopped,
     unstarted,
+    waiting: open
+      .filter((node) => !isRunning(node) && view?.openClaimOf(node)?.state === "waiting")
+      .map((node) => node.name),
     preview: previewOf("cancel", id, epoch, stopped, unstarted),
     preview_at_any_point: previewOf("cancel", id, epoch),
   };

@@ -1,92 +1,86 @@
 // What a change of a run leads to. A verb's dry run and the verb itself both get it here, from the change to be written.
-import { Forecast } from "../model/forecast.js";
+import type { Forecast } from "../model/forecast.js";
 import { type Graph, type Node, reachable } from "../model/graph.js";
-import type { RunName, RunRecord, StateKey } from "../model/records.js";
-import { nextCounts } from "../model/reruns.js";
+import type { RunName, RunRecord } from "../model/records.js";
 import { RunView } from "../model/run-view.js";
 import type { Vars } from "../model/vars.js";
 import { isServed } from "../records/holders.js";
-import { loadCounts } from "../records/values.js";
 import type { Control } from "./control.js";
-import { closedGates, isSameKey } from "./gates.js";
+import { type Downstream, downstreamOf } from "./downstream.js";
+import { isSameKey } from "./gates.js";
+import { type Foreseen, foreseenIn, Outlook, type Unready } from "./outlook.js";
 import { previewOf } from "./preview.js";
-
-/** What a verb is about to write. */
-export interface Change {
-  readonly graph: Graph;
-  readonly fields: Partial<RunRecord>;
-  readonly raise: readonly string[];
-  readonly marked?: readonly string[];
-  /** The key that an approval writes. */
-  readonly approved?: StateKey;
-  /** The node that a rejection fails. */
-  readonly rejected?: string;
-}
+import { type Change, viewAfter } from "./view-after.js";
 
 const lists = ["marked", "remade", "unblocked", "added", "removed", "conditional"] as const;
 
+interface Waiting {
+  readonly node: string;
+  /** The upstreams or the sources that hold it up. */
+  readonly for: readonly string[];
+  /** If not, it runs once a key has its value. */
+  readonly blocked: boolean;
+  /** Where it waits for sources: what the first of them lacks. */
+  readonly source_problem?: string | undefined;
+}
+
 /** `remade` and `unblocked` are all the tasks that it leads to, supposing that each succeeds. */
 export interface Effect extends Readonly<Record<(typeof lists)[number], readonly string[]>> {
-  /** The nodes behind the change that still cannot run, each with the upstreams that hold it up. One that is not `blocked` runs once a key has its value. */
-  readonly waiting: readonly { readonly node: string; readonly for: readonly string[]; readonly blocked: boolean }[];
+  /** The nodes behind the change that still cannot run. */
+  readonly waiting: readonly Waiting[];
+  readonly downstream: Downstream;
   readonly vars: Vars | undefined;
   /** Whether a process would make the tasks. The preview does not depend on it. */
   readonly served: boolean;
   readonly preview: string;
 }
 
-/** The run as it would stand once the change is written. */
-async function viewAfter({ records }: Control, view: RunView, { graph, fields, raise }: Change): Promise<RunView> {
-  const run = { ...view.run, ...fields };
-  const counts = new Map([...view.counts, ...nextCounts(view.counts, raise)]);
-  const marks = new Map(
-    view.graph.nodes.flatMap((node) => {
-      const mark = view.markOf(node);
-      return mark ? [[node.name, mark] as const] : [];
-    }),
-  );
-  const reusable = await loadCounts(records.blobs, { expected_reruns_blob: run.reusable });
-  const after = new RunView(view.ref, { value: run, revision: view.revision }, counts, graph, marks, reusable);
-  for (const node of graph.nodes) {
-    const own = view.graph.byName.get(node.name);
-    const [claim, record] = own ? [view.claimOf(own), view.storedRecordOf(own)] : [];
-    if (claim) after.setClaim(node, undefined, claim);
-    if (record) after.setRecord(node, record);
-  }
-  return after;
+/** The part of an effect that lies in one run. */
+export interface RunEffect extends Omit<Effect, "downstream"> {
+  readonly foreseen: Foreseen;
 }
 
 /** `from` are the nodes that the change reaches. A failure handler waits for nothing that anyone hopes for. */
-function stillWaiting(forecast: Forecast, from: readonly Node[]): Effect["waiting"] {
+function stillWaiting(forecast: Forecast, unready: Unready, from: readonly Node[]): Waiting[] {
+  const { awaitingSources } = forecast;
   const isHeldUp = (node: Node): boolean =>
-    node.rule !== "one_failed" && ["blocked", "waiting"].includes(forecast.stateOf(node));
+    awaitingSources.has(node) ||
+    (node.rule !== "one_failed" && ["blocked", "waiting"].includes(forecast.stateOf(node)));
   const holdsUp = (node: Node, upstream: Node): boolean =>
     !(node.rule === "all_done" ? ["succeeded", "skipped", "failed", "cancelled"] : ["succeeded", "skipped"]).includes(
       forecast.stateOf(upstream),
     );
-  return [...reachable(from, ({ dependents }) => dependents.filter(isHeldUp))]
+  const behind = (nodes: readonly Node[]): Set<Node> =>
+    reachable(nodes, ({ dependents }) => dependents.filter(isHeldUp));
+  const behindSources = behind([...awaitingSources]);
+  return [...behind(from)]
     .filter(isHeldUp)
     .sort((a, b) => a.index - b.index)
-    .map((node) => ({
-      node: node.name,
-      for: namesOf(node.upstreams.filter((upstream) => holdsUp(node, upstream))),
-      blocked: forecast.stateOf(node) === "blocked",
-    }));
+    .map((node) => {
+      const lacking = awaitingSources.has(node) ? unready.get(node) : undefined;
+      return {
+        node: node.name,
+        for: namesOf(lacking ?? node.upstreams.filter((upstream) => holdsUp(node, upstream))),
+        blocked: forecast.stateOf(node) === "blocked" || behindSources.has(node),
+        source_problem: lacking?.[0]?.problem,
+      };
+    });
 }
 
-const namesOf = (nodes: readonly Node[]): string[] => nodes.map(({ name }) => name);
+const namesOf = (nodes: readonly Pick<Node, "name">[]): string[] => nodes.map(({ name }) => name);
 
 async function effectBetween(
   control: Control,
   view: RunView | undefined,
   after: RunView,
   { raise, marked = [], approved, rejected }: Omit<Change, "graph" | "fields">,
-): Promise<Effect> {
+): Promise<RunEffect> {
   const { nodes, byName } = after.graph;
   const given = new Map<string, "succeeded" | "failed">(marked.map((name) => [name, "succeeded"]));
   if (rejected !== undefined) given.set(rejected, "failed");
-  const forecast = new Forecast(after, await closedGates(control, after, approved), given);
-  const anyway = view?.run.state === "active" ? new Forecast(view, await closedGates(control, view)) : undefined;
+  const outlook = new Outlook(control);
+  const { forecast, unready } = await outlook.forecast(after, given, approved);
+  const anyway = view?.run.state === "active" ? (await outlook.forecast(view)).forecast : undefined;
   const raised = new Set(raise);
   const own = ({ name }: Node): Node | undefined => view?.graph.byName.get(name);
   const hasBegun = (node: Node): boolean => {
@@ -106,6 +100,8 @@ async function effectBetween(
   const reached = nodes.filter(
     (node) => raised.has(node.name) || given.has(node.name) || isApproved(node) || (view && !own(node)),
   );
+  const waitedAlready = new Set(namesOf([...(anyway?.awaitingSources ?? [])]));
+  const beginWaiting = [...forecast.awaitingSources].filter(({ name }) => !waitedAlready.has(name));
   const effect = {
     marked,
     remade: namesOf(tasks.filter(hasBegun)),
@@ -113,7 +109,7 @@ async function effectBetween(
     added: view ? namesOf(tasks.filter((node) => !own(node))) : [],
     removed: namesOf(view?.graph.nodes.filter(({ name }) => !byName.has(name)) ?? []),
     conditional: namesOf(tasks.filter((node) => forecast.conditional.has(node))),
-    waiting: stillWaiting(forecast, [...reached, ...tasks]),
+    waiting: stillWaiting(forecast, unready, [...reached, ...tasks, ...beginWaiting]),
     vars: after.run.vars,
   };
   // The same names may stand for another outcome to be replaced, as after somebody else's rerun.
@@ -123,12 +119,13 @@ async function effectBetween(
   const { graph, partition } = after.ref;
   return {
     ...effect,
+    foreseen: foreseenIn(after, forecast, (node) => !runsAnyway(node)),
     served: await isServed(control.records, control.world, after.ref, after.run),
     preview: previewOf(graph, partition, view?.run.id, after.run.definition, replaced, effect),
   };
 }
 
-export async function effectOf(control: Control, view: RunView, change: Change): Promise<Effect> {
+export async function effectOf(control: Control, view: RunView, change: Change): Promise<RunEffect> {
   return effectBetween(control, view, await viewAfter(control, view, change), change);
 }
 
@@ -139,19 +136,38 @@ export function effectOfNew(
   graph: Graph,
   run: RunRecord,
   marked: readonly string[] = [],
-): Promise<Effect> {
+): Promise<RunEffect> {
   const view = new RunView(name, { value: run, revision: 0 }, new Map(), graph);
   return effectBetween(control, undefined, view, { raise: [], marked });
 }
 
-/** What happens in any of several runs. Their variables may differ, so it gives only those of a single run. */
-export function combined(effects: readonly Effect[]): Effect {
+/**
+ * What happens in any of several runs, and downstream of them and of the runs `beside` them. Their variables may differ,
+ * so it gives only those of a single run.
+ */
+export async function combined(
+  control: Control,
+  effects: readonly RunEffect[],
+  beside: readonly RunEffect[] = [],
+): Promise<Effect> {
   const inAny = (list: (typeof lists)[number]) => [list, [...new Set(effects.flatMap((effect) => effect[list]))]];
+  const downstream = await downstreamOf(
+    control,
+    [...effects, ...beside].map(({ foreseen }) => foreseen),
+  );
   return {
     ...(Object.fromEntries(lists.map(inAny)) as Record<(typeof lists)[number], string[]>),
     waiting: [...new Map(effects.flatMap(({ waiting }) => waiting.map((each) => [each.node, each] as const))).values()],
     vars: effects.length === 1 ? effects[0]?.vars : undefined,
+    downstream,
     served: effects.every(({ served }) => served),
-    preview: previewOf(effects.map(({ preview }) => preview)),
+    preview: previewOf(
+      effects.map(({ preview }) => preview),
+      downstream,
+    ),
   };
 }
+
+/** Of a request that changes one run. */
+export const wholeEffectOf = async (control: Control, view: RunView, change: Change): Promise<Effect> =>
+  combined(control, [await effectOf(control, view, change)]);

@@ -12,7 +12,7 @@ import type { RunRef } from "../model/task.js";
 import { storeFound } from "../records/found.js";
 import { storeMarks, storeOutput } from "../records/values.js";
 import type { Control } from "./control.js";
-import { type Change, type Effect, effectOf, effectOfNew } from "./effect.js";
+import { effectOf, effectOfNew, type RunEffect } from "./effect.js";
 import { noSuchRun, readRun } from "./find.js";
 import { ownershipRefusal, ownOrRefuse } from "./owners.js";
 import { placesOfRun, publishedPlaces } from "./places.js";
@@ -20,6 +20,7 @@ import { Planner } from "./plan.js";
 import { changedSincePreview, differs, type Previewed } from "./preview.js";
 import { livingWorkers } from "./status.js";
 import { type Applied, type Asker, changeRun, newRun, noteEpoch, writeRun } from "./verb.js";
+import type { Change } from "./view-after.js";
 
 type Published = Pick<Definition, "graph" | "hash">;
 
@@ -138,7 +139,7 @@ export async function markEffect(
   name: RunName,
   from: RunView | Published,
   node: string,
-): Promise<Effect | string> {
+): Promise<RunEffect | string> {
   const refusal = await ownershipRefusal(control, from.graph);
   if (refusal) return refusal;
   if ("hash" in from) return effectOfNew(control, name, from.graph, runFor(control, name, from, node), [node]);

@@ -6,7 +6,7 @@ import { namedIn, rerunRefusal, rerunScope, staysIn } from "../model/reruns.js";
 import type { RunView } from "../model/run-view.js";
 import { checkVars, refuseSecretsIn, type Vars } from "../model/vars.js";
 import type { Control } from "./control.js";
-import { type Change, type Effect, effectOf } from "./effect.js";
+import { type Effect, wholeEffectOf } from "./effect.js";
 import { findRun, noSuchRun, readRun } from "./find.js";
 import { findGraph } from "./outline.js";
 import { ownershipRefusal, ownOrRefuse } from "./owners.js";
@@ -15,6 +15,7 @@ import { changedSincePreview, differs, type Previewed } from "./preview.js";
 import { graphRecord, notPublished } from "./published.js";
 import { isBeingEdited } from "./start.js";
 import { changeRun, leaveReceipt, type Receipt, refuse } from "./verb.js";
+import type { Change } from "./view-after.js";
 
 /** What is to change, or a refusal. */
 type Attempt = Promise<Change | string>;
@@ -96,7 +97,7 @@ export async function rerunEffect(
 ): Promise<Effect | string> {
   const change = await decide(control, view, node, options);
   if (typeof change === "string") return change;
-  return (await ownershipRefusal(control, change.graph)) ?? effectOf(control, view, change);
+  return (await ownershipRefusal(control, change.graph)) ?? wholeEffectOf(control, view, change);
 }
 
 /** Has a node made again. */
@@ -119,7 +120,7 @@ export async function rerun(
     if (!view) return refuse(control, request, await noSuchRun(control, name));
     const change = await decide(control, view, nodeName, options);
     if (typeof change === "string") return refuse(control, request, change);
-    if (options.preview !== undefined && differs(options, (await effectOf(control, view, change)).preview))
+    if (options.preview !== undefined && differs(options, (await wholeEffectOf(control, view, change)).preview))
       return refuse(control, request, changedSincePreview(runLabel(name)));
     const refusal = await ownOrRefuse(control, change.graph);
     if (refusal) return refuse(control, request, refusal);

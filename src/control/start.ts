@@ -11,7 +11,7 @@ import { checkVars, groupByVars, refuseSecretsIn, type Vars, type VarsGroup } fr
 import { workingDaemon } from "../records/holders.js";
 import { StoreError } from "../store/store.js";
 import type { Control } from "./control.js";
-import { combined, type Effect, effectOf, effectOfNew } from "./effect.js";
+import { combined, type Effect, effectOf, effectOfNew, type RunEffect } from "./effect.js";
 import { withKeys } from "./keyed.js";
 import { inTurns } from "./own-past.js";
 import { ownAssets, ownershipRefusal } from "./owners.js";
@@ -84,14 +84,14 @@ async function aimOf(
 
 type Aim = Awaited<ReturnType<typeof aimOf>>;
 
-function effectIn(control: Control, { definition: { graph } }: Aim, submission: Submission): Promise<Effect> {
+function effectIn(control: Control, { definition: { graph } }: Aim, submission: Submission): Promise<RunEffect> {
   return submission.view
     ? effectOf(control, submission.view, { graph, ...submission.remake })
     : effectOfNew(control, submission.name, graph, submission.run);
 }
 
 /** By partition, for the runs that would be started or changed. */
-async function effectsOf(control: Control, aim: Aim): Promise<Map<string, Effect & Pick<StartEffect, "reasons">>> {
+async function effectsOf(control: Control, aim: Aim): Promise<Map<string, RunEffect & Pick<StartEffect, "reasons">>> {
   const found = await inBatches(aim.partitions.toSorted(), async (partition) => {
     const submission = await planSubmission(control, aim.requestFor(partition), aim.wants);
     if (!submission) return [];
@@ -120,7 +120,7 @@ export async function startEffect(
     [partition, (await control.records.runs.get(keys.run({ graph, partition })))?.value.vars] as const;
   const reasons = new Map(effects.toReversed().flatMap((effect) => effect.reasons.map((each) => [each.node, each])));
   return {
-    ...combined(effects),
+    ...(await combined(control, effects)),
     total: effects.length,
     partitions: [...byPartition.keys()].slice(0, limits.pageItems),
     task_count: effects.reduce(
@@ -153,7 +153,7 @@ export async function start(
     const { definition, partitions, warning } = aim;
     const previewed = options.preview === undefined ? undefined : await effectsOf(control, aim);
     const subject = runLabel({ graph, partition: typed[0] ?? "none" });
-    if (previewed && differs(options, combined([...previewed.values()]).preview))
+    if (previewed && differs(options, (await combined(control, [...previewed.values()])).preview))
       return await refuse(control, request, changedSincePreview(subject));
     await ownAssets(control, definition.graph, false);
     await aim.note();

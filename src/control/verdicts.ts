@@ -13,7 +13,7 @@ import { unlessUnreadable } from "../records/definitions.js";
 import { absent } from "../store/store.js";
 import { type Approval, approvalOf, bucketFor } from "./approvals.js";
 import type { Control } from "./control.js";
-import { type Effect, effectOf } from "./effect.js";
+import { combined, type Effect, effectOf, type RunEffect } from "./effect.js";
 import { activeRuns, noSuchRun, readRun } from "./find.js";
 import { gateKey, isSameKey } from "./gates.js";
 import { changedSincePreview, differs, type Previewed, previewOf } from "./preview.js";
@@ -103,8 +103,15 @@ async function othersWaiting(control: Control, { view, state, place }: Gate): Pr
 async function effectOn(control: Control, gate: Gate, verdict: Verdict): Promise<VerdictEffect> {
   const { view, node, state, key, place } = gate;
   const given = verdict === "approve" ? { approved: place } : { rejected: node.name };
-  const effect = await effectOf(control, view, { graph: view.graph, fields: {}, raise: [], ...given });
+  const effectIn = (run: RunView): Promise<RunEffect> =>
+    effectOf(control, run, { graph: run.graph, fields: {}, raise: [], ...given });
   const other_runs = verdict === "approve" ? await othersWaiting(control, gate) : [];
+  const beside: RunEffect[] = [];
+  for (const name of other_runs) {
+    const other = await readRun(control, name).catch(unlessUnreadable);
+    if (other) beside.push(await effectIn(other));
+  }
+  const effect = await combined(control, [await effectIn(view)], beside);
   const preview = previewOf(verdict, effect.preview, node.name, view.countOf(node), place, other_runs);
   return { ...effect, state, key, other_runs, preview };
 }

@@ -1,5 +1,7 @@
 // A trigger starts a run once its sources are ready, which may be before its partition or theirs has ended. Such a run
 // stays in the index of provisional runs until it has been made from final data.
+
+import { movedSource, readySources } from "../control/moved-sources.js";
 import type { RunRequest } from "../control/prepare-run.js";
 import { remakeEarlyRun } from "../control/provisional.js";
 import { graphRecord } from "../control/published.js";
@@ -11,7 +13,7 @@ import type { Cancel } from "../model/world.js";
 import { ordered } from "../records/records.js";
 import type { Ready, SourceReader } from "../records/sources.js";
 import type { Context } from "./context.js";
-import { movedSource, readySources, refreshRun } from "./refresh.js";
+import { refreshRun } from "./refresh.js";
 
 export interface EarlyListener {
   /** These partitions have ended, and are to be reviewed. */

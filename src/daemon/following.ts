@@ -1,6 +1,7 @@
 // `trigger` and `refresh`: acts on what other graphs make. A new record only says where to look. What to do follows
 // from the records as they are, so one sweep makes up for all that passed while no daemon was up.
 
+import { isInReach, movedSource, readySources } from "../control/moved-sources.js";
 import { ownAssets } from "../control/owners.js";
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { isPartial } from "../control/start.js";
@@ -9,7 +10,7 @@ import { afterTimes, keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns, runLabel } from "../model/keys.js";
 import { Recent } from "../model/recent.js";
 import type { RunName } from "../model/records.js";
-import { boundsIn, partitionsIn } from "../model/timeline.js";
+import { partitionsIn } from "../model/timeline.js";
 import { waitingRunsMax } from "../model/waiting-runs.js";
 import { followsLatest, partitionsUsing } from "../model/windows.js";
 import { type Cancel, sleep } from "../model/world.js";
@@ -19,7 +20,7 @@ import type { Seats } from "../scheduler/seats.js";
 import type { Context } from "./context.js";
 import { EarlyTriggers } from "./early-triggers.js";
 import { Pacing } from "./pacing.js";
-import { movedSource, readySources, refreshRun } from "./refresh.js";
+import { refreshRun } from "./refresh.js";
 import { todaysKeys } from "./todays-keys.js";
 
 /** Of the runs that a sweep starts, so many are at work at a time. */
@@ -234,9 +235,7 @@ export class Following {
   }
 
   private isInReach(partition: string): boolean {
-    const { graph } = this.definition;
-    if (graph.catchupMs === undefined) return true;
-    return (boundsIn(graph, partition)?.end_ms ?? Infinity) >= this.context.world.clock.now() - graph.catchupMs;
+    return isInReach(this.definition.graph, partition, this.context.world.clock.now());
   }
 
   private async examine(partition: string, reader: SourceReader, isBacklog: boolean): Promise<void> {

@@ -1,7 +1,7 @@
 // `mark`, from the request to the records.
 
 import type { Control } from "../control/control.js";
-import { combined, type Effect } from "../control/effect.js";
+import { combined, type Effect, type RunEffect } from "../control/effect.js";
 import { findRun, noRunsOf } from "../control/find.js";
 import { type Keyed, withKeys } from "../control/keyed.js";
 import { markEffect, markRun } from "../control/mark.js";
@@ -61,8 +61,8 @@ async function effectsOf(
   control: Control,
   { timeline, hash, partitions }: Target,
   node: string,
-): Promise<Map<string, Effect> | string> {
-  const effects = new Map<string, Effect>();
+): Promise<Map<string, RunEffect> | string> {
+  const effects = new Map<string, RunEffect>();
   for (const partition of partitions) {
     const name = { graph: timeline.name, partition };
     const isNew = hash !== undefined && !(await control.records.runs.get(keys.run(name)));
@@ -82,7 +82,7 @@ export async function previewMark(
 ): Promise<Effect | string> {
   const target = await targetOf(control, asked);
   const effects = target ? await effectsOf(control, target, asked.node) : await noRunsOf(control, asked.graph);
-  return typeof effects === "string" ? effects : combined([...effects.values()]);
+  return typeof effects === "string" ? effects : combined(control, [...effects.values()]);
 }
 
 /** Each run's own preview, if together they are the one that was named; or a refusal. */
@@ -90,12 +90,13 @@ async function checkPreview(
   control: Control,
   target: Target,
   asked: MarkRequest,
-): Promise<Map<string, Effect> | string> {
+): Promise<Map<string, RunEffect> | string> {
   if (asked.preview === undefined || asked.node === undefined) return new Map();
   const effects = await effectsOf(control, target, asked.node).catch((error) =>
     error instanceof NotFoundError ? error.message : Promise.reject(error),
   );
-  if (typeof effects === "string" || !differs(asked, combined([...effects.values()]).preview)) return effects;
+  if (typeof effects === "string" || !differs(asked, (await combined(control, [...effects.values()])).preview))
+    return effects;
   return changedSincePreview(runLabel({ graph: asked.graph, partition: target.range.from }));
 }
 

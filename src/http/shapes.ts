@@ -309,8 +309,24 @@ export const Effect = z.object({
   removed: texts.describe("The nodes that would leave the run"),
   conditional: texts.describe("Those of `remade` that keep their result if their inputs turn out the same"),
   waiting: z
-    .array(z.object({ node: text, for: texts, blocked: z.boolean().describe("False if only an approval is missing") }))
+    .array(
+      z.object({
+        node: text,
+        for: texts,
+        blocked: z.boolean().describe("False if only an approval is missing"),
+        source_problem: text.optional().describe("Where `for` names sources: what the first of them lacks"),
+      }),
+    )
     .describe("The nodes behind it that still could not run"),
+  downstream: z
+    .object({
+      runs: z
+        .array(z.object({ ...runName, how: z.enum(["goes_on", "triggered", "refreshed"]) }))
+        .describe("The nearest of them"),
+      total: count,
+      is_whole: z.boolean().describe("False if the search stopped early, so that there may be more"),
+    })
+    .describe("The other runs that it would set going through their sources"),
   vars: vars.describe("The values that the run would have"),
   served,
   preview,
@@ -336,6 +352,7 @@ export const VerdictEffect = Effect.extend({
 export const CancelEffect = z.object({
   stopped: texts.describe("The nodes that are running"),
   unstarted: texts.describe("The other nodes that have not ended"),
+  waiting: texts.describe("Those of `unstarted` that wait for an approval, a sensor, a source or a retry"),
   ...cancelPreviews,
 });
 

@@ -14,14 +14,20 @@ export class Forecast {
   /** The handlers that run again by themselves, with what is made from them. */
   readonly rearmed = new Set<Node>();
   /** The nodes that get a new outcome, with or without a task. */
-  private readonly renewed = new Set<Node>();
+  readonly renewed = new Set<Node>();
+  /** The nodes whose upstreams are done, and that get no task for want of a source. */
+  readonly awaitingSources = new Set<Node>();
   private readonly facts: Fact[];
   private readonly readiness: Readiness;
 
-  /** A task of one of the `held` nodes begins and does not end, since it waits for a person. `given` are outcomes without a task. */
+  /**
+   * A task of one of the `held` nodes begins and does not end, since it waits for a person. Those in `unready` lack
+   * a source. `given` are outcomes without a task.
+   */
   constructor(
     private readonly view: RunView,
     private readonly held: ReadonlySet<Node>,
+    private readonly unready: Pick<ReadonlySet<Node>, "has">,
     private readonly given: ReadonlyMap<string, "succeeded" | "failed"> = new Map(),
   ) {
     const { nodes } = view.graph;
@@ -70,6 +76,7 @@ export class Forecast {
 
   private begin(node: Node, work: Node[]): void {
     const spared = this.spared(node);
+    if (!spared && this.unready.has(node)) return void this.awaitingSources.add(node);
     if (!spared) this.tasks.add(node);
     if (!spared && !this.held.has(node)) this.renewed.add(node);
     if (!spared && this.view.reusableRecordOf(node)) this.conditional.add(node);
@@ -93,6 +100,7 @@ export class Forecast {
       if (mayBeNone && !this.tasks.has(each)) this.conditional.add(each);
       this.facts[each.index] = undefined;
       this.tasks.delete(each);
+      this.awaitingSources.delete(each);
       this.rearmed.add(each);
     }
     return this.readiness.update(scope);

@@ -61,6 +61,13 @@ function readyOf(asset: string, read: Window & Pick<Ready, "times">, records: re
   return { ...read, ...traitsOf(records), records, version };
 }
 
+/** Stands in for the store, to tell how sources will stand once some work is done. */
+export interface Supposition {
+  part(producer: Graph, asset: string, partition: string): Promise<Made | Hindrance>;
+  /** The newest partition that the work makes. */
+  newest(asset: string, key: string | undefined): readonly [partition: string, made: Made] | undefined;
+}
+
 export class SourceReader {
   /** How much it has done, in reads of one partition. */
   effort = 0;
@@ -77,6 +84,7 @@ export class SourceReader {
     private readonly from: StoreAndClock,
     readonly consumer: Graph,
     private readonly notice?: OnRead,
+    private readonly supposed?: Supposition,
   ) {
     this.records = from.records;
     const reader = {
@@ -223,10 +231,12 @@ export class SourceReader {
       if (!this.newest.has(withKey(asset, key))) this.effort++;
       const looking = this.newest.get(withKey(asset, key)) ?? newestSuccess(this.records, producer, asset, key);
       this.newest.set(withKey(asset, key), looking);
-      const found = await looking;
+      const [stored, coming] = [await looking, this.supposed?.newest(asset, key)];
+      const found =
+        coming && (!stored || coming[0] >= stored[0]) ? coming : stored && ([stored[0], madeOf(stored[1])] as const);
       if (!found) return { problem: `${asset} has not succeeded yet${forKey(key)}`, position: 0 };
       partitions.push(found[0]);
-      records.push(madeOf(found[1]));
+      records.push(found[1]);
     }
     // Without its time, so that a newer partition with the same data under `cutoff` changes nothing.
     const version = followsLatest(this.consumer)
@@ -239,7 +249,10 @@ export class SourceReader {
   private part(producer: Graph, asset: string, partition: string): Promise<Made | Hindrance> {
     const key = `${asset} ${partition}`;
     if (!this.parts.has(key)) this.effort++;
-    const part = this.parts.get(key) ?? readPart(this.from, producer, asset, partition, this.notice);
+    const part =
+      this.parts.get(key) ??
+      this.supposed?.part(producer, asset, partition) ??
+      readPart(this.from, producer, asset, partition, this.notice);
     this.parts.set(key, part);
     return part;
   }

@@ -1,0 +1,108 @@
+// The runs that may read a partition of an asset: active ones, and those that a `trigger` or `refresh` looks at.
+import type { Definition } from "../definition/definition.js";
+import type { AssetSource, Graph } from "../model/graph.js";
+import { keyOf, timeOf, withKey } from "../model/keyed.js";
+import { lastName, patterns } from "../model/keys.js";
+import type { RunName } from "../model/records.js";
+import { followsLatest, partitionsUsing } from "../model/windows.js";
+import { unlessUnreadable } from "../records/definitions.js";
+import { currentKeys, keysCovering, NoKeysError } from "../records/key-sets.js";
+import { SourceReader } from "../records/sources.js";
+import type { Control } from "./control.js";
+import { activeRuns } from "./find.js";
+
+export type Followed = Pick<Definition, "graph" | "hash">;
+
+/** One definition that has sources. */
+interface Consumer {
+  readonly reader: SourceReader;
+  isFollowed: boolean;
+  /** By time: the partitions of its active runs. */
+  readonly active: Map<string, string[]>;
+}
+
+export class Readers {
+  /** By name: the published graphs whose sources a daemon follows. */
+  readonly followed = new Map<string, Followed>();
+  private readonly consumers = new Map<string, Consumer>();
+  private readonly keys = new Map<string, Promise<ReadonlySet<string>>>();
+
+  private constructor(private readonly control: Control) {}
+
+  static async of(control: Control): Promise<Readers> {
+    const readers = new Readers(control);
+    for (const { value } of await control.records.graphs.list({ pattern: patterns.graphs })) {
+      const consumer = value.sources === "followed" && !value.paused && (await readers.consumer(value.definition));
+      if (!consumer) continue;
+      const graph = consumer.reader.consumer;
+      consumer.isFollowed = true;
+      readers.followed.set(graph.name, { graph, hash: value.definition });
+    }
+    for (const { partition, run } of await activeRuns(control)) {
+      const active = (await readers.consumer(run.definition))?.active;
+      if (!active?.get(timeOf(partition))?.push(partition)) active?.set(timeOf(partition), [partition]);
+    }
+    return readers;
+  }
+
+  /** They need not exist. */
+  async *reading(asset: string, made: string): AsyncGenerator<RunName> {
+    for (const { reader, isFollowed, active } of this.consumers.values()) {
+      const graph = reader.consumer;
+      for (const source of graph.sources.filter((each) => each.asset === asset)) {
+        const times = await this.timesUsing(reader, source, made);
+        for (const time of times ?? active.keys())
+          for (const partition of active.get(time) ?? []) yield { graph: graph.name, partition };
+        for (const time of isFollowed ? (times ?? (await this.allTimes(reader))) : [])
+          for (const partition of await this.keyed(graph, time, keyOf(made))) yield { graph: graph.name, partition };
+      }
+    }
+  }
+
+  /** Today's, and those that the time had. */
+  keysOf(graph: Graph, time: string): Promise<ReadonlySet<string>> {
+    const { records } = this.control;
+    const read = async (): Promise<ReadonlySet<string>> => {
+      const today = await currentKeys(records, graph).catch((error) =>
+        error instanceof NoKeysError ? [] : Promise.reject(error),
+      );
+      return new Set(await keysCovering(records, graph.name, time, today));
+    };
+    const found = this.keys.get(`${graph.name} ${time}`) ?? read();
+    this.keys.set(`${graph.name} ${time}`, found);
+    return found;
+  }
+
+  private async consumer(hash: string): Promise<Consumer | undefined> {
+    const graph = await this.control.records.definitions.get(hash).catch(unlessUnreadable);
+    if (graph?.sources.length && !this.consumers.has(hash))
+      this.consumers.set(hash, { reader: new SourceReader(this.control, graph), isFollowed: false, active: new Map() });
+    return this.consumers.get(hash);
+  }
+
+  /** Undefined for all of them. */
+  private async timesUsing(reader: SourceReader, source: AssetSource, made: string): Promise<string[] | undefined> {
+    const producer = await reader.producerOf(source).catch(unlessUnreadable);
+    if (!producer) return [];
+    return source.isLatest && !followsLatest(reader.consumer) ? undefined : reader.timesUsing(source, producer, made);
+  }
+
+  /** Those that have runs, and those that a trigger's sources have reached. */
+  private async allTimes(reader: SourceReader): Promise<Set<string>> {
+    const graph = reader.consumer;
+    const timesOf = async ({ name }: Graph): Promise<Set<string>> =>
+      new Set((await this.control.records.runs.keys(patterns.runs(name))).map((key) => timeOf(lastName(key))));
+    const times = graph.refresh ? await timesOf(graph) : new Set<string>();
+    for (const source of graph.trigger ? graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : []) {
+      const producer = await reader.producerOf(source).catch(unlessUnreadable);
+      for (const made of producer ? await timesOf(producer) : [])
+        for (const time of (producer && partitionsUsing(source, graph, producer, made)) ?? []) times.add(time);
+    }
+    return times;
+  }
+
+  private async keyed(graph: Graph, time: string, key: string | undefined): Promise<string[]> {
+    if (!graph.keying) return [time];
+    return (key === undefined ? [...(await this.keysOf(graph, time))] : [key]).map((each) => withKey(time, each));
+  }
+}

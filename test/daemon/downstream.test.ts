@@ -1,0 +1,145 @@
+// A preview names the other runs that a change sets going. Each is compared with the runs that then get tasks.
+import { expect, test } from "vitest";
+import { readRun } from "../../src/control/find.js";
+import { rerun, rerunEffect } from "../../src/control/rerun.js";
+import { start, startEffect } from "../../src/control/start.js";
+import { mark, previewMark } from "../../src/engine/mark.js";
+import { node } from "../engine/in-memory.js";
+import { minute, Site } from "./site.js";
+
+const day = "20260102";
+const up = { graph: "up", partition: day };
+const failed = { kind: "failed", error: "as planned", cause: "final" };
+
+class Graphs extends Site {
+  failing = new Set();
+  behave = ({ graph, node }) => (this.failing.has(`${graph}.${node}`) ? { ending: failed } : {});
+
+  /** `up` makes `u`, which its node `check` checks. */
+  static async withUp(graph) {
+    const site = new Graphs("2026-02-01T00:00:00Z");
+    const nodes = [node("u", { produces: "u" }), node("check", { checks: "u" })];
+    await site.publish({ name: "up", partition: "daily", ...graph }, nodes);
+    site.daemon();
+    return site;
+  }
+
+  /** A graph that makes the asset of its own name. */
+  reader(name, sources, graph) {
+    const consumes = sources.map((source) => source.name ?? source.asset);
+    const nodes = [node("x", { produces: name, consumes }), node("mail", { after: ["x"] })];
+    return this.publish({ name, partition: "daily", ...graph }, nodes, sources);
+  }
+
+  async make(graph, ...partitions) {
+    await start(this.control, graph, partitions);
+    await this.pass(minute);
+  }
+
+  async compare(own, effect, act) {
+    this.failing.clear();
+    const before = this.attempts.length;
+    expect((await this.finish(act(effect.preview))).outcome.kind).not.toBe("refused");
+    await this.pass(minute);
+    const label = ({ graph, partition }) => `${graph}/${partition}`;
+    const ran = new Set(
+      this.attempts
+        .slice(before)
+        .map(label)
+        .filter((run) => !run.startsWith(label(own))),
+    );
+    expect(effect.downstream.runs.map(label).sort()).toEqual([...ran].sort());
+    return effect.downstream.runs.map((run) => `${label(run)} ${run.how}`);
+  }
+
+  async rerun(name, node) {
+    const effect = await rerunEffect(this.control, await readRun(this.control, name), node, {});
+    return this.compare(name, effect, (preview) => rerun(this.control, name, node, { preview }));
+  }
+}
+
+const follows = { trigger: "sources", refresh: true };
+
+test("a rerun names what is refreshed, through windows and further graphs, but not for a check alone", async () => {
+  const site = await Graphs.withUp({ start: day });
+  await site.reader("ref", [{ asset: "u", last: 2 }], follows);
+  await site.reader("far", [{ asset: "ref" }, { asset: "u" }], follows);
+  await site.reader("once", [{ asset: "u" }], { trigger: "sources" });
+  await site.reader("old", [{ asset: "u" }], { refresh: true, catchup: "1d" });
+  await site.make("up", day, "20260103");
+  await site.make("old", day);
+  expect((await site.rerun(up, "u")).sort()).toEqual(
+    ["far/20260102", "far/20260103", "ref/20260102", "ref/20260103"].map((run) => `${run} refreshed`),
+  );
+  expect(await site.rerun(up, "check")).toEqual([]);
+});
+
+test("a mended check names what is triggered, but no run that lacks another source", async () => {
+  const site = await Graphs.withUp();
+  await site.publish({ name: "never", partition: "daily" }, [node("n", { produces: "n" })]);
+  await site.reader("down", [{ asset: "u" }], follows);
+  await site.reader("both", [{ asset: "u" }, { asset: "n" }], follows);
+  await site.reader("next", [{ asset: "down" }], { ...follows, keys: ["a", "b"] });
+  site.failing.add("up.check");
+  await site.make("up", day);
+  expect(await site.rerun(up, "check")).toEqual(
+    [`down/${day}`, `next/${day}=a`, `next/${day}=b`].map((run) => `${run} triggered`),
+  );
+});
+
+test("a start says what waits for a source, and a mark names that run, or is refused if it did not", async () => {
+  const site = await Graphs.withUp();
+  const { control } = site;
+  await site.reader("wt", [{ asset: "u" }]);
+  site.failing.add("up.u");
+  await site.make("up", day);
+  const marking = { graph: "up", partitions: day, node: "u", output: "1" };
+  const act = (preview) => mark(control, { ...marking, preview });
+  const early = await previewMark(control, marking);
+  expect(await startEffect(control, "wt", [day], {})).toMatchObject({
+    task_count: 0,
+    unblocked: [],
+    waiting: [
+      { node: "x", for: ["u"], blocked: true, source_problem: `u of up/${day} failed` },
+      { node: "mail", for: ["x"], blocked: true },
+    ],
+  });
+  await site.make("wt", day);
+  expect((await site.finish(act(early.preview))).outcome.kind).toBe("refused");
+  expect(await site.compare(up, await previewMark(control, marking), act)).toEqual([`wt/${day} goes_on`]);
+});
+
+test("a start counts on a source that is being made", async () => {
+  const site = await Graphs.withUp();
+  await site.reader("wt", [{ asset: "u" }]);
+  await start(site.control, "up", [day]);
+  expect(await startEffect(site.control, "wt", [day], {})).toMatchObject({ unblocked: ["x", "mail"], waiting: [] });
+});
+
+test("a start of all keys names their roll-up, and the reader of the latest", async () => {
+  const site = await Graphs.withUp({ keys: ["a", "b"] });
+  await site.reader("sum", [{ asset: "u" }], follows);
+  await site.reader("now", [{ asset: "sum", latest: true }], { refresh: true, partition: undefined });
+  await site.make("up", "20260101");
+  await site.make("now", "none");
+  const effect = await startEffect(site.control, "up", [day], {});
+  const named = await site.compare(up, effect, (preview) => start(site.control, "up", [day], { preview }));
+  expect(named).toEqual([`sum/${day} triggered`, "now/none refreshed"]);
+});
+
+test("a graph's own later partitions go on, and those past the first hundred are counted", async () => {
+  const site = await Graphs.withUp();
+  await site.reader("past", [{ name: "y", asset: "past", offset: -1 }], { partition: "hourly", start: `${day}T00` });
+  const hours = Array.from(
+    { length: 104 },
+    (_, at) => `2026010${2 + Math.floor(at / 24)}T${`${at % 24}`.padStart(2, "0")}`,
+  );
+  site.failing.add("past.x");
+  await site.make("past", ...hours.slice(0, 3));
+  const first = { graph: "past", partition: hours[0] };
+  expect(await site.rerun(first, "x")).toEqual(hours.slice(1, 3).map((hour) => `past/${hour} goes_on`));
+  await site.make("past", ...hours.slice(4));
+  await start(site.control, "past", ["20260106T08"]);
+  const { downstream } = await startEffect(site.control, "past", [hours[3]], {});
+  expect([downstream.runs.length, downstream.total, downstream.is_whole]).toEqual([100, 101, true]);
+});
