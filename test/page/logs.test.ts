@@ -47,6 +47,11 @@ describe.runIf(hasChromium)("the page", () => {
     await press(page, "Next");
     await logOf(page).locator(".aimed", { hasText: "a needle" }).waitFor();
     expect(await logOf(page).evaluate((lines) => lines.scrollLeft)).toBe(0);
+    await page.getByLabel("Search the log").fill("needle 2499");
+    await page.keyboard.press("Enter");
+    await sees(page, "11 lines in the whole log, of which this is number 1");
+    await page.keyboard.press("Shift+Enter");
+    await logOf(page).locator(".aimed", { hasText: "needle 24999" }).waitFor();
     expect(await violationsIn(page)).toEqual([]);
   });
 
@@ -124,8 +129,8 @@ describe.runIf(hasChromium)("the page", () => {
     for (const path of ["/graphs/g/runs/y", "/graphs/other/runs/none"]) await site.post(path);
     const page = await browse(`${site.url}capacity`);
     const waiting = page.getByRole("table", { name: "Waiting tasks" });
-    await sees(waiting, "Its run's turn (max_active_runs is 1)");
-    await sees(waiting, /Attempt 2 at \d+ \w+/);
+    await sees(waiting, "its run's turn (max_active_runs is 1)");
+    await sees(waiting, /^attempt 2 at \d+ \w+/);
     await sees(waiting, /pool gpu/);
     expect(await violationsIn(page)).toEqual([]);
     const waits_for = "its run's turn (max_active_runs is 1)";

@@ -90,6 +90,7 @@ describe.runIf(hasChromium)("a dialog", () => {
     expect(await violationsIn(page)).toEqual([]);
     await dialog.getByLabel("note").fill("語".repeat(5000));
     await sees(dialog, "With these values");
+    await sees(dialog, "nodes that are published meanwhile run too");
     await dialog.getByRole("button", { name: "Make 4 runs" }).dblclick();
     await dialog.waitFor({ state: "detached" });
     expect((await get("/backfills")).items).toMatchObject([
@@ -102,6 +103,38 @@ describe.runIf(hasChromium)("a dialog", () => {
     await press(dialog, "Cancel the backfill");
     await page.getByRole("link", { name: "Activity" }).click();
     await page.getByRole("row", { name: /Cancel a backfill.*Everything · Keys acme, acorn/ }).waitFor();
+  });
+
+  test("names other runs and sources that are awaited, and leaves names as they were written", async () => {
+    const gate = { name: "gate", operator: "state_key", params: { state: "shop.ok", key: "k" } };
+    const { project, url, post, reaches } = await served([sh("a", "false", { produces: "made" }), gate]);
+    const node = [sh("x", "true", { produces: "used", consumes: ["made"] })];
+    const graph = { name: "rm", keys: ["b, c", "e"] };
+    project.write("rm.toml", stringify({ graph, source: [{ asset: "made" }], node }));
+    expect(await project.freshet("publish rm.toml")).toMatchObject({ exit: 0 });
+    await post(run);
+    await reaches(run, ({ nodes }) => nodes[0].state === "failed" && nodes[1].approval);
+    const page = await browse(`${url}graphs/rm/runs/none=e`);
+    const dialog = page.getByRole("dialog");
+    await page.getByRole("button", { name: /^Start/ }).click();
+    await sees(dialog, "still waits for the source made: a of g");
+    await press(dialog, "Start and wait");
+    await dialog.waitFor({ state: "detached" });
+    await post("/graphs/rm/runs/none", { stale: true });
+
+    await page.goto(`${url}graphs/g/runs/none/nodes/a`);
+    await press(page, "Mark…");
+    await sees(dialog, "These runs wait for it, and then go on");
+    await sees(dialog, "rm b, c");
+    expect(await violationsIn(page)).toEqual([]);
+    await press(dialog, "Close");
+    await page.getByRole("button", { name: /^Cancel/ }).click();
+    await sees(dialog, /^Stops waitinggate$/);
+    await post(`${run}/cancel`);
+    await press(dialog, "Cancel the run");
+    await sees(dialog, /^g\S* is already cancelled/);
+    await page.goto(`${url}activity`);
+    await sees(page, 'rm / "b, c", e');
   });
 
   test("keeps a run's own code under dev when it is told to", async () => {

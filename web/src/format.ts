@@ -1,3 +1,4 @@
+import type { RunName } from "./api/types.js";
 import { keyOf, timeOf, withKey } from "./keyed.js";
 
 const clock = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" } as const;
@@ -37,7 +38,14 @@ export function duration(ms: number): string {
 export const number = (value: number): string =>
   Number.isInteger(value) ? value.toLocaleString() : numbers.format(value);
 export const plural = (count: number, noun: string): string => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+/** Only for the page's own words. A message from the server may start with a name, whose case matters. */
 export const sentence = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** The first few. One that could be read as several is quoted. */
+export function listed(texts: readonly string[], total = texts.length): string {
+  const shown = texts.slice(0, 5).map((text) => (/[\s,"·]/.test(text) ? JSON.stringify(text) : text));
+  return shown.join(", ") + (total > shown.length ? ` and ${number(total - shown.length)} more` : "");
+}
 
 export const timeLabel = (partition: string): string =>
   timeOf(partition)
@@ -51,3 +59,6 @@ export const partitionLabel = (partition: string): string =>
 
 export const rangeLabel = (from: string, to: string): string =>
   from === to ? partitionLabel(from) : `${partitionLabel(from)} to ${partitionLabel(to)}`;
+
+export const runLabel = ({ graph, partition }: RunName): string =>
+  partition === "none" ? graph : `${graph} ${partitionLabel(partition)}`;

@@ -2,7 +2,6 @@
 import { type ReactNode, useEffect, useId, useRef, useState } from "react";
 import type { Change } from "../api/change.js";
 import { ApiError } from "../api/client.js";
-import { sentence } from "../format.js";
 import { useMayWrite } from "../hooks.js";
 import { reportFailure } from "./failures.js";
 import { Loading } from "./loaded.js";
@@ -96,7 +95,7 @@ export function Confirm({
 export function Refusal({ error, children }: { readonly error: Error; readonly children?: ReactNode }) {
   return (
     <div className="failure" role="alert">
-      <p>{sentence(error.message)}</p>
+      <p>{error.message}</p>
       {children}
     </div>
   );

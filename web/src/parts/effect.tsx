@@ -2,7 +2,7 @@
 import { useState } from "react";
 import type { Change } from "../api/change.js";
 import type { Api } from "../api/types.js";
-import { number } from "../format.js";
+import { number, plural, runLabel } from "../format.js";
 import { Names } from "./text.js";
 
 export function Affected({ title, names }: { readonly title: string; readonly names: readonly string[] }) {
@@ -39,6 +39,11 @@ export function Noted({ rows }: { readonly rows: readonly (readonly [name: strin
   );
 }
 
+function waitOf({ for: names, blocked, source_problem }: Api["Effect"]["waiting"][number]): string {
+  if (source_problem === undefined) return `${names.join(", ")}${blocked ? "" : ", and runs after the approval"}`;
+  return `the ${names.length === 1 ? "source" : "sources"} ${names.join(", ")}: ${source_problem}`;
+}
+
 /** What does not run. */
 export function LeftOut({ waiting, removed }: Pick<Api["Effect"], "waiting" | "removed">) {
   return (
@@ -46,12 +51,7 @@ export function LeftOut({ waiting, removed }: Pick<Api["Effect"], "waiting" | "r
       {waiting.length > 0 && (
         <div>
           <h3>Cannot go on yet</h3>
-          <Noted
-            rows={waiting.map((each) => [
-              each.node,
-              `still waits for ${each.for.join(", ")}${each.blocked ? "" : ", and runs after the approval"}`,
-            ])}
-          />
+          <Noted rows={waiting.map((each) => [each.node, `still waits for ${waitOf(each)}`])} />
         </div>
       )}
       <Affected title="No longer part of the run" names={removed} />
@@ -68,6 +68,31 @@ export function Tasks({ marked, remade, unblocked, added, conditional }: Api["Ef
       <Affected title="Runs again if its inputs change" names={remade.filter((name) => isConditional.has(name))} />
       <Affected title="New in this definition, and runs too" names={added} />
       <Affected title="Can then go on" names={unblocked.filter((name) => !isNew.has(name))} />
+    </>
+  );
+}
+
+const downstreamTitles = {
+  goes_on: "These runs wait for it, and then go on",
+  triggered: "These runs are then started by their trigger",
+  refreshed: "These runs are then refreshed, if what they read has changed",
+};
+
+/** What happens in other runs. */
+export function Downstream({ downstream: { runs, total, is_whole } }: Pick<Api["Effect"], "downstream">) {
+  const more = total - runs.length;
+  return (
+    <>
+      {Object.entries(downstreamTitles).map(([how, title]) => (
+        <Affected key={how} title={title} names={runs.filter((run) => run.how === how).map(runLabel)} />
+      ))}
+      {more > 0 && (
+        <p>
+          Further downstream, {is_whole ? "" : "at least "}
+          {plural(more, "more run")} will follow.
+        </p>
+      )}
+      {more === 0 && !is_whole && <p>Too many runs read this to look at them all, so others may follow.</p>}
     </>
   );
 }

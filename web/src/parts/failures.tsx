@@ -1,6 +1,5 @@
 // A request may fail after its dialog has gone with the view that it was in.
 import { useSyncExternalStore } from "react";
-import { sentence } from "../format.js";
 
 interface Failure {
   readonly title: string;
@@ -27,7 +26,7 @@ export function Failures() {
   return useSyncExternalStore(subscribe, () => failures).map((failure) => (
     <div key={failure.title} className="failure" role="alert">
       <p>
-        <strong>“{failure.title}” failed.</strong> {sentence(failure.message)}
+        <strong>“{failure.title}” failed.</strong> {failure.message}
       </p>
       <button type="button" onClick={() => keep(failures.filter((each) => each !== failure))}>
         Dismiss

@@ -1,7 +1,6 @@
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { ApiError, type Listing } from "../api/client.js";
-import { sentence } from "../format.js";
 
 interface Result<Data> {
   readonly data: Data | undefined;
@@ -29,7 +28,7 @@ export function Loading() {
 export function Failure({ error, retry }: { readonly error: Error; readonly retry: () => unknown }) {
   return (
     <div className="failure" role="alert">
-      <p>{sentence(error.message)}</p>
+      <p>{error.message}</p>
       {error instanceof ApiError && error.status === 404 ? (
         <Link href="/">Go to the overview</Link>
       ) : (

@@ -1,11 +1,9 @@
 // What a request asked for, besides its partitions.
 import type { Api } from "../api/types.js";
-import { number } from "../format.js";
+import { listed } from "../format.js";
 import { VarValues } from "./vars.js";
 
 type Asked = Pick<Api["Backfill"], "stale" | "retry_failed" | "all" | "only" | "rerun" | "vars" | "keys" | "key_count">;
-
-const keysShown = 5;
 
 /** In the words of the dialog's choices. */
 export function modeOf({ all, stale, retry_failed: failed, rerun }: Asked): string {
@@ -22,12 +20,10 @@ export function Terms({
   readonly notes?: readonly (string | false | undefined)[];
 }) {
   const { only, vars, keys = [], key_count = keys.length } = of;
-  const shown = keys.slice(0, keysShown);
-  const rest = key_count > shown.length ? ` and ${number(key_count - shown.length)} more` : "";
   const told = [
     ...notes,
     only && `Only ${only.join(", ")}`,
-    key_count > 0 && `${key_count === 1 ? "Key" : "Keys"} ${shown.join(", ")}${rest}`,
+    key_count > 0 && `${key_count === 1 ? "Key" : "Keys"} ${listed(keys, key_count)}`,
   ].filter(Boolean);
   return (
     (told.length > 0 || vars) && (

@@ -110,10 +110,13 @@ export function Search({
   label,
   value,
   change,
+  step,
 }: {
   readonly label: string;
   readonly value: string;
   readonly change: (value: string) => void;
+  /** For Enter, and backwards with Shift. */
+  readonly step?: (by: 1 | -1) => void;
 }) {
   return (
     <input
@@ -123,6 +126,9 @@ export function Search({
       value={value}
       maxLength={200}
       onChange={({ target }) => change(target.value)}
+      onKeyDown={({ key, shiftKey, nativeEvent }) =>
+        key === "Enter" && !nativeEvent.isComposing && step?.(shiftKey ? -1 : 1)
+      }
     />
   );
 }

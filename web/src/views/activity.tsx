@@ -2,7 +2,7 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { paths, useListing } from "../api/client.js";
 import type { Api } from "../api/types.js";
-import { plural, rangeLabel, sentence } from "../format.js";
+import { listed, partitionLabel, rangeLabel, sentence } from "../format.js";
 import { Empty } from "../parts/loaded.js";
 import { StateIcon } from "../parts/state.js";
 import { type Column, Table } from "../parts/table.js";
@@ -33,7 +33,7 @@ function subjectOf({
   const range =
     from !== undefined && to !== undefined
       ? rangeLabel(from, to)
-      : partitions.length > 0 && plural(partitions.length, "partition");
+      : partitions.length > 0 && listed(partitions.map(partitionLabel));
   return <Link href={paths.graph(graph)}>{[graph, range, node].filter(Boolean).join(" / ")}</Link>;
 }
 

@@ -61,7 +61,7 @@ function TaskLink({ graph, partition, node, member, count }: Api["Task"]) {
 function Wait({ waits_for = "", behind = [] }: Api["Task"]) {
   return (
     <div className="named">
-      <span>{sentence(localReason(waits_for))}</span>
+      <span>{localReason(waits_for)}</span>
       {behind.length > 0 && (
         <small className="behind">
           Behind {behind.flatMap((run, at) => [at > 0 && ", ", <RunLink key={run.partition} run={run} />])}

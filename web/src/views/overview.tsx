@@ -1,7 +1,7 @@
 import { Link } from "wouter";
 import { paths, useListing } from "../api/client.js";
 import type { Api } from "../api/types.js";
-import { partitionLabel, plural, sentence } from "../format.js";
+import { partitionLabel, plural } from "../format.js";
 import { useParam, useSettled } from "../hooks.js";
 import { LabelFilter, Labels, useLabelFilter } from "../parts/labels.js";
 import { Empty, Loaded, More } from "../parts/loaded.js";
@@ -48,8 +48,7 @@ function Concern({ kind, graph, partition, partitions, node, asset, message, sin
             , the latest of {plural(partitions, `${kind === "check" ? "warned" : kind} partition`)}
           </span>
         )}
-        {/* A task's own words stay as they were written. */}
-        <p>{kind === "failed" || kind === "check" ? message : sentence(message)}</p>
+        <p>{message}</p>
       </div>
       <span className="muted">{since && <Ago at={since} />}</span>
       <Link href={href} className="button">

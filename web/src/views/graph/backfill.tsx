@@ -69,6 +69,10 @@ function Work({
         );
       })}
       <VarGroups groups={var_groups} />
+      <p className="muted">
+        Each run takes the definition that is published when its turn comes, so nodes that are published meanwhile run
+        too. Runs that wait for these, or follow them by a trigger or a refresh, then run as well.
+      </p>
     </>
   );
 }

@@ -2,7 +2,7 @@
 import { type ReactNode, useState } from "react";
 import { type Listing, paths, useApi, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { number, partitionLabel, plural, sentence } from "../../format.js";
+import { number, partitionLabel, plural } from "../../format.js";
 import { useParam, useSettled } from "../../hooks.js";
 import { timeOf } from "../../keyed.js";
 import { Empty, Loaded } from "../../parts/loaded.js";
@@ -67,7 +67,7 @@ function KeyChoice({ path, listed = [] }: { readonly path: string; readonly list
   const options = listed.slice(0, keysAtOnce);
   return (
     <>
-      {warning && <p className="banner key-choice">{sentence(warning)}</p>}
+      {warning && <p className="banner key-choice">{warning}</p>}
       <div className="actions key-choice">
         <select aria-label="Key" value={key} onChange={({ target }) => setKey(target.value)}>
           <option value="">All keys</option>

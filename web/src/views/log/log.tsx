@@ -45,6 +45,12 @@ function AttemptChoice({ path, selection, choose, shownMember }: Props & { reado
 function OneLog({ isRunning, typed, setTyped, ...props }: OneLogProps) {
   const { stretch, error, jump, extend } = useLogStretch(props.path, props.selection);
   const sought = useSettled(typed.trim(), 300);
+  // Enter may come before the search has begun, or has found anything.
+  const [step, setStep] = useState<1 | -1>();
+  const type = (text: string): void => {
+    setTyped(text);
+    setStep(undefined);
+  };
   const last = stretch?.pages.at(-1);
   // An attempt writes again at a sensor's next look, and when a worker that seemed lost comes back.
   // biome-ignore lint/correctness/useExhaustiveDependencies: only the node's state is a reason to look.
@@ -63,7 +69,7 @@ function OneLog({ isRunning, typed, setTyped, ...props }: OneLogProps) {
         )}
         {hasText && (
           <div className="actions">
-            <Search label="Search the log" value={typed} change={setTyped} />
+            <Search label="Search the log" value={typed} change={type} step={setStep} />
             <button type="button" onClick={() => jump(0)}>
               Start
             </button>
@@ -83,6 +89,8 @@ function OneLog({ isRunning, typed, setTyped, ...props }: OneLogProps) {
           selection={shown}
           sought={sought}
           jump={jump}
+          step={sought === typed.trim() ? step : undefined}
+          onStepped={() => setStep(undefined)}
         />
       )}
       {!stretch && !error && <Loading />}

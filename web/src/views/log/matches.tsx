@@ -1,5 +1,5 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { useRef, useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import { number, plural } from "../../format.js";
 import { Failure } from "../../parts/loaded.js";
 import { Line } from "./line.js";
@@ -13,6 +13,9 @@ interface Props {
   /** The attempt may write more. */
   readonly isOpen: boolean;
   readonly jump: (after: number, line: number) => void;
+  /** A move to the next match or the one before, which is made once there is one. */
+  readonly step: 1 | -1 | undefined;
+  readonly onStepped: () => void;
 }
 
 const rowHeight = 24;
@@ -24,7 +27,7 @@ const counts = {
   done: (lines: string) => `${lines} in the whole log`,
 };
 
-export function Matches({ path, selection, sought, isOpen, jump }: Props) {
+export function Matches({ path, selection, sought, isOpen, jump, step, onStepped }: Props) {
   const { matches, state, error, goOn } = useLogSearch(path, selection, sought, isOpen);
   const [current, setCurrent] = useState<number>();
   const scroller = useRef<HTMLDivElement>(null);
@@ -43,6 +46,12 @@ export function Matches({ path, selection, sought, isOpen, jump }: Props) {
     jump(match.after, match.line);
     if (state === "paused" && at === matches.length - 1) goOn();
   };
+  const move = (by: 1 | -1): void => show(current === undefined ? Math.min(by, 0) : current + by);
+  useEffect(() => {
+    if (step === undefined || matches.length === 0) return;
+    move(step);
+    onStepped();
+  });
   return (
     <div className="matches">
       {error && <Failure error={error} retry={goOn} />}
@@ -56,10 +65,10 @@ export function Matches({ path, selection, sought, isOpen, jump }: Props) {
             Find more
           </button>
         )}
-        <button type="button" disabled={matches.length === 0} onClick={() => show((current ?? 0) - 1)}>
+        <button type="button" disabled={matches.length === 0} onClick={() => move(-1)}>
           Previous
         </button>
-        <button type="button" disabled={matches.length === 0} onClick={() => show((current ?? -1) + 1)}>
+        <button type="button" disabled={matches.length === 0} onClick={() => move(1)}>
           Next
         </button>
       </div>

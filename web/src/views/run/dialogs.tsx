@@ -2,21 +2,19 @@ import { useContext, useState } from "react";
 import { useChange } from "../../api/change.js";
 import { paths, useApi } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
-import { partitionLabel } from "../../format.js";
+import { runLabel } from "../../format.js";
 import { SessionContext } from "../../hooks.js";
 import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
-import { Affected, LeftOut, Tasks, Unserved, useCancel } from "../../parts/effect.js";
+import { Affected, Downstream, LeftOut, Tasks, Unserved, useCancel } from "../../parts/effect.js";
 import { useVarsForm } from "../../parts/vars.js";
 import type { NodeProps } from "./tabs.js";
-
-export const runLabel = ({ graph, partition }: RunName): string =>
-  partition === "none" ? graph : `${graph} ${partitionLabel(partition)}`;
 
 function Effect(effect: Api["Effect"]) {
   return (
     <>
       <Tasks {...effect} />
       <LeftOut {...effect} />
+      <Downstream {...effect} />
     </>
   );
 }
@@ -154,11 +152,12 @@ export function RejectDialog({ run, node, close }: NodeProps & Closable) {
         <input autoComplete="off" maxLength={500} value={reason} onChange={({ target }) => setReason(target.value)} />
       </label>
       <Preview of={change}>
-        {({ unblocked, remade, waiting }) => (
+        {({ unblocked, remade, waiting, downstream }) => (
           <>
             <p>The node fails in this run, and its key stays without a value. A rerun asks again.</p>
             <Affected title="Then runs" names={[...unblocked, ...remade]} />
             <Affected title="Does not run" names={waiting.map((each) => each.node)} />
+            <Downstream downstream={downstream} />
           </>
         )}
       </Preview>
@@ -179,10 +178,11 @@ export function CancelDialog({ run, close }: Closable & { readonly run: RunName 
       perform={perform}
     >
       <Preview of={change}>
-        {({ stopped, unstarted }) => (
+        {({ stopped, unstarted, waiting }) => (
           <>
             <Affected title="Stopped now" names={stopped} />
-            <Affected title="Not started" names={unstarted} />
+            <Affected title="Stops waiting" names={waiting} />
+            <Affected title="Not started" names={unstarted.filter((name) => !waiting.includes(name))} />
             <p>What has succeeded stays.</p>
           </>
         )}

@@ -26,12 +26,15 @@ function Why({ node, state, gist, causes, mend, accept }: Api["Why"]) {
         </p>
       ))}
       {mend.length > 0 && (
-        <p className="muted">
-          To mend it from a terminal:{" "}
+        <div className="muted">
+          To mend it from a terminal:
+          {/* Each is a line of its own, also when they are copied. */}
           {mend.map((command) => (
-            <code key={command}>{command}</code>
+            <div key={command}>
+              <code>{command}</code>
+            </div>
           ))}
-        </p>
+        </div>
       )}
       {accept && (
         <p className="muted">

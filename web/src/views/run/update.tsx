@@ -1,11 +1,13 @@
 import { type Change, useChange } from "../../api/change.js";
 import { paths, useApi } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
-import { plural } from "../../format.js";
+import { plural, runLabel } from "../../format.js";
 import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
-import { LeftOut, Noted, Unserved } from "../../parts/effect.js";
+import { Downstream, LeftOut, Noted, Unserved } from "../../parts/effect.js";
 import { useVarsForm } from "../../parts/vars.js";
-import { runLabel } from "./dialogs.js";
+
+const awaitsSource = ({ waiting }: Api["StartEffect"]): boolean =>
+  waiting.some((each) => each.source_problem !== undefined);
 
 /** The nodes that a start makes, each with why. */
 export function Made(effect: Api["StartEffect"]) {
@@ -18,18 +20,23 @@ export function Made(effect: Api["StartEffect"]) {
   return (
     <>
       {made.size === 0 ? (
-        <p>No node runs. The run takes the published definition, and these variables if it has any.</p>
+        <p>
+          No node runs{awaitsSource(effect) && " yet"}. The run takes the published definition, and these variables if
+          it has any.
+        </p>
       ) : (
         <Noted rows={inOrder.map((node) => [node, noteOf(node)])} />
       )}
       <LeftOut {...effect} />
+      <Downstream {...effect} />
     </>
   );
 }
 
 function verbOf({ effect }: Change<Api["StartEffect"]>): string {
   if (!effect?.total) return "Make them";
-  return effect.task_count > 0 ? `Make ${plural(effect.task_count, "node")}` : "Change the run";
+  if (effect.task_count > 0) return `Make ${plural(effect.task_count, "node")}`;
+  return awaitsSource(effect) ? "Start and wait" : "Change the run";
 }
 
 /** The run need not exist yet. */
