@@ -38,6 +38,11 @@ const soundsWrong =
 const warns = /\bwarn(?:ing)?\b|\wWarning: /i;
 
 /** As a terminal would show them. */
+/** Half a path would name a file that is not there. */
+function shortenAtWord(text: string): string {
+  return text.length <= causeCharacters ? text : shorten(text, causeCharacters).replace(/ \S{0,200}…$/, "…");
+}
+
 function linesOf(log: string): string[] {
   return log.split(/\r*\n/).map((line) => {
     const drawn = line.trimEnd().split("\r").at(-1) ?? "";
@@ -82,7 +87,7 @@ function candidatesIn(log: string): Record<"error" | "complaint" | "last", strin
   const complaint = outer.slice(0, wordsWithin).find((at) => soundsWrong.test(lines[at] ?? "") && isPlain(at));
   const last = outer.slice(0, wordsWithin).find(isPlain) ?? messages[0];
   const text = (at: number | undefined): string | undefined =>
-    at === undefined ? undefined : shorten(messageAt(lines, at), causeCharacters);
+    at === undefined ? undefined : shortenAtWord(messageAt(lines, at));
   return { error: text(error), complaint: text(complaint), last: text(last) };
 }
 

@@ -127,7 +127,7 @@ describe("a task", () => {
       [sh("a", 'ln -s /dev/zero "$FRESHET_OUTPUT"', { params: { stdout: "log" } })],
       "limit of 64 MiB",
     ],
-    ["members' outputs", mapped(zeros(14), text(5)), "together, past the limit of 64 MiB"],
+    ["members' outputs", mapped(zeros(14), text(5)), "together so far, past the limit of 64 MiB"],
     [
       "inputs",
       [...times(54, (i) => sh(`n${i}`, text(5))), sh("a", "true", { after: times(54, (i) => `n${i}`) })],

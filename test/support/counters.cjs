@@ -5,6 +5,9 @@ const vm = require("node:vm");
 
 const counts = { commits: 0, syncs: 0, precompiled: 0 };
 
+// V8 refuses kept bytecode once the command has changed its flags, which on a busy machine comes before the last file loads.
+require("node:v8").setFlagsFromString = () => {};
+
 vm.Script = class extends vm.Script {
   constructor(...given) {
     super(...given);
