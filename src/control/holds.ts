@@ -65,12 +65,17 @@ async function isNeeded(
 
 const assetsIn = (nodes: Iterable<Node>): string[] => [...nodes].flatMap(({ assets }) => assets);
 
-/** The nodes after it that are blocked in a run where it failed. */
-function blockedAfter(node: Node, failures: readonly PlacedTrouble[], { byNode }: RecentTroubles): Node[] {
-  const runs = new Set(failures.map(({ listed }) => listed));
-  const isBlocked = ({ name }: Node): boolean =>
-    byNode.get(name)?.some(({ state, listed }) => state === "blocked" && runs.has(listed)) ?? false;
-  return [...reachable([node], ({ dependents }) => dependents.filter(isBlocked))].slice(1);
+/** By asset: the failures that keep it from use. The first is the one to name. */
+type Unready = Map<string, readonly PlacedTrouble[]>;
+
+/** The assets after it that are blocked in a run where it failed. */
+function blockedAfter(node: Node, failures: readonly PlacedTrouble[], { byNode }: RecentTroubles): Unready {
+  const blocking = ({ name }: Node): PlacedTrouble[] => {
+    const runs = new Set(byNode.get(name)?.flatMap(({ state, listed }) => (state === "blocked" ? listed : [])));
+    return runs.size > 0 ? failures.filter(({ listed }) => runs.has(listed)) : [];
+  };
+  const [, ...after] = reachable([node], ({ dependents }) => dependents.filter((each) => blocking(each).length > 0));
+  return new Map(after.flatMap((each) => each.assets.map((asset) => [asset, blocking(each)] as const)));
 }
 
 /** For the failures of the graphs in `causes`. */
@@ -85,16 +90,17 @@ export async function holdsAmong(
   const held = new Map<string, Set<string>>();
 
   /** Adds the assets of other graphs that wait for `unready`, each with the first failure that it needs mended. */
-  async function spread(unready: Map<string, PlacedTrouble>, failures: readonly PlacedTrouble[]): Promise<string[]> {
+  async function spread(unready: Unready): Promise<string[]> {
     const [reached, seen] = [[] as string[], new Set<Node>()];
-    for (const asset of unready.keys()) {
+    for (const [asset, failures] of unready) {
       for (const reader of readers.get(asset) ?? []) {
         if (seen.has(reader.node)) continue;
         for (const failure of failures) {
           if (!(await isNeeded(control, reader, failure))) continue;
           const after = reachable([reader.node], ({ dependents }) => dependents.filter((each) => !seen.has(each)));
           for (const node of after) seen.add(node);
-          for (const each of assetsIn(after)) if (!unready.has(each) && reached.push(each)) unready.set(each, failure);
+          const named = [failure, ...failures.filter((other) => other !== failure)];
+          for (const each of assetsIn(after)) if (!unready.has(each) && reached.push(each)) unready.set(each, named);
           break;
         }
       }
@@ -109,13 +115,13 @@ export async function holdsAmong(
       const failures = placed.filter(({ state }) => state === "failed" || state === "unchecked");
       const [first] = failures;
       if (!node || !first) continue;
-      const own = assetsIn(blockedAfter(node, failures, troubles));
+      const own = blockedAfter(node, failures, troubles);
       const unusable = node.check?.severity === "error" ? [node.check.asset] : node.assets;
-      const unready = new Map([...unusable, ...own].map((asset) => [asset, first]));
-      const assets = new Set([...own, ...(await spread(unready, failures))]);
+      const unready: Unready = new Map([...unusable.map((asset) => [asset, failures] as const), ...own]);
+      const assets = new Set([...own.keys(), ...(await spread(unready))]);
       held.set(`${graph.name} ${name}`, assets);
       for (const asset of assets) {
-        const { listed, isNewest } = unready.get(asset) ?? first;
+        const { listed, isNewest } = unready.get(asset)?.[0] ?? first;
         const before = blockers.get(asset);
         if (!before || (isNewest && !before.isNewest))
           blockers.set(asset, { graph: graph.name, partition: listed.partition, node: name, isNewest });

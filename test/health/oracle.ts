@@ -37,7 +37,10 @@ export function healthOf(records, version) {
   const some = (partitions, state) => partitions.length > 0 && state;
   // A result that was made before the check's rerun is there all the same.
   const lacksClean = (partition) => !asset("clean", partition);
-  const heldUp = [some(holding.filter(lacksClean), "clean"), some(holding.filter(isAwaited), "total")].filter(Boolean);
+  const heldUp = [
+    some(holding.filter(lacksClean), "clean"),
+    some(holding.filter(lacksClean).filter(isAwaited), "total"),
+  ].filter(Boolean);
   const [newestTotal] = runsOf("down");
   return {
     failing,
@@ -62,7 +65,7 @@ export function healthOf(records, version) {
         usual("raw", runs),
       ),
       total: first(
-        some([...stopping, ...unchecked, ...failing.clean].filter(isAwaited), "blocked"),
+        some([...stopping, ...unchecked.filter(lacksClean), ...failing.clean].filter(isAwaited), "blocked"),
         some(staleTotals, "stale"),
         newestTotal && (asset("total", newestTotal)?.skipped ?? false) && "skipped",
         usual("total", runsOf("down")),

@@ -90,6 +90,17 @@ test("a cancelled check says so, on an earlier day too, with what it holds up", 
   expect([await site.states(), await site.concerns()]).toEqual([{ a: "made", b: "made" }, []]);
 });
 
+test("a cancelled check holds up only what it has not let through before", async () => {
+  const site = await siteOf(checked, { c: fails });
+  await site.reader("far", "b");
+  await site.make("g", first, second);
+  await rerun(site.control, { ...name, partition: second }, "c");
+  await cancel(site.control, { ...name, partition: second });
+  await site.until(site.isIdle);
+  expect(await site.states()).toEqual({ a: "failed", b: "blocked", far: "missing" });
+  expect((await site.asset("b")).blocked_by).toEqual({ ...name, node: "c" });
+});
+
 test.each([
   ["one_failed", false],
   ["one_failed", true],
