@@ -20,7 +20,7 @@ test("the script makes a fixture with every family and nothing of this machine",
 
 test.each(fixtures)("a backup fills an empty store, and a daemon finishes its work: %s", async (fixture) => {
   const project = new Project();
-  expect((await project.freshet(["restore", join(fixture, "backup.gz")])).exit).toBe(0);
+  expect((await project.freshet(["restore", join(fixture, "backup.gz"), "--keep-tokens"])).exit).toBe(0);
   await expectWhole(project, fixture);
   await expectCarriesOn(project, fixture);
 });
