@@ -1,6 +1,7 @@
 // The health of assets: the worst of what their newest data and their graphs' recent runs say.
 import { type Graph, type Node, reachable } from "../model/graph.js";
 import { afterTimes } from "../model/keyed.js";
+import { once } from "../model/once.js";
 import {
   type AssetHealth,
   type AssetState,
@@ -62,14 +63,6 @@ function withFailures(newest: CheckStatus, placed: readonly PlacedTrouble[], hol
       ? {}
       : { partition: worst.listed.partition, error: worst.error, keys: undefined }),
     failed_partitions: Math.max(failures.length, (hasFailed && newest.keys) || 0),
-  };
-}
-
-function once<Key, Value>(make: (key: Key) => Value): (key: Key) => Value {
-  const made = new Map<Key, Value>();
-  return (key) => {
-    if (!made.has(key)) made.set(key, make(key));
-    return made.get(key) as Value;
   };
 }
 

@@ -10,7 +10,7 @@ import { Secrets } from "../model/secrets.js";
 import { withoutSpentHandlers } from "../model/spent-handlers.js";
 import type { Cause } from "../model/staleness.js";
 import type { NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
-import { referencesOf } from "../model/template.js";
+import { envNamedIn } from "../model/template.js";
 import { shorten } from "../model/text.js";
 import { checkVars, type Vars } from "../model/vars.js";
 import { unlessUnreadable } from "../records/definitions.js";
@@ -183,7 +183,7 @@ export async function itemsOfMembers(
   node: Node,
 ): Promise<(member: number) => string | undefined> {
   const blob = view.claimOf(node)?.value.inputs;
-  const isShown = blob && node.each && !referencesOf(node.each).some(({ source }) => source.kind === "env");
+  const isShown = blob && node.each && envNamedIn(node.each).length === 0;
   const text = isShown && (await getValue(records.blobs, blob).catch(unlessUnreadable));
   const { items = [] }: { items?: string[] } = text ? JSON.parse(text) : {};
   const secrets = Secrets.of(world.env, view.graph.secrets);

@@ -1,6 +1,7 @@
 // Whether a run waits for its turn under `max_active_runs` or its backfill's `--max-active`, and behind which runs.
 import { backfillOf } from "../model/backfill.js";
 import { keys } from "../model/keys.js";
+import { once } from "../model/once.js";
 import type { RunName } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import { openRuns } from "../records/open-runs.js";
@@ -17,14 +18,10 @@ export interface Turn {
 
 const behindNamed = 5;
 
-function once<Value>(known: Map<string, Value>, key: string, make: () => Value): Value {
-  return (known.has(key) ? known : known.set(key, make())).get(key) as Value;
-}
-
 /** It reads what runs share once, so it serves one report. */
 export class Turns {
-  private readonly permitted = new Map<string, Promise<{ ids: Set<string>; named: RunName[] }>>();
-  private readonly working = new Map<string, Promise<RunName[]>>();
+  private readonly permitted = once((graph: string) => this.permittedOf(graph));
+  private readonly working = once((graph: string) => once((backfill: string) => this.workingOf(graph, backfill)));
 
   constructor(private readonly control: Control) {}
 
@@ -33,12 +30,12 @@ export class Turns {
     const published = (await graphRecord(this.control, ref.graph))?.value;
     const most = published ? published.max_active_runs : graph.maxActiveRuns;
     if (most) {
-      const { ids, named } = await once(this.permitted, ref.graph, () => this.permittedOf(ref.graph));
+      const { ids, named } = await this.permitted(ref.graph);
       if (!ids.has(run.id) && ids.size >= most) return { limit: `max_active_runs is ${most}`, behind: named };
     }
     const { id, max_active } = backfillOf(run) ?? {};
     if (id === undefined || !max_active) return undefined;
-    const working = await once(this.working, `${ref.graph} ${id}`, () => this.workingOf(ref.graph, id));
+    const working = await this.working(ref.graph)(id);
     if (working.length < max_active) return undefined;
     return { limit: `its backfill makes at most ${max_active} at a time`, behind: working.slice(0, behindNamed) };
   }

@@ -1,6 +1,7 @@
 // A run that is made again and again never grows old, so retention removes from it what was replaced long ago.
 // The run may be active meanwhile. Records go before the blobs that they name, and the next pass finishes one that was cut off.
 import { recordKeys } from "../control/expiry.js";
+import { inBatches } from "../model/batched-reads.js";
 import { progressOf, settlesMember } from "../model/claims.js";
 import { isDone } from "../model/kept.js";
 import { blobNames, keys, lastName, parseKey, parseLogName, patterns } from "../model/keys.js";
@@ -23,10 +24,6 @@ interface Past {
 }
 
 const atOnce = 64;
-
-async function inBatches<T>(items: readonly T[], act: (item: T) => Promise<unknown>): Promise<void> {
-  for (let at = 0; at < items.length; at += atOnce) await Promise.all(items.slice(at, at + atOnce).map(act));
-}
 
 /** Of one node's outcomes, oldest first: those that a later one replaced before a time. */
 function replacedBefore(outcomes: readonly Past[], beforeMs: number): Past[] {
@@ -69,7 +66,7 @@ class Pruning {
       for (const { rerun } of old) byRerun.delete(rerun);
       return old.flatMap(({ key }) => key ?? []);
     });
-    await inBatches(replaced, (key) => raw.delete(key, ordered));
+    await inBatches(replaced, (key) => raw.delete(key, ordered), atOnce);
     await this.removeEpochs();
     await this.removeLogs();
     await this.removeValues(values, current);
@@ -124,7 +121,7 @@ class Pruning {
       };
       this.outcomes.set(node, (this.outcomes.get(node) ?? new Map()).set(rerun, past));
     };
-    await inBatches([...current], async (key) => note((await outcomes.get(key))?.value));
+    await inBatches([...current], async (key) => note((await outcomes.get(key))?.value), atOnce);
     for await (const page of outcomes.scan(patterns.history(this.run.id))) {
       for (const { key, value } of page) note(value, key);
     }
@@ -145,13 +142,17 @@ class Pruning {
     for (const byRerun of this.outcomes.values())
       for (const { epoch, atMs } of byRerun.values()) if (atMs < this.beforeMs) oldEpoch = Math.max(oldEpoch, epoch);
     for await (const page of epochs.scan(patterns.epochs(this.run.id))) {
-      await inBatches(page, async ({ key, value }) => {
-        const epoch = Number(lastName(key));
-        if (epoch === 0 || epoch >= oldEpoch) return;
-        const raised = (await loadCounts(blobs, value).catch(unlessUnreadable)) ?? [];
-        if (![...raised].some(([node, rerun]) => this.outcomes.get(node)?.has(rerun)))
-          await epochs.delete(key, ordered);
-      });
+      await inBatches(
+        page,
+        async ({ key, value }) => {
+          const epoch = Number(lastName(key));
+          if (epoch === 0 || epoch >= oldEpoch) return;
+          const raised = (await loadCounts(blobs, value).catch(unlessUnreadable)) ?? [];
+          if (![...raised].some(([node, rerun]) => this.outcomes.get(node)?.has(rerun)))
+            await epochs.delete(key, ordered);
+        },
+        atOnce,
+      );
     }
   }
 
@@ -202,11 +203,11 @@ class Pruning {
     // In the order in which a name passes from one record to the next, so that none slips through.
     use((await raw.get(keys.run(this.name)))?.value);
     await useAll(patterns.claims(id));
-    await inBatches([...current], async (key) => use((await raw.get(key))?.value));
+    await inBatches([...current], async (key) => use((await raw.get(key))?.value), atOnce);
     await useAll(patterns.history(id));
     await useAll(patterns.epochs(id));
     for (const name of lists) if (unused.size > 0) use(await getValue(blobs, name).catch(unlessUnreadable));
-    await inBatches([...unused], (name) => blobs.removeIfOlder(name, beforeMs));
+    await inBatches([...unused], (name) => blobs.removeIfOlder(name, beforeMs), atOnce);
   }
 }
 

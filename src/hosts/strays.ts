@@ -24,18 +24,19 @@ export class Strays {
 
   /** Shows a last line that has no end. */
   flush(): void {
-    if (this.mask && this.heldBytes > 0) this.showUpTo(({ length }) => length, this.mask);
+    this.showUpTo(({ length }) => length);
   }
 
   /** Whole lines only, since a secret may arrive in pieces. */
   private showLines(): void {
-    if (this.mask && this.heldBytes > 0) this.showUpTo((bytes) => bytes.lastIndexOf("\n") + 1, this.mask);
+    this.showUpTo((bytes) => bytes.lastIndexOf("\n") + 1);
   }
 
-  private showUpTo(endOf: (bytes: Buffer) => number, mask: (text: string) => string): void {
+  private showUpTo(endOf: (bytes: Buffer) => number): void {
+    if (!this.mask || this.heldBytes === 0) return;
     const bytes = Buffer.concat(this.held);
     const end = endOf(bytes);
     [this.held, this.heldBytes] = [[bytes.subarray(end)], bytes.length - end];
-    if (end > 0) this.show(mask(bytes.toString("utf8", 0, end)));
+    if (end > 0) this.show(this.mask(bytes.toString("utf8", 0, end)));
   }
 }

@@ -4,9 +4,10 @@ const readsAtOnce = 200;
 export async function inBatches<Item, Result>(
   items: readonly Item[],
   read: (item: Item) => Promise<Result>,
+  atOnce = readsAtOnce,
 ): Promise<Result[]> {
   const results: Result[] = [];
-  for (let at = 0; at < items.length; at += readsAtOnce)
-    results.push(...(await Promise.all(items.slice(at, at + readsAtOnce).map(read))));
+  for (let at = 0; at < items.length; at += atOnce)
+    results.push(...(await Promise.all(items.slice(at, at + atOnce).map(read))));
   return results;
 }

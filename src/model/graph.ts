@@ -4,7 +4,7 @@ import type { Alert } from "./alerts.js";
 import { NotFoundError } from "./errors.js";
 import { type Duration, type Params, templatesOf } from "./params.js";
 import type { Hashes } from "./records.js";
-import { referencesOf, type Template, upstreamsNamedIn } from "./template.js";
+import { envNamedIn, referencesOf, type Template, upstreamsNamedIn } from "./template.js";
 import { clauses, didYouMean, quote, someOf } from "./text.js";
 import type { Timeline } from "./timeline.js";
 import type { Vars } from "./vars.js";
@@ -255,8 +255,7 @@ export function mentionedVars(node: Node): string[] {
 
 /** The names of the environment variables that its templates use. */
 export function mentionedEnv(node: Node): string[] {
-  const references = [...renderedBy(node), node.each ?? []].flatMap(referencesOf);
-  return [...new Set(references.flatMap(({ source }) => (source.kind === "env" ? source.name : [])))];
+  return [...new Set([...renderedBy(node), node.each ?? []].flatMap(envNamedIn))];
 }
 
 /** Whether its task needs the graph file's folder. */
