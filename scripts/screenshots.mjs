@@ -104,7 +104,7 @@ try {
         site,
         views.graph[0],
         undefined,
-        path("../docs/page.png"),
+        path("../docs/images/web-ui.png"),
       );
     const shootAll = async (some, where = site) => {
       for (const [name, [address, act]] of Object.entries(some))

@@ -7,7 +7,7 @@ import { Project, repository } from "../support/project.js";
 const example = join(repository, "examples/python");
 
 test("the manual shows the example's files as they are", () => {
-  const page = readFileSync(join(repository, "docs/programs.md"), "utf8");
+  const page = readFileSync(join(repository, "docs/guides/programs.md"), "utf8");
   const files = ["graph.toml", "tasks/measure.py", "tasks/summarise.py"].map((file) =>
     readFileSync(join(example, file), "utf8"),
   );

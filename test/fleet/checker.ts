@@ -1,4 +1,4 @@
-// Holds what the tasks really did, and what a watcher saw of the records, against the invariants of docs/reliability.md.
+// Holds what the tasks really did, and what a watcher saw of the records, against the invariants of docs/reference/reliability.md.
 import { pulsePeriodMs, pulseTtlMs } from "../../src/records/pulse.js";
 import { jsonLines } from "../support/project.js";
 import { limit } from "./graphs.js";

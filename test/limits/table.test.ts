@@ -63,7 +63,7 @@ function figureOf(name) {
 }
 
 test("the manual's table has every limit, with its figure", () => {
-  const [table] = /^(\|.*\n)+/m.exec(readFileSync(join(repository, "docs/limits.md"), "utf8"));
+  const [table] = /^(\|.*\n)+/m.exec(readFileSync(join(repository, "docs/reference/limits.md"), "utf8"));
   const cells = table
     .trimEnd()
     .split("\n")

@@ -50,7 +50,7 @@ test("in a bare clone, npm start makes the example, and the manual's lines insta
   const [clone, prefix] = [scratchFolder(), scratchFolder()];
   run(clone, "git", "clone", repository, ".");
   expect(run(clone, "npm", "start")).toMatch(/complete/);
-  const [lines] = samplesOf("docs/install.md", "sh");
+  const [lines] = samplesOf("docs/learn/install.md", "sh");
   expect(samplesOf("README.md", "sh")[1]).toContain(lines.split("\n")[0]);
   const global = `export npm_config_prefix=${prefix} PATH=${prefix}/bin:$PATH FRESHET_STORE=${prefix}/store`;
   expect(run(clone, "sh", "-ec", `${global}\n${lines}`)).toMatch(/^sales\/\d+: complete$/m);

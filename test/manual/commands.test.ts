@@ -37,7 +37,7 @@ const checks = {
     expect(await must(project, run)).toContain("notify: succeeded");
     await leaveRunning(project, serve);
   },
-  async "docs/api.md"(page) {
+  async "docs/reference/http-api.md"(page) {
     const project = await sales();
     project.graph([sh("count", "true")], { name: "usage", partition: "daily", keys: ["acme"] }, "usage.toml");
     project.write("usage.toml", `${project.read("usage.toml")}\n[vars]\nmin_rows = 1`);
@@ -48,7 +48,7 @@ const checks = {
     const { url } = await (await startDaemon(project, "", { command: "web", ready: "listening" })).logs("listening");
     expect(await typeAll(project, page, { "http://127.0.0.1:4747/": () => url })).toContain('"state":"complete"');
   },
-  async "docs/backfills.md"(page) {
+  async "docs/guides/backfills.md"(page) {
     const project = await sales();
     const daemon = await startDaemon(project);
     async function underWay() {
@@ -58,35 +58,35 @@ const checks = {
     await typeAll(project, page, { latest: () => "2026-01-03", "3fa85f64": underWay });
     expect(await must(project, "freshet output sales 2026-09-15 orders")).toBe('{"rows":120}\n');
   },
-  async "docs/backup.md"(page) {
+  async "docs/guides/backup.md"(page) {
     const [project, { url }] = await Promise.all([sales(), natsServer()]);
     await typeAll(project, page, { "nats://nats1,nats2,nats3": () => url });
     expect(await must(project, `freshet output sales 2026-09-15 totals --store ${url}`)).toBe("2\n");
   },
-  async "docs/daemon.md"(page) {
+  async "docs/guides/daemon.md"(page) {
     const project = await sales();
     expect(await typeAll(project, page)).toContain("20260915 complete");
     // There is no systemd to start the unit, so only its command is.
     const [, command] = /^ExecStart=\S*\/(.*)/m.exec(samplesOf(page, "ini")[0]);
     await leaveRunning(new Project(), command);
   },
-  async "docs/fleet.md"(page) {
+  async "docs/guides/fleet.md"(page) {
     const [project, { url }] = await Promise.all([sales(), natsServer()]);
     await typeAll(project, page, { "nats://nats1,nats2,nats3": () => url, "/var/lib/freshet": () => "work" });
     await must(project, `freshet backfill sales --from 2026-09-15 --to 2026-09-15 --wait --store ${url}`);
   },
-  "docs/nats.md": async (page) => expect(await typeAll(new Project(), page)).toContain("billing_cursors"),
-  "docs/state.md": async (page) => expect(await typeAll(new Project(), page)).not.toContain("someone else"),
-  async "docs/tools.md"(page) {
+  "docs/reference/nats.md": async (page) => expect(await typeAll(new Project(), page)).toContain("billing_cursors"),
+  "docs/guides/state.md": async (page) => expect(await typeAll(new Project(), page)).not.toContain("someone else"),
+  async "docs/guides/editors-and-shells.md"(page) {
     const project = new Project([sh("a", 'printf %s "$REGION $WAREHOUSE_PASSWORD $GREETING" > seen')]);
     project.write(".env", samplesOf(page, "sh")[0]);
     await must(project, "freshet run graph.toml --env-file .env");
     expect(project.read("seen")).toBe("eu-west-1 a #b $c two\nlines");
   },
-  "docs/web.md": async (page) => expect(await typeAll(await sales(), page)).toContain("deploys"),
+  "docs/guides/web-ui.md": async (page) => expect(await typeAll(await sales(), page)).toContain("deploys"),
 };
 
-const needsNats = ["docs/backup.md", "docs/fleet.md"];
+const needsNats = ["docs/guides/backup.md", "docs/guides/fleet.md"];
 
 test.for(Object.keys(checks))("%s", (page, { skip }) =>
   needsNats.includes(page) && !hasNats ? skip() : checks[page](page),
@@ -94,14 +94,14 @@ test.for(Object.keys(checks))("%s", (page, { skip }) =>
 
 test("each other page with shell in it is seen to elsewhere", () => {
   const elsewhere = [
-    "docs/approvals.md", // graphs.test.ts
-    "docs/dbt.md", // test/long/dbt.test.ts
-    "docs/deployment.md", // It needs Docker. test/long/fleet.test.ts runs its servers' files.
-    "docs/found-files.md", // test/staleness/found-files.test.ts
-    "docs/install.md", // test/long/package.test.ts
-    "docs/reference.md", // examples.test.ts
-    "docs/reliability.md", // test/long/simulation.test.ts
-    "docs/staleness.md", // test/staleness/accept.test.ts
+    "docs/guides/approvals.md", // graphs.test.ts
+    "docs/guides/dbt.md", // test/long/dbt.test.ts
+    "docs/guides/deployment.md", // It needs Docker. test/long/fleet.test.ts runs its servers' files.
+    "docs/guides/files.md", // test/staleness/found-files.test.ts
+    "docs/learn/install.md", // test/long/package.test.ts
+    "docs/reference/cli.md", // examples.test.ts
+    "docs/reference/reliability.md", // test/long/simulation.test.ts
+    "docs/guides/staleness.md", // test/staleness/accept.test.ts
   ];
-  expect(pages.filter((page) => samplesOf(page, "sh").length > 0 && !checks[page])).toEqual(elsewhere);
+  expect(pages.filter((page) => samplesOf(page, "sh").length > 0 && !checks[page]).sort()).toEqual(elsewhere.sort());
 });

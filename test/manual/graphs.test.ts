@@ -3,13 +3,13 @@ import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Project } from "../support/project.js";
 import { httpServer } from "../support/servers.js";
-import { samplesOf } from "./pages.js";
+import { pageNamed, samplesOf } from "./pages.js";
 
 const standIn = '#!/bin/sh\necho "$@" >> calls\n';
 
 function projectWith(...names) {
   const project = new Project();
-  for (const name of names) project.write(`${name}.toml`, samplesOf(`docs/${name}.md`, "toml")[0]);
+  for (const name of names) project.write(`${name}.toml`, samplesOf(pageNamed(name), "toml")[0]);
   project.write("bin/python3", standIn, 0o755);
   return project;
 }
@@ -19,12 +19,12 @@ async function succeeds(project, line) {
   expect(exit, stdout + stderr).toBe(0);
 }
 
-test("graphs.md loads what has landed, and pages nobody", async () => {
-  const project = projectWith("graphs");
+test("graph-files.md loads what has landed, and pages nobody", async () => {
+  const project = projectWith("graph-files");
   const { url, requests } = await httpServer(() => [200, "", { "content-length": 0 }]);
   Object.assign(project.env, { AWS_ENDPOINT_URL: url, AWS_ACCESS_KEY_ID: "a", AWS_SECRET_ACCESS_KEY: "b" });
   project.env.PAGER_URL = url;
-  await succeeds(project, "run graphs.toml --partition 2026-09-15");
+  await succeeds(project, "run graph-files.toml --partition 2026-09-15");
   expect(requests.map(({ method }) => method)).toEqual(["HEAD"]);
   expect(project.lines("calls")).toEqual([`${project.dir}/load.py s3://landing/orders/2026-09-15.csv`]);
 });
@@ -60,7 +60,7 @@ test("the example of staleness.md, sources.md, checks.md and approvals.md goes f
   await succeeds(project, "run staleness.toml --from 2026-09-14T07 --to 2026-09-21T06");
   await succeeds(project, "run sources.toml --from 2026-09-14 --to 2026-09-20");
   await succeeds(project, "run checks.toml --partition 2026-W38");
-  expect((await project.spawn("sh", ["-ec", samplesOf("docs/approvals.md", "sh")[0]]).ended).exit).toBe(0);
+  expect((await project.spawn("sh", ["-ec", samplesOf("docs/guides/approvals.md", "sh")[0]]).ended).exit).toBe(0);
   await succeeds(project, "run approvals.toml --partition 2026-W38");
   expect([project.read("report-2026W38.json"), project.lines("calls")]).toEqual([
     "[1,1,1,1,1,1,1]\n",
@@ -68,7 +68,7 @@ test("the example of staleness.md, sources.md, checks.md and approvals.md goes f
   ]);
 });
 
-test.each(["graphs", "schedules", "staleness", "sources", "checks", "approvals"])(
+test.each(["graph-files", "schedules", "staleness", "sources", "checks", "approvals"])(
   "the graph of %s.md is valid, without a warning",
   async (name) => {
     const project = projectWith(name);

@@ -4,8 +4,8 @@ import { reports, sampleOf } from "../support/guides.js";
 import { Project } from "../support/project.js";
 
 test.each([
-  ["swale", "toml"],
-  ["swale", "ts"],
+  ["coming-from-swale", "toml"],
+  ["coming-from-swale", "ts"],
   ["coming-from-cron", "toml"],
   ["coming-from-airflow", "ts"],
   ["coming-from-dagster", "ts"],

@@ -10,7 +10,10 @@ test.runIf(findNginx() || process.env.CI)("the manual's nginx passes the API and
   const [project, port] = [new Project(), await freePort()];
   const [token, base] = [await createToken(project, "me"), `http://127.0.0.1:${port}/freshet`];
   const site = await serve(project, `--public-url ${base}`, { token });
-  const location = samplesOf("docs/web.md", "nginx")[0].replace("http://127.0.0.1:4747", site.url.slice(0, -1));
+  const location = samplesOf("docs/guides/web-ui.md", "nginx")[0].replace(
+    "http://127.0.0.1:4747",
+    site.url.slice(0, -1),
+  );
   await startNginx(project, `listen 127.0.0.1:${port}; ${location}`);
   const { events } = await eventStream({ ...site, api: `${base}/api/v1` }, { token });
   await createToken(project, "another");

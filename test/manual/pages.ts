@@ -1,12 +1,15 @@
 // The pages that users read, and their blocks of code.
 import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { repository } from "../support/project.js";
 
 const pagesIn = (folder) =>
   readdirSync(join(repository, folder)).flatMap((name) => (name.endsWith(".md") ? join(folder, name) : []));
 
-export const pages = [...pagesIn("."), ...pagesIn("docs")];
+export const pages = [".", "docs", "docs/learn", "docs/guides", "docs/reference"].flatMap(pagesIn);
+
+/** Returns the path of the page with this name, in whichever folder it is. */
+export const pageNamed = (name) => pages.find((page) => basename(page, ".md") === name);
 
 export const textOf = (page) => readFileSync(join(repository, page), "utf8");
 

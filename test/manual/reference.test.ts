@@ -7,7 +7,7 @@ import { examplesOf, leavesOf, referenceOf } from "./reference.js";
 const newProgram = () => buildProgram(() => {});
 
 test("the command reference is what the declarations say", async () => {
-  await expect(referenceOf(newProgram())).toMatchFileSnapshot("../../docs/reference.md", 'run "npm run renew"');
+  await expect(referenceOf(newProgram())).toMatchFileSnapshot("../../docs/reference/cli.md", 'run "npm run renew"');
 });
 
 test("each command has an example, which is of that command", async () => {

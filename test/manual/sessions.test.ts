@@ -4,7 +4,7 @@ import { startDaemon } from "../support/daemon.js";
 import { Project } from "../support/project.js";
 import { blocksIn, textOf } from "./pages.js";
 
-const recipes = textOf("docs/how-do-i.md")
+const recipes = textOf("docs/guides/how-do-i.md")
   .split(/^## /m)
   .slice(1)
   .map((text) => [text.split("\n")[0], text]);
@@ -30,7 +30,7 @@ function edit(project, file, diff) {
   project.write(file, project.read(file).replace(before, after));
 }
 
-test.each([["The tutorial", textOf("docs/tutorial.md")], ...recipes])("%s", async (_, text) => {
+test.each([["The tutorial", textOf("docs/learn/tutorial.md")], ...recipes])("%s", async (_, text) => {
   const project = new Project();
   let [lastFile, hasDaemon] = [undefined, false];
   for (const { language, code, file } of blocksIn(text)) {

@@ -29,7 +29,7 @@ test.each(pages.filter((page) => samplesOf(page).length > 0))("%s", async (page)
     ),
   ).toBe("");
   // Its graph needs the files that sessions.test.ts types.
-  if (page === "docs/tutorial.md") return;
+  if (page === "docs/learn/tutorial.md") return;
   for (const { file, code } of samples) {
     const running = code.includes("export default")
       ? project.start(["run", file])

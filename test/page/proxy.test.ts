@@ -10,7 +10,7 @@ import { createToken, serve } from "../support/web.js";
 
 describe.runIf(hasChromium && (findNginx() || process.env.CI))("behind a TLS proxy", () => {
   const browse = sharedBrowser();
-  const manual = samplesOf("docs/web.md", "nginx")[0];
+  const manual = samplesOf("docs/guides/web-ui.md", "nginx")[0];
 
   test.each([
     ["as the manual has it", manual],

@@ -1,4 +1,4 @@
-// Sees every write and every attempt, and holds them to the promises of docs/reliability.md, by their numbers.
+// Sees every write and every attempt, and holds them to the promises of docs/reference/reliability.md, by their numbers.
 // It shares no logic with the engine.
 import { createHash } from "node:crypto";
 import { Attempts } from "./attempts.js";

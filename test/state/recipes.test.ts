@@ -6,7 +6,7 @@ import { hasNats, sharedDeployment } from "../support/nats.js";
 import { Project, until } from "../support/project.js";
 import { times } from "../support/state.js";
 
-const [election, doOnce, heartbeat, configuration] = samplesOf("docs/state-recipes.md", "js");
+const [election, doOnce, heartbeat, configuration] = samplesOf("docs/guides/state-recipes.md", "js");
 const hears = (running, words) => until(() => running.stdout.includes(words));
 
 function setUp(code, store) {

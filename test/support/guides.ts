@@ -1,11 +1,11 @@
-import { samplesOf } from "../manual/pages.js";
+import { pageNamed, samplesOf } from "../manual/pages.js";
 
 /** The first block of a language on a page of the manual. */
-export const sampleOf = (page, language) => samplesOf(`docs/${page}.md`, language)[0];
+export const sampleOf = (page, language) => samplesOf(pageNamed(page), language)[0];
 
 /** What each guide's pipeline prints for 15 September 2026, whichever tool runs it. */
 export const reports = {
-  swale: "report: 20260915 120",
+  "coming-from-swale": "report: 20260915 120",
   "coming-from-cron": "report: 2026-09-15",
   "coming-from-airflow": "report: 2026-09-15 north, 2026-09-15 south",
   "coming-from-dagster": "report: 2026-09-15 200",
