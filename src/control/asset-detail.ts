@@ -1,4 +1,4 @@
-// One asset: its health, its lineage through all graphs, and its last records.
+// The details of one asset: its health, its lineage across all graphs, and its latest results.
 
 import { formatTime } from "../model/duration.js";
 import { NotFoundError, present } from "../model/errors.js";
@@ -21,35 +21,35 @@ export interface AssetPoint {
   readonly skipped: true | undefined;
   readonly terminated_at: string;
   readonly duration_ms: number | undefined;
-  /** The first numbers in its output, by their path, and how many more it has. */
+  /** The first numbers in the output, by path. `more_numbers` counts the rest. */
   readonly numbers: Readonly<Record<string, number>>;
   readonly more_numbers?: number | undefined;
 }
 
 export interface Relative {
   readonly asset: string;
-  /** Absent for a source that no graph makes. */
+  /** Absent for a source that no graph produces. */
   readonly graph: string | undefined;
   readonly state: AssetState;
   readonly upstream: readonly string[];
 }
 
 export interface AssetDetail extends AssetHealth {
-  /** Itself, and the nearest of those that it is made from or into. */
+  /** The asset itself, and its nearest upstream and downstream assets. */
   readonly lineage: readonly Relative[];
-  /** How many of those `lineage` leaves out. */
+  /** How many upstream assets `lineage` leaves out. */
   readonly more_upstream: number;
   readonly more_downstream: number;
   readonly keyed: boolean;
   readonly timed: boolean;
-  /** Oldest first, after any that were named by hand. */
+  /** Partitions with custom names first, then the dated ones, oldest first. */
   readonly partitions: readonly AssetPoint[];
 }
 
 const relativesEachWay = 500;
 const numbersMax = 12;
 
-/** @throws NotFoundError */
+/** Returns the graph that produces an asset. @throws NotFoundError */
 export function graphMaking({ makers }: Catalogue, asset: string): Graph {
   const graph = makers.get(asset)?.[0];
   if (graph) return graph;
@@ -85,7 +85,7 @@ async function lastPoints({ records: { outcomes } }: Control, graph: Graph, asse
     });
 }
 
-/** With its last `limit` partitions. @throws NotFoundError */
+/** Returns an asset's details, with its last `limit` partitions. @throws NotFoundError */
 export async function assetDetail(control: Control, asset: string, limit: number): Promise<AssetDetail> {
   const health = await Health.of(control);
   const { makers } = health.catalogue;

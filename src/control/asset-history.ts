@@ -1,4 +1,4 @@
-// What an asset took and gave over a range of times: for one key, or summed over all.
+// An asset's durations and output numbers over a range of times, for one partition key or summed over all.
 import { sumOfDecimals } from "../model/decimal.js";
 import { UsageError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
@@ -19,16 +19,16 @@ import type { Control } from "./control.js";
 import { pickedKeys } from "./keyed.js";
 import { durationOf } from "./status.js";
 
-/** Worst first. */
+/** The states of a point, worst first. */
 export const pointStates = ["failed", "cancelled", "missing", "skipped", "succeeded"] as const;
 type PointState = (typeof pointStates)[number];
 
 export interface HistoryPoint {
-  /** A time alone, where keys are summed. */
+  /** The partition, or only its time if partition keys are summed. */
   readonly partition: string;
-  /** Of a sum, the worst of its keys'. */
+  /** For a sum, the worst state of any partition key. */
   readonly state: PointState;
-  /** Of a sum: how many keys the time has, and how many of them gave data. */
+  /** For a sum: how many partition keys the time has. `keys_made` counts those with data. */
   readonly keys: number | undefined;
   readonly keys_made: number | undefined;
   readonly duration_ms: number | undefined;
@@ -36,15 +36,15 @@ export interface HistoryPoint {
 }
 
 export interface AssetHistory {
-  /** Oldest first. */
+  /** One point for each time, oldest first. */
   readonly points: readonly HistoryPoint[];
-  /** The time before the first point, if the range or the records go further back. */
+  /** The time before the first point, if the range or the results go further back. */
   readonly earlier: string | undefined;
   readonly fields: readonly string[];
   readonly more_fields: number;
   readonly has_other_numbers: boolean;
   readonly unread_outputs: number;
-  /** Partitions that were named by hand, and so have no place among the times. */
+  /** Partitions with custom names, which cannot be plotted by time. */
   readonly named: readonly string[];
   readonly has_more_named: boolean;
 }
@@ -53,7 +53,7 @@ export interface HistoryQuery {
   readonly from?: string | undefined;
   readonly to?: string | undefined;
   readonly key?: string | undefined;
-  /** Part of the names of the numbers that are wanted. */
+  /** Selects the numbers whose paths contain this text. */
   readonly field: string;
 }
 
@@ -70,7 +70,7 @@ const most = {
 const stateOf = (record: NodeRecord | undefined): PointState =>
   record === undefined ? "missing" : record.skipped ? "skipped" : record.status;
 
-/** Sums the numbers of each time, which it is given latest first, and notes what it leaves out. */
+/** Sums the numbers of each time, latest time first, and counts what the limits leave out. */
 class Summing {
   readonly fields = new Set<string>();
   readonly leftOut = new Set<string>();
@@ -130,7 +130,7 @@ class Summing {
   }
 }
 
-/** The time of the first record that a listing meets, going one way. */
+/** Returns the earliest time that has a result, or the latest if `reverse` is set. */
 async function edgeOfRecords({ records }: Control, graph: Graph, asset: string, reverse: boolean) {
   const from = reverse ? keys.asset(asset, afterTimes) : undefined;
   for (let start = from, before = ""; ; ) {
@@ -148,7 +148,7 @@ async function edgeOfRecords({ records }: Control, graph: Graph, asset: string, 
   }
 }
 
-/** Without times, names are the only partitions that a graph has besides `none`, which comes first. */
+/** Lists the partitions of a graph without times: `none` first, then those with custom names. */
 async function namesFor({ records }: Control, asset: string): Promise<string[]> {
   const names = new Set<string>();
   let read = 0;
@@ -159,7 +159,7 @@ async function namesFor({ records }: Control, asset: string): Promise<string[]> 
   return [...new Set([...(usual && timeOf(lastName(usual.key)) === "none" ? ["none"] : []), ...names])];
 }
 
-/** Latest first, with the time before them if there is more to see. */
+/** Lists the times to plot, latest first. `beyond` is the next earlier time, if the list was cut short. */
 async function timesFor(control: Control, graph: Graph, asset: string, typed: HistoryQuery) {
   const { partitioning } = graph;
   if (partitioning.kind === "none") {
@@ -181,7 +181,7 @@ async function timesFor(control: Control, graph: Graph, asset: string, typed: Hi
   return { times, beyond: undefined };
 }
 
-/** One for each key that the time has a run or a record for. */
+/** Returns a result, or undefined, for each partition key that has a run or a result at this time. */
 async function recordsOfKeys({ records }: Control, graph: Graph, asset: string, time: string) {
   const byKey = new Map<string | undefined, NodeRecord | undefined>();
   for (const key of (await keysAt(records, graph.name, time))?.keys ?? []) byKey.set(key, undefined);
@@ -202,7 +202,7 @@ async function namedPartitions({ records }: Control, asset: string): Promise<str
   return [...new Set(named)];
 }
 
-/** @throws UsageError */
+/** Returns the points to plot for an asset. @throws UsageError */
 export async function assetHistory(
   control: Control,
   graph: Graph,

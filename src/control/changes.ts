@@ -1,5 +1,5 @@
-// What has changed in the store since a point, for any number of readers. A reader is only its point, so one that
-// falls behind costs nothing, and is told of each thing once however often it changed.
+// Tracks what has changed in the store, for any number of readers. A reader keeps only its position, so a slow reader
+// costs nothing, and receives each changed item once however often it changed.
 import { randomId } from "../model/ids.js";
 import { keys, type ParsedKey, parseKey, runLabel } from "../model/keys.js";
 import { Recent } from "../model/recent.js";
@@ -13,16 +13,16 @@ export const listNames = ["assets", "backfills", "pools", "requests", "tokens", 
 export type ListName = (typeof listNames)[number];
 
 export interface ChangedRun extends RunName {
-  /** Absent for a run that was removed. */
+  /** Absent if the run was removed. */
   readonly state: RunState | undefined;
 }
 
 export interface Changes {
-  /** Anything may have changed. */
+  /** Anything may have changed, so reload everything. */
   readonly all: boolean;
-  /** Those that were published, paused or the like. */
+  /** The graphs that were published, paused or otherwise changed. */
   readonly graphs: readonly string[];
-  /** Those whose record or tasks changed. */
+  /** The runs whose record or tasks changed. */
   readonly runs: readonly ChangedRun[];
   readonly lists: readonly ListName[];
 }
@@ -44,9 +44,9 @@ export class ChangeLog {
   onChange = (): void => {};
   private readonly origin: string;
   private sequence = 0;
-  /** Topics up to this one have been forgotten. */
+  /** The last sequence number whose topic was dropped. */
   private horizon = 0;
-  /** In the order of their last change. */
+  /** The changed topics, in the order of their last change. */
   private readonly topics = new Map<string, { readonly topic: Topic; readonly sequence: number }>();
   private readonly runsById = new Recent<string, ChangedRun>(runsKnown);
   private readonly pulses = new Map<string, string | undefined>();
@@ -59,7 +59,7 @@ export class ChangeLog {
     return `${this.origin}-${this.sequence}`;
   }
 
-  /** Resolves once it hears. `done` rejects if it no longer does. */
+  /** Starts watching the store, and resolves once no change can be missed. `done` rejects if the watch fails. */
   async watch(signal: AbortSignal): Promise<{ readonly done: Promise<unknown> }> {
     const { raw, pulses } = this.control.records;
     const watches = await Promise.all([
@@ -67,7 +67,7 @@ export class ChangeLog {
       pulses.watch({ from: "current", signal }, (change) => {
         if (change.key.startsWith(keys.signIn("")))
           return change.op === "delete" ? this.note("tokens", { list: "tokens" }) : undefined;
-        // A pulse that is only renewed is no news.
+        // Renewing a heartbeat does not count as a change.
         const gist = change.op === "put" ? JSON.stringify({ ...change.value, renewed_at_ms: 0 }) : undefined;
         if (gist !== this.pulses.get(change.key) && !change.current) this.note("workers", { list: "workers" });
         if (gist === undefined) this.pulses.delete(change.key);
@@ -79,7 +79,7 @@ export class ChangeLog {
     return { done: Promise.all(watches.map(({ done }) => done)) };
   }
 
-  /** A point of another log, or one that is too far back, gives `all`. */
+  /** Returns the changes after a position. A position that is too old, or from another log, yields `all`. */
   since(point: string): Changes {
     const [origin, text] = point.split("-");
     const from = Number(text);
@@ -112,7 +112,7 @@ export class ChangeLog {
       const run = entry && this.runsById.get(key.kind === "claim" ? key.runId : outcomes.decode(entry).value.run);
       if (run) this.note(runLabel(run), { run });
     } else if (key.kind === "request" && entry) {
-      // Accepting changes the records of runs that may have settled long before this log began.
+      // `accept` changes the results of runs that may have finished before this log began, and so are unknown to it.
       const { request } = requests.decode(entry).value;
       if (request.kind === "accept") this.note(keys.graph(request.graph), { graph: request.graph });
     }

@@ -1,4 +1,4 @@
-// Nodes by partitions: what is made, stale or missing.
+// The grid of a graph: the state of each node in each partition.
 import type { Graph, Node } from "../model/graph.js";
 import { timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
@@ -20,17 +20,17 @@ export type CellState = NodeState | "running" | "warning" | "stale" | "missing" 
 export interface PartitionStatus {
   readonly partition: string;
   readonly state: RunState | "missing" | "keyed";
-  /** It is a time of the graph's kind, so a backfill can make it. */
+  /** The partition is a time of the graph's kind, so a backfill can run it. */
   readonly dated: boolean;
 }
 
 export interface GridColumn {
   readonly partition: string;
-  /** In the order of the graph's nodes. */
+  /** One state for each node, in the graph's order. */
   readonly cells: readonly CellState[];
 }
 
-/** The graph's own times, from `upTo` back. */
+/** Lists the graph's times, from `upTo` backwards. */
 function timesOf(graph: Graph, nowMs: number, limit: number, upTo: string | undefined): string[] {
   const { partitioning, start } = graph;
   if (partitioning.kind === "none") return [];
@@ -42,7 +42,10 @@ function timesOf(graph: Graph, nowMs: number, limit: number, upTo: string | unde
   return times;
 }
 
-/** Those that have a run and those that could have one, from `cursor` back. A graph with keys gives one key's, or else its times. */
+/**
+ * Lists the partitions that have a run or could have one, from `cursor` backwards. For a graph with partition keys it
+ * lists the partitions of `key`, or only the times if there is no `key`.
+ */
 export async function partitionsOf(
   control: Control,
   graph: Graph,
@@ -53,7 +56,7 @@ export async function partitionsOf(
   const { records, world } = control;
   const { name, keying, partitioning } = graph;
   const upTo = keying && cursor ? timeOf(cursor) : cursor;
-  // A time may have thousands of runs, so with keys they are not listed.
+  // With partition keys, one time may have thousands of runs, so the runs are not listed.
   const listed = keying ? [] : await newestRuns(control, name, limit, upTo);
   const states = new Map<string, PartitionStatus["state"]>(listed.map(({ partition, run }) => [partition, run.state]));
   for (const time of keying ? (await records.keySets.keys(patterns.keysOf(name))).map(lastName) : [])
@@ -76,7 +79,7 @@ function cellInRun(view: RunView, { name }: Node, atWork: ReadonlySet<Node> | un
   return view.stateOf(node) === "ready" && atWork?.has(node) ? "running" : view.stateOf(node);
 }
 
-/** A run that is complete, and had no skip, says all in its records, which the plan has read already. */
+/** Returns a cell of a complete run without skips. The plan has read its results already, so no view is needed. */
 function cellInPlan(run: RunRecord, record: NodeRecord | undefined, cause: ReturnType<Plan["get"]>): CellState {
   if (cause?.kind === "missing") return "missing";
   return record?.run === run.id ? record.status : "skipped";

@@ -1,4 +1,4 @@
-// Keys by times: which keys a graph has, and how the run of each stands.
+// The grid of a graph with partition keys: the state of the run of each key at each time.
 import type { Graph } from "../model/graph.js";
 import { withKey } from "../model/keyed.js";
 import { keys, patterns } from "../model/keys.js";
@@ -10,7 +10,7 @@ import { stalenessOf } from "./recent-staleness.js";
 import { warningsIn } from "./run-troubles.js";
 
 export interface KnownKeys {
-  /** Sorted, with those that have gone but had a run lately. */
+  /** The sorted keys, including removed keys that had a run recently. */
   readonly all: readonly string[];
   readonly current: ReadonlySet<string>;
   readonly warning: string | undefined;
@@ -18,21 +18,21 @@ export interface KnownKeys {
 
 export interface KeyColumn {
   readonly partition: string;
-  /** In the order of the keys that were asked for. */
+  /** One state for each requested key, in order. */
   readonly cells: readonly (RunState | "missing")[];
-  /** Of the keys whose run is complete: those with a `warn` check that failed, and those with a stale result. */
+  /** The keys whose complete run has a failed `warn` check. `stale` lists those with a stale result. */
   readonly warned: readonly string[] | undefined;
   readonly stale?: readonly string[] | undefined;
-  /** There were too many results to judge its staleness. */
+  /** Staleness was not checked for this time, because there were too many results. */
   readonly unjudged?: true | undefined;
 }
 
-/** A key that has gone is looked for in so many times, since each time's record may hold every key. */
+/** How many times are searched for removed keys. It is small, because each time's record may list every key. */
 const timesLookedAt = 30;
 const resultsJudged = 30_000;
 
 export async function knownKeys({ records }: Control, graph: Graph, upTo = "~"): Promise<KnownKeys> {
-  // The history is worth showing even while the list cannot be read.
+  // The history is worth showing even if the current keys cannot be read.
   let warning: string | undefined;
   const current = await currentKeys(records, graph).catch((error) => {
     if (!(error instanceof NoKeysError)) throw error;

@@ -1,11 +1,10 @@
-// The owners and tags that there are to filter by.
 import { limits } from "../model/limits.js";
 import { unlessUnreadable } from "../records/definitions.js";
 import { definitionOf } from "../records/producers.js";
 import type { Control } from "./control.js";
 import { graphNames } from "./find.js";
 
-/** Of all graphs and their nodes: the first of each, sorted. */
+/** Returns the sorted owners and tags of all graphs and nodes, up to one page of each. */
 export async function labelsInUse(control: Control): Promise<Record<"owners" | "tags", string[]>> {
   const [owners, tags] = [new Set<string>(), new Set<string>()];
   for (const name of await graphNames(control)) {

@@ -1,4 +1,4 @@
-// One attempt's log, a page at a time in either direction, so that no reader pays for its length.
+// Reads and searches one attempt's log a page at a time, so that the cost does not depend on the log's length.
 
 import { firstFailedMember, firstRemadeMember, memberNamedIn } from "../model/failed-member.js";
 import type { Node } from "../model/graph.js";
@@ -12,11 +12,11 @@ import { checkLogSelection, inTimeOrder, type LogSelection, meantAttempt } from 
 
 export interface OpenLog extends LogName {
   readonly name: string;
-  /** Its attempt may still write. */
+  /** The attempt is running, and may write more. */
   readonly isOpen: boolean;
 }
 
-/** `start` and `end` are positions: the page is what lies after the one, up to the other. */
+/** The text after position `start`, up to and including position `end`. */
 export interface LogPage {
   readonly text: string;
   readonly start: number;
@@ -26,7 +26,7 @@ export interface LogPage {
 }
 
 export interface LogMatch {
-  /** The line begins in the page after this position, behind so many line ends. */
+  /** The position of the page in which the line begins. `line` is its number in that page, from 0. */
   readonly after: number;
   readonly line: number;
   readonly excerpt: string;
@@ -34,9 +34,9 @@ export interface LogMatch {
 
 export interface LogSearch {
   readonly items: LogMatch[];
-  /** Where the stretch ended, if the log goes on. */
+  /** The position where the search stopped, if the log goes on. */
   readonly next: number | undefined;
-  /** Where to search from once the log has grown. A last line that had not ended is then looked at again. */
+  /** Where to search from once the log has grown. An unfinished last line is then searched again. */
   readonly resume: number;
 }
 
@@ -46,17 +46,17 @@ const searchBytes = 16 * 1024 * 1024;
 const searchParts = 4096;
 const matchesMax = 1000;
 const excerptCharacters = 200;
-/** Of a longer line, a search may miss what straddles two parts. */
+/** In a line longer than this, a search may miss a match that spans two parts. */
 const carriedCharacters = 65_536;
 
-// biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it finds.
+// biome-ignore lint/suspicious/noControlCharactersInRegex: colour codes begin with a control character.
 const colours = /\u001b\[[0-9;]*m/g;
 
 const textOf = (parts: readonly LogPart[]): string => Buffer.concat(parts.map(({ bytes }) => bytes)).toString();
 const isFull = (parts: readonly LogPart[]): boolean =>
   parts.length >= pageParts || parts.reduce((sum, { bytes }) => sum + bytes.length, 0) >= pageBytes;
 
-/** The attempts of a node, or of one member, that wrote a log. Oldest first. */
+/** Lists the attempts of a node or member that wrote a log, oldest first. */
 export async function loggedAttempts(
   { records }: Control,
   view: RunView,
@@ -78,7 +78,10 @@ async function memberOfEarlier({ records }: Control, view: RunView, node: Node, 
   return members.reduce((least, member) => Math.min(least, member), members[0] ?? 0);
 }
 
-/** The selected one, or else the first that failed in the selected rerun, or else the first that it made. @throws NotFoundError */
+/**
+ * Picks the member whose log to show: the selected one, or else the first that failed in the selected rerun, or else
+ * the first that ran in it. @throws NotFoundError
+ */
 export async function memberMeant(
   control: Control,
   view: RunView,
@@ -93,7 +96,7 @@ export async function memberMeant(
   return firstFailedMember(view, node) ?? firstRemadeMember(view, node) ?? 0;
 }
 
-/** The selected attempt's, or else the latest's. */
+/** Finds the log of the selected attempt, or else of the latest. */
 export async function openLog(control: Control, view: RunView, node: Node, selection: LogSelection): Promise<OpenLog> {
   const member = await memberMeant(control, view, node, selection);
   const { rerun = view.countOf(node), attempt: known } = meantAttempt(view, node, member, selection);
@@ -129,11 +132,11 @@ export async function pageAfter({ records: { blobs } }: Control, name: string, a
   return { text: textOf(parts), start: after, end: parts.at(-1)?.position ?? after, has_earlier, has_later };
 }
 
-/** Without `upTo`, the log's last page. */
+/** Returns the page that ends at `upTo`, or else the log's last page. */
 export async function pageUpTo({ records: { blobs } }: Control, name: string, upTo?: number): Promise<LogPage> {
   const parts: LogPart[] = [];
   let start: number | undefined;
-  // Parts are large or small as the task wrote, so it asks for few at first.
+  // The size of a part depends on how the task wrote, so the first read asks for only a few.
   for (let count = 3; start === undefined; count = Math.min(4 * count, 48)) {
     const earlier = await blobs.tail(name, count, parts[0]?.position ?? (upTo === undefined ? undefined : upTo + 1));
     for (const part of earlier.reverse()) {
@@ -147,7 +150,7 @@ export async function pageUpTo({ records: { blobs } }: Control, name: string, up
   return { text: textOf(parts), start, end, has_earlier: start > 0, has_later };
 }
 
-/** The lines that hold `wanted`, whatever its case and colours, in a stretch of the log. */
+/** Searches a bounded part of a log for lines that contain `wanted`, ignoring case and colour codes. */
 export async function searchLog(
   { records, world }: Control,
   name: string,
@@ -162,7 +165,7 @@ export async function searchLog(
     const from = Math.max(0, found - excerptCharacters / 4);
     if (found !== -1) items.push({ after, line, excerpt: plain.slice(from, from + excerptCharacters).trimEnd() });
   };
-  // The line that the part before left open, and where it began.
+  // Recover the line that the previous part left unfinished, and where it began.
   const [before, earlier] = after > 0 ? (await records.blobs.tail(name, 2, after + 1)).reverse() : [];
   const lead = before ? textOf([before]).split("\n") : [""];
   let open = { text: lead.at(-1) ?? "", after: earlier?.position ?? 0, line: lead.length - 1 };

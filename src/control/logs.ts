@@ -1,3 +1,4 @@
+// Reads and follows the logs of a node's attempts.
 import { NotFoundError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import { blobNames, type LogName, parseLogName } from "../model/keys.js";
@@ -10,7 +11,7 @@ import type { Control } from "./control.js";
 
 export type LogSelection = { readonly [Field in keyof LogName]?: number | undefined };
 
-/** Whole characters of one attempt's log. */
+/** A piece of one attempt's log. It never splits a character. */
 export interface LogText extends LogName {
   readonly text: string;
 }
@@ -19,6 +20,7 @@ const followMs = 50;
 
 export const inTimeOrder = (a: LogName, b: LogName): number => a.rerun - b.rerun || a.attempt - b.attempt;
 
+/** @throws NotFoundError if the selected member, rerun or attempt does not exist. */
 export function checkLogSelection(view: RunView, node: Node, { member, rerun, attempt }: LogSelection): void {
   const parent = view.claimOf(node)?.value;
   const members = parent?.mapping?.members;
@@ -51,7 +53,7 @@ async function storedLogs(
     .sort((a, b) => (a.member ?? 0) - (b.member ?? 0) || inTimeOrder(a, b));
 }
 
-/** The attempt that the selection means for the node or one member, as far as its claim tells. */
+/** Completes a selection with the latest rerun and attempt, as far as the task state or the result names them. */
 export function meantAttempt(
   view: RunView,
   node: Node,
@@ -65,7 +67,7 @@ export function meantAttempt(
   return { rerun, attempt: selection.attempt ?? (rerun === latest?.rerun ? latest?.attempt : undefined) };
 }
 
-/** One log for the node, or one for each member: the selected attempt's, or else the latest's. */
+/** Picks one log for the node, or one for each member: that of the selected attempt, or else of the latest. */
 function pick(view: RunView, node: Node, stored: readonly LogName[], selection: LogSelection): LogName[] {
   const members = selection.rerun === undefined ? view.claimOf(node)?.value.mapping?.members : undefined;
   const picked = new Map<number | undefined, LogName>();
@@ -77,7 +79,7 @@ function pick(view: RunView, node: Node, stored: readonly LogName[], selection: 
   return [...picked.values()];
 }
 
-/** Reads each log from where it was left. */
+/** Reads logs, continuing each from the last position read. */
 class LogReader {
   private readonly positions = new Map<string, number>();
 
@@ -113,7 +115,7 @@ export async function* readLogs(
   yield* new LogReader(control, view.run.id, node).read(logs);
 }
 
-/** As `readLogs`, and then what this attempt and later ones write, until the node has ended. */
+/** Yields what `readLogs` does, and then what this attempt and later ones write, until the node has finished. */
 export async function* followLogs(
   control: Control,
   first: RunView,
@@ -133,7 +135,7 @@ export async function* followLogs(
   const isUnfinished = async (): Promise<boolean> => {
     const current = view.graph.byName.get(node.name);
     if (!current) return false;
-    // A cancelled task still writes while it stops, unless its process is dead.
+    // A cancelled task still writes while it stops, unless its process has died.
     if (view.run.state !== "active")
       return view.running.has(current) && isServed(control.records, control.world, view.ref, view.run);
     return view.running.has(current) || view.isUnfinished(current);
@@ -145,7 +147,7 @@ export async function* followLogs(
   const reader = new LogReader(control, first.run.id, node);
   try {
     for (;;) {
-      // Asked before the read, since a log is whole by the time its attempt has ended.
+      // Check before reading: a log is complete by the time its attempt has ended.
       const goesOn = await isUnfinished();
       yield* reader.read((await storedLogs(control, first, node, selection)).filter(isWanted));
       if (!goesOn) return;
@@ -157,7 +159,7 @@ export async function* followLogs(
   }
 }
 
-/** The last lines of the latest attempt of a node or member. */
+/** Returns the last lines of the latest attempt of a node or member. */
 export async function lastLogLines(
   control: Control,
   view: RunView,
@@ -176,7 +178,7 @@ export async function tailOf({ records }: Control, name: string, count: number):
   const text = Buffer.concat(parts.map(({ bytes }) => bytes))
     .toString()
     .trimEnd();
-  // A progress bar redraws its line after a carriage return; what was drawn last is what counts.
+  // A progress bar redraws its line after a carriage return, so only the last drawing is kept.
   return text === ""
     ? []
     : text

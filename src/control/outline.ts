@@ -1,4 +1,4 @@
-// A graph as it may be shown to anyone: its shape and settings, and none of its commands.
+// The view of a graph that anyone may see: its structure and settings, without its commands.
 
 import { NotFoundError } from "../model/errors.js";
 import {
@@ -26,7 +26,7 @@ export interface NodeOutline extends Partial<Labels> {
   readonly mapped: boolean;
   readonly checks: string | undefined;
   readonly upstreams: readonly string[];
-  /** The assets of other graphs, or of earlier partitions, that it reads. */
+  /** The assets that the node reads from other graphs or from earlier partitions. */
   readonly sources: readonly string[];
 }
 
@@ -44,14 +44,14 @@ export const outlineOf = (node: Node): NodeOutline => ({
   sources: node.sources.map(({ asset }) => asset),
 });
 
-/** Its published definition, or else that of its last run. @throws NotFoundError */
+/** Returns a graph's published definition, or else the definition of its last run. @throws NotFoundError */
 export async function findGraph(control: Control, name: string): Promise<Graph> {
   const graph = namePattern.test(name) && (await definitionOf(control.records, name));
   if (!graph) throw new NotFoundError(await noRunsOf(control, name));
   return graph;
 }
 
-/** Of these graphs, those that have such labels, or a node with them. */
+/** Keeps the graphs that match a label filter, or that have a node which does. */
 export async function withLabels(control: Control, names: string[], filter: LabelFilter): Promise<string[]> {
   if (filter.tag === undefined && filter.owner === undefined) return names;
   const graphs = await Promise.all(names.map((name) => definitionOf(control.records, name).catch(unlessUnreadable)));

@@ -1,4 +1,4 @@
-// A run and its nodes in more detail than `status` gives: their shape, times, members and attempts.
+// A run in more detail than `status` prints: its nodes' structure, times, members and attempts.
 import { settlesMember } from "../model/claims.js";
 import { criticalPath } from "../model/critical-path.js";
 import { formatTime } from "../model/duration.js";
@@ -27,33 +27,33 @@ import { runStatus, statusOf } from "./status.js";
 import { storedToday } from "./today.js";
 
 export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {
-  /** Of its first attempt, and of its last. */
+  /** When the first attempt started. `started_at_ms` is for the last attempt. */
   readonly first_started_at_ms: number | undefined;
   readonly started_at_ms: number | undefined;
   readonly terminated_at_ms: number | undefined;
-  /** The latest of its attempts that failed and were to be tried again. */
+  /** The most recent attempts that failed and were retried. */
   readonly retried: readonly { readonly started_at_ms: number; readonly terminated_at_ms: number }[] | undefined;
-  /** Why it is stale, if it succeeded or skipped itself, and is. */
+  /** Why the node's result is stale. */
   readonly stale: string | undefined;
-  /** A change of its own code made it so. */
+  /** The result is stale because the node's own code changed, so it can be accepted. */
   readonly acceptable: true | undefined;
   readonly approval: Approval | undefined;
 }
 
 export interface RunDetail extends RunStatus {
   readonly nodes: readonly NodeDetail[];
-  /** The variables that do not follow their defaults. */
+  /** The variables that were given a value, and so do not follow their defaults. */
   readonly given_vars?: readonly string[] | undefined;
   readonly critical_path: readonly string[];
-  /** The graph's published definition, which may not be the run's. */
+  /** The graph's published definition, which may differ from the run's. */
   readonly published: string | undefined;
-  /** Of a run that has settled: how many nodes `--stale` would make. */
+  /** For a finished run: how many nodes `--stale` would run. */
   readonly behind?: number | undefined;
 }
 
 export interface MemberStatus {
   readonly member: number;
-  /** Until it ends, in the words of a node's `instance`. */
+  /** Until the member ends, this has the values of a node's `instance`. */
   readonly state: Status | "pending" | "scheduled" | "running";
   readonly attempts: number;
   readonly terminated_at: string | undefined;
@@ -63,16 +63,16 @@ export interface MemberStatus {
 
 const itemCharacters = 200;
 
-/** Variables would make a list of any size. */
+/** Drops the variables, which could make a list arbitrarily large. */
 const withoutVars = (runs: readonly RunSummary[]): RunSummary[] => runs.map((run) => ({ ...run, vars: undefined }));
 
-/** Latest first. */
+/** Lists a graph's runs, latest partition first. */
 export async function listedRuns(control: Control, graph: string, limit: number, upTo?: string): Promise<RunSummary[]> {
   const runs = await newestRuns(control, graph, limit, upTo);
   return withoutVars(await listedSummaries(control, runs));
 }
 
-/** As `listedRuns`, for these partitions. */
+/** Lists the runs of the given partitions. */
 export async function listedRunsAt(
   control: Control,
   graph: string,
@@ -97,7 +97,7 @@ async function planOf(control: Control, name: RunName, vars?: Vars): Promise<Pla
 
 const byName = (plan: Plan): Map<string, Cause> => new Map([...plan].map(([node, cause]) => [node.name, cause]));
 
-/** What `--stale` would make of a run, by name, upstreams first. */
+/** Returns the nodes that `--stale` would run, each with its reason, upstreams first. */
 export const staleIn = async (control: Control, name: RunName, vars?: Vars): Promise<Map<string, Cause>> =>
   byName(await planOf(control, name, vars));
 
@@ -106,7 +106,7 @@ export async function runDetail(control: Control, name: RunName): Promise<RunDet
   const view = await readRun(control, name);
   if (!view) return { ...(await statusOf(control, name)), nodes: [], critical_path: [], published };
   const status = await runStatus(control, view);
-  // While a run goes on, what is behind is being made.
+  // Staleness is not shown for an active run, which is still producing its results.
   const stale = view.run.state === "active" ? undefined : byName(withoutSpentHandlers(await planOf(control, name)));
   const nodes = view.graph.nodes.map((node): NodeDetail => {
     const own = status.nodes[node.index] as NodeStatus;
@@ -137,7 +137,7 @@ export async function runDetail(control: Control, name: RunName): Promise<RunDet
   };
 }
 
-/** In order, from a member on. With the `living` workers, a member that has lost its own is pending. */
+/** Yields the status of each member, starting at `from`. A member whose worker is not in `living` is pending. */
 export function* membersOf(
   view: RunView,
   node: Node,
@@ -162,7 +162,7 @@ export function* membersOf(
   }
 }
 
-/** With its whole error, which a view keeps for only so many members. */
+/** Adds a member's full error, which a run view keeps for only a limited number of members. */
 export async function withError(
   { records }: Control,
   view: RunView,
@@ -176,7 +176,10 @@ export async function withError(
   return claim.state === "ended" && status.terminated_at ? { ...status, error: claim.error } : status;
 }
 
-/** What is shown of each member's item. Items made from the environment may hold secrets that this process cannot know. */
+/**
+ * Returns a function that gives the start of a member's item, with secrets masked. Items that come from the environment
+ * are not shown, since they may hold secrets that this process does not know.
+ */
 export async function itemsOfMembers(
   { records, world }: Control,
   view: RunView,

@@ -11,14 +11,14 @@ import { warningsIn } from "./run-troubles.js";
 import { missingRuns } from "./schedules.js";
 import { summaryOf } from "./status.js";
 
-/** For a list, which shows no nodes, and so names the checks that warned. */
+/** Summarizes runs for a list. A list shows no nodes, so each summary names the checks that warned. */
 export const listedSummaries = ({ records }: Control, runs: readonly ListedRun[]): Promise<RunSummary[]> =>
   inBatches(runs, async (listed) => {
     const warned = await warningsIn(records, listed);
     return { ...summaryOf(listed, listed.run), warned: warned.length > 0 ? warned : undefined };
   });
 
-/** The last `limit` runs at or after `from`, ascending. */
+/** Returns the last `limit` runs at or after `from`, oldest first. */
 async function runSummaries(
   control: Control,
   graph: string,
@@ -33,7 +33,7 @@ async function runSummaries(
   return listedSummaries(control, shown.reverse());
 }
 
-/** As `runSummaries`, with the partitions that the schedule should have made among them. */
+/** Returns what `runSummaries` does, merged with the scheduled partitions that have no run. */
 export async function partitionSummaries(
   control: Control,
   graph: string,
@@ -43,7 +43,7 @@ export async function partitionSummaries(
   const record = (await graphRecord(control, graph))?.value;
   const runs = await newestRuns(control, graph, limit);
   const made = new Set(runs.map(({ partition }) => timeOf(partition)));
-  // Of what lies before a full page of runs, nothing is known, and nothing would be shown.
+  // Runs older than a full page were not read, so partitions before it must not be reported as missing.
   const oldest = [from ?? "", runs[limit - 1]?.partition ?? ""].sort().at(-1);
   const missing = record ? await missingRuns(control, graph, record, { made, from: oldest, limit }) : [];
   if (missing.length === 0) return runSummaries(control, graph, from, limit);

@@ -1,4 +1,5 @@
-// A link signs in once, as a token that its maker need not know. Its record then becomes the session's.
+// Sign-in links and sessions. A link works once, and signs in as a token whose secret its creator need not know. The
+// link's record then becomes the session's.
 import { sha256 } from "../model/ids.js";
 import { keys } from "../model/keys.js";
 import type { SignInRecord } from "../model/records.js";
@@ -9,7 +10,7 @@ import { hasExpired, idIn, isHashOf, liveToken, newId, newSecret, type Token } f
 export const linkMs = 15 * 60_000;
 export const sessionMs = 30 * dayMs;
 
-/** Gives the link's secret. */
+/** Creates a sign-in link, and returns its secret. */
 export async function createLink({ records, world }: Control, token: Token): Promise<string> {
   for (;;) {
     const id = newId(world);
@@ -35,7 +36,7 @@ async function find(control: Control, kind: SignInRecord["kind"], secret: string
   return token?.hash === entry.value.token_hash ? { ...entry, id, token } : undefined;
 }
 
-/** Gives the session's secret. Of several who bring one link, on any servers, one gets it. */
+/** Turns a link into a session, and returns the session's secret. Only one caller succeeds, on any server. */
 export async function redeemLink(control: Control, secret: string): Promise<string | undefined> {
   const { records, world } = control;
   const link = await find(control, "link", secret);

@@ -1,4 +1,4 @@
-// The tasks that run and wait, each with what it waits for.
+// Lists running and waiting tasks, with what each waits for.
 import type { RunName } from "../model/records.js";
 import type { RunView } from "../model/run-view.js";
 import type { QueuedTask } from "../model/statuses.js";
@@ -8,18 +8,18 @@ import type { Control } from "./control.js";
 import { Turns } from "./turns.js";
 import { awaited, type Circumstances } from "./waits.js";
 
-/** This shape is the JSON of `queues POOL`. */
+/** A task as `queues POOL` prints it in JSON. */
 export interface ListedTask extends QueuedTask {
   readonly waits_for?: string;
-  /** Where it waits for its run's turn: some of the runs that are at work. */
+  /** If the task's run waits for a run slot: up to five of the runs that hold one. */
   readonly behind?: readonly RunName[] | undefined;
 }
 
 export interface TaskChoice {
   readonly pool?: string | undefined;
-  /** `waiting` is `pending` or `scheduled`. */
+  /** `waiting` selects both `pending` and `scheduled`. */
   readonly state?: "running" | "waiting" | undefined;
-  /** How many to pass over. */
+  /** How many tasks to skip. */
   readonly cursor?: number;
   readonly limit: number;
 }
@@ -43,7 +43,7 @@ async function explained(control: Control, found: readonly TaskInRun[]): Promise
   });
 }
 
-/** Those that run, then those that could, then those that wait for a time. `more` counts those after them. */
+/** Returns a page of tasks: running, then pending, then scheduled. `more` counts the tasks after the page. */
 export async function listTasks(
   control: Control,
   { pool, state, cursor = 0, limit }: TaskChoice,

@@ -10,7 +10,7 @@ import type { World } from "../model/world.js";
 import type { Control } from "./control.js";
 import { leaveReceipt } from "./verb.js";
 
-/** This shape is the JSON of `token list`. */
+/** A token as `token list` prints it in JSON. */
 export interface TokenStatus {
   readonly id: string;
   readonly name: string;
@@ -25,7 +25,7 @@ export interface Token extends TokenRecord {
   readonly id: string;
 }
 
-/** The token that freshet makes by itself has a fixed id, so that servers which start together make only one. */
+/** The id of the token that freshet creates itself. It is fixed, so servers that start together create only one. */
 export const ownerTokenId = "00000000";
 
 type SecretKind = "token" | "link" | "session";
@@ -37,7 +37,7 @@ export const newId = ({ random }: World): string => randomId(random).slice(0, 8)
 export const newSecret = ({ random }: World, kind: SecretKind, id: string): string =>
   `${prefixOf(kind)}_${id}_${Buffer.from(random(32)).toString("hex")}`;
 
-/** Undefined unless the text has the form of such a secret. */
+/** Returns the id inside a secret of this kind, or undefined if the text is malformed. */
 export const idIn = (kind: SecretKind, text: string): string | undefined =>
   new RegExp(`^${prefixOf(kind)}_([0-9a-f]{8})_[0-9a-f]{64}$`).exec(text)?.[1];
 
@@ -57,7 +57,7 @@ const statusOf = (world: World, token: Token): TokenStatus => ({
   expired: hasExpired(world, token) || undefined,
 });
 
-/** Oldest first, with those that have expired. */
+/** Returns all tokens, including expired ones, oldest first. */
 export async function storedTokens({ records }: Control): Promise<Token[]> {
   const entries = await records.tokens.list({ pattern: patterns.tokens });
   entries.sort((a, b) => a.value.created_at_ms - b.value.created_at_ms);
@@ -70,13 +70,13 @@ export const listTokens = async (control: Control): Promise<TokenStatus[]> =>
 export const hasLiveTokens = async (control: Control): Promise<boolean> =>
   (await storedTokens(control)).some((token) => !hasExpired(control.world, token));
 
-/** Undefined for one that is unknown, revoked or expired. */
+/** Returns the token with this id, unless it is unknown, revoked or expired. */
 export async function liveToken({ records, world }: Control, id: string): Promise<Token | undefined> {
   const record = (await records.tokens.get(keys.token(id)))?.value;
   return record && !hasExpired(world, record) ? { ...record, id } : undefined;
 }
 
-/** Without a name, its id is its name. It takes the place of an expired one of that name. */
+/** Creates a token, replacing an expired token of the same name. The name defaults to the id. */
 export async function createToken(
   control: Control,
   role: TokenRole,
@@ -107,10 +107,10 @@ export async function createToken(
   }
 }
 
-/** By its id, its name or the token itself. @throws NotFoundError */
+/** Finds a token by its id, its name or its secret. @throws NotFoundError */
 export async function findToken(control: Control, which: string): Promise<Token> {
   const tokens = await storedTokens(control);
-  // Of a token, even one that was pasted badly, an error shows only the id.
+  // An error must show only the id of a secret, even of one that was pasted incompletely.
   const wanted = /freshet_([0-9a-f]{8})_[0-9a-f]{32}/.exec(which)?.[1] ?? which;
   const token = tokens.find(({ id }) => id === wanted) ?? tokens.find(({ name }) => name === wanted);
   if (!token) throw new NotFoundError(`there is no token ${quote(wanted)}; "freshet token list" shows them`);
@@ -124,7 +124,7 @@ export async function revokeToken(control: Control, which: string): Promise<Toke
   return statusOf(control.world, token);
 }
 
-/** Undefined for one that is malformed, unknown, revoked or expired. */
+/** Returns the token for a secret, unless it is malformed, unknown, revoked or expired. */
 export async function verifyToken(control: Control, secret: string): Promise<Token | undefined> {
   const id = idIn("token", secret);
   const token = id === undefined ? undefined : await liveToken(control, id);

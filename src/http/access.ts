@@ -1,4 +1,5 @@
-// Who is calling, and signing in. Each request's token is looked up, so a revocation holds at once on every server.
+// Authentication and the sign-in routes. Every request looks up its token, so a revocation applies at once on every
+// server.
 import type { Context } from "hono";
 import * as z from "zod";
 import type { Control } from "../control/control.js";

@@ -1,4 +1,4 @@
-// Where the server listens, and the names under which it may be asked.
+// The server's listening address, and the host names that it answers to.
 import { BlockList, isIP } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
 import { UsageError } from "../model/errors.js";
@@ -20,7 +20,7 @@ export const isLoopback = (host: string): boolean =>
 
 export const shownAddress = ({ host, port }: Address): string => `${host.includes(":") ? `[${host}]` : host}:${port}`;
 
-/** A port alone is on loopback. @throws UsageError */
+/** Parses `HOST:PORT`. A port alone means loopback. @throws UsageError */
 export function parseAddress(text: string): Address {
   const [, bracketed, plain, port] = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(text.trim()) ?? [];
   if (port === undefined || Number(port) > 65_535)
@@ -28,17 +28,17 @@ export function parseAddress(text: string): Address {
   return { host: (bracketed ?? plain)?.toLowerCase() || defaultAddress.host, port: Number(port) };
 }
 
-/** @throws UsageError */
+/** Parses the URL under which users reach the web UI. @throws UsageError */
 export function parsePublicUrl(text: string, flag = "--public-url"): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url && /^https?:$/.test(url.protocol) && url.href === url.origin + url.pathname) return url;
   throw new UsageError(`${flag} is the page's address as people type it, as in https://example.com/freshet`);
 }
 
-/** A browser sends the part after the # to no server, so neither a log nor a preview of the link sees the secret. */
+/** Builds a sign-in link. Browsers never send the part after `#`, so no log or link preview sees the secret. */
 export const signInUrl = (page: string, secret: string): string => `${page.replace(/\/?$/, "/")}#sign-in=${secret}`;
 
-/** Another name may be an attacker's, whose DNS points here. */
+/** Checks that a host name is this server's. Any other name may be an attacker's, whose DNS points here. */
 export function isOwnHost(name: string, { host }: Address, publicUrls: readonly URL[]): boolean {
   const bare = name.replace(/^\[(.*)\]$/, "$1");
   if (isLoopback(bare) || bare === host || publicUrls.some((url) => url.hostname === name)) return true;

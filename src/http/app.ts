@@ -1,4 +1,4 @@
-// The routes, the page and their guards, put together.
+// Assembles the HTTP application from the API's routes, the web UI and the guards.
 import { type Context, Hono } from "hono";
 import { compress } from "hono/compress";
 import type { Control } from "../control/control.js";
@@ -35,11 +35,11 @@ export interface AppSettings {
 
 const api = "/api/v1";
 
-/** A key of State may hold slashes. */
+/** Converts a route's path to Hono's syntax. A State key may contain slashes. */
 const patternOf = ({ path }: Route): string =>
   api + path.replace(/\{(\w+)\}/g, (_, name) => (name === "key" ? ":key{.+}" : `:${name}`));
 
-/** A proxy may take its prefix off, or leave it on. */
+/** Removes the public URL's path prefix, which a proxy may or may not have removed already. */
 function withoutPrefix(path: string, publicUrls: readonly URL[]): string {
   const prefix = publicUrls
     .map((url) => url.pathname.replace(/\/$/, ""))
@@ -47,7 +47,7 @@ function withoutPrefix(path: string, publicUrls: readonly URL[]): string {
   return path.slice(prefix?.length ?? 0);
 }
 
-/** A dot marks a file's name, except in a run's path, whose key may hold one. */
+/** Checks that a path is a view of the web UI. A dot means a file, except in a run's partition key. */
 const isView = (path: string): boolean =>
   /^\/graphs\/[^/]+\/runs\/[^/]+[=%]/.test(path) || !/^\/api(\/|$)|\./.test(path);
 
@@ -78,7 +78,7 @@ export function buildApp(given: Control, streams: EventStreams, settings: AppSet
   async function answer(each: Route, context: Context<Env>): Promise<Response> {
     const caller = each.role === "anyone" ? undefined : await bounded(() => callerOf(context));
     if (caller) checkRole(caller, each.role);
-    // Read first, so that a slow sender holds no place among those that wait for the store.
+    // Read the body first, so that a slow sender does not count against the limit on concurrent requests.
     const { incoming, outgoing } = context.env;
     const body = each.method === "get" ? "" : await boundedBody(incoming);
     const user = caller ? `${caller.name} (token)` : control.world.user;
@@ -94,7 +94,7 @@ export function buildApp(given: Control, streams: EventStreams, settings: AppSet
   });
   const events = `${api}/events`;
   app.use(async (context, next) => {
-    // A stream has written its own headers.
+    // An event stream has already written its headers.
     if (context.req.path === events) return next();
     await safeHeaders(context, next);
     if (!context.res.headers.has("cache-control")) context.res.headers.set("cache-control", "no-store");

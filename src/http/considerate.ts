@@ -1,4 +1,5 @@
-// SQLite's reads resolve at once, so a long query would keep a daemon from scheduling until it had ended.
+// Makes the server's reads yield. SQLite's reads resolve at once, so a long query would otherwise stop the daemon from
+// scheduling until it had finished.
 import { setImmediate } from "node:timers/promises";
 import type { Control } from "../control/control.js";
 import type { Bucket } from "../store/store.js";
@@ -6,7 +7,7 @@ import { HttpError } from "./problems.js";
 
 const turnMs = 8;
 
-/** All requests share a turn. */
+/** The end of the current time slice, which all requests share. */
 let turnEndsAtMs = 0;
 let pause: Promise<void> | undefined;
 
@@ -38,7 +39,7 @@ function yielding(bucket: Bucket, isAbandoned: () => boolean): Bucket {
   };
 }
 
-/** Its reads give way to the rest of the process every few milliseconds, and fail once nobody waits for them. */
+/** Returns a context whose reads yield to the event loop every few milliseconds, and fail once the caller has left. */
 export function considerate({ records, world }: Control, isAbandoned: () => boolean): Control {
   return { world, records: records.through((bucket) => yielding(bucket, isAbandoned)) };
 }

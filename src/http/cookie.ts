@@ -1,6 +1,6 @@
-// The cookie of a signed-in browser. Browsers send a host's cookies to all of its ports, where another user may be
-// listening. So the cookie is encrypted with a key that the page keeps in storage of its own port, and sends in a header.
-// The server keeps nothing, so any server of the store can read it, even one that may not write.
+// The session cookie. Browsers send a host's cookies to all of its ports, where another user may be listening. So the
+// cookie is encrypted with a key that the web UI keeps in its own origin's storage and sends in a header. The server
+// stores nothing, so every server of a store can read the cookie, even a read-only one.
 import { createCipheriv, createDecipheriv, createHash, randomBytes } from "node:crypto";
 import type { Context } from "hono";
 import { getCookie } from "hono/cookie";
@@ -9,7 +9,7 @@ import { sessionMs } from "../control/sign-ins.js";
 import type { Env } from "./route.js";
 
 export interface Sealed {
-  /** A token, or the secret of a session that a link began. */
+  /** A token, or the secret of a session that began with a sign-in link. */
   readonly secret: string;
   readonly endsAtMs: number;
 }
@@ -17,16 +17,16 @@ export interface Sealed {
 const cipher = "aes-256-gcm";
 const [ivBytes, tagBytes] = [12, 16];
 
-/** Two daemons may share a host. */
+/** Returns the cookie's name, which includes the port because two daemons may share a host. */
 const nameOf = (context: Context<Env>): string => `freshet_${new URL(context.req.url).port}`;
 
-/** A program with a cookie jar of its own needs no key. */
+/** Derives the encryption key from the request. A program with its own cookie jar may omit the header. */
 const keyOf = (context: Context<Env>): Buffer =>
   createHash("sha256")
     .update(context.req.header("freshet-session-key") ?? "")
     .digest();
 
-/** It has no Path, so a browser sends it to this API alone, under whatever prefix a proxy gives that. */
+/** Sets the cookie without a Path, so that browsers send it only to this API, under any proxy's prefix. */
 function write(context: Context<Env>, value: string, maxAge: number): void {
   const secure = context.req.header("origin")?.startsWith("https:") ?? false;
   const options = { httpOnly: true, sameSite: "Strict", secure, maxAge } as const;
@@ -43,7 +43,7 @@ export function setCookie(context: Context<Env>, secret: string, nowMs: number):
 
 export const clearCookie = (context: Context<Env>): void => write(context, "", 0);
 
-/** Undefined for one that is absent, has ended, or does not go with the request's key. */
+/** Decrypts the cookie. Returns undefined if it is absent, has expired or does not match the request's key. */
 export function readCookie(context: Context<Env>, nowMs: number): Sealed | undefined {
   const bytes = Buffer.from(getCookie(context, nameOf(context)) ?? "", "base64url");
   try {

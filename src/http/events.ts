@@ -1,4 +1,4 @@
-// Server-sent events. All streams share one log of changes, and each holds only how far it has been told.
+// Server-sent events. All streams share one change log, and each keeps only its position in it.
 import type { ServerResponse } from "node:http";
 import { ChangeLog } from "../control/changes.js";
 import type { Control } from "../control/control.js";
@@ -8,7 +8,7 @@ import { HttpError } from "./problems.js";
 
 const gapMs = 100;
 const pingMs = 15_000;
-/** So long after the last stream, the store is still watched, for a reader that resumes. */
+/** How long the store is still watched after the last stream closes, so that a reader can resume. */
 const lingerMs = 60_000;
 
 export type Sink = Pick<ServerResponse, "write" | "writableNeedDrain" | "destroy" | "on">;
@@ -37,7 +37,7 @@ export class EventStreams {
     return this.streams.size;
   }
 
-  /** Resolves once no change can be missed. What it gives begins a stream, from a reader's last id or else from now. */
+  /** Waits until no change can be missed. Returns a function that starts a stream from a last event id, or from now. */
   async open(): Promise<(sink: Sink, lastId: string | undefined, isAllowed: Stream["isAllowed"]) => void> {
     this.watching ??= this.watch();
     const { log, started } = this.watching;
@@ -70,7 +70,7 @@ export class EventStreams {
     const log = new ChangeLog(this.control);
     log.onChange = () => this.flushSoon();
     const started = log.watch(stopping.signal);
-    // Readers come back, and are told that anything may have changed.
+    // If the watch fails, close the streams. Readers reconnect, and learn that anything may have changed.
     started.then(({ done }) => done).catch(() => this.watching?.log === log && this.close());
     const cancelPing = every(this.control.world.clock, pingMs, () => {
       for (const { sink } of this.streams) if (!sink.writableNeedDrain) sink.write("event: ping\ndata: {}\n\n");

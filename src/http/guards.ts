@@ -1,4 +1,4 @@
-// What every request passes before a route sees it.
+// The checks and limits that apply to every request before it reaches a route.
 import type { IncomingMessage } from "node:http";
 import type { MiddlewareHandler } from "hono";
 import { secureHeaders } from "hono/secure-headers";
@@ -25,18 +25,19 @@ export const safeHeaders = secureHeaders({
     frameAncestors: none,
   },
   xFrameOptions: "DENY",
-  // With no-referrer, a browser may call its own page's origin "null".
+  // With no-referrer, a browser may send "null" as the origin of our own pages.
   referrerPolicy: "same-origin",
-  // TLS is the proxy's, and so is what it promises.
+  // The proxy terminates TLS, so HSTS is its decision.
   strictTransportSecurity: false,
 });
 
+/** Refuses requests whose Host or Origin is not this server's. */
 export function ownNamesOnly(address: Address, publicUrls: readonly URL[]): MiddlewareHandler<Env> {
   const hint = "if that is this server's address, give it as --public-url";
   return (context, next) => {
     const host = context.req.header("host") ?? "";
     const asked = /^[\w.:[\]-]+$/.test(host) && URL.canParse(`http://${host}`) ? new URL(`http://${host}`) : undefined;
-    // A monitor asks by a service's name, which the server cannot know. These paths give nothing away without a token.
+    // A monitor uses a service name that the server cannot know. These paths reveal nothing without a token.
     const isMonitor = !isLoopback(address.host) && ["/metrics", "/healthz"].includes(context.req.path);
     if (!asked || !(isMonitor || isOwnHost(asked.hostname, address, publicUrls)))
       throw new HttpError(403, `the Host ${quote(host)} is refused; ${hint}`);
@@ -60,7 +61,10 @@ export async function boundedBody(incoming: IncomingMessage): Promise<string> {
   return Buffer.concat(chunks).toString();
 }
 
-/** A daemon's calls wait out an outage of the store. Its callers are told, and do not pile up behind it. */
+/**
+ * Returns a wrapper that limits how many requests wait for the store, and for how long. A daemon's store calls wait out
+ * an outage, so requests would otherwise pile up.
+ */
 export function boundedWork(): <T>(work: () => Promise<T>) => Promise<T> {
   let unanswered = 0;
   const busy = (message: string): HttpError => new HttpError(503, message, { headers: { "retry-after": "5" } });

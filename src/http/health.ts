@@ -3,23 +3,23 @@ import { keys } from "../model/keys.js";
 import { leaseHolder } from "../records/holders.js";
 import { HttpError } from "./problems.js";
 
-/** What the process that serves knows of itself. */
+/** What the serving process reports about itself. */
 export interface Vitals {
-  /** It is a daemon, so its health includes that somebody schedules. */
+  /** The process is a daemon, so it is healthy only if some daemon is scheduling. */
   readonly schedules: boolean;
   trouble(): string | undefined;
 }
 
 const answerMs = 2000;
 
-/** It needs no token, so it names nothing. However many ask, one look at the store is under way at a time. */
+/** Returns the handler of `/healthz`, which needs no token and so reveals no names. Callers share one store read. */
 export function healthCheck({ records, world }: Control, { schedules, trouble }: Vitals): () => Promise<object> {
   let looking: Promise<boolean | undefined> | undefined;
   const isScheduling = async (): Promise<boolean> => {
     await records.restoring.get(keys.restoring);
     return (await leaseHolder(records, world, keys.daemonLease)) !== undefined;
   };
-  /** Undefined if the store fails or is silent. */
+  /** Resolves to whether a daemon is scheduling, or to undefined if the store fails or is too slow. */
   const look = (): Promise<boolean | undefined> =>
     new Promise((resolve) => {
       const cancel = world.clock.after(answerMs, () => resolve(undefined));

@@ -1,4 +1,4 @@
-// Prometheus gauges. They are read from the store at each scrape, so every server of a store gives the same.
+// Prometheus gauges. Each scrape reads them from the store, so every server of a store reports the same values.
 import { Gauge, Registry } from "prom-client";
 import { assetStatus } from "../control/assets.js";
 import { listBackfills } from "../control/backfill-status.js";

@@ -1,4 +1,4 @@
-// The OpenAPI document, from the routes' declarations.
+// Builds the OpenAPI document from the routes' declarations.
 import * as z from "zod";
 import type { Route } from "./route.js";
 import * as shapes from "./shapes.js";
@@ -55,7 +55,7 @@ function operationOf(
 export function openApiDocument(routes: readonly Route[], version: string): object {
   const names = z.registry<{ id: string }>();
   for (const [id, shape] of Object.entries(shapes)) names.add(shape, { id });
-  // As inputs, objects are open: a later release may add fields.
+  // Input schemas allow unknown fields, which a later release may add.
   const { schemas } = z.toJSONSchema(names, { uri: refTo, io: "input" });
   const paths: Record<string, object> = {};
   for (const route of routes) paths[route.path] = { ...paths[route.path], [route.method]: operationOf(route, names) };

@@ -1,4 +1,4 @@
-// The built page. Any path that is not a file's is a view's, and gets the one document.
+// Serves the built web UI: its static files, and one HTML document for every view.
 import { readdir, readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
@@ -10,7 +10,9 @@ import type { Env } from "./route.js";
 
 const documentFile = (): string => createRequire(import.meta.url).resolve("#page");
 
-/** Only a name that the folder lists is read. Each holds a hash of its content. */
+/**
+ * Serves a file that the static folder lists. Each name includes a hash of the content, so it can be cached forever.
+ */
 export async function staticFile(context: Context<Env>): Promise<Response> {
   const folder = join(dirname(documentFile()), "static");
   const name = context.req.param("name") ?? "";
@@ -22,7 +24,7 @@ export async function staticFile(context: Context<Env>): Promise<Response> {
   });
 }
 
-/** Its base is relative, so it needs no word of a prefix that a proxy has taken off. */
+/** Serves the HTML document. Its base URL is relative, so it works under a prefix that a proxy has removed. */
 export async function pageDocument(context: Context<Env>): Promise<Response> {
   const base = "../".repeat(context.req.path.split("/").length - 2) || "./";
   return context.html((await readFile(documentFile(), "utf8")).replace("<head>", `<head><base href="${base}">`));

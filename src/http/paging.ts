@@ -1,4 +1,4 @@
-// A cursor names the first item of a page: by its key, or by its place in a list that has no keys.
+// Pagination. A cursor names the first item of a page, by its key or, in a list without keys, by its offset.
 import * as z from "zod";
 import { limits } from "../model/limits.js";
 
@@ -27,11 +27,11 @@ export const byPlace = (usual = 100, most: number = limits.pageItems) => ({
   cursor: whole.default(0).describe(cursorHelp),
 });
 
-/** A cursor needs no escaping in a query, whatever text a graph's key holds. */
+/** Encodes a key as a cursor that needs no escaping in a URL, whatever text a partition key contains. */
 const cursorFor = (key: string): string =>
   /^[\w=-]{1,256}$/.test(key) ? key : `~${Buffer.from(key).toString("base64url")}`;
 
-/** `found` is up to one more than the limit. */
+/** Builds a page from up to `limit + 1` items. The extra item becomes the next cursor. */
 export function keyedPage<Item>(found: readonly Item[], limit: number, keyOf: (item: Item) => string): Page<Item> {
   const beyond = found[limit];
   return { items: found.slice(0, limit), next: beyond === undefined ? undefined : cursorFor(keyOf(beyond)) };

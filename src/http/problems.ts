@@ -1,4 +1,4 @@
-// Every error is an RFC 9457 problem.
+// Turns errors into RFC 9457 problem responses.
 import { STATUS_CODES } from "node:http";
 import { NotFoundError, OptionError, UsageError, UserError } from "../model/errors.js";
 import { DeniedError, LostError, StoreError } from "../store/store.js";
@@ -24,7 +24,7 @@ function statusOf(error: UserError): number {
 const detailOf = (error: UserError): string =>
   error instanceof OptionError ? error.worded((field) => `"${field}"`) : error.message;
 
-/** What is not the caller's fault, nor the store's, is told to the log alone. */
+/** Returns the response for an error. The details of a bug go only to the log. */
 export function problemFor(error: unknown): Response {
   const isKnown = error instanceof UserError;
   const status = isKnown ? statusOf(error) : 500;

@@ -1,4 +1,4 @@
-// A route is declared once: the same declaration checks a request, and describes it in the OpenAPI document.
+// Declares a route. One declaration both validates requests and describes the route in the OpenAPI document.
 import type { HttpBindings } from "@hono/node-server";
 import type { Context } from "hono";
 import * as z from "zod";
@@ -15,7 +15,7 @@ export type Env = { Bindings: HttpBindings };
 export interface Caller {
   readonly role: TokenRole;
   readonly name: string;
-  /** When its token or its session expires. */
+  /** When the caller's token or session expires. */
   readonly endsAtMs: number;
 }
 
@@ -32,25 +32,25 @@ export interface Declaration<Path = string, Query = z.ZodRawShape, Body = z.ZodT
   readonly method: "get" | "post" | "put" | "delete";
   readonly path: Path;
   readonly summary: string;
-  /** By default a viewer may get, and the rest takes an operator. */
+  /** By default, GET needs a viewer and every other method needs an operator. */
   readonly role?: TokenRole | "anyone";
   readonly query?: Query;
   readonly body?: Body;
-  /** One of `shapes.ts`, or the media type of a response that the route makes itself. */
+  /** A response schema, or the media type of a response that the handler builds itself. */
   readonly answer: Answer | string;
 }
 
 export interface Call<Path = string, Query = unknown, Body = unknown> {
   readonly context: Context<Env>;
-  /** Its requests are recorded as the caller's. */
+  /** The context for changes, which are recorded under the caller's name. */
   readonly control: Control;
-  /** For what changes nothing: its reads stop once the caller has gone. On a GET it is `control` too. */
+  /** The context for reads, which stop once the caller has left. In a GET, both contexts are this one. */
   readonly reader: Control;
   readonly caller: Caller | undefined;
   readonly params: Readonly<Record<NamesIn<Path>, string>>;
   readonly query: Query;
   readonly body: Body;
-  /** The body with its numbers exact. Absent if there is none. */
+  /** The body as JSON text, which keeps its numbers exact. Absent if there is no body. */
   readonly json: Json | undefined;
 }
 
@@ -75,7 +75,7 @@ function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what:
   throw new UsageError(faults.join("; "));
 }
 
-/** Whatever its Content-Type says: `curl -d` calls it a form, and a `dry_run` must never go unread. */
+/** Parses a body as JSON whatever its Content-Type: `curl -d` sends a form's, and `dry_run` must never be ignored. */
 function jsonIn(body: string): Json | undefined {
   const text = body.replace(/^\ufeff/, "");
   try {
@@ -117,7 +117,7 @@ export function route<
   };
 }
 
-/** @throws HttpError for a refusal. */
+/** Returns the response for a request that was applied. @throws HttpError if it was refused. */
 export function granted({ id, outcome }: Receipt): { readonly request: string; readonly outcome: Receipt["outcome"] } {
   if (outcome.kind === "refused") throw new HttpError(409, outcome.reason, { request: id });
   return { request: id, outcome };

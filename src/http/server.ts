@@ -1,4 +1,4 @@
-// The page and the API on a socket.
+// Serves the web UI and the API on a socket.
 
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -19,10 +19,10 @@ export interface WebServer {
 
 export class AddressTakenError extends UserError {}
 
-/** A reader that takes nothing for this long is dropped. */
+/** A connection that is idle for this long is closed. */
 const silenceMs = 120_000;
 
-/** A query may hold all of a run's variables, and one character takes up to nine when it is percent-encoded. */
+/** A query may contain all of a run's variables, and percent-encoding turns one character into up to nine. */
 const maxHeaderSize = 16_384 + 9 * limits.varsCharacters;
 
 const refusals: Readonly<Record<string, string>> = {
@@ -32,7 +32,7 @@ const refusals: Readonly<Record<string, string>> = {
   EACCES: "this user may not use that port",
 };
 
-/** @throws UserError */
+/** Starts the server. @throws UserError if it cannot listen. */
 export async function serveWeb(control: Control, settings: AppSettings): Promise<WebServer> {
   const { address } = settings;
   const shown = shownAddress(address);

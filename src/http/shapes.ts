@@ -1,4 +1,4 @@
-// What the API answers with. Each is a schema of the OpenAPI document under its name here, and a type of the page.
+// The API's response schemas. Each export's name is its name in the OpenAPI document and in the web UI's types.
 import * as z from "zod";
 import { pointStates } from "../control/asset-history.js";
 import { concernKinds } from "../control/attention.js";

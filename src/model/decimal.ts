@@ -1,6 +1,4 @@
-// Sums of JSON numbers as they were written, which doubles would round.
-
-/** Past this, a sum's digits would take more room than they are worth. */
+/** Beyond this exponent, an exact sum would have too many digits to be useful. */
 const exponentMax = 400;
 
 function partsOf(text: string): { digits: bigint; exponent: number } {
@@ -8,6 +6,7 @@ function partsOf(text: string): { digits: bigint; exponent: number } {
   return { digits: BigInt(whole + fraction), exponent: Number(exponent) - fraction.length };
 }
 
+/** Adds JSON numbers exactly, as text, since doubles would round them. */
 export function sumOfDecimals(texts: readonly string[]): string {
   if (texts.length === 1) return texts[0] as string;
   const parts = texts.map(partsOf);

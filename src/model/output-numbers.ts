@@ -1,10 +1,10 @@
-// The numbers in an output, for plots.
+// Finds the numbers in a node's output, for plots.
 import { type Json, membersOf } from "./json.js";
 
 export interface OutputNumbers {
-  /** By path, as they were written. An output that is one number is `value`. */
+  /** The numbers as written, by path. An output that is a single number has the path `value`. */
   readonly numbers: ReadonlyMap<string, string>;
-  /** It may have others: in a list, nested too deeply, or too large for a double. */
+  /** The output may have other numbers that are in a list, nested too deeply, or too large for a double. */
   readonly hasOthers: boolean;
 }
 
@@ -16,7 +16,7 @@ export function numbersIn(output: Json): OutputNumbers {
   const visit = (value: Json, path: readonly string[]): void => {
     if (/^[-\d]/.test(value) && Number.isFinite(Number(value))) numbers.set(path.join(".") || "value", value);
     else if (value[0] === "{" && path.length < depthMax)
-      // Quoted, so that no two paths read the same.
+      // Unusual names are quoted, so that no two paths are the same text.
       for (const [name, member] of membersOf(value))
         visit(member, [...path, /^$|[."]/.test(name) ? JSON.stringify(name) : name]);
     else if (value[0] !== '"') hasOthers ||= /(?:^|[[,:])-?\d/.test(value);

@@ -1,8 +1,8 @@
-// What `status` gives. These shapes are its JSON and the client's types, so a field is never renamed.
+// The shapes that `status` returns. They are both its JSON and the client's types, so a field is never renamed.
 
 export type RunState = "active" | "complete" | "failed" | "cancelled" | "expired";
 
-/** `ready` also covers queued and running. `omitted` is outside a partial run. */
+/** `ready` includes queued and running nodes. `omitted` means that a partial run leaves the node out. */
 export type NodeState = "succeeded" | "failed" | "cancelled" | "ready" | "waiting" | "blocked" | "skipped" | "omitted";
 
 export interface GraphStatus extends Record<RunState, number> {
@@ -10,15 +10,15 @@ export interface GraphStatus extends Record<RunState, number> {
   /** The published definition. */
   readonly definition: string | undefined;
   latest: { readonly partition: string; readonly state: RunState } | undefined;
-  /** A run of the latest time in which a `warn` check has failed. */
+  /** A partition of the latest time in which a `warn` check failed. */
   readonly warned_partition?: string | undefined;
-  /** Of a published schedule: how many of its partitions have no run, and will get none by themselves. */
+  /** How many scheduled partitions have no run, and will not get one automatically. */
   missed?: number | undefined;
   readonly next_firing?: string | undefined;
   readonly paused?: true | undefined;
 }
 
-/** A partition whose firing has passed, and which has no run. A daemon would still start one that is `due`. */
+/** A partition whose tick has passed but which has no run. A daemon would still start it if it is `due`. */
 export interface MissingRun {
   readonly graph: string;
   readonly partition: string;
@@ -30,14 +30,14 @@ export interface RunSummary {
   readonly graph: string;
   readonly partition: string;
   readonly state: RunState;
-  /** The state that an expired run had. */
+  /** The state that the run had before it expired. */
   readonly ended_as?: RunState | undefined;
   readonly partial: boolean;
   readonly requested_at: string;
   readonly settled_at: string | undefined;
   readonly definition: string;
   readonly vars?: Readonly<Record<string, unknown>> | undefined;
-  /** In a list: the `warn` checks that have failed in it. */
+  /** The `warn` checks that failed in the run. Only lists have this field. */
   readonly warned?: readonly string[] | undefined;
 }
 
@@ -46,50 +46,50 @@ type Instance = "pending" | "scheduled" | "running" | "cancelling";
 export interface NodeStatus {
   readonly node: string;
   readonly asset: string | undefined;
-  /** Of a node whose output is an object of assets. */
+  /** The assets of a node that produces several. */
   readonly assets?: readonly string[] | undefined;
   readonly owner?: string | undefined;
   readonly tags?: readonly string[] | undefined;
   readonly pool: string;
   readonly state: NodeState;
-  /** Why it skipped itself. */
+  /** Why the node skipped itself. */
   readonly skip_reason?: string | undefined;
-  /** It runs again only when it is named. */
+  /** After a success, the node reruns only when it is named. */
   readonly once?: true | undefined;
   readonly instance?: Instance | undefined;
   readonly members?: { readonly ended: number; readonly total: number } | undefined;
   readonly task_id?: string | undefined;
   readonly attempts?: number | undefined;
   readonly terminated_at?: string | undefined;
-  /** Of the last attempt, or of the running one so far. */
+  /** The duration of the last attempt, or of the running attempt so far. */
   readonly duration_ms?: number | undefined;
   readonly error?: string | undefined;
   readonly marked?: true | undefined;
-  /** Its earlier outcome stood, since its fingerprint came out the same. */
+  /** The previous result was kept, because the fingerprint was unchanged. */
   readonly reused?: true | undefined;
-  /** On a check. */
+  /** The asset that this node checks, if it is a check. */
   readonly checks?: string | undefined;
   readonly severity?: "error" | "warn" | undefined;
   readonly waits_for?: string | undefined;
 }
 
 export interface RunStatus extends RunSummary {
-  /** On an active run: whether a process is making it. */
+  /** For an active run: whether a process is running it. */
   readonly served: boolean | undefined;
   readonly nodes: readonly NodeStatus[];
 }
 
-/** What a request asked for, besides its partitions. */
+/** The options of a request, apart from its partitions. */
 export interface Terms {
   readonly stale?: boolean | undefined;
-  /** A backfill's `failed`, which in its status is a count. */
+  /** A backfill's `failed` option. In a backfill's status, `failed` is a count. */
   readonly retry_failed?: boolean | undefined;
   readonly all?: boolean | undefined;
   readonly only?: readonly string[] | undefined;
   readonly rerun?: readonly string[] | undefined;
   /** The variables that were given. */
   readonly vars?: Readonly<Record<string, unknown>> | undefined;
-  /** The first of the keys that were named, and how many were. */
+  /** The first of the partition keys that were named. `key_count` counts them all. */
   readonly keys?: readonly string[] | undefined;
   readonly key_count?: number | undefined;
 }
@@ -100,7 +100,7 @@ export interface BackfillStatus extends Terms {
   readonly from: string;
   readonly to: string;
   readonly state: Exclude<RunState, "expired">;
-  /** How many runs it makes. The next four count those that it has begun. */
+  /** How many runs the backfill covers. The next four fields count the runs that it has started. */
   readonly total: number;
   readonly active: number;
   readonly complete: number;
@@ -119,7 +119,7 @@ export interface QueuedTask {
   readonly node: string;
   readonly member: number | undefined;
   readonly task_id: string;
-  /** More than one for a mapped node's members that nobody has begun. */
+  /** More than one for the unclaimed members of a mapped node. */
   readonly count: number;
   readonly attempts: number;
   readonly state: "pending" | "scheduled" | "running";
@@ -130,7 +130,7 @@ export interface QueuedTask {
 
 export interface PoolStatus extends Record<QueuedTask["state"], number> {
   readonly pool: string;
-  /** Of the living processes that take its tasks. */
+  /** The total slots of the live processes that serve the pool. */
   readonly slots: number;
   readonly limit: number | undefined;
 }
@@ -147,17 +147,17 @@ export interface WorkerStatus {
   readonly started_at: string;
 }
 
-/** Worst first. */
+/** The states of a check, worst first. */
 export const checkStates = ["failed", "cancelled", "pending", "marked", "skipped", "passed"] as const;
 
 export interface CheckStatus {
   readonly check: string;
   readonly severity: "error" | "warn";
-  /** The one exit status that is a warning. Any other failure is an error. */
+  /** The one exit status that counts as a warning. Any other failure is an error. */
   readonly warn_on?: number | undefined;
   readonly state: (typeof checkStates)[number];
   readonly error?: string | undefined;
-  /** With keys, unless it passed: a run that has this state, and for how many keys it has it. */
+  /** With partition keys, unless the check passed: a run in this state. `keys` counts the keys in this state. */
   readonly partition?: string | undefined;
   readonly keys?: number | undefined;
 }
@@ -169,27 +169,27 @@ export interface AssetStatus {
   readonly description: string | undefined;
   readonly owner?: string | undefined;
   readonly tags?: readonly string[] | undefined;
-  /** The latest partition with data, and when that was made. Of the keys of one time, the one that was made last. */
+  /** The latest partition with data. Among the keys of one time, it is the one that was materialized last. */
   readonly partition: string | undefined;
   readonly made_at: string | undefined;
-  /** The latest partition that has a record, if that failed. */
+  /** The latest partition with a result, if it failed. */
   readonly failed_partition: string | undefined;
-  /** The same, if that skipped. */
+  /** The latest partition with a result, if it was skipped. */
   readonly skipped_partition?: string | undefined;
   readonly fresh_within: string | undefined;
   readonly freshness: "fresh" | "late" | undefined;
-  /** It is, or was, late after this. */
+  /** When the asset becomes, or became, late. */
   readonly fresh_until?: string | undefined;
-  /** The key that is, or will be, late first. */
+  /** The partition key that is, or will be, late first. */
   readonly worst_key?: string | undefined;
-  /** For the time of `partition`. */
+  /** The checks for the time of `partition`. */
   readonly checks: readonly CheckStatus[];
-  /** The assets next to it, in any graph. */
+  /** The assets directly upstream, in any graph. */
   readonly upstream: readonly string[];
   readonly downstream: readonly string[];
 }
 
-/** Worst first. */
+/** The states of an asset, worst first. */
 export const assetStates = [
   "failed",
   "blocked",
@@ -204,37 +204,40 @@ export const assetStates = [
 ] as const;
 export type AssetState = (typeof assetStates)[number];
 
-/** A node that failed, or a check that was cancelled. */
+/** A failed node or a cancelled check that blocks an asset. */
 export interface Blocker {
   readonly graph: string;
   readonly partition: string;
   readonly node: string;
 }
 
-/** It is `failed` or `cancelled` while it is so in any recent run, and `partition` then names the latest of the worst. */
+/**
+ * A check across recent runs. It is `failed` or `cancelled` while it is so in any of them, and `partition` then names
+ * the latest run in the worst state.
+ */
 export interface CheckHealth extends CheckStatus {
-  /** For the newest time that has data. */
+  /** The state for the newest time that has data. */
   readonly newest_state: CheckStatus["state"];
   readonly failed_partitions?: number | undefined;
-  /** The assets that its failures and cancels keep from being made, in any graph. */
+  /** The assets, in any graph, that are blocked because this check failed or was cancelled. */
   readonly holds_up?: readonly string[] | undefined;
 }
 
-/** With what its graph's recent runs say. */
+/** An asset's status, with what the recent runs of its graph add to it. */
 export interface AssetHealth extends AssetStatus {
   readonly state: AssetState;
-  /** The latest that failed, where `failed_partition` names none. */
+  /** The latest partition that failed, if `failed_partition` is absent. */
   readonly earlier_failed_partition: string | undefined;
   readonly failed_partitions: number | undefined;
-  /** Of the latest time. */
+  /** A cancelled partition of the latest time. */
   readonly cancelled_partition: string | undefined;
   readonly blocked_by: Blocker | undefined;
-  /** Why `stale_partition` is stale, which is the latest that is. */
+  /** Why `stale_partition`, the latest stale partition, is stale. */
   readonly stale: string | undefined;
   readonly stale_partition: string | undefined;
   readonly stale_partitions: number | undefined;
   readonly checks: readonly CheckHealth[];
-  /** How many of the graph's latest runs were looked at, if it has more. */
+  /** How many of the graph's latest runs were examined. Absent if all were. */
   readonly runs_examined: number | undefined;
   readonly runs_examined_for_staleness: number | undefined;
 }

@@ -1,4 +1,5 @@
-// The token that freshet makes by itself. The store has its hash, and a file that only its owner can read has its text.
+// The token that freshet creates itself. The store has its hash, and a file that only its owner can read has its
+// secret.
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Control } from "../control/control.js";
@@ -10,10 +11,10 @@ import { sleep } from "../model/world.js";
 import { makeFolder, ownerOnly } from "../system/folders.js";
 import { stateFolder } from "../system/user-folders.js";
 
-/** Another process that has just made the token gets this long to write its file. */
+/** How long to wait for another process, which has just created the token, to write the file. */
 const writingMs = 2000;
 
-/** Workers and viewers can read a NATS store, so there the file is on the machine that made the token. */
+/** Returns the file's path. Workers and viewers can read a NATS store, so its file stays on the creating machine. */
 export const ownerTokenFile = ({ records, world }: Control): string =>
   records.store.queue
     ? join(stateFolder(world.env), "tokens", sha256(records.location).slice(0, 12))
@@ -23,12 +24,14 @@ function holds(file: string, hash: string): boolean {
   try {
     return isHashOf(readFileSync(file, "utf8").trim(), hash);
   } catch (error) {
-    // In a store that several users share, the file may be another's.
+    // In a store that several users share, the file may belong to another user.
     return (error as NodeJS.ErrnoException).code === "EACCES";
   }
 }
 
-/** By a rename, so that a file that was there with a wider mode is not reused. Gives what went wrong. */
+/**
+ * Writes the file by a rename, so that an existing file's wider mode is not kept. Returns an error message on failure.
+ */
 function save({ world }: Control, file: string, secret: string): string | undefined {
   const temporary = `${file}.${newId(world)}.tmp`;
   try {
@@ -44,11 +47,11 @@ function save({ world }: Control, file: string, secret: string): string | undefi
 export interface OwnerToken {
   readonly token: Token;
   readonly isNew: boolean;
-  /** Why a new one's file could not be written. Links sign in without it. */
+  /** Why a new token's file could not be written. Sign-in links work without the file. */
   readonly unsaved?: string | undefined;
 }
 
-/** Makes it if the store has none, or if a folder's file was lost, as in a restore. */
+/** Returns the owner's token. Creates it if the store has none, or if a local store lost the file, as in a restore. */
 export async function provideOwnerToken(control: Control): Promise<OwnerToken> {
   const { records, world } = control;
   const [key, file] = [keys.token(ownerTokenId), ownerTokenFile(control)];

@@ -1,3 +1,4 @@
+// The frame of the web UI: sign-in, navigation, routes and theme.
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
@@ -34,7 +35,7 @@ function storedTheme(next?: string): string {
     if (next !== undefined) localStorage.setItem("freshet-theme", next);
     return localStorage.getItem("freshet-theme") ?? "";
   } catch {
-    // The browser allows no storage, so the choice lasts for this visit.
+    // The browser blocks storage, so the choice lasts only for this visit.
     return next ?? "";
   }
 }
@@ -67,7 +68,7 @@ function SignOut() {
   );
 }
 
-/** The router undoes only some escapes, after which a key's own `%` cannot be told from the rest. */
+/** Reads the partition from the URL. The router decodes only some escapes, which makes a `%` in a key ambiguous. */
 function partitionInAddress(): string {
   const written = window.location.pathname.slice(prefix.length).split("/")[4] ?? "";
   try {

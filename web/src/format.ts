@@ -1,3 +1,4 @@
+// Formats times, durations, numbers and partitions for display.
 import type { RunName } from "./api/types.js";
 import { keyOf, timeOf, withKey } from "./keyed.js";
 
@@ -38,10 +39,10 @@ export function duration(ms: number): string {
 export const number = (value: number): string =>
   Number.isInteger(value) ? value.toLocaleString() : numbers.format(value);
 export const plural = (count: number, noun: string): string => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-/** Only for the page's own words. A message from the server may start with a name, whose case matters. */
+/** Capitalizes the UI's own text. Do not use it on server messages, which may start with a case-sensitive name. */
 export const sentence = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** The first few. One that could be read as several is quoted. */
+/** Joins the first five texts, quoting any that could be misread as several. */
 export function listed(texts: readonly string[], total = texts.length): string {
   const shown = texts.slice(0, 5).map((text) => (/[\s,"·]/.test(text) ? JSON.stringify(text) : text));
   return shown.join(", ") + (total > shown.length ? ` and ${number(total - shown.length)} more` : "");
@@ -53,7 +54,7 @@ export const timeLabel = (partition: string): string =>
     .replace(/^(\d{4})(\d\d)(\d\d)(T\d\d)?$/, "$1-$2-$3$4")
     .replace(/^(\d{4})(W\d\d|0[1-9]|1[0-2])$/, "$1-$2");
 
-/** As the commands also take it, but for a graph without times, whose key says all. */
+/** Formats a partition as the commands accept it. In a graph without times, only the partition key is shown. */
 export const partitionLabel = (partition: string): string =>
   timeOf(partition) === "none" ? (keyOf(partition) ?? partition) : withKey(timeLabel(partition), keyOf(partition));
 

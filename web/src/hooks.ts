@@ -1,3 +1,4 @@
+// React hooks that several views share.
 import { createContext, useContext, useEffect, useState } from "react";
 import { useSearchParams } from "wouter";
 import type { Api } from "./api/types.js";
@@ -5,10 +6,10 @@ import type { Api } from "./api/types.js";
 export const SessionContext = createContext<Api["Session"] | undefined>(undefined);
 export const useMayWrite = (): boolean => useContext(SessionContext)?.role === "operator";
 
-/** State that lives in the URL. It replaces the entry in the history, so that Back leaves the view. */
+/** Keeps state in a query parameter. It replaces the history entry, so that Back leaves the view. */
 export function useParam(name: string): [string, (value: string) => void] {
   const [, setParams] = useSearchParams();
-  // The router's own copy is decoded twice, which would change a key that holds a `%`.
+  // The router's copy is decoded twice, which would change a partition key that contains `%`.
   const params = (): URLSearchParams => new URLSearchParams(window.location.search);
   const set = (value: string): void =>
     setParams(
@@ -32,7 +33,7 @@ export function useNow(everyMs: number): number {
   return Date.now();
 }
 
-/** The value, once it has stopped changing. */
+/** Returns a value once it has stopped changing for `ms`. */
 export function useSettled<Value>(value: Value, ms = 200): Value {
   const [settled, setSettled] = useState(value);
   useEffect(() => {
@@ -49,7 +50,7 @@ export interface Viewport {
   readonly height: number;
 }
 
-/** What a scrolling element shows of its content. The position moves in steps, to spare renders. */
+/** Returns the visible part of a scrolling element. The position moves in steps, to save renders. */
 export function useViewport(element: HTMLElement | null, step = 1): Viewport {
   const [viewport, setViewport] = useState({ left: 0, top: 0, width: 0, height: 0 });
   useEffect(() => {

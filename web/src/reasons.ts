@@ -6,7 +6,7 @@ const atEnd = new RegExp(String.raw`(?<=\((?:next look|until) )${time}(?=\)$)`);
 
 const local = (text: string): string => (Number.isNaN(Date.parse(text)) ? text : localTime(text));
 
-/** The server's own words give times in UTC. What a task said follows a colon, and stays as it was written. */
+/** Converts the UTC times in a server's reason to local time. A task's own text follows a colon, and is unchanged. */
 export function localReason(reason: string): string {
   const [own = "", ...said] = reason.split(": ");
   const whole = [own.replace(inSentence, local), ...said].join(": ");

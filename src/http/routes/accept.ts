@@ -1,3 +1,4 @@
+// The route that accepts stale results.
 import * as z from "zod";
 import { accept, acceptEffect, countResults } from "../../control/accept.js";
 import { withKeys } from "../../control/keyed.js";

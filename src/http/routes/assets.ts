@@ -1,3 +1,4 @@
+// The routes that list and describe assets.
 import * as z from "zod";
 import { assetDetail, graphMaking } from "../../control/asset-detail.js";
 import { assetHistory } from "../../control/asset-history.js";

@@ -1,11 +1,11 @@
-// Fields that several routes take.
+// Request fields that several routes share.
 import * as z from "zod";
 import type { LabelFilter } from "../../model/graph.js";
 import { keyHint, keyShape } from "../../model/keyed.js";
 import { limits } from "../../model/limits.js";
 import { HttpError } from "../problems.js";
 
-/** Every request that changes something takes these. */
+/** The fields of every request that changes something. */
 export const previewing = {
   dry_run: z.boolean().optional().describe("Answer with the effect, and change nothing"),
   preview: z
@@ -15,7 +15,7 @@ export const previewing = {
     .describe("From a dry run. The request is refused if it would now do anything else"),
 };
 
-/** @throws HttpError for a dry run that would be refused. */
+/** Returns a dry run's effect. @throws HttpError if the real request would be refused. */
 export function previewed<Effect extends object>(effect: Effect | string): Effect {
   if (typeof effect === "string") throw new HttpError(409, effect);
   return effect;
@@ -38,7 +38,7 @@ export const varsInQuery = z
 
 export const key = z.string().refine((text) => keyShape.test(text), keyHint);
 
-/** The items of a list in a query. */
+/** Splits a comma-separated query value. A backslash escapes a comma or a backslash. */
 export function itemsIn(list: string): string[] {
   const items = [""];
   for (const [text, escaped] of list.matchAll(/\\([\\,])|./gs))

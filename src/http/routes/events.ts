@@ -1,3 +1,4 @@
+// The route of the event stream.
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Context } from "hono";
 import * as z from "zod";
@@ -26,7 +27,7 @@ export const eventRoute = (streams: EventStreams, identify: (context: Context<En
       const sent = context.req.header("last-event-id");
       const lastId = sent === undefined ? query.after : id.catch("unknown").parse(sent);
       const begin = await streams.open();
-      // Written directly, to see when the reader has stalled.
+      // Write to the socket directly, to detect a reader that has stalled.
       const { outgoing } = context.env;
       const isAllowed = (): Promise<boolean> => identify(context).then(Boolean, () => false);
       if (outgoing.destroyed || outgoing.headersSent) return RESPONSE_ALREADY_SENT;

@@ -1,3 +1,4 @@
+// The routes that list, describe, backfill, pause and resume graphs.
 import * as z from "zod";
 import { planBackfill, requestBackfill } from "../../control/backfills.js";
 import type { Control } from "../../control/control.js";

@@ -1,4 +1,4 @@
-// The grids of a graph: their columns, their rows and their cells.
+// The routes of a graph's grids: their columns, rows and cells.
 import * as z from "zod";
 import type { Control } from "../../control/control.js";
 import { gridColumns, partitionsOf } from "../../control/grid.js";
@@ -23,7 +23,7 @@ const partitions = z.string().describe(listHelp);
 const lastOf = (graph: Graph, typed = "latest"): string | undefined =>
   typed === "latest" ? undefined : edgeOf(compactKey(typed), graph.partitioning, "last");
 
-/** @throws UsageError for more than a grid of so many rows holds. */
+/** Resolves the requested partitions. @throws UsageError if the grid would have too many cells. */
 async function columnsIn(control: Control, graph: Graph, list: string, rows: number): Promise<string[]> {
   const asked = itemsIn(list);
   const most = Math.min(limits.pageItems, Math.floor(limits.gridCells / rows));

@@ -1,3 +1,4 @@
+// The routes that read, search and download logs.
 import * as z from "zod";
 import {
   loggedAttempts,

@@ -1,3 +1,4 @@
+// The routes that inspect or change one node of a run.
 import * as z from "zod";
 import type { Control } from "../../control/control.js";
 import { findRun, nameRun } from "../../control/find.js";

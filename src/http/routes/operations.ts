@@ -1,4 +1,4 @@
-// What is not about one graph or asset.
+// The routes that concern the whole store: problems, pools, workers, backfills, requests and State.
 import * as z from "zod";
 import { putAwaited } from "../../control/approvals.js";
 import { attentionOf } from "../../control/attention.js";

@@ -1,3 +1,4 @@
+// The routes that list, describe, start and cancel runs.
 import * as z from "zod";
 import { cancelEffect } from "../../control/cancel.js";
 import { findRun, nameRun } from "../../control/find.js";

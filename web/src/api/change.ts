@@ -1,19 +1,19 @@
-// A request that changes something: first as a dry run, and then with the name of the preview that was shown.
+// Sends a request that changes something: first as a dry run, and then with the id of the preview that was shown.
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { send } from "./client.js";
 
 export interface Change<Effect> {
-  /** Of the request as it stands. Absent while it is read, and where the request would be refused. */
+  /** The effect of the current request. Absent while it loads, and if the request would be refused. */
   readonly effect: Effect | undefined;
-  /** The same, or an earlier one while that is read. */
+  /** The current effect, or the previous one while the current one loads. */
   readonly lastEffect: Effect | undefined;
   readonly error: Error | null;
   reload(): void;
-  /** `written` are fields as JSON that a person wrote, whose numbers must stay exact. */
+  /** Sends the real request. `written` holds fields as JSON text that the user typed, whose numbers must stay exact. */
   perform(options?: { preview?: string | undefined; written?: Readonly<Record<string, string>> }): Promise<unknown>;
 }
 
-/** The preview is never read again by itself: it must not change between being read and being confirmed. */
+/** Previews a request. The preview never reloads by itself, so it cannot change before the user confirms it. */
 export function useChange<Effect extends { readonly preview?: string | undefined }>(
   path: string,
   body: object = {},

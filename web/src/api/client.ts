@@ -1,18 +1,19 @@
+// Calls the API, and caches its responses.
 import { keepPreviousData, QueryClient, type UseQueryResult, useInfiniteQuery, useQuery } from "@tanstack/react-query";
 import { withSessionKey } from "./session-key.js";
 import type { Api, RunName } from "./types.js";
 
-/** What a proxy puts before every path. */
+/** The path prefix that a proxy adds to every URL. */
 export const prefix = new URL(document.baseURI).pathname.replace(/\/$/, "");
-// The server's base is relative, and would move with the address.
+// The server sends a relative base URL, which would change as the user navigates.
 document.querySelector("base")?.setAttribute("href", `${prefix}/`);
 
 export type Query = Readonly<Record<string, string | number | undefined>>;
 
-// The = of `TIME=KEY` needs no escape, and reads better without.
+// The `=` in `TIME=KEY` needs no escaping, and is more readable without.
 const part = (text: string): string => encodeURIComponent(text).replace("%3D", "=");
 
-/** A view and its route of the API have the same path. */
+/** Builds paths. A view has the same path as its API route. */
 export const paths = {
   graph: (graph: string) => `/graphs/${part(graph)}`,
   run: ({ graph, partition }: RunName) => `/graphs/${part(graph)}/runs/${part(partition)}`,
@@ -39,7 +40,7 @@ export class ApiError extends Error {
   }
 }
 
-/** Events say when to read again. This is for what only time changes, such as lateness. */
+/** Events trigger most reloads. This interval covers what changes only with time, such as lateness. */
 const refetchMs = 60_000;
 
 export const queries = new QueryClient({
@@ -62,7 +63,7 @@ export async function request(url: string, init?: RequestInit): Promise<Response
 export const get = async <Answer>(path: string, query?: Query, signal?: AbortSignal): Promise<Answer> =>
   (await request(urlOf(path, query), { signal })).json();
 
-/** A string is sent as it is, as JSON that a person wrote. */
+/** Sends a JSON body. A string is sent unchanged, as JSON that the user typed. */
 export async function send<Answer>(
   path: string,
   body: object | string = {},
@@ -90,14 +91,14 @@ export function useApi<Name extends keyof Api>(
 export interface Listing<Item> {
   readonly data: readonly Item[] | undefined;
   readonly error: Error | null;
-  /** `data` is still the last search's. */
+  /** `data` still belongs to the previous search. */
   readonly isPlaceholderData?: boolean;
   refetch(): unknown;
-  /** Absent on the last page. */
+  /** Loads the next page. Absent on the last page. */
   readonly more: (() => void) | undefined;
 }
 
-/** While a new search is under way, the last one's items stay. */
+/** Loads a paginated list. The previous search's items stay while a new search loads. */
 export function useListing<Item, Rest = unknown>(
   path: string,
   query: Query = {},

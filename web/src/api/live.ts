@@ -1,4 +1,4 @@
-// Events say what has changed, and whatever shows it is read again.
+// Live updates: the server's events say what changed, and the affected queries reload.
 import type { Query } from "@tanstack/react-query";
 import { EventSource } from "eventsource";
 import { useEffect, useState } from "react";
@@ -41,16 +41,16 @@ function isTouched({ queryKey }: Query, { all, graphs, runs, lists }: Api["Chang
   return hasList("workers") || own.some((run) => `${path}/`.startsWith(`${paths.run(run)}/`));
 }
 
-/** By query: whether it changed again while it was being read. */
+/** The queries that are reloading, each with whether it changed again meanwhile. */
 const refreshing = new Map<Query, boolean>();
 
-/** One read at a time, and rests in proportion, so that an open page takes a small share of a busy server. */
+/** Reloads a query, one request at a time. It pauses in proportion to each request's time, to spare a busy server. */
 async function refresh(query: Query): Promise<void> {
   const isUnderWay = refreshing.has(query);
   refreshing.set(query, true);
   if (isUnderWay) return;
   while (refreshing.get(query)) {
-    // A read that began before the change may not have seen it.
+    // A request that began before the change may not include it.
     if (query.state.fetchStatus === "fetching") await query.promise?.catch(() => {});
     refreshing.set(query, false);
     const startedMs = performance.now();
@@ -64,7 +64,9 @@ function apply(changes: Api["Changes"]): void {
   for (const query of queries.getQueryCache().getAll()) if (isTouched(query, changes)) void refresh(query);
 }
 
-/** No event says that a file was edited, so what shows staleness is read again, within a small share of the server's time. */
+/**
+ * Polls the queries that show staleness, since no event reports an edited file. Slow responses lengthen the interval.
+ */
 function watchFiles(): () => void {
   let timer = window.setTimeout(look, leastLookGapMs);
   let isOver = false;
@@ -81,7 +83,7 @@ function watchFiles(): () => void {
   };
 }
 
-/** A hidden tab lets go of its stream, since a browser has only six connections to a host. */
+/** Listens for events. A hidden tab closes its stream, because a browser allows only six connections to a host. */
 function listen(tell: (connection: Connection) => void): () => void {
   let source: EventSource | undefined;
   let after: string | undefined;
@@ -108,7 +110,7 @@ function listen(tell: (connection: Connection) => void): () => void {
   function connect(): void {
     close();
     if (document.hidden) return;
-    // The browser's own EventSource can send no header.
+    // The browser's built-in EventSource cannot send headers.
     source = new EventSource(urlOf("/events", { after }), { fetch: (url, init) => fetch(url, withSessionKey(init)) });
     for (const type of ["ready", "change", "ping"]) source.addEventListener(type, hear);
     source.onerror = fail;

@@ -1,8 +1,8 @@
-// The server encrypts the cookie with this key. Unlike a cookie, local storage is not shared with the host's other ports.
+// The key with which the server encrypts the cookie. Unlike cookies, local storage is not shared with other ports.
 const keyHeader = "freshet-session-key";
 const name = `freshet-key ${new URL(document.baseURI).pathname}`;
 
-/** For a browser that allows no storage, where a sign-in lasts for this visit. */
+/** The fallback for a browser that blocks storage, where a sign-in lasts only for this visit. */
 let remembered = "";
 
 function currentKey(): string {
@@ -20,7 +20,7 @@ export function keepKey(key: string): void {
   try {
     localStorage.setItem(name, key);
   } catch {
-    // It is remembered for this visit.
+    // `remembered` keeps the key for this visit.
   }
 }
 

@@ -1,3 +1,4 @@
+// Signs in with a token or a link.
 import { useEffect, useState } from "react";
 import { queries, request, urlOf } from "./client.js";
 import { keepKey, newKey, withSessionKey } from "./session-key.js";
@@ -9,7 +10,7 @@ export async function signIn(proof: { token: string } | { link: string }): Promi
   await queries.resetQueries();
 }
 
-/** A link's secret follows the #, so it reaches no server's log. This takes it out of the address and the history. */
+/** Returns a sign-in link's secret, and removes it from the URL and the history. */
 function takeLink(): string | undefined {
   const { hash, pathname, search } = window.location;
   const link = /^#sign-in=(.*)/.exec(hash)?.[1];
@@ -22,7 +23,7 @@ interface LinkState {
   readonly error?: Error;
 }
 
-/** Signs in with the link that opened the page, or that was pasted into its tab. */
+/** Signs in with the link that opened the web UI, or that was pasted into its tab. */
 export function useSignInLink(): LinkState {
   const [state, setState] = useState<LinkState>({ isPending: true });
   useEffect(() => {

@@ -1,4 +1,4 @@
-// A graph, in a box that scrolls as any other does. Only what is in view is in the document.
+// Draws a graph in a scrolling box. Only the visible nodes and edges are in the DOM.
 import { useQuery } from "@tanstack/react-query";
 import { useLayoutEffect, useState } from "react";
 import { Link } from "wouter";
@@ -25,7 +25,7 @@ export interface Drawn {
   readonly note: string;
   readonly href: string | undefined;
   readonly state?: State;
-  /** It belongs to another graph. */
+  /** The node belongs to another graph. */
   readonly isForeign?: boolean;
 }
 
@@ -108,7 +108,7 @@ function Canvas({ label, nodes, selected, layout }: Props & { readonly layout: L
     points.some(({ y }) => y <= view.top + view.height);
   const boxes = layout.boxes.filter((box) => meets([box, { x: box.x + box.width, y: box.y + boxHeight }]));
   const inView = new Set(boxes.map(({ id }) => id));
-  // In a large graph, edges that only pass through would hide the rest.
+  // In a large graph, edges that merely cross the viewport would hide the others.
   const isShown = ({ from, to, points }: Edge): boolean =>
     layout.edges.length > 500
       ? inView.has(to) && (inView.has(from) || byId.get(to)?.upstreams[0] === from)

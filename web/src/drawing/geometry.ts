@@ -1,4 +1,4 @@
-/** Each node, with its upstreams. */
+/** The structure of a graph to draw: each node, with its upstreams. */
 export type Shape = readonly (readonly [id: string, upstreams: readonly string[]])[];
 
 export interface Point {
@@ -27,13 +27,13 @@ export interface Layout {
 export const boxHeight = 48;
 const widths = { least: 148, most: 340, character: 8, margins: 46 };
 
-/** Wide enough for the longest name, within bounds. */
+/** Returns a box width that fits the longest label, within limits. */
 export function boxWidthFor(labels: readonly string[]): number {
   const longest = labels.reduce((most, { length }) => Math.max(most, length), 0);
   return Math.max(widths.least, Math.min(widths.most, widths.margins + widths.character * longest));
 }
 
-/** Level at each point, with an arrow's head at the last. */
+/** Returns an edge's SVG path: curves that are horizontal at each point, and an arrowhead. */
 export function pathOf({ points }: Edge): string {
   const curves = points.map(({ x, y }, at) => {
     const before = points[at - 1];

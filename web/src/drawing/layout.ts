@@ -1,11 +1,11 @@
-// Runs as a worker, so that the page stays responsive.
+// Lays out a graph. This runs in a web worker, so that the UI stays responsive.
 import { Graph, layout } from "@dagrejs/dagre";
 import { type Box, boxHeight, type Layout, type Point, type Shape } from "./geometry.js";
 
-/** Past this, routing every edge takes seconds. */
+/** With more edges than this, routing them all takes seconds. */
 const routedEdgesMax = 150;
 
-/** For each node, the upstream with the longest chain behind it. Those edges alone give each node its column. */
+/** Finds each node's upstream with the longest chain behind it. Those edges alone determine the columns. */
 function deepestUpstreams(shape: Shape): Map<string, string> {
   const upstreamsOf = new Map(shape);
   const depths = new Map<string, number>();
@@ -45,7 +45,7 @@ function arrange(shape: Shape, boxWidth: number): Layout {
     marginy: 20,
     ranker: deepest && "tight-tree",
   });
-  // Prefixed, since the library keeps nodes in plain objects, and a name may be `constructor`.
+  // The library keeps nodes in plain objects, and a node may be named `constructor`, so ids get a prefix.
   const key = (id: string): string => `n${id}`;
   for (const [id] of shape) graph.setNode(key(id), { width: boxWidth, height: boxHeight });
   for (const { from, to } of edges) if (!deepest || deepest.get(to) === from) graph.setEdge(key(from), key(to), {});
@@ -57,7 +57,7 @@ function arrange(shape: Shape, boxWidth: number): Layout {
   };
   const routeOf = (from: string, to: string): Point[] => {
     const [start, end] = [boxOf(from), boxOf(to)];
-    // Every other point of a route lies in a column that it passes.
+    // Every second point of a route lies in a column that the edge crosses.
     const route: Point[] = deepest ? [] : graph.edge(key(from), key(to)).points.slice(1, -1);
     const passed = route.flatMap(({ x, y }, at) =>
       at % 2 === 1 ? [-1, 1].map((side) => ({ x: x + (side * boxWidth) / 2, y })) : [],

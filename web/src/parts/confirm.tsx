@@ -1,4 +1,4 @@
-// Every change is made from a dialog that says first what it will affect.
+// The confirmation dialog. Every change is made from one, which first shows what the change will affect.
 import { type ReactNode, useEffect, useId, useRef, useState } from "react";
 import type { Change } from "../api/change.js";
 import { ApiError } from "../api/client.js";
@@ -14,10 +14,10 @@ interface ConfirmProps extends Closable {
   readonly title: string;
   readonly verb: string;
   readonly change: Change<unknown>;
-  /** Besides that its preview is shown. */
+  /** The form is valid. The button also waits for the preview. */
   readonly isReady?: boolean | undefined;
   readonly isDestructive?: boolean;
-  /** By default the change as it was previewed. */
+  /** Sends the request. By default, it sends the change as previewed. */
   readonly perform?: () => Promise<unknown>;
   readonly children: ReactNode;
 }
@@ -35,7 +35,7 @@ export function Confirm({
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
   const [isPending, setPending] = useState(false);
-  // A second click may come before the render that disables the button.
+  // A second click may arrive before the render that disables the button.
   const isSending = useRef(false);
   const [failure, setFailure] = useState<Error>();
   useEffect(() => dialog.current?.showModal(), []);
@@ -53,7 +53,7 @@ export function Confirm({
     isSending.current = false;
     const element = dialog.current;
     if (!element) return error && reportFailure(title, error);
-    // Closed by the browser, which then gives the focus back.
+    // Let the browser close the dialog, so that it restores the focus.
     if (!error) return element.open ? element.close() : close();
     setPending(false);
     setFailure(error);
@@ -62,7 +62,7 @@ export function Confirm({
   }
 
   return (
-    // One that is closed while its request is under way stays, to open again if that fails.
+    // A dialog that is closed during its request stays mounted, to reopen if the request fails.
     <dialog ref={dialog} aria-labelledby={id} onClose={() => isSending.current || dialog.current?.open || close()}>
       <form
         onSubmit={(event) => {
@@ -81,7 +81,7 @@ export function Confirm({
             type="submit"
             className={isDestructive ? "danger" : "primary"}
             disabled={!maySubmit}
-            // The second half of a double click must not confirm a preview that the first half brought up.
+            // The second click of a double click must not confirm a preview that the first click opened.
             onClick={(event) => event.detail > 1 && event.preventDefault()}
           >
             {verb}
@@ -130,12 +130,12 @@ export function Preview<Effect>({
 interface ActionProps {
   readonly label: string;
   readonly isPrimary?: boolean;
-  /** An open dialog outlives its button, whose reason may go while it is being read. */
+  /** Shows the button. An open dialog stays even if its button is no longer offered. */
   readonly isOffered?: boolean;
   readonly children: (close: () => void) => ReactNode;
 }
 
-/** A viewer sees none. */
+/** A button that opens a dialog. Viewers do not see it. */
 export function Action({ label, isPrimary, isOffered = true, children }: ActionProps) {
   const [isOpen, setOpen] = useState(false);
   if (!useMayWrite()) return null;

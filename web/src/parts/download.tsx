@@ -1,7 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { request } from "../api/client.js";
 
-/** By then the browser has begun to save it. */
+/** How long the blob is kept. By then the browser has started to save it. */
 const keptMs = 60_000;
 
 async function save(url: string, fallback: string): Promise<void> {
@@ -12,7 +12,7 @@ async function save(url: string, fallback: string): Promise<void> {
   window.setTimeout(() => URL.revokeObjectURL(href), keptMs);
 }
 
-/** A plain link could not send the session's key. */
+/** A download button. A plain link could not send the session key. */
 export function Download({ url, name }: { readonly url: string; readonly name: string }) {
   const saving = useMutation({ mutationFn: () => save(url, name) });
   return (

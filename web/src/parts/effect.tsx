@@ -44,7 +44,7 @@ function waitOf({ for: names, blocked, source_problem }: Api["Effect"]["waiting"
   return `the ${names.length === 1 ? "source" : "sources"} ${names.join(", ")}: ${source_problem}`;
 }
 
-/** What does not run. */
+/** Shows the nodes that would not run. */
 export function LeftOut({ waiting, removed }: Pick<Api["Effect"], "waiting" | "removed">) {
   return (
     <>
@@ -78,7 +78,7 @@ const downstreamTitles = {
   refreshed: "These runs are then refreshed, if what they read has changed",
 };
 
-/** What happens in other runs. */
+/** Shows the effect on other runs. */
 export function Downstream({ downstream: { runs, total, is_whole } }: Pick<Api["Effect"], "downstream">) {
   const more = total - runs.length;
   return (
@@ -122,7 +122,10 @@ export function Unserved({
   );
 }
 
-/** Busy work may move on before each confirmation. So after a refusal, a cancel offers the preview that allows for that. */
+/**
+ * Confirms a cancel. A busy run may progress between every preview and its confirmation, so after a refusal this offers
+ * a preview that stays valid regardless.
+ */
 export function useCancel(change: Change<Pick<Api["CancelEffect"], "preview" | "preview_at_any_point">>) {
   const [wasRefused, setRefused] = useState(false);
   const [isAnyPoint, setAnyPoint] = useState(false);

@@ -1,4 +1,4 @@
-// A request may fail after its dialog has gone with the view that it was in.
+// Shows requests that failed after the user had left the view that contained their dialog.
 import { useSyncExternalStore } from "react";
 
 interface Failure {

@@ -1,4 +1,4 @@
-// Owners and tags: shown, and chosen to filter a list by.
+// Shows owners and tags, and filters lists by them.
 import { Link } from "wouter";
 import { useApi, withQuery } from "../api/client.js";
 import type { Api } from "../api/types.js";
@@ -6,7 +6,7 @@ import { useParam } from "../hooks.js";
 
 interface Props {
   readonly of: Pick<Api["NodeOutline"], "owner" | "tags">;
-  /** The list that a click filters. */
+  /** The list that a click on a label filters. */
   readonly list: "/" | "/assets";
 }
 
@@ -32,7 +32,7 @@ export const useLabelFilter = (): Record<"owner" | "tag", string> => ({
 
 function Choice({ name, known = [] }: { readonly name: "owner" | "tag"; readonly known?: readonly string[] }) {
   const [chosen, choose] = useParam(name);
-  // An address may name one that nothing has, which must be seen to be cleared.
+  // The URL may name an unused label, which must be shown so that the user can clear it.
   const options = chosen === "" || known.includes(chosen) ? known : [chosen, ...known];
   return (
     options.length > 0 && (

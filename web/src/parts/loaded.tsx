@@ -1,3 +1,4 @@
+// The loading, empty and error states of a view.
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { ApiError, type Listing } from "../api/client.js";
@@ -40,7 +41,7 @@ export function Failure({ error, retry }: { readonly error: Error; readonly retr
   );
 }
 
-/** What was read last stays while the server is away, since the banner says so. */
+/** Renders a query's result. Old data stays while the server is unreachable, since a banner reports that. */
 export function Loaded<Data>({
   result,
   children,

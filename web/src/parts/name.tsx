@@ -1,6 +1,6 @@
 const endCharacters = 10;
 
-/** A name that has no room loses its middle, since names tend to differ at their ends. What holds it gives the label. */
+/** Shortens a name in the middle, since names tend to differ at the end. The parent supplies the accessible label. */
 export function Name({ text }: { readonly text: string }) {
   const characters = [...text];
   if (characters.length <= endCharacters) return text;

@@ -3,7 +3,7 @@ interface Ends {
   readonly to: string;
 }
 
-/** The first and last partition of a range, as they are typed. */
+/** The input fields for the first and last partition of a range. */
 export function RangeFields({ typed, change }: { readonly typed: Ends; readonly change: (typed: Ends) => void }) {
   return (
     <div className="fields">

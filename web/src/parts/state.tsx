@@ -1,4 +1,4 @@
-// Each state has a shape as well as a colour.
+// Icons, badges and cells for states. Each state has a shape as well as a colour.
 import { Link } from "wouter";
 import { paths } from "../api/client.js";
 import type { Api } from "../api/types.js";
@@ -51,7 +51,7 @@ const lookByState = new Map(
 );
 export const lookOf = (state: State): keyof typeof looks => lookByState.get(state) ?? "none";
 
-/** What a person calls a task's state. */
+/** Returns the UI's word for a task's state. */
 export const stateOfTask = (state: Api["Member"]["state"] | "cancelling"): State =>
   state === "pending" ? "queued" : state === "scheduled" ? "waiting" : state;
 
@@ -100,7 +100,7 @@ export function RunStrip({ runs }: { readonly runs: readonly Api["RunSummary"][]
     <div className="strip">
       {runs.map((run) => {
         const label = `${partitionLabel(run.partition)}: ${stateOfRun(run)}`;
-        // The keyboard reaches these through the graph's grid.
+        // Keyboard users reach these runs through the graph's grid.
         return (
           <Link
             key={run.partition}

@@ -5,7 +5,7 @@ import { Loaded, More } from "./loaded.js";
 export interface Column<Row> {
   readonly title: string;
   readonly cell: (row: Row) => ReactNode;
-  /** `wide` takes the room that is left. */
+  /** A `wide` column takes the remaining width. */
   readonly kind?: "number" | "wide";
 }
 
@@ -17,7 +17,7 @@ interface Props<Row> {
   readonly empty: ReactNode;
 }
 
-/** On a phone each row is a card, whose fields are labelled from `data-title`. */
+/** A paginated table. On a phone, each row becomes a card whose fields are labelled from `data-title`. */
 export function Table<Row>({ label, listing, columns, keyOf, empty }: Props<Row>) {
   const show = (rows: readonly Row[]): ReactNode => (
     <div className="panel table">

@@ -1,11 +1,11 @@
-// What a request asked for, besides its partitions.
+// Shows the options of a request, apart from its partitions.
 import type { Api } from "../api/types.js";
 import { listed } from "../format.js";
 import { VarValues } from "./vars.js";
 
 type Asked = Pick<Api["Backfill"], "stale" | "retry_failed" | "all" | "only" | "rerun" | "vars" | "keys" | "key_count">;
 
-/** In the words of the dialog's choices. */
+/** Describes a backfill's mode in the words of the backfill dialog. */
 export function modeOf({ all, stale, retry_failed: failed, rerun }: Asked): string {
   if (all) return "Everything";
   const mode = stale ? "Whatever is not up to date" : failed ? "Missing and failed" : "Missing only";

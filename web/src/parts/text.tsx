@@ -1,3 +1,4 @@
+// Small components: headings, times, links, tabs and the search field.
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { paths } from "../api/client.js";
@@ -10,7 +11,7 @@ interface HeadingProps {
   readonly above?: readonly (readonly [href: string, label: string])[];
   readonly beside?: ReactNode;
   readonly below?: ReactNode;
-  /** Its buttons. */
+  /** The heading's buttons. */
   readonly children?: ReactNode;
 }
 
@@ -115,7 +116,7 @@ export function Search({
   readonly label: string;
   readonly value: string;
   readonly change: (value: string) => void;
-  /** For Enter, and backwards with Shift. */
+  /** Called with 1 on Enter, and with -1 on Shift+Enter. */
   readonly step?: (by: 1 | -1) => void;
 }) {
   return (

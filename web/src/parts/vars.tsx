@@ -1,4 +1,4 @@
-// A form for a graph's variables. Each field takes what its present value is: text, a number, a yes or no, or JSON.
+// The form for a graph's variables. Each field accepts the type of its current value: text, number, boolean or JSON.
 import { type ReactNode, useId, useRef, useState } from "react";
 import type { Change } from "../api/change.js";
 import type { Api } from "../api/types.js";
@@ -10,11 +10,11 @@ export type Vars = Readonly<Record<string, unknown>>;
 type Valued = { readonly vars?: Vars | undefined; readonly var_groups?: Api["BackfillPlan"]["var_groups"] };
 
 export interface VarsForm {
-  /** Those that are not edited show what the preview says that the runs get. */
+  /** Renders the fields. An unedited field shows the value that the runs get, according to the preview. */
   fields(change: Change<Valued>): ReactNode;
-  /** Those that were edited. The others go on following their defaults, or what each run was given. */
+  /** The edited variables. The others keep their defaults, or the values that each run was given. */
   readonly vars: Vars | undefined;
-  /** All is valid and typing has stopped, so `vars` is what the fields show. */
+  /** All fields are valid and typing has stopped, so `vars` matches the form. */
   readonly isReady: boolean;
 }
 
@@ -27,7 +27,7 @@ const hints: Readonly<Record<string, string>> = {
   object: 'Give a JSON object, such as {"a": 1}.',
 };
 
-/** Undefined for what is not of the same kind. */
+/** Parses text as a value of the same type as `like`. Returns undefined if it is not one. */
 function parse(text: string, like: unknown): unknown {
   if (typeof like === "string") return text;
   if (typeof like === "number") return text.trim() !== "" && Number.isFinite(Number(text)) ? Number(text) : undefined;
@@ -39,7 +39,7 @@ function parse(text: string, like: unknown): unknown {
   }
 }
 
-/** What the runs get where they all get the same, and else undefined. */
+/** Returns a variable's text if all runs get the same value, or else undefined. */
 function sharedText(name: string, fallback: unknown, effect: Valued | undefined): string | undefined {
   const all = effect?.var_groups?.map(({ vars }) => vars) ?? [effect?.vars];
   const texts = new Set(all.map((vars) => textOf(vars?.[name] ?? fallback)));
@@ -49,7 +49,7 @@ function sharedText(name: string, fallback: unknown, effect: Valued | undefined)
 interface FieldProps {
   readonly name: string;
   readonly value: unknown;
-  /** Undefined where the runs differ, and each keeps its own. */
+  /** Undefined if the runs have different values, which they keep. */
   readonly text: string | undefined;
   readonly change: (text: string) => void;
 }
@@ -64,7 +64,7 @@ function Field({ name, value, text, change }: FieldProps) {
     "aria-invalid": isWrong,
     onChange: ({ target }: { target: { value: string } }) => change(target.value),
   };
-  // An input would drop the line breaks.
+  // An `<input>` would drop line breaks.
   const isLong = typeof value === "object" || (typeof value === "string" && `${value}${text}`.includes("\n"));
   const placeholder = text === undefined ? "Differs by run" : undefined;
   return (
@@ -95,7 +95,7 @@ export function useVarsForm(values: Vars = {}): VarsForm {
     return text === undefined ? [] : [[name, parse(text, value)] as const];
   });
   const valid = edited.filter(([, value]) => value !== undefined);
-  // Before the first preview they could only show defaults, which a run may not get.
+  // The fields wait for the first preview. Until then they could only show defaults, which a run may not get.
   const isKnown = useRef(false);
   const fields: VarsForm["fields"] = ({ lastEffect, error }) => {
     isKnown.current ||= Boolean(lastEffect ?? error);

@@ -1,3 +1,4 @@
+// The Activity view, which lists who requested what.
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { paths, useListing } from "../api/client.js";

@@ -1,3 +1,4 @@
+// The list of backfills.
 import { Link } from "wouter";
 import { useChange } from "../api/change.js";
 import { paths, useListing } from "../api/client.js";

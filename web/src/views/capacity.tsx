@@ -1,3 +1,4 @@
+// The Capacity view: pools, tasks and workers.
 import { Link } from "wouter";
 import { paths, useListing, withQuery } from "../api/client.js";
 import type { Api } from "../api/types.js";

@@ -1,3 +1,4 @@
+// The Overview: what needs attention, and the list of graphs.
 import { Link } from "wouter";
 import { paths, useListing } from "../api/client.js";
 import type { Api } from "../api/types.js";

@@ -1,3 +1,4 @@
+// The view of one asset.
 import { Fragment } from "react";
 import { Link } from "wouter";
 import { paths, useApi } from "../../api/client.js";
@@ -20,7 +21,7 @@ const andOthers = (count = 1, noun = "partition"): string =>
 
 const heldShown = 30;
 
-/** Which partitions a check has its state for. */
+/** Describes the partitions to which a check's state applies. */
 function placeOf({ state, partition = "", keys, failed_partitions = 1 }: Check): string | undefined {
   const key = keyOf(partition);
   if (keys && failed_partitions <= keys)

@@ -1,3 +1,4 @@
+// The list of assets.
 import { Link } from "wouter";
 import { paths, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
@@ -31,7 +32,7 @@ function Checks({ checks }: Asset) {
   );
 }
 
-/** The one that its state is about. */
+/** Shows the partition that explains the asset's state. */
 function Partition(asset: Asset) {
   const found = partitionOfState(asset);
   if (!found) return undefined;
@@ -45,7 +46,7 @@ function Partition(asset: Asset) {
   );
 }
 
-/** The time is that of its newest data, which need not be the partition in the row. */
+/** Shows when the newest data was materialized, which may be for another partition than the row's. */
 function Made(asset: Asset) {
   const { made_at, partition } = asset;
   if (!made_at || !partition) return undefined;

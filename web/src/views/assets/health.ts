@@ -1,4 +1,4 @@
-// What the views of assets say of their health.
+// Helpers that describe an asset's health.
 import type { Api, RunName } from "../../api/types.js";
 import { plural } from "../../format.js";
 import type { State } from "../../parts/state.js";
@@ -10,11 +10,11 @@ export const stateOfCheck = ({ state, severity }: Asset["checks"][number]): Stat
 
 interface Place extends RunName {
   readonly node: string;
-  /** How many partitions have that state. */
+  /** How many partitions are in that state. */
   readonly count?: number | undefined;
 }
 
-/** Where to look for the reason of an asset's state, or else at its newest data. */
+/** Returns the node and partition that explain an asset's state, or else those of its newest data. */
 export function partitionOfState(asset: Asset): Place | undefined {
   const { graph, state } = asset;
   const at = (partition: string | undefined, count?: number, node = asset.node): Place | undefined =>
@@ -32,7 +32,7 @@ export function partitionOfState(asset: Asset): Place | undefined {
   return places[state] ?? at(asset.partition);
 }
 
-/** How many of a graph's runs were examined. Undefined stands for all. */
+/** Describes how many of a graph's runs were examined. An undefined count means all. */
 export function reachOf(runs: number | undefined, forStaleness: number | undefined): string {
   const some = (count: number | undefined): string =>
     count === undefined ? "all runs" : `the last ${plural(count, "run")}`;

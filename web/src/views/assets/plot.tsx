@@ -5,10 +5,10 @@ import { lookOf } from "../../parts/state.js";
 
 export interface Point {
   readonly label: string;
-  /** A number, as text that has all its digits. */
+  /** The number as text, with all its digits. */
   readonly value: string | undefined;
   readonly state: Api["AssetHistory"]["points"][number]["state"];
-  /** What a sum lacks. */
+  /** Says which part of a sum is missing. */
   readonly note: string | undefined;
   readonly href: string;
 }
@@ -19,7 +19,7 @@ interface Props {
   readonly format: (value: string) => string;
 }
 
-/** So that a few partitions do not make fat bars. */
+/** The minimum number of bar positions, so that a few partitions do not get wide bars. */
 const placesMin = 12;
 const marked = ["failed", "cancelled"] as const;
 
@@ -28,7 +28,7 @@ function readingOf({ value, state, note }: Point, format: Props["format"]): stri
   return note === undefined ? format(value) : `${format(value)} (${note}; ${state})`;
 }
 
-/** A bar for each partition, from zero, and a gap for one without data. The pointer or the arrow keys choose one to read. */
+/** A bar chart with a bar for each partition, and gaps for missing data. The pointer or arrow keys select a bar. */
 export function Plot({ title, points, format }: Props) {
   const [, navigate] = useLocation();
   const [chosen, choose] = useState<number>();
@@ -42,7 +42,7 @@ export function Plot({ title, points, format }: Props) {
   const yOf = (value: number): number => (high === low ? 100 : 100 * ((high - value) / (high - low)));
   const reading = readingOf(shown, format);
 
-  /** A zero keeps a sliver, which tells it from a gap. */
+  /** Draws a bar. A zero gets a thin one, to distinguish it from a gap. */
   const barOf = ({ value }: Point, index: number): string => {
     if (value === undefined) return "";
     const [top, bottom] = [yOf(Math.max(0, Number(value))), yOf(Math.min(0, Number(value)))];
@@ -54,7 +54,7 @@ export function Plot({ title, points, format }: Props) {
     const { left, width } = currentTarget.getBoundingClientRect();
     return Math.floor((places * (clientX - left)) / width) - blank;
   };
-  // A tap comes without a move before it, so the bar is found from the click itself.
+  // No pointer move precedes a tap, so the bar is found from the click itself.
   const open = (event: MouseEvent): void => {
     const point = event.detail === 0 ? shown : points[Math.min(indexAt(event), points.length - 1)];
     if (point) navigate(point.href);

@@ -1,4 +1,4 @@
-// An asset's plots, and the choice of what they show.
+// An asset's plots, and the controls that select what they show.
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { Fragment, useId } from "react";
 import { Link } from "wouter";
@@ -17,11 +17,11 @@ type History = Api["AssetHistory"];
 const keysListed = 200;
 const grouped = new Intl.NumberFormat(undefined, { maximumFractionDigits: 20 });
 
-/** Every digit, which a double would not keep. */
+/** Formats a number with all its digits, which a double would not keep. */
 const exact = (text: string): string =>
   /^-?\d+(\.\d{1,20})?$/.test(text) ? grouped.format(text as `${number}`) : text;
 
-/** Its value goes into the URL at Enter, or when the focus leaves. */
+/** A text field whose value goes into the URL on Enter or blur. */
 function Choice({
   label,
   name,
@@ -63,7 +63,7 @@ function KeyChoice({ graph }: { readonly graph: string }) {
       {name}
     </option>
   ));
-  // Past a page of keys, one is typed.
+  // With more than one page of keys, the user types a key.
   return more ? (
     <>
       <Choice label="Key" name="key" hint="all, summed" list={id} />

@@ -1,3 +1,4 @@
+// The dialog that starts a backfill.
 import { useState } from "react";
 import { useChange } from "../../api/change.js";
 import { paths } from "../../api/client.js";
@@ -14,7 +15,7 @@ import { useKeyPicker } from "./key-picker.js";
 export interface Range {
   readonly from: string;
   readonly to: string;
-  /** None stands for all. */
+  /** The partition keys. An empty list means all. */
   readonly keys: readonly string[];
 }
 

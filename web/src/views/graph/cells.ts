@@ -18,10 +18,10 @@ function columnsOf(grid: Api["Grid" | "KeyGrid"]): readonly { partition: string;
   }));
 }
 
-/** The cells that are in view, read in chunks as they come into it. */
+/** Loads the grid's cells in chunks, as they scroll into view. */
 export function useCells(rows: Rows, partitions: readonly Api["Partition"][], [first, last]: Span, inView: Span) {
   const { path, columnsAtOnce: size, version } = rows;
-  // Counted from the end, so that loading earlier partitions leaves the chunks as they are.
+  // Chunks are counted from the end, so that loading earlier partitions does not change them.
   const chunkOf = (index: number): number => Math.floor((partitions.length - 1 - index) / size);
   const [newest = 0, oldest = -1] = useSettled(`${chunkOf(last)} ${chunkOf(first)}`, 40)
     .split(" ")

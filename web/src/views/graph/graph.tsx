@@ -1,3 +1,4 @@
+// The view of one graph.
 import { useState } from "react";
 import { Link } from "wouter";
 import { paths, useApi, useListing } from "../../api/client.js";
@@ -21,7 +22,7 @@ import { Switch } from "./switch.js";
 
 type Detail = Api["Graph"];
 
-/** The assets that these nodes read from elsewhere, to draw before them. */
+/** Returns drawing nodes for the source assets that these nodes read. */
 export function sourcesOf(nodes: readonly Api["NodeOutline"][]): Drawn[] {
   return Array.from(new Set(nodes.flatMap(({ sources }) => sources)), (asset) => ({
     id: `source ${asset}`,

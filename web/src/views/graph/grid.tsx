@@ -1,4 +1,5 @@
-// Nodes, or keys, by partitions. A click opens a cell, and a drag, or Shift with the arrow keys, chooses a range.
+// The grid of nodes, or partition keys, by partitions. A click opens a cell. A drag, or Shift with the arrow keys,
+// selects a range.
 // biome-ignore-all lint/a11y/useSemanticElements: a table cannot leave out what is not in view.
 // biome-ignore-all lint/a11y/useFocusableInteractive: the grid holds the focus, and names its active cell.
 import { type KeyboardEvent, memo, type PointerEvent, useEffect, useLayoutEffect, useRef, useState } from "react";
@@ -16,11 +17,11 @@ import type { Rows } from "./rows.js";
 
 interface Props {
   readonly rows: Rows;
-  /** Oldest first. */
+  /** The columns, oldest first. */
   readonly partitions: readonly Api["Partition"][];
   readonly earlier: (() => void) | undefined;
   readonly range: Range | undefined;
-  /** Absent where there can be no backfill. */
+  /** Selects a range to backfill. Absent if a backfill is not possible. */
   readonly choose: ((range: Range) => void) | undefined;
 }
 
@@ -75,14 +76,14 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
     220,
     28 + 8 * rows.reduce((most, name) => Math.max(most, name.length), 8),
   );
-  // So that at its end the grid shows whole cells.
+  // The margin makes the grid show whole cells when it is scrolled to the end.
   const margin = 6 + (Math.max(0, viewport.width - side - 6) % pitch);
   const [cursor, setCursor] = useState<Place>();
   const [anchor, setAnchor] = useState<Place>();
   const pressed = useRef<Place>(undefined);
 
   const isMeasured = viewport.width > 0;
-  // It opens at the latest partition, and holds still as others are added at either end.
+  // The grid opens at the latest partition, and keeps its position when partitions are added at either end.
   const oldest = useRef<string>(undefined);
   useLayoutEffect(() => {
     if (!element || !isMeasured) return;
@@ -109,7 +110,7 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
   const keyAt = (column: number): string => partitions[column]?.partition ?? "";
   const stateAt = ({ row, column }: Place): State | undefined =>
     row === 0 && !isOfKeys ? partitions[column]?.state : cellAt(row, keyAt(column));
-  // A range takes all nodes, but only the keys that it covers.
+  // A range includes all nodes, but only the partition keys that it covers.
   const isRange = cursor && anchor && (anchor.column !== cursor.column || (isOfKeys && anchor.row !== cursor.row));
   const ends = isRange ? ascending(anchor.column, cursor.column) : undefined;
   const [fromRow = -1, toRow = -1] = !isOfKeys
@@ -128,7 +129,7 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
   function activate({ row, column }: Place): void {
     const dated = partitions.slice(from, to + 1).flatMap(({ partition, dated }) => (dated ? timeOf(partition) : []));
     setAnchor(undefined);
-    // For Back.
+    // Save the scroll position for the Back button.
     if (!ends && element)
       history.replaceState({ grid: { fromEnd: element.scrollWidth - element.scrollLeft, top: element.scrollTop } }, "");
     if (!ends) navigate(sheet.hrefOf(row, keyAt(column)));
@@ -245,7 +246,7 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
               style={{ top: headHeight + row * pitch }}
             >
               <div role="rowheader" title={rows[row]} aria-label={rows[row]} style={{ width: side }}>
-                {/* The keyboard reaches a key through the list above the grid. */}
+                {/* Keyboard users reach a partition key through the list above the grid. */}
                 {sheet.headHrefOf ? (
                   <Link href={sheet.headHrefOf(row)} tabIndex={-1} aria-label={rows[row]}>
                     <Name text={rows[row] ?? ""} />

@@ -1,4 +1,4 @@
-// Chooses some of a graph's keys, of which there may be thousands.
+// Selects some of a graph's partition keys, of which there may be thousands.
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { get, paths, useListing } from "../../api/client.js";
@@ -11,7 +11,7 @@ import { Search } from "../../parts/text.js";
 interface Props {
   readonly graph: string;
   readonly firstSearch: string;
-  /** What holds while none is ticked. */
+  /** The text to show while no key is selected. */
   readonly unticked: string;
   readonly picked: readonly string[];
   readonly pick: (keys: readonly string[]) => void;
@@ -19,7 +19,7 @@ interface Props {
 
 const limit = 12;
 
-/** The most that a request may name. */
+/** The most keys that one request may name. */
 const pickedMax = 1000;
 
 function KeyPicker({ graph, firstSearch, unticked, picked, pick }: Props) {
@@ -28,14 +28,14 @@ function KeyPicker({ graph, firstSearch, unticked, picked, pick }: Props) {
     q: useSettled(search),
     limit,
   });
-  // One that was picked stays in its place when it is unticked, and keeps the focus.
+  // A key stays in the list after it is deselected, so that it keeps the focus.
   const [touched, setTouched] = useState(picked);
   const toggle = (key: string): void => {
     setTouched([...touched, key]);
     pick(picked.includes(key) ? picked.filter((each) => each !== key) : [...picked, key]);
   };
   return (
-    // Enter in the search must not start the runs.
+    // Pressing Enter in the search field must not start the runs.
     <fieldset
       className="group"
       onKeyDown={(event) => event.key === "Enter" && event.target instanceof HTMLInputElement && event.preventDefault()}
@@ -62,7 +62,7 @@ function KeyPicker({ graph, firstSearch, unticked, picked, pick }: Props) {
   );
 }
 
-/** It begins with the keys that are `given`, or else with those that the grid's search finds. None stands for all. */
+/** Starts with the `given` keys, or else with those that the grid's search finds. No selection means all keys. */
 export function useKeyPicker({ graph, keyed }: Api["Graph"], given: readonly string[]) {
   const typed = useParam("q")[0].trim();
   const q = keyed && given.length === 0 ? typed : "";
@@ -76,7 +76,7 @@ export function useKeyPicker({ graph, keyed }: Api["Graph"], given: readonly str
     refetchInterval: false,
   }).data;
   const picked = chosen ?? found?.items.map(({ key }) => key) ?? [];
-  // A search that finds nothing must not come to mean all keys.
+  // A search without matches must not select all keys.
   const isReady = chosen !== undefined || picked.length > 0;
   const unticked = isReady ? "All, unless you tick some" : "None yet";
   const fields = keyed && (

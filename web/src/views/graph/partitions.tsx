@@ -1,4 +1,4 @@
-// Which partitions the grid shows.
+// The controls that select which partitions the grid shows.
 import { type ReactNode, useState } from "react";
 import { type Listing, paths, useApi, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
@@ -19,7 +19,7 @@ interface Props {
 }
 
 const limit = 400;
-/** If none of so many of the newest has a run, the grid opens where the runs are. */
+/** If this many of the newest partitions have no run, the grid opens at the latest run. */
 const screenful = 30;
 const states = [
   "succeeded",
@@ -85,7 +85,7 @@ function KeyChoice({ path, listed = [] }: { readonly path: string; readonly list
   );
 }
 
-/** `grid` is given the keys that match the search. */
+/** Shows the key controls, and calls `grid` with the partition keys that match the search. */
 function WithKeys({
   graph,
   until,

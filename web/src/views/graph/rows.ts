@@ -1,39 +1,39 @@
-// What the rows of a grid are: the nodes of a graph, or its keys.
+// The two kinds of grid rows: a graph's nodes, and its partition keys.
 
 import { paths, type Query, withQuery } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { keyOf, listOf, withKey } from "../../keyed.js";
 
-/** Rows whose cells are read together. */
+/** A group of rows whose cells are loaded together. */
 export interface Band {
   readonly firstRow: number;
   readonly query: Query;
 }
 
 export interface Rows {
-  /** Nodes come after a row for the run as a whole. */
+  /** With nodes, the first row is the run as a whole. */
   readonly of: "nodes" | "keys";
   readonly names: readonly string[];
-  /** The route that gives the cells. */
+  /** The API route that returns the cells. */
   readonly path: string;
   readonly columnsAtOnce: number;
-  /** A change of it gives other cells. */
+  /** The cells reload when this changes. */
   readonly version?: string | undefined;
-  /** Absent once all are there. */
+  /** Loads more rows. Absent once all are loaded. */
   readonly more?: (() => void) | undefined;
   bandsOf(firstRow: number, lastRow: number): Band[];
   hrefOf(row: number, partition: string): string;
   headHrefOf?(row: number): string;
-  /** The keys that a range over these rows stands for. */
+  /** Returns the partition keys that a range over these rows selects. */
   keysOf(firstRow: number, lastRow: number, partition: string): string[];
 }
 
 const cellsAtOnce = 2500;
 const keysAtOnce = 40;
-/** With this much for keys, an address is still one that proxies take. */
+/** The most characters of keys in one URL, so that proxies still accept it. */
 const keysCharacters = 6000;
 
-/** The first row of each band, and last the number of rows. */
+/** Returns the first row of each band, followed by the number of rows. */
 function bandStarts(names: readonly string[]): number[] {
   const starts: number[] = [];
   let characters = Infinity;

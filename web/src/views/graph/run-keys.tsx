@@ -26,7 +26,7 @@ function Work(effect: Api["StartEffect"]) {
   );
 }
 
-/** For a graph with keys and no times, which has no backfill. */
+/** The dialog that runs a graph with partition keys but no times, which cannot be backfilled. */
 export function RunKeysDialog({
   graph,
   keys,

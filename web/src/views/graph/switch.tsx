@@ -1,3 +1,4 @@
+// The button and dialog that pause or resume a graph.
 import { useState } from "react";
 import { useChange } from "../../api/change.js";
 import { paths } from "../../api/client.js";
@@ -27,7 +28,7 @@ function Effect({ verb, changes, paused_by, paused_at, catches_up }: Api["Switch
 }
 
 function SwitchDialog({ graph, offered, close }: Closable & { readonly graph: string; readonly offered: Verb }) {
-  // It keeps the verb that it was opened for, whatever happens to the graph meanwhile.
+  // The dialog keeps the operation that it was opened for, even if the graph changes meanwhile.
   const [verb] = useState(offered);
   const change = useChange<Api["SwitchEffect"]>(`${paths.graph(graph)}/${verb.toLowerCase()}`);
   return (

@@ -1,6 +1,6 @@
-// A line of a log as a terminal would colour it. Whatever it holds stays text.
-// biome-ignore-all lint/suspicious/noControlCharactersInRegex: they are what this is about.
-// biome-ignore-all lint/suspicious/noArrayIndexKey: a line's pieces have only their order.
+// Renders a log line with a terminal's colours. Its content is never interpreted as HTML.
+// biome-ignore-all lint/suspicious/noControlCharactersInRegex: terminal codes are control characters.
+// biome-ignore-all lint/suspicious/noArrayIndexKey: a line's pieces have no identity besides their order.
 import Anser from "anser";
 import { memo, type ReactNode } from "react";
 
@@ -10,7 +10,7 @@ const colourCodes = /\u001b\[[\d;]*m/g;
 const otherCodes =
   /\u001b\][^\u0007\u001b]*(?:\u0007|\u001b\\)?|\u001b\[[\d;?]*[A-Za-ln-z]|[\u0000-\u0008\u000b-\u001a\u001c-\u001f\u007f]/g;
 
-/** The colours that earlier lines left on. */
+/** Returns the colour codes from earlier lines that are still in effect. */
 export function coloursBefore(lines: readonly string[], index: number): string {
   let codes = "";
   for (let at = index - 1; at >= Math.max(0, index - linesLookedBack); at--) {
@@ -43,7 +43,7 @@ function marked(text: string, sought: string): ReactNode {
 
 const placeOf = (sought: string, text: string): number => text.toLowerCase().indexOf(sought.toLowerCase());
 
-/** The part of a line around a match, without its colours. */
+/** Returns the part of a line around a match, without colours. */
 function around(sought: string, text: string): string | undefined {
   const plain = text.replace(colourCodes, "").replaceAll("\r", " ");
   const found = placeOf(sought, plain);
@@ -60,7 +60,7 @@ export const Line = memo(({ text, lead, sought }: { text: string; lead: string; 
     use_classes: true,
     remove_empty: true,
   });
-  // A match may lie past the cut, in what was redrawn, or across two colours.
+  // A match may lie beyond the cut, in overwritten text, or across two colours.
   const isMarked = sought === "" || pieces.some(({ content }) => placeOf(sought, content) !== -1);
   const instead = isMarked ? undefined : around(sought, text);
   if (instead !== undefined) return <span>{marked(instead, sought)}</span>;

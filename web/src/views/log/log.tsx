@@ -1,3 +1,4 @@
+// The log tab of a node.
 import { useEffect, useState } from "react";
 import { useSearchParams } from "wouter";
 import { paths, urlOf, useApi } from "../../api/client.js";
@@ -45,15 +46,15 @@ function AttemptChoice({ path, selection, choose, shownMember }: Props & { reado
 function OneLog({ isRunning, typed, setTyped, ...props }: OneLogProps) {
   const { stretch, error, jump, extend } = useLogStretch(props.path, props.selection);
   const sought = useSettled(typed.trim(), 300);
-  // Enter may come before the search has begun, or has found anything.
+  // The user may press Enter before the search has started or found anything.
   const [step, setStep] = useState<1 | -1>();
   const type = (text: string): void => {
     setTyped(text);
     setStep(undefined);
   };
   const last = stretch?.pages.at(-1);
-  // An attempt writes again at a sensor's next look, and when a worker that seemed lost comes back.
-  // biome-ignore lint/correctness/useExhaustiveDependencies: only the node's state is a reason to look.
+  // A closed log reopens at a sensor's next poll, and when a worker that seemed lost comes back.
+  // biome-ignore lint/correctness/useExhaustiveDependencies: only a change of the node's state should reload.
   useEffect(() => void (isRunning && last && !last.open && extend("later")), [isRunning]);
   const shown = { member: last?.member, rerun: last?.rerun, attempt: last?.attempt };
   const hasText = stretch?.pages.some(({ text }) => text !== "");
@@ -124,7 +125,7 @@ export function Log({ run, node }: NodeProps) {
   const [member] = useApi<"Members">(`${path}/members`, { cursor: selection.member, limit: 1 }).data?.items ?? [];
   const [failed] = useApi<"Members">(`${path}/members`, { state: "failed", limit: 1 }).data?.items ?? [];
   const [typed, setTyped] = useState("");
-  // It starts over when another attempt begins, when a member fails, or when one that it never saw running has ended.
+  // The log restarts when another attempt begins, when a member fails, or when an attempt ends unobserved.
   const [seen, setSeen] = useState({ attempt: "", key: 0, hasBegun: false });
   const ofMembers = [node.state, member?.attempts, selection.member ?? failed?.member].join();
   const attempt = `${node.task_id} ${node.attempts} ${node.mapped && ofMembers}`;

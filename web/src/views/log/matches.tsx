@@ -1,3 +1,4 @@
+// The results of a log search.
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { useEffect, useRef, useState } from "react";
 import { number, plural } from "../../format.js";
@@ -13,7 +14,7 @@ interface Props {
   /** The attempt may write more. */
   readonly isOpen: boolean;
   readonly jump: (after: number, line: number) => void;
-  /** A move to the next match or the one before, which is made once there is one. */
+  /** A pending move to the next or previous match, which happens once a match exists. */
   readonly step: 1 | -1 | undefined;
   readonly onStepped: () => void;
 }

@@ -1,4 +1,4 @@
-// The server searches a stretch of a log for each request. This goes on to its end, and from there as it grows.
+// Searches a log. Each request covers a part of it, so this continues to the end, and onward as the log grows.
 import { useEffect, useRef, useState } from "react";
 import { get } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
@@ -8,21 +8,21 @@ export type Match = Api["LogMatches"]["items"][number];
 
 interface Found {
   readonly matches: readonly Match[];
-  /** `paused` waits to be asked for more, and `following` for the task to write more. */
+  /** `paused` waits for the user to ask for more, and `following` waits for the task to write more. */
   readonly state: "searching" | "paused" | "following" | "done";
   readonly error?: Error;
 }
 
-/** A page holds so many more each time that it is asked. */
+/** How many matches are loaded before the search pauses. */
 const matchesAtOnce = 10_000;
 const followMs = 500;
 
-/** It is for one log and one text. */
+/** Searches one log for one text. Remount the component to change either. */
 export function useLogSearch(path: string, { member, rerun, attempt }: Selection, sought: string, isOpen: boolean) {
   const [found, setFound] = useState<Found>({ matches: [], state: "searching" });
-  // A new object starts the search again where it stopped.
+  // Setting a new object resumes the search where it stopped.
   const [wanted, setWanted] = useState({ most: matchesAtOnce });
-  // By place, since a line that had not ended is found again.
+  // Matches are kept by position, because an unfinished line is found again.
   const kept = useRef({ byPlace: new Map<string, Match>(), cursor: "" });
   useEffect(() => {
     const stop = new AbortController();

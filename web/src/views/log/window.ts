@@ -1,4 +1,4 @@
-// The stretch of a log that the page holds. It moves along the log as the reader does, and never grows with it.
+// The part of a log that is in memory. It moves as the user scrolls, and its size is bounded.
 import { useCallback, useEffect, useRef, useState } from "react";
 import { get } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
@@ -9,9 +9,9 @@ export type Selection = Partial<Pick<Page, "member" | "rerun" | "attempt">>;
 
 export interface Stretch {
   readonly pages: readonly Page[];
-  /** How many lines have been put before its first line, less those taken away. */
+  /** The number of lines added before the original first line, minus those dropped. */
   readonly shift: number;
-  /** The line that a jump aimed at, before any shift. A new object for each jump. */
+  /** The line that the last jump targeted, before any shift. Each jump creates a new object. */
   readonly aim: { readonly line: number | "end" };
 }
 
@@ -60,7 +60,7 @@ export function useLogStretch(path: string, { member, rerun, attempt }: Selectio
     [path, member, rerun, attempt],
   );
 
-  /** Without a position, to the end. */
+  /** Jumps to a position, or else to the end. */
   const jump = useCallback(
     (after?: number, line = 0) =>
       read({ after }, (page) => ({ pages: [page], shift: 0, aim: { line: after === undefined ? "end" : line } })),
@@ -75,7 +75,7 @@ export function useLogStretch(path: string, { member, rerun, attempt }: Selectio
     (side: "earlier" | "later"): void => {
       const edge = stretch?.pages.at(side === "earlier" ? 0 : -1);
       if (!stretch || !edge || reading.current) return;
-      // The attempt that it began with, whichever is the latest by now.
+      // Keep reading the same attempt, even if a later one has begun.
       const same = { member: edge.member, rerun: edge.rerun, attempt: edge.attempt };
       if (side === "earlier") void read({ ...same, up_to: edge.start }, (page) => withEarlier(stretch, page));
       else void read({ ...same, after: edge.end }, (page) => withLater(stretch, page));

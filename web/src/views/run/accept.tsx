@@ -40,7 +40,7 @@ function Effect({ effect, isRange }: { readonly effect: Api["Acceptance"]; reado
   });
 }
 
-/** A run of a time offers a range, since an edit makes all its partitions stale at once. */
+/** The dialog that accepts stale results. A dated run offers a range, since an edit makes all partitions stale. */
 export function AcceptDialog({ run, isDated, close }: Closable & { readonly run: RunName; readonly isDated: boolean }) {
   const [time, key] = [partitionLabel(timeOf(run.partition)), keyOf(run.partition)];
   const [typed, setTyped] = useState({ from: time, to: time });

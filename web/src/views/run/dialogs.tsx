@@ -1,3 +1,4 @@
+// The dialogs that rerun, mark, approve or reject a node, and the one that cancels a run.
 import { useContext, useState } from "react";
 import { useChange } from "../../api/change.js";
 import { paths, useApi } from "../../api/client.js";

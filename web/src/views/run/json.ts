@@ -1,4 +1,4 @@
-/** JSON on lines. It works on the text, since parsing would round large numbers. */
+/** Indents JSON. It works on the text, since parsing would round large numbers. */
 export function indented(json: string): string {
   let depth = 0;
   const lineEnd = (change: number): string => {

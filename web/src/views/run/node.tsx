@@ -1,3 +1,4 @@
+// The panel of the selected node: its state, the reason for it, its actions and its tabs.
 import { Link } from "wouter";
 import { paths, useApi } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
@@ -28,7 +29,7 @@ function Why({ node, state, gist, causes, mend, accept }: Api["Why"]) {
       {mend.length > 0 && (
         <div className="muted">
           To mend it from a terminal:
-          {/* Each is a line of its own, also when they are copied. */}
+          {/* Each command gets its own line, which copying preserves. */}
           {mend.map((command) => (
             <div key={command}>
               <code>{command}</code>

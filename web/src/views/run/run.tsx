@@ -1,3 +1,4 @@
+// The view of one run.
 import { useQuery } from "@tanstack/react-query";
 import { useRef } from "react";
 import { Redirect, useSearch } from "wouter";
@@ -133,7 +134,7 @@ export function Run({ name, node }: { readonly name: RunName; readonly node: str
   const result = useApi<"Run">(paths.run(name));
   const search = useSearch();
   const { data: run } = result;
-  // A read that is repeated clears the error meanwhile, and "Start…" would go from under the pointer.
+  // A reload clears the error while it runs, which would make "Start…" vanish under the pointer.
   const lastError = useRef(result.error);
   if (!result.isFetching) lastError.current = result.error;
   const error = lastError.current;
@@ -144,7 +145,7 @@ export function Run({ name, node }: { readonly name: RunName; readonly node: str
     queryFn: ({ signal }) => get<Api["Graph"]>(paths.graph(name.graph), { limit: 1 }, signal),
     enabled: isAbsent && key === undefined,
   }).data;
-  // A time alone stands for the runs of all keys.
+  // A time without a partition key means the runs of all keys.
   if (isAbsent && key === undefined && graph?.keyed)
     return (
       <Redirect
@@ -152,7 +153,7 @@ export function Run({ name, node }: { readonly name: RunName; readonly node: str
         to={withQuery(paths.graph(name.graph), { until: graph.partition === "none" ? "" : name.partition })}
       />
     );
-  // Events name a run by its key, which `latest` or a date with dashes is not.
+  // Events name a run by its canonical partition, so redirect from `latest` or a date with dashes.
   if (run && run.partition !== name.partition)
     return <Redirect replace to={(node ? paths.node(run, node) : paths.run(run)) + (search && `?${search}`)} />;
   const isMissing = isAbsent && /^there is no run|has no run yet/.test(error.message);

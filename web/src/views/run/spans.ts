@@ -1,8 +1,8 @@
-// What a timeline draws: how each node spent its time, and a scale on which the idle time between reruns is short.
+// The timeline's data: how each node spent its time, and a scale that shortens the idle time between reruns.
 import type { Api } from "../../api/types.js";
 
 export interface Span {
-  /** `mixed` is earlier attempts and waits whose bounds are not known, as when a worker was lost. */
+  /** `mixed` covers earlier attempts and waits whose bounds are unknown, as when a worker was lost. */
   readonly kind: "attempt" | "earlier" | "wait" | "mixed";
   readonly from: number;
   readonly to: number;
@@ -13,7 +13,7 @@ export type Range = Pick<Span, "from" | "to">;
 export interface Bar extends Range {
   readonly node: Api["RunNode"];
   readonly spans: readonly Span[];
-  /** As `status` gives it: of the last attempt, or of the running one so far. */
+  /** The duration of the last attempt, or of the running attempt so far, as in `status`. */
   readonly tookMs: number | undefined;
 }
 
@@ -43,14 +43,14 @@ export const lengthOf = (ranges: readonly Range[]): number => ranges.reduce((sum
 
 export interface Scale {
   readonly folds: readonly Range[];
-  /** The time that is not folded. */
+  /** The total time outside the folds. */
   readonly lengthMs: number;
-  /** From 0 to 1. */
+  /** Returns a time's position, from 0 to 1. */
   placeOf(timeMs: number): number;
 }
 
 const leastFoldMs = 1000;
-/** A gap is folded if it is longer than this share of the time in which something went on. */
+/** A gap is folded if it is longer than this share of the busy time. */
 const leastFoldShare = 0.1;
 const foldShare = 0.04;
 const foldsShare = 0.3;

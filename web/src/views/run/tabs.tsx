@@ -1,3 +1,4 @@
+// The Attempts, Members and Output tabs of a node.
 import { useQuery } from "@tanstack/react-query";
 import { Link } from "wouter";
 import { paths, request, urlOf, useListing, withQuery } from "../../api/client.js";

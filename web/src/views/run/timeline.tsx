@@ -1,3 +1,4 @@
+// The timeline of a run, with one bar for each node.
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { useRef, useState } from "react";
 import { Link } from "wouter";
@@ -36,7 +37,7 @@ const labels = {
 } as const;
 const kinds = Object.keys(labels) as Span["kind"][];
 
-/** How long it spent on each thing but its last attempt. */
+/** Describes the time that a node spent on earlier attempts and on waiting. */
 const asidesOf = ({ spans }: Bar): string[] =>
   kinds.flatMap((kind) => {
     const own = spans.filter((span) => span.kind === kind);
@@ -60,7 +61,7 @@ function Track({ bar, scale: { folds, placeOf } }: { readonly bar: Bar; readonly
   );
 }
 
-/** With the times of the chosen node, since a touch screen shows no titles. */
+/** The legend. It includes the selected node's times, since a touch screen shows no tooltips. */
 function Legend({ bars, chosen, folds }: { bars: readonly Bar[]; chosen: Bar | undefined; folds: readonly Range[] }) {
   const entries = kinds
     .filter((kind) => bars.some(({ spans }) => spans.some((span) => span.kind === kind)))
@@ -90,7 +91,7 @@ export function Timeline({ run, selected, hrefOf }: Props) {
   const critical = new Set(run.critical_path);
   const sought = search.trim().toLowerCase();
   const isFound = ({ node }: Api["RunNode"]): boolean => node.toLowerCase().includes(sought);
-  // A run that was cancelled may hold tasks that never ended.
+  // A cancelled run may contain tasks that never ended.
   const untilMs = run.state === "active" || !run.settled_at ? nowMs : Date.parse(run.settled_at);
   const bars = run.nodes.flatMap((node) => barOf(node, untilMs) ?? []).sort((a, b) => a.from - b.from);
   const order = orders.find(({ name }) => name === sort);

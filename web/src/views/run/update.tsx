@@ -9,7 +9,7 @@ import { useVarsForm } from "../../parts/vars.js";
 const awaitsSource = ({ waiting }: Api["StartEffect"]): boolean =>
   waiting.some((each) => each.source_problem !== undefined);
 
-/** The nodes that a start makes, each with why. */
+/** Lists the nodes that a start would run, each with its reason. */
 export function Made(effect: Api["StartEffect"]) {
   const reasons = new Map(effect.reasons.map(({ node, reason }) => [node, reason]));
   const [made, conditional] = [new Set([...effect.remade, ...effect.unblocked]), new Set(effect.conditional)];
@@ -39,7 +39,7 @@ function verbOf({ effect }: Change<Api["StartEffect"]>): string {
   return awaitsSource(effect) ? "Start and wait" : "Change the run";
 }
 
-/** The run need not exist yet. */
+/** The dialog that brings a run up to date, or starts it if it does not exist. */
 export function UpdateDialog({ run, close }: Closable & { readonly run: RunName }) {
   const form = useVarsForm(useApi<"Graph">(paths.graph(run.graph)).data?.vars);
   const change = useChange<Api["StartEffect"]>(paths.run(run), { stale: true, vars: form.vars });

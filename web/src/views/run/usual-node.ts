@@ -4,7 +4,7 @@ import { stateOfNode } from "../../parts/state.js";
 
 type Nodes = readonly Api["RunNode"][];
 
-/** What a person most likely came for. */
+/** Returns the node that most needs attention. */
 const worstOf = (nodes: Nodes): string | undefined =>
   (
     ["failed", "approval", "running", "warning", "stale"]
@@ -12,11 +12,11 @@ const worstOf = (nodes: Nodes): string | undefined =>
       .find(Boolean) ?? nodes[0]
   )?.node;
 
-/** A dialog, and a member or an attempt in the address, belong to the node that is shown. */
+/** Checks whether an open dialog, or a member or attempt in the URL, depends on the node that is shown. */
 const isInUse = (): boolean =>
   document.querySelector("dialog[open]") !== null || /[?&](?:member|rerun|attempt|outcome)=/.test(location.search);
 
-/** The node to show while none is chosen. It does not jump as the run goes on, except to a failure. */
+/** Returns the node to show while none is selected. It changes during the run only when a node fails. */
 export function useUsualNode(nodes: Nodes): string | undefined {
   const failed = nodes.flatMap((node) => (stateOfNode(node) === "failed" ? node.node : []));
   const [seen, setSeen] = useState(() => ({ usual: worstOf(nodes), failed }));
