@@ -1,5 +1,5 @@
-// A daemon schedules while it holds the lease, and stands by otherwise. The lease only saves work: two that schedule
-// at once repeat each other's writes, and one of each pair fails.
+// The daemon, which leads while it holds the daemon lease and stands by otherwise. The lease only saves work: two
+// leaders would repeat each other's writes, and one write of each pair would fail.
 import { Station, type StationOptions } from "../engine/station.js";
 import { withWindUp } from "../engine/wind-up.js";
 import { keys } from "../model/keys.js";
@@ -12,7 +12,7 @@ import { logStopping, unattended } from "./working.js";
 
 export type DaemonOptions = TermOptions & StationOptions;
 
-/** In a fleet, nobody can see that a process on another machine has died, and a pulse takes too long to say so. */
+/** The lease's time to live in a fleet, where only a slow heartbeat would show that a remote daemon has died. */
 const fleetLeaseMs = 3000;
 
 export class Daemon {
@@ -36,7 +36,7 @@ export class Daemon {
     return this.station.pulse;
   }
 
-  /** Starts no more tasks. Those that are running when `graceOver` resolves are stopped, and use no retry. */
+  /** Stops taking tasks. Tasks that still run when `graceOver` resolves are stopped without using a retry. */
   async stop(graceOver: Promise<unknown>, onDrained?: () => void): Promise<void> {
     const { post } = this.station;
     const runs = post.worker.runsInHand();
@@ -44,7 +44,7 @@ export class Daemon {
     onDrained?.();
     this.stopping.abort();
     await this.leading;
-    // The scheduler may not have heard of the last endings.
+    // The scheduler may have stopped before it saw the last results.
     if (runs.length > 0) await withWindUp(this.options, (windUp) => Promise.all(runs.map(windUp)));
     await this.station.close();
   }
@@ -60,7 +60,7 @@ export class Daemon {
           log("info", "standby", `standing by: process ${pid} on ${host} is scheduling`, { pid, host });
         told = started_at_ms;
       };
-      // A `dev` that took over while a daemon restarted must not keep production's schedules and runs from it.
+      // A `dev` that took over while a daemon restarted must hand production's schedules and runs back.
       const displaces = ({ role }: PulseRecord): boolean => role === "dev" && !isDev;
       const release = await leases.take(keys.daemonLease, signal, {
         onHeld,

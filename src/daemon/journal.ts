@@ -3,5 +3,5 @@ export type Level = (typeof levels)[number];
 
 export type Fields = Readonly<Record<string, string | number | boolean | undefined>>;
 
-/** `message` says it all to a person. `event` and `fields` are for programs, so they are never renamed. */
+/** Writes one log entry. `message` is for people. Programs read `event` and `fields`, so never rename those. */
 export type Journal = (level: Level, event: string, message: string, fields?: Fields) => void;

@@ -1,5 +1,4 @@
-// Has the scheduler drive each open run that is a daemon's to make: one whose definition was published, and that no
-// other process has a lease on.
+// The run supervisor hands the scheduler each open run whose definition is published and whose lease is free.
 import { UserError } from "../model/errors.js";
 import { keys, runLabel } from "../model/keys.js";
 import type { Places, PulseRecord, RunName, RunRecord, Versioned } from "../model/records.js";
@@ -18,23 +17,23 @@ export interface KeeperOptions {
   readonly leases: Leases;
   readonly scheduler: Scheduler;
   readonly seats: Seats;
-  /** With no worker of its own and no fleet, it only records what needs none. */
+  /** False with no local worker and no fleet. The daemon then drives only the runs that need no task. */
   readonly hasWorker: boolean;
-  /** Where this machine keeps its copy of shipped files. */
+  /** Returns the folder of this machine's copy of shipped files. */
   readonly copyFolder: (hash: string) => string;
 }
 
 interface Kept {
-  /** Something has changed since it was last read. */
+  /** The run has changed since it was last read. */
   isStale: boolean;
   places: Places | undefined;
-  /** It outlasts a change of definition or folder, since tasks run on through that. */
+  /** The slot outlasts a change of definition or folder, because tasks keep running through one. */
   readonly seat: Seat;
-  /** Resolves once the scheduler has it, or it is known not to be ours yet. */
+  /** Resolves once the scheduler has the run, or the run is known to belong elsewhere for now. */
   readonly taken: Promise<void>;
 }
 
-/** A daemon of a fleet that lost the right to schedule may be dead, and its pulse takes long to say so. */
+/** Takes run leases from a fleet's former leader, which may be dead long before its heartbeat expires. */
 const displaces = ({ fleet }: PulseRecord): boolean => fleet === true;
 
 const mendedAfterMs = 30_000;
@@ -52,7 +51,7 @@ export class Keeper {
     });
   }
 
-  /** Looks at all open runs. Resolves once the scheduler has read those that it gets. */
+  /** Checks all open runs. Resolves once the scheduler has read those that it was given. */
   async survey(): Promise<void> {
     await this.gather(await openRuns(this.context.records));
   }
@@ -62,7 +61,7 @@ export class Keeper {
     await this.options.feed.loaded();
   }
 
-  /** Runs of a definition that is published anew from another folder move there. */
+  /** Moves the open runs of a graph to the folder from which it was just published again. */
   async republished(graph: string, { dir, work }: Places): Promise<void> {
     for (const name of await openRuns(this.context.records, graph)) {
       const places = this.kept.get(keys.run(name))?.places;
@@ -99,7 +98,7 @@ export class Keeper {
         else if (run.revision > settledAt) settledAt = await this.drive(name, run, kept, onTaken);
       }
     } catch (error) {
-      // One run's trouble, such as a definition that a newer freshet wrote, must not stop the others.
+      // A problem with one run, such as a definition that a newer freshet wrote, must not stop the others.
       if (!(error instanceof UserError)) throw error;
       log("error", "run_stuck", `${runLabel(name)} cannot go on: ${error.message}`, { ...name });
       if (error instanceof LostError) this.retryLater(name);
@@ -110,7 +109,7 @@ export class Keeper {
     }
   }
 
-  /** No record changes when a blob is mended. */
+  /** Checks a run again on a timer, because no record changes when a lost blob is restored. */
   private retryLater(name: RunName): void {
     const { world, signal } = this.context;
     const key = keys.run(name);
@@ -131,7 +130,7 @@ export class Keeper {
     return shipped ? { dir: this.options.copyFolder(shipped.hash), work: places.work, origin: places.dir } : places;
   }
 
-  /** Gives the revision at which the run settled, or 0. */
+  /** Drives a run under its lease. Returns the revision at which the run finished, or 0. */
   private async drive(name: RunName, run: Versioned<RunRecord>, kept: Kept, onTaken: () => void): Promise<number> {
     const { signal, log } = this.context;
     const { feed, leases, scheduler } = this.options;
@@ -152,7 +151,7 @@ export class Keeper {
     const driving = scheduler.drive(name, { places, keeps, seat: kept.seat, beforeClosing: release });
     onTaken();
     const view = await driving.finally(() => Promise.all([unfollow(), release()]));
-    // It was given up, and may be ours on other terms.
+    // The run was given up, but may be ours again with another definition or folder.
     kept.isStale ||= !view;
     if (view && logger.sawWork) logSettled(log, view);
     return view?.revision ?? 0;

@@ -1,4 +1,4 @@
-// What the daemon logs of a run as it goes.
+// The daemon's log entries for the progress of a run.
 import { durationOf } from "../control/status.js";
 import { gistOf } from "../model/cause.js";
 import { formatDuration, formatTime } from "../model/duration.js";
@@ -30,7 +30,7 @@ function logTask(log: Journal, view: RunView, node: Node, member: number | undef
   else if (claim?.state === "running") log("debug", "task_started", `${task} started attempt ${claim.attempt}`, fields);
 }
 
-/** `sawWork` is false for a run that another process had already finished. */
+/** Returns a listener that logs a run's tasks. `sawWork` stays false if another process had finished the run. */
 export function runLogger(log: Journal): RunListener & { readonly sawWork: boolean } {
   let view: RunView | undefined;
   const logger = {
@@ -44,7 +44,7 @@ export function runLogger(log: Journal): RunListener & { readonly sawWork: boole
       }
       view = next;
     },
-    // The scheduler hears of it too.
+    // The scheduler reports the error.
     failed() {},
     changed(node: Node, member: number | undefined) {
       if (view) logTask(log, view, node, member);

@@ -1,4 +1,4 @@
-// All that a daemon does while it holds the lease. It keeps nothing that the store does not.
+// The leader: everything that a daemon does while it holds the daemon lease. All of its state is also in the store.
 
 import { setMaxListeners } from "node:events";
 import type { Control } from "../control/control.js";
@@ -26,21 +26,21 @@ import { WaitingFirings } from "./waiting.js";
 
 export interface TermOptions extends Control, RetentionOptions, Pick<KeeperOptions, "copyFolder"> {
   readonly slots: Slots | undefined;
-  /** Whether schedules fire. */
+  /** Runs schedules and triggers. */
   readonly fires: boolean;
   readonly isDev?: boolean | undefined;
-  /** Without it, alerts are left for another daemon. */
+  /** How to send alerts. Without this, alerts are left for another daemon. */
   readonly postage?: Postage | undefined;
   readonly log: Journal;
   readonly onFault: OnFault;
 }
 
 const tickMs = 1000;
-/** A tick that is further off than this has not just been kept waiting. */
+/** A timer that is off by more than this means that the clock jumped. */
 const jumpMs = 10_000;
-/** For the open runs that a fault made it pass over, and the entries of verbs that died. */
+/** How often all open runs are checked, to find those missed after an error or left by an operation that died. */
 const surveyMs = 3_600_000;
-/** A cluster's leader that is cut off may deny for a moment that a new run exists. */
+/** A fleet checks more often: a NATS leader that is cut off may briefly deny that a new run exists. */
 const fleetSurveyMs = 30_000;
 
 export class Term {
@@ -61,12 +61,12 @@ export class Term {
   constructor(
     private readonly options: TermOptions,
     private readonly station: Station,
-    /** In a fleet. */
+    /** Set only in a fleet. */
     private readonly roster: Roster | undefined,
   ) {
     const { records, world, log, slots, copyFolder, onFault } = options;
     const { signal } = this.ending;
-    // One listener for each run that another process has.
+    // There is one listener for each run that another process holds.
     setMaxListeners(0, signal);
     this.context = { records, world, log, signal, background: new Background(onFault) };
     this.seats = new Seats({
@@ -116,7 +116,7 @@ export class Term {
     background.run(watch.done);
     await this.seats.holdFor(undefined, () => this.keeper.survey());
     await Promise.all([this.backfiller.start(), this.waiting?.start(), this.courier?.start()]);
-    // The daemon of production's graphs may keep logs for longer than `dev` does by default.
+    // A `dev` must not apply its short default retention to graphs that a production daemon serves.
     const isGuest = this.options.isDev && [...this.graphs.values()].some(({ published_by }) => published_by !== "dev");
     if (!isGuest || this.options.retentionMs !== undefined) this.retention.start();
     for (const cancel of [
@@ -148,7 +148,7 @@ export class Term {
     await this.context.background.idle();
   }
 
-  /** Under `max_active_runs`, the oldest of the runs that a catch-up starts together goes first. */
+  /** Holds back a graph's runs until a catch-up has started them all, so that the oldest gets the first run slot. */
   private readonly inOrder: InOrder = (graph, start) =>
     this.seats.holdFor(graph, async () => this.keeper.gather(await start()));
 

@@ -1,10 +1,10 @@
-// What a daemon shares with a process that is only a worker.
+// The parts that a daemon shares with a worker process.
 import { Post, type PostOptions } from "../engine/post.js";
 import { plural } from "../model/text.js";
 import type { Pulse } from "../records/pulse.js";
 import type { Journal } from "./journal.js";
 
-/** A process that nobody watches joins the fleet, and waits out what would stop a `run`. */
+/** Returns the options of an unattended process, which joins the fleet and waits out errors that would end a `run`. */
 export function unattended({ log }: { readonly log: Journal }): Pick<PostOptions, "joinsFleet" | "onHindrance"> {
   return {
     joinsFleet: true,
@@ -16,10 +16,10 @@ export function logStopping(log: Journal, tasks: number): void {
   log("warn", "stopping_tasks", `stopping ${plural(tasks, "task")}, to be run again without using a retry`, { tasks });
 }
 
-/** What runs until it is told to stop. */
+/** A daemon or worker process, which runs until it is stopped. */
 export interface Service {
   readonly pulse: Pulse;
-  /** Starts no more tasks. Those that are running when `graceOver` resolves are stopped. */
+  /** Stops taking tasks. Tasks that still run when `graceOver` resolves are stopped. */
   stop(graceOver: Promise<unknown>, onDrained?: () => void): Promise<void>;
 }
 

@@ -1,4 +1,4 @@
-// A scheduler and a worker in one process, for that process's own runs. This is `freshet run`.
+// Drives the runs that this process starts itself, as `freshet run` does.
 import { once, setMaxListeners } from "node:events";
 import { keys } from "../model/keys.js";
 import type { Places, PulseRecord, RunName } from "../model/records.js";
@@ -12,11 +12,11 @@ export interface ForegroundOptions extends StationOptions {
 }
 
 export interface Serving {
-  /** Starts or changes the run. Called once, when the lease is ours or known to be another's. */
+  /** Starts or changes the run. Called once, after the lease is taken or found to be held. */
   prepare(): Promise<void>;
-  /** Called once, if another living process has the run and goes on with it. */
+  /** Called once if another live process holds the run and will continue it. */
   follows(holder: PulseRecord): void;
-  /** Hears whether the run takes nothing of this process: it only waits, or another has it. */
+  /** Reports whether the run is idle in this process, because it only waits or another process holds it. */
   readonly onWaiting?: ((isWaiting: boolean) => void) | undefined;
 }
 
@@ -24,7 +24,7 @@ export class Foreground {
   private readonly stopping = new AbortController();
   private readonly serving = new Set<Promise<unknown>>();
   private readonly scheduler: Scheduler;
-  /** By graph: the `max_active_runs` that is published, which a file that says otherwise does not raise. */
+  /** The published `max_active_runs` of each graph. A local file cannot raise it. */
   private readonly publishedLimits = new Map<string, number | undefined>();
   private tasksStopped: Promise<void> | undefined;
 
@@ -37,7 +37,7 @@ export class Foreground {
       countsLosses: false,
       seats: new Seats({ limitOf, permits: station.permits }),
     });
-    // One listener for each run.
+    // There is one listener for each run.
     setMaxListeners(0, this.stopping.signal);
   }
 
@@ -45,14 +45,14 @@ export class Foreground {
     return new Foreground(options, await Station.start(options));
   }
 
-  /** Sees a run through to its end, or waits for the process that does and takes over if that one goes. */
+  /** Drives a run to its end. If another process holds the run, waits for it and takes over if that process dies. */
   serve(name: RunName, serving: Serving): Promise<RunView | undefined> {
     const served = this.seeThrough(name, serving).finally(() => this.serving.delete(served));
     this.serving.add(served);
     return served;
   }
 
-  /** For an engine that has this one run. @throws the signal's reason, if that aborts before the run has settled. */
+  /** Drives one run and then stops the engine. @throws the signal's reason, if it aborts before the run finishes. */
   async serveAndStop(name: RunName, prepare: Serving["prepare"], signal: AbortSignal): Promise<RunView> {
     const aborted = signal.aborted ? undefined : once(signal, "abort").then(() => undefined);
     const view = await Promise.race([this.serve(name, { prepare, follows() {} }), aborted]).finally(() => this.stop());
@@ -60,7 +60,7 @@ export class Foreground {
     return view;
   }
 
-  /** Stops the tasks and leaves their runs for the next process. Calls to `serve` resolve to `undefined`. */
+  /** Stops the tasks and leaves their runs for the next process. Pending `serve` calls resolve to `undefined`. */
   async stop(): Promise<void> {
     this.stopping.abort();
     this.tasksStopped ??= Promise.all([this.scheduler.stop(), this.station.post.worker.stop()]).then(() => {});
@@ -99,9 +99,9 @@ export class Foreground {
       } finally {
         await release();
       }
-      // It expired just as it was asked for, and is started anew.
+      // The run expired just as it was requested, so it is started again.
       if (!view) prepared = undefined;
-      // A verb that saw the lease just now took it that its work would be done.
+      // An operation that saw our lease just now expects this process to run the new epoch.
       else if ((await records.runs.get(keys.run(name)))?.value.epoch === view.run.epoch) return view;
     }
   }

@@ -1,4 +1,4 @@
-// `mark`, from the request to the records.
+// The `mark` operation over a range of partitions.
 
 import type { Control } from "../control/control.js";
 import { combined, type Effect, type RunEffect } from "../control/effect.js";
@@ -21,14 +21,14 @@ import { withWindUp } from "./wind-up.js";
 
 export interface MarkRequest extends Previewed {
   readonly graph: string;
-  /** As typed. */
+  /** The partition or range as the user typed it. */
   readonly partitions: string | Range;
   readonly node: string | undefined;
   readonly output: Json;
   readonly keys?: readonly string[] | undefined;
 }
 
-/** Their writes share commits. */
+/** Runs that are marked concurrently, so that their writes share commits. */
 const runsAtOnce = 64;
 
 interface Target extends Keyed {
@@ -38,7 +38,7 @@ interface Target extends Keyed {
   readonly range: Range;
 }
 
-/** Undefined for a graph that the store does not know. */
+/** Resolves a request to its partitions. Returns undefined if the store does not know the graph. */
 async function targetOf(
   control: Control,
   { graph, partitions: typed, keys }: MarkRequest,
@@ -56,7 +56,7 @@ async function targetOf(
   return { ...(await withKeys(control, timeline, times, keys, { stale: false })), timeline, hash, range };
 }
 
-/** By partition, or a refusal. @throws NotFoundError */
+/** Returns the mark's effect on each partition, or the reason for refusing it. @throws NotFoundError */
 async function effectsOf(
   control: Control,
   { timeline, hash, partitions }: Target,
@@ -75,7 +75,7 @@ async function effectsOf(
   return effects;
 }
 
-/** What marking a node would do in any of the runs, or a refusal. It changes nothing. @throws NotFoundError */
+/** Returns the combined effect of marking a node, or the reason for refusing it. @throws NotFoundError */
 export async function previewMark(
   control: Control,
   asked: MarkRequest & { readonly node: string },
@@ -85,7 +85,7 @@ export async function previewMark(
   return typeof effects === "string" ? effects : combined(control, [...effects.values()]);
 }
 
-/** Each run's own preview, if together they are the one that was named; or a refusal. */
+/** Returns each run's effect if together they match the request's preview, or else the reason for refusing. */
 async function checkPreview(
   control: Control,
   target: Target,
@@ -100,7 +100,7 @@ async function checkPreview(
   return changedSincePreview(runLabel({ graph: asked.graph, partition: target.range.from }));
 }
 
-/** It stops at the first refusal. What it had marked by then stays so. */
+/** Marks nodes as succeeded in each partition. Stops at the first refusal, and keeps the marks made until then. */
 export async function mark(control: Control, asked: MarkRequest): Promise<Receipt & Range> {
   const { graph, partitions: typed, node, output } = asked;
   const { clock, random, user } = control.world;
@@ -138,7 +138,7 @@ export async function mark(control: Control, asked: MarkRequest): Promise<Receip
         if (refusal) return;
       }
     };
-    // A mark notes the version of the partition before it.
+    // A graph that reads its own past is marked in order, because a mark stores the previous partition's version.
     return Promise.all(Array.from({ length: readsOwnPast(timeline) ? 1 : runsAtOnce }, lane));
   });
   const outcome = refusal

@@ -1,4 +1,4 @@
-// A process's place in a store: its pulse, its leases, and a worker with the queue that it takes from.
+// A process's heartbeat, leases, worker and queue.
 import { differences } from "../model/fingerprint.js";
 import { patterns } from "../model/keys.js";
 import { type Hashes, type Presentation, type Slots, slotsIn } from "../model/records.js";
@@ -16,9 +16,9 @@ export interface PostOptions extends Omit<WorkerOptions, "leases" | "queue"> {
   /** Absent in a process that runs no tasks. */
   readonly slots: Slots | undefined;
   readonly present: () => Presentation;
-  /** Whether it uses the store's queue, if that has one. `run` keeps to itself. */
+  /** Uses the store's shared queue, if there is one. `run` does not. */
   readonly joinsFleet?: boolean | undefined;
-  /** It runs published graphs, so its pulse shows hashes of the environment variables that those depend on. */
+  /** Adds hashes of the environment variables that published graphs depend on to the heartbeat. */
   readonly showsVariables?: boolean | undefined;
 }
 
@@ -62,7 +62,7 @@ export class Post {
     const { options, leases, queue } = this;
     if (options.slots && options.showsVariables) {
       await this.lookAtVariables();
-      // A look that fails is made again, and the pulse reports what is wrong with the store.
+      // A failed read is repeated, and the heartbeat reports problems with the store.
       this.stopLooking = every(options.world.clock, pulsePeriodMs, () => this.lookAtVariables().catch(() => {}));
     }
     await leases.pulse.start(options.onFault);
@@ -84,7 +84,7 @@ export class Post {
     if (slots > 0) this.worker.serve(pool, slots);
   }
 
-  /** Starts no more tasks. Those that are running when `graceOver` resolves are stopped, and use no retry. */
+  /** Stops taking tasks. Tasks that still run when `graceOver` resolves are stopped without using a retry. */
   async drain(graceOver: Promise<unknown>, onStopping: (tasks: number) => void): Promise<void> {
     const { worker } = this;
     this.draining = true;
@@ -94,7 +94,7 @@ export class Post {
     await worker.stop();
   }
 
-  /** Once the worker has stopped, and the leases are released. */
+  /** Ends the heartbeat. Call it after the worker has stopped and the leases are released. */
   async close(): Promise<void> {
     this.stopLooking?.();
     this.pools?.stop();

@@ -1,4 +1,4 @@
-// What `run` and the daemon both stand on: a post, a view of the records, and schedulers that offer to its queue.
+// The engine: a process's heartbeat, leases and worker, with schedulers that offer tasks to its queue.
 import { slotsIn } from "../model/records.js";
 import type { Offer } from "../model/task.js";
 import { RunFeed } from "../records/feed.js";
@@ -13,7 +13,7 @@ import { Post, type PostOptions } from "./post.js";
 export type { RunListener } from "../records/feed.js";
 export type StationOptions = PostOptions & Pick<SchedulerOptions, "observer">;
 
-/** Enough to keep any fleet busy. More would only be repeated while every slot is taken. */
+/** The most offers that wait in a fleet's pool. More would only be repeated while every slot is taken. */
 const offersMax = 256;
 
 export class Station {
@@ -41,7 +41,7 @@ export class Station {
     return this.post.leases.pulse;
   }
 
-  /** With a roster it offers to the fleet, and otherwise to this process. */
+  /** Creates a scheduler, which offers to the fleet if given the worker registry, and otherwise to this process. */
   scheduler(own: Pick<SchedulerOptions, "countsLosses" | "seats">, roster?: Roster): Scheduler {
     const { records, world, slots, observer, onFault } = this.options;
     const { post, feed, pulse } = this;
@@ -60,7 +60,7 @@ export class Station {
         slotsOf: (pool) => Math.min(offersMax, roster.slotsOf(pool)),
       });
     }
-    // Whichever pools its runs name are served, since a run may move to a new definition.
+    // Pools are served on demand, because a run may move to a definition with other pools.
     const queue: Queue<Offer> = {
       offer(pool, id, offer) {
         post.serve(pool);
@@ -73,7 +73,7 @@ export class Station {
     return new Scheduler({ ...options, queue, slotsOf: (pool) => slotsIn(slots, pool) });
   }
 
-  /** Once the worker has stopped, and the leases are released. */
+  /** Closes the engine. Call it after the worker has stopped and the leases are released. */
   async close(): Promise<void> {
     this.feed.stop();
     await this.permits.idle();

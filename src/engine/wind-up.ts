@@ -1,4 +1,4 @@
-// A cancel, a rejection or a mark still needs a scheduler, to write the nodes' records and to settle the run.
+// Finalizing: after a cancel, a rejection or a mark, a scheduler must still write the results and finish the run.
 import { cancel } from "../control/cancel.js";
 import type { Control } from "../control/control.js";
 import type { Previewed } from "../control/preview.js";
@@ -15,10 +15,10 @@ import { isServed } from "../records/holders.js";
 import { Scheduler } from "../scheduler/scheduler.js";
 import { MemoryQueue } from "../store/memory/queue.js";
 
-/** Resolves when all that is left of the run, if anything, takes a worker. */
+/** Finalizes a run. Resolves when the run has finished, or everything left in it needs a worker. */
 export type WindUp = (name: RunName) => Promise<void>;
 
-/** It starts no task, and may run beside the process that serves a run. */
+/** Calls `use` with a scheduler that starts no task, and so may run beside the process that serves a run. */
 export async function withWindUp<T>({ records, world }: Control, use: (windUp: WindUp) => Promise<T>): Promise<T> {
   let onFault: (fault: unknown) => void = () => {};
   const failed = new Promise<never>((_, fail) => {
@@ -50,7 +50,7 @@ export async function withWindUp<T>({ records, world }: Control, use: (windUp: W
         if (view?.currentRecordOf(node)) unrecorded.delete(node.name);
         leaveIfDone();
       },
-      // The scheduler reports it.
+      // The scheduler reports the error.
       failed() {},
     });
     await driving.finally(unfollow);
@@ -63,7 +63,7 @@ export async function withWindUp<T>({ records, world }: Control, use: (windUp: W
   }
 }
 
-/** For the runs among these that no process serves. */
+/** Finalizes those of the runs that no process serves. */
 export async function windUpUnserved(control: Control, names: readonly RunName[]): Promise<void> {
   const { records, world } = control;
   const unserved: RunName[] = [];

@@ -1,4 +1,4 @@
-// The worker's end of a host's process: starting it, the batches to it, and how it ended.
+// The worker's side of a runner's process: starts it, sends it batches of commands, and reports how it ended.
 import { type ChildProcess, spawn } from "node:child_process";
 import { createRequire } from "node:module";
 import type { Socket } from "node:net";
@@ -12,25 +12,24 @@ import { type Input, type Order, ordersDescriptor, type Report, reportsDescripto
 
 export interface ChildEvents {
   report(report: Report): void;
-  /** `task` is undefined for what was written past `console`, as by native code or a program. */
+  /** Receives output. `task` is undefined for output that bypassed `console`, as from native code or a program. */
   output(task: number | undefined, bytes: Buffer): void;
 }
 
-/** A larger input is sent and parsed once. */
+/** An input of this size is sent and parsed once, and shared between tasks. */
 const sharedCharacters = 1024;
-/** How much of those a host keeps for later tasks. */
+/** How much shared input a runner keeps for later tasks. */
 const keptCharacters = 128 * 1024 * 1024;
-/** For the script's own `exit` listeners. */
+/** The time allowed for the script's own `exit` listeners. */
 const exitMs = 1000;
 
 export class HostChild {
   events: ChildEvents | undefined;
-  /** Says how it ended. */
+  /** Resolves to a description of how the process ended. */
   readonly closed: Promise<string>;
-  /** Of the batches that have been sent, and of those that it has read. */
   batchesSent = 0;
   batchesHeard = 0;
-  /** When it last had nothing to answer, or last answered. */
+  /** When the process last answered, or last had nothing to answer. */
   private answeredAt = 0;
   private readonly process: ChildProcess;
   private readonly orders: Socket | undefined;
@@ -66,10 +65,10 @@ export class HostChild {
     );
     for (const stream of [child.stdout, child.stderr]) stream?.on("data", (bytes: Buffer) => this.receiveRaw(bytes));
     child.on("exit", () => {
-      // What its functions started goes with it.
+      // Kill the processes that its functions started.
       killSessions([], child.pid === undefined ? [] : [child.pid]);
       unguard?.();
-      // A process that left the session may hold its output open.
+      // A process that left the session may still hold the output pipes open.
       const timer = setTimeout(() => streams.map((stream) => stream?.destroy()), exitMs);
       child.on("close", () => clearTimeout(timer));
     });
@@ -81,17 +80,18 @@ export class HostChild {
     });
   }
 
-  /** For how long it has left a batch unanswered. */
+  /** How long the process has left a batch unanswered. */
   get silentMs(): number {
     return this.batchesHeard === this.batchesSent ? 0 : performance.now() - this.answeredAt;
   }
 
-  /** Gives the number of the batch that it goes in. */
+  /** Queues a command, and returns the number of its batch. */
   send(order: Order): number {
     if (this.batch.push(order) === 1) process.nextTick(() => this.flush());
     return this.batchesSent + 1;
   }
 
+  /** Returns a small input as it is. Sends a large one once, and returns its number. */
   share(text: string): Input {
     if (text.length < sharedCharacters) return text;
     let value = this.shared.get(text);
@@ -116,7 +116,7 @@ export class HostChild {
   }
 
   private flush(): void {
-    // After the tasks that use them.
+    // Values are dropped after the commands that use them.
     for (const value of this.shared.trim()) this.batch.push({ type: "forget", value });
     if (this.batchesHeard === this.batchesSent++) this.answeredAt = performance.now();
     if (this.orders?.writable) this.orders.write(messageFrame<Order[]>(0, this.batch));
@@ -136,7 +136,7 @@ export class HostChild {
     if (!this.isStarved) this.events?.output(undefined, bytes);
   }
 
-  /** Node could not open the host's own files, and says so with a stack trace. */
+  /** True if Node ran out of file descriptors while loading the runner, which it reports with a stack trace. */
   private get isStarved(): boolean {
     return this.batchesHeard === 0 && lacksDescriptors(this.stderr);
   }
@@ -150,7 +150,7 @@ export class HostChild {
     }
     if (signal === "SIGKILL") return "its process was killed by SIGKILL, as when the machine runs out of memory";
     if (signal) return `its process was killed by ${signal}`;
-    // Before its first answer, only Node itself can have had anything to say.
+    // Any output before the first answer comes from Node itself.
     if (this.isStarved) return outOfDescriptors;
     const said = this.batchesHeard === 0 ? /^.*(?:Error|node:).*$/m.exec(this.stderr)?.[0] : undefined;
     return `its process ended with exit status ${status}${said ? ` (${said.trim()})` : ""}`;

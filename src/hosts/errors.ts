@@ -1,15 +1,15 @@
-// What a script threw, as its author should see it: their own files and lines, and nothing of freshet's or Node's.
+// Formats a script's errors for its author, without the stack frames of freshet or Node.
 import { createRequire } from "node:module";
 import { dirname, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { inspect, types } from "node:util";
 import { codeOf } from "../model/errors.js";
 
-/** An error in a record has the first few frames. Its log has them all. */
+/** The stack frames kept in a stored error. The log has all of them. */
 const framesInRecord = 4;
 const causesMax = 4;
 
-/** Not found on loading, since a program may have bundled the library only to define graphs. */
+/** Resolved lazily, because a program may have bundled the library only to define graphs. */
 let ownFolder: string | undefined;
 
 function isOwn(frame: string): boolean {
@@ -26,7 +26,7 @@ const isError = (value: unknown): value is Error => value instanceof Error || ty
 export function headline(thrown: unknown): string {
   if (!isError(thrown))
     return typeof thrown === "string" ? thrown : `it threw ${inspect(thrown, { breakLength: Infinity, depth: 0 })}`;
-  // Node gives an AggregateError with no message when every address of a host refuses.
+  // Node throws an AggregateError with no message when every address of a host refuses.
   const message = thrown.message || (thrown instanceof AggregateError ? headline(thrown.errors[0]) : "");
   return [thrown.name, message].filter(Boolean).join(": ");
 }
@@ -45,7 +45,7 @@ function causesOf(thrown: unknown): unknown[] {
   return causes;
 }
 
-/** Not the objects that an error holds: an HTTP client's have the request in them, with its credentials. */
+/** Formats an error with its primitive fields. Objects are left out: an HTTP client's hold the credentials. */
 function detailOf(thrown: unknown): string {
   if (!isError(thrown)) return headline(thrown);
   const facts = Object.entries(thrown).filter(
@@ -55,7 +55,7 @@ function detailOf(thrown: unknown): string {
   return [headline(thrown), ...framesOf(thrown), factsLine].flat().join("\n");
 }
 
-/** For a task's record. */
+/** Formats an error for the task's result. */
 export function summaryOf(thrown: unknown): string {
   const frames = framesOf(thrown);
   const isTheirs = (frame: string): boolean => !frame.includes(`${sep}node_modules${sep}`);
@@ -75,7 +75,7 @@ export function summaryOf(thrown: unknown): string {
   return lines.join("\n");
 }
 
-/** For its log. */
+/** Formats an error and its causes for the task's log. */
 export const wholeOf = (thrown: unknown): string =>
   `${[thrown, ...causesOf(thrown)].map(detailOf).join("\ncaused by ")}\n`;
 

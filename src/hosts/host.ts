@@ -1,4 +1,4 @@
-// The tasks of one host, as its worker sees them: their starting, their timeouts and their stopping.
+// One function runner, as its worker sees it: starts, times out and stops the tasks in it.
 
 import type { Capture } from "../definition/script-code.js";
 import { BusyMap } from "../model/busy-map.js";
@@ -26,23 +26,23 @@ import {
 
 export type Loaded = Omit<Extract<Report, { type: "loaded" }>, "type"> | { readonly failure: LoadFailure };
 
-/** Between aborting a signal and giving the function up, and how long a host may then take to answer. */
+/** How long a function may take to end after its signal aborts, and how long a runner may take to answer. */
 const graceMs = 2000;
-/** How much longer a host without tasks may take: what an ended one left behind may be computing. */
+/** Extra time for an idle runner to answer, since code that an earlier task left behind may be computing. */
 const idleAnswerMs = 8000;
 
 export class Host implements ChildEvents {
   readonly loaded: Promise<Loaded>;
-  /** It takes no more tasks. */
+  /** A retired runner takes no more tasks. */
   isRetired = false;
-  /** Called when its last task has ended. */
+  /** Called when the runner's last task has ended. */
   onIdle: (() => void) | undefined;
-  /** What its script has set in its environment. */
+  /** The environment variables that the script has set. */
   variables: Pairs<string> = [];
   private readonly tasks = new BusyMap<number, Task>();
   private readonly held = new Map<string, string>();
   private readonly unheard: Task[] = [];
-  /** Reported in this turn of the event loop, and in the one before. */
+  /** The results reported in this turn of the event loop, and (`dueResults`) in the previous turn. */
   private readonly newEndings: Ended[] = [];
   private dueEndings: Ended[] = [];
   private outcome: Loaded | undefined;
@@ -51,7 +51,7 @@ export class Host implements ChildEvents {
   private onCaptured: ((values: readonly (string | null)[]) => void) | undefined;
   private death: Death | undefined;
   private numbers = 0;
-  /** How often a task has come while another was here. */
+  /** How many times a task has arrived while another was running. */
   private crowdings = 0;
 
   constructor(
@@ -83,9 +83,9 @@ export class Host implements ChildEvents {
     return this.tasks.size;
   }
 
-  /** Retires it if a file has changed that its variables were read from, since its tasks would use the old content. */
+  /** Retires the runner if a file that the script holds in memory has changed, since tasks would see old content. */
   retireIfOutdated(): void {
-    // A script whose tasks keep changing such a file must still get one done.
+    // A script whose tasks keep changing such a file must still get one task done.
     if (this.isRetired || this.held.size === 0 || (this.numbers === 0 && !this.load.inspects)) return;
     this.isRetired = [...this.held].some(([path, stamp]) => stampAt(path) !== stamp);
     if (this.isRetired && this.tasks.size === 0) this.onIdle?.();
@@ -121,7 +121,7 @@ export class Host implements ChildEvents {
     });
   }
 
-  /** The stacks of these calls. */
+  /** Returns the stack trace of each builder call. */
   locate(graph: number, calls: readonly BuilderCall[]): Promise<readonly string[]> {
     return new Promise((resolve) => {
       this.onLocated = resolve;
@@ -160,7 +160,7 @@ export class Host implements ChildEvents {
     const [only] = number === undefined && this.tasks.size === 1 ? this.tasks.values() : [];
     const task = number === undefined ? only : this.tasks.get(number);
     if (task && !(task.ignoresSignal && mayLeave(task))) task.job.attempt.log.write(bytes);
-    // Every host runs the top-level code, whose output is shown for the first.
+    // Every runner executes the top-level code, but only the first one's output is shown.
     else if (this.outcome || this.load.inspects) this.strays.write(bytes);
   }
 
@@ -184,7 +184,7 @@ export class Host implements ChildEvents {
     }
   }
 
-  /** What it wrote past `console` comes by another pipe. This turn's poll may have been too early for that, but the next is not. */
+  /** Ends a task one turn of the event loop later, so that output which bypassed `console` arrives first. */
   private endSoon(ended: Ended): void {
     if (this.newEndings.push(ended) > 1) return;
     setImmediate(() => {
@@ -217,14 +217,14 @@ export class Host implements ChildEvents {
     const call = { graph, node, partition, bounds, vars, parts, attempt, taskId, idempotencyKey, inputs, item, output };
     task.batch = child.send({ type: "start", task: task.number, call });
     this.unheard.push(task);
-    // Its own time has not begun, so nothing else would end its wait for a process that spins.
+    // The task's timeout has not started yet, so only this timer ends the wait for a process that spins.
     const waitMs = task.job.timeout?.ms ?? (this.tasks.size === 1 ? idleAnswerMs : undefined);
     if (waitMs === undefined) return;
     const check = (): void => void (task.hasStarted || this.dieStuck());
     task.cancelTimer = systemClock.after(waitMs + graceMs, () => setImmediate(check));
   }
 
-  /** A task's time counts from when its host takes it up. */
+  /** Starts the timeouts of the tasks that the runner has just acknowledged. */
   private noteHeard(): void {
     const waiting = this.unheard.findIndex(({ batch = 0 }) => batch > this.child.batchesHeard);
     for (const task of this.unheard.splice(0, waiting === -1 ? Infinity : waiting)) {
@@ -245,7 +245,7 @@ export class Host implements ChildEvents {
     else if (!wasStopping) this.expectAnswer(task, this.child.send({ type: "abort", task: task.number, timeout }));
   }
 
-  /** Goes on asking for as long as the task does not end. */
+  /** Checks repeatedly that the runner answers, until a task that was told to stop has ended. */
   private expectAnswer(task: Task, batch: number): void {
     task.cancelTimer?.();
     const check = (): void => {
@@ -264,7 +264,7 @@ export class Host implements ChildEvents {
       if (mayLeave(task)) task.settle(task.fate as Ending);
       this.expectAnswer(task, this.child.send({ type: "abandon", task: task.number }));
     };
-    // An answer that is waiting to be read counts.
+    // `setImmediate` lets an answer that is already in the pipe be read first.
     task.cancelTimer = systemClock.after(graceMs, () => setImmediate(check));
   }
 
@@ -276,7 +276,7 @@ export class Host implements ChildEvents {
     else if (this.isRetired) this.reap();
   }
 
-  /** Kills the process if all that is left in it has been given up. */
+  /** Kills the process and returns true, if all of its remaining tasks ignore their signals. */
   private reap(): boolean {
     for (const { ignoresSignal } of this.tasks.values()) if (!ignoresSignal) return false;
     this.die({ task: undefined, why: "its process was ended" });

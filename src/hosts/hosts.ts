@@ -1,4 +1,4 @@
-// A worker's hosts: which one a task goes to, and where it goes when that one dies.
+// A worker's pool of function runners: picks the runner for a task, and another one if that runner dies.
 import { existsSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
 import { join } from "node:path";
@@ -18,9 +18,9 @@ import { type Displaced, type Job, lost } from "./verdicts.js";
 
 export interface HostsOptions {
   readonly launcher: Launcher;
-  /** For the functions' `state`. */
+  /** The store behind the functions' `state`. */
   readonly store: StoreAddress | undefined;
-  /** Takes output that is no task's. */
+  /** Receives output that belongs to no task. */
   readonly onStray: (text: string) => void;
 }
 
@@ -28,24 +28,24 @@ type Code = Pick<Script, "bundle" | "places" | "read">;
 
 type Installed = Omit<Load, "inspects"> & InstalledBundle;
 
-/** The hosts that the tasks of one bundle share. */
+/** The runners that the tasks of one bundle share. */
 interface Group {
   readonly hosts: Set<Host>;
   installed: Promise<Installed> | undefined;
-  /** Hosts are opened one at a time, so that tasks which come together do not each open one. */
+  /** Runners open one at a time, so that tasks which arrive together do not each open one. */
   opening: Promise<unknown> | undefined;
 }
 
 const idleMs = 60_000;
-/** A host that has not answered for this long is busy computing, and is passed over. */
+/** A runner that has not answered for this long is busy computing, and is avoided. */
 const busyMs = 200;
 const hostsMax = availableParallelism();
-/** How many tasks may be tried alone at once: in half of the memory, at 128 MiB each. */
+/** How many tasks may be retried in runners of their own at once: half of the memory, at 128 MiB each. */
 const trialsMax = Math.max(4, Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2 ** 28));
 
 const keyOf = ({ bundle, places }: Code): string => `${bundle} ${places.dir}\0${places.work}`;
 
-/** That is the machine's trouble, and no fault of the task. */
+/** Throws if a runner failed to load for lack of file descriptors, which must not count against the task. */
 async function checkDescriptors(host: Host): Promise<void> {
   const loaded = await host.loaded;
   if ("failure" in loaded && lacksDescriptors(loaded.failure.message))
@@ -60,7 +60,7 @@ export class Hosts {
 
   constructor(readonly options: HostsOptions) {}
 
-  /** A process that can boot while its bundle is being made. */
+  /** Starts a runner's process, which can boot while its bundle is being built. */
   async spawn(cwd: string): Promise<HostChild> {
     const { launcher } = this.options;
     const child = new HostChild(await launcher.live(), launcher.env, cwd);
@@ -69,13 +69,13 @@ export class Hosts {
     return child;
   }
 
-  /** Loads a script for its graphs. Its tasks then go to that host too, so that its top-level code runs no second time. */
+  /** Loads a script to read its graphs. Tasks then use the same runner, so the top-level code runs only once. */
   async inspect(code: Code, child: HostChild): Promise<{ host: Host } & Pick<Installed, "storedText">> {
     const { storedText } = await this.installed(code);
     return { host: await this.open(code, { isShared: true, child }), storedText };
   }
 
-  /** Runs a node's function, or puts an operator's `output` through its schema. */
+  /** Runs a node's function, or validates an operator's `output` with the node's schema. */
   async run(attempt: Attempt, script: Script, output?: string): Promise<Ending> {
     const { params, signal, log } = attempt;
     const isFunction = params.operator === "function";
@@ -90,7 +90,7 @@ export class Hosts {
       const result: Ending | Displaced = signal.aborted ? lost : await host.run(job);
       if (result.kind === "failed") await checkDescriptors(host);
       if (result.kind !== "displaced") return result;
-      // Twice is enough: a long task must not be starved by one neighbour after another.
+      // After two interruptions the task runs alone, so that other tasks cannot starve a long one.
       const goesAlone = result.isSuspect || displacements === 2;
       const how = result.isSuspect ? result.why.split(/[;\n]/)[0] : "another task ended its process";
       if (result.hadStarted) log.write(`[freshet: ${how}; running it again${goesAlone ? ", alone" : ""}]\n`);
@@ -109,7 +109,7 @@ export class Hosts {
     return group;
   }
 
-  /** Undefined if another should be opened: there are cores to spare, and each host has work. */
+  /** Returns the least busy runner, or undefined if all have work and there is a core for another. */
   private leastBusy(code: Code): Host | undefined {
     let [best, bestLoad, count]: [Host | undefined, number, number] = [undefined, Infinity, 0];
     for (const host of this.groupOf(code).hosts) {
@@ -139,7 +139,7 @@ export class Hosts {
         if (group.installed === installed) group.installed = undefined;
         throw error;
       });
-      // Its folder goes with a launcher that dies, but only after the hosts, so that one is seen out first.
+      // A dying launcher kills the runners before it removes the bundle's folder, so wait for a live one.
       await this.options.launcher.live();
       if (existsSync(load.path)) return load;
       if (group.installed === installed) group.installed = undefined;
@@ -165,7 +165,7 @@ export class Hosts {
     group.hosts.add(host);
     void host.child.closed.then(async () => {
       group.hosts.delete(host);
-      // A package that was missing may be there next time.
+      // A missing package may be installed by the next time.
       if ("failure" in (await host.loaded)) group.installed = undefined;
       clearTimeout(idle);
       setTimeout(() => this.tidy(code, load.path), idleMs).unref();
@@ -173,7 +173,7 @@ export class Hosts {
     return host;
   }
 
-  /** Removes an installed bundle that no host has used for a while. */
+  /** Removes an installed bundle that no runner uses. */
   private tidy(code: Code, path: string): void {
     const { hosts, opening } = this.groupOf(code);
     if (hosts.size > 0 || opening) return;
@@ -183,9 +183,9 @@ export class Hosts {
 
   private async install({ places, read }: Code): Promise<Installed> {
     const bundle = decodeBundle(await read());
-    // A worker without the project has its packages where it works.
+    // A worker that lacks the project's folder has its packages in its working folder.
     const home = [places.origin ?? places.dir, places.work].find(existsSync) ?? places.dir;
-    // The bundle's paths start from the folder itself, not from a link to it.
+    // The bundle's paths are relative to the real folder, not to a link to it.
     const installed = await installBundle(bundle, realPathOf(home), (await this.options.launcher.session()).folder);
     return {
       ...installed,

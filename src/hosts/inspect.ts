@@ -1,4 +1,4 @@
-// From a script to its definitions. Its code runs in a host, where it can neither end nor hold up the command.
+// Loads a script's definitions. The script runs in a function runner, where it cannot end or block the command.
 
 import { encodeBundle } from "../definition/bundle.js";
 import { bundleScript } from "../definition/bundler.js";
@@ -24,7 +24,7 @@ import type { BuilderCall } from "./protocol.js";
 
 const slowMs = 5000;
 
-/** A value from `process.env` becomes part of the definition, which the store keeps and shows. */
+/** Reports secrets that the script copied from `process.env` into its definition, which is stored and shown. */
 function leakedSecrets({ graph: options, nodes, alerts = [] }: ScriptDocument, secrets: Secrets): Finding[] {
   const leak = (path: Path, subject: string, part: unknown): Finding[] => {
     const variable = secrets.nameIn(JSON.stringify(part));
@@ -46,7 +46,7 @@ function leakedSecrets({ graph: options, nodes, alerts = [] }: ScriptDocument, s
   ];
 }
 
-/** A script that fails as it loads has not said what its secrets are, so its text is asked. */
+/** Finds the `secrets` lists in a script's text, for a script that failed before it could declare them. */
 const listedIn = (code: string): string[] =>
   [...code.matchAll(/\bsecrets: \[([^\]]*)\]/g)].flatMap(([, list]) => list?.match(/(?<=")\w+(?=")/g) ?? []);
 
@@ -56,7 +56,7 @@ function twins(graphs: readonly Graph[], at: number): Finding[] {
   return [{ path: ["graph", "name"], message: `an earlier graph is named ${quote(name)} too` }];
 }
 
-/** @throws DefinitionError with every fault of every graph in it. */
+/** Bundles and runs a script, and returns its graphs. @throws DefinitionError with the diagnostics of all graphs. */
 export async function inspectScript(
   file: string,
   places: Places,
@@ -75,7 +75,7 @@ export async function inspectScript(
   }
   const bundle = sha256(bytes);
   const { host, storedText } = await hosts.inspect({ bundle, places, read: async () => bytes }, child);
-  // It loads while the host does.
+  // The analyser loads while the runner does.
   const analyser = import("../definition/script-code.js");
   const slow = setTimeout(
     () => hosts.options.onStray(`${file} is still loading; its top-level code has not finished\n`),
@@ -111,7 +111,7 @@ export async function inspectScript(
   const secrets = secretsOf(graphs.flatMap((graph) => graph.secrets));
   host.strays.maskWith((text) => secrets.mask(text));
   host.strays.flush();
-  // A value that stands in the source too, as a password like "postgres" may, did not come from the variable.
+  // A value that is also in the source, as a password like "postgres" may be, did not come from the variable.
   const unwritten = secrets.absentFrom(built.code);
   let faults: Fault[] = [];
   for (const [at, { document, errors }] of drafts.entries()) {
@@ -137,7 +137,7 @@ export async function inspectScript(
   const declared = drafts.flatMap(({ document: { sources = [] } }) =>
     sources.map(({ name }) => ({ kind: "source", name, text: undefined })),
   );
-  // A hash of a secret would be stored, and rotating it is no edit.
+  // Secrets are left out: their hashes would be stored, and rotating one must not count as an edit.
   const capture: Capture = async (graph, asked) =>
     (await host.capture(graph, asked)).map((text) => (text && secrets.nameIn(text) ? null : text));
   const codes = await (await analyser).scriptCodes(built, made, declared, packages, capture);

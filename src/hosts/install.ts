@@ -1,4 +1,4 @@
-// Puts a bundle where a host can import it, with links to the packages that stayed outside.
+// Writes a bundle where a runner can import it, with links to its external packages.
 import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -18,7 +18,7 @@ export interface InstalledBundle extends Pick<Runnable, "storedText"> {
   readonly path: string;
 }
 
-/** `dir` is the script's folder, and `within` a private one. */
+/** Installs a bundle in the private folder `within`. `dir` is the script's folder. */
 export async function installBundle(bundle: Bundle, dir: string, within: string | undefined): Promise<InstalledBundle> {
   const packages = Object.entries(bundle.externals).map(
     ([name, from]) => [name, findPackage(withoutAlias(name), resolve(dir, from))] as const,
@@ -28,10 +28,10 @@ export async function installBundle(bundle: Bundle, dir: string, within: string 
   const { code, modules, storedText } = runnableOf(bundle, dir, commonJs);
   try {
     if (!within) throw new Error("no folder could be made");
-    // A cleaner of temporary files may have taken it during a long wait.
+    // A cleaner of temporary files may have removed the folder during a long wait.
     mkdirSync(within, { recursive: true, mode: 0o700 });
     const outer = mkdtempSync(join(within, "bundle-"));
-    // For what is imported by a name that only the running code knows.
+    // This link serves imports whose names are known only at run time.
     link(
       [...foldersUp(dir)].map((folder) => join(folder, "node_modules")).find(existsSync),
       join(outer, "node_modules"),

@@ -1,4 +1,4 @@
-// One call of a node's function, from its inputs to its ending. A host and `freshet/testing` share it.
+// One call of a node's function, from its inputs to its result. Runners and `freshet/testing` both use it.
 
 import { format, inspect } from "node:util";
 import type { Context, Log } from "../authoring/context.js";
@@ -20,9 +20,9 @@ import { InputValue, outputOf } from "./values.js";
 export interface Surroundings {
   inputOf(input: Input): InputValue;
   log(text: string): void;
-  /** Takes all that there is to say of what the function threw. */
+  /** Receives the full description of an error that the function threw. */
   logThrown(text: string): void;
-  /** The bucket that graphs keep their state in. */
+  /** Returns the bucket that holds the graphs' State. */
   stateBucket(): Promise<Bucket>;
 }
 
@@ -47,7 +47,7 @@ function partitionOf({ partition: key, bounds }: Call): Context["partition"] {
 
 const noVars = Object.freeze({});
 
-/** Notes each variable that is read. */
+/** Returns the run's vars, and adds the name of each one that is read to `used`. */
 function watchedVars({ vars }: Call, used: Set<string>): Context["vars"] {
   if (!vars) return noVars;
   const watched = {};
@@ -64,13 +64,13 @@ export function failureOf(thrown: unknown, prefix = ""): Ending {
 }
 
 export class Invocation {
-  /** Each is made when it is first asked for, since most functions ask for none. */
+  /** These three are created on first use, because most functions need none of them. */
   private aborting: AbortController | undefined;
   private ending: AbortController | undefined;
   private state: Context["state"] | undefined;
   private isOver = false;
   private usedVars: Set<string> | undefined;
-  /** It stands even if the function catches what `skip` throws. */
+  /** The reason given to `skip`. The task skips even if the function catches what `skip` throws. */
   private skips: string | undefined;
 
   constructor(
@@ -78,7 +78,7 @@ export class Invocation {
     private readonly surroundings: Surroundings,
   ) {}
 
-  /** With the reasons that `AbortSignal.timeout` and `abort` give. */
+  /** Aborts the function's signal, with the same reasons as `AbortSignal.timeout` and `abort`. */
   abort(timeout?: string): void {
     const [message, name] = timeout
       ? [`timed out after ${timeout}`, "TimeoutError"]
@@ -87,7 +87,7 @@ export class Invocation {
     this.aborting.abort(new DOMException(message, name));
   }
 
-  /** Never rejects. */
+  /** Calls the function and validates its output. Never rejects. */
   async run(code: NodeCode | undefined): Promise<Ending> {
     const { output } = this.call;
     try {
@@ -116,7 +116,7 @@ export class Invocation {
     }
   }
 
-  /** Ends its watches and locks, and refuses its later calls of `state`. */
+  /** Ends the function's watches and locks, and refuses its later calls of `state`. */
   abandon(): void {
     this.isOver = true;
     this.ending?.abort(new StoreError("its task has ended; await each call before the function returns"));

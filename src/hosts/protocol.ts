@@ -1,4 +1,4 @@
-// What a worker and a host say to each other, in the launcher's frames. A message is a batch: all of one turn's.
+// The messages between a worker and a runner, in the launcher's frames. A frame holds the batch of one turn.
 
 import type { FunctionTexts } from "../authoring/draft.js";
 import type { Capture } from "../definition/script-code.js";
@@ -8,11 +8,11 @@ import type { Attempt, Ending } from "../model/task.js";
 import type { Vars } from "../model/vars.js";
 import type { StoreAddress } from "../store/location.js";
 
-/** The host reads the first as any socket, and writes the second with calls that block, so that a crash loses nothing. */
+/** The runner reads commands from a socket, and writes reports with blocking calls so that a crash loses none. */
 export const ordersDescriptor = 3;
 export const reportsDescriptor = 4;
 
-/** JSON text, or the number of a large value that the host has been given. */
+/** JSON text, or the number of a large value that the runner already has. */
 export type Input = string | number;
 
 export interface Call {
@@ -27,18 +27,18 @@ export interface Call {
   readonly idempotencyKey: string;
   readonly inputs: readonly (readonly [node: string, value: Input])[];
   readonly item?: Input | undefined;
-  /** An operator's output. It is to be put through the node's schema, and no function is called. */
+  /** An operator's output to validate with the node's schema. No function is called. */
   readonly output?: string | undefined;
 }
 
 export interface Load {
-  /** The bundle, installed. */
+  /** The installed bundle. */
   readonly path: string;
-  /** The script, which may be gone. */
+  /** The script, which may no longer exist. */
   readonly file: string;
   readonly ownModules: readonly string[];
   readonly store: StoreAddress | undefined;
-  /** Say which graphs it has. */
+  /** Asks the runner to report the script's graphs. */
   readonly inspects: boolean;
 }
 
@@ -46,14 +46,14 @@ export type Order =
   | ({ readonly type: "load" } & Load)
   | { readonly type: "start"; readonly task: number; readonly call: Call }
   | { readonly type: "abort"; readonly task: number; readonly timeout?: string | undefined }
-  /** Its function ignores its signal. It is to lose its state and locks, though it cannot be stopped. */
+  /** Takes State and locks away from a function that ignores its signal and cannot be stopped. */
   | { readonly type: "abandon"; readonly task: number }
-  /** A large value comes as a data frame under its number. */
+  /** Drops a large value, which arrived as a data frame under its number. */
   | { readonly type: "forget"; readonly value: number }
   | { readonly type: "capture"; readonly graph: number; readonly asked: Parameters<Capture>[1] }
   | { readonly type: "locate"; readonly graph: number; readonly calls: readonly BuilderCall[] };
 
-/** `null` is the call of `graph` itself. */
+/** Identifies a call of the builder. `null` is the call of `graph` itself. */
 export type BuilderCall = readonly ["nodes" | "sources" | "alerts", number] | null;
 
 export type Ended = Extract<Report, { type: "ended" }>;
@@ -66,21 +66,21 @@ export interface LoadFailure {
   readonly isFinal?: boolean | undefined;
 }
 
-/** A task's log comes as data frames under its number, and what is no task's under 0. */
+/** A message from a runner. A task's log comes as data frames under its number, and other output under 0. */
 export type Report =
   | { readonly type: "loaded"; readonly documents: readonly string[]; readonly functions: readonly FunctionTexts[] }
   | { readonly type: "failed"; readonly failure: LoadFailure }
   | { readonly type: "captured"; readonly values: readonly (string | null)[] }
   | { readonly type: "located"; readonly stacks: readonly string[] }
-  /** Its variables hold what it read from these files, when they had these stamps. */
+  /** The script's variables hold content that was read from these files, when they had these stamps. */
   | { readonly type: "holds"; readonly files: readonly (readonly [path: string, stamp: string])[] }
-  /** The script has set these in its environment. */
+  /** The script has set these environment variables. */
   | { readonly type: "variables"; readonly pairs: Pairs<string> }
-  /** It has read another batch, and is about to act on it. */
+  /** The runner has read another batch, and is about to act on it. */
   | { readonly type: "heard" }
-  /** `busyMs` is there if its signal was aborted: for how long the process had been computing by then, for any task. */
+  /** `busyMs` is set if the task was aborted: how long the process had computed by then, for any task. */
   | { readonly type: "ended"; readonly task: number; readonly ending: Ending; readonly busyMs: number | undefined }
   /** The task has failed, though its function may not have returned. */
   | { readonly type: "broke"; readonly task: number; readonly ending: Ending }
-  /** It is about to exit. `task` is the one that caused that, if one did. */
+  /** The runner is about to exit. `task` is the task that caused this, if any. */
   | { readonly type: "exiting"; readonly task: number | undefined; readonly why: string };

@@ -1,7 +1,7 @@
-/** What is held back of a script's top-level output. */
+/** The most top-level output that is buffered. */
 const heldBytesMax = 1024 * 1024;
 
-/** A host's output that is no task's. It is held back until the graph has said which variables are secret. */
+/** A runner's output that belongs to no task. It is buffered until the graph's secrets are known. */
 export class Strays {
   private held: Buffer[] = [];
   private heldBytes = 0;
@@ -22,12 +22,12 @@ export class Strays {
     this.showLines();
   }
 
-  /** Shows a last line that has no end. */
+  /** Shows the rest, including an unterminated last line. */
   flush(): void {
     this.showUpTo(({ length }) => length);
   }
 
-  /** Whole lines only, since a secret may arrive in pieces. */
+  /** Shows whole lines only, because a secret may arrive in pieces. */
   private showLines(): void {
     this.showUpTo((bytes) => bytes.lastIndexOf("\n") + 1);
   }

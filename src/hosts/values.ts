@@ -1,10 +1,10 @@
-// Between a function's values and the JSON of inputs and outputs.
+// Converts between a function's values and the JSON of inputs and outputs.
 import { TaskError } from "../model/errors.js";
 import { canonicalJson, type Json, JsonError, jsonNull } from "../model/json.js";
 import { NotJsonError, parseValue, pathText, stringifyValue, TooLongError } from "../model/json-value.js";
 import { formatBytes, limits } from "../model/limits.js";
 
-/** Gives the path of an integer that a number would round, if it holds one. */
+/** Freezes a value deeply. Returns the path of an integer in it that a number would round, if there is one. */
 function freeze(value: unknown): PropertyKey[] | undefined {
   if (typeof value === "bigint") return [];
   if (typeof value !== "object" || value === null) return undefined;
@@ -16,13 +16,13 @@ function freeze(value: unknown): PropertyKey[] | undefined {
   return undefined;
 }
 
-/** Parsed once, however many tasks get it. */
+/** An input that is parsed once, however many tasks read it. */
 export class InputValue {
   private parsed: { readonly value: unknown; readonly rounded: PropertyKey[] | undefined } | undefined;
 
   constructor(private text: string) {}
 
-  /** @throws TaskError */
+  /** Returns the frozen value. @throws TaskError if it holds an integer that JavaScript would round. */
   read(root: string, ...path: string[]): unknown {
     if (!this.parsed) {
       const value = parseValue(this.text);
@@ -37,7 +37,7 @@ export class InputValue {
   }
 }
 
-/** @throws TaskError */
+/** Converts a function's return value to its output. @throws TaskError */
 export function outputOf(result: unknown): Json {
   if (result === undefined) return jsonNull;
   const wayOut = "write the data to a file and return its path";

@@ -1,4 +1,4 @@
-// A task in a host, and what becomes of it: its own ending, the blame for its host's death, or another go.
+// Decides the result of a task in a runner: its own result, the blame for the runner's death, or another try.
 
 import type { Duration } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
@@ -10,11 +10,11 @@ import type { Ended, LoadFailure } from "./protocol.js";
 export interface Job {
   readonly attempt: Attempt;
   readonly timeout: Duration | undefined;
-  /** An operator's output, to be put through the node's schema. */
+  /** An operator's output to validate with the node's schema. */
   readonly output: string | undefined;
 }
 
-/** Its host went before it had ended. It is a suspect if it may have been the cause. */
+/** The result of a task whose runner ended first. `isSuspect` means that the task may have been the cause. */
 export interface Displaced {
   readonly kind: "displaced";
   readonly why: string;
@@ -26,21 +26,21 @@ export interface Task {
   readonly number: number;
   readonly job: Job;
   readonly settle: (result: Ending | Displaced) => void;
-  /** The batch that starts it. */
+  /** The batch that starts the task. */
   batch: number | undefined;
   hasStarted: boolean;
-  /** The count of crowdings before it came. */
+  /** The runner's count of overlaps before this task arrived. */
   readonly crowdings: number;
-  /** Its fate is that of its timeout. */
+  /** The task was stopped by its timeout. */
   isLate: boolean;
   cancelTimer: Cancel | undefined;
-  /** How it ends, once it has been told to stop. */
+  /** The result that the task gets, once it has been told to stop. */
   fate: Ending | undefined;
   ignoresSignal: boolean;
 }
 
 export interface Death {
-  /** The task that caused it, if that is known. */
+  /** The task that caused the death, if known. */
   readonly task: number | undefined;
   readonly why: string;
   readonly isStuck?: true;
@@ -48,7 +48,7 @@ export interface Death {
 
 export const lost = { kind: "lost" } as const;
 
-/** In company, a task may have run out of time only because another kept the processor. */
+/** Returns the result of a task that ended. One that timed out while others kept the process busy runs again. */
 export function verdictOnEnding(task: Task, { ending, busyMs }: Ended, hadCompany: boolean): Ending | Displaced {
   const { fate, isLate, job } = task;
   if (!fate || !isLate || task.ignoresSignal || !hadCompany) return fate ?? ending;
@@ -63,7 +63,7 @@ export function verdictOnLoading(task: Task, file: string, { message, hint, stac
   return { kind: "failed", error, cause: isFinal ? "final" : "transient" };
 }
 
-/** `started` counts the tasks that the host had taken up. */
+/** Returns the result of a task whose runner died. `started` counts the tasks that the runner had begun. */
 export function verdictOnDeath(task: Task, death: Death, started: number): Ending | Displaced {
   const { why } = death;
   if (task.fate === lost) return lost;
@@ -77,7 +77,7 @@ export function verdictOnDeath(task: Task, death: Death, started: number): Endin
   };
 }
 
-/** A task that is to run again must wait for its host to go, or its attempts would overlap. */
+/** Returns true if a task may end before its runner does. One that will run again may not: attempts would overlap. */
 export function mayLeave({ fate, job: { attempt } }: Task): boolean {
   return fate === lost ? attempt.signal.reason === "cancelled" : attempt.isLast;
 }

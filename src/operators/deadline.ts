@@ -1,7 +1,7 @@
 import type { StopSignal } from "../model/stop.js";
 import type { Clock } from "../model/world.js";
 
-/** Runs `work` with a signal that aborts with `outer` or after `ms`. Gives `"timeout"` if time ran out first. */
+/** Runs `work` with a signal that aborts with `outer` or after `ms`. Returns `"timeout"` if it aborts first. */
 export async function withDeadline<T>(
   clock: Clock,
   ms: number,
@@ -10,7 +10,7 @@ export async function withDeadline<T>(
 ): Promise<T | "timeout"> {
   const controller = new AbortController();
   let abort = (): void => {};
-  // Raced, since a library may be slow to act on the signal.
+  // The work is raced against this, because a library may be slow to act on the signal.
   const stopped = new Promise<"timeout">((resolve) => {
     abort = () => {
       resolve("timeout");

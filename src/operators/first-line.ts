@@ -1,4 +1,4 @@
-// Why the system would not start a script that is there: the way that its editor saved the #! line.
+// Explains why an existing script does not start when an editor has spoiled its #! line.
 import { closeSync, constants, openSync, readSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
 import { decodeText } from "../model/encoding.js";
@@ -16,7 +16,7 @@ function headOf(path: string): Buffer | undefined {
   }
 }
 
-/** `program` is a file from `cwd`, or a name on `path`. */
+/** Returns the problem with a script's #! line, if any. `program` is a path from `cwd`, or a name on `path`. */
 export function firstLineFault(program: string, cwd: string, path = ""): string | undefined {
   const folders = program.includes("/") ? [""] : path.split(delimiter);
   const head = folders.map((folder) => headOf(resolve(cwd, folder, program))).find(Boolean);
@@ -27,7 +27,7 @@ export function firstLineFault(program: string, cwd: string, path = ""): string 
   return /^.*\r/.test(text) ? "it has Windows line ends (CRLF); save it with LF" : undefined;
 }
 
-/** The program that a shell's last line says it could not start, in the words of dash and of bash. */
+/** Returns the program that dash or bash could not start, according to the last line of the log. */
 export function unstartedIn(log: string): string | undefined {
   return /(?:^|\n)[^\s:]+: (?:(?:line )?\d+: )?(?:eval: )?([^:\n]+): .*(?:not found|bad interpreter.*)$/.exec(log)?.[1];
 }

@@ -1,4 +1,4 @@
-// The operator `http`: one request, whose answer is the output.
+// The `http` operator sends one request, and outputs the response.
 import { unescape as percentDecode } from "node:querystring";
 import type { Dispatcher } from "undici";
 import { codeOf, messageOf, TaskError } from "../model/errors.js";
@@ -45,7 +45,7 @@ async function success(response: Dispatcher.ResponseData, label: string): Promis
   return isTooLarge ? tooLarge(`${label}: the response`) : { kind: "succeeded", output };
 }
 
-/** Gives the end of a refusal's body. The status decides what follows, so a body that cannot be read is left out. */
+/** Returns the end of an error response's body. An unreadable body is left out, since only the status matters. */
 async function explanation(
   response: Dispatcher.ResponseData,
   redirectedTo: URL | undefined,
@@ -55,7 +55,7 @@ async function explanation(
   await body.addAll(decompressed(response)).catch(() => {});
   const bytes = body.bytes();
   const text = decode(bytes, encodingOf(bytes, response.headers["content-type"]), { fatal: false });
-  // A redirect often leads to a signed URL, and a page of errors may repeat its query.
+  // A redirect often leads to a signed URL, and an error page may repeat its query.
   const values = redirectedTo?.search.split(/[?&]/).map((pair) => pair.slice(pair.indexOf("=") + 1)) ?? [];
   const forms = values.filter(({ length }) => length >= 8).flatMap((value) => [value, percentDecode(value)]);
   const shown = forms.reduce((rest, value) => rest.replaceAll(value, "***"), mask(text));

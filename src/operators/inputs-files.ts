@@ -1,12 +1,12 @@
-// Large inputs reach a program in a file. The members of a node have the same, so a file passes from one that has ended
-// to the next, unless that changed it. No two have one file at a time.
+// The files in which programs get large inputs. Members of a node have the same inputs, so an unchanged file passes
+// from a finished member to the next. Two tasks never hold one file at the same time.
 import { lstatSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { lacksDescriptors, messageOf, outOfDescriptors, UserError } from "../model/errors.js";
 import type { Attempt, TaskInputs } from "../model/task.js";
 
 const idleMs = 5000;
-/** Files are dated back, so that a write shows however soon it comes. */
+/** Files are backdated, so that even an immediate write changes their time. */
 const datedBackS = 60;
 
 interface Spare {
@@ -26,7 +26,7 @@ function remove(path: string): void {
   try {
     rmSync(path, { force: true, recursive: true });
   } catch {
-    // It goes with the launcher's folder.
+    // The file is removed later, with the launcher's folder.
   }
 }
 
@@ -58,13 +58,13 @@ function takeSpare(own: Set<Spare>, folder: string): Spare | undefined {
   return undefined;
 }
 
-/** Gives the spare its timer here, where that cannot keep the inputs in memory. */
+/** Keeps a file for reuse. This is a separate function so that the timer's closure does not retain the inputs. */
 function keep(own: Set<Spare>, path: string, stamp: string | undefined): void {
   const spare = { path, stamp, removal: setTimeout(() => own.delete(spare) && remove(path), idleMs).unref() };
   own.add(spare);
 }
 
-/** A file with the attempt's inputs: a spare one, or else a new one at `newPath`. @throws UserError */
+/** Returns a file with the attempt's inputs: a spare one, or else a new one at `newPath`. @throws UserError */
 export function inputsFileFor({ inputs, item }: Pick<Attempt, "inputs" | "item">, newPath: string): InputsFile {
   const own = spares.get(inputs) ?? new Set();
   spares.set(inputs, own);

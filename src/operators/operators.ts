@@ -1,4 +1,4 @@
-// The one place that knows every operator. Each is loaded when a task first needs it.
+// Dispatches an attempt to its operator. Large operators are loaded when a task first needs them.
 import type { Execute } from "../model/task.js";
 import type { Environment } from "../model/world.js";
 import type { HttpOperator } from "./http.js";

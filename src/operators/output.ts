@@ -1,4 +1,4 @@
-// From the bytes that a task gave to its output.
+// Turns the bytes that a task wrote into its output.
 import { isUtf8 } from "node:buffer";
 import { canonicalJson, isBlank, JsonError, jsonNull, NestingError } from "../model/json.js";
 import { formatBytes, limits } from "../model/limits.js";
@@ -13,7 +13,7 @@ export function tooLarge(what: string): Ending {
   return { kind: "failed", error, cause: "final" };
 }
 
-/** Collects chunks up to the limit on outputs, and nothing past it. */
+/** Collects chunks up to the limit on outputs, and keeps nothing once past it. */
 export class Collected {
   private chunks: Uint8Array[] = [];
   private length = 0;
@@ -28,7 +28,7 @@ export class Collected {
     else this.chunks.push(chunk);
   }
 
-  /** Stops reading at the limit. */
+  /** Reads a stream to its end or to the limit. */
   async addAll(stream: AsyncIterable<Uint8Array>): Promise<void> {
     for await (const chunk of stream) {
       this.add(chunk);
@@ -36,7 +36,7 @@ export class Collected {
     }
   }
 
-  /** The last chunks, which hold so many bytes if there are that many. */
+  /** Returns the last chunks that together hold at least `bytes`, or all chunks. */
   last(bytes: number): Uint8Array[] {
     let from = this.chunks.length;
     for (let length = 0; from > 0 && length < bytes; ) length += this.chunks[--from]?.length ?? 0;
@@ -48,7 +48,7 @@ export class Collected {
   }
 }
 
-/** `source` names where the bytes came from, and `advice` is the way out when they are not JSON. */
+/** Parses an output as JSON. For errors, `source` names where it came from and `advice` says how to fix it. */
 export function parseOutput(collected: Collected, attempt: Attempt, source: string, advice: string): Ending {
   if (collected.overflows) return tooLarge(source);
   const bytes = collected.bytes();

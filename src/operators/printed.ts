@@ -1,11 +1,11 @@
-// A program's stdout is its output. When it fails there is none, and what it printed may be the only word on why.
+// Reports the stdout of a failed program. Stdout is normally the output, but may be the only sign of the cause.
 import { causeIn } from "../model/cause.js";
 import type { Attempt } from "../model/task.js";
 import { quotedEnd } from "../model/text.js";
 import type { Collected } from "./output.js";
 
 const keptBytes = 64 * 1024;
-/** More is masked than is kept, since the cut may fall within a secret. */
+/** More is masked than is kept, because the cut may fall within a secret. */
 const readBytes = 4 * keptBytes;
 
 export class Printed {
@@ -15,7 +15,7 @@ export class Printed {
     this.chunks = stdout.last(readBytes);
   }
 
-  /** Its end, with secrets masked. */
+  /** Returns the end of stdout, with secrets masked. */
   end({ mask }: Attempt): { readonly text: string; readonly isWhole: boolean } {
     const read = Buffer.concat(this.chunks);
     const masked = Buffer.from(mask(read.toString()));
@@ -34,7 +34,7 @@ export class Printed {
   }
 }
 
-/** How a program ended and why, on one line, and below that the end of what it wrote. */
+/** Returns an error message: how a program ended and why on one line, then the end of what it wrote. */
 export function withCause(problem: string, attempt: Attempt, stdout: Printed): string {
   const [logged, printed] = [attempt.log.recent(), stdout.end(attempt).text];
   const quoted = quotedEnd(logged.trim() === "" ? printed : logged);

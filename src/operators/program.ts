@@ -1,4 +1,4 @@
-// What `shell` and `subprocess` share: a program under the launcher, and the meaning of how it ends.
+// Runs a program under the launcher and interprets its exit, for the `shell` and `subprocess` operators.
 
 import { createReadStream, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
@@ -31,20 +31,20 @@ export interface ProgramHost {
 export interface Program extends Pick<Launch, "program" | "argv"> {
   /** The text before and after the inputs. */
   readonly stdin?: readonly [start: string, end: string] | undefined;
-  /** On top of the `FRESHET_` variables. */
+  /** Added to the `FRESHET_` variables. */
   readonly env: Launch["env"];
-  /** It gets its inputs in the file that `FRESHET_INPUTS_FILE` names. */
+  /** The program gets its inputs in the file that `FRESHET_INPUTS_FILE` names. */
   readonly takesInputsFile?: boolean | undefined;
-  /** What `argv` comes to, where that hides it. */
+  /** The real command, for tracing, where `argv` hides it. */
   readonly plainArgv?: Launch["argv"];
-  /** It is freshet's own command. */
+  /** The program is freshet's own command. */
   readonly isOwn?: boolean | undefined;
 }
 
 /** `EX_TEMPFAIL` of sysexits.h. */
 const temporaryFailure = 75;
 const shellCannotStart = [126, 127];
-/** What a pipe holds. */
+/** The capacity of a pipe. */
 const fedFromCharacters = 64 * 1024;
 let filesNamed = 0;
 let tracingModule: Promise<typeof import("./tracing.js")> | undefined;
@@ -102,7 +102,7 @@ function failureOf(
   return (exit.status === temporaryFailure ? transient : permanent)(explained(`exit status ${exit.status}`));
 }
 
-/** Gives the ending of anything but a clean exit. */
+/** Runs the program. Returns undefined after a clean exit, and otherwise the attempt's result. */
 async function supervise(
   session: Session,
   launch: Launch,
@@ -156,13 +156,13 @@ async function readOutputFile(path: string, attempt: Attempt): Promise<Ending> {
 function temporaryFile(folder: string | undefined, purpose: string): string {
   if (!folder)
     throw new UserError(`there is nowhere to keep a task's ${purpose}; set TMPDIR to a folder that can be written`);
-  // A cleaner of temporary files may have taken it during a long wait.
+  // A cleaner of temporary files may have removed the folder during a long wait.
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   return join(folder, `${purpose}-${filesNamed++}.json`);
 }
 
 export async function runProgram(program: Program, attempt: ProgramAttempt, host: ProgramHost): Promise<Ending> {
-  // The shell's parser is large, so it loads only for programs, and while the launcher starts.
+  // The shell parser is large, so it loads only for programs, and while the launcher starts.
   tracingModule ??= import("./tracing.js");
   const [{ Tracing }, { session, folder }] = [await tracingModule, await host.launcher.session()];
   const { takesInputsFile, stdin, env, isOwn = false, plainArgv = program.argv, ...command } = program;
@@ -170,7 +170,7 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
   const reports = folder
     ? { trace: temporaryFile(folder, "trace"), depfile: temporaryFile(folder, "depfile") }
     : undefined;
-  // A member may not read its stdin, and then the large inputs that all members share should cost it nothing.
+  // Stream large inputs to a member, so that they cost nothing if it never reads its stdin.
   const isFed = stdin && folder && attempt.item !== undefined && attempt.inputs.json.length > fedFromCharacters;
   const inputsFile = takesInputsFile || isFed ? inputsFileFor(attempt, temporaryFile(folder, "inputs")) : undefined;
   const key = keyOf(attempt.partition);
@@ -202,7 +202,7 @@ export async function runProgram(program: Program, attempt: ProgramAttempt, host
     ];
     const traced = { ...launch, env: { ...launch.env, ...tracing.variables } };
     const failure = await supervise(session, traced, attempt, host, stdout);
-    // What lies in the launcher's folder is this task's alone.
+    // Files in the launcher's folder are private to this task, so they are not traced.
     const { accesses, ...rest } = tracing.finish();
     const trace = { accesses: accesses.filter(({ path }) => !folder || !path.startsWith(folder)), ...rest };
     const advice = 'print messages to stderr, or set stdout = "log" in [node.params]';

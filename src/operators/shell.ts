@@ -6,7 +6,7 @@ import type { ShellParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { type ProgramHost, runProgram } from "./program.js";
 
-/** Looked up on freshet's own PATH, since a node's `env` may replace that. */
+/** Finds `sh` on freshet's own PATH, since a node's `env` may replace that variable. */
 export function findShell(path = ""): string {
   const candidates = path.split(delimiter).map((folder) => join(folder, "sh"));
   return candidates.find((candidate) => isAbsolute(candidate) && existsSync(candidate)) ?? "/bin/sh";
@@ -20,10 +20,10 @@ const readInputs = 'SWALE_INPUTS=$(command -p cat "$FRESHET_INPUTS_FILE"); ';
 export function runShell(shell: string, attempt: Attempt<ShellParams>, host: ProgramHost): Promise<Ending> {
   const { params } = attempt;
   const inputs = attempt.inputs.json;
-  // Its length comes first, since counting the bytes of large inputs for each member would add up.
+  // Test the length first, because counting the bytes of large inputs for each member would add up.
   const fitsVariable =
     inputs.length <= limits.inputsVariableBytes && Buffer.byteLength(inputs) <= limits.inputsVariableBytes;
-  // Such a command would take inputs that are too large for the environment to be empty.
+  // Such a command would see empty inputs when they are too large for the environment.
   const knowsOnlyVariable =
     /\$\{?SWALE_INPUTS\b/.test(params.command) && !params.command.includes("FRESHET_INPUTS_FILE");
   const command = (!fitsVariable && knowsOnlyVariable ? readInputs : "") + params.command;

@@ -1,4 +1,4 @@
-// One look at a key of State. Between looks the task holds no slot, and the scheduler watches the key.
+// The `state_key` operator. Each call checks once. Between checks the scheduler watches the State key.
 import { TaskError } from "../model/errors.js";
 import { markOfSighting, nameOfStateKey, sightingOfValue } from "../model/found.js";
 import { jsonNull, tryCanonicalJson } from "../model/json.js";
@@ -16,7 +16,7 @@ export async function lookAtKey(attempt: Attempt<StateKeyParams>, clock: Clock):
     if (output === undefined)
       throw new TaskError(`the value of ${key} in ${state} is not JSON; write it as JSON, and rerun`);
     const seen = { [nameOfStateKey(state, key)]: markOfSighting(sightingOfValue(text)) };
-    // A key that holds a secret is not stored.
+    // A State key whose name holds a secret is not stored.
     return {
       kind: "succeeded",
       output,

@@ -5,7 +5,7 @@ import type { SubprocessParams } from "../model/params.js";
 import type { Attempt, Ending } from "../model/task.js";
 import { type ProgramHost, runProgram } from "./program.js";
 
-/** `freshet` is the one that runs the task, since PATH may hold another or none. */
+/** Resolves `freshet` to the installation that runs the task, since PATH may hold another one or none. */
 function located(argv: readonly string[]): readonly string[] {
   if (argv[0] !== "freshet") return argv;
   return [process.execPath, createRequire(import.meta.url).resolve("#command"), ...argv.slice(1)];

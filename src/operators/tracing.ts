@@ -1,4 +1,4 @@
-// Finds out which files a program uses: from its command, from the tracers of Python and Node, and from its depfile.
+// Finds the files that a program uses: from its command, from the tracers of Python and Node, and from its depfile.
 import { existsSync, rmSync } from "node:fs";
 import { joinTraces, type Trace } from "../model/trace.js";
 import type { Environment } from "../model/world.js";
@@ -13,12 +13,12 @@ export interface Reports {
 }
 
 export class Tracing {
-  /** To add to the program's environment. */
+  /** The variables to add to the program's environment. */
   readonly variables: Readonly<Record<string, string>>;
   private readonly scan: Scan | undefined;
   private readonly env: Environment;
 
-  /** `isOwn` says that the program is freshet's own command, which reports all the code that it runs. */
+  /** `isOwn` means that the program is freshet's own command, which reports all the code that it runs. */
   constructor(
     private readonly launch: Launch,
     inherited: Environment,
@@ -33,7 +33,7 @@ export class Tracing {
     this.variables = { ...tracers, ...(reports && { FRESHET_DEPFILE: reports.depfile }) };
   }
 
-  /** Once the program has ended. */
+  /** Returns the trace. Call it after the program has ended. */
   finish(): Trace {
     const { scan, launch, env } = this;
     const [trace, depfile] = [this.reports?.trace, this.reports?.depfile].map((file) =>

@@ -42,7 +42,7 @@ function removeEmptyFolders(folder: string): void {
     }
     rmdirSync(folder);
   } catch {
-    // It holds something that is not ours, or has gone.
+    // The folder holds other files, or is already gone.
   }
 }
 
@@ -56,7 +56,7 @@ export class Copies {
 
   readonly folderOf = (hash: string): string => join(this.root, hash.slice(0, 24));
 
-  /** Each process checks a copy once, which also mends one that a power cut left short. */
+  /** Returns the folder of a copy. Each process verifies a copy once, which repairs one that a power cut truncated. */
   readonly unpack = async (hash: string): Promise<string> => {
     const folder = this.folderOf(hash);
     await this.checked.get(hash)?.catch(() => {});
@@ -72,7 +72,7 @@ export class Copies {
     return folder;
   };
 
-  /** Of the other copies it removes the files that are as they were shipped. What a task wrote there stays. */
+  /** Removes all other copies, except for the files that a task wrote or changed in them. */
   readonly keepOnly = (hashes: readonly string[]): void => {
     const kept = new Set(hashes.map(this.folderOf));
     for (const hash of this.checked.keys()) if (!hashes.includes(hash)) this.checked.delete(hash);
@@ -103,7 +103,7 @@ export class Copies {
   }
 
   private remove(folder: string): void {
-    // Whole lines only, in case a power cut left the listing short.
+    // Read whole lines only, in case a power cut truncated the listing.
     for (const line of readFileSync(folder + listingSuffix, "utf8").match(/^\[.*"\]$/gm) ?? []) {
       const [path, hash] = JSON.parse(line) as [string, string];
       if (hashOfFile(join(folder, path)) === hash) rmSync(join(folder, path));

@@ -1,4 +1,4 @@
-// Daemons and workers in this process, whose tasks the runtime runs.
+// Starts a daemon or a worker in this process, with the real operators.
 
 import { notePublishedBaselines } from "../control/baseline.js";
 import type { Control } from "../control/control.js";
@@ -20,7 +20,7 @@ type DaemonSettings = WorkerSettings &
 
 const sweepMs = 3_600_000;
 
-/** Retention runs on one machine. The others drop their copies of what it has removed from the store. */
+/** Periodically drops this machine's copies of shipped files that retention, on the leader, has removed. */
 function sweeping(
   service: Service,
   { records, world }: Control,

@@ -2,7 +2,7 @@ import type { Control } from "../control/control.js";
 import { Foreground, type ForegroundOptions } from "../engine/foreground.js";
 import type { Runtime } from "./runtime.js";
 
-/** An engine in this process, whose tasks the runtime runs. */
+/** Starts an engine for this process's own runs, with the real operators. */
 export async function startForeground(
   control: Control,
   runtime: Runtime,

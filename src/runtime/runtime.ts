@@ -1,4 +1,4 @@
-// The processes that read graph files and run tasks: the launcher, and the hosts of scripts. Each starts when needed.
+// Loads graph files and executes tasks. The launcher, runners and operators each start when first needed.
 import { dirname, resolve } from "node:path";
 import { type Definition, isScript } from "../definition/definition.js";
 import { readGraphFile } from "../definition/file.js";
@@ -24,11 +24,11 @@ export interface RuntimeOptions {
   readonly env: Environment;
   /** Absent where no task will run. */
   readonly store?: StoreAddress | undefined;
-  /** Whether tasks inherit the credentials of a NATS store. */
+  /** Lets tasks inherit the credentials of a NATS store. */
   readonly sharesCredentials?: boolean | undefined;
-  /** Takes what a script prints outside any task, with secrets masked. */
+  /** Receives what a script prints outside any task, with secrets masked. */
   readonly onStray: (text: string) => void;
-  /** Without it, warnings go the same way. */
+  /** Defaults to `onStray`. */
   readonly onWarning?: (message: string) => void;
 }
 
@@ -36,7 +36,7 @@ export function placesOf(file: string): Places {
   return { dir: dirname(resolve(file)), work: process.cwd() };
 }
 
-/** `name` picks one. @throws UsageError */
+/** Returns the definition called `name`, or all of them without a name. @throws UsageError */
 export function graphsNamed(file: string, definitions: readonly Definition[], name: string | undefined): Definition[] {
   const picked = definitions.filter(({ graph }) => graph.name === (name ?? graph.name));
   if (picked.length > 0 || name === undefined) return picked;
@@ -46,7 +46,7 @@ export function graphsNamed(file: string, definitions: readonly Definition[], na
   );
 }
 
-/** @throws UsageError unless there is just one. `how` says how to pick. */
+/** Returns the only definition. @throws UsageError if there are several; `how` tells the user how to pick one. */
 export function onlyGraph(file: string, definitions: readonly Definition[], how: string): Definition {
   const [first, second] = definitions;
   if (first && !second) return first;
@@ -66,12 +66,12 @@ export class Runtime {
   launcher(): Launcher {
     const { env, store, sharesCredentials } = this.options;
     const shared = sharesCredentials && store && "servers" in store ? store : undefined;
-    // The variable's own value may hold a password.
+    // FRESHET_STORE is replaced, because its own value may hold a password.
     this.started ??= new Launcher({ ...inheritable(env, shared), ...(store && { FRESHET_STORE: store.location }) });
     return this.started;
   }
 
-  /** @throws DefinitionError with every fault of the file. */
+  /** Loads a graph file with its shipped files. @throws DefinitionError with all of the file's diagnostics. */
   async load(file: string): Promise<Definition[]> {
     const definitions = await this.read(file);
     if (definitions.every(({ graph }) => graph.files.length === 0)) return definitions;
@@ -81,7 +81,7 @@ export class Runtime {
     );
   }
 
-  /** What a worker in this process needs of it. */
+  /** Returns the options that a worker in this process needs. */
   asWorker(role: Presentation["role"]): Pick<StationOptions, "execute" | "setDeadline" | "present"> {
     const launcher = this.launcher();
     const present = (): Presentation => ({ ...whereabouts(launcher.process), role });
@@ -112,7 +112,7 @@ export class Runtime {
     return (await this.webhooks).post(post);
   };
 
-  /** For a scheduler in this process, if there is a collector of lineage to tell. */
+  /** Returns the run observer that sends lineage events, if a collector is configured. */
   async observer(): Promise<StationOptions["observer"]> {
     const { env, onStray, onWarning = (message) => onStray(`warning: ${message}\n`) } = this.options;
     if (!env.OPENLINEAGE_URL) return undefined;

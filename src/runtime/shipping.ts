@@ -15,7 +15,7 @@ import { systemDisk } from "../system/disk.js";
 import { withEntries, yamlFilesAt } from "../system/entries.js";
 import { matchFiles } from "../system/patterns.js";
 
-/** @throws UserError for a pattern that matches nothing, a file that cannot be read, or too much. */
+/** Adds the shipped files to a definition. @throws UserError if they are missing, unreadable or too large. */
 export async function ship(file: string, definition: Definition): Promise<Definition> {
   const dir = dirname(resolve(file));
   const { files: patterns } = definition.graph;
@@ -48,7 +48,7 @@ export async function ship(file: string, definition: Definition): Promise<Defini
   for (const pattern of fixedReads(definition.graph, dir).keys()) {
     const place = splitEntryPath(pattern)?.path;
     if (place !== undefined) {
-      // That the shipped files lack an entry is as much a fact of the copy as what they hold.
+      // An entry that the shipped files lack is a fixed fact of the copy too.
       if (!isShipped.has(place)) {
         const yaml = await yamlFilesAt(systemDisk, dir, place);
         const holdsSome = paths.some((path) => path === place || path.startsWith(`${place}/`));

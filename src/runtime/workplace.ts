@@ -1,4 +1,4 @@
-// The folders that this machine gives to the tasks of published graphs.
+// The workspace: the folders that this machine gives to the tasks of published graphs.
 import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, join, resolve } from "node:path";
@@ -13,7 +13,7 @@ import { makeFolder, ownerOnly } from "../system/folders.js";
 import { cacheFolder, canEnter, canWriteIn, stateFolder } from "../system/user-folders.js";
 import { Copies } from "./copies.js";
 
-/** For a machine of a fleet that lacks the folder where a graph was published. */
+/** The working folder on a fleet's machine that lacks the folder where a graph was published. */
 const defaultWorkDir = "freshet-work";
 
 function makeWorkFolder(folder: string, mode?: number): string {
@@ -37,7 +37,7 @@ export class Workplace {
   readonly copies: Copies;
   private readonly isFleet: boolean;
   private readonly workDir: string | undefined;
-  /** By graph: the folder that its latest task had to do without. */
+  /** The folder that each graph's latest task lacked. */
   private readonly missed = new Map<string, string>();
 
   constructor(
@@ -47,7 +47,7 @@ export class Workplace {
     const { records, world } = control;
     this.isFleet = records.store.queue !== undefined;
     this.workDir = workDir === undefined ? undefined : makeWorkFolder(resolve(workDir));
-    // No graph's name starts with a dot.
+    // The name cannot collide with a graph's folder, since no graph's name starts with a dot.
     const cache = (): string => (this.workDir ? join(this.workDir, ".freshet-cache") : cacheFolder(world.env));
     const root = this.isFleet ? join(cache(), sha256(records.location).slice(0, 12)) : records.location;
     this.copies = new Copies(join(root, "files"), (hash) => records.definitions.files(hash));
@@ -76,7 +76,7 @@ export class Workplace {
     return { ...published, dir, work, isRelocated: true };
   };
 
-  /** Adds the missing folder to a task's error, since a function or a program knows only which file it lacked. */
+  /** Adds the missing folder to a task's error, since a function or program reports only the file that it lacked. */
   explaining(execute: Execute): Execute {
     return async (attempt) => {
       const ending = await execute(attempt);
@@ -88,7 +88,7 @@ export class Workplace {
     };
   }
 
-  /** A service starts in `/` unless it is given a folder. */
+  /** Returns the fallback working folder. It avoids `/`, where a system service starts by default. */
   private spareWorkDir(): string {
     if (!this.isFleet) return join(this.control.records.location, "work");
     const own = resolve(defaultWorkDir);

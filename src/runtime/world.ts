@@ -4,7 +4,7 @@ import type { StoreAddress } from "../store/location.js";
 import { inheritable } from "../store/nats-address.js";
 import { systemWorld } from "../system/world.js";
 
-/** A cloud's client is loaded at the first look that needs it. */
+/** Adds checks of cloud objects to a platform. The sensor is loaded by the first check. */
 function withSensor(world: World): World {
   let sensor: Promise<Sensor> | undefined;
   const look = async (url: string) => {
@@ -14,7 +14,7 @@ function withSensor(world: World): World {
   return { ...world, look };
 }
 
-/** In variables of their own, an address's credentials are masked, and reach only a template that names them. */
+/** Returns the real platform. A NATS address's credentials move to their own variables, where they are masked. */
 export function worldFor(address: StoreAddress): World {
   const world = withSensor(systemWorld());
   if (!("servers" in address)) return world;

@@ -1,5 +1,5 @@
-// Carries out steps. Each is tied to the revision of the claim that it was decided from, so it is done once,
-// dropped when the claim changes, and harmless if another process got there first.
+// Carries out steps. Each action is tied to the revision of the task state that it was decided from. So it is done
+// once, is dropped when the state changes, and is harmless if another process acted first.
 
 import { backfillOf } from "../model/backfill.js";
 import type { Background } from "../model/background.js";
@@ -22,7 +22,7 @@ import type { Seat } from "./seats.js";
 import type { OfferStep } from "./steps.js";
 import type { Submissions } from "./submissions.js";
 
-/** What all the runs of one scheduler share. */
+/** The services that all runs of one scheduler share. */
 export interface Services {
   readonly records: Records;
   readonly world: World;
@@ -41,10 +41,10 @@ export interface Services {
 export type OfferInputs = Pick<Offer, "upstreams" | "item">;
 
 export interface OfferDetail {
-  /** Called when the task is offered, which may be long after it became ready. */
+  /** Returns the task's inputs. Called when the task is offered, which may be long after it became ready. */
   inputs(): OfferInputs | Promise<OfferInputs>;
   readonly age?: number;
-  /** Called when the ticket joins the ready tasks; what it returns is called when it leaves them. */
+  /** Called when the task joins the ready tasks. Returns a function to call when it leaves them. */
   readonly onReady?: () => () => void;
 }
 
@@ -56,12 +56,12 @@ interface Pending {
 
 /** Puts a backfill's tasks below those of any `priority`. */
 const backfillHandicap = 1e9;
-/** Puts the tasks of a graph with keys, whose firing may start thousands, behind other graphs' of the same `priority`. */
+/** Puts a graph with partition keys, whose tick may start thousands of runs, behind others of equal `priority`. */
 const keysHandicap = 0.5;
 
 export class Actions {
   private pending = new BusyMap<string, Pending>();
-  /** How many of those only wait: for a time, a key or a source. */
+  /** How many pending actions only wait for a time, a State key or a source. */
   private waits = 0;
 
   constructor(
@@ -74,7 +74,7 @@ export class Actions {
     return this.pending.size > this.waits;
   }
 
-  /** An action only waits, until what this gives is called. */
+  /** Counts one action as only waiting. Returns a function that undoes this. */
   idle(): Cancel {
     this.waits++;
     return () => void this.waits--;
@@ -84,7 +84,7 @@ export class Actions {
     return { run: this.view.ref, node, member };
   }
 
-  /** Starts an action, unless one of this kind was already started for the claim as it stands. */
+  /** Starts an action, unless one of this kind was already started for the task state's current revision. */
   once(task: TaskRef, kind: string, start: (revision: number) => Cancel | undefined): void {
     const id = claimKey(task);
     const revision = this.view.claimOf(task.node, task.member)?.revision ?? 0;
@@ -131,10 +131,10 @@ export class Actions {
     });
   }
 
-  /** A member's inputs are its node's, so the node fails. */
+  /** Fails a node whose inputs are lost. A member's inputs belong to its node, so the node fails then too. */
   private inputsFailed(task: TaskRef, progress: Progress, error: unknown): void {
     if (!(error instanceof LostError)) throw error;
-    // A verb may have replaced them meanwhile.
+    // An operation may have replaced the inputs meanwhile.
     if (!this.pending.get(claimKey(task))) return;
     const own = progressOf(this.view.openClaimOf(task.node) ?? progress, this.view.run.epoch);
     const failure = failedOutcome(`its inputs cannot be read: ${error.message}`, this.services.world.clock.now());

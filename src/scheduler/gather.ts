@@ -1,4 +1,4 @@
-// A mapped node's outcome, from its members'.
+// Combines the outcomes of a mapped node's members into the node's outcome.
 import { cancelledOutcome, failedOutcome, skippedOutcome } from "../model/claims.js";
 import { type Json, jsonArray, jsonNull } from "../model/json.js";
 import type { Outcome } from "../model/records.js";
@@ -10,13 +10,13 @@ import type { Uses } from "./uses.js";
 export interface Gathering {
   readonly blobs: Blobs;
   readonly runId: string;
-  /** Is told what each member used. */
+  /** Collects what each member used. */
   readonly uses: Uses;
   showItem(member: number): string;
   readonly nowMs: number;
 }
 
-/** `members` come a few at a time, and their outputs are within the limit together. */
+/** Returns the node's outcome. `members` come in batches, and their outputs together are within the limit. */
 export async function gather(
   members: AsyncIterable<readonly Outcome[]>,
   { blobs, runId, uses, showItem, nowMs }: Gathering,
@@ -38,7 +38,7 @@ export async function gather(
   if (cancels > 0) return cancelledOutcome(nowMs);
   if (first) return failedOutcome(`${failures} of ${plural(count, "member")} failed; the first is ${first}`, nowMs);
   if (skips > 0 && skips === count) return skippedOutcome("every member skipped", nowMs);
-  // The parts are let go before the whole is copied to be stored.
+  // `splice` frees the parts before the whole is copied for storage.
   const whole = jsonArray(outputs.splice(0));
   return { status: "succeeded", terminated_at_ms: nowMs, ...(await storeOutput(blobs, runId, whole)) };
 }

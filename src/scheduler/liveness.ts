@@ -1,4 +1,4 @@
-// Finds out when a worker that holds a claim is gone.
+// Detects that the worker of a running task is gone.
 import type { Background } from "../model/background.js";
 import { Pauses } from "../model/pauses.js";
 import type { Cancel, World } from "../model/world.js";
@@ -6,9 +6,9 @@ import { livePulse, pulsePeriodMs } from "../records/pulse.js";
 import type { Records } from "../records/records.js";
 
 export interface Fleet {
-  /** From a watch, so it spares a read of each worker's pulse. */
+  /** Answers from a watch, which saves reading each worker's heartbeat. */
   seemsAlive(worker: string): boolean;
-  /** The store was out of reach a moment ago, and the workers' pulses need time to come back. */
+  /** The store was unreachable a moment ago, and the workers' heartbeats need time to return. */
   readonly wasCutOff: boolean;
 }
 
@@ -21,7 +21,7 @@ export class Liveness {
     private readonly records: Records,
     private readonly world: World,
     private readonly background: Background,
-    /** The pulse of this very process, which is alive whatever the store says. */
+    /** This process's heartbeat id. This process is alive whatever the store says. */
     readonly self: string | undefined,
     private readonly fleet?: Fleet,
   ) {
@@ -37,7 +37,7 @@ export class Liveness {
     return () => actions.delete(action);
   }
 
-  /** To be called about once a second. */
+  /** Checks every watched worker. Call it about once a second. */
   checkAll(): void {
     this.pauses.beat();
     for (const [worker, actions] of this.waiters) {
@@ -49,7 +49,7 @@ export class Liveness {
   private async check(worker: string, actions: Set<() => void>): Promise<void> {
     if (this.fleet?.seemsAlive(worker) || this.checking.has(worker)) return;
     this.checking.add(worker);
-    // Only claims that were seen before the read: a later one may be from a worker that has come back.
+    // Only tasks seen before the read count, because a later one may be from a worker that has come back.
     const suspects = [...actions];
     const pulse = await livePulse(this.records, this.world, worker).finally(() => this.checking.delete(worker));
     if (pulse || this.pauses.isRecent || this.fleet?.wasCutOff) return;

@@ -1,4 +1,4 @@
-// The members of one mapped task. They are offered from a cursor, so a million cost no more to keep ready than one.
+// Drives the members of one mapped node. They are offered from a cursor, so a million cost no more than one.
 
 import { cancelledOutcome, ended, failedOutcome, isOpen, progressOf, settlesMember } from "../model/claims.js";
 import { present, TaskError } from "../model/errors.js";
@@ -19,7 +19,7 @@ import { memberStep, type OfferStep, type StepContext } from "./steps.js";
 import { type Submission, scopeOf } from "./submission.js";
 import { Uses } from "./uses.js";
 
-/** Each member that waits for a retry or a sensor takes memory, so no more are begun while this many have no outcome. */
+/** The most members that are started but unfinished. Each one that waits for a retry or a sensor takes memory. */
 const unsettledMax = 50_000;
 const readsAtOnce = 64;
 
@@ -29,10 +29,10 @@ export class Members {
   /** The members before the cursor that have no outcome yet. */
   private readonly unsettled = new Set<number>();
   private cursor = 0;
-  /** How many wait among the scheduler's ready tasks. The cursor moves only while none does. */
+  /** How many members wait among the scheduler's ready tasks. The cursor moves only while none does. */
   private ready = 0;
   private isStopped = false;
-  /** The size of the node's output, by the members that are `counted`. */
+  /** The size of the node's output, from the members that are `counted`. */
   private bytes: number;
   private readonly counted: Uint8Array;
 
@@ -51,7 +51,7 @@ export class Members {
     this.age = services.offers.nextAge();
   }
 
-  /** Looks at one member again, and moves on. */
+  /** Reconsiders one member, if given, and advances the cursor. */
   update(member?: number): void {
     if (this.isStopped || this.context.view.behind) return;
     if (member !== undefined) {
@@ -100,7 +100,7 @@ export class Members {
     }
   }
 
-  /** Written so that no worker can still take an offer of it. */
+  /** Returns the state that cancels a member. Writing it stops any worker from claiming an earlier offer. */
   private calledOff({ progress, resumes }: OfferStep): Claim {
     const attempt = resumes ? progress.attempt : progress.attempt - 1;
     const error = "the outputs of other members had passed the limit";
@@ -128,7 +128,7 @@ export class Members {
   private finish(): void {
     const { actions, node, claim, services } = this;
     actions.write(actions.task(node), "gather", async () => {
-      // Without a fingerprint, a retry makes all members again.
+      // The outcome has no fingerprint, so a retry runs all members again.
       const unreadable = (error: unknown): Outcome => {
         if (!(error instanceof LostError)) throw error;
         return failedOutcome(`its items or its members' outputs cannot be read: ${error.message}`, this.context.now());
@@ -140,7 +140,7 @@ export class Members {
     });
   }
 
-  /** It has no fingerprint, so a retry keeps none of the outputs that were too large. */
+  /** Returns the outcome for outputs past the limit. It has no fingerprint, so a retry keeps none of them. */
   private tooLarge(): Outcome {
     const sizes = `${formatBytes(this.bytes)} together so far, past the limit of ${formatBytes(limits.outputBytes)}`;
     return failedOutcome(
@@ -159,7 +159,7 @@ export class Members {
     return this.withFingerprint(await gather(this.outcomes(), gathering), submission, uses);
   }
 
-  /** A member changes only after its node's claim has, and the gathered outcome is then refused. */
+  /** Yields the members' outcomes. If one changes meanwhile, so has the node's state, and the final write fails. */
   private async *outcomes(): AsyncGenerator<Outcome[]> {
     const { view } = this.context;
     const members = view.membersOf(this.node);
@@ -185,7 +185,7 @@ export class Members {
     let fingerprint = submission.fingerprint && (await uses.addedTo(submission.fingerprint, view.ref.id));
     if (fingerprint?.vars && outcome.status === "succeeded")
       fingerprint = { ...fingerprint, vars: varsUsedBy(node, view.run.vars, [...uses.vars]) };
-    // What members wrote on several machines cannot be surveyed from here, so no cutoff can rest on it.
+    // Files that members wrote on several machines cannot be hashed from here, so no cutoff can rely on them.
     const isUnseen = this.services.isFleet && node.writes.length > 0;
     if (!isDone(outcome) || !fingerprint || isUnseen) return { ...outcome, fingerprint };
     try {
@@ -195,7 +195,7 @@ export class Members {
       }
     } catch (error) {
       if (!(error instanceof TaskError)) throw error;
-      // It has no fingerprint, which tells a retry that no member's result is to be kept.
+      // The outcome has no fingerprint, so a retry keeps no member's result.
       return failedOutcome(Secrets.of(world.env, view.graph.secrets).maskError(error.message), world.clock.now());
     }
     return { ...outcome, fingerprint, version: node.cutoff ? cutoffVersion({ ...outcome, fingerprint }) : undefined };

@@ -1,24 +1,24 @@
-// Ready tasks wait here, where their order can still change. A pool's queue gets little more than it can take.
+// Holds ready tasks while their order can still change, and offers a pool's queue little more than it can take.
 import { BusyMap } from "../model/busy-map.js";
 import type { Offer } from "../model/task.js";
 import type { Cancel, Clock } from "../model/world.js";
 import type { Queue } from "../store/store.js";
 import { Heap } from "./heap.js";
 
-/** An offer that nobody has claimed for this long is made again: the queue may have lost it. */
+/** An offer that stays unclaimed for this long is repeated, because the queue may have lost it. */
 const repeatOfferMs = 5000;
 
 export interface Ticket {
-  /** The claim's key. */
+  /** The store key of the task state. */
   readonly id: string;
   readonly pool: string;
   /** Higher goes first. */
   readonly priority: number;
-  /** From `nextAge`. The members of a node share one. */
+  /** A value from `nextAge`. The members of a node share one. */
   readonly age: number;
-  /** Called once the pool has room, since its inputs may be large. It gives none if they cannot be read. */
+  /** Builds the offer, or none if its inputs are lost. Called once the pool has room, since inputs may be large. */
   readonly offer: () => Offer | Promise<Offer | undefined>;
-  /** Called once, when it stops waiting here: it was offered or withdrawn. */
+  /** Called once, when the task is offered or withdrawn. */
   readonly onLeave?: (() => void) | undefined;
 }
 
@@ -28,14 +28,14 @@ interface Entry {
   isWaiting: boolean;
   hasLeft: boolean;
   offeredAtMs: number;
-  /** While it is offered. */
+  /** Set while the task is offered. */
   offer?: ReturnType<Ticket["offer"]> | undefined;
 }
 
 interface Pool {
   readonly name: string;
   readonly waiting: Heap<Entry>;
-  /** Offered and not yet claimed, by sequence. */
+  /** The tasks that are offered and not yet claimed, by sequence. */
   readonly offered: BusyMap<number, Entry>;
   /** No offered task has a lower priority. */
   lowestOffered: number;
@@ -59,7 +59,7 @@ export class Offers {
     return this.sequence++;
   }
 
-  /** Cancel it once its claim has changed; that makes room for the next. */
+  /** Adds a ready task. Call the returned function once the task's state has changed, to make room for the next. */
   add(ticket: Ticket): Cancel {
     const pool = this.pools.get(ticket.pool) ?? {
       name: ticket.pool,
@@ -80,7 +80,7 @@ export class Offers {
     };
   }
 
-  /** To be called when workers have come. */
+  /** Offers more tasks. Call it when workers have joined. */
   refill(): void {
     for (const pool of this.pools.values()) this.fillSoon(pool);
   }
@@ -93,7 +93,7 @@ export class Offers {
     }
   }
 
-  /** Not at once, so that tasks which become ready together are ranked together. */
+  /** Fills a pool in a microtask, so that tasks which become ready together are ranked together. */
   private fillSoon(pool: Pool): void {
     if (this.changed.has(pool)) return;
     this.changed.add(pool);
@@ -103,7 +103,7 @@ export class Offers {
     });
   }
 
-  /** Takes back the offers that no worker has yet, and that a task which came later outranks. */
+  /** Withdraws the offers that no worker has taken yet and that a newer task outranks. */
   private makeWay(pool: Pool): void {
     const best = pool.waiting.peek()?.ticket.priority ?? -Infinity;
     if (best <= pool.lowestOffered) return;

@@ -1,4 +1,4 @@
-// A scheduler's one verb: it raises a handler's count, as a rerun would, by a conditional write to the run's record.
+// The one operation that a scheduler performs itself.
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
 import { nextCounts, rerunScope, staysIn } from "../model/reruns.js";
@@ -6,7 +6,10 @@ import type { RunView } from "../model/run-view.js";
 import { ordered, type Records } from "../records/records.js";
 import { storeCounts } from "../records/values.js";
 
-/** The run is active, so it is in the index of open runs already. If a verb came first, its epoch decides again. */
+/**
+ * Raises a handler's rerun count by a compare-and-set of the run. If another operation came first, its epoch decides
+ * again. The run is active, so it is already in the index of open runs.
+ */
 export async function rearm(records: Records, view: RunView, node: Node): Promise<void> {
   const { run, revision } = view;
   const scope = rerunScope(node, view.stateOf(node) === "succeeded", staysIn(view));
@@ -19,7 +22,7 @@ export async function rearm(records: Records, view: RunView, node: Node): Promis
     ...run,
     ...(await storeCounts(records.blobs, run.id, new Map([...view.counts, ...raised]))),
     epoch,
-    // Nobody has made the run their own, so a backfill's stays one.
+    // No person has taken the run over, so a backfill's run stays in its backfill.
     backfill: run.backfill?.epoch === run.epoch ? { ...run.backfill, epoch } : run.backfill,
   };
   if ((await records.runs.update(keys.run(view.ref), next, revision)) === "conflict") return;

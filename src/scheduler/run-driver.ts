@@ -1,4 +1,4 @@
-// Drives one epoch of one run. A change makes it look again at the nodes that the change affects, and no others.
+// Drives one epoch of one run. After a change it reconsiders only the nodes that the change affects.
 
 import type { Node } from "../model/graph.js";
 import { keys } from "../model/keys.js";
@@ -15,13 +15,13 @@ import { SourceWait } from "./source-wait.js";
 import { nodeStep, type Step, type StepContext } from "./steps.js";
 import { inputsOf, prepareSubmission } from "./submission.js";
 
-/** Whoever ends a claim copies its outcome. After this long it is taken to have died in between. */
+/** The process that ends a task copies its outcome to the node's result. After this long it is presumed dead. */
 const copyAfterMs = 2000;
 
 export class RunDriver {
   private readonly actions: Actions;
   private readonly context: StepContext;
-  /** The nodes that keep the run from settling. */
+  /** The nodes that keep the run from finishing. */
   private readonly busy = new Set<Node>();
   private readonly mapped = new Map<Node, Members>();
   private readonly sourceWaits = new Map<Node, SourceWait>();
@@ -34,10 +34,10 @@ export class RunDriver {
   constructor(
     private readonly services: Services,
     readonly view: RunView,
-    /** Absent where no task is to be started. */
+    /** Absent if the driver must start no task. */
     private readonly places: Places | undefined,
     private readonly seat: Seat,
-    /** Called when the run has settled and nothing is left to stop or record. */
+    /** Called when the run has finished and nothing is left to stop or record. */
     private readonly onFinished: () => void,
   ) {
     this.actions = new Actions(services, view, seat);
@@ -64,7 +64,7 @@ export class RunDriver {
     this.consider(node);
     if (member !== undefined) this.mapped.get(node)?.update(member);
     for (const other of affected) if (other !== node) this.consider(other);
-    // Their states stay as they are when an upstream's changes.
+    // A handler that rearms is never in `affected`, since its own state stays the same when an upstream's changes.
     if (member === undefined) for (const handler of this.rearming) this.consider(handler);
     this.settle();
   }
@@ -76,7 +76,7 @@ export class RunDriver {
     this.actions.dropAll();
   }
 
-  /** Watches the worker that holds a claim, for as long as it does. */
+  /** Watches the worker of a task for as long as the task is running. */
   private lookOut(node: Node, member: number | undefined): void {
     const claim = this.view.claimOf(node, member)?.value;
     const isOthers = claim?.state === "running" && claim.worker !== this.services.liveness.self;
@@ -96,7 +96,7 @@ export class RunDriver {
     if (this.view.behind) return;
     const step = nodeStep(node, this.context);
     if (step.do === "rest") {
-      // A node at rest before has nothing to drop.
+      // A node that was already idle has nothing to drop.
       if (!this.busy.delete(node)) return;
       const blob = this.view.claimOf(node)?.value.inputs;
       if (blob) this.services.submissions.release(node.pool, blob);
@@ -148,7 +148,7 @@ export class RunDriver {
         break;
       case "members": {
         if (this.mapped.has(node)) break;
-        // Its submission is over, and would count as work.
+        // The submission is over, and would otherwise count as pending work.
         actions.drop(task);
         const members = new Members(this.services, actions, this.context, node, step.claim, places);
         this.mapped.set(node, members);
@@ -173,6 +173,7 @@ export class RunDriver {
     return { inputs: async () => ({ upstreams: await wholeUpstreams(records, upstreams) }) };
   }
 
+  /** Updates the run's slot, and writes the run's final state once no node is busy. */
   private settle(): void {
     const { view } = this;
     const { records, world, background } = this.services;
@@ -184,7 +185,7 @@ export class RunDriver {
       this.onFinished();
       return;
     }
-    // A verb that came first wins here, and its epoch gets a driver of its own.
+    // An operation that came first wins this write, and its epoch gets a new driver.
     const state = view.hasFailures ? "failed" : "complete";
     const hasSkips = view.totals.skipped > 0 && view.graph.nodes.some((node) => view.currentRecordOf(node)?.skipped);
     const settled = { ...view.run, state, settled_at_ms: world.clock.now(), has_skips: hasSkips || undefined } as const;

@@ -1,5 +1,5 @@
-// Records in, offers out. A scheduler keeps nothing that the store does not, so it may die at any moment,
-// and two at once only repeat each other's work.
+// The scheduler reads runs from the store and offers their ready tasks. All of its state is in the store, so it may die
+// at any moment, and two schedulers only repeat each other's work.
 
 import { backfillOf } from "../model/backfill.js";
 import { Background, type OnFault } from "../model/background.js";
@@ -28,35 +28,35 @@ export interface SchedulerOptions {
   readonly feed: RunFeed;
   readonly queue: Queue<Offer>;
   readonly world: World;
-  /** How many tasks the workers that it offers to can run at once in a pool. */
+  /** Returns how many tasks of a pool the workers can run at once. */
   readonly slotsOf: (pool: string) => number;
   readonly seats?: Seats;
-  /** The pulse of a worker in the same process. */
+  /** The heartbeat id of a worker in the same process. */
   readonly localWorker?: string;
-  /** Where it offers to other processes too. */
+  /** Set if the scheduler also offers to other processes. */
   readonly fleet?: Fleet | undefined;
-  /** Fail a task whose workers keep dying. For a scheduler that nobody is watching. */
+  /** Fails a task whose workers keep dying. Set this for an unattended scheduler. */
   readonly countsLosses: boolean;
-  /** Gives a listener for each run that it drives. */
+  /** Creates a listener for each run that the scheduler drives. */
   readonly observer?: (() => RunListener) | undefined;
   readonly onFault: OnFault;
 }
 
 export interface Charge {
-  /** Without them it starts no task, and only records what needs none: a cancel, a mark, or the run's end. */
+  /** Without directories the scheduler starts no task, and only records a cancel, a mark or the run's end. */
   readonly places?: Places | undefined;
-  /** Asked of each epoch. The run is given up once this is false. */
+  /** Called for each epoch. The run is given up once this returns false. */
   readonly keeps?: ((run: RunRecord) => boolean) | undefined;
-  /** One that the caller keeps if the run is given up. */
+  /** A run slot that the caller keeps if the run is given up. */
   readonly seat?: Seat | undefined;
-  /** Hears whether the run only waits, unless the caller gives the seat. */
+  /** Reports whether the run only waits. Ignored if the caller supplies the slot. */
   readonly onResting?: ((isResting: boolean) => void) | undefined;
   /** Awaited before the run leaves the index of open runs. */
   readonly beforeClosing?: (() => Promise<unknown>) | undefined;
 }
 
 const tickMs = 1000;
-/** One new record may wake thousands of runs, and each reads it with its output. */
+/** Bounds the concurrent checks of sources: one new result may wake thousands of runs, and each reads it. */
 const sourceLooksAtOnce = 64;
 
 interface Adoption {
@@ -98,7 +98,11 @@ export class Scheduler {
     });
   }
 
-  /** Drives a run until it has settled and nothing of it is under way. Undefined if it was given up, or is not there. @throws UserError if the run cannot be read. */
+  /**
+   * Drives a run until it has finished and all of its tasks have ended. Returns undefined if the run was given up or
+   * does not exist.
+   * @throws UserError if the run cannot be read.
+   */
   drive(name: RunName, charge: Charge): Promise<RunView | undefined> {
     if (this.isStopped) return Promise.resolve(undefined);
     const adoption = this.adopted.get(keys.run(name)) ?? this.adopt(name, charge);
@@ -109,13 +113,13 @@ export class Scheduler {
     this.adopted.get(keys.run(name))?.abandon();
   }
 
-  /** To be called when a worker has come or gone. */
+  /** Call this when a worker has joined or left. */
   workersChanged(): void {
     this.services.offers.refill();
     this.services.liveness.checkAll();
   }
 
-  /** Sets every wait anew. Timers do not follow a clock that jumps, nor count the time that a machine sleeps. */
+  /** Restarts every wait, because timers neither follow a clock that jumps nor count the time that a machine sleeps. */
   reconsider(): void {
     for (const { restart } of this.adopted.values()) restart();
   }
@@ -150,7 +154,7 @@ export class Scheduler {
       if (view) background.run(close(view));
       resolve(fault ? Promise.reject(fault) : view);
     };
-    // What only this run has lost must not stop the others.
+    // Data that only this run has lost must not stop the other runs.
     const onFault = (error: unknown): void =>
       isLocalFault(error) ? end(undefined, error) : this.options.onFault(error);
     const own = { run: (job: Promise<unknown>) => background.run(job.catch(onFault)) };
@@ -164,7 +168,7 @@ export class Scheduler {
       driver = new RunDriver({ ...this.services, background: own }, view, places, seat, () => end(view));
       driver.start();
     };
-    // First, so that it hears of the run's end before that ends the adoption.
+    // The observer follows first, so that it sees the run's end before `end` unsubscribes it.
     const unobserve =
       this.options.observer &&
       this.options.feed.follow(name, Object.assign(this.options.observer(), { failed: onFault }));

@@ -1,11 +1,11 @@
-// `max_active_runs` and a backfill's `--max-active`. A run needs a seat to offer tasks, and gives it up while it only
-// waits for a retry or a sensor. Seats are this process's; under `max_active_runs` each also takes a permit in the store.
+// Enforces `max_active_runs` and a backfill's `--max-active`. A run needs a run slot to offer tasks, and gives it up
+// while it only waits. Slots are local to a process, so `max_active_runs` also takes a run permit in the store.
 import type { RunName } from "../model/records.js";
 import type { Cancel } from "../model/world.js";
 import type { ReturnPermit, RunPermits } from "../records/run-permits.js";
 import { Heap } from "./heap.js";
 
-/** What a run's seat counts against. */
+/** A run, with the limits that apply to it. */
 export interface Party extends RunName {
   readonly id: string;
   readonly backfill: { readonly id: string; readonly max_active?: number | undefined } | undefined;
@@ -13,7 +13,7 @@ export interface Party extends RunName {
   readonly maxActiveRuns: number | undefined;
 }
 
-/** A seat's place in the line. It is void once the seat has another, or none. */
+/** A slot's entry in the queue. It is obsolete once the slot has another entry, or none. */
 interface Place {
   readonly seat: Seat;
   readonly party: Party;
@@ -27,27 +27,28 @@ interface Table {
   readonly line: Heap<Place>;
 }
 
-/** A backfill starts its runs in its own order. Others go oldest partition first. */
+/** Orders the queue. A backfill's runs keep their order of arrival, and other runs go oldest partition first. */
 function comesFirst(a: Place, b: Place): boolean {
   if (a.rank !== b.rank) return a.rank < b.rank;
   return a.party.backfill ? a.arrival < b.arrival : a.party.partition < b.party.partition;
 }
 
+/** One run's request for, or hold on, a share of its limits. */
 export class Seat {
   party: Party | undefined;
   isSeated = false;
-  /** It has its seat, and waits for the runs of other processes. */
+  /** The slot is granted, but the runs of other processes hold all permits. */
   awaitsPermit = false;
   returnPermit: ReturnPermit | undefined;
   hasSat = false;
-  /** It has nothing to do until a time comes. */
+  /** The run only waits, for a retry, a sensor or a source. */
   isResting = false;
   place: Place | undefined;
   readonly deferred = new Set<() => void>();
 
   constructor(
     private readonly seats: Seats,
-    /** Hears whether its run only waits. */
+    /** Reports whether the run only waits. */
     readonly onResting?: (isResting: boolean) => void,
   ) {}
 
@@ -55,12 +56,12 @@ export class Seat {
     return this.isSeated && !this.awaitsPermit;
   }
 
-  /** For each new epoch of the run. */
+  /** Sets the slot's run. Call it for each new epoch. */
   join(party: Party): void {
     this.seats.rejoin(this, party);
   }
 
-  /** Tasks that run already cannot be held back, so their run goes first. */
+  /** Queues for the slot. A run with running tasks goes first, because those cannot be held back. */
   want(hasRunningTasks: boolean): void {
     if (!this.isSeated && !this.place) this.seats.queue(this, hasRunningTasks);
   }
@@ -75,7 +76,7 @@ export class Seat {
     if (!this.isResting) this.seats.release(this, "resting");
   }
 
-  /** Unless its run has settled, tasks of that may go on elsewhere. */
+  /** Releases the slot. Unless the run has finished, its tasks may continue in another process. */
   leave(hasSettled = false): void {
     this.seats.release(this, hasSettled ? "settled" : "given up");
   }
@@ -86,11 +87,11 @@ export class Seat {
 }
 
 export interface SeatsOptions {
-  /** The limit that holds for a graph now, given that of the run's definition. */
+  /** Returns a graph's current limit, given the limit in the run's definition. */
   readonly limitOf?: ((graph: string, own: number | undefined) => number | undefined) | undefined;
-  /** A run of this backfill has begun to rest. */
+  /** Called when a run of a backfill starts to only wait. */
   readonly onRest?: ((graph: string, backfill: string) => void) | undefined;
-  /** Without them, the limit counts this process's runs alone. */
+  /** Without permits, the limit counts only this process's runs. */
   readonly permits?: RunPermits | undefined;
 }
 
@@ -103,12 +104,12 @@ export class Seats {
 
   constructor(private readonly options: SeatsOptions = {}) {}
 
-  /** How many runs of a backfill only wait for a retry or a sensor. */
+  /** Returns how many runs of a backfill only wait for a retry or a sensor. */
   resting(graph: string, backfill: string): number {
     return this.restingOf.get(`${graph} ${backfill}`) ?? 0;
   }
 
-  /** Seats no run of the graph, or of any, until `gather` is over. So runs that come together are ranked together. */
+  /** Grants no slot in a graph, or in any, until `gather` ends, so that runs which start together are ranked. */
   async holdFor(graph: string | undefined, gather: () => Promise<unknown>): Promise<void> {
     const hold = (change: number): void => {
       if (graph === undefined) this.holds += change;
@@ -159,13 +160,13 @@ export class Seats {
     if (party.backfill) this.options.onRest?.(party.graph, party.backfill.id);
   }
 
-  /** The graph may have a limit that it had not, against which the runs that are at work count too. */
+  /** Applies a graph's new limit, against which the runs that already hold slots count too. */
   limitChanged(graph: string): void {
     for (const seat of this.tables.get(graph)?.seated ?? []) if (seat.party) this.takePermit(seat, seat.party, true);
     this.review(graph);
   }
 
-  /** Seats whoever fits. */
+  /** Grants slots to as many queued runs as the limits allow. */
   private review(graph: string): void {
     const table = this.tables.get(graph);
     if (!table || table.holds + this.holds > 0) return;
@@ -237,7 +238,7 @@ export class Seats {
   }
 }
 
-/** The runs that triggers start have one id for all graphs. */
+/** Includes the graph, because the runs that triggers start share one backfill id across graphs. */
 const restingKey = ({ graph, backfill }: Party): string | undefined => backfill && `${graph} ${backfill.id}`;
 
 function count(counts: Map<string, number>, key: string | undefined, change: number): void {

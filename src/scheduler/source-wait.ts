@@ -1,5 +1,5 @@
-// A node whose upstreams are done, and that has sources. It waits in its claim, which says what for, and looks again
-// whenever a record that it read has changed.
+// Waits for the sources of a node whose upstreams are done. The task state says what the node waits for, and the
+// sources are checked again whenever a record that the last check read changes.
 import { freshProgress } from "../model/claims.js";
 import { TaskError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
@@ -12,11 +12,11 @@ import { asUpstream, type Ready, SourceReader } from "../records/sources.js";
 import type { Actions, Services } from "./actions.js";
 import { failedSubmission, prepareSubmission, type Submitter } from "./submission.js";
 
-/** For a source without a timeout. It is a valid date. */
+/** The deadline of a source with no timeout. It must be a valid date. */
 const neverMs = Date.UTC(9999, 0, 1);
 
 export class SourceWait {
-  /** By source: where in its window the last look stopped. */
+  /** The position in each source's window where the last check stopped. */
   private readonly hints = new Map<string, number>();
 
   constructor(
@@ -24,11 +24,11 @@ export class SourceWait {
     private readonly actions: Actions,
     private readonly submitter: Submitter,
     private readonly node: Node,
-    /** The run's seat may have come free. */
+    /** Called when the node starts to only wait, which may free the run's slot. */
     private readonly onResting: () => void,
   ) {}
 
-  /** Moves the claim on from `revision`, as soon as there is something new to say. */
+  /** Checks the sources, and advances the task state from `revision` as soon as there is something new to store. */
   begin(revision: number): Cancel {
     const { records, world, background, feed, sourceLooks } = this.services;
     const { view } = this.submitter;

@@ -1,5 +1,5 @@
-// What a node or member needs next, from the records alone. Nothing here remembers how they came to be,
-// so any number of schedulers, started at any moment, come to the same answer.
+// Decides the next step of a node or member from the current records alone. No history is kept, so any number of
+// schedulers, started at any moment, come to the same answer.
 
 import {
   cancelledOutcome,
@@ -24,31 +24,31 @@ export interface OfferStep {
   readonly progress: Progress;
   readonly resumes: boolean;
   readonly notBeforeMs?: number;
-  /** A value here ends that wait early. */
+  /** A State key that ends the wait early when it gets a value. */
   readonly wake?: StateKey | undefined;
 }
 
 export type Step =
-  /** Nothing is under way, and nothing is to be done. */
+  /** Nothing is in progress, and there is nothing to do. */
   | { readonly do: "rest" }
-  /** A worker has it. */
+  /** A worker is running the task. */
   | { readonly do: "hold" }
   | OfferStep
   | { readonly do: "write"; readonly claim: Claim }
-  /** Copy an outcome to the node's record. */
+  /** Copy an outcome to the node's result. */
   | { readonly do: "copy" }
-  /** Fix the inputs of a handler, a mapped node or a consumer of sources, or reuse its old outcome. */
+  /** Store the inputs of a handler, a mapped node or a node with sources, or reuse its old outcome. */
   | { readonly do: "submit" }
   | { readonly do: "members"; readonly claim: Claim }
-  /** Raise the count of a handler that has its outcome. */
+  /** Raise the rerun count of a handler that already has an outcome. */
   | { readonly do: "rearm" };
 
 export interface StepContext {
   readonly view: RunView;
-  /** Whether a task fails after its workers keep dying. A person who resumes a run by hand wants another try. */
+  /** Fails a task whose workers keep dying. False when a person resumes a run, since they want another try. */
   readonly countsLosses: boolean;
   now(): number;
-  /** For a running claim: whether its worker is known to be gone. */
+  /** Returns true if the worker of a running task is known to be gone. */
   isLost(claim: Claim): boolean;
 }
 
@@ -64,13 +64,13 @@ const nextAttempt = (progress: Progress): OfferStep => ({
   resumes: false,
 });
 
-/** For an open claim that no living worker holds. */
+/** Returns the step for an open task that no live worker holds. */
 function carryOn(claim: Claim, context: StepContext): Step {
   const progress = progressOf(claim, context.view.run.epoch);
   if (claim.state === "waiting") {
     if (claim.for === "source") return { do: "submit" };
     const offer = claim.for === "sensor" ? ({ do: "offer", progress, resumes: true } as const) : nextAttempt(progress);
-    // A time that was set by a clock that has since gone back may be years away.
+    // If the clock has gone back since the wait was set, its end may be years away.
     const isFromTheFuture = (claim.started_at_ms ?? 0) > context.now() + 60_000;
     return { ...offer, notBeforeMs: isFromTheFuture ? 0 : claim.until_ms, wake: claim.wake };
   }
@@ -88,7 +88,10 @@ function hasHeldMembers(node: Node, context: StepContext): boolean {
   return false;
 }
 
-/** Decided here, and not by the verb that raised the node: an attempt that was running then may have succeeded since. */
+/**
+ * Returns the outcome of a node that need not run, by `once` or because backfills skip it. The operation that reran the
+ * node cannot decide this, since an attempt that was running then may have succeeded since.
+ */
 function sparedOutcome(node: Node, { view, now }: StepContext): Outcome | undefined {
   const isLeftOut = !node.inBackfills && view.run.backfilled;
   if ((!node.once && !isLeftOut) || view.isNamed(node)) return undefined;
@@ -97,7 +100,7 @@ function sparedOutcome(node: Node, { view, now }: StepContext): Outcome | undefi
   return isLeftOut ? skippedOutcome("backfills skip it", now()) : undefined;
 }
 
-/** For a node that has no task at the run's present count. */
+/** Returns the step for a node that has no task at its current rerun count. */
 function begin(node: Node, context: StepContext): Step {
   const { view } = context;
   const { state, epoch } = view.run;
@@ -118,7 +121,7 @@ function begin(node: Node, context: StepContext): Step {
     const isPlain = !node.each && !isHandler(node) && node.sources.length === 0 && !view.reusableRecordOf(node);
     return isPlain ? nextAttempt(fresh()) : { do: "submit" };
   }
-  // An earlier epoch may have found this handler ready, and a scheduler that is behind would still act on that.
+  // An earlier epoch may have found this handler ready, and a scheduler that is behind would still submit it.
   const mayBeSubmitted = isHandler(node) && epoch > 0 && view.claimOf(node)?.value.epoch !== epoch;
   const isPassedOver = readiness === "skipped" || readiness === "blocked";
   return mayBeSubmitted && isPassedOver ? { do: "write", claim: { state: "idle", ...fresh() } } : rest;

@@ -1,5 +1,5 @@
-// A handler's upstreams can change under it, and so can a source. A mapped node's items must be one list for every
-// scheduler. So their inputs are stored when they are submitted, in a blob that the claim names.
+// Submitting a task stores its inputs in a blob that the task state names. This is needed because a handler's upstreams
+// and a node's sources can change, and every scheduler must see the same items for a mapped node.
 import { ended, failedOutcome, freshProgress, reusedOutcome, skippedOutcome } from "../model/claims.js";
 import { countedEnv, hashEnv } from "../model/environment.js";
 import { TaskError } from "../model/errors.js";
@@ -27,7 +27,7 @@ import { LostError } from "../store/store.js";
 export interface Submission {
   readonly upstreams: readonly Upstream[];
   readonly items?: readonly Json[] | undefined;
-  /** Of a mapped node. It is part of the blob's name, so that members are made again once it has changed. */
+  /** A mapped node's fingerprint. It affects the blob's name, so the members run again when it changes. */
   readonly fingerprint?: Fingerprint | undefined;
 }
 
@@ -38,7 +38,7 @@ function withOutputsOf(names: ReadonlySet<string>, upstreams: readonly Upstream[
   });
 }
 
-/** A function or a program gets every output. Other members and operators get those that their parameters mention. */
+/** Drops the outputs that a task does not get. Functions and unmapped programs get all; others, those they name. */
 export function inputsOf(node: Node, upstreams: readonly Upstream[]): readonly Upstream[] {
   const { operator } = node.params;
   const getsAll = operator === "function" || (!node.each && (operator === "shell" || operator === "subprocess"));
@@ -52,7 +52,7 @@ export interface Submitter {
   readonly world: World;
 }
 
-/** For the templates that a scheduler renders. */
+/** Returns the scope for the templates that a scheduler renders. */
 export async function scopeOf(
   { view, places, records, world }: Submitter,
   node: Node,
@@ -76,7 +76,7 @@ async function itemsFor(
   return items;
 }
 
-/** Tells whether a file that a task used is there with other content. With `among`, only those count. */
+/** Returns true if a file that a task used now has other content. With `among`, only those files count. */
 async function hasChangedFile(
   { view, places, records: { blobs, definitions }, world }: Submitter,
   fingerprint: Fingerprint | undefined,
@@ -90,13 +90,13 @@ async function hasChangedFile(
       if ((names?.has(name) ?? hash !== absent) && ![hash, absent].includes(await files.hashOf(name))) return true;
     return false;
   } catch (error) {
-    // Without the list of its files, any of them may have changed.
+    // The list of files is lost, so any of them may have changed.
     if (error instanceof LostError) return true;
     throw error;
   }
 }
 
-/** The files that a node's upstreams have written in this epoch, for which a cutoff's version does not stand. */
+/** Returns the files that a node's upstreams wrote in this epoch, which a cutoff's version does not cover. */
 async function rewrittenBefore({ view, records: { blobs } }: Submitter, node: Node): Promise<Set<string>> {
   const records = Array.from(withUpstreams(node.inputs), (each) => view.currentRecordOf(each));
   const remade = records.filter((record) => record?.epoch === view.run.epoch && !record.reused);
@@ -104,7 +104,7 @@ async function rewrittenBefore({ view, records: { blobs } }: Submitter, node: No
   return new Set(found.flatMap((each) => each?.wrote?.filter((name) => !isDatabaseFile(name)) ?? []));
 }
 
-/** The count from which members' successes are kept: those of an earlier try that did not succeed as a whole. */
+/** Returns the rerun count from which members' successes are kept. A retry keeps those of the earlier try. */
 function keepFrom(view: RunView, earlier: Claim | undefined, inputs: string, count: number): number {
   const isRetry =
     earlier?.state === "ended" &&
@@ -114,7 +114,7 @@ function keepFrom(view: RunView, earlier: Claim | undefined, inputs: string, cou
   return (isRetry ? earlier.mapping?.keep_from : undefined) ?? count;
 }
 
-/** The old outcome, if all that it was made from has turned out the same. */
+/** Returns the old outcome for reuse, if everything that it depends on is unchanged. */
 async function reused(
   submitter: Submitter,
   node: Node,
@@ -127,7 +127,7 @@ async function reused(
   const isSource = ({ node: name }: Upstream): boolean => node.sources.some((source) => source.name === name);
   const sources = upstreams.filter(isSource).map(({ node: name, version }) => ({ name, version, describe: () => "" }));
   const damage = await damageTo(world.disk, old.fingerprint?.writes, places.work);
-  // The plan has compared its code, by the baseline if it is of format 1.
+  // The plan has already compared the node's code, using the baseline for a result of format 1.
   const baseline = old.fingerprint && { ...old.fingerprint, reach: codeOf(view.graph, node).reach };
   const surroundings = { reads, sources, damage, baseline };
   const inputs = upstreams.filter((each) => !isSource(each));
@@ -139,14 +139,14 @@ async function reused(
     : reusedOutcome(old, world.clock.now());
 }
 
-/** The claim of a task that fails before any worker has it. */
+/** Returns the state of a task that fails before any worker has it. */
 export function failedSubmission({ view, world }: Submitter, progress: Progress, { message }: TaskError): Claim {
   const now = world.clock.now();
   const error = Secrets.of(world.env, view.graph.secrets).maskError(message);
   return ended({ ...progress, attempt: 1, started_at_ms: now }, failedOutcome(error, now));
 }
 
-/** Stores the node's inputs, and gives the claim that submits it. It reads the view before its first await only. */
+/** Stores a node's inputs, and returns the task state that submits it. Reads the view only before its first await. */
 export async function prepareSubmission(
   submitter: Submitter,
   node: Node,

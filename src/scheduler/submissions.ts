@@ -1,5 +1,5 @@
-// The submissions whose tasks were offered last. One may hold 64 MiB of items, and any number of runs may be open, so
-// each is read only when a pool has room for its task. A pool offers node after node, so a few are enough.
+// Caches the submissions of recently offered tasks. One may hold 64 MiB and any number of runs may be open, so each is
+// read only when its pool has room. A pool offers one node after another, so a small cache is enough.
 import { Recent } from "../model/recent.js";
 import { getValue } from "../records/values.js";
 import type { Blobs } from "../store/store.js";
@@ -34,7 +34,7 @@ export class Submissions {
   private async load(blob: string): Promise<Kept> {
     const text = await getValue(this.blobs, blob);
     const submission: Submission = JSON.parse(text);
-    // The largest must fit beside others, or each task that came in between would have it read again.
+    // The largest must fit beside others, or every task in between would evict it.
     return { submission, size: Math.min(text.length + bytesOfItem * (submission.items?.length ?? 0), bytesInPool / 2) };
   }
 

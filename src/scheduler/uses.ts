@@ -1,4 +1,4 @@
-// What the members of a mapped node used, together: files, environment variables and the run's variables.
+// Collects the files, environment variables and vars that the members of a mapped node used.
 import { inDoubt } from "../model/fingerprint.js";
 import { joinFound } from "../model/found.js";
 import type { Fingerprint, Found } from "../model/records.js";
@@ -12,7 +12,7 @@ export class Uses {
   private readonly env: Record<string, string> = {};
   private found: Found[] = [];
   private joinAt = joinedAtLeast;
-  /** Members that used the same share one. */
+  /** Members that used the same things share one fingerprint object. */
   private readonly seen = new WeakSet<Fingerprint>();
 
   constructor(private readonly blobs: Blobs) {}
@@ -35,7 +35,7 @@ export class Uses {
     this.joinAt = Object.values(joined).reduce((sum, part) => sum + Object.keys(part).length, joinedAtLeast);
   }
 
-  /** The node's own fingerprint, with these. */
+  /** Returns the node's own fingerprint, extended with what the members used. */
   async addedTo(fingerprint: Fingerprint, runId: string): Promise<Fingerprint> {
     const found = await storeFound(this.blobs, runId, joinFound(this.found));
     return { ...fingerprint, ...found, env: fingerprint.env && { ...fingerprint.env, ...this.env } };

@@ -1,4 +1,4 @@
-// One attempt, from its offer to its ending: inputs, templates, secrets and the log around an operator.
+// Runs one attempt: loads its inputs, renders its templates, calls its operator, and keeps secrets out of the result.
 
 import { resolve } from "node:path";
 import { countedEnv, hashEnv } from "../model/environment.js";
@@ -28,12 +28,13 @@ export interface AttemptsOptions {
   readonly records: Records;
   readonly world: World;
   readonly execute: Execute;
-  /** Gives the folders that a task has on this machine. @throws TaskError if it lacks one. */
+  /** Returns a task's directories on this machine. @throws TaskError if one is missing. */
   readonly localize?: ((graph: Graph, node: Node, places: Places) => Promise<Places>) | undefined;
-  /** Hears of what keeps this machine from starting a task, which then waits. Without it, that is the worker's fault. */
+  /** Reports why this machine cannot start a task, which then waits. Without this, the error stops the worker. */
   readonly onHindrance?: ((message: string) => void) | undefined;
 }
 
+/** Returns the result that makes a task wait because this machine cannot start it. */
 export const hindered = (reason: string) =>
   ({ kind: "not_yet", againMs: 10_000, reason: `its worker to be mended: ${reason}` }) as const;
 
@@ -47,13 +48,13 @@ export interface Assignment {
 
 export interface Made {
   readonly ending: Ending;
-  /** A member's holds only the variables and files that it used: its node's was taken when that was submitted. */
+  /** A member's fingerprint has only the variables and files that it used. Its node's was taken at submission. */
   readonly fingerprint?: Fingerprint | undefined;
 }
 
 const failedCheck: Ending = { kind: "failed", error: "the check gave false", cause: "final" };
 
-/** @throws TaskError */
+/** Checks that an output has a value for each of the node's assets. @throws TaskError */
 function checkParts({ assets }: Node, output: Json): void {
   const given = memberMap(output);
   const missing = assets.filter((asset) => !given.has(asset));
@@ -138,7 +139,7 @@ export class Attempts {
       // A program that is told to stop may exit 0 with its work half done.
       if (signal.aborted) return { ending: { kind: "lost" } };
       const ending = guarded(told, secrets);
-      // Of a failure, only a check's is a result that a change can make stale.
+      // A failed check is the only failure that a later change can make stale.
       if (ending.kind === "succeeded" || (ending.kind === "failed" && node.check)) {
         const [{ trace }, variables] = [ending, hashEnv(countedEnv(graph, node, ending.trace?.variables), env)];
         if (variables) fingerprint = { code: "", ...fingerprint, env: variables };

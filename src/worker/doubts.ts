@@ -1,5 +1,5 @@
-// While a cluster changes its leader, a write may be refused and land all the same, or be refused for no reason. A claim
-// that names a living worker is left alone by everyone else, so that worker looks again at each write that was refused.
+// Rechecks the worker's refused writes of task states. While a cluster changes its leader, a refused write may still be
+// applied, or be refused for no reason. No other process touches a task state that names a live worker.
 import { BusyMap } from "../model/busy-map.js";
 import { progressOf } from "../model/claims.js";
 import type { Claim } from "../model/records.js";
@@ -8,18 +8,18 @@ import type { Records } from "../records/records.js";
 
 interface Doubt {
   readonly task: TaskRef;
-  /** The one that the refused write was to follow. */
+  /** The revision that the refused write expected. */
   readonly revision: number;
   readonly ending: Claim | undefined;
   looksLeft: number;
 }
 
-/** One for each beat of the pulse, which together outlast an election. */
+/** One check is made for each heartbeat, and this many outlast an election. */
 const looks = 10;
 
 export class Doubts {
   private readonly open = new Set<Doubt>();
-  /** The revisions of claims whose tasks have ended, until that is written. */
+  /** The revisions of tasks that have ended, until their final states are written. */
   private readonly ending = new BusyMap<number, true>();
 
   constructor(
@@ -49,7 +49,7 @@ export class Doubts {
     );
   }
 
-  /** Gives true once nothing more can come of the write. */
+  /** Repeats or undoes a refused write as needed. Returns true once the write can have no further effect. */
   private async settle({ task, revision, ending }: Doubt): Promise<boolean> {
     const key = claimKey(task);
     const now = await this.records.claims.get(key);

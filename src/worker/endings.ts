@@ -1,4 +1,4 @@
-// What an attempt's ending makes of its claim.
+// Computes a task's next state from the result of an attempt.
 import { ended, failedOutcome, retryWaitMs } from "../model/claims.js";
 import type { RetryPolicy } from "../model/graph.js";
 import { limits } from "../model/limits.js";
@@ -29,13 +29,13 @@ function afterFailure(
   return ended(failed, { ...failedOutcome(error, nowMs), fingerprint });
 }
 
-/** Notes when the attempt ran, if it is to be tried again. Members are too many for that. */
+/** Adds the attempt's times to the state of a task that will be retried. Members are too numerous for this. */
 export function withRetried(claim: Claim, nowMs: number): Claim {
   if (claim.state !== "waiting" || claim.for !== "retry" || claim.started_at_ms === undefined) return claim;
   return { ...claim, retried: [...(claim.retried ?? []), [claim.started_at_ms, nowMs] as const].slice(-retriedKept) };
 }
 
-/** Each look has its own retries. */
+/** Returns the state of a sensor between checks. Each check gets its own retries. */
 export function claimWhileWaiting(
   progress: Progress,
   { reason, againMs, wake }: Extract<Ending, { kind: "not_yet" }>,

@@ -1,12 +1,12 @@
-// A task that holds a pool's lease must stop before that lease can end, even if this process is frozen or cut off.
+// Stops the tasks that hold a pool's lease before the lease can expire, even if this process is frozen or cut off.
 import type { Stop } from "../model/stop.js";
 import type { Cancel, Clock } from "../model/world.js";
 import type { Pulse } from "../records/pulse.js";
 
-/** Has something outside this process kill its tasks after `ms`, unless it is told anew. Undefined calls that off. */
+/** Has another process kill this one's tasks after `ms`, unless it is called again. Undefined cancels that. */
 export type SetDeadline = (ms: number | undefined) => void;
 
-/** Before the pulse ends: this process asks its tasks to stop, and then they are killed. */
+/** How long before the heartbeat expires the tasks are asked to stop, and then killed. */
 const stopMarginMs = 2000;
 const killMarginMs = 1000;
 
@@ -22,7 +22,7 @@ export class Fence {
     pulse.onRenewed = () => this.fenced.size > 0 && this.arm();
   }
 
-  /** Until what it gives is called. */
+  /** Stops the task when its lease is about to expire. Returns a function that cancels this. */
   around(stop: Stop): Cancel {
     if (this.fenced.add(stop).size === 1) this.arm();
     return () => {

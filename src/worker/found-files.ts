@@ -1,4 +1,4 @@
-// Turns what an attempt was seen to do into the part of its fingerprint that names files.
+// Turns an attempt's trace into the traced files of its fingerprint.
 import { relative, resolve } from "node:path";
 import { joinEntryPath, profileEntryIn, splitEntryPath } from "../model/entry-paths.js";
 import { isCodeFile } from "../model/file-kinds.js";
@@ -26,11 +26,11 @@ export interface Traced {
   readonly trace: Trace | undefined;
 }
 
-/** Most tasks use no file, and are spared the rest. */
+/** Returns false for the usual task that uses no file, so that it skips the rest of this work. */
 export const mayHaveFound = (graph: Graph, node: Node, trace: Trace | undefined): boolean =>
   Boolean(trace?.accesses.length || trace?.unseen || trace?.objects || functionOf(graph, node)?.native);
 
-/** An addon opens files unseen, so the data that the function's code mentions counts. */
+/** Adds the data files that a function's code mentions, if it uses an addon, whose reads cannot be traced. */
 async function withMentions({ disk }: World, { graph, node, places, trace }: Traced): Promise<Trace> {
   const { native, loads = [], mentions = [] } = functionOf(graph, node) ?? {};
   if (!native) return joinTraces(trace);
@@ -39,7 +39,7 @@ async function withMentions({ disk }: World, { graph, node, places, trace }: Tra
   return joinTraces(trace, { ...mentioned, unseen: "data" });
 }
 
-/** Of what `freshet dbt` reports, the part that `reads` lacks. An entry that it lacks counts with its whole file. */
+/** Returns the files that `freshet dbt` reports and `reads` lacks. An undeclared entry counts as its whole file. */
 function undeclared({ disk }: World, { node, run, places, trace }: Traced): Trace {
   const declared = readPatterns(node, run, places).map((pattern) => {
     const { path, entries } = splitEntryPath(pattern) ?? { path: pattern };
@@ -58,7 +58,7 @@ function undeclared({ disk }: World, { node, run, places, trace }: Traced): Trac
   return { accesses };
 }
 
-/** The parts of dbt's profiles that `freshet dbt` reports. They count as code, by names that hold the entry. */
+/** Hashes the entries of dbt's profiles that `freshet dbt` reports. They count as code. */
 async function profilesOf(
   { disk, clock }: World,
   files: ProjectFiles,

@@ -1,5 +1,5 @@
-// A task's inputs are in this process's memory for as long as it runs. So a task with large ones waits while those of
-// others fill their share of the heap. An output that several tasks share counts once.
+// Bounds the memory that the inputs of running tasks take. A task with large inputs waits while those of other tasks
+// fill the allowed share of the heap. An output that several tasks share counts once.
 import type { StopSignal } from "../model/stop.js";
 import type { Upstream } from "../model/task.js";
 import type { World } from "../model/world.js";
@@ -16,14 +16,14 @@ export const areSmall = (upstreams: readonly Upstream[]): boolean =>
 
 export class InputMemory {
   private readonly users = new Map<unknown, number>();
-  /** In the order of their arrival, so that the largest is not passed for ever. */
+  /** The waiting tasks in order of arrival, so that the largest is not overtaken for ever. */
   private readonly waiting = new Set<{ wake(): void }>();
   private used = 0;
   private total = 0;
 
   constructor(private readonly world: Pick<World, "heapBytes">) {}
 
-  /** Undefined if `signal` aborts before there is room. */
+  /** Runs `task` once there is room for its inputs. Returns undefined if `signal` aborts first. */
   async during<T>(upstreams: readonly Upstream[], signal: StopSignal, task: () => Promise<T>): Promise<T | undefined> {
     this.total ||= ((await this.world.heapBytes?.()) ?? Infinity) * shareOfHeap;
     const place = { wake() {} };

@@ -1,4 +1,4 @@
-// One attempt's log on its way to the store: decoded, masked, and written in batches.
+// Decodes and masks one attempt's log, and writes it to the store in batches.
 import { StringDecoder } from "node:string_decoder";
 import { formatBytes, limits } from "../model/limits.js";
 import { MaskedStream } from "../model/secret/stream.js";
@@ -54,7 +54,7 @@ export class LogWriter implements TaskLog {
     return this.kept.slice(-recentCharacters) + this.masking.rest();
   }
 
-  /** Resolves once all is in the store. */
+  /** Resolves once the whole log is in the store. */
   async close(): Promise<void> {
     if (this.decoder) this.accept(this.masking.end(this.decoder.end()));
     this.flush();
@@ -104,7 +104,7 @@ export class LogWriter implements TaskLog {
   }
 }
 
-/** Each part is whole characters, so that a reader can start at any. */
+/** Splits text between whole characters, so that a reader can start at any part. */
 function* partsOf(text: string): Generator<string> {
   for (let at = 0; at < text.length; ) {
     const end = at + partCharacters + (/[\ud800-\udbff]/.test(text[at + partCharacters - 1] ?? "") ? 1 : 0);

@@ -1,4 +1,4 @@
-// A pool's store-wide limit is that many leases. Processes that have to wait for one stand in a line, so that a busy
+// Enforces a pool's store-wide limit with one lease for each running task. Processes queue for a lease, so that a busy
 // one cannot keep the pool to itself.
 import type { OnFault } from "../model/background.js";
 import { keys, patterns } from "../model/keys.js";
@@ -6,7 +6,7 @@ import type { Leases, Release } from "../records/lease.js";
 import { ordered, type Records } from "../records/records.js";
 import type { Watch } from "../store/store.js";
 
-/** An offer that is repeated goes to another worker, so without a bound a whole fleet would come to stand in line. */
+/** Bounds the queue. A repeated offer goes to another worker, so a whole fleet would otherwise end up in it. */
 const lineBeyondLimit = 16;
 
 export class PoolLimits {
@@ -34,7 +34,9 @@ export class PoolLimits {
     return this.limits.size === 0 ? undefined : this.limits.get(keys.pool(pool));
   }
 
-  /** Waits for a lease. Undefined if `signal` aborts first, or the limit is lifted. */
+  /**
+   * Waits for a lease. Returns undefined if `signal` aborts or the limit is lifted, and "crowded" if the queue is full.
+   */
   async take(pool: string, signal: AbortSignal): Promise<Release | "crowded" | undefined> {
     const place = keys.poolLease(pool, this.leases.pulse.id);
     let hasQueued = false;
@@ -43,7 +45,7 @@ export class PoolLimits {
       if (limit === undefined) return "lifted";
       const found = await this.tryTake(pool, limit, place);
       if (found) return found;
-      // Looked at each time, since the place is lost if this process's pulse lapses.
+      // The queue entry is created on each try, since it is lost if this process's heartbeat lapses.
       hasQueued = true;
       await this.records.leases.create(place, { holder: this.leases.pulse.id }, ordered);
       return undefined;

@@ -1,4 +1,4 @@
-// The present record of each run that a worker gets offers for.
+// Caches the current record of each run that a worker gets offers for.
 import type { OnFault } from "../model/background.js";
 import { keys, patterns } from "../model/keys.js";
 import type { RunName, RunRecord } from "../model/records.js";

@@ -1,4 +1,4 @@
-// Which secrets a task may come by, and how its ending is kept free of them.
+// Finds the secrets that a task can see, and keeps them out of its result.
 import { addressOf } from "../model/alerts.js";
 import { usedAsSecrets } from "../model/environment.js";
 import { UserError } from "../model/errors.js";
@@ -11,7 +11,7 @@ import type { Ending } from "../model/task.js";
 import { envNamedIn, type Template } from "../model/template.js";
 import type { Environment, World } from "../model/world.js";
 
-/** How long a wait for a key of State rests between looks, where the key cannot be stored for a watch. */
+/** The polling interval for a State key whose name holds a secret, and so cannot be stored for a watch. */
 const lookAgainMs = 5000;
 
 function withAlerts(secrets: Secrets, { alerts }: Graph, env: Environment): Secrets {
@@ -26,7 +26,7 @@ function withAlerts(secrets: Secrets, { alerts }: Graph, env: Environment): Secr
   }, secrets);
 }
 
-/** A variable that is a node's whole URL, and has a token in its path, is as good as a password. */
+/** Adds the variables that hold a node's URL with a token in its path, since those are as good as passwords. */
 function withAddresses(secrets: Secrets, { nodes }: Graph, env: Environment): Secrets {
   const names = new Set(nodes.flatMap(({ params }) => (params.operator === "http" ? envNamedIn(params.url) : [])));
   const urls = [...names].flatMap((name) => (env[name]?.includes("://") && looksRandom(env[name]) ? env[name] : []));
@@ -55,7 +55,7 @@ export class TaskSecrets {
     return secrets.with(this.world.dotenvIn?.(folder) ?? []);
   }
 
-  /** Adds what a node's own folder, variables, headers and URL hold. */
+  /** Adds the secrets in a node's own folder, variables, headers and URL. */
   ofTask(ofGraph: Secrets, { params: written, cwd: ownFolder }: Node, params: Params, cwd: string): Secrets {
     const inFolder = ownFolder ? this.withFiles(ofGraph, cwd) : ofGraph;
     const hidesUrl = written.operator === "http" && envNamedIn(written.url).length > 0;
@@ -66,7 +66,7 @@ export class TaskSecrets {
   }
 }
 
-/** An output is never altered, so one that holds a secret fails. */
+/** Masks the secrets in a result. An output is never altered, so a task whose output holds a secret fails. */
 export function guarded(ending: Ending, secrets: Secrets): Ending {
   switch (ending.kind) {
     case "lost":

@@ -1,5 +1,5 @@
-// Offers in, records out. A worker runs a task only after it has won the claim, and its ending counts only
-// if the claim is still its own.
+// The worker takes offers and runs their tasks. It runs a task only after claiming it, and the result counts only if
+// the task state is still the one that the worker wrote.
 
 import { setMaxListeners } from "node:events";
 import { Background, type OnFault } from "../model/background.js";
@@ -28,7 +28,7 @@ import { PoolLimits } from "./pool-limits.js";
 import { type RunWatch, watchRuns } from "./run-watch.js";
 
 export interface WorkerOptions extends AttemptsOptions {
-  /** Their pulse must be in the store before it serves a pool. */
+  /** The leases' heartbeat must be in the store before the worker serves a pool. */
   readonly leases: Leases;
   readonly queue: Queue<Offer>;
   readonly setDeadline?: SetDeadline | undefined;
@@ -39,9 +39,9 @@ export interface WorkerOptions extends AttemptsOptions {
 interface Held {
   readonly offer: Offer;
   readonly stop: Stop;
-  /** Of our claim, once that is written. */
+  /** The revision of the task state, once this worker has claimed the task. */
   revision: number | undefined;
-  /** The epoch in which its run was seen to be cancelled. */
+  /** The epoch in which the task's run was seen to be cancelled. */
   cancelledIn: number | undefined;
 }
 
@@ -51,7 +51,7 @@ export class Worker {
   private readonly held = new BusyMap<number, Held>();
   private readonly inputMemory: InputMemory;
   private taken = 0;
-  /** By pool: what wakes it when a slot may have come free. */
+  /** The function that wakes each served pool when a slot may have come free. */
   private readonly pools = new Map<string, (() => void) | undefined>();
   private readonly fence: Fence;
   private readonly doubts: Doubts;
@@ -74,7 +74,7 @@ export class Worker {
     limits.onChange = () => {
       for (const wake of this.pools.values()) wake?.();
     };
-    // One listener for each pool.
+    // There is one listener for each pool.
     setMaxListeners(0, this.stopping.signal);
   }
 
@@ -85,14 +85,14 @@ export class Worker {
     return worker;
   }
 
-  /** Takes tasks from a pool, so many at a time. Does nothing for a pool that it serves already. */
+  /** Starts taking tasks from a pool, `slots` at a time. Does nothing for a pool that is already served. */
   serve(pool: string, slots: number): void {
     if (this.pools.has(pool) || this.stopping.signal.aborted) return;
     this.pools.set(pool, undefined);
     this.background.run(this.takeOffers(pool, slots));
   }
 
-  /** How many tasks it has. */
+  /** The number of tasks in progress. */
   get load(): number {
     return this.held.size;
   }
@@ -101,13 +101,13 @@ export class Worker {
     return [...new Map(this.held.values().map(({ offer: { run } }) => [run.id, run])).values()];
   }
 
-  /** Takes no more tasks, and resolves once those that it has have ended. */
+  /** Stops taking tasks, and resolves once those in progress have ended. */
   drain(): Promise<void> {
     this.stopping.abort();
     return this.background.idle();
   }
 
-  /** Stops its tasks and releases their claims, so that they run again without using a retry. */
+  /** Stops all tasks and releases them, so that they run again without using a retry. */
   async stop(): Promise<void> {
     this.stopping.abort();
     for (const { stop } of this.held.values()) stop.abort();
@@ -130,7 +130,7 @@ export class Worker {
       }
       const offer = await this.options.queue.take(pool, signal, limit === undefined ? slots - used : 1);
       const lease = offer && limits.limitOf(pool) !== undefined ? await limits.take(pool, signal) : undefined;
-      // The offer will be made again.
+      // The scheduler will repeat the offer.
       if (lease === "crowded") continue;
       if (!offer || signal.aborted) return void (await lease?.());
       const held = { offer, stop: new Stop(), revision: undefined, cancelledIn: undefined };
@@ -151,12 +151,12 @@ export class Worker {
     await release();
   }
 
-  /** Resolves when the slot is free. The ending is written after that. */
+  /** Claims and runs a task. Resolves when the slot is free, which is before the result is written. */
   private async work(held: Held): Promise<void> {
     const { leases, records, world } = this.options;
     const { offer, stop } = held;
     const run = await this.runs?.get(offer.run);
-    // A scheduler makes its offers anew in each epoch. An expired run has no claims left to refuse an old offer.
+    // A scheduler repeats its offers in each epoch. An expired run has no task states left to refuse an old offer.
     if (run?.id !== offer.run.id || run.epoch > offer.progress.epoch || run.state === "expired") return;
     const graph = await records.definitions.get(offer.progress.definition).catch((error) => this.putOff(offer, error));
     if (!graph) return;
@@ -170,7 +170,7 @@ export class Worker {
     const claim = (expected: number) => records.claims.update(keys.claim(run.id, offer), progress, expected, ordered);
     let revision = await claim(offer.revision);
     if (revision !== "conflict" && world.clock.now() - claimedAtMs > pulsePeriodMs) {
-      // An answer that was held up may be of a claim that has since been given up for lost.
+      // The answer was delayed, so a scheduler may have declared this worker lost since the write.
       await leases.pulse.renew();
       revision = await claim(revision);
     }
@@ -184,7 +184,7 @@ export class Worker {
     this.background.run(this.doubts.writeEnding(task, revision, ending));
   }
 
-  /** What one run has lost, or a newer freshet wrote, must not stop the tasks of others, nor keep a place in the queue. */
+  /** Postpones a task whose definition is lost or too new, so that it neither stops the worker nor blocks the queue. */
   private async putOff(offer: Offer, error: unknown): Promise<undefined> {
     const { records, world, onHindrance } = this.options;
     if (!onHindrance || !isLocalFault(error)) throw error;
@@ -219,14 +219,14 @@ export class Worker {
     }
   }
 
-  /** A worker that was frozen or cut off may have been given up for lost, and its tasks given to another. */
+  /** Stops the tasks that went to another worker, as happens after this one was frozen or cut off. */
   private stopOvertaken(): void {
     const check = async ({ offer, stop, revision }: Held): Promise<void> => {
       if (revision === undefined) return;
       const claim = await this.options.records.claims.get(keys.claim(offer.run.id, offer));
       if (claim?.revision !== revision) stop.abort();
     };
-    // Through an outage, one round of reads waits for all.
+    // During an outage, only one round of reads waits at a time.
     if (this.isChecking) return;
     this.isChecking = true;
     this.background.run(

@@ -1,4 +1,4 @@
-// The values that a function has taken from the loop or the call that made it. Only the inspector can see those.
+// Reads the values that a function's closure has captured. Only the inspector can see them.
 import { Session } from "node:inspector";
 
 interface Scope {
@@ -9,7 +9,7 @@ const slot = "freshet.captured";
 const shared = `globalThis[Symbol.for("${slot}")]`;
 const charactersMax = 65_536;
 
-/** It is the same in every process, and JSON holds all of it. */
+/** Returns true if a value is the same in every process and JSON can hold all of it. */
 function isPlain(value: unknown, depth = 0): boolean {
   if (typeof value !== "object" || value === null)
     return value === null || ["string", "boolean"].includes(typeof value) || Number.isFinite(value);
@@ -29,11 +29,11 @@ function scopesOf(session: Session, body: unknown): readonly Scope[] {
     }),
   );
   const scopes = holder[Symbol.for(slot)];
-  // The list has no methods of its own.
+  // The inspector's array has no methods.
   return Array.isArray(scopes) ? Array.from(scopes) : [];
 }
 
-/** Gives the JSON of each function's values for these names, or `null` where they are not plain. */
+/** Returns, for each function, the JSON of its captured values with these names, or `null` if one is not plain. */
 export function capturedBy(asked: readonly (readonly [body: unknown, names: readonly string[]])[]): (string | null)[] {
   const session = new Session();
   session.connect();

@@ -1,4 +1,4 @@
-// The files that each task of a host uses: those that it reads itself, and those that reached it through a variable.
+// Traces the files that each task in a runner uses, whether it reads them or a variable holds their content.
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
@@ -24,15 +24,15 @@ interface Held {
   readonly stack: Stack;
 }
 
-/** Past so many reads, a task is reading data and not settings, and taking each stack would slow it. */
+/** After this many reads a task is reading data, not settings, and taking more stack traces would slow it. */
 const stacksMax = 64;
 const ownFolder = dirname(fileURLToPath(import.meta.resolve("#host")));
 
 export class Files {
-  /** By task. The script's top level is 0. */
+  /** The uses of each task. Task 0 is the script's top level. */
   private readonly uses = new Map<number, Map<string, Use>>([[0, new Map()]]);
   private readonly loaded: Held[] = [];
-  /** By path: what earlier tasks read, and a variable may still hold. */
+  /** The files that earlier tasks read and a variable may still hold, by path. */
   private readonly kept = new Map<string, Held>();
   private readonly folder: string;
   private readonly url: string;
@@ -51,13 +51,13 @@ export class Files {
           this.note(`${use} ${path} ${pattern}`, { access });
       },
       ran: (argv, cwd) => this.note(JSON.stringify([argv, cwd]), { command: { argv, cwd } }),
-      // The script's own code tells which functions use an addon.
+      // The analysis of the script's code finds the functions that use an addon.
       loadedAddon() {},
       variablesFor: (env) => (this.taskOf() > 0 ? tracingVariables(this.reportOf(this.taskOf()), env) : undefined),
     });
   }
 
-  /** Ends the script's top level. Whatever that read is code. */
+  /** Ends the tracing of the script's top level. The files that it read count as code. */
   async finishLoading(reaches: () => Promise<Reaches>): Promise<void> {
     const uses = [...(this.uses.get(0)?.values() ?? [])];
     this.uses.delete(0);
@@ -74,7 +74,7 @@ export class Files {
     this.announce(this.loaded);
   }
 
-  /** It is undefined at once for most tasks, which use no file. */
+  /** Returns a finished task's trace. Returns undefined, without a promise, for the usual task that uses no file. */
   take(task: number, call: Call): Promise<Trace> | undefined {
     const uses = [...(this.uses.get(task)?.values() ?? [])];
     this.uses.delete(task);
@@ -90,7 +90,7 @@ export class Files {
     this.uses.set(task, uses);
     const sites = task === 0 || uses.size < stacksMax ? callSites() : [];
     const stack = sites.flatMap((site) => (site.getFileName() === this.url ? site.getPosition() : []));
-    // The top level may read one file in two places. Without a stack, it is only Node going on with the first read.
+    // The top level may read one file in two places. A use with no stack is Node continuing the first read.
     const place = task === 0 && stack.length > 0 && uses.has(key) ? `${key} ${stack}` : key;
     if (!uses.has(place)) uses.set(place, { ...use, stack });
   }
@@ -121,7 +121,7 @@ export class Files {
     const written = new Set(own.accesses.flatMap(({ use, path }) => (use === "write" ? path : [])));
     for (const { access, stack } of uses) {
       if (!access || access.stamp === undefined || stack.length === 0 || this.kept.has(access.path)) continue;
-      // A partition's own data may well go into a variable, but no other partition takes it from there.
+      // A partition's own data may go into a variable, but no other partition reads it from there.
       const isShared = !written.has(access.path) && datingOf(access.path, call.bounds) !== "own";
       if (!isShared || this.kept.size >= stacksMax || !reach.usesKept(stack)) continue;
       const held = { trace: { accesses: [access] }, stack };
@@ -131,7 +131,7 @@ export class Files {
     return joinTraces(...[...loaded, ...kept].map(({ trace }) => trace), own);
   }
 
-  /** The worker sends no more tasks here once one of these has changed. */
+  /** Reports files whose content is in memory. The worker retires this runner once one of them changes. */
   private announce(held: readonly Held[]): void {
     const files = held
       .flatMap(({ trace }) => trace.accesses)

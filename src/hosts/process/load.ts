@@ -1,4 +1,4 @@
-// Runs a bundle, and finds its graphs.
+// Imports a bundle and finds its graphs.
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -9,7 +9,7 @@ import { codeOf, lacksDescriptors, messageOf, outOfDescriptors } from "../../mod
 import { framesOf, headline } from "../errors.js";
 import type { Load, LoadFailure } from "../protocol.js";
 
-/** The faults of later nodes are shown at their graph. */
+/** How many builder calls keep their position. Diagnostics for later nodes point at their graph. */
 const sitesMax = 2000;
 
 class NoGraphError extends Error {}
@@ -51,7 +51,7 @@ export function loadFailure(thrown: unknown): LoadFailure {
 }
 
 export async function loadBundle({ path, file, ownModules, inspects }: Load): Promise<Draft[]> {
-  // By the package's own name, so that a script shares these with the host.
+  // Importing by the package's own name makes the script share these modules with the runner.
   const modules = Object.fromEntries(await Promise.all(ownModules.map(async (name) => [name, await import(name)])));
   const runtime: BundleRuntime = { modules, file: (source) => sourceFile(dirname(file), source) };
   Object.defineProperty(globalThis, Symbol.for(runtimeKey), { value: runtime });
@@ -59,9 +59,9 @@ export async function loadBundle({ path, file, ownModules, inspects }: Load): Pr
   sites.wanted = inspects ? sitesMax : 0;
   const { default: exported } = await import(pathToFileURL(path).href);
   sites.wanted = 0;
-  // A rejection that the script left behind is the first thing to say of it.
+  // Wait a turn, so that an unhandled rejection in the script is reported first.
   await new Promise(setImmediate);
-  // CommonJS may have its default one level down.
+  // A CommonJS module may have its default export one level down.
   const given = await (exported?.default ?? exported);
   if (given === undefined) throw new NoGraphError("it has no default export");
   const drafts = [given].flat().map(draftOf);

@@ -1,4 +1,4 @@
-// A host: a process that runs the functions of one bundle, many at a time.
+// The entry point of a function runner: a process that runs the functions of one bundle, many at a time.
 import { Socket } from "node:net";
 import { type Draft, documentOf, functionsOf } from "../../authoring/draft.js";
 import { frameReader } from "../../operators/launcher/protocol.js";
@@ -62,7 +62,7 @@ async function load(order: Load): Promise<void> {
 
 async function captureValues({ graph, asked }: Extract<Order, { type: "capture" }>): Promise<void> {
   const bodies = asked.map(([node, names]) => [drafts[graph]?.nodes[node]?.body, names] as const);
-  // Node may have been built without its inspector.
+  // Node may have been built without the inspector.
   const values = await import("./captured.js").then(({ capturedBy }) => capturedBy(bodies)).catch(() => []);
   report({ type: "captured", values });
 }
@@ -100,9 +100,9 @@ process.on("unhandledRejection", (thrown) => {
 
 process.on("uncaughtException", (thrown) => {
   if (!tasks) return failToLoad(thrown);
-  // A callback of a shared client runs on behalf of whichever task made the client, so in company that proves nothing.
+  // A shared client's callback runs in the context of the task that created the client, so only a lone task is blamed.
   if (tasks.count === 1 && tasks.fail(currentTask.getStore() ?? 0, thrown, "uncaught exception")) return;
-  // Whatever was waiting for the code that threw may now wait for ever.
+  // Exit, because anything that awaited the code that threw may now wait for ever.
   writeLog(0, `uncaught exception: ${wholeOf(thrown)}`);
   die(undefined, `uncaught exception: ${summaryOf(thrown)}`);
 });

@@ -1,4 +1,4 @@
-// What each function of a loaded bundle can reach. A host needs it only once a file has been read.
+// Finds the code that each function of a loaded bundle can reach. A runner needs this only after a file is read.
 import { readFileSync } from "node:fs";
 import { codeOf, type Draft } from "../../authoring/draft.js";
 import type { BuiltNode } from "../../definition/reach/calls.js";

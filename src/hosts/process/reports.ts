@@ -1,20 +1,20 @@
-// The host's way to its worker.
+// Sends a runner's reports and logs to its worker.
 import { writeSync } from "node:fs";
 import { dataFrame, messageFrame } from "../../operators/launcher/protocol.js";
 import { type Report, reportsDescriptor } from "../protocol.js";
 import { newVariables } from "./variables.js";
 
-/** Bounds what one frame's JSON can grow to. */
+/** Bounds the size of one frame's JSON. */
 const batchCharacters = 1_000_000;
 
-/** Taken before any script runs. */
+/** Saved before a script can replace it. */
 const kill = process.kill.bind(process);
 
 function write(frame: Buffer): void {
   try {
     for (let at = 0; at < frame.length; ) at += writeSync(reportsDescriptor, frame, at);
   } catch {
-    // The worker is gone, and nothing of its tasks may outlive it.
+    // The worker is gone, and its tasks must not outlive it.
     kill(-process.pid, "SIGKILL");
   }
 }
@@ -38,7 +38,7 @@ export function report(...reports: Report[]): void {
   }
 }
 
-/** At once, so that a line is not lost to the crash or the endless loop that follows it. */
+/** Writes log output synchronously, so that a crash or an endless loop cannot lose the line before it. */
 export function writeLog(task: number, data: Uint8Array | string): void {
   reportVariables(false);
   write(dataFrame(task, "stdout", typeof data === "string" ? Buffer.from(data) : data));

@@ -1,4 +1,4 @@
-// The tasks that run in a host, and whose doing each line of output and each crash is.
+// Runs tasks inside a runner, and attributes each line of output and each crash to its task.
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { codeOf, type Draft, type NodeCode } from "../../authoring/draft.js";
@@ -19,7 +19,7 @@ import { report, writeLog } from "./reports.js";
 /** The number of the task on whose behalf code is running. */
 export const currentTask = new AsyncLocalStorage<number>();
 
-/** A host that gets so many has small ones, and its garbage is mostly ours. */
+/** A runner that gets this many tasks has small ones, so most of its garbage is freshet's. */
 const manyTasks = 5000;
 
 interface Running {
@@ -32,9 +32,9 @@ export class Tasks {
   readonly values = new Map<number, InputValue>();
   private readonly graphs: ReadonlyMap<unknown, ReadonlyMap<unknown, NodeCode>>;
   private readonly running = new BusyMap<number, Running>();
-  /** Reported at the end of the turn, by when a rejection that a function left behind has come to light. */
+  /** Results wait here until the end of the turn, by when a function's unhandled rejections have surfaced. */
   private ended = new Map<number, Ended>();
-  /** The event loop's busy time when the latest batch came. */
+  /** The event loop's busy time when the latest batch arrived. */
   private busyMs = 0;
   private started = 0;
   private bucket: Promise<Bucket> | undefined;
@@ -97,7 +97,7 @@ export class Tasks {
     return this.running.size + this.ended.size;
   }
 
-  /** For an error that nothing caught. False if the task is over, and cannot be failed any more. */
+  /** Fails a task with an uncaught error. Returns false if the task's result was already reported. */
   fail(task: number, thrown: unknown, kind: string): boolean {
     const ended = this.ended.get(task);
     if (!ended && !this.running.get(task)) return false;
@@ -108,7 +108,7 @@ export class Tasks {
     return true;
   }
 
-  /** `except` is a task that has not ended as it seemed to. */
+  /** Reports the waiting results, except that of a task which is about to be blamed for a crash. */
   flush(except?: number): void {
     if (except !== undefined) this.ended.delete(except);
     report(...this.ended.values());
@@ -118,7 +118,7 @@ export class Tasks {
   private readonly inputValue = (input: Input): InputValue =>
     typeof input === "string" ? new InputValue(input) : present(this.values.get(input), "a large input");
 
-  /** Opened outside any task, since it outlives the one that asked first. */
+  /** Opens the State bucket outside any task's context, because it outlives the task that asks first. */
   private readonly stateBucket = (): Promise<Bucket> => {
     this.bucket ??= currentTask
       .run(0, () => openStore(present(this.store, "a host's store"), { create: false }))

@@ -1,12 +1,12 @@
-// A script may set variables by itself, as dotenv does, and the worker must know their secrets before it sees them.
+// Finds environment variables that a script sets, as dotenv does. The worker needs them to mask their secrets.
 
-/** A look takes as long as a small task, so a flood of lines or tasks gets one only every few milliseconds. */
+/** A check costs as much as a small task, so a flood of lines or tasks gets one only every few milliseconds. */
 const [looksMax, refillMs] = [200, 5];
 
 const known = new Map(Object.entries(process.env));
 let [looks, lookedAtMs] = [looksMax, 0];
 
-/** Gives those that are new or changed since the last look. */
+/** Returns the variables that are new or changed since the last check. */
 export function newVariables(isNeeded: boolean): [string, string][] {
   const nowMs = performance.now();
   looks = Math.min(looksMax, looks + (nowMs - lookedAtMs) / refillMs);

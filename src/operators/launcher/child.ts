@@ -1,10 +1,10 @@
-// One program inside the launcher, from its start until it has ended and its output is in.
+// One program inside the launcher, from its start until it has ended and its output is read.
 import { codeOf, messageOf } from "../../model/errors.js";
 import { sessionsOfTasks, signalSessions } from "../../system/processes.js";
 import type { Exit, Launch } from "./protocol.js";
 import type { Spawn, SpawnEvents, Spawned } from "./spawn.js";
 
-/** Between SIGTERM and SIGKILL. */
+/** The time between SIGTERM and SIGKILL. */
 const graceMs = 5000;
 const lookAgainMs = 20;
 
@@ -14,7 +14,7 @@ export interface ChildEvents extends Pick<SpawnEvents, "data"> {
 
 export class Child {
   spawned: Spawned | undefined;
-  /** All that it starts has these among its variables, and no other attempt does. */
+  /** Environment entries that identify the processes of this attempt. */
   marks: readonly string[] = [];
   private exit: Exit | undefined;
   private isStopping = false;
@@ -39,28 +39,28 @@ export class Child {
     }
   }
 
-  /** SIGTERM, a grace period, then SIGKILL, to all that it started. */
+  /** Stops the program and everything that it started: SIGTERM, a grace period, then SIGKILL. */
   stop(): void {
     const leader = this.spawned?.pid;
     if (leader === undefined || this.isStopping) return;
     this.isStopping = true;
     const session = sessionsOfTasks([this.marks]).add(leader);
-    // A suspended process would not act on the first without the second.
+    // A suspended process acts on SIGTERM only after SIGCONT.
     signalSessions(session, "SIGTERM", "SIGCONT");
     const began = performance.now();
     const timer = setInterval(() => {
       const waitedMs = performance.now() - began;
       const isRunning = waitedMs > graceMs ? signalSessions(session, "SIGKILL") : signalSessions(session);
-      // What has survived SIGKILL this long is another user's, or stuck in the kernel.
+      // A process that survives SIGKILL this long belongs to another user, or is stuck in the kernel.
       if ((isRunning || !this.exit) && waitedMs < 2 * graceMs) return;
       clearInterval(timer);
-      // Whatever holds its output now is out of reach, and is not waited for.
+      // Any process that still holds the output is out of reach, so do not wait for it.
       for (const output of this.spawned?.outputs() ?? []) output.destroy();
       this.events.ended(this.exit ?? { signal: "SIGKILL" });
     }, lookAgainMs);
   }
 
-  /** To be called once a second. Explains a task that goes on after its program has exited. */
+  /** Explains in the log why a task continues after its program has exited. Call it once a second. */
   tick(): void {
     if (!this.exit || this.isStopping || ++this.ticksSinceExit !== 2) return;
     const note =

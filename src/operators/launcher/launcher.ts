@@ -2,12 +2,12 @@ import { UserError } from "../../model/errors.js";
 import type { Environment, ProcessId } from "../../model/world.js";
 import { Session } from "./session.js";
 
-/** Variables that describe one task. A freshet that runs inside a task must not hand its own on. */
+/** Variables that describe one task. A freshet that runs inside a task must not pass them on. */
 const perTask = ["SWALE_INPUTS", "FRESHET_INPUTS_FILE", "FRESHET_OUTPUT", "FRESHET_TRACE", "FRESHET_DEPFILE"];
 
-/** Keeps one launcher process running. It starts at once, so that it is ready by the time a task is. */
+/** Keeps one launcher process running. The process starts at once, so that it is ready for the first task. */
 export class Launcher {
-  /** Awaited before a new launcher gets a task, so that the worker's pulse can name it. */
+  /** Awaited before a new launcher process gets a task, so that the worker's heartbeat can name the process. */
   onRestart: (() => Promise<void>) | undefined;
   readonly env: Environment;
   private current: Session;
@@ -23,7 +23,7 @@ export class Launcher {
     return this.current.process;
   }
 
-  /** One that may still be starting. */
+  /** Returns the launcher process, which may still be starting. Replaces one that has died. */
   async live(): Promise<Session> {
     if (this.current.isGoing) await this.current.closed;
     if (this.isClosed) throw new UserError("it was stopped");

@@ -25,7 +25,7 @@ const POSIX_SPAWN_SETSIGDEF = 0x04;
 const POSIX_SPAWN_SETSIGMASK = 0x08;
 const POSIX_SPAWN_SETSID = 0x80;
 
-/** Room for any of the library's opaque structures; the largest takes 336 bytes. */
+/** Allocates room for any of the library's opaque structures. The largest takes 336 bytes. */
 const opaque = (): Buffer => Buffer.alloc(1024);
 
 function systemError(call: string, errno: number): Error {
@@ -38,7 +38,7 @@ function check(call: string, errno: number): void {
   if (errno !== 0) throw systemError(call, errno);
 }
 
-/** A session of its own, with the signal settings that a program expects and not Node's. */
+/** Returns spawn attributes for a new session, with default signal settings in place of Node's. */
 function sessionAttributes(): Buffer {
   const attributes = opaque();
   const everySignal = opaque();
@@ -73,14 +73,14 @@ export function killOnHangUp(reader: number, group: number): void {
   fcntl(reader, F_SETFL, O_ASYNC);
 }
 
-/** A file that has no name and is never on a disk. */
+/** Creates an anonymous file in memory. */
 export function makeMemoryFile(): number {
   const file: number = memfdCreate("stdin", MFD_CLOEXEC);
   if (file < 0) throw systemError("memfd_create", koffi.errno());
   return file;
 }
 
-/** Looks `program` up on this process's PATH, and starts it in this process's working folder. Gives its pid. */
+/** Finds `program` on this process's PATH, and starts it in this process's working folder. Returns its pid. */
 export function spawnSession(
   program: string,
   argv: readonly string[],

@@ -1,5 +1,5 @@
-// The launcher: a small process, in a session of its own, that starts a worker's programs. When its socket closes,
-// as it does even after `kill -9`, it kills all that they started.
+// The launcher: a small process, in a session of its own, that starts a worker's programs. When its socket closes, even
+// after `kill -9` of the worker, it kills the programs and everything that they started.
 import { mkdirSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
 import { setFlagsFromString } from "node:v8";
@@ -14,11 +14,11 @@ const backlogBytes = 4 * 1024 * 1024;
 
 const worker = new Socket({ fd: socketDescriptor });
 const children = new Map<number, Child>();
-/** The sessions of programs that have ended. They may have left something running, such as a server for later tasks. */
+/** The sessions of ended programs, which may have left something running, such as a server for later tasks. */
 let lingering = new Set<number>();
 let guarded: readonly number[] = [];
 const paused = new Set<Output>();
-/** Paused for the sake of a task's log, by its number. */
+/** The outputs that are paused until a task's log catches up, by task number. */
 const held = new Map<number, readonly Output[]>();
 let spawn: Spawn | undefined;
 let folder: string | undefined;
@@ -33,7 +33,7 @@ async function chooseSpawner(env: Environment): Promise<Spawner> {
     if (process.platform === "linux" && env.FRESHET_SPAWN !== "node")
       return (await import("./native-spawn.js")).nativeSpawner;
   } catch {
-    // Its library is optional, and needs a C library from 2018 or later.
+    // The native spawner's package is optional, and needs a C library from 2018 or later.
   }
   return (await import("./node-spawn.js")).nodeSpawner;
 }
@@ -44,7 +44,7 @@ async function configure(env: Environment, wantedFolder: string): Promise<void> 
     mkdirSync(wantedFolder, { mode: 0o700 });
     folder = wantedFolder;
   } catch {
-    // Most tasks need none; one that does says so.
+    // Most tasks need no folder, and a task that does reports the problem.
   }
   send(0, { type: "ready", folder });
 }
@@ -75,7 +75,7 @@ function launch(task: number, request: Launch, start: Spawn): void {
     },
     ended(exit) {
       children.delete(task);
-      // Its pipes serve the next program.
+      // Resume the pipes, which the next program reuses.
       release(task);
       const pid = child.spawned?.pid;
       if (pid !== undefined) lingering.add(pid);
@@ -101,13 +101,13 @@ function setDeadline(ms: number | undefined): void {
 function tick(): void {
   for (const child of children.values()) child.tick();
   if (lingering.size === 0) return;
-  // An empty session's number may be given to a stranger, so it is forgotten soon.
+  // Forget empty sessions soon, because an unrelated process may get the same number.
   lingering = new Set(groupsOf(lingering).keys());
   send(0, { type: "lingering", sessions: [...lingering] });
 }
 
 process.on("exit", () => {
-  // First, so that the worker does not blame its hosts' deaths on their tasks.
+  // Close the socket first, so that the worker does not blame its runners' deaths on their tasks.
   worker.destroy();
   const running = [...children.values()];
   const leaders = running.flatMap(({ spawned }) => spawned?.pid ?? []);
@@ -136,5 +136,5 @@ worker.on(
   }),
 );
 setInterval(tick, 1000);
-// It only passes messages on. Optimising that would take more of the processor from short programs than it saves.
+// The launcher only relays messages. Optimising that code would take more processor time than it saves.
 setFlagsFromString("--no-opt");

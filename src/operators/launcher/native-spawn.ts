@@ -1,5 +1,5 @@
-// Starts programs with posix_spawn. On Linux Node's own call copies this process first, which takes longer than
-// a short program runs. It also gives the program sockets, on which `echo x > /dev/stderr` fails.
+// Starts programs with posix_spawn. On Linux, Node's own spawn copies this process first, which takes longer than a
+// short program runs. It also gives the program sockets, on which `echo x > /dev/stderr` fails.
 import { closeSync, openSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { constants } from "node:os";
@@ -12,17 +12,17 @@ import type { Spawner } from "./spawn.js";
 const running = new Map<number, (exit: Exit) => void>();
 const nullDevice = openSync("/dev/null", "r");
 
-/** Only this process has its other end, and never writes to it. It hangs up however this process dies. */
+/** A pipe whose write end only this process holds, so that it hangs up however this process dies. */
 const [ownPipe] = makePipe();
 
-/** A reader of its own for each program, since a reader signals one process group. */
+/** Opens a new reader of that pipe. Each program needs its own, because a reader signals one process group. */
 function openOwnPipe(): number | undefined {
   try {
     const reader = openSync(`/proc/self/fd/${ownPipe}`, "r");
     letChildrenInherit(reader);
     return reader;
   } catch {
-    // Without /proc, the worker or its successor ends what this process leaves.
+    // Without /proc, the worker or its successor kills what this process leaves behind.
     return undefined;
   }
 }
@@ -40,7 +40,7 @@ process.on("SIGCHLD", () => {
   }
 });
 
-/** Unlike a pipe it needs nobody to feed it, however large it is. */
+/** Returns an in-memory file for stdin. Unlike a pipe it needs no feeding, however large it is. */
 function inputFile(text: string): number {
   const file = makeMemoryFile();
   const bytes = Buffer.from(text);

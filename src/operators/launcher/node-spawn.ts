@@ -1,4 +1,4 @@
-// Starts programs with Node's own call, which works everywhere. On Linux native-spawn.ts does better.
+// Starts programs with Node's own spawn, which works everywhere. Linux uses the faster `nativeSpawner`.
 import { spawn } from "node:child_process";
 import { codeOf } from "../../model/errors.js";
 import { feed } from "./feed.js";
@@ -13,7 +13,7 @@ export const nodeSpawner: Spawner = (inherited) => (launch, events) => {
     detached: true,
     stdio: [stdin === undefined ? "ignore" : "pipe", "pipe", "pipe"],
   });
-  // The program need not read it.
+  // The program need not read its stdin.
   child.stdin?.on("error", () => {});
   if (child.stdin && stdinRest) feed(child.stdin, stdin ?? "", stdinRest);
   else child.stdin?.end(stdin);

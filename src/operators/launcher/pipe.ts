@@ -1,4 +1,4 @@
-// A pipe that serves one program after another, which saves setting up two streams for every task.
+// A pipe that is reused for one program after another, which saves setting up two streams for every task.
 import { closeSync, constants, openSync, readSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { makePipe } from "./libc.js";
@@ -9,7 +9,7 @@ const drainReads = 17;
 const idle: Pipe[] = [];
 
 export class Pipe {
-  /** Held open between programs, so that the reader never sees an end. */
+  /** Held open between programs, so that the reader never sees the end of the stream. */
   writer: number;
   readonly socket: Socket;
   private readonly reader: number;
@@ -40,7 +40,7 @@ export class Pipe {
     }
   }
 
-  /** True at the end of the stream. */
+  /** Reads what the pipe holds. Returns true at the end of the stream. */
   private drain(): boolean {
     try {
       for (let reads = 0; reads < drainReads; reads++) {
@@ -49,7 +49,7 @@ export class Pipe {
         this.sink?.(buffer.subarray(0, count));
       }
     } catch {
-      // Empty, but something still holds it.
+      // The pipe is empty, but a process still holds it.
     }
     return false;
   }

@@ -1,11 +1,11 @@
-// What a worker and its launcher say to each other, over one socket.
+// The messages between a worker and its launcher, and their framing on the socket.
 
 /** The launcher's end of the socket. */
 export const socketDescriptor = 3;
 
 export interface StdinRest {
   readonly file: string;
-  /** Follows the file's content. */
+  /** The text that follows the file's content. */
   readonly end: string;
 }
 
@@ -13,13 +13,13 @@ export interface Launch {
   readonly program: string;
   readonly argv: readonly string[];
   readonly cwd: string;
-  /** On top of the environment of `configure`. */
+  /** Added to the environment that `configure` set. */
   readonly env: Readonly<Record<string, string>>;
-  /** Without it, stdin is the null device. */
+  /** Without this, stdin is the null device. */
   readonly stdin?: string | undefined;
-  /** What follows `stdin`. It is read only as far as the program reads. */
+  /** The input that follows `stdin`. It is read only as far as the program reads. */
   readonly stdinRest?: StdinRest | undefined;
-  /** Treat stdout as stderr. */
+  /** Treats stdout as stderr. */
   readonly mergesOutput: boolean;
 }
 
@@ -34,18 +34,18 @@ export type Message =
   | { readonly type: "stop" }
   /** The answer to `stop`, which shows that the launcher is not frozen. */
   | { readonly type: "stopping" }
-  /** While it is held, the program's output is not read, so it waits once its pipes are full. */
+  /** `hold` stops reading the program's output, so that the program waits once its pipes are full. */
   | { readonly type: "hold" | "release" }
-  /** The sessions of the worker's own children, which are to be killed with the rest. */
+  /** Lists the sessions of the worker's own children, which the launcher kills with the rest. */
   | { readonly type: "guard"; readonly sessions: readonly number[] }
-  /** The launcher ends, and so kills everything, unless another of these comes within `ms`. Without `ms`, it does not. */
+  /** Makes the launcher kill everything and exit, unless another deadline comes within `ms`. No `ms` cancels it. */
   | { readonly type: "deadline"; readonly ms: number | undefined }
-  /** `folder` is private, and goes when the launcher does. */
+  /** `folder` is private, and is removed when the launcher exits. */
   | { readonly type: "ready"; readonly folder: string | undefined }
   | { readonly type: "started"; readonly pid: number }
-  /** The program has ended, and all that it wrote has been sent. */
+  /** The program has ended, and all of its output has been sent. */
   | { readonly type: "ended"; readonly exit: Exit }
-  /** Of the programs that have ended so far, these left something running. */
+  /** Lists the sessions of ended programs that left something running. */
   | { readonly type: "lingering"; readonly sessions: readonly number[] };
 
 export type Stream = "stdout" | "stderr";
@@ -80,12 +80,12 @@ export function dataFrame(task: number, stream: Stream, data: Uint8Array): Buffe
   return bytes;
 }
 
-/** Gives a function that takes the socket's chunks, however they are cut. */
+/** Returns a function that parses frames from the socket's chunks, however they are split. */
 export function frameReader<Said = Message>(receiver: Receiver<Said>): (chunk: Buffer) => void {
   let unread: Buffer[] = [];
   let missingBytes = 0;
   return (chunk) => {
-    // Joined once the frame is whole, or a large one would be copied again for every chunk.
+    // Join the chunks only once the frame is whole, or a large frame would be copied for every chunk.
     unread.push(chunk);
     missingBytes -= chunk.length;
     if (missingBytes > 0) return;

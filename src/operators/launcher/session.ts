@@ -1,4 +1,4 @@
-// The worker's end of one launcher process.
+// The worker's side of one launcher process.
 import { spawn } from "node:child_process";
 import { rmSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -12,10 +12,10 @@ import { type Exit, frameReader, type Launch, type Message, messageFrame, type S
 export type OnData = (stream: Stream, bytes: Buffer) => void;
 
 export interface Running {
-  /** `lost` if the launcher died first. The program has then been killed. */
+  /** Resolves to `lost` if the launcher died first, in which case the program has been killed. */
   readonly exit: Promise<Exit | "lost">;
   stop(): void;
-  /** Leaves its output unread until then. */
+  /** Stops reading the program's output until `time` resolves. */
   holdUntil(time: Promise<void>): void;
 }
 
@@ -25,22 +25,22 @@ interface Task {
   pid: number | undefined;
 }
 
-/** Node's own settings are for the user's programs, and some slow its start. The others may hold a store's password. */
+/** Node's settings are meant for the user's programs, and some slow the launcher. The rest may hold a password. */
 const unneeded = /^(NODE|FRESHET|NATS)_/;
 
-/** A launcher that owes an answer is woken each second, and killed after so many of them in silence. */
+/** A launcher that owes an answer is woken each second, and killed after this many seconds of silence. */
 const silentSeconds = { toStop: 5, toStart: 60, toExit: 30 };
 
 export class Session {
   private static early: Session | undefined;
   readonly process: ProcessId | undefined;
-  /** Resolves to the launcher's private folder, if one could be made. */
+  /** Resolves to the launcher's private folder, if one could be created. */
   readonly ready: Promise<string | undefined>;
   readonly closed: Promise<void>;
   isOver = false;
   private readonly socket: Socket | undefined;
   private readonly tasks = new Map<number, Task>();
-  /** What else to kill, should the launcher itself be killed. */
+  /** Further sessions to kill if the launcher itself is killed. */
   private lingering: number[] = [];
   private readonly guarded = new Set<number>();
   private folder: string | undefined;
@@ -49,16 +49,16 @@ export class Session {
   private giveUp: () => void = () => {};
   private answerTimer: NodeJS.Timeout | undefined;
 
-  /** Lets the next one boot while this process loads the rest of its code. */
+  /** Starts the next launcher now, so that it boots while this process loads the rest of its code. */
   static startEarly(): void {
     Session.early = new Session();
   }
 
-  /** `env` is what its programs inherit. */
+  /** Starts and configures a launcher. Its programs inherit `env`. */
   static open(env: Environment): Session {
     const session = Session.early ?? new Session();
     Session.early = undefined;
-    // Named here, so that it can be removed even if the launcher is killed before it has answered.
+    // The worker names the folder, so that it can remove it even if the launcher is killed before answering.
     session.folder = resolvePath(env.TMPDIR || "/tmp", `freshet-${crypto.randomUUID()}`);
     session.send(0, { type: "configure", env: { ...env, ...session.mark }, folder: session.folder });
     session.expectAnswer(silentSeconds.toStart);
@@ -79,7 +79,7 @@ export class Session {
     this.socket?.on("error", () => {});
     this.closed = new Promise<boolean>((end) => {
       child.on("close", () => end(child.signalCode !== null)).on("error", () => end(false));
-      // One that is held by a debugger, or is stuck in the kernel, does not end even then.
+      // A launcher that a debugger holds, or that is stuck in the kernel, survives SIGKILL, so do not wait for it.
       this.giveUp = () => {
         child.kill("SIGKILL");
         child.unref();
@@ -101,16 +101,16 @@ export class Session {
         'the process that starts tasks could not start; check the limits on processes, memory and file descriptors ("ulimit -n")';
       void this.closed.then(() => reject(new UserError(problem)));
     });
-    // Nobody asks, if the graph has no program.
+    // Nothing awaits `ready` if the graph runs no program.
     this.ready.catch(() => {});
   }
 
-  /** The variable by which all that its tasks start is known, should the worker and the launcher die together. */
+  /** The variable that identifies every process of this launcher, in case the worker and launcher die together. */
   get mark(): Environment {
     return this.process && this.folder ? markOf(this.process, this.folder) : {};
   }
 
-  /** It has gone, or is killing all that it guards and about to. */
+  /** True if the launcher has exited, or is killing its programs and about to exit. */
   get isGoing(): boolean {
     return !this.socket?.readable;
   }
@@ -142,7 +142,7 @@ export class Session {
     };
   }
 
-  /** Has the session of a child of this process killed when this process goes. What it gives ends that. */
+  /** Has the launcher kill a child's session when this process dies. Returns a function that cancels this. */
   guard(pid: number): () => void {
     const tell = (): void => this.send(0, { type: "guard", sessions: [...this.guarded] });
     this.guarded.add(pid);
@@ -157,14 +157,14 @@ export class Session {
     this.send(0, { type: "deadline", ms });
   }
 
-  /** Resolves once the launcher has killed what was left, and gone. */
+  /** Resolves once the launcher has killed the remaining programs and exited. */
   close(): Promise<void> {
     this.socket?.end();
     this.expectAnswer(silentSeconds.toExit);
     return this.closed;
   }
 
-  /** It counts its own turns and not the time, since this process may have been the one that was frozen. */
+  /** Kills the launcher unless it answers. Counts timer calls, not time, since this process may be the frozen one. */
   private expectAnswer(seconds: number): void {
     if (this.isOver || this.answerTimer) return;
     let turns = 0;

@@ -2,29 +2,29 @@ import type { Environment } from "../../model/world.js";
 import type { Exit, Launch, Stream } from "./protocol.js";
 
 export interface SpawnEvents {
-  /** The bytes are only good during the call. */
+  /** Receives output. The bytes are valid only during the call. */
   data(stream: Stream, bytes: Uint8Array): void;
   exited(exit: Exit): void;
-  /** After `exited`, once nothing holds the program's stdout or stderr any more. */
+  /** Called after `exited`, once no process holds the program's stdout or stderr. */
   drained(): void;
 }
 
 export interface Output {
   pause(): unknown;
   resume(): unknown;
-  /** Stops waiting for whatever still holds it. */
+  /** Stops waiting for the processes that still hold the output. */
   destroy(): unknown;
 }
 
 export interface Spawned {
-  /** Also the id of its session and process group. */
+  /** Also the id of the program's session and process group. */
   readonly pid: number | undefined;
-  /** Those that are still open. */
+  /** Returns the outputs that are still open. */
   outputs(): readonly Output[];
 }
 
-/** Starts a program in a session of its own. If it cannot, it throws or reports an `unstarted` exit. */
+/** Starts a program in a session of its own. On failure it throws, or reports an `unstarted` exit. */
 export type Spawn = (launch: Launch, events: SpawnEvents) => Spawned;
 
-/** `env` is what every program inherits. */
+/** Returns a `Spawn` whose programs inherit `env`. */
 export type Spawner = (env: Environment) => Spawn;

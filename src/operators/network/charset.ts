@@ -1,4 +1,4 @@
-// From a response's bytes to its text.
+// Decodes a response's bytes to text.
 import { isUtf8 } from "node:buffer";
 import { MIMEType } from "node:util";
 
@@ -15,7 +15,7 @@ function parseType(header: string | string[] | undefined): MIMEType | undefined 
   }
 }
 
-/** Gives undefined for a label that names no encoding, which a browser ignores too. */
+/** Returns a label's encoding. An unknown label is ignored, as in a browser. */
 function encodingNamed(label: string | null | undefined): string | undefined {
   try {
     return label ? new TextDecoder(label).encoding : undefined;
@@ -37,7 +37,7 @@ export function encodingOf(bytes: Buffer, contentType: string | string[] | undef
   return isJson ? "utf-8" : (named ?? "utf-8");
 }
 
-/** Drops a byte order mark. @throws TypeError with `fatal`, for bytes that are not of the encoding. */
+/** Decodes bytes, without a byte order mark. @throws TypeError with `fatal`, for invalid bytes. */
 export function decode(bytes: Buffer, encoding: string, { fatal }: { readonly fatal: boolean }): string {
   const decoder = new TextDecoder(encoding, { fatal });
   // Unless it streams, some releases of Node read Windows-1252 as Latin-1, and lose the euro sign and the quotes.

@@ -1,4 +1,4 @@
-// Content encodings. undici's interceptor decodes them as they arrive, so a reader can stop at its own limit.
+// Decompresses responses. undici's interceptor decodes as data arrives, so a reader can stop at its own limit.
 import { pipeline } from "node:stream";
 import { createInflateRaw } from "node:zlib";
 import { type Dispatcher, interceptors } from "undici";
@@ -7,10 +7,10 @@ import { limits } from "../../model/limits.js";
 /** The body cannot be read as its headers describe it. */
 export class UndecodableError extends Error {}
 
-/** The interceptor does not know this name, and so passes such a body on as it is. */
+/** The interceptor does not know this name, so it passes such a body on unchanged. */
 const rawDeflate = "deflate-raw";
 
-/** `fetch` also takes an empty body, `identity` among other encodings, and `deflate` without zlib's header. */
+/** Returns the real encoding. Like `fetch`, accepts an empty body, `identity` in a list, and headerless `deflate`. */
 function trueEncoding(header: string | string[], firstByte: number | undefined): string {
   if (firstByte === undefined) return "";
   const named = String(header)
@@ -26,7 +26,7 @@ const correctEncoding: Dispatcher.DispatcherComposeInterceptor = (dispatch) => (
   return dispatch(options, {
     onRequestStart: (...given) => handler.onRequestStart?.(...given),
     onResponseStart(controller, status, headers, message) {
-      // The interceptor takes an early hint for the response itself.
+      // The interceptor would mistake an early hint for the response.
       if (status < 200) return;
       const header = headers["content-encoding"];
       if (!header) return handler.onResponseStart?.(controller, status, headers, message);
@@ -50,7 +50,7 @@ const correctEncoding: Dispatcher.DispatcherComposeInterceptor = (dispatch) => (
 };
 
 export function decompression(): Dispatcher.DispatcherComposeInterceptor[] {
-  // It calls itself experimental on stderr, which tells a user of freshet nothing.
+  // The interceptor warns on stderr that it is experimental, which is of no use to freshet's users.
   const { emitWarning } = process;
   process.emitWarning = () => {};
   try {
@@ -60,12 +60,12 @@ export function decompression(): Dispatcher.DispatcherComposeInterceptor[] {
   }
 }
 
-/** Gives the body of a response that came through `decompression`. @throws UndecodableError */
+/** Yields the body of a response that came through `decompression`. @throws UndecodableError */
 export async function* decompressed({ headers, body }: Dispatcher.ResponseData): AsyncGenerator<Buffer> {
   const encoding = String(headers["content-encoding"] ?? "");
   // An error destroys the last stream, and so reaches its reader.
   if (encoding === rawDeflate) return yield* pipeline(body, createInflateRaw(), () => {});
-  // A storage service repeats whatever the uploader wrote there, such as a charset. `fetch` ignores those too.
+  // A storage service repeats whatever the uploader put in this header, such as a charset. `fetch` ignores that too.
   if (!/deflate|zstd|gzip|br|compress/.test(encoding)) return yield* body;
   await body.dump();
   throw new UndecodableError(`Node ${process.version} cannot decode its Content-Encoding, ${encoding}`);

@@ -7,7 +7,7 @@ import { type ChooseProxy, headersFor, isSocks, type ProxyServer, proxyChooser }
 
 const unlimited = { headersTimeout: 0, bodyTimeout: 0 };
 
-/** A proxy agent does not hand its own options to the pools that it makes. */
+/** Creates a pool with no time limits, because a proxy agent does not pass its own options on to its pools. */
 const unlimitedPool = (origin: string | URL, options: object): Pool => new Pool(origin, { ...options, ...unlimited });
 
 export class Dispatchers {
@@ -17,11 +17,11 @@ export class Dispatchers {
 
   constructor(env: Environment) {
     this.chooseProxy = proxyChooser(env);
-    // One listener for each handshake under way.
+    // There is one listener for each handshake in progress.
     setMaxListeners(0, this.closing.signal);
   }
 
-  /** @throws TaskError if the proxy variable that applies is unusable. */
+  /** Returns the dispatcher for a URL. @throws TaskError if the proxy variable that applies is unusable. */
   to(url: URL): Dispatcher {
     const proxy = this.chooseProxy(url);
     const key = JSON.stringify(proxy ?? null);

@@ -1,10 +1,10 @@
-// Which hosts NO_PROXY exempts from a proxy. It takes what curl takes, and also a port and a leading `*.`.
+// Parses NO_PROXY. It accepts curl's syntax, and also a port and a leading `*.`.
 import { BlockList, isIP } from "node:net";
 import { domainToASCII } from "node:url";
 
 type Rule = (host: string, port: number) => boolean;
 
-/** Gives a URL's host as a socket takes it: an IPv6 address has no brackets. */
+/** Returns a URL's host as a socket takes it: an IPv6 address has no brackets. */
 export const hostOf = ({ hostname }: URL): string => hostname.replace(/^\[(.*)\]$/, "$1");
 
 export const portOf = ({ port, protocol }: URL): number => Number(port || (protocol === "https:" ? 443 : 80));
@@ -31,7 +31,7 @@ function ruleOf(entry: string): Rule {
   return port === undefined ? rule : (host, at) => at === Number(port) && rule(host, at);
 }
 
-/** Gives what tells whether `list` exempts a URL. As in curl, a name is not resolved to compare it with a range. */
+/** Returns a test of whether `list` exempts a URL. As in curl, a name is not resolved to compare it with a range. */
 export function parseNoProxy(list: string): (url: URL) => boolean {
   const rules = (list.match(/[^\s,]+/g) ?? []).map(ruleOf);
   return (url) => rules.some((rule) => rule(hostOf(url).replace(/\.$/, ""), portOf(url)));

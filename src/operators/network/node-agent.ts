@@ -1,4 +1,4 @@
-// An agent for the clouds' clients, which use Node's own HTTP. It gives them the proxies that every other request has.
+// An agent for the cloud clients, which use Node's own HTTP. It gives them the same proxies as other requests.
 import { setMaxListeners } from "node:events";
 import { type ClientRequest, Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
@@ -19,7 +19,7 @@ export class ProxyingAgent extends Agent {
   constructor(env: Environment) {
     super(reuse);
     this.chooseProxy = proxyChooser(env);
-    // One listener for each handshake under way.
+    // There is one listener for each handshake in progress.
     setMaxListeners(0, this.closing.signal);
   }
 

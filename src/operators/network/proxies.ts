@@ -5,13 +5,13 @@ import type { Environment } from "../../model/world.js";
 import { parseNoProxy } from "./no-proxy.js";
 
 export interface ProxyServer {
-  /** It holds no credentials, so an error may show it. */
+  /** The address without credentials, so that an error may show it. */
   readonly url: URL;
   readonly user: string;
   readonly password: string;
 }
 
-/** Gives undefined for a direct connection. @throws TaskError if the variable that applies is unusable. */
+/** Returns a URL's proxy, or undefined to connect directly. @throws TaskError if its variable is unusable. */
 export type ChooseProxy = (target: URL) => ProxyServer | undefined;
 
 export const isSocks = ({ url }: ProxyServer): boolean => url.protocol.startsWith("socks");

@@ -1,5 +1,5 @@
-// Sends a request, and follows redirects by the rules of `fetch`. undici's interceptor for that takes a POST which
-// redirects to a GET of the same URL for a loop, and would carry a secret in a header of any other name to a stranger.
+// Sends a request, and follows redirects as `fetch` does. undici's redirect interceptor mistakes a POST that redirects
+// to a GET of the same URL for a loop, and would send a secret in a custom header to another origin.
 import { isUtf8 } from "node:buffer";
 import { type Dispatcher, request } from "undici";
 import { limits } from "../../model/limits.js";
@@ -18,7 +18,7 @@ export interface SendOptions {
   readonly signal: AbortSignal;
   /** The statuses whose `Location` is followed. */
   readonly follows: readonly number[];
-  /** A header with such a value goes to no other origin. */
+  /** Identifies header values that must not be sent to another origin. */
   readonly isSecret?: (value: string) => boolean;
 }
 
@@ -27,7 +27,7 @@ export interface Answer {
   readonly redirectedTo: URL | undefined;
 }
 
-/** The request cannot be made as written. */
+/** The request cannot be sent as written. */
 export class MalformedError extends Error {}
 
 export function parseUrl(text: string, base?: URL): URL {
@@ -51,7 +51,7 @@ function withImpliedHeaders({ url, headers }: Request): Pairs<string> {
   return all;
 }
 
-/** Header bytes arrive as Latin-1, and servers write a `Location` in UTF-8. */
+/** Decodes a `Location` header. Header bytes arrive as Latin-1, but servers write this one in UTF-8. */
 function locationOf(header: string): string {
   const bytes = Buffer.from(header, "latin1");
   return isUtf8(bytes) ? bytes.toString() : header;

@@ -8,7 +8,7 @@ import { codeOf, messageOf } from "../../model/errors.js";
 import { hostOf, portOf } from "./no-proxy.js";
 import type { ProxyServer } from "./proxies.js";
 
-/** The longest that a timer takes. The caller's deadline is the real limit. */
+/** The longest delay that a timer accepts. The caller's deadline is the real limit. */
 const neverMs = 2 ** 31 - 1;
 
 async function tunnel(proxy: ProxyServer, host: string, port: number, signal: AbortSignal): Promise<Socket> {
@@ -29,7 +29,7 @@ async function tunnel(proxy: ProxyServer, host: string, port: number, signal: Ab
     return socket;
   } catch (error) {
     socket.destroy();
-    // The library's error holds the password, so it does not become the cause.
+    // The library's error holds the password, so it must not become the cause.
     const code = codeOf(error) ?? (/auth/i.test(messageOf(error)) ? "EACCES" : "ECONNREFUSED");
     throw Object.assign(new Error(`the proxy ${url.href}: ${messageOf(error) || code}`), { code });
   } finally {
@@ -37,15 +37,15 @@ async function tunnel(proxy: ProxyServer, host: string, port: number, signal: Ab
   }
 }
 
-/** With socks5h and socks4a the proxy resolves the name. With the others this machine does. */
+/** Returns the address to ask the proxy for. Only with socks5h and socks4a does the proxy resolve the name. */
 async function destinationOf({ url: { protocol } }: ProxyServer, host: string): Promise<string> {
   if (/[ah]:$/.test(protocol) || isIP(host)) return host;
   const found = await lookup(host, { all: true, family: protocol === "socks5:" ? 0 : 4 });
-  // Only one address can be named, and a proxy is likelier to reach one of IPv4.
+  // Only one address can be sent, and a proxy is more likely to reach an IPv4 one.
   return (found.find(({ family }) => family === 4) ?? found[0])?.address ?? host;
 }
 
-/** Gives a socket to the origin, with TLS for `https:`. `signal` ends a handshake that the proxy does not answer. */
+/** Returns a socket to the origin, with TLS for `https:`. `signal` ends a handshake that gets no answer. */
 export async function connectThroughSocks(proxy: ProxyServer, origin: URL, signal: AbortSignal): Promise<Socket> {
   const host = hostOf(origin);
   const destination = await destinationOf(proxy, host);

@@ -1,4 +1,4 @@
-// The account and its credentials come from the variables of the az command and of swale, or else from Entra ID.
+// Checks `az://` objects. Credentials come from the variables of the az command and swale, or else from Entra ID.
 import {
   BlobServiceClient,
   RestError,
@@ -13,10 +13,10 @@ import { splitUrl } from "./bucket-url.js";
 import { CredentialsError, LookError } from "./passing.js";
 import { isFolderMarker, type Looker } from "./sighting.js";
 
-/** A look holds a slot, so the client's own retries are few and quick. */
+/** A check holds a slot, so the client's own retries are few and quick. */
 const retryOptions = { maxTries: 3, retryDelayInMs: 200 };
 
-/** Without these the client parses the proxy variables itself, and refuses some. An agent overrides them. */
+/** Stops the client from parsing the proxy variables, some of which it refuses. The agent overrides this. */
 const unusedProxy = { host: "http://127.0.0.1", port: 0 };
 
 function fromConnectionString(text: string, options: StoragePipelineOptions): BlobServiceClient {
@@ -61,7 +61,7 @@ function explain(error: unknown): LookError {
     const hint = 'set AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN, or run "az login"';
     return new CredentialsError(`no Azure credentials (${reason}); ${hint}`, undefined, error);
   }
-  // The answer to a HEAD request has no body to say more.
+  // The response to a HEAD request has no body with details.
   const { statusCode: status, response } = error;
   const code = response?.headers.get("x-ms-error-code");
   const isDenied = status === 401 || status === 403;
@@ -83,7 +83,7 @@ export function azureLooker(env: Environment): Looker {
         });
         const isFolder =
           isFolderMarker(path, contentLength, contentType) || metadata?.hdi_isfolder?.toLowerCase() === "true";
-        // The target of a copy is there from the start, and stays, empty, if the copy fails.
+        // The target of a copy exists from the start, and remains as an empty blob if the copy fails.
         if (isFolder || (copyStatus ?? "success") !== "success") return undefined;
         return { modifiedMs: lastModified?.getTime() ?? 0, size: contentLength ?? 0, tag: etag };
       } catch (error) {

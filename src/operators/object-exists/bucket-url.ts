@@ -1,7 +1,7 @@
 import { unescape as percentDecode } from "node:querystring";
 import { TaskError } from "../../model/errors.js";
 
-/** The two parts of `scheme://bucket/key`. `words` are the provider's for them. @throws TaskError if one is missing. */
+/** Splits `scheme://bucket/key`. `words` are the provider's names for the parts. @throws TaskError */
 export function splitUrl(url: URL, ...words: [bucket: string, key: string]): [bucket: string, key: string] {
   const [bucket, key] = [url.hostname, percentDecode(url.pathname.slice(1))];
   if (bucket && key && url.username === "") return [bucket, key];

@@ -1,4 +1,4 @@
-// Google's library finds the credentials, as it does for every Google client. The look is one call of the JSON API.
+// Checks `gs://` objects with one call of the JSON API. Google's library finds the credentials.
 import { GoogleAuth, type GoogleAuthOptions, gaxios } from "google-auth-library";
 import { messageOf, TaskError } from "../../model/errors.js";
 import { shorten } from "../../model/text.js";
@@ -25,7 +25,7 @@ function apiOf({ STORAGE_EMULATOR_HOST: emulator, CLOUDSDK_API_ENDPOINT_OVERRIDE
   return `${base.replace(/(\/storage\/v1)?\/*$/, "")}/storage/v1`;
 }
 
-/** The variables that swale reads, besides Google's own. */
+/** Returns the key that swale's variables name. Google's library reads its own variables. */
 function namedKey(env: Environment): GoogleAuthOptions {
   if (!env.GOOGLE_SERVICE_ACCOUNT_KEY)
     return { keyFile: env.GOOGLE_SERVICE_ACCOUNT || env.GOOGLE_SERVICE_ACCOUNT_PATH || undefined };
@@ -41,7 +41,7 @@ function authOf(env: Environment, agent: ProxyingAgent): GoogleAuth {
   const auth = new GoogleAuth({
     ...namedKey(env),
     scopes: "https://www.googleapis.com/auth/devstorage.read_only",
-    // No project is needed. Without one, the library would run gcloud and ask the metadata server for it.
+    // No project is needed, but without one the library would run gcloud and ask the metadata server.
     projectId: "-",
     clientOptions: { transporterOptions: { agent } },
   });
@@ -50,7 +50,7 @@ function authOf(env: Environment, agent: ProxyingAgent): GoogleAuth {
   return auth;
 }
 
-/** A federated identity exchanges its token over a connection that no option of the library reaches. */
+/** Proxies a federated identity's token exchange, whose connection no option of the library reaches. */
 function proxyTokenExchange(client: object, agent: ProxyingAgent): void {
   const { stsCredential } = client as { stsCredential?: { transporter: gaxios.Gaxios } };
   if (stsCredential) stsCredential.transporter.defaults.agent ??= agent;
@@ -75,7 +75,7 @@ export function gcsLooker(env: Environment): Looker {
       proxyTokenExchange(await auth.getClient(), agent);
       return await auth.getRequestHeaders(url);
     } catch (error) {
-      // It remembers having found none, and they may be there by the next look.
+      // The library remembers that it found no credentials, but they may exist by the next check.
       auth = undefined;
       const reason = messageOf(error).replace(/\. Browse to .*/s, "");
       const { status } = error as gaxios.GaxiosError;
@@ -91,7 +91,7 @@ export function gcsLooker(env: Environment): Looker {
       const { status, data } = await gaxios
         .request<Answer | undefined>({ url, headers, signal, agent, retryConfig: { retry: 2 } })
         .catch((error: gaxios.GaxiosError<Answer | undefined>) => {
-          // An answer of 200 that broke off has a response too.
+          // A 200 response that broke off has a `response` too.
           if (!error.response || error.response.ok) throw error;
           return error.response;
         });

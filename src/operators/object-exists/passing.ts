@@ -1,12 +1,12 @@
-// Which errors of a look may pass by themselves, so that a wait goes on through them.
+// Decides which errors of a check are temporary, so that the sensor keeps waiting through them.
 import { codeOf, TaskError } from "../../model/errors.js";
 import { isTransientStatus } from "../network/retry-after.js";
 
-/** A look failed. The message is for the user, and `cause` is the client's own error. */
+/** A check of an object failed. The message is for the user, and `cause` is the client's own error. */
 export class LookError extends Error {
   constructor(
     message: string,
-    /** The status with which the store, or the service that gives its tokens, answered. */
+    /** The HTTP status from the object store or its token service. */
     readonly status: number | undefined,
     cause?: unknown,
   ) {
@@ -24,15 +24,15 @@ function* causesOf(error: unknown): Generator<Error> {
   for (let each = error; each instanceof Error; each = each.cause) yield each;
 }
 
-/** A client may wrap an error of ours, as it does that of an unusable proxy variable. */
+/** Finds a `TaskError` that a client has wrapped, such as the one for an unusable proxy variable. */
 export const taskErrorIn = (error: unknown): Error | undefined =>
   [...causesOf(error)].find((each) => each instanceof TaskError);
 
-/** `hasAnswered` says that this cloud has answered before, so the credentials have worked and are only being renewed. */
+/** Returns true if an error may be temporary. If the cloud `hasAnswered` before, failed credentials are too. */
 export function mayPass(error: unknown, hasAnswered: boolean): boolean {
   if (error instanceof LookError && error.status !== undefined) return isTransientStatus(error.status);
   if (error instanceof CredentialsError && hasAnswered) return true;
-  // The agent for proxies gives no code when one hangs up.
+  // The proxy agent sets no code when a proxy hangs up.
   return [...causesOf(error)].some(
     (each) => outageCodes.test(codeOf(each) ?? "") || each.message.includes("Proxy connection ended"),
   );

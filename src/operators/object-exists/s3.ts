@@ -1,4 +1,4 @@
-// The AWS client finds credentials, region and endpoint as every AWS tool does: in variables, profiles and roles.
+// Checks `s3://` objects. The client finds credentials, region and endpoint as every AWS tool does.
 import { HeadObjectCommand, S3Client, type S3ClientConfig, S3ServiceException } from "@aws-sdk/client-s3";
 import { messageOf } from "../../model/errors.js";
 import type { Environment } from "../../model/world.js";
@@ -17,12 +17,12 @@ async function connect(env: Environment, agent: ProxyingAgent): Promise<S3Client
   const region = env.AWS_REGION || env.AWS_DEFAULT_REGION || (await config.region().catch(() => "us-east-1"));
   const requestHandler = { httpAgent: agent, httpsAgent: agent };
   const settings: S3ClientConfig = { region, followRegionRedirects: true, requestHandler };
-  // Other servers than Amazon's seldom have a host name for each bucket.
+  // Servers other than Amazon's seldom have a host name for each bucket.
   return new S3Client(endpoint ? { ...settings, endpoint, forcePathStyle: true } : settings);
 }
 
 function explain(error: unknown): LookError {
-  // The answer to a HEAD request has no body to say more.
+  // The response to a HEAD request has no body with details.
   const status = (error as Partial<S3ServiceException>).$metadata?.httpStatusCode;
   if (error instanceof S3ServiceException) {
     const hint = status === 403 ? "; check the credentials, and that they allow s3:GetObject and s3:ListBucket" : "";

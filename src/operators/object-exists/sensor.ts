@@ -1,4 +1,4 @@
-// One look for each call. Between looks the task waits in its claim, and holds no slot.
+// The `object_exists` operator. Each call checks once. Between checks the task waits, and holds no slot.
 import { formatTime } from "../../model/duration.js";
 import { codeOf, messageOf, TaskError } from "../../model/errors.js";
 import { markOfSighting } from "../../model/found.js";
@@ -13,12 +13,12 @@ import { mayPass, taskErrorIn } from "./passing.js";
 import type { Look, Looker } from "./sighting.js";
 
 const lookLimitMs = 60_000;
-/** For a look that a person waits for, and how long a bucket that gave no answer is then left alone. */
+/** The time limit of a check that a person waits for, and how long a silent bucket is then skipped. */
 const [lookAgainLimitMs, unreachableMs] = [10_000, 30_000];
-/** So that an interval of `0s` does not spin. */
+/** Keeps an interval of `0s` from spinning. */
 const shortestIntervalMs = 50;
 
-/** A client's code is loaded at the first look that needs it. */
+/** Each cloud's client is loaded by the first check that needs it. */
 const clouds: Readonly<Record<string, (env: Environment) => Promise<Looker>>> = {
   "s3:": async (env) => (await import("./s3.js")).s3Looker(env),
   "gs:": async (env) => (await import("./gcs.js")).gcsLooker(env),
@@ -27,9 +27,9 @@ const clouds: Readonly<Record<string, (env: Environment) => Promise<Looker>>> = 
 
 export class Sensor {
   private readonly lookers = new Map<string, Promise<Looker>>();
-  /** By bucket: when a look at it last failed. */
+  /** When a check of each bucket last failed. */
   private readonly failedAtMs = new Map<string, number>();
-  /** The protocols of the stores that have answered a look. */
+  /** The protocols of the object stores that have answered a check. */
   private readonly answered = new Set<string>();
 
   constructor(
@@ -72,14 +72,14 @@ export class Sensor {
     return { kind: "not_yet", againMs, reason: `${url} to appear` };
   }
 
-  /** Gives an object that a task found as it is now, or undefined if it is gone or cannot be reached. */
+  /** Returns the current metadata of an object that a task found, or undefined if it is gone or unreachable. */
   async lookAgain(url: string): Promise<Sighting | undefined> {
     const parsed = new URL(url);
     const bucket = parsed.protocol + parsed.host;
     if (this.clock.now() - (this.failedAtMs.get(bucket) ?? -Infinity) < unreachableMs) return undefined;
     const look = async (signal: AbortSignal) => (await this.lookerFor(parsed))(parsed, signal);
     const found = await withDeadline(this.clock, lookAgainLimitMs, new AbortController().signal, look).catch(
-      // One object may be forbidden where the next is not.
+      // One forbidden object does not mean that the bucket is unreachable.
       (error) =>
         parsed.protocol === "file:" || /status 4\d\d/.test(messageOf(error)) ? undefined : ("timeout" as const),
     );
