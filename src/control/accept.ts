@@ -1,5 +1,5 @@
-// Declares that stale results are still right under today's code. Only their fingerprints change: outputs, versions and
-// times stay, so nothing that was made from them goes stale, and nothing runs.
+// The `accept` operation declares that stale results are still right under the current code. It changes only their
+// fingerprints. Outputs, versions and times stay, so nothing downstream goes stale and nothing runs.
 import type { Definition } from "../definition/definition.js";
 import { UserError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
@@ -17,18 +17,18 @@ import { leaveReceipt, refuse } from "./verb.js";
 export interface AcceptRequest extends Pick<Selection, "only">, Previewed {
   readonly definition: Pick<Definition, "graph" | "hash">;
   readonly places: Places;
-  /** In time order. */
+  /** The partitions, in time order. */
   readonly partitions: readonly string[];
   readonly dryRun?: boolean | undefined;
 }
 
-/** This shape is the JSON of `accept`. */
+/** One row of the JSON that `accept` prints. */
 export interface AcceptedNode {
   readonly partition: string;
   readonly node: string;
-  /** `accepted` had a change of its own code, and `cleared` was stale only through such a node. */
+  /** An `accepted` node's own code had changed. A `cleared` node was stale only because of an accepted one. */
   readonly result: "accepted" | "cleared" | "stale";
-  /** Why it was stale, or why it still is. */
+  /** Why the result was stale, or why it still is. */
   readonly reason: string;
 }
 
@@ -38,18 +38,18 @@ export function countResults(rows: readonly AcceptedNode[]): Record<AcceptedNode
   return counts;
 }
 
-/** A record keeps this many of its acceptances. */
+/** How many acceptances a result remembers. */
 const acceptancesMax = 20;
 
 const isResult = ({ kind }: Cause): boolean => !["missing", "failed", "cancelled"].includes(kind);
 
-/** Each process judges the environment by itself, so a laptop's must not keep a daemon's results from being accepted. */
+/** Checks that a node is up to date, ignoring the environment, since a laptop's may differ from the daemon's. */
 function isSettled(plan: Plan, node: Node): boolean {
   const cause = plan.get(node);
   return !cause || (cause.kind === "upstream" ? plan.get(cause.root) : cause)?.kind === "env";
 }
 
-/** False if the result has been replaced meanwhile. */
+/** Stores a result's new fingerprint. Returns false if the result has been replaced meanwhile. */
 async function write(
   control: Control,
   name: RunName,
@@ -71,7 +71,7 @@ async function write(
   return (await records.outcomes.update(key, record, stored.revision)) !== "conflict";
 }
 
-/** What is to be done in one run. */
+/** The changes that `accept` would make in one run. */
 interface Decision {
   readonly partition: string;
   readonly rows: readonly AcceptedNode[];
@@ -87,7 +87,7 @@ async function decideRun(
 ): Promise<Decision> {
   const amended = new Map<Node, NodeRecord & { readonly fingerprint: Fingerprint }>();
   for (const [node, cause] of plan) {
-    // A change of a node's own code is the cause that a plan gives first. The next plan says what else there is.
+    // A plan reports a change of the node's own code before any other cause. The second plan reveals the others.
     const result = ["code", "reads"].includes(cause.kind) ? await planner.resultOf(partition, node, stored) : undefined;
     const old = result?.record.fingerprint;
     if (result && old)
@@ -114,7 +114,7 @@ async function* decisions(control: Control, request: AcceptRequest): AsyncGenera
     yield await decideRun(planner, request, partition, plan, stored);
 }
 
-/** It covers the code that would be declared harmless, so one more edit makes it another. */
+/** Returns the preview hash. It covers the code being accepted, so any further edit changes it. */
 function previewIn({ definition }: AcceptRequest, decided: readonly Decision[]): string {
   const facts = ({ rows, writes }: Decision): string =>
     previewOf(
@@ -130,7 +130,7 @@ async function allDecisions(control: Control, request: AcceptRequest): Promise<D
   return decided;
 }
 
-/** What `accept` would give. It changes nothing. */
+/** Returns what `accept` would report, without changing anything. */
 export async function acceptEffect(
   control: Control,
   request: AcceptRequest,
@@ -151,10 +151,10 @@ async function carryOut(control: Control, { definition }: AcceptRequest, decisio
   );
 }
 
-/** Gives every result that was stale, with what became of it. @throws UserError if that is not what was previewed. */
+/** Accepts stale results, and reports what became of each. @throws UserError if that differs from the preview. */
 export async function accept(control: Control, request: AcceptRequest): Promise<AcceptedNode[]> {
   const graph = request.definition.graph.name;
-  // Without a preview to compare, a long range need not be held all at once.
+  // With no preview to compare, a long range is processed one run at a time, to save memory.
   const decided = request.preview === undefined ? undefined : await allDecisions(control, request);
   if (decided && differs(request, previewIn(request, decided))) {
     await refuse(control, { kind: "accept", graph, partitions: request.partitions }, changedSincePreview(graph));

@@ -1,4 +1,4 @@
-// A result's fingerprint as if today's code had made it. All that it says of inputs and data stays as it was.
+// Rewrites a result's fingerprint as if the current code had produced it. Its inputs and data stay as they were.
 import { extname } from "node:path";
 import { datingOf } from "../model/dated-paths.js";
 import { holdsRows, isCodeFile, isSettingsFile, isTemplateFile } from "../model/file-kinds.js";
@@ -11,7 +11,7 @@ import { widerOf } from "../model/trace.js";
 import type { Planner } from "./plan.js";
 import type { JudgedResult } from "./used-things.js";
 
-/** So many earlier versions of the code still count as the same, as one that is still published must. */
+/** How many earlier versions of the code still count as the same. One of them may still be the published one. */
 const earlierMax = 4;
 
 export class Acceptance {
@@ -21,7 +21,7 @@ export class Acceptance {
     private readonly old: Fingerprint,
   ) {}
 
-  /** It has `found` in place, however long that is. */
+  /** Returns the new fingerprint, with the traced files inline however many there are. */
   async fingerprint(): Promise<Fingerprint> {
     const { planner, result, old } = this;
     const { node, run } = result;
@@ -30,7 +30,7 @@ export class Acceptance {
     const before = { code: old.code, helpers: old.helpers, reach: old.reach, reads: old.reads };
     const isOther = !isSameCode(before, code) || differences(old.reads, reads).length > 0;
     const earlier = [...(old.earlier ?? []), ...(isOther ? [before] : [])].slice(-earlierMax);
-    // A variable that the new code is the first to use counts from now on.
+    // A variable that only the new code uses counts from now on.
     const vars = { ...varsUsedBy(node, run.vars, []), ...old.vars };
     const env = old.format && { ...(await planner.used.environment.current(node)), ...old.env };
     return {
@@ -38,7 +38,7 @@ export class Acceptance {
       ...code,
       earlier: earlier.length > 0 ? earlier : undefined,
       reads,
-      // Of format 1, none would mean the baseline's.
+      // In format 1, a missing list would stand for the baseline's files.
       found: (await this.found()) ?? (old.format ? undefined : {}),
       found_blob: undefined,
       vars: Object.keys(vars).length > 0 ? vars : undefined,
@@ -46,7 +46,7 @@ export class Acceptance {
     };
   }
 
-  /** What may be data is an input, even where git tracks it. */
+  /** Checks whether a file is code or settings. A file that may be data is an input, even if git tracks it. */
   private async isCode(name: string): Promise<boolean> {
     if (datingOf(name, this.result.run.bounds) === "own") return false;
     if (isCodeFile(name) || isSettingsFile(name)) return true;
@@ -60,13 +60,13 @@ export class Acceptance {
     const now = node.reads.length > 0 ? await planner.readsOf(node, run) : undefined;
     const changed = differences(old.reads, now);
     const names = changed.filter((name) => name !== all);
-    // One hash for many files does not say which has changed, so each of them must be code.
+    // One hash over many files does not show which one changed, so all of them must be code.
     for (const pattern of changed.includes(all) ? readPatterns(node, run, planner.places) : [])
       names.push(...Object.keys(await disk.hashes(pathOfName(".", planner.places), pattern)));
     for (const name of names) {
       const file = name.replace(/#[^/]*$/, "");
       if (file !== name || (await this.isCode(file))) continue;
-      // Data may join or leave the list, as long as it is what the task could see.
+      // A data file may join or leave the list, provided that it has not changed since the task began.
       const isInBoth =
         changed.includes(all) || (Object.hasOwn(old.reads ?? {}, name) && Object.hasOwn(now ?? {}, name));
       const stats = disk.stat(pathOfName(name, planner.places));
@@ -94,7 +94,7 @@ export class Acceptance {
       if (listing.is_code) listed.push(...names.map((file) => nameIn(listing.folder, file)).filter(isCodeFile));
       lists.push({ ...listing, names });
     }
-    // The text's own account of shipped files is a guess, which what was traced does not need.
+    // Which shipped files a command uses can only be guessed from its text. The trace is better evidence.
     const named = Object.keys(expected.code ?? {}).filter(
       (name) => !holdsRows(name) && (isCodeFile(name) || !expected.unseen),
     );
@@ -104,7 +104,7 @@ export class Acceptance {
       if (was !== undefined && holdsRows(name)) code[name] = was;
       else if (!written.has(name) && (now !== absent || was === absent)) code[name] = now;
     }
-    // Data that only the new code names counts from now on. Of format 1, the baseline speaks for each partition's own.
+    // Data that only the new code names counts from now on. In format 1, the baseline covers a partition's own data.
     const data = { ...(this.old.format && expected.data), ...before.data };
     for (const [name, [, ms]] of Object.entries(data)) {
       if (written.has(name) || Object.hasOwn(code, name)) delete data[name];

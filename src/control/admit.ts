@@ -1,4 +1,4 @@
-// What comes before the runs that are made from a file, for the command and the library alike.
+// The checks and writes that come before running a graph from a file, shared by `freshet run` and the library.
 import type { Definition } from "../definition/definition.js";
 import type { Places } from "../model/records.js";
 import { noteBaseline } from "./baseline.js";
@@ -13,7 +13,7 @@ export interface AdmitOptions extends Consent {
   readonly takeAssets?: boolean | undefined;
 }
 
-/** Gives a partition for each run. What may refuse comes before anything is written. @throws UserError */
+/** Stores the definition and returns the partitions to run. Every check precedes the first write. @throws UserError */
 export async function admit(
   control: Control,
   definition: Definition,

@@ -1,4 +1,4 @@
-// Writes to State on behalf of someone who has no access to the store: only to keys that a published graph waits for.
+// Writes to State for a caller without access to the store, who may write only keys that a published graph waits for.
 import { NotFoundError, UsageError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import type { Json } from "../model/json.js";
@@ -18,7 +18,7 @@ export interface Approval {
   readonly key: string;
 }
 
-/** The key that a node waits for now. One that holds a secret is not told. */
+/** Returns the State key that a node is waiting for, unless that key contains a secret. */
 export function approvalOf(view: RunView, node: Node): Approval | undefined {
   const claim = view.run.state === "active" ? view.openClaimOf(node) : undefined;
   if (node.params.operator !== "state_key" || claim?.state !== "waiting" || !claim.wake) return undefined;
@@ -27,7 +27,7 @@ export function approvalOf(view: RunView, node: Node): Approval | undefined {
 
 const partitionShape = /^\w{1,16}(=[\w-]*){0,2}$/;
 
-/** Whether the template can give this key. `{{ partition }}` gives a partition's key, and any other reference anything. */
+/** Checks whether a template can render as `key`. `{{ partition }}` matches a partition, other references any text. */
 function canGive(template: Template, key: string): boolean {
   let ends = [0];
   for (const piece of template) {
@@ -59,7 +59,7 @@ async function isNamed({ records }: Control, { state, key }: Approval): Promise<
   return false;
 }
 
-/** The bucket to write the value to. @throws UserError */
+/** Checks that the value may be written to the State key, and returns its bucket. @throws UserError */
 export async function bucketFor(
   control: Control,
   { state, key }: Approval,
@@ -81,7 +81,7 @@ export async function bucketFor(
   return control.records.store.bucket(name.bucket, "plain");
 }
 
-/** @throws UserError */
+/** Writes a State key that a published graph waits for. @throws UserError */
 export async function putAwaited(control: Control, { state, key }: Approval, value: Json): Promise<Receipt> {
   const revision = await (await bucketFor(control, { state, key }, value, true)).put(key, value);
   return leaveReceipt(control, { kind: "put_state", state, key, revision: Number(revision) }, { kind: "applied" });

@@ -1,4 +1,4 @@
-// Assets across graphs: what each is made from, how fresh it is, and how its checks stand.
+// The assets of all graphs: what each depends on, how fresh it is, and the state of its checks.
 
 import { formatDuration, formatTime } from "../model/duration.js";
 import { type Graph, type Node, reachable, shownLabels, upstreamAssets } from "../model/graph.js";
@@ -43,9 +43,9 @@ export async function assetStatus(
 }
 
 export interface Catalogue {
-  /** All whose definitions can be read. */
+  /** The graphs whose definitions can be read. */
   readonly graphs: readonly Graph[];
-  /** Sorted by the assets' names. */
+  /** The graph and node that produce each asset, sorted by asset. */
   readonly makers: ReadonlyMap<string, readonly [Graph, Node]>;
   readonly downstream: ReadonlyMap<string, readonly string[]>;
 }
@@ -79,13 +79,13 @@ export function madeFromIn({ makers }: Catalogue, asset: string): string[] {
   return node ? upstreamAssets(node).filter((other) => other !== asset) : [];
 }
 
-/** All that it is made from, and all that is made from it. Each list begins with itself, and goes on with the nearest. */
+/** Returns an asset's ancestors and descendants. Each list begins with the asset itself, then the nearest ones. */
 export const relativesOf = (catalogue: Catalogue, asset: string): [before: string[], after: string[]] => [
   [...reachable([asset], (each) => madeFromIn(catalogue, each))],
   [...reachable([asset], (each) => catalogue.downstream.get(each) ?? [])],
 ];
 
-/** By name, and by their newest data alone. */
+/** Returns the assets' statuses, sorted by name and judged by their newest data alone. */
 export async function assetStatuses(
   control: Control,
   wanted: (node: Node, graph: Graph, asset: string) => boolean = () => true,

@@ -3,7 +3,7 @@ import type { RunView } from "../model/run-view.js";
 import type { Control } from "./control.js";
 import { livingWorkers } from "./status.js";
 
-/** The nodes that a living process runs. A claim says `running` until another worker takes it over. */
+/** Returns the nodes that a live worker is running. A dead worker's task stays `running` until another takes it. */
 export async function nodesAtWork(control: Control, view: RunView): Promise<Set<Node>> {
   const living = await livingWorkers(control, view);
   const isHeld = (node: Node, member: number | undefined): boolean => {

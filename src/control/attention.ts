@@ -1,4 +1,4 @@
-// What needs a person, worst first.
+// Lists the problems that need a person's attention, worst first.
 
 import { gistOf } from "../model/cause.js";
 import { formatTime } from "../model/duration.js";
@@ -40,12 +40,12 @@ export interface Concern extends Partial<RunName> {
   readonly node?: string | undefined;
   readonly asset?: string | undefined;
   readonly message: string;
-  /** How many are stale, warned or cancelled, where `partition` is the latest of several. */
+  /** How many partitions have this problem, if there are several. `partition` is the latest of them. */
   readonly partitions?: number | undefined;
   readonly since?: string | undefined;
 }
 
-/** A graph that has more runs than were looked at, with how many were. */
+/** A graph that has more runs than were examined, with the numbers that were. */
 export interface PartlyExamined {
   readonly graph: string;
   readonly runs: number | undefined;
@@ -57,7 +57,7 @@ export interface Attention {
   readonly partlyExamined: readonly PartlyExamined[];
 }
 
-/** Of each graph, so many of one kind of concern are told one by one. */
+/** How many problems of one kind are listed for each graph. The rest are only counted. */
 const toldEach = 3;
 const activeLookedAt = 200;
 
@@ -81,7 +81,7 @@ async function failure({ records }: Control, listed: ListedRun): Promise<Concern
   };
 }
 
-/** A node's failure counts also in a run that is active or cancelled. The index counts the failed runs that are not recent. */
+/** Lists a graph's failures, also those in active or cancelled runs. Older failed runs are counted from the index. */
 async function failures(
   control: Control,
   graph: string,
@@ -106,7 +106,7 @@ async function failures(
 const countWith = (others: readonly unknown[]): number | undefined =>
   others.length > 0 ? others.length + 1 : undefined;
 
-/** One concern for each check that has this trouble. */
+/** Returns one problem for each check that warned, or for each that was cancelled. */
 function ofChecks(graph: Graph, { byNode }: RecentTroubles, trouble: "warned" | "unchecked"): Concern[] {
   return graph.nodes.flatMap(({ name, check }): Concern[] => {
     const [first, ...others] = byNode.get(name)?.filter(({ state }) => state === trouble) ?? [];
@@ -131,7 +131,7 @@ function ofChecks(graph: Graph, { byNode }: RecentTroubles, trouble: "warned" | 
   });
 }
 
-/** One concern for all. A node that is new counts only in the latest complete run, since no earlier one could have it. */
+/** Sums up a graph's staleness as one problem. A new node counts only in the latest complete run. */
 function staleness(graph: string, { runs, byPartition }: RecentStaleness): Concern[] {
   const latest = runs.find(({ run }) => run.state === "complete" && !run.only)?.partition;
   const [[partition, first] = [], ...others] = [...byPartition].filter(

@@ -11,14 +11,14 @@ import { type CancelPreviews, changedSincePreview, differs, type Previewed, prev
 import { urgently } from "./urgently.js";
 import { leaveReceipt, refuse } from "./verb.js";
 
-/** The active runs that a backfill started or changed. */
+/** Returns the active runs that a backfill started or changed. */
 async function runsOf(control: Control, id: string, graph: string): Promise<RunName[]> {
   return (await activeRuns(control, graph)).filter(
     ({ run }) => run.backfill?.id === id && run.backfill.epoch === run.epoch,
   );
 }
 
-/** Cancels those, and gives their names. */
+/** Cancels a backfill's active runs, and returns their names. */
 export async function cancelRunsOf(control: Control, id: string, graph: string): Promise<RunName[]> {
   const runs = await runsOf(control, id, graph);
   await Promise.all(runs.map((name) => cancel(control, name)));
@@ -33,13 +33,13 @@ async function findBackfill({ records }: Control, id: string): Promise<Versioned
 }
 
 export interface BackfillCancelEffect extends CancelPreviews {
-  /** The partitions of its active runs. */
+  /** The partitions of the backfill's active runs. */
   readonly stopped: readonly string[];
-  /** How many runs it would never start. */
+  /** How many runs the backfill would never start. */
   readonly unstarted: number;
 }
 
-/** @throws UserError for one that has ended. */
+/** @throws UserError if the backfill has ended. */
 async function cancelEffectOn(control: Control, id: string, record: BackfillRecord): Promise<BackfillCancelEffect> {
   if (record.state !== "active") throw new UserError(`the backfill ${id} is already ${record.state}`);
   const stopped = (await runsOf(control, id, record.graph)).map(({ partition }) => partition).sort();
@@ -48,19 +48,19 @@ async function cancelEffectOn(control: Control, id: string, record: BackfillReco
   return { stopped, unstarted, preview: previewOf(id, stopped, unstarted), preview_at_any_point: previewOf(id) };
 }
 
-/** What cancelling it would do. It changes nothing. @throws UserError */
+/** Returns what cancelling a backfill would do, without changing anything. @throws UserError */
 export async function backfillCancelEffect(control: Control, id: string): Promise<BackfillCancelEffect> {
   return cancelEffectOn(control, id, (await findBackfill(control, id)).value);
 }
 
-/** Ends the backfill, and cancels its active runs, whose names it gives. @throws UserError */
+/** Ends a backfill and cancels its active runs. Returns their names. @throws UserError */
 export async function cancelBackfill(asker: Control, id: string, asked: Previewed = {}): Promise<RunName[]> {
   const control = urgently(asker);
   const { records, world } = control;
   for (;;) {
     const stored = await findBackfill(control, id);
     const { graph, state, open, settled } = stored.value;
-    // A cancel that was cut off may have left runs going.
+    // An earlier cancel may have been interrupted before it cancelled every run.
     const left = state === "cancelled" ? await cancelRunsOf(control, id, graph) : [];
     if (left.length > 0) return left;
     if (state !== "active") throw new UserError(`the backfill ${id} is already ${state}`);

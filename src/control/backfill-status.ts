@@ -5,7 +5,7 @@ import type { BackfillRecord } from "../model/records.js";
 import type { BackfillStatus } from "../model/statuses.js";
 import type { Control } from "./control.js";
 
-/** The active backfills of a graph, by id. */
+/** Returns a graph's active backfills, by id. */
 export async function activeBackfills({ records }: Control, graph: string): Promise<Map<string, BackfillRecord>> {
   const entries = await records.backfills.list({ pattern: patterns.backfills });
   return new Map(
@@ -25,7 +25,7 @@ export function backfillStatus(id: string, record: BackfillRecord): BackfillStat
     to,
     ...termsOf(record),
     state,
-    // Another verb may have made some of them meanwhile.
+    // Another operation may have run some of the planned partitions meanwhile.
     total: record.next === undefined ? begun : Math.max(planned, begun),
     active: open.length,
     ...settled,
@@ -36,7 +36,7 @@ export function backfillStatus(id: string, record: BackfillRecord): BackfillStat
   };
 }
 
-/** Oldest first. */
+/** Returns the status of every backfill, oldest first. */
 export async function listBackfills({ records }: Control): Promise<BackfillStatus[]> {
   const entries = await records.backfills.list({ pattern: patterns.backfills });
   entries.sort((a, b) => a.value.requested_at_ms - b.value.requested_at_ms);

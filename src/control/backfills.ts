@@ -1,4 +1,4 @@
-// A backfill is one record, whatever its range. A daemon starts its runs as room appears.
+// Plans and requests backfills. A backfill is one record, however long its range, and a daemon starts its runs.
 
 import {
   type BackfillAction,
@@ -36,21 +36,21 @@ export type BackfillRequest = BackfillAim &
   Pick<BackfillRecord, "graph" | "newest_first" | "max_active" | "keys">;
 
 export interface BackfillPlan {
-  /** With the range as keys. */
+  /** The request, with its range resolved to partitions. */
   readonly request: BackfillRequest;
-  /** In the order in which they would run. */
+  /** The partitions to run, in the order in which they would start. */
   readonly work: readonly { readonly partition: string; readonly action: BackfillAction }[];
-  /** How many partitions have a run that it leaves alone, and how many of those failed. */
+  /** How many existing runs the backfill leaves alone, and how many of those failed. */
   readonly left: number;
   readonly leftFailed: number;
-  /** The range went on past this, the latest partition that has ended. */
+  /** The latest partition that has ended, if the range was cut off there. */
   readonly latest: string | undefined;
-  /** Of a graph with keys: how many it covers. */
+  /** How many partition keys the backfill covers, if the graph has keys. */
   readonly keys: number | undefined;
   readonly warning: string | undefined;
-  /** The values that its runs get; or if it makes none, those that the range has. */
+  /** The variables that the backfill's runs get. If it starts none, those of the runs in the range. */
   readonly vars: readonly VarsGroup[];
-  /** The id of an active backfill that does the same, which the request would join. */
+  /** The id of an identical active backfill, which the request would join. */
   readonly underWay: string | undefined;
   readonly preview: string;
 }
@@ -67,7 +67,7 @@ async function* runsIn(
   }
 }
 
-/** It changes nothing. @throws UserError */
+/** Works out what a backfill would do, without changing anything. @throws UserError */
 export async function planBackfill(control: Control, asked: BackfillRequest): Promise<BackfillPlan> {
   const now = control.world.clock.now();
   const { graph, hash } = await publishedDefinition(control, asked.graph);
@@ -102,13 +102,13 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
     }
   }
   const places = asked.stale ? await publishedPlaces(control, graph, hash) : undefined;
-  // Those without a run matter only where a later partition may read them.
+  // A partition without a run needs a plan only if a later partition may read it.
   const planned = readsOwnPast(graph) ? partitions : partitions.filter((key) => existing.get(key) === "update");
   for await (const [key, plan] of places
     ? new Planner(control, graph, places).planEach(planned, selectionOf(asked))
     : []) {
     if (existing.get(key) !== "update") continue;
-    // An active run's plan also holds what it is making anyway.
+    // An active run's plan also lists the nodes that it is going to run anyway.
     const isIdle = async (): Promise<boolean> => {
       const planner = places && new Planner(control, graph, places).upTo(range.to);
       const update = { ...selectionOf(asked), definition: { graph, hash }, partition: key, planner };
@@ -141,7 +141,7 @@ export async function planBackfill(control: Control, asked: BackfillRequest): Pr
       ]),
     ),
     underWay: [...alike].find(([, record]) => mayJoin(record))?.[0],
-    // With the earlier ones in it, asking again on purpose has a preview of its own.
+    // The hash includes earlier identical backfills, so a deliberate repeat gets a new preview and a new id.
     preview: previewOf(aimOf(request), hash, touched, [...alike.keys()]),
     work,
     left,
@@ -158,13 +158,13 @@ function aimOf(asked: BackfillRequest): string {
   return JSON.stringify([graph, from, to, only, rerun, keys, vars, max_active, flags]);
 }
 
-/** Those that were asked for the same, by id. */
+/** Returns the backfills whose request is the same as this one, by id. */
 async function backfillsLike({ records }: Control, request: BackfillRequest): Promise<Map<string, BackfillRecord>> {
   const [entries, aim] = [await records.backfills.list({ pattern: patterns.backfills }), aimOf(request)];
   return new Map(entries.flatMap(({ key, value }) => (aimOf(value) === aim ? [[lastName(key), value]] : [])));
 }
 
-/** One that remakes runs has passed some by once it has begun, and no longer does all that a new one would. */
+/** Checks whether a request may join a backfill. One that has begun rerunning has already passed some runs by. */
 function mayJoin(record: BackfillRecord): boolean {
   const { state, error, open, settled } = record;
   const hasBegun = open.length + settled.complete + settled.failed + settled.cancelled > 0;
@@ -180,10 +180,10 @@ export const receiptOf = <Kind extends string>(kind: Kind, asked: BackfillReques
   ...termsOf(asked),
 });
 
-/** Short, since people type it. */
+/** Cuts a backfill's id short, since people type it. */
 const idFrom = (text: string): string => text.slice(0, 8);
 
-/** Gives its id. That comes from its preview, so two requests for one plan make one backfill, even at the same moment. */
+/** Creates a backfill and returns its id. The id comes from the preview, so two requests for one plan create one. */
 export async function startBackfill(control: Control, { request, work, preview }: BackfillPlan): Promise<string> {
   const { records, world } = control;
   await ownAssets(control, (await publishedDefinition(control, request.graph)).graph, false);
@@ -207,8 +207,8 @@ export async function startBackfill(control: Control, { request, work, preview }
 }
 
 /**
- * Starts it, unless the same one is under way. There is no `id` if there is nothing to make.
- * @throws UserError if it is not what was previewed.
+ * Starts a backfill, unless an identical one is under way. Returns no `id` if there is nothing to run.
+ * @throws UserError if the plan differs from the preview.
  */
 export async function requestBackfill(
   control: Control,

@@ -1,5 +1,6 @@
-// A result of format 1 does not say which files, variables and helpers it was made from. It counts as made from those that
-// are there when this version first meets its graph, so an upgrade makes nothing stale, and every later edit counts.
+// A result in format 1 does not list the files, variables and helpers that it depends on. A graph's baseline stands in:
+// it records those that exist when this version first sees the graph. So an upgrade makes nothing stale, and every
+// later edit counts.
 import { codeOf } from "../model/fingerprint.js";
 import { hashesIn, withHashes } from "../model/found.js";
 import { type Graph, inOrder, type Node, reachable } from "../model/graph.js";
@@ -14,21 +15,21 @@ import { ExpectedFiles } from "./expected-files.js";
 import { publishedPlaces } from "./places.js";
 import { TaskEnvironment, unlessDenied, variablesOf } from "./task-environment.js";
 
-/** A daemon made its results from the published copy of shipped files, which may differ from the originals. */
+/** Returns the hashes of the published shipped files. A daemon used those copies, and the originals may differ. */
 async function publishedCopies({ records }: Control, graph: string): Promise<Hashes | undefined> {
   const hash = (await records.graphs.get(keys.graph(graph)))?.value.definition;
   const shipped = hash && (await records.definitions.get(hash).catch(unlessUnreadable))?.shipped;
   return shipped ? records.definitions.hashesOfFiles(shipped.hash).catch(unlessUnreadable) : undefined;
 }
 
-/** Data that an upstream names too is that node's output, or else makes it stale. Either way its version stands for it. */
+/** Drops the data files that an upstream node names too. The upstream's version already stands for them. */
 function withoutUpstreams(
   found: Found | undefined,
   node: Node,
   nodes: ReadonlyMap<string, NodeBaseline>,
 ): Found | undefined {
   if (!found?.data) return found;
-  // Whether the node itself writes a log cannot be told from its text.
+  // A command's text does not show whether the node itself writes a log.
   const data = Object.fromEntries(Object.entries(found.data).filter(([name]) => !name.endsWith(".log")));
   for (const upstream of reachable([node], ({ inputs }) => inputs.filter(({ cutoff }) => !cutoff))) {
     const theirs = upstream === node ? undefined : nodes.get(upstream.name)?.found;
@@ -37,7 +38,7 @@ function withoutUpstreams(
   return { ...found, data };
 }
 
-/** Gives the baseline with what it still lacks for this definition and environment, or itself if that is nothing. */
+/** Adds what the baseline lacks for this definition and environment. Returns `old` itself if it lacks nothing. */
 async function filled(control: Control, graph: Graph, places: Places, old: Baseline | undefined): Promise<Baseline> {
   const { records, world } = control;
   const expected = new ExpectedFiles(
@@ -50,7 +51,7 @@ async function filled(control: Control, graph: Graph, places: Places, old: Basel
   let isNew = !old;
   const isLacking = (node: Node): boolean => {
     const [known, { code, helpers, reach }] = [nodes.get(node.name), codeOf(graph, node)];
-    // A published definition of format 1 gives no reach, so the same code's is taken once a file gives it.
+    // A published definition in format 1 has no `reach`, so it is filled in once a file with the same code has one.
     return old ? known?.code === code && known.helpers === helpers && !known.reach && reach !== undefined : true;
   };
   for (const node of inOrder(graph).filter(isLacking)) {
@@ -75,7 +76,7 @@ async function filled(control: Control, graph: Graph, places: Places, old: Basel
   return { ...first, [side]: env, nodes: [...nodes] };
 }
 
-/** Takes the graph's baseline if it has none. One who may not write it gets it all the same. */
+/** Returns a graph's baseline, creating it if need be. A caller who may not write gets one that is not stored. */
 export async function baselineOf(
   control: Control,
   graph: Graph,
@@ -107,12 +108,12 @@ async function needsBaseline({ records: { baselines, runs } }: Control, graph: s
   return stored !== undefined || (newest !== undefined && newest.value.format === undefined);
 }
 
-/** For whatever meets a graph without judging its results, as a new run does: an edit after that must count. */
+/** Stores a graph's baseline if it needs one. A new run calls this, so that every edit after that run counts. */
 export async function noteBaseline(control: Control, graph: Graph, places: Places): Promise<void> {
   if (await needsBaseline(control, graph.name)) await baselineOf(control, graph, places);
 }
 
-/** The same for the definition that is published, as it is before anything replaces it. */
+/** Stores the baseline of a graph's published definition, before anything replaces that definition. */
 export async function notePublishedBaseline(
   control: Control,
   name: string,

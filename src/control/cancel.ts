@@ -11,11 +11,11 @@ import { leaveReceipt, type Receipt, refuse, writeRun } from "./verb.js";
 export interface CancelEffect extends CancelPreviews {
   readonly stopped: readonly string[];
   readonly unstarted: readonly string[];
-  /** Those of `unstarted` that have begun, and wait for an approval, a sensor, a source or a retry. */
+  /** The nodes of `unstarted` that are waiting for an approval, a sensor, a source or a retry. */
   readonly waiting: readonly string[];
 }
 
-/** It reads nothing else of the run, so one whose blobs are lost can be cancelled too, and then forgotten. */
+/** Returns an active run's record, or a refusal. It reads no blob, so a run whose blobs are lost can be cancelled. */
 async function activeRun(control: Control, name: RunName): Promise<Versioned<RunRecord> | string> {
   const stored = await control.records.runs.get(keys.run(name));
   if (!stored || stored.value.state === "expired") return noSuchRun(control, name);
@@ -39,13 +39,13 @@ async function effectOn(control: Control, name: RunName, { id, epoch }: RunRecor
   };
 }
 
-/** What a cancel would do, or why it would be refused. It changes nothing. */
+/** Returns what a cancel would do, or why it would be refused, without changing anything. */
 export async function cancelEffect(control: Control, name: RunName): Promise<CancelEffect | string> {
   const stored = await activeRun(control, name);
   return typeof stored === "string" ? stored : effectOn(control, name, stored.value);
 }
 
-/** The run is cancelled at once. Workers stop its attempts, and a scheduler ends what was only queued. */
+/** Cancels a run at once. Workers then stop its attempts, and a scheduler ends its queued tasks. */
 export async function cancel(asker: Control, name: RunName, asked: Previewed = {}): Promise<Receipt> {
   const control = urgently(asker);
   const request = { kind: "cancel", graph: name.graph, partition: name.partition } as const;

@@ -1,4 +1,4 @@
-// How an asset's checks stand for its newest data. With keys, each check is as its worst key has it.
+// The states of an asset's checks for its newest data. With partition keys, a check has the state of its worst key.
 
 import { inBatches } from "../model/batched-reads.js";
 import type { Graph, Node } from "../model/graph.js";
@@ -20,7 +20,7 @@ import type { NewestData } from "./newest-data.js";
 
 type Verdict = Pick<CheckStatus, "state" | "error" | "partition">;
 
-/** A check from before the asset was last made says nothing of it. Marks that are given together end in any order. */
+/** Checks that a check's result is no older than the asset's. Marks compare by epoch, as they end in any order. */
 const isAbout = (check: NodeRecord, made: NodeRecord): boolean =>
   check.run === made.run &&
   (check.marked ? check.epoch >= made.epoch : check.terminated_at_ms >= made.terminated_at_ms);
@@ -42,7 +42,7 @@ async function verdictIn(records: Records, name: RunName, check: Node, made: Nod
   return { state: isCancelled ? "cancelled" : "pending", partition };
 }
 
-/** The partitions of one time that must all pass, each with the asset's record. */
+/** Returns the partitions of one time that must all pass, each with the asset's result. */
 async function partitionsAt(
   records: Records,
   graph: Graph,
@@ -70,11 +70,11 @@ export async function checksOf(
   const { records } = control;
   const checks = node.checks.filter(({ check }) => check?.asset === asset);
   if (checks.length === 0) return [];
-  // An asset that a skip has always passed over has no record at all.
+  // An asset that was always skipped has no result at all.
   const shown = data.newest[0]?.partition ?? data.skipped ?? (await newestRuns(control, graph.name, 1))[0]?.partition;
   const time = shown === undefined ? undefined : timeOf(shown);
   const partitions = time === undefined ? [] : await partitionsAt(records, graph, asset, time, data);
-  // A key that has fallen behind still serves its older data, so a failure there counts too.
+  // A partition key that has fallen behind still serves its older data, so a failure there counts too.
   const behind = data.reaches.flatMap((reach) =>
     reach.data && timeOf(reach.data.partition) !== time ? reach.data : [],
   );

@@ -4,7 +4,7 @@ import { isSameCut, readsEarlierOnly } from "../model/windows.js";
 import { producerOf } from "../records/producers.js";
 import type { Control } from "./control.js";
 
-/** A node, in the partition so many from the one that the search began in. */
+/** A node in the partition that lies `shift` partitions after the one where the search began. */
 interface Place {
   readonly graph: Graph;
   readonly node: Node;
@@ -14,7 +14,7 @@ interface Place {
 const labelOf = ({ graph, node }: Place): string => `${node.assets.join(", ") || node.name} (${graph.name})`;
 const keyOf = ({ graph, node, shift }: Place): string => `${graph.name} ${node.name} ${shift}`;
 
-/** @throws UserError if, with this definition, some asset would wait for itself or its future by way of other graphs. */
+/** @throws UserError if this definition would make an asset wait for itself, or its future, through other graphs. */
 export async function checkAcyclic({ records }: Control, graph: Graph): Promise<void> {
   async function reached(from: Place, source: AssetSource): Promise<Place | undefined> {
     const { asset, offset } = source;
@@ -27,7 +27,7 @@ export async function checkAcyclic({ records }: Control, graph: Graph): Promise<
   }
   async function* needs(place: Place): AsyncGenerator<Place> {
     for (const node of place.node.upstreams) yield { ...place, node };
-    // With a trigger, no node starts before every source is there.
+    // With a trigger, no node starts until all of the graph's sources are ready.
     for (const source of place.graph.trigger ? place.graph.sources : place.node.sources) {
       const next = await reached(place, source);
       if (next) yield next;

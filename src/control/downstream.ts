@@ -1,5 +1,5 @@
-// The other runs that a change sets going through their sources. It follows `scheduler/source-wait.ts` and
-// `daemon/following.ts`, by the same rules.
+// Predicts which other runs a change starts or unblocks through their sources. It must agree with
+// `scheduler/source-wait.ts` and `daemon/following.ts`.
 import { backfillAction } from "../model/backfill.js";
 import { UserError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
@@ -22,7 +22,7 @@ import { viewAfter } from "./view-after.js";
 type How = "goes_on" | "triggered" | "refreshed";
 
 export interface Downstream {
-  /** The nearest of them. */
+  /** The nearest of the affected runs. */
   readonly runs: readonly (RunName & { readonly how: How })[];
   readonly total: number;
   /** False if the search stopped early, so that there may be more than `total`. */
@@ -30,7 +30,7 @@ export interface Downstream {
 }
 
 const runsNamed = 100;
-/** A correction may reach years of history, and a dialog cannot wait for all of that. */
+/** How many runs are examined. A correction may reach years of history, and a dialog cannot wait for all of that. */
 const looksMax = 2000;
 
 interface Step {
@@ -40,7 +40,7 @@ interface Step {
 
 class Search {
   readonly outlook: Outlook;
-  /** Without the change. */
+  /** The prediction without the change. */
   private readonly anyway: Outlook;
   private readonly planners = new Map<string, Planner | undefined>();
 
@@ -52,7 +52,7 @@ class Search {
     this.anyway = new Outlook(control);
   }
 
-  /** What the run does, given all that is supposed so far. */
+  /** Predicts what a run does, given all the changes that are assumed so far. */
   async stepOf(name: RunName): Promise<Step | undefined> {
     const run = (await this.control.records.runs.get(keys.run(name)))?.value;
     const followed = this.readers.followed.get(name.graph);
@@ -100,7 +100,7 @@ class Search {
     const readers = graph.nodes.filter(
       ({ sources }) => sources.every((each) => ready.has(each.name)) && sources.some((each) => changes(each.name)),
     );
-    // A task that has read the old value is made again once its run has settled.
+    // A task that has read the old value is rerun once its run has finished.
     const isAtWork = (node: Node): boolean => {
       const own = view.graph.byName.get(node.name);
       return own !== undefined && own.sources.length > 0 && !needsSources(view, own);
@@ -128,11 +128,11 @@ class Search {
   }
 }
 
-/** A daemon does nothing either for a run that it cannot read or plan, and that must not refuse a change upstream. */
+/** Ignores a run that cannot be read or planned. A daemon skips it too, and it must not block a change upstream. */
 const unlessFaulty = (error: unknown): Promise<undefined> | undefined =>
   error instanceof UserError && !(error instanceof StoreError) ? undefined : Promise.reject(error);
 
-/** It supposes that each task succeeds, and gives a new result. */
+/** Returns the runs that the changes would start or unblock, assuming that every task succeeds with a new result. */
 export async function downstreamOf(control: Control, changed: readonly Foreseen[]): Promise<Downstream> {
   if (changed.every(({ news }) => news.length === 0)) return { runs: [], total: 0, is_whole: true };
   const readers = await Readers.of(control);
@@ -152,7 +152,7 @@ export async function downstreamOf(control: Control, changed: readonly Foreseen[
       if (++looks > looksMax) break;
       const step = await search.stepOf(name).catch(unlessFaulty);
       if (!step) continue;
-      // A run is looked at again for each source that moves, and passes on only what is new.
+      // A run is examined again for each source that changes, and passes on only the assets that it has not yet.
       const told = new Set(found.get(key)?.foreseen.news);
       found.set(key, step);
       search.outlook.suppose(step.foreseen);

@@ -1,4 +1,4 @@
-// What a change of a run leads to. A verb's dry run and the verb itself both get it here, from the change to be written.
+// Predicts the effect of changing a run. An operation and its dry run both compute it here, from the same `RunChange`.
 import type { Forecast } from "../model/forecast.js";
 import { type Graph, type Node, reachable } from "../model/graph.js";
 import type { RunName, RunRecord } from "../model/records.js";
@@ -16,21 +16,21 @@ const lists = ["marked", "remade", "unblocked", "added", "removed", "conditional
 
 interface Waiting {
   readonly node: string;
-  /** The upstreams or the sources that hold it up. */
+  /** The upstream nodes or the sources that the node waits for. */
   readonly for: readonly string[];
-  /** If not, it runs once a key has its value. */
+  /** False if the node only needs a State key to get its value. */
   readonly blocked: boolean;
-  /** Where it waits for sources: what the first of them lacks. */
+  /** Why the first source that the node waits for is not ready. */
   readonly source_problem?: string | undefined;
 }
 
-/** `remade` and `unblocked` are all the tasks that it leads to, supposing that each succeeds. */
+/** The effect of an operation. `remade` and `unblocked` list all the tasks that it leads to, if each succeeds. */
 export interface Effect extends Readonly<Record<(typeof lists)[number], readonly string[]>> {
-  /** The nodes behind the change that still cannot run. */
+  /** The nodes downstream of the change that still cannot run. */
   readonly waiting: readonly Waiting[];
   readonly downstream: Downstream;
   readonly vars: Vars | undefined;
-  /** Whether a process would make the tasks. The preview does not depend on it. */
+  /** True if some process would run the tasks. The preview does not depend on this. */
   readonly served: boolean;
   readonly preview: string;
 }
@@ -40,7 +40,7 @@ export interface RunEffect extends Omit<Effect, "downstream"> {
   readonly foreseen: Foreseen;
 }
 
-/** `from` are the nodes that the change reaches. A failure handler waits for nothing that anyone hopes for. */
+/** Lists the nodes from `from` on that still cannot run. Failure handlers are left out: nobody wants them to run. */
 function stillWaiting(forecast: Forecast, unready: Unready, from: readonly Node[]): Waiting[] {
   const { awaitingSources } = forecast;
   const isHeldUp = (node: Node): boolean =>
@@ -112,7 +112,7 @@ async function effectBetween(
     waiting: stillWaiting(forecast, unready, [...reached, ...tasks, ...beginWaiting]),
     vars: after.run.vars,
   };
-  // The same names may stand for another outcome to be replaced, as after somebody else's rerun.
+  // The hash covers the outcomes to be replaced, since after someone else's rerun the same nodes have other ones.
   const replaced = view?.graph.nodes
     .filter(({ name }) => raised.has(name))
     .map((node) => [node.name, view.countOf(node), view.currentRecordOf(node)?.status]);
@@ -129,7 +129,7 @@ export async function effectOf(control: Control, view: RunView, change: Change):
   return effectBetween(control, view, await viewAfter(control, view, change), change);
 }
 
-/** Of a run that is about to begin. */
+/** Returns the effect of starting a new run. */
 export function effectOfNew(
   control: Control,
   name: RunName,
@@ -142,8 +142,8 @@ export function effectOfNew(
 }
 
 /**
- * What happens in any of several runs, and downstream of them and of the runs `beside` them. Their variables may differ,
- * so it gives only those of a single run.
+ * Merges the effects of several runs, and adds the runs downstream of them and of the runs `beside` them. Variables may
+ * differ between runs, so they are reported only for a single run.
  */
 export async function combined(
   control: Control,
@@ -168,6 +168,6 @@ export async function combined(
   };
 }
 
-/** Of a request that changes one run. */
+/** Returns the whole effect of changing one run, including the runs downstream. */
 export const wholeEffectOf = async (control: Control, view: RunView, change: Change): Promise<Effect> =>
   combined(control, [await effectOf(control, view, change)]);

@@ -1,5 +1,5 @@
-// The files that a node's task would use, as far as its definition and its scripts tell. They stand in where no task was
-// traced: for a mark, for code that is accepted, and for a result of format 1.
+// Guesses from a node's definition and scripts which files its task would use. The guess stands in where no task was
+// traced: for a mark, for accepted code, and for a result in format 1.
 import { relative, resolve } from "node:path";
 import { decodeBundle } from "../definition/bundle.js";
 import { TaskError } from "../model/errors.js";
@@ -18,12 +18,12 @@ import type { Control } from "./control.js";
 
 export interface Expected {
   readonly found: Found | undefined;
-  /** Without a run: the patterns of the files that may be some partition's own. */
+  /** Patterns of the files that may belong to a single partition. Empty if a run was given. */
   readonly guesses: readonly Pick<Listing, "folder" | "pattern">[];
 }
 
 const noRun = { graph: "", partition: "", id: "" };
-/** A script's modules are in its bundle, and count there. */
+/** Checks for a script's module, which counts as part of its bundle instead. */
 const isBundled = (path: string): boolean => /\.[cm]?[jt]sx?$/.test(path);
 
 export class ExpectedFiles {
@@ -58,7 +58,7 @@ export class ExpectedFiles {
     return { found: withHashes(found, await files.shipped()), guesses };
   }
 
-  /** A file or folder in `graph.work` that the node's command reads, and that is there now. */
+  /** Returns an existing file or folder in `graph.work` that the node's command reads. */
   async neededInWork(node: Node): Promise<string | undefined> {
     const [{ disk }, { work }] = [this.control.world, this.places];
     const { accesses = [] } = (await this.ofProgram(node, undefined)) ?? {};
@@ -98,7 +98,7 @@ export class ExpectedFiles {
       }
     };
     const textOf = (template: Template): string => template.map(textFor).join("");
-    // As when it runs, a value reaches a shell through a variable.
+    // A value reaches the shell through a variable, as it does when the task runs.
     const inCommand = (part: Template[number], at: number): string => {
       const value = textFor(part);
       if (typeof part === "string" || part.raw || /^[\w\0./:=-]*$/.test(value)) return value;
@@ -130,7 +130,7 @@ export class ExpectedFiles {
     });
   }
 
-  /** A definition of format 1 does not say which function mentions what. */
+  /** Returns the paths mentioned anywhere in a bundle. A definition in format 1 does not list them by function. */
   private mentionsIn(bundle: string): Promise<string[]> {
     this.mentions ??= this.control.records.definitions.bundle(bundle).then((bytes) => {
       const parts = decodeBundle(bytes).code.split(/^(?=\/\/ )/m);

@@ -1,4 +1,4 @@
-// Removes old runs. One is first marked expired, after which no verb changes it, and only then loses its records.
+// Removes old runs. A run is first marked expired, so that no operation changes it, and only then loses its records.
 
 import { blobNames, keys, lastName, patterns } from "../model/keys.js";
 import type { ExpiringRecord, RunName, RunRecord, Versioned } from "../model/records.js";
@@ -8,7 +8,7 @@ import { ordered } from "../records/records.js";
 import type { TypedEntry } from "../records/typed-bucket.js";
 import type { Control } from "./control.js";
 
-/** False if it is in use after all. */
+/** Marks a run as expired. Returns false if the run turns out to be in use. */
 export async function expire({ records, world }: Control, name: RunName, run: Versioned<RunRecord>): Promise<boolean> {
   const isOpen = (await records.open.list({ pattern: patterns.open(name), limit: 1 })).length > 0;
   if (isOpen || (await leaseHolder(records, world, keys.runLease(name)))) return false;
@@ -25,7 +25,7 @@ export async function expire({ records, world }: Control, name: RunName, run: Ve
     fired_at_ms,
     earlier = [],
   } = run.value;
-  // Apart from the run's record, which `start` may replace before all is gone.
+  // This is a separate record, since `start` may replace the run's own before everything is deleted.
   await records.expiring.put(keys.expiring(id), { ...name, definitions: [...earlier, definition] }, ordered);
   const remains = {
     definition,
@@ -48,7 +48,7 @@ const recordPatterns = (run: RunName): string[] => [
   keys.asset("*", run.partition),
 ];
 
-/** The keys at which the run may have records, under each definition that it had. Where one is lost, all of its partition's. */
+/** Returns the store keys that may hold the run's results. If a definition is lost, returns all of its partition's. */
 export async function recordKeys({ records }: Control, run: ExpiringRecord): Promise<Set<string>> {
   const found = new Set<string>();
   for (const hash of run.definitions) {
@@ -63,7 +63,7 @@ export async function recordKeys({ records }: Control, run: ExpiringRecord): Pro
   return found;
 }
 
-/** Each may hold an output. */
+/** Bounds memory, since each record may hold an output. */
 const recordsAtOnce = 64;
 
 async function removeRecords(control: Control, runId: string, run: ExpiringRecord): Promise<void> {
@@ -87,10 +87,10 @@ async function purge(control: Control, notes: readonly TypedEntry<ExpiringRecord
   const purging = notes.map(async (note) => {
     const runId = lastName(note.key);
     const run = (await records.runs.get(keys.run(note.value)))?.value;
-    // The note stays, since whoever wrote it may be about to mark the run.
+    // The `expiring` entry stays, since its writer may be about to mark the run.
     if (run?.id === runId && run.state !== "expired") return [];
     await removeRecords(control, runId, note.value);
-    // Before the partition's end, the entry may be that of a run that is about to replace this one.
+    // Until the partition ends, the provisional entry may belong to a run that is about to replace this one.
     const entry = await records.provisional.get(keys.provisional(note.value));
     if (entry && (!run || run.id === runId) && entry.value.end_ms <= control.world.clock.now())
       await records.provisional.delete(entry.key, { expect: entry.revision, ordered: true });
@@ -105,7 +105,7 @@ async function purge(control: Control, notes: readonly TypedEntry<ExpiringRecord
 
 const runsAtOnce = 50;
 
-/** Deletes what lies under the ids of expired runs, also after a crash. */
+/** Deletes the records and blobs of expired runs, including what a crash left behind. */
 export async function purgeExpired(control: Control & { readonly signal?: AbortSignal }): Promise<void> {
   for await (const page of control.records.expiring.scan(patterns.expiring)) {
     for (let at = 0; at < page.length; at += runsAtOnce) {
@@ -115,12 +115,12 @@ export async function purgeExpired(control: Control & { readonly signal?: AbortS
   }
 }
 
-/** Requests and finished backfills from before this time. */
+/** Deletes the request records and finished backfills from before a time. */
 export async function removeOldRequests({ records }: Control, beforeMs: number): Promise<void> {
   for (const { key, value } of await records.backfills.list({ pattern: patterns.backfills })) {
     if ((value.settled_at_ms ?? Infinity) < beforeMs) await records.backfills.delete(key, ordered);
   }
-  // Their keys are in the order of their times.
+  // The store keys of requests sort by time.
   for await (const page of records.requests.scan(patterns.requests)) {
     const old = page.filter(({ value }) => value.handled_at_ms < beforeMs);
     await Promise.all(old.map(({ key }) => records.requests.delete(key, ordered)));

@@ -1,14 +1,14 @@
-// What `why` gives. These shapes are its JSON.
+// The shapes of the JSON that `why` prints.
 import type { RunName } from "../model/records.js";
 import type { NodeState } from "../model/statuses.js";
 
-/** The words of a command, after `freshet`. */
+/** The arguments of a `freshet` command. */
 export type Words = readonly string[];
 
 export interface Finding extends RunName {
   readonly node: string;
   readonly state: NodeState | "missing" | "stale";
-  /** Follows the node's name, to make a sentence. */
+  /** The rest of a sentence that begins with the node's name. */
   readonly reason: string;
   readonly log: readonly string[];
 }
@@ -21,6 +21,6 @@ export interface Cause extends Finding {
 export interface Explanation extends Finding {
   readonly causes: readonly Cause[];
   readonly mend: readonly Words[];
-  /** Where a change of code is the cause: the command that keeps the result instead. */
+  /** The command that keeps the result instead, if a change of code is the cause. */
   readonly accept?: Words | undefined;
 }

@@ -1,4 +1,4 @@
-// From the names that a person typed to a run, or to the reason why there is none.
+// Finds runs by the names that a person typed, and explains why there is none.
 
 import { isGraphFile } from "../definition/definition.js";
 import { formatTime } from "../model/duration.js";
@@ -20,7 +20,7 @@ import { keySpelled } from "./keyed.js";
 import { graphRecord } from "./published.js";
 import { nextFiring } from "./schedules.js";
 
-/** Every graph that is published or has a run, sorted. It reads one run of each. */
+/** Returns the sorted names of the graphs that are published or have a run. It reads one run of each. */
 export async function graphNames({ records }: Control): Promise<string[]> {
   const names = new Set<string>();
   for (const { key } of await records.graphs.list({ pattern: patterns.graphs })) {
@@ -34,7 +34,7 @@ export interface ListedRun extends RunName {
   readonly run: RunView["run"];
 }
 
-/** The graph's runs with the greatest keys, greatest first. */
+/** Returns a graph's runs in descending order of partition, starting at `upTo`. */
 export async function newestRuns({ records }: Control, graph: string, limit: number, upTo = "~"): Promise<ListedRun[]> {
   if (!namePattern.test(graph)) return [];
   const entries = await records.runs.list({
@@ -49,7 +49,7 @@ export async function newestRuns({ records }: Control, graph: string, limit: num
   });
 }
 
-/** Of one graph, or of all. It reads no history. */
+/** Returns the active runs of one graph or of all graphs, without reading finished runs. */
 export async function activeRuns({ records }: Control, ofGraph?: string): Promise<ListedRun[]> {
   const found: ListedRun[] = [];
   for (const name of await openRuns(records, ofGraph)) {
@@ -59,6 +59,7 @@ export async function activeRuns({ records }: Control, ofGraph?: string): Promis
   return found;
 }
 
+/** Returns the message for a graph that has no runs or does not exist. */
 export async function noRunsOf(control: Control, graph: string): Promise<string> {
   const names = await graphNames(control);
   if (names.includes(graph)) {
@@ -71,6 +72,7 @@ export async function noRunsOf(control: Control, graph: string): Promise<string>
   return clauses(`the store at ${control.records.location} has no graph ${quote(graph)}`, hint ?? others);
 }
 
+/** Returns the message for a run that does not exist. */
 export async function noSuchRun(control: Control, name: RunName): Promise<string> {
   if (namePattern.test(name.graph) && (await control.records.runs.get(keys.run(name)))?.value.state === "expired") {
     return `${runLabel(name)} has expired, and its records are gone; "freshet start" or "freshet run" makes it anew`;
@@ -86,7 +88,7 @@ export async function noSuchRun(control: Control, name: RunName): Promise<string
   return `there is no run ${runLabel(name)}; its newest are ${newest.map(({ partition }) => shownPartition(partition)).join(", ")}`;
 }
 
-/** A key may be typed as it is shown, or as tasks are told it. */
+/** Resolves a typed partition to a run's name. A partition key may be typed as freshet shows it or as tasks see it. */
 export async function nameRun(control: Control, graph: string, typed: string): Promise<RunName> {
   const name = await nameAsTyped(control, graph, typed);
   const [time, key] = [timeOf(name.partition), keyOf(name.partition)];
@@ -95,7 +97,7 @@ export async function nameRun(control: Control, graph: string, typed: string): P
   return { graph, partition: withKey(time, keySpelled(key, had) ?? key) };
 }
 
-/** `latest` is the latest partition that has ended if that has a run, and else the newest run of a time, or of any key. */
+/** Resolves `latest` to the latest ended partition if it has a run, else to the newest run, preferring dated ones. */
 async function nameAsTyped(control: Control, graph: string, typed: string): Promise<RunName> {
   const { records, world } = control;
   const partition = compactKey(typed);
@@ -113,7 +115,7 @@ async function nameAsTyped(control: Control, graph: string, typed: string): Prom
   return { graph, partition: withKey(timeOf((dated ?? newest).partition), key) };
 }
 
-/** A view that no verb has overtaken while it was read. */
+/** Loads a view of a run, and loads it again if an operation changed the run meanwhile. */
 export async function readRun({ records }: Control, name: RunName): Promise<RunView | undefined> {
   for (;;) {
     const view = await loadRun(records, name);
@@ -128,7 +130,7 @@ export async function findRun(control: Control, graph: string, typed: string): P
   return view;
 }
 
-/** The runs of one time of a graph with keys, or of one key latest first. */
+/** Returns the runs of a graph with partition keys: those of one time, or those of some keys, latest first. */
 export async function keyedRuns(
   control: Control,
   graph: string,

@@ -1,4 +1,4 @@
-// The assets that published graphs take from others, and whether anything makes them.
+// Finds the assets that published graphs read from other graphs, and checks that something produces them.
 import { UserError } from "../model/errors.js";
 import { assetsOf, type Graph, nodeMaking } from "../model/graph.js";
 import { keys, lastName, patterns } from "../model/keys.js";
@@ -9,13 +9,13 @@ import type { Control } from "./control.js";
 import { newestRuns } from "./find.js";
 import { checkClaimable } from "./owners.js";
 
-/** Those of its sources, and that of `keys_from`. */
+/** Returns the assets of other graphs that a graph names in its sources or in `keys_from`. */
 export function followedAssets({ sources, keying }: Graph): string[] {
   const lister = keying && "from" in keying ? keying.from : [];
   return [...new Set(sources.flatMap(({ asset, isOwn }) => (isOwn ? [] : asset)).concat(lister))];
 }
 
-/** The published graphs that have sources or keys. */
+/** Returns the published graphs that have sources or partition keys. */
 export async function publishedFollowers({ records }: Control): Promise<Graph[]> {
   const graphs: Graph[] = [];
   for (const { value } of await records.graphs.list({ pattern: patterns.graphs })) {
@@ -28,7 +28,7 @@ export async function publishedFollowers({ records }: Control): Promise<Graph[]>
 const ownerOf = async ({ records }: Control, asset: string): Promise<string | undefined> =>
   (await records.owners.get(keys.owner(asset)))?.value.graph;
 
-/** Whether a graph makes it that is published, or that is made with `run`. */
+/** Checks whether an asset is produced by a published graph, or by one that is run from a file. */
 export async function hasMaker(control: Control, asset: string): Promise<boolean> {
   const { records } = control;
   const owner = await ownerOf(control, asset);
@@ -36,7 +36,7 @@ export async function hasMaker(control: Control, asset: string): Promise<boolean
   const graph = await definitionOf(records, owner).catch(unlessUnreadable);
   if (graph && !nodeMaking(graph, asset)) return false;
   if (await records.graphs.get(keys.graph(owner))) return true;
-  // A run without a file is a daemon's, so its graph has been unpublished since.
+  // A run without a file was started by a daemon, so its graph has since been unpublished.
   const [last] = await newestRuns(control, owner, 1);
   return last !== undefined && (last.run.file !== undefined || last.run.state === "expired");
 }
@@ -46,8 +46,9 @@ export async function ownedAssets({ records }: Control): Promise<string[]> {
 }
 
 /**
- * `together` are the graphs that are published along with it, which count as they will be.
- * @throws UserError if the graph gives up an asset that another follows, and none of those takes it over.
+ * Checks that a new definition drops no asset that another graph reads, unless one of the graphs that are published
+ * `together` with it takes the asset over.
+ * @throws UserError
  */
 export async function checkDropped(
   control: Control,
@@ -65,7 +66,7 @@ export async function checkDropped(
     for (const asset of followedAssets(follower).filter((each) => dropped.has(each))) {
       if ((await ownerOf(control, asset)) !== graph.name) continue;
       const heir = together.find((each) => each.name !== graph.name && nodeMaking(each, asset));
-      // Were the heir refused afterwards, the asset would be left without a maker.
+      // If the new producer were refused afterwards, the asset would be left without one.
       if (heir) await checkClaimable(control, heir, takeAssets, dropped);
       else orphans.set(asset, [...(orphans.get(asset) ?? []), follower.name]);
     }

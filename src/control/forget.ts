@@ -12,15 +12,16 @@ import { livingWorkers } from "./status.js";
 import { urgently } from "./urgently.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 
-/** The partition's key, if its time has it. */
+/** Returns a run's partition key, if it is among the keys stored for its time. */
 export async function notedKey({ records }: Control, { graph, partition }: RunName): Promise<string | undefined> {
   const key = keyOf(partition);
   return key !== undefined && (await keysAt(records, graph, timeOf(partition)))?.keys.includes(key) ? key : undefined;
 }
 
 /**
- * Removes a settled run and all its records. It expires first, so one that is cut off can be repeated. Its key leaves
- * its time before that, since a roll-up that saw an expired run would fail. A key that never got its run can leave too.
+ * Removes a finished run and all its records. The run is marked expired first, so an interrupted call can be repeated.
+ * Its partition key is dropped even before that, since a roll-up that saw an expired run would fail. A key that never
+ * got a run can be dropped too.
  */
 export async function forget(asker: Control, name: RunName): Promise<Receipt> {
   const control = urgently(asker);

@@ -1,4 +1,4 @@
-// Which of the files that a result was found to use have changed since, in a way that counts for it.
+// Finds which of a result's traced files have changed in a way that makes the result stale.
 import { extname, isAbsolute } from "node:path";
 import { datingOf, isForeign } from "../model/dated-paths.js";
 import { isCodeFile } from "../model/file-kinds.js";
@@ -19,12 +19,12 @@ import { type Result, Writers } from "./writers.js";
 
 export interface FileChange {
   readonly name: string;
-  /** It is code or settings, and not data. */
+  /** True for code or settings, and false for data. */
   readonly isCode: boolean;
   readonly how: "changed" | "is gone" | "is new" | "was delivered again" | "changed while the task ran";
 }
 
-/** Tells whether what a node found in another partition has the same path. */
+/** Checks whether the node's traced files in another partition include the same path. */
 type Shares = (found: Found) => boolean;
 
 const looksAtOnce = 16;
@@ -37,7 +37,7 @@ export class FoundChanges {
   private readonly matches = new Map<string, Promise<string[]>>();
   private readonly sightings = new Map<string, Promise<Sighting | undefined>>();
   private readonly tracked = new Map<string, Promise<boolean>>();
-  /** The latest time that is being made along with those that are judged. */
+  /** The latest time among the partitions that are being run together with the judged ones. */
   latestAsked = "";
 
   constructor(
@@ -53,18 +53,18 @@ export class FoundChanges {
   readonly foundOf = async (record: Work | undefined): Promise<Found | undefined> => {
     const blob = record?.fingerprint?.found_blob;
     if (!blob) return record?.fingerprint?.found;
-    // Many partitions have the same list, and a blob's name ends in a hash of its content.
+    // The cache goes by the content hash that ends the blob's name, since many partitions have the same list.
     const hash = blob.slice(blob.lastIndexOf("/"));
     const found =
       this.blobs.get(hash) ?? loadFound(this.control.records.blobs, record.fingerprint).catch(unlessUnreadable);
     if (this.blobs.size > 1000) this.blobs.clear();
     this.blobs.set(hash, found);
-    // Another run's copy of a list that is lost may be sound.
+    // A lost list is not cached, since another run's copy may be intact.
     if (!(await found)) this.blobs.delete(hash);
     return found;
   };
 
-  /** Tells at once that nothing has changed, where no file has to be read for that. */
+  /** Returns true if the hashes that are already known show that nothing has changed. It reads no file. */
   isKnownSame({ code, data, lists, objects, unseen }: Found, graph: Graph): boolean {
     if (lists || objects || (unseen && graph.files.length > 0)) return false;
     for (const name in code) if (this.files.knownHashOf(name) !== code[name]) return false;
@@ -72,7 +72,7 @@ export class FoundChanges {
     return true;
   }
 
-  /** A bucket answers slowly, so many objects are looked at together. */
+  /** Fetches the metadata of many objects in parallel, since a bucket answers slowly. */
   async lookAhead(urls: readonly string[]): Promise<void> {
     for (let at = 0; at < urls.length; at += looksAtOnce)
       await Promise.all(urls.slice(at, at + looksAtOnce).map(this.look));
@@ -96,7 +96,7 @@ export class FoundChanges {
     }
   }
 
-  /** Code comes first. */
+  /** Yields the changes that make a result stale, code first. */
   async *in(result: Result, found: Found): AsyncGenerator<FileChange> {
     const { files, writers } = this;
     for (const [name, hash] of Object.entries(found.code ?? {})) {
@@ -113,7 +113,7 @@ export class FoundChanges {
       const now = await files.hashOf(name);
       if (now === hash || found.earlier?.[name]?.includes(now)) continue;
       const isCode = await this.isSettings(name);
-      // Data that was archived stales nothing.
+      // A data file that is gone was probably archived, which makes nothing stale.
       if (now === absent && !(isCode && datingOf(name, result.run.bounds) === undefined)) continue;
       if (await this.counts(result, name, isCode, (other) => has(other, name), modifiedMs))
         yield { name, isCode, how: howOf(hash, now) };
@@ -125,19 +125,19 @@ export class FoundChanges {
     }
   }
 
-  /** For an object that was delivered again. */
+  /** Yields the change for an object that was delivered again, if it counts. */
   async *ofObject(result: Result, url: string): AsyncGenerator<FileChange> {
     const name = url.startsWith("file:") ? nameOfPath(localPath(new URL(url)), this.places) : url;
     const shares: Shares = ({ objects = {} }) => Object.hasOwn(objects, url);
     if (await this.counts(result, name, false, shares)) yield { name, isCode: false, how: "was delivered again" };
   }
 
-  /** For a partition's own file that has changed. */
+  /** Yields the change for a partition's own file, unless the graph itself writes that file. */
   async *ofOwnFile(result: Result, name: string): AsyncGenerator<FileChange> {
     if (!(await this.writers.cover(result, name))) yield { name, isCode: false, how: "changed" };
   }
 
-  /** Code and settings are what the graph ships or git tracks, whatever its name. */
+  /** Checks whether the graph ships a file or git tracks it. Such a file is code or settings, whatever its name. */
   async isSettings(name: string): Promise<boolean> {
     if (Object.hasOwn(await this.files.shipped(), name)) return true;
     const isTracked = this.tracked.get(name) ?? this.control.world.disk.isTracked(pathOfName(name, this.places));
@@ -145,7 +145,7 @@ export class FoundChanges {
     return isTracked;
   }
 
-  /** The files that a listing would give today. */
+  /** Returns the files that a listing would find now. */
   listed({ folder, pattern }: Pick<Listing, "folder" | "pattern">): Promise<string[]> {
     const matches = this.matches.get(`${folder}\0${pattern}`) ?? this.list(folder, pattern);
     this.matches.set(`${folder}\0${pattern}`, matches);
@@ -161,7 +161,7 @@ export class FoundChanges {
     return shipped.length > 0 ? shipped : disk.match(pathOfName(folder, this.places), [pattern]);
   }
 
-  /** Code that is not there counts as gone only where the folder that it belongs to is. */
+  /** Checks that a missing code file's root folder exists here. Only then does the file count as gone. */
   private canReach(name: string, { run }: Result): boolean {
     if (isAbsolute(name) || datingOf(name, run.bounds) === "own") return false;
     const root = name === shownName(name) ? pathOfName(".", this.places) : this.places.work;
@@ -175,12 +175,12 @@ export class FoundChanges {
     const read = names.map((file) => nameIn(folder, file)).filter((name) => has(found, name));
     const endings = new Set(read.map((name) => extname(name)));
     const takesOthers = read.some((name) => isForeign(datingOf(name, bounds)));
-    // As with `export_*.csv`, of which each night brings one in place of the last.
+    // An example is `export_*.csv`, where each night's file replaces the one before.
     const takesAny = takesOthers && !read.some((name) => datingOf(name, bounds) === "own");
     const shares: Shares = ({ lists = [] }) =>
       lists.some((other) => other.folder === folder && other.pattern === pattern);
     for (const file of await this.listed(listing)) {
-      // A task that read some kinds of file there has no use for another.
+      // A task that read only some file types in the folder has no use for a new type.
       if (known.has(file) || (endings.size > 0 && extname(pattern) === "" && !endings.has(extname(file)))) continue;
       const name = nameIn(folder, file);
       const dating = datingOf(name, bounds);
@@ -190,7 +190,7 @@ export class FoundChanges {
     }
   }
 
-  /** A file of an earlier partition, or with `orLater` of any, has come since the task listed its folder. */
+  /** Checks whether an earlier partition's file, or with `orLater` any file, has arrived since the task began. */
   private hasArrived({ run, record }: Result, name: string, orLater: boolean): boolean {
     const stats = this.control.world.disk.stat(pathOfName(name, this.places));
     return (
@@ -217,7 +217,7 @@ export class FoundChanges {
     return !(await this.writers.cover(result, name, isCode ? undefined : (readAsOfMs ?? 0)));
   }
 
-  /** A path that spells no time is the partition's own if the node has run for others, and used it for none of them. */
+  /** Classifies an undated path. It is the partition's own if the node has run for others and used it in none. */
   private async useAround(
     node: Node,
     partition: string,

@@ -1,4 +1,4 @@
-// The one rule for lateness, which reports, metrics and alerts all ask.
+// Decides whether an asset is late. Reports, metrics and alerts all use this rule.
 
 import { inBatches } from "../model/batched-reads.js";
 import { ageFromMs, dueAtMs } from "../model/freshness.js";
@@ -9,15 +9,15 @@ import type { NewestData, Reach } from "./newest-data.js";
 import { graphRecord } from "./published.js";
 
 export interface Freshness {
-  /** It is, or was, late after this. */
+  /** The time after which the asset is late. */
   readonly untilMs: number;
-  /** Absent while some data has yet to be made for the first time, and is not late. */
+  /** Undefined while some data has never been materialized and is not late yet. */
   readonly state: "fresh" | "late" | undefined;
-  /** The key that is, or will be, late first. */
+  /** The partition key that is, or will be, late first. */
   readonly worstKey: string | undefined;
 }
 
-/** Undefined without `fresh_within`, or while nothing is expected. */
+/** Returns an asset's freshness, or undefined if it has no `fresh_within` or no data is expected yet. */
 export async function freshnessOf(
   control: Control,
   graph: Graph,
@@ -32,7 +32,7 @@ export async function freshnessOf(
   const ageFrom = async ({ data, firstTried, noneSince }: Reach): Promise<number> => {
     if (data) return ageFromMs(graph, data.partition, data.madeAtMs);
     const run = firstTried && (await records.runs.get(keys.run({ graph: graph.name, partition: firstTried })));
-    // A list is made anew each day, so its time stands in only until the key has a run.
+    // The list of keys is rebuilt every day, so its time counts only until the key has a run.
     const expectedMs = run ? run.value.requested_at_ms : (listed?.atMs ?? publishedMs);
     return Math.min(
       expectedMs,

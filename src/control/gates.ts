@@ -1,4 +1,4 @@
-// The `state_key` nodes of a run, and the keys that they wait for.
+// Finds the State keys that a run's gates wait for. A gate is a `state_key` node.
 import { TaskError } from "../model/errors.js";
 import type { Node } from "../model/graph.js";
 import type { StateKey } from "../model/records.js";
@@ -11,7 +11,7 @@ import type { Control } from "./control.js";
 export const isSameKey = (a: StateKey | undefined, b: StateKey | undefined): boolean =>
   a !== undefined && a.bucket === b?.bucket && a.key === b.key;
 
-/** Undefined where it depends on what only the task will know. */
+/** Returns the State key of a gate, or undefined if it depends on values that only the task will know. */
 export function gateKey({ world }: Control, view: RunView, node: Node): StateKey | undefined {
   const claim = view.openClaimOf(node);
   if (claim?.state === "waiting" && claim.wake) return claim.wake;
@@ -30,7 +30,7 @@ export function gateKey({ world }: Control, view: RunView, node: Node): StateKey
   }
 }
 
-/** Those whose key is not known to have a value, supposing that `given` has one. */
+/** Returns the gates whose State key is not known to have a value, assuming that `given` has one. */
 export async function closedGates(control: Control, view: RunView, given?: StateKey): Promise<Set<Node>> {
   const closed = new Set<Node>();
   const hasValue = ({ bucket, key }: StateKey): Promise<unknown> =>

@@ -1,4 +1,4 @@
-// A graph's line in `status`, and its gauges. Its cost does not grow with the graph's history.
+// Computes a graph's line in `status`, and its metrics. The cost does not grow with the graph's history.
 import { formatTime } from "../model/duration.js";
 import { digest } from "../model/fingerprint.js";
 import type { LabelFilter } from "../model/graph.js";
@@ -16,7 +16,7 @@ import { withLabels } from "./outline.js";
 import { graphRecord } from "./published.js";
 import { nextFiring } from "./schedules.js";
 
-/** No firing after this makes a partition before `time`. Infinity if that is not known. */
+/** Returns a time after which no tick starts a partition before `time`, or Infinity if that is not known. */
 function lastFiringBefore(schedule: ScheduleRecord, time: string | undefined): number {
   const timeline = timelineOf(schedule);
   const startMs = time === undefined ? undefined : boundsIn(timeline, time)?.start_ms;
@@ -24,7 +24,7 @@ function lastFiringBefore(schedule: ScheduleRecord, time: string | undefined): n
   return last?.atMs ?? Infinity;
 }
 
-/** The partitions whose firing has passed, that have no run, and that no daemon would still start. */
+/** Counts the partitions whose tick has passed, that have no run, and that no daemon would still start. */
 async function countMissed(
   { records, world }: Control,
   index: IndexReader,
@@ -75,7 +75,7 @@ async function namesFrom(control: Control, index: IndexReader, filter: LabelFilt
   return withLabels(control, [...names].sort(), filter);
 }
 
-/** The graphs that are published or have runs, and that have such labels or a node with them. Sorted. */
+/** Returns the sorted names of the graphs that are published or have runs, filtered by their or their nodes' labels. */
 export const listedGraphs = (control: Control, filter: LabelFilter): Promise<string[]> =>
   withIndex(control, (index) => namesFrom(control, index, filter));
 
@@ -91,7 +91,7 @@ export const failedRunCount = (control: Control, graph: string): Promise<number>
 
 export interface GraphOverview {
   readonly status: GraphStatus;
-  /** The partitions of its last runs, in order. */
+  /** The partitions of the graph's last runs, in order. */
   readonly recent: readonly string[];
 }
 

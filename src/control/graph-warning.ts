@@ -1,4 +1,3 @@
-// Adds a failed `warn` check to a graph's status, where its latest run's state alone would say that all is well.
 import { keyOf, timeOf } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
 import type { GraphStatus } from "../model/statuses.js";
@@ -8,7 +7,7 @@ import { keyedRuns } from "./find.js";
 import { listedSummaries } from "./run-lists.js";
 import { warnChecksOf } from "./run-troubles.js";
 
-/** It reads only the runs of the latest time. */
+/** Adds a failed `warn` check of the latest time to a graph's status, since such a run still counts as complete. */
 export async function withWarning(control: Control, status: GraphStatus): Promise<GraphStatus> {
   const { records } = control;
   const name = status.latest && { graph: status.graph, partition: status.latest.partition };

@@ -1,4 +1,4 @@
-// The health of assets: the worst of what their newest data and their graphs' recent runs say.
+// Judges the health of assets, as the worst state that their newest data and their graphs' recent runs show.
 import { type Graph, type Node, reachable } from "../model/graph.js";
 import { afterTimes } from "../model/keyed.js";
 import { once } from "../model/once.js";
@@ -42,7 +42,7 @@ function stateOf(facts: Facts): AssetState {
   return assetStates.find((state) => holds[state]) ?? "missing";
 }
 
-/** A failure or a cancel in any recent run outweighs what the newest data says, and an error outweighs a warning. */
+/** Adds recent runs to a check's status. Their failures and cancels outweigh the newest data, and errors warnings. */
 function withFailures(newest: CheckStatus, placed: readonly PlacedTrouble[], holdsUp: readonly string[]): CheckHealth {
   const failures = placed.filter(({ state }) => state === "failed" || state === "warned");
   const worst = failures.find(({ state }) => state === "failed") ?? failures[0];
@@ -66,7 +66,7 @@ function withFailures(newest: CheckStatus, placed: readonly PlacedTrouble[], hol
   };
 }
 
-/** It reads each graph's runs once, so it serves one look. */
+/** Judges assets for one report. It caches each graph's runs, so create a new one for the next report. */
 export class Health {
   readonly runsOf = once((graph: string): Promise<RecentRuns> => recentRuns(this.control, graph));
   readonly troublesOf = once(
@@ -90,12 +90,12 @@ export class Health {
     return new Health(control, await assetCatalogue(control));
   }
 
-  /** The names of those that are wanted, in order. */
+  /** Returns the sorted names of the assets that pass a filter. */
   assets(wanted: (node: Node, graph: Graph, asset: string) => boolean = () => true): string[] {
     return [...this.catalogue.makers].flatMap(([asset, [graph, node]]) => (wanted(node, graph, asset) ? asset : []));
   }
 
-  /** Without `judgesStaleness` it looks at no file, and calls nothing stale. */
+  /** Returns the health of the assets. Without `judgesStaleness` it reads no file and reports nothing as stale. */
   async judge(assets: readonly string[], judgesStaleness = true): Promise<AssetHealth[]> {
     const { makers } = this.catalogue;
     const above = reachable(assets, (asset) => madeFromIn(this.catalogue, asset));
@@ -124,7 +124,7 @@ export class Health {
     const own = troubles.byNode.get(node.name) ?? [];
     const failed = own.filter(({ state }) => state === "failed").map(({ listed }) => listed.partition);
     const blocked_by = holds.blockers.get(asset);
-    // A run that was named by hand does not stand for the asset, where the graph has times.
+    // In a graph with time partitions, a run with a custom name says nothing about the asset.
     const newestIn = (...states: PlacedTrouble["state"][]): string | undefined =>
       own.find(
         ({ state, isNewest, listed }) =>

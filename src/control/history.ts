@@ -1,4 +1,4 @@
-// Every outcome of a run, those that reruns replaced too.
+// Reads every outcome of a run, including those that reruns replaced.
 import { recordOf } from "../model/claims.js";
 import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
@@ -13,7 +13,7 @@ import { loadCounts } from "../records/values.js";
 import type { Control } from "./control.js";
 import { durationOf } from "./status.js";
 
-/** This shape is the JSON of `history`. */
+/** One row of the JSON that `history` prints. */
 export interface HistoryEntry {
   readonly node: string;
   readonly rerun: number;
@@ -31,13 +31,13 @@ export interface HistoryEntry {
   readonly asked_by: string | undefined;
   readonly asked_for: EpochRecord["kind"] | undefined;
   readonly request: string | undefined;
-  /** Each time that it was declared right under new code, earliest first. */
+  /** Each time that `accept` declared the result right under new code, earliest first. */
   readonly accepted: readonly { readonly by: string; readonly at: string; readonly definition: string }[] | undefined;
 }
 
 const taskKey = (node: string, rerun: number): string => `${node} ${rerun}`;
 
-/** Finds the request that asked for a node's task: the one that raised its count, or else the run's start. */
+/** Returns a function that finds the request behind a result: the one that raised its rerun count, or the start. */
 async function askers({ records }: Control, runId: string): Promise<(record: NodeRecord) => EpochRecord | undefined> {
   const byTask = new Map<string, EpochRecord>();
   let start: EpochRecord | undefined;
@@ -51,9 +51,9 @@ async function askers({ records }: Control, runId: string): Promise<(record: Nod
   return ({ node, rerun }) => (rerun === 0 ? start : byTask.get(taskKey(node, rerun)));
 }
 
-/** A node that left the run's definition has its last outcome in its claim alone. */
+/** Returns the last outcomes of nodes that left the run's definition. Only their task states still hold these. */
 async function outcomesOfDropped({ records }: Control, view: RunView): Promise<NodeRecord[]> {
-  // Leaving raises a node's count, so the counts name them all.
+  // Dropping a node raises its rerun count, so the counts name every dropped node.
   const dropped = [...view.counts.keys()].filter((node) => !view.graph.byName.has(node));
   const outcomes = dropped.map(async (node) => {
     const claim = (await records.claims.get(keys.claim(view.run.id, { node })))?.value;
@@ -63,7 +63,7 @@ async function outcomesOfDropped({ records }: Control, view: RunView): Promise<N
 }
 
 export async function historyOf(control: Control, view: RunView, nodeName?: string): Promise<HistoryEntry[]> {
-  // A crash between the two writes of a replacement leaves a record in both places.
+  // A map removes duplicates, since a crash while replacing a result leaves it both current and in the history.
   const outcomes = new Map<string, NodeRecord>();
   const add = (record: NodeRecord | undefined): void => {
     if (!record || (nodeName !== undefined && record.node !== nodeName)) return;
@@ -103,11 +103,11 @@ export async function historyOf(control: Control, view: RunView, nodeName?: stri
 
 export interface NodeOutput {
   readonly output: Json;
-  /** A rerun has been asked for, and has not replaced it yet. */
+  /** True if a rerun has been requested and has not replaced this output yet. */
   readonly isSuperseded: boolean;
 }
 
-/** The whole output of the node's latest record, or of the given rerun. */
+/** Returns the whole output of a node's latest result, or of the given rerun. */
 export async function outputOf({ records }: Control, view: RunView, node: Node, rerun?: number): Promise<NodeOutput> {
   const latest = view.recordOf(node);
   const where = `${node.name} of ${runLabel(view.ref)}`;

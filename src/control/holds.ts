@@ -1,4 +1,4 @@
-// What each failure or cancelled check keeps from being made, in its own graph and in those that read it.
+// Finds the assets that each failure or cancelled check blocks, in its own graph and in the graphs that read it.
 import { type AssetSource, type Graph, type Node, reachable } from "../model/graph.js";
 import { keyOf, withKey } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
@@ -9,9 +9,9 @@ import type { Control } from "./control.js";
 import type { PlacedTrouble, RecentTroubles } from "./recent-runs.js";
 
 export interface Holds {
-  /** By asset: a failure that holds it up, of the latest time if there is one. */
+  /** For each blocked asset, one failure that blocks it, preferably of the latest time. */
   readonly blockers: ReadonlyMap<string, Blocker>;
-  /** The assets that a node's failures hold up, sorted. */
+  /** Returns the sorted assets that a node's failures block. */
   heldBy(graph: string, node: string): string[];
 }
 
@@ -22,10 +22,10 @@ interface Reader {
   readonly producer: Graph;
 }
 
-/** A failure that more of a reader's times would read is taken to be in the way of one. */
+/** If more of a reader's times than this read a failed partition, one of them is assumed to be blocked. */
 const timesLookedAt = 64;
 
-/** By asset. A `latest` source goes on with an earlier success, so nothing holds it up. */
+/** Returns the nodes that read each asset. A `latest` source uses an earlier success, so it is never blocked. */
 function readersIn(graphs: readonly Graph[]): Map<string, Reader[]> {
   const readers = new Map<string, Reader[]>();
   const producers = new Map(graphs.flatMap((graph) => assetsIn(graph.nodes).map((asset) => [asset, graph] as const)));
@@ -38,7 +38,7 @@ function readersIn(graphs: readonly Graph[]): Map<string, Reader[]> {
   return readers;
 }
 
-/** An earlier time's failure is in the way only of a graph that has a run which reads that time, or would start one. */
+/** Checks whether a failure blocks a reader. An old one does only if a run reads its time, or a trigger would. */
 async function isNeeded(
   { records }: Control,
   { graph, source, producer }: Reader,
@@ -65,10 +65,10 @@ async function isNeeded(
 
 const assetsIn = (nodes: Iterable<Node>): string[] => [...nodes].flatMap(({ assets }) => assets);
 
-/** By asset: the failures that keep it from use. The first is the one to name. */
+/** For each asset, the failures that make it unusable. Reports name the first. */
 type Unready = Map<string, readonly PlacedTrouble[]>;
 
-/** The assets after it that are blocked in a run where it failed. */
+/** Returns the assets downstream of a node that are blocked in a run where it failed. */
 function blockedAfter(node: Node, failures: readonly PlacedTrouble[], { byNode }: RecentTroubles): Unready {
   const blocking = ({ name }: Node): PlacedTrouble[] => {
     const runs = new Set(byNode.get(name)?.flatMap(({ state, listed }) => (state === "blocked" ? listed : [])));
@@ -78,7 +78,7 @@ function blockedAfter(node: Node, failures: readonly PlacedTrouble[], { byNode }
   return new Map(after.flatMap((each) => each.assets.map((asset) => [asset, blocking(each)] as const)));
 }
 
-/** For the failures of the graphs in `causes`. */
+/** Follows the failures of the graphs in `causes` through all the `graphs`. */
 export async function holdsAmong(
   control: Control,
   graphs: readonly Graph[],
@@ -89,7 +89,7 @@ export async function holdsAmong(
   const blockers = new Map<string, Blocker & { readonly isNewest: boolean }>();
   const held = new Map<string, Set<string>>();
 
-  /** Adds the assets of other graphs that wait for `unready`, each with the first failure that it needs mended. */
+  /** Adds the assets of other graphs that wait for those in `unusable`, each with the failure that blocks it first. */
   async function spread(unready: Unready): Promise<string[]> {
     const [reached, seen] = [[] as string[], new Set<Node>()];
     for (const [asset, failures] of unready) {

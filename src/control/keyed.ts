@@ -1,4 +1,4 @@
-// From the times that were asked for to the runs of a graph with keys.
+// Expands the requested times into one partition for each of a graph's partition keys.
 
 import { UsageError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
@@ -13,28 +13,28 @@ import type { Control } from "./control.js";
 export interface Keyed {
   readonly partitions: string[];
   readonly warning: string | undefined;
-  /** To be awaited before the runs are started. */
+  /** Stores the keys of each time. Await it before starting the runs. */
   note(): Promise<void>;
 }
 
-/** @throws UsageError */
+/** @throws UsageError if the graph has no partition keys. */
 export function requireKeys({ name, keying }: Graph): void {
   if (!keying) throw new UsageError(`${name} has no keys; give it "keys" or "keys_from", or leave the key out`);
 }
 
 export const hasNoKeys = ({ name }: Graph): string => `${name} has no keys now, so there is nothing to make`;
 
-/** The key itself, or the one that is shown as this, or that tasks are told as this. */
+/** Finds the known partition key that was typed literally, as freshet shows it, or as tasks see it. */
 export function keySpelled(typed: string, known: ReadonlySet<string>): string | undefined {
   if (known.has(typed)) return typed;
   return /^"|=/.test(typed) ? [...known].find((key) => shownBy(key) === typed || safeKey(key) === typed) : undefined;
 }
 
-/** Undefined while there is no list to go by. */
+/** Returns the graph's current partition keys, or undefined while its list of keys is not available. */
 const listed = ({ records }: Control, graph: Graph): Promise<readonly string[] | undefined> =>
   currentKeys(records, graph).catch((error) => (error instanceof NoKeysError ? undefined : Promise.reject(error)));
 
-/** Today's keys, and if one of `wanted` is not among those, all that any time had. */
+/** Returns the current keys. If one of `wanted` is not among them, adds all the keys that any time has had. */
 async function keysAround(
   control: Control,
   graph: Graph,
@@ -48,27 +48,27 @@ async function keysAround(
   return known;
 }
 
-/** What is no key itself may be several with commas between them. */
+/** Resolves a typed value to one known key, or else to several known keys separated by commas. */
 function meant(typed: string, known: ReadonlySet<string>): string[] {
   const whole = keySpelled(typed, known);
   const parts = whole === undefined ? typed.split(",").map((part) => keySpelled(part, known)) : [whole];
   return parts.every((part) => part !== undefined) ? parts : [typed];
 }
 
-/** The keys that `--key` stands for. One that the graph never had stays as it was typed. */
+/** Returns the partition keys that `--key` stands for. A key that the graph never had stays as it was typed. */
 export async function keysMeant(control: Control, graph: Graph, typed: readonly string[]): Promise<string[]> {
   const known = await keysAround(control, graph, (await listed(control, graph)) ?? [], typed);
   return typed.flatMap((each) => meant(each, known));
 }
 
-/** By what was typed. Each must be one of the graph's keys, or one that has runs. @throws UsageError */
+/** Maps each typed value to its keys. @throws UsageError for a key that is not current and has no runs. */
 async function checkedKeys(control: Control, graph: Graph, typed: readonly string[]): Promise<Map<string, string[]>> {
   if (typed.length === 0) return new Map();
   requireKeys(graph);
   const today = await listed(control, graph);
   const known = await keysAround(control, graph, today ?? [], typed);
   const found = new Map(typed.map((each) => [each, meant(each, known)]));
-  // With no list to go by, the caller's word counts.
+  // Without a list of keys, any well-formed key is accepted.
   const unknown = [...found.values()].flat().find((key) => (today ? !known.has(key) : !keyShape.test(key)));
   if (unknown === undefined) return found;
   const hint = today && (didYouMean(unknown, today) ?? `it has ${someOf(today.map(listedKey), 8) || "none"}`);
@@ -77,12 +77,12 @@ async function checkedKeys(control: Control, graph: Graph, typed: readonly strin
 
 const listedKey = (key: string): string => (key.includes(",") ? quote(key) : shownBy(key));
 
-/** The `picked` ones, sorted. @throws UserError */
+/** Returns the checked and sorted partition keys that `picked` stands for. @throws UserError */
 export async function pickedKeys(control: Control, graph: Graph, picked: readonly string[]): Promise<string[]> {
   return [...new Set([...(await checkedKeys(control, graph, picked)).values()].flat())].sort();
 }
 
-/** For each time the `picked` keys, or else today's and those that it had. @throws UserError past `most` runs. */
+/** Maps each time to the `picked` keys, or else to the current keys and its own. @throws UserError past `most` runs. */
 export async function keysByTime(
   { records }: Control,
   graph: Graph,
@@ -102,8 +102,9 @@ export async function keysByTime(
 }
 
 /**
- * A partition without a key stands for one with each. Those of a graph without keys stay as they are. `none` never
- * ends, so the keys that have left it count only where results are brought up to date. @throws UserError
+ * Expands each partition without a key into one for each key, if the graph has keys. The partition `none` never ends,
+ * so keys that have left the list count for it only with `stale`.
+ * @throws UserError
  */
 export async function withKeys(
   control: Control,

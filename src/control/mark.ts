@@ -1,4 +1,5 @@
-// A mark is a rerun whose outcome is given. The run's record names it, and a scheduler writes the nodes' records.
+// The `mark` operation is a rerun whose outcome is given. It stores the marks with the run, and a scheduler then writes
+// the nodes' results.
 import type { Definition } from "../definition/definition.js";
 import { fingerprintOf, plainVersion, versionOf } from "../model/fingerprint.js";
 import { type Graph, type Node, reachable, unknownNode } from "../model/graph.js";
@@ -25,17 +26,17 @@ import type { Change } from "./view-after.js";
 type Published = Pick<Definition, "graph" | "hash">;
 
 export interface Marking extends Previewed {
-  /** Without one, every node that has not succeeded. */
+  /** The node to mark. By default, every node that has not succeeded is marked. */
   readonly node: string | undefined;
   readonly output: Json;
-  /** For a partition that has no run. */
+  /** The definition to use if the partition has no run. */
   readonly published: Published | undefined;
 }
 
 /** A refusal, or how many nodes were marked. */
 export type Marked = string | number;
 
-/** All but those that have succeeded, and the failure handlers that a healthy run skips. */
+/** Returns the nodes that have not succeeded, without the failure handlers that a healthy run skips. */
 function unmadeNodes(graph: Graph, view: RunView | undefined): Node[] {
   const isIdle = (node: Node): boolean => !view?.currentRecordOf(node) && !view?.openClaimOf(node);
   const handlers = graph.nodes.filter(
@@ -55,7 +56,7 @@ function chosenNodes(graph: Graph, view: RunView | undefined, name: string | und
   return node ? [node] : unknownNode(graph, name);
 }
 
-/** What was made from the node's earlier output is made again, and so is what may be about to start from it. */
+/** Returns the nodes to rerun after a mark: those that used the node's old output, or may be about to. */
 function alsoRaised(view: RunView, node: Node): Node[] {
   const status = view.currentRecordOf(node)?.status;
   if (status === "failed" || status === "cancelled") return [];
@@ -75,7 +76,9 @@ async function runningRefusal(control: Control, view: RunView, nodes: readonly N
   return running && `${running.name} of ${runLabel(view.ref)} is running; let it end, or cancel the run first`;
 }
 
-/** A marked node counts as made from today's code and inputs. Where its files are not known, from none. */
+/**
+ * Builds marks with fingerprints of the current code and inputs. If the directories are unknown, they list no files.
+ */
 async function marksFor(
   control: Control,
   { graph, places, run, view }: { graph: Graph; places: Places | undefined; run: RunRef; view?: RunView },
@@ -107,7 +110,7 @@ async function marksFor(
 
 type Attempt = Promise<{ readonly applied: Applied | undefined; readonly nodes: number } | Marked>;
 
-/** The nodes to mark, with the change that this is; or a refusal. */
+/** Returns the nodes to mark and the resulting change, or a refusal. */
 async function decide(
   control: Control,
   view: RunView,
@@ -127,13 +130,13 @@ async function decide(
   };
 }
 
-/** With one node it is a partial run, so that nothing else starts. */
+/** Builds the run for a mark. Marking one node creates a partial run, so that nothing else starts. */
 const runFor = (control: Control, name: RunName, published: Published, node: string | undefined): RunRecord => ({
   ...newRun(control, published, name.partition),
   only: node === undefined ? undefined : [],
 });
 
-/** What marking a node would do, or a refusal. A partition without a run begins `from` a definition. It changes nothing. */
+/** Returns what marking a node would do, or a refusal. `from` is the run, or the definition if there is no run. */
 export async function markEffect(
   control: Control,
   name: RunName,

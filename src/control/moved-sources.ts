@@ -1,4 +1,4 @@
-// Finds the sources that have changed since a run's nodes ended with them.
+// Finds the sources that have changed since a run's nodes read them.
 import { TaskError } from "../model/errors.js";
 import type { AssetSource, Graph } from "../model/graph.js";
 import { keys } from "../model/keys.js";
@@ -12,16 +12,16 @@ import type { Ready, SourceReader } from "../records/sources.js";
 import { loadCounts } from "../records/values.js";
 import type { Control } from "./control.js";
 
-/** Whether `catchup` lets a trigger or a refresh go back so far. */
+/** Checks whether `catchup` lets a trigger or a refresh go back as far as this partition. */
 export function isInReach(graph: Graph, partition: string, nowMs: number): boolean {
   if (graph.catchupMs === undefined) return true;
   return (boundsIn(graph, partition)?.end_ms ?? Infinity) >= nowMs - graph.catchupMs;
 }
 
-/** Without `catchup`, the first release followed no correction to a partition that was older. */
+/** How far back the first release followed corrections in a graph without `catchup`. */
 const formerReachMs = 30 * dayMs;
 
-/** By name. `hints` keeps, by source, the place of an obstacle in its window, where the next look begins. */
+/** Returns a partition's ready sources by name. `hints` remembers where each window was blocked, to resume there. */
 export async function readySources(
   reader: SourceReader,
   partition: string,
@@ -30,7 +30,7 @@ export async function readySources(
   const run = { partition, bounds: boundsIn(reader.consumer, partition) };
   const ready = new Map<string, Ready>();
   for (const source of reader.consumer.sources) {
-    // A key given by hand may pick no partition of a source.
+    // A partition with a custom name may match no partition of a source.
     const standing = await reader
       .standing(source, run, hints?.get(source.name))
       .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
@@ -41,7 +41,7 @@ export async function readySources(
   return ready;
 }
 
-/** A change that the first release saw and left alone. To follow it now would replay history at an upgrade. */
+/** Checks for a change that the first release saw and ignored. Following it now would replay history on an upgrade. */
 async function wasLeftAlone(
   { records, world }: Control,
   reader: SourceReader,
@@ -50,13 +50,13 @@ async function wasLeftAlone(
   const isOld = (run.bounds?.end_ms ?? Infinity) < world.clock.now() - formerReachMs;
   if (!isOld || reader.consumer.catchupMs !== undefined || isSinceUpgrade(record) || ready.isSinceUpgrade) return false;
   const producer = await reader.producerOf(source);
-  // A key that was forgotten leaves no record, and only this release counts those.
+  // A forgotten partition key leaves no result behind, and the first release did not count forgotten keys.
   for (const time of ready.times ?? [])
     if (producer && (await keysAt(records, producer.name, time))?.dropped) return false;
   return true;
 }
 
-/** The name of a source that has changed since a node of the run ended with it. */
+/** Returns the name of a source that has changed since a node of the run read it. */
 export async function movedSource(
   control: Control,
   reader: SourceReader,
@@ -70,7 +70,7 @@ export async function movedSource(
     const read = record.fingerprint?.sources?.[source.name];
     if (read === now.version || (await wasLeftAlone(control, reader, { run, record, source, ready: now })))
       return false;
-    // A task that failed before it read anything is tried again only once something is newer than its failure.
+    // A task that failed before it read anything is retried only once a source is newer than the failure.
     if (read === undefined) return now.records.some((each) => each.terminated_at_ms > record.terminated_at_ms);
     const reading = { partition: name.partition, bounds: boundsIn(reader.consumer, name.partition) };
     const stillHolds = await reader.stillHolds(source, reading, now);

@@ -1,4 +1,4 @@
-// What a node found in the partitions around one, which tells a shared path from one that only looks like it.
+// Reads a node's traced files in nearby partitions, which show whether a path is shared between partitions.
 import type { Graph, Node } from "../model/graph.js";
 import { afterTimes, keyOf, timeOf, withKey } from "../model/keyed.js";
 import { keys, lastName, patterns } from "../model/keys.js";
@@ -6,7 +6,7 @@ import { boundsOf } from "../model/partition.js";
 import type { Found, NodeRecord } from "../model/records.js";
 import type { Control } from "./control.js";
 
-/** So many times on each side take in a file that is read only once a month. */
+/** How many times are read on each side. This is enough to see a file that a daily graph reads once a month. */
 const reach = 32;
 
 export class Neighbours {
@@ -20,13 +20,13 @@ export class Neighbours {
     private readonly foundOf: (record: NodeRecord | undefined) => Promise<Found | undefined>,
   ) {}
 
-  /** The latest time that has a run, or "". */
+  /** Returns the latest time that has a run, or "". */
   newestTime(): Promise<string> {
     this.newest ??= this.timesFrom(afterTimes, true).then(([time = ""]) => time);
     return this.newest;
   }
 
-  /** The newest partition comes first, since it mostly settles the matter. */
+  /** Yields a node's traced files in other partitions. The newest comes first, since it usually decides. */
   async *of(node: Node, partition: string): AsyncGenerator<Found> {
     const own = timeOf(partition);
     const seen = new Set([own, ""]);
@@ -53,7 +53,7 @@ export class Neighbours {
     return found;
   }
 
-  /** The times that have a run, from one on, nearest first. */
+  /** Returns the times that have a run, from `time` on, nearest first. */
   private async timesFrom(time: string, reverse: boolean): Promise<string[]> {
     const { runs, keySets } = this.control.records;
     const { name: graph, keying, partitioning } = this.graph;

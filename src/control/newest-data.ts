@@ -1,4 +1,4 @@
-// How far an asset's data reaches: its newest time that has any, and each key's newest partition.
+// Finds an asset's newest data: the latest time that has any, and the latest partition of each partition key.
 import { inBatches } from "../model/batched-reads.js";
 import { dataAtMs, dueAtMs } from "../model/freshness.js";
 import type { Graph, Node } from "../model/graph.js";
@@ -15,33 +15,33 @@ import type { Control } from "./control.js";
 export interface Data {
   readonly partition: string;
   readonly madeAtMs: number;
-  /** The partition's latest outcome, which may be a skip or a failure that came after its data. */
+  /** The partition's latest result, which may be a skip or a failure that came after its data. */
   readonly record: NodeRecord;
 }
 
-/** A key of today, or all of a graph without keys. */
+/** The newest data of one current partition key, or of a whole graph without keys. */
 export interface Reach {
   readonly key: string | undefined;
   readonly data?: Data | undefined;
-  /** Without data: its earliest partition that was asked for. */
+  /** The earliest partition that was requested, if there is no data. */
   readonly firstTried?: string | undefined;
-  /** Without data: the time at which the search ended, though it may have some from before that. */
+  /** The time at which the search gave up, if it found no data. There may be older data. */
   readonly noneSince?: string | undefined;
-  /** It came after the keys of the latest time were set, so it has had no turn. */
+  /** True if the key appeared after the keys of the latest time were stored, so it has had no chance to run. */
   readonly isNew?: boolean | undefined;
 }
 
 export interface NewestData {
-  /** Of the latest time that has data. */
+  /** The data of the latest time that has any. */
   readonly newest: readonly Data[];
-  /** The latest partition that has a record, if that failed or skipped. With keys, any of its time that did. */
+  /** The latest partition that has a result, if it failed or was skipped. With keys, any such partition of its time. */
   readonly failed: string | undefined;
   readonly skipped: string | undefined;
   readonly reaches: readonly Reach[];
   readonly listed: KeyList["made"];
 }
 
-/** A key without data is looked for in so many times past those that could make it fresh. */
+/** How many times a key's data is searched for, beyond the times that could make it fresh. */
 const timesBeyond = 30;
 
 const lastTimeOf = ({ partitioning }: Graph): string => (partitioning.kind === "none" ? "~" : afterTimes);
@@ -67,7 +67,7 @@ async function newestTime(records: Records, graph: Graph, asset: string) {
   return { newest, earliest, failed, skipped };
 }
 
-/** For the keys that the newest time with data lacks. It goes by the keys of each time, and so reads no other's records. */
+/** Searches earlier times for the keys that the newest time lacks. It reads the results of those keys only. */
 async function reachesOf(
   { records, world }: Control,
   graph: Graph,
@@ -113,7 +113,7 @@ export async function newestDataOf(control: Control, graph: Graph, node: Node, a
   const list = await keyListOf(control.records, graph).catch((error) =>
     error instanceof NoKeysError || error instanceof LostError ? undefined : Promise.reject(error),
   );
-  // While the list cannot be read no run starts, which is when lateness matters most.
+  // While the list of keys cannot be read no run starts, which is when lateness matters most.
   if (!list) {
     const reaches = Array.from(byKey, ([key, data]) => ({ key, data }));
     return { ...time, reaches: reaches.length > 0 ? reaches : [alone], listed: undefined };

@@ -1,4 +1,4 @@
-// How sources will stand once the active runs, and the changes that are supposed, have gone as far as they can.
+// Predicts the state of sources once the active runs and the assumed changes have gone as far as they can.
 import { TaskError } from "../model/errors.js";
 import { Forecast } from "../model/forecast.js";
 import type { Graph, Node } from "../model/graph.js";
@@ -15,22 +15,22 @@ import { closedGates } from "./gates.js";
 
 type Part = Made | Hindrance;
 
-/** What becomes of one run's assets. */
+/** The predicted state of one run's assets. */
 export interface Foreseen extends RunName {
   readonly assets: ReadonlyMap<string, Part>;
-  /** Those that the change makes again or lets pass their checks. */
+  /** The assets that the change materializes again, or whose checks it lets pass. */
   readonly news: readonly string[];
 }
 
-/** By node: the sources that it lacks. */
+/** For each node, the sources that are not ready. */
 export type Unready = ReadonlyMap<Node, readonly { readonly name: string; readonly problem: string }[]>;
 
-/** It has another version than any that was read, and is newer than every record. */
+/** A result that does not exist yet. Its version differs from any that was read, and it is newer than any result. */
 const toCome = { version: "to come", rerun: 0, terminated_at_ms: Infinity, isSinceUpgrade: true } as const;
 
 export const isToCome = ({ version }: Made): boolean => version === toCome.version;
 
-/** `isNews` leaves out the outcomes that would come without the change. */
+/** Turns a run's prediction into the state of its assets. `isNew` excludes outcomes that would come anyway. */
 export function foreseenIn(view: RunView, forecast: Forecast, isNews: (node: Node) => boolean): Foreseen {
   const { graph, partition, id } = view.ref;
   const [assets, news] = [new Map<string, Part>(), [] as string[]];
@@ -47,7 +47,7 @@ export function foreseenIn(view: RunView, forecast: Forecast, isNews: (node: Nod
       }
       const renewed = needed.filter((node) => forecast.renewed.has(node));
       const kept = renewed.includes(maker) ? undefined : view.recordOf(maker);
-      // The store tells best how an asset stands that nothing touches.
+      // An asset that the change does not touch is left out, so that its state is read from the store.
       if (renewed.length === 0 && needed.every((node) => view.currentRecordOf(node))) continue;
       assets.set(asset, kept ? madeOf(kept) : { ...toCome, run: id });
       if (renewed.some(isNews)) news.push(asset);
@@ -56,7 +56,7 @@ export function foreseenIn(view: RunView, forecast: Forecast, isNews: (node: Nod
   return { graph, partition, assets, news };
 }
 
-/** One that has a task already has read them. */
+/** Checks whether a node has yet to read its sources. A node whose task was submitted has read them already. */
 export function needsSources(view: RunView, node: Node): boolean {
   if (node.sources.length === 0) return false;
   const claim = view.openClaimOf(node);
@@ -81,7 +81,7 @@ export class Outlook implements Supposition {
     }
   }
 
-  /** It serves until the next `suppose`. */
+  /** Returns a source reader that sees the assumed changes. It is valid until the next `assume`. */
   reader(consumer: Graph): SourceReader {
     return new SourceReader(this.control, consumer, undefined, this);
   }
@@ -134,7 +134,7 @@ export class Outlook implements Supposition {
     return coming && !("problem" in coming) ? coming : stored;
   }
 
-  /** What waits for sources of its own is taken to go on waiting, so that one look never walks a whole history. */
+  /** Predicts an active run. A node that waits for sources is assumed to keep waiting, to avoid walking all history. */
   private async underWay(name: RunName): Promise<Foreseen | undefined> {
     const view = await readRun(this.control, name).catch(unlessUnreadable);
     if (!view) return undefined;

@@ -1,9 +1,9 @@
-// A graph that reads its own earlier partitions, as a running total does.
+// Helpers for a graph that reads its own earlier partitions, as a running total does.
 import { type Graph, readsOwnPast } from "../model/graph.js";
 import type { Control } from "./control.js";
 import { sourceObstacle } from "./why-missing.js";
 
-/** A partition must find the one before it raised, or it would go on with what that is about to replace. */
+/** Submits runs in parallel, or in order if they read their own past, so that none reads a result being replaced. */
 export async function inTurns<T>(
   graph: Graph,
   oldestFirst: readonly T[],
@@ -15,7 +15,7 @@ export async function inTurns<T>(
   return started;
 }
 
-/** Says so if a partition waits for an earlier one that has ended badly, which only a person can mend. */
+/** Returns a message if a partition waits for an earlier one that ended badly, which only a person can fix. */
 export async function heldUpByOwnPast(control: Control, graph: Graph, partition: string): Promise<string | undefined> {
   const obstacle = await sourceObstacle(
     control,

@@ -1,4 +1,4 @@
-// An asset's key names no graph, so each asset has one owner in a store.
+// Tracks which graph owns each asset. An asset's store key names no graph, so an asset has one owner in a store.
 import { UserError } from "../model/errors.js";
 import { assetsOf, type Graph } from "../model/graph.js";
 import { keys, patterns, runLabel } from "../model/keys.js";
@@ -29,7 +29,7 @@ interface Ownership {
   readonly owner: Versioned<OwnerRecord> | undefined;
 }
 
-/** Many assets are read in one listing, unless the store has many more. */
+/** Reads the owners of assets. Many are read in one listing, unless the store has far more assets than were asked. */
 async function ownersOf({ records: { owners } }: Control, assets: readonly string[]): Promise<Ownership[]> {
   const limit = assets.length * 2;
   const listed = assets.length < manyAssets ? undefined : await owners.list({ pattern: patterns.owners, limit });
@@ -40,7 +40,7 @@ async function ownersOf({ records: { owners } }: Control, assets: readonly strin
   return assets.map((asset) => ({ asset, owner: byKey.size === 0 ? undefined : byKey.get(keys.owner(asset)) }));
 }
 
-/** A graph of production's that owns one of this graph's assets. */
+/** Returns another graph that owns one of this graph's assets and was published by something other than `dev`. */
 export async function productionOwner(control: Control, graph: Graph): Promise<string | undefined> {
   const owners = (await ownersOf(control, assetsOf(graph))).flatMap(({ owner }) => owner?.value.graph ?? []);
   for (const owner of new Set(owners)) {
@@ -50,7 +50,10 @@ export async function productionOwner(control: Control, graph: Graph): Promise<s
   return undefined;
 }
 
-/** Those that the graph does not own yet. @throws OwnershipError if another does, unless they are to be taken and it is idle. */
+/**
+ * Returns the assets that the graph does not own yet.
+ * @throws OwnershipError if another graph owns one, unless `take` is set and that graph has no active run.
+ */
 async function claimable(
   control: Control,
   graph: Graph,
@@ -65,7 +68,7 @@ async function claimable(
   return missing;
 }
 
-/** It changes nothing. `givenUp` are about to be freed, which an active run of their owner prevents. @throws OwnershipError */
+/** Checks that a graph could own its assets. Those in `givenUp` only need their owner idle. @throws OwnershipError */
 export async function checkClaimable(
   control: Control,
   graph: Graph,
@@ -87,7 +90,7 @@ export async function checkClaimable(
   );
 }
 
-/** @throws OwnershipError */
+/** Makes a graph the owner of its assets. @throws OwnershipError */
 export async function ownAssets(control: Control, graph: Graph, take: boolean): Promise<void> {
   const { owners } = control.records;
   for (let wanted = assetsOf(graph); wanted.length > 0; ) {
@@ -110,15 +113,15 @@ async function refusalIn(attempt: Promise<unknown>): Promise<string | undefined>
   }
 }
 
-/** Owns the graph's assets, or says why it cannot. */
+/** Makes a graph the owner of its assets, or returns why it cannot be. */
 export const ownOrRefuse = (control: Control, graph: Graph): Promise<string | undefined> =>
   refusalIn(ownAssets(control, graph, false));
 
-/** Why it could not own them. It changes nothing. */
+/** Returns why a graph could not own its assets, without changing anything. */
 export const ownershipRefusal = (control: Control, graph: Graph): Promise<string | undefined> =>
   refusalIn(claimable(control, graph, assetsOf(graph), false));
 
-/** Frees the assets that a graph made before and makes no more, unless a run may still write them. */
+/** Frees the assets that a graph no longer produces, unless an active run may still write them. */
 export async function releaseDropped(control: Control, before: Graph, after: Graph): Promise<void> {
   const { owners } = control.records;
   const kept = new Set(assetsOf(after));

@@ -10,17 +10,17 @@ import { graphRecord, notPublished } from "./published.js";
 import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 
 export interface SwitchEffect {
-  /** False if the graph is so already. */
+  /** False if the graph is already paused, or already resumed. */
   readonly changes: boolean;
   readonly paused_by: string | undefined;
   readonly paused_at: string | undefined;
-  /** The first of the missed partitions that a resume has the schedule make, latest first. */
+  /** The first page of the missed partitions that a resume would start, latest first. */
   readonly catches_up: readonly string[];
   readonly served: boolean;
   readonly preview: string;
 }
 
-/** The record to write, which is `current` itself if there is nothing to change; or a refusal. */
+/** Returns the graph record to write, which is `current` itself if nothing changes, or a refusal. */
 function switched({ world }: Control, graph: string, current: GraphRecord, isPaused: boolean): GraphRecord | string {
   const { schedule, paused, sources } = current;
   if (isPaused === (paused !== undefined)) return current;
@@ -63,7 +63,7 @@ async function effectOn(
   };
 }
 
-/** What a pause or a resume would do, or why it would be refused. It changes nothing. */
+/** Returns what a pause or a resume would do, or why it would be refused, without changing anything. */
 export async function switchEffect(control: Control, graph: string, isPaused: boolean): Promise<SwitchEffect | string> {
   const current = (await graphRecord(control, graph))?.value;
   if (!current) return notPublished(control, graph);
@@ -71,7 +71,7 @@ export async function switchEffect(control: Control, graph: string, isPaused: bo
   return typeof next === "string" ? next : effectOn(control, graph, current, next);
 }
 
-/** Stops or restarts a graph's schedule. Runs that have begun go on, and so do backfills. */
+/** Pauses or resumes a graph's schedule and triggers. Active runs and backfills continue. */
 export async function setPaused(
   control: Control,
   graph: string,

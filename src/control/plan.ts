@@ -1,4 +1,4 @@
-// Gathers what `staleNodes` needs for the runs of one definition: their records, the disk, and the sources.
+// Plans which nodes are stale. It gathers the facts that `staleNodes` needs from results, the disk and sources.
 
 import { Budget } from "../model/budget.js";
 import { TaskError } from "../model/errors.js";
@@ -27,28 +27,28 @@ import { ExpectedFiles } from "./expected-files.js";
 import { Reimported } from "./reimported.js";
 import { type JudgedResult, UsedThings } from "./used-things.js";
 
-/** Upstreams first. */
+/** The nodes that have to run and why, upstreams first. */
 export type Plan = ReadonlyMap<Node, Cause>;
 
 export type Stored = (node: Node) => NodeRecord | undefined;
 
-/** A range is read in parts of about this many records, which are dropped before the collector has to move them. */
+/** A range is read in batches of about this many results, so that they are freed while garbage collection is cheap. */
 const recordsAtOnce = 2000;
-/** From so many partitions on, one listing for each asset is quicker than a read for each record. */
+/** From this many partitions on, one listing for each asset is quicker than one read for each result. */
 const listedFrom = 8;
-/** Each read holds a record with its output, until that is abridged. */
+/** Bounds memory, since each read holds a whole output until its result is trimmed. */
 const nodesAtOnce = 64;
 const bare: Surroundings = { reads: undefined, damage: undefined, sources: [] };
 
-/** It hashes each file and reads each source once, so it serves one look. */
+/** Plans the runs of one definition. It caches file hashes and sources, so create a new one for each request. */
 export class Planner {
   readonly sources: SourceReader;
   readonly used: UsedThings;
   readonly expected: ExpectedFiles;
   private readonly hashed = new Map<string, Promise<Hashes | undefined>>();
-  /** What a node reads in every partition. */
+  /** The `reads` hashes of the nodes that read the same files in every partition. */
   private readonly fixed = new Map<Node, Hashes | undefined>();
-  /** By asset and key: the times, in order, for which the graph's own assets are to be made, for the partitions that read them. */
+  /** The times that are planned to run, in order, by own asset and partition key. Later partitions read these. */
   private readonly planned = new Map<string, string[]>();
   private readonly special: readonly Node[];
   private readonly disk: Disk;
@@ -74,7 +74,7 @@ export class Planner {
     );
   }
 
-  /** Says that partitions up to this one are being made too. Data at a shared path is then the last one's. */
+  /** Declares that partitions up to this one will run too, so data at a shared path belongs to the last of them. */
   upTo(partition: string | undefined): this {
     const time = timeOf(partition ?? "");
     if (time > this.used.changes.latestAsked && boundsIn(this.graph, time)) this.used.changes.latestAsked = time;
@@ -85,7 +85,7 @@ export class Planner {
     return this.planOne(partition, selection, (await this.read([partition]))(partition));
   }
 
-  /** `partitions` are in time order. With each plan come the records that it was made from. */
+  /** Yields each partition's plan with the results that it is based on. `partitions` must be in time order. */
   async *planEach(partitions: readonly string[], selection: Selection): AsyncGenerator<[string, Plan, Stored]> {
     const size = Math.max(listedFrom, Math.floor(recordsAtOnce / this.graph.nodes.length));
     const sensors = this.graph.nodes.filter(({ params }) => params.operator === "object_exists");
@@ -101,7 +101,7 @@ export class Planner {
     }
   }
 
-  /** Plans the next partition in time order, or the last one again with other records. Later ones' plans rest on it. */
+  /** Plans the next partition in time order, or the last one again with other results. Later plans build on it. */
   async planNext(partition: string, selection: Selection, stored: Stored): Promise<Plan> {
     const plan = await this.planOne(partition, selection, stored);
     for (const asset of new Set(this.graph.sources.flatMap(({ isOwn, asset }) => (isOwn ? asset : [])))) {
@@ -114,7 +114,7 @@ export class Planner {
     return plan;
   }
 
-  /** Gives a node's result as the plan sees it. */
+  /** Returns a node's result with the context that is needed to judge it. */
   async resultOf(partition: string, node: Node, stored: Stored): Promise<JudgedResult | undefined> {
     const name = { graph: this.graph.name, partition };
     const [run, record] = [(await this.control.records.runs.get(keys.run(name)))?.value, stored(node)];
@@ -145,7 +145,7 @@ export class Planner {
     return hashes;
   }
 
-  /** Undefined for one whose records have expired. */
+  /** Returns the current state of a source, or undefined if its results have expired. */
   async sourceFacts(source: AssetSource, run: RunRef): Promise<SourceFacts | undefined> {
     const { name, asset, isLatest } = source;
     const unready = (problem: string): SourceFacts => ({ name, version: undefined, describe: () => problem });
@@ -191,7 +191,7 @@ export class Planner {
           keep(partition, node, (await getAbridged(store, keys.record({ graph, partition }, node)))?.value);
         return;
       }
-      // Keys of other kinds may lie among them, so a listing may end early.
+      // Store keys of other partitions may lie in between, so one listing may not reach the last partition.
       for (let from = keys.record({ graph, partition: first }, node); ; ) {
         const page = await listAbridged(store, {
           pattern: patterns.asset(node.asset),

@@ -1,4 +1,4 @@
-// Gets a run ready to be served: starts it, or changes it as far as the selection asks.
+// Prepares a run for a scheduler: creates it, or changes it as far as the selection asks.
 
 import type { Definition } from "../definition/definition.js";
 import { hasFailed, wasCancelled } from "../model/backfill.js";
@@ -20,15 +20,15 @@ import type { Plan, Planner } from "./plan.js";
 import { type Applied, type Asker, changeRun, leaveReceipt, newRun, noteEpoch, writeRun } from "./verb.js";
 
 export interface RunRequest extends Selection {
-  /** Must be stored already, and own its assets. */
+  /** The definition, which must already be stored and own its assets. */
   readonly definition: Pick<Definition, "graph" | "hash">;
   readonly partition: string;
-  /** The file that `run` was given, and where that was typed. */
+  /** The file that `freshet run` was given, and the directory in which the command was typed. */
   readonly file?: string | undefined;
   readonly work?: string | undefined;
-  /** The firing that asks, with `current` or `lookback`. */
+  /** The time of the tick behind the request, for `current` and `lookback`. */
   readonly firedAtMs?: number | undefined;
-  /** For `stale`. */
+  /** Required for `stale`. */
   readonly planner?: Planner | undefined;
   readonly backfill?: Omit<NonNullable<RunRecord["backfill"]>, "epoch"> | undefined;
 }
@@ -36,11 +36,11 @@ export interface RunRequest extends Selection {
 export interface Prepared {
   readonly did: "started" | "changed" | "nothing";
   readonly run: RunRecord;
-  /** How many nodes are to be made again. */
+  /** How many nodes will be rerun. */
   readonly raised: number;
 }
 
-/** Keeps the record small. Retention may then miss the record of an asset that only an older one had. */
+/** How many earlier definitions a run remembers. Retention may miss the result of an asset that only older ones had. */
 const earlierMax = 16;
 
 const nameOf = ({ definition, partition }: RunRequest): RunName => ({ graph: definition.graph.name, partition });
@@ -58,7 +58,7 @@ function runFor(control: Control, request: RunRequest): RunRecord {
   };
 }
 
-/** `revision` is that of an expired run to replace, or 0. Undefined if the partition's record has changed since. */
+/** Writes a new run. `revision` is that of an expired run to replace, or 0. Returns undefined on a conflict. */
 async function createRun(
   control: Control,
   name: RunName,
@@ -71,11 +71,11 @@ async function createRun(
 interface Remake {
   readonly fields: Partial<RunRecord>;
   readonly raise: readonly string[];
-  /** With `stale`: why each node is made. */
+  /** Why each node runs, with `stale`. */
   readonly plan?: Plan | undefined;
 }
 
-/** The nodes that may get their old outcomes back, with those that an interrupted `--stale` had left so. */
+/** Stores which nodes may reuse their old outcomes, including those left over from an interrupted `--stale`. */
 async function storeReusable(
   { records }: Control,
   view: RunView,
@@ -98,7 +98,7 @@ async function storeReusable(
     : (await putValue(records.blobs, view.run.id, JSON.stringify(Object.fromEntries(counts)))).name;
 }
 
-/** What it takes to move a run to the request's definition and do as it asks. Undefined if that is nothing. */
+/** Returns the update that moves a run to the request's definition and selection, or undefined if none is needed. */
 export async function planMove(control: Control, view: RunView, request: RunRequest): Promise<Remake | undefined> {
   const { definition, partition, file, work, backfill, planner } = request;
   const { only, isBackfill } = request;
@@ -107,12 +107,12 @@ export async function planMove(control: Control, view: RunView, request: RunRequ
   const changesTerms = changesDefinition || !areSameVars(vars.vars, view.run.vars);
   const plan =
     request.stale && planner ? await planner.plan(partition, { only, vars: request.vars, isBackfill }) : undefined;
-  // A backfill leaves a run that is up to date as it is.
+  // A backfill leaves an up-to-date run alone.
   const retryFailed = request.retryFailed && (hasFailed(view.run) || wasCancelled(view.run));
   if (plan?.size === 0 && backfill && !movesRun({ ...request, stale: false, retryFailed })) return undefined;
   const hasRecord = ({ name }: Node): boolean =>
     view.graph.byName.has(name) && view.currentRecordOf(nodeNamed(view.graph, name)) !== undefined;
-  // A plan goes by records, and an attempt that began too early may not have left one yet.
+  // A plan sees only results, and an attempt that began before the partition ended may not have one yet.
   const early = plan && hasEnded(view.run.bounds, control.world.clock.now()) ? provisionalNodes(view) : [];
   const earlyNames = new Set(early.map(({ name }) => name));
   const stale = [...(plan?.keys() ?? [])].filter((node) => hasRecord(node) || earlyNames.has(node.name));
@@ -120,7 +120,7 @@ export async function planMove(control: Control, view: RunView, request: RunRequ
   const isNeeded = raise.length > 0 || changesTerms || view.run.state === "cancelled" || widensRun(view, request);
   if (!isNeeded) return undefined;
   const epoch = view.run.epoch + 1;
-  // A run that is under way keeps its nodes, and only `--all` or a firing ends what a backfill began.
+  // An active run keeps its nodes, and only `--all` or a tick clears the flag that a backfill set.
   const backfilled =
     isBackfill && view.run.state !== "active" ? true : request.all && !isBackfill ? undefined : view.run.backfilled;
   const fields = {
@@ -147,12 +147,12 @@ export async function planMove(control: Control, view: RunView, request: RunRequ
   return { fields, raise, plan };
 }
 
-/** A run to begin, or a change of the one that is there. */
+/** A run to create, or an update of the existing run. */
 export type Submission =
   | { readonly view?: undefined; readonly name: RunName; readonly run: RunRecord; readonly revision: number }
   | { readonly view: RunView; readonly remake: Remake };
 
-/** What `submitRun` would write, if anything. It changes no run. */
+/** Returns what `submitRun` would write, if anything, without changing a run. */
 export async function planSubmission(
   control: Control,
   request: RunRequest,
@@ -172,8 +172,8 @@ export async function planSubmission(
 }
 
 /**
- * For a daemon to make: starts the partition's run, or moves the one that it has to the request's definition, provided
- * that `wants` says so of it. Undefined if nothing was changed. It leaves no receipt, but notes who asked.
+ * Starts a partition's run for a daemon to execute, or updates the existing run if `wants` accepts it. Returns
+ * undefined if nothing changed. It stores the requester with the epoch, but writes no request record.
  */
 export async function submitRun(
   control: Control,
@@ -232,7 +232,7 @@ async function change(control: Control, view: RunView, request: RunRequest): Pro
   return { did: "changed", run: applied.run, raised };
 }
 
-/** For `run`, which makes it itself. */
+/** Creates or updates a run for `freshet run`, which executes it in its own process. */
 export async function prepareRun(control: Control, request: RunRequest): Promise<Prepared> {
   for (;;) {
     const view = await readRun(control, nameOf(request));

@@ -1,9 +1,9 @@
-// A verb decides what it would do, and gives that a name, its preview. A request that names a preview is carried out
-// only if the decision that is about to be written has that name too.
+// A preview is a hash of what an operation has decided to do. A request that carries a preview is carried out only if
+// the decision that is about to be written has the same hash.
 import { sha256 } from "../model/ids.js";
 
 export interface Previewed {
-  /** From a dry run. The request is refused if it would now do anything else. */
+  /** The hash from a dry run. The request is refused if it would now do anything else. */
   readonly preview?: string | undefined;
 }
 
@@ -15,7 +15,7 @@ export const differs = ({ preview }: Previewed, ...now: readonly string[]): bool
 export const changedSincePreview = (subject: string): string =>
   `nothing was done, because ${subject} has changed since the preview; look at the new preview, and ask again`;
 
-/** The previews of a cancel. Busy work moves on faster than anyone can confirm, so the second holds however far it gets. */
+/** A cancel's two previews. A busy run changes faster than anyone can confirm, so the second ignores its progress. */
 export interface CancelPreviews {
   readonly preview: string;
   readonly preview_at_any_point: string;

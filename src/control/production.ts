@@ -1,4 +1,4 @@
-// Keeps a trial from replacing what a daemon makes, and says so of a result that one did replace.
+// Keeps `freshet run` from replacing a daemon's results with those of other code, and reports where it has.
 import { type Definition, hashOfCode } from "../definition/definition.js";
 import { UserError } from "../model/errors.js";
 import { shownName } from "../model/file-names.js";
@@ -16,20 +16,20 @@ import { Planner } from "./plan.js";
 import { graphRecord } from "./published.js";
 import { publishedToday } from "./today.js";
 
-/** Published variables aside. One that cannot be read is like no other. */
+/** Compares two definitions' code, ignoring published variables. An unreadable definition differs from any other. */
 async function isSameCode({ records }: Control, published: string, hash: string): Promise<boolean> {
   if (published === hash) return true;
   const stored = await records.definitions.whole(published).catch(unlessUnreadable);
   return stored !== undefined && hashOfCode(stored) === hash;
 }
 
-/** Names depend on where a command was typed, so files are compared by their content. */
+/** Returns a file whose content is not in `others`. Names are no guide: they depend on where a command was typed. */
 function fileOnlyIn(files: Hashes = {}, others: Hashes = {}): string | undefined {
   const known = new Set(Object.values(others));
   return Object.keys(files).find((name) => !known.has(files[name] ?? ""));
 }
 
-/** Another checkout may have the same graph file, and other programs beside it. */
+/** Returns a file that differs from the published one. Another checkout may have the same graph but other programs. */
 async function differingFile(
   control: Control,
   { graph }: Definition,
@@ -51,7 +51,7 @@ async function differingFile(
   return differing(await read(here), await read(there));
 }
 
-/** How a run from these files would differ from what a daemon now makes of the graph. */
+/** Describes how a run from these files would differ from what a running daemon executes. */
 async function departure(control: Control, definition: Definition, places: Places): Promise<string | undefined> {
   const { graph, hash } = definition;
   const record = (await graphRecord(control, graph.name))?.value;
@@ -73,11 +73,11 @@ async function takeover(control: Control, { graph }: Definition): Promise<string
 
 export interface Consent {
   readonly force?: boolean | undefined;
-  /** Asks a person whether to go on. */
+  /** Asks the user whether to continue. */
   readonly confirm?: ((problem: string) => Promise<boolean>) | undefined;
 }
 
-/** @throws UserError unless the code is the published one, no daemon serves the graph, or there is consent. */
+/** @throws UserError unless the code is the published code, no daemon serves the graph, or the user consents. */
 export async function checkSparesProduction(
   control: Control,
   definition: Definition,
@@ -94,7 +94,7 @@ export async function checkSparesProduction(
   );
 }
 
-/** Adds to what `why` says of a result that `run` made from other code than is published. */
+/** Adds a remark to `why` if `freshet run` produced the result from code other than the published code. */
 export async function withProvenance(control: Control, view: RunView, explanation: Explanation): Promise<Explanation> {
   const own = view.graph.byName.get(explanation.node);
   const record = own && view.currentRecordOf(own);
@@ -107,7 +107,7 @@ export async function withProvenance(control: Control, view: RunView, explanatio
   const node = today.graph.byName.get(explanation.node);
   const planner = new Planner(control, today.graph, today.places);
   const plan = node && (await planner.plan(view.ref.partition, { only: [node.name] }));
-  // A node's own cause may be an upstream that changed, so any change of code on the way to it counts.
+  // The node's own cause may be a changed upstream, so a change of code anywhere upstream counts.
   const differs = [...(plan?.values() ?? [])].some(({ isOfCode }) => isOfCode);
   if (!differs && !(isTrial && record.definition === view.run.definition)) return explanation;
   const from = view.run.file ?? `the definition ${record.definition.slice(0, 12)}`;

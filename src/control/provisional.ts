@@ -1,4 +1,4 @@
-// Makes a run again that began before its partition had ended.
+// Finalizes provisional runs, which are those that began before their partition ended.
 import { hasHad } from "../model/firing-work.js";
 import { keys } from "../model/keys.js";
 import { beganEarly, provisionalNodes } from "../model/provisional.js";
@@ -12,18 +12,18 @@ import { Planner } from "./plan.js";
 import { type RunRequest, submitRun } from "./prepare-run.js";
 import type { Asker } from "./verb.js";
 
-/** Whether its partition has ended, and it still has provisional results. */
+/** Checks whether a run still has provisional results although its partition has ended. */
 export async function isOutdated(control: Control, name: RunName, run: RunRecord): Promise<boolean> {
   if (!beganEarly(run) || !hasEnded(run.bounds, control.world.clock.now())) return false;
-  // The first release kept no index, and its results count as final.
+  // The first release kept no index of provisional runs, and its results count as final.
   if (!(await control.records.provisional.get(keys.provisional(name)))) return false;
   const view = await readRun(control, name);
   return view !== undefined && provisionalNodes(view).length > 0;
 }
 
 /**
- * Brings an early run up to date from the published definition, at most once for `atMs`. One that was cancelled
- * or left unfinished counts too, since it stands where the final run would. False if that changed nothing.
+ * Brings a provisional run up to date from the published definition, at most once for `atMs`. A cancelled or unfinished
+ * run is included, since it takes the place of the final one. Returns false if nothing changed.
  */
 export async function remakeEarlyRun(
   control: Control,

@@ -25,14 +25,14 @@ export interface PublishOptions {
   readonly takeAssets: boolean;
   readonly force: boolean;
   readonly by?: "publish" | "dev" | undefined;
-  /** The graphs that are published along with it. */
+  /** The graphs that are published in the same command. */
   readonly together?: readonly Graph[] | undefined;
 }
 
 const cutOf = ({ partitioning, keying }: Graph): string =>
   `${partitioning.kind} partitions in ${partitioning.timezone}${keying ? ", with keys" : ""}`;
 
-/** Old keys would stand for other spans of time. */
+/** Refuses a change of partitioning, after which the existing partitions would stand for other spans of time. */
 async function checkPartitioning(control: Control, graph: Graph, published: Graph | undefined): Promise<void> {
   const last = await lastDefinition(control.records, graph.name);
   if (last === undefined) return;
@@ -44,7 +44,7 @@ async function checkPartitioning(control: Control, graph: Graph, published: Grap
   );
 }
 
-/** A line that is published already keeps firing as it did. */
+/** Refuses an ambiguous cron expression, unless it is already published and so keeps its meaning. */
 function checkSchedule({ name, schedule }: Graph, before: ScheduleRecord | undefined): void {
   if (!schedule || (before && cronFields(before.cron).join() === cronFields(schedule.text).join())) return;
   const found = ambiguityOf(schedule);
@@ -53,7 +53,7 @@ function checkSchedule({ name, schedule }: Graph, before: ScheduleRecord | undef
 
 export class ProductionError extends UserError {}
 
-/** What an earlier release published may be production's too. */
+/** Keeps `dev` from replacing a production graph. A graph that an earlier release published may be one. */
 function checkDevMayReplace({ name }: Graph, current: GraphRecord | undefined): void {
   if (!current || current.published_by === "dev") return;
   const [how, force] = current.published_by
@@ -64,7 +64,7 @@ function checkDevMayReplace({ name }: Graph, current: GraphRecord | undefined): 
   );
 }
 
-/** One forced `dev` does not open production's graph to the next. */
+/** Returns the publisher to store. One forced `dev` must not let the next replace a production graph unforced. */
 function publisherOf(
   { by = "publish" }: PublishOptions,
   current: GraphRecord | undefined,
@@ -72,14 +72,14 @@ function publisherOf(
   return by === "dev" && (current?.published_by ?? "dev") !== "dev" ? "forced_dev" : by;
 }
 
-/** Keeps the record small. A task of another node that fails for lack of a file is told why afterwards. */
+/** Keeps the record small. Any further node learns of its missing file only after its task has failed. */
 const needsMax = 1000;
 
-/** The workers of a fleet do not count on the folder. */
+/** Lists the files that nodes need in `graph.work`. A fleet has none, since its workers do not rely on that folder. */
 async function needsOf(control: Control, graph: Graph, { work }: Places): Promise<Places["needs"]> {
   const { records, world } = control;
   if (records.store.queue) return undefined;
-  // What a node takes from `graph.dir` is shipped, or is checked by itself.
+  // A file in `graph.dir` is either shipped or checked separately.
   const places = { dir: "/dev/null", work };
   const files = new ProjectFiles(world.disk, records.definitions, graph, places);
   const expected = new ExpectedFiles(control, graph, places, files);
@@ -91,7 +91,9 @@ async function needsOf(control: Control, graph: Graph, { work }: Places): Promis
   return needs.length > 0 ? needs : undefined;
 }
 
-/** It changes nothing, so that several graphs can be checked before any is published. @throws UserError */
+/**
+ * Runs the checks of `publish` alone, so that several graphs can be checked before any is published. @throws UserError
+ */
 export async function checkPublishable(control: Control, graph: Graph, options: PublishOptions): Promise<void> {
   const current = (await graphRecord(control, graph.name))?.value;
   if (options.by === "dev" && !options.force) checkDevMayReplace(graph, current);
@@ -107,7 +109,7 @@ export async function checkPublishable(control: Control, graph: Graph, options: 
   await checkDropped(control, graph, options.together ?? [], options.takeAssets);
 }
 
-/** Makes a definition its graph's current one. False if it was already. */
+/** Makes a definition its graph's current one. Returns false if it already was. */
 export async function publish(
   control: Control,
   definition: Definition,
@@ -122,7 +124,7 @@ export async function publish(
   const needs = await needsOf(control, graph, places);
   for (;;) {
     const current = await records.graphs.get(key);
-    // Publishing is how one that was lost, or that only a newer freshet can read, gets replaced.
+    // An unreadable definition is no error here, since publishing is how a lost or too new one gets replaced.
     const published = current && (await records.definitions.get(current.value.definition).catch(unlessUnreadable));
     await checkPublishable(control, graph, options);
     await checkAcyclic(control, graph);
@@ -154,7 +156,7 @@ export async function publish(
   }
 }
 
-/** Stops the graph's schedule. Its history and its assets stay, and its active runs go on. */
+/** Unpublishes a graph, which stops its schedule. Its history and assets stay, and its active runs continue. */
 export async function unpublish(control: Control, graph: string): Promise<Receipt> {
   const request = { kind: "unpublish", graph } as const;
   if (!(await graphRecord(control, graph))) return refuse(control, request, await notPublished(control, graph));

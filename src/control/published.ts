@@ -1,4 +1,4 @@
-// A graph's published definition, for the verbs that start runs from it.
+// Reads a graph's published definition.
 import type { Definition } from "../definition/definition.js";
 import { isGraphFile } from "../definition/definition.js";
 import { NotFoundError } from "../model/errors.js";
@@ -12,13 +12,14 @@ export async function graphRecord({ records }: Control, graph: string): Promise<
   return namePattern.test(graph) ? records.graphs.get(keys.graph(graph)) : undefined;
 }
 
+/** Returns the message for a graph that is not published. */
 export async function notPublished({ records }: Control, graph: string): Promise<string> {
   const names = (await records.graphs.list({ pattern: patterns.graphs })).map(({ key }) => lastName(key));
   const hint = isGraphFile(graph) ? "give the graph's name, not its file" : didYouMean(graph, names);
   return clauses(`the graph ${quote(graph)} is not published`, hint ?? 'run "freshet publish FILE" first');
 }
 
-/** @throws NotFoundError for a graph that is not published. */
+/** @throws NotFoundError if the graph is not published. */
 export async function publishedDefinition(
   control: Control,
   graph: string,

@@ -1,4 +1,4 @@
-// The runs that may read a partition of an asset: active ones, and those that a `trigger` or `refresh` looks at.
+// Finds the runs that may read a partition of an asset: active runs, and those that `trigger` or `refresh` covers.
 import type { Definition } from "../definition/definition.js";
 import type { AssetSource, Graph } from "../model/graph.js";
 import { keyOf, timeOf, withKey } from "../model/keyed.js";
@@ -13,16 +13,16 @@ import { activeRuns } from "./find.js";
 
 export type Followed = Pick<Definition, "graph" | "hash">;
 
-/** One definition that has sources. */
+/** A definition that has sources. */
 interface Consumer {
   readonly reader: SourceReader;
   isFollowed: boolean;
-  /** By time: the partitions of its active runs. */
+  /** The partitions of the definition's active runs, by time. */
   readonly active: Map<string, string[]>;
 }
 
 export class Readers {
-  /** By name: the published graphs whose sources a daemon follows. */
+  /** The published graphs whose sources a daemon follows, by name. */
   readonly followed = new Map<string, Followed>();
   private readonly consumers = new Map<string, Consumer>();
   private readonly keys = new Map<string, Promise<ReadonlySet<string>>>();
@@ -45,7 +45,7 @@ export class Readers {
     return readers;
   }
 
-  /** They need not exist. */
+  /** Yields the runs that would read one partition of an asset, whether or not they exist yet. */
   async *reading(asset: string, made: string): AsyncGenerator<RunName> {
     for (const { reader, isFollowed, active } of this.consumers.values()) {
       const graph = reader.consumer;
@@ -59,7 +59,7 @@ export class Readers {
     }
   }
 
-  /** Today's, and those that the time had. */
+  /** Returns a graph's current partition keys, and those stored for the time. */
   keysOf(graph: Graph, time: string): Promise<ReadonlySet<string>> {
     const { records } = this.control;
     const read = async (): Promise<ReadonlySet<string>> => {
@@ -80,14 +80,14 @@ export class Readers {
     return this.consumers.get(hash);
   }
 
-  /** Undefined for all of them. */
+  /** Returns the consumer's times that read a partition, or undefined if all of them do. */
   private async timesUsing(reader: SourceReader, source: AssetSource, made: string): Promise<string[] | undefined> {
     const producer = await reader.producerOf(source).catch(unlessUnreadable);
     if (!producer) return [];
     return source.isLatest && !followsLatest(reader.consumer) ? undefined : reader.timesUsing(source, producer, made);
   }
 
-  /** Those that have runs, and those that a trigger's sources have reached. */
+  /** Returns the times that have runs, and those that a trigger's sources have reached. */
   private async allTimes(reader: SourceReader): Promise<Set<string>> {
     const graph = reader.consumer;
     const timesOf = async ({ name }: Graph): Promise<Set<string>> =>

@@ -1,4 +1,4 @@
-// The runs that a graph's health is judged by. Their number is bounded, so each judgement says where it stopped.
+// Reads the recent runs by which a graph's health is judged. Their number is bounded, so reports say where it ends.
 
 import { inBatches } from "../model/batched-reads.js";
 import type { Graph } from "../model/graph.js";
@@ -12,13 +12,15 @@ export const runsLookedAt = 400;
 const recordsLookedAt = 20_000;
 
 export interface RecentRuns {
-  /** Latest time first. Partitions that were named by hand come last. */
+  /** The runs, latest time first. Partitions with custom names come last. */
   readonly runs: readonly ListedRun[];
-  /** The graph has others too. */
+  /** True if the graph has more runs than these. */
   readonly isCut: boolean;
 }
 
-/** With keys, enough for every run of the last two times too, so that no key's failure goes unseen. */
+/**
+ * Returns a graph's recent runs. With partition keys, it adds room for two whole times, so no key's failure is missed.
+ */
 export async function recentRuns(control: Control, graph: string): Promise<RecentRuns> {
   const [timed] = await newestRuns(control, graph, 1, afterTimes);
   const [newest] = timed ? [timed] : await newestRuns(control, graph, 1);
@@ -26,7 +28,7 @@ export async function recentRuns(control: Control, graph: string): Promise<Recen
   const reach = runsLookedAt + (set ? 2 * set.keys.length : 0);
   const listed = await newestRuns(control, graph, reach + 1);
   const named = listed.filter(({ partition }) => partition > afterTimes);
-  // Names sort after every time, and must not crowd the times out.
+  // Custom names sort after every time, and must not crowd the times out.
   const dated =
     timed && named.length > 0 ? await newestRuns(control, graph, reach + 1, afterTimes) : listed.slice(named.length);
   const isUsual = ({ partition }: ListedRun): boolean => timeOf(partition) === "none";
@@ -34,7 +36,7 @@ export async function recentRuns(control: Control, graph: string): Promise<Recen
   return { runs: runs.slice(0, reach), isCut: runs.length > reach };
 }
 
-/** As many of them as a number of reads pays for, and at least one. */
+/** Returns as many of the runs as fit a budget of reads, and at least one. */
 export function affordable({ runs, isCut }: RecentRuns, reads: number, cost: (run: ListedRun) => number): RecentRuns {
   let left = reads;
   const end = runs.findIndex((run, at) => {
@@ -44,17 +46,17 @@ export function affordable({ runs, isCut }: RecentRuns, reads: number, cost: (ru
   return end === -1 ? { runs, isCut } : { runs: runs.slice(0, end), isCut: true };
 }
 
-/** Undefined if those are all. */
+/** Returns the number of examined runs, or undefined if all runs were examined. */
 export const countIfCut = ({ runs, isCut }: RecentRuns): number | undefined => (isCut ? runs.length : undefined);
 
 export interface PlacedTrouble extends Trouble {
   readonly listed: ListedRun;
-  /** Its run is of the latest time that has one. */
+  /** True if the run is of the latest time that has one. */
   readonly isNewest: boolean;
 }
 
 export interface RecentTroubles extends RecentRuns {
-  /** In the order of the runs. */
+  /** Each node's problems, in the order of the runs. */
   readonly byNode: ReadonlyMap<string, readonly PlacedTrouble[]>;
 }
 

@@ -1,4 +1,4 @@
-// Which results of a graph's recent runs are stale.
+// Finds the stale results in a graph's recent runs.
 import { timeOf } from "../model/keyed.js";
 import { withoutSpentHandlers } from "../model/spent-handlers.js";
 import { unlessUnreadable } from "../records/definitions.js";
@@ -9,21 +9,21 @@ import { withRecentSightings } from "./sightings.js";
 import { storedToday } from "./today.js";
 
 export interface Staleness {
-  /** By node, upstreams first: why its result is stale. */
+  /** Why each stale node is stale, upstreams first. */
   readonly results: ReadonlyMap<string, string>;
   /** The nodes that have no result. */
   readonly unmade: readonly string[];
 }
 
 export interface RecentStaleness extends RecentRuns {
-  /** In the order of the runs, and only those that are not up to date. */
+  /** The partitions that are not up to date, in the order of the runs. */
   readonly byPartition: ReadonlyMap<string, Staleness>;
 }
 
-/** A plan costs far more than a read. The runs of the latest time are judged beyond the first bound. */
+/** Lower bounds than for failures, since a plan is expensive. Runs of the latest time do not count towards `runs`. */
 const bounds = { runs: 120, results: 10_000 };
 
-/** Judged as the grid does, by what is published or else by the definition of the first of them. */
+/** Judges partitions as the grid does: by the published definition, or else by that of the first partition's run. */
 export async function stalenessOf(
   control: Control,
   graph: string,

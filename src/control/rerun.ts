@@ -17,7 +17,7 @@ import { isBeingEdited } from "./start.js";
 import { changeRun, leaveReceipt, type Receipt, refuse } from "./verb.js";
 import type { Change } from "./view-after.js";
 
-/** What is to change, or a refusal. */
+/** The change to write, or a refusal. */
 type Attempt = Promise<Change | string>;
 
 async function moved(
@@ -54,7 +54,7 @@ async function fromPublished(control: Control, view: RunView, nodeName: string, 
   const [node, own] = [graph.byName.get(nodeName), view.graph.byName.get(nodeName)];
   if (!node) return unknownNode(graph, nodeName);
   const needs = ({ rule, upstreams }: Node): string => [rule, ...upstreams.map(({ name }) => name)].join();
-  // One that is under way starts over, but one that cannot run would not run from the new definition either.
+  // An active node starts over, but a node that cannot run would not run under the new definition either.
   const isHeldUp = own && needs(own) === needs(node) && ["blocked", "skipped", "omitted"].includes(view.stateOf(own));
   const refusal = isHeldUp ? rerunRefusal(view, own) : undefined;
   if (refusal) return refusal;
@@ -62,17 +62,17 @@ async function fromPublished(control: Control, view: RunView, nodeName: string, 
 }
 
 export interface RerunOptions extends Previewed {
-  /** From the published definition, or else from the run's own. Left out, it is true only under `dev`. */
+  /** Uses the published definition instead of the run's own. The default is true only under `dev`. */
   readonly latest?: boolean | undefined;
   readonly vars?: Vars | undefined;
 }
 
-/** Whoever has `dev` up is editing what is published, and wants to see the edit. */
+/** Decides whether to use the published definition. Under `dev` the user is editing it, and wants to see the edit. */
 async function takesPublished(control: Control, graph: string, latest: boolean | undefined): Promise<boolean> {
   return latest ?? isBeingEdited(control, graph);
 }
 
-/** The graph whose nodes and variables a rerun may name. `view` spares reading the run. @throws NotFoundError */
+/** Returns the graph whose nodes and variables a rerun may name. `view` saves reading the run. @throws NotFoundError */
 export async function rerunGraph(
   control: Control,
   name: RunName,
@@ -88,7 +88,7 @@ async function decide(control: Control, view: RunView, node: string, { latest, v
   return from(control, view, node, vars);
 }
 
-/** What a rerun would do, or why it would be refused. It changes nothing. */
+/** Returns what a rerun would do, or why it would be refused, without changing anything. */
 export async function rerunEffect(
   control: Control,
   view: RunView,
@@ -100,7 +100,7 @@ export async function rerunEffect(
   return (await ownershipRefusal(control, change.graph)) ?? wholeEffectOf(control, view, change);
 }
 
-/** Has a node made again. */
+/** Requests a rerun of one node. */
 export async function rerun(
   control: Control,
   name: RunName,

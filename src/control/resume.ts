@@ -1,9 +1,9 @@
 import { isScript } from "../definition/definition.js";
 import type { RunName, RunRecord } from "../model/records.js";
 
-/** The words of the `run` command that takes up a run where it stands. The second is its file. */
+/** Returns the arguments of the `freshet run` command that resumes a run. The second one is the file. */
 export function resumeWords({ graph, partition }: RunName, { file = "FILE", only = [] }: RunRecord): string[] {
-  // A script may have several graphs.
+  // A script may define several graphs.
   const pick = isScript(file) ? ["--graph", graph] : [];
   return ["run", file, ...pick, "--partition", partition, ...only.flatMap((node) => ["--only", node])];
 }

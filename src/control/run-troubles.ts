@@ -1,4 +1,4 @@
-// What is amiss in one run: the nodes that failed or warned, and those that made nothing.
+// Finds the problems in one run: the nodes that failed or warned, and those that produced nothing.
 
 import { inBatches } from "../model/batched-reads.js";
 import { type Graph, type Node, nodeMaking } from "../model/graph.js";
@@ -19,22 +19,22 @@ import { loadCounts } from "../records/values.js";
 import type { ListedRun } from "./find.js";
 
 export interface Trouble {
-  /** `unchecked` is a check that was cancelled after its asset was made. */
+  /** `unchecked` marks a check that was cancelled after its asset was materialized. */
   readonly state: "failed" | "warned" | "unchecked" | "blocked" | "cancelled" | "skipped";
   readonly error?: string | undefined;
   readonly atMs?: number | undefined;
-  /** Of a failure that was to be made again. */
+  /** The state of a failure's rerun, if one was requested. */
   readonly rerun?: "open" | "cancelled" | undefined;
 }
 
-/** By the nodes' names. */
+/** A run's problems, by node name. */
 export type Troubles = ReadonlyMap<string, Trouble>;
 
 const none: Troubles = new Map();
 const errorCharacters = 2000;
 const troublesKept = 100_000;
 
-/** A run that has settled stays as it is until a verb raises its epoch, so a server reads it once. */
+/** Caches the problems of finished runs, which do not change until an operation raises their epoch. */
 const settled = new WeakMap<Records["store"], Recent<string, Troubles>>();
 const warnChecks = new WeakMap<Graph, readonly Node[]>();
 
@@ -44,10 +44,10 @@ export function warnChecksOf(graph: Graph): readonly Node[] {
   return checks;
 }
 
-/** In such a run only a warning can be amiss. */
+/** Checks for a complete run without skips, whose only possible problems are warnings. */
 const isPlain = ({ run }: ListedRun): boolean => run.state === "complete" && !run.has_skips;
 
-/** About how many records `troublesIn` reads, if the run has this definition. */
+/** Estimates how many results `problemsIn` reads, if the run has this definition. */
 export const costOf = (graph: Graph, listed: ListedRun): number =>
   listed.run.state === "expired" ? 0 : isPlain(listed) ? warnChecksOf(graph).length : graph.nodes.length;
 
@@ -74,7 +74,7 @@ async function readWarnings(records: Records, listed: ListedRun, graph: Graph): 
   return troubles;
 }
 
-/** A failure stands until another outcome takes its place. Neither a request for a rerun nor a cancel is one. */
+/** Returns a node's failure, which counts until another outcome replaces it. A requested rerun or a cancel does not. */
 async function standingFailure(records: Records, view: RunView, node: Node): Promise<Trouble | undefined> {
   const [record, state] = [view.recordOf(node), view.stateOf(node)];
   if (!record || state === "skipped" || state === "omitted") return undefined;
@@ -97,7 +97,7 @@ function isUnchecked(view: RunView, node: Node): boolean {
 async function readAll(records: Records, listed: ListedRun, graph: Graph): Promise<Troubles> {
   const { run, ...name } = listed;
   const counts = await loadCounts(records.blobs, run);
-  // Claims are left unread, since a mapped node may have very many.
+  // Task states are not read, since a mapped node may have very many.
   const view = new RunView(name, { value: run, revision: 0 }, counts, graph, undefined, undefined);
   for (const [node, entry] of await recordsIn(records, listed, graph.nodes)) view.setRecord(node, entry);
   const troubles = new Map<string, Trouble>();
@@ -106,7 +106,7 @@ async function readAll(records: Records, listed: ListedRun, graph: Graph): Promi
     if (failure) troubles.set(node.name, failure);
     else if (isUnchecked(view, node)) troubles.set(node.name, { state: "unchecked", atMs: run.settled_at_ms });
   }
-  // What waits for the rerun of a failure is as blocked as it was before.
+  // A node that waits for the rerun of a failure is still blocked.
   const standing = new Readiness(graph, (node) => {
     const [state, record] = [troubles.get(node.name)?.state, view.currentRecordOf(node)];
     if (state === "failed") return state;
@@ -133,7 +133,7 @@ async function remembered(records: Records, listed: ListedRun, isOfWarnings: boo
   const nodes = graph && (isOfWarnings ? warnChecksOf(graph) : graph.nodes);
   if (!graph || !nodes?.length) return none;
   const troubles = await (isOfWarnings ? readWarnings : readAll)(records, listed, graph).catch(unlessUnreadable);
-  // The tasks of a cancelled run may still be ending.
+  // A cancelled run is not cached, since its tasks may still be ending.
   if (troubles && (run.state === "complete" || run.state === "failed")) {
     kept.set(id, troubles, 1 + troubles.size);
     kept.trim();
@@ -144,7 +144,7 @@ async function remembered(records: Records, listed: ListedRun, isOfWarnings: boo
 export const troublesIn = (records: Records, listed: ListedRun): Promise<Troubles> =>
   remembered(records, listed, isPlain(listed));
 
-/** The names of the `warn` checks that have failed in it. */
+/** Returns the names of the `warn` checks that have failed in a run. */
 export async function warningsIn(records: Records, listed: ListedRun): Promise<string[]> {
   return [...(await remembered(records, listed, true))].flatMap(([name, { state }]) =>
     state === "warned" ? name : [],

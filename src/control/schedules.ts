@@ -1,4 +1,4 @@
-// What a published schedule has left undone, and what it does next.
+// Finds a published schedule's next tick, and the past ticks that have no run.
 import { formatTime } from "../model/duration.js";
 import { keys } from "../model/keys.js";
 import type { GraphRecord } from "../model/records.js";
@@ -7,12 +7,12 @@ import { type Firing, firingsAfter, firstOf } from "../model/timeline.js";
 import { pastFirings, timelineOf } from "../model/timetable.js";
 import type { Control } from "./control.js";
 
-/** Whether or not it is paused. */
+/** Returns the schedule's next tick, even if the graph is paused. */
 export function nextFiring({ schedule }: GraphRecord, nowMs: number): Firing | undefined {
   return schedule && firstOf(firingsAfter(timelineOf(schedule), nowMs));
 }
 
-/** The partitions at or after `from` whose firing has passed and that are not `made`, latest first. */
+/** Returns the partitions from `from` on whose tick has passed and that are not in `made`, latest first. */
 export async function missingRuns(
   { records, world }: Control,
   graph: string,

@@ -1,4 +1,4 @@
-// Shipped files are stored as they are, so a wide pattern must not take a file of secrets along.
+// Keeps a wide `files` pattern from shipping secrets, since shipped files are stored unmasked.
 import { unpackFiles } from "../definition/archive.js";
 import type { Definition } from "../definition/definition.js";
 import { decodeText } from "../model/encoding.js";
@@ -16,7 +16,7 @@ function secretIn(path: string, bytes: Uint8Array, listed: readonly string[]): s
   return name && `the secret ${name}`;
 }
 
-/** A file that `files` names outright is meant. @throws UserError */
+/** @throws UserError if a shipped file holds a secret, unless `files` names that file exactly. */
 export function checkShipsNoSecrets({ graph, files }: Definition): void {
   for (const { path, bytes } of files ? unpackFiles(files) : []) {
     const secret =

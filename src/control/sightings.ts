@@ -1,4 +1,4 @@
-// An open page asks for staleness every few seconds, and a cloud charges for each look at an object.
+// Caches object metadata. An open web UI asks for staleness every few seconds, and clouds charge for each request.
 import type { World } from "../model/world.js";
 import type { Control } from "./control.js";
 
@@ -7,7 +7,7 @@ type Look = NonNullable<World["look"]>;
 const keptMs = 60_000;
 const kept = new WeakMap<World, { readonly atMs: number; readonly byUrl: Map<string, ReturnType<Look>> }>();
 
-/** For reports, and never for a verb: a remote object is looked at once a minute. */
+/** Returns a context that checks each remote object at most once a minute. Use it for reports, never for operations. */
 export function withRecentSightings({ records, world }: Control): Control {
   if (!world.look) return { records, world };
   const look: Look = (url) => {

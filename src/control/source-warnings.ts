@@ -1,4 +1,4 @@
-// What a published graph will wait for in vain, as the store stands.
+// Warns about the sources that a published graph would wait for in vain.
 import type { Graph } from "../model/graph.js";
 import { clauses, didYouMean } from "../model/text.js";
 import { unlessUnreadable } from "../records/definitions.js";

@@ -1,4 +1,5 @@
-// A plan takes a source as it stands. Health also calls a result stale if it was made from a stale one of another run.
+// Follows staleness across runs. A plan takes a source as it is, but health also calls a result stale if it was
+// computed from a stale result of another run.
 import { TaskError } from "../model/errors.js";
 import { type AssetSource, type Graph, inOrder, type Node, reachable } from "../model/graph.js";
 import { isKept } from "../model/kept.js";
@@ -20,15 +21,15 @@ interface Through {
   readonly root: string;
 }
 
-/** A graph that has a stale result somewhere behind its sources. */
+/** A graph that has a stale result somewhere upstream of its sources. */
 interface Exposed {
   readonly reader: SourceReader;
   readonly runs: ReadonlyMap<string, ListedRun>;
-  /** By partition and node. */
+  /** The answers so far, by partition and node. */
   readonly known: Map<string, Through | undefined>;
 }
 
-/** It serves one look, and takes one question at a time. */
+/** Follows staleness for one report. Its calls must not overlap. */
 export class StaleSources {
   private readonly exposed = new Map<Graph, Exposed | undefined>();
 
@@ -38,7 +39,7 @@ export class StaleSources {
     private readonly ownOf: (graph: Graph) => Promise<RecentStaleness>,
   ) {}
 
-  /** The graph's own staleness, with what comes through its sources. */
+  /** Returns a graph's own staleness together with the staleness that it inherits through its sources. */
   async addTo(graph: Graph): Promise<RecentStaleness> {
     const own = await this.ownOf(graph);
     if (!(await this.exposureOf(graph))) return own;
@@ -75,7 +76,7 @@ export class StaleSources {
     const exposed = await this.exposureOf(graph);
     const [listed, id] = [exposed?.runs.get(partition), `${partition} ${node.name}`];
     if (!exposed || !listed || exposed.known.has(id) || node.rule === "one_failed") return exposed?.known.get(id);
-    // The entry ends a circle of sources.
+    // This entry stops the recursion if sources form a cycle.
     exposed.known.set(id, undefined);
     let found: Through | undefined;
     for (const input of node.inputs) found ??= await this.through(graph, partition, input);

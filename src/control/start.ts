@@ -22,10 +22,10 @@ import { changedSincePreview, differs, type Previewed } from "./preview.js";
 import { graphRecord, publishedDefinition } from "./published.js";
 import { putReceipt, type Receipt, refuse } from "./verb.js";
 
-/** A run that `--only` or `mark` began has more to make. */
+/** Checks whether a run that `--only` or `mark` created has nodes left to run. */
 export const isPartial = (run: RunRecord): boolean => backfillAction({}, run) === "finish";
 
-/** Whether `dev` is up, and has published the graph. */
+/** Checks whether `freshet dev` is running and has published the graph. */
 export async function isBeingEdited(control: Control, graph: string): Promise<boolean> {
   if ((await workingDaemon(control.records, control.world))?.role !== "dev") return false;
   const by = (await graphRecord(control, graph))?.value.published_by;
@@ -35,26 +35,26 @@ export async function isBeingEdited(control: Control, graph: string): Promise<bo
 const varsKept = "a run that exists keeps its variables; --stale changes them, and makes again what uses them";
 
 export interface StartOptions extends Previewed {
-  /** Bring the runs that exist up to date, too. */
+  /** Also brings existing runs up to date. */
   readonly stale?: boolean | undefined;
   readonly vars?: Vars | undefined;
   readonly keys?: readonly string[] | undefined;
 }
 
 export interface StartEffect extends Effect {
-  /** How many runs it starts or changes, and the first of them. */
+  /** How many runs it starts or changes. `partitions` lists the first page of them. */
   readonly total: number;
   readonly partitions: readonly string[];
-  /** In all of those runs together, with those that first wait for an approval. */
+  /** The number of tasks in all those runs, including tasks that first wait for an approval. */
   readonly task_count: number;
-  /** Why a node is made, in the first run that makes it. */
+  /** Why each node runs, taken from the first run in which it does. */
   readonly reasons: readonly { readonly node: string; readonly reason: string }[];
-  /** The values that those runs get; or if there are none, those that the runs have. */
+  /** The variables that those runs get. If there are no such runs, the variables of the existing ones. */
   readonly var_groups: readonly VarsGroup[];
   readonly warning: string | undefined;
 }
 
-/** What is asked of each run. It changes nothing. @throws UserError */
+/** Resolves a request into its partitions and what is asked of each, without changing anything. @throws UserError */
 async function aimOf(
   control: Control,
   graph: string,
@@ -65,7 +65,7 @@ async function aimOf(
   refuseSecretsIn(checkVars(definition.graph, vars), definition.graph.secrets, control.world.env);
   const asked = [...new Set(typed.map((key) => partitionIn(definition.graph, key, control.world.clock.now())))];
   const keyed = await withKeys(control, definition.graph, asked, picked, { stale });
-  // Whoever has `dev` up is editing the graph, and wants to see the edit.
+  // Under `dev` the user is editing the graph, and wants to see the edit.
   const places =
     stale || (await isBeingEdited(control, graph))
       ? await publishedPlaces(control, definition.graph, definition.hash)
@@ -90,7 +90,7 @@ function effectIn(control: Control, { definition: { graph } }: Aim, submission: 
     : effectOfNew(control, submission.name, graph, submission.run);
 }
 
-/** By partition, for the runs that would be started or changed. */
+/** Returns the effect on each partition whose run would be started or changed. */
 async function effectsOf(control: Control, aim: Aim): Promise<Map<string, RunEffect & Pick<StartEffect, "reasons">>> {
   const found = await inBatches(aim.partitions.toSorted(), async (partition) => {
     const submission = await planSubmission(control, aim.requestFor(partition), aim.wants);
@@ -104,7 +104,7 @@ async function effectsOf(control: Control, aim: Aim): Promise<Map<string, RunEff
   return new Map(found.flat());
 }
 
-/** What a start would do, or why it would be refused. It changes nothing. @throws UserError */
+/** Returns what a start would do, or why it would be refused, without changing anything. @throws UserError */
 export async function startEffect(
   control: Control,
   graph: string,
@@ -159,7 +159,7 @@ export async function start(
     await aim.note();
     const asker = { kind: "start", request: ulid(clock.now(), random), by: user } as const;
     const submit = async (partition: string): Promise<string[]> => {
-      // Each run has a write of its own, and may change until then.
+      // Each run is written separately and may change until then, so its own preview is compared again.
       const allows = async (submission: Submission): Promise<boolean> =>
         !previewed || (await effectIn(control, aim, submission)).preview === previewed.get(partition)?.preview;
       return (await submitRun(control, aim.requestFor(partition), asker, aim.wants, allows)) ? [partition] : [];

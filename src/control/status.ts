@@ -1,4 +1,4 @@
-// What `status` shows.
+// Builds the status of a run and its nodes, as `freshet status` shows it.
 
 import { formatTime } from "../model/duration.js";
 import { NotFoundError } from "../model/errors.js";
@@ -110,7 +110,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
   const obstacles = state === "waiting" || state === "blocked" ? obstaclesOf(view, node) : [];
   const label = (upstream: Node): string =>
     state === "waiting" ? upstream.name : `${upstream.name} (${view.stateOf(upstream)})`;
-  // A superseded record stays shown until it is replaced.
+  // A superseded result is shown until it is replaced.
   const old = view.recordOf(node);
   return {
     ...identity,
@@ -120,6 +120,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
   };
 }
 
+/** Returns the workers that hold one of the run's tasks and still have a heartbeat. */
 export async function livingWorkers({ records, world }: Control, view: RunView): Promise<Set<string>> {
   const workers = new Set<string>();
   for (const [node, attempts] of view.running) {
@@ -151,7 +152,7 @@ export async function runStatus(control: Control, view: RunView): Promise<RunSta
   };
 }
 
-/** An expired run has no nodes. @throws NotFoundError if there is no such run. */
+/** Returns a run's status. An expired run has no nodes. @throws NotFoundError if there is no such run. */
 export async function statusOf(control: Control, name: RunName): Promise<RunStatus> {
   const view = await readRun(control, name);
   if (view) return runStatus(control, view);

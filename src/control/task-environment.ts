@@ -1,5 +1,5 @@
-// The environment that would run a graph's tasks: this process's for a file, and the daemon's or its workers' for what is
-// published. So a laptop never calls a daemon's result stale for being set up differently.
+// Reads the environment that would run a graph's tasks: this process's for a file, and that of the daemon or its
+// workers for a published graph. So a laptop with other settings never calls a daemon's result stale.
 import { countedEnv, hashEnv, unset } from "../model/environment.js";
 import { type Graph, mentionedEnv, type Node } from "../model/graph.js";
 import { patterns } from "../model/keys.js";
@@ -30,7 +30,7 @@ export class TaskEnvironment {
     readonly isPublished: boolean,
   ) {}
 
-  /** The hashes that the variable has wherever the node may run. There is none while no such process is up. */
+  /** Returns a variable's hash in each process that may run the node. The list is empty while none is up. */
   async hashesOf(name: string, node?: Node): Promise<string[]> {
     if (!this.isPublished) return Object.values(hashEnv([name], this.control.world.env) ?? {});
     if (!this.asked.has(name)) {
@@ -41,7 +41,7 @@ export class TaskEnvironment {
     return runners.flatMap(({ variables = {} }) => (Object.hasOwn(variables, name) ? (variables[name] ?? []) : []));
   }
 
-  /** The hashes that a task would record now. With no daemon up, this process's stand in. */
+  /** Returns the hashes that a task would record now. If no daemon is up, this process's hashes stand in. */
   async current(node: Node): Promise<Hashes | undefined> {
     const own = hashEnv(countedEnv(this.graph, node), this.control.world.env);
     const hashes: [string, string][] = [];
@@ -50,10 +50,10 @@ export class TaskEnvironment {
     return own && Object.fromEntries(hashes);
   }
 
-  /** Says which variable no longer has the value that a result was made with. */
+  /** Returns a reason that names a variable whose value differs from the one that a result was computed with. */
   async changeIn(node: Node, before: Hashes = {}): Promise<string | undefined> {
     for (const name of countedEnv(this.graph, node, Object.keys(before))) {
-      // Where a template's variable is not set, the task could not run at all.
+      // A process that lacks a variable of the node's templates could not run the task at all.
       const now = (await this.hashesOf(name, node)).filter(
         (hash) => hash !== unset || !mentionedEnv(node).includes(name),
       );
@@ -65,7 +65,7 @@ export class TaskEnvironment {
     return undefined;
   }
 
-  /** A process hears of a new name at its next pulse, so this may wait for one. */
+  /** Returns the heartbeats that hash these variables. It may wait, as a process learns new names once a heartbeat. */
   private async pulsesWith(names: readonly string[]): Promise<PulseRecord[]> {
     const { records, world } = this.control;
     const deadlineMs = world.clock.now() + 2 * pulsePeriodMs;

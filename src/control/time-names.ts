@@ -1,4 +1,3 @@
-// For queries, which must still find the runs that an earlier release made under names such as `yesterday`.
 import type { Graph } from "../model/graph.js";
 import { timeOf } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
@@ -6,7 +5,11 @@ import { falseTimeError, isFalseTime } from "../model/time-names.js";
 import { keysAt } from "../records/key-sets.js";
 import type { Control } from "./control.js";
 
-/** @throws UsageError for a name that looks like a time and is none of the graph's, unless it has runs. */
+/**
+ * Refuses a name that looks like a time but is not one of the graph's. A name that has runs passes, since an earlier
+ * release created runs under names such as `yesterday`.
+ * @throws UsageError
+ */
 export async function checkTimeName({ records }: Control, graph: Graph, partition: string): Promise<void> {
   if (!isFalseTime(partition, graph.partitioning)) return;
   if (await records.runs.get(keys.run({ graph: graph.name, partition }))) return;

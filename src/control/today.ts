@@ -1,4 +1,4 @@
-// The definition that a run is compared with, to tell whether it is stale.
+// Finds the current definition of a run's graph, against which the run is judged stale or up to date.
 import type { Graph } from "../model/graph.js";
 import { keyOf, timeOf } from "../model/keyed.js";
 import { keys } from "../model/keys.js";
@@ -13,9 +13,9 @@ export interface Today {
   readonly graph: Graph;
   readonly hash: string;
   readonly places: Places;
-  /** The command that brings the run up to that. */
+  /** The command that brings the run up to date with this definition. */
   readonly mend: Words;
-  /** The command that declares its results right under that. */
+  /** The command that declares the run's results right under this definition. */
   readonly accept: Words;
 }
 
@@ -39,7 +39,7 @@ export async function publishedToday(control: Control, name: RunName): Promise<T
   return places && { graph, hash, places, mend, accept: ["accept", name.graph, "--partition", partition] };
 }
 
-/** For one who may not load a user's file: what is published, or else the run's own definition. */
+/** Returns the published definition, or else the run's own, for callers that may not load a user's file. */
 export async function storedToday(control: Control, name: RunName): Promise<Today | undefined> {
   const published = await publishedToday(control, name);
   const run = published ? undefined : (await control.records.runs.get(keys.run(name)))?.value;

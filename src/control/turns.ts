@@ -1,4 +1,4 @@
-// Whether a run waits for its turn under `max_active_runs` or its backfill's `--max-active`, and behind which runs.
+// Finds out whether a run is queued under `max_active_runs` or its backfill's `--max-active`, and behind which runs.
 import { backfillOf } from "../model/backfill.js";
 import { keys } from "../model/keys.js";
 import { once } from "../model/once.js";
@@ -12,13 +12,13 @@ import { graphRecord } from "./published.js";
 export interface Turn {
   /** The limit that has been reached, in words. */
   readonly limit: string;
-  /** Some of the runs that are at work. */
+  /** Some of the runs that it waits behind. */
   readonly behind: readonly RunName[];
 }
 
 const behindNamed = 5;
 
-/** It reads what runs share once, so it serves one report. */
+/** Caches what runs have in common, so create a new one for each report. */
 export class Turns {
   private readonly permitted = once((graph: string) => this.permittedOf(graph));
   private readonly working = once((graph: string) => once((backfill: string) => this.workingOf(graph, backfill)));
@@ -51,7 +51,7 @@ export class Turns {
     return { ids, named };
   }
 
-  /** Only its scheduler knows which of a backfill's runs have seats, but those that run a task do. */
+  /** Returns a backfill's runs that have a running task. Only their scheduler knows exactly which hold run slots. */
   private async workingOf(graph: string, backfill: string): Promise<RunName[]> {
     const working: RunName[] = [];
     for (const { partition, run } of await activeRuns(this.control, graph)) {

@@ -1,4 +1,4 @@
-// What has become of all that a result's task was seen to use: files, objects and environment variables.
+// Checks whether anything that a result's task was seen to use has changed: files, objects or environment variables.
 import { countedEnv } from "../model/environment.js";
 import { holdsRows } from "../model/file-kinds.js";
 import { isOwnPath, nameIn, pathOfName, shownName } from "../model/file-names.js";
@@ -17,14 +17,14 @@ import type { Result } from "./writers.js";
 
 type Seen = Pick<Surroundings, "used" | "baseline">;
 
-/** With `isFromFile`, `run` made it from a file, and otherwise a daemon from what was published. */
+/** A result to judge. `isFromFile` is true if `freshet run` produced it, and false if a daemon did. */
 export type JudgedResult = Result & { readonly isFromFile: boolean };
 
 interface Taken extends Baseline {
   readonly byNode: ReadonlyMap<string, NodeBaseline>;
 }
 
-/** A reason names this many files. */
+/** How many files a reason names. */
 const namedMax = 3;
 
 export class UsedThings {
@@ -42,7 +42,7 @@ export class UsedThings {
     this.environment = new TaskEnvironment(control, graph, places.isPublished === true);
   }
 
-  /** False where there is nothing to look at, which is so for most results. */
+  /** Returns false if a result has nothing that needs checking, as most have not. */
   needsLook(node: Node, { fingerprint }: NodeRecord): boolean {
     if (!fingerprint) return false;
     const { format, found, found_blob, env, reach, helpers } = fingerprint;
@@ -52,7 +52,7 @@ export class UsedThings {
     );
   }
 
-  /** Begins to look at the objects that these results of sensors found. */
+  /** Fetches the metadata of the objects that these sensor results found, ahead of their checks. */
   async lookAhead(records: readonly NodeRecord[]): Promise<void> {
     const urls: string[] = [];
     for (const record of records)
@@ -64,7 +64,7 @@ export class UsedThings {
     await this.changes.lookAhead(urls);
   }
 
-  /** A sensor's result of format 1 names what it found only in its output. */
+  /** Returns the URLs in a sensor's output. In format 1, only the output says what the sensor found. */
   private async urlsIn(record: NodeRecord): Promise<string[]> {
     if (record.marked || record.status !== "succeeded") return [];
     const output = JSON.parse((await wholeOutput(this.control.records, record).catch(unlessUnreadable)) ?? "[]");
@@ -87,7 +87,7 @@ export class UsedThings {
     return { baseline, used: variable ? { kind: "env", reason: variable } : causeOf(changes) };
   }
 
-  /** For a result of format 1, what the baseline says of its node. */
+  /** Returns a result's traced files. For a result in format 1 they come from the baseline. */
   async foundBy({ node, record, isFromFile }: JudgedResult): Promise<Found | undefined> {
     const own = await this.changes.foundOf(record);
     if (own || record.fingerprint?.format !== undefined) return own;
@@ -111,7 +111,7 @@ export class UsedThings {
     return this.taken;
   }
 
-  /** The baseline has no hash of each partition's own data, so that counts once it is written after the baseline. */
+  /** Yields the partition's own data that was written after the baseline, which has no hashes of such data. */
   private async *sinceBaseline(result: Result, baseline: NodeBaseline | undefined): AsyncGenerator<FileChange> {
     const { at_ms } = await this.baseline();
     const { node, record, run } = result;

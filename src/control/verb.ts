@@ -1,5 +1,5 @@
-// A verb is one conditional write to a run's record, made by whoever asks. So it works with no scheduler up,
-// and of two at once the second decides again from what the first left.
+// The writes that operations share. An operation is one compare-and-set of a run's record, made by the requester's own
+// process. So it needs no scheduler, and of two concurrent operations the loser decides again from the new record.
 
 import type { Definition } from "../definition/definition.js";
 import { randomId, ulid } from "../model/ids.js";
@@ -17,10 +17,11 @@ import type { Control } from "./control.js";
 export interface Receipt {
   readonly id: string;
   readonly outcome: RequestOutcome;
-  /** For whoever asked. It is not stored. */
+  /** A warning for the requester, which is not stored. */
   readonly warning?: string | undefined;
 }
 
+/** A run as an operation wrote it, with the rerun counts that were raised. */
 export interface Applied {
   readonly run: RunRecord;
   readonly raised: Counts;
@@ -47,7 +48,9 @@ export function newRun(
   };
 }
 
-/** False if the run is no longer at `revision`. A crash after the index entry leaves one that a scheduler clears. */
+/**
+ * Indexes a run and writes it. Returns false on a conflict. A scheduler clears any entry that a crash leaves behind.
+ */
 export async function writeRun(
   { records, world }: Control,
   name: RunName,
@@ -60,7 +63,7 @@ export async function writeRun(
   return (await records.runs.update(keys.run(name), run, revision)) !== "conflict";
 }
 
-/** Begins the run's next epoch, with these nodes' counts raised. Undefined if the run has changed since `view`. */
+/** Begins a run's next epoch, raising the rerun counts of some nodes. Returns undefined if `view` is out of date. */
 export async function changeRun(
   control: Control,
   view: RunView,
@@ -80,12 +83,13 @@ export async function changeRun(
   return (await writeRun(control, view.ref, run, view.revision)) ? { run, raised } : undefined;
 }
 
+/** Stores who requested a run's current epoch, for `history`. */
 export async function noteEpoch({ records }: Control, asker: Asker, { run, raised }: Applied): Promise<void> {
   const counts = await storeCounts(records.blobs, run.id, raised);
   await records.epochs.put(keys.epoch(run.id, run.epoch), { ...asker, ...counts }, ordered);
 }
 
-/** A receipt holds two such lists. */
+/** Returns the leading partitions that fit a third of a record, since a request record holds two such lists. */
 function firstOf(partitions: readonly string[]): string[] {
   let room = limits.stateValueBytes / 3;
   return partitions.slice(0, limits.pageItems).filter((partition) => {
@@ -94,11 +98,11 @@ function firstOf(partitions: readonly string[]): string[] {
   });
 }
 
-/** A start for thousands of keys would not fit a record. */
+/** Trims the list of partitions, since a start for thousands of partition keys would not fit a record. */
 const abridged = <T extends Request | RequestOutcome>(each: T): T =>
   "partitions" in each ? { ...each, partitions: firstOf(each.partitions) } : each;
 
-/** Notes who asked for what. Nothing depends on it, so a crash before it loses only that. */
+/** Stores a request record, which says who asked for what. Nothing depends on it, so a crash may safely lose it. */
 export async function putReceipt(
   { records, world }: Control,
   id: string,
@@ -114,6 +118,7 @@ export async function putReceipt(
   return { id, outcome };
 }
 
+/** Stores a request record under a new id, and links the epoch that the request began to it. */
 export async function leaveReceipt(
   control: Control,
   request: Request,

@@ -1,5 +1,5 @@
-// Approving and rejecting a `state_key` node that waits. An approval makes the node's key, and a rejection fails its task.
-// Each ends with a conditional write of the node's claim, so of two at once only one stands.
+// Approves or rejects a waiting `state_key` node. An approval creates the node's State key, and a rejection fails its
+// task. Both end with a compare-and-set of the task state, so only one of two concurrent decisions wins.
 import { ended, failedOutcome, progressOf } from "../model/claims.js";
 import { type Node, unknownNode } from "../model/graph.js";
 import { childOf, type Json, jsonNull, jsonObject, jsonOf, textOf, tryCanonicalJson } from "../model/json.js";
@@ -22,7 +22,7 @@ import { leaveReceipt, type Receipt, refuse } from "./verb.js";
 export type Verdict = "approve" | "reject";
 
 export interface VerdictEffect extends Effect, Approval {
-  /** The other runs that wait for the same key, which an approval lets go on too. */
+  /** The other runs that wait for the same State key, which an approval unblocks too. */
   readonly other_runs: readonly RunName[];
 }
 
@@ -33,10 +33,10 @@ interface Gate extends Approval {
   readonly place: StateKey;
 }
 
-/** What a receipt keeps of a value or a reason. */
+/** How much of a value or a reason a request record keeps. */
 const shownCharacters = 500;
 
-/** By the receipt of the write, or else by what the value says: the receipt comes a moment later, and a shell leaves none. */
+/** Finds who approved, from the request record or else from the value. The record may be late, or never be written. */
 async function approverOf(
   { records }: Control,
   value: string,
@@ -53,7 +53,7 @@ async function approverOf(
   return receipt?.value.by ?? (by && shorten(textOf(by), 100));
 }
 
-/** The node, if it waits for a key that has no value; or why there is nothing to decide. */
+/** Returns the node if it waits for a State key that has no value, or else why there is nothing to decide. */
 async function findGate(control: Control, name: RunName, nodeName: string): Promise<Gate | string> {
   const view = await readRun(control, name);
   if (!view) return noSuchRun(control, name);
@@ -82,7 +82,7 @@ async function findGate(control: Control, name: RunName, nodeName: string): Prom
     : `${subject} is not waiting for its key yet; ask again once it is`;
 }
 
-/** It reads only the claims of nodes that name the same state. */
+/** Returns the other runs that wait for a gate's key. It reads only the tasks of nodes that name the same State. */
 async function othersWaiting(control: Control, { view, state, place }: Gate): Promise<RunName[]> {
   const { definitions, claims } = control.records;
   const found: RunName[] = [];
@@ -116,7 +116,7 @@ async function effectOn(control: Control, gate: Gate, verdict: Verdict): Promise
   return { ...effect, state, key, other_runs, preview };
 }
 
-/** What the verdict would lead to, or why it would be refused. It changes nothing. @throws UserError */
+/** Returns what a decision would lead to, or why it would be refused, without changing anything. @throws UserError */
 export async function verdictEffect(
   control: Control,
   name: RunName,
@@ -142,7 +142,7 @@ async function decide(
   return differs(asked, (await effectOn(control, gate, verdict)).preview) ? changedSincePreview(runLabel(name)) : gate;
 }
 
-/** Once the key is made: false if a cancel or a rejection came first. The write makes a rejection under way look again. */
+/** Returns false if a cancel or a rejection beat the approval. Its write makes a concurrent rejection start over. */
 async function stands({ records }: Control, { view, node }: Gate): Promise<boolean> {
   const key = keys.claim(view.run.id, { node: node.name });
   for (;;) {
@@ -158,13 +158,13 @@ const shown = ({ world }: Control, { view }: Gate, text: string): string =>
   shorten(Secrets.of(world.env, view.graph.secrets).mask(text), shownCharacters);
 
 export interface ApproveOptions extends Previewed {
-  /** It becomes the node's output. By default it says who approved. */
+  /** The value to write, which becomes the node's output. The default says who approved. */
   readonly value?: Json | undefined;
-  /** For a caller without access to the store, who may write only the keys that a published graph names. */
+  /** Allows only State keys that a published graph names, for a caller without access to the store. */
   readonly isPublishedOnly?: boolean;
 }
 
-/** @throws UserError for a value or a key that may not be written. */
+/** Approves a waiting node. @throws UserError if the value or the State key may not be written. */
 export async function approve(
   control: Control,
   name: RunName,
@@ -199,7 +199,7 @@ export interface RejectOptions extends Previewed {
   readonly reason?: string | undefined;
 }
 
-/** Fails the node in this run, with no retry. Its key stays without a value, so a rerun asks again. */
+/** Fails the node in this run, with no retry. Its State key stays without a value, so a rerun asks again. */
 export async function reject(
   control: Control,
   name: RunName,

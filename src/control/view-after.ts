@@ -5,19 +5,19 @@ import { RunView } from "../model/run-view.js";
 import { loadCounts } from "../records/values.js";
 import type { Control } from "./control.js";
 
-/** What a verb is about to write. */
+/** The change that an operation is about to make to a run. */
 export interface Change {
   readonly graph: Graph;
   readonly fields: Partial<RunRecord>;
   readonly raise: readonly string[];
   readonly marked?: readonly string[];
-  /** The key that an approval writes. */
+  /** The State key that an approval writes. */
   readonly approved?: StateKey;
   /** The node that a rejection fails. */
   readonly rejected?: string;
 }
 
-/** The run as it would stand once the change is written. */
+/** Returns a view of the run as it would be after the change. */
 export async function viewAfter(
   { records }: Control,
   view: RunView,

@@ -1,4 +1,4 @@
-// What a task that is submitted, and does not run, waits for. `status`, `why`, `queues` and the page all say this.
+// Describes what a submitted task waits for while it is not running, for `status`, `why`, `queues` and the web UI.
 import { formatTime } from "../model/duration.js";
 import type { Node } from "../model/graph.js";
 import { type Claim, type Slots, slotsIn } from "../model/records.js";
@@ -6,7 +6,7 @@ import type { Turn } from "./turns.js";
 
 export interface Circumstances {
   readonly nowMs: number;
-  /** A process is making the run. */
+  /** True if a process is executing the run. */
   readonly served: boolean;
   readonly serving: readonly Slots[];
   /** The pools' store-wide limits. */
@@ -18,7 +18,7 @@ type Waiting = Extract<Claim, { state: "waiting" }>;
 
 export const workerFor = ({ pool }: Node): string => `a worker that serves the pool ${pool}`;
 
-/** Its time has come, so what holds it up now is room to run. */
+/** Checks whether a task's delay is over, so that it now only waits for a slot. */
 const isDue = (claim: Waiting, nowMs: number): boolean =>
   claim.for !== "source" && !claim.wake && claim.until_ms <= nowMs;
 
@@ -37,7 +37,7 @@ function roomAwaited(node: Node, { served, serving, limits, turn }: Circumstance
   return `a slot in the pool ${node.pool}${limit}`;
 }
 
-/** `claim` is not held by a living worker. A sensor that is due goes on saying what it looks for. */
+/** Describes what a task that no live worker holds is waiting for. A due sensor still says what it polls for. */
 export function awaited(node: Node, claim: Claim | undefined, circumstances: Circumstances): string {
   if (claim?.state !== "waiting") {
     const isLost = claim !== undefined && (claim.state === "running" || claim.losses > 0) && circumstances.served;

@@ -1,4 +1,4 @@
-// Why a partition has no run.
+// Explains why a partition has no run.
 
 import { formatTime } from "../model/duration.js";
 import { NotFoundError, TaskError } from "../model/errors.js";
@@ -19,11 +19,11 @@ import { missingRuns } from "./schedules.js";
 interface Why {
   readonly why: string;
   readonly mend?: Words;
-  /** The node of another run that it waits for. */
+  /** The node of another run that the partition waits for. */
   readonly at?: Obstacle["at"];
 }
 
-/** The first of these sources that is not ready. */
+/** Returns the first of these sources that is not ready, with the reason. */
 export async function sourceObstacle(
   control: Control,
   graph: Graph,
@@ -90,7 +90,7 @@ async function bySchedule(control: Control, graph: Graph, record: GraphRecord, a
   return { why: "no firing of its schedule makes it", mend };
 }
 
-/** @throws NotFoundError unless the graph is published, and the partition never had a run. */
+/** @throws NotFoundError unless the graph is published and the partition has never had a run. */
 export async function whyNoRun(
   control: Control,
   name: RunName,

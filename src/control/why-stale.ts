@@ -1,4 +1,4 @@
-// Whether a node that succeeded is stale, and the root cause: in its own run, or in one that its sources lead to.
+// Explains whether a succeeded node is stale, and finds the root cause in its own run or upstream of its sources.
 
 import { formatTime } from "../model/duration.js";
 import { TaskError } from "../model/errors.js";
@@ -14,10 +14,10 @@ import type { Cause, Explanation, Finding } from "./explanation.js";
 import { Planner } from "./plan.js";
 import type { Today, TodayOf } from "./today.js";
 
-/** A running total rests on every partition before it. */
+/** Bounds the search, since a running total depends on every partition before it. */
 const runsMax = 500;
 
-/** A node on the way from the one that was asked about. */
+/** A node on the path from the node that was asked about. */
 interface Step {
   readonly name: RunName;
   readonly today: Today;
@@ -41,7 +41,7 @@ async function rootInRun(control: Control, { name, today, node }: Step): Promise
   return { ...name, node: root.name, state, reason, log: [], through: passed, isOfCode };
 }
 
-/** The nodes of other runs whose outputs it was made from. */
+/** Yields the nodes of other runs whose outputs a node was computed from. */
 async function* sourcesOf(control: Control, from: Step, todayOf: TodayOf, seen: Set<string>): AsyncGenerator<Step> {
   const { graph } = from.today;
   const { partition } = from.name;

@@ -1,4 +1,4 @@
-// Why a node is where it is, down to the nodes that are the cause, and the commands that would mend them.
+// Explains a node's state, down to the nodes that cause it, and suggests the commands that would fix them.
 
 import { gistOf } from "../model/cause.js";
 import { formatDuration } from "../model/duration.js";
@@ -28,7 +28,7 @@ import { whyStale } from "./why-stale.js";
 const logLines = 10;
 const gistCharacters = 2000;
 const causesMax = 20;
-/** How many sources it follows into other runs. A graph that reads its own past may have years of them. */
+/** How many sources are followed into other runs. A graph that reads its own past may have years of them. */
 const hopsMax = 8;
 
 function readyReason({ instance, duration_ms, members, waits_for, error }: NodeStatus): string {
@@ -68,7 +68,7 @@ function reasonOf(view: RunView, node: Node, status: NodeStatus): string {
   }
 }
 
-/** The nodes that hold one up and that nothing holds up, each with the shortest way there. */
+/** Returns the nodes that block `asked` and are not blocked themselves, each with the shortest path to it. */
 function rootsOf(view: RunView, asked: Node): Map<Node, string[]> {
   const cameFrom = new Map<Node, Node | undefined>([[asked, undefined]]);
   const roots = new Map<Node, string[]>();
@@ -91,7 +91,7 @@ async function mendsFor(control: Control, view: RunView, roots: readonly Node[],
   const isDaemons = await wasPublished(control.records, graph, definition);
   const isBroken = (node: Node): boolean =>
     ["failed", "cancelled"].includes(view.stateOf(node)) || (state === "cancelled" && view.stateOf(node) === "ready");
-  // A node that could not read an input would only fail again, so that input is made anew.
+  // A node that could not read an input would only fail again, so the input's node is rerun instead.
   const lostInputOf = (node: Node): Node | undefined =>
     node.inputs.find(({ name }) =>
       view.currentRecordOf(node)?.error?.startsWith(`the output of ${name} cannot be read`),
@@ -111,7 +111,7 @@ async function mendsFor(control: Control, view: RunView, roots: readonly Node[],
   return isStuck ? [isDaemons ? ["daemon"] : resumeWords(view.ref, view.run)] : [];
 }
 
-/** What the node of another run that a source waits for has to say. */
+/** Explains the node of another run that a source waits for. */
 async function upstreamOf(
   control: Control,
   at: Obstacle["at"],

@@ -1,5 +1,6 @@
-// Whether a file that a result used is one that the graph itself writes. Such a file does not count: an upstream's version
-// stands for it, and what the node or its dependents write would keep it stale for ever.
+// Finds out whether the graph itself writes a file that a result used. Such a file never makes the result stale: an
+// upstream's version already stands for it, and a file that the node or its dependents write would keep it stale for
+// ever.
 import { resolve } from "node:path";
 import { isCodeFile, isDatabaseFile } from "../model/file-kinds.js";
 import { isWithin, pathOfName, shownName } from "../model/file-names.js";
@@ -10,12 +11,12 @@ import type { RunRef } from "../model/task.js";
 import type { Disk } from "../model/world.js";
 import type { Work } from "../records/source-parts.js";
 
-/** One node's result, with the records around it. */
+/** One node's result, with access to the results around it. */
 export interface Result {
   readonly run: RunRef;
   readonly node: Node;
   readonly record: NodeRecord;
-  /** Gives the latest record of another node of the run. */
+  /** Returns the latest result of another node of the run. */
   recordOf(node: Node): NodeRecord | undefined;
   sourceRecords(source: AssetSource): Promise<readonly Work[]>;
 }
@@ -28,12 +29,12 @@ export class Writers {
     private readonly foundOf: (record: Work | undefined) => Promise<Found | undefined>,
   ) {}
 
-  /** `readAsOfMs` is given for data: the time of the file's last change before the task read it. */
+  /** Checks whether the graph writes a file. For data, `readAsOfMs` is its modification time when the task read it. */
   async cover(result: Result, name: string, readAsOfMs?: number): Promise<boolean> {
     const { node, recordOf } = result;
     const path = pathOfName(name, this.places);
     const isDatabase = readAsOfMs !== undefined && isDatabaseFile(path);
-    // Any node may write a log or a database. What was only guessed to be read may just be a neighbour's output.
+    // Any node may write a log or a database, and a file that was only guessed to be read may be any node's output.
     const isCommon =
       isDatabase || path.endsWith(".log") || (!isCodeFile(path) && (await this.isGuessed(result.record)));
     const upstreams = withUpstreams(node.inputs);
@@ -50,12 +51,12 @@ export class Writers {
       )
         return true;
     }
-    // With a cutoff, a version stands only for the output and the files in `writes`.
+    // With a cutoff, a node's version stands only for its output and the files in `writes`.
     for (const each of reachable([node], (from) => (from.cutoff && from !== node ? [] : from.inputs))) {
       const record = each === node ? undefined : recordOf(each);
       if (this.declares(record, path)) return true;
       if (each.cutoff && each !== node) continue;
-      // While this run was being made, other partitions' tasks may have gone on writing a database.
+      // Other partitions' tasks may have kept writing a database while this run was active.
       const orLater = isDatabase && record?.epoch === result.record.epoch;
       if ((await this.wrote(record, path)) || (await this.mayHaveWritten(record, readAsOfMs, orLater, each)))
         return true;
@@ -79,7 +80,9 @@ export class Writers {
     return Boolean((await this.foundOf(record))?.wrote?.some((name) => pathOfName(name, this.places) === path));
   }
 
-  /** Another graph names its files from its own folder, which is not known here. */
+  /**
+   * Matches by the end of the path, since another graph's file names are relative to a folder that is not known here.
+   */
   private async wroteElsewhere(record: Work, path: string): Promise<boolean> {
     const names = [
       ...((await this.foundOf(record))?.wrote ?? []),
@@ -88,7 +91,7 @@ export class Writers {
     return names.some((name) => `${path}/`.includes(`${resolve("/", shownName(name))}/`));
   }
 
-  /** For a task whose writes were not all seen. Those of `freshet dbt` never are. */
+  /** Checks whether a task whose writes were not all traced, as dbt's never are, was running at the time of a write. */
   private async mayHaveWritten(
     record: Work | undefined,
     atMs: number | undefined,

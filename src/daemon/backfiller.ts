@@ -1,5 +1,5 @@
-// Works through the active backfills. A step starts runs, and then writes how far it has come. After a crash in
-// between it picks the same partitions, and knows their runs by its id.
+// The daemon's job that works through active backfills. Each step starts runs and then stores its progress. After a
+// crash in between, the next step picks the same partitions and recognizes their runs by the backfill's id.
 
 import { cancelRunsOf } from "../control/backfill-cancel.js";
 import { inTurns } from "../control/own-past.js";
@@ -27,11 +27,11 @@ import type { Seats } from "../scheduler/seats.js";
 import { sumUp } from "./backfill-summary.js";
 import type { Context } from "./context.js";
 
-/** Bounds a step that passes over partitions which need nothing. */
+/** How many partitions one step examines, which bounds a step over partitions that need nothing. */
 const partitionsInStep = 256;
-/** A watch may miss the end of a run that was forgotten at once, so all open runs are read again this often. */
+/** How often all open runs are read again. A watch may miss the end of a run that was forgotten at once. */
 const rereadMs = 60_000;
-/** The record lists the open runs, and with long keys those could outgrow it. */
+/** Bounds a backfill's record, which lists its open runs and could grow too large with long partition keys. */
 const recordBytes = limits.keysBytes;
 
 type Progress = Pick<BackfillRecord, "next" | "open" | "settled">;
@@ -40,7 +40,7 @@ interface Picked {
   readonly partition: string;
   readonly isStarted: boolean;
   readonly retries: boolean;
-  /** Its run has provisional results, and the partition has ended since. */
+  /** True if the partition has ended and its run still has provisional results. */
   readonly isEarly: boolean;
 }
 
@@ -48,16 +48,16 @@ interface Job {
   readonly graph: string;
   isStale: boolean;
   isRunning: boolean;
-  /** The partitions whose runs were read as active, and have not been heard to settle. */
+  /** The partitions whose runs were active when last read, and have not been reported as finished since. */
   readonly active: Set<string>;
   readAtMs: number;
-  /** The graph's keys, read once for each definition; and the times that they have been noted for. */
+  /** The graph's partition keys, read once for each definition, and the times for which they have been stored. */
   keys?: { readonly definition: string; readonly all: readonly string[]; readonly noted: Set<string> };
-  /** The time that it is at, with the keys that this had besides today's. */
+  /** The time that the backfill has reached, with the current keys and all the keys to run for that time. */
   covered?: { readonly time: string; readonly today: readonly string[]; readonly keys: readonly string[] };
 }
 
-/** From where the backfill stands. Within a time, keys go in their order. */
+/** Yields the partitions that a backfill has not reached yet. Within a time, partition keys come in sorted order. */
 async function* partitionsLeft(
   graph: Graph,
   { from, to, next = from, newest_first }: BackfillRecord,
@@ -94,7 +94,7 @@ export class Backfiller {
     this.considerGraph(graph);
   }
 
-  /** The graph's record has changed, or there are more slots. */
+  /** Wakes a graph's backfills, after its record has changed or slots have become free. */
   considerGraph(graph: string): void {
     for (const [id, job] of this.jobs) if (job.graph === graph) this.consider(id);
   }
@@ -126,7 +126,7 @@ export class Backfiller {
     job.isRunning = false;
   }
 
-  /** True if another step may find more to do at once. */
+  /** Advances a backfill. Returns true if another step may find more to do at once. */
   private async step(id: string, job: Job): Promise<boolean> {
     const { records, world, log } = this.context;
     const stored = await records.backfills.get(keys.backfill(id));
@@ -148,7 +148,7 @@ export class Backfiller {
     const written = { ...record, state, settled_at_ms: isOver ? world.clock.now() : undefined } as const;
     if (state === "failed") await sumUp(this.context, id, written);
     if ((await records.backfills.update(stored.key, written, stored.revision, { ordered: !isOver })) === "conflict") {
-      // A cancel that came meanwhile did not see the runs of this step.
+      // A concurrent cancel has not seen the runs that this step started.
       if ((await records.backfills.get(stored.key))?.value.state === "cancelled")
         await cancelRunsOf(this.context, id, graph);
       return true;
@@ -166,7 +166,7 @@ export class Backfiller {
     return false;
   }
 
-  /** Thousands of open runs may only wait, so it reads those that are new or have been heard of. */
+  /** Counts the open runs that have finished. Thousands may be waiting, so it skips those known to be active. */
   private async countSettled(job: Job, { graph, open, settled }: BackfillRecord): Promise<Omit<Progress, "next">> {
     const { records, world } = this.context;
     if (Math.abs(world.clock.now() - job.readAtMs) > rereadMs) {
@@ -176,7 +176,7 @@ export class Backfiller {
     const counts = { ...settled };
     const ended = new Set<string>();
     const read = async (partition: string): Promise<void> => {
-      // Before the read, so that news which comes meanwhile is not lost.
+      // Added before the read, so that a notification during the read is not lost.
       job.active.add(partition);
       const run = (await records.runs.get(keys.run({ graph, partition })))?.value;
       const state = run?.ended_as ?? run?.state ?? "cancelled";
@@ -192,7 +192,7 @@ export class Backfiller {
     return { open: open.filter((partition) => !ended.has(partition)), settled: counts };
   }
 
-  /** Enough to keep the slots busy while some runs begin or end, unless a limit says less. */
+  /** Returns how many more runs to start: enough to keep the slots busy as runs begin and end, within the limits. */
   private room(id: string, { max_active, open }: BackfillRecord, graph: Graph): number {
     const pools = new Set(graph.nodes.map(({ pool }) => pool));
     const slots = [...pools].reduce((sum, pool) => sum + this.slotsOf(pool), 0);
@@ -200,7 +200,7 @@ export class Backfiller {
     return most - open.length + Math.min(this.seats.resting(graph.name, id), waitingRunsMax(graph));
   }
 
-  /** The published definition, so that a fix applies to the runs that are still to come. @throws UserError */
+  /** Returns the published definition, so that a fix applies to the remaining runs. @throws UserError */
   private async definitionFor(record: BackfillRecord): Promise<RunRequest["definition"]> {
     const hash = (await graphRecord(this.context, record.graph))?.value.definition;
     if (hash === undefined) throw new UserError(`${record.graph} was unpublished`);
@@ -218,7 +218,7 @@ export class Backfiller {
     const { next = record.from, max_active } = record;
     const room = this.room(id, record, graph);
     if (room <= 0) return { next, open: record.open };
-    // No other graph can take an asset while one of our runs is active.
+    // No other graph can take an asset while one of the backfill's runs is active.
     if (record.open.length === 0) await ownAssets(context, graph, false);
 
     if (job.keys?.definition !== definition.hash)

@@ -1,5 +1,5 @@
-// A firing also makes the graph's early runs again, once their partitions have ended. That covers a trial of the open
-// partition, the last data of a `current` one, and an early run whose own firing was missed.
+// A tick also finalizes the graph's provisional runs whose partitions have ended. That covers a trial run of the open
+// partition, the last data of a `current` schedule, and a provisional run whose own tick was missed.
 
 import type { RunRequest } from "../control/prepare-run.js";
 import { remakeEarlyRun } from "../control/provisional.js";
@@ -14,10 +14,10 @@ import { sleep } from "../model/world.js";
 import { ordered } from "../records/records.js";
 import type { Context } from "./context.js";
 
-/** These share their commits, and other work gets its turn between them. */
+/** The runs of a batch share their commits, and other work gets a turn between batches. */
 const runsAtOnce = 64;
 
-/** By time, oldest first: the partitions with provisional runs that had ended by then. */
+/** Returns the partitions of the provisional runs that had ended by `byMs`, grouped by time, oldest first. */
 export async function endedEarlyRuns(
   { records }: Context,
   graph: string,
@@ -34,7 +34,7 @@ export async function endedEarlyRuns(
   return byTime;
 }
 
-/** `partitions` are of one time. Gives the runs that it changed. It stops short if the term ends. */
+/** Finalizes the provisional runs of one time, and returns those that changed. Stops early if leadership ends. */
 export async function remakeEarlyRuns(
   context: Context,
   definition: RunRequest["definition"],

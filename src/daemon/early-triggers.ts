@@ -1,5 +1,5 @@
-// A trigger starts a run once its sources are ready, which may be before its partition or theirs has ended. Such a run
-// stays in the index of provisional runs until it has been made from final data.
+// Finalizes the provisional runs of a trigger. A trigger starts a run once its sources are ready, which may be before
+// its partition or theirs has ended. Such a run stays in the provisional index until it has run on final data.
 
 import { movedSource, readySources } from "../control/moved-sources.js";
 import type { RunRequest } from "../control/prepare-run.js";
@@ -16,9 +16,9 @@ import type { Context } from "./context.js";
 import { refreshRun } from "./refresh.js";
 
 export interface EarlyListener {
-  /** These partitions have ended, and are to be reviewed. */
+  /** Called with partitions that have ended and need a review. */
   ended(partitions: Iterable<string>): void;
-  /** The run's results no longer count as provisional. */
+  /** Called when a run's results are no longer provisional. */
   isFinal(partition: string): void;
 }
 
@@ -26,7 +26,7 @@ const anyProvisional = (ready: ReadonlyMap<string, Ready>): boolean =>
   [...ready.values()].some(({ isProvisional }) => isProvisional);
 
 export class EarlyTriggers {
-  /** By the time at which they end. */
+  /** The partitions that have not ended, by their end time. */
   private readonly timers = new Map<number, { readonly partitions: Set<string>; readonly cancel: Cancel }>();
   private isStopped = false;
 
@@ -36,7 +36,7 @@ export class EarlyTriggers {
     private readonly listener: EarlyListener,
   ) {}
 
-  /** Comes before the run is started, so that a crash in between loses nothing. */
+  /** Indexes a run that is provisional. Call it before starting the run, so that a crash in between loses nothing. */
   async starting(name: RunName, ready: ReadonlyMap<string, Ready>): Promise<void> {
     const end_ms = boundsIn(this.definition.graph, name.partition)?.end_ms;
     if (end_ms === undefined) return;
@@ -44,7 +44,9 @@ export class EarlyTriggers {
     this.awaitsEnd(name.partition, end_ms);
   }
 
-  /** Takes the next step towards a final result, if one is due. True if it changed the run, which is reviewed again once it settles. */
+  /**
+   * Takes the next due step towards a final result. Returns true if it changed the run, which is then reviewed again.
+   */
   async review(name: RunName, run: RunRecord, reader: SourceReader): Promise<boolean> {
     const { context, definition } = this;
     const { partition } = name;
@@ -68,7 +70,7 @@ export class EarlyTriggers {
     return false;
   }
 
-  /** A timer does not count the time that the machine sleeps. */
+  /** Reviews all waiting partitions, since a timer does not count the time that the machine sleeps. */
   clockJumped(): void {
     for (const endMs of [...this.timers.keys()]) this.release(endMs);
   }
@@ -79,7 +81,7 @@ export class EarlyTriggers {
     this.timers.clear();
   }
 
-  /** False if that time has come. */
+  /** Sets a timer for a partition's end. Returns false if it has already ended. */
   private awaitsEnd(partition: string, endMs: number): boolean {
     const { clock } = this.context.world;
     if (clock.now() >= endMs) return false;

@@ -1,5 +1,5 @@
-// Applies the schedules' firings. A firing creates its run, and then moves the cursor: after a crash in between it is
-// applied again, and finds its run there.
+// The daemon's job that applies the ticks of schedules. It creates a tick's run and then moves the cursor. After a
+// crash in between, the tick is applied again and finds that its run exists.
 import { ownAssets } from "../control/owners.js";
 import { UserError } from "../model/errors.js";
 import { keys } from "../model/keys.js";
@@ -11,18 +11,18 @@ import { ordered } from "../records/records.js";
 import type { Context } from "./context.js";
 import { applyFirings } from "./firing.js";
 
-/** These share their commits. */
+/** The ticks of a batch share their commits. */
 const firingsAtOnce = 64;
 const afterFaultMs = 30_000;
 
-/** Awaits `start`, which gives the names of the runs that it started. */
+/** Calls `start`, and has the runs whose names it returns scheduled in order. */
 export type InOrder = (graph: string, start: () => Promise<RunName[]>) => Promise<void>;
 
 export class Firer {
-  /** When to look at each graph next. One that is being looked at is absent, unless it has changed since. */
+  /** When to check each graph next. A graph that is being checked is absent, unless it has changed since. */
   private readonly due = new Map<string, number>();
   private readonly busy = new Set<string>();
-  /** By graph: the last missed partition that has been logged. */
+  /** The last missed partition that was logged for each graph. */
   private readonly told = new Map<string, string>();
   private earliestMs = Infinity;
   private cancelTimer: Cancel | undefined;
@@ -34,12 +34,12 @@ export class Firer {
     context.signal.addEventListener("abort", () => this.cancelTimer?.());
   }
 
-  /** The graph's record has changed, or the clock has. */
+  /** Checks a graph at once, after its record or the clock has changed. */
   consider(graph: string): void {
     this.plan(graph, -Infinity);
   }
 
-  /** A timer does not count the time that the machine sleeps, so this is also called each second. */
+  /** Checks the graphs that are due. The daemon calls it every second too, as timers stop while the machine sleeps. */
   readonly look = (): void => {
     const now = this.context.world.clock.now();
     if (now >= this.earliestMs) {
@@ -80,7 +80,7 @@ export class Firer {
     if (atMs !== undefined) this.plan(graph, atMs);
   }
 
-  /** Gives the time of the next firing. */
+  /** Applies a graph's due ticks, and returns the time of its next one. */
   private async fireAllDue(graph: string): Promise<number | undefined> {
     const { records, world, signal } = this.context;
     while (!signal.aborted) {
@@ -100,7 +100,7 @@ export class Firer {
       const last = due.at(-1);
       if (!last) return next?.atMs;
       await this.fire(graph, record.definition, due);
-      // It may have stopped short.
+      // The ticks may have been applied only in part, so the cursor stays.
       if (signal.aborted) break;
       await records.cursors.update(keys.cursor(graph), { fired_at_ms: last.atMs }, cursor?.revision ?? 0, ordered);
     }

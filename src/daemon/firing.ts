@@ -1,4 +1,4 @@
-// Applies firings to runs. Each step finds out from the run whether it was done before.
+// Applies ticks to runs. Each step can be repeated, since the run's record shows whether it was done before.
 
 import { type RunRequest, submitRun } from "../control/prepare-run.js";
 import { isPartial } from "../control/start.js";
@@ -19,11 +19,11 @@ import { todaysKeys } from "./todays-keys.js";
 
 type Definition = RunRequest["definition"];
 
-/** These share their commits, and other work gets its turn between them. */
+/** The runs of a batch share their commits, and other work gets a turn between batches. */
 const runsAtOnce = 64;
 const asker = { kind: "firing", by: "schedule" } as const;
 
-/** `busy` is for `current`: the run is active, and the firing has to wait. */
+/** Starts or reruns one run for a tick. Returns `busy` if a `current` run is still active, so the tick must wait. */
 export async function applyDemand(
   context: Context,
   definition: Definition,
@@ -35,7 +35,7 @@ export async function applyDemand(
   const wants = (run: RunRecord): boolean => {
     const isDue = !hasHad(run, atMs, context.world.clock.now());
     isBusy = isDue && kind === "current" && run.state === "active";
-    // A person stopped the one, and the other no longer knows which of its nodes ran `once`.
+    // A lookback skips a run that a person cancelled, and an expired run, which has forgotten its `once` nodes.
     return isDue && (kind === "current" ? !isBusy : run.state !== "cancelled" && run.state !== "expired");
   };
   return (await submitRun(context, { definition, partition, all: true, firedAtMs: atMs }, asker, wants))
@@ -45,7 +45,7 @@ export async function applyDemand(
       : "left";
 }
 
-/** A key that appeared later gets no runs for the times that a firing only looks back to. */
+/** Returns the partition keys to run for a time. A lookback does not add runs for keys that appeared later. */
 async function keysFor(
   { records }: Context,
   graph: string,
@@ -56,7 +56,7 @@ async function keysFor(
   const had = new Set(before?.keys);
   if (before?.whole) return all.filter((key) => had.has(key));
   await noteKeys(records, graph, partition, { keys: all, whole: true });
-  // A roll-up waits for a key that the time has had. But `none` never ends, so there it would be made for ever.
+  // A roll-up waits for every key that its time has had. But `none` never ends, so a dropped key would run for ever.
   return partition === "none" ? all : keysCovering(records, graph, partition, all);
 }
 
@@ -86,7 +86,7 @@ function tell(
   );
 }
 
-/** Gives the runs that they concern. It stops short if the term ends. @throws UserError */
+/** Applies ticks, and returns the runs that they concern. Stops early if leadership ends. @throws UserError */
 export async function applyFirings(
   context: Context,
   definition: Definition,
@@ -129,13 +129,13 @@ export async function applyFirings(
       names.push(changed);
     }
   };
-  // First, or the rest of a partial run would be made from its provisional results.
+  // These come first, or the rest of a partial run would be computed from its provisional results.
   await remakeEarly(false);
-  // A partition must find the one before it raised, or it would go on with what that is about to replace.
+  // A graph that reads its own past goes in order, so that no partition reads a result that is being replaced.
   if (!keying && !(readsOwnPast(definition.graph) && demands.some(({ kind }) => kind !== "start")))
     names.push(...(await Promise.all(demands.map(apply))));
   else for (const demand of demands) names.push(await apply(demand));
-  // Last, so that none is made twice. A lookback leaves some out, such as those that were cancelled.
+  // These come last, so that none runs twice. A lookback leaves some of them out, such as cancelled runs.
   await remakeEarly(true);
   return names.flat();
 }

@@ -1,4 +1,5 @@
-// Keeps a `Following` for each published graph that has `trigger` or `refresh`, and tells it of its sources' records.
+// The daemon's job for `trigger` and `refresh`. It keeps a `SourceTrigger` for each published graph that has either,
+// and notifies it when its sources get new results.
 
 import { UserError } from "../model/errors.js";
 import { assetsOf, type Graph } from "../model/graph.js";
@@ -13,9 +14,9 @@ import { Following } from "./following.js";
 export class Follower {
   private readonly byGraph = new Map<string, Following>();
   private readonly byAsset = new Map<string, Set<Following>>();
-  /** By graph: the definition to follow, which may still be loading. */
+  /** The hash of the definition to follow for each graph, which may still be loading. */
   private readonly wanted = new Map<string, string>();
-  /** By the record of a time's keys: how many had been forgotten when it was last seen. */
+  /** How many partition keys of each time had been forgotten when its record was last seen, by store key. */
   private readonly dropped = new Map<string, number | undefined>();
 
   constructor(
@@ -45,14 +46,14 @@ export class Follower {
     for (const following of this.byAsset.get(asset) ?? []) following.hear(asset, partition);
   };
 
-  /** A key that was forgotten leaves no record to be heard of. */
+  /** Notifies consumers of a forgotten partition key, which leaves no result for a watch to report. */
   readonly keysChanged = (graph: string, time: string, { dropped }: KeysRecord): void => {
     const key = keys.keysAt(graph, time);
     if (this.byAsset.size === 0 || dropped === this.dropped.get(key)) return;
     this.dropped.set(key, dropped);
     const tell = async (): Promise<void> => {
       const producer = await definitionOf(this.context.records, graph).catch(unlessUnreadable);
-      // With its last run, a graph that is not published is gone, and only a sweep can tell who read it.
+      // An unpublished graph disappears with its last run, and then only a sweep can find its consumers.
       if (!producer) for (const following of this.byGraph.values()) following.producerChanged();
       for (const asset of producer ? assetsOf(producer) : []) this.assetChanged(asset, time);
     };
@@ -81,7 +82,7 @@ export class Follower {
   runSettled({ graph, partition }: RunName, { has_skips, definition }: RunRecord): void {
     this.byGraph.get(graph)?.settled(partition);
     if (!has_skips || this.byAsset.size === 0) return;
-    // What a skip passed over has no record to be heard of.
+    // A skipped node may have no result for a watch to report.
     const tell = async (): Promise<void> => {
       const made = await this.context.records.definitions.get(definition).catch(unlessUnreadable);
       for (const asset of made ? assetsOf(made) : []) this.assetChanged(asset, partition);
@@ -92,7 +93,7 @@ export class Follower {
   private async follow(name: string, hash: string): Promise<void> {
     const graph: Graph | undefined = await this.context.records.definitions.get(hash).catch((error) => {
       if (!(error instanceof UserError)) throw error;
-      // Publishing the same file again mends it, under the same hash.
+      // Publishing the same file again repairs the definition under the same hash.
       if (this.wanted.get(name) === hash) this.wanted.delete(name);
       return void this.context.log("error", "firing_failed", `${name} cannot follow its sources: ${error.message}`, {
         graph: name,

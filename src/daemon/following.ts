@@ -1,5 +1,5 @@
-// `trigger` and `refresh`: acts on what other graphs make. A new record only says where to look. What to do follows
-// from the records as they are, so one sweep makes up for all that passed while no daemon was up.
+// Starts and refreshes one graph's runs when its sources change. A notification only says where to check. What to do
+// follows from the stored records, so one sweep catches up on everything that happened while no daemon was up.
 
 import { isInReach, movedSource, readySources } from "../control/moved-sources.js";
 import { ownAssets } from "../control/owners.js";
@@ -23,28 +23,27 @@ import { Pacing } from "./pacing.js";
 import { refreshRun } from "./refresh.js";
 import { todaysKeys } from "./todays-keys.js";
 
-/** Of the runs that a sweep starts, so many are at work at a time. */
+/** How many of the runs that a sweep starts may be working at a time. */
 const openMax = 64;
 const hintsKept = 10_000;
 const afterFaultMs = 30_000;
 
 type Followed = RunRequest["definition"];
 
-/** One graph's sources. */
 export class Following {
   private readonly made = new Map<string, Set<string>>();
-  /** Partitions to look at: those that a record points to, and those that a sweep found. */
+  /** The partitions to check: first those that a new result points to, then those that a sweep found. */
   private readonly pressing = new Set<string>();
   private readonly backlog = new Set<string>();
   private readonly open = new Set<string>();
-  /** Today's, once they have been asked for since the last news. */
+  /** The current partition keys, cached until the next notification. */
   private keys: ReadonlySet<string> | undefined;
-  /** By partition, and then by source. */
+  /** The hints for `readySources`, by partition. */
   private readonly hints = new Recent<string, Map<string, number>>(hintsKept);
   private readonly pacing: Pacing;
-  /** Taking in news reads the list of keys, which may be long. */
+  /** Throttles the handling of notifications, which reads the list of partition keys. That list may be long. */
   private readonly newsPacing: Pacing;
-  /** By time: the keys that are noted as having runs, as of the last news. */
+  /** The partition keys that are stored for each time, cached until the next notification. */
   private readonly noted = new Map<string, Set<string>>();
   private needsSweep = true;
   private isWorking = false;
@@ -56,7 +55,7 @@ export class Following {
     private readonly context: Context,
     private readonly seats: Seats,
     readonly definition: Followed,
-    /** Hears of each partition whose results are no longer provisional, since no record tells of that. */
+    /** Called for each partition whose results are no longer provisional, since no record shows that. */
     isFinal: (partition: string) => void,
   ) {
     this.pacing = new Pacing(context.world.clock, (partition) => this.press([partition]));
@@ -69,13 +68,13 @@ export class Following {
     this.kick();
   }
 
-  /** A producer's new `start` or partitions change what its consumers' windows hold. */
+  /** Sweeps again, since a producer's new `start` or partitioning changes what its consumers' windows hold. */
   producerChanged(): void {
     this.needsSweep = true;
     this.kick();
   }
 
-  /** A source may have been made again while the run was using it, and the run may be provisional. */
+  /** Checks a finished run, since it may be provisional, or a source may have changed while it was active. */
   settled(partition: string): void {
     this.open.delete(partition);
     this.press([partition]);
@@ -110,7 +109,7 @@ export class Following {
     const { log, world } = this.context;
     this.isWorking = true;
     try {
-      // Reads alone would never let a task's turn come.
+      // Reads alone never yield to the event loop, so tasks would starve.
       while (!this.isStopped && (await this.step())) await sleep(world.clock, 0);
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
@@ -123,7 +122,7 @@ export class Following {
     this.isWorking = false;
   }
 
-  /** False if there was nothing to do. */
+  /** Checks one batch of partitions. Returns false if there was nothing to do. */
   private async step(): Promise<boolean> {
     const { graph } = this.definition;
     const hasNews = (this.made.size > 0 || this.needsSweep) && !this.newsPacing.defers(graph.name);
@@ -141,7 +140,7 @@ export class Following {
       waiting.delete(partition);
     }
     if (partitions.length === 0) return hasNews;
-    // Made after the partitions were taken, so that what it remembers is no older than the news of them.
+    // The reader is created after the partitions were taken, so that its cache is newer than their notifications.
     const reader = new SourceReader(this.context, graph);
     for (const partition of partitions.sort()) {
       if (this.isStopped || this.pacing.defers(partition)) continue;
@@ -152,7 +151,7 @@ export class Following {
     return true;
   }
 
-  /** How many of the runs that a sweep started do more than wait. */
+  /** Counts the runs that a sweep started and that are doing more than waiting. */
   private atWork(): number {
     const { graph } = this.definition;
     const resting = this.seats.resting(graph.name, "trigger") + this.seats.resting(graph.name, "refresh");
@@ -165,12 +164,12 @@ export class Following {
     this.made.clear();
     this.noted.clear();
     this.keys = undefined;
-    // A list that cannot be read stops a trigger, and is to be told of.
+    // An unreadable list of keys stops a trigger. Reading it now reports that.
     if (graph.trigger) await this.todaysKeys();
     for (const source of graph.sources) {
       const producer = made.has(source.asset) && (await reader.producerOf(source));
       for (const partition of (producer && made.get(source.asset)) || []) {
-        // Of a `latest` source of a graph with times, only the first success can be news.
+        // For a `latest` source of a graph with time partitions, only the first success matters.
         const isPlaced = producer && (!source.isLatest || followsLatest(graph));
         const using = isPlaced ? await reader.timesUsing(source, producer, partition) : undefined;
         if (!using && (!source.isLatest || graph.trigger)) this.needsSweep = true;
@@ -188,7 +187,7 @@ export class Following {
     return this.keys;
   }
 
-  /** The graph's partitions of one time: for a source's key, or else for all. */
+  /** Returns the graph's partitions of one time: that of a source's partition key, or else those of all keys. */
   private async keyed(time: string, key?: string): Promise<string[]> {
     const { name, keying } = this.definition.graph;
     if (!keying) return [time];
@@ -197,7 +196,9 @@ export class Following {
     return some.map((each) => withKey(time, each));
   }
 
-  /** Adds the runs that may be refreshed or are provisional, and the partitions without a run that a source has reached. */
+  /**
+   * Queues the runs that may need a refresh or are provisional, and the runless partitions that a source has reached.
+   */
   private async sweep(reader: SourceReader): Promise<void> {
     const { graph } = this.definition;
     const { runs, outcomes, provisional } = this.context.records;
@@ -224,12 +225,12 @@ export class Following {
       const [from, to] = [early?.[0] ?? graph.start, late?.at(-1)];
       if (from === undefined || to === undefined) continue;
       for (const time of to === "none" ? [to] : partitionsIn(graph, { from, to })) {
-        // A key that appeared later gets runs from then on.
+        // A key that appeared later gets no runs for earlier times.
         const known = graph.keying && (await keysAt(this.context.records, graph.name, time));
         for (const partition of known?.whole ? known.keys.map((key) => withKey(time, key)) : await this.keyed(time))
           if (!made.has(partition) && this.isInReach(partition)) this.backlog.add(partition);
       }
-      // A partition needs every source, so one has shown them all.
+      // A partition needs all of its sources, so one source is enough to find every candidate.
       return;
     }
   }
@@ -276,7 +277,7 @@ export class Following {
     return true;
   }
 
-  /** A roll-up waits for a key that its time had, even once that has left. */
+  /** Checks whether a partition's key is current or stored for its time. A roll-up waits for both kinds. */
   private async hasKey(partition: string): Promise<boolean> {
     const key = keyOf(partition) ?? "";
     return (await this.todaysKeys()).has(key) || (await this.notedAt(timeOf(partition))).has(key);
@@ -289,7 +290,7 @@ export class Following {
     return known;
   }
 
-  /** The first run of a time stands for all keys. A later one adds only its own. */
+  /** Stores the partition keys of a time: all current keys for its first run, and a later run's own key. */
   private async note(partition: string): Promise<void> {
     const [{ records }, { name }, time] = [this.context, this.definition.graph, timeOf(partition)];
     const known = await this.notedAt(time);

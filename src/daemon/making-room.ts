@@ -1,4 +1,5 @@
-// On a full store a daemon can write no pulse and take no lease, and so may have no term. Retention needs neither.
+// Runs retention when the store is full. A daemon can then write no heartbeat and take no lease, so it may not be the
+// leader, but retention needs neither.
 import type { Control } from "../control/control.js";
 import { Background, type OnFault } from "../model/background.js";
 import { keys } from "../model/keys.js";
@@ -28,7 +29,7 @@ export class RoomMaker {
     this.retention = new Retention(context, { ...options, keepCopies() {} });
   }
 
-  /** To be called whenever a write finds the store full. */
+  /** Starts a pass unless one ran recently. Call it whenever a write finds the store full. */
   readonly storeIsFull = (): void => {
     const { clock } = this.options.world;
     if (clock.now() < this.nextAtMs || this.ending.signal.aborted) return;
@@ -48,7 +49,7 @@ export class RoomMaker {
   private async pass(): Promise<void> {
     const { records, world, where } = this.options;
     const leader = await leaseHolder(records, world, keys.daemonLease);
-    // The one that schedules may have been told to keep more.
+    // Another daemon that is the leader may be configured to keep more.
     if (!leader || (leader.host === where.host && leader.process.pid === where.process.pid))
       await this.retention.tryPass();
   }

@@ -1,5 +1,5 @@
-// A look at a source over thousands of partitions is dear, and each of those may ask for one. So a partition pauses in
-// proportion to its last look, and all the news that comes meanwhile costs one more.
+// Throttles checks of sources. Checking a window of thousands of partitions is expensive, and each of them may ask for
+// a check. So a partition pauses in proportion to its last check, and all requests during the pause cause one more.
 import type { Cancel, Clock } from "../model/world.js";
 
 const pausePerReadMs = 1;
@@ -10,11 +10,11 @@ export class Pacing {
 
   constructor(
     private readonly clock: Clock,
-    /** Called after a pause in which there was news. */
+    /** Called after a pause during which a check was requested. */
     private readonly onDue: (partition: string) => void,
   ) {}
 
-  /** True if the look is put off. */
+  /** Returns true if the partition is pausing, and then remembers to check it afterwards. */
   defers(partition: string): boolean {
     const pause = this.paused.get(partition);
     if (pause) pause.hasNews = true;

@@ -1,5 +1,5 @@
-// A run that is made again and again never grows old, so retention removes from it what was replaced long ago.
-// The run may be active meanwhile. Records go before the blobs that they name, and the next pass finishes one that was cut off.
+// Removes old replaced results from runs that are rerun so often that they never expire. The run may be active
+// meanwhile. Records are deleted before the blobs that they name, and the next pass finishes an interrupted one.
 import { recordKeys } from "../control/expiry.js";
 import { inBatches } from "../model/batched-reads.js";
 import { progressOf, settlesMember } from "../model/claims.js";
@@ -11,9 +11,9 @@ import { ordered } from "../records/records.js";
 import { getValue, loadCounts } from "../records/values.js";
 import type { Context } from "./context.js";
 
-/** What is kept in memory of an outcome. */
+/** The part of an outcome that is kept in memory. */
 interface Past {
-  /** Absent unless it is in the history. */
+  /** The store key, if the outcome is in the history and no longer current. */
   readonly key: string | undefined;
   readonly rerun: number;
   readonly epoch: number;
@@ -25,11 +25,11 @@ interface Past {
 
 const atOnce = 64;
 
-/** Of one node's outcomes, oldest first: those that a later one replaced before a time. */
+/** Returns those of a node's outcomes, given oldest first, that a later outcome replaced before a time. */
 function replacedBefore(outcomes: readonly Past[], beforeMs: number): Past[] {
-  // While a node fails or skips, its last data still says how fresh its asset is.
+  // While a node fails or skips, its last data still determines how fresh its asset is.
   const lastData = outcomes.findLast(({ hasData }) => hasData);
-  // A failure counts for health until more than a cancel follows it.
+  // A failure counts for health until something other than a cancel follows it.
   const kept = [lastData, outcomes.findLast(({ isCancelled }) => !isCancelled)];
   return outcomes.filter(
     (each, at) => each.key !== undefined && !kept.includes(each) && (outcomes[at + 1]?.atMs ?? Infinity) < beforeMs,
@@ -38,11 +38,11 @@ function replacedBefore(outcomes: readonly Past[], beforeMs: number): Past[] {
 
 class Pruning {
   private readonly outcomes = new Map<string, Map<number, Past>>();
-  /** The claims of nodes, without their outputs. */
+  /** The task states of nodes, without their outputs. */
   private readonly claims = new Map<string, Claim>();
-  /** The members whose outcome still counts, or may yet: `NODE/MEMBER`. */
+  /** The members whose outcome still counts or may yet count, as `NODE/MEMBER`. */
   private readonly members = new Set<string>();
-  /** When the earliest task that is under way began. */
+  /** When the earliest running task began. */
   private busySinceMs = Infinity;
 
   constructor(
@@ -52,7 +52,7 @@ class Pruning {
     private readonly beforeMs: number,
   ) {}
 
-  /** Gives how many results went. `values` are the names of the run's blobs. */
+  /** Prunes the run and returns how many results were removed. `values` are the names of the run's blobs. */
   async prune(values: readonly string[]): Promise<number> {
     const { raw } = this.context.records;
     const current = await recordKeys(this.context, { ...this.name, definitions: this.definitions });
@@ -77,7 +77,7 @@ class Pruning {
     return [...(this.run.earlier ?? []), this.run.definition];
   }
 
-  /** A node's claim comes before those of its members. */
+  /** Reads the task states and empties those of leftover members. A node's state sorts before its members'. */
   private async readClaims(): Promise<void> {
     const { claims } = this.context.records;
     for await (const page of claims.scan(patterns.claims(this.run.id))) {
@@ -90,7 +90,7 @@ class Pruning {
           this.claims.set(task.node, claim.state === "ended" ? { ...claim, output: undefined } : claim);
           if (claim.state === "mapping") this.busySinceMs = Math.min(this.busySinceMs, claim.started_at_ms ?? 0);
         } else if (this.isLeftOver(claim, this.claims.get(task.node))) {
-          // It is emptied and not deleted, since a scheduler that follows the run hears only of writes.
+          // The state is emptied instead of deleted, since a scheduler that follows the run sees only writes.
           const idle = { ...progressOf(claim, claim.epoch), inputs: undefined, state: "idle" } as const;
           emptying.push(claims.update(key, idle, revision, ordered));
         } else if (claim.state !== "idle") this.members.add(`${task.node}/${task.member}`);
@@ -99,7 +99,7 @@ class Pruning {
     }
   }
 
-  /** The member is of an earlier list, which was longer. */
+  /** Checks whether a member is left over from an earlier, longer list. */
   private isLeftOver(member: Claim, node: Claim | undefined): boolean {
     if (member.state !== "ended" || node?.state !== "ended" || member.rerun >= node.rerun) return false;
     return member.terminated_at_ms < this.beforeMs && !settlesMember(member, node);
@@ -130,12 +130,12 @@ class Pruning {
   private isKept(node: string, rerun: number): boolean {
     const byRerun = this.outcomes.get(node);
     if (!byRerun || byRerun.has(rerun)) return true;
-    // A task without an outcome, as one that a rerun overtook, goes once a later outcome is old.
+    // A task without an outcome, such as one that a rerun overtook, is removed once a later outcome is old.
     for (const past of byRerun.values()) if (past.rerun > rerun && past.atMs < this.beforeMs) return false;
     return true;
   }
 
-  /** They say who asked for each result. */
+  /** Removes the epoch records, which say who requested each result, that no remaining result needs. */
   private async removeEpochs(): Promise<void> {
     const { epochs, blobs } = this.context.records;
     let oldEpoch = 0;
@@ -168,7 +168,7 @@ class Pruning {
       latest.set(`${node}/${member}`, Math.max(rerun, latest.get(`${node}/${member}`) ?? 0));
     const old = logs.filter(({ node, member, rerun }) => {
       const task = `${node}/${member}`;
-      // A result that was reused or kept has only the log of the task that made it.
+      // A result that was reused or kept has only the log of the task that first produced it.
       const isCarried =
         member === undefined ? [...(this.outcomes.get(node)?.values() ?? [])].some(isReused) : this.members.has(task);
       return !this.isKept(node, rerun) && !(latest.get(task) === rerun && isCarried);
@@ -177,7 +177,9 @@ class Pruning {
     if (prefixes.size > 0) await blobs.removeUnder([...prefixes]);
   }
 
-  /** A blob is put before the record that names it, and that write may be held up for any time. */
+  /**
+   * Returns the time before which an unused blob is safe to remove. A newer one may still be waiting for its record.
+   */
   private async settledUpToMs(): Promise<number> {
     const entries = await this.context.records.open.list({ pattern: patterns.open(this.name) });
     const changedAtMs = this.run.settled_at_ms ?? Math.max(0, ...entries.map(({ value }) => value.at_ms));
@@ -190,7 +192,7 @@ class Pruning {
     const { id } = this.run;
     const beforeMs = await this.settledUpToMs();
     const unused = new Set(values);
-    /** Those that may name others, as stored inputs and marks do. */
+    /** The blobs that may name other blobs, as stored inputs and marks do. */
     const lists: string[] = [];
     const names = new RegExp(`("output_blob":\\{"name":")?(${blobNames.value(id, "[0-9a-f]{64}")})`, "g");
     const use = (text = ""): void => {
@@ -200,7 +202,7 @@ class Pruning {
     const useAll = async (pattern: string): Promise<void> => {
       for await (const page of raw.scan(pattern)) for (const { value } of page) use(value);
     };
-    // In the order in which a name passes from one record to the next, so that none slips through.
+    // Records are read in the order in which a blob's name passes between them, so that none is missed.
     use((await raw.get(keys.run(this.name)))?.value);
     await useAll(patterns.claims(id));
     await inBatches([...current], async (key) => use((await raw.get(key))?.value), atOnce);
@@ -213,11 +215,11 @@ class Pruning {
 
 const isReused = (past: Past): boolean => past.isReused;
 
-/** Gives how many results went. */
+/** Prunes runs, and returns how many results were removed. */
 export async function pruneRuns(context: Context, names: readonly RunName[], beforeMs: number): Promise<number> {
   if (names.length === 0) return 0;
   const { runs, blobs } = context.records;
-  // Listed once, since on NATS a listing reads the name of every blob.
+  // The blobs are listed once, since on NATS any listing reads the name of every blob.
   const values = new Map<string, string[]>();
   for (const name of await blobs.names("runs/")) {
     const [, id = ""] = name.split("/");

@@ -1,4 +1,3 @@
-// Has a run follow a source that has changed.
 import { ownAssets } from "../control/owners.js";
 import { publishedPlaces } from "../control/places.js";
 import { Planner } from "../control/plan.js";
@@ -7,7 +6,7 @@ import { runLabel } from "../model/keys.js";
 import type { RunRecord } from "../model/records.js";
 import type { Context } from "./context.js";
 
-/** Brings the run up to date, as `backfill --stale` would. False if that changed nothing. */
+/** Brings a run up to date after a source changed, as `backfill --stale` would. Returns false if nothing changed. */
 export async function refreshRun(
   context: Context,
   definition: RunRequest["definition"],

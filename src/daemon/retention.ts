@@ -1,4 +1,4 @@
-// The passes that keep a store from growing for ever. They remove only what is in the store, and its own copies.
+// The daemon's job that keeps a store from growing for ever. It removes only stored data and freshet's own copies.
 
 import { expire, purgeExpired, removeOldRequests } from "../control/expiry.js";
 import { urgently } from "../control/urgently.js";
@@ -16,19 +16,19 @@ import { sparedRuns } from "./spared.js";
 import { removeUnusedDefinitions, shippedHashes } from "./unused.js";
 
 export interface RetentionOptions {
-  /** For settled runs and requests. Without it they stay. */
+  /** How long finished runs and request records are kept. Undefined keeps them for ever. */
   readonly retentionMs: number | undefined;
   readonly logRetentionMs: number;
-  /** Removes this machine's copies of shipped files, but for these. */
+  /** Removes this machine's copies of shipped files, except those with these hashes. */
   readonly keepCopies: (hashes: readonly string[]) => void;
 }
 
 const longestGapMs = 3_600_000;
 const shortestGapMs = 1000;
-/** A daemon that is starting has better things to do than to read history. */
+/** Delays the first pass, so that reading history does not slow the daemon's start. */
 const firstGapMs = 10_000;
 
-/** A wrong clock that is no further ahead costs little. */
+/** The longest time since the last pass that is believed. A clock that is ahead by less does little harm. */
 const trustedGapMs = 3 * dayMs;
 
 export class Retention {
@@ -59,12 +59,12 @@ export class Retention {
     } = (await records.retention.get(keys.retention))?.value ?? {};
     if (await this.isHeld(now - passed_at_ms, held_until_ms, unused)) return;
     const beforeMs = now - (options.retentionMs ?? Infinity);
-    // First, since it takes the least room to do and gives the most.
+    // Logs come first, since trimming them needs the least space and frees the most.
     await records.blobs.trimLogs(now - options.logRetentionMs);
     await purgeExpired(context);
     const { used, runs, remade } = await this.sweepRuns(beforeMs);
     const results = await pruneRuns(context, remade, beforeMs);
-    // A sweep that was cut short has not seen all that is in use.
+    // An interrupted sweep has not seen every definition that is in use.
     if (signal.aborted) return;
     for (const { value } of await records.graphs.list({ pattern: patterns.graphs })) used.add(value.definition);
     if (options.retentionMs !== undefined) await removeOldRequests(context, beforeMs);
@@ -86,7 +86,9 @@ export class Retention {
     }
   }
 
-  /** If the clock is wrong, all history looks old. So after a long gap a pass waits for a day, in which it may be put right. */
+  /**
+   * Holds passes for a day after a long gap. A wrong clock makes all history look old, and a day allows for fixing it.
+   */
   private async isHeld(
     gapMs: number,
     heldUntilMs: number | undefined,
@@ -119,11 +121,13 @@ export class Retention {
     this.cancelTimer = world.clock.after(ms, () => background.run(passAndWait()));
   }
 
-  /** Expires the runs that settled before a time, and gives the definitions that the others use, and those that may have old results. */
+  /**
+   * Expires the runs that finished before a time. Returns the definitions in use, and the runs that may need pruning.
+   */
   private async sweepRuns(beforeMs: number): Promise<{ used: Set<string>; runs: number; remade: RunName[] }> {
     const { context } = this;
     const used = new Set<string>();
-    // That of each graph's last run says how its keys are to be read, even once the run has expired.
+    // The definition of a graph's last run says how to read its partitions, even once that run has expired.
     const lastOf = new Map<string, string>();
     const spared = this.options.retentionMs === undefined ? undefined : await sparedRuns(context);
     const remade: RunName[] = [];
@@ -143,7 +147,7 @@ export class Retention {
       });
       runs += (await Promise.all(expiring)).filter(Boolean).length;
       if (expiring.length > 0) await purgeExpired(context);
-      // Reads alone would never let a task's turn come.
+      // Reads alone never yield to the event loop, so tasks would starve.
       await sleep(context.world.clock, 0);
       if (context.signal.aborted) break;
     }

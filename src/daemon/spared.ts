@@ -1,4 +1,4 @@
-// The runs that retention must leave, because a source of an active run or of a graph's next one needs them.
+// Finds the runs that retention must keep, because an active run or a graph's next run reads them as a source.
 
 import { activeRuns, newestRuns } from "../control/find.js";
 import { nextFiring } from "../control/schedules.js";
@@ -17,7 +17,10 @@ import { producerOf } from "../records/producers.js";
 import { SourceReader } from "../records/sources.js";
 import type { Context } from "./context.js";
 
-/** That of its next firing, the latest that has ended, the open one, and the one after its last run. */
+/**
+ * Returns the partitions that may run next: the next tick's, the latest ended, the open, and the one after the last
+ * run.
+ */
 async function nextPartitions(context: Context, graph: Graph, record: GraphRecord): Promise<string[]> {
   const { kind, timezone } = graph.partitioning;
   if (kind === "none") return ["none"];
@@ -31,7 +34,7 @@ async function nextPartitions(context: Context, graph: Graph, record: GraphRecor
   ].flat();
 }
 
-/** A graph's own past reaches behind the source's `window` where it passes over partitions, and needs those too. */
+/** Extends a window over a graph's own past, which reaches further back where it passes over partitions. */
 async function ownPastOf(
   reader: SourceReader,
   source: AssetSource,
@@ -46,7 +49,7 @@ async function ownPastOf(
   return needed;
 }
 
-/** Their keys. */
+/** Returns the store keys of the protected runs. */
 export async function sparedRuns(context: Context): Promise<Set<string>> {
   const { records } = context;
   const spared = new Set<string>();
@@ -57,7 +60,7 @@ export async function sparedRuns(context: Context): Promise<Set<string>> {
       for (const partition of partitions) {
         try {
           const run = { partition, bounds: boundsIn(graph, partition) };
-          // For a time without a key, that is every key's.
+          // For a time without a partition key, the window covers every key.
           const window =
             producer &&
             (await (source.isLatest ? reader.standing(source, run) : reader.windowOf(source, producer, run)));
@@ -65,7 +68,7 @@ export async function sparedRuns(context: Context): Promise<Set<string>> {
           for (const key of source.isOwn ? await ownPastOf(reader, source, run, needed) : needed)
             spared.add(keys.run({ graph: producer?.name ?? "", partition: key }));
         } catch (error) {
-          // Its consumers fail, and need nothing.
+          // A consumer with such a source fails, and so needs no run.
           if (!(error instanceof TaskError || error instanceof NoKeysError)) throw error;
         }
       }

@@ -1,11 +1,14 @@
-// A list with a bad item stops the runs of all keys, and no run fails to say so. So the daemon alerts of it.
 import type { Graph } from "../model/graph.js";
 import { keysRefused } from "../model/notices.js";
 import { BadKeysError, currentKeys } from "../records/key-sets.js";
 import { alertingOf, announce } from "../records/notices.js";
 import type { Context } from "./context.js";
 
-/** @throws NoKeysError */
+/**
+ * Returns a graph's current partition keys, and sends an alert if the list has a bad item. Such a list stops the runs
+ * of all keys, and no run fails to report it.
+ * @throws NoKeysError
+ */
 export async function todaysKeys({ records }: Context, graph: Graph): Promise<readonly string[]> {
   try {
     return await currentKeys(records, graph);

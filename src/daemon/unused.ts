@@ -1,4 +1,4 @@
-// Removes the definitions that nothing has used for a day, and the bundles and shipped files that only they had.
+// Removes the definitions that nothing has used for a day, with the bundles and shipped files that only they used.
 import { blobNames, parseKey, patterns } from "../model/keys.js";
 import type { RetentionRecord } from "../model/records.js";
 import { dayMs } from "../model/zone.js";
@@ -7,7 +7,7 @@ import type { Context } from "./context.js";
 
 type Unused = RetentionRecord["unused"];
 
-/** Keeps the record of them small. The rest get their turn later. */
+/** Bounds the record of unused definitions. The rest are handled in later passes. */
 const candidatesMax = 2000;
 
 async function hashesOf({ records }: Context, nameOf: (hash: string) => string): Promise<string[]> {
@@ -31,7 +31,7 @@ async function removeParts(context: Context, beforeMs: number): Promise<void> {
   for (const name of unused) await blobs.removeIfOlder(name, beforeMs);
 }
 
-/** `used` are the hashes that runs and graphs name. Gives how many definitions went, and those that are left unused. */
+/** Removes old definitions that are not in `used`. Returns how many were removed, and the unused ones that remain. */
 export async function removeUnusedDefinitions(
   context: Context,
   used: ReadonlySet<string>,
@@ -45,7 +45,7 @@ export async function removeUnusedDefinitions(
     .map((hash): [string, number] => [hash, Math.min(before[hash] ?? now, now)]);
   const old = new Set(unused.flatMap(([hash, sinceMs]) => (now - sinceMs >= dayMs ? hash : [])));
   if (old.size > 0) {
-    // Read first, so that one which is published again meanwhile has moved on from this revision.
+    // Read first, so that a definition that is published again meanwhile has a newer revision and is not deleted.
     const publications = await records.published.list({ pattern: patterns.published });
     for (const hash of old) await records.blobs.removeIfOlder(blobNames.definition(hash), now - dayMs);
     for (const hash of await hashesOf(context, blobNames.definition)) old.delete(hash);
@@ -60,5 +60,5 @@ export async function removeUnusedDefinitions(
   return { removed: old.size, unused: kept };
 }
 
-/** The hashes of the shipped files that the store has. */
+/** Returns the hashes of the shipped files in the store. */
 export const shippedHashes = (context: Context): Promise<string[]> => hashesOf(context, blobNames.files);

@@ -1,4 +1,5 @@
-// With `current`, a firing that finds its run active waits in a record, which later ones overwrite.
+// Applies the ticks of `current` schedules that found their run active. Such a tick waits in a record, which later
+// ticks overwrite, until the run finishes.
 import { ownAssets } from "../control/owners.js";
 import { graphRecord } from "../control/published.js";
 import { formatTime } from "../model/duration.js";
@@ -19,7 +20,7 @@ export class WaitingFirings {
       const parsed = parseKey(key);
       if (op === "delete" || parsed.kind !== "waiting") return void this.waiting.delete(key);
       this.waiting.add(key);
-      // Its run may have settled before the record was there.
+      // The run may have finished before the record was written.
       this.runSettled({ graph: parsed.graph, partition: parsed.partition });
     });
     background.run(watch.done);
