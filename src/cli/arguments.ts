@@ -1,4 +1,4 @@
-// Parsers for the values of arguments and flags.
+// The flags that several commands share, and parsers for the values of arguments and flags.
 
 import { InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../model/duration.js";
@@ -20,7 +20,7 @@ export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): (text: 
 
 export const slots = wholeNumber(1, limits.slots);
 
-/** Checked here, so that a malformed one is a wrong argument whatever else is amiss. */
+/** Validates a partition while the command line is parsed, so that a malformed one is always a usage error. */
 export function partition(text: string): string {
   compactKey(text);
   return text;
@@ -32,11 +32,12 @@ export function duration(text: string): number {
   return ms;
 }
 
+/** Collects the values of a flag that may be repeated. */
 export function repeated(text: string, earlier: readonly string[] = []): string[] {
   return [...earlier, text];
 }
 
-/** `least` is 0 where other processes may serve the pool. */
+/** Returns a parser for `--pool NAME=N`. `least` is 0 where other processes may serve the pool. */
 export function poolSlots(least: number): (text: string, earlier?: ReadonlyMap<string, number>) => Map<string, number> {
   return (text, earlier) => {
     const equals = text.lastIndexOf("=");

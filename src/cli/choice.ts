@@ -1,4 +1,4 @@
-// The flags that choose a run's variables, keys and tagged nodes, checked against the graph.
+// The flags that select a run's variables, partition keys and tagged nodes.
 import { UsageError } from "../model/errors.js";
 import { type Graph, hasLabels } from "../model/graph.js";
 import { clauses, didYouMean, quote, someOf } from "../model/text.js";
@@ -23,7 +23,7 @@ function taggedNodes(graph: Graph, tag: string): string[] {
   );
 }
 
-/** `--tag` is `--only` for each node that has it. @throws UsageError */
+/** Checks `--var` and `--tag` against the graph, and turns each tag into `--only` for its nodes. @throws UsageError */
 export function chosen(
   graph: Graph,
   flags: ChoiceFlags,

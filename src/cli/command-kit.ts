@@ -1,4 +1,4 @@
-// What the declarations of commands share.
+// Helpers for declaring commands.
 import type { Command } from "commander";
 import { partition, storeOption } from "./arguments.js";
 import type { Exit } from "./session.js";
@@ -14,7 +14,7 @@ export const waitHelp = "accepted for swale's sake: a request is always applied 
 const exampleText = (lines: readonly string[]): string => `\nExample:\n${lines.join("\n")}`;
 
 export class Kit {
-  /** One of each command, for the help of their group. */
+  /** The first example of each command, for the help of their group. */
   private readonly firstExamples: string[] = [];
 
   constructor(
@@ -23,7 +23,7 @@ export class Kit {
     private readonly words = "freshet",
   ) {}
 
-  /** For commands of two words. */
+  /** Adds a command that has subcommands. */
   group(name: string, description: string): Kit {
     const kit = new Kit(this.program.command(name).description(description), this.finish, `${this.words} ${name}`);
     kit.program.addHelpText("after", () => exampleText(kit.firstExamples));

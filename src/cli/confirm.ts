@@ -1,12 +1,13 @@
 import { terminal } from "./terminal.js";
 
+/** Returns true if a person at a terminal can answer a question. */
 export const canAsk = ({ json }: { readonly json?: boolean | undefined }): boolean =>
   terminal.isInteractive && process.stdin.isTTY && process.stderr.isTTY && !json;
 
-/** Asks on the terminal. Anything but yes is no. */
+/** Asks a question on the terminal. Returns true only for "y" or "yes". */
 export async function confirms(question: string): Promise<boolean> {
   const { createInterface } = await import("node:readline");
-  // Left to the terminal's own line editing, so that Ctrl-C is an ordinary interrupt.
+  // Leave line editing to the terminal, so that Ctrl-C is an ordinary interrupt.
   const lines = createInterface({ input: process.stdin, terminal: false });
   process.stderr.write(`${question} [y/N] `);
   try {

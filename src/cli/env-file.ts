@@ -1,4 +1,4 @@
-// `--env-file`. Node's own parser differs between its releases, cuts a value at any #, and skips bad lines in silence.
+// Reads `--env-file`. Node's own parser differs between releases, cuts a value at any #, and silently skips bad lines.
 import { readFileSync, statSync } from "node:fs";
 import { DefinitionError } from "../definition/faults.js";
 import { decodeSource } from "../definition/source.js";
@@ -13,7 +13,7 @@ const closesDouble = /"/y;
 const bare = /(?![ \t]*["'])[^\n]*/y;
 const escapes: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t" };
 
-/** @throws UserError that names the line, and never quotes it: it may hold a secret. */
+/** Parses an env file. @throws UserError, which names the line but never quotes it, since it may hold a secret. */
 export function parseEnvFile(file: string, text: string): Map<string, string> {
   const variables = new Map<string, string>();
   let at = 0;
@@ -32,7 +32,7 @@ export function parseEnvFile(file: string, text: string): Map<string, string> {
           .trim()
       );
     const start = at;
-    // Part by part, since one pattern for all of a long value overflows the stack.
+    // Match piece by piece, since one pattern for a whole long value overflows the stack.
     while (take(inDouble));
     const written = text.slice(start, at);
     return take(closesDouble) ? written.replace(/\\([nrt"\\$])/g, (_, letter) => escapes[letter] ?? letter) : undefined;
@@ -54,7 +54,7 @@ export function parseEnvFile(file: string, text: string): Map<string, string> {
 
 function readText(file: string): string {
   try {
-    // Node reads the files of this flag too, before freshet starts, and leaves nothing in a pipe.
+    // Node also reads this flag's files before freshet starts, which leaves a pipe empty.
     if (statSync(file).isFIFO()) throw new Error("it is a pipe; write it to a file, or export the variables");
     return decodeSource(file, readFileSync(file)).text;
   } catch (error) {
@@ -64,7 +64,7 @@ function readText(file: string): string {
   }
 }
 
-/** A later file wins over an earlier one, and a variable that is set already over both. */
+/** Adds the files' variables to `env`. A later file overrides an earlier one, but never a variable that is set. */
 export function loadEnvFiles(files: readonly string[], env: NodeJS.ProcessEnv): void {
   const variables = new Map(files.flatMap((file) => [...parseEnvFile(file, readText(file))]));
   for (const [name, value] of variables) env[name] ??= value;

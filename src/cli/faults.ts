@@ -1,9 +1,9 @@
-// A definition's faults, each with its line and a mark under the place.
+// Prints a definition's diagnostics, each with its source line and a marker under the position.
 
 import type { Fault } from "../definition/faults.js";
 import { oneLine, terminal } from "./terminal.js";
 
-/** How much of a very long line is shown on each side of the place. */
+/** The number of characters of a long line that are shown on each side of the position. */
 const margin = 100;
 
 function excerpt({ text, text_column = 1, length, ...fault }: Fault): { line: string; mark: string } {
@@ -11,7 +11,7 @@ function excerpt({ text, text_column = 1, length, ...fault }: Fault): { line: st
   const from = Math.max(0, column - 1 - margin);
   const before = (from > 0 ? "…" : "") + characters.slice(from, column - 1).join("");
   const rest = characters.slice(column - 1, column - 1 + margin).join("");
-  // One stand-in for each control character, so that the mark stays under its place.
+  // Replace each control character with exactly one character, so that the marker stays aligned.
   const shown = (part: string): string => part.replaceAll("\t", " ").replace(/\p{Cc}/gu, "\ufffd");
   return {
     line: shown(before + rest) + (characters.length > column - 1 + margin ? "…" : ""),

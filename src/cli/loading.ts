@@ -1,4 +1,4 @@
-// Graph files, loaded for a command that says what is wrong with them.
+// Loads graph files for a command, and reports what is wrong with them.
 import type { Definition } from "../definition/definition.js";
 import { DefinitionError, type Fault } from "../definition/faults.js";
 import { ambiguityOf } from "../model/cron-ambiguity.js";
@@ -13,16 +13,16 @@ import { printFault } from "./faults.js";
 import { harmless, oneLine, terminal } from "./terminal.js";
 
 export interface Loaded {
-  /** None if it has a fault. */
+  /** The file's graphs. Empty if the file has an error. */
   readonly definitions: readonly Definition[];
-  /** Why the file could not be read at all. */
+  /** The reason why the file could not be read at all. */
   readonly error?: string;
   readonly faults: readonly Fault[];
-  /** Warnings about the files beside it. */
+  /** Warnings about `reads` patterns that match no file. */
   readonly doubts: readonly string[];
 }
 
-/** A path that is misspelt would leave its node fresh for ever. */
+/** Returns a warning for each `reads` pattern that matches no file, since a misspelt path never makes a node stale. */
 async function idleReads(file: string, { graph }: Definition): Promise<string[]> {
   const idle: string[] = [];
   const { dir } = placesOf(file);
@@ -35,9 +35,9 @@ async function idleReads(file: string, { graph }: Definition): Promise<string[]>
 
 interface LoadOptions {
   readonly graph?: string | undefined;
-  /** They cost a second parse, so they are asked for. */
+  /** Also collects warnings, which costs a second parse. */
   readonly warnings: boolean;
-  /** A schedule that cron and swale read differently is a fault, and not a warning. */
+  /** Treats a schedule that cron and swale read differently as an error instead of a warning. */
   readonly refusesAmbiguity?: boolean | undefined;
 }
 
@@ -76,7 +76,7 @@ export function printFaults(file: string, { definitions, error, faults, doubts }
     terminal.aside(`${oneLine(file)} has ${plural(faults.length, "fault")}`);
 }
 
-/** Reads a file, and prints all that is wrong with it. */
+/** Loads a graph file, and prints its errors and warnings. */
 export async function loadReporting(runtime: Runtime, file: string, options: LoadOptions): Promise<Loaded> {
   const loaded = await loadFile(runtime, file, options);
   printFaults(file, loaded);
@@ -88,7 +88,7 @@ export const twinsError = (first: string, second: string, graph: string): UserEr
 
 const showStray = (text: string): void => terminal.aside(harmless(text).replace(/\n$/, ""));
 
-/** What a script prints outside its tasks goes to stderr. */
+/** Calls `use` with a runtime, and then closes it. Anything that a script prints outside its tasks goes to stderr. */
 export async function withRuntime<T>(
   store: StoreAddress | undefined,
   use: (runtime: Runtime) => Promise<T>,

@@ -1,5 +1,5 @@
-// Graphs as Mermaid flowcharts. Names are of a-z, 0-9 and _, so a label needs no escaping; ids get a prefix, since
-// Mermaid keeps some words, such as `end`, for itself.
+// Draws graphs as Mermaid flowcharts. Names contain only a-z, 0-9 and _, so labels need no escaping. Ids get a prefix,
+// because Mermaid reserves words such as `end`.
 import type { AssetSource, Graph, Node } from "../model/graph.js";
 import type { AssetStatus } from "../model/statuses.js";
 
@@ -39,7 +39,7 @@ export function drawGraph({ name, nodes, sources }: Graph): string {
   return ["flowchart LR", `%% ${name}`, ...boxes, ...edges].join("\n  ");
 }
 
-/** `outside` are assets that no graph makes. */
+/** Draws the lineage of assets. `outside` lists the assets that no graph produces. */
 export function drawAssets(assets: readonly AssetStatus[], outside: readonly string[]): string {
   const shown = new Set([...assets.map(({ asset }) => asset), ...outside]);
   const lines = [...new Set(assets.map(({ graph }) => graph))]

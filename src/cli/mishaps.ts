@@ -1,6 +1,6 @@
 import { codeOf, lacksDescriptors, outOfDescriptors, UserError } from "../model/errors.js";
 
-/** What a person is told of an error that nothing has handled. Only a bug has a stack trace. */
+/** Returns the message to show for an unhandled error. Only a bug gets a stack trace. */
 export function accountOf(error: unknown): string {
   if (error instanceof UserError) return error.message;
   if (lacksDescriptors(error)) return outOfDescriptors;

@@ -12,7 +12,7 @@ import { leaseHolder } from "../records/holders.js";
 import { commandLine, type StoreOptions } from "./session.js";
 import { terminal } from "./terminal.js";
 
-/** Says when a published schedule fires next, or why it will not. */
+/** Prints when a published schedule fires next, or why it will not. */
 export async function noteSchedule(control: Control, graph: string, options: StoreOptions): Promise<void> {
   const { records, world } = control;
   const record = (await graphRecord(control, graph))?.value;
@@ -31,7 +31,7 @@ export async function noteSchedule(control: Control, graph: string, options: Sto
   else terminal.note(fires ? when : `${when}, but only with a daemon up:\n  ${commandLine(options, "daemon")}`);
 }
 
-/** Of runs that are starting. */
+/** Prints a note if runs are starting for partitions that have not ended. */
 export function noteIfProvisional(graph: Timeline, partitions: readonly string[], nowMs: number): void {
   const open = [...new Set(partitions.map(timeOf))].filter((time) => !hasEnded(boundsIn(graph, time), nowMs));
   if (open.length === 0) return;
@@ -39,7 +39,7 @@ export function noteIfProvisional(graph: Timeline, partitions: readonly string[]
   terminal.note(`${someOf(open)} ${has} not ended, so the results are provisional, and go stale once ${it} has`);
 }
 
-/** A mark is final, whenever it is given. */
+/** Warns about marking a partition that has not ended, since a mark is final and the schedule will skip the node. */
 export async function warnIfMarkedEarly(control: Control, graph: string, partitions: readonly string[]): Promise<void> {
   const schedule = (await graphRecord(control, graph))?.value.schedule;
   const timeline = schedule && !schedule.current && timelineOf(schedule);

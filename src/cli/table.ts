@@ -44,7 +44,7 @@ export const durationColumn: Column<{ readonly duration_ms?: number | undefined 
   cell: ({ duration_ms }) => (duration_ms === undefined ? undefined : formatDuration(duration_ms)),
 };
 
-/** Left-aligned, two spaces apart, with `-` for an empty cell. */
+/** Prints a table with left-aligned columns, two spaces apart. An empty cell is shown as `-`. */
 export function printTable<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): void {
   const lines = columns.map(({ title, cell, style }, position) => {
     const texts = [title, ...rows.map((row) => oneLine(String(cell(row) ?? "")) || "-")];
@@ -60,7 +60,7 @@ export function printTable<Row>(columns: readonly Column<Row>[], rows: readonly 
   for (let line = 0; line <= rows.length; line++) terminal.print(lines.map((cells) => cells[line]).join(""));
 }
 
-/** A table, or a line of JSON for each row. */
+/** Prints a table, or with `--json` a line of JSON for each row. */
 export function printReport<Row extends object>(
   { json }: { readonly json?: boolean | undefined },
   columns: readonly Column<Row>[],

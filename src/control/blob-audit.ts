@@ -1,4 +1,4 @@
-// Finds the blobs that are damaged, and those that a record names and the store lacks. It may run beside any other work.
+// Finds blobs that are damaged, or that a record refers to but the store lacks. It is safe while the store is in use.
 import { partsNamedIn } from "../definition/definition.js";
 import { blobNames, keys, parseKey, shownKey } from "../model/keys.js";
 import type { Claim, NodeRecord, RunRecord } from "../model/records.js";
@@ -9,7 +9,7 @@ import type { Control } from "./control.js";
 export interface BlobFault {
   readonly blob: string;
   readonly fault: "damaged" | "missing";
-  /** The key of a record that needs it, as `records` shows it. */
+  /** The key of a record that needs the blob, as `freshet records` shows it. */
   readonly needed_by: string | undefined;
 }
 
@@ -21,12 +21,12 @@ function parsed(text: string): Naming {
   try {
     return JSON.parse(text) ?? {};
   } catch {
-    // Whoever reads that record reports it.
+    // The code that uses this record reports that it is malformed.
     return {};
   }
 }
 
-/** The blobs that a record cannot do without. */
+/** Returns the names of the blobs that a record needs. */
 function blobsNamedBy(key: string, text: string): string[] {
   const { kind } = parseKey(key);
   const isOfGraph = kind === "graph" || kind === "run";
@@ -49,10 +49,10 @@ function blobsNamedBy(key: string, text: string): string[] {
 export class BlobAudit {
   private readonly sound = new Set<string>();
   private readonly damaged = new Set<string>();
-  /** By blob: the key of a record that names it. */
+  /** For each blob, the key of a record that refers to it. */
   private readonly needed = new Map<string, string>();
   private readonly parts = new Map<string, ReturnType<typeof partsNamedIn>>();
-  /** The definitions that were published. Only their files are stored. */
+  /** The definitions that were published. Only those have their shipped files stored. */
   private readonly published = new Set<string>();
 
   constructor(private readonly control: Control) {}
@@ -66,7 +66,7 @@ export class BlobAudit {
     if (piece.kind !== "entry" || piece.bucket !== recordsBucket || piece.value === undefined) return;
     const key = parseKey(piece.key);
     if (key.kind === "published") this.published.add(blobNames.definition(key.definition));
-    // A node's record says more to the reader than its claim.
+    // Prefer the key of a node's result, which tells the reader more than that of its task state.
     for (const name of blobsNamedBy(piece.key, piece.value))
       if (key.kind === "record" || key.kind === "graph" || !this.needed.has(name)) this.needed.set(name, piece.key);
   }
@@ -75,7 +75,7 @@ export class BlobAudit {
     return this.sound.size;
   }
 
-  /** Once all pieces have been noted. */
+  /** Returns the damaged and missing blobs. Call it after all pieces have been added. */
   async faults(): Promise<BlobFault[]> {
     const faults = new Map<string, BlobFault>();
     const add = (blob: string, fault: BlobFault["fault"], key?: string): void =>
@@ -97,7 +97,7 @@ export class BlobAudit {
     if (shipped && this.published.has(name)) yield blobNames.files(shipped);
   }
 
-  /** It may have been written since, or removed with its record, which goes first. */
+  /** Checks again that a blob is missing. It may have been written since, or removed after its record. */
   private async isMissing(blob: string, named: string, key: string): Promise<boolean> {
     const { blobs, raw } = this.control.records;
     if (await blobs.get(blob).catch(unlessDamaged)) return false;
@@ -112,7 +112,7 @@ function unlessDamaged(error: unknown): undefined {
   if (!(error instanceof DamagedError)) throw error;
 }
 
-/** Reads every record and blob. */
+/** Audits a store by reading every record and blob. */
 export async function auditBlobs(control: Control): Promise<{ sound: number; faults: BlobFault[] }> {
   const { raw, blobs } = control.records;
   const audit = new BlobAudit(control);

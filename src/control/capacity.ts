@@ -1,4 +1,4 @@
-// Who is alive, what waits and runs in each pool, and the pools' store-wide limits.
+// Reports the live processes and each pool's tasks, and sets the pools' store-wide limits.
 
 import { settlesMember } from "../model/claims.js";
 import { formatTime } from "../model/duration.js";
@@ -13,7 +13,7 @@ import type { Control } from "./control.js";
 import { activeRuns, readRun } from "./find.js";
 import { leaveReceipt, type Receipt } from "./verb.js";
 
-/** Without a limit, it lifts the pool's. Tasks that run already are not stopped. */
+/** Sets a pool's limit, or removes it if `limit` is undefined. Tasks that are already running are not stopped. */
 export async function setPoolLimit(control: Control, pool: string, limit: number | undefined): Promise<Receipt> {
   const { pools } = control.records;
   if (limit === undefined) await pools.delete(keys.pool(pool));
@@ -26,7 +26,7 @@ export async function poolLimits({ records }: Control): Promise<Map<string, numb
   return new Map(entries.map(({ value }) => [value.pool, value.limit]));
 }
 
-/** By id, oldest first. */
+/** Returns the heartbeats of live processes by id, oldest first. */
 export async function livingPulses({ records, world }: Control): Promise<Map<string, PulseRecord>> {
   const entries = await records.pulses.list({ pattern: patterns.pulses });
   entries.sort((a, b) => a.value.started_at_ms - b.value.started_at_ms);
@@ -34,7 +34,7 @@ export async function livingPulses({ records, world }: Control): Promise<Map<str
   return new Map(living.map(({ key, value }) => [lastName(key), value]));
 }
 
-/** A mapped node's members that nobody has begun are one entry, with their `count`. */
+/** Yields a node's unfinished tasks. The members that have not started are one entry, with their `count`. */
 function* tasksOf(view: RunView, node: Node, living: ReadonlyMap<string, unknown>): Generator<QueuedTask> {
   const { graph, partition } = view.ref;
   const task_id = taskId(graph, partition, node.name, view.countOf(node));
@@ -76,7 +76,7 @@ export interface TaskInRun {
   readonly node: Node;
 }
 
-/** Every task of an active run that is submitted and has no outcome. */
+/** Yields every task of an active run that has been submitted and has not finished. */
 export async function* queuedTasks(control: Control): AsyncGenerator<TaskInRun> {
   const living = await livingPulses(control);
   for (const name of await activeRuns(control)) {
@@ -116,7 +116,7 @@ export async function workerStatuses(control: Control): Promise<WorkerStatus[]> 
   );
 }
 
-/** Of each process that takes tasks. Outside a fleet, a daemon that stands by takes none. */
+/** Returns the slots of each process that takes tasks. Outside a fleet, a standby daemon takes none. */
 export async function servingSlots(control: Control): Promise<Slots[]> {
   const scheduling = await schedulingId(control);
   return [...(await livingPulses(control))].flatMap(([id, { role = "run", fleet, slots, draining }]) =>
@@ -124,7 +124,7 @@ export async function servingSlots(control: Control): Promise<Slots[]> {
   );
 }
 
-/** The pools that have work, a limit or slots of their own, or that a published graph names. */
+/** Returns each pool that has tasks, a limit or its own slots, or that a published graph uses. */
 export async function poolStatuses(control: Control): Promise<PoolStatus[]> {
   const { graphs, definitions } = control.records;
   const [limits, serving] = [await poolLimits(control), await servingSlots(control)];

@@ -1,4 +1,4 @@
-// Tells from the pulses whether another machine's clock is off.
+// Detects from the heartbeats whether another machine's clock differs from this one's.
 import { keys } from "../model/keys.js";
 import type { PulseRecord } from "../model/records.js";
 import { sleep } from "../model/world.js";
@@ -6,19 +6,19 @@ import { pulsePeriodMs, pulseTtlMs } from "../records/pulse.js";
 import { livingPulses } from "./capacity.js";
 import type { Control } from "./control.js";
 
-/** A smaller difference may be the time that a write takes. */
+/** The smallest difference that counts. A smaller one may just be the time that a write takes. */
 const skewMs = 2000;
 const lookMs = 250;
 
 export interface Skew {
   readonly host: string;
-  /** Negative for a clock that is behind. */
+  /** The difference, which is negative for a clock that is behind. */
   readonly aheadMs: number;
 }
 
 /**
- * An old time in a pulse may only mean that its writer is held up, or that a full store cannot expire it. A write that
- * was held up also lands with an old time. So a clock is behind only if two renewals in a row say so.
+ * Returns a clock's offset if two heartbeats in a row show that it is behind. One old timestamp proves nothing: its
+ * writer or the write may have been delayed, or a full store may be unable to expire it.
  */
 async function keepsLagging({ records, world }: Control, id: string, first: PulseRecord): Promise<number | undefined> {
   let [last, renewals, waitedMs] = [first.renewed_at_ms, 0, 0];

@@ -1,4 +1,4 @@
-// What `doctor` looks at, apart from the backend's own checks.
+// The checks of `freshet doctor`, apart from the store backend's own.
 import { formatDuration, formatTime } from "../model/duration.js";
 import { messageOf, UserError } from "../model/errors.js";
 import { usesGraphDir } from "../model/graph.js";

@@ -1,4 +1,4 @@
-// Who did what.
+// Lists the request records, which say who asked for each operation.
 import { formatTime } from "../model/duration.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import type { RequestRecord } from "../model/records.js";
@@ -9,7 +9,7 @@ export interface RequestStatus extends Omit<RequestRecord, "handled_at_ms"> {
   readonly handled_at: string;
 }
 
-/** Newest first, from an id back. */
+/** Lists requests, newest first, starting at the id `upTo`. */
 export async function listRequests({ records }: Control, limit: number, upTo = "~"): Promise<RequestStatus[]> {
   const entries = await records.requests.list({
     pattern: patterns.requests,

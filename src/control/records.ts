@@ -1,21 +1,21 @@
-// The records as stored, under the keys that people see.
+// Lists and watches the stored records as raw JSON, under the keys that users see.
 import { shownKey, storedKey } from "../model/keys.js";
 import type { Watch } from "../store/store.js";
 import type { Control } from "./control.js";
 
 export interface RawRecord {
   readonly key: string;
-  /** JSON text. Absent when the record was deleted. */
+  /** The record as JSON text, or undefined if it was deleted. */
   readonly value: string | undefined;
   readonly revision: number;
 }
 
-/** A pattern that covers the prefix: its whole names, and anything after them. */
+/** Returns a pattern that matches at least every key with the prefix: the prefix's complete segments, then `**`. */
 function patternFor(prefix: string): string {
   return `${/^(?:[-_=a-zA-Z0-9]{1,256}\.){0,3}/.exec(prefix)?.[0]}**`;
 }
 
-/** Sorted by key. */
+/** Yields pages of the records whose keys start with the prefix, sorted by key. */
 export async function* listRecords({ records }: Control, shownPrefix: string): AsyncGenerator<RawRecord[]> {
   const prefix = storedKey(shownPrefix);
   for await (const page of records.raw.scan(patternFor(prefix), prefix)) {
@@ -25,7 +25,7 @@ export async function* listRecords({ records }: Control, shownPrefix: string): A
   }
 }
 
-/** The current records sorted by key, and then each change. */
+/** Calls `show` for each current record, sorted by key, and then for each change. */
 export async function watchRecords(
   { records }: Control,
   shownPrefix: string,

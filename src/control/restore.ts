@@ -1,5 +1,5 @@
-// Fills an empty store from a backup. A mark in the store says which, until the last piece is in: other commands refuse
-// the store meanwhile, and only the same backup can go on.
+// Fills an empty store from a backup. Until the last piece is written, a marker in the store names the backup. Other
+// commands refuse a store with that marker, and only a restore of the same backup can continue.
 import { UserError } from "../model/errors.js";
 import { keys, parseKey, shownKey } from "../model/keys.js";
 import type { RestoringRecord, TokenRecord, Versioned } from "../model/records.js";
@@ -16,17 +16,18 @@ import { ownerTokenId } from "./tokens.js";
 export type Pieces = AsyncIterable<readonly Piece[]>;
 type EntryPiece = Extract<Piece, { kind: "entry" }>;
 
-/** Pulses and leases belong to living processes, and are left out. */
+/** Dumps the store, except for heartbeats and leases, which belong to live processes. */
 export const piecesOf = ({ records }: Control): Pieces =>
   records.store.dump({ first: recordsBucket, except: pulsesBucket });
 
 const emptyOnly = "restore into a new folder, or a new namespace";
 
+/** Describes a piece that makes a store non-empty. Returns undefined for any other. */
 function contentOf(piece: Piece): string | undefined {
   if (piece.kind === "blob" || piece.kind === "log") return `the ${piece.kind} ${piece.name}`;
   if (piece.kind !== "entry" || piece.value === undefined) return undefined;
   if (piece.bucket !== recordsBucket) return `the key ${quote(piece.key)} in ${piece.bucket}`;
-  // A daemon leaves this much on a store that was never used.
+  // A daemon writes these two keys even to a store that was never used.
   return piece.key === keys.retention || piece.key === keys.token(ownerTokenId) ? undefined : shownKey(piece.key);
 }
 
@@ -38,10 +39,10 @@ async function checkEmpty(control: Control): Promise<void> {
   }
 }
 
-/** The mark that a restore left when it was cut off. @throws UserError unless this one may begin. */
+/** Checks that this restore may begin, and returns the marker of an interrupted one, if any. @throws UserError */
 async function checkVacant(control: Control, mark: RestoringRecord): Promise<Versioned<RestoringRecord> | undefined> {
   const { records } = control;
-  // Read first: whoever wrote it had a pulse before.
+  // Read the marker before the heartbeats, since its writer started a heartbeat before writing it.
   const earlier = await records.restoring.get(keys.restoring);
   const [living] = (await livingPulses(control)).values();
   if (living) {
@@ -61,7 +62,10 @@ async function checkVacant(control: Control, mark: RestoringRecord): Promise<Ver
   return earlier;
 }
 
-/** An index entry names a revision of the store that it came from. At 0 it goes as soon as its run has settled. */
+/**
+ * Returns the new key for an entry in the index of open runs, whose old key holds a revision of the old store. With
+ * revision 0, the entry is removed as soon as its run finishes.
+ */
 function indexKeyOf({ bucket, key }: EntryPiece): string | undefined {
   const parsed = bucket === recordsBucket ? parseKey(key) : undefined;
   return parsed?.kind === "open" ? keys.open(parsed, 0) : undefined;
@@ -100,7 +104,7 @@ class Filling {
     ]);
   }
 
-  /** A backup cannot know which of its tokens were revoked after it, so they all come back expired. */
+  /** Returns the value to write. Tokens are restored as expired, since any may have been revoked after the backup. */
   private valueOf({ bucket, key, value }: EntryPiece): string | undefined {
     if (this.keepsTokens || bucket !== recordsBucket || parseKey(key).kind !== "token") return value;
     this.expiredTokens.delete(key);
@@ -108,9 +112,9 @@ class Filling {
     const { records, world } = this.control;
     const token: TokenRecord = records.tokens.decode({ key, value, revision: 0 }).value;
     if ((token.expires_at_ms ?? Infinity) <= world.clock.now()) return value;
-    // The next server makes the owner's anew by itself.
+    // The next server recreates the owner's token, so it is not reported.
     if (key !== keys.token(ownerTokenId)) this.expiredTokens.add(key);
-    // Not the present, which another machine's clock may not have reached.
+    // Avoid the current time, which another machine's clock may not have reached.
     return JSON.stringify({ ...token, expires_at_ms: Math.min(token.created_at_ms, world.clock.now()) });
   }
 
@@ -121,19 +125,19 @@ class Filling {
     if (entry.bucket === recordsBucket && key === keys.restoring) return;
     const ttlMs = expiresAtMs && Math.ceil((expiresAtMs - world.clock.now()) / 1000) * 1000;
     if (value !== undefined && (ttlMs ?? 1) > 0) return bucket.put(indexKey ?? key, value, { ttlMs });
-    // Several index entries become one, and one too many does no harm.
+    // Several index entries share one new key, so it is never deleted. A surplus entry does no harm.
     return indexKey ?? bucket.delete(key);
   }
 }
 
 export interface RestoreOptions {
-  /** Of the store that the backup was made from. */
+  /** The highest revision of the store that was backed up. */
   readonly highestRevision: number;
   readonly keepsTokens: boolean;
 }
 
 export interface Restored {
-  /** It went on from a restore that was cut off. */
+  /** True if this restore continued an interrupted one. */
   readonly wasResumed: boolean;
   readonly expiredTokens: number;
 }
@@ -147,23 +151,23 @@ export async function restore(
 ): Promise<Restored> {
   const { records, world } = control;
   const fresh = revisionAfter(highestRevision, world.clock.now());
-  // On NATS the first look makes the records' bucket, which should begin high enough at once.
+  // On NATS the first read creates the records bucket, whose revisions should start high enough.
   if (records.store.queue) await records.store.raiseRevisions([], fresh);
   const earlier = await checkVacant(control, backup);
   const mark = { ...backup, revision: earlier?.value.revision ?? fresh };
   const pulse = new Pulse(records, world, () => ({ ...where, role: "restore" }));
-  // A store that fails a renewal fails the other writes too.
+  // Heartbeat errors can be ignored, since a store that fails them fails the other writes too.
   await pulse.start(() => {});
   try {
     const overtaken = new UserError(`another process is restoring to ${records.location}; wait for it`);
     let expect = await records.restoring.update(keys.restoring, mark, earlier?.revision ?? 0);
     if (expect === "conflict") throw overtaken;
     await records.store.raiseRevisions([recordsBucket], mark.revision);
-    // That may have emptied the bucket.
+    // Raising the revisions may have emptied the bucket.
     const isMarked = (await records.restoring.get(keys.restoring)) !== undefined;
     expect = await records.restoring.update(keys.restoring, mark, isMarked ? expect : 0);
     if (expect === "conflict") throw overtaken;
-    // All else can be written twice.
+    // Logs are appended to, so remove those of the interrupted restore. Everything else can be written twice.
     if (earlier) await records.blobs.trimLogs(Number.MAX_SAFE_INTEGER);
     const filling = new Filling(control, mark.revision, keepsTokens);
     for await (const pieces of content) await filling.add(pieces);

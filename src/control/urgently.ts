@@ -1,4 +1,3 @@
-// What stops work or removes data must get through a full store, so its writes may use the store's reserve.
 import type { Blobs, Bucket } from "../store/store.js";
 import type { Control } from "./control.js";
 
@@ -13,6 +12,7 @@ const urgentBlobs = (blobs: Blobs): Blobs =>
     put: (name, bytes) => blobs.put(name, bytes, { urgent: true }),
   } satisfies Partial<Blobs>);
 
+/** Returns a context whose writes may use the store's reserve, so that cancels and deletions work on a full store. */
 export function urgently<Context extends Control>(context: Context): Context {
   const { records } = context;
   return { ...context, records: { ...records.through(urgentBucket), blobs: urgentBlobs(records.blobs) } };

@@ -1,4 +1,4 @@
-// The one alert that stands for all the failures of a backfill.
+// Queues one alert that summarizes all the failures of a backfill.
 import { readRun } from "../control/find.js";
 import type { Notice } from "../model/alerts.js";
 import { keys, lastName, patterns } from "../model/keys.js";
@@ -22,7 +22,9 @@ async function firstFailure(
   return undefined;
 }
 
-/** To be awaited before its end is written. A single failure has been told already. */
+/**
+ * Queues the summary, unless a single failure has already been reported. Await it before storing the backfill's end.
+ */
 export async function sumUp(context: Context, id: string, ended: BackfillRecord): Promise<void> {
   const isNews = ended.settled.failed > 1 || ended.error !== undefined;
   const alerting = isNews && (await alertingOf(context.records, ended.graph));

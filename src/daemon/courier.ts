@@ -1,4 +1,4 @@
-// Sends deliveries. Each try is claimed by compare-and-set first, so two daemons never send one at once.
+// Sends queued alerts. Each attempt is first claimed by compare-and-set, so two daemons never send one alert at once.
 import { tailOf } from "../control/logs.js";
 import { logLinesTold, type Post, type PostResult, postOf } from "../model/alert-message.js";
 import { addressOf, type DeliveryRecord } from "../model/alerts.js";
@@ -11,18 +11,18 @@ import type { TypedEntry } from "../records/typed-bucket.js";
 import type { Context } from "./context.js";
 
 export interface Postage {
-  /** Answers within `claimMs`. */
+  /** Sends a webhook request. It must finish within `claimMs`. */
   post(post: Post): Promise<PostResult>;
-  /** Where people reach the page. */
+  /** Returns the URL of the web UI. */
   page(): string | undefined;
 }
 
 type Delivery = TypedEntry<DeliveryRecord>;
 
-/** One alert of one definition. */
+/** The queue of one alert of one definition. */
 interface Route {
   readonly pending: Map<string, Delivery>;
-  /** When the last few messages were tried, and until when the receiver wants none. */
+  /** The times of the last few attempts. */
   readonly triedAtMs: number[];
   heldUntilMs: number;
   isSending: boolean;
@@ -30,13 +30,13 @@ interface Route {
 }
 
 const [second, minute, hour] = [1000, 60_000, 3_600_000];
-/** A try that has no result after this long is made again. */
+/** The time after which an attempt without a result is repeated. */
 const claimMs = 30 * second;
-/** Slack takes one a second. More than so many in a minute are gathered into a digest. */
+/** The most messages per minute. Further alerts are combined into a digest, since Slack accepts one per second. */
 const eachMinute = 5;
 const digestMax = 500;
 const giveUpMs = 24 * hour;
-/** An ended delivery is what keeps its notice from being told again. */
+/** How long a finished delivery is kept. Its record prevents the same notice from being sent again. */
 const keptMs = 7 * 24 * hour;
 
 export class Courier {
@@ -61,7 +61,7 @@ export class Courier {
     });
   }
 
-  /** Timers do not follow a clock that jumps. */
+  /** Reschedules every queue. Call it after the clock jumps, which timers do not notice. */
   reconsider(): void {
     for (const route of this.routes.values()) this.plan(route);
   }
@@ -106,7 +106,7 @@ export class Courier {
     const due = [...route.pending.values()]
       .filter(({ value }) => value.at_ms <= clock.now())
       .sort((a, b) => a.value.notice.at_ms - b.value.notice.at_ms);
-    // One that is tried again goes as it went before, so that the receiver knows it by its id.
+    // Send a small backlog one by one, so that a retry has the same id as before and the receiver can recognize it.
     const batch = due.slice(0, due.length > eachMinute ? digestMax : 1);
     const claims = batch.map((delivery) =>
       this.write(route, delivery, { attempts: delivery.value.attempts + 1, at_ms: clock.now() + claimMs }),
@@ -147,7 +147,7 @@ export class Courier {
     if (result.kind === "again" && result.afterMs !== undefined) route.heldUntilMs = nextMs;
     const stateOf = ({ value }: Delivery): DeliveryRecord["state"] => {
       if (result.kind === "sent") return "sent";
-      // After days without a daemon, each still gets a few tries.
+      // Even after days without a daemon, each delivery gets a few attempts.
       const isOld = nowMs - value.notice.at_ms > giveUpMs && value.attempts >= 10;
       return result.kind === "refused" || isOld ? "abandoned" : "pending";
     };
@@ -165,7 +165,7 @@ export class Courier {
     else log("warn", "alert_retry", `${what} is tried again at ${formatTime(nextMs)}, after: ${error}`, fields);
   }
 
-  /** Undefined if another daemon came first. What that wrote then stands in `pending`. */
+  /** Updates a delivery. Returns undefined if another daemon updated it first, and keeps that version in `pending`. */
   private async write(
     route: Route,
     { key, value, revision }: Delivery,

@@ -1,4 +1,4 @@
-// Notices assets that pass their `fresh_within`, and those that are then made.
+// Queues an alert when an asset exceeds its `fresh_within`, and another when it recovers.
 import { freshnessOf } from "../control/freshness.js";
 import { newestDataOf } from "../control/newest-data.js";
 import type { Node } from "../model/graph.js";
@@ -10,15 +10,17 @@ import { isLocalFault } from "../records/definitions.js";
 import { type Alerting, alertingOf, announce } from "../records/notices.js";
 import type { Context } from "./context.js";
 
-/** Runs that settle together are looked at together. */
+/** The delay before a check, so that runs which finish together share one. */
 const gatherMs = 1000;
 
 const afterFaultMs = 60_000;
 
 export class Lateness {
-  /** By graph: the next look. */
+  /** The next check of each graph. */
   private readonly looks = new Map<string, { readonly atMs: number; readonly cancel: Cancel }>();
-  /** By graph: those that take their keys from it. A key that comes or goes changes what is late. */
+  /**
+   * For each graph, the graphs that take their partition keys from it. Adding or removing a key changes what is late.
+   */
   private readonly keyed = new Map<string, Set<string>>();
   private turn: Promise<void> = Promise.resolve();
 
@@ -32,7 +34,7 @@ export class Lateness {
     for (const other of this.keyed.get(graph) ?? []) this.lookAt(other, atMs);
   }
 
-  /** Timers do not follow a clock that jumps. */
+  /** Cancels the planned checks. Call it after the clock jumps, which timers do not notice. */
   forgetLooks(): void {
     for (const { cancel } of this.looks.values()) cancel();
     this.looks.clear();
@@ -61,7 +63,7 @@ export class Lateness {
     }
   }
 
-  /** What one asset has lost must not stop the daemon. */
+  /** Returns an error handler that logs and retries, so that one asset's unreadable data does not stop the daemon. */
   private unjudged(graph: string, asset: string): (error: unknown) => void {
     const { world, log } = this.context;
     return (error) => {
@@ -82,7 +84,7 @@ export class Lateness {
     const key = keys.alertedAsset(asset);
     const [told, nowMs] = [await records.alerted.get(key), world.clock.now()];
     if (freshness.state === "late") {
-      // An asset that catches up day by day stays late all the while.
+      // Alert only once, although an asset that catches up day by day stays late throughout.
       if (told) return;
       const notice = assetLate(graph, node, asset, freshness, nowMs);
       await announce(records, alerting, notice);

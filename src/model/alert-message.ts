@@ -1,4 +1,4 @@
-// What a webhook receives: one notice, or a digest of several.
+// Builds the message that a webhook receives: one notice, or a digest of several.
 import type { Alert, Notice } from "./alerts.js";
 import { formatTime } from "./duration.js";
 import { noticeId } from "./notices.js";
@@ -17,13 +17,13 @@ export type PostResult =
 
 export interface Telling {
   readonly notices: readonly [Notice, ...Notice[]];
-  /** The end of the first one's log. */
+  /** The last lines of the first notice's log. */
   readonly log: readonly string[];
-  /** Where the page is. */
+  /** The URL of the web UI. */
   readonly page: string | undefined;
 }
 
-/** With these, a message stays under the 3,000 characters that Slack takes in a block. */
+/** These limits keep a message under the 3,000 characters that Slack accepts in a block. */
 export const logLinesTold = 10;
 const lineLength = 250;
 const titlesTold = 10;
@@ -63,7 +63,7 @@ function contentOf({ notices, log, page }: Telling): ReturnType<typeof shown> & 
 
 const escaped = (text: string): string => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-/** Slack finds no markup and no mention in the `text` of a rich text element, so all that a task wrote goes there. */
+/** Builds a Slack message. Task output goes only in rich text elements, where Slack ignores markup and mentions. */
 function forSlack(telling: Telling): object {
   const { title, cause, log, owner, tags, link } = contentOf(telling);
   const { notices } = telling;
@@ -87,7 +87,7 @@ function forSlack(telling: Telling): object {
     log.join("") !== "" && block("rich_text_preformatted", text(log.join("\n"))),
     link && block("rich_text_section", { type: "link", url: link, text: "Open in freshet" }),
   ];
-  // This is the notification, and all that a receiver without blocks shows. A title holds only names.
+  // `text` is the notification, and all that a receiver without blocks shows. A title contains only names.
   return { text: escaped(title), mrkdwn: false, unfurl_links: false, blocks: blocks.filter(Boolean) };
 }
 

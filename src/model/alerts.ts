@@ -1,4 +1,4 @@
-// What a graph asks to be told, and the records that see to it.
+// A graph's alert settings, and the stored records of alerts.
 import { UserError } from "./errors.js";
 import type { Template } from "./template.js";
 import type { Environment } from "./world.js";
@@ -8,14 +8,14 @@ export const alertFormats = ["slack", "json"] as const;
 
 export interface Alert {
   readonly on: readonly (typeof alertEvents)[number][];
-  /** Its only references are to the environment. */
+  /** The webhook's URL. The template may refer only to environment variables. */
   readonly url: Template;
   readonly format: (typeof alertFormats)[number];
 }
 
-/** Something that happened. It is stored in each of its deliveries. */
+/** An event to alert about. A copy is stored in each of its deliveries. */
 export interface Notice {
-  /** The same for each process that notices it. */
+  /** An id derived from the event, so that every process that notices the event computes the same one. */
   readonly id: string;
   readonly event: Alert["on"][number] | "test";
   readonly at_ms: number;
@@ -32,20 +32,20 @@ export interface Notice {
   readonly tags: readonly string[];
 }
 
-/** One notice on its way to one alert's address, which is not stored, since it is a secret. */
+/** The delivery of one notice to one alert's URL. The URL is a secret, so it is not stored. */
 export interface DeliveryRecord {
   readonly notice: Notice;
   readonly definition: string;
-  /** Its place among that definition's alerts. */
+  /** The alert's index among the alerts of that definition. */
   readonly alert: number;
   readonly state: "pending" | "sent" | "abandoned";
   readonly attempts: number;
-  /** When it is next due, or when it ended. */
+  /** The time of the next attempt, or the time when the delivery ended. */
   readonly at_ms: number;
   readonly error?: string | undefined;
 }
 
-/** A failure of a run, or the lateness of an asset, has been told and its recovery has not. */
+/** Records that a failed run or a late asset has been reported, and its recovery has not. */
 export interface AlertedRecord {
   readonly notice: string;
 }
@@ -54,7 +54,7 @@ export function isWebUrl(text: string): boolean {
   return /^https?:\/\//i.test(text) && URL.canParse(text);
 }
 
-/** @throws UserError, which does not show the address. */
+/** Fills environment variables into an alert's URL. @throws UserError, which never shows the URL. */
 export function addressOf({ url }: Alert, env: Environment): string {
   const parts = url.map((part) => {
     if (typeof part === "string") return part;

@@ -1,4 +1,4 @@
-// Runs and nodes as OpenLineage's events. A graph is a job, each node a job within it, and each asset a dataset.
+// Builds OpenLineage events. A graph is a job, each node is a job within it, and each asset is a dataset.
 import { type Node, upstreamAssets } from "./graph.js";
 import { sha256 } from "./ids.js";
 import type { NodeRecord, Status } from "./records.js";
@@ -25,7 +25,7 @@ const endings: Readonly<Record<Status, EventType>> = { succeeded: "COMPLETE", fa
 
 const timeOf = (ms: number): string => new Date(ms).toISOString();
 
-/** From a hash, so that a process which takes a run over goes on under the same id. */
+/** Derives a UUID from a hash, so that a process which takes over a run continues under the same id. */
 function uuidOf(...parts: readonly (string | number)[]): string {
   return sha256(parts.join("/")).replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-8$3-8$4-$5");
 }
@@ -33,13 +33,13 @@ function uuidOf(...parts: readonly (string | number)[]): string {
 export class LineageEvents {
   constructor(private readonly origin: Origin) {}
 
-  /** Each rerun is a run of its own there, since a run ends once. */
+  /** Builds a run's event. Each rerun is a separate OpenLineage run, since such a run can end only once. */
   ofRun(view: RunView, eventType: EventType, atMs: number): object {
     const run = { runId: uuidOf(view.run.id, view.run.epoch), facets: { nominalTime: this.nominalTime(view) } };
     return this.event(eventType, atMs, { run, job: this.job(view) });
   }
 
-  /** Without a record, its start. */
+  /** Builds a node's event: the end of its task if `record` is given, and otherwise the start. */
   ofNode(view: RunView, node: Node, atMs: number, record?: NodeRecord): object {
     const { namespace } = this.origin;
     const facets = {

@@ -1,4 +1,4 @@
-// The wording of what alerts tell. Each id comes from the event, so that noticing it again adds nothing.
+// Builds the notice for each kind of alert. Ids are derived from the event, so noticing it twice sends one alert.
 
 import type { Notice } from "./alerts.js";
 import { backfillOf } from "./backfill.js";
@@ -20,7 +20,7 @@ function about(graph: Graph, node?: Node): Pick<Notice, "graph" | "node" | "owne
   return { graph: graph.name, node: node?.name, owner, tags };
 }
 
-/** The runs of one backfill share an id, so only the first of them is told. */
+/** Returns the fields that identify a run's notice. A backfill's runs share an id, so only the first is reported. */
 function ofRun(
   view: RunView,
   event: "failed" | "recovered",
@@ -64,7 +64,7 @@ export function runRecovered(view: RunView): Notice {
   };
 }
 
-/** `example` is one of its failures. */
+/** Builds the summary of a backfill's failures. `example` is one of them. */
 export function backfillFailed(graph: Graph, id: string, record: BackfillRecord, example: Notice | undefined): Notice {
   const { from, to, settled, error, settled_at_ms, requested_at_ms } = record;
   const runs = plural(settled.complete + settled.failed + settled.cancelled, "run");

@@ -1,4 +1,4 @@
-// Posts JSON to an address that may be a secret, so no error shows more of it than its host.
+// Posts JSON to a webhook. Its URL may be a secret, so errors show only the host.
 import type { Dispatcher } from "undici";
 import type { Post, PostResult } from "../model/alert-message.js";
 import { codeOf, messageOf } from "../model/errors.js";
@@ -12,7 +12,7 @@ import { MalformedError, send } from "./network/request.js";
 import { isTransientStatus, retryAfterMs } from "./network/retry-after.js";
 
 const timeoutMs = 10_000;
-/** The other redirects turn a POST into a GET, which would succeed without the message. */
+/** The redirects to follow. The others turn a POST into a GET, which would succeed without the message. */
 const follows = [307, 308];
 
 async function startOf(answer: Dispatcher.ResponseData): Promise<string> {
@@ -58,11 +58,11 @@ export class Webhooks {
     );
     const status = response.statusCode;
     if (status >= 200 && status < 300) {
-      // The message has arrived, whatever becomes of the answer's body.
+      // The message has arrived, so errors in the response's body do not matter.
       response.body.dump({ limit: 65_536, signal: AbortSignal.timeout(timeoutMs) }).catch(() => {});
       return { kind: "sent" };
     }
-    // A server's page of errors may repeat the path.
+    // Mask the path and query, which a server's error page may repeat.
     const said = [url, redirectedTo ?? url]
       .flatMap(({ pathname, search }) => [search, pathname])
       .filter((part) => part.length > 1)

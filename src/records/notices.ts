@@ -1,4 +1,4 @@
-// Turns notices into deliveries, which a daemon sends. Each step may be repeated after a crash.
+// Queues alerts as delivery records, which a daemon sends. Each step is safe to repeat after a crash.
 import type { Notice } from "../model/alerts.js";
 import type { Graph } from "../model/graph.js";
 import { keys } from "../model/keys.js";
@@ -12,13 +12,14 @@ export interface Alerting {
   readonly graph: Graph;
 }
 
-/** The published definition, if that has alerts. */
+/** Returns a graph's published definition if it has alerts. */
 export async function alertingOf(records: Records, name: string): Promise<Alerting | undefined> {
   const record = (await records.graphs.get(keys.graph(name)))?.value;
   const graph = record?.alerts && (await records.definitions.get(record.definition).catch(unlessUnreadable));
   return graph && { hash: record.definition, graph };
 }
 
+/** Stores a delivery of the notice for each alert that subscribes to its event. */
 export async function announce(records: Records, { hash, graph }: Alerting, notice: Notice): Promise<void> {
   for (const [alert, { on }] of graph.alerts.entries()) {
     if (!on.some((event) => event === notice.event)) continue;
@@ -27,12 +28,12 @@ export async function announce(records: Records, { hash, graph }: Alerting, noti
   }
 }
 
-/** To be awaited before a run that has settled leaves the index of open runs. */
+/** Queues the alerts for a run that failed or recovered. Await it before the run leaves the index of open runs. */
 export async function noticeSettled(records: Records, view: RunView): Promise<void> {
   const { state, id, definition } = view.run;
   if (state !== "failed" && state !== "complete") return;
   const alerting = await alertingOf(records, view.ref.graph);
-  // A file that someone is trying out by hand is nobody else's concern.
+  // Runs of an unpublished definition send no alerts, since someone is only trying out a file.
   if (!alerting || !(await records.published.get(keys.published(view.ref.graph, definition)))) return;
   const key = keys.alertedRun(id);
   const told = await records.alerted.get(key);

@@ -1,4 +1,4 @@
-// A backup is gzipped JSON lines: a header, the store's pieces, and a last line that counts them.
+// Writes and reads backup files: gzipped JSON lines with a header, the store's pieces, and a last line of totals.
 import { createHash } from "node:crypto";
 import {
   closeSync,
@@ -33,21 +33,21 @@ import {
 } from "./backup-format.js";
 
 const opening = '{"freshet_backup":';
-/** Writes in flight together share a commit. */
+/** The size of a batch to restore. Writes that are in flight together share a commit. */
 const piecesAtOnce = 1000;
 const charactersAtOnce = 4_000_000;
 
 export interface Written {
   readonly totals: Totals;
-  /** The buckets that were left out. */
+  /** The buckets that were left out because freshet did not create them. */
   readonly foreign: readonly string[];
-  /** The blobs that it lacks. */
+  /** The damaged or missing blobs, which the backup lacks. */
   readonly faults: readonly BlobFault[];
-  /** Where the backup that it replaced has been kept, since that may have them. */
+  /** The path where the previous backup was kept, since it may still have those blobs. */
   readonly earlier?: string | undefined;
 }
 
-/** Writes the pieces of the store at `store`. `onPiece` hears of each. */
+/** Writes `batches` as a backup of the store at `store`, and calls `onPiece` for each piece. */
 export async function streamPieces(
   to: Writable,
   store: string,
@@ -94,7 +94,7 @@ function sync(path: string): void {
 const unzipped = (file: string): AsyncIterable<string> =>
   connect(createReadStream(file), createGunzip({ chunkSize: 65_536 }), () => {}).setEncoding("utf8");
 
-/** Whatever else has that name may be somebody's only copy. */
+/** Refuses to overwrite a file that is not a backup, since it may be somebody's only copy. */
 async function checkReplaceable(file: string): Promise<void> {
   const stat = statSync(file, { throwIfNoEntry: false });
   if (!stat || (stat.isFile() && stat.size === 0)) return;
@@ -105,14 +105,14 @@ async function checkReplaceable(file: string): Promise<void> {
     throw new UserError(`${file} exists, and is not a backup; give the name of a new file, or - for stdout`);
 }
 
-/** The first one that is set aside stays, since those after it lack the same blobs. */
+/** Keeps the previous backup under another name. Only the first is kept, since later ones lack the same blobs. */
 function setAside(file: string): string | undefined {
   const earlier = `${file}.before-damage`;
   if (!existsSync(earlier) && statSync(file, { throwIfNoEntry: false })?.size) renameSync(file, earlier);
   return existsSync(earlier) ? earlier : undefined;
 }
 
-/** An earlier backup of that name stays until this one is whole. */
+/** Writes a backup to a file. An earlier backup of that name is replaced only once the new one is complete. */
 export async function writeBackup(file: string, control: Control): Promise<Written> {
   const temporary = `${file}.${process.pid}.partial`;
   const discard = (): void => rmSync(temporary, { force: true });
@@ -137,12 +137,12 @@ export async function writeBackup(file: string, control: Control): Promise<Writt
 const notABackup = (file: string): UserError =>
   new UserError(`${file} is not a backup; give a file that "freshet backup" wrote`);
 
-/** Some browsers unpack what they download. */
+/** Returns true for a backup that has been decompressed, as some browsers do with downloads. */
 async function isUnpacked(file: string): Promise<boolean> {
   return statSync(file).isFile() && (await readText(createReadStream(file, { end: opening.length - 1 }))) === opening;
 }
 
-/** Whole lines, a few at a time. A store's largest blob makes the longest. */
+/** Yields a backup's lines, a few at a time. The longest line is that of the store's largest blob. */
 async function* linesOf(file: string): AsyncGenerator<string[]> {
   let [rest, isFirst] = ["", true];
   try {
@@ -171,19 +171,19 @@ const damaged = (file: string, how: string): UserError =>
 export class BackupReader {
   header: Header | undefined;
   readonly totals = noTotals();
-  /** The highest revision of the store that it was made from, as far as it tells. */
+  /** The highest revision that the backup records of its store. */
   revision = 0;
   private readonly hash = createHash("sha256");
 
   constructor(private readonly file: string) {}
 
-  /** Reads it all, and gives the hash of its content. @throws UserError unless it is whole. */
+  /** Reads the whole file, and returns the hash of its content. @throws UserError if the backup is incomplete. */
   async verify(): Promise<string> {
     for await (const _ of this.pieces());
     return this.hash.digest("hex");
   }
 
-  /** Fails at its end if the file is no longer the one that gave this hash. */
+  /** Yields the pieces in batches. Throws at the end if the file no longer has this hash. */
   async *piecesOf(hash: string): AsyncGenerator<Kept[]> {
     yield* this.pieces();
     if (this.hash.digest("hex") !== hash)

@@ -1,4 +1,4 @@
-// The lines of a backup, each a JSON object. Users keep these files, so a field is never renamed or given another meaning.
+// The lines of a backup, each a JSON object. Users keep these files, so never rename a field or change its meaning.
 import { limits } from "../model/limits.js";
 import { checkKey, checkWrite } from "../store/names.js";
 import type { Piece } from "../store/store.js";
@@ -8,7 +8,7 @@ export const backupFormat = 1;
 export interface Header {
   readonly freshet_backup: number;
   readonly made_at: string;
-  /** Where it was made from. */
+  /** The location of the store that was backed up. */
   readonly store: string;
 }
 
@@ -41,7 +41,7 @@ const isText = (value: unknown): value is string => typeof value === "string";
 
 const isCount = (value: unknown): value is number | undefined => value === undefined || Number.isSafeInteger(value);
 
-/** @throws for a line that no store could take. */
+/** Converts a line to a piece. @throws Error for a line that no store would accept. */
 export function pieceOf({
   bucket,
   key_ttl,

@@ -1,4 +1,4 @@
-// Tells an OpenLineage collector of the runs that this process drives. Nothing waits for it but the process's exit.
+// Reports this process's runs to an OpenLineage collector. Only the process's exit waits for the collector.
 
 import type { RunListener } from "../engine/station.js";
 import type { Post, PostResult } from "../model/alert-message.js";
@@ -12,7 +12,7 @@ import { Outbox } from "./outbox.js";
 const runEndings = { complete: "COMPLETE", failed: "FAIL", cancelled: "ABORT", expired: "ABORT" } as const;
 
 export interface Lineage {
-  /** For one run. */
+  /** Returns a listener for one run. */
   listener(): RunListener;
   close(): Promise<void>;
 }
@@ -20,7 +20,7 @@ export interface Lineage {
 function runListener(events: LineageEvents, emit: (event: () => object) => void): RunListener {
   let view: RunView | undefined;
   let isOpen = false;
-  /** By node: how far its task at the present count has been told. */
+  /** For each node, the rerun count of the task that was last reported, and whether its end was. */
   const told = new Map<string, { readonly count: number; readonly hasEnded: boolean }>();
 
   function tell(current: RunView, node: Node): void {
@@ -29,7 +29,7 @@ function runListener(events: LineageEvents, emit: (event: () => object) => void)
     const before = told.get(node.name)?.count === count ? told.get(node.name) : undefined;
     if (before?.hasEnded || !(record || claim?.state === "running" || claim?.state === "mapping")) return;
     told.set(node.name, { count, hasEnded: record !== undefined });
-    // Nothing ran for it.
+    // Skip a result for which no task ran.
     if (record && !before && (record.reused || record.attempts === 0) && record.status !== "failed" && !record.members)
       return;
     const startedMs = claim?.first_started_at_ms ?? record?.started_at_ms ?? record?.terminated_at_ms ?? Date.now();
@@ -56,7 +56,7 @@ function runListener(events: LineageEvents, emit: (event: () => object) => void)
     changed(node, member) {
       if (view && member === undefined) tell(view, node);
     },
-    // The scheduler hears of it too.
+    // The scheduler receives the same error and handles it.
     failed() {},
   };
 }

@@ -1,11 +1,11 @@
-// Messages that are sent in order, from memory, and dropped sooner than let anything wait for them.
+// Sends messages in order from an in-memory queue. It drops messages rather than make a caller wait.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { PostResult } from "../model/alert-message.js";
 
 const heldMax = 20_000;
 const tries = 5;
 const warnEveryMs = 60_000;
-/** At the end, it waits so long for one answer, and so long in all. */
+/** How long `close` waits for one response, and how long in total. */
 const patienceMs = 3000;
 const flushMs = 5000;
 

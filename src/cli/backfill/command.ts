@@ -24,7 +24,7 @@ interface Options extends StoreOptions, Pick<BackfillRequest, "stale" | "failed"
   readonly wait?: boolean;
 }
 
-/** As the flags that asked for it. */
+/** Formats a backfill's settings as the flags that requested it. */
 function askedFor({
   stale,
   retry_failed: failed,
@@ -89,6 +89,7 @@ async function cancel(control: Control, id: string, options: Options): Promise<E
   return 0;
 }
 
+/** Prints a note about the partitions of the range that the backfill skips. */
 function noteLeftOut({ request, left, leftFailed, latest }: BackfillPlan): void {
   if (latest === request.to)
     terminal.note(`the range ends at ${latest}, the latest partition that has ended; the schedule makes the rest`);
@@ -135,7 +136,7 @@ async function create(control: Control, request: BackfillRequest, options: Optio
   return options.wait ? waitForBackfill(control, id, options) : 0;
 }
 
-/** A graph may be named `list` or `cancel`: with a range, the first word is a graph. */
+/** Creates, lists or cancels backfills. With a range, the first word is a graph, even one named `list` or `cancel`. */
 export function backfillCommand(first: string, id: string | undefined, options: Options): Promise<Exit> {
   const { from, to, stale, failed, all, rerun, maxActive: max_active, newestFirst: newest_first } = options;
   const open = (use: (control: Control) => Promise<Exit>): Promise<Exit> => withStore(options, false, use);

@@ -1,4 +1,4 @@
-// `backfill --wait`: a bar on a terminal, and otherwise a line now and then.
+// Shows the progress of `backfill --wait`: a bar on a terminal, and otherwise a line every few seconds.
 import { backfillStatus } from "../../control/backfill-status.js";
 import type { Control } from "../../control/control.js";
 import { heldUpByOwnPast } from "../../control/own-past.js";
@@ -15,7 +15,7 @@ import { terminal } from "../terminal.js";
 
 const frameMs = 250;
 const lineMs = 10_000;
-/** The estimate goes by so many of the latest changes, so that it forgets a time without a daemon. */
+/** The number of recent changes that the estimate uses. The limit lets it forget a period without a daemon. */
 const samplesKept = 50;
 
 const doneOf = ({ complete, failed, cancelled }: BackfillStatus): number => complete + failed + cancelled;
@@ -101,6 +101,7 @@ function printEnd(id: string, record: BackfillRecord, options: StoreOptions): vo
   );
 }
 
+/** Returns why the backfill cannot continue, if its next run depends on an earlier partition that did not succeed. */
 async function heldUp(
   control: Control,
   { graph, open: [oldest], settled }: BackfillRecord,
@@ -127,7 +128,7 @@ export async function waitForBackfill(control: Control, id: string, options: Sto
     },
   );
   const draw = async (): Promise<void> => {
-    // The watch reports a store that fails.
+    // The watch reports store errors, so they are ignored here.
     const daemon = await workingDaemon(records, world).catch(() => undefined);
     if (!ending.signal.aborted) progress.draw(daemon !== undefined);
   };

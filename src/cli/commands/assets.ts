@@ -15,7 +15,7 @@ import { oneLine, type Style, terminal } from "../terminal.js";
 type Direction = "upstream" | "downstream";
 type Assets = ReadonlyMap<string, AssetHealth>;
 
-/** Deeper levels are drawn at this one's margin. */
+/** The deepest indentation in a lineage tree. Deeper levels are printed at this margin too. */
 const levelsMax = 20;
 const freshnessStyles = { fresh: "green", late: "red" } as const;
 const stateStyles: Partial<Record<AssetState, Style>> = {
@@ -42,7 +42,7 @@ function checksCell({ checks }: AssetHealth): string {
 const andOthers = (count: number | undefined, noun: string): string =>
   count && count > 1 ? ` and ${plural(count - 1, `other ${noun}`)}` : "";
 
-/** Which partitions a check has its state for, unless that is the newest of a graph without keys. */
+/** Names the partitions that a check's state refers to. Returns "" for the newest partition of a graph without keys. */
 function placeOf({ state, newest_state, partition, keys, failed_partitions }: CheckHealth): string {
   const key = keyOf(partition ?? "");
   const isEarlier = state !== newest_state || (failed_partitions ?? 0) > (keys ?? 1);
@@ -60,7 +60,7 @@ function checkLines(status: CheckHealth): string[] {
   ];
 }
 
-/** What became of a partition that gave no data. */
+/** Describes the latest partition if it produced no data because it failed, was cancelled or was skipped. */
 function latestOf({
   partition,
   failed_partition,
@@ -72,7 +72,7 @@ function latestOf({
   return latest && `${latest === partition ? "then" : shownPartition(latest)} ${ending}`;
 }
 
-/** The partition that gives it its state, where the other columns do not name that. */
+/** Formats an asset's state with the partition that causes it, unless another column names that partition. */
 function stateCell(asset: AssetHealth): string {
   const { state, checks, blocked_by, stale_partition, failed_partition, earlier_failed_partition } = asset;
   const failed = (severity: string) => checks.find((check) => check.state === "failed" && check.severity === severity);
@@ -87,7 +87,7 @@ function stateCell(asset: AssetHealth): string {
   return place === undefined || place === "none" ? state : `${state} (${shownPartition(place)})`;
 }
 
-/** Says how far it looked, so that an earlier fault is not taken to be absent. */
+/** Prints how many runs were examined, so that the reader does not assume that older runs have no problems. */
 function noteReach(assets: readonly AssetHealth[]): void {
   const cut = new Map(
     assets
@@ -121,7 +121,7 @@ const columns: Column<AssetHealth>[] = [
   { title: "MADE FROM", cell: (row) => someOf(row.upstream) },
 ];
 
-/** Each asset that lies in one direction, with how far away it is, depth first. One that came before is not followed again. */
+/** Yields the upstream or downstream assets with their depth, depth first. A repeated asset is not expanded again. */
 function* lineage(
   assets: Assets,
   from: AssetHealth,

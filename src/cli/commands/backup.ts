@@ -15,7 +15,7 @@ const summaryOf = ({ buckets, entries, blobs, log_parts }: Totals): string =>
 export function backupCommand(file: string, options: StoreOptions): Promise<Exit> {
   if (file === "-" && process.stdout.isTTY)
     throw new UsageError("a backup is not text; give a file, or pipe it to a program");
-  // Listeners for `exit` remove what is half written.
+  // Exiting runs the `exit` listener that removes the half-written file.
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(130));
   return withStore(options, false, async (control) => {
     const { totals, foreign, faults, earlier } = await (file === "-"

@@ -67,7 +67,7 @@ export function queuesCommand(name: string | undefined, options: StoreOptions & 
       if (busy && !options.json)
         terminal.note(`to see which tasks wait, and why:\n  ${commandLine(options, "queues", busy.pool)}`);
     } else {
-      // swale names a pool's queue with this prefix.
+      // swale puts this prefix before the name of a pool's queue.
       const status = [name, name.replace(/^swale-pool-/, "")].flatMap((each) =>
         pools.filter(({ pool }) => pool === each),
       )[0];
@@ -90,7 +90,7 @@ export function workersCommand(options: StoreOptions): Promise<Exit> {
   });
 }
 
-/** `limit` is false for `--no-limit`. Without either flag it only shows the pool. */
+/** Sets a pool's limit, or shows the pool if no flag is given. `limit` is false for `--no-limit`. */
 export function poolCommand(name: string, options: StoreOptions & { limit?: number | false }): Promise<Exit> {
   return withStore(options, false, async (control) => {
     const pools = await poolStatuses(control);

@@ -21,7 +21,7 @@ interface ImportFlags extends Omit<DbtOptions, "project" | "sources">, Omit<Head
   readonly json?: boolean;
 }
 
-/** A default gives its variable's type. Text that a number would respell, such as 007, stays text. */
+/** Parses a variable's default, which also sets its type. Text that would change as a number, like 007, stays text. */
 function typed(text: string): string | number | boolean {
   if (text === "true" || text === "false") return text === "true";
   return Number.isFinite(Number(text)) && String(Number(text)) === text ? Number(text) : text;
@@ -35,7 +35,7 @@ export async function importCommand(dir: string, flags: ImportFlags): Promise<Ex
   if (project.warning) terminal.warn(project.warning);
   const document = documentOf(project, options, { ...flags, vars });
   const toml = tomlOf(document);
-  // The flags bring names of their own.
+  // Validate the result, since flags such as --name and --prefix can make it invalid.
   await parseDefinition("the graph", Buffer.from(toml)).catch((error) => {
     const [fault] = error instanceof DefinitionError ? error.faults : [];
     throw fault ? new UsageError(clauses(`the graph would have a fault: ${fault.message}`, fault.hint)) : error;
@@ -56,7 +56,7 @@ interface CallFlags extends Guards {
 
 export async function callCommand(args: readonly string[], flags: CallFlags): Promise<Exit> {
   const { oneWriter = false, expect = new Map(), byName = false, failOnWarn = false, batches } = flags;
-  // With --fail-on-warn, the status tells an error from a warning.
+  // With --fail-on-warn, the exit status distinguishes an error from a warning.
   const failed = failOnWarn ? 2 : 1;
   const verdict = await runDbtTask(
     { ...flags, args, oneWriter, expected: expect, byName, failsOnWarn: failOnWarn, batches },

@@ -9,7 +9,9 @@ import { confirms } from "../confirm.js";
 import { type Exit, noteLatest, type StoreOptions, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
 
-/** Undefined where `forget` will refuse. @throws NotFoundError */
+/**
+ * Describes what `forget` would remove. Returns undefined for an active run, which it refuses. @throws NotFoundError
+ */
 async function lossOf(control: Control, name: RunName): Promise<string | undefined> {
   if (!(await control.records.runs.get(keys.run(name))) && (await notedKey(control, name)) !== undefined)
     return `${runLabel(name)}, which has no run, from the keys of its time`;

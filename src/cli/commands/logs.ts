@@ -10,7 +10,7 @@ interface Options extends StoreOptions, LogSelection {
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with the escape character
 const colourOrReturn = /(\x1b\[[0-9;]*m|\r)/;
 
-/** On a terminal a log keeps its colours and its progress bars, and can do nothing else. */
+/** Removes control codes from a log, except for colours and the carriage returns that progress bars use. */
 function forTerminal(text: string): string {
   const parts = text.split(colourOrReturn);
   return parts
@@ -18,7 +18,7 @@ function forTerminal(text: string): string {
     .join("");
 }
 
-/** Prints logs as they are, with a heading wherever one gives way to another. */
+/** Returns a printer that writes logs as text, with a heading wherever the member, rerun or attempt changes. */
 function textPrinter(namesMembers: boolean): { print(part: LogText): void; end(): void } {
   let heading: string | undefined;
   let endsLine = true;
@@ -38,7 +38,7 @@ function textPrinter(namesMembers: boolean): { print(part: LogText): void; end()
   return { print, end };
 }
 
-/** A line of JSON for each line of a log. */
+/** Returns a printer that writes one line of JSON for each line of a log. */
 function jsonPrinter(): { print(part: LogText): void; end(): void } {
   const unfinished = new Map<string, LogText>();
   const show = ({ member, rerun, attempt }: LogText, line: string): void =>

@@ -18,7 +18,7 @@ interface Options extends StoreOptions {
   readonly var?: ReadonlyMap<string, string>;
 }
 
-/** Each variable goes to the graphs that have it. One that none has is refused by the first. */
+/** Applies the `--var` values that this graph declares. A variable that no graph declares is an error. */
 function withGivenVars(all: readonly Definition[], definition: Definition, typed: Options["var"]): Definition {
   const has = ({ graph }: Definition, name: string): boolean => Object.hasOwn(graph.vars ?? {}, name);
   const own = [...(typed ?? [])].filter(([name]) => has(definition, name) || !all.some((each) => has(each, name)));

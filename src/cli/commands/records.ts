@@ -2,7 +2,7 @@ import { listRecords, type RawRecord, watchRecords } from "../../control/records
 import { type Exit, type StoreOptions, withStore } from "../session.js";
 import { terminal } from "../terminal.js";
 
-/** The value goes in as it is stored, so that its numbers keep every digit. */
+/** Prints a record as a line of JSON. The value is copied as text, so that its numbers keep every digit. */
 function show({ key, value, revision }: RawRecord): void {
   const middle = value === undefined ? '"deleted":true' : `"value":${value}`;
   terminal.jsonText(`{"key":${JSON.stringify(key)},${middle},"revision":${revision}}`);

@@ -1,4 +1,4 @@
-// The verbs that leave a request record: `start`, `rerun`, `cancel`, `approve`, `reject` and `mark`.
+// The operations that leave a request record: `start`, `rerun`, `cancel`, `approve`, `reject` and `mark`.
 
 import type { Control } from "../../control/control.js";
 import { nameRun } from "../../control/find.js";
@@ -41,7 +41,7 @@ function describe(outcome: RequestOutcome): string {
   }
 }
 
-/** False for a refusal. */
+/** Prints the outcome of a request. Returns false if the request was refused. */
 function report({ id, outcome, warning }: Receipt, subject: object, options: StoreOptions): boolean {
   if (warning) terminal.warn(warning);
   if (options.json) terminal.json({ request: id, ...subject, outcome });
@@ -50,6 +50,7 @@ function report({ id, outcome, warning }: Receipt, subject: object, options: Sto
   return outcome.kind !== "refused";
 }
 
+/** Prints a note if an active run keeps an old definition, or if no process is running it. */
 async function noteWhatIsNext(control: Control, name: RunName, options: StoreOptions, isRerun = false): Promise<void> {
   const run = (await control.records.runs.get(keys.run(name)))?.value;
   if (run?.state !== "active") return;
@@ -146,7 +147,7 @@ function jsonIn(flag: string, text: string | undefined): Json | undefined {
   }
 }
 
-/** With a range, the one name after the graph's is the node's. */
+/** Marks one partition or a range. With a range, the first argument after the graph is the node. */
 export function markCommand(
   graph: string,
   first: string | undefined,

@@ -24,7 +24,7 @@ interface Row {
   readonly end: string | undefined;
 }
 
-/** A time without an offset is read in `zone`. */
+/** Parses a partition or an instant. A time without an offset is read in `zone`. */
 function parseTime(text: string, zone: string): number {
   const [start] = partitionKinds.flatMap(
     (kind) => boundsOf(text.replace(/^(\d{4})-(W?\d\d)$/, "$1$2"), { kind, timezone: zone }) ?? [],

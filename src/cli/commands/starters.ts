@@ -1,4 +1,4 @@
-// The projects that `init` writes.
+// The starter projects that `init` writes.
 import { graphSchemaText } from "../../definition/schema/graph-schema.js";
 
 const graph = `#:schema ./graph.schema.json
@@ -93,7 +93,7 @@ export default graph({ name: "sales", partition: "daily" })
   });
 `;
 
-/** The graph's file comes first. */
+/** The files of each starter project, with the graph file first. */
 export const starters = {
   toml: { "graph.toml": graph, "graph.schema.json": `${graphSchemaText()}\n`, "tasks/orders.mjs": orders },
   ts: { "graph.ts": script },

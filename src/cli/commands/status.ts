@@ -41,7 +41,7 @@ const countColumn = (state: "active" | "complete" | "failed" | "cancelled" | "ex
   cell: (row) => row[state],
 });
 
-/** swale's columns come first, and the others only where they have something to say. */
+/** Returns the columns for graphs: those that swale prints, then any others that have a value in some row. */
 function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
   const ofSchedules: Column<GraphStatus>[] = [
     { title: "MISSED", cell: (row) => row.missed, style: (row) => (row.missed ? styleOf("missed") : undefined) },
@@ -150,7 +150,7 @@ async function showRun(control: Control, graph: string, partition: string, optio
   if (run) await noteIfUnserved(control, { ref: name, run }, options);
 }
 
-/** A time of any kind will do, and so will a year, since the list goes on from there. */
+/** Resolves `--from`. A year or a partition of any kind is accepted, since it only sets where the list starts. */
 async function firstShown(control: Control, graph: string, typed: string): Promise<string> {
   const { partition } = await nameRun(control, graph, typed);
   const isTime =

@@ -31,7 +31,7 @@ const columns: Column<TokenStatus>[] = [
 
 const latestMs = Date.UTC(9000, 0);
 
-/** @throws UsageError */
+/** Parses `--expires`, a duration or a future time, into a timestamp. @throws UsageError */
 function expiryOf(text: string, nowMs: number): number {
   const ms = parseDuration(text);
   const atMs = ms === undefined ? parseInstant(text, "UTC") : nowMs + ms;
@@ -39,7 +39,7 @@ function expiryOf(text: string, nowMs: number): number {
   throw new UsageError(`--expires cannot be ${quote(text)}; give a duration such as 30d, or a date or time to come`);
 }
 
-/** The token is alone on stdout, for `$(…)`. */
+/** Creates a token and prints nothing else on stdout, so that `$(…)` captures it. */
 export function createCommand(
   name: string | undefined,
   options: StoreOptions & { readonly role: TokenRole; readonly expires?: string },
@@ -57,7 +57,7 @@ export function createCommand(
 
 export function linkCommand(which: string | undefined, options: StoreOptions & { readonly url?: URL }): Promise<Exit> {
   return withStore(options, false, async (control) => {
-    // A guessed address could be another user's server, which would then have the link.
+    // Never guess the address: another user's server could listen there, and would receive the link.
     const page = options.url?.href ?? (await findPage(control));
     if (page === undefined)
       throw new UserError('no server of this store is known; start "freshet daemon" or "freshet web", or give --url');

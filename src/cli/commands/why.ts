@@ -17,7 +17,7 @@ import { indent, oneLine, terminal } from "../terminal.js";
 
 type Load = (file: string) => Promise<Definition[] | undefined>;
 
-/** It reads each file once. */
+/** Returns a function that loads a graph file, reading each file only once. */
 function loader(options: StoreOptions): Load {
   const loaded = new Map<string, ReturnType<Load>>();
   const read: Load = (file) =>
@@ -32,7 +32,7 @@ function loader(options: StoreOptions): Load {
   };
 }
 
-/** The file that `run` last made the run from, or else what is published. */
+/** Returns the run's current definition: from the file that `run` last used for it, or else the published one. */
 async function todayOf(control: Control, name: RunName, load: Load): Promise<Today | undefined> {
   const run = (await control.records.runs.get(keys.run(name)))?.value;
   if (run?.file !== undefined) {
@@ -64,7 +64,7 @@ export function whyCommand(graph: string, partition: string, node: string, optio
       return 0;
     }
     printNode(explanation, "");
-    // What is stale has named its cause already.
+    // The reason of a stale node already names its cause.
     for (const cause of explanation.state === "stale" ? [] : explanation.causes) {
       const through = cause.through.length > 0 ? `, through ${someOf(cause.through, 6)}` : "";
       terminal.print(terminal.paint("dim", `because${through}:`));

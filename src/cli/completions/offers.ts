@@ -1,4 +1,4 @@
-// What may come next on a command line, from the declarations that also parse it.
+// Finds the completions of a command line, from the same declarations that parse it.
 import type { Command, Option } from "commander";
 
 export interface Offers {
@@ -6,7 +6,7 @@ export interface Offers {
   readonly words: readonly (readonly [word: string, description: string])[];
 }
 
-/** By the name that the help gives a value. */
+/** The values that are paths, by their name in the help. */
 const paths: Readonly<Record<string, Offers["kind"]>> = { file: "files", dir: "folders", store: "folders" };
 
 const among = (words: Offers["words"], typed: string): Offers => ({
@@ -28,7 +28,7 @@ function optionsOf(command: Command): Option[] {
   return [...help.visibleOptions(command), ...help.visibleGlobalOptions(command)];
 }
 
-/** The last of `words` is the one being typed. */
+/** Returns the completions for the last of `words`, which is the word being typed. */
 export function offersFor(program: Command, words: readonly string[]): Offers {
   const typed = words.at(-1) ?? "";
   let command = program;

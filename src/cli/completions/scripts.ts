@@ -1,7 +1,7 @@
-// What each shell loads. It only hands the typed words to freshet, so a saved copy outlives an upgrade.
-//
-// The words go on stdin, one on each line, since Node would act on an --env-file among its arguments. The first line of
-// the answer is `words`, `files` or `folders`; each other is a word, a tab and its description.
+// The completion script of each shell. A script only passes the typed words to freshet, so a saved copy still works
+// after an upgrade.
+// The words go on stdin, one per line, because Node would act on an --env-file among its arguments. The first line of
+// the answer is `words`, `files` or `folders`. Each further line is a word, a tab and a description.
 
 const bash = `_freshet() {
   local line=\${COMP_LINE:0:COMP_POINT} words kind word

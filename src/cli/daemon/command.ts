@@ -1,4 +1,4 @@
-// `daemon`, and what `dev` shares with it.
+// Starts the daemon, for the commands `daemon` and `dev`.
 import type { Control } from "../../control/control.js";
 import type { Journal } from "../../daemon/journal.js";
 import { RoomMaker } from "../../daemon/making-room.js";
@@ -21,7 +21,7 @@ export interface DaemonFlags extends ServiceFlags, WebFlags {
 export interface Variant {
   readonly role: "daemon" | "dev";
   readonly fires: boolean;
-  /** Runs before the daemon starts. What it gives is called before the daemon stops. */
+  /** Runs before the daemon starts. The function that it returns is called before the daemon stops. */
   prepare?(control: Control, log: Journal, onFault: (fault: unknown) => void): Promise<Cancel>;
 }
 
@@ -29,7 +29,7 @@ export function runDaemon(flags: DaemonFlags, variant: Variant): Promise<Exit> {
   return runService(flags, async (surroundings) => {
     const { control, runtime, log, shutdown } = surroundings;
     const retention = { retentionMs: flags.retention, logRetentionMs: flags.logRetention };
-    // Before the first write, which a full store would hold up.
+    // Start this before the first write, which would block on a full store.
     const roomMaker = new RoomMaker({ ...control, ...retention, where: whereabouts(), log, onFault: shutdown.fault });
     surroundings.whileFull(roomMaker.storeIsFull);
     surroundings.atEnd(() => roomMaker.stop());

@@ -1,4 +1,4 @@
-// A daemon that publishes its files again whenever they change.
+// `dev`: a daemon that republishes its graph files whenever they change.
 
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
@@ -25,7 +25,7 @@ interface DevFlags extends DaemonFlags {
   readonly force?: boolean;
 }
 
-/** A person gets each fault with its line, and a program gets them in the log's own form. */
+/** Reports a file's diagnostics: with their source lines on a terminal, and as log events in a JSON log. */
 function tellFaults(file: string, loaded: Loaded, { json }: DevFlags, log: Journal): void {
   const isForPerson = !isJsonLog(json);
   if (isForPerson) printFaults(file, loaded);
@@ -41,15 +41,17 @@ interface Developing {
   readonly control: Control;
   readonly flags: DevFlags;
   readonly log: Journal;
-  /** By file: the graphs that were taken from it when it last loaded. */
+  /** The graphs that each file defined when it last loaded. */
   readonly defined: Map<string, Definition[]>;
-  /** The files with a graph that another file had first. */
+  /** The files that define a graph which another file defined first. */
   readonly twins: Set<string>;
-  /** The files with a graph that was refused. An edit of another file may mend that, as when both rename an asset. */
+  /** The files with a graph that was refused. Editing another file may fix that, as when both rename an asset. */
   readonly refused: Set<string>;
 }
 
-/** Otherwise each edit would swap one file's graph for the other's. @throws UserError */
+/**
+ * Refuses a graph that another file defines, since each edit would swap one version for the other. @throws UserError
+ */
 function checkAlone({ defined, twins }: Developing, file: string, { graph, hash }: Definition): void {
   const isTwin = (other: Definition): boolean => other.graph.name === graph.name && other.hash !== hash;
   const [twin] = [...defined].find(([other, graphs]) => resolve(other) !== resolve(file) && graphs.some(isTwin)) ?? [];
@@ -58,7 +60,7 @@ function checkAlone({ defined, twins }: Developing, file: string, { graph, hash 
   throw twinsError(twin, file, graph.name);
 }
 
-/** Whether the file defines or has published anything new. */
+/** Loads a file and publishes its graphs. Returns true if it defined or published anything new. */
 async function republish(developing: Developing, file: string, sources: Sources, isFirst: boolean): Promise<boolean> {
   const { control, flags, log, defined, twins, refused } = developing;
   const { takeAssets = false, force = false } = flags;
@@ -102,7 +104,7 @@ async function republish(developing: Developing, file: string, sources: Sources,
 }
 
 export function devCommand(files: readonly string[], flags: DevFlags): Promise<Exit> {
-  // A file with faults is waited for, but one that is not there is likely a slip.
+  // A file with errors may be fixed later, but a missing file is probably a typing mistake.
   for (const file of files) readGraphFile(file);
   return runDaemon(flags, {
     role: "dev",
@@ -114,7 +116,7 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
       const stopWatching = (): void => {
         for (const { sources } of watched.values()) sources.close();
       };
-      // Whoever has just typed the command gets a refusal, and no daemon. Later ones go to the log.
+      // An error during startup stops the command. Later errors go to the log.
       let isStarting = true;
       const faults: unknown[] = [];
       for (const file of new Set(files)) {
@@ -126,7 +128,7 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
             isQueued = false;
             if (await republish(developing, file, sources, isStarting))
               for (const other of developing.refused) if (other !== file) watched.get(other)?.reload();
-            // This file may have given up the name.
+            // This file may no longer define the graph that the others duplicate.
             if (!developing.twins.has(file)) for (const twin of developing.twins) watched.get(twin)?.reload();
           };
           turns.take("publish", work).catch((fault) => (isStarting ? faults.push(fault) : onFault(fault)));

@@ -1,4 +1,4 @@
-// The daemon's log, on stderr: lines for a person on a terminal, and JSON otherwise.
+// The log of a long-running command, on stderr: readable lines on a terminal, and JSON otherwise.
 import { type Journal, type Level, levels } from "../../daemon/journal.js";
 import { UsageError } from "../../model/errors.js";
 import { Secrets } from "../../model/secrets.js";
@@ -8,7 +8,7 @@ import { harmless, indent, type Style, terminal } from "../terminal.js";
 
 const styles: Readonly<Record<Level, Style>> = { debug: "dim", info: "cyan", warn: "yellow", error: "red" };
 
-/** swale's variable holds a filter such as `swale=debug`, of which the level is taken. */
+/** Returns the lowest level to log. swale's variable holds a filter like `swale=debug`, whose level is used. */
 function leastLevel({ FRESHET_LOG, SWALE_LOG = "" }: Environment): number {
   const ofSwale = /trace|debug|info|warn|error|off/.exec(SWALE_LOG.toLowerCase())?.[0].replace("trace", "debug");
   const name = FRESHET_LOG?.toLowerCase() || ofSwale || "info";
@@ -26,7 +26,7 @@ export function openJournal(wantsJson: boolean): Journal {
   const secrets = Secrets.of({ ...process.env }, []);
   return (level, event, text, given = {}) => {
     if (levels.indexOf(level) < least) return;
-    // What tasks said is masked already. This is for what a store, a cloud or a receiver of alerts says.
+    // Task output is masked already. This masks messages from a store, a cloud service or a webhook.
     const message = secrets.mask(text);
     const fields = typeof given.error === "string" ? { ...given, error: secrets.mask(given.error) } : given;
     const now = new Date();

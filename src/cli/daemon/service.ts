@@ -1,4 +1,4 @@
-// The life of a process that runs until it is stopped: `daemon`, `dev`, `worker` or `web`.
+// Starts and stops a command that runs until it is signalled: `daemon`, `dev`, `worker` or `web`.
 import type { Control } from "../../control/control.js";
 import type { Journal } from "../../daemon/journal.js";
 import type { Service } from "../../daemon/working.js";
@@ -16,7 +16,7 @@ export interface ServiceFlags extends StoreOptions {
   readonly workDir?: string;
   readonly grace: number;
   readonly shareCredentials?: boolean;
-  /** It has nothing to record, so it makes no store, and does not wait for one that is away. */
+  /** True for a service without tasks. It does not create a store, and does not wait for an unreachable one. */
   readonly runsNothing?: boolean;
 }
 
@@ -25,20 +25,20 @@ export interface Surroundings {
   readonly runtime: Runtime;
   readonly log: Journal;
   readonly shutdown: Shutdown;
-  /** What keeps the process from its work now. */
+  /** Returns the reason why the process cannot work right now, if there is one. */
   trouble(): string | undefined;
-  /** `act` is called again and again while writes wait for room. */
+  /** Registers a function that is called repeatedly while writes wait for a full store. */
   whileFull(act: () => void): void;
-  /** `close` runs after the service has stopped, or has failed to start. */
+  /** Registers a function that runs after the service has stopped, or has failed to start. */
   atEnd(close: () => Promise<void>): void;
 }
 
-/** Undefined if there is nothing to stop. */
+/** Starts a service. Resolves to undefined if there is nothing to stop. */
 type Start = (surroundings: Surroundings) => Promise<Pick<Service, "stop"> | undefined>;
 
 const repeatMs = 60_000;
 
-/** Calls wait for the store, so what has ended meanwhile is recorded in the end, and not made again. */
+/** Makes store calls wait out an outage, so that tasks which finish meanwhile are recorded and not run again. */
 function patience(log: Journal, shutdown: Shutdown, onFull: () => void): Obstruction & { isHeld(): boolean } {
   let toldAtMs = -Infinity;
   return {

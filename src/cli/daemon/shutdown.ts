@@ -10,22 +10,24 @@ function latch(): { readonly opened: Promise<void>; open(): void } {
   return { opened, open };
 }
 
-/** What ends a daemon. SIGTERM gives its tasks time; Ctrl-C, a second signal or a fault does not. */
+/**
+ * Coordinates a service's shutdown. SIGTERM gives tasks a grace period. Ctrl-C, a second signal or an error does not.
+ */
 export class Shutdown {
   private readonly beginning = latch();
   private readonly grace = latch();
   readonly begun = this.beginning.opened;
   readonly graceOver = this.grace.opened;
-  /** While there are tasks to record, and time for them. */
+  /** True while there are tasks to record and time left to record them. */
   waitsForStore = true;
   private isHurried = false;
-  /** The first is the cause of any others. */
+  /** The errors that stopped the service. The first is the cause of any others. */
   readonly faults: unknown[] = [];
   private signalledAtMs = -Infinity;
 
   constructor(
     private readonly log: Journal,
-    /** Absent for a process that has no tasks. */
+    /** The grace period, or undefined for a process that has no tasks. */
     private readonly graceMs: number | undefined,
   ) {
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.signalled(signal));
@@ -53,10 +55,10 @@ export class Shutdown {
 
   private signalled(signal: string): void {
     const isFirst = this.signalledAtMs === -Infinity;
-    // Wrappers such as npx pass on a signal that this process has already had.
+    // Wrappers such as npx forward a signal that this process has already received.
     if (performance.now() - this.signalledAtMs < 200) return;
     this.signalledAtMs = performance.now();
-    // The launcher kills the tasks as this process goes.
+    // The launcher kills the tasks when this process exits.
     if (this.isHurried && !isFirst) process.exit(130);
     if (signal === "SIGINT" || !isFirst || this.graceMs === undefined) {
       const what = this.graceMs === undefined ? "" : " the tasks; another signal kills them";

@@ -1,4 +1,4 @@
-// Notices when a graph file changes, or something that it imports or ships.
+// Watches a graph file, and the files that it imports or ships, for changes.
 import { type FSWatcher, realpathSync, statSync, watch } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { decodeBundle } from "../../definition/bundle.js";
@@ -6,7 +6,7 @@ import type { Definition } from "../../definition/definition.js";
 import { isInstalled } from "../../definition/packages.js";
 import { matchFiles } from "../../system/patterns.js";
 
-/** An editor saves in several steps. */
+/** The wait after a change, since an editor saves in several steps. */
 const settleMs = 60;
 
 function stampOf(path: string): string {
@@ -32,7 +32,7 @@ export class Sources {
   private imported: readonly string[] = [];
   private patterns: readonly (readonly string[])[] = [];
   private stamp = "";
-  /** What would mend it may be a file that does not exist yet. */
+  /** True if the graph does not load. The fix may then be a file that does not exist yet. */
   private isBroken = false;
   private timer: NodeJS.Timeout | undefined;
   private isClosed = false;
@@ -44,12 +44,12 @@ export class Sources {
     this.dir = dirname(resolve(file));
   }
 
-  /** To be called before the file is read, so that a change while it loads is not missed. */
+  /** Records the files' state. Call it before loading the graph, so that a change during the load is noticed. */
   reading(): void {
     this.stamp = this.survey();
   }
 
-  /** `faulty` are the files that have a fault, if it has no definitions. */
+  /** Updates the watched files after a load. If the load failed, `invalidFiles` are the files with errors. */
   read(definitions: readonly Definition[], faulty: readonly string[]): void {
     const isCurrent = this.stamp === this.survey();
     this.isBroken = definitions.length === 0;
@@ -70,7 +70,7 @@ export class Sources {
     this.watchFolders(new Set());
   }
 
-  /** Watches the folders, since saving may replace a file, and sums up the files. */
+  /** Returns a summary of the files' state, and watches their folders, since saving may replace a file. */
   private survey(): string {
     const { dir } = this;
     const under = (paths: readonly string[]): string[] => paths.map((path) => resolve(dir, path));
@@ -83,7 +83,7 @@ export class Sources {
 
   private watchFolders(folders: ReadonlySet<string>): void {
     for (const [folder, watcher] of this.watchers) {
-      // A folder that was replaced is another one under the same name.
+      // Close every watcher, since a folder may have been replaced by another of the same name.
       watcher.close();
       this.watchers.delete(folder);
     }
@@ -95,7 +95,7 @@ export class Sources {
           watcher.on("error", () => this.heard("rename")),
         );
       } catch {
-        // It has gone, and its parent tells if it comes back.
+        // The folder is gone. Its parent's watcher reports it if it comes back.
       }
     }
   }

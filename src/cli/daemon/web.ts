@@ -1,4 +1,4 @@
-// `web`, and the same server inside `daemon` and `dev`.
+// Starts the web server, for `web`, `daemon` and `dev`.
 import { type Address, defaultAddress, parseAddress } from "../../http/address.js";
 import type { WebServer } from "../../http/server.js";
 import { messageOf } from "../../model/errors.js";
@@ -16,7 +16,10 @@ export interface WebFlags {
 
 const retryMs = 1000;
 
-/** A daemon that was given no address goes on without the usual one, and takes it once it is free. What this gives says where it listens. */
+/**
+ * Starts the web server, and returns a function that gives its URL. If a daemon was given no address and the default
+ * one is taken, the daemon runs without a server until that address is free.
+ */
 export async function startWeb(
   flags: WebFlags,
   { control, log, trouble, atEnd }: Surroundings,

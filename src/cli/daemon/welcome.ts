@@ -1,4 +1,4 @@
-// What a server does so that its owner can get in: it sees that there is a token, and gives a person a link.
+// Lets a server's owner sign in: ensures that a token exists, and prints a sign-in link.
 import type { Control } from "../../control/control.js";
 import { notePage } from "../../control/pages.js";
 import { createLink, linkMs } from "../../control/sign-ins.js";
@@ -11,12 +11,12 @@ import { ownerTokenFile, provideOwnerToken } from "../../runtime/owner-token.js"
 import { whereabouts } from "../../system/processes.js";
 import { terminal } from "../terminal.js";
 
-/** A server that may only read the store still serves those who have a token. */
+/** Ignores a refused write, since a server with read-only access can still serve users who have a token. */
 function unlessRefused(error: unknown): undefined {
   if (!(error instanceof UserError)) throw error;
 }
 
-/** Undefined where people have made tokens of their own, and have no owner's token beside them. */
+/** Returns the owner's token, creating it if needed. Returns undefined if users have created only their own tokens. */
 export async function provideToken(control: Control, log: Journal): Promise<Token | undefined> {
   try {
     if (!(await liveToken(control, ownerTokenId)) && (await hasLiveTokens(control))) return undefined;
@@ -36,7 +36,7 @@ export async function provideToken(control: Control, log: Journal): Promise<Toke
 export const announcePage = (control: Control, url: string): Promise<void> =>
   notePage(control, { ...whereabouts(), url }).catch(unlessRefused);
 
-/** It goes past the log, and only to a terminal, so that no file or journal keeps it. */
+/** Prints a sign-in link. It bypasses the logger and goes only to a terminal, so that no log file keeps it. */
 export async function printLink(control: Control, token: Token, url: string): Promise<void> {
   const secret = await createLink(control, token).catch(unlessRefused);
   if (secret === undefined) return;

@@ -15,7 +15,7 @@ interface WorkerFlags extends ServiceFlags {
 
 const lookAgainMs = 500;
 
-/** A worker that is given pools to serve, and no `--concurrency`, serves those alone. */
+/** Returns a worker's slots. With `--pool` and no `--concurrency`, the worker serves only the named pools. */
 function workerSlots({ concurrency, pool = new Map() }: WorkerFlags): Slots {
   const isChoosy = [...pool.values()].some((slots) => slots > 0);
   return slotsOf({ concurrency: concurrency ?? (isChoosy ? 0 : limits.defaultSlots), pool });
@@ -27,7 +27,10 @@ function describe({ each, pools }: Slots): string {
   return [named, others].flat().join(", ");
 }
 
-/** A worker may not be allowed to make streams, and may well start before the first daemon. False if it is stopped first. */
+/**
+ * Waits until a daemon has set up the store, since a worker may start first and may not be allowed to create streams.
+ * Returns false if the worker is stopped meanwhile.
+ */
 async function awaitStore({ control: { records, world }, log, shutdown }: Surroundings): Promise<boolean> {
   const exists = async (): Promise<boolean> =>
     (await Promise.all([recordsBucket, pulsesBucket].map((bucket) => records.store.describe(bucket)))).every(Boolean);

@@ -11,7 +11,7 @@ const pairs =
     return (earlier ?? new Map()).set(name, value);
   };
 
-/** Commas part the ids, and each is escaped as in a URL. */
+/** Parses a comma-separated list of URL-encoded ids. */
 function ids(text: string): string[] {
   try {
     return text.split(",").filter(Boolean).map(decodeURIComponent);

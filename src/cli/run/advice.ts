@@ -1,4 +1,4 @@
-// A plain `run` keeps to what the store has. Where that is unlikely to be what was meant, it says so.
+// A plain `run` leaves existing runs as they are. This warns when the user probably wanted something else.
 
 import type { Control } from "../../control/control.js";
 import { Planner } from "../../control/plan.js";
@@ -14,13 +14,13 @@ import { shortHash } from "../table.js";
 import { terminal } from "../terminal.js";
 import { type RunOptions, runAgain } from "./options.js";
 
-/** What to say of the existing runs, and whether any of them ended badly. */
+/** Describes the existing runs that have finished or have another definition, and says if any did not complete. */
 function describe(
   runs: ReadonlyMap<string, RunRecord>,
   file: string,
   hash: string,
 ): { said: string; retries: boolean } | undefined {
-  // A plain `run` goes on with a partial run.
+  // A plain `run` continues a partial run.
   const isOver = ({ state, only }: RunRecord): boolean => state === "cancelled" || (state !== "active" && !only);
   const over = [...runs.values()].filter(isOver);
   const differing = [...runs.values()].filter(({ definition }) => definition !== hash);
@@ -43,11 +43,13 @@ function describe(
 
 export interface Advised {
   readonly options: RunOptions;
-  /** Whether the command that mends a failed run has been shown. */
+  /** True if the command that retries a failed run has been shown. */
   readonly taughtRetry: boolean;
 }
 
-/** Gives the options to go on with: on a terminal, the person may take up what is suggested. */
+/**
+ * Prints advice, and returns the options to continue with. On a terminal, the user may accept a suggested `--stale`.
+ */
 export async function advise(
   control: Control,
   file: string,

@@ -29,7 +29,7 @@ import { jsonReporter, lineReporter, listenerFor, type Reporter } from "./report
 import { interruptedRuns } from "./stored.js";
 import { RunWindow } from "./window.js";
 
-/** Of a range, this many runs are at work at a time, or one for each slot if that is more. */
+/** The number of runs of a range that execute at once, unless there are more slots than that. */
 const workingRuns = 32;
 
 interface Job {
@@ -41,7 +41,7 @@ interface Job {
 
 type InTurn = (prepare: () => Promise<Prepared>) => Promise<Prepared>;
 
-/** Undefined if the engine was stopped first. */
+/** Runs one partition, and returns the run's final state. Returns undefined if the engine stopped first. */
 async function servePartition(
   control: Control,
   engine: Foreground,
@@ -78,7 +78,10 @@ async function servePartition(
   return view.run.state;
 }
 
-/** A partition that reads the one before it must find that raised, or it would use what is about to be replaced. */
+/**
+ * Orders the preparation of a graph's runs if each reads the previous partition. A run must find the previous one
+ * already reset for its rerun, or it would read a result that is about to be replaced.
+ */
 function turnsFor(graph: Graph): () => { readonly take: InTurn; pass(): void } {
   let last: Promise<void> | undefined;
   return () => {
@@ -92,11 +95,11 @@ function turnsFor(graph: Graph): () => { readonly take: InTurn; pass(): void } {
 }
 
 interface Served {
-  /** Of the runs that settled. */
+  /** The states of the runs that finished. */
   readonly states: readonly RunState[];
-  /** How many partitions, from the first on, were started or moved as the flags say. */
+  /** The number of partitions, counted from the first, to which the flags were applied. */
   readonly reached: number;
-  /** Why the later partitions were left waiting. */
+  /** The reason why the later partitions could not run. */
   readonly heldUp: string | undefined;
 }
 
@@ -202,7 +205,7 @@ async function runDefinition(control: Control, runtime: Runtime, asked: Job): Pr
 
 export function runCommand(file: string, flags: RunOptions): Promise<Exit> {
   const use = async (runtime: Runtime): Promise<Exit> => {
-    // Started first, so that it boots while the graph loads.
+    // Start the launcher first, so that it boots while the graph loads.
     runtime.launcher();
     const { definitions } = await loadReporting(runtime, file, { ...flags, warnings: false });
     const found =

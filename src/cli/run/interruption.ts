@@ -1,9 +1,9 @@
 import { terminal } from "../terminal.js";
 
-/** Whatever ends a `run` early: a signal, a reader that has gone, or a fault. The tasks are then stopped in order. */
+/** Signals that `run` must stop its tasks and end early: on a signal, a closed stdout, or an error. */
 export class Interruption {
   readonly happened: Promise<void>;
-  /** Nobody is there to be told. */
+  /** True if stdout was closed, so nobody would read a message. */
   isQuiet = false;
   private trigger: () => void = () => {};
   private faults: unknown[] = [];
@@ -25,12 +25,12 @@ export class Interruption {
     this.trigger();
   };
 
-  /** Nothing that is left can be made. */
+  /** Ends the command because none of the remaining runs can proceed. */
   giveUp(): void {
     this.trigger();
   }
 
-  /** Throws the first fault, which is the cause of any others. */
+  /** Throws the first error, which is the cause of any others. */
   throwFault(): void {
     if (this.faults.length > 0) throw this.faults[0];
   }
@@ -40,9 +40,9 @@ export class Interruption {
       this.signalledAtMs = performance.now();
       if (terminal.isInteractive) terminal.aside("\rstopping the tasks; Ctrl-C again kills them");
       this.trigger();
-      // Wrappers such as npx pass on a Ctrl-C that this process has already had.
+      // Wrappers such as npx forward a Ctrl-C that this process has already received.
     } else if (performance.now() - this.signalledAtMs > 200) {
-      // The launcher kills the tasks as this process goes.
+      // The launcher kills the tasks when this process exits.
       process.exit(130);
     }
   }

@@ -1,4 +1,4 @@
-// `run` on a terminal: finished nodes scroll by, above a bar and the running tasks with their last log lines.
+// Shows `run` on a terminal: finished nodes scroll by, above a progress bar and each running task's last log line.
 import type { Control } from "../../control/control.js";
 import { lastLogLines } from "../../control/logs.js";
 import type { Prepared } from "../../control/prepare-run.js";
@@ -20,7 +20,7 @@ import { describeFailures, marks, summaryLine } from "./summary.js";
 const frameMs = 100;
 
 const tasksShown = 8;
-/** In a larger graph only failures scroll by. */
+/** The most nodes for which every result is printed. A larger graph prints only failures. */
 const nodesListed = 50;
 const spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 
@@ -33,7 +33,7 @@ interface Activity {
   readonly claim: Claim;
 }
 
-/** What runs, and then what waits for a retry or a sensor; and how many nodes are done, counting parts of mapped ones. */
+/** Lists the running tasks and then the waiting ones, and counts finished nodes. A mapped node counts fractionally. */
 function survey(views: Iterable<RunView>): { activities: Activity[]; done: number } {
   const running: Activity[] = [];
   const waiting: Activity[] = [];
@@ -139,14 +139,14 @@ export class LiveReporter implements Reporter {
   private drawAfter(ms: number): void {
     this.timer = setTimeout(async () => {
       const began = performance.now();
-      // The engine reports a store that fails; a frame can simply be left out.
+      // The engine reports store errors, so a frame that fails can be skipped.
       const lines = await this.frame().catch(() => []);
       if (terminal.live !== this) return;
       terminal.flush();
       // With wrapping off, each line takes exactly one row whatever the terminal's width.
       process.stdout.write(`${this.eraser()}\x1b[?7l${lines.map((line) => `${line}\n`).join("")}\x1b[?7h`);
       this.drawnLines = lines.length;
-      // A huge graph is drawn less often, so that drawing never takes much from the run.
+      // Draw a huge graph less often, so that drawing never slows the run much.
       this.drawAfter(Math.max(frameMs, 20 * (performance.now() - began)));
     }, ms);
   }

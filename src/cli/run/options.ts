@@ -1,4 +1,4 @@
-// The flags of `run`, checked against the graph.
+// Checks the flags of `run`, `plan` and `accept` against the graph, and formats follow-up commands from them.
 
 import type { Control } from "../../control/control.js";
 import { withKeys } from "../../control/keyed.js";
@@ -42,7 +42,7 @@ export function choosePartitions(graph: Graph, options: RunOptions, nowMs: numbe
   return chosen;
 }
 
-/** The same with each key, for a command that starts no run. */
+/** Returns the selected partitions, expanded by partition key, for a command that starts no run. */
 export async function chooseRuns(control: Control, graph: Graph, options: RunOptions): Promise<string[]> {
   const { partitions, warning } = await withKeys(
     control,
@@ -54,7 +54,7 @@ export async function chooseRuns(control: Control, graph: Graph, options: RunOpt
   return partitions;
 }
 
-/** This `run` command again, for the same partitions and nodes, with other flags. */
+/** Formats a `run` command for the same partitions and nodes, with other flags. */
 export const runAgain = (
   file: string,
   partitions: readonly string[],
@@ -72,7 +72,7 @@ function lineFor(
   options: RunOptions,
   flags: readonly string[],
 ): string {
-  // With the keys as they were asked for.
+  // Partition keys are repeated as the user gave them.
   const times = keyOf(options.partition ?? "") === undefined ? partitions.map(timeOf) : partitions;
   const [first = "none", last = first] = [times[0], times.at(-1)];
   const range =
@@ -94,7 +94,7 @@ function lineFor(
   );
 }
 
-/** The runs that were `reached` have been moved, and the others have yet to be. */
+/** Formats the command that resumes a range. The flags have been applied to the first `reached` partitions only. */
 export function resumeLine(file: string, partitions: readonly string[], reached: number, options: RunOptions): string {
   const { stale, retryFailed, all, rerun = [] } = options;
   const given = [

@@ -1,4 +1,4 @@
-// How `run` tells what happens: swale's lines for a pipe, or JSON. A terminal gets live.ts.
+// Reports the progress of `run` as swale's lines or as JSON. A terminal gets `LiveReporter`.
 import type { Prepared } from "../../control/prepare-run.js";
 import { durationOf } from "../../control/status.js";
 import type { Node } from "../../model/graph.js";
@@ -10,17 +10,17 @@ import { harmless, indent, terminal } from "../terminal.js";
 
 export interface Reporter {
   began(view: RunView, prepared: Prepared): void;
-  /** The run has a new view. */
+  /** Called when the run's view has been replaced. */
   moved?(view: RunView): void;
-  /** `isNew` is false for what was recorded before this command. */
+  /** Called when a node has a result. `isNew` is false for a result from before this command. */
   recorded(view: RunView, record: NodeRecord, isNew: boolean): void;
-  /** A node has begun to wait for another graph or for a person, or what it waits for has changed. */
+  /** Called when a node starts to wait for another graph or for a person, and when the reason changes. */
   waits?(view: RunView, node: Node, reason: string): void;
   settled(view: RunView): void | Promise<void>;
   close?(): void;
 }
 
-/** Tells a reporter of each current record of a run, once. */
+/** Returns a listener that passes each of a run's current results to the reporter, once. */
 export function listenerFor(reporter: Reporter, prepared: Prepared): RunListener {
   const told = new Map<string, number>();
   const reasons = new Map<string, string>();

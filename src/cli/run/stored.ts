@@ -1,4 +1,4 @@
-// A run needs its file only to start. So when the file is gone or broken, what it had begun can still be finished.
+// A run needs its graph file only to start, so an interrupted run can be resumed even if the file is gone or broken.
 
 import { resolve } from "node:path";
 import { activeRuns } from "../../control/find.js";
@@ -17,7 +17,7 @@ interface Resumed {
   readonly partitions: readonly string[];
 }
 
-/** The active runs of this file that the options ask for, with the definition of the first. */
+/** Finds this file's active runs that the options select, with the stored definition of the first. */
 export async function interruptedRuns(file: string, options: RunOptions): Promise<Resumed | undefined> {
   if (movesRun(options)) return undefined;
   const find = withStore(options, false, async (control) => {
@@ -37,6 +37,6 @@ export async function interruptedRuns(file: string, options: RunOptions): Promis
     terminal.note(`resuming ${someOf(runs.map(runLabel))} from the stored definition, which needs no file`);
     return { definition, partitions: runs.map(({ partition }) => partition) };
   });
-  // The file's fault has been told, and is the one to mend first.
+  // The file's error has been reported already, and is the one to fix first.
   return find.catch((error) => (error instanceof StoreError ? undefined : Promise.reject(error)));
 }

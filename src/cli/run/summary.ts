@@ -1,4 +1,4 @@
-// What a terminal shows of a run that has settled.
+// Formats the summary of a finished run for a terminal.
 
 import type { Control } from "../../control/control.js";
 import { lastLogLines } from "../../control/logs.js";
@@ -58,7 +58,7 @@ export async function describeFailures(control: Control, view: RunView, options:
     const member = firstFailedMember(view, node);
     const log = await lastLogLines(control, view, node, member, logLines);
     const account = withLog(view.currentRecordOf(node)?.error ?? "", log);
-    // The log's last line is right below.
+    // Do not repeat the log's last line in the headline, since it is shown right below.
     const repeated = `: ${log.at(-1)?.trim()}`;
     const headline = account.headline.endsWith(repeated)
       ? account.headline.slice(0, -repeated.length)

@@ -1,4 +1,4 @@
-/** Says when the next run of a range may be opened. Runs that only wait leave room for others. */
+/** Limits how many runs of a range are open at once. Runs that are only waiting leave room for others. */
 export class RunWindow {
   private open = 0;
   private waiting = 0;
@@ -9,7 +9,7 @@ export class RunWindow {
     private readonly waitingMax: number,
   ) {}
 
-  /** For one caller at a time. */
+  /** Waits until another run may be opened. Only one caller may wait at a time. */
   async enter(): Promise<{ readonly setWaiting: (isWaiting: boolean) => void; leave(): void }> {
     while (this.open - Math.min(this.waiting, this.waitingMax) >= this.workingMax) {
       await new Promise<void>((wake) => {

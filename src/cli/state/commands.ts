@@ -1,4 +1,4 @@
-// State from a shell. Values stay text, so that their numbers keep every digit.
+// `state`: reads and writes State from a shell. Values stay text, so that their numbers keep every digit.
 import { decodeText } from "../../model/encoding.js";
 import { messageOf, UsageError, UserError } from "../../model/errors.js";
 import { limits } from "../../model/limits.js";
@@ -28,7 +28,7 @@ interface Opened {
   state(use: BucketUse): State<string>;
 }
 
-/** Outside its strings, which can hold neither, JSON's line breaks and tabs are only space. */
+/** Puts JSON on one line. This is safe because a JSON string cannot contain a literal line break or tab. */
 const flat = (json: string): string => json.trim().replace(/[\r\n\t][\r\n\t ]*/g, " ");
 
 const asText: Codec = {
@@ -64,7 +64,7 @@ async function withState(
   }
 }
 
-/** `unknown` for a user who may use the bucket but not look at its settings. */
+/** Returns the bucket's settings, or "unknown" if the user may use the bucket but not inspect it. */
 function traitsOf({ store, name }: Opened): Promise<BucketTraits | undefined | "unknown"> {
   return store
     .describe(name.bucket)
@@ -82,7 +82,7 @@ async function readStdin(): Promise<string> {
   let bytes = 0;
   for await (const chunk of process.stdin) {
     bytes += chunk.length;
-    // UTF-16 takes up to twice the room.
+    // UTF-16 takes up to twice as many bytes.
     if (bytes > 2 * limits.stateValueBytes + 2)
       throw new UserError(tooLarge(bytes, limits.stateValueBytes).message.replace("is", "is at least"));
     chunks.push(chunk);
@@ -183,7 +183,7 @@ export function watchCommand(typed: string, pattern: string | undefined, options
     let unwritten = 0;
     const watch = await opened.state("foreign").watch(pattern, async (change) => {
       showChange(change, options);
-      // A slow reader holds the watch back.
+      // Wait for stdout regularly, so that a slow reader slows the watch.
       unwritten += 100 + (change.value?.length ?? 0);
       if (unwritten < 65_536) return;
       unwritten = 0;

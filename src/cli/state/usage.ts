@@ -1,6 +1,6 @@
 import { messageOf, UsageError, UserError } from "../../model/errors.js";
 
-/** For the library's checks of what came from the command line. */
+/** Runs one of the library's checks on a command-line argument, and turns its failure into a usage error. */
 export function asArgument<T>(check: () => T): T {
   try {
     return check();
