@@ -1,23 +1,23 @@
 import type { State } from "../state/types.js";
 
-/** How a graph's time is cut. */
+/** The span of time that one run of a graph processes. With `none`, the graph is not partitioned by time. */
 export type PartitionKind = "none" | "minutely" | "hourly" | "daily" | "weekly" | "monthly";
 
-/** The partition of a graph that has none. */
+/** The partition of a run of a graph that is not partitioned by time. */
 export interface KeyPartition {
-  /** `none`, unless another key was given by hand. */
+  /** The partition's name. It is `none`, unless the run was started with another name. */
   readonly key: string;
 }
 
-/** The slice of time that a run is for. */
+/** The span of time that a run processes. */
 export interface TimePartition {
-  /** As in `20260915` or `20260915T02`. It can be part of a file's name, whatever the run's key. */
+  /** The partition's name, such as `20260915` or `20260915T02`. It is always safe to use in a file name. */
   readonly key: string;
-  /** Its first instant. */
+  /** The first instant of the partition. */
   readonly start: Date;
-  /** The first instant after it. */
+  /** The first instant after the partition. */
   readonly end: Date;
-  /** The day of `start`, as in `2026-09-15`. */
+  /** The date of `start` in the graph's time zone, such as `2026-09-15`. */
   readonly date: string;
 }
 
@@ -25,7 +25,9 @@ type Partitions = Record<"none", KeyPartition> & Record<Exclude<PartitionKind, "
 
 type Write = (...values: unknown[]) => void;
 
-/** Writes a line to the task's log, as `console.log` would. `warn` and `error` put their name before it. */
+/**
+ * Writes a line to the task's log, formatted as by `console.log`. `warn` and `error` prefix the line with the level.
+ */
 export interface Log extends Write {
   readonly debug: Write;
   readonly info: Write;
@@ -33,7 +35,7 @@ export interface Log extends Write {
   readonly error: Write;
 }
 
-/** What a function gets. */
+/** The argument of a node's function. */
 export interface Context<
   Kind extends PartitionKind = PartitionKind,
   Inputs = Record<string, unknown>,
@@ -41,26 +43,26 @@ export interface Context<
   Vars = Record<string, unknown>,
   Keyed = unknown,
 > {
-  /** In a graph with keys it has `by`, the run's key. */
+  /** The partition that this run processes. In a graph with `keys`, `partition.by` is the run's partition key. */
   readonly partition: Partitions[Kind] & Keyed;
-  /** The run's variables. Those that a function reads are part of its fingerprint. */
+  /** The run's variables. The node becomes stale when a variable that its function read has a new value. */
   readonly vars: Readonly<Vars>;
-  /** Ends the task as having nothing to do. What is made from it is skipped too. Write `return skip(reason)`. */
+  /** Ends the task as skipped, which also skips the nodes that consume it. Write `return skip(reason)`. */
   skip(reason?: string): never;
-  /** The outputs of its direct upstreams, by name. They are frozen: copy one before you sort or change it. */
+  /** The outputs of the node's direct upstreams, by name. They are frozen, so copy one before you sort or change it. */
   readonly inputs: Inputs;
-  /** With `each`: the item that this member is for. It is frozen too. */
+  /** The item that this call processes, in a node with `each`. It is frozen. */
   readonly item: Item;
-  /** From 1. */
+  /** The number of this attempt, starting at 1. */
   readonly attempt: number;
-  /** For people, as in `sales-20260915-orders-r0`. The members of a node share it. */
+  /** A readable name for the task, such as `sales-20260915-orders-r0`. All items of a node with `each` share it. */
   readonly taskId: string;
-  /** The same for every attempt of this task or member, and new for each rerun. */
+  /** An id for deduplicating side effects. Retries keep it, while each rerun and each item of `each` gets its own. */
   readonly idempotencyKey: string;
-  /** Aborts at the `timeout`, or when the run is cancelled or interrupted. Pass it to whatever may take long. */
+  /** Aborts when the `timeout` passes, or when the run is cancelled or interrupted. Pass it to slow calls. */
   readonly signal: AbortSignal;
   readonly log: Log;
-  /** This graph's own State, across its runs: for cursors, locks and once-only acts. Its keys may expire. */
+  /** A key-value store that all runs of this graph share, for cursors, locks and flags. Its keys can have an expiry. */
   // biome-ignore lint/suspicious/noExplicitAny: one state holds keys of many types, and a caller may narrow it.
   readonly state: State<any>;
 }

@@ -1,11 +1,11 @@
-// What a graph under construction holds. Nothing is checked here: one pass over the whole draft finds every fault.
+// The draft: what the builder collects for one graph. It is validated later as a whole, to report all errors at once.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { ScriptDocument, ScriptNode } from "../definition/script.js";
 import { isSchema } from "../state/schema.js";
 import type { Context } from "./context.js";
 
-/** By name, since a package that a graph imports may build one with its own copy of freshet. */
+/** The property that holds a graph's draft. It is a global symbol, since a package may have its own copy of freshet. */
 export const draftKey = Symbol.for("freshet.draft");
 
 export interface NodeDraft {
@@ -13,7 +13,7 @@ export interface NodeDraft {
   readonly name: unknown;
   readonly options: unknown;
   readonly body: unknown;
-  /** Its stack says where the call stands. */
+  /** Where the script called the builder. */
   readonly site: Site;
 }
 
@@ -27,15 +27,16 @@ export interface Draft {
 
 export type Site = { readonly stack?: string } | undefined;
 
-/** The part of a node that cannot be stored, and is found again by running the file. */
+/** The parts of a node that cannot be stored. A function runner gets them by running the script again. */
 export interface NodeCode {
   readonly body: ((context: Context) => unknown) | undefined;
   readonly schema: StandardSchemaV1 | undefined;
 }
 
-/** How many more stacks to take, while a file is read for its faults. One for each node of a large graph is too dear. */
+/** The number of call stacks still to capture for diagnostics. Capturing one for every node would be too slow. */
 export const sites = { wanted: 0 };
 
+/** Captures the place from which `caller` was called, while stacks are wanted. */
 export function siteOf(caller: (...parameters: never[]) => unknown): Site {
   if (sites.wanted === 0) return undefined;
   sites.wanted--;
@@ -51,6 +52,7 @@ export function draftOf(value: unknown): Draft | undefined {
 }
 
 const schemaOf = ({ options }: NodeDraft): unknown => (options as { schema?: unknown } | undefined)?.schema;
+/** Returns the function and schema of each node, by the node's name. */
 export function codeOf(draft: Draft): Map<unknown, NodeCode> {
   return new Map(
     draft.nodes.map((node) => {
@@ -61,13 +63,13 @@ export function codeOf(draft: Draft): Map<unknown, NodeCode> {
   );
 }
 
-/** What JSON would drop becomes `null`, which no option takes, so that it is reported. */
+/** Replaces values that JSON would drop with `null`. No option accepts `null`, so validation reports them. */
 function plain(_: string, value: unknown): unknown {
   if (typeof value === "bigint") return Number(value);
   return typeof value === "function" || typeof value === "symbol" || value instanceof Promise ? null : value;
 }
 
-/** A `ScriptDocument`, as JSON. */
+/** Returns the draft as the JSON of a `ScriptDocument`. */
 export function documentOf({ options, nodes, sources, alerts }: Draft): string {
   const document = {
     graph: options,
@@ -87,7 +89,7 @@ export function documentOf({ options, nodes, sources, alerts }: Draft): string {
   return JSON.stringify(document, plain);
 }
 
-/** The text of each function once, and for each node the place of its own among them, or -1. */
+/** The distinct source texts of a graph's functions, and for each node the index of its text, or -1. */
 export interface FunctionTexts {
   readonly texts: readonly string[];
   readonly places: readonly number[];

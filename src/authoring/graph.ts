@@ -7,7 +7,7 @@ type None = Record<never, never>;
 type KeyedBy<Keys> = [Keys] extends [undefined] ? unknown : { readonly by: string };
 
 /**
- * Begins a graph. Export it as the file's default, alone or in an array.
+ * Creates a graph. Make it the file's default export, alone or in an array of graphs.
  *
  * ```ts
  * export default graph({ name: "sales", partition: "daily" })

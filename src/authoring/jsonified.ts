@@ -1,6 +1,6 @@
-// What a value's type becomes on its way through JSON.
+// Types that describe a value after `JSON.stringify` and `JSON.parse`.
 
-/** Stands where a result would fail its task. */
+/** Marks a part of a result that JSON cannot represent. Returning such a value fails the task. */
 export interface NotJson<What extends string> {
   readonly "JSON cannot hold": What;
 }
@@ -35,16 +35,16 @@ type Converted<T> = unknown extends T
                     }
                   : null;
 
-/** An array's type is worked out only when it is needed, which a recursive one relies on. A tuple's is not. */
+/** Converts an array or a tuple. Only the array form is evaluated lazily, which recursive types need. */
 type Listed<T extends readonly unknown[]> = T[number][] extends T
   ? Converted<T[number]>[]
   : { [Index in keyof T]: Converted<T[Index]> };
 
-/** A class's methods stay behind. `any` passes for a function, and is kept. */
+/** Drops the key of a method, as JSON does. It keeps a key of type `any`, which also matches a function type. */
 type MethodOf<Key, Value> = unknown extends Value ? Key : never;
 
 /**
- * What dependents get of a result `T`: a `Date` is text, and `undefined` is `null`. A type that JSON leaves alone keeps
- * its name, which also keeps a long chain of nodes from nesting.
+ * The type in which downstream nodes receive a result `T`: a `Date` becomes a string, and `undefined` becomes `null`. A
+ * type that JSON does not change keeps its name, so the types of a long chain of nodes do not nest.
  */
 export type Jsonified<T> = [T] extends [Converted<T>] ? ([Converted<T>] extends [T] ? T : Converted<T>) : Converted<T>;

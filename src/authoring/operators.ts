@@ -1,59 +1,59 @@
-// Operators as the bodies of nodes. Their text may hold templates, as in TOML: `{{ partition.date }}`.
+// The built-in operators, for use as node bodies. Their strings may hold templates, such as `{{ partition.date }}`.
 
-/** A body that is not a function. Its output is `unknown`, unless the node has a `schema`. */
+/** A built-in body for a node, used in place of a function. Its output is `unknown` unless the node has a `schema`. */
 export interface Operator {
   readonly operator: "shell" | "subprocess" | "http" | "object_exists" | "state_key";
   readonly params: object;
 }
 
 interface ProgramParams {
-  /** As in `90s` or `1h30m`. */
+  /** The time limit for one attempt, such as `90s` or `1h30m`. */
   readonly timeout?: string | undefined;
-  /** With `log`, stdout goes to the log, and the output is what the program writes to the file `$FRESHET_OUTPUT`. */
+  /** Where stdout goes. With `log` it is logged, and the program writes its output to the file `$FRESHET_OUTPUT`. */
   readonly stdout?: "output" | "log" | undefined;
 }
 
-/** Runs a command with `sh -c`. Its output is the JSON that it prints. */
+/** Runs a command with `sh -c`. The node's output is the JSON that the command prints. */
 export function shell(
   params: ProgramParams & { readonly command: string; readonly env?: Readonly<Record<string, string>> | undefined },
 ): Operator {
   return { operator: "shell", params };
 }
 
-/** Runs a program with no shell, and gives it the task as JSON on stdin. Its output is the JSON that it prints. */
+/** Runs a program without a shell, and passes it the task as JSON on stdin. The output is the JSON that it prints. */
 export function subprocess(params: ProgramParams & { readonly argv: readonly string[] }): Operator {
   return { operator: "subprocess", params };
 }
 
-/** Makes one request. Its output is `{ status, body }`. */
+/** Sends one HTTP request. The node's output is `{ status, body }`. */
 export function http(params: {
   readonly url: string;
   readonly method?: string | undefined;
   readonly headers?: Readonly<Record<string, string>> | undefined;
   readonly body?: string | undefined;
-  /** One minute by default. */
+  /** The time limit for one attempt. The default is one minute. */
   readonly timeout?: string | undefined;
 }): Operator {
   return { operator: "http", params };
 }
 
-/** Waits until a `file://`, `s3://`, `gs://` or `az://` object exists, and holds no slot meanwhile. */
+/** Waits until a `file://`, `s3://`, `gs://` or `az://` object exists. The task uses no pool slot while it waits. */
 export function objectExists(params: {
   readonly url: string;
-  /** One minute by default. */
+  /** The time between polls. The default is one minute. */
   readonly interval?: string | undefined;
-  /** One day by default. */
+  /** How long to wait before the task fails. The default is one day. */
   readonly timeout?: string | undefined;
 }): Operator {
   return { operator: "object_exists", params };
 }
 
-/** Waits until a key of State has a value, which is its output. It holds no slot meanwhile. */
+/** Waits until a State key has a value, and outputs that value. The task uses no pool slot while it waits. */
 export function stateKey(params: {
-  /** As `module.state`. */
+  /** The State's full name, in the form `module.state`. */
   readonly state: string;
   readonly key: string;
-  /** One day by default. */
+  /** How long to wait before the task fails. The default is one day. */
   readonly timeout?: string | undefined;
 }): Operator {
   return { operator: "state_key", params };

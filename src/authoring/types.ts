@@ -1,131 +1,147 @@
+// The public types of the graph builder. Users read these comments in their editors.
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Context, PartitionKind } from "./context.js";
 import type { Jsonified } from "./jsonified.js";
 import type { Operator } from "./operators.js";
 
 interface Labels {
-  /** Who looks after it. A node has its graph's, unless it names another. */
+  /** The person or team responsible. A node inherits its graph's owner unless it names its own. */
   readonly owner?: string | undefined;
-  /** For filters. A node has its graph's too. */
+  /** Words to filter by. A node also has its graph's tags. */
   readonly tags?: readonly string[] | undefined;
 }
 
-/** What `graph` takes. A duration is text, as in `90s` or `1h30m`. */
+/** The options of `graph`. Durations are strings, such as `90s` or `1h30m`. */
 export interface GraphOptions<
   Kind extends PartitionKind = PartitionKind,
   Vars extends object = object,
   Keys extends readonly string[] | string | undefined = readonly string[] | string | undefined,
 > extends Labels {
-  /** A run's parameters, with their defaults, which give their types. */
+  /** The variables that a run accepts, with their default values. Each default also sets the variable's type. */
   readonly vars?: Vars | undefined;
-  /** A run for each of these, in each partition. */
+  /** Partition keys, such as customers or regions. The graph has one run for each key in each time partition. */
   readonly keys?: Keys & (readonly string[] | undefined);
-  /** As `keys`, from the newest output of another graph's asset. */
+  /** An asset of another graph whose newest output lists the partition keys. Use it in place of `keys`. */
   readonly keysFrom?: Keys & (string | undefined);
-  /** A firing also remakes so many partitions before its own. */
+  /** The number of earlier partitions that each tick of the schedule also reruns, to pick up late data. */
   readonly lookback?: number | undefined;
-  /** A firing remakes the partition that is still open, and the first firing after its end makes it a last time. */
+  /** Makes each tick rerun the partition that is still open. The first tick after it ends runs it one last time. */
   readonly current?: boolean | undefined;
-  /** What a node has where it does not say. `stdout` and `env` are for programs. */
+  /** Settings for nodes that do not set their own. `stdout` and `env` apply to `shell` and `subprocess` only. */
   readonly defaults?:
     | (Pick<NodeSettings, "pool" | "retries" | "retryOn" | "timeout" | "ignoreEnv"> & {
         readonly stdout?: "output" | "log" | undefined;
         readonly env?: Readonly<Record<string, string>> | undefined;
       })
     | undefined;
-  /** Of `a-z`, `0-9` and `_`, as are the names of nodes. */
+  /** The graph's name. Like node names, it may hold only `a-z`, `0-9` and `_`. */
   readonly name: string;
   readonly description?: string | undefined;
-  /** `none` by default. */
+  /** The span of time that one run processes. The default is `none`. */
   readonly partition?: Kind | undefined;
-  /** An IANA name. It governs the schedule and the bounds of days. UTC by default. */
+  /** The IANA time zone of the schedule and of partition boundaries. The default is UTC. */
   readonly timezone?: string | undefined;
-  /** Cron, with five fields. */
+  /** A cron expression with five fields, such as `30 2 * * *`. */
   readonly schedule?: string | undefined;
-  /** How far back missed firings are made up for. */
+  /** How far back the daemon starts runs for ticks that it missed, such as `7d`. */
   readonly catchup?: string | undefined;
-  /** The first partition that exists, as in `2026-01-01`. */
+  /** The graph's first partition, such as `2026-01-01`. */
   readonly start?: string | undefined;
-  /** In place of a schedule: a daemon starts each partition once its sources exist. */
+  /** Makes the daemon start each partition as soon as its sources exist. Use it in place of `schedule`. */
   readonly trigger?: "sources" | undefined;
-  /** When a source is made again, a daemon remakes what that leaves stale, at any age unless `catchup` bounds it. */
+  /**
+   * Makes the daemon rerun the nodes that become stale when a source is materialized again. This applies to runs of any
+   * age, unless `catchup` limits it.
+   */
   readonly refresh?: boolean | undefined;
-  /** How many runs may have tasks queued or running at once. */
+  /** The most runs of this graph that may have queued or running tasks at one time. */
   readonly maxActiveRuns?: number | undefined;
-  /** Patterns such as `sql/**`, from this file's folder. `publish` ships what they match, as a read-only copy. */
+  /**
+   * Patterns such as `sql/**`, relative to this file's folder. `publish` ships a read-only copy of the matching files.
+   */
   readonly files?: readonly string[] | undefined;
-  /** Variables to keep secret, besides those with names like `*_TOKEN`. `!NAME` says that one is none. */
+  /** Environment variables to mask, besides those with names like `*_TOKEN`. `!NAME` marks a variable as not secret. */
   readonly secrets?: readonly string[] | undefined;
 }
 
-/** What `alert` takes. */
+/** The options of `alert`. */
 export interface AlertOptions {
-  /** All three by default. */
+  /** The events that send the alert. The default is all three. */
   readonly on?: readonly ("failed" | "recovered" | "late")[] | undefined;
-  /** A webhook's address. Write `"{{ env.NAME }}"` to keep it out of the store. */
+  /** The webhook's URL. Write `"{{ env.NAME }}"` to keep it out of the store. */
   readonly url: string;
-  /** `json` by default. */
+  /** The format of the request's body. The default is `json`. */
   readonly format?: "slack" | "json" | undefined;
 }
 
-/** What `source` takes. By default a source is the partitions of its asset that cover the run's own. */
+/** The options of `source`. By default, a source reads the asset's partitions that cover the run's own partition. */
 export interface SourceOptions {
-  /** Take its newest success, whatever the partition. A newer one makes only a graph without time partitions stale. */
+  /**
+   * Reads the asset's newest successful partition instead. A newer one makes the consumers stale only in a graph
+   * without time partitions.
+   */
   readonly latest?: boolean | undefined;
-  /** The source's own name by default. */
+  /** The asset to read. The default is the source's name. */
   readonly asset?: string | undefined;
-  /** So many partitions, which end with the last of those. */
+  /** Reads this many partitions as an array, ending with the last one that covers the run's partition. */
   readonly last?: number | undefined;
-  /** Shifts them: -1 is one partition earlier. */
+  /** Shifts the partitions that are read. For example, -1 reads one partition earlier. */
   readonly offset?: number | undefined;
-  /** How long its consumers wait before they fail. Without it they wait for ever. */
+  /** How long consumers wait for the source before they fail. By default they wait indefinitely. */
   readonly timeout?: string | undefined;
 }
 
-/** When a task node runs: once its upstreams have all succeeded, have all ended, or one of them has failed. */
+/** When a task node runs: after all of its upstreams succeed, after all of them finish, or after one of them fails. */
 export type TriggerRule = "all_succeeded" | "all_done" | "one_failed";
 
-/** The options of any node that do not bear on its types. */
+/** The options that any node accepts and that do not affect its types. */
 export interface NodeSettings extends Labels {
-  /** After a success it is never stale, and runs again only when it is named. */
+  /** Keeps the node from becoming stale after it succeeds. It then reruns only when a command names it. */
   readonly once?: boolean | undefined;
-  /** With `false`, backfills skip it. */
+  /** Set this to `false` to make backfills skip the node. */
   readonly inBackfills?: boolean | undefined;
-  /** For a program: the exit status that means there is nothing to do. */
+  /** The exit status that marks the task as skipped. It applies to `shell` and `subprocess` only. */
   readonly skipOn?: number | undefined;
   readonly description?: string | undefined;
-  /** Attempts after the first. */
+  /** The number of attempts after the first. The default is 0. */
   readonly retries?: number | undefined;
-  /** The first wait between attempts, which then doubles. One second by default. */
+  /** The delay before the first retry, which doubles for each later retry. The default is one second. */
   readonly retryDelay?: string | undefined;
-  /** For an operator: `any` also retries what is not transient, such as exit status 1. */
+  /** The errors of an operator that are retried. `any` includes permanent errors, such as exit status 1. */
   readonly retryOn?: "transient" | "any" | undefined;
-  /** For one attempt. It aborts `signal`, and ends a function that goes on regardless. */
+  /** The time limit for one attempt. It aborts `signal`, and freshet then stops a function that keeps running. */
   readonly timeout?: string | undefined;
+  /** The pool whose slots the node's tasks use. The default is `default`. */
   readonly pool?: string | undefined;
-  /** Of the tasks that are ready in a pool, higher ones go first. */
+  /** The order among the ready tasks of a pool: a higher priority starts first. The default is 0. */
   readonly priority?: number | undefined;
-  /** For a function: give each attempt a process of its own. */
+  /** Runs each attempt of a function in a process of its own. */
   readonly isolate?: boolean | undefined;
-  /** For a program: its working folder. */
+  /** The working folder of a `shell` or `subprocess` program. */
   readonly cwd?: string | undefined;
-  /** Files, folders or patterns that count besides those that freshet sees it read, from this file's folder. */
+  /**
+   * Files, folders or patterns whose changes make the node stale, besides the files that freshet sees it read. They are
+   * relative to this file's folder.
+   */
   readonly reads?: readonly string[] | undefined;
-  /** Environment variables that count besides those that its templates name. A new value makes it stale. */
+  /** Environment variables whose changes make the node stale, besides those that its templates name. */
   readonly readsEnv?: readonly string[] | undefined;
-  /** Environment variables whose values do not count, though its templates name them. */
+  /** Environment variables whose changes do not make the node stale, even though its templates name them. */
   readonly ignoreEnv?: readonly string[] | undefined;
-  /** Files that it makes, from its working folder. It is stale if one goes or changes. */
+  /** Files that the node writes, relative to its working folder. It becomes stale if one is deleted or changed. */
   readonly writes?: readonly string[] | undefined;
-  /** Its output and `writes` identify its data: when they come out the same, its dependents are not made again. */
+  /** Keeps downstream nodes fresh when a rerun of this node gives the same output and the same `writes` files. */
   readonly cutoff?: boolean | undefined;
-  /** For a check or a task: nodes that wait for it, without being made from it. `!NAME` lets a check's consumer go ahead. */
+  /**
+   * Nodes that must wait for this check or task without consuming it. `!NAME` lets a consumer of the checked asset
+   * start without waiting for the check.
+   */
   readonly blocks?: readonly string[] | undefined;
-  /** For an asset: it is late once its newest data is older than this. */
+  /** Marks the asset as late when its newest data is older than this, such as `26h`. */
   readonly freshWithin?: string | undefined;
 }
 
-/** A name that is only known when the file runs, as in a loop, is checked then. */
+/** Requires `Name` to be one of `Names`. A name that is computed, as in a loop, is checked when the file runs. */
 type Known<Name extends string, Names> = Name extends Names
   ? Name
   : Record<never, never> extends Record<Name, true>
@@ -135,13 +151,15 @@ type Known<Name extends string, Names> = Name extends Names
       : Names;
 
 interface Edges<Consumes, After, Each, Schema> extends NodeSettings {
-  /** The assets that it is made from. */
+  /** The assets and sources that the node reads. Their outputs are its `inputs`. */
   readonly consumes?: readonly Consumes[] | undefined;
-  /** Nodes of any kind that it follows. */
+  /** Nodes of any kind that must run first. Their outputs are also among its `inputs`. */
   readonly after?: readonly After[] | undefined;
-  /** An upstream whose output is an array. The body runs once for each item, and the output is the array of results. */
+  /**
+   * An upstream whose output is an array. The body runs once for each item, and the node outputs an array of results.
+   */
   readonly each?: Each | undefined;
-  /** Checks the result, and what it gives is the output. Any Standard Schema, such as Zod's. */
+  /** Validates the result, and the parsed value becomes the output. Any Standard Schema works, such as one from Zod. */
   readonly schema?: Schema;
 }
 
@@ -172,7 +190,7 @@ type Made<Name extends string, Result, Schema = undefined, Each = never> = Recor
   [Each] extends [never] ? One<Result, Schema> : One<Result, Schema>[]
 >;
 
-/** With a schema, a result must be what that accepts, or not typed at all. */
+/** Requires a result to match the schema's input type, unless the result is untyped. */
 type Checked<Result, Schema> =
   unknown extends Awaited<Result>
     ? unknown
@@ -188,8 +206,9 @@ type Body<Kind extends PartitionKind, Vars, Keyed, Inputs, Item, Result, Schema 
 type Untyped = Record<string, any>;
 
 /**
- * A graph as it is being built. Each call adds a node and gives the same graph, with that node in its type. Without
- * `Assets` and `Nodes`, as in `const g: Graph<"daily"> = graph(…)`, it takes any name, and its inputs are not typed.
+ * A graph under construction. Each method adds to the graph and returns it, with the new node in its type. To add nodes
+ * under computed names, leave out `Assets` and `Nodes`, as in `const g: Graph<"daily"> = graph(…)`. The graph then
+ * accepts any name, and inputs are untyped.
  */
 export interface Graph<
   out Kind extends PartitionKind = PartitionKind,
@@ -198,15 +217,15 @@ export interface Graph<
   out Vars = Untyped,
   out Keyed = unknown,
 > {
-  /** Types alone: there is no such member. */
+  /** Carries the types of the outputs. This property does not exist at run time. */
   readonly "~outputs"?: Nodes;
 
-  /** Adds a node that makes the asset of its name. */
+  /** Adds a node that materializes an asset of the same name. */
   asset<Name extends string, Result = unknown>(
     name: Name,
     body: Body<Kind, Vars, Keyed, Record<never, never>, undefined, Result>,
   ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result>, Vars, Keyed>;
-  /** Adds a node that makes the asset of its name. */
+  /** Adds a node that materializes an asset of the same name. */
   asset<
     Name extends string,
     Result = unknown,
@@ -220,7 +239,7 @@ export interface Graph<
     body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Consumes | After | Each>, ItemOf<Nodes, Each>, Result, Schema>,
   ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result, Schema, Each>, Vars, Keyed>;
 
-  /** One step that makes several assets. It gives an object with a member for each. */
+  /** Adds one node that materializes several assets. Its body returns an object with a property for each asset. */
   assets<
     Name extends string,
     Produces extends string,
@@ -242,16 +261,19 @@ export interface Graph<
     Keyed
   >;
 
-  /** Adds another graph's asset, or an earlier partition of one of this graph's, for nodes to consume by this name. */
+  /** Adds a source that nodes can consume: another graph's asset, or an earlier partition of an asset of this graph. */
   source<Name extends string>(
     name: Name,
     options?: SourceOptions,
   ): Graph<Kind, Assets & Record<Name, true>, Nodes & Record<Name, Untyped[string]>, Vars, Keyed>;
 
-  /** Adds a webhook that a daemon tells when a run fails or recovers, or an asset is late. */
+  /** Adds a webhook that the daemon calls when a run fails or recovers, or when an asset is late. */
   alert(options: AlertOptions): Graph<Kind, Assets, Nodes, Vars, Keyed>;
 
-  /** Adds a check, which fails if it throws or gives `false`. What consumes the asset waits for an `error` check. */
+  /**
+   * Adds a check of an asset, which fails if it throws or returns `false`. The asset's consumers wait for the check to
+   * pass, unless its severity is `warn`.
+   */
   check<
     Name extends string,
     Checks extends string,
@@ -263,20 +285,22 @@ export interface Graph<
     name: Name,
     options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, undefined> & {
       readonly checks: AssetIn<Assets, Checks>;
-      /** A `warn` check is shown, and blocks and fails nothing. */
+      /**
+       * With `warn`, a failure is reported, but it blocks no node and does not fail the run. The default is `error`.
+       */
       readonly severity?: "error" | "warn" | undefined;
-      /** The exit status by which a `warn` check warns. Any other failure is then an error. */
+      /** The exit status that a `warn` check treats as a warning. Any other failure is then an error. */
       readonly warnOn?: number | undefined;
     },
     body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Checks | Consumes | After | Each>, ItemOf<Nodes, Each>, Result>,
   ): Graph<Kind, Assets, Nodes & Made<Name, Result, undefined, Each>, Vars, Keyed>;
 
-  /** Adds a node that makes no asset. */
+  /** Adds a node that materializes no asset. */
   task<Name extends string, Result = unknown>(
     name: Name,
     body: Body<Kind, Vars, Keyed, Record<never, never>, undefined, Result>,
   ): Graph<Kind, Assets, Nodes & Made<Name, Result>, Vars, Keyed>;
-  /** Adds a node that makes no asset. Under another `triggerRule` than the default, any input may be missing. */
+  /** Adds a node that materializes no asset. With a `triggerRule` other than the default, any input may be missing. */
   task<
     Name extends string,
     Result = unknown,
@@ -289,7 +313,7 @@ export interface Graph<
     name: Name,
     options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema> & {
       readonly triggerRule?: Rule | undefined;
-      /** A handler runs again when an upstream has a newer record, and its rule holds. */
+      /** Reruns an `all_done` or `one_failed` task whenever an upstream has a newer result and the rule is met. */
       readonly rearm?: boolean | undefined;
     },
     body: Body<

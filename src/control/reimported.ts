@@ -1,6 +1,6 @@
-// The first release imported a dbt node with whole YAML files in its `reads`, and with fewer macros. A new import
-// names other paths, which is no edit. So the graph's baseline pairs a result's old hashes with the new ones, at a time
-// when the old ones still match the disk.
+// Keeps dbt results fresh across a new import. Imports of format 1 list whole YAML files and fewer macros in `reads`,
+// so a new import names other paths although nothing was edited. While a result's old hashes still match the disk, the
+// graph's baseline stores the new hashes that correspond to them.
 import { splitEntryPath } from "../model/entry-paths.js";
 import { pathOfName } from "../model/file-names.js";
 import { all, differences, digest } from "../model/fingerprint.js";
@@ -16,16 +16,17 @@ import type { Control } from "./control.js";
 const sumOf = (hashes: Hashes): string => digest(JSON.stringify(Object.entries(hashes).sort()));
 const hasEntries = (paths: readonly string[]): boolean => paths.some((path) => splitEntryPath(path));
 
+/** A node's result, with the run that holds it. */
 export interface Made {
   readonly node: Node;
   readonly record: NodeRecord;
   readonly run: RunRef;
-  /** The hash of its run's definition. */
+  /** The hash of the run's definition. */
   readonly definition: string;
 }
 
 export class Reimported {
-  /** A pair is undefined where the old hashes no longer match. */
+  /** The baseline's pairs of old and new hashes. A value is undefined where the old hashes no longer match. */
   private known: { readonly at_ms: number; readonly pairs: Map<string, Hashes | undefined> } | undefined;
   private unsaved: Record<string, Hashes> = {};
 
@@ -36,7 +37,7 @@ export class Reimported {
     private readonly files: ProjectFiles,
   ) {}
 
-  /** For a result of an old import, the hashes that today's paths had while its own still held. */
+  /** Returns the hashes, under the new import's paths, that are equivalent to those of an old import's result. */
   async readBy(made: Made, now: Hashes | undefined): Promise<Hashes | undefined> {
     const { node, record } = made;
     const { reads: old, format } = record.fingerprint ?? {};
@@ -56,14 +57,17 @@ export class Reimported {
     return pairs.get(key);
   }
 
-  /** Puts the new pairs in the baseline, so that a later edit is judged by the new paths. */
+  /** Stores the new pairs in the baseline, so that later edits are compared by the new paths. */
   async save(): Promise<void> {
     const { unsaved } = this;
     this.unsaved = {};
     if (Object.keys(unsaved).length > 0) await baselineOf(this.control, this.graph, this.places, unsaved);
   }
 
-  /** The old files by name, if they all hold what they did. One hash for many needs the old definition's patterns. */
+  /**
+   * Returns the names of the files that the old result read, or undefined if any has changed. Where one hash covers
+   * many files, their patterns come from the old definition.
+   */
   private async unchangedFiles({ node, run, definition }: Made, old: Hashes): Promise<Set<string> | undefined> {
     const { control, places } = this;
     if (!Object.hasOwn(old, all)) {
@@ -85,7 +89,7 @@ export class Reimported {
     return names;
   }
 
-  /** Of a file that only the new import names there is no earlier hash, so its time tells. */
+  /** Checks that no file has changed. A file that only the new import names has no old hash, so its mtime decides. */
   private async isUnedited(made: Made, old: Hashes, sinceMs: number): Promise<boolean> {
     const known = await this.unchangedFiles(made, old);
     if (!known) return false;

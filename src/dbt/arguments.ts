@@ -1,4 +1,4 @@
-// Reading the arguments that a task has for dbt.
+// Reads values out of the arguments that a task passes to dbt.
 import type { Vars } from "./packages.js";
 
 export const flagIn = (args: readonly string[], flag: string): string | undefined =>
@@ -9,12 +9,12 @@ export function varsIn(args: readonly string[]): Vars {
   try {
     return { ...JSON.parse(flagIn(args, "--vars") ?? "{}") };
   } catch {
-    // A call by hand may give them as YAML.
+    // A manual call may pass the vars as YAML.
     return {};
   }
 }
 
-/** Those that give another call the same project and warehouse. */
+/** Returns the arguments that point another dbt call at the same project and warehouse. */
 export function settingsIn(args: readonly string[]): string[] {
   return ["--vars", "--target", "-t", "--profile", "--profiles-dir"].flatMap((flag) => {
     const value = flagIn(args, flag);

@@ -1,11 +1,12 @@
-// What `dbt build` skips when a test fails. A data test holds back each model, seed and snapshot that descends from all
-// of the test's parents, and whatever follows those. A unit test holds back its own model, and whatever follows that.
+// Computes what `dbt build` skips when a test fails. A data test blocks each model, seed and snapshot that descends
+// from all of the test's parents. A unit test blocks its own model. Both also block everything downstream of those.
 import type { Manifest, Resource } from "./manifest.js";
 
 const waitsForTests = ({ resource_type }: Resource): boolean => ["model", "seed", "snapshot"].includes(resource_type);
 
+/** The resources that one test blocks. */
 export interface Held {
-  /** Those with a node that are held back first. The rest follow from them. */
+  /** The nearest blocked resources that have a node. All other blocked nodes are downstream of these. */
   readonly first: readonly Resource[];
   has(resource: Resource): boolean;
 }
@@ -27,7 +28,7 @@ export class Blocking {
     return (depends_on?.nodes ?? []).flatMap((id) => this.manifest.resources.get(id) ?? []);
   }
 
-  /** What lies below some resources, as far as `passes` lets the walk go on. */
+  /** Returns the descendants of `starts`. The walk continues only through resources that `passes` accepts. */
   private below(starts: readonly Resource[], passes: (resource: Resource) => boolean): Set<Resource> {
     const reached = new Set(starts.flatMap((start) => this.children.get(start) ?? []));
     for (const resource of reached)

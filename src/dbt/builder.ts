@@ -22,7 +22,7 @@ const optionTypes: Readonly<Record<string, string>> = {
   manifest: "string",
 } satisfies Record<keyof DbtOptions, string>;
 
-/** A script's types are never checked. */
+/** Validates the options at run time, since freshet does not type-check scripts. */
 function checkOptions(options: DbtOptions): void {
   for (const [key, value] of Object.entries(options)) {
     if (!Object.hasOwn(optionTypes, key))
@@ -34,7 +34,7 @@ function checkOptions(options: DbtOptions): void {
     throw new UserError(`dbt's option "ignoreEnv" must be a list of names`);
 }
 
-/** The graph file's folder. Outside a host, as in a test of the graph, that is the working folder. */
+/** Returns the graph file's folder. Outside a function runner, as in a user's test, it returns the working folder. */
 function graphFolder(): string {
   const runtime = (globalThis as Record<symbol, BundleRuntime | undefined>)[Symbol.for(runtimeKey)];
   const file = runtime?.file("graph") as { meta: { dirname: string } } | undefined;
@@ -73,7 +73,7 @@ export function dbt<Kind extends PartitionKind, Assets, Nodes, Vars, Keyed>(
     hasKeys,
     vars: Object.keys(given.vars ?? {}),
   });
-  // Partitions share the warehouse's tables, so one must not rebuild a model between another's steps.
+  // Partitions share the warehouse's tables, so one run must not rebuild a model between the steps of another.
   Object.assign(draft, { options: { ...given, maxActiveRuns: given.maxActiveRuns ?? 1 } });
   const site = siteOf(dbt);
   for (const { name, produces, checks, operator, params, reads_env, ignore_env, warn_on, ...alike } of nodes) {

@@ -1,4 +1,4 @@
-// The command line of a node that calls dbt. It is a template, which task.ts receives filled in.
+// Builds the command line of a node that calls dbt. It is a template, and `runDbtTask` receives it rendered.
 import { formatTime } from "../model/duration.js";
 import { safePartition } from "../model/ids.js";
 import { withKey } from "../model/keyed.js";
@@ -8,7 +8,7 @@ import type { DbtOptions } from "./options.js";
 import type { Vars } from "./packages.js";
 import { type Parsing, type Project, targetFlags } from "./project.js";
 
-/** What the nodes need to know of their graph. */
+/** The facts about a graph that its dbt nodes depend on. */
 export interface Surroundings {
   readonly name: string;
   readonly hasBounds: boolean;
@@ -16,19 +16,19 @@ export interface Surroundings {
   readonly vars: readonly string[];
 }
 
-/** Text from dbt or the user, in which braces are only braces. */
+/** Escapes text from dbt or from the user, so that its braces do not start a template. */
 export const literal = (text: string): string => text.replaceAll("{{", '{{ "{{" }}');
 
-/** Spaces, commas and the like mean something in a selector and have no escape, so a wildcard stands for each. */
+/** Replaces spaces, commas and similar characters with a wildcard, since dbt's selectors cannot escape them. */
 const pattern = (text: string): string => text.replace(/[^\p{L}\p{N}_.-]/gu, "?");
 
-/** dbt cannot select by id, and a name alone also selects a folder of that name. */
+/** Returns a selector for one resource. dbt cannot select by id, and a bare name also selects a folder of that name. */
 export function selectorOf({ fqn, resource_type, original_file_path }: Resource): string {
   const file = original_file_path.split(/[/\\]/).at(-1) ?? "";
   return `fqn:${pattern(fqn.join("."))},resource_type:${resource_type},file:${pattern(file)}`;
 }
 
-/** Tells a test from others of its name and file, by its kind and by what it tests. */
+/** Returns a selector that separates a test from others of the same name and file, by its kind and its parents. */
 export function narrowingOf(test: Resource, parents: readonly Resource[]): string {
   const below = parents.map(({ source_name, package_name, name, fqn }) =>
     source_name === undefined
@@ -39,10 +39,10 @@ export function narrowingOf(test: Resource, parents: readonly Resource[]): strin
   return [`package:${pattern(test.package_name)}`, ...(kind ? [`test_name:${pattern(kind)}`] : []), ...below].join();
 }
 
-/** dbt renders a var's value as a template, and a key may be any text from anywhere. */
+/** Escapes Jinja in a var's value. dbt renders vars as templates, and a partition key may be untrusted text. */
 export const asVar = (text: string): string => (/\{[{%#]/.test(text) ? text.replaceAll("{", "{{ '{' }}") : text);
 
-/** What dbt parses a project with: the graph's defaults, and a partition such as its runs will have. */
+/** Returns the vars with which dbt parses a project: the graph's defaults, and a sample partition. */
 export function varsForParsing(kind: string, key: string | undefined, defaults: Vars): Parsing {
   const by = key === undefined ? {} : { partition_by: asVar(key) };
   const known = partitionKinds.find((each) => each === kind) ?? "none";
@@ -67,11 +67,11 @@ function varsOf({ hasBounds, hasKeys, vars }: Surroundings): string {
   return `{ ${pairs.map(([name, reference]) => `"${name}": {{ ${reference} | json }}`).join(", ")} }`;
 }
 
-/** These keep the warehouse in a file, which one process at a time may write. */
+/** The adapters that keep the warehouse in a file, which only one process at a time may write. */
 const oneWriter = ["duckdb", "sqlite"];
 
 export interface Call {
-  /** What must be among dbt's results, by its name in the graph. */
+  /** The resources that must appear in dbt's results, by their names in the graph. */
   readonly expected: ReadonlyMap<string, Resource>;
   readonly selection: readonly string[];
   readonly flags?: readonly string[];
@@ -88,5 +88,5 @@ export function argvOf({ manifest }: Project, options: DbtOptions, graph: Surrou
   ];
 }
 
-/** Where the output of a whole selection has its tests. No asset can have this name. */
+/** The key under which a single build node's output lists its tests. It is not a valid asset name. */
 export const testsKey = "dbt-tests";

@@ -1,4 +1,4 @@
-// What a dbt node's result depends on: files, entries of YAML files, and environment variables.
+// Finds what a dbt node's result depends on: files, entries of YAML files, and environment variables.
 import { existsSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import { entryIn, projectFile, type Table } from "../model/dbt-yaml.js";
@@ -9,15 +9,15 @@ import { Macros } from "./macros.js";
 import { ancestorsOf, isEphemeral, isSource, type Macro, type Manifest, type Resource } from "./manifest.js";
 import { filesBelow, type Package, pathFrom, readYaml } from "./packages.js";
 
-/** Paths start from the project's folder. */
+/** The dependencies of some resources. Paths are relative to the project's folder. */
 export interface Dependencies {
   readonly files: Set<string>;
-  /** By the file that holds them, or by a folder any of whose files may. */
+  /** YAML entries, by the file that holds them or by a folder in which any file may hold them. */
   readonly entries: Map<string, Set<string>>;
-  /** The same, by the files that hold them today. */
+  /** The same entries, by the files that hold them now. */
   readonly held: Map<string, Set<string>>;
   readonly variables: Set<string>;
-  /** The names that it gives to `var`, with "" for one that is computed. */
+  /** The names passed to `var`. The empty string stands for a computed name. */
   readonly vars: Set<string>;
 }
 
@@ -37,7 +37,7 @@ const none = (): Dependencies => ({
   vars: new Set(),
 });
 
-/** False if it was there already. */
+/** Adds a value to the set at `key`. Returns false if it was already there. */
 function addTo(sets: Map<string, Set<string>>, key: string, value: string): boolean {
   const set = sets.get(key) ?? new Set();
   sets.set(key, set);
@@ -49,11 +49,11 @@ function memoized<Value>(make: (key: string) => Value): (key: string) => Value {
   return (key) => (made.has(key) ? made : made.set(key, make(key))).get(key) as Value;
 }
 
-/** The section of dbt_project.yml, and of a file of properties, for a type of resource. */
+/** Returns the section for a resource's type, in dbt_project.yml and in properties files. */
 const sectionOf = ({ resource_type }: Resource): string =>
   resource_type === "test" ? "data_tests" : `${resource_type}s`;
 
-/** The names of its entries in files of properties. A generic test stands in the entry of what it tests. */
+/** Returns the names of a resource's entries in properties files. A generic test is in the entry of what it tests. */
 function entriesOf({ resources }: Manifest, resource: Resource): string[] {
   const { name, source_name = "", file_key_name, column_name, depends_on } = resource;
   const parents = (depends_on?.nodes ?? []).flatMap((id) => resources.get(id) ?? []);
@@ -67,11 +67,11 @@ function entriesOf({ resources }: Manifest, resource: Resource): string[] {
   return tables.map((table) => entryName("tests", section, subject, table.name, ...column));
 }
 
-/** What is worked out once for a project. */
+/** The facts about a project that all searches share, each computed once. */
 class Index {
   readonly packages: ReadonlyMap<string, Package>;
   readonly macros: Macros;
-  /** The `on-run-start` hooks, which run ahead of every node. */
+  /** The `on-run-start` hooks, which run before every node. */
   readonly hooks: readonly Resource[];
   readonly exists = memoized((path) => existsSync(resolve(this.tree.dir, path)));
   readonly yaml = memoized((path): Table => readYaml(resolve(this.tree.dir, path)) ?? {});
@@ -89,12 +89,12 @@ class Index {
   }
 }
 
-/** The search from one resource. */
+/** The search for the dependencies of one resource. */
 class Search {
   readonly found: Dependencies = none();
   private readonly macros = new Set<Macro>();
   private readonly mentions: Mentions[] = [];
-  /** The root project, and the package that the resource is in. Both may configure it. */
+  /** The root project and the resource's own package. Both may configure the resource. */
   private readonly owners: Package[];
 
   constructor(
@@ -114,12 +114,12 @@ class Search {
     const path = this.pathOf(owner, file);
     if (path === undefined) return;
     this.found.files.add(path);
-    // A package's new release may add a macro that dispatch then prefers.
+    // A new release of a package may add a macro that dispatch then prefers.
     if (owner !== this.index.tree.manifest.project && this.index.exists("package-lock.yml"))
       this.found.files.add("package-lock.yml");
   }
 
-  /** False if it was there already. */
+  /** Adds an entry of a file. Returns false if it was already there. */
   private addEntry(file: string, entry: string): boolean {
     addTo(this.found.held, file, entry);
     return addTo(this.found.entries, file, entry);
@@ -158,7 +158,7 @@ class Search {
     }
   }
 
-  /** Its entry counts in whichever file holds it, since one may be added or moved without a new import. */
+  /** Adds the resource's YAML entries by folder, since an entry may be added or moved without a new import. */
   private addProperties(): void {
     const { index, resource } = this;
     const [patcher = "", patch = resource.patch_path ?? ""] = resource.patch_path?.includes("://")
@@ -210,7 +210,7 @@ class Search {
   }
 }
 
-/** Gives what finds the dependencies of a node that runs some resources. */
+/** Returns a function that finds the dependencies of a node, given the resources that the node runs. */
 export function dependenciesIn(tree: Tree, { hooks = true } = {}): (resources: readonly Resource[]) => Dependencies {
   const index = new Index(tree);
   const searched = new Map<Resource, Dependencies>();

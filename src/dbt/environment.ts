@@ -1,9 +1,9 @@
-// The environment variables that some code names with `env_var`.
+// Finds the environment variables that dbt code reads with `env_var`.
 import { UserError } from "../model/errors.js";
 import type { Mentions } from "./jinja.js";
 import { ancestorsOf, isEphemeral, type Manifest, type Resource } from "./manifest.js";
 
-/** These pick the warehouse. dbt takes each under two names. */
+/** Returns both names of a variable that selects the warehouse. dbt accepts either. */
 const choosing = (setting: string): string[] => [`DBT_${setting}`, `DBT_ENGINE_${setting}`];
 
 export const warehouseVariables = (hasTarget: boolean): string[] => [
@@ -11,13 +11,13 @@ export const warehouseVariables = (hasTarget: boolean): string[] => [
   ...(hasTarget ? [] : choosing("TARGET")),
 ];
 
-/** Whether some words hold a variable's name, or a start such as `SHOP_` or an end such as `_URL` of it. */
+/** Checks whether `words` holds a variable's name, or a prefix (`SHOP_`) or suffix (`_URL`) of it. */
 export function isSpelledIn(words: ReadonlySet<string>, name: string): boolean {
   const cuts = Array.from(name.matchAll(/(?<=.)_(?=.)/g), ({ index }) => [name.slice(0, index + 1), name.slice(index)]);
   return [name, ...cuts.flat()].some((part) => words.has(part) || words.has(part.toLowerCase()));
 }
 
-/** A computed name is made of the strings nearby. It may be one that is not set yet. */
+/** Guesses the names that code may compute from its string literals, including names that are not set yet. */
 function computable(mentions: readonly Mentions[], named: readonly string[]): string[] {
   const words = new Set(mentions.flatMap(({ strings }) => [...strings]).filter((word) => /^\w+$/.test(word)));
   for (const name of named) words.delete(name);
@@ -30,14 +30,14 @@ function computable(mentions: readonly Mentions[], named: readonly string[]): st
   ];
 }
 
-/** Without dbt's secrets, whose rotation changes no data. */
+/** Returns the variables that some code reads. dbt's secrets are left out, since rotating one changes no data. */
 export function variablesIn(mentions: readonly Mentions[]): string[] {
   const named = mentions.flatMap(({ calls }) => [...calls.env_var.literal]);
   const computed = mentions.some(({ calls }) => calls.env_var.isComputed) ? computable(mentions, named) : [];
   return [...named, ...computed].filter((name) => /^[^\s=\0${}]+$/.test(name) && !name.startsWith("DBT_ENV_SECRET"));
 }
 
-/** Those that some resources, or their ephemeral models, exempt with `meta: { freshet: { ignore_env: [NAME] } }`. */
+/** Returns the variables that some resources or their ephemeral models list in `meta.freshet.ignore_env`. */
 export function exemptedBy(manifest: Manifest, code: readonly Resource[]): string[] {
   const inlined = code.flatMap((resource) => ancestorsOf(manifest, resource, isEphemeral).filter(isEphemeral));
   return [...code, ...inlined].flatMap(({ config, unique_id }) => {

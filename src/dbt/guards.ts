@@ -1,14 +1,14 @@
-// A graph has the shape that dbt parsed at the import. Each call parses again, with its own variables and target, and
-// these flags let it tell whether that shape still holds. They are no part of a node's code.
+// Checks that a graph still matches its dbt project. The graph has the shape that dbt parsed at the import, but each
+// task parses again with its own vars and target. Flags tell the task what to expect, and are not fingerprinted.
 import { someOf } from "../model/text.js";
 import { ancestorsOf, isBuilt, isEphemeral, isTest, type Manifest, type Resource } from "./manifest.js";
 
 export interface Guards {
-  /** The ids that the graph builds ahead of the node. Without it, nothing is checked. */
+  /** The ids that the graph builds before the node. If this is absent, the parents are not checked. */
   readonly parents?: readonly string[] | undefined;
-  /** Ids that the graph leaves out, since they were disabled. */
+  /** The ids that the graph leaves out because they were disabled. */
   readonly absent?: readonly string[] | undefined;
-  /** Ids with an `enabled` setting, which a run's variables or target may turn off. */
+  /** The ids with an `enabled` setting, which a run's vars or target may turn off. */
   readonly optional?: readonly string[] | undefined;
 }
 
@@ -19,7 +19,7 @@ export const builtParentsOf = (manifest: Manifest, resource: Resource): string[]
     .filter(isBuilt)
     .map(({ unique_id }) => unique_id);
 
-/** dbt turns a test off with what it tests. */
+/** Checks whether a resource can be disabled. dbt disables a test along with the resource that it tests. */
 export function isOptional(manifest: Manifest, resource: Resource): boolean {
   const isTied = isTest(resource) || resource.resource_type === "unit_test";
   const deciding = [resource, ...(isTied ? ancestorsOf(manifest, resource, () => false) : [])];
@@ -34,7 +34,7 @@ export function guardFlags(guards: Guards): string[] {
   });
 }
 
-/** Why the graph would not build what dbt does, if so. */
+/** Returns the reason why the graph no longer builds what dbt would, or undefined if the two still match. */
 export function misfitOf(
   manifest: Manifest,
   own: readonly Resource[],

@@ -1,4 +1,4 @@
-// The calls of dbt that one task makes, each with a target folder of its own.
+// The dbt calls of one task. Each call has a target folder of its own.
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { UserError } from "../model/errors.js";
@@ -12,7 +12,7 @@ import { describe, idsBuiltIn, isBad, type Result, readResults, warns } from "./
 import type { ProfileSecrets } from "./secrets.js";
 import type { Builder } from "./shared-tables.js";
 
-/** Trying again may help. */
+/** An error after which a retry may succeed. */
 export class TransientError extends UserError {}
 
 interface Called {
@@ -22,7 +22,7 @@ interface Called {
 }
 
 export class Invocations implements Builder {
-  /** Whether each target folder holds SQL that a message names. */
+  /** For each target folder, whether it must be kept because a message names an SQL file in it. */
   private readonly targets = new Map<string, boolean>();
 
   constructor(
@@ -34,7 +34,7 @@ export class Invocations implements Builder {
     const target = makeTarget(".");
     this.targets.set(target, false);
     const { ending, tail } = await callDbt([...args, ...commonFlags(target)], this.secrets);
-    // A dbt that was killed may have written half of a file.
+    // If dbt was killed, its files may be incomplete.
     if (typeof ending === "string") throw new UserError(`dbt was killed by ${ending}`);
     keepParse(".", target, this.secrets.secrets);
     if (ending !== 0 && /Could not set lock on file|database is locked/.test(tail)) {
@@ -43,7 +43,7 @@ export class Invocations implements Builder {
     }
     const file = join(target, "manifest.json");
     const manifest = existsSync(file) ? readManifest(file) : undefined;
-    // Before a message is cut short, after which a secret in it could not be found.
+    // Mask first: once a message is shortened, a secret that was cut in two cannot be found.
     const results = readResults(target, manifest).map((result) => ({
       ...result,
       message: this.secrets.secrets.mask(result.message ?? "") || null,

@@ -1,17 +1,17 @@
-// The names that a piece of Jinja mentions. dbt's manifest lists only the macros that are called by name, and no
-// variables at all.
+// Lists the names that a piece of Jinja mentions. dbt's manifest is not enough: it lists only the macros that are
+// called by name, and no variables.
 
-/** The first arguments of a function's calls. */
+/** The first arguments of all calls to one function. */
 export interface Arguments {
   readonly literal: Set<string>;
-  /** A call works its argument out, so it may be anything. */
+  /** True if some call computes its argument, which may then be anything. */
   isComputed: boolean;
 }
 
 export interface Mentions {
-  /** Each name that stands alone, called or not. */
+  /** Every bare name, whether or not it is called. */
   readonly names: Set<string>;
-  /** What is taken from an object by name: `a.b`, `a["b"]` and `a.get("b")`. */
+  /** Every access to a member by name: `a.b`, `a["b"]` and `a.get("b")`. */
   readonly members: [object: string, member: string][];
   readonly strings: Set<string>;
   readonly calls: Readonly<Record<"env_var" | "var" | "doc" | "dispatch", Arguments>>;
@@ -22,7 +22,7 @@ interface Token {
   readonly text: string;
 }
 
-/** The tokens of each `{{ }}` and `{% %}`. One that is never closed ends with the text. */
+/** Yields the tokens of each `{{ }}` and `{% %}` tag. A tag that is never closed runs to the end of the text. */
 function* tagsIn(text: string): Generator<Token[]> {
   const opening = /\{#[\s\S]*?(?:#\}|$)|\{[{%]/g;
   const token = /\s*(?:"((?:[^"\\]|\\[\s\S])*)"|'((?:[^'\\]|\\[\s\S])*)'|([\p{L}\p{N}_]+)|(==|%\}|\S))/uy;
@@ -45,7 +45,7 @@ function* tagsIn(text: string): Generator<Token[]> {
 
 function scanTag(tokens: readonly Token[], found: Mentions): void {
   const isMark = (at: number, marks: string): boolean => tokens[at]?.kind === "mark" && marks.includes(tokens[at].text);
-  /** The string that is all there is between a bracket at `at` and the next comma or bracket. */
+  /** Returns the first argument after the bracket at `at`, if that argument is a single string literal. */
   const literalAfter = (at: number): string | undefined => {
     const start = isMark(at + 2, "=") ? at + 3 : at + 1;
     const isWhole = isMark(at, "([") && tokens[start]?.kind === "string" && isMark(start + 1, ",)]");
@@ -82,11 +82,11 @@ function scanValue(value: unknown, found: Mentions): void {
     for (const [key, each] of Object.entries(value)) for (const part of [key, each]) scanValue(part, found);
   if (typeof value !== "string") return;
   if (/^\w+$/.test(value)) found.strings.add(value);
-  // dbt puts the braces around a test's argument that looks like one of these calls.
+  // dbt adds the braces itself when a test's argument looks like one of these calls.
   scanText(/^\s*(env_var|var|doc)\s*\(.+\)\s*$/.test(value) ? `{{ ${value} }}` : value, found);
 }
 
-/** Of a template, or of all the strings in a value from YAML. */
+/** Returns the names mentioned in a template, or in all the strings of a YAML value. */
 export function mentionsIn(value: unknown): Mentions {
   const none = (): Arguments => ({ literal: new Set(), isComputed: false });
   const calls = { env_var: none(), var: none(), doc: none(), dispatch: none() };

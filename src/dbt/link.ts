@@ -1,4 +1,4 @@
-// A task's side of the link to its worker.
+// The task's end of the link to its worker.
 import { connect } from "node:net";
 import { createInterface } from "node:readline";
 import { type DbtLink, linkVariable } from "../model/dbt-link.js";
@@ -6,7 +6,7 @@ import { messageOf, UserError } from "../model/errors.js";
 
 export class LinkError extends UserError {}
 
-/** Requests go one at a time. Undefined for a call by hand. */
+/** Connects to the worker, or returns undefined if no worker started this process. Send one request at a time. */
 export function openLink(): (DbtLink & { close(): void }) | undefined {
   const path = process.env[linkVariable];
   if (!path) return undefined;
@@ -23,7 +23,7 @@ export function openLink(): (DbtLink & { close(): void }) | undefined {
       throw new LinkError(`cannot reach the store's records of the warehouse's tables: ${messageOf(error)}`);
     }
   }
-  // The request that it breaks reports it.
+  // The request that a socket error interrupts reports that error.
   socket.on("error", () => {});
   return {
     situation: () => ask("situation"),

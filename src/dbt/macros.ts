@@ -1,4 +1,4 @@
-// Which macros a piece of code may run.
+// Finds the macros that a piece of dbt code may run.
 import { type Mentions, mentionsIn } from "./jinja.js";
 import type { Macro, Manifest, Resource } from "./manifest.js";
 import type { Package } from "./packages.js";
@@ -12,14 +12,14 @@ function grouped(macros: readonly Macro[], keyOf: (macro: Macro) => string | und
   return groups;
 }
 
-/** The macros of the project and its packages. dbt's own and the adapter's are in neither. */
+/** An index of the macros of a project and its packages. It leaves out the macros of dbt and of the adapter. */
 export class Macros {
   private readonly byName: ReadonlyMap<string, Macro[]>;
   private readonly byPackage: ReadonlyMap<string, Macro[]>;
-  /** `duckdb__hash` and `default__hash`, under `hash`. */
+  /** Macros by the name that dispatches to them: `duckdb__hash` and `default__hash` are under `hash`. */
   private readonly byDispatch: ReadonlyMap<string, Macro[]>;
   private readonly adapters: readonly string[];
-  /** Those that take the place of one of dbt's, which it may call for any node. */
+  /** The macros that override one of dbt's own. dbt may call them for any node. */
   private readonly overrides: readonly Macro[];
   private readonly scanned = new Map<Macro, Mentions>();
 
@@ -30,7 +30,7 @@ export class Macros {
     const all = [...manifest.macros.values()];
     const own = all.filter((macro) => !this.isBuiltIn(macro));
     const builtIn = all.filter((macro) => this.isBuiltIn(macro));
-    // An adapter may build on another, whose macros then come with it.
+    // An adapter may extend another adapter, and then inherits its macros.
     const parents = builtIn.map(({ package_name }) => package_name.replace(/^dbt_/, ""));
     this.adapters = [...new Set(["default", manifest.adapter ?? "default", ...parents])];
     this.byName = grouped(own, ({ name }) => name);
@@ -68,7 +68,7 @@ export class Macros {
     return (this.byName.get(name) ?? []).filter(({ package_name }) => owners?.includes(package_name) ?? true);
   }
 
-  /** Those that dbt calls for a resource, though its code does not name them. */
+  /** Returns the macros that dbt calls for a resource although the resource's code does not name them. */
   implicitFor({ resource_type, package_name, config = {} }: Resource): Macro[] {
     const [, custom] = /^(?:\w+\.)?(\w+)$/.exec(config.strategy ?? "") ?? [];
     const materialized = config.materialized ?? (resource_type === "unit_test" ? "unit" : resource_type);
@@ -81,7 +81,7 @@ export class Macros {
     ];
   }
 
-  /** Those that some code calls or hands on. A name alone is looked up in `scope`, and in the root project. */
+  /** Returns the macros that some code calls or passes on. A bare name is looked up in `scope` and the root project. */
   mentionedIn({ names, members, calls }: Mentions, scope: readonly string[], isBuiltIn: boolean): Macro[] {
     const owners = [this.manifest.project, ...scope];
     const ownersOf = (object: string): readonly string[] => (["context", "dbt"].includes(object) ? owners : [object]);
@@ -90,9 +90,9 @@ export class Macros {
       ...members.flatMap(([object, name]) => this.named(name, ownersOf(object))),
       ...[...calls.dispatch.literal].flatMap((name) => this.byDispatch.get(name) ?? []),
     ];
-    // What dbt's own macros look up by a computed name is among the implicit ones.
+    // `implicitFor` covers the macros that dbt's own macros look up by a computed name.
     if (isBuiltIn) return named;
-    // Code that takes a package or the context as a whole may pick any macro from it.
+    // Code that uses a whole package or the whole context as a value may call any macro in it.
     const whole = [...names].flatMap(ownersOf).flatMap((owner) => this.byPackage.get(owner) ?? []);
     return [...named, ...whole, ...(calls.dispatch.isComputed ? [...this.byDispatch.values()].flat() : [])];
   }

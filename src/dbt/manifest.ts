@@ -1,4 +1,4 @@
-// dbt's manifest.json, cut down to what a graph needs.
+// Reads the parts of dbt's manifest.json that a graph needs.
 import { readFileSync } from "node:fs";
 import { decodeText } from "../model/encoding.js";
 import { codeOf, messageOf, UserError } from "../model/errors.js";
@@ -7,7 +7,7 @@ interface Rows {
   readonly fixture?: string | null;
 }
 
-/** A model, seed, snapshot, function, test or source, under dbt's own keys. */
+/** A model, seed, snapshot, function, test or source. The field names are dbt's. */
 export interface Resource {
   readonly unique_id: string;
   readonly resource_type: string;
@@ -15,23 +15,23 @@ export interface Resource {
   readonly package_name: string;
   readonly fqn: readonly string[];
   readonly original_file_path: string;
-  /** The YAML file that describes it, as `package://path`. */
+  /** The YAML file that describes the resource, as `package://path`. */
   readonly patch_path?: string | null;
   readonly description?: string | null;
   readonly tags?: readonly string[];
   readonly version?: string | number | null;
   readonly source_name?: string;
   readonly relation_name?: string | null;
-  /** Of a generic test, the node in whose YAML it stands. */
+  /** The node whose YAML declares this generic test. */
   readonly attached_node?: string | null;
-  /** Of a generic test, the entry that it stands in, as `models.orders`, and its column. */
+  /** The YAML entry that declares this generic test, such as `models.orders`. */
   readonly file_key_name?: string | null;
   readonly column_name?: string | null;
   readonly test_metadata?: { readonly name?: string };
   readonly language?: string;
   readonly raw_code?: string;
   readonly compiled_path?: string | null;
-  /** Of a unit test. */
+  /** The input rows of a unit test. */
   readonly given?: readonly Rows[];
   readonly expect?: Rows;
   readonly unrendered_config?: { readonly enabled?: unknown };
@@ -40,12 +40,12 @@ export interface Resource {
     readonly enabled?: boolean;
     readonly materialized?: string;
     readonly incremental_strategy?: string | null;
-    /** Of a snapshot. */
+    /** The strategy of a snapshot. */
     readonly strategy?: string | null;
     readonly severity?: string;
     readonly persist_docs?: Readonly<Record<string, unknown>> | null;
     readonly full_refresh?: boolean | null;
-    /** Of an external model of dbt-duckdb. */
+    /** The file of a dbt-duckdb external model. */
     readonly location?: string | null;
     readonly meta?: { readonly freshet?: Partial<Record<"ignore_env" | "all_partitions", unknown>> | null } | null;
   };
@@ -61,7 +61,7 @@ export interface Manifest {
   readonly resources: ReadonlyMap<string, Resource>;
   readonly macros: ReadonlyMap<string, Macro>;
   readonly docs: readonly Block[];
-  /** The ids of what is there, but turned off. */
+  /** The ids of the resources that exist but are disabled. */
   readonly disabled: ReadonlySet<string>;
 }
 
@@ -72,7 +72,7 @@ type Document = Partial<Record<"nodes" | "sources" | "functions" | "unit_tests",
   readonly disabled?: Record<string, unknown> | null;
 };
 
-/** dbt 1.6 wrote it, and was the first to name the project in it. */
+/** The manifest version of dbt 1.6, the first that names the project. */
 const oldestSchema = 10;
 const remedy = 'write it again with "dbt parse"';
 
@@ -99,7 +99,7 @@ export function readManifest(file: string): Manifest {
   const resources = Object.entries({ ...sources, ...functions, ...nodes, ...unit_tests });
   if (!schema || !metadata?.project_name || !resources.every(([, resource]) => isWhole(resource)))
     throw new UserError(`${file} is not a dbt manifest; ${remedy}`);
-  // A test of a disabled model stays among the nodes. dbt passes over a model or a test whose file is empty.
+  // The manifest still lists a test of a disabled model. dbt also skips a model or a test whose file is empty.
   const isOn = ({ config, resource_type, raw_code }: Resource): boolean =>
     config?.enabled !== false && !(["model", "test"].includes(resource_type) && raw_code?.trim() === "");
   const enabled = new Map(resources.filter(([, resource]) => isOn(resource)).sort(([a], [b]) => (a < b ? -1 : 1)));
@@ -107,7 +107,7 @@ export function readManifest(file: string): Manifest {
   return {
     project: metadata.project_name,
     adapter: metadata.adapter_type,
-    // Sorted, since dbt's order changes with what it parsed last.
+    // Sorted, since dbt's order depends on what it parsed last.
     resources: enabled,
     macros: new Map(Object.entries(macros ?? {})),
     docs: Object.values(docs ?? {}),
@@ -119,11 +119,11 @@ export const isTest = ({ resource_type }: Resource): boolean => resource_type ==
 export const isSource = ({ resource_type }: Resource): boolean => resource_type === "source";
 export const isEphemeral = ({ config }: Resource): boolean => config?.materialized === "ephemeral";
 
-/** Whether dbt makes something of it in the warehouse. */
+/** Checks whether dbt creates an object in the warehouse for a resource. */
 export const isBuilt = (resource: Resource): boolean =>
   ["model", "seed", "snapshot", "function"].includes(resource.resource_type) && !isEphemeral(resource);
 
-/** Its parents, and theirs for as long as `passes` lets the walk go on. */
+/** Returns the ancestors of `start`. The walk continues only through resources that `passes` accepts. */
 export function ancestorsOf(
   { resources }: Manifest,
   start: Resource,

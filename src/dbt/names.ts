@@ -1,4 +1,4 @@
-// dbt allows names that freshet does not: capitals, dots, spaces, any script, any length, and one name in two packages.
+// Turns dbt's names into node names. dbt allows capitals, dots, spaces, any script, any length, and duplicates.
 import { sha256 } from "../model/ids.js";
 import type { Resource } from "./manifest.js";
 
@@ -14,7 +14,7 @@ function spokenName({ name, version, source_name }: Resource): string {
   return version === undefined || version === null ? name : `${name}_v${version}`;
 }
 
-/** Those that would clash, are too long or have lost all their letters end in a hash of dbt's id. */
+/** Names each resource. A name that would clash, be too long or have no letters left ends in a hash of dbt's id. */
 export function nameAll(
   resources: readonly Resource[],
   project: string,
@@ -28,7 +28,7 @@ export function nameAll(
   }
   const names = new Map<Resource, string>();
   for (const [name, group] of rivals) {
-    // So that a newcomer does not rename the project's own model, and cut it off from its history.
+    // The project's own model keeps the plain name, since renaming it would detach it from its history.
     const owner =
       group.length === 1
         ? group[0]

@@ -1,4 +1,4 @@
-// From a dbt project to nodes, which `import dbt` prints and `dbt()` adds.
+// Translates a dbt project into nodes, which `import dbt` prints and `dbt()` adds to a graph.
 import { posix } from "node:path";
 import { UserError } from "../model/errors.js";
 import { limits } from "../model/limits.js";
@@ -16,7 +16,7 @@ import { readsOf, readsOfAll } from "./reads.js";
 import { warnedStatus } from "./results.js";
 import { allSecrets } from "./secrets.js";
 
-/** Under the keys that it has in TOML. */
+/** A node, with the field names that it has in TOML. */
 export interface DbtNode {
   readonly name: string;
   readonly description?: string | undefined;
@@ -61,7 +61,7 @@ function checkSources({ resources }: Manifest, sources: DbtOptions["sources"] = 
   throw new UserError(clauses(`the dbt project has no source ${quote(unknown)}`, hint));
 }
 
-/** A test of several parents is a check of the last of them. */
+/** Returns the asset that a test checks. For a test with several parents, that is the one furthest downstream. */
 function subjectOf(manifest: Manifest, test: Resource, parents: readonly Resource[]): Resource | undefined {
   if (parents.length < 2) return parents[0];
   const earlier = new Set(parents.flatMap((parent) => ancestorsOf(manifest, parent, () => true)));
@@ -73,14 +73,14 @@ class Translation {
   private readonly built: Resource[];
   private readonly tests: Resource[];
   private readonly unitTests: Resource[];
-  /** The sources that have tests. A check needs an asset, so each is one. */
+  /** The sources that have tests. Each becomes an asset, because a check needs one. */
   private readonly tested: Resource[];
   private readonly names: ReadonlyMap<Resource, string>;
-  /** The unit tests of ephemeral models. Those have no task for them to be part of. */
+  /** The unit tests of ephemeral models. They get their own nodes, since those models have none. */
   private readonly inlinedTests: Resource[];
   private readonly unitTestsOf: ReadonlyMap<string, Resource[]>;
   private readonly namesakes: ReadonlyMap<string, Resource[]>;
-  /** What has a node that consumes an asset. */
+  /** For each asset, the resources whose nodes consume it. */
   private readonly consumers: ReadonlyMap<Resource, Resource[]>;
   private readonly blocking: Blocking;
   private readonly dependenciesOf: ReturnType<typeof dependenciesIn>;
@@ -109,7 +109,7 @@ class Translation {
     const named = (resources: readonly Resource[]): Map<Resource, string> =>
       nameAll(resources, manifest.project, options.prefix ?? "", limits.nameBytes - graph.name.length);
     const others = [...this.tested, ...this.built, ...this.tests];
-    // A unit test gives way to a namesake, which keeps its name and so its history.
+    // If a unit test shares its name with another resource, the other keeps the name, and so its history.
     this.names = new Map([...named([...others, ...this.inlinedTests]), ...named(others)]);
     this.namesakes = grouped([...manifest.resources.values()].filter(isTest), (test) => [selectorOf(test)]);
     this.consumers = grouped([...this.built, ...this.tests, ...this.inlinedTests], (each) => this.parentsOf(each));
@@ -119,18 +119,19 @@ class Translation {
 
   private nameOf = (resource: Resource): string => this.names.get(resource) ?? "";
 
-  /** The nearest ancestors that are assets, through those that are ephemeral or not selected. */
+  /** Returns the nearest ancestors that are assets, looking through ephemeral and unselected ones. */
   private parentsOf(resource: Resource): Resource[] {
     const ancestors = ancestorsOf(this.project.manifest, resource, (each) => !this.names.has(each));
     return ancestors.filter((each) => this.names.has(each));
   }
 
-  /** The assets that load the sources which it reads. */
+  /** Returns the assets that load the dbt sources that a resource reads. */
   private loadersOf(resource: Resource): string[] {
     const reached = [resource, ...ancestorsOf(this.project.manifest, resource, (each) => !this.names.has(each))];
     return reached.filter(isSource).flatMap((source) => this.options.sources?.[sourceName(source)] ?? []);
   }
 
+  /** Returns the fields of a node that calls dbt to run the resources in `code`. */
   private calling(code: readonly Resource[], call: Call): Omit<DbtNode, "name"> {
     const { project, options, graph } = this;
     const { manifest, packages } = project;
@@ -143,10 +144,10 @@ class Translation {
     const optional = [...call.expected.values()].filter((resource) => isOptional(manifest, resource));
     const flags = [...(call.flags ?? []), ...guardFlags({ optional: optional.map(({ unique_id }) => unique_id) })];
     return {
-      // A pool of their own, so that those that wait for a warehouse's one writer hold up nothing else.
+      // dbt tasks have their own pool, so that waiting for a single-writer warehouse blocks no other task.
       pool: "dbt",
       cwd: posix.isAbsolute(from) ? literal(from) : `{{ graph.dir }}/${literal(from)}`,
-      // A path that starts with "!" would be taken for an exclusion.
+      // A path that starts with "!" would be read as an exclusion.
       reads: reads.map((path) => literal(path).replace(/^!/, "./!")),
       reads_env: listed(variables.filter((name) => !ignored.includes(name))),
       ignore_env: listed(ignored),
@@ -167,7 +168,7 @@ class Translation {
     return { name, ...labelsOf(source), produces: name, consumes, operator: "shell", params: { command: "true" } };
   }
 
-  /** With its unit tests, which dbt runs ahead of it. */
+  /** Returns the node of a model, seed or snapshot. It includes the unit tests, which dbt runs first. */
   private asset(resource: Resource, flags: readonly string[]): DbtNode {
     const name = this.nameOf(resource);
     const consumes = listed([...this.parentsOf(resource).map(this.nameOf), ...this.loadersOf(resource)]);
@@ -175,7 +176,7 @@ class Translation {
     return { name, ...labelsOf(resource), produces: name, consumes, ...this.alone(resource, unitTests, flags) };
   }
 
-  /** How what dbt skips after a test differs from `usual`, the nodes that a check of its asset holds back. */
+  /** Returns a test's `blocks`: the difference between what dbt skips and `usual`, which any check would block. */
   private blocksOf(test: Resource, usual: readonly Resource[]): string[] | undefined {
     const held = this.blocking.heldBy(test);
     const blocked = new Set(usual);
@@ -185,7 +186,7 @@ class Translation {
     ]);
   }
 
-  /** A test of no asset is a plain task. */
+  /** Returns the node of a data test. A test that belongs to no asset becomes a plain task. */
   private check(test: Resource, subjects: ReadonlyMap<Resource, Resource | undefined>): DbtNode {
     const subject = subjects.get(test);
     const warns = subject !== undefined && warnsOnly(test);
@@ -199,7 +200,7 @@ class Translation {
       ...labelsOf(test),
       checks: subject && this.nameOf(subject),
       severity: warns ? "warn" : undefined,
-      // dbt stops at a test that cannot run, whatever its severity.
+      // dbt stops when a test cannot run, whatever its severity.
       warn_on: warns ? warnedStatus : undefined,
       consumes: subject && inputs,
       after: subject ? undefined : inputs,
@@ -215,7 +216,7 @@ class Translation {
     };
   }
 
-  /** dbt runs a unit test only along with its model. */
+  /** Returns the node of an ephemeral model's unit test. It selects the model too, or dbt would not run the test. */
   private inlinedTest(test: Resource): DbtNode {
     return {
       name: this.nameOf(test),
@@ -229,7 +230,7 @@ class Translation {
   eachModel(): DbtNode[] {
     const { manifest, selected } = this.project;
     const subjects = new Map(this.tests.map((test) => [test, subjectOf(manifest, test, this.parentsOf(test))]));
-    // One node is enough to tell that something was turned on, and the last holds back the fewest.
+    // One node is enough to notice that a resource was enabled, and a failure of the last one blocks the fewest.
     const watcher = this.built.findLast((each) => !this.consumers.get(each)?.some(isBuilt));
     const absent = selected
       ? []
@@ -242,7 +243,10 @@ class Translation {
     ];
   }
 
-  /** An `error` test fails the build itself. A `warn` test would pass unseen, so a check shows what the build found. */
+  /**
+   * Returns one node that builds everything. An `error` test fails that build, but a `warn` test would go unnoticed, so
+   * each of those gets a check that reports its result.
+   */
   oneNode(): DbtNode[] {
     const { built, tests, unitTests, options, project } = this;
     const name = `${options.prefix ?? ""}dbt_${respell(project.manifest.project)}`;
@@ -252,7 +256,7 @@ class Translation {
     });
     const reported = [...built, ...warning.map(({ test }) => test)];
     const expected = new Map(reported.map((resource) => [this.nameOf(resource), resource]));
-    // Without any selection dbt would take the project's default selector, and might leave out some of the assets.
+    // Without a selection, dbt would use the project's default selector, which might leave out some assets.
     const selection = project.selected ? selectionFlags(options) : ["--select", "fqn:*"];
     const build: DbtNode = {
       name,
@@ -288,7 +292,7 @@ export function nodesOf(project: Project, options: DbtOptions, graph: Surroundin
   checkSources(project.manifest, options.sources);
   const translation = new Translation(project, options, graph);
   const secrets = allSecrets(project.dir);
-  // dbt has filled in each `env_var` of a description.
+  // dbt has already rendered each `env_var` in a description.
   return (options.oneNode ? translation.oneNode() : translation.eachModel()).map((node) =>
     node.description ? { ...node, description: secrets.mask(node.description) } : node,
   );

@@ -1,20 +1,21 @@
-/** What `dbt` takes. Paths start from the graph file's folder. */
+/** The options of `dbt`. Paths are relative to the graph file's folder. */
 export interface DbtOptions {
   /** The folder that holds `dbt_project.yml`. */
   readonly project: string;
-  /** One node, which runs one `dbt build`, in place of a node for each model and test. */
+  /** Adds a single node that runs `dbt build`, instead of a node for each model and test. */
   readonly oneNode?: boolean | undefined;
-  /** In dbt's own syntax, as in `tag:nightly +orders`. */
+  /** The resources to include, in dbt's selector syntax, such as `tag:nightly +orders`. */
   readonly select?: string | undefined;
+  /** The resources to leave out, in dbt's selector syntax. */
   readonly exclude?: string | undefined;
-  /** A target of the project's profile. */
+  /** The target to use from the project's profile. */
   readonly target?: string | undefined;
-  /** Goes before the name of each node and asset. */
+  /** A prefix for the name of each node and asset. */
   readonly prefix?: string | undefined;
-  /** For a dbt source, as `raw.orders`, the asset that loads it. What reads the source consumes that. */
+  /** Maps a dbt source, such as `raw.orders`, to the asset that loads it. The source's readers consume that asset. */
   readonly sources?: Readonly<Record<string, string>> | undefined;
-  /** Environment variables whose values do not count, though models name them. */
+  /** Environment variables whose changes make no node stale, even though models read them. */
   readonly ignoreEnv?: readonly string[] | undefined;
-  /** A manifest to take as it is, without asking dbt. */
+  /** The path of a manifest to use as it is, without running dbt. */
   readonly manifest?: string | undefined;
 }

@@ -1,4 +1,4 @@
-// Where a project and its packages keep their files. A manifest gives paths from a package's folder, but not the folder.
+// Finds the folders of a dbt project and its packages. A manifest has paths within a package, but not its folder.
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import { hasJinja, parseYaml, projectFile, type Table, textOf } from "../model/dbt-yaml.js";
@@ -19,18 +19,18 @@ const usualFolders = {
 
 export type FolderKind = keyof typeof usualFolders;
 
-/** Paths start from the root project's folder, and go through links as dbt does. */
+/** A project or an installed package. Paths are relative to the root project, and keep symbolic links as dbt does. */
 export interface Package {
   readonly name: string;
   readonly dir: string;
   readonly settings: Table;
-  /** Those that exist, of these kinds or of all. */
+  /** Returns the existing folders of these kinds, or of all kinds if none is given. */
   folders(...kinds: FolderKind[]): string[];
 }
 
 export type Vars = Readonly<Record<string, unknown>>;
 
-/** Undefined for a file that is missing, or is not YAML. dbt reports those. */
+/** Parses a YAML file. Returns undefined if it is missing or invalid, which dbt reports itself. */
 export function readYaml(file: string): Table | undefined {
   try {
     return parseYaml(decodeText(readFileSync(file)));
@@ -42,7 +42,7 @@ export function readYaml(file: string): Table | undefined {
 const reference =
   /\{\{-?\s*(env_var|var)\(\s*(["'])(.*?)\2\s*(?:,\s*(["'])(.*?)\4\s*)?\)\s*(?:\|\s*(?:as_text|as_number|as_native|int|string)\s*)?-?\}\}/g;
 
-/** Undefined for a template that only dbt can work out. */
+/** Renders the `env_var` and `var` calls in a template. Returns undefined if it holds any other Jinja. */
 export function render(template: string, vars: Vars, env: Vars = process.env): string | undefined {
   if (hasJinja(template.replace(reference, ""))) return undefined;
   return template.replace(reference, (_, call, _quote, name, _other, fallback = "") =>
@@ -80,7 +80,7 @@ function packageAt(root: string, dir: string, vars: Vars): Package {
   };
 }
 
-/** The root project, and then what is installed. A package's folder need not have its name. */
+/** Returns the root project, followed by the installed packages. A package's folder may differ from its name. */
 export function packagesOf(root: string, vars: Vars): [Package, ...Package[]] {
   const own = packageAt(root, ".", vars);
   const key = "packages-install-path";
@@ -92,7 +92,7 @@ export function packagesOf(root: string, vars: Vars): [Package, ...Package[]] {
   return [own, ...installed];
 }
 
-/** The files below a folder, sorted, by their paths from `root`. Like dbt, it enters no link to a folder. */
+/** Lists the files below a folder, sorted and relative to `root`. Like dbt, it does not follow links to folders. */
 export function filesBelow(root: string, folder: string): string[] {
   const [folders, files] = [[folder], [] as string[]];
   for (const each of folders) {

@@ -1,4 +1,4 @@
-// One hash of all that dbt's parse of a project goes by, so that its answer can be kept.
+// Hashes everything that affects how dbt parses a project, as the key under which the result is cached.
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
@@ -31,7 +31,7 @@ export function parseKey(dir: string, packages: readonly Package[], flags: reado
   const hash = createHash("sha256").update(JSON.stringify(flags));
   const words = new Set(flags.flatMap((flag) => flag.match(/\w+/g) ?? []));
   for (const file of files) {
-    // A seed's rows do not shape the graph.
+    // A seed's rows do not affect the graph.
     const content = /\.(sql|ya?ml|py|md|jinja2?|j2|dbtignore)$/i.test(file) ? contentOf(resolve(dir, file)) : "";
     hash.update(`${file}\0${content}\0`);
     for (const word of content.match(/\w+/g) ?? []) words.add(word);

@@ -1,4 +1,4 @@
-// Runs dbt for a task, and passes on what it prints.
+// Runs dbt for a task, and forwards its output with secrets masked.
 import { spawn } from "node:child_process";
 import { linkVariable } from "../model/dbt-link.js";
 import { UserError } from "../model/errors.js";
@@ -11,14 +11,14 @@ const tailCharacters = 8192;
 const notFound = 127;
 
 export interface Ended {
-  /** An exit status, or a signal. */
+  /** An exit status, or the name of a signal. */
   readonly ending: number | string;
   readonly tail: string;
 }
 
 export function callDbt(args: readonly string[], { secrets, unreadable }: ProfileSecrets): Promise<Ended> {
-  // A stopped task's processes all get SIGTERM, at which dbt would die and leave its queries running in the warehouse.
-  // At an interrupt it cancels them.
+  // Stopping a task sends SIGTERM to all its processes, which would kill dbt and leave its queries running in the
+  // warehouse. So dbt ignores SIGTERM and gets SIGINT instead, at which it cancels the queries.
   const child = spawn("/bin/sh", ["-c", 'trap "" TERM; exec "$@"', "sh", dbtProgram(), ...args], {
     stdio: ["ignore", "pipe", "pipe"],
     env: { PYTHONUNBUFFERED: "1", ...process.env, [linkVariable]: undefined },
@@ -39,7 +39,7 @@ export function callDbt(args: readonly string[], { secrets, unreadable }: Profil
     child.on("error", (error) => reject(error));
     child.on("close", (status, signal) => {
       process.off("SIGTERM", interrupt);
-      // dbt stops at such a profile with 2, so anything else means that it could read the file after all.
+      // dbt exits with 2 on an invalid profile, so any other status means that it could read the file after all.
       if (unreadable && status !== 2) process.stderr.write(tail);
       if (status === notFound) reject(new UserError(whyUnstarted({ code: "ENOENT" })));
       else if (unreadable && status === 2) reject(new UserError(unreadable));

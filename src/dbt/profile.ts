@@ -1,4 +1,4 @@
-// The profile and the target that dbt takes in a project's folder, and so where the data goes.
+// Resolves the profile and target that dbt uses in a project's folder, and so the warehouse that it writes to.
 import { existsSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
@@ -17,13 +17,13 @@ export const profilesFile = "profiles.yml";
 
 export interface Profile {
   readonly file: string;
-  /** The name of the part of the file that counts. */
+  /** The name of the YAML entry that is in use. */
   readonly entry: string;
-  /** The environment variables that take part in saying where the data goes. */
+  /** The environment variables that affect which warehouse is used. */
   readonly variables: readonly string[];
-  /** A hash of where that is. */
+  /** A hash that identifies the warehouse. */
   readonly warehouse: string;
-  /** The files that DuckDB or SQLite writes, as the profile spells them. */
+  /** The files that DuckDB or SQLite writes, as written in the profile. */
   readonly databases: readonly string[];
   readonly externalRoot: string;
 }
@@ -38,10 +38,10 @@ export function profilesPath(dir: string, args: readonly string[] = []): string 
   return resolve(dir, flagIn(args, "--profiles-dir") ?? profilesFolder() ?? usual, profilesFile);
 }
 
-/** It is not `:memory:`, MotherDuck's `md:name`, or a URL. */
+/** Checks that a database path names a file, and not `:memory:`, MotherDuck's `md:name` or a URL. */
 export const isFilePath = (path: string): boolean => path !== "" && !/^\w*:/.test(path);
 
-/** Without links, though the file may not exist yet. */
+/** Resolves the symbolic links in a path whose file may not exist yet. */
 export function realPathOf(path: string): string {
   const whole = resolve(path);
   return existsSync(whole) ? realpathSync(whole) : join(realPathOf(dirname(whole)), basename(whole));
@@ -57,7 +57,7 @@ function databasesOf(output: Table, text: (value: unknown) => string | undefined
   return paths.map((path) => text(path) ?? "").filter(isFilePath);
 }
 
-/** Of the project in the working folder. `args` are dbt's. Undefined without a profile, which dbt reports. */
+/** Reads the working folder's profile for dbt's `args`. Returns undefined if there is none, which dbt reports. */
 export function readProfile(args: readonly string[]): Profile | undefined {
   const [file, vars] = [profilesPath(".", args), varsIn(args)];
   const document = readYaml(file);
@@ -67,7 +67,7 @@ export function readProfile(args: readonly string[]): Profile | undefined {
   const profile = (name === undefined ? undefined : (document[name] as Table | null | undefined)) ?? {};
   const given = flagIn(args, "--target") ?? flagIn(args, "-t") ?? setting("TARGET");
   const target = given ?? text(profile.target ?? "default");
-  // Where only dbt can work out a name, all that it could pick counts.
+  // Where only dbt can compute a name, every profile or target that it could pick is included.
   const parts = name === undefined ? [] : target === undefined ? [name] : [name, target, ...(given ? [] : ["default"])];
   const output = (parts.length > 1 ? (outputsOf(profile)[target ?? ""] as Table | null | undefined) : undefined) ?? {};
   const candidates = (name === undefined ? Object.values(document) : [profile]).flatMap((each) =>
@@ -77,7 +77,7 @@ export function readProfile(args: readonly string[]): Profile | undefined {
   const variables = variablesIn([mentionsIn([given ? "" : profile.target, destinations])]);
   const databases = databasesOf(output, text);
 
-  // Two profiles that spell one place differently should share its records.
+  // Two profiles that write the same location differently should share its table records.
   const open = Object.fromEntries(Object.entries(process.env).filter(([each]) => !isSecretName(each)));
   const place = JSON.stringify(destinations, (key, value) => {
     if (typeof value !== "string") return value;

@@ -1,4 +1,4 @@
-// Finding dbt, and giving each call of it a target folder of its own.
+// Finds the dbt program, and manages the target folders of its calls.
 import {
   chmodSync,
   copyFileSync,
@@ -19,7 +19,7 @@ import { quote } from "../model/text.js";
 
 export function dbtProgram(): string {
   const program = process.env.FRESHET_DBT || "dbt";
-  // dbt starts in the project's folder, which may be another than ours.
+  // A relative path must be resolved here, since dbt starts in the project's folder.
   return program.includes("/") ? resolve(program) : program;
 }
 
@@ -28,12 +28,12 @@ export function whyUnstarted(error: unknown): string {
   return `cannot start ${quote(dbtProgram())}: ${reason}; put dbt on PATH, or set FRESHET_DBT to its full path`;
 }
 
-/** Under `target`, which git ignores and `dbt clean` removes. */
+/** Returns freshet's folder in a project. It is under `target`, which git ignores and `dbt clean` removes. */
 export const ownFolder = (project: string): string => resolve(project, "target/freshet");
 
 const parseCache = "partial_parse.msgpack";
 
-/** Calls that shared a target would overwrite each other's results. Each starts from the latest parse. */
+/** Creates a target folder with the latest parse cache. Calls that shared one would overwrite each other's results. */
 export function makeTarget(project: string): string {
   const own = ownFolder(project);
   try {
@@ -46,11 +46,11 @@ export function makeTarget(project: string): string {
   }
 }
 
-/** dbt writes a secret into its files where that is part of a name, such as a database's. */
+/** Checks whether a file holds a secret. dbt writes one when it is part of a name, such as a database's. */
 export const holdsSecret = (file: string, secrets: Secrets): boolean =>
   secrets.nameIn(readFileSync(file, "utf8")) !== undefined;
 
-/** By a rename, so that no other call copies half of it. */
+/** Saves a call's parse cache for later calls. It renames the file, so that no other call copies half of it. */
 export function keepParse(project: string, target: string, secrets: Secrets): void {
   const [parse, kept] = [join(target, parseCache), join(ownFolder(project), parseCache)];
   if (!existsSync(parse)) return;
@@ -58,12 +58,12 @@ export function keepParse(project: string, target: string, secrets: Secrets): vo
     for (const file of [parse, kept]) rmSync(file, { force: true });
     return;
   }
-  // It holds the values of environment variables, and is about to leave the call's private folder.
+  // The cache holds the values of environment variables, and is about to leave the call's private folder.
   chmodSync(parse, 0o600);
   renameSync(parse, kept);
 }
 
-/** Removes the oldest of freshet's files and folders with a prefix, past `count`. Gives their names. */
+/** Removes all but the newest `count` of freshet's files and folders with a prefix. Returns the removed names. */
 export function keepNewest(project: string, prefix: string, count: number): string[] {
   const own = ownFolder(project);
   const madeAt = (name: string): number => statSync(join(own, name), { throwIfNoEntry: false })?.mtimeMs ?? 0;
@@ -78,7 +78,7 @@ export function keepNewest(project: string, prefix: string, count: number): stri
 const failuresKept = 1000;
 const keptMark = "kept-";
 
-/** dbt's messages name the SQL of what failed, so that stays where it is. The mark tells it from a call under way. */
+/** Keeps a call's compiled SQL, since dbt's messages name it. A marker file shows that the call has finished. */
 export function keepCompiled(project: string, target: string, secrets: Secrets): void {
   for (const name of readdirSync(target))
     if (name !== "compiled" && name !== "run") rmSync(join(target, name), { recursive: true, force: true });
@@ -92,7 +92,7 @@ export function keepCompiled(project: string, target: string, secrets: Secrets):
     rmSync(join(ownFolder(project), mark.slice(keptMark.length)), { recursive: true, force: true });
 }
 
-/** On the command line, where they win over dbt's variables and the project's flags. */
+/** Returns the flags of every call. On the command line they override dbt's variables and the project's flags. */
 export const commonFlags = (target: string): string[] => [
   ...["--project-dir", ".", "--target-path", target],
   ...["--write-json", "--no-use-colors"],

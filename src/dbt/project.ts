@@ -1,4 +1,4 @@
-// From a project's folder to its manifest and selection, as dbt sees them.
+// Loads a project's manifest and selection, by running dbt or from a cache.
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -22,16 +22,16 @@ import {
 import { allSecrets, profileSecrets } from "./secrets.js";
 
 export interface Project extends Tree {
-  /** The ids that dbt selects. Without it, all. */
+  /** The ids that dbt selects. If this is absent, everything is selected. */
   readonly selected?: ReadonlySet<string> | undefined;
   readonly warning?: string;
 }
 
 export interface Parsing {
   readonly vars?: Vars;
-  /** The vars of some partition. An answer holds for any other too, so that it does not expire as time passes. */
+  /** The vars of a sample partition. Their values are not in the cache key, so the cache does not expire with time. */
   readonly sample?: Vars;
-  /** dbt takes seconds to start, and a script is loaded often. So it may take an earlier answer to the same question. */
+  /** Allows a cached result, since dbt takes seconds to start and a script is loaded often. */
   readonly reuses?: boolean;
 }
 
@@ -42,12 +42,12 @@ export const selectionFlags = ({ select, exclude }: DbtOptions): string[] => [
   ...(exclude ? ["--exclude", exclude] : []),
 ];
 
-/** Enough for several graphs, targets and environments on one project. */
+/** The size of the cache, which is enough for several graphs, targets and environments on one project. */
 const answersKept = 8;
 
 type Answer = Pick<Project, "manifest"> & { readonly ids: readonly string[] };
 
-/** Undefined if there is none, as when another process has just removed it. */
+/** Reads a cached result. Returns undefined if there is none, as when another process has just removed it. */
 function keptAnswer(folder: string): Answer | undefined {
   try {
     const ids = JSON.parse(readFileSync(join(folder, "ids.json"), "utf8"));
@@ -65,11 +65,11 @@ function keepAnswer(target: string, folder: string, ids: readonly string[]): voi
   try {
     renameSync(target, folder);
   } catch {
-    // Another process has just put the same answer there.
+    // Another process has just cached the same result.
   }
 }
 
-/** Gives dbt's answer, or why dbt did not start. It is kept in the folder that `home` gives, if any. */
+/** Runs `dbt ls`, and returns its result or the reason why dbt did not start. `home` names a folder to cache it in. */
 function askDbt(dir: string, flags: readonly string[], home: () => string | undefined): Answer | string {
   let target: string;
   try {
@@ -108,7 +108,7 @@ function askDbt(dir: string, flags: readonly string[], home: () => string | unde
   }
 }
 
-/** `manifest` is the path of one to take as it is. */
+/** Loads the project in `dir`. If `manifest` is given, that file is used and dbt does not run. */
 export function loadProject(
   dir: string,
   options: DbtOptions,
@@ -128,11 +128,11 @@ export function loadProject(
   const question = [...choice, JSON.stringify([Object.keys(sample), vars])];
   const home = (): string => join(ownFolder(dir), `parse-${parseKey(dir, packages, question)}`);
   const folder = home();
-  // These selectors compare with another run's files.
+  // These selectors depend on another run's files, which the cache key does not cover.
   const mayKeep = !selection.some((flag) => /\b(state|result|source_status):/.test(flag));
   const asked =
     (reuses && keptAnswer(folder)) ||
-    // After an edit while dbt read the project, nobody knows which content it saw.
+    // If the project was edited while dbt read it, the result may match neither version, so it is not cached.
     askDbt(dir, flags, () => (mayKeep && home() === folder ? folder : undefined));
   const answer = typeof asked === "string" ? keptAnswer(folder) : asked;
   if (answer)

@@ -1,11 +1,11 @@
-// A dbt node's dependencies as the items of its `reads`.
+// Turns a dbt node's dependencies into the items of its `reads`.
 import { posix } from "node:path";
 import { joinEntryPath } from "../model/entry-paths.js";
 import { limits } from "../model/limits.js";
 import type { Dependencies } from "./dependencies.js";
 import { filesBelow, type Package, pathFrom } from "./packages.js";
 
-/** A node may list only so many paths. Past that, the deepest give way to their folders. */
+/** Fits paths into a node's limit, by replacing the deepest ones with their folders. */
 function fitted(paths: Iterable<string>, room: number): string[] {
   const depthOf = (path: string): number => path.split("/").length;
   let fitting = [...paths];
@@ -16,7 +16,7 @@ function fitted(paths: Iterable<string>, room: number): string[] {
   return fitting;
 }
 
-/** `from` is the project's folder, as the graph names it. */
+/** Returns the `reads` of a node. `from` is the project's folder, as the graph names it. */
 export function readsOf({ files, entries }: Dependencies, from: string, patterns: readonly string[] = []): string[] {
   const named = Array.from(entries, ([place, names]) =>
     joinEntryPath({ path: pathFrom(from, place), entries: [...names].sort() }),
@@ -25,7 +25,7 @@ export function readsOf({ files, entries }: Dependencies, from: string, patterns
   return [...whole, ...named, ...patterns].sort();
 }
 
-/** For a node that builds everything, and so also the models and tests that are added later. */
+/** Returns the `reads` of a node that builds everything. They also cover models and tests that are added later. */
 export function readsOfAll(found: Dependencies, from: string, dir: string, root: Package): string[] {
   const folders = root.folders("model-paths", "seed-paths", "snapshot-paths", "test-paths", "function-paths");
   const isCovered = (path: string): boolean => folders.some((folder) => `${path}/`.startsWith(`${folder}/`));

@@ -1,4 +1,4 @@
-// Tells the worker what a call's models use by now, which may be more than they did at the import.
+// Reports to the worker, through the depfile, what a call's models use now. That may be more than at the import.
 import { appendFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
@@ -11,7 +11,7 @@ import type { Manifest, Resource } from "./manifest.js";
 import { packagesOf } from "./packages.js";
 import { type Profile, profilesFile, profilesFolder } from "./profile.js";
 
-/** Where the data went. A profile in the project's folder would take the place of one in the home folder. */
+/** Reports the profile. With one in the home folder it also reports the project's path, which would override it. */
 export function reportProfile(depfile: string, { file, entry, variables }: Profile, isInCopy: boolean): void {
   const isInHome = file === join(homedir(), ".dbt", profilesFile) && !profilesFolder();
   const paths = [file, ...(isInHome && !isInCopy ? [resolve(profilesFile)] : [])];
@@ -43,7 +43,7 @@ export function reportUses(
     ];
     appendFileSync(depfile, `${lines.join("\n")}\n`);
   } catch (error) {
-    // The models are built, and the node's own "reads" still count.
+    // This is only a warning: the models are built, and the node's own "reads" still apply.
     if (!(error instanceof UserError)) throw error;
     process.stderr.write(`warning: ${error.message}\n`);
   }

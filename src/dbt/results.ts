@@ -1,4 +1,4 @@
-// What a call of dbt came to. Its exit status is not enough: a warning exits 0, and so does a selection of nothing.
+// Interprets the results of a dbt call. The exit status is not enough: a warning and an empty selection both exit 0.
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { shorten, someOf } from "../model/text.js";
@@ -18,13 +18,13 @@ export interface Result {
 }
 
 export interface Expectations {
-  /** dbt's ids, by their names in the graph. */
+  /** The ids that dbt must run, by their names in the graph. */
   readonly expected: ReadonlyMap<string, string>;
   readonly byName: boolean;
   readonly failsOnWarn: boolean;
 }
 
-/** A task's error holds the last 512 bytes of its log. */
+/** The length of a message that fits in a task's error, which holds the last 512 bytes of its log. */
 const messageMax = 300;
 
 /** The exit status of a call that fails only because a test warns. */
@@ -49,14 +49,16 @@ export const warns = ({ status }: Result): boolean => status === "warn";
 export const idsBuiltIn = (results: readonly Result[]): string[] =>
   results.flatMap(({ unique_id, status }) => (status === "success" ? unique_id : []));
 
-/** dbt cannot always select a test without its namesakes. Each of those has a node of its own to answer for it. */
+/**
+ * Drops the results of other tests with the same name. dbt cannot always select one alone, and each has its own node.
+ */
 export function ownResults(results: readonly Result[], { expected }: Expectations): readonly Result[] {
   const ids = new Set(expected.values());
   if (ids.size === 0 || ![...ids].every(isOfTest)) return results;
   return results.filter(({ unique_id }) => ids.has(unique_id) || !isOfTest(unique_id));
 }
 
-/** The path of the SQL comes last and whole, however long the message. */
+/** Summarizes failed results in one line. The path of the SQL comes last and is never shortened. */
 export function describe([first, ...others]: readonly Result[]): string | undefined {
   if (!first) return undefined;
   const text = first.message ?? first.status;
@@ -66,7 +68,7 @@ export function describe([first, ...others]: readonly Result[]): string | undefi
   return `${first.unique_id}: ${message}${more}${path && existsSync(path) ? `; compiled code at ${path}` : ""}`;
 }
 
-/** `mayLack` tells the ids that dbt rightly left out. */
+/** Returns an error if dbt did not run an expected id. `mayLack` accepts the ids that dbt was right to leave out. */
 export function absenceOf(
   results: readonly Result[],
   { expected }: Expectations,

@@ -1,4 +1,4 @@
-// The secrets of dbt's profiles. dbt quotes them in some errors, and freshet's own masking knows only the environment's.
+// Finds the secrets in dbt's profiles. dbt quotes them in some errors, and the worker masks only the environment's.
 import { existsSync, readFileSync } from "node:fs";
 import { parseYaml, textOf } from "../model/dbt-yaml.js";
 import { decodeText } from "../model/encoding.js";
@@ -8,7 +8,9 @@ import { profilesPath } from "./profile.js";
 
 export interface ProfileSecrets {
   readonly secrets: Secrets;
-  /** What to say in place of dbt's error, where that would quote lines of a file whose secrets cannot be found. */
+  /**
+   * The message that replaces dbt's error if the file is invalid, since dbt would quote lines that cannot be masked.
+   */
   readonly unreadable: string | undefined;
 }
 
@@ -26,7 +28,7 @@ function textIn(file: string): string {
   }
 }
 
-/** With `base`, its secrets too. */
+/** Returns the secrets of the profiles file and of `DBT_ENV_SECRET*`, added to `base`. */
 export function profileSecrets(dir: string, args: readonly string[], base = Secrets.of({}, [])): ProfileSecrets {
   const file = profilesPath(dir, args);
   const document = parseYaml(textIn(file));
@@ -39,5 +41,5 @@ export function profileSecrets(dir: string, args: readonly string[], base = Secr
   };
 }
 
-/** With those of the environment, for what no worker masks. */
+/** Returns the secrets of both the profiles and the environment, for text that no worker masks. */
 export const allSecrets = (dir: string): Secrets => profileSecrets(dir, [], Secrets.of(process.env, [])).secrets;

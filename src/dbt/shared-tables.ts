@@ -1,5 +1,6 @@
-// Partitions share the warehouse's tables, and one that is not incremental holds only what it was last built for. The store
-// has a record of that, so a task can first build again the tables that it reads and that hold another partition.
+// Keeps a task from reading another partition's data. Partitions share the warehouse's tables, and a table that is not
+// incremental holds only the partition that it was last built for. The store records which one that is, so a task can
+// first rebuild the tables that it reads.
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DbtLink, TableRecord, Tables } from "../model/dbt-link.js";
@@ -13,16 +14,20 @@ import { packagesOf, type Vars } from "./packages.js";
 import { isOfTest } from "./results.js";
 import { kindOf, varUseIn } from "./var-use.js";
 
+/** The task that reads the tables. */
 export interface Reader {
   readonly warehouse: string;
   readonly vars: Vars;
-  /** The ids that the task runs, those that its graph builds ahead of it, and its parents at the import. */
+  /** The ids that the task runs, the ids that its graph builds before it, and its parents at the import. */
   readonly own: readonly string[];
   readonly upstream: ReadonlySet<string>;
   readonly parents: readonly string[];
 }
 
-/** Calls of dbt with the task's vars and target. @throws UserError where dbt fails. */
+/**
+ * Calls dbt with the task's vars and target.
+ * @throws UserError if dbt fails.
+ */
 export interface Builder {
   parse(): Promise<Manifest>;
   build(models: readonly Resource[]): Promise<void>;
@@ -31,14 +36,14 @@ export interface Builder {
 const lookEveryMs = 250;
 const ifCumulative = "If it keeps the rows of all partitions, give it meta={'freshet': {'all_partitions': true}}";
 
-/** Partitions of one kind have one shape. */
+/** Returns a partition's name with its digits zeroed, which is the same for all partitions of one kind. */
 const shapeOf = (partition: string): string => timeOf(partition).replace(/\d/g, "0");
 const idsOf = (resources: Iterable<Resource>): string[] => Array.from(resources, ({ unique_id }) => unique_id);
 
 export class SharedTables {
   private readonly partition: string;
   private readonly uses = new WeakMap<Manifest, ReturnType<typeof varUseIn>>();
-  /** The records as the task's own call began. */
+  /** The table records at the start of the task's own call. */
   private before: Tables = {};
 
   constructor(
@@ -48,7 +53,7 @@ export class SharedTables {
     this.partition = String(reader.vars.partition ?? "");
   }
 
-  /** Ahead of the task's own call. dbt starts only where the records leave a doubt. */
+  /** Rebuilds the tables that hold another partition, before the task's own call. Runs dbt only if one might. */
   async prepare(builder: Builder): Promise<void> {
     const { link } = this;
     const { warehouse, own, upstream, parents } = this.reader;
@@ -57,7 +62,7 @@ export class SharedTables {
       upstream.has(id) ? this.fits(this.before[id]) : !this.isOfOtherPartition(this.before[id]);
     if (![...upstream, ...parents].every(isRight)) {
       const manifest = await builder.parse();
-      // The tasks of one run may all find the same table wrong, and only the first builds it.
+      // Several tasks of one run may find the same table wrong. The lock lets only the first rebuild it.
       while (!(await link.tryLock(warehouse))) await sleep(lookEveryMs);
       await this.restore(manifest, builder);
       this.before = await link.read(warehouse);
@@ -66,7 +71,7 @@ export class SharedTables {
     await this.begin(own.filter((id) => !isOfTest(id)));
   }
 
-  /** After the task's own call. Says why its result may be of another partition, if so. */
+  /** Checks, after the task's own call, whether another run rebuilt a table that it read. Returns the error if so. */
   async doubt(manifest: Manifest): Promise<string | undefined> {
     const now = await this.link.read(this.reader.warehouse);
     const { read, wrong } = this.survey(manifest, now);
@@ -78,10 +83,10 @@ export class SharedTables {
     return `another run built ${someOf(ids)} while this task read it; make the node again, and keep "max_active_runs" at 1`;
   }
 
-  /** `built` are the ids that dbt has built. */
+  /** Records the vars of the tables that dbt has built, whose ids are `built`. */
   async finish(manifest: Manifest, built: readonly string[]): Promise<void> {
     const models = built.flatMap((id) => manifest.resources.get(id) ?? []).filter(isBuilt);
-    // A model that is turned off has nothing to hold, but only with these vars.
+    // A disabled model has no rows, but only with these vars.
     const off = this.reader.own.filter((id) => manifest.disabled.has(id) && !isOfTest(id));
     await this.write([
       ...models.map((model) => [model.unique_id, this.varsOf(manifest, model)] as const),
@@ -103,7 +108,7 @@ export class SharedTables {
       await this.begin(idsOf(wrong));
       await builder.build(wrong);
     }
-    // These were built before there were records. One for each spares later tasks the parse.
+    // These tables were built without a record. Writing one saves later tasks the parse.
     const unrecorded = [...this.reader.upstream]
       .flatMap((id) => (tables[id] ? [] : (manifest.resources.get(id) ?? [])))
       .filter((model) => this.varsOf(manifest, model).length === 0);
@@ -111,8 +116,8 @@ export class SharedTables {
   }
 
   /**
-   * Of the tables that vars shape: those that the task reads, and those to build again first.
-   * @throws UserError for one that is wrong, and is not the graph's to build.
+   * Returns the tables that depend on vars and that the task reads, and those of them that must be rebuilt first.
+   * @throws UserError if a table holds another partition and this graph does not build it.
    */
   private survey(manifest: Manifest, tables: Tables): { read: Set<Resource>; wrong: Set<Resource> } {
     const { own, upstream } = this.reader;
@@ -157,7 +162,10 @@ export class SharedTables {
   private fits = (table: TableRecord | undefined): boolean =>
     table?.vars !== undefined && Object.entries(table.vars).every(([name, hash]) => hash === this.hashOf(name));
 
-  /** Another graph has variables of its own, and one of another kind of partition never builds a table for this one. */
+  /**
+   * Checks whether another graph built a table for another partition. Only the partition's vars are compared, since
+   * that graph has vars of its own, and only if its partitions are of the same kind.
+   */
   private isOfOtherPartition(table: TableRecord | undefined): boolean {
     if (!table || shapeOf(table.partition) !== shapeOf(this.partition)) return false;
     if (!table.vars) return timeOf(table.partition) !== timeOf(this.partition);
@@ -169,7 +177,7 @@ export class SharedTables {
     return Object.entries(table.vars).some(([name, hash]) => isComparable(name) && hash !== this.hashOf(name));
   }
 
-  /** After a build that fails or is killed, nobody knows what its table holds. */
+  /** Marks tables as being built, since their content is unknown if the build fails or is killed. */
   private begin(ids: readonly string[]): Promise<void> {
     return this.write(ids.map((id) => [id, undefined]));
   }

@@ -1,4 +1,4 @@
-// A task with shipped files runs in a copy of the project, which the next publish abandons. No data may go there.
+// Refuses to write data into a copy of shipped files, since the next publish abandons that copy.
 import { existsSync } from "node:fs";
 import { UserError } from "../model/errors.js";
 import { isWithin } from "../model/file-names.js";
@@ -19,7 +19,7 @@ export function checkDatabases(copy: string, { databases }: Profile): void {
   refuseWithin(copy, databases, "the warehouse", 'give the profile an absolute "path"');
 }
 
-/** dbt-duckdb keeps an external model's rows in a file. */
+/** Checks the files in which dbt-duckdb keeps the rows of external models. */
 export function checkExternal(copy: string, { externalRoot }: Profile, models: readonly Resource[]): void {
   for (const { unique_id, config } of models.filter((each) => each.config?.materialized === "external")) {
     const wayOut = 'give the model an absolute "location", or the profile an absolute "external_root"';

@@ -1,4 +1,4 @@
-// A task's work with dbt, in the working folder's project.
+// Runs one task of `freshet dbt`, on the project in the working folder.
 import type { DbtLink } from "../model/dbt-link.js";
 import { UserError } from "../model/errors.js";
 import { varsIn } from "./arguments.js";
@@ -28,17 +28,17 @@ import { takeTurn } from "./turn.js";
 
 export interface DbtTask extends Expectations, Guards {
   readonly args: readonly string[];
-  /** A selector that what `--select` names must match too. */
+  /** A selector that narrows what `--select` names. */
   readonly within?: string | undefined;
   readonly oneWriter: boolean;
-  /** The times that microbatch models make, as `START/END` in UTC. */
+  /** The time range of microbatch models, as `START/END` in UTC. */
   readonly batches: string | undefined;
 }
 
 export type Verdict =
   { readonly output: unknown } | { readonly error: string; readonly kind: "error" | "warning" | "transient" };
 
-/** dbt takes these in UTC, and refuses a zone. */
+/** Returns the flags for a microbatch range. dbt reads the times as UTC, and refuses a time zone. */
 function batchFlags(batches: string | undefined): string[] {
   const [start, end] = batches?.replaceAll("Z", "").split("/") ?? [];
   return start && end ? ["--event-time-start", start, "--event-time-end", end] : [];
@@ -53,7 +53,7 @@ function argumentsOf({ args, within }: DbtTask): string[] {
   });
 }
 
-/** dbt's own variables may take a type of resource out of every call. */
+/** Checks for dbt's environment variables that exclude a type of resource from every call. */
 const leavesOutUnitTests = (): boolean =>
   Object.keys(process.env).some((name) => /^DBT_(ENGINE_)?(EXCLUDE_)?RESOURCE_TYPES$/.test(name));
 
@@ -64,7 +64,7 @@ function verdictOf(task: DbtTask, status: number, all: readonly Result[], manife
     manifest?.resources.has(id)
       ? id.startsWith("unit_test.") && leavesOutUnitTests()
       : manifest !== undefined && task.optional?.includes(id) === true && (manifest.disabled.has(id) || isOfTest(id));
-  // Only a namesake's failure explains a status that none of its own results does.
+  // A status of 1 is expected if any result failed, even that of another test with the same name.
   const isExplained = status === 0 || (status === 1 && all.some(isBad));
   const error =
     (manifest && misfitOf(manifest, own, task)) ??

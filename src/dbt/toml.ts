@@ -1,4 +1,4 @@
-// A dbt project as a graph file.
+// Writes a dbt project as a TOML graph file.
 import { stringify } from "smol-toml";
 import type { PartitionKind } from "../model/partition.js";
 import { respell } from "./names.js";
@@ -17,7 +17,7 @@ export function documentOf(project: Project, options: DbtOptions, { partition, v
   const graph = { name, hasBounds: partition !== "none", hasKeys: false, vars: Object.keys(vars) };
   const loaders = [...new Set(Object.values(options.sources ?? {}))];
   return {
-    // Partitions share the warehouse's tables, so one must not rebuild a model between another's steps.
+    // Partitions share the warehouse's tables, so one run must not rebuild a model between the steps of another.
     graph: { name, partition, max_active_runs: 1 },
     vars: graph.vars.length > 0 ? vars : undefined,
     source: loaders.length > 0 ? loaders.map((asset) => ({ asset })) : undefined,

@@ -1,4 +1,4 @@
-// One dbt at a time for a warehouse that has one writer.
+// Lets only one dbt process at a time use a warehouse that allows a single writer.
 import { mkdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,7 +9,7 @@ import { ownFolder } from "./program.js";
 
 const lookEveryMs = 100;
 
-/** Node has no file locks, so an empty SQLite file stands in for one: the system lets go of it when the process dies. */
+/** Locks an empty SQLite file, since Node has no file locks. The system releases the lock if the process dies. */
 async function lock(path: string, onWait: () => void): Promise<Database.Database> {
   const file = new Database(path, { timeout: 0 });
   for (;;) {
@@ -25,8 +25,8 @@ async function lock(path: string, onWait: () => void): Promise<Database.Database
 }
 
 /**
- * Resolves to what ends the turn. A lock lies beside each of `databases`, where every project and every copy of one finds
- * it. The project's own serves where those are not known.
+ * Waits for the writer's lock, and returns a function that releases it. There is a lock file beside each of
+ * `databases`, which every project and copy finds, and one in the project for when the databases are unknown.
  */
 export async function takeTurn(project: string, databases: readonly string[], onWait: () => void): Promise<() => void> {
   let hasWaited = false;
@@ -37,7 +37,7 @@ export async function takeTurn(project: string, databases: readonly string[], on
   mkdirSync(ownFolder(project), { recursive: true });
   const held = [await lock(join(ownFolder(project), "writer.lock"), tell)];
   for (const path of [...new Set(databases.map(realPathOf))].sort()) {
-    // The name ends as the database's does, so that git ignores both. Where it cannot be made, the database's own lock remains.
+    // The name ends like the database's, so git ignores both. If it cannot be created, the database's own lock applies.
     const file = await lock(join(dirname(path), `.freshet-lock.${basename(path)}`), tell).catch(() => undefined);
     if (file) held.push(file);
   }

@@ -1,4 +1,4 @@
-// Which of a call's vars shape the rows that a model's table holds.
+// Finds the vars that affect the rows of a model's table.
 import { dependenciesIn, type Tree } from "./dependencies.js";
 import { ancestorsOf, isBuilt, isEphemeral, type Resource } from "./manifest.js";
 
@@ -6,8 +6,9 @@ const stored = ["table", "seed", "external"];
 const derived = ["view", "materialized_view", "dynamic_table", "function"];
 
 /**
- * A build replaces all of a `stored` table, and all of a `derived` one, which also follows its parents afterwards. It adds
- * to one that is `cumulative`. Of a custom materialization that is `unknown`.
+ * Classifies a model by what a build does to its table. A build replaces a `stored` table. It also replaces a `derived`
+ * one, such as a view, which then follows its parents. It adds to a `cumulative` one. The effect of a custom
+ * materialization is `unknown`.
  */
 export function kindOf({ config = {}, resource_type }: Resource): "stored" | "derived" | "cumulative" | "unknown" {
   const { materialized = resource_type, full_refresh, meta } = config;
@@ -16,9 +17,9 @@ export function kindOf({ config = {}, resource_type }: Resource): "stored" | "de
   return stored.includes(materialized) ? "stored" : derived.includes(materialized) ? "derived" : "unknown";
 }
 
-/** Gives the names of those of `given` that a model uses, itself or through its parents. */
+/** Returns a function that lists the vars among `given` that a model uses, directly or through its parents. */
 export function varUseIn(tree: Tree, given: readonly string[]): (model: Resource) => string[] {
-  // A hook that logs the partition shapes no table.
+  // Hooks are left out: one that logs the partition affects no table.
   const dependenciesOf = dependenciesIn(tree, { hooks: false });
   const own = new Map<Resource, readonly string[]>();
   const usedBy = (resource: Resource): readonly string[] => {

@@ -1,4 +1,4 @@
-// An `[[alert]]` table.
+// Reads an `[[alert]]` table.
 import { type Alert, alertEvents, alertFormats, isWebUrl } from "../model/alerts.js";
 import { parseTemplate, referencesOf, type Template } from "../model/template.js";
 import { didYouMean, quote } from "../model/text.js";

@@ -1,10 +1,10 @@
-// Shipped files as one blob: a line of JSON that lists them, and then their contents. It holds no dates and no owners,
-// so the same files give the same hash anywhere.
+// Packs shipped files into one blob: a line of JSON that lists them, followed by their contents. The blob holds no
+// dates or owners, so the same files have the same hash on any machine.
 import { UserError } from "../model/errors.js";
 import { quote } from "../model/text.js";
 
 export interface ShippedFile {
-  /** From the graph's folder, with `/`. */
+  /** The path from the graph's folder, with `/` as the separator. */
   readonly path: string;
   readonly isExecutable: boolean;
   readonly bytes: Uint8Array;

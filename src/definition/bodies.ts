@@ -1,6 +1,6 @@
-// The hashes by which format 1 knew a function: its own text, and all else in its script as one. Stored results and
-// published definitions hold these, so they must stay as they are. reach/ gives the finer hashes of today.
-// A piece leaves the helpers only if the running script confirmed whose it is. Whatever is in doubt stays with them.
+// Computes the function hashes of format 1: one of each function's own text, and one of the rest of the script (the
+// "helpers"). Stored results and published definitions hold them, so they must not change. `analyseReach` computes the
+// finer hashes. Code is cut from the helpers only if the running script confirmed which node it belongs to.
 import { type AnyNode, type CallExpression, type Program, parse, type Token } from "acorn";
 import { digest } from "../model/fingerprint.js";
 import { type Bundle, runtimeKey } from "./bundle.js";
@@ -15,7 +15,7 @@ export interface WholeFileCode {
 
 const builderCalls = ["asset", "assets", "task", "check", "source"];
 
-/** The bundler heads each file's part with its path. Packages are hashed as they are, which saves parsing them. */
+/** Splits a bundle into the script's code and that of packages. Packages are hashed as text, to save parsing them. */
 function split({ code, sourceMap }: Bundle): { own: string; packages: string } {
   const paths = new Set<string>(JSON.parse(sourceMap).sources);
   const parts = { own: "", packages: "" };
@@ -28,7 +28,7 @@ function split({ code, sourceMap }: Bundle): { own: string; packages: string } {
   return parts;
 }
 
-/** It says all that it means by itself, and so the manifest has it. */
+/** Checks whether an expression is a plain literal. The manifest already holds the value of such an option. */
 function isLiteral(node: AnyNode | null): boolean {
   if (node?.type === "ArrayExpression") return node.elements.every(isLiteral);
   if (node?.type === "ObjectExpression") return codeIn(node).length === 0;
@@ -36,7 +36,7 @@ function isLiteral(node: AnyNode | null): boolean {
   return node?.type === "Literal" || (node?.type === "UnaryExpression" && isLiteral(node.argument));
 }
 
-/** What is left of an options object without its literal members. */
+/** Returns the members of an options object that are not literals. */
 function codeIn(options: AnyNode): Span[] {
   if (options.type !== "ObjectExpression") return [options];
   return options.properties.filter(
@@ -49,21 +49,22 @@ const namingCall = (node: AnyNode | null | undefined): CallExpression | undefine
     ? node
     : undefined;
 
+/** A function with a name at the top level. */
 interface Named {
   readonly function: Span;
-  /** Its declaration, and the bundler's call that keeps its name. */
+  /** The function's declaration, and the bundler's call that preserves its name. */
   readonly statements: Span[];
 }
 
 class Analysis {
   private readonly tokens: Token[] = [];
   private readonly program: Program;
-  /** Spans that leave the helpers, each with the parts of it that stay. */
+  /** The spans that are cut from the helpers, each with the parts of it that stay. */
   private readonly cuts: (Span & { readonly kept?: readonly Span[] })[] = [];
   private readonly named = new Map<string, Named>();
   private readonly references = new Map<string, number>();
   private readonly calls: CallExpression[] = [];
-  /** The nodes within a block or a function, whose variables they may use. */
+  /** The syntax nodes inside a block or a function, which may use its variables. */
   private readonly nested = new Set<AnyNode>();
   private readonly graphNames = new Set<string>();
   readonly byName = new Map<string, string>();
@@ -79,7 +80,7 @@ class Analysis {
     this.attribute(built);
   }
 
-  /** Comments and layout are not among the tokens. */
+  /** Returns the tokens that remain after the cuts. Comments and layout are not among them. */
   helpers(): string {
     const words: string[] = [];
     let at = 0;
@@ -114,7 +115,7 @@ class Analysis {
       this.named.set(statement.id.name, { function: statement, statements: [statement] });
     const [only, other] = statement.type === "VariableDeclaration" ? statement.declarations : [];
     if (!only?.init || other) return;
-    // The bundler adds these once any function needs its name kept.
+    // The bundler adds these helpers as soon as any function needs its name preserved.
     if (only.id.type === "Identifier" && /^__(name|defProp)$/.test(only.id.name)) return void this.cuts.push(statement);
     const value = namingCall(only.init)?.arguments[0] ?? only.init;
     if (only.id.type === "Identifier" && isFunction(value))
@@ -125,7 +126,7 @@ class Analysis {
       !this.textOf(value).includes(runtimeKey)
     )
       return;
-    // What freshet exports may grow with an upgrade.
+    // The list of freshet's exports is cut, since an upgrade may extend it.
     this.cuts.push(statement);
     for (const member of only.id.properties) {
       if (member.type === "Property" && this.textOf(member.key) === "graph")
@@ -172,7 +173,7 @@ class Analysis {
       ({ named }) => named,
     );
     for (const [name, named] of this.named) {
-      // One that other code calls is a helper too.
+      // A function that other code also calls stays among the helpers.
       if (passedAsBody.get(named)?.length === this.references.get(name) && passedAsBody.has(named))
         this.cuts.push(...named.statements);
     }
@@ -187,13 +188,13 @@ class Analysis {
         if (own && text !== undefined && texts.has(text)) this.byText.set(text, digest(this.wordsOf([own])));
         if (isConfirmed) {
           cutCalls.add(call);
-          // Its name stays where it is, in case it moves to other variables of the same names.
+          // A nested call's name stays, so that moving it to other variables of the same names is noticed.
           this.cuts.push({
             start: receiver.end,
             end: call.end,
             kept: this.nested.has(call) ? call.arguments.slice(0, 1) : [],
           });
-          // A function is known by its text, so that the namesakes in two graphs stay apart.
+          // A function is identified by its text, so that nodes of the same name in two graphs stay apart.
           const rest = [...options.flatMap(codeIn), ...(body && text === undefined ? [body] : [])];
           this.byName.set(label, (this.byName.get(label) ?? "") + this.wordsOf(rest));
         } else if (body && text !== undefined && texts.has(text)) {
@@ -206,7 +207,7 @@ class Analysis {
   }
 }
 
-/** As in `g.asset(…).task(…);`, which would leave `g;` behind. */
+/** Checks whether a statement is only a chain of `calls`, like `g.asset(…).task(…);`, which would leave `g;` behind. */
 function isOnly(calls: ReadonlySet<AnyNode>, statement: AnyNode): boolean {
   if (statement.type !== "ExpressionStatement" || !calls.has(statement.expression)) return false;
   let node: AnyNode = statement.expression;

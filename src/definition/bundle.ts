@@ -1,21 +1,21 @@
-// A script and all that it imports, as one ES module that the store can keep. It holds no absolute path, so the same
-// source gives the same bundle in any folder.
+// A bundle is a script and all its imports as one ES module, which the store can keep. It holds no absolute path, so
+// the same source gives the same bundle in any folder.
 
 export interface Bundle {
-  /** The script's name, in its folder. Every other path here starts from that folder. */
+  /** The script's file name. Every other path in the bundle is relative to the script's folder. */
   readonly file: string;
   readonly code: string;
   readonly sourceMap: string;
-  /** The packages that stay outside, each with the folder from which it is looked for. A second version is `NAME~2`. */
+  /** The packages left out of the bundle, each with the folder to resolve it from. A second version is `NAME~2`. */
   readonly externals: Readonly<Record<string, string>>;
-  /** Those of freshet's own modules that it imports. It gets the ones of the freshet that runs it. */
+  /** The freshet modules that the script imports. The freshet that runs the bundle supplies them. */
   readonly ownModules: readonly string[];
 }
 
-/** What a bundle finds under `Symbol.for(runtimeKey)` on `globalThis`. Stored bundles rely on it. */
+/** The object that a bundle finds at `globalThis[Symbol.for(runtimeKey)]`. Stored bundles rely on its shape. */
 export interface BundleRuntime {
   readonly modules: Readonly<Record<string, object>>;
-  /** Stands in for a source file's `import.meta`, `__dirname` and `require.resolve`. */
+  /** Returns the replacement for a source file's `import.meta`, `__dirname` and `require.resolve`. */
   file(path: string): object;
 }
 

@@ -1,4 +1,4 @@
-// Makes a script's bundle, with esbuild.
+// Bundles a script with esbuild.
 import { isUtf8 } from "node:buffer";
 import { readFileSync, realpathSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
@@ -13,7 +13,7 @@ import { isInstalled, Packages, packageOf } from "./packages.js";
 import { PackageSources } from "./reach/package-sources.js";
 import { decodeSource } from "./source.js";
 
-/** The values that each of freshet's modules exports. test/typescript/package.test.ts holds them to the real ones. */
+/** The values that each freshet module exports. test/typescript/package.test.ts compares them with the real ones. */
 export const ownExports: Readonly<Record<string, readonly string[]>> = {
   freshet: ["PermanentError", "dbt", "graph", "http", "objectExists", "open", "shell", "stateKey", "subprocess"],
   "freshet/state": ["ChangedError", "LockLostError", "PermissionError", "StateError", "UnknownOutcomeError", "connect"],
@@ -54,7 +54,7 @@ function plugin(dir: string, externals: Externals, ownModules: Set<string>, sour
       onLoad({ filter: /\.node$/ }, ({ path }) => ({
         contents: `module.exports = ${runtime}.file(${JSON.stringify(relative(dir, path))}).load();`,
       }));
-      // esbuild reads these as UTF-8, and says nothing of bytes that are not.
+      // esbuild reads these files as UTF-8, and would not report invalid bytes.
       onLoad({ filter: /\.(json|txt|sql)$/ }, ({ path, with: { type } }) => {
         const bytes = readFileSync(path);
         if (isInstalled(path)) sources.add(relative(dir, path), bytes.toString());
@@ -66,7 +66,7 @@ function plugin(dir: string, externals: Externals, ownModules: Set<string>, sour
         const text = isInstalled(name) ? readFileSync(path, "utf8") : decodeSource(name, readFileSync(path)).text;
         sources.add(name, text);
         const needsPlace = /import\.meta|__dirname|__filename|require\.resolve/.test(text);
-        // On the first line, so that every line keeps its number.
+        // The prefix goes on the first line, so that every line keeps its number.
         return { contents: needsPlace ? prefixFor(name) + text.replace(/^#!/, "//") : text, loader: loaderOf(path) };
       });
     },
@@ -74,7 +74,7 @@ function plugin(dir: string, externals: Externals, ownModules: Set<string>, sour
 }
 
 function hintFor({ text, notes, location }: Message): string | undefined {
-  // esbuild reads tsconfig.json and package.json itself, and takes no UTF-16.
+  // esbuild reads tsconfig.json and package.json itself, and does not accept UTF-16.
   if (location?.lineText.includes("\0")) return "save it as UTF-8";
   const missing = /^Could not resolve "(.*)"/.exec(text)?.[1];
   if (missing?.startsWith("freshet/")) return `freshet has ${Object.keys(ownExports).join(", ")}`;
@@ -112,9 +112,12 @@ function faultOf(message: Message, file: string): Fault {
 
 let building = 0;
 
-/** @throws DefinitionError with what the bundler found. */
+/**
+ * Bundles a script, and adds the text of its files to `sources`.
+ * @throws DefinitionError with the bundler's errors.
+ */
 export async function bundleScript(file: string, sources = new PackageSources()): Promise<Bundle> {
-  // As CommonJS, which loads in half the time.
+  // esbuild loads in half the time as CommonJS.
   const { build, stop } = createRequire(import.meta.url)("esbuild") as typeof import("esbuild");
   const dir = realpathSync(dirname(resolve(file)));
   const [externals, ownModules] = [new Externals(dir), new Set<string>()];
@@ -131,7 +134,7 @@ export async function bundleScript(file: string, sources = new PackageSources())
       // The oldest Node that a worker may have.
       target: "node20",
       loader: { ".sql": "text" },
-      // A host takes the helper for this out of functions again. See runnable/helpers.ts.
+      // `removeHelpers` later takes this option's helper calls out of functions again.
       keepNames: true,
       sourcemap: "external",
       sourcesContent: false,
@@ -147,7 +150,7 @@ export async function bundleScript(file: string, sources = new PackageSources())
     .then((built) =>
       Object.keys(externals.settle()).some((name) => name !== withoutAlias(name)) ? buildOnce() : built,
     )
-    // Its process would otherwise keep its memory for as long as this one lasts.
+    // esbuild's process would otherwise hold its memory until this process exits.
     .finally(() => --building === 0 && stop())
     .catch((error: BuildFailure) => {
       if (!error.errors) throw new UserError(`cannot bundle ${file}: ${error.message}`);

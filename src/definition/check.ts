@@ -1,4 +1,4 @@
-// A parsed document in; a graph, or all that is wrong with it, out.
+// Validates a parsed document, and returns its graph along with every error found.
 
 import type { Graph } from "../model/graph.js";
 import { limits } from "../model/limits.js";
@@ -15,7 +15,7 @@ import { isTable, Table } from "./table.js";
 import { readVars } from "./vars.js";
 
 export interface Checked {
-  /** Only to be used if there are no errors. */
+  /** The graph, which is valid only if `errors` is empty. */
   readonly graph: Graph;
   readonly errors: readonly Finding[];
 }
@@ -39,7 +39,7 @@ function readNodes(top: Table, context: NodeContext, errors: Finding[]): Draft[]
     return readNode(new Table(filled(values), ["node", index], subject, errors), index, context);
   });
   if (errors.some(({ path }) => path[0] === "defaults" && path[1] === "operator")) {
-    // The nodes that rely on a misspelt default have no fault of their own.
+    // Nodes that rely on a misspelt default operator get no error of their own.
     const others = errors.filter(({ message }) => !message.endsWith('"operator" is missing'));
     errors.length = 0;
     for (const error of others) errors.push(error);
@@ -72,7 +72,7 @@ export function checkDocument(document: Readonly<Record<string, unknown>>, origi
   const top = new Table(document, [], "the file", errors);
   const values = top.require("graph", 'start with a [graph] table that holds name = "my_graph"').raw("graph");
   if (values !== undefined && !isTable(values)) top.mistyped(["graph"], "a table", values, "write [graph]");
-  // Without the table there is nothing more to say of its keys.
+  // If the table is missing, errors about its fields are discarded.
   const graphTable = isTable(values) ? new Table(values, ["graph"], "[graph]", errors) : new Table({}, [], "", []);
   const { header, kindIsKnown } = readHeader(graphTable);
 

@@ -1,4 +1,4 @@
-// The `[defaults]` table: what a node has where it does not say.
+// Reads the `[defaults]` table, whose values apply to nodes that do not set their own.
 import { limits } from "../model/limits.js";
 import type { Finding } from "./faults.js";
 import { readVariableNames } from "./names.js";
@@ -7,7 +7,7 @@ import { isTable, Table } from "./table.js";
 
 type Values = Readonly<Record<string, unknown>>;
 
-/** A sensor's timeout is how long it waits, which is another matter than how long work may take. */
+/** The operators that take each default. Sensors take no `timeout`, since theirs limits waiting and not work. */
 const operatorsWith: Readonly<Record<string, readonly string[]>> = {
   timeout: ["shell", "subprocess", "http", "function"],
   stdout: ["shell", "subprocess"],
@@ -38,7 +38,7 @@ export function checkDefaults(table: Table, template: ReadTemplate): void {
   table.finish();
 }
 
-/** Gives what fills in a node's table. A default with a fault is told once, here, and not for each node. */
+/** Returns a function that adds the defaults to a node's table. An invalid default is reported once, not per node. */
 export function readDefaults(top: Table, template: ReadTemplate, errors: Finding[]): (node: Values) => Values {
   const values = top.raw("defaults");
   if (values !== undefined && !isTable(values)) top.mistyped(["defaults"], "a table", values, "write [defaults]");

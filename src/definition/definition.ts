@@ -1,3 +1,4 @@
+// A definition is a validated graph together with the bytes that the store keeps for it.
 import type { Graph, Shipped } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
 import type { Hashes } from "../model/records.js";
@@ -7,11 +8,11 @@ import type { Fault } from "./faults.js";
 export interface Definition {
   readonly graph: Graph;
   readonly hash: string;
-  /** What the store keeps, and what `hash` is of: a TOML file, or a script's manifest. */
+  /** The stored form, which `hash` covers: a TOML file, or a script's manifest. */
   readonly bytes: Uint8Array;
-  /** A script's code, which the store keeps under `graph.bundle`. Absent where it is stored already. */
+  /** A script's code, to be stored under the hash `graph.bundle`. It is absent if already stored. */
   readonly bundle?: Uint8Array | undefined;
-  /** The files that it ships, packed, which the store keeps under `graph.shipped`. Absent where they are stored already. */
+  /** The packed shipped files, to be stored under the hash in `graph.shipped`. They are absent if already stored. */
   readonly files?: Uint8Array | undefined;
   warnings(): Promise<readonly Fault[]>;
 }
@@ -19,14 +20,14 @@ export interface Definition {
 export const isScript = (file: string): boolean => /\.[mc]?[jt]s$/.test(file);
 export const isGraphFile = (file: string): boolean => file.endsWith(".toml") || isScript(file);
 
-/** A definition that ships files is stored after a line that names them, so that its hash covers them. */
+/** Adds shipped files to a definition. A line that names them goes before its bytes, so that the hash covers them. */
 export function withShipped(definition: Definition, shipped: Shipped): Definition {
   const line = `${JSON.stringify({ files: shipped.hash, reads: [...shipped.reads], own: shipped.own })}\n`;
   const bytes = Buffer.concat([Buffer.from(line), definition.bytes]);
   return { ...definition, graph: { ...definition.graph, shipped }, bytes, hash: sha256(bytes) };
 }
 
-/** `publish --var` replaces defaults. That is stored as a line before all else, so that the hash covers it. */
+/** Replaces default vars, for `publish --var`. They go on the very first line, so that the hash covers them. */
 export function withVars(definition: Definition, vars: Vars | undefined): Definition {
   if (!vars) return definition;
   const bytes = Buffer.concat([Buffer.from(`${JSON.stringify({ vars })}\n`), definition.bytes]);
@@ -36,7 +37,7 @@ export function withVars(definition: Definition, vars: Vars | undefined): Defini
 
 const startOf = (bytes: Uint8Array, length: number): string => Buffer.from(bytes.subarray(0, length)).toString();
 
-/** The line that the bytes begin with, if it is an object with this key first. No TOML file starts with a brace. */
+/** Splits off the first line if it is a JSON object that starts with `key`. No TOML file starts with a brace. */
 function splitLine<Line>(bytes: Uint8Array, key: "vars" | "files"): [line: Line | undefined, rest: Uint8Array] {
   if (startOf(bytes, key.length + 4) !== `{"${key}":`) return [undefined, bytes];
   const length = bytes.indexOf(10) + 1;
@@ -53,16 +54,16 @@ function splitStored(bytes: Uint8Array): { vars: Vars | undefined; shipped: Ship
   };
 }
 
-/** The hash that it would have without `publish --var`. */
+/** Returns the hash that a definition would have without `publish --var`. */
 export const hashOfCode = ({ bytes }: Definition): string => sha256(splitLine(bytes, "vars")[1]);
 
-/** Without checking the graph. */
+/** Returns the hashes of the blobs that a stored definition refers to, without validating its graph. */
 export function partsNamedIn(bytes: Uint8Array): { shipped: string | undefined; bundle: string | undefined } {
   const { shipped, rest } = splitStored(bytes);
   return { shipped: shipped?.hash, bundle: /^\{"format":\d+,"bundle":"(\w+)"/.exec(startOf(rest, 100))?.[1] };
 }
 
-/** From the bytes that the store has. It runs none of a script's code. */
+/** Parses a definition from its stored bytes. It runs none of a script's code. */
 export async function parseStored(label: string, bytes: Uint8Array): Promise<Definition> {
   const { vars, shipped, rest } = splitStored(bytes);
   if (vars || shipped) {

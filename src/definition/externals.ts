@@ -1,16 +1,16 @@
-// The packages that stay outside a bundle. Each resolves from its importer, as in Node, so one name may have two versions.
+// Tracks the packages left out of a bundle. As in Node, each resolves from its importer, so it may have two versions.
 import { relative, resolve } from "node:path";
 import { findPackage, packageOf } from "./packages.js";
 
 export class Externals {
-  /** By name: the folders that import it, from the script's. */
+  /** For each package, the folders that import it, relative to the script's folder. */
   private readonly importers = new Map<string, Set<string>>();
-  /** By name and place of a package: what the bundle calls it, unless that is its own name. */
+  /** The alias of each further version of a package, by the package's name and folder. */
   private readonly aliases = new Map<string, string>();
 
   constructor(private readonly dir: string) {}
 
-  /** Notes an import, and gives what the bundle is to import in its place. */
+  /** Records an import, and returns the specifier that the bundle must use for it. */
   add(specifier: string, from: string): string {
     const name = packageOf(specifier);
     this.importers.set(name, (this.importers.get(name) ?? new Set<string>()).add(relative(this.dir, from)));
@@ -18,11 +18,11 @@ export class Externals {
     return alias ? alias + specifier.slice(name.length) : specifier;
   }
 
-  /** Once every import is noted: each package as the bundle is to call it, with the folder from which it is found. */
+  /** Assigns aliases once all imports are recorded. Returns each package with the folder to resolve it from. */
   settle(): Record<string, string> {
     const externals: [string, string][] = [];
     for (const [name, importers] of this.importers) {
-      // Imports are resolved in any order, and the bundle must not depend on it.
+      // esbuild resolves imports in any order, and the bundle must not depend on that order.
       const folders = [...importers].sort();
       const places = new Map<string, string>();
       for (const from of folders) {

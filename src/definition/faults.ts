@@ -2,44 +2,45 @@ import { UserError } from "../model/errors.js";
 import { limits } from "../model/limits.js";
 import { plural } from "../model/text.js";
 
-/** From the top of the document down to a table, key or item. */
+/** The path from the top of a document to a table, field or item. */
 export type Path = readonly (string | number)[];
 
-/** A fault as the checks find it. Only a faulty file pays for finding lines and columns. */
+/** A problem that validation found. It becomes a `Diagnostic` later, so a valid file never pays for line numbers. */
 export interface Finding {
   readonly path: Path;
   readonly message: string;
-  /** Point at the key and not at its value. */
+  /** Points at the field's name instead of its value. */
   readonly onKey?: boolean | undefined;
-  /** Point at this text within the value. */
+  /** Points at this text within the value. */
   readonly within?: string | undefined;
-  /** Deferred, since a search for a near miss may cover every name in the file. */
+  /** Computes the hint. It is lazy, since finding a similar name may search every name in the file. */
   readonly hint?: (() => string | undefined) | undefined;
 }
 
 const hintsMax = 200;
 
-/** Each near miss is a search through all names, so a file with thousands of faults gets hints for the first ones. */
+/** Returns a finding's hint, but only for the first findings, since each hint may search every name in the file. */
 export function hintOf(finding: Finding, position: number): string | undefined {
   return position < hintsMax ? finding.hint?.() : undefined;
 }
 
-/** The first ones, and one that counts the rest. */
+/** Limits the findings to the number that is shown, and adds one that gives the total. */
 export function shownFindings(findings: readonly Finding[]): readonly Finding[] {
   if (findings.length <= limits.faults) return findings;
   const message = `it has ${plural(findings.length, "fault")}, of which ${limits.faults} are shown`;
   return [{ path: [], message }, ...findings.slice(0, limits.faults)];
 }
 
+/** An error or a warning about a definition, with its position in a file. */
 export interface Fault {
   readonly severity: "error" | "warning";
   readonly file: string;
-  /** From 1, as is `column`, which counts characters. */
+  /** The line, starting at 1. `column` also starts at 1, and counts characters. */
   readonly line: number;
   readonly column: number;
-  /** How many characters to underline. */
+  /** The number of characters to underline. */
   readonly length: number;
-  /** The line's text. Of a very long line it is a part, which begins at the column `text_column`. */
+  /** The line's text. For a very long line it is an excerpt, which begins at the column `text_column`. */
   readonly text: string;
   readonly text_column?: number | undefined;
   readonly message: string;

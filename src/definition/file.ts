@@ -5,7 +5,7 @@ import { formatBytes, limits } from "../model/limits.js";
 import { clauses, nearest } from "../model/text.js";
 import { isGraphFile } from "./definition.js";
 
-/** Reads in steps, since a pipe has no size to check beforehand. */
+/** Reads a file up to the size limit. It reads in chunks, since a pipe has no size to check first. */
 function readBounded(file: string): Uint8Array {
   const descriptor = openSync(file, "r");
   try {
@@ -52,7 +52,10 @@ function whyUnreadable(file: string, error: unknown): string {
   }
 }
 
-/** @throws UserError that says why not. */
+/**
+ * Reads a graph file.
+ * @throws UserError with the reason why the file cannot be read.
+ */
 export function readGraphFile(file: string): Uint8Array {
   try {
     return readBounded(file);

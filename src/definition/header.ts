@@ -1,4 +1,4 @@
-// The `[graph]` table.
+// Reads the `[graph]` table.
 
 import { type Cron, CronError, parseCron } from "../model/cron.js";
 import { ambiguityOf } from "../model/cron-ambiguity.js";
@@ -74,7 +74,7 @@ function readStart(table: Table, partitioning: Partitioning | undefined): string
   if (kind === "none") {
     return table.fault(["start"], '"start" needs a time partition', { hint: () => 'add partition = "daily"' });
   }
-  // TOML has dates of its own, and a compact key reads as a number.
+  // The value may be a TOML date, or a number if the partition's name is all digits.
   const text = value instanceof Date ? value.toISOString() : typeof value === "object" ? "" : String(value);
   try {
     return edgeOf(compactKey(text), partitioning, "first");
@@ -85,7 +85,7 @@ function readStart(table: Table, partitioning: Partitioning | undefined): string
     if (instant !== undefined) {
       const key = partitionAt(instant, kind, partitioning.timezone);
       if (boundsOf(key, partitioning)?.start_ms === instant) return key;
-      // Midnight in another zone would otherwise pick the day before.
+      // Rounding down would silently turn midnight in another time zone into the day before.
       return table.fault(["start"], `"start" must be when a partition begins, and lies within ${key}`, {
         hint: () => hint,
       });
@@ -112,7 +112,7 @@ function readFiles(table: Table): string[] {
   });
 }
 
-/** Apart from the checks, since it scans years of days and most commands never ask. */
+/** Warns if a schedule skips partitions. This is apart from validation, since it scans years of days. */
 function scheduleWarnings({ schedule, partitioning: { kind } }: Header): Finding[] {
   if (!schedule || kind === "none" || kind === "minutely") return [];
   const coverage = coverageOf(schedule, kind);
@@ -124,7 +124,7 @@ function scheduleWarnings({ schedule, partitioning: { kind } }: Header): Finding
   return [{ path: ["graph", "schedule"], message: `[graph]: "schedule" ${problem}`, hint: () => hint }];
 }
 
-/** Only a warning here, since a graph that was published with such a line must go on loading. */
+/** Warns of an ambiguous schedule. It is no error, since a graph that was published with one must still load. */
 function ambiguousSchedule({ schedule }: Header): Finding[] {
   const found = schedule && ambiguityOf(schedule);
   if (!found) return [];
@@ -134,7 +134,7 @@ function ambiguousSchedule({ schedule }: Header): Finding[] {
 export function warningsOf(graph: Graph): Finding[] {
   const consumed = new Set(graph.nodes.flatMap(({ sources }) => sources));
   const idle = graph.sources.flatMap((source, index) => {
-    // With a trigger it still says when a run starts.
+    // With a trigger, an unconsumed source still decides when a run starts.
     if (consumed.has(source) || graph.trigger) return [];
     const hint = (): string => `name ${quote(source.name)} in "consumes", or remove it`;
     return { path: ["source", index], message: `source ${quote(source.name)}: no node consumes it`, hint };
@@ -143,7 +143,7 @@ export function warningsOf(graph: Graph): Finding[] {
   return [...(ambiguous.length > 0 ? ambiguous : scheduleWarnings(graph)), ...idle];
 }
 
-/** The header, and whether its `partition` could be read. */
+/** Reads the `[graph]` table. `kindIsKnown` is false if its `partition` is invalid. */
 export function readHeader(table: Table): { header: Header; kindIsKnown: boolean } {
   const name = readName(table.require("name", 'add name = "my_graph"'), "name") ?? "";
   const kind = table.keyword("partition", partitionKinds);

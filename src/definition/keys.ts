@@ -1,4 +1,4 @@
-// `keys` and `keys_from`: a run for each.
+// Reads a graph's partition keys, from `keys` or `keys_from`.
 import type { Keying } from "../model/graph.js";
 import { keyHint, keyShape } from "../model/keyed.js";
 import { limits } from "../model/limits.js";

@@ -1,11 +1,11 @@
-// `owner` and `tags`, of a graph or a node.
+// Reads the `owner` and `tags` of a graph or a node.
 import type { Labels } from "../model/graph.js";
 import { quote } from "../model/text.js";
 import type { Table } from "./table.js";
 
 export const noLabels: Labels = { owner: undefined, tags: [] };
 
-/** A node has its graph's owner unless it names one, and its graph's tags with its own. */
+/** Reads the labels. An owner replaces the inherited one, and tags are added to the inherited ones. */
 export function readLabels(table: Table, inherited: Labels): Labels {
   const [owner, given] = [table.string("owner"), table.strings("tags")];
   if (owner === undefined && !given) return inherited;

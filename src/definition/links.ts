@@ -1,4 +1,4 @@
-// Joins nodes by their edges, and checks what needs more than one node.
+// Connects nodes by their edges, and runs the checks that involve more than one node.
 
 import { type AssetSource, hasParts, type Node, reachable } from "../model/graph.js";
 import { type Reference, referencesOf } from "../model/template.js";
@@ -78,7 +78,7 @@ function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: N
   const checked = node.check && names.assets.get(node.check.asset)?.node;
   if (node.check && checked) {
     takes(node.check.asset, checked);
-    // Nodes without checks share one empty list.
+    // Nodes without checks share one empty list, which must not be changed.
     if (checked.checks.length === 0) checked.checks = [node];
     else (checked.checks as Node[]).push(node);
   } else if (node.check) {
@@ -103,7 +103,7 @@ function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: N
     const earlier = names.nodes.get(name);
     const producer = names.assets.get(name)?.node;
     if (earlier) upstreams.add(earlier.node);
-    // In a script an asset is its node's namesake, and the assets of one node are named in the same places.
+    // In a script, `after` and `each` may also name one asset of a node that has several.
     else if (isScript && producer && hasParts(producer)) takes(name, producer);
     else
       table.fault(position < after.length ? ["after", position] : ["each"], `there is no node ${quote(name)}`, {
@@ -117,7 +117,7 @@ function linkUpstreams({ node, table, consumes, after, mapped }: Draft, names: N
   }
 }
 
-/** The nodes that are made from each asset of a node, in the order of the file. */
+/** Returns a function that lists the consumers of one of a node's assets, in file order. */
 function consumersOf(producer: Node): (asset: string) => Draft["node"][] {
   const ofAll: Draft["node"][] = [];
   const byPart = new Map<string, Draft["node"][]>(producer.assets.map((asset) => [asset, []]));
@@ -156,7 +156,10 @@ function linkBlocks({ node, table }: Draft, names: Names): void {
   }
 }
 
-/** What is made from an asset waits for its `error` checks, unless the check needs that very node. False past `room`. */
+/**
+ * Makes an asset's consumers wait for its `error` checks, except for consumers that the check itself needs. Returns
+ * false if that adds more than `room` edges.
+ */
 function linkChecks(drafts: readonly Draft[], names: Names, room: number): boolean {
   const [ofProducers, ofAssets] = [new Map<Node, ReturnType<typeof consumersOf>>(), new Map<string, Draft["node"][]>()];
   let added = 0;
@@ -168,7 +171,7 @@ function linkChecks(drafts: readonly Draft[], names: Names, room: number): boole
     const consumers = ofAssets.get(asset) ?? ofProducers.get(checked)?.(asset) ?? [];
     ofAssets.set(asset, consumers);
     if (consumers.length === 0) continue;
-    // No consumer of the asset lies upstream of it.
+    // The search can stop at the checked node, since no consumer of the asset is upstream of it.
     const needed = reachable<Node>([check], (node) => (node === checked ? [] : node.upstreams));
     const waiting = new Set(check.dependents);
     const listed = new Set(check.blocks);
@@ -181,7 +184,7 @@ function linkChecks(drafts: readonly Draft[], names: Names, room: number): boole
   return true;
 }
 
-/** `upstream.ASSET` stands for that part of its node's output. False if it names no part that the node takes. */
+/** Rewrites `upstream.ASSET` to that part of its node's output. Returns false if the node consumes no such part. */
 function pointAtPart({ parts, inputs }: Node, reference: Reference): boolean {
   const { source } = reference;
   if (source.kind !== "upstream" || inputs.some(({ name }) => name === source.node)) return false;
@@ -211,9 +214,9 @@ function checkMentions({ node, mentions, mapped }: Draft, names: Names): void {
   }
 }
 
-/** Cycles that share no node, each in the order in which its nodes would have to run. */
+/** Returns cycles that share no node, each in the order in which its nodes would have to run. */
 function findCycles(nodes: readonly Node[]): Node[][] {
-  // Most graphs are written in order, and then have none.
+  // Most graphs list each node after its upstreams, and so cannot have a cycle.
   if (nodes.every(({ index, upstreams }) => upstreams.every((upstream) => upstream.index < index))) return [];
   const unmet = new Map(nodes.map((node) => [node, node.upstreams.length]));
   const release = (free: Node[]): void => {
@@ -229,7 +232,7 @@ function findCycles(nodes: readonly Node[]): Node[][] {
   };
   release(nodes.filter((node) => node.upstreams.length === 0));
 
-  // Each node that is left waits for another that is left, so walking upstream must come round.
+  // Each remaining node waits for another remaining node, so a walk upstream must reach a cycle.
   const cycles: Node[][] = [];
   for (const start of unmet.keys()) {
     const walk = new Set<Node>();
@@ -261,7 +264,7 @@ function reportCycle(cycle: readonly Node[], drafts: readonly Draft[]): void {
   );
 }
 
-/** False if checks add more edges than there is `room` for. */
+/** Connects and checks the nodes. Returns false if checks would add more than `room` edges. */
 export function link(
   drafts: readonly Draft[],
   sources: readonly SourceDraft[],

@@ -1,5 +1,5 @@
-// Finds where each finding stands in the file. The fast parser keeps no positions, so this reads the file
-// again with one that does. It is loaded only when there is something to report.
+// Finds the position of each finding in a TOML file. The fast parser keeps no positions, so this parses the file again
+// with one that does. It is loaded only when there is something to report.
 import { type AST, parseTOML } from "toml-eslint-parser";
 import { Recent } from "../model/recent.js";
 import { type Fault, type Finding, hintOf, type Path } from "./faults.js";
@@ -12,7 +12,7 @@ interface Place {
   readonly value: Range;
 }
 
-/** A fault in a longer section is shown at its start. */
+/** The longest section that is parsed. A finding in a longer one is shown at the section's start. */
 const sectionLengthMax = 1_000_000;
 
 function placesIn(text: string): Map<string, Place> {
@@ -47,7 +47,7 @@ function placesIn(text: string): Map<string, Place> {
   return places;
 }
 
-/** Undefined if nothing on the finding's path stands in the text. */
+/** Returns the range of the deepest part of a finding's path that is in the text, or undefined if none is. */
 function rangeIn(
   text: string,
   places: ReadonlyMap<string, Place>,
@@ -64,10 +64,13 @@ function rangeIn(
   return undefined;
 }
 
-/** The parser needs 200 times a text's size in memory, so it gets only the `[[node]]` sections that have a fault. */
+/**
+ * Returns a function that finds a finding's range. It parses only the sections that have findings, since the parser
+ * needs 200 times a text's size in memory.
+ */
 function rangeFinder(text: string, nodeCount: number): (finding: Finding) => Range {
   const headers = Array.from(text.matchAll(nodeHeaders), (match) => match.index);
-  // Another count means that a string holds such a line, or that nodes are written another way.
+  // If the counts differ, a string holds a `[[node]]` line, or the nodes are written in another syntax.
   const starts = headers.length === nodeCount ? [0, ...headers] : [0];
   const textOf = (section: number): string => text.slice(starts[section], starts[section + 1]);
   const withOtherTables = [...starts.keys()].filter(
@@ -104,7 +107,7 @@ function tryPlacesIn(text: string): Map<string, Place> {
   try {
     return placesIn(text);
   } catch {
-    // Should the two parsers disagree, the faults still name their nodes and keys.
+    // If the two parsers disagree, the messages still name their nodes and fields.
     return new Map();
   }
 }

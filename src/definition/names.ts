@@ -1,9 +1,10 @@
+// Reads and validates the names of graphs, nodes, assets and environment variables.
 import { namePattern } from "../model/graph.js";
 import { quote } from "../model/text.js";
 import type { Path } from "./faults.js";
 import type { Table } from "./table.js";
 
-/** Undefined where too much would be lost, as in another script. */
+/** Suggests a valid spelling of a name, unless too much of it would be lost, as with non-Latin letters. */
 function respelled(name: string): string | undefined {
   const unaccented = name.normalize("NFKD").replace(/\p{M}/gu, "");
   if (!/^[ -~]+$/.test(unaccented) || !/[a-z0-9]/i.test(unaccented)) return undefined;
@@ -18,7 +19,7 @@ function checkName(table: Table, at: readonly [string, ...Path], name: string | 
   });
 }
 
-/** A bad name is reported but still given, so that what refers to it raises no second fault. */
+/** Reads a name. An invalid name is reported but still returned, so that references to it cause no second error. */
 export function readName(table: Table, key: string): string | undefined {
   const name = table.string(key);
   checkName(table, [key], name);

@@ -1,6 +1,6 @@
 import { limits } from "../model/limits.js";
 
-/** The fault of a graph with so many nodes. Readers ask as they go, since far too many would fill the memory. */
+/** Returns an error if `count` nodes are too many. Callers check as they go, before the nodes can fill the memory. */
 export const nodeCountFault = (count: number): string | undefined =>
   count > limits.nodes
     ? `it has more nodes than the limit of ${limits.nodes}; map one node with "each" instead`

@@ -1,4 +1,4 @@
-// One `[[node]]` table, by itself. What needs the other nodes is in links.ts.
+// Reads one `[[node]]` table. `linkNodes` does the checks that involve other nodes.
 
 import { type AssetSource, type Check, type Node, triggerRules } from "../model/graph.js";
 import { limits } from "../model/limits.js";
@@ -13,7 +13,7 @@ import { readName, readNames, readVariableNames } from "./names.js";
 import { operatorNames, optionalText, paramKeys, type ReadTemplate, readParams } from "./params.js";
 import type { Table } from "./table.js";
 
-/** A reference to an upstream, and where it stands. */
+/** A template's reference to an upstream, with its position. */
 export interface Mention {
   readonly node: string;
   readonly reference: Reference;
@@ -21,6 +21,7 @@ export interface Mention {
   readonly at: Path;
 }
 
+/** A node that has been read, but whose edges are still names. */
 export interface Draft {
   readonly node: Node & {
     upstreams: readonly Node[];
@@ -34,7 +35,7 @@ export interface Draft {
   readonly isNamed: boolean;
   readonly consumes: readonly (string | undefined)[];
   readonly after: readonly (string | undefined)[];
-  /** The upstream that a script maps over. */
+  /** The upstream that a script's node maps over. */
   readonly mapped: string | undefined;
   readonly mentions: readonly Mention[];
 }
@@ -43,7 +44,7 @@ export interface NodeContext {
   readonly header: Header;
   readonly vars: Vars | undefined;
   readonly hasBounds: boolean;
-  /** A script has functions and schemas, may mix the kinds of edge, and names a node in `each`. */
+  /** The kind of file. Only a script may have functions and schemas, mix kinds of edge, and name a node in `each`. */
   readonly origin: "toml" | "script";
 }
 
@@ -56,6 +57,7 @@ const operatorHint = `add operator = "shell"; the operators are ${operatorNames.
 const eachHint = `write the array as text: each = '[1, 2]'`;
 const scriptOperators = [...operatorNames, "function" as const];
 
+/** Returns a function that parses and checks templates, and collects their references to upstreams in `mentions`. */
 export function templateReader(
   mentions: Mention[],
   hasItem: boolean,
@@ -129,7 +131,10 @@ function readCheck(table: Table): Check | undefined {
   return { asset, severity: severity ?? "error", warnOn };
 }
 
-/** `plan` must know what a node reads without running anything, and what it wrote without asking each member. */
+/**
+ * Reads `reads` or `writes`. Their templates are limited, since `plan` must resolve `reads` without running anything,
+ * and `writes` without asking each member.
+ */
 function readPaths(table: Table, key: "reads" | "writes", template: ReadTemplate): readonly Template[] {
   const paths = table.strings(key);
   if (!paths) return none;
@@ -160,7 +165,9 @@ function readSchema(table: Table): boolean {
   return isSchema === true;
 }
 
-/** As JSON, so that an output that is the text of an array is not taken for one. */
+/**
+ * Returns a template for a node's output. It renders as JSON, so that a string such as "[1]" is not read as an array.
+ */
 function outputOf(node: string | undefined): Template | undefined {
   if (node === undefined) return undefined;
   const text = `upstream.${node}`;
@@ -263,7 +270,7 @@ export function readNode(table: Table, index: number, context: NodeContext): Dra
     once: table.boolean("once") ?? false,
     inBackfills: table.boolean("in_backfills") ?? true,
     rearms: table.boolean("rearm") ?? false,
-    // Stands in for parameters that could not be read. A graph with a fault is never used.
+    // A placeholder for invalid parameters. A graph with errors is never used.
     params: withSkipStatus(table, params) ?? { operator: "subprocess", argv: [] },
     each,
     hasSchema: isScript && readSchema(table),

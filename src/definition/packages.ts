@@ -1,4 +1,4 @@
-// Which of a script's packages can go into its bundle. A native addon cannot, nor what depends on one.
+// Decides which of a script's packages can be bundled. Native addons and their dependents cannot.
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 import { decodeText } from "../model/encoding.js";
@@ -11,7 +11,7 @@ interface PackageJson {
   readonly [other: string]: unknown;
 }
 
-/** Signs of a binary, or of a package that only finds one. */
+/** The package.json fields that indicate a binary, or a package that only locates one. */
 const nativeFields = ["gypfile", "binary", "napi", "cpu"];
 const nativeFiles = ["binding.gyp", "prebuilds", "build/Release"];
 
@@ -22,7 +22,7 @@ export function* foldersUp(from: string): Generator<string> {
   }
 }
 
-/** `@scope/name` of `@scope/name/part` */
+/** Returns the package of a specifier: `@scope/name` for `@scope/name/part`. */
 export function packageOf(specifier: string): string {
   return specifier.split("/", specifier.startsWith("@") ? 2 : 1).join("/");
 }
@@ -41,12 +41,12 @@ function manifestIn(folder: string): PackageJson | undefined {
   try {
     return JSON.parse(decodeText(readFileSync(join(folder, "package.json")))) ?? undefined;
   } catch {
-    // The bundler reports one that is there and cannot be read.
+    // The bundler reports a package.json that exists but is invalid.
     return undefined;
   }
 }
 
-/** False where the package says that an import gets an ES module, whose names Node knows. */
+/** Returns false if a package declares that an import gets an ES module, whose export names Node knows. */
 export function mayBeCommonJs(folder: string): boolean {
   const { type, main, exports } = manifestIn(folder) ?? {};
   const entries = JSON.stringify([main, exports]);
@@ -74,9 +74,9 @@ export class Packages {
   staysOutside(name: string, from: string): boolean {
     if (this.listed.includes(name)) return true;
     const folder = findPackage(name, from);
-    // What a package asks for and does not get is its own affair: most such imports are optional.
+    // A package's import of a missing package is left to fail at run time, since most such imports are optional.
     if (!folder) return isInstalled(from + sep);
-    // A linked workspace is the user's own source.
+    // A linked workspace is the user's own source, and is always bundled.
     return isInstalled(folder) && this.needsNative(folder);
   }
 

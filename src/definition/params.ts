@@ -1,11 +1,11 @@
-// The `params` of each operator.
+// Reads the `params` of each operator.
 import type { Duration, OperatorName, Pairs, Params } from "../model/params.js";
 import type { Template } from "../model/template.js";
 import { quote } from "../model/text.js";
 import type { Path } from "./faults.js";
 import type { Table } from "./table.js";
 
-/** Parses and checks the template that stands at a place in a table. */
+/** Parses and checks the template at a path in a table. */
 export type ReadTemplate = (table: Table, at: Path, text: string) => Template;
 
 type Reader<Name extends OperatorName> = (
@@ -100,10 +100,10 @@ const readers: { readonly [Name in OperatorName]: Reader<Name> } = {
   function: (table) => ({ timeout: table.duration("timeout"), isolate: table.boolean("isolate") ?? false }),
 };
 
-/** Those that a TOML file can name. */
+/** The operators that a TOML file can name. */
 export const operatorNames = Object.keys(readers).filter((name) => name !== "function") as OperatorName[];
 
-/** Keys that people put straight under `[[node]]`. */
+/** The parameters that users put directly under `[[node]]` by mistake. */
 export const paramKeys = "command env argv url method headers body interval timeout stdout state key".split(" ");
 
 export function readParams(operator: OperatorName, table: Table, template: ReadTemplate): Params<Template> {

@@ -1,4 +1,4 @@
-// The hashes of a script's code that its graphs' definitions hold.
+// Computes the hashes of a script's code that go into its graphs' definitions.
 import { digest } from "../model/fingerprint.js";
 import type { FunctionCode, ScriptCode } from "../model/graph.js";
 import { analyseScript } from "./bodies.js";
@@ -7,16 +7,16 @@ import type { BuiltNode } from "./reach/calls.js";
 import type { PackageSources } from "./reach/package-sources.js";
 import { analyseReach } from "./reach/reach.js";
 
-/** Gives, for each of some nodes of a graph, the JSON of the variables that its function captured, where that can be had. */
+/** Returns the JSON of the variables that each requested node's function captured, or null where that is unknown. */
 export type Capture = (
   graph: number,
   asked: readonly (readonly [node: number, names: readonly string[]])[],
 ) => Promise<readonly (string | null)[]>;
 
-/** Looking into a function is slow, so past this many the nodes of a loop go by the whole loop. */
+/** The most functions to inspect, which is slow. Past this, each node of a loop depends on the whole loop. */
 const capturingMax = 1000;
 
-/** `graphs` has the nodes of each graph, and `sources` those of them all. */
+/** Returns each graph's code hashes. `graphs` holds the nodes of each graph, and `sources` the sources of all. */
 export async function scriptCodes(
   bundle: Bundle,
   graphs: readonly (readonly BuiltNode[])[],
@@ -29,7 +29,7 @@ export async function scriptCodes(
   const codes: ScriptCode[] = [];
   for (const [graph, nodes] of graphs.entries()) {
     const reaches = nodes.map((node) => (node.text === undefined && !node.hasSchema ? undefined : reachOf(node)));
-    // The nodes that a loop made mostly share their code.
+    // The nodes that a loop created usually share their code.
     const known = new Map<FunctionCode, number>();
     const places = reaches.map((reach) =>
       reach ? (known.get(reach.code) ?? known.set(reach.code, known.size).size - 1) : -1,

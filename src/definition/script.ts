@@ -1,4 +1,4 @@
-// A graph that a script built. It is put into the shape of a TOML document, so that one set of checks serves both.
+// Validates a graph that a script built. It is converted to the shape of a TOML document, so one validator serves both.
 import { UserError } from "../model/errors.js";
 import { type Graph, hasParts } from "../model/graph.js";
 import { sha256 } from "../model/ids.js";
@@ -8,13 +8,13 @@ import type { Definition } from "./definition.js";
 import type { Finding, Path } from "./faults.js";
 import { isTable } from "./table.js";
 
-/** One call of `asset`, `assets`, `task` or `check`, with whatever it was given. */
+/** One call of `asset`, `assets`, `task` or `check`, with its unvalidated arguments. */
 export interface ScriptNode {
   readonly kind: "asset" | "assets" | "task" | "check";
   readonly name: unknown;
-  /** `schema` is here as whether it is one. */
+  /** The options. `schema` is replaced by a boolean that says whether it is a Standard Schema. */
   readonly options: unknown;
-  /** `"function"`, or an operator. */
+  /** The string `"function"`, or an operator. */
   readonly body: unknown;
 }
 
@@ -25,7 +25,7 @@ export interface ScriptDocument {
   readonly alerts?: readonly unknown[];
 }
 
-/** What the store keeps of a script's graph. Its code is apart, so that a report need not read that. */
+/** The stored form of a script's graph. The code is stored separately, so that reports need not read it. */
 interface Manifest extends ScriptDocument {
   readonly format: number;
   readonly bundle: string;
@@ -33,7 +33,7 @@ interface Manifest extends ScriptDocument {
 }
 
 const manifestFormat = 1;
-/** In TOML these are a node's keys. A script says them with the call itself. */
+/** The fields of a TOML node that a script gives through the call itself, and not as options. */
 const implied = ["name", "produces", "operator", "params"];
 
 const snakeCase = (key: string): string => key.replace(/(?<=[a-z])[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
@@ -47,7 +47,7 @@ function asToml(options: Readonly<Record<string, unknown>>): Record<string, unkn
     const value = options[key];
     const name = snakeCases.get(key) ?? snakeCase(key);
     snakeCases.set(key, name);
-    // Assigned, that key would become the table's prototype.
+    // Assigning to `__proto__` would replace the table's prototype.
     table[name === "__proto__" ? "proto" : name] = Number.isInteger(value) ? BigInt(value as number) : value;
   }
   return table;
@@ -74,7 +74,7 @@ function nodeTable(
     delete table.checks;
     delete table.severity;
   }
-  // Both go to the parameters.
+  // Both options move to the parameters.
   if (timeout !== undefined) delete table.timeout;
   if (isolate !== undefined) delete table.isolate;
   table.name = name;
@@ -103,7 +103,7 @@ function nodeTable(
   return table;
 }
 
-/** The checks speak TOML. */
+/** Rewrites the validator's messages, which describe TOML, in the terms of a script. */
 const respellings: readonly [RegExp, string][] = [
   [/^(\[graph\]|the file):/, "the graph:"],
   [/^\[defaults\]:/, "the graph's defaults:"],
@@ -173,14 +173,16 @@ export function checkScript(document: ScriptDocument): Checked {
   );
   const parts = new Set(checked.graph.nodes.flatMap((each) => (hasParts(each) ? each.assets : [])));
   const isTaken = (path: Path): boolean => parts.has(checked.graph.nodes[Number(path[1])]?.name ?? "");
-  // An asset's name is its node's, so a fault of one is not told again of the other.
+  // An asset has its node's name, so an error in that name is reported only once.
   const errors = checked.errors
     .filter(({ path }) => path[2] !== "produces" || document.nodes[Number(path[1])]?.kind === "assets" || isTaken(path))
     .map(asScriptFinding);
   return { graph: checked.graph, errors: [...own, ...errors] };
 }
 
-/** `documentText` is the JSON of a document without faults, and `graph` what it was checked to be. */
+/**
+ * Builds the stored form of a script's graph. `documentText` is the JSON of a valid document, and `graph` its graph.
+ */
 export function scriptDefinition(
   documentText: string,
   graph: Graph,

@@ -1,4 +1,4 @@
-// Where a script's faults stand. A stack gives the call; the key or value at fault is then looked for from there on.
+// Finds the position of a script's diagnostics. A stack gives the builder call, and a text search finds the option.
 import { readFileSync } from "node:fs";
 import { isAbsolute, relative } from "node:path";
 import { type Fault, type Finding, hintOf } from "./faults.js";
@@ -26,7 +26,7 @@ function shownPath(path: string, from = process.cwd()): string {
   return nearby.startsWith("../../") ? path : nearby;
 }
 
-/** What leads from a call to the place of a finding, as far as the text has it. */
+/** Returns the words to search for, in order, to get from a builder call to the text that a finding is about. */
 function wordsOf({ path, message, within }: Finding): string[] {
   const steps = path.slice(path[0] === "graph" ? 1 : 2).filter((step) => step !== "name" || path[0] === "graph");
   const keys = steps.flatMap((step) => (step === "params" ? "({" : typeof step === "string" ? step : []));
@@ -37,13 +37,13 @@ function wordsOf({ path, message, within }: Finding): string[] {
 export class Sources {
   private readonly read = new Map<string, Source>();
 
-  /** `file` stands in where there is no site. */
+  /** `file` is used for a diagnostic that has no call site. */
   constructor(private readonly file: string) {}
 
   faultAt(site: Site | undefined, message: string, hint: string | undefined, words: readonly string[] = []): Fault {
     const source = this.sourceOf(site?.path ?? this.file);
     const start = site ? source.offsetOf(site.line, site.column) : 0;
-    // As far as the next call of the builder.
+    // The search stops at the next builder call.
     const call = source.text.slice(start, start + 4000).split(/\.(?:asset|task|check|source|alert)\(/, 1)[0] ?? "";
     let [at, length] = [0, /^\w*/.exec(call)?.[0].length ?? 1];
     for (const word of words) {

@@ -1,11 +1,11 @@
-// A file's text, and places in it.
+// The text of a source file, and positions in it.
 import { decodeText } from "../model/encoding.js";
 import { DefinitionError, type Fault } from "./faults.js";
 
 export const nodeHeaders = /^[ \t]*\[\[[ \t]*node[ \t]*\]\]/gm;
 
 const wholeLineLength = 2000;
-/** On each side of a fault in a longer line. */
+/** The characters to show on each side of a diagnostic in a longer line. */
 const excerptLength = 400;
 
 function countBelow(sorted: readonly number[], bound: number): number {
@@ -20,7 +20,7 @@ function countBelow(sorted: readonly number[], bound: number): number {
 
 export class Source {
   private starts: number[] | undefined;
-  /** Where the second halves of surrogate pairs are. */
+  /** The offsets of the second halves of surrogate pairs. */
   private halves: number[] | undefined;
 
   constructor(
@@ -36,7 +36,7 @@ export class Source {
     const starts = this.lineStarts();
     const line = Math.max(1, countBelow(starts, start + 1));
     const [lineStart, lineEnd] = [starts[line - 1] ?? 0, (starts[line] ?? this.text.length + 1) - 1];
-    // Thousands of faults may share one line, so nothing here takes time or room in proportion to that.
+    // Thousands of diagnostics may share one line, so nothing here takes time or memory in proportion to its length.
     const isLong = lineEnd - lineStart > wholeLineLength;
     const edge = (offset: number): number =>
       Math.min(lineEnd, Math.max(lineStart, offset + 1 - this.characters(offset, offset + 1)));
@@ -70,8 +70,8 @@ export class Source {
 }
 
 /**
- * Takes UTF-8 and UTF-16, with or without a byte order mark. Line ends become LF, so that a command
- * in a multi-line string reads the same however the file was saved.
+ * Decodes a source file. Line ends become LF, so that a command in a multi-line string is the same however the file was
+ * saved.
  */
 export function decodeSource(file: string, bytes: Uint8Array): Source {
   const decode = (fatal: boolean): Source => new Source(file, decodeText(bytes, { fatal }).replace(/\r\n?/g, "\n"));

@@ -1,4 +1,4 @@
-// The `[[source]]` tables.
+// Reads the `[[source]]` tables.
 import type { AssetSource } from "../model/graph.js";
 import { limits } from "../model/limits.js";
 import { quote } from "../model/text.js";
@@ -53,7 +53,7 @@ export function readSource(table: Table, header: Header, drafts: readonly Draft[
   return { source, table };
 }
 
-/** `trigger` and `refresh`, which only mean something with sources. */
+/** Checks `trigger` and `refresh`, which both need sources. */
 export function checkFollowing(
   table: Table,
   { trigger, refresh, schedule }: Header,

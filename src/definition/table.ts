@@ -1,5 +1,5 @@
-// Reads one table of a document key by key. A bad value is reported and reads as absent, so the checks go on
-// and one pass finds every fault.
+// Reads one table of a document, field by field. An invalid value is reported and then treated as absent, so validation
+// continues and one pass finds every error.
 import { parseDuration } from "../model/duration.js";
 import type { Duration } from "../model/params.js";
 import { didYouMean, nearest, quote } from "../model/text.js";
@@ -23,7 +23,7 @@ export class Table {
   private readonly asked: string[] = [];
   private readonly missing: { key: string; hint: string }[] = [];
 
-  /** `subject` starts each message: `[graph]`, or `node "load"`. */
+  /** `subject` starts each message, such as `[graph]` or `node "load"`. */
   constructor(
     private readonly values: Readonly<Record<string, unknown>>,
     readonly path: Path,
@@ -44,7 +44,7 @@ export class Table {
     this.findings.push({ path: [...this.path, ...at], message: `${this.subject}: ${message}`, ...detail });
   }
 
-  /** The key as messages show it. */
+  /** Returns a field's name as messages show it. */
   label(key: string): string {
     return quote(this.prefix + key);
   }
@@ -72,7 +72,7 @@ export class Table {
     return value === undefined || typeof value === "string" ? value : this.mistyped([key], "a string", value, hint);
   }
 
-  /** A bad item is `undefined`, so that the others keep their positions. */
+  /** Reads a list of strings. An invalid item becomes `undefined`, so that the others keep their positions. */
   strings(key: string): (string | undefined)[] | undefined {
     const value = this.raw(key);
     if (value === undefined) return undefined;
@@ -97,7 +97,7 @@ export class Table {
     return value === undefined || typeof value === "boolean" ? value : this.mistyped([key], "true or false", value);
   }
 
-  /** In any letter case. */
+  /** Reads one of `words`, in any letter case. */
   keyword<Word extends string>(key: string, words: readonly Word[]): Word | undefined {
     const value = this.string(key);
     if (value === undefined) return undefined;
@@ -120,14 +120,14 @@ export class Table {
     return this.mistyped([key], "a duration", text, hint);
   }
 
-  /** An absent table is empty; a value of another type gives `undefined`. */
+  /** Reads a nested table. An absent table is empty, and a value of another type gives `undefined`. */
   table(key: string): Table | undefined {
     const value = this.raw(key) ?? {};
     if (!isTable(value)) return this.mistyped([key], "a table", value);
     return new Table(value, [...this.path, key], this.subject, this.findings, `${this.prefix}${key}.`);
   }
 
-  /** Reports the keys that nobody asked for, and the required ones that are missing. */
+  /** Reports the fields that no reader asked for, and the required fields that are missing. */
   finish(belongsElsewhere?: (key: string) => string | undefined): void {
     const unknown = this.keys.filter((written) => !this.asked.includes(written));
     if (unknown.length + this.missing.length === 0) return;

@@ -1,3 +1,4 @@
+// Parses a TOML graph file into a definition.
 import { parse, TomlError } from "smol-toml";
 import { sha256 } from "../model/ids.js";
 import { limits } from "../model/limits.js";
@@ -20,7 +21,10 @@ function syntaxHint(line: string, problem: string): string | undefined {
   return /=\s*[^\s"'[{]/.test(line) ? 'text needs quotes, as in key = "value"' : undefined;
 }
 
-/** The parser reads 30 February as a day in March, but refuses a day 99 wherever that is a date and not text. */
+/**
+ * Rewrites impossible dates so that the parser refuses them. It reads 30 February as a day in March, but rejects day 99
+ * wherever that is a date and not a string.
+ */
 function exposingFalseDates(text: string): string {
   return text.replace(/(\d{4}-(?:0[2469]|11)-)(29|3[01])/g, (date, month, day) =>
     new Date(date).getUTCDate() === Number(day) ? date : `${month}9${day[1]}`,
@@ -28,7 +32,7 @@ function exposingFalseDates(text: string): string {
 }
 
 function parseDocument(source: Source, isStored: boolean): Record<string, unknown> {
-  // Before the parser, to which each table costs twenty times its header.
+  // Count the nodes before parsing, since each parsed table takes twenty times the memory of its header.
   let count = 0;
   for (const { index } of source.text.matchAll(nodeHeaders)) {
     const tooMany = nodeCountFault(++count);
@@ -51,7 +55,10 @@ function parseDocument(source: Source, isStored: boolean): Record<string, unknow
   }
 }
 
-/** What `isStored` already must go on loading. @throws DefinitionError with every fault of the file. */
+/**
+ * Parses a TOML graph. `isStored` skips the check of dates, since a stored definition must keep loading.
+ * @throws DefinitionError with every error in the file.
+ */
 export async function parseDefinition(file: string, bytes: Uint8Array, { isStored = false } = {}): Promise<Definition> {
   const source = decodeSource(file, bytes);
   const { graph, errors } = checkDocument(parseDocument(source, isStored), "toml");

@@ -1,17 +1,17 @@
-// The `[vars]` table.
+// Reads the `[vars]` table.
 import { limits } from "../model/limits.js";
 import { quote } from "../model/text.js";
 import { isPlainJson, type Vars, varName } from "../model/vars.js";
 import { isTable, type Table } from "./table.js";
 
-/** TOML's whole numbers come as bigints. */
+/** Converts the bigints that the TOML parser returns for integers into numbers. */
 function plain(value: unknown): unknown {
   if (typeof value === "bigint") return Number(value);
   if (Array.isArray(value)) return value.map(plain);
   return isTable(value) ? Object.fromEntries(Object.entries(value).map(([name, each]) => [name, plain(each)])) : value;
 }
 
-/** Sorted by name. Undefined for none. */
+/** Returns the variables sorted by name, or undefined if there are none. */
 export function readVars(top: Table): Vars | undefined {
   const table = top.table("vars");
   if (!table || table.keys.length === 0) return undefined;

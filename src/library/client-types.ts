@@ -3,55 +3,62 @@ import type { NatsOptions } from "../store/nats-options.js";
 
 export type { GraphStatus, MissingRun, NodeStatus, RunStatus, RunSummary } from "../model/statuses.js";
 
-/** What `open` takes. */
+/** The options of `open`. */
 export interface OpenOptions {
-  /** A folder, which is made if it is missing, or `nats://host:4222`. The default is that of the commands. */
+  /** The store: a folder, which is created if missing, or a URL like `nats://host:4222`. The default is the CLI's. */
   readonly store?: string | undefined;
-  /** Credentials and the like, for a NATS store. */
+  /** Credentials and other connection settings for a NATS store. */
   readonly nats?: NatsOptions | undefined;
 }
 
-/** The flags of `freshet run`. */
+/** The options of `run`, which match the flags of `freshet run`. */
 export interface RunOptions {
-  /** The default is the latest that has ended. For a graph with keys, `TIME=KEY`. */
+  /** The partition to run, as `TIME=KEY` if the graph has keys. The default is the latest partition that has ended. */
   readonly partition?: string | undefined;
-  /** Values for the graph's variables. A run that exists takes them only with one of the options that move it. */
+  /**
+   * Values for the graph's variables. An existing run takes them only with `stale`, `retryFailed`, `rerun` or `all`.
+   */
   readonly vars?: Readonly<Record<string, unknown>> | undefined;
-  /** For a file that has several. */
+  /** The name of the graph to run, if the file exports several. */
   readonly graph?: string | undefined;
-  /** Tasks at a time in each pool: 4 by default. */
+  /** The number of tasks that run at once in each pool. The default is 4. */
   readonly concurrency?: number | undefined;
-  /** Tasks at a time in the pools that it names. */
+  /** The number of tasks that run at once in particular pools, by pool name. */
   readonly pools?: Readonly<Record<string, number>> | undefined;
-  /** Make these nodes and what they need. */
+  /** Runs only these nodes and their upstreams. */
   readonly only?: readonly string[] | undefined;
-  /** Move the run to the file, and make what is stale, failed, cancelled or missing. */
+  /**
+   * Updates the run to the file's current definition, and runs the nodes that are stale, failed, cancelled or missing.
+   */
   readonly stale?: boolean | undefined;
-  /** Move the run to the file, and make what failed or was cancelled again. */
+  /** Updates the run to the file's current definition, and reruns the nodes that failed or were cancelled. */
   readonly retryFailed?: boolean | undefined;
-  /** Move the run to the file, and make these nodes and their dependents again. */
+  /** Updates the run to the file's current definition, and reruns these nodes and everything downstream of them. */
   readonly rerun?: readonly string[] | undefined;
-  /** Move the run to the file, and make every node again. */
+  /** Updates the run to the file's current definition, and reruns every node. */
   readonly all?: boolean | undefined;
-  /** Move assets from the graph that owns them. */
+  /** Takes over assets that another graph owns. */
   readonly takeAssets?: boolean | undefined;
-  /** Run other code than is published, though a daemon serves the graph. */
+  /** Runs the file even if a daemon serves the graph and the published code is different. */
   readonly force?: boolean | undefined;
-  /** Stops the tasks, as Ctrl-C does, and rejects with its reason. The next `run` resumes. */
+  /** Stops the tasks as Ctrl-C does, and rejects with the signal's reason. The next `run` resumes the run. */
   readonly signal?: AbortSignal | undefined;
 }
 
-/** The commands' verbs. Each rejects where its command would print an error; a run that fails is not one. */
+/**
+ * A connection to a store. A method rejects where the matching command prints an error. A run that fails is not such an
+ * error: check its status.
+ */
 export interface Client {
-  /** Runs or resumes the graph of a file, TOML or a script, and gives its status once it has settled. */
+  /** Runs or resumes the graph in a TOML file or a script. Returns the run's status when it has finished. */
   run(file: string, options?: RunOptions): Promise<RunStatus>;
-  /** Starts runs of a published graph, for another process to make. It gives the partitions that had none. */
+  /** Starts runs of a published graph, for a daemon to execute. Returns the partitions that had no run yet. */
   start(
     graph: string,
     partitions?: string | readonly string[],
     options?: Pick<RunOptions, "stale" | "vars">,
   ): Promise<string[]>;
-  /** Has a node made again, by whichever process serves the run. It gives the new task's id. */
+  /** Requests a rerun of a node from the process that serves the run. Returns the new task's id. */
   rerun(
     graph: string,
     partition: string,
@@ -60,19 +67,19 @@ export interface Client {
   ): Promise<string>;
   /** Cancels an active run, and stops its tasks. */
   cancel(graph: string, partition: string): Promise<void>;
-  /** Every graph. */
+  /** Returns the status of every graph. */
   status(): Promise<GraphStatus[]>;
-  /** A graph's last 20 partitions: its runs, and what its schedule missed. */
+  /** Returns a graph's last 20 partitions: their runs, and the ticks that its schedule missed. */
   status(graph: string): Promise<(RunSummary | MissingRun)[]>;
-  /** One run, with its nodes. */
+  /** Returns the status of one run and its nodes. */
   status(graph: string, partition: string): Promise<RunStatus>;
-  /** A node's whole output, or that of an earlier rerun. An integer past the safe ones is a `bigint`. */
+  /** Returns a node's whole output, or that of an earlier rerun. An integer outside the safe range is a `bigint`. */
   output<T = unknown>(
     graph: string,
     partition: string,
     node: string,
     options?: { readonly rerun?: number | undefined },
   ): Promise<T>;
-  /** Stops the runs that this client is making, which can be resumed, and lets the process exit. */
+  /** Closes the store, so that the process can exit. This client's runs are stopped, and can be resumed later. */
   close(): Promise<void>;
 }

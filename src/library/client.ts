@@ -1,4 +1,4 @@
-// The verbs for an application: a thin face of control/, as the commands are.
+// The client that `open` returns. Like the CLI, it is a thin layer over the features' operations.
 
 import { setMaxListeners } from "node:events";
 import { resolve } from "node:path";
@@ -71,7 +71,7 @@ async function run(
   closed: AbortSignal,
 ): Promise<RunStatus> {
   checkRunOptions(file, options);
-  // With the environment as it is now.
+  // A new platform, so that the run sees the current environment variables.
   const control = { ...shared, world: worldFor(store) };
   const stopping = new AbortController();
   const onFault = (reason: unknown): void => stopping.abort(reason);
@@ -117,11 +117,11 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
   const control = { records: openRecords(store), world: worldFor(address) };
   await checkWhole(control.records).catch((error) => store.close().then(() => Promise.reject(error)));
   const closing = new AbortController();
-  // One listener for each run.
+  // Each run adds a listener.
   setMaxListeners(0, closing.signal);
   const calls = new Set<Promise<unknown>>();
 
-  /** Closing waits for it. */
+  /** Runs `work` after checking that `names` are strings. `close` waits for the work to finish. */
   async function call<T>(names: Readonly<Record<string, unknown>>, work: () => Promise<T>): Promise<T> {
     closing.signal.throwIfAborted();
     for (const [what, name] of Object.entries(names)) checkKind(`the ${what}`, name, "string");

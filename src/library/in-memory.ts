@@ -1,4 +1,4 @@
-// A graph on the real engine, with its functions called in this process.
+// Implements `runGraph`: runs a graph on the real engine, and calls its functions in this process.
 
 import { codeOf, type Draft, documentOf, draftOf, type NodeCode } from "../authoring/draft.js";
 import { prepareRun } from "../control/prepare-run.js";
@@ -35,7 +35,7 @@ interface Options {
 }
 
 const slots = 16;
-/** For a function to heed its signal. One that does not cannot be ended here. */
+/** The time that a function gets to react to its signal. One that ignores it cannot be stopped in this process. */
 const graceMs = 100;
 
 function checked(draft: Draft): { graph: Graph; text: string } {
@@ -46,13 +46,13 @@ function checked(draft: Draft): { graph: Graph; text: string } {
   throw new UserError(`the graph has faults:\n  ${lines.join("\n  ")}`);
 }
 
-/** A node keeps its edges. A value is its whole output, so neither `each` nor the schema applies to one. */
+/** Replaces bodies with stubs, and keeps the edges. A stub value is the whole output, so `each` and `schema` go. */
 function withStubs(draft: Draft, graph: Graph, stubs: object): Draft {
   const isSource = (name: string): boolean => graph.sources.some((source) => source.name === name);
   const byName = new Map(
     Object.entries(stubs).map(([name, stub]) => [isSource(name) ? name : nodeNamed(graph, name).name, stub]),
   );
-  // No other graph is there to make a source, so it becomes an asset that gives its stub.
+  // No other graph exists to materialize a source, so it becomes an asset that returns its stub.
   const sources = graph.sources.map(({ name }) => {
     if (!byName.has(name)) throw new UserError(`the source ${name} needs a value: give runGraph stubs: { ${name}: … }`);
     return { kind: "asset" as const, name, options: {}, body: undefined, site: undefined };
@@ -77,7 +77,7 @@ function withStubs(draft: Draft, graph: Graph, stubs: object): Draft {
 function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: Runtime): Execute {
   const bucket = store.bucket(graphsState.bucket, "expiring");
 
-  /** The members of a node share their inputs. */
+  /** The parsed inputs, which the members of a node share. */
   const parsed = new WeakMap<Attempt["inputs"], Map<string, InputValue>>();
 
   function parsedOnce({ inputs }: Attempt, text: string): InputValue {
@@ -97,7 +97,7 @@ function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: R
       {
         inputOf: (text) => (text === attempt.item ? new InputValue(text) : parsedOnce(attempt, String(text))),
         log: (text) => console.log(text.trimEnd()),
-        // Tests of failures are common, and the error is in the result.
+        // Tests often expect failures, and the result holds the error anyway.
         logThrown: () => {},
         stateBucket: async () => bucket,
       },

@@ -1,4 +1,4 @@
-// `freshet`. What is exported here is promised to keep working.
+// The entry point of `freshet`. Everything exported here is public API.
 import type { Client, OpenOptions } from "./client-types.js";
 
 export type { Context, PartitionKind, TimePartition } from "../authoring/context.js";
@@ -20,7 +20,7 @@ export type {
 } from "./client-types.js";
 
 /**
- * Opens a store, for an application that runs graphs or asks about them.
+ * Opens a store, and returns a client with which an application can run graphs and read their status.
  *
  * ```ts
  * const freshet = await open({ store: "./data" });
@@ -29,6 +29,6 @@ export type {
  * ```
  */
 export async function open(options?: OpenOptions): Promise<Client> {
-  // Most programs only build graphs, and should not load the engine for that.
+  // Most programs only build graphs, so the engine is loaded on demand.
   return (await import("./client.js")).openClient(options);
 }

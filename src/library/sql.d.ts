@@ -1,4 +1,4 @@
-/** A script that imports a file of SQL gets its text. */
+/** Importing an SQL file gives its text. */
 declare module "*.sql" {
   const text: string;
   export default text;

@@ -1,33 +1,35 @@
-// What a task of `freshet dbt` asks of its worker. The task itself may have no credentials for the store.
+// The requests that a task of `freshet dbt` sends to its worker, since the task may have no credentials for the store.
 
-/** The variable that names the socket. Each line on it is a request, as `[method, ...arguments]`, or its answer. */
+/**
+ * The environment variable with the socket's path. Each line sent is a request, `[method, ...arguments]`, or a reply.
+ */
 export const linkVariable = "FRESHET_DBT_LINK";
 
-/** What a model's table was last built for. */
+/** The partition and vars that a model's table was last built for. */
 export interface TableRecord {
-  /** Differs for each build. */
+  /** A unique id of the build. */
   readonly build: string;
   readonly partition: string;
-  /** A hash of each var that shaped its rows. Absent from the start of a build until that succeeds. */
+  /** A hash of each var that affected the rows. It is absent from the start of a build until the build succeeds. */
   readonly vars?: Readonly<Record<string, string>> | undefined;
 }
 
-/** By dbt's id of the model. */
+/** Table records, by the model's dbt id. */
 export type Tables = Readonly<Record<string, TableRecord>>;
 
 export interface Situation {
-  /** dbt's ids of all that the graph builds ahead of the task, in the same project and target. */
+  /** The dbt ids of everything that the graph builds before the task, in the same project and target. */
   readonly upstream: readonly string[];
-  /** The copy of shipped files that the task runs in, if any. */
+  /** The folder of the copy of shipped files that the task runs in, if any. */
   readonly copy?: string | undefined;
 }
 
-/** `warehouse` is a hash of where the data goes. */
+/** The requests. `warehouse` is a hash that identifies the warehouse. */
 export interface DbtLink {
   situation(): Promise<Situation>;
   read(warehouse: string): Promise<Tables>;
   write(warehouse: string, tables: Tables): Promise<void>;
-  /** False while another task has the lock. */
+  /** Takes the warehouse's lock. Returns false if another task holds it. */
   tryLock(warehouse: string): Promise<boolean>;
   unlock(): Promise<void>;
 }

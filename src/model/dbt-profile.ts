@@ -1,9 +1,10 @@
-// The part of dbt's profiles.yml that says where the data goes. It never holds a credential, so a hash of it may be stored.
+// Extracts the part of dbt's profiles.yml that identifies the warehouse. It has no credentials, so its hash can be
+// stored.
 import { withoutPasswords } from "./environment.js";
 
 type Table = Readonly<Record<string, unknown>>;
 
-/** The keys under which adapters name a server, a database, a schema or a file. */
+/** The fields in which adapters name a server, a database, a schema or a file. */
 const placeKeys = `type host hostname server port account cluster_id region region_name location service sid tns_name
   connection_string dsn url uri project catalog database dbname db schema dataset lakehouse path alias attach remote
   external_root schemas_and_paths schema_directory s3_data_dir`.split(/\s+/);
@@ -22,7 +23,10 @@ export function destinationOf(output: unknown): Table {
 
 export const outputsOf = (profile: unknown): Table => tableOf(tableOf(profile).outputs);
 
-/** The entry `profiles.NAME.TARGET`, which ends in `.default` where the profile picks the target. A part left out means all. */
+/**
+ * Returns the destinations for the entry `profiles.NAME.TARGET`. The entry ends in `.default` if the profile picks the
+ * target. A missing part stands for all profiles or targets.
+ */
 export function destinationsIn(document: Table, [name, target, isDefault]: readonly string[]): unknown[] {
   return (name === undefined ? Object.values(document) : [document[name]]).map((profile) => {
     const outputs = outputsOf(profile);

@@ -1,4 +1,5 @@
-// The entries of dbt's YAML files: for each model, source or test, the part of a shared file that applies to it.
+// Splits dbt's YAML files into entries. An entry is the part of a shared file that applies to one model, source or
+// test.
 import { defineScalarTag, FAILSAFE_SCHEMA, loadAll, mergeTag, NOT_RESOLVED, nullYaml11Tag } from "js-yaml";
 import { destinationsIn } from "./dbt-profile.js";
 import { partsOfEntry } from "./entry-paths.js";
@@ -10,7 +11,7 @@ export const projectFile = "dbt_project.yml";
 const unquoted = "\0";
 const typedShape = /^([-+]?(0x[\da-f_]+|\.?\d[\d_:.-]*(e[-+]?\d+)?)|true|false|yes|no|on|off)$/i;
 
-/** Numbers and booleans keep their spelling, since `1`, `1.0` and `"1"` all give different SQL. */
+/** A YAML schema in which numbers and booleans keep their spelling, since `1`, `1.0` and `"1"` give different SQL. */
 const schema = FAILSAFE_SCHEMA.withTags(
   nullYaml11Tag,
   mergeTag,
@@ -30,11 +31,11 @@ export const hasJinja = (text: string): boolean => /\{[{%]/.test(text);
 const without = (table: Table, keys: readonly string[]): Table =>
   Object.fromEntries(Object.entries(table).filter(([key]) => !keys.includes(key)));
 
-/** Undefined for text that is not YAML. As in dbt, the last of two equal keys wins. */
+/** Parses YAML, or returns undefined if it is invalid. As in dbt, the last of two equal keys wins. */
 export function parseYaml(text: string): Table | undefined {
   try {
     const [document] = loadAll(text, { schema, json: true });
-    // An anchor that holds itself has no end.
+    // This throws if an anchor contains itself.
     JSON.stringify(document);
     return isTable(document) ? document : {};
   } catch {
@@ -44,7 +45,7 @@ export function parseYaml(text: string): Table | undefined {
 
 const indexes = new WeakMap<object, Map<string, Table[]>>();
 
-/** One whose name is a template may be anyone's, and so has none. */
+/** Returns an item's name. A name that is a template could match any resource, and is returned as "". */
 const nameOf = (item: Table, key: string): string => (hasJinja(textOf(item[key])) ? "" : textOf(item[key]));
 
 function itemsNamed(list: unknown, name: string, key = "name"): Table[] {
@@ -63,7 +64,7 @@ function itemsNamed(list: unknown, name: string, key = "name"): Table[] {
 
 const testKeys = ["tests", "data_tests"];
 
-/** Drops the data tests of all columns but `tested`. Without `tested`, the entry's own tests go too. */
+/** Drops the data tests of all columns but `tested`. Without `tested`, it drops the entry's own tests too. */
 function withTestsOf(entry: Table, tested: string | undefined): Table {
   const kept = { ...(tested === undefined ? without(entry, testKeys) : entry) };
   const bare = (name: string): string => name.replace(/["`[\]]/g, "").toLowerCase();
@@ -89,7 +90,7 @@ function propertiesOf(document: Table, parts: readonly string[]): Table[] {
   });
 }
 
-/** What has entries of its own, and what has no bearing on the data that a model makes. */
+/** The project's fields that have entries of their own, or that do not affect a model's data. */
 const notSettings = [
   ...["vars", "models", "seeds", "snapshots", "functions", "sources", "tests", "data_tests", "unit_tests"],
   ...["analyses", "exposures", "metrics", "semantic-models", "saved-queries", "dbt-cloud"],
@@ -97,11 +98,11 @@ const notSettings = [
   ...["target-path", "log-path", "analysis-paths", "asset-paths", "docs-paths"],
 ];
 
-/** Configs whose value is a table, and which dbt has taken without their "+". */
+/** The configs whose value is a table, and which dbt accepts without their "+". */
 const tableConfigs =
   /^(column_types|meta|persist_docs|grants|quoting|docs|contract|partition_by|labels|(pre|post).hook)$/;
 
-/** The configs of each folder on the way to a resource. Any other table is another folder's. */
+/** Returns the configs of each folder on the path to a resource. Any other nested table belongs to another folder. */
 function configsAlong(section: unknown, fqn: readonly string[]): Table[] {
   const levels: Table[] = [];
   let level = section;
@@ -121,27 +122,27 @@ function settingsOf(document: Table, [section = "", ...rest]: readonly string[])
   if (section !== "vars") return configsAlong(document[section], rest);
   const [name] = rest;
   if (name === undefined || !isTable(document.vars)) return [document.vars ?? {}];
-  // A table among the variables may hold those of one package.
+  // A table among the vars may hold the vars of one package.
   return [["", document.vars] as const, ...Object.entries(document.vars)].flatMap(([scope, vars]) =>
     isTable(vars) && Object.hasOwn(vars, name) ? { [scope]: vars[name] } : [],
   );
 }
 
-/** What a file of properties speaks of, for an index of many files. */
+/** Returns the resources that a properties file describes, as keys for an index of many files. */
 export function subjectsIn(document: Table): string[] {
   return Object.entries(document).flatMap(([section, list]) =>
     tablesIn(list).map((item) => `${section} ${nameOf(item, section === "unit_tests" ? "model" : "name")}`),
   );
 }
 
-/** The subjects under which an entry may stand. */
+/** Returns the index keys under which an entry may be found. */
 export function subjectsOf(entry: string): string[] {
   const parts = partsOfEntry(entry);
   const [section, name] = parts.slice(parts[0] === "tests" ? 1 : 0);
   return [`${section} ${name}`, `${section} `];
 }
 
-/** All that a file says under an entry's name. */
+/** Returns everything that a file holds for an entry. */
 export function entryIn(file: string, document: Table, entry: string): unknown[] {
   if (entry === "all") return [document];
   if (entry.startsWith("profiles")) return destinationsIn(document, partsOfEntry(entry).slice(1));

@@ -1,5 +1,5 @@
-// An item of `reads` such as `models#models.orders,sources.raw.clicks` names entries of dbt's YAML, in one file or in
-// any file of a folder.
+// An entry path is an item of `reads` such as `models#models.orders,sources.raw.clicks`. It names entries of dbt's
+// YAML, either in one file or in any file of a folder.
 
 const sections = "all|settings|vars|models|seeds|snapshots|functions|sources|tests|data_tests|unit_tests|profiles";
 const entry = `(?:${sections})(?:\\.[^#/,.]*)*`;
@@ -20,13 +20,13 @@ export interface EntryPath {
 
 export const joinEntryPath = ({ path, entries }: EntryPath): string => `${path}#${entries.join()}`;
 
-/** Undefined for an ordinary path or pattern. */
+/** Parses an entry path. Returns undefined for an ordinary path or pattern. */
 export function splitEntryPath(item: string): EntryPath | undefined {
   const [, path, entries] = (item.includes("#") && shape.exec(item)) || [];
   return path === undefined || entries === undefined ? undefined : { path, entries: entries.split(",") };
 }
 
-/** For the name of a found file that stands for a part of dbt's profiles, which a task reports. */
+/** Parses the name of a traced file, if it is the entry of dbt's profiles that a task reported. */
 export function profileEntryIn(name: string): { readonly path: string; readonly entry: string } | undefined {
   const { path, entries: [entry = ""] = [] } = splitEntryPath(name) ?? {};
   return path !== undefined && entry.startsWith("profiles") ? { path, entry } : undefined;

@@ -1,4 +1,4 @@
-// A checked graph: what every kind of definition becomes, and all that the engine knows of one.
+// The validated graph. Every kind of definition becomes one, and the engine knows nothing else about a definition.
 
 import type { Alert } from "./alerts.js";
 import { NotFoundError } from "./errors.js";
@@ -13,19 +13,19 @@ export const triggerRules = ["all_succeeded", "all_done", "one_failed"] as const
 export type TriggerRule = (typeof triggerRules)[number];
 
 export interface RetryPolicy {
-  /** Attempts after the first. */
+  /** The number of attempts after the first. */
   readonly retries: number;
   readonly on: "transient" | "any";
   readonly firstDelayMs: number;
 }
 
-/** Partitions of another graph's asset, or earlier ones of this graph's own. */
+/** A source: partitions of another graph's asset, or earlier partitions of an asset of this graph. */
 export interface AssetSource {
-  /** What its consumers call it. */
+  /** The name by which nodes consume the source. */
   readonly name: string;
   readonly asset: string;
   readonly isOwn: boolean;
-  /** Its newest success, whatever the partition. */
+  /** True if the source is the asset's newest successful partition. */
   readonly isLatest: boolean;
   readonly last: number | undefined;
   readonly offset: number;
@@ -35,7 +35,7 @@ export interface AssetSource {
 export interface Check {
   readonly asset: string;
   readonly severity: "error" | "warn";
-  /** Of a `warn` check, the only exit status that is a warning. */
+  /** The only exit status that a `warn` check treats as a warning. */
   readonly warnOn?: number | undefined;
 }
 
@@ -44,50 +44,54 @@ export interface Labels {
   readonly tags: readonly string[];
 }
 
-/** A graph's keys, sorted, or the asset whose newest output they are. */
+/** A graph's partition keys: a sorted list, or the asset whose newest output lists them. */
 export type Keying = { readonly listed: readonly string[] } | { readonly from: string };
 
 export interface Node {
-  /** Its place in the file, and in `Graph.nodes`. */
+  /** The node's position in the file and in `Graph.nodes`. */
   readonly index: number;
   readonly name: string;
   readonly description: string | undefined;
-  /** The asset that its whole output is. Absent on a task node, and on one whose output is an object of assets. */
+  /**
+   * The asset that is the node's whole output. It is absent for a task node, and if the output is an object of assets.
+   */
   readonly asset: string | undefined;
-  /** All that it makes. */
+  /** All the assets that the node materializes. */
   readonly assets: readonly string[];
-  /** The assets that it takes out of such objects, each with its node's name. */
+  /** The assets that the node consumes from upstreams with several assets, each with that upstream's name. */
   readonly parts: readonly (readonly [asset: string, node: string])[];
   readonly labels: Labels;
-  /** What it waits for: its inputs, and the checks that those must pass. */
+  /** The nodes that this one waits for: its inputs, and the checks and tasks that block it. */
   readonly upstreams: readonly Node[];
-  /** The upstreams that it is made from. */
+  /** The upstreams whose outputs the node receives. */
   readonly inputs: readonly Node[];
   readonly sources: readonly AssetSource[];
-  /** On a node that is a check. */
+  /** What the node checks, if it is a check. */
   readonly check: Check | undefined;
-  /** The nodes that check its asset. */
+  /** The nodes that check this node's assets. */
   readonly checks: readonly Node[];
-  /** The names of nodes that wait for it without being made from it. After "!", one that a check does not hold back. */
+  /** The names of nodes that wait for this one without consuming it. `!NAME` exempts a consumer from a check. */
   readonly blocks: readonly string[];
   readonly reads: readonly Template[];
   readonly writes: readonly Template[];
-  /** Environment variables that count for it besides those that its templates name, and those that do not count. */
+  /** The environment variables to add to those that the templates name, and to remove from them, in the fingerprint. */
   readonly readsEnv: readonly string[];
   readonly ignoreEnv: readonly string[];
-  /** Its version follows its output and files, so that making the same again leaves its dependents fresh. */
+  /**
+   * True if the node's version is a hash of its output and files, so an identical result keeps its dependents fresh.
+   */
   readonly cutoff: boolean;
   readonly freshWithinMs: number | undefined;
   readonly dependents: readonly Node[];
   readonly rule: TriggerRule;
-  /** After a success it runs again only when it is named. */
+  /** True if, after a success, the node reruns only when a command names it. */
   readonly once: boolean;
   readonly inBackfills: boolean;
-  /** A handler that runs again for each newer record of an upstream. */
+  /** True for a handler that reruns whenever an upstream has a newer result. */
   readonly rearms: boolean;
   readonly params: Params<Template>;
   readonly each: Template | undefined;
-  /** Its script has a schema for its output. */
+  /** True if the script gives a schema for the node's output. */
   readonly hasSchema: boolean;
   readonly cwd: Template | undefined;
   readonly pool: string;
@@ -97,33 +101,36 @@ export interface Node {
 
 /** The code that a node's function or schema can reach. */
 export interface FunctionCode {
-  /** Hashes of its own text, and of that with all that it reaches. */
+  /** The hash of the function's own text. `helpers` also covers all the code that it reaches. */
   readonly body: string;
   readonly helpers: string;
-  /** The paths that this code mentions: where the script's top level runs it, and elsewhere. */
+  /** The paths mentioned in code that runs while the script loads. `mentions` has those in the rest of the code. */
   readonly loads?: readonly string[] | undefined;
   readonly mentions?: readonly string[] | undefined;
-  /** It uses an addon, which opens files unseen. */
+  /** True if the code uses a native addon, whose file access cannot be traced. */
   readonly native?: true | undefined;
 }
 
 export interface ScriptCode {
-  /** Hashes of all the code that the functions share, and of each node's own. Results without `reach` go by these. */
+  /** The hash of all shared code, and each node's own hash. Results without `reach` are compared by these. */
   readonly helpers: string;
   readonly bodies: readonly string[];
-  /** For each node, the place of its code among `functions`, or -1. Format 1 has neither. */
+  /** For each node, the index of its code in `functions`, or -1. Format 1 has neither field. */
   readonly places?: readonly number[] | undefined;
   readonly functions?: readonly FunctionCode[] | undefined;
-  /** By a node's place: a hash of the values that its function took from a loop or a call, and of all else that it reaches. */
+  /**
+   * By node index: a hash of the values that the function captured from a loop or a call, and of the rest of its reach.
+   */
   readonly captured?: Readonly<Record<number, string>> | undefined;
 }
 
+/** The files that `publish` stored with a graph. */
 export interface Shipped {
-  /** Of the files, packed. */
+  /** The hash of the packed files. */
   readonly hash: string;
-  /** For each pattern of `reads` that matches shipped files only: their hashes. */
+  /** The files' hashes, for each pattern of `reads` that matches only shipped files. */
   readonly reads: ReadonlyMap<string, Hashes>;
-  /** The graph's own file, if it is among them. It counts as the definition, and not as a file. */
+  /** The graph's own file, if it is shipped. It counts as the definition, and not as a file that nodes read. */
   readonly own?: string | undefined;
 }
 
@@ -131,26 +138,26 @@ export interface Graph extends Timeline {
   readonly name: string;
   readonly description: string | undefined;
   readonly labels: Labels;
-  /** The defaults. */
+  /** The default values of the variables. */
   readonly vars: Vars | undefined;
   readonly keying: Keying | undefined;
-  /** How many partitions before its own a firing makes again. */
+  /** The number of earlier partitions that each tick reruns. */
   readonly lookback: number;
   readonly catchupMs: number | undefined;
   readonly maxActiveRuns: number | undefined;
-  /** Patterns, from the graph's folder, of the files that `publish` ships. */
+  /** The patterns of the files that `publish` ships, relative to the graph's folder. */
   readonly files: readonly string[];
   readonly shipped?: Shipped | undefined;
   readonly sources: readonly AssetSource[];
   readonly alerts: readonly Alert[];
-  /** A daemon starts each partition once its sources exist. */
+  /** Makes the daemon start each partition once its sources exist. */
   readonly trigger: "sources" | undefined;
-  /** A daemon remakes what a source that was made again leaves stale. */
+  /** Makes the daemon rerun the nodes that become stale when a source is materialized again. */
   readonly refresh: boolean;
   readonly script?: ScriptCode | undefined;
-  /** Names of variables whose values are secret. */
+  /** The names of environment variables whose values are secret. */
   readonly secrets: readonly string[];
-  /** The hash of the code of a graph that a script built. */
+  /** The hash of the script's bundle, if a script built the graph. */
   readonly bundle?: string | undefined;
   readonly nodes: readonly Node[];
   readonly byName: ReadonlyMap<string, Node>;
@@ -166,7 +173,7 @@ export function assetsOf(graph: Graph): string[] {
   return graph.nodes.flatMap((node) => node.assets);
 }
 
-/** Its output is an object by asset name. */
+/** Checks whether a node's output is an object with a property for each of its assets. */
 export const hasParts = ({ asset, assets }: Node): boolean => asset === undefined && assets.length > 0;
 
 export const shownLabels = ({ labels: { owner, tags } }: { readonly labels: Labels }): Partial<Labels> => ({
@@ -175,7 +182,7 @@ export const shownLabels = ({ labels: { owner, tags } }: { readonly labels: Labe
 });
 
 export interface LabelFilter {
-  /** Any of them will do. */
+  /** Tags of which at least one must match. */
   readonly tag?: readonly string[] | undefined;
   readonly owner?: string | undefined;
 }
@@ -183,22 +190,22 @@ export interface LabelFilter {
 export const hasLabels = ({ labels }: { readonly labels: Labels }, { tag, owner }: LabelFilter): boolean =>
   (owner === undefined || labels.owner === owner) && (!tag || tag.some((each) => labels.tags.includes(each)));
 
-/** A node that can run though an upstream failed. */
+/** Checks whether a node is a handler: one that can run although an upstream failed. */
 export function isHandler(node: Node): boolean {
   return node.rule !== "all_succeeded" && node.upstreams.length > 0;
 }
 
-/** `from`, and everything that `step` leads to from there. */
+/** Returns `from` and everything that repeated calls of `step` lead to. */
 export function reachable<T>(from: Iterable<T>, step: (each: T) => Iterable<T>): Set<T> {
   const found = new Set(from);
-  // A Set's iterator also visits what is added on the way.
+  // A Set's iterator also visits the items that are added during the loop.
   for (const node of found) for (const next of step(node)) found.add(next);
   return found;
 }
 
 const orders = new WeakMap<Graph, readonly Node[]>();
 
-/** Each node after its upstreams, and otherwise as in the file. */
+/** Returns the nodes with each one after its upstreams, and otherwise in file order. */
 export function inOrder(graph: Graph): readonly Node[] {
   const known = orders.get(graph);
   if (known) return known;
@@ -226,13 +233,13 @@ export function nodeMaking(graph: Graph, asset: string): Node | undefined {
 
 export const readsOwnPast = ({ sources }: Graph): boolean => sources.some(({ isOwn }) => isOwn);
 
-/** The nodes that are made from this one. Those that only wait for it are not. */
+/** Returns the dependents that take a node as an input, without those that only wait for it. */
 export function madeFrom(node: Node): readonly Node[] {
   const isAwaited = node.check !== undefined || node.blocks.length > 0;
   return isAwaited ? node.dependents.filter(({ inputs }) => inputs.includes(node)) : node.dependents;
 }
 
-/** The hash of its script's code, for a node that runs some: a function, or a schema. */
+/** Returns the hash of the script's bundle if a node runs code from it: a function or a schema. */
 export function bundleOf({ bundle }: Graph, { params, hasSchema }: Node): string | undefined {
   return params.operator === "function" || hasSchema ? bundle : undefined;
 }
@@ -240,32 +247,32 @@ export function bundleOf({ bundle }: Graph, { params, hasSchema }: Node): string
 export const functionOf = ({ script }: Graph, { index }: Node): FunctionCode | undefined =>
   script?.functions?.[script.places?.[index] ?? -1];
 
-/** These nodes, and all that they need. */
+/** Returns these nodes and everything upstream of them. */
 export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
   return reachable(nodes, (node) => node.upstreams);
 }
 
 const renderedBy = (node: Node): Template[] => [...templatesOf(node.params), node.cwd ?? [], ...node.writes];
 
-/** The names of the variables that its templates use. */
+/** Returns the names of the vars that a node's templates use. */
 export function mentionedVars(node: Node): string[] {
   const references = [...renderedBy(node), ...node.reads, node.each ?? []].flatMap(referencesOf);
   return [...new Set(references.flatMap(({ source }) => (source.kind === "var" ? source.name : [])))].sort();
 }
 
-/** The names of the environment variables that its templates use. */
+/** Returns the names of the environment variables that a node's templates use. */
 export function mentionedEnv(node: Node): string[] {
   return [...new Set([...renderedBy(node), node.each ?? []].flatMap(envNamedIn))];
 }
 
-/** Whether its task needs the graph file's folder. */
+/** Checks whether a node's templates use the graph file's folder. */
 export function usesGraphDir(node: Node): boolean {
   return renderedBy(node)
     .flatMap(referencesOf)
     .some(({ text }) => text === "graph.dir");
 }
 
-/** The names of the upstreams whose outputs the node's parameters use. */
+/** Returns the names of the upstreams whose outputs a node's templates use. */
 export function mentionedUpstreams(node: Node): Set<string> {
   return upstreamsNamedIn(renderedBy(node));
 }
@@ -287,7 +294,7 @@ export function nodeNamed(graph: Graph, name: string): Node {
   return node;
 }
 
-/** The nearest assets that a node is made from, past task nodes, and its sources'. */
+/** Returns the nearest assets upstream of a node, including those of sources. It looks through task nodes. */
 export function upstreamAssets(node: Node): string[] {
   const takers = reachable([node], ({ inputs }) => inputs.filter(({ assets }) => assets.length === 0));
   const takenFrom = ({ parts }: Node, input: Node): readonly string[] => {

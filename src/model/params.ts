@@ -1,4 +1,4 @@
-// Each operator's parameters. `Text` is a template in a definition, and a string once rendered.
+// The parameters of each operator. `Text` is a template in a definition, and a string once rendered.
 import type { Template } from "./template.js";
 
 export interface Duration {
@@ -11,14 +11,14 @@ export type Pairs<Text> = readonly (readonly [name: string, value: Text])[];
 interface ProgramParams {
   readonly timeout?: Duration | undefined;
   readonly stdout?: "output" | "log" | undefined;
-  /** The exit status that means there is nothing to do. */
+  /** The exit status that marks the task as skipped. */
   readonly skipOn?: number | undefined;
 }
 
 export interface ShellParams<Text = string> extends ProgramParams {
   readonly operator: "shell";
   readonly command: Text;
-  /** Once rendered: the variables that carry the command's values, and whether its text must stay out of the process list. */
+  /** Rendering adds the variables that carry the command's values, and whether to hide it from the process list. */
   readonly values?: Pairs<string>;
   readonly isPrivate?: boolean;
   readonly env: Pairs<Text>;
@@ -48,13 +48,13 @@ export interface ObjectExistsParams<Text = string> {
 
 export interface StateKeyParams<Text = string> {
   readonly operator: "state_key";
-  /** As `module.state`. */
+  /** The State's full name, in the form `module.state`. */
   readonly state: string;
   readonly key: Text;
   readonly timeout: Duration;
 }
 
-/** A function of a script, found in its bundle by the node's name. */
+/** The parameters of a script's function. The function itself is found in the bundle by the node's name. */
 export interface FunctionParams {
   readonly operator: "function";
   readonly timeout: Duration | undefined;
@@ -71,7 +71,7 @@ export type Params<Text = string> =
 
 export type OperatorName = Params["operator"];
 
-/** A call's headers, or a program's own variables. */
+/** Returns a request's headers, or a program's own environment variables. */
 export const pairsOf = <Text>(params: Params<Text>): Pairs<Text> =>
   params.operator === "http" ? params.headers : "env" in params ? (params.env ?? []) : [];
 

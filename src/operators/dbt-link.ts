@@ -1,4 +1,4 @@
-// Serves a task's link to its worker, on a socket in a private folder.
+// Serves a dbt task's link to its worker, on a socket in a private folder.
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
@@ -7,7 +7,7 @@ import { createInterface } from "node:readline";
 import type { DbtLink } from "../model/dbt-link.js";
 import { messageOf, UserError } from "../model/errors.js";
 
-/** The path of a socket may have about 100 bytes. */
+/** The longest folder path that leaves room for the socket, whose path is limited to about 100 bytes. */
 const folderBytesMax = 80;
 
 async function answer(link: DbtLink, line: string): Promise<unknown> {
@@ -18,7 +18,7 @@ async function answer(link: DbtLink, line: string): Promise<unknown> {
   return method === "tryLock" ? link.tryLock(warehouse) : link.unlock();
 }
 
-/** `work` gets the socket's path. However it ends, the task's lock is released. */
+/** Serves `link` while `work` runs with the socket's path. The task's lock is released however the work ends. */
 export async function withLink<Result>(
   link: DbtLink,
   within: string | undefined,
@@ -28,7 +28,7 @@ export async function withLink<Result>(
   let answered: Promise<unknown> = Promise.resolve();
   const server = createServer((socket) => {
     sockets.push(socket);
-    // A task that is killed breaks its connection, and its ending says so.
+    // A killed task breaks its connection, and its attempt result already reports that.
     const lines = createInterface({ input: socket.on("error", () => {}) }).on("error", () => {});
     lines.on("line", (line) => {
       answered = answered

@@ -1,4 +1,4 @@
-// Hashes of the entries of YAML files, on top of the hashes of whole files.
+// Adds hashes of the entries of dbt's YAML files to a `Disk`, which hashes only whole files.
 import { readFileSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import type { Table } from "../model/dbt-yaml.js";
@@ -12,12 +12,12 @@ import { kindOf } from "./folders.js";
 interface YamlFile {
   readonly path: string;
   readonly hash: string;
-  /** Absent if it is not YAML. */
+  /** The parsed file. It is absent if the file is not valid YAML. */
   readonly document: Table | undefined;
 }
 
 const parsedBytesMax = 32 * 2 ** 20;
-/** By the hash of the content. */
+/** Recently parsed files, by the hash of their content. */
 const parsed = new Recent<string, Omit<YamlFile, "path">>(parsedBytesMax);
 
 async function parse(file: string): Promise<Omit<YamlFile, "path">> {
@@ -33,14 +33,14 @@ async function parse(file: string): Promise<Omit<YamlFile, "path">> {
   }
 }
 
-/** The hashes of the whole files that an entry's path stands for. */
+/** Returns the hashes of the whole YAML files at `path`, which is a file or a folder. */
 export async function yamlFilesAt(disk: Disk, dir: string, path: string): Promise<[string, string][]> {
   if (kindOf(resolve(dir, path)) !== "folder") return Object.entries(await disk.hashes(dir, path));
   const found = await disk.hashes(resolve(dir, path), "**/*.{yml,yaml}");
   return Object.entries(found).map(([file, hash]) => [posix.join(path, file), hash]);
 }
 
-/** Gives the hashes of some entries. A project may have a file for each model, so they are indexed. */
+/** Returns the hashes of some entries. It uses an index, since a project may have a file for each model. */
 type Hasher = (entries: readonly string[]) => Record<string, string>;
 
 async function hasherFor(disk: Disk, dir: string, place: string): Promise<Hasher> {
@@ -67,7 +67,7 @@ async function hasherFor(disk: Disk, dir: string, place: string): Promise<Hasher
   };
 }
 
-/** With `listed`, each folder is searched once, however many nodes ask for entries in it. */
+/** Returns a disk that also hashes entry paths. With the cache `listed`, each folder is searched only once. */
 export function withEntries(disk: Disk, listed?: Map<string, Promise<Hasher>>): Disk {
   return {
     ...disk,

@@ -1,4 +1,4 @@
-// The worker's side of a task of `freshet dbt`: its place in the graph, and the store's records of the warehouse's tables.
+// The worker's end of a dbt task's link. It answers from the graph and from the store's records of warehouse tables.
 import type { DbtLink, Situation, Tables } from "../model/dbt-link.js";
 import { isDbtCall } from "../model/fingerprint.js";
 import { type Graph, type Node, withUpstreams } from "../model/graph.js";
@@ -54,14 +54,14 @@ export class WorkerLink implements DbtLink {
     const [{ notes }, key, options] = [this.records, keys.dbtLock(warehouse), { ttlMs: lockMs }];
     let held = notes.create(key, {}, options);
     if ((await held) === "conflict") return false;
-    // A task that loses the lock to an outage notices afterwards if another has built its tables meanwhile.
+    // If an outage costs a task the lock, it notices afterwards whether another task rebuilt its tables.
     const stop = every(this.clock, lockMs / 3, () => {
       held = held.then((at) => (at === "conflict" ? at : notes.update(key, {}, at, options).catch(() => at)));
     });
     this.release = async () => {
       stop();
       const expect = await held;
-      // It expires by itself where this fails.
+      // If this fails, the lock expires by itself.
       if (expect !== "conflict") await notes.delete(key, { expect }).catch(() => {});
     };
     return true;

@@ -1,13 +1,13 @@
-// Finds the calls of the builder in a script, and the code that each node's function comes from.
-// A call counts as the builder's only if the running script confirms it, by the node's name or by its function's text.
+// Finds a script's builder calls, and the code that each node's function comes from. A call counts as a builder call
+// only if the running script confirms it, by the node's name or by its function's text.
 import type { AnyNode, CallExpression, Program } from "acorn";
 import { groupBy, isFunction, walk, withoutNaming } from "./syntax.js";
 
-/** One call of the builder, as the running script made it. */
+/** One builder call, as the running script made it. */
 export interface BuiltNode {
   readonly kind: string;
   readonly name: unknown;
-  /** The text of its function. */
+  /** The text of the node's function. */
   readonly text: string | undefined;
   readonly hasSchema?: boolean | undefined;
 }
@@ -15,17 +15,17 @@ export interface BuiltNode {
 interface Call {
   readonly call: CallExpression;
   readonly receiver: AnyNode;
-  /** Its kind and name, where the name is written out. */
+  /** The node's kind and name, if the name is a literal. */
   readonly label: string | undefined;
   readonly options: readonly AnyNode[];
   readonly body: AnyNode;
-  /** The text of its body, where that is a function written in place. */
+  /** The text of the body, if that is an inline function. */
   readonly text: string | undefined;
 }
 
 const builderMethods = ["asset", "assets", "task", "check"];
 
-/** The other options are in the definition, as values. */
+/** Returns the options that may hold a schema. The definition already holds the values of the others. */
 function schemaIn(options: AnyNode): AnyNode[] {
   if (options.type !== "ObjectExpression") return [options];
   return options.properties.filter(
@@ -34,9 +34,9 @@ function schemaIn(options: AnyNode): AnyNode[] {
 }
 
 export class BuilderCalls {
-  /** By builder call: the parts of it that belong to the statement around it, and not to one node. */
+  /** For each builder call, the parts that belong to the surrounding statement and not to one node. */
   readonly rests = new Map<AnyNode, AnyNode[]>();
-  /** The calls and the nodes' functions, with all the code around them. */
+  /** The syntax nodes that enclose a builder call or a node's function. */
   readonly enclosing = new Set<AnyNode>();
   private readonly functions: ReadonlyMap<string, AnyNode[]>;
   private readonly named = new Map<string | undefined, Call[]>();
@@ -71,7 +71,7 @@ export class BuilderCalls {
     }
   }
 
-  /** Gives the node's function as it is written, if it is in the script's own code. */
+  /** Returns the syntax of a node's function, if it is in the script's own code. */
   functionOf({ text = "" }: BuiltNode): AnyNode | undefined {
     return this.functions.get(text)?.[0];
   }
@@ -80,7 +80,7 @@ export class BuilderCalls {
     return this.named.has(`${kind} ${name}`);
   }
 
-  /** Gives the expressions that a node's function and schema come from, or undefined if they cannot be found. */
+  /** Returns the expressions that a node's function and schema come from, or undefined if they cannot be found. */
   rootsOf(node: BuiltNode): AnyNode[] | undefined {
     const { kind, name, text, hasSchema } = node;
     const named = this.named.get(`${kind} ${name}`);

@@ -1,14 +1,14 @@
-// Which units a unit depends on: those that it names, and those that may change them while the script loads.
+// Finds the units that a unit depends on: those that it names, and those that may change them while the script loads.
 import { reachable } from "../../model/graph.js";
 import type { Summary } from "./summary.js";
 import { groupBy, holds } from "./syntax.js";
 import { outermostOf, type Unit, type Units } from "./units.js";
 
-/** Changing or calling these alters nothing that a function computes. */
+/** The globals that code can change or call without affecting what any function computes. */
 const harmlessGlobals = new Set(["console", "undefined", "Promise", "setTimeout", "setInterval"]);
 
 export class Dependencies {
-  /** The units that may affect any function, as by setting a global or setting a package up. */
+  /** The units that may affect any function, for example by setting a global or configuring a package. */
   readonly global: Unit[] = [];
   private readonly writers = new Map<Unit, Unit[]>();
   private readonly users: ReadonlyMap<Unit, (readonly [Unit, Unit])[]>;
@@ -22,30 +22,30 @@ export class Dependencies {
     }
   }
 
-  /** Gives the units that declare the names that it uses. */
+  /** Returns the units that declare the names that some code uses. */
   named({ uses }: Summary): Unit[] {
     return [...uses].flatMap(([name, position]) => this.units.bindingOf(name, position)?.unit ?? []);
   }
 
-  /** Gives all that can decide the value of one name, its own declaration first. None for a global. */
+  /** Returns the units that can decide a name's value, starting with its declaration. A global has none. */
   behind(name: string, position: number): Unit[] {
     const binding = this.units.bindingOf(name, position);
     if (!binding) return [];
     const { unit, isGiven } = binding;
     const outermost = outermostOf(unit);
     if (unit === outermost && !isGiven) return [unit, ...(this.writers.get(unit) ?? [])];
-    // The summary of the statement around it treats the variable as a local, so it cannot say who changes it.
+    // The enclosing statement's summary treats the variable as a local, so it does not say what changes it.
     const isConstant = !isGiven && !this.units.siblingsOf(unit).some((each) => this.mayChange(each, unit));
     return isConstant ? [unit] : [unit, ...this.around(outermost.start)];
   }
 
-  /** Tells whether a name's value comes from a loop or a call around the function, and may differ for each node. */
+  /** Checks whether a name's value comes from a loop or a call around the function, and so may differ for each node. */
   isCaptured(name: string, position: number): boolean {
     const binding = this.units.bindingOf(name, position);
     return Boolean(binding && (binding.isGiven || binding.unit.parent) && this.behind(name, position).length > 1);
   }
 
-  /** Gives the top-level unit at a position, and all that use it. */
+  /** Returns the top-level unit at a position, and all units that use it. */
   around(position: number): Unit[] {
     const outermost = this.units.top.filter((unit) => holds(unit, position));
     return [...reachable(outermost, (each) => this.users.get(each)?.map(([, user]) => user) ?? [])];
@@ -67,7 +67,7 @@ export class Dependencies {
         if (!target) isGlobal ||= !harmlessGlobals.has(name) && each.changes.has(name);
         else if (target.kind === "package" || target.kind === "external")
           isGlobal ||= each.invokes.has(name) || each === unit;
-        // A function that came out of an object or a call may change what that holds.
+        // A function that came from an object or a call may change what that object holds.
         else if (each.changes.has(name) || (target.kind === "object" && each.calls.has(name))) changed.add(target);
         if (target?.kind !== "function" || !each.changesResults.has(name)) continue;
         for (const other of reachable([target], (from) => this.named(from)))
@@ -76,7 +76,7 @@ export class Dependencies {
       if (each.changesArguments) for (const other of run) if (other.kind === "object") changed.add(other);
     }
     if (isGlobal) this.global.push(unit);
-    // A variable may hold part of another, as after `const rates = settings.rates`.
+    // A variable may alias part of another, as after `const rates = settings.rates`.
     const aliased = (each: Unit): Unit[] =>
       each.kind === "object" ? this.named(each).filter(({ kind }) => kind === "object") : [];
     for (const target of reachable(changed, aliased)) {

@@ -1,4 +1,4 @@
-// The packages in a bundle, by their sources. Their bundled text would not do: it changes with what else is imported.
+// Hashes bundled packages by their source files, since their bundled text changes with what else is imported.
 import type { Metafile } from "esbuild";
 import { digest } from "../../model/fingerprint.js";
 import { isInstalled } from "../packages.js";
@@ -6,7 +6,7 @@ import { isInstalled } from "../packages.js";
 const importForEffect = /(?:\bimport|(?:^|;)\s*(?:require|await import)\()\s*["']([^"'\n]+)["']/gm;
 
 export class PackageSources {
-  /** The bundler's list of files and their imports. Its paths start from the script's folder, as all here do. */
+  /** The bundler's list of files and their imports. All paths here are relative to the script's folder. */
   inputs: Metafile["inputs"] = {};
   private readonly texts = new Map<string, string>();
   private readonly hashes = new Map<string, string>();
@@ -15,20 +15,20 @@ export class PackageSources {
     this.texts.set(path, text);
   }
 
-  /** Gives a hash of a package's file, with all that it imports. */
+  /** Returns a hash of a package's file and everything that it imports. */
   hashOf(path: string): string {
     const known = this.hashes.get(path);
     if (known) return known;
     const reached = new Set([path]);
     for (const each of reached) for (const next of this.inputs[each]?.imports ?? []) reached.add(next.path);
-    // A package's place differs between package managers, and so stays out.
+    // Paths stay out of the hash, since they differ between package managers.
     const sources = Array.from(reached, (each) => this.texts.get(each) ?? this.inputs[each]?.bytes ?? each);
     const hash = digest(sources.join("\0"));
     this.hashes.set(path, hash);
     return hash;
   }
 
-  /** Gives the hashes of the packages that the script imports only for what they do as they load. */
+  /** Returns the hashes of the packages that the script imports only for their side effects. */
   forEffect(): string[] {
     const hashes = Object.entries(this.inputs).flatMap(([path, { imports }]) => {
       if (isInstalled(`/${path}`)) return [];

@@ -1,5 +1,5 @@
-// The code that each function of a script can reach, so that an edit makes only those functions stale that it can affect.
-// Whatever is in doubt counts as reached.
+// Finds the code that each function of a script can reach, so that an edit makes only the functions stale that it can
+// affect. Code counts as reached whenever the analysis is unsure.
 import { type AnyNode, parse } from "acorn";
 import { digest } from "../../model/fingerprint.js";
 import { type FunctionCode, reachable } from "../../model/graph.js";
@@ -15,14 +15,14 @@ type Root = Span & Summary;
 
 const pathsMax = 64;
 
-/** What one function can reach. Positions are offsets in the bundle's code. */
+/** The code that one function can reach. A stack is a list of offsets in the bundle's code. */
 export interface Reach {
   readonly code: FunctionCode;
-  /** The variables that it takes from a loop or a call around it, and a hash of all else that it reaches. */
+  /** The variables that the function captures from a loop or a call around it, and a hash of the rest of its reach. */
   readonly captures?: { readonly names: readonly string[]; readonly hash: string } | undefined;
-  /** Tells whether the function may use what was read as the script loaded, by code with this stack. */
+  /** Checks whether the function may use a file that was read, with this stack, while the script loaded. */
   usesLoaded(stack: readonly number[]): boolean;
-  /** Tells whether the function may use what an earlier task read with this stack, since a variable kept it. */
+  /** Checks whether the function may use a file that an earlier task read with this stack and cached in a variable. */
   usesKept(stack: readonly number[]): boolean;
 }
 
@@ -40,7 +40,7 @@ class Analysis {
   ) {
     const { code } = bundle;
     const parts = partsOf(bundle);
-    // Spaces stand in for packages, so that positions stay those of the bundle.
+    // Packages are replaced by spaces, so that positions stay those of the bundle.
     const own = parts
       .map(({ start, end, isPackage }, at) =>
         code.slice(parts[at - 1]?.end ?? 0, isPackage ? start : end).padEnd(end - (parts[at - 1]?.end ?? 0)),
@@ -53,19 +53,19 @@ class Analysis {
     this.forEffect = packages?.forEffect().join() ?? "";
   }
 
-  /** Nodes with the same key have the same reach. */
+  /** Returns a cache key. Nodes with the same key have the same reach. */
   keyOf(node: BuiltNode): string {
     return `${this.calls.isNamed(node) && `${node.kind} ${node.name}`} ${Boolean(node.hasSchema)} ${node.text}`;
   }
 
-  /** Undefined if the function may reach anything. */
+  /** Returns a node's reach, or undefined if its function may reach anything. */
   reachOf(node: BuiltNode): Reach | undefined {
     const roots = this.calls.rootsOf(node)?.map(this.summaryOf);
     if (!roots) return undefined;
     const whole = this.follow(roots, false);
     if (!whole) return undefined;
     const { text, units } = whole;
-    // A schema is no function whose values could be looked at.
+    // Captured values can be inspected only in a function, and a schema is not one.
     const apart = node.hasSchema ? undefined : this.follow(roots, true);
     const written = this.calls.functionOf(node);
     const pathsIn = (some: readonly Root[]): string[] | undefined => {
@@ -93,7 +93,7 @@ class Analysis {
     };
   }
 
-  /** Gives a text that stands for all that the roots reach. With `stops`, it goes no further than a captured variable. */
+  /** Returns a text that identifies all the code that the roots reach. With `stops`, it stops at captured variables. */
   private follow(
     roots: readonly Root[],
     stops: boolean,
@@ -121,7 +121,7 @@ class Analysis {
       }
     }
     const units = [...numbers.keys()].slice(roots.length) as Unit[];
-    // Where a statement changes a variable, the order of the statements matters too.
+    // If a statement changes a variable, the order of the statements matters too.
     if (units.some(({ kind }) => kind === "statement")) {
       const ordered = units.filter(({ kind, executes }) => executes || kind === "value" || kind === "object");
       text += numbered(ordered.sort((a, b) => a.start - b.start));
@@ -129,20 +129,20 @@ class Analysis {
     return { text, units, captured: [...captured] };
   }
 
-  /** Tells whether any of this code can keep what was read with this stack in a variable that outlasts the call. */
+  /** Checks whether any of this code can cache, in a variable that outlives the call, what was read with this stack. */
   private keeps(all: readonly (Root | Unit)[], stack: readonly number[]): boolean {
     const { dependencies, units } = this;
     const isOn = (span: Span): boolean => stack.some((position) => holds(span, position));
     return all.some((each) => {
       const isObject = "kind" in each && each.kind === "object";
-      // As in `const settings = once(load)`, or an instance of a class that keeps what it reads.
+      // Examples are `const settings = once(load)`, and an instance of a class that caches what it reads.
       if (isObject && (each.executes || each.changesArguments))
         return isOn(each) || dependencies.named(each).some(isOn);
       const stores = [...each.changes].some(
         (name) => !["builtin", "function"].includes(units.bindingOf(name, each.start)?.unit.kind ?? ""),
       );
       if (!stores) return false;
-      // A function that goes on after an `await` may have no caller on its stack.
+      // A function that resumes after an `await` may have no caller on its stack.
       const outermost = stack.at(-1) ?? -1;
       return (
         isOn(each) ||
@@ -164,7 +164,7 @@ class Analysis {
   };
 }
 
-/** Gives what finds the reach of a node with a function or a schema. */
+/** Analyses a bundle, and returns a function that finds the reach of a node with a function or a schema. */
 export function analyseReach(
   bundle: Pick<Bundle, "code" | "sourceMap">,
   built: readonly BuiltNode[],

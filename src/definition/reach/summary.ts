@@ -1,5 +1,5 @@
-// What one piece of a script says, with the names of its variables left out: the bundler renames those as other code
-// comes and goes. The bundler also never lets one variable hide another, so a name and a position identify a variable.
+// Summarizes one piece of a script. The hash leaves out variable names, which the bundler changes as other code comes
+// and goes. The bundler never lets one variable shadow another, so a name and a position identify a variable.
 import type { AnyNode, MemberExpression } from "acorn";
 import { digest } from "../../model/fingerprint.js";
 import { computed, pathsMentionedIn } from "../../model/trace.js";
@@ -7,23 +7,23 @@ import { childrenOf, declaredBy, isFunction, isKey, walk, withoutNaming } from "
 
 export interface Summary {
   readonly hash: string;
-  /** The names that it uses and does not declare inside itself, each with the position of one use, in a stable order. */
+  /** The outer names that the code uses, each with the position of one use, in a stable order. */
   readonly uses: ReadonlyMap<string, number>;
-  /** The variables outside it that it may change. */
+  /** The outer variables that the code may change. */
   readonly changes: ReadonlySet<string>;
-  /** The names outside it that it calls only for an effect. */
+  /** The outer names that the code calls only for a side effect. */
   readonly invokes: ReadonlySet<string>;
-  /** Those of them that are called themselves, and not through a method. */
+  /** The names in `invokes` that are called directly, and not through a method. */
   readonly calls: ReadonlySet<string>;
-  /** The functions outside it whose results it may change, as in `settings().rate = 2`. */
+  /** The outer functions whose results the code may change, as in `settings().rate = 2`. */
   readonly changesResults: ReadonlySet<string>;
-  /** It may change an object that it was handed. */
+  /** True if the code may change an object that was passed to it. */
   readonly changesArguments: boolean;
-  /** It uses `this`, which may come from the code around it. */
+  /** True if the code uses `this`, which may come from the surrounding code. */
   readonly usesThis: boolean;
-  /** It does something as the script loads, and does not only define functions and constants. */
+  /** True if the code does something while the script loads, beyond defining functions and constants. */
   readonly executes: boolean;
-  /** Its strings that look like paths. */
+  /** The strings in the code that look like paths. */
   readonly paths: ReadonlySet<string>;
 }
 
@@ -34,7 +34,7 @@ const executing = /^(Call|New|Assignment|Update|Await|TaggedTemplate|Import)Expr
 const fresh = /^(Literal|TemplateLiteral|(Array|Object|New)Expression)$/;
 const ignoredFields = new Set(["type", "start", "end", "shorthand", "raw", "name"]);
 
-/** Gives the variable at the start of an expression such as `a.b[c]().d`. */
+/** Returns the variable at the start of an expression such as `a.b[c]().d`. */
 function rootOf(expression: AnyNode): string | undefined {
   for (let node = expression; ; ) {
     if (node.type === "MemberExpression") node = node.object;
@@ -48,7 +48,7 @@ function rootOf(expression: AnyNode): string | undefined {
 const isResult = (node: AnyNode): boolean =>
   node.type === "MemberExpression" ? isResult(node.object) : node.type === "CallExpression";
 
-/** Gives the expressions whose objects a node may change. `isDropped` says that nothing takes its value. */
+/** Returns the expressions whose objects a syntax node may change. `isDropped` means that its value is unused. */
 function targetsOf(node: AnyNode, isDropped: boolean): AnyNode[] {
   if (node.type === "AssignmentExpression") {
     const { left } = node;
@@ -76,7 +76,7 @@ function pathsIn(node: AnyNode): string[] {
       : each.type === "Literal" && typeof each.value === "string"
         ? each.value
         : undefined;
-  // As in `join(dir, "sql", "orders.sql")`.
+  // A path may be given in parts, as in `join(dir, "sql", "orders.sql")`.
   const parts = node.type === "CallExpression" ? node.arguments.flatMap((each) => textOf(each) ?? []) : [];
   const text = parts.length > 1 ? parts.join("/") : textOf(node);
   return text?.includes(".") ? pathsMentionedIn(text) : [];
@@ -85,7 +85,10 @@ function pathsIn(node: AnyNode): string[] {
 const isNameOf = (node: AnyNode, { object, property }: MemberExpression): boolean =>
   object === node && property.type === "Identifier" && property.name === "name";
 
-/** `rests` gives what to keep of each call of the builder. `outer` are names that the piece declares for other code. */
+/**
+ * Summarizes the code at `root`. `rests` holds the parts of each builder call to keep, and `outer` the names that this
+ * code declares for other code.
+ */
 export function summarise(
   root: AnyNode,
   rests: ReadonlyMap<AnyNode, AnyNode[]>,
@@ -101,7 +104,7 @@ export function summarise(
   const children = (node: AnyNode): AnyNode[] => inner(node).filter((each) => !isNaming(each) && !isBuilding(each));
   const nodes = [...walk(root, children)].filter(([node]) => !rests.has(node) && withoutNaming(node) === node);
 
-  /** By local variable: whether it only ever holds an object that was made in place. */
+  /** For each local variable, whether it only ever holds an object that was created in place. */
   const locals = new Map<string, boolean>();
   for (const [node] of nodes) {
     const isFresh = node.type === "VariableDeclarator" && fresh.test(node.init?.type ?? "");
@@ -121,7 +124,7 @@ export function summarise(
       if (!locals.has(node.name)) uses.set(node.name, node.start);
       text += `${locals.has(node.name) ? "local" : "outer"} ${numbers.get(node.name)}`;
     }
-    // Here a variable's name is its function's too.
+    // In `f.name` the variable's name is also a value, so it goes into the hash.
     if (
       parent?.type === "MemberExpression" &&
       node.type === "Identifier" &&
@@ -162,7 +165,7 @@ export function summarise(
   };
 }
 
-/** Gives all that a node says besides its children and its name: its operators and values, and which children it has. */
+/** Returns a syntax node's operators and values, and which children it has. Its name is left out. */
 function shapeOf(node: AnyNode, children: (node: AnyNode) => AnyNode[]): string {
   if (node.type === "Literal") return node.raw ?? "";
   if (node.type === "TemplateElement") return JSON.stringify(node.value.raw);

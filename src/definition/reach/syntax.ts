@@ -10,14 +10,14 @@ export interface Span {
 
 export const holds = ({ start, end }: Span, position: number): boolean => position >= start && position < end;
 
-/** The code that one source file gave to a bundle. */
+/** The code that one source file contributed to a bundle. */
 export interface Part extends Span {
-  /** Absent on the bundler's own code, which comes first. */
+  /** The file's path. It is absent for the bundler's own code, which comes first. */
   readonly path: string | undefined;
   readonly isPackage: boolean;
 }
 
-/** Splits a bundle at the comments with which the bundler heads each file's code. */
+/** Splits a bundle at the comments that the bundler puts before each file's code. */
 export function partsOf({ code, sourceMap }: Pick<Bundle, "code" | "sourceMap">): Part[] {
   const paths = new Set<string>(JSON.parse(sourceMap).sources);
   const parts: Part[] = [];
@@ -41,7 +41,7 @@ export function childrenOf(node: AnyNode): AnyNode[] {
   return children;
 }
 
-/** Gives every node with its parent. It uses a loop, since a long chain of calls is a deep tree. */
+/** Yields every syntax node with its parent. It does not recurse, since a long chain of calls is a deep tree. */
 export function* walk(
   root: AnyNode,
   children: (node: AnyNode) => AnyNode[] = childrenOf,
@@ -55,7 +55,7 @@ export function* walk(
 
 export const isFunction = (node: AnyNode | null | undefined): boolean => /Function/.test(node?.type ?? "");
 
-/** Gives the value inside the call by which the bundler keeps a function's name, or else the node itself. */
+/** Unwraps the `__name(value, …)` call by which the bundler preserves a function's name. Other nodes are unchanged. */
 export function withoutNaming(node: AnyNode): AnyNode {
   const isNaming =
     node.type === "CallExpression" && node.callee.type === "Identifier" && /^__name\d*$/.test(node.callee.name);
@@ -64,14 +64,14 @@ export function withoutNaming(node: AnyNode): AnyNode {
   return value && value.type !== "ThisExpression" ? value : node;
 }
 
-/** Tells whether an identifier is the name of a property, and so refers to no variable. */
+/** Checks whether an identifier is the name of a property, and so refers to no variable. */
 export function isKey(node: AnyNode, parent: AnyNode | undefined): boolean {
   if (parent?.type === "MemberExpression") return parent.property === node && !parent.computed;
   if (parent && "key" in parent) return parent.key === node && !("computed" in parent && parent.computed);
   return parent?.type === "MetaProperty";
 }
 
-/** Gives the names that a pattern such as `{ a, b: [c] }` declares. */
+/** Returns the names that a pattern such as `{ a, b: [c] }` declares. */
 export function namesIn(pattern: AnyNode | null | undefined): string[] {
   switch (pattern?.type) {
     case "Identifier":
@@ -89,7 +89,7 @@ export function namesIn(pattern: AnyNode | null | undefined): string[] {
   }
 }
 
-/** Gives the names that one node declares, for itself or for the code inside it. */
+/** Returns the names that one syntax node declares, for itself or for the code inside it. */
 export function declaredBy(node: AnyNode): string[] {
   if (node.type === "CatchClause") return namesIn(node.param);
   return [...("id" in node ? namesIn(node.id) : []), ...("params" in node ? node.params.flatMap(namesIn) : [])];

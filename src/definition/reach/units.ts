@@ -1,4 +1,5 @@
-// Cuts a script into units (its declarations and other statements), and links each to the units that it uses.
+// Divides a script into units (its declarations and other statements), and resolves names to the units that declare
+// them.
 import { isBuiltin } from "node:module";
 import type { AnyNode, ImportDeclaration, Program } from "acorn";
 import { runtimeKey } from "../bundle.js";
@@ -8,16 +9,16 @@ import { childrenOf, declaredBy, holds, isFunction, namesIn, type Part, type Spa
 
 export interface Unit extends Span, Summary {
   readonly declares: readonly string[];
-  /** `value` is a primitive. `package` is bundled, and `external` stays outside the bundle. */
+  /** The kind of unit. A `value` is a primitive, a `package` is bundled, and an `external` is outside the bundle. */
   readonly kind: "function" | "value" | "object" | "statement" | "builtin" | "package" | "external";
-  /** The statement that it stands in, unless it is at the top level. */
+  /** The enclosing statement, unless the unit is at the top level. */
   readonly parent?: Unit | undefined;
 }
 
 interface Binding {
   readonly unit: Unit;
   readonly scope: Span;
-  /** A parameter or a loop's variable gets its value from the code around it. */
+  /** True for a parameter or a loop variable, which gets its value from the surrounding code. */
   readonly isGiven?: boolean;
 }
 
@@ -36,9 +37,9 @@ function kindOf(node: AnyNode): Unit["kind"] {
 export const outermostOf = (unit: Unit): Unit => (unit.parent ? outermostOf(unit.parent) : unit);
 
 export class Units {
-  /** Those of the top level, in order. */
+  /** The top-level units, in order. */
   readonly top: Unit[] = [];
-  /** By outermost unit: those that stand inside it. */
+  /** For each top-level unit, the units inside it. */
   private readonly inner = new Map<Unit, Unit[]>();
   private readonly bindings = new Map<string, Binding[]>();
 
@@ -60,12 +61,12 @@ export class Units {
     }
   }
 
-  /** Undefined for a global. */
+  /** Returns the declaration that a name refers to at a position, or undefined for a global. */
   bindingOf(name: string, position: number): Binding | undefined {
     return this.bindings.get(name)?.findLast(({ scope }) => holds(scope, position));
   }
 
-  /** Gives the units that stand in the same statement of the top level. */
+  /** Returns the units inside the same top-level statement. */
   siblingsOf(unit: Unit): readonly Unit[] {
     return this.inner.get(outermostOf(unit)) ?? [];
   }
@@ -78,7 +79,7 @@ export class Units {
     if (this.bindings.get(name)?.push(binding) === undefined) this.bindings.set(name, [binding]);
   }
 
-  /** Adds a name whose code is not looked into. */
+  /** Adds a name whose code is not analysed. */
   private addOpaque({ start, end }: Span, name: string | undefined, hash: string, kind: Unit["kind"]): Unit {
     const declares = name === undefined ? [] : [name];
     const unit = {
@@ -96,11 +97,13 @@ export class Units {
     return unit;
   }
 
-  /** A package's code is not parsed, which would take long. The bundler starts each declaration on a line of its own. */
+  /**
+   * Adds a package's names without parsing it, which would be slow. The bundler starts each declaration on a new line.
+   */
   private addPackage(part: Part, hashOfPackage: (path: string) => string): void {
     const path = part.path as string;
     const text = this.code.slice(part.start, part.end);
-    // Few of a package's files are named by the script, and only those need a hash.
+    // The hash is lazy, since the script names only a few of a package's files.
     const unit = Object.defineProperty(this.addOpaque(part, undefined, "", "package"), "hash", {
       get: () => hashOfPackage(path),
     });
@@ -132,7 +135,7 @@ export class Units {
         this.textOf(node.init ?? node).startsWith(`globalThis[`) &&
         this.textOf(node).includes(runtimeKey);
       if (isOwnModule && node.id.type === "ObjectPattern") {
-        // What freshet exports may grow with an upgrade, so each name stands alone.
+        // An upgrade may extend freshet's exports, so each name is a unit of its own.
         for (const each of node.id.properties)
           if (each.type === "Property")
             this.addOpaque(each, this.textOf(each.value), `freshet ${this.textOf(each.key)}`, "builtin");
@@ -149,7 +152,7 @@ export class Units {
     });
   }
 
-  /** Adds the variables that a node's function can take from the blocks and functions around it. */
+  /** Adds the variables that a node's function can capture from the blocks and functions around it. */
   private addInner(root: AnyNode, unit: Unit): void {
     const given = (names: readonly string[], scope: Span): void => {
       for (const name of names) if (!unit.declares.includes(name)) this.bind(name, { unit, scope, isGiven: true });

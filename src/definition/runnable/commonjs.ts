@@ -1,16 +1,16 @@
-// Named imports from a CommonJS package that stays outside the bundle. Node offers only the names that it can find
-// without running the package, so the bundle imports a small module instead, which reads them from `module.exports`.
+// Makes named imports work for a CommonJS package outside the bundle. Node offers only the names that it can find
+// without running the package, so the bundle imports a small adapter instead, which reads them from `module.exports`.
 import type { ImportDeclaration } from "acorn";
 import { packageOf } from "../packages.js";
 import type { Edit, Nodes } from "./edits.js";
 
-/** The export that holds what `import * as` gives. No package has this name. */
+/** The adapter's export that holds the result of `import * as`. No package exports this name. */
 const whole = '"freshet namespace"';
 
-/** Follows `import()`, which may stand in a function that is passed as text, and so names no file beside the bundle. */
+/** The code appended to `import()`. It uses no adapter file, since its function may be passed elsewhere as text. */
 const withExports = ".then((found) => Object.setPrototypeOf({ ...found }, Object(found.default)))";
 
-/** A name that Node does find keeps the value that Node gives it. */
+/** Returns the code of an adapter module. A name that Node does find keeps the value that Node gives it. */
 function adapter(specifier: string, names: readonly string[]): string {
   const exported = names.map((name, at) => `const v${at} = all[${name}]; export { v${at} as ${name} };\n`);
   return `import * as found from ${JSON.stringify(specifier)};
@@ -32,10 +32,10 @@ function importedBy({ specifiers }: ImportDeclaration): string[] {
 }
 
 export class Adapters {
-  /** The text of each module that must lie beside the bundle, by its file's name. */
+  /** The code of each adapter that must be written beside the bundle, by file name. */
   readonly modules = new Map<string, string>();
 
-  /** `packages` are the names of those that may be CommonJS. */
+  /** `packages` names the packages that may be CommonJS. */
   constructor(private readonly packages: readonly string[]) {}
 
   adapt(nodes: Nodes): Edit[] {

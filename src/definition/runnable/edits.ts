@@ -1,4 +1,4 @@
-// Changes to a bundle's code that keep every line's number, so that its source map still holds.
+// Applies edits to a bundle's code. They keep every line's number, so that the source map stays valid.
 import type { AnyNode } from "acorn";
 import type { Span } from "../reach/syntax.js";
 
@@ -6,13 +6,13 @@ export interface Edit extends Span {
   readonly text: string;
 }
 
-/** The syntax nodes that may need an edit, each after its parent and with it. */
+/** The syntax nodes that may need an edit, each with its parent. Parents come first. */
 export type Nodes = readonly (readonly [node: AnyNode, parent: AnyNode | undefined])[];
 
-/** Gives spaces and line breaks in the shape of `text`, so that what follows keeps its column too. */
+/** Replaces all but the line breaks with spaces, so that the following code keeps its column too. */
 export const blank = (text: string): string => text.replace(/[^\n]/g, " ");
 
-/** Gives how many of the sorted `positions` are below `limit`. */
+/** Counts the sorted `positions` that are below `limit`. */
 export function countBefore(positions: readonly number[], limit: number): number {
   let [low, high] = [0, positions.length];
   while (low < high) {
@@ -25,11 +25,11 @@ export function countBefore(positions: readonly number[], limit: number): number
 
 export class EditedCode {
   readonly code: string;
-  /** For each edit in order: where it ended, and how far the code after it has moved. */
+  /** For each edit in order: where it ended in the original, and how far the code after it has moved. */
   private readonly ends: number[] = [];
   private readonly shifts: number[] = [];
 
-  /** No two of `edits` overlap. */
+  /** The `edits` must not overlap. */
   constructor(original: string, edits: readonly Edit[]) {
     let [code, at] = ["", 0];
     for (const { start, end, text } of edits.toSorted((a, b) => a.start - b.start)) {
@@ -41,7 +41,7 @@ export class EditedCode {
     this.code = code + original.slice(at);
   }
 
-  /** Gives what has become of a span of the original, whose ends lie in no edit. */
+  /** Returns the edited text of a span of the original. The span's ends must not lie inside an edit. */
   textOf({ start, end }: Span): string {
     return this.code.slice(this.moved(start), this.moved(end));
   }

@@ -1,11 +1,11 @@
-// Takes the bundler's helpers out of functions, so that a function's text runs where they are not defined, as in a
-// Worker or a browser's page. Bundling without `keepNames` would do that too, but would change the names of classes and
-// functions that share one, and every hash of stored code.
+// Takes the bundler's helpers out of functions, so that a function's text can run where they are not defined, as in a
+// Worker or a browser. Bundling without `keepNames` would do that too, but it would rename classes and functions that
+// share a name, and change every hash of stored code.
 import type { AnyNode, CallExpression, StaticBlock } from "acorn";
 import { childrenOf, isFunction, isKey, type Span, walk } from "../reach/syntax.js";
 import { blank, type Edit, type Nodes } from "./edits.js";
 
-/** What a bundle calls its helpers, if it has them. */
+/** The names of a bundle's `__name` and `__require` helpers, if it has them. */
 export interface HelperNames {
   readonly naming: string | undefined;
   readonly requiring: string | undefined;
@@ -22,7 +22,7 @@ function nameIn(node: AnyNode | null | undefined): unknown {
   return node?.type === "Identifier" ? node.name : node?.type === "Literal" ? node.value : undefined;
 }
 
-/** Gives the name that the language gives to an anonymous function or class in this place. */
+/** Returns the name that JavaScript gives to an anonymous function or class in this position. */
 function impliedName(parent: AnyNode | undefined): unknown {
   if (parent?.type === "VariableDeclarator") return nameIn(parent.id);
   if (parent?.type === "AssignmentExpression" || parent?.type === "AssignmentPattern") return nameIn(parent.left);
@@ -32,7 +32,7 @@ function impliedName(parent: AnyNode | undefined): unknown {
 
 class Removal {
   readonly edits: Edit[] = [];
-  /** The functions that are declared, by the block that declares them. */
+  /** The names of the functions that each block declares. */
   private readonly declared = new Map<AnyNode, Set<unknown>>();
 
   constructor(
@@ -64,12 +64,12 @@ class Removal {
     this.edits.push({ start, end, text });
   }
 
-  /** The helper's name, with the comment that the bundler puts before it. */
+  /** Returns the span of the helper's name, including the comment that the bundler puts before it. */
   private calleeOf({ callee: { start, end } }: CallExpression): Span {
     return { start: this.code.startsWith(pure, start - pure.length) ? start - pure.length : start, end };
   }
 
-  /** Writes out what the helper does, for a function whose variable the bundler has renamed. */
+  /** Inlines the helper, for a function whose variable the bundler has renamed. */
   private inline(call: CallExpression): void {
     const [callee, name] = [this.calleeOf(call), call.arguments[1] as AnyNode];
     this.replace(callee, "Object.defineProperty".padStart(callee.end - callee.start));
@@ -109,7 +109,7 @@ class Removal {
     else this.inline(call);
   }
 
-  /** The bundler turns `class A {}` into `var A = class {}` or `var A = class _A {}`, whose text declares no `A`. */
+  /** Restores a class's name. The bundler turns `class A {}` into `var A = class {}` or `var A = class _A {}`. */
   private restoreId(node: Class, name: string): boolean {
     const mentions = (each: Span): boolean => this.code.slice(each.start, each.end).includes(name);
     const variables = [...walk(node, (each) => childrenOf(each).filter(mentions))].flatMap(([each, parent]) =>
@@ -122,7 +122,7 @@ class Removal {
   }
 }
 
-/** `prelude` is the bundler's own code, at the start of a bundle. */
+/** Finds the helpers' names in `prelude`, the bundler's own code at the start of a bundle. */
 export const helperNamesIn = (prelude: string): HelperNames => ({
   naming: /^var (__name\d*) =/m.exec(prelude)?.[1],
   requiring: /^var (__require\d*) =/m.exec(prelude)?.[1],

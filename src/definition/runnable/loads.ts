@@ -1,15 +1,15 @@
-// Lets a function that is passed as text load modules. The bundler turns its `require` and `import()` into calls of the
-// bundle's own variables, so each gets a second way, to the module's file, for where those are not defined.
+// Lets a function that is passed as text load modules. The bundler turns `require` and `import()` into calls of the
+// bundle's own variables, so each call gets a fallback that loads the module's file where those are not defined.
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { AnyNode } from "acorn";
 import { holds, isFunction } from "../reach/syntax.js";
 import type { Edit, Nodes } from "./edits.js";
 
-/** The start of a module that runs when it is first asked for. */
+/** Matches the start of a module that runs on first use. */
 const lazyModule =
   /^var ((?:require|init)_[\w$]+) = __(?:commonJS|esm)\d*\(\{\n {2}(?:async )?("(?:[^"\\\n]|\\.)*")\(/gm;
-/** A script's own `const require = createRequire(…)`, which the bundler renames. */
+/** Matches a script's own `const require = createRequire(…)`, which the bundler renames. */
 const ownRequire = /^var (require\d+) = createRequire/gm;
 
 const dynamicImport =
@@ -18,18 +18,18 @@ const plainRequire = /^(?:(require_[\w$]+)\(\)|\((init_[\w$]+)\(\), __toCommonJS
 const longestLoad = 400;
 
 export class Loads {
-  /** By the variable that loads a module: its file. */
+  /** The file of each module, by the variable that loads it. */
   private readonly files = new Map<string, string>();
   private readonly requires: readonly string[];
 
-  /** `dir` is the folder from which the bundle's paths start. */
+  /** `dir` is the folder that the bundle's paths are relative to. */
   constructor(bundleCode: string, dir: string) {
     for (const [, name = "", path = ""] of bundleCode.matchAll(lazyModule))
       this.files.set(name, resolve(dir, JSON.parse(path)));
     this.requires = Array.from(bundleCode.matchAll(ownRequire), ([, name = ""]) => name);
   }
 
-  /** Code that has none of these needs no edit. */
+  /** The words to search for. Code that has none of them needs no edit. */
   get words(): string[] {
     return [...(this.files.size > 0 ? ["require_", "init_"] : []), ...this.requires];
   }

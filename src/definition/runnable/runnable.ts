@@ -1,4 +1,4 @@
-// A bundle's code as a host runs it. The stored bundle stays as the bundler made it, since fingerprints hold its hashes.
+// Edits a bundle's code for a function runner. The stored bundle stays unchanged, since fingerprints hold its hashes.
 import { type AnyNode, type Program, parse } from "acorn";
 import type { Bundle } from "../bundle.js";
 import { childrenOf, isFunction, partsOf, type Span, walk } from "../reach/syntax.js";
@@ -9,13 +9,13 @@ import { Loads } from "./loads.js";
 
 export interface Runnable {
   readonly code: string;
-  /** The text of each module that must lie beside it, by its file's name. */
+  /** The code of each module that must be written beside the bundle, by file name. */
   readonly modules: ReadonlyMap<string, string>;
-  /** Gives a function's text in the stored bundle, from the text that it has when it runs. */
+  /** Returns a function's text in the stored bundle, given its text at run time. */
   storedText(text: string): string;
 }
 
-/** Code that the parser does not know still runs, as it is. */
+/** Parses code, or returns undefined if the parser cannot. Such code still runs, without edits. */
 function tryParse(code: string): Program | undefined {
   try {
     return parse(code, { ecmaVersion: "latest", allowImportExportEverywhere: true, allowAwaitOutsideFunction: true });
@@ -25,14 +25,16 @@ function tryParse(code: string): Program | undefined {
   }
 }
 
-/** Parsing takes half a second for each megabyte, so packages keep their helpers unless some code may run text. */
+/**
+ * Matches code that may run a function's text. Without it packages are not edited, since parsing takes 0.5 s per MB.
+ */
 const runsText =
   /\bWorker\b|worker_threads|child_process|callFunctionOn|(?:\beval|\.evaluate\w*|new Function|\.runIn\w+|\.execute\w*Script)\(/;
 
-/** A helper that starts a line of the top level, or is the value of a variable there, is in no function. */
+/** Matches a helper call at the top level, which is in no function and so needs no edit. */
 const outermostHelper = /^(?:var [\w$]+ = \/\* @__PURE__ \*\/ )?__name\d*\(/gm;
 
-/** Gives the nodes whose text has one of `words`. Most code has none, and is then neither parsed nor walked. */
+/** Returns the syntax nodes whose text has one of `words`. Most code has none, and is then not parsed. */
 function nodesHolding(words: readonly string[], code: string): Nodes {
   const inner = code.replace(outermostHelper, blank);
   const positions: number[] = [];
@@ -44,14 +46,14 @@ function nodesHolding(words: readonly string[], code: string): Nodes {
   return program ? [...walk(program, (node) => childrenOf(node).filter(holdsOne))] : [];
 }
 
-/** Gives where the text that `toString` has for a function is. A method's begins at its name. */
+/** Returns the span of the text that a function's `toString` returns. A method's text begins at its name. */
 function functionSpan(node: AnyNode): Span | undefined {
   if (node.type === "MethodDefinition")
     return { start: node.start + (node.static ? "static ".length : 0), end: node.end };
   return isFunction(node) || (node.type === "Property" && node.method) ? node : undefined;
 }
 
-/** `dir` is the script's folder. `commonJs` names the packages outside the bundle that may be CommonJS. */
+/** Returns the code to run. `dir` is the script's folder, and `commonJs` names the externals that may be CommonJS. */
 export function runnableOf(bundle: Bundle, dir: string, commonJs: readonly string[]): Runnable {
   const parts = partsOf(bundle);
   const helpers = helperNamesIn(bundle.code.slice(0, parts[0]?.end));
@@ -60,7 +62,7 @@ export function runnableOf(bundle: Bundle, dir: string, commonJs: readonly strin
   const imports = commonJs.map((name) => `"${name}`);
   const all = [helpers.naming ?? [], helpers.requiring ?? [], imports].flat();
   const [inOwn, inPackages] = [[...all, ...loads.words], runsText.test(bundle.code) ? all : imports];
-  // Each source file is parsed by itself, which bounds the memory.
+  // Each source file is parsed separately, which bounds the memory.
   for (const { start: offset, end, isPackage } of parts) {
     const code = bundle.code.slice(offset, end);
     const nodes = nodesHolding(isPackage ? inPackages : inOwn, code);

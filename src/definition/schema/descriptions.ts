@@ -1,4 +1,4 @@
-// What an editor shows for each key. A test holds these to the keys that the validator reads.
+// The text that an editor shows for each field. A test compares these with the fields that the validator reads.
 
 export const descriptions = {
   file: {

@@ -1,4 +1,4 @@
-// The JSON Schema of a graph file. It judges each key by itself, and refuses nothing that the validator accepts.
+// Builds the JSON Schema of a graph file. It checks each field separately, and accepts all that the validator accepts.
 import { alertEvents } from "../../model/alerts.js";
 import { namePattern } from "../../model/graph.js";
 import { limits } from "../../model/limits.js";
@@ -19,7 +19,7 @@ const name = { type: "string", pattern: namePattern.source };
 const texts = { additionalProperties: { type: "string" } };
 const noTemplate = () => [];
 
-/** `finer` adds what a reader checks by hand once it has the value, which a survey cannot see. */
+/** Returns a table's schema. `finer` adds the rules that a reader checks by hand, which a survey cannot see. */
 function tableOf({ properties, required }: Surveyed, described: ByKey<string>, finer: ByKey<Schema> = {}): Schema {
   const keys = Object.entries(properties).map(([key, schema]) => [
     key,
@@ -36,7 +36,7 @@ function nodeSchema({ properties, required }: Surveyed): Schema {
     operator,
     params: survey((table) => readParams(operator, table, noTemplate)),
   }));
-  // Editors do not look into conditions for what to offer, and the operator may come from [defaults].
+  // Editors do not offer fields from conditional schemas, and the operator may come from [defaults].
   const ofAny = { properties: Object.assign({}, ...operators.map(({ params }) => params.properties)), required: [] };
   const finer = {
     name,
@@ -67,7 +67,7 @@ function graphSchema(): Schema {
         uniqueItems: true,
       },
       keys_from: name,
-      // Editors hand TOML's own dates over as strings.
+      // Editors pass TOML dates to the schema as strings.
       start: { type: ["string", "integer"] },
     }),
     node: { type: "array", minItems: 1, items: nodeSchema(survey((table) => readNode(table, 0, context))) },

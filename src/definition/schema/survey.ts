@@ -1,5 +1,5 @@
-// Finds out what a table may hold by letting its reader loose on an empty one, and noting each question. So the schema
-// has no list of keys, types or bounds of its own that could fall behind.
+// Discovers a table's fields by running its reader on an empty table and recording each read. The JSON Schema therefore
+// has no list of fields, types or bounds of its own that could become outdated.
 import { durationPattern } from "../../model/duration.js";
 import { Table } from "../table.js";
 
@@ -12,7 +12,9 @@ export interface Surveyed {
 
 const anyCase = (word: string): string => word.replace(/[a-z]/g, (letter) => `[${letter}${letter.toUpperCase()}]`);
 
-/** Editors offer the `enum`. The pattern lets the other letter cases pass, as the validator does. */
+/**
+ * Returns a keyword's schema. Editors offer the `enum`, and the pattern accepts any letter case, like the validator.
+ */
 export const keywordSchema = (words: readonly string[]): Schema => ({
   type: "string",
   anyOf: [{ enum: words }, { pattern: `^(${words.map(anyCase).join("|")})$` }],
