@@ -1,25 +1,25 @@
-// A process may have thousands of records in view at once, each with an output of up to 250 KiB. So it keeps where such
-// an output is, and `records/outputs.ts` reads it again when a task needs it.
+// Trims large outputs from records held in memory. A process may hold thousands, each with an output of up to 250 KiB,
+// so it keeps only the output's location, and `records/outputs.ts` reads the output when a task needs it.
 import type { Claim, NodeRecord, StoredOutput } from "./records.js";
 
-/** About what the rest of a record takes. */
+/** About the size of the rest of a record. */
 const keptCharacters = 512;
 
 const isLarge = ({ output }: StoredOutput): boolean => output !== undefined && output.length > keptCharacters;
 
-/** `key` is where the record was read. */
+/** Replaces a large output with its location. `key` is the record's store key. */
 export function abridgedRecord(record: NodeRecord, key: string): NodeRecord {
   if (!isLarge(record)) return record;
   const { run, node, rerun } = record;
   return { ...record, output: undefined, output_in: { key, run, node, rerun, bytes: sizeOfOutput(record) } };
 }
 
-/** A node's claim has its output only to be copied to the record, for which it is read again. */
+/** Drops a large output from a task state. The state is read again when its output is copied to the node's record. */
 export const abridgedClaim = (claim: Claim): Claim =>
   claim.state === "ended" && isLarge(claim) ? { ...claim, output: undefined } : claim;
 
 export const sizeOfOutput = ({ output, output_blob, output_in }: StoredOutput): number =>
   output_blob?.bytes ?? output_in?.bytes ?? Buffer.byteLength(output ?? "");
 
-/** A slice of a string keeps all of that in memory, and a copy does not. */
+/** Copies a string, because a slice would keep the whole original in memory. */
 export const detached = <Text extends string>(text: Text): Text => Buffer.from(text).toString() as Text;

@@ -1,7 +1,7 @@
-/** Told of an error that a background service cannot get past. Its owner then stops it. */
+/** Receives an error that a background service cannot recover from. The service's owner then stops it. */
 export type OnFault = (error: unknown) => void;
 
-/** Work that nobody awaits as it goes: failures are reported, and a stop can wait for the rest. */
+/** Tracks promises that nobody awaits. It reports their failures, and lets a shutdown wait for them. */
 export class Background {
   private jobs = 0;
   private readonly waiters: (() => void)[] = [];

@@ -1,6 +1,6 @@
 const readsAtOnce = 200;
 
-/** In order, with a bounded number of reads in flight. */
+/** Maps items in order, with a bounded number of reads in flight. */
 export async function inBatches<Item, Result>(
   items: readonly Item[],
   read: (item: Item) => Promise<Result>,

@@ -1,11 +1,13 @@
-/** Bounds what jobs hold at once. They start in order, and one that needs more than the whole budget runs alone. */
+/** A weighted semaphore. Jobs start in order, and a job that needs more than the whole budget runs alone. */
 export class Budget {
   private used = 0;
   private readonly waiting = new Set<{ readonly amount: number; start(): void }>();
 
   constructor(private readonly total: number) {}
 
-  /** If there is room, `job` starts before this returns. It must not wait for another job of this budget. */
+  /**
+   * Runs `job` once `amount` fits, synchronously if it fits now. A job must not wait for another job of this budget.
+   */
   spend<T>(amount: number, job: () => Promise<T>): Promise<T> {
     if (amount < this.total / 1000) return job();
     const run = async (): Promise<T> => {

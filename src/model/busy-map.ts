@@ -1,6 +1,6 @@
 /**
- * A Map for values that come and go by the thousand. A plain one keeps its outgrown tables, and all that they held,
- * until a full collection; most of a task's objects would then survive it, and be promoted.
+ * A Map for short-lived values that come by the thousand. A plain Map keeps its outgrown tables, and all that they
+ * held, until a full garbage collection, so most of a task's objects would be promoted to the old generation.
  */
 export class BusyMap<Key extends string | number, Value> {
   private readonly cells = new Map<Key, { value: Value | undefined }>();
@@ -13,14 +13,14 @@ export class BusyMap<Key extends string | number, Value> {
     return this.cells.get(key)?.value;
   }
 
-  /** A key that it has keeps its place. */
+  /** Sets a value. An existing key keeps its position. */
   set(key: Key, value: Value): void {
     const cell = this.cells.get(key);
     if (cell) cell.value = value;
     else this.cells.set(key, { value });
   }
 
-  /** Removes a key, and gives what it had. */
+  /** Removes a key and returns its value. */
   take(key: Key): Value | undefined {
     const cell = this.cells.get(key);
     if (!cell) return undefined;

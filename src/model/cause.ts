@@ -1,9 +1,9 @@
-// The line of a failure that says what went wrong. Programs follow it with frames, versions and summaries.
+// Picks the line of a failed program's log that says what went wrong, from among stack frames, versions and summaries.
 import { shorten } from "./text.js";
 
 const lineCharacters = 1000;
 const causeCharacters = 400;
-/** An error with more lines than this behind it, frames aside, was one that the program got over. */
+/** An error followed by more lines than this, not counting stack frames, is one that the program recovered from. */
 const errorWithin = 20;
 const wordsWithin = 5;
 
@@ -11,7 +11,7 @@ const anyOf = (...patterns: readonly RegExp[]): RegExp => new RegExp(patterns.ma
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it finds.
 const terminalCodes = /\u001b\[[\d;?]*[A-Za-z]/g;
-/** dbt begins each message with the time, and Python frames the exceptions of a group. */
+/** Matches dbt's timestamps, and the border that Python draws around grouped exceptions. */
 const margin = /^\d\d:\d\d:\d\d {2,}|^ +\| (?=[\w.]+(?:Error|Exception)\b)/;
 
 const saysNothing = anyOf(
@@ -23,7 +23,7 @@ const saysNothing = anyOf(
   /^Done\. PASS=|^compiled code at |^g?make(?:\[\d+\])?: (?:\*\*\* \[|Leaving)|^Execution halted|^\d+ errors?$/,
 );
 
-/** dbt puts the message on the next line. */
+/** Matches a heading of dbt's, whose message is on the next line. */
 const dbtHeading = /^(?:(?:Runtime|Database|Compilation|Parsing|Dependency) Error|Failure(?= in ))(?: in .*)?$/;
 
 const namesError = anyOf(
@@ -37,12 +37,12 @@ const soundsWrong =
   /\b(?:error|fail(?:ed|ure)?|cannot|can't|could not|unable|no such|not found|denied|refused|invalid|missing)\b/i;
 const warns = /\bwarn(?:ing)?\b|\wWarning: /i;
 
-/** As a terminal would show them. */
-/** Half a path would name a file that is not there. */
+/** Shortens at a space, because half a path would name a file that does not exist. */
 function shortenAtWord(text: string): string {
   return text.length <= causeCharacters ? text : shorten(text, causeCharacters).replace(/ \S{0,200}…$/, "…");
 }
 
+/** Returns the lines as a terminal would show them. */
 function linesOf(log: string): string[] {
   return log.split(/\r*\n/).map((line) => {
     const drawn = line.trimEnd().split("\r").at(-1) ?? "";
@@ -50,21 +50,21 @@ function linesOf(log: string): string[] {
   });
 }
 
-/** The places of the lines that say something, last first. */
+/** Returns the indexes of the lines that hold a message, last first. */
 function messagesIn(lines: readonly string[]): number[] {
-  // A line of source has a marker under it, and a frame of Go its file.
+  // Quoted source has a marker under it, and a Go stack frame has its file under it.
   const isQuoted = (at: number): boolean => /^\s*[\^~]+$|^\t.*\.(?:go|s):\d+/.test(lines[at + 1] ?? "");
   return lines.flatMap((line, at) => (saysNothing.test(line) || isQuoted(at) ? [] : at)).reverse();
 }
 
-/** Python's exceptions may have any name, and come after the frames. */
+/** Detects a Python exception by its position after the frames, since it may have any name. */
 function endsTraceback(lines: readonly string[], at: number): boolean {
   let above = at - 1;
   while (lines[above]?.startsWith("  ")) above--;
   return above < at - 1 && (lines[above]?.startsWith("Traceback (most") ?? false);
 }
 
-/** With the line that completes it, and the error that it wraps. */
+/** Returns the message at a line, with its continuation or the error that it wraps. */
 function messageAt(lines: readonly string[], at: number): string {
   const line = lines[at]?.trim() ?? "";
   const rest = lines.slice(at + 1).filter((each) => !saysNothing.test(each));
@@ -77,7 +77,7 @@ function messageAt(lines: readonly string[], at: number): string {
   return inner ? `${line}: ${inner.replace(/^\s*(?:\[cause\]: |\d+: )?/, "")}` : line;
 }
 
-/** What may be a log's cause, from the surest to the least sure. */
+/** Returns the lines that may be the cause, from the most to the least certain. */
 function candidatesIn(log: string): Record<"error" | "complaint" | "last", string | undefined> {
   const lines = linesOf(log);
   const messages = messagesIn(lines);
@@ -91,16 +91,16 @@ function candidatesIn(log: string): Record<"error" | "complaint" | "last", strin
   return { error: text(error), complaint: text(complaint), last: text(last) };
 }
 
-/** From the ends of what a program wrote. Some tools, such as dbt, report on stdout. */
+/** Finds the cause of a failure in the tails of a program's output. Some tools, such as dbt, report on stdout. */
 export function causeIn(stderr: string, stdout = ""): string | undefined {
   const [err, out] = [candidatesIn(stderr), candidatesIn(stdout)];
   return err.error ?? err.complaint ?? out.error ?? err.last ?? out.complaint ?? out.last;
 }
 
-/** The first line of a program's error, behind which the end of its log is quoted. */
+/** Matches the first line of a program's error, which the tail of its log follows. */
 export const programEnding = /(?:^|: )(?:exit status \d+|killed by SIG\w+|timed out after \w[\w .]*):/;
 
-/** An error on one line. */
+/** Summarizes an error on one line. */
 export function gistOf(error: string, characters = causeCharacters + 200): string {
   const [first = "", ...rest] = error.split("\n").filter((line) => !/^\s*$|^This is not a transient error/.test(line));
   const hasCause = programEnding.test(first) && !first.endsWith(":");

@@ -1,4 +1,4 @@
-// How a claim moves from one state to the next.
+// The transitions of a task state, and the outcomes that end a task.
 
 import { plainVersion, versionOf } from "./fingerprint.js";
 import type { Node, RetryPolicy } from "./graph.js";
@@ -14,18 +14,18 @@ export const lossesMax = limits.losses;
 const longestDefaultWaitMs = 300_000;
 const keptResultsMs = 7 * 86_400_000;
 
-/** The wait after the given number of failures: doubling, up to five minutes or the first delay. */
+/** Returns the wait before a retry. It doubles with each failure, up to five minutes or the first delay if longer. */
 export function retryWaitMs({ firstDelayMs }: RetryPolicy, failures: number): number {
   const doubled = firstDelayMs * 2 ** Math.min(failures - 1, 32);
   return Math.min(doubled, Math.max(firstDelayMs, longestDefaultWaitMs));
 }
 
-/** Submitted, and without an outcome. */
+/** Checks that a task was submitted and has no outcome yet. */
 export function isOpen(claim: Claim): boolean {
   return claim.state !== "ended" && claim.state !== "idle";
 }
 
-/** Whether a member's claim holds the outcome that counts for its node's claim `parent`. */
+/** Checks that a member's state holds an outcome that counts for `parent`, the state of its node. */
 export function settlesMember(claim: Claim | undefined, parent: Progress): claim is EndedClaim {
   if (claim?.state !== "ended" || claim.inputs !== parent.inputs) return false;
   if (claim.rerun === parent.rerun) return true;
@@ -37,7 +37,7 @@ export function freshProgress({ definition, epoch, cancels }: RunRecord, rerun: 
   return { rerun, definition, epoch, cancels, attempt: 0, failures: 0, losses: 0, inputs };
 }
 
-// The next four name every field. They run for each task, and a spread costs several times as much.
+// The next four functions list every field, because they run for each task and a spread costs several times as much.
 
 export function nextAttemptOf(progress: Progress): Progress {
   const next: { -readonly [Field in keyof Progress]: Progress[Field] } = progressOf(progress, progress.epoch);
@@ -45,7 +45,7 @@ export function nextAttemptOf(progress: Progress): Progress {
   return next;
 }
 
-/** A claim without its state, as of `epoch`. */
+/** Copies a task state without its phase, at `epoch`. */
 export function progressOf(claim: Progress, epoch: number): Progress {
   const { rerun, definition, cancels, attempt, failures, losses } = claim;
   const { first_started_at_ms, started_at_ms, retried, inputs, mapping } = claim;
@@ -65,7 +65,7 @@ export function progressOf(claim: Progress, epoch: number): Progress {
   };
 }
 
-/** A sensor's next look `resumes` the attempt that began before. */
+/** Returns the state of a task that a worker has claimed. A sensor's next poll `resumes` the earlier attempt. */
 export function running(progress: Progress, worker: string, nowMs: number, resumes: boolean): Claim {
   const { rerun, definition, epoch, cancels, attempt, failures, losses, retried, inputs, mapping } = progress;
   const first_started_at_ms = progress.first_started_at_ms ?? nowMs;
@@ -136,7 +136,7 @@ export function skippedOutcome(reason: string, nowMs: number): Outcome {
   };
 }
 
-/** An earlier task's outcome, standing again with its version. */
+/** Repeats an earlier task's outcome, and keeps its version. */
 export function reusedOutcome(old: NodeRecord, nowMs: number): Outcome {
   const { status, error, marked, skipped, skip_reason, output, output_in, output_blob, fingerprint } = old;
   return {
@@ -159,6 +159,7 @@ export function cancelledOutcome(nowMs: number): Outcome {
   return { status: "cancelled", terminated_at_ms: nowMs, error: "the run was cancelled" };
 }
 
+/** Builds a node's record from the state of its ended task. */
 export function recordOf(
   run: RunRef,
   { name: node, check }: Pick<Node, "name" | "check">,

@@ -1,5 +1,5 @@
-// Lines that cron and swale both take, and fire on different days. Where both day fields are restricted, swale fires
-// when either matches. So does cron, unless one of them starts with `*`: then it needs both.
+// Finds cron expressions that match different days in cron and in swale. If both day fields are restricted, swale needs
+// either to match. So does cron, unless one of the fields starts with `*`: then it needs both.
 import { type Cron, parseCron } from "./cron.js";
 import { fireOnSameDays } from "./schedule.js";
 import { quote } from "./text.js";
@@ -13,7 +13,7 @@ export const cronFields = (text: string): string[] => text.trim().toLowerCase().
 
 const firesAlike = (a: string, b: string): boolean => fireOnSameDays(parseCron(a), parseCron(b));
 
-/** The same days, without a `*`. */
+/** Rewrites a weekday field without `*`. */
 function plainWeekdays(field: string): string {
   if (!field.includes("*")) return field;
   const cron = parseCron(`0 0 * * ${field}`);
@@ -24,7 +24,7 @@ function plainWeekdays(field: string): string {
 export function ambiguityOf(cron: Cron): Ambiguity | undefined {
   const [minute, hour, day = "*", month, weekday = "*"] = cronFields(cron.text);
   const fields = [day, weekday];
-  // Cron has no `?`, `+`, `L`, `W` or `#`, so it has no reading of a line with those.
+  // Classic cron has no `?`, `+`, `L`, `W` or `#`, so an expression with those has only one meaning.
   const isCron = (field: string): boolean => /^[\d*,/-]*$/.test(field.replace(/sun|mon|tue|wed|thu|fri|sat/g, ""));
   if (fields.includes("*") || !fields.some((field) => field.startsWith("*")) || !fields.every(isCron)) return undefined;
   const line = (days: string, weekdays: string): string => [minute, hour, days, month, weekdays].join(" ");

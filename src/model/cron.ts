@@ -1,4 +1,4 @@
-// Five-field cron, in exactly swale's dialect.
+// Parses five-field cron expressions, in exactly swale's dialect.
 import { UserError } from "./errors.js";
 import { plural, quote } from "./text.js";
 
@@ -17,7 +17,7 @@ export interface Cron {
   readonly text: string;
   readonly minutes: readonly number[];
   readonly hours: readonly number[];
-  /** Whether it fires on the calendar day that `date` has in UTC. */
+  /** Checks whether the expression matches the UTC calendar day of `date`. */
   firesOn(date: Date): boolean;
 }
 
@@ -74,7 +74,7 @@ function parseList(text: string, field: Field): number[] {
   return [...new Set(text.split(",").flatMap((part) => parseRange(part, field)))].sort((a, b) => a - b);
 }
 
-/** The Monday to Friday that is nearest to the day `target`, within its month. */
+/** Returns the workday (Monday to Friday) that is nearest to the day `target`, within its month. */
 function nearestWorkday(target: number, { day, weekday, daysInMonth }: Day): number | undefined {
   if (target > daysInMonth) return undefined;
   const falls = (((weekday + target - day) % 7) + 7) % 7;
@@ -105,7 +105,7 @@ function parseWeekdayPart(text: string): DayTest {
   };
 }
 
-/** Undefined for a field that restricts nothing. */
+/** Parses a day or weekday field. Returns undefined if the field restricts nothing. */
 function parseDays(text: string, parsePart: (part: string) => DayTest): DayTest | undefined {
   if (text === "*" || text === "?") return undefined;
   const tests = text.split(",").map(parsePart);

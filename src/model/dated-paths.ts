@@ -1,21 +1,21 @@
-// The time that a path spells, which tells a partition's own files from those that all partitions share.
+// Reads dates in file paths, to tell a partition's own files from those that all partitions share.
 import { isCodeFile } from "./file-kinds.js";
 import type { Bounds } from "./partition.js";
 import { dayMs } from "./zone.js";
 
-/** In wall time, from `start` up to but not including `end`. */
+/** A span of wall time, from `start` up to but not including `end`. */
 interface Span {
   readonly start: number;
   readonly end: number;
 }
 
 const hourMs = 3_600_000;
-/** A task may read the files of a window of partitions before its own. */
+/** How far before its own partition a task may plausibly read. */
 const windowMs = 31 * dayMs;
 
 const year = "(?<!\\d)((?:19|20)\\d\\d)";
 const part = (name: string, digits: string): string => `(?:[-_./]${name}=(\\d\\d?)|[-_./T ]?(${digits}))`;
-/** The digits after a folder's month are no day if they go on, as the year of a file in it does. */
+/** Matches a day. Two digits followed by more are no day: in `2026/09/2026.csv` they start a year. */
 const day = "(?:[-_./](?:day|d)=(\\d\\d?)|[-_./ ]([0-3]\\d)(?!\\d)|([0-3]\\d))";
 const yearFirst = new RegExp(
   `${year}${part("(?:month|m)", "0[1-9]|1[0-2]")}(?:${day}(?:${part("(?:hour|h)", "[0-2]\\d")}\\d{0,4})?)?(?!\\d)`,
@@ -29,11 +29,11 @@ function spanOf(year: number, month: number, day?: number, hour?: number): Span 
   return { start, end: day === undefined ? Date.UTC(year, month) : start + (hour === undefined ? dayMs : hourMs) };
 }
 
-/** A plan asks of each file in a folder for each partition. */
+/** A cache, because a plan checks every file in a folder for every partition. */
 const known = new Map<string, Span[]>();
 const knownMax = 100_000;
 
-/** A folder may spell the month of a file that spells its day, so only the finest count. */
+/** Returns the finest dates in a path, since a folder may name the month of a file that names its day. */
 function finestIn(path: string): Span[] {
   if (known.size > knownMax) known.clear();
   let spans = known.get(path);
@@ -65,17 +65,20 @@ function spansIn(path: string): Span[] {
   return spans;
 }
 
-/** Hours and minutes are in UTC. Longer partitions begin at midnight of their first day, in the graph's zone. */
+/** Returns a partition's span in wall time. Hours and minutes are in UTC, and longer partitions in the graph's zone. */
 function wallSpanOf({ start_ms, end_ms, date }: Bounds): Span {
   if (end_ms - start_ms < 23 * hourMs) return { start: start_ms, end: end_ms };
   const start = Date.parse(date);
   return { start, end: start + Math.round((end_ms - start_ms) / dayMs) * dayMs };
 }
 
-/** `recent` is shortly before the partition, or the day after it, as on the export that holds its data. */
+/** `recent` is shortly before the partition, or the day after it, which is how an export of its data may be dated. */
 export type Dating = "own" | "recent" | "earlier" | "later";
 
-/** How the time in a path lies to a partition. Undefined if either has none, and for code. Without `graceMs`, the day after is later. */
+/**
+ * Compares the date in a path with a partition. Returns undefined for code, or if either has no time. With a `graceMs`
+ * of 0, the day after is `later`.
+ */
 export function datingOf(path: string, bounds: Bounds | undefined, graceMs = 1): Dating | undefined {
   const spelled = bounds && !isCodeFile(path) ? finestIn(path) : [];
   if (!bounds || spelled.length === 0) return undefined;

@@ -7,7 +7,7 @@ const longestWrittenMs = (2n ** 64n - 1n) * unitMs.s;
 
 export const durationPattern = /^(?:\d+(?:\.\d+)?(?:ms|[smhdw]) ?)+$/;
 
-/** `90s`, `1h30m`, `1.5h` and `500ms` in milliseconds. Units are lower case: `5M` could be months. */
+/** Parses `90s`, `1h30m`, `1.5h` or `500ms` into milliseconds. Units are lower case, since `5M` could mean months. */
 export function parseDuration(text: string): number | undefined {
   if (text.length > 200 || !durationPattern.test(text)) return undefined;
   let total = 0n;
@@ -18,7 +18,7 @@ export function parseDuration(text: string): number | undefined {
   return Number(total < longestMs ? total : longestMs);
 }
 
-/** At most two units: `850ms`, `2.4s`, `3m5s`, `2d4h`. */
+/** Formats with at most two units: `850ms`, `2.4s`, `3m5s`, `2d4h`. */
 export function formatDuration(ms: number): string {
   if (ms < 1000) return `${Math.max(0, Math.round(ms))}ms`;
   if (ms < 59_950) return `${Math.round(ms / 100) / 10}s`;
@@ -31,7 +31,7 @@ export function formatDuration(ms: number): string {
   return seconds < 86_400 ? pair(3600, "h", 60, "m") : pair(86_400, "d", 3600, "h");
 }
 
-/** `2026-09-15T02:00:00Z` */
+/** Formats as `2026-09-15T02:00:00Z`. */
 export function formatTime(ms: number): string {
   return `${new Date(ms).toISOString().slice(0, -5)}Z`;
 }

@@ -1,4 +1,4 @@
-// The environment variables that a result depends on. Only a hash of each value is kept.
+// Hashes the environment variables that a result depends on. Their values are never stored.
 import { decodeText } from "./encoding.js";
 import { digest } from "./fingerprint.js";
 import { type Graph, mentionedEnv, type Node } from "./graph.js";
@@ -9,17 +9,17 @@ import { passwordsIn } from "./secret/passwords.js";
 import { envNamedIn } from "./template.js";
 import type { Environment } from "./world.js";
 
-/** In place of the hash of a variable that is not set. */
+/** Stands for the hash of a variable that is not set. */
 export const unset = "";
 
-/** A variable is a secret too where it fills a header or a variable that is one. */
+/** Returns the variables that a node puts into a header or variable with a secret's name. They are secrets too. */
 export function usedAsSecrets({ params }: Node): string[] {
   return pairsOf(params).flatMap(([name, value]) => (isSecretName(name) ? envNamedIn(value) : []));
 }
 
 const counted = new WeakMap<Node, readonly string[]>();
 
-/** The names that count for a node. `more` are those that its task reported. */
+/** Returns the variables that go into a node's fingerprint. `more` are those that its task reported. */
 export function countedEnv(graph: Graph, node: Node, more?: readonly string[]): readonly string[] {
   const known = more ? undefined : counted.get(node);
   if (known) return known;
@@ -32,7 +32,7 @@ export function countedEnv(graph: Graph, node: Node, more?: readonly string[]): 
   return names;
 }
 
-/** A password inside an address is a secret, and rotating it changes no data. */
+/** Removes the passwords inside a value, because rotating a password changes no data. */
 export const withoutPasswords = (value: string): string =>
   passwordsIn(value).reduce(
     (rest, { text, inContext, key }) =>
@@ -42,14 +42,14 @@ export const withoutPasswords = (value: string): string =>
     value,
   );
 
-/** A hash of a file's content. In a file of variables, such as `prod.env`, secrets are left out. */
+/** Hashes a file's content. In a file of variables, such as `prod.env`, secrets are left out. */
 export function hashOfContent(path: string, bytes: Uint8Array): string {
   if (!path.endsWith(".env")) return digest(bytes);
   const lines = decodeText(bytes).split("\n");
   return digest(withoutPasswords(lines.filter((line) => !isSecretName(/(\w+) *=/.exec(line)?.[1] ?? "")).join("\n")));
 }
 
-/** Undefined for no names. */
+/** Hashes each named variable. Returns undefined if there are no names. */
 export function hashEnv(names: readonly string[], env: Environment): Hashes | undefined {
   const hashOf = (name: string): string => {
     const value = Object.hasOwn(env, name) ? env[name] : undefined;

@@ -1,31 +1,30 @@
-/** A fault in the user's input or surroundings. Its message is the whole report: no stack trace is shown. */
+/** An error in the user's input or environment. Its message is the whole report: no stack trace is shown. */
 export class UserError extends Error {
   override name = "UserError";
 }
 
-/** Wrong arguments, which have an exit status of their own. */
+/** An error in a command's arguments, which has an exit status of its own. */
 export class UsageError extends UserError {
   override name = "UsageError";
 }
 
-/** Says what the caller calls an option, given the name of its field in the API. */
+/** Maps an option's field name in the HTTP API to the name that the caller knows it by. */
 export type OptionNames = (field: string) => string;
 
 const flagOf: OptionNames = (field) => `--${field === "keys" ? "key" : field.replaceAll("_", "-")}`;
 
-/** A fault that names options. Its message has a command's flags. */
+/** An error that names options. `message` uses the CLI's flags, and `format` takes other names. */
 export class OptionError extends UsageError {
   constructor(readonly worded: (option: OptionNames) => string) {
     super(worded(flagOf));
   }
 }
 
-/** What was named does not exist. */
 export class NotFoundError extends UserError {
   override name = "NotFoundError";
 }
 
-/** Fails one task before or after its operator runs. Trying again would give the same result. */
+/** Fails one task before or after its operator runs. A retry would give the same result. */
 export class TaskError extends UserError {
   override name = "TaskError";
 }
@@ -39,7 +38,7 @@ export function codeOf(error: unknown): string | undefined {
   return typeof code === "string" ? code : undefined;
 }
 
-/** For what our own invariants guarantee. Bad input gets a `UserError` instead. */
+/** Asserts that a value is defined. It is for our own invariants: bad input gets a `UserError`. */
 export function present<T>(value: T | undefined, what: string): T {
   if (value === undefined) throw new Error(`invariant broken: ${what} is missing`);
   return value;
@@ -48,7 +47,7 @@ export function present<T>(value: T | undefined, what: string): T {
 export const outOfDescriptors =
   'no file descriptors are left; raise the limit with "ulimit -n", or LimitNOFILE under systemd, or lower --concurrency';
 
-/** By its words too, since libraries and other processes pass such an error on without its code. */
+/** Detects running out of file descriptors. It reads the message too, since libraries often drop the error's code. */
 export function lacksDescriptors(error: unknown): boolean {
   return /\bE[MN]FILE\b|too many open files|no file descriptors/i.test(`${codeOf(error)} ${messageOf(error)}`);
 }

@@ -1,3 +1,4 @@
+// Finds the member of a mapped node that a report should point to.
 import { settlesMember } from "./claims.js";
 import type { Node } from "./graph.js";
 import type { RunView } from "./run-view.js";
@@ -11,7 +12,7 @@ export function firstFailedMember(view: RunView, node: Node): number | undefined
   return undefined;
 }
 
-/** A rerun keeps the members that had succeeded, so this is one that it mended. */
+/** Returns the first member that ran again. A rerun keeps the members that succeeded, so this one had failed. */
 export function firstRemadeMember(view: RunView, node: Node): number | undefined {
   const parent = view.claimOf(node)?.value;
   for (let member = 0; parent?.mapping && parent.rerun > 0 && member < parent.mapping.members; member++)
@@ -19,7 +20,7 @@ export function firstRemadeMember(view: RunView, node: Node): number | undefined
   return undefined;
 }
 
-/** Once members have been made again, only the error that `scheduler/gather.ts` gave their node says which had failed. */
+/** Reads the failed member from the error that `scheduler/gather.ts` wrote. After a rerun nothing else records it. */
 export function memberNamedIn(error: string | undefined): number | undefined {
   const member = /^\d+ of \d+ members? failed; the first is member (\d+),/.exec(error ?? "")?.[1];
   return member === undefined ? undefined : Number(member);

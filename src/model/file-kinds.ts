@@ -1,4 +1,4 @@
-// What a file's name says of its content.
+// Guesses what a file holds from its name.
 
 const codeEndings =
   "sql|py|[cm]?[jt]sx?|(?:ba|z)?sh|r|rb|pl|pm|jl|lua|php|awk|sed|jq|j2|jinja2?|mk|[ch](?:pp)?|go|rs|java|scala";
@@ -6,7 +6,7 @@ const settingsEndings = "ya?ml|toml|ini|cfg|conf|properties|env";
 const rowsEndings =
   "[ctp]sv|parquet|pq|feather|arrow|avro|orc|ndjson|jsonl|xlsx?|gz|zst|bz2|zip|dat|np[yz]|pkl|pickle|h5|nc";
 const databaseEndings = "duckdb|ddb|db|sqlite3?";
-/** These may hold data or settings. */
+/** Files with these extensions may hold data or settings. */
 const eitherEndings = "(?:geo)?json|txt|xml";
 const templateEndings = "html|md|tmpl";
 
@@ -18,7 +18,7 @@ function endsIn(...endings: string[]): (path: string) => boolean {
 export const isCodeFile = endsIn(codeEndings);
 export const isDatabaseFile = endsIn(databaseEndings);
 export const isTableFile = endsIn(rowsEndings, eitherEndings);
-/** It is data, wherever it lies. */
+/** Checks for a file that is always data, wherever it lies. */
 export const holdsRows = endsIn(rowsEndings, databaseEndings);
 export const isTemplateFile = endsIn(templateEndings);
 export const hasKnownEnding = endsIn(

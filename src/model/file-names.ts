@@ -1,4 +1,4 @@
-// How records name files, and which files never count.
+// Converts between paths and the names that records use for files, and says which files are never traced.
 import { basename, dirname, isAbsolute, relative, resolve } from "node:path";
 import { datingOf } from "./dated-paths.js";
 import { safePartition } from "./ids.js";
@@ -13,7 +13,7 @@ export const isWithin = (folder: string, path: string): boolean =>
 
 export const originOf = ({ dir, origin = dir }: Places): string => origin;
 
-/** A record names a file from the graph's folder or from `graph.work`, so that a checkout can move. */
+/** Names a file relative to the graph's folder or to `graph.work`, so that a checkout can move. */
 export function nameOfPath(path: string, places: Places, isCode = false): string {
   const { dir, work, isRelocated } = places;
   const from = (folder: string): string => relative(folder, path).replace(/^$|^(?=work:)/, "./");
@@ -35,7 +35,7 @@ export const nameIn = (folder: string, file: string): string =>
   folder.endsWith("./") ? folder.slice(0, -2) + file : `${folder}/${file}`;
 
 const installed = /\/(?:node_modules|(?:site|dist)-packages|__pycache__|\.git|\.freshet|\.?venv|\.\w+_cache)(?:\/|$)/;
-/** Rotating a secret is no edit. */
+/** Matches files of secrets. Rotating a secret must not make anything stale. */
 const secret = /^(?:\.env(?:\..*)?|\.netrc|\.pgpass|.*\.(?:pem|key|creds)|freshet\.db.*)$/;
 const system =
   /^\/(?:usr|etc|proc|sys|dev|lib\w*|s?bin|run|nix|snap|System|Library|private\/etc|opt\/homebrew)(?:\/|$)/;
@@ -43,12 +43,12 @@ const system =
 export function isIgnored(path: string, { dir, origin = dir, work }: Places): boolean {
   const folder = [dir, origin, work].find((each) => each !== "/" && isWithin(each, path));
   const inner = folder === undefined ? path : path.slice(folder.length);
-  // A hidden folder above the project hides none of its neighbours.
+  // A hidden folder above the project does not hide the project's neighbours.
   const isOutside = folder === undefined && (system.test(path) || /(?:^|\/)\.[^./]/.test(relative(origin, path)));
   return isOutside || installed.test(inner) || secret.test(basename(path));
 }
 
-/** Tells whether a path names the run's partition: its time, or the name or key of one that has no time. */
+/** Checks whether a path contains the run's partition: its time, or else its name or partition key. */
 export function isOwnPath(name: string, { partition, bounds }: Pick<RunRef, "partition" | "bounds">): boolean {
   if (bounds) return datingOf(name, bounds) === "own";
   return [timeOf(partition), keyOf(partition), safePartition(partition)].some(
@@ -56,6 +56,6 @@ export function isOwnPath(name: string, { partition, bounds }: Pick<RunRef, "par
   );
 }
 
-/** The path of a `file:` URL. A lone % stands for itself, as folders' names do hold them. */
+/** Returns the path of a `file:` URL. A lone % is kept, since folder names do contain them. */
 export const localPath = ({ pathname }: URL): string =>
   pathname.replace(/(?:%[\da-f]{2})+/gi, (escaped) => Buffer.from(escaped.replaceAll("%", ""), "hex").toString());

@@ -1,4 +1,4 @@
-// Sorts what a task was seen to use into code, data and what it wrote, and hashes the first two.
+// Sorts the files in a task's trace into code, data and files that it wrote, and hashes the first two kinds.
 import { basename, join } from "node:path";
 import { datingOf, isForeign, spellsTime } from "./dated-paths.js";
 import { isCodeFile, isSettingsFile } from "./file-kinds.js";
@@ -11,9 +11,9 @@ import type { RunRef } from "./task.js";
 import type { Access, Trace } from "./trace.js";
 import type { Disk, FileStats } from "./world.js";
 
-/** From this size on, reading a file for its hash is worth avoiding. */
+/** From this size on, it is worth avoiding a read of a file for its hash. */
 const largeBytes = 8 * 2 ** 20;
-/** A folder with more is a store of data, of which a program reads only some. */
+/** A folder with more files is taken for a data store, of which a program reads only a part. */
 const folderMax = 1000;
 const skewMs = 5000;
 
@@ -21,12 +21,12 @@ export interface Search {
   readonly disk: Disk;
   readonly places: Places;
   readonly run: Pick<RunRef, "partition" | "bounds">;
-  /** A file that has no stamp was changed during the task if its time lies between these. */
+  /** A file without a stamp counts as changed during the task if its time lies between these two. */
   readonly startedAtMs: number;
   readonly endedAtMs: number;
-  /** The graph's shipped files. */
+  /** Returns the hashes of the graph's shipped files. */
   shipped(): Promise<Hashes>;
-  /** Tells whether an upstream wrote the file, which spares reading a large one. */
+  /** Checks whether an upstream wrote the file, in which case a large one need not be hashed. */
   isFromUpstream(name: string): Promise<boolean>;
 }
 
@@ -34,7 +34,7 @@ type Uses = Map<string, { uses: Set<Access["use"]>; stamp: string | undefined }>
 
 class Finder {
   private readonly files: Uses = new Map();
-  /** The files that a command says it writes. */
+  /** The files that a command's text says it writes. */
   private readonly named = new Set<string>();
   private readonly listed = new Map<string, readonly [folder: string, pattern: string, isAtLoad: boolean]>();
   private readonly guessed: (readonly [folder: string, pattern: string, isAtLoad: boolean])[] = [];
@@ -49,7 +49,7 @@ class Finder {
     if (trace.accesses.length === 0 && !trace.unseen) return tidied({ objects: trace.objects });
     // Python and Node report real paths, and a link to the project may later lead to another release of it.
     const roots = [search.places.dir, search.places.work].map((root) => [search.disk.realPath(root), root] as const);
-    // A guess is needed only where nothing that was seen fits it.
+    // Guesses go last, since a guess is needed only if no observed file fits it.
     for (const access of trace.accesses.toSorted((a, b) => Number(a.use === "guess") - Number(b.use === "guess"))) {
       const [real = "", root = ""] = roots.find(([each]) => isWithin(each, access.path)) ?? [];
       await this.add(real === root ? access : { ...access, path: root + access.path.slice(real.length) });
@@ -63,7 +63,7 @@ class Finder {
         uses.has("code") || isCodeFile(path) || (isSettingsFile(path) && !spellsTime(nameOfPath(path, search.places)));
       const name = nameOfPath(path, search.places, isCode);
       const hasChanged = stamp === undefined ? this.isNew(stats) : stamp !== (stats?.stamp ?? absent);
-      // A program that could not be followed may have written what it was seen to read.
+      // A program that could not be traced may have written what it seemed to read.
       const isOpen = trace.unseen === "all" || uses.has("named") || (uses.has("mentioned") && !uses.has("read"));
       const mayHaveWritten = stamp === absent || (!isCodeFile(path) && !uses.has("code") && isOpen);
       // A command's text names a file to write even in a branch that does not run.
@@ -91,18 +91,21 @@ class Finder {
     return tidied({ code, data, lists: await this.listings(), wrote, objects, unseen });
   }
 
-  /** A time that lies ahead, as an archive or another machine's clock can give, is none of the task's. */
+  /** Checks that a time falls within the task. An archive or another machine's clock can give a time in the future. */
   private isDuring = (ms = 0): boolean => ms > this.search.startedAtMs && ms < this.search.endedAtMs + skewMs;
 
   private isNew = (stats: FileStats | undefined): boolean => this.isDuring(stats?.modifiedMs);
 
-  /** Reading a large file takes long enough for it to change. */
+  /** Hashes a file, and checks that it did not change during the read. */
   private async hashAsOf(path: string, { stamp }: FileStats): Promise<string> {
     const hash = await this.search.disk.hash(path);
     return hash !== undefined && this.search.disk.stat(path)?.stamp === stamp ? hash : inDoubt;
   }
 
-  /** Most of what a command names is no file, and most of what a library looks for is not the project's. */
+  /**
+   * Decides whether a missing file is recorded, so that its arrival makes the node stale. Most words of a command are
+   * not files, and most files that a library looks for are not the project's.
+   */
   private isAwaited(name: string, uses: ReadonlySet<string>, stamp: string | undefined): boolean {
     const isRead = uses.has("read") || uses.has("code");
     if (isOwnPath(name, this.search.run)) return isRead || /\.[a-z]\w*$/i.test(name);
@@ -126,7 +129,7 @@ class Finder {
 
   private readonly wasSeenRead = (path: string): boolean => Boolean(this.files.get(path)?.uses.has("read"));
 
-  /** Of the files that a computed path may be, the partition's own count. Where no path tells, all do. */
+  /** Adds the files that a computed path may stand for: the partition's own, or all if their paths do not say. */
   private async addGuess(folder: string, pattern: string): Promise<void> {
     const { disk, places, run } = this.search;
     const paths = (await disk.match(folder, [pattern])).map((file) => join(folder, file));
@@ -145,11 +148,11 @@ class Finder {
     const likely = choices.find((some) => some.length > 0) ?? [];
     for (const path of likely.length <= folderMax || likely === own ? likely : [])
       await this.add({ path, use: "mentioned" });
-    // Only a pattern that says where the files lie can tell that one has come.
+    // Only a pattern with a fixed folder can detect that a new file has arrived.
     if (run.bounds && !pattern.startsWith("{") && undated.length === 0) this.guessed.push([folder, pattern, false]);
   }
 
-  /** What a task lists, it may go on to read unseen. */
+  /** Adds the files that a task listed, because it may have read them untraced. */
   private async addListed(): Promise<void> {
     const { disk, places, run } = this.search;
     for (const [folder, pattern] of this.listed.values()) {
@@ -164,7 +167,7 @@ class Finder {
     }
   }
 
-  /** A folder that a program is given counts with its files, unless the program writes there or it holds the project. */
+  /** Adds the files of a folder that a program was given, unless the program writes there or it holds the project. */
   private async addFolder(folder: string): Promise<void> {
     const { disk, places, run } = this.search;
     if ([places.dir, originOf(places), places.work].some((root) => isWithin(folder, root))) return;
@@ -184,7 +187,7 @@ class Finder {
     const listings: Listing[] = [];
     for (const [path, pattern, isAtLoad] of [...this.listed.values(), ...this.guessed]) {
       const folder = nameOfPath(path, places);
-      // Left out are other partitions' files, of which there is no end, and those that may have come after the listing.
+      // Leave out other partitions' files, which never stop coming, and files that may be newer than the listing.
       const wasSeen = (file: string): boolean =>
         this.files.has(join(path, file)) ||
         (!isForeign(datingOf(nameIn(folder, file), run.bounds)) &&
@@ -198,5 +201,5 @@ class Finder {
   }
 }
 
-/** Undefined if the task used no file that can count. */
+/** Returns the files that a task used, or undefined if none counts. */
 export const foundIn = (trace: Trace, search: Search): Promise<Found | undefined> => new Finder(search, trace).found();

@@ -1,4 +1,5 @@
-// What a task was made from: its code, and the version of each input. A node whose fingerprint has changed is stale.
+// Builds fingerprints, which record a task's code and the version of each input. A node whose fingerprint has changed
+// is stale.
 
 import { functionOf, type Graph, hasParts, mentionedVars, type Node } from "./graph.js";
 import { sha256 } from "./ids.js";
@@ -8,16 +9,16 @@ import type { Code, Fingerprint, Hashes, NodeRecord, Outcome } from "./records.j
 import type { Template } from "./template.js";
 import type { Vars } from "./vars.js";
 
-/** 64 bits, which is plenty to tell one edit from another. */
+/** Returns a 64-bit hash, which is plenty to tell one edit from another. */
 export const digest = (data: string | Uint8Array): string => sha256(data).slice(0, 16);
 
-/** Past this many, a fingerprint holds one hash for them all, and can no longer say which changed. */
+/** With more names than this, a fingerprint holds one hash under `allNames`, and cannot say which of them changed. */
 const namedMax = 64;
 export const all = "*";
-/** In place of a file's hash. It differs from every hash, and from itself. */
+/** Stands for the hash of a file whose content is not known. It differs from every hash, and from itself. */
 export const inDoubt = "?";
 
-/** Without its spelling: `{{x}}` is `{{ x }}`. */
+/** Normalizes a template, so that `{{x}}` equals `{{ x }}`. */
 const meaningOf = (template: Template | undefined): unknown =>
   template?.map((part) => (typeof part === "string" ? part : [part.text, part.json, part.raw]));
 
@@ -27,11 +28,11 @@ const meaningsOf = (pairs: Pairs<Template>): unknown =>
 export const isDbtCall = (params: Params<Template>): boolean =>
   params.operator === "subprocess" && params.argv[0]?.[0] === "freshet" && params.argv[1]?.[0] === "dbt";
 
-/** These flags of `freshet dbt` see to it that the node's own work is done and no other, and do not say what that is. */
+/** Detects the flags of `freshet dbt` that only guard a node's work, and do not define it. */
 const isDbtGuard = ([text]: Template): boolean =>
   typeof text === "string" && /^--(parents|absent|optional|within)=/.test(text);
 
-/** Timeouts and intervals say when a task gives up, and not what it makes. */
+/** Returns the parameters that affect a task's result. Timeouts and intervals do not. */
 function paramsCode(params: Params<Template>): unknown[] {
   switch (params.operator) {
     case "function":
@@ -52,7 +53,7 @@ function paramsCode(params: Params<Template>): unknown[] {
 }
 
 const codes = new WeakMap<Graph, (Code | undefined)[]>();
-/** The nodes that a loop made often have one code. */
+/** The last hash, since nodes that a loop created often share their code. */
 let last = { text: "", code: "" };
 
 export function codeOf(graph: Graph, node: Node): Code {
@@ -63,7 +64,7 @@ export function codeOf(graph: Graph, node: Node): Code {
   const { params, cwd, each, writes, hasSchema, check } = node;
   const script = params.operator === "function" || hasSchema ? graph.script : undefined;
   const { kind, timezone } = graph.partitioning;
-  // The zone says which hours a day holds.
+  // The time zone decides which hours a day holds.
   const zone = ["daily", "weekly", "monthly"].includes(kind) ? timezone : undefined;
   const own = [
     meaningOf(cwd),
@@ -73,7 +74,7 @@ export function codeOf(graph: Graph, node: Node): Code {
     zone,
     Boolean(check),
   ];
-  // Only where they are used, so that other nodes' codes stay as they are.
+  // These fields appear only where they are used, so that other nodes' stored hashes stay valid.
   const extras = {
     assets: hasParts(node) ? node.assets.toSorted() : undefined,
     skipOn: "skipOn" in params ? params.skipOn : undefined,
@@ -82,7 +83,7 @@ export function codeOf(graph: Graph, node: Node): Code {
   const text = JSON.stringify([params.operator, paramsCode(params), own]) + JSON.stringify(extras).slice(1, -1);
   if (text !== last.text) last = { text, code: digest(text) };
   const reached = script && functionOf(graph, node);
-  // The node's own part comes first, so that a change can be told in words.
+  // The node's own hash comes first, so that a report can say which part changed.
   const withBody =
     reached && digest(JSON.stringify([params.operator, paramsCode(params), own.with(3, reached.body), extras]));
   const code = {
@@ -94,7 +95,10 @@ export function codeOf(graph: Graph, node: Node): Code {
   return code;
 }
 
-/** Format 1 has no `reach`, and goes by the whole script. A loop may change for its other nodes and give this one the same values. */
+/**
+ * Compares two nodes' code. Format 1 has no `reach`, and is compared by the whole script. Helpers may differ if the
+ * captured values match, as when a loop changes for its other nodes only.
+ */
 export function isSameCode(a: Code, b: Code): boolean {
   if (!a.reach || !b.reach) return a.code === b.code && a.helpers === b.helpers;
   if (a.reach === b.reach) return true;
@@ -102,7 +106,7 @@ export function isSameCode(a: Code, b: Code): boolean {
   return own === other[0] && (helpers === other[1] || (captured !== undefined && captured === other[2]));
 }
 
-/** Undefined for none. */
+/** Returns hashes by name, combined into one if there are too many, or undefined if there are none. */
 export function hashesOf(entries: readonly (readonly [name: string, hash: string])[]): Hashes | undefined {
   if (entries.length === 0) return undefined;
   if (entries.length <= namedMax) return Object.fromEntries(entries);
@@ -117,19 +121,19 @@ export function hashesOf(entries: readonly (readonly [name: string, hash: string
   };
 }
 
-/** The names whose hashes differ, or that only one side has. */
+/** Returns the names whose hashes differ, or that only one side has. */
 export function differences(before: Hashes = {}, now: Hashes = {}): string[] {
   const changed = Object.keys(before).filter((name) => before[name] !== now[name] || before[name] === inDoubt);
   return [...changed, ...Object.keys(now).filter((name) => !Object.hasOwn(before, name))];
 }
 
-/** A short value is kept as it is, so that a change can be told in words. */
+/** Returns a var's JSON, or a hash if that is long. Keeping short values lets a report show the change. */
 export function markOfVar(value: unknown): string {
   const text = JSON.stringify(value) ?? "";
   return text.length <= 40 ? text : `#${digest(text)}`;
 }
 
-/** Of a function, all, unless it is known which it has `used`. */
+/** Fingerprints the vars that a node uses. A function counts as using all of them, unless `used` is known. */
 export function varsUsedBy(node: Node, vars: Vars | undefined, used?: Iterable<string>): Hashes | undefined {
   if (!vars) return undefined;
   const read = node.params.operator === "function" ? (used ?? Object.keys(vars)) : [];
@@ -167,18 +171,18 @@ export function fingerprintOf(
   };
 }
 
-/** Marks the fingerprint of a task that begins before its partition has ended. */
+/** Marks a fingerprint as provisional if its task begins before the partition has ended. */
 export function asOf(nowMs: number, bounds: Bounds | undefined, fingerprint: Fingerprint): Fingerprint {
   return bounds && nowMs < bounds.end_ms ? { ...fingerprint, provisional: true } : fingerprint;
 }
 
-/** Whatever is made again has a new version, unless its outcome has one of its own. */
+/** Returns the version of an outcome that has none of its own. It changes with every rerun. */
 export const plainVersion = (runId: string, rerun: number): string => `${runId}.${rerun}`;
 
 export const versionOf = ({ version, run, rerun }: Pick<NodeRecord, "version" | "run" | "rerun">): string =>
   version ?? plainVersion(run, rerun);
 
-/** With `cutoff`, the version follows the data. A large output's blob is named by its content. */
+/** Returns the version for a node with `cutoff`, which hashes its data. A blob's name is the hash of its content. */
 export function cutoffVersion({
   output,
   output_blob,

@@ -1,17 +1,17 @@
-// What firings ask of each partition.
+// Works out what a schedule's ticks require of each partition.
 import type { Graph } from "./graph.js";
 import type { RunRecord } from "./records.js";
 import { type Firing, partitionsBefore } from "./timeline.js";
 import { trustedCursor } from "./timetable.js";
 
 export interface Demand extends Firing {
-  /** Start it unless it has a run; make it again, once it is not active; or make it again at once. */
+  /** `start` runs it unless it has a run, `current` reruns it once it is idle, and `lookback` reruns it at once. */
   readonly kind: "start" | "current" | "lookback";
-  /** It is some firing's own partition, and not only one that a firing looks back to. */
+  /** True if it is some tick's own partition, and not only one that a tick looks back to. */
   readonly isOwn: boolean;
 }
 
-/** One for each partition, oldest first, with the last firing that concerns it. */
+/** Returns one entry for each partition, oldest first, with the last tick that concerns it. */
 export function demandsOf(graph: Graph, firings: readonly Firing[]): Demand[] {
   const demands = new Map<string, Demand>();
   for (const { partition, atMs } of firings) {
@@ -22,6 +22,6 @@ export function demandsOf(graph: Graph, firings: readonly Firing[]): Demand[] {
   return [...demands.values()].sort((a, b) => (a.partition < b.partition ? -1 : 1));
 }
 
-/** A run notes the last firing that made it, so that none is applied twice. */
+/** Checks the last tick that the run recorded, so that no tick is applied twice. */
 export const hasHad = (run: RunRecord, atMs: number, nowMs: number): boolean =>
   trustedCursor(run.fired_at_ms, nowMs) >= atMs;

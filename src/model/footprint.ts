@@ -1,4 +1,4 @@
-// The files that a node `reads` and `writes`, as the disk has them.
+// Hashes the files that a node declares in `reads` and `writes`.
 import { isAbsolute, relative, resolve } from "node:path";
 import { TaskError } from "./errors.js";
 import { differences, digest, hashesOf, inDoubt } from "./fingerprint.js";
@@ -13,13 +13,13 @@ import type { Disk } from "./world.js";
 
 const noInputs = new Inputs([]);
 
-/** From `folder` if it lies within, so that a checkout can move. */
+/** Makes a path relative to `folder` if it lies within, so that a checkout can move. */
 function portable(folder: string, path: string): string {
   const nearby = relative(folder, resolve(folder, path));
   return isAbsolute(path) && nearby.startsWith("..") ? path : nearby || ".";
 }
 
-/** What a node's `reads` stand for in one run, from the graph's own folder. */
+/** Renders a node's `reads` for one run, relative to the graph's own folder. */
 export function readPatterns(node: Node, run: RunRef, { dir, work, origin = dir }: Places): string[] {
   const scope = {
     run,
@@ -33,7 +33,7 @@ export function readPatterns(node: Node, run: RunRef, { dir, work, origin = dir 
   return node.reads.map((template) => portable(origin, renderPattern(template, scope)));
 }
 
-/** The patterns that are the same in every run, each with the first node that reads it. */
+/** Returns the patterns that are the same in every run, each with the first node that reads it. */
 export function fixedReads({ name, nodes }: Graph, dir: string): Map<string, Node> {
   const patterns = new Map<string, Node>();
   for (const node of nodes) {
@@ -46,7 +46,7 @@ export function fixedReads({ name, nodes }: Graph, dir: string): Map<string, Nod
   return patterns;
 }
 
-/** A task that runs from a copy of shipped files reads those, whatever has become of the originals. */
+/** Hashes the files that match `patterns`. A task that runs from shipped files reads those, and not the originals. */
 export async function hashReads(
   disk: Disk,
   graph: Graph,
@@ -57,7 +57,7 @@ export async function hashReads(
   for (const pattern of patterns) {
     const { dir, origin = dir } = places;
     const shipped = places.origin === undefined ? undefined : graph.shipped?.reads.get(pattern);
-    // Of a pattern that is only partly shipped, or that names the partition, the copy's files count where it has them.
+    // If a pattern is only partly shipped, or names the partition, the shipped files override those on disk.
     const found = shipped ?? {
       ...(await disk.hashes(origin, pattern)),
       ...(origin !== dir && (await disk.hashes(dir, pattern))),
@@ -85,7 +85,7 @@ async function surveyWrites(disk: Disk, node: Node, scope: Scope): Promise<Write
   return { host: disk.host, work: isRelocated && work, files };
 }
 
-/** A fingerprint from before a task, with what it has done to the disk since. @throws TaskError for a file not written. */
+/** Adds what a task did on disk to the fingerprint taken before it. @throws TaskError for a file not written. */
 export async function completed(
   disk: Disk,
   graph: Graph,
@@ -94,7 +94,7 @@ export async function completed(
   before: Fingerprint,
 ): Promise<Fingerprint> {
   const now = await hashReads(disk, graph, readPatterns(node, scope.run, scope.places), scope.places);
-  // Of a file that changed meanwhile, nobody knows which content the task saw.
+  // If a file changed during the task, nobody knows which content the task saw.
   const doubts = differences(before.reads, now).map((path) => [path, inDoubt]);
   const reads = doubts.length > 0 ? { ...before.reads, ...Object.fromEntries(doubts) } : before.reads;
   return { ...before, reads, writes: node.writes.length > 0 ? await surveyWrites(disk, node, scope) : undefined };
@@ -105,7 +105,7 @@ export interface Damage {
   readonly isMissing: boolean;
 }
 
-/** The first file that is no longer as it was written. Only the host that wrote it can tell. */
+/** Returns the first written file that has changed since. Only the host that wrote it can tell. */
 export async function damageTo(disk: Disk, writes: Writes | undefined, usualWork: string): Promise<Damage | undefined> {
   const work = writes?.work ?? usualWork;
   for (const [path, { hash, stamp }] of writes?.host === disk.host ? Object.entries(writes.files) : []) {

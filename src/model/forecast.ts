@@ -1,4 +1,4 @@
-// Which tasks a run goes on to, supposing that each of them succeeds. It follows `scheduler/steps.ts`, by the same rules.
+// Predicts which tasks a run will go on to, if each succeeds. It must keep to the rules of `scheduler/steps.ts`.
 import type { Node } from "./graph.js";
 import { isKept } from "./kept.js";
 import { type Fact, Readiness } from "./readiness.js";
@@ -9,20 +9,20 @@ import type { NodeState } from "./statuses.js";
 export class Forecast {
   /** The nodes that get a task, or have one now. */
   readonly tasks = new Set<Node>();
-  /** Those of them that keep their old outcome if their inputs turn out the same. */
+  /** The nodes in `tasks` that keep their old outcome if their inputs turn out the same. */
   readonly conditional = new Set<Node>();
-  /** The handlers that run again by themselves, with what is made from them. */
+  /** The handlers that run again by themselves, with their dependents. */
   readonly rearmed = new Set<Node>();
   /** The nodes that get a new outcome, with or without a task. */
   readonly renewed = new Set<Node>();
-  /** The nodes whose upstreams are done, and that get no task for want of a source. */
+  /** The nodes whose upstreams are done, but that get no task because a source is not ready. */
   readonly awaitingSources = new Set<Node>();
   private readonly facts: Fact[];
   private readonly readiness: Readiness;
 
   /**
-   * A task of one of the `held` nodes begins and does not end, since it waits for a person. Those in `unready` lack
-   * a source. `given` are outcomes without a task.
+   * The tasks of `held` nodes begin and do not end, since they wait for a person. The nodes in `notReady` lack a
+   * source. `given` holds outcomes that need no task.
    */
   constructor(
     private readonly view: RunView,
@@ -44,7 +44,7 @@ export class Forecast {
     }
   }
 
-  /** Once nothing more can run. */
+  /** Returns the node's state once nothing more can run. */
   stateOf(node: Node): NodeState {
     return this.readiness.stateOf(node);
   }
@@ -65,7 +65,7 @@ export class Forecast {
     return view.stateOf(node) === "omitted" ? "omitted" : undefined;
   }
 
-  /** The outcome of a node that runs once, or not in backfills, where it gets no task. */
+  /** Returns the outcome of a node that gets no task because of `once` or `in_backfills = false`. */
   private spared(node: Node): Fact {
     const { view } = this;
     if (view.isNamed(node) || view.openClaimOf(node)) return undefined;

@@ -1,4 +1,4 @@
-// The files that a task turned out to use, as its result records them.
+// Helpers for the traced files that a node's result records.
 import { datingOf } from "./dated-paths.js";
 import { isTableFile } from "./file-kinds.js";
 import { digest, inDoubt } from "./fingerprint.js";
@@ -7,13 +7,13 @@ import type { RunRef } from "./task.js";
 import { type Unseen, widerOf } from "./trace.js";
 import type { Sighting } from "./world.js";
 
-/** In place of the hash of a file that was looked for and was not there. */
+/** Stands for the hash of a file that a task looked for and did not find. */
 export const absent = "";
 
-/** An object that was delivered anew has another mark, even with the same content, as a flag such as `_SUCCESS` has. */
+/** Hashes an object's metadata. An object that is delivered again, such as `_SUCCESS`, gets a new hash. */
 export const markOfSighting = ({ modifiedMs, size, tag }: Sighting): string => digest(`${modifiedMs} ${size} ${tag}`);
 
-/** A key of State stands among the objects that a task saw. */
+/** Returns the name under which a State key is listed among a task's traced objects. */
 export const nameOfStateKey = (state: string, key: string): string => `state:${state}/${key}`;
 
 export function stateKeyNamed(name: string): StateKey | undefined {
@@ -21,20 +21,19 @@ export function stateKeyNamed(name: string): StateKey | undefined {
   return state && key ? { bucket: state.replace(".", "_"), key } : undefined;
 }
 
-/** Writing the same value again changes nothing. */
+/** Returns metadata for a State value. Writing the same value again does not change it. */
 export const sightingOfValue = (text: string): Sighting => ({ modifiedMs: 0, size: 0, tag: digest(text) });
 
-/** Tells whether a shipped file counts for a task whose reads could not all be seen. */
+/** Checks whether a shipped file counts for a task whose reads could not all be traced. */
 export const countsWhenUnseen = (name: string, unseen: Unseen, run: Pick<RunRef, "bounds">): boolean =>
   (unseen === "all" || isTableFile(name)) && datingOf(name, run.bounds) === undefined;
 
-/** Leaves out what is empty. */
 export function tidied(found: Found): Found | undefined {
   const filled = Object.entries(found).filter(([, value]) => Object.keys(value ?? {}).length > 0);
   return filled.length > 0 ? Object.fromEntries(filled) : undefined;
 }
 
-/** What the members of a mapped node found together. A file that two saw differently is in doubt. */
+/** Merges the traced files of a mapped node's members. A file that two saw differently gets `unknownHash`. */
 export function joinFound(all: Iterable<Found>): Found | undefined {
   const [code, objects, data]: [Record<string, string>, Record<string, string>, Record<string, FoundData>] = [
     {},
@@ -56,7 +55,7 @@ export function joinFound(all: Iterable<Found>): Found | undefined {
   return tidied({ code, data, lists: [...lists.values()], wrote: [...wrote], objects, unseen });
 }
 
-/** Gives `found` with other hashes for the files that `hashes` has. */
+/** Returns a copy in which the files in `hashes` have those hashes. */
 export function withHashes(found: Found | undefined, hashes: Hashes | undefined): Found | undefined {
   if (!found || !hashes) return found;
   const hashOf = (name: string): string | undefined => (Object.hasOwn(hashes, name) ? hashes[name] : undefined);

@@ -1,15 +1,15 @@
-// From when an asset's age counts. A partition that is made late, or made again, is no younger for that.
+// Works out from when an asset's age counts. Materializing a partition late, or again, does not make it younger.
 import { isDone } from "./kept.js";
 import { timeOf } from "./keyed.js";
 import { partitionAt } from "./partition.js";
 import type { NodeRecord } from "./records.js";
 import { boundsIn, firingsAfter, firstOf, type Timeline } from "./timeline.js";
 
-/** When its node last gave data. A skip or a failure gives none, and leaves that time as it was. */
+/** Returns when the node last produced data. A skip or a failure leaves that time as it was. */
 export const dataAtMs = (record: NodeRecord): number | undefined =>
   isDone(record) ? record.terminated_at_ms : record.data_at_ms;
 
-/** The firing that makes it once it has ended, or else the end of the next partition. `none` is never due. */
+/** Returns when a partition is due: at the tick after its end, or else at the end of the next. `none` is never due. */
 export function dueAtMs(timeline: Timeline, partition: string): number {
   const time = timeOf(partition);
   const bounds = boundsIn(timeline, time);

@@ -17,18 +17,18 @@ export function ulid(nowMs: number, random: RandomBytes): string {
   return [...time, ...random(16)].map((value) => crockford[value % 32]).join("");
 }
 
-/** A key that can be part of a file's name, a URL or a key of State. No plain key holds the `=` before the hash. */
+/** Makes a partition key safe for a file name, a URL or a State key. The `=` keeps it apart from every plain key. */
 export function safeKey(key: string): string {
   return /^[\w-]{1,100}$/.test(key) ? key : `${key.replace(/[^\w-]+/g, "_").slice(0, 40)}=${sha256(key).slice(0, 20)}`;
 }
 
-/** What a task is told as its partition, since tasks name files after that. */
+/** Returns the partition as tasks see it. Its key is made safe, since tasks name files after it. */
 export function safePartition(partition: string): string {
   const key = keyOf(partition);
   return key === undefined ? partition : withKey(timeOf(partition), safeKey(key));
 }
 
-/** For people. Names may make it ambiguous, so nothing parses it or is keyed by it. */
+/** Returns a task's id for display. Names can make it ambiguous, so nothing parses it or looks anything up by it. */
 export function taskId(graph: string, partition: string, node: string, rerun: number): string {
   return `${graph}-${safePartition(partition)}-${node}-r${rerun}`;
 }

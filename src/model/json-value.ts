@@ -1,9 +1,9 @@
-// JavaScript values as JSON, with nothing changed on the way without a word.
+// Converts between JavaScript values and JSON, and refuses any value that the conversion would silently change.
 
 import { randomUUID } from "node:crypto";
 import { limits } from "./limits.js";
 
-/** A value that would not come back from JSON as it went in. */
+/** Reports a value that would not come back from JSON as it went in. */
 export class NotJsonError extends Error {}
 
 export class TooLongError extends Error {}
@@ -21,12 +21,12 @@ class Walk {
     private readonly root: string,
     private readonly takesBigints: boolean,
     private readonly depthMax: number,
-    /** Characters. A small value that holds one part many times over may stand for any length of text. */
+    /** The characters left. A small value that holds one part many times over can expand to any length. */
     private room: number,
   ) {}
 
   check(given: unknown): void {
-    // Its toJSON gives an object that nothing turns back.
+    // A Buffer's toJSON returns an object that nothing turns back.
     if (given instanceof Uint8Array) this.refuse("binary data");
     const { toJSON } = (typeof given === "object" ? (given ?? {}) : {}) as { toJSON?: unknown };
     const value: unknown = typeof toJSON === "function" ? toJSON.call(given) : given;
@@ -59,7 +59,7 @@ class Walk {
     if (kind !== "Object" && kind !== "Array") this.refuse(`${/^[AEIO]/.test(kind) ? "an" : "a"} ${kind}`);
     this.parents.push(value);
     if (Array.isArray(value)) for (let at = 0; at < value.length; at++) this.checkChild(at, value[at]);
-    // An optional member that is undefined means the same when it is left out.
+    // A member that is undefined means the same when it is left out.
     else for (const [key, member] of Object.entries(value)) if (member !== undefined) this.checkChild(key, member);
     this.parents.pop();
   }
@@ -79,7 +79,7 @@ class Walk {
   }
 }
 
-/** `value.rows[2]["a b"]` */
+/** Formats a path as `value.rows[2]["a b"]`. */
 export function pathText(root: string, path: readonly PropertyKey[]): string {
   const step = (key: PropertyKey): string =>
     typeof key !== "string" ? `[${String(key)}]` : isIdentifier(key) ? `.${key}` : `[${JSON.stringify(key)}]`;
@@ -87,8 +87,8 @@ export function pathText(root: string, path: readonly PropertyKey[]): string {
 }
 
 /**
- * Past the safe integers, digits alone stand for a bigint, so a number there is written with an exponent.
- * @throws NotJsonError, naming the place under `root`; or TooLongError, once it is sure to pass `lengthMax`.
+ * Writes a value as JSON. Beyond the safe integers, plain digits mean a bigint, so a number gets an exponent.
+ * @throws NotJsonError with the path under `root`, or TooLongError once the text is sure to pass `lengthMax`.
  */
 export function stringifyValue(
   value: unknown,
@@ -108,7 +108,7 @@ export function stringifyValue(
 
 const stringOrNumber = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
-/** An integer past the safe ones is a bigint. @throws SyntaxError. */
+/** Parses JSON, with a bigint for each integer beyond the safe ones. @throws SyntaxError */
 export function parseValue(text: string): unknown {
   const value: unknown = JSON.parse(text);
   if (!/\d{16}/.test(text)) return value;

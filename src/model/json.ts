@@ -1,5 +1,5 @@
-// Outputs travel as text and are never turned into JavaScript values, so numbers stay digit for digit
-// and `__proto__` is a key like any other.
+// Works on JSON as text. Outputs are never parsed into JavaScript values, so that numbers keep every digit and
+// `__proto__` is an ordinary member.
 import { limits } from "./limits.js";
 
 /** Compact JSON whose object keys are unique and sorted by their UTF-8 bytes. */
@@ -22,8 +22,8 @@ function endOfMatch(pattern: RegExp, text: string, at: number): number | undefin
 }
 
 /**
- * Short parts are joined in batches, since millions of small strings would cost many times the text's own size. A long
- * one is only linked to, since joining would copy it again at each level that it is nested in.
+ * Joins parts with commas. Short parts are joined in batches, since millions of small strings cost many times the
+ * text's size. A long part is concatenated, since joining would copy it at each level of nesting.
  */
 class CommaList {
   private joined = "";
@@ -151,7 +151,7 @@ export function isBlank(text: string): boolean {
   return endOfMatch(space, text, 0) === text.length;
 }
 
-/** UTF-8 order is the order of code points, which differs from JavaScript's only at surrogates. */
+/** Compares by UTF-8 bytes. That is the order of code points, which differs from JavaScript's only at surrogates. */
 function compareUtf8(a: string, b: string): number {
   const rank = (unit: number): number => (unit >= 0xd800 && unit <= 0xdfff ? unit + 0x10000 : unit);
   for (let i = 0; i < a.length && i < b.length; i++) {
@@ -175,7 +175,7 @@ export function jsonObject(members: Iterable<readonly [string, Json]>): Json {
   return `{${list.text()}}` as Json;
 }
 
-/** A string bare, and any other value as JSON. */
+/** Returns a string without its quotes, and any other value as JSON. */
 export function textOf(value: Json): string {
   if (value[0] !== '"') return value;
   return value.includes("\\") ? (JSON.parse(value) as string) : value.slice(1, -1);
@@ -190,7 +190,7 @@ function endOfString(text: string, start: number): number {
   return text.length;
 }
 
-/** Where the value that starts at `start` ends, in compact JSON. */
+/** Returns the end of the value that begins at `start`, in compact JSON. */
 function endOfValue(text: string, start: number): number {
   let depth = 0;
   let at = start;
@@ -212,7 +212,7 @@ export function* itemsOf(array: Json): Generator<Json> {
   }
 }
 
-/** The members of any compact JSON object. */
+/** Yields the members of any compact JSON object. */
 export function* membersOf(object: string): Generator<[string, Json]> {
   for (let at = 1; at < object.length - 1; ) {
     const colon = endOfString(object, at);
@@ -222,10 +222,10 @@ export function* membersOf(object: string): Generator<[string, Json]> {
   }
 }
 
-/** For many look-ups, each of which would have `childOf` read from the start. Empty for what is not an object. */
+/** Indexes an object's members, for many look-ups. Any other value gives an empty map. */
 export const memberMap = (value: Json): Map<string, Json> => new Map(value[0] === "{" ? membersOf(value) : []);
 
-/** An object's member by key, or an array's item by index. */
+/** Returns an object's member by name, or an array's item by index. */
 export function childOf(value: Json, part: string): Json | undefined {
   if (value[0] === "{") {
     for (const [key, member] of membersOf(value)) if (key === part) return member;
@@ -236,7 +236,7 @@ export function childOf(value: Json, part: string): Json | undefined {
   return undefined;
 }
 
-/** `fields` as JSON, with one more member whose value is JSON already. */
+/** Writes `fields` as JSON, with one more member whose value is JSON already. */
 export function stringifyWith(fields: object, key: string, value: string | undefined): string {
   const text = JSON.stringify(fields);
   if (value === undefined) return text;

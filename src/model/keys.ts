@@ -1,4 +1,5 @@
-// The one place that builds and parses keys and blob names. In a bucket `.` stands for `/`.
+// Builds and parses all store keys and blob names. Users see `/` where a store key has `.`. The stored words are fixed:
+// `claims` holds task states, `pulses` heartbeats, and `pages` the addresses of web UIs.
 
 import type { Node } from "./graph.js";
 import { sha256 } from "./ids.js";
@@ -14,7 +15,7 @@ export interface TaskName {
 
 const taskPart = ({ node, member }: TaskName): string => (member === undefined ? node : `${node}.${member}`);
 
-/** A pool's name may be any text. */
+/** Hashes a pool's name unless it is plain, since the name may be any text. */
 const poolPart = (pool: string): string => (/^[\w-]{1,64}$/.test(pool) ? pool : `=${sha256(pool).slice(0, 32)}`);
 
 const assetKey = (asset: string, partition: string): string => `swale.assets.${asset}.${storedPartition(partition)}`;
@@ -54,12 +55,12 @@ export const keys = {
   signIn: (id: string) => `sign_ins.${id}`,
   page: (id: string) => `pages.${id}`,
   queue: (pool: string) => `queues.${poolPart(pool)}`,
-  /** Written to see whether the store takes writes. */
+  /** Is written to test whether the store accepts writes. */
   probe: "probe",
-  /** A lease by its number, or a place in the line for one by its waiter's pulse. */
+  /** A pool's lease, by number, or a position in the queue for one, by the waiting worker's id. */
   poolLease: (pool: string, which: number | string) =>
     `slots.${poolPart(pool)}.${typeof which === "number" ? which : `wait-${which}`}`,
-  /** These lie below `slots`, which every worker may write, and deeper than any pool's lease. */
+  /** The dbt keys lie below `slots`, which every worker may write, and deeper than any pool's lease. */
   dbtTable: (warehouse: string, id: string) => `slots.dbt.${warehouse}.tables.${sha256(id).slice(0, 16)}`,
   dbtLock: (warehouse: string) => `slots.dbt.${warehouse}.lock`,
   permits: (graph: string) => `permits.${graph}`,
@@ -93,7 +94,7 @@ export const patterns = {
   pulses: "pulses.*",
   pages: "pages.*",
   queues: "queues.*",
-  /** All that a worker writes of a task. */
+  /** Everything that a worker writes about a task. */
   ofTasks: ["freshet.claims.**", "freshet.history.**", "swale.assets.**", "swale.tasks.**"],
   allPoolLeases: "slots.**",
   dbtTables: (warehouse: string) => `slots.dbt.${warehouse}.tables.*`,
@@ -107,7 +108,7 @@ export const blobNames = {
   files: (hash: string) => `files/${hash}`,
   baseline: (hash: string) => `baselines/${hash}`,
   ofRun: (runId: string) => `runs/${runId}/`,
-  /** Named by content, so writing one twice is harmless. */
+  /** Values are named by content, so writing one twice is harmless. */
   value: (runId: string, hash: string) => `runs/${runId}/values/${hash}`,
   logsOf: (runId: string, node: string) => `runs/${runId}/logs/${node}/`,
   logsOfTask: (runId: string, { node, member }: TaskName): string =>
@@ -116,7 +117,7 @@ export const blobNames = {
     `${blobNames.logsOfTask(runId, { node, member })}${rerun}/${attempt}`,
 } as const;
 
-/** Which of a node's logs. */
+/** Identifies one of a node's logs. */
 export interface LogName {
   readonly member: number | undefined;
   readonly rerun: number;
@@ -172,7 +173,7 @@ export function parseKey(key: string): ParsedKey {
   }
 }
 
-/** What a pattern's last `*` stood for: a graph, a partition or an id. */
+/** Returns the last part of a store key: a graph, a partition or an id. */
 export const lastName = (key: string): string => partitionFromStored(key.slice(key.lastIndexOf(".") + 1));
 export const shownKey = (key: string): string => key.replaceAll(".", "/");
 export const storedKey = (shown: string): string => shown.replaceAll("/", ".");

@@ -1,26 +1,26 @@
-// The bounds that users meet. A test holds the table of docs/limits.md to them.
+// The limits that users can meet. A test checks the table in docs/limits.md against them.
 
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
 export const limits = {
-  /** For a script's top-level code. */
+  /** The time for a script's top-level code. */
   loadMs: 60_000,
   definitionBytes: 64 * MiB,
   tomlNesting: 100,
-  /** Of one graph, as they are shown. */
+  /** The diagnostics shown for one graph. */
   faults: 10_000,
   nodes: 200_000,
   alerts: 16,
-  /** With those from checks to the nodes that wait for them. */
+  /** Includes the edges from checks to the nodes that wait for them. */
   edges: 2_000_000,
   /** A graph's name and one node's name together, as in swale. */
   nameBytes: 98,
   assetNameBytes: 256,
   retries: 4_294_967_295,
-  /** Either side of 0. */
+  /** Applies on both sides of 0. */
   priority: 1_000_000,
-  /** Longer ones are cut to this, so that now plus a duration is always a valid date. */
+  /** Longer durations are cut to this, so that now plus a duration is always a valid date. */
   durationYears: 1000,
   items: 1_000_000,
   nesting: 127,
@@ -34,24 +34,24 @@ export const limits = {
   /** A larger map of rerun counts goes to a blob. */
   inlineCountsBytes: 32 * KiB,
   errorCharacters: 4000,
-  /** One attempt's log; what comes after is dropped. */
+  /** One attempt's log. The rest is dropped. */
   logBytes: 256 * MiB,
-  /** With so much of its log not yet in the store, a program waits. */
+  /** A program is paused while this much of its log is not yet stored. */
   logWaitBytes: 8 * MiB,
-  /** A function cannot wait without its neighbours, so past this its lines are dropped. */
+  /** A function cannot be paused without the others in its runner, so past this its lines are dropped. */
   logBacklogBytes: 64 * MiB,
-  /** As in `fetch`. */
+  /** The same as in `fetch`. */
   redirects: 20,
   /** A longer `Retry-After` is cut to this, so that one wrong header cannot hold a run for years. */
   retryAfterHours: 24,
-  /** A task that so many workers in a row died under is taken to be the cause. */
+  /** If this many workers in a row die while running a task, the task is taken to be the cause. */
   losses: 3,
   partitionsInRange: 100_000,
   partitionsInBackfill: 1_000_000,
   activeRuns: 10_000,
-  /** At work in one backfill, whose record lists them. */
+  /** The active runs of one backfill, whose record lists them. */
   backfillRuns: 1000,
-  /** Of one range or backfill: open, and only waiting. */
+  /** The open runs of one range or backfill that are only waiting. */
   waitingRuns: 10_000,
   /** The partitions of one source. */
   window: 50_000,
@@ -60,11 +60,11 @@ export const limits = {
   paths: 100,
   shippedBytes: 64 * MiB,
   shippedFiles: 10_000,
-  /** Of one graph, and their names together, which a record holds. */
+  /** The partition keys of one graph, and their total size, which must fit in a record. */
   keys: 10_000,
   keysBytes: 900 * KiB,
   keyCharacters: 200,
-  /** A graph's variables together, as JSON. */
+  /** A graph's vars together, as JSON. */
   varsCharacters: 16_384,
   lookback: 1000,
   slots: 10_000,
@@ -72,16 +72,16 @@ export const limits = {
   stateKeyCharacters: 1024,
   /** JetStream's largest message by default, less room for headers. */
   stateValueBytes: MiB - 4 * KiB,
-  /** Go's decoder goes far deeper, but the stack of a recursive walk does not. */
+  /** Go's decoder goes far deeper, but a recursive walk would overflow our stack. */
   stateNesting: 1000,
   bucketNameCharacters: 252,
   ttlLeastMs: 1000,
-  /** A server counts in nanoseconds, of which it can hold 292 years. */
+  /** A NATS server counts in nanoseconds, of which it can hold 292 years. */
   ttlYears: 100,
   /** How long a call or a request waits for a store that does not answer. */
   storeWaitMs: 30_000,
   requestBodyBytes: MiB - 4 * KiB,
-  /** Of one answer of the API: the items of a list, the nodes of a graph or run, and the cells of a grid. */
+  /** One response of the API: the items of a list, the nodes of a graph or run, and the cells of a grid. */
   pageItems: 1000,
   pageNodes: 5000,
   gridCells: 20_000,

@@ -1,6 +1,6 @@
-// The claims of one mapped node's members, of which there may be a million. Those that have ended mostly differ in
-// their times and outputs alone, so each is kept as a row of numbers beside a claim that it is like. Large outputs are
-// left out, and so are errors and fingerprints once too many differ: `records/members.ts` reads those again.
+// Holds the task states of one mapped node's members compactly, since there may be a million. Ended states mostly
+// differ only in their times and outputs, so each is a row of numbers that points to a shared prototype. Large outputs
+// are dropped, and so are errors and fingerprints once too many differ. `records/members.ts` reads those again.
 
 import { detached, sizeOfOutput } from "./abridged.js";
 import { BusyMap } from "./busy-map.js";
@@ -19,9 +19,9 @@ const column = { revision: 0, like: 1, firstStarted: 2, started: 3, terminated: 
 const width = Object.keys(column).length;
 
 const keptOutputCharacters = 64;
-/** For the claims that others are like. Past it, a new kind of claim keeps no text of its own. */
+/** The total size of the prototypes. Past it, a new prototype keeps none of its texts. */
 const likesCharacters = 256 * 1024;
-/** With more members than this under way, the reasons of those that wait are cut. */
+/** With more open members than this, the reasons of waiting members are shortened. */
 const wholeReasons = 64;
 const keptReasonCharacters = 100;
 
@@ -46,7 +46,7 @@ export class MemberClaims {
   private readonly likes: EndedClaim[] = [];
   private readonly likesByText = new Map<string, number>();
   private likesSize = 0;
-  /** Only where a member's is not that of the claim that it is like. */
+  /** The outputs that differ from their prototype's. */
   private readonly outputs = new Map<number, Json | undefined>();
   /** A row for each member. Its revision is 0 unless the member has ended. */
   private rows = new Float64Array(0);
@@ -90,12 +90,12 @@ export class MemberClaims {
     this.rows[row + column.terminated] = value.terminated_at_ms;
   }
 
-  /** The size of its output, if it has ended. */
+  /** Returns the size of a member's output, or 0 if it has not ended. */
   bytesOf(member: number): number {
     return this.likeOf(member) ? this.cell(member, column.bytes) : 0;
   }
 
-  /** Those that have not ended. */
+  /** Returns the members that have not ended. */
   open(): MemberClaim[] {
     return this.notEnded.values();
   }
@@ -107,12 +107,12 @@ export class MemberClaims {
     }
   }
 
-  /** How many hold the outcome that counts for their node's claim. */
+  /** Counts the members whose outcome counts for `parent`, the state of their node. */
   countSettled(parent: Progress): number {
     let count = 0;
     for (let member = 0; member < this.length; member++) {
       const like = this.likeOf(member);
-      // Only a result from an earlier rerun counts by its time.
+      // The member's own time matters only for a result from an earlier rerun.
       if (like && settlesMember(like.rerun === parent.rerun ? like : this.get(member)?.value, parent)) count++;
     }
     return count;

@@ -1,21 +1,21 @@
-// The instants at which a cron schedule falls due in a time zone.
+// Lists the instants that a cron expression matches in a time zone.
 import type { Cron } from "./cron.js";
 import { dayMs, firstInstant, offsetMs } from "./zone.js";
 
 export interface Occurrence {
   readonly atMs: number;
-  /** The time that the schedule names. In a gap the clocks read a later one. */
+  /** The wall time that the expression names. If the clocks skip it, they show a later one at `atMs`. */
   readonly wall: number;
 }
 
-/** Any day that cron can name comes again within this many years: a leap day that is a Monday may take 40. */
+/** Any day that cron can name recurs within this time. A leap day that is a Monday may take 40 years. */
 const searchedDays = 41 * 366;
 
-/** Those within one day of UTC, in order. */
+/** Returns the occurrences within one UTC day, in order. */
 function occurrencesOn(cron: Cron, zone: string, day: number): Occurrence[] {
   const wallDays = [day - dayMs, day, day + dayMs].filter((wallDay) => cron.firesOn(new Date(wallDay)));
   if (wallDays.length === 0) return [];
-  // From the day before, since an hour that is repeated today may have come first then.
+  // Start from the day before, since an hour that is repeated today may have first come then.
   const [early, late] = [offsetMs(day - dayMs, zone), offsetMs(day + dayMs, zone)];
   const instantsOf = (wall: number): number[] => {
     if (early === late) return [wall - early];
@@ -23,7 +23,7 @@ function occurrencesOn(cron: Cron, zone: string, day: number): Occurrence[] {
     return [early, late].flatMap((offset) => (offsetMs(wall - offset, zone) === offset ? wall - offset : []));
   };
   const [first, end] = [day + Math.min(early, late), day + dayMs + Math.max(early, late)];
-  // Times that share an instant after a gap fire once, as the last of them.
+  // Skipped times that land on one instant occur once, as the last of them.
   const walls = new Map<number, number>();
   for (const wallDay of wallDays) {
     for (const hour of cron.hours) {
@@ -47,10 +47,10 @@ function* search(cron: Cron, zone: string, fromMs: number, step: 1 | -1): Genera
   }
 }
 
-/** Earliest first. It ends only for a schedule that never fires. */
+/** Yields the occurrences after `ms`, earliest first. It ends only for an expression that never matches. */
 export const occurrencesAfter = (cron: Cron, zone: string, ms: number): Generator<Occurrence> =>
   search(cron, zone, ms, 1);
 
-/** At or before `ms`, latest first. */
+/** Yields the occurrences at or before `ms`, latest first. */
 export const occurrencesUpTo = (cron: Cron, zone: string, ms: number): Generator<Occurrence> =>
   search(cron, zone, ms, -1);

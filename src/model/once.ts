@@ -1,4 +1,4 @@
-/** Gives a function that makes each key's value the first time that it is asked for, and keeps it. */
+/** Wraps `compute` so that it runs once for each argument. */
 export function once<Key, Value>(make: (key: Key) => Value): (key: Key) => Value {
   const made = new Map<Key, Value>();
   return (key) => {

@@ -1,3 +1,4 @@
+// Converts between time partitions, such as `20260915`, and the spans of time that they cover.
 import { OptionError, UsageError } from "./errors.js";
 import { keyHint, keyOf, keyShape, timeOf, withKey } from "./keyed.js";
 import { quote } from "./text.js";
@@ -12,14 +13,14 @@ export interface Partitioning {
   readonly timezone: string;
 }
 
-/** From `start_ms` up to but not including `end_ms`. `date` is the first day, as `2026-09-15`. */
+/** A partition's span, from `start_ms` up to but not including `end_ms`. `date` is its first day, as `2026-09-15`. */
 export interface Bounds {
   readonly start_ms: number;
   readonly end_ms: number;
   readonly date: string;
 }
 
-/** How one kind cuts the calendar, in wall times. */
+/** How one kind of partition divides the calendar, in wall times. */
 interface Calendar {
   readonly example: string;
   readonly shape: RegExp;
@@ -28,7 +29,7 @@ interface Calendar {
   floor(wall: number): number;
   next(start: number): number;
   format(start: number): string;
-  /** May overflow into a later partition; `format` then gives another key. */
+  /** Returns a partition's start. An invalid date overflows, and `format` then returns another partition. */
   parse(numbers: readonly number[]): number;
 }
 
@@ -99,7 +100,7 @@ export function exampleKey(kind: TimeKind): string {
   return calendars[kind].example;
 }
 
-/** Undefined for a key that is not a time of the graph's kind. */
+/** Returns a partition's bounds, or undefined if it is not a time of the graph's kind. */
 export function boundsOf(key: string, { kind, timezone }: Partitioning): Bounds | undefined {
   if (kind === "none") return undefined;
   const calendar = calendars[kind];
@@ -124,7 +125,7 @@ export function partitionAt(instant: number, kind: TimeKind, timezone: string): 
   return calendar.format(instant >= firstInstant(next, zone) ? next : start);
 }
 
-/** The latest partition that has ended. */
+/** Returns the latest partition that has ended. */
 export function latestPartition(partitioning: Partitioning, nowMs: number): string {
   const { kind, timezone } = partitioning;
   if (kind === "none") return "none";
@@ -134,7 +135,7 @@ export function latestPartition(partitioning: Partitioning, nowMs: number): stri
 
 const friendlySpelling = /^\d{4}-(?:W\d\d|\d\d(?:-\d\d(?:T\d\d(?::\d\d)?)?)?)$/i;
 
-/** The key for what a person typed, as far as that can be told without the graph. `latest` is left as it is. */
+/** Normalizes a typed partition as far as is possible without the graph. `latest` is left as it is. */
 export function compactKey(typed: string): string {
   const by = keyOf(typed);
   if (by !== undefined && !keyShape.test(by))
@@ -152,12 +153,12 @@ export function compactKey(typed: string): string {
   return key;
 }
 
-/** The key for what a person typed. @throws UsageError for a time that is none of this kind. */
+/** Normalizes a typed partition for a graph. @throws UsageError for a time of another kind. */
 export function resolveKey(typed: string, partitioning: Partitioning): string {
   const key = compactKey(typed);
   if (key.includes("=")) return withKey(resolveKey(timeOf(typed), partitioning), keyOf(key));
   const { kind } = partitioning;
-  // swale takes any key on any graph, but never took a spelling with dashes.
+  // swale accepts any partition on any graph, but never accepted a spelling with dashes.
   if (kind !== "none" && key !== typed && wallStartOf(key, calendars[kind]) === undefined) {
     throw new OptionError(
       (option) =>
@@ -172,7 +173,7 @@ export function resolveKey(typed: string, partitioning: Partitioning): string {
   return key;
 }
 
-/** The first or last partition of the time that `key` stands for, which may be of a coarser or finer kind. */
+/** Returns the graph's first or last partition within a time, which may be of a coarser or finer kind. */
 export function edgeOf(key: string, partitioning: Partitioning, side: "first" | "last"): string {
   const { kind, timezone } = partitioning;
   if (kind === "none")
@@ -189,7 +190,7 @@ export function edgeOf(key: string, partitioning: Partitioning, side: "first" | 
   );
 }
 
-/** No more than `eachPartition` gives, without going through them. */
+/** Returns a lower bound on the number of partitions in a range, without listing them. */
 export function leastPartitions(from: string, to: string, { kind }: Partitioning): number {
   if (kind === "none") return 0;
   const calendar = calendars[kind];
@@ -199,7 +200,7 @@ export function leastPartitions(from: string, to: string, { kind }: Partitioning
   return (last - first) / (calendar.next(january) - january) - 10;
 }
 
-/** Every key from `from` to `to`, which are of the graph's kind. */
+/** Yields every partition from `from` to `to`, which must be of the graph's kind. */
 export function* eachPartition(
   from: string,
   to: string,

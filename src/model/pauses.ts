@@ -1,8 +1,8 @@
 import type { Clock } from "./world.js";
 
 /**
- * Tells from a regular beat that this process was held up, as when a laptop sleeps. The others probably were too,
- * and their pulses need time to come back.
+ * Detects from a regular beat that this process was suspended, as when a laptop sleeps. Other processes probably were
+ * too, and their heartbeats need time to come back.
  */
 export class Pauses {
   private lastBeatMs: number;
@@ -10,7 +10,7 @@ export class Pauses {
 
   constructor(
     private readonly clock: Clock,
-    /** A longer gap between beats is a pause, and patience lasts as long. */
+    /** A longer gap between beats is a pause. The grace period after it lasts as long. */
     private readonly gapMs: number,
   ) {
     this.lastBeatMs = clock.now();
@@ -22,7 +22,7 @@ export class Pauses {
     this.lastBeatMs = now;
   }
 
-  /** While this is true, a pulse that is missing proves nothing. */
+  /** True during the grace period, in which a missing heartbeat proves nothing. */
   get isRecent(): boolean {
     const now = this.clock.now();
     return Math.abs(now - this.lastBeatMs) > this.gapMs || Math.abs(now - this.patientFromMs) < this.gapMs;

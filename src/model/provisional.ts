@@ -1,4 +1,4 @@
-// Work that began before its partition had ended. It may have seen only part of the data, so it is made again.
+// Finds provisional results, whose tasks began before their partition ended. They may lack data, so they are rerun.
 import { type Graph, type Node, reachable } from "./graph.js";
 import type { GraphRecord, RunRecord } from "./records.js";
 import { staysIn } from "./reruns.js";
@@ -15,7 +15,7 @@ export interface ProvisionalRecord {
 export const beganEarly = ({ requested_at_ms, bounds }: RunRecord): boolean =>
   bounds !== undefined && requested_at_ms < bounds.end_ms;
 
-/** A task that is queued, or waits, takes a new fingerprint when it goes on. */
+/** Checks for a provisional result. A queued or waiting task is not one, since it takes a new fingerprint later. */
 function isProvisional(view: RunView, node: Node): boolean {
   const isEarly = (ms = Infinity): boolean => ms < (view.run.bounds?.end_ms ?? -Infinity);
   const record = view.currentRecordOf(node);
@@ -28,17 +28,17 @@ function isProvisional(view: RunView, node: Node): boolean {
   return (claim.state === "running" || claim.state === "mapping") && isEarly(claim.started_at_ms);
 }
 
-/** Those with a provisional result, and those that are about to have one. */
+/** Returns the nodes that have a provisional result, or are about to. */
 export const provisionalNodes = (view: RunView): Node[] => view.graph.nodes.filter((node) => isProvisional(view, node));
 
-/** Whether the node's result is provisional, or is made from one that is. */
+/** Checks whether the node's result is provisional, or depends on one that is. */
 export function restsOnProvisional(view: RunView, node: Node): boolean {
   const stays = staysIn(view);
   const upstreams = reachable([node], (each) => (stays(each) ? [] : each.inputs));
   return [...upstreams].some((each) => isProvisional(view, each));
 }
 
-/** When a daemon is to make an early run again: at the first firing from its end on, or by its trigger. */
+/** Returns when a daemon reruns a provisional run: at the first tick from the partition's end on, or by its trigger. */
 export function remakeTimeOf(
   published: GraphRecord | undefined,
   { trigger }: Pick<Graph, "trigger">,
@@ -48,10 +48,10 @@ export function remakeTimeOf(
   const { schedule, sources } = published;
   if (schedule) {
     const atMs = firstOf(firingsAfter(timelineOf(schedule), bounds.end_ms - 1))?.atMs;
-    // A schedule is not for the times before it was published.
+    // A schedule does not cover the times before it was published.
     return atMs !== undefined && atMs >= schedule.expected_from_ms - (schedule.catchup_ms ?? 0) ? atMs : undefined;
   }
-  // A person who cancels a run after its end has stopped the final one.
+  // Cancelling a run after its partition's end also cancels the final rerun.
   const isStopped = state === "cancelled" && settled_at_ms >= bounds.end_ms;
   return trigger && sources === "followed" && !isStopped ? bounds.end_ms : undefined;
 }

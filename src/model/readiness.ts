@@ -1,3 +1,4 @@
+// Derives each node's state from its own outcome, its upstreams' states and its trigger rule.
 import { present } from "./errors.js";
 import type { Graph, Node } from "./graph.js";
 import type { Status } from "./records.js";
@@ -39,7 +40,7 @@ function applyRule(node: Node, upstreams: Tally): NodeState {
   }
 }
 
-/** A node that only waits for another, and takes nothing from it, goes on when that one skips or only warns. */
+/** Checks that a node only waits for an upstream and takes no input from it. It then runs after a skip or a warning. */
 export const onlyAwaits = (node: Node, upstream: Node): boolean =>
   (upstream.check !== undefined || upstream.blocks.length > 0) && !node.inputs.includes(upstream);
 
@@ -50,7 +51,7 @@ const shown = (standing: Standing): NodeState => (standing === "warned" ? "faile
 const asSeenBy = (node: Node, upstream: Node, standing: Standing): NodeState =>
   (standing === "skipped" || standing === "warned") && onlyAwaits(node, upstream) ? "succeeded" : shown(standing);
 
-/** Every node's state. A change costs as much as the dependents that it affects, whatever the graph's size. */
+/** Tracks every node's state. An update visits only the dependents that it affects, whatever the graph's size. */
 export class Readiness {
   /** How many nodes are in each state. */
   readonly totals: Tally;
@@ -71,12 +72,12 @@ export class Readiness {
     return shown(present(this.states[node.index], "a node's state"));
   }
 
-  /** What its trigger rule says now, whether or not it has run. */
+  /** Returns the state that the node's trigger rule gives now, whether or not the node has run. */
   ruleSays(node: Node): NodeState {
     return applyRule(node, this.tallyOf(node));
   }
 
-  /** Takes in that the facts about these nodes have changed, and gives the nodes whose state did. */
+  /** Reads the facts about these nodes again, and returns the nodes whose state changed. */
   update(work: Node[]): Node[] {
     const changed: Node[] = [];
     for (const node of work) {

@@ -1,10 +1,10 @@
-/** For large values. A process that runs for days would otherwise hold its whole allowance of those of runs long gone. */
+/** Options for a cache of large values. Without them a daemon would keep it full of values from long-finished runs. */
 export const whileInUse = { idleTrimsMax: 1000, idleSizeMax: 16 * 1024 * 1024 };
 
-/** A value that has gone unused for so many trims is kept only within `idleSizeMax`. */
+/** A value that has gone unused for this many trims is kept only within `idleSizeMax`. */
 const idleFromTrims = 8;
 
-/** Values that are kept while they are among the last used, up to a total size. */
+/** Keeps the most recently set values, up to a total size. Nothing is evicted until `trim` is called. */
 export class Recent<Key, Value> {
   private readonly entries = new Map<Key, { readonly value: Value; readonly size: number; readonly usedAt: number }>();
   private size = 0;
@@ -19,7 +19,7 @@ export class Recent<Key, Value> {
     return this.entries.get(key)?.value;
   }
 
-  /** Also marks a value that it has as used. */
+  /** Sets a value and marks it as used, which `get` does not. */
   set(key: Key, value: Value, size: number): void {
     this.delete(key);
     this.entries.set(key, { value, size, usedAt: this.trims });
@@ -31,7 +31,7 @@ export class Recent<Key, Value> {
     this.entries.delete(key);
   }
 
-  /** Gives the values that it let go. Each call ages the rest. */
+  /** Evicts values and returns them. Each call ages the rest. */
   trim(): Value[] {
     const dropped: Value[] = [];
     this.trims++;

@@ -1,5 +1,5 @@
-// The stored shapes. Those under `swale/` keep swale's fields; whatever we add to them is ours to read.
-// Users' stores hold these, so a field is never renamed or given another meaning.
+// The shapes of stored records. Those under `swale/` keep swale's fields, and only freshet reads the added ones. Users'
+// stores hold these records, so never rename a field or change its meaning.
 
 import type { Json } from "./json.js";
 import type { Bounds, PartitionKind } from "./partition.js";
@@ -17,51 +17,51 @@ export interface RunName {
   readonly partition: string;
 }
 
-/** What `graph.dir` and `graph.work` stand for. */
+/** The folders that `graph.dir` and `graph.work` stand for. */
 export interface Places {
   readonly dir: string;
   readonly work: string;
-  /** Where `dir` is a copy of shipped files: the folder that they came from, where a script's packages are. */
+  /** The original folder, if `dir` is a copy of shipped files. A script's packages are there. */
   readonly origin?: string | undefined;
-  /** `work` is a worker's own folder, and not the one where the graph was published. */
+  /** Set if `work` is a worker's own folder, and not the one where the graph was published. */
   readonly isRelocated?: true | undefined;
-  /** They are those of a published definition, whose tasks a daemon or its workers run. It is not stored. */
+  /** Set for a published definition, whose tasks a daemon or its workers run. It is not stored. */
   readonly isPublished?: true | undefined;
-  /** For the nodes that `publish` saw to use a file in `work`: one such file. */
+  /** Each node that `publish` saw using a file in `work`, with one such file. */
   readonly needs?: readonly (readonly [node: string, path: string])[] | undefined;
 }
 
-/** Part of the graph's record, so that a daemon fires a thousand schedules without reading their definitions. */
+/** A copy of the schedule in the graph's record, so that a daemon need not read a thousand definitions at its start. */
 export interface ScheduleRecord {
   readonly cron: string;
   readonly timezone: string;
   readonly partition: PartitionKind;
   readonly start?: string | undefined;
   readonly catchup_ms?: number | undefined;
-  /** A firing makes the partition that is open. */
+  /** Set if a tick runs the partition that is still open. */
   readonly current?: true | undefined;
-  /** When these times were published, or resumed. Only `catchup` reaches behind that. */
+  /** When this schedule was published or resumed. Only `catchup` reaches further back. */
   readonly since_ms: number;
-  /** A firing from this time on that left no run counts as missed. */
+  /** A tick from this time on that left no run counts as missed. */
   readonly expected_from_ms: number;
 }
 
 export interface GraphRecord extends Places {
   readonly definition: string;
   readonly adopted_at_ms: number;
-  /** `forced_dev` has replaced what `publish` published. Earlier releases did not note it. */
+  /** `forced_dev` means that `dev` replaced what `publish` published. Older records lack this field. */
   readonly published_by?: "publish" | "dev" | "forced_dev" | undefined;
   readonly schedule?: ScheduleRecord | undefined;
   readonly max_active_runs?: number | undefined;
-  /** It has sources or keys, and whether a daemon acts on them, for `trigger` or `refresh`. */
+  /** Set if the graph has sources or keys. `followed` means that a daemon acts on them, for `trigger` or `refresh`. */
   readonly sources?: "read" | "followed" | undefined;
-  /** It has alerts, and whether they take a timer, for `fresh_within`. */
+  /** Set if the graph has alerts. `timed` means that they need a timer, for `fresh_within`. */
   readonly alerts?: "runs" | "timed" | undefined;
   readonly paused?: { readonly at_ms: number; readonly by: string } | undefined;
 }
 
 export interface CursorRecord {
-  /** The time of the last firing that was applied. */
+  /** The time of the last tick that was applied. */
   readonly fired_at_ms: number;
 }
 
@@ -84,43 +84,43 @@ export interface RunRecord extends StoredCounts, RunVars {
   readonly state: RunState;
   readonly settled_at_ms?: number | undefined;
   readonly id: string;
-  /** How many verbs have changed the run since its start. Claims and records carry it, which shows a reader that is behind. */
+  /** How many operations have changed the run. Task states and records carry it, so a reader can tell it is behind. */
   readonly epoch: number;
   readonly cancels: number;
   /** Absent from a run that began in format 1. */
   readonly format?: 2 | undefined;
   readonly bounds?: Bounds | undefined;
-  /** A partial run makes these nodes and what they need. */
+  /** The targets of a partial run, which runs these nodes and their upstreams. */
   readonly only?: readonly string[] | undefined;
   /** Members' results from before this epoch are not kept. */
   readonly remade_at_epoch?: number | undefined;
-  /** The file that `run` was last given, for the commands that we suggest. */
+  /** The file that `run` was last given, for use in suggested commands. */
   readonly file?: string | undefined;
-  /** Where that was typed. */
+  /** The working directory of that command. */
   readonly work?: string | undefined;
-  /** The blob that holds the counts at which nodes were raised only because of what they are made from. */
+  /** The blob with the rerun counts that were raised only because of an upstream. Those results may be reused. */
   readonly reusable?: string | undefined;
   /** The last backfill that started or changed the run, and the epoch that it began. */
   readonly backfill?:
     | { readonly id: string; readonly epoch: number; readonly max_active?: number | undefined }
     | undefined;
-  /** A backfill made it, so nodes with `in_backfills = false` are skipped. It outlasts the reruns that mend it. */
+  /** Set if a backfill ran it, so nodes with `in_backfills = false` are skipped. Reruns of failures keep this. */
   readonly backfilled?: true | undefined;
-  /** For nodes that run only when named: the rerun count at which each last was. */
+  /** For nodes that rerun only when a request names them: the rerun count of the last such request. */
   readonly named?: Readonly<Record<string, number>> | undefined;
-  /** With `current` or `lookback`: the last firing that made it. */
+  /** The last tick that ran it, with `current` or `lookback`. */
   readonly fired_at_ms?: number | undefined;
-  /** It settled with nodes that a skip passed over. */
+  /** Set if it finished with skipped nodes. */
   readonly has_skips?: true | undefined;
   /** The blob that holds the outcomes given by `mark`. */
   readonly marks?: string | undefined;
-  /** The definitions that it had before this one. Its records may be at their keys. */
+  /** Its previous definitions. Its records may be at the store keys that those give. */
   readonly earlier?: readonly string[] | undefined;
-  /** The state that an expired run had. */
+  /** The state that an expired run had before. */
   readonly ended_as?: RunState | undefined;
 }
 
-/** Success for a node at one rerun count, given and not earned. */
+/** A success that `mark` gave a node at one rerun count, without running it. */
 export interface Mark extends StoredOutput, Pick<Outcome, "fingerprint"> {
   readonly rerun: number;
 }
@@ -139,33 +139,33 @@ export interface BackfillRecord {
   readonly rerun?: readonly string[] | undefined;
   readonly max_active?: number | undefined;
   readonly vars?: Vars | undefined;
-  /** Of a graph with keys. Without these, all that it has. */
+  /** The partition keys to run. The default is all of the graph's. */
   readonly keys?: readonly string[] | undefined;
   readonly by: string;
   readonly requested_at_ms: number;
   readonly state: Exclude<RunState, "expired">;
   readonly settled_at_ms?: number | undefined;
-  /** Why it stopped short. */
+  /** Why it stopped early. */
   readonly error?: string | undefined;
-  /** How many runs it had to make, when it was asked for. */
+  /** How many runs it planned when it was requested. */
   readonly planned: number;
-  /** The next partition to look at. Absent once all have been. */
+  /** The next partition to check. It is absent once all have been checked. */
   readonly next?: string | undefined;
-  /** The partitions whose runs it has started, and has not yet seen settle. */
+  /** The partitions whose runs it has started and not yet seen finish. */
   readonly open: readonly string[];
   readonly settled: Readonly<Record<"complete" | "failed" | "cancelled", number>>;
 }
 
-/** The keys that have, or are about to get, a run for one time. */
+/** The partition keys that have, or are about to get, a run for one time. */
 export interface KeysRecord {
   readonly keys: readonly string[];
-  /** All of the graph's keys were asked for, so one that came later is not awaited. */
+  /** True if all of the graph's keys were requested, so that a key added later is not awaited. */
   readonly whole: boolean;
-  /** How often a key was forgotten. A daemon that sees this rise looks again at what reads the time. */
+  /** How often a key was forgotten. When this rises, a daemon checks the readers of this time again. */
   readonly dropped?: number | undefined;
 }
 
-/** A firing that waits for its run to settle. */
+/** A tick that waits for its partition's run to finish. */
 export interface WaitingRecord {
   readonly at_ms: number;
 }
@@ -189,32 +189,32 @@ export interface TokenRecord {
   readonly expires_at_ms?: number | undefined;
 }
 
-/** A link that signs in once, and then the session that it began. It holds only while its token does. */
+/** A one-time sign-in link, and then the session that it began. It is valid only while its token is. */
 export interface SignInRecord {
   readonly kind: "link" | "session";
   /** SHA-256 of its secret. */
   readonly hash: string;
   readonly token: string;
-  /** Tells the token from a later one with its id. */
+  /** Distinguishes the token from a later one with the same id. */
   readonly token_hash: string;
   readonly expires_at_ms: number;
 }
 
-/** Where a process serves the page. */
+/** The address at which a process serves the web UI. */
 export interface PageRecord extends Whereabouts {
   readonly url: string;
 }
 
-/** What lies under a run's id is being deleted. */
+/** Marks a run whose data is being deleted. */
 export interface ExpiringRecord extends RunName {
   readonly definitions: readonly string[];
 }
 
 export interface RetentionRecord {
-  /** When the last pass was, and until when a jump of the clock from there holds the next ones up. */
+  /** When the last pass ran, and until when a jump of the clock since then delays the next. */
   readonly passed_at_ms: number;
   readonly held_until_ms?: number | undefined;
-  /** By hash: since when a definition has been seen unused. */
+  /** When each definition, by hash, was first seen unused. */
   readonly unused: Readonly<Record<string, number>>;
 }
 
@@ -225,27 +225,27 @@ export interface BlobRef {
   readonly bytes: number;
 }
 
-/** The record that has an output, as it was when it was read. */
+/** Identifies the record that holds an output, as it was when it was read. */
 export interface OutputPlace extends Pick<NodeRecord, "run" | "node" | "rerun"> {
   readonly key: string;
   readonly bytes: number;
 }
 
 export interface StoredOutput {
-  /** Stands for `output` in a record that is abridged in memory. It is not stored. */
+  /** Replaces `output` in a record that is trimmed in memory. It is not stored. */
   readonly output_in?: OutputPlace | undefined;
   readonly output?: Json | undefined;
   readonly output_blob?: BlobRef | undefined;
 }
 
-/** By the name of a file or an input. */
+/** Hashes by the name of a file or an input. */
 export type Hashes = Readonly<Record<string, string>>;
 
 export interface Writes {
   readonly host: string;
-  /** `graph.work`, where that was a worker's own folder. */
+  /** `graph.work`, if that was a worker's own folder. */
   readonly work?: string | undefined;
-  /** By path or pattern, from `graph.work`. While the stamp holds, the files need not be read. */
+  /** The files by path or pattern, relative to `graph.work`. While the stamp is the same, they need not be read. */
   readonly files: Readonly<Record<string, { readonly hash: string; readonly stamp: string }>>;
 }
 
@@ -257,54 +257,57 @@ export interface Listing {
   readonly folder: string;
   readonly pattern: string;
   readonly names: readonly string[];
-  /** A new file there is code. */
+  /** Set if a new file there counts as code. */
   readonly is_code?: true | undefined;
 }
 
-/** What a task was found to use. `file-names.ts` says how files are named. */
+/** The files that a task used, stored as `found`. `recordedName` gives their names. */
 export interface Found {
   readonly code?: Hashes | undefined;
   readonly data?: Readonly<Record<string, FoundData>> | undefined;
   readonly lists?: readonly Listing[] | undefined;
   readonly wrote?: readonly string[] | undefined;
-  /** The hashes that files had before an edit was accepted. A definition that is still published may ship those. */
+  /** The files' hashes before an edit was accepted. A definition that is still published may ship those versions. */
   readonly earlier?: Readonly<Record<string, readonly string[]>> | undefined;
-  /** By URL: a hash of the time and size of what a sensor saw. */
+  /** A hash of the metadata of each object that a sensor saw, by URL. */
   readonly objects?: Hashes | undefined;
-  /** Not all that it read could be seen, so shipped files count: all of them, or those that hold data. */
+  /** Set if some reads could not be traced. Shipped files then count: all of them, or those that hold data. */
   readonly unseen?: "all" | "data" | undefined;
 }
 
-/** It is inline while it is small. */
+/** Traced files as a record holds them: inline while they are small. */
 export interface StoredFound {
   readonly found?: Found | undefined;
   readonly found_blob?: string | undefined;
 }
 
+/** The hashes of a node's code. */
 export interface Code {
   /** The operator and its unrendered parameters, or the function's own text. */
   readonly code: string;
   /** The rest of a function's script. */
   readonly helpers?: string | undefined;
-  /** Of a function: its own text, the helpers that it can reach, and those with the values that it captured, with dots between. */
+  /**
+   * For a function, joined by dots: its own text, the helpers that it can reach, and those with its captured values.
+   */
   readonly reach?: string | undefined;
 }
 
 export interface Fingerprint extends Code, StoredFound {
-  /** Absent from those of the first release. */
+  /** Absent from fingerprints of the first release. */
   readonly format?: 2 | undefined;
-  /** The code that it had before it was accepted, which gives the same result. */
+  /** The node's code before each accepted edit, which gives the same result. */
   readonly earlier?: readonly (Code & Pick<Fingerprint, "reads">)[] | undefined;
   readonly reads?: Hashes | undefined;
-  /** The environment variables that count for it. */
+  /** The environment variables that the node depends on. */
   readonly env?: Hashes | undefined;
-  /** The variables that it used: each as JSON, or a hash of that. */
+  /** The vars that it used, each as JSON or a hash of that. */
   readonly vars?: Hashes | undefined;
   /** The versions of its upstreams, and of its sources. */
   readonly inputs?: Hashes | undefined;
   readonly sources?: Hashes | undefined;
   readonly writes?: Writes | undefined;
-  /** Its task began before its partition had ended, so it may have seen only part of the data. */
+  /** Set if its task began before its partition had ended. */
   readonly provisional?: true | undefined;
 }
 
@@ -314,10 +317,10 @@ export interface NodeBaseline extends Code {
   readonly guesses: readonly Pick<Listing, "folder" | "pattern">[];
 }
 
-/** What a graph's results of format 1 count as made from. */
+/** The code and files that a graph's results of format 1 are assumed to come from. */
 export interface Baseline {
   readonly at_ms: number;
-  /** It replaces one whose blob was lost, so it cannot say what those results were made from. */
+  /** Set if it replaces a baseline whose blob was lost, so that it cannot say what those results came from. */
   readonly is_lost?: true | undefined;
   readonly nodes: readonly (readonly [name: string, baseline: NodeBaseline])[];
   /** The files that were shipped with the published definition. */
@@ -325,7 +328,7 @@ export interface Baseline {
   /** The environment of `run`, and that of the daemon. */
   readonly env?: Hashes | undefined;
   readonly published_env?: Hashes | undefined;
-  /** For a dbt node and the hashes of what its first import read, those that a new import reads in their place. */
+  /** Maps a dbt node and the hashes that its first import read to the hashes that a new import reads instead. */
   readonly reimported?: Readonly<Record<string, Hashes>> | undefined;
 }
 
@@ -337,7 +340,7 @@ export interface VariablesRecord {
   readonly names: readonly string[];
 }
 
-/** Somebody declared a result right under the code of a definition. */
+/** Records that somebody declared a result valid for a definition's code. */
 export interface AcceptanceRecord {
   readonly by: string;
   readonly at_ms: number;
@@ -348,18 +351,19 @@ export interface Outcome extends StoredOutput {
   readonly status: Status;
   readonly terminated_at_ms: number;
   readonly error?: string | undefined;
-  /** It was given by `mark`, and nothing ran. */
+  /** Set if `mark` gave this outcome and nothing ran. */
   readonly marked?: true | undefined;
-  /** It had nothing to do, and neither have its dependents. */
+  /** Set if the task had nothing to do. Its dependents are skipped too. */
   readonly skipped?: true | undefined;
   readonly skip_reason?: string | undefined;
-  /** It is the outcome of an earlier task, whose fingerprint was the same. */
+  /** Set if this repeats the outcome of an earlier task with the same fingerprint. */
   readonly reused?: true | undefined;
   readonly fingerprint?: Fingerprint | undefined;
-  /** In a claim, only where it is not the run's id with the rerun count. */
+  /** A task state has this only if it differs from `plainVersion`. */
   readonly version?: string | undefined;
 }
 
+/** A node's result: the outcome of its latest finished task. */
 export interface NodeRecord extends Outcome {
   /** The task's id, under swale's name for it. */
   readonly run_id: string;
@@ -372,11 +376,11 @@ export interface NodeRecord extends Outcome {
   readonly epoch: number;
   readonly attempts: number;
   readonly started_at_ms?: number | undefined;
-  /** On a check: the asset that it checks. */
+  /** The asset that the node checks, if it is a check. */
   readonly checks?: string | undefined;
-  /** It is the copy, at one asset's key, of the record of a node with several. */
+  /** Set on the copies that a node with several assets writes at each asset's store key. */
   readonly part?: true | undefined;
-  /** On a skip, a failure or a cancel: when the node last succeeded with data in this partition. */
+  /** When the node last succeeded with data in this partition. It is set on a skip, a failure or a cancel. */
   readonly data_at_ms?: number | undefined;
   /** How many members a mapped node had. */
   readonly members?: number | undefined;
@@ -389,7 +393,7 @@ export interface Mapping {
   readonly keep_from: number;
 }
 
-/** What a claim carries from one state to the next, for as long as its task lasts. */
+/** The fields that a task state keeps through all its phases. */
 export interface Progress {
   readonly rerun: number;
   readonly definition: string;
@@ -404,7 +408,7 @@ export interface Progress {
   readonly first_started_at_ms?: number | undefined;
   /** The start of the latest attempt. */
   readonly started_at_ms?: number | undefined;
-  /** When the latest of the attempts that used up a retry began and ended. A member has none. */
+  /** The start and end of the latest attempts that used up a retry. A member has none. */
   readonly retried?: readonly (readonly [fromMs: number, toMs: number])[] | undefined;
   /** The blob that fixes the inputs of a handler, a mapped node or a member. */
   readonly inputs?: string | undefined;
@@ -417,7 +421,7 @@ export interface StateKey {
 }
 
 export type Phase =
-  /** Submitted and free to take: a new handler, or an attempt that its worker released. */
+  /** Submitted and free to claim: a new handler, or an attempt that its worker released. */
   | { readonly state: "queued" }
   | { readonly state: "running"; readonly worker: string }
   | {
@@ -425,23 +429,23 @@ export type Phase =
       readonly for: "retry" | "sensor" | "source";
       readonly until_ms: number;
       readonly reason: string;
-      /** A value here ends the wait early. */
+      /** A State key that ends the wait early when it gets a value. */
       readonly wake?: StateKey | undefined;
     }
   /** A mapped node whose members are under way. */
   | { readonly state: "mapping" }
   | ({ readonly state: "ended" } & Outcome)
-  /** A handler that is not to run in this epoch. Written so that a scheduler that is behind cannot submit it. */
+  /** A handler that must not run in this epoch. Writing this keeps a scheduler that is behind from submitting it. */
   | { readonly state: "idle" };
 
-/** One key for all attempts and reruns of a node or member, changed only by compare-and-set. */
+/** The state of a node or member, in one record for all attempts and reruns. It changes only by compare-and-set. */
 export type Claim = Progress & Phase;
 export type EndedClaim = Extract<Claim, { state: "ended" }>;
 
 interface KeyWrite {
   readonly state: string;
   readonly key: string;
-  /** The key's revision after the write, which tells whose value it has. */
+  /** The State key's revision after the write, which shows whose value it holds. */
   readonly revision?: number | undefined;
 }
 
@@ -496,7 +500,7 @@ export interface RequestRecord {
 
 /** The request that began an epoch of a run, with the counts that it raised. */
 export interface EpochRecord extends StoredCounts {
-  /** The id of the request or the backfill. A firing has none. */
+  /** The id of the request or the backfill. A tick has none. */
   readonly request?: string | undefined;
   readonly kind: Request["kind"] | "firing" | "trigger" | "refresh" | "rearm";
   readonly by: string;
@@ -507,7 +511,7 @@ export interface OpenRecord {
 }
 
 export interface Slots {
-  /** In each pool that `pools` does not name. */
+  /** The slots in each pool that `pools` does not name. */
   readonly each: number;
   readonly pools: Readonly<Record<string, number>>;
 }
@@ -517,13 +521,13 @@ export function slotsIn(slots: Slots | undefined, pool: string): number {
   return (Object.hasOwn(slots.pools, pool) ? slots.pools[pool] : undefined) ?? slots.each;
 }
 
-/** What a process says of itself. */
+/** What a process reports about itself in its heartbeat. */
 export interface Presentation extends Whereabouts {
   readonly role?: "run" | "daemon" | "dev" | "worker" | "restore" | undefined;
-  /** It offers to, and takes from, the queue that processes share. */
+  /** Set if it uses the fleet's shared queue. */
   readonly fleet?: true | undefined;
   readonly slots?: Slots | undefined;
-  /** Whether a daemon fires schedules. */
+  /** True for a daemon that runs schedules. */
   readonly fires?: boolean | undefined;
   readonly draining?: true | undefined;
   /** Hashes of its values for the environment variables that published graphs depend on. */
@@ -532,21 +536,21 @@ export interface Presentation extends Whereabouts {
 
 export interface PulseRecord extends Presentation {
   readonly started_at_ms: number;
-  /** By its own clock. */
+  /** The time by the process's own clock. */
   readonly renewed_at_ms: number;
 }
 
-/** Holds for as long as its holder has a pulse. */
+/** A lease, which is valid for as long as its holder has a heartbeat. */
 export interface LeaseRecord {
   readonly holder: string;
 }
 
-/** A pool that a scheduler has offered to, so that workers know to pull from it. */
+/** Announces a pool that a scheduler has offered tasks to, so that workers pull from it. */
 export interface QueueRecord {
   readonly pool: string;
 }
 
-/** While this is there, the store is not whole. */
+/** Marks a store that is being restored, and so is incomplete. */
 export interface RestoringRecord {
   /** The hash of the backup's content, and its file's name. */
   readonly backup: string;

@@ -1,4 +1,4 @@
-// What `run` asks of a run that exists already.
+// Decides which nodes of an existing run `freshet run` reruns.
 
 import { isOpen } from "./claims.js";
 import { OptionError, UsageError } from "./errors.js";
@@ -8,13 +8,13 @@ import type { RunView } from "./run-view.js";
 import type { Vars } from "./vars.js";
 
 export interface Selection {
-  /** Make only these nodes and what they need. */
+  /** Runs only these nodes and their upstreams. */
   readonly only?: readonly string[] | undefined;
-  /** For a run that begins, or is moved. */
+  /** The vars for a run that starts, or moves to another definition. */
   readonly vars?: Vars | undefined;
-  /** It spares nodes with `in_backfills = false`. */
+  /** Leaves out nodes with `in_backfills = false`. */
   readonly isBackfill?: boolean | undefined;
-  // Each of the rest also moves the run to the given definition.
+  // Each of the following also moves the run to the given definition.
   readonly stale?: boolean | undefined;
   readonly retryFailed?: boolean | undefined;
   readonly rerun?: readonly string[] | undefined;
@@ -38,18 +38,18 @@ export function movesRun({ stale, retryFailed, rerun, all }: Selection): boolean
   return Boolean(stale || retryFailed || rerun?.length || all);
 }
 
-/** The nodes that a partial run is to make from now on. A whole run never becomes partial. */
+/** Returns the new targets of a partial run. A whole run never becomes partial. */
 export function widenedOnly(view: RunView, { only }: Selection): readonly string[] | undefined {
   return view.run.only && only && [...new Set([...view.run.only, ...only])];
 }
 
-/** Whether the selection asks a partial run for nodes that it left out. */
+/** Checks whether the selection asks a partial run for nodes that it left out. */
 export function widensRun(view: RunView, { only }: Selection): boolean {
   if (!view.run.only || view.run.state === "cancelled") return false;
   return !only || only.some((name) => view.stateOf(nodeNamed(view.graph, name)) === "omitted");
 }
 
-/** The names of the nodes whose counts the selection raises, as the run moves to `graph` or other variables. `stale` have records. */
+/** Returns the names of the nodes to rerun as the run moves to `graph` or other vars. `stale` nodes have records. */
 export function nodesToRemake(
   view: RunView,
   graph: Graph,
@@ -57,7 +57,7 @@ export function nodesToRemake(
   selection: Selection,
   stale: Iterable<Node> = [],
 ): string[] {
-  // Read from claims, since a crash may have left an outcome that is not yet in its record.
+  // Read task states, since a crash may have left an outcome that is not yet in the node's record.
   const progressOf = (node: Node): "none" | "open" | "succeeded" | "unsuccessful" => {
     const own = view.graph.byName.get(node.name);
     const claim = own && view.claimOf(own)?.value;
@@ -76,7 +76,7 @@ export function nodesToRemake(
     // An open attempt may yet succeed, and its dependents start, before the run's record changes.
     for (const each of rerunScope(node, progressOf(node) !== "unsuccessful", stays)) asked.add(each);
   }
-  // What is made from a stale node waits for it, even if it has no record to replace.
+  // A stale node's dependents must wait for it, even if they have no record to replace.
 
   const isPending = (node: Node): boolean => ["none", "open"].includes(progressOf(node));
   for (const node of reachable(stale, (from) => madeFrom(from).filter(isPending))) asked.add(node);
@@ -84,15 +84,15 @@ export function nodesToRemake(
   const isRaised = (node: Node): boolean => {
     const progress = progressOf(node);
     if (progress === "open" && endsOpenAttempts) return true;
-    // What was only ready at a cancel may still get its `cancelled` outcome before the run's record changes.
+    // A node that was only ready at a cancel may still get its `cancelled` outcome before the run's record changes.
     const own = view.graph.byName.get(node.name);
     if (progress === "none" && view.run.state === "cancelled" && own && view.wasReadyAtCancel(own)) return true;
     // Its members may get outcomes from the old definition before the run's record changes.
     if (progress === "none" && changesTerms && own?.each) return true;
-    // Outside `--only`, what has ended stays; what has not must wait for its new inputs.
+    // Outside `--only`, an ended node stays as it is, and any other must wait for its new inputs.
     return asked.has(node) && (!wanted || wanted.has(node) || progress === "open" || progress === "none");
   };
-  // Should a node that leaves come back with a later edit, nothing that it had begun may count.
+  // A later edit may bring a removed node back, and its old work must not count then.
   const leaving = view.graph.nodes.filter((node) => !graph.byName.has(node.name));
   return [...graph.nodes.filter(isRaised), ...leaving].map((node) => node.name);
 }

@@ -1,4 +1,4 @@
-// A node's templates, filled in for one task, with each value escaped for where it lands.
+// Fills in a node's templates for one task, and escapes each value for its position.
 import { TaskError } from "./errors.js";
 import { renderBody, renderJson } from "./escape/body.js";
 import { renderCommand } from "./escape/shell.js";
@@ -15,7 +15,7 @@ export function renderText(template: Template, scope: Scope): string {
   return plainText(resolve(template, scope));
 }
 
-/** A key of State takes few characters, so a run's key goes in as it does in `{{ partition }}`. */
+/** Renders a State key. Those allow few characters, so a partition key is made safe as in `{{ partition }}`. */
 function renderStateKey(template: Template, scope: Scope): string {
   const safe = (piece: Piece): Piece => (typeof piece !== "string" && isKey(piece) ? safeKey(piece.text) : piece);
   return plainText(resolve(template, scope).map(safe));
@@ -23,7 +23,7 @@ function renderStateKey(template: Template, scope: Scope): string {
 
 export const isPattern = (path: string): boolean => /[*?[{]/.test(path);
 
-/** A path in `cwd`. Keys come from data, so one must not lead out of the folder that it is put in. */
+/** Renders `cwd`. Partition keys come from data, so one must not lead out of the folder that it is put in. */
 export function renderFolder(template: Template, scope: Scope): string {
   const pieces = resolve(template, scope);
   for (const piece of pieces) {
@@ -33,7 +33,7 @@ export function renderFolder(template: Template, scope: Scope): string {
   return plainText(pieces);
 }
 
-/** A path in `reads` or `writes`. Where it is a pattern, a key still stands for itself. */
+/** Renders a path in `reads` or `writes`. In a glob, a partition key is escaped so that it matches only itself. */
 export function renderPattern(template: Template, scope: Scope): string {
   const pieces = resolve(template, scope);
   const withKeyAs = (change: (key: string) => string): string =>
@@ -90,7 +90,7 @@ function parseEach(text: string): Json {
 
 const jsonKinds: Readonly<Record<string, string>> = { "{": "an object", '"': "a string" };
 
-/** The items of a mapped node. @throws TaskError */
+/** Renders the items of a mapped node. @throws TaskError */
 export function renderItems(each: Template, scope: Scope): Json[] {
   const array = parseEach(renderJson(resolve(each, scope), ({ text }) => text));
   if (array[0] !== "[") {

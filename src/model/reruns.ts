@@ -1,4 +1,4 @@
-// Which counts a verb raises. Raising a node's count is all that it takes to have it made again.
+// Decides which rerun counts an operation raises. Raising a node's count is all that it takes to rerun the node.
 
 import { isHandler, madeFrom, type Node, reachable } from "./graph.js";
 import { isKept } from "./kept.js";
@@ -6,12 +6,12 @@ import type { Counts, NodeRecord, RunRecord } from "./records.js";
 import type { RunView } from "./run-view.js";
 import { someOf } from "./text.js";
 
-/** A node that succeeded takes along what is made from it, as far as the first that `stays`. Any other goes alone. */
+/** Returns the nodes that rerun with `node`: if it succeeded, its dependents up to the first that `stays`. */
 export function rerunScope(node: Node, succeeded: boolean, stays: (node: Node) => boolean): Iterable<Node> {
   return succeeded ? reachable([node], (from) => madeFrom(from).filter((to) => !isHandler(to) && !stays(to))) : [node];
 }
 
-/** Whether a node, of this run's definition or another, keeps the outcome that it has in the run. */
+/** Returns a test of whether a node, from any definition, keeps the outcome that it has in the run. */
 export const staysIn =
   (view: RunView, isBackfill = false) =>
   (node: Node): boolean => {
@@ -20,14 +20,14 @@ export const staysIn =
     return own ? isKept(node, view.currentRecordOf(own), isBackfill || view.run.backfilled) : false;
   };
 
-/** For the run's record, as these nodes are raised by name. */
+/** Returns the run's `named` field after a request that names these nodes. */
 export function namedIn(view: RunView, nodes: readonly Node[]): RunRecord["named"] {
   const guarded = nodes.filter(({ once, inBackfills }) => once || !inBackfills);
   if (guarded.length === 0) return view.run.named;
   return { ...view.run.named, ...Object.fromEntries(guarded.map((node) => [node.name, view.countOf(node) + 1])) };
 }
 
-/** Why the node cannot be rerun now, if it cannot. */
+/** Returns why the node cannot be rerun now, or undefined if it can. */
 export function rerunRefusal(view: RunView, node: Node): string | undefined {
   const state = view.stateOf(node);
   if (state === "omitted") return `${node.name} is not part of this partial run`;
@@ -41,7 +41,7 @@ export function rerunRefusal(view: RunView, node: Node): string | undefined {
   return `the rule ${node.rule} of ${node.name} does not hold now: ${reason}`;
 }
 
-/** The upstreams that keep a node from running. */
+/** Returns the upstreams that keep a node from running. */
 export function obstaclesOf(view: RunView, node: Node): Node[] {
   if (view.stateOf(node) === "waiting") return node.upstreams.filter((upstream) => view.isUnfinished(upstream));
   const harmless = node.rule === "all_done" ? ["succeeded", "skipped", "failed", "cancelled"] : ["succeeded"];
@@ -56,12 +56,12 @@ function inTheWay(view: RunView, node: Node): string {
   return someOf(obstaclesOf(view, node).map((upstream) => `${upstream.name} (${view.stateOf(upstream)})`));
 }
 
-/** The next count of each named node. A record's count never exceeds the expected one, which is never dropped. */
+/** Returns the next count of each named node. No record is ahead of its count, because counts are never dropped. */
 export function nextCounts(counts: Counts, names: Iterable<string>): Counts {
   return new Map([...names].map((name) => [name, (counts.get(name) ?? 0) + 1]));
 }
 
-/** Whether a stored record is of the task that the run asks of the node now. */
+/** Checks that a record belongs to this run and to the node's present rerun count. */
 export function isCurrent(
   record: NodeRecord | undefined,
   runId: string | undefined,

@@ -11,19 +11,19 @@ import { isWarning } from "./warnings.js";
 
 const noMembers = new MemberClaims();
 
-/** A check that has nothing to look at holds nothing back. */
+/** Returns what a record means for readiness. A skipped check does not skip its dependents. */
 export function factIn(node: Node, record: Pick<NodeRecord, "status" | "skipped" | "error">): Fact {
   if (record.skipped && !node.check) return "skipped";
   return isWarning(node, record) ? "warned" : record.status;
 }
 
 /**
- * One epoch of a run, as its records show it. The scheduler, the verbs and the reports all read this,
- * so they cannot disagree. Records and claims may arrive late, twice or out of order.
+ * One epoch of a run, as its records show it. The scheduler, the operations and the reports all read this, so they
+ * cannot disagree. Records and task states may arrive late, twice or out of order.
  */
 export class RunView {
   readonly ref: RunRef;
-  /** It has seen work from a later epoch, so nothing may be decided from it. */
+  /** True once the view has seen work from a later epoch. Nothing may be decided from it then. */
   behind = false;
   private readonly records: (Versioned<NodeRecord> | undefined)[];
   private readonly claims: (Versioned<Claim> | undefined)[];
@@ -67,23 +67,23 @@ export class RunView {
     return this.attempts;
   }
 
-  /** The rerun count that the run asks of the node. */
+  /** Returns the node's present rerun count. */
   countOf(node: Node): number {
     return this.counts.get(node.name) ?? 0;
   }
 
-  /** The outcome that `mark` gave for the task that the run asks for now. */
+  /** Returns the outcome that `mark` gave at the node's present count. */
   markOf(node: Node): Mark | undefined {
     const mark = this.marks?.get(node.name);
     return mark?.rerun === this.countOf(node) ? mark : undefined;
   }
 
-  /** The record that is to stand again if the node's fingerprint turns out the same. */
+  /** Returns the record to reuse if the node's fingerprint turns out the same. */
   reusableRecordOf(node: Node): NodeRecord | undefined {
     return this.reusable?.get(node.name) === this.countOf(node) ? this.recordOf(node) : undefined;
   }
 
-  /** A request has named the node since its record was written. */
+  /** Checks whether a request has named the node since its record was written. */
   isNamed(node: Node): boolean {
     const { named } = this.run;
     return (
@@ -93,7 +93,7 @@ export class RunView {
     );
   }
 
-  /** A handler with `rearm` has its outcome, and an upstream has since given its rule a new reason. */
+  /** Checks whether a handler with `rearm` has finished, and an upstream has since triggered it again. */
   isRearmed(node: Node): boolean {
     const own = this.records[node.index];
     if (!own || !this.currentRecordOf(node) || !this.ruleHolds(node)) return false;
@@ -101,13 +101,13 @@ export class RunView {
     return node.inputs.some((upstream) => {
       const record = this.currentRecordOf(upstream);
       if (!record || (node.rule === "one_failed" && record.status !== "failed")) return false;
-      // Without a fingerprint that names each input, only what came after its own record is known to be news.
+      // Without a fingerprint that names each input, only a record later than the handler's is known to be new.
       if (!seen || Object.hasOwn(seen, all)) return (this.records[upstream.index]?.revision ?? 0) > own.revision;
       return seen[upstream.name] !== versionOf(record);
     });
   }
 
-  /** A `warn` check fails nothing. */
+  /** True if a node failed or was cancelled. A `warn` check does not count. */
   get hasFailures(): boolean {
     const { failed, cancelled } = this.totals;
     return cancelled > 0 || (failed > 0 && this.graph.nodes.some((node) => this.hasFailed(node)));
@@ -121,7 +121,7 @@ export class RunView {
     return this.readiness.stateOf(node);
   }
 
-  /** It is under way, or may yet be. */
+  /** Checks whether the node is under way, or may yet be. */
   isUnfinished(node: Node): boolean {
     const state = this.stateOf(node);
     return state === "ready" || state === "waiting";
@@ -131,7 +131,7 @@ export class RunView {
     return this.readiness.ruleSays(node) === "ready";
   }
 
-  /** The node's record in this run, even one that a rerun has superseded. */
+  /** Returns the node's record in this run, even one that a rerun has superseded. */
   recordOf(node: Node): NodeRecord | undefined {
     return this.records[node.index]?.value;
   }
@@ -153,7 +153,7 @@ export class RunView {
     return this.members.get(node) ?? noMembers;
   }
 
-  /** The node's claim, if it is for the task that the run asks for now and has no outcome yet. */
+  /** Returns the node's task state, if it is for the present count and definition and has no outcome yet. */
   openClaimOf(node: Node): Claim | undefined {
     const claim = this.claimOf(node)?.value;
     const isCurrent = claim?.rerun === this.countOf(node) && claim.definition === this.run.definition;
@@ -170,7 +170,7 @@ export class RunView {
     });
   }
 
-  /** On a cancelled run: whether the node was ready by the records that came before the cancel. */
+  /** Checks, on a cancelled run, whether the node was ready by the records from before the cancel. */
   wasReadyAtCancel(node: Node): boolean {
     this.readinessAtCancel ??= new Readiness(this.graph, (each) => {
       const isEarlier = (this.records[each.index]?.revision ?? 0) < this.revision;
@@ -180,12 +180,12 @@ export class RunView {
     return this.readinessAtCancel.stateOf(node) === "ready";
   }
 
-  /** Takes in a later run record of the same epoch: the run has settled. */
+  /** Stores the record of the finished run, which must be of the same epoch. */
   setSettled(run: Versioned<RunRecord>): void {
     this.stored = run;
   }
 
-  /** Takes an abridged record. Gives the nodes whose state changed, or `undefined` if it is no news. */
+  /** Stores a trimmed record. Returns the nodes whose state changed, or undefined if the record is not new. */
   setRecord(node: Node, record: Versioned<NodeRecord>): Node[] | undefined {
     if (record.revision <= (this.records[node.index]?.revision ?? 0)) return undefined;
     this.records[node.index] = record;
@@ -193,7 +193,7 @@ export class RunView {
     return this.readiness.update([node]);
   }
 
-  /** Gives the nodes whose state changed, or `undefined` if the claim is no news. */
+  /** Stores a task state. Returns the nodes whose state changed, or undefined if the task state is not new. */
   setClaim(node: Node, member: number | undefined, claim: Versioned<Claim>): Node[] | undefined {
     if (claim.revision <= (this.claimOf(node, member)?.revision ?? 0)) return undefined;
     this.behind ||= claim.value.epoch > this.run.epoch;
@@ -222,7 +222,7 @@ export class RunView {
   private factOf(node: Node): Fact {
     const record = this.currentRecordOf(node);
     if (record) return factIn(node, record);
-    // What was submitted stays submitted, even if its rule no longer holds.
+    // A submitted task stays submitted, even if its rule no longer holds.
     const claim = this.claimOf(node)?.value;
     const awaitsRecord = claim?.state === "ended" && claim.rerun === this.countOf(node);
     return awaitsRecord || this.openClaimOf(node) || this.markOf(node) ? "ready" : this.omission(node);

@@ -1,3 +1,4 @@
+// Works out how a cron expression's ticks are spread over partitions.
 import type { Cron } from "./cron.js";
 import { partitionAt, type TimeKind } from "./partition.js";
 import { dayMs } from "./zone.js";
@@ -17,14 +18,14 @@ function firingDaysPerPartition(cron: Cron, kind: TimeKind): number[] {
   return [...new Set(counts.values())];
 }
 
-/** The most firings that any one partition could hold. */
+/** Returns the most ticks that one partition could hold. */
 export function mostFirings(cron: Cron, kind: Kind): number {
   if (kind === "hourly") return cron.minutes.length;
   const days = kind === "daily" ? 1 : Math.max(1, ...firingDaysPerPartition(cron, kind));
   return cron.minutes.length * cron.hours.length * days;
 }
 
-/** Which partitions hold a firing. */
+/** Returns which partitions hold a tick. */
 export function coverageOf(cron: Cron, kind: Kind): "all" | "some" | "none" {
   const days = firingDaysPerPartition(cron, kind);
   if (Math.max(...days) === 0) return "none";

@@ -1,4 +1,4 @@
-// What references are worth for one task.
+// Looks up the values of template references for one task.
 
 import { formatTime } from "./duration.js";
 import { TaskError } from "./errors.js";
@@ -13,7 +13,7 @@ import type { PlainReference, Reference, Template } from "./template.js";
 import { clauses, didYouMean, quote, someOf } from "./text.js";
 import type { Environment } from "./world.js";
 
-/** A task's upstreams, with their outputs in hand. The members of a node share one. */
+/** A task's upstreams, with their outputs loaded. The members of a node share one instance. */
 export class Inputs {
   private readonly byNode: ReadonlyMap<string, Upstream>;
   private readonly selected = new Map<string, Json>();
@@ -43,6 +43,7 @@ export class Inputs {
   }
 }
 
+/** Everything that a task's templates can refer to. */
 export interface Scope extends TaskName {
   readonly run: RunRef;
   readonly places: Places;
@@ -53,13 +54,13 @@ export interface Scope extends TaskName {
   readonly item?: Json | undefined;
 }
 
-/** A reference's value, which must stay text wherever it lands. */
+/** A reference's value, which must be escaped for its position. */
 export interface Value {
   readonly reference: Reference;
   readonly text: string;
 }
 
-/** The author's own text, or a value. */
+/** The template's own text, or a value. */
 export type Piece = string | Value;
 
 export function unresolved(reference: Reference, problem: string): TaskError {
@@ -156,7 +157,7 @@ function lookUp(reference: Reference, scope: Scope): Json {
   }
 }
 
-/** @throws TaskError if a reference has no value. */
+/** Replaces each reference with its value. @throws TaskError if a reference has none. */
 export function resolve(template: Template, scope: Scope): Piece[] {
   return template.map((part) => {
     if (typeof part === "string") return part;
@@ -174,12 +175,12 @@ export function plainText(pieces: readonly Piece[]): string {
   return pieces.map((piece) => (typeof piece === "string" ? piece : piece.text)).join("");
 }
 
-/** For places where nothing can be escaped. The value is not shown: it may be long, or secret. */
+/** Allows only harmless characters, where nothing can be escaped. The error omits the value, which may be secret. */
 export function requirePlain({ reference, text }: Value, place: string, wayOut: string): string {
   if (/^[A-Za-z0-9_.:-]*$/.test(text)) return text;
   throw unresolved(reference, `in ${place} a value may hold only letters, digits and _ . : -; ${wayOut}`);
 }
 
-/** The order of a node's edges is not in its fingerprint, so a function must not be able to see it. */
+/** Sorts upstreams by name. The order of edges is not in a fingerprint, so a function must not be able to see it. */
 export const byName = (upstreams: readonly Upstream[]): readonly Upstream[] =>
   upstreams.length < 2 ? upstreams : upstreams.toSorted((a, b) => (a.node < b.node ? -1 : 1));

@@ -1,4 +1,4 @@
-// The secrets among a task's variables. They are masked in logs and errors, and refused in whatever is stored unaltered.
+// Finds the secrets among a task's variables. They are masked in logs and errors, and refused in outputs and vars.
 import type { Pairs } from "./params.js";
 import {
   isCommonWord,
@@ -21,15 +21,15 @@ const tellingLength = 16;
 interface Variable {
   readonly name: string;
   readonly value: string;
-  /** What is masked. */
+  /** The spellings that are masked. */
   readonly needles: readonly Needle[];
-  /** What no output may hold. */
+  /** The spellings that no output may hold. */
   readonly refused: readonly Needle[];
-  /** If its value is a URL with more than a host. */
+  /** The value, if it is a URL with more than a host. */
   readonly url?: string | undefined;
 }
 
-/** A short value would be found inside other words. */
+/** Detects a value so short that it would match inside other words. */
 const isShort = (text: string): boolean => text.length < 8 || (text.length < tellingLength && isWords(text));
 
 function needlesOf(text: string): Needle[] {
@@ -49,7 +49,7 @@ function needlesOfLines(text: string): Needle[] {
   });
 }
 
-/** A common word is a password only where it stands as one. */
+/** Returns needles that match a common word only after a label such as `password=`. */
 function labelled(text: string, ...keys: readonly string[]): Needle[] {
   const signs = ["=", "='", '="', ": '", "': '", '": "', '":"'];
   return [...keys, "password"].flatMap((key) =>
@@ -57,7 +57,7 @@ function labelled(text: string, ...keys: readonly string[]): Needle[] {
   );
 }
 
-/** What is known of a variable before its name and value are looked at. */
+/** What is known of a variable before its name and value are examined. */
 type Verdict = "listed" | "secret" | "setting" | "data";
 
 function variableOf(name: string, value: string, verdict: Verdict, accounts: ReadonlySet<string>): Variable {
@@ -77,11 +77,11 @@ function variableOf(name: string, value: string, verdict: Verdict, accounts: Rea
   else if (isConnectionString(name) && !isCommon(value)) add(value, false);
   const afterUser = isSecret && !address ? /^[\w.@-]+:(\S{8,})$/.exec(value)?.[1] : undefined;
   if (afterUser && !isWords(afterUser)) add(afterUser);
-  // A program that parses it prints its members one by one.
+  // A program that parses a JSON secret prints its members one by one.
   for (const [, member = ""] of isSecret && value[0] === "{" ? value.matchAll(/:\s*"([^"\\]{4,200})"/g) : []) {
     if (!isWords(member) || /^\d+$/.test(member)) add(member, false);
   }
-  // The rest of a webhook's address is its password, and a server's error may quote that alone.
+  // The path of a webhook's URL is its password, and a server's error may quote the path alone.
   if (
     isWebAddress &&
     (isSecret || (verdict !== "data" && isHook(name, value) && looksRandom(address.rest))) &&
@@ -101,11 +101,10 @@ function variableOf(name: string, value: string, verdict: Verdict, accounts: Rea
   return { name, value, needles, refused, url: hasMore ? value : undefined };
 }
 
-/** How a variable's secret comes to be known. */
 export interface Adding {
-  /** Each is a secret, whatever its name. */
+  /** Treats each variable as a secret, whatever its name. */
   readonly areSecret?: boolean;
-  /** Its value is stored anyway, as a part of the graph or of an input, so an output may hold it too. */
+  /** Checks whether a value is stored anyway, in the graph or an input, so that an output may hold it too. */
   readonly isStored?: (name: string) => boolean;
 }
 
@@ -114,7 +113,7 @@ const known = new WeakMap<Environment, Map<string, Secrets>>();
 /** The secret values that a task can see. */
 export class Secrets {
   readonly needles: readonly Needle[];
-  /** Many tasks add the same variables, as those of one file. */
+  /** A cache, since many tasks add the same variables, such as those of one file. */
   private readonly added = new WeakMap<object, Secrets>();
   private shortened: Pairs<string> | undefined;
 
@@ -126,7 +125,7 @@ export class Secrets {
     this.needles = variables.flatMap(({ needles }) => needles);
   }
 
-  /** `listed` is a graph's `secrets`: more names, and with `!` before them those that are none. */
+  /** Returns the secrets in `env`. `listed` is a graph's `secrets`: more names, and exceptions that start with `!`. */
   static of(env: Environment, listed: readonly string[]): Secrets {
     const [ofEnv, key] = [known.get(env) ?? new Map<string, Secrets>(), listed.join()];
     const secrets = ofEnv.get(key) ?? new Secrets(listed, [], new Set()).with(Object.entries(env));
@@ -154,7 +153,7 @@ export class Secrets {
     const more = pairs.flatMap(([name, value]) => {
       const isListed = listingOf(listed, name) === "secret";
       const verdict = isListed ? "listed" : areSecret ? "secret" : isStored?.(name) ? "data" : "setting";
-      // Folders share the files above them.
+      // Folders share the `.env` files above them.
       if (verdict === "setting" && this.variables.some((known) => known.name === name && known.value === value))
         return [];
       const variable = variableOf(name, value, verdict, accounts);
@@ -164,9 +163,9 @@ export class Secrets {
     return more.length === 0 ? this : new Secrets(listed, [...this.variables, ...more], accounts);
   }
 
-  /** Masks all of a URL that follows its host, in logs too. */
+  /** Adds all of a URL after its host as a secret, for logs too. */
   withAddress(url: string): Secrets {
-    // Without its scheme it is no URL, and the error that says so would quote it.
+    // Without a scheme the URL is invalid, and the error that says so would quote it.
     const address = addressOf(url) ?? addressOf(`http://${url}`);
     if (!address || address.rest.length <= 1) return this;
     const [{ origin, rest }, { listed, variables, accounts }] = [address, this];
@@ -184,7 +183,7 @@ export class Secrets {
     return masked(text, spansIn(text, this.needles));
   }
 
-  /** Errors travel further than logs do, so a URL from the environment shows only its host in them. */
+  /** Masks an error. Errors travel further than logs, so a URL from the environment shows only its host. */
   maskError(text: string): string {
     this.shortened ??= this.variables
       .flatMap(({ url }) => (url ? [[this.mask(url), `${addressOf(url)?.origin}/${standIn}`] as const] : []))
@@ -194,7 +193,7 @@ export class Secrets {
     return this.shortened.reduce((error, [shown, short]) => error.replaceAll(shown, () => short), this.mask(text));
   }
 
-  /** Says why `text`, which is `subject`, may not be stored. `wayOut` says what to do if it does hold a secret. */
+  /** Returns why `text` may not be stored, if it holds a secret. `subject` names the text, and `wayOut` is advice. */
   refusal(text: string, subject: string, wayOut: string): string | undefined {
     const name = this.variables.find(({ refused }) => holds(text, refused))?.name;
     if (name === undefined) return undefined;
@@ -205,13 +204,13 @@ export class Secrets {
     return `${subject} holds the secret ${name}; ${wayOut}. If ${name} is no secret, ${ifNone}`;
   }
 
-  /** Those of the secrets that `text` does not hold. */
+  /** Returns the secrets that `text` does not hold. */
   absentFrom(text: string): Secrets {
     const absent = this.variables.filter(({ needles }) => !holds(text, needles));
     return new Secrets(this.listed, absent, this.accounts);
   }
 
-  /** The name of any variable whose secret is in `text`, however short. */
+  /** Returns the name of any variable whose secret is in `text`, however short. */
   nameIn(text: string): string | undefined {
     return this.variables.find(({ needles, refused }) => holds(text, refused) || holds(text, plain(needles)))?.name;
   }

@@ -1,4 +1,4 @@
-// Which nodes of a run are not up to date, and why. `plan`, `why`, `--stale` and the scheduler all ask here.
+// Decides which nodes of a run are not up to date, and why. `plan`, `why`, `--stale` and the scheduler all use it.
 
 import { present } from "./errors.js";
 import { holdsRows } from "./file-kinds.js";
@@ -25,40 +25,42 @@ import { isWarning } from "./warnings.js";
 /** The version of a source that is not ready. Only a marked node has it in its fingerprint. */
 export const unready = "";
 
-/** How a source stands today. */
+/** The present state of a source. */
 export interface SourceFacts {
   readonly name: string;
-  /** Absent while it is not ready. */
+  /** The version is absent while the source is not ready. */
   readonly version: string | undefined;
-  /** Whether a result that names another version is still right. */
+  /** Checks whether a result that names another version is still right. */
   readonly stillHolds?: ((record: NodeRecord) => boolean) | undefined;
-  /** What is the matter with it, or which of its partitions were made after a time. */
+  /** Says why the source is not ready, or which of its partitions were materialized after a time. */
   describe(madeAfterMs: number): string;
 }
 
-/** What a node would be made from today, besides its upstreams. */
+/** The present state of what a node depends on, besides its upstreams. */
 export interface Surroundings {
   readonly reads: Hashes | undefined;
-  /** What the result counts as having read, where a new import of dbt names the same things by other paths. */
+  /** Replaces the fingerprint's `reads`, if a new dbt import names the same things by other paths. */
   readonly readBefore?: Hashes | undefined;
   readonly damage: Damage | undefined;
-  /** A source of which nothing can be told any more is left out. */
+  /** The sources, except those about which nothing is known any more. */
   readonly sources: readonly SourceFacts[];
-  /** A change of a file, an object or an environment variable that its task was found to use. */
+  /** A change to a traced file, object or environment variable. */
   readonly used?: Cause | undefined;
-  /** For a result without `reach`: the node's code when its graph's baseline was taken. */
+  /** The node's code in its graph's baseline, for a result without `reach`. */
   readonly baseline?: Code | undefined;
 }
 
-/** With `isOfCode`, code or settings have changed, so the result may still be right and can be accepted. */
+/**
+ * Why a node must run. `isOfCode` means that code or settings changed, so the result may be right and can be accepted.
+ */
 export type Cause = { readonly isOfCode?: boolean | undefined } /** It has no current outcome, or a bad one. */ & (
   | { readonly kind: "missing" | "failed" | "cancelled" | "asked"; readonly reason: string }
-  /** Its fingerprint has changed. */
+  /** The node's fingerprint has changed. */
   | {
       readonly kind: "provisional" | "code" | "var" | "env" | "reads" | "data" | "writes" | "source" | "input";
       readonly reason: string;
     }
-  /** `root` is the first node on the way that has a cause of its own. */
+  /** An upstream must run. `root` is the first node on the way that has a cause of its own. */
   | { readonly kind: "upstream"; readonly upstream: Node; readonly root: Node; readonly reason: string }
 );
 
@@ -110,7 +112,7 @@ function sourceChange(node: Node, record: NodeRecord, sources: readonly SourceFa
 
 function inputChange(node: Node, record: NodeRecord, inputs: readonly VersionedInput[]): string | undefined {
   const before = record.fingerprint?.inputs ?? {};
-  // Most nodes are fresh, and this spares them the rest.
+  // Most nodes are fresh, so check that first.
   if (inputs.every(({ node, version }) => before[node] === version) && Object.keys(before).length === inputs.length)
     return undefined;
   const now = hashesOf(inputs.map(({ node, version }) => [node, version])) ?? {};
@@ -123,7 +125,7 @@ function inputChange(node: Node, record: NodeRecord, inputs: readonly VersionedI
   return Object.hasOwn(now, name) ? `${name} was made again` : `it no longer has the input ${name}`;
 }
 
-/** How a record's fingerprint differs from today's, given the versions of the node's upstreams. */
+/** Returns how a record's fingerprint differs from today's, given the versions of the node's upstreams. */
 export function changeOf(
   graph: Graph,
   node: Node,
@@ -133,7 +135,7 @@ export function changeOf(
   { vars, hasEnded }: Pick<RunFacts, "vars" | "hasEnded">,
 ): Cause | undefined {
   const { fingerprint } = record;
-  // Nothing went into a skip that a backfill gave.
+  // A skip from a backfill depends on nothing.
   if (!fingerprint && record.skipped) return undefined;
   if (!fingerprint) return { kind: "code", reason: "its record does not say what it was made from" };
   if (fingerprint.provisional && hasEnded)
@@ -166,25 +168,25 @@ export function changeOf(
 }
 
 export interface RunFacts {
-  /** The node's record, if it counts for the run at its present count. */
+  /** Returns the node's record, if it is for the present rerun count. */
   recordOf(node: Node): NodeRecord | undefined;
   surroundingsOf(node: Node): Surroundings;
-  /** What to say of a node that has no record. */
+  /** The reason to give for a node that has no record. */
   readonly absence: string;
-  /** Nodes that are to be made again whatever their state. */
+  /** The nodes to rerun whatever their state. */
   readonly asked?: ReadonlySet<Node> | undefined;
   readonly vars?: Vars | undefined;
   readonly isBackfill?: boolean | undefined;
-  /** The run's partition has ended. */
+  /** True if the run's partition has ended. */
   readonly hasEnded: boolean;
 }
 
 export const hasEnded = (bounds: Bounds | undefined, nowMs: number): boolean => !bounds || nowMs >= bounds.end_ms;
 
-/** The node has a result, and something that went into it has changed. */
+/** Checks that the node has a result, and that something that went into it has changed. */
 export const isChange = ({ kind }: Cause): boolean => !["missing", "failed", "cancelled", "asked"].includes(kind);
 
-/** For a node that is made from `upstream`, which is in the plan. */
+/** Returns the cause for a dependent of `upstream`, which is in the plan. */
 export function causeThrough(upstream: Node, plan: ReadonlyMap<Node, Cause>): Cause {
   const above = present(plan.get(upstream), "an upstream's cause");
   const root = above.kind === "upstream" ? above.root : upstream;
@@ -193,7 +195,10 @@ export function causeThrough(upstream: Node, plan: ReadonlyMap<Node, Cause>): Ca
   return { kind: "upstream", upstream, root, reason };
 }
 
-/** Every node that bringing the run up to date may run, upstreams first. It leaves out handlers that await a failure, and what a skip passes over. */
+/**
+ * Returns every node that may run to bring the run up to date, upstreams first. It leaves out handlers that await a
+ * failure, and the dependents of skipped nodes.
+ */
 export function staleNodes(graph: Graph, facts: RunFacts): Map<Node, Cause> {
   const { recordOf, surroundingsOf, absence, asked, isBackfill } = facts;
   const stale = new Map<Node, Cause>();
@@ -207,7 +212,7 @@ export function staleNodes(graph: Graph, facts: RunFacts): Map<Node, Cause> {
   function causeOf(node: Node, record: NodeRecord): Cause | undefined {
     if (asked?.has(node)) return { kind: "asked", reason: "it was asked for" };
     if (isKept(node, record, isBackfill)) return undefined;
-    // A warning is a result. Only a change can give another.
+    // A warning is a result, so only a change reruns its check.
     const isResult = isWarning(node, record) && record.fingerprint;
     if (record.status !== "succeeded" && !isResult) {
       return { kind: record.status, reason: record.status === "failed" ? "it failed" : "it was cancelled" };

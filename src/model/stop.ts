@@ -6,7 +6,7 @@ export interface StopSignal {
   removeEventListener(type: "abort", listener: () => void): void;
 }
 
-/** In place of an `AbortController` for every task, which on Node 20 would cost more than the task's records. */
+/** A cheap `AbortController`. On Node 20, a real one for every task would cost more than the task's records. */
 export class Stop implements StopSignal {
   aborted = false;
   reason: unknown;

@@ -1,13 +1,13 @@
-// A partition as one name in a store key, which takes only letters, digits and `- _ =`.
-// A key stays as it is up to its first other character. A second `=` follows, and then the rest at 21 bits for each
-// character: 200 emoji then fit beside the longest asset name, which they would not as escaped UTF-8.
+// Encodes a partition as one part of a store key, which allows only letters, digits and `- _ =`. A partition key stays
+// as it is up to its first other character. A second `=` follows, and then the rest at 21 bits for each character. That
+// way 200 emoji fit beside the longest asset name, which they would not as escaped UTF-8.
 
-/** In ASCII order, so that packed text sorts as the text does. */
+/** The digits are in ASCII order, so that packed text sorts as the original does. */
 const digits = "-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz";
 const [digitBits, characterBits] = [6, 21];
 const lastCodePoint = 0x10ffff;
 
-/** The same bits in groups of another size. What is left over is padded with zeros into one more. */
+/** Regroups bits into groups of another size. Bits that are left over are padded with zeros into one more group. */
 function regrouped(values: readonly number[], fromBits: number, toBits: number): number[] {
   const groups: number[] = [];
   let [held, count] = [0, 0];

@@ -1,4 +1,4 @@
-// What passes between the scheduler, a worker and an operator.
+// The types that pass between the scheduler, a worker and an operator.
 import type { DbtLink } from "./dbt-link.js";
 import type { Node } from "./graph.js";
 import type { Json } from "./json.js";
@@ -16,7 +16,7 @@ export interface Upstream extends StoredOutput {
   readonly status: Status;
   readonly error?: string | undefined;
   readonly version: string;
-  /** It then has no output. */
+  /** A skipped upstream has no output. */
   readonly skipped?: true | undefined;
 }
 
@@ -26,15 +26,15 @@ export interface RunRef extends RunName {
   readonly vars?: Vars | undefined;
 }
 
-/** An invitation to write a task's claim. It is only a hint: a repeated or stale one fails at that write. */
+/** A ready task in a queue. It is only a hint: a repeated or stale offer fails when the worker claims the task. */
 export interface Offer extends TaskName {
   readonly run: RunRef;
   readonly places: Places;
-  /** The revision of the claim that this offer may replace; 0 for none. */
+  /** The revision of the task state that this offer may replace; 0 for none. */
   readonly revision: number;
-  /** The claim that a worker is to write, with the number of the attempt that it will make. */
+  /** The task state for the worker to write, with the number of the new attempt. */
   readonly progress: Progress;
-  /** A sensor's next look goes on with the attempt that began before. */
+  /** True for a sensor's next poll, which continues the earlier attempt. */
   readonly resumes: boolean;
   readonly upstreams: readonly Upstream[];
   readonly item?: Json | undefined;
@@ -42,11 +42,11 @@ export interface Offer extends TaskName {
 
 export interface TaskLog {
   write(bytes: Uint8Array | string): void;
-  /** Only while the store is far behind: resolves once it has caught up. A writer that can wait does. */
+  /** Returns a promise while the store is far behind. A writer that can wait should await it. */
   backlog(): Promise<void> | undefined;
-  /** The last few hundred bytes, with secrets masked. */
+  /** Returns the last few hundred bytes, with secrets masked. */
   tail(): string;
-  /** As `tail`, but enough to hold a long stack trace. */
+  /** Returns a longer tail, enough for a long stack trace. */
   recent(): string;
 }
 
@@ -58,7 +58,7 @@ export interface Script {
   read(): Promise<Uint8Array>;
 }
 
-/** What a task's direct upstreams gave. */
+/** The results of a task's direct upstreams. */
 export interface TaskInputs {
   readonly upstreams: readonly Upstream[];
   /** An object from upstream name to output. */
@@ -78,22 +78,21 @@ export interface Attempt<P extends Params = Params> extends RunName {
   readonly item: Json | undefined;
   readonly bounds: Bounds | undefined;
   readonly vars: Vars | undefined;
-  /** As on its node. */
   readonly parts: Node["parts"];
-  /** For a node of a script that has a function or a schema. */
+  /** The script, if the node has a function or a schema. */
   readonly script: Script | undefined;
-  /** No retry is left, so no other attempt of this task can follow a failure. */
+  /** True if no retry is left. */
   readonly isLast: boolean;
   readonly log: TaskLog;
-  /** Aborts when the attempt is to stop, with the reason `cancelled` if it is not to run again. Its ending is then ignored. */
+  /** Aborts when the attempt must stop, with the reason `cancelled` if it will not run again. Its result is ignored. */
   readonly signal: StopSignal;
-  /** For text that is cut short before it goes into an error: a cut secret could not be found later. */
+  /** Masks secrets. Call it before cutting text short for an error, since a cut secret cannot be found later. */
   mask(text: string): string;
-  /** For variables that the task's own code has set, whose secrets then count too. */
+  /** Adds variables that the task's own code has set, so that their secrets are masked too. */
   addVariables(pairs: Pairs<string>): void;
-  /** The text that a key of State holds. @throws TaskError for a key that cannot be, or may not be read. */
+  /** Returns the text at a State key. @throws TaskError for a key that is invalid or may not be read. */
   readState(place: StateKey): Promise<string | undefined>;
-  /** For a task of `freshet dbt`. */
+  /** The link to the worker, for a task of `freshet dbt`. */
   readonly dbt?: DbtLink | undefined;
 }
 
@@ -101,9 +100,9 @@ export type Ending =
   | {
       readonly kind: "succeeded";
       readonly output: Json;
-      /** Why there was nothing to do. */
+      /** Why there was nothing to do, if the task skipped. */
       readonly skips?: string | undefined;
-      /** The variables that a function has read. */
+      /** The vars that a function has read. */
       readonly usedVars?: readonly string[] | undefined;
       readonly trace?: Trace | undefined;
     }
@@ -112,12 +111,12 @@ export type Ending =
       readonly kind: "failed";
       readonly error: string;
       readonly cause: "transient" | "permanent" | "final";
-      /** How long a server asked to be left alone. A retry waits at least this long. */
+      /** The wait that a server asked for. A retry waits at least this long. */
       readonly retryAfterMs?: number | undefined;
       readonly trace?: Trace | undefined;
     }
   | { readonly kind: "not_yet"; readonly againMs: number; readonly reason: string; readonly wake?: StateKey }
-  /** Cut off through no fault of the task. It is made again, using no retry. */
+  /** The attempt was cut off from outside. It runs again without using a retry. */
   | { readonly kind: "lost" };
 
 export const withTrace = (ending: Ending, trace: Trace | undefined): Ending =>
@@ -125,5 +124,5 @@ export const withTrace = (ending: Ending, trace: Trace | undefined): Ending =>
     ? { ...ending, trace: joinTraces(trace, ending.trace) }
     : ending;
 
-/** Resolves only when all that the attempt started has stopped. */
+/** Runs one attempt. It resolves only when everything that the attempt started has stopped. */
 export type Execute = (attempt: Attempt) => Promise<Ending>;

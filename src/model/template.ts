@@ -1,4 +1,4 @@
-// The syntax of `{{ … }}`. What a reference is worth at run time is in scope.ts.
+// Parses `{{ … }}` templates. `resolveTemplate` gives their values at run time.
 import { didYouMean, quote } from "./text.js";
 
 const plainReferences = [
@@ -26,9 +26,9 @@ export type Source =
 
 export interface Reference {
   readonly source: Source;
-  /** Between the braces, without filters. */
+  /** The text between the braces, without filters. */
   readonly text: string;
-  /** With its braces, to find it in the file. */
+  /** The text with its braces, for finding it in the file. */
   readonly written: string;
   readonly json: boolean;
   readonly raw: boolean;
@@ -73,7 +73,7 @@ function hintFor(text: string): string {
 function parseReference(written: string): Reference | string | TemplateFault {
   let text = written.slice(2, -2).trim();
   if (text === '"{{"' || text === "'{{'") return "{{";
-  // Only these two words count as filters, since a key in a path may hold a bar.
+  // Only these two words count as filters, since a name in a path may hold a bar.
   const filters = new Set<string>();
   for (let bar = text.lastIndexOf("|"); bar !== -1; bar = text.lastIndexOf("|")) {
     const filter = text.slice(bar + 1).trim();

@@ -1,3 +1,4 @@
+// Helpers for wording messages.
 import { distance } from "fastest-levenshtein";
 import { unprintable } from "./keyed.js";
 
@@ -12,7 +13,7 @@ export function shorten(text: string, characters: number): string {
 
 const quotedBytes = 512;
 
-/** As much of a log as an error quotes. */
+/** Returns as much of the end of a log as an error quotes. */
 export function quotedEnd(log: string): string {
   const bytes = Buffer.from(log.slice(-quotedBytes - 1));
   if (bytes.length <= quotedBytes) return log.trim();
@@ -24,13 +25,13 @@ export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** `a, b, c and 4 more` */
+/** Formats a list as `a, b, c and 4 more`. */
 export function someOf(names: readonly string[], shown = 3): string {
   const rest = names.length - shown;
   return rest > 0 ? `${names.slice(0, shown).join(", ")} and ${rest} more` : names.join(", ");
 }
 
-/** The candidate that `word` is most likely a misspelling of. */
+/** Returns the candidate that `word` is most likely a misspelling of. */
 export function nearest(word: string, candidates: Iterable<string>): string | undefined {
   // The distance takes quadratic time, and no name is this long.
   if (word.length > 1024) return undefined;
@@ -50,12 +51,12 @@ export function didYouMean(word: string, candidates: Iterable<string>): string |
   return match === undefined ? undefined : `did you mean ${quote(match)}?`;
 }
 
-/** Joins what is known into one message: `no such node; did you mean "x"?` */
+/** Joins the parts that are present into one message: `no such node; did you mean "x"?` */
 export function clauses(...parts: readonly (string | undefined | false)[]): string {
   return parts.filter(Boolean).join("; ");
 }
 
-/** As `shellWord`, for a command that is printed: it stays on one line, and holds nothing that a terminal obeys. */
+/** Quotes a shell word for display. It stays on one line, and holds no control characters. */
 export function printedWord(text: string): string {
   if (text.search(unprintable) === -1) return shellWord(text);
   const octal = (character: string): string =>
@@ -63,7 +64,7 @@ export function printedWord(text: string): string {
   return `$'${text.replace(/['\\]/g, "\\$&").replace(unprintable, octal)}'`;
 }
 
-/** One word of a POSIX shell. */
+/** Quotes text as one word of a POSIX shell. */
 export function shellWord(text: string): string {
   return /^[\w@%+:,./-][\w@%+:,./=-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

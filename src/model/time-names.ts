@@ -1,4 +1,5 @@
-// Names that a person means as a time, and that would otherwise run as partitions of their own, without bounds.
+// Refuses names that a person means as a time, such as `yesterday`. They would otherwise run as partitions without
+// bounds.
 import { UsageError } from "./errors.js";
 import { timeOf } from "./keyed.js";
 import { boundsOf, exampleKey, type Partitioning } from "./partition.js";
@@ -14,16 +15,16 @@ const timeWords = [
   String.raw`q[1-4]|(?:w|wk|cw|fy|t)_?\d\d|[a-z]?(?:19|20)\d\d_?\d\d`,
 ].join("|");
 const fillers = String.raw`[\d_]|this|the|ago|before|after|of|minus|plus|st|nd|rd|th`;
-/** As in `yesterday`, `lastWeek`, `Sep_15th` and `Q3_2026`, but not in `today_test` or `marketing`. */
+/** Matches `yesterday`, `lastWeek`, `Sep_15th` and `Q3_2026`, but not `today_test` or `marketing`. */
 const timePhrase = new RegExp(`^(?:${fillers})*(?:${timeWords})(?:${timeWords}|${fillers})*$`, "i");
 
-/** `260912` is far likelier a day of 2026 than a month of 2609. @throws UsageError */
+/** Refuses a date like `260912`, which is far likelier a day of 2026 than a month of 2609. @throws UsageError */
 export function refuseShortDate(typed: string): void {
   if (/^\d{6}$/.test(typed) && typed > "210012")
     throw new UsageError(`${quote(typed)} is not a time; write the year in full, as in 2026-09-15 or 2026-09`);
 }
 
-/** Whether the name looks like a time, and is none of the graph's. */
+/** Checks whether a name looks like a time, but is not one of the graph's partitions. */
 export function isFalseTime(partition: string, partitioning: Partitioning): boolean {
   const time = timeOf(partition);
   return partitioning.kind !== "none" && !boundsOf(time, partitioning) && (/^\d/.test(time) || timePhrase.test(time));

@@ -1,4 +1,4 @@
-// Which partitions a graph has, and which of them each firing of its schedule makes.
+// Works out which partitions a graph has, and which of them each tick of its schedule runs.
 
 import type { Cron } from "./cron.js";
 import { OptionError, UsageError, UserError } from "./errors.js";
@@ -22,9 +22,9 @@ import { falseTimeError, isFalseTime, refuseShortDate } from "./time-names.js";
 export interface Timeline {
   readonly partitioning: Partitioning;
   readonly schedule: Cron | undefined;
-  /** The key of the first partition that exists. */
+  /** The graph's first partition. */
   readonly start: string | undefined;
-  /** A firing makes the partition that is open, and not the one that has ended. */
+  /** True if a tick runs the partition that is still open, and not the one that has ended. */
   readonly isCurrent?: boolean | undefined;
 }
 
@@ -33,13 +33,13 @@ export interface Firing {
   readonly partition: string;
 }
 
-/** Both ends are included. */
+/** A range of partitions that includes both ends. */
 export interface Range {
   readonly from: string;
   readonly to: string;
 }
 
-/** Where a search back in time ends. */
+/** The partitions at which a search back in time ends. */
 export const firstKeys = {
   minutely: "19700101T0000",
   hourly: "19700101T00",
@@ -53,7 +53,9 @@ export function firstOf<T>(values: Iterable<T>): T | undefined {
   return undefined;
 }
 
-/** The partition that holds an occurrence. One that a gap pushes past midnight still belongs to its own day. */
+/**
+ * Returns the partition that holds an occurrence. One that a clock change pushes past midnight stays in its own day.
+ */
 function partitionOf({ partitioning }: Timeline, { atMs, wall }: Occurrence): string | undefined {
   const { kind, timezone } = partitioning;
   if (kind === "none") return "none";
@@ -62,7 +64,9 @@ function partitionOf({ partitioning }: Timeline, { atMs, wall }: Occurrence): st
   return timezone === "UTC" || boundsOf(key, partitioning) ? key : undefined;
 }
 
-/** The firings after `ms`, earliest first. Each makes the partition that holds the one before it, or with `current` itself. */
+/**
+ * Yields the ticks after `ms`, earliest first. Each runs the partition of the tick before, or with `current` its own.
+ */
 export function* firingsAfter(timeline: Timeline, ms: number): Generator<Firing> {
   const { schedule, partitioning, start, isCurrent } = timeline;
   if (!schedule) return;
@@ -76,7 +80,7 @@ export function* firingsAfter(timeline: Timeline, ms: number): Generator<Firing>
   }
 }
 
-/** The firings at or before `ms`, latest first. */
+/** Yields the ticks at or before `ms`, latest first. */
 export function* firingsUpTo(timeline: Timeline, ms: number): Generator<Firing> {
   const { schedule, partitioning, start = "" } = timeline;
   if (!schedule) return;
@@ -90,7 +94,7 @@ export function* firingsUpTo(timeline: Timeline, ms: number): Generator<Firing> 
   }
 }
 
-/** Whether a firing makes the partition. */
+/** Checks whether some tick runs the partition. */
 export function isScheduled(timeline: Timeline, key: string): boolean {
   const { schedule, partitioning } = timeline;
   const bounds = boundsOf(key, partitioning);
@@ -102,7 +106,7 @@ export function isScheduled(timeline: Timeline, key: string): boolean {
   return false;
 }
 
-/** On a minutely graph with a schedule, the partitions are the spans between its firings. */
+/** Returns the schedule of a minutely graph, whose partitions are the spans between its ticks. */
 const spanning = ({ partitioning, schedule }: Timeline): Cron | undefined =>
   partitioning.kind === "minutely" ? schedule : undefined;
 
@@ -114,13 +118,13 @@ export function boundsIn(timeline: Timeline, key: string): Bounds | undefined {
   return own?.atMs === bounds.start_ms && next ? { ...bounds, end_ms: next.atMs } : bounds;
 }
 
-/** The latest partition that has ended. */
+/** Returns the latest partition that has ended. */
 export function latestIn(timeline: Timeline, nowMs: number): string {
   const last = spanning(timeline) && firstOf(firingsUpTo({ ...timeline, start: undefined, isCurrent: false }, nowMs));
   return last?.partition ?? latestPartition(timeline.partitioning, nowMs);
 }
 
-/** The key of a run that may not exist yet. @throws UsageError */
+/** Resolves a typed partition, which may be `latest`. It need not have a run. @throws UsageError */
 export function partitionIn(timeline: Timeline, typed: string, nowMs: number): string {
   const { partitioning, start } = timeline;
   const key =
@@ -133,7 +137,7 @@ export function partitionIn(timeline: Timeline, typed: string, nowMs: number): s
   throw new UsageError(`the partition ${key} is before the graph's first, ${start}; change its "start" to make it`);
 }
 
-/** A coarser time stands for all that it holds. What lies before the graph's start is left out. @throws UsageError */
+/** Resolves a typed range, from the graph's start on. A coarser time stands for all it holds. @throws UsageError */
 export function rangeIn(timeline: Timeline, typed: Range, nowMs: number): Range {
   const { partitioning, start = "" } = timeline;
   const edge = (text: string, side: "first" | "last"): string =>
@@ -151,7 +155,7 @@ export interface TimeChoice {
   readonly to?: string | undefined;
 }
 
-/** A range, one partition, or by default the latest that has ended. @throws UsageError */
+/** Returns a range, one partition, or by default the latest that has ended. @throws UsageError */
 export function chosenPartitions(timeline: Timeline, { partition, from, to }: TimeChoice, nowMs: number): string[] {
   if (from === undefined && to === undefined) return [partitionIn(timeline, partition ?? "latest", nowMs)];
   if (from === undefined || to === undefined)
@@ -165,7 +169,7 @@ export function chosenPartitions(timeline: Timeline, { partition, from, to }: Ti
   return listPartitions(timeline, rangeIn(timeline, { from, to }, nowMs));
 }
 
-/** With a schedule, it stops at the latest partition that has ended: the later ones are left to their firings. */
+/** Cuts a scheduled graph's range at the latest partition that has ended. Later ones are left to their ticks. */
 export function endedRange(timeline: Timeline, { from, to }: Range, nowMs: number): Range {
   const latest = latestIn(timeline, nowMs);
   if (!timeline.schedule || to <= latest) return { from, to };
@@ -187,7 +191,7 @@ export function* partitionsIn(timeline: Timeline, { from, to }: Range, newestFir
   }
 }
 
-/** The partitions before one, latest first, as far as the graph has them. */
+/** Returns up to `count` partitions before one, latest first. */
 export function partitionsBefore(timeline: Timeline, partition: string, count: number): string[] {
   const found: string[] = [];
   const { kind } = timeline.partitioning;
@@ -197,7 +201,7 @@ export function partitionsBefore(timeline: Timeline, partition: string, count: n
   return found;
 }
 
-/** @throws UsageError for more than `most`, or none. */
+/** Lists the partitions in a range. @throws UsageError for more than `most`, or none. */
 export function listPartitions(timeline: Timeline, range: Range, most: number = limits.partitionsInRange): string[] {
   const tooMany = (): UsageError => new UsageError(`the range holds more than ${most} partitions; take it in parts`);
   if (!spanning(timeline) && leastPartitions(range.from, range.to, timeline.partitioning) > most) throw tooMany();

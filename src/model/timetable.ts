@@ -1,4 +1,4 @@
-// A published schedule, and which of its firings are still to be applied.
+// Builds the record of a published schedule, and works out which of its ticks are still due.
 import { parseCron } from "./cron.js";
 import { UserError } from "./errors.js";
 import type { Graph } from "./graph.js";
@@ -8,7 +8,7 @@ import { quote } from "./text.js";
 import { boundsIn, type Firing, firingsUpTo, firstOf, type Timeline } from "./timeline.js";
 import { isZone } from "./zone.js";
 
-/** Even without `catchup`, a firing may start this late. */
+/** Even without `catchup`, a tick may start this late. */
 export const lateMs = 600_000;
 
 export function timelineOf({ cron, partition, timezone, start, current }: ScheduleRecord): Timeline {
@@ -16,13 +16,13 @@ export function timelineOf({ cron, partition, timezone, start, current }: Schedu
   return { schedule: parseCron(cron), partitioning: { kind: partition, timezone }, start, isCurrent: current };
 }
 
-/** Whether every partition that the new schedule makes was the old one's to make too. */
+/** Checks that the old schedule covered every partition that the new one runs. */
 function makesTheSame(before: ScheduleRecord, { schedule, partitioning: { kind } }: Graph): boolean {
   if (!schedule || before.partition !== kind || kind === "none" || kind === "minutely") return false;
   return coverageOf(parseCron(before.cron), kind) === "all";
 }
 
-/** What `publish` records of a graph's schedule. An edit that leaves the times alone keeps their dates. */
+/** Returns what `publish` records of a graph's schedule. An edit that leaves the ticks alone keeps the dates. */
 export function scheduleRecordOf(
   graph: Graph,
   before: ScheduleRecord | undefined,
@@ -44,24 +44,24 @@ export function scheduleRecordOf(
   };
 }
 
-/** Firings at or before this time are too old to start. */
+/** Returns the time up to which ticks are too old to start. */
 export function tooOldUpTo({ catchup_ms = 0, since_ms }: ScheduleRecord, nowMs: number): number {
-  // A date in the future is from a clock that has since gone back, and must not hold the schedule up until then.
+  // A date in the future is from a clock that has since gone back, and must not delay the schedule.
   const since = since_ms > nowMs + lateMs ? -Infinity : since_ms;
   return Math.min(nowMs - catchup_ms, Math.max(nowMs - lateMs, since)) - 1;
 }
 
-/** The time of the last firing that was applied, unless the clock has gone back from there. */
+/** Returns the time of the last tick that was applied, unless the clock has gone back since. */
 export function trustedCursor(firedAtMs: number | undefined, nowMs: number): number {
   return firedAtMs === undefined || firedAtMs > nowMs + lateMs ? -Infinity : firedAtMs;
 }
 
 export interface PastFiring extends Firing {
-  /** A daemon would still start it. */
+  /** True if a daemon would still start it. */
   readonly isDue: boolean;
 }
 
-/** The firings that should have made a run by now, latest first, from `upToMs` back. */
+/** Yields the ticks that should have started a run by now, from `upToMs` back. */
 export function* pastFirings(
   { schedule, paused }: GraphRecord,
   firedAtMs: number | undefined,
@@ -78,7 +78,7 @@ export function* pastFirings(
   }
 }
 
-/** Each partition's last firing, since it may have thousands. */
+/** Yields only each partition's last tick, since a partition may have thousands. */
 function* lastInEach(timeline: Timeline, upToMs: number): Generator<Firing> {
   for (let firing = firstOf(firingsUpTo(timeline, upToMs)); firing; ) {
     yield firing;

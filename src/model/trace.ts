@@ -1,30 +1,30 @@
-// What a task was seen to do with files, before anything is made of it.
+// The raw trace of what a task did with files. `resolveTrace` turns it into the traced files that are stored.
 import { hasKnownEnding } from "./file-kinds.js";
 import type { Hashes } from "./records.js";
 
 export interface Access {
-  /** An absolute path. Of `list` and `guess`, it is a folder's. */
+  /** An absolute path. For `list` and `guess`, it is a folder. */
   readonly path: string;
   /**
-   * `code` was run, imported or read as code loaded. `named` was given to a program, which may read or write it.
-   * `mentioned` stands in its code, and may not be used at all. `guess` stands for a path that is partly computed.
+   * `code` was run, imported, or read while code loaded. `named` was given to a program, which may read or write it.
+   * `mentioned` appears in code, and may not be used at all. `guess` is a path that is partly computed.
    */
   readonly use: "code" | "read" | "named" | "mentioned" | "write" | "list" | "guess";
-  /** Of `list` and `guess`: a glob, from the folder. */
+  /** A glob relative to the folder, for `list` and `guess`. */
   readonly pattern?: string | undefined;
   /** The file's size and time before it was used, or "" if it was absent. */
   readonly stamp?: string | undefined;
-  /** A folder was listed as code loaded, so its files are code. */
+  /** Set if a folder was listed while code loaded, so that its files are code. */
   readonly isAtLoad?: true | undefined;
 }
 
-/** What a program may have read besides: any file, or only data, through a library that opens files by itself. */
+/** What a program may have read untraced: any file, or only data, through a library that opens files natively. */
 export type Unseen = "all" | "data";
 
 export interface Trace {
   readonly accesses: readonly Access[];
   readonly unseen?: Unseen | undefined;
-  /** By URL: the objects that a sensor saw. */
+  /** The objects that a sensor saw, by URL. */
   readonly objects?: Hashes | undefined;
   /** The environment variables that a program says it used. */
   readonly variables?: readonly string[] | undefined;
@@ -42,21 +42,21 @@ export function joinTraces(...traces: readonly (Trace | undefined)[]): Trace {
   };
 }
 
-/** In a command or a path, this stands for a part that is known only as the program runs. */
+/** Marks the part of a command or a path that is known only when the program runs. */
 export const computed = "\0";
 
-/** What can be searched for files without running it. */
+/** A command or code that can be searched for files without running it. */
 export type Scannable =
   | { readonly argv: readonly string[]; readonly cwd: string; readonly env: Readonly<Record<string, string>> }
-  /** Paths that code mentions, each of which may start from any of the folders. */
+  /** Paths that code mentions, each of which may be relative to any of the folders. */
   | { readonly paths: readonly string[]; readonly folders: readonly string[]; readonly use: "code" | "mentioned" };
 
-/** The ways in which languages and templates mark a part of a string to fill in. */
+/** Matches the ways in which languages and templates mark a part of a string to fill in. */
 const placeholder =
   /\{\{[^{}\n]{0,200}\}\}|\$?\{[^{}\n]{0,200}\}|%(?:\(\w+\))?[sd]|(?:%[YmH][-_/%a-zA-Z]*)|\$\w+|(?<=[/_-])(?::\w+|<\w+>)/g;
 const pathMax = 400;
 
-/** The paths in a string, or in the strings of a program's text. A part that is filled in becomes `computed`. */
+/** Returns the paths in a string, or in a program's string literals. A part that is filled in becomes `computed`. */
 export function pathsMentionedIn(text: string): string[] {
   const paths = new Set<string>();
   // Braces around a quote or a colon and a space hold code, whose strings are wanted.
@@ -65,7 +65,7 @@ export function pathsMentionedIn(text: string): string[] {
   for (const [at, piece] of pieces.entries()) {
     const isQuoted = pieces.length === 1 || (at > 0 && at < pieces.length - 1);
     const isPath = isQuoted && piece.length < pathMax && hasKnownEnding(piece) && !/[\n;<>|()]|:\/\//.test(piece);
-    // As in `day + ".csv"`.
+    // A bare extension follows a computed name, as in `day + ".csv"`.
     if (isPath) paths.add(/^\.\w+$/.test(piece) ? computed + piece : piece);
   }
   return [...paths];

@@ -1,11 +1,11 @@
-// A graph's variables: their types, and the values that a run has.
+// Checks a graph's vars, and works out the values that a run has.
 import { UsageError } from "./errors.js";
 import { limits } from "./limits.js";
 import { Secrets } from "./secrets.js";
 import { clauses, didYouMean, quote, shorten, someOf } from "./text.js";
 import type { Environment } from "./world.js";
 
-/** By name. Each is plain JSON, and never null. */
+/** Values by name. Each is plain JSON, and never null. */
 export type Vars = Readonly<Record<string, unknown>>;
 
 export const varName = /^(?!__proto__$)[A-Za-z_]\w{0,63}$/;
@@ -20,7 +20,7 @@ const examples: Readonly<Record<string, string>> = {
   object: 'a JSON object, such as {"a": 1}',
 };
 
-/** JSON would round or drop what is not. */
+/** Checks that JSON can hold a value without rounding or dropping anything. */
 export function isPlainJson(value: unknown, depth = 0): boolean {
   if (typeof value === "number") return Number.isFinite(value) && Math.abs(value) <= Number.MAX_SAFE_INTEGER;
   if (typeof value !== "object" || value === null)
@@ -61,7 +61,7 @@ export function checkVars(graph: Declaring, given: Vars | undefined): Vars | und
   return given && Object.keys(given).length > 0 ? given : undefined;
 }
 
-/** Variables are stored and shown. @throws UsageError */
+/** Refuses vars that hold a secret, because vars are stored and shown. @throws UsageError */
 export function refuseSecretsIn(given: Vars | undefined, listed: readonly string[], env: Environment): void {
   for (const [name, value] of Object.entries(given ?? {})) {
     const wayOut = "variables are stored and shown, so let the task read it from the environment";
@@ -70,7 +70,7 @@ export function refuseSecretsIn(given: Vars | undefined, listed: readonly string
   }
 }
 
-/** From what `--var` was given. Text needs no quotes, and the rest is JSON. @throws UsageError */
+/** Parses the values of `--var`. Text needs no quotes, and the rest is JSON. @throws UsageError */
 export function parseVars(
   graph: Declaring & { readonly secrets: readonly string[] },
   typed: ReadonlyMap<string, string> | undefined,
@@ -98,13 +98,13 @@ export function parseVars(
 }
 
 export interface RunVars {
-  /** Every variable's value. */
+  /** Every var's value. */
   readonly vars?: Vars | undefined;
-  /** The names of those that were given, and so do not follow their defaults. */
+  /** The names of the vars that were given, and so do not follow their defaults. */
   readonly given_vars?: readonly string[] | undefined;
 }
 
-/** What a run has under a definition: the defaults, what it was given before and still fits, and what it is given now. */
+/** Returns a run's vars: the defaults, then earlier given values that still fit, then the values given now. */
 export function varsFor({ vars: defaults }: Declaring, before: RunVars | undefined, given: Vars = {}): RunVars {
   if (!defaults) return { vars: undefined, given_vars: undefined };
   const fits = ([name, value]: readonly [string, unknown]): boolean =>
@@ -121,14 +121,14 @@ export const areSameVars = (a: Vars | undefined, b: Vars | undefined): boolean =
 /** Runs that get the same values. */
 export interface VarsGroup {
   readonly vars: Vars;
-  /** How many runs, and the first few. */
+  /** The number of runs. `partitions` has only the first few. */
   readonly total: number;
   readonly partitions: readonly string[];
 }
 
 const partitionsInGroup = 10;
 
-/** In the order in which each first appears. A graph without variables has none. */
+/** Groups runs by their vars, in order of first appearance. A graph without vars has no groups. */
 export function groupByVars(runs: Iterable<readonly [partition: string, vars: Vars | undefined]>): VarsGroup[] {
   const groups = new Map<string, { vars: Vars; total: number; partitions: string[] }>();
   const texts = new Map<Vars, string>();

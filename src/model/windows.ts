@@ -1,4 +1,4 @@
-// Which partitions of an asset a source stands for.
+// Works out which partitions of an asset a source reads: its window.
 
 import { TaskError } from "./errors.js";
 import type { AssetSource } from "./graph.js";
@@ -22,7 +22,7 @@ export function isSameCut(a: Partitioning, b: Partitioning): boolean {
   return a.kind === b.kind && (a.timezone === b.timezone || ["none", "minutely", "hourly"].includes(a.kind));
 }
 
-/** Whether each partition of one graph lies within a single one of another. */
+/** Checks whether each partition of one graph lies within a single partition of another. */
 function liesWithin(inner: Timed, outer: Timed): boolean {
   const [own, other] = [inner.partitioning, outer.partitioning];
   if (own.kind === "minutely")
@@ -32,29 +32,29 @@ function liesWithin(inner: Timed, outer: Timed): boolean {
   return [0, 6].every((month) => offsetMs(Date.UTC(2020, month), other.timezone) % 3_600_000 === 0);
 }
 
-/** As when a day reads the month before its own. */
+/** Checks whether a source reads only earlier periods, as when a day reads the month before its own. */
 export const readsEarlierOnly = ({ offset }: AssetSource, consumer: Timeline, producer: Timeline): boolean =>
   offset < 0 && isTimed(consumer) && isTimed(producer) && liesWithin(consumer, producer);
 
-/** The partition that holds an instant, and then each one before or after it. */
+/** Yields the partition that holds an instant, and then each one before or after it. */
 function* walk(timeline: Timed, ms: number, step: 1 | -1): Generator<string> {
   const [dawn, here, dusk] = [dawnMs, ms, duskMs].map((at) => keyAt(timeline, at)) as [string, string, string];
   const back = partitionsIn(timeline, { from: dawn, to: here }, true);
   if (step === -1) return yield* back;
-  // On a minutely graph with a schedule, it may have begun some minutes earlier.
+  // On a minutely graph with a schedule, the partition may have begun some minutes earlier.
   yield* partitionsIn(timeline, { from: back.next().value ?? here, to: dusk });
 }
 
-/** Oldest first, without end. */
+/** Yields the later partitions, oldest first, without end. */
 export function* partitionsAfter(timeline: Timeline, key: string): Generator<string> {
   const ms = boundsOf(key, timeline.partitioning)?.start_ms;
   if (ms !== undefined && isTimed(timeline)) for (const later of walk(timeline, ms, 1)) if (later > key) yield later;
 }
 
-/** A graph without times stands for the present, so a newer `latest` makes it stale. Other graphs' partitions are history. */
+/** Checks whether a newer `latest` makes a graph stale. It does if the graph has no times, and so means the present. */
 export const followsLatest = (consumer: Timeline): boolean => !isTimed(consumer);
 
-/** The partition so many after the one that holds an instant. */
+/** Returns the partition `by` steps after the one that holds an instant. */
 function shifted(timeline: Timed, ms: number, by: number): string {
   let [key, left] = [keyAt(timeline, ms), Math.abs(by)];
   for (key of walk(timeline, ms, by > 0 ? 1 : -1)) if (left-- === 0) break;
@@ -62,13 +62,13 @@ function shifted(timeline: Timed, ms: number, by: number): string {
 }
 
 export interface Window {
-  /** In time order. Those before the producer's start are left out. */
+  /** The partitions in time order, from the producer's start on. */
   readonly partitions: readonly string[];
-  /** Its value is an array, since it can span several. */
+  /** True if the source's value is an array, since the window can span several partitions. */
   readonly isList: boolean;
 }
 
-/** It gives times, without keys. @throws TaskError where the run's partition says nothing of the producer's. */
+/** Returns a source's window, without partition keys. @throws TaskError if the run's partition cannot pick one. */
 export function windowOf(
   source: AssetSource,
   consumer: Timeline,
@@ -100,7 +100,7 @@ export function windowOf(
   return { partitions, isList: last === undefined ? !liesWithin(consumer, producer) || from !== to : last > 1 };
 }
 
-/** The consumer's partitions whose window may hold one of the producer's, oldest first. Undefined for all of them. */
+/** Returns the consumer's partitions whose window may hold `produced`, oldest first. Undefined means all of them. */
 export function partitionsUsing(
   source: AssetSource,
   consumer: Timeline,

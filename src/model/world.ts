@@ -1,4 +1,4 @@
-// What the engine may know of the world besides its store. A simulation supplies its own.
+// The interface to everything outside the store: clock, disk, randomness and processes. A simulation supplies its own.
 
 import type { Pairs } from "./params.js";
 import type { Scannable, Trace } from "./trace.js";
@@ -16,10 +16,10 @@ export type RandomBytes = (count: number) => Uint8Array;
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
-/** Enough to tell, on the same machine, whether a process still exists. */
+/** Identifies a process on its own machine. */
 export interface ProcessId {
   readonly pid: number;
-  /** Tells the process from a later one with its pid. */
+  /** The start time, which distinguishes the process from a later one with the same pid. */
   readonly started?: string;
 }
 
@@ -38,44 +38,44 @@ export interface FileStats {
   readonly isFolder: boolean;
   readonly size: number;
   readonly modifiedMs: number;
-  /** When it was last written or moved, which no program can set back. */
+  /** When the file was last written or moved, which no program can set back. */
   readonly changedMs: number;
-  /** Its size and time, as a trace has them. */
+  /** The file's size and time, as a trace has them. */
   readonly stamp: string;
 }
 
-/** An object, as `object_exists` sees it. */
+/** The metadata of an object, as `object_exists` sees it. */
 export interface Sighting {
   readonly modifiedMs: number;
   readonly size: number;
-  /** It differs between two contents of one size that came within one second. */
+  /** A tag that differs between two contents of one size that were written within one second. */
   readonly tag?: string | undefined;
 }
 
-/** A pattern is a file, a folder or a glob, from `dir`. */
+/** Reads and hashes files. A `pattern` is a file, a folder or a glob, relative to `dir`. */
 export interface Disk {
   readonly host: string;
-  /** By path: the hash of each file's content. */
+  /** Returns the hash of each matching file, by path. */
   hashes(dir: string, pattern: string): Promise<Readonly<Record<string, string>>>;
-  /** A view for one look at many nodes, which may keep what it has seen. */
+  /** Returns a disk that may cache what it reads, for one pass over many nodes. */
   snapshot?(): Disk;
-  /** It reads no file, and changes whenever one may have. */
+  /** Returns a stamp that changes whenever a matching file may have. It reads no file. */
   stamp(dir: string, pattern: string): Promise<string>;
-  /** Undefined for what is absent or cannot be reached, and for a pipe or a device. */
+  /** Returns undefined for a path that is absent or unreachable, and for a pipe or a device. */
   stat(path: string): FileStats | undefined;
-  /** Without links, as far as it exists. */
+  /** Resolves symbolic links, if the path exists. */
   realPath(path: string): string;
-  /** What stands for a found file's content. Undefined unless it is a file that can be read. */
+  /** Returns the hash of a traced file, or undefined unless it is a readable file. */
   hash(path: string): Promise<string | undefined>;
-  /** The same, where that takes no reading. */
+  /** Returns the same as `hash`, if that takes no reading. */
   knownHash(path: string): string | undefined;
-  /** The files that match, from `dir`. With `expands`, a folder's name stands for all that it holds. */
+  /** Returns the matching files, relative to `dir`. With `expands`, a folder's name matches all that it holds. */
   match(dir: string, globs: readonly string[], expands?: boolean): Promise<string[]>;
-  /** Gives a test of whether a path matches. It reads nothing. */
+  /** Returns a test of whether a path matches. It reads nothing. */
   matcher(glob: string): (path: string) => boolean;
-  /** Whether git tracks the file. */
+  /** Checks whether git tracks the file. */
   isTracked(path: string): Promise<boolean>;
-  /** The files that a command or some code would use, as far as its text tells. */
+  /** Returns the files that a command or some code would use, as far as its text tells. */
   scan(subject: Scannable): Promise<Trace>;
 }
 
@@ -84,14 +84,14 @@ export interface World {
   readonly clock: Clock;
   readonly random: RandomBytes;
   readonly env: Environment;
-  /** Who is asking, for request records. */
+  /** The requester's name, for request records. */
   readonly user: string;
   probe(where: Whereabouts): Presence;
-  /** The variables of the `.env` files in a folder and above it, whose secrets are masked. */
+  /** Returns the variables of the `.env` files in a folder and above it, so that their secrets can be masked. */
   readonly dotenvIn?: (folder: string) => Pairs<string>;
-  /** How large this process's heap may grow. */
+  /** Returns how large this process's heap may grow. */
   heapBytes?(): Promise<number>;
-  /** Looks at an object once. Undefined if it is absent or cannot be reached. */
+  /** Reads an object's metadata once. Returns undefined if the object is absent or unreachable. */
   look?(url: string): Promise<Sighting | undefined>;
 }
 
@@ -99,7 +99,7 @@ export function sleep(clock: Clock, ms: number): Promise<void> {
   return new Promise((resolve) => clock.after(ms, resolve));
 }
 
-/** Calls `action` again and again, `ms` apart. */
+/** Calls `action` repeatedly, `ms` apart. */
 export function every(clock: Clock, ms: number, action: () => void): Cancel {
   const tick = (): void => {
     cancel = clock.after(ms, tick);

@@ -1,4 +1,4 @@
-// A *wall time* is what a zone's clocks read, written as the Unix milliseconds of that reading in UTC.
+// Converts between instants and wall times. A wall time is what a zone's clocks show, encoded as if it were UTC.
 
 export const dayMs = 86_400_000;
 
@@ -12,7 +12,7 @@ function formatIn(zone: string): Intl.DateTimeFormat {
 
 export function isZone(name: string): boolean {
   if (name === "UTC") return true;
-  // Only some versions of Node take offsets, and a stored definition must load on all.
+  // Only some versions of Node accept offsets, and a stored definition must load on all.
   if (/^[+-]/.test(name)) return false;
   try {
     formatIn(name);
@@ -33,7 +33,7 @@ export function wallTime(instant: number, zone: string): number {
   return instant + offsetMs(instant, zone);
 }
 
-/** When the clocks first read `wall`; if they skip it, the first instant after the gap. */
+/** Returns the first instant at which the clocks show `wall`. If they skip it, returns the instant after the gap. */
 export function firstInstant(wall: number, zone: string): number {
   const candidates = [wall - dayMs, wall + dayMs].map((near) => wall - offsetMs(near, zone));
   const exact = candidates.filter((instant) => wallTime(instant, zone) === wall);

@@ -1,4 +1,4 @@
-// Hashes of files, by content. A file is read again only once its size or its times have changed.
+// The real `Disk`. It hashes files by content, and reads a file again only once its size or its times have changed.
 import { createHash } from "node:crypto";
 import { createReadStream, readFileSync, type Stats, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
@@ -17,7 +17,7 @@ import { stampAt } from "./tracing/stamps.js";
 const rememberedMax = 50_000;
 /** A smaller file is read as quickly as its hash is looked up. */
 const cachedBytesLeast = 32 * 1024;
-/** Past these sizes a found file counts by its size and time. Other tasks keep changing a database. */
+/** Past these sizes a traced file counts by its size and time. It is low for databases, which other tasks change. */
 const hashedBytesMax = { database: 8 * 2 ** 20, other: 4 * 2 ** 30 };
 const remembered = new Recent<string, { readonly stamp: string; readonly hash: Promise<string> }>(rememberedMax);
 
@@ -31,7 +31,7 @@ function statOf(path: string): Stats | undefined {
 
 const stampOf = ({ ino, size, mtimeMs, ctimeMs }: Stats): string => `${ino} ${size} ${mtimeMs} ${ctimeMs}`;
 
-/** File times move in steps, so a file that was only just written can change again and keep them. */
+/** Checks that a file's stamp can be trusted. File times move in steps, so a fresh file can change and keep them. */
 const isSettled = ({ ctimeMs }: Stats): boolean => Date.now() - ctimeMs > (ctimeMs % 1000 === 0 ? 2000 : 20);
 
 async function readLarge(path: string, stats: Stats): Promise<string> {
@@ -61,7 +61,7 @@ function hashOf(path: string, stats: Stats): Promise<string> {
   return hash;
 }
 
-/** Gives what stands for a found file's content, if that takes no reading of it. */
+/** Returns a traced file's hash, or the stamp that replaces it, if that takes no reading. */
 function knownAt(path: string, stats: Stats): string | undefined {
   if (stats.size < cachedBytesLeast) return undefined;
   const isUnhashed =
@@ -69,7 +69,7 @@ function knownAt(path: string, stats: Stats): string | undefined {
   return isUnhashed ? stampAt(path) : cachedHash(path, stampOf(stats));
 }
 
-/** A database's latest commits may lie in a file beside it. */
+/** Returns the stamps of a database's write-ahead log, which may hold its latest commits. */
 function journalOf(path: string): string {
   const stamps = isDatabaseFile(path) ? [`${path}-wal`, `${path}.wal`].map(stampAt) : [];
   return stamps.filter((stamp) => /^[1-9]/.test(stamp)).join();
@@ -79,7 +79,7 @@ async function filesAt(dir: string, pattern: string): Promise<[string, Stats][]>
   const stats = statOf(resolve(dir, pattern));
   if (stats?.isFile()) return [[pattern, stats]];
   const { filesIn, matchFiles } = await import("./patterns.js");
-  // A folder's own name may hold what a pattern gives a meaning to.
+  // A folder's own name may hold glob characters.
   const paths = stats?.isDirectory()
     ? filesIn(resolve(dir, pattern)).map((path) => (pattern === "." ? path : `${pattern}/${path}`))
     : matchFiles(dir, [pattern]);

@@ -1,4 +1,4 @@
-// Programs often load a `.env` file by themselves, and its secrets are then theirs to leak.
+// Reads the `.env` files that programs often load by themselves, so that their secrets can be masked.
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parseEnv } from "node:util";
@@ -6,7 +6,7 @@ import { decodeText } from "../model/encoding.js";
 import type { Pairs } from "../model/params.js";
 
 const names = [".env", ".env.local", ".env.prod", ".env.production"];
-/** So that a run of many small tasks does not look for each. */
+/** How long a result is reused, so that many small tasks do not each look for the files. */
 const keptMs = 1000;
 const foldersMax = 1000;
 const none: Pairs<string> = [];
@@ -14,7 +14,7 @@ const seen = new Map<string, { readonly atMs: number; readonly text: string; rea
 
 function textOf(path: string): string {
   try {
-    // A virtual environment may have this name, and a password manager's pipe.
+    // A virtual environment or a password manager's pipe may have this name.
     return statSync(path, { throwIfNoEntry: false })?.isFile() ? decodeText(readFileSync(path)) : "";
   } catch {
     // A task cannot read it either.
@@ -22,13 +22,13 @@ function textOf(path: string): string {
   }
 }
 
-/** Python's dotenv looks in the folders above too. */
+/** Reads the files in a folder and in those above it, as Python's dotenv does. */
 function textsFrom(folder: string): string[] {
   const above = dirname(folder) === folder ? [] : textsFrom(dirname(folder));
   return [...names.map((name) => textOf(join(folder, name))), ...above];
 }
 
-/** It gives the same array for as long as the files stay the same. */
+/** Returns the variables that apply in a folder. The array is the same for as long as the files are. */
 export function dotenvIn(folder: string): Pairs<string> {
   const [last, atMs] = [seen.get(folder), performance.now()];
   if (last && atMs - last.atMs < keptMs) return last.pairs;

@@ -1,3 +1,4 @@
+// Helpers for examining and creating folders.
 import { chmodSync, mkdirSync, realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { codeOf } from "../model/errors.js";
@@ -10,7 +11,7 @@ export function kindOf(path: string): "folder" | "file" | undefined {
   }
 }
 
-/** The path itself if it is not there. */
+/** Resolves symbolic links. Returns the path itself if it does not exist. */
 export function realPathOf(path: string): string {
   try {
     return realpathSync.native(path);
@@ -19,7 +20,7 @@ export function realPathOf(path: string): string {
   }
 }
 
-/** The modes of what holds users' data. */
+/** The modes of folders and files that hold users' data. */
 export const ownerOnly = { folder: 0o700, file: 0o600 } as const;
 
 function makeOne(path: string, mode: number | undefined): boolean {
@@ -33,8 +34,8 @@ function makeOne(path: string, mode: number | undefined): boolean {
 }
 
 /**
- * False if something is there already. Its parents do not get `mode`. Node's own `recursive` loops for ever where a
- * parent takes no folders.
+ * Creates a folder and its parents, and returns false if the path exists. The parents do not get `mode`. Node's own
+ * `recursive` loops for ever if a parent accepts no folders.
  */
 export function makeFolder(path: string, mode?: number): boolean {
   try {
@@ -46,13 +47,13 @@ export function makeFolder(path: string, mode?: number): boolean {
   }
 }
 
-/** One that is there already is closed to all but its owner and its group, which may have been let in on purpose. */
+/** Creates a folder for its owner only. An existing folder keeps its group's access, which may be deliberate. */
 export function makePrivateFolder(path: string): void {
   if (makeFolder(path, ownerOnly.folder)) return;
   try {
     const { mode } = statSync(path);
     if (mode & 0o007) chmodSync(path, mode & 0o7770);
   } catch {
-    // It is another user's.
+    // The folder is another user's.
   }
 }

@@ -1,4 +1,4 @@
-// Which files git tracks. Those are a project's code and settings, whatever their names.
+// Finds out which files git tracks. Those are a project's code and settings, whatever their names.
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { dirname, join, relative } from "node:path";

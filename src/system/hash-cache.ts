@@ -1,5 +1,5 @@
-// Hashes of files that outlast a process, so that each command does not read the same large inputs again.
-// There is a file for each folder, with a line for each hash. Losing one costs only time.
+// Caches file hashes on disk, so that each command does not read the same large inputs again. The cache has a file for
+// each folder, with a line for each hash. Losing it costs only time.
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
@@ -27,7 +27,7 @@ function load(folder: string): Entries {
     if (lines.length > 2 * entries.size + 100)
       writeFileSync(fileOf(folder), Array.from(entries, ([name, entry]) => lineOf(name, ...entry)).join(""));
   } catch {
-    // There is none yet.
+    // The folder has no cache yet.
   }
   loaded.set(folder, entries, entries.size + 10);
   loaded.trim();

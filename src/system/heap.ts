@@ -1,5 +1,6 @@
-// V8 lets a heap grow to four times what it last held, and takes a task's objects for long-lived ones. In a large run
-// that is a gigabyte of garbage. These settings are made late, since V8 refuses kept bytecode, Node's too, once they differ.
+// Tunes V8's garbage collector. By default a heap grows to four times what it last held, and a task's objects are taken
+// for long-lived ones, which in a large run leaves a gigabyte of garbage. The flags are set late, since V8 refuses
+// cached bytecode, Node's too, once they differ.
 
 const tight = "--heap-growing-percent=40 --no-allocation-site-pretenuring";
 const usual = "--heap-growing-percent=0 --allocation-site-pretenuring";
@@ -8,14 +9,14 @@ const spellMs = 5000;
 
 const setFlags = async (flags: string): Promise<void> => (await import("node:v8")).setFlagsFromString(flags);
 
-/** For a process that runs no code of a user's. */
+/** Tightens the heap for good. It is for a process that runs no user code. */
 export function tightenHeapAfterStartUp(): void {
   setTimeout(setFlags, startUpMs, tight).unref();
 }
 
 let spell: NodeJS.Timeout | undefined;
 
-/** For a host. Not for good: a function that builds gigabytes would be a third slower. */
+/** Tightens a runner's heap for a few seconds only, since a function that builds gigabytes would be a third slower. */
 export function tightenHeapForASpell(): void {
   clearTimeout(spell);
   spell = setTimeout(setFlags, spellMs, usual).unref();

@@ -1,15 +1,16 @@
+// Matches globs against the disk.
 import { createRequire } from "node:module";
 import type { GlobOptions } from "tinyglobby";
 
-/** It is loaded at its first use, since most commands have no pattern. */
+/** Loads the library at its first use, since most commands have no glob. */
 const library = (): typeof import("tinyglobby") => createRequire(import.meta.url)("tinyglobby");
 
 export const escapePattern = (path: string): string => library().escapePath(path);
 
-/** What running a graph leaves behind must not count as an edit of it. */
+/** The files that a run leaves behind, which must not count as edits. */
 const byproducts = ["**/__pycache__/**", "**/freshet.db*"];
 
-/** Sorted. A folder's name stands for all that it holds, and a name that starts with a dot only matches if written so. */
+/** Returns the matching files, sorted. A folder's name matches all that it holds. A leading dot must be written out. */
 export function matchFiles(dir: string, patterns: readonly string[], options?: GlobOptions): string[] {
   return library()
     .globSync(patterns, {
@@ -20,9 +21,9 @@ export function matchFiles(dir: string, patterns: readonly string[], options?: G
     .sort();
 }
 
-/** As a shell matches, but not within installed packages. A pattern that cannot be read matches nothing. */
+/** Matches as a shell does, but not within installed packages. An invalid glob matches nothing. */
 export function matchExactly(dir: string, patterns: readonly string[]): string[] {
-  // Left to itself, the library goes all the way down for a pattern with braces.
+  // Without `deep`, the library walks the whole tree for a glob with braces.
   const deep = Math.max(...patterns.map((each) => (each.includes("**") ? Infinity : each.split("/").length - 1)));
   try {
     return matchFiles(dir, patterns, { expandDirectories: false, deep, ignore: "**/node_modules/**" });
@@ -31,8 +32,8 @@ export function matchExactly(dir: string, patterns: readonly string[]): string[]
   }
 }
 
-/** What tools keep for themselves, and secrets, whose rotation is no edit. */
+/** Tools' private files, and secrets, whose rotation must not count as an edit. */
 const unread = ["**/{.git,.freshet,.venv,.*_cache,.ipynb_checkpoints}/**", "**/{.DS_Store,.env,.env.*,.*.sw?,.#*}"];
 
-/** With the names that start with a dot. */
+/** Returns all files in a folder, including those whose names start with a dot. */
 export const filesIn = (dir: string): string[] => matchFiles(dir, ["**"], { dot: true, ignore: unread });

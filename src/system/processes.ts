@@ -1,4 +1,4 @@
-// What this machine can tell of its processes. Linux says more, through /proc.
+// Finds and signals this machine's processes. On Linux, /proc gives more detail.
 import { closeSync, existsSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
 import { hostname } from "node:os";
 import { codeOf } from "../model/errors.js";
@@ -11,7 +11,7 @@ interface Stat {
   readonly started: string | undefined;
 }
 
-/** Enough for the fields that are read. It is shared, since a look at the sessions reads every process's file. */
+/** A buffer for the fields that we need. It is shared, since a search for sessions reads every process's file. */
 const statBytes = Buffer.alloc(1024);
 
 function readStat(pid: number | string): string {
@@ -34,7 +34,7 @@ function statOf(pid: number | string): Stat | undefined {
   }
 }
 
-/** Sends a signal, or with 0 only looks. False if there is nobody to receive it. A negative pid is a group. */
+/** Sends a signal, or with 0 only checks. Returns false if there is no such process. A negative pid is a group. */
 function signalProcess(pid: number, signal: NodeJS.Signals | 0): boolean {
   try {
     return process.kill(pid, signal);
@@ -49,13 +49,13 @@ export function processId(pid: number): ProcessId {
 
 function isRunning({ pid, started }: ProcessId): boolean {
   const stat = statOf(pid);
-  // A process that had no descriptor left could not read its start.
+  // A process that had no file descriptor left could not read its own start time.
   return stat ? !stat.isZombie && stat.started === (started ?? stat.started) : signalProcess(pid, 0);
 }
 
 /**
- * The process groups that still run in these sessions, by session. A program leads a session and a group, but what it
- * starts may make further groups, as `timeout` does. Zombies do not count: in a container nothing may collect them.
+ * Returns the process groups that still run in each session. A program leads a session and a group, but its children
+ * may create more groups, as `timeout` does. Zombies do not count: in a container nothing may reap them.
  */
 export function groupsOf(sessions: ReadonlySet<number>): Map<number, Set<number>> {
   const groups = new Map<number, Set<number>>();
@@ -72,21 +72,21 @@ export function groupsOf(sessions: ReadonlySet<number>): Map<number, Set<number>
   return groups;
 }
 
-/** False if nothing runs in them. */
+/** Signals every group in the sessions. Returns false if nothing runs in them. */
 export function signalSessions(sessions: ReadonlySet<number>, ...signals: readonly NodeJS.Signals[]): boolean {
   const groups = [...groupsOf(sessions).values()].flatMap((each) => [...each]);
   for (const group of groups) for (const signal of signals) signalProcess(-group, signal);
   return groups.length > 0;
 }
 
-/** `ended` are sessions whose leader has been collected: if that pid is in use, the session is a stranger's. */
+/** Kills sessions. The leaders of `ended` have been reaped, so if such a pid is in use, its session is a stranger's. */
 export function killSessions(running: Iterable<number>, ended: Iterable<number>): void {
   const sessions = new Set([...running, ...[...ended].filter((leader) => !statOf(leader))]);
-  // More than once, since a new group may start between the look and the signal.
+  // Repeat, since a new group may start between the search and the signal.
   for (let round = 0; round < 3 && signalSessions(sessions, "SIGKILL"); round++);
 }
 
-/** The variable that all of a launcher's tasks inherit. Its folder is there until the launcher has ended its tasks. */
+/** Returns the variable that all of a launcher's tasks inherit. `folder` exists until the launcher has ended them. */
 export const markOf = ({ pid, started }: ProcessId, folder: string): Environment => ({
   FRESHET_LAUNCHER: `${pid}-${started}:${folder}`,
 });
@@ -95,12 +95,12 @@ function environmentOf(pid: string): string {
   try {
     return `\0${readFileSync(`/proc/${pid}/environ`, "utf8")}`;
   } catch {
-    // It has ended, or is another user's.
+    // The process has ended, or is another user's.
     return "";
   }
 }
 
-/** The sessions of the processes that a launcher's tasks started, as far as `wants` takes their variables. */
+/** Returns the sessions of the processes that a launcher's tasks started, filtered by `wants`. */
 function markedSessions(
   { pid, started }: ProcessId,
   wants: (variables: string, folder: string) => boolean,
@@ -117,7 +117,7 @@ function markedSessions(
   return new Set(marked.flatMap((name) => statOf(name)?.session ?? []).filter((session) => session !== own));
 }
 
-/** In a launcher: the sessions of the tasks that have these variables, with those that they started by `setsid`. */
+/** Returns the sessions of this launcher's tasks that have these variables, including any started by `setsid`. */
 export function sessionsOfTasks(tasks: readonly (readonly string[])[]): Set<number> {
   if (tasks.length === 0) return new Set();
   return markedSessions(processId(process.pid), (variables) =>
@@ -125,7 +125,7 @@ export function sessionsOfTasks(tasks: readonly (readonly string[])[]): Set<numb
   );
 }
 
-/** Kills what a launcher has left that died before it could. False once nothing of it runs. */
+/** Kills the tasks that a dead launcher left behind. Returns false once none runs. */
 export const killOrphansOf = (launcher: ProcessId): boolean =>
   signalSessions(
     markedSessions(launcher, (_, folder) => existsSync(folder)),
@@ -143,7 +143,7 @@ function readRealm(): string {
   try {
     return `${readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim()} ${readlinkSync("/proc/self/ns/pid")}`;
   } catch {
-    // Without pid namespaces, a reused pid can only make a dead process look alive, until its pulse ends.
+    // Without pid namespaces, a reused pid can only make a dead process look alive, until its heartbeat expires.
     return `${process.platform} ${hostname()}`;
   }
 }
@@ -155,14 +155,14 @@ export function whereabouts(launcher?: ProcessId): Whereabouts {
 /** The launchers of which nothing is left, so that the processes are not searched again. */
 const cleared = new Set<string>();
 
-/** Where a process and its launcher have died together, it ends their tasks, as the launcher would have. */
+/** Checks whether a process is alive. If it died together with its launcher, this also kills their tasks. */
 export function probe(where: Whereabouts): Presence {
   if (where.realm !== currentRealm()) return "unknown";
   if (isRunning(where.process)) return "alive";
   const { launcher } = where;
   if (!launcher || cleared.has(JSON.stringify(launcher))) return "gone";
   if (isRunning(launcher)) {
-    // A frozen one would never notice that its worker has gone.
+    // A stopped launcher would never notice that its worker has gone.
     signalProcess(launcher.pid, "SIGCONT");
     return "dying";
   }

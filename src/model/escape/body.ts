@@ -1,3 +1,4 @@
+// Escapes template values in the body of an HTTP request.
 import { tryCanonicalJson } from "../json.js";
 import { isFromEnv, type Piece, plainText, type Value } from "../scope.js";
 import { percentEncode } from "./url.js";
@@ -15,7 +16,7 @@ export function renderJson(pieces: readonly Piece[], bare: (value: Value) => str
       }
       text += piece;
     } else {
-      // A backslash just before the value would eat its first escape.
+      // A backslash just before the value would swallow its first escape.
       text += inString ? (afterBackslash ? "\\" : "") + JSON.stringify(piece.text).slice(1, -1) : bare(piece);
       afterBackslash = false;
     }
@@ -23,7 +24,7 @@ export function renderJson(pieces: readonly Piece[], bare: (value: Value) => str
   return text;
 }
 
-/** Outside a string a value must be exactly one JSON value, or it could add members of its own. Only the environment may. */
+/** Forces a value outside a string to be one JSON value, so that it cannot add members. The environment is trusted. */
 function oneJsonValue(value: Value): string {
   const { text } = value;
   return tryCanonicalJson(text) === undefined && !isFromEnv(value) ? JSON.stringify(text) : text;

@@ -1,8 +1,8 @@
-// Follows just enough of POSIX sh to say which kind of quoting holds at each hole in a command.
+// Lexes just enough POSIX sh to tell which kind of quoting surrounds each hole in a command.
 import { TaskError } from "../errors.js";
 import { limits } from "../limits.js";
 
-/** Stands for a value. A command cannot hold this character itself. */
+/** Marks where a value goes. A real command cannot contain this character. */
 export const hole = "\0";
 
 export type Quoting =
@@ -17,13 +17,14 @@ export type Quoting =
   /** The name or operator of a `${…}`, or a `$'…'`. */
   | "expansion";
 
+/** The syntax around one hole. */
 export interface Landing {
   readonly quoting: Quoting;
-  /** What stands just before the hole and would otherwise act on the value: a backslash, `$`, or `$` and a name. */
+  /** The text just before the hole that would act on the value: a backslash, `$`, or `$` and a name. */
   readonly after: string | undefined;
-  /** In a here-document: the word that ends it. */
+  /** The word that ends the here-document, if the hole is in one. */
   readonly delimiter?: string;
-  /** It is in a here-document's own text, and not within an expansion there. It says whether the shell reads `$` in that. */
+  /** Whether the here-document expands `$`. It is set only for a hole directly in the document's text. */
   readonly expands?: boolean;
 }
 
@@ -43,7 +44,7 @@ class EvaluatedWords {
   private command: string | undefined;
   private previous = { word: "", firstLanding: 0 };
 
-  /** Given each word in turn, gives the landing from which all are evaluated, if any. */
+  /** Takes each word in turn. Returns the index of the first hole that is evaluated, if any is. */
   from(word: string, startsCommand: boolean, firstLanding: number): number | undefined {
     const { previous } = this;
     this.previous = { word, firstLanding };
@@ -69,7 +70,7 @@ class Lexer {
   private at = 0;
   private depth = 0;
   private hereDocuments: HereDocument[] = [];
-  /** Where `((` has turned out to open subshells. Trying each again would double the work at every level. */
+  /** The positions where `((` turned out to open subshells. Trying them again would double the work at every level. */
   private readonly subshells = new Set<number>();
 
   constructor(private readonly text: string) {}
@@ -124,7 +125,7 @@ class Lexer {
     }
   }
 
-  /** Reads a hole, and a character that is stuck to it. */
+  /** Reads a hole, with any prefix that is stuck to it. */
   private landing(quoting: Quoting): boolean {
     stuckToHole.lastIndex = this.at;
     const [whole, after] = stuckToHole.exec(this.text) ?? [];
@@ -190,7 +191,7 @@ class Lexer {
       else if (this.skip(closer)) depth--;
       else this.step("arithmetic");
     }
-    // Whatever an expansion in here gives is evaluated too, except the words of a command.
+    // The result of an expansion in here is evaluated too, but the words of a command are not.
     this.restrict(first, ({ quoting }) => quoting === "expansion", { quoting: "arithmetic" });
   }
 
@@ -199,7 +200,7 @@ class Lexer {
     head.lastIndex = this.at;
     const operator = head.exec(this.text)?.[1];
     const hasWord = operator !== undefined && outer !== "arithmetic";
-    // Within double quotes a single one is a plain character, except in a pattern.
+    // Within double quotes a single quote is a plain character, except in a pattern.
     const takesSingleQuotes = !isInQuotes || /[#%]/.test(operator ?? "");
     const first = this.landings.length;
     while (this.at < this.text.length && !this.skip("}")) {
@@ -245,7 +246,7 @@ class Lexer {
   }
 }
 
-/** One landing for each hole, in order. @throws TaskError */
+/** Returns the context of each hole, in order. @throws TaskError */
 export function landingsIn(command: string): Landing[] {
   const lexer = new Lexer(command);
   lexer.commands(false);

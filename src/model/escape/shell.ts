@@ -1,7 +1,7 @@
-// A value never becomes part of a command's text where it can be avoided. It is assigned to a variable in
-// front of the command, and the hole gets a reference to that. A shell does not parse what it expands, so
-// quoting that the lexer misreads cannot make a value run. Arithmetic is the exception, and takes integers only.
-// Every user of a machine can read a process's arguments, so the values travel in its environment.
+// Puts template values into a shell command. Where possible, a value is assigned to a shell variable and the command
+// refers to that. A shell does not parse what it expands, so even quoting that the lexer misreads cannot make a value
+// run. Arithmetic is the exception, and takes integers only. The values are passed in the environment, because every
+// user of a machine can read a process's arguments.
 import { present, TaskError } from "../errors.js";
 import type { Pairs } from "../params.js";
 import { isFromEnv, type Piece, requirePlain, unresolved, type Value } from "../scope.js";
@@ -11,20 +11,20 @@ const wayOut = 'pass it through "env" and write "$NAME" there, or trust it with 
 
 const places = { backquotes: "backquotes", "here-document": "a here-document", expansion: "a shell expansion" };
 
-/** What to write for a value that has to stand in the command's own text. */
+/** Escapes a value that has to go into the command's own text. */
 function pasted(value: Value, { quoting, after, expands }: Landing, before: string): string {
   const { reference, text } = value;
   if (after) throw unresolved(reference, `the ${after} before it would act on its value; ${wayOut}`);
   if (quoting === "arithmetic") {
     if (!/^-?\d+$/.test(text)) throw unresolved(reference, "in arithmetic, such as $(( )), a value must be an integer");
-    // A leading zero would make it octal, unless the value goes on from other digits.
+    // A leading zero would make the value octal, unless it follows other digits.
     if (/\w$/.test(before)) return text;
     // In bash, `x--1` starts with a decrement.
     const sign = before.endsWith("-") ? "+$1" : "$1";
     return text.replace(/^(-?)0*(?=\d)/, text.startsWith("-") ? sign : "");
   }
   if (quoting === "delimiter") throw unresolved(reference, "a value cannot name the end of a here-document");
-  // Other values come from data, and whatever reads the document would take them for its own syntax.
+  // Other values come from data, which the document's reader could mistake for its own syntax.
   if (expands !== undefined && isFromEnv(value)) return expands ? text.replace(/[$`\\]/g, "\\$&") : text;
   return requirePlain(value, places[quoting as keyof typeof places], wayOut);
 }
@@ -40,20 +40,20 @@ function variableReference(name: string, { quoting, after }: Landing): string | 
 
 export interface Command {
   readonly text: string;
-  /** The variables of the environment from which it takes its values. */
+  /** The environment variables that carry the values. */
   readonly values: Pairs<string>;
-  /** A variable of the environment had to be written into the text. */
+  /** True if the value of an environment variable had to be written into the text. */
   readonly holdsEnv: boolean;
 }
 
-/** The programs that the command starts do not inherit its values. */
+/** Prefixes the assignments. Each variable is then unset, so that the command's programs do not inherit it. */
 function withValues(command: string, variables: ReadonlyMap<string, string>, holdsEnv: boolean): Command {
   const values = Array.from(variables, ([text, name]) => [name.toUpperCase(), text] as const);
   const assignments = values.map(([name]) => `${name.toLowerCase()}=$${name}; unset ${name}; `);
   return { text: [...assignments, command].join(""), values, holdsEnv };
 }
 
-/** @throws TaskError if a value cannot be kept as text where it lands. */
+/** @throws TaskError if a value cannot be escaped in its position. */
 export function renderCommand(pieces: readonly Piece[]): Command {
   if (pieces.some((piece) => (typeof piece === "string" ? piece : piece.text).includes(hole))) {
     throw new TaskError("the command would hold a NUL character, which no program can be given");

@@ -1,6 +1,7 @@
+// Escapes template values in a URL.
 import { isFromEnv, isKey, type Piece, requirePlain, unresolved, type Value } from "../scope.js";
 
-/** Lone surrogates become U+FFFD first, since `encodeURIComponent` throws on them. */
+/** Percent-encodes text. Lone surrogates become U+FFFD first, since `encodeURIComponent` throws on them. */
 export function percentEncode(text: string): string {
   return encodeURIComponent(Buffer.from(text).toString());
 }
@@ -11,16 +12,19 @@ function partAfter(url: string): "host" | "path" | "query" {
   return /^file:\/\/|^[^/]*\/\/[^/]*\//i.test(url) ? "path" : "host";
 }
 
-/** A path part that climbs, as URL parsers read one. */
+/** Matches `..` in every spelling that URL parsers accept. */
 const climbs = /^(?:\.|%2e){2}$/i;
 
-/** A key is one part of a path. Files and buckets decode its slashes again, so it must not climb between them either. */
+/** Encodes a partition key as one path segment. Files and buckets decode its slashes again, so it must hold no `..`. */
 function keyInPath({ reference, text }: Value): string {
   if (text !== "." && !text.split("/").includes("..")) return percentEncode(text);
   throw unresolved(reference, `this key would lead elsewhere in a URL's path; use the query, or {{ partition }}`);
 }
 
-/** A variable of the environment may supply a host, a path or a whole query. It is one field after `name=`, or as a password. */
+/**
+ * Checks whether an environment variable is a single field: after `name=`, or as a password. Elsewhere it may supply a
+ * host, a path or a whole query.
+ */
 function isOneField(before: string, after: Piece | undefined): boolean {
   if (partAfter(before) === "query") return /=[^&]*$/.test(before);
   return partAfter(before) === "host" && /\/\/[^@]*:$/.test(before) && typeof after === "string" && after[0] === "@";
@@ -42,7 +46,7 @@ export function renderUrl(pieces: readonly Piece[]): string {
       inPath.push({ value: piece, start, end: url.length });
     }
   }
-  // Checked on the whole parts that a value touches, since its neighbours may supply a dot.
+  // Check the whole segments that a value touches, since the text beside it may supply a dot.
   for (const { value, start, end } of inPath) {
     const touched = url.slice(url.lastIndexOf("/", start - 1) + 1, end + url.slice(end).search(/[/?#]|$/));
     if (touched.split("/").some((part) => climbs.test(part))) {

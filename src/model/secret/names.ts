@@ -1,22 +1,22 @@
-// What a variable's name and the shape of its value say about whether it is a secret.
+// Decides from a variable's name, and the shape of its value, whether it is a secret.
 
 const wordSet = (text: string): ReadonlySet<string> => new Set(text.split(/\s+/));
 
-/** A word that names a secret. Some are often joined to another, as in PGPASSWORD. */
+/** Matches a word that names a secret. Some are often joined to another, as in PGPASSWORD. */
 const secretWord =
   /(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN)$|^(?:(?:DB|PG|SSH|SMTP|FTP|KEY|STORE)?(?:PASS|PWD)|PW|PAT|PSK|JWT|NKEY|AUTH|AUTHORIZATION|COOKIE|CREDENTIALS?|CREDS|WEBHOOK|(?:API|ACCESS|ACCOUNT|APP|AUTH|LICENSE|MASTER|PRIVATE|SECRET)KEY)$/;
-/** These follow such a word, and say only which secret it is. */
+/** Matches the words that may follow a secret word, and only say which secret it is. */
 const qualifier =
   /^(?:\d+|V\d|PROD|PRODUCTION|STAGING|STAGE|DEV|TEST|LIVE|OLD|NEW|RO|RW|BASE|B64|BASE64|JSON|PEM|HEX|VALUE|DATA|KEYS?)$/;
-/** These end the name of a setting that is about a secret, as in TOKEN_URL. */
+/** The last words of settings that are about a secret without being one, as in TOKEN_URL. */
 const settings =
   wordSet(`FILE PATH DIR URL URI ENDPOINT HOST NAME ID ARN TYPE METHOD USER USERNAME HEADER TTL TIMEOUT SOCK
   VERSION BUCKET TABLE COLUMN PREFIX REGION PROVIDER ALGORITHM ADDRESS DOMAIN ISSUER AUDIENCE SCOPE`);
-/** These come before KEY, TOKEN or PASS where that is a part of the data. */
+/** The words that make a following KEY, TOKEN or PASS part of the data, as in SORT_KEY. */
 const ofData =
   wordSet(`SORT FOREIGN PARTITION UNIQUE MERGE JOIN GROUP ROW RANGE DIST SHARD OBJECT CACHE IDEMPOTENCY PUBLIC
   PUBLISHABLE DEDUP INCREMENTAL LOOKUP ORDER SURROGATE NATURAL BUSINESS DATE INDEX PAGE CONTINUATION FIRST SECOND LAST`);
-/** These come before KEY where that is a secret, whatever it looks like. */
+/** The words that make a following KEY a secret, whatever its value looks like. */
 const ofCredentials = wordSet(
   `API ACCESS ACCOUNT APP AUTH SECRET PRIVATE ENCRYPTION SIGNING MASTER LICENSE SSH FERNET`,
 );
@@ -43,11 +43,11 @@ function likelihoodOf(name: string): Likelihood {
   if (!word || (ofData.has(before) && /^(?:KEY|TOKEN|PASS)$/.test(word))) return "no";
   if (!words.slice(at + 1).every((later) => qualifier.test(later))) return "possible";
   if (word !== "KEY" || ofCredentials.has(before)) return "sure";
-  // A table has one of these, and so has an account at Azure.
+  // A table has a primary key, and so has an Azure account.
   return before === "PRIMARY" ? "possible" : "likely";
 }
 
-/** Whether a variable is taken for a secret where its value is not at hand. */
+/** Decides from the name alone, for when the value is not at hand. */
 export const isSecretName = (name: string): boolean =>
   ["sure", "likely"].includes(likelihoodOf(name)) || isConnectionString(name);
 
@@ -55,17 +55,17 @@ export const isConnectionString = (name: string): boolean => /CONNECTION_STRING$
 
 const ordinaryWord = /^(?:[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{2,14}\d?)*|[A-Z]{1,14}|\d{1,8}|[a-zA-Z]\d|)$/;
 
-/** Whether a person may have written it, as a name or a path. A key that a machine made is not so. */
+/** Checks whether text looks written by a person, like a name or a path, and not generated. */
 export const isWords = (text: string): boolean => text.split(/[-_./:,~@?&=\s]/).every((run) => ordinaryWord.test(run));
 
-/** A long run of letters and digits that are no word. */
+/** Checks for a long run of letters and digits that is no word. */
 export const looksRandom = (text: string): boolean => (text.match(/[\w+=-]{16,}/g) ?? []).some((run) => !isWords(run));
 
 const isPath = (value: string): boolean =>
   /^[\w.@~ /=-]+\.(?:json|pem|key|creds|p8|p12|csv|parquet|gz|txt)$/.test(value) ||
   /^(?:[~.]{1,2}|\/[a-z]{3,7}|\/Users)\/[\w.@ /-]+$/.test(value);
 
-/** `mayBeData` says that the value need not be a setting, so that a name like `key` proves little. */
+/** Decides from the name and the value. With `mayBeData`, a name like `key` proves little. */
 export function isSecretVariable(name: string, value: string, mayBeData = false): boolean {
   const likelihood = likelihoodOf(name);
   if (likelihood === "no" || /^(?:true|false|yes|no|on|off|none|null|\d{1,3})$/i.test(value)) return false;
@@ -75,24 +75,24 @@ export function isSecretVariable(name: string, value: string, mayBeData = false)
   return isWords(value) ? /secret|passw|^[sr]k[_-]/i.test(value) : !value.startsWith("arn:");
 }
 
-/** What software is installed with, and what people type on a machine that nobody else reaches. */
+/** Default passwords of common software, and those that people type on a private machine. */
 const wellKnown =
   wordSet(`postgres postgresql mysql mariadb mongo mongodb redis oracle clickhouse rabbitmq minio minioadmin
   neo4j elastic airflow dagster freshet duckdb trino spark hive kafka nats admin root user guest test testing local localhost
   docker default example demo dummy password pass secret token changeme data database warehouse`);
 
-/** Such a password is an ordinary word of a log. To mask it there would garble the log, and tell what it is. */
+/** Detects a password that is also an ordinary word. Masking it everywhere would garble a log and give it away. */
 export const isCommonWord = (value: string): boolean =>
   value.length < 4 || /^\d{4}$/.test(value) || wellKnown.has(value.toLowerCase());
 
-/** The value of such a variable is no secret, so neither is a password that equals it. */
+/** Detects the variable of a user or database name. That is no secret, so neither is a password that equals it. */
 export const namesAnAccount = (name: string): boolean => /(?:USER|USERNAME|DB|DATABASE|DB_?NAME|SCHEMA)$/i.test(name);
 
-/** Whoever knows such an address can post to it. */
+/** Detects a webhook's URL, which is a secret because whoever knows it can post to it. */
 export const isHook = (name: string, url: string): boolean =>
   /hook|alert|notif|ping|pager|slack|teams|discord|heartbeat|\/bot\d/i.test(`${name} ${url}`);
 
-/** What a graph's `secrets` says of a variable. An item may hold `*`, and one with `!` before it wins. */
+/** Looks a variable up in a graph's `secrets`. An item may hold `*`, and an item that starts with `!` wins. */
 export function listingOf(listed: readonly string[], name: string): "secret" | "none" | undefined {
   const fits = (item: string): boolean =>
     item.includes("*")

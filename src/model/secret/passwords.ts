@@ -3,28 +3,28 @@ import { isSecretVariable, isWords, looksRandom } from "./names.js";
 
 export interface Password {
   readonly text: string;
-  /** The key that it stands under. */
+  /** The name of the field that holds it. */
   readonly key?: string;
-  /** It with what leads to it, where it cannot be taken for anything else. */
+  /** The password with the text that leads to it, which cannot be mistaken for anything else. */
   readonly inContext: string;
 }
 
 const percentDecode = (text: string): string =>
   new URLSearchParams(`_=${text.replace(/[+&]/g, encodeURIComponent)}`).get("_") ?? text;
 
-/** A list of addresses is cut before each. */
+/** Splits a list of URLs before each one. */
 const addressesIn = (value: string): string[] => value.split(/(?<=[\s,;"'])(?=[a-z][\w+.:-]{0,40}:\/\/)/i);
 
 const userAndRest = [
-  // A URL. What follows the colon is a port if it is digits, and a path follows.
+  // A URL. Digits after the colon are a port if a path follows.
   /:\/\/([^\s/:?#[]*:)(?!\d+[/?#])(.+)/,
-  // Oracle's, and those of Go's drivers. They need a host's shape, since `image:tag@digest` and `owner/repo@tag` are none.
+  // Oracle's and Go's connection strings. They must have a host, to exclude `image:tag@digest` and `owner/repo@tag`.
   /^jdbc:oracle:\w+:(\w+\/)(.+)/,
   /^(\w+\/)([^/]+@(?:\/\/|\(|[\w.-]+:\d+[:/]).*)/,
   /^([\w.-]+:)(?!\/\/)(\S+@(?:(?:tcp|unix)\(|[\w.-]*\/|[\w.-]+:\d{2,5}\b).*)/,
 ];
 
-/** These keep the search of a long value, such as a list of rows, in proportion to it. */
+/** Limits that keep the search of a long value, such as a list of rows, linear. */
 const [addressMax, keysMax] = [2000, 100];
 
 function beforeHost(text: string): Password[] {
@@ -45,7 +45,7 @@ const keyAndSign =
   /(?<![\w.-])([\w.-]{1,64})(?:"\s*:\s*(?=")| *= *|: +)(?:(?:Bearer|Basic|Token)(?: |%20))?|(?<!\S)--([\w-]{1,64}) +(?!-)/g;
 const quoted = /^"((?:[^"\\]|\\.|""){1,8000})"|^'((?:[^'\\]|\\.|''){1,8000})'|^\{((?:[^}]|\}\}){1,8000})\}/;
 
-/** Each way in which the value at the start of `text` may be read. */
+/** Returns each way in which the value at the start of `text` may be read. */
 function readingsOf(text: string): string[] {
   const inner = quoted.exec(text)?.slice(1).find(Boolean);
   if (inner) return [inner, inner.replace(/\\n/g, "\n").replace(/\\(.)|(["'}])\2/g, "$1$2")];
@@ -67,7 +67,7 @@ function underKeys(value: string): Password[] {
     const name = /(?:^sig|signature|^pwd)$/i.test(key) ? "PASSWORD" : key;
     const after = value.slice(index + lead.length);
     const opening = quoted.test(after) ? after.charAt(0) : "";
-    // As in a query's `password = other_column`.
+    // An example is `password = other_column` in a query.
     const isProse = opening === "" && lead.endsWith(" = ") && !value.includes("\n");
     return readingsOf(after)
       .filter((text) => text !== "" && isSecretVariable(name, text, true) && !(isProse && isWords(text)))
@@ -85,7 +85,7 @@ export function passwordsIn(value: string): Password[] {
   return [...inAddresses.slice(0, keysMax), ...underKeys(value), ...ofMysql(value)];
 }
 
-/** The names of users and databases in it, which are no secret. */
+/** Returns the user and database names in a value, which are not secret. */
 export function accountsIn(value: string): string[] {
   const names = /:\/\/([\w.-]+):|@[^/\s@]*\/([\w.-]+)|\b(?:user|uid|user id|username|dbname|database)=([\w.-]+)/gi;
   return [...value.slice(0, addressMax).matchAll(names)].flatMap((match) => match.slice(1).find(Boolean) ?? []);
@@ -98,7 +98,7 @@ export interface Address {
   readonly rest: string;
 }
 
-/** Undefined unless the whole value is a URL with a host. */
+/** Splits a URL. Returns undefined unless the whole value is a URL with a host. */
 export function addressOf(value: string): Address | undefined {
   const [, scheme, host, rest = ""] =
     /^([a-z][\w+.:-]*:\/\/)(?:[^/?#\s]*@)?([^/?#\s@]+)([/?#]\S*)?$/i.exec(value) ?? [];

@@ -1,23 +1,23 @@
-// Finds secrets in text, whole or cut short, and says how much of a growing text is settled.
+// Finds secrets in text, whole or cut short, and works out how much of a growing text is safe to release.
 import { isWords } from "./names.js";
 
 /** One spelling of a secret. */
 export interface Needle {
   readonly text: string;
-  /** It counts only as a whole word. */
+  /** True if it matches only as a whole word. */
   readonly isWord: boolean;
-  /** How much of its start is a label such as `password=`, which stays. */
+  /** The length of a leading label such as `password=`, which is not masked. */
   readonly label?: number;
-  /** Its start and its end, by which it is known where a message has cut it short. */
+  /** Its start and its end, which identify it when a message has cut it short. */
   readonly ends?: readonly [head: string | undefined, tail: string | undefined] | undefined;
 }
 
 export type Span = [start: number, end: number];
 
-/** How much of the text before a word tells whether it is a whole one. */
+/** How much text before a match is needed to tell whether it is a whole word. */
 export const contextLength = 12;
 
-/** An escape, a colour or mysql's flag ends in a letter or digit, and is no part of the word after it. */
+/** Matches an escape, a colour or mysql's `-p`. Each ends in a letter or digit that is not part of the next word. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with one.
 const endsInEscape = /(?:\\[nrt]|\\u[\da-f]{4}|%[\dA-F]{2}|\x1b\[[\d;]*m|(?:^|[\s'"])-p)$/i;
 const inWord = /[\p{L}\p{N}_]/u;
@@ -31,7 +31,7 @@ function isWholeWord(text: string, [start, end]: Span): boolean {
   return !/^\d+$/.test(text.slice(start, end)) || !(/\d\.$/.test(before) || /^\.\d/.test(after));
 }
 
-/** The shortest start and end that other text would not hold by chance. V8 quotes ten characters. */
+/** Returns the shortest start and end that other text would not hold by chance. V8's errors quote ten characters. */
 export function endsOf(text: string): Needle["ends"] {
   // Python's pprint wraps a long phrase.
   if (/^[\w -]{48,}$/.test(text) && text.includes(" ")) return [text.slice(0, 20), text.slice(-20)];
@@ -66,15 +66,15 @@ function* cutIn(text: string, { text: whole, ends: [head, tail] = [undefined, un
   }
 }
 
-/** A password in any URL, wherever it came from. A port is none, nor is a placeholder in a line of code. */
+/** Matches a password in any URL, known or not. It skips ports, and placeholders in code. */
 const passwordInUrl = /(:\/\/[^\s/:?#["']{0,200}:)(?![{$<*]|%[s(]|\d+[^\w@])([^\s/"']{1,300})(?=@)/g;
-/** One of freshet's own tokens, which may be read from a file. */
+/** Matches freshet's own tokens, which a task may read from a file. */
 const ownToken = /(freshet_(?:link_|session_)?[\da-f]{8}_)[\da-f]+/g;
 const unfinishedUrl = /:(?:\/(?:\/[^\s/"']*)?)?$/;
 
 const starts = new WeakMap<readonly Needle[], RegExp>();
 
-/** Most text holds no secret, and one pass tells that sooner than one for each needle. */
+/** Rules out most text in one pass, which is faster than a pass for each needle. */
 function mayHold(text: string, needles: readonly Needle[]): boolean {
   if (needles.length < 8) return needles.length > 0;
   const parts = (): string[] => needles.flatMap(({ text, ends }) => [text.slice(0, 10), ends?.[1] ?? []].flat());
@@ -85,7 +85,7 @@ function mayHold(text: string, needles: readonly Needle[]): boolean {
   return pattern.test(text);
 }
 
-/** Where secrets stand, in order. Those that overlap are merged, so that no part of either is left. */
+/** Returns the spans of secrets, in order. Overlapping spans are merged, so that no part of either is left. */
 export function spansIn(text: string, needles: readonly Needle[]): Span[] {
   const all: Span[] = [];
   for (const needle of mayHold(text, needles) ? needles : []) {
@@ -106,7 +106,7 @@ export function spansIn(text: string, needles: readonly Needle[]): Span[] {
   return merged;
 }
 
-/** Where the end of `text` could go on to become `whole`. */
+/** Returns the position from which the end of `text` could go on to become `whole`. */
 function startOfUnfinished(text: string, whole: string): number {
   const first = whole.charAt(0);
   let at = text.indexOf(first, text.length - whole.length + 1);
@@ -114,7 +114,7 @@ function startOfUnfinished(text: string, whole: string): number {
   return at === -1 ? text.length : at;
 }
 
-/** How much of `text` is what it is, whatever follows. */
+/** Returns how much of `text` is masked the same way whatever follows. */
 export function settledLength(text: string, needles: readonly Needle[]): number {
   const endsLine = text.endsWith("\n");
   const url = endsLine ? undefined : unfinishedUrl.exec(text.slice(-512))?.[0];
@@ -130,7 +130,7 @@ export function settledLength(text: string, needles: readonly Needle[]): number 
 
 export const standIn = "***";
 
-/** The text from `from` to `to`, with a stand-in for each span. */
+/** Returns the text from `from` to `to`, with `***` for each span. */
 export function masked(text: string, spans: readonly Span[], from = 0, to = text.length): string {
   let [result, at] = ["", from];
   for (const [start, end] of spans) {

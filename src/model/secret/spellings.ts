@@ -1,4 +1,4 @@
-// The ways in which programs write a value out.
+// Lists the ways in which programs escape and encode a value when they print it.
 import { percentEncode } from "../escape/url.js";
 
 const hex = (character: string, digits: number): string => character.charCodeAt(0).toString(16).padStart(digits, "0");
@@ -17,7 +17,7 @@ function inUrls(value: string): string[] {
   ]);
 }
 
-/** As JSON, Node's `inspect`, Python's `repr` and Go write a string. */
+/** Escapes as JSON, Node's `inspect`, Python's `repr` and Go do. */
 function inStrings(value: string): string[] {
   const json = inJson(value);
   const bare = json.replaceAll('\\"', '"');
@@ -33,7 +33,7 @@ function inStrings(value: string): string[] {
   ];
 }
 
-/** As shells, SQL and CSV quote it. */
+/** Quotes as shells, SQL and CSV do. */
 function inQuotes(value: string): string[] {
   return [
     ...["'\\''", `'"'"'`, "''"].map((quote) => value.replaceAll("'", quote)),
@@ -53,7 +53,7 @@ function inMarkup(value: string): string[] {
   return [text, ...["'", "&#39;", "&#x27;", "&apos;"].map((quote) => attribute.replaceAll("'", quote))];
 }
 
-/** Alone, and as a part of a longer text such as Basic authentication's, in each of the three places where it may start. */
+/** Encodes the value alone, and at each of the three offsets that it may have in a longer text, as in Basic auth. */
 function inBase64(value: string): string[] {
   const bytes = Buffer.from(value);
   const parts = [0, 1, 2].map((offset) =>
@@ -70,7 +70,7 @@ const inBuffer = (value: string): string =>
     .toString("hex", 0, 50)
     .replace(/..(?!$)/g, "$& ");
 
-/** The value itself comes first. A string may be escaped twice, as when an error that quotes it is logged as JSON. */
+/** Returns the value, and then its escaped forms. It may be escaped twice, as when an error is logged as JSON. */
 export function escapesOf(value: string): string[] {
   if (/^[\w.-]*$/.test(value)) return [value];
   const strings = inStrings(value);
@@ -86,10 +86,10 @@ export function escapesOf(value: string): string[] {
   ];
 }
 
-/** Those of a shorter value would be found by chance. */
+/** Returns the base64 and hex forms. Those of a short value would match by chance. */
 export const encodingsOf = (value: string): string[] => (value.length < 7 ? [] : [...inBase64(value), inBuffer(value)]);
 
-/** Formatters indent and quote each line by itself. The first and last lines of a PEM block say only what it is. */
+/** Splits a value into lines, since formatters indent and quote each by itself. PEM's delimiters are not secret. */
 export function linesOf(value: string): string[] {
   const lines = value.split(/(?:\r?\n|\\n)\s*/);
   return lines.length === 1 ? [] : lines.filter((line) => line.length >= 4 && !/^-----[A-Z ]+-----$/.test(line));

@@ -1,20 +1,20 @@
-// Masks text that arrives in pieces, so that it reads the same wherever they are cut.
+// Masks text that arrives in pieces, with the same result wherever the pieces are cut.
 import { contextLength, masked, type Needle, settledLength, spansIn } from "./search.js";
 
-/** A label, or a URL's start, may have been given out before its password is settled. */
+/** How much released text is kept, since a label or a URL's start may be released before its password is complete. */
 const reach = contextLength + 256;
 
-/** A secret that overlaps itself, such as a row of x, may go on for ever. */
+/** Bounds the held text, because a secret that overlaps itself, such as a row of x, may go on for ever. */
 const heldMax = 262_144;
 
 export class MaskedStream {
-  /** The end of what has been given out, and then what may turn out to be the start of a secret. */
+  /** `context` is the end of the released text, and `undecided` is held back because it may start a secret. */
   private context = "";
   private undecided = "";
 
   constructor(public needles: readonly Needle[]) {}
 
-  /** Gives all that is settled by now. */
+  /** Adds a piece, and returns the masked text that is now safe to release. */
   write(piece: string): string {
     const text = this.context + this.undecided + piece;
     const [from, spans] = [this.context.length, spansIn(text, this.needles)];
@@ -25,14 +25,14 @@ export class MaskedStream {
     return masked(text, spans, from, to);
   }
 
-  /** Gives all that is left, with a last piece. */
+  /** Adds the last piece, and returns all that is left. */
   end(piece: string): string {
     const text = this.write(piece) + this.rest();
     [this.context, this.undecided] = ["", ""];
     return text;
   }
 
-  /** What is held back, as it reads if nothing follows. */
+  /** Returns the held text, masked as if nothing followed. */
   rest(): string {
     const text = this.context + this.undecided;
     return masked(text, spansIn(text, this.needles), this.context.length);

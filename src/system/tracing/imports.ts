@@ -1,11 +1,11 @@
-// What a Python or Node program imports, as far as its text tells. It serves where no tracer has seen the program run.
+// Reads a Python or Node program's imports from its text, for when no tracer has seen the program run.
 import { dirname, join, resolve } from "node:path";
 import { kindOf } from "../folders.js";
 import type { Language } from "./programs.js";
 
 const isFile = (path: string): boolean => kindOf(path) === "file";
 
-/** Gives the files that importing `a.b.c` runs, from the first of the folders that has it. */
+/** Returns the files that importing `a.b.c` runs, from the first of the folders that has the module. */
 export function pythonModule(module: string, folders: readonly string[]): string[] {
   const names = module.split(".").filter(Boolean);
   for (const folder of folders) {
@@ -27,7 +27,7 @@ function pythonImports(text: string, file: string, folders: readonly string[]): 
   const named = text.replace(/\b(?:import_module|__import__)\(\s*["']([\w.]+)["']/g, "\nimport $1\n");
   return [...named.matchAll(statement)].flatMap(([, dots, from, list = ""]) => {
     const roots = dots ? [resolve(dirname(file), "../".repeat(dots.length - 1))] : folders;
-    // What is imported from a package may be a module of its own.
+    // A name that is imported from a package may be a module of its own.
     const modules = from === undefined ? namesIn(list) : [from, ...namesIn(list).map((name) => `${from}.${name}`)];
     return modules.flatMap((module) => pythonModule(module, roots));
   });
@@ -43,6 +43,6 @@ function nodeImports(text: string, file: string): string[] {
   });
 }
 
-/** `folders` are those in which Python looks for modules. */
+/** Returns the files that a program imports. `folders` is Python's module search path. */
 export const importsIn = (language: Language, text: string, file: string, folders: readonly string[]): string[] =>
   language === "python" ? pythonImports(text, file, folders) : nodeImports(text, file);

@@ -1,4 +1,4 @@
-// What a Python or Node program uses, where its tracer has not said all: its arguments, imports and the paths in its text.
+// Fills the gaps in a Python or Node program's trace from its arguments, its imports and the paths in its text.
 import { delimiter, dirname, join, resolve } from "node:path";
 import { isDatabaseFile, isTableFile } from "../../model/file-kinds.js";
 import { pathsMentionedIn, widerOf } from "../../model/trace.js";
@@ -9,7 +9,7 @@ import { type NamedFiles, textAt } from "./named-files.js";
 import type { Language } from "./programs.js";
 import type { ShellState } from "./shell-commands.js";
 
-/** A start of Python or Node, whose tracer tells what it reads. */
+/** One invocation of Python or Node. */
 export interface Interpreted {
   readonly language: Language;
   readonly script: string | undefined;
@@ -18,16 +18,16 @@ export interface Interpreted {
   readonly input: string | undefined;
 }
 
-/** What the tracers of a task have said. */
+/** What the tracers of a task have reported. */
 export interface Heard {
   readonly languages: ReadonlySet<string>;
   /** The files that they saw run or read. */
   readonly files: ReadonlySet<string>;
-  /** A library was loaded that opens files by itself. */
+  /** True if the program loaded a library that opens files from native code. */
   readonly hasNativeReader: boolean;
 }
 
-/** `isRun` says that it has run, and no tracer saw it. */
+/** Adds the files in a program's text. `isRun` means that the program has run, and no tracer saw it. */
 function readProgram(
   named: NamedFiles,
   { language, script, words, state, input = "" }: Interpreted,
@@ -61,7 +61,7 @@ function readProgram(
   }
 }
 
-/** `heard` is absent for a program that has not run. */
+/** Adds what the tracers missed. `reported` is absent for a program that has not run. */
 export function addInterpreted(named: NamedFiles, program: Interpreted, heard: Heard | undefined): void {
   const { language, script, words, state, input } = program;
   const isHeard =

@@ -1,4 +1,4 @@
-// Collects the files that the words of commands, and the strings of programs, stand for.
+// Collects the files that the words of commands, and the strings of programs, refer to.
 import { readFileSync } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { decodeText } from "../../model/encoding.js";
@@ -10,10 +10,10 @@ import { wildcard } from "./shell-words.js";
 import { stampAt } from "./stamps.js";
 
 const scriptBytesMax = 2 ** 20;
-/** How far below a folder a file is looked for whose own folder is computed. */
+/** The depths at which to look for a file whose folder is computed. */
 const anyFolder = "{,*/,*/*/,*/*/*/}";
 
-/** Empty for what cannot be read, or is too long to be a script. */
+/** Returns a script's text, or "" if the file is unreadable or too long to be a script. */
 export function textAt(path: string): string {
   try {
     return Number.parseInt(stampAt(path), 10) <= scriptBytesMax ? decodeText(readFileSync(path)) : "";
@@ -26,10 +26,10 @@ export class NamedFiles {
   readonly accesses: Access[] = [];
   unseen: Unseen | undefined;
 
-  /** `isBefore` says that the command has yet to run, so that files can be stamped. */
+  /** `isBefore` means that the command has yet to run, so that files can be stamped. */
   constructor(public isBefore: boolean) {}
 
-  /** Adds a path that code mentions. It may start from any of the folders, or from one that the code computes. */
+  /** Adds a path that code mentions. It may be relative to any of the folders, or to one that the code computes. */
   addMention(use: "code" | "mentioned", path: string, folders: readonly string[]): void {
     const word = path.replace(/\*+/g, `${wildcard}$&${wildcard}`);
     const before = this.accesses.length;
@@ -41,17 +41,17 @@ export class NamedFiles {
       for (const folder of new Set(folders)) this.addWord(use, `${computed}/${word}`, folder);
   }
 
-  /** Adds the data that code mentions, for a library that opens it unseen. */
+  /** Adds the data files that code mentions, for a library that opens them untraced. */
   addData(text: string, folders: readonly string[]): void {
     for (const path of pathsMentionedIn(text)) if (!isCodeFile(path)) this.addMention("mentioned", path, folders);
   }
 
-  /** Adds the data that a file of settings names, with or without quotes. */
+  /** Adds the data files that a settings file names, with or without quotes. */
   addDataInSettings(text: string, folders: readonly string[]): void {
     for (const word of new Set(text.match(/[^\s"',:=[\]]+\.\w+/g))) this.addData(word, folders);
   }
 
-  /** Adds what a query or a script for another program includes or names. */
+  /** Adds the files that a query, or a script for another program, includes or names. */
   addIncluded(text: string, cwd: string): void {
     const included = text.matchAll(/^\s*(?:\.read|\.import|\\ir?|source) +(?:-\S+ +)*([^\s'";]+)/gm);
     const paths = [
@@ -63,14 +63,14 @@ export class NamedFiles {
 
   addArguments(use: Access["use"], words: readonly string[], cwd: string): void {
     for (const word of words) {
-      // As in `--config=a.yml`, `if=a.csv` and `@body.json`.
+      // Find the path in `--config=a.yml`, `if=a.csv` and `@body.json`.
       const value = /^(?:-*[\w.-]+=@?|@)(.+)$/s.exec(word)?.[1];
       for (const each of [word.startsWith("-") ? "" : word, value ?? ""])
         if (each.length < 1024 && /^[^\n]+$/.test(each) && !each.includes("://")) this.addWord(use, each, cwd);
     }
   }
 
-  /** Gives the files that the word stands for. */
+  /** Adds the files that a word refers to, and returns them. */
   addWord(use: Access["use"], word: string, cwd: string): string[] {
     const whole = word.startsWith(computed) ? join(cwd, word) : resolve(cwd, word);
     // biome-ignore lint/suspicious/noControlCharactersInRegex: these two mark a word's open parts.

@@ -1,4 +1,4 @@
-// Wraps the calls by which a Node process uses files and runs programs. Hosts and the preload of Node programs share it.
+// Wraps the calls by which a Node process uses files and runs programs. Function runners and the preload share it.
 import childProcess from "node:child_process";
 import fs from "node:fs";
 import module from "node:module";
@@ -11,9 +11,9 @@ import { stampAt } from "./stamps.js";
 export interface Listener {
   used(access: Access): void;
   ran(argv: readonly string[], cwd: string): void;
-  /** An addon has loaded, which may open files by itself. */
+  /** Reports that an addon has loaded, which may open files untraced. */
   loadedAddon(): void;
-  /** Gives the variables to add to a child's environment, which is `env`. */
+  /** Returns the variables to add to a child's environment, which is `env`. */
   variablesFor?(env: NodeJS.ProcessEnv): Readonly<Record<string, string>> | undefined;
 }
 
@@ -34,7 +34,7 @@ const writes = (flags: unknown): boolean =>
     ? (flags & (fs.constants.O_WRONLY | fs.constants.O_RDWR)) !== 0
     : typeof flags === "string" && /[wa+]/.test(flags);
 
-/** A stack's frames, innermost first, with those of the functions that await. */
+/** Returns the stack's frames, innermost first, including those of awaiting functions. */
 export function callSites(): NodeJS.CallSite[] {
   const { prepareStackTrace, stackTraceLimit } = Error;
   Object.assign(Error, { prepareStackTrace: (_: Error, sites: NodeJS.CallSite[]) => sites, stackTraceLimit: 100 });
@@ -56,7 +56,7 @@ export function untraced<T>(action: () => T): T {
   }
 }
 
-/** `before` sees each call's arguments, and may change them. A proxy keeps all else about the function. */
+/** Wraps a method, so that `before` sees and may change its arguments. A proxy keeps all else about the function. */
 function wrap(owner: object, name: string, before: (given: unknown[]) => void): void {
   const hooked = (call: Call): Call =>
     new Proxy(call, {
@@ -72,7 +72,7 @@ function wrap(owner: object, name: string, before: (given: unknown[]) => void): 
   const call = Reflect.get(owner, name) as (Call & { [promisify.custom]?: Call }) | undefined;
   if (!call) return;
   const promised = call[promisify.custom];
-  // The form that gives a promise calls the original, and a proxy may not hide that it is fixed.
+  // The promisified form calls the original, and a proxy may not replace that read-only property.
   const plain: Call = function (this: unknown, ...given) {
     return call.apply(this, given);
   };
@@ -99,7 +99,7 @@ function wrapFiles(listener: Listener): void {
   each("copyFile cp", ([source, target]) => [note("named", source), note("write", target)]);
   each("readdir opendir", (given) => note("list", given[0], optionsIn(given)?.recursive ? "**" : "*"));
   each("glob", (given) => [given[0]].flat().map((glob) => note("list", optionsIn(given)?.cwd ?? ".", String(glob))));
-  // A file that is looked for in vain may be delivered later.
+  // A file that is missing now may be delivered later.
   each("exists access stat", ([given]) => {
     const path = pathOf(given);
     if (path && stampAt(path) === "") listener.used({ use: "read", path, stamp: "" });

@@ -1,4 +1,4 @@
-// Tells freshet which files a Node program uses. Node loads it first, because freshet names it in NODE_OPTIONS.
+// Reports which files a Node program uses. Node loads this first, because freshet names it in NODE_OPTIONS.
 import { appendFileSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -7,7 +7,7 @@ import { callSites, installHooks, untraced } from "./node-hooks.js";
 const report = process.env.FRESHET_TRACE;
 const said = new Set<string>();
 
-/** Appends a line in the form that reports.ts reads. */
+/** Appends a line in the form that `readTrace` reads. */
 function say(...words: string[]): void {
   const line = `${JSON.stringify(words)}\n`;
   if (!report || said.has(line)) return;
@@ -15,7 +15,7 @@ function say(...words: string[]): void {
   try {
     untraced(() => appendFileSync(report, line, { mode: 0o600 }));
   } catch {
-    // The task has ended, or the program runs as another user. freshet then takes it as unseen.
+    // The task has ended, or the program runs as another user. freshet then treats the program as untraced.
   }
 }
 
@@ -30,14 +30,14 @@ function entryFile(): string {
 const entry = entryFile();
 const entryNames = [entry, pathToFileURL(entry).href];
 
-/** Tells whether Node is loading a file, or running the top level of any module but the program's first. */
+/** Checks whether Node is loading a file, or running the top level of any module but the program's first. */
 function isLoading(): boolean {
   const files = callSites().map((site) => site.getFileName() ?? "");
   const loader = files.findIndex((file) => file.startsWith("node:internal/modules/"));
   return loader > 0 && !entryNames.includes(files[loader - 1] ?? "");
 }
 
-// freshet's own files are not the task's code, where a task calls the command.
+// If a task calls freshet itself, freshet's files are not the task's code.
 if (report && dirname(entry) !== dirname(__dirname)) {
   say("node");
   installHooks({

@@ -17,13 +17,13 @@ function linesOf(file: string): string[] {
   }
 }
 
-/** Python gives a glob whole. Its folder is the part before the first wildcard. */
+/** Splits a glob that Python reported whole. Its folder is the part before the first wildcard. */
 function listingOf(folder: string, glob: string): Access {
   const fixed = /^(?:[^*?[]*\/)?/.exec(glob)?.[0] ?? "";
   return { use: "list", path: resolve(folder, fixed), pattern: glob.slice(fixed.length) || "*" };
 }
 
-/** Gives what the tracers wrote to `file`, with what the scan of the command found. */
+/** Returns what the tracers wrote to `file`, joined with what the scan of the command found. */
 export function traceOf(scan: Scan, file: string | undefined, cwd: string, env: Environment): Trace {
   const [accesses, languages]: [Access[], Set<string>] = [[], new Set()];
   let hasNativeReader = false;
@@ -56,10 +56,10 @@ function parsed(line: string): string[] {
   }
 }
 
-/** A depfile has a path on each line, or a rule as a compiler writes it for make. */
+/** Reads a depfile, which has a path on each line, or a rule as a compiler writes it for make. */
 export function readDepfile(file: string, cwd: string, use: "read" | "code" = "read"): Trace {
   const lines = linesOf(file).join("\n").replaceAll("\\\n", " ").split("\n");
-  // As rustc writes them.
+  // rustc lists environment variables in this form.
   const variables = lines.flatMap((line) => /^# env-dep:([^=\s]+)/.exec(line)?.[1] ?? []);
   const paths = lines.flatMap((line) => {
     if (line.startsWith("# ")) return [];

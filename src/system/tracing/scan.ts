@@ -1,4 +1,4 @@
-// Finds the files that a command uses by reading it, and the scripts that it runs.
+// Finds the files that a command uses by reading the command and the scripts that it runs.
 import { closeSync, openSync, readSync } from "node:fs";
 import { basename, delimiter, resolve } from "node:path";
 import { type Access, computed, type Scannable, type Trace, widerOf } from "../../model/trace.js";
@@ -11,10 +11,10 @@ import { separator, wildcard } from "./shell-words.js";
 import { type Recipe, recipeOf } from "./task-runners.js";
 
 const depthMax = 16;
-/** Loops within loops, and scripts that call themselves, are followed only so far. The rest counts as unseen. */
+/** Nested loops and recursive scripts are followed only this far. The rest counts as untraced. */
 const stepsMax = 20_000;
 
-/** Gives the words of a script's `#!` line, none for a script without one, and undefined for a compiled program. */
+/** Returns the words of a script's `#!` line, none for a script without one, and undefined for a compiled program. */
 function interpreterOf(path: string): string[] | undefined {
   const start = Buffer.alloc(256);
   try {
@@ -30,12 +30,12 @@ function interpreterOf(path: string): string[] | undefined {
 export class Scan implements ShellListener {
   readonly files: NamedFiles;
   private readonly interpreted: Interpreted[] = [];
-  /** Where programs ran that could not be followed. */
+  /** The working directories of the programs that could not be followed. */
   private readonly folders = new Set<string>();
   private depth = 0;
   private steps = 0;
 
-  /** `isBefore` says that the command has yet to run. */
+  /** `isBefore` means that the command has yet to run. */
   constructor(isBefore: boolean) {
     this.files = new NamedFiles(isBefore);
   }
@@ -45,11 +45,11 @@ export class Scan implements ShellListener {
     this.command(argv, { cwd, variables, functions: new Map() }, undefined);
   }
 
-  /** Reads the programs that no tracer has seen, and gives all that was found. */
+  /** Reads the programs that no tracer has seen, and returns the whole trace. */
   finish(heard?: Heard): Trace {
     const { files } = this;
     for (const program of this.interpreted) addInterpreted(files, program, heard);
-    // Such a program may get a query by any way, and the list grows as queries include others.
+    // An unknown program may read any query in the trace. The list grows as queries include others.
     const queries = new Set<string>();
     for (const { path } of this.folders.size > 0 ? files.accesses : []) {
       if (!/\.sql$/i.test(path) || queries.has(path) || heard?.files.has(path)) continue;
@@ -59,7 +59,7 @@ export class Scan implements ShellListener {
     return { accesses: files.accesses, unseen: widerOf(files.unseen, heard?.hasNativeReader ? "data" : undefined) };
   }
 
-  /** Under its permission model, Node refuses to load a tracer. */
+  /** True if Node runs under its permission model, in which it refuses to load a tracer. */
   get restrictsNode(): boolean {
     return this.interpreted.some(({ words }) => words.some((word) => /^--(experimental-)?permission$/.test(word)));
   }
@@ -88,7 +88,7 @@ export class Scan implements ShellListener {
     const isOwn = name.includes("/") && !/^(\/usr|\/usr\/local)?\/s?bin\//.test(name);
     const wrapped = isOwn ? undefined : programs.wrappedIn(program, rest);
     const recipe = isOwn ? undefined : recipeOf(program, rest, state.cwd);
-    // What these hand on to a command cannot be seen.
+    // The arguments that these pass to a command cannot be seen.
     if (program === "xargs" || (program === "find" && rest.some((word) => word.startsWith("-exec")))) this.garbled();
     if (language) this.interpret(language, rest, state, input);
     else if (recipe) this.runRecipe(recipe, state);
@@ -113,7 +113,7 @@ export class Scan implements ShellListener {
       for (const word of rest.slice(0, end === -1 ? undefined : end))
         this.addListing(word, `**/${name?.replaceAll(wildcard, "") ?? "*"}`, state);
     } else if (programs.testsFiles.has(program)) {
-      // Only a file's arrival can change what a test of it gives.
+      // Only a file's arrival can change the result of a test for it.
       const tested = rest.filter((_, at) => /^-[efrs]$/.test(rest[at - 1] ?? ""));
       this.files.addArguments(
         "read",
@@ -141,7 +141,7 @@ export class Scan implements ShellListener {
     let isRead = files.length > 0;
     for (const file of files) {
       const interpreter = interpreterOf(file);
-      // What is installed on PATH is not the project's, though its tracer may tell what it reads.
+      // A program installed on PATH is not the project's, though its tracer may report what it reads.
       const isInstalled = !name.includes("/") && !file.startsWith(`${state.cwd}/`);
       if (!interpreter || isInstalled) isRead = false;
       else this.command([...(interpreter.length > 0 ? interpreter : ["sh"]), file, ...rest], state, input);
@@ -152,7 +152,7 @@ export class Scan implements ShellListener {
     this.folders.add(state.cwd);
     this.files.addArguments("named", rest, state.cwd);
     for (const text of [...rest, input ?? ""]) this.files.addIncluded(text, state.cwd);
-    // It may be a wrapper that is not known here, such as `flock`.
+    // The program may be a wrapper that we do not know, such as `flock`.
     const at = rest.findIndex(
       (word) => programs.isRunnable(word) && (!word.includes(".") || kindOf(resolve(state.cwd, word))),
     );
@@ -175,7 +175,7 @@ export class Scan implements ShellListener {
       const variables = new Map([...state.variables, ["0", name], ["@", words.join(separator)]]);
       return { cwd: state.cwd, variables, functions: new Map() };
     };
-    // However it takes its arguments apart, a script is likely to use the files among them.
+    // However a script parses its arguments, it is likely to use the files among them.
     const existing = given.filter((word) => kindOf(resolve(state.cwd, word.replace(/^-[\w-]+=/, ""))) === "file");
     this.files.addArguments("named", existing, state.cwd);
     if (first === undefined) this.readShell(input ?? computed, inner([]));
@@ -193,7 +193,7 @@ export class Scan implements ShellListener {
     try {
       new ShellReader(this, state).read(text);
     } catch {
-      // The shell may well run what the parser cannot take.
+      // The shell may well run what the parser rejects.
       this.garbled();
     }
   }

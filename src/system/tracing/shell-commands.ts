@@ -1,4 +1,4 @@
-// The commands in a shell script, with their words filled in as far as that can be done without running it.
+// Lists the commands in a shell script, with their words expanded as far as is possible without running it.
 import { dirname, resolve } from "node:path";
 import { type Assignment, type Command, parse, type SyntaxNode } from "unbash";
 import { computed } from "../../model/trace.js";
@@ -12,12 +12,12 @@ export interface ShellState {
 }
 
 export interface ShellListener {
-  /** `input` is the text of a here-document. */
+  /** Receives a command. `input` is the text of its here-document. */
   command(argv: readonly string[], state: ShellState, input: string | undefined): void;
   file(use: "read" | "write" | "named", word: string, state: ShellState): void;
-  /** Some of the script could not be followed. */
+  /** Reports that some of the script could not be followed. */
   garbled(): void;
-  /** Is asked before each command, and says no once there have been too many. */
+  /** Is called before each command, and returns false once there have been too many. */
   goesOn(): boolean;
 }
 
@@ -29,7 +29,7 @@ export class ShellReader {
     () => this.state,
     (node) => this.printedBy(node),
   );
-  /** How many of the statements around this one may not run, and how many functions are being called. */
+  /** The depth of enclosing conditionals, and of function calls. */
   private conditions = 0;
   private calls = 0;
 
@@ -68,7 +68,7 @@ export class ShellReader {
       default: {
         const isConditional = Number(["If", "Case", "While", "AndOr"].includes(node.type));
         this.conditions += isConditional;
-        // The parser makes some fields only when they are asked for, and lists them all for JSON.
+        // The parser creates some fields lazily, and `toJSON` lists them all.
         for (const value of Object.values((node as { toJSON?: () => object }).toJSON?.() ?? node))
           for (const child of [value].flat()) if (typeof child?.type === "string") this.visit(child);
         this.conditions -= isConditional;
@@ -91,7 +91,7 @@ export class ShellReader {
     else state.variables.set(name, known + (value.type === "Word" ? "" : separator) + text);
   }
 
-  /** The body is read once for each word, and a pattern stays one word. */
+  /** Reads a loop's body once for each word. A glob stays one word. */
   private loop(name: string, items: readonly string[], body: SyntaxNode): void {
     if (items.length > loopWordsMax) this.listener.garbled();
     for (const item of items.slice(0, loopWordsMax)) {
@@ -101,7 +101,7 @@ export class ShellReader {
     }
   }
 
-  /** What `action` changes does not outlast it. */
+  /** Runs `action`, and then undoes its changes to the shell's state. */
   private apart<T>(action: () => T): T {
     const { state } = this;
     this.state = { ...state, variables: new Map(state.variables) };
@@ -125,7 +125,7 @@ export class ShellReader {
     });
   }
 
-  /** Gives what the command prints, where that is known. */
+  /** Reads a command, and returns what it prints if that is known. */
   private run(command: Command): string {
     const { state, words } = this;
     const argv = command.name ? words.split(command.name) : [];

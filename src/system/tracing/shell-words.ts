@@ -1,13 +1,13 @@
-// What the words of a shell script expand to. Marks in the text stand for what is left open.
+// Expands the words of a shell script. Control characters mark the parts that are not known yet.
 import { dirname } from "node:path";
 import type { ParameterExpansionPart, SyntaxNode, Word, WordPart } from "unbash";
 import { computed } from "../../model/trace.js";
 
-/** Stands on both sides of each part of a word that is matched against files. */
+/** Surrounds each part of a word that is matched against files. */
 export const wildcard = "\u0001";
-/** Stands between the items of a list. */
+/** Separates the items of a list. */
 export const separator = "\u0002";
-/** Stands for `computed` while the text is parsed. */
+/** Replaces `computed` while the text is parsed. */
 export const standIn = "\ufffe";
 
 interface Values {
@@ -15,25 +15,25 @@ interface Values {
   readonly variables: ReadonlyMap<string, string>;
 }
 
-/** Gives the value of a variable that one branch of the script sets to `a`, and another to `b`. */
+/** Returns the value of a variable that one branch of the script sets to `a`, and another to `b`. */
 export function eitherOf(a: string, b: string): string {
   const choices = [a, b].map((each) => (each.at(0) === wildcard && each.at(-2) === "}" ? each.slice(2, -2) : each));
   if (choices.some((each) => !/^[\w@=+,-][\w@=+,./-]*$/.test(each))) return computed;
   return `${wildcard}{${choices}}${wildcard}`;
 }
 
-/** Outside quotes, a value is cut at spaces, and its stars match files. */
+/** Expands an unquoted value: it is split at spaces, and its stars match files. */
 const unquoted = (value: string): string =>
   (value.includes(wildcard) ? value : value.replace(/[*?]+/g, `${wildcard}$&${wildcard}`)).replace(/\s+/g, separator);
 
 export class ShellWords {
-  /** `printedBy` reads the commands within a word, and gives what they print. */
+  /** `printedBy` reads the commands within a word, and returns what they print. */
   constructor(
     private readonly values: () => Values,
     private readonly printedBy: (node: SyntaxNode) => string,
   ) {}
 
-  /** Gives the arguments that a word becomes. */
+  /** Returns the arguments that a word becomes. */
   readonly split = (word: Word): string[] => this.expand(word, true).split(separator).filter(Boolean);
 
   textOf(word: Word): string {

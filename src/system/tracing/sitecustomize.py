@@ -1,4 +1,4 @@
-"""Tells freshet which files a Python program uses.
+"""Reports which files a Python program uses.
 
 Python imports this module at its start, because freshet puts its folder on PYTHONPATH. It appends
 lines to the file that FRESHET_TRACE names, in the form that reports.ts reads, and then makes way
@@ -25,7 +25,7 @@ NATIVE_READERS = frozenset(
 
 
 def quoted(text: str) -> str:
-    """Gives a JSON string."""
+    """Returns a JSON string."""
     return '"' + "".join(c if " " <= c < "\ud800" and c not in '"\\' else escaped(c) for c in text) + '"'
 
 
@@ -85,7 +85,7 @@ class Tracer:
             os.close(descriptor)
 
     def own_path(self, given: "Any") -> "str | None":
-        """Gives the absolute path, unless it is Python's own or an installed package's."""
+        """Returns the absolute path, unless it is Python's own or an installed package's."""
         if given is None or isinstance(given, int):
             return None
         path: str = os.path.abspath(os.fsdecode(given))
@@ -153,14 +153,14 @@ class Tracer:
         self.note("write", target)
 
     def ran(self, program: "Any", argv: "Any", cwd: "Any") -> None:
-        # What a library runs as it loads, such as `uname`, is its own affair.
+        # What a library runs as it loads, such as `uname`, is not the task's work.
         if is_importing(caller(1)) and not self.own_path(self.importer()):
             return
         words = [os.fsdecode(word) for word in argv]
         self.say("run", os.path.abspath(os.fsdecode(cwd or ".")), os.fsdecode(program or words[0]), *words[1:])
 
     def importer(self) -> str:
-        """Gives the file of the innermost module that is loading."""
+        """Returns the file of the innermost module that is loading."""
         frame = caller(1)
         while frame and frame.f_code.co_name != "<module>":
             frame = frame.f_back
@@ -168,7 +168,7 @@ class Tracer:
 
 
 class Stat:
-    """Stands in for os.stat, which raises no audit event, to note files that were looked for in vain.
+    """Stands in for os.stat, which raises no audit event, to report missing files that a program looks for.
 
     It is an object because a function would turn into a method where a class keeps it.
     """
@@ -232,6 +232,6 @@ if os.environ.get("FRESHET_TRACE") and hasattr(sys, "addaudithook"):
     try:
         trace(os.environ["FRESHET_TRACE"])
     except OSError:
-        # The task has ended, or the program runs as another user. freshet then takes it as unseen.
+        # The task has ended, or the program runs as another user. freshet then treats the program as untraced.
         pass
 make_way()

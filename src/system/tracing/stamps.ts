@@ -1,9 +1,9 @@
 import { statSync } from "node:fs";
 
-/** Taken before any hook replaces it. */
+/** The original function, saved before any hook replaces it. */
 const stat = statSync;
 
-/** A file's size and time, as the Python tracer writes them too, or "" if it is absent. */
+/** Returns a file's size and time, in the form that the Python tracer writes too, or "" if it is absent. */
 export function stampAt(path: string): string {
   try {
     const stats = stat(path, { bigint: true, throwIfNoEntry: false });

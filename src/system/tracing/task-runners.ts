@@ -1,4 +1,4 @@
-// The commands that `make` and `npm run` would run, as far as their files tell.
+// Reads the commands that `make` and `npm run` would run from their files.
 import { join, resolve } from "node:path";
 import { computed } from "../../model/trace.js";
 import { kindOf } from "../folders.js";
@@ -6,10 +6,10 @@ import { textAt } from "./named-files.js";
 
 export interface Recipe {
   readonly cwd: string;
-  /** The file that holds it, where all of that is code. */
+  /** The file that holds the recipe, if all of that file is code. */
   readonly file?: string;
   readonly commands: readonly string[];
-  /** The files that it is said to need. */
+  /** The files that it declares as prerequisites. */
   readonly needs: readonly string[];
 }
 
@@ -61,7 +61,7 @@ function npmRecipe([verb, name = verb]: readonly string[], cwd: string): Recipe 
   }
 }
 
-/** Undefined for any other program. */
+/** Returns the recipe for a call of make, npm, pnpm or yarn, and undefined for any other program. */
 export function recipeOf(program: string, words: readonly string[], cwd: string): Recipe | undefined {
   if (/^g?make$/.test(program)) return makeRecipe(words, cwd);
   const named = words.filter((word) => !word.startsWith("-"));

@@ -4,7 +4,7 @@ import type { Environment } from "../../model/world.js";
 
 let preload: string | undefined;
 
-/** The variables that make Python and Node report to `file`, for a program whose environment is otherwise `env`. */
+/** Returns the variables to add to `env` so that Python and Node report to `file`. */
 export function tracingVariables(file: string, env: Environment): Record<string, string> {
   preload ??= createRequire(import.meta.url).resolve("#preload");
   const [folder, option] = [dirname(preload), `--require ${JSON.stringify(preload)}`];
