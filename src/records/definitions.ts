@@ -11,11 +11,11 @@ import { readBlob } from "./values.js";
 const cachedMax = 2000;
 const shippedMax = 200;
 
-/** A fault of one graph or run, and not of the store as a whole. */
+/** Returns true for an error that concerns one graph or run, and not the whole store. */
 export const isLocalFault = (error: unknown): error is UserError =>
   error instanceof LostError || (error instanceof UserError && !(error instanceof StoreError));
 
-/** For `catch`, where a definition that is lost or cannot be read is as good as none. */
+/** A `catch` handler that treats a lost or unreadable definition as absent. */
 export function unlessUnreadable(error: unknown): undefined {
   if (!isLocalFault(error)) throw error;
 }
@@ -27,7 +27,7 @@ export class Definitions {
 
   constructor(private readonly blobs: Blobs) {}
 
-  /** Its files are needed only once it is published. */
+  /** Stores the shipped files, which only a published definition needs. */
   async putFiles({ graph, files }: Definition): Promise<void> {
     if (graph.shipped && files) await this.blobs.put(blobNames.files(graph.shipped.hash), files);
   }
@@ -61,7 +61,7 @@ export class Definitions {
     return this.read(blobNames.files(hash), `the shipped files ${hash}`);
   }
 
-  /** The hash of each of those files, by path. */
+  /** Returns the hash of each shipped file, by path. */
   hashesOfFiles(hash: string): Promise<Hashes> {
     const known = this.shipped.get(hash);
     if (known) return known;
@@ -74,7 +74,7 @@ export class Definitions {
     return hashes;
   }
 
-  /** The names of the blobs that a stored definition needs. @throws DamagedError */
+  /** Returns the names of the blobs that a stored definition needs. @throws DamagedError */
   async partsOf(hash: string): Promise<string[]> {
     const { bundle, shipped } = partsNamedIn((await this.blobs.get(blobNames.definition(hash))) ?? new Uint8Array());
     return [...(bundle ? [blobNames.bundle(bundle)] : []), ...(shipped ? [blobNames.files(shipped)] : [])];

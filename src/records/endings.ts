@@ -1,5 +1,5 @@
-// An ending takes two writes. The claim decides; the record is its durable copy, which dependents wait for.
-// A crash between them leaves an ended claim, and the next scheduler copies it.
+// Stores a task's result in two writes. The task state decides; the node's record is a durable copy, which dependents
+// wait for. A crash between them leaves an ended task state, which the next scheduler copies.
 
 import { ended, failedOutcome, recordOf } from "../model/claims.js";
 import { dataAtMs } from "../model/freshness.js";
@@ -22,7 +22,7 @@ export interface TaskRef {
 
 export const claimKey = ({ run, node, member }: TaskRef): string => keys.claim(run.id, { node: node.name, member });
 
-/** Never over a higher count or a later run's, and never before the record that it replaces is in the history. */
+/** Writes a node's record, after saving the old one in the history. Never replaces a higher count or a later run's. */
 async function putRecord(records: Records, name: RunName, key: string, record: NodeRecord): Promise<void> {
   for (;;) {
     const old = await records.outcomes.get(key);
@@ -48,7 +48,7 @@ async function copyParts(records: Records, { run, node }: TaskRef, record: NodeR
   await Promise.all(node.assets.map(copy));
 }
 
-/** The node's own record comes last. Until it is there the copy counts as undone, so a crash leaves no asset behind. */
+/** Copies an outcome to the records of a node's assets, and last to its own, whose absence marks a copy to repeat. */
 export async function copyOutcome(records: Records, task: TaskRef, claim: EndedClaim): Promise<void> {
   let record = recordOf(task.run, task.node, claim);
   try {
@@ -63,16 +63,16 @@ export async function copyOutcome(records: Records, task: TaskRef, claim: EndedC
   await putRecord(records, task.run, keys.record(task.run, task.node), record);
 }
 
-/** For an ending whose copy was cut off. A view lacks a claim's output, so the claim is read again. */
+/** Completes a copy that a crash interrupted. Reads the task state again, because a view lacks its output. */
 export async function finishCopy(records: Records, task: TaskRef): Promise<void> {
   const claim = (await records.claims.get(claimKey(task)))?.value;
   if (claim?.state === "ended") await copyOutcome(records, task, claim);
 }
 
-/** Moves a claim on from `revision`, and records a node's outcome. Gives false if the write was refused. */
+/** Writes a task state at `revision`, and records the outcome if a node has ended. Returns false on a conflict. */
 export async function advanceClaim(records: Records, task: TaskRef, revision: number, claim: Claim): Promise<boolean> {
   if (claim.state === "ended" && claim.output_in) {
-    // The outcome is that of an earlier record, which stands again.
+    // The task reuses the output of an earlier record.
     return records.largeValues.spend(claim.output_in.bytes, async () =>
       advanceClaim(records, task, revision, {
         ...claim,
@@ -81,11 +81,11 @@ export async function advanceClaim(records: Records, task: TaskRef, revision: nu
       }),
     );
   }
-  // A member's claim is its only record.
+  // A member's task state is its only record.
   const isDurable = claim.state === "ended" && task.member !== undefined;
   const writing = records.claims.update(claimKey(task), claim, revision, { ordered: !isDurable });
   if (claim.state !== "ended" || isDurable) return (await writing) !== "conflict";
-  // A first outcome seldom has a record to replace, so it can go along with its claim.
+  // A first outcome seldom has a record to replace, so it can share a commit with the task state.
   const { run, node } = task;
   const copying =
     claim.rerun === 0 && !hasParts(node)

@@ -13,35 +13,35 @@ import type { Records } from "./records.js";
 import type { TypedChange } from "./typed-bucket.js";
 
 export interface RunListener {
-  /** The first view, that of a new epoch, or the same one once the run has settled. */
+  /** Receives the first view, the view of a new epoch, or the same view once the run has finished. */
   reset(view: RunView): void;
-  /** The claim or record of a node or member changed, and with it the state of the `affected` nodes. */
+  /** Called when a task state or record has changed, and with it the state of the `affected` nodes. */
   changed(node: Node, member: number | undefined, affected: readonly Node[]): void;
-  /** There is no such run, or it has expired. */
+  /** Called when the run does not exist or has expired. */
   missing?(): void;
-  /** The run cannot be read. Without this, that ends the feed. */
+  /** Called when the run cannot be read. Without this method, the error ends the feed. */
   failed?(error: unknown): void;
 }
 
 interface Followed {
   readonly name: RunName;
   readonly listeners: Set<RunListener>;
-  /** The listeners, and those that will be once the view has loaded. */
+  /** Counts the listeners, including those that wait for the view to load. */
   followers: number;
   /** The latest load, which the next one waits for. */
   loaded: Promise<void>;
   view: RunView | undefined;
 }
 
-/** Each holds a page of records while it loads, and a daemon begins with all open runs. */
+/** Each load holds a page of records in memory, and a daemon starts by loading all open runs. */
 const loadsAtOnce = 16;
 
 export class RunFeed {
-  /** Hears of every change to any run's record, once that run's listeners have. */
+  /** Receives every change to any run's record, after that run's listeners. */
   onRun: ((name: RunName, run: RunRecord) => void) | undefined;
-  /** Hears of each new record of an asset, or of a check on one. */
+  /** Receives each new record of an asset, or of a check on an asset. */
   onAsset: ((asset: string, partition: string) => void) | undefined;
-  /** Hears of each change to the keys that a time has. */
+  /** Receives each change to the partition keys of a time. */
   onKeys: ((graph: string, time: string, record: KeysRecord) => void) | undefined;
   private readonly waiters = new Map<string, Set<() => void>>();
   private readonly byKey = new Map<string, Followed>();
@@ -62,7 +62,7 @@ export class RunFeed {
     return feed;
   }
 
-  /** The listener is first called after this has returned, once the run exists. */
+  /** Adds a listener for a run. The listener is first called after this has returned. */
   follow(name: RunName, listener: RunListener): Cancel {
     const key = keys.run(name);
     const followed = this.byKey.get(key) ?? {
@@ -92,7 +92,7 @@ export class RunFeed {
     };
   }
 
-  /** Calls `action` at each write of a key. The pattern of a graph's runs stands for each of them. */
+  /** Calls `action` at each write of a store key. `patterns.runs(graph)` stands for all runs of that graph. */
   onChange(key: string, action: () => void): Cancel {
     const actions = this.waiters.get(key) ?? new Set();
     this.waiters.set(key, actions.add(action));
@@ -108,7 +108,7 @@ export class RunFeed {
     this.watch?.stop();
   }
 
-  /** Changes wait while a view is loading, so that none falls between its reads and the watch. */
+  /** Queues a load. Changes wait while a view loads, so that none falls between its reads and the watch. */
   private pauseFor(followed: Followed, work: () => Promise<void>): Promise<void> {
     const load = followed.loaded.then(work).finally(() => this.loads.delete(load));
     followed.loaded = load.catch(() => {});
@@ -165,7 +165,7 @@ export class RunFeed {
     const followed = this.byKey.get(entry.key);
     const view = followed?.view;
     if (followed && run.revision > (view?.revision ?? 0)) {
-      // The same epoch means that the run has settled. A view that cannot see why has missed an overwritten value.
+      // The same epoch means that the run has finished. A view with ready nodes has missed an overwritten value.
       const isSettling = view?.run.id === run.value.id && view.run.epoch === run.value.epoch;
       if (isSettling && view.totals.ready === 0 && run.value.state !== "expired") {
         view.setSettled(run);

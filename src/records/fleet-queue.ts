@@ -1,4 +1,4 @@
-// Offers as they travel between processes: as text, with what is large in a blob.
+// Sends offers between processes as text, with large values in blobs.
 import type { OnFault } from "../model/background.js";
 import type { Json } from "../model/json.js";
 import { keys, patterns } from "../model/keys.js";
@@ -22,7 +22,7 @@ const keptCharacters = 32 * 1024 * 1024;
 
 export class FleetQueue implements Queue<Offer> {
   private readonly announced = new Set<string>();
-  /** By id: the offer that is to be sent once its blobs are stored. */
+  /** The offers that wait for their blobs to be stored, by id. */
   private readonly unsent = new Map<string, Offer>();
   /** The members of a node share their upstreams, which are then stored once, and read once by each worker. */
   private readonly stored = new WeakMap<object, { carried: Carried | Promise<Carried>; offers: WeakSet<Offer> }>();
@@ -34,7 +34,7 @@ export class FleetQueue implements Queue<Offer> {
     private readonly onFault: OnFault,
   ) {}
 
-  /** Tells of each pool that has ever been offered to. */
+  /** Calls `onPool` for each pool that has ever had an offer. */
   watchPools(onPool: (pool: string) => void): Promise<Watch> {
     return this.records.queues.watch({ pattern: patterns.queues, from: "current" }, (change) => {
       if (change.op === "put") onPool(change.value.pool);
@@ -59,7 +59,7 @@ export class FleetQueue implements Queue<Offer> {
   async take(pool: string, signal: AbortSignal, room?: number): Promise<Offer | undefined> {
     for (;;) {
       const text = await this.queue.take(pool, signal, room);
-      // A run that has expired since has no blobs, and nothing to do.
+      // A run that has expired since the offer has no blobs, and nothing left to do.
       const offer = text && (await this.decode(JSON.parse(text)).catch(unlessUnreadable));
       if (offer || signal.aborted) return offer || undefined;
     }
@@ -85,7 +85,7 @@ export class FleetQueue implements Queue<Offer> {
 
   private carry(offer: Offer, owner: object, textOf: () => string): Carried | Promise<Carried> {
     const known = this.stored.get(owner);
-    // An offer that is made again may have been dropped for a damaged blob, which another put mends.
+    // A repeated offer may have been dropped because of a damaged blob, which another put repairs.
     if (known && !known.offers.has(offer)) {
       known.offers.add(offer);
       return known.carried;
@@ -110,7 +110,7 @@ export class FleetQueue implements Queue<Offer> {
     if (!upstreams) {
       const text = await this.textOf(message.upstreams);
       upstreams = JSON.parse(text) as Upstream[];
-      // The worker keeps their loaded outputs for as long. The largest must still fit, and small ones must not pile up.
+      // The worker caches their loaded outputs for as long. The largest must fit, and small ones must not pile up.
       this.loaded.set(
         name,
         upstreams,

@@ -1,4 +1,4 @@
-// Keeps what a task was found to use, and tells what those files hold today.
+// Stores the files that a task was traced to use, and hashes their current contents.
 import { basename, dirname } from "node:path";
 import { unpackFiles } from "../definition/archive.js";
 import { decodeText } from "../model/encoding.js";
@@ -26,10 +26,10 @@ export async function loadFound(blobs: Blobs, stored: StoredFound | undefined): 
   return stored?.found_blob ? JSON.parse(await getValue(blobs, stored.found_blob)) : stored?.found;
 }
 
-/** The hashes of entries, by the file's hash and the entry. They spare each look the reading of all shipped files. */
+/** Caches the hashes of dbt profile entries, by file hash and entry, to avoid unpacking the shipped files each time. */
 const shippedProfiles = new Map<string, string>();
 
-/** A graph's files, by the names that records give them. It looks at each once, so it serves one look. */
+/** Hashes a graph's files, by their names in records. Hashes are cached, so use a new instance for each check. */
 export class ProjectFiles {
   private readonly hashes = new Map<string, string>();
   private shipping: Promise<Hashes> | undefined;
@@ -41,25 +41,25 @@ export class ProjectFiles {
     private readonly places: Places,
   ) {}
 
-  /** Tasks run from the published copy of the shipped files, whatever has become of the originals. */
+  /** True if tasks run from the published copy of the shipped files, whatever has become of the originals. */
   get isCopied(): boolean {
     return this.places.origin !== undefined && this.graph.shipped !== undefined;
   }
 
-  /** Those that the graph ships, without its own file. */
+  /** Returns the hashes of the shipped files, except the definition's own file. */
   shipped(): Promise<Hashes> {
     this.shipping ??= this.readShipped().then(({ [this.graph.shipped?.own ?? ""]: _, ...others }) => others);
     return this.shipping;
   }
 
-  /** `absent` for a file that is gone or cannot be read. */
+  /** Returns a file's hash, or `absent` if the file is gone or unreadable. */
   async hashOf(name: string): Promise<string> {
     const hash = this.hashes.get(name) ?? (await this.read(name));
     this.hashes.set(name, hash);
     return hash;
   }
 
-  /** The same, where that takes no reading. */
+  /** Returns a file's hash if it is known without reading the file. */
   knownHashOf(name: string): string | undefined {
     if (this.hashes.has(name) || this.isCopied) return this.hashes.get(name);
     const hash = this.disk.knownHash(pathOfName(name, this.places));
@@ -75,7 +75,7 @@ export class ProjectFiles {
     return (await this.disk.hash(pathOfName(name, this.places))) ?? absent;
   }
 
-  /** It is never a hash of the whole file, which holds passwords. `copied` is the hash of the shipped one, if any. */
+  /** Hashes one entry of a dbt profile, never the whole file with its passwords. `copied` is the shipped hash. */
   private async readProfile(name: string, entry: string, copied: string | undefined): Promise<string> {
     const { disk, graph, definitions, places } = this;
     if (copied === undefined || !graph.shipped) {
@@ -83,7 +83,7 @@ export class ProjectFiles {
       const part = joinEntryPath({ path: basename(path), entries: [entry] });
       if (!disk.stat(path)) return absent;
       const hashes = await disk.hashes(dirname(path), part);
-      // A file that is not valid YAML has only a hash of its own, and another user's has none.
+      // Invalid YAML has only the hash of the whole file, and another user's file has no hash.
       return hashes[part] ?? ((await disk.hash(path)) === undefined ? absent : inDoubt);
     }
     const known = shippedProfiles.get(copied + entry);

@@ -1,4 +1,4 @@
-// The keys that a graph has now, and those that each time has runs for.
+// Reads a graph's current partition keys, and records the keys that each time has runs for.
 import { UserError } from "../model/errors.js";
 import type { Graph } from "../model/graph.js";
 import { itemsOf, textOf } from "../model/json.js";
@@ -12,10 +12,10 @@ import { assetOutput, unlessReplaced } from "./outputs.js";
 import { noticeRunsOf, type OnRead, producerOf } from "./producers.js";
 import { ordered, type Records } from "./records.js";
 
-/** The asset of `keys_from` has no list to give. */
+/** The asset in `keys_from` provides no usable list. */
 export class NoKeysError extends UserError {}
 
-/** Its list has an item that is no key. To leave that out would make every total over the keys wrong. */
+/** The list has an item that is not a valid key. Skipping the item would make every total over the keys wrong. */
 export class BadKeysError extends NoKeysError {
   constructor(
     message: string,
@@ -28,15 +28,15 @@ export class BadKeysError extends NoKeysError {
 export interface KeyList {
   /** Sorted. */
   readonly keys: readonly string[];
-  /** With `keys_from`: the graph that made the list, and when. */
+  /** With `keys_from`: the graph that produced the list, and when. */
   readonly made?: { readonly graph: string; readonly atMs: number } | undefined;
 }
 
-/** Sorted. None, for a graph without keys. @throws NoKeysError */
+/** Returns a graph's partition keys, sorted, or none if it has no keys. @throws NoKeysError */
 export const currentKeys = async (records: Records, graph: Graph, notice?: OnRead): Promise<readonly string[]> =>
   (await keyListOf(records, graph, notice)).keys;
 
-/** @throws NoKeysError */
+/** Returns a graph's partition keys, and where they came from. @throws NoKeysError */
 export async function keyListOf(records: Records, graph: Graph, notice?: OnRead): Promise<KeyList> {
   const { keying } = graph;
   if (!keying || "listed" in keying) return { keys: keying?.listed ?? [] };
@@ -70,7 +70,7 @@ export async function keysAt(records: Records, graph: string, time: string): Pro
   return (await records.keySets.get(keys.keysAt(graph, time)))?.value;
 }
 
-/** Sorted: today's keys, and those that the time had and that have left since. A roll-up still reads those. */
+/** Returns today's keys and those that the time had earlier, sorted. A roll-up still reads the earlier ones. */
 export async function keysCovering(
   records: Records,
   graph: string,
@@ -82,7 +82,7 @@ export async function keysCovering(
   return all && all.size > today.length ? [...all].sort() : today;
 }
 
-/** As `keysCovering`, for each of many times, of which few may have had keys. */
+/** Yields `keysCovering` for many times, reading only those that have recorded keys. */
 export async function* keysCoveringEach(
   records: Records,
   graph: string,
@@ -93,7 +93,7 @@ export async function* keysCoveringEach(
   for (const time of times) yield [time, noted.has(time) ? await keysCovering(records, graph, time, today) : today];
 }
 
-/** `change` gives the same record to leave it as it is. */
+/** Updates the keys of a time. `change` returns its argument to write nothing. */
 async function changeKeys(
   records: Records,
   graph: string,
@@ -114,7 +114,7 @@ async function changeKeys(
   }
 }
 
-/** Before their runs are started, so that whoever reads all keys of that time waits for them all. */
+/** Adds keys to a time. Call this before starting their runs, so that a reader of all keys waits for them all. */
 export const noteKeys = (records: Records, graph: string, time: string, added: KeysRecord): Promise<void> =>
   changeKeys(records, graph, time, (before) => {
     const all = new Set([...before.keys, ...added.keys]);

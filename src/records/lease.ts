@@ -1,5 +1,5 @@
-// A lease says which process serves a run, schedules, or has a place in a limited pool. It lasts as long as its
-// holder's pulse.
+// A lease says which process drives a run, is the leader, or has a slot in a limited pool. It lasts as long as its
+// holder's heartbeat.
 import type { OnFault } from "../model/background.js";
 import { keys } from "../model/keys.js";
 import type { PulseRecord } from "../model/records.js";
@@ -11,20 +11,20 @@ import { ordered, type Records } from "./records.js";
 export type Release = () => Promise<unknown>;
 
 export interface Terms {
-  /** Awaited each time that another process is seen to have it. */
+  /** Called and awaited each time that another process is found to hold the lease. */
   readonly onHeld?: ((holder: PulseRecord) => unknown) | undefined;
-  /** Whether to take it from this living holder. */
+  /** Returns true to take the lease from this living holder. */
   readonly displaces?: ((holder: PulseRecord) => boolean) | undefined;
-  /** For a lease that must pass on sooner than a pulse ends. */
+  /** A time to live, for a lease that must pass on sooner than a heartbeat expires. */
   readonly ttlMs?: number | undefined;
 }
 
-/** No watch tells of a process that was killed. One that just was is gone within the first few looks. */
+/** No watch reports a killed process, so waiters poll. The first polls are quick, to catch one that is exiting. */
 const lookAgainMs = (looks: number): number => Math.min(20 * looks, 1000);
 
 /** The leases of one process. */
 export class Leases {
-  /** By the start of the keys that they wait on. */
+  /** The key prefix that each waiter waits on. */
   private readonly waiters = new Map<() => void, string>();
   private watch: Promise<Watch> | undefined;
   private readonly kept = new Set<string>();
@@ -34,11 +34,11 @@ export class Leases {
     private readonly world: World,
     readonly pulse: Pulse,
     private readonly onFault: OnFault,
-    /** The only leases that this process waits for. A thousand workers must not each hear of every pulse. */
+    /** The only leases that this process waits for. A thousand workers must not each receive every heartbeat. */
     private readonly pattern?: string,
   ) {}
 
-  /** Waits for as long as another process has it. */
+  /** Takes a lease, waiting while another process holds it. Returns undefined if `signal` aborts first. */
   take(key: string, signal: AbortSignal, { onHeld, displaces, ttlMs }: Terms = {}): Promise<Release | undefined> {
     return this.until(key, signal, async () => {
       const lease = await this.records.leases.get(key);
@@ -51,31 +51,31 @@ export class Leases {
     });
   }
 
-  /** Resolves to true once another process has taken a lease of ours, as it may after our pulse lapsed. */
+  /** Resolves to true once another process has taken our lease, as it may after our heartbeat expired. */
   lost(key: string, signal: AbortSignal): Promise<true | undefined> {
     const look = async (): Promise<true | undefined> => {
       const holder = (await this.records.leases.get(key))?.value.holder;
-      // One with a time to live lapses in any outage, and is written again after it.
+      // A lease with a time to live expires in any outage, and is written again afterwards.
       return (holder !== this.pulse.id && (holder !== undefined || !this.kept.has(key))) || undefined;
     };
     return this.until(key, signal, look, () => 60_000);
   }
 
-  /** Undefined for one that is gone. */
+  /** Returns a process's heartbeat, or undefined if it is gone. After a pause of our own, a missing one is "unsure". */
   async holderOf(id: string): Promise<PulseRecord | "unsure" | undefined> {
     const pulse = (await this.records.pulses.get(keys.pulse(id)))?.value;
     if (!pulse) return this.pulse.pauses.isRecent ? "unsure" : undefined;
     return this.world.probe(pulse) === "gone" ? undefined : pulse;
   }
 
-  /** Undefined if the key has moved on from `revision`. */
+  /** Writes the lease at `revision`. Returns undefined on a conflict. */
   async write(key: string, revision: number): Promise<Release | undefined> {
     const { leases } = this.records;
     const expect = await leases.update(key, { holder: this.pulse.id }, revision, ordered);
     return expect === "conflict" ? undefined : () => leases.delete(key, { expect, ordered: true });
   }
 
-  /** Looks again whenever a key that starts with `prefix` changes or a pulse ends. Undefined if `signal` aborts first. */
+  /** Polls `check` until it returns a value or `signal` aborts. A change under `prefix` or a death wakes it. */
   async until<T>(
     prefix: string,
     signal: AbortSignal,
@@ -110,7 +110,7 @@ export class Leases {
     (await this.watch)?.stop();
   }
 
-  /** As `write`, and then renews it until it is released, unless another process has it by then. */
+  /** Writes the lease, and renews it until it is released or another process has it. */
   private async keep(key: string, revision: number, ttlMs: number): Promise<Release | undefined> {
     const { leases } = this.records;
     const lease = { holder: this.pulse.id };

@@ -1,3 +1,4 @@
+// Builds the view of a run from its records.
 import type { Node } from "../model/graph.js";
 import { keys, parseKey, patterns } from "../model/keys.js";
 import type { NodeRecord, RunName, RunRecord, Versioned } from "../model/records.js";
@@ -10,13 +11,13 @@ import { loadCounts, loadMarks } from "./values.js";
 async function findRecord(records: Records, view: RunView, node: Node): Promise<Versioned<NodeRecord> | undefined> {
   const stored = await getAbridged(records, keys.record(view.ref, node));
   if (!stored || (stored.value.run === view.ref.id && stored.value.node === node.name)) return stored;
-  // The asset has gone to another graph or node. An active run takes the key back; a settled one shows what it made.
+  // The asset has moved to another graph or node. An active run takes the key back; a finished one shows its history.
   const claim = view.claimOf(node)?.value;
   if (view.run.state === "active" || claim?.state !== "ended") return undefined;
   return getAbridged(records, keys.history(view.ref.id, node.name, claim.rerun));
 }
 
-/** The run as it stands, unless it has expired. It reads nothing but that run's own keys. */
+/** Loads a run's view, unless the run is missing or expired. Reads only that run's own keys. */
 export async function loadRun(records: Records, name: RunName): Promise<RunView | undefined> {
   const run = await records.runs.get(keys.run(name));
   if (!run || run.value.state === "expired") return undefined;
@@ -47,7 +48,7 @@ async function viewOf(records: Records, name: RunName, run: Versioned<RunRecord>
       view.setClaim(node, key.member, claim);
       if (key.member === undefined) claimed.push(node);
     }
-    // Every record is the copy of a claim, so a node without a claim has none.
+    // Every record is a copy of a task state, so a node without a task state has no record.
     await Promise.all(
       claimed.map(async (node) => {
         const record = await findRecord(records, view, node);

@@ -3,7 +3,7 @@ import type { MemberClaim } from "../model/member-claims.js";
 import type { Claim } from "../model/records.js";
 import type { Records } from "./records.js";
 
-/** A member's claim with all that a view has left out of it, unless it has changed since. */
+/** Returns a member's task state with what the view trimmed from it, unless the state has changed since. */
 export async function wholeClaim(records: Records, runId: string, node: string, kept: MemberClaim): Promise<Claim> {
   const stored = kept.isAbridged && (await records.claims.get(keys.claim(runId, { node, member: kept.member })));
   return stored && stored.revision === kept.revision ? stored.value : kept.value;

@@ -1,4 +1,4 @@
-// An asset's newest success, for `latest` sources and `keys_from`.
+// Finds an asset's newest success, for `latest` sources and `keys_from`.
 
 import { type Graph, type Node, nodeMaking } from "../model/graph.js";
 import { isDone } from "../model/kept.js";
@@ -12,12 +12,12 @@ import type { TypedEntry } from "./typed-bucket.js";
 
 /** Most readers stop at the first record, and one reads all the keys of a time, so pages grow. */
 const pageSizes = { first: 20, most: 2000 };
-/** So many earlier outcomes of one partition are looked through. */
+/** The most earlier outcomes of one partition that are searched. */
 const rerunsMax = 50;
 
 type Found = readonly [partition: string, record: NodeRecord];
 
-/** An asset's records, abridged, from a partition down. */
+/** Yields an asset's trimmed records, from the partition `upTo` backwards. */
 export async function* latestFirst(records: Records, asset: string, upTo: string): AsyncGenerator<Found> {
   let pageSize = pageSizes.first;
   for (let from: string | undefined = keys.asset(asset, upTo); from; ) {
@@ -33,7 +33,7 @@ export async function* latestFirst(records: Records, asset: string, upTo: string
   }
 }
 
-/** Latest partition first. Those under keys given by hand are left out. */
+/** Yields an asset's records, latest partition first, without the partitions that users named by hand. */
 async function* recordsOf(
   records: Records,
   producer: Graph,
@@ -69,11 +69,11 @@ async function lastBefore(
 export const lastSuccessBefore = (records: Records, record: NodeRecord): Promise<NodeRecord | undefined> =>
   lastBefore(records, record, isDone);
 
-/** The record itself, or for a cancel, which decides nothing, the outcome that it replaced. */
+/** Returns the record or, since a cancel decides nothing, the outcome that a cancelled record replaced. */
 export const lastUncancelled = async (records: Records, record: NodeRecord): Promise<NodeRecord | undefined> =>
   record.status === "cancelled" ? lastBefore(records, record, ({ status }) => status !== "cancelled") : record;
 
-/** One that has passed its `error` checks. It counts even while it is being made again. */
+/** Returns the newest success that passed its `error` checks. It counts even while it is being rerun. */
 export async function newestSuccess(
   records: Records,
   producer: Graph,
@@ -84,7 +84,7 @@ export async function newestSuccess(
     nodeMaking(producer, asset)?.checks.filter(({ check }) => check?.severity === "error" && check.asset === asset) ??
     [];
   for await (const [partition, newest] of recordsOf(records, producer, asset, key)) {
-    // What a failure replaced still serves, unless it is unknown how its checks went.
+    // The success that a failure replaced still serves, unless the results of its checks are unknown.
     const record = isDone(newest)
       ? newest
       : checks.length === 0 && !newest.part && (await lastSuccessBefore(records, newest));

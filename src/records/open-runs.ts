@@ -1,13 +1,13 @@
-// The index of runs that have work left. With it, nobody reads history to find them.
+// The index of runs that have work left, which saves reading history to find them.
 import { keys, parseKey, patterns } from "../model/keys.js";
 import type { RunName } from "../model/records.js";
 import type { Clock } from "../model/world.js";
 import type { Records } from "./records.js";
 
-/** An entry whose run has not changed for this long was left by a verb that died. */
+/** An entry whose run has not changed for this long was left by an operation that crashed. */
 const abandonedEntryMs = 3_600_000;
 
-/** Of one graph, or of all. Some may have settled, or never have been written. */
+/** Lists the open runs of one graph, or of all. Some may have finished, or never have been written. */
 export async function openRuns(records: Records, graph?: string): Promise<RunName[]> {
   const names = new Map<string, RunName>();
   for (const key of await records.open.keys(patterns.open(graph ? { graph } : {}))) {
@@ -17,7 +17,7 @@ export async function openRuns(records: Records, graph?: string): Promise<RunNam
   return [...names.values()];
 }
 
-/** An entry at the settled revision, or a later one, is from a verb that may be about to reopen the run. */
+/** Removes a finished run's entries, except those from its last revision on: an operation may be reopening it. */
 export async function closeEntries(
   records: Records,
   clock: Clock,

@@ -1,4 +1,4 @@
-// Reads the outputs that were left out of abridged records.
+// Reads trimmed records, and the outputs that were left out of them.
 import { abridgedRecord } from "../model/abridged.js";
 import type { Json } from "../model/json.js";
 import { keys, shownKey } from "../model/keys.js";
@@ -13,7 +13,7 @@ import { loadOutput, outputBytes } from "./values.js";
 /** The record has been replaced or removed since it was read. */
 class ReplacedError extends LostError {}
 
-/** For `catch`, where the caller looks again. */
+/** A `catch` handler for callers that read a replaced record again. */
 export function unlessReplaced(error: unknown): undefined {
   if (!(error instanceof ReplacedError)) throw error;
 }
@@ -26,11 +26,11 @@ async function outputIn({ outcomes }: Records, { key, run, node, rerun }: Output
   return output;
 }
 
-/** As `loadOutput`, for a record that may be abridged. */
+/** Loads the output of a record that may be trimmed. */
 export const wholeOutput = (records: Records, stored: StoredOutput): Promise<Json> =>
   stored.output_in ? outputIn(records, stored.output_in) : loadOutput(records.blobs, stored);
 
-/** As `wholeOutput`, for what may be one asset of a node with several, of which the history has only the whole. */
+/** Like `fullOutput`, but the record may be one asset of a node with several, which has no history of its own. */
 export async function assetOutput(records: Records, stored: StoredOutput & Pick<NodeRecord, "part">): Promise<Json> {
   if (!stored.output_in || !stored.part) return wholeOutput(records, stored);
   const { key, run, rerun } = stored.output_in;
@@ -39,7 +39,7 @@ export async function assetOutput(records: Records, stored: StoredOutput & Pick<
   throw new ReplacedError(`${shownKey(key)} was replaced while it was read; try again`);
 }
 
-/** Tasks that are under way together share an upstream's output, for as long as any of them holds it. */
+/** Concurrent tasks share an upstream's output, for as long as any of them holds it. */
 const shared = new WeakMap<OutputPlace, WeakRef<Promise<Upstream>>>();
 const holders = new WeakMap<Upstream, Promise<Upstream>>();
 
@@ -58,7 +58,7 @@ function wholeUpstream(records: Records, upstream: Upstream, place: OutputPlace)
 
 export const isAbridged = (upstreams: readonly Upstream[]): boolean => upstreams.some(({ output_in }) => output_in);
 
-/** Past the limit on inputs they stay abridged, and the task fails on their sizes. */
+/** Loads the upstreams' outputs. Past the limit on inputs they stay trimmed, and the task fails on their size. */
 export async function wholeUpstreams(records: Records, upstreams: readonly Upstream[]): Promise<readonly Upstream[]> {
   if (!isAbridged(upstreams) || outputBytes(upstreams) > limits.inputsBytes) return upstreams;
   return Promise.all(upstreams.map((each) => (each.output_in ? wholeUpstream(records, each, each.output_in) : each)));
@@ -69,7 +69,7 @@ export async function getAbridged({ outcomes }: Records, key: string): Promise<T
   return entry && { ...entry, value: abridgedRecord(entry.value, key) };
 }
 
-/** Each is abridged as it is read, so the listing never holds their outputs together. */
+/** Lists records, trimming each as it is read so that their outputs are never in memory together. */
 export const listAbridged = ({ outcomes }: Records, options: ListOptions): Promise<TypedEntry<NodeRecord>[]> =>
   outcomes.list({
     ...options,

@@ -1,4 +1,4 @@
-// A source that is the graph's own past. It passes over partitions that skipped, and those that nothing is going to make.
+// Reads a source that is the graph's own past. It passes over partitions that were skipped or will never run.
 import { TaskError } from "../model/errors.js";
 import type { AssetSource, Graph } from "../model/graph.js";
 import { keyOf, timeOf, withKey } from "../model/keyed.js";
@@ -14,7 +14,7 @@ import { type Hindrance, type Made, noTraits, type Traits, traitsOf } from "./so
 
 type Part = Made | Hindrance;
 
-/** A walk asks for the rest of its row once it has passed over this many. */
+/** After passing over this many partitions, a walk asks where the skipped range begins. */
 const longRow = 8;
 
 async function hasRun(records: Records, graph: Graph, partition: string, notice?: OnRead): Promise<boolean> {
@@ -25,7 +25,7 @@ async function hasRun(records: Records, graph: Graph, partition: string, notice?
   return (await (isAll ? keysAt(records, graph.name, time) : records.runs.get(stored))) !== undefined;
 }
 
-/** Its schedule has no firing for the partition, or its trigger waits for one that is never made. */
+/** Returns true if the schedule has no tick for the partition, or the trigger waits for a partition that never runs. */
 export async function isNeverMade(
   records: Records,
   graph: Graph,
@@ -53,11 +53,11 @@ export async function isNeverMade(
   return false;
 }
 
-/** Where a walk back in time comes to rest. */
+/** Where a walk back in time ended. */
 interface Stop {
-  /** Absent if it passed over all, back to the graph's start. */
+  /** Absent if the walk reached the graph's start. */
   readonly found?: { readonly time: string; readonly part: Part } | undefined;
-  /** Of what it passed over. */
+  /** The flags of the partitions that it passed over. */
   readonly traits: Traits;
 }
 
@@ -65,21 +65,21 @@ export interface Past {
   /** In time order. */
   readonly parts: readonly (readonly [partition: string, record: Made])[];
   readonly traits: Traits;
-  /** The times that it looked at. */
+  /** The times that were examined. */
   readonly span: Range;
   readonly hindrance?: Hindrance | undefined;
 }
 
 export interface PastReader {
   part(asset: string, partition: string): Promise<Part>;
-  /** These two are asked of a partition without a run. */
+  /** This and `isBeforeKey` are called only for a partition without a run. */
   isNeverMade(partition: string): Promise<boolean>;
   isBeforeKey(partition: string): Promise<boolean>;
-  /** Where a row of skips that ends at the partition is known to begin. */
+  /** Returns where the skipped range that ends at the partition begins. */
   rowUpTo(asset: string, partition: string): ReturnType<typeof skipRowUpTo>;
 }
 
-/** It remembers where each walk ended, so that a range with a long row of skips costs one walk and not one each. */
+/** Walks back through a graph's partitions. It caches where each walk ended, so many skips in a row cost one walk. */
 export class OwnPast {
   private readonly stops = new Map<string, Stop>();
 
@@ -88,7 +88,7 @@ export class OwnPast {
     private readonly reader: PastReader,
   ) {}
 
-  /** The source's `last` partitions that count, from the one that its offset names back. */
+  /** Reads the source's `last` partitions that are not passed over, going back from `newest`. */
   async read({ asset, last = 1 }: AssetSource, newest: string, key: string | undefined): Promise<Past> {
     const { start = newest } = this.graph;
     const parts: [string, Made][] = [];
@@ -108,7 +108,7 @@ export class OwnPast {
     return { parts: parts.reverse(), traits, span: { from, to: newest } };
   }
 
-  /** The times whose window may reach back to a partition, oldest first. */
+  /** Returns the times whose window may reach back to a partition, oldest first. */
   async timesUsing(source: AssetSource, partition: string): Promise<string[]> {
     const { graph } = this;
     const [made, key] = [timeOf(partition), keyOf(partition)];
@@ -130,7 +130,7 @@ export class OwnPast {
     return "problem" in part ? part.hasNoRun === true && this.reader.isNeverMade(partition) : part.skipped === true;
   }
 
-  /** `hasJumped` says that it went on from memory, and so is further than `times`. */
+  /** Walks to the next partition that counts. `hasJumped` means that a cache took the walk further than `times`. */
   private async nextStop(
     asset: string,
     key: string | undefined,

@@ -1,14 +1,14 @@
-// The graph that makes an asset, as the store knows it.
+// Finds the graph that produces an asset.
 
 import type { Graph } from "../model/graph.js";
 import { afterTimes, endOfTime } from "../model/keyed.js";
 import { keys, patterns } from "../model/keys.js";
 import type { Records } from "./records.js";
 
-/** Called with each key before it is read, so that a caller can hear when the answer may have changed. */
+/** Called with each store key before it is read, so that the caller can watch for the answer to change. */
 export type OnRead = (key: string) => void;
 
-/** Of its last run: that of the latest time, or `none`, sooner than one under a name that was given by hand. */
+/** Returns the definition hash of a graph's last run. A time, or `none`, is preferred to a partition named by hand. */
 export async function lastDefinition({ runs }: Records, graph: string): Promise<string | undefined> {
   for (const partition of [afterTimes, endOfTime("none"), "~"]) {
     const from = keys.run({ graph, partition });
@@ -18,7 +18,7 @@ export async function lastDefinition({ runs }: Records, graph: string): Promise<
   return undefined;
 }
 
-/** Its published definition, or else that of its last run. */
+/** Returns a graph's published definition, or else that of its last run. */
 export async function definitionOf(records: Records, graph: string, notice?: OnRead): Promise<Graph | undefined> {
   notice?.(keys.graph(graph));
   const hash =
@@ -43,5 +43,5 @@ export async function producerOf(
   return definitionOf(records, owner);
 }
 
-/** Any run of it that settles may have made something. */
+/** Reports a read of all runs of a graph, since any that finishes may have materialized something. */
 export const noticeRunsOf = ({ name }: Graph, notice: OnRead | undefined): void => notice?.(patterns.runs(name));

@@ -1,4 +1,4 @@
-// A living process keeps one key alive. What it claimed or leased holds for as long as that key does.
+// A living process keeps renewing one key. Its claimed tasks and its leases hold for as long as that key exists.
 import type { OnFault } from "../model/background.js";
 import { randomId } from "../model/ids.js";
 import { keys } from "../model/keys.js";
@@ -8,7 +8,7 @@ import { type Cancel, every, type World } from "../model/world.js";
 import type { Records } from "./records.js";
 
 export const pulsePeriodMs = 3000;
-/** It outlasts the loss of a NATS server, and a dead worker's tasks still start elsewhere within twenty seconds. */
+/** Outlasts the loss of a NATS server, yet a dead worker's tasks start elsewhere within twenty seconds. */
 export const pulseTtlMs = 17_000;
 
 export class Pulse {
@@ -31,17 +31,17 @@ export class Pulse {
     this.pauses = new Pauses(world.clock, 2 * pulsePeriodMs);
   }
 
-  /** How long it is sure to last from now. */
+  /** How long the heartbeat is sure to last from now. */
   get leftMs(): number {
     return pulseTtlMs - Math.max(0, this.world.clock.now() - this.renewedAtMs);
   }
 
-  /** It has missed renewals, and may lapse before the next. What is claimed under it could be given up for lost. */
+  /** True if the heartbeat may expire before its next renewal, so that a task claimed now could count as lost. */
   get isFailing(): boolean {
     return this.leftMs < 2 * pulsePeriodMs;
   }
 
-  /** Waits for the renewal that is under way, or makes one. */
+  /** Waits for the renewal in progress, or starts one. */
   revive(): Promise<void> {
     return this.unwritten > 0 ? this.writing : this.renew();
   }
@@ -53,7 +53,7 @@ export class Pulse {
     });
   }
 
-  /** Overwrites the key, so it is never absent in between, and comes back after a lapse. */
+  /** Overwrites the key, so that it is never absent between renewals and returns after it has expired. */
   renew(): Promise<void> {
     const write = async (): Promise<void> => {
       const renewed_at_ms = this.world.clock.now();
@@ -77,7 +77,7 @@ export class Pulse {
   }
 }
 
-/** The pulse of a process, unless it has expired or this machine can see that the process and its tasks are gone. */
+/** Returns a process's heartbeat, unless it has expired or this machine sees the process and its tasks gone. */
 export async function livePulse(records: Records, world: World, id: string): Promise<PulseRecord | undefined> {
   const pulse = (await records.pulses.get(keys.pulse(id)))?.value;
   return pulse && world.probe(pulse) !== "gone" ? pulse : undefined;

@@ -39,7 +39,7 @@ import type { PermitsRecord } from "./run-permits.js";
 import { type Codec, jsonCodec, TypedBucket } from "./typed-bucket.js";
 
 export const recordsBucket = "freshet_records";
-/** Apart, so that no record shares a bucket with expiry. */
+/** Holds the heartbeats ("pulses" is the stored name). It is separate so that no record is in a bucket with expiry. */
 export const pulsesBucket = "freshet_pulses";
 
 export interface Records {
@@ -53,7 +53,7 @@ export interface Records {
   readonly outcomes: TypedBucket<NodeRecord>;
   readonly requests: TypedBucket<RequestRecord>;
   readonly epochs: TypedBucket<EpochRecord>;
-  /** Where each definition that was ever published has its folders. */
+  /** The directories of each definition that was ever published. */
   readonly published: TypedBucket<Places>;
   readonly cursors: TypedBucket<CursorRecord>;
   readonly waiting: TypedBucket<WaitingRecord>;
@@ -69,29 +69,29 @@ export interface Records {
   readonly variables: TypedBucket<VariablesRecord>;
   readonly retention: TypedBucket<RetentionRecord>;
   readonly restoring: TypedBucket<RestoringRecord>;
-  /** All of the above, as stored. */
+  /** All of the above, as stored text. Those below are in the heartbeats' bucket, which backups leave out. */
   readonly raw: TypedBucket<string>;
   readonly pulses: TypedBucket<PulseRecord>;
   readonly leases: TypedBucket<LeaseRecord>;
   readonly permits: TypedBucket<PermitsRecord>;
   readonly indexCopies: TypedBucket<RunIndexRecord>;
-  /** Keys that say all by their revision. */
+  /** Keys of which only the revision matters. */
   readonly notes: TypedBucket<object>;
   readonly runIndex: RunIndex;
   readonly queues: TypedBucket<QueueRecord>;
-  /** Beside the pulses, so that they expire by themselves, and no restore brings one back. */
+  /** Sign-ins expire by themselves, and no restore may bring one back. */
   readonly signIns: TypedBucket<SignInRecord>;
   readonly pages: TypedBucket<PageRecord>;
-  /** Beside the pulses too, since a restore does not take the warehouse back. */
+  /** Not backed up, since a restore does not roll the warehouse back. */
   readonly dbtTables: TypedBucket<TableRecord & { readonly id: string }>;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
-  /** For the jobs that put large values together in memory, in bytes. */
+  /** Bounds the bytes of large values that are assembled in memory at once. */
   readonly largeValues: Budget;
-  /** A bucket of State, to read. */
+  /** Returns a bucket of State, for reading. */
   stateBucket(name: string): Bucket;
   readonly store: Omit<Store, "location" | "blobs" | "close">;
-  /** The same records, with something between them and their bucket. */
+  /** Returns the same records, with their bucket wrapped by `adapt`. */
   through(adapt: (bucket: Bucket) => Bucket): Records;
 }
 
@@ -107,13 +107,13 @@ function parseAroundOutput(text: string): any {
       value.output = text.slice(at + outputMember.length, -1);
       return value;
     } catch {
-      // That was an input or a file of this name, inside the fingerprint.
+      // The match was an input or a file named "output", inside the fingerprint.
     }
   }
   return JSON.parse(text);
 }
 
-/** Keeps the member `output` as text, both ways. It is written last. */
+/** Returns a codec that keeps the field `output` as unparsed JSON text, and writes it last. */
 function codecWithOutput<T extends object>(): Codec<T> {
   let last: { readonly definition?: string; readonly inputs?: string } = {};
   return {
@@ -221,5 +221,5 @@ export function openRecords(store: Store): Records {
   };
 }
 
-/** For writes that a later durable one makes safe. */
+/** The options of a write that a later synced write makes durable. */
 export const ordered = { ordered: true } as const;

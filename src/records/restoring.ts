@@ -3,9 +3,9 @@ import { shellWord } from "../model/text.js";
 import { StoreError } from "../store/store.js";
 import { type Records, recordsBucket } from "./records.js";
 
-/** @throws StoreError for a store that holds only part of a backup. */
+/** @throws StoreError if the store holds only part of a backup. */
 export async function checkWhole(records: Records): Promise<void> {
-  // As another's bucket, so that looking makes none.
+  // Opened as a foreign bucket, so that the read does not create it.
   const entry = await records.stateBucket(recordsBucket).get(keys.restoring);
   if (!entry) return;
   const restoring = records.restoring.decode(entry);

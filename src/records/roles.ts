@@ -1,11 +1,11 @@
-// What each kind of process does to a store, for its permissions on NATS.
+// The permissions that each kind of process needs on NATS.
 import { patterns } from "../model/keys.js";
 import { graphsState } from "../state/checks.js";
 import type { GrantsAsked } from "../store/grants.js";
 import { pulsesBucket, type Records, recordsBucket } from "./records.js";
 
 export const roles = {
-  /** Also whoever publishes, starts, reruns or runs. */
+  /** Also the role of whoever publishes, starts, reruns or runs. */
   daemon: { own: [recordsBucket, pulsesBucket, graphsState.bucket], create: true, rest: "manage" },
   worker: {
     own: [graphsState.bucket],
@@ -16,7 +16,7 @@ export const roles = {
   viewer: { own: [], partly: { [recordsBucket]: [], [pulsesBucket]: [] }, create: false, rest: "read" },
 } satisfies Record<string, Omit<GrantsAsked, "read">>;
 
-/** Makes what a worker writes to and may not make. */
+/** Creates the streams and buckets that a worker writes to but may not create. */
 export async function provideForWorkers({ store }: Records): Promise<void> {
   if (store.queue) await Promise.all([store.provision(), store.declare(graphsState.bucket, { keyTtl: true })]);
 }

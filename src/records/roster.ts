@@ -1,4 +1,4 @@
-// The processes that take from a fleet's queue, and the pools' limits, kept up to date by watches.
+// Tracks the processes that take from a fleet's queue, and the pools' limits, by watching the store.
 import type { OnFault } from "../model/background.js";
 import { keys, lastName, patterns } from "../model/keys.js";
 import { type PulseRecord, slotsIn } from "../model/records.js";
@@ -8,7 +8,7 @@ import { pulseTtlMs } from "./pulse.js";
 import type { Records } from "./records.js";
 import type { TypedChange } from "./typed-bucket.js";
 
-/** Undefined where nobody came or went: a process began to drain, or a limit changed. */
+/** A worker that joined or left, or undefined if a worker began to drain or a limit changed. */
 export type RosterChange =
   { readonly id: string; readonly pulse: PulseRecord; readonly hasJoined: boolean } | undefined;
 
@@ -36,7 +36,7 @@ export class Roster {
     return roster;
   }
 
-  /** How many of a pool's tasks can run at once. */
+  /** Returns how many of a pool's tasks can run at once. */
   slotsOf(pool: string): number {
     let slots = this.slotsByPool.get(pool);
     if (slots !== undefined) return slots;
@@ -47,7 +47,7 @@ export class Roster {
     return slots;
   }
 
-  /** Not for longer than a pulse lasts, since an expiry may come without a word. */
+  /** Returns true if the worker's heartbeat was seen within its time to live. The watch may not report an expiry. */
   seemsAlive(worker: string): boolean {
     const pulse = this.pulses.get(worker);
     const silentMs = Math.abs(this.world.clock.now() - (this.heardAtMs.get(worker) ?? 0));

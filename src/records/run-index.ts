@@ -1,34 +1,34 @@
-// How many runs each graph has in each state, without reading its history each time. The index is as of a revision, and
-// catches up by asking the store which runs have changed since. So no writer of runs needs to know of it.
-// It is only a cache: a large store keeps a copy for the next process, beside the pulses, which no backup includes.
+// Counts each graph's runs by state without rereading its history. The index catches up by asking the store which runs
+// have changed since its revision, so writers need not know of it. It is only a cache: a large store keeps a copy for
+// the next process in the heartbeats' bucket.
 import { keys, parseKey, patterns } from "../model/keys.js";
 import type { Records } from "./records.js";
 import { gistOfRun, type RunGist, type Span, spansOf, startOfSpan } from "./run-spans.js";
 
 export interface RunIndexRecord {
   readonly revision: number;
-  /** The revision of the note that a run was last removed. */
+  /** The revision of the marker that was written when a run was last removed. */
   readonly removals: number;
   readonly graphs: readonly (readonly [graph: string, spans: readonly Span[]])[];
 }
 
-/** Fewer runs are read again sooner than a copy is written. */
+/** With fewer runs, reading them again is cheaper than storing a copy. */
 const storedFromRuns = 500;
 const storeEveryMs = 60_000;
-/** With more changes than this, a span is read whole. */
+/** With more changes than this, a span is read again in full. */
 const changesReadSingly = 100;
 
-/** A store forgets old deletes, so an index that is far behind would miss one. After this note it is made anew. */
+/** Makes every index rebuild itself. A store forgets old deletes, so an index that is far behind would miss one. */
 export const noteRunRemoved = ({ notes }: Records): Promise<void> => notes.put(keys.runRemoved, {}, { urgent: true });
 
 export const lastRemoval = async ({ notes }: Records): Promise<number> =>
   (await notes.get(keys.runRemoved))?.revision ?? 0;
 
-/** What a caller may do with the index while it is its turn. */
+/** The queries that `RunIndex.read` offers to its callback. */
 export interface IndexReader {
-  /** The graphs that have had runs. */
+  /** Lists the graphs that have had runs. */
   graphs(): string[];
-  /** In order, each with its totals. */
+  /** Returns a graph's spans in order, each with its totals. */
   spansOf(graph: string): Promise<readonly Span[]>;
   runsIn(graph: string, span: Span): Promise<ReadonlyMap<string, RunGist>>;
 }
@@ -39,13 +39,13 @@ export class RunIndex {
   private removals = 0;
   /** The keys that have changed since a span's runs were read. */
   private readonly changes = new WeakMap<Span, Set<string>>();
-  /** The spans whose runs are let go when the present caller is done. */
+  /** The spans whose runs are dropped from memory when the current caller is done. */
   private readonly forgetSoon = new Set<Span>();
   private hasNews = false;
   private storedAtMs = -Infinity;
   private turn: Promise<unknown> = Promise.resolve();
 
-  /** Callers take turns, each with its own `records`. One that fails leaves the index right for the next. */
+  /** Brings the index up to date and calls `use`, for one caller at a time. A failure leaves the index valid. */
   read<T>(records: Records, nowMs: number, use: (reader: IndexReader) => Promise<T>): Promise<T> {
     const reading = this.turn.then(async () => {
       await this.catchUp(records);
@@ -114,13 +114,13 @@ export class RunIndex {
       fresh.add(parts.at(-1));
       this.hasNews = true;
     }
-    // Runs change where they last did, and at the end. The other spans keep only their totals.
+    // Runs mostly change where they last did, and at the end. The other spans keep only their totals.
     if (fresh.size > 0) for (const span of spans.slice(0, -1)) if (!fresh.has(span)) this.forgetSoon.add(span);
     return spans;
   }
 
   private async runsIn({ runs }: Records, graph: string, span: Span): Promise<Map<string, RunGist>> {
-    // A graph that was never heard of has no runs.
+    // A graph that the index has never seen has no runs.
     const known = this.graphs.has(graph) ? span.runs : new Map<string, RunGist>();
     if (known) {
       const reread = async (key: string): Promise<void> => {
@@ -147,7 +147,7 @@ export class RunIndex {
     return found;
   }
 
-  /** Nobody waits for the copy, and a store that is read-only or full goes without. */
+  /** Stores a copy of the index without waiting. A read-only or full store goes without one. */
   private store({ indexCopies }: Records, nowMs: number): void {
     for (const span of this.forgetSoon) span.runs = undefined;
     this.forgetSoon.clear();
@@ -164,7 +164,7 @@ export class RunIndex {
   }
 }
 
-/** Sorted by their keys. It reads one run of each. */
+/** Lists the graphs that have runs, in key order, by reading one run of each. */
 export async function graphsWithRuns(runs: Records["runs"]): Promise<string[]> {
   const names: string[] = [];
   for (let from: string | undefined; ; ) {

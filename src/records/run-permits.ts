@@ -1,5 +1,5 @@
-// `max_active_runs` across processes. One record for each graph lists the runs that may have tasks under way, by the
-// process that drives them. It changes by compare-and-set, once for all that a process has to give back or ask for.
+// Enforces `max_active_runs` across processes. One record for each graph lists the runs that may have running tasks, by
+// the process that drives them. One compare-and-set covers all that a process returns and requests.
 import { Background, type OnFault } from "../model/background.js";
 import { keys, patterns } from "../model/keys.js";
 import type { Claim } from "../model/records.js";
@@ -7,24 +7,24 @@ import type { Leases } from "./lease.js";
 import { ordered, type Records } from "./records.js";
 
 export interface PermitsRecord {
-  /** The ids of runs, by the pulse of their process. */
+  /** Run ids, by the heartbeat id of their process. */
   readonly held: Readonly<Record<string, readonly string[]>>;
-  /** The processes that wait for a permit, first in line first. */
+  /** The processes that wait for a permit, in order. */
   readonly line: readonly string[];
 }
 
 export interface PermitRequest {
   readonly runId: string;
-  /** Asked each time, since a graph may be published with another. */
+  /** Called at each decision, since a graph may be published with a new limit. */
   limit(): number;
-  /** Absent for a run that has tasks under way already, and is only to be counted. */
+  /** Absent for a run that already has running tasks, and only needs to be counted. */
   readonly onGranted?: (() => void) | undefined;
 }
 
-/** A run that is given up keeps its permit for as long as its tasks go on. */
+/** Returns a permit. An abandoned run keeps its permit for as long as its tasks go on. */
 export type ReturnPermit = (mayHaveTasks: boolean) => void;
 
-/** In place of a process, for the runs that were given up. */
+/** The holder of the permits of abandoned runs. */
 const nobody = "";
 
 interface GraphPermits {
@@ -36,11 +36,11 @@ interface GraphPermits {
 }
 
 export class RunPermits {
-  /** Hears that a graph's runs have begun to wait for those of other processes. */
+  /** Called when a graph's runs begin to wait for those of other processes. */
   onWait: ((graph: string, limit: number) => void) | undefined;
   private readonly graphs = new Map<string, GraphPermits>();
   private readonly background: Background;
-  /** By the id of a run that no process drives: the claim of a task that was last seen running. */
+  /** For each run that no process drives, the state key of the task that was last seen running. */
   private readonly lastRunning = new Map<string, string>();
 
   constructor(
@@ -60,7 +60,7 @@ export class RunPermits {
       });
   }
 
-  /** Once all permits are returned: resolves when the store says so. */
+  /** Resolves when all permits are returned and the store has recorded that. */
   idle(): Promise<void> {
     return this.background.idle();
   }
@@ -92,7 +92,7 @@ export class RunPermits {
     }
   }
 
-  /** Makes the record say what this process holds, and takes what is free. False if another wrote first. */
+  /** Records what this process holds, and takes the free permits. Returns false on a conflict. */
   private async exchange(graph: string, own: GraphPermits): Promise<boolean> {
     const { permits } = this.records;
     const self = this.leases.pulse.id;
@@ -137,7 +137,7 @@ export class RunPermits {
     return true;
   }
 
-  /** What other living processes hold and wait for, and the runs that no process drives but that may have tasks. */
+  /** Returns what other living processes hold and wait for, and the runs that nobody drives but that may have tasks. */
   private async withoutGone({ held, line }: PermitsRecord, givenUp: readonly string[], needsRoom: boolean) {
     const self = this.leases.pulse.id;
     const living = new Set([self]);
@@ -153,7 +153,7 @@ export class RunPermits {
     };
   }
 
-  /** In a fleet, a run's tasks outlive the daemon that offered them. */
+  /** Looks for a task on a living worker. In a fleet, a run's tasks outlive the daemon that offered them. */
   private async hasRunningTask(runId: string): Promise<boolean> {
     const { claims } = this.records;
     const isRunning = async (claim: Claim | undefined): Promise<boolean> =>

@@ -1,15 +1,15 @@
-// A graph's runs, cut into spans of neighbouring keys. What is known of a span holds until one of its runs changes.
+// Splits a graph's runs into spans of neighbouring store keys. A span's totals hold until one of its runs changes.
 import { timeOf } from "../model/keyed.js";
 import { keys, lastName } from "../model/keys.js";
 import type { RunRecord } from "../model/records.js";
 import type { GraphStatus, RunState } from "../model/statuses.js";
 
-/** A span is cut once it has twice this many runs. The keys of one time stay together. */
+/** A span is split once it has twice this many runs. The partition keys of one time stay together. */
 const runsInSpan = 250;
 
 export interface RunGist {
   readonly state: RunState;
-  /** Its partition is a time. */
+  /** True if the run's partition is a time. */
   readonly isDated: boolean;
 }
 
@@ -20,13 +20,13 @@ export interface SpanTotals {
 }
 
 export interface Span {
-  /** The time at which it begins. The first has none. */
+  /** The time at which the span begins. The first span has none. */
   readonly from?: string | undefined;
   /** Absent once a run has changed. */
   totals?: SpanTotals | undefined;
-  /** How many of its partitions a schedule missed, once all of their firings have passed; and a hash of that schedule. */
+  /** The number of missed partitions, once all the span's ticks have passed, and a hash of their schedule. */
   missed?: readonly [count: number, schedule: string] | undefined;
-  /** By key. It is not stored. */
+  /** The runs by store key. Kept only in memory. */
   runs?: Map<string, RunGist> | undefined;
 }
 
@@ -39,7 +39,7 @@ type Latest = NonNullable<GraphStatus["latest"]>;
 
 const worstFirst: readonly RunState[] = ["failed", "cancelled", "active", "complete", "expired"];
 
-/** Of the keys of one time, the worst stands for all. */
+/** Returns true if `run` is of the same time and in a worse state. The worst partition key stands for its time. */
 const standsFor = (run: Latest | undefined, other: Latest): boolean =>
   run !== undefined &&
   timeOf(run.partition) === timeOf(other.partition) &&
@@ -52,14 +52,14 @@ function totalsOf(runs: ReadonlyMap<string, RunGist>): SpanTotals {
   for (const [key, gist] of runs) {
     counts[gist.state] = (counts[gist.state] ?? 0) + 1;
     const run = { partition: lastName(key), state: gist.state };
-    // A key given by hand sorts after every time, and would stay the latest for good.
+    // A partition named by hand sorts after every time, and would otherwise stay the latest for ever.
     if ((gist.isDated || !isDated) && !standsFor(latest, run)) latest = run;
     isDated ||= gist.isDated;
   }
   return { counts, latest, isDated };
 }
 
-/** The span with these runs, as one span or several. */
+/** Returns the span with these runs and their totals, split into several if it is too large. */
 export function spansOf(graph: string, { from }: Span, runs: ReadonlyMap<string, RunGist>): Span[] {
   let last = { from, runs: new Map<string, RunGist>() };
   const spans = [last];

@@ -1,5 +1,5 @@
-// A long row of skips in a graph's own past. Each run after it would walk over all of it, so a process remembers the row.
-// A skip stands until its run's record changes, and the store says which of those have.
+// Caches long ranges of skipped partitions in a graph's own past, which every later run would otherwise walk over. A
+// skip holds until its run's record changes, and the store reports which records have.
 import type { Graph } from "../model/graph.js";
 import { keyOf, timeOf, withKey } from "../model/keyed.js";
 import { lastName, patterns } from "../model/keys.js";
@@ -11,18 +11,18 @@ import { readPart, type StoreAndClock, type Traits } from "./source-parts.js";
 interface Row {
   readonly from: string;
   readonly to: string;
-  /** The first of its times that was made since the upgrade. */
+  /** The first of its times that ran since the upgrade from the first release. */
   readonly upgradedAt: string | undefined;
-  /** All of it was read at this revision or later. */
+  /** The whole range was read at this revision or later. */
   readonly revision: number;
   readonly removals: number;
 }
 
 const rowsOfGraph = 10_000;
-/** By a definition, as one connection has read it, and then by asset and key. */
+/** By the graph object of one connection, and then by asset and partition key. */
 const rows = new WeakMap<Graph, Recent<string, Row>>();
 
-/** Where the row of partitions that are passed over, and that ends at `newest`, begins. Undefined if there is none. */
+/** Returns where the range of passed-over partitions that ends at `newest` begins, if there is such a range. */
 export async function skipRowUpTo(
   store: StoreAndClock,
   graph: Graph,
@@ -46,7 +46,7 @@ export async function skipRowUpTo(
       break;
     }
     const part = await readPart(store, graph, asset, withKey(time, key));
-    // What is provisional, or left out by a trigger, can change without a write to this graph's runs.
+    // A partition that is provisional, or left out by a trigger, can change without a write to this graph's runs.
     const isPassedOver =
       "problem" in part
         ? part.hasNoRun && graph.schedule && !isScheduled(graph, time)

@@ -1,4 +1,4 @@
-// One partition of a source: whether it is made, current in its own run, and has passed its checks.
+// Decides whether one partition of a source is ready: materialized, current in its run, and past its checks.
 
 import { type Graph, type Node, nodeMaking, reachable } from "../model/graph.js";
 import { keys, runLabel } from "../model/keys.js";
@@ -13,23 +13,24 @@ import type { OnRead } from "./producers.js";
 import type { Records } from "./records.js";
 import { loadCounts } from "./values.js";
 
+/** Why a partition of a source is not ready. */
 export interface Hindrance {
-  /** Follows the source's name. */
+  /** Text that follows the source's name in a message. */
   readonly problem: string;
-  /** The node that it waits for, where that is known. */
+  /** The node that the source waits for, if known. */
   readonly at?: (RunName & { readonly node: string }) | undefined;
-  /** Its records have expired, so it will not be ready by itself. */
+  /** The records have expired, so the partition will not become ready by itself. */
   readonly isGone?: boolean | undefined;
-  /** Its run has settled without it. */
+  /** The run has finished without the asset. */
   readonly hasSettled?: boolean | undefined;
   readonly hasNoRun?: boolean | undefined;
 }
 
-/** What holds of several results if it holds of any. */
+/** Flags that are true of several results if they are true of any. */
 export interface Traits {
-  /** It rests on a partition that had not ended, and is yet to be made again. */
+  /** The result depends on a partition that had not ended, and has yet to be rerun. */
   readonly isProvisional?: boolean | undefined;
-  /** It was made since the upgrade from the first release, whose fingerprints have no `format`. */
+  /** The result is newer than the upgrade from the first release, whose fingerprints have no `format`. */
   readonly isSinceUpgrade?: boolean | undefined;
 }
 
@@ -55,7 +56,7 @@ export interface StoreAndClock {
   readonly world: { readonly clock: Pick<Clock, "now"> };
 }
 
-/** A node that a skip passed over has no record. */
+/** Returns a stand-in result for a node that was skipped because an upstream was. Such a node has no record. */
 export async function passedOver(
   records: Records,
   name: RunName,
@@ -78,7 +79,7 @@ export async function passedOver(
   };
 }
 
-/** A provisional result serves until its partition ends. From then on it is awaited, if a daemon is to make it again. */
+/** Blocks a provisional result once its partition has ended, if a daemon is going to rerun it. */
 async function unlessOutdated(
   { records, world }: StoreAndClock,
   producer: Graph,
@@ -100,6 +101,7 @@ async function unlessOutdated(
   return { ...made, isProvisional: isEarly || (isRemade && producer.trigger !== undefined) };
 }
 
+/** Reads one partition of an asset, and returns its result or why it is not ready. */
 export async function readPart(
   from: StoreAndClock,
   producer: Graph,

@@ -1,4 +1,4 @@
-// How a source stands: which partitions it is, and whether they are all ready.
+// Decides which partitions a source covers, and whether they are all ready.
 import { TaskError } from "../model/errors.js";
 import { digest, versionOf } from "../model/fingerprint.js";
 import type { AssetSource, Graph } from "../model/graph.js";
@@ -30,13 +30,12 @@ import {
 import { failsTask, loadOutput, outputBytes, storeOutput } from "./values.js";
 
 interface Looked {
-  /** Of a graph's own past: the times that it looked at, with those that it passed over. */
+  /** For a graph's own past: the times that were examined, including those passed over. */
   readonly span?: Range | undefined;
 }
 
-/** What keeps a source from being ready. */
 export interface Obstacle extends Hindrance, Looked {
-  /** Its place in the window. */
+  /** The position of the blocking partition in the window. */
   readonly position: number;
 }
 
@@ -44,7 +43,7 @@ export interface Ready extends Window, Traits, Looked {
   /** One for each partition. */
   readonly records: readonly Made[];
   readonly version: string;
-  /** Where it is all keys of the producer: the times, each of which gives an object by key. */
+  /** Set if the source covers all keys of the producer: the times, each of which becomes an object by key. */
   readonly times?: readonly string[] | undefined;
 }
 
@@ -53,7 +52,7 @@ type Reading = Pick<RunRef, "partition" | "bounds">;
 
 /** A newer success does not make history stale. */
 const latestVersion = "latest";
-/** What it takes to name a partition of a window, against reading it. */
+/** The cost of listing one partition of a window, relative to reading it. */
 export const effortOfListing = 0.1;
 
 function readyOf(asset: string, read: Window & Pick<Ready, "times">, records: readonly Made[]): Ready {
@@ -61,25 +60,25 @@ function readyOf(asset: string, read: Window & Pick<Ready, "times">, records: re
   return { ...read, ...traitsOf(records), records, version };
 }
 
-/** Stands in for the store, to tell how sources will stand once some work is done. */
+/** Stands in for the store, to predict the status of sources after some planned work. */
 export interface Supposition {
   part(producer: Graph, asset: string, partition: string): Promise<Made | Hindrance>;
-  /** The newest partition that the work makes. */
+  /** Returns the newest partition that the work materializes. */
   newest(asset: string, key: string | undefined): readonly [partition: string, made: Made] | undefined;
 }
 
+/** Reads the sources of one graph. It caches every read, so use a new instance for each check. */
 export class SourceReader {
-  /** How much it has done, in reads of one partition. */
+  /** The work done so far, in reads of one partition. */
   effort = 0;
   private readonly producers = new Map<string, Promise<Graph | undefined>>();
   private readonly parts = new Map<string, Promise<Made | Hindrance>>();
   private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
   private readonly records: Records;
   private readonly past: OwnPast;
-  /** The same, as under a schedule that leaves out every partition without a run. */
+  /** Like `past`, but it passes over every partition without a run. */
   private readonly pastWithGaps: OwnPast;
 
-  /** It reads each thing once, so it serves one look at the store. */
   constructor(
     private readonly from: StoreAndClock,
     readonly consumer: Graph,
@@ -106,7 +105,7 @@ export class SourceReader {
     return producer;
   }
 
-  /** `hint` is the place of an earlier obstacle: while one from there on stands, the rest is not read. @throws TaskError */
+  /** Returns a source's status. Reading starts at `hint`, the position of an earlier blocker. @throws TaskError */
   async standing(source: AssetSource, run: Reading, hint?: number): Promise<Standing> {
     const producer = await this.producerOf(source);
     if (!producer) return { problem: `no graph of this store makes ${source.asset} yet`, position: 0 };
@@ -119,7 +118,7 @@ export class SourceReader {
     }
   }
 
-  /** Tells the results that are still right, though they name another version than `standing` has. @throws TaskError */
+  /** Returns a test for results that are valid though they name another version of the source. @throws TaskError */
   async stillHolds(
     source: AssetSource,
     run: Reading,
@@ -127,7 +126,7 @@ export class SourceReader {
   ): Promise<((record: NodeRecord) => boolean) | undefined> {
     const names = (other: Standing | undefined, { fingerprint }: NodeRecord): boolean =>
       other !== undefined && "version" in other && fingerprint?.sources?.[source.name] === other.version;
-    // The first release did not note which success was read, so the newest at the upgrade counts as that.
+    // The first release did not record which success was read, so assume the newest at the upgrade.
     if (source.isLatest && "version" in standing && !standing.isSinceUpgrade)
       return (record) => names({ ...standing, version: latestVersion }, record);
     if (!standing.span) return undefined;
@@ -138,7 +137,7 @@ export class SourceReader {
     return (record) => names(withGaps, record) || (!isSinceUpgrade(record) && names(byCalendar, record));
   }
 
-  /** The consumer's times that may read a partition of the source, oldest first. Undefined for all of them. */
+  /** Returns the consumer's times that may read a source partition, oldest first, or undefined for all times. */
   async timesUsing(source: AssetSource, producer: Graph, partition: string): Promise<string[] | undefined> {
     const isOneRun = source.isOwn && (!producer.keying || keyOf(partition) !== undefined);
     return isOneRun
@@ -146,7 +145,10 @@ export class SourceReader {
       : partitionsUsing(source, this.consumer, producer, timeOf(partition));
   }
 
-  /** All that a source may read for a run, but for where it passes over a graph's own past. @throws TaskError, NoKeysError */
+  /**
+   * Returns the partitions that a run may read, before any of its own past is passed over. @throws TaskError,
+   * NoKeysError
+   */
   async windowOf(source: AssetSource, producer: Graph, run: Reading): Promise<Window & Pick<Ready, "times">> {
     const window = windowOf(source, this.consumer, run, producer);
     if (!producer.keying) return window;
@@ -166,7 +168,7 @@ export class SourceReader {
       : [...new Set([...started, ...(await currentKeys(this.records, producer, this.notice))])].sort();
   }
 
-  /** As with a graph's `start`: what lies before a key appeared is left out. */
+  /** Returns true if the partition's key had not appeared yet. It is then left out, like one before `start`. */
   private async isBeforeKey(producer: Graph, partition: string): Promise<boolean> {
     this.notice?.(keys.keysAt(producer.name, timeOf(partition)));
     const known = await keysAt(this.records, producer.name, timeOf(partition));
@@ -183,7 +185,7 @@ export class SourceReader {
     const window = await this.windowOf(source, producer, run);
     const { partitions, times } = window;
     this.effort += partitions.length * effortOfListing;
-    // Keys are made in their order, so the last is the likeliest to be missing.
+    // Partition keys run in order, so the last is the likeliest to be missing.
     const first = hint ?? (times ? partitions.length - 1 : 0);
     const found: (Made | undefined)[] = [];
     for (let step = 0; step < partitions.length; step++) {
@@ -238,7 +240,7 @@ export class SourceReader {
       partitions.push(found[0]);
       records.push(found[1]);
     }
-    // Without its time, so that a newer partition with the same data under `cutoff` changes nothing.
+    // The version leaves out the time, so that under `cutoff` a newer partition with the same data changes nothing.
     const version = followsLatest(this.consumer)
       ? digest(JSON.stringify([asset, partitions.map(keyOf), records.map(versionOf)]))
       : latestVersion;
@@ -266,10 +268,10 @@ function byKey({ partitions, isList }: Ready, times: readonly string[], outputs:
   return times.map((time) => jsonObject(byTime.get(time) ?? []));
 }
 
-/** A source as its consumer's input. A large value is copied, so that it outlasts the producer's run. @throws TaskError */
+/** Turns a source into a task's input. A large value is copied, to outlast the producer's run. @throws TaskError */
 export async function asUpstream(store: Records, runId: string, name: string, ready: Ready): Promise<Upstream> {
   const { records, isList, version, times } = ready;
-  // Among several, one that was skipped is null.
+  // Among several partitions, a skipped one is null instead.
   if (!isList && !times && records[0]?.skipped) return { node: name, status: "succeeded", version, skipped: true };
   const bytes = outputBytes(records);
   if (bytes > limits.inputsBytes) {

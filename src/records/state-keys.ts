@@ -1,4 +1,4 @@
-// Hears when a key of State gets a value. All who wait in one bucket share a watch.
+// Reports when a State key gets a value. All waiters in one bucket share a watch.
 import type { Background } from "../model/background.js";
 import type { StateKey } from "../model/records.js";
 import type { Cancel, Clock } from "../model/world.js";
@@ -11,7 +11,7 @@ interface Watched {
   readonly started: Promise<unknown>;
 }
 
-/** A worker may be allowed to read a key that this process is not. Its looks then come this far apart. */
+/** A worker may be allowed to read a key that this process may not. The worker then checks at this interval. */
 const blindMs = 2000;
 
 export class StateKeys {
@@ -23,7 +23,7 @@ export class StateKeys {
     private readonly background: Background,
   ) {}
 
-  /** Also calls `action` if the key cannot be watched: the look that follows finds out why, and says so. */
+  /** Calls `action` once the key has a value, or cannot be watched. The task's next check then reports the error. */
   whenSet({ bucket, key }: StateKey, action: () => void): Cancel {
     const watched = this.buckets.get(bucket) ?? this.watch(bucket);
     const { waiters, stopping, started } = watched;

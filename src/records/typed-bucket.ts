@@ -1,4 +1,4 @@
-// One kind of record in a bucket. Unlike the public State it has ordered writes, listings and watches from now.
+// One kind of record in a bucket. Unlike the public State it has unsynced writes, listings and watches from now.
 import { messageOf } from "../model/errors.js";
 import { quote } from "../model/text.js";
 import {
@@ -35,7 +35,7 @@ export type TypedChange<T> = { readonly key: string; readonly revision: number; 
   | { readonly op: "delete" }
 );
 
-/** A conflict is an ordinary result here: the engine expects them, and decides again from what it reads next. */
+/** A conflict is an ordinary result here: the engine expects conflicts, and decides again from what it reads next. */
 export class TypedBucket<T> {
   constructor(
     private readonly bucket: Bucket,
@@ -80,7 +80,7 @@ export class TypedBucket<T> {
     return this.bucket.changedSince(pattern, revision);
   }
 
-  /** Every match in key order, a page at a time. */
+  /** Yields every match in key order, a page at a time. */
   async *scan(pattern: string, start?: string): AsyncGenerator<TypedEntry<T>[]> {
     for await (const page of this.bucket.scan(pattern, start)) yield page.map((entry) => this.decode(entry));
   }

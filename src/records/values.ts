@@ -1,4 +1,4 @@
-// What is too large for a record goes to a blob first, and the record then names it.
+// Stores values that are too large for a record in blobs. The blob is written first, and the record then names it.
 import { sizeOfOutput } from "../model/abridged.js";
 import { TaskError } from "../model/errors.js";
 import { sha256 } from "../model/ids.js";
@@ -18,7 +18,7 @@ export async function putValue(blobs: Blobs, runId: string, text: string): Promi
   return { name, bytes: bytes.length };
 }
 
-/** @throws LostError */
+/** Reads a blob that must exist. @throws LostError */
 export async function readBlob(blobs: Blobs, name: string, what: string, wayOut: string): Promise<Uint8Array> {
   const bytes = await blobs.get(name).catch((error) => {
     throw error instanceof DamagedError ? new DamagedError(`the store's copy of ${what} is damaged; ${wayOut}`) : error;
@@ -27,7 +27,7 @@ export async function readBlob(blobs: Blobs, name: string, what: string, wayOut:
   return bytes;
 }
 
-/** For `catch`, where a task needs the blob: that task fails, and nothing else. */
+/** Returns a `catch` handler that turns a lost blob into a failure of only the task that needs it. */
 export function failsTask(what: string): (error: unknown) => never {
   return (error) => {
     throw error instanceof LostError ? new TaskError(`${what} cannot be read: ${error.message}`) : error;
@@ -54,7 +54,7 @@ export function outputBytes(stored: readonly StoredOutput[]): number {
   return stored.reduce((sum, each) => sum + sizeOfOutput(each), 0);
 }
 
-/** The large outputs that were read last, since many tasks may consume one. */
+/** Caches the large outputs that were read last, since many tasks may consume one. */
 export class OutputCache {
   private readonly texts = new Recent<string, Promise<Json>>(limits.outputBytes, whileInUse);
 
@@ -68,7 +68,7 @@ export class OutputCache {
     return text;
   }
 
-  /** A task has passed, which may have needed none. */
+  /** Ages the cache by one task, which may have needed no large output. */
   age(): void {
     this.texts.trim();
   }

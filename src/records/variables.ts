@@ -1,5 +1,5 @@
-// The names of the environment variables that published graphs depend on. Each process that runs their tasks shows a
-// hash of its values in its pulse, so that any other can tell what a task would get there.
+// Records the names of the environment variables that published graphs depend on. Each process that runs tasks puts
+// hashes of its values in its heartbeat, so that other processes can tell what a task would get there.
 import { hashEnv } from "../model/environment.js";
 import { keys } from "../model/keys.js";
 import type { Hashes } from "../model/records.js";

@@ -5,12 +5,12 @@ import { Locks } from "./lock.js";
 import type { Codec } from "./values.js";
 
 export interface Writing {
-  /** Present if its keys may expire. */
+  /** Present if the state's keys may expire. */
   readonly locks: Locks | undefined;
   readonly modifications: Turns;
 }
 
-/** What a handle stands for, once its name has been looked up. */
+/** The bucket and codec behind a handle, once its name has been resolved. */
 export interface Binding {
   readonly name: StateName;
   readonly bucket: StateBucket;

@@ -1,4 +1,4 @@
-// A watch as an iterator. The handler waits until its change is taken, so nothing queues up.
+// Turns a watch into an async iterator. The handler waits until its change is taken, so nothing queues up.
 import type { Watch } from "../store/store.js";
 import { onAbort } from "./signals.js";
 
@@ -45,7 +45,7 @@ export function iterate<T>(start: StartWatch<T>, signal: AbortSignal | undefined
   }
 
   const iterator = changes();
-  // A generator that is waiting would hold `return` back until the next change.
+  // A waiting generator would delay `return` until the next change.
   const leave = iterator.return.bind(iterator);
   iterator.return = (value) => {
     stopping.abort();

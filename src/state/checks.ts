@@ -1,4 +1,4 @@
-// Arguments as a JavaScript program may pass them. A misspelt option would otherwise drop a condition without a word.
+// Validates arguments from untyped callers. A misspelt option would otherwise silently drop a condition.
 
 import { UserError } from "../model/errors.js";
 import { limits } from "../model/limits.js";
@@ -24,7 +24,7 @@ export function checkKind(what: string, value: unknown, kind: Kind): void {
   throw new UserError(`${what} must be ${kind === "object" ? "an" : "a"} ${kind}, not ${given}`);
 }
 
-/** Every member is optional. */
+/** Checks the names and types of options, all of which are optional. */
 export function checkOptions(what: string, options: unknown, kinds: Readonly<Record<string, Kind>>): void {
   if (options === undefined) return;
   checkKind(what, options, "object");
@@ -77,7 +77,7 @@ export function checkRevision(revision: unknown): number {
   throw new UserError(`${shown(revision)} is not a revision; give the number that a read or a write returned`);
 }
 
-/** In whole seconds, which is all that NATS keeps. */
+/** Checks a time to live and rounds it up to whole seconds, which is all that NATS keeps. */
 export function roundedTtl(ttlMs: unknown): number {
   if (typeof ttlMs === "number" && ttlMs >= limits.ttlLeastMs && ttlMs <= ttlMaxMs)
     return Math.ceil(ttlMs / 1000) * 1000;

@@ -14,9 +14,9 @@ import { codecFor } from "./values.js";
 function connection(store: Store, declared: Declared): Connection {
   const { module } = declared;
   const closing = new AbortController();
-  // Each lock that is held or waited for listens.
+  // Every lock that is held or awaited adds a listener.
   setMaxListeners(0, closing.signal);
-  /** By bucket, so that all of a state's handles share what is known of it. */
+  /** By bucket, so that all handles of a state share its locks and queues. */
   const bindings = new Map<string, Binding>();
 
   function bound({ module, state, bucket, keyTtl, schema }: OwnState, isOwn: boolean): Binding {
@@ -50,7 +50,7 @@ function connection(store: Store, declared: Declared): Connection {
 }
 
 /**
- * Opens a store for one module. The same calls then work on a folder (SQLite) and on NATS JetStream.
+ * Connects one module to a store. The same calls work on a folder (SQLite) and on NATS JetStream.
  *
  * ```ts
  * const conn = await connect({ store: "./data", module: "billing", states: { cursors: {} } });
@@ -58,7 +58,7 @@ function connection(store: Store, declared: Declared): Connection {
  * await conn.close();
  * ```
  *
- * @throws StateError for wrong options, or a store that cannot be opened.
+ * @throws StateError if the options are invalid or the store cannot be opened.
  */
 export async function connect<const States extends Declarations = Declarations>(
   options: ConnectOptions<States>,

@@ -1,4 +1,4 @@
-// What a module said that it uses, and the bucket that each name leads to.
+// Checks the states that a module declares, and maps each name to its bucket.
 
 import { UserError } from "../model/errors.js";
 import { clauses, didYouMean, quote } from "../model/text.js";
@@ -68,7 +68,7 @@ export class Declared {
   readonly module: string;
   private readonly states: ReadonlyMap<string, StateDeclaration>;
   private readonly reads: ReadonlySet<string>;
-  /** Which state has each bucket. */
+  /** The state that uses each bucket. */
   private readonly holders = new Map<string, string>();
 
   constructor(options: ConnectOptions) {

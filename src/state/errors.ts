@@ -1,4 +1,4 @@
-/** What a call was about, as far as that is known. */
+/** The state and key that a failed call was about, as far as they are known. */
 export interface Place {
   readonly module?: string | undefined;
   readonly state?: string | undefined;
@@ -6,7 +6,7 @@ export interface Place {
   readonly key?: string | undefined;
 }
 
-/** Every failure of State's own. Unless it is an `UnknownOutcomeError`, the call has written nothing. */
+/** The base class of State's errors. The failed call wrote nothing, unless this is an `UnknownOutcomeError`. */
 export class StateError extends Error {
   override name = "StateError";
   /** The module that owns the state. */
@@ -14,7 +14,7 @@ export class StateError extends Error {
   /** The state's name within that module. */
   readonly state: string | undefined;
   readonly bucket: string | undefined;
-  /** The key, or the pattern. */
+  /** The key or pattern that the call was given. */
   readonly key: string | undefined;
 
   constructor(message: string, place: Place = {}, options?: { readonly cause?: unknown }) {
@@ -26,12 +26,12 @@ export class StateError extends Error {
   }
 }
 
-/** Someone else's write came first. Read the key, and decide again. */
+/** A conditional write lost to another write. Read the key again, and decide whether to retry. */
 export class ChangedError extends StateError {
   override name = "ChangedError";
 }
 
-/** The NATS user may not make this call. */
+/** The NATS user lacks a permission that the call needs. */
 export class PermissionError extends StateError {
   override name = "PermissionError";
   /** The subject that the server refused. */
@@ -43,12 +43,12 @@ export class PermissionError extends StateError {
   }
 }
 
-/** The write was applied once or not at all: its answer was lost, and the store could not say which. */
+/** The store's reply was lost, so the write was applied once or not at all. Read the key to find out which. */
 export class UnknownOutcomeError extends StateError {
   override name = "UnknownOutcomeError";
 }
 
-/** A lock lapsed or was taken away before its work had ended, so another holder may have worked at the same time. */
+/** A lock expired or was taken before its work ended, so another holder may have worked at the same time. */
 export class LockLostError extends StateError {
   override name = "LockLostError";
 }

@@ -1,10 +1,10 @@
-// The store's errors, as State's: of a class that a program can test for, and with where they happened.
+// Converts the store's errors to State's public classes, and adds where they happened.
 import { UserError } from "../model/errors.js";
 import { quote } from "../model/text.js";
 import { DeniedError, UnsettledError } from "../store/store.js";
 import { PermissionError, type Place, StateError, UnknownOutcomeError } from "./errors.js";
 
-/** `billing.cursors (bucket billing_cursors), key "a": what happened` */
+/** Prefixes a message with its place: `billing.cursors (bucket billing_cursors), key "a": what happened`. */
 export function saying({ module, state, bucket, key }: Place, what: string): string {
   const name = [module, state].filter((part) => part !== undefined).join(".");
   const where = [name + (bucket ? ` (bucket ${bucket})` : ""), key !== undefined && `key ${quote(key)}`]
@@ -13,7 +13,7 @@ export function saying({ module, state, bucket, key }: Place, what: string): str
   return where ? `${where}: ${what}` : what;
 }
 
-/** Errors that are neither the store's nor about the input pass through. */
+/** Converts an error of the store or of the input. Other errors pass through. */
 export function placed(error: unknown, place: Place): unknown {
   if (!(error instanceof UserError)) return error;
   const message = saying(place, error.message);

@@ -1,4 +1,4 @@
-// The calls of a state. Each looks its name up, checks its arguments, and says where when it fails.
+// Implements `State`. Each call resolves the state's name, checks its arguments, and adds its place to errors.
 import { messageOf, UserError } from "../model/errors.js";
 import { checkKey } from "../store/names.js";
 import { absent, type PutOptions, type Entry as StoredEntry, type Watch as StoredWatch } from "../store/store.js";
@@ -37,7 +37,7 @@ function optionalTtl(
   return options?.ttlMs === undefined ? undefined : ttlFor(binding, options.ttlMs);
 }
 
-/** To ignore them would keep a key for good that was meant to expire. */
+/** Rejects options that a call does not take. Ignoring them would keep a key for ever that was meant to expire. */
 function refuseOptions(options: unknown, call: string, withTtl: string): void {
   if (options !== undefined) throw new UserError(`${call} takes no options; for a time to live use ${withTtl}`);
 }
@@ -48,7 +48,7 @@ export class Handle<T> implements State<T> {
   #place: Place;
   #binding: Binding | undefined;
 
-  /** `place` is what errors say until `bind` has succeeded. */
+  /** Errors name `place` until `bind` has succeeded. */
   constructor(name: string, place: Place, bind: () => Binding) {
     this.#name = name;
     this.#place = place;

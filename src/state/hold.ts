@@ -1,5 +1,5 @@
-// A lock while it is held. The holder counts its time from before it sent its last good write, so it gives the lock
-// up no later than the store does. It sends nothing late: on NATS, a write that meets an expiry can be erased.
+// Renews and releases a held lock. The holder counts time from before it sent its last successful write, so it gives
+// the lock up no later than the store does. It sends nothing late: on NATS, an expiry can erase a concurrent write.
 import type { StateBucket } from "../store/store.js";
 import { systemClock } from "../system/clock.js";
 import { pause } from "./signals.js";
@@ -7,14 +7,14 @@ import { pause } from "./signals.js";
 export interface Claim {
   readonly key: string;
   readonly ttlMs: number;
-  /** No other holder writes the same. */
+  /** Unique to this holder. */
   readonly value: string;
 }
 
 const lapsed = "it could not be renewed in time";
 
 export class Hold {
-  /** Why the lock can no longer be counted on. */
+  /** Set once the lock can no longer be relied on. */
   loss: string | undefined;
   onLoss: ((why: string) => void) | undefined;
   private readonly renewal = new AbortController();
@@ -33,7 +33,7 @@ export class Hold {
     this.renewing = this.keepAlive();
   }
 
-  /** Looks at the time too, since work that never yields keeps the timer from firing. */
+  /** Also checks the clock, since work that never yields keeps the timer from firing. */
   isLost(): boolean {
     if (this.leftMs() <= 0) this.lose(lapsed);
     return this.loss !== undefined;
@@ -47,7 +47,7 @@ export class Hold {
     this.onLoss?.(why);
   }
 
-  /** Gives why the lock did not hold until now, if it did not. A key that cannot be removed is left to expire. */
+  /** Removes the key, or else leaves it to expire. Returns the reason if the lock was lost before now. */
   async release(): Promise<string | undefined> {
     if (this.isLost()) return this.loss;
     this.renewal.abort();
@@ -59,7 +59,7 @@ export class Hold {
       removing.then(resolve, resolve);
     });
     this.cancelDeadline?.();
-    // The work was over before this, so only a key that had been taken counts.
+    // The work had ended already, so only a key that someone else took counts as a loss.
     return this.loss === lapsed ? undefined : this.loss;
   }
 
@@ -90,7 +90,7 @@ export class Hold {
     }
   }
 
-  /** Undefined if the lock is lost. A renewal that ended in an error may have landed, and is then no rival. */
+  /** Returns the result of `write`, or undefined if the lock is lost. A conflict may be with our own failed renewal. */
   private async change<T>(write: (expect: number) => Promise<T | "conflict">): Promise<T | undefined> {
     while (!this.isLost()) {
       const result = await write(this.revision);

@@ -1,4 +1,4 @@
-// `freshet/state`. What is exported here is promised to keep working.
+// The entry point `freshet/state`. Everything exported here is public API.
 export type { NatsOptions, TlsOptions } from "../store/nats-options.js";
 export { connect } from "./connection.js";
 export { ChangedError, LockLostError, PermissionError, StateError, UnknownOutcomeError } from "./errors.js";

@@ -1,4 +1,4 @@
-// Waiting for a lock, and running work under it. A lock is a key with a time to live.
+// Waits for a lock and runs work under it. A lock is a key with a time to live.
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { absent, type StateBucket, UnsettledError, type Watch } from "../store/store.js";
@@ -7,9 +7,9 @@ import { type Enclosing, enclosingLocks, inside } from "./nesting.js";
 import { onAbort, pause } from "./signals.js";
 import type { Lease } from "./types.js";
 
-/** A waiter also tries this often, for a bucket whose keys go without a word. */
+/** A waiter also retries at this interval, in case the bucket does not report expired keys. */
 const retryMs = 2000;
-/** A process that keeps taking one lock would always beat those that must first hear of its release. */
+/** After retaking one lock for this long, a process pauses. It would always beat those that must learn of a release. */
 const streakMs = 100;
 const stepAsideMs = 15;
 const drainMs = 1000;
@@ -20,18 +20,18 @@ export interface LockRequest<Result> {
   readonly ttlMs: number;
   readonly signal: AbortSignal | undefined;
   readonly work: (lease: Lease) => Result | Promise<Result>;
-  /** The error for a lock that did not hold. */
+  /** Creates the error for a lock that was lost. */
   readonly lost: (why: string) => Error;
-  /** The error for a lock that is asked for inside its own work. */
+  /** Creates the error for a lock that is requested inside its own work. */
   readonly nested: () => Error;
-  /** The error for a fault of the store's. */
+  /** Converts an error of the store. */
   readonly failed: (error: unknown) => unknown;
 }
 
 export class Locks {
-  /** Of one connection's callers, only the first asks the store. These are the others, by key. */
+  /** Of one connection's callers for a key, only the first asks the store. The others wait here. */
   private readonly queues = new Map<string, Set<() => void>>();
-  /** Each with the moment when its work has ended and its key is given back. */
+  /** Each lock's promise settles when its work has ended and its key is released. */
   private readonly held = new Map<Hold, Promise<unknown>>();
   private readonly granted = new WeakSet<Hold>();
   private streak = { key: "", since: 0, releasedAt: 0 };
@@ -51,7 +51,7 @@ export class Locks {
     );
   }
 
-  /** Another connection may reach the same bucket by another address, so only the key's value can tell. */
+  /** Returns true if one of these is the lock on `key`. Two addresses may reach one bucket, so it compares values. */
   private async isAmong(namesakes: readonly Enclosing[], key: string): Promise<boolean> {
     if (namesakes.some(({ hold }) => this.granted.has(hold))) return true;
     const value = (await this.bucket.get(key))?.value;
@@ -72,7 +72,7 @@ export class Locks {
           Promise.reject(request.failed(error)),
         );
         const isWanted = !waiting.signal.aborted;
-        // From here on nothing gives the lock up but its work.
+        // From here on, only the end of the work releases the lock.
         waiting.abort();
         if (isWanted) {
           const working = this.work(request, hold, enclosing).finally(() => this.held.delete(hold));
@@ -102,7 +102,7 @@ export class Locks {
     });
   }
 
-  /** After `closed` has aborted. Work that ends soon gives its key back; any other key is left to expire. */
+  /** After a close, waits briefly for work to end and release its keys. Other keys are left to expire. */
   drain(): Promise<void> | undefined {
     if (this.held.size === 0) return undefined;
     const drained = new AbortController();
@@ -175,7 +175,7 @@ export class Locks {
   private async tryOnce(key: string, ttlMs: number): Promise<Hold | undefined> {
     const value = JSON.stringify({ holder: randomUUID(), host: hostname(), pid: process.pid });
     const sentAt = performance.now();
-    // If it did land, it has been replaced since, or will expire.
+    // If an uncertain write did land, it has been replaced since, or will expire.
     const fence = await this.bucket.put(key, value, { expect: absent, ttlMs }).catch((error) => {
       if (error instanceof UnsettledError) return "conflict" as const;
       throw error;

@@ -1,10 +1,10 @@
-// A compare-and-set loop.
+// The compare-and-set loop behind `State.modify`.
 import { absent, type Entry } from "../store/store.js";
 import type { Turns } from "../store/turns.js";
 import type { Binding } from "./binding.js";
 import { pause } from "./signals.js";
 
-/** With the store's last try, that makes the 30 s of any call. */
+/** Together with the store's last try, this makes the 30 s that any call may take. */
 const limitMs = 27_000;
 const backOffMaxMs = 32;
 const slowMs = 50;
@@ -12,7 +12,7 @@ const slowMs = 50;
 export interface Modification {
   readonly key: string;
   readonly ttlMs: number | undefined;
-  /** Gives the new value, or `undefined` to write nothing. */
+  /** Returns the new value, or `undefined` to write nothing. */
   change(stored: Entry | undefined): Promise<unknown>;
   outrun(why: string): Error;
 }
@@ -32,7 +32,7 @@ async function compareAndSet(
     const [began, timer] = [performance.now(), setTimeout(onSlow, slowMs)];
     const changed = await change(stored).finally(() => clearTimeout(timer));
     if (changed === undefined) return stored;
-    // The first call of `change` takes as long as it likes.
+    // The first call of `change` does not count against the time limit.
     if (losses === 0) allowedMs = performance.now() - began;
     const value = await codec.encode(changed);
     const revision = await bucket.put(key, value, { expect: stored?.revision ?? absent, ttlMs, isAbandoned });
@@ -41,7 +41,10 @@ async function compareAndSet(
   throw outrun("others kept changing it for as long as a call may take; try again, or use a lock");
 }
 
-/** A connection's own calls take turns, or they would all conflict. A slow one gives its turn up: it may wait for them. */
+/**
+ * Queues a connection's calls by key, or they would all conflict. A slow call lets the next start, in case it is
+ * waiting for that one.
+ */
 export function modify(binding: Binding, turns: Turns, modification: Modification): Promise<Entry | undefined> {
   const deadline = performance.now() + limitMs;
   return new Promise((resolve, reject) => {

@@ -1,10 +1,10 @@
-// Which locks' work the running code was called from.
+// Tracks the locks whose work the running code was called from.
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Hold } from "./hold.js";
 
 export interface Enclosing {
   readonly hold: Hold;
-  /** Its work has ended, though timers that it set may still run. */
+  /** The lock's work has ended, though timers that it set may still run. */
   isOver: boolean;
 }
 
@@ -13,7 +13,7 @@ let working = 0;
 
 export const enclosingLocks = (): Enclosing[] => calls.getStore()?.filter(({ isOver }) => !isOver) ?? [];
 
-/** `outer` are those of the lock's caller. The present ones may be those of the holder before it. */
+/** Runs a lock's work. `outer` are the caller's locks, since the current context may be the previous holder's. */
 export async function inside<Result>(
   outer: readonly Enclosing[],
   hold: Hold,
@@ -25,7 +25,7 @@ export async function inside<Result>(
     return await calls.run([...outer, own], work);
   } finally {
     own.isOver = true;
-    // Before Node 24, following calls slows every promise of the process.
+    // Before Node 24, tracking async calls slows every promise of the process.
     if (--working === 0) calls.disable();
   }
 }

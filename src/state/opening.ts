@@ -1,7 +1,7 @@
 import { openStore, type StoreAddress } from "../store/location.js";
 import { type Store, StoreError } from "../store/store.js";
 
-/** A value that is not back yet would read as absent, and one that is written now could be overwritten. */
+/** During a restore, a value that is not back yet would read as absent, and a new write could be overwritten. */
 async function checkNotRestoring(store: Store): Promise<void> {
   if (!(await store.bucket("freshet_records", "foreign").get("freshet.restoring"))) return;
   throw new StoreError(
@@ -9,7 +9,7 @@ async function checkNotRestoring(store: Store): Promise<void> {
   );
 }
 
-/** On NATS, a module's user may not read the orchestrator's records, and so cannot see a restore. */
+/** Opens a store for State. On NATS it cannot check for a restore: a module's user may not read freshet's records. */
 export async function openForState(address: StoreAddress, create: boolean): Promise<Store> {
   const store = await openStore(address, { create });
   try {

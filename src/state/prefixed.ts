@@ -1,4 +1,4 @@
-// A State that is one part of a shared bucket, for as long as one task runs.
+// The State that a task gets: its graph's part of a shared bucket, for as long as the task runs.
 import { checkKey, parsePattern } from "../store/names.js";
 import type { Bucket, Entry, StateBucket } from "../store/store.js";
 import { bind } from "./binding.js";
@@ -33,7 +33,7 @@ function under(open: () => Promise<Bucket>, prefix: string, ended: AbortSignal):
   };
 }
 
-/** `open` gives the bucket of `graphsState`. Watches and locks end with `ended`, and later calls fail with its reason. */
+/** `open` returns the bucket of `graphsState`. `ended` stops watches and locks, and makes later calls fail. */
 export function graphState(open: () => Promise<Bucket>, graph: string, ended: AbortSignal): State {
   const binding = bind(under(open, `${graph}.`, ended), graphsState, "expiring", codecFor(undefined), ended);
   onAbort(ended, () => void binding.writing?.locks?.drain());

@@ -1,4 +1,4 @@
-// A schema may strip the fields that it does not know. They are another program's, so `modify` writes them back.
+// A schema may strip the fields that it does not know. They belong to another program, so `modify` writes them back.
 
 type Fields = Record<string, unknown>;
 
@@ -11,7 +11,7 @@ export interface Stripped {
   readonly within: ReadonlyMap<unknown, Stripped>;
 }
 
-/** `read` is the schema's output for `stored`. An array's items are known by identity, since they may be moved. */
+/** Finds the fields of `stored` that the schema's output `read` lacks. Array items, which may move, go by identity. */
 export function strippedFrom(stored: unknown, read: unknown): Stripped {
   if (Array.isArray(stored) && Array.isArray(read) && stored.length === read.length)
     return { fields: [], within: new Map(read.map((item, at) => [item, strippedFrom(stored[at], item)])) };

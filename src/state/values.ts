@@ -1,4 +1,4 @@
-// From a program's values to the text in a bucket, and back.
+// Converts a program's values to the text in a bucket, and back.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { messageOf, UserError } from "../model/errors.js";
@@ -6,7 +6,7 @@ import { NotJsonError, parseValue, pathText, stringifyValue, TooLongError } from
 import { limits } from "../model/limits.js";
 import { shorten, someOf } from "../model/text.js";
 
-/** Either may throw `UserError`. Only an asynchronous schema makes them give a promise. */
+/** Both methods may throw `UserError`. They return a promise only if the schema is asynchronous. */
 export interface Codec {
   readonly hasSchema: boolean;
   encode(value: unknown): string | Promise<string>;
@@ -15,7 +15,7 @@ export interface Codec {
 
 function encode(value: unknown): string {
   try {
-    // Up to this, the store's refusal can give the exact size.
+    // Up to this length, the store's own error can give the exact size.
     return stringifyValue(value, "value", { lengthMax: 2 * limits.stateValueBytes });
   } catch (error) {
     if (error instanceof TooLongError)
@@ -53,7 +53,7 @@ export function codecFor(schema: StandardSchemaV1 | undefined): Codec {
   };
   return {
     hasSchema: true,
-    // What a reader will get is checked, so that nothing is written that cannot be read.
+    // Validates what a reader will get, so that nothing is written that cannot be read.
     encode(value) {
       const text = encode(value);
       return validated(text, "the", () => text);

@@ -4,7 +4,7 @@ import { DamagedError } from "./store.js";
 
 const hashIn = (name: string): string | undefined => /\/([0-9a-f]{64})$/.exec(name)?.[1];
 
-/** Undefined for a name that has no hash. */
+/** Returns true if the bytes have the hash in the name, or undefined if the name has no hash. */
 export function fitsName(name: string, bytes: Uint8Array): boolean | undefined {
   const hash = hashIn(name);
   return hash === undefined ? undefined : hash === createHash("sha256").update(bytes).digest("hex");

@@ -1,4 +1,4 @@
-// The subjects that calls use on NATS, as a user's permissions.
+// Lists the NATS subjects that a user needs permission for.
 import {
   apiPrefix,
   isNoted,
@@ -21,11 +21,11 @@ export interface GrantsAsked {
   readonly read: readonly string[];
   /** Buckets to read, with the patterns of the keys to write. */
   readonly partly?: Readonly<Record<string, readonly string[]>> | undefined;
-  /** Whether the user makes its own buckets. */
+  /** True if the user creates its own buckets. */
   readonly create: boolean;
-  /** For blobs and logs, and from `work` on for the queue. Each includes those before it. */
+  /** Access to blobs and logs, and from `work` up to the queue. Each level includes those before it. */
   readonly rest?: "read" | "work" | "manage" | undefined;
-  /** A domain other than that of the server that the user connects to. */
+  /** Set if the domain is not that of the server that the user connects to. */
   readonly domain?: string | undefined;
   readonly namespace?: string | undefined;
   readonly inboxPrefix?: string | undefined;
@@ -69,7 +69,7 @@ export function grantsFor(asked: GrantsAsked): Grants {
     write(`$O.${named(objectBucket)}.>`),
     write(`${named(logSubjects)}.>`),
     api("CONSUMER.MSG.NEXT", offers, ".*"),
-    // The second has the domain and the account in it.
+    // The second form has the domain and the account in it.
     `$JS.ACK.${offers}.>`,
     `$JS.ACK.*.*.${offers}.>`,
   ];
@@ -80,7 +80,7 @@ export function grantsFor(asked: GrantsAsked): Grants {
     api("STREAM.MSG.DELETE", offers),
     ...stored.map((stream) => api("STREAM.PURGE", stream)),
     ...[...stored, offers].map((stream) => api("STREAM.CREATE", stream)),
-    // For an account that demands max_bytes.
+    // Needed in an account that requires max_bytes.
     `${apiPrefix(domain)}.INFO`,
     ...[...stored, ...own.map(streamOf)].map((stream) => api("STREAM.UPDATE", stream)),
     `${apiPrefix(domain)}.STREAM.NAMES`,

@@ -1,4 +1,4 @@
-// Which store a command or a program means. A backend is loaded only when it is opened.
+// Finds and opens the store that a command or a program means. A backend is loaded only when it is opened.
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { UsageError } from "../model/errors.js";
@@ -13,11 +13,11 @@ export type StoreAddress = NatsAddress | { readonly location: string };
 
 export interface OpenOptions {
   readonly create: boolean;
-  /** A server holds other things too, so it is this bucket that says whether a store is there, and in which format. */
+  /** On NATS, which holds other data too, the bucket that shows whether a store exists and in which format. */
   readonly mainBucket?: string;
-  /** On NATS: it keeps some room for urgent writes, as a folder always does. */
+  /** Makes a NATS store reserve space for urgent writes, as a folder always does. */
   readonly keepsReserve?: boolean | undefined;
-  /** Without it, writes to a folder fail on a full disk, and calls to NATS after 30 seconds without an answer. */
+  /** Without a handler, writes to a folder fail on a full disk, and calls to NATS fail after 30 s without a reply. */
   readonly obstruction?: Obstruction | undefined;
 }
 
@@ -45,7 +45,7 @@ function folderOfUrl(url: string, scheme: string): string {
   }
 }
 
-/** `given` is the value of `--store`. */
+/** Resolves `given`, the value of `--store`, or else `FRESHET_STORE`, or else the nearest `.freshet`. */
 export function locateStore(
   given: string | undefined,
   env: Environment,
@@ -57,14 +57,14 @@ export function locateStore(
   if (text.trim() === "") throw new UsageError(`the store's name is empty; ${choices}`);
   const scheme = /^\s*([a-z][a-z0-9+.-]*):\/\//i.exec(text)?.[1]?.toLowerCase();
   if (scheme === "nats" || scheme === "tls") return natsAddress(text, nats ?? natsOptionsIn(env));
-  // Taken for a folder, a mistyped address would quietly become a store that nobody else sees.
+  // Taken for a folder, a mistyped address would silently become a store that nobody else sees.
   if (!scheme && /^(nats|tls):|^nats\/\/|^[^/]+:\d{4,5}$/i.test(text)) {
     throw new UsageError("a NATS store is written nats://host:4222; for a folder with such a name, start with ./");
   }
   return { location: scheme ? folderOfUrl(text, scheme) : resolve(cwd, text) };
 }
 
-/** For `connect` and `open`. A program that names its store takes nothing from the environment. */
+/** Locates the store for `connect` and `open`. A program that names its store takes nothing from the environment. */
 export function locateProgramStore(store: string | undefined, nats: NatsOptions | undefined): StoreAddress {
   return locateStore(store, store === undefined ? process.env : {}, process.cwd(), nats);
 }

@@ -1,4 +1,4 @@
-// The keys, patterns and sizes that every backend accepts. They are those of JetStream, the strictest.
+// Checks keys, patterns and value sizes. Every backend applies the rules of JetStream, the strictest.
 
 import { limits } from "../model/limits.js";
 import { quote } from "../model/text.js";

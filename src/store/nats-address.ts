@@ -1,4 +1,4 @@
-// A NATS store's servers and options, checked without loading the client. No message here repeats a secret.
+// Parses a NATS store's address and options without loading the client. No message here repeats a secret.
 import { resolve } from "node:path";
 import { UsageError } from "../model/errors.js";
 import { quote } from "../model/text.js";
@@ -6,7 +6,7 @@ import type { Environment } from "../model/world.js";
 import type { NatsOptions } from "./nats-options.js";
 
 export interface NatsAddress {
-  /** As `host:port`. */
+  /** Each as `host:port`. */
   readonly servers: readonly string[];
   readonly options: NatsOptions;
   /** The address without its credentials. */
@@ -69,7 +69,7 @@ function check(options: NatsOptions): NatsOptions {
   return options;
 }
 
-/** `given` wins over the credentials in the address, but not over its namespace. */
+/** Parses an address. `given` overrides the credentials in the address, but not its namespace. */
 export function natsAddress(text: string, given: NatsOptions): NatsAddress {
   // Text with an @ after the slash is part of a password, which no message may repeat.
   const [, hosts = text, named] = /^(.*[^/])\/([^/@,]+)\/?$/.exec(text.trim()) ?? [];
@@ -89,7 +89,7 @@ const credentialVariables = ["USER", "PASSWORD", "TOKEN", "NKEY", "CREDS_FILE", 
   (name) => `FRESHET_NATS_${name}`,
 );
 
-/** What tasks may inherit. With `shared`, that includes the credentials of this address, however they were given. */
+/** Returns the environment for tasks, without NATS credentials unless `shared` gives the address to take them from. */
 export function inheritable(env: Environment, shared: NatsAddress | undefined): Environment {
   const kept = Object.entries(env).filter(([name]) => !credentialVariables.includes(name));
   if (!shared) return Object.fromEntries(kept);
@@ -100,7 +100,7 @@ export function inheritable(env: Environment, shared: NatsAddress | undefined): 
   return Object.fromEntries([...kept, ...given.filter(([, value]) => value !== undefined)]);
 }
 
-/** Commands take these from variables, since other users of a machine can read a process's arguments. */
+/** Reads the NATS options from variables. They are not flags, since other users can read a process's arguments. */
 export function natsOptionsIn(env: Environment): NatsOptions {
   const read = (name: string): string | undefined => env[`FRESHET_NATS_${name}`] || undefined;
   const tls = {

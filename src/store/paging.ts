@@ -1,4 +1,4 @@
-// What the backends' listings share.
+// Helpers for the backends' listings.
 import type { Bucket, Entry, ListOptions } from "./store.js";
 
 export const pageSize = 1000;
@@ -9,7 +9,7 @@ export interface PageOptions extends ListOptions {
   readonly characters?: number | undefined;
 }
 
-/** For a backend whose `list` finds its start key at once. */
+/** Builds `scan` from a `list` that can seek to its start key. */
 export function pagedScan(list: (options: PageOptions) => Promise<Entry[]>): Bucket["scan"] {
   return async function* scan(pattern, start) {
     for (let from = start; ; ) {
@@ -28,7 +28,7 @@ export const charactersIn = (entries: readonly Entry[]): number =>
 export const abridged = (entry: Entry, { abridge }: ListOptions): Entry =>
   abridge ? { ...entry, value: abridge(entry) } : entry;
 
-/** Of sorted keys, those that a listing considers, in its direction. */
+/** Returns the sorted keys from `from` onwards, in the direction of the listing. */
 export function inRange(sorted: readonly string[], { from, reverse }: ListOptions): string[] {
   const keys = sorted.filter((key) => from === undefined || (reverse ? key <= from : key >= from));
   return reverse ? keys.reverse() : keys;

@@ -1,13 +1,13 @@
-// The contract of a backend, which knows keys, text and revisions, and nothing of graphs.
-// test/store/conformance.ts holds every backend to it.
+// The contract of a backend, which knows keys, text and revisions, and nothing of graphs. test/store/conformance.ts
+// checks every backend against it.
 import { UserError } from "../model/errors.js";
 
-/** The store cannot do what was asked. The message says where it is, and the way out. */
+/** The store cannot do what was asked. The message says where the store is, and what to do. */
 export class StoreError extends UserError {
   override name = "StoreError";
 }
 
-/** The account may not do this. Nothing was changed. */
+/** The user lacks a permission. Nothing was changed. */
 export class DeniedError extends StoreError {
   constructor(
     message: string,
@@ -27,10 +27,10 @@ export class NoStoreError extends StoreError {}
 /** The store works, but lacks something that a record names. */
 export class LostError extends StoreError {}
 
-/** A blob is there, but not with the bytes that were put. */
+/** A blob exists, but not with the bytes that were put. */
 export class DamagedError extends LostError {}
 
-/** The store has no room. An `urgent` write may still succeed. */
+/** The store has no space. An `urgent` write may still succeed. */
 export class FullError extends StoreError {}
 
 export const noStoreError = (location: string): StoreError =>
@@ -41,7 +41,7 @@ export const noStoreError = (location: string): StoreError =>
 export interface Entry {
   readonly key: string;
   readonly value: string;
-  /** Rises with every change to the bucket. */
+  /** The revision of the key's last write. Revisions rise with every change to the bucket. */
   readonly revision: number;
 }
 
@@ -50,99 +50,107 @@ export interface Change {
   /** Absent when the key was deleted or expired. */
   readonly value: string | undefined;
   readonly revision: number;
-  /** One of the values that the watch begins with. */
+  /** True for a value that existed when the watch began. */
   readonly current: boolean;
 }
 
-/** As an expected revision: the key has no value. */
+/** The revision to expect of a key that has no value. */
 export const absent = 0;
 
 export interface CallOptions {
-  /** Once this is true, a call that is waiting for the store tries no more, and fails. */
+  /** Once this returns true, a call that is waiting for the store stops retrying and fails. */
   readonly isAbandoned?: (() => boolean) | undefined;
 }
 
 export interface WriteOptions extends CallOptions {
-  /** Write only if the key is at this revision. That of its delete will do, while the store remembers it. */
+  /** Writes only if the key is at this revision. The revision of its delete matches too, while that is remembered. */
   readonly expect?: number | undefined;
-  /** Visible to all at once, but durable only by the next durable write. Only a power cut can lose it. */
+  /**
+   * Skips the sync. The write is visible at once and durable by the next synced write; only a power cut can lose it.
+   */
   readonly ordered?: boolean | undefined;
-  /** It serves to make room. So it may use what the store keeps in reserve, and overtake the writes that wait for room. */
+  /** Marks a write that frees space. It may use the store's reserve, and overtake the writes that wait for space. */
   readonly urgent?: boolean | undefined;
 }
 
 export interface PutOptions extends WriteOptions {
-  /** The store removes the key after this long, unless it is written again. Whole seconds, in an `expiring` bucket. */
+  /** The store removes the key after this long, unless it is written again. Whole seconds; `expiring` buckets only. */
   readonly ttlMs?: number | undefined;
-  /** A put that was just begun. This one comes after it, and is a conflict unless that succeeds. They may share a commit. */
+  /** A put that has just begun. This put comes after it, and conflicts unless it succeeds. They may share a commit. */
   readonly follows?: Promise<number | "conflict"> | undefined;
 }
 
-/** For a backend that has no quicker way with `follows` than to wait. */
+/** Implements `follows` by waiting, for a backend that has no quicker way. */
 export async function mayFollow(earlier: Promise<number | "conflict">): Promise<boolean> {
   return (await earlier.catch(() => "conflict")) !== "conflict";
 }
 
 export interface ListOptions {
-  /** `.`-separated names, of which any may be `*` and the last `**`. Empty means every key. */
+  /** Names between dots, where `*` matches one name and a final `**` the rest. An empty pattern matches every key. */
   readonly pattern?: string | undefined;
   /** The first key to consider, in the direction of the listing. */
   readonly from?: string | undefined;
   readonly reverse?: boolean | undefined;
   readonly limit?: number | undefined;
-  /** Gives what to keep of each value as it is read, so that a listing of large values never holds them all. */
+  /** Returns what to keep of each value as it is read, so that a listing never holds all its large values at once. */
   readonly abridge?: ((entry: Entry) => string) | undefined;
 }
 
 export interface Changed {
-  /** In no order. Those that were deleted are among them while the store remembers that. */
+  /** In no order. Deleted keys are included for as long as the store remembers their deletes. */
   readonly keys: string[];
-  /** To ask from the next time. */
+  /** The revision to pass to the next call. */
   readonly revision: number;
 }
 
 export interface WatchOptions {
   readonly pattern?: string | undefined;
   /**
-   * Begin with every current value, with the changes from now on, or with the changes after a revision. Only the
-   * first knows which keys to miss, so only it hears of deletes that the store forgot while the watcher was behind.
+   * Where to begin: with every current value, with the changes from now on, or with those after a revision. Only a
+   * watch from "current" knows which keys exist, so only it reports deletes that the store forgot while it was behind.
    */
   readonly from: "current" | "now" | number;
-  /** Stops the watch, as `stop` does, but also while it hands over the current values. */
+  /** Stops the watch like `stop`, but also while it delivers the current values. */
   readonly signal?: AbortSignal | undefined;
 }
 
 export type Handler<T> = (change: T) => void | Promise<void>;
 
 export interface Watch {
-  /** The handler is not called again. */
+  /** Stops the watch. The handler is not called again. */
   stop(): void;
   /** Resolves after `stop`. Rejects if the handler throws, or the store fails or is closed. */
   readonly done: Promise<void>;
 }
 
+/** A set of keys with text values and revisions. */
 export interface Bucket {
+  /** Returns a key's entry, if it has a value. Sees every write that was acknowledged before the call. */
   get(key: string, options?: CallOptions): Promise<Entry | undefined>;
-  /** Resolves, and watchers hear of it, once it is durable. Writes in flight together succeed or fail each by itself. */
+  /**
+   * Writes a key and returns its revision. The call resolves, and watchers see the write, once it is durable.
+   * Concurrent writes succeed or fail independently.
+   * @throws UncertainWriteError if the write may have been applied. After any other error it was not.
+   */
   put(key: string, value: string, options?: PutOptions): Promise<number | "conflict">;
-  /** A key without a value is no error, unless a revision is expected of it. */
+  /** Removes a key. A key without a value counts as deleted, unless `expect` names a revision. */
   delete(key: string, options?: WriteOptions): Promise<"deleted" | "conflict">;
-  /** The keys that have a value, sorted by their bytes. */
+  /** Returns the entries that have a value, sorted by the bytes of their keys. */
   list(options?: ListOptions): Promise<Entry[]>;
-  /** As `list`, a page at a time. A page is short where its values are large. */
+  /** Like `list`, a page at a time. Pages with large values are shorter. */
   scan(pattern: string, from?: string): AsyncIterable<Entry[]>;
-  /** As `list`, without reading the values. */
+  /** Like `list`, without reading the values. */
   keys(pattern?: string): Promise<string[]>;
-  /** The keys that have changed after a revision. Without one it gives none, and only the revision to ask from. */
+  /** Returns the keys that changed after `revision`. Without one, returns no keys and the revision to start from. */
   changedSince(pattern: string, revision: number | undefined): Promise<Changed>;
   /**
-   * Hands over changes in revision order, one at a time and none twice. A watcher that is behind may miss values
-   * that were overwritten, and always ends at each key's latest. Resolves once the current values are handled.
+   * Delivers changes in revision order, one at a time and none twice. A watcher that falls behind may miss values that
+   * were overwritten, but always receives each key's latest. Resolves once the current values are handled.
    */
   watch(options: WatchOptions, handler: Handler<Change>): Promise<Watch>;
 }
 
-/** What the public State uses of a bucket. */
+/** The part of a bucket that the public State uses. */
 export type StateBucket = Omit<Bucket, "list" | "scan" | "changedSince">;
 
 export interface LogPart {
@@ -151,26 +159,31 @@ export interface LogPart {
   readonly position: number;
 }
 
-/** Writes here are ordered: durable no later than the record that names them. Removals are urgent. */
+/**
+ * Immutable blobs and append-only logs. A write is durable no later than the next synced write of a record, such as the
+ * one that names it. Removals are urgent.
+ */
 export interface Blobs {
-  /** A name stands for one content for good, so an existing blob only counts as put anew. A damaged one is replaced. */
+  /**
+   * Stores a blob. A name always has the same content, so an existing blob only gets a new date, unless it is damaged.
+   */
   put(name: string, bytes: Uint8Array, options?: Pick<WriteOptions, "urgent">): Promise<void>;
-  /** @throws DamagedError, as for bytes that do not have the SHA-256 that the name ends in. */
+  /** Returns a blob, if it exists. @throws DamagedError, as when its bytes lack the SHA-256 that its name ends in. */
   get(name: string): Promise<Uint8Array | undefined>;
   append(log: string, bytes: Uint8Array): Promise<void>;
-  /** The next few parts after a position; none at the end. */
+  /** Returns the next few parts of a log after a position, or none at its end. */
   read(log: string, after: number): Promise<LogPart[]>;
-  /** The last few parts, or the last few before a position, in order. */
+  /** Returns the last `parts` parts of a log, or the last before a position, in order. */
   tail(log: string, parts: number, before?: number): Promise<LogPart[]>;
-  /** The logs whose names start with `prefix`, which ends in a slash. Sorted. */
+  /** Lists the logs whose names start with `prefix`, which ends in a slash. Sorted. */
   logs(prefix: string): Promise<string[]>;
-  /** As `logs`, for blobs. */
+  /** Like `logs`, for blobs. */
   names(prefix: string): Promise<string[]>;
   /** Removes the blobs and logs under these prefixes, which end in a slash. */
   removeUnder(prefixes: readonly string[]): Promise<void>;
-  /** Removes a blob that was last put before this time. A `put` at the same moment always leaves it whole. */
+  /** Removes a blob if it was last put before this time. After a concurrent `put`, the blob is always intact. */
   removeIfOlder(name: string, beforeMs: number): Promise<void>;
-  /** Removes from all logs what was written before this time. */
+  /** Removes the parts of all logs that were written before this time. */
   trimLogs(beforeMs: number): Promise<void>;
 }
 
@@ -178,20 +191,20 @@ export interface Blobs {
 export interface Queue<Message> {
   /** Absent where a message may have any size. */
   readonly messageBytesMax?: number;
-  /** Replaces a message that still waits under the same `id`. */
+  /** Adds a message, replacing one that still waits under the same `id`. */
   offer(pool: string, id: string, message: Message): void;
-  /** Takes a message back. False if it is known to have been taken. */
+  /** Removes a message. Returns false if it is known to have been taken. */
   withdraw(pool: string, id: string): boolean;
-  /** For a message that was probably taken, and is of no use any more. It is taken back only where that costs nothing. */
+  /** Drops a message that was probably taken and is no longer needed. Withdraws it only where that costs nothing. */
   forget(pool: string, id: string): void;
   /**
-   * The oldest message of the pool, or `undefined` once `signal` aborts. `room` is how many the caller could start now:
-   * no more than that are kept from other takers.
+   * Waits for the pool's oldest message. Returns undefined once `signal` aborts. `room` is how many tasks the caller
+   * could start now: no more messages than that are kept from other workers.
    */
   take(pool: string, signal: AbortSignal, room?: number): Promise<Message | undefined>;
 }
 
-/** A piece of a store's content. Of two entries for one key, the later counts. */
+/** One item of a store's dump. Of two entries for one key, the later counts. */
 export type Piece =
   /** No revision of the bucket was higher than `revision` when its dump began. */
   | ({ readonly kind: "bucket"; readonly name: string; readonly revision?: number | undefined } & BucketTraits)
@@ -205,11 +218,11 @@ export type Piece =
     }
   /** A log comes in parts, in order. */
   | { readonly kind: "blob" | "log"; readonly name: string; readonly bytes: Uint8Array }
-  /** A bucket on the same servers that freshet did not make, or a blob that cannot be read. */
+  /** A bucket on the same servers that freshet did not create, or a blob that cannot be read. */
   | { readonly kind: "left out"; readonly name: string; readonly why: "foreign" | "damaged" };
 
 export interface DumpOptions {
-  /** No other bucket is taken at an earlier moment than this one. The blobs and logs that it names are all there. */
+  /** The bucket to copy no later than any other. The dump has all the blobs and logs that it names. */
   readonly first: string;
   readonly except: string;
 }
@@ -220,9 +233,11 @@ export interface ExamineOptions {
 }
 
 /**
- * A `plain` or `expiring` bucket is the caller's own, and is made when first needed. Only the second takes a time to
- * live. A `tidy` one is plain, but keeps no trace of old deletes, and only freshet reads it. A `foreign` one is
- * only read, and is empty until its owner makes it.
+ * How the caller uses a bucket. All but a foreign one are its own, and are created when first needed.
+ * - `plain`: keys do not expire.
+ * - `expiring`: keys may have a time to live.
+ * - `tidy`: like plain, but only freshet reads it, and it keeps no trace of old deletes.
+ * - `foreign`: only read, and empty until its owner creates it.
  */
 export type BucketUse = "plain" | "tidy" | "expiring" | "foreign";
 
@@ -230,42 +245,42 @@ export interface BucketTraits {
   readonly keyTtl: boolean;
 }
 
-/** One thing that `doctor` looked at. */
+/** The result of one of `doctor`'s checks. */
 export interface Observation {
   readonly check: string;
   readonly level: "ok" | "warning" | "error";
-  /** With the way out, unless all is well. */
+  /** Says what to do, unless the level is "ok". */
   readonly message: string;
 }
 
-/** Told again and again while calls are held up by what may pass: a full disk, or servers that are out of reach. */
+/** Decides whether calls wait out a problem that may pass: a full disk, or unreachable servers. */
 export interface Obstruction {
-  /** True to wait and try again, false to let the writes fail. */
+  /** Called repeatedly during an outage. Returns true to wait and retry, or false to let the call fail. */
   held(cause: StoreError): boolean;
   cleared(): void;
 }
 
 export interface Store {
-  /** As it may be shown, and given to tasks: never with credentials. */
+  /** The address without credentials, safe to show and to give to tasks. */
   readonly location: string;
   readonly blobs: Blobs;
-  /** Between processes. Absent where a scheduler offers only to its own process. */
+  /** The queue between processes. Absent if a scheduler offers only to its own process. */
   readonly queue?: Queue<string> | undefined;
-  /** Does no I/O. */
+  /** Returns a bucket, without any I/O. */
   bucket(name: string, use: BucketUse): Bucket;
-  /** Makes a bucket now, or lets one that exists take a time to live. That cannot be undone. */
+  /** Creates a bucket now, or lets the keys of an existing one expire, which cannot be undone. */
   declare(name: string, traits: BucketTraits): Promise<void>;
-  /** Undefined for a bucket that nobody has made. */
+  /** Returns a bucket's settings, or undefined if it does not exist. */
   describe(name: string): Promise<BucketTraits | undefined>;
-  /** From now on, these buckets and all new ones give only revisions above this one. It may empty those that are below. */
+  /** Makes these buckets and all new ones use only revisions above `revision`. May empty a bucket that is below it. */
   raiseRevisions(buckets: readonly string[], revision: number): Promise<void>;
-  /** Gives the room of what was removed back to the system. */
+  /** Returns the space of removed data to the system. */
   reclaim(): Promise<void>;
-  /** Looks at what only this backend knows: its files or servers, and how durable they are. */
+  /** Checks the backend's files or servers, and how durable they are, for `doctor`. */
   examine(options: ExamineOptions): Promise<Observation[]>;
-  /** All that it holds, a few pieces at a time, while others go on writing. Each bucket is as it was at one moment. */
+  /** Yields the store's contents in batches, while others go on writing. Each bucket is as it was at one moment. */
   dump(options: DumpOptions): AsyncIterable<readonly Piece[]>;
-  /** Makes whatever is made on first use, for those who may not. */
+  /** Creates everything that is otherwise created on first use, for users who may not create it. */
   provision(): Promise<void>;
   /** Finishes the writes in flight, and ends the watches. */
   close(): Promise<void>;

@@ -1,13 +1,13 @@
-/** Runs work under one name a piece at a time, in the order of the calls. */
+/** Runs the work for each name one piece at a time, in the order of the calls. */
 export class Turns {
   private readonly last = new Map<string, Promise<void>>();
 
-  /** Resolves when the work that has been taken so far is over. Undefined if there is none. */
+  /** Returns a promise for the end of the work queued so far, or undefined if there is none. */
   ahead(name: string): Promise<void> | undefined {
     return this.last.get(name);
   }
 
-  /** With nothing ahead, `work` starts before this returns. */
+  /** Queues `work`. If the queue is empty, `work` starts before this returns. */
   take<T>(name: string, work: () => Promise<T>): Promise<T> {
     const result = this.last.get(name)?.then(work) ?? work();
     const leave = (): void => {

@@ -1,5 +1,5 @@
-// The contract of a watch, over any backend's feed of changes. The feed is pulled at the handler's pace, so a slow
-// handler holds one batch in memory, and the names of the keys that it believes to have a value.
+// Implements the contract of a watch over any backend's feed of changes. The feed is pulled at the handler's pace, so a
+// slow handler costs only one batch of memory, plus the names of the keys that have a value.
 import { type Change, closedError, type Handler, type Watch, type WatchOptions } from "./store.js";
 
 export type Update = Omit<Change, "current">;
@@ -7,11 +7,11 @@ export type Update = Omit<Change, "current">;
 export interface Batch {
   /** In revision order. A feed from the current values may include deletes that came before them. */
   readonly changes: readonly Update[];
-  /** With these, the watcher has everything that the store had a moment ago. */
+  /** After this batch, the watcher has everything that the store had a moment ago. */
   readonly isCaughtUp: boolean;
-  /** With these, it has passed the revision at which the watch began. */
+  /** After this batch, the watcher has passed the revision at which it began. */
   readonly isPastStart: boolean;
-  /** The store may have forgotten deletes that came before these. */
+  /** The store may have forgotten deletes that came before this batch. */
   readonly mayHaveMissed: boolean;
 }
 
@@ -19,10 +19,10 @@ export interface Batch {
 export type Census = ReadonlyMap<string, boolean>;
 
 export interface Feed {
-  /** Waits until there is something to say. */
+  /** Waits for the next batch. */
   next(): Promise<Batch>;
   census(): Promise<Census>;
-  /** The store's revision. Undefined if the feed has changes up to there that it has yet to give. */
+  /** Returns the store's revision, or undefined if the feed has yet to deliver some changes up to it. */
   revisionReached(): Promise<number | undefined>;
   close(): void;
 }
@@ -32,11 +32,11 @@ const stopped = Symbol("stopped");
 class Watcher {
   private end: typeof stopped | Error | undefined;
   private interrupt: ((end: unknown) => void) | undefined;
-  /** The keys whose last word to the handler was a value. Only a watch from the current values keeps them. */
+  /** The keys whose last delivered change was a value. Only a watch from the current values tracks them. */
   private readonly live: Set<string> | undefined;
-  /** Keys that went without a word. Each is reported under a revision that no change has any more. */
+  /** Keys whose deletes the store forgot. Each is reported under a revision that no change has any more. */
   private readonly gone = new Set<string>();
-  /** Keys that were overwritten before their current value was handed over. */
+  /** Keys that were overwritten before their current value was delivered. */
   private owed: Set<string> | undefined;
   private isStarting: boolean;
   private isCurrent: boolean;
@@ -109,7 +109,7 @@ class Watcher {
     return this.handler({ key, value, revision, current: this.isCurrent });
   }
 
-  /** Each forgotten delete has left a revision free. A purge by an administrator has not, so `all` may repeat one. */
+  /** Reports forgotten deletes, each of which left a revision free. A manual purge did not, so `all` may repeat one. */
   private async reportGone(lastFree: number, all: boolean): Promise<void> {
     for (const key of this.gone) {
       const isFree = this.revision < lastFree;
@@ -147,7 +147,7 @@ export class Watches {
     this.fail(closedError());
   }
 
-  /** The feed's first batch says that it has found its place, and may be empty. */
+  /** Starts a watch. The feed's first batch, which may be empty, shows that it has found its starting point. */
   async start(openFeed: () => Feed, { from, signal }: WatchOptions, handler: Handler<Change>): Promise<Watch> {
     if (this.isClosed) throw closedError();
     const watcher = new Watcher(openFeed(), from === "current", handler);
@@ -163,7 +163,7 @@ export class Watches {
     if (signal?.aborted) stop();
     await watcher.start().catch(ended);
     const done = watcher.follow().catch(ended);
-    // A caller that never looks at `done` must not bring the process down.
+    // A caller that never reads `done` must not crash the process.
     done.catch(() => {});
     return { stop, done };
   }

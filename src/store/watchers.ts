@@ -1,4 +1,4 @@
-// Feeds for a backend that can be asked what changed after a revision: SQLite and memory.
+// Watches for a backend that can be asked what changed after a revision: SQLite and memory.
 import { type Pattern, parsePattern } from "./names.js";
 import { pageSize } from "./paging.js";
 import type { Change, Entry, Handler, Watch, WatchOptions } from "./store.js";
@@ -9,21 +9,21 @@ export interface StoredChange extends Update {
 }
 
 export interface ChangePage {
-  /** In order. They may include other buckets'. */
+  /** In revision order. May include changes to other buckets. */
   readonly changes: readonly StoredChange[];
   readonly mayHaveMissed: boolean;
 }
 
 export interface Snapshot {
   readonly places: readonly { readonly key: string; readonly revision: number }[];
-  /** The store's, when they were read. */
+  /** The store's revision when the keys were read. */
   readonly revision: number;
 }
 
 export interface ChangeSource {
   latestRevision(): Promise<number>;
   snapshot(bucket: string, pattern: string | undefined): Promise<Snapshot>;
-  /** What is still at the first of these revisions, and at as many more as suits it. */
+  /** Returns the entries that are still at these revisions. May stop early, after at least one. */
   entriesAt(revisions: readonly number[]): Promise<(Entry | undefined)[]>;
   census(bucket: string, pattern: string | undefined): Promise<Census>;
   changesAfter(bucket: string, revision: number): Promise<ChangePage>;
@@ -35,7 +35,7 @@ class QueryFeed implements Feed {
   wake: (() => void) | undefined;
   private readonly pattern: Pattern;
   private seen: number | undefined;
-  /** The revisions of the current values that are still to be handed over, the first one last. */
+  /** The revisions of the current values that are still to be delivered, in reverse order. */
   private unread: number[] = [];
   private wasOverwritten = false;
 
@@ -116,7 +116,7 @@ export class Watchers extends Watches {
     super();
   }
 
-  /** The store has reached this revision. */
+  /** Wakes the feeds, because the store has reached this revision. */
   announce(revision: number): void {
     if (revision <= this.latest) return;
     this.latest = revision;

@@ -11,7 +11,7 @@ function first<T>(values: Iterable<T>): T | undefined {
   return undefined;
 }
 
-/** For a scheduler and a worker that share a process. */
+/** The queue between a scheduler and a worker in the same process. */
 export class MemoryQueue<Message> implements Queue<Message> {
   private readonly pools = new Map<string, Pool<Message>>();
 

@@ -1,4 +1,4 @@
-// A store that lasts as long as its process, and runs on any clock. The simulation stands on it.
+// A store that lasts as long as its process, and runs on any clock. The simulation uses it.
 import type { Cancel, Clock } from "../../model/world.js";
 import { checkKey, checkWrite, parsePattern } from "../names.js";
 import { abridged, inRange, pagedScan } from "../paging.js";
@@ -85,7 +85,7 @@ export class MemoryStore implements Store {
     return this.buckets.get(bucket);
   }
 
-  /** Nothing is restored into memory, and its revisions are places in its journal. */
+  /** Not supported: nothing is restored into memory, and revisions are positions in `history`. */
   async raiseRevisions(): Promise<void> {
     throw new Error("a store in memory cannot raise its revisions");
   }

@@ -1,15 +1,15 @@
-// Group commit on NATS. A lone server that syncs does so for each write, but only a few times for an atomic batch.
+// Group commit on NATS. A single server that syncs does so for each write, but only a few times for an atomic batch.
 import { randomUUID } from "node:crypto";
 import { type MsgHdrs, headers as newHeaders } from "@nats-io/transport-node";
 import type { Answer, Link, Request } from "./link.js";
 import { faults, type missReasons, type Reply } from "./stream.js";
 
-/** What came of sending a write once. */
+/** The result of sending a write once. */
 export type Receipt = Reply<{ readonly seq: number; readonly duplicate?: true }> | keyof typeof missReasons;
 
 export interface Sending extends Request {
   readonly headers: MsgHdrs;
-  /** A first try, and neither a marker nor a value that expires. */
+  /** True for a first try that is neither a delete marker nor an expiring value. */
   readonly isPlain: boolean;
 }
 
@@ -23,19 +23,19 @@ const batchMin = 24;
 /** The server's default limit. */
 const batchMax = 1000;
 const batchBytesMax = 1_000_000;
-/** With so many unanswered, the server is behind, and later writes gather until it has caught up. */
+/** With this many writes unanswered, the server is behind, and later writes queue until it has caught up. */
 const behindAt = 8;
-/** A server drops a batch that passes its limits, and so finds it incomplete at the end. */
+/** A server drops a batch that passes its limits, and so reports it as incomplete at the end. */
 const overLimits = new Set<unknown>([faults.batchIncomplete, faults.batchTooLarge, faults.tooManyBatches]);
-/** The server looks for these before it stores any of a batch. After another fault, it may have stored some. */
+/** The server checks for these before it stores any of a batch. After another error, it may have stored some. */
 const refusedWhole = new Set<unknown>([faults.wrongRevision, faults.sameKeyInFlight, faults.noBatches, ...overLimits]);
 
 const receiptOf = (answer: Answer): Receipt => (typeof answer === "string" ? answer : JSON.parse(answer.string()));
 
-/** Earlier ones sync each write of a batch too, and a cluster's log already shares its syncs. */
+/** Older servers sync each write of a batch too, and a cluster's log already shares its syncs. */
 export const gainsFromBatches = (link: Link): boolean => link.isAlone && link.isAtLeast(2, 15);
 
-/** Sends the writes of one stream in the order of the calls. Each succeeds or fails by itself, as if it went alone. */
+/** Sends the writes of one stream in the order of the calls. Each succeeds or fails as if it were sent alone. */
 export class Batcher {
   private readonly gathered: Gathered[] = [];
   private unanswered = 0;
@@ -44,7 +44,7 @@ export class Batcher {
 
   constructor(
     private readonly link: Link,
-    /** Turns false if the stream was made without batches, or the server takes none that is worth it. */
+    /** Turns false if the stream was created without batches, or the server takes none of a useful size. */
     private isWanted: boolean,
   ) {}
 
@@ -85,7 +85,7 @@ export class Batcher {
     }
   }
 
-  /** Undefined if none of them was stored. */
+  /** Sends an atomic batch. Returns undefined if none of its writes was stored. */
   private async sendBatch(writes: readonly Sending[]): Promise<Receipt[] | undefined> {
     const id = randomUUID();
     const parts = writes.map((write, at) => {
@@ -100,7 +100,7 @@ export class Batcher {
     try {
       for (const { subject, data, headers } of parts) this.link.tell(subject, data, headers);
     } catch {
-      // Sent alone, each write is told what is wrong.
+      // Sent alone, each write gets its own error.
       return undefined;
     }
     const deadline = Math.min(...writes.map((write) => write.deadline));
@@ -114,5 +114,5 @@ export class Batcher {
   }
 }
 
-/** So that the writes which an answer leads to join those that are waiting. */
+/** Waits for the writes that a reply leads to, so that they join the queue. */
 const nextTurn = (): Promise<void> => new Promise(setImmediate);

@@ -38,18 +38,18 @@ export interface Shared {
   readonly link: Link;
   readonly watches: Watches;
   readonly objects: Objects;
-  /** Closing waits for the writes that have begun, and refuses later ones. */
+  /** Runs a write. Closing waits for the writes that have begun, and refuses later ones. */
   track<T>(write: () => Promise<T>): Promise<T>;
-  /** Before an ordinary write of a blob or a log. @throws FullError */
+  /** Makes sure of the reserve, before an ordinary write of a blob or a log. @throws FullError */
   keepReserve(): Promise<void>;
 }
 
-/** A value's size is known only once it has come, so this bounds what a listing holds. */
+/** A value's size is unknown until it arrives, so this bounds a listing's memory. */
 const readsAtOnce = 100;
 
 const noData = new Uint8Array();
 const lastingMarker = { "KV-Operation": "DEL" };
-/** Where keys come and go, their markers must go too. Only a purge may have a time to live. */
+/** Where keys come and go, their delete markers must expire. Only a purge marker may have a time to live. */
 const passingMarker = { "KV-Operation": "PURGE", "Nats-Rollup": "sub", "Nats-TTL": `${markerSeconds}` };
 
 /** A client marks a delete with the first header, and the server an expiry with the second. */
@@ -67,9 +67,9 @@ export class NatsBucket implements Bucket {
   readonly overflow: Overflow;
   private readonly prefix: string;
   private readonly publisher: Publisher;
-  /** Writes of several steps, by key, so that a later write does not come between them. */
+  /** Queues writes of several steps by key, so that a later write does not come between the steps. */
   private readonly turns = new Turns();
-  /** How many writes that took no turn are in flight, by key. */
+  /** The number of unqueued writes in flight, by key. */
   private readonly unanswered = new Map<string, number>();
   private marker: Readonly<Record<string, string>>;
   private mayRead = true;
@@ -110,7 +110,7 @@ export class NatsBucket implements Bucket {
     if (options.follows && !(await mayFollow(options.follows))) return "conflict";
     const patience = new Patience(this.stream.link, options.isAbandoned);
     const data = Buffer.from(value);
-    // State is shared with other NATS clients, which could not read such a value.
+    // Only freshet's own records overflow. Other NATS clients share State, and could not read such a value.
     const overflows = this.use === "tidy" && data.length > this.stream.link.dataBytesMax;
     const write = (): Promise<number | "conflict"> =>
       overflows
@@ -121,7 +121,7 @@ export class NatsBucket implements Bucket {
     if (options.urgent) return this.shared.track(write);
     if (overflows || options.expect === absent || options.ttlMs !== undefined)
       return this.shared.track(() => this.turns.take(key, write));
-    // Writes of one step need no turn: the connection keeps them in order.
+    // Writes of one step need no queue: the connection keeps them in order.
     this.unanswered.set(key, (this.unanswered.get(key) ?? 0) + 1);
     try {
       return await this.shared.track(() => this.turns.ahead(key)?.then(write) ?? write());
@@ -135,10 +135,10 @@ export class NatsBucket implements Bucket {
   async delete(key: string, { expect, isAbandoned, urgent }: WriteOptions = {}): Promise<"deleted" | "conflict"> {
     checkKey(key);
     const patience = new Patience(this.stream.link, isAbandoned);
-    // A read would overtake those writes.
+    // A read would overtake the writes in flight.
     const looksFirst = expect === undefined && !this.unanswered.has(key);
     const remove = async (): Promise<"deleted" | "conflict"> =>
-      // A marker for a key without a value would stay for good, and watchers would hear of it.
+      // A marker for a key without a value would stay for ever, and watchers would receive it.
       looksFirst && (await this.isKnownAbsent(key, patience))
         ? "deleted"
         : this.remove(key, { expect, urgent }, patience);
@@ -187,7 +187,7 @@ export class NatsBucket implements Bucket {
     return this.shared.watches.start(() => this.feed(options), options, handler);
   }
 
-  /** It follows the writes that are made meanwhile until it has caught up, so it ends at one moment's values. */
+  /** Dumps the bucket. It follows concurrent writes until it has caught up, so it ends with one moment's values. */
   async *dump(bucket: string): AsyncGenerator<Piece[]> {
     for await (const { deliveries, isCaughtUp } of Reader.each(this.stream, {
       filter: this.filterOf(),
@@ -234,7 +234,7 @@ export class NatsBucket implements Bucket {
     };
   }
 
-  /** Undefined for a value in a blob that has gone, since a later message has replaced it. */
+  /** Converts a message to a change. Returns undefined if a later message has replaced it and its blob is gone. */
   private updateOf(delivery: Delivery): Update | Promise<Update | undefined> {
     const [key, revision, id] = [this.keyOf(delivery), delivery.sequence, overflowOf(delivery)];
     if (!id) return { key, value: deliversValue(delivery) ? delivery.message.string() : undefined, revision };
@@ -319,7 +319,7 @@ export class NatsBucket implements Bucket {
         this.marker = lastingMarker;
         return this.remove(key, { expect, urgent }, patience);
       }
-      // Whoever removed it, what was asked for is so.
+      // If the key is gone, it does not matter whose delete removed it.
       const isMoot = error instanceof UnsettledError && expect === undefined && !patience.hasRunOut;
       if (isMoot && (await this.isKnownAbsent(key, patience).catch(() => false))) return "deleted";
       throw error;

@@ -1,4 +1,4 @@
-// Which of an account's streams belong to this store.
+// Finds which of an account's streams belong to this store.
 import type { BucketTraits } from "../store.js";
 import { letsKeysExpire } from "./expiry.js";
 import type { Link } from "./link.js";
@@ -18,12 +18,12 @@ export interface StreamInfo {
   readonly config: StreamConfig & { readonly name: string; readonly num_replicas: number };
   readonly cluster?: {
     readonly leader?: string;
-    /** Those besides the leader. */
+    /** The replicas besides the leader. */
     readonly replicas?: readonly Replica[];
   };
 }
 
-/** The buckets, blobs and logs that may be this store's. */
+/** Lists the streams of buckets, blobs and logs that may be this store's. */
 export async function listStreams(link: Link): Promise<StreamInfo[]> {
   const [api, patience] = [new Stream(link, "", undefined), new Patience(link)];
   const names: string[] = [];
@@ -37,7 +37,7 @@ export async function listStreams(link: Link): Promise<StreamInfo[]> {
     names.push(...(reply?.streams ?? []));
     total = reply?.streams?.length ? reply.total : 0;
   }
-  // Asking after another program's stream could wait for a server that is away.
+  // Asking about another program's stream could wait for a server that is down.
   const mayBeOurs = (name: string): boolean =>
     name.startsWith(streamOfBucket(link.named(""))) ||
     name === `OBJ_${link.named(objectBucket)}` ||
@@ -48,7 +48,7 @@ export async function listStreams(link: Link): Promise<StreamInfo[]> {
   return infos.filter((info) => info !== undefined);
 }
 
-/** Undefined until a fleet has made its queue, and for a user who may not look at it. */
+/** Returns the queue's stream, unless no fleet has created it or the user may not read it. */
 export function queueStream(link: Link): Promise<StreamInfo | undefined> {
   return new Stream(link, link.named(offerStream), undefined).info<StreamInfo>(new Patience(link)).catch((error) => {
     if (!isDenied(error, "STREAM.INFO")) throw error;
@@ -56,7 +56,7 @@ export function queueStream(link: Link): Promise<StreamInfo | undefined> {
   });
 }
 
-/** A namespace has whatever bears its name. Without one, only the metadata tells freshet's streams from others. */
+/** A namespace owns every stream with its prefix. Without one, only metadata identifies freshet's streams. */
 export function isOwn(link: Link, { config: { metadata = {} } }: StreamInfo): boolean {
   return link.address.options.namespace !== undefined || (formatKey in metadata && !(namespaceKey in metadata));
 }

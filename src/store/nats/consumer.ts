@@ -1,4 +1,4 @@
-// A short-lived consumer that is pulled from in bounded batches, and says at once when it can no longer be trusted.
+// A short-lived consumer that pulls bounded batches, and reports at once when it can no longer be trusted.
 import { randomBytes } from "node:crypto";
 import type { Msg } from "@nats-io/transport-node";
 import type { Channel, Listener } from "./link.js";
@@ -7,7 +7,7 @@ import { faults, refusal, type Stream } from "./stream.js";
 
 export interface ConsumerSpec {
   readonly filter: string;
-  /** Each subject's last message, none that exists, or those after a sequence. */
+  /** Begins with each subject's last message, with the next new message, or after a sequence. */
   readonly from: "current" | "now" | number;
   readonly headersOnly: boolean;
 }
@@ -42,20 +42,20 @@ function deliverPolicy(from: ConsumerSpec["from"]): object {
 export class Consumer implements Listener {
   readonly subject: string;
 
-  /** The sequence after which it begins. */
+  /** The sequence after which the consumer begins. */
   readonly start: number;
-  /** The latest moment at which it was known to have every message. */
+  /** The latest moment at which the consumer was known to have every message. */
   inStepAt = 0;
-  /** Since its last delivery, if any, the server has looked for another and found none. */
+  /** True if, since the last delivery, the server has looked for another message and found none. */
   hasMetEnd = true;
-  /** How many messages the server still had for it, at its last word. A key that is being overwritten may not be counted. */
+  /** The messages that the server last reported as left. A key that is being overwritten may not be counted. */
   private pending: number;
   private readonly channel: Channel;
   private arrived: Delivery[] = [];
   private delivered = 0;
   private pulls = 0;
   private pull: { messages: number; bytes: number; readonly endsAt: number } | undefined;
-  /** The server is to end a pull that has had a message as soon as it finds no other. */
+  /** Asks the server to end a pull that has had a message as soon as it finds no other. */
   private seeksEnd = false;
   private wake: (() => void) | undefined;
   private end: Error | "broken" | undefined;
@@ -70,7 +70,7 @@ export class Consumer implements Listener {
     this.channel = stream.link.listen(this);
   }
 
-  /** Undefined if there is no such stream. */
+  /** Creates a consumer. Returns undefined if the stream does not exist. */
   static async open(stream: Stream, spec: ConsumerSpec, patience: Patience): Promise<Consumer | undefined> {
     for (;;) {
       const name = `freshet-${randomBytes(9).toString("hex")}`;
@@ -85,7 +85,7 @@ export class Consumer implements Listener {
         inactive_threshold: 20 * second,
       };
       const body = { stream_name: stream.name, config };
-      // A cluster may have placed it on a server that has just died, so each try has a new name.
+      // A cluster may have placed the consumer on a server that has just died, so each try has a new name.
       const reply = await stream.askOnce<ConsumerInfo>("CONSUMER.CREATE", body, patience, `.${name}.${spec.filter}`);
       if (reply === "again") continue;
       if (!reply?.error) return reply && new Consumer(stream, reply);
@@ -95,12 +95,12 @@ export class Consumer implements Listener {
     }
   }
 
-  /** What has arrived. Nothing, if the server says that it has nothing. */
+  /** Waits for messages. Returns none if the server reports that it has none. */
   async next(seeksEnd: boolean): Promise<Delivery[] | "broken"> {
     this.seeksEnd = seeksEnd;
     if (this.arrived.length === 0 && !this.end) {
       await new Promise<void>((resolve) => {
-        // The timer may fire before what a busy process has yet to read.
+        // In a busy process, the timer may fire before the messages that have arrived are read.
         const timer = setTimeout(() => setImmediate(() => this.wake === wake && this.interrupted()), silenceMs);
         const wake = (): void => {
           this.wake = undefined;
@@ -116,13 +116,12 @@ export class Consumer implements Listener {
     throw this.end;
   }
 
-  /** All that the server had for it has been taken. */
+  /** True if the caller has taken all the messages that the server had. */
   get isDry(): boolean {
     const awaitsEnd = this.seeksEnd && !this.hasMetEnd && this.pull !== undefined;
     return this.pending === 0 && this.arrived.length === 0 && !awaitsEnd;
   }
 
-  /** Its last pull has run out. */
   get isBetweenPulls(): boolean {
     return this.pull === undefined;
   }
@@ -130,7 +129,7 @@ export class Consumer implements Listener {
   close(): void {
     this.interrupted();
     this.channel.close();
-    // Where this is refused or lost, the server removes the consumer once it has been idle.
+    // If this is refused or lost, the server removes the consumer once it has been idle.
     const subject = this.stream.subject("CONSUMER.DELETE", `.${this.info.name}`);
     this.stream.link.request({ subject, data: "", deadline: Infinity }).catch(() => {});
   }
@@ -178,7 +177,7 @@ export class Consumer implements Listener {
   private heed({ headers }: Msg): void {
     const { code, description = "" } = headers ?? {};
     const isIdle = code === 100 && Number(headers?.get("Nats-Last-Consumer")) === this.delivered;
-    // Older servers say 408 at the end too.
+    // Older servers also send 408 at the end of the stream.
     const hasRunOut = code === 404 || code === 408;
     this.hasMetEnd ||= isIdle || hasRunOut;
     if (isIdle) this.notePending(0);
@@ -194,7 +193,7 @@ export class Consumer implements Listener {
 
   private notePending(pending: number): void {
     this.pending = pending;
-    // What a frozen process reads late says nothing of the time after its pull had ended.
+    // What a frozen process reads late says nothing about the time after its pull ended.
     if (pending === 0 && this.pull) this.inStepAt = Math.min(performance.now(), this.pull.endsAt);
   }
 }

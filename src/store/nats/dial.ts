@@ -1,4 +1,4 @@
-// The first connection to a server, with its credentials.
+// Opens the first connection to a server, with its credentials.
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
@@ -27,7 +27,7 @@ function readText(file: string, what: string): string {
   }
 }
 
-/** Tried once here, since the client would report bad credentials as a closed connection. */
+/** Tries the authenticator once, since the client would report bad credentials as a closed connection. */
 function tried(authenticator: Authenticator, fault: string): Authenticator {
   try {
     authenticator("nonce");
@@ -58,14 +58,14 @@ function security({ tls }: NatsOptions): NodeConnectionOptions {
   return { tls: { ca: pem(ca, caFile), cert: pem(cert, certFile), key: pem(key, keyFile), handshakeFirst } };
 }
 
-/** A server that is starting, stopping or frozen. */
+/** Returns true for the errors of a server that is starting, stopping or frozen. */
 function mayPass(error: unknown): boolean {
   if (error instanceof errors.TimeoutError) return true;
   if (error instanceof errors.ConnectionError) return /connection refused|undefined error/.test(error.message);
   return ["ECONNRESET", "ECONNREFUSED", "EPIPE", "EAI_AGAIN"].includes(codeOf(error) ?? "");
 }
 
-/** Why a connection was refused or ended for good. */
+/** Explains why a connection was refused or has ended permanently. */
 export function connectionFault(location: string, error: unknown): StoreError {
   const said = messageOf(error).trim().split("\n", 1)[0];
   let why = `${said}; check that it is the address of a NATS server, and that the server is up`;
@@ -90,7 +90,7 @@ export async function dial({ servers, options, location }: NatsAddress): Promise
     reconnectTimeWait: 150,
     reconnectJitter: 100,
     reconnectJitterTLS: 100,
-    // A frozen server is left within six seconds, which a pulse outlasts.
+    // The client leaves a frozen server within six seconds, which a heartbeat outlasts.
     pingInterval: 2000,
     maxPingOut: 2,
     noAsyncTraces: true,

@@ -1,4 +1,4 @@
-// Whether the servers are set up so that an acknowledged write is never lost.
+// Checks for `doctor` that the servers are set up never to lose an acknowledged write.
 import { formatDuration } from "../../model/duration.js";
 import { messageOf } from "../../model/errors.js";
 import { plural, someOf } from "../../model/text.js";
@@ -16,7 +16,7 @@ interface Settings {
 const monitorLimitMs = 3000;
 /** A follower answers its leader every second. One that never has shows 0. */
 const silentNanos = 5e9;
-/** A sound follower lacks only what is on its way. One that fails to catch up still answers. */
+/** A healthy follower lacks only the entries in transit. One that fails to catch up still answers. */
 const lagMax = 1000;
 
 const namesOf = (streams: readonly StreamInfo[]): string => someOf(streams.map(({ config }) => config.name));
@@ -69,11 +69,11 @@ async function settingsAt(monitor: string): Promise<Required<Settings> | string>
   }
 }
 
-/** One that was given no name makes up a long one. Those of a cluster must have names. */
+/** Lists servers for a message. An unnamed server, which is never in a cluster, generates a long name. */
 const serversNamed = (names: readonly string[]): string =>
   someOf(names.map((name) => (/^N[A-Z2-7]{55}$/.test(name) ? "the server" : name)));
 
-/** A server tells its clients nothing of how it syncs. Only its monitoring port does. */
+/** Checks how the servers sync, which only their monitoring ports reveal. */
 async function syncing(link: Link, streams: readonly StreamInfo[], monitors: readonly string[]): Promise<Verdict> {
   const answers = await Promise.all(monitors.map(settingsAt));
   const known = answers.filter((answer) => typeof answer !== "string");

@@ -1,4 +1,4 @@
-// What a bucket needs for its keys to expire as the contract says.
+// Configures a bucket so that its keys expire as the store's contract says.
 import { type BucketUse, DeniedError, StoreError } from "../store.js";
 import { gainsFromBatches } from "./batcher.js";
 import type { Delivery } from "./consumer.js";
@@ -6,13 +6,13 @@ import type { Link } from "./link.js";
 import type { Patience } from "./patience.js";
 import { isDenied, refusal, type Stream, type StreamConfig } from "./stream.js";
 
-/** How long the marker of a removal stays. A watcher that is away for longer works out what went. */
+/** How long a delete marker stays. A watcher that is away for longer works out which keys went. */
 export const markerSeconds = 600;
 
 const expirySettings = { allow_msg_ttl: true, subject_delete_marker_ttl: markerSeconds * 1e9 };
 const wayOut = 'run "freshet state declare MODULE.STATE --key-ttl" as a user who may update it';
 
-/** An older server takes a time to live without a word, and keeps the key for good. */
+/** An older server silently accepts a time to live, and keeps the key for ever. */
 function checkVersion(link: Link): void {
   if (link.isAtLeast(2, 11)) return;
   const { server, address } = link;
@@ -21,7 +21,7 @@ function checkVersion(link: Link): void {
   );
 }
 
-/** Its revisions begin above `before`. */
+/** Returns the configuration of a new bucket, whose revisions begin above `before`. */
 export function bucketConfig(link: Link, bucket: string, use: BucketUse, before: number): StreamConfig {
   if (use === "expiring") checkVersion(link);
   return {
@@ -32,7 +32,7 @@ export function bucketConfig(link: Link, bucket: string, use: BucketUse, before:
     allow_direct: true,
     deny_delete: true,
     ...(use === "expiring" && expirySettings),
-    // Only its markers expire. The server writes none of its own here, so it can erase no write.
+    // Only delete markers expire here. The server writes none of its own, so it cannot erase a write.
     ...(use === "tidy" && { allow_msg_ttl: true }),
     ...(use === "tidy" && gainsFromBatches(link) && { allow_atomic: true }),
   };
@@ -43,7 +43,7 @@ export const letsKeysExpire = (config: StreamConfig): boolean =>
 
 const unitMs: Readonly<Record<string, number>> = { h: 3_600_000, m: 60_000, s: 1000, "": 1000, ms: 1 };
 
-/** A time to live is in seconds, or as Go writes it: `1m30s`. */
+/** Returns when a message expires. Its time to live is in seconds, or in Go's format: `1m30s`. */
 export function expiryOf({ message, writtenAtMs }: Delivery): number | undefined {
   const parts = [...(message.headers?.get("Nats-TTL") ?? "").matchAll(/([\d.]+)([a-z]*)/g)];
   const ttlMs = parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (unitMs[unit] ?? 0), 0);
@@ -56,11 +56,11 @@ export class Expiry {
 
   constructor(
     private readonly stream: Stream,
-    /** Is awaited on meeting a bucket that another program, or an earlier release, has made. */
+    /** Called and awaited for a bucket that another program, or an earlier release, has created. */
     private readonly onAdopted: () => Promise<unknown>,
   ) {}
 
-  /** Before a write with a time to live. A user who may not look at the bucket has to trust its maker. */
+  /** Prepares the bucket for a write with a time to live. A user who may not inspect it has to trust its creator. */
   async prepare(ttlMs: number, patience: Patience): Promise<void> {
     checkVersion(this.stream.link);
     await patience.join(() => {
@@ -78,7 +78,7 @@ export class Expiry {
     );
   }
 
-  /** Makes the bucket, or turns expiry on in it. */
+  /** Creates the bucket, or turns on expiry in it. */
   async enable(patience: Patience): Promise<void> {
     const { stream } = this;
     checkVersion(stream.link);

@@ -1,5 +1,5 @@
-// Requests over one connection. The client's own cannot say whether a request that failed was ever received, does
-// not fail those in flight when the connection breaks, and sends any number at once.
+// Sends requests over one connection. The NATS library's own `request` cannot say whether a failed request was
+// received, does not fail those in flight when the connection breaks, and sends any number at once.
 import {
   createInbox,
   errors,
@@ -22,17 +22,17 @@ export interface Request {
   readonly subject: string;
   readonly data: Uint8Array | string;
   readonly headers?: MsgHdrs | undefined;
-  /** On the link's clock. Past it, the request is not sent. */
+  /** By `NatsClient.now`. After this time the request is not sent. */
   readonly deadline: number;
-  /** How long to wait for its answer, if less than usual. */
+  /** How long to wait for the response, if less than usual. */
   readonly limitMs?: number | undefined;
 }
 
-/** Takes messages at an inbox of its own, and publishes to one subject to ask for them. */
+/** Receives messages at its own inbox, and asks for them by publishing to `subject`. */
 export interface Listener {
   readonly subject: string;
   message(message: Msg): void;
-  /** With no error, the connection broke, and may come back. */
+  /** Called without an error when the connection broke and may come back. */
   interrupted(error?: Error): void;
 }
 
@@ -49,33 +49,33 @@ interface Pending {
   dueTick: number;
 }
 
-/** More than ours ever take. */
+/** More than freshet's headers ever take. */
 const headerBytes = 256;
 
 export const answerLimitMs = 2500;
-/** Time is counted in ticks, so that a process that was busy or frozen reads its answers before it gives them up. */
+/** Time is counted in ticks, so that a busy or frozen process reads its responses before it gives up on them. */
 const tickMs = 250;
 const pausedMinMs = 8 * tickMs;
-/** Large requests get longer: this is the slowest link that is still waited for. */
+/** Large requests get more time: this is the slowest network that is still waited for. */
 const bytesPerTick = 250_000;
-/** A server drops the requests of a client that is far ahead, and the client that is far behind with its answers. */
+/** A server drops the requests of a client that is far ahead, and drops a client that is slow to read responses. */
 const inFlightMax = 1024;
 const inFlightMin = 8;
-/** After so long with no answer from JetStream, the server is probably cut off from its cluster. */
+/** After this long without a response from JetStream, the server is probably cut off from its cluster. */
 const isolatedMs = 12_000;
-/** Such a server still answers reads for a while, and a pulse must be renewed through another before it ends. */
+/** Such a server still answers reads for a while, and a heartbeat must be renewed through another before it expires. */
 const unwrittenMs = 5000;
-/** A call that is held up says so more often than this. */
+/** A blocked call reports the outage more often than this. */
 const heldMs = 4000;
 
 export class Link {
-  /** When JetStream last did what it was asked. */
+  /** When a JetStream request last succeeded. */
   servedAt: number | undefined;
-  /** When the obstruction was last told of an outage, until it is told of its end. */
+  /** When an outage was last reported to the outage handler. Cleared when the outage ends. */
   heldAt: number | undefined;
-  /** The store's, for writes that find the servers full. */
+  /** The store's reserve, for writes that find the servers full. */
   reserve: Pick<Reserve, "restore" | "release"> | undefined;
-  /** While a restore runs: new buckets begin above this. */
+  /** During a restore, new buckets begin above this revision. */
   leastRevision = 0;
   private lastInfo: ServerInfo;
   private writtenAt = 0;
@@ -98,7 +98,7 @@ export class Link {
   private constructor(
     private readonly client: NatsConnection,
     readonly address: NatsAddress,
-    /** With one, calls outlast any outage. */
+    /** With a handler, calls can outlast any outage. */
     readonly obstruction: Obstruction | undefined,
   ) {
     this.lastInfo = client.info as ServerInfo;
@@ -117,7 +117,7 @@ export class Link {
     return link;
   }
 
-  /** As the server last described itself. It gives an account's own limits only after the connection is made. */
+  /** The server's latest description of itself. An account's own limits arrive only after the connection is open. */
   get server(): ServerInfo {
     this.lastInfo = this.client.info ?? this.lastInfo;
     return this.lastInfo;
@@ -128,12 +128,12 @@ export class Link {
     return this.server.max_payload - headerBytes;
   }
 
-  /** The name that a bucket or a stream has on the servers. */
+  /** Returns the name that a bucket or a stream has on the servers. */
   named(name: string): string {
     return within(this.address.options.namespace, name);
   }
 
-  /** JetStream has done what it was asked. */
+  /** Records that a JetStream request succeeded, which may end an outage. */
   served(call: "read" | "write"): void {
     const now = this.now();
     this.servedAt = now;
@@ -143,18 +143,21 @@ export class Link {
     this.obstruction?.cleared();
   }
 
-  /** Asks for no answer. */
+  /** Publishes without asking for a response. */
   tell(subject: string, data: Request["data"] = "", headers?: MsgHdrs): void {
     if (this.isUp && !this.failure) this.client.publish(subject, data, { headers });
   }
 
-  /** A server maps its own domain's subjects to the plain ones, and then reports a refusal under those. */
+  /**
+   * The domain, unless it is the server's own. A server maps its own domain's subjects to the plain ones, and reports
+   * refusals under those.
+   */
   get remoteDomain(): string | undefined {
     const { domain } = this.address.options;
     return domain === (this.server as { domain?: string }).domain ? undefined : domain;
   }
 
-  /** Whether this one server holds the streams, and so knows of every write. */
+  /** True if this one server holds the streams, and so knows of every write. */
   get isAlone(): boolean {
     return this.server.jetstream === true && !this.server.cluster && this.remoteDomain === undefined;
   }
@@ -164,7 +167,7 @@ export class Link {
     return ownMajor > major || (ownMajor === major && ownMinor >= minor);
   }
 
-  /** Milliseconds, less those in which this process was frozen or busy: they say nothing of the server. */
+  /** Returns a time in milliseconds that leaves out this process's own freezes, which say nothing about the server. */
   now(): number {
     const now = performance.now();
     if (now - this.lookedAt > pausedMinMs) this.pausedMs += now - this.lookedAt;
@@ -172,7 +175,7 @@ export class Link {
     return now - this.pausedMs;
   }
 
-  /** @throws DeniedError, or the reason why the connection has ended. Either way nothing was received. */
+  /** Sends a request once. @throws DeniedError, or why the connection ended. Either way nothing was received. */
   request(request: Request): Promise<Answer> {
     return new Promise((resolve, reject) => {
       if (this.failure) return reject(this.failure);
@@ -202,7 +205,7 @@ export class Link {
     };
   }
 
-  /** Ends early when the connection comes back or ends. */
+  /** Waits for `ms`, or until the connection comes back or ends. */
   pause(ms: number): Promise<void> {
     return new Promise((resolve) => {
       const wake = (): void => {
@@ -215,10 +218,10 @@ export class Link {
     });
   }
 
-  /** Called while a call that began at `since` gets nowhere. */
+  /** Moves to another server if a call that began at `since` suggests that this one is cut off from its cluster. */
   moveIfIsolated(since: number, isWrite: boolean): void {
     const now = this.now();
-    // A move during an election may have led to the very server that is cut off, and a pulse has no time for two waits.
+    // A move during an election may have led to the very server that is cut off. A heartbeat cannot wait twice.
     const writeLimitMs = this.movedAt > Math.max(since, this.writtenAt) ? answerLimitMs : unwrittenMs;
     const [lastMs, limitMs] = isWrite ? [this.writtenAt, writeLimitMs] : [this.servedAt ?? 0, isolatedMs];
     if (!this.server.cluster || now - Math.max(since, lastMs, this.movedAt) < limitMs) return;
@@ -299,7 +302,7 @@ export class Link {
     }
   }
 
-  /** A server handles a connection's messages in order, so its refusal is of the oldest one to that subject. */
+  /** Fails the oldest request to a refused subject, since a server handles a connection's messages in order. */
   private refuse(subject: string, error: Error): void {
     for (const listener of this.listeners) if (listener.subject === subject) listener.interrupted(error);
     for (const [token, { request }] of this.inFlight) {

@@ -1,4 +1,4 @@
-// Logs are subjects of one stream.
+// Stores each log as a subject of one stream.
 import type { Blobs, Piece } from "../store.js";
 import { Turns } from "../turns.js";
 import type { Shared } from "./bucket.js";
@@ -12,7 +12,7 @@ const partsAtOnce = 16;
 
 export interface Logs extends Omit<Blobs, "put" | "get" | "names" | "removeIfOlder"> {
   readonly stream: Stream;
-  /** At least all that was written before the call. */
+  /** Yields at least everything that was written before the call. */
   dump(): AsyncIterable<Piece[]>;
 }
 
@@ -26,7 +26,7 @@ async function positionsIn(stream: Stream, filter: string, after: number, end: n
   return positions.filter((position) => position <= end);
 }
 
-/** Cuts between characters of UTF-8, since a reader may start at any part. */
+/** Splits data between UTF-8 characters, since a reader may start at any part. */
 function* partsOf(data: Uint8Array, bytesMax: number): Generator<Uint8Array> {
   let rest = data;
   while (rest.length > bytesMax) {
@@ -69,7 +69,7 @@ export function natsLogs({ link, track, keepReserve }: Shared): Logs {
     async tail(log, parts, before = Infinity) {
       const subject = logSubject(log);
       const end = Math.min(before - 1, (await read(stream, { last_by_subj: subject }))?.seq ?? 0);
-      // A stream is read forwards only, so it reaches further and further back.
+      // A stream can only be read forwards, so each try starts further back.
       for (let span = 4 * parts; ; span *= 16) {
         const after = Math.max(0, end - span);
         const positions = (await positionsIn(stream, subject, after, end)).slice(-parts);
@@ -84,7 +84,7 @@ export function natsLogs({ link, track, keepReserve }: Shared): Logs {
       const firstFrom = (seq: number): Promise<StoredMessage | undefined> =>
         read(stream, { seq, next_by_subj: `${logPrefix}>` });
       const last = await read(stream, { last_by_subj: `${logPrefix}>` });
-      // Messages are in the order of their times, so halving finds the first that stays.
+      // Messages are in time order, so a binary search finds the first that stays.
       let [kept, high] = [1, (last?.seq ?? 0) + 1];
       while (kept < high) {
         const middle = Math.floor((kept + high) / 2);

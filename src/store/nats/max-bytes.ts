@@ -1,11 +1,11 @@
-// Streams in an account that demands `max_bytes`. The account sets that much aside for each, so a stream starts small,
-// and is enlarged as it fills.
+// Sizes streams in an account that requires `max_bytes`. The account sets that much aside for each, so a stream starts
+// small and is enlarged as it fills.
 import { randomUUID } from "node:crypto";
 import { DeniedError } from "../store.js";
 import { Patience } from "./patience.js";
 import type { ApiFault, Stream, StreamConfig } from "./stream.js";
 
-/** In the metadata of a stream whose `max_bytes` is freshet's choice. One that an administrator made is left alone. */
+/** The metadata key of a stream whose `max_bytes` freshet chose. An administrator's stream is left alone. */
 export const growsKey = "freshet.grows";
 
 interface AccountLimits {
@@ -25,21 +25,21 @@ interface Usage {
 }
 
 const MiB = 2 ** 20;
-/** The first size of a stream that holds much, and of any other: at most so many bytes, and such a share of the account. */
+/** A stream's first size is at most `bytes`, and at most `share` of the account. */
 const firstSizes = { large: { bytes: 256 * MiB, share: 1 / 8 }, small: { bytes: 16 * MiB, share: 1 / 64 } };
 export const leastBytes = 16 * 1024;
 const lockName = "freshet-growth";
 const lockMs = 20_000;
-/** The streams that this user may not update. It then leaves the lock to those who may. */
+/** The streams that this user may not update. The user then leaves the lock to those who may. */
 const denied = new WeakSet<Stream>();
 
 export const needsMaxBytes = (fault: ApiFault | undefined): boolean => fault?.err_code === 10113;
 
-/** The account, or the servers, cannot set so much aside. */
+/** Returns true if the account or the servers cannot set that much aside. */
 export const isTooMuch = (fault: ApiFault | undefined): boolean =>
   [10002, 10023, 10028, 10047, 10122].includes(fault?.err_code ?? 0) || /insufficient/.test(fault?.description ?? "");
 
-/** `api` makes the calls that are about the whole account. A user who may not ask it gets the most. */
+/** Returns a new stream's size: the largest, if the user may not read the limits. `api` is account-wide. */
 export async function firstMaxBytes(
   api: Stream,
   { storage, num_replicas: replicas }: StreamConfig,
@@ -56,8 +56,8 @@ export async function firstMaxBytes(
 }
 
 /**
- * An update takes no condition, and one that lowers `max_bytes` removes messages. So only the holder of a lock may send
- * one. A full stream takes no message, and so the lock is a consumer, which the server removes if its maker dies.
+ * Runs `work` under a lock, because an update is unconditional and one that lowers `max_bytes` removes messages. A full
+ * stream takes no message, so the lock is a consumer, which the server removes if its creator dies.
  */
 async function whileLocked(
   stream: Stream,
@@ -74,7 +74,7 @@ async function whileLocked(
   const untilMs = performance.now() + lockMs / 2;
   const body = { stream_name: stream.name, config, action: "create" };
   const taken = await stream.ask("CONSUMER.CREATE", body, patience, `.${lockName}`);
-  // The stream may have room once the holder is done.
+  // The stream may have space once the holder is done.
   if (taken?.error) return /already|maximum consumers/.test(taken.error.description);
   const hasGrown = await work(untilMs).catch((error) => {
     if (!(error instanceof DeniedError)) throw error;
@@ -95,7 +95,7 @@ async function enlarge(stream: Stream, config: StreamConfig, leastStep: number, 
       { ...config, max_bytes: size + step },
       new Patience(stream.link),
     );
-    // An update whose answer was lost may still arrive, and no other may overtake it.
+    // An update whose response was lost may still arrive, and no other may overtake it.
     if (reply === "again") await stream.link.pause(untilMs - performance.now());
     if (reply === "again" || !reply?.error) return true;
     if (!isTooMuch(reply.error)) break;
@@ -104,8 +104,8 @@ async function enlarge(stream: Stream, config: StreamConfig, leastStep: number, 
 }
 
 /**
- * Enlarges a stream of ours that is three quarters full, or has no room for `bytes`. True if a write is worth another
- * try. Only an urgent one gets the account's last bytes.
+ * Enlarges a stream of ours that is three quarters full, or has no space for `bytes`. Returns true if a write is worth
+ * another try. Only an urgent write gets the account's last bytes.
  */
 export async function grow(stream: Stream, { bytes = 0, isUrgent = false }, patience: Patience): Promise<boolean> {
   const look = async (): Promise<StreamConfig | boolean> => {

@@ -1,4 +1,4 @@
-// What objects and logs both do with a stream's messages.
+// Stream calls that blobs and logs share.
 import type { LogPart } from "../store.js";
 import { Patience } from "./patience.js";
 import { bytesOf, type MessageQuery, refusal, type StoredMessage, type Stream } from "./stream.js";

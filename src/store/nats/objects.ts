@@ -1,5 +1,5 @@
-// Blobs are objects in JetStream's object store layout. The object store's own client replaces an object that exists,
-// which hangs whoever is reading it; here the first writer wins, unless what it wrote is damaged.
+// Stores blobs in JetStream's object store layout. The official client replaces an existing object, which hangs whoever
+// is reading it. Here the first writer wins, unless what it wrote is damaged.
 import { createHash, randomBytes } from "node:crypto";
 import { damagedBlob, fitsName } from "../blob-hash.js";
 import { type Blobs, FullError, StoreError } from "../store.js";
@@ -17,18 +17,18 @@ interface ObjectInfo {
   readonly nuid: string;
   readonly chunks: number;
   readonly digest: string;
-  /** It is being removed, or its remover died. */
+  /** The object is being removed, or its remover died. */
   readonly deleted?: boolean;
 }
 
 const chunkBytesMax = 256 * 1024;
 const lookAgainMs = [200, 800, 2000];
 
-/** With padding, as the other clients write it. */
+/** Encodes with padding, as the other clients do. */
 const base64Url = (bytes: Buffer): string => bytes.toString("base64").replaceAll("+", "-").replaceAll("/", "_");
 const digestOf = (bytes: Uint8Array): string => `SHA-256=${base64Url(createHash("sha256").update(bytes).digest())}`;
 
-/** A description that cannot be read stands for a damaged blob. */
+/** Parses an object's description. An unreadable one stands for a damaged blob. */
 function infoOf(stored: StoredMessage): ObjectInfo {
   try {
     return JSON.parse(bytesOf(stored).toString());
@@ -68,13 +68,13 @@ export function natsObjects({ link, track, keepReserve }: Shared): Objects {
       whenFull: whenFull(urgent),
     });
 
-  /** Undefined unless its chunks are all there, and sound. */
+  /** Returns a blob's bytes, or undefined if a chunk is missing or damaged. */
   async function contentOf(name: string, { nuid, chunks, digest }: ObjectInfo): Promise<Buffer | undefined> {
     const bytes = Buffer.concat((await partsAfter(stream, chunkSubject(nuid), 0, chunks)).map((part) => part.bytes));
     return (fitsName(name, bytes) ?? digestOf(bytes) === digest) ? bytes : undefined;
   }
 
-  /** Dates a sound blob anew. If there is none, it gives the description that a new one is to replace. */
+  /** Updates the date of an intact blob. Otherwise returns the description, if any, that a new blob is to replace. */
   async function touch(name: string, urgent: boolean | undefined): Promise<StoredMessage | undefined | "touched"> {
     for (;;) {
       const stored = await read(stream, { last_by_subj: infoSubject(name) });
@@ -84,7 +84,7 @@ export function natsObjects({ link, track, keepReserve }: Shared): Objects {
     }
   }
 
-  /** A conditional write decides between this and a `touch`. On a cluster a purge would not: both can succeed. */
+  /** A conditional write decides between this and a `touch`. A purge would not: on a cluster both can succeed. */
   async function removeIfOlder(name: string, beforeMs: number): Promise<void> {
     const stored = await read(stream, { last_by_subj: infoSubject(name) });
     if (!stored || Date.parse(infoOf(stored).mtime) >= beforeMs) return;
@@ -94,7 +94,7 @@ export function natsObjects({ link, track, keepReserve }: Shared): Objects {
     await purge(stream, { filter: infoSubject(name), seq: marked + 1 });
   }
 
-  /** A subject hides its blob's name from filters, so this reads them all. */
+  /** Reads the names of all blobs, since a subject encodes the name and so cannot be filtered by prefix. */
   async function namesUnder(prefixes: readonly string[]): Promise<string[]> {
     const names = new Set<string>();
     const spec = { filter: `${infoSubject("")}>`, from: "current", headersOnly: true } as const;
@@ -127,7 +127,7 @@ export function natsObjects({ link, track, keepReserve }: Shared): Objects {
   }
 
   async function look(name: string): Promise<Buffer | "absent" | "damaged"> {
-    // It may have been removed or mended while it was read, so its description is read again.
+    // The blob may be removed or repaired during the read, so after a failure its description is read again.
     for (let unsound: string | undefined; ; ) {
       const stored = await read(stream, { last_by_subj: infoSubject(name) });
       const info = stored && infoOf(stored);
@@ -139,13 +139,13 @@ export function natsObjects({ link, track, keepReserve }: Shared): Objects {
     }
   }
 
-  /** A worker may not purge. Chunks that stay behind only take up room. */
+  /** Ignores failure, since a worker may not purge. Chunks that stay behind only take up space. */
   const dropChunks = (nuid: string): Promise<void> => purge(stream, { filter: chunkSubject(nuid) }).catch(() => {});
 
   async function putChunks(name: string, nuid: string, bytes: Uint8Array, urgent?: boolean): Promise<ObjectInfo> {
     const chunkBytes = Math.min(chunkBytesMax, link.dataBytesMax);
     const chunks = Math.ceil(bytes.length / chunkBytes);
-    // Each expects the one before it, so that a chunk is safe to send again.
+    // Each chunk expects the one before it, so that it is safe to send again.
     let expect: number | "conflict" = 0;
     for (let at = 0; at < bytes.length; at += chunkBytes) {
       const data = bytes.subarray(at, at + chunkBytes);
@@ -169,7 +169,7 @@ export function natsObjects({ link, track, keepReserve }: Shared): Objects {
       for (const name of await namesUnder(prefixes)) await removeIfOlder(name, Infinity);
     },
     async get(name) {
-      // A leader that was frozen or cut off answers for a moment without the latest writes. A lost blob fails tasks for good.
+      // A leader that was frozen or cut off briefly answers without the latest writes, and a lost blob fails tasks.
       let found = await look(name);
       for (const ms of link.isAlone ? [] : lookAgainMs) {
         if (typeof found !== "string") break;

@@ -1,12 +1,12 @@
-// Records that are larger than the server's `max_payload`. Such a value goes to a blob that only this write names, and
-// the key's message holds the blob's id in a header.
+// Stores records that are larger than the server's `max_payload`. Such a value goes to a blob that only this write
+// names, and the key's message holds the blob's id in a header.
 import { randomBytes } from "node:crypto";
 import { type Blobs, DamagedError } from "../store.js";
 
 export const overflowHeader = "Freshet-Overflow";
 export const overflowPrefix = "overflow/";
 
-/** A blob that no key names is kept for so long, since its key may be about to be written. */
+/** A blob that no key names is kept for this long, since its key may be about to be written. */
 const graceMs = 3_600_000;
 const rememberedMax = 1000;
 
@@ -14,19 +14,19 @@ type Written = number | "conflict";
 
 export class Overflow {
   private readonly prefix: string;
-  /** By key: the last such value that this connection wrote. */
+  /** The id of the last blob that this connection wrote for each key. */
   private readonly written = new Map<string, string>();
 
   constructor(
     private readonly blobs: () => Pick<Blobs, "put" | "get" | "names" | "removeIfOlder">,
     bucket: string,
-    /** Gives the id that a key's message holds now. */
+    /** Returns the id that a key's message holds now. */
     private readonly currentId: (key: string) => Promise<string | undefined>,
   ) {
     this.prefix = `${overflowPrefix}${bucket}/`;
   }
 
-  /** `writeKey` writes the message that holds the id. */
+  /** Stores the blob, and then calls `writeKey` to write the message that holds its id. */
   async write(
     key: string,
     value: Uint8Array,
@@ -45,12 +45,12 @@ export class Overflow {
       this.written.set(key, id);
       if (this.written.size > rememberedMax) this.written.delete(this.written.keys().next().value as string);
     }
-    // What this cannot remove, as for want of permission, a sweep does.
+    // If this fails, as for lack of permission, a sweep removes the blob.
     if (unused) await this.removeUnlessNamed(key, unused, Infinity).catch(() => {});
     return revision;
   }
 
-  /** Undefined if the key has been written since. @throws DamagedError */
+  /** Returns the value, or undefined if the key has been written since. @throws DamagedError */
   async read(key: string, id: string): Promise<string | undefined> {
     const name = this.nameOf(key, id);
     const bytes = await this.blobs()

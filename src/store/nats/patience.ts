@@ -1,17 +1,17 @@
-// How long one call waits out an outage.
+// Bounds how long one call retries during an outage, and paces its tries.
 import { limits } from "../../model/limits.js";
 import { StoreError } from "../store.js";
 import { answerLimitMs, type Link } from "./link.js";
 
 const pauseMaxMs = 400;
-/** An election is over by then. */
+/** An outage is reported to its handler after this long, which outlasts a leader election. */
 const obstructedMs = 10_000;
 const extensionMs = 5000;
 
 class UnavailableError extends StoreError {}
 
 export class Patience {
-  /** The last moment to send a request, on the link's clock. It moves on while the link's obstruction says to wait. */
+  /** The last moment to send a request, by `NatsClient.now`. It moves on while the outage handler says to wait. */
   deadline: number;
   pauses = 0;
   isForWrite = false;
@@ -20,7 +20,7 @@ export class Patience {
 
   constructor(
     private readonly link: Link,
-    /** Ends the waiting, for work that nobody wants any more. */
+    /** Returns true to stop retrying, for work that is no longer wanted. */
     private readonly isAbandoned?: () => boolean,
   ) {
     this.startedAt = link.now();
@@ -31,7 +31,7 @@ export class Patience {
     return this.link.now() >= this.deadline || this.isAbandoned?.() === true;
   }
 
-  /** Before another try. @throws StoreError when there is no time for one. */
+  /** Backs off before another try. @throws StoreError if there is no time for one. */
   async wait(why: string): Promise<void> {
     const { link } = this;
     link.moveIfIsolated(this.startedAt, this.isForWrite);
@@ -44,7 +44,7 @@ export class Patience {
     );
   }
 
-  /** For work that calls share, which may have been started by one with less time left. */
+  /** Awaits work that calls share, and restarts it if it ran out of time under another call's budget. */
   async join(work: () => Promise<void>): Promise<void> {
     for (;;) {
       try {
@@ -55,7 +55,7 @@ export class Patience {
     }
   }
 
-  /** For an answer that a server also gives as it starts or stops: true once it has been given for long enough. */
+  /** Returns true once an error has lasted `afterMs`. For errors that a server also gives as it starts or stops. */
   believes(afterMs: number): boolean {
     this.doubtedAt ??= this.link.now();
     return this.link.now() - this.doubtedAt >= afterMs;

@@ -1,6 +1,6 @@
-// Writes that are applied once, though answers are lost. Each carries an id that the server remembers, but a restart
-// forgets the ids of overwritten messages. So an unconditional write is sent again only when the first is known not
-// to have landed, and a conflict after a lost answer counts only when it is known to be with someone else.
+// Applies each write once, even if responses are lost. A write carries an id that the server remembers, but a restart
+// forgets the ids of overwritten messages. So an unconditional write is sent again only when it is known not to have
+// landed, and a conflict after a lost response counts only when it is known to be with someone else.
 import { randomBytes } from "node:crypto";
 import { headers } from "@nats-io/transport-node";
 import { messageOf } from "../../model/errors.js";
@@ -19,13 +19,13 @@ export interface Write {
   /** The sequence of the subject's last message, or 0 for none. */
   readonly expect?: number | undefined;
   readonly headers?: Readonly<Record<string, string>> | undefined;
-  /** Without it, a write to full servers waits if the link has an obstruction. */
+  /** By default, a write to full servers waits if there is an outage handler. */
   readonly whenFull?: "use reserve" | "fail" | undefined;
 }
 
 export const whenFull = (urgent: boolean | undefined): Write["whenFull"] => (urgent ? "use reserve" : undefined);
 
-/** The stream takes no time to live. */
+/** The stream does not accept a time to live. */
 export class NoTtlError extends StoreError {}
 
 type Attempt = number | ApiFault | keyof typeof missReasons;
@@ -35,7 +35,7 @@ interface Past {
   readonly highest: number;
   readonly generation: number;
   readonly atMs: number;
-  /** The process that would remember the write, where one server holds the stream. */
+  /** The id of the server process that would remember the write, if a single server holds the stream. */
   readonly loneServer: string | undefined;
 }
 
@@ -44,7 +44,7 @@ interface Flight {
   readonly id: string;
   readonly patience: Patience;
   past: Past;
-  /** How often the reserve has been released for it. */
+  /** How often the reserve has been released for this write. */
   releases?: number;
 }
 
@@ -60,7 +60,7 @@ let writes = 0;
 const unsettled = (why: string, cause?: unknown): UnsettledError =>
   new UnsettledError(`the write may or may not have been applied: ${why}`, { cause });
 
-/** A leader that fails in the middle of a write cannot say whether its followers have it. */
+/** Returns true if the write may have landed. A leader that fails midway cannot say whether its followers have it. */
 function isLost(attempt: Attempt): boolean {
   if (typeof attempt !== "object") return attempt === "lost";
   const { err_code: code, description } = attempt;
@@ -71,7 +71,7 @@ const isRefused = (attempt: Attempt): attempt is ApiFault =>
   typeof attempt === "object" && attempt.err_code === faults.wrongRevision;
 
 export class Publisher {
-  /** Writes that have met trouble, by subject, so that a later one does not overtake them. */
+  /** The writes that are being retried, by subject, so that a later write does not overtake them. */
   private readonly troubled = new Turns();
   private readonly batcher: Batcher;
 
@@ -82,11 +82,11 @@ export class Publisher {
     this.batcher = new Batcher(stream.link, batches);
   }
 
-  /** Gives the message's sequence. @throws UnsettledError if the write may have landed; other errors if it has not. */
+  /** Returns the message's sequence. @throws UncertainWriteError if the write may have landed, other errors if not. */
   async publish(write: Write, patience = new Patience(this.stream.link)): Promise<number | "conflict"> {
     const limit = this.stream.link.dataBytesMax;
     if (write.data.length > limit) throw tooLarge(write.data.length, limit, "this server's");
-    // The writes ahead of an urgent one may be waiting for the room that it makes.
+    // The writes ahead of an urgent one may be waiting for the space that it frees.
     const isUrgent = write.whenFull === "use reserve";
     const ahead = isUrgent ? undefined : this.troubled.ahead(write.subject);
     if (ahead) await ahead;
@@ -112,7 +112,7 @@ export class Publisher {
           const last = await this.stream.message({ last_by_subj: write.subject }, patience);
           if (last && headerOf(last, idHeader) === flight.id) return last.seq;
           if (last && last.seq === write.expect) {
-            // The true leader may have got it too.
+            // The true leader may have received the write too.
             mayHaveLanded = true;
             await patience.wait("a server that no longer leads is answering");
             continue;
@@ -131,20 +131,20 @@ export class Publisher {
     }
   }
 
-  /** A server that wakes from a freeze takes itself for the leader for a moment, and refuses revisions that it missed. */
+  /** A server that wakes from a freeze briefly acts as the leader, and refuses the revisions that it missed. */
   private mayBeOutdated({ description }: ApiFault, { expect }: Write): boolean {
     return !this.stream.link.isAlone && Number(/\d+$/.exec(description)?.[0]) < (expect ?? 0);
   }
 
   /**
-   * A process that must outlast outages takes a write that has since been overwritten as one that did not land. Its
-   * plain writes are safe to repeat, and after a conflict it decides again from what it reads.
+   * With an outage handler, treats a write that has since been overwritten as one that did not land. Such a process's
+   * unconditional writes are safe to repeat, and after a conflict it decides again from what it reads.
    */
   private passOver(error: unknown): undefined {
     if (!(error instanceof UnsettledError && this.stream.link.obstruction)) throw error;
   }
 
-  /** @throws StoreError for a refusal that waiting would not mend. */
+  /** Returns why a failed write is worth retrying. @throws StoreError if waiting would not help. */
   private async reasonToWait(attempt: Exclude<Attempt, number>, flight: Flight): Promise<string> {
     const { write, patience } = flight;
     if (attempt === "unheard" || attempt === "lost") await this.makeIfMissing(write.subject, patience);
@@ -174,7 +174,7 @@ export class Publisher {
     return `it has no room: ${description}`;
   }
 
-  /** Nothing answers a write to a missing stream, or to one without a leader. A read tells which, and makes the first. */
+  /** Neither a missing stream nor a leaderless one answers a write. A read tells which, and creates the former. */
   private async makeIfMissing(subject: string, patience: Patience): Promise<void> {
     try {
       await this.stream.message({ last_by_subj: subject }, patience);
@@ -184,7 +184,7 @@ export class Publisher {
     }
   }
 
-  /** The sequence at which the write landed, or undefined if it has not. */
+  /** Returns the sequence at which the write landed, or undefined if it did not. */
   private async findOut(flight: Flight): Promise<number | undefined> {
     const { write, id, patience, past } = flight;
     const remembered = await this.askMemory(flight);
@@ -209,8 +209,9 @@ export class Publisher {
   }
 
   /**
-   * Sends the id under a condition that cannot hold, which is answered as a duplicate or refused. A lone server checks
-   * the revision before the id, and a cluster checks the last id too late.
+   * Asks whether the server remembers the write's id, by sending it under an impossible condition: the reply is
+   * "duplicate" or a refusal. A single server checks the revision before the id, and a cluster checks the last id too
+   * late.
    */
   private async askMemory(flight: Flight): Promise<number | undefined> {
     const { subject } = flight.write;

@@ -1,5 +1,5 @@
-// A JetStream work queue, with one durable consumer for each pool. It is kept in memory, since what it loses is
-// offered again. Each id has a subject of its own, so a repeated offer replaces the one that waits.
+// A JetStream work queue, with one durable consumer for each pool. It is kept in memory, since lost offers are
+// repeated. Each id has its own subject, so a repeated offer replaces the one that waits.
 import { createHash } from "node:crypto";
 import type { Queue } from "../store.js";
 import type { Link } from "./link.js";
@@ -9,16 +9,16 @@ import { offerStream, offerSubjects, writePrefix } from "./subjects.js";
 import { Taker } from "./taker.js";
 
 const second = 1e9;
-/** A pool's consumer is looked for again no more often than this. */
+/** The least time between checks that a pool's consumer exists. */
 const checkEveryMs = 5000;
 
 interface Pool {
   readonly consumer: string;
-  /** By id: the sequence of its message, once the server has said. */
+  /** The sequence of each id's message, once the server has replied. */
   readonly sent: Map<string, Promise<number | undefined>>;
   checkedAt: number;
   isChecking: boolean;
-  /** What no waiting can mend, such as a missing permission. The next call throws it. */
+  /** A permanent error, such as a missing permission. The next offer throws it. */
   fault: unknown;
   taker: Taker | undefined;
 }
@@ -38,7 +38,7 @@ export class NatsQueue implements Queue<string> {
       storage: "memory",
       discard: "old",
       max_msgs_per_subject: 1,
-      // What nobody repeats is of no use any more.
+      // An offer that nobody repeats is no longer needed.
       max_age: 60 * second,
     }));
   }
@@ -50,7 +50,7 @@ export class NatsQueue implements Queue<string> {
   offer(name: string, id: string, message: string): void {
     const pool = this.poolOf(name);
     if (pool.fault) throw pool.fault;
-    // An offer that is repeated may have found no consumer.
+    // A repeated offer may mean that the first found no consumer.
     if (pool.checkedAt === -Infinity || pool.sent.has(id)) this.check(pool);
     const sending = this.send(pool, id, message).catch((fault) => {
       pool.fault = fault;
@@ -114,7 +114,7 @@ export class NatsQueue implements Queue<string> {
       .finally(() => Object.assign(pool, { isChecking: false, checkedAt: performance.now() }));
   }
 
-  /** A lone server forgets both the stream and its consumers when it restarts. */
+  /** Creates the consumer and the stream if they are missing. A single server forgets both when it restarts. */
   private async provide(consumer: string): Promise<void> {
     const { stream } = this;
     const filter = `${this.prefix}.${consumer}.*`;

@@ -1,5 +1,5 @@
-// A stream's messages in order and once each, through any number of consumers. A consumer may sit on a replica that
-// is behind or cut off, so whether it has everything is checked with the stream's leader.
+// Reads a stream's messages in order and once each, through any number of consumers. A consumer may be on a replica
+// that is behind or cut off, so the reader asks the stream's leader whether it has everything.
 import { DeniedError, StoreError } from "../store.js";
 import { Consumer, type ConsumerSpec, type Delivery } from "./consumer.js";
 import { Patience } from "./patience.js";
@@ -13,19 +13,19 @@ export interface Reading {
   readonly mayHaveMissed: boolean;
 }
 
-/** No marker of a removal lasts less than this. */
+/** No delete marker lasts less than this. */
 const markerMinMs = 1000;
-/** A reader that stays behind is told that it may have missed something no more often than this. */
+/** A reader that stays behind reports `mayHaveMissed` no more often than this. */
 const doubtEveryMs = 10_000;
 const missingPollMs = 250;
-/** A replica that is behind has caught up by then. */
+/** A replica that is only behind catches up within this time. */
 const replacedMs = 5000;
 
 const replaced = (): StoreError =>
   new StoreError("its bucket was deleted, or made anew, or has lost writes; start the watch again");
 
 export class Reader {
-  /** The last sequence that was handed on. */
+  /** The last sequence that was delivered. */
   private cursor: number | undefined;
   private cursorWrittenAtMs = Infinity;
   /** The leader's last matching sequence when the reading began. */
@@ -38,7 +38,7 @@ export class Reader {
   private doubtedAt = performance.now();
   private hasLagged = false;
   private wasBroken = false;
-  /** A sequence that the leader had when the consumer last said that there was nothing. */
+  /** A sequence that the leader had when the consumer last reported no messages. */
   private awaited = 0;
   private isClosed = false;
 
@@ -49,7 +49,7 @@ export class Reader {
     if (typeof spec.from === "number") this.cursor = spec.from;
   }
 
-  /** For as long as the caller goes on. */
+  /** Yields batches until the caller stops. */
   static async *each(stream: Stream, spec: ConsumerSpec): AsyncGenerator<Reading> {
     const reader = new Reader(stream, spec);
     try {
@@ -60,7 +60,7 @@ export class Reader {
     }
   }
 
-  /** Hands over the messages that are there now. Writes meanwhile may add to them. */
+  /** Calls `take` for each message that exists now, and perhaps for some that are written meanwhile. */
   static async all(stream: Stream, spec: ConsumerSpec, take: (delivery: Delivery) => void): Promise<void> {
     for await (const { deliveries, isCaughtUp } of Reader.each(stream, spec)) {
       deliveries.forEach(take);
@@ -68,7 +68,7 @@ export class Reader {
     }
   }
 
-  /** Waits for messages, or until it has caught up for the first time, or again after it may have missed some. */
+  /** Waits for messages. Also returns on first catching up, and on catching up after it may have missed some. */
   async next(): Promise<Reading> {
     for (let patience = this.patience(); ; ) {
       if (this.isClosed) throw new StoreError("the reading was stopped");
@@ -81,7 +81,7 @@ export class Reader {
         continue;
       }
       if (consumer.isBetweenPulls && performance.now() - this.inStepAt > markerMinMs) this.hasLagged = true;
-      // Word of the end may have come while the caller was busy.
+      // The server may have reported the end while the caller was busy.
       const mayBeThrough = isNew || (!this.hasCaughtUp && consumer.hasMetEnd && !this.lacksAwaited);
       const arrived = mayBeThrough && consumer.isDry ? [] : await consumer.next(!this.hasCaughtUp);
       this.inStepAt = Math.max(this.inStepAt, consumer.inStepAt);
@@ -100,14 +100,14 @@ export class Reader {
     }
   }
 
-  /** The stream's last sequence, unless there are messages up to there that have not been handed on. */
+  /** Returns the stream's last sequence, unless some messages up to it have not been delivered. */
   async sequenceReached(): Promise<number | undefined> {
     const patience = this.patience();
     const last = await this.lastSequence(patience);
     return (await this.nextAtLeader(patience)) === 0 ? last : undefined;
   }
 
-  /** The last sequence that the stream has used, whether or not its message is still there. */
+  /** Returns the last sequence that the stream has used, whether or not its message still exists. */
   private async lastSequence(patience: Patience): Promise<number> {
     const consumer = await Consumer.open(this.stream, { ...this.spec, from: "now" }, patience);
     if (!consumer) throw replaced();
@@ -115,7 +115,7 @@ export class Reader {
     return consumer.start;
   }
 
-  /** @throws StoreError for a message that should have been handed on, but was written since. */
+  /** @throws StoreError for a message that is before the cursor but was written later, which means a new stream. */
   checkContinuity({ sequence, writtenAtMs }: Delivery): void {
     if (sequence <= (this.cursor ?? 0) && writtenAtMs > this.cursorWrittenAtMs) throw replaced();
   }
@@ -133,7 +133,7 @@ export class Reader {
     return new Patience(this.stream.link, () => this.isClosed);
   }
 
-  /** Spares a consumer, which a whole cluster has to agree on. */
+  /** Returns true if nothing matches. That saves creating a consumer, which a whole cluster has to agree on. */
   private async findsNothing(): Promise<boolean> {
     this.goal = await this.askLeader({ last_by_subj: this.spec.filter }, this.patience());
     return this.goal === 0 && this.mayAskLeader;
@@ -164,7 +164,7 @@ export class Reader {
       if (performance.now() - behindSince > replacedMs) throw replaced();
       await patience.wait("its replica is behind");
     }
-    // One that freshet made anew begins above the old one. A user who may not look just sees its keys change.
+    // A bucket that freshet recreated begins above the old one. A user who may not inspect it just sees keys change.
     const config = await this.stream.describe(patience).catch((error) => {
       if (!isDenied(error, "STREAM.INFO")) throw error;
     });
@@ -187,7 +187,7 @@ export class Reader {
     return arrived;
   }
 
-  /** What is overwritten before it is read moves past the goal, so the first reading goes on to the stream's end. */
+  /** A key that is overwritten before it is read moves past the goal, so the first read goes on to the stream's end. */
   private isThrough(consumer: Consumer): boolean {
     return (this.cursor ?? 0) >= (this.goal ?? 0) && (this.hasCaughtUp || consumer.hasMetEnd);
   }
@@ -196,7 +196,7 @@ export class Reader {
     return this.isThrough(consumer) || (await this.nextAtLeader(this.patience())) === 0;
   }
 
-  /** The leader is asked when a pull has run out, and when someone waits to hear that there is no more. */
+  /** Classifies an idle consumer. Asks the leader when a pull has run out, or a caller waits to learn of the end. */
   private async checkIdle(
     consumer: Consumer,
     isOwedWord: boolean,
@@ -213,7 +213,7 @@ export class Reader {
     return this.askLeader({ seq: (this.cursor ?? 0) + 1, next_by_subj: this.spec.filter }, patience);
   }
 
-  /** The sequence of a message, or 0. A user who may watch but not get has to believe the consumer. */
+  /** Returns a message's sequence at the leader, or 0. A user who may watch but not get has to trust the consumer. */
   private async askLeader(query: MessageQuery, patience: Patience): Promise<number> {
     if (!this.mayAskLeader) return 0;
     try {

@@ -1,5 +1,5 @@
-// A state that is dropped and made again must go on above its old revisions. Its name is noted in a stream of its own, so
-// that one which is made for the first time can begin at 1.
+// A state that is dropped and recreated must continue above its old revisions. Bucket names are registered in a stream,
+// so that a state that is created for the first time can begin at 1.
 import { revisionAt } from "../revisions.js";
 import { StoreError } from "../store.js";
 import type { Link } from "./link.js";
@@ -10,7 +10,7 @@ import { isNoted, nameStream, nameSubjects } from "./subjects.js";
 
 const namesBytes = 2 ** 18;
 
-/** True only if the name is known to be new. A user who may not note it, or a full server, cannot tell. */
+/** Registers a name, and returns true if it is known to be new. Without permission or space, that is unknown. */
 export async function noteBucket(link: Link, name: string): Promise<boolean> {
   // Only keys and objects can be written across a domain's border.
   if (!isNoted(name) || link.remoteDomain !== undefined) return false;
@@ -29,7 +29,7 @@ export async function noteBucket(link: Link, name: string): Promise<boolean> {
   }
 }
 
-/** The revision above which a bucket that is about to be made begins. */
+/** Returns the revision above which a new bucket begins. */
 export async function revisionBefore(link: Link, name: string, isState: boolean): Promise<number> {
   const isNew = !isState || (await noteBucket(link, name));
   return Math.max(link.leastRevision, isNew ? 0 : revisionAt(Date.now()));

@@ -1,5 +1,5 @@
-// A full server refuses every write, a delete's marker too, but it still purges. So a store keeps some messages that only
-// urgent writes may purge. Once other writes have met a full server, they wait until those are back.
+// A full server refuses every write, even a delete marker, but it still purges. So a store reserves space with filler
+// messages that only urgent writes may purge. Other writes that met a full server wait until the filler is back.
 import { randomBytes } from "node:crypto";
 import { DeniedError, FullError } from "../store.js";
 import { purge, read } from "./messages.js";
@@ -8,7 +8,7 @@ import type { Stream } from "./stream.js";
 
 const reserveBytes = 2 ** 19;
 const partBytesMax = 2 ** 16;
-/** For that long, a reserve that was seen whole counts as there. */
+/** A reserve that was seen complete is not checked again for this long. */
 const trustedMs = 10_000;
 
 export class Reserve {
@@ -19,18 +19,18 @@ export class Reserve {
 
   constructor(
     private readonly stream: Stream,
-    /** Its parts are the subjects under this one. */
+    /** The filler messages are on the subjects under this one. */
     private readonly subject: string,
   ) {
     this.publisher = new Publisher(stream);
   }
 
-  /** As `restore`, but it seldom looks. */
+  /** Like `restore`, but trusts a recent check. */
   async keep(): Promise<boolean> {
     return performance.now() - this.wholeAt < trustedMs || this.restore();
   }
 
-  /** Keeps as much as fits. False if the servers are too full for the whole. */
+  /** Fills the reserve as far as it fits. Returns false if the servers are too full for all of it. */
   restore(): Promise<boolean> {
     this.restoring ??= this.fill().finally(() => {
       this.restoring = undefined;
@@ -48,7 +48,7 @@ export class Reserve {
     const partBytes = Math.min(partBytesMax, this.stream.link.server.max_payload >> 1);
     this.wholeAt = -Infinity;
     try {
-      // Each part is named by the bytes that are kept up to its end.
+      // Each part is named by the number of bytes up to its end.
       const last = await read(this.stream, { last_by_subj: `${this.subject}.>` });
       for (let kept = Number(last?.subject.slice(this.subject.length + 1) ?? 0); kept < reserveBytes; ) {
         kept += partBytes;
@@ -57,7 +57,7 @@ export class Reserve {
       }
     } catch (error) {
       if (error instanceof FullError) return false;
-      // A user who may not keep it does without.
+      // A user who may not write the reserve does without it.
       if (!(error instanceof DeniedError)) throw error;
     }
     this.wholeAt = performance.now();

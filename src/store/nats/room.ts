@@ -1,4 +1,4 @@
-// What an ordinary write does when the servers have no room for it.
+// Handles an ordinary write for which the servers have no space.
 import { FullError } from "../store.js";
 import type { Link } from "./link.js";
 import type { Patience } from "./patience.js";
@@ -14,7 +14,7 @@ export const fullError = (link: Link, why: string): FullError =>
     `${link.address.location} has no room (${why}); raise its JetStream limits, or remove runs with "freshet forget". Nothing that was recorded is lost`,
   );
 
-/** Resolves once the reserve is whole, so that the write takes none of its room. @throws FullError unless it may wait. */
+/** Waits until the reserve is complete, so that the write takes none of its space. @throws FullError */
 export async function awaitRoom(link: Link, why: string, patience: Patience): Promise<void> {
   for (;;) {
     if (link.obstruction) link.heldAt = link.now();

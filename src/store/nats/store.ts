@@ -42,7 +42,7 @@ class NatsStore implements Store, Shared {
   readonly watches = new Watches();
   readonly objects: Objects;
   private readonly logs: Logs;
-  /** A write's failure is its caller's to hear. */
+  /** Ignores failures, which each write's caller receives. */
   private readonly writes = new Background(() => {});
   private readonly recordBuckets = new Set<string>();
   private closing: Promise<void> | undefined;
@@ -97,7 +97,7 @@ class NatsStore implements Store, Shared {
     return this.bucket(name, "foreign").stream.describe(new Patience(this.link));
   }
 
-  /** A purge up to a sequence that a stream has not reached makes it go on from there. */
+  /** A purge up to a sequence that a stream has not reached makes the stream continue from there. */
   async raiseRevisions(buckets: readonly string[], revision: number): Promise<void> {
     this.link.leastRevision = revision;
     for (const name of buckets) {
@@ -111,7 +111,7 @@ class NatsStore implements Store, Shared {
     return (await this.bucket(bucket, "foreign").stream.info<Info>(new Patience(this.link)))?.state.last_seq;
   }
 
-  /** The servers give back the room of what is removed. Streams are enlarged here for those who may not do that. */
+  /** The servers free space themselves. This sweeps overflow blobs, and enlarges streams for users who may not. */
   async reclaim(): Promise<void> {
     const buckets = [...this.recordBuckets].map((name) => this.bucket(name, "tidy"));
     if (this.link.dataBytesMax < limits.stateValueBytes) for (const { overflow } of buckets) await overflow.sweep();
@@ -128,7 +128,7 @@ class NatsStore implements Store, Shared {
     await Promise.all([this.objects, this.logs, this.queue].map(({ stream }) => stream.provide(patience)));
   }
 
-  /** Blobs are read before the buckets, in case retention removes one, and after them, for those that are new. */
+  /** Reads blobs before the buckets, in case retention removes one, and again afterwards for the new ones. */
   async *dump({ first, except }: DumpOptions): AsyncGenerator<Piece[]> {
     const copied = new Set<string>();
     yield* this.blobsBesides(copied);
@@ -145,11 +145,11 @@ class NatsStore implements Store, Shared {
     yield* this.logs.dump();
   }
 
-  /** Gives the names of those that are damaged. */
+  /** Yields the blobs that are not in `copied`, and returns the names of the damaged ones. */
   private async *blobsBesides(copied: Set<string>): AsyncGenerator<Piece[], string[]> {
     const damaged: string[] = [];
     for (const name of await this.objects.names("")) {
-      // A record comes with its whole value.
+      // An overflow blob is dumped as its record's value.
       if (copied.has(name) || name.startsWith(overflowPrefix)) continue;
       const bytes = await this.objects.get(name).catch((error) => {
         if (!(error instanceof DamagedError)) throw error;

@@ -1,4 +1,4 @@
-// One JetStream stream: its API, with outages waited out, and its making when it is missing.
+// The API of one JetStream stream. Calls wait out outages, and create the stream if it is missing.
 import { DeniedError, StoreError } from "../store.js";
 import type { Answer, Link } from "./link.js";
 import { firstMaxBytes, grow, growsKey, isTooMuch, leastBytes, needsMaxBytes } from "./max-bytes.js";
@@ -66,13 +66,13 @@ export const formatKey = "freshet.format";
 export const formatVersion = 1;
 export const namespaceKey = "freshet.namespace";
 
-/** A server that is stopping denies that it has JetStream, or a stream. */
+/** A stopping server denies that it has JetStream or a stream, so such an error must last this long to count. */
 const doubtMs = 2000;
-/** A cluster ignores requests for a stream that two clients have only just made, so those are soon sent again. */
+/** A cluster ignores requests for a stream that two clients have only just created, so those are soon sent again. */
 const youngMs = 1000;
 const youngLimitMs = 250;
 const formingMs = 10_000;
-/** So long after a follower showed a message, the leader has it too, or it has been removed. */
+/** This long after a follower showed a message, the leader has it too, or it has been removed. */
 const leaderLagMs = 3000;
 
 export const missReasons = {
@@ -86,7 +86,7 @@ export const refusal = (fault: ApiFault): StoreError =>
     `NATS refused it: ${fault.description}${fault.err_code ? ` (JetStream error ${fault.err_code})` : ""}`,
   );
 
-/** Whether the user may not make this one call of the API. */
+/** Returns true if the error denies this one API call. */
 export const isDenied = (error: unknown, verb: "STREAM.MSG.GET" | "STREAM.INFO"): boolean =>
   error instanceof DeniedError && error.subject.includes(`.${verb}.`);
 
@@ -101,9 +101,9 @@ export function headerOf({ hdrs }: StoredMessage, name: string): string | undefi
 export const bytesOf = ({ data = "" }: StoredMessage): Buffer => Buffer.from(data, "base64");
 
 export class Stream {
-  /** The highest sequence that this connection has seen in it. */
+  /** The highest sequence that this connection has seen in the stream. */
   highest = 0;
-  /** Rises when its sequences turn out to have begun again. */
+  /** Rises when the stream's sequences turn out to have restarted. */
   generation = 0;
   isKnown = false;
   /** The highest sequence that the leader is known to have applied, and when a consumer last showed a higher one. */
@@ -116,11 +116,11 @@ export class Stream {
 
   constructor(
     readonly link: Link,
-    /** Empty for the calls that are about all streams. */
+    /** Empty for account-wide calls. */
     readonly name: string,
-    /** What to make it from, if it is ours to make. */
+    /** Returns the configuration to create the stream from. Absent if the stream is not ours to create. */
     private readonly config: (() => StreamConfig | Promise<StreamConfig>) | undefined,
-    /** How much it is likely to hold, for an account that demands to know. */
+    /** How much the stream is likely to hold, for an account that requires `max_bytes`. */
     private readonly size: "large" | "small" = "small",
   ) {}
 
@@ -140,7 +140,7 @@ export class Stream {
     else this.aheadAt = performance.now();
   }
 
-  /** A follower may apply a write before its leader does. Without this wait, a read could lack what a watch has shown. */
+  /** Waits for the leader to apply what a follower has shown, or a read could lack what a watch has delivered. */
   async leaderCaughtUp(patience: Patience): Promise<void> {
     const [goal, untilMs] = [this.highest, this.aheadAt + leaderLagMs];
     for (
@@ -163,7 +163,7 @@ export class Stream {
     if (reply?.message) this.saw(reply.message.seq, "leader");
   }
 
-  /** For requests that are safe to repeat. Undefined if there is no such stream. */
+  /** Makes an API call that is safe to repeat, with retries. Returns undefined if the stream does not exist. */
   async ask<T>(verb: string, body: object, patience: Patience, rest?: string): Promise<Reply<T> | undefined> {
     for (;;) {
       const reply = await this.askOnce<T>(verb, body, patience, rest);
@@ -171,7 +171,7 @@ export class Stream {
     }
   }
 
-  /** Gives `again` once it has waited for another try. */
+  /** Makes an API call once. After a transient failure, backs off and returns "again". */
   async askOnce<T>(
     verb: string,
     body: object,
@@ -194,7 +194,7 @@ export class Stream {
     return this.isKnown ? reply : undefined;
   }
 
-  /** As `ask`, after making the stream if it is missing and ours. */
+  /** Like `request`, but creates the stream if it is missing and ours. */
   async askOrMake<T>(verb: string, body: object, patience: Patience): Promise<Reply<T> | undefined> {
     for (;;) {
       const reply = await this.ask<T>(verb, body, patience);
@@ -203,7 +203,7 @@ export class Stream {
     }
   }
 
-  /** From the stream's leader, which no acknowledged write has passed by. */
+  /** Reads a message from the stream's leader, which has every acknowledged write. */
   async message(query: MessageQuery, patience: Patience): Promise<StoredMessage | undefined> {
     if (this.confirmed < this.highest) await this.leaderCaughtUp(patience);
     const reply = await this.askOrMake<{ message: StoredMessage }>("STREAM.MSG.GET", query, patience);
@@ -223,7 +223,7 @@ export class Stream {
     return (await this.info(patience))?.config;
   }
 
-  /** Looks first, so that it needs no right to make what is there. */
+  /** Creates the stream if it is missing. Checks first, so that an existing stream needs no permission to create. */
   async provide(patience: Patience): Promise<void> {
     if (!(await this.describe(patience))) await this.make(patience);
   }
@@ -232,7 +232,7 @@ export class Stream {
     return this.config !== undefined;
   }
 
-  /** One that exists is left as it is. */
+  /** Creates the stream. An existing one is left as it is. */
   make(patience: Patience): Promise<void> {
     return patience.join(() => {
       this.making ??= this.create(patience).finally(() => {
@@ -242,7 +242,7 @@ export class Stream {
     });
   }
 
-  /** As `grow` in max-bytes.ts. The writes that find it full together share one. */
+  /** Enlarges the stream. Concurrent ordinary writes that find it full share one attempt. */
   grow(wanted: { readonly bytes?: number; readonly isUrgent?: boolean }, patience: Patience): Promise<boolean> {
     if (wanted.isUrgent) return grow(this, wanted, patience);
     this.growing ??= grow(this, wanted, patience).finally(() => {
@@ -251,7 +251,7 @@ export class Stream {
     return this.growing;
   }
 
-  /** Asks once, or with less and less `max_bytes` where the account demands that. */
+  /** Sends the create call, and repeats it with ever smaller `max_bytes` if the account requires that setting. */
   private async createFrom(config: StreamConfig, patience: Patience): Promise<ApiFault | undefined> {
     let fault = (await this.ask("STREAM.CREATE", config, patience))?.error;
     if (!needsMaxBytes(fault)) return fault;

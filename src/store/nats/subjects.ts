@@ -1,13 +1,13 @@
-// JetStream's names for things. `domain` is undefined for that of the server that the client is connected to.
+// The names of streams and subjects. `domain` is undefined for the domain of the connected server.
 
 export const apiPrefix = (domain: string | undefined): string => (domain ? `$JS.${domain}.API` : "$JS.API");
 
-/** Goes before the subject of a key, to write it. */
+/** Returns the prefix that a key's subject needs for a write. */
 export const writePrefix = (domain: string | undefined): string => (domain ? `${apiPrefix(domain)}.` : "");
 
 export const streamOfBucket = (bucket: string): string => `KV_${bucket}`;
 
-/** The name of a bucket or a stream on the servers. A namespace holds no `--`, so two never share a name. */
+/** Returns the name of a bucket or a stream on the servers. A namespace has no `--`, so two never share a name. */
 export const within = (namespace: string | undefined, name: string): string =>
   namespace === undefined ? name : `${namespace}--${name}`;
 
@@ -16,7 +16,7 @@ export const logStream = "freshet_logs";
 export const logSubjects = "freshet.logs";
 export const nameStream = "freshet_names";
 export const nameSubjects = "freshet.names";
-/** The orchestrator's own buckets are not noted there. */
+/** The names of the orchestrator's own buckets are not registered in `nameStream`. */
 export const isNoted = (bucket: string): boolean => !bucket.startsWith("freshet_");
 export const offerStream = "freshet_offers";
 export const offerSubjects = "freshet.offers";

@@ -1,12 +1,12 @@
-// Pulls from one pool of the work queue, never more than its worker has room for.
+// Pulls messages from one pool of the work queue, never more than the worker can start.
 import type { Msg } from "@nats-io/transport-node";
 import type { Channel, Listener } from "./link.js";
 import type { Stream } from "./stream.js";
 
 const pullMs = 3000;
-/** A pull that has not been ended by then went with a server. */
+/** A pull that the server has not ended by then was lost with that server. */
 const lostMs = pullMs + 500;
-/** After a pull that found no consumer. It doubles up to the longest. */
+/** The pause after a pull that found no consumer. It doubles up to the maximum. */
 const pauseMinMs = 10;
 const pauseMaxMs = 500;
 
@@ -20,7 +20,7 @@ export class Taker implements Listener {
   /** The server may cap the messages of a pull, and says so when one asks for more. */
   private batchMax = Infinity;
   private pauseMs = pauseMinMs;
-  /** Runs while a pull is open, or the next must wait. */
+  /** Runs while a pull is open, or while the next must wait. */
   private timer: NodeJS.Timeout | undefined;
   private readonly waiters = new Set<() => void>();
   private readonly signals = new WeakSet<AbortSignal>();
@@ -93,7 +93,7 @@ export class Taker implements Listener {
     this.waiters.clear();
   }
 
-  /** The server drops a pull that nobody listens for. What has arrived goes back to the other workers. */
+  /** Stops listening, which makes the server drop the pull, and returns unused messages to the other workers. */
   private leave(): void {
     this.channel?.close();
     this.channel = undefined;

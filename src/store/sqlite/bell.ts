@@ -5,9 +5,9 @@ import { join } from "node:path";
 import { ownerOnly } from "../../system/folders.js";
 import { bellFile } from "./files.js";
 
-/** A busy writer rings no more often than this. */
+/** A busy writer notifies no more often than this. */
 const quietMs = 5;
-/** Covers a writer that died before it rang, a file system without notifications, and expiry. */
+/** Polling covers a writer that died before it notified, a file system without notifications, and expiry. */
 const pollMs = 250;
 
 export class Bell {
@@ -66,7 +66,7 @@ export class Bell {
     try {
       action();
     } catch {
-      // The bell only saves time: without it, watchers find the change by polling.
+      // Notifications only save time: without them, watchers find the change by polling.
     }
   }
 }

@@ -7,10 +7,10 @@ import type { Connection } from "./database.js";
 import { isCorrupt } from "./faults.js";
 import { statements } from "./statements.js";
 
-/** Bounds how long one removal holds the file. */
+/** Bounds how long one removal locks the file. */
 const rowsAtOnce = 200;
 
-/** @throws DamagedError, also where the chain of its pages is broken. */
+/** Reads and verifies a blob. @throws DamagedError, also if its chain of pages is broken. */
 export function readBlob(select: Statement, name: string): Uint8Array | undefined {
   try {
     return checked(name, select.pluck().get(name) as Uint8Array | undefined);
@@ -49,7 +49,7 @@ export function sqliteBlobs(db: Connection, committer: Committer, read: <T>(quer
   };
   return {
     async put(name, bytes, options) {
-      // SQLite cannot write over a broken chain of pages. The blob stays damaged, and `doctor` gives the way out.
+      // SQLite cannot write over a broken chain of pages. The blob stays damaged, and `doctor` says what to do.
       if (await read(() => isBroken(statement("get"), name))) return;
       const put = fitsName(name, bytes) ? "mend" : "put";
       return committer.write(false, () => void statement(put).run(name, Date.now(), bytes), options?.urgent);

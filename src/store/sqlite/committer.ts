@@ -10,7 +10,7 @@ interface Write {
   readonly durable: boolean;
   readonly resolve: (result: unknown) => void;
   readonly reject: (error: unknown) => void;
-  /** Of its latest transaction, unless that was rolled back. */
+  /** The result in the write's latest transaction, unless that was rolled back. */
   result: unknown;
 }
 
@@ -19,7 +19,7 @@ export interface TransactionHooks {
   committed(): void;
 }
 
-/** Urgent writes have a queue of their own, since the others may be waiting for room. */
+/** Urgent writes have their own queue, since the others may be waiting for space. */
 interface Queue {
   readonly isUrgent: boolean;
   waiting: Write[];
@@ -50,7 +50,7 @@ export class Committer {
     this.commit = db.prepare("COMMIT");
   }
 
-  /** `apply` runs inside a transaction, and again if that one is rolled back. */
+  /** Queues a write. `apply` runs inside a transaction, and again if that transaction is rolled back. */
   write<T>(durable: boolean, apply: () => T, urgent = false): Promise<T> {
     const queue = urgent ? this.urgent : this.ordinary;
     const written = new Promise<unknown>((resolve, reject) => {
@@ -62,7 +62,7 @@ export class Committer {
     return written as Promise<T>;
   }
 
-  /** If `written` is the last ordinary write and has yet to be applied, this gives a way to its result, for a later `apply`. */
+  /** If `written` is the last ordinary write and still queued, returns a getter of its result for a later write. */
   resultOf(written: Promise<unknown>): (() => unknown) | undefined {
     const write = written === this.lastWritten ? this.ordinary.waiting.at(-1) : undefined;
     return write && (() => write.result);
@@ -88,7 +88,7 @@ export class Committer {
       await this.whenPossible(batch, isUrgent);
       for (const write of batch) write.resolve(write.result);
     } catch (error) {
-      // One write may have brought the rest down, so each gets a transaction of its own.
+      // One write may have failed the whole batch, so each gets its own transaction.
       if (batch.length > 1 && !isBusy((error as Error).cause))
         for (const write of batch) await this.settle([write], isUrgent);
       else for (const write of batch) write.reject(error);
@@ -101,7 +101,7 @@ export class Committer {
         await whenFree(this.folder, () => this.withRoom(batch, isUrgent));
         return wasHeld ? this.obstruction?.cleared() : undefined;
       } catch (error) {
-        // Nothing else would make room for an urgent write.
+        // Nothing else would free space for an urgent write.
         if (isUrgent && error instanceof FullError) throw error;
         if (this.closed || !mayPass(error) || !this.obstruction?.held(error)) throw error;
       }
@@ -123,7 +123,7 @@ export class Committer {
   }
 
   private transact(batch: readonly Write[], isUrgent: boolean): void {
-    // A sync covers the whole write-ahead log, and so every ordered write before it, by any process.
+    // A sync covers the whole write-ahead log, and so every earlier unsynced write by any process.
     const syncs = batch.some((write) => write.durable);
     if (syncs !== this.syncs) this.db.exec(`PRAGMA synchronous = ${syncs ? "FULL" : "NORMAL"}`);
     this.syncs = syncs;

@@ -1,4 +1,4 @@
-// The file and its format. A change to the schema needs a new version and a migration.
+// Opens the database file and checks its format. A change to the schema needs a new version and a migration.
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
@@ -13,8 +13,8 @@ const formatVersion = 1;
 /** "frsh" */
 const applicationId = 0x66727368;
 
-// One row for each key, moved to the end by each write, so `revision > ?` is the list of changes.
-// Removals stand apart, so that a listing never steps over them, and only the recent ones are kept.
+// Each key has one row, which each write moves to the end, so `revision > ?` lists the changes. Removals have their own
+// table, so that a listing never steps over them, and only the recent ones are kept.
 const schema = `
   CREATE TABLE entries (
     revision INTEGER PRIMARY KEY,
@@ -46,7 +46,7 @@ const schema = `
 
 export type Connection = Database.Database;
 
-/** True for a new, empty file. @throws StoreError for a file that this version must not touch. */
+/** Returns true for a new, empty file. @throws StoreError for a file that this version must not touch. */
 function needsSchema(db: Connection, folder: string): boolean {
   const { application, version, tables } = db
     .prepare(
@@ -75,7 +75,7 @@ function setUp(db: Connection, folder: string): void {
 
 function create(db: Connection, folder: string): void {
   db.exec("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
-  // Asked again under the lock, since another process may be creating the same store.
+  // Checked again under the lock, since another process may be creating the same store.
   db.transaction(() => needsSchema(db, folder) && db.exec(schema)).immediate();
 }
 

@@ -7,7 +7,7 @@ import { explain, whenFree } from "./faults.js";
 const piecesAtOnce = 1000;
 const bytesAtOnce = 2_000_000;
 
-/** Each is read by itself, so that a damaged one does not end the dump. */
+/** Reads each blob separately, so that a damaged one does not end the dump. */
 function* blobsIn(db: Connection): Generator<Piece> {
   const select = db.prepare("SELECT bytes FROM blobs WHERE name = ?");
   for (const name of db.prepare("SELECT name FROM blobs ORDER BY name").pluck().iterate() as Iterable<string>) {
@@ -44,7 +44,7 @@ function* piecesIn(db: Connection, except: string): Generator<Piece> {
 const sizeOf = (piece: Piece): number =>
   "bytes" in piece ? piece.bytes.length : "value" in piece ? (piece.value?.length ?? 0) : 0;
 
-/** One read transaction, on a connection of its own, sees the whole file as it was at one moment. */
+/** Dumps the store as it was at one moment, in one read transaction on a separate connection. */
 export async function* dumpFolder(folder: string, { except }: DumpOptions): AsyncGenerator<Piece[]> {
   const db = await openDatabase(folder);
   try {

@@ -55,7 +55,7 @@ interface Place {
 const rangeOf = (prefix: string): [string, string] => [prefix, `${prefix}~`];
 
 export class Entries {
-  /** The changes of the transaction that is open, or of the last one. */
+  /** The changes of the open transaction, or of the last one. */
   changes: StoredChange[] = [];
   private revision = 0;
   private readonly statement: Statements<keyof typeof sql>;
@@ -94,7 +94,7 @@ export class Entries {
     return found;
   }
 
-  /** The matching keys that have a value, sorted. */
+  /** Returns the matching keys that have a value, sorted, with their revisions. */
   places(bucket: string, pattern: string | undefined): Snapshot["places"] {
     const { prefix, matches } = parsePattern(pattern);
     const rows = this.statement("places").all(bucket, ...rangeOf(prefix), Date.now()) as Snapshot["places"];
@@ -110,7 +110,7 @@ export class Entries {
     return { keys: [...new Set(changed)].filter((key) => matches(key)), revision };
   }
 
-  /** What is still at the first few of these revisions. */
+  /** Returns the entries that are still at these revisions, up to one page. */
   entriesAt(revisions: readonly number[]): (Entry | undefined)[] {
     const found: (Entry | undefined)[] = [];
     let characters = 0;
@@ -126,7 +126,7 @@ export class Entries {
   census(bucket: string, pattern: string | undefined): Census {
     const { prefix, matches } = parsePattern(pattern);
     const removed = this.statement("removed").pluck().all(bucket) as string[];
-    // An expired value counts until it is removed, since a watcher will hear of that.
+    // An expired value counts until it is removed, since a watcher will receive that removal.
     const held = this.statement("held")
       .pluck()
       .all(bucket, ...rangeOf(prefix)) as string[];
@@ -144,7 +144,7 @@ export class Entries {
       characters += row.value?.length ?? 0;
       if (changes.length === pageChanges || characters > pageCharacters) break;
     }
-    // Asked afterwards, so that it covers a compaction in between.
+    // The revision is read afterwards, so that it covers a compaction in between.
     return { changes, mayHaveMissed: after < this.latestRevision() - removalsKept };
   }
 
@@ -161,7 +161,7 @@ export class Entries {
     this.statement("declare").run(bucket, Number(keyTtl));
   }
 
-  /** The removal of a key in no bucket holds the revision until a later write does. */
+  /** Raises the revision by recording the removal of a key in no bucket. */
   raiseRevision(revision: number): void {
     if (revision <= this.revision) return;
     this.revision = revision;
@@ -176,7 +176,7 @@ export class Entries {
   put(bucket: string, key: string, value: string, { expect, ttlMs }: PutOptions): number | "conflict" {
     if (ttlMs === undefined && this.putsAtOnce(bucket, key, value, expect)) return this.note(bucket, key, value);
     if (!this.isAt(bucket, key, this.revisionOf(bucket, key), expect)) return "conflict";
-    // Faster than they are written, so that expired values do not pile up where nobody watches.
+    // Removes expired values faster than they are written, so that they do not pile up where nobody watches.
     if (ttlMs !== undefined) this.removeExpired(2);
     const revision = this.note(bucket, key, value);
     const expiresAt = ttlMs === undefined ? null : Math.ceil(Date.now() + ttlMs);
@@ -195,7 +195,7 @@ export class Entries {
     for (const { bucket, key } of this.statement("expired").all(Date.now(), limit) as Place[]) this.remove(bucket, key);
   }
 
-  /** The usual conditional write, in one statement. False if it needs a closer look. */
+  /** Tries the usual conditional write in one statement. Returns false if the write needs the full checks. */
   private putsAtOnce(bucket: string, key: string, value: string, expect: number | undefined): boolean {
     if (expect === undefined) return false;
     const next = this.revision + 1;
@@ -208,7 +208,7 @@ export class Entries {
     return found === absent && this.statement("removedAt").pluck().get(expect, bucket, key) === expect;
   }
 
-  /** A value that has expired is removed here, so that watchers hear of that before any new one. */
+  /** Returns a key's revision. Removes an expired value first, so that watchers see its expiry before any new value. */
   private revisionOf(bucket: string, key: string): number {
     const row = this.statement("find").get(bucket, key) as { revision: number; expires_at: number | null } | undefined;
     if (!row) return absent;

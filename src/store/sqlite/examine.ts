@@ -1,4 +1,4 @@
-// What `doctor` says of a folder.
+// Checks a store's database and disk for `doctor`.
 import { statfsSync, statSync } from "node:fs";
 import { formatBytes } from "../../model/limits.js";
 import type { Observation } from "../store.js";

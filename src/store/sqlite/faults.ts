@@ -1,4 +1,4 @@
-// SQLite's and the file system's errors, as messages that say where and what to do.
+// Converts the errors of SQLite and the file system to messages that say where the store is and what to do.
 import { accessSync, constants, existsSync, statfsSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, messageOf, outOfDescriptors } from "../../model/errors.js";
@@ -6,16 +6,16 @@ import { limits } from "../../model/limits.js";
 import { FullError, StoreError } from "../store.js";
 import { databaseFile } from "./files.js";
 
-/** How long a call waits for other processes to let go of the file. */
+/** How long a call waits for other processes to unlock the file. */
 const busyLimitMs = limits.storeWaitMs;
-/** What the shared memory file takes. */
+/** The size of SQLite's shared memory file. */
 const leastRoomBytes = 32_768;
 
 export function isBusy(error: unknown): boolean {
   return /^SQLITE_(BUSY|PROTOCOL)/.test(codeOf(error) ?? "");
 }
 
-/** A full disk, or a process that holds the file. A disk that is full for the shared memory file gives an I/O error. */
+/** Returns true for a full disk or a locked file. No space for the shared memory file shows as an I/O error. */
 export function mayPass(error: unknown): error is StoreError {
   const { cause } = error as Error;
   if (error instanceof FullError) return true;
@@ -50,7 +50,7 @@ const explanations: readonly [RegExp, string][] = [
   [/^(ENOTDIR|ENOENT)/, "no folder can be made there; give another --store"],
 ];
 
-/** SQLite keeps the system's own error to itself, so this asks again. Opening the file would undo SQLite's locks. */
+/** Finds the system error that SQLite hides. Does not open the file, which would undo SQLite's locks. */
 function causeIn(folder: string): string | undefined {
   try {
     for (const path of [folder, join(folder, databaseFile)]) if (existsSync(path)) accessSync(path, constants.W_OK);
@@ -61,7 +61,7 @@ function causeIn(folder: string): string | undefined {
   }
 }
 
-/** Errors that are not the store's pass through. */
+/** Converts an error of SQLite or the file system. Other errors pass through. */
 export function explain(error: unknown, folder: string): Error {
   const code = codeOf(error);
   if (code === undefined || !/^(SQLITE_|E[A-Z]+$)/.test(code)) return error as Error;
@@ -72,7 +72,7 @@ export function explain(error: unknown, folder: string): Error {
   });
 }
 
-/** Tries again while another process holds the file. The waits do not block the event loop, as SQLite's own do. */
+/** Retries while another process locks the file. Unlike SQLite's own waits, these do not block the event loop. */
 export async function whenFree<T>(folder: string, action: () => T): Promise<T> {
   for (let deadline: number | undefined; ; ) {
     try {

@@ -1,3 +1,4 @@
-// What a store's folder holds, besides SQLite's own -wal and -shm files.
+// The files in a store's folder, besides SQLite's own -wal and -shm files.
 export const databaseFile = "freshet.db";
+/** The file of `ChangeNotifier`. "bell" is its stored name. */
 export const bellFile = "bell";

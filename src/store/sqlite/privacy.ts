@@ -1,4 +1,4 @@
-// Keeps a store's folder to its owner, and tells `doctor` of one that others can read.
+// Keeps a store's folder private to its owner, and warns in `doctor` if others can read it.
 import { chmodSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { codeOf } from "../../model/errors.js";
@@ -9,7 +9,7 @@ import { databaseFile } from "./files.js";
 
 const sticky = 0o1000;
 
-/** A folder that holds other things, or that is another user's, keeps its mode. The store's files are private in it. */
+/** Creates the folder. One that is in use or is another user's keeps its mode, but the store's files are private. */
 export function makeStoreFolder(folder: string): void {
   const isMade = makeFolder(folder, ownerOnly.folder);
   if (!isMade && kindOf(join(folder, databaseFile))) return;
@@ -28,7 +28,7 @@ function closeIfEmpty(folder: string): void {
   }
 }
 
-/** SQLite would make the file under the umask. It gives its -wal and -shm files the mode of this one. */
+/** Creates the file with a private mode, where SQLite would use the umask. The -wal and -shm files copy that mode. */
 export function makeDatabaseFile(folder: string): void {
   try {
     writeFileSync(join(folder, databaseFile), "", { flag: "wx", mode: ownerOnly.file });

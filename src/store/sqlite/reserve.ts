@@ -1,5 +1,5 @@
-// SQLite needs room to delete. So a folder keeps a file that only urgent writes may remove, and other writes go ahead only
-// while that file is whole and the disk has room to write the log back.
+// SQLite needs space to delete. So a folder keeps a reserve file that only urgent writes may remove. Other writes go
+// ahead only while that file is complete and the disk has space to checkpoint the write-ahead log.
 import { randomBytes } from "node:crypto";
 import { closeSync, constants, openSync, rmSync, statfsSync, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
@@ -9,7 +9,7 @@ import type { Connection } from "./database.js";
 
 const reserveFile = "reserve";
 const reserveBytesMax = 2 ** 21;
-/** With this much free, the disk is looked at only now and then. */
+/** With this much free space, the disk is checked only once in `roomyMs`. */
 const roomyBytes = 2 ** 28;
 const roomyMs = 250;
 /** A short log is soon written over, and syncing that is cheaper than syncing a file that grows. */
@@ -21,14 +21,14 @@ const full = (): Error => Object.assign(new Error("the disk is full"), { code: "
 
 function roomIn(folder: string): { readonly free: number; readonly total: number } {
   const { blocks, bfree, bavail, bsize } = statfsSync(folder);
-  // Some file systems tell nothing of their size.
+  // Some file systems do not report their size.
   if (blocks === 0) return { free: Infinity, total: Infinity };
   return { free: (process.geteuid?.() === 0 ? bfree : bavail) * bsize, total: blocks * bsize };
 }
 
 const wholeBytes = (total: number): number => Math.min(reserveBytesMax, Math.floor(total / 8));
 
-/** False if there was nothing to give back. */
+/** Removes the reserve file. Returns false if it held no space. */
 export function releaseReserve(folder: string): boolean {
   const path = join(folder, reserveFile);
   if (sizeOf(path) === 0) return false;
@@ -36,7 +36,7 @@ export function releaseReserve(folder: string): boolean {
   return true;
 }
 
-/** Keeps as much as fits, so that no other program takes it. False if the disk is too full for the whole. */
+/** Fills the reserve as far as it fits, so that no other program takes the space. Returns false if it is incomplete. */
 export function restoreReserve(folder: string): boolean {
   const path = join(folder, reserveFile);
   let file: number | undefined;
@@ -44,12 +44,12 @@ export function restoreReserve(folder: string): boolean {
     const whole = wholeBytes(roomIn(folder).total);
     for (let size = sizeOf(path); size < whole; ) {
       file ??= openSync(path, constants.O_WRONLY | constants.O_CREAT, 0o600);
-      // A file system that compresses would keep no room for zeros.
+      // A compressing file system would reserve no space for zeros.
       size += writeSync(file, randomBytes(whole - size), 0, whole - size, size);
     }
     return true;
   } catch (error) {
-    // After any other fault the store works without it, or its own write says what is wrong.
+    // After any other error the store works without a reserve, or its own write reports the problem.
     return !/^(ENOSPC|EDQUOT)$/.test(codeOf(error) ?? "");
   } finally {
     if (file !== undefined) closeSync(file);
@@ -59,7 +59,7 @@ export function restoreReserve(folder: string): boolean {
 export class Reserve {
   private readonly pageCount: Statement;
   private readonly pageBytes: number;
-  /** So many pages of the log fit into half of the reserve. */
+  /** This many pages of the log fit into half of the reserve. */
   private readonly logPages: number;
   wasReleased = false;
   private roomy = { untilMs: 0, pages: 0 };
@@ -79,28 +79,28 @@ export class Reserve {
     return roomIn(this.folder).free < roomyBytes ? Math.ceil(this.logPages / 2) : vacuumPagesMax;
   }
 
-  /** Just before an ordinary commit. @throws if that would take room that deletes need. */
+  /** Call just before an ordinary commit. @throws if the commit would take space that deletes need. */
   admit(): void {
     const [pages, nowMs] = [this.pageCount.get() as number, performance.now()];
     if (nowMs < this.roomy.untilMs && (pages - this.roomy.pages) * this.pageBytes < roomyBytes / 8) return;
     if (!restoreReserve(this.folder)) throw full();
     const { free } = roomIn(this.folder);
-    // What the file has yet to grow by may be needed twice: in the log, and then in the file.
+    // The file's pending growth may be needed twice: in the log, and then in the file.
     const needed = 2 * (pages * this.pageBytes - sizeOf(this.db.name));
     if (free < needed) throw full();
     this.roomy = { untilMs: free - needed < roomyBytes ? 0 : nowMs + roomyMs, pages };
   }
 
-  /** Writes the log back and empties it, if there is room for that and nobody is reading it. */
+  /** Checkpoints and empties the log, if there is space for that and nobody is reading it. */
   shortenLog(): void {
     try {
       this.db.pragma("wal_checkpoint(TRUNCATE)");
     } catch {
-      // The write that follows meets the same fault, and reports it.
+      // The write that follows meets the same error, and reports it.
     }
   }
 
-  /** Before an urgent write is tried again. */
+  /** Frees the reserve before an urgent write is retried. */
   release(): void {
     this.wasReleased = true;
     releaseReserve(this.folder);

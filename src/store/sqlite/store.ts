@@ -1,4 +1,4 @@
-// A folder that any number of processes on one machine share.
+// A store in a folder, which any number of processes on one machine share.
 import { statSync } from "node:fs";
 import { checkKey, checkWrite } from "../names.js";
 import { pagedScan } from "../paging.js";
@@ -31,7 +31,7 @@ import { noteFile } from "./identity.js";
 import { examinePrivacy } from "./privacy.js";
 import { Reserve, releaseReserve, restoreReserve } from "./reserve.js";
 
-/** Bounds how long one sweep holds the file. */
+/** Bounds how long one sweep locks the file. */
 const expiredAtOnce = 10_000;
 
 class SqliteStore implements Store {
@@ -51,7 +51,7 @@ class SqliteStore implements Store {
     readonly location: string,
     private readonly db: Connection,
     obstruction: Obstruction | undefined,
-    /** It took the reserve's room to open the database. */
+    /** True if the reserve was released to open the database. */
     private readonly wasFull: boolean,
   ) {
     const entries = new Entries(db);
@@ -107,7 +107,7 @@ class SqliteStore implements Store {
     const declareOnce = (urgent: boolean | undefined): void => {
       if (isDeclared) return;
       isDeclared = true;
-      // It shares a commit with the first write, and fails when that does.
+      // The declaration shares a commit with the first write, and fails when that does.
       committer
         .write(false, () => entries.declare(bucket, { keyTtl: use === "expiring" }), urgent)
         .catch(() => {
@@ -155,7 +155,7 @@ class SqliteStore implements Store {
     return this.read(() => this.entries.describe(bucket));
   }
 
-  /** All buckets share one count. */
+  /** All buckets share one revision counter. */
   raiseRevisions(_buckets: readonly string[], revision: number): Promise<void> {
     return this.committer.write(true, () => this.entries.raiseRevision(revision));
   }
@@ -167,7 +167,7 @@ class SqliteStore implements Store {
       await this.committer.write(false, () => db.exec(`PRAGMA incremental_vacuum(${this.reserve.vacuumPages})`), true);
       const after = await this.read(freePages);
       before = after < before ? after : 0;
-      // The file shrinks when the log is written back.
+      // The file shrinks at a checkpoint.
       if (before === 0) await this.read(() => this.reserve.shortenLog());
     }
     restoreReserve(this.location);
@@ -201,7 +201,7 @@ class SqliteStore implements Store {
     });
   }
 
-  /** SQLite goes on with a file that has been removed, where nobody else would see the writes. */
+  /** SQLite would go on writing to a file that has been removed, where nobody else would see the writes. */
   private checkInPlace(): void {
     if (statSync(this.db.name, { throwIfNoEntry: false })?.ino === this.inode) return;
     throw new StoreError(`the store at ${this.location} was removed or moved while in use; start again`);
@@ -215,13 +215,13 @@ class SqliteStore implements Store {
     this.bell.ring();
   }
 
-  /** Whoever watches also removes what has expired, since its writer may be dead. */
+  /** Wakes the watches. With `andExpired`, also removes expired keys, since their writer may be dead. */
   private async lookForChanges(andExpired: boolean): Promise<void> {
     try {
       if (andExpired) this.checkInPlace();
       this.watchers.announce(await this.read(() => this.entries.latestRevision()));
       if (andExpired && (await this.read(() => this.entries.hasExpired()))) {
-        // Readers already pass over what has expired, so a full disk need not end their watches.
+        // Readers already skip expired keys, so a full disk need not end their watches.
         await this.committer
           .write(true, () => this.entries.removeExpired(expiredAtOnce))
           .catch((error) => {
@@ -238,7 +238,7 @@ export async function openSqliteStore(folder: string, obstruction?: Obstruction)
   try {
     return new SqliteStore(folder, await openDatabase(folder), obstruction, false);
   } catch (error) {
-    // Even a reader needs room, for SQLite's shared memory file.
+    // Even a reader needs space, for SQLite's shared memory file.
     if (!(error instanceof FullError && releaseReserve(folder))) throw error;
     return new SqliteStore(folder, await openDatabase(folder), obstruction, true);
   }

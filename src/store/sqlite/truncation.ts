@@ -1,4 +1,4 @@
-// SQLite takes an emptied file for a new one, and reads zeros for the lost end of its last page. These checks do not.
+// Detects a truncated database. SQLite takes an emptied file for a new one, and reads zeros for a cut-off last page.
 import { existsSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { StoreError } from "../store.js";
@@ -14,17 +14,17 @@ const cutShort = (folder: string): StoreError =>
 /** No page is smaller. */
 const leastBytes = 512;
 
-/** Before the file is opened, which would discard its log. The bell comes after the schema, so it marks a used store. */
+/** Call before opening the file, which would discard its log. The notifier's file marks a store that has been used. */
 export function checkNotEmptied(folder: string): void {
   const bell = join(folder, bellFile);
   if (!existsSync(bell)) return;
   const size = sizeOf(folder);
   if (size === undefined) rmSync(bell, { force: true });
-  // Looked at again, since another process may have removed that bell and begun a new store.
+  // Checked again, since another process may have removed the notifier's file and begun a new store.
   else if (size < leastBytes && existsSync(bell) && (sizeOf(folder) ?? leastBytes) < leastBytes) throw cutShort(folder);
 }
 
-/** A full disk can leave part of a page too, but then the log still holds all of it. */
+/** Rejects a partial last page. A full disk can leave one too, but then the log still holds the whole page. */
 export function checkWholePages(folder: string, pageBytes: number): void {
   const isRagged = (): boolean => (sizeOf(folder) ?? 0) % pageBytes !== 0;
   if (isRagged() && !sizeOf(folder, "-wal") && isRagged()) throw cutShort(folder);
