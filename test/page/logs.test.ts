@@ -44,6 +44,11 @@ describe.runIf(hasChromium)("the page", () => {
     const mark = logOf(page).locator(".aimed", { hasText: "far" }).locator("mark");
     const [inner, outer] = [await mark.boundingBox(), await logOf(page).boundingBox()];
     expect([inner.x > outer.x, inner.x + inner.width < outer.x + outer.width]).toEqual([true, true]);
+    // The long line leaves the screen, as it does for a moment whenever earlier lines are loaded.
+    const left = await logOf(page).evaluate((lines) => lines.scrollLeft);
+    await logOf(page).evaluate((lines) => lines.scrollBy(0, -2000));
+    await mark.waitFor({ state: "detached" });
+    expect(await logOf(page).evaluate((lines) => lines.scrollLeft)).toBe(left);
     await press(page, "Next");
     await logOf(page).locator(".aimed", { hasText: "a needle" }).waitFor();
     expect(await logOf(page).evaluate((lines) => lines.scrollLeft)).toBe(0);

@@ -13,7 +13,13 @@ const lineHeight = 20;
 const nearLines = 150;
 const followMs = 400;
 
-/** While the reader is at the end, it stays there as the log grows. */
+/** Scrolls sideways. The list keeps that width, since the browser would scroll back whenever no long line is drawn. */
+function scrollSideways(list: HTMLElement, left: number): void {
+  list.style.setProperty("--left", `${left}px`);
+  list.scrollLeft = left;
+}
+
+/** Shows the loaded lines of a log. While the reader is at the end, the list stays there as the log grows. */
 export function Lines({ stretch: { pages, shift, aim }, sought, extend }: Props) {
   const lines = useMemo(
     () =>
@@ -44,7 +50,8 @@ export function Lines({ stretch: { pages, shift, aim }, sought, extend }: Props)
     else if (shift !== last.shift) element.scrollTop = last.top + (shift - last.shift) * lineHeight;
     placed.current = { aim, shift, top: element.scrollTop, isFollowing };
   }, [aim, shift, lines]);
-  const scrolled = ({ scrollTop, scrollHeight, clientHeight }: HTMLElement): void => {
+  const scrolled = ({ scrollTop, scrollLeft, scrollHeight, clientHeight, style }: HTMLElement): void => {
+    style.setProperty("--left", `${scrollLeft}px`);
     const isAtEnd = scrollHeight - scrollTop - clientHeight < lineHeight;
     const { isFollowing } = placed.current;
     Object.assign(placed.current, { top: scrollTop, isFollowing: isAtEnd && (isFollowing || !tail?.has_later) });
@@ -61,9 +68,9 @@ export function Lines({ stretch: { pages, shift, aim }, sought, extend }: Props)
     if (isMatch && !line) return;
     revealed.current = aim;
     const { offsetLeft = 0, offsetWidth = 0 } = line?.querySelector("mark") ?? {};
-    element.scrollLeft = offsetLeft + offsetWidth < element.clientWidth ? 0 : offsetLeft - element.clientWidth / 3;
+    scrollSideways(element, offsetLeft + offsetWidth < element.clientWidth ? 0 : offsetLeft - element.clientWidth / 3);
   });
-  // It looks again whenever other lines are shown.
+  // Loads more lines when those on screen come near either end.
   useEffect(() => {
     const { scrollTop = 0, scrollHeight = 0, clientHeight = 0 } = scroller.current ?? {};
     const isNearEnd = scrollHeight - scrollTop - clientHeight < nearLines * lineHeight;
