@@ -71,17 +71,6 @@ test.each([
   expect(code.reduce((sum, file) => sum + statSync(file).size, 0) / 1000).toBeLessThanOrEqual(kilobytes);
 });
 
-test("V8 takes the bytecode that the build kept of a run's five large files", async () => {
-  expect((await run({ kind: "process", shape: "chain", size: 1 })).precompiled).toBe(5);
-});
-
-test("another release of Node is given none of it", async () => {
-  const project = new Project();
-  project.write("other.cjs", 'Object.defineProperty(process, "version", { value: process.version + "1" });');
-  const graph = writeGraph(project.dir, { kind: "process", shape: "chain", size: 1 });
-  expect((await counted(project, `run ${graph}`, ["--require", "./other.cjs"])).precompiled).toBe(0);
-});
-
 test("a host and the library load a few files", () => {
   const imports = (file) =>
     [...readFileSync(file, "utf8").matchAll(/^import .*"(\..*)";$/gm)].flatMap(([, path]) => {

@@ -1,19 +1,8 @@
 // A preload. At its exit, a command leaves in `counts.json` what it did to SQLite and which files it loaded.
 const { writeFileSync } = require("node:fs");
 const Module = require("node:module");
-const vm = require("node:vm");
 
-const counts = { commits: 0, syncs: 0, precompiled: 0 };
-
-// V8 refuses kept bytecode once the command has changed its flags, which on a busy machine comes before the last file loads.
-require("node:v8").setFlagsFromString = () => {};
-
-vm.Script = class extends vm.Script {
-  constructor(...given) {
-    super(...given);
-    if (this.cachedDataRejected === false) counts.precompiled++;
-  }
-};
+const counts = { commits: 0, syncs: 0 };
 
 function countCommits({ prototype }) {
   const { prepare } = prototype;

@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { stringify } from "smol-toml";
 import { onTestFinished, vi } from "vitest";
 import { shellWord } from "../../src/model/text.js";
+import { isBusy, runInProcess } from "./in-process.js";
 
 export const repository = fileURLToPath(new URL("../..", import.meta.url));
 const command = join(repository, "dist/freshet.cjs");
@@ -55,7 +56,11 @@ export const onFolder = () => !defaultStore.onNats;
 /** A preload after which a process cannot see whether others are alive, as if it had a machine to itself. */
 const apart = join(repository, "test/support/apart.cjs");
 
+const wordsOf = (line) => (Array.isArray(line) ? line : line.split(" "));
+
 export class Project {
+  /** Set by a test in which the command's process is the point. */
+  spawnsAll = false;
   dir = scratchFolder();
   /** Nothing of the developer's own: no proxy, store or cloud credentials. */
   env = {
@@ -116,13 +121,19 @@ export class Project {
     return running;
   }
 
+  /** Starts a command in a process of its own, for a test that signals it or works beside it. */
   start = (line, options) =>
-    this.spawn(
-      process.execPath,
-      [...(options?.isApart ? ["-r", apart] : []), command, ...(Array.isArray(line) ? line : line.split(" "))],
-      options,
-    );
-  freshet = (line, options) => this.start(line, options).ended;
+    this.spawn(process.execPath, [...(options?.isApart ? ["-r", apart] : []), command, ...wordsOf(line)], options);
+
+  /** Runs a command to its end, in this process where that makes no difference. */
+  freshet = (line, options = {}) => {
+    const [args, env] = [wordsOf(line), { ...this.env, ...options.env }];
+    const needsProcess =
+      isBusy || options.isApart || this.spawnsAll || Object.keys(env).some((name) => name.startsWith("NODE_"));
+    if (needsProcess) return this.start(args, options).ended;
+    return runInProcess(args, { env, cwd: this.path(options.cwd ?? ".") });
+  };
+
   run = (flags = "", options) => this.freshet(`run ${this.file} ${flags}`.trim(), options);
   startRun = (flags = "") => this.start(`run ${this.file} ${flags}`.trim());
   json = async (line) => jsonLines((await this.freshet(`${line} --json`)).stdout);
