@@ -23,12 +23,12 @@ const [inLibrary, inPrograms, page] = await Promise.all([
   bundleLibrary(external),
   bundlePrograms(external),
   buildPage({ root: "web" }),
-  emitTypes(["library/index", "library/testing", "state/index"]),
+  emitTypes(["sdk/index", "sdk/testing", "state/index"]),
 ]);
 
 // Both copies of the types name the one file, since a program that had two would declare its modules twice.
-cpSync("src/library/sql.d.ts", "dist/sql.d.ts");
-const libraryTypes = "dist/types/library/index.d.ts";
+cpSync("src/sdk/sql.d.ts", "dist/sql.d.ts");
+const libraryTypes = "dist/types/sdk/index.d.ts";
 writeFileSync(libraryTypes, `/// <reference path="../../sql.d.ts" />\n${readFileSync(libraryTypes, "utf8")}`);
 
 cpSync("dist/types", "dist/types-cjs", { recursive: true });

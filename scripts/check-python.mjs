@@ -7,7 +7,7 @@ import { installPythonTool } from "./python-tools.mjs";
 const commands = {
   lint: ["ruff check --quiet", "ruff format --quiet --diff src"],
   format: ["ruff format --quiet src"],
-  types: ["mypy --strict --cache-dir .cache/mypy src/system/tracing/sitecustomize.py"],
+  types: ["mypy --strict --cache-dir .cache/mypy src/platform/tracing/sitecustomize.py"],
 }[process.argv[2]];
 const bin = commands && installPythonTool("checkers");
 if (!bin) process.exit(2);

@@ -13,7 +13,7 @@ const levels = {
   storeMb: 4,
   storeRows: 2000,
 };
-const rates = { firings: 2, backfills: 20, runs: 80, expired: 60, reads: 250, events: 300 };
+const rates = { ticks: 2, backfills: 20, runs: 80, expired: 60, reads: 250, events: 300 };
 const scaled = (figures, by) => Object.fromEntries(Object.entries(figures).map(([name, each]) => [name, each * by]));
 
 /** Half an hour of a healthy daemon, with what `change` gives for each minute. */

@@ -4,9 +4,9 @@ import { bundle } from "./bundle.mjs";
 
 const entries = {
   state: "src/state/index.ts",
-  index: "src/library/index.ts",
-  testing: "src/library/testing.ts",
-  host: "src/hosts/process/main.ts",
+  index: "src/sdk/index.ts",
+  testing: "src/sdk/testing.ts",
+  host: "src/execution/functions/process/main.ts",
 };
 
 /** Gives the files that went in. */
@@ -15,19 +15,19 @@ export async function bundleLibrary(external) {
     format: "esm",
     chunkFileNames: "parts/[name]-[hash].js",
     groups: {
-      state: ["state/connection", "state/prefixed", "model/encoding", "model/duration"],
+      state: ["state/connection", "state/graph-state", "util/encoding", "util/time/duration"],
       script: [
-        "authoring/graph",
-        "authoring/operators",
-        "dbt/builder",
-        "hosts/invoke",
-        "operators/launcher/protocol",
-        "definition/packages",
-        "model/busy-map",
-        "model/dated-paths",
-        "model/task",
-        "system/tracing/stamps",
-        "system/tracing/variables",
+        "sdk/builder/graph",
+        "sdk/builder/operators",
+        "sdk/builder/dbt",
+        "execution/functions/invoke",
+        "execution/launcher/protocol",
+        "definition/typescript/bundle/packages",
+        "util/collections/churn-map",
+        "core/staleness/dated-paths",
+        "core/runs/task",
+        "platform/tracing/stamps",
+        "platform/tracing/variables",
       ],
     },
   });

@@ -7,13 +7,13 @@ const asProgram = { format: "cjs", entryFileNames: "[name].cjs", strict: true, d
 /** The files that the common commands load. Each has the listed modules and what they import. */
 const groups = {
   start: ["cli/execute"],
-  launch: ["operators/launcher/session"],
+  launch: ["execution/launcher/session"],
   commands: ["cli/program"],
-  store: ["cli/session", "store/sqlite/store", "definition/toml"],
+  store: ["cli/store", "storage/sqlite/store", "definition/toml/parse"],
   status: ["cli/commands/status"],
-  run: ["cli/run/command", "operators/operators"],
-  tracing: ["operators/tracing"],
-  scripts: ["hosts/hosts", "hosts/inspect"],
+  run: ["cli/run/run-partitions", "execution/operators/operators"],
+  tracing: ["execution/programs/tracing"],
+  scripts: ["execution/functions/runner-pool", "execution/functions/inspect"],
 };
 
 /** Gives the files that went in. */
@@ -24,10 +24,10 @@ export async function bundlePrograms(external) {
       groups,
       chunkFileNames: "command/[name]-[hash].cjs",
     }),
-    bundle({ launcher: "src/operators/launcher/main.ts" }, external, asProgram),
-    bundle({ "tracing/preload": "src/system/tracing/preload.ts" }, external, asProgram),
+    bundle({ launcher: "src/execution/launcher/main.ts" }, external, asProgram),
+    bundle({ "tracing/preload": "src/platform/tracing/preload.ts" }, external, asProgram),
   ]);
-  copyFileSync("src/system/tracing/sitecustomize.py", "dist/tracing/sitecustomize.py");
+  copyFileSync("src/platform/tracing/sitecustomize.py", "dist/tracing/sitecustomize.py");
   chmodSync("dist/freshet.cjs", 0o755);
   return files.flat();
 }

@@ -24,14 +24,14 @@ const beside = (name) => fileURLToPath(new URL(name, import.meta.url));
 const sampleEveryMs = Math.min(7300, minutes * 3100);
 const retention = `${Math.min(40, Math.round(minutes * 12))}s`;
 
-const work = { firings: 0, backfills: 0, runs: 0, expired: 0, reads: 0, events: 0, errors: 0 };
+const work = { ticks: 0, backfills: 0, runs: 0, expired: 0, reads: 0, events: 0, errors: 0 };
 const probe = new EventEmitter();
 
 function hear(line) {
   const entry = line.startsWith("{") ? JSON.parse(line) : { level: "error" };
   const { event, level, graph } = entry;
   if (event === "heap") probe.emit("heap", entry.bytes);
-  else if (event === "fired") work.firings++;
+  else if (event === "fired") work.ticks++;
   else if (event === "retention") work.expired += entry.runs;
   else if (level === "error" && !(event === "run_settled" && graph === "failing")) {
     work.errors++;

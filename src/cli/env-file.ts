@@ -1,8 +1,8 @@
 // Reads `--env-file`. Node's own parser differs between releases, cuts a value at any #, and silently skips bad lines.
 import { readFileSync, statSync } from "node:fs";
-import { DefinitionError } from "../definition/faults.js";
-import { decodeSource } from "../definition/source.js";
-import { codeOf, messageOf, UserError } from "../model/errors.js";
+import { DefinitionError } from "../definition/diagnostics.js";
+import { decodeSource } from "../definition/source-text.js";
+import { errorCode, messageOf, UserError } from "../util/errors.js";
 
 const ignored = /[ \t]*(?:#[^\n]*)?(?:\n|$)/y;
 const nameAndSign = /[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*=/y;
@@ -40,13 +40,14 @@ export function parseEnvFile(file: string, text: string): Map<string, string> {
   while (at < text.length) {
     if (take(ignored)) continue;
     const start = at;
-    const fault = (problem: string) => new UserError(`${file}:${text.slice(0, start).split("\n").length}: ${problem}`);
+    const lineError = (problem: string) =>
+      new UserError(`${file}:${text.slice(0, start).split("\n").length}: ${problem}`);
     const name = take(nameAndSign)?.[1];
-    if (name === undefined) throw fault("write NAME=VALUE, or start a comment with #");
+    if (name === undefined) throw lineError("write NAME=VALUE, or start a comment with #");
     const value = takeValue();
     if (value === undefined || !take(ignored))
-      throw fault(`the value of ${name} must end with the quote that it starts with`);
-    if (value.includes("\0")) throw fault(`the value of ${name} holds a NUL character, which no variable can`);
+      throw lineError(`the value of ${name} must end with the quote that it starts with`);
+    if (value.includes("\0")) throw lineError(`the value of ${name} holds a NUL character, which no variable can`);
     variables.set(name, value);
   }
   return variables;
@@ -59,7 +60,7 @@ function readText(file: string): string {
     return decodeSource(file, readFileSync(file)).text;
   } catch (error) {
     if (error instanceof DefinitionError) throw error;
-    const reason = codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
+    const reason = errorCode(error) === "ENOENT" ? "there is no such file" : messageOf(error);
     throw new UserError(`cannot read --env-file ${file}: ${reason}`);
   }
 }

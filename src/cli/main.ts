@@ -1,7 +1,7 @@
 #!/usr/bin/env node
-import { tightenHeapAfterStartUp } from "../system/heap.js";
+import { tightenHeapAfterStartUp } from "../platform/heap.js";
 import { execute, report } from "./execute.js";
-import { terminal } from "./terminal.js";
+import { terminal } from "./output/terminal.js";
 
 // Some libraries leave an error unhandled, as esbuild does when it cannot start its process.
 process.once("uncaughtException", (error) => {

@@ -1,7 +1,7 @@
 // Every command's name, arguments and help, by group. A command's code is loaded only when it runs.
 import { Command } from "commander";
-import { version } from "../system/version.js";
-import { Kit } from "./command-kit.js";
+import { version } from "../platform/version.js";
+import { Kit } from "./command.js";
 import { addDbt } from "./declarations/dbt.js";
 import { addDefining } from "./declarations/defining.js";
 import { addOperating } from "./declarations/operating.js";
@@ -10,7 +10,7 @@ import { addRequests } from "./declarations/requests.js";
 import { addServing } from "./declarations/serving.js";
 import { addState } from "./declarations/state.js";
 import { addTooling } from "./declarations/tooling.js";
-import type { Exit } from "./session.js";
+import type { ExitCode } from "./store.js";
 
 const groups = {
   "Graph files:": addDefining,
@@ -23,7 +23,7 @@ const groups = {
 };
 
 /** It may lack other commands than the one `asked` for, since declaring them all takes a while. */
-export function buildProgram(finish: (exit: Exit) => void, asked?: string): Command {
+export function buildProgram(finish: (exit: ExitCode) => void, asked?: string): Command {
   const program = new Command("freshet")
     .description("Declare the data that you want. freshet makes it in order, records it, and resumes after any crash.")
     .version(`freshet ${version}`)

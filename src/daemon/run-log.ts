@@ -1,37 +1,43 @@
 // The daemon's log entries for the progress of a run.
-import { durationOf } from "../control/status.js";
-import { gistOf } from "../model/cause.js";
-import { formatDuration, formatTime } from "../model/duration.js";
-import type { Node } from "../model/graph.js";
-import { runLabel } from "../model/keys.js";
-import type { RunView } from "../model/run-view.js";
-import { printedWord, someOf } from "../model/text.js";
-import type { RunListener } from "../records/feed.js";
-import type { Journal } from "./journal.js";
 
-function logTask(log: Journal, view: RunView, node: Node, member: number | undefined): void {
+import type { Node } from "../core/graph/graph.js";
+import { runLabel } from "../core/records/store-keys.js";
+import { summarizeError } from "../core/runs/error-summary.js";
+import type { RunView } from "../core/runs/run-view.js";
+import { durationOf } from "../features/runs/status.js";
+import type { RunListener } from "../storage/records/run-feed.js";
+import type { Logger } from "../util/logger.js";
+import { printedWord, someOf } from "../util/text.js";
+import { formatDuration, formatTime } from "../util/time/duration.js";
+
+function logTask(log: Logger, view: RunView, node: Node, member: number | undefined): void {
   const { graph, partition } = view.ref;
-  const claim = view.claimOf(node, member)?.value;
+  const taskState = view.taskStateOf(node, member)?.value;
   const record = member === undefined ? view.currentRecordOf(node) : undefined;
   const task = `${runLabel(view.ref)} ${node.name}${member === undefined ? "" : `[${member}]`}`;
-  const fields = { graph, partition, node: node.name, member, attempt: claim?.attempt };
+  const fields = { graph, partition, node: node.name, member, attempt: taskState?.attempt };
   if (record?.status === "failed") {
-    log("warn", "task_failed", `${task} failed: ${gistOf(record.error ?? "")}`, { ...fields, error: record.error });
+    log("warn", "task_failed", `${task} failed: ${summarizeError(record.error ?? "")}`, {
+      ...fields,
+      error: record.error,
+    });
   } else if (record) {
     log("debug", `task_${record.status}`, `${task} ${record.status}`, { ...fields, duration_ms: durationOf(record) });
-  } else if (claim?.state === "waiting" && claim.for === "retry") {
-    const at = formatTime(claim.until_ms);
-    log("warn", "task_retry", `${task} is tried again at ${at}, after: ${gistOf(claim.reason)}`, {
+  } else if (taskState?.state === "waiting" && taskState.for === "retry") {
+    const at = formatTime(taskState.until_ms);
+    log("warn", "task_retry", `${task} is tried again at ${at}, after: ${summarizeError(taskState.reason)}`, {
       ...fields,
       at,
-      error: claim.reason,
+      error: taskState.reason,
     });
-  } else if (claim?.state === "waiting") log("debug", "task_waiting", `${task} waits for ${claim.reason}`, fields);
-  else if (claim?.state === "running") log("debug", "task_started", `${task} started attempt ${claim.attempt}`, fields);
+  } else if (taskState?.state === "waiting")
+    log("debug", "task_waiting", `${task} waits for ${taskState.reason}`, fields);
+  else if (taskState?.state === "running")
+    log("debug", "task_started", `${task} started attempt ${taskState.attempt}`, fields);
 }
 
 /** Returns a listener that logs a run's tasks. `sawWork` stays false if another process had finished the run. */
-export function runLogger(log: Journal): RunListener & { readonly sawWork: boolean } {
+export function runLogger(log: Logger): RunListener & { readonly sawWork: boolean } {
   let view: RunView | undefined;
   const logger = {
     sawWork: false,
@@ -53,7 +59,7 @@ export function runLogger(log: Journal): RunListener & { readonly sawWork: boole
   return logger;
 }
 
-export function logSettled(log: Journal, view: RunView): void {
+export function logRunFinished(log: Logger, view: RunView): void {
   const { graph, partition } = view.ref;
   const { state, epoch, requested_at_ms, settled_at_ms = requested_at_ms } = view.run;
   const failed = view.graph.nodes.filter((node) => view.hasFailed(node)).map(({ name }) => name);

@@ -1,7 +1,7 @@
 // Packs shipped files into one blob: a line of JSON that lists them, followed by their contents. The blob holds no
 // dates or owners, so the same files have the same hash on any machine.
-import { UserError } from "../model/errors.js";
-import { quote } from "../model/text.js";
+import { UserError } from "../util/errors.js";
+import { quote } from "../util/text.js";
 
 export interface ShippedFile {
   /** The path from the graph's folder, with `/` as the separator. */

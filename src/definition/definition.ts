@@ -1,9 +1,9 @@
 // A definition is a validated graph together with the bytes that the store keeps for it.
-import type { Graph, Shipped } from "../model/graph.js";
-import { sha256 } from "../model/ids.js";
-import type { Hashes } from "../model/records.js";
-import type { Vars } from "../model/vars.js";
-import type { Fault } from "./faults.js";
+import type { Graph, ShippedFiles } from "../core/graph/graph.js";
+import type { Vars } from "../core/graph/vars.js";
+import type { Hashes } from "../core/records/records.js";
+import { sha256 } from "../core/runs/ids.js";
+import type { Diagnostic } from "./diagnostics.js";
 
 export interface Definition {
   readonly graph: Graph;
@@ -14,14 +14,14 @@ export interface Definition {
   readonly bundle?: Uint8Array | undefined;
   /** The packed shipped files, to be stored under the hash in `graph.shipped`. They are absent if already stored. */
   readonly files?: Uint8Array | undefined;
-  warnings(): Promise<readonly Fault[]>;
+  warnings(): Promise<readonly Diagnostic[]>;
 }
 
 export const isScript = (file: string): boolean => /\.[mc]?[jt]s$/.test(file);
 export const isGraphFile = (file: string): boolean => file.endsWith(".toml") || isScript(file);
 
 /** Adds shipped files to a definition. A line that names them goes before its bytes, so that the hash covers them. */
-export function withShipped(definition: Definition, shipped: Shipped): Definition {
+export function withShipped(definition: Definition, shipped: ShippedFiles): Definition {
   const line = `${JSON.stringify({ files: shipped.hash, reads: [...shipped.reads], own: shipped.own })}\n`;
   const bytes = Buffer.concat([Buffer.from(line), definition.bytes]);
   return { ...definition, graph: { ...definition.graph, shipped }, bytes, hash: sha256(bytes) };
@@ -44,7 +44,11 @@ function splitLine<Line>(bytes: Uint8Array, key: "vars" | "files"): [line: Line 
   return [JSON.parse(startOf(bytes, length)), bytes.subarray(length)];
 }
 
-function splitStored(bytes: Uint8Array): { vars: Vars | undefined; shipped: Shipped | undefined; rest: Uint8Array } {
+function splitStored(bytes: Uint8Array): {
+  vars: Vars | undefined;
+  shipped: ShippedFiles | undefined;
+  rest: Uint8Array;
+} {
   const [first, afterVars] = splitLine<{ vars: Vars }>(bytes, "vars");
   const [second, rest] = splitLine<{ files: string; reads?: [string, Hashes][]; own?: string }>(afterVars, "files");
   return {
@@ -58,7 +62,7 @@ function splitStored(bytes: Uint8Array): { vars: Vars | undefined; shipped: Ship
 export const hashOfCode = ({ bytes }: Definition): string => sha256(splitLine(bytes, "vars")[1]);
 
 /** Returns the hashes of the blobs that a stored definition refers to, without validating its graph. */
-export function partsNamedIn(bytes: Uint8Array): { shipped: string | undefined; bundle: string | undefined } {
+export function blobsNamedIn(bytes: Uint8Array): { shipped: string | undefined; bundle: string | undefined } {
   const { shipped, rest } = splitStored(bytes);
   return { shipped: shipped?.hash, bundle: /^\{"format":\d+,"bundle":"(\w+)"/.exec(startOf(rest, 100))?.[1] };
 }
@@ -70,6 +74,6 @@ export async function parseStored(label: string, bytes: Uint8Array): Promise<Def
     const plain = await parseStored(label, rest);
     return withVars(shipped ? withShipped(plain, shipped) : plain, vars);
   }
-  if (startOf(bytes, 1) === "{") return (await import("./script.js")).parseManifest(label, bytes);
-  return (await import("./toml.js")).parseDefinition(label, bytes, { isStored: true });
+  if (startOf(bytes, 1) === "{") return (await import("./typescript/script.js")).parseManifest(label, bytes);
+  return (await import("./toml/parse.js")).parseDefinition(label, bytes, { isStored: true });
 }

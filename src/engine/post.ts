@@ -1,21 +1,22 @@
 // A process's heartbeat, leases, worker and queue.
-import { differences } from "../model/fingerprint.js";
-import { patterns } from "../model/keys.js";
-import { type Hashes, type Presentation, type Slots, slotsIn } from "../model/records.js";
-import type { Offer } from "../model/task.js";
-import { type Cancel, every } from "../model/world.js";
-import { FleetQueue } from "../records/fleet-queue.js";
-import { Leases } from "../records/lease.js";
-import { Pulse, pulsePeriodMs } from "../records/pulse.js";
-import { hashListedVariables } from "../records/variables.js";
-import { MemoryQueue } from "../store/memory/queue.js";
-import type { Queue, Watch } from "../store/store.js";
-import { Worker, type WorkerOptions } from "../worker/worker.js";
+
+import { type Cancel, every } from "../core/platform.js";
+import { type Hashes, type ProcessInfo, type Slots, slotsIn } from "../core/records/records.js";
+import { keyPatterns } from "../core/records/store-keys.js";
+import type { Offer } from "../core/runs/task.js";
+import { changedNames } from "../core/staleness/fingerprint.js";
+import { MemoryQueue } from "../storage/memory/queue.js";
+import { hashRecordedVariables } from "../storage/records/env-variables.js";
+import type { Queue, Watch } from "../storage/store.js";
+import { FleetQueue } from "./coordination/fleet-queue.js";
+import { Heartbeat, heartbeatPeriodMs } from "./coordination/heartbeat.js";
+import { Leases } from "./coordination/leases.js";
+import { Worker, type WorkerOptions } from "./worker/worker.js";
 
 export interface PostOptions extends Omit<WorkerOptions, "leases" | "queue"> {
   /** Absent in a process that runs no tasks. */
   readonly slots: Slots | undefined;
-  readonly present: () => Presentation;
+  readonly present: () => ProcessInfo;
   /** Uses the store's shared queue, if there is one. `run` does not. */
   readonly joinsFleet?: boolean | undefined;
   /** Adds hashes of the environment variables that published graphs depend on to the heartbeat. */
@@ -30,14 +31,14 @@ export class Post {
   private pools: Watch | undefined;
   private draining: true | undefined;
   private variables: Hashes | undefined;
-  private stopLooking: Cancel | undefined;
+  private stopHashing: Cancel | undefined;
 
   constructor(private readonly options: PostOptions) {
-    const { records, world, slots, present, joinsFleet, onFault } = options;
+    const { records, platform, slots, present, joinsFleet, onError } = options;
     const shared = joinsFleet ? records.store.queue : undefined;
-    this.fleetQueue = shared && new FleetQueue(records, shared, onFault);
+    this.fleetQueue = shared && new FleetQueue(records, shared, onError);
     this.queue = this.fleetQueue ?? new MemoryQueue();
-    const pulse = new Pulse(records, world, () => ({
+    const heartbeat = new Heartbeat(records, platform, () => ({
       ...present(),
       slots,
       fleet: shared && true,
@@ -46,10 +47,10 @@ export class Post {
     }));
     this.leases = new Leases(
       records,
-      world,
-      pulse,
-      onFault,
-      present().role === "worker" ? patterns.allPoolLeases : undefined,
+      platform,
+      heartbeat,
+      onError,
+      present().role === "worker" ? keyPatterns.allPoolLeases : undefined,
     );
   }
 
@@ -61,22 +62,22 @@ export class Post {
   async start(): Promise<void> {
     const { options, leases, queue } = this;
     if (options.slots && options.showsVariables) {
-      await this.lookAtVariables();
+      await this.hashVariables();
       // A failed read is repeated, and the heartbeat reports problems with the store.
-      this.stopLooking = every(options.world.clock, pulsePeriodMs, () => this.lookAtVariables().catch(() => {}));
+      this.stopHashing = every(options.platform.clock, heartbeatPeriodMs, () => this.hashVariables().catch(() => {}));
     }
-    await leases.pulse.start(options.onFault);
+    await leases.heartbeat.start(options.onError);
     this.started = await Worker.start({ ...options, leases, queue });
     this.pools = await this.fleetQueue?.watchPools((pool) => this.serve(pool));
-    this.pools?.done.catch(options.onFault);
+    this.pools?.done.catch(options.onError);
   }
 
-  private async lookAtVariables(): Promise<void> {
-    const { records, world, onFault } = this.options;
-    const [before, now] = [this.variables, await hashListedVariables(records, world.env)];
+  private async hashVariables(): Promise<void> {
+    const { records, platform, onError } = this.options;
+    const [before, now] = [this.variables, await hashRecordedVariables(records, platform.env)];
     this.variables = now;
-    if (before && this.started && !this.draining && differences(before, now).length > 0)
-      this.leases.pulse.renew().catch(onFault);
+    if (before && this.started && !this.draining && changedNames(before, now).length > 0)
+      this.leases.heartbeat.renew().catch(onError);
   }
 
   serve(pool: string): void {
@@ -88,7 +89,7 @@ export class Post {
   async drain(graceOver: Promise<unknown>, onStopping: (tasks: number) => void): Promise<void> {
     const { worker } = this;
     this.draining = true;
-    this.leases.pulse.renew().catch(this.options.onFault);
+    this.leases.heartbeat.renew().catch(this.options.onError);
     await Promise.race([worker.drain(), graceOver]);
     if (worker.load > 0) onStopping(worker.load);
     await worker.stop();
@@ -96,9 +97,9 @@ export class Post {
 
   /** Ends the heartbeat. Call it after the worker has stopped and the leases are released. */
   async close(): Promise<void> {
-    this.stopLooking?.();
+    this.stopHashing?.();
     this.pools?.stop();
     await this.leases.stop();
-    await this.leases.pulse.stop();
+    await this.leases.heartbeat.stop();
   }
 }

@@ -1,17 +1,15 @@
 // Assembles the HTTP application from the API's routes, the web UI and the guards.
 import { type Context, Hono } from "hono";
 import { compress } from "hono/compress";
-import type { Control } from "../control/control.js";
-import { UserError } from "../model/errors.js";
-import { quote } from "../model/text.js";
-import { checkRole, identify, sessionRoutes } from "./access.js";
-import type { Address } from "./address.js";
-import { considerate } from "./considerate.js";
+import type { AppContext } from "../features/context.js";
+import { UserError } from "../util/errors.js";
+import { quote } from "../util/text.js";
+import type { ListenAddress } from "./address.js";
+import { checkRole, identify, sessionRoutes } from "./auth.js";
 import type { EventStreams } from "./events.js";
-import { boundedBody, boundedWork, ownNamesOnly, safeHeaders } from "./guards.js";
-import { healthCheck, type Vitals } from "./health.js";
+import { checkHostAndOrigin, readBody, requestLimiter, safeHeaders } from "./guards.js";
+import { healthCheck, type ProcessHealth } from "./health.js";
 import { openApiDocument } from "./openapi.js";
-import { pageDocument, staticFile } from "./page.js";
 import { HttpError, problemFor } from "./problems.js";
 import { type Env, type Route, route } from "./route.js";
 import { acceptRoute } from "./routes/accept.js";
@@ -21,15 +19,17 @@ import { graphRoutes } from "./routes/graphs.js";
 import { gridRoutes } from "./routes/grids.js";
 import { logRoutes } from "./routes/logs.js";
 import { nodeRoutes } from "./routes/nodes.js";
-import { operationRoutes } from "./routes/operations.js";
 import { runRoutes } from "./routes/runs.js";
+import { storeRoutes } from "./routes/store.js";
 import { taskRoutes } from "./routes/tasks.js";
+import { htmlDocument, staticFile } from "./web-ui.js";
+import { withYieldingReads } from "./yielding-reads.js";
 
 export interface AppSettings {
-  readonly address: Address;
+  readonly address: ListenAddress;
   readonly publicUrls: readonly URL[];
   readonly version: string;
-  readonly vitals: Vitals;
+  readonly vitals: ProcessHealth;
   readonly onBug: (error: unknown) => void;
 }
 
@@ -51,12 +51,12 @@ function withoutPrefix(path: string, publicUrls: readonly URL[]): string {
 const isView = (path: string): boolean =>
   /^\/graphs\/[^/]+\/runs\/[^/]+[=%]/.test(path) || !/^\/api(\/|$)|\./.test(path);
 
-export function buildApp(given: Control, streams: EventStreams, settings: AppSettings): Hono<Env> {
+export function buildApp(baseApp: AppContext, streams: EventStreams, settings: AppSettings): Hono<Env> {
   const { address, publicUrls, version, vitals, onBug } = settings;
-  const control = considerate(given, () => false);
-  const callerOf = (context: Context<Env>) => identify(context, control);
-  const bounded = boundedWork();
-  const health = healthCheck(control, vitals);
+  const app = withYieldingReads(baseApp, () => false);
+  const callerOf = (context: Context<Env>) => identify(context, app);
+  const bounded = requestLimiter();
+  const health = healthCheck(app, vitals);
   const routes: Route[] = [
     ...graphRoutes,
     acceptRoute,
@@ -65,58 +65,58 @@ export function buildApp(given: Control, streams: EventStreams, settings: AppSet
     ...nodeRoutes,
     ...logRoutes,
     ...assetRoutes,
-    ...operationRoutes,
+    ...storeRoutes,
     ...taskRoutes,
     ...sessionRoutes(version),
     eventRoute(streams, callerOf),
     route(
-      { id: "openapi", method: "get", path: "/openapi.json", summary: "This document", answer: "application/json" },
+      { id: "openapi", method: "get", path: "/openapi.json", summary: "This document", response: "application/json" },
       async ({ context }) => context.json(openApiDocument(routes, version)),
     ),
   ];
 
-  async function answer(each: Route, context: Context<Env>): Promise<Response> {
+  async function respond(each: Route, context: Context<Env>): Promise<Response> {
     const caller = each.role === "anyone" ? undefined : await bounded(() => callerOf(context));
     if (caller) checkRole(caller, each.role);
     // Read the body first, so that a slow sender does not count against the limit on concurrent requests.
     const { incoming, outgoing } = context.env;
-    const body = each.method === "get" ? "" : await boundedBody(incoming);
-    const user = caller ? `${caller.name} (token)` : control.world.user;
-    const reader = considerate(given, () => outgoing.destroyed);
-    const writer = each.method === "get" ? reader : { ...control, world: { ...control.world, user } };
-    return bounded(() => each.answerTo({ context, control: writer, reader, caller }, body));
+    const body = each.method === "get" ? "" : await readBody(incoming);
+    const user = caller ? `${caller.name} (token)` : app.platform.user;
+    const reader = withYieldingReads(baseApp, () => outgoing.destroyed);
+    const writer = each.method === "get" ? reader : { ...app, platform: { ...app.platform, user } };
+    return bounded(() => each.respond({ context, app: writer, reader, caller }, body));
   }
 
-  const app = new Hono<Env>({ getPath: ({ url }) => withoutPrefix(new URL(url).pathname, publicUrls) || "/.." });
-  app.onError((error, context) => {
+  const hono = new Hono<Env>({ getPath: ({ url }) => withoutPrefix(new URL(url).pathname, publicUrls) || "/.." });
+  hono.onError((error, context) => {
     if (!(error instanceof UserError) && !context.env.incoming.errored) onBug(error);
     return problemFor(error);
   });
   const events = `${api}/events`;
-  app.use(async (context, next) => {
+  hono.use(async (context, next) => {
     // An event stream has already written its headers.
     if (context.req.path === events) return next();
     await safeHeaders(context, next);
     if (!context.res.headers.has("cache-control")) context.res.headers.set("cache-control", "no-store");
   });
-  app.use(ownNamesOnly(address, publicUrls));
-  for (const each of routes) app.on(each.method, patternOf(each), (context) => answer(each, context));
+  hono.use(checkHostAndOrigin(address, publicUrls));
+  for (const each of routes) hono.on(each.method, patternOf(each), (context) => respond(each, context));
   for (const each of routes) {
     const allow = routes.flatMap(({ path, method }) => (path === each.path ? method.toUpperCase() : [])).join(", ");
-    app.all(patternOf(each), () => problemFor(new HttpError(405, `this takes ${allow}`, { headers: { allow } })));
+    hono.all(patternOf(each), () => problemFor(new HttpError(405, `this takes ${allow}`, { headers: { allow } })));
   }
-  app.get("/healthz", async (context) => context.json(await health()));
-  app.get("/metrics", (context) =>
+  hono.get("/healthz", async (context) => context.json(await health()));
+  hono.get("/metrics", (context) =>
     bounded(async () => {
       await callerOf(context);
-      return (await import("./metrics.js")).metricsResponse(control, version, streams.count);
+      return (await import("./metrics.js")).metricsResponse(app, version, streams.count);
     }),
   );
-  app.get("/static/:name", compress(), staticFile);
-  app.get("/..", (context) => context.redirect(`${new URL(context.req.url).pathname}/`));
-  app.get("*", (context, next) => (isView(context.req.path) ? pageDocument(context) : next()));
-  app.notFound(({ req }) =>
+  hono.get("/static/:name", compress(), staticFile);
+  hono.get("/..", (context) => context.redirect(`${new URL(context.req.url).pathname}/`));
+  hono.get("*", (context, next) => (isView(context.req.path) ? htmlDocument(context) : next()));
+  hono.notFound(({ req }) =>
     problemFor(new HttpError(404, `there is no route ${quote(req.path)}; ${api}/openapi.json lists them`)),
   );
-  return app;
+  return hono;
 }

@@ -5,10 +5,10 @@ import { createCipheriv, createDecipheriv, createHash, randomBytes } from "node:
 import type { Context } from "hono";
 import { getCookie } from "hono/cookie";
 import { serialize } from "hono/utils/cookie";
-import { sessionMs } from "../control/sign-ins.js";
+import { sessionMs } from "../features/access/sign-ins.js";
 import type { Env } from "./route.js";
 
-export interface Sealed {
+export interface CookieContent {
   /** A token, or the secret of a session that began with a sign-in link. */
   readonly secret: string;
   readonly endsAtMs: number;
@@ -35,21 +35,23 @@ function write(context: Context<Env>, value: string, maxAge: number): void {
 
 export function setCookie(context: Context<Env>, secret: string, nowMs: number): void {
   const iv = randomBytes(ivBytes);
-  const sealing = createCipheriv(cipher, keyOf(context), iv);
-  const sealed: Sealed = { secret, endsAtMs: nowMs + sessionMs };
-  const body = Buffer.concat([sealing.update(JSON.stringify(sealed)), sealing.final()]);
-  write(context, Buffer.concat([iv, sealing.getAuthTag(), body]).toString("base64url"), sessionMs / 1000);
+  const encryption = createCipheriv(cipher, keyOf(context), iv);
+  const content: CookieContent = { secret, endsAtMs: nowMs + sessionMs };
+  const body = Buffer.concat([encryption.update(JSON.stringify(content)), encryption.final()]);
+  write(context, Buffer.concat([iv, encryption.getAuthTag(), body]).toString("base64url"), sessionMs / 1000);
 }
 
 export const clearCookie = (context: Context<Env>): void => write(context, "", 0);
 
 /** Decrypts the cookie. Returns undefined if it is absent, has expired or does not match the request's key. */
-export function readCookie(context: Context<Env>, nowMs: number): Sealed | undefined {
+export function readCookie(context: Context<Env>, nowMs: number): CookieContent | undefined {
   const bytes = Buffer.from(getCookie(context, nameOf(context)) ?? "", "base64url");
   try {
-    const opening = createDecipheriv(cipher, keyOf(context), bytes.subarray(0, ivBytes), { authTagLength: tagBytes });
-    opening.setAuthTag(bytes.subarray(ivBytes, ivBytes + tagBytes));
-    const text = Buffer.concat([opening.update(bytes.subarray(ivBytes + tagBytes)), opening.final()]).toString();
+    const decryption = createDecipheriv(cipher, keyOf(context), bytes.subarray(0, ivBytes), {
+      authTagLength: tagBytes,
+    });
+    decryption.setAuthTag(bytes.subarray(ivBytes, ivBytes + tagBytes));
+    const text = Buffer.concat([decryption.update(bytes.subarray(ivBytes + tagBytes)), decryption.final()]).toString();
     const { secret, endsAtMs } = JSON.parse(text);
     return typeof secret === "string" && typeof endsAtMs === "number" && endsAtMs > nowMs
       ? { secret, endsAtMs }

@@ -1,12 +1,12 @@
 // Server-sent events. All streams share one change log, and each keeps only its position in it.
 import type { ServerResponse } from "node:http";
-import { ChangeLog } from "../control/changes.js";
-import type { Control } from "../control/control.js";
-import { limits } from "../model/limits.js";
-import { type Cancel, every } from "../model/world.js";
+import { limits } from "../core/limits.js";
+import { type Cancel, every } from "../core/platform.js";
+import type { AppContext } from "../features/context.js";
+import { ChangeLog } from "./change-log.js";
 import { HttpError } from "./problems.js";
 
-const gapMs = 100;
+const flushDelayMs = 100;
 const pingMs = 15_000;
 /** How long the store is still watched after the last stream closes, so that a reader can resume. */
 const lingerMs = 60_000;
@@ -16,10 +16,10 @@ export type Sink = Pick<ServerResponse, "write" | "writableNeedDrain" | "destroy
 interface Stream {
   readonly sink: Sink;
   readonly isAllowed: () => Promise<boolean>;
-  point: string;
+  position: string;
 }
 
-interface Watching {
+interface ActiveWatch {
   readonly log: ChangeLog;
   readonly started: Promise<unknown>;
   stop(): void;
@@ -27,11 +27,11 @@ interface Watching {
 
 export class EventStreams {
   private readonly streams = new Set<Stream>();
-  private watching: Watching | undefined;
+  private watching: ActiveWatch | undefined;
   private isFlushDue = false;
   private cancelLinger: Cancel | undefined;
 
-  constructor(private readonly control: Control) {}
+  constructor(private readonly app: AppContext) {}
 
   get count(): number {
     return this.streams.size;
@@ -46,9 +46,9 @@ export class EventStreams {
     if (this.count >= limits.eventStreams)
       throw new HttpError(503, `${this.count} event streams are open, which is the limit`);
     return (sink, lastId, isAllowed) => {
-      const stream = { sink, isAllowed, point: lastId ?? log.point };
+      const stream = { sink, isAllowed, position: lastId ?? log.position };
       this.streams.add(stream);
-      sink.write(`retry: 1000\nevent: ready\nid: ${lastId ?? log.point}\ndata: {}\n\n`);
+      sink.write(`retry: 1000\nevent: ready\nid: ${lastId ?? log.position}\ndata: {}\n\n`);
       sink.on("drain", () => this.flushSoon());
       sink.on("close", () => {
         this.streams.delete(stream);
@@ -65,14 +65,14 @@ export class EventStreams {
     for (const { sink } of this.streams) sink.destroy();
   }
 
-  private watch(): Watching {
+  private watch(): ActiveWatch {
     const stopping = new AbortController();
-    const log = new ChangeLog(this.control);
+    const log = new ChangeLog(this.app);
     log.onChange = () => this.flushSoon();
     const started = log.watch(stopping.signal);
     // If the watch fails, close the streams. Readers reconnect, and learn that anything may have changed.
     started.then(({ done }) => done).catch(() => this.watching?.log === log && this.close());
-    const cancelPing = every(this.control.world.clock, pingMs, () => {
+    const cancelPing = every(this.app.platform.clock, pingMs, () => {
       for (const { sink } of this.streams) if (!sink.writableNeedDrain) sink.write("event: ping\ndata: {}\n\n");
     });
     return {
@@ -88,24 +88,24 @@ export class EventStreams {
   private linger(): void {
     this.cancelLinger?.();
     if (this.watching)
-      this.cancelLinger = this.control.world.clock.after(lingerMs, () => this.count === 0 && this.close());
+      this.cancelLinger = this.app.platform.clock.after(lingerMs, () => this.count === 0 && this.close());
   }
 
   private flushSoon(): void {
     if (this.isFlushDue || this.count === 0) return;
     this.isFlushDue = true;
-    this.control.world.clock.after(gapMs, () => {
+    this.app.platform.clock.after(flushDelayMs, () => {
       this.isFlushDue = false;
       if (this.watching) for (const stream of this.streams) this.flush(stream, this.watching.log);
     });
   }
 
   private flush(stream: Stream, log: ChangeLog): void {
-    const { sink, point, isAllowed } = stream;
-    if (point === log.point || sink.writableNeedDrain) return;
-    const changes = log.since(point);
-    stream.point = log.point;
-    sink.write(`event: change\nid: ${log.point}\ndata: ${JSON.stringify(changes)}\n\n`);
+    const { sink, position, isAllowed } = stream;
+    if (position === log.position || sink.writableNeedDrain) return;
+    const changes = log.since(position);
+    stream.position = log.position;
+    sink.write(`event: change\nid: ${log.position}\ndata: ${JSON.stringify(changes)}\n\n`);
     if (changes.all || changes.lists.includes("tokens")) void isAllowed().then((is) => is || sink.destroy());
   }
 }

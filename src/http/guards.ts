@@ -2,9 +2,9 @@
 import type { IncomingMessage } from "node:http";
 import type { MiddlewareHandler } from "hono";
 import { secureHeaders } from "hono/secure-headers";
-import { formatBytes, limits } from "../model/limits.js";
-import { quote } from "../model/text.js";
-import { type Address, isLoopback, isOwnHost } from "./address.js";
+import { formatBytes, limits } from "../core/limits.js";
+import { quote } from "../util/text.js";
+import { isLoopback, isOwnHost, type ListenAddress } from "./address.js";
 import { HttpError } from "./problems.js";
 import type { Env } from "./route.js";
 
@@ -32,24 +32,25 @@ export const safeHeaders = secureHeaders({
 });
 
 /** Refuses requests whose Host or Origin is not this server's. */
-export function ownNamesOnly(address: Address, publicUrls: readonly URL[]): MiddlewareHandler<Env> {
+export function checkHostAndOrigin(address: ListenAddress, publicUrls: readonly URL[]): MiddlewareHandler<Env> {
   const hint = "if that is this server's address, give it as --public-url";
   return (context, next) => {
     const host = context.req.header("host") ?? "";
-    const asked = /^[\w.:[\]-]+$/.test(host) && URL.canParse(`http://${host}`) ? new URL(`http://${host}`) : undefined;
+    const requested =
+      /^[\w.:[\]-]+$/.test(host) && URL.canParse(`http://${host}`) ? new URL(`http://${host}`) : undefined;
     // A monitor uses a service name that the server cannot know. These paths reveal nothing without a token.
     const isMonitor = !isLoopback(address.host) && ["/metrics", "/healthz"].includes(context.req.path);
-    if (!asked || !(isMonitor || isOwnHost(asked.hostname, address, publicUrls)))
+    if (!requested || !(isMonitor || isOwnHost(requested.hostname, address, publicUrls)))
       throw new HttpError(403, `the Host ${quote(host)} is refused; ${hint}`);
     const origin = context.req.header("origin");
     const isOwn = (url: URL): boolean => url.origin === origin;
-    if (origin !== undefined && !publicUrls.some(isOwn) && origin.replace(/^https?:\/\//, "") !== asked.host)
+    if (origin !== undefined && !publicUrls.some(isOwn) && origin.replace(/^https?:\/\//, "") !== requested.host)
       throw new HttpError(403, `the Origin ${quote(origin)} is refused; ${hint}`);
     return next();
   };
 }
 
-export async function boundedBody(incoming: IncomingMessage): Promise<string> {
+export async function readBody(incoming: IncomingMessage): Promise<string> {
   const chunks: Buffer[] = [];
   let length = 0;
   for await (const chunk of incoming.iterator({ destroyOnReturn: false })) {
@@ -65,7 +66,7 @@ export async function boundedBody(incoming: IncomingMessage): Promise<string> {
  * Returns a wrapper that limits how many requests wait for the store, and for how long. A daemon's store calls wait out
  * an outage, so requests would otherwise pile up.
  */
-export function boundedWork(): <T>(work: () => Promise<T>) => Promise<T> {
+export function requestLimiter(): <T>(work: () => Promise<T>) => Promise<T> {
   let unanswered = 0;
   const busy = (message: string): HttpError => new HttpError(503, message, { headers: { "retry-after": "5" } });
   return (work) =>

@@ -13,7 +13,7 @@ const pathHelp: Readonly<Record<string, string>> = {
 };
 
 function operationOf(
-  { id, path, summary, role, query = {}, body, answer }: Route,
+  { id, path, summary, role, query = {}, body, response: answer }: Route,
   names: z.core.$ZodRegistry<{ id: string }>,
 ): object {
   const inPath = Array.from(path.matchAll(/\{(\w+)\}/g), ([, name = ""]) => ({

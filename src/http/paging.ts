@@ -1,19 +1,19 @@
 // Pagination. A cursor names the first item of a page, by its key or, in a list without keys, by its offset.
 import * as z from "zod";
-import { limits } from "../model/limits.js";
+import { limits } from "../core/limits.js";
 
 export interface Page<Item> {
   readonly items: Item[];
   readonly next: string | undefined;
 }
 
-export const whole = z.coerce.number().int().min(0);
+export const wholeNumber = z.coerce.number().int().min(0);
 
-const limitOf = (usual: number, most: number) => whole.min(1).max(most).default(usual);
+const limitOf = (fallback: number, most: number) => wholeNumber.min(1).max(most).default(fallback);
 const cursorHelp = "The `next` of the page before";
 
-export const byKey = (usual = 100) => ({
-  limit: limitOf(usual, limits.pageItems),
+export const keyPaging = (fallback = 100) => ({
+  limit: limitOf(fallback, limits.pageItems),
   cursor: z
     .string()
     .regex(/^(?:[\w=-]{1,256}|~[\w-]{1,1200})$/, "give the next of an earlier page")
@@ -22,9 +22,9 @@ export const byKey = (usual = 100) => ({
     .describe(cursorHelp),
 });
 
-export const byPlace = (usual = 100, most: number = limits.pageItems) => ({
-  limit: limitOf(usual, most),
-  cursor: whole.default(0).describe(cursorHelp),
+export const offsetPaging = (fallback = 100, most: number = limits.pageItems) => ({
+  limit: limitOf(fallback, most),
+  cursor: wholeNumber.default(0).describe(cursorHelp),
 });
 
 /** Encodes a key as a cursor that needs no escaping in a URL, whatever text a partition key contains. */
@@ -37,7 +37,7 @@ export function keyedPage<Item>(found: readonly Item[], limit: number, keyOf: (i
   return { items: found.slice(0, limit), next: beyond === undefined ? undefined : cursorFor(keyOf(beyond)) };
 }
 
-export function placedPage<Item>(
+export function offsetPage<Item>(
   all: readonly Item[],
   { cursor, limit }: { cursor: number; limit: number },
 ): Page<Item> {

@@ -1,7 +1,7 @@
 // Turns errors into RFC 9457 problem responses.
 import { STATUS_CODES } from "node:http";
-import { NotFoundError, OptionError, UsageError, UserError } from "../model/errors.js";
-import { DeniedError, LostError, StoreError } from "../store/store.js";
+import { DeniedError, LostError, StoreError } from "../storage/store.js";
+import { NotFoundError, OptionError, UsageError, UserError } from "../util/errors.js";
 
 export class HttpError extends UserError {
   constructor(
@@ -22,7 +22,7 @@ function statusOf(error: UserError): number {
 }
 
 const detailOf = (error: UserError): string =>
-  error instanceof OptionError ? error.worded((field) => `"${field}"`) : error.message;
+  error instanceof OptionError ? error.format((field) => `"${field}"`) : error.message;
 
 /** Returns the response for an error. The details of a bug go only to the log. */
 export function problemFor(error: unknown): Response {

@@ -2,12 +2,12 @@
 import type { HttpBindings } from "@hono/node-server";
 import type { Context } from "hono";
 import * as z from "zod";
-import type { Control } from "../control/control.js";
-import type { Receipt } from "../control/verb.js";
-import { UsageError } from "../model/errors.js";
-import { canonicalJson, isBlank, type Json, JsonError } from "../model/json.js";
-import type { TokenRole } from "../model/records.js";
-import { clauses, didYouMean, quote } from "../model/text.js";
+import type { TokenRole } from "../core/records/records.js";
+import type { AppContext } from "../features/context.js";
+import type { Receipt } from "../features/runs/operation.js";
+import { UsageError } from "../util/errors.js";
+import { canonicalJson, isBlank, type Json, JsonError } from "../util/json/text.js";
+import { clauses, didYouMean, quote } from "../util/text.js";
 import { HttpError } from "./problems.js";
 
 export type Env = { Bindings: HttpBindings };
@@ -19,15 +19,15 @@ export interface Caller {
   readonly endsAtMs: number;
 }
 
-type Frozen<T> = T extends readonly (infer Item)[]
-  ? readonly Frozen<Item>[]
+type DeepReadonly<T> = T extends readonly (infer Item)[]
+  ? readonly DeepReadonly<Item>[]
   : T extends object
-    ? { readonly [Key in keyof T]: Frozen<T[Key]> }
+    ? { readonly [Key in keyof T]: DeepReadonly<T[Key]> }
     : T;
 
 type NamesIn<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | NamesIn<Rest> : never;
 
-export interface Declaration<Path = string, Query = z.ZodRawShape, Body = z.ZodType, Answer = z.ZodType> {
+export interface RouteDeclaration<Path = string, Query = z.ZodRawShape, Body = z.ZodType, Answer = z.ZodType> {
   readonly id: string;
   readonly method: "get" | "post" | "put" | "delete";
   readonly path: Path;
@@ -37,15 +37,15 @@ export interface Declaration<Path = string, Query = z.ZodRawShape, Body = z.ZodT
   readonly query?: Query;
   readonly body?: Body;
   /** A response schema, or the media type of a response that the handler builds itself. */
-  readonly answer: Answer | string;
+  readonly response: Answer | string;
 }
 
-export interface Call<Path = string, Query = unknown, Body = unknown> {
+export interface RouteCall<Path = string, Query = unknown, Body = unknown> {
   readonly context: Context<Env>;
   /** The context for changes, which are recorded under the caller's name. */
-  readonly control: Control;
+  readonly app: AppContext;
   /** The context for reads, which stop once the caller has left. In a GET, both contexts are this one. */
-  readonly reader: Control;
+  readonly reader: AppContext;
   readonly caller: Caller | undefined;
   readonly params: Readonly<Record<NamesIn<Path>, string>>;
   readonly query: Query;
@@ -54,16 +54,16 @@ export interface Call<Path = string, Query = unknown, Body = unknown> {
   readonly json: Json | undefined;
 }
 
-export interface Route extends Declaration {
+export interface Route extends RouteDeclaration {
   readonly role: TokenRole | "anyone";
-  answerTo(asked: Pick<Call, "context" | "control" | "reader" | "caller">, body: string): Promise<Response>;
+  respond(asked: Pick<RouteCall, "context" | "app" | "reader" | "caller">, body: string): Promise<Response>;
 }
 
-function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.output<Schema> {
+function validate<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.output<Schema> {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
   const known = schema instanceof z.ZodObject ? Object.keys(schema.shape) : [];
-  const faults = result.error.issues.slice(0, 5).map((issue) => {
+  const messages = result.error.issues.slice(0, 5).map((issue) => {
     if (issue.code !== "unrecognized_keys")
       return `${issue.path.length > 0 ? `${quote(issue.path.join("."))} in ` : ""}${what}: ${issue.message}`;
     const [key = ""] = issue.keys;
@@ -72,7 +72,7 @@ function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what:
       didYouMean(key, known) ?? (known.length > 0 && `use ${known.join(", ")}`),
     );
   });
-  throw new UsageError(faults.join("; "));
+  throw new UsageError(messages.join("; "));
 }
 
 /** Parses a body as JSON whatever its Content-Type: `curl -d` sends a form's, and `dry_run` must never be ignored. */
@@ -91,23 +91,23 @@ export function route<
   Body extends z.ZodType,
   Answer extends z.ZodType = z.ZodNever,
 >(
-  declaration: Declaration<Path, Query, Body, Answer>,
+  declaration: RouteDeclaration<Path, Query, Body, Answer>,
   handle: (
-    call: Call<Path, z.output<z.ZodObject<Query>>, z.output<Body>>,
-  ) => Promise<Frozen<z.output<Answer>> | Response>,
+    call: RouteCall<Path, z.output<z.ZodObject<Query>>, z.output<Body>>,
+  ) => Promise<DeepReadonly<z.output<Answer>> | Response>,
 ): Route {
   const query = z.strictObject(declaration.query ?? {});
   const body = declaration.body ?? z.strictObject({});
   return {
     role: declaration.method === "get" ? "viewer" : "operator",
     ...declaration,
-    async answerTo(asked, text) {
+    async respond(asked, text) {
       const [{ context }, json] = [asked, jsonIn(text)];
       const answer = await handle({
         ...asked,
         params: context.req.param() as Record<NamesIn<Path>, string>,
-        query: checked(query, context.req.query(), "the query") as z.output<z.ZodObject<Query>>,
-        body: checked(body, JSON.parse(json ?? "{}"), "the body") as z.output<Body>,
+        query: validate(query, context.req.query(), "the query") as z.output<z.ZodObject<Query>>,
+        body: validate(body, JSON.parse(json ?? "{}"), "the body") as z.output<Body>,
         json,
       });
       return answer instanceof Response
@@ -118,7 +118,10 @@ export function route<
 }
 
 /** Returns the response for a request that was applied. @throws HttpError if it was refused. */
-export function granted({ id, outcome }: Receipt): { readonly request: string; readonly outcome: Receipt["outcome"] } {
+export function appliedOrThrow({ id, outcome }: Receipt): {
+  readonly request: string;
+  readonly outcome: Receipt["outcome"];
+} {
   if (outcome.kind === "refused") throw new HttpError(409, outcome.reason, { request: id });
   return { request: id, outcome };
 }

@@ -4,10 +4,10 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
-import type { Control } from "../control/control.js";
-import { codeOf, messageOf, UsageError, UserError } from "../model/errors.js";
-import { limits } from "../model/limits.js";
-import { shownAddress } from "./address.js";
+import { limits } from "../core/limits.js";
+import type { AppContext } from "../features/context.js";
+import { errorCode, messageOf, UsageError, UserError } from "../util/errors.js";
+import { formatAddress } from "./address.js";
 import { type AppSettings, buildApp } from "./app.js";
 import { EventStreams } from "./events.js";
 import { problemFor } from "./problems.js";
@@ -20,12 +20,12 @@ export interface WebServer {
 export class AddressTakenError extends UserError {}
 
 /** A connection that is idle for this long is closed. */
-const silenceMs = 120_000;
+const idleTimeoutMs = 120_000;
 
 /** A query may contain all of a run's variables, and percent-encoding turns one character into up to nine. */
 const maxHeaderSize = 16_384 + 9 * limits.varsCharacters;
 
-const refusals: Readonly<Record<string, string>> = {
+const listenErrors: Readonly<Record<string, string>> = {
   EADDRNOTAVAIL: "that is not an address of this machine",
   ENOTFOUND: "that name is not known",
   EAI_AGAIN: "that name is not known",
@@ -33,27 +33,27 @@ const refusals: Readonly<Record<string, string>> = {
 };
 
 /** Starts the server. @throws UserError if it cannot listen. */
-export async function serveWeb(control: Control, settings: AppSettings): Promise<WebServer> {
+export async function serveWeb(app: AppContext, settings: AppSettings): Promise<WebServer> {
   const { address } = settings;
-  const shown = shownAddress(address);
-  const streams = new EventStreams(control);
-  const { fetch } = buildApp(control, streams, settings);
+  const shown = formatAddress(address);
+  const streams = new EventStreams(app);
+  const { fetch } = buildApp(app, streams, settings);
   const errorHandler = (): Response => problemFor(new UsageError("the request's Host or path is malformed"));
   const listener = getRequestListener(fetch, { overrideGlobalObjects: false, errorHandler });
   const server = createServer({ headersTimeout: 20_000, requestTimeout: 60_000, maxHeaderSize }, listener);
   server.maxConnections = limits.connections;
-  server.timeout = silenceMs;
+  server.timeout = idleTimeoutMs;
   await once(server.listen(address), "listening").catch((error) => {
-    const code = codeOf(error) ?? "";
+    const code = errorCode(error) ?? "";
     if (code === "EADDRINUSE")
       throw new AddressTakenError(`another program listens on ${shown}; --listen names another address`);
     throw new UserError(
-      `cannot listen on ${shown}: ${refusals[code] ?? messageOf(error)}; --listen names another address`,
+      `cannot listen on ${shown}: ${listenErrors[code] ?? messageOf(error)}; --listen names another address`,
     );
   });
   const host = ["0.0.0.0", "::"].includes(address.host) ? "localhost" : address.host;
   return {
-    url: `http://${shownAddress({ host, port: (server.address() as AddressInfo).port })}/`,
+    url: `http://${formatAddress({ host, port: (server.address() as AddressInfo).port })}/`,
     async close() {
       streams.close();
       server.close().closeAllConnections();

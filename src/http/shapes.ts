@@ -1,11 +1,11 @@
 // The API's response schemas. Each export's name is its name in the OpenAPI document and in the web UI's types.
 import * as z from "zod";
-import { pointStates } from "../control/asset-history.js";
-import { concernKinds } from "../control/attention.js";
-import { listNames } from "../control/changes.js";
-import { partitionKinds } from "../model/partition.js";
-import { tokenRoles } from "../model/records.js";
-import { assetStates, checkStates } from "../model/statuses.js";
+import { partitionKinds } from "../core/partitions/partition.js";
+import { tokenRoles } from "../core/records/records.js";
+import { assetStates, checkStates } from "../core/statuses.js";
+import { pointStates } from "../features/assets/asset-history.js";
+import { problemKinds } from "../features/health/problems.js";
+import { listNames } from "./change-log.js";
 
 const text = z.string();
 const texts = z.array(text);
@@ -564,7 +564,7 @@ export const Worker = z.object({
 export const Workers = pageOf(Worker);
 
 export const Concern = z.object({
-  kind: z.enum(concernKinds),
+  kind: z.enum(problemKinds),
   graph: text.optional(),
   partition: text.optional(),
   node: text.optional(),

@@ -1,19 +1,19 @@
 // Starts a daemon or a worker in this process, with the real operators.
 
-import { notePublishedBaselines } from "../control/baseline.js";
-import type { Control } from "../control/control.js";
+import { every } from "../core/platform.js";
+import { blobNames } from "../core/records/store-keys.js";
 import { Daemon, type DaemonOptions } from "../daemon/daemon.js";
-import { type Service, startWorking } from "../daemon/working.js";
-import { messageOf } from "../model/errors.js";
-import { blobNames } from "../model/keys.js";
-import { every } from "../model/world.js";
+import { type Service, startWorking } from "../daemon/service.js";
+import { Workspace } from "../execution/workspace/workspace.js";
+import type { AppContext } from "../features/context.js";
+import { ensurePublishedBaselines } from "../features/staleness/baseline.js";
+import { messageOf } from "../util/errors.js";
 import type { Runtime } from "./runtime.js";
-import { Workplace } from "./workplace.js";
 
-type WorkerSettings = Pick<DaemonOptions, "slots" | "log" | "onFault"> & { readonly workDir: string | undefined };
+type WorkerSettings = Pick<DaemonOptions, "slots" | "log" | "onError"> & { readonly workDir: string | undefined };
 
 type DaemonSettings = WorkerSettings &
-  Pick<DaemonOptions, "fires" | "retentionMs" | "logRetentionMs"> & {
+  Pick<DaemonOptions, "runsSchedules" | "retentionMs" | "logRetentionMs"> & {
     readonly role: "daemon" | "dev";
     page(): string | undefined;
   };
@@ -21,20 +21,20 @@ type DaemonSettings = WorkerSettings &
 const sweepMs = 3_600_000;
 
 /** Periodically drops this machine's copies of shipped files that retention, on the leader, has removed. */
-function sweeping(
+function withCopySweeps(
   service: Service,
-  { records, world }: Control,
-  { copies }: Workplace,
+  { records, platform }: AppContext,
+  { copies }: Workspace,
   { log }: WorkerSettings,
 ): Service {
   const prefix = blobNames.files("");
   const sweep = async (): Promise<void> =>
     copies.keepOnly((await records.blobs.names(prefix)).map((name) => name.slice(prefix.length)));
-  const cancel = every(world.clock, sweepMs, () =>
+  const cancel = every(platform.clock, sweepMs, () =>
     sweep().catch((error) => log("error", "retention_failed", messageOf(error))),
   );
   return {
-    pulse: service.pulse,
+    heartbeat: service.heartbeat,
     stop(...terms) {
       cancel();
       return service.stop(...terms);
@@ -42,17 +42,17 @@ function sweeping(
   };
 }
 
-export async function startDaemon(control: Control, runtime: Runtime, settings: DaemonSettings): Promise<Service> {
-  const { store } = control.records;
-  const workplace = new Workplace(control, settings.workDir);
-  const { copies, localize } = workplace;
+export async function startDaemon(app: AppContext, runtime: Runtime, settings: DaemonSettings): Promise<Service> {
+  const { store } = app.records;
+  const workspace = new Workspace(app, settings.workDir);
+  const { copies, localize } = workspace;
 
   const asWorker = runtime.asWorker(settings.role);
   const daemon = await Daemon.start({
-    ...control,
+    ...app,
     ...settings,
     ...asWorker,
-    execute: workplace.explaining(asWorker.execute),
+    execute: workspace.withFolderHints(asWorker.execute),
     localize,
     showsVariables: true,
     observer: await runtime.observer(),
@@ -61,20 +61,20 @@ export async function startDaemon(control: Control, runtime: Runtime, settings: 
     copyFolder: copies.folderOf,
     keepCopies: copies.keepOnly,
   });
-  runtime.launcher().onRestart = () => daemon.pulse.renew();
-  await notePublishedBaselines(control);
-  return store.queue ? sweeping(daemon, control, workplace, settings) : daemon;
+  runtime.launcher().onRestart = () => daemon.heartbeat.renew();
+  await ensurePublishedBaselines(app);
+  return store.queue ? withCopySweeps(daemon, app, workspace, settings) : daemon;
 }
 
-export async function startWorker(control: Control, runtime: Runtime, settings: WorkerSettings): Promise<Service> {
-  const workplace = new Workplace(control, settings.workDir);
+export async function startWorker(app: AppContext, runtime: Runtime, settings: WorkerSettings): Promise<Service> {
+  const workspace = new Workspace(app, settings.workDir);
   const worker = await startWorking({
-    ...control,
+    ...app,
     ...settings,
     ...runtime.asWorker("worker"),
-    localize: workplace.localize,
+    localize: workspace.localize,
     showsVariables: true,
   });
-  runtime.launcher().onRestart = () => worker.pulse.renew();
-  return sweeping(worker, control, workplace, settings);
+  runtime.launcher().onRestart = () => worker.heartbeat.renew();
+  return withCopySweeps(worker, app, workspace, settings);
 }

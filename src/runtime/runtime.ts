@@ -1,24 +1,24 @@
 // Loads graph files and executes tasks. The launcher, runners and operators each start when first needed.
 import { dirname, resolve } from "node:path";
+import type { Environment } from "../core/platform.js";
+import type { Directories, ProcessInfo } from "../core/records/records.js";
+import { type Attempt, type AttemptResult, withTrace } from "../core/runs/task.js";
 import { type Definition, isScript } from "../definition/definition.js";
-import { readGraphFile } from "../definition/file.js";
-import type { StationOptions } from "../engine/station.js";
-import type { Hosts } from "../hosts/hosts.js";
-import type { Post, PostResult } from "../model/alert-message.js";
-import { UsageError } from "../model/errors.js";
-import type { Places, Presentation } from "../model/records.js";
-import { type Attempt, type Ending, withTrace } from "../model/task.js";
-import { clauses, didYouMean, quote, someOf } from "../model/text.js";
-import type { Environment } from "../model/world.js";
-import { Launcher } from "../operators/launcher/launcher.js";
-import type { Operators } from "../operators/operators.js";
-import type { Webhooks } from "../operators/webhook.js";
-import type { StoreAddress } from "../store/location.js";
-import { inheritable } from "../store/nats-address.js";
-import { systemClock } from "../system/clock.js";
-import { whereabouts } from "../system/processes.js";
-import { version } from "../system/version.js";
-import type { Lineage } from "./openlineage.js";
+import { readGraphFile } from "../definition/load/file.js";
+import type { EngineOptions } from "../engine/engine.js";
+import type { RunnerPool } from "../execution/functions/runner-pool.js";
+import { Launcher } from "../execution/launcher/launcher.js";
+import type { Operators } from "../execution/operators/operators.js";
+import type { WebhookRequest, WebhookResult } from "../features/alerts/message.js";
+import type { WebhookClient } from "../features/alerts/webhook.js";
+import type { LineageReporter } from "../features/lineage/openlineage.js";
+import { systemClock } from "../platform/clock.js";
+import { processLocation } from "../platform/processes.js";
+import { version } from "../platform/version.js";
+import type { StoreAddress } from "../storage/location.js";
+import { inheritableEnv } from "../storage/nats-address.js";
+import { UsageError } from "../util/errors.js";
+import { clauses, didYouMean, quote, someOf } from "../util/text.js";
 
 export interface RuntimeOptions {
   readonly env: Environment;
@@ -32,7 +32,7 @@ export interface RuntimeOptions {
   readonly onWarning?: (message: string) => void;
 }
 
-export function placesOf(file: string): Places {
+export function dirsOf(file: string): Directories {
   return { dir: dirname(resolve(file)), work: process.cwd() };
 }
 
@@ -55,11 +55,11 @@ export function onlyGraph(file: string, definitions: readonly Definition[], how:
 }
 
 export class Runtime {
-  private started: Launcher | undefined;
-  private hosts: Promise<Hosts> | undefined;
+  private startedLauncher: Launcher | undefined;
+  private runners: Promise<RunnerPool> | undefined;
   private operators: Promise<Operators> | undefined;
-  private webhooks: Promise<Webhooks> | undefined;
-  private lineage: Promise<Lineage | undefined> | undefined;
+  private webhooks: Promise<WebhookClient> | undefined;
+  private lineage: Promise<LineageReporter | undefined> | undefined;
 
   constructor(private readonly options: RuntimeOptions) {}
 
@@ -67,56 +67,62 @@ export class Runtime {
     const { env, store, sharesCredentials } = this.options;
     const shared = sharesCredentials && store && "servers" in store ? store : undefined;
     // FRESHET_STORE is replaced, because its own value may hold a password.
-    this.started ??= new Launcher({ ...inheritable(env, shared), ...(store && { FRESHET_STORE: store.location }) });
-    return this.started;
+    this.startedLauncher ??= new Launcher({
+      ...inheritableEnv(env, shared),
+      ...(store && { FRESHET_STORE: store.location }),
+    });
+    return this.startedLauncher;
   }
 
   /** Loads a graph file with its shipped files. @throws DefinitionError with all of the file's diagnostics. */
   async load(file: string): Promise<Definition[]> {
     const definitions = await this.read(file);
     if (definitions.every(({ graph }) => graph.files.length === 0)) return definitions;
-    const { ship } = await import("./shipping.js");
+    const { ship } = await import("../definition/shipping.js");
     return Promise.all(
       definitions.map((definition) => (definition.graph.files.length > 0 ? ship(file, definition) : definition)),
     );
   }
 
   /** Returns the options that a worker in this process needs. */
-  asWorker(role: Presentation["role"]): Pick<StationOptions, "execute" | "setDeadline" | "present"> {
+  asWorker(role: ProcessInfo["role"]): Pick<EngineOptions, "execute" | "setDeadline" | "present"> {
     const launcher = this.launcher();
-    const present = (): Presentation => ({ ...whereabouts(launcher.process), role });
+    const present = (): ProcessInfo => ({ ...processLocation(launcher.process), role });
     return { execute: this.execute, setDeadline: launcher.setDeadline, present };
   }
 
   private async read(file: string): Promise<Definition[]> {
     const bytes = readGraphFile(file);
-    if (!isScript(file)) return [await (await import("../definition/toml.js")).parseDefinition(file, bytes)];
+    if (!isScript(file)) return [await (await import("../definition/toml/parse.js")).parseDefinition(file, bytes)];
     this.launcher();
-    const [{ inspectScript }, hosts] = await Promise.all([import("../hosts/inspect.js"), this.openHosts()]);
-    return inspectScript(file, placesOf(file), hosts, this.options.env);
+    const [{ inspectScript }, runners] = await Promise.all([
+      import("../execution/functions/inspect.js"),
+      this.openRunners(),
+    ]);
+    return inspectScript(file, dirsOf(file), runners, this.options.env);
   }
 
-  readonly execute = async (attempt: Attempt): Promise<Ending> => {
+  readonly execute = async (attempt: Attempt): Promise<AttemptResult> => {
     const { script, params } = attempt;
-    if (script && params.operator === "function") return (await this.openHosts()).run(attempt, script);
-    const ending = await (await this.openOperators()).execute(attempt);
-    return script && ending.kind === "succeeded" && ending.skips === undefined
-      ? withTrace(await (await this.openHosts()).run(attempt, script, ending.output), ending.trace)
-      : ending;
+    if (script && params.operator === "function") return (await this.openRunners()).run(attempt, script);
+    const result = await (await this.openOperators()).execute(attempt);
+    return script && result.kind === "succeeded" && result.skips === undefined
+      ? withTrace(await (await this.openRunners()).run(attempt, script, result.output), result.trace)
+      : result;
   };
 
-  readonly post = async (post: Post): Promise<PostResult> => {
-    this.webhooks ??= import("../operators/webhook.js").then(
-      ({ Webhooks }) => new Webhooks(systemClock, this.options.env),
+  readonly post = async (post: WebhookRequest): Promise<WebhookResult> => {
+    this.webhooks ??= import("../features/alerts/webhook.js").then(
+      ({ WebhookClient }) => new WebhookClient(systemClock, this.options.env),
     );
     return (await this.webhooks).post(post);
   };
 
   /** Returns the run observer that sends lineage events, if a collector is configured. */
-  async observer(): Promise<StationOptions["observer"]> {
+  async observer(): Promise<EngineOptions["observer"]> {
     const { env, onStray, onWarning = (message) => onStray(`warning: ${message}\n`) } = this.options;
     if (!env.OPENLINEAGE_URL) return undefined;
-    this.lineage ??= import("./openlineage.js").then(({ openLineage }) =>
+    this.lineage ??= import("../features/lineage/openlineage.js").then(({ openLineage }) =>
       openLineage(env, version, this.post, onWarning),
     );
     return (await this.lineage)?.listener;
@@ -126,21 +132,21 @@ export class Runtime {
     await (await this.lineage)?.close();
     await (await this.webhooks)?.close();
     await (await this.operators)?.close();
-    await (await this.hosts)?.close();
-    await this.started?.close();
+    await (await this.runners)?.close();
+    await this.startedLauncher?.close();
   }
 
-  private openHosts(): Promise<Hosts> {
+  private openRunners(): Promise<RunnerPool> {
     const { store, onStray } = this.options;
-    this.hosts ??= import("../hosts/hosts.js").then(
-      ({ Hosts }) => new Hosts({ launcher: this.launcher(), store, onStray }),
+    this.runners ??= import("../execution/functions/runner-pool.js").then(
+      ({ RunnerPool }) => new RunnerPool({ launcher: this.launcher(), store, onStray }),
     );
-    return this.hosts;
+    return this.runners;
   }
 
   private openOperators(): Promise<Operators> {
     const { store, env } = this.options;
-    this.operators ??= import("../operators/operators.js").then(({ createOperators }) =>
+    this.operators ??= import("../execution/operators/operators.js").then(({ createOperators }) =>
       createOperators({ launcher: this.launcher(), clock: systemClock, store: store?.location ?? "" }, env),
     );
     return this.operators;

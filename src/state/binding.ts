@@ -1,33 +1,39 @@
-import type { BucketUse, StateBucket } from "../store/store.js";
-import { Turns } from "../store/turns.js";
-import type { StateName } from "./checks.js";
-import { Locks } from "./lock.js";
-import type { Codec } from "./values.js";
+import type { BucketUse, StateBucket } from "../storage/store.js";
+import { KeyedQueue } from "../util/async/keyed-queue.js";
+import type { ValueCodec } from "./codec.js";
+import { Locks } from "./locks.js";
+import type { StateName } from "./validate.js";
 
-export interface Writing {
+export interface Writer {
   /** Present if the state's keys may expire. */
   readonly locks: Locks | undefined;
-  readonly modifications: Turns;
+  readonly modifications: KeyedQueue;
 }
 
 /** The bucket and codec behind a handle, once its name has been resolved. */
 export interface Binding {
   readonly name: StateName;
   readonly bucket: StateBucket;
-  readonly codec: Codec;
+  readonly codec: ValueCodec;
   /** Aborts when the connection is closed. */
   readonly closed: AbortSignal;
   /** Absent for another module's state. */
-  readonly writing: Writing | undefined;
+  readonly writer: Writer | undefined;
 }
 
-export function bind(bucket: StateBucket, name: StateName, use: BucketUse, codec: Codec, closed: AbortSignal): Binding {
+export function bind(
+  bucket: StateBucket,
+  name: StateName,
+  use: BucketUse,
+  codec: ValueCodec,
+  closed: AbortSignal,
+): Binding {
   const locks = use === "expiring" ? new Locks(bucket, closed) : undefined;
   return {
     name,
     bucket,
     codec,
     closed,
-    writing: use === "foreign" ? undefined : { locks, modifications: new Turns() },
+    writer: use === "foreign" ? undefined : { locks, modifications: new KeyedQueue() },
   };
 }

@@ -1,17 +1,17 @@
 import { setMaxListeners } from "node:events";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { locateProgramStore } from "../store/location.js";
-import { closedError, type Store } from "../store/store.js";
+import { locateProgramStore } from "../storage/location.js";
+import { closedError, type Store } from "../storage/store.js";
 import { type Binding, bind } from "./binding.js";
-import { checkOptions } from "./checks.js";
-import { checkSchema, Declared, type OwnState } from "./declaration.js";
-import { placed } from "./faults.js";
+import { codecFor } from "./codec.js";
+import { toStateError } from "./convert-error.js";
+import { checkSchema, DeclaredStates, type OwnState } from "./declaration.js";
 import { Handle } from "./handle.js";
-import { openForState } from "./opening.js";
+import { openForState } from "./open.js";
 import type { Connection, ConnectOptions, Declarations, ReadonlyState, State } from "./types.js";
-import { codecFor } from "./values.js";
+import { checkOptions } from "./validate.js";
 
-function connection(store: Store, declared: Declared): Connection {
+function createConnection(store: Store, declared: DeclaredStates): Connection {
   const { module } = declared;
   const closing = new AbortController();
   // Every lock that is held or awaited adds a listener.
@@ -19,7 +19,7 @@ function connection(store: Store, declared: Declared): Connection {
   /** By bucket, so that all handles of a state share its locks and queues. */
   const bindings = new Map<string, Binding>();
 
-  function bound({ module, state, bucket, keyTtl, schema }: OwnState, isOwn: boolean): Binding {
+  function bindingFor({ module, state, bucket, keyTtl, schema }: OwnState, isOwn: boolean): Binding {
     const use = !isOwn ? "foreign" : keyTtl ? "expiring" : "plain";
     const binding =
       bindings.get(bucket) ??
@@ -30,20 +30,20 @@ function connection(store: Store, declared: Declared): Connection {
 
   return {
     state: <T>(name: string): State<T> =>
-      new Handle(name, { module, state: String(name) }, () => bound(declared.own(name), true)),
+      new Handle(name, { module, state: String(name) }, () => bindingFor(declared.own(name), true)),
     nodeState: <T>(name: string, node: string): State<T> =>
-      new Handle(name, { module, state: String(name) }, () => bound(declared.ofNode(name, node), true)),
+      new Handle(name, { module, state: String(name) }, () => bindingFor(declared.ofNode(name, node), true)),
     read<T>(name: string, options?: { readonly schema?: StandardSchemaV1 | undefined }): ReadonlyState<T> {
       const [owner, state] = /^([\w-]+)\.([\w-]+)$/.exec(name)?.slice(1) ?? [];
       return new Handle<T>(name, { module: owner, state }, () => {
         checkOptions("read's options", options, { schema: "any" });
         checkSchema(name, options?.schema);
-        return { ...bound(declared.read(name), false), codec: codecFor(options?.schema) };
+        return { ...bindingFor(declared.read(name), false), codec: codecFor(options?.schema) };
       });
     },
     close() {
       closing.abort(closedError());
-      const draining = [...bindings.values()].flatMap(({ writing }) => writing?.locks?.drain() ?? []);
+      const draining = [...bindings.values()].flatMap(({ writer }) => writer?.locks?.drain() ?? []);
       return draining.length === 0 ? store.close() : Promise.all(draining).then(() => store.close());
     },
   };
@@ -64,10 +64,10 @@ export async function connect<const States extends Declarations = Declarations>(
   options: ConnectOptions<States>,
 ): Promise<Connection<States>> {
   try {
-    const declared = new Declared(options);
+    const declared = new DeclaredStates(options);
     const address = locateProgramStore(options.store, options.nats);
-    return connection(await openForState(address, true), declared) as Connection<States>;
+    return createConnection(await openForState(address, true), declared) as Connection<States>;
   } catch (error) {
-    throw placed(error, {});
+    throw toStateError(error, {});
   }
 }

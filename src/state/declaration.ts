@@ -1,19 +1,19 @@
 // Checks the states that a module declares, and maps each name to its bucket.
 
-import { UserError } from "../model/errors.js";
-import { clauses, didYouMean, quote } from "../model/text.js";
+import { UserError } from "../util/errors.js";
+import { clauses, didYouMean, quote } from "../util/text.js";
+import { isSchema } from "./schema.js";
+import type { ConnectOptions, StateDeclaration } from "./types.js";
 import {
   checkKind,
   checkName,
   checkOptions,
   checkWritable,
+  describeArgument,
   parseStateName,
   type StateName,
-  shown,
   stateName,
-} from "./checks.js";
-import { isSchema } from "./schema.js";
-import type { ConnectOptions, StateDeclaration } from "./types.js";
+} from "./validate.js";
 
 export interface OwnState extends StateName, Pick<StateDeclaration, "keyTtl" | "schema"> {}
 
@@ -46,7 +46,7 @@ function checkShape(options: ConnectOptions): void {
   });
   checkNatsOptions(options.nats);
   if (options.reads !== undefined && !Array.isArray(options.reads)) {
-    throw new UserError(`reads must be an array, as in ["shop.orders"], not ${shown(options.reads)}`);
+    throw new UserError(`reads must be an array, as in ["shop.orders"], not ${describeArgument(options.reads)}`);
   }
 }
 
@@ -64,12 +64,12 @@ function checkDeclaration(name: string, declaration: StateDeclaration): void {
     throw new UserError(`${what} has bucket(node), which needs perNode: true`);
 }
 
-export class Declared {
+export class DeclaredStates {
   readonly module: string;
   private readonly states: ReadonlyMap<string, StateDeclaration>;
   private readonly reads: ReadonlySet<string>;
   /** The state that uses each bucket. */
-  private readonly holders = new Map<string, string>();
+  private readonly bucketUsers = new Map<string, string>();
 
   constructor(options: ConnectOptions) {
     checkShape(options);
@@ -82,11 +82,11 @@ export class Declared {
     for (const [name, declaration] of this.states) {
       const { bucket } = stateName(this.module, name);
       checkDeclaration(name, declaration);
-      if (!declaration.perNode) this.hold(bucket, `the state ${quote(name)}`);
+      if (!declaration.perNode) this.reserveBucket(bucket, `the state ${quote(name)}`);
     }
     for (const name of this.reads) {
       // A name of another form is left to fail at the call that uses it.
-      if (/^[\w-]+\.[\w-]+$/.test(name)) this.hold(parseStateName(name).bucket, `${quote(name)} in reads`);
+      if (/^[\w-]+\.[\w-]+$/.test(name)) this.reserveBucket(parseStateName(name).bucket, `${quote(name)} in reads`);
     }
   }
 
@@ -101,7 +101,7 @@ export class Declared {
     if (!perNode) throw new UserError(`it is not declared with perNode: true; use state(${quote(name)})`);
     checkKind("the node", node, "string");
     const bucket = checkName("bucket", bucketOf ? bucketOf(node) : `${this.module}_${name}_${checkName("node", node)}`);
-    this.hold(bucket, `the state ${quote(name)}`);
+    this.reserveBucket(bucket, `the state ${quote(name)}`);
     return { module: this.module, state: name, bucket, keyTtl, schema };
   }
 
@@ -124,10 +124,10 @@ export class Declared {
     );
   }
 
-  private hold(bucket: string, holder: string): void {
-    const other = this.holders.get(bucket) ?? holder;
-    if (other !== holder)
-      throw new UserError(`${other} and ${holder} would share the bucket ${bucket}; rename or drop one`);
-    this.holders.set(bucket, holder);
+  private reserveBucket(bucket: string, user: string): void {
+    const other = this.bucketUsers.get(bucket) ?? user;
+    if (other !== user)
+      throw new UserError(`${other} and ${user} would share the bucket ${bucket}; rename or drop one`);
+    this.bucketUsers.set(bucket, user);
   }
 }

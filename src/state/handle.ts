@@ -1,25 +1,26 @@
 // Implements `State`. Each call resolves the state's name, checks its arguments, and adds its place to errors.
-import { messageOf, UserError } from "../model/errors.js";
-import { checkKey } from "../store/names.js";
-import { absent, type PutOptions, type Entry as StoredEntry, type Watch as StoredWatch } from "../store/store.js";
-import type { Binding, Writing } from "./binding.js";
-import { iterate } from "./changes.js";
-import { checkKind, checkOptions, checkRevision, roundedTtl } from "./checks.js";
-import { ChangedError, LockLostError, type Place, type StateError } from "./errors.js";
-import { placed, saying } from "./faults.js";
-import type { Locks } from "./lock.js";
-import { modify } from "./modify.js";
-import { strippedFrom, withStripped } from "./stripped.js";
-import type { Change, Entry, Lease, LockOptions, State, Watch } from "./types.js";
-import { decode } from "./values.js";
 
-function writingOf({ writing }: Binding): Writing {
-  if (writing) return writing;
+import { absent, type PutOptions, type Entry as StoredEntry, type Watch as StoredWatch } from "../storage/store.js";
+import { checkKey } from "../storage/validate.js";
+import { messageOf, UserError } from "../util/errors.js";
+import type { Binding, Writer } from "./binding.js";
+import { decodeValue } from "./codec.js";
+import { messageAt, toStateError } from "./convert-error.js";
+import { ChangedError, LockLostError, type Place, type StateError } from "./errors.js";
+import type { Locks } from "./locks.js";
+import { modify } from "./modify.js";
+import { strippedFrom, withStripped } from "./stripped-fields.js";
+import type { Change, Entry, Lease, LockOptions, State, Watch } from "./types.js";
+import { checkKind, checkOptions, checkRevision, roundedTtl } from "./validate.js";
+import { watchIterator } from "./watch-iterator.js";
+
+function writerOf({ writer }: Binding): Writer {
+  if (writer) return writer;
   throw new UserError("it is open for reading only; the module that declares it can write it");
 }
 
 function locksOf(binding: Binding): Locks {
-  const { locks } = writingOf(binding);
+  const { locks } = writerOf(binding);
   if (locks) return locks;
   throw new UserError("its keys have no time to live; declare it with keyTtl: true");
 }
@@ -95,7 +96,7 @@ export class Handle<T> implements State<T> {
 
   delete(key: string, options?: { readonly revision?: number | undefined }): Promise<void> {
     return this.#call(key, async (binding) => {
-      writingOf(binding);
+      writerOf(binding);
       checkOptions("the options", options, { revision: "any" });
       const expect = options?.revision === undefined ? undefined : checkRevision(options.revision);
       if ((await binding.bucket.delete(key, { expect })) === "conflict") throw this.#changed(key, expect);
@@ -111,15 +112,16 @@ export class Handle<T> implements State<T> {
       checkKind("the change", change, "function");
       const ttlMs = optionalTtl(binding, options);
       const place = this.#at(key);
-      return modify(binding, writingOf(binding).modifications, {
+      return modify(binding, writerOf(binding).modifications, {
         key,
         ttlMs,
         change: async (stored) => {
           const value = (await this.#decoded(binding, stored))?.value;
-          const stripped = stored && binding.codec.hasSchema ? strippedFrom(decode(stored.value), value) : undefined;
+          const stripped =
+            stored && binding.codec.hasSchema ? strippedFrom(decodeValue(stored.value), value) : undefined;
           return withStripped(await change(value), stripped);
         },
-        outrun: (why) => new ChangedError(saying(place, why), place),
+        timeoutError: (why) => new ChangedError(messageAt(place, why), place),
       }).then((stored) => this.#decoded(binding, stored));
     });
     return modified as Promise<Entry<T>>;
@@ -134,7 +136,7 @@ export class Handle<T> implements State<T> {
       if (binding.codec.hasSchema)
         throw new UserError("a lock's value would not fit its schema; keep locks in a state without one");
       const place = this.#at(key);
-      const lost = (why: string): Error => new LockLostError(saying(place, `the lock was lost: ${why}`), place);
+      const lost = (why: string): Error => new LockLostError(messageAt(place, `the lock was lost: ${why}`), place);
       return locksOf(binding).run({
         key,
         ttlMs,
@@ -142,35 +144,35 @@ export class Handle<T> implements State<T> {
         work,
         lost,
         nested: () =>
-          placed(
+          toStateError(
             new UserError(
               "this lock is asked for inside its own work, where it would wait for ever; take it once, around all that needs it",
             ),
             place,
           ) as Error,
-        failed: (error) => placed(error, place),
+        failed: (error) => toStateError(error, place),
       });
     });
   }
 
   async watch(pattern: string | undefined, handler: (change: Change<T>) => unknown): Promise<Watch> {
     const { stop, done } = await this.#watch(pattern, handler);
-    let isLookedFor = false;
+    let isDoneRead = false;
     done.catch((error) => {
-      if (isLookedFor || this.#binding?.closed.aborted) return;
+      if (isDoneRead || this.#binding?.closed.aborted) return;
       process.emitWarning(`a watch of ${this.#name} has ended: ${messageOf(error)}`, "StateWarning");
     });
     return {
       stop,
       get done() {
-        isLookedFor = true;
+        isDoneRead = true;
         return done;
       },
     };
   }
 
   changes(pattern?: string, options?: { readonly signal?: AbortSignal | undefined }): AsyncIterableIterator<Change<T>> {
-    return iterate((handler, signal) => this.#watch(pattern, handler, signal), options?.signal);
+    return watchIterator((handler, signal) => this.#watch(pattern, handler, signal), options?.signal);
   }
 
   #watch(pattern = "", handler: (change: Change<T>) => unknown, signal?: AbortSignal): Promise<StoredWatch> {
@@ -193,12 +195,12 @@ export class Handle<T> implements State<T> {
         isStopped = true;
         watch.stop();
       };
-      return { stop, done: watch.done.catch((error) => Promise.reject(placed(error, this.#at(pattern)))) };
+      return { stop, done: watch.done.catch((error) => Promise.reject(toStateError(error, this.#at(pattern)))) };
     });
   }
 
   async #write(binding: Binding, key: string, value: T, options: PutOptions): Promise<number> {
-    writingOf(binding);
+    writerOf(binding);
     const encoded = binding.codec.encode(value);
     const revision = await binding.bucket.put(key, typeof encoded === "string" ? encoded : await encoded, options);
     if (revision === "conflict") throw this.#changed(key, options.expect);
@@ -212,14 +214,14 @@ export class Handle<T> implements State<T> {
       const decoded = codec.decode(value);
       return { key, value: (decoded instanceof Promise ? await decoded : decoded) as T, revision };
     } catch (error) {
-      throw placed(error, this.#at(key));
+      throw toStateError(error, this.#at(key));
     }
   }
 
   #changed(key: string, expect: number | undefined): StateError {
     const place = this.#at(key);
     const what = expect === absent ? "it has a value already" : `it is no longer at revision ${expect}; read it again`;
-    return new ChangedError(saying(place, what), place);
+    return new ChangedError(messageAt(place, what), place);
   }
 
   #at(key: unknown): Place {
@@ -236,7 +238,7 @@ export class Handle<T> implements State<T> {
       checkKind("a key or pattern", key, "string");
       return await call(this.#binding);
     } catch (error) {
-      throw placed(error, this.#at(key));
+      throw toStateError(error, this.#at(key));
     }
   }
 }

@@ -1,5 +1,5 @@
 // The entry point `freshet/state`. Everything exported here is public API.
-export type { NatsOptions, TlsOptions } from "../store/nats-options.js";
+export type { NatsOptions, TlsOptions } from "../storage/nats-options.js";
 export { connect } from "./connection.js";
 export { ChangedError, LockLostError, PermissionError, StateError, UnknownOutcomeError } from "./errors.js";
 export type {

@@ -1,6 +1,6 @@
 // The compare-and-set loop behind `State.modify`.
-import { absent, type Entry } from "../store/store.js";
-import type { Turns } from "../store/turns.js";
+import { absent, type Entry } from "../storage/store.js";
+import type { KeyedQueue } from "../util/async/keyed-queue.js";
 import type { Binding } from "./binding.js";
 import { pause } from "./signals.js";
 
@@ -14,7 +14,7 @@ export interface Modification {
   readonly ttlMs: number | undefined;
   /** Returns the new value, or `undefined` to write nothing. */
   change(stored: Entry | undefined): Promise<unknown>;
-  outrun(why: string): Error;
+  timeoutError(why: string): Error;
 }
 
 async function compareAndSet(
@@ -23,33 +23,33 @@ async function compareAndSet(
   deadline: number,
   onSlow: () => void,
 ): Promise<Entry | undefined> {
-  const { key, ttlMs, change, outrun } = modification;
+  const { key, ttlMs, change, timeoutError } = modification;
   let allowedMs = 0;
   const isAbandoned = (): boolean => performance.now() > deadline + allowedMs;
-  for (let losses = 0; losses === 0 || !isAbandoned(); losses++) {
-    if (losses > 0) await pause(Math.random() * Math.min(backOffMaxMs, 2 ** losses));
+  for (let conflicts = 0; conflicts === 0 || !isAbandoned(); conflicts++) {
+    if (conflicts > 0) await pause(Math.random() * Math.min(backOffMaxMs, 2 ** conflicts));
     const stored = await bucket.get(key, { isAbandoned });
     const [began, timer] = [performance.now(), setTimeout(onSlow, slowMs)];
     const changed = await change(stored).finally(() => clearTimeout(timer));
     if (changed === undefined) return stored;
     // The first call of `change` does not count against the time limit.
-    if (losses === 0) allowedMs = performance.now() - began;
+    if (conflicts === 0) allowedMs = performance.now() - began;
     const value = await codec.encode(changed);
     const revision = await bucket.put(key, value, { expect: stored?.revision ?? absent, ttlMs, isAbandoned });
     if (revision !== "conflict") return { key, value, revision };
   }
-  throw outrun("others kept changing it for as long as a call may take; try again, or use a lock");
+  throw timeoutError("others kept changing it for as long as a call may take; try again, or use a lock");
 }
 
 /**
  * Queues a connection's calls by key, or they would all conflict. A slow call lets the next start, in case it is
  * waiting for that one.
  */
-export function modify(binding: Binding, turns: Turns, modification: Modification): Promise<Entry | undefined> {
+export function modify(binding: Binding, queue: KeyedQueue, modification: Modification): Promise<Entry | undefined> {
   const deadline = performance.now() + limitMs;
   return new Promise((resolve, reject) => {
-    const inTurn = (endTurn: () => void): void =>
-      void compareAndSet(binding, modification, deadline, endTurn).then(resolve, reject).finally(endTurn);
-    void turns.take(modification.key, () => new Promise<void>(inTurn));
+    const start = (startNext: () => void): void =>
+      void compareAndSet(binding, modification, deadline, startNext).then(resolve, reject).finally(startNext);
+    void queue.run(modification.key, () => new Promise<void>(start));
   });
 }

@@ -1,4 +1,4 @@
-import { systemClock } from "../system/clock.js";
+import { systemClock } from "../platform/clock.js";
 
 /** Resolves after `ms`, or as soon as `signal` aborts. */
 export function pause(ms: number, signal?: AbortSignal): Promise<void> {

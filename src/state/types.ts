@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { NatsOptions } from "../store/nats-options.js";
+import type { NatsOptions } from "../storage/nats-options.js";
 
 /** Declares one of a module's states. The state is stored in the bucket `<module>_<name>`. */
 export interface StateDeclaration {

@@ -1,6 +1,6 @@
 // What is offered. The shells themselves are in test/long/tools.test.ts.
 import { expect, test } from "vitest";
-import { offersFor } from "../../src/cli/completions/offers.js";
+import { complete } from "../../src/cli/completions/complete.js";
 import { buildProgram } from "../../src/cli/program.js";
 
 test.each([
@@ -24,7 +24,7 @@ test.each([
   ["status --store ", "folders"],
   ["nonsense ", []],
 ])("after %j", (line, expected) => {
-  const { kind, words } = offersFor(
+  const { kind, words } = complete(
     buildProgram(() => {}),
     line.split(" "),
   );

@@ -1,9 +1,9 @@
 // From a manifest to a graph, and from dbt's results to a task's. test/long/dbt.test.ts does it with dbt itself.
 import { parse } from "smol-toml";
 import { expect, test, vi } from "vitest";
-import { readManifest } from "../../src/dbt/manifest.js";
-import { nodesOf } from "../../src/dbt/nodes.js";
-import { loadProject } from "../../src/dbt/project.js";
+import { loadProject } from "../../src/dbt/import/load-project.js";
+import { dbtNodes } from "../../src/dbt/import/nodes.js";
+import { readManifest } from "../../src/dbt/project/manifest.js";
 import { sampleOf } from "../support/guides.js";
 import { Project, until } from "../support/project.js";
 import { saved } from "../support/saved.js";
@@ -52,7 +52,7 @@ function projectWith(nodes = shop, version = 12) {
 function nodesIn(project, options = {}, manifest = undefined) {
   vi.stubEnv("FRESHET_DBT", project.path("bin/dbt"));
   const graph = { name: "shop", hasBounds: true, hasKeys: false, vars: [] };
-  return nodesOf(loadProject(project.path("shop"), options, manifest), { project: "shop", ...options }, graph);
+  return dbtNodes(loadProject(project.path("shop"), options, manifest), { project: "shop", ...options }, graph);
 }
 
 test("import prints assets and checks, from an old manifest if there is no dbt", async () => {

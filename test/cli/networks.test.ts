@@ -10,8 +10,8 @@ const feedOf = (day) => readFileSync(join(repository, `examples/quakes/data/${da
 const networksIn = (day) => [...new Set(feedOf(day).match(/(?<=^([^,]*,){4})[a-z]{2}(?=,)/gm))].sort();
 
 /** Counted from the last firing, at 00:30. Both that and the next look back to the days 2 and 3 before it. */
-const lastFiringMs = Date.now() - 1_800_000;
-const [early, late] = [3, 2].map((days) => new Date(lastFiringMs - days * 86_400_000).toISOString().slice(0, 10));
+const lastTickMs = Date.now() - 1_800_000;
+const [early, late] = [3, 2].map((days) => new Date(lastTickMs - days * 86_400_000).toISOString().slice(0, 10));
 const compact = (date) => date.replaceAll("-", "");
 
 test("late data, an empty day, a new threshold and a fix, with each bulletin sent once", async () => {

@@ -1,7 +1,7 @@
 // Trying a change never replaces production.
 import { expect, test } from "vitest";
-import { openRecords } from "../../src/records/records.js";
-import { openStore } from "../../src/store/location.js";
+import { openStore } from "../../src/storage/location.js";
+import { openRecords } from "../../src/storage/records/records.js";
 import { startDaemon } from "../support/daemon.js";
 import { Project, sh } from "../support/project.js";
 import { onTerminal } from "../support/terminal.js";

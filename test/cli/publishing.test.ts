@@ -1,11 +1,11 @@
 // What `publish` refuses, since it would stop or mislead a pipeline.
 import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
-import { publish } from "../../src/control/publish.js";
-import { parseDefinition } from "../../src/definition/toml.js";
-import { keys } from "../../src/model/keys.js";
+import { storeKeys } from "../../src/core/records/store-keys.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
+import { publish } from "../../src/features/publishing/publish.js";
 import { hour, Site } from "../daemon/site.js";
-import { node, places } from "../engine/in-memory.js";
+import { dirs, node } from "../engine/in-memory.js";
 import { startDaemon } from "../support/daemon.js";
 import { Project, sh, until } from "../support/project.js";
 
@@ -70,7 +70,7 @@ test("a list of keys counts as followed, and an asset that was taken over is fre
   await expect(site.publish({})).rejects.toThrow("per_shop follows");
   const text = stringify({ graph: { name: "heir" }, node: [node("a", { produces: "shops" })] });
   const heir = await parseDefinition("heir.toml", Buffer.from(text));
-  await publish(site.control, heir, places, { takeAssets: true, force: false });
+  await publish(site.app, heir, dirs, { takeAssets: true, force: false });
   await expect(site.publish({})).resolves.toBeDefined();
 });
 
@@ -90,9 +90,9 @@ test("a graph that was published with such a line keeps firing, and may be edite
   const site = new Site("2026-09-02T01:59Z");
   const graph = { partition: "daily", schedule: "0 2 1-7 * */7" };
   await site.publish({ ...graph, schedule: "0 2 * * *" });
-  const { graphs } = site.control.records;
-  const { value } = await graphs.get(keys.graph("g"));
-  await graphs.put(keys.graph("g"), { ...value, schedule: { ...value.schedule, cron: graph.schedule } });
+  const { graphs } = site.app.records;
+  const { value } = await graphs.get(storeKeys.graph("g"));
+  await graphs.put(storeKeys.graph("g"), { ...value, schedule: { ...value.schedule, cron: graph.schedule } });
   await site.publish(graph, [node("edited")]);
   site.daemon();
   await site.pass(hour / 30);

@@ -70,8 +70,8 @@ forBothKinds((Kind) => {
   });
 
   test("a transient failure is retried with one idempotency key, a lasting one is not, and a rerun starts afresh", async () => {
-    const attempt = (name, ending) =>
-      sh(name, `echo $FRESHET_ATTEMPT $FRESHET_IDEMPOTENCY_KEY >> ${name}; ${ending}`, {
+    const attempt = (name, result) =>
+      sh(name, `echo $FRESHET_ATTEMPT $FRESHET_IDEMPOTENCY_KEY >> ${name}; ${result}`, {
         retries: 2,
         retry_delay: "1ms",
       });

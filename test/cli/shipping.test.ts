@@ -2,7 +2,7 @@
 import { chmodSync, existsSync, readdirSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { packFiles } from "../../src/definition/archive.js";
-import { Copies } from "../../src/runtime/copies.js";
+import { ShippedCopies } from "../../src/execution/workspace/shipped-copies.js";
 import { startDaemon } from "../support/daemon.js";
 import { onFolder, Project, Script, sh } from "../support/project.js";
 
@@ -79,7 +79,7 @@ test("a damaged copy is mended, and an old one goes except for what a task wrote
     isExecutable: false,
     bytes: Buffer.from(path),
   }));
-  const open = () => new Copies(project.path("files"), async () => packFiles(files));
+  const open = () => new ShippedCopies(project.path("files"), async () => packFiles(files));
   const folder = await open().unpack("one");
   const overwrite = (path) => {
     rmSync(`${folder}/${path}`, { force: true });

@@ -13,8 +13,8 @@ async function passes(name, store) {
   cpSync(join(cases, name), project.dir, { recursive: true });
   mkdirSync(project.path("out"));
   const { about, before = [], files, stderr_mentions: mentions = [], ...last } = JSON.parse(project.read("case.json"));
-  const places = { graph: project.path("graph.toml"), store: store ?? project.path("store"), dir: project.dir };
-  const fill = (text) => text.replace(/\{(graph|store|dir)\}/g, (_, place) => places[place]);
+  const dirs = { graph: project.path("graph.toml"), store: store ?? project.path("store"), dir: project.dir };
+  const fill = (text) => text.replace(/\{(graph|store|dir)\}/g, (_, place) => dirs[place]);
   const env = { CASE_OUT: project.path("out") };
   for (const [variable, value] of Object.entries(last.env ?? {})) env[variable] = fill(value);
 

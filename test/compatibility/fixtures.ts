@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import Database from "better-sqlite3";
 import { expect } from "vitest";
-import { blobNames, keys } from "../../src/model/keys.js";
+import { blobNames, storeKeys } from "../../src/core/records/store-keys.js";
 import { startDaemon } from "../support/daemon.js";
 import { jsonLines, Project, repository, until } from "../support/project.js";
 
@@ -30,14 +30,14 @@ function namesIn(fixture) {
   });
 }
 
-/** The families of src/model/keys.ts, with `ANY` for each part that varies, of which no fixture has a member. */
+/** The families of src/core/records/store-keys.ts, with `ANY` for each part that varies, of which no fixture has a member. */
 export function missingFamilies(fixtures) {
   const any = new Proxy({}, { get: (_, name) => (name === Symbol.toPrimitive ? () => "ANY" : "ANY") });
   // These are caches, or hold only while a process lives. No backup has them, so no later release needs to read them.
-  const { dbtTable, dbtLock, permits, runIndex, runRemoved, ...stored } = keys;
+  const { dbtTable, dbtLock, permits, runIndex, runRemoved, ...stored } = storeKeys;
   const families = [...Object.values(stored), ...Object.values(blobNames)]
     .map((build) => (typeof build === "string" ? build : build(any, any, any)))
-    .concat(keys.record(any, { name: "ANY", asset: undefined }), keys.claim("ANY", { node: "ANY" }))
+    .concat(storeKeys.record(any, { name: "ANY", asset: undefined }), storeKeys.taskState("ANY", { node: "ANY" }))
     // A place in the line for a pool lasts an instant, and is a lease like the others.
     .map((family) => family.replace("wait-", ""));
   const names = fixtures.flatMap(namesIn);

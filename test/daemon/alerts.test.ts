@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { rerun } from "../../src/control/rerun.js";
+import { rerun } from "../../src/features/runs/rerun.js";
 import { node } from "../engine/in-memory.js";
 import { day, hour, minute, Site, second } from "./site.js";
 
@@ -13,7 +13,7 @@ async function alertingSite({ graph = hourly, nodes, on, seed } = {}) {
   site.posts = [];
   site.answer = () => ({ kind: "sent" });
   site.titles = () => site.posts.map(({ title }) => title);
-  site.behave = () => ({ ending: broken });
+  site.behave = () => ({ result: broken });
   const post = async ({ body }) => {
     site.posts.push({ ...JSON.parse(body), sentMs: site.clock.now() });
     return site.answer();
@@ -29,7 +29,7 @@ test("each failure is told once by two daemons, and so is the recovery", async (
   for (const mends of [false, true, true]) {
     await site.pass(minute);
     if (mends) site.behave = () => ({});
-    await rerun(site.control, first, "a");
+    await rerun(site.app, first, "a");
   }
   await site.pass(minute);
   expect(site.titles()).toEqual(["g/20260915T00 failed at a", "g/20260915T00 failed at a", "g/20260915T00 recovered"]);
@@ -49,7 +49,7 @@ test("an alert hears only of the events that it is on", async () => {
   site.start();
   await site.pass(minute);
   site.behave = () => ({});
-  await rerun(site.control, first, "a");
+  await rerun(site.app, first, "a");
   await site.pass(minute);
   expect(site.titles()).toEqual(["g/20260915T00 recovered"]);
 });

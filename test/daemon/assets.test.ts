@@ -1,11 +1,11 @@
 // Freshness and checks, as reports and alerts have them.
 import { describe, expect, test } from "vitest";
-import { assetStatuses } from "../../src/control/assets.js";
-import { attentionOf } from "../../src/control/attention.js";
-import { rerun } from "../../src/control/rerun.js";
-import { start } from "../../src/control/start.js";
-import { mark } from "../../src/engine/mark.js";
-import { newestSuccess } from "../../src/records/newest.js";
+import { newestSuccess } from "../../src/engine/sources/newest-success.js";
+import { assetStatuses } from "../../src/features/assets/catalogue.js";
+import { listProblems } from "../../src/features/health/problems.js";
+import { mark } from "../../src/features/runs/mark-range.js";
+import { rerun } from "../../src/features/runs/rerun.js";
+import { start } from "../../src/features/runs/start.js";
 import { node, succeeded } from "../engine/in-memory.js";
 import { minute, Site } from "./site.js";
 
@@ -18,20 +18,20 @@ const orders = (fresh_within = "26h") => [node("a", { produces: "orders", fresh_
 async function siteOf(graph, nodes) {
   const site = new Site("2026-09-15T12:00Z");
   site.definition = await site.publish(graph, nodes, undefined, [{ url: "http://hooks.test/x" }]);
-  site.endings = {};
+  site.results = {};
   site.posts = [];
-  site.behave = ({ node, partition }) => ({ ending: site.endings[`${node} ${partition}`] });
+  site.behave = ({ node, partition }) => ({ result: site.results[`${node} ${partition}`] });
   const post = async ({ body }) => site.posts.push(JSON.parse(body)) && { kind: "sent" };
-  site.daemon({ fires: false, postage: { post, page: () => undefined } });
+  site.daemon({ runsSchedules: false, postage: { post, page: () => undefined } });
   site.make = async (...partitions) => {
-    await start(site.control, "g", partitions);
+    await start(site.app, "g", partitions);
     await site.pass(minute);
   };
   site.again = async (partition) => {
-    await rerun(site.control, { graph: "g", partition }, "a");
+    await rerun(site.app, { graph: "g", partition }, "a");
     await site.pass(minute);
   };
-  site.orders = async () => (await assetStatuses(site.control)).find(({ asset }) => asset === "orders");
+  site.orders = async () => (await assetStatuses(site.app)).find(({ asset }) => asset === "orders");
   return site;
 }
 
@@ -55,7 +55,7 @@ describe("freshness", () => {
 
   test("old days, remaking and skipping leave an asset late, which is told once", async () => {
     const site = await siteOf(daily, orders());
-    site.endings["a 20260914"] = skips;
+    site.results["a 20260914"] = skips;
     for (const day of ["20260905", "20260906", "20260914"]) await site.make(day);
     await site.again("20260906");
     expect(await site.orders()).toMatchObject({
@@ -63,7 +63,7 @@ describe("freshness", () => {
       partition: "20260906",
       skipped_partition: "20260914",
     });
-    expect((await attentionOf(site.control)).concerns).toContainEqual(
+    expect((await listProblems(site.app)).concerns).toContainEqual(
       expect.objectContaining({ kind: "late", asset: "orders" }),
     );
     await site.make("20260913");
@@ -75,7 +75,7 @@ describe("freshness", () => {
     await site.make("none");
     const { fresh_until } = await site.orders();
     for (let turn = 0; turn < 60; turn++) {
-      site.endings["a none"] = turn % 7 ? skips : fails;
+      site.results["a none"] = turn % 7 ? skips : fails;
       await site.again("none");
     }
     expect(await site.orders()).toMatchObject({ freshness: "fresh", fresh_until });
@@ -86,7 +86,7 @@ describe("freshness", () => {
 
   test("the worst of today's keys counts, and neither one that has left nor one that has had no turn", async () => {
     const site = await siteOf({ ...daily, keys: ["acme", "slow"] }, orders());
-    site.endings["a 20260914=slow"] = skips;
+    site.results["a 20260914=slow"] = skips;
     await site.make("20260905", "20260914");
     expect(await site.orders()).toMatchObject({ freshness: "late", worst_key: "slow" });
     expect(site.posts.at(-1).cause).toContain("none for slow since 2026-09-07T00:00");
@@ -97,7 +97,7 @@ describe("freshness", () => {
   test("a key that never gives data is late from its first run, though the graph is published again", async () => {
     const graph = { keys: ["acme", "idle"] };
     const site = await siteOf(graph, orders("10m"));
-    site.endings["a none=idle"] = skips;
+    site.results["a none=idle"] = skips;
     await site.make("none");
     expect((await site.orders()).freshness).toBeUndefined();
     await site.pass(10 * minute);
@@ -126,9 +126,9 @@ describe("checks", () => {
     ["skipped", { "c 20260914=acme": skips }],
     ["skipped", { "a 20260914=acme": skips }],
     ["pending", { "a 20260914=acme": fails }],
-  ])("a check is %s after %j", async (state, endings) => {
+  ])("a check is %s after %j", async (state, results) => {
     const site = await siteOf(keyed, checked("warn"));
-    site.endings = endings;
+    site.results = results;
     await site.make("20260914");
     const partition = state === "passed" ? undefined : "20260914=acme";
     expect((await site.orders()).checks).toMatchObject([{ state, partition }]);
@@ -138,7 +138,7 @@ describe("checks", () => {
     const site = await siteOf(keyed, checked("warn"));
     await site.make("20260913=zed");
     expect((await site.orders()).checks).toMatchObject([{ state: "pending", keys: 1 }]);
-    site.endings["c 20260913=acme"] = fails;
+    site.results["c 20260913=acme"] = fails;
     await site.make("20260913=acme", "20260914=zed");
     expect((await site.orders()).checks).toMatchObject([{ state: "failed", partition: "20260913=acme" }]);
   });
@@ -149,18 +149,16 @@ describe("checks", () => {
       node("b", { produces: "orders", consumes: ["raw"] }),
       checked()[1],
     ]);
-    site.endings["a 20260914"] = skips;
+    site.results["a 20260914"] = skips;
     await site.make("20260914");
     expect((await site.orders()).checks).toMatchObject([{ state: "skipped" }]);
   });
 
   test("a marked check shows as marked, and holds nothing back", async () => {
     const site = await siteOf(daily, checked("error"));
-    await site.finish(
-      mark(site.control, { graph: "g", partitions: { from: "20260901", to: "20260903" }, output: "0" }),
-    );
+    await site.finish(mark(site.app, { graph: "g", partitions: { from: "20260901", to: "20260903" }, output: "0" }));
     expect((await site.orders()).checks).toMatchObject([{ state: "marked" }]);
-    expect((await newestSuccess(site.control.records, site.definition.graph, "orders"))?.[0]).toBe("20260903");
+    expect((await newestSuccess(site.app.records, site.definition.graph, "orders"))?.[0]).toBe("20260903");
   });
 
   test("a check that a skip passes over holds nothing back", async () => {
@@ -171,11 +169,11 @@ describe("checks", () => {
       node("use", { produces: "report", consumes: ["orders"] }),
       node("mail", { after: ["c"] }),
     ]);
-    site.endings["sample none"] = skips;
+    site.results["sample none"] = skips;
     await site.make("none");
     expect(site.attempts.map(({ node }) => node).sort()).toEqual(["a", "sample", "use"]);
     expect((await site.orders()).checks).toMatchObject([{ state: "skipped" }]);
-    expect((await newestSuccess(site.control.records, site.definition.graph, "orders"))?.[0]).toBe("none");
+    expect((await newestSuccess(site.app.records, site.definition.graph, "orders"))?.[0]).toBe("none");
   });
 });
 
@@ -184,10 +182,10 @@ test("a list with an item that is no key is told of once, and no run starts", as
   await site.publish({ name: "l" }, [node("list", { produces: "names" })]);
   const graph = { partition: "hourly", schedule: "0 * * * *", keys_from: "names" };
   await site.publish(graph, undefined, undefined, [{ url: "http://hooks.test/x" }]);
-  site.behave = () => ({ ending: { ...succeeded, output: '["acme",null]' } });
+  site.behave = () => ({ result: { ...succeeded, output: '["acme",null]' } });
   const posts = [];
   site.daemon({ postage: { post: async ({ body }) => posts.push(JSON.parse(body)) && { kind: "sent" }, page() {} } });
-  await start(site.control, "l", ["none"]);
+  await start(site.app, "l", ["none"]);
   await site.runTo("2026-09-15T02:20Z");
   expect(posts).toMatchObject([{ event: "failed", cause: expect.stringContaining("cannot be a key: null") }]);
   expect(site.attempts).toHaveLength(1);

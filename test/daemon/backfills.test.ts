@@ -1,17 +1,17 @@
 import { expect, test } from "vitest";
-import { cancelBackfill } from "../../src/control/backfill-cancel.js";
-import { listBackfills } from "../../src/control/backfill-status.js";
-import { planBackfill } from "../../src/control/backfills.js";
-import { unpublish } from "../../src/control/publish.js";
-import { rerun } from "../../src/control/rerun.js";
-import { start } from "../../src/control/start.js";
+import { cancelBackfill } from "../../src/features/backfills/cancel.js";
+import { planBackfill } from "../../src/features/backfills/request.js";
+import { listBackfills } from "../../src/features/backfills/status.js";
+import { unpublish } from "../../src/features/publishing/publish.js";
+import { rerun } from "../../src/features/runs/rerun.js";
+import { start } from "../../src/features/runs/start.js";
 import { node } from "../engine/in-memory.js";
 import { hour, minute, Site, second } from "./site.js";
 
 const now = "2026-09-15T01:59Z";
 const daily = { partition: "daily" };
 const chain = [node("a"), node("b", { after: ["a"] })];
-const failure = { ending: { kind: "failed", cause: "permanent", error: "no" } };
+const failure = { result: { kind: "failed", cause: "permanent", error: "no" } };
 const tasks = (site) => site.attempts.map(({ partition, node }) => `${partition.slice(-2)}${node}`);
 const mostRunsAtOnce = (site) =>
   Math.max(...site.attempts.map(({ beside }) => new Set(beside.map(({ partition }) => partition)).size));
@@ -76,12 +76,12 @@ test("a plain backfill leaves runs alone, and --failed remakes what failed from 
   site.behave = ({ partition, node: name, params }) =>
     partition === "20260102" && name === "b" && params.argv[0] === "task" ? failure : {};
   site.daemon();
-  await start(site.control, "g", ["2026-01-01"]);
+  await start(site.app, "g", ["2026-01-01"]);
   const range = { from: "2026-01-01", to: "2026-01-03" };
   const first = await site.backfill(range);
   await site.settled(first);
-  expect(await listBackfills(site.control)).toMatchObject([{ state: "failed", total: 2, complete: 1, failed: 1 }]);
-  expect(await planBackfill(site.control, { graph: "g", ...range })).toMatchObject({
+  expect(await listBackfills(site.app)).toMatchObject([{ state: "failed", total: 2, complete: 1, failed: 1 }]);
+  expect(await planBackfill(site.app, { graph: "g", ...range })).toMatchObject({
     work: [],
     left: 3,
     leftFailed: 1,
@@ -116,7 +116,7 @@ test.each([
 test("a run that waits for a sensor gives up its place, and the limit holds when it wakes", async () => {
   const site = new Site(now);
   await site.publish(daily, chain);
-  const notYet = { ending: { kind: "not_yet", againMs: 1500, reason: "a file" } };
+  const notYet = { result: { kind: "not_yet", againMs: 1500, reason: "a file" } };
   site.behave = ({ partition }) => (partition === "20260101" && !tasks(site).includes("06b") ? notYet : { ms: 700 });
   site.daemon();
   await site.settled(await site.backfill({ from: "2026-01-01", to: "2026-01-06", max_active: 1 }));
@@ -131,7 +131,7 @@ test("max_active_runs holds for started runs and across a restart, and follows a
   const slots = { each: 50, pools: {} };
   const first = site.daemon({ slots });
   await start(
-    site.control,
+    site.app,
     "g",
     Array.from({ length: 20 }, (_, i) => `202601${10 + i}`),
   );
@@ -151,13 +151,13 @@ test("cancelling a backfill cancels its active runs, and starts no more", async 
   site.behave = () => ({ ms: hour });
   site.daemon();
   const id = await site.backfill({ from: "2026-01", to: "2026-03" });
-  await start(site.control, "g", ["2025-01-01"]);
+  await start(site.app, "g", ["2025-01-01"]);
   await site.pass(minute);
-  expect(await cancelBackfill(site.control, id)).toHaveLength(4);
+  expect(await cancelBackfill(site.app, id)).toHaveLength(4);
   await site.pass(minute);
-  expect(await listBackfills(site.control)).toMatchObject([{ state: "cancelled", total: 90, cancelled: 4, active: 0 }]);
+  expect(await listBackfills(site.app)).toMatchObject([{ state: "cancelled", total: 90, cancelled: 4, active: 0 }]);
   expect([site.created.length, [...site.running].map(({ partition }) => partition)]).toEqual([4, ["20250101"]]);
-  await expect(cancelBackfill(site.control, id)).rejects.toThrow("already cancelled");
+  await expect(cancelBackfill(site.app, id)).rejects.toThrow("already cancelled");
 });
 
 test.each([0, minute])("a backfill that is repeated %i ms after a cancel leaves no hole", async (pauseMs) => {
@@ -168,7 +168,7 @@ test.each([0, minute])("a backfill that is repeated %i ms after a cancel leaves 
   const range = { from: "2026-03-01", to: "2026-03-08" };
   const first = await site.backfill(range);
   await site.pass(minute);
-  await cancelBackfill(site.control, first);
+  await cancelBackfill(site.app, first);
   await site.pass(pauseMs);
   site.behave = () => ({});
   await site.settled(await site.backfill(range));
@@ -186,7 +186,7 @@ test("a backfill whose graph is unpublished finishes what it began, and says why
   site.daemon();
   const id = await site.backfill({ from: "2026-01", to: "2026-03" });
   await site.pass(second);
-  await unpublish(site.control, "g");
+  await unpublish(site.app, "g");
   await site.settled(id);
   expect(await site.backfillOf(id)).toMatchObject({
     state: "failed",
@@ -198,7 +198,7 @@ test("a backfill whose graph is unpublished finishes what it began, and says why
 test("a backfill of a scheduled graph stops at the latest partition that has ended", async () => {
   const site = new Site(now);
   await site.publish({ ...daily, schedule: "0 2 * * *", start: "2026-09-13" });
-  const { work, latest } = await planBackfill(site.control, { graph: "g", from: "2026-09", to: "2026-09" });
+  const { work, latest } = await planBackfill(site.app, { graph: "g", from: "2026-09", to: "2026-09" });
   expect([work.map(({ partition }) => partition), latest]).toEqual([["20260913", "20260914"], "20260914"]);
 });
 
@@ -210,9 +210,9 @@ test("rerun --latest keeps a partial run partial, and refuses what is blocked", 
   site.daemon();
   await site.settled(await site.backfill({ from: name.partition, to: name.partition, only: ["b"] }));
   await site.publish(daily, [...chain, node("mail"), node("new")]);
-  expect((await rerun(site.control, name, "b", { latest: true })).outcome.reason).toMatch("blocked");
+  expect((await rerun(site.app, name, "b", { latest: true })).outcome.reason).toMatch("blocked");
   site.behave = () => ({});
-  await rerun(site.control, name, "a", { latest: true });
+  await rerun(site.app, name, "a", { latest: true });
   await site.until(site.isIdle);
   expect(tasks(site)).toEqual(["01a", "01a", "01b"]);
 });
@@ -223,11 +223,11 @@ test("a running run that moves to another definition keeps its place under max_a
   site.behave = () => ({ ms: 10 * second });
   site.daemon();
   await site.pass(second);
-  await start(site.control, "g", ["20260102"]);
+  await start(site.app, "g", ["20260102"]);
   await site.pass(second);
-  await start(site.control, "g", ["20260101"]);
+  await start(site.app, "g", ["20260101"]);
   await site.publish({ ...daily, max_active_runs: 1 }, [...chain, node("c")]);
-  await rerun(site.control, { graph: "g", partition: "20260102" }, "a", { latest: true });
+  await rerun(site.app, { graph: "g", partition: "20260102" }, "a", { latest: true });
   await site.until(site.isIdle);
   expect(mostRunsAtOnce(site)).toBe(1);
 });

@@ -1,33 +1,33 @@
 import { expect, test } from "vitest";
-import { skewedClock } from "../../src/control/clocks.js";
-import { every } from "../../src/model/world.js";
-import { durability } from "../../src/store/sqlite/examine.js";
+import { every } from "../../src/core/platform.js";
+import { findClockSkew } from "../../src/features/doctor/clock-skew.js";
+import { durability } from "../../src/storage/sqlite/diagnose.js";
 import { minute, Site, second } from "./site.js";
 
 /** A site with the pulse of another machine. `renew` writes it with a time that is so far ahead. */
-function withPulse() {
+function withHeartbeat() {
   const site = new Site("2026-09-15T00:00Z");
-  site.control.world.probe = () => "unknown";
+  site.app.platform.probe = () => "unknown";
   const renew = (aheadMs) =>
-    site.control.records.pulses.put("pulses.p", { host: "far", renewed_at_ms: site.clock.now() + aheadMs });
-  return { site, renew, skew: () => site.finish(skewedClock(site.control)) };
+    site.app.records.heartbeats.put("pulses.p", { host: "far", renewed_at_ms: site.clock.now() + aheadMs });
+  return { site, renew, skew: () => site.finish(findClockSkew(site.app)) };
 }
 
 test.each([minute, -minute])("a clock that is off by %i ms is named", async (aheadMs) => {
-  const { site, renew, skew } = withPulse();
+  const { site, renew, skew } = withHeartbeat();
   await renew(aheadMs);
   every(site.clock, 3 * second, () => renew(aheadMs));
   expect(await skew()).toEqual({ host: "far", aheadMs: expect.closeTo(aheadMs, -3) });
 });
 
 test("a pulse that a full store neither renews nor expires says nothing of a clock", async () => {
-  const { renew, skew } = withPulse();
+  const { renew, skew } = withHeartbeat();
   await renew(-minute);
   expect(await skew()).toBeUndefined();
 });
 
 test("nor does a renewal that was held up, and lands late", async () => {
-  const { site, renew, skew } = withPulse();
+  const { site, renew, skew } = withHeartbeat();
   await renew(-minute);
   site.clock.after(second, () => renew(-50 * second));
   every(site.clock, 3 * second, () => renew(0));

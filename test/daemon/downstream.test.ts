@@ -1,9 +1,9 @@
 // A preview names the other runs that a change sets going. Each is compared with the runs that then get tasks.
 import { expect, test } from "vitest";
-import { readRun } from "../../src/control/find.js";
-import { rerun, rerunEffect } from "../../src/control/rerun.js";
-import { start, startEffect } from "../../src/control/start.js";
-import { mark, previewMark } from "../../src/engine/mark.js";
+import { readRun } from "../../src/features/runs/find.js";
+import { mark, previewMark } from "../../src/features/runs/mark-range.js";
+import { rerun, rerunEffect } from "../../src/features/runs/rerun.js";
+import { start, startEffect } from "../../src/features/runs/start.js";
 import { node } from "../engine/in-memory.js";
 import { minute, Site } from "./site.js";
 
@@ -13,7 +13,7 @@ const failed = { kind: "failed", error: "as planned", cause: "final" };
 
 class Graphs extends Site {
   failing = new Set();
-  behave = ({ graph, node }) => (this.failing.has(`${graph}.${node}`) ? { ending: failed } : {});
+  behave = ({ graph, node }) => (this.failing.has(`${graph}.${node}`) ? { result: failed } : {});
 
   /** `up` makes `u`, which its node `check` checks. */
   static async withUp(graph) {
@@ -32,7 +32,7 @@ class Graphs extends Site {
   }
 
   async make(graph, ...partitions) {
-    await start(this.control, graph, partitions);
+    await start(this.app, graph, partitions);
     await this.pass(minute);
   }
 
@@ -53,8 +53,8 @@ class Graphs extends Site {
   }
 
   async rerun(name, node) {
-    const effect = await rerunEffect(this.control, await readRun(this.control, name), node, {});
-    return this.compare(name, effect, (preview) => rerun(this.control, name, node, { preview }));
+    const effect = await rerunEffect(this.app, await readRun(this.app, name), node, {});
+    return this.compare(name, effect, (preview) => rerun(this.app, name, node, { preview }));
   }
 }
 
@@ -89,14 +89,14 @@ test("a mended check names what is triggered, but no run that lacks another sour
 
 test("a start says what waits for a source, and a mark names that run, or is refused if it did not", async () => {
   const site = await Graphs.withUp();
-  const { control } = site;
+  const { app } = site;
   await site.reader("wt", [{ asset: "u" }]);
   site.failing.add("up.u");
   await site.make("up", day);
   const marking = { graph: "up", partitions: day, node: "u", output: "1" };
-  const act = (preview) => mark(control, { ...marking, preview });
-  const early = await previewMark(control, marking);
-  expect(await startEffect(control, "wt", [day], {})).toMatchObject({
+  const act = (preview) => mark(app, { ...marking, preview });
+  const early = await previewMark(app, marking);
+  expect(await startEffect(app, "wt", [day], {})).toMatchObject({
     task_count: 0,
     unblocked: [],
     waiting: [
@@ -106,14 +106,14 @@ test("a start says what waits for a source, and a mark names that run, or is ref
   });
   await site.make("wt", day);
   expect((await site.finish(act(early.preview))).outcome.kind).toBe("refused");
-  expect(await site.compare(up, await previewMark(control, marking), act)).toEqual([`wt/${day} goes_on`]);
+  expect(await site.compare(up, await previewMark(app, marking), act)).toEqual([`wt/${day} goes_on`]);
 });
 
 test("a start counts on a source that is being made", async () => {
   const site = await Graphs.withUp();
   await site.reader("wt", [{ asset: "u" }]);
-  await start(site.control, "up", [day]);
-  expect(await startEffect(site.control, "wt", [day], {})).toMatchObject({ unblocked: ["x", "mail"], waiting: [] });
+  await start(site.app, "up", [day]);
+  expect(await startEffect(site.app, "wt", [day], {})).toMatchObject({ unblocked: ["x", "mail"], waiting: [] });
 });
 
 test("a start of all keys names their roll-up, and the reader of the latest", async () => {
@@ -122,8 +122,8 @@ test("a start of all keys names their roll-up, and the reader of the latest", as
   await site.reader("now", [{ asset: "sum", latest: true }], { refresh: true, partition: undefined });
   await site.make("up", "20260101");
   await site.make("now", "none");
-  const effect = await startEffect(site.control, "up", [day], {});
-  const named = await site.compare(up, effect, (preview) => start(site.control, "up", [day], { preview }));
+  const effect = await startEffect(site.app, "up", [day], {});
+  const named = await site.compare(up, effect, (preview) => start(site.app, "up", [day], { preview }));
   expect(named).toEqual([`sum/${day} triggered`, "now/none refreshed"]);
 });
 
@@ -139,7 +139,7 @@ test("a graph's own later partitions go on, and those past the first hundred are
   const first = { graph: "past", partition: hours[0] };
   expect(await site.rerun(first, "x")).toEqual(hours.slice(1, 3).map((hour) => `past/${hour} goes_on`));
   await site.make("past", ...hours.slice(4));
-  await start(site.control, "past", ["20260106T08"]);
-  const { downstream } = await startEffect(site.control, "past", [hours[3]], {});
+  await start(site.app, "past", ["20260106T08"]);
+  const { downstream } = await startEffect(site.app, "past", [hours[3]], {});
   expect([downstream.runs.length, downstream.total, downstream.is_whole]).toEqual([100, 101, true]);
 });

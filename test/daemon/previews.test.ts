@@ -1,13 +1,13 @@
 // Random graphs, failures and requests on the real daemon. Each preview is compared with the tasks that then run.
 import { expect, test } from "vitest";
-import { planBackfill, requestBackfill } from "../../src/control/backfills.js";
-import { cancel, cancelEffect } from "../../src/control/cancel.js";
-import { readRun } from "../../src/control/find.js";
-import { rerun, rerunEffect } from "../../src/control/rerun.js";
-import { start, startEffect } from "../../src/control/start.js";
-import { approve, reject, verdictEffect } from "../../src/control/verdicts.js";
-import { mark, previewMark } from "../../src/engine/mark.js";
-import { lookAtKey } from "../../src/operators/state-key.js";
+import { checkStateKey } from "../../src/execution/operators/state-key.js";
+import { approve, decisionEffect, reject } from "../../src/features/approvals/decide.js";
+import { planBackfill, requestBackfill } from "../../src/features/backfills/request.js";
+import { cancel, cancelEffect } from "../../src/features/runs/cancel.js";
+import { readRun } from "../../src/features/runs/find.js";
+import { mark, previewMark } from "../../src/features/runs/mark-range.js";
+import { rerun, rerunEffect } from "../../src/features/runs/rerun.js";
+import { start, startEffect } from "../../src/features/runs/start.js";
 import { node, succeeded } from "../engine/in-memory.js";
 import { diceFrom } from "../support/dice.js";
 import { Site, second } from "./site.js";
@@ -31,7 +31,7 @@ function randomNode(dice, id, earlier) {
 
 class Trial {
   site = new Site("2026-02-01T00:00:00Z");
-  control = this.site.control;
+  app = this.site.app;
   nodes = [];
   named = 0;
   failing = new Set();
@@ -43,16 +43,16 @@ class Trial {
     const execute = async (attempt) => {
       const { partition, node, idempotencyKey } = attempt;
       this.tasks.set(idempotencyKey, { partition, node });
-      if (attempt.params.operator === "state_key") return lookAtKey(attempt, this.site.clock);
+      if (attempt.params.operator === "state_key") return checkStateKey(attempt, this.site.clock);
       const fails = this.failing.has(node);
       await new Promise((resolve) => this.site.clock.after(100, resolve));
       return fails ? { kind: "failed", error: "as planned", cause: "final" } : succeeded;
     };
-    this.site.daemon({ execute, fires: false, slots: { each: 50, pools: {} } });
+    this.site.daemon({ execute, runsSchedules: false, slots: { each: 50, pools: {} } });
   }
 
   rest = () => this.site.pass(8 * second);
-  view = () => readRun(this.control, name);
+  view = () => readRun(this.app, name);
 
   /** Adds nodes, and may change one's code or drop the last. */
   async publish(more) {
@@ -65,10 +65,10 @@ class Trial {
 
   /** Makes some nodes again, of which some fail, and may cancel that half-way. */
   async damage() {
-    const { dice, control } = this;
+    const { dice, app } = this;
     this.failing = new Set(this.nodes.filter(() => dice.chance(0.35)).map((each) => each.name));
-    await start(control, "g", days.slice(0, 2), { vars: dice.pick([undefined, { size: 7 }]) });
-    await rerun(control, name, dice.pick(this.nodes.slice(0, 2)).name);
+    await start(app, "g", days.slice(0, 2), { vars: dice.pick([undefined, { size: 7 }]) });
+    await rerun(app, name, dice.pick(this.nodes.slice(0, 2)).name);
     await this.site.pass(dice.between(0, 300));
     if (dice.chance(0.25)) await this.cancel();
     await this.rest();
@@ -76,41 +76,38 @@ class Trial {
   }
 
   async cancel() {
-    const effect = await cancelEffect(this.control, name);
+    const effect = await cancelEffect(this.app, name);
     if (typeof effect === "string") return;
     const running = [...(await this.view()).running.keys()].map((each) => each.name);
     expect(effect.stopped).toEqual(expect.arrayContaining(running));
-    expect((await cancel(this.control, name, effect)).outcome.kind).toBe("cancelled");
+    expect((await cancel(this.app, name, effect)).outcome.kind).toBe("cancelled");
   }
 
   /** A request, as its dry run and as itself. */
   async request() {
-    const { dice, control } = this;
+    const { dice, app } = this;
     const view = await this.view();
     const among = (holds) => dice.pick(view.graph.nodes.filter(holds))?.name;
     const target = (dice.chance(0.6) && among((each) => view.stateOf(each) === "failed")) || among(() => true);
-    const gate = among((each) => view.openClaimOf(each)?.wake);
+    const gate = among((each) => view.openTaskStateOf(each)?.wake);
     const vars = dice.chance(0.25) ? { size: dice.between(1, 3) } : undefined;
     const kind =
       gate && dice.chance(0.6) ? dice.pick(["approve", "reject"]) : dice.pick(["rerun", "rerun", "mark", "start"]);
     const options = { latest: dice.chance(0.5), vars };
     const marking = { graph: "g", partitions: name.partition, node: target, output: "1" };
     const verdict = (verb) => [
-      () => verdictEffect(control, name, gate, kind),
-      (preview) => verb(control, name, gate, { preview }),
+      () => decisionEffect(app, name, gate, kind),
+      (preview) => verb(app, name, gate, { preview }),
     ];
     const [look, act] = {
       rerun: [
-        () => rerunEffect(control, view, target, options),
-        (preview) => rerun(control, name, target, { ...options, preview }),
+        () => rerunEffect(app, view, target, options),
+        (preview) => rerun(app, name, target, { ...options, preview }),
       ],
-      mark: [
-        () => previewMark(control, marking),
-        (preview) => this.site.finish(mark(control, { ...marking, preview })),
-      ],
+      mark: [() => previewMark(app, marking), (preview) => this.site.finish(mark(app, { ...marking, preview }))],
       start: [
-        () => startEffect(control, "g", [name.partition], { stale: true, vars }),
-        (preview) => start(control, "g", [name.partition], { stale: true, vars, preview }),
+        () => startEffect(app, "g", [name.partition], { stale: true, vars }),
+        (preview) => start(app, "g", [name.partition], { stale: true, vars, preview }),
       ],
       approve: verdict(approve),
       reject: verdict(reject),
@@ -148,11 +145,11 @@ class Trial {
   }
 
   async checkBackfill(seen) {
-    const { dice, control, site } = this;
+    const { dice, app, site } = this;
     const aim = dice.pick([{}, { failed: true }, { stale: true, failed: true }, { all: true }]);
     const vars = dice.pick([undefined, { size: 2 }]);
-    const plan = await planBackfill(control, { graph: "g", from: days[0], to: days[2], vars, ...aim });
-    const [{ id }, tasks] = await this.tasksOf(() => requestBackfill(control, plan, plan));
+    const plan = await planBackfill(app, { graph: "g", from: days[0], to: days[2], vars, ...aim });
+    const [{ id }, tasks] = await this.tasksOf(() => requestBackfill(app, plan, plan));
     const listed = plan.work.map(({ partition }) => partition);
     const changed = [];
     for (const day of days) if (id && (await site.run(day))?.backfill?.id === id) changed.push(day);

@@ -1,11 +1,11 @@
 // Results from before a partition's end, and the firings and triggers that make them again.
 import { expect, test } from "vitest";
-import { cancel } from "../../src/control/cancel.js";
-import { setPaused } from "../../src/control/pause.js";
-import { Planner } from "../../src/control/plan.js";
-import { submitRun } from "../../src/control/prepare-run.js";
-import { start } from "../../src/control/start.js";
-import { node, places, succeeded } from "../engine/in-memory.js";
+import { cancel } from "../../src/features/runs/cancel.js";
+import { start } from "../../src/features/runs/start.js";
+import { submitRun } from "../../src/features/runs/submit.js";
+import { setPaused } from "../../src/features/schedules/pause.js";
+import { Planner } from "../../src/features/staleness/planner.js";
+import { dirs, node, succeeded } from "../engine/in-memory.js";
 import { Project, sh } from "../support/project.js";
 import { hour, minute, Site, second } from "./site.js";
 
@@ -20,17 +20,14 @@ const times = (site, name, partition = open) =>
     .filter((each) => each.node === name && each.partition === partition)
     .map(({ atMs }) => new Date(atMs).toISOString().slice(11, 16));
 const causes = async (site, { graph }, partition = open) =>
-  Array.from(
-    await new Planner(site.control, graph, places).plan(partition),
-    ([{ name }, { kind }]) => `${name} ${kind}`,
-  );
+  Array.from(await new Planner(site.app, graph, dirs).plan(partition), ([{ name }, { kind }]) => `${name} ${kind}`);
 
 async function trial(graph, nodes, behave = () => ({})) {
   const site = new Site("2026-09-15T09:30Z");
   const definition = await site.publish(graph, nodes);
   site.behave = (attempt) => (site.clock.now() < Date.parse("2026-09-15T10:00Z") ? behave(attempt) : {});
   const daemon = site.daemon();
-  await start(site.control, "g", [open]);
+  await start(site.app, "g", [open]);
   await site.pass(second * 10);
   return { site, definition, daemon };
 }
@@ -58,8 +55,8 @@ test("run and why say that a result is provisional", async () => {
 });
 
 test.each([
-  ["skipped", { ending: skips }],
-  ["failed", { ending: failed }],
+  ["skipped", { result: skips }],
+  ["failed", { result: failed }],
   ["is still running", { ms: 45 * minute }],
 ])("a trial run that %s is made again by its firing", async (_, behaviour) => {
   const { site, definition } = await trial(hourly, [node("a"), node("b", { after: ["a"] })], () => behaviour);
@@ -69,11 +66,11 @@ test.each([
 
 test("so is one that was cancelled, and one that was left unfinished under a definition that is not published", async () => {
   const { site } = await trial({ ...hourly, keys: ["cancelled"] }, [node("a")], () => ({ ms: hour }));
-  await cancel(site.control, { graph: "g", partition: `${open}=cancelled` });
+  await cancel(site.app, { graph: "g", partition: `${open}=cancelled` });
   const { graph } = await site.publish({ ...hourly, name: "left" });
   const draft = await new Site("2026-09-15T09:30Z").publish({ ...hourly, name: "left" }, [node("a"), node("draft")]);
-  await site.control.records.definitions.put(draft);
-  await submitRun(site.control, { definition: draft, partition: open }, { kind: "start", by: "tester" }, () => true);
+  await site.app.records.definitions.put(draft);
+  await submitRun(site.app, { definition: draft, partition: open }, { kind: "start", by: "tester" }, () => true);
   await site.runTo("2026-09-15T10:15Z");
   expect([await site.run(`${open}=cancelled`), await site.run(open, graph.name)]).toMatchObject([
     { state: "complete" },
@@ -85,7 +82,7 @@ test("so is one that was cancelled, and one that was left unfinished under a def
 test("the rest of a partial trial run is made from final results", async () => {
   const site = new Site("2026-09-15T09:30Z");
   const definition = await site.publish(hourly, [node("a"), node("mail", { after: ["a"], once: true })]);
-  await submitRun(site.control, { definition, partition: open, only: ["a"] }, { kind: "start", by: "t" }, () => true);
+  await submitRun(site.app, { definition, partition: open, only: ["a"] }, { kind: "start", by: "t" }, () => true);
   site.daemon();
   await site.runTo("2026-09-15T10:15Z");
   expect(site.attempts.map((each) => each.node)).toEqual(["a", "a", "mail"]);
@@ -94,7 +91,7 @@ test("the rest of a partial trial run is made from final results", async () => {
 test("a firing leaves a trial run that was brought up to date after its end", async () => {
   const { site } = await trial(hourly);
   await site.runTo("2026-09-15T10:05Z");
-  await start(site.control, "g", [open], { stale: true });
+  await start(site.app, "g", [open], { stale: true });
   await site.runTo("2026-09-15T10:15Z");
   expect(times(site, "a")).toEqual(["09:30", "10:05"]);
 });
@@ -148,9 +145,9 @@ test("a trigger that started early makes its run again at the end, though the da
   first.crash();
   site.daemon();
   await site.runTo("2026-09-15T10:30Z");
-  await setPaused(site.control, "ahead", true);
+  await setPaused(site.app, "ahead", true);
   await site.runTo("2026-09-15T11:05Z");
-  await setPaused(site.control, "ahead", false);
+  await setPaused(site.app, "ahead", false);
   await site.pass(minute);
   expect([times(site, "ahead"), times(site, "ahead", "20260915T10")]).toEqual([
     ["09:10", "10:00"],
@@ -167,7 +164,7 @@ test("what a trial run triggered is made once more from the final data, all the 
     await site.publish(...follower("below", "hourly", "hours_out")),
   ];
   site.daemon();
-  await start(site.control, "g", ["20260915"]);
+  await start(site.app, "g", ["20260915"]);
   await site.runTo("2026-09-16T00:40Z");
   expect([times(site, "days", "20260915"), times(site, "hours"), times(site, "below")]).toEqual(
     Array(3).fill(["23:30", "00:20"]),
@@ -177,7 +174,7 @@ test("what a trial run triggered is made once more from the final data, all the 
 
 test("a triggered run that fails when it is made again is not tried for ever", async () => {
   const { site } = await trial(hourly, [node("a", { produces: "a" })]);
-  site.behave = (attempt) => (attempt.node === "broken" ? { ending: failed } : {});
+  site.behave = (attempt) => (attempt.node === "broken" ? { result: failed } : {});
   await site.publish(...follower("broken", "hourly", "a"));
   await site.runTo("2026-09-15T10:30Z");
   expect(times(site, "broken")).toEqual(["09:30", "10:10"]);
@@ -191,7 +188,7 @@ test("each is made again exactly once, though daemons die at any await", async (
       await site.publish({ ...hourly, schedule: "0 * * * *" }, [node("a", { produces: "a" })]),
       await site.publish(...follower("next", "hourly", "a")),
     ];
-    await start(site.control, "g", [open]);
+    await start(site.app, "g", [open]);
     let daemon = site.daemon();
     for (let step = 0; step < 120; step++) {
       site.faults.crash = step > 25 && step < 70 ? 0.005 : 0;

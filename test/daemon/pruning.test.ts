@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { auditBlobs } from "../../src/control/blob-audit.js";
-import { findRun } from "../../src/control/find.js";
-import { historyOf, outputOf } from "../../src/control/history.js";
+import { auditBlobs } from "../../src/features/doctor/blob-audit.js";
+import { findRun } from "../../src/features/runs/find.js";
+import { historyOf, outputOf } from "../../src/features/runs/history.js";
 import { node, succeeded } from "../engine/in-memory.js";
 import { minute, Site } from "./site.js";
 
@@ -15,7 +15,7 @@ function busySite(seed, ms = 100) {
   site.behave = ({ log, node: name, idempotencyKey }) => {
     log.write("hello");
     const output = name === "list" ? Array.from({ length: site.items }, (_, i) => i) : idempotencyKey.padEnd(260_000);
-    return { ms, ending: site.endingOf?.(name) ?? { ...succeeded, output: JSON.stringify(output) } };
+    return { ms, result: site.endingOf?.(name) ?? { ...succeeded, output: JSON.stringify(output) } };
   };
   return site;
 }
@@ -39,15 +39,15 @@ test.each([
   const early = await sizeOf(site);
   await site.pass(8 * minute);
   expect(await sizeOf(site)).toEqual(early);
-  expect((await auditBlobs(site.control)).faults).toEqual([]);
+  expect((await auditBlobs(site.app)).faults).toEqual([]);
 
-  const view = await findRun(site.control, "g", "none");
-  const history = await historyOf(site.control, view, "a");
+  const view = await findRun(site.app, "g", "none");
+  const history = await historyOf(site.app, view, "a");
   expect(history.length).toBeGreaterThan(4);
   expect(history.map(({ asked_for }) => asked_for)).toEqual(history.map(() => "firing"));
   const a = view.graph.byName.get("a");
-  expect((await outputOf(site.control, view, a, history[0].rerun)).output.length).toBe(260_002);
-  await expect(outputOf(site.control, view, a, 0)).rejects.toThrow(/retention has removed it/);
+  expect((await outputOf(site.app, view, a, history[0].rerun)).output.length).toBe(260_002);
+  await expect(outputOf(site.app, view, a, 0)).rejects.toThrow(/retention has removed it/);
 });
 
 test("the members of a list that has become shorter go, and run again when it grows", async () => {
@@ -59,12 +59,10 @@ test("the members of a list that has become shorter go, and run again when it gr
   await site.pass(10 * minute);
   const { id } = await site.run("none");
   expect(await site.store.blobs.logs(`runs/${id}/logs/each/2/`)).toEqual([]);
-  expect((await site.control.records.claims.get(`freshet.claims.${id}.each.2`)).value).not.toHaveProperty(
-    "output_blob",
-  );
+  expect((await site.app.records.claims.get(`freshet.claims.${id}.each.2`)).value).not.toHaveProperty("output_blob");
   site.items = 3;
   await site.pass(minute);
-  expect((await site.control.records.outcomes.get("swale.tasks.g.none.each")).value).toMatchObject({
+  expect((await site.app.records.outcomes.get("swale.tasks.g.none.each")).value).toMatchObject({
     status: "succeeded",
     members: 3,
   });
@@ -82,9 +80,9 @@ test("the last success of a node that keeps failing stays, wherever the daemon i
     if (daemon.isDead) daemon = site.daemon(options);
     await site.pass(minute);
   }
-  const history = await historyOf(site.control, await findRun(site.control, "g", "none"));
+  const history = await historyOf(site.app, await findRun(site.app, "g", "none"));
   expect(history.filter(({ status }) => status === "succeeded").map(({ rerun }) => rerun)).toEqual([2]);
-  expect([(await sizeOf(site)).blobs, (await auditBlobs(site.control)).faults]).toEqual([1, []]);
+  expect([(await sizeOf(site)).blobs, (await auditBlobs(site.app)).faults]).toEqual([1, []]);
 });
 
 test("without a retention, every result stays", async () => {

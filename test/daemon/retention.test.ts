@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { planBackfill } from "../../src/control/backfills.js";
-import { purgeExpired } from "../../src/control/expiry.js";
-import { forget } from "../../src/control/forget.js";
-import { rerun } from "../../src/control/rerun.js";
-import { start } from "../../src/control/start.js";
-import { statusOf } from "../../src/control/status.js";
+import { planBackfill } from "../../src/features/backfills/request.js";
+import { purgeExpired } from "../../src/features/retention/expire.js";
+import { forget } from "../../src/features/runs/forget.js";
+import { rerun } from "../../src/features/runs/rerun.js";
+import { start } from "../../src/features/runs/start.js";
+import { statusOf } from "../../src/features/runs/status.js";
 import { node } from "../engine/in-memory.js";
 import { day, hour, minute, Site, second } from "./site.js";
 
@@ -17,12 +17,12 @@ async function withHistory(seed) {
   const site = new Site("2026-09-15T00:00Z", seed);
   site.behave = ({ log }) => {
     log.write("hello");
-    return { ending: { kind: "succeeded", output: large } };
+    return { result: { kind: "succeeded", output: large } };
   };
   await site.publish({ partition: "daily" }, nodes);
   const daemon = site.daemon();
   await site.settled(await site.backfill({ from: name.partition, to: name.partition }));
-  await rerun(site.control, name, "a");
+  await rerun(site.app, name, "a");
   await site.until(site.isIdle);
   daemon.crash();
   return site;
@@ -54,20 +54,20 @@ test.each([1, 2, 3, 4, 5])(
     }
     expect(await families(site)).toEqual(["owners", "published", "retention", "graphs", "runs"]);
     expect(await stored(site)).toEqual([0, 0]);
-    expect(await statusOf(site.control, name)).toMatchObject({ state: "expired", ended_as: "complete", nodes: [] });
+    expect(await statusOf(site.app, name)).toMatchObject({ state: "expired", ended_as: "complete", nodes: [] });
   },
 );
 
 test("a pass that comes between the two writes of an expiry leaves nothing behind", async () => {
   const site = await withHistory();
-  const overtaken = site.control.records.through((bucket) => ({
+  const overtaken = site.app.records.through((bucket) => ({
     ...bucket,
     async put(key, value, options) {
-      if (value.includes('"expired"')) await purgeExpired(site.control);
+      if (value.includes('"expired"')) await purgeExpired(site.app);
       return bucket.put(key, value, options);
     },
   }));
-  expect((await forget({ ...site.control, records: overtaken }, name)).outcome.kind).toBe("applied");
+  expect((await forget({ ...site.app, records: overtaken }, name)).outcome.kind).toBe("applied");
   expect([await families(site), await stored(site)]).toEqual([expect.not.arrayContaining(["claims"]), [0, 0]]);
 });
 
@@ -77,9 +77,9 @@ test("verbs refuse an expired run, backfills take it as made, and start makes it
   site.clock.jump(2 * day);
   site.daemon({ retentionMs: day });
   await site.pass(minute);
-  expect((await rerun(site.control, name, "a")).outcome.reason).toMatch("has expired");
-  expect((await planBackfill(site.control, { graph: "g", from: name.partition, to: name.partition })).work).toEqual([]);
-  expect((await start(site.control, "g", [name.partition])).outcome.partitions).toEqual([name.partition]);
+  expect((await rerun(site.app, name, "a")).outcome.reason).toMatch("has expired");
+  expect((await planBackfill(site.app, { graph: "g", from: name.partition, to: name.partition })).work).toEqual([]);
+  expect((await start(site.app, "g", [name.partition])).outcome.partitions).toEqual([name.partition]);
   await site.until(site.isIdle);
   expect(await site.run(name.partition)).toMatchObject({ state: "complete", id: expect.not.stringMatching(id) });
 });
@@ -87,7 +87,7 @@ test("verbs refuse an expired run, backfills take it as made, and start makes it
 test("an active run stays however old it is, and a rerun restarts the clock", async () => {
   const site = await withHistory();
   site.clock.jump(20 * hour);
-  await rerun(site.control, name, "b");
+  await rerun(site.app, name, "b");
   site.clock.jump(10 * day);
   site.behave = () => ({ ms: 30 * second });
   site.daemon({ retentionMs: hour });
@@ -141,7 +141,7 @@ test("after a long gap it waits for a day, also through a restart, in case the c
 test("an expired run loses the records of an asset that only its earlier definition had", async () => {
   const site = await withHistory();
   await site.publish({ partition: "daily" }, [node("other")]);
-  await rerun(site.control, name, "other", { latest: true });
+  await rerun(site.app, name, "other", { latest: true });
   for (let i = 0; i < 4; i++) {
     await visit(site, { retentionMs: 5 * day });
     site.clock.jump(2 * day);
@@ -156,5 +156,5 @@ test("a partial run that expired is still to be made", async () => {
   site.daemon({ retentionMs: minute });
   await site.backfill({ ...range, only: ["a"] });
   await site.until(async () => (await site.run(name.partition))?.state === "expired");
-  expect((await planBackfill(site.control, { graph: "g", ...range })).work).toHaveLength(1);
+  expect((await planBackfill(site.app, { graph: "g", ...range })).work).toHaveLength(1);
 });

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { graphStatuses } from "../../src/control/graph-status.js";
-import { setPaused } from "../../src/control/pause.js";
-import { prepareRun } from "../../src/control/prepare-run.js";
-import { unpublish } from "../../src/control/publish.js";
-import { partitionSummaries } from "../../src/control/run-lists.js";
+import { graphStatuses } from "../../src/features/graphs/status.js";
+import { unpublish } from "../../src/features/publishing/publish.js";
+import { partitionSummaries } from "../../src/features/runs/run-lists.js";
+import { prepareRun } from "../../src/features/runs/submit.js";
+import { setPaused } from "../../src/features/schedules/pause.js";
 import { node } from "../engine/in-memory.js";
 import { day, hour, minute, Site, second } from "./site.js";
 import { simulateYear } from "./year.js";
@@ -11,7 +11,7 @@ import { simulateYear } from "./year.js";
 const hourly = { partition: "hourly", schedule: "0 * * * *" };
 const fired = (site) => site.created.map(({ run, at }) => `${at.slice(11, 16)} ${run.slice(2)}`);
 const shown = async (site) =>
-  (await partitionSummaries(site.control, "g", undefined, 20)).map(({ partition, state }) => `${partition} ${state}`);
+  (await partitionSummaries(site.app, "g", undefined, 20)).map(({ partition, state }) => `${partition} ${state}`);
 
 test("after an outage longer than catchup, the firings within it run once, and the rest show as missed", async () => {
   const site = new Site("2026-09-15T02:59Z");
@@ -38,7 +38,7 @@ test("after an outage longer than catchup, the firings within it run once, and t
   expect((await shown(site)).map((row) => row.slice(9)).join()).toBe(
     "02 complete,03 missed,04 missed,05 missed,06 missed,07 complete,08 complete,09 complete",
   );
-  expect(await graphStatuses(site.control)).toMatchObject([
+  expect(await graphStatuses(site.app)).toMatchObject([
     { missed: 4, complete: 4, next_firing: "2026-09-15T11:00:00Z" },
   ]);
   expect(site.events("missed")).toEqual([expect.stringContaining("backfill g --from 20260915T03 --to 20260915T06")]);
@@ -89,11 +89,11 @@ test.each([
   const graph = { ...hourly, start: "20260915T02", ...(catchup && { catchup }) };
   await site.publish(graph);
   site.daemon();
-  await setPaused(site.control, "g", true);
+  await setPaused(site.app, "g", true);
   await site.publish(graph, [node("b")]);
   await site.runTo("2026-09-15T04:02Z");
   expect(await shown(site)).toEqual(["20260915T02 missed", "20260915T03 missed"]);
-  await setPaused(site.control, "g", false);
+  await setPaused(site.app, "g", false);
   await site.runTo("2026-09-15T05:01Z");
   expect(fired(site).sort()).toEqual(expected);
 });
@@ -104,7 +104,7 @@ test("unpublishing stops the schedule, and lets an active run finish", async () 
   await site.publish(hourly, [node("a"), node("b", { after: ["a"] })]);
   site.daemon();
   await site.until(() => site.attempts.length === 1);
-  await unpublish(site.control, "g");
+  await unpublish(site.app, "g");
   await site.runTo("2026-09-15T04:01Z");
   expect(await shown(site)).toEqual(["20260915T02 complete"]);
 });
@@ -114,7 +114,7 @@ test("a firing makes the rest of a partial run, from the published definition", 
   const late = { ...hourly, schedule: "1 * * * *" };
   const definition = await site.publish(late, [node("a"), node("b")]);
   site.daemon();
-  await prepareRun(site.control, { definition, partition: "20260915T02", only: ["a"] });
+  await prepareRun(site.app, { definition, partition: "20260915T02", only: ["a"] });
   await site.pass(10 * second);
   await site.publish(late, [node("a"), node("b"), node("c")]);
   await site.runTo("2026-09-15T03:02Z");
@@ -126,7 +126,7 @@ describe("a clock that jumps", () => {
   test("a machine that slept says so, fires what is due at once, and takes up its retries", async () => {
     const site = new Site("2026-09-15T02:59Z");
     site.behave = ({ number }) =>
-      number === 1 && site.attempts.length === 0 ? { ending: { kind: "failed", cause: "transient", error: "no" } } : {};
+      number === 1 && site.attempts.length === 0 ? { result: { kind: "failed", cause: "transient", error: "no" } } : {};
     await site.publish({ ...hourly, catchup: "3h", start: "20260915T02" }, [
       node("a", { retries: 1, retry_delay: "2h" }),
     ]);

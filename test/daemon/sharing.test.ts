@@ -1,9 +1,9 @@
 // Daemons beside each other, and beside `run`.
 import { expect, test } from "vitest";
-import { setPoolLimit } from "../../src/control/capacity.js";
-import { prepareRun } from "../../src/control/prepare-run.js";
-import { start } from "../../src/control/start.js";
-import { parseDefinition } from "../../src/definition/toml.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
+import { setPoolLimit } from "../../src/features/pools/pools.js";
+import { start } from "../../src/features/runs/start.js";
+import { prepareRun } from "../../src/features/runs/submit.js";
 import { node } from "../engine/in-memory.js";
 import { hour, minute, Site, second } from "./site.js";
 
@@ -18,7 +18,7 @@ test("a daemon that was frozen finds another in its place, and stands by", async
   const first = site.daemon();
   await site.pass(second);
   site.daemon();
-  await start(site.control, "g", ["none"]);
+  await start(site.app, "g", ["none"]);
   await site.pass(second);
   first.freeze(minute);
   await site.pass(2 * minute);
@@ -33,7 +33,7 @@ test("when the whole machine sleeps, the standby does not take over, and no task
   site.daemon();
   await site.pass(1500);
   site.daemon();
-  await start(site.control, "g", ["none"]);
+  await start(site.app, "g", ["none"]);
   await site.pass(10 * second);
   site.clock.set(site.clock.now() + hour);
   for (const key of await site.store.bucket("freshet_pulses").keys("pulses.*"))
@@ -49,8 +49,8 @@ test("a daemon leaves a run of an unpublished definition alone, until that is pu
   const text =
     '[graph]\nname = "g"\n\n[[node]]\nname = "own"\noperator = "subprocess"\n\n[node.params]\nargv = [ "task", "" ]\n';
   const definition = await parseDefinition("graph.toml", Buffer.from(text));
-  await site.control.records.definitions.put(definition);
-  await prepareRun(site.control, { definition, partition: "none" });
+  await site.app.records.definitions.put(definition);
+  await prepareRun(site.app, { definition, partition: "none" });
   await site.pass(minute);
   expect(site.attempts).toEqual([]);
   expect((await site.publish({}, [node("own")])).hash).toBe(definition.hash);
@@ -62,7 +62,7 @@ test("a run whose definition is lost is reported, and holds up no other", async 
   const site = new Site(now);
   const { hash } = await site.publish({ name: "lost" });
   await site.publish({});
-  for (const graph of ["lost", "g"]) await start(site.control, graph, ["none"]);
+  for (const graph of ["lost", "g"]) await start(site.app, graph, ["none"]);
   await site.store.blobs.removeIfOlder(`definitions/${hash}`, Infinity);
   site.daemon();
   await site.pass(5 * second);
@@ -76,11 +76,11 @@ test("a pool's limit takes effect at once, both ways", async () => {
   const site = new Site(now);
   await site.publish({}, many(60, { pool: "the warehouse" }));
   site.behave = () => ({ ms: second });
-  await setPoolLimit(site.control, "the warehouse", 3);
+  await setPoolLimit(site.app, "the warehouse", 3);
   site.daemon({ slots: { each: 10, pools: {} } });
-  await start(site.control, "g", ["none"]);
+  await start(site.app, "g", ["none"]);
   const most = async (limit) => {
-    await setPoolLimit(site.control, "the warehouse", limit);
+    await setPoolLimit(site.app, "the warehouse", limit);
     await site.pass(1100);
     site.attempts = [];
     await site.pass(2 * second);
@@ -91,7 +91,7 @@ test("a pool's limit takes effect at once, both ways", async () => {
 
 test("a lost blob, an unknown zone and a backfill without its definition each stop only their own graph", async () => {
   const site = new Site(now);
-  const { graphs } = site.control.records;
+  const { graphs } = site.app.records;
   await site.publish({ name: "zoned", partition: "daily", schedule: "@daily" });
   const { key, value } = await graphs.get("swale.graphs.zoned");
   await graphs.put(key, { ...value, schedule: { ...value.schedule, timezone: "Mars/Olympus" } });
@@ -102,11 +102,11 @@ test("a lost blob, an unknown zone and a backfill without its definition each st
   await site.store.blobs.removeIfOlder(`definitions/${hash}`, Infinity);
   site.behave = ({ graph }) => ({ ms: graph === "mapped" ? hour : 0 });
   const first = site.daemon();
-  await start(site.control, "mapped", ["none"]);
+  await start(site.app, "mapped", ["none"]);
   await site.pass(second);
   first.crash();
   await site.store.blobs.removeUnder(["runs/"]);
-  await start(site.control, "g", ["none"]);
+  await start(site.app, "g", ["none"]);
   site.daemon();
   await site.pass(5 * second);
   expect([site.events("firing_failed")[0], site.events("task_failed")[0], (await site.backfillOf(id)).error]).toEqual(

@@ -1,14 +1,14 @@
 // Real daemons and verbs on a virtual clock. Each is a simulated process, which can be killed at any await.
 import { stringify } from "smol-toml";
 import { expect } from "vitest";
-import { planBackfill, startBackfill } from "../../src/control/backfills.js";
-import { publish } from "../../src/control/publish.js";
 import { Daemon } from "../../src/daemon/daemon.js";
-import { parseDefinition } from "../../src/definition/toml.js";
-import { formatTime } from "../../src/model/duration.js";
-import { openRecords } from "../../src/records/records.js";
-import { MemoryStore } from "../../src/store/memory/store.js";
-import { node, places, succeeded } from "../engine/in-memory.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
+import { planBackfill, startBackfill } from "../../src/features/backfills/request.js";
+import { publish } from "../../src/features/publishing/publish.js";
+import { MemoryStore } from "../../src/storage/memory/store.js";
+import { openRecords } from "../../src/storage/records/records.js";
+import { formatTime } from "../../src/util/time/duration.js";
+import { dirs, node, succeeded } from "../engine/in-memory.js";
 import { SimulatedProcess } from "../simulation/process.js";
 import { diceFrom } from "../support/dice.js";
 import { VirtualClock } from "../support/virtual-clock.js";
@@ -40,10 +40,10 @@ export class Site {
     this.dice = diceFrom(seed);
     this.clock = new VirtualClock(Date.parse(now));
     this.store = new MemoryStore(this.clock);
-    const world = { clock: this.clock, random: this.dice.bytes, env: {}, user: "tester" };
-    world.disk = { host: "simulated", scan: async () => ({ accesses: [] }) };
-    world.probe = ({ process }) => (this.processes[process.pid - 1].isDead ? "gone" : "alive");
-    this.control = { records: openRecords(this.store), world };
+    const platform = { clock: this.clock, random: this.dice.bytes, env: {}, user: "tester" };
+    platform.disk = { host: "simulated", scan: async () => ({ accesses: [] }) };
+    platform.probe = ({ process }) => (this.processes[process.pid - 1].isDead ? "gone" : "alive");
+    this.app = { records: openRecords(this.store), platform };
   }
 
   async publish({ vars, ...graph } = {}, nodes = [node("a")], source, alert) {
@@ -51,30 +51,30 @@ export class Site {
       "graph.toml",
       Buffer.from(stringify({ graph: { name: "g", ...graph }, vars, node: nodes, source, alert })),
     );
-    await publish(this.control, definition, places, { takeAssets: false, force: false });
+    await publish(this.app, definition, dirs, { takeAssets: false, force: false });
     return definition;
   }
 
   async backfill(request) {
-    return startBackfill(this.control, await planBackfill(this.control, { graph: "g", ...request }));
+    return startBackfill(this.app, await planBackfill(this.app, { graph: "g", ...request }));
   }
 
   /** Gives the process, which has `daemon` once that has started. */
   daemon(options) {
     const process = new SimulatedProcess(this, "daemon");
-    const { records, world, present, onFault } = process;
+    const { records, platform, present, onError } = process;
     Daemon.start({
-      ...{ records, world, present, onFault, fires: true, logRetentionMs: 90 * day, keepCopies() {} },
+      ...{ records, platform, present, onError, runsSchedules: true, logRetentionMs: 90 * day, keepCopies() {} },
       slots: { each: 2, pools: {} },
       execute: (attempt) => this.#execute(process, attempt),
       log: (level, event, message) => this.logged.push({ level, event, message, pid: process.pid }),
       ...options,
-    }).then((daemon) => Object.assign(process, { daemon }), onFault);
+    }).then((daemon) => Object.assign(process, { daemon }), onError);
     return process;
   }
 
   #execute(process, attempt) {
-    const { ms = 100, ending = succeeded } = this.behave(attempt);
+    const { ms = 100, result = succeeded } = this.behave(attempt);
     const { graph, partition, node: name, params, number, idempotencyKey } = attempt;
     const entry = { graph, partition, node: name, argv: params.argv, number, idempotencyKey, atMs: this.clock.now() };
     this.attempts.push(entry);
@@ -82,7 +82,7 @@ export class Site {
     entry.beside = [...this.running];
     process.onDeath(() => this.running.delete(entry));
     return new Promise((resolve) => {
-      const end = () => resolve(this.running.delete(entry) && ending);
+      const end = () => resolve(this.running.delete(entry) && result);
       process.clock.after(ms, end);
       attempt.signal.addEventListener("abort", end);
     });
@@ -112,10 +112,9 @@ export class Site {
     return result;
   }
 
-  run = async (partition, graph = "g") =>
-    (await this.control.records.runs.get(`swale.runs.${graph}.${partition}`))?.value;
+  run = async (partition, graph = "g") => (await this.app.records.runs.get(`swale.runs.${graph}.${partition}`))?.value;
   keys = (pattern) => this.store.bucket("freshet_records").keys(pattern);
   isIdle = async () => (await this.keys("freshet.open.**")).length === 0;
-  backfillOf = async (id) => (await this.control.records.backfills.get(`freshet.backfills.${id}`)).value;
+  backfillOf = async (id) => (await this.app.records.backfills.get(`freshet.backfills.${id}`)).value;
   settled = (id) => this.until(async () => (await this.backfillOf(id)).state !== "active");
 }

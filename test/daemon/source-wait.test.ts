@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { start } from "../../src/control/start.js";
+import { start } from "../../src/features/runs/start.js";
 import { node } from "../engine/in-memory.js";
 import { minute, Site } from "./site.js";
 
@@ -33,8 +33,8 @@ test("a source that is made in the middle of a look for it is not missed", async
   await site.publish({ name: "shop" }, [node("orders", { produces: "orders" })]);
   await site.publish({}, [node("report", { produces: "report", consumes: ["orders"] })], [{ asset: "orders" }]);
   site.behave = ({ graph }) => ({ ms: graph === "shop" ? minute / 2 : 100 });
-  await start(site.control, "shop", ["none"]);
-  await start(site.control, "g", ["none"]);
+  await start(site.app, "shop", ["none"]);
+  await start(site.app, "g", ["none"]);
   site.daemon();
   await site.pass(0.9 * minute);
   expect([delays.count, (await site.run("none", "shop")).state]).toEqual([1, "complete"]);

@@ -1,7 +1,7 @@
 // A year of schedules. The daemon is killed at random awaits, sleeps, and stays down for days; graphs are edited,
 // paused and resumed.
 import { expect } from "vitest";
-import { setPaused } from "../../src/control/pause.js";
+import { setPaused } from "../../src/features/schedules/pause.js";
 import { node } from "../engine/in-memory.js";
 import { day, hour, Site, second } from "./site.js";
 
@@ -46,15 +46,15 @@ export async function simulateYear(seed) {
       await edit(dice.pick(graphs));
       seen.edits++;
     }
-    for (const name of paused) if (dice.chance(0.5) && paused.delete(name)) await setPaused(site.control, name, false);
+    for (const name of paused) if (dice.chance(0.5) && paused.delete(name)) await setPaused(site.app, name, false);
     const { name } = dice.pick(graphs);
-    if (dice.chance(0.05) && paused.add(name)) await setPaused(site.control, name, true);
+    if (dice.chance(0.05) && paused.add(name)) await setPaused(site.app, name, true);
     await site.pass(dice.between(0, 2 * second));
     if (dice.chance(0.1)) for (const process of daemons) process.crash();
     clock.jump(dice.between(0, dice.pick([hour, day, day, 4 * day])));
   }
   site.faults.crash = 0;
-  for (const name of paused) await setPaused(site.control, name, false);
+  for (const name of paused) await setPaused(site.app, name, false);
   revive();
   await site.pass(60 * second);
 

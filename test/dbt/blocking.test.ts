@@ -1,7 +1,7 @@
 import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
-import { parseDefinition } from "../../src/definition/toml.js";
-import { Readiness } from "../../src/model/readiness.js";
+import { Readiness } from "../../src/core/runs/readiness.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { diceFrom } from "../support/dice.js";
 import { Project } from "../support/project.js";
 import { nodesFor, resource } from "./manifests.js";

@@ -1,11 +1,11 @@
 import { symlinkSync } from "node:fs";
 import { expect, test, vi } from "vitest";
-import { parseDefinition } from "../../src/definition/toml.js";
-import { differences } from "../../src/model/fingerprint.js";
-import { hashReads, readPatterns } from "../../src/model/footprint.js";
-import { ship } from "../../src/runtime/shipping.js";
-import { systemDisk } from "../../src/system/disk.js";
-import { withEntries } from "../../src/system/entries.js";
+import { hashReads, readPatterns } from "../../src/core/staleness/declared-files.js";
+import { changedNames } from "../../src/core/staleness/fingerprint.js";
+import { ship } from "../../src/definition/shipping.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
+import { withEntries } from "../../src/platform/dbt-entries.js";
+import { systemDisk } from "../../src/platform/disk.js";
 import { Project } from "../support/project.js";
 import { macro, nodesFor, resource } from "./manifests.js";
 
@@ -170,7 +170,7 @@ test.each([
   const was = await Promise.all(nodes.map(hashesOf));
   project.write(`shop/${file}`, project.read(`shop/${file}`).replace(before, after));
   const now = await Promise.all(nodes.map(hashesOf));
-  const touched = nodes.filter((_, at) => differences(was[at], now[at]).length > 0);
+  const touched = nodes.filter((_, at) => changedNames(was[at], now[at]).length > 0);
   expect(touched.map(({ name }) => name).sort()).toEqual(expected);
 });
 
@@ -180,10 +180,10 @@ test("a published graph goes by the entries of its shipped files, also by those 
   project.graph(nodesFor(project, [model("a"), model("b")]), { files: ["shop"] });
   const file = project.path("graph.toml");
   const { graph } = await ship(file, await parseDefinition(file, Buffer.from(project.read("graph.toml"))));
-  const places = { dir: project.path("elsewhere"), origin: project.dir, work: project.dir };
+  const dirs = { dir: project.path("elsewhere"), origin: project.dir, work: project.dir };
   const hashes = () =>
     Promise.all(
-      graph.nodes.map((node) => hashReads(withEntries(systemDisk), graph, readPatterns(node, {}, places), places)),
+      graph.nodes.map((node) => hashReads(withEntries(systemDisk), graph, readPatterns(node, {}, dirs), dirs)),
     );
   const published = await hashes();
   expect(published[0]).toHaveProperty(["shop/models/schema.yml#models.a"]);

@@ -1,6 +1,7 @@
 // Manifests as dbt writes them, for tests that need no dbt.
-import { nodesOf } from "../../src/dbt/nodes.js";
-import { loadProject } from "../../src/dbt/project.js";
+
+import { loadProject } from "../../src/dbt/import/load-project.js";
+import { dbtNodes } from "../../src/dbt/import/nodes.js";
 
 export function resource(id, parents = [], rest = {}) {
   const [resource_type, package_name, name] = id.split(".");
@@ -21,7 +22,7 @@ export function nodesFor(project, resources, options = {}, graph = {}) {
   if (!project.has("shop/dbt_project.yml")) project.write("shop/dbt_project.yml");
   project.write("manifest.json", JSON.stringify({ metadata, nodes: byId(false), macros: byId(true) }));
   const loaded = loadProject(project.path("shop"), {}, project.path("manifest.json"));
-  return nodesOf(
+  return dbtNodes(
     loaded,
     { project: "shop", ...options },
     { name: "shop", hasBounds: false, hasKeys: false, vars: [], ...graph },

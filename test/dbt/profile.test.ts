@@ -1,7 +1,7 @@
 // What a profile says of where the data goes counts, and its secrets stay in it.
 import { cpSync, rmSync } from "node:fs";
 import { expect, test } from "vitest";
-import { destinationOf } from "../../src/model/dbt-profile.js";
+import { destinationOf } from "../../src/core/dbt/profile.js";
 import { until } from "../support/project.js";
 import { make, model, output, StandIn } from "./stand-in.js";
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { parseDefinition } from "../../src/definition/toml.js";
-import { edgeCount } from "../../src/model/graph.js";
+import { edgeCount } from "../../src/core/graph/graph.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
 
 const parse = (text) => parseDefinition("graph.toml", Buffer.from(text));
 const faultsOf = (text) =>

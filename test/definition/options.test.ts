@@ -1,6 +1,6 @@
 // Variables, keys, defaults and the options that spare or skip a node.
 import { expect, test } from "vitest";
-import { parseDefinition } from "../../src/definition/toml.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
 
 const parse = ({ graph = "", top = "", node = "", command = "true", operator = 'operator = "shell"' }) =>
   parseDefinition(

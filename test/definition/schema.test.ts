@@ -4,15 +4,15 @@ import Ajv from "ajv";
 import { parse, stringify, TomlDate } from "smol-toml";
 import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
-import { checkDocument } from "../../src/definition/check.js";
 import { descriptions } from "../../src/definition/schema/descriptions.js";
+import { validateDocument } from "../../src/definition/validate/document.js";
 import { pages, samplesOf } from "../manual/pages.js";
 import { Project, repository } from "../support/project.js";
 
 const read = (file) => readFileSync(join(repository, file), "utf8");
 const schema = JSON.parse(read("dist/graph.schema.json"));
 const conforms = new Ajv({ allowUnionTypes: true, strictTypes: true }).compile(schema);
-const faultsOf = (text) => checkDocument(parse(text, { integersAsBigInt: true }), "toml").errors;
+const faultsOf = (text) => validateDocument(parse(text, { integersAsBigInt: true }), "toml").errors;
 const schemaFaultsOf = (text) => (conforms(JSON.parse(JSON.stringify(parse(text)))) ? [] : conforms.errors);
 
 const { graph, node, source, defaults, alert } = schema.properties;
@@ -36,8 +36,8 @@ const sample = () => ({
 
 function sampleWith(table, key, value) {
   const file = sample();
-  const places = { ...file, file, params: file.node[0].params };
-  [places[table]].flat()[0][key] = value;
+  const dirs = { ...file, file, params: file.node[0].params };
+  [dirs[table]].flat()[0][key] = value;
   return stringify(file);
 }
 

@@ -1,29 +1,29 @@
 // What a slow process still holds of a run that retention has removed.
 import { expect, test } from "vitest";
-import { expire, purgeExpired } from "../../src/control/expiry.js";
+import { storeKeys } from "../../src/core/records/store-keys.js";
 import { Foreground } from "../../src/engine/foreground.js";
-import { keys } from "../../src/model/keys.js";
-import { copyOutcome } from "../../src/records/endings.js";
-import { memoryWorld, node, places, succeeded } from "./in-memory.js";
+import { expire, purgeExpired } from "../../src/features/retention/expire.js";
+import { copyOutcome } from "../../src/storage/records/task-results.js";
+import { dirs, memoryPlatform, node, succeeded } from "./in-memory.js";
 
 const name = { graph: "g", partition: "none" };
 
 /** A run of one node that has been made and has expired, with its one offer and its ended claim. */
 async function afterExpiry() {
-  const site = memoryWorld();
+  const site = memoryPlatform();
   const [attempts, offers] = [[], []];
   const execute = async (attempt) => attempts.push(attempt) && succeeded;
-  const engine = await Foreground.start({ ...site, places, execute, slots: { each: 1, pools: {} } });
+  const engine = await Foreground.start({ ...site, dirs, execute, slots: { each: 1, pools: {} } });
   const { queue } = engine.station.post;
   const offer = queue.offer.bind(queue);
   queue.offer = (...made) => offers.push(made) && offer(...made);
   const make = async () => {
-    engine.serve(name, { prepare: () => site.prepare("g", [node("a")]) }).catch(site.onFault);
+    engine.serve(name, { prepare: () => site.prepare("g", [node("a")]) }).catch(site.onError);
     await site.clock.run(60_000);
-    return site.records.runs.get(keys.run(name));
+    return site.records.runs.get(storeKeys.run(name));
   };
   const run = await make();
-  const [{ value: claim }] = await site.records.claims.list({ pattern: "freshet.claims.**" });
+  const [{ value: claim }] = await site.records.taskStates.list({ pattern: "freshet.claims.**" });
   const { graph } = await site.view("g");
   expect(await expire(site, name, run)).toBe(true);
   await purgeExpired(site);
@@ -44,5 +44,5 @@ test("a late copy of an outcome leaves the record of the run that has taken its 
   const { id } = (await make()).value;
   await copyOutcome(records, task, claim);
   expect(id).not.toBe(task.run.id);
-  expect((await records.outcomes.get(keys.record(name, task.node))).value.run).toBe(id);
+  expect((await records.outcomes.get(storeKeys.record(name, task.node))).value.run).toBe(id);
 });

@@ -1,17 +1,17 @@
 // The real engine on a virtual clock, for what would take too long in real time.
 import { stringify } from "smol-toml";
 import { expect } from "vitest";
-import { readRun } from "../../src/control/find.js";
-import { prepareRun } from "../../src/control/prepare-run.js";
-import { parseDefinition } from "../../src/definition/toml.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { Foreground } from "../../src/engine/foreground.js";
-import { openRecords } from "../../src/records/records.js";
-import { MemoryStore } from "../../src/store/memory/store.js";
+import { readRun } from "../../src/features/runs/find.js";
+import { prepareRun } from "../../src/features/runs/submit.js";
+import { MemoryStore } from "../../src/storage/memory/store.js";
+import { openRecords } from "../../src/storage/records/records.js";
 import { diceFrom } from "../support/dice.js";
 import { VirtualClock } from "../support/virtual-clock.js";
 
 export const succeeded = { kind: "succeeded", output: "null" };
-export const places = { dir: "/", work: "/" };
+export const dirs = { dir: "/", work: "/" };
 export const node = (name, rest) => ({
   name,
   operator: "subprocess",
@@ -19,34 +19,34 @@ export const node = (name, rest) => ({
   ...rest,
 });
 
-export function memoryWorld() {
+export function memoryPlatform() {
   const clock = new VirtualClock();
-  const world = { clock, random: diceFrom(1).bytes, env: {}, user: "test", probe: () => "unknown" };
-  const control = { records: openRecords(new MemoryStore(clock)), world };
+  const platform = { clock, random: diceFrom(1).bytes, env: {}, user: "test", probe: () => "unknown" };
+  const app = { records: openRecords(new MemoryStore(clock)), platform };
   return {
-    ...control,
+    ...app,
     clock,
     present: () => ({ host: "test", realm: "test", process: { pid: 1 } }),
-    onFault: (error) => expect.soft(error).toBeUndefined(),
-    view: (graph) => readRun(control, { graph, partition: "none" }),
+    onError: (error) => expect.soft(error).toBeUndefined(),
+    view: (graph) => readRun(app, { graph, partition: "none" }),
     async prepare(name, nodes, selection) {
       const definition = await parseDefinition(name, Buffer.from(stringify({ graph: { name }, node: nodes })));
-      await control.records.definitions.put(definition);
-      await prepareRun(control, { definition, partition: "none", ...selection });
+      await app.records.definitions.put(definition);
+      await prepareRun(app, { definition, partition: "none", ...selection });
     },
   };
 }
 
 /** `serve` gives an object whose `state` is set once the run has settled. */
 export async function memoryEngine(execute, slots = 2) {
-  const site = memoryWorld();
-  const engine = await Foreground.start({ ...site, places, execute, slots: { each: slots, pools: {} } });
+  const site = memoryPlatform();
+  const engine = await Foreground.start({ ...site, dirs, execute, slots: { each: slots, pools: {} } });
   const serve = (graph, nodes, selection) => {
     const result = {};
     const serving = { prepare: () => site.prepare(graph, nodes, selection), follows() {} };
     engine
       .serve({ graph, partition: "none" }, serving)
-      .then((view) => Object.assign(result, { state: view.run.state }), site.onFault);
+      .then((view) => Object.assign(result, { state: view.run.state }), site.onError);
     return result;
   };
   const finish = async (...run) => {

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Secrets } from "../../src/model/secrets.js";
-import { MemoryStore } from "../../src/store/memory/store.js";
-import { systemClock } from "../../src/system/clock.js";
-import { LogWriter } from "../../src/worker/log.js";
+import { Secrets } from "../../src/core/secrets/secrets.js";
+import { LogWriter } from "../../src/engine/worker/log-writer.js";
+import { systemClock } from "../../src/platform/clock.js";
+import { MemoryStore } from "../../src/storage/memory/store.js";
 
 const secrets = Secrets.of(
   {

@@ -1,17 +1,17 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseDefinition } from "../../src/definition/toml.js";
-import { retryWaitMs } from "../../src/model/claims.js";
-import { Readiness } from "../../src/model/readiness.js";
-import { sleep } from "../../src/model/world.js";
-import { RunFeed } from "../../src/records/feed.js";
-import { Scheduler } from "../../src/scheduler/scheduler.js";
-import { MemoryQueue } from "../../src/store/memory/queue.js";
-import { Worker } from "../../src/worker/worker.js";
+import { sleep } from "../../src/core/platform.js";
+import { Readiness } from "../../src/core/runs/readiness.js";
+import { retryWaitMs } from "../../src/core/runs/task-state.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
+import { Scheduler } from "../../src/engine/scheduler/scheduler.js";
+import { Worker } from "../../src/engine/worker/worker.js";
+import { MemoryQueue } from "../../src/storage/memory/queue.js";
+import { RunFeed } from "../../src/storage/records/run-feed.js";
 import { randomDefinitions } from "../simulation/graphs.js";
 import { stateByTheBook } from "../simulation/oracle.js";
 import { diceFrom } from "../support/dice.js";
-import { memoryEngine, memoryWorld, node, places, succeeded } from "./in-memory.js";
+import { dirs, memoryEngine, memoryPlatform, node, succeeded } from "./in-memory.js";
 
 const busy = { kind: "failed", cause: "transient", error: "exit status 75" };
 
@@ -61,7 +61,7 @@ test("2,000 retries are 2,001 attempts, the waits stay finite, and other graphs 
   for (let attempt = 1; attempt <= 2000; attempt++) {
     await engine.clock.run(1);
     expect(attempts.length).toBe(attempt);
-    const { value: claim } = (await engine.view("stubborn")).claimOf({ index: 0 });
+    const { value: claim } = (await engine.view("stubborn")).taskStateOf({ index: 0 });
     if (attempt === 1099) {
       expect(claim.until_ms - claim.started_at_ms).toBe(300_000);
       expect(await engine.finish("other", [node("a")])).toBe("complete");
@@ -107,9 +107,9 @@ test("ready tasks go by priority, then by age, and a node's members stay togethe
 
 test("a sensor's looks are one attempt, and each look has its own retries", async () => {
   const notYet = { kind: "not_yet", againMs: 60_000, reason: "it" };
-  const endings = [notYet, notYet, busy, notYet, busy, succeeded];
+  const results = [notYet, notYet, busy, notYet, busy, succeeded];
   const numbers = [];
-  const engine = await memoryEngine(async ({ number }) => endings[numbers.push(number) - 1]);
+  const engine = await memoryEngine(async ({ number }) => results[numbers.push(number) - 1]);
   expect(await engine.finish("g", [node("a", { retries: 1 })])).toBe("complete");
   expect(numbers).toEqual([1, 1, 1, 2, 2, 3]);
 });
@@ -141,21 +141,21 @@ test("counts past 32 KiB go to a blob, and still count", async () => {
 });
 
 test("a task that an unwatched scheduler loses three times in a row fails, and says so", async () => {
-  const site = memoryWorld();
+  const site = memoryPlatform();
   const queue = new MemoryQueue();
-  const feed = await RunFeed.open(site.records, site.onFault);
+  const feed = await RunFeed.open(site.records, site.onError);
   const scheduler = new Scheduler({ ...site, feed, queue, slotsOf: () => 1, countsLosses: true });
   // A worker without a pulse looks dead, and these attempts never end.
   const numbers = [];
   const worker = await Worker.start({
     ...site,
-    leases: { pulse: { id: "doomed" } },
+    leases: { heartbeat: { id: "doomed" } },
     queue,
     execute: ({ number }) => new Promise(() => numbers.push(number)),
   });
   worker.serve("default", 10);
   await site.prepare("g", [node("a", { retries: 5 })]);
-  scheduler.drive({ graph: "g", partition: "none" }, { places });
+  scheduler.drive({ graph: "g", partition: "none" }, { dirs });
   await site.clock.run(60_000);
   const view = await site.view("g");
   expect([view.run.state, numbers]).toEqual(["failed", [1, 2, 3]]);

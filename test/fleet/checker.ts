@@ -1,5 +1,5 @@
 // Holds what the tasks really did, and what a watcher saw of the records, against the invariants of docs/reference/reliability.md.
-import { pulsePeriodMs, pulseTtlMs } from "../../src/records/pulse.js";
+import { heartbeatPeriodMs, heartbeatTtlMs } from "../../src/engine/coordination/heartbeat.js";
 import { jsonLines } from "../support/project.js";
 import { limit } from "./graphs.js";
 
@@ -40,12 +40,12 @@ class Checker {
   /** The faults of an attempt's worker that may have touched it. A claim comes a moment before its task's first line. */
   faultsOf({ worker, from, to }) {
     return this.faults.filter(
-      (fault) => fault.who === worker && meets(fault, { from: from - 1000, to: to + pulseTtlMs }),
+      (fault) => fault.who === worker && meets(fault, { from: from - 1000, to: to + heartbeatTtlMs }),
     );
   }
 
   /** Its pulse may have lapsed: it was silent for that long, or for less while a server was away too. */
-  wasSilent(attempt, forMs = pulseTtlMs - pulsePeriodMs) {
+  wasSilent(attempt, forMs = heartbeatTtlMs - heartbeatPeriodMs) {
     const outages = this.faults.filter(({ who }) => who === "server");
     return this.faultsOf(attempt).some(
       (fault) =>
@@ -103,7 +103,7 @@ class Checker {
     for (const [task, attempts] of this.tasks) {
       this.holds(
         4,
-        this.winnerOf(attempts)?.ending === "returned",
+        this.winnerOf(attempts)?.result === "returned",
         `${task} has an output that none of its attempts gave`,
       );
       this.holds(4, groups(attempts, (each) => each.idempotencyKey).size === 1, `${task} had several idempotency keys`);
@@ -140,7 +140,7 @@ class Checker {
         // A task with a place in a limited pool is stopped a little sooner, and a killed host takes others along.
         this.holds(
           5,
-          earlier.ending === "threw" || wasKilled || this.wasSilent(earlier, 12_000),
+          earlier.result === "threw" || wasKilled || this.wasSilent(earlier, 12_000),
           `${task} ran again, though ${earlier.worker} was well from ${earlier.from} to ${earlier.to}`,
         );
       }
@@ -153,7 +153,7 @@ class Checker {
     }
   }
 
-  eachFiringOnce() {
+  eachTickOnce() {
     const ids = groups(
       this.changes.filter(({ key }) => key.startsWith("swale.runs.clock.")),
       ({ key }) => key,
@@ -165,8 +165,8 @@ class Checker {
         `${key} was started twice`,
       );
     }
-    for (let firing = Math.ceil(this.schedule.from / 60_000) * 60_000; firing <= this.schedule.to; firing += 60_000) {
-      const partition = new Date(firing - 60_000).toISOString().slice(0, 16).replace(/[-:]/g, "");
+    for (let tick = Math.ceil(this.schedule.from / 60_000) * 60_000; tick <= this.schedule.to; tick += 60_000) {
+      const partition = new Date(tick - 60_000).toISOString().slice(0, 16).replace(/[-:]/g, "");
       this.holds(7, ids.has(`swale.runs.clock.${partition}`), `${partition} was never fired`);
     }
   }
@@ -197,7 +197,7 @@ export function violationsIn(evidence) {
   checker.atLeastOnce();
   checker.repeatsHaveACause();
   checker.runsSettle();
-  checker.eachFiringOnce();
+  checker.eachTickOnce();
   checker.limitHolds();
   checker.costIsFlat();
   return checker.violations;

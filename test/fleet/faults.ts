@@ -79,15 +79,15 @@ async function freezeUntilOvertaken(fleet) {
       strikeProcess(fleet, fleet.processes.get("worker3"), "kill", () => {}),
     ]);
     // Each step has its own wait, since the other faults go on meanwhile and can put off any of them.
-    await fleet.until(async () => !(await fleet.hasPulse(sleeper)));
+    await fleet.until(async () => !(await fleet.hasHeartbeat(sleeper)));
     await fleet.until(() => numbered(2).length === 2);
     await fleet.until(() => !fleet.isOpen("asleep.none"));
   };
   const frozen = strikeProcess(fleet, sleeper, "freeze", overtaken);
   fleet.project.write("frozen");
   await frozen;
-  await fleet.until(() => firsts().every(({ ending }) => ending));
-  expect(Object.fromEntries(firsts().map(({ name, ending }) => [name, ending]))).toEqual({
+  await fleet.until(() => firsts().every(({ result }) => result));
+  expect(Object.fromEntries(firsts().map(({ name, result }) => [name, result]))).toEqual({
     "asleep.late": "returned",
     "asleep.endless": "stopped",
   });

@@ -1,12 +1,12 @@
 // Three servers, two daemons and four workers at steady work. Each process has links of its own, and cannot see the others.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, vi } from "vitest";
-import { start } from "../../src/control/start.js";
-import { patterns } from "../../src/model/keys.js";
-import { openRecords, recordsBucket } from "../../src/records/records.js";
-import { openStore } from "../../src/store/location.js";
-import { natsAddress } from "../../src/store/nats-address.js";
-import { systemWorld } from "../../src/system/world.js";
+import { keyPatterns } from "../../src/core/records/store-keys.js";
+import { start } from "../../src/features/runs/start.js";
+import { systemPlatform } from "../../src/platform/system-platform.js";
+import { openStore } from "../../src/storage/location.js";
+import { natsAddress } from "../../src/storage/nats-address.js";
+import { openRecords, recordsBucket } from "../../src/storage/records/records.js";
 import { startDaemon } from "../support/daemon.js";
 import { Project } from "../support/project.js";
 import { Proxies } from "../support/proxy.js";
@@ -46,11 +46,11 @@ export class Fleet {
     fleet.store = await openStore(natsAddress(fleet.cluster.store, {}), {
       create: true,
       mainBucket: recordsBucket,
-      obstruction,
+      outageHandler: obstruction,
     });
     onTestFinished(() => fleet.store.close());
-    fleet.control = { records: openRecords(fleet.store), world: systemWorld() };
-    const watch = await fleet.control.records.raw.watch({ from: "current" }, ({ key, value }) => {
+    fleet.app = { records: openRecords(fleet.store), platform: systemPlatform() };
+    const watch = await fleet.app.records.raw.watch({ from: "current" }, ({ key, value }) => {
       if (value === undefined) return;
       fleet.changes.push({ key, value: JSON.parse(value) });
       fleet.records.set(key, JSON.parse(value));
@@ -137,20 +137,20 @@ export class Fleet {
   }
 
   async schedulingDaemon() {
-    const { leases, pulses } = this.control.records;
+    const { leases, heartbeats } = this.app.records;
     return this.until(async () => {
-      const pulse = await pulses.get(`pulses.${(await leases.get("daemon"))?.value.holder}`);
-      return [...this.processes.values()].find(({ process }) => process.child.pid === pulse?.value.process.pid);
+      const heartbeat = await heartbeats.get(`pulses.${(await leases.get("daemon"))?.value.holder}`);
+      return [...this.processes.values()].find(({ process }) => process.child.pid === heartbeat?.value.process.pid);
     });
   }
 
-  async hasPulse({ process }) {
-    const pulses = await this.control.records.pulses.list({ pattern: patterns.pulses });
-    return pulses.some(({ value }) => value.process.pid === process.child.pid);
+  async hasHeartbeat({ process }) {
+    const heartbeats = await this.app.records.heartbeats.list({ pattern: keyPatterns.heartbeats });
+    return heartbeats.some(({ value }) => value.process.pid === process.child.pid);
   }
 
   async begin(graph, partition) {
-    expect((await start(this.control, graph, [partition])).outcome.kind).toBe("started");
+    expect((await start(this.app, graph, [partition])).outcome.kind).toBe("started");
     this.started.push(`${graph}.${partition}`);
   }
 
@@ -186,7 +186,7 @@ export class Fleet {
   }
 
   async evidence() {
-    const records = await this.control.records.raw.list({});
+    const records = await this.app.records.raw.list({});
     return {
       ...{
         attempts: this.attempts,

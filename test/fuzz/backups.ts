@@ -5,13 +5,13 @@ import { buffer } from "node:stream/consumers";
 import { gunzipSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { restore } from "../../src/control/restore.js";
-import { UserError } from "../../src/model/errors.js";
-import { openRecords } from "../../src/records/records.js";
-import { BackupReader, streamPieces } from "../../src/runtime/backup-file.js";
-import { openSqliteStore } from "../../src/store/sqlite/store.js";
-import { whereabouts } from "../../src/system/processes.js";
-import { systemWorld } from "../../src/system/world.js";
+import { BackupReader, streamPieces } from "../../src/features/backup/backup-file.js";
+import { restore } from "../../src/features/backup/restore.js";
+import { processLocation } from "../../src/platform/processes.js";
+import { systemPlatform } from "../../src/platform/system-platform.js";
+import { openRecords } from "../../src/storage/records/records.js";
+import { openSqliteStore } from "../../src/storage/sqlite/store.js";
+import { UserError } from "../../src/util/errors.js";
 import { scratchFolder } from "../support/project.js";
 import { anyText, joined } from "./kit.js";
 
@@ -93,7 +93,13 @@ export function backups(holds) {
       const [records, mark] = [openRecords(store), { backup: "same", file: "backup" }];
       await records.restoring.put("freshet.restoring", mark);
       const options = { highestRevision: 0, keepsTokens: false };
-      const restored = await restore({ records, world: systemWorld() }, whereabouts(), mark, [taken], options);
+      const restored = await restore(
+        { records, platform: systemPlatform() },
+        processLocation(),
+        mark,
+        [taken],
+        options,
+      );
       expect(restored.wasResumed).toBe(true);
     });
   });

@@ -1,7 +1,7 @@
-// Which days and times a schedule names. test/model/cron-scan.ts covers when those fall in a zone.
+// Which days and times a schedule names. test/core/cron-scan.ts covers when those fall in a zone.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { CronError, parseCron } from "../../src/model/cron.js";
+import { CronError, parseCron } from "../../src/core/schedules/cron.js";
 import { mangled, toTheEnd, unlessRefused } from "./kit.js";
 
 const upTo = (min, max) => Array.from({ length: max - min + 1 }, (_, i) => min + i);
@@ -48,7 +48,7 @@ export function cron(holds) {
   test("a schedule names the times and days that it was written from", () =>
     holds(200, fields, (parts) => {
       const [minute, hour, day, month, weekday] = parts;
-      const { minutes, hours, firesOn } = parseCron(textOf(parts));
+      const { minutes, hours, matchesDay: firesOn } = parseCron(textOf(parts));
       expect([minutes, hours]).toEqual([minute.values, hour.values]);
       const isNamed = (date) => {
         const byDay = day.values.includes(date.getUTCDate());

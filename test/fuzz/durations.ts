@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { formatDuration, parseDuration } from "../../src/model/duration.js";
+import { formatDuration, parseDuration } from "../../src/util/time/duration.js";
 import { soupOf, toTheEnd } from "./kit.js";
 
 const second = 1000;

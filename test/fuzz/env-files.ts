@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseEnvFile } from "../../src/cli/env-file.js";
-import { UserError } from "../../src/model/errors.js";
+import { UserError } from "../../src/util/errors.js";
 import { anyText, joined, soupOf, toTheEnd } from "./kit.js";
 
 const parse = (text) => parseEnvFile(".env", text);

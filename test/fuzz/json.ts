@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { canonicalJson, childOf, JsonError, membersOf } from "../../src/model/json.js";
+import { canonicalJson, JsonError, jsonChild, jsonMembers } from "../../src/util/json/text.js";
 import { anyText, joined, mangled, soupOf, toTheEnd, unlessRefused } from "./kit.js";
 
 const gap = fc.constantFrom("", "", " ", "\r\n\t");
@@ -41,8 +41,8 @@ export function json(holds) {
     holds(400, value, ({ written, canonical, children = [] }) => {
       expect([canonicalJson(written), canonicalJson(canonical)]).toEqual([canonical, canonical]);
       const parts = children.map(([part, child]) => [part, child.canonical]);
-      expect(parts.map(([part]) => [part, childOf(canonical, part)])).toEqual(parts);
-      if (canonical[0] === "{") expect([...membersOf(canonical)]).toEqual(parts);
+      expect(parts.map(([part]) => [part, jsonChild(canonical, part)])).toEqual(parts);
+      if (canonical[0] === "{") expect([...jsonMembers(canonical)]).toEqual(parts);
     }));
 
   const nearMisses = mangled(
@@ -57,7 +57,7 @@ export function json(holds) {
 
   test("megabytes of one token are read to the end", () => {
     const backslashes = `"${"\\\\".repeat(1e6)}"`;
-    expect(toTheEnd(() => childOf(canonicalJson(`[${backslashes},7]`), "1"))).toBe("7");
+    expect(toTheEnd(() => jsonChild(canonicalJson(`[${backslashes},7]`), "1"))).toBe("7");
     for (const token of ["[", '{"":', "1", " ", '"'])
       expect(() => toTheEnd(() => canonicalJson(`${token.repeat(2e6)}!`))).toThrow(JsonError);
   });

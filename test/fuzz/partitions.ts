@@ -1,9 +1,16 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { UsageError } from "../../src/model/errors.js";
-import { keys, parseKey } from "../../src/model/keys.js";
-import { boundsOf, compactKey, edgeOf, partitionAt, partitionKinds, resolveKey } from "../../src/model/partition.js";
-import { checkKey } from "../../src/store/names.js";
+import {
+  boundsOf,
+  edgePartition,
+  normalizePartition,
+  partitionAt,
+  partitionKinds,
+  resolvePartition,
+} from "../../src/core/partitions/partition.js";
+import { parseStoreKey, storeKeys } from "../../src/core/records/store-keys.js";
+import { checkKey } from "../../src/storage/validate.js";
+import { UsageError } from "../../src/util/errors.js";
 import { mangled, soupOf, toTheEnd, unlessRefused } from "./kit.js";
 
 const dayMs = 86_400_000;
@@ -64,7 +71,7 @@ export function partitions(holds) {
       const [friendly, key] = [spelled(at, kind, timezone), partitionAt(at, kind, timezone)];
       expect(key).toBe(friendly.replace(/[-:]/g, ""));
       for (const text of [friendly, friendly.toLowerCase(), key])
-        expect(resolveKey(text + by, { kind, timezone })).toBe(key + by);
+        expect(resolvePartition(text + by, { kind, timezone })).toBe(key + by);
       const { start_ms, end_ms } = boundsOf(key + by, { kind, timezone });
       const areInside = [start_ms - 1, start_ms, end_ms - 1, end_ms].map(
         (ms) => spelled(ms, kind, timezone) === friendly,
@@ -76,26 +83,29 @@ export function partitions(holds) {
     holds(500, fc.integer({ min: 1896, max: 2104 }), fc.nat(13), fc.nat(32), (year, month, day) => {
       const isLeap = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0);
       const exists = day >= 1 && day <= [0, 31, isLeap ? 29 : 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 0][month];
-      const key = unlessRefused(UsageError, () => compactKey(`${year}-${two(month)}-${two(day)}`));
+      const key = unlessRefused(UsageError, () => normalizePartition(`${year}-${two(month)}-${two(day)}`));
       expect(key).toBe(exists ? `${year}${two(month)}${two(day)}` : undefined);
     }));
 
   test("any text is a wrong argument, or a key that a store takes and gives back", () =>
     holds(1500, typed, fc.constantFrom(...partitionKinds), zone, (text, kind, timezone) => {
       const partitioning = { kind, timezone };
-      const partition = unlessRefused(UsageError, () => resolveKey(text, partitioning));
+      const partition = unlessRefused(UsageError, () => resolvePartition(text, partitioning));
       if (partition === undefined) return;
-      const stored = keys.run({ graph: "g", partition });
+      const stored = storeKeys.run({ graph: "g", partition });
       checkKey(stored);
-      expect([parseKey(stored).partition, resolveKey(partition, partitioning)]).toEqual([partition, partition]);
+      expect([parseStoreKey(stored).partition, resolvePartition(partition, partitioning)]).toEqual([
+        partition,
+        partition,
+      ]);
       for (const side of ["first", "last"]) {
-        const edge = unlessRefused(UsageError, () => edgeOf(partition, partitioning, side));
+        const edge = unlessRefused(UsageError, () => edgePartition(partition, partitioning, side));
         if (edge !== undefined) expect(edge).toMatch(/^\d{4}[\dTW]+$/);
       }
     }));
 
   test("megabytes of one token are refused", () => {
     for (const token of ["1", "=", "a=", "2026-"])
-      expect(() => toTheEnd(() => compactKey(token.repeat(1e6)))).toThrow(UsageError);
+      expect(() => toTheEnd(() => normalizePartition(token.repeat(1e6)))).toThrow(UsageError);
   });
 }

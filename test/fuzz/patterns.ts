@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { checkKey, parsePattern } from "../../src/store/names.js";
-import { openSqliteStore } from "../../src/store/sqlite/store.js";
-import { StoreError } from "../../src/store/store.js";
+import { openSqliteStore } from "../../src/storage/sqlite/store.js";
+import { StoreError } from "../../src/storage/store.js";
+import { checkKey, parsePattern } from "../../src/storage/validate.js";
 import { scratchFolder } from "../support/project.js";
 import { soupOf, toTheEnd, unlessRefused } from "./kit.js";
 

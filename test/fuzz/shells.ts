@@ -6,9 +6,9 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { findProgram } from "../../scripts/programs.mjs";
-import { TaskError } from "../../src/model/errors.js";
-import { renderCommand } from "../../src/model/escape/shell.js";
-import { shellWord } from "../../src/model/text.js";
+import { renderCommand } from "../../src/core/templates/escape/shell.js";
+import { TaskError } from "../../src/util/errors.js";
+import { shellWord } from "../../src/util/text.js";
 import { scratchFolder } from "../support/project.js";
 import { anyText, joined, soupOf, toTheEnd, unlessRefused } from "./kit.js";
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseTemplate } from "../../src/model/template.js";
+import { parseTemplate } from "../../src/core/templates/parse.js";
 import { anyText, joined, soupOf, toTheEnd } from "./kit.js";
 
 function parse(text) {

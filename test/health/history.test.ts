@@ -1,20 +1,20 @@
 // Health and plots over more history than is looked at.
 import { expect, test } from "vitest";
-import { assetDetail } from "../../src/control/asset-detail.js";
-import { assetHistory } from "../../src/control/asset-history.js";
-import { attentionOf } from "../../src/control/attention.js";
-import { cancel } from "../../src/control/cancel.js";
-import { Health } from "../../src/control/health.js";
-import { start } from "../../src/control/start.js";
-import { sumOfDecimals } from "../../src/model/decimal.js";
-import { numbersIn } from "../../src/model/output-numbers.js";
-import { openRecords } from "../../src/records/records.js";
+import { assetDetail } from "../../src/features/assets/asset-detail.js";
+import { assetHistory } from "../../src/features/assets/asset-history.js";
+import { sumOfDecimals } from "../../src/features/assets/decimal-sum.js";
+import { numbersIn } from "../../src/features/assets/output-numbers.js";
+import { HealthReport } from "../../src/features/health/asset-health.js";
+import { listProblems } from "../../src/features/health/problems.js";
+import { cancel } from "../../src/features/runs/cancel.js";
+import { start } from "../../src/features/runs/start.js";
+import { openRecords } from "../../src/storage/records/records.js";
 import { day, minute, Site } from "../daemon/site.js";
 import { node, succeeded } from "../engine/in-memory.js";
 import { meter } from "../load/meter.js";
 
 const fails = { kind: "failed", cause: "permanent", error: "no" };
-const gives = (output) => ({ ending: { ...succeeded, output } });
+const gives = (output) => ({ result: { ...succeeded, output } });
 const dayAt = (at) => new Date(Date.parse("2020-01-01") + at * day).toISOString().slice(0, 10).replace(/-/g, "");
 const nodes = [node("a", { produces: "a" }), node("c", { checks: "a" }), node("b", { produces: "b", consumes: ["a"] })];
 
@@ -23,18 +23,18 @@ async function siteOf(behave, graph = {}, all = nodes) {
   site.reading = meter(site.store);
   const { graph: checked } = await site.publish({ partition: "daily", ...graph }, all);
   site.behave = behave;
-  site.daemon({ fires: false, slots: { each: 50, pools: {} } });
+  site.daemon({ runsSchedules: false, slots: { each: 50, pools: {} } });
   site.make = async (...partitions) => {
-    await start(site.control, "g", partitions);
+    await start(site.app, "g", partitions);
     await site.until(site.isIdle);
   };
-  site.history = (query) => assetHistory(site.control, checked, "a", { field: "", ...query });
-  site.asset = (name) => assetDetail(site.control, name, 120);
+  site.history = (query) => assetHistory(site.app, checked, "a", { field: "", ...query });
+  site.asset = (name) => assetDetail(site.app, name, 120);
   return site;
 }
 
 test("past its bound, health says how far it looked, still counts failed runs, and reads no more", async () => {
-  const site = await siteOf(({ node, partition }) => (node === "c" && partition === dayAt(0) ? { ending: fails } : {}));
+  const site = await siteOf(({ node, partition }) => (node === "c" && partition === dayAt(0) ? { result: fails } : {}));
   const make = (from, to) => site.make(...Array.from({ length: to - from }, (_, at) => dayAt(from + at)));
   await make(0, 400);
   expect(await site.asset("a")).toMatchObject({
@@ -45,7 +45,7 @@ test("past its bound, health says how far it looked, still counts failed runs, a
   });
   const reads = async () => {
     const before = site.reading.count;
-    await (await Health.of({ ...site.control, records: openRecords(site.store) })).judge(["a", "b"]);
+    await (await HealthReport.of({ ...site.app, records: openRecords(site.store) })).judge(["a", "b"]);
     return site.reading.count - before;
   };
   await make(400, 410);
@@ -53,7 +53,7 @@ test("past its bound, health says how far it looked, still counts failed runs, a
   await make(410, 500);
   expect(await reads()).toBe(fewer);
   expect(await site.asset("a")).toMatchObject({ state: "made", runs_examined: 400 });
-  expect(await attentionOf(site.control)).toEqual({
+  expect(await listProblems(site.app)).toEqual({
     concerns: [{ kind: "failed", graph: "g", message: "1 earlier run failed" }],
     partlyExamined: [{ graph: "g", runs: 400, runs_for_staleness: 121 }],
   });
@@ -63,25 +63,23 @@ test("past its bound, health says how far it looked, still counts failed runs, a
 
 test("a failure shows before its run settles, and a cancel is no failure", async () => {
   const slow = [...nodes, node("slow", { produces: "slow" })];
-  const site = await siteOf(({ node }) => ({ a: { ending: fails }, slow: { ms: day } })[node] ?? {}, {}, slow);
-  await start(site.control, "g", [dayAt(0)]);
+  const site = await siteOf(({ node }) => ({ a: { result: fails }, slow: { ms: day } })[node] ?? {}, {}, slow);
+  await start(site.app, "g", [dayAt(0)]);
   await site.pass(minute);
-  expect((await attentionOf(site.control)).concerns).toMatchObject([{ kind: "failed", node: "a" }]);
+  expect((await listProblems(site.app)).concerns).toMatchObject([{ kind: "failed", node: "a" }]);
   expect(await site.asset("b")).toMatchObject({ state: "blocked", blocked_by: { node: "a", partition: dayAt(0) } });
-  await site.finish(cancel(site.control, { graph: "g", partition: dayAt(0) }));
+  await site.finish(cancel(site.app, { graph: "g", partition: dayAt(0) }));
   await site.until(site.isIdle);
   expect(await site.asset("slow")).toMatchObject({ state: "cancelled", cancelled_partition: dayAt(0) });
   const { graph } = await site.publish({ partition: "daily" }, slow);
-  expect((await assetHistory(site.control, graph, "slow", { field: "" })).points).toMatchObject([
-    { state: "cancelled" },
-  ]);
+  expect((await assetHistory(site.app, graph, "slow", { field: "" })).points).toMatchObject([{ state: "cancelled" }]);
 });
 
 test("a sum says which keys it lacks, and every number is plotted or counted", async () => {
   const wide = Object.fromEntries(Array.from({ length: 30 }, (_, at) => [`n${at}`, 0.1]));
   const output = JSON.stringify({ ...wide, rows: [1], text: "x".repeat(300_000) });
   const site = await siteOf(
-    ({ partition }) => (partition.endsWith("=z") ? { ending: fails } : gives(output)),
+    ({ partition }) => (partition.endsWith("=z") ? { result: fails } : gives(output)),
     { keys: ["w", "x", "y", "z"] },
     [nodes[0]],
   );
@@ -121,7 +119,7 @@ test("no two numbers of an output have one path", () => {
 
 test("an earlier failure blocks another graph only where one of its windows holds it", async () => {
   const site = await siteOf(({ graph, partition }) =>
-    graph === "g" && partition === dayAt(0) ? { ending: fails } : {},
+    graph === "g" && partition === dayAt(0) ? { result: fails } : {},
   );
   await site.publish(
     { name: "h", partition: "daily" },
@@ -130,7 +128,7 @@ test("an earlier failure blocks another graph only where one of its windows hold
   );
   await site.make(dayAt(0), dayAt(1), dayAt(2));
   const stateAfter = async (partition) => {
-    await start(site.control, "h", [partition]);
+    await start(site.app, "h", [partition]);
     await site.pass(minute);
     return (await site.asset("sum")).state;
   };

@@ -1,19 +1,19 @@
 // Health through reruns, cancels, handlers and sources.
 import { expect, test } from "vitest";
-import { assetDetail } from "../../src/control/asset-detail.js";
-import { assetHistory } from "../../src/control/asset-history.js";
-import { attentionOf } from "../../src/control/attention.js";
-import { cancel } from "../../src/control/cancel.js";
-import { gridColumns } from "../../src/control/grid.js";
-import { rerun } from "../../src/control/rerun.js";
-import { runDetail, staleIn } from "../../src/control/run-detail.js";
-import { start } from "../../src/control/start.js";
+import { assetDetail } from "../../src/features/assets/asset-detail.js";
+import { assetHistory } from "../../src/features/assets/asset-history.js";
+import { gridColumns } from "../../src/features/graphs/grid.js";
+import { listProblems } from "../../src/features/health/problems.js";
+import { cancel } from "../../src/features/runs/cancel.js";
+import { rerun } from "../../src/features/runs/rerun.js";
+import { runDetail, staleNodesOf } from "../../src/features/runs/run-detail.js";
+import { start } from "../../src/features/runs/start.js";
 import { hour, Site } from "../daemon/site.js";
 import { node } from "../engine/in-memory.js";
 
 const [first, second] = ["20260101", "20260102"];
 const name = { graph: "g", partition: first };
-const fails = { ending: { kind: "failed", cause: "permanent", error: "exit status 1" } };
+const fails = { result: { kind: "failed", cause: "permanent", error: "exit status 1" } };
 const a = node("a", { produces: "a" });
 const checked = [a, node("c", { checks: "a" }), node("b", { produces: "b", consumes: ["a"] })];
 
@@ -22,9 +22,9 @@ async function siteOf(nodes, next = {}, graph = {}) {
   const site = Object.assign(new Site("2026-09-15T12:00Z"), { next });
   site.graph = (await site.publish({ partition: "daily", ...graph }, nodes)).graph;
   site.behave = ({ node, partition }) => (partition === first && site.next[node]) || {};
-  site.daemon({ fires: false });
+  site.daemon({ runsSchedules: false });
   site.make = async (graph, ...partitions) => {
-    await start(site.control, graph, partitions);
+    await start(site.app, graph, partitions);
     await site.until(site.isIdle);
   };
   site.reader = (graph, asset, source = {}, trigger = undefined) =>
@@ -33,17 +33,17 @@ async function siteOf(nodes, next = {}, graph = {}) {
       [node("x", { produces: graph, consumes: [asset] })],
       [{ asset, ...source }],
     );
-  site.asset = (asset) => assetDetail(site.control, asset, 1);
+  site.asset = (asset) => assetDetail(site.app, asset, 1);
   site.states = async () => Object.fromEntries((await site.asset("a")).lineage.map((each) => [each.asset, each.state]));
-  site.concerns = async () => (await attentionOf(site.control)).concerns.filter(({ kind }) => kind !== "stuck");
+  site.concerns = async () => (await listProblems(site.app)).concerns.filter(({ kind }) => kind !== "stuck");
   site.cancel = async () => {
     await site.until(() => site.running.size > 0);
-    await cancel(site.control, name);
+    await cancel(site.app, name);
     await site.until(site.isIdle);
   };
   site.mend = async (node) => {
     site.next = {};
-    await rerun(site.control, name, node);
+    await rerun(site.app, name, node);
     await site.until(site.isIdle);
   };
   return site;
@@ -64,7 +64,7 @@ test.each(["a", "c"])("a failure of %s stands through reruns and cancels, until 
   await stands("");
   site.next = { [failing]: { ms: hour } };
   for (const _ of [1, 2]) {
-    await rerun(site.control, name, failing);
+    await rerun(site.app, name, failing);
     await stands(" (it is being made again)");
     await site.cancel();
     await stands(" (its rerun was cancelled)");
@@ -75,7 +75,7 @@ test.each(["a", "c"])("a failure of %s stands through reruns and cancels, until 
 
 test("a cancelled check says so, on an earlier day too, with what it holds up", async () => {
   const site = await siteOf(checked, { c: { ms: hour } });
-  await start(site.control, "g", [first]);
+  await start(site.app, "g", [first]);
   await site.until(() => site.attempts.some(({ node }) => node === "c"));
   await site.cancel();
   for (const newest_state of ["cancelled", "passed"]) {
@@ -94,8 +94,8 @@ test("a cancelled check holds up only what it has not let through before", async
   const site = await siteOf(checked, { c: fails });
   await site.reader("far", "b");
   await site.make("g", first, second);
-  await rerun(site.control, { ...name, partition: second }, "c");
-  await cancel(site.control, { ...name, partition: second });
+  await rerun(site.app, { ...name, partition: second }, "c");
+  await cancel(site.app, { ...name, partition: second });
   await site.until(site.isIdle);
   expect(await site.states()).toEqual({ a: "failed", b: "blocked", far: "missing" });
   expect((await site.asset("b")).blocked_by).toEqual({ ...name, node: "c" });
@@ -111,9 +111,9 @@ test.each([
   await site.make("g", first);
   for (const kinds of [["failed"], []]) {
     expect((await site.concerns()).map(({ kind }) => kind)).toEqual(kinds);
-    expect((await runDetail(site.control, name)).nodes.filter(({ stale }) => stale)).toEqual([]);
-    expect((await gridColumns(site.control, site.graph, [first]))[0].cells).not.toContain("stale");
-    expect([...(await staleIn(site.control, name)).keys()]).toContain("h");
+    expect((await runDetail(site.app, name)).nodes.filter(({ stale }) => stale)).toEqual([]);
+    expect((await gridColumns(site.app, site.graph, [first]))[0].cells).not.toContain("stale");
+    expect([...(await staleNodesOf(site.app, name)).keys()]).toContain("h");
     await site.mend("a");
   }
 });
@@ -126,10 +126,10 @@ test("what was made from a stale source is stale, through any number of graphs",
   for (const graph of ["g", "near", "far", "spared"]) await site.make(graph, first, second);
   await site.publish({ partition: "daily" }, [{ ...a, params: { argv: ["edited"] } }]);
   expect(await site.states()).toEqual({ a: "stale", near: "stale", far: "stale", spared: "made" });
-  await start(site.control, "g", [second], { stale: true });
+  await start(site.app, "g", [second], { stale: true });
   await site.until(site.isIdle);
   for (const graph of ["near", "far"]) {
-    await start(site.control, graph, [second], { stale: true });
+    await start(site.app, graph, [second], { stale: true });
     await site.until(site.isIdle);
   }
   const stale = `it is made from near, and a of g/${first} is stale: its definition changed`;
@@ -150,7 +150,7 @@ test("a check with warn_on names that status, and is an error by any other", asy
 test("a history refuses a key that the graph never had", async () => {
   const site = await siteOf([a], {}, { keys: ["p", "q"] });
   await site.make("g", first);
-  const history = (key) => assetHistory(site.control, site.graph, "a", { field: "", key });
+  const history = (key) => assetHistory(site.app, site.graph, "a", { field: "", key });
   expect((await history("p")).points).toMatchObject([{ state: "succeeded" }]);
   await expect(history("zz")).rejects.toThrow('g has no key "zz"');
   await expect(history("p,q")).rejects.toThrow("takes one key");

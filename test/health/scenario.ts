@@ -9,9 +9,9 @@ export const days = ["20260101", "20260102", "20260103", "20260104"];
 const daily = { partition: "daily", start: "2026-01-01" };
 
 /** `endings` is by node, and then by partition: an exit status, of which 99 skips. */
-export async function pipeline({ keys, endings = {}, handlers = false } = {}) {
+export async function pipeline({ keys, results = {}, handlers = false } = {}) {
   const exits = (node) => {
-    const cases = Object.entries(endings[node] ?? {}).map(
+    const cases = Object.entries(results[node] ?? {}).map(
       ([partition, status]) => `${partition}) echo "no 2026-12-28T00:00:00Z.csv" >&2; exit ${status};;`,
     );
     return `case {{ partition }} in ${cases.join(" ")} esac`;
@@ -68,13 +68,13 @@ export async function randomPipeline(seed) {
     const rate = dice.chance(chance) ? 1.5 / partitions.length : 0;
     return Object.fromEntries(partitions.filter(() => dice.chance(rate)).map((partition) => [partition, status]));
   };
-  const endings = {
+  const results = {
     raw: { ...some(99, 0.7), ...some(1, 0.25) },
     hard: some(1, 0.5),
     soft: some(1, 0.7),
     clean: some(1, 0.25),
   };
-  const made = await pipeline({ keys, endings, handlers: true });
+  const made = await pipeline({ keys, results, handlers: true });
   const { site } = made;
   const started = days.filter((day) => day === days[1] || dice.chance(0.8));
   for (const day of started
@@ -85,8 +85,8 @@ export async function randomPipeline(seed) {
     if (dice.chance(0.2)) made.edit();
   }
   for (const check of ["hard", "soft"])
-    for (const partition of Object.keys(endings[check]))
-      if (started.includes(partition.slice(0, 8)) && !endings.raw[partition] && dice.chance(0.3))
+    for (const partition of Object.keys(results[check]))
+      if (started.includes(partition.slice(0, 8)) && !results.raw[partition] && dice.chance(0.3))
         await site.post(`/graphs/up/runs/${partition}/nodes/${check}/mark`, {});
   await made.settled();
   await cancelReruns(
@@ -94,8 +94,8 @@ export async function randomPipeline(seed) {
     partitions.filter(
       (each) =>
         started.includes(each.slice(0, 8)) &&
-        !endings.raw[each] &&
-        dice.chance(endings.hard[each] ? 0.7 : 0.5 / partitions.length),
+        !results.raw[each] &&
+        dice.chance(results.hard[each] ? 0.7 : 0.5 / partitions.length),
     ),
   );
   for (const day of started.filter(() => dice.chance(0.6))) {

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Hono } from "hono";
 import { expect, onTestFinished, test } from "vitest";
 import { isOwnHost, parseAddress } from "../../src/http/address.js";
-import { ownNamesOnly } from "../../src/http/guards.js";
+import { checkHostAndOrigin } from "../../src/http/guards.js";
 import { startDaemon } from "../support/daemon.js";
 import { Project, repository, sh, until } from "../support/project.js";
 import { ask, createToken, eventStream, open, serve } from "../support/web.js";
@@ -144,7 +144,9 @@ test("Compose's web can be scraped by its name, as can any server beyond loopbac
   const scrape = async (token) => (await ask(`${url}metrics`, { token, headers: { host: "web:4747" } })).status;
   expect([await scrape(token), await scrape()]).toEqual([200, 401]);
 
-  const app = new Hono().use(ownNamesOnly(parseAddress("0.0.0.0:80"), [])).get("*", (context) => context.text(""));
+  const app = new Hono()
+    .use(checkHostAndOrigin(parseAddress("0.0.0.0:80"), []))
+    .get("*", (context) => context.text(""));
   app.onError((error, context) => context.text("", error.status));
   const statusOf = async (path) => (await app.request(path, { headers: { host: "freshet-web-1" } })).status;
   expect(await Promise.all(["/metrics", "/healthz", "/api/v1/graphs"].map(statusOf))).toEqual([200, 200, 403]);

@@ -1,7 +1,7 @@
 import { Writable } from "node:stream";
 import { expect, test } from "vitest";
+import { limits } from "../../src/core/limits.js";
 import { EventStreams } from "../../src/http/events.js";
-import { limits } from "../../src/model/limits.js";
 import { Site, second } from "../daemon/site.js";
 import { Project, sh, until } from "../support/project.js";
 import { eventStream, serve } from "../support/web.js";
@@ -34,7 +34,7 @@ test("a stream tells of work from any process, resumes where it was, and says wh
 
 async function streaming() {
   const site = new Site("2026-09-15T00:00Z");
-  const streams = new EventStreams(site.control);
+  const streams = new EventStreams(site.app);
   const reader = async (isStalled) => {
     const sink = new Writable({
       highWaterMark: 1024,
@@ -49,7 +49,7 @@ async function streaming() {
     return sink;
   };
   const change = async (n) => {
-    await site.control.records.runs.put(`swale.runs.g.p${n}`, { id: `id${n}`, state: "complete" });
+    await site.app.records.runs.put(`swale.runs.g.p${n}`, { id: `id${n}`, state: "complete" });
     await site.pass(2);
   };
   return { site, streams, reader, change };

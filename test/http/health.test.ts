@@ -27,7 +27,7 @@ test("a daemon that drains is not healthy, though its page still answers; web al
 
 test("a daemon's health fails while nobody schedules", async () => {
   const site = new Site("2026-09-15T00:00Z");
-  const check = healthCheck(site.control, { schedules: true, trouble() {} });
+  const check = healthCheck(site.app, { schedules: true, problem() {} });
   const daemon = site.daemon();
   await site.pass(second);
   expect(await check()).toEqual({ status: "ok", scheduling: true });

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { pageAfter, pageUpTo, searchLog } from "../../src/control/log-pages.js";
+import { pageAfter, pageUpTo, searchLog } from "../../src/features/logs/log-pages.js";
 import { Site } from "../daemon/site.js";
 import { Project, sh } from "../support/project.js";
 import { serve } from "../support/web.js";
@@ -47,24 +47,24 @@ test("however a log is cut into parts, pages give it whole, and a search finds e
     .array(fc.constantFrom("a", "B", "ab\n", "\n", "é"), { minLength: 1, maxLength: 6 })
     .map((pieces) => pieces.join(""));
   const property = fc.asyncProperty(fc.array(part, { maxLength: 700, size: "max" }), async (parts) => {
-    const { control } = new Site("2026-09-15T00:00Z");
-    control.world.clock = { after: (_, action) => action() };
+    const { app } = new Site("2026-09-15T00:00Z");
+    app.platform.clock = { after: (_, action) => action() };
     for (const text of parts)
-      for (const name of ["log", "other"]) await control.records.blobs.append(name, Buffer.from(text));
+      for (const name of ["log", "other"]) await app.records.blobs.append(name, Buffer.from(text));
     const whole = parts.join("");
-    const pages = [await pageUpTo(control, "log")];
-    while (pages[0].has_earlier) pages.unshift(await pageUpTo(control, "log", pages[0].start));
+    const pages = [await pageUpTo(app, "log")];
+    while (pages[0].has_earlier) pages.unshift(await pageUpTo(app, "log", pages[0].start));
     expect(pages.map(({ text }) => text).join("")).toBe(whole);
 
     const found = [];
     for (let cursor = 0; cursor !== undefined; ) {
-      const { items, next } = await searchLog(control, "log", "aB", cursor);
+      const { items, next } = await searchLog(app, "log", "aB", cursor);
       found.push(...items);
       cursor = next;
     }
     expect(found.map(({ excerpt }) => excerpt)).toEqual(whole.split("\n").filter((line) => /ab/i.test(line)));
     for (const { after, line, excerpt } of found.filter((_, at) => at % 7 === 0))
-      expect(excerpt.endsWith((await pageAfter(control, "log", after)).text.split("\n")[line])).toBe(true);
+      expect(excerpt.endsWith((await pageAfter(app, "log", after)).text.split("\n")[line])).toBe(true);
   });
   await fc.assert(property, { seed: 1, numRuns: 25 });
 });

@@ -1,8 +1,8 @@
 // The token that a server makes, the links that sign in, and expiry.
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { expect, test } from "vitest";
-import { createLink, linkMs, redeemLink, sessionMs, verifySession } from "../../src/control/sign-ins.js";
-import { createToken as makeToken, verifyToken } from "../../src/control/tokens.js";
+import { createLink, linkMs, redeemLink, sessionMs, verifySession } from "../../src/features/access/sign-ins.js";
+import { createToken as makeToken, verifyToken } from "../../src/features/access/tokens.js";
 import { Site } from "../daemon/site.js";
 import { startDaemon } from "../support/daemon.js";
 import { hasNats, natsServer } from "../support/nats.js";
@@ -121,19 +121,19 @@ test("a token that expires takes its streams along, and frees its name", async (
 
 test("links and sessions end on time, and no later than their token", async () => {
   const site = new Site("2026-09-15T00:00Z");
-  const { control } = site;
+  const { app } = site;
   const expiring = async (ms) =>
-    verifyToken(control, (await makeToken(control, "viewer", undefined, control.world.clock.now() + ms)).token);
+    verifyToken(app, (await makeToken(app, "viewer", undefined, app.platform.clock.now() + ms)).token);
   const [long, short] = [await expiring(2 * sessionMs), await expiring(linkMs)];
-  const late = await createLink(control, long);
+  const late = await createLink(app, long);
   const [lasting, brief] = [
-    await redeemLink(control, await createLink(control, long)),
-    await redeemLink(control, await createLink(control, short)),
+    await redeemLink(app, await createLink(app, long)),
+    await redeemLink(app, await createLink(app, short)),
   ];
-  expect(await verifySession(control, brief)).toEqual(short);
+  expect(await verifySession(app, brief)).toEqual(short);
   await site.pass(linkMs);
-  expect([await redeemLink(control, late), await verifySession(control, brief)]).toEqual([undefined, undefined]);
-  expect(await verifySession(control, lasting)).toEqual(long);
+  expect([await redeemLink(app, late), await verifySession(app, brief)]).toEqual([undefined, undefined]);
+  expect(await verifySession(app, lasting)).toEqual(long);
   await site.pass(sessionMs);
-  expect(await verifySession(control, lasting)).toBeUndefined();
+  expect(await verifySession(app, lasting)).toBeUndefined();
 });

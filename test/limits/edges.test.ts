@@ -1,7 +1,7 @@
 // Just within a limit. test/long/limits.test.ts goes past each.
 import { expect, test } from "vitest";
-import { Source } from "../../src/definition/source.js";
-import { listPartitions } from "../../src/model/timeline.js";
+import { listPartitions } from "../../src/core/schedules/timeline.js";
+import { SourceText } from "../../src/definition/source-text.js";
 
 test.each([
   ["minutely", "20260101T0000", "20260101T2359", 1440],
@@ -20,7 +20,7 @@ test.each(["", "x"])("a fault in a very long line has its true column, and whole
   const waves = "\u{1f30a}".repeat(5000);
   const text = `first\n${waves}${odd}here${waves}\nlast`;
   const at = text.indexOf("here");
-  const fault = new Source("f", text).faultAt(at, at + 4, "wrong");
+  const fault = new SourceText("f", text).diagnosticAt(at, at + 4, "wrong");
   expect(fault).toMatchObject({ line: 2, column: 5001 + odd.length, length: 4 });
   expect(fault.text).toMatch(/^\u{1f30a}{100,400}x?here\u{1f30a}{100,400}$/u);
   expect([...fault.text].slice(fault.column - fault.text_column).join("")).toMatch(/^here/);

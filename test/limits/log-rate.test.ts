@@ -1,10 +1,10 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { limits } from "../../src/model/limits.js";
-import { Secrets } from "../../src/model/secrets.js";
-import { Launcher } from "../../src/operators/launcher/launcher.js";
-import { runProgram } from "../../src/operators/program.js";
-import { systemClock } from "../../src/system/clock.js";
-import { LogWriter } from "../../src/worker/log.js";
+import { limits } from "../../src/core/limits.js";
+import { Secrets } from "../../src/core/secrets/secrets.js";
+import { LogWriter } from "../../src/engine/worker/log-writer.js";
+import { Launcher } from "../../src/execution/launcher/launcher.js";
+import { runProgram } from "../../src/execution/programs/program.js";
+import { systemClock } from "../../src/platform/clock.js";
 import { until } from "../support/project.js";
 
 const MiB = 2 ** 20;
@@ -57,7 +57,7 @@ test.each(["native", "node"])("a program waits for its log, alone, and loses not
   const flood = `head -c ${40 * MiB} /dev/zero >&2; echo 1`;
   const [slow, stopped, stopping] = [stalledLog(), stalledLog(), new AbortController()];
   const written = vi.spyOn(slow.log, "write");
-  const endings = [run(flood, slow.log), run(flood, stopped.log, stopping.signal)];
+  const results = [run(flood, slow.log), run(flood, stopped.log, stopping.signal)];
   await until(() => slow.log.backlog() !== undefined && stopped.log.backlog() !== undefined);
 
   // Time enough for the others to have ended, were they not held.
@@ -66,10 +66,10 @@ test.each(["native", "node"])("a program waits for its log, alone, and loses not
   expect(written.mock.calls.reduce((sum, [bytes]) => sum + bytes.length, 0)).toBeLessThan(2 * limits.logWaitBytes);
 
   stopping.abort();
-  expect(await endings[1]).toMatchObject({ error: expect.stringContaining("SIGTERM") });
+  expect(await results[1]).toMatchObject({ error: expect.stringContaining("SIGTERM") });
   expect(await run("echo 3 >&2; echo 3", free)).toMatchObject({ output: "3" });
   slow.open();
-  expect(await endings[0]).toMatchObject({ output: "1" });
+  expect(await results[0]).toMatchObject({ output: "1" });
   await slow.log.close();
   expect(slow.stored()).toHaveLength(40 * MiB);
 });

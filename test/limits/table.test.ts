@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { formatBytes, limits } from "../../src/model/limits.js";
+import { formatBytes, limits } from "../../src/core/limits.js";
 import { repository } from "../support/project.js";
 
 /** Past these nothing happens that a user could see. */

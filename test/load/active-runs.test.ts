@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { start } from "../../src/control/start.js";
+import { start } from "../../src/features/runs/start.js";
 import { minute, Site } from "../daemon/site.js";
 import { node } from "../engine/in-memory.js";
 import { awaitFile, Project, sh, until } from "../support/project.js";
@@ -62,10 +62,10 @@ test("runs that wait for a sensor do not hold up the rest of a range", async () 
 test.each([
   ["a sensor", { kind: "not_yet", againMs: 60 * minute, reason: "a file" }],
   ["a retry", { kind: "failed", cause: "transient", error: "no" }],
-])("runs that wait for %s do not hold up the rest of a backfill", async (_, ending) => {
+])("runs that wait for %s do not hold up the rest of a backfill", async (_, result) => {
   const site = new Site("2026-09-15T00:00Z");
   await site.publish(limited, [node("a", { retries: 1, retry_delay: "1h" })]);
-  site.behave = ({ partition }) => (partition === "20260430" ? {} : { ending });
+  site.behave = ({ partition }) => (partition === "20260430" ? {} : { result });
   site.daemon();
   const id = await site.backfill({ from: "2026-01-01", to: "2026-04-30" });
   await site.until(async () => (await site.backfillOf(id)).settled.complete === 1, 5 * minute);
@@ -77,10 +77,10 @@ test("the runs that are at work count against a limit that is published later", 
   await site.publish({ partition: "daily" });
   site.behave = () => ({ ms: minute });
   site.daemon();
-  await start(site.control, "g", ["20260101"]);
+  await start(site.app, "g", ["20260101"]);
   await site.until(() => site.running.size === 1);
   await site.publish(limited);
-  const permits = async () => (await site.control.records.permits.get("permits.g"))?.value;
+  const permits = async () => (await site.app.records.permits.get("permits.g"))?.value;
   await site.until(permits);
   expect(Object.values((await permits()).held)).toEqual([[(await site.run("20260101")).id]]);
   await site.until(site.isIdle);

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { forget } from "../../src/control/forget.js";
-import { graphOverview, graphStatuses } from "../../src/control/graph-status.js";
-import { missingRuns } from "../../src/control/schedules.js";
-import { timeOf } from "../../src/model/keyed.js";
-import { keys, lastName } from "../../src/model/keys.js";
-import { openRecords } from "../../src/records/records.js";
+import { timeOf } from "../../src/core/partitions/partition-keys.js";
+import { lastKeyPart, storeKeys } from "../../src/core/records/store-keys.js";
+import { graphOverview, graphStatuses } from "../../src/features/graphs/status.js";
+import { forget } from "../../src/features/runs/forget.js";
+import { missingRuns } from "../../src/features/schedules/missing-runs.js";
+import { openRecords } from "../../src/storage/records/records.js";
 import { hour, Site } from "../daemon/site.js";
 import { meter } from "./meter.js";
 
@@ -16,32 +16,32 @@ const partitionAt = (hours) => new Date(Date.parse(begin) + hours * hour).toISOS
 async function history(hours, { schedule = "0 * * * *", ...graph } = {}, seed = 1) {
   const site = new Site(begin, seed);
   const reading = meter(site.store);
-  const control = () => ({ ...site.control, records: openRecords(site.store) });
+  const app = () => ({ ...site.app, records: openRecords(site.store) });
   const { hash } = await site.publish({ partition: "hourly", schedule, ...graph });
   site.clock.jump(hours * hour + 1000);
   const put = (partition, state = site.dice.pick(states)) =>
-    site.control.records.runs.put(keys.run({ graph: "g", partition }), {
+    site.app.records.runs.put(storeKeys.run({ graph: "g", partition }), {
       ...{ definition: hash, id: partition.replace(/\W/g, ""), state, epoch: 0, cancels: 0, requested_at_ms: 0 },
       bounds: /^\d/.test(partition) ? { start_ms: 0, end_ms: 1 } : undefined,
     });
   const suffixes = graph.keys?.map((key) => `=${key}`) ?? [""];
   for (let at = 0; at < hours; at++)
     if (site.dice.chance(0.9)) for (const suffix of suffixes) await put(partitionAt(at) + suffix);
-  return { site, reading, control, put, suffixes };
+  return { site, reading, app, put, suffixes };
 }
 
-async function countedOneByOne(control) {
-  const runs = await control.records.runs.list({ pattern: "swale.runs.g.*" });
-  const made = new Set(runs.map(({ key }) => timeOf(lastName(key))));
-  const missing = await missingRuns(control, "g", (await control.records.graphs.get("swale.graphs.g")).value, { made });
+async function countedOneByOne(app) {
+  const runs = await app.records.runs.list({ pattern: "swale.runs.g.*" });
+  const made = new Set(runs.map(({ key }) => timeOf(lastKeyPart(key))));
+  const missing = await missingRuns(app, "g", (await app.records.graphs.get("swale.graphs.g")).value, { made });
   const count = (state) => [state, runs.filter(({ value }) => value.state === state).length];
   return {
     status: {
       ...Object.fromEntries(states.map(count)),
       missed: missing.filter(({ state }) => state === "missed").length,
     },
-    recent: runs.slice(-30).map(({ key }) => lastName(key)),
-    latestTime: timeOf(lastName(runs.findLast(({ value }) => value.bounds).key)),
+    recent: runs.slice(-30).map(({ key }) => lastKeyPart(key)),
+    latestTime: timeOf(lastKeyPart(runs.findLast(({ value }) => value.bounds).key)),
   };
 }
 
@@ -51,12 +51,12 @@ test.each([
   ["current", 1200, { schedule: "*/20 * * * *", current: true }],
   ["keys", 400, { keys: ["a", "b c", "d"] }],
 ])("with %s, a server and a new process count what is there through any change", async (_, hours, graph) => {
-  const { site, control, put, suffixes } = await history(hours, graph);
+  const { site, app, put, suffixes } = await history(hours, graph);
   const { dice } = site;
-  const server = control();
+  const server = app();
   for (let round = 0; round < 6; round++) {
-    const { latestTime, ...expected } = await countedOneByOne(site.control);
-    for (const reader of [server, control()]) {
+    const { latestTime, ...expected } = await countedOneByOne(site.app);
+    for (const reader of [server, app()]) {
       const overview = await graphOverview(reader, "g", 30);
       expect(overview).toMatchObject(expected);
       expect(timeOf(overview.status.latest.partition)).toBe(latestTime);
@@ -68,15 +68,15 @@ test.each([
       const partition = any();
       await put(partition, "expired");
       await graphStatuses(server);
-      await forget(site.control, { graph: "g", partition });
+      await forget(site.app, { graph: "g", partition });
     }
     site.clock.jump(dice.between(0, 30) * hour);
   }
 });
 
 async function readsAfterANewRun(hours) {
-  const { reading, control, put } = await history(hours);
-  const server = control();
+  const { reading, app, put } = await history(hours);
+  const server = app();
   await graphStatuses(server);
   await put(partitionAt(hours));
   const readsOf = async (reader) => {
@@ -84,7 +84,7 @@ async function readsAfterANewRun(hours) {
     await graphStatuses(reader);
     return reading.count - before;
   };
-  return { server: await readsOf(server), command: await readsOf(control()) };
+  return { server: await readsOf(server), command: await readsOf(app()) };
 }
 
 test("a status reads no more after 5,000 hours of runs than after 700", async () => {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { openRecords } from "../../src/records/records.js";
-import { openSqliteStore } from "../../src/store/sqlite/store.js";
+import { openRecords } from "../../src/storage/records/records.js";
+import { openSqliteStore } from "../../src/storage/sqlite/store.js";
 import { Project, sh } from "../support/project.js";
 
 test("status counts runs that were written past it, from a copy of its index, through a forget and a restore", async () => {

@@ -1,8 +1,8 @@
 // Each graph's data is several times the heap that its processes may have.
 import { expect, test } from "vitest";
-import { membersOf, withError } from "../../src/control/run-detail.js";
-import { openRecords } from "../../src/records/records.js";
-import { openSqliteStore } from "../../src/store/sqlite/store.js";
+import { memberStatuses, withFullError } from "../../src/features/runs/run-detail.js";
+import { openRecords } from "../../src/storage/records/records.js";
+import { openSqliteStore } from "../../src/storage/sqlite/store.js";
 import { memoryEngine, node } from "../engine/in-memory.js";
 import { Script, until } from "../support/project.js";
 
@@ -35,7 +35,7 @@ test("status, cancel and a daemon bear a run whose members have filled the store
   await run.ended;
   // As the first release would have gone on.
   const store = await openSqliteStore(project.path("store"));
-  const { claims } = openRecords(store);
+  const { taskStates: claims } = openRecords(store);
   const [{ key, value }] = await claims.list({ pattern: "freshet.claims.*.work.0" });
   const output = JSON.stringify("x".repeat(240_000));
   for (let member = 1; member < 700; member++)
@@ -80,6 +80,6 @@ test("a member's error is whole in its node's error and in the API, however many
   const [a] = view.graph.nodes;
   expect(view.currentRecordOf(a).error).toMatch(/^200 of 200 members failed; the first is member 0, for 0: 0x{3000}/);
   const errors = [];
-  for (const member of membersOf(view, a, 0)) errors.push((await withError(site, view, a, member)).error);
+  for (const member of memberStatuses(view, a, 0)) errors.push((await withFullError(site, view, a, member)).error);
   expect(errors).toEqual(JSON.parse(each).map((item) => String(item).padEnd(3900, "x")));
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { rerun } from "../../src/control/rerun.js";
-import { start } from "../../src/control/start.js";
+import { rerun } from "../../src/features/runs/rerun.js";
+import { start } from "../../src/features/runs/start.js";
 import { day, Site } from "../daemon/site.js";
 import { node, succeeded } from "../engine/in-memory.js";
 import { meter } from "./meter.js";
@@ -19,7 +19,7 @@ async function afterSkips(days) {
     [{ name: "before", asset: "total", offset: -1 }],
   );
   site.behave = ({ partition }) => ({
-    ending: loaded.has(partition) ? { ...succeeded, output: partition } : { ...succeeded, skips: "empty" },
+    result: loaded.has(partition) ? { ...succeeded, output: partition } : { ...succeeded, skips: "empty" },
   });
   site.daemon();
   await site.settled(await site.backfill({ from: date(0), to: date(days) }));
@@ -35,9 +35,9 @@ test("a day costs no more after 240 skips than after 80", async () => {
 test("a day in a long row of skips that is made after all is what later days read", async () => {
   const { site, loaded, lastRead } = await afterSkips(40);
   loaded.add(date(15));
-  await rerun(site.control, { graph: "g", partition: date(15) }, "add");
+  await rerun(site.app, { graph: "g", partition: date(15) }, "add");
   await site.until(site.isIdle);
-  await start(site.control, "g", [date(41)]);
+  await start(site.app, "g", [date(41)]);
   await site.until(site.isIdle);
   expect(lastRead()).toBe(date(15));
 });

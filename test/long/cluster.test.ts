@@ -1,8 +1,8 @@
 import { describe } from "vitest";
 import { stateConformance } from "../state/conformance.js";
 import { natsQueues, natsSite, twoNatsStores } from "../state/sites.js";
-import { conformance } from "../store/conformance.js";
-import { queueConformance } from "../store/queue-conformance.js";
+import { conformance } from "../storage/conformance.js";
+import { queueConformance } from "../storage/queue-conformance.js";
 import { sharedDeployment } from "../support/nats.js";
 
 describe("the backend on a cluster of three", () => conformance(twoNatsStores(sharedDeployment(3))));

@@ -16,10 +16,10 @@ const idsOf = (nodes) =>
   );
 
 /** What dbt did with each node's resource, in freshet's words. */
-async function built(control, ids) {
-  const { exit, stdout } = await control.dbt("build");
+async function built(app, ids) {
+  const { exit, stdout } = await app.dbt("build");
   expect([0, 1], stdout).toContain(exit);
-  const { results } = JSON.parse(control.read("shop/target/run_results.json"));
+  const { results } = JSON.parse(app.read("shop/target/run_results.json"));
   const statuses = new Map(results.map(({ unique_id, status }) => [unique_id, status]));
   const words = { success: "succeeded", pass: "succeeded", error: "failed", fail: "failed", skipped: "blocked" };
   const known = new Set(ids.values());
@@ -42,10 +42,10 @@ async function made(shop, ids, flags) {
 }
 
 /** For each resource, its parents and all that dbt would run it with. */
-async function compiled(control) {
-  const { exit, stdout } = await control.dbt("compile", "--no-partial-parse");
+async function compiled(app) {
+  const { exit, stdout } = await app.dbt("compile", "--no-partial-parse");
   expect(exit, stdout).toBe(0);
-  const { nodes, sources, unit_tests } = JSON.parse(control.read("shop/target/manifest.json"));
+  const { nodes, sources, unit_tests } = JSON.parse(app.read("shop/target/manifest.json"));
   return Object.entries({ ...nodes, ...sources, ...unit_tests }).map(([id, node]) => ({
     id,
     parents: node.depends_on?.nodes ?? [],
@@ -67,21 +67,20 @@ function changed(before, after) {
 
 withDbt.each(seeds)("project %i is built, stopped and found stale as dbt has it", async (seed) => {
   const project = new RandomProject(seed);
-  const [shop, control] = [new Warehouse(), new Warehouse()];
+  const [shop, app] = [new Warehouse(), new Warehouse()];
   const save = () => {
-    for (const copy of [shop, control]) {
+    for (const copy of [shop, app]) {
       copy.put(project.files);
       Object.assign(copy.env, project.env);
     }
   };
   const report = (what) => `${what}, of ${JSON.stringify(project)}`;
   save();
-  for (const { exit, stdout } of await Promise.all([shop.dbt("deps"), control.dbt("deps")]))
-    expect(exit, stdout).toBe(0);
+  for (const { exit, stdout } of await Promise.all([shop.dbt("deps"), app.dbt("deps")])) expect(exit, stdout).toBe(0);
 
   let ids = idsOf(await shop.import("--partition none"));
   const compare = async (what, flags) => {
-    const [ours, theirs] = await Promise.all([made(shop, ids, flags), built(control, ids)]);
+    const [ours, theirs] = await Promise.all([made(shop, ids, flags), built(app, ids)]);
     expect(ours, report(what)).toEqual(theirs);
   };
   await compare("with faults");
@@ -93,14 +92,14 @@ withDbt.each(seeds)("project %i is built, stopped and found stale as dbt has it"
 
   const dice = diceFrom(seed);
   const knobs = Object.keys(project.knobs);
-  const before = await compiled(control);
+  const before = await compiled(app);
   const turned = [];
   for (let edit = 0; edit < editsEach; edit++) {
     const [knob] = knobs.splice(dice.between(0, knobs.length - 1), 1);
     turned.push(knob);
     project.knobs[knob]++;
     save();
-    const [stale, after] = await Promise.all([shop.stale(), compiled(control)]);
+    const [stale, after] = await Promise.all([shop.stale(), compiled(app)]);
     const differing = changed(before, after);
     const expected = [...ids].filter(([, id]) => differing.has(id)).map(([node]) => node);
     expect(stale, report(`after an edit of ${knob}`)).toEqual(expected.sort());
@@ -112,5 +111,5 @@ withDbt.each(seeds)("project %i is built, stopped and found stale as dbt has it"
   await compare("after the edits", "--stale");
   const tables = project.models.filter(({ materialized }) => materialized !== "ephemeral");
   const sql = tables.map(({ name }) => `select '${name}' as name, v from ${name}`).join(" union all ");
-  expect(await shop.query(`${sql} order by name`)).toEqual(await control.query(`${sql} order by name`));
+  expect(await shop.query(`${sql} order by name`)).toEqual(await app.query(`${sql} order by name`));
 });

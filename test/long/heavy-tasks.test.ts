@@ -1,6 +1,6 @@
 // Tasks that take all of a processor, or give more than a store holds.
 import { describe, expect, test } from "vitest";
-import { limits } from "../../src/model/limits.js";
+import { limits } from "../../src/core/limits.js";
 import { hasNats, sharedDeployment } from "../support/nats.js";
 import { Project, Script, sh, until } from "../support/project.js";
 

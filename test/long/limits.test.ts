@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { request } from "node:http";
 import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
-import { limits } from "../../src/model/limits.js";
+import { limits } from "../../src/core/limits.js";
 import { Project, Script, sh, until } from "../support/project.js";
 import { createToken } from "../support/web.js";
 

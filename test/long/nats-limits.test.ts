@@ -1,8 +1,8 @@
 // The contracts of a store and of a queue, on a server with tight limits.
 import { describe, expect, onTestFinished, test } from "vitest";
 import { natsQueues } from "../state/sites.js";
-import { conformance } from "../store/conformance.js";
-import { queueConformance } from "../store/queue-conformance.js";
+import { conformance } from "../storage/conformance.js";
+import { queueConformance } from "../storage/queue-conformance.js";
 import { hasNats, ownDeployment } from "../support/nats.js";
 import { limitedServer, twoLimitedStores } from "../support/nats-limits.js";
 

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
-import { openStore } from "../../src/store/location.js";
-import { natsAddress } from "../../src/store/nats-address.js";
+import { openStore } from "../../src/storage/location.js";
+import { natsAddress } from "../../src/storage/nats-address.js";
 import { Cluster } from "../fleet/cluster.js";
 import { until } from "../support/project.js";
 import { storeBehindProxies } from "../support/proxy.js";

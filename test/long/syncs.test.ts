@@ -2,8 +2,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { recordsBucket } from "../../src/records/records.js";
-import { openSqliteStore } from "../../src/store/sqlite/store.js";
+import { recordsBucket } from "../../src/storage/records/records.js";
+import { openSqliteStore } from "../../src/storage/sqlite/store.js";
 import { forBothKinds } from "../support/kinds.js";
 import { repository, scratchFolder, sh } from "../support/project.js";
 import { hasStrace } from "../support/strace.js";

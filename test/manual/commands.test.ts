@@ -97,7 +97,7 @@ test("each other page with shell in it is seen to elsewhere", () => {
     "docs/guides/approvals.md", // graphs.test.ts
     "docs/guides/dbt.md", // test/long/dbt.test.ts
     "docs/guides/deployment.md", // It needs Docker. test/long/fleet.test.ts runs its servers' files.
-    "docs/guides/files.md", // test/staleness/found-files.test.ts
+    "docs/guides/files.md", // test/staleness/traced-files.test.ts
     "docs/learn/install.md", // test/long/package.test.ts
     "docs/reference/cli.md", // examples.test.ts
     "docs/reference/reliability.md", // test/long/simulation.test.ts

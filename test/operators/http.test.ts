@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { brotliCompressSync, deflateRawSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
-import { limits } from "../../src/model/limits.js";
-import { retryAfterMs } from "../../src/operators/network/retry-after.js";
+import { limits } from "../../src/core/limits.js";
+import { retryAfterMs } from "../../src/execution/network/retry-after.js";
 import { Project, ran, sh, until } from "../support/project.js";
 import { freePort, httpServer } from "../support/servers.js";
 

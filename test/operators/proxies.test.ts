@@ -4,11 +4,11 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { Dispatchers } from "../../src/operators/network/dispatchers.js";
-import { proxyChooser } from "../../src/operators/network/proxies.js";
-import { send } from "../../src/operators/network/request.js";
-import { Webhooks } from "../../src/operators/webhook.js";
-import { systemClock } from "../../src/system/clock.js";
+import { Dispatchers } from "../../src/execution/network/dispatchers.js";
+import { proxyChooser } from "../../src/execution/network/proxies.js";
+import { send } from "../../src/execution/network/request.js";
+import { WebhookClient } from "../../src/features/alerts/webhook.js";
+import { systemClock } from "../../src/platform/clock.js";
 import { certificate } from "../support/credentials.js";
 import { forwardProxy } from "../support/forward-proxy.js";
 import { Project, ran, until } from "../support/project.js";
@@ -23,7 +23,7 @@ async function get(url, env) {
   const dispatchers = new Dispatchers(env);
   onTestFinished(() => dispatchers.close());
   const request = { url: new URL(url), method: "GET", headers: [], body: undefined };
-  const { response } = await send(request, { dispatchers, signal: new AbortController().signal, follows: [] });
+  const { response } = await send(request, { dispatchers, signal: new AbortController().signal, redirectStatuses: [] });
   return response.body.text();
 }
 
@@ -161,7 +161,7 @@ test.each([
     params: { url },
   }));
   const { nodes } = await ran([{ name: "http", operator: "http", params: { url: origin.url } }, ...sensors], { env });
-  const posted = await new Webhooks(systemClock, env).post({ url: origin.url, headers: {}, body: "{}" });
+  const posted = await new WebhookClient(systemClock, env).post({ url: origin.url, headers: {}, body: "{}" });
   for (const each of [...Object.values(nodes), posted]) {
     expect(each.error).toMatch(error);
     expect(each.error).not.toMatch(/very-wrong|\*\*\*/);
@@ -172,7 +172,7 @@ test.each([
 test("a webhook goes through a proxy, and follows only the redirects that keep its message", async () => {
   const [{ address, asked }, away] = [await forwardProxy(), await httpServer(() => [204])];
   const home = await httpServer(({ url }) => [Number(url.slice(1)), "", { location: away.url, "retry-after": "7" }]);
-  const webhooks = new Webhooks(systemClock, { ALL_PROXY: `socks5h://${address}` });
+  const webhooks = new WebhookClient(systemClock, { ALL_PROXY: `socks5h://${address}` });
   onTestFinished(() => webhooks.close());
   const post = (status) => webhooks.post({ url: `${home.url}/${status}`, headers: { "x-key": "k" }, body: "{}" });
   expect([await post(308), await post(302), await post(408)]).toMatchObject([

@@ -1,6 +1,6 @@
 // The referee's rules for each attempt that starts.
 import { isDeepStrictEqual } from "node:util";
-import { idempotencyKey } from "../../src/model/ids.js";
+import { idempotencyKey } from "../../src/core/runs/ids.js";
 import { runKey } from "./ledger.js";
 
 export class Attempts {

@@ -1,6 +1,6 @@
 // The ninth promise, counted in what a daemon reads from and writes to its store.
 import { expect, test } from "vitest";
-import { start } from "../../src/control/start.js";
+import { start } from "../../src/features/runs/start.js";
 import { day, Site } from "../daemon/site.js";
 import { node } from "../engine/in-memory.js";
 import { meter } from "../load/meter.js";
@@ -14,7 +14,7 @@ async function costOfTask({ size, earlierRuns }) {
   await site.publish({ partition: "daily" }, chains(size));
   site.daemon({ slots: { each: 20, pools: {} } });
   const make = async (daysAgo) => {
-    await start(site.control, "g", [new Date(site.clock.now() - daysAgo * day).toISOString().slice(0, 10)]);
+    await start(site.app, "g", [new Date(site.clock.now() - daysAgo * day).toISOString().slice(0, 10)]);
     const goal = site.attempts.length + size;
     await site.until(() => site.attempts.length === goal);
     await site.pass(1000);

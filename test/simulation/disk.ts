@@ -1,6 +1,7 @@
 // A store that a power cut can reach. It keeps all up to its last durable write, and some first part of the rest.
-import { pulsesBucket } from "../../src/records/records.js";
-import { MemoryStore } from "../../src/store/memory/store.js";
+
+import { MemoryStore } from "../../src/storage/memory/store.js";
+import { heartbeatsBucket } from "../../src/storage/records/records.js";
 
 const blobWrites = ["put", "append", "removeUnder", "removeIfOlder"];
 
@@ -28,7 +29,7 @@ export class Disk {
   }
 
   bucket(name) {
-    const bucket = (name === pulsesBucket ? this.#pulses : this.#records).bucket(name);
+    const bucket = (name === heartbeatsBucket ? this.#pulses : this.#records).bucket(name);
     // One at a time, so that the list has the store's order.
     const inTurn =
       (write) =>

@@ -1,7 +1,7 @@
 // Random graph files: every trigger rule, mapped nodes, retries, rearmed handlers, nodes with several assets, checks,
 // sources, schedules and two pools.
 import { stringify } from "smol-toml";
-import { parseDefinition } from "../../src/definition/toml.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
 
 const assetsOf = (nodes) => nodes.flatMap(({ produces }) => produces ?? []);
 

@@ -16,7 +16,7 @@ export class Ledger {
   /** By claim key and count. */
   tasks = new Map();
   /** Each firing that changed a run. */
-  firings = new Set();
+  ticks = new Set();
 
   run = (name) => this.values.get(runKey(name));
   currentRecord = (run, node) => this.records.get(`${run.id} ${node.name} ${countIn(run, node)}`);

@@ -1,8 +1,8 @@
 // One simulated process. Everything that it awaits goes through here, and so may be slow, or never come.
-import { pulseTtlMs } from "../../src/records/pulse.js";
-import { openRecords } from "../../src/records/records.js";
-import { pagedScan } from "../../src/store/paging.js";
-import { StoreError, UnsettledError } from "../../src/store/store.js";
+import { heartbeatTtlMs } from "../../src/engine/coordination/heartbeat.js";
+import { pagedScan } from "../../src/storage/paging.js";
+import { openRecords } from "../../src/storage/records/records.js";
+import { StoreError, UncertainWriteError } from "../../src/storage/store.js";
 
 export const longestStallMs = 30_000;
 /** These wait out an outage. A command gives up. */
@@ -26,7 +26,7 @@ export class SimulatedProcess {
     this.#setClock();
     this.clock = { now: () => site.clock.now() + this.skewMs, after: (ms, action) => this.#after(ms, action) };
     this.present = () => ({ host: "simulated", realm: "simulated", process: { pid: this.pid }, role });
-    this.world = {
+    this.platform = {
       clock: this.clock,
       random: site.dice.bytes,
       disk: { host: "simulated", scan: async () => ({ accesses: [] }) },
@@ -52,7 +52,7 @@ export class SimulatedProcess {
     });
   }
 
-  onFault = (error) => {
+  onError = (error) => {
     const isInjected = error instanceof StoreError && error.message === "no answer";
     // A command that has slept through its run's expiry may stop with that.
     const [, lostOf] = (!patientRoles.includes(this.role) && /lost the blob runs\/(\w+)/.exec(error.message)) || [];
@@ -63,7 +63,7 @@ export class SimulatedProcess {
 
   /** It has been silent for longer than its pulse, so that others may have given it up. */
   get hasLapsed() {
-    return this.#hadLapsed || this.site.clock.now() - this.#pulsedAt >= pulseTtlMs;
+    return this.#hadLapsed || this.site.clock.now() - this.#pulsedAt >= heartbeatTtlMs;
   }
 
   get frozenForMs() {
@@ -151,7 +151,7 @@ export class SimulatedProcess {
     const { dice } = this.site;
     const landed = dice.chance(0.7) ? await write() : "conflict";
     await new Promise((resume) => this.#after(dice.between(0, 5000), resume));
-    if (!patientRoles.includes(this.role)) throw new UnsettledError("no answer");
+    if (!patientRoles.includes(this.role)) throw new UncertainWriteError("no answer");
     return landed !== "conflict" && (await isStillThere(landed)) ? landed : write();
   }
 

@@ -1,27 +1,27 @@
 // What people ask for. Each request is a process of its own, which tells the referee what it was promised.
-import { cancelBackfill } from "../../src/control/backfill-cancel.js";
-import { planBackfill, startBackfill } from "../../src/control/backfills.js";
-import { cancel } from "../../src/control/cancel.js";
-import { markRun } from "../../src/control/mark.js";
-import { ownAssets } from "../../src/control/owners.js";
-import { setPaused } from "../../src/control/pause.js";
-import { Planner } from "../../src/control/plan.js";
-import { prepareRun } from "../../src/control/prepare-run.js";
-import { publish } from "../../src/control/publish.js";
-import { rerun } from "../../src/control/rerun.js";
-import { Foreground } from "../../src/engine/foreground.js";
-import { withWindUp } from "../../src/engine/wind-up.js";
-import { UserError } from "../../src/model/errors.js";
-import { StoreError } from "../../src/store/store.js";
-import { launch, places, postOptions } from "./roles.js";
 
-export const publishAs = (control, definition) =>
-  publish(control, definition, places, { takeAssets: false, force: false });
+import { Foreground } from "../../src/engine/foreground.js";
+import { ownAssets } from "../../src/features/assets/owners.js";
+import { cancelBackfill } from "../../src/features/backfills/cancel.js";
+import { planBackfill, startBackfill } from "../../src/features/backfills/request.js";
+import { publish } from "../../src/features/publishing/publish.js";
+import { cancel } from "../../src/features/runs/cancel.js";
+import { withFinalizer } from "../../src/features/runs/finalize.js";
+import { markRun } from "../../src/features/runs/mark.js";
+import { rerun } from "../../src/features/runs/rerun.js";
+import { prepareRun } from "../../src/features/runs/submit.js";
+import { setPaused } from "../../src/features/schedules/pause.js";
+import { Planner } from "../../src/features/staleness/planner.js";
+import { StoreError } from "../../src/storage/store.js";
+import { UserError } from "../../src/util/errors.js";
+import { dirs, launch, postOptions } from "./roles.js";
+
+export const publishAs = (app, definition) => publish(app, definition, dirs, { takeAssets: false, force: false });
 
 async function prepare(process, { name, definition, selection }) {
   await ownAssets(process, definition.graph, false);
   await process.records.definitions.put(definition);
-  const planner = new Planner(process, definition.graph, places);
+  const planner = new Planner(process, definition.graph, dirs);
   const { did, run } = await prepareRun(process, { definition, partition: name.partition, planner, ...selection });
   if (did !== "nothing")
     process.site.referee.acknowledged(name, did, (now) => now.id === run.id && now.epoch >= run.epoch);
@@ -29,7 +29,7 @@ async function prepare(process, { name, definition, selection }) {
 
 /** As each command ends by itself, where it may. */
 async function windUp(process, name) {
-  if (process.site.dice.chance(0.5)) await withWindUp(process, (windUp) => windUp(name));
+  if (process.site.dice.chance(0.5)) await withFinalizer(process, (windUp) => windUp(name));
 }
 
 /** A request may be refused with an error, as when its run has expired. */
@@ -40,11 +40,11 @@ function unlessRefused(error) {
 const commands = {
   start: prepare,
   async run(process, request) {
-    const engine = await Foreground.start({ ...postOptions(process), places });
+    const engine = await Foreground.start({ ...postOptions(process), dirs });
     Object.assign(process, { serves: request.name, interrupt: () => engine.stop() });
     await engine.serve(request.name, {
       prepare: () => prepare(process, request),
-      follows: () => process.site.referee.count("run followed"),
+      onHeld: () => process.site.referee.count("run followed"),
     });
     await engine.stop();
   },

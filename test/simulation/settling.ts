@@ -110,7 +110,7 @@ export function unsettled(site) {
 }
 
 /** Each schedule fires every minute. */
-export function missingFirings(site, untilMs) {
+export function missingTicks(site, untilMs) {
   const troubles = [];
   for (const { name, header } of site.graphs.filter(({ header }) => header.schedule)) {
     const runs = [...site.referee.ledger.under(`swale.runs.${name}.`)].map(([, run]) => run);
@@ -132,8 +132,8 @@ export function losses({ ledger, promises, backfills }, hasRetention) {
   for (const id of hasRetention ? [] : backfills.keys())
     if (!ledger.values.has(`freshet.backfills.${id}`)) troubles.push(`the backfill ${id} is lost`);
   for (const { key, ...record } of ledger.records.values()) {
-    const places = [key, `freshet.history.${record.run}.${record.node}.${record.rerun}`];
-    const isKept = places.some((place) => isDeepStrictEqual(ledger.values.get(place), record));
+    const dirs = [key, `freshet.history.${record.run}.${record.node}.${record.rerun}`];
+    const isKept = dirs.some((place) => isDeepStrictEqual(ledger.values.get(place), record));
     if (hasRetention && ledger.isReplaced(record)) continue;
     if (!isKept && !ledger.runs.get(record.run).hasExpired) troubles.push(`${record.run_id} is lost`);
   }

@@ -1,6 +1,6 @@
 // One seed: a storm of requests and faults, and then as much calm as it takes for everything to settle.
-import { setPaused } from "../../src/control/pause.js";
-import { MemoryQueue } from "../../src/store/memory/queue.js";
+import { setPaused } from "../../src/features/schedules/pause.js";
+import { MemoryQueue } from "../../src/storage/memory/queue.js";
 import { diceFrom } from "../support/dice.js";
 import { VirtualClock } from "../support/virtual-clock.js";
 import { Disk } from "./disk.js";
@@ -9,7 +9,7 @@ import { longestStallMs, SimulatedProcess } from "./process.js";
 import { Referee } from "./referee.js";
 import { command, publishAs, randomRequest } from "./requests.js";
 import { keepUp } from "./roles.js";
-import { losses, missingFirings, unsettled, waitsForSources } from "./settling.js";
+import { losses, missingTicks, unsettled, waitsForSources } from "./settling.js";
 import { calmDown, randomBlow, randomBlows, randomFaults } from "./storm.js";
 
 const calmMs = 1_200_000;
@@ -26,7 +26,7 @@ const layouts = [
 async function byHand(site, work) {
   const hand = new SimulatedProcess({ ...site, faults: { slow: 0 }, processes: [] }, "hand");
   let isDone = false;
-  work(hand).then(() => (isDone = true), hand.onFault);
+  work(hand).then(() => (isDone = true), hand.onError);
   await site.clock.run(calmMs, () => isDone || hand.isDead);
 }
 
@@ -61,8 +61,8 @@ async function storm(site) {
   for (const role of site.services) keepUp(site, role);
   // Requests come in bursts, so that they meet each other, the firings, and the work of the last burst.
   for (let bursts = dice.between(3, 10); bursts > 0; bursts--) {
-    const atFiring = stormMs > 60_000 && dice.chance(0.4);
-    const at = atFiring ? dice.between(1, 3) * 60_000 - 500 : dice.between(0, stormMs - 5000);
+    const atTick = stormMs > 60_000 && dice.chance(0.4);
+    const at = atTick ? dice.between(1, 3) * 60_000 - 500 : dice.between(0, stormMs - 5000);
     for (let i = dice.between(1, 6); i > 0; i--)
       clock.after(at + dice.between(0, dice.pick([50, 1000, 5000])), () => randomRequest(site));
     if (dice.chance(0.7)) clock.after(at + dice.between(0, 2000), () => randomBlow(site));
@@ -93,8 +93,8 @@ async function settle(site) {
     const untilMs = clock.now();
     await pauseAll(false);
     // Well within the ten minutes after which a firing is missed.
-    for (let looks = 0; looks < 150 && missingFirings(site, untilMs).length > 0; looks++) await clock.run(2000);
-    for (const trouble of missingFirings(site, untilMs)) referee.violated(`invariant 7: ${trouble}`);
+    for (let looks = 0; looks < 150 && missingTicks(site, untilMs).length > 0; looks++) await clock.run(2000);
+    for (const trouble of missingTicks(site, untilMs)) referee.violated(`invariant 7: ${trouble}`);
     await pauseAll(true);
   }
   const unended = () =>

@@ -1,6 +1,6 @@
 // The faults of one seed. Each seed has only some kinds, so that a rare one is not always hidden by a common one.
-import { pulseTtlMs } from "../../src/records/pulse.js";
-import { MemoryQueue } from "../../src/store/memory/queue.js";
+import { heartbeatTtlMs } from "../../src/engine/coordination/heartbeat.js";
+import { MemoryQueue } from "../../src/storage/memory/queue.js";
 import { longestStallMs } from "./process.js";
 
 /** Each is a chance at every await, write or offer. */
@@ -38,8 +38,8 @@ export function randomBlow(site) {
   if (!victim) return;
   if (kind === "power") cutPower(site);
   else if (kind === "freeze" || kind === "cutOff")
-    victim[kind](dice.between(dice.pick([1000, pulseTtlMs]), longestStallMs));
-  else if (kind === "interrupt" && victim.interrupt) victim.interrupt().then(() => victim.crash(), victim.onFault);
+    victim[kind](dice.between(dice.pick([1000, heartbeatTtlMs]), longestStallMs));
+  else if (kind === "interrupt" && victim.interrupt) victim.interrupt().then(() => victim.crash(), victim.onError);
   else victim.crash();
 }
 

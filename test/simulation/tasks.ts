@@ -31,17 +31,17 @@ export function launcherOf(process) {
     execute: (attempt) =>
       new Promise((resolve) => {
         const ended = referee.started(attempt, process);
-        const end = (ending) => {
+        const end = (result) => {
           if (!running.delete(end)) return;
-          ended(ending.output && JSON.parse(ending.output));
-          process.clock.after(0, () => resolve(ending));
+          ended(result.output && JSON.parse(result.output));
+          process.clock.after(0, () => resolve(result));
         };
         running.add(end);
         // One that logs much waits for a frozen worker to read that.
         const logsMuch = dice.chance(0.5);
-        const endAfter = (ms, ending) =>
+        const endAfter = (ms, result) =>
           clock.after(dice.between(0, ms), () =>
-            logsMuch && process.frozenForMs > 0 ? clock.after(process.frozenForMs, () => end(ending)) : end(ending),
+            logsMuch && process.frozenForMs > 0 ? clock.after(process.frozenForMs, () => end(result)) : end(result),
           );
         const cancelEnd = endAfter(dice.pick([10, 10, 10, 500, 500, 4000, 4000, 25_000]), randomEnding(dice, attempt));
         attempt.signal.addEventListener("abort", () => {

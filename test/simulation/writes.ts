@@ -35,7 +35,7 @@ export class Writes {
   }
 
   #wroteRun(key, run) {
-    const { values, runs, firings } = this.ledger;
+    const { values, runs, ticks } = this.ledger;
     const before = values.get(key);
     const known = runs.get(run.id) ?? { key, epochs: [] };
     runs.set(run.id, known);
@@ -51,16 +51,16 @@ export class Writes {
     this.count(before?.state === "expired" ? "run replaced" : `run ${run.state}`);
     if (run.fired_at_ms === undefined || (run.fired_at_ms === before?.fired_at_ms && run.id === before.id)) return;
     this.check(run.fired_at_ms > (before?.fired_at_ms ?? 0), 7, `${key} had a firing out of turn`);
-    firings.add(`${run.id} ${run.epoch}`);
+    ticks.add(`${run.id} ${run.epoch}`);
   }
 
   #wroteEpoch(runId, epoch, { kind }) {
-    const { runs, firings } = this.ledger;
+    const { runs, ticks } = this.ledger;
     this.count(`epoch of ${kind}`);
     if (kind !== "firing") return;
     const { key } = runs.get(runId);
     const isFirstRun = [...runs].find(([, run]) => run.key === key)[0] === runId;
-    this.check((epoch === 0 && isFirstRun) || firings.has(`${runId} ${epoch}`), 7, `${key} had a firing twice`);
+    this.check((epoch === 0 && isFirstRun) || ticks.has(`${runId} ${epoch}`), 7, `${key} had a firing twice`);
   }
 
   #wroteClaim(key, runId, nodeName, member, claim, isDurable) {

@@ -1,29 +1,29 @@
 // Corrections of old partitions and newer `latest` sources, also in a store that the first release wrote.
 import { expect, test } from "vitest";
-import { Planner } from "../../src/control/plan.js";
-import { rerun } from "../../src/control/rerun.js";
-import { start } from "../../src/control/start.js";
-import { digest, versionOf } from "../../src/model/fingerprint.js";
+import { digest, versionOf } from "../../src/core/staleness/fingerprint.js";
+import { rerun } from "../../src/features/runs/rerun.js";
+import { start } from "../../src/features/runs/start.js";
+import { Planner } from "../../src/features/staleness/planner.js";
 import { minute, Site } from "../daemon/site.js";
-import { node, places, succeeded } from "../engine/in-memory.js";
+import { dirs, node, succeeded } from "../engine/in-memory.js";
 
 const [old, recent] = ["20250101", "20260912"];
 const made = (site, name) => site.attempts.filter((each) => each.node === name).map(({ partition }) => partition);
 const reasons = async (site, { graph }, partition = "none") =>
-  Array.from((await new Planner(site.control, graph, places).plan(partition)).values(), ({ reason }) => reason);
+  Array.from((await new Planner(site.app, graph, dirs).plan(partition)).values(), ({ reason }) => reason);
 
 async function make(site, graph, ...partitions) {
-  await start(site.control, graph, partitions);
+  await start(site.app, graph, partitions);
   await site.pass(minute);
 }
 
 async function correct(site, ...partitions) {
-  for (const partition of partitions) await rerun(site.control, { graph: "g", partition }, "sold");
+  for (const partition of partitions) await rerun(site.app, { graph: "g", partition }, "sold");
   await site.pass(minute);
 }
 
 /** Leaves the assets' records as the first release wrote them. `sources` gives the versions that it noted, by key. */
-async function asFirstRelease({ control: { records } }, sources = {}) {
+async function asFirstRelease({ app: { records } }, sources = {}) {
   for (const { key, value } of await records.outcomes.list({ pattern: "swale.assets.*.*" })) {
     const fingerprint = { ...value.fingerprint, format: undefined, sources: sources[key] ?? value.fingerprint.sources };
     await records.outcomes.put(key, { ...value, fingerprint });
@@ -55,9 +55,9 @@ test.each([
 
 test("an upgrade replays no old correction, and a later one is followed even if no daemon sees it happen", async () => {
   const { site } = await shop(following);
-  const work = async (fires, action) => {
+  const work = async (runsSchedules, action) => {
     site.attempts.length = 0;
-    const daemon = site.daemon({ fires });
+    const daemon = site.daemon({ runsSchedules });
     await action();
     daemon.crash();
     return made(site, "book");
@@ -115,10 +115,10 @@ test("a result of the first release that read a skip in its own past stays up to
   const nodes = [node("add", { produces: "total", consumes: ["before"] })];
   const source = [{ name: "before", asset: "total", offset: -1 }];
   const definition = await site.publish({ partition: "daily", start: "2026-09-10" }, nodes, source);
-  site.behave = ({ partition }) => (partition === "20260910" ? {} : { ending: { ...succeeded, skips: "empty" } });
+  site.behave = ({ partition }) => (partition === "20260910" ? {} : { result: { ...succeeded, skips: "empty" } });
   site.daemon();
   await make(site, "g", "20260910", "20260911", recent);
-  const { value: skipped } = await site.control.records.outcomes.get("swale.assets.total.20260911");
+  const { value: skipped } = await site.app.records.outcomes.get("swale.assets.total.20260911");
   const before = digest(JSON.stringify(["total", { partitions: ["20260911"], isList: false }, [versionOf(skipped)]]));
   await asFirstRelease(site, { [`swale.assets.total.${recent}`]: { before } });
   expect(await reasons(site, definition, recent)).toEqual([]);

@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { stringify } from "smol-toml";
-import { safePartition } from "../../src/model/ids.js";
+import { safePartition } from "../../src/core/runs/ids.js";
 
 export const times = ["20260901", "20260902"];
 const allKeys = ["acme", "Acme, Inc.", "jo@example.com"];

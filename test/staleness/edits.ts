@@ -2,24 +2,24 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { admit } from "../../src/control/admit.js";
-import { Planner } from "../../src/control/plan.js";
-import { prepareRun } from "../../src/control/prepare-run.js";
-import { parseDefinition } from "../../src/definition/toml.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { Foreground } from "../../src/engine/foreground.js";
-import { openRecords } from "../../src/records/records.js";
+import { admitRuns } from "../../src/features/runs/admit.js";
+import { prepareRun } from "../../src/features/runs/submit.js";
+import { Planner } from "../../src/features/staleness/planner.js";
+import { systemPlatform } from "../../src/platform/system-platform.js";
 import { Runtime } from "../../src/runtime/runtime.js";
-import { MemoryStore } from "../../src/store/memory/store.js";
-import { systemWorld } from "../../src/system/world.js";
+import { MemoryStore } from "../../src/storage/memory/store.js";
+import { openRecords } from "../../src/storage/records/records.js";
 import { diceFrom } from "../support/dice.js";
 import { scratchFolder } from "../support/project.js";
 import { EditedProject, inputsOf, times, writtenBy } from "./edited-project.js";
 
 /** Tasks are named `PARTITION NODE`. */
-async function bringUpToDate(runtime, control, places, project, keys) {
+async function bringUpToDate(runtime, app, dirs, project, keys) {
   const definition = await parseDefinition("g", Buffer.from(project.toml(keys)));
-  const { partitions } = await admit(control, definition, places, times, { stale: true });
-  const planner = () => new Planner(control, definition.graph, places);
+  const { partitions } = await admitRuns(app, definition, dirs, times, { stale: true });
+  const planner = () => new Planner(app, definition.graph, dirs);
   const plan = async () => {
     const tasks = [];
     for await (const [partition, nodes] of planner().planEach(partitions, {}))
@@ -30,19 +30,19 @@ async function bringUpToDate(runtime, control, places, project, keys) {
   const failure = new AbortController();
   const worker = runtime.asWorker("run");
   const engine = await Foreground.start({
-    ...control,
+    ...app,
     ...worker,
-    places,
+    dirs,
     execute: (attempt) => ran.add(`${attempt.partition} ${attempt.node}`) && worker.execute(attempt),
     slots: { each: 3, pools: {} },
-    onFault: (fault) => failure.abort(fault),
+    onError: (fault) => failure.abort(fault),
   });
   const serve = async (partition) => {
-    const prepare = () => prepareRun(control, { definition, partition, stale: true, planner: planner() });
-    const view = await engine.serve({ graph: "g", partition }, { prepare, follows() {} });
+    const prepare = () => prepareRun(app, { definition, partition, stale: true, planner: planner() });
+    const view = await engine.serve({ graph: "g", partition }, { prepare, onHeld() {} });
     for (const [at, node] of project.nodes.entries()) {
       const { output, error } = view.currentRecordOf(view.graph.nodes[at]);
-      const written = node.writes.map(() => readFileSync(join(places.work, writtenBy(node, partition)), "utf8"));
+      const written = node.writes.map(() => readFileSync(join(dirs.work, writtenBy(node, partition)), "utf8"));
       outputs[`${partition} ${node.name}`] = [output ?? `failed: ${error}`, ...written].join();
     }
   };
@@ -76,25 +76,25 @@ function needlessIn({ partitions, ran, outputs }, project, last, lost) {
 /** Gives how often each kind of edit, and of outcome, came up. */
 export async function compareWithScratch(seeds) {
   const seen = { spared: 0, untouched: 0, ran: 0 };
-  const world = systemWorld();
-  const runtime = new Runtime({ env: world.env, onStray() {} });
+  const platform = systemPlatform();
+  const runtime = new Runtime({ env: platform.env, onStray() {} });
   onTestFinished(() => runtime.close());
-  const fresh = () => ({ records: openRecords(new MemoryStore(world.clock)), world });
+  const fresh = () => ({ records: openRecords(new MemoryStore(platform.clock)), platform });
   for (const seed of seeds) {
     const dice = diceFrom(seed);
-    const places = { dir: scratchFolder(), work: scratchFolder() };
-    const [project, control, last] = [new EditedProject(dice, places.dir), fresh(), new Map()];
+    const dirs = { dir: scratchFolder(), work: scratchFolder() };
+    const [project, app, last] = [new EditedProject(dice, dirs.dir), fresh(), new Map()];
     for (let step = 0; step < 5; step++) {
       for (const key of project.keys) project.everKeys.add(key);
       const tasks = times.flatMap((time) =>
         [...project.everKeys].flatMap((key) => project.nodes.map((node) => [`${time}=${key}`, node])),
       );
       const isLost = ([partition, node]) =>
-        node.writes.length > 0 && !existsSync(join(places.work, writtenBy(node, partition)));
+        node.writes.length > 0 && !existsSync(join(dirs.work, writtenBy(node, partition)));
       const lost = new Set(tasks.filter(isLost).map(([partition, { name }]) => `${partition} ${name}`));
-      const made = await bringUpToDate(runtime, control, places, project, project.keys);
+      const made = await bringUpToDate(runtime, app, dirs, project, project.keys);
       // A key that has left is still brought up to date for the times that had it.
-      const scratch = await bringUpToDate(runtime, fresh(), { ...places, work: scratchFolder() }, project, [
+      const scratch = await bringUpToDate(runtime, fresh(), { ...dirs, work: scratchFolder() }, project, [
         ...project.everKeys,
       ]);
       const { planned, ran, outputs, left } = made;
@@ -108,7 +108,7 @@ export async function compareWithScratch(seeds) {
       seen.spared += planned.size - ran.size;
       seen.untouched += tasks.length - planned.size;
       for (let edits = step < 4 ? dice.between(1, 3) : 0; edits > 0; edits--) {
-        const kind = project.edit(places.work, `${step}_${edits}`);
+        const kind = project.edit(dirs.work, `${step}_${edits}`);
         seen[kind] = (seen[kind] ?? 0) + 1;
       }
     }

@@ -1,11 +1,11 @@
 // What a graph's own past passes over, and what it waits for.
 import { expect, test } from "vitest";
-import { cancel } from "../../src/control/cancel.js";
-import { Planner } from "../../src/control/plan.js";
-import { rerun } from "../../src/control/rerun.js";
-import { start } from "../../src/control/start.js";
+import { cancel } from "../../src/features/runs/cancel.js";
+import { rerun } from "../../src/features/runs/rerun.js";
+import { start } from "../../src/features/runs/start.js";
+import { Planner } from "../../src/features/staleness/planner.js";
 import { day, minute, Site } from "../daemon/site.js";
-import { node, places, succeeded } from "../engine/in-memory.js";
+import { dirs, node, succeeded } from "../engine/in-memory.js";
 import { Project, sh } from "../support/project.js";
 
 // 4 September 2026 is a Friday.
@@ -23,14 +23,14 @@ async function books(graph, steps = {}, others = []) {
   ];
   const sources = [{ name: "before", asset: "total", offset: -1, ...steps }, ...others.map((asset) => ({ asset }))];
   const publish = (header) => site.publish(header, nodes, sources);
-  const endings = {};
+  const results = {};
   site.behave = ({ graph, node, partition }) => {
     const number = Number(partition.slice(6, 8));
-    return (graph === "g" && endings[`${node} ${number}`]) || { ending: { ...succeeded, output: String(number) } };
+    return (graph === "g" && results[`${node} ${number}`]) || { result: { ...succeeded, output: String(number) } };
   };
   const definition = await publish(graph);
   const make = async (...numbers) => {
-    await start(site.control, "g", numbers.map(date));
+    await start(site.app, "g", numbers.map(date));
     await site.pass(minute);
   };
   /** What the day's last attempt read. */
@@ -38,18 +38,18 @@ async function books(graph, steps = {}, others = []) {
     site.attempts.findLast((each) => each.node === "add" && each.partition === date(number) + key)?.argv[1];
   const stale = async (numbers, { graph } = definition) => {
     const found = [];
-    for await (const [partition, plan] of new Planner(site.control, graph, places).planEach(numbers.map(date), {}))
+    for await (const [partition, plan] of new Planner(site.app, graph, dirs).planEach(numbers.map(date), {}))
       if (plan.size > 0) found.push(Number(partition.slice(6)));
     return found;
   };
   const again = async (number, name) => {
-    await rerun(site.control, { graph: "g", partition: date(number) }, name);
+    await rerun(site.app, { graph: "g", partition: date(number) }, name);
     await site.pass(minute);
   };
-  return { site, endings, make, read, stale, again, publish };
+  return { site, results, make, read, stale, again, publish };
 }
 
-const skip = { ending: { ...succeeded, skips: "empty" } };
+const skip = { result: { ...succeeded, skips: "empty" } };
 
 test("the days after an empty one are loaded", async () => {
   const load = sh(
@@ -72,29 +72,29 @@ test("the days after an empty one are loaded", async () => {
 });
 
 test("it passes over a day that skipped, or whose upstream did, until that day is made after all", async () => {
-  const { site, endings, make, read, stale, again } = await books(daily);
-  Object.assign(endings, { "add 4": skip, "load 5": skip });
+  const { site, results, make, read, stale, again } = await books(daily);
+  Object.assign(results, { "add 4": skip, "load 5": skip });
   site.daemon();
   await make(3, 4, 5, 6, 7);
   expect([read(6), read(7), await stale([3, 4, 5, 6, 7])]).toEqual(["3", "6", []]);
   await again(5, "load");
   expect(await stale([6, 7])).toEqual([]);
-  delete endings["load 5"];
+  delete results["load 5"];
   await again(5, "load");
   expect(await stale([3, 4, 5, 6, 7])).toEqual([6, 7]);
 });
 
 test.each(["failed", "cancelled", "missing"])("behind a skip, it waits for a day that is %s", async (state) => {
-  const { site, endings, make, read } = await books(daily);
-  endings["add 3"] = state === "failed" ? { ending: { kind: "failed", error: "no", cause: "final" } } : { ms: day };
-  endings["load 4"] = skip;
+  const { site, results, make, read } = await books(daily);
+  results["add 3"] = state === "failed" ? { result: { kind: "failed", error: "no", cause: "final" } } : { ms: day };
+  results["load 4"] = skip;
   site.daemon();
   await make(...(state === "missing" ? [] : [3]), 4, 5);
-  if (state === "cancelled") await cancel(site.control, { graph: "g", partition: date(3) });
+  if (state === "cancelled") await cancel(site.app, { graph: "g", partition: date(3) });
   await site.pass(minute);
   expect(read(5)).toBeUndefined();
-  delete endings["add 3"];
-  await start(site.control, "g", [date(3)], { stale: true });
+  delete results["add 3"];
+  await start(site.app, "g", [date(3)], { stale: true });
   await site.pass(minute);
   expect(read(5)).toBe("3");
 });
@@ -115,8 +115,8 @@ test.each([
   [{ offset: -7 }, "3"],
   [{ offset: -2, last: 2 }, "[4,7]"],
 ])("with %j, and a Tuesday that skipped, Thursday reads %s", async (steps, expected) => {
-  const { site, endings, read, stale } = await books({ ...weekdays, catchup: "20d" }, steps);
-  endings["add 8"] = skip;
+  const { site, results, read, stale } = await books({ ...weekdays, catchup: "20d" }, steps);
+  results["add 8"] = skip;
   site.daemon();
   await site.pass(minute);
   expect([read(10), await stale([3, 4, 7, 8, 9, 10, 11, 14])]).toEqual([expected, []]);
@@ -132,10 +132,10 @@ test("each key passes over its own", async () => {
 });
 
 test("refresh carries a correction across a weekend, and a weekend day into Monday", async () => {
-  const { site, endings, make, read, again } = await books({ ...weekdays, catchup: "20d", refresh: true });
+  const { site, results, make, read, again } = await books({ ...weekdays, catchup: "20d", refresh: true });
   site.daemon();
   await site.pass(minute);
-  endings["add 4"] = { ending: { ...succeeded, output: "400" } };
+  results["add 4"] = { result: { ...succeeded, output: "400" } };
   await again(4, "add");
   expect(read(7)).toBe("400");
   await make(5);
@@ -158,8 +158,8 @@ test("a schedule that comes to make weekends too leaves earlier Mondays up to da
 });
 
 test("retention spares the day behind those that the next run passes over", async () => {
-  const { site, endings, read } = await books({ ...weekdays, catchup: "20d" });
-  endings["add 14"] = skip;
+  const { site, results, read } = await books({ ...weekdays, catchup: "20d" });
+  results["add 14"] = skip;
   site.daemon({ retentionMs: minute });
   await site.runTo("2026-09-16T06:01Z");
   expect([(await site.run(date(10))).state, read(15)]).toEqual(["expired", "11"]);

@@ -1,8 +1,8 @@
 import { stringify } from "smol-toml";
 import { describe, expect, test } from "vitest";
-import { parseDefinition } from "../../src/definition/toml.js";
-import { boundsIn } from "../../src/model/timeline.js";
-import { partitionsUsing, windowOf } from "../../src/model/windows.js";
+import { partitionsUsing, windowOf } from "../../src/core/partitions/windows.js";
+import { boundsIn } from "../../src/core/schedules/timeline.js";
+import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { day, minute, Site } from "../daemon/site.js";
 import { node } from "../engine/in-memory.js";
 import { startDaemon } from "../support/daemon.js";

@@ -2,9 +2,9 @@
 import { appendFileSync } from "node:fs";
 import { connect, LockLostError, UnknownOutcomeError } from "freshet/state";
 
-const [store, journal, name, from, to] = process.argv.slice(2);
+const [store, logger, name, from, to] = process.argv.slice(2);
 const conn = await connect({ store, module: "billing", states: { cursors: {}, locks: { keyTtl: true } } });
-const note = (event) => appendFileSync(journal, `${JSON.stringify({ name, ...event })}\n`);
+const note = (event) => appendFileSync(logger, `${JSON.stringify({ name, ...event })}\n`);
 
 async function increment(step) {
   const id = `${name}/${step}`;

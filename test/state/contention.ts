@@ -7,16 +7,16 @@ import { billing, rises, times } from "../support/state.js";
 
 const steps = 200;
 
-function checkCounter(counter, journal) {
-  const [tried, added] = ["tries", "added"].map((kind) => journal.filter(({ event }) => event === kind));
+function checkCounter(counter, logger) {
+  const [tried, added] = ["tries", "added"].map((kind) => logger.filter(({ event }) => event === kind));
   expect(new Set(counter).size).toBe(counter.length);
   expect(added.filter(({ id, count }) => counter[count - 1] !== id)).toEqual([]);
   expect(tried).toHaveLength(8 * steps);
   expect(added.length).toBeGreaterThan(0.9 * tried.length);
 }
 
-function checkLock(journal) {
-  const turns = journal.filter(({ event }) => ["enters", "leaves", "held", "lost"].includes(event));
+function checkLock(logger) {
+  const turns = logger.filter(({ event }) => ["enters", "leaves", "held", "lost"].includes(event));
   const entries = turns.flatMap((turn, at) => (turn.event === "enters" ? { ...turn, at } : []));
   // Only a turn that its process saw through, and was told had held, is promised to be alone.
   const held = entries.filter(({ name, at }) => {
@@ -35,8 +35,8 @@ function checkLock(journal) {
 /** `disturb` is called `kills` times along the way, with the processes that are running. */
 export async function contend(store, kills, disturb) {
   const project = new Project();
-  const journal = () => jsonLines(project.read("journal").replace(/[^\n]*$/, ""));
-  const tries = () => journal().filter(({ event }) => event === "tries");
+  const logger = () => jsonLines(project.read("journal").replace(/[^\n]*$/, ""));
+  const tries = () => logger().filter(({ event }) => event === "tries");
   const running = new Set();
   const working = times(8, async (i) => {
     for (;;) {
@@ -55,6 +55,6 @@ export async function contend(store, kills, disturb) {
     await disturb([...running], kill);
   }
   await working;
-  checkCounter((await (await billing(store)).cursors.get("counter")).value, journal());
-  checkLock(journal());
+  checkCounter((await (await billing(store)).cursors.get("counter")).value, logger());
+  checkLock(logger());
 }

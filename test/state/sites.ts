@@ -1,8 +1,8 @@
 // Where the conformance suite runs. `newStore` gives an empty store. `away` gives an address of it, and a way to keep
 // that address's clients from hearing anything while the store goes through a restart and `meanwhile` runs.
 import { onTestFinished } from "vitest";
-import { openStore } from "../../src/store/location.js";
-import { natsAddress } from "../../src/store/nats-address.js";
+import { openStore } from "../../src/storage/location.js";
+import { natsAddress } from "../../src/storage/nats-address.js";
 import { scratchFolder } from "../support/project.js";
 import { Proxies } from "../support/proxy.js";
 

@@ -1,6 +1,6 @@
 // A NATS server with each limit that freshet must work within.
-import { openStore } from "../../src/store/location.js";
-import { natsAddress } from "../../src/store/nats-address.js";
+import { openStore } from "../../src/storage/location.js";
+import { natsAddress } from "../../src/storage/nats-address.js";
 import { natsServer } from "./nats.js";
 
 /** `account` adds to the account's JetStream limits. Its `max_payload` is below the server's. */

@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { stringify } from "smol-toml";
 import { onTestFinished, vi } from "vitest";
-import { shellWord } from "../../src/model/text.js";
+import { shellWord } from "../../src/util/text.js";
 import { isBusy, runInProcess } from "./in-process.js";
 
 export const repository = fileURLToPath(new URL("../..", import.meta.url));

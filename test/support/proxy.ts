@@ -2,8 +2,8 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { onTestFinished } from "vitest";
-import { openStore } from "../../src/store/location.js";
-import { natsAddress } from "../../src/store/nats-address.js";
+import { openStore } from "../../src/storage/location.js";
+import { natsAddress } from "../../src/storage/nats-address.js";
 
 export class Proxies {
   isOpen = true;

@@ -1,4 +1,4 @@
-import { Heap } from "../../src/scheduler/heap.js";
+import { Heap } from "../../src/util/collections/heap.js";
 
 /** Time that moves only from one timer to the next. Between two, every promise that can settle does. */
 export class VirtualClock {

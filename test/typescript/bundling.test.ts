@@ -1,7 +1,7 @@
 // What works in Node must work in a bundle.
 import { expect, test } from "vitest";
-import { bundleScript } from "../../src/definition/bundler.js";
-import { runnableOf } from "../../src/definition/runnable/runnable.js";
+import { bundleScript } from "../../src/definition/typescript/bundle/bundler.js";
+import { runnableOf } from "../../src/definition/typescript/runnable/runnable.js";
 import { planned } from "../staleness/plans.js";
 import { Script } from "../support/project.js";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { graph } from "../../src/library/index.js";
-import { runGraph } from "../../src/library/testing.js";
+import { graph } from "../../src/sdk/index.js";
+import { runGraph } from "../../src/sdk/testing.js";
 
 const rows = { acme: [1, 5, 9], idle: [] };
 const usage = graph({ name: "usage", partition: "daily", keys: ["idle", "acme"], vars: { min: 2 } })

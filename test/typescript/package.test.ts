@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { ownExports } from "../../src/definition/bundler.js";
+import { ownExports } from "../../src/definition/typescript/bundle/bundler.js";
 import { compile } from "../support/compile.js";
 import { Project, repository, scratchFolder } from "../support/project.js";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { graph, http, PermanentError, shell } from "../../src/library/index.js";
-import { runGraph } from "../../src/library/testing.js";
+import { graph, http, PermanentError, shell } from "../../src/sdk/index.js";
+import { runGraph } from "../../src/sdk/testing.js";
 
 const sales = graph({ name: "sales", partition: "daily" })
   .asset("orders", http({ url: "http://127.0.0.1:1/never" }))

@@ -1,6 +1,6 @@
 // Formats times, durations, numbers and partitions for display.
 import type { RunName } from "./api/types.js";
-import { keyOf, timeOf, withKey } from "./keyed.js";
+import { keyOf, timeOf, withKey } from "./partition-keys.js";
 
 const clock = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" } as const;
 const thisYear = new Intl.DateTimeFormat(undefined, clock);

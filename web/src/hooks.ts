@@ -34,13 +34,13 @@ export function useNow(everyMs: number): number {
 }
 
 /** Returns a value once it has stopped changing for `ms`. */
-export function useSettled<Value>(value: Value, ms = 200): Value {
-  const [settled, setSettled] = useState(value);
+export function useDebounced<Value>(value: Value, ms = 200): Value {
+  const [debounced, setDebounced] = useState(value);
   useEffect(() => {
-    const timer = window.setTimeout(() => setSettled(value), ms);
+    const timer = window.setTimeout(() => setDebounced(value), ms);
     return () => window.clearTimeout(timer);
   }, [value, ms]);
-  return settled;
+  return debounced;
 }
 
 export interface Viewport {

@@ -1,33 +1,33 @@
-import { type AcceptedNode, accept, countResults } from "../../control/accept.js";
-import type { Control } from "../../control/control.js";
-import { publishedPlaces } from "../../control/places.js";
-import { publishedDefinition } from "../../control/published.js";
+import { namePattern } from "../../core/graph/graph.js";
+import { shownPartition } from "../../core/partitions/partition-keys.js";
+import type { Directories } from "../../core/records/records.js";
+import { checkSelection } from "../../core/runs/selection.js";
 import type { Definition } from "../../definition/definition.js";
-import { present } from "../../model/errors.js";
-import { namePattern } from "../../model/graph.js";
-import { shownPartition } from "../../model/keyed.js";
-import type { Places } from "../../model/records.js";
-import { checkSelection } from "../../model/remake.js";
-import { plural } from "../../model/text.js";
-import { onlyGraph, placesOf } from "../../runtime/runtime.js";
-import { kindOf } from "../../system/folders.js";
-import { chosen } from "../choice.js";
-import { loadReporting, withRuntime } from "../loading.js";
-import { chooseRuns, type RunOptions } from "../run/options.js";
-import { type Exit, storeOf, withStore } from "../session.js";
-import { type Column, printTable } from "../table.js";
-import { terminal } from "../terminal.js";
+import type { AppContext } from "../../features/context.js";
+import { publishedDirs } from "../../features/publishing/directories.js";
+import { publishedDefinition } from "../../features/publishing/published.js";
+import { type AcceptedNode, accept, countResults } from "../../features/staleness/accept.js";
+import { pathKind } from "../../platform/folders.js";
+import { dirsOf, onlyGraph } from "../../runtime/runtime.js";
+import { present } from "../../util/errors.js";
+import { plural } from "../../util/text.js";
+import { loadAndReport, withRuntime } from "../load-graphs.js";
+import { type Column, printTable } from "../output/table.js";
+import { terminal } from "../output/terminal.js";
+import { chooseRuns, type RunFlags } from "../run/options.js";
+import { resolveChoice } from "../selection.js";
+import { type ExitCode, storeOf, withStore } from "../store.js";
 
-interface AcceptOptions extends RunOptions {
+interface AcceptOptions extends RunFlags {
   readonly dryRun?: boolean;
 }
 
-const results = { accepted: "accepted", cleared: "up to date again", stale: "still stale" };
+const resultLabels = { accepted: "accepted", cleared: "up to date again", stale: "still stale" };
 
 const columns: Column<AcceptedNode>[] = [
   { title: "PARTITION", cell: (row) => shownPartition(row.partition) },
   { title: "NODE", cell: (row) => row.node },
-  { title: "RESULT", cell: (row) => results[row.result] },
+  { title: "RESULT", cell: (row) => resultLabels[row.result] },
   { title: "REASON", cell: (row) => row.reason },
 ];
 
@@ -41,16 +41,16 @@ function summaryOf(rows: readonly AcceptedNode[], dryRun: boolean): string {
 }
 
 async function acceptIn(
-  control: Control,
+  app: AppContext,
   definition: Pick<Definition, "graph" | "hash">,
-  places: Places,
+  dirs: Directories,
   flags: AcceptOptions,
-): Promise<Exit> {
+): Promise<ExitCode> {
   const { graph } = definition;
-  const options = { ...flags, ...chosen(graph, flags) };
+  const options = { ...flags, ...resolveChoice(graph, flags) };
   checkSelection(graph, options);
-  const partitions = await chooseRuns(control, graph, options);
-  const rows = await accept(control, { ...options, definition, places, partitions });
+  const partitions = await chooseRuns(app, graph, options);
+  const rows = await accept(app, { ...options, definition, dirs, partitions });
   if (options.json) for (const row of rows) terminal.json(row);
   else {
     if (rows.length > 0) printTable(columns, rows);
@@ -59,18 +59,18 @@ async function acceptIn(
   return 0;
 }
 
-export async function acceptCommand(file: string, flags: AcceptOptions): Promise<Exit> {
-  if (namePattern.test(file) && kindOf(file) !== "file") {
-    return withStore(flags, false, async (control) => {
-      const definition = await publishedDefinition(control, file);
-      const places = await publishedPlaces(control, definition.graph, definition.hash);
-      return acceptIn(control, definition, present(places, "a published graph's folders"), flags);
+export async function acceptCommand(file: string, flags: AcceptOptions): Promise<ExitCode> {
+  if (namePattern.test(file) && pathKind(file) !== "file") {
+    return withStore(flags, false, async (app) => {
+      const definition = await publishedDefinition(app, file);
+      const dirs = await publishedDirs(app, definition.graph, definition.hash);
+      return acceptIn(app, definition, present(dirs, "a published graph's folders"), flags);
     });
   }
   const { definitions } = await withRuntime(storeOf(flags), (runtime) =>
-    loadReporting(runtime, file, { ...flags, warnings: false }),
+    loadAndReport(runtime, file, { ...flags, warnings: false }),
   );
   if (definitions.length === 0) return 1;
   const definition = onlyGraph(file, definitions, "--graph NAME");
-  return withStore(flags, false, (control) => acceptIn(control, definition, placesOf(file), flags));
+  return withStore(flags, false, (app) => acceptIn(app, definition, dirsOf(file), flags));
 }

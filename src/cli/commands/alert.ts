@@ -1,34 +1,35 @@
 // `alert test`.
-import { type PostResult, postOf } from "../../model/alert-message.js";
-import { type Alert, addressOf } from "../../model/alerts.js";
-import { UserError } from "../../model/errors.js";
-import type { Graph } from "../../model/graph.js";
-import { trial } from "../../model/notices.js";
-import type { Runtime } from "../../runtime/runtime.js";
-import { loadReporting, withRuntime } from "../loading.js";
-import type { Exit } from "../session.js";
-import { oneLine, terminal } from "../terminal.js";
 
-async function tryAlert(runtime: Runtime, graph: Graph, alert: Alert): Promise<PostResult> {
-  const telling = { notices: [trial(graph, alert, Date.now())], log: [], page: undefined } as const;
+import { type Alert, alertUrl } from "../../core/graph/alerts.js";
+import type { Graph } from "../../core/graph/graph.js";
+import { alertRequest, type WebhookResult } from "../../features/alerts/message.js";
+import { testNotice } from "../../features/alerts/notices.js";
+import type { Runtime } from "../../runtime/runtime.js";
+import { UserError } from "../../util/errors.js";
+import { loadAndReport, withRuntime } from "../load-graphs.js";
+import { oneLine, terminal } from "../output/terminal.js";
+import type { ExitCode } from "../store.js";
+
+async function sendTestAlert(runtime: Runtime, graph: Graph, alert: Alert): Promise<WebhookResult> {
+  const content = { notices: [testNotice(graph, alert, Date.now())], log: [], page: undefined } as const;
   try {
-    return await runtime.post(postOf(addressOf(alert, process.env), alert.format, telling));
+    return await runtime.post(alertRequest(alertUrl(alert, process.env), alert.format, content));
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     return { kind: "refused", error: error.message };
   }
 }
 
-export function alertTestCommand(file: string, options: { json?: boolean; graph?: string }): Promise<Exit> {
+export function alertTestCommand(file: string, options: { json?: boolean; graph?: string }): Promise<ExitCode> {
   return withRuntime(undefined, async (runtime) => {
-    const { definitions } = await loadReporting(runtime, file, { ...options, warnings: true });
+    const { definitions } = await loadAndReport(runtime, file, { ...options, warnings: true });
     if (definitions.length === 0) return 1;
     if (definitions.every(({ graph }) => graph.alerts.length === 0))
       throw new UserError(`${file} has no alert; add an [[alert]] table, or .alert in a script, with a "url"`);
-    let exit: Exit = 0;
+    let exit: ExitCode = 0;
     for (const { graph } of definitions) {
       for (const [at, alert] of graph.alerts.entries()) {
-        const result = await tryAlert(runtime, graph, alert);
+        const result = await sendTestAlert(runtime, graph, alert);
         const error = result.kind === "sent" ? undefined : result.error;
         if (error) exit = 1;
         if (options.json)

@@ -1,16 +1,16 @@
-import { relativesOf } from "../../control/assets.js";
-import { Health } from "../../control/health.js";
-import { gistOf } from "../../model/cause.js";
-import { UserError } from "../../model/errors.js";
-import { hasLabels, type LabelFilter } from "../../model/graph.js";
-import { forKey, keyOf, shownPartition } from "../../model/keyed.js";
-import { runLabel } from "../../model/keys.js";
-import type { AssetHealth, AssetState, CheckHealth } from "../../model/statuses.js";
-import { clauses, didYouMean, plural, quote, someOf } from "../../model/text.js";
-import { drawAssets } from "../mermaid.js";
-import { type Exit, type StoreOptions, withStore } from "../session.js";
-import { type Column, printReport } from "../table.js";
-import { oneLine, type Style, terminal } from "../terminal.js";
+import { hasLabels, type LabelFilter } from "../../core/graph/graph.js";
+import { forKey, partitionKeyOf, shownPartition } from "../../core/partitions/partition-keys.js";
+import { runLabel } from "../../core/records/store-keys.js";
+import { summarizeError } from "../../core/runs/error-summary.js";
+import type { AssetHealth, AssetState, CheckHealth } from "../../core/statuses.js";
+import { relativesOf } from "../../features/assets/catalogue.js";
+import { HealthReport } from "../../features/health/asset-health.js";
+import { UserError } from "../../util/errors.js";
+import { clauses, didYouMean, plural, quote, someOf } from "../../util/text.js";
+import { drawAssets } from "../output/mermaid.js";
+import { type Column, printReport } from "../output/table.js";
+import { oneLine, type Style, terminal } from "../output/terminal.js";
+import { type ExitCode, type StoreOptions, withStore } from "../store.js";
 
 type Direction = "upstream" | "downstream";
 type Assets = ReadonlyMap<string, AssetHealth>;
@@ -43,8 +43,8 @@ const andOthers = (count: number | undefined, noun: string): string =>
   count && count > 1 ? ` and ${plural(count - 1, `other ${noun}`)}` : "";
 
 /** Names the partitions that a check's state refers to. Returns "" for the newest partition of a graph without keys. */
-function placeOf({ state, newest_state, partition, keys, failed_partitions }: CheckHealth): string {
-  const key = keyOf(partition ?? "");
+function checkScope({ state, newest_state, partition, keys, failed_partitions }: CheckHealth): string {
+  const key = partitionKeyOf(partition ?? "");
   const isEarlier = state !== newest_state || (failed_partitions ?? 0) > (keys ?? 1);
   if (partition !== undefined && (isEarlier || (key !== undefined && !keys)))
     return ` in ${shownPartition(partition)}${andOthers(failed_partitions, "partition")}`;
@@ -55,51 +55,51 @@ function checkLines(status: CheckHealth): string[] {
   const { check, severity, warn_on, state, error, holds_up } = status;
   const kind = severity === "warn" && warn_on !== undefined ? `warn on exit status ${warn_on}` : severity;
   return [
-    `check ${check} (${kind}): ${state}${placeOf(status)}${error ? `: ${oneLine(gistOf(error))}` : ""}`,
+    `check ${check} (${kind}): ${state}${checkScope(status)}${error ? `: ${oneLine(summarizeError(error))}` : ""}`,
     ...(holds_up ? [`  it holds up ${someOf(holds_up, 20)}`] : []),
   ];
 }
 
 /** Describes the latest partition if it produced no data because it failed, was cancelled or was skipped. */
-function latestOf({
+function latestWithoutData({
   partition,
   failed_partition,
   cancelled_partition,
   skipped_partition,
 }: AssetHealth): string | undefined {
   const latest = failed_partition ?? cancelled_partition ?? skipped_partition;
-  const ending = failed_partition ? "failed" : cancelled_partition ? "cancelled" : "skipped";
-  return latest && `${latest === partition ? "then" : shownPartition(latest)} ${ending}`;
+  const outcome = failed_partition ? "failed" : cancelled_partition ? "cancelled" : "skipped";
+  return latest && `${latest === partition ? "then" : shownPartition(latest)} ${outcome}`;
 }
 
 /** Formats an asset's state with the partition that causes it, unless another column names that partition. */
 function stateCell(asset: AssetHealth): string {
   const { state, checks, blocked_by, stale_partition, failed_partition, earlier_failed_partition } = asset;
   const failed = (severity: string) => checks.find((check) => check.state === "failed" && check.severity === severity);
-  const places: Partial<Record<AssetState, string | undefined>> = {
+  const partitionByState: Partial<Record<AssetState, string | undefined>> = {
     failed: failed_partition ?? earlier_failed_partition ?? failed("error")?.partition,
     warning: failed("warn")?.partition,
     stale: stale_partition,
     cancelled: checks.find((check) => check.state === "cancelled")?.partition,
   };
   if (state === "blocked" && blocked_by) return `blocked by ${blocked_by.node} of ${runLabel(blocked_by)}`;
-  const place = places[state];
-  return place === undefined || place === "none" ? state : `${state} (${shownPartition(place)})`;
+  const cause = partitionByState[state];
+  return cause === undefined || cause === "none" ? state : `${state} (${shownPartition(cause)})`;
 }
 
 /** Prints how many runs were examined, so that the reader does not assume that older runs have no problems. */
-function noteReach(assets: readonly AssetHealth[]): void {
-  const cut = new Map(
+function noteRunsExamined(assets: readonly AssetHealth[]): void {
+  const truncated = new Map(
     assets
       .filter((each) => each.runs_examined_for_staleness !== undefined || each.runs_examined)
       .map((each) => [each.graph, each]),
   );
-  const told = Array.from(
-    cut.values(),
+  const descriptions = Array.from(
+    truncated.values(),
     ({ graph, runs_examined, runs_examined_for_staleness: forStaleness }) =>
       `${graph} (failures in ${runs_examined ?? "all"}, staleness in ${forStaleness ?? "all"})`,
   );
-  if (told.length > 0) terminal.note(`only the latest runs were examined of ${someOf(told, 8)}`);
+  if (descriptions.length > 0) terminal.note(`only the latest runs were examined of ${someOf(descriptions, 8)}`);
 }
 
 const columns: Column<AssetHealth>[] = [
@@ -107,7 +107,8 @@ const columns: Column<AssetHealth>[] = [
   { title: "GRAPH", cell: (row) => row.graph },
   {
     title: "NEWEST",
-    cell: (row) => `${shownPartition(row.partition ?? "-")}${latestOf(row) ? ` (${latestOf(row)})` : ""}`,
+    cell: (row) =>
+      `${shownPartition(row.partition ?? "-")}${latestWithoutData(row) ? ` (${latestWithoutData(row)})` : ""}`,
     style: ({ failed_partition }) => (failed_partition ? "red" : undefined),
   },
   { title: "MADE", cell: (row) => row.made_at },
@@ -122,7 +123,7 @@ const columns: Column<AssetHealth>[] = [
 ];
 
 /** Yields the upstream or downstream assets with their depth, depth first. A repeated asset is not expanded again. */
-function* lineage(
+function* walkLineage(
   assets: Assets,
   from: AssetHealth,
   direction: Direction,
@@ -139,7 +140,7 @@ function* lineage(
   }
 }
 
-function printOne(assets: Assets, status: AssetHealth): void {
+function printAsset(assets: Assets, status: AssetHealth): void {
   const { paint } = terminal;
   const { asset, graph, node, description, partition, made_at, freshness, fresh_until, fresh_within } = status;
   const { blocked_by, stale, failed_partitions: failures = 0 } = status;
@@ -151,7 +152,10 @@ function printOne(assets: Assets, status: AssetHealth): void {
     description && oneLine(description),
     status.owner && `owner: ${oneLine(status.owner)}`,
     status.tags && `tags: ${status.tags.join(", ")}`,
-    clauses(`newest: ${partition ? `${shownPartition(partition)}, made ${made_at}` : "none yet"}`, latestOf(status)),
+    clauses(
+      `newest: ${partition ? `${shownPartition(partition)}, made ${made_at}` : "none yet"}`,
+      latestWithoutData(status),
+    ),
     fresh && `freshness: ${fresh}`,
     `state: ${stateCell(status)}`,
     failures > 1 && `failed: ${plural(failures, "partition")}`,
@@ -166,7 +170,7 @@ function printOne(assets: Assets, status: AssetHealth): void {
     ["downstream", "used by"],
   ] as const) {
     if (status[direction].length > 0) terminal.print(`${title}:`);
-    for (const { name, level, isRepeat } of lineage(assets, status, direction)) {
+    for (const { name, level, isRepeat } of walkLineage(assets, status, direction)) {
       const other = assets.get(name);
       const facts =
         name === asset
@@ -186,9 +190,9 @@ function printOne(assets: Assets, status: AssetHealth): void {
 export function assetsCommand(
   name: string | undefined,
   options: StoreOptions & LabelFilter & { mermaid?: boolean },
-): Promise<Exit> {
-  return withStore(options, false, async (control) => {
-    const health = await Health.of(control);
+): Promise<ExitCode> {
+  return withStore(options, false, async (app) => {
+    const health = await HealthReport.of(app);
     const wanted = health.assets((node) => name !== undefined || hasLabels(node, options));
     if (name !== undefined && !wanted.includes(name)) {
       const others = wanted.length > 0 && `it has ${someOf(wanted, 8)}`;
@@ -202,7 +206,7 @@ export function assetsCommand(
     const assets = new Map(all.map((status) => [status.asset, status]));
     const asked = name === undefined ? undefined : assets.get(name);
     const along = (from: AssetHealth, direction: Direction): string[] => [
-      ...new Set(Array.from(lineage(assets, from, direction), (step) => step.name)),
+      ...new Set(Array.from(walkLineage(assets, from, direction), (step) => step.name)),
     ];
     const [ancestors, descendants] = asked ? [along(asked, "upstream"), along(asked, "downstream")] : [];
     if (options.mermaid) {
@@ -219,8 +223,8 @@ export function assetsCommand(
       );
     } else if (!asked) printReport(options, columns, all);
     else if (options.json) terminal.json({ ...asked, ancestors, descendants });
-    else printOne(assets, asked);
-    if (!options.mermaid && !options.json) noteReach(asked ? [asked] : all);
+    else printAsset(assets, asked);
+    if (!options.mermaid && !options.json) noteRunsExamined(asked ? [asked] : all);
     return 0;
   });
 }

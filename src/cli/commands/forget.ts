@@ -1,21 +1,21 @@
-import type { Control } from "../../control/control.js";
-import { nameRun } from "../../control/find.js";
-import { forget, notedKey } from "../../control/forget.js";
-import { statusOf } from "../../control/status.js";
-import { UsageError } from "../../model/errors.js";
-import { keys, runLabel } from "../../model/keys.js";
-import type { RunName } from "../../model/records.js";
-import { confirms } from "../confirm.js";
-import { type Exit, noteLatest, type StoreOptions, withStore } from "../session.js";
-import { terminal } from "../terminal.js";
+import type { RunName } from "../../core/records/records.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import type { AppContext } from "../../features/context.js";
+import { resolveRunName } from "../../features/runs/find.js";
+import { forget, storedPartitionKey } from "../../features/runs/forget.js";
+import { statusOf } from "../../features/runs/status.js";
+import { UsageError } from "../../util/errors.js";
+import { askYesNo } from "../output/confirm.js";
+import { terminal } from "../output/terminal.js";
+import { type ExitCode, noteLatest, type StoreOptions, withStore } from "../store.js";
 
 /**
  * Describes what `forget` would remove. Returns undefined for an active run, which it refuses. @throws NotFoundError
  */
-async function lossOf(control: Control, name: RunName): Promise<string | undefined> {
-  if (!(await control.records.runs.get(keys.run(name))) && (await notedKey(control, name)) !== undefined)
+async function describeLoss(app: AppContext, name: RunName): Promise<string | undefined> {
+  if (!(await app.records.runs.get(storeKeys.run(name))) && (await storedPartitionKey(app, name)) !== undefined)
     return `${runLabel(name)}, which has no run, from the keys of its time`;
-  const { state } = await statusOf(control, name);
+  const { state } = await statusOf(app, name);
   return state === "active"
     ? undefined
     : `the ${state} run ${runLabel(name)} for good, with its outputs, history and logs`;
@@ -25,20 +25,20 @@ export function forgetCommand(
   graph: string,
   partition: string,
   options: StoreOptions & { yes?: boolean },
-): Promise<Exit> {
-  return withStore(options, false, async (control) => {
-    const name = await nameRun(control, graph, partition);
+): Promise<ExitCode> {
+  return withStore(options, false, async (app) => {
+    const name = await resolveRunName(app, graph, partition);
     noteLatest(partition, name);
-    const what = options.yes ? undefined : await lossOf(control, name);
+    const what = options.yes ? undefined : await describeLoss(app, name);
     if (what) {
       if (!process.stdin.isTTY)
         throw new UsageError(`this removes ${what}; add --yes, since there is no terminal to ask on`);
-      if (!(await confirms(`Remove ${what}?`))) {
+      if (!(await askYesNo(`Remove ${what}?`))) {
         terminal.note("nothing was removed");
         return 1;
       }
     }
-    const { id, outcome } = await forget(control, name);
+    const { id, outcome } = await forget(app, name);
     if (options.json) terminal.json({ request: id, ...name, outcome });
     if (outcome.kind === "refused") terminal.error(outcome.reason);
     else if (!options.json) terminal.print(`${runLabel(name)}: forgotten`);

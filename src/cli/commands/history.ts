@@ -1,9 +1,10 @@
 // `history` and `output`.
-import { type HistoryEntry, historyOf, outputOf } from "../../control/history.js";
-import { nodeNamed } from "../../model/graph.js";
-import { type Exit, type StoreOptions, withRun } from "../session.js";
-import { type Column, durationColumn, printReport, shortHash, styleOf } from "../table.js";
-import { terminal } from "../terminal.js";
+
+import { nodeNamed } from "../../core/graph/graph.js";
+import { type HistoryEntry, historyOf, outputOf } from "../../features/runs/history.js";
+import { type Column, durationColumn, printReport, shortHash, styleOf } from "../output/table.js";
+import { terminal } from "../output/terminal.js";
+import { type ExitCode, type StoreOptions, withRun } from "../store.js";
 
 const columns: Column<HistoryEntry>[] = [
   { title: "NODE", cell: (row) => row.node },
@@ -33,9 +34,9 @@ export function historyCommand(
   partition: string,
   node: string | undefined,
   options: StoreOptions,
-): Promise<Exit> {
-  return withRun(graph, partition, options, async (control, view) => {
-    const rows = await historyOf(control, view, node);
+): Promise<ExitCode> {
+  return withRun(graph, partition, options, async (app, view) => {
+    const rows = await historyOf(app, view, node);
     printReport(options, rows.some(({ accepted }) => accepted) ? [...columns, acceptedColumn] : columns, rows);
   });
 }
@@ -45,9 +46,9 @@ export function outputCommand(
   partition: string,
   node: string,
   options: StoreOptions & { rerun?: number },
-): Promise<Exit> {
-  return withRun(graph, partition, options, async (control, view) => {
-    const { output, isSuperseded } = await outputOf(control, view, nodeNamed(view.graph, node), options.rerun);
+): Promise<ExitCode> {
+  return withRun(graph, partition, options, async (app, view) => {
+    const { output, isSuperseded } = await outputOf(app, view, nodeNamed(view.graph, node), options.rerun);
     if (isSuperseded) terminal.note(`${node} is to be made again; this is its earlier output`);
     terminal.jsonText(output);
   });

@@ -1,13 +1,13 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { messageOf, UserError } from "../../model/errors.js";
-import { shellWord } from "../../model/text.js";
-import { makeFolder } from "../../system/folders.js";
-import type { Exit } from "../session.js";
-import { oneLine, terminal } from "../terminal.js";
-import { starters } from "./starters.js";
+import { makeFolder } from "../../platform/folders.js";
+import { messageOf, UserError } from "../../util/errors.js";
+import { shellWord } from "../../util/text.js";
+import { oneLine, terminal } from "../output/terminal.js";
+import { starters } from "../starters.js";
+import type { ExitCode } from "../store.js";
 
-export function initCommand(folder: string, { json, ts }: { json?: boolean; ts?: boolean }): Exit {
+export function initCommand(folder: string, { json, ts }: { json?: boolean; ts?: boolean }): ExitCode {
   const files = starters[ts ? "ts" : "toml"];
   const paths = Object.entries(files).map(([name, text]) => ({ path: join(folder, name), text }));
   const taken = paths.find(({ path }) => existsSync(path));
@@ -29,7 +29,7 @@ export function initCommand(folder: string, { json, ts }: { json?: boolean; ts?:
   ];
   if (resolve(folder) !== process.cwd()) steps.unshift(`cd ${oneLine(shellWord(folder))}`);
   if (!json)
-    terminal.aside(
+    terminal.printStderr(
       [
         "",
         "Next:",

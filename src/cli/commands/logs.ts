@@ -1,7 +1,7 @@
-import { followLogs, type LogSelection, type LogText, readLogs } from "../../control/logs.js";
-import { nodeNamed } from "../../model/graph.js";
-import { type Exit, noteIfUnserved, type StoreOptions, withRun } from "../session.js";
-import { harmless, terminal } from "../terminal.js";
+import { nodeNamed } from "../../core/graph/graph.js";
+import { followLogs, type LogSelection, type LogText, readLogs } from "../../features/logs/logs.js";
+import { stripControls, terminal } from "../output/terminal.js";
+import { type ExitCode, noteIfUnserved, type StoreOptions, withRun } from "../store.js";
 
 interface Options extends StoreOptions, LogSelection {
   readonly follow?: boolean;
@@ -14,7 +14,7 @@ const colourOrReturn = /(\x1b\[[0-9;]*m|\r)/;
 function forTerminal(text: string): string {
   const parts = text.split(colourOrReturn);
   return parts
-    .map((part, at) => (at % 2 === 0 ? harmless(part) : part === "\r" || terminal.hasColour ? part : ""))
+    .map((part, at) => (at % 2 === 0 ? stripControls(part) : part === "\r" || terminal.hasColour ? part : ""))
     .join("");
 }
 
@@ -58,19 +58,19 @@ function jsonPrinter(): { print(part: LogText): void; end(): void } {
   return { print, end };
 }
 
-export function logsCommand(graph: string, partition: string, nodeName: string, options: Options): Promise<Exit> {
-  return withRun(graph, partition, options, async (control, view) => {
+export function logsCommand(graph: string, partition: string, nodeName: string, options: Options): Promise<ExitCode> {
+  return withRun(graph, partition, options, async (app, view) => {
     const node = nodeNamed(view.graph, nodeName);
     const printer = options.json ? jsonPrinter() : textPrinter(node.each !== undefined && options.member === undefined);
-    if (options.follow) await noteIfUnserved(control, view, options);
+    if (options.follow) await noteIfUnserved(app, view, options);
     let isEmpty = true;
-    for await (const part of (options.follow ? followLogs : readLogs)(control, view, node, options)) {
+    for await (const part of (options.follow ? followLogs : readLogs)(app, view, node, options)) {
       printer.print(part);
       isEmpty = false;
       await terminal.drained();
     }
     printer.end();
-    const attempts = view.claimOf(node, options.member)?.value.attempt ?? 0;
+    const attempts = view.taskStateOf(node, options.member)?.value.attempt ?? 0;
     const isDefault = !options.follow && options.attempt === undefined && options.rerun === undefined;
     if (isDefault && attempts > 1) terminal.note(`this was attempt ${attempts}; --attempt 1 shows the first`);
     else if (isEmpty && (attempts > 0 || !isDefault))

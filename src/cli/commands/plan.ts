@@ -1,20 +1,20 @@
-import type { Control } from "../../control/control.js";
-import { Planner } from "../../control/plan.js";
-import type { Graph } from "../../model/graph.js";
-import { shownPartition } from "../../model/keyed.js";
-import { checkSelection } from "../../model/remake.js";
-import { plural } from "../../model/text.js";
-import { openRecords } from "../../records/records.js";
-import { onlyGraph, placesOf } from "../../runtime/runtime.js";
-import { MemoryStore } from "../../store/memory/store.js";
-import { NoStoreError } from "../../store/store.js";
-import { systemWorld } from "../../system/world.js";
-import { chosen } from "../choice.js";
-import { loadReporting, withRuntime } from "../loading.js";
-import { acceptLine, chooseRuns, type RunOptions, runAgain } from "../run/options.js";
-import { type Exit, storeOf, withStore } from "../session.js";
-import { type Column, printTable } from "../table.js";
-import { terminal } from "../terminal.js";
+import type { Graph } from "../../core/graph/graph.js";
+import { shownPartition } from "../../core/partitions/partition-keys.js";
+import { checkSelection } from "../../core/runs/selection.js";
+import type { AppContext } from "../../features/context.js";
+import { Planner } from "../../features/staleness/planner.js";
+import { systemPlatform } from "../../platform/system-platform.js";
+import { dirsOf, onlyGraph } from "../../runtime/runtime.js";
+import { MemoryStore } from "../../storage/memory/store.js";
+import { openRecords } from "../../storage/records/records.js";
+import { NoStoreError } from "../../storage/store.js";
+import { plural } from "../../util/text.js";
+import { loadAndReport, withRuntime } from "../load-graphs.js";
+import { type Column, printTable } from "../output/table.js";
+import { terminal } from "../output/terminal.js";
+import { acceptLine, chooseRuns, type RunFlags, runLine } from "../run/options.js";
+import { resolveChoice } from "../selection.js";
+import { type ExitCode, storeOf, withStore } from "../store.js";
 
 interface Row {
   readonly partition: string;
@@ -28,11 +28,11 @@ const columns: Column<Row>[] = [
   { title: "REASON", cell: (row) => row.reason },
 ];
 
-async function show(control: Control, file: string, graph: Graph, options: RunOptions): Promise<Exit> {
-  const partitions = await chooseRuns(control, graph, options);
+async function printPlan(app: AppContext, file: string, graph: Graph, options: RunFlags): Promise<ExitCode> {
+  const partitions = await chooseRuns(app, graph, options);
   const rows: Row[] = [];
   let [tasks, runs, hasNewCode] = [0, 0, false];
-  for await (const [partition, plan] of new Planner(control, graph, placesOf(file)).planEach(partitions, options)) {
+  for await (const [partition, plan] of new Planner(app, graph, dirsOf(file)).planEach(partitions, options)) {
     [tasks, runs] = [tasks + plan.size, runs + Math.sign(plan.size)];
     for (const [{ name: node }, { reason, isOfCode = false }] of plan) {
       hasNewCode ||= isOfCode;
@@ -48,9 +48,9 @@ async function show(control: Control, file: string, graph: Graph, options: RunOp
   else {
     printTable(columns, rows);
     const flags = options.all ? ["--all"] : ["--stale", ...(options.rerun ?? []).flatMap((node) => ["--rerun", node])];
-    const spared = graph.nodes.some(({ cutoff }) => cutoff) ? ", unless a cutoff spares some" : "";
+    const cutoffNote = graph.nodes.some(({ cutoff }) => cutoff) ? ", unless a cutoff spares some" : "";
     terminal.note(
-      `${plural(tasks, "node")} to make in ${plural(runs, "run")}${spared}:\n  ${runAgain(file, partitions, options, ...flags)}`,
+      `${plural(tasks, "node")} to make in ${plural(runs, "run")}${cutoffNote}:\n  ${runLine(file, partitions, options, ...flags)}`,
     );
     if (hasNewCode)
       terminal.note(
@@ -60,19 +60,19 @@ async function show(control: Control, file: string, graph: Graph, options: RunOp
   return 0;
 }
 
-export async function planCommand(file: string, flags: RunOptions): Promise<Exit> {
+export async function planCommand(file: string, flags: RunFlags): Promise<ExitCode> {
   const { definitions } = await withRuntime(storeOf(flags), (runtime) =>
-    loadReporting(runtime, file, { ...flags, warnings: false }),
+    loadAndReport(runtime, file, { ...flags, warnings: false }),
   );
   if (definitions.length === 0) return 1;
   const { graph } = onlyGraph(file, definitions, "--graph NAME");
-  const options = { ...flags, ...chosen(graph, flags) };
+  const options = { ...flags, ...resolveChoice(graph, flags) };
   checkSelection(graph, options);
   try {
-    return await withStore(options, false, (control) => show(control, file, graph, options));
+    return await withStore(options, false, (app) => printPlan(app, file, graph, options));
   } catch (error) {
     if (!(error instanceof NoStoreError)) throw error;
-    const world = systemWorld();
-    return show({ records: openRecords(new MemoryStore(world.clock)), world }, file, graph, options);
+    const platform = systemPlatform();
+    return printPlan({ records: openRecords(new MemoryStore(platform.clock)), platform }, file, graph, options);
   }
 }

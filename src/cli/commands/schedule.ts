@@ -1,14 +1,14 @@
-import { formatTime } from "../../model/duration.js";
-import { UsageError, UserError } from "../../model/errors.js";
-import { parseInstant } from "../../model/instants.js";
-import { boundsOf, partitionKinds } from "../../model/partition.js";
-import { quote } from "../../model/text.js";
-import { boundsIn, firingsAfter } from "../../model/timeline.js";
-import { wallTime } from "../../model/zone.js";
+import { boundsOf, partitionKinds } from "../../core/partitions/partition.js";
+import { boundsIn, ticksAfter } from "../../core/schedules/timeline.js";
 import { onlyGraph } from "../../runtime/runtime.js";
-import { loadReporting, withRuntime } from "../loading.js";
-import type { Exit } from "../session.js";
-import { type Column, printReport } from "../table.js";
+import { UsageError, UserError } from "../../util/errors.js";
+import { quote } from "../../util/text.js";
+import { formatTime } from "../../util/time/duration.js";
+import { parseInstant } from "../../util/time/parse-instant.js";
+import { wallTime } from "../../util/time/zones.js";
+import { loadAndReport, withRuntime } from "../load-graphs.js";
+import { type Column, printReport } from "../output/table.js";
+import type { ExitCode } from "../store.js";
 
 interface Options {
   readonly graph?: string;
@@ -37,9 +37,9 @@ function parseTime(text: string, zone: string): number {
   );
 }
 
-export async function scheduleCommand(file: string, options: Options): Promise<Exit> {
+export async function scheduleCommand(file: string, options: Options): Promise<ExitCode> {
   const { definitions } = await withRuntime(undefined, (runtime) =>
-    loadReporting(runtime, file, { ...options, warnings: true }),
+    loadAndReport(runtime, file, { ...options, warnings: true }),
   );
   if (definitions.length === 0) return 1;
   const { graph } = onlyGraph(file, definitions, "--graph NAME");
@@ -47,7 +47,7 @@ export async function scheduleCommand(file: string, options: Options): Promise<E
   if (!graph.schedule)
     throw new UserError(`${graph.name} has no schedule; give it one, such as "0 2 * * *" for each day at 02:00`);
   const rows: Row[] = [];
-  for (const { atMs, partition } of firingsAfter(
+  for (const { atMs, partition } of ticksAfter(
     graph,
     options.from === undefined ? Date.now() : parseTime(options.from, timezone),
   )) {

@@ -1,26 +1,26 @@
-import type { Control } from "../../control/control.js";
-import { keyedRuns, type ListedRun, nameRun } from "../../control/find.js";
-import { graphStatuses } from "../../control/graph-status.js";
-import { withWarning } from "../../control/graph-warning.js";
-import { keysMeant } from "../../control/keyed.js";
-import { findGraph } from "../../control/outline.js";
-import { listedSummaries, partitionSummaries } from "../../control/run-lists.js";
-import { statusOf } from "../../control/status.js";
-import { checkTimeName } from "../../control/time-names.js";
-import { inBatches } from "../../model/batched-reads.js";
-import { UsageError, UserError } from "../../model/errors.js";
-import { hasLabels, type LabelFilter } from "../../model/graph.js";
-import { keyOf, shownBy, shownPartition, withKey } from "../../model/keyed.js";
-import { keys, runLabel } from "../../model/keys.js";
-import { boundsOf, partitionKinds } from "../../model/partition.js";
-import type { GraphStatus, MissingRun, NodeStatus, RunSummary } from "../../model/statuses.js";
-import { plural } from "../../model/text.js";
-import { unlessUnreadable } from "../../records/definitions.js";
-import { definitionOf } from "../../records/producers.js";
-import { noteSchedule } from "../schedule-notes.js";
-import { commandLine, type Exit, noteIfUnserved, type StoreOptions, withStore } from "../session.js";
-import { type Column, durationColumn, printReport, printTable, shortHash, styleOf } from "../table.js";
-import { harmless, indent, oneLine, terminal } from "../terminal.js";
+import { hasLabels, type LabelFilter } from "../../core/graph/graph.js";
+import { boundsOf, partitionKinds } from "../../core/partitions/partition.js";
+import { partitionKeyOf, shownPartition, shownPartitionKey, withKey } from "../../core/partitions/partition-keys.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import type { GraphStatus, MissingRun, NodeStatus, RunSummary } from "../../core/statuses.js";
+import { definitionOf } from "../../engine/sources/producers.js";
+import type { AppContext } from "../../features/context.js";
+import { findGraph } from "../../features/graphs/outline.js";
+import { graphStatuses } from "../../features/graphs/status.js";
+import { withWarning } from "../../features/graphs/warning.js";
+import { resolveKeys } from "../../features/partition-keys/expand.js";
+import { keyedRuns, type ListedRun, resolveRunName } from "../../features/runs/find.js";
+import { listedSummaries, partitionSummaries } from "../../features/runs/run-lists.js";
+import { statusOf } from "../../features/runs/status.js";
+import { checkTimeName } from "../../features/runs/time-names.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { mapInBatches } from "../../util/async/batches.js";
+import { UsageError, UserError } from "../../util/errors.js";
+import { plural } from "../../util/text.js";
+import { noteSchedule } from "../output/schedule-notes.js";
+import { type Column, durationColumn, printReport, printTable, shortHash, styleOf } from "../output/table.js";
+import { indent, oneLine, stripControls, terminal } from "../output/terminal.js";
+import { commandLine, type ExitCode, noteIfUnserved, type StoreOptions, withStore } from "../store.js";
 
 interface Options extends StoreOptions, LabelFilter {
   readonly key?: readonly string[];
@@ -43,7 +43,7 @@ const countColumn = (state: "active" | "complete" | "failed" | "cancelled" | "ex
 
 /** Returns the columns for graphs: those that swale prints, then any others that have a value in some row. */
 function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
-  const ofSchedules: Column<GraphStatus>[] = [
+  const scheduleColumns: Column<GraphStatus>[] = [
     { title: "MISSED", cell: (row) => row.missed, style: (row) => (row.missed ? styleOf("missed") : undefined) },
     { title: "NEXT FIRING", cell: (row) => (row.paused ? "paused" : row.next_firing) },
   ];
@@ -58,7 +58,7 @@ function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
       style: ({ latest, warned_partition }) => (warned_partition ? "yellow" : latest && styleOf(latest.state)),
     },
     ...(rows.some(({ expired }) => expired > 0) ? [countColumn("expired")] : []),
-    ...(rows.some(({ missed }) => missed !== undefined) ? ofSchedules : []),
+    ...(rows.some(({ missed }) => missed !== undefined) ? scheduleColumns : []),
   ];
 }
 
@@ -108,26 +108,27 @@ function refuseLabels({ tag, owner }: Options): void {
     throw new UsageError("--tag and --owner pick graphs or nodes, and not runs; leave the graph out, or name one run");
 }
 
-async function showKeyed(control: Control, graph: string, runs: readonly ListedRun[], options: Options): Promise<void> {
+async function showKeyed(app: AppContext, graph: string, runs: readonly ListedRun[], options: Options): Promise<void> {
   refuseLabels(options);
   if (runs.length === 0)
     throw new UserError(
-      `${(await findGraph(control, graph)).name} has no run for ${options.key?.map(shownBy).join(" or ")} there`,
+      `${(await findGraph(app, graph)).name} has no run for ${options.key?.map(shownPartitionKey).join(" or ")} there`,
     );
-  printReport(options, runColumns, await listedSummaries(control, runs));
+  printReport(options, runColumns, await listedSummaries(app, runs));
 }
 
-async function showRun(control: Control, graph: string, partition: string, options: Options): Promise<void> {
+async function showRun(app: AppContext, graph: string, partition: string, options: Options): Promise<void> {
   const [key, ...others] = options.key ?? [];
-  const name = await nameRun(
-    control,
+  const name = await resolveRunName(
+    app,
     graph,
-    others.length === 0 && !keyOf(partition) ? withKey(partition, key) : partition,
+    others.length === 0 && !partitionKeyOf(partition) ? withKey(partition, key) : partition,
   );
-  const ofTime = keyOf(name.partition) === undefined ? await keyedRuns(control, graph, { time: name.partition }) : [];
-  const picked = ofTime.filter((run) => options.key?.includes(keyOf(run.partition) ?? "") ?? true);
-  if (ofTime.length > 0) return showKeyed(control, graph, picked, options);
-  const whole = await statusOf(control, name);
+  const ofTime =
+    partitionKeyOf(name.partition) === undefined ? await keyedRuns(app, graph, { time: name.partition }) : [];
+  const picked = ofTime.filter((run) => options.key?.includes(partitionKeyOf(run.partition) ?? "") ?? true);
+  if (ofTime.length > 0) return showKeyed(app, graph, picked, options);
+  const whole = await statusOf(app, name);
   const status = {
     ...whole,
     nodes: whole.nodes.filter(({ owner, tags = [] }) => hasLabels({ labels: { owner, tags } }, options)),
@@ -143,31 +144,32 @@ async function showRun(control: Control, graph: string, partition: string, optio
     if (status.state !== "expired") printTable(nodeColumns, status.nodes);
     for (const { node, error, skip_reason } of status.nodes) {
       if (skip_reason) terminal.print(`${terminal.paint("dim", `${node}:`)} skipped: ${oneLine(skip_reason)}`);
-      if (error) terminal.print(`${terminal.paint("red", `${node}:`)} ${indent(harmless(error), "    ").trimStart()}`);
+      if (error)
+        terminal.print(`${terminal.paint("red", `${node}:`)} ${indent(stripControls(error), "    ").trimStart()}`);
     }
   }
-  const run = status.served === false && (await control.records.runs.get(keys.run(name)))?.value;
-  if (run) await noteIfUnserved(control, { ref: name, run }, options);
+  const run = status.served === false && (await app.records.runs.get(storeKeys.run(name)))?.value;
+  if (run) await noteIfUnserved(app, { ref: name, run }, options);
 }
 
 /** Resolves `--from`. A year or a partition of any kind is accepted, since it only sets where the list starts. */
-async function firstShown(control: Control, graph: string, typed: string): Promise<string> {
-  const { partition } = await nameRun(control, graph, typed);
+async function resolveFrom(app: AppContext, graph: string, typed: string): Promise<string> {
+  const { partition } = await resolveRunName(app, graph, typed);
   const isTime =
     /^\d{4}$/.test(partition) || partitionKinds.some((kind) => boundsOf(partition, { kind, timezone: "UTC" }));
-  const known = isTime ? undefined : await definitionOf(control.records, graph).catch(unlessUnreadable);
-  if (known) await checkTimeName(control, known, partition);
+  const known = isTime ? undefined : await definitionOf(app.records, graph).catch(ignoreUnreadable);
+  if (known) await checkTimeName(app, known, partition);
   return partition;
 }
 
-async function showGraph(control: Control, graph: string, options: Options): Promise<void> {
-  const from = options.from && (await firstShown(control, graph, options.from));
+async function showGraph(app: AppContext, graph: string, options: Options): Promise<void> {
+  const from = options.from && (await resolveFrom(app, graph, options.from));
   if (options.key) {
-    const runs = await keyedRuns(control, graph, { keys: options.key, limit: options.limit });
-    return showKeyed(control, graph, runs.filter(({ partition }) => partition >= (from ?? "")).reverse(), options);
+    const runs = await keyedRuns(app, graph, { keys: options.key, limit: options.limit });
+    return showKeyed(app, graph, runs.filter(({ partition }) => partition >= (from ?? "")).reverse(), options);
   }
   refuseLabels(options);
-  const rows = await partitionSummaries(control, graph, from, options.limit);
+  const rows = await partitionSummaries(app, graph, from, options.limit);
   printReport(options, runColumns, rows);
   if (options.json) return;
   const missed = rows.filter(({ state }) => state === "missed").map(({ partition }) => partition);
@@ -181,18 +183,22 @@ async function showGraph(control: Control, graph: string, options: Options): Pro
       `of these, the schedule missed ${plural(missed.length, "partition")}; to make up for it:\n  ${command}`,
     );
   }
-  await noteSchedule(control, graph, options);
+  await noteSchedule(app, graph, options);
 }
 
-export function statusCommand(graph: string | undefined, partition: string | undefined, typed: Options): Promise<Exit> {
-  return withStore(typed, false, async (control) => {
-    const key = graph && typed.key && (await keysMeant(control, await findGraph(control, graph), typed.key));
+export function statusCommand(
+  graph: string | undefined,
+  partition: string | undefined,
+  typed: Options,
+): Promise<ExitCode> {
+  return withStore(typed, false, async (app) => {
+    const key = graph && typed.key && (await resolveKeys(app, await findGraph(app, graph), typed.key));
     const options = key ? { ...typed, key } : typed;
     if (graph === undefined) {
-      const rows = await inBatches(await graphStatuses(control, options), (status) => withWarning(control, status));
+      const rows = await mapInBatches(await graphStatuses(app, options), (status) => withWarning(app, status));
       printReport(options, graphColumns(rows), rows);
-    } else if (partition === undefined) await showGraph(control, graph, options);
-    else await showRun(control, graph, partition, options);
+    } else if (partition === undefined) await showGraph(app, graph, options);
+    else await showRun(app, graph, partition, options);
     return 0;
   });
 }

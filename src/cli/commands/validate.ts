@@ -1,17 +1,17 @@
-import { edgeCount } from "../../model/graph.js";
-import { loadReporting, withRuntime } from "../loading.js";
-import { drawGraph } from "../mermaid.js";
-import type { Exit } from "../session.js";
-import { terminal } from "../terminal.js";
+import { edgeCount } from "../../core/graph/graph.js";
+import { loadAndReport, withRuntime } from "../load-graphs.js";
+import { drawGraph } from "../output/mermaid.js";
+import { terminal } from "../output/terminal.js";
+import type { ExitCode } from "../store.js";
 
 export async function validateCommand(
   files: readonly string[],
   options: { json?: boolean; mermaid?: boolean; graph?: string },
-): Promise<Exit> {
-  let exit: Exit = 0;
+): Promise<ExitCode> {
+  let exit: ExitCode = 0;
   for (const file of files) {
     const { definitions, error, faults } = await withRuntime(undefined, (runtime) =>
-      loadReporting(runtime, file, { ...options, warnings: true, refusesAmbiguity: true }),
+      loadAndReport(runtime, file, { ...options, warnings: true, refusesAmbiguity: true }),
     );
     if (definitions.length === 0) {
       exit = 1;

@@ -1,24 +1,28 @@
-import type { Control } from "../../control/control.js";
-import type { Finding } from "../../control/explanation.js";
-import { nameRun } from "../../control/find.js";
-import { publishedToday, type Today, wordsForFile } from "../../control/today.js";
-import { explainNode } from "../../control/why.js";
+import type { RunName } from "../../core/records/records.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
 import type { Definition } from "../../definition/definition.js";
-import { UserError } from "../../model/errors.js";
-import { keys, runLabel } from "../../model/keys.js";
-import type { RunName } from "../../model/records.js";
-import { someOf } from "../../model/text.js";
-import { placesOf } from "../../runtime/runtime.js";
-import { withLog } from "../error-log.js";
-import { withRuntime } from "../loading.js";
-import { type Exit, noteLatest, type StoreOptions, storeOf, suggestion, withStore } from "../session.js";
-import { styleOf } from "../table.js";
-import { indent, oneLine, terminal } from "../terminal.js";
+import type { AppContext } from "../../features/context.js";
+import type { Finding } from "../../features/explain/explanation.js";
+import { explainNode } from "../../features/explain/why.js";
+import { resolveRunName } from "../../features/runs/find.js";
+import {
+  type CurrentDefinition,
+  commandsForFile,
+  currentPublished,
+} from "../../features/staleness/current-definition.js";
+import { dirsOf } from "../../runtime/runtime.js";
+import { UserError } from "../../util/errors.js";
+import { someOf } from "../../util/text.js";
+import { withRuntime } from "../load-graphs.js";
+import { errorWithLog } from "../output/error-log.js";
+import { styleOf } from "../output/table.js";
+import { indent, oneLine, terminal } from "../output/terminal.js";
+import { type ExitCode, noteLatest, type StoreOptions, storeOf, suggestion, withStore } from "../store.js";
 
 type Load = (file: string) => Promise<Definition[] | undefined>;
 
 /** Returns a function that loads a graph file, reading each file only once. */
-function loader(options: StoreOptions): Load {
+function cachingLoader(options: StoreOptions): Load {
   const loaded = new Map<string, ReturnType<Load>>();
   const read: Load = (file) =>
     withRuntime(storeOf(options), (runtime) => runtime.load(file)).catch((error) => {
@@ -33,29 +37,29 @@ function loader(options: StoreOptions): Load {
 }
 
 /** Returns the run's current definition: from the file that `run` last used for it, or else the published one. */
-async function todayOf(control: Control, name: RunName, load: Load): Promise<Today | undefined> {
-  const run = (await control.records.runs.get(keys.run(name)))?.value;
+async function definitionForRun(app: AppContext, name: RunName, load: Load): Promise<CurrentDefinition | undefined> {
+  const run = (await app.records.runs.get(storeKeys.run(name)))?.value;
   if (run?.file !== undefined) {
     const { file, work = process.cwd() } = run;
     const definitions = await load(file);
     const found = definitions?.find(({ graph }) => graph.name === name.graph);
     if (found)
-      return { graph: found.graph, hash: found.hash, places: { ...placesOf(file), work }, ...wordsForFile(name, run) };
+      return { graph: found.graph, hash: found.hash, dirs: { ...dirsOf(file), work }, ...commandsForFile(name, run) };
   }
-  return publishedToday(control, name);
+  return currentPublished(app, name);
 }
 
 function printNode({ node, state, reason, log }: Finding, margin: string, where = ""): void {
-  const { headline, lines } = withLog(reason, log);
+  const { headline, lines } = errorWithLog(reason, log);
   terminal.print(`${margin}${terminal.paint(styleOf(state), node)}${where} ${headline}`);
   for (const line of lines) terminal.print(`${margin}  ${line}`);
 }
 
-export function whyCommand(graph: string, partition: string, node: string, options: StoreOptions): Promise<Exit> {
-  return withStore(options, false, async (control) => {
-    const name = await nameRun(control, graph, partition);
-    const load = loader(options);
-    const explanation = await explainNode(control, name, node, (each) => todayOf(control, each, load));
+export function whyCommand(graph: string, partition: string, node: string, options: StoreOptions): Promise<ExitCode> {
+  return withStore(options, false, async (app) => {
+    const name = await resolveRunName(app, graph, partition);
+    const load = cachingLoader(options);
+    const explanation = await explainNode(app, name, node, (each) => definitionForRun(app, each, load));
     noteLatest(partition, explanation);
     const mend = explanation.mend.map((words) => suggestion(options, words));
     const accept = explanation.accept && suggestion(options, explanation.accept);

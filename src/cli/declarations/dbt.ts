@@ -1,7 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
-import { partitionKinds } from "../../model/partition.js";
-import { varOption } from "../arguments.js";
-import type { Kit } from "../command-kit.js";
+import { partitionKinds } from "../../core/partitions/partition.js";
+import type { Kit } from "../command.js";
+import { varOption } from "../options.js";
 
 const pairs =
   (form: string) =>

@@ -1,6 +1,6 @@
 import { Option } from "commander";
-import { varOption, wholeNumber } from "../arguments.js";
-import { fileHelp, forceHelp, type Kit, takeAssetsHelp } from "../command-kit.js";
+import { fileHelp, forceHelp, type Kit, takeAssetsHelp } from "../command.js";
+import { varOption, wholeNumber } from "../options.js";
 
 export function addDefining(kit: Kit): void {
   const { finish } = kit;
@@ -56,6 +56,6 @@ export function addDefining(kit: Kit): void {
   kit
     .graphCommand("unpublish", "Stop a graph's schedule, and keep its history", "sales")
     .action(async (graph, options) =>
-      finish(await (await import("../commands/switches.js")).switchCommand("unpublish", graph, options)),
+      finish(await (await import("../commands/pause.js")).switchCommand("unpublish", graph, options)),
     );
 }

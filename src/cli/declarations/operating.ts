@@ -1,13 +1,13 @@
 import { Option } from "commander";
+import { tokenRoles } from "../../core/records/records.js";
 import { parsePublicUrl } from "../../http/address.js";
-import { tokenRoles } from "../../model/records.js";
-import { monitors, slots, wholeNumber } from "../arguments.js";
-import type { Kit } from "../command-kit.js";
+import type { Kit } from "../command.js";
+import { monitorUrls, slots, wholeNumber } from "../options.js";
 
-const capacity = () => import("../commands/capacity.js");
+const capacity = () => import("../commands/queues.js");
 const backups = () => import("../commands/backup.js");
 
-const tokens = () => import("../commands/tokens.js");
+const tokens = () => import("../commands/token.js");
 
 function addTokens(parent: Kit): void {
   const kit = parent.group("token", "Make, list and revoke the tokens of the page and the API");
@@ -69,7 +69,7 @@ export function addOperating(kit: Kit): void {
     .option(
       "--monitor <urls>",
       "the NATS servers' monitoring ports, which say how they sync; may be repeated",
-      monitors,
+      monitorUrls,
     )
     .action(async (options) => finish(await (await import("../commands/doctor.js")).doctorCommand(options)));
 

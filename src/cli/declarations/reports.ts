@@ -1,6 +1,6 @@
 import { Option } from "commander";
-import { keyOption, partition, tagOption, wholeNumber } from "../arguments.js";
-import { graphHelp, type Kit, partitionHelp } from "../command-kit.js";
+import { graphHelp, type Kit, partitionHelp } from "../command.js";
+import { keyOption, partition, tagOption, wholeNumber } from "../options.js";
 
 export function addReports(kit: Kit): void {
   const { finish } = kit;

@@ -1,8 +1,8 @@
-import { limits } from "../../model/limits.js";
-import { keyOption, partition, repeated, tagOption, varOption, wholeNumber } from "../arguments.js";
-import { type Kit, partitionHelp, waitHelp } from "../command-kit.js";
+import { limits } from "../../core/limits.js";
+import { type Kit, partitionHelp, waitHelp } from "../command.js";
+import { keyOption, partition, repeated, tagOption, varOption, wholeNumber } from "../options.js";
 
-const requests = () => import("../commands/requests.js");
+const requests = () => import("../requests.js");
 
 export function addRequests(kit: Kit): void {
   const { finish } = kit;
@@ -47,7 +47,7 @@ export function addRequests(kit: Kit): void {
     .option("--dry-run", "list what it would make, and make nothing")
     .option("--wait", "show its progress until it has settled")
     .action(async (graph, id, options) =>
-      finish(await (await import("../backfill/command.js")).backfillCommand(graph, id, options)),
+      finish(await (await import("../commands/backfill.js")).backfillCommand(graph, id, options)),
     );
 
   kit
@@ -113,7 +113,7 @@ export function addRequests(kit: Kit): void {
     kit
       .graphCommand(verb, description, "sales")
       .action(async (graph, options) =>
-        finish(await (await import("../commands/switches.js")).switchCommand(verb, graph, options)),
+        finish(await (await import("../commands/pause.js")).switchCommand(verb, graph, options)),
       );
   }
 }

@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
+import { limits } from "../../core/limits.js";
 import { parseAddress, parsePublicUrl } from "../../http/address.js";
-import { limits } from "../../model/limits.js";
-import { dayMs } from "../../model/zone.js";
+import { dayMs } from "../../util/time/zones.js";
+import { fileHelp, forceHelp, type Kit, partitionHelp, takeAssetsHelp } from "../command.js";
 import {
   duration,
   keyOption,
@@ -12,8 +13,7 @@ import {
   tagOption,
   varOption,
   wholeNumber,
-} from "../arguments.js";
-import { fileHelp, forceHelp, type Kit, partitionHelp, takeAssetsHelp } from "../command-kit.js";
+} from "../options.js";
 
 const shareHelp = "let tasks inherit the credentials of a NATS store";
 
@@ -93,7 +93,9 @@ export function addServing(kit: Kit): void {
   withSlots(withSelection(run), 1)
     .option("--take-assets", takeAssetsHelp)
     .option("--force", "run other code than is published, though a daemon serves the graph")
-    .action(async (file, options) => finish(await (await import("../run/command.js")).runCommand(file, options)));
+    .action(async (file, options) =>
+      finish(await (await import("../run/run-partitions.js")).runCommand(file, options)),
+    );
 
   withSelection(
     kit.storeCommand("plan", "List what run --stale would make, and why", "graph.toml --from 2026-09-01 --to latest"),
@@ -117,7 +119,7 @@ export function addServing(kit: Kit): void {
       "",
       "--pool warehouse=2 --retention 400d",
     ),
-  ).action(async (options) => finish(await (await import("../daemon/command.js")).daemonCommand(options)));
+  ).action(async (options) => finish(await (await import("../commands/daemon.js")).daemonCommand(options)));
 
   withServiceFlags(
     kit
@@ -138,7 +140,7 @@ export function addServing(kit: Kit): void {
         poolSlots(0),
       )
       .option("--share-credentials", shareHelp),
-  ).action(async (options) => finish(await (await import("../daemon/worker.js")).workerCommand(options)));
+  ).action(async (options) => finish(await (await import("../commands/worker.js")).workerCommand(options)));
 
   withWebFlags(
     kit.storeCommand(
@@ -147,12 +149,12 @@ export function addServing(kit: Kit): void {
       "",
       "--listen 0.0.0.0:4747 --public-url https://example.com/freshet",
     ),
-  ).action(async (options) => finish(await (await import("../daemon/web.js")).webCommand(options)));
+  ).action(async (options) => finish(await (await import("../service/web-server.js")).webCommand(options)));
 
   withDaemonFlags(kit.storeCommand("dev", "Be a daemon that publishes files again as they change", "graph.ts"))
     .argument("<file...>", `graph files: ${fileHelp}`)
     .option("--schedules", "fire the schedules too")
     .option("--take-assets", takeAssetsHelp)
     .option("--force", `replace a graph that publish has published, ${forceHelp}`)
-    .action(async (files, options) => finish(await (await import("../daemon/dev.js")).devCommand(files, options)));
+    .action(async (files, options) => finish(await (await import("../commands/dev.js")).devCommand(files, options)));
 }

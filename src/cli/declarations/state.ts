@@ -1,9 +1,9 @@
 // The arguments and help of `freshet state`.
 import { type Command, Option } from "commander";
-import { duration, repeated, wholeNumber } from "../arguments.js";
-import type { Kit } from "../command-kit.js";
+import type { Kit } from "../command.js";
+import { duration, repeated, wholeNumber } from "../options.js";
 
-const load = (): Promise<typeof import("../state/commands.js")> => import("../state/commands.js");
+const load = (): Promise<typeof import("../commands/state.js")> => import("../commands/state.js");
 const patternHelp = "a key whose names may be * or, last, ** (default: every key)";
 
 export function addState(parent: Kit): void {

@@ -1,10 +1,10 @@
 // What serves editors and shells. These print no report, and so have no --json.
 import { Argument, type Command, Option } from "commander";
-import { repeated } from "../arguments.js";
-import type { Exit } from "../session.js";
-import { terminal } from "../terminal.js";
+import { repeated } from "../options.js";
+import { terminal } from "../output/terminal.js";
+import type { ExitCode } from "../store.js";
 
-export function addTooling(program: Command, finish: (exit: Exit) => void): void {
+export function addTooling(program: Command, finish: (exit: ExitCode) => void): void {
   program
     .option("--env-file <file>", "with any command, set the variables in this file; may be repeated", repeated)
     .hook("preAction", async () => {
@@ -28,6 +28,6 @@ export function addTooling(program: Command, finish: (exit: Exit) => void): void
     .addOption(new Option("--answer", "complete the words on stdin").hideHelp())
     .addHelpText("after", '\nExample:\n  eval "$(freshet completions bash)"')
     .action(async (shell, options) =>
-      finish(await (await import("../completions/command.js")).completionsCommand(program, shell, options)),
+      finish(await (await import("../commands/completions.js")).completionsCommand(program, shell, options)),
     );
 }

@@ -1,25 +1,25 @@
 // A plain `run` leaves existing runs as they are. This warns when the user probably wanted something else.
 
-import type { Control } from "../../control/control.js";
-import { Planner } from "../../control/plan.js";
+import { areSameVars, varsFor } from "../../core/graph/vars.js";
+import type { RunRecord } from "../../core/records/records.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { movesRun } from "../../core/runs/selection.js";
 import type { Definition } from "../../definition/definition.js";
-import { keys, runLabel } from "../../model/keys.js";
-import type { RunRecord } from "../../model/records.js";
-import { movesRun } from "../../model/remake.js";
-import { someOf } from "../../model/text.js";
-import { areSameVars, varsFor } from "../../model/vars.js";
-import { placesOf } from "../../runtime/runtime.js";
-import { canAsk, confirms } from "../confirm.js";
-import { shortHash } from "../table.js";
-import { terminal } from "../terminal.js";
-import { type RunOptions, runAgain } from "./options.js";
+import type { AppContext } from "../../features/context.js";
+import { Planner } from "../../features/staleness/planner.js";
+import { dirsOf } from "../../runtime/runtime.js";
+import { someOf } from "../../util/text.js";
+import { askYesNo, canAsk } from "../output/confirm.js";
+import { shortHash } from "../output/table.js";
+import { terminal } from "../output/terminal.js";
+import { type RunFlags, runLine } from "./options.js";
 
 /** Describes the existing runs that have finished or have another definition, and says if any did not complete. */
-function describe(
+function describeExisting(
   runs: ReadonlyMap<string, RunRecord>,
   file: string,
   hash: string,
-): { said: string; retries: boolean } | undefined {
+): { description: string; retries: boolean } | undefined {
   // A plain `run` continues a partial run.
   const isOver = ({ state, only }: RunRecord): boolean => state === "cancelled" || (state !== "active" && !only);
   const over = [...runs.values()].filter(isOver);
@@ -38,36 +38,39 @@ function describe(
           over.length > 0 && `${over.length} of these runs had already settled`,
           differing.length > 0 && `${file} differs from the definition that ${differing.length} of them keep`,
         ];
-  return { said: clauses.filter(Boolean).join(", and "), retries: over.some(({ state }) => state !== "complete") };
+  return {
+    description: clauses.filter(Boolean).join(", and "),
+    retries: over.some(({ state }) => state !== "complete"),
+  };
 }
 
-export interface Advised {
-  readonly options: RunOptions;
+export interface Advice {
+  readonly options: RunFlags;
   /** True if the command that retries a failed run has been shown. */
-  readonly taughtRetry: boolean;
+  readonly showedRetry: boolean;
 }
 
 /**
  * Prints advice, and returns the options to continue with. On a terminal, the user may accept a suggested `--stale`.
  */
 export async function advise(
-  control: Control,
+  app: AppContext,
   file: string,
   { graph, hash }: Definition,
   partitions: readonly string[],
-  options: RunOptions,
-): Promise<Advised> {
-  const { records } = control;
+  options: RunFlags,
+): Promise<Advice> {
+  const { records } = app;
   const runs = new Map<string, RunRecord>();
   const expired: string[] = [];
   for (const partition of partitions) {
     const name = { graph: graph.name, partition };
-    const run = await records.runs.get(keys.run(name));
+    const run = await records.runs.get(storeKeys.run(name));
     if (run?.value.state === "expired") expired.push(runLabel(name));
     else if (run) runs.set(runLabel(name), run.value);
   }
   if (expired.length > 0) terminal.note(`${someOf(expired)} had expired, and will be made anew`);
-  const published = (await records.graphs.get(keys.graph(graph.name)))?.value.definition;
+  const published = (await records.graphs.get(storeKeys.graph(graph.name)))?.value.definition;
   if (published && published !== hash && runs.size < partitions.length) {
     terminal.warn(
       `${file} differs from the published definition ${shortHash(published)} of ${graph.name}; this run uses the file`,
@@ -81,24 +84,23 @@ export async function advise(
     !areSameVars(varsFor(graph, run, options.vars).vars, varsFor(graph, run).vars);
   if (!movesRun(options) && [...runs.values()].some(keepsOtherVars))
     terminal.warn(
-      `a run that exists keeps its variables. To change them, and make again what uses them:\n  ${runAgain(file, partitions, options, "--stale")}`,
+      `a run that exists keeps its variables. To change them, and make again what uses them:\n  ${runLine(file, partitions, options, "--stale")}`,
     );
-  const advice = movesRun(options) ? undefined : describe(runs, file, hash);
-  if (!advice) return { options, taughtRetry: false };
-  const { said, retries } = advice;
+  const advice = movesRun(options) ? undefined : describeExisting(runs, file, hash);
+  if (!advice) return { options, showedRetry: false };
+  const { description, retries } = advice;
   const existing = partitions.filter((partition) => runs.has(runLabel({ graph: graph.name, partition })));
   let stale = 0;
-  for await (const [, plan] of new Planner(control, graph, placesOf(file)).planEach(existing, options))
-    stale += plan.size;
+  for await (const [, plan] of new Planner(app, graph, dirsOf(file)).planEach(existing, options)) stale += plan.size;
   if (stale === 0) {
     terminal.note(
-      `${said}. Nothing is stale. To make every node again:\n  ${runAgain(file, partitions, options, "--all")}`,
+      `${description}. Nothing is stale. To make every node again:\n  ${runLine(file, partitions, options, "--all")}`,
     );
-    return { options, taughtRetry: false };
+    return { options, showedRetry: false };
   }
   terminal.note(
-    `${said}. To make what is stale, failed or missing from the file:\n  ${runAgain(file, partitions, options, "--stale")}`,
+    `${description}. To make what is stale, failed or missing from the file:\n  ${runLine(file, partitions, options, "--stale")}`,
   );
-  if (!canAsk(options) || !(await confirms("Run that now?"))) return { options, taughtRetry: retries };
-  return { options: { ...options, stale: true }, taughtRetry: false };
+  if (!canAsk(options) || !(await askYesNo("Run that now?"))) return { options, showedRetry: retries };
+  return { options: { ...options, stale: true }, showedRetry: false };
 }

@@ -1,4 +1,4 @@
-import { terminal } from "../terminal.js";
+import { terminal } from "../output/terminal.js";
 
 /** Signals that `run` must stop its tasks and end early: on a signal, a closed stdout, or an error. */
 export class Interruption {
@@ -6,22 +6,22 @@ export class Interruption {
   /** True if stdout was closed, so nobody would read a message. */
   isQuiet = false;
   private trigger: () => void = () => {};
-  private faults: unknown[] = [];
+  private errors: unknown[] = [];
   private signalledAtMs: number | undefined;
 
   constructor() {
     this.happened = new Promise((resolve) => {
       this.trigger = resolve;
     });
-    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.signalled());
+    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.onSignal());
     terminal.onClosed = () => {
       this.isQuiet = true;
       this.trigger();
     };
   }
 
-  readonly fault = (error: unknown): void => {
-    this.faults.push(error);
+  readonly fail = (error: unknown): void => {
+    this.errors.push(error);
     this.trigger();
   };
 
@@ -31,14 +31,14 @@ export class Interruption {
   }
 
   /** Throws the first error, which is the cause of any others. */
-  throwFault(): void {
-    if (this.faults.length > 0) throw this.faults[0];
+  throwIfFailed(): void {
+    if (this.errors.length > 0) throw this.errors[0];
   }
 
-  private signalled(): void {
+  private onSignal(): void {
     if (this.signalledAtMs === undefined) {
       this.signalledAtMs = performance.now();
-      if (terminal.isInteractive) terminal.aside("\rstopping the tasks; Ctrl-C again kills them");
+      if (terminal.isInteractive) terminal.printStderr("\rstopping the tasks; Ctrl-C again kills them");
       this.trigger();
       // Wrappers such as npx forward a Ctrl-C that this process has already received.
     } else if (performance.now() - this.signalledAtMs > 200) {

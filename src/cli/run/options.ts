@@ -1,17 +1,17 @@
 // Checks the flags of `run`, `plan` and `accept` against the graph, and formats follow-up commands from them.
 
-import type { Control } from "../../control/control.js";
-import { withKeys } from "../../control/keyed.js";
-import type { Graph } from "../../model/graph.js";
-import { keyOf, timeOf } from "../../model/keyed.js";
-import { checkSelection, type Selection } from "../../model/remake.js";
-import { clauses, didYouMean, quote, someOf } from "../../model/text.js";
-import { chosenPartitions } from "../../model/timeline.js";
-import type { ChoiceFlags } from "../choice.js";
-import { commandLine, type StoreOptions } from "../session.js";
-import { terminal } from "../terminal.js";
+import type { Graph } from "../../core/graph/graph.js";
+import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
+import { checkSelection, type Selection } from "../../core/runs/selection.js";
+import { chosenPartitions } from "../../core/schedules/timeline.js";
+import type { AppContext } from "../../features/context.js";
+import { expandKeys } from "../../features/partition-keys/expand.js";
+import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
+import { terminal } from "../output/terminal.js";
+import type { ChoiceFlags } from "../selection.js";
+import { commandLine, type StoreOptions } from "../store.js";
 
-export interface RunOptions extends StoreOptions, Selection, ChoiceFlags {
+export interface RunFlags extends StoreOptions, Selection, ChoiceFlags {
   readonly graph?: string;
   readonly partition?: string;
   readonly from?: string;
@@ -23,7 +23,7 @@ export interface RunOptions extends StoreOptions, Selection, ChoiceFlags {
   readonly shareCredentials?: boolean;
 }
 
-export function checkNames(graph: Graph, { pool, ...selection }: RunOptions): void {
+export function checkNames(graph: Graph, { pool, ...selection }: RunFlags): void {
   checkSelection(graph, selection);
   if (!pool) return;
   const pools = [...new Set(graph.nodes.map((node) => node.pool))];
@@ -34,7 +34,7 @@ export function checkNames(graph: Graph, { pool, ...selection }: RunOptions): vo
   }
 }
 
-export function choosePartitions(graph: Graph, options: RunOptions, nowMs: number): string[] {
+export function choosePartitions(graph: Graph, options: RunFlags, nowMs: number): string[] {
   const { kind } = graph.partitioning;
   const chosen = chosenPartitions(graph, options, nowMs);
   if (kind !== "none" && (options.partition ?? options.from) === undefined)
@@ -43,9 +43,9 @@ export function choosePartitions(graph: Graph, options: RunOptions, nowMs: numbe
 }
 
 /** Returns the selected partitions, expanded by partition key, for a command that starts no run. */
-export async function chooseRuns(control: Control, graph: Graph, options: RunOptions): Promise<string[]> {
-  const { partitions, warning } = await withKeys(
-    control,
+export async function chooseRuns(app: AppContext, graph: Graph, options: RunFlags): Promise<string[]> {
+  const { partitions, warning } = await expandKeys(
+    app,
     graph,
     choosePartitions(graph, options, Date.now()),
     options.key,
@@ -55,25 +55,25 @@ export async function chooseRuns(control: Control, graph: Graph, options: RunOpt
 }
 
 /** Formats a `run` command for the same partitions and nodes, with other flags. */
-export const runAgain = (
+export const runLine = (
   file: string,
   partitions: readonly string[],
-  options: RunOptions,
+  options: RunFlags,
   ...flags: readonly string[]
 ): string => lineFor("run", file, partitions, options, options.force ? [...flags, "--force"] : flags);
 
-export const acceptLine = (file: string, partitions: readonly string[], { var: _, ...options }: RunOptions): string =>
+export const acceptLine = (file: string, partitions: readonly string[], { var: _, ...options }: RunFlags): string =>
   lineFor("accept", file, partitions, options, []);
 
 function lineFor(
   command: string,
   file: string,
   partitions: readonly string[],
-  options: RunOptions,
+  options: RunFlags,
   flags: readonly string[],
 ): string {
   // Partition keys are repeated as the user gave them.
-  const times = keyOf(options.partition ?? "") === undefined ? partitions.map(timeOf) : partitions;
+  const times = partitionKeyOf(options.partition ?? "") === undefined ? partitions.map(timeOf) : partitions;
   const [first = "none", last = first] = [times[0], times.at(-1)];
   const range =
     first !== last
@@ -95,7 +95,7 @@ function lineFor(
 }
 
 /** Formats the command that resumes a range. The flags have been applied to the first `reached` partitions only. */
-export function resumeLine(file: string, partitions: readonly string[], reached: number, options: RunOptions): string {
+export function resumeLine(file: string, partitions: readonly string[], reached: number, options: RunFlags): string {
   const { stale, retryFailed, all, rerun = [] } = options;
   const given = [
     stale && "--stale",
@@ -105,6 +105,6 @@ export function resumeLine(file: string, partitions: readonly string[], reached:
   ];
   const flags = reached < partitions.length ? given.filter((flag) => typeof flag === "string") : [];
   const wouldRepeat = reached > 0 && flags.length > 0 && (all || rerun.length > 0);
-  if (!wouldRepeat) return runAgain(file, partitions, options, ...flags);
-  return `${runAgain(file, partitions.slice(0, reached), options)}; ${runAgain(file, partitions.slice(reached), options, ...flags)}`;
+  if (!wouldRepeat) return runLine(file, partitions, options, ...flags);
+  return `${runLine(file, partitions.slice(0, reached), options)}; ${runLine(file, partitions.slice(reached), options, ...flags)}`;
 }

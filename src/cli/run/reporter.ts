@@ -1,15 +1,16 @@
 // Reports the progress of `run` as swale's lines or as JSON. A terminal gets `LiveReporter`.
-import type { Prepared } from "../../control/prepare-run.js";
-import { durationOf } from "../../control/status.js";
-import type { Node } from "../../model/graph.js";
-import { runLabel } from "../../model/keys.js";
-import type { NodeRecord } from "../../model/records.js";
-import type { RunView } from "../../model/run-view.js";
-import type { RunListener } from "../../records/feed.js";
-import { harmless, indent, terminal } from "../terminal.js";
+
+import type { Node } from "../../core/graph/graph.js";
+import type { NodeRecord } from "../../core/records/records.js";
+import { runLabel } from "../../core/records/store-keys.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { durationOf } from "../../features/runs/status.js";
+import type { PreparedRun } from "../../features/runs/submit.js";
+import type { RunListener } from "../../storage/records/run-feed.js";
+import { indent, stripControls, terminal } from "../output/terminal.js";
 
 export interface Reporter {
-  began(view: RunView, prepared: Prepared): void;
+  began(view: RunView, prepared: PreparedRun): void;
   /** Called when the run's view has been replaced. */
   moved?(view: RunView): void;
   /** Called when a node has a result. `isNew` is false for a result from before this command. */
@@ -21,24 +22,24 @@ export interface Reporter {
 }
 
 /** Returns a listener that passes each of a run's current results to the reporter, once. */
-export function listenerFor(reporter: Reporter, prepared: Prepared): RunListener {
-  const told = new Map<string, number>();
+export function listenerFor(reporter: Reporter, prepared: PreparedRun): RunListener {
+  const reported = new Map<string, number>();
   const reasons = new Map<string, string>();
-  const tellWait = (view: RunView, node: Node): void => {
-    const claim = view.openClaimOf(node);
+  const reportWait = (view: RunView, node: Node): void => {
+    const taskState = view.openTaskStateOf(node);
     if (
-      claim?.state !== "waiting" ||
-      (claim.for !== "source" && !claim.wake) ||
-      reasons.get(node.name) === claim.reason
+      taskState?.state !== "waiting" ||
+      (taskState.for !== "source" && !taskState.wake) ||
+      reasons.get(node.name) === taskState.reason
     )
       return;
-    reasons.set(node.name, claim.reason);
-    reporter.waits?.(view, node, claim.reason);
+    reasons.set(node.name, taskState.reason);
+    reporter.waits?.(view, node, taskState.reason);
   };
   let current: RunView | undefined;
-  const tell = (view: RunView, record: NodeRecord | undefined, isNew: boolean): void => {
-    if (!record || told.get(record.node) === record.rerun) return;
-    told.set(record.node, record.rerun);
+  const report = (view: RunView, record: NodeRecord | undefined, isNew: boolean): void => {
+    if (!record || reported.get(record.node) === record.rerun) return;
+    reported.set(record.node, record.rerun);
     reporter.recorded(view, record, isNew);
   };
   return {
@@ -49,14 +50,14 @@ export function listenerFor(reporter: Reporter, prepared: Prepared): RunListener
       current = view;
       const records = view.graph.nodes.flatMap((node) => view.currentRecordOf(node) ?? []);
       for (const record of records.sort((a, b) => a.terminated_at_ms - b.terminated_at_ms))
-        tell(view, record, !isFirst);
-      if (view.totals.ready > 0) for (const node of view.graph.nodes) tellWait(view, node);
+        report(view, record, !isFirst);
+      if (view.totals.ready > 0) for (const node of view.graph.nodes) reportWait(view, node);
     },
     changed(node) {
       if (!current) return;
       const record = current.currentRecordOf(node);
-      if (record) tell(current, record, true);
-      else tellWait(current, node);
+      if (record) report(current, record, true);
+      else reportWait(current, node);
     },
   };
 }
@@ -73,8 +74,8 @@ export const lineReporter: Reporter = {
   },
   recorded(_, { node, status, run_id, error, skipped, skip_reason }) {
     terminal.print(`  ${node}: ${skipped ? "skipped" : status} (${run_id})`);
-    if (skip_reason) terminal.print(indent(harmless(skip_reason), "    "));
-    if (error) terminal.print(indent(harmless(error), "    "));
+    if (skip_reason) terminal.print(indent(stripControls(skip_reason), "    "));
+    if (error) terminal.print(indent(stripControls(error), "    "));
   },
   waits: (view, node, reason) => terminal.note(`${node.name} of ${runLabel(view.ref)} waits for ${reason}`),
   settled: (view) => terminal.print(`${runLabel(view.ref)}: ${view.run.state}`),

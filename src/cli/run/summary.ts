@@ -1,16 +1,16 @@
 // Formats the summary of a finished run for a terminal.
 
-import type { Control } from "../../control/control.js";
-import { lastLogLines } from "../../control/logs.js";
-import { firstFailedMember } from "../../model/failed-member.js";
-import { runLabel } from "../../model/keys.js";
-import type { RunView } from "../../model/run-view.js";
-import type { NodeState } from "../../model/statuses.js";
-import { plural } from "../../model/text.js";
-import { withLog } from "../error-log.js";
-import { commandLine, type StoreOptions } from "../session.js";
-import { styleOf } from "../table.js";
-import { oneLine, terminal } from "../terminal.js";
+import { runLabel } from "../../core/records/store-keys.js";
+import { firstFailedMember } from "../../core/runs/failed-member.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import type { NodeState } from "../../core/statuses.js";
+import type { AppContext } from "../../features/context.js";
+import { lastLogLines } from "../../features/logs/logs.js";
+import { plural } from "../../util/text.js";
+import { errorWithLog } from "../output/error-log.js";
+import { styleOf } from "../output/table.js";
+import { oneLine, terminal } from "../output/terminal.js";
+import { commandLine, type StoreOptions } from "../store.js";
 
 const logLines = 10;
 const failuresShown = 5;
@@ -50,23 +50,23 @@ export function summaryLine(view: RunView, took: string): string {
   return `${terminal.paint(styleOf(state), headline)}${took}: ${describeTotals(view)}`;
 }
 
-export async function describeFailures(control: Control, view: RunView, options: StoreOptions): Promise<string[]> {
+export async function describeFailures(app: AppContext, view: RunView, options: StoreOptions): Promise<string[]> {
   const { paint } = terminal;
   const failed = view.graph.nodes.filter((node) => view.stateOf(node) === "failed");
   const lines: string[] = [];
   for (const node of failed.slice(0, failuresShown)) {
     const member = firstFailedMember(view, node);
-    const log = await lastLogLines(control, view, node, member, logLines);
-    const account = withLog(view.currentRecordOf(node)?.error ?? "", log);
+    const log = await lastLogLines(app, view, node, member, logLines);
+    const details = errorWithLog(view.currentRecordOf(node)?.error ?? "", log);
     // Do not repeat the log's last line in the headline, since it is shown right below.
     const repeated = `: ${log.at(-1)?.trim()}`;
-    const headline = account.headline.endsWith(repeated)
-      ? account.headline.slice(0, -repeated.length)
-      : account.headline;
+    const headline = details.headline.endsWith(repeated)
+      ? details.headline.slice(0, -repeated.length)
+      : details.headline;
     const title = view.hasFailed(node)
       ? paint("red", `${marks.failed} ${node.name}`)
       : paint("yellow", `! ${node.name}`);
-    lines.push("", `${title}: ${headline}`, ...account.lines.map((line) => `  ${line}`));
+    lines.push("", `${title}: ${headline}`, ...details.lines.map((line) => `  ${line}`));
     if (log.length === 0) continue;
     const flags = member === undefined ? [] : ["--member", String(member)];
     const command = commandLine(options, "logs", view.ref.graph, view.ref.partition, node.name, ...flags);

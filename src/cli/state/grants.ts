@@ -1,10 +1,10 @@
-import { UsageError } from "../../model/errors.js";
-import { roles } from "../../records/roles.js";
-import { parseStateName } from "../../state/checks.js";
-import { grantsFor } from "../../store/grants.js";
-import { checkSubjectOptions } from "../../store/nats-address.js";
-import type { Exit } from "../session.js";
-import { terminal } from "../terminal.js";
+import { roles } from "../../engine/coordination/roles.js";
+import { parseStateName } from "../../state/validate.js";
+import { checkSubjectOptions } from "../../storage/nats-address.js";
+import { grantsFor } from "../../storage/nats-grants.js";
+import { UsageError } from "../../util/errors.js";
+import { terminal } from "../output/terminal.js";
+import type { ExitCode } from "../store.js";
 import { asArgument } from "./usage.js";
 
 interface GrantsOptions {
@@ -21,7 +21,7 @@ const bucketsOf = (names: readonly string[]): string[] => [
   ...new Set(names.map((name) => asArgument(() => parseStateName(name)).bucket)),
 ];
 
-export function grantsCommand(names: readonly string[], options: GrantsOptions): Exit {
+export function grantsCommand(names: readonly string[], options: GrantsOptions): ExitCode {
   const own = bucketsOf(names);
   const read = bucketsOf(options.reads ?? []).filter((bucket) => !own.includes(bucket));
   const role = options.role && roles[options.role];

@@ -1,4 +1,4 @@
-import { messageOf, UsageError, UserError } from "../../model/errors.js";
+import { messageOf, UsageError, UserError } from "../../util/errors.js";
 
 /** Runs one of the library's checks on a command-line argument, and turns its failure into a usage error. */
 export function asArgument<T>(check: () => T): T {

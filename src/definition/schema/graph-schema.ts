@@ -1,15 +1,15 @@
 // Builds the JSON Schema of a graph file. It checks each field separately, and accepts all that the validator accepts.
-import { alertEvents } from "../../model/alerts.js";
-import { namePattern } from "../../model/graph.js";
-import { limits } from "../../model/limits.js";
-import { varName } from "../../model/vars.js";
-import { readAlert } from "../alert.js";
-import { checkDefaults } from "../defaults.js";
-import { readHeader } from "../header.js";
-import { readNode } from "../node.js";
-import { operatorNames, readParams } from "../params.js";
-import { readSource } from "../sources.js";
-import { Table } from "../table.js";
+import { alertEvents } from "../../core/graph/alerts.js";
+import { namePattern } from "../../core/graph/graph.js";
+import { varName } from "../../core/graph/vars.js";
+import { limits } from "../../core/limits.js";
+import { readAlert } from "../validate/alert.js";
+import { checkDefaults } from "../validate/defaults.js";
+import { readHeader } from "../validate/graph.js";
+import { readNode } from "../validate/node.js";
+import { operatorNames, readParams } from "../validate/params.js";
+import { readSource } from "../validate/source.js";
+import { Table } from "../validate/table.js";
 import { descriptions } from "./descriptions.js";
 import { keywordSchema, type Schema, type Surveyed, survey } from "./survey.js";
 

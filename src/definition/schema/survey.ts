@@ -1,7 +1,7 @@
 // Discovers a table's fields by running its reader on an empty table and recording each read. The JSON Schema therefore
 // has no list of fields, types or bounds of its own that could become outdated.
-import { durationPattern } from "../../model/duration.js";
-import { Table } from "../table.js";
+import { durationPattern } from "../../util/time/duration.js";
+import { Table } from "../validate/table.js";
 
 export type Schema = Readonly<Record<string, unknown>>;
 
@@ -24,7 +24,7 @@ class Survey extends Table implements Surveyed {
   readonly properties: Record<string, Schema> = {};
   readonly required: string[] = [];
 
-  private note(key: string, schema: Schema): undefined {
+  private record(key: string, schema: Schema): undefined {
     this.properties[key] = schema;
   }
 
@@ -33,15 +33,15 @@ class Survey extends Table implements Surveyed {
     return this;
   }
 
-  override raw = (key: string) => this.note(key, this.properties[key] ?? {});
-  override string = (key: string) => this.note(key, { type: "string" });
-  override strings = (key: string) => this.note(key, { type: "array", items: { type: "string" } });
-  override boolean = (key: string) => this.note(key, { type: "boolean" });
-  override keyword = (key: string, words: readonly string[]) => this.note(key, keywordSchema(words));
-  override duration = (key: string) => this.note(key, { type: "string", pattern: durationPattern.source });
-  override table = (key: string) => this.note(key, { type: "object" });
+  override raw = (key: string) => this.record(key, this.properties[key] ?? {});
+  override string = (key: string) => this.record(key, { type: "string" });
+  override strings = (key: string) => this.record(key, { type: "array", items: { type: "string" } });
+  override boolean = (key: string) => this.record(key, { type: "boolean" });
+  override keyword = (key: string, words: readonly string[]) => this.record(key, keywordSchema(words));
+  override duration = (key: string) => this.record(key, { type: "string", pattern: durationPattern.source });
+  override table = (key: string) => this.record(key, { type: "object" });
   override integer = (key: string, minimum: number, maximum: number) =>
-    this.note(key, { type: "integer", minimum, maximum });
+    this.record(key, { type: "integer", minimum, maximum });
 }
 
 export function survey(read: (table: Table) => unknown): Surveyed {

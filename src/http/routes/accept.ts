@@ -1,17 +1,17 @@
 // The route that accepts stale results.
 import * as z from "zod";
-import { accept, acceptEffect, countResults } from "../../control/accept.js";
-import { withKeys } from "../../control/keyed.js";
-import { findGraph } from "../../control/outline.js";
-import { notPublished } from "../../control/published.js";
-import { storedToday } from "../../control/today.js";
-import { NotFoundError } from "../../model/errors.js";
-import { limits } from "../../model/limits.js";
-import { checkSelection } from "../../model/remake.js";
-import { chosenPartitions } from "../../model/timeline.js";
+import { limits } from "../../core/limits.js";
+import { checkSelection } from "../../core/runs/selection.js";
+import { chosenPartitions } from "../../core/schedules/timeline.js";
+import { findGraph } from "../../features/graphs/outline.js";
+import { expandKeys } from "../../features/partition-keys/expand.js";
+import { notPublishedMessage } from "../../features/publishing/published.js";
+import { accept, acceptEffect, countResults } from "../../features/staleness/accept.js";
+import { currentStored } from "../../features/staleness/current-definition.js";
+import { NotFoundError } from "../../util/errors.js";
 import { route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { keys, previewing } from "./choices.js";
+import { keysField, previewFields } from "./fields.js";
 
 export const acceptRoute = route(
   {
@@ -24,26 +24,19 @@ export const acceptRoute = route(
       from: z.string().optional().describe("With `to`, a range in place of one partition"),
       to: z.string().optional(),
       only: z.array(z.string()).min(1).optional().describe("These nodes, and what they need"),
-      keys,
-      ...previewing,
+      keys: keysField,
+      ...previewFields,
     }),
-    answer: shapes.Acceptance,
+    response: shapes.Acceptance,
   },
-  async ({ control, params, body: { only, keys, dry_run, preview, ...times } }) => {
-    const graph = await findGraph(control, params.graph);
+  async ({ app, params, body: { only, keys, dry_run, preview, ...times } }) => {
+    const graph = await findGraph(app, params.graph);
     checkSelection(graph, { only });
-    const { partitions } = await withKeys(
-      control,
-      graph,
-      chosenPartitions(graph, times, control.world.clock.now()),
-      keys,
-    );
-    const today = await storedToday(control, { graph: graph.name, partition: partitions.at(-1) ?? "none" });
-    if (!today) throw new NotFoundError(await notPublished(control, graph.name));
-    const request = { definition: today, places: today.places, partitions, only, preview };
-    const { rows, ...named } = dry_run
-      ? await acceptEffect(control, request)
-      : { rows: await accept(control, request) };
+    const { partitions } = await expandKeys(app, graph, chosenPartitions(graph, times, app.platform.clock.now()), keys);
+    const today = await currentStored(app, { graph: graph.name, partition: partitions.at(-1) ?? "none" });
+    if (!today) throw new NotFoundError(await notPublishedMessage(app, graph.name));
+    const request = { definition: today, dirs: today.dirs, partitions, only, preview };
+    const { rows, ...named } = dry_run ? await acceptEffect(app, request) : { rows: await accept(app, request) };
     return { ...countResults(rows), nodes: rows.slice(0, limits.pageItems), ...named };
   },
 );

@@ -1,14 +1,14 @@
 // The routes that list and describe assets.
 import * as z from "zod";
-import { assetDetail, graphMaking } from "../../control/asset-detail.js";
-import { assetHistory } from "../../control/asset-history.js";
-import { assetCatalogue } from "../../control/assets.js";
-import { Health } from "../../control/health.js";
-import { type Graph, hasLabels, type Node } from "../../model/graph.js";
-import { byKey, keyedPage } from "../paging.js";
+import { type Graph, hasLabels, type Node } from "../../core/graph/graph.js";
+import { assetDetail, graphProducing } from "../../features/assets/asset-detail.js";
+import { assetHistory } from "../../features/assets/asset-history.js";
+import { assetCatalogue } from "../../features/assets/catalogue.js";
+import { HealthReport } from "../../features/health/asset-health.js";
+import { keyedPage, keyPaging } from "../paging.js";
 import { route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { filterOf, key, labels } from "./choices.js";
+import { filterOf, keyField, labelFields } from "./fields.js";
 
 export const assetRoutes = [
   route(
@@ -18,19 +18,19 @@ export const assetRoutes = [
       path: "/assets",
       summary: "The assets of all graphs, by name",
       query: {
-        ...byKey(),
-        ...labels,
+        ...keyPaging(),
+        ...labelFields,
         q: z.string().trim().default("").describe("Part of its name, description or graph"),
       },
-      answer: shapes.AssetSummaries,
+      response: shapes.AssetSummaries,
     },
-    async ({ control, query: { cursor = "", limit, q, ...asked } }) => {
+    async ({ app, query: { cursor = "", limit, q, ...asked } }) => {
       const filter = filterOf(asked);
       const wanted = (node: Node, { name }: Graph, asset: string): boolean =>
         asset >= cursor &&
         hasLabels(node, filter) &&
         [asset, node.description, name].some((text) => text?.toLowerCase().includes(q.toLowerCase()));
-      const health = await Health.of(control);
+      const health = await HealthReport.of(app);
       const { items, next } = keyedPage(health.assets(wanted), limit, (asset) => asset);
       return { items: await health.judge(items), next };
     },
@@ -41,10 +41,10 @@ export const assetRoutes = [
       method: "get",
       path: "/assets/{asset}",
       summary: "An asset, with its lineage and its last partitions",
-      query: { limit: byKey(120).limit },
-      answer: shapes.Asset,
+      query: { limit: keyPaging(120).limit },
+      response: shapes.Asset,
     },
-    ({ control, params, query }) => assetDetail(control, params.asset, query.limit),
+    ({ app, params, query }) => assetDetail(app, params.asset, query.limit),
   ),
   route(
     {
@@ -55,12 +55,12 @@ export const assetRoutes = [
       query: {
         from: z.string().trim().min(1).optional().describe("As in 2026-09-15 or 2026-09. Without it, up to 120 times"),
         to: z.string().trim().min(1).optional().describe("By default the latest time that has a record"),
-        key: key.optional().describe("Without it, the keys of each time are summed"),
+        key: keyField.optional().describe("Without it, the keys of each time are summed"),
         field: z.string().trim().default("").describe("Part of the paths of the numbers to give"),
       },
-      answer: shapes.AssetHistory,
+      response: shapes.AssetHistory,
     },
-    async ({ control, params: { asset }, query }) =>
-      assetHistory(control, graphMaking(await assetCatalogue(control), asset), asset, query),
+    async ({ app, params: { asset }, query }) =>
+      assetHistory(app, graphProducing(await assetCatalogue(app), asset), asset, query),
   ),
 ];

@@ -15,9 +15,9 @@ export const eventRoute = (streams: EventStreams, identify: (context: Context<En
       path: "/events",
       summary: "What has changed: each `change` event holds the schema Changes",
       query: { after: id.optional().describe("The last event's id, for a client that cannot send Last-Event-ID") },
-      answer: "text/event-stream",
+      response: "text/event-stream",
     },
-    async ({ context, query, caller, control }) => {
+    async ({ context, query, caller, app }) => {
       const headers = {
         "content-type": "text/event-stream",
         "cache-control": "no-store, no-transform",
@@ -32,7 +32,7 @@ export const eventRoute = (streams: EventStreams, identify: (context: Context<En
       const isAllowed = (): Promise<boolean> => identify(context).then(Boolean, () => false);
       if (outgoing.destroyed || outgoing.headersSent) return RESPONSE_ALREADY_SENT;
       begin(outgoing.writeHead(200, headers), lastId, isAllowed);
-      const { clock } = control.world;
+      const { clock } = app.platform;
       const leftMs = (caller?.endsAtMs ?? 0) - clock.now();
       if (leftMs !== Infinity)
         outgoing.on(

@@ -1,26 +1,26 @@
 // The routes that list, describe, backfill, pause and resume graphs.
 import * as z from "zod";
-import { planBackfill, requestBackfill } from "../../control/backfills.js";
-import type { Control } from "../../control/control.js";
-import { graphOverview, listedGraphs } from "../../control/graph-status.js";
-import { labelsInUse } from "../../control/labels.js";
-import { findGraph, outlineOf } from "../../control/outline.js";
-import { setPaused, switchEffect } from "../../control/pause.js";
-import { listedRunsAt } from "../../control/run-detail.js";
-import { shownLabels } from "../../model/graph.js";
-import { limits } from "../../model/limits.js";
-import { unlessUnreadable } from "../../records/definitions.js";
-import { workingDaemon } from "../../records/holders.js";
-import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
-import { granted, route } from "../route.js";
+import { shownLabels } from "../../core/graph/graph.js";
+import { limits } from "../../core/limits.js";
+import { workingDaemon } from "../../engine/coordination/lease-holders.js";
+import { planBackfill, requestBackfill } from "../../features/backfills/request.js";
+import type { AppContext } from "../../features/context.js";
+import { labelsInUse } from "../../features/graphs/labels.js";
+import { findGraph, outlineOf } from "../../features/graphs/outline.js";
+import { graphOverview, listedGraphs } from "../../features/graphs/status.js";
+import { listedRunsAt } from "../../features/runs/run-detail.js";
+import { setPaused, switchEffect } from "../../features/schedules/pause.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { keyedPage, keyPaging, offsetPage, offsetPaging } from "../paging.js";
+import { appliedOrThrow, route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { filterOf, keys, labels, previewed, previewing, vars } from "./choices.js";
+import { effectOrThrow, filterOf, keysField, labelFields, previewFields, varsField } from "./fields.js";
 
 const recentRuns = 30;
 
-async function summarize(control: Control, name: string) {
-  const graph = await findGraph(control, name).catch(unlessUnreadable);
-  const { status, recent } = await graphOverview(control, name, recentRuns);
+async function summarize(app: AppContext, name: string) {
+  const graph = await findGraph(app, name).catch(ignoreUnreadable);
+  const { status, recent } = await graphOverview(app, name, recentRuns);
   return {
     ...status,
     description: graph?.description,
@@ -30,24 +30,24 @@ async function summarize(control: Control, name: string) {
     timezone: graph?.partitioning.timezone,
     schedule: graph?.schedule?.text,
     trigger: graph?.trigger,
-    recent: await listedRunsAt(control, name, recent),
+    recent: await listedRunsAt(app, name, recent),
   };
 }
 
-const switchRoute = (verb: "pause" | "resume", summary: string) =>
+const pauseRoute = (operation: "pause" | "resume", summary: string) =>
   route(
     {
-      id: verb,
+      id: operation,
       method: "post",
-      path: `/graphs/{graph}/${verb}`,
+      path: `/graphs/{graph}/${operation}`,
       summary,
-      body: z.strictObject(previewing),
-      answer: shapes.ReceiptOrSwitchEffect,
+      body: z.strictObject(previewFields),
+      response: shapes.ReceiptOrSwitchEffect,
     },
-    async ({ control, params, body }) => {
-      await findGraph(control, params.graph);
-      if (body.dry_run) return previewed(await switchEffect(control, params.graph, verb === "pause"));
-      return granted(await setPaused(control, params.graph, verb === "pause", body));
+    async ({ app, params, body }) => {
+      await findGraph(app, params.graph);
+      if (body.dry_run) return effectOrThrow(await switchEffect(app, params.graph, operation === "pause"));
+      return appliedOrThrow(await setPaused(app, params.graph, operation === "pause", body));
     },
   );
 
@@ -60,15 +60,15 @@ export const graphRoutes = [
       method: "get",
       path: "/graphs",
       summary: "The graphs that are published or have runs, by name",
-      query: { ...byKey(50), ...labels, q: z.string().trim().default("").describe("Part of a name") },
-      answer: shapes.GraphSummaries,
+      query: { ...keyPaging(50), ...labelFields, q: z.string().trim().default("").describe("Part of a name") },
+      response: shapes.GraphSummaries,
     },
-    async ({ control, query: { cursor = "", limit, q, ...asked } }) => {
-      const matching = (await listedGraphs(control, filterOf(asked))).filter(
+    async ({ app, query: { cursor = "", limit, q, ...asked } }) => {
+      const matching = (await listedGraphs(app, filterOf(asked))).filter(
         (name) => name >= cursor && name.includes(q.toLowerCase()),
       );
       const page = keyedPage(matching, limit, (name) => name);
-      return { ...page, items: await Promise.all(page.items.map((name) => summarize(control, name))) };
+      return { ...page, items: await Promise.all(page.items.map((name) => summarize(app, name))) };
     },
   ),
   route(
@@ -77,14 +77,14 @@ export const graphRoutes = [
       method: "get",
       path: "/graphs/{graph}",
       summary: "A graph, with a page of its nodes",
-      query: byPlace(limits.pageNodes, limits.pageNodes),
-      answer: shapes.Graph,
+      query: offsetPaging(limits.pageNodes, limits.pageNodes),
+      response: shapes.Graph,
     },
-    async ({ control, params, query }) => {
-      const { nodes, vars, keying } = await findGraph(control, params.graph);
-      const { items, next } = placedPage(nodes, query);
+    async ({ app, params, query }) => {
+      const { nodes, vars, keying } = await findGraph(app, params.graph);
+      const { items, next } = offsetPage(nodes, query);
       return {
-        ...(await summarize(control, params.graph)),
+        ...(await summarize(app, params.graph)),
         vars,
         keys_from: keying && "from" in keying ? keying.from : undefined,
         node_count: nodes.length,
@@ -99,9 +99,9 @@ export const graphRoutes = [
       method: "get",
       path: "/labels",
       summary: "The owners and tags of all graphs and nodes",
-      answer: shapes.Labels,
+      response: shapes.Labels,
     },
-    ({ control }) => labelsInUse(control),
+    ({ app }) => labelsInUse(app),
   ),
   route(
     {
@@ -117,18 +117,18 @@ export const graphRoutes = [
         all: z.boolean().optional(),
         only: names,
         rerun: names,
-        vars,
-        keys,
+        vars: varsField,
+        keys: keysField,
         max_active: z.int().min(1).max(limits.activeRuns).optional(),
         newest_first: z.boolean().optional(),
-        ...previewing,
+        ...previewFields,
       }),
-      answer: shapes.BackfillPlan,
+      response: shapes.BackfillPlan,
     },
-    async ({ control, reader, params: { graph }, body: { dry_run, preview, ...asked } }) => {
+    async ({ app, reader, params: { graph }, body: { dry_run, preview, ...asked } }) => {
       const plan = await planBackfill(reader, { graph, ...asked });
       const { request, work, left, leftFailed, keys, warning } = plan;
-      const backfill = dry_run ? undefined : (await requestBackfill(control, plan, { preview })).id;
+      const backfill = dry_run ? undefined : (await requestBackfill(app, plan, { preview })).id;
       const { from, to } = request;
       return {
         backfill,
@@ -143,11 +143,11 @@ export const graphRoutes = [
         work: work.slice(0, limits.pageItems),
         var_groups: plan.vars.slice(0, limits.pageItems),
         under_way: plan.underWay,
-        served: (await workingDaemon(control.records, control.world)) !== undefined,
+        served: (await workingDaemon(app.records, app.platform)) !== undefined,
         preview: plan.preview,
       };
     },
   ),
-  switchRoute("pause", "Stop a graph's schedule from firing"),
-  switchRoute("resume", "Let a paused schedule fire again"),
+  pauseRoute("pause", "Stop a graph's schedule from firing"),
+  pauseRoute("resume", "Let a paused schedule fire again"),
 ];

@@ -1,29 +1,29 @@
 // The routes that read, search and download logs.
 import * as z from "zod";
+import { safePartition } from "../../core/runs/ids.js";
 import {
   loggedAttempts,
-  memberMeant,
   openLog,
   pageAfter,
   pageUpTo,
   partsFrom,
   searchLog,
-} from "../../control/log-pages.js";
-import { UsageError } from "../../model/errors.js";
-import { safePartition } from "../../model/ids.js";
-import { byPlace, placedPage, whole } from "../paging.js";
+  selectMember,
+} from "../../features/logs/log-pages.js";
+import { UsageError } from "../../util/errors.js";
+import { offsetPage, offsetPaging, wholeNumber } from "../paging.js";
 import { route } from "../route.js";
 import * as shapes from "../shapes.js";
 import { findNode, nodePath } from "./nodes.js";
 
 const path = `${nodePath}/logs`;
-const member = whole
+const member = wholeNumber
   .optional()
   .describe("Of a mapped node. By default the first that failed in that rerun, or else the first that it made");
 const selection = {
   member,
-  rerun: whole.optional(),
-  attempt: whole.min(1).optional().describe("By default the latest"),
+  rerun: wholeNumber.optional(),
+  attempt: wholeNumber.min(1).optional().describe("By default the latest"),
 };
 
 export const logRoutes = [
@@ -33,14 +33,18 @@ export const logRoutes = [
       method: "get",
       path,
       summary: "A page of an attempt's log: by default, the last",
-      query: { ...selection, after: whole.optional().describe("0 for the first page"), up_to: whole.optional() },
-      answer: shapes.LogPage,
+      query: {
+        ...selection,
+        after: wholeNumber.optional().describe("0 for the first page"),
+        up_to: wholeNumber.optional(),
+      },
+      response: shapes.LogPage,
     },
-    async ({ control, params, query }) => {
+    async ({ app, params, query }) => {
       const { after, up_to } = query;
       if (after !== undefined && up_to !== undefined) throw new UsageError("give after or up_to, not both");
-      const { name, isOpen, ...log } = await openLog(control, ...(await findNode(control, params)), query);
-      const page = await (after === undefined ? pageUpTo(control, name, up_to) : pageAfter(control, name, after));
+      const { name, isOpen, ...log } = await openLog(app, ...(await findNode(app, params)), query);
+      const page = await (after === undefined ? pageUpTo(app, name, up_to) : pageAfter(app, name, after));
       return { ...log, ...page, open: isOpen };
     },
   ),
@@ -50,12 +54,12 @@ export const logRoutes = [
       method: "get",
       path: `${path}/search`,
       summary: "The lines that hold a text, whatever its case. A page may be empty and have a next",
-      query: { ...selection, q: z.string().trim().min(1).max(200), cursor: byPlace().cursor },
-      answer: shapes.LogMatches,
+      query: { ...selection, q: z.string().trim().min(1).max(200), cursor: offsetPaging().cursor },
+      response: shapes.LogMatches,
     },
-    async ({ control, params, query }) => {
-      const { name, isOpen } = await openLog(control, ...(await findNode(control, params)), query);
-      const { items, next, resume } = await searchLog(control, name, query.q, query.cursor);
+    async ({ app, params, query }) => {
+      const { name, isOpen } = await openLog(app, ...(await findNode(app, params)), query);
+      const { items, next, resume } = await searchLog(app, name, query.q, query.cursor);
       return { items, next: next?.toString(), resume: isOpen ? String(resume) : undefined };
     },
   ),
@@ -66,11 +70,11 @@ export const logRoutes = [
       path: `${path}/text`,
       summary: "An attempt's whole log",
       query: selection,
-      answer: "text/plain",
+      response: "text/plain",
     },
-    async ({ context, control, params, query }) => {
-      const [view, node] = await findNode(control, params);
-      const parts = partsFrom(control.records.blobs, (await openLog(control, view, node, query)).name, 0);
+    async ({ context, app, params, query }) => {
+      const [view, node] = await findNode(app, params);
+      const parts = partsFrom(app.records.blobs, (await openLog(app, view, node, query)).name, 0);
       const stream = new ReadableStream<Uint8Array>({
         async pull(controller) {
           const { done, value } = await parts.next();
@@ -90,14 +94,14 @@ export const logRoutes = [
       method: "get",
       path: `${path}/attempts`,
       summary: "The attempts that wrote a log, latest first",
-      query: { ...byPlace(), member },
-      answer: shapes.Attempts,
+      query: { ...offsetPaging(), member },
+      response: shapes.Attempts,
     },
-    async ({ control, params, query }) => {
-      const [view, node] = await findNode(control, params);
-      const meant = await memberMeant(control, view, node, { member: query.member });
-      const logs = await loggedAttempts(control, view, node, meant);
-      return placedPage(logs.reverse(), query);
+    async ({ app, params, query }) => {
+      const [view, node] = await findNode(app, params);
+      const meant = await selectMember(app, view, node, { member: query.member });
+      const logs = await loggedAttempts(app, view, node, meant);
+      return offsetPage(logs.reverse(), query);
     },
   ),
 ];

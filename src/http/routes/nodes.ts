@@ -1,33 +1,33 @@
 // The routes that inspect or change one node of a run.
 import * as z from "zod";
-import type { Control } from "../../control/control.js";
-import { findRun, nameRun } from "../../control/find.js";
-import { historyOf, outputOf } from "../../control/history.js";
-import { findGraph } from "../../control/outline.js";
-import { rerun, rerunEffect, rerunGraph } from "../../control/rerun.js";
-import { itemsOfMembers, membersOf, withError } from "../../control/run-detail.js";
-import { livingWorkers } from "../../control/status.js";
-import { storedToday } from "../../control/today.js";
-import { approve, verdictEffect } from "../../control/verdicts.js";
-import { explainNode } from "../../control/why.js";
-import { mark, previewMark } from "../../engine/mark.js";
-import { rejectAndWindUp } from "../../engine/wind-up.js";
-import { type Node, nodeNamed } from "../../model/graph.js";
-import { childOf, jsonNull } from "../../model/json.js";
-import type { RunView } from "../../model/run-view.js";
-import { shellWord } from "../../model/text.js";
-import { byPlace, keyedPage, placedPage, whole } from "../paging.js";
-import { granted, route } from "../route.js";
+import { type Node, nodeNamed } from "../../core/graph/graph.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { approve, decisionEffect } from "../../features/approvals/decide.js";
+import type { AppContext } from "../../features/context.js";
+import { explainNode } from "../../features/explain/why.js";
+import { findGraph } from "../../features/graphs/outline.js";
+import { rejectAndFinalize } from "../../features/runs/finalize.js";
+import { findRun, resolveRunName } from "../../features/runs/find.js";
+import { historyOf, outputOf } from "../../features/runs/history.js";
+import { mark, previewMark } from "../../features/runs/mark-range.js";
+import { rerun, rerunEffect, rerunGraph } from "../../features/runs/rerun.js";
+import { itemsOfMembers, memberStatuses, withFullError } from "../../features/runs/run-detail.js";
+import { liveWorkers } from "../../features/runs/status.js";
+import { currentStored } from "../../features/staleness/current-definition.js";
+import { jsonChild, jsonNull } from "../../util/json/text.js";
+import { shellWord } from "../../util/text.js";
+import { keyedPage, offsetPage, offsetPaging, wholeNumber } from "../paging.js";
+import { appliedOrThrow, route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { previewed, previewing, vars } from "./choices.js";
+import { effectOrThrow, previewFields, varsField } from "./fields.js";
 
 export const nodePath = "/graphs/{graph}/runs/{partition}/nodes/{node}";
 
 export async function findNode(
-  control: Control,
+  app: AppContext,
   params: Readonly<Record<"graph" | "partition" | "node", string>>,
 ): Promise<[RunView, Node]> {
-  const view = await findRun(control, params.graph, params.partition);
+  const view = await findRun(app, params.graph, params.partition);
   return [view, nodeNamed(view.graph, params.node)];
 }
 
@@ -38,11 +38,11 @@ export const nodeRoutes = [
       method: "get",
       path: nodePath,
       summary: "Why a node is where it is, and what would mend it",
-      answer: shapes.Why,
+      response: shapes.Why,
     },
-    async ({ control, params }) => {
-      const name = await nameRun(control, params.graph, params.partition);
-      const why = await explainNode(control, name, params.node, (each) => storedToday(control, each));
+    async ({ app, params }) => {
+      const name = await resolveRunName(app, params.graph, params.partition);
+      const why = await explainNode(app, name, params.node, (each) => currentStored(app, each));
       const lineOf = (words: readonly string[]): string => ["freshet", ...words].map(shellWord).join(" ");
       return { ...why, mend: why.mend.map(lineOf), accept: why.accept && lineOf(why.accept) };
     },
@@ -53,12 +53,12 @@ export const nodeRoutes = [
       method: "get",
       path: `${nodePath}/history`,
       summary: "A node's outcomes in a run, latest first",
-      query: byPlace(),
-      answer: shapes.Outcomes,
+      query: offsetPaging(),
+      response: shapes.Outcomes,
     },
-    async ({ control, params, query }) => {
-      const view = await findRun(control, params.graph, params.partition);
-      return placedPage((await historyOf(control, view, params.node)).reverse(), query);
+    async ({ app, params, query }) => {
+      const view = await findRun(app, params.graph, params.partition);
+      return offsetPage((await historyOf(app, view, params.node)).reverse(), query);
     },
   ),
   route(
@@ -67,18 +67,18 @@ export const nodeRoutes = [
       method: "get",
       path: `${nodePath}/members`,
       summary: "The members of a mapped node",
-      query: { ...byPlace(), state: shapes.Member.shape.state.optional() },
-      answer: shapes.Members,
+      query: { ...offsetPaging(), state: shapes.Member.shape.state.optional() },
+      response: shapes.Members,
     },
-    async ({ control, params, query: { cursor, limit, state } }) => {
-      const [view, node] = await findNode(control, params);
+    async ({ app, params, query: { cursor, limit, state } }) => {
+      const [view, node] = await findNode(app, params);
       const found = [];
-      for (const member of membersOf(view, node, cursor, await livingWorkers(control, view)))
+      for (const member of memberStatuses(view, node, cursor, await liveWorkers(app, view)))
         if (member.state === (state ?? member.state) && found.push(member) > limit) break;
-      const itemOf = await itemsOfMembers(control, view, node);
-      const whole = await Promise.all(found.map((each) => withError(control, view, node, each)));
-      const told = whole.map((each) => ({ ...each, item: itemOf(each.member) }));
-      return keyedPage(told, limit, ({ member }) => String(member));
+      const itemOf = await itemsOfMembers(app, view, node);
+      const whole = await Promise.all(found.map((each) => withFullError(app, view, node, each)));
+      const withItems = whole.map((each) => ({ ...each, item: itemOf(each.member) }));
+      return keyedPage(withItems, limit, ({ member }) => String(member));
     },
   ),
   route(
@@ -87,11 +87,11 @@ export const nodeRoutes = [
       method: "get",
       path: `${nodePath}/output`,
       summary: "A node's whole output",
-      query: { rerun: whole.optional() },
-      answer: "application/json",
+      query: { rerun: wholeNumber.optional() },
+      response: "application/json",
     },
-    async ({ context, control, params, query }) => {
-      const { output } = await outputOf(control, ...(await findNode(control, params)), query.rerun);
+    async ({ context, app, params, query }) => {
+      const { output } = await outputOf(app, ...(await findNode(app, params)), query.rerun);
       return context.body(output, 200, {
         "content-type": "application/json",
         "content-length": String(Buffer.byteLength(output)),
@@ -109,18 +109,18 @@ export const nodeRoutes = [
           .boolean()
           .optional()
           .describe("Move the run to the published definition. Left out, it is true only under `dev`"),
-        vars,
-        ...previewing,
+        vars: varsField,
+        ...previewFields,
       }),
-      answer: shapes.ReceiptOrEffect,
+      response: shapes.ReceiptOrEffect,
     },
-    async ({ control, params, body }) => {
-      const view = await findRun(control, params.graph, params.partition);
+    async ({ app, params, body }) => {
+      const view = await findRun(app, params.graph, params.partition);
       const { latest, vars, preview } = body;
-      nodeNamed(await rerunGraph(control, view.ref, latest, view), params.node);
+      nodeNamed(await rerunGraph(app, view.ref, latest, view), params.node);
       return body.dry_run
-        ? previewed(await rerunEffect(control, view, params.node, { latest, vars }))
-        : granted(await rerun(control, view.ref, params.node, { latest, vars, preview }));
+        ? effectOrThrow(await rerunEffect(app, view, params.node, { latest, vars }))
+        : appliedOrThrow(await rerun(app, view.ref, params.node, { latest, vars, preview }));
     },
   ),
   route(
@@ -129,15 +129,15 @@ export const nodeRoutes = [
       method: "post",
       path: `${nodePath}/mark`,
       summary: "Record a node's success without running it",
-      body: z.strictObject({ output: z.unknown().optional().describe("Any JSON; null by default"), ...previewing }),
-      answer: shapes.ReceiptOrEffect,
+      body: z.strictObject({ output: z.unknown().optional().describe("Any JSON; null by default"), ...previewFields }),
+      response: shapes.ReceiptOrEffect,
     },
-    async ({ control, params, body, json }) => {
+    async ({ app, params, body, json }) => {
       const { graph, partition, node } = params;
-      await findGraph(control, graph);
-      const output = (json && childOf(json, "output")) ?? jsonNull;
+      await findGraph(app, graph);
+      const output = (json && jsonChild(json, "output")) ?? jsonNull;
       const asked = { graph, partitions: partition, node, output, preview: body.preview };
-      return body.dry_run ? previewed(await previewMark(control, asked)) : granted(await mark(control, asked));
+      return body.dry_run ? effectOrThrow(await previewMark(app, asked)) : appliedOrThrow(await mark(app, asked));
     },
   ),
   route(
@@ -151,16 +151,16 @@ export const nodeRoutes = [
           .unknown()
           .optional()
           .describe("Any JSON, which becomes the node's output. By default it says who approved"),
-        ...previewing,
+        ...previewFields,
       }),
-      answer: shapes.ReceiptOrVerdictEffect,
+      response: shapes.ReceiptOrVerdictEffect,
     },
-    async ({ control, params, body: { dry_run, preview }, json }) => {
-      const [{ ref }, { name }] = await findNode(control, params);
-      const asked = { value: json && childOf(json, "value"), preview, isPublishedOnly: true };
+    async ({ app, params, body: { dry_run, preview }, json }) => {
+      const [{ ref }, { name }] = await findNode(app, params);
+      const asked = { value: json && jsonChild(json, "value"), preview, isPublishedOnly: true };
       return dry_run
-        ? previewed(await verdictEffect(control, ref, name, "approve", asked))
-        : granted(await approve(control, ref, name, asked));
+        ? effectOrThrow(await decisionEffect(app, ref, name, "approve", asked))
+        : appliedOrThrow(await approve(app, ref, name, asked));
     },
   ),
   route(
@@ -169,14 +169,17 @@ export const nodeRoutes = [
       method: "post",
       path: `${nodePath}/reject`,
       summary: "Fail a waiting state_key node, and leave its key without a value",
-      body: z.strictObject({ reason: z.string().optional().describe("It goes into the node's error"), ...previewing }),
-      answer: shapes.ReceiptOrVerdictEffect,
+      body: z.strictObject({
+        reason: z.string().optional().describe("It goes into the node's error"),
+        ...previewFields,
+      }),
+      response: shapes.ReceiptOrVerdictEffect,
     },
-    async ({ control, params, body }) => {
-      const [{ ref }, { name }] = await findNode(control, params);
+    async ({ app, params, body }) => {
+      const [{ ref }, { name }] = await findNode(app, params);
       return body.dry_run
-        ? previewed(await verdictEffect(control, ref, name, "reject"))
-        : granted(await rejectAndWindUp(control, ref, name, body));
+        ? effectOrThrow(await decisionEffect(app, ref, name, "reject"))
+        : appliedOrThrow(await rejectAndFinalize(app, ref, name, body));
     },
   ),
 ];

@@ -1,18 +1,18 @@
 // The routes that list, describe, start and cancel runs.
 import * as z from "zod";
-import { cancelEffect } from "../../control/cancel.js";
-import { findRun, nameRun } from "../../control/find.js";
-import { findGraph } from "../../control/outline.js";
-import { publishedDefinition } from "../../control/published.js";
-import { listedRuns, runDetail, staleIn } from "../../control/run-detail.js";
-import { start, startEffect } from "../../control/start.js";
-import { storedToday } from "../../control/today.js";
-import { cancelAndWindUp } from "../../engine/wind-up.js";
-import { limits } from "../../model/limits.js";
-import { byKey, byPlace, keyedPage, placedPage } from "../paging.js";
-import { granted, route } from "../route.js";
+import { limits } from "../../core/limits.js";
+import { findGraph } from "../../features/graphs/outline.js";
+import { publishedDefinition } from "../../features/publishing/published.js";
+import { cancelEffect } from "../../features/runs/cancel.js";
+import { cancelAndFinalize } from "../../features/runs/finalize.js";
+import { findRun, resolveRunName } from "../../features/runs/find.js";
+import { listedRuns, runDetail, staleNodesOf } from "../../features/runs/run-detail.js";
+import { start, startEffect } from "../../features/runs/start.js";
+import { currentStored } from "../../features/staleness/current-definition.js";
+import { keyedPage, keyPaging, offsetPage, offsetPaging } from "../paging.js";
+import { appliedOrThrow, route } from "../route.js";
 import * as shapes from "../shapes.js";
-import { keys, previewed, previewing, vars, varsInQuery } from "./choices.js";
+import { effectOrThrow, keysField, previewFields, varsField, varsInQuery } from "./fields.js";
 
 const path = "/graphs/{graph}/runs/{partition}";
 
@@ -23,12 +23,12 @@ export const runRoutes = [
       method: "get",
       path: "/graphs/{graph}/runs",
       summary: "A graph's runs, latest partition first",
-      query: byKey(),
-      answer: shapes.RunSummaries,
+      query: keyPaging(),
+      response: shapes.RunSummaries,
     },
-    async ({ control, params, query: { cursor, limit } }) => {
-      await findGraph(control, params.graph);
-      return keyedPage(await listedRuns(control, params.graph, limit + 1, cursor), limit, ({ partition }) => partition);
+    async ({ app, params, query: { cursor, limit } }) => {
+      await findGraph(app, params.graph);
+      return keyedPage(await listedRuns(app, params.graph, limit + 1, cursor), limit, ({ partition }) => partition);
     },
   ),
   route(
@@ -37,12 +37,12 @@ export const runRoutes = [
       method: "get",
       path,
       summary: "A run, with a page of its nodes",
-      query: byPlace(limits.pageNodes, limits.pageNodes),
-      answer: shapes.Run,
+      query: offsetPaging(limits.pageNodes, limits.pageNodes),
+      response: shapes.Run,
     },
-    async ({ control, params, query }) => {
-      const run = await runDetail(control, await nameRun(control, params.graph, params.partition));
-      const { items: nodes, next } = placedPage(run.nodes, query);
+    async ({ app, params, query }) => {
+      const run = await runDetail(app, await resolveRunName(app, params.graph, params.partition));
+      const { items: nodes, next } = offsetPage(run.nodes, query);
       return {
         ...run,
         node_count: run.nodes.length,
@@ -58,14 +58,14 @@ export const runRoutes = [
       method: "get",
       path: `${path}/plan`,
       summary: "What bringing a partition up to date would make, and why",
-      query: { ...byPlace(limits.pageNodes, limits.pageNodes), vars: varsInQuery },
-      answer: shapes.Plan,
+      query: { ...offsetPaging(limits.pageNodes, limits.pageNodes), vars: varsInQuery },
+      response: shapes.Plan,
     },
-    async ({ control, params, query }) => {
-      const name = await nameRun(control, params.graph, params.partition);
-      if (!(await storedToday(control, name))) await publishedDefinition(control, name.graph);
-      const plan = await staleIn(control, name, query.vars);
-      return placedPage(
+    async ({ app, params, query }) => {
+      const name = await resolveRunName(app, params.graph, params.partition);
+      if (!(await currentStored(app, name))) await publishedDefinition(app, name.graph);
+      const plan = await staleNodesOf(app, name, query.vars);
+      return offsetPage(
         Array.from(plan, ([node, { kind, reason }]) => ({ node, cause: kind, reason })),
         query,
       );
@@ -79,16 +79,16 @@ export const runRoutes = [
       summary: "Start a run of a published graph",
       body: z.strictObject({
         stale: z.boolean().optional().describe("Bring a run that exists up to date"),
-        vars,
-        keys,
-        ...previewing,
+        vars: varsField,
+        keys: keysField,
+        ...previewFields,
       }),
-      answer: shapes.ReceiptOrStartEffect,
+      response: shapes.ReceiptOrStartEffect,
     },
-    async ({ control, reader, params, body }) => {
-      await publishedDefinition(control, params.graph);
-      if (body.dry_run) return previewed(await startEffect(reader, params.graph, [params.partition], body));
-      return granted(await start(control, params.graph, [params.partition], body));
+    async ({ app, reader, params, body }) => {
+      await publishedDefinition(app, params.graph);
+      if (body.dry_run) return effectOrThrow(await startEffect(reader, params.graph, [params.partition], body));
+      return appliedOrThrow(await start(app, params.graph, [params.partition], body));
     },
   ),
   route(
@@ -97,14 +97,14 @@ export const runRoutes = [
       method: "post",
       path: `${path}/cancel`,
       summary: "Cancel an active run, and stop its tasks",
-      body: z.strictObject(previewing),
-      answer: shapes.ReceiptOrCancelEffect,
+      body: z.strictObject(previewFields),
+      response: shapes.ReceiptOrCancelEffect,
     },
-    async ({ control, params, body }) => {
-      const { ref } = await findRun(control, params.graph, params.partition);
+    async ({ app, params, body }) => {
+      const { ref } = await findRun(app, params.graph, params.partition);
       return body.dry_run
-        ? previewed(await cancelEffect(control, ref))
-        : granted(await cancelAndWindUp(control, ref, body));
+        ? effectOrThrow(await cancelEffect(app, ref))
+        : appliedOrThrow(await cancelAndFinalize(app, ref, body));
     },
   ),
 ];

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { listTasks } from "../../control/task-list.js";
-import { byPlace } from "../paging.js";
+import { listTasks } from "../../features/pools/task-list.js";
+import { offsetPaging } from "../paging.js";
 import { route } from "../route.js";
 import * as shapes from "../shapes.js";
 
@@ -11,11 +11,11 @@ export const taskRoutes = [
       method: "get",
       path: "/tasks",
       summary: "The tasks that run, and those that wait, with what for",
-      query: { ...byPlace(), pool: z.string().optional(), state: z.enum(["running", "waiting"]).optional() },
-      answer: shapes.Tasks,
+      query: { ...offsetPaging(), pool: z.string().optional(), state: z.enum(["running", "waiting"]).optional() },
+      response: shapes.Tasks,
     },
-    async ({ control, query }) => {
-      const { items, more } = await listTasks(control, query);
+    async ({ app, query }) => {
+      const { items, more } = await listTasks(app, query);
       return { items, next: more > 0 ? String(query.cursor + query.limit) : undefined };
     },
   ),

@@ -2,22 +2,22 @@
 import type { Query } from "@tanstack/react-query";
 import { EventSource } from "eventsource";
 import { useEffect, useState } from "react";
-import { timeOf, withKey } from "../keyed.js";
+import { timeOf, withKey } from "../partition-keys.js";
 import { paths, queries, urlOf } from "./client.js";
 import { withSessionKey } from "./session-key.js";
 import type { Api } from "./types.js";
 
 export type Connection = "connecting" | "live" | "lost";
 
-const leastGapMs = 150;
-const leastLookGapMs = 3000;
+const reloadGapMs = 150;
+const pollGapMs = 3000;
 const showsStaleness = /^\/(attention|assets(\/[^/]+)?|graphs\/[^/]+\/(grid|key-grid|runs\/[^/]+(\/nodes\/[^/]+)?))$/;
 const retryMs = 1500;
 /** The server pings more often than this. */
 const silenceMs = 40_000;
 const everything = { all: true, graphs: [], runs: [], lists: [] };
 
-function isTouched({ queryKey }: Query, { all, graphs, runs, lists }: Api["Changes"]): boolean {
+function isAffected({ queryKey }: Query, { all, graphs, runs, lists }: Api["Changes"]): boolean {
   const [path, query] = queryKey as [string, { partitions?: string; key?: string } | undefined];
   const [, family = "", graph, part] = path.split("/");
   if (!path.startsWith("/")) return false;
@@ -55,27 +55,27 @@ async function refresh(query: Query): Promise<void> {
     refreshing.set(query, false);
     const startedMs = performance.now();
     await queries.invalidateQueries({ predicate: (each) => each === query });
-    await new Promise((rest) => setTimeout(rest, Math.max(leastGapMs, 4 * (performance.now() - startedMs))));
+    await new Promise((rest) => setTimeout(rest, Math.max(reloadGapMs, 4 * (performance.now() - startedMs))));
   }
   refreshing.delete(query);
 }
 
 function apply(changes: Api["Changes"]): void {
-  for (const query of queries.getQueryCache().getAll()) if (isTouched(query, changes)) void refresh(query);
+  for (const query of queries.getQueryCache().getAll()) if (isAffected(query, changes)) void refresh(query);
 }
 
 /**
  * Polls the queries that show staleness, since no event reports an edited file. Slow responses lengthen the interval.
  */
-function watchFiles(): () => void {
-  let timer = window.setTimeout(look, leastLookGapMs);
+function pollStaleness(): () => void {
+  let timer = window.setTimeout(poll, pollGapMs);
   let isOver = false;
-  async function look(): Promise<void> {
+  async function poll(): Promise<void> {
     const startedMs = performance.now();
     const predicate = ({ queryKey: [path], state }: Query): boolean =>
       showsStaleness.test(`${path}`) && state.status === "success" && state.fetchStatus === "idle";
     if (!document.hidden) await queries.refetchQueries({ type: "active", predicate });
-    if (!isOver) timer = window.setTimeout(look, Math.max(leastLookGapMs, 10 * (performance.now() - startedMs)));
+    if (!isOver) timer = window.setTimeout(poll, Math.max(pollGapMs, 10 * (performance.now() - startedMs)));
   }
   return () => {
     isOver = true;
@@ -84,7 +84,7 @@ function watchFiles(): () => void {
 }
 
 /** Listens for events. A hidden tab closes its stream, because a browser allows only six connections to a host. */
-function listen(tell: (connection: Connection) => void): () => void {
+function listen(setStatus: (connection: Connection) => void): () => void {
   let source: EventSource | undefined;
   let after: string | undefined;
   let timer: number | undefined;
@@ -95,15 +95,15 @@ function listen(tell: (connection: Connection) => void): () => void {
   const fail = (): void => {
     close();
     after = undefined;
-    tell("lost");
+    setStatus("lost");
     void queries.invalidateQueries({ queryKey: ["/session"] });
     timer = window.setTimeout(connect, retryMs);
   };
-  const hear = ({ type, data, lastEventId }: MessageEvent<string>): void => {
+  const onEvent = ({ type, data, lastEventId }: MessageEvent<string>): void => {
     if (type === "change") apply(JSON.parse(data));
     else if (after === undefined) apply(everything);
     after = lastEventId;
-    tell("live");
+    setStatus("live");
     window.clearTimeout(timer);
     timer = window.setTimeout(fail, silenceMs);
   };
@@ -112,7 +112,7 @@ function listen(tell: (connection: Connection) => void): () => void {
     if (document.hidden) return;
     // The browser's built-in EventSource cannot send headers.
     source = new EventSource(urlOf("/events", { after }), { fetch: (url, init) => fetch(url, withSessionKey(init)) });
-    for (const type of ["ready", "change", "ping"]) source.addEventListener(type, hear);
+    for (const type of ["ready", "change", "ping"]) source.addEventListener(type, onEvent);
     source.onerror = fail;
     timer = window.setTimeout(fail, silenceMs);
   }
@@ -127,6 +127,6 @@ function listen(tell: (connection: Connection) => void): () => void {
 export function useLive(): Connection {
   const [connection, setConnection] = useState<Connection>("connecting");
   useEffect(() => listen(setConnection), []);
-  useEffect(watchFiles, []);
+  useEffect(pollStaleness, []);
   return connection;
 }

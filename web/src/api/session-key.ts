@@ -15,7 +15,7 @@ function currentKey(): string {
 
 export const newKey = (): string => crypto.getRandomValues(new Uint32Array(8)).join("-");
 
-export function keepKey(key: string): void {
+export function storeKey(key: string): void {
   remembered = key;
   try {
     localStorage.setItem(name, key);

@@ -1,12 +1,12 @@
 // Signs in with a token or a link.
 import { useEffect, useState } from "react";
 import { queries, request, urlOf } from "./client.js";
-import { keepKey, newKey, withSessionKey } from "./session-key.js";
+import { newKey, storeKey, withSessionKey } from "./session-key.js";
 
 export async function signIn(proof: { token: string } | { link: string }): Promise<void> {
   const key = newKey();
   await request(urlOf("/session"), withSessionKey({ method: "POST", body: JSON.stringify(proof) }, key));
-  keepKey(key);
+  storeKey(key);
   await queries.resetQueries();
 }
 

@@ -2,11 +2,11 @@
 import { useQuery } from "@tanstack/react-query";
 import { useLayoutEffect, useState } from "react";
 import { Link } from "wouter";
+import { Loaded } from "../components/loaded.js";
+import { Name } from "../components/name.js";
+import { lookOf, type State, StateIcon } from "../components/state.js";
+import { Search } from "../components/text.js";
 import { useViewport } from "../hooks.js";
-import { Loaded } from "../parts/loaded.js";
-import { Name } from "../parts/name.js";
-import { lookOf, type State, StateIcon } from "../parts/state.js";
-import { Search } from "../parts/text.js";
 import {
   type Box,
   boxHeight,
@@ -18,7 +18,7 @@ import {
   type Shape,
 } from "./geometry.js";
 
-export interface Drawn {
+export interface DrawingNode {
   readonly id: string;
   readonly upstreams: readonly string[];
   readonly label: string;
@@ -31,7 +31,7 @@ export interface Drawn {
 
 interface Props {
   readonly label: string;
-  readonly nodes: readonly Drawn[];
+  readonly nodes: readonly DrawingNode[];
   readonly selected?: string | undefined;
 }
 
@@ -49,7 +49,15 @@ function arrange(shape: Shape, boxWidth: number): Promise<Layout> {
   }).finally(() => worker.terminate());
 }
 
-function Node({ node, at, isSelected }: { readonly node: Drawn; readonly at: Box; readonly isSelected: boolean }) {
+function Node({
+  node,
+  at,
+  isSelected,
+}: {
+  readonly node: DrawingNode;
+  readonly at: Box;
+  readonly isSelected: boolean;
+}) {
   const { label, note, state, href, isForeign } = node;
   const props = {
     className: isForeign ? "node foreign" : "node",
@@ -76,12 +84,12 @@ function Canvas({ label, nodes, selected, layout }: Props & { readonly layout: L
   const [element, setElement] = useState<HTMLElement | null>(null);
   const viewport = useViewport(element, stepPixels);
   const [chosenZoom, setZoom] = useState<number>();
-  const [sought, setSought] = useState("");
+  const [search, setSought] = useState("");
   const fitting = viewport.width / layout.width;
   const zoom = chosenZoom ?? (fitting < zooms.leastAtFirst ? 0.85 : Math.min(1, fitting));
 
   const byId = new Map(nodes.map((node) => [node.id, node]));
-  const wanted = sought.trim().toLowerCase();
+  const wanted = search.trim().toLowerCase();
   const found = wanted ? (byId.get(wanted) ?? nodes.find(({ label }) => label.includes(wanted)))?.id : undefined;
   const marked = found ?? selected;
   const focus = layout.boxes.find(({ id }) => id === marked) ?? layout.boxes[0];
@@ -148,7 +156,7 @@ function Canvas({ label, nodes, selected, layout }: Props & { readonly layout: L
       </section>
       <div className="controls">
         {wanted && !found && <span role="status">No such node</span>}
-        {nodes.length >= searchedFrom && <Search label="Find a node" value={sought} change={setSought} />}
+        {nodes.length >= searchedFrom && <Search label="Find a node" value={search} change={setSought} />}
         <button
           type="button"
           aria-label="Zoom out"

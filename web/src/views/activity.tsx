@@ -3,12 +3,12 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { paths, useListing } from "../api/client.js";
 import type { Api } from "../api/types.js";
+import { Empty } from "../components/loaded.js";
+import { modeOf, RequestOptions } from "../components/request-options.js";
+import { StateIcon } from "../components/state.js";
+import { type Column, Table } from "../components/table.js";
+import { Heading, RunLink, Time } from "../components/text.js";
 import { listed, partitionLabel, rangeLabel, sentence } from "../format.js";
-import { Empty } from "../parts/loaded.js";
-import { StateIcon } from "../parts/state.js";
-import { type Column, Table } from "../parts/table.js";
-import { modeOf, Terms } from "../parts/terms.js";
-import { Heading, RunLink, Time } from "../parts/text.js";
 
 type Entry = Api["Request"];
 
@@ -71,7 +71,7 @@ const columns: Column<Entry>[] = [
     cell: ({ request }) => (
       <>
         {subjectOf(request)}
-        <Terms of={request} notes={notesOf(request)} />
+        <RequestOptions of={request} notes={notesOf(request)} />
       </>
     ),
   },

@@ -3,14 +3,14 @@ import { Link } from "wouter";
 import { useChange } from "../api/change.js";
 import { paths, useListing } from "../api/client.js";
 import type { Api } from "../api/types.js";
+import { Action, type Closable, Confirm, Preview } from "../components/confirm.js";
+import { Affected, useCancel } from "../components/effect.js";
+import { Empty } from "../components/loaded.js";
+import { modeOf, RequestOptions } from "../components/request-options.js";
+import { Badge } from "../components/state.js";
+import { type Column, Table } from "../components/table.js";
+import { Heading, Time } from "../components/text.js";
 import { number, partitionLabel, plural, rangeLabel } from "../format.js";
-import { Action, type Closable, Confirm, Preview } from "../parts/confirm.js";
-import { Affected, useCancel } from "../parts/effect.js";
-import { Empty } from "../parts/loaded.js";
-import { Badge } from "../parts/state.js";
-import { type Column, Table } from "../parts/table.js";
-import { modeOf, Terms } from "../parts/terms.js";
-import { Heading, Time } from "../parts/text.js";
 
 type Backfill = Api["Backfill"];
 
@@ -21,7 +21,7 @@ export function Progress({ total, complete, failed, cancelled, active, error }: 
     ["stop", cancelled, "cancelled"],
     ["busy", active, "active"],
   ] as const;
-  const told = parts.slice(1).flatMap(([, count, word]) => (count > 0 ? `${number(count)} ${word}` : []));
+  const counts = parts.slice(1).flatMap(([, count, word]) => (count > 0 ? `${number(count)} ${word}` : []));
   return (
     <div className="progress">
       <div aria-hidden="true">
@@ -29,7 +29,7 @@ export function Progress({ total, complete, failed, cancelled, active, error }: 
           <span key={look} data-look={look} style={{ width: `${(100 * count) / (total || 1)}%` }} />
         ))}
       </div>
-      <small>{[`${number(complete)} of ${number(total)} complete`, ...told, error ?? []].flat().join(" · ")}</small>
+      <small>{[`${number(complete)} of ${number(total)} complete`, ...counts, error ?? []].flat().join(" · ")}</small>
     </div>
   );
 }
@@ -46,7 +46,7 @@ function CancelDialog({ backfill, close }: Closable & { readonly backfill: Backf
       close={close}
       perform={perform}
     >
-      <Terms of={backfill} notes={[modeOf(backfill)]} />
+      <RequestOptions of={backfill} notes={[modeOf(backfill)]} />
       <Preview of={change}>
         {({ stopped, unstarted }) => (
           <>
@@ -73,7 +73,7 @@ const columns: Column<Backfill>[] = [
       </div>
     ),
   },
-  { title: "Makes", cell: (backfill) => <Terms of={backfill} notes={[modeOf(backfill)]} /> },
+  { title: "Makes", cell: (backfill) => <RequestOptions of={backfill} notes={[modeOf(backfill)]} /> },
   { title: "Progress", kind: "wide", cell: (backfill) => <Progress {...backfill} /> },
   { title: "Asked for", cell: ({ requested_at }) => <Time at={requested_at} /> },
   { title: "By", cell: ({ by }) => by },

@@ -2,15 +2,15 @@
 import { Link } from "wouter";
 import { paths, useListing, withQuery } from "../api/client.js";
 import type { Api } from "../api/types.js";
+import { Empty } from "../components/loaded.js";
+import { Badge, stateOfTask } from "../components/state.js";
+import { type Column, Table } from "../components/table.js";
+import { Heading, RunLink, Section, Time } from "../components/text.js";
 import { number, sentence } from "../format.js";
 import { useParam } from "../hooks.js";
-import { Empty } from "../parts/loaded.js";
-import { Badge, stateOfTask } from "../parts/state.js";
-import { type Column, Table } from "../parts/table.js";
-import { Heading, RunLink, Section, Time } from "../parts/text.js";
 import { localReason } from "../reasons.js";
 
-function Use({ pool, running, slots, limit = slots }: Api["Pool"]) {
+function PoolUsage({ pool, running, slots, limit = slots }: Api["Pool"]) {
   const room = Math.min(slots, limit);
   if (slots === 0) {
     return (
@@ -40,7 +40,7 @@ const poolColumns: Column<Api["Pool"]>[] = [
       </Link>
     ),
   },
-  { title: "Running", kind: "wide", cell: (pool) => <Use {...pool} /> },
+  { title: "Running", kind: "wide", cell: (pool) => <PoolUsage {...pool} /> },
   { title: "Queued", kind: "number", cell: ({ pending }) => number(pending) },
   { title: "Waiting", kind: "number", cell: ({ scheduled }) => number(scheduled) },
   { title: "Slots", kind: "number", cell: ({ slots }) => number(slots) },

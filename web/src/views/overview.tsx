@@ -2,14 +2,14 @@
 import { Link } from "wouter";
 import { paths, useListing } from "../api/client.js";
 import type { Api } from "../api/types.js";
+import { LabelFilter, Labels, useLabelFilter } from "../components/labels.js";
+import { Empty, Loaded, More } from "../components/loaded.js";
+import { Badge, RunStrip, StateIcon } from "../components/state.js";
+import { type Column, Table } from "../components/table.js";
+import { Ago, Heading, RunLink, Search, Section, Time } from "../components/text.js";
 import { partitionLabel, plural } from "../format.js";
-import { useParam, useSettled } from "../hooks.js";
-import { LabelFilter, Labels, useLabelFilter } from "../parts/labels.js";
-import { Empty, Loaded, More } from "../parts/loaded.js";
-import { Badge, RunStrip, StateIcon } from "../parts/state.js";
-import { type Column, Table } from "../parts/table.js";
-import { Ago, Heading, RunLink, Search, Section, Time } from "../parts/text.js";
-import { reachOf } from "./assets/health.js";
+import { useDebounced, useParam } from "../hooks.js";
+import { describeExamined } from "./assets/health.js";
 
 const kinds = {
   no_daemon: ["no daemon", "See capacity"],
@@ -23,7 +23,7 @@ const kinds = {
   stale: ["stale", "See why"],
 } as const;
 
-function Concern({ kind, graph, partition, partitions, node, asset, message, since }: Api["Concern"]) {
+function Problem({ kind, graph, partition, partitions, node, asset, message, since }: Api["Concern"]) {
   const [state, verb] = kinds[kind];
   const run = graph !== undefined && partition !== undefined ? { graph, partition } : undefined;
   const elsewhere =
@@ -64,18 +64,18 @@ const namedMax = 5;
 function PartlyExamined({ graphs }: { readonly graphs: NonNullable<Api["Concerns"]["partly_examined"]> }) {
   const named = graphs
     .slice(0, namedMax)
-    .map(({ graph, runs, runs_for_staleness }) => `${graph}, ${reachOf(runs, runs_for_staleness)}`);
+    .map(({ graph, runs, runs_for_staleness }) => `${graph}, ${describeExamined(runs, runs_for_staleness)}`);
   const rest =
     graphs.length > namedMax ? [`and the latest runs of ${plural(graphs.length - namedMax, "other graph")}`] : [];
   return graphs.length > 0 && <p className="muted footnote">Examined: {[...named, ...rest].join("; ")}.</p>;
 }
 
 function Attention() {
-  const concerns = useListing<Api["Concern"], Api["Concerns"]>("/attention", { limit: 12 });
-  const partly = concerns.first?.partly_examined ?? [];
+  const problems = useListing<Api["Concern"], Api["Concerns"]>("/attention", { limit: 12 });
+  const partly = problems.first?.partly_examined ?? [];
   return (
     <>
-      <Loaded result={concerns}>
+      <Loaded result={problems}>
         {(items) =>
           items.length === 0 ? (
             <p className="panel all-well">
@@ -85,14 +85,14 @@ function Attention() {
           ) : (
             <div className="panel">
               <ul className="concerns">
-                {items.map((concern) => (
-                  <Concern
-                    key={[concern.kind, concern.graph, concern.partition, concern.node, concern.asset].join()}
-                    {...concern}
+                {items.map((problem) => (
+                  <Problem
+                    key={[problem.kind, problem.graph, problem.partition, problem.node, problem.asset].join()}
+                    {...problem}
                   />
                 ))}
               </ul>
-              <More listing={concerns} />
+              <More listing={problems} />
             </div>
           )
         }
@@ -102,7 +102,7 @@ function Attention() {
   );
 }
 
-export function NextFiring({ graph }: { readonly graph: Api["GraphSummary"] }) {
+export function NextTick({ graph }: { readonly graph: Api["GraphSummary"] }) {
   if (graph.paused) return <Badge state="paused" />;
   if (graph.next_firing === undefined) {
     const how = graph.trigger ? "When its sources are made" : "On request";
@@ -150,12 +150,12 @@ const columns: Column<Api["GraphSummary"]>[] = [
       );
     },
   },
-  { title: "Next firing", cell: (graph) => <NextFiring graph={graph} /> },
+  { title: "Next firing", cell: (graph) => <NextTick graph={graph} /> },
 ];
 
 export function Overview() {
   const [search, setSearch] = useParam("q");
-  const q = useSettled(search);
+  const q = useDebounced(search);
   const { owner, tag } = useLabelFilter();
   const graphs = useListing<Api["GraphSummary"]>("/graphs", { q, owner, tag });
   const isNew = q + owner + tag === "" && !graphs.isPlaceholderData && graphs.data?.length === 0;

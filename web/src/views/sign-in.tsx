@@ -1,8 +1,8 @@
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
 import { signIn } from "../api/session.js";
+import { Refusal } from "../components/confirm.js";
 import logo from "../logo.svg";
-import { Refusal } from "../parts/confirm.js";
 
 export function SignIn({ linkError }: { readonly linkError: Error | undefined }) {
   const [token, setToken] = useState("");

@@ -3,14 +3,14 @@ import { Fragment } from "react";
 import { Link } from "wouter";
 import { paths, useApi } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
+import { Labels } from "../../components/labels.js";
+import { Loaded } from "../../components/loaded.js";
+import { Badge } from "../../components/state.js";
+import { Ago, Heading, RunLink, Section } from "../../components/text.js";
 import { Drawing } from "../../drawing/drawing.js";
 import { number, partitionLabel, plural } from "../../format.js";
-import { keyOf } from "../../keyed.js";
-import { Labels } from "../../parts/labels.js";
-import { Loaded } from "../../parts/loaded.js";
-import { Badge } from "../../parts/state.js";
-import { Ago, Heading, RunLink, Section } from "../../parts/text.js";
-import { reachOf, stateOfCheck } from "./health.js";
+import { keyOf } from "../../partition-keys.js";
+import { describeExamined, stateOfCheck } from "./health.js";
 import { Plots } from "./plots.js";
 
 type Detail = Api["Asset"];
@@ -19,10 +19,10 @@ type Check = Detail["checks"][number];
 const andOthers = (count = 1, noun = "partition"): string =>
   count > 1 ? ` and ${plural(count - 1, `other ${noun}`)}` : "";
 
-const heldShown = 30;
+const blockedShown = 30;
 
 /** Describes the partitions to which a check's state applies. */
-function placeOf({ state, partition = "", keys, failed_partitions = 1 }: Check): string | undefined {
+function scopeOf({ state, partition = "", keys, failed_partitions = 1 }: Check): string | undefined {
   const key = keyOf(partition);
   if (keys && failed_partitions <= keys)
     return `For ${key === undefined ? plural(keys, "key") : key + andOthers(keys, "key")}`;
@@ -36,17 +36,17 @@ function effectOf({ severity, warn_on }: Check): string {
   return severity === "warn" ? "Only warns" : "A failure holds back what follows";
 }
 
-function HeldUp({ assets }: { readonly assets: readonly string[] }) {
+function BlockedAssets({ assets }: { readonly assets: readonly string[] }) {
   return (
     <p className="holds">
       Holds up{" "}
-      {assets.slice(0, heldShown).map((asset, at) => (
+      {assets.slice(0, blockedShown).map((asset, at) => (
         <Fragment key={asset}>
           {at > 0 && ", "}
           <Link href={paths.asset(asset)}>{asset}</Link>
         </Fragment>
       ))}
-      {assets.length > heldShown && ` and ${number(assets.length - heldShown)} more`}
+      {assets.length > blockedShown && ` and ${number(assets.length - blockedShown)} more`}
     </p>
   );
 }
@@ -55,7 +55,7 @@ function Checks({ graph, partition: newest, checks }: Detail) {
   return (
     <ul className="panel concerns">
       {checks.map((check) => {
-        const [partition, place] = [check.partition ?? newest, placeOf(check)];
+        const [partition, scope] = [check.partition ?? newest, scopeOf(check)];
         return (
           <li key={check.check}>
             <Badge state={stateOfCheck(check)} />
@@ -67,9 +67,9 @@ function Checks({ graph, partition: newest, checks }: Detail) {
                   check.check
                 )}
               </strong>
-              {place && <p>{place}</p>}
+              {scope && <p>{scope}</p>}
               {check.error && <p>{check.error}</p>}
-              {check.holds_up && <HeldUp assets={check.holds_up} />}
+              {check.holds_up && <BlockedAssets assets={check.holds_up} />}
             </div>
             <span className="muted">{effectOf(check)}</span>
           </li>
@@ -161,7 +161,9 @@ function LeftOut({ asset, more_upstream, more_downstream, runs_examined, runs_ex
         </p>
       )}
       {(runs_examined ?? runs_examined_for_staleness) !== undefined && (
-        <p className="muted footnote">Examined for its state: {reachOf(runs_examined, runs_examined_for_staleness)}.</p>
+        <p className="muted footnote">
+          Examined for its state: {describeExamined(runs_examined, runs_examined_for_staleness)}.
+        </p>
       )}
     </>
   );

@@ -2,14 +2,14 @@
 import { Link } from "wouter";
 import { paths, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
+import { LabelFilter, Labels, useLabelFilter } from "../../components/labels.js";
+import { Empty } from "../../components/loaded.js";
+import { Badge, type State, StateIcon } from "../../components/state.js";
+import { type Column, Table } from "../../components/table.js";
+import { Ago, Heading, Search } from "../../components/text.js";
 import { number, partitionLabel, timeLabel } from "../../format.js";
-import { useParam, useSettled } from "../../hooks.js";
-import { timeOf } from "../../keyed.js";
-import { LabelFilter, Labels, useLabelFilter } from "../../parts/labels.js";
-import { Empty } from "../../parts/loaded.js";
-import { Badge, type State, StateIcon } from "../../parts/state.js";
-import { type Column, Table } from "../../parts/table.js";
-import { Ago, Heading, Search } from "../../parts/text.js";
+import { useDebounced, useParam } from "../../hooks.js";
+import { timeOf } from "../../partition-keys.js";
 
 import { partitionOfState, stateOfCheck } from "./health.js";
 
@@ -36,18 +36,18 @@ function Checks({ checks }: Asset) {
 function Partition(asset: Asset) {
   const found = partitionOfState(asset);
   if (!found) return undefined;
-  const { count = 1, ...place } = found;
+  const { count = 1, ...location } = found;
   return (
     <>
-      <Link href={paths.node(place, place.node)}>{partitionLabel(place.partition)}</Link>
+      <Link href={paths.node(location, location.node)}>{partitionLabel(location.partition)}</Link>
       {count > 1 && <span className="muted"> and {number(count - 1)} more</span>}
-      {asset.state === "blocked" && <span className="muted"> by {place.node}</span>}
+      {asset.state === "blocked" && <span className="muted"> by {location.node}</span>}
     </>
   );
 }
 
 /** Shows when the newest data was materialized, which may be for another partition than the row's. */
-function Made(asset: Asset) {
+function Materialized(asset: Asset) {
   const { made_at, partition } = asset;
   if (!made_at || !partition) return undefined;
   const isOther = timeOf(partitionOfState(asset)?.partition ?? partition) !== timeOf(partition);
@@ -77,13 +77,13 @@ const columns: Column<Asset>[] = [
     title: "Partition",
     cell: (asset) => <Partition {...asset} />,
   },
-  { title: "Made", cell: (asset) => <Made {...asset} /> },
+  { title: "Made", cell: (asset) => <Materialized {...asset} /> },
   { title: "Checks", cell: (asset) => <Checks {...asset} /> },
 ];
 
 export function Assets() {
   const [search, setSearch] = useParam("q");
-  const q = useSettled(search);
+  const q = useDebounced(search);
   const { owner, tag } = useLabelFilter();
   const listing = useListing<Asset>("/assets", { q, owner, tag });
   const isPartly = listing.data?.some(

@@ -1,7 +1,7 @@
 import { type KeyboardEvent, type MouseEvent, useState } from "react";
 import { useLocation } from "wouter";
 import type { Api } from "../../api/types.js";
-import { lookOf } from "../../parts/state.js";
+import { lookOf } from "../../components/state.js";
 
 export interface Point {
   readonly label: string;
@@ -20,7 +20,7 @@ interface Props {
 }
 
 /** The minimum number of bar positions, so that a few partitions do not get wide bars. */
-const placesMin = 12;
+const slotsMin = 12;
 const marked = ["failed", "cancelled"] as const;
 
 function readingOf({ value, state, note }: Point, format: Props["format"]): string {
@@ -37,8 +37,8 @@ export function Plot({ title, points, format }: Props) {
   const sorted = ["0", ...points.flatMap(({ value }) => value ?? [])].sort((a, b) => Number(a) - Number(b));
   const [lowest = "0", highest = "0"] = [sorted[0], sorted.at(-1)];
   const [low, high] = [Number(lowest), Number(highest)];
-  const places = Math.max(placesMin, points.length);
-  const blank = places - points.length;
+  const slots = Math.max(slotsMin, points.length);
+  const blank = slots - points.length;
   const yOf = (value: number): number => (high === low ? 100 : 100 * ((high - value) / (high - low)));
   const reading = readingOf(shown, format);
 
@@ -52,7 +52,7 @@ export function Plot({ title, points, format }: Props) {
   const within = (index: number): number => Math.max(0, Math.min(points.length - 1, index));
   const indexAt = ({ clientX, currentTarget }: MouseEvent): number => {
     const { left, width } = currentTarget.getBoundingClientRect();
-    return Math.floor((places * (clientX - left)) / width) - blank;
+    return Math.floor((slots * (clientX - left)) / width) - blank;
   };
   // No pointer move precedes a tap, so the bar is found from the click itself.
   const open = (event: MouseEvent): void => {
@@ -88,7 +88,7 @@ export function Plot({ title, points, format }: Props) {
         onKeyDown={press}
         onClick={open}
       >
-        <svg viewBox={`0 0 ${places} 100`} preserveAspectRatio="none" aria-hidden="true">
+        <svg viewBox={`0 0 ${slots} 100`} preserveAspectRatio="none" aria-hidden="true">
           {chosen !== undefined && <rect className="place" x={blank + at} width={1} height={100} />}
           <path d={points.map(barOf).join("")} />
           <path className="chosen" d={barOf(shown, at)} />
@@ -102,7 +102,7 @@ export function Plot({ title, points, format }: Props) {
         </svg>
       </div>
       <div className="span">
-        <span style={{ flexBasis: `${(100 * blank) / places}%` }} />
+        <span style={{ flexBasis: `${(100 * blank) / slots}%` }} />
         <small>{points.length > 1 && points[0]?.label}</small>
         <small>{points.at(-1)?.label}</small>
       </div>

@@ -4,11 +4,11 @@ import { Fragment, useId } from "react";
 import { Link } from "wouter";
 import { get, paths, useListing, withQuery } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
+import { Empty, Loaded } from "../../components/loaded.js";
+import { Search, Section } from "../../components/text.js";
 import { duration, number, partitionLabel, plural } from "../../format.js";
-import { useParam, useSettled } from "../../hooks.js";
-import { keyOf } from "../../keyed.js";
-import { Empty, Loaded } from "../../parts/loaded.js";
-import { Search, Section } from "../../parts/text.js";
+import { useDebounced, useParam } from "../../hooks.js";
+import { keyOf } from "../../partition-keys.js";
 import { Plot, type Point } from "./plot.js";
 
 type Detail = Api["Asset"];
@@ -157,7 +157,7 @@ export function Plots(asset: Detail) {
     useParam("key"),
     useParam("field"),
   ];
-  const [path, query] = [`${paths.asset(asset.asset)}/history`, { from, to, key, field: useSettled(search) }];
+  const [path, query] = [`${paths.asset(asset.asset)}/history`, { from, to, key, field: useDebounced(search) }];
   const result = useQuery({
     queryKey: [path, query],
     queryFn: ({ signal }) => get<History>(path, query, signal),

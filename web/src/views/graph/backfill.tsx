@@ -3,13 +3,13 @@ import { useState } from "react";
 import { useChange } from "../../api/change.js";
 import { paths } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
+import { type Closable, Confirm, Preview } from "../../components/confirm.js";
+import { NoDaemonBanner } from "../../components/effect.js";
+import { RangeFields } from "../../components/range.js";
+import { Names } from "../../components/text.js";
+import { useVarsForm, VarGroups } from "../../components/vars.js";
 import { partitionLabel, plural } from "../../format.js";
-import { useSettled } from "../../hooks.js";
-import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
-import { Unserved } from "../../parts/effect.js";
-import { RangeFields } from "../../parts/range.js";
-import { Names } from "../../parts/text.js";
-import { useVarsForm, VarGroups } from "../../parts/vars.js";
+import { useDebounced } from "../../hooks.js";
 import { useKeyPicker } from "./key-picker.js";
 
 export interface Range {
@@ -19,7 +19,7 @@ export interface Range {
   readonly keys: readonly string[];
 }
 
-const aims = [
+const modes = [
   ["Whatever is not up to date", "Missing, failed and stale nodes", { stale: true, failed: true }],
   ["Missing and failed", "What is stale stays as it is", { failed: true }],
   ["Missing only", "Partitions that have no run", {}],
@@ -84,23 +84,23 @@ export function BackfillDialog({
   close,
 }: Closable & { readonly graph: Api["Graph"]; readonly range: Range }) {
   const [typed, setTyped] = useState({ from: partitionLabel(range.from), to: partitionLabel(range.to) });
-  const [aim, setAim] = useState<(typeof aims)[number]>(aims[0]);
+  const [mode, setMode] = useState<(typeof modes)[number]>(modes[0]);
   const picker = useKeyPicker(graph, range.keys);
   const form = useVarsForm(graph.vars);
-  const settled = useSettled(typed, 300);
+  const debounced = useDebounced(typed, 300);
   const [path, body] = [
     `${paths.graph(graph.graph)}/backfills`,
     {
-      from: settled.from.trim(),
-      to: settled.to.trim(),
-      ...aim[2],
+      from: debounced.from.trim(),
+      to: debounced.to.trim(),
+      ...mode[2],
       vars: form.vars,
       keys: picker.keys,
     },
   ];
   const change = useChange<Api["BackfillPlan"]>(path, body, picker.isReady);
   const plan = change.effect;
-  const total = plan && !plan.under_way && settled === typed && form.isReady ? plan.total : 0;
+  const total = plan && !plan.under_way && debounced === typed && form.isReady ? plan.total : 0;
   return (
     <Confirm
       title={`Backfill ${graph.graph}`}
@@ -109,14 +109,14 @@ export function BackfillDialog({
       close={close}
       change={change}
     >
-      <Unserved change={change} />
+      <NoDaemonBanner change={change} />
       <RangeFields typed={typed} change={setTyped} />
       {picker.fields}
       {form.fields(change)}
       <fieldset className="choices" aria-label="What to make">
-        {aims.map((each) => (
+        {modes.map((each) => (
           <label key={each[0]}>
-            <input type="radio" name="aim" checked={each === aim} onChange={() => setAim(each)} />
+            <input type="radio" name="aim" checked={each === mode} onChange={() => setMode(each)} />
             {each[0]} <small>{each[1]}</small>
           </label>
         ))}

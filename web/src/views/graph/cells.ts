@@ -1,9 +1,9 @@
 import { useQueries } from "@tanstack/react-query";
 import { get } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { useSettled } from "../../hooks.js";
-import { timeOf } from "../../keyed.js";
-import type { State } from "../../parts/state.js";
+import type { State } from "../../components/state.js";
+import { useDebounced } from "../../hooks.js";
+import { timeOf } from "../../partition-keys.js";
 import type { Rows } from "./rows.js";
 
 type Span = readonly [first: number, last: number];
@@ -23,7 +23,7 @@ export function useCells(rows: Rows, partitions: readonly Api["Partition"][], [f
   const { path, columnsAtOnce: size, version } = rows;
   // Chunks are counted from the end, so that loading earlier partitions does not change them.
   const chunkOf = (index: number): number => Math.floor((partitions.length - 1 - index) / size);
-  const [newest = 0, oldest = -1] = useSettled(`${chunkOf(last)} ${chunkOf(first)}`, 40)
+  const [newest = 0, oldest = -1] = useDebounced(`${chunkOf(last)} ${chunkOf(first)}`, 40)
     .split(" ")
     .map(Number);
   const chunks = Array.from({ length: last < first ? 0 : oldest - newest + 1 }, (_, at) => {

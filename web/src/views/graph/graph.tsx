@@ -3,27 +3,27 @@ import { useState } from "react";
 import { Link } from "wouter";
 import { paths, useApi, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { Drawing, type Drawn } from "../../drawing/drawing.js";
+import { Action } from "../../components/confirm.js";
+import { Labels } from "../../components/labels.js";
+import { Loaded } from "../../components/loaded.js";
+import { modeOf, RequestOptions } from "../../components/request-options.js";
+import { Heading, Section } from "../../components/text.js";
+import { VarValues } from "../../components/vars.js";
+import { Drawing, type DrawingNode } from "../../drawing/drawing.js";
 import { plural, rangeLabel } from "../../format.js";
 import { useMayWrite, useParam } from "../../hooks.js";
-import { Action } from "../../parts/confirm.js";
-import { Labels } from "../../parts/labels.js";
-import { Loaded } from "../../parts/loaded.js";
-import { modeOf, Terms } from "../../parts/terms.js";
-import { Heading, Section } from "../../parts/text.js";
-import { VarValues } from "../../parts/vars.js";
 import { Progress } from "../backfills.js";
-import { NextFiring } from "../overview.js";
+import { NextTick } from "../overview.js";
 import { UpdateDialog } from "../run/update.js";
 import { BackfillDialog, type Range } from "./backfill.js";
 import { Partitions } from "./partitions.js";
+import { PauseButton } from "./pause.js";
 import { RunKeysDialog } from "./run-keys.js";
-import { Switch } from "./switch.js";
 
 type Detail = Api["Graph"];
 
 /** Returns drawing nodes for the source assets that these nodes read. */
-export function sourcesOf(nodes: readonly Api["NodeOutline"][]): Drawn[] {
+export function sourcesOf(nodes: readonly Api["NodeOutline"][]): DrawingNode[] {
   return Array.from(new Set(nodes.flatMap(({ sources }) => sources)), (asset) => ({
     id: `source ${asset}`,
     upstreams: [],
@@ -39,7 +39,7 @@ export const drawnUpstreams = ({ upstreams, sources }: Api["NodeOutline"]): stri
   ...sources.map((asset) => `source ${asset}`),
 ];
 
-function drawn({ graph, latest, nodes }: Detail): Drawn[] {
+function drawn({ graph, latest, nodes }: Detail): DrawingNode[] {
   const own = nodes.map((each) => {
     const { node, asset, assets = [], checks, mapped, once, operator } = each;
     const inRun = latest && paths.node({ graph, ...latest }, node);
@@ -66,7 +66,7 @@ function Facts({ graph }: { readonly graph: Detail }) {
       {schedule && <code>{schedule}</code>}
       <span>
         {graph.next_firing && "Next "}
-        <NextFiring graph={graph} />
+        <NextTick graph={graph} />
       </span>
       {keys_from && (
         <span>
@@ -87,7 +87,7 @@ function ActiveBackfills({ graph }: { readonly graph: string }) {
     <div key={backfill.backfill} className="panel under-way">
       <div>
         <Link href="/backfills">Backfill of {rangeLabel(backfill.from, backfill.to)}</Link>
-        <Terms of={backfill} notes={[modeOf(backfill)]} />
+        <RequestOptions of={backfill} notes={[modeOf(backfill)]} />
       </div>
       <Progress {...backfill} />
     </div>
@@ -105,7 +105,7 @@ export function Graph({ name }: { readonly name: string }) {
   return (
     <>
       <Heading title={name} above={[["/", "Graphs"]]} below={data && <Facts graph={data} />}>
-        {isPublished && <Switch {...data} />}
+        {isPublished && <PauseButton {...data} />}
         <Action label="Run…" isPrimary isOffered={isPublished && data.partition === "none"}>
           {(close) =>
             data?.keyed ? (

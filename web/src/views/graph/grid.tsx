@@ -5,12 +5,12 @@
 import { type KeyboardEvent, memo, type PointerEvent, useEffect, useLayoutEffect, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 import type { Api } from "../../api/types.js";
+import { Failure } from "../../components/loaded.js";
+import { Name } from "../../components/name.js";
+import { lookOf, type State } from "../../components/state.js";
 import { plural, rangeLabel, timeLabel } from "../../format.js";
 import { useViewport } from "../../hooks.js";
-import { timeOf } from "../../keyed.js";
-import { Failure } from "../../parts/loaded.js";
-import { Name } from "../../parts/name.js";
-import { lookOf, type State } from "../../parts/state.js";
+import { timeOf } from "../../partition-keys.js";
 import type { Range } from "./backfill.js";
 import { useCells } from "./cells.js";
 import type { Rows } from "./rows.js";
@@ -25,14 +25,14 @@ interface Props {
   readonly choose: ((range: Range) => void) | undefined;
 }
 
-interface Place {
+interface Position {
   readonly row: number;
   readonly column: number;
 }
 
 const pitch = 24;
 const headHeight = 26;
-const spare = 3;
+const overscan = 3;
 const labelEvery = 7;
 const moves: Readonly<Record<string, readonly [rows: number, columns: number]>> = {
   ArrowLeft: [0, -1],
@@ -51,7 +51,7 @@ const span = (first: number, last: number): number[] =>
   Array.from({ length: Math.max(0, last - first + 1) }, (_, at) => first + at);
 
 const Cell = memo(
-  ({ row, column, left, label, state }: Place & { left: number; label: string; state: State | undefined }) => (
+  ({ row, column, left, label, state }: Position & { left: number; label: string; state: State | undefined }) => (
     <div
       role="gridcell"
       id={`cell-${row}-${column}`}
@@ -78,9 +78,9 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
   );
   // The margin makes the grid show whole cells when it is scrolled to the end.
   const margin = 6 + (Math.max(0, viewport.width - side - 6) % pitch);
-  const [cursor, setCursor] = useState<Place>();
-  const [anchor, setAnchor] = useState<Place>();
-  const pressed = useRef<Place>(undefined);
+  const [cursor, setCursor] = useState<Position>();
+  const [anchor, setAnchor] = useState<Position>();
+  const pressed = useRef<Position>(undefined);
 
   const isMeasured = viewport.width > 0;
   // The grid opens at the latest partition, and keeps its position when partitions are added at either end.
@@ -93,13 +93,15 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
     else element.scrollLeft += added === -1 ? element.scrollWidth : added * pitch;
     oldest.current = partitions[0]?.partition;
   }, [element, isMeasured, partitions]);
-  const first = clamp(viewport.left / pitch - spare, lastColumn);
-  const last = isMeasured ? clamp(Math.ceil((viewport.left + viewport.width - side) / pitch) + spare, lastColumn) : -1;
+  const first = clamp(viewport.left / pitch - overscan, lastColumn);
+  const last = isMeasured
+    ? clamp(Math.ceil((viewport.left + viewport.width - side) / pitch) + overscan, lastColumn)
+    : -1;
   const isNearStart = isMeasured && first < 10;
   useEffect(() => {
     if (isNearStart && element && element.scrollLeft < 20 * pitch) earlier?.();
   }, [isNearStart, element, earlier]);
-  const topRow = clamp(viewport.top / pitch - spare, lastRow);
+  const topRow = clamp(viewport.top / pitch - overscan, lastRow);
   const bottomRow = clamp(Math.ceil((viewport.top + viewport.height) / pitch) + 1, lastRow);
   const isNearEnd = bottomRow > lastRow - 20;
   useEffect(() => {
@@ -108,7 +110,7 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
   const { cellAt, isPartlyJudged, failed } = useCells(sheet, partitions, [first, last], [topRow, bottomRow]);
 
   const keyAt = (column: number): string => partitions[column]?.partition ?? "";
-  const stateAt = ({ row, column }: Place): State | undefined =>
+  const stateAt = ({ row, column }: Position): State | undefined =>
     row === 0 && !isOfKeys ? partitions[column]?.state : cellAt(row, keyAt(column));
   // A range includes all nodes, but only the partition keys that it covers.
   const isRange = cursor && anchor && (anchor.column !== cursor.column || (isOfKeys && anchor.row !== cursor.row));
@@ -126,7 +128,7 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
       ? [range.from, range.to].map((key) => partitions.findIndex(({ partition }) => timeOf(partition) === key))
       : []);
 
-  function activate({ row, column }: Place): void {
+  function activate({ row, column }: Position): void {
     const dated = partitions.slice(from, to + 1).flatMap(({ partition, dated }) => (dated ? timeOf(partition) : []));
     setAnchor(undefined);
     // Save the scroll position for the Back button.
@@ -137,14 +139,14 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
       choose?.({ from: dated[0], to: dated.at(-1) ?? "", keys: sheet.keysOf(fromRow, toRow, keyAt(column)) });
   }
 
-  function reveal({ row, column }: Place): void {
+  function reveal({ row, column }: Position): void {
     if (!element) return;
     const { scrollLeft, scrollTop, clientWidth, clientHeight } = element;
     element.scrollLeft = Math.min(column * pitch, Math.max(scrollLeft, side + (column + 1) * pitch - clientWidth));
     element.scrollTop = Math.min(row * pitch, Math.max(scrollTop, headHeight + (row + 1) * pitch - clientHeight));
   }
 
-  function placeOf({ clientX, clientY, currentTarget }: PointerEvent): Place {
+  function positionOf({ clientX, clientY, currentTarget }: PointerEvent): Position {
     const { left, top } = currentTarget.getBoundingClientRect();
     const [x, y] = [
       clientX - left + currentTarget.scrollLeft - side,
@@ -158,21 +160,21 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
   const pointer = {
     onPointerDown(event: PointerEvent): void {
       if (event.button !== 0 || !isOnCells(event)) return;
-      pressed.current = placeOf(event);
+      pressed.current = positionOf(event);
       setCursor(pressed.current);
       if (!choose || event.pointerType === "touch") return;
       setAnchor(pressed.current);
       event.currentTarget.setPointerCapture(event.pointerId);
     },
     onPointerMove(event: PointerEvent): void {
-      const place = placeOf(event);
+      const position = positionOf(event);
       if (!pressed.current && (anchor !== undefined || !isOnCells(event))) return;
-      if (place.row !== cursor?.row || place.column !== cursor.column) setCursor(place);
-      if (pressed.current && event.pointerType !== "touch") reveal(place);
+      if (position.row !== cursor?.row || position.column !== cursor.column) setCursor(position);
+      if (pressed.current && event.pointerType !== "touch") reveal(position);
     },
     onPointerUp(event: PointerEvent): void {
-      const place = placeOf(event);
-      if (pressed.current && (ends || place.column === pressed.current.column)) activate(place);
+      const position = positionOf(event);
+      if (pressed.current && (ends || position.column === pressed.current.column)) activate(position);
       pressed.current = undefined;
     },
     onPointerCancel(): void {

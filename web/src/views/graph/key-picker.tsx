@@ -3,10 +3,10 @@ import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import { get, paths, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
+import { Loaded } from "../../components/loaded.js";
+import { Search } from "../../components/text.js";
 import { number, plural } from "../../format.js";
-import { useParam, useSettled } from "../../hooks.js";
-import { Loaded } from "../../parts/loaded.js";
-import { Search } from "../../parts/text.js";
+import { useDebounced, useParam } from "../../hooks.js";
 
 interface Props {
   readonly graph: string;
@@ -25,7 +25,7 @@ const pickedMax = 1000;
 function KeyPicker({ graph, firstSearch, unticked, picked, pick }: Props) {
   const [search, setSearch] = useState(firstSearch);
   const found = useListing<Api["Keys"]["items"][number]>(`${paths.graph(graph)}/keys`, {
-    q: useSettled(search),
+    q: useDebounced(search),
     limit,
   });
   // A key stays in the list after it is deselected, so that it keeps the focus.

@@ -2,12 +2,12 @@
 import { type ReactNode, useState } from "react";
 import { type Listing, paths, useApi, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
+import { Empty, Loaded } from "../../components/loaded.js";
+import { Legend } from "../../components/state.js";
+import { Search, Section } from "../../components/text.js";
 import { number, partitionLabel, plural } from "../../format.js";
-import { useParam, useSettled } from "../../hooks.js";
-import { timeOf } from "../../keyed.js";
-import { Empty, Loaded } from "../../parts/loaded.js";
-import { Legend } from "../../parts/state.js";
-import { Search, Section } from "../../parts/text.js";
+import { useDebounced, useParam } from "../../hooks.js";
+import { timeOf } from "../../partition-keys.js";
 import type { Range } from "./backfill.js";
 import { Grid } from "./grid.js";
 import { keyRows, nodeRows, type Rows } from "./rows.js";
@@ -96,7 +96,7 @@ function WithKeys({
   readonly grid: (keys: Listing<Key>, q: string) => ReactNode;
 }) {
   const path = `${paths.graph(graph)}/keys`;
-  const q = useSettled(useParam("q")[0]);
+  const q = useDebounced(useParam("q")[0]);
   const keys = useListing<Key>(path, { q, until, limit: keysAtOnce });
   return (
     <>
@@ -112,13 +112,13 @@ export function Partitions({ graph, range, choose }: Props) {
   const [typedKey] = useParam("key");
   const key = graph.keyed ? typedKey : "";
   const newest = useListing<Api["Partition"]>(path, { limit, until: "", key });
-  const [usual, setUsual] = useState<string>();
-  if (newest.data && usual === undefined) {
-    const isBare =
+  const [defaultUntil, setDefaultUntil] = useState<string>();
+  if (newest.data && defaultUntil === undefined) {
+    const hasNoRecentRuns =
       newest.data.length > screenful && newest.data.slice(0, screenful).every(({ state }) => state === "missing");
-    setUsual((isBare && timeOf(graph.latest?.partition ?? "")) || "");
+    setDefaultUntil((hasNoRecentRuns && timeOf(graph.latest?.partition ?? "")) || "");
   }
-  const until = asked === "latest" ? "" : asked || (usual ?? "");
+  const until = asked === "latest" ? "" : asked || (defaultUntil ?? "");
   const partitions = useListing<Api["Partition"]>(path, { limit, until, key });
   const isOfKeys = graph.keyed && key === "";
 

@@ -2,7 +2,7 @@
 
 import { paths, type Query, withQuery } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { keyOf, listOf, withKey } from "../../keyed.js";
+import { keyOf, listOf, withKey } from "../../partition-keys.js";
 
 /** A group of rows whose cells are loaded together. */
 export interface Band {

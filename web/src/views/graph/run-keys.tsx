@@ -1,13 +1,13 @@
 import { useChange } from "../../api/change.js";
 import { paths } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
+import { type Closable, Confirm, Preview } from "../../components/confirm.js";
+import { NoDaemonBanner } from "../../components/effect.js";
+import { Names } from "../../components/text.js";
+import { useVarsForm, VarGroups } from "../../components/vars.js";
 import { plural } from "../../format.js";
-import { keyOf } from "../../keyed.js";
-import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
-import { Unserved } from "../../parts/effect.js";
-import { Names } from "../../parts/text.js";
-import { useVarsForm, VarGroups } from "../../parts/vars.js";
-import { Made } from "../run/update.js";
+import { keyOf } from "../../partition-keys.js";
+import { PlannedNodes } from "../run/update.js";
 import { useKeyPicker } from "./key-picker.js";
 
 function Work(effect: Api["StartEffect"]) {
@@ -20,7 +20,7 @@ function Work(effect: Api["StartEffect"]) {
         {total > partitions.length && ` These are the first ${partitions.length}:`}
       </p>
       <Names names={partitions.map((partition) => keyOf(partition) ?? partition)} most={14} />
-      <Made {...effect} />
+      <PlannedNodes {...effect} />
       <VarGroups groups={var_groups} />
     </>
   );
@@ -49,7 +49,7 @@ export function RunKeysDialog({
       isReady={count > 0 && form.isReady}
       close={close}
     >
-      <Unserved change={change} />
+      <NoDaemonBanner change={change} />
       {picker.fields}
       {form.fields(change)}
       {picker.isReady && <Preview of={change}>{(effect) => <Work {...effect} />}</Preview>}

@@ -41,12 +41,12 @@ function marked(text: string, sought: string): ReactNode {
   return pieces.map((piece, at) => (at % 2 === 1 ? <mark key={at}>{piece}</mark> : piece));
 }
 
-const placeOf = (sought: string, text: string): number => text.toLowerCase().indexOf(sought.toLowerCase());
+const indexOfMatch = (sought: string, text: string): number => text.toLowerCase().indexOf(sought.toLowerCase());
 
 /** Returns the part of a line around a match, without colours. */
 function around(sought: string, text: string): string | undefined {
   const plain = text.replace(colourCodes, "").replaceAll("\r", " ");
-  const found = placeOf(sought, plain);
+  const found = indexOfMatch(sought, plain);
   if (found === -1) return undefined;
   const from = Math.max(0, found - charactersMax / 2);
   const part = plain.slice(from, from + charactersMax).replace(otherCodes, "");
@@ -61,7 +61,7 @@ export const Line = memo(({ text, lead, sought }: { text: string; lead: string; 
     remove_empty: true,
   });
   // A match may lie beyond the cut, in overwritten text, or across two colours.
-  const isMarked = sought === "" || pieces.some(({ content }) => placeOf(sought, content) !== -1);
+  const isMarked = sought === "" || pieces.some(({ content }) => indexOfMatch(sought, content) !== -1);
   const instead = isMarked ? undefined : around(sought, text);
   if (instead !== undefined) return <span>{marked(instead, sought)}</span>;
   return (

@@ -1,10 +1,10 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { useEffect, useLayoutEffect, useMemo, useRef } from "react";
 import { coloursBefore, Line } from "./line.js";
-import type { Stretch } from "./window.js";
+import type { LogWindow } from "./window.js";
 
 interface Props {
-  readonly stretch: Stretch;
+  readonly stretch: LogWindow;
   readonly sought: string;
   readonly extend: (side: "earlier" | "later") => void;
 }

@@ -2,14 +2,14 @@
 import { useEffect, useState } from "react";
 import { useSearchParams } from "wouter";
 import { paths, urlOf, useApi } from "../../api/client.js";
-import { useSettled } from "../../hooks.js";
-import { Download } from "../../parts/download.js";
-import { Empty, Failure, Loading } from "../../parts/loaded.js";
-import { Search } from "../../parts/text.js";
+import { Download } from "../../components/download.js";
+import { Empty, Failure, Loading } from "../../components/loaded.js";
+import { Search } from "../../components/text.js";
+import { useDebounced } from "../../hooks.js";
 import type { NodeProps } from "../run/tabs.js";
 import { Lines } from "./lines.js";
 import { Matches } from "./matches.js";
-import { type Selection, useLogStretch } from "./window.js";
+import { type Selection, useLogWindow } from "./window.js";
 
 interface Props {
   readonly path: string;
@@ -44,8 +44,8 @@ function AttemptChoice({ path, selection, choose, shownMember }: Props & { reado
 }
 
 function OneLog({ isRunning, typed, setTyped, ...props }: OneLogProps) {
-  const { stretch, error, jump, extend } = useLogStretch(props.path, props.selection);
-  const sought = useSettled(typed.trim(), 300);
+  const { stretch, error, jump, extend } = useLogWindow(props.path, props.selection);
+  const sought = useDebounced(typed.trim(), 300);
   // The user may press Enter before the search has started or found anything.
   const [step, setStep] = useState<1 | -1>();
   const type = (text: string): void => {

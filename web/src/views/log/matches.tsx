@@ -1,8 +1,8 @@
 // The results of a log search.
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { useEffect, useRef, useState } from "react";
+import { Failure } from "../../components/loaded.js";
 import { number, plural } from "../../format.js";
-import { Failure } from "../../parts/loaded.js";
 import { Line } from "./line.js";
 import { useLogSearch } from "./search.js";
 import type { Selection } from "./window.js";

@@ -7,7 +7,7 @@ type Page = Api["LogPage"];
 
 export type Selection = Partial<Pick<Page, "member" | "rerun" | "attempt">>;
 
-export interface Stretch {
+export interface LogWindow {
   readonly pages: readonly Page[];
   /** The number of lines added before the original first line, minus those dropped. */
   readonly shift: number;
@@ -22,13 +22,13 @@ const lineEnds = ({ text }: Page): number => text.split("\n").length - 1;
 const isOverfull = (pages: readonly Page[]): boolean =>
   pages.length > 2 && pages.reduce((sum, { text }) => sum + text.length, 0) > heldCharacters;
 
-function withEarlier({ pages, shift, aim }: Stretch, page: Page): Stretch {
+function withEarlier({ pages, shift, aim }: LogWindow, page: Page): LogWindow {
   const kept = [page, ...pages];
   while (isOverfull(kept)) kept.push({ ...(kept.splice(-2)[0] as Page), has_later: true });
   return { pages: kept, shift: shift + lineEnds(page), aim };
 }
 
-function withLater({ pages, shift, aim }: Stretch, page: Page): Stretch {
+function withLater({ pages, shift, aim }: LogWindow, page: Page): LogWindow {
   const last = pages.at(-1) as Page;
   const isSmall = last.text.length < mergedCharacters;
   const kept = isSmall
@@ -39,18 +39,18 @@ function withLater({ pages, shift, aim }: Stretch, page: Page): Stretch {
   return { pages: kept, shift: shift - dropped, aim };
 }
 
-export function useLogStretch(path: string, { member, rerun, attempt }: Selection) {
-  const [stretch, setStretch] = useState<Stretch>();
+export function useLogWindow(path: string, { member, rerun, attempt }: Selection) {
+  const [stretch, setStretch] = useState<LogWindow>();
   const [error, setError] = useState<Error | null>(null);
   const reading = useRef<AbortController>(undefined);
 
   const read = useCallback(
-    async (query: Record<string, number | undefined>, use: (page: Page) => Stretch): Promise<void> => {
+    async (query: Record<string, number | undefined>, use: (page: Page) => LogWindow): Promise<void> => {
       reading.current?.abort();
       const own = new AbortController();
       reading.current = own;
       const page = await get<Page>(path, { member, rerun, attempt, ...query }, own.signal).catch(
-        (fault: Error) => fault,
+        (failure: Error) => failure,
       );
       if (own.signal.aborted) return;
       reading.current = undefined;

@@ -2,11 +2,11 @@ import { useState } from "react";
 import { useChange } from "../../api/change.js";
 import { paths } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
+import { type Closable, Confirm, Preview } from "../../components/confirm.js";
+import { RangeFields } from "../../components/range.js";
 import { number, partitionLabel, plural } from "../../format.js";
-import { useSettled } from "../../hooks.js";
-import { keyOf, timeOf } from "../../keyed.js";
-import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
-import { RangeFields } from "../../parts/range.js";
+import { useDebounced } from "../../hooks.js";
+import { keyOf, timeOf } from "../../partition-keys.js";
 
 const shownMax = 8;
 
@@ -44,11 +44,11 @@ function Effect({ effect, isRange }: { readonly effect: Api["Acceptance"]; reado
 export function AcceptDialog({ run, isDated, close }: Closable & { readonly run: RunName; readonly isDated: boolean }) {
   const [time, key] = [partitionLabel(timeOf(run.partition)), keyOf(run.partition)];
   const [typed, setTyped] = useState({ from: time, to: time });
-  const settled = useSettled(typed, 300);
-  const range = { from: settled.from.trim(), to: settled.to.trim(), keys: key === undefined ? undefined : [key] };
+  const debounced = useDebounced(typed, 300);
+  const range = { from: debounced.from.trim(), to: debounced.to.trim(), keys: key === undefined ? undefined : [key] };
   const [path, body] = [`${paths.graph(run.graph)}/accept`, isDated ? range : { partition: run.partition }];
   const change = useChange<Api["Acceptance"]>(path, body);
-  const count = change.effect && settled === typed ? change.effect.accepted : 0;
+  const count = change.effect && debounced === typed ? change.effect.accepted : 0;
   return (
     <Confirm
       title={`Accept the results of ${run.graph}`}

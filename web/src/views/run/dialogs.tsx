@@ -3,11 +3,11 @@ import { useContext, useState } from "react";
 import { useChange } from "../../api/change.js";
 import { paths, useApi } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
+import { type Closable, Confirm, Preview } from "../../components/confirm.js";
+import { Affected, Downstream, LeftOut, NoDaemonBanner, Tasks, useCancel } from "../../components/effect.js";
+import { useVarsForm } from "../../components/vars.js";
 import { runLabel } from "../../format.js";
 import { SessionContext } from "../../hooks.js";
-import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
-import { Affected, Downstream, LeftOut, Tasks, Unserved, useCancel } from "../../parts/effect.js";
-import { useVarsForm } from "../../parts/vars.js";
 import type { NodeProps } from "./tabs.js";
 
 function Effect(effect: Api["Effect"]) {
@@ -67,7 +67,7 @@ export function RerunDialog({ run, node, close }: NodeProps & Closable) {
       isReady={form.isReady}
       close={close}
     >
-      <Unserved change={change} isPublished={run.published !== undefined} />
+      <NoDaemonBanner change={change} isPublished={run.published !== undefined} />
       {isReplaced && (
         <label>
           <input type="checkbox" checked={latest} onChange={({ target }) => setLatest(target.checked)} /> Use the
@@ -95,7 +95,7 @@ export function MarkDialog({ run, node, close }: NodeProps & Closable) {
       close={close}
       perform={() => change.perform({ written: { output } })}
     >
-      <Unserved change={change} isPublished={run.published !== undefined} />
+      <NoDaemonBanner change={change} isPublished={run.published !== undefined} />
       {node.state === "succeeded" && (
         <p className="banner">This node has succeeded meanwhile. A mark would replace its output.</p>
       )}
@@ -118,7 +118,7 @@ export function ApproveDialog({ run, node, close }: NodeProps & Closable) {
       close={close}
       perform={() => change.perform({ written: { value } })}
     >
-      <Unserved change={change} />
+      <NoDaemonBanner change={change} />
       <JsonField label="The value, which becomes the node's output" value={value} change={setValue} />
       <Preview of={change}>
         {(effect) => (
@@ -147,7 +147,7 @@ export function RejectDialog({ run, node, close }: NodeProps & Closable) {
       close={close}
       perform={() => change.perform({ written: { reason: JSON.stringify(reason) } })}
     >
-      <Unserved change={change} isPublished={run.published !== undefined} />
+      <NoDaemonBanner change={change} isPublished={run.published !== undefined} />
       <label className="field">
         The reason, which goes into the node's error
         <input autoComplete="off" maxLength={500} value={reason} onChange={({ target }) => setReason(target.value)} />

@@ -2,12 +2,12 @@
 import { Link } from "wouter";
 import { paths, useApi } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
+import { Action } from "../../components/confirm.js";
+import { Labels } from "../../components/labels.js";
+import { Loaded } from "../../components/loaded.js";
+import { Badge, stateOfNode } from "../../components/state.js";
+import { RunLink, Tabs } from "../../components/text.js";
 import { useParam } from "../../hooks.js";
-import { Action } from "../../parts/confirm.js";
-import { Labels } from "../../parts/labels.js";
-import { Loaded } from "../../parts/loaded.js";
-import { Badge, stateOfNode } from "../../parts/state.js";
-import { RunLink, Tabs } from "../../parts/text.js";
 import { localReason } from "../../reasons.js";
 import { Log } from "../log/log.js";
 import { ApproveDialog, MarkDialog, RejectDialog, RerunDialog } from "./dialogs.js";

@@ -4,26 +4,26 @@ import { useRef } from "react";
 import { Redirect, useSearch } from "wouter";
 import { ApiError, get, paths, useApi, withQuery } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
-import { Drawing, type Drawn } from "../../drawing/drawing.js";
+import { Action } from "../../components/confirm.js";
+import { Empty, Loaded } from "../../components/loaded.js";
+import { Badge, stateOfNode } from "../../components/state.js";
+import { Heading, Tabs, Time } from "../../components/text.js";
+import { VarValues } from "../../components/vars.js";
+import { Drawing, type DrawingNode } from "../../drawing/drawing.js";
 import { duration, number, partitionLabel, plural } from "../../format.js";
 import { useParam } from "../../hooks.js";
-import { keyOf } from "../../keyed.js";
-import { Action } from "../../parts/confirm.js";
-import { Empty, Loaded } from "../../parts/loaded.js";
-import { Badge, stateOfNode } from "../../parts/state.js";
-import { Heading, Tabs, Time } from "../../parts/text.js";
-import { VarValues } from "../../parts/vars.js";
+import { keyOf } from "../../partition-keys.js";
 import { drawnUpstreams, sourcesOf } from "../graph/graph.js";
 import { AcceptDialog } from "./accept.js";
+import { useDefaultNode } from "./default-node.js";
 import { CancelDialog } from "./dialogs.js";
 import { NodePanel } from "./node.js";
 import { Timeline } from "./timeline.js";
 import { UpdateDialog } from "./update.js";
-import { useUsualNode } from "./usual-node.js";
 
 type Detail = Api["Run"];
 
-function drawn(node: Api["RunNode"], href: string): Drawn {
+function drawn(node: Api["RunNode"], href: string): DrawingNode {
   const { members, duration_ms } = node;
   const state = stateOfNode(node);
   const progress = members && state === "running" ? `${number(members.ended)}/${number(members.total)}` : undefined;
@@ -81,7 +81,7 @@ function Facts({
 
 function Body({ run, chosen }: { readonly run: Detail; readonly chosen: string | undefined }) {
   const [view, setView] = useParam("view");
-  const usual = useUsualNode(run.nodes);
+  const usual = useDefaultNode(run.nodes);
   const [[sort], [q]] = [useParam("sort"), useParam("q")];
   const selected = chosen ?? usual;
   const node = run.nodes.find((each) => each.node === selected);

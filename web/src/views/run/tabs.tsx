@@ -3,13 +3,13 @@ import { useQuery } from "@tanstack/react-query";
 import { Link } from "wouter";
 import { paths, request, urlOf, useListing, withQuery } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
+import { Download } from "../../components/download.js";
+import { Empty, Loaded } from "../../components/loaded.js";
+import { Badge, stateOfTask } from "../../components/state.js";
+import { type Column, Table } from "../../components/table.js";
+import { Time } from "../../components/text.js";
 import { duration, localTime, number } from "../../format.js";
 import { useParam } from "../../hooks.js";
-import { Download } from "../../parts/download.js";
-import { Empty, Loaded } from "../../parts/loaded.js";
-import { Badge, stateOfTask } from "../../parts/state.js";
-import { type Column, Table } from "../../parts/table.js";
-import { Time } from "../../parts/text.js";
 import { indented } from "./json.js";
 
 export interface NodeProps {
@@ -164,15 +164,15 @@ export function Output({ run, node }: NodeProps) {
   const path = paths.node(run, node.node);
   const [chosen, choose] = useParam("outcome");
   const outcomes = useListing<Api["Outcome"]>(`${path}/history`).data ?? [];
-  const made = outcomes.filter(({ status, skipped }) => status === "succeeded" && !skipped);
+  const succeeded = outcomes.filter(({ status, skipped }) => status === "succeeded" && !skipped);
   const hasOwn = node.state === "succeeded";
   return (
     <>
-      {(chosen !== "" || made.length > (hasOwn ? 1 : 0)) && (
+      {(chosen !== "" || succeeded.length > (hasOwn ? 1 : 0)) && (
         <div className="toolbar">
           <select aria-label="Outcome" value={chosen} onChange={({ target }) => choose(target.value)}>
             <option value="">As it is now</option>
-            {made.map(({ rerun, terminated_at }) => (
+            {succeeded.map(({ rerun, terminated_at }) => (
               <option key={rerun} value={rerun}>
                 {taskLabel(rerun)}, {localTime(terminated_at)}
               </option>

@@ -3,12 +3,12 @@ import { useVirtualizer } from "@tanstack/react-virtual";
 import { useRef, useState } from "react";
 import { Link } from "wouter";
 import type { Api } from "../../api/types.js";
+import { Empty } from "../../components/loaded.js";
+import { Name } from "../../components/name.js";
+import { lookOf, StateIcon, stateOfNode } from "../../components/state.js";
+import { Search } from "../../components/text.js";
 import { duration, number, plural } from "../../format.js";
 import { useNow, useParam } from "../../hooks.js";
-import { Empty } from "../../parts/loaded.js";
-import { Name } from "../../parts/name.js";
-import { lookOf, StateIcon, stateOfNode } from "../../parts/state.js";
-import { Search } from "../../parts/text.js";
 import { type Bar, barOf, lengthOf, type Range, type Scale, type Span, scaleOf } from "./spans.js";
 
 interface Props {

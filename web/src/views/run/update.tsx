@@ -1,31 +1,31 @@
 import { type Change, useChange } from "../../api/change.js";
 import { paths, useApi } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
+import { type Closable, Confirm, Preview } from "../../components/confirm.js";
+import { Downstream, LeftOut, NoDaemonBanner, NotedNames } from "../../components/effect.js";
+import { useVarsForm } from "../../components/vars.js";
 import { plural, runLabel } from "../../format.js";
-import { type Closable, Confirm, Preview } from "../../parts/confirm.js";
-import { Downstream, LeftOut, Noted, Unserved } from "../../parts/effect.js";
-import { useVarsForm } from "../../parts/vars.js";
 
 const awaitsSource = ({ waiting }: Api["StartEffect"]): boolean =>
   waiting.some((each) => each.source_problem !== undefined);
 
 /** Lists the nodes that a start would run, each with its reason. */
-export function Made(effect: Api["StartEffect"]) {
+export function PlannedNodes(effect: Api["StartEffect"]) {
   const reasons = new Map(effect.reasons.map(({ node, reason }) => [node, reason]));
-  const [made, conditional] = [new Set([...effect.remade, ...effect.unblocked]), new Set(effect.conditional)];
+  const [toRun, conditional] = [new Set([...effect.remade, ...effect.unblocked]), new Set(effect.conditional)];
   const noteOf = (node: string): string =>
     (reasons.get(node) ?? "it follows from the others") +
     (conditional.has(node) ? "; it runs if its inputs change" : "");
-  const inOrder = [...new Set([...reasons.keys(), ...made])].filter((node) => made.has(node));
+  const inOrder = [...new Set([...reasons.keys(), ...toRun])].filter((node) => toRun.has(node));
   return (
     <>
-      {made.size === 0 ? (
+      {toRun.size === 0 ? (
         <p>
           No node runs{awaitsSource(effect) && " yet"}. The run takes the published definition, and these variables if
           it has any.
         </p>
       ) : (
-        <Noted rows={inOrder.map((node) => [node, noteOf(node)])} />
+        <NotedNames rows={inOrder.map((node) => [node, noteOf(node)])} />
       )}
       <LeftOut {...effect} />
       <Downstream {...effect} />
@@ -51,7 +51,7 @@ export function UpdateDialog({ run, close }: Closable & { readonly run: RunName 
       isReady={form.isReady && Boolean(change.effect?.total)}
       close={close}
     >
-      <Unserved change={change} />
+      <NoDaemonBanner change={change} />
       {form.fields(change)}
       <Preview of={change}>
         {(effect) =>
@@ -60,7 +60,7 @@ export function UpdateDialog({ run, close }: Closable & { readonly run: RunName 
               Every node is up to date, or is being made. To make one again all the same, open the run and rerun it.
             </p>
           ) : (
-            <Made {...effect} />
+            <PlannedNodes {...effect} />
           )
         }
       </Preview>

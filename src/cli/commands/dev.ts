@@ -1,0 +1,149 @@
+// `dev`: a daemon that republishes its graph files whenever they change.
+
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import type { Definition } from "../../definition/definition.js";
+import { readGraphFile } from "../../definition/load/file.js";
+import type { AppContext } from "../../features/context.js";
+import { ProductionError, publish } from "../../features/publishing/publish.js";
+import { sourceWarnings } from "../../features/publishing/source-warnings.js";
+import { dirsOf } from "../../runtime/runtime.js";
+import { KeyedQueue } from "../../util/async/keyed-queue.js";
+import { UserError } from "../../util/errors.js";
+import type { Logger } from "../../util/logger.js";
+import { clauses } from "../../util/text.js";
+import { duplicateGraphError, type LoadedFile, loadFile, printDiagnostics, withRuntime } from "../load-graphs.js";
+import { shortHash } from "../output/table.js";
+import { GraphWatcher } from "../service/graph-watcher.js";
+import { isJsonLog } from "../service/logger.js";
+import { type ExitCode, storeOf } from "../store.js";
+import { type DaemonFlags, runDaemon } from "./daemon.js";
+
+interface DevFlags extends DaemonFlags {
+  readonly schedules?: boolean;
+  readonly takeAssets?: boolean;
+  readonly force?: boolean;
+}
+
+/** Reports a file's diagnostics: with their source lines on a terminal, and as log events in a JSON log. */
+function reportDiagnostics(file: string, loaded: LoadedFile, { json }: DevFlags, log: Logger): void {
+  const isForPerson = !isJsonLog(json);
+  if (isForPerson) printDiagnostics(file, loaded);
+  const faults = loaded.faults.map((fault) =>
+    clauses(`${fault.file}:${fault.line}:${fault.column}: ${fault.message}`, fault.hint),
+  );
+  const messages = isForPerson ? [] : [loaded.error ?? [], faults, loaded.readWarnings].flat();
+  if (loaded.definitions.length > 0)
+    for (const warning of messages) log("warn", "definition_warning", warning, { file });
+  else log("error", "publish_failed", [`${file} does not load, so nothing changes`, ...messages].join("\n"), { file });
+}
+
+interface DevState {
+  readonly app: AppContext;
+  readonly flags: DevFlags;
+  readonly log: Logger;
+  /** The graphs that each file defined when it last loaded. */
+  readonly defined: Map<string, Definition[]>;
+  /** The files that define a graph which another file defined first. */
+  readonly duplicates: Set<string>;
+  /** The files with a graph that was refused. Editing another file may fix that, as when both rename an asset. */
+  readonly refused: Set<string>;
+}
+
+/**
+ * Refuses a graph that another file defines, since each edit would swap one version for the other. @throws UserError
+ */
+function checkNotDuplicate({ defined, duplicates }: DevState, file: string, { graph, hash }: Definition): void {
+  const isDuplicate = (other: Definition): boolean => other.graph.name === graph.name && other.hash !== hash;
+  const [duplicate] =
+    [...defined].find(([other, graphs]) => resolve(other) !== resolve(file) && graphs.some(isDuplicate)) ?? [];
+  if (!duplicate) return;
+  duplicates.add(file);
+  throw duplicateGraphError(duplicate, file, graph.name);
+}
+
+/** Loads a file and publishes its graphs. Returns true if it defined or published anything new. */
+async function republish(state: DevState, file: string, watcher: GraphWatcher, isFirst: boolean): Promise<boolean> {
+  const { app, flags, log, defined, duplicates, refused } = state;
+  const { takeAssets = false, force = false } = flags;
+
+  watcher.beforeLoad();
+  const onStray = (text: string): void => log("info", "script_output", text.trimEnd());
+  const loaded = await withRuntime(storeOf(flags), (runtime) => loadFile(runtime, file, { warnings: true }), {
+    onStray,
+  });
+  const { definitions, faults } = loaded;
+  watcher.afterLoad(
+    definitions,
+    faults.map((fault) => fault.file),
+  );
+  reportDiagnostics(file, loaded, flags, log);
+  duplicates.delete(file);
+  refused.delete(file);
+  const known = new Set(defined.get(file)?.map(({ hash }) => hash));
+  let hasChanges = false;
+  if (definitions.length > 0 || !existsSync(file)) defined.set(file, []);
+  for (const definition of definitions) {
+    const fields = { file, graph: definition.graph.name, definition: definition.hash };
+    try {
+      checkNotDuplicate(state, file, definition);
+      defined.get(file)?.push(definition);
+      hasChanges ||= !known.has(definition.hash);
+      const together = [...[...defined.values()].flat(), ...definitions].map(({ graph }) => graph);
+      const isChanged = await publish(app, definition, dirsOf(file), { takeAssets, force, together, by: "dev" });
+      hasChanges ||= isChanged;
+      const outcome = isChanged ? "published" : "unchanged";
+      log("info", outcome, `${fields.graph}: ${outcome} ${shortHash(definition.hash)}, from ${file}`, fields);
+      for (const warning of await sourceWarnings(app, definition.graph))
+        log("warn", "definition_warning", warning, fields);
+    } catch (error) {
+      if (!(error instanceof UserError) || (isFirst && error instanceof ProductionError)) throw error;
+      log("error", "publish_failed", error.message, fields);
+      if (!duplicates.has(file)) refused.add(file);
+    }
+  }
+  return hasChanges;
+}
+
+export function devCommand(files: readonly string[], flags: DevFlags): Promise<ExitCode> {
+  // A file with errors may be fixed later, but a missing file is probably a typing mistake.
+  for (const file of files) readGraphFile(file);
+  return runDaemon(flags, {
+    role: "dev",
+    runsSchedules: flags.schedules ?? false,
+    async prepare(app, log, onError) {
+      const state: DevState = { app, flags, log, defined: new Map(), duplicates: new Set(), refused: new Set() };
+      const turns = new KeyedQueue();
+      const watched = new Map<string, { watcher: GraphWatcher; reload(): void }>();
+      const stopWatching = (): void => {
+        for (const { watcher } of watched.values()) watcher.close();
+      };
+      // An error during startup stops the command. Later errors go to the log.
+      let isStarting = true;
+      const faults: unknown[] = [];
+      for (const file of new Set(files)) {
+        let isQueued = false;
+        const reload = (): void => {
+          if (isQueued) return;
+          isQueued = true;
+          const work = async (): Promise<void> => {
+            isQueued = false;
+            if (await republish(state, file, watcher, isStarting))
+              for (const other of state.refused) if (other !== file) watched.get(other)?.reload();
+            // This file may no longer define the graph that the others duplicate.
+            if (!state.duplicates.has(file)) for (const duplicate of state.duplicates) watched.get(duplicate)?.reload();
+          };
+          turns.run("publish", work).catch((fault) => (isStarting ? faults.push(fault) : onError(fault)));
+        };
+        const watcher = new GraphWatcher(file, reload);
+        watched.set(file, { watcher, reload });
+        reload();
+      }
+      await turns.pending("publish");
+      isStarting = false;
+      if (faults.length === 0) return stopWatching;
+      stopWatching();
+      throw faults[0];
+    },
+  });
+}

@@ -1,0 +1,228 @@
+import { resolve } from "node:path";
+import { type Graph, readsOwnPast } from "../../core/graph/graph.js";
+import type { Cancel } from "../../core/platform.js";
+import { runLabel } from "../../core/records/store-keys.js";
+import { waitingRunsMax } from "../../core/runs/waiting-runs.js";
+import type { RunState } from "../../core/statuses.js";
+import type { Definition } from "../../definition/definition.js";
+import { wasPublished, workingDaemon } from "../../engine/coordination/lease-holders.js";
+import type { Foreground } from "../../engine/foreground.js";
+import type { AppContext } from "../../features/context.js";
+import { admitRuns } from "../../features/runs/admit.js";
+import { ownPastBlocker } from "../../features/runs/own-past.js";
+import { type PreparedRun, prepareRun } from "../../features/runs/submit.js";
+import { Planner } from "../../features/staleness/planner.js";
+import { dirsOf, onlyGraph, type Runtime } from "../../runtime/runtime.js";
+import { startForeground } from "../../runtime/start.js";
+import { loadAndReport, withRuntime } from "../load-graphs.js";
+import { slotsOf } from "../options.js";
+import { askYesNo, canAsk } from "../output/confirm.js";
+import { noteIfProvisional } from "../output/schedule-notes.js";
+import { terminal } from "../output/terminal.js";
+import { resolveChoice } from "../selection.js";
+import { type ExitCode, storeOf, withStore } from "../store.js";
+import { advise } from "./advice.js";
+import { Interruption } from "./interruption.js";
+import { LiveReporter } from "./live-reporter.js";
+import { checkNames, choosePartitions, type RunFlags, resumeLine, runLine } from "./options.js";
+import { jsonReporter, lineReporter, listenerFor, type Reporter } from "./reporter.js";
+import { interruptedRuns } from "./resume.js";
+import { RunWindow } from "./window.js";
+
+/** The number of runs of a range that execute at once, unless there are more slots than that. */
+const concurrentRuns = 32;
+
+interface Job {
+  readonly file: string;
+  readonly definition: Definition;
+  readonly partitions: readonly string[];
+  readonly options: RunFlags;
+}
+
+type InTurn = (prepare: () => Promise<PreparedRun>) => Promise<PreparedRun>;
+
+/** Runs one partition, and returns the run's final state. Returns undefined if the engine stopped first. */
+async function runPartition(
+  app: AppContext,
+  engine: Foreground,
+  reporter: Reporter,
+  job: Job,
+  partition: string,
+  { take: inTurn, onWaiting }: { readonly take: InTurn; readonly onWaiting: (isWaiting: boolean) => void },
+): Promise<RunState | undefined> {
+  const { definition, options } = job;
+  const name = { graph: definition.graph.name, partition };
+  let unfollow: Cancel | undefined;
+  const view = await engine.serve(name, {
+    async prepare() {
+      const dirs = dirsOf(job.file);
+      const request = { ...options, definition, partition, file: resolve(job.file), work: dirs.work };
+      const prepared = await inTurn(() =>
+        prepareRun(app, {
+          ...request,
+          planner: new Planner(app, definition.graph, dirs).upTo(job.partitions.at(-1)),
+        }),
+      );
+      unfollow = engine.station.feed.follow(name, listenerFor(reporter, prepared));
+    },
+    onWaiting,
+    onHeld: ({ process, host }) =>
+      terminal.note(`process ${process.pid} on ${host} is making ${runLabel(name)}; following it`),
+  });
+  unfollow?.();
+  if (!view) return undefined;
+  await reporter.settled(view);
+  for (const node of options.rerun?.flatMap((asked) => view.graph.byName.get(asked) ?? []) ?? []) {
+    if (!view.currentRecordOf(node)) terminal.warn(`${node.name} was not made again: it is ${view.stateOf(node)}`);
+  }
+  return view.run.state;
+}
+
+/**
+ * Orders the preparation of a graph's runs if each reads the previous partition. A run must find the previous one
+ * already reset for its rerun, or it would read a result that is about to be replaced.
+ */
+function turnsFor(graph: Graph): () => { readonly take: InTurn; pass(): void } {
+  let last: Promise<void> | undefined;
+  return () => {
+    const before = readsOwnPast(graph) ? last : undefined;
+    let pass = (): void => {};
+    last = new Promise((resolve) => {
+      pass = resolve;
+    });
+    return { take: (prepare) => (before?.then(prepare) ?? prepare()).finally(pass), pass };
+  };
+}
+
+interface RangeResult {
+  /** The states of the runs that finished. */
+  readonly states: readonly RunState[];
+  /** The number of partitions, counted from the first, to which the flags were applied. */
+  readonly reached: number;
+  /** The reason why the later partitions could not run. */
+  readonly blockedReason: string | undefined;
+}
+
+async function runAll(app: AppContext, runtime: Runtime, job: Job, interruption: Interruption): Promise<RangeResult> {
+  const { partitions, options } = job;
+  const engine = await startForeground(app, runtime, {
+    dirs: dirsOf(job.file),
+    slots: slotsOf(options),
+    onError: interruption.fail,
+  });
+  const { permits } = engine.station;
+  permits.onWait = (graph, limit) => {
+    terminal.note(`${graph} has max_active_runs = ${limit}, and another process is making it; waiting for a turn`);
+    permits.onWait = undefined;
+  };
+  const isLive = terminal.isInteractive && !options.json;
+  const reporter = isLive
+    ? new LiveReporter(app, options, partitions.length)
+    : options.json
+      ? jsonReporter
+      : lineReporter;
+
+  const states: RunState[] = [];
+  const prepared = new Set<string>();
+  const { graph } = job.definition;
+  const serving: Promise<unknown>[] = [];
+  let blockedReason: string | undefined;
+  let isStopped = false;
+  const nextTurn = turnsFor(graph);
+  const serve = async (at: number, partition: string, onWaiting: (isWaiting: boolean) => void): Promise<void> => {
+    const turn = nextTurn();
+    const take: InTurn = (prepare) => turn.take(() => prepare().finally(() => prepared.add(partition)));
+    const served = runPartition(app, engine, reporter, job, partition, { take, onWaiting }).finally(turn.pass);
+    serving.push(served);
+    const state = await served;
+    if (!state) return;
+    states.push(state);
+    const next = state !== "complete" && partitions[at + 1];
+    const why = next && (await ownPastBlocker(app, graph, next));
+    if (!why) return;
+    blockedReason ??= why;
+    await Promise.allSettled(serving.slice(0, at));
+    interruption.giveUp();
+  };
+  const slots = Math.max(concurrentRuns, options.concurrency, ...(options.pool?.values() ?? []));
+  const window = new RunWindow(slots, waitingRunsMax(graph));
+  const serveRange = async (): Promise<void> => {
+    const opened: Promise<void>[] = [];
+    for (const [at, partition] of partitions.entries()) {
+      const { setWaiting, leave } = await window.enter();
+      if (isStopped) break;
+      opened.push(serve(at, partition, setWaiting).catch(interruption.fail).finally(leave));
+    }
+    await Promise.all(opened);
+  };
+  const range = serveRange();
+  await Promise.race([range, interruption.happened]);
+  isStopped = true;
+  await engine.stop().catch(interruption.fail);
+  await range;
+  reporter.close?.();
+  const unreached = partitions.findIndex((partition) => !prepared.has(partition));
+  return { states, blockedReason, reached: unreached === -1 ? partitions.length : unreached };
+}
+
+async function runDefinition(app: AppContext, runtime: Runtime, asked: Job): Promise<ExitCode> {
+  const { file, definition } = asked;
+  let given = asked.options;
+  const confirm = async (problem: string): Promise<boolean> => {
+    if (!canAsk(given)) return false;
+    terminal.warn(problem);
+    given = { ...given, force: await askYesNo("Run it all the same?") };
+    return Boolean(given.force);
+  };
+  const { partitions, warning } = await admitRuns(app, definition, dirsOf(file), asked.partitions, {
+    ...given,
+    confirm,
+  });
+  if (warning) terminal.warn(warning);
+  noteIfProvisional(definition.graph, partitions, Date.now());
+  const { options, showedRetry: taughtRetry } = await advise(app, file, definition, partitions, given);
+
+  const interruption = new Interruption();
+  const { states, blockedReason, reached } = await runAll(
+    app,
+    runtime,
+    { ...asked, partitions, options },
+    interruption,
+  );
+  interruption.throwIfFailed();
+  if (blockedReason) terminal.error(blockedReason);
+  else if (states.length < partitions.length) {
+    const { records, platform } = app;
+    const daemonContinues =
+      (await workingDaemon(records, platform)) && (await wasPublished(records, definition.graph.name, definition.hash));
+    const daemon = daemonContinues ? ' The daemon goes on with what had begun, unless you "freshet cancel" it.' : "";
+    if (!interruption.isQuiet)
+      terminal.note(`interrupted.${daemon} To resume:\n  ${resumeLine(file, partitions, reached, options)}`);
+    return 130;
+  }
+  if (states.every((state) => state === "complete")) return 0;
+  if (!taughtRetry) {
+    const when = states.includes("failed") ? "Once it is mended, make what failed or has changed" : "To make the rest";
+    terminal.printStderr(`${when}:\n  ${runLine(file, partitions, options, "--stale")}`);
+  }
+  return 1;
+}
+
+export function runCommand(file: string, flags: RunFlags): Promise<ExitCode> {
+  const use = async (runtime: Runtime): Promise<ExitCode> => {
+    // Start the launcher first, so that it boots while the graph loads.
+    runtime.launcher();
+    const { definitions } = await loadAndReport(runtime, file, { ...flags, warnings: false });
+    const found =
+      definitions.length > 0
+        ? { definition: onlyGraph(file, definitions, "--graph NAME"), partitions: undefined }
+        : await interruptedRuns(file, flags);
+    if (!found) return 1;
+    const { definition } = found;
+    const options = { ...flags, ...resolveChoice(definition.graph, flags) };
+    checkNames(definition.graph, options);
+    const partitions = found.partitions ?? choosePartitions(definition.graph, options, Date.now());
+    return withStore(options, true, (app) => runDefinition(app, runtime, { file, definition, partitions, options }));
+  };
+  return withRuntime(storeOf(flags), use, { sharesCredentials: flags.shareCredentials });
+}

@@ -1,0 +1,111 @@
+// Watches a graph file, and the files that it imports or ships, for changes.
+import { type FSWatcher, realpathSync, statSync, watch } from "node:fs";
+import { dirname, resolve } from "node:path";
+import type { Definition } from "../../definition/definition.js";
+import { decodeBundle } from "../../definition/typescript/bundle/bundle.js";
+import { isInstalled } from "../../definition/typescript/bundle/packages.js";
+import { matchFiles } from "../../platform/glob.js";
+
+/** The wait after a change, since an editor saves in several steps. */
+const debounceMs = 60;
+
+function stampOf(path: string): string {
+  try {
+    const { ino, size, ctimeMs } = statSync(path);
+    return `${path} ${ino} ${size} ${ctimeMs}`;
+  } catch {
+    return `${path} missing`;
+  }
+}
+
+function realPath(path: string): string {
+  try {
+    return realpathSync(path);
+  } catch {
+    return path;
+  }
+}
+
+export class GraphWatcher {
+  private readonly dir: string;
+  private readonly watchers = new Map<string, FSWatcher>();
+  private imported: readonly string[] = [];
+  private patterns: readonly (readonly string[])[] = [];
+  private stamp = "";
+  /** True if the graph does not load. The fix may then be a file that does not exist yet. */
+  private isBroken = false;
+  private timer: NodeJS.Timeout | undefined;
+  private isClosed = false;
+
+  constructor(
+    private readonly file: string,
+    private readonly onChange: () => void,
+  ) {
+    this.dir = dirname(resolve(file));
+  }
+
+  /** Records the files' state. Call it before loading the graph, so that a change during the load is noticed. */
+  beforeLoad(): void {
+    this.stamp = this.scan();
+  }
+
+  /** Updates the watched files after a load. If the load failed, `invalidFiles` are the files with errors. */
+  afterLoad(definitions: readonly Definition[], invalidFiles: readonly string[]): void {
+    const isCurrent = this.stamp === this.scan();
+    this.isBroken = definitions.length === 0;
+    if (this.isBroken) this.imported = [...new Set([...this.imported, ...invalidFiles.map((path) => resolve(path))])];
+    else {
+      const { bundle } = definitions[0] ?? {};
+      const sources: string[] = bundle ? JSON.parse(decodeBundle(bundle).sourceMap).sources : [];
+      this.imported = sources.filter((path) => !isInstalled(path)).map((path) => resolve(realPath(this.dir), path));
+      this.patterns = definitions.map(({ graph }) => graph.files).filter((files) => files.length > 0);
+    }
+    this.stamp = this.scan();
+    if (!isCurrent) this.onChange();
+  }
+
+  close(): void {
+    this.isClosed = true;
+    clearTimeout(this.timer);
+    this.watchFolders(new Set());
+  }
+
+  /** Returns a summary of the files' state, and watches their folders, since saving may replace a file. */
+  private scan(): string {
+    const { dir } = this;
+    const under = (paths: readonly string[]): string[] => paths.map((path) => resolve(dir, path));
+    const shipped = this.patterns.flatMap((patterns) => under(matchFiles(dir, patterns)));
+    const folders = this.patterns.flatMap((patterns) => under(matchFiles(dir, patterns, { onlyDirectories: true })));
+    const files = [resolve(this.file), realPath(resolve(this.file)), ...this.imported, ...shipped];
+    this.watchFolders(new Set(this.isClosed ? [] : [...files.map((path) => dirname(path)), ...folders]));
+    return files.map(stampOf).join("\n");
+  }
+
+  private watchFolders(folders: ReadonlySet<string>): void {
+    for (const [folder, watcher] of this.watchers) {
+      // Close every watcher, since a folder may have been replaced by another of the same name.
+      watcher.close();
+      this.watchers.delete(folder);
+    }
+    for (const folder of folders) {
+      try {
+        const watcher = watch(folder, (kind) => this.onEvent(kind));
+        this.watchers.set(
+          folder,
+          watcher.on("error", () => this.onEvent("rename")),
+        );
+      } catch {
+        // The folder is gone. Its parent's watcher reports it if it comes back.
+      }
+    }
+  }
+
+  private onEvent(kind: string): void {
+    const mayFix = this.isBroken && kind === "rename";
+    if (mayFix) this.stamp = "";
+    this.timer ??= setTimeout(() => {
+      this.timer = undefined;
+      if (this.stamp !== this.scan()) this.onChange();
+    }, debounceMs);
+  }
+}

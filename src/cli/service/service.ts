@@ -1,0 +1,124 @@
+// Starts and stops a command that runs until it is signalled: `daemon`, `dev`, `worker` or `web`.
+
+import type { Service } from "../../daemon/service.js";
+import type { AppContext } from "../../features/context.js";
+import { version } from "../../platform/version.js";
+import { Runtime } from "../../runtime/runtime.js";
+import { FullError, type OutageHandler } from "../../storage/store.js";
+import { UsageError } from "../../util/errors.js";
+import type { Logger } from "../../util/logger.js";
+import { describeUnhandled } from "../output/describe-error.js";
+import { type ExitCode, type StoreOptions, storeOf, withStore } from "../store.js";
+import { openLogger } from "./logger.js";
+import { Shutdown } from "./shutdown.js";
+
+export interface ServiceFlags extends StoreOptions {
+  readonly pool?: ReadonlyMap<string, number>;
+  readonly workDir?: string;
+  readonly grace: number;
+  readonly shareCredentials?: boolean;
+  /** True for a service without tasks. It does not create a store, and does not wait for an unreachable one. */
+  readonly runsNothing?: boolean;
+}
+
+export interface ServiceContext {
+  readonly app: AppContext;
+  readonly runtime: Runtime;
+  readonly log: Logger;
+  readonly shutdown: Shutdown;
+  /** Returns the reason why the process cannot work right now, if there is one. */
+  problem(): string | undefined;
+  /** Registers a function that is called repeatedly while writes wait for a full store. */
+  whileFull(act: () => void): void;
+  /** Registers a function that runs after the service has stopped, or has failed to start. */
+  atEnd(close: () => Promise<void>): void;
+}
+
+/** Starts a service. Resolves to undefined if there is nothing to stop. */
+type StartService = (surroundings: ServiceContext) => Promise<Pick<Service, "stop"> | undefined>;
+
+const repeatMs = 60_000;
+
+/** Makes store calls wait out an outage, so that tasks which finish meanwhile are recorded and not run again. */
+function waitOutOutages(log: Logger, shutdown: Shutdown, onFull: () => void): OutageHandler & { isHeld(): boolean } {
+  let loggedAtMs = -Infinity;
+  return {
+    isHeld: () => loggedAtMs !== -Infinity,
+    shouldWait(cause) {
+      if (cause instanceof FullError) onFull();
+      if (performance.now() - loggedAtMs > repeatMs) {
+        log("error", "store_blocked", `${cause.message}. Nothing starts or is recorded until then`);
+        loggedAtMs = performance.now();
+      }
+      return shutdown.waitsForStore;
+    },
+    onRecovered() {
+      log("info", "store_cleared", "the store takes writes again");
+      loggedAtMs = -Infinity;
+    },
+  };
+}
+
+async function serve(flags: ServiceFlags, start: StartService, log: Logger): Promise<void> {
+  const store = storeOf(flags);
+  const shutdown = new Shutdown(log, flags.runsNothing ? undefined : flags.grace);
+  const onStray = (text: string): void => log("info", "script_output", text.trimEnd());
+  const onWarning = (message: string): void => log("warn", "lineage_lost", message);
+  const runtime = new Runtime({
+    env: process.env,
+    store,
+    sharesCredentials: flags.shareCredentials,
+    onStray,
+    onWarning,
+  });
+  let onFull = (): void => {};
+  const whileFull = (act: () => void): void => {
+    onFull = act;
+  };
+  const outageHandler = waitOutOutages(log, shutdown, () => onFull());
+  const problem = (): string | undefined => {
+    if (shutdown.hasBegun) return "the process is stopping";
+    return outageHandler.isHeld() ? "the store is out of reach, or takes no writes" : undefined;
+  };
+  const use = async (app: AppContext): Promise<void> => {
+    const { pid } = process;
+    log("info", "started", `freshet ${version} is process ${pid}, on the store at ${store.location}`, {
+      version,
+      pid,
+      store: store.location,
+    });
+    const closers: (() => Promise<void>)[] = [];
+    try {
+      const service = await start({
+        app,
+        runtime,
+        log,
+        shutdown,
+        problem,
+        whileFull,
+        atEnd: (close) => closers.push(close),
+      });
+      await shutdown.begun;
+      await service?.stop(shutdown.graceOver, shutdown.drained).catch(shutdown.fail);
+    } finally {
+      for (const close of closers) await close();
+    }
+  };
+  await withStore(flags, !flags.runsNothing, use, flags.runsNothing ? {} : { outageHandler }).finally(() =>
+    runtime.close(),
+  );
+  if (shutdown.errors.length > 0) throw shutdown.errors[0];
+}
+
+export async function runService(flags: ServiceFlags, start: StartService): Promise<ExitCode> {
+  const log = openLogger(flags.json ?? false);
+  try {
+    await serve(flags, start, log);
+    log("info", "stopped", "stopped");
+    return 0;
+  } catch (error) {
+    if (error instanceof UsageError) throw error;
+    log("error", "stopped", describeUnhandled(error));
+    return 1;
+  }
+}

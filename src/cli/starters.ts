@@ -1,0 +1,100 @@
+// The starter projects that `init` writes.
+import { graphSchemaText } from "../definition/schema/graph-schema.js";
+
+const graph = `#:schema ./graph.schema.json
+
+# A graph: the data that you want, and what each piece is made from.
+#
+#   orders -> totals -> report
+#
+# "freshet run graph.toml --stale" makes what is missing or has changed, and "freshet plan graph.toml" lists that.
+
+[graph]
+name = "sales"
+partition = "daily"   # one run for each day
+
+# A task's output is the JSON that it prints. What it writes to stderr is its log.
+[[node]]
+name = "orders"
+produces = "orders"
+operator = "subprocess"
+retries = 2           # for exit status 75 and timeouts
+[node.params]
+argv = ["node", "{{ graph.dir }}/tasks/orders.mjs", "{{ partition.date }}"]
+timeout = "1m"
+
+# "each" makes one task for every item of an array, and gathers their outputs.
+[[node]]
+name = "totals"
+produces = "totals"
+consumes = ["orders"]
+each = "{{ upstream.orders.regions }}"
+operator = "shell"
+[node.params]
+command = '''echo "{\\"region\\": \\"{{ item.name }}\\", \\"total\\": $(( {{ item.units }} * {{ item.price }} ))}"'''
+
+# With stdout = "log" a program may print what it likes.
+[[node]]
+name = "report"
+produces = "report"
+consumes = ["totals"]
+operator = "shell"
+writes = ["out/{{ partition.date }}.json"]   # it is stale if this goes or changes
+[node.params]
+command = '''
+mkdir -p out
+printf '%s\\n' {{ upstream.totals }} > out/{{ partition.date }}.json
+echo wrote out/{{ partition.date }}.json
+'''
+stdout = "log"
+`;
+
+const orders = `// Stands in for your extract: it makes up the orders of the day that it is given.
+const [date] = process.argv.slice(2);
+const day = Number(date.slice(-2));
+const regions = ["north", "south", "west"].map((name, i) => ({ name, units: 10 + day + i, price: 5 + i }));
+
+console.error(\`found the orders of \${date} in \${regions.length} regions\`);
+console.log(JSON.stringify({ regions }));
+`;
+
+const script = `// A graph: the data that you want, and what each piece is made from.
+//
+//   orders -> regions -> totals -> report
+//
+// "freshet run graph.ts --stale" makes what is missing or has changed, and "freshet plan graph.ts" lists that.
+// It runs as it is. For types in your editor, install freshet in this folder too.
+import { mkdir, writeFile } from "node:fs/promises";
+import { graph } from "freshet";
+
+/** Stands in for your extract: it makes up the orders of a day. */
+async function fetchOrders(day: Date) {
+  return ["north", "south", "west"].map((region, i) => ({ region, units: 10 + day.getUTCDate() + i, price: 5 + i }));
+}
+
+export default graph({ name: "sales", partition: "daily" })
+  // A node's output is what it returns. An error that it throws is tried again while retries remain.
+  .asset("orders", { retries: 2, timeout: "1m" }, async ({ partition }) => {
+    const orders = await fetchOrders(partition.start);
+    console.log(\`found \${orders.length} orders of \${partition.date}\`); // goes to the task's log
+    return orders;
+  })
+  .asset("regions", { consumes: ["orders"] }, ({ inputs }) => [...new Set(inputs.orders.map(({ region }) => region))])
+  // "each" makes one task for every item of an array, and gathers their outputs.
+  .asset("totals", { consumes: ["orders"], each: "regions" }, ({ inputs, item: region }) => {
+    const orders = inputs.orders.filter((order) => order.region === region);
+    return { region, total: orders.reduce((sum, { units, price }) => sum + units * price, 0) };
+  })
+  .asset("report", { consumes: ["totals"], writes: ["out/{{ partition.date }}.json"] }, async ({ inputs, partition }) => {
+    const path = \`out/\${partition.date}.json\`;
+    await mkdir("out", { recursive: true });
+    await writeFile(path, JSON.stringify(inputs.totals));
+    return path;
+  });
+`;
+
+/** The files of each starter project, with the graph file first. */
+export const starters = {
+  toml: { "graph.toml": graph, "graph.schema.json": `${graphSchemaText()}\n`, "tasks/orders.mjs": orders },
+  ts: { "graph.ts": script },
+} as const;

@@ -1,0 +1,97 @@
+// What every command that opens a store shares.
+
+import { isAbsolute, relative } from "node:path";
+import { shownPartition } from "../core/partitions/partition-keys.js";
+import type { RunName, RunRecord } from "../core/records/records.js";
+import { runLabel } from "../core/records/store-keys.js";
+import type { RunView } from "../core/runs/run-view.js";
+import { describeSilentDaemon, isServed, wasPublished } from "../engine/coordination/lease-holders.js";
+import type { AppContext } from "../features/context.js";
+import { findRun } from "../features/runs/find.js";
+import { resumeArgs } from "../features/runs/resume.js";
+import { platformFor } from "../runtime/platform.js";
+import { locateStore, openStore, type StoreAddress } from "../storage/location.js";
+import { openRecords, recordsBucket } from "../storage/records/records.js";
+import { checkNotRestoring } from "../storage/records/restoring.js";
+import type { OutageHandler } from "../storage/store.js";
+import { clauses, printedWord } from "../util/text.js";
+import { terminal } from "./output/terminal.js";
+
+export interface StoreOptions {
+  readonly store?: string | undefined;
+  readonly json?: boolean | undefined;
+}
+
+/** An exit status. */
+export type ExitCode = 0 | 1 | 2 | 75 | 130;
+
+export function storeOf({ store }: StoreOptions): StoreAddress {
+  return locateStore(store, process.env, process.cwd());
+}
+
+const suspend = (): void => void process.kill(process.pid, "SIGSTOP");
+
+/** A command that only reads never creates a store. */
+export async function withStore<const Result>(
+  options: StoreOptions,
+  create: boolean,
+  use: (app: AppContext) => Promise<Result>,
+  { outageHandler, isRestoring }: { readonly outageHandler?: OutageHandler; readonly isRestoring?: boolean } = {},
+): Promise<Result> {
+  // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
+  if (!process.listeners("SIGTSTP").includes(suspend)) process.on("SIGTSTP", suspend);
+  const address = storeOf(options);
+  const store = await openStore(address, { create, mainBucket: recordsBucket, keepsReserve: true, outageHandler });
+  try {
+    const records = openRecords(store);
+    if (!isRestoring) await checkNotRestoring(records);
+    return await use({ records, platform: platformFor(address) });
+  } finally {
+    await store.close();
+  }
+}
+
+export function noteLatest(typed: string, { partition }: RunName): void {
+  if (typed === "latest") terminal.note(`latest is ${shownPartition(partition)}`);
+}
+
+export async function noteIfUnserved(
+  { records, platform }: AppContext,
+  { ref, run }: { readonly ref: RunName; readonly run: RunRecord },
+  options: StoreOptions,
+): Promise<void> {
+  if (run.state !== "active" || (await isServed(records, platform, ref, run))) return;
+  const [how, words] = (await wasPublished(records, ref.graph, run.definition))
+    ? ["it waits for a daemon", ["daemon"]]
+    : ["to resume it", resumeArgs(ref, run)];
+  const silent = words[0] === "daemon" && (await describeSilentDaemon(records));
+  terminal.note(`no process is serving ${runLabel(ref)}; ${clauses(silent, how)}:\n  ${suggestion(options, words)}`);
+}
+
+/** Opens the store for a command that reads one run. */
+export function withRun(
+  graph: string,
+  partition: string,
+  options: StoreOptions,
+  use: (app: AppContext, view: RunView) => Promise<void>,
+): Promise<ExitCode> {
+  return withStore(options, false, async (app) => {
+    const view = await findRun(app, graph, partition);
+    noteLatest(partition, view.ref);
+    await use(app, view);
+    return 0;
+  });
+}
+
+/** A command that can be pasted into a shell, for the same store. It leaves out a server's credentials. */
+export function commandLine(options: StoreOptions, ...words: readonly string[]): string {
+  const store = options.store?.includes("@") ? storeOf(options).location : options.store;
+  return ["freshet", ...words, ...(store === undefined ? [] : ["--store", store])].map(printedWord).join(" ");
+}
+
+/** As `commandLine`, with the file of `run` or `accept` given from here if it is near. */
+export function suggestion(options: StoreOptions, words: readonly string[]): string {
+  const [verb = "", file = "", ...rest] = words;
+  const nearby = ["run", "accept"].includes(verb) && isAbsolute(file) && relative(process.cwd(), file);
+  return commandLine(options, ...(nearby && !/^(\.\.|-)/.test(nearby) ? [verb, nearby, ...rest] : words));
+}

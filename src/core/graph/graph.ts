@@ -1,0 +1,309 @@
+// The validated graph. Every kind of definition becomes one, and the engine knows nothing else about a definition.
+
+import { NotFoundError } from "../../util/errors.js";
+import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
+import type { Hashes } from "../records/records.js";
+import type { Timeline } from "../schedules/timeline.js";
+import { envNamedIn, referencesOf, type Template, upstreamsNamedIn } from "../templates/parse.js";
+import type { Alert } from "./alerts.js";
+import { type Duration, type Params, templatesOf } from "./operators.js";
+import type { Vars } from "./vars.js";
+
+export const triggerRules = ["all_succeeded", "all_done", "one_failed"] as const;
+export type TriggerRule = (typeof triggerRules)[number];
+
+export interface RetryPolicy {
+  /** The number of attempts after the first. */
+  readonly retries: number;
+  readonly on: "transient" | "any";
+  readonly firstDelayMs: number;
+}
+
+/** A source: partitions of another graph's asset, or earlier partitions of an asset of this graph. */
+export interface AssetSource {
+  /** The name by which nodes consume the source. */
+  readonly name: string;
+  readonly asset: string;
+  readonly isOwn: boolean;
+  /** True if the source is the asset's newest successful partition. */
+  readonly isLatest: boolean;
+  readonly last: number | undefined;
+  readonly offset: number;
+  readonly timeout: Duration | undefined;
+}
+
+export interface Check {
+  readonly asset: string;
+  readonly severity: "error" | "warn";
+  /** The only exit status that a `warn` check treats as a warning. */
+  readonly warnOn?: number | undefined;
+}
+
+export interface Labels {
+  readonly owner: string | undefined;
+  readonly tags: readonly string[];
+}
+
+/** A graph's partition keys: a sorted list, or the asset whose newest output lists them. */
+export type Keying = { readonly listed: readonly string[] } | { readonly from: string };
+
+export interface Node {
+  /** The node's position in the file and in `Graph.nodes`. */
+  readonly index: number;
+  readonly name: string;
+  readonly description: string | undefined;
+  /**
+   * The asset that is the node's whole output. It is absent for a task node, and if the output is an object of assets.
+   */
+  readonly asset: string | undefined;
+  /** All the assets that the node materializes. */
+  readonly assets: readonly string[];
+  /** The assets that the node consumes from upstreams with several assets, each with that upstream's name. */
+  readonly parts: readonly (readonly [asset: string, node: string])[];
+  readonly labels: Labels;
+  /** The nodes that this one waits for: its inputs, and the checks and tasks that block it. */
+  readonly upstreams: readonly Node[];
+  /** The upstreams whose outputs the node receives. */
+  readonly inputs: readonly Node[];
+  readonly sources: readonly AssetSource[];
+  /** What the node checks, if it is a check. */
+  readonly check: Check | undefined;
+  /** The nodes that check this node's assets. */
+  readonly checks: readonly Node[];
+  /** The names of nodes that wait for this one without consuming it. `!NAME` exempts a consumer from a check. */
+  readonly blocks: readonly string[];
+  readonly reads: readonly Template[];
+  readonly writes: readonly Template[];
+  /** The environment variables to add to those that the templates name, and to remove from them, in the fingerprint. */
+  readonly readsEnv: readonly string[];
+  readonly ignoreEnv: readonly string[];
+  /**
+   * True if the node's version is a hash of its output and files, so an identical result keeps its dependents fresh.
+   */
+  readonly cutoff: boolean;
+  readonly freshWithinMs: number | undefined;
+  readonly dependents: readonly Node[];
+  readonly rule: TriggerRule;
+  /** True if, after a success, the node reruns only when a command names it. */
+  readonly once: boolean;
+  readonly inBackfills: boolean;
+  /** True for a handler that reruns whenever an upstream has a newer result. */
+  readonly rearms: boolean;
+  readonly params: Params<Template>;
+  readonly each: Template | undefined;
+  /** True if the script gives a schema for the node's output. */
+  readonly hasSchema: boolean;
+  readonly cwd: Template | undefined;
+  readonly pool: string;
+  readonly priority: number;
+  readonly retry: RetryPolicy;
+}
+
+/** The code that a node's function or schema can reach. */
+export interface FunctionCode {
+  /** The hash of the function's own text. `helpers` also covers all the code that it reaches. */
+  readonly body: string;
+  readonly helpers: string;
+  /** The paths mentioned in code that runs while the script loads. `mentions` has those in the rest of the code. */
+  readonly loads?: readonly string[] | undefined;
+  readonly mentions?: readonly string[] | undefined;
+  /** True if the code uses a native addon, whose file access cannot be traced. */
+  readonly native?: true | undefined;
+}
+
+export interface ScriptCode {
+  /** The hash of all shared code, and each node's own hash. Results without `reach` are compared by these. */
+  readonly helpers: string;
+  readonly bodies: readonly string[];
+  /** For each node, the index of its code in `functions`, or -1. Format 1 has neither field. */
+  readonly dirs?: readonly number[] | undefined;
+  readonly functions?: readonly FunctionCode[] | undefined;
+  /**
+   * By node index: a hash of the values that the function captured from a loop or a call, and of the rest of its reach.
+   */
+  readonly captured?: Readonly<Record<number, string>> | undefined;
+}
+
+/** The files that `publish` stored with a graph. */
+export interface ShippedFiles {
+  /** The hash of the packed files. */
+  readonly hash: string;
+  /** The files' hashes, for each pattern of `reads` that matches only shipped files. */
+  readonly reads: ReadonlyMap<string, Hashes>;
+  /** The graph's own file, if it is shipped. It counts as the definition, and not as a file that nodes read. */
+  readonly own?: string | undefined;
+}
+
+export interface Graph extends Timeline {
+  readonly name: string;
+  readonly description: string | undefined;
+  readonly labels: Labels;
+  /** The default values of the variables. */
+  readonly vars: Vars | undefined;
+  readonly keying: Keying | undefined;
+  /** The number of earlier partitions that each tick reruns. */
+  readonly lookback: number;
+  readonly catchupMs: number | undefined;
+  readonly maxActiveRuns: number | undefined;
+  /** The patterns of the files that `publish` ships, relative to the graph's folder. */
+  readonly files: readonly string[];
+  readonly shipped?: ShippedFiles | undefined;
+  readonly sources: readonly AssetSource[];
+  readonly alerts: readonly Alert[];
+  /** Makes the daemon start each partition once its sources exist. */
+  readonly trigger: "sources" | undefined;
+  /** Makes the daemon rerun the nodes that become stale when a source is materialized again. */
+  readonly refresh: boolean;
+  readonly script?: ScriptCode | undefined;
+  /** The names of environment variables whose values are secret. */
+  readonly secrets: readonly string[];
+  /** The hash of the script's bundle, if a script built the graph. */
+  readonly bundle?: string | undefined;
+  readonly nodes: readonly Node[];
+  readonly byName: ReadonlyMap<string, Node>;
+}
+
+export const namePattern = /^[a-z0-9_]+$/;
+
+export function edgeCount(graph: Graph): number {
+  return graph.nodes.reduce((sum, node) => sum + node.inputs.length, 0);
+}
+
+export function assetsOf(graph: Graph): string[] {
+  return graph.nodes.flatMap((node) => node.assets);
+}
+
+/** Checks whether a node's output is an object with a property for each of its assets. */
+export const hasParts = ({ asset, assets }: Node): boolean => asset === undefined && assets.length > 0;
+
+export const shownLabels = ({ labels: { owner, tags } }: { readonly labels: Labels }): Partial<Labels> => ({
+  owner,
+  tags: tags.length > 0 ? tags : undefined,
+});
+
+export interface LabelFilter {
+  /** Tags of which at least one must match. */
+  readonly tag?: readonly string[] | undefined;
+  readonly owner?: string | undefined;
+}
+
+export const hasLabels = ({ labels }: { readonly labels: Labels }, { tag, owner }: LabelFilter): boolean =>
+  (owner === undefined || labels.owner === owner) && (!tag || tag.some((each) => labels.tags.includes(each)));
+
+/** Checks whether a node is a handler: one that can run although an upstream failed. */
+export function isHandler(node: Node): boolean {
+  return node.rule !== "all_succeeded" && node.upstreams.length > 0;
+}
+
+/** Returns `from` and everything that repeated calls of `step` lead to. */
+export function reachable<T>(from: Iterable<T>, step: (each: T) => Iterable<T>): Set<T> {
+  const found = new Set(from);
+  // A Set's iterator also visits the items that are added during the loop.
+  for (const node of found) for (const next of step(node)) found.add(next);
+  return found;
+}
+
+const orders = new WeakMap<Graph, readonly Node[]>();
+
+/** Returns the nodes with each one after its upstreams, and otherwise in file order. */
+export function inOrder(graph: Graph): readonly Node[] {
+  const known = orders.get(graph);
+  if (known) return known;
+  const placed = new Set<Node>();
+  for (const first of graph.nodes) {
+    for (const stack = [first]; stack.length > 0; ) {
+      const node = stack.at(-1) as Node;
+      const unplaced = placed.has(node) ? [] : node.upstreams.filter((upstream) => !placed.has(upstream));
+      if (unplaced.length === 0) placed.add(stack.pop() as Node);
+      for (const upstream of unplaced.reverse()) stack.push(upstream);
+    }
+  }
+  const order = [...placed];
+  orders.set(graph, order);
+  return order;
+}
+
+const producers = new WeakMap<Graph, ReadonlyMap<string | undefined, Node>>();
+
+export function nodeProducing(graph: Graph, asset: string): Node | undefined {
+  if (!producers.has(graph))
+    producers.set(graph, new Map(graph.nodes.flatMap((node) => node.assets.map((asset) => [asset, node]))));
+  return producers.get(graph)?.get(asset);
+}
+
+export const readsOwnPast = ({ sources }: Graph): boolean => sources.some(({ isOwn }) => isOwn);
+
+/** Returns the dependents that take a node as an input, without those that only wait for it. */
+export function consumersOfNode(node: Node): readonly Node[] {
+  const isAwaited = node.check !== undefined || node.blocks.length > 0;
+  return isAwaited ? node.dependents.filter(({ inputs }) => inputs.includes(node)) : node.dependents;
+}
+
+/** Returns the hash of the script's bundle if a node runs code from it: a function or a schema. */
+export function bundleOf({ bundle }: Graph, { params, hasSchema }: Node): string | undefined {
+  return params.operator === "function" || hasSchema ? bundle : undefined;
+}
+
+export const functionOf = ({ script }: Graph, { index }: Node): FunctionCode | undefined =>
+  script?.functions?.[script.dirs?.[index] ?? -1];
+
+/** Returns these nodes and everything upstream of them. */
+export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
+  return reachable(nodes, (node) => node.upstreams);
+}
+
+const renderedBy = (node: Node): Template[] => [...templatesOf(node.params), node.cwd ?? [], ...node.writes];
+
+/** Returns the names of the vars that a node's templates use. */
+export function mentionedVars(node: Node): string[] {
+  const references = [...renderedBy(node), ...node.reads, node.each ?? []].flatMap(referencesOf);
+  return [...new Set(references.flatMap(({ source }) => (source.kind === "var" ? source.name : [])))].sort();
+}
+
+/** Returns the names of the environment variables that a node's templates use. */
+export function mentionedEnv(node: Node): string[] {
+  return [...new Set([...renderedBy(node), node.each ?? []].flatMap(envNamedIn))];
+}
+
+/** Checks whether a node's templates use the graph file's folder. */
+export function usesGraphDir(node: Node): boolean {
+  return renderedBy(node)
+    .flatMap(referencesOf)
+    .some(({ text }) => text === "graph.dir");
+}
+
+/** Returns the names of the upstreams whose outputs a node's templates use. */
+export function mentionedUpstreams(node: Node): Set<string> {
+  return upstreamsNamedIn(renderedBy(node));
+}
+
+export function unknownNode(graph: Graph, name: string): string {
+  const producer = nodeProducing(graph, name);
+  const names = [...graph.byName.keys()];
+  return clauses(
+    `${graph.name} has no node ${quote(name)}`,
+    producer
+      ? `that asset is made by the node ${quote(producer.name)}`
+      : (didYouMean(name, names) ?? `its nodes are ${someOf(names, 8)}`),
+  );
+}
+
+export function nodeNamed(graph: Graph, name: string): Node {
+  const node = graph.byName.get(name);
+  if (!node) throw new NotFoundError(unknownNode(graph, name));
+  return node;
+}
+
+/** Returns the nearest assets upstream of a node, including those of sources. It looks through task nodes. */
+export function upstreamAssets(node: Node): string[] {
+  const takers = reachable([node], ({ inputs }) => inputs.filter(({ assets }) => assets.length === 0));
+  const takenFrom = ({ parts }: Node, input: Node): readonly string[] => {
+    const taken = parts.flatMap(([asset, from]) => (from === input.name ? asset : []));
+    return taken.length > 0 ? taken : input.assets;
+  };
+  const assets = [...takers].flatMap((each) => [
+    ...each.sources.map(({ asset }) => asset),
+    ...each.inputs.flatMap((input) => takenFrom(each, input)),
+  ]);
+  return [...new Set(assets)];
+}

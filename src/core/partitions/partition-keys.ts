@@ -1,0 +1,44 @@
+// Splits and joins the partitions of a graph with partition keys, which are `TIME=KEY`. `storedPartition` gives their
+// form in store keys, and `safePartition` their form in file names.
+import { limits } from "../limits.js";
+
+/** Matches a valid partition key. No program can be given a NUL, and half a surrogate pair is not text. */
+export const partitionKeyPattern = new RegExp(`^[^\\0\\p{Cs}]{1,${limits.keyCharacters}}$`, "u");
+export const partitionKeyHint = `a key is text of 1 to ${limits.keyCharacters} characters, without NUL`;
+
+/** Returns the partition without its key. */
+export function timeOf(partition: string): string {
+  const equals = partition.indexOf("=");
+  return equals === -1 ? partition : partition.slice(0, equals);
+}
+
+export function partitionKeyOf(partition: string): string | undefined {
+  const equals = partition.indexOf("=");
+  return equals === -1 ? undefined : partition.slice(equals + 1);
+}
+
+export const withKey = (time: string, key: string | undefined): string => (key === undefined ? time : `${time}=${key}`);
+
+/** Matches characters that would break a line, control a terminal, or reorder the text around them. */
+export const unprintable = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+
+/** Formats a partition key for display: as it is, or as a JSON string if some of it would not show. */
+export function shownPartitionKey(key: string): string {
+  if (key.search(unprintable) === -1 && !/^["\s]|\s$/.test(key)) return key;
+  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(key).replace(unprintable, escaped);
+}
+
+/** Returns " for KEY", or nothing without a key. */
+export const forKey = (key: string | undefined): string => (key === undefined ? "" : ` for ${shownPartitionKey(key)}`);
+
+export function shownPartition(partition: string): string {
+  const key = partitionKeyOf(partition);
+  return key === undefined ? partition : withKey(timeOf(partition), shownPartitionKey(key));
+}
+
+/** Returns a bound that sorts after every partition of that time and before the next time, since `>` follows `=`. */
+export const afterTime = (time: string): string => `${time}>`;
+
+/** A bound that sorts after every time, since times start with a digit, and before `none` and other names. */
+export const afterAllTimes = "9~";

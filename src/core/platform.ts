@@ -1,0 +1,110 @@
+// The interface to everything outside the store: clock, disk, randomness and processes. A simulation supplies its own.
+
+import type { Pairs } from "./graph/operators.js";
+import type { Scannable, Trace } from "./staleness/trace.js";
+
+export type Cancel = () => void;
+
+export interface Clock {
+  /** Unix milliseconds. */
+  now(): number;
+  /** Calls `action` once, after any length of time. */
+  after(ms: number, action: () => void): Cancel;
+}
+
+export type RandomBytes = (count: number) => Uint8Array;
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+/** Identifies a process on its own machine. */
+export interface ProcessId {
+  readonly pid: number;
+  /** The start time, which distinguishes the process from a later one with the same pid. */
+  readonly started?: string;
+}
+
+export interface ProcessLocation {
+  readonly host: string;
+  /** The boot and pid namespace. Pids compare only within one. */
+  readonly realm: string;
+  readonly process: ProcessId;
+  readonly launcher?: ProcessId;
+}
+
+/** `dying`: the process is gone, but its launcher may still be stopping its tasks. */
+export type ProcessStatus = "alive" | "dying" | "gone" | "unknown";
+
+export interface FileStats {
+  readonly isFolder: boolean;
+  readonly size: number;
+  readonly modifiedMs: number;
+  /** When the file was last written or moved, which no program can set back. */
+  readonly changedMs: number;
+  /** The file's size and time, as a trace has them. */
+  readonly stamp: string;
+}
+
+/** The metadata of an object, as `object_exists` sees it. */
+export interface ObjectMetadata {
+  readonly modifiedMs: number;
+  readonly size: number;
+  /** A tag that differs between two contents of one size that were written within one second. */
+  readonly tag?: string | undefined;
+}
+
+/** Reads and hashes files. A `pattern` is a file, a folder or a glob, relative to `dir`. */
+export interface Disk {
+  readonly host: string;
+  /** Returns the hash of each matching file, by path. */
+  hashes(dir: string, pattern: string): Promise<Readonly<Record<string, string>>>;
+  /** Returns a disk that may cache what it reads, for one pass over many nodes. */
+  snapshot?(): Disk;
+  /** Returns a stamp that changes whenever a matching file may have. It reads no file. */
+  stamp(dir: string, pattern: string): Promise<string>;
+  /** Returns undefined for a path that is absent or unreachable, and for a pipe or a device. */
+  stat(path: string): FileStats | undefined;
+  /** Resolves symbolic links, if the path exists. */
+  realPath(path: string): string;
+  /** Returns the hash of a traced file, or undefined unless it is a readable file. */
+  hash(path: string): Promise<string | undefined>;
+  /** Returns the same as `hash`, if that takes no reading. */
+  knownHash(path: string): string | undefined;
+  /** Returns the matching files, relative to `dir`. With `expands`, a folder's name matches all that it holds. */
+  match(dir: string, globs: readonly string[], expands?: boolean): Promise<string[]>;
+  /** Returns a test of whether a path matches. It reads nothing. */
+  matcher(glob: string): (path: string) => boolean;
+  /** Checks whether git tracks the file. */
+  isTracked(path: string): Promise<boolean>;
+  /** Returns the files that a command or some code would use, as far as its text tells. */
+  scan(subject: Scannable): Promise<Trace>;
+}
+
+export interface Platform {
+  readonly disk: Disk;
+  readonly clock: Clock;
+  readonly random: RandomBytes;
+  readonly env: Environment;
+  /** The requester's name, for request records. */
+  readonly user: string;
+  probe(where: ProcessLocation): ProcessStatus;
+  /** Returns the variables of the `.env` files in a folder and above it, so that their secrets can be masked. */
+  readonly dotenvIn?: (folder: string) => Pairs<string>;
+  /** Returns how large this process's heap may grow. */
+  heapBytes?(): Promise<number>;
+  /** Reads an object's metadata once. Returns undefined if the object is absent or unreachable. */
+  statObject?(url: string): Promise<ObjectMetadata | undefined>;
+}
+
+export function sleep(clock: Clock, ms: number): Promise<void> {
+  return new Promise((resolve) => clock.after(ms, resolve));
+}
+
+/** Calls `action` repeatedly, `ms` apart. */
+export function every(clock: Clock, ms: number, action: () => void): Cancel {
+  const tick = (): void => {
+    cancel = clock.after(ms, tick);
+    action();
+  };
+  let cancel = clock.after(ms, tick);
+  return () => cancel();
+}

@@ -1,0 +1,180 @@
+// Builds and parses all store keys and blob names. Users see `/` where a store key has `.`. The stored words are fixed:
+// `claims` holds task states, `pulses` heartbeats, and `pages` the addresses of web UIs.
+
+import type { Node } from "../graph/graph.js";
+import { shownPartition } from "../partitions/partition-keys.js";
+import { partitionFromStored, storedPartition } from "../partitions/stored-partition.js";
+import { sha256 } from "../runs/ids.js";
+import type { RunName } from "./records.js";
+
+/** One node of a run, or one member of it. */
+export interface TaskName {
+  readonly node: string;
+  readonly member?: number | undefined;
+}
+
+const taskPart = ({ node, member }: TaskName): string => (member === undefined ? node : `${node}.${member}`);
+
+/** Hashes a pool's name unless it is plain, since the name may be any text. */
+const poolPart = (pool: string): string => (/^[\w-]{1,64}$/.test(pool) ? pool : `=${sha256(pool).slice(0, 32)}`);
+
+const assetKey = (asset: string, partition: string): string => `swale.assets.${asset}.${storedPartition(partition)}`;
+
+export const storeKeys = {
+  graph: (graph: string) => `swale.graphs.${graph}`,
+  run: ({ graph, partition }: RunName) => `swale.runs.${graph}.${storedPartition(partition)}`,
+  record: ({ graph, partition }: RunName, node: Pick<Node, "name" | "asset">) =>
+    node.asset === undefined
+      ? `swale.tasks.${graph}.${storedPartition(partition)}.${node.name}`
+      : assetKey(node.asset, partition),
+  asset: assetKey,
+  request: (id: string) => `swale.requests.${id}`,
+  owner: (asset: string) => `freshet.owners.${asset}`,
+  open: ({ graph, partition }: RunName, revision: number) =>
+    `freshet.open.${graph}.${storedPartition(partition)}.${revision}`,
+  taskState: (runId: string, task: TaskName) => `freshet.claims.${runId}.${taskPart(task)}`,
+  history: (runId: string, node: string, rerun: number) => `freshet.history.${runId}.${node}.${rerun}`,
+  epoch: (runId: string, epoch: number) => `freshet.epochs.${runId}.${epoch}`,
+  published: (graph: string, hash: string) => `freshet.published.${graph}.${hash}`,
+  cursor: (graph: string) => `freshet.cursors.${graph}`,
+  waiting: ({ graph, partition }: RunName) => `freshet.waiting.${graph}.${storedPartition(partition)}`,
+  provisional: ({ graph, partition }: RunName) => `freshet.provisional.${graph}.${storedPartition(partition)}`,
+  keysAt: (graph: string, time: string) => `freshet.keys.${graph}.${time}`,
+  delivery: (notice: string, alert: number) => `freshet.deliveries.${notice}.${alert}`,
+  alertedRun: (runId: string) => `freshet.alerted.runs.${runId}`,
+  alertedAsset: (asset: string) => `freshet.alerted.assets.${asset}`,
+  backfill: (id: string) => `freshet.backfills.${id}`,
+  pool: (pool: string) => `freshet.pools.${poolPart(pool)}`,
+  token: (id: string) => `freshet.tokens.${id}`,
+  expiring: (runId: string) => `freshet.expiring.${runId}`,
+  baseline: (graph: string) => `freshet.baselines.${graph}`,
+  variables: "freshet.variables",
+  retention: "freshet.retention",
+  restoring: "freshet.restoring",
+  daemonLease: "daemon",
+  signIn: (id: string) => `sign_ins.${id}`,
+  webUi: (id: string) => `pages.${id}`,
+  queue: (pool: string) => `queues.${poolPart(pool)}`,
+  /** Is written to test whether the store accepts writes. */
+  probe: "probe",
+  /** A pool's lease, by number, or a position in the queue for one, by the waiting worker's id. */
+  poolLease: (pool: string, which: number | string) =>
+    `slots.${poolPart(pool)}.${typeof which === "number" ? which : `wait-${which}`}`,
+  /** The dbt keys lie below `slots`, which every worker may write, and deeper than any pool's lease. */
+  dbtTable: (warehouse: string, id: string) => `slots.dbt.${warehouse}.tables.${sha256(id).slice(0, 16)}`,
+  dbtLock: (warehouse: string) => `slots.dbt.${warehouse}.lock`,
+  permits: (graph: string) => `permits.${graph}`,
+  runIndex: "index.runs",
+  runRemoved: "index.removed",
+  heartbeat: (worker: string) => `pulses.${worker}`,
+  runLease: ({ graph, partition }: RunName) => `runs.${graph}.${storedPartition(partition)}`,
+} as const;
+
+export const keyPatterns = {
+  graphs: "swale.graphs.*",
+  owners: "freshet.owners.*",
+  runs: (graph = "*") => `swale.runs.${graph}.*`,
+  open: ({ graph = "*", partition = "*" }: Partial<RunName> = {}) =>
+    `freshet.open.${graph}.${storedPartition(partition)}.*`,
+  taskStates: (runId: string) => `freshet.claims.${runId}.**`,
+
+  history: (runId: string) => `freshet.history.${runId}.*.*`,
+  epochs: (runId: string) => `freshet.epochs.${runId}.*`,
+  asset: (asset: string) => `swale.assets.${asset}.*`,
+  requests: "swale.requests.*",
+  published: "freshet.published.*.*",
+  waiting: "freshet.waiting.*.*",
+  provisional: (graph: string) => `freshet.provisional.${graph}.*`,
+  keysOf: (graph: string) => `freshet.keys.${graph}.*`,
+  deliveries: "freshet.deliveries.*.*",
+  backfills: "freshet.backfills.*",
+  pools: "freshet.pools.*",
+  tokens: "freshet.tokens.*",
+  expiring: "freshet.expiring.*",
+  heartbeats: "pulses.*",
+  webUis: "pages.*",
+  queues: "queues.*",
+  /** Everything that a worker writes about a task. */
+  ofTasks: ["freshet.claims.**", "freshet.history.**", "swale.assets.**", "swale.tasks.**"],
+  allPoolLeases: "slots.**",
+  dbtTables: (warehouse: string) => `slots.dbt.${warehouse}.tables.*`,
+
+  poolLeases: (pool: string) => `slots.${poolPart(pool)}.*`,
+} as const;
+
+export const blobNames = {
+  definition: (hash: string) => `definitions/${hash}`,
+  bundle: (hash: string) => `bundles/${hash}`,
+  files: (hash: string) => `files/${hash}`,
+  baseline: (hash: string) => `baselines/${hash}`,
+  ofRun: (runId: string) => `runs/${runId}/`,
+  /** Values are named by content, so writing one twice is harmless. */
+  value: (runId: string, hash: string) => `runs/${runId}/values/${hash}`,
+  logsOf: (runId: string, node: string) => `runs/${runId}/logs/${node}/`,
+  logsOfTask: (runId: string, { node, member }: TaskName): string =>
+    `${blobNames.logsOf(runId, node)}${member ?? "-"}/`,
+  log: (runId: string, node: string, { member, rerun, attempt }: LogName): string =>
+    `${blobNames.logsOfTask(runId, { node, member })}${rerun}/${attempt}`,
+} as const;
+
+/** Identifies one of a node's logs. */
+export interface LogName {
+  readonly member: number | undefined;
+  readonly rerun: number;
+  readonly attempt: number;
+}
+
+export function parseLogName(name: string): LogName {
+  const [member, rerun, attempt] = name.split("/").slice(-3);
+  return { member: member === "-" ? undefined : Number(member), rerun: Number(rerun), attempt: Number(attempt) };
+}
+
+export type ParsedStoreKey =
+  | { readonly kind: "graph"; readonly graph: string }
+  | { readonly kind: "published"; readonly graph: string; readonly definition: string }
+  | ({ readonly kind: "run" } & RunName)
+  | { readonly kind: "keys"; readonly graph: string; readonly time: string }
+  | ({ readonly kind: "waiting" } & RunName)
+  | { readonly kind: "record"; readonly asset: string | undefined; readonly partition: string }
+  | ({ readonly kind: "claim"; readonly runId: string } & TaskName)
+  | ({ readonly kind: "open"; readonly revision: number } & RunName)
+  | { readonly kind: "backfill" | "request" | "pool" | "token" | "other" };
+
+export function parseStoreKey(key: string): ParsedStoreKey {
+  const [space, family, first = "", second = "", third] = key.split(".");
+  switch (`${space}.${family}`) {
+    case "swale.graphs":
+      return { kind: "graph", graph: first };
+    case "freshet.published":
+      return { kind: "published", graph: first, definition: second };
+    case "swale.runs":
+      return { kind: "run", graph: first, partition: partitionFromStored(second) };
+    case "freshet.waiting":
+      return { kind: "waiting", graph: first, partition: partitionFromStored(second) };
+    case "freshet.keys":
+      return { kind: "keys", graph: first, time: second };
+    case "swale.assets":
+    case "swale.tasks":
+      return { kind: "record", asset: family === "assets" ? first : undefined, partition: partitionFromStored(second) };
+    case "freshet.claims":
+      return { kind: "claim", runId: first, node: second, member: third === undefined ? undefined : Number(third) };
+    case "freshet.open":
+      return { kind: "open", graph: first, partition: partitionFromStored(second), revision: Number(third) };
+    case "swale.requests":
+      return { kind: "request" };
+    case "freshet.backfills":
+      return { kind: "backfill" };
+    case "freshet.pools":
+      return { kind: "pool" };
+    case "freshet.tokens":
+      return { kind: "token" };
+    default:
+      return { kind: "other" };
+  }
+}
+
+/** Returns the last part of a store key: a graph, a partition or an id. */
+export const lastKeyPart = (key: string): string => partitionFromStored(key.slice(key.lastIndexOf(".") + 1));
+export const shownKey = (key: string): string => key.replaceAll(".", "/");
+export const storedKey = (shown: string): string => shown.replaceAll("/", ".");
+export const runLabel = ({ graph, partition }: RunName): string => `${graph}/${shownPartition(partition)}`;

@@ -1,0 +1,63 @@
+// Decides what a backfill does with each partition in its range.
+import type { BackfillRecord, RunRecord } from "../records/records.js";
+import type { RequestedOptions } from "../statuses.js";
+import type { Selection } from "./selection.js";
+
+export type BackfillOptions = Pick<BackfillRecord, "stale" | "failed" | "all" | "rerun" | "only" | "vars">;
+
+/** Start a run, complete a partial one, retry failed or cancelled nodes, rerun stale nodes, or rerun regardless. */
+export type BackfillAction = "start" | "finish" | "retry" | "update" | "remake";
+
+export const wasCancelled = ({ state, ended_as = state }: RunRecord): boolean => ended_as === "cancelled";
+export const hasFailed = ({ state, ended_as = state }: RunRecord): boolean => ended_as === "failed";
+
+/** Returns the action for one partition, or undefined to leave its run alone. */
+export function backfillAction(options: BackfillOptions, run: RunRecord | undefined): BackfillAction | undefined {
+  if (!run) return "start";
+  if (options.all || options.rerun?.length) return "remake";
+  if (options.failed && (hasFailed(run) || wasCancelled(run))) return "retry";
+  if (options.stale && run.state !== "expired") return "update";
+  // A cancelled run is a hole in the range, and there is no reason to expect it to fail.
+  if (wasCancelled(run)) return "retry";
+  const lacks = run.only && (options.only?.some((node) => !run.only?.includes(node)) ?? true);
+  return lacks ? "finish" : undefined;
+}
+
+export const backfillSelection = ({ stale, failed, all, rerun, only, vars }: BackfillOptions): Selection => ({
+  isBackfill: true,
+  vars,
+  stale,
+  retryFailed: failed,
+  all,
+  rerun,
+  only,
+});
+
+/** Returns the backfill that owns the run. After a later operation the run no longer yields to other runs. */
+export function backfillOf({ backfill, epoch }: RunRecord): RunRecord["backfill"] {
+  return backfill?.epoch === epoch ? backfill : undefined;
+}
+
+/** Keeps backfill lists and request records small. */
+const keysShown = 20;
+
+export function backfillTerms({
+  stale,
+  failed,
+  all,
+  only,
+  rerun,
+  vars,
+  keys,
+}: BackfillOptions & Pick<BackfillRecord, "keys">): RequestedOptions {
+  return {
+    stale,
+    retry_failed: failed,
+    all,
+    only,
+    rerun,
+    vars,
+    keys: keys?.slice(0, keysShown),
+    key_count: keys?.length,
+  };
+}

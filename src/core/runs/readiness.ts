@@ -1,0 +1,106 @@
+// Derives each node's state from its own outcome, its upstreams' states and its trigger rule.
+import { present } from "../../util/errors.js";
+import type { Graph, Node } from "../graph/graph.js";
+import type { Status } from "../records/records.js";
+import type { NodeState } from "../statuses.js";
+
+/** What is known of a node without looking at its upstreams, if anything is. */
+export type NodeFact = Status | "warned" | "ready" | "skipped" | "omitted" | undefined;
+
+/** How many of a node's upstreams are in each state. */
+export type StateCounts = Record<NodeState, number>;
+
+const emptyTally = (): StateCounts => ({
+  succeeded: 0,
+  failed: 0,
+  cancelled: 0,
+  ready: 0,
+  waiting: 0,
+  blocked: 0,
+  skipped: 0,
+  omitted: 0,
+});
+
+function applyRule(node: Node, upstreams: StateCounts): NodeState {
+  if (node.upstreams.length === 0) return "ready";
+  const open = upstreams.ready + upstreams.waiting > 0;
+  const stuck = upstreams.blocked + upstreams.omitted > 0;
+  switch (node.rule) {
+    case "all_succeeded":
+      if (stuck || upstreams.failed + upstreams.cancelled > 0) return "blocked";
+      if (open) return "waiting";
+      return upstreams.skipped > 0 ? "skipped" : "ready";
+    case "all_done":
+      if (stuck) return "blocked";
+      return open ? "waiting" : "ready";
+    case "one_failed":
+      if (upstreams.failed > 0) return "ready";
+      if (open) return "waiting";
+      return stuck || upstreams.cancelled > 0 ? "blocked" : "skipped";
+  }
+}
+
+/** Checks that a node only waits for an upstream and takes no input from it. It then runs after a skip or a warning. */
+export const onlyAwaits = (node: Node, upstream: Node): boolean =>
+  (upstream.check !== undefined || upstream.blocks.length > 0) && !node.inputs.includes(upstream);
+
+type InnerState = NodeState | "warned";
+
+const shown = (state: InnerState): NodeState => (state === "warned" ? "failed" : state);
+
+const asSeenBy = (node: Node, upstream: Node, state: InnerState): NodeState =>
+  (state === "skipped" || state === "warned") && onlyAwaits(node, upstream) ? "succeeded" : shown(state);
+
+/** Tracks every node's state. An update visits only the dependents that it affects, whatever the graph's size. */
+export class Readiness {
+  /** How many nodes are in each state. */
+  readonly totals: StateCounts;
+  private readonly states: InnerState[];
+  private readonly tallies: StateCounts[];
+
+  constructor(
+    graph: Graph,
+    private readonly factOf: (node: Node) => NodeFact,
+  ) {
+    this.totals = { ...emptyTally(), waiting: graph.nodes.length };
+    this.states = graph.nodes.map(() => "waiting");
+    this.tallies = graph.nodes.map((node) => ({ ...emptyTally(), waiting: node.upstreams.length }));
+    this.update([...graph.nodes]);
+  }
+
+  stateOf(node: Node): NodeState {
+    return shown(present(this.states[node.index], "a node's state"));
+  }
+
+  /** Returns the state that the node's trigger rule gives now, whether or not the node has run. */
+  stateByRule(node: Node): NodeState {
+    return applyRule(node, this.tallyOf(node));
+  }
+
+  /** Reads the facts about these nodes again, and returns the nodes whose state changed. */
+  update(work: Node[]): Node[] {
+    const changed: Node[] = [];
+    for (const node of work) {
+      const before = present(this.states[node.index], "a node's state");
+      const after = this.factOf(node) ?? this.stateByRule(node);
+      if (after === before) continue;
+      this.states[node.index] = after;
+      move(this.totals, shown(before), shown(after));
+      changed.push(node);
+      for (const dependent of node.dependents) {
+        move(this.tallyOf(dependent), asSeenBy(dependent, node, before), asSeenBy(dependent, node, after));
+        work.push(dependent);
+      }
+    }
+    return changed;
+  }
+
+  private tallyOf(node: Node): StateCounts {
+    return present(this.tallies[node.index], "a node's tally");
+  }
+}
+
+function move(tally: StateCounts, from: NodeState, to: NodeState): void {
+  tally[from]--;
+  tally[to]++;
+}

@@ -1,0 +1,239 @@
+import { type Graph, type Node, withUpstreams } from "../graph/graph.js";
+import type {
+  Mark,
+  Marks,
+  NodeRecord,
+  RerunCounts,
+  RunName,
+  RunRecord,
+  TaskState,
+  Versioned,
+} from "../records/records.js";
+import { allNames, versionOf } from "../staleness/fingerprint.js";
+import type { NodeState } from "../statuses.js";
+import { isWarning } from "./check-warnings.js";
+import { MemberStates } from "./member-states.js";
+import { type NodeFact, Readiness, type StateCounts } from "./readiness.js";
+import type { RunRef, Upstream } from "./task.js";
+import { isOpen } from "./task-state.js";
+import { trimTaskState } from "./trimmed-records.js";
+
+const noMembers = new MemberStates();
+
+/** Returns what a record means for readiness. A skipped check does not skip its dependents. */
+export function factIn(node: Node, record: Pick<NodeRecord, "status" | "skipped" | "error">): NodeFact {
+  if (record.skipped && !node.check) return "skipped";
+  return isWarning(node, record) ? "warned" : record.status;
+}
+
+/**
+ * One epoch of a run, as its records show it. The scheduler, the operations and the reports all read this, so they
+ * cannot disagree. Records and task states may arrive late, twice or out of order.
+ */
+export class RunView {
+  readonly ref: RunRef;
+  /** True once the view has seen work from a later epoch. Nothing may be decided from it then. */
+  isBehind = false;
+  private readonly records: (Versioned<NodeRecord> | undefined)[];
+  private readonly taskStates: (Versioned<TaskState> | undefined)[];
+  private readonly members = new Map<Node, MemberStates>();
+  /** Running attempts by node: member numbers, and `undefined` for the node's own. */
+  private readonly attempts = new Map<Node, Set<number | undefined>>();
+  private readonly wanted: ReadonlySet<Node> | undefined;
+  private readonly readiness: Readiness;
+  private readinessAtCancel: Readiness | undefined;
+
+  constructor(
+    name: RunName,
+    private stored: Versioned<RunRecord>,
+    readonly counts: RerunCounts,
+    readonly graph: Graph,
+    private readonly marks?: Marks,
+    readonly reusable?: RerunCounts,
+  ) {
+    const { id, bounds, only, vars } = stored.value;
+    this.ref = { graph: name.graph, partition: name.partition, id, bounds, vars };
+    this.records = graph.nodes.map(() => undefined);
+    this.taskStates = graph.nodes.map(() => undefined);
+    const targets = only?.flatMap((target) => graph.byName.get(target) ?? []);
+    this.wanted = targets && withUpstreams(targets);
+    this.readiness = new Readiness(graph, (node) => this.factOf(node));
+  }
+
+  get run(): RunRecord {
+    return this.stored.value;
+  }
+
+  get revision(): number {
+    return this.stored.revision;
+  }
+
+  get totals(): Readonly<StateCounts> {
+    return this.readiness.totals;
+  }
+
+  get running(): ReadonlyMap<Node, ReadonlySet<number | undefined>> {
+    return this.attempts;
+  }
+
+  /** Returns the node's present rerun count. */
+  rerunCountOf(node: Node): number {
+    return this.counts.get(node.name) ?? 0;
+  }
+
+  /** Returns the outcome that `mark` gave at the node's present count. */
+  markOf(node: Node): Mark | undefined {
+    const mark = this.marks?.get(node.name);
+    return mark?.rerun === this.rerunCountOf(node) ? mark : undefined;
+  }
+
+  /** Returns the record to reuse if the node's fingerprint turns out the same. */
+  reusableRecordOf(node: Node): NodeRecord | undefined {
+    return this.reusable?.get(node.name) === this.rerunCountOf(node) ? this.recordOf(node) : undefined;
+  }
+
+  /** Checks whether a request has named the node since its record was written. */
+  isNamed(node: Node): boolean {
+    const { named } = this.run;
+    return (
+      named !== undefined &&
+      Object.hasOwn(named, node.name) &&
+      (named[node.name] ?? 0) > (this.recordOf(node)?.rerun ?? -1)
+    );
+  }
+
+  /** Checks whether a handler with `rearm` has finished, and an upstream has since triggered it again. */
+  isRearmed(node: Node): boolean {
+    const own = this.records[node.index];
+    if (!own || !this.currentRecordOf(node) || !this.ruleHolds(node)) return false;
+    const seen = own.value.fingerprint?.inputs;
+    return node.inputs.some((upstream) => {
+      const record = this.currentRecordOf(upstream);
+      if (!record || (node.rule === "one_failed" && record.status !== "failed")) return false;
+      // Without a fingerprint that names each input, only a record later than the handler's is known to be new.
+      if (!seen || Object.hasOwn(seen, allNames)) return (this.records[upstream.index]?.revision ?? 0) > own.revision;
+      return seen[upstream.name] !== versionOf(record);
+    });
+  }
+
+  /** True if a node failed or was cancelled. A `warn` check does not count. */
+  get hasFailures(): boolean {
+    const { failed, cancelled } = this.totals;
+    return cancelled > 0 || (failed > 0 && this.graph.nodes.some((node) => this.hasFailed(node)));
+  }
+
+  hasFailed(node: Node): boolean {
+    return this.stateOf(node) === "failed" && !isWarning(node, this.currentRecordOf(node));
+  }
+
+  stateOf(node: Node): NodeState {
+    return this.readiness.stateOf(node);
+  }
+
+  /** Checks whether the node is under way, or may yet be. */
+  isUnfinished(node: Node): boolean {
+    const state = this.stateOf(node);
+    return state === "ready" || state === "waiting";
+  }
+
+  ruleHolds(node: Node): boolean {
+    return this.readiness.stateByRule(node) === "ready";
+  }
+
+  /** Returns the node's record in this run, even one that a rerun has superseded. */
+  recordOf(node: Node): NodeRecord | undefined {
+    return this.records[node.index]?.value;
+  }
+
+  storedRecordOf(node: Node): Versioned<NodeRecord> | undefined {
+    return this.records[node.index];
+  }
+
+  currentRecordOf(node: Node): NodeRecord | undefined {
+    const record = this.recordOf(node);
+    return record && record.rerun >= this.rerunCountOf(node) ? record : undefined;
+  }
+
+  taskStateOf(node: Node, member?: number): Versioned<TaskState> | undefined {
+    return member === undefined ? this.taskStates[node.index] : this.members.get(node)?.get(member);
+  }
+
+  membersOf(node: Node): Omit<MemberStates, "set"> {
+    return this.members.get(node) ?? noMembers;
+  }
+
+  /** Returns the node's task state, if it is for the present count and definition and has no outcome yet. */
+  openTaskStateOf(node: Node): TaskState | undefined {
+    const taskState = this.taskStateOf(node)?.value;
+    const isCurrent = taskState?.rerun === this.rerunCountOf(node) && taskState.definition === this.run.definition;
+    return isCurrent && isOpen(taskState) ? taskState : undefined;
+  }
+
+  upstreamsOf(node: Node): Upstream[] {
+    return node.inputs.flatMap((upstream) => {
+      const record = this.currentRecordOf(upstream);
+      if (!record) return [];
+      const { status, error, skipped, output, output_blob, output_in } = record;
+      if (skipped) return { node: upstream.name, status, version: versionOf(record), skipped };
+      return { node: upstream.name, status, error, version: versionOf(record), output, output_blob, output_in };
+    });
+  }
+
+  /** Checks, on a cancelled run, whether the node was ready by the records from before the cancel. */
+  wasReadyAtCancel(node: Node): boolean {
+    this.readinessAtCancel ??= new Readiness(this.graph, (each) => {
+      const isEarlier = (this.records[each.index]?.revision ?? 0) < this.revision;
+      const record = isEarlier ? this.currentRecordOf(each) : undefined;
+      return record ? factIn(each, record) : this.omission(each);
+    });
+    return this.readinessAtCancel.stateOf(node) === "ready";
+  }
+
+  /** Stores the record of the finished run, which must be of the same epoch. */
+  setFinished(run: Versioned<RunRecord>): void {
+    this.stored = run;
+  }
+
+  /** Stores a trimmed record. Returns the nodes whose state changed, or undefined if the record is not new. */
+  setRecord(node: Node, record: Versioned<NodeRecord>): Node[] | undefined {
+    if (record.revision <= (this.records[node.index]?.revision ?? 0)) return undefined;
+    this.records[node.index] = record;
+    this.isBehind ||= record.value.epoch > this.run.epoch;
+    return this.readiness.update([node]);
+  }
+
+  /** Stores a task state. Returns the nodes whose state changed, or undefined if the task state is not new. */
+  setTaskState(node: Node, member: number | undefined, taskState: Versioned<TaskState>): Node[] | undefined {
+    if (taskState.revision <= (this.taskStateOf(node, member)?.revision ?? 0)) return undefined;
+    this.isBehind ||= taskState.value.epoch > this.run.epoch;
+    this.trackAttempt(node, member, taskState.value.state === "running");
+    if (member !== undefined) {
+      const members = this.members.get(node) ?? new MemberStates();
+      members.set(member, taskState);
+      this.members.set(node, members);
+      return [];
+    }
+    const value = trimTaskState(taskState.value);
+    this.taskStates[node.index] = value === taskState.value ? taskState : { value, revision: taskState.revision };
+    return this.readiness.update([node]);
+  }
+
+  private trackAttempt(node: Node, member: number | undefined, isRunning: boolean): void {
+    const attempts = this.attempts.get(node);
+    if (isRunning) this.attempts.set(node, (attempts ?? new Set()).add(member));
+    else if (attempts?.delete(member) && attempts.size === 0) this.attempts.delete(node);
+  }
+
+  private omission(node: Node): NodeFact {
+    return this.wanted && !this.wanted.has(node) ? "omitted" : undefined;
+  }
+
+  private factOf(node: Node): NodeFact {
+    const record = this.currentRecordOf(node);
+    if (record) return factIn(node, record);
+    // A submitted task stays submitted, even if its rule no longer holds.
+    const taskState = this.taskStateOf(node)?.value;
+    const awaitsRecord = taskState?.state === "ended" && taskState.rerun === this.rerunCountOf(node);
+    return awaitsRecord || this.openTaskStateOf(node) || this.markOf(node) ? "ready" : this.omission(node);
+  }
+}

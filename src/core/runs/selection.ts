@@ -1,0 +1,106 @@
+// Decides which nodes of an existing run `freshet run` reruns.
+
+import { OptionError, UsageError } from "../../util/errors.js";
+import {
+  consumersOfNode,
+  type Graph,
+  type Node,
+  nodeNamed,
+  reachable,
+  unknownNode,
+  withUpstreams,
+} from "../graph/graph.js";
+import type { Vars } from "../graph/vars.js";
+import { keepsOutcomeIn, rerunScope } from "./reruns.js";
+import type { RunView } from "./run-view.js";
+import { isOpen } from "./task-state.js";
+
+export interface Selection {
+  /** Runs only these nodes and their upstreams. */
+  readonly only?: readonly string[] | undefined;
+  /** The vars for a run that starts, or moves to another definition. */
+  readonly vars?: Vars | undefined;
+  /** Leaves out nodes with `in_backfills = false`. */
+  readonly isBackfill?: boolean | undefined;
+  // Each of the following also moves the run to the given definition.
+  readonly stale?: boolean | undefined;
+  readonly retryFailed?: boolean | undefined;
+  readonly rerun?: readonly string[] | undefined;
+  readonly all?: boolean | undefined;
+}
+
+/** @throws UsageError for a node that the graph lacks, or that is both asked for and left out. */
+export function checkSelection(graph: Graph, { only = [], rerun = [] }: Selection): void {
+  const unknown = [...only, ...rerun].find((name) => !graph.byName.has(name));
+  if (unknown !== undefined) throw new UsageError(unknownNode(graph, unknown));
+  const wanted = withUpstreams(only.map((name) => nodeNamed(graph, name)));
+  const outside = only.length > 0 && rerun.find((name) => !wanted.has(nodeNamed(graph, name)));
+  if (outside)
+    throw new OptionError(
+      (option) =>
+        `${option("only")} leaves out ${outside}, which ${option("rerun")} asks for; add ${option("only")} ${outside}`,
+    );
+}
+
+export function movesRun({ stale, retryFailed, rerun, all }: Selection): boolean {
+  return Boolean(stale || retryFailed || rerun?.length || all);
+}
+
+/** Returns the new targets of a partial run. A whole run never becomes partial. */
+export function widenedOnly(view: RunView, { only }: Selection): readonly string[] | undefined {
+  return view.run.only && only && [...new Set([...view.run.only, ...only])];
+}
+
+/** Checks whether the selection asks a partial run for nodes that it left out. */
+export function widensRun(view: RunView, { only }: Selection): boolean {
+  if (!view.run.only || view.run.state === "cancelled") return false;
+  return !only || only.some((name) => view.stateOf(nodeNamed(view.graph, name)) === "omitted");
+}
+
+/** Returns the names of the nodes to rerun as the run moves to `graph` or other vars. `stale` nodes have records. */
+export function nodesToRerun(
+  view: RunView,
+  graph: Graph,
+  changesDefinitionOrVars: boolean,
+  selection: Selection,
+  stale: Iterable<Node> = [],
+): string[] {
+  // Read task states, since a crash may have left an outcome that is not yet in the node's record.
+  const progressOf = (node: Node): "none" | "open" | "succeeded" | "unsuccessful" => {
+    const own = view.graph.byName.get(node.name);
+    const taskState = own && view.taskStateOf(own)?.value;
+    if (own && view.markOf(own)) return "succeeded";
+    if (!own || taskState?.rerun !== view.rerunCountOf(own)) return "none";
+    if (taskState.state !== "ended") return isOpen(taskState) ? "open" : "none";
+    return taskState.status === "succeeded" ? "succeeded" : "unsuccessful";
+  };
+  const named = (names: readonly string[]): Node[] => names.map((name) => nodeNamed(graph, name));
+  const wanted = selection.only && withUpstreams(named(selection.only));
+
+  const stays = keepsOutcomeIn(view, selection.isBackfill);
+  const asked = new Set(selection.all ? graph.nodes.filter((node) => !stays(node)) : []);
+  for (const node of selection.retryFailed ? graph.nodes : []) if (progressOf(node) === "unsuccessful") asked.add(node);
+  for (const node of named(selection.rerun ?? [])) {
+    // An open attempt may yet succeed, and its dependents start, before the run's record changes.
+    for (const each of rerunScope(node, progressOf(node) !== "unsuccessful", stays)) asked.add(each);
+  }
+  // A stale node's dependents must wait for it, even if they have no record to replace.
+
+  const isPending = (node: Node): boolean => ["none", "open"].includes(progressOf(node));
+  for (const node of reachable(stale, (from) => consumersOfNode(from).filter(isPending))) asked.add(node);
+  const endsOpenAttempts = changesDefinitionOrVars || view.run.state === "cancelled";
+  const isRaised = (node: Node): boolean => {
+    const progress = progressOf(node);
+    if (progress === "open" && endsOpenAttempts) return true;
+    // A node that was only ready at a cancel may still get its `cancelled` outcome before the run's record changes.
+    const own = view.graph.byName.get(node.name);
+    if (progress === "none" && view.run.state === "cancelled" && own && view.wasReadyAtCancel(own)) return true;
+    // Its members may get outcomes from the old definition before the run's record changes.
+    if (progress === "none" && changesDefinitionOrVars && own?.each) return true;
+    // Outside `--only`, an ended node stays as it is, and any other must wait for its new inputs.
+    return asked.has(node) && (!wanted || wanted.has(node) || progress === "open" || progress === "none");
+  };
+  // A later edit may bring a removed node back, and its old work must not count then.
+  const leaving = view.graph.nodes.filter((node) => !graph.byName.has(node.name));
+  return [...graph.nodes.filter(isRaised), ...leaving].map((node) => node.name);
+}

@@ -1,0 +1,199 @@
+// The transitions of a task state, and the outcomes that end a task.
+
+import { jsonNull } from "../../util/json/text.js";
+import { shorten } from "../../util/text.js";
+import type { Node, RetryPolicy } from "../graph/graph.js";
+import { limits } from "../limits.js";
+import type { EndedTaskState, NodeRecord, Outcome, RunRecord, TaskProgress, TaskState } from "../records/records.js";
+import { plainVersion, versionOf } from "../staleness/fingerprint.js";
+import { taskId } from "./ids.js";
+import type { RunRef } from "./task.js";
+
+export const lossesMax = limits.losses;
+
+const longestDefaultWaitMs = 300_000;
+const keptResultsMs = 7 * 86_400_000;
+
+/** Returns the wait before a retry. It doubles with each failure, up to five minutes or the first delay if longer. */
+export function retryWaitMs({ firstDelayMs }: RetryPolicy, failures: number): number {
+  const doubled = firstDelayMs * 2 ** Math.min(failures - 1, 32);
+  return Math.min(doubled, Math.max(firstDelayMs, longestDefaultWaitMs));
+}
+
+/** Checks that a task was submitted and has no outcome yet. */
+export function isOpen(taskState: TaskState): boolean {
+  return taskState.state !== "ended" && taskState.state !== "idle";
+}
+
+/** Checks that a member's state holds an outcome that counts for `parent`, the state of its node. */
+export function isMemberDone(taskState: TaskState | undefined, parent: TaskProgress): taskState is EndedTaskState {
+  if (taskState?.state !== "ended" || taskState.inputs !== parent.inputs) return false;
+  if (taskState.rerun === parent.rerun) return true;
+  const isRecent = (parent.started_at_ms ?? 0) - taskState.terminated_at_ms <= keptResultsMs;
+  return taskState.status === "succeeded" && taskState.rerun >= (parent.mapping?.keep_from ?? Infinity) && isRecent;
+}
+
+export function initialProgress(
+  { definition, epoch, cancels }: RunRecord,
+  rerun: number,
+  inputs?: string,
+): TaskProgress {
+  return { rerun, definition, epoch, cancels, attempt: 0, failures: 0, losses: 0, inputs };
+}
+
+// The next four functions list every field, because they run for each task and a spread costs several times as much.
+
+export function nextAttemptOf(progress: TaskProgress): TaskProgress {
+  const next: { -readonly [Field in keyof TaskProgress]: TaskProgress[Field] } = progressOf(progress, progress.epoch);
+  next.attempt++;
+  return next;
+}
+
+/** Copies a task state without its phase, at `epoch`. */
+export function progressOf(taskState: TaskProgress, epoch: number): TaskProgress {
+  const { rerun, definition, cancels, attempt, failures, losses } = taskState;
+  const { first_started_at_ms, started_at_ms, retried, inputs, mapping } = taskState;
+  return {
+    rerun,
+    definition,
+    epoch,
+    cancels,
+    attempt,
+    failures,
+    losses,
+    first_started_at_ms,
+    started_at_ms,
+    retried,
+    inputs,
+    mapping,
+  };
+}
+
+/** Returns the state of a task that a worker has claimed. A sensor's next poll `resumes` the earlier attempt. */
+export function runningState(progress: TaskProgress, worker: string, nowMs: number, resumes: boolean): TaskState {
+  const { rerun, definition, epoch, cancels, attempt, failures, losses, retried, inputs, mapping } = progress;
+  const first_started_at_ms = progress.first_started_at_ms ?? nowMs;
+  const started_at_ms = resumes ? progress.started_at_ms : nowMs;
+  return {
+    state: "running",
+    rerun,
+    definition,
+    epoch,
+    cancels,
+    attempt,
+    failures,
+    losses,
+    first_started_at_ms,
+    started_at_ms,
+    retried,
+    inputs,
+    mapping,
+    worker,
+  };
+}
+
+export function endedState(progress: TaskProgress, outcome: Outcome): EndedTaskState {
+  const { rerun, definition, epoch, cancels, attempt, failures, losses } = progress;
+  const { first_started_at_ms, started_at_ms, retried, inputs, mapping } = progress;
+  const { status, terminated_at_ms, error, marked, reused, skipped, skip_reason } = outcome;
+  const { fingerprint, version, output_in, output_blob, output } = outcome;
+  return {
+    state: "ended",
+    rerun,
+    definition,
+    epoch,
+    cancels,
+    attempt,
+    failures,
+    losses,
+    first_started_at_ms,
+    started_at_ms,
+    retried,
+    inputs,
+    mapping,
+    status,
+    terminated_at_ms,
+    error,
+    marked,
+    reused,
+    skipped,
+    skip_reason,
+    fingerprint,
+    version,
+    output_in,
+    output_blob,
+    output,
+  };
+}
+
+export function failedOutcome(error: string, nowMs: number): Outcome {
+  return { status: "failed", terminated_at_ms: nowMs, error: shorten(error, limits.errorCharacters) };
+}
+
+export function skippedOutcome(reason: string, nowMs: number): Outcome {
+  return {
+    status: "succeeded",
+    terminated_at_ms: nowMs,
+    skipped: true,
+    skip_reason: shorten(reason, limits.errorCharacters),
+    output: jsonNull,
+  };
+}
+
+/** Repeats an earlier task's outcome, and keeps its version. */
+export function reusedOutcome(old: NodeRecord, nowMs: number): Outcome {
+  const { status, error, marked, skipped, skip_reason, output, output_in, output_blob, fingerprint } = old;
+  return {
+    status,
+    error,
+    marked,
+    skipped,
+    skip_reason,
+    output,
+    output_in,
+    output_blob,
+    fingerprint,
+    version: versionOf(old),
+    reused: true,
+    terminated_at_ms: nowMs,
+  };
+}
+
+export function cancelledOutcome(nowMs: number): Outcome {
+  return { status: "cancelled", terminated_at_ms: nowMs, error: "the run was cancelled" };
+}
+
+/** Builds a node's record from the state of its ended task. */
+export function nodeRecordOf(
+  run: RunRef,
+  { name: node, check }: Pick<Node, "name" | "check">,
+  taskState: EndedTaskState,
+): NodeRecord {
+  return {
+    status: taskState.status,
+    run_id: taskId(run.graph, run.partition, node, taskState.rerun),
+    definition: taskState.definition,
+    rerun: taskState.rerun,
+    terminated_at_ms: taskState.terminated_at_ms,
+    output_omitted: taskState.output_blob && true,
+    error: taskState.error,
+    run: run.id,
+    node,
+    epoch: taskState.epoch,
+    attempts: taskState.attempt,
+    started_at_ms: taskState.started_at_ms,
+    members: taskState.mapping?.members,
+    checks: check?.asset,
+    marked: taskState.marked,
+    reused: taskState.reused,
+    skipped: taskState.skipped,
+    skip_reason: taskState.skip_reason,
+    version:
+      taskState.status === "succeeded" || taskState.reused
+        ? (taskState.version ?? plainVersion(run.id, taskState.rerun))
+        : undefined,
+    fingerprint: taskState.fingerprint,
+    output_blob: taskState.output_blob,
+    output: taskState.output,
+  };
+}

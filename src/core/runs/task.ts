@@ -1,0 +1,129 @@
+// The types that pass between the scheduler, a worker and an operator.
+
+import type { StopSignal } from "../../util/async/stop-controller.js";
+import type { Json } from "../../util/json/text.js";
+import type { DbtLink } from "../dbt/link.js";
+import type { Node } from "../graph/graph.js";
+import type { Pairs, Params } from "../graph/operators.js";
+import type { Vars } from "../graph/vars.js";
+import type { Bounds } from "../partitions/partition.js";
+import type { Directories, RunName, StateKey, Status, StoredOutput, TaskProgress } from "../records/records.js";
+import type { TaskName } from "../records/store-keys.js";
+import { joinTraces, type Trace } from "../staleness/trace.js";
+
+/** A source, or a direct upstream that had a record when the task was submitted. */
+export interface Upstream extends StoredOutput {
+  readonly node: string;
+  readonly status: Status;
+  readonly error?: string | undefined;
+  readonly version: string;
+  /** A skipped upstream has no output. */
+  readonly skipped?: true | undefined;
+}
+
+export interface RunRef extends RunName {
+  readonly id: string;
+  readonly bounds?: Bounds | undefined;
+  readonly vars?: Vars | undefined;
+}
+
+/** A ready task in a queue. It is only a hint: a repeated or stale offer fails when the worker claims the task. */
+export interface Offer extends TaskName {
+  readonly run: RunRef;
+  readonly dirs: Directories;
+  /** The revision of the task state that this offer may replace; 0 for none. */
+  readonly revision: number;
+  /** The task state for the worker to write, with the number of the new attempt. */
+  readonly progress: TaskProgress;
+  /** True for a sensor's next poll, which continues the earlier attempt. */
+  readonly resumes: boolean;
+  readonly upstreams: readonly Upstream[];
+  readonly item?: Json | undefined;
+}
+
+export interface TaskLog {
+  write(bytes: Uint8Array | string): void;
+  /** Returns a promise while the store is far behind. A writer that can wait should await it. */
+  backlog(): Promise<void> | undefined;
+  /** Returns the last few hundred bytes, with secrets masked. */
+  tail(): string;
+  /** Returns a longer tail, enough for a long stack trace. */
+  recent(): string;
+}
+
+export interface Script {
+  /** The hash of its bundle. */
+  readonly bundle: string;
+  readonly dirs: Directories;
+
+  read(): Promise<Uint8Array>;
+}
+
+/** The results of a task's direct upstreams. */
+export interface TaskInputs {
+  readonly upstreams: readonly Upstream[];
+  /** An object from upstream name to output. */
+  readonly json: Json;
+}
+
+/** One try of a task, as an operator sees it. */
+export interface Attempt<P extends Params = Params> extends RunName {
+  readonly node: string;
+  readonly taskId: string;
+  readonly idempotencyKey: string;
+  readonly number: number;
+  readonly firstStartedAtMs: number;
+  readonly params: P;
+  readonly cwd: string;
+  readonly inputs: TaskInputs;
+  readonly item: Json | undefined;
+  readonly bounds: Bounds | undefined;
+  readonly vars: Vars | undefined;
+  readonly parts: Node["parts"];
+  /** The script, if the node has a function or a schema. */
+  readonly script: Script | undefined;
+  /** True if no retry is left. */
+  readonly isLast: boolean;
+  readonly log: TaskLog;
+  /** Aborts when the attempt must stop, with the reason `cancelled` if it will not run again. Its result is ignored. */
+  readonly signal: StopSignal;
+  /** Masks secrets. Call it before cutting text short for an error, since a cut secret cannot be found later. */
+  mask(text: string): string;
+  /** Adds variables that the task's own code has set, so that their secrets are masked too. */
+  addVariables(pairs: Pairs<string>): void;
+  /** Returns the text at a State key. @throws TaskError for a key that is invalid or may not be read. */
+  readState(stateKey: StateKey): Promise<string | undefined>;
+  /** The link to the worker, for a task of `freshet dbt`. */
+  readonly dbt?: DbtLink | undefined;
+}
+
+export type AttemptResult =
+  | {
+      readonly kind: "succeeded";
+      readonly output: Json;
+      /** Why there was nothing to do, if the task skipped. */
+      readonly skips?: string | undefined;
+      /** The vars that a function has read. */
+      readonly usedVars?: readonly string[] | undefined;
+      readonly trace?: Trace | undefined;
+    }
+  /** `retry_on = "any"` also retries a permanent failure. Nothing retries a final one. */
+  | {
+      readonly kind: "failed";
+      readonly error: string;
+      readonly cause: "transient" | "permanent" | "final";
+      /** The wait that a server asked for. A retry waits at least this long. */
+      readonly retryAfterMs?: number | undefined;
+      readonly trace?: Trace | undefined;
+    }
+  | { readonly kind: "not_yet"; readonly againMs: number; readonly reason: string; readonly wake?: StateKey }
+  /** The attempt was cut off from outside. It runs again without using a retry. */
+  | { readonly kind: "lost" };
+
+export const withTrace = (result: AttemptResult, trace: Trace | undefined): AttemptResult =>
+  trace && (result.kind === "succeeded" || result.kind === "failed")
+    ? { ...result, trace: joinTraces(trace, result.trace) }
+    : result;
+
+/** Runs one attempt. It resolves only when everything that the attempt started has stopped. */
+export type Execute = (attempt: Attempt) => Promise<AttemptResult>;

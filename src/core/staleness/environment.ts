@@ -1,0 +1,59 @@
+// Hashes the environment variables that a result depends on. Their values are never stored.
+import { decodeText } from "../../util/encoding.js";
+import { type Graph, mentionedEnv, type Node } from "../graph/graph.js";
+import { pairsOf } from "../graph/operators.js";
+import type { Environment } from "../platform.js";
+import type { Hashes } from "../records/records.js";
+import { isSecretName, secretListing } from "../secrets/names.js";
+import { passwordsIn } from "../secrets/passwords.js";
+import { envNamedIn } from "../templates/parse.js";
+import { digest } from "./fingerprint.js";
+
+/** Stands for the hash of a variable that is not set. */
+export const unsetHash = "";
+
+/** Returns the variables that a node puts into a header or variable with a secret's name. They are secrets too. */
+export function usedAsSecrets({ params }: Node): string[] {
+  return pairsOf(params).flatMap(([name, value]) => (isSecretName(name) ? envNamedIn(value) : []));
+}
+
+const namesByNode = new WeakMap<Node, readonly string[]>();
+
+/** Returns the variables that go into a node's fingerprint. `more` are those that its task reported. */
+export function fingerprintedEnv(graph: Graph, node: Node, more?: readonly string[]): readonly string[] {
+  const known = more ? undefined : namesByNode.get(node);
+  if (known) return known;
+  const named = new Set([...mentionedEnv(node), ...node.readsEnv, ...(more ?? [])]);
+  const secrets = named.size === 0 ? [] : [...graph.secrets, ...usedAsSecrets(node)];
+  const isSecret = (name: string): boolean =>
+    (secretListing(secrets, name) ?? (isSecretName(name) && "secret")) === "secret";
+  const names = [...named].filter((name) => !isSecret(name) && !node.ignoreEnv.includes(name)).sort();
+  if (!more) namesByNode.set(node, names);
+  return names;
+}
+
+/** Removes the passwords inside a value, because rotating a password changes no data. */
+export const withoutPasswords = (value: string): string =>
+  passwordsIn(value).reduce(
+    (rest, { text, inContext, key }) =>
+      rest.replaceAll(inContext, () =>
+        key ? inContext.slice(0, -text.length) : `${inContext.slice(0, -text.length - 1)}@`,
+      ),
+    value,
+  );
+
+/** Hashes a file's content. In a file of variables, such as `prod.env`, secrets are left out. */
+export function hashOfContent(path: string, bytes: Uint8Array): string {
+  if (!path.endsWith(".env")) return digest(bytes);
+  const lines = decodeText(bytes).split("\n");
+  return digest(withoutPasswords(lines.filter((line) => !isSecretName(/(\w+) *=/.exec(line)?.[1] ?? "")).join("\n")));
+}
+
+/** Hashes each named variable. Returns undefined if there are no names. */
+export function hashEnv(names: readonly string[], env: Environment): Hashes | undefined {
+  const hashOf = (name: string): string => {
+    const value = Object.hasOwn(env, name) ? env[name] : undefined;
+    return value === undefined ? unsetHash : digest(`${name}\0${withoutPasswords(value)}`);
+  };
+  return names.length === 0 ? undefined : Object.fromEntries(names.map((name) => [name, hashOf(name)]));
+}

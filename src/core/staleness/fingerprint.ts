@@ -1,0 +1,193 @@
+// Builds fingerprints, which record a task's code and the version of each input. A node whose fingerprint has changed
+// is stale.
+
+import { functionOf, type Graph, hasParts, mentionedVars, type Node } from "../graph/graph.js";
+import type { Pairs, Params } from "../graph/operators.js";
+import type { Vars } from "../graph/vars.js";
+import type { Bounds } from "../partitions/partition.js";
+import type { CodeHashes, Fingerprint, Hashes, NodeRecord, Outcome } from "../records/records.js";
+import { sha256 } from "../runs/ids.js";
+import type { Template } from "../templates/parse.js";
+
+/** Returns a 64-bit hash, which is plenty to tell one edit from another. */
+export const digest = (data: string | Uint8Array): string => sha256(data).slice(0, 16);
+
+/** With more names than this, a fingerprint holds one hash under `allNames`, and cannot say which of them changed. */
+const namedMax = 64;
+export const allNames = "*";
+/** Stands for the hash of a file whose content is not known. It differs from every hash, and from itself. */
+export const unknownHash = "?";
+
+/** Normalizes a template, so that `{{x}}` equals `{{ x }}`. */
+const normalize = (template: Template | undefined): unknown =>
+  template?.map((part) => (typeof part === "string" ? part : [part.text, part.json, part.raw]));
+
+const normalizePairs = (pairs: Pairs<Template>): unknown =>
+  [...pairs].sort(([a], [b]) => (a < b ? -1 : 1)).map(([name, value]) => [name, normalize(value)]);
+
+export const isDbtCall = (params: Params<Template>): boolean =>
+  params.operator === "subprocess" && params.argv[0]?.[0] === "freshet" && params.argv[1]?.[0] === "dbt";
+
+/** Detects the flags of `freshet dbt` that only guard a node's work, and do not define it. */
+const isDbtGuard = ([text]: Template): boolean =>
+  typeof text === "string" && /^--(parents|absent|optional|within)=/.test(text);
+
+/** Returns the parameters that affect a task's result. Timeouts and intervals do not. */
+function paramsCode(params: Params<Template>): unknown[] {
+  switch (params.operator) {
+    case "function":
+      return [];
+    case "shell":
+      return [normalize(params.command), normalizePairs(params.env), params.stdout === "log"];
+    case "subprocess": {
+      const argv = isDbtCall(params) ? params.argv.filter((word) => !isDbtGuard(word)) : params.argv;
+      return [argv.map(normalize), params.stdout === "log"];
+    }
+    case "http":
+      return [params.method, normalize(params.url), normalizePairs(params.headers), normalize(params.body)];
+    case "object_exists":
+      return [normalize(params.url)];
+    case "state_key":
+      return [params.state, normalize(params.key)];
+  }
+}
+
+const codes = new WeakMap<Graph, (CodeHashes | undefined)[]>();
+/** The last hash, since nodes that a loop created often share their code. */
+let last = { text: "", code: "" };
+
+export function codeHashes(graph: Graph, node: Node): CodeHashes {
+  const known = codes.get(graph) ?? [];
+  codes.set(graph, known);
+  const found = known[node.index];
+  if (found) return found;
+  const { params, cwd, each, writes, hasSchema, check } = node;
+  const script = params.operator === "function" || hasSchema ? graph.script : undefined;
+  const { kind, timezone } = graph.partitioning;
+  // The time zone decides which hours a day holds.
+  const zone = ["daily", "weekly", "monthly"].includes(kind) ? timezone : undefined;
+  const own = [
+    normalize(cwd),
+    normalize(each),
+    writes.map(normalize),
+    script?.bodies[node.index],
+    zone,
+    Boolean(check),
+  ];
+  // These fields appear only where they are used, so that other nodes' stored hashes stay valid.
+  const extras = {
+    assets: hasParts(node) ? node.assets.toSorted() : undefined,
+    skipOn: "skipOn" in params ? params.skipOn : undefined,
+    env: params.operator === "subprocess" && params.env ? normalizePairs(params.env) : undefined,
+  };
+  const text = JSON.stringify([params.operator, paramsCode(params), own]) + JSON.stringify(extras).slice(1, -1);
+  if (text !== last.text) last = { text, code: digest(text) };
+  const reached = script && functionOf(graph, node);
+  // The node's own hash comes first, so that a report can say which part changed.
+  const withBody =
+    reached && digest(JSON.stringify([params.operator, paramsCode(params), own.with(3, reached.body), extras]));
+  const code = {
+    code: last.code,
+    helpers: script?.helpers,
+    reach: reached && [withBody, reached.helpers, ...[script?.captured?.[node.index] ?? []].flat()].join("."),
+  };
+  known[node.index] = code;
+  return code;
+}
+
+/**
+ * Compares two nodes' code. Format 1 has no `reach`, and is compared by the whole script. Helpers may differ if the
+ * captured values match, as when a loop changes for its other nodes only.
+ */
+export function isSameCode(a: CodeHashes, b: CodeHashes): boolean {
+  if (!a.reach || !b.reach) return a.code === b.code && a.helpers === b.helpers;
+  if (a.reach === b.reach) return true;
+  const [[own, helpers, captured], other] = [a.reach.split("."), b.reach.split(".")];
+  return own === other[0] && (helpers === other[1] || (captured !== undefined && captured === other[2]));
+}
+
+/** Returns hashes by name, combined into one if there are too many, or undefined if there are none. */
+export function hashesOf(entries: readonly (readonly [name: string, hash: string])[]): Hashes | undefined {
+  if (entries.length === 0) return undefined;
+  if (entries.length <= namedMax) return Object.fromEntries(entries);
+  if (entries.some(([, hash]) => hash === unknownHash)) return { [allNames]: unknownHash };
+  return {
+    [allNames]: digest(
+      entries
+        .map((entry) => entry.join(" "))
+        .sort()
+        .join("\n"),
+    ),
+  };
+}
+
+/** Returns the names whose hashes differ, or that only one side has. */
+export function changedNames(before: Hashes = {}, now: Hashes = {}): string[] {
+  const changed = Object.keys(before).filter((name) => before[name] !== now[name] || before[name] === unknownHash);
+  return [...changed, ...Object.keys(now).filter((name) => !Object.hasOwn(before, name))];
+}
+
+/** Returns a var's JSON, or a hash if that is long. Keeping short values lets a report show the change. */
+export function fingerprintVar(value: unknown): string {
+  const text = JSON.stringify(value) ?? "";
+  return text.length <= 40 ? text : `#${digest(text)}`;
+}
+
+/** Fingerprints the vars that a node uses. A function counts as using all of them, unless `used` is known. */
+export function varsUsedBy(node: Node, vars: Vars | undefined, used?: Iterable<string>): Hashes | undefined {
+  if (!vars) return undefined;
+  const read = node.params.operator === "function" ? (used ?? Object.keys(vars)) : [];
+  const names = [...new Set([...mentionedVars(node), ...read])].sort();
+  return names.length === 0 ? undefined : Object.fromEntries(names.map((name) => [name, fingerprintVar(vars[name])]));
+}
+
+export interface VersionedInput {
+  /** The name of an upstream or a source. */
+  readonly node: string;
+  readonly version: string;
+}
+
+export function fingerprintOf(
+  graph: Graph,
+  node: Node,
+  inputs: readonly VersionedInput[],
+  reads: Hashes | undefined,
+  runVars: Vars | undefined,
+): Fingerprint {
+  const { code, helpers, reach } = codeHashes(graph, node);
+  const vars = varsUsedBy(node, runVars);
+  const pairs = inputs.map(({ node: name, version }) => [name, version] as const);
+  if (node.sources.length === 0) return { format: 2, code, helpers, reach, reads, vars, inputs: hashesOf(pairs) };
+  const isSource = ([name]: readonly [string, string]): boolean => node.sources.some((source) => source.name === name);
+  return {
+    format: 2,
+    code,
+    helpers,
+    reach,
+    reads,
+    vars,
+    inputs: hashesOf(pairs.filter((pair) => !isSource(pair))),
+    sources: hashesOf(pairs.filter(isSource)),
+  };
+}
+
+/** Marks a fingerprint as provisional if its task begins before the partition has ended. */
+export function markIfProvisional(nowMs: number, bounds: Bounds | undefined, fingerprint: Fingerprint): Fingerprint {
+  return bounds && nowMs < bounds.end_ms ? { ...fingerprint, provisional: true } : fingerprint;
+}
+
+/** Returns the version of an outcome that has none of its own. It changes with every rerun. */
+export const plainVersion = (runId: string, rerun: number): string => `${runId}.${rerun}`;
+
+export const versionOf = ({ version, run, rerun }: Pick<NodeRecord, "version" | "run" | "rerun">): string =>
+  version ?? plainVersion(run, rerun);
+
+/** Returns the version for a node with `cutoff`, which hashes its data. A blob's name is the hash of its content. */
+export function cutoffVersion({
+  output,
+  output_blob,
+  fingerprint,
+}: Pick<Outcome, "output" | "output_blob" | "fingerprint">): string {
+  const files = Object.entries(fingerprint?.writes?.files ?? {}).map(([path, { hash }]) => [path, hash]);
+  return digest(JSON.stringify([output ?? output_blob?.name.split("/").at(-1), files]));
+}

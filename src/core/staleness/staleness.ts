@@ -1,0 +1,241 @@
+// Decides which nodes of a run are not up to date, and why. `plan`, `why`, `--stale` and the scheduler all use it.
+
+import { present } from "../../util/errors.js";
+import { someOf } from "../../util/text.js";
+import { type Graph, inOrder, isHandler, type Node } from "../graph/graph.js";
+import type { Vars } from "../graph/vars.js";
+import type { Bounds } from "../partitions/partition.js";
+import type { CodeHashes, Fingerprint, Hashes, NodeRecord } from "../records/records.js";
+import { isWarning } from "../runs/check-warnings.js";
+import { keepsOutcome } from "../runs/kept-outcomes.js";
+import { onlyAwaits } from "../runs/readiness.js";
+import type { ChangedWrite } from "./declared-files.js";
+import { isDataFile } from "./file-kinds.js";
+import {
+  allNames,
+  changedNames,
+  codeHashes,
+  fingerprintVar,
+  hashesOf,
+  isSameCode,
+  type VersionedInput,
+  versionOf,
+} from "./fingerprint.js";
+
+/** The version of a source that is not ready. Only a marked node has it in its fingerprint. */
+export const notReadyVersion = "";
+
+/** The present state of a source. */
+export interface SourceFacts {
+  readonly name: string;
+  /** The version is absent while the source is not ready. */
+  readonly version: string | undefined;
+  /** Checks whether a result that names another version is still right. */
+  readonly stillHolds?: ((record: NodeRecord) => boolean) | undefined;
+  /** Says why the source is not ready, or which of its partitions were materialized after a time. */
+  describe(materializedAfterMs: number): string;
+}
+
+/** The present state of what a node depends on, besides its upstreams. */
+export interface NodeDependencies {
+  readonly reads: Hashes | undefined;
+  /** Replaces the fingerprint's `reads`, if a new dbt import names the same things by other paths. */
+  readonly readBefore?: Hashes | undefined;
+  readonly changedWrite: ChangedWrite | undefined;
+  /** The sources, except those about which nothing is known any more. */
+  readonly sources: readonly SourceFacts[];
+  /** A change to a traced file, object or environment variable. */
+  readonly used?: StaleCause | undefined;
+  /** The node's code in its graph's baseline, for a result without `reach`. */
+  readonly baseline?: CodeHashes | undefined;
+}
+
+/**
+ * Why a node must run. `isOfCode` means that code or settings changed, so the result may be right and can be accepted.
+ */
+export type StaleCause = { readonly isOfCode?: boolean | undefined } /** It has no current outcome, or a bad one. */ & (
+  | { readonly kind: "missing" | "failed" | "cancelled" | "asked"; readonly reason: string }
+  /** The node's fingerprint has changed. */
+  | {
+      readonly kind: "provisional" | "code" | "var" | "env" | "reads" | "data" | "writes" | "source" | "input";
+      readonly reason: string;
+    }
+  /** An upstream must run. `root` is the first node on the way that has a cause of its own. */
+  | { readonly kind: "upstream"; readonly upstream: Node; readonly root: Node; readonly reason: string }
+);
+
+function codeChange(
+  graph: Graph,
+  node: Node,
+  fingerprint: Fingerprint,
+  baseline: CodeHashes | undefined,
+): string | undefined {
+  const now = codeHashes(graph, node);
+  const isOfBaseline = baseline && !fingerprint.reach && isSameCode(fingerprint, baseline);
+  const before = isOfBaseline ? baseline : fingerprint;
+  if (isSameCode(before, now) || fingerprint.earlier?.some((each) => isSameCode(each, now))) return undefined;
+  const [was, is] =
+    before.reach && now.reach ? [before.reach, now.reach].map((reach) => reach.split(".")[0]) : [before.code, now.code];
+  if (was === is) return "a helper that it uses changed";
+  return node.params.operator === "function" ? "its function or definition changed" : "its definition changed";
+}
+
+function fileChange(before: Hashes = {}, now: Hashes = {}): string | undefined {
+  const changed = changedNames(before, now);
+  const [path] = changed;
+  if (path === undefined) return undefined;
+  if (changed.includes(allNames)) return "one of the files that it reads changed";
+  if (changed.length > 1) return `${someOf(changed)} changed`;
+  if (!Object.hasOwn(before, path)) return `it now reads ${path}`;
+  return Object.hasOwn(now, path) ? `${path} changed` : `${path} is gone, or is no longer in its "reads"`;
+}
+
+function varChange(before: Hashes = {}, vars: Vars = {}): string | undefined {
+  for (const [name, was] of Object.entries(before)) {
+    const now = fingerprintVar(vars[name]);
+    if (now === was) continue;
+    const canShowValues = now !== "" && ![was, now].some((mark) => mark.startsWith("#"));
+    return `the variable ${name} changed${canShowValues ? ` from ${was} to ${now}` : ""}`;
+  }
+  return undefined;
+}
+
+function sourceChange(node: Node, record: NodeRecord, sources: readonly SourceFacts[]): string | undefined {
+  const before = record.fingerprint?.sources ?? {};
+  const dropped = Object.keys(before).find((name) => !node.sources.some((source) => source.name === name));
+  if (dropped !== undefined) return `it no longer has the source ${dropped}`;
+  const changed = sources.find(
+    ({ name, version = notReadyVersion, stillHolds }) => before[name] !== version && !stillHolds?.(record),
+  );
+  return changed && `its source ${changed.name}: ${changed.describe(record.started_at_ms ?? record.terminated_at_ms)}`;
+}
+
+function inputChange(node: Node, record: NodeRecord, inputs: readonly VersionedInput[]): string | undefined {
+  const before = record.fingerprint?.inputs ?? {};
+  // Most nodes are fresh, so check that first.
+  if (inputs.every(({ node, version }) => before[node] === version) && Object.keys(before).length === inputs.length)
+    return undefined;
+  const now = hashesOf(inputs.map(({ node, version }) => [node, version])) ?? {};
+  // A failure handler may start before its other upstreams end.
+  const changed = changedNames(before, now).filter((name) => node.rule !== "one_failed" || Object.hasOwn(before, name));
+  const [name] = changed;
+  if (name === undefined) return undefined;
+  if (changed.includes(allNames)) return "one of its inputs was made again";
+  if (!Object.hasOwn(before, name)) return `it now has the input ${name}`;
+  return Object.hasOwn(now, name) ? `${name} was made again` : `it no longer has the input ${name}`;
+}
+
+/** Returns how a record's fingerprint differs from today's, given the versions of the node's upstreams. */
+export function findStaleCause(
+  graph: Graph,
+  node: Node,
+  record: NodeRecord,
+  inputs: readonly VersionedInput[] | undefined,
+  dependencies: NodeDependencies,
+  { vars, hasEnded }: Pick<RunFacts, "vars" | "hasEnded">,
+): StaleCause | undefined {
+  const { fingerprint } = record;
+  // A skip from a backfill depends on nothing.
+  if (!fingerprint && record.skipped) return undefined;
+  if (!fingerprint) return { kind: "code", reason: "its record does not say what it was made from" };
+  if (fingerprint.provisional && hasEnded)
+    return { kind: "provisional", reason: "it was made before its partition had ended" };
+  const code = codeChange(graph, node, fingerprint, dependencies.baseline);
+  if (code) return { kind: "code", reason: code, isOfCode: true };
+  const variable = fingerprint.vars && varChange(fingerprint.vars, vars);
+  if (variable) return { kind: "var", reason: variable };
+  const wasRead = fingerprint.earlier?.some(
+    ({ reads }) => reads && changedNames(reads, dependencies.reads).length === 0,
+  );
+  const files = !wasRead && fileChange(dependencies.readBefore ?? fingerprint.reads, dependencies.reads);
+  if (files)
+    return {
+      kind: "reads",
+      reason: files,
+      isOfCode: !changedNames(fingerprint.reads, dependencies.reads).some(isDataFile),
+    };
+  if (dependencies.used) return dependencies.used;
+  const { changedWrite } = dependencies;
+  if (changedWrite)
+    return {
+      kind: "writes",
+      reason: `${changedWrite.path}, which it wrote, ${changedWrite.isMissing ? "is missing" : "has changed"}`,
+    };
+  const source = (fingerprint.sources || node.sources.length > 0) && sourceChange(node, record, dependencies.sources);
+  if (source) return { kind: "source", reason: source };
+  const input = inputs && inputChange(node, record, inputs);
+  return input ? { kind: "input", reason: input } : undefined;
+}
+
+export interface RunFacts {
+  /** Returns the node's record, if it is for the present rerun count. */
+  recordOf(node: Node): NodeRecord | undefined;
+  dependenciesOf(node: Node): NodeDependencies;
+  /** The reason to give for a node that has no record. */
+  readonly missingReason: string;
+  /** The nodes to rerun whatever their state. */
+  readonly asked?: ReadonlySet<Node> | undefined;
+  readonly vars?: Vars | undefined;
+  readonly isBackfill?: boolean | undefined;
+  /** True if the run's partition has ended. */
+  readonly hasEnded: boolean;
+}
+
+export const hasEnded = (bounds: Bounds | undefined, nowMs: number): boolean => !bounds || nowMs >= bounds.end_ms;
+
+/** Checks that the node has a result, and that something that went into it has changed. */
+export const isChange = ({ kind }: StaleCause): boolean => !["missing", "failed", "cancelled", "asked"].includes(kind);
+
+/** Returns the cause for a dependent of `upstream`, which is in the plan. */
+export function causeThrough(upstream: Node, plan: ReadonlyMap<Node, StaleCause>): StaleCause {
+  const above = present(plan.get(upstream), "an upstream's cause");
+  const root = above.kind === "upstream" ? above.root : upstream;
+  const cause = plan.get(root) ?? above;
+  const reason = `${root.name} is ${isChange(cause) ? "stale" : "to be made"}: ${cause.reason}`;
+  return { kind: "upstream", upstream, root, reason };
+}
+
+/**
+ * Returns every node that may run to bring the run up to date, upstreams first. It leaves out handlers that await a
+ * failure, and the dependents of skipped nodes.
+ */
+export function staleNodes(graph: Graph, facts: RunFacts): Map<Node, StaleCause> {
+  const { recordOf, dependenciesOf, missingReason, asked, isBackfill } = facts;
+  const stale = new Map<Node, StaleCause>();
+  const idle = new Set<Node>();
+  const isIdle = (node: Node): boolean =>
+    node.rule === "one_failed" && isHandler(node)
+      ? !node.upstreams.some((upstream) => !stale.has(upstream) && recordOf(upstream)?.status === "failed")
+      : node.rule === "all_succeeded" &&
+        node.upstreams.some((upstream) => idle.has(upstream) && !onlyAwaits(node, upstream));
+
+  function causeOf(node: Node, record: NodeRecord): StaleCause | undefined {
+    if (asked?.has(node)) return { kind: "asked", reason: "it was asked for" };
+    if (keepsOutcome(node, record, isBackfill)) return undefined;
+    // A warning is a result, so only a change reruns its check.
+    const isResult = isWarning(node, record) && record.fingerprint;
+    if (record.status !== "succeeded" && !isResult) {
+      return { kind: record.status, reason: record.status === "failed" ? "it failed" : "it was cancelled" };
+    }
+    const upstream = node.inputs.find((each) => stale.has(each));
+    const inputs = upstream
+      ? undefined
+      : node.inputs.flatMap((each) => {
+          const upstreamRecord = recordOf(each);
+          return upstreamRecord ? { node: each.name, version: versionOf(upstreamRecord) } : [];
+        });
+    const own = findStaleCause(graph, node, record, inputs, dependenciesOf(node), facts);
+    return own ?? (upstream && causeThrough(upstream, stale));
+  }
+
+  for (const node of inOrder(graph)) {
+    const record = recordOf(node);
+    if (!record && isIdle(node)) idle.add(node);
+    else {
+      const cause = record ? causeOf(node, record) : ({ kind: "missing", reason: missingReason } as const);
+      if (cause) stale.set(node, cause);
+      else if (record?.skipped && !node.check) idle.add(node);
+    }
+  }
+  return stale;
+}

@@ -1,0 +1,232 @@
+// The leader: everything that a daemon does while it holds the daemon lease. All of its state is also in the store.
+
+import { setMaxListeners } from "node:events";
+import { every } from "../core/platform.js";
+import { type GraphRecord, type Slots, slotsIn } from "../core/records/records.js";
+import { keyPatterns, lastKeyPart } from "../core/records/store-keys.js";
+import type { RegistryChange, WorkerRegistry } from "../engine/coordination/worker-registry.js";
+import type { Engine } from "../engine/engine.js";
+import { RunLimiter } from "../engine/scheduler/run-limiter.js";
+import type { Scheduler } from "../engine/scheduler/scheduler.js";
+import { AlertSender, type AlertTransport } from "../features/alerts/alert-sender.js";
+import { LatenessMonitor } from "../features/alerts/lateness.js";
+import { Backfiller } from "../features/backfills/backfiller.js";
+import type { AppContext } from "../features/context.js";
+import type { JobContext } from "../features/job-context.js";
+import { Retention, type RetentionOptions } from "../features/retention/retention.js";
+import { CronScheduler, type InOrder } from "../features/schedules/cron-scheduler.js";
+import { WaitingTicks } from "../features/schedules/waiting-ticks.js";
+import { SourceTriggers } from "../features/triggers/source-triggers.js";
+import type { TypedChange } from "../storage/records/typed-bucket.js";
+import { Background, type OnError } from "../util/async/background.js";
+import type { Logger } from "../util/logger.js";
+import { plural } from "../util/text.js";
+import { formatDuration, formatTime } from "../util/time/duration.js";
+import { RunSupervisor, type RunSupervisorOptions } from "./run-supervisor.js";
+
+export interface LeaderOptions extends AppContext, RetentionOptions, Pick<RunSupervisorOptions, "copyFolder"> {
+  readonly slots: Slots | undefined;
+  /** Runs schedules and triggers. */
+  readonly runsSchedules: boolean;
+  readonly isDev?: boolean | undefined;
+  /** How to send alerts. Without this, alerts are left for another daemon. */
+  readonly postage?: AlertTransport | undefined;
+  readonly log: Logger;
+  readonly onError: OnError;
+}
+
+const clockCheckMs = 1000;
+/** A timer that is off by more than this means that the clock jumped. */
+const jumpMs = 10_000;
+/** How often all open runs are checked, to find those missed after an error or left by an operation that died. */
+const rescanMs = 3_600_000;
+/** A fleet checks more often: a NATS leader that is cut off may briefly deny that a new run exists. */
+const fleetRescanMs = 30_000;
+
+export class Leader {
+  private readonly stopping = new AbortController();
+  private readonly context: JobContext;
+  private readonly graphs = new Map<string, GraphRecord>();
+  private readonly limiter: RunLimiter;
+  private readonly scheduler: Scheduler;
+  private readonly supervisor: RunSupervisor;
+  private readonly backfiller: Backfiller;
+  private readonly retention: Retention;
+  private readonly cron: CronScheduler | undefined;
+  private readonly waitingTicks: WaitingTicks | undefined;
+  private readonly triggers: SourceTriggers | undefined;
+  private readonly alertSender: AlertSender | undefined;
+  private readonly lateness: LatenessMonitor | undefined;
+
+  constructor(
+    private readonly options: LeaderOptions,
+    private readonly station: Engine,
+    /** Set only in a fleet. */
+    private readonly registry: WorkerRegistry | undefined,
+  ) {
+    const { records, platform, log, slots, copyFolder, onError } = options;
+    const { signal } = this.stopping;
+    // There is one listener for each run that another process holds.
+    setMaxListeners(0, signal);
+    this.context = { records, platform, log, signal, background: new Background(onError) };
+    this.limiter = new RunLimiter({
+      limitOf: (graph, own) => (this.graphs.has(graph) ? this.graphs.get(graph)?.max_active_runs : own),
+      onBackfillWaiting: (graph, backfill) => {
+        this.backfiller.consider(backfill);
+        this.triggers?.runIsWaiting(graph);
+      },
+      permits: station.permits,
+    });
+    this.scheduler = station.scheduler({ countsLosses: true, limiter: this.limiter }, registry);
+    const { feed, leases } = station;
+    this.supervisor = new RunSupervisor(this.context, {
+      feed,
+      leases,
+      limiter: this.limiter,
+      scheduler: this.scheduler,
+      hasWorker: slots !== undefined || registry !== undefined,
+      copyFolder,
+    });
+    this.backfiller = new Backfiller(
+      this.context,
+      this.limiter,
+      (pool) => registry?.slotsOf(pool) ?? slotsIn(slots, pool),
+    );
+    this.retention = new Retention(this.context, options);
+    this.cron = options.runsSchedules ? new CronScheduler(this.context, this.inOrder) : undefined;
+    this.waitingTicks = options.runsSchedules ? new WaitingTicks(this.context) : undefined;
+    this.triggers = options.runsSchedules ? new SourceTriggers(this.context, this.limiter) : undefined;
+    this.alertSender = options.postage && new AlertSender(this.context, options.postage);
+    this.lateness = options.postage && new LatenessMonitor(this.context);
+  }
+
+  async start(): Promise<void> {
+    const { records, platform, signal, background, log } = this.context;
+    this.station.feed.onRun = (name, run) => {
+      const { state } = run;
+      if (state === "active" || state === "cancelled") void this.supervisor.consider(name);
+      if (state === "active") return;
+      this.backfiller.runSettled(name);
+      this.waitingTicks?.runSettled(name);
+      this.triggers?.runSettled(name, run);
+      this.lateness?.consider(name.graph, this.graphs.get(name.graph));
+    };
+    this.station.feed.onAsset = this.triggers?.assetChanged;
+    this.station.feed.onKeys = this.triggers?.keysChanged;
+    if (this.registry) this.registry.onChange = (change) => this.registryChanged(change);
+    const watch = await records.graphs.watch({ pattern: keyPatterns.graphs, from: "current", signal }, (change) =>
+      this.graphChanged(change),
+    );
+    background.run(watch.done);
+    await this.limiter.holdFor(undefined, () => this.supervisor.considerOpenRuns());
+    await Promise.all([this.backfiller.start(), this.waitingTicks?.start(), this.alertSender?.start()]);
+    // A `dev` must not apply its short default retention to graphs that a production daemon serves.
+    const isGuest = this.options.isDev && [...this.graphs.values()].some(({ published_by }) => published_by !== "dev");
+    if (!isGuest || this.options.retentionMs !== undefined) this.retention.start();
+    for (const cancel of [
+      this.watchClock(),
+      every(platform.clock, this.registry ? fleetRescanMs : rescanMs, () =>
+        background.run(this.supervisor.considerOpenRuns()),
+      ),
+    ]) {
+      signal.addEventListener("abort", cancel);
+    }
+    for (const [graph, record] of this.graphs) {
+      if (record.schedule) this.cron?.consider(graph);
+      this.triggers?.consider(graph, record);
+      this.lateness?.consider(graph, record);
+    }
+    const schedules = [...this.graphs.values()].filter(({ schedule, paused }) => schedule && !paused).length;
+    const summary = this.cron ? `${plural(schedules, "schedule")} to fire` : "no schedule fires without --schedules";
+    log("info", "scheduling", `scheduling: ${plural(this.graphs.size, "graph")} published, ${summary}`, {
+      graphs: this.graphs.size,
+      schedules: this.cron ? schedules : 0,
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.station.feed.onRun = undefined;
+    this.station.feed.onAsset = undefined;
+    this.station.feed.onKeys = undefined;
+    this.registry?.stop();
+    this.stopping.abort();
+    await this.scheduler.stop();
+    await this.context.background.idle();
+  }
+
+  /** Holds back a graph's runs until a catch-up has started them all, so that the oldest gets the first run slot. */
+  private readonly inOrder: InOrder = (graph, start) =>
+    this.limiter.holdFor(graph, async () => this.supervisor.considerAll(await start()));
+
+  private graphChanged(change: TypedChange<GraphRecord>): void {
+    const graph = lastKeyPart(change.key);
+    const before = this.graphs.get(graph);
+    const record = change.op === "put" ? change.value : undefined;
+    if (record) this.graphs.set(graph, record);
+    else this.graphs.delete(graph);
+    if (change.current) return;
+    const { log, background } = this.context;
+    const definition = record?.definition;
+    if (!record) log("info", "unpublished", `${graph} was unpublished`, { graph });
+    else if (definition !== before?.definition)
+      log("info", "adopted", `adopted ${graph} ${definition?.slice(0, 12)}`, { graph, definition });
+    else if (!record.paused !== !before?.paused) {
+      const event = record.paused ? "paused" : "resumed";
+      log("info", event, `the schedule of ${graph} was ${event}`, { graph });
+    }
+    this.cron?.consider(graph);
+    this.triggers?.consider(graph, record);
+    this.lateness?.consider(graph, record);
+    this.limiter.limitChanged(graph);
+    this.backfiller.considerGraph(graph);
+    if (record && this.triggers && definition !== before?.definition) background.run(this.triggers.republished(record));
+    if (record) background.run(this.supervisor.republished(graph, record));
+  }
+
+  private registryChanged(change: RegistryChange): void {
+    this.scheduler.workersChanged();
+    if (!change) return;
+    const { id: worker, heartbeat, hasJoined } = change;
+    const {
+      host,
+      process: { pid },
+      draining,
+    } = heartbeat;
+    const [level, event, what] = hasJoined
+      ? (["info", "worker_joined", "has joined"] as const)
+      : draining
+        ? (["info", "worker_left", "has left"] as const)
+        : (["warn", "worker_lost", "is gone; its tasks run again elsewhere"] as const);
+    this.context.log(level, event, `process ${pid} on ${host} ${what}`, { worker, pid, host });
+    if (hasJoined) for (const graph of this.graphs.keys()) this.backfiller.considerGraph(graph);
+  }
+
+  private watchClock(): () => void {
+    const { clock } = this.context.platform;
+    let lastMs = clock.now();
+    return every(clock, clockCheckMs, () => {
+      const offMs = clock.now() - lastMs - clockCheckMs;
+      if (Math.abs(offMs) > jumpMs) this.clockJumped(offMs);
+      lastMs = clock.now();
+      this.cron?.checkDue();
+    });
+  }
+
+  private clockJumped(byMs: number): void {
+    const now = formatTime(this.options.platform.clock.now());
+    const length = formatDuration(Math.abs(byMs));
+    const what =
+      byMs < 0
+        ? `the clock went back by ${length}, to ${now}; nothing fires twice`
+        : `the clock went forward by ${length}, to ${now}: it was set, or this machine or process slept`;
+    this.context.log("warn", "clock_jumped", what, { by_ms: byMs });
+    this.scheduler.reconsider();
+    this.alertSender?.reschedule();
+    this.triggers?.clockJumped();
+    this.lateness?.cancelChecks();
+    for (const [graph, record] of this.graphs) {
+      this.cron?.consider(graph);
+      this.lateness?.consider(graph, record);
+    }
+  }
+}

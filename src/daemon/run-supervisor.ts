@@ -1,0 +1,166 @@
+// The run supervisor hands the scheduler each open run whose definition is published and whose lease is free.
+
+import type { Cancel } from "../core/platform.js";
+import type { Directories, HeartbeatRecord, RunName, RunRecord, Versioned } from "../core/records/records.js";
+import { runLabel, storeKeys } from "../core/records/store-keys.js";
+import type { Leases } from "../engine/coordination/leases.js";
+import { type RunLimiter, RunSlot } from "../engine/scheduler/run-limiter.js";
+import type { Scheduler } from "../engine/scheduler/scheduler.js";
+import type { JobContext } from "../features/job-context.js";
+import { openRuns, removeOpenEntries } from "../storage/records/open-runs.js";
+import type { RunFeed } from "../storage/records/run-feed.js";
+import { LostError } from "../storage/store.js";
+import { UserError } from "../util/errors.js";
+import { logRunFinished, runLogger } from "./run-log.js";
+
+export interface RunSupervisorOptions {
+  readonly feed: RunFeed;
+  readonly leases: Leases;
+  readonly scheduler: Scheduler;
+  readonly limiter: RunLimiter;
+  /** False with no local worker and no fleet. The daemon then drives only the runs that need no task. */
+  readonly hasWorker: boolean;
+  /** Returns the folder of this machine's copy of shipped files. */
+  readonly copyFolder: (hash: string) => string;
+}
+
+interface SupervisedRun {
+  /** The run has changed since it was last read. */
+  isStale: boolean;
+  dirs: Directories | undefined;
+  /** The slot outlasts a change of definition or folder, because tasks keep running through one. */
+  readonly slot: RunSlot;
+  /** Resolves once the scheduler has the run, or the run is known to belong elsewhere for now. */
+  readonly taken: Promise<void>;
+}
+
+/** Takes run leases from a fleet's former leader, which may be dead long before its heartbeat expires. */
+const displaces = ({ fleet }: HeartbeatRecord): boolean => fleet === true;
+
+const lostBlobRetryMs = 30_000;
+
+export class RunSupervisor {
+  private readonly runs = new Map<string, SupervisedRun>();
+  private readonly retries = new Map<string, Cancel>();
+
+  constructor(
+    private readonly context: JobContext,
+    private readonly options: RunSupervisorOptions,
+  ) {
+    context.signal.addEventListener("abort", () => {
+      for (const cancel of this.retries.values()) cancel();
+    });
+  }
+
+  /** Checks all open runs. Resolves once the scheduler has read those that it was given. */
+  async considerOpenRuns(): Promise<void> {
+    await this.considerAll(await openRuns(this.context.records));
+  }
+
+  async considerAll(names: readonly RunName[]): Promise<void> {
+    await Promise.all(names.map((name) => this.consider(name)));
+    await this.options.feed.loaded();
+  }
+
+  /** Moves the open runs of a graph to the folder from which it was just published again. */
+  async republished(graph: string, { dir, work }: Directories): Promise<void> {
+    for (const name of await openRuns(this.context.records, graph)) {
+      const dirs = this.runs.get(storeKeys.run(name))?.dirs;
+      void this.consider(name);
+      if (dirs && ((dirs.origin ?? dirs.dir) !== dir || dirs.work !== work)) this.options.scheduler.giveUp(name);
+    }
+  }
+
+  consider(name: RunName): Promise<void> {
+    const key = storeKeys.run(name);
+    const known = this.runs.get(key);
+    if (known) {
+      known.isStale = true;
+      return known.taken;
+    }
+    let onTaken = (): void => {};
+    const taken = new Promise<void>((resolve) => {
+      onTaken = resolve;
+    });
+    const entry = { isStale: true, dirs: undefined, slot: new RunSlot(this.options.limiter), taken };
+    this.runs.set(key, entry);
+    this.context.background.run(this.supervise(name, entry, onTaken));
+    return taken;
+  }
+
+  private async supervise(name: RunName, entry: SupervisedRun, onTaken: () => void): Promise<void> {
+    const { records, platform, signal, log } = this.context;
+    try {
+      for (let settledAt = 0; entry.isStale && !signal.aborted; ) {
+        entry.isStale = false;
+        const run = await records.runs.get(storeKeys.run(name));
+        if (!run || run.value.state === "expired")
+          await removeOpenEntries(records, platform.clock, name, run?.revision ?? 0);
+        else if (run.revision > settledAt) settledAt = await this.drive(name, run, entry, onTaken);
+      }
+    } catch (error) {
+      // A problem with one run, such as a definition that a newer freshet wrote, must not stop the others.
+      if (!(error instanceof UserError)) throw error;
+      log("error", "run_stuck", `${runLabel(name)} cannot go on: ${error.message}`, { ...name });
+      if (error instanceof LostError) this.retryLater(name);
+    } finally {
+      this.runs.delete(storeKeys.run(name));
+      entry.slot.release();
+      onTaken();
+    }
+  }
+
+  /** Checks a run again on a timer, because no record changes when a lost blob is restored. */
+  private retryLater(name: RunName): void {
+    const { platform, signal } = this.context;
+    const key = storeKeys.run(name);
+    this.retries.get(key)?.();
+    if (signal.aborted) return;
+    const retry = (): void => {
+      this.retries.delete(key);
+      void this.consider(name);
+    };
+    this.retries.set(key, platform.clock.after(lostBlobRetryMs, retry));
+  }
+
+  private async dirsOf({ graph }: RunName, { definition }: RunRecord): Promise<Directories | undefined> {
+    const { records } = this.context;
+    const dirs = (await records.published.get(storeKeys.published(graph, definition)))?.value;
+    const { shipped } = await records.definitions.get(definition);
+    if (!dirs || !this.options.hasWorker) return undefined;
+    return shipped ? { dir: this.options.copyFolder(shipped.hash), work: dirs.work, origin: dirs.dir } : dirs;
+  }
+
+  /** Drives a run under its lease. Returns the revision at which the run finished, or 0. */
+  private async drive(
+    name: RunName,
+    run: Versioned<RunRecord>,
+    entry: SupervisedRun,
+    onTaken: () => void,
+  ): Promise<number> {
+    const { signal, log } = this.context;
+    const { feed, leases, scheduler } = this.options;
+    const dirs = await this.dirsOf(name, run.value);
+    const shouldDrive = ({ definition, state }: RunRecord): boolean =>
+      definition === run.value.definition && (dirs !== undefined || state !== "active");
+    const onHeld = (): void => {
+      entry.slot.release();
+      onTaken();
+    };
+    const lease =
+      shouldDrive(run.value) && (await leases.take(storeKeys.runLease(name), signal, { onHeld, displaces }));
+    if (!lease) return 0;
+    let released: Promise<unknown> | undefined;
+    const release = (): Promise<unknown> => (released ??= lease());
+    const logger = runLogger(log);
+    const unfollow = feed.follow(name, logger);
+    entry.dirs = dirs;
+    const driving = scheduler.drive(name, { dirs, shouldDrive, slot: entry.slot, beforeClosing: release });
+    onTaken();
+    const view = await driving.finally(() => Promise.all([unfollow(), release()]));
+    // The run was given up, but may be ours again with another definition or folder.
+    entry.isStale ||= !view;
+    if (view && logger.sawWork) logRunFinished(log, view);
+    return view?.revision ?? 0;
+  }
+}

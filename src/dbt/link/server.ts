@@ -1,0 +1,59 @@
+// Serves a dbt task's link to its worker, on a socket in a private folder.
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { createServer, type Socket } from "node:net";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import type { DbtLink } from "../../core/dbt/link.js";
+import { messageOf, UserError } from "../../util/errors.js";
+
+/** The longest folder path that leaves room for the socket, whose path is limited to about 100 bytes. */
+const folderBytesMax = 80;
+
+async function answer(link: DbtLink, line: string): Promise<unknown> {
+  const [method, warehouse, tables] = JSON.parse(line);
+  if (method === "situation") return link.situation();
+  if (method === "read") return link.read(warehouse);
+  if (method === "write") return link.write(warehouse, tables);
+  return method === "tryLock" ? link.tryLock(warehouse) : link.unlock();
+}
+
+/** Serves `link` while `work` runs with the socket's path. The task's lock is released however the work ends. */
+export async function withLink<Result>(
+  link: DbtLink,
+  within: string | undefined,
+  work: (path: string) => Promise<Result>,
+): Promise<Result> {
+  const sockets: Socket[] = [];
+  let answered: Promise<unknown> = Promise.resolve();
+  const server = createServer((socket) => {
+    sockets.push(socket);
+    // A killed task breaks its connection, and its attempt result already reports that.
+    const lines = createInterface({ input: socket.on("error", () => {}) }).on("error", () => {});
+    lines.on("line", (line) => {
+      answered = answered
+        .then(() => answer(link, line))
+        .then(
+          (value) => ({ value }),
+          (error) => ({ error: messageOf(error) }),
+        )
+        .then((reply) => socket.write(`${JSON.stringify(reply)}\n`));
+    });
+  });
+  let folder: string | undefined;
+  try {
+    try {
+      folder = mkdtempSync(join(within && Buffer.byteLength(within) <= folderBytesMax ? within : "/tmp", "dbt-"));
+      await once(server.listen(join(folder, "link")), "listening");
+    } catch (error) {
+      throw new UserError(`cannot make a socket for a dbt task (${messageOf(error)}); make room there, or set TMPDIR`);
+    }
+    return await work(join(folder, "link"));
+  } finally {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+    await answered;
+    await link.unlock();
+    if (folder) rmSync(folder, { recursive: true, force: true });
+  }
+}

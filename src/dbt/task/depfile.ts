@@ -1,0 +1,52 @@
+// Reports to the worker, through the depfile, what a call's models use now. That may be more than at the import.
+import { appendFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { joinEntryPath } from "../../core/dbt/entry-paths.js";
+import { UserError } from "../../util/errors.js";
+import { varsIn } from "../project/arguments.js";
+import { dependencyFinder } from "../project/dependencies.js";
+import { ignoredVariables, warehouseVariables } from "../project/environment.js";
+import type { Manifest, Resource } from "../project/manifest.js";
+import { packagesOf } from "../project/packages.js";
+import { type Profile, profilesFile, profilesFolder } from "../project/profile.js";
+
+/** Reports the profile. With one in the home folder it also reports the project's path, which would override it. */
+export function reportProfile(depfile: string, { file, entry, variables }: Profile, isInCopy: boolean): void {
+  const isInHome = file === join(homedir(), ".dbt", profilesFile) && !profilesFolder();
+  const paths = [file, ...(isInHome && !isInCopy ? [resolve(profilesFile)] : [])];
+  const lines = [
+    ...paths.map((path) => joinEntryPath({ path, entries: [entry] })),
+    ...variables.map((name) => `# env-dep:${name}`),
+  ];
+  appendFileSync(depfile, `${lines.join("\n")}\n`);
+}
+
+export function reportUses(
+  depfile: string,
+  manifest: Manifest,
+  code: readonly Resource[],
+  args: readonly string[],
+): void {
+  try {
+    const {
+      files,
+      entriesByFile: held,
+      variables,
+    } = dependencyFinder({ dir: ".", manifest, packages: packagesOf(".", varsIn(args)) })(code);
+    const exempt = ignoredVariables(manifest, code);
+    const names = [...variables, ...warehouseVariables(args.includes("--target"))];
+    const lines = [
+      ...[...files].map((file) => resolve(file)),
+      ...[...held].flatMap(([file, entries]) =>
+        [...entries].map((entry) => joinEntryPath({ path: resolve(file), entries: [entry] })),
+      ),
+      ...names.filter((name) => !exempt.includes(name)).map((name) => `# env-dep:${name}`),
+    ];
+    appendFileSync(depfile, `${lines.join("\n")}\n`);
+  } catch (error) {
+    // This is only a warning: the models are built, and the node's own "reads" still apply.
+    if (!(error instanceof UserError)) throw error;
+    process.stderr.write(`warning: ${error.message}\n`);
+  }
+}

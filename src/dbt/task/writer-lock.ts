@@ -1,0 +1,51 @@
+// Lets only one dbt process at a time use a warehouse that allows a single writer.
+import { mkdirSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import Database from "better-sqlite3";
+import { errorCode } from "../../util/errors.js";
+import { realPathOf } from "../project/profile.js";
+import { freshetFolder } from "../project/program.js";
+
+const pollMs = 100;
+
+/** Locks an empty SQLite file, since Node has no file locks. The system releases the lock if the process dies. */
+async function lock(path: string, onWait: () => void): Promise<Database.Database> {
+  const file = new Database(path, { timeout: 0 });
+  for (;;) {
+    try {
+      file.exec("PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE");
+      return file;
+    } catch (error) {
+      if (errorCode(error) !== "SQLITE_BUSY") throw error;
+    }
+    onWait();
+    await sleep(pollMs);
+  }
+}
+
+/**
+ * Waits for the writer's lock, and returns a function that releases it. There is a lock file beside each of
+ * `databases`, which every project and copy finds, and one in the project for when the databases are unknown.
+ */
+export async function lockWarehouse(
+  project: string,
+  databases: readonly string[],
+  onWait: () => void,
+): Promise<() => void> {
+  let hasWaited = false;
+  const notifyOnce = (): void => {
+    if (!hasWaited) onWait();
+    hasWaited = true;
+  };
+  mkdirSync(freshetFolder(project), { recursive: true });
+  const held = [await lock(join(freshetFolder(project), "writer.lock"), notifyOnce)];
+  for (const path of [...new Set(databases.map(realPathOf))].sort()) {
+    // The name ends like the database's, so git ignores both. If it cannot be created, the database's own lock applies.
+    const file = await lock(join(dirname(path), `.freshet-lock.${basename(path)}`), notifyOnce).catch(() => undefined);
+    if (file) held.push(file);
+  }
+  return () => {
+    for (const file of held) file.close();
+  };
+}

@@ -1,7 +1,0 @@
-import { limits } from "../model/limits.js";
-
-/** Returns an error if `count` nodes are too many. Callers check as they go, before the nodes can fill the memory. */
-export const nodeCountFault = (count: number): string | undefined =>
-  count > limits.nodes
-    ? `it has more nodes than the limit of ${limits.nodes}; map one node with "each" instead`
-    : undefined;

@@ -1,0 +1,41 @@
+// Hashes bundled packages by their source files, since their bundled text changes with what else is imported.
+import type { Metafile } from "esbuild";
+import { digest } from "../../../core/staleness/fingerprint.js";
+import { isInstalled } from "./packages.js";
+
+const importForEffect = /(?:\bimport|(?:^|;)\s*(?:require|await import)\()\s*["']([^"'\n]+)["']/gm;
+
+export class PackageSources {
+  /** The bundler's list of files and their imports. All paths here are relative to the script's folder. */
+  inputs: Metafile["inputs"] = {};
+  private readonly texts = new Map<string, string>();
+  private readonly hashes = new Map<string, string>();
+
+  add(path: string, text: string): void {
+    this.texts.set(path, text);
+  }
+
+  /** Returns a hash of a package's file and everything that it imports. */
+  hashOf(path: string): string {
+    const known = this.hashes.get(path);
+    if (known) return known;
+    const reached = new Set([path]);
+    for (const each of reached) for (const next of this.inputs[each]?.imports ?? []) reached.add(next.path);
+    // Paths stay out of the hash, since they differ between package managers.
+    const sources = Array.from(reached, (each) => this.texts.get(each) ?? this.inputs[each]?.bytes ?? each);
+    const hash = digest(sources.join("\0"));
+    this.hashes.set(path, hash);
+    return hash;
+  }
+
+  /** Returns the hashes of the packages that the script imports only for their side effects. */
+  forEffect(): string[] {
+    const hashes = Object.entries(this.inputs).flatMap(([path, { imports }]) => {
+      if (isInstalled(`/${path}`)) return [];
+      const named = Array.from(this.texts.get(path)?.matchAll(importForEffect) ?? [], ([, specifier]) => specifier);
+      const packages = imports.filter((each) => named.includes(each.original) && isInstalled(`/${each.path}`));
+      return packages.map((each) => this.hashOf(each.path));
+    });
+    return [...new Set(hashes)].sort();
+  }
+}

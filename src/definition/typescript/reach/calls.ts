@@ -1,0 +1,110 @@
+// Finds a script's builder calls, and the code that each node's function comes from. A call counts as a builder call
+// only if the running script confirms it, by the node's name or by its function's text.
+import type { AnyNode, CallExpression, Program } from "acorn";
+import { groupBy, isFunction, walk, withoutNaming } from "../bundle/syntax.js";
+
+/** One builder call, as the running script made it. */
+export interface BuiltNode {
+  readonly kind: string;
+  readonly name: unknown;
+  /** The text of the node's function. */
+  readonly text: string | undefined;
+  readonly hasSchema?: boolean | undefined;
+}
+
+interface BuilderCall {
+  readonly call: CallExpression;
+  readonly receiver: AnyNode;
+  /** The node's kind and name, if the name is a literal. */
+  readonly label: string | undefined;
+  readonly options: readonly AnyNode[];
+  readonly body: AnyNode;
+  /** The text of the body, if that is an inline function. */
+  readonly text: string | undefined;
+}
+
+const builderMethods = ["asset", "assets", "task", "check"];
+
+/** Returns the options that may hold a schema. The definition already holds the values of the others. */
+function schemaIn(options: AnyNode): AnyNode[] {
+  if (options.type !== "ObjectExpression") return [options];
+  return options.properties.filter(
+    (each) => each.type !== "Property" || each.computed || each.key.type !== "Identifier" || each.key.name === "schema",
+  );
+}
+
+export class BuilderCalls {
+  /** For each builder call, the parts that belong to the surrounding statement and not to one node. */
+  readonly rests = new Map<AnyNode, AnyNode[]>();
+  /** The syntax nodes that enclose a builder call or a node's function. */
+  readonly enclosing = new Set<AnyNode>();
+  private readonly functions: ReadonlyMap<string, AnyNode[]>;
+  private readonly named = new Map<string | undefined, BuilderCall[]>();
+  private readonly unnamed: BuilderCall[] = [];
+
+  constructor(program: Program, code: string, built: readonly BuiltNode[]) {
+    const textOf = ({ start, end }: AnyNode): string => code.slice(start, end);
+    const texts = new Set(built.flatMap(({ text }) => text ?? []));
+    const lengths = new Set(Array.from(texts, ({ length }) => length));
+    const parents = new Map<AnyNode, AnyNode | undefined>();
+    const [calls, functions]: [BuilderCall[], AnyNode[]] = [[], []];
+    for (const [node, parent] of walk(program)) {
+      parents.set(node, parent);
+      // A method's text begins at its name.
+      const isMethod = node.type === "Property" && node.method;
+      if ((isMethod || isFunction(node)) && lengths.has(node.end - node.start) && texts.has(textOf(node)))
+        functions.push(node);
+      if (node.type !== "CallExpression" || node.callee.type !== "MemberExpression") continue;
+      const [kind, [name, ...options]] = [textOf(node.callee.property), node.arguments];
+      const last = options.pop();
+      if (!builderMethods.includes(kind) || !last) continue;
+      const body = withoutNaming(last);
+      const label = name?.type === "Literal" ? `${kind} ${name.value}` : undefined;
+      const text = isFunction(body) ? textOf(body) : undefined;
+      calls.push({ call: node, receiver: node.callee.object, label, options, body, text });
+    }
+    this.functions = groupBy(functions.reverse(), textOf);
+    this.confirm(calls.reverse(), built, texts);
+    for (const start of [...this.rests.keys(), ...functions]) {
+      for (let node = parents.get(start); node && !this.enclosing.has(node); node = parents.get(node))
+        this.enclosing.add(node);
+    }
+  }
+
+  /** Returns the syntax of a node's function, if it is in the script's own code. */
+  functionOf({ text = "" }: BuiltNode): AnyNode | undefined {
+    return this.functions.get(text)?.[0];
+  }
+
+  isNamed({ kind, name }: BuiltNode): boolean {
+    return this.named.has(`${kind} ${name}`);
+  }
+
+  /** Returns the expressions that a node's function and schema come from, or undefined if they cannot be found. */
+  rootsOf(node: BuiltNode): AnyNode[] | undefined {
+    const { kind, name, text, hasSchema } = node;
+    const named = this.named.get(`${kind} ${name}`);
+    const calls = (named ?? this.unnamed).filter((call) => call.text === undefined || call.text === text);
+    const schemas = hasSchema ? calls.flatMap(({ options }) => options.flatMap(schemaIn)) : [];
+    if (hasSchema && schemas.length === 0) return undefined;
+    if (text === undefined) return schemas;
+    const bodies = (!named && this.functions.get(text)) || calls.map(({ body }) => body);
+    return bodies.length === 0 ? undefined : [...bodies, ...schemas];
+  }
+
+  private confirm(calls: readonly BuilderCall[], built: readonly BuiltNode[], texts: ReadonlySet<string>): void {
+    const builtAs = groupBy(built, ({ kind, name }) => `${kind} ${name}`);
+    for (const [label, group] of groupBy(calls, (call) => call.label)) {
+      const nodes = builtAs.get(label ?? "") ?? [];
+      const isConfirmed =
+        nodes.length === group.length &&
+        group.every(({ text }) => text === undefined || nodes.some((node) => node.text === text));
+      if (isConfirmed) this.named.set(label, group);
+      for (const each of group) {
+        const { call, receiver, text } = each;
+        if (!isConfirmed) this.unnamed.push(each);
+        if (isConfirmed || texts.has(text ?? "")) this.rests.set(call, [receiver]);
+      }
+    }
+  }
+}

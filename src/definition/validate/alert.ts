@@ -1,0 +1,42 @@
+// Reads an `[[alert]]` table.
+import { type Alert, alertEvents, alertFormats, isWebUrl } from "../../core/graph/alerts.js";
+import { parseTemplate, referencesOf, type Template } from "../../core/templates/parse.js";
+import { didYouMean, quote } from "../../util/text.js";
+import type { Table } from "./table.js";
+
+const urlHint = 'write url = "{{ env.ALERT_URL }}"';
+
+function readUrl(table: Table): Template {
+  const text = table.require("url", urlHint).string("url");
+  if (text === undefined) return [];
+  const url = parseTemplate(text, ({ written, problem, hint }) =>
+    table.report(["url"], problem, { within: written, hint: () => hint }),
+  );
+  for (const { source, written } of referencesOf(url)) {
+    if (source.kind !== "env")
+      table.report(["url"], `only env.NAME can stand in "url"`, { within: written, hint: () => urlHint });
+  }
+  if (!text.includes("{{") && !isWebUrl(text))
+    table.report(["url"], '"url" is not an http:// or https:// URL', { hint: () => urlHint });
+  return url;
+}
+
+function readEvents(table: Table): Alert["on"] {
+  const words = table.strings("on");
+  if (!words) return alertEvents;
+  if (words.length === 0) table.report(["on"], '"on" is empty', { hint: () => 'write on = ["failed"]' });
+  return words.flatMap((word, position) => {
+    const event = alertEvents.find((each) => each === word?.toLowerCase());
+    if (!event && word !== undefined)
+      table.report(["on", position], `"on" takes ${alertEvents.join(", ")}, and not ${quote(word)}`, {
+        hint: () => didYouMean(word, alertEvents),
+      });
+    return event ?? [];
+  });
+}
+
+export function readAlert(table: Table): Alert {
+  const alert = { on: readEvents(table), url: readUrl(table), format: table.keyword("format", alertFormats) ?? "json" };
+  table.finish();
+  return alert;
+}

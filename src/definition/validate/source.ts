@@ -1,0 +1,75 @@
+// Reads the `[[source]]` tables.
+import type { AssetSource } from "../../core/graph/graph.js";
+import { limits } from "../../core/limits.js";
+import { quote } from "../../util/text.js";
+import type { GraphHeader } from "./graph.js";
+import { readName } from "./names.js";
+import type { UnlinkedNode } from "./node.js";
+import type { Table } from "./table.js";
+
+export interface UnlinkedSource {
+  readonly source: AssetSource;
+  readonly table: Table;
+}
+
+function checkOwnPast(table: Table, { asset, offset }: AssetSource, { partitioning, start }: GraphHeader): void {
+  const own = `${quote(asset)} is made by this graph`;
+  if (offset >= 0 || partitioning.kind === "none") {
+    table.report(["asset"], `${own}, so only an earlier partition of it can be a source`, {
+      hint: () => "add offset = -1; for this partition, consume the asset itself",
+    });
+  } else if (start === undefined) {
+    table.report(["asset"], `${own}, so each partition would wait for the one before it, for ever`, {
+      hint: () => 'add start = "2026-01-01" to [graph], to say which is the first',
+    });
+  }
+}
+
+export function readSource(table: Table, header: GraphHeader, drafts: readonly UnlinkedNode[]): UnlinkedSource {
+  const asset = readName(table.require("asset", 'add asset = "orders"'), "asset") ?? "";
+  const source = {
+    name: readName(table, "name") ?? asset,
+    asset,
+    isOwn: drafts.some(({ node }) => node.assets.includes(asset)),
+    isLatest: table.boolean("latest") ?? false,
+    last: table.integer("last", 1, limits.window),
+    offset: table.integer("offset", -limits.window, limits.window) ?? 0,
+    timeout: table.duration("timeout"),
+  };
+  table.finish();
+  if (asset.length > limits.assetNameBytes) {
+    table.report(["asset"], `the asset's name is longer than the limit of ${limits.assetNameBytes} bytes`);
+  }
+  const step = ["last", "offset"].find((key) => table.has(key));
+  if (source.isLatest && (step || source.isOwn)) {
+    const [what, hint] = step
+      ? [quote(step), "keep one"]
+      : ["an asset of this graph", "for its previous partition, write offset = -1"];
+    table.report(["latest"], `"latest" does not go with ${what}`, { onKey: true, hint: () => hint });
+  } else if (source.isOwn) checkOwnPast(table, source, header);
+  else if (step && header.partitioning.kind === "none") {
+    table.report([step], `${quote(step)} needs a time partition`, { hint: () => 'add partition = "daily" to [graph]' });
+  }
+  return { source, table };
+}
+
+/** Checks `trigger` and `refresh`, which both need sources. */
+export function checkTrigger(
+  table: Table,
+  { trigger, refresh, schedule }: GraphHeader,
+  sources: readonly AssetSource[],
+): void {
+  const hint = (): string => "add a [[source]] table";
+  if (trigger && sources.every(({ isOwn, isLatest }) => isOwn || isLatest))
+    table.report(
+      ["trigger"],
+      `"trigger" needs a source from another graph${sources.some(({ isLatest }) => isLatest) ? ', without "latest"' : ""}`,
+      { hint },
+    );
+  if (refresh && sources.length === 0) table.report(["refresh"], '"refresh" needs a source', { hint });
+  if (trigger && schedule) {
+    table.report(["trigger"], 'it has both "trigger" and "schedule"', {
+      hint: () => "keep one; a scheduled run waits for its sources too",
+    });
+  }
+}

@@ -1,0 +1,150 @@
+// Reads one table of a document, field by field. An invalid value is reported and then treated as absent, so validation
+// continues and one pass finds every error.
+
+import type { Duration } from "../../core/graph/operators.js";
+import { didYouMean, nearest, quote } from "../../util/text.js";
+import { parseDuration } from "../../util/time/duration.js";
+import type { Finding, Path } from "../diagnostics.js";
+
+type Detail = Omit<Finding, "path" | "message">;
+
+export function isTable(value: unknown): value is Readonly<Record<string, unknown>> {
+  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
+}
+
+function describe(value: unknown): string {
+  if (typeof value === "string") return `the string ${quote(value)}`;
+  if (typeof value === "bigint") return `the number ${value}`;
+  if (typeof value === "number") return `the number ${Number.isInteger(value) ? value.toFixed(1) : value}`;
+  if (typeof value === "boolean" || value === null) return String(value);
+  return Array.isArray(value) ? "an array" : value instanceof Date ? "a date" : "a table";
+}
+
+export class Table {
+  private readonly asked: string[] = [];
+  private readonly missing: { key: string; hint: string }[] = [];
+
+  /** `subject` starts each message, such as `[graph]` or `node "load"`. */
+  constructor(
+    private readonly values: Readonly<Record<string, unknown>>,
+    readonly path: Path,
+    private readonly subject: string,
+    private readonly findings: Finding[],
+    private readonly prefix = "",
+  ) {}
+
+  get keys(): string[] {
+    return Object.keys(this.values);
+  }
+
+  has(key: string): boolean {
+    return Object.hasOwn(this.values, key);
+  }
+
+  report(at: Path, message: string, detail?: Detail): undefined {
+    this.findings.push({ path: [...this.path, ...at], message: `${this.subject}: ${message}`, ...detail });
+  }
+
+  /** Returns a field's name as messages show it. */
+  label(key: string): string {
+    return quote(this.prefix + key);
+  }
+
+  require(key: string, hint: string): this {
+    if (!this.has(key)) this.missing.push({ key, hint });
+    return this;
+  }
+
+  raw(key: string): unknown {
+    this.asked.push(key);
+    return this.has(key) ? this.values[key] : undefined;
+  }
+
+  mistyped(at: readonly [string, ...Path], wanted: string, value: unknown, hint?: string): undefined {
+    const what = at.length > 1 ? `each item of ${this.label(at[0])}` : this.label(at[0]);
+    const quotable = wanted === "a string" && typeof value !== "object";
+    this.report(at, `${what} must be ${wanted}, not ${describe(value)}`, {
+      hint: () => hint ?? (quotable ? `write it in quotes: "${value}"` : undefined),
+    });
+  }
+
+  string(key: string, hint?: string): string | undefined {
+    const value = this.raw(key);
+    return value === undefined || typeof value === "string" ? value : this.mistyped([key], "a string", value, hint);
+  }
+
+  /** Reads a list of strings. An invalid item becomes `undefined`, so that the others keep their positions. */
+  strings(key: string): (string | undefined)[] | undefined {
+    const value = this.raw(key);
+    if (value === undefined) return undefined;
+    if (!Array.isArray(value)) {
+      const hint = typeof value === "string" ? `write ${key} = [${quote(value)}]` : undefined;
+      return this.mistyped([key], "an array of strings", value, hint);
+    }
+    return value.map((item, position) =>
+      typeof item === "string" ? item : this.mistyped([key, position], "a string", item),
+    );
+  }
+
+  integer(key: string, min: number, max: number): number | undefined {
+    const value = this.raw(key);
+    if (value === undefined) return undefined;
+    if (typeof value === "bigint" && value >= min && value <= max) return Number(value);
+    return this.mistyped([key], `a whole number from ${min} to ${max}`, value);
+  }
+
+  boolean(key: string): boolean | undefined {
+    const value = this.raw(key);
+    return value === undefined || typeof value === "boolean" ? value : this.mistyped([key], "true or false", value);
+  }
+
+  /** Reads one of `words`, in any letter case. */
+  keyword<Word extends string>(key: string, words: readonly Word[]): Word | undefined {
+    const value = this.string(key);
+    if (value === undefined) return undefined;
+    const word = words.find((candidate) => candidate === value.toLowerCase());
+    if (word) return word;
+    return this.report([key], `${this.label(key)} cannot be ${quote(value)}; it is one of ${words.join(", ")}`, {
+      hint: () => didYouMean(value, words),
+    });
+  }
+
+  duration(key: string): Duration | undefined {
+    const text = this.raw(key);
+    if (text === undefined) return undefined;
+    const ms = typeof text === "string" ? parseDuration(text) : undefined;
+    if (typeof text === "string" && ms !== undefined) return { text, ms };
+    const hint =
+      typeof text === "string" && text.includes("{{")
+        ? "a duration cannot hold a reference"
+        : 'write a number and a unit out of ms, s, m, h, d and w, in quotes: "90s" or "1h30m"';
+    return this.mistyped([key], "a duration", text, hint);
+  }
+
+  /** Reads a nested table. An absent table is empty, and a value of another type gives `undefined`. */
+  table(key: string): Table | undefined {
+    const value = this.raw(key) ?? {};
+    if (!isTable(value)) return this.mistyped([key], "a table", value);
+    return new Table(value, [...this.path, key], this.subject, this.findings, `${this.prefix}${key}.`);
+  }
+
+  /** Reports the fields that no reader asked for, and the required fields that are missing. */
+  finish(belongsElsewhere?: (key: string) => string | undefined): void {
+    const unknown = this.keys.filter((written) => !this.asked.includes(written));
+    if (unknown.length + this.missing.length === 0) return;
+    const misspelt = new Set<string | undefined>();
+    for (const key of unknown) {
+      const elsewhere = belongsElsewhere?.(key);
+      const meant = elsewhere ? undefined : nearest(key, this.asked);
+      misspelt.add(meant);
+      const known = `the keys here are ${[...new Set(this.asked)].join(", ")}`;
+      this.report([key], `unknown key ${this.label(key)}`, {
+        onKey: true,
+        hint: () => elsewhere ?? (meant ? `did you mean ${quote(meant)}?` : known),
+      });
+    }
+    for (const { key, hint } of this.missing) {
+      if (!misspelt.has(key)) this.report([], `${this.label(key)} is missing`, { hint: () => hint });
+    }
+  }
+}

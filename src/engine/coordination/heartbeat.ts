@@ -1,0 +1,89 @@
+// A living process keeps renewing one key. Its claimed tasks and its leases hold for as long as that key exists.
+
+import { type Cancel, every, type Platform } from "../../core/platform.js";
+import type { HeartbeatRecord, ProcessInfo } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { randomId } from "../../core/runs/ids.js";
+import type { Records } from "../../storage/records/records.js";
+import type { OnError } from "../../util/async/background.js";
+import { PauseDetector } from "../../util/time/pause-detector.js";
+
+export const heartbeatPeriodMs = 3000;
+/** Outlasts the loss of a NATS server, yet a dead worker's tasks start elsewhere within twenty seconds. */
+export const heartbeatTtlMs = 17_000;
+
+export class Heartbeat {
+  readonly id: string;
+  readonly pauses: PauseDetector;
+  onRenewed: (() => void) | undefined;
+  private readonly startedAtMs: number;
+  private renewedAtMs = -Infinity;
+  private writing: Promise<void> = Promise.resolve();
+  private pendingWrites = 0;
+  private stopRenewing: Cancel | undefined;
+
+  constructor(
+    private readonly records: Records,
+    private readonly platform: Platform,
+    private readonly describe: () => ProcessInfo,
+  ) {
+    this.id = randomId(platform.random);
+    this.startedAtMs = platform.clock.now();
+    this.pauses = new PauseDetector(platform.clock, 2 * heartbeatPeriodMs);
+  }
+
+  /** How long the heartbeat is sure to last from now. */
+  get leftMs(): number {
+    return heartbeatTtlMs - Math.max(0, this.platform.clock.now() - this.renewedAtMs);
+  }
+
+  /** True if the heartbeat may expire before its next renewal, so that a task claimed now could count as lost. */
+  get isFailing(): boolean {
+    return this.leftMs < 2 * heartbeatPeriodMs;
+  }
+
+  /** Waits for the renewal in progress, or starts one. */
+  ensureRenewed(): Promise<void> {
+    return this.pendingWrites > 0 ? this.writing : this.renew();
+  }
+
+  async start(onError: OnError): Promise<void> {
+    await this.renew();
+    this.stopRenewing = every(this.platform.clock, heartbeatPeriodMs, () => {
+      if (this.pendingWrites === 0) this.renew().catch(onError);
+    });
+  }
+
+  /** Overwrites the key, so that it is never absent between renewals and returns after it has expired. */
+  renew(): Promise<void> {
+    const write = async (): Promise<void> => {
+      const renewed_at_ms = this.platform.clock.now();
+      const heartbeat = { ...this.describe(), started_at_ms: this.startedAtMs, renewed_at_ms };
+      await this.records.heartbeats
+        .put(storeKeys.heartbeat(this.id), heartbeat, { ttlMs: heartbeatTtlMs, ordered: true })
+        .finally(() => this.pendingWrites--);
+      this.renewedAtMs = renewed_at_ms;
+      this.pauses.beat();
+      this.onRenewed?.();
+    };
+    this.pendingWrites++;
+    this.writing = this.writing.then(write, write);
+    return this.writing;
+  }
+
+  async stop(): Promise<void> {
+    this.stopRenewing?.();
+    await this.writing;
+    await this.records.heartbeats.delete(storeKeys.heartbeat(this.id), { ordered: true });
+  }
+}
+
+/** Returns a process's heartbeat, unless it has expired or this machine sees the process and its tasks gone. */
+export async function liveHeartbeat(
+  records: Records,
+  platform: Platform,
+  id: string,
+): Promise<HeartbeatRecord | undefined> {
+  const heartbeat = (await records.heartbeats.get(storeKeys.heartbeat(id)))?.value;
+  return heartbeat && platform.probe(heartbeat) !== "gone" ? heartbeat : undefined;
+}

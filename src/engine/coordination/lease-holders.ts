@@ -1,0 +1,42 @@
+// Finds which processes are scheduling in a store.
+
+import type { Platform } from "../../core/platform.js";
+import type { HeartbeatRecord, RunName, RunRecord } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import type { Records } from "../../storage/records/records.js";
+import { liveHeartbeat } from "./heartbeat.js";
+
+/** Returns the heartbeat of a lease's holder, if that process is alive. */
+export async function leaseHolder(
+  records: Records,
+  platform: Platform,
+  key: string,
+): Promise<HeartbeatRecord | undefined> {
+  const lease = await records.leases.get(key);
+  const holder = lease && (await liveHeartbeat(records, platform, lease.value.holder));
+  return holder && platform.probe(holder) !== "dying" ? holder : undefined;
+}
+
+/** Returns the leading daemon, if it runs tasks itself or has a fleet. */
+export async function workingDaemon(records: Records, platform: Platform): Promise<HeartbeatRecord | undefined> {
+  const daemon = await leaseHolder(records, platform, storeKeys.daemonLease);
+  return daemon?.slots || daemon?.fleet ? daemon : undefined;
+}
+
+/** Returns a message if a daemon still holds the leader's lease but has no heartbeat. */
+export async function describeSilentDaemon(records: Records): Promise<string | undefined> {
+  const lease = await records.leases.get(storeKeys.daemonLease);
+  if (!lease || (await records.heartbeats.get(storeKeys.heartbeat(lease.value.holder)))) return undefined;
+  return "the last daemon was killed, or is held up, as by a full disk";
+}
+
+/** Returns true if the definition was ever published, in which case a daemon serves its runs. */
+export async function wasPublished(records: Records, graph: string, definition: string): Promise<boolean> {
+  return (await records.published.get(storeKeys.published(graph, definition))) !== undefined;
+}
+
+/** Returns true if a process drives the run, or a daemon will. */
+export async function isServed(records: Records, platform: Platform, name: RunName, run: RunRecord): Promise<boolean> {
+  if (await leaseHolder(records, platform, storeKeys.runLease(name))) return true;
+  return (await workingDaemon(records, platform)) !== undefined && wasPublished(records, name.graph, run.definition);
+}

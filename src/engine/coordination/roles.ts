@@ -1,0 +1,25 @@
+// The permissions that each kind of process needs on NATS.
+import { keyPatterns } from "../../core/records/store-keys.js";
+import { graphsState } from "../../state/validate.js";
+import type { GrantsRequest } from "../../storage/nats-grants.js";
+import { heartbeatsBucket, type Records, recordsBucket } from "../../storage/records/records.js";
+
+export const roles = {
+  /** Also the role of whoever publishes, starts, reruns or runs. */
+  daemon: { own: [recordsBucket, heartbeatsBucket, graphsState.bucket], create: true, rest: "manage" },
+  worker: {
+    own: [graphsState.bucket],
+    partly: {
+      [recordsBucket]: keyPatterns.ofTasks,
+      [heartbeatsBucket]: [keyPatterns.heartbeats, keyPatterns.allPoolLeases],
+    },
+    create: false,
+    rest: "work",
+  },
+  viewer: { own: [], partly: { [recordsBucket]: [], [heartbeatsBucket]: [] }, create: false, rest: "read" },
+} satisfies Record<string, Omit<GrantsRequest, "read">>;
+
+/** Creates the streams and buckets that a worker writes to but may not create. */
+export async function provisionForWorkers({ store }: Records): Promise<void> {
+  if (store.queue) await Promise.all([store.provision(), store.declare(graphsState.bucket, { keyTtl: true })]);
+}

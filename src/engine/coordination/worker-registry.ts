@@ -1,0 +1,82 @@
+// Tracks the processes that take from a fleet's queue, and the pools' limits, by watching the store.
+
+import type { Platform } from "../../core/platform.js";
+import { type HeartbeatRecord, slotsIn } from "../../core/records/records.js";
+import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import type { Records } from "../../storage/records/records.js";
+import type { TypedChange } from "../../storage/records/typed-bucket.js";
+import type { Watch } from "../../storage/store.js";
+import type { OnError } from "../../util/async/background.js";
+import { heartbeatTtlMs } from "./heartbeat.js";
+
+/** A worker that joined or left, or undefined if a worker began to drain or a limit changed. */
+export type RegistryChange =
+  { readonly id: string; readonly heartbeat: HeartbeatRecord; readonly hasJoined: boolean } | undefined;
+
+export class WorkerRegistry {
+  onChange: ((change: RegistryChange) => void) | undefined;
+  private readonly heartbeats = new Map<string, HeartbeatRecord>();
+  private readonly seenAtMs = new Map<string, number>();
+  private readonly limits = new Map<string, number>();
+  private readonly slotsByPool = new Map<string, number>();
+  private watches: readonly Watch[] = [];
+
+  private constructor(private readonly platform: Platform) {}
+
+  static async open(records: Records, platform: Platform, onError: OnError): Promise<WorkerRegistry> {
+    const registry = new WorkerRegistry(platform);
+    registry.watches = await Promise.all([
+      records.heartbeats.watch({ pattern: keyPatterns.heartbeats, from: "current" }, (change) =>
+        registry.heartbeatChanged(change),
+      ),
+      records.pools.watch({ pattern: keyPatterns.pools, from: "current" }, (change) => {
+        if (change.op === "put") registry.limits.set(change.key, change.value.limit);
+        else registry.limits.delete(change.key);
+        registry.changed(undefined);
+      }),
+    ]);
+    for (const { done } of registry.watches) done.catch(onError);
+    return registry;
+  }
+
+  /** Returns how many of a pool's tasks can run at once. */
+  slotsOf(pool: string): number {
+    let slots = this.slotsByPool.get(pool);
+    if (slots !== undefined) return slots;
+    slots = 0;
+    for (const heartbeat of this.heartbeats.values()) if (!heartbeat.draining) slots += slotsIn(heartbeat.slots, pool);
+    slots = Math.min(slots, this.limits.get(storeKeys.pool(pool)) ?? slots);
+    this.slotsByPool.set(pool, slots);
+    return slots;
+  }
+
+  /** Returns true if the worker's heartbeat was seen within its time to live. The watch may not report an expiry. */
+  seemsAlive(worker: string): boolean {
+    const heartbeat = this.heartbeats.get(worker);
+    const silentMs = Math.abs(this.platform.clock.now() - (this.seenAtMs.get(worker) ?? 0));
+    return heartbeat !== undefined && silentMs < heartbeatTtlMs && this.platform.probe(heartbeat) !== "gone";
+  }
+
+  stop(): void {
+    for (const watch of this.watches) watch.stop();
+  }
+
+  private heartbeatChanged(change: TypedChange<HeartbeatRecord>): void {
+    const id = lastKeyPart(change.key);
+    const before = this.heartbeats.get(id);
+    if (change.op === "delete") {
+      this.seenAtMs.delete(id);
+      if (this.heartbeats.delete(id) && before) this.changed({ id, heartbeat: before, hasJoined: false });
+    } else if (change.value.fleet) {
+      this.heartbeats.set(id, change.value);
+      this.seenAtMs.set(id, this.platform.clock.now());
+      if (!before) this.changed({ id, heartbeat: change.value, hasJoined: true });
+      else if (before.draining !== change.value.draining) this.changed(undefined);
+    }
+  }
+
+  private changed(change: RegistryChange): void {
+    this.slotsByPool.clear();
+    this.onChange?.(change);
+  }
+}

@@ -1,0 +1,181 @@
+// Carries out steps. Each action is tied to the revision of the task state that it was decided from. So it is done
+// once, is dropped when the state changes, and is harmless if another process acted first.
+
+import type { Node } from "../../core/graph/graph.js";
+import type { Cancel, Platform } from "../../core/platform.js";
+import type { Directories, TaskProgress, TaskState } from "../../core/records/records.js";
+import { backfillOf } from "../../core/runs/backfill.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import type { Offer } from "../../core/runs/task.js";
+import { endedState, failedOutcome, progressOf } from "../../core/runs/task-state.js";
+import type { Records } from "../../storage/records/records.js";
+import type { RunFeed } from "../../storage/records/run-feed.js";
+import { advanceTaskState, type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
+import { LostError } from "../../storage/store.js";
+import type { Background } from "../../util/async/background.js";
+import type { Budget } from "../../util/async/budget.js";
+import { ChurnMap } from "../../util/collections/churn-map.js";
+import type { StateKeyWatcher } from "../sources/state-key-watcher.js";
+import type { Liveness } from "./liveness.js";
+import type { Offers } from "./offers.js";
+import type { RunSlot } from "./run-limiter.js";
+import type { OfferStep } from "./steps.js";
+import type { SubmissionCache } from "./submission-cache.js";
+
+/** The services that all runs of one scheduler share. */
+export interface SchedulerServices {
+  readonly records: Records;
+  readonly platform: Platform;
+  readonly offers: Offers;
+  readonly liveness: Liveness;
+  readonly feed: RunFeed;
+  readonly stateKeys: StateKeyWatcher;
+  readonly submissions: SubmissionCache;
+  readonly sourceChecks: Budget;
+  readonly background: Pick<Background, "run">;
+  readonly countsLosses: boolean;
+  /** Tasks may run on other machines. */
+  readonly isFleet: boolean;
+}
+
+export type OfferInputs = Pick<Offer, "upstreams" | "item">;
+
+export interface OfferDetail {
+  /** Returns the task's inputs. Called when the task is offered, which may be long after it became ready. */
+  inputs(): OfferInputs | Promise<OfferInputs>;
+  readonly age?: number;
+  /** Called when the task joins the ready tasks. Returns a function to call when it leaves them. */
+  readonly onReady?: () => () => void;
+}
+
+interface Pending {
+  readonly kind: string;
+  readonly revision: number;
+  cancel: Cancel | undefined;
+}
+
+/** Puts a backfill's tasks below those of any `priority`. */
+const backfillPenalty = 1e9;
+/** Puts a graph with partition keys, whose tick may start thousands of runs, behind others of equal `priority`. */
+const partitionKeysPenalty = 0.5;
+
+export class Actions {
+  private pending = new ChurnMap<string, Pending>();
+  /** How many pending actions only wait for a time, a State key or a source. */
+  private waits = 0;
+
+  constructor(
+    private readonly services: SchedulerServices,
+    private readonly view: RunView,
+    private readonly slot: RunSlot,
+  ) {}
+
+  get isWorking(): boolean {
+    return this.pending.size > this.waits;
+  }
+
+  /** Counts one action as only waiting. Returns a function that undoes this. */
+  idle(): Cancel {
+    this.waits++;
+    return () => void this.waits--;
+  }
+
+  task(node: Node, member?: number): TaskRef {
+    return { run: this.view.ref, node, member };
+  }
+
+  /** Starts an action, unless one of this kind was already started for the task state's current revision. */
+  once(task: TaskRef, kind: string, start: (revision: number) => Cancel | undefined): void {
+    const id = taskStateKey(task);
+    const revision = this.view.taskStateOf(task.node, task.member)?.revision ?? 0;
+    const earlier = this.pending.get(id);
+    if (earlier?.kind === kind && earlier.revision === revision) return;
+    const pending: Pending = { kind, revision, cancel: undefined };
+    this.pending.set(id, pending);
+    earlier?.cancel?.();
+    pending.cancel = start(revision);
+  }
+
+  drop(task: TaskRef): void {
+    this.pending.take(taskStateKey(task))?.cancel?.();
+  }
+
+  dropAll(): void {
+    const all = this.pending.values();
+    this.pending = new ChurnMap();
+    for (const { cancel } of all) cancel?.();
+  }
+
+  write(task: TaskRef, kind: string, taskState: () => TaskState | Promise<TaskState>): void {
+    const { records, background } = this.services;
+    this.once(task, kind, (revision) => {
+      background.run((async () => advanceTaskState(records, task, revision, await taskState()))());
+      return undefined;
+    });
+  }
+
+  offer(task: TaskRef, dirs: Directories, step: OfferStep, detail: () => OfferDetail): void {
+    const { clock } = this.services.platform;
+    this.once(task, "offer", (revision) => {
+      const waitMs = (step.notBeforeMs ?? 0) - clock.now();
+      if (waitMs <= 0) return this.enqueue(task, dirs, step, revision, detail());
+      const go = (): void => {
+        cancel();
+        cancel = this.enqueue(task, dirs, step, revision, detail());
+      };
+      const waits = [this.idle(), clock.after(waitMs, go), step.wake && this.services.stateKeys.whenSet(step.wake, go)];
+      let cancel = (): void => {
+        for (const end of waits) end?.();
+      };
+      return () => cancel();
+    });
+  }
+
+  /** Fails a node whose inputs are lost. A member's inputs belong to its node, so the node fails then too. */
+  private inputsFailed(task: TaskRef, progress: TaskProgress, error: unknown): void {
+    if (!(error instanceof LostError)) throw error;
+    // An operation may have replaced the inputs meanwhile.
+    if (!this.pending.get(taskStateKey(task))) return;
+    const own = progressOf(this.view.openTaskStateOf(task.node) ?? progress, this.view.run.epoch);
+    const failure = failedOutcome(`its inputs cannot be read: ${error.message}`, this.services.platform.clock.now());
+    this.write(this.task(task.node), "fail", () => endedState(own, failure));
+  }
+
+  private enqueue(task: TaskRef, dirs: Directories, step: OfferStep, revision: number, detail: OfferDetail): Cancel {
+    const { offers, background } = this.services;
+    const { run, node, member } = task;
+    const { progress, resumes } = step;
+    const { age = offers.nextAge(), onReady } = detail;
+    const offerWith = ({ upstreams, item }: OfferInputs): Offer => ({
+      run,
+      dirs,
+      node: node.name,
+      member,
+      revision,
+      progress,
+      resumes,
+      upstreams,
+      item,
+    });
+    const offer = (): Offer | Promise<Offer | undefined> => {
+      const inputs = detail.inputs();
+      if (!(inputs instanceof Promise)) return offerWith(inputs);
+      background.run(inputs.catch((error) => this.inputsFailed(task, progress, error)));
+      return inputs.then(offerWith, () => undefined);
+    };
+    const priority =
+      node.priority -
+      (backfillOf(this.view.run) ? backfillPenalty : 0) -
+      (this.view.graph.keying ? partitionKeysPenalty : 0);
+    const ticket = { id: taskStateKey(task), pool: node.pool, priority, age, offer, onLeave: onReady?.() };
+    if (this.slot.mayOffer) return offers.add(ticket);
+    let withdraw: Cancel | undefined;
+    const stopWaiting = this.slot.whenGranted(() => {
+      withdraw = offers.add(ticket);
+    });
+    return () => {
+      stopWaiting();
+      (withdraw ?? ticket.onLeave)?.();
+    };
+  }
+}

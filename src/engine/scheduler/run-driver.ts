@@ -1,0 +1,200 @@
+// Drives one epoch of one run. After a change it reconsiders only the nodes that the change affects.
+
+import type { Node } from "../../core/graph/graph.js";
+import type { Cancel } from "../../core/platform.js";
+import type { Directories, TaskState } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { finishCopy, type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
+import { fullUpstreams, hasTrimmedOutput } from "../../storage/records/trimmed-records.js";
+import { Actions, type OfferDetail, type SchedulerServices } from "./actions.js";
+import { MemberDriver } from "./members.js";
+import { rearm } from "./rearm.js";
+import type { RunSlot } from "./run-limiter.js";
+import { SourceWait } from "./source-wait.js";
+import { nodeStep, type Step, type StepContext } from "./steps.js";
+import { inputsOf, prepareSubmission } from "./submission.js";
+
+/** The process that ends a task copies its outcome to the node's result. After this long it is presumed dead. */
+const copyAfterMs = 2000;
+
+export class RunDriver {
+  private readonly actions: Actions;
+  private readonly context: StepContext;
+  /** The nodes that keep the run from finishing. */
+  private readonly busy = new Set<Node>();
+  private readonly mapped = new Map<Node, MemberDriver>();
+  private readonly sourceWaits = new Map<Node, SourceWait>();
+  private readonly lost = new WeakSet<TaskState>();
+  private readonly workerWatches = new Map<string, Cancel>();
+  private readonly rearming: readonly Node[];
+  private phase: "loading" | "driving" | "stopped" = "loading";
+  private isFinishing = false;
+
+  constructor(
+    private readonly services: SchedulerServices,
+    readonly view: RunView,
+    /** Absent if the driver must start no task. */
+    private readonly dirs: Directories | undefined,
+    private readonly slot: RunSlot,
+    /** Called when the run has finished and nothing is left to stop or record. */
+    private readonly onFinished: () => void,
+  ) {
+    this.actions = new Actions(services, view, slot);
+    this.rearming = view.graph.nodes.filter(({ rearms }) => rearms);
+    this.context = {
+      view,
+      countsLosses: services.countsLosses,
+      now: () => services.platform.clock.now(),
+      isLost: (taskState) => this.lost.has(taskState),
+    };
+  }
+
+  start(): void {
+    if (this.view.running.size > 0) this.slot.request(true);
+    for (const [node, attempts] of this.view.running) for (const member of attempts) this.watchWorker(node, member);
+    for (const node of this.view.graph.nodes) this.consider(node);
+    this.phase = "driving";
+    this.finishIfDone();
+  }
+
+  changed(node: Node, member: number | undefined, affected: readonly Node[]): void {
+    if (this.phase === "stopped") return;
+    this.watchWorker(node, member);
+    this.consider(node);
+    if (member !== undefined) this.mapped.get(node)?.update(member);
+    for (const other of affected) if (other !== node) this.consider(other);
+    // A handler that rearms is never in `affected`, since its own state stays the same when an upstream's changes.
+    if (member === undefined) for (const handler of this.rearming) this.consider(handler);
+    this.finishIfDone();
+  }
+
+  stop(): void {
+    this.phase = "stopped";
+    for (const members of this.mapped.values()) members.stop();
+    for (const cancel of this.workerWatches.values()) cancel();
+    this.actions.dropAll();
+  }
+
+  /** Watches the worker of a task for as long as the task is running. */
+  private watchWorker(node: Node, member: number | undefined): void {
+    const taskState = this.view.taskStateOf(node, member)?.value;
+    const isOthers = taskState?.state === "running" && taskState.worker !== this.services.liveness.self;
+    if (!isOthers && this.workerWatches.size === 0) return;
+    const id = taskStateKey(this.actions.task(node, member));
+    this.workerWatches.get(id)?.();
+    this.workerWatches.delete(id);
+    if (taskState?.state !== "running" || this.lost.has(taskState)) return;
+    const cancel = this.services.liveness.whenLost(taskState.worker, () => {
+      this.lost.add(taskState);
+      this.changed(node, member, []);
+    });
+    if (cancel) this.workerWatches.set(id, cancel);
+  }
+
+  private consider(node: Node): void {
+    if (this.view.isBehind) return;
+    const step = nodeStep(node, this.context);
+    if (step.do === "rest") {
+      // A node that was already idle has nothing to drop.
+      if (!this.busy.delete(node)) return;
+      const blob = this.view.taskStateOf(node)?.value.inputs;
+      if (blob) this.services.submissions.release(node.pool, blob);
+      this.sourceWaits.delete(node);
+    } else this.busy.add(node);
+
+    const members = this.mapped.get(node);
+    if (members && (step.do !== "members" || step.claim !== members.taskState)) {
+      members.stop();
+      this.mapped.delete(node);
+    }
+    this.perform(node, step);
+  }
+
+  private perform(node: Node, step: Step): void {
+    const { actions, dirs } = this;
+    const task = actions.task(node);
+    if (step.do === "copy") this.copy(node);
+    else if (step.do === "rearm")
+      actions.once(
+        task,
+        step.do,
+        () => void this.services.background.run(rearm(this.services.records, this.view, node)),
+      );
+    else if (step.do === "write") actions.write(task, step.do, () => step.claim);
+    else if (step.do === "rest" || step.do === "hold" || !dirs) actions.drop(task);
+    else this.launch(task, step, dirs);
+  }
+
+  private launch(task: TaskRef, step: Step, dirs: Directories): void {
+    const { actions, view } = this;
+    const { records, platform } = this.services;
+    const { node } = task;
+    switch (step.do) {
+      case "submit": {
+        const submitter = { view, dirs, records, platform };
+        if (node.sources.length === 0) {
+          actions.write(task, step.do, () => prepareSubmission(submitter, node));
+          break;
+        }
+        const wait =
+          this.sourceWaits.get(node) ??
+          new SourceWait(this.services, actions, submitter, node, () => this.finishIfDone());
+        this.sourceWaits.set(node, wait);
+        actions.once(task, step.do, (revision) => wait.begin(revision));
+        break;
+      }
+      case "offer":
+        actions.offer(task, dirs, step, () => this.detailOf(node, step.progress.inputs));
+        break;
+      case "members": {
+        if (this.mapped.has(node)) break;
+        // The submission is over, and would otherwise count as pending work.
+        actions.drop(task);
+        const members = new MemberDriver(this.services, actions, this.context, node, step.claim, dirs);
+        this.mapped.set(node, members);
+        members.update();
+      }
+    }
+  }
+
+  private copy(node: Node): void {
+    const { records, platform, background } = this.services;
+    const task = this.actions.task(node);
+    this.actions.once(task, "copy", () =>
+      platform.clock.after(this.phase === "loading" ? 0 : copyAfterMs, () => background.run(finishCopy(records, task))),
+    );
+  }
+
+  private detailOf(node: Node, blob: string | undefined): OfferDetail {
+    const { records, submissions } = this.services;
+    if (blob !== undefined) return { inputs: () => submissions.get(node.pool, blob) };
+    const upstreams = inputsOf(node, this.view.upstreamsOf(node));
+    if (!hasTrimmedOutput(upstreams)) return { inputs: () => ({ upstreams }) };
+    return { inputs: async () => ({ upstreams: await fullUpstreams(records, upstreams) }) };
+  }
+
+  /** Updates the run's slot, and writes the run's final state once no node is busy. */
+  private finishIfDone(): void {
+    const { view } = this;
+    const { records, platform, background } = this.services;
+    if (this.actions.isWorking || view.running.size > 0) this.slot.request(view.running.size > 0);
+    else if (this.busy.size > 0) this.slot.releaseWhileWaiting();
+    if (this.busy.size > 0 || view.isBehind || this.isFinishing) return;
+    this.isFinishing = true;
+    if (view.run.state !== "active") {
+      this.onFinished();
+      return;
+    }
+    // An operation that came first wins this write, and its epoch gets a new driver.
+    const state = view.hasFailures ? "failed" : "complete";
+    const hasSkips = view.totals.skipped > 0 && view.graph.nodes.some((node) => view.currentRecordOf(node)?.skipped);
+    const finished = {
+      ...view.run,
+      state,
+      settled_at_ms: platform.clock.now(),
+      has_skips: hasSkips || undefined,
+    } as const;
+    background.run(records.runs.update(storeKeys.run(view.ref), finished, view.revision));
+  }
+}

@@ -1,0 +1,201 @@
+// The scheduler reads runs from the store and offers their ready tasks. All of its state is in the store, so it may die
+// at any moment, and two schedulers only repeat each other's work.
+
+import { type Cancel, every, type Platform } from "../../core/platform.js";
+import type { Directories, RunName, RunRecord } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { backfillOf } from "../../core/runs/backfill.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import type { Offer } from "../../core/runs/task.js";
+import { queueRunAlerts } from "../../features/alerts/queue.js";
+import { isLocalError } from "../../storage/records/definitions.js";
+import { removeOpenEntries } from "../../storage/records/open-runs.js";
+import type { Records } from "../../storage/records/records.js";
+import type { RunFeed, RunListener } from "../../storage/records/run-feed.js";
+import type { Queue } from "../../storage/store.js";
+import { Background, type OnError } from "../../util/async/background.js";
+import { Budget } from "../../util/async/budget.js";
+import { StateKeyWatcher } from "../sources/state-key-watcher.js";
+import type { SchedulerServices } from "./actions.js";
+import { type Fleet, Liveness } from "./liveness.js";
+import { Offers } from "./offers.js";
+import { RunDriver } from "./run-driver.js";
+import { RunLimiter, RunSlot } from "./run-limiter.js";
+import { SubmissionCache } from "./submission-cache.js";
+
+export interface SchedulerOptions {
+  readonly records: Records;
+  readonly feed: RunFeed;
+  readonly queue: Queue<Offer>;
+  readonly platform: Platform;
+  /** Returns how many tasks of a pool the workers can run at once. */
+  readonly slotsOf: (pool: string) => number;
+  readonly limiter?: RunLimiter;
+  /** The heartbeat id of a worker in the same process. */
+  readonly localWorker?: string;
+  /** Set if the scheduler also offers to other processes. */
+  readonly fleet?: Fleet | undefined;
+  /** Fails a task whose workers keep dying. Set this for an unattended scheduler. */
+  readonly countsLosses: boolean;
+  /** Creates a listener for each run that the scheduler drives. */
+  readonly observer?: (() => RunListener) | undefined;
+  readonly onError: OnError;
+}
+
+export interface DriveOptions {
+  /** Without directories the scheduler starts no task, and only records a cancel, a mark or the run's end. */
+  readonly dirs?: Directories | undefined;
+  /** Called for each epoch. The run is given up once this returns false. */
+  readonly shouldDrive?: ((run: RunRecord) => boolean) | undefined;
+  /** A run slot that the caller keeps if the run is given up. */
+  readonly slot?: RunSlot | undefined;
+  /** Reports whether the run only waits. Ignored if the caller supplies the slot. */
+  readonly onWaiting?: ((isResting: boolean) => void) | undefined;
+  /** Awaited before the run leaves the index of open runs. */
+  readonly beforeClosing?: (() => Promise<unknown>) | undefined;
+}
+
+const pollMs = 1000;
+/** Bounds the concurrent checks of sources: one new result may wake thousands of runs, and each reads it. */
+const sourceChecksAtOnce = 64;
+
+interface DrivenRun {
+  readonly finished: Promise<RunView | undefined>;
+  readonly abandon: Cancel;
+  restart(): void;
+}
+
+export class Scheduler {
+  private readonly services: SchedulerServices & { readonly background: Background };
+  private readonly limiter: RunLimiter;
+  private readonly driven = new Map<string, DrivenRun>();
+  private readonly stopPolling: Cancel;
+  private isStopped = false;
+
+  constructor(private readonly options: SchedulerOptions) {
+    const {
+      records,
+      platform,
+      queue,
+      slotsOf,
+      limiter = new RunLimiter(),
+      localWorker,
+      fleet,
+      countsLosses,
+      onError,
+    } = options;
+    const background = new Background(onError);
+    const offers = new Offers(queue, platform.clock, slotsOf);
+    const liveness = new Liveness(records, platform, background, localWorker, fleet);
+    const stateKeys = new StateKeyWatcher(records, platform.clock, background);
+    this.services = {
+      records,
+      platform,
+      offers,
+      liveness,
+      feed: options.feed,
+      stateKeys,
+      submissions: new SubmissionCache(records.blobs),
+      sourceChecks: new Budget(sourceChecksAtOnce),
+      background,
+      countsLosses,
+      isFleet: fleet !== undefined,
+    };
+    this.limiter = limiter;
+    this.stopPolling = every(platform.clock, pollMs, () => {
+      offers.repeatUnclaimed();
+      liveness.checkAll();
+    });
+  }
+
+  /**
+   * Drives a run until it has finished and all of its tasks have ended. Returns undefined if the run was given up or
+   * does not exist.
+   * @throws UserError if the run cannot be read.
+   */
+  drive(name: RunName, options: DriveOptions): Promise<RunView | undefined> {
+    if (this.isStopped) return Promise.resolve(undefined);
+    const run = this.driven.get(storeKeys.run(name)) ?? this.startDriving(name, options);
+    return run.finished;
+  }
+
+  giveUp(name: RunName): void {
+    this.driven.get(storeKeys.run(name))?.abandon();
+  }
+
+  /** Call this when a worker has joined or left. */
+  workersChanged(): void {
+    this.services.offers.refill();
+    this.services.liveness.checkAll();
+  }
+
+  /** Restarts every wait, because timers neither follow a clock that jumps nor count the time that a machine sleeps. */
+  reconsider(): void {
+    for (const { restart } of this.driven.values()) restart();
+  }
+
+  async stop(): Promise<void> {
+    this.isStopped = true;
+    this.stopPolling();
+    for (const { abandon } of this.driven.values()) abandon();
+    await this.services.background.idle();
+  }
+
+  private startDriving(
+    name: RunName,
+    { dirs, shouldDrive: keeps, slot: givenSlot, onWaiting: onResting, beforeClosing }: DriveOptions,
+  ): DrivenRun {
+    const { records, platform, background } = this.services;
+    const slot = givenSlot ?? new RunSlot(this.limiter, onResting);
+    let driver: RunDriver | undefined;
+    let resolve: (view: RunView | undefined | Promise<never>) => void;
+    const close = async (view: RunView): Promise<void> => {
+      const { revision } = view;
+      if (view.graph.alerts.length > 0) await queueRunAlerts(records, view);
+      await beforeClosing?.();
+      await removeOpenEntries(records, platform.clock, name, revision);
+    };
+    let isOver = false;
+    const end = (view?: RunView, fault?: unknown): void => {
+      if (isOver) return;
+      isOver = true;
+      driver?.stop();
+      if (view || !givenSlot) slot.release(view !== undefined);
+      unfollow();
+      unobserve?.();
+      this.driven.delete(storeKeys.run(name));
+      if (view) background.run(close(view));
+      resolve(fault ? Promise.reject(fault) : view);
+    };
+    // Data that only this run has lost must not stop the other runs.
+    const onError = (error: unknown): void =>
+      isLocalError(error) ? end(undefined, error) : this.options.onError(error);
+    const own = { run: (job: Promise<unknown>) => background.run(job.catch(onError)) };
+    const reset = (view: RunView): void => {
+      if (keeps?.(view.run) === false) {
+        end();
+        return;
+      }
+      driver?.stop();
+      slot.join({ ...name, id: view.run.id, backfill: backfillOf(view.run), maxActiveRuns: view.graph.maxActiveRuns });
+      driver = new RunDriver({ ...this.services, background: own }, view, dirs, slot, () => end(view));
+      driver.start();
+    };
+    // The observer follows first, so that it sees the run's end before `end` unsubscribes it.
+    const unobserve =
+      this.options.observer &&
+      this.options.feed.follow(name, Object.assign(this.options.observer(), { failed: onError }));
+    const unfollow = this.options.feed.follow(name, {
+      reset,
+      changed: (node, member, affected) => driver?.changed(node, member, affected),
+      missing: () => end(),
+      failed: onError,
+    });
+    const finished = new Promise<RunView | undefined>((settle) => {
+      resolve = settle;
+    });
+    const run = { finished, abandon: () => end(), restart: () => driver && reset(driver.view) };
+    this.driven.set(storeKeys.run(name), run);
+    return run;
+  }
+}

@@ -1,0 +1,107 @@
+// Waits for the sources of a node whose upstreams are done. The task state says what the node waits for, and the
+// sources are checked again whenever a record that the last check read changes.
+
+import type { Node } from "../../core/graph/graph.js";
+import type { Cancel } from "../../core/platform.js";
+import type { TaskState } from "../../core/records/records.js";
+import type { Upstream } from "../../core/runs/task.js";
+import { initialProgress } from "../../core/runs/task-state.js";
+import { advanceTaskState } from "../../storage/records/task-results.js";
+import { ignoreReplaced } from "../../storage/records/trimmed-records.js";
+import { TaskError } from "../../util/errors.js";
+import { asUpstream, type ReadySource, SourceReader } from "../sources/source-reader.js";
+import type { Actions, SchedulerServices } from "./actions.js";
+import { failedSubmission, prepareSubmission, type SubmitContext } from "./submission.js";
+
+/** The deadline of a source with no timeout. It must be a valid date. */
+const neverMs = Date.UTC(9999, 0, 1);
+
+export class SourceWait {
+  /** The position in each source's window where the last check stopped. */
+  private readonly hints = new Map<string, number>();
+
+  constructor(
+    private readonly services: SchedulerServices,
+    private readonly actions: Actions,
+    private readonly submitter: SubmitContext,
+    private readonly node: Node,
+    /** Called when the node starts to only wait, which may free the run's slot. */
+    private readonly onWaiting: () => void,
+  ) {}
+
+  /** Checks the sources, and advances the task state from `revision` as soon as there is something new to store. */
+  begin(revision: number): Cancel {
+    const { records, platform, background, feed, sourceChecks: sourceLooks } = this.services;
+    const { view } = this.submitter;
+    const waiting = view.openTaskStateOf(this.node);
+    const task = this.actions.task(this.node);
+    let cleanUps: Cancel[] = [];
+    let state: "looking" | "stale" | "resting" | "over" = "looking";
+    const cleanUp = (): void => {
+      for (const cancel of cleanUps) cancel();
+      cleanUps = [];
+    };
+    const wake = (): void => {
+      if (state === "looking") state = "stale";
+      else if (state === "resting") background.run(check());
+    };
+    const check = async (): Promise<void> => {
+      cleanUp();
+      state = "looking";
+      const watchRecord = (key: string): void => void (state !== "over" && cleanUps.push(feed.onChange(key, wake)));
+      const reader = new SourceReader({ records, platform }, view.graph, watchRecord);
+      const taskState = await sourceLooks.spend(1, () => this.nextState(waiting, reader)).catch(ignoreReplaced);
+      const after: string = state;
+      if (after === "over") return;
+      if (!taskState) return check();
+      const isSame =
+        taskState.state === "waiting" && waiting?.state === "waiting" && taskState.reason === waiting.reason;
+      if (!isSame) return void (await advanceTaskState(records, task, revision, taskState));
+      if (after === "stale") return check();
+      state = "resting";
+      cleanUps.push(this.actions.idle(), platform.clock.after(taskState.until_ms - platform.clock.now(), wake));
+      this.onWaiting();
+    };
+    background.run(check());
+    return () => {
+      state = "over";
+      cleanUp();
+    };
+  }
+
+  private async nextState(waiting: TaskState | undefined, reader: SourceReader): Promise<TaskState> {
+    const { node, submitter, hints } = this;
+    const { records, platform } = this.services;
+    const { view } = submitter;
+    const progress = initialProgress(view.run, view.rerunCountOf(node));
+    const sinceMs = waiting?.first_started_at_ms ?? platform.clock.now();
+    const ready = new Map<string, ReadySource>();
+    let reason: string | undefined;
+    let until_ms = neverMs;
+    try {
+      for (const source of node.sources) {
+        const { name, timeout } = source;
+        const status = await reader.status(source, view.ref, hints.get(name));
+        if (!("problem" in status)) {
+          ready.set(name, status);
+          continue;
+        }
+        const { problem, isGone, position } = status;
+        hints.set(name, position);
+        if (isGone) throw new TaskError(`its source ${name} is gone: ${problem}; start that anew, and rerun this`);
+        until_ms = Math.min(until_ms, sinceMs + (timeout?.ms ?? Infinity));
+        if (until_ms <= platform.clock.now())
+          throw new TaskError(`its source ${name} was not ready within ${timeout?.text}: ${problem}`);
+        reason ??= `the source ${name}: ${problem}`;
+      }
+      if (reason)
+        return { state: "waiting", ...progress, first_started_at_ms: sinceMs, for: "source", until_ms, reason };
+      const sources: Upstream[] = [];
+      for (const [name, status] of ready) sources.push(await asUpstream(records, view.ref.id, name, status));
+      return await prepareSubmission(submitter, node, sources);
+    } catch (error) {
+      if (!(error instanceof TaskError)) throw error;
+      return failedSubmission(submitter, progress, error);
+    }
+  }
+}

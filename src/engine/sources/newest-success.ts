@@ -1,0 +1,105 @@
+// Finds an asset's newest success, for `latest` sources and `keys_from`.
+
+import { type Graph, type Node, nodeProducing } from "../../core/graph/graph.js";
+import { afterAllTimes, withKey } from "../../core/partitions/partition-keys.js";
+import type { NodeRecord } from "../../core/records/records.js";
+import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { succeededWithData } from "../../core/runs/kept-outcomes.js";
+import type { Records } from "../../storage/records/records.js";
+import { getTrimmed, listTrimmed } from "../../storage/records/trimmed-records.js";
+import type { TypedEntry } from "../../storage/records/typed-bucket.js";
+import { skippedResult } from "./source-partition.js";
+
+/** Most readers stop at the first record, and one reads all the keys of a time, so pages grow. */
+const pageSizes = { first: 20, most: 2000 };
+/** The most earlier outcomes of one partition that are searched. */
+const rerunsMax = 50;
+
+type PartitionRecord = readonly [partition: string, record: NodeRecord];
+
+/** Yields an asset's trimmed records, from the partition `upTo` backwards. */
+export async function* latestFirst(records: Records, asset: string, upTo: string): AsyncGenerator<PartitionRecord> {
+  let pageSize = pageSizes.first;
+  for (let from: string | undefined = storeKeys.asset(asset, upTo); from; ) {
+    const page: TypedEntry<NodeRecord>[] = await listTrimmed(records, {
+      pattern: keyPatterns.asset(asset),
+      from,
+      reverse: true,
+      limit: pageSize + 1,
+    });
+    for (const entry of page.slice(0, pageSize)) yield [lastKeyPart(entry.key), entry.value];
+    from = page[pageSize]?.key;
+    pageSize = Math.min(pageSize * 4, pageSizes.most);
+  }
+}
+
+/** Yields an asset's records, latest partition first, without the partitions that users named by hand. */
+async function* recordsOf(
+  records: Records,
+  producer: Graph,
+  asset: string,
+  key: string | undefined,
+): AsyncGenerator<PartitionRecord> {
+  const isTimed = producer.partitioning.kind !== "none";
+  if (key !== undefined || !isTimed) {
+    const times = isTimed
+      ? (await records.keySets.keys(keyPatterns.keysOf(producer.name)))
+          .map(lastKeyPart)
+          .filter((time) => time < afterAllTimes)
+      : ["none"];
+    for (const partition of times.reverse().map((time) => withKey(time, key))) {
+      const record = (await getTrimmed(records, storeKeys.asset(asset, partition)))?.value;
+      if (record) yield [partition, record];
+    }
+    return;
+  }
+  yield* latestFirst(records, asset, afterAllTimes);
+}
+
+async function lastBefore(
+  records: Records,
+  { run, node, rerun }: NodeRecord,
+  isWanted: (record: NodeRecord) => boolean,
+): Promise<NodeRecord | undefined> {
+  for (let earlier = rerun - 1; earlier >= Math.max(0, rerun - rerunsMax); earlier--) {
+    const record = (await getTrimmed(records, storeKeys.history(run, node, earlier)))?.value;
+    if (record && isWanted(record)) return record;
+  }
+  return undefined;
+}
+
+export const lastSuccessBefore = (records: Records, record: NodeRecord): Promise<NodeRecord | undefined> =>
+  lastBefore(records, record, succeededWithData);
+
+/** Returns the record or, since a cancel decides nothing, the outcome that a cancelled record replaced. */
+export const lastUncancelled = async (records: Records, record: NodeRecord): Promise<NodeRecord | undefined> =>
+  record.status === "cancelled" ? lastBefore(records, record, ({ status }) => status !== "cancelled") : record;
+
+/** Returns the newest success that passed its `error` checks. It counts even while it is being rerun. */
+export async function newestSuccess(
+  records: Records,
+  producer: Graph,
+  asset: string,
+  key?: string,
+): Promise<PartitionRecord | undefined> {
+  const checks =
+    nodeProducing(producer, asset)?.checks.filter(
+      ({ check }) => check?.severity === "error" && check.asset === asset,
+    ) ?? [];
+  for await (const [partition, newest] of recordsOf(records, producer, asset, key)) {
+    // The success that a failure replaced still serves, unless the results of its checks are unknown.
+    const record = succeededWithData(newest)
+      ? newest
+      : checks.length === 0 && !newest.part && (await lastSuccessBefore(records, newest));
+    if (!record) continue;
+    const name = { graph: producer.name, partition };
+    const passes = async (check: Node): Promise<boolean> => {
+      const result = (await records.outcomes.get(storeKeys.record(name, check)))?.value;
+      if (result?.run === record.run && result.epoch >= record.epoch) return result.status === "succeeded";
+      const run = (await records.runs.get(storeKeys.run(name)))?.value;
+      return run !== undefined && (await skippedResult(records, name, run, check)) !== undefined;
+    };
+    if ((await Promise.all(checks.map(passes))).every(Boolean)) return [partition, record];
+  }
+  return undefined;
+}

@@ -1,0 +1,181 @@
+// Reads a source that is the graph's own past. It passes over partitions that were skipped or will never run.
+
+import type { AssetSource, Graph } from "../../core/graph/graph.js";
+import { limits } from "../../core/limits.js";
+import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
+import { partitionsAfter, partitionsUsing, windowOf } from "../../core/partitions/windows.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import {
+  boundsIn,
+  isScheduled,
+  type PartitionRange,
+  partitionsBefore,
+  partitionsIn,
+} from "../../core/schedules/timeline.js";
+import type { Records } from "../../storage/records/records.js";
+import { TaskError } from "../../util/errors.js";
+import { keysAt } from "./partition-keys.js";
+import { type OnRead, producerOf } from "./producers.js";
+import type { skippedRangeUpTo } from "./skipped-ranges.js";
+import { mergeFlags, noFlags, type ResultFlags, type SourceBlocker, type SourceResult } from "./source-partition.js";
+
+type PartitionStatus = SourceResult | SourceBlocker;
+
+/** After passing over this many partitions, a walk asks where the skipped range begins. */
+const longRange = 8;
+
+async function hasRun(records: Records, graph: Graph, partition: string, onRead?: OnRead): Promise<boolean> {
+  const [time, key] = [timeOf(partition), partitionKeyOf(partition)];
+  const isAll = graph.keying && key === undefined;
+  const stored = storeKeys.run({ graph: graph.name, partition: graph.keying ? partition : time });
+  onRead?.(isAll ? storeKeys.keysAt(graph.name, time) : stored);
+  return (await (isAll ? keysAt(records, graph.name, time) : records.runs.get(stored))) !== undefined;
+}
+
+/** Returns true if the schedule has no tick for the partition, or the trigger waits for a partition that never runs. */
+export async function isNeverMade(
+  records: Records,
+  graph: Graph,
+  partition: string,
+  onRead?: OnRead,
+  consumers: readonly string[] = [],
+): Promise<boolean> {
+  if (graph.schedule) return !isScheduled(graph, timeOf(partition));
+  if (!graph.trigger || consumers.includes(graph.name)) return false;
+  const run = { partition, bounds: boundsIn(graph, partition) };
+  for (const source of graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest)) {
+    const producer = await producerOf(records, graph, source.asset, onRead);
+    if (!producer || producer.partitioning.kind === "none") continue;
+    try {
+      for (const time of windowOf(source, graph, run, producer).partitions) {
+        const theirs = withKey(time, partitionKeyOf(partition));
+        const isLeftOut = await isNeverMade(records, producer, theirs, onRead, [...consumers, graph.name]);
+        if (isLeftOut && !(await hasRun(records, producer, theirs, onRead))) return true;
+      }
+    } catch (error) {
+      // That source's own consumers report it.
+      if (!(error instanceof TaskError)) throw error;
+    }
+  }
+  return false;
+}
+
+/** Where a walk back in time ended. */
+interface WalkEnd {
+  /** Absent if the walk reached the graph's start. */
+  readonly found?: { readonly time: string; readonly part: PartitionStatus } | undefined;
+  /** The flags of the partitions that it passed over. */
+  readonly flags: ResultFlags;
+}
+
+export interface PastWindow {
+  /** In time order. */
+  readonly parts: readonly (readonly [partition: string, record: SourceResult])[];
+  readonly flags: ResultFlags;
+  /** The times that were examined. */
+  readonly span: PartitionRange;
+  readonly blocker?: SourceBlocker | undefined;
+}
+
+export interface PastReader {
+  part(asset: string, partition: string): Promise<PartitionStatus>;
+  /** This and `isBeforeKey` are called only for a partition without a run. */
+  isNeverMade(partition: string): Promise<boolean>;
+  isBeforeKey(partition: string): Promise<boolean>;
+  /** Returns where the skipped range that ends at the partition begins. */
+  skippedUpTo(asset: string, partition: string): ReturnType<typeof skippedRangeUpTo>;
+}
+
+/** Walks back through a graph's partitions. It caches where each walk ended, so many skips in a row cost one walk. */
+export class OwnPast {
+  private readonly stops = new Map<string, WalkEnd>();
+
+  constructor(
+    private readonly graph: Graph,
+    private readonly reader: PastReader,
+  ) {}
+
+  /** Reads the source's `last` partitions that are not passed over, going back from `newest`. */
+  async read({ asset, last = 1 }: AssetSource, newest: string, key: string | undefined): Promise<PastWindow> {
+    const { start = newest } = this.graph;
+    const parts: [string, SourceResult][] = [];
+    let [flags, from] = [noFlags, newest];
+    let times = this.backFrom(newest);
+    for (let count = 0; count < last; count++) {
+      const { stop, hasJumped } = await this.nextStop(asset, key, times);
+      flags = mergeFlags([flags, stop.flags]);
+      from = stop.found?.time ?? start;
+      if (!stop.found) break;
+      const [partition, { part }] = [withKey(from, key), stop.found];
+      if (!("problem" in part)) parts.push([partition, part]);
+      else if (!part.hasNoRun || !(await this.reader.isBeforeKey(partition)))
+        return { parts, flags, span: { from, to: newest }, blocker: part };
+      if (hasJumped) times = this.backFrom(partitionsBefore(this.graph, from, 1)[0]);
+    }
+    return { parts: parts.reverse(), flags, span: { from, to: newest } };
+  }
+
+  /** Returns the times whose window may reach back to a partition, oldest first. */
+  async timesUsing(source: AssetSource, partition: string): Promise<string[]> {
+    const { graph } = this;
+    const [ownTime, key] = [timeOf(partition), partitionKeyOf(partition)];
+    const newest = [ownTime];
+    let left = source.last ?? 1;
+    for (const time of partitionsAfter(graph, ownTime)) {
+      const later = withKey(time, key);
+      if (!(await this.isPassedOver(later, await this.reader.part(source.asset, later)))) left--;
+      if (left === 0 || newest.push(time) > limits.window) break;
+    }
+    return newest.flatMap((time) => partitionsUsing({ ...source, last: 1 }, graph, graph, time) ?? []);
+  }
+
+  private *backFrom(time: string | undefined): Generator<string> {
+    if (time !== undefined) yield* partitionsIn(this.graph, { from: this.graph.start ?? time, to: time }, true);
+  }
+
+  private async isPassedOver(partition: string, part: PartitionStatus): Promise<boolean> {
+    return "problem" in part ? part.hasNoRun === true && this.reader.isNeverMade(partition) : part.skipped === true;
+  }
+
+  /** Walks to the next partition that counts. `hasJumped` means that a cache took the walk further than `times`. */
+  private async nextStop(
+    asset: string,
+    key: string | undefined,
+    times: Iterator<string>,
+    mayJump = true,
+  ): Promise<{ readonly stop: WalkEnd; readonly hasJumped: boolean }> {
+    const passed: [id: string, part: PartitionStatus][] = [];
+    let stop: WalkEnd = { flags: noFlags };
+    let known: WalkEnd | undefined;
+    for (let next = times.next(); !next.done; next = times.next()) {
+      const partition = withKey(next.value, key);
+      const id = `${asset} ${partition}`;
+      known = this.stops.get(id);
+      if (known) break;
+      const range =
+        mayJump && passed.length === longRange ? await this.reader.skippedUpTo(asset, partition) : undefined;
+      if (range) {
+        const before = await this.nextStop(
+          asset,
+          key,
+          this.backFrom(partitionsBefore(this.graph, range.from, 1)[0]),
+          false,
+        );
+        known = { ...before.stop, flags: mergeFlags([before.stop.flags, range.flags]) };
+        break;
+      }
+      const part = await this.reader.part(asset, partition);
+      if (!(await this.isPassedOver(partition, part))) {
+        stop = { ...stop, found: { time: next.value, part } };
+        break;
+      }
+      passed.push([id, part]);
+    }
+    stop = known ?? stop;
+    for (const [id, part] of passed.reverse()) {
+      if (!("problem" in part)) stop = { ...stop, flags: mergeFlags([stop.flags, part]) };
+      this.stops.set(id, stop);
+    }
+    return { stop, hasJumped: known !== undefined };
+  }
+}

@@ -1,0 +1,153 @@
+// Decides whether one partition of a source is ready: materialized, current in its run, and past its checks.
+
+import { type Graph, type Node, nodeProducing, reachable } from "../../core/graph/graph.js";
+import type { Clock } from "../../core/platform.js";
+import type { NodeRecord, RunName, RunRecord, StoredOutput } from "../../core/records/records.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { dependsOnProvisional, finalRerunTime, isProvisionalRun } from "../../core/runs/provisional.js";
+import { isCurrentRecord } from "../../core/runs/reruns.js";
+import { hasEnded } from "../../core/staleness/staleness.js";
+import { loadCounts } from "../../storage/records/blob-values.js";
+import { loadRun } from "../../storage/records/load-run.js";
+import type { Records } from "../../storage/records/records.js";
+import { getTrimmed } from "../../storage/records/trimmed-records.js";
+import type { OnRead } from "./producers.js";
+
+/** Why a partition of a source is not ready. */
+export interface SourceBlocker {
+  /** Text that follows the source's name in a message. */
+  readonly problem: string;
+  /** The node that the source waits for, if known. */
+  readonly at?: (RunName & { readonly node: string }) | undefined;
+  /** The records have expired, so the partition will not become ready by itself. */
+  readonly isGone?: boolean | undefined;
+  /** The run has finished without the asset. */
+  readonly hasFinished?: boolean | undefined;
+  readonly hasNoRun?: boolean | undefined;
+}
+
+/** Flags that are true of several results if they are true of any. */
+export interface ResultFlags {
+  /** The result depends on a partition that had not ended, and has yet to be rerun. */
+  readonly isProvisional?: boolean | undefined;
+  /** The result is newer than the upgrade from the first release, whose fingerprints have no `format`. */
+  readonly isSinceUpgrade?: boolean | undefined;
+}
+
+export const noFlags: ResultFlags = {};
+
+export const mergeFlags = (all: readonly ResultFlags[]): ResultFlags => ({
+  isProvisional: all.some(({ isProvisional }) => isProvisional),
+  isSinceUpgrade: all.some(({ isSinceUpgrade }) => isSinceUpgrade),
+});
+
+/** When a task ran, and on what. */
+export type TaskWork = Pick<NodeRecord, "started_at_ms" | "terminated_at_ms" | "fingerprint">;
+
+export type SourceResult = ResultFlags &
+  Pick<NodeRecord, "run" | "rerun" | "version" | "skipped" | "part" | keyof StoredOutput | keyof TaskWork>;
+
+export const isSinceUpgrade = (record: NodeRecord | undefined): boolean => record?.fingerprint?.format !== undefined;
+
+export const toSourceResult = (record: NodeRecord): SourceResult => ({
+  ...record,
+  isSinceUpgrade: isSinceUpgrade(record),
+});
+
+export interface StoreAndClock {
+  readonly records: Records;
+  readonly platform: { readonly clock: Pick<Clock, "now"> };
+}
+
+/** Returns a stand-in result for a node that was skipped because an upstream was. Such a node has no record. */
+export async function skippedResult(
+  records: Records,
+  name: RunName,
+  run: RunRecord,
+  node: Node,
+): Promise<SourceResult | undefined> {
+  if (!run.has_skips || run.state === "active") return undefined;
+  const view = await loadRun(records, name);
+  // The run may have another definition than the one that `node` is of.
+  const own = view?.graph.byName.get(node.name);
+  if (!own || view?.stateOf(own) !== "skipped") return undefined;
+  const above = [...reachable([own], ({ inputs }) => inputs)].map((each) => view.currentRecordOf(each));
+  return {
+    run: run.id,
+    rerun: 0,
+    version: "skipped",
+    terminated_at_ms: run.settled_at_ms ?? 0,
+    skipped: true,
+    isSinceUpgrade: above.some((record) => record?.skipped && isSinceUpgrade(record)),
+  };
+}
+
+/** Blocks a provisional result once its partition has ended, if a daemon is going to rerun it. */
+async function unlessOutdated(
+  { records, platform }: StoreAndClock,
+  producer: Graph,
+  { name, run, maker: assetNode }: { readonly name: RunName; readonly run: RunRecord; readonly maker: Node },
+  result: SourceResult,
+): Promise<SourceResult | SourceBlocker> {
+  const isListed =
+    (isProvisionalRun(run) || producer.trigger) && (await records.provisional.get(storeKeys.provisional(name)));
+  const view = isListed ? await loadRun(records, name) : undefined;
+  const node = view?.graph.byName.get(assetNode.name);
+  if (!view || !node) return result;
+  const isEarly = dependsOnProvisional(view, node);
+  const published = (await records.graphs.get(storeKeys.graph(name.graph)))?.value;
+  const isRerun = finalRerunTime(published, producer, run) !== undefined;
+  if (isEarly && isRerun && hasEnded(run.bounds, platform.clock.now())) {
+    const by = published?.schedule ? "firing" : "trigger";
+    return { problem: `${runLabel(name)} was made before it had ended, and its ${by} has yet to make it again` };
+  }
+  // A triggered run stays listed while its own sources are provisional.
+  return { ...result, isProvisional: isEarly || (isRerun && producer.trigger !== undefined) };
+}
+
+/** Reads one partition of an asset, and returns its result or why it is not ready. */
+export async function readPartition(
+  from: StoreAndClock,
+  producer: Graph,
+  asset: string,
+  partition: string,
+  onRead?: OnRead,
+): Promise<SourceResult | SourceBlocker> {
+  const { records } = from;
+  const name = { graph: producer.name, partition };
+  const at = (node = nodeProducing(producer, asset)?.name): SourceBlocker["at"] =>
+    node === undefined ? undefined : { ...name, node };
+  onRead?.(storeKeys.run(name));
+  const run = (await records.runs.get(storeKeys.run(name)))?.value;
+  if (!run) return { problem: `${runLabel(name)} has no run yet`, at: at(), hasNoRun: true };
+  if (run.state === "expired") return { problem: `${runLabel(name)} has expired`, isGone: true };
+  const assetNode = nodeProducing(await records.definitions.get(run.definition), asset);
+  if (!assetNode) return { problem: `the run ${runLabel(name)} does not make ${asset}` };
+  const counts = await loadCounts(records.blobs, run);
+  const ready = (result: SourceResult): Promise<SourceResult | SourceBlocker> =>
+    unlessOutdated(from, producer, { name, run, maker: assetNode }, result);
+  let result: NodeRecord | undefined;
+  for (const node of [
+    assetNode,
+    ...assetNode.checks.filter(({ check }) => check?.severity === "error" && check.asset === asset),
+  ]) {
+    const key = storeKeys.record(name, node === assetNode ? { name: node.name, asset } : node);
+    onRead?.(key);
+    const record = (await getTrimmed(records, key))?.value;
+    const isUpToDate = isCurrentRecord(record, run.id, node, counts);
+    result ??= record;
+    if (isUpToDate && record.skipped && node === assetNode) return ready(toSourceResult(record));
+    if (isUpToDate && record.status === "succeeded") continue;
+    const skipped = !isUpToDate && (await skippedResult(records, name, run, node));
+    if (skipped && node === assetNode) return ready(skipped);
+    if (skipped) continue;
+    const ended = record?.status === "failed" ? "failed" : "was cancelled";
+    const state = isUpToDate ? ended : run.state === "active" ? "has yet to end" : "did not run";
+    return {
+      problem: `${node.check ? "the check " : ""}${node.name} of ${runLabel(name)} ${state}`,
+      at: at(node.name),
+      hasFinished: run.state !== "active",
+    };
+  }
+  return ready(toSourceResult(result as NodeRecord));
+}

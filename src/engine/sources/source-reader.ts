@@ -1,0 +1,306 @@
+// Decides which partitions a source covers, and whether they are all ready.
+
+import type { AssetSource, Graph } from "../../core/graph/graph.js";
+import { formatBytes, limits } from "../../core/limits.js";
+import { forKey, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
+import { followsLatest, partitionsUsing, type SourceWindow, windowOf } from "../../core/partitions/windows.js";
+import type { NodeRecord } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import type { RunRef, Upstream } from "../../core/runs/task.js";
+import type { PartitionRange } from "../../core/schedules/timeline.js";
+import { digest, versionOf } from "../../core/staleness/fingerprint.js";
+import { asTaskError, loadOutput, outputBytes, storeOutput } from "../../storage/records/blob-values.js";
+import type { Records } from "../../storage/records/records.js";
+import { assetOutput } from "../../storage/records/trimmed-records.js";
+import { TaskError } from "../../util/errors.js";
+import { type Json, jsonArray, jsonNull, jsonObject } from "../../util/json/text.js";
+import { newestSuccess } from "./newest-success.js";
+import { isNeverMade, OwnPast } from "./own-past.js";
+import { currentKeys, keysAt, NoKeysError } from "./partition-keys.js";
+import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
+import { skippedRangeUpTo } from "./skipped-ranges.js";
+import {
+  isSinceUpgrade,
+  mergeFlags,
+  type ResultFlags,
+  readPartition,
+  type SourceBlocker,
+  type SourceResult,
+  type StoreAndClock,
+  toSourceResult,
+} from "./source-partition.js";
+
+interface Examined {
+  /** For a graph's own past: the times that were examined, including those passed over. */
+  readonly span?: PartitionRange | undefined;
+}
+
+export interface BlockedSource extends SourceBlocker, Examined {
+  /** The position of the blocking partition in the window. */
+  readonly position: number;
+}
+
+export interface ReadySource extends SourceWindow, ResultFlags, Examined {
+  /** One for each partition. */
+  readonly records: readonly SourceResult[];
+  readonly version: string;
+  /** Set if the source covers all keys of the producer: the times, each of which becomes an object by key. */
+  readonly times?: readonly string[] | undefined;
+}
+
+export type SourceStatus = ReadySource | BlockedSource;
+type ConsumerRun = Pick<RunRef, "partition" | "bounds">;
+
+/** A newer success does not make history stale. */
+const latestVersion = "latest";
+/** The cost of listing one partition of a window, relative to reading it. */
+export const effortOfListing = 0.1;
+
+function readyOf(
+  asset: string,
+  read: SourceWindow & Pick<ReadySource, "times">,
+  records: readonly SourceResult[],
+): ReadySource {
+  const version = digest(JSON.stringify([asset, read, records.map(versionOf)]));
+  return { ...read, ...mergeFlags(records), records, version };
+}
+
+/** Stands in for the store, to predict the status of sources after some planned work. */
+export interface PlannedWork {
+  part(producer: Graph, asset: string, partition: string): Promise<SourceResult | SourceBlocker>;
+  /** Returns the newest partition that the work materializes. */
+  newest(asset: string, key: string | undefined): readonly [partition: string, made: SourceResult] | undefined;
+}
+
+/** Reads the sources of one graph. It caches every read, so use a new instance for each check. */
+export class SourceReader {
+  /** The work done so far, in reads of one partition. */
+  effort = 0;
+  private readonly producers = new Map<string, Promise<Graph | undefined>>();
+  private readonly parts = new Map<string, Promise<SourceResult | SourceBlocker>>();
+  private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
+  private readonly records: Records;
+  private readonly past: OwnPast;
+  /** Like `past`, but it passes over every partition without a run. */
+  private readonly pastWithGaps: OwnPast;
+
+  constructor(
+    private readonly from: StoreAndClock,
+    readonly consumer: Graph,
+    private readonly onRead?: OnRead,
+    private readonly planned?: PlannedWork,
+  ) {
+    this.records = from.records;
+    const reader = {
+      part: (asset: string, partition: string) => this.part(consumer, asset, partition),
+      isNeverMade: (partition: string) => isNeverMade(from.records, consumer, partition, onRead),
+      isBeforeKey: async (partition: string) => consumer.keying !== undefined && this.isBeforeKey(consumer, partition),
+      skippedUpTo(asset: string, partition: string) {
+        reportRunsRead(consumer, onRead);
+        return skippedRangeUpTo(from, consumer, asset, partition);
+      },
+    };
+    this.past = new OwnPast(consumer, reader);
+    this.pastWithGaps = new OwnPast(consumer, { ...reader, isNeverMade: async () => true });
+  }
+
+  producerOf({ asset }: AssetSource): Promise<Graph | undefined> {
+    const producer = this.producers.get(asset) ?? producerOf(this.records, this.consumer, asset, this.onRead);
+    this.producers.set(asset, producer);
+    return producer;
+  }
+
+  /** Returns a source's status. Reading starts at `hint`, the position of an earlier blocker. @throws TaskError */
+  async status(source: AssetSource, run: ConsumerRun, hint?: number): Promise<SourceStatus> {
+    const producer = await this.producerOf(source);
+    if (!producer) return { problem: `no graph of this store makes ${source.asset} yet`, position: 0 };
+    try {
+      if (source.isLatest) return await this.latest(source, producer, run);
+      return await (source.isOwn ? this.inOwnPast(source, run, this.past) : this.inWindow(source, producer, run, hint));
+    } catch (error) {
+      if (!(error instanceof NoKeysError)) throw error;
+      return { problem: error.message, position: 0 };
+    }
+  }
+
+  /** Returns a test for results that are valid though they name another version of the source. @throws TaskError */
+  async validityTest(
+    source: AssetSource,
+    run: ConsumerRun,
+    status: SourceStatus,
+  ): Promise<((record: NodeRecord) => boolean) | undefined> {
+    const names = (other: SourceStatus | undefined, { fingerprint }: NodeRecord): boolean =>
+      other !== undefined && "version" in other && fingerprint?.sources?.[source.name] === other.version;
+    // The first release did not record which success was read, so assume the newest at the upgrade.
+    if (source.isLatest && "version" in status && !status.isSinceUpgrade)
+      return (record) => names({ ...status, version: latestVersion }, record);
+    if (!status.span) return undefined;
+    // The first release passed over nothing, and an earlier schedule may have left out what is missing under this one.
+    const byCalendar = await this.inWindow(source, this.consumer, run, undefined);
+    const isMissing = "problem" in status && status.hasNoRun;
+    const withGaps = isMissing ? await this.inOwnPast(source, run, this.pastWithGaps) : undefined;
+    return (record) => names(withGaps, record) || (!isSinceUpgrade(record) && names(byCalendar, record));
+  }
+
+  /** Returns the consumer's times that may read a source partition, oldest first, or undefined for all times. */
+  async timesUsing(source: AssetSource, producer: Graph, partition: string): Promise<string[] | undefined> {
+    const isOneRun = source.isOwn && (!producer.keying || partitionKeyOf(partition) !== undefined);
+    return isOneRun
+      ? this.past.timesUsing(source, partition)
+      : partitionsUsing(source, this.consumer, producer, timeOf(partition));
+  }
+
+  /**
+   * Returns the partitions that a run may read, before any of its own past is passed over. @throws TaskError,
+   * NoKeysError
+   */
+  async windowOf(
+    source: AssetSource,
+    producer: Graph,
+    run: ConsumerRun,
+  ): Promise<SourceWindow & Pick<ReadySource, "times">> {
+    const window = windowOf(source, this.consumer, run, producer);
+    if (!producer.keying) return window;
+    const key = partitionKeyOf(run.partition);
+    if (key !== undefined) return { ...window, partitions: window.partitions.map((time) => withKey(time, key)) };
+    const partitions: string[] = [];
+    for (const time of window.partitions)
+      for (const each of await this.keysFor(producer, time)) partitions.push(withKey(time, each));
+    return { ...window, partitions, times: window.partitions };
+  }
+
+  private async keysFor(producer: Graph, time: string): Promise<readonly string[]> {
+    this.onRead?.(storeKeys.keysAt(producer.name, time));
+    const { keys: started = [], whole } = (await keysAt(this.records, producer.name, time)) ?? {};
+    return whole
+      ? started
+      : [...new Set([...started, ...(await currentKeys(this.records, producer, this.onRead))])].sort();
+  }
+
+  /** Returns true if the partition's key had not appeared yet. It is then left out, like one before `start`. */
+  private async isBeforeKey(producer: Graph, partition: string): Promise<boolean> {
+    this.onRead?.(storeKeys.keysAt(producer.name, timeOf(partition)));
+    const known = await keysAt(this.records, producer.name, timeOf(partition));
+    return known?.whole === true && !known.keys.includes(partitionKeyOf(partition) ?? "");
+  }
+
+  private async inWindow(
+    source: AssetSource,
+    producer: Graph,
+    run: ConsumerRun,
+    hint: number | undefined,
+  ): Promise<SourceStatus> {
+    const { asset } = source;
+    const window = await this.windowOf(source, producer, run);
+    const { partitions, times } = window;
+    this.effort += partitions.length * effortOfListing;
+    // Partition keys run in order, so the last is the likeliest to be missing.
+    const first = hint ?? (times ? partitions.length - 1 : 0);
+    const found: (SourceResult | undefined)[] = [];
+    for (let step = 0; step < partitions.length; step++) {
+      const position = (step + first) % partitions.length;
+      const partition = partitions[position] as string;
+      const part = await this.part(producer, asset, partition);
+      if (!("problem" in part)) {
+        found[position] = part;
+        continue;
+      }
+      const isEarlier = source.offset < 0 || position < partitions.length - 1;
+      if (part.hasNoRun && producer.keying && !times && isEarlier && (await this.isBeforeKey(producer, partition)))
+        continue;
+      const suffix = partitions.length > 1 ? ` (${position + 1} of ${partitions.length})` : "";
+      return { ...part, problem: part.problem + suffix, position };
+    }
+    const read = { ...window, partitions: partitions.filter((_, position) => found[position]) };
+    const records = found.filter((record) => record !== undefined);
+    return readyOf(asset, read, records);
+  }
+
+  private async inOwnPast(source: AssetSource, run: ConsumerRun, past: OwnPast): Promise<SourceStatus> {
+    const { consumer } = this;
+    const { partitions, isList } = windowOf(source, consumer, run, consumer);
+    const [newest, key] = [partitions.at(-1), partitionKeyOf(run.partition)];
+    if (newest === undefined || (consumer.keying && key === undefined))
+      return this.inWindow(source, consumer, run, undefined);
+    const { parts, flags, span, blocker } = await past.read(source, newest, key);
+    if (blocker) return { ...blocker, span, position: 0 };
+    const read = { partitions: parts.map(([partition]) => partition), isList };
+    const ready = readyOf(
+      source.asset,
+      read,
+      parts.map(([, record]) => record),
+    );
+    return { ...ready, ...mergeFlags([ready, flags]), span };
+  }
+
+  private async latest({ asset }: AssetSource, producer: Graph, run: ConsumerRun): Promise<SourceStatus> {
+    reportRunsRead(producer, this.onRead);
+    const own = producer.keying && partitionKeyOf(run.partition);
+    const isAll = producer.keying !== undefined && own === undefined;
+    const [partitions, records] = [[] as string[], [] as SourceResult[]];
+    for (const key of isAll ? await currentKeys(this.records, producer, this.onRead) : [own]) {
+      if (!this.newest.has(withKey(asset, key))) this.effort++;
+      const lookup = this.newest.get(withKey(asset, key)) ?? newestSuccess(this.records, producer, asset, key);
+      this.newest.set(withKey(asset, key), lookup);
+      const [stored, upcoming] = [await lookup, this.planned?.newest(asset, key)];
+      const found =
+        upcoming && (!stored || upcoming[0] >= stored[0])
+          ? upcoming
+          : stored && ([stored[0], toSourceResult(stored[1])] as const);
+      if (!found) return { problem: `${asset} has not succeeded yet${forKey(key)}`, position: 0 };
+      partitions.push(found[0]);
+      records.push(found[1]);
+    }
+    // The version leaves out the time, so that under `cutoff` a newer partition with the same data changes nothing.
+    const version = followsLatest(this.consumer)
+      ? digest(JSON.stringify([asset, partitions.map(partitionKeyOf), records.map(versionOf)]))
+      : latestVersion;
+    const times = isAll ? [latestVersion] : undefined;
+    return { partitions, records, ...mergeFlags(records), isList: false, version, times };
+  }
+
+  private part(producer: Graph, asset: string, partition: string): Promise<SourceResult | SourceBlocker> {
+    const key = `${asset} ${partition}`;
+    if (!this.parts.has(key)) this.effort++;
+    const part =
+      this.parts.get(key) ??
+      this.planned?.part(producer, asset, partition) ??
+      readPartition(this.from, producer, asset, partition, this.onRead);
+    this.parts.set(key, part);
+    return part;
+  }
+}
+
+function byKey({ partitions, isList }: ReadySource, times: readonly string[], outputs: readonly Json[]): Json[] {
+  const members = partitions.map(
+    (partition, at) => [partitionKeyOf(partition) ?? "", outputs[at] ?? jsonNull] as const,
+  );
+  if (!isList) return times.map(() => jsonObject(members));
+  const byTime = new Map(times.map((time): [string, typeof members] => [time, []]));
+  for (const [at, member] of members.entries()) byTime.get(timeOf(partitions[at] ?? ""))?.push(member);
+  return times.map((time) => jsonObject(byTime.get(time) ?? []));
+}
+
+/** Turns a source into a task's input. A large value is copied, to outlast the producer's run. @throws TaskError */
+export async function asUpstream(store: Records, runId: string, name: string, ready: ReadySource): Promise<Upstream> {
+  const { records, isList, version, times } = ready;
+  // Among several partitions, a skipped one is null instead.
+  if (!isList && !times && records[0]?.skipped) return { node: name, status: "succeeded", version, skipped: true };
+  const bytes = outputBytes(records);
+  if (bytes > limits.inputsBytes) {
+    const sizes = `${formatBytes(bytes)}, past the limit of ${formatBytes(limits.inputsBytes)}`;
+    throw new TaskError(`its source ${name} is ${sizes}; let the producer write files and output their paths`);
+  }
+  return store.largeValues.spend(bytes, async () => {
+    const outputs: Json[] = [];
+    for (const record of records)
+      outputs.push(
+        await (record.output_in
+          ? assetOutput(store, record)
+          : loadOutput(store.blobs, record).catch(asTaskError(`its source ${name}`))),
+      );
+    const values = times ? byKey(ready, times, outputs) : outputs;
+    const value = isList ? jsonArray(values) : (values[0] ?? jsonNull);
+    return { node: name, status: "succeeded", version, ...(await storeOutput(store.blobs, runId, value)) };
+  });
+}

@@ -1,0 +1,68 @@
+// Reports when a State key gets a value. All waiters in one bucket share a watch.
+
+import type { Cancel, Clock } from "../../core/platform.js";
+import type { StateKey } from "../../core/records/records.js";
+import type { Records } from "../../storage/records/records.js";
+import { StoreError } from "../../storage/store.js";
+import type { Background } from "../../util/async/background.js";
+
+interface WatchedBucket {
+  readonly waiters: Map<() => void, string>;
+  readonly stopping: AbortController;
+  readonly started: Promise<unknown>;
+}
+
+/** A worker may be allowed to read a key that this process may not. The worker then checks at this interval. */
+const deniedPollMs = 2000;
+
+export class StateKeyWatcher {
+  private readonly buckets = new Map<string, WatchedBucket>();
+
+  constructor(
+    private readonly records: Records,
+    private readonly clock: Clock,
+    private readonly background: Background,
+  ) {}
+
+  /** Calls `action` once the key has a value, or cannot be watched. The task's next check then reports the error. */
+  whenSet({ bucket, key }: StateKey, action: () => void): Cancel {
+    const watched = this.buckets.get(bucket) ?? this.watch(bucket);
+    const { waiters, stopping, started } = watched;
+    const leave = (): boolean => {
+      const wasWaiting = waiters.delete(wake);
+      if (wasWaiting && waiters.size === 0) {
+        stopping.abort();
+        this.buckets.delete(bucket);
+      }
+      return wasWaiting;
+    };
+    const wake = (): void => void (leave() && action());
+    waiters.set(wake, key);
+    const check = async (): Promise<void> => {
+      await started;
+      if (await this.records.stateBucket(bucket).get(key)) wake();
+    };
+    this.background.run(
+      check().catch((error) =>
+        error instanceof StoreError ? this.clock.after(deniedPollMs, wake) : Promise.reject(error),
+      ),
+    );
+    return leave;
+  }
+
+  private watch(bucket: string): WatchedBucket {
+    const [waiters, stopping] = [new Map<() => void, string>(), new AbortController()];
+    const wakeWaiters = (set?: string): void => {
+      for (const [wake, key] of waiters) if (key === (set ?? key)) wake();
+    };
+    const started = this.records
+      .stateBucket(bucket)
+      .watch({ from: "now", signal: stopping.signal }, ({ key, value }) =>
+        value === undefined ? undefined : wakeWaiters(key),
+      )
+      .then((watch) => void watch.done.catch(() => wakeWaiters()));
+    const watched = { waiters, stopping, started };
+    this.buckets.set(bucket, watched);
+    return watched;
+  }
+}

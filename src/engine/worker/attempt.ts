@@ -1,0 +1,205 @@
+// Runs one attempt: loads its inputs, renders its templates, calls its operator, and keeps secrets out of the result.
+
+import { resolve } from "node:path";
+import { bundleOf, type Graph, hasParts, type Node } from "../../core/graph/graph.js";
+import type { Platform } from "../../core/platform.js";
+import type { Directories, Fingerprint, StateKey, TaskProgress } from "../../core/records/records.js";
+import { blobNames } from "../../core/records/store-keys.js";
+import { idempotencyKey, taskId } from "../../core/runs/ids.js";
+import type { AttemptResult, Execute, Offer, Script, Upstream } from "../../core/runs/task.js";
+import { completeFingerprint, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
+import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
+import { fingerprintOf, isDbtCall, markIfProvisional, varsUsedBy } from "../../core/staleness/fingerprint.js";
+import { renderFolder, renderParams } from "../../core/templates/render.js";
+import type { Inputs } from "../../core/templates/scope.js";
+import { loadInputs, OutputCache } from "../../storage/records/blob-values.js";
+import type { Records } from "../../storage/records/records.js";
+import { DeniedError, StoreError } from "../../storage/store.js";
+import { checkKey } from "../../storage/validate.js";
+import type { StopSignal } from "../../util/async/stop-controller.js";
+import { TaskError, UserError } from "../../util/errors.js";
+import { type Json, memberMap } from "../../util/json/text.js";
+import { quote, someOf } from "../../util/text.js";
+import { LogWriter } from "./log-writer.js";
+import { TaskSecrets, withoutSecrets } from "./task-secrets.js";
+import { mayHaveTracedFiles, storeAttemptFiles } from "./traced-files.js";
+
+export interface AttemptsOptions {
+  readonly records: Records;
+  readonly platform: Platform;
+  readonly execute: Execute;
+  /** Returns a task's directories on this machine. @throws TaskError if one is missing. */
+  readonly localize?: ((graph: Graph, node: Node, dirs: Directories) => Promise<Directories>) | undefined;
+  /** Reports why this machine cannot start a task, which then waits. Without this, the error stops the worker. */
+  readonly onNotReady?: ((message: string) => void) | undefined;
+}
+
+/** Returns the result that makes a task wait because this machine cannot start it. */
+export const workerNotReady = (reason: string) =>
+  ({ kind: "not_yet", againMs: 10_000, reason: `its worker to be mended: ${reason}` }) as const;
+
+export interface Assignment {
+  readonly offer: Offer;
+  readonly graph: Graph;
+  readonly node: Node;
+  readonly progress: TaskProgress;
+  readonly signal: StopSignal;
+}
+
+export interface FinishedAttempt {
+  readonly result: AttemptResult;
+  /** A member's fingerprint has only the variables and files that it used. Its node's was taken at submission. */
+  readonly fingerprint?: Fingerprint | undefined;
+}
+
+const failedCheck: AttemptResult = { kind: "failed", error: "the check gave false", cause: "final" };
+
+/** Checks that an output has a value for each of the node's assets. @throws TaskError */
+function checkParts({ assets }: Node, output: Json): void {
+  const outputs = memberMap(output);
+  const missing = assets.filter((asset) => !outputs.has(asset));
+  if (missing.length === 0) return;
+  const shape = `{${someOf(
+    assets.map((asset) => `${quote(asset)}: …`),
+    8,
+  )}}`;
+  throw new TaskError(
+    `its output lacks ${someOf(missing.map(quote))}; with a list in "produces" it is an object by asset name: ${shape}`,
+  );
+}
+
+export class Attempts {
+  private readonly secrets: TaskSecrets;
+  /** The members of a node share their upstreams, which are then loaded once. */
+  private readonly inputs = new WeakMap<readonly Upstream[], Promise<Inputs>>();
+
+  private readonly outputs: OutputCache;
+
+  constructor(private readonly options: AttemptsOptions) {
+    this.outputs = new OutputCache(options.records.blobs);
+    this.secrets = new TaskSecrets(options.platform);
+  }
+
+  async run({ offer, graph, node, progress, signal }: Assignment): Promise<FinishedAttempt> {
+    const { records, platform, execute, localize, onNotReady: onHindrance } = this.options;
+    const { run, member, item, upstreams } = offer;
+    const { rerun, attempt } = progress;
+    const { env, clock } = platform;
+    let secrets = this.secrets.ofGraph(graph, offer.dirs);
+    let log: LogWriter | undefined;
+    let fingerprint: Fingerprint | undefined;
+    try {
+      const dirs = localize ? await localize(graph, node, offer.dirs) : offer.dirs;
+      const loading = this.inputs.get(upstreams) ?? loadInputs(this.outputs, upstreams);
+      if (member !== undefined) this.inputs.set(upstreams, loading);
+      const inputs = await loading;
+      const scope = { run, dirs, env, node: node.name, member, rerun, attempt, inputs, item };
+      const reads =
+        member === undefined && node.reads.length > 0
+          ? await hashReads(platform.disk, graph, readPatterns(node, run, dirs), dirs)
+          : undefined;
+      if (member === undefined)
+        fingerprint = markIfProvisional(
+          clock.now(),
+          run.bounds,
+          fingerprintOf(graph, node, upstreams, reads, run.vars),
+        );
+      const params = renderParams(node.params, scope);
+      const cwd = node.cwd ? resolve(dirs.work, renderFolder(node.cwd, scope)) : dirs.work;
+      secrets = this.secrets.ofTask(secrets, node, params, cwd);
+      log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
+      const dbt = isDbtCall(node.params)
+        ? new (await import("../../dbt/link/worker.js")).WorkerLink(records, clock, { graph, node, dirs })
+        : undefined;
+      if (signal.aborted) return { result: { kind: "lost" } };
+      const startedAtMs = clock.now();
+      const unmasked = await execute({
+        graph: run.graph,
+        partition: run.partition,
+        node: node.name,
+        taskId: taskId(run.graph, run.partition, node.name, rerun),
+        idempotencyKey: idempotencyKey(run.id, node.name, member, rerun),
+        number: attempt,
+        firstStartedAtMs: progress.first_started_at_ms ?? clock.now(),
+        params,
+        cwd,
+        inputs,
+        item,
+        bounds: run.bounds,
+        vars: run.vars,
+        parts: node.parts,
+        script: this.scriptOf(graph, node, dirs),
+        isLast: progress.failures >= node.retry.retries,
+        log,
+        signal,
+        mask: (text) => secrets.mask(text),
+        addVariables(pairs) {
+          secrets = secrets.with(pairs);
+          log?.maskWith(secrets);
+        },
+        readState: this.readState,
+        dbt,
+      });
+      // A program that is told to stop may exit 0 with its work half done.
+      if (signal.aborted) return { result: { kind: "lost" } };
+      const result = withoutSecrets(unmasked, secrets);
+      // A failed check is the only failure that a later change can make stale.
+      if (result.kind === "succeeded" || (result.kind === "failed" && node.check)) {
+        const [{ trace }, variables] = [result, hashEnv(fingerprintedEnv(graph, node, result.trace?.variables), env)];
+        if (variables) fingerprint = { code: "", ...fingerprint, env: variables };
+        if (mayHaveTracedFiles(graph, node, trace)) {
+          const found = await storeAttemptFiles(records, platform, { graph, node, run, dirs, startedAtMs, trace });
+          if (found.found || found.found_blob) fingerprint = { code: "", ...fingerprint, ...found };
+        }
+      }
+      if (result.kind !== "succeeded") return { result, fingerprint };
+      if (result.usedVars)
+        fingerprint = { code: "", ...fingerprint, vars: varsUsedBy(node, run.vars, result.usedVars) };
+      if (node.check && result.output === "false") return { result: failedCheck, fingerprint };
+      const hasSkipped = result.skips !== undefined;
+      if (hasParts(node) && !hasSkipped) checkParts(node, result.output);
+      if (member === undefined && fingerprint && node.reads.length + node.writes.length > 0) {
+        fingerprint = await completeFingerprint(
+          platform.disk,
+          graph,
+          hasSkipped ? { ...node, writes: [] } : node,
+          scope,
+          fingerprint,
+        );
+      }
+      return { result, fingerprint };
+    } catch (error) {
+      if (error instanceof TaskError)
+        return {
+          result: withoutSecrets({ kind: "failed", error: error.message, cause: "final" }, secrets),
+          fingerprint,
+        };
+      this.inputs.delete(upstreams);
+      if (!onHindrance || !(error instanceof UserError)) throw error;
+      const reason = secrets.maskError(error.message);
+      onHindrance(reason);
+      return { result: workerNotReady(reason) };
+    } finally {
+      await log?.close();
+    }
+  }
+
+  private readonly readState = async ({ bucket, key }: StateKey): Promise<string | undefined> => {
+    let isKey = false;
+    try {
+      checkKey(key);
+      isKey = true;
+      return (await this.options.records.stateBucket(bucket).get(key))?.value;
+    } catch (error) {
+      throw error instanceof DeniedError || (!isKey && error instanceof StoreError)
+        ? new TaskError(error.message)
+        : error;
+    }
+  };
+
+  private scriptOf(graph: Graph, node: Node, dirs: Directories): Script | undefined {
+    const bundle = bundleOf(graph, node);
+    if (bundle === undefined) return undefined;
+    return { bundle, dirs, read: () => this.options.records.definitions.bundle(bundle) };
+  }
+}

@@ -1,0 +1,82 @@
+// Enforces a pool's store-wide limit with one lease for each running task. Processes queue for a lease, so that a busy
+// one cannot keep the pool to itself.
+
+import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
+import { noSync, type Records } from "../../storage/records/records.js";
+import type { Watch } from "../../storage/store.js";
+import type { OnError } from "../../util/async/background.js";
+import type { Leases, ReleaseLease } from "../coordination/leases.js";
+
+/** Bounds the queue. A repeated offer goes to another worker, so a whole fleet would otherwise end up in it. */
+const queueBeyondLimit = 16;
+
+export class PoolLimits {
+  onChange: (() => void) | undefined;
+  private readonly limits = new Map<string, number>();
+  private watch: Watch | undefined;
+
+  private constructor(
+    private readonly records: Records,
+    private readonly leases: Leases,
+  ) {}
+
+  static async open(records: Records, leases: Leases, onError: OnError): Promise<PoolLimits> {
+    const pools = new PoolLimits(records, leases);
+    pools.watch = await records.pools.watch({ pattern: keyPatterns.pools, from: "current" }, (change) => {
+      if (change.op === "put") pools.limits.set(change.key, change.value.limit);
+      else pools.limits.delete(change.key);
+      pools.onChange?.();
+    });
+    pools.watch.done.catch(onError);
+    return pools;
+  }
+
+  limitOf(pool: string): number | undefined {
+    return this.limits.size === 0 ? undefined : this.limits.get(storeKeys.pool(pool));
+  }
+
+  /**
+   * Waits for a lease. Returns undefined if `signal` aborts or the limit is lifted, and "crowded" if the queue is full.
+   */
+  async take(pool: string, signal: AbortSignal): Promise<ReleaseLease | "crowded" | undefined> {
+    const queueKey = storeKeys.poolLease(pool, this.leases.heartbeat.id);
+    let hasQueued = false;
+    const taken = await this.leases.pollUntil(keyPatterns.poolLeases(pool).slice(0, -1), signal, async () => {
+      const limit = this.limitOf(pool);
+      if (limit === undefined) return "lifted";
+      const found = await this.tryTake(pool, limit, queueKey);
+      if (found) return found;
+      // The queue entry is created on each try, since it is lost if this process's heartbeat lapses.
+      hasQueued = true;
+      await this.records.leases.create(queueKey, { holder: this.leases.heartbeat.id }, noSync);
+      return undefined;
+    });
+    if (hasQueued) await this.records.leases.delete(queueKey, noSync);
+    return taken === "lifted" ? undefined : taken;
+  }
+
+  stop(): void {
+    this.watch?.stop();
+  }
+
+  private async tryTake(pool: string, limit: number, queueKey: string): Promise<ReleaseLease | "crowded" | undefined> {
+    const { leases, records } = this;
+    if (leases.heartbeat.pauses.wasRecentlyPaused) return undefined;
+    const entries = await records.leases.list({ pattern: keyPatterns.poolLeases(pool) });
+    const living = new Set([leases.heartbeat.id]);
+    for (const holder of new Set(entries.map(({ value }) => value.holder))) {
+      if (!living.has(holder) && (await leases.holderOf(holder))) living.add(holder);
+    }
+    const ownTurn = entries.find(({ key }) => key === queueKey)?.revision ?? Infinity;
+    const ahead = new Set<string>();
+    for (const { key, value, revision } of entries) {
+      const isWaiting = key === storeKeys.poolLease(pool, value.holder);
+      if (!living.has(value.holder)) await records.leases.delete(key, { expect: revision, ordered: true });
+      else if (!isWaiting || revision < ownTurn) ahead.add(key);
+    }
+    if (ahead.size >= limit) return ahead.size >= 2 * limit + queueBeyondLimit ? "crowded" : undefined;
+    let number = 0;
+    while (ahead.has(storeKeys.poolLease(pool, number))) number++;
+    return leases.write(storeKeys.poolLease(pool, number), 0);
+  }
+}

@@ -1,0 +1,67 @@
+// Rechecks the worker's refused writes of task states. While a cluster changes its leader, a refused write may still be
+// applied, or be refused for no reason. No other process touches a task state that names a live worker.
+
+import type { TaskState } from "../../core/records/records.js";
+import { progressOf } from "../../core/runs/task-state.js";
+import type { Records } from "../../storage/records/records.js";
+import { advanceTaskState, type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
+import { ChurnMap } from "../../util/collections/churn-map.js";
+
+interface UncertainWrite {
+  readonly task: TaskRef;
+  /** The revision that the refused write expected. */
+  readonly revision: number;
+  readonly result: TaskState | undefined;
+  checksLeft: number;
+}
+
+/** One check is made for each heartbeat, and this many outlast an election. */
+const checks = 10;
+
+export class UncertainWrites {
+  private readonly open = new Set<UncertainWrite>();
+  /** The revisions of tasks that have ended, until their final states are written. */
+  private readonly result = new ChurnMap<number, true>();
+
+  constructor(
+    private readonly records: Records,
+    private readonly worker: string,
+    private readonly isHeld: (key: string) => boolean,
+  ) {}
+
+  claimRefused(task: TaskRef, revision: number): void {
+    this.open.add({ task, revision, result: undefined, checksLeft: checks });
+  }
+
+  async writeFinalState(task: TaskRef, revision: number, taskState: Promise<TaskState>): Promise<void> {
+    this.result.set(revision, true);
+    const result = await taskState;
+    if (await advanceTaskState(this.records, task, revision, result)) this.result.take(revision);
+    else this.open.add({ task, revision, result, checksLeft: checks });
+  }
+
+  async recheck(): Promise<void> {
+    await Promise.all(
+      Array.from(this.open, async (write) => {
+        if (!(await this.resolve(write)) && --write.checksLeft > 0) return;
+        this.open.delete(write);
+        if (write.result) this.result.take(write.revision);
+      }),
+    );
+  }
+
+  /** Repeats or undoes a refused write as needed. Returns true once the write can have no further effect. */
+  private async resolve({ task, revision, result }: UncertainWrite): Promise<boolean> {
+    const key = taskStateKey(task);
+    const now = await this.records.taskStates.get(key);
+    if (!now || now.revision < revision) return false;
+    if (result) return now.revision > revision || advanceTaskState(this.records, task, revision, result);
+    const taskState = now.value;
+    if (taskState.state !== "running" || taskState.worker !== this.worker) return now.revision > revision;
+    if (this.isHeld(key) || this.result.get(now.revision)) return false;
+    return advanceTaskState(this.records, task, now.revision, {
+      state: "queued",
+      ...progressOf(taskState, taskState.epoch),
+    });
+  }
+}

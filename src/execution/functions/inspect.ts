@@ -1,0 +1,164 @@
+// Loads a script's definitions. The script runs in a function runner, where it cannot end or block the command.
+
+import type { Graph } from "../../core/graph/graph.js";
+import { formatBytes, limits } from "../../core/limits.js";
+import type { Environment } from "../../core/platform.js";
+import type { Directories } from "../../core/records/records.js";
+import { sha256 } from "../../core/runs/ids.js";
+import { Secrets } from "../../core/secrets/secrets.js";
+import type { Definition } from "../../definition/definition.js";
+import {
+  DefinitionError,
+  type Diagnostic,
+  type Finding,
+  type Path,
+  shownFindings,
+} from "../../definition/diagnostics.js";
+import { encodeBundle } from "../../definition/typescript/bundle/bundle.js";
+import { bundleScript } from "../../definition/typescript/bundle/bundler.js";
+import { PackageSources } from "../../definition/typescript/bundle/package-sources.js";
+import { isInstalled } from "../../definition/typescript/bundle/packages.js";
+import { callSitesIn, ScriptLocator } from "../../definition/typescript/call-sites.js";
+import type { Capture } from "../../definition/typescript/reach/script-hashes.js";
+import {
+  asScriptFinding,
+  type ScriptDocument,
+  scriptDefinition,
+  validateScript,
+} from "../../definition/typescript/script.js";
+import { graphWarnings } from "../../definition/validate/graph.js";
+import { dotenvIn } from "../../platform/dotenv.js";
+import { UserError } from "../../util/errors.js";
+import { quote } from "../../util/text.js";
+import type { BuilderCall } from "./protocol.js";
+import type { RunnerPool } from "./runner-pool.js";
+
+const slowMs = 5000;
+
+/** Reports secrets that the script copied from `process.env` into its definition, which is stored and shown. */
+function leakedSecrets({ graph: options, nodes, alerts = [] }: ScriptDocument, secrets: Secrets): Finding[] {
+  const leak = (path: Path, subject: string, part: unknown): Finding[] => {
+    const variable = secrets.nameIn(JSON.stringify(part));
+    if (!variable) return [];
+    const hint = `write "{{ env.${variable} }}" in its place; if it is no secret, give the graph secrets: ["!${variable}"]`;
+    return [
+      {
+        path,
+        message: `${subject}: it holds the value of ${variable}, which would be stored with it`,
+        hint: () => hint,
+      },
+    ];
+  };
+  if (!secrets.nameIn(JSON.stringify([options, nodes, alerts]))) return [];
+  return [
+    ...leak(["graph"], "the graph", [options]),
+    ...nodes.flatMap((node, at) => leak(["node", at], `node ${quote(String(node.name))}`, node)),
+    ...alerts.flatMap((alert, at) => leak(["alert", at], `alert ${at + 1}`, alert)),
+  ];
+}
+
+/** Finds the `secrets` lists in a script's text, for a script that failed before it could declare them. */
+const secretsListedIn = (code: string): string[] =>
+  [...code.matchAll(/\bsecrets: \[([^\]]*)\]/g)].flatMap(([, list]) => list?.match(/(?<=")\w+(?=")/g) ?? []);
+
+function duplicateNames(graphs: readonly Graph[], at: number): Finding[] {
+  const name = graphs[at]?.name ?? "";
+  if (graphs.findIndex((graph) => graph.name === name) === at) return [];
+  return [{ path: ["graph", "name"], message: `an earlier graph is named ${quote(name)} too` }];
+}
+
+/** Bundles and runs a script, and returns its graphs. @throws DefinitionError with the diagnostics of all graphs. */
+export async function inspectScript(
+  file: string,
+  dirs: Directories,
+  runners: RunnerPool,
+  env: Environment,
+): Promise<Definition[]> {
+  const child = await runners.spawn(dirs.work);
+  const packages = new PackageSources();
+  const built = await bundleScript(file, packages);
+  const bytes = encodeBundle(built);
+  if (bytes.length > limits.definitionBytes) {
+    throw new UserError(
+      `the bundle of ${file} is ${formatBytes(bytes.length)}, past the limit of ${formatBytes(limits.definitionBytes)}; ` +
+        'keep large packages outside it, with "freshet": {"external": [NAME]} in package.json',
+    );
+  }
+  const bundle = sha256(bytes);
+  const { runner, storedText } = await runners.inspect({ bundle, dirs, read: async () => bytes }, child);
+  // The analyser loads while the runner does.
+  const analyser = import("../../definition/typescript/reach/script-hashes.js");
+  const slow = setTimeout(
+    () => runners.options.onStray(`${file} is still loading; its top-level code has not finished\n`),
+    slowMs,
+  );
+  const loaded = await runner.loaded.finally(() => clearTimeout(slow));
+  const sources = new ScriptLocator(file);
+  const secretsOf = (listed: readonly string[]): Secrets =>
+    Secrets.of(env, listed).with(dotenvIn(dirs.work)).with(dotenvIn(dirs.dir)).with(runner.variables);
+  if ("failure" in loaded) {
+    const { message, hint, stack } = loaded.failure;
+    const secrets = secretsOf(secretsListedIn(built.code));
+    runner.strayOutput.maskWith((text) => secrets.mask(text));
+    runner.strayOutput.flush();
+    const site = callSitesIn(stack).find(({ path }) => !isInstalled(path));
+    throw new DefinitionError(file, [sources.diagnosticAt(site, secrets.mask(message), hint)]);
+  }
+
+  async function locate(
+    graph: number,
+    findings: readonly Finding[],
+    severity: Diagnostic["severity"],
+  ): Promise<Diagnostic[]> {
+    if (findings.length === 0) return [];
+    const callOf = ({ path: [top, index] }: Finding): BuilderCall =>
+      typeof index === "number" && (top === "node" || top === "source" || top === "alert") ? [`${top}s`, index] : null;
+    const stacks = await runner.locate(graph, findings.map(callOf));
+    const sites = new Map(findings.map((finding, position) => [finding, callSitesIn(stacks[position] ?? "")[0]]));
+    return sources.locate(findings, severity, (finding) => sites.get(finding));
+  }
+
+  const drafts = loaded.documents.map((text) => {
+    const document = JSON.parse(text) as ScriptDocument;
+    return { text, document, ...validateScript(document) };
+  });
+  const graphs = drafts.map(({ graph }) => graph);
+  const secrets = secretsOf(graphs.flatMap((graph) => graph.secrets));
+  runner.strayOutput.maskWith((text) => secrets.mask(text));
+  runner.strayOutput.flush();
+  // A value that is also in the source, as a password like "postgres" may be, did not come from the variable.
+  const fromEnvironment = secrets.absentFrom(built.code);
+  let faults: Diagnostic[] = [];
+  for (const [at, { document, errors }] of drafts.entries()) {
+    faults = faults.concat(
+      await locate(
+        at,
+        shownFindings([...errors, ...duplicateNames(graphs, at), ...leakedSecrets(document, fromEnvironment)]),
+        "error",
+      ),
+    );
+  }
+  if (faults.length > 0) throw new DefinitionError(file, faults);
+  const builtNodes = drafts.map(({ document: { nodes }, graph }, at) => {
+    const { texts: running = [], dirs = [] } = loaded.functions[at] ?? {};
+    const texts = running.map(storedText);
+    return nodes.map(({ kind, name }, index) => ({
+      kind,
+      name,
+      text: texts[dirs[index] ?? -1],
+      hasSchema: graph.nodes[index]?.hasSchema,
+    }));
+  });
+  const declared = drafts.flatMap(({ document: { sources = [] } }) =>
+    sources.map(({ name }) => ({ kind: "source", name, text: undefined })),
+  );
+  // Secrets are left out: their hashes would be stored, and rotating one must not count as an edit.
+  const capture: Capture = async (graph, wanted) =>
+    (await runner.capture(graph, wanted)).map((text) => (text && secrets.nameIn(text) ? null : text));
+  const codes = await (await analyser).scriptHashes(built, builtNodes, declared, packages, capture);
+  return drafts.map(({ text, graph }, at) => ({
+    ...scriptDefinition(text, graph, bundle, codes[at]),
+    bundle: bytes,
+    warnings: () => locate(at, graphWarnings(graph).map(asScriptFinding), "warning"),
+  }));
+}

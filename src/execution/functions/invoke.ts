@@ -1,0 +1,168 @@
+// One call of a node's function, from its inputs to its result. Runners and `freshet/testing` both use it.
+
+import { format, inspect } from "node:util";
+import type { Vars } from "../../core/graph/vars.js";
+import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
+import { safePartition } from "../../core/runs/ids.js";
+import type { AttemptResult } from "../../core/runs/task.js";
+import { issueText } from "../../state/codec.js";
+import { graphState } from "../../state/graph-state.js";
+import { type Bucket, StoreError } from "../../storage/store.js";
+import { TaskError } from "../../util/errors.js";
+import { type Json, jsonNull } from "../../util/json/text.js";
+import { quote, someOf } from "../../util/text.js";
+import type { Context, Log } from "./context.js";
+import type { NodeCode } from "./draft.js";
+import { errorDetails, errorSummary, isPermanent } from "./errors.js";
+import type { FunctionCall, Input } from "./protocol.js";
+import { InputValue, outputOf } from "./values.js";
+
+export interface InvocationServices {
+  inputOf(input: Input): InputValue;
+  log(text: string): void;
+  /** Receives the full description of an error that the function threw. */
+  logThrown(text: string): void;
+  /** Returns the bucket that holds the graphs' State. */
+  stateBucket(): Promise<Bucket>;
+}
+
+function logTo(write: (text: string) => void): Log {
+  const at =
+    (level: string) =>
+    (...values: unknown[]): void =>
+      write(`${level}${format(...values)}\n`);
+  return Object.assign(at(""), { debug: at(""), info: at(""), warn: at("warning: "), error: at("error: ") });
+}
+
+function partitionOf({ partition: key, bounds }: FunctionCall): Context["partition"] {
+  const by = partitionKeyOf(key);
+  const names = by === undefined ? { key } : { key: safePartition(key), by };
+  if (bounds) return { ...names, start: new Date(bounds.start_ms), end: new Date(bounds.end_ms), date: bounds.date };
+  if (timeOf(key) === "none") return names;
+  const get = (): never => {
+    throw new TaskError(`the partition ${quote(key)} is not a time of this graph, so it has no start, end or date`);
+  };
+  return Object.defineProperties(names, { start: { get }, end: { get }, date: { get } });
+}
+
+const noVars = Object.freeze({});
+
+/** Returns the run's vars, and adds the name of each one that is read to `used`. */
+function watchedVars({ vars }: FunctionCall, used: Set<string>): Context["vars"] {
+  if (!vars) return noVars;
+  const watched = {};
+  for (const [name, value] of Object.entries(vars)) {
+    const own = structuredClone(value);
+    Object.defineProperty(watched, name, { enumerable: true, get: () => used.add(name) && own });
+  }
+  return Object.freeze(Object.defineProperty(watched, inspect.custom, { value: () => ({ ...watched }) }));
+}
+
+export function thrownResult(thrown: unknown, prefix = ""): AttemptResult {
+  if (thrown instanceof TaskError) return { kind: "failed", error: thrown.message, cause: "final" };
+  return { kind: "failed", error: prefix + errorSummary(thrown), cause: isPermanent(thrown) ? "final" : "transient" };
+}
+
+export class Invocation {
+  /** These three are created on first use, because most functions need none of them. */
+  private aborting: AbortController | undefined;
+  private stateLifetime: AbortController | undefined;
+  private state: Context["state"] | undefined;
+  private isOver = false;
+  private usedVars: Set<string> | undefined;
+  /** The reason given to `skip`. The task skips even if the function catches what `skip` throws. */
+  private skips: string | undefined;
+
+  constructor(
+    private readonly call: FunctionCall,
+    private readonly services: InvocationServices,
+  ) {}
+
+  /** Aborts the function's signal, with the same reasons as `AbortSignal.timeout` and `abort`. */
+  abort(timeout?: string): void {
+    const [message, name] = timeout
+      ? [`timed out after ${timeout}`, "TimeoutError"]
+      : ["the task was stopped", "AbortError"];
+    this.aborting ??= new AbortController();
+    this.aborting.abort(new DOMException(message, name));
+  }
+
+  /** Calls the function and validates its output. Never rejects. */
+  async run(code: NodeCode | undefined): Promise<AttemptResult> {
+    const { output } = this.call;
+    try {
+      if (!(output === undefined ? code?.body : code?.schema)) {
+        throw new TaskError(
+          "its script did not make this node when it was loaded again; a script must build the same graph each time",
+        );
+      }
+      const result =
+        output === undefined
+          ? await code?.body?.call(undefined, this.context())
+          : new InputValue(output).read("output");
+      if (this.skips !== undefined) return this.succeeded(jsonNull);
+      const checked = code?.schema ? await code.schema["~standard"].validate(result) : { value: result };
+      if (!("issues" in checked) || !checked.issues) return this.succeeded(outputOf(checked.value));
+      throw new TaskError(
+        `its output does not fit the schema: ${someOf(checked.issues.map((issue) => issueText(issue, "output")))}`,
+      );
+    } catch (thrown) {
+      if (this.skips !== undefined) return this.succeeded(jsonNull);
+      if (!(thrown instanceof TaskError) && !this.aborting?.signal.aborted)
+        this.services.logThrown(errorDetails(thrown));
+      return thrownResult(thrown);
+    } finally {
+      this.abandon();
+    }
+  }
+
+  /** Ends the function's watches and locks, and refuses its later calls of `state`. */
+  abandon(): void {
+    this.isOver = true;
+    this.stateLifetime?.abort(new StoreError("its task has ended; await each call before the function returns"));
+  }
+
+  private succeeded(output: Json): AttemptResult {
+    return { kind: "succeeded", output, skips: this.skips, usedVars: this.usedVars && [...this.usedVars] };
+  }
+
+  private context(): Context {
+    const { call, services: surroundings } = this;
+    const inputs = Object.fromEntries(
+      call.inputs.map(([node, input]) => [node, surroundings.inputOf(input).read("inputs", node)]),
+    );
+    const parts = call.parts?.flatMap(([asset, node]) =>
+      Object.hasOwn(inputs, node) ? [[asset, (inputs[node] as Vars | null)?.[asset] ?? null]] : [],
+    );
+    this.usedVars = call.vars && new Set();
+    const self = this;
+    let log: Log | undefined;
+    return {
+      partition: partitionOf(call),
+      vars: this.usedVars ? watchedVars(call, this.usedVars) : noVars,
+      skip(reason = "it had nothing to do") {
+        self.skips = String(reason);
+        throw new TaskError("the task has skipped; let this pass, or return");
+      },
+      inputs: Object.freeze(parts ? { ...inputs, ...Object.fromEntries(parts) } : inputs),
+      item: (call.item === undefined ? undefined : surroundings.inputOf(call.item).read("item")) as undefined,
+      attempt: call.attempt,
+      taskId: call.taskId,
+      idempotencyKey: call.idempotencyKey,
+      get signal() {
+        self.aborting ??= new AbortController();
+        return self.aborting.signal;
+      },
+      get log() {
+        log ??= logTo(surroundings.log);
+        return log;
+      },
+      get state() {
+        self.stateLifetime ??= new AbortController();
+        if (self.isOver) self.abandon();
+        self.state ??= graphState(surroundings.stateBucket, call.graph, self.stateLifetime.signal);
+        return self.state;
+      },
+    };
+  }
+}

@@ -1,0 +1,297 @@
+// One function runner, as its worker sees it: starts, times out and stops the tasks in it.
+
+import type { Pairs } from "../../core/graph/operators.js";
+import { limits } from "../../core/limits.js";
+import type { AttemptResult } from "../../core/runs/task.js";
+import { sortUpstreams } from "../../core/templates/scope.js";
+import type { Capture } from "../../definition/typescript/reach/script-hashes.js";
+import { systemClock } from "../../platform/clock.js";
+import { stampAt } from "../../platform/tracing/stamps.js";
+import { ChurnMap } from "../../util/collections/churn-map.js";
+import { transient } from "../output.js";
+import type { BuilderCall, EndedReport, LoadCommand, LoadFailure, RunnerReport } from "./protocol.js";
+import type { RunnerEvents, RunnerProcess } from "./runner-process.js";
+import type { StrayOutput } from "./stray-output.js";
+import {
+  type Interrupted,
+  lost,
+  mayEndEarly,
+  type RunnerDeath,
+  type RunnerJob,
+  type RunnerTask,
+  resultAfterDeath,
+  resultAfterEnd,
+  resultAfterFailedLoad,
+} from "./task-results.js";
+
+export type LoadResult = Omit<Extract<RunnerReport, { type: "loaded" }>, "type"> | { readonly failure: LoadFailure };
+
+/** How long a function may take to end after its signal aborts, and how long a runner may take to answer. */
+const graceMs = 2000;
+/** Extra time for an idle runner to answer, since code that an earlier task left behind may be computing. */
+const idleAnswerMs = 8000;
+
+export class Runner implements RunnerEvents {
+  readonly loaded: Promise<LoadResult>;
+  /** A retired runner takes no more tasks. */
+  isRetired = false;
+  /** Called when the runner's last task has ended. */
+  onIdle: (() => void) | undefined;
+  /** The environment variables that the script has set. */
+  variables: Pairs<string> = [];
+  private readonly tasks = new ChurnMap<number, RunnerTask>();
+  private readonly heldFiles = new Map<string, string>();
+  private readonly unacked: RunnerTask[] = [];
+  /** The results reported in this turn of the event loop, and (`dueResults`) in the previous turn. */
+  private readonly newResults: EndedReport[] = [];
+  private dueResults: EndedReport[] = [];
+  private loadResult: LoadResult | undefined;
+  private finishLoading: (loaded: LoadResult) => void = () => {};
+  private onLocated: ((stacks: readonly string[]) => void) | undefined;
+  private onCaptured: ((values: readonly (string | null)[]) => void) | undefined;
+  private death: RunnerDeath | undefined;
+  private lastTaskNumber = 0;
+  /** How many times a task has arrived while another was running. */
+  private overlaps = 0;
+
+  constructor(
+    readonly child: RunnerProcess,
+    private readonly load: LoadCommand,
+    readonly strayOutput: StrayOutput,
+  ) {
+    child.events = this;
+    void child.closed.then((how) => this.closed(how));
+    child.send({ type: "load", ...load });
+    const hint = "top-level code runs in every host, so move slow work into a node";
+    const timer = setTimeout(() => {
+      this.finishLoading({
+        failure: { message: `it had not finished loading after ${limits.loadMs / 1000} s`, stack: "", hint },
+      });
+      child.kill();
+    }, limits.loadMs);
+    this.loaded = new Promise((resolve) => {
+      this.finishLoading = (loaded) => {
+        clearTimeout(timer);
+        this.loadResult ??= loaded;
+        this.isRetired ||= "failure" in loaded;
+        resolve(loaded);
+      };
+    });
+  }
+
+  get size(): number {
+    return this.tasks.size;
+  }
+
+  /** Retires the runner if a file that the script holds in memory has changed, since tasks would see old content. */
+  retireIfOutdated(): void {
+    // A script whose tasks keep changing such a file must still get one task done.
+    if (this.isRetired || this.heldFiles.size === 0 || (this.lastTaskNumber === 0 && !this.load.inspects)) return;
+    this.isRetired = [...this.heldFiles].some(([path, stamp]) => stampAt(path) !== stamp);
+    if (this.isRetired && this.tasks.size === 0) this.onIdle?.();
+  }
+
+  run(job: RunnerJob): Promise<AttemptResult | Interrupted> {
+    return new Promise((resolve) => {
+      const { signal } = job.attempt;
+      const stop = (): void => this.stop(task, lost);
+      const settle = (result: AttemptResult | Interrupted): void => {
+        signal.removeEventListener("abort", stop);
+        resolve(result);
+      };
+      const number = ++this.lastTaskNumber;
+      const task: RunnerTask = {
+        number,
+        job,
+        resolve: settle,
+        batch: undefined,
+        hasStarted: false,
+        overlaps: this.overlaps,
+        timedOut: false,
+        cancelTimer: undefined,
+        stopResult: undefined,
+        ignoresSignal: false,
+      };
+      this.tasks.set(number, task);
+      if (this.tasks.size > 1) this.overlaps++;
+      job.attempt.addVariables(this.variables);
+      this.strayOutput.maskWith(job.attempt.mask);
+      signal.addEventListener("abort", stop);
+      if (this.loadResult) this.start(task);
+    });
+  }
+
+  /** Returns the stack trace of each builder call. */
+  locate(graph: number, calls: readonly BuilderCall[]): Promise<readonly string[]> {
+    return new Promise((resolve) => {
+      this.onLocated = resolve;
+      this.child.send({ type: "locate", graph, calls });
+      void this.child.closed.then(() => resolve([]));
+    });
+  }
+
+  readonly capture: Capture = (graph, asked) =>
+    new Promise((resolve) => {
+      this.onCaptured = resolve;
+      this.child.send({ type: "capture", graph, asked });
+      void this.child.closed.then(() => resolve([]));
+    });
+
+  report(report: RunnerReport): void {
+    if (report.type === "heard") this.startAcked();
+    else if (report.type === "ended") this.endSoon(report);
+    else if (report.type === "variables") this.addVariables(report.pairs);
+    else if (report.type === "holds") for (const file of report.files) this.heldFiles.set(...file);
+    else if (report.type === "failed") this.finishLoading({ failure: report.failure });
+    else if (report.type === "captured") this.onCaptured?.(report.values);
+    else if (report.type === "located") this.onLocated?.(report.stacks);
+    else if (report.type === "exiting") this.die(report, () => void this.child.close());
+    else if (report.type === "broke") {
+      this.isRetired = true;
+      const task = this.tasks.get(report.task);
+      if (task) this.stop(task, report.result);
+    } else {
+      this.finishLoading(report);
+      for (const task of this.tasks.values()) this.start(task);
+    }
+  }
+
+  output(number: number | undefined, bytes: Buffer): void {
+    const [only] = number === undefined && this.tasks.size === 1 ? this.tasks.values() : [];
+    const task = number === undefined ? only : this.tasks.get(number);
+    if (task && !(task.ignoresSignal && mayEndEarly(task))) task.job.attempt.log.write(bytes);
+    // Every runner executes the top-level code, but only the first one's output is shown.
+    else if (this.loadResult || this.load.inspects) this.strayOutput.write(bytes);
+  }
+
+  private addVariables(pairs: Pairs<string>): void {
+    this.variables = [...new Map([...this.variables, ...pairs])];
+    for (const { job } of this.tasks.values()) job.attempt.addVariables(pairs);
+  }
+
+  private closed(how: string): void {
+    this.isRetired = true;
+    this.finishLoading({ failure: { message: `as it loaded, ${how}`, stack: "" } });
+    this.flushResults();
+    this.strayOutput.flush();
+    const tasks = this.tasks.values();
+    const started = tasks.filter(({ hasStarted }) => hasStarted).length;
+    const { loadResult: outcome, death = { task: undefined, why: how } } = this;
+    for (const task of tasks) {
+      if (!this.death && this.child.session.isExiting) this.end(task, task.stopResult ?? lost);
+      else if (outcome && "failure" in outcome)
+        this.end(task, resultAfterFailedLoad(task, this.load.file, outcome.failure));
+      else this.end(task, resultAfterDeath(task, death, started));
+    }
+  }
+
+  /** Ends a task one turn of the event loop later, so that output which bypassed `console` arrives first. */
+  private endSoon(ended: EndedReport): void {
+    if (this.newResults.push(ended) > 1) return;
+    setImmediate(() => {
+      this.dueResults = this.dueResults.concat(this.newResults.splice(0));
+      setImmediate(() => this.endAll(this.dueResults));
+    });
+  }
+
+  private flushResults(): void {
+    this.endAll(this.dueResults);
+    this.endAll(this.newResults);
+  }
+
+  private endAll(results: EndedReport[]): void {
+    for (const ended of results.splice(0)) {
+      const task = this.tasks.get(ended.task);
+      if (task) this.end(task, resultAfterEnd(task, ended, task.overlaps !== this.overlaps));
+    }
+  }
+
+  private start(task: RunnerTask): void {
+    const { child } = this;
+    const { graph, node, partition, bounds, vars, number: attempt, taskId, idempotencyKey, item } = task.job.attempt;
+    const { output } = task.job;
+    const upstreams = output === undefined ? task.job.attempt.inputs.upstreams : [];
+    const inputs = sortUpstreams(upstreams).flatMap((each) =>
+      each.output ? [[each.node, child.share(each.output)] as const] : [],
+    );
+    const parts = task.job.attempt.parts.length > 0 ? task.job.attempt.parts : undefined;
+    const call = { graph, node, partition, bounds, vars, parts, attempt, taskId, idempotencyKey, inputs, item, output };
+    task.batch = child.send({ type: "start", task: task.number, call });
+    this.unacked.push(task);
+    // The task's timeout has not started yet, so only this timer ends the wait for a process that spins.
+    const waitMs = task.job.timeout?.ms ?? (this.tasks.size === 1 ? idleAnswerMs : undefined);
+    if (waitMs === undefined) return;
+    const check = (): void => void (task.hasStarted || this.dieStuck());
+    task.cancelTimer = systemClock.after(waitMs + graceMs, () => setImmediate(check));
+  }
+
+  /** Starts the timeouts of the tasks that the runner has just acknowledged. */
+  private startAcked(): void {
+    const waiting = this.unacked.findIndex(({ batch = 0 }) => batch > this.child.batchesAcked);
+    for (const task of this.unacked.splice(0, waiting === -1 ? Infinity : waiting)) {
+      const { timeout } = task.job;
+      task.hasStarted = true;
+      if (task.stopResult) continue;
+      task.cancelTimer?.();
+      if (!timeout) continue;
+      const stop = (): void => this.stop(task, transient(`timed out after ${timeout.text}`), timeout.text);
+      task.cancelTimer = systemClock.after(timeout.ms, stop);
+    }
+  }
+
+  private stop(task: RunnerTask, stopResult: AttemptResult, timeout?: string): void {
+    const wasStopping = task.stopResult !== undefined;
+    if (!wasStopping || stopResult === lost) [task.stopResult, task.timedOut] = [stopResult, timeout !== undefined];
+    if (task.batch === undefined) this.end(task, stopResult);
+    else if (!wasStopping) this.expectAnswer(task, this.child.send({ type: "abort", task: task.number, timeout }));
+  }
+
+  /** Checks repeatedly that the runner answers, until a task that was told to stop has ended. */
+  private expectAnswer(task: RunnerTask, batch: number): void {
+    task.cancelTimer?.();
+    const check = (): void => {
+      this.flushResults();
+      if (!this.tasks.get(task.number)) return;
+      if (this.child.batchesAcked < batch) {
+        this.dieStuck();
+        return;
+      }
+      if (!task.ignoresSignal)
+        task.job.attempt.log.write(
+          "[freshet: the function ignores its signal, so its process is ended once no other task needs it]\n",
+        );
+      task.ignoresSignal = this.isRetired = true;
+      if (this.reap()) return;
+      if (mayEndEarly(task)) task.resolve(task.stopResult as AttemptResult);
+      this.expectAnswer(task, this.child.send({ type: "abandon", task: task.number }));
+    };
+    // `setImmediate` lets an answer that is already in the pipe be read first.
+    task.cancelTimer = systemClock.after(graceMs, () => setImmediate(check));
+  }
+
+  private end(task: RunnerTask, result: AttemptResult | Interrupted): void {
+    task.cancelTimer?.();
+    this.tasks.take(task.number);
+    task.resolve(result);
+    if (this.tasks.size === 0) this.onIdle?.();
+    else if (this.isRetired) this.reap();
+  }
+
+  /** Kills the process and returns true, if all of its remaining tasks ignore their signals. */
+  private reap(): boolean {
+    for (const { ignoresSignal } of this.tasks.values()) if (!ignoresSignal) return false;
+    this.die({ task: undefined, why: "its process was ended" });
+    return true;
+  }
+
+  private dieStuck(): void {
+    this.die({ task: undefined, why: "its process stopped answering", isStuck: true });
+  }
+
+  private die(death: RunnerDeath, end = (): void => this.child.kill()): void {
+    this.isRetired = true;
+    if (this.death) return;
+    this.death = death;
+    end();
+  }
+}

@@ -1,0 +1,91 @@
+// Decides the result of a task in a runner: its own result, the blame for the runner's death, or another try.
+
+import type { Duration } from "../../core/graph/operators.js";
+import type { Cancel } from "../../core/platform.js";
+import type { Attempt, AttemptResult } from "../../core/runs/task.js";
+import { clauses } from "../../util/text.js";
+import { transient } from "../output.js";
+import type { EndedReport, LoadFailure } from "./protocol.js";
+
+export interface RunnerJob {
+  readonly attempt: Attempt;
+  readonly timeout: Duration | undefined;
+  /** An operator's output to validate with the node's schema. */
+  readonly output: string | undefined;
+}
+
+/** The result of a task whose runner ended first. `isSuspect` means that the task may have been the cause. */
+export interface Interrupted {
+  readonly kind: "displaced";
+  readonly why: string;
+  readonly isSuspect: boolean;
+  readonly hadStarted: boolean;
+}
+
+export interface RunnerTask {
+  readonly number: number;
+  readonly job: RunnerJob;
+  readonly resolve: (result: AttemptResult | Interrupted) => void;
+  /** The batch that starts the task. */
+  batch: number | undefined;
+  hasStarted: boolean;
+  /** The runner's count of overlaps before this task arrived. */
+  readonly overlaps: number;
+  /** The task was stopped by its timeout. */
+  timedOut: boolean;
+  cancelTimer: Cancel | undefined;
+  /** The result that the task gets, once it has been told to stop. */
+  stopResult: AttemptResult | undefined;
+  ignoresSignal: boolean;
+}
+
+export interface RunnerDeath {
+  /** The task that caused the death, if known. */
+  readonly task: number | undefined;
+  readonly why: string;
+  readonly isStuck?: true;
+}
+
+export const lost = { kind: "lost" } as const;
+
+/** Returns the result of a task that ended. One that timed out while others kept the process busy runs again. */
+export function resultAfterEnd(
+  task: RunnerTask,
+  { result, busyMs }: EndedReport,
+  overlapped: boolean,
+): AttemptResult | Interrupted {
+  const { stopResult: fate, timedOut: isLate, job } = task;
+  if (!fate || !isLate || task.ignoresSignal || !overlapped) return fate ?? result;
+  if (busyMs === undefined) return result;
+  if (busyMs < (job.timeout?.ms ?? 0) / 2) return fate;
+  return { kind: "displaced", why: "it timed out in a busy process", isSuspect: true, hadStarted: true };
+}
+
+export function resultAfterFailedLoad(
+  task: RunnerTask,
+  file: string,
+  { message, hint, stack, isFinal }: LoadFailure,
+): AttemptResult {
+  if (task.stopResult === lost) return lost;
+  const error = [`${file} did not load: ${clauses(message, hint)}`, stack].filter(Boolean).join("\n");
+  return { kind: "failed", error, cause: isFinal ? "final" : "transient" };
+}
+
+/** Returns the result of a task whose runner died. `started` counts the tasks that the runner had begun. */
+export function resultAfterDeath(task: RunnerTask, death: RunnerDeath, started: number): AttemptResult | Interrupted {
+  const { why } = death;
+  if (task.stopResult === lost) return lost;
+  if (death.task === task.number) return task.stopResult ?? transient(why);
+  if (task.stopResult && (task.ignoresSignal || !death.isStuck || started === 1)) return task.stopResult;
+  return {
+    kind: "displaced",
+    why,
+    isSuspect: task.hasStarted && death.task === undefined,
+    hadStarted: task.hasStarted,
+  };
+}
+
+/** Returns true if a task may end before its runner does. One that will run again may not: attempts would overlap. */
+export function mayEndEarly({ stopResult: fate, job: { attempt } }: RunnerTask): boolean {
+  return fate === lost ? attempt.signal.reason === "cancelled" : attempt.isLast;
+}

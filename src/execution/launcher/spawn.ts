@@ -1,0 +1,30 @@
+import type { Environment } from "../../core/platform.js";
+import type { Exit, Launch, Stream } from "./protocol.js";
+
+export interface SpawnEvents {
+  /** Receives output. The bytes are valid only during the call. */
+  data(stream: Stream, bytes: Uint8Array): void;
+  exited(exit: Exit): void;
+  /** Called after `exited`, once no process holds the program's stdout or stderr. */
+  drained(): void;
+}
+
+export interface Output {
+  pause(): unknown;
+  resume(): unknown;
+  /** Stops waiting for the processes that still hold the output. */
+  destroy(): unknown;
+}
+
+export interface Spawned {
+  /** Also the id of the program's session and process group. */
+  readonly pid: number | undefined;
+  /** Returns the outputs that are still open. */
+  outputs(): readonly Output[];
+}
+
+/** Starts a program in a session of its own. On failure it throws, or reports an `unstarted` exit. */
+export type Spawn = (launch: Launch, events: SpawnEvents) => Spawned;
+
+/** Returns a `Spawn` whose programs inherit `env`. */
+export type Spawner = (env: Environment) => Spawn;

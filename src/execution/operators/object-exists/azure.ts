@@ -1,0 +1,96 @@
+// Checks `az://` objects. Credentials come from the variables of the az command and swale, or else from Entra ID.
+import {
+  BlobServiceClient,
+  RestError,
+  type StoragePipelineOptions,
+  StorageSharedKeyCredential,
+} from "@azure/storage-blob";
+import type { Environment } from "../../../core/platform.js";
+import { messageOf, TaskError } from "../../../util/errors.js";
+import { shorten } from "../../../util/text.js";
+import { ProxyingAgent } from "../../network/node-agent.js";
+import { splitUrl } from "./bucket-url.js";
+import { type CloudClient, isFolderMarker } from "./client.js";
+import { CheckError, CredentialsError } from "./errors.js";
+
+/** A check holds a slot, so the client's own retries are few and quick. */
+const retryOptions = { maxTries: 3, retryDelayInMs: 200 };
+
+/** Stops the client from parsing the proxy variables, some of which it refuses. The agent overrides this. */
+const unusedProxy = { host: "http://127.0.0.1", port: 0 };
+
+function fromConnectionString(text: string, options: StoragePipelineOptions): BlobServiceClient {
+  try {
+    return BlobServiceClient.fromConnectionString(text.trim(), options);
+  } catch (error) {
+    throw new TaskError(
+      `AZURE_STORAGE_CONNECTION_STRING is unusable (${messageOf(error)}); copy it from "az storage account show-connection-string"`,
+    );
+  }
+}
+
+async function connect(env: Environment, agent: ProxyingAgent): Promise<BlobServiceClient> {
+  const transport = { agent, proxyOptions: unusedProxy };
+  const options = { ...transport, retryOptions };
+  const setting = (...names: string[]): string | undefined =>
+    names.map((name) => env[`AZURE_STORAGE_${name}`]).find(Boolean);
+  const [whole, account] = [setting("CONNECTION_STRING"), setting("ACCOUNT", "ACCOUNT_NAME")];
+  if (whole) return fromConnectionString(whole, options);
+  if (!account)
+    throw new TaskError("az:// needs an account; set AZURE_STORAGE_ACCOUNT, or AZURE_STORAGE_CONNECTION_STRING");
+  if (!/^[a-z0-9]+$/i.test(account))
+    throw new TaskError("AZURE_STORAGE_ACCOUNT must be the account's name alone, in letters and digits");
+  const endpoint = setting("SERVICE_ENDPOINT", "ENDPOINT") ?? `https://${account}.blob.core.windows.net`;
+  if (!/^https?:\/\//.test(endpoint) || !URL.canParse(endpoint))
+    throw new TaskError(
+      `${endpoint} is not an address of Blob Storage; write https://host, or http://host:port/account`,
+    );
+
+  const [key, signature] = [setting("KEY", "ACCOUNT_KEY", "ACCESS_KEY"), setting("SAS_TOKEN", "SAS_KEY")];
+  if (key) return new BlobServiceClient(endpoint, new StorageSharedKeyCredential(account, key), options);
+  if (signature) return new BlobServiceClient(`${endpoint}?${signature.replace(/^\?/, "")}`, undefined, options);
+  const { entraCredential } = await import("./entra.js");
+  return new BlobServiceClient(endpoint, entraCredential(transport), options);
+}
+
+function explain(error: unknown): CheckError {
+  if (!(error instanceof RestError) || error.statusCode === undefined) {
+    if (!/Authentication|CredentialUnavailable/.test((error as Error).name))
+      return new CheckError(messageOf(error), undefined, error);
+    const reason = shorten(messageOf(error).replace(/\s+/g, " "), 400);
+    const hint = 'set AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN, or run "az login"';
+    return new CredentialsError(`no Azure credentials (${reason}); ${hint}`, undefined, error);
+  }
+  // The response to a HEAD request has no body with details.
+  const { statusCode: status, response } = error;
+  const code = response?.headers.get("x-ms-error-code");
+  const isDenied = status === 401 || status === 403;
+  const hint = isDenied ? "; check the credentials, and that they may read blobs (Storage Blob Data Reader)" : "";
+  return new CheckError(`status ${status}${code ? ` (${code})` : ""}${hint}`, status, error);
+}
+
+export function azureClient(env: Environment): CloudClient {
+  const agent = new ProxyingAgent(env);
+  let client: Promise<BlobServiceClient> | undefined;
+  return {
+    async check(url, abortSignal) {
+      const [container, path] = splitUrl(url, "container", "path");
+      client ??= connect(env, agent);
+      const blob = (await client).getContainerClient(container).getBlobClient(path);
+      try {
+        const { lastModified, contentLength, contentType, etag, metadata, copyStatus } = await blob.getProperties({
+          abortSignal,
+        });
+        const isFolder =
+          isFolderMarker(path, contentLength, contentType) || metadata?.hdi_isfolder?.toLowerCase() === "true";
+        // The target of a copy exists from the start, and remains as an empty blob if the copy fails.
+        if (isFolder || (copyStatus ?? "success") !== "success") return undefined;
+        return { modifiedMs: lastModified?.getTime() ?? 0, size: contentLength ?? 0, tag: etag };
+      } catch (error) {
+        if (error instanceof RestError && error.statusCode === 404) return undefined;
+        throw explain(error);
+      }
+    },
+    close: () => agent.destroy(),
+  };
+}

@@ -1,0 +1,54 @@
+// Checks `s3://` objects. The client finds credentials, region and endpoint as every AWS tool does.
+import { HeadObjectCommand, S3Client, type S3ClientConfig, S3ServiceException } from "@aws-sdk/client-s3";
+import type { Environment } from "../../../core/platform.js";
+import { messageOf } from "../../../util/errors.js";
+import { ProxyingAgent } from "../../network/node-agent.js";
+import { splitUrl } from "./bucket-url.js";
+import { type CloudClient, isFolderMarker } from "./client.js";
+import { CheckError, CredentialsError } from "./errors.js";
+
+async function connect(env: Environment, agent: ProxyingAgent): Promise<S3Client> {
+  // The client is built into the package, so its warning about later releases does not concern the user.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+  // AWS_ENDPOINT and AWS_DEFAULT_REGION are what swale and the AWS command read.
+  const named = env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || env.AWS_ENDPOINT;
+  const { config } = new S3Client({});
+  const endpoint = named || (await config.serviceConfiguredEndpoint?.());
+  const region = env.AWS_REGION || env.AWS_DEFAULT_REGION || (await config.region().catch(() => "us-east-1"));
+  const requestHandler = { httpAgent: agent, httpsAgent: agent };
+  const settings: S3ClientConfig = { region, followRegionRedirects: true, requestHandler };
+  // Servers other than Amazon's seldom have a host name for each bucket.
+  return new S3Client(endpoint ? { ...settings, endpoint, forcePathStyle: true } : settings);
+}
+
+function explain(error: unknown): CheckError {
+  // The response to a HEAD request has no body with details.
+  const status = (error as Partial<S3ServiceException>).$metadata?.httpStatusCode;
+  if (error instanceof S3ServiceException) {
+    const hint = status === 403 ? "; check the credentials, and that they allow s3:GetObject and s3:ListBucket" : "";
+    return new CheckError(`status ${status}${hint}`, status, error);
+  }
+  if ((error as Error).name !== "CredentialsProviderError") return new CheckError(messageOf(error), status, error);
+  const message = "no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE";
+  return new CredentialsError(message, status, error);
+}
+
+export function s3Client(env: Environment): CloudClient {
+  const agent = new ProxyingAgent(env);
+  let client: Promise<S3Client> | undefined;
+  return {
+    async check(url, abortSignal) {
+      const [Bucket, Key] = splitUrl(url, "bucket", "key");
+      client ??= connect(env, agent);
+      try {
+        const head = await (await client).send(new HeadObjectCommand({ Bucket, Key }), { abortSignal });
+        if (isFolderMarker(Key, head.ContentLength, head.ContentType)) return undefined;
+        return { modifiedMs: head.LastModified?.getTime() ?? 0, size: head.ContentLength ?? 0, tag: head.ETag };
+      } catch (error) {
+        if (error instanceof S3ServiceException && error.$metadata.httpStatusCode === 404) return undefined;
+        throw explain(error);
+      }
+    },
+    close: () => agent.destroy(),
+  };
+}

@@ -1,0 +1,103 @@
+// The `object_exists` operator. Each call checks once. Between checks the task waits, and holds no slot.
+
+import type { ObjectExistsParams } from "../../../core/graph/operators.js";
+import type { Clock, Environment, ObjectMetadata } from "../../../core/platform.js";
+import type { Attempt, AttemptResult } from "../../../core/runs/task.js";
+import { hashMetadata } from "../../../core/staleness/traced-files.js";
+import { errorCode, messageOf, TaskError } from "../../../util/errors.js";
+import { jsonObject, jsonOf } from "../../../util/json/text.js";
+import { formatTime } from "../../../util/time/duration.js";
+import { withDeadline } from "../../deadline.js";
+import { transient } from "../../output.js";
+import type { CheckObject, CloudClient } from "./client.js";
+import { isTemporary, taskErrorIn } from "./errors.js";
+import { checkFile } from "./file.js";
+
+const checkLimitMs = 60_000;
+/** The time limit of a check that a person waits for, and how long a silent bucket is then skipped. */
+const [recheckLimitMs, unreachableMs] = [10_000, 30_000];
+/** Keeps an interval of `0s` from spinning. */
+const shortestIntervalMs = 50;
+
+/** Each cloud's client is loaded by the first check that needs it. */
+const clouds: Readonly<Record<string, (env: Environment) => Promise<CloudClient>>> = {
+  "s3:": async (env) => (await import("./s3.js")).s3Client(env),
+  "gs:": async (env) => (await import("./gcs.js")).gcsClient(env),
+  "az:": async (env) => (await import("./azure.js")).azureClient(env),
+};
+
+export class ObjectSensor {
+  private readonly clients = new Map<string, Promise<CloudClient>>();
+  /** When a check of each bucket last failed. */
+  private readonly failedAtMs = new Map<string, number>();
+  /** The protocols of the object stores that have answered a check. */
+  private readonly answered = new Set<string>();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly env: Environment,
+  ) {}
+
+  async run(attempt: Attempt<ObjectExistsParams>): Promise<AttemptResult> {
+    const { url, interval, timeout } = attempt.params;
+    if (!URL.canParse(url)) throw new TaskError(`${url} is not a URL; write file:///absolute/path or s3://bucket/key`);
+    const parsed = new URL(url);
+    const check = await this.checkerFor(parsed);
+    const isOutOfTime = (): boolean => this.clock.now() - attempt.firstStartedAtMs >= timeout.ms;
+    const againMs = Math.max(interval.ms, shortestIntervalMs);
+    const afterOutage = (why: string): AttemptResult =>
+      isOutOfTime()
+        ? transient(`cannot look at ${url}: ${why}`)
+        : { kind: "not_yet", againMs, reason: `${url} to appear (the last look failed: ${why})` };
+    let found: ObjectMetadata | undefined | "timeout";
+    try {
+      found = await withDeadline(this.clock, checkLimitMs, attempt.signal, (signal) => check(parsed, signal));
+    } catch (error) {
+      const unusable = taskErrorIn(error);
+      if (unusable) throw unusable;
+      const why = messageOf(error) || (errorCode((error as Error).cause) ?? "no answer");
+      if (isTemporary(error, this.answered.has(parsed.protocol))) return afterOutage(why);
+      return transient(`cannot look at ${url}: ${why}`);
+    }
+    if (found === "timeout") return afterOutage(`no answer in ${checkLimitMs / 1000} s`);
+    this.answered.add(parsed.protocol);
+    if (found) {
+      const output = jsonObject([
+        ["last_modified", jsonOf(formatTime(found.modifiedMs))],
+        ["size", jsonOf(found.size)],
+        ["url", jsonOf(url)],
+      ]);
+      return { kind: "succeeded", output, trace: { accesses: [], objects: { [url]: hashMetadata(found) } } };
+    }
+    if (isOutOfTime()) throw new TaskError(`${url} did not appear within ${timeout.text}`);
+    return { kind: "not_yet", againMs, reason: `${url} to appear` };
+  }
+
+  /** Returns the current metadata of an object that a task found, or undefined if it is gone or unreachable. */
+  async recheck(url: string): Promise<ObjectMetadata | undefined> {
+    const parsed = new URL(url);
+    const bucket = parsed.protocol + parsed.host;
+    if (this.clock.now() - (this.failedAtMs.get(bucket) ?? -Infinity) < unreachableMs) return undefined;
+    const check = async (signal: AbortSignal) => (await this.checkerFor(parsed))(parsed, signal);
+    const found = await withDeadline(this.clock, recheckLimitMs, new AbortController().signal, check).catch(
+      // One forbidden object does not mean that the bucket is unreachable.
+      (error) =>
+        parsed.protocol === "file:" || /status 4\d\d/.test(messageOf(error)) ? undefined : ("timeout" as const),
+    );
+    if (found !== "timeout") return found;
+    this.failedAtMs.set(bucket, this.clock.now());
+    return undefined;
+  }
+
+  async close(): Promise<void> {
+    for (const client of this.clients.values()) (await client).close();
+  }
+
+  private async checkerFor({ protocol }: URL): Promise<CheckObject> {
+    if (protocol === "file:") return checkFile;
+    const client = this.clients.get(protocol) ?? clouds[protocol]?.(this.env);
+    if (!client) throw new TaskError(`object_exists takes file://, s3://, gs:// and az:// URLs, not ${protocol}//`);
+    this.clients.set(protocol, client);
+    return (await client).check;
+  }
+}

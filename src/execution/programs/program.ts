@@ -1,0 +1,223 @@
+// Runs a program under the launcher and interprets its exit, for the `shell` and `subprocess` operators.
+
+import { createReadStream, mkdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import type { ShellParams, SubprocessParams } from "../../core/graph/operators.js";
+import { partitionKeyOf } from "../../core/partitions/partition-keys.js";
+import type { Clock } from "../../core/platform.js";
+import { safePartition } from "../../core/runs/ids.js";
+import { type Attempt, type AttemptResult, withTrace } from "../../core/runs/task.js";
+import { pathKind } from "../../platform/folders.js";
+import { errorCode, isOutOfDescriptors, messageOf, outOfDescriptors, TaskError, UserError } from "../../util/errors.js";
+import { jsonNull } from "../../util/json/text.js";
+import { quote } from "../../util/text.js";
+import type { Launcher } from "../launcher/launcher.js";
+import type { Exit, Launch } from "../launcher/protocol.js";
+import type { LauncherSession } from "../launcher/session.js";
+import { OutputBuffer, parseOutput, permanent, tooLarge, transient } from "../output.js";
+import { inputsFileFor } from "./inputs-files.js";
+import { shebangProblem, unstartedProgramIn } from "./shebang.js";
+import { StdoutTail, withCause } from "./stdout-tail.js";
+
+export type ProgramAttempt = Attempt<ShellParams | SubprocessParams>;
+
+export interface ProgramServices {
+  readonly launcher: Launcher;
+  readonly clock: Clock;
+  /** The store's location, for `FRESHET_STORE`. */
+  readonly store: string;
+}
+
+export interface Program extends Pick<Launch, "program" | "argv"> {
+  /** The text before and after the inputs. */
+  readonly stdin?: readonly [start: string, end: string] | undefined;
+  /** Added to the `FRESHET_` variables. */
+  readonly env: Launch["env"];
+  /** The program gets its inputs in the file that `FRESHET_INPUTS_FILE` names. */
+  readonly takesInputsFile?: boolean | undefined;
+  /** The real command, for tracing, where `argv` hides it. */
+  readonly plainArgv?: Launch["argv"];
+  /** The program is freshet's own command. */
+  readonly isOwn?: boolean | undefined;
+}
+
+/** `EX_TEMPFAIL` of sysexits.h. */
+const temporaryFailure = 75;
+const shellCannotStart = [126, 127];
+/** The capacity of a pipe. */
+const fedFromCharacters = 64 * 1024;
+let filesNamed = 0;
+let tracingModule: Promise<typeof import("./tracing.js")> | undefined;
+
+function whyUnstarted(
+  { code, message }: { code: string | undefined; message: string },
+  launch: Launch,
+  { mask }: Attempt,
+  path: string | undefined,
+): AttemptResult {
+  const { program, cwd } = launch;
+  const cannot = (reason: string): string => `cannot start ${quote(mask(program))}: ${reason}`;
+  if (isOutOfDescriptors(code)) return transient(cannot(outOfDescriptors));
+  if (["EAGAIN", "ENOMEM", "ENOSPC"].includes(code ?? "")) {
+    const shortage = `the machine is short of processes, memory or temporary space (${code})`;
+    return transient(cannot(`${shortage}; raise its limits, or lower --concurrency`));
+  }
+  if (code === "E2BIG") {
+    return permanent(
+      cannot("its arguments or variables are too long; read large inputs from stdin or $FRESHET_INPUTS_FILE"),
+    );
+  }
+  if (pathKind(cwd) !== "folder")
+    return permanent(`its working folder ${quote(mask(cwd))} does not exist; create it first, or change "cwd"`);
+  if (code === "EACCES") return permanent(cannot("permission denied; make it executable with chmod +x"));
+  const shebang = shebangProblem(program, cwd, path);
+  if (shebang) return permanent(cannot(shebang));
+  if (code === "ENOEXEC") return permanent(cannot("it is not a program; start a script with a line such as #!/bin/sh"));
+  if (code !== "ENOENT") return permanent(cannot(message));
+  if (program.includes("/"))
+    return permanent(cannot(`there is no such file from ${quote(mask(cwd))}, or its #! line names none`));
+  return permanent(
+    cannot(`it is not on PATH${/\s/.test(program) ? '; each argument is an item of its own in "argv"' : ""}`),
+  );
+}
+
+function failureOf(
+  exit: Exit,
+  launch: Launch,
+  attempt: ProgramAttempt,
+  stdout: OutputBuffer,
+  path: string | undefined,
+): AttemptResult | undefined {
+  const explained = (problem: string): string => withCause(problem, attempt, new StdoutTail(stdout));
+  if ("unstarted" in exit) return whyUnstarted(exit.unstarted, launch, attempt, path);
+  if ("signal" in exit) return permanent(explained(`killed by ${exit.signal}`));
+  if (exit.status === 0) return undefined;
+  if (exit.status === attempt.params.skipOn) {
+    const lastLine = attempt.log.tail().split("\n").at(-1);
+    return { kind: "succeeded", output: jsonNull, skips: lastLine || `exit status ${exit.status}` };
+  }
+  const inner = shellCannotStart.includes(exit.status) && unstartedProgramIn(attempt.log.tail());
+  const shebang = inner && shebangProblem(inner, launch.cwd, launch.env.PATH ?? path);
+  if (shebang) return permanent(`exit status ${exit.status}: cannot start ${quote(inner)}: ${shebang}`);
+  return (exit.status === temporaryFailure ? transient : permanent)(explained(`exit status ${exit.status}`));
+}
+
+/** Runs the program. Returns undefined after a clean exit, and otherwise the attempt's result. */
+async function supervise(
+  session: LauncherSession,
+  launch: Launch,
+  attempt: ProgramAttempt,
+  { clock, launcher }: ProgramServices,
+  stdout: OutputBuffer,
+): Promise<AttemptResult | undefined> {
+  const { signal, log, params } = attempt;
+  if (signal.aborted) return { kind: "lost" };
+  if ([...launch.argv, ...Object.values(launch.env)].some((text) => text.includes("\0"))) {
+    throw new TaskError("a parameter holds a NUL character, which no program can be given");
+  }
+  if (launch.program === "") throw new TaskError('the first item of "argv" is empty; it names the program');
+  const { exit, stop, holdUntil } = session.launch(launch, (stream, bytes) => {
+    if (stream === "stderr") {
+      log.write(bytes);
+      const backlog = log.backlog();
+      if (backlog) holdUntil(backlog);
+    } else if (!stdout.overflows) {
+      stdout.add(bytes);
+      if (stdout.overflows) stop();
+    }
+  });
+  let timedOut = false;
+  const cancelTimeout =
+    params.timeout &&
+    clock.after(params.timeout.ms, () => {
+      timedOut = true;
+      stop();
+    });
+  signal.addEventListener("abort", stop);
+  const ended = await exit;
+  signal.removeEventListener("abort", stop);
+  cancelTimeout?.();
+  if (stdout.overflows) return tooLarge("its output");
+  if (timedOut) return transient(withCause(`timed out after ${params.timeout?.text}`, attempt, new StdoutTail(stdout)));
+  return ended === "lost" ? { kind: "lost" } : failureOf(ended, launch, attempt, stdout, launcher.env.PATH);
+}
+
+async function readOutputFile(path: string, attempt: Attempt): Promise<AttemptResult> {
+  const output = new OutputBuffer();
+  try {
+    await output.addAll(createReadStream(path));
+  } catch (error) {
+    if (isOutOfDescriptors(error)) throw new UserError(`cannot read a task's output: ${outOfDescriptors}`);
+    if (errorCode(error) !== "ENOENT") return permanent(`cannot read $FRESHET_OUTPUT: ${messageOf(error)}`);
+  }
+  return parseOutput(output, attempt, "$FRESHET_OUTPUT", "write one JSON value there, or nothing");
+}
+
+function temporaryFile(folder: string | undefined, purpose: string): string {
+  if (!folder)
+    throw new UserError(`there is nowhere to keep a task's ${purpose}; set TMPDIR to a folder that can be written`);
+  // A cleaner of temporary files may have removed the folder during a long wait.
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  return join(folder, `${purpose}-${filesNamed++}.json`);
+}
+
+export async function runProgram(
+  program: Program,
+  attempt: ProgramAttempt,
+  services: ProgramServices,
+): Promise<AttemptResult> {
+  // The shell parser is large, so it loads only for programs, and while the launcher starts.
+  tracingModule ??= import("./tracing.js");
+  const [{ Tracing }, { session, folder }] = [await tracingModule, await services.launcher.session()];
+  const { takesInputsFile, stdin, env, isOwn = false, plainArgv = program.argv, ...command } = program;
+  const outputFile = attempt.params.stdout === "log" ? temporaryFile(folder, "output") : undefined;
+  const reports = folder
+    ? { trace: temporaryFile(folder, "trace"), depfile: temporaryFile(folder, "depfile") }
+    : undefined;
+  // Stream large inputs to a member, so that they cost nothing if it never reads its stdin.
+  const isFed = stdin && folder && attempt.item !== undefined && attempt.inputs.json.length > fedFromCharacters;
+  const inputsFile = takesInputsFile || isFed ? inputsFileFor(attempt, temporaryFile(folder, "inputs")) : undefined;
+  const key = partitionKeyOf(attempt.partition);
+  const launch: Launch = {
+    ...command,
+    stdin: stdin && (inputsFile ? stdin[0] : stdin.join(attempt.inputs.json)),
+    stdinRest: stdin && inputsFile && { file: inputsFile.path, end: stdin[1] },
+    cwd: attempt.cwd,
+    mergesOutput: outputFile !== undefined,
+    env: {
+      PWD: attempt.cwd,
+      FRESHET_GRAPH: attempt.graph,
+      FRESHET_PARTITION: safePartition(attempt.partition),
+      ...(key && { FRESHET_PARTITION_BY: key }),
+      FRESHET_NODE: attempt.node,
+      FRESHET_ATTEMPT: String(attempt.number),
+      FRESHET_TASK_ID: attempt.taskId,
+      FRESHET_IDEMPOTENCY_KEY: attempt.idempotencyKey,
+      FRESHET_STORE: services.store,
+      ...(takesInputsFile && inputsFile && { FRESHET_INPUTS_FILE: inputsFile.path }),
+      ...(outputFile && { FRESHET_OUTPUT: outputFile }),
+      ...env,
+    },
+  };
+  try {
+    const [stdout, tracing] = [
+      new OutputBuffer(),
+      new Tracing({ ...launch, argv: plainArgv }, services.launcher.env, reports, isOwn),
+    ];
+    const traced = { ...launch, env: { ...launch.env, ...tracing.variables } };
+    const failure = await supervise(session, traced, attempt, services, stdout);
+    // Files in the launcher's folder are private to this task, so they are not traced.
+    const { accesses, ...rest } = tracing.finish();
+    const trace = { accesses: accesses.filter(({ path }) => !folder || !path.startsWith(folder)), ...rest };
+    const advice = 'print messages to stderr, or set stdout = "log" in [node.params]';
+    const printed = new StdoutTail(stdout);
+    const result =
+      failure ??
+      (outputFile ? await readOutputFile(outputFile, attempt) : parseOutput(stdout, attempt, "stdout", advice));
+    if (result.kind === "failed") printed.addToLog(attempt);
+    return withTrace(result, trace);
+  } finally {
+    inputsFile?.release();
+    if (outputFile) rmSync(outputFile, { force: true, recursive: true });
+  }
+}

@@ -1,0 +1,98 @@
+// The workspace: the folders that this machine gives to the tasks of published graphs.
+import { existsSync } from "node:fs";
+import { hostname } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { type Graph, type Node, usesGraphDir } from "../../core/graph/graph.js";
+import type { Directories } from "../../core/records/records.js";
+import { sha256 } from "../../core/runs/ids.js";
+import type { Execute } from "../../core/runs/task.js";
+import type { AppContext } from "../../features/context.js";
+import { makeFolder, ownerOnly } from "../../platform/folders.js";
+import { cacheFolder, canEnter, canWriteIn, stateFolder } from "../../platform/user-folders.js";
+import { messageOf, TaskError, UserError } from "../../util/errors.js";
+import { quote } from "../../util/text.js";
+import { ShippedCopies } from "./shipped-copies.js";
+
+/** The working folder on a fleet's machine that lacks the folder where a graph was published. */
+const defaultWorkDir = "freshet-work";
+
+function makeWorkFolder(folder: string, mode?: number): string {
+  try {
+    makeFolder(folder, mode);
+    if (!canEnter(folder)) throw new Error("it is a file, or is closed to this user");
+    return folder;
+  } catch (error) {
+    throw new UserError(
+      `cannot make the folder ${folder} (${messageOf(error)}); give a --work-dir that can be written`,
+    );
+  }
+}
+
+const describeMissing = (folder: string): string =>
+  `it was published from ${folder}, which ${existsSync(folder) ? "this user cannot enter" : "does not exist now"}`;
+const advice =
+  'publish it again from a folder that stays, or ship what it needs with "files" and read that in graph.dir';
+
+export class Workspace {
+  readonly copies: ShippedCopies;
+  private readonly isFleet: boolean;
+  private readonly workDir: string | undefined;
+  /** The folder that each graph's latest task lacked. */
+  private readonly missed = new Map<string, string>();
+
+  constructor(
+    private readonly app: AppContext,
+    workDir: string | undefined,
+  ) {
+    const { records, platform } = app;
+    this.isFleet = records.store.queue !== undefined;
+    this.workDir = workDir === undefined ? undefined : makeWorkFolder(resolve(workDir));
+    // The name cannot collide with a graph's folder, since no graph's name starts with a dot.
+    const cache = (): string => (this.workDir ? join(this.workDir, ".freshet-cache") : cacheFolder(platform.env));
+    const root = this.isFleet ? join(cache(), sha256(records.location).slice(0, 12)) : records.location;
+    this.copies = new ShippedCopies(join(root, "files"), (hash) => records.definitions.files(hash));
+  }
+
+  readonly localize = async (graph: Graph, node: Node, published: Directories): Promise<Directories> => {
+    const dir = graph.shipped ? await this.copies.unpack(graph.shipped.hash) : published.dir;
+    const lacksDir = !graph.shipped && !canEnter(dir);
+    if (lacksDir && usesGraphDir(node)) {
+      throw new TaskError(
+        this.isFleet
+          ? `it uses graph.dir, and ${hostname()} has no folder ${dir}; list what it needs in the graph's "files", and publish again`
+          : `it uses graph.dir, but ${describeMissing(dir)}; ${advice}`,
+      );
+    }
+    const lacksWork = this.workDir === undefined && !canEnter(published.work);
+    if (!this.isFleet && (lacksWork || lacksDir)) this.missed.set(graph.name, lacksWork ? published.work : dir);
+    else this.missed.delete(graph.name);
+    const workDir = lacksWork ? makeWorkFolder(this.spareWorkDir(), ownerOnly.folder) : this.workDir;
+    if (workDir === undefined) return { ...published, dir };
+    const work = makeWorkFolder(join(workDir, graph.name));
+    // A command such as `cat *.csv | wc -l` would succeed without its files, and give a wrong result.
+    const needed = lacksWork ? published.needs?.find(([name]) => name === node.name)?.[1] : undefined;
+    if (needed !== undefined && !existsSync(join(work, needed)))
+      throw new TaskError(`it uses ${quote(needed)}, but ${describeMissing(published.work)}; ${advice}`);
+    return { ...published, dir, work, isRelocated: true };
+  };
+
+  /** Adds the missing folder to a task's error, since a function or program reports only the file that it lacked. */
+  withFolderHints(execute: Execute): Execute {
+    return async (attempt) => {
+      const result = await execute(attempt);
+      const folder = this.missed.get(attempt.graph);
+      const usesFiles = ["shell", "subprocess", "function", "object_exists"].includes(attempt.params.operator);
+      if (result.kind !== "failed" || folder === undefined || !usesFiles) return result;
+      const note = `The task ran in ${attempt.cwd}, and ${describeMissing(folder)}. If it needs that folder, ${advice}`;
+      return { ...result, error: `${result.error}\n${note}` };
+    };
+  }
+
+  /** Returns the fallback working folder. It avoids `/`, where a system service starts by default. */
+  private spareWorkDir(): string {
+    if (!this.isFleet) return join(this.app.records.location, "work");
+    const own = resolve(defaultWorkDir);
+    const isUsable = (dirname(own) !== "/" || existsSync(own)) && canWriteIn(own);
+    return isUsable ? own : join(stateFolder(this.app.platform.env), defaultWorkDir);
+  }
+}

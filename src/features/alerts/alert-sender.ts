@@ -1,0 +1,197 @@
+// Sends queued alerts. Each attempt is first claimed by compare-and-set, so two daemons never send one alert at once.
+
+import { alertUrl, type DeliveryRecord } from "../../core/graph/alerts.js";
+import { type Cancel, every } from "../../core/platform.js";
+import { keyPatterns } from "../../core/records/store-keys.js";
+import { noSync } from "../../storage/records/records.js";
+import type { TypedEntry } from "../../storage/records/typed-bucket.js";
+import { UserError } from "../../util/errors.js";
+import { formatTime } from "../../util/time/duration.js";
+import type { JobContext } from "../job-context.js";
+import { tailOf } from "../logs/logs.js";
+import { alertLogLines, alertRequest, type WebhookRequest, type WebhookResult } from "./message.js";
+
+export interface AlertTransport {
+  /** Sends a webhook request. It must finish within `claimMs`. */
+  post(post: WebhookRequest): Promise<WebhookResult>;
+  /** Returns the URL of the web UI. */
+  page(): string | undefined;
+}
+
+type Delivery = TypedEntry<DeliveryRecord>;
+
+/** The queue of one alert of one definition. */
+interface AlertQueue {
+  readonly pending: Map<string, Delivery>;
+  /** The times of the last few attempts. */
+  readonly triedAtMs: number[];
+  heldUntilMs: number;
+  isSending: boolean;
+  cancel: Cancel | undefined;
+}
+
+const [second, minute, hour] = [1000, 60_000, 3_600_000];
+/** The time after which an attempt without a result is repeated. */
+const claimMs = 30 * second;
+/** The most messages per minute. Further alerts are combined into a digest, since Slack accepts one per second. */
+const perMinuteMax = 5;
+const digestMax = 500;
+const giveUpMs = 24 * hour;
+/** How long a finished delivery is kept. Its record prevents the same notice from being sent again. */
+const retentionMs = 7 * 24 * hour;
+
+export class AlertSender {
+  private readonly queues = new Map<string, AlertQueue>();
+
+  constructor(
+    private readonly context: JobContext,
+    private readonly transport: AlertTransport,
+  ) {}
+
+  async start(): Promise<void> {
+    const { records, platform, signal, background } = this.context;
+    const options = { pattern: keyPatterns.deliveries, from: "current", signal } as const;
+    const watch = await records.deliveries.watch(options, (change) => {
+      if (change.op === "put") this.enqueue(change);
+    });
+    background.run(watch.done);
+    const stopSweeping = every(platform.clock, hour, () => background.run(this.sweep()));
+    signal.addEventListener("abort", () => {
+      stopSweeping();
+      for (const { cancel } of this.queues.values()) cancel?.();
+    });
+  }
+
+  /** Reschedules every queue. Call it after the clock jumps, which timers do not notice. */
+  reschedule(): void {
+    for (const queue of this.queues.values()) this.schedule(queue);
+  }
+
+  private enqueue(delivery: Delivery): void {
+    const { definition, alert, state } = delivery.value;
+    const name = `${definition} ${alert}`;
+    const queue = this.queues.get(name) ?? {
+      pending: new Map(),
+      triedAtMs: [],
+      heldUntilMs: 0,
+      isSending: false,
+      cancel: undefined,
+    };
+    if (state !== "pending") queue.pending.delete(delivery.key);
+    else if (delivery.revision > (queue.pending.get(delivery.key)?.revision ?? 0)) {
+      this.queues.set(name, queue);
+      queue.pending.set(delivery.key, delivery);
+      this.schedule(queue);
+    }
+  }
+
+  private schedule(queue: AlertQueue): void {
+    const { platform, signal, background } = this.context;
+    queue.cancel?.();
+    if (queue.isSending || queue.pending.size === 0 || signal.aborted) return;
+    queue.cancel = platform.clock.after(0, () => {
+      const nowMs = platform.clock.now();
+      const tried = queue.triedAtMs.filter((atMs) => atMs <= nowMs);
+      let dueMs = Infinity;
+      for (const { value } of queue.pending.values()) dueMs = Math.min(dueMs, value.at_ms);
+      const freeMs = Math.max((tried.at(-1) ?? 0) + second, (tried.at(-perMinuteMax) ?? 0) + minute, queue.heldUntilMs);
+      if (Math.max(dueMs, freeMs) <= nowMs) background.run(this.send(queue));
+      else if (dueMs < Infinity)
+        queue.cancel = platform.clock.after(Math.max(dueMs, freeMs) - nowMs, () => this.schedule(queue));
+    });
+  }
+
+  private async send(queue: AlertQueue): Promise<void> {
+    const { clock } = this.context.platform;
+    queue.isSending = true;
+    const due = [...queue.pending.values()]
+      .filter(({ value }) => value.at_ms <= clock.now())
+      .sort((a, b) => a.value.notice.at_ms - b.value.notice.at_ms);
+    // Send a small backlog one by one, so that a retry has the same id as before and the receiver can recognize it.
+    const batch = due.slice(0, due.length > perMinuteMax ? digestMax : 1);
+    const taskStates = batch.map((delivery) =>
+      this.write(queue, delivery, { attempts: delivery.value.attempts + 1, at_ms: clock.now() + claimMs }),
+    );
+    const [first, ...others] = (await Promise.all(taskStates)).flatMap((claimed) => claimed ?? []);
+    if (first) {
+      const result = await this.deliver(first, others);
+      queue.triedAtMs.push(clock.now());
+      queue.triedAtMs.splice(0, queue.triedAtMs.length - perMinuteMax);
+      await this.recordResult(queue, [first, ...others], result);
+    }
+    queue.isSending = false;
+    this.schedule(queue);
+  }
+
+  private async deliver({ value: first }: Delivery, others: readonly Delivery[]): Promise<WebhookResult> {
+    const { records, platform } = this.context;
+    try {
+      const alert = (await records.definitions.get(first.definition)).alerts[first.alert];
+      if (!alert) return { kind: "refused", error: "its definition has no such alert" };
+      const log = first.notice.log ? await tailOf(this.context, first.notice.log, alertLogLines) : [];
+      const notices = [first.notice, ...others.map(({ value }) => value.notice)] as const;
+      const content = { notices, log, page: this.transport.page() };
+      return await this.transport.post(alertRequest(alertUrl(alert, platform.env), alert.format, content));
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      return { kind: "again", error: error.message };
+    }
+  }
+
+  private async recordResult(
+    queue: AlertQueue,
+    batch: readonly [Delivery, ...Delivery[]],
+    result: WebhookResult,
+  ): Promise<void> {
+    const { platform, log } = this.context;
+    const nowMs = platform.clock.now();
+    const { notice, alert, attempts } = batch[0].value;
+    const error = result.kind === "sent" ? undefined : result.error;
+    const backOffMs = Math.min(second * 2 ** attempts, 10 * minute);
+    const nextMs = result.kind === "again" ? nowMs + Math.min(Math.max(result.afterMs ?? 0, backOffMs), hour) : 0;
+    if (result.kind === "again" && result.afterMs !== undefined) queue.heldUntilMs = nextMs;
+    const stateOf = ({ value }: Delivery): DeliveryRecord["state"] => {
+      if (result.kind === "sent") return "sent";
+      // Even after days without a daemon, each delivery gets a few attempts.
+      const isOld = nowMs - value.notice.at_ms > giveUpMs && value.attempts >= 10;
+      return result.kind === "refused" || isOld ? "abandoned" : "pending";
+    };
+    await Promise.all(
+      batch.map((delivery) => {
+        const state = stateOf(delivery);
+        return this.write(queue, delivery, { state, error, at_ms: state === "pending" ? nextMs : nowMs });
+      }),
+    );
+    const what = `alert ${alert + 1} of ${notice.graph}, "${notice.title}"${batch.length > 1 ? ` and ${batch.length - 1} more` : ""}`;
+    const fields = { graph: notice.graph, alert: alert + 1, notices: batch.length, attempts, error };
+    const state = stateOf(batch[0]);
+    if (state === "sent") log("info", "alert_sent", `sent ${what}`, fields);
+    else if (state === "abandoned") log("error", "alert_abandoned", `gave up on ${what}: ${error}`, fields);
+    else log("warn", "alert_retry", `${what} is tried again at ${formatTime(nextMs)}, after: ${error}`, fields);
+  }
+
+  /** Updates a delivery. Returns undefined if another daemon updated it first, and keeps that version in `pending`. */
+  private async write(
+    queue: AlertQueue,
+    { key, value, revision }: Delivery,
+    change: Partial<DeliveryRecord>,
+  ): Promise<Delivery | undefined> {
+    const { deliveries } = this.context.records;
+    const next = { ...value, ...change };
+    const written = await deliveries.update(key, next, revision);
+    const now = written === "conflict" ? await deliveries.get(key) : { key, value: next, revision: written };
+    if (now?.value.state === "pending") queue.pending.set(key, now);
+    else queue.pending.delete(key);
+    return written === "conflict" ? undefined : now;
+  }
+
+  private async sweep(): Promise<void> {
+    const { records, platform } = this.context;
+    for await (const page of records.deliveries.scan(keyPatterns.deliveries)) {
+      const old = page.filter(
+        ({ value }) => value.state !== "pending" && platform.clock.now() - value.at_ms > retentionMs,
+      );
+      await Promise.all(old.map(({ key }) => records.deliveries.delete(key, noSync)));
+    }
+  }
+}

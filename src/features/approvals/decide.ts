@@ -1,0 +1,238 @@
+// Approves or rejects a waiting `state_key` node. An approval creates the node's State key, and a rejection fails its
+// task. Both end with a compare-and-set of the task state, so only one of two concurrent decisions wins.
+
+import { type Node, unknownNode } from "../../core/graph/graph.js";
+import { limits } from "../../core/limits.js";
+import type { RunName, StateKey, TaskState, Versioned } from "../../core/records/records.js";
+import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { endedState, failedOutcome, progressOf } from "../../core/runs/task-state.js";
+import { Secrets } from "../../core/secrets/secrets.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { absent } from "../../storage/store.js";
+import {
+  type Json,
+  jsonChild,
+  jsonNull,
+  jsonObject,
+  jsonOf,
+  tryCanonicalJson,
+  unquoteJson,
+} from "../../util/json/text.js";
+import { shorten } from "../../util/text.js";
+import type { AppContext } from "../context.js";
+import { combineEffects, type Effect, effectOf, type RunEffect } from "../previews/effect.js";
+import { changedSincePreview, type Previewed, previewDiffers, previewOf } from "../previews/preview.js";
+import { activeRuns, noSuchRunMessage, readRun } from "../runs/find.js";
+import { type Receipt, recordRequest, refuse } from "../runs/operation.js";
+import { type Approval, approvalOf, checkedBucketFor } from "./awaited-keys.js";
+import { gateKey, isSameKey } from "./gates.js";
+
+export type ApprovalDecision = "approve" | "reject";
+
+export interface DecisionEffect extends Effect, Approval {
+  /** The other runs that wait for the same State key, which an approval unblocks too. */
+  readonly other_runs: readonly RunName[];
+}
+
+interface Gate extends Approval {
+  readonly view: RunView;
+  readonly node: Node;
+  readonly claim: Versioned<TaskState>;
+  readonly stateKey: StateKey;
+}
+
+/** How much of a value or a reason a request record keeps. */
+const shownCharacters = 500;
+
+/** Finds who approved, from the request record or else from the value. The record may be late, or never be written. */
+async function approverOf(
+  { records }: AppContext,
+  value: string,
+  revision: number,
+  at: Approval,
+): Promise<string | undefined> {
+  const recent = await records.requests.list({ pattern: keyPatterns.requests, reverse: true, limit: limits.pageItems });
+  const written = recent.find(
+    ({ value: { request } }) =>
+      "revision" in request && request.revision === revision && request.state === at.state && request.key === at.key,
+  );
+  const json = tryCanonicalJson(value);
+  const by = json?.startsWith("{") ? jsonChild(json, "by") : undefined;
+  return written?.value.by ?? (by && shorten(unquoteJson(by), 100));
+}
+
+/** Returns the node if it waits for a State key that has no value, or else why there is nothing to decide. */
+async function findGate(app: AppContext, name: RunName, nodeName: string): Promise<Gate | string> {
+  const view = await readRun(app, name);
+  if (!view) return noSuchRunMessage(app, name);
+  const node = view.graph.byName.get(nodeName);
+  if (!node) return unknownNode(view.graph, nodeName);
+  const subject = `the node ${nodeName} of ${runLabel(name)}`;
+  if (node.params.operator !== "state_key") return `${subject} is no state_key node, so it takes no approval`;
+  const [taskState, stateKey, { state }] = [view.taskStateOf(node), gateKey(app, view, node), node.params];
+  const outcome =
+    taskState?.value.state === "ended" && taskState.value.rerun === view.rerunCountOf(node)
+      ? taskState.value
+      : undefined;
+  if (outcome?.status === "failed") return `${subject} has failed (${outcome.error}); rerun it to ask again`;
+  const entry = stateKey && (await app.records.stateBucket(stateKey.bucket).get(stateKey.key));
+  if (entry) {
+    const by = await approverOf(app, entry.value, entry.revision, { state, key: stateKey.key });
+    return `${subject} was already approved${by === undefined ? ", by a write of its key" : ` by ${by}`}`;
+  }
+  if (outcome?.status === "succeeded") return `${subject} has already succeeded`;
+  if (view.run.state === "cancelled" || outcome) {
+    const by =
+      view.run.state === "cancelled" && (await app.records.epochs.get(storeKeys.epoch(view.run.id, view.run.epoch)));
+    return `${subject} was cancelled${by ? ` by ${by.value.by}` : ""}; rerun it to ask again`;
+  }
+  const approval = approvalOf(view, node);
+  if (approval && taskState && stateKey) return { ...approval, view, node, claim: taskState, stateKey };
+  return taskState?.value.state === "waiting" && taskState.value.wake
+    ? `the key of ${subject} holds a secret; write it with "freshet state put"`
+    : `${subject} is not waiting for its key yet; ask again once it is`;
+}
+
+/** Returns the other runs that wait for a gate's key. It reads only the tasks of nodes that name the same State. */
+async function othersWaiting(app: AppContext, { view, state, stateKey }: Gate): Promise<RunName[]> {
+  const { definitions, taskStates } = app.records;
+  const found: RunName[] = [];
+  for (const { graph, partition, run } of await activeRuns(app)) {
+    const definition =
+      run.id === view.run.id ? undefined : await definitions.get(run.definition).catch(ignoreUnreadable);
+    for (const { name, params } of definition?.nodes ?? []) {
+      if (params.operator !== "state_key" || params.state !== state) continue;
+      const taskState = (await taskStates.get(storeKeys.taskState(run.id, { node: name })))?.value;
+      if (taskState?.state !== "waiting" || !isSameKey(taskState.wake, stateKey)) continue;
+      found.push({ graph, partition });
+      break;
+    }
+  }
+  return found.sort((a, b) => (runLabel(a) < runLabel(b) ? -1 : 1));
+}
+
+async function effectOn(app: AppContext, gate: Gate, decision: ApprovalDecision): Promise<DecisionEffect> {
+  const { view, node, state, key, stateKey } = gate;
+  const given = decision === "approve" ? { approved: stateKey } : { rejected: node.name };
+  const effectIn = (run: RunView): Promise<RunEffect> =>
+    effectOf(app, run, { graph: run.graph, fields: {}, raise: [], ...given });
+  const other_runs = decision === "approve" ? await othersWaiting(app, gate) : [];
+  const beside: RunEffect[] = [];
+  for (const name of other_runs) {
+    const other = await readRun(app, name).catch(ignoreUnreadable);
+    if (other) beside.push(await effectIn(other));
+  }
+  const effect = await combineEffects(app, [await effectIn(view)], beside);
+  const preview = previewOf(decision, effect.preview, node.name, view.rerunCountOf(node), stateKey, other_runs);
+  return { ...effect, state, key, other_runs, preview };
+}
+
+/** Returns what a decision would lead to, or why it would be refused, without changing anything. @throws UserError */
+export async function decisionEffect(
+  app: AppContext,
+  name: RunName,
+  node: string,
+  decision: ApprovalDecision,
+  { value = jsonNull, isPublishedOnly }: ApproveOptions = {},
+): Promise<DecisionEffect | string> {
+  const gate = await findGate(app, name, node);
+  if (typeof gate === "string") return gate;
+  if (decision === "approve") await checkedBucketFor(app, gate, value, isPublishedOnly);
+  return effectOn(app, gate, decision);
+}
+
+async function decide(
+  app: AppContext,
+  name: RunName,
+  node: string,
+  decision: ApprovalDecision,
+  asked: Previewed,
+): Promise<Gate | string> {
+  const gate = await findGate(app, name, node);
+  if (typeof gate === "string" || asked.preview === undefined) return gate;
+  return previewDiffers(asked, (await effectOn(app, gate, decision)).preview)
+    ? changedSincePreview(runLabel(name))
+    : gate;
+}
+
+/** Returns false if a cancel or a rejection beat the approval. Its write makes a concurrent rejection start over. */
+async function confirmApproval({ records }: AppContext, { view, node }: Gate): Promise<boolean> {
+  const key = storeKeys.taskState(view.run.id, { node: node.name });
+  for (;;) {
+    const [run, taskState] = [await records.runs.get(storeKeys.run(view.ref)), await records.taskStates.get(key)];
+    if (taskState?.value.state === "ended") return taskState.value.status === "succeeded";
+    if (!taskState || run?.value.cancels !== view.run.cancels) return false;
+    if (taskState.value.state !== "waiting") return true;
+    if ((await records.taskStates.update(key, taskState.value, taskState.revision)) !== "conflict") return true;
+  }
+}
+
+const maskedExcerpt = ({ platform }: AppContext, { view }: Gate, text: string): string =>
+  shorten(Secrets.of(platform.env, view.graph.secrets).mask(text), shownCharacters);
+
+export interface ApproveOptions extends Previewed {
+  /** The value to write, which becomes the node's output. The default says who approved. */
+  readonly value?: Json | undefined;
+  /** Allows only State keys that a published graph names, for a caller without access to the store. */
+  readonly isPublishedOnly?: boolean;
+}
+
+/** Approves a waiting node. @throws UserError if the value or the State key may not be written. */
+export async function approve(
+  app: AppContext,
+  name: RunName,
+  node: string,
+  asked: ApproveOptions = {},
+): Promise<Receipt> {
+  const request = { kind: "approve", graph: name.graph, partition: name.partition, node } as const;
+  const value =
+    asked.value ??
+    jsonObject([
+      ["approved", jsonOf(true)],
+      ["by", jsonOf(app.platform.user)],
+    ]);
+  for (;;) {
+    const gate = await decide(app, name, node, "approve", asked);
+    if (typeof gate === "string") return refuse(app, request, gate);
+    const { state, key } = gate;
+    const bucket = await checkedBucketFor(app, gate, value, asked.isPublishedOnly);
+    const revision = await bucket.put(key, value, { expect: absent });
+    if (revision === "conflict") continue;
+    if (await confirmApproval(app, gate))
+      return recordRequest(
+        app,
+        { ...request, state, key, revision, value: maskedExcerpt(app, gate, value) },
+        { kind: "approved" },
+      );
+    await bucket.delete(key, { expect: revision });
+  }
+}
+
+export interface RejectOptions extends Previewed {
+  readonly reason?: string | undefined;
+}
+
+/** Fails the node in this run, with no retry. Its State key stays without a value, so a rerun asks again. */
+export async function reject(
+  app: AppContext,
+  name: RunName,
+  node: string,
+  asked: RejectOptions = {},
+): Promise<Receipt> {
+  const { records, platform } = app;
+  const request = { kind: "reject", graph: name.graph, partition: name.partition, node } as const;
+  for (;;) {
+    const gate = await decide(app, name, node, "reject", asked);
+    if (typeof gate === "string") return refuse(app, request, gate);
+    const { view, claim: taskState, state, key } = gate;
+    const reason = maskedExcerpt(app, gate, asked.reason?.trim() ?? "") || undefined;
+    const error = `rejected by ${platform.user}${reason ? `: ${reason}` : ""}`;
+    const failed = endedState(progressOf(taskState.value, view.run.epoch), failedOutcome(error, platform.clock.now()));
+    if (
+      (await records.taskStates.update(storeKeys.taskState(view.run.id, { node }), failed, taskState.revision)) !==
+      "conflict"
+    )
+      return recordRequest(app, { ...request, state, key, reason }, { kind: "rejected" });
+  }
+}

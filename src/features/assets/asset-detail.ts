@@ -1,0 +1,116 @@
+// The details of one asset: its health, its lineage across all graphs, and its latest results.
+
+import type { Graph } from "../../core/graph/graph.js";
+import { afterAllTimes } from "../../core/partitions/partition-keys.js";
+import type { Status } from "../../core/records/records.js";
+import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import type { AssetHealth, AssetState } from "../../core/statuses.js";
+import type { Entry } from "../../storage/store.js";
+import { NotFoundError, present } from "../../util/errors.js";
+import { clauses, didYouMean, quote } from "../../util/text.js";
+import { formatTime } from "../../util/time/duration.js";
+import type { AppContext } from "../context.js";
+import { HealthReport } from "../health/asset-health.js";
+import { durationOf } from "../runs/status.js";
+import { type AssetCatalogue, relativesOf, upstreamsIn } from "./catalogue.js";
+import { numbersIn } from "./output-numbers.js";
+
+export interface AssetPoint {
+  readonly partition: string;
+  readonly status: Status;
+  readonly skipped: true | undefined;
+  readonly terminated_at: string;
+  readonly duration_ms: number | undefined;
+  /** The first numbers in the output, by path. `more_numbers` counts the rest. */
+  readonly numbers: Readonly<Record<string, number>>;
+  readonly more_numbers?: number | undefined;
+}
+
+export interface LineageEntry {
+  readonly asset: string;
+  /** Absent for a source that no graph produces. */
+  readonly graph: string | undefined;
+  readonly state: AssetState;
+  readonly upstream: readonly string[];
+}
+
+export interface AssetDetail extends AssetHealth {
+  /** The asset itself, and its nearest upstream and downstream assets. */
+  readonly lineage: readonly LineageEntry[];
+  /** How many upstream assets `lineage` leaves out. */
+  readonly more_upstream: number;
+  readonly more_downstream: number;
+  readonly keyed: boolean;
+  readonly timed: boolean;
+  /** Partitions with custom names first, then the dated ones, oldest first. */
+  readonly partitions: readonly AssetPoint[];
+}
+
+const lineageMaxEachWay = 500;
+const numbersMax = 12;
+
+/** Returns the graph that produces an asset. @throws NotFoundError */
+export function graphProducing({ producers: makers }: AssetCatalogue, asset: string): Graph {
+  const graph = makers.get(asset)?.[0];
+  if (graph) return graph;
+  throw new NotFoundError(clauses(`there is no asset ${quote(asset)}`, didYouMean(asset, makers.keys())));
+}
+
+async function lastPoints({ records: { outcomes } }: AppContext, graph: Graph, asset: string, limit: number) {
+  const found = new Map<string, [string, string][]>();
+  const abridge = (entry: Entry): string => {
+    const { output, ...record } = outcomes.decode(entry).value;
+    found.set(entry.key, output ? [...numbersIn(output).numbers] : []);
+    return JSON.stringify(record);
+  };
+  const list = (upTo: string) =>
+    outcomes.list({
+      pattern: keyPatterns.asset(asset),
+      from: storeKeys.asset(asset, upTo),
+      reverse: true,
+      limit,
+      trim: abridge,
+    });
+  const dated = graph.partitioning.kind === "none" ? [] : await list(afterAllTimes);
+  const named =
+    dated.length < limit ? (await list("~")).filter(({ key }) => !dated.some((each) => each.key === key)) : [];
+  return [...dated, ...named]
+    .slice(0, limit)
+    .reverse()
+    .map(({ key, value }): AssetPoint => {
+      const numbers = found.get(key) ?? [];
+      return {
+        partition: lastKeyPart(key),
+        status: value.status,
+        skipped: value.skipped,
+        terminated_at: formatTime(value.terminated_at_ms),
+        duration_ms: durationOf(value),
+        numbers: Object.fromEntries(numbers.slice(0, numbersMax).map(([field, text]) => [field, Number(text)])),
+        more_numbers: numbers.length > numbersMax ? numbers.length - numbersMax : undefined,
+      };
+    });
+}
+
+/** Returns an asset's details, with its last `limit` partitions. @throws NotFoundError */
+export async function assetDetail(app: AppContext, asset: string, limit: number): Promise<AssetDetail> {
+  const health = await HealthReport.of(app);
+  const { producers: makers } = health.catalogue;
+  const graph = graphProducing(health.catalogue, asset);
+  const [before, after] = relativesOf(health.catalogue, asset);
+  const shown = new Set([before, after].flatMap((all) => all.slice(0, 1 + lineageMaxEachWay)));
+  const judged = new Map((await health.judge([...shown])).map((each) => [each.asset, each]));
+  return {
+    ...present(judged.get(asset), "the asset's health"),
+    lineage: Array.from(shown, (each) => ({
+      asset: each,
+      graph: makers.get(each)?.[0].name,
+      state: judged.get(each)?.state ?? "missing",
+      upstream: upstreamsIn(health.catalogue, each).filter((other) => shown.has(other)),
+    })),
+    more_upstream: before.filter((each) => !shown.has(each)).length,
+    more_downstream: after.filter((each) => !shown.has(each)).length,
+    keyed: graph.keying !== undefined,
+    timed: graph.partitioning.kind !== "none",
+    partitions: await lastPoints(app, graph, asset, limit),
+  };
+}

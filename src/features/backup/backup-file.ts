@@ -1,0 +1,239 @@
+// Writes and reads backup files: gzipped JSON lines with a header, the store's pieces, and a last line of totals.
+import { createHash } from "node:crypto";
+import {
+  closeSync,
+  createReadStream,
+  createWriteStream,
+  existsSync,
+  fsyncSync,
+  openSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from "node:fs";
+import { dirname } from "node:path";
+import { pipeline as connect, type Writable } from "node:stream";
+import { text as readText } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+import { createGunzip, createGzip } from "node:zlib";
+import type { DumpItem } from "../../storage/store.js";
+import { errorCode, messageOf, UserError } from "../../util/errors.js";
+import type { AppContext } from "../context.js";
+import { BlobAudit, type BlobProblem } from "../doctor/blob-audit.js";
+import {
+  addToTotals,
+  type BackupHeader,
+  type BackupPiece,
+  type BackupTotals,
+  backupFormat,
+  lineOf,
+  noTotals,
+  pieceOf,
+} from "./format.js";
+import { dumpStore } from "./restore.js";
+
+const headerStart = '{"freshet_backup":';
+/** The size of a batch to restore. Writes that are in flight together share a commit. */
+const piecesAtOnce = 1000;
+const charactersAtOnce = 4_000_000;
+
+export interface BackupResult {
+  readonly totals: BackupTotals;
+  /** The buckets that were left out because freshet did not create them. */
+  readonly foreign: readonly string[];
+  /** The damaged or missing blobs, which the backup lacks. */
+  readonly problems: readonly BlobProblem[];
+  /** The path where the previous backup was kept, since it may still have those blobs. */
+  readonly earlier?: string | undefined;
+}
+
+/** Writes `batches` as a backup of the store at `store`, and calls `onPiece` for each piece. */
+export async function streamPieces(
+  to: Writable,
+  store: string,
+  batches: AsyncIterable<readonly DumpItem[]>,
+  onPiece?: (piece: DumpItem) => void,
+): Promise<Pick<BackupResult, "totals" | "foreign">> {
+  const totals = noTotals();
+  const foreign: string[] = [];
+  async function* text(): AsyncGenerator<string> {
+    const header: BackupHeader = { freshet_backup: backupFormat, made_at: new Date().toISOString(), store };
+    yield `${JSON.stringify(header)}\n`;
+    for await (const pieces of batches) {
+      let lines = "";
+      for (const piece of pieces) {
+        onPiece?.(piece);
+        if (piece.kind !== "left out") {
+          addToTotals(totals, piece);
+          lines += `${JSON.stringify(lineOf(piece))}\n`;
+        } else if (piece.why === "foreign") foreign.push(piece.name);
+      }
+      yield lines;
+    }
+    yield `${JSON.stringify({ end: totals })}\n`;
+  }
+  await pipeline(text, createGzip({ level: 3 }), to, { end: to !== process.stdout });
+  return { totals, foreign };
+}
+
+export async function streamBackup(to: Writable, app: AppContext): Promise<BackupResult> {
+  const audit = new BlobAudit(app);
+  const written = await streamPieces(to, app.records.location, dumpStore(app), (piece) => audit.add(piece));
+  return { ...written, problems: await audit.problems() };
+}
+
+function sync(path: string): void {
+  const descriptor = openSync(path, "r");
+  try {
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+const unzipped = (file: string): AsyncIterable<string> =>
+  connect(createReadStream(file), createGunzip({ chunkSize: 65_536 }), () => {}).setEncoding("utf8");
+
+/** Refuses to overwrite a file that is not a backup, since it may be somebody's only copy. */
+async function checkReplaceable(file: string): Promise<void> {
+  const stat = statSync(file, { throwIfNoEntry: false });
+  if (!stat || (stat.isFile() && stat.size === 0)) return;
+  const chunks = stat.isFile() ? unzipped(file)[Symbol.asyncIterator]() : undefined;
+  const first = await chunks?.next().catch(() => undefined);
+  await chunks?.return?.();
+  if (!first?.value?.startsWith(headerStart))
+    throw new UserError(`${file} exists, and is not a backup; give the name of a new file, or - for stdout`);
+}
+
+/** Keeps the previous backup under another name. Only the first is kept, since later ones lack the same blobs. */
+function setAside(file: string): string | undefined {
+  const earlier = `${file}.before-damage`;
+  if (!existsSync(earlier) && statSync(file, { throwIfNoEntry: false })?.size) renameSync(file, earlier);
+  return existsSync(earlier) ? earlier : undefined;
+}
+
+/** Writes a backup to a file. An earlier backup of that name is replaced only once the new one is complete. */
+export async function writeBackup(file: string, app: AppContext): Promise<BackupResult> {
+  const temporary = `${file}.${process.pid}.partial`;
+  const discard = (): void => rmSync(temporary, { force: true });
+  try {
+    await checkReplaceable(file);
+    const descriptor = openSync(temporary, "w", 0o600);
+    process.once("exit", discard);
+    const written = await streamBackup(createWriteStream("", { fd: descriptor }), app);
+    sync(temporary);
+    const earlier = written.problems.length > 0 ? setAside(file) : undefined;
+    renameSync(temporary, file);
+    sync(dirname(file));
+    return { ...written, earlier };
+  } catch (error) {
+    if (error instanceof UserError || errorCode(error) === undefined) throw error;
+    throw new UserError(
+      `cannot write ${file} (${errorCode(error)}); check that its folder exists, can be written, and has room`,
+    );
+  }
+}
+
+const notABackup = (file: string): UserError =>
+  new UserError(`${file} is not a backup; give a file that "freshet backup" wrote`);
+
+/** Returns true for a backup that has been decompressed, as some browsers do with downloads. */
+async function isUnpacked(file: string): Promise<boolean> {
+  return (
+    statSync(file).isFile() && (await readText(createReadStream(file, { end: headerStart.length - 1 }))) === headerStart
+  );
+}
+
+/** Yields a backup's lines, a few at a time. The longest line is that of the store's largest blob. */
+async function* linesOf(file: string): AsyncGenerator<string[]> {
+  let [rest, isFirst] = ["", true];
+  try {
+    for await (const chunk of unzipped(file)) {
+      if (isFirst && !chunk.startsWith(headerStart)) throw notABackup(file);
+      isFirst = false;
+      const lines = chunk.split("\n");
+      lines[0] = rest + lines[0];
+      rest = lines.pop() ?? "";
+      yield lines;
+    }
+  } catch (error) {
+    if (error instanceof UserError) throw error;
+    if (!errorCode(error)?.startsWith("Z_"))
+      throw new UserError(
+        `cannot read ${file} (${errorCode(error) ?? messageOf(error)}); check its path and permissions`,
+      );
+    if (!isFirst || !/header/.test(messageOf(error))) throw damaged(file, messageOf(error));
+    throw (await isUnpacked(file))
+      ? new UserError(`${file} has been unpacked; compress it again with gzip, and restore that`)
+      : notABackup(file);
+  }
+}
+
+const damaged = (file: string, how: string): UserError =>
+  new UserError(`${file} is damaged or cut short (${how}); copy it again, or make a new backup`);
+
+export class BackupReader {
+  header: BackupHeader | undefined;
+  readonly totals = noTotals();
+  /** The highest revision that the backup records of its store. */
+  revision = 0;
+  private readonly hash = createHash("sha256");
+
+  constructor(private readonly file: string) {}
+
+  /** Reads the whole file, and returns the hash of its content. @throws UserError if the backup is incomplete. */
+  async verify(): Promise<string> {
+    for await (const _ of this.pieces());
+    return this.hash.digest("hex");
+  }
+
+  /** Yields the pieces in batches. Throws at the end if the file no longer has this hash. */
+  async *piecesOf(hash: string): AsyncGenerator<BackupPiece[]> {
+    yield* this.pieces();
+    if (this.hash.digest("hex") !== hash)
+      throw new UserError(`${this.file} was replaced as it was restored; restore it to a new store`);
+  }
+
+  private async *pieces(): AsyncGenerator<BackupPiece[]> {
+    let [batch, characters, number] = [[] as BackupPiece[], 0, 0];
+    let end: unknown;
+    for await (const lines of linesOf(this.file)) {
+      for (const line of lines) {
+        this.hash.update(line);
+        const parsed = this.parse(line, ++number);
+        if ("end" in parsed) end = parsed.end;
+        else if ("kind" in parsed) {
+          addToTotals(this.totals, parsed);
+          if (parsed.kind === "bucket") this.revision = Math.max(this.revision, parsed.revision ?? 0);
+          batch.push(parsed);
+          characters += line.length;
+        }
+      }
+      if (batch.length < piecesAtOnce && characters < charactersAtOnce) continue;
+      yield batch;
+      [batch, characters] = [[], 0];
+    }
+    if (JSON.stringify(end) !== JSON.stringify(this.totals))
+      throw damaged(this.file, "its last line does not count what it holds");
+    yield batch;
+  }
+
+  private parse(line: string, number: number): BackupPiece | BackupHeader | { readonly end: unknown } {
+    try {
+      const value = JSON.parse(line);
+      if (number > 1) return "end" in value ? { end: value.end } : pieceOf(value);
+      if (!Number.isSafeInteger(value.freshet_backup)) throw new Error("it names no format");
+      this.header = {
+        freshet_backup: value.freshet_backup,
+        made_at: String(value.made_at),
+        store: String(value.store),
+      };
+    } catch (error) {
+      throw damaged(this.file, `line ${number}: ${messageOf(error)}`);
+    }
+    if (this.header.freshet_backup <= backupFormat) return this.header;
+    throw new UserError(
+      `${this.file} has format ${this.header.freshet_backup}, and this freshet reads up to format ${backupFormat}; upgrade freshet`,
+    );
+  }
+}

@@ -1,0 +1,185 @@
+// Fills an empty store from a backup. Until the last piece is written, a marker in the store names the backup. Other
+// commands refuse a store with that marker, and only a restore of the same backup can continue.
+
+import type { ProcessLocation } from "../../core/platform.js";
+import type { RestoringRecord, TokenRecord, Versioned } from "../../core/records/records.js";
+import { parseStoreKey, shownKey, storeKeys } from "../../core/records/store-keys.js";
+import { Heartbeat } from "../../engine/coordination/heartbeat.js";
+import { heartbeatsBucket, recordsBucket } from "../../storage/records/records.js";
+import { revisionAfter } from "../../storage/revisions.js";
+import type { Bucket, DumpItem } from "../../storage/store.js";
+import { UserError } from "../../util/errors.js";
+import { quote, shellWord } from "../../util/text.js";
+import { ownerTokenId } from "../access/tokens.js";
+import type { AppContext } from "../context.js";
+import { liveHeartbeats } from "../pools/pools.js";
+
+export type Pieces = AsyncIterable<readonly DumpItem[]>;
+type EntryPiece = Extract<DumpItem, { kind: "entry" }>;
+
+/** Dumps the store, except for heartbeats and leases, which belong to live processes. */
+export const dumpStore = ({ records }: AppContext): Pieces =>
+  records.store.dump({ first: recordsBucket, except: heartbeatsBucket });
+
+const emptyStoreHint = "restore into a new folder, or a new namespace";
+
+/** Describes a piece that makes a store non-empty. Returns undefined for any other. */
+function describeContent(piece: DumpItem): string | undefined {
+  if (piece.kind === "blob" || piece.kind === "log") return `the ${piece.kind} ${piece.name}`;
+  if (piece.kind !== "entry" || piece.value === undefined) return undefined;
+  if (piece.bucket !== recordsBucket) return `the key ${quote(piece.key)} in ${piece.bucket}`;
+  // A daemon writes these two keys even to a store that was never used.
+  return piece.key === storeKeys.retention || piece.key === storeKeys.token(ownerTokenId)
+    ? undefined
+    : shownKey(piece.key);
+}
+
+async function checkEmpty(app: AppContext): Promise<void> {
+  for await (const pieces of dumpStore(app)) {
+    const content = pieces.map(describeContent).find(Boolean);
+    if (content)
+      throw new UserError(`the store at ${app.records.location} is not empty: it has ${content}; ${emptyStoreHint}`);
+  }
+}
+
+/** Checks that this restore may begin, and returns the marker of an interrupted one, if any. @throws UserError */
+async function checkMayRestore(
+  app: AppContext,
+  marker: RestoringRecord,
+): Promise<Versioned<RestoringRecord> | undefined> {
+  const { records } = app;
+  // Read the marker before the heartbeats, since its writer started a heartbeat before writing it.
+  const earlier = await records.restoring.get(storeKeys.restoring);
+  const [living] = (await liveHeartbeats(app)).values();
+  if (living) {
+    const wayOut =
+      living.role === "restore"
+        ? "wait for that restore, or if it was killed, for 20 seconds"
+        : "stop every daemon and worker first";
+    throw new UserError(`process ${living.process.pid} on ${living.host} is at work on ${records.location}; ${wayOut}`);
+  }
+  if (!earlier) await checkEmpty(app);
+  else if (earlier.value.backup !== marker.backup) {
+    const again = `freshet restore ${shellWord(earlier.value.file)}`;
+    throw new UserError(
+      `the store at ${records.location} holds part of another backup; repeat "${again}", or ${emptyStoreHint}`,
+    );
+  }
+  return earlier;
+}
+
+/**
+ * Returns the new key for an entry in the index of open runs, whose old key holds a revision of the old store. With
+ * revision 0, the entry is removed as soon as its run finishes.
+ */
+function indexKeyOf({ bucket, key }: EntryPiece): string | undefined {
+  const parsed = bucket === recordsBucket ? parseStoreKey(key) : undefined;
+  return parsed?.kind === "open" ? storeKeys.open(parsed, 0) : undefined;
+}
+
+class PieceWriter {
+  private readonly buckets = new Map<string, Bucket>();
+
+  readonly expiredTokens = new Set<string>();
+
+  constructor(
+    private readonly app: AppContext,
+    private readonly revision: number,
+    private readonly keepsTokens: boolean,
+  ) {}
+
+  async add(pieces: readonly DumpItem[]): Promise<void> {
+    const { store, blobs } = this.app.records;
+    for (const piece of pieces) {
+      if (piece.kind !== "bucket") continue;
+      await store.raiseRevisions([piece.name], this.revision);
+      await store.declare(piece.name, { keyTtl: piece.keyTtl });
+      const use = piece.name === recordsBucket ? "tidy" : piece.keyTtl ? "expiring" : "plain";
+      this.buckets.set(piece.name, store.bucket(piece.name, use));
+    }
+    const entries = new Map(
+      pieces.filter((piece) => piece.kind === "entry").map((entry) => [`${entry.bucket} ${entry.key}`, entry]),
+    );
+    await Promise.all([
+      ...Array.from(entries.values(), (entry) => this.write(entry)),
+      ...pieces.map((piece) =>
+        piece.kind === "blob"
+          ? blobs.put(piece.name, piece.bytes)
+          : piece.kind === "log" && blobs.append(piece.name, piece.bytes),
+      ),
+    ]);
+  }
+
+  /** Returns the value to write. Tokens are restored as expired, since any may have been revoked after the backup. */
+  private valueOf({ bucket, key, value }: EntryPiece): string | undefined {
+    if (this.keepsTokens || bucket !== recordsBucket || parseStoreKey(key).kind !== "token") return value;
+    this.expiredTokens.delete(key);
+    if (value === undefined) return undefined;
+    const { records, platform } = this.app;
+    const token: TokenRecord = records.tokens.decode({ key, value, revision: 0 }).value;
+    if ((token.expires_at_ms ?? Infinity) <= platform.clock.now()) return value;
+    // The next server recreates the owner's token, so it is not reported.
+    if (key !== storeKeys.token(ownerTokenId)) this.expiredTokens.add(key);
+    // Avoid the current time, which another machine's clock may not have reached.
+    return JSON.stringify({ ...token, expires_at_ms: Math.min(token.created_at_ms, platform.clock.now()) });
+  }
+
+  private async write(entry: EntryPiece): Promise<unknown> {
+    const { records, platform } = this.app;
+    const bucket = this.buckets.get(entry.bucket) ?? records.store.bucket(entry.bucket, "plain");
+    const [indexKey, value, { key, expiresAtMs }] = [indexKeyOf(entry), this.valueOf(entry), entry];
+    if (entry.bucket === recordsBucket && key === storeKeys.restoring) return;
+    const ttlMs = expiresAtMs && Math.ceil((expiresAtMs - platform.clock.now()) / 1000) * 1000;
+    if (value !== undefined && (ttlMs ?? 1) > 0) return bucket.put(indexKey ?? key, value, { ttlMs });
+    // Several index entries share one new key, so it is never deleted. A surplus entry does no harm.
+    return indexKey ?? bucket.delete(key);
+  }
+}
+
+export interface RestoreOptions {
+  /** The highest revision of the store that was backed up. */
+  readonly highestRevision: number;
+  readonly keepsTokens: boolean;
+}
+
+export interface RestoreResult {
+  /** True if this restore continued an interrupted one. */
+  readonly wasResumed: boolean;
+  readonly expiredTokens: number;
+}
+
+export async function restore(
+  app: AppContext,
+  where: ProcessLocation,
+  backup: RestoringRecord,
+  content: Pieces,
+  { highestRevision, keepsTokens }: RestoreOptions,
+): Promise<RestoreResult> {
+  const { records, platform } = app;
+  const fresh = revisionAfter(highestRevision, platform.clock.now());
+  // On NATS the first read creates the records bucket, whose revisions should start high enough.
+  if (records.store.queue) await records.store.raiseRevisions([], fresh);
+  const earlier = await checkMayRestore(app, backup);
+  const marker = { ...backup, revision: earlier?.value.revision ?? fresh };
+  const heartbeat = new Heartbeat(records, platform, () => ({ ...where, role: "restore" }));
+  // Heartbeat errors can be ignored, since a store that fails them fails the other writes too.
+  await heartbeat.start(() => {});
+  try {
+    const overtaken = new UserError(`another process is restoring to ${records.location}; wait for it`);
+    let expect = await records.restoring.update(storeKeys.restoring, marker, earlier?.revision ?? 0);
+    if (expect === "conflict") throw overtaken;
+    await records.store.raiseRevisions([recordsBucket], marker.revision);
+    // Raising the revisions may have emptied the bucket.
+    const isMarked = (await records.restoring.get(storeKeys.restoring)) !== undefined;
+    expect = await records.restoring.update(storeKeys.restoring, marker, isMarked ? expect : 0);
+    if (expect === "conflict") throw overtaken;
+    // Logs are appended to, so remove those of the interrupted restore. Everything else can be written twice.
+    if (earlier) await records.blobs.trimLogs(Number.MAX_SAFE_INTEGER);
+    const writer = new PieceWriter(app, marker.revision, keepsTokens);
+    for await (const pieces of content) await writer.add(pieces);
+    if ((await records.restoring.delete(storeKeys.restoring, { expect })) === "conflict") throw overtaken;
+    return { wasResumed: earlier !== undefined, expiredTokens: writer.expiredTokens.size };
+  } finally {
+    await heartbeat.stop().catch(() => {});
+  }
+}

@@ -1,0 +1,185 @@
+// The checks of `freshet doctor`, apart from the store backend's own.
+
+import { usesGraphDir } from "../../core/graph/graph.js";
+import type { GraphRecord } from "../../core/records/records.js";
+import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { lateMs } from "../../core/schedules/published-schedule.js";
+import type { AssetHealth } from "../../core/statuses.js";
+import { describeSilentDaemon, isServed, leaseHolder } from "../../engine/coordination/lease-holders.js";
+import type { DiagnoseOptions, DoctorCheck } from "../../storage/store.js";
+import { messageOf, UserError } from "../../util/errors.js";
+import { plural, someOf } from "../../util/text.js";
+import { formatDuration, formatTime } from "../../util/time/duration.js";
+import { listBackfills } from "../backfills/status.js";
+import type { AppContext } from "../context.js";
+import { graphStatuses } from "../graphs/status.js";
+import { HealthReport } from "../health/asset-health.js";
+import { poolStatuses } from "../pools/pools.js";
+import { followedAssets, hasProducer, publishedFollowers } from "../publishing/followed-assets.js";
+import { activeRuns } from "../runs/find.js";
+import { auditBlobs, blobRepairHint, describeBlobProblem } from "./blob-audit.js";
+import { findClockSkew } from "./clock-skew.js";
+
+type CheckResult = Omit<DoctorCheck, "check">;
+type Published = ReadonlyMap<string, GraphRecord>;
+
+const ok = (message: string): CheckResult => ({ level: "ok", message });
+const warning = (message: string): CheckResult => ({ level: "warning", message });
+const error = (message: string): CheckResult => ({ level: "error", message });
+
+const problemsMax = 20;
+
+async function checkWrites({ records }: AppContext): Promise<CheckResult> {
+  await records.leases.put(storeKeys.probe, { holder: "doctor" }, { ttlMs: 1000 });
+  await records.leases.delete(storeKeys.probe);
+  return ok(`${records.location} takes writes`);
+}
+
+async function blobs(app: AppContext): Promise<CheckResult> {
+  const { sound, faults } = await auditBlobs(app);
+  if (faults.length === 0) return ok(`${plural(sound, "blob")} read, and none is damaged or missing`);
+  const more =
+    faults.length > problemsMax ? [`so are ${faults.length - problemsMax} more, which "freshet backup" names`] : [];
+  const message = [...faults.slice(0, problemsMax).map(describeBlobProblem), ...more, blobRepairHint].join("; ");
+  return faults.some(({ needed_by }) => needed_by) ? error(message) : warning(message);
+}
+
+async function clocks(app: AppContext, published: Published): Promise<CheckResult> {
+  const skew = await findClockSkew(app);
+  const now = app.platform.clock.now();
+  if (skew) {
+    const { host, aheadMs } = skew;
+    const how = `about ${formatDuration(Math.abs(aheadMs))} ${aheadMs > 0 ? "ahead of" : "behind"}`;
+    return warning(`the clock of ${host} is ${how} this one; keep both in step with NTP`);
+  }
+  for (const [graph, { adopted_at_ms }] of published) {
+    const firedAtMs = (await app.records.cursors.get(storeKeys.cursor(graph)))?.value.fired_at_ms ?? 0;
+    const latest = Math.max(firedAtMs, adopted_at_ms);
+    if (latest < now + lateMs) continue;
+    const what = `${graph} was last ${latest === firedAtMs ? "fired" : "published"} at ${formatTime(latest)}`;
+    return warning(`${what}, which is in the future; check this clock. Runs made ahead of time are not made again`);
+  }
+  return ok(`it is ${formatTime(now)}, and nothing in the store disagrees`);
+}
+
+async function daemon(app: AppContext, published: Published): Promise<CheckResult> {
+  const holder = await leaseHolder(app.records, app.platform, storeKeys.daemonLease);
+  const schedules = [...published.values()].filter(
+    ({ schedule, sources, paused }) => (schedule || sources === "followed") && !paused,
+  ).length;
+  const who = holder && `process ${holder.process.pid} on ${holder.host}`;
+  if (holder?.fires === false && schedules > 0) {
+    return warning(
+      `${who} is "freshet dev", which fires no schedule; give it --schedules, or stop it for "freshet daemon"`,
+    );
+  }
+  if (holder) return ok(`${who} is scheduling`);
+  const backfills = (await listBackfills(app)).filter(({ state }) => state === "active").length;
+  const waiting = [schedules > 0 && plural(schedules, "schedule"), backfills > 0 && plural(backfills, "backfill")];
+  if (schedules + backfills === 0) return ok("none is running, and no schedule or backfill needs one");
+  const silent = await describeSilentDaemon(app.records);
+  const wayOut = silent ? `${silent}; see its log, or start another` : 'start "freshet daemon"';
+  return error(`none is at work, for ${waiting.filter(Boolean).join(" and ")}; ${wayOut}`);
+}
+
+async function schedules(app: AppContext): Promise<CheckResult> {
+  const behind = (await graphStatuses(app)).flatMap(({ graph, missed }) => (missed ? `${graph} (${missed})` : []));
+  if (behind.length === 0) return ok("no partition was missed");
+  return warning(`partitions were missed by ${someOf(behind, 8)}; "freshet status GRAPH" shows them`);
+}
+
+async function sources(app: AppContext): Promise<CheckResult> {
+  const unproduced: string[] = [];
+  for (const graph of await publishedFollowers(app))
+    for (const asset of followedAssets(graph))
+      if (!(await hasProducer(app, asset))) unproduced.push(`${asset} (for ${graph.name})`);
+  if (unproduced.length === 0) return ok("each asset that a published graph follows has a graph that makes it");
+  return error(`no graph makes ${someOf(unproduced, 20)}; publish one that does, or change the graph that follows it`);
+}
+
+async function assets(app: AppContext): Promise<CheckResult> {
+  const health = await HealthReport.of(app);
+  const all = await health.judge(health.assets(), false);
+  const failing = (severity: "error" | "warn") => (asset: AssetHealth) =>
+    asset.checks.some((check) => check.state === "failed" && check.severity === severity);
+  const faults = Object.entries<(asset: AssetHealth) => unknown>({
+    late: ({ freshness }) => freshness === "late",
+    failed: ({ failed_partitions }) => failed_partitions,
+    "a check fails": failing("error"),
+    "a check warns": failing("warn"),
+    "a check was cancelled": ({ checks }) => checks.some(({ state }) => state === "cancelled"),
+    blocked: ({ blocked_by }) => blocked_by,
+  }).flatMap(([fault, has]) => {
+    const names = all.filter(has).map(({ asset }) => asset);
+    return names.length > 0 ? `${fault}: ${someOf(names, 8)}` : [];
+  });
+  if (faults.length > 0) return warning(`${faults.join("; ")}; "freshet assets" shows them`);
+  const least = all.reduce((runs, { runs_examined = Infinity }) => Math.min(runs, runs_examined), Infinity);
+  const reach = least === Infinity ? "" : ` in the last ${plural(least, "run")} of its graph`;
+  return ok(`none is late, and none has failed, fails a check or is blocked${reach}`);
+}
+
+async function pools(app: AppContext): Promise<CheckResult> {
+  const unserved = (await poolStatuses(app)).filter(({ pending, slots }) => pending > 0 && slots === 0);
+  if (unserved.length === 0) return ok("each pool that has tasks waiting has a worker");
+  const names = unserved.map(({ pool, pending }) => `${pool} (${plural(pending, "task")})`);
+  const wayOut = app.records.store.queue ? '"freshet worker"' : '"freshet daemon", without --no-worker';
+  return error(`no worker serves ${someOf(names, 8)}; start ${wayOut}`);
+}
+
+async function runs(app: AppContext): Promise<CheckResult> {
+  const unserved: string[] = [];
+  for (const name of await activeRuns(app)) {
+    if (!(await isServed(app.records, app.platform, name, name.run))) unserved.push(runLabel(name));
+  }
+  if (unserved.length === 0) return ok("each active run has a process that serves it");
+  return warning(`no process serves ${someOf(unserved)}; "freshet status GRAPH PARTITION" says how to resume one`);
+}
+
+async function folders(
+  app: AppContext,
+  published: Published,
+  isFolder: (path: string) => boolean,
+): Promise<CheckResult> {
+  for (const [graph, { dir, work, definition }] of published) {
+    const { shipped, nodes } = await app.records.definitions.get(definition);
+    const inFleet = !shipped && nodes.some(usesGraphDir) ? [dir] : [];
+    const needed = app.records.store.queue ? inFleet : shipped ? [work] : [work, dir];
+    const gone = needed.find((path) => !isFolder(path));
+    if (gone)
+      return warning(
+        `${graph} was published from ${gone}, which is not on this machine; ${app.records.store.queue ? 'ship what it needs with "files", and ' : ""}publish it again`,
+      );
+  }
+  return ok(`${published.size} published, each with its definition and folders`);
+}
+
+export async function runDoctor(
+  app: AppContext,
+  isFolder: (path: string) => boolean,
+  options: DiagnoseOptions,
+): Promise<DoctorCheck[]> {
+  const entries = await app.records.graphs.list({ pattern: keyPatterns.graphs });
+  const published = new Map(entries.map(({ key, value }) => [lastKeyPart(key), value]));
+  const failed =
+    (check: string) =>
+    (fault: unknown): DoctorCheck => {
+      if (!(fault instanceof UserError)) throw fault;
+      return { check, ...error(messageOf(fault)) };
+    };
+  const observe = (check: string, run: () => Promise<CheckResult>): Promise<DoctorCheck> =>
+    run().then((result) => ({ check, ...result }), failed(check));
+  return [
+    await observe("store", () => checkWrites(app)),
+    ...[await app.records.store.diagnose(options).catch(failed("durability"))].flat(),
+    await observe("blobs", () => blobs(app)),
+    await observe("clock", () => clocks(app, published)),
+    await observe("graphs", () => folders(app, published, isFolder)),
+    await observe("daemon", () => daemon(app, published)),
+    await observe("schedules", () => schedules(app)),
+    await observe("sources", () => sources(app)),
+    await observe("assets", () => assets(app)),
+    await observe("pools", () => pools(app)),
+    await observe("runs", () => runs(app)),
+  ];
+}

@@ -1,0 +1,127 @@
+// Explains whether a succeeded node is stale, and finds the root cause in its own run or upstream of its sources.
+
+import { type Node, nodeProducing, reachable } from "../../core/graph/graph.js";
+import { followsLatest } from "../../core/partitions/windows.js";
+import type { RunName } from "../../core/records/records.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { keepsOutcome } from "../../core/runs/kept-outcomes.js";
+import { boundsIn } from "../../core/schedules/timeline.js";
+import { SourceReader } from "../../engine/sources/source-reader.js";
+import { TaskError } from "../../util/errors.js";
+import { formatTime } from "../../util/time/duration.js";
+import type { AppContext } from "../context.js";
+import type { CurrentDefinition, CurrentDefinitionOf } from "../staleness/current-definition.js";
+import { Planner } from "../staleness/planner.js";
+import type { Explanation, Finding, RootCause } from "./explanation.js";
+
+/** Bounds the search, since a running total depends on every partition before it. */
+const runsMax = 500;
+
+/** A node on the path from the node that was asked about. */
+interface PathStep {
+  readonly name: RunName;
+  readonly current: CurrentDefinition;
+  readonly node: Node;
+  readonly from: PathStep | undefined;
+}
+
+type Root = RootCause & { readonly isOfCode: boolean | undefined };
+
+async function rootInRun(app: AppContext, { name, current, node }: PathStep): Promise<Root | undefined> {
+  const plan = await new Planner(app, current.graph, current.dirs).plan(name.partition, { only: [node.name] });
+  let [root, cause] = [node, plan.get(node)];
+  const passed: string[] = [];
+  while (cause?.kind === "upstream") {
+    passed.push(root.name);
+    [root, cause] = [cause.upstream, plan.get(cause.upstream)];
+  }
+  if (!cause) return undefined;
+  const { kind, reason, isOfCode } = cause;
+  const state = kind === "missing" || kind === "failed" || kind === "cancelled" ? kind : "stale";
+  return { ...name, node: root.name, state, reason, log: [], through: passed, isOfCode };
+}
+
+/** Yields the nodes of other runs whose outputs a node was computed from. */
+async function* sourcesOf(
+  app: AppContext,
+  from: PathStep,
+  currentOf: CurrentDefinitionOf,
+  seen: Set<string>,
+): AsyncGenerator<PathStep> {
+  const { graph } = from.current;
+  const { partition } = from.name;
+  const reader = new SourceReader(app, graph);
+  for (const source of new Set([...reachable([from.node], ({ inputs }) => inputs)].flatMap(({ sources }) => sources))) {
+    const status = await reader
+      .status(source, { partition, bounds: boundsIn(graph, partition) })
+      .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
+    const producer = await reader.producerOf(source);
+    if (!producer || (source.isLatest && !followsLatest(graph)) || !status || "problem" in status) continue;
+    for (const each of status.partitions) {
+      const key = `${source.asset} ${each}`;
+      if (seen.has(key) || seen.add(key).size > runsMax) continue;
+      const name = { graph: producer.name, partition: each };
+      const current = await currentOf(name);
+      const node = current && nodeProducing(current.graph, source.asset);
+      if (node) yield { name, current, node, from };
+    }
+  }
+}
+
+function staleBy(found: Finding, { isOfCode, ...root }: Root, step: PathStep): Explanation {
+  const path: PathStep[] = [];
+  for (let each: PathStep | undefined = step; each; each = each.from) path.push(each);
+  const stale = {
+    ...found,
+    state: "stale",
+    mend: path.map(({ current }) => current.fix),
+    accept: isOfCode ? step.current.accept : undefined,
+  } as const;
+  const [, ...through] = [
+    ...path
+      .slice(1)
+      .reverse()
+      .map(({ node }) => node.name),
+    ...root.through,
+  ];
+  if (!step.from && root.through.length === 0) return { ...stale, reason: `is stale: ${root.reason}`, causes: [] };
+  const isStale = root.state === "stale";
+  return {
+    ...stale,
+    reason: `is stale because ${root.node}${step.from ? ` of ${runLabel(root)}` : ""} is${isStale ? "" : " to be made"}: ${root.reason}`,
+    causes: [{ ...root, reason: `${isStale ? "is stale" : "is to be made"}: ${root.reason}`, through }],
+  };
+}
+
+export async function whyStale(
+  app: AppContext,
+  found: Finding,
+  current: CurrentDefinition,
+  currentOf: CurrentDefinitionOf,
+): Promise<Explanation> {
+  const fresh = (conclusion: string): Explanation => ({
+    ...found,
+    reason: `${found.reason}, and is ${conclusion}`,
+    causes: [],
+    mend: [],
+  });
+  const node = current.graph.byName.get(found.node);
+  if (!node) return fresh("no longer in the graph");
+  const steps: PathStep[] = [
+    { name: { graph: found.graph, partition: found.partition }, current, node, from: undefined },
+  ];
+  const seen = new Set<string>();
+  for (const step of steps) {
+    const root = await rootInRun(app, step);
+    if (root) return staleBy(found, root, step);
+    for await (const next of sourcesOf(app, step, currentOf, seen)) steps.push(next);
+  }
+  if (seen.size > runsMax) return fresh(`up to date, as far as the nearest ${runsMax} runs behind its sources tell`);
+  const record = (await app.records.outcomes.get(storeKeys.record(found, node)))?.value;
+  const endMs = boundsIn(current.graph, found.partition)?.end_ms ?? 0;
+  const isProvisional =
+    record?.fingerprint?.provisional && !keepsOutcome(node, record) && app.platform.clock.now() < endMs;
+  return fresh(
+    isProvisional ? `provisional: up to date until its partition ends at ${formatTime(endMs)}` : "up to date",
+  );
+}

@@ -1,0 +1,222 @@
+// Explains a node's state, down to the nodes that cause it, and suggests the commands that would fix them.
+
+import { type Node, nodeNamed } from "../../core/graph/graph.js";
+import type { RunName } from "../../core/records/records.js";
+import { summarizeError } from "../../core/runs/error-summary.js";
+import { firstFailedMember } from "../../core/runs/failed-member.js";
+import { blockingUpstreams } from "../../core/runs/reruns.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import type { NodeStatus } from "../../core/statuses.js";
+import { wasPublished } from "../../engine/coordination/lease-holders.js";
+import type { BlockedSource } from "../../engine/sources/source-reader.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { plural, someOf } from "../../util/text.js";
+import { formatDuration } from "../../util/time/duration.js";
+import type { AppContext } from "../context.js";
+import { lastLogLines } from "../logs/logs.js";
+import { withProvenance } from "../publishing/protect-production.js";
+import { graphRecord } from "../publishing/published.js";
+import { readRun } from "../runs/find.js";
+import { resumeArgs } from "../runs/resume.js";
+import { runStatus } from "../runs/status.js";
+import { describeWorkerWait } from "../runs/waits.js";
+import type { CurrentDefinitionOf } from "../staleness/current-definition.js";
+import type { CommandArgs, Explanation, Finding, RootCause } from "./explanation.js";
+import { sourceBlocker, whyNoRun } from "./why-missing.js";
+import { whyStale } from "./why-stale.js";
+
+const logLines = 10;
+const gistCharacters = 2000;
+const causesMax = 20;
+/** How many sources are followed into other runs. A graph that reads its own past may have years of them. */
+const hopsMax = 8;
+
+function readyReason({ instance, duration_ms, members, waits_for, error }: NodeStatus): string {
+  if (instance === "cancelling") return "is being stopped, since its run was cancelled";
+  if (instance === "running") {
+    const progress = members ? `, and ${members.ended} of its ${members.total} members have ended` : "";
+    return `has been running for ${formatDuration(duration_ms ?? 0)}${progress}`;
+  }
+  if (!waits_for) return "did not start, since its run was cancelled";
+  return `waits for ${waits_for}${error ? `, after: ${error}` : ""}`;
+}
+
+function reasonOf(view: RunView, node: Node, status: NodeStatus): string {
+  const { state, terminated_at, attempts = 0, error, waits_for } = status;
+  switch (state) {
+    case "succeeded":
+      return `${status.marked ? "was marked as done" : status.reused ? "kept its earlier result" : "succeeded"} at ${terminated_at}`;
+    case "failed":
+      return `failed at ${terminated_at}, after ${plural(attempts, "attempt")}: ${error}`;
+    case "cancelled":
+      return `was cancelled with its run at ${terminated_at}`;
+    case "ready":
+      return readyReason(status);
+    case "waiting":
+      return `waits for ${waits_for}`;
+    case "blocked":
+      return `is blocked by ${waits_for}`;
+    case "omitted":
+      return "is left out of this partial run";
+    case "skipped": {
+      if (status.skip_reason !== undefined) return `was skipped at ${terminated_at}: ${status.skip_reason}`;
+      const skipped = node.upstreams.filter((each) => view.stateOf(each) === "skipped").map(({ name }) => name);
+      return node.rule === "one_failed"
+        ? "is skipped, since no upstream failed"
+        : `is skipped, like ${someOf(skipped)}`;
+    }
+  }
+}
+
+/** Returns the nodes that block `asked` and are not blocked themselves, each with the shortest path to it. */
+function rootsOf(view: RunView, asked: Node): Map<Node, string[]> {
+  const cameFrom = new Map<Node, Node | undefined>([[asked, undefined]]);
+  const roots = new Map<Node, string[]>();
+  for (const node of cameFrom.keys()) {
+    if (["waiting", "blocked"].includes(view.stateOf(node))) {
+      for (const blocker of blockingUpstreams(view, node)) if (!cameFrom.has(blocker)) cameFrom.set(blocker, node);
+    } else if (roots.size < causesMax) {
+      const through: string[] = [];
+      for (let step = cameFrom.get(node); step && step !== asked; step = cameFrom.get(step)) through.push(step.name);
+      roots.set(node, through.reverse());
+    }
+  }
+  return roots;
+}
+
+async function fixesFor(
+  app: AppContext,
+  view: RunView,
+  roots: readonly Node[],
+  isServed: boolean,
+): Promise<CommandArgs[]> {
+  const { graph, partition } = view.ref;
+  const { state, definition } = view.run;
+  const published = (await graphRecord(app, graph))?.value.definition;
+  const isDaemons = await wasPublished(app.records, graph, definition);
+  const isBroken = (node: Node): boolean =>
+    ["failed", "cancelled"].includes(view.stateOf(node)) || (state === "cancelled" && view.stateOf(node) === "ready");
+  // A node that could not read an input would only fail again, so the input's node is rerun instead.
+  const lostInputOf = (node: Node): Node | undefined =>
+    node.inputs.find(({ name }) =>
+      view.currentRecordOf(node)?.error?.startsWith(`the output of ${name} cannot be read`),
+    );
+  const broken = [...new Set(roots.filter(isBroken).map((node) => lostInputOf(node) ?? node))];
+  if (broken.length > 0 && !isDaemons) {
+    const lost = broken.filter((node) => !isBroken(node));
+    const flags = lost.length > 0 ? lost.map(({ name }) => ["--rerun", name]) : [["--stale"]];
+    return flags.map((args) => [...resumeArgs(view.ref, view.run), ...args]);
+  }
+  const latest = published !== undefined && published !== definition ? ["--latest"] : [];
+  if (broken.length > 0) return broken.map(({ name }) => ["rerun", graph, partition, name, ...latest]);
+  if (roots.some((node) => view.stateOf(node) === "omitted")) {
+    return [published ? ["start", graph, partition] : resumeArgs(view.ref, { ...view.run, only: undefined })];
+  }
+  const isStuck = !isServed && roots.some((node) => view.isUnfinished(node));
+  return isStuck ? [isDaemons ? ["daemon"] : resumeArgs(view.ref, view.run)] : [];
+}
+
+/** Explains the node of another run that a source waits for. */
+async function upstreamOf(
+  app: AppContext,
+  at: BlockedSource["at"],
+  through: string[],
+  hops: number,
+): Promise<Pick<Explanation, "causes" | "mend">> {
+  const other =
+    at && hops < hopsMax
+      ? await readRun(app, at)
+          .then((view) => explain(app, at, view, at.node, undefined, hops + 1))
+          .catch(ignoreUnreadable)
+      : undefined;
+  if (!other) return { causes: [], mend: [] };
+  const { causes, mend, ...own } = other;
+  const roots =
+    causes.length > 0
+      ? causes.map((cause) => ({ ...cause, through: [own.node, ...cause.through] }))
+      : [{ ...own, through: [] }];
+  return { causes: roots.map((cause) => ({ ...cause, through: [...through, ...cause.through] })), mend };
+}
+
+async function explain(
+  app: AppContext,
+  name: RunName,
+  view: RunView | undefined,
+  nodeName: string,
+  currentOf: CurrentDefinitionOf | undefined,
+  hops: number,
+): Promise<Explanation> {
+  if (!view) {
+    const { at, ...missing } = await whyNoRun(app, name, nodeName);
+    return at ? { ...missing, ...(await upstreamOf(app, at, [], hops)) } : missing;
+  }
+  const { graph, partition } = name;
+  const current = await currentOf?.(name);
+  if (!view.graph.byName.has(nodeName) && current?.graph.byName.has(nodeName)) {
+    return {
+      graph,
+      partition,
+      node: nodeName,
+      state: "missing",
+      reason: "is new, and has not run",
+      log: [],
+      causes: [],
+      mend: [current.fix],
+    };
+  }
+  const asked = nodeNamed(view.graph, nodeName);
+  const { nodes, served = false } = await runStatus(app, view);
+  const statusOf = (node: Node): NodeStatus => nodes[node.index] as NodeStatus;
+  const describe = async (node: Node): Promise<Finding> => {
+    const status = statusOf(node);
+    const hasLog = status.state === "failed" || status.instance === "running";
+    const log = hasLog ? await lastLogLines(app, view, node, firstFailedMember(view, node), logLines) : [];
+    return { graph, partition, node: node.name, state: status.state, reason: reasonOf(view, node, status), log };
+  };
+  const found = await describe(asked);
+  if (found.state === "succeeded" && asked.once)
+    return {
+      ...found,
+      reason: `${found.reason}, and runs again only when named, since it has "once"`,
+      causes: [],
+      mend: [],
+    };
+  if ((found.state === "succeeded" || view.currentRecordOf(asked)?.skipped) && current && currentOf)
+    return whyStale(app, found, current, currentOf);
+
+  const roots = rootsOf(view, asked);
+  const causes: RootCause[] = [];
+  const mend: CommandArgs[] = [];
+  for (const [node, through] of roots) {
+    if (node !== asked) causes.push({ ...(await describe(node)), through });
+    const mayWait = ["ready", "failed"].includes(view.stateOf(node)) && !view.taskStateOf(node)?.value.inputs;
+    const blocker = mayWait ? await sourceBlocker(app, view.graph, node.sources, partition) : undefined;
+    const further = await upstreamOf(app, blocker?.at, node === asked ? [] : [...through, node.name], hops);
+    causes.push(...further.causes);
+    mend.push(...further.mend);
+    if (app.records.store.queue && statusOf(node).waits_for?.startsWith(describeWorkerWait(node)))
+      mend.push(["worker"]);
+  }
+  mend.push(...(await fixesFor(app, view, [...roots.keys()], served)));
+  return { ...found, causes, mend: [...new Map(mend.map((args) => [args.join(" "), args])).values()] };
+}
+
+/** `gist` is the reason on one line. */
+type WithGist<Found> = Omit<Found, "causes"> & { readonly gist: string };
+
+const withGist = <Found extends Finding>(found: Found) => ({
+  ...found,
+  gist: summarizeError(found.reason, gistCharacters),
+});
+
+export async function explainNode(
+  app: AppContext,
+  name: RunName,
+  nodeName: string,
+  currentOf?: CurrentDefinitionOf,
+): Promise<WithGist<Explanation> & { readonly causes: readonly WithGist<RootCause>[] }> {
+  const view = await readRun(app, name);
+  const explanation = await explain(app, name, view, nodeName, currentOf, 0);
+  const whole = view ? await withProvenance(app, view, explanation) : explanation;
+  return { ...withGist(whole), causes: whole.causes.map(withGist) };
+}

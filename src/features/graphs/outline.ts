@@ -1,0 +1,61 @@
+// The view of a graph that anyone may see: its structure and settings, without its commands.
+
+import {
+  type Graph,
+  hasLabels,
+  hasParts,
+  type LabelFilter,
+  type Labels,
+  type Node,
+  namePattern,
+  shownLabels,
+} from "../../core/graph/graph.js";
+import { definitionOf } from "../../engine/sources/producers.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { NotFoundError } from "../../util/errors.js";
+import type { AppContext } from "../context.js";
+import { noRunsMessage } from "../runs/find.js";
+
+export interface NodeOutline extends Partial<Labels> {
+  readonly node: string;
+  readonly asset: string | undefined;
+  readonly assets?: readonly string[] | undefined;
+  readonly once?: true | undefined;
+  readonly description: string | undefined;
+  readonly operator: string;
+  readonly mapped: boolean;
+  readonly checks: string | undefined;
+  readonly upstreams: readonly string[];
+  /** The assets that the node reads from other graphs or from earlier partitions. */
+  readonly sources: readonly string[];
+}
+
+export const outlineOf = (node: Node): NodeOutline => ({
+  node: node.name,
+  asset: node.asset,
+  assets: hasParts(node) ? node.assets : undefined,
+  ...shownLabels(node),
+  once: node.once || undefined,
+  description: node.description,
+  operator: node.params.operator,
+  mapped: node.each !== undefined,
+  checks: node.check?.asset,
+  upstreams: node.upstreams.map(({ name }) => name),
+  sources: node.sources.map(({ asset }) => asset),
+});
+
+/** Returns a graph's published definition, or else the definition of its last run. @throws NotFoundError */
+export async function findGraph(app: AppContext, name: string): Promise<Graph> {
+  const graph = namePattern.test(name) && (await definitionOf(app.records, name));
+  if (!graph) throw new NotFoundError(await noRunsMessage(app, name));
+  return graph;
+}
+
+/** Keeps the graphs that match a label filter, or that have a node which does. */
+export async function withLabels(app: AppContext, names: string[], filter: LabelFilter): Promise<string[]> {
+  if (filter.tag === undefined && filter.owner === undefined) return names;
+  const graphs = await Promise.all(names.map((name) => definitionOf(app.records, name).catch(ignoreUnreadable)));
+  return graphs.flatMap((graph) =>
+    graph && [graph, ...graph.nodes].some((each) => hasLabels(each, filter)) ? graph.name : [],
+  );
+}

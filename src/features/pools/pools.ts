@@ -1,0 +1,145 @@
+// Reports the live processes and each pool's tasks, and sets the pools' store-wide limits.
+
+import type { Node } from "../../core/graph/graph.js";
+import { type HeartbeatRecord, type Slots, slotsIn, type TaskState } from "../../core/records/records.js";
+import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { taskId } from "../../core/runs/ids.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { isMemberDone } from "../../core/runs/task-state.js";
+import type { PoolStatus, QueuedTask, WorkerStatus } from "../../core/statuses.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { formatTime } from "../../util/time/duration.js";
+import type { AppContext } from "../context.js";
+import { activeRuns, readRun } from "../runs/find.js";
+import { type Receipt, recordRequest } from "../runs/operation.js";
+
+/** Sets a pool's limit, or removes it if `limit` is undefined. Tasks that are already running are not stopped. */
+export async function setPoolLimit(app: AppContext, pool: string, limit: number | undefined): Promise<Receipt> {
+  const { pools } = app.records;
+  if (limit === undefined) await pools.delete(storeKeys.pool(pool));
+  else await pools.put(storeKeys.pool(pool), { pool, limit });
+  return recordRequest(app, { kind: "limit", pool, limit }, { kind: "applied" });
+}
+
+export async function poolLimits({ records }: AppContext): Promise<Map<string, number>> {
+  const entries = await records.pools.list({ pattern: keyPatterns.pools });
+  return new Map(entries.map(({ value }) => [value.pool, value.limit]));
+}
+
+/** Returns the heartbeats of live processes by id, oldest first. */
+export async function liveHeartbeats({ records, platform }: AppContext): Promise<Map<string, HeartbeatRecord>> {
+  const entries = await records.heartbeats.list({ pattern: keyPatterns.heartbeats });
+  entries.sort((a, b) => a.value.started_at_ms - b.value.started_at_ms);
+  const live = entries.filter(({ value }) => ["alive", "unknown"].includes(platform.probe(value)));
+  return new Map(live.map(({ key, value }) => [lastKeyPart(key), value]));
+}
+
+/** Yields a node's unfinished tasks. The members that have not started are one entry, with their `count`. */
+function* tasksOf(view: RunView, node: Node, live: ReadonlyMap<string, unknown>): Generator<QueuedTask> {
+  const { graph, partition } = view.ref;
+  const task_id = taskId(graph, partition, node.name, view.rerunCountOf(node));
+  const task = (taskState: TaskState | undefined, member?: number, count = 1): QueuedTask => {
+    const identity = {
+      pool: node.pool,
+      graph,
+      partition,
+      node: node.name,
+      member,
+      task_id,
+      count,
+      attempts: taskState?.attempt ?? 0,
+    };
+    if (taskState?.state === "waiting")
+      return {
+        ...identity,
+        state: "scheduled",
+        until: taskState.for === "source" ? undefined : formatTime(taskState.until_ms),
+      };
+    if (taskState?.state !== "running" || !live.has(taskState.worker)) return { ...identity, state: "pending" };
+    return { ...identity, state: "running", worker: taskState.worker, since: formatTime(taskState.started_at_ms ?? 0) };
+  };
+  const parent = view.openTaskStateOf(node);
+  if (!parent?.mapping) return yield task(parent);
+  let unstarted = parent.mapping.members;
+  for (const { member, value } of view.membersOf(node).all()) {
+    const isSettled = isMemberDone(value, parent);
+    if (member >= parent.mapping.members || (!isSettled && value.rerun !== parent.rerun)) continue;
+    unstarted--;
+    if (!isSettled) yield task(value, member);
+  }
+  if (unstarted > 0) yield task(undefined, undefined, unstarted);
+}
+
+export interface TaskInRun {
+  readonly task: QueuedTask;
+  readonly view: RunView;
+  readonly node: Node;
+}
+
+/** Yields every task of an active run that has been submitted and has not finished. */
+export async function* queuedTasks(app: AppContext): AsyncGenerator<TaskInRun> {
+  const live = await liveHeartbeats(app);
+  for (const name of await activeRuns(app)) {
+    const view = await readRun(app, name);
+    for (const node of view?.graph.nodes ?? [])
+      if (view?.stateOf(node) === "ready") for (const task of tasksOf(view, node, live)) yield { task, view, node };
+  }
+}
+
+async function leaderId({ records }: AppContext): Promise<string | undefined> {
+  return (await records.leases.get(storeKeys.daemonLease))?.value.holder;
+}
+
+export async function workerStatuses(app: AppContext): Promise<WorkerStatus[]> {
+  const leader = await leaderId(app);
+  const running = new Map<string | undefined, number>();
+  for await (const { task } of queuedTasks(app)) running.set(task.worker, (running.get(task.worker) ?? 0) + 1);
+  return Array.from(
+    await liveHeartbeats(app),
+    ([id, { role = "run", host, process, slots, draining, started_at_ms }]) => ({
+      id,
+      role,
+      state: draining
+        ? "draining"
+        : role !== "daemon" && role !== "dev"
+          ? "working"
+          : id === leader
+            ? "scheduling"
+            : "standby",
+      host,
+      pid: process.pid,
+      concurrency: slots?.each,
+      pools: slots?.pools,
+      running: running.get(id) ?? 0,
+      started_at: formatTime(started_at_ms),
+    }),
+  );
+}
+
+/** Returns the slots of each process that takes tasks. Outside a fleet, a standby daemon takes none. */
+export async function servingSlots(app: AppContext): Promise<Slots[]> {
+  const leader = await leaderId(app);
+  return [...(await liveHeartbeats(app))].flatMap(([id, { role = "run", fleet, slots, draining }]) =>
+    slots && !draining && (role === "run" || fleet || id === leader) ? slots : [],
+  );
+}
+
+/** Returns each pool that has tasks, a limit or its own slots, or that a published graph uses. */
+export async function poolStatuses(app: AppContext): Promise<PoolStatus[]> {
+  const { graphs, definitions } = app.records;
+  const [limits, serving] = [await poolLimits(app), await servingSlots(app)];
+  const pools = new Map<string, PoolStatus>();
+  const statusOf = (pool: string): PoolStatus => {
+    const slots = serving.reduce((sum, each) => sum + slotsIn(each, pool), 0);
+    const status = pools.get(pool) ?? { pool, pending: 0, scheduled: 0, running: 0, slots, limit: limits.get(pool) };
+    pools.set(pool, status);
+    return status;
+  };
+  for (const pool of [...limits.keys(), ...serving.flatMap((slots) => Object.keys(slots.pools))]) statusOf(pool);
+  for (const { value } of await graphs.list({ pattern: keyPatterns.graphs })) {
+    const graph = await definitions.get(value.definition).catch(ignoreUnreadable);
+    for (const pool of new Set(graph?.nodes.map((node) => node.pool))) statusOf(pool);
+  }
+  for await (const { task } of queuedTasks(app)) statusOf(task.pool)[task.state] += task.count;
+  return [...pools.values()].sort((a, b) => (a.pool < b.pool ? -1 : 1));
+}

@@ -1,0 +1,64 @@
+// Lists running and waiting tasks, with what each waits for.
+import type { RunName } from "../../core/records/records.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import type { QueuedTask } from "../../core/statuses.js";
+import { isServed } from "../../engine/coordination/lease-holders.js";
+import type { AppContext } from "../context.js";
+import { QueuePositions } from "../runs/queue-position.js";
+import { describeWait, type WaitContext } from "../runs/waits.js";
+import { poolLimits, queuedTasks, servingSlots, type TaskInRun } from "./pools.js";
+
+/** A task as `queues POOL` prints it in JSON. */
+export interface ListedTask extends QueuedTask {
+  readonly waits_for?: string;
+  /** If the task's run waits for a run slot: up to five of the runs that hold one. */
+  readonly behind?: readonly RunName[] | undefined;
+}
+
+export interface TaskFilter {
+  readonly pool?: string | undefined;
+  /** `waiting` selects both `pending` and `scheduled`. */
+  readonly state?: "running" | "waiting" | undefined;
+  /** How many tasks to skip. */
+  readonly cursor?: number;
+  readonly limit: number;
+}
+
+async function withWaitReasons(app: AppContext, found: readonly TaskInRun[]): Promise<ListedTask[]> {
+  const { records, platform } = app;
+  const shared = { nowMs: platform.clock.now(), serving: await servingSlots(app), limits: await poolLimits(app) };
+  const turns = new QueuePositions(app);
+  const byRun = new Map<RunView, WaitContext>();
+  for (const view of new Set(found.flatMap(({ task, view }) => (task.state === "running" ? [] : view)))) {
+    const served = await isServed(records, platform, view.ref, view.run);
+    byRun.set(view, { ...shared, served, queued: served ? await turns.of(view) : undefined });
+  }
+  return found.map(({ task, view, node }) => {
+    const circumstances = byRun.get(view);
+    if (!circumstances || task.state === "running") return task;
+    const taskState =
+      task.member === undefined ? view.openTaskStateOf(node) : view.taskStateOf(node, task.member)?.value;
+    const waits_for = describeWait(node, taskState, circumstances);
+    const isTurn = waits_for.startsWith(describeWait(node, undefined, circumstances));
+    return { ...task, waits_for, behind: isTurn ? circumstances.queued?.behind : undefined };
+  });
+}
+
+/** Returns a page of tasks: running, then pending, then scheduled. `more` counts the tasks after the page. */
+export async function listTasks(
+  app: AppContext,
+  { pool, state, cursor = 0, limit }: TaskFilter,
+): Promise<{ items: ListedTask[]; more: number }> {
+  const byState: Record<QueuedTask["state"], TaskInRun[]> = { running: [], pending: [], scheduled: [] };
+  let total = 0;
+  for await (const found of queuedTasks(app)) {
+    const { task } = found;
+    if (task.pool !== (pool ?? task.pool) || (state && (state === "running") !== (task.state === "running"))) continue;
+    total++;
+    if (byState[task.state].length < cursor + limit) byState[task.state].push(found);
+  }
+  const shown = Object.values(byState)
+    .flat()
+    .slice(cursor, cursor + limit);
+  return { items: await withWaitReasons(app, shown), more: Math.max(0, total - cursor - limit) };
+}

@@ -1,0 +1,153 @@
+// Predicts the state of sources once the active runs and the assumed changes have gone as far as they can.
+
+import type { Graph, Node } from "../../core/graph/graph.js";
+import { partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js";
+import type { RunName, StateKey } from "../../core/records/records.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { RunPrediction } from "../../core/runs/prediction.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import {
+  readPartition,
+  type SourceBlocker,
+  type SourceResult,
+  toSourceResult,
+} from "../../engine/sources/source-partition.js";
+import { type PlannedWork, SourceReader } from "../../engine/sources/source-reader.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { TaskError } from "../../util/errors.js";
+import { closedGates } from "../approvals/gates.js";
+import type { AppContext } from "../context.js";
+import { readRun } from "../runs/find.js";
+
+type PredictedAsset = SourceResult | SourceBlocker;
+
+/** The predicted state of one run's assets. */
+export interface Foreseen extends RunName {
+  readonly assets: ReadonlyMap<string, PredictedAsset>;
+  /** The assets that the change materializes again, or whose checks it lets pass. */
+  readonly changedAssets: readonly string[];
+}
+
+/** For each node, the sources that are not ready. */
+export type NotReady = ReadonlyMap<Node, readonly { readonly name: string; readonly problem: string }[]>;
+
+/** A result that does not exist yet. Its version differs from any that was read, and it is newer than any result. */
+const futureResult = { version: "to come", rerun: 0, terminated_at_ms: Infinity, isSinceUpgrade: true } as const;
+
+export const isFuture = ({ version }: SourceResult): boolean => version === futureResult.version;
+
+/** Turns a run's prediction into the state of its assets. `isNew` excludes outcomes that would come anyway. */
+export function predictAssets(view: RunView, forecast: RunPrediction, isNew: (node: Node) => boolean): Foreseen {
+  const { graph, partition, id } = view.ref;
+  const [assets, changedAssets] = [new Map<string, PredictedAsset>(), [] as string[]];
+  for (const producingNode of view.graph.nodes) {
+    for (const asset of producingNode.assets) {
+      const needed = [
+        producingNode,
+        ...producingNode.checks.filter(({ check }) => check?.severity === "error" && check.asset === asset),
+      ];
+      const unmet = needed.find((node) => !["succeeded", "skipped"].includes(forecast.stateOf(node)));
+      if (unmet) {
+        assets.set(asset, { problem: `${unmet.name} of ${runLabel(view.ref)} cannot succeed yet` });
+        continue;
+      }
+      const renewed = needed.filter((node) => forecast.renewed.has(node));
+      const kept = renewed.includes(producingNode) ? undefined : view.recordOf(producingNode);
+      // An asset that the change does not touch is left out, so that its state is read from the store.
+      if (renewed.length === 0 && needed.every((node) => view.currentRecordOf(node))) continue;
+      assets.set(asset, kept ? toSourceResult(kept) : { ...futureResult, run: id });
+      if (renewed.some(isNew)) changedAssets.push(asset);
+    }
+  }
+  return { graph, partition, assets, changedAssets };
+}
+
+/** Checks whether a node has yet to read its sources. A node whose task was submitted has read them already. */
+export function needsSources(view: RunView, node: Node): boolean {
+  if (node.sources.length === 0) return false;
+  const taskState = view.openTaskStateOf(node);
+  return !taskState || (taskState.state === "waiting" && taskState.for === "source");
+}
+
+export class Predictor implements PlannedWork {
+  private readonly assumed = new Map<string, Foreseen>();
+  private readonly newestResults = new Map<string, readonly [string, SourceResult]>();
+  private readonly parts = new Map<string, Promise<PredictedAsset>>();
+  private readonly active = new Map<string, Promise<Foreseen | undefined>>();
+
+  constructor(private readonly app: AppContext) {}
+
+  assume(prediction: Foreseen): void {
+    const { partition } = prediction;
+    this.assumed.set(storeKeys.run(prediction), prediction);
+    for (const [asset, part] of prediction.assets) {
+      const id = withKey(asset, partitionKeyOf(partition));
+      if (!("problem" in part) && partition >= (this.newestResults.get(id)?.[0] ?? ""))
+        this.newestResults.set(id, [partition, part]);
+    }
+  }
+
+  /** Returns a source reader that sees the assumed changes. It is valid until the next `assume`. */
+  reader(consumer: Graph): SourceReader {
+    return new SourceReader(this.app, consumer, undefined, this);
+  }
+
+  async forecast(
+    view: RunView,
+    given?: ReadonlyMap<string, "succeeded" | "failed">,
+    approved?: StateKey,
+  ): Promise<{ readonly forecast: RunPrediction; readonly notReady: NotReady }> {
+    const reader = this.reader(view.graph);
+    const problems = new Map<string, string>();
+    for (const source of view.graph.sources) {
+      const status = await reader
+        .status(source, view.ref)
+        .catch((error) => (error instanceof TaskError ? { problem: error.message } : Promise.reject(error)));
+      if ("problem" in status) problems.set(source.name, status.problem);
+    }
+    const notReady = new Map(
+      view.graph.nodes.flatMap((node) => {
+        const lacking = node.sources.flatMap(({ name }) => {
+          const problem = problems.get(name);
+          return problem === undefined ? [] : { name, problem };
+        });
+        return lacking.length > 0 && needsSources(view, node) ? [[node, lacking] as const] : [];
+      }),
+    );
+    return {
+      forecast: new RunPrediction(view, await closedGates(this.app, view, approved), notReady, given),
+      notReady,
+    };
+  }
+
+  newest(asset: string, key: string | undefined): readonly [string, SourceResult] | undefined {
+    return this.newestResults.get(withKey(asset, key));
+  }
+
+  async part(producer: Graph, asset: string, partition: string): Promise<PredictedAsset> {
+    const assumed = this.assumed.get(storeKeys.run({ graph: producer.name, partition }))?.assets.get(asset);
+    if (assumed) return assumed;
+    const id = `${asset} ${partition}`;
+    const part = this.parts.get(id) ?? this.partWithoutChange(producer, asset, partition);
+    this.parts.set(id, part);
+    return part;
+  }
+
+  private async partWithoutChange(producer: Graph, asset: string, partition: string): Promise<PredictedAsset> {
+    const stored = await readPartition(this.app, producer, asset, partition);
+    if (!("problem" in stored) || stored.hasFinished !== false) return stored;
+    const name = { graph: producer.name, partition };
+    const prediction = this.active.get(storeKeys.run(name)) ?? this.predictActive(name);
+    this.active.set(storeKeys.run(name), prediction);
+    const coming = (await prediction)?.assets.get(asset);
+    return coming && !("problem" in coming) ? coming : stored;
+  }
+
+  /** Predicts an active run. A node that waits for sources is assumed to keep waiting, to avoid walking all history. */
+  private async predictActive(name: RunName): Promise<Foreseen | undefined> {
+    const view = await readRun(this.app, name).catch(ignoreUnreadable);
+    if (!view) return undefined;
+    const notReady = { has: (node: Node) => needsSources(view, node) };
+    return predictAssets(view, new RunPrediction(view, await closedGates(this.app, view), notReady), () => false);
+  }
+}

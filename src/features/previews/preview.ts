@@ -1,0 +1,22 @@
+// A preview is a hash of what an operation has decided to do. A request that carries a preview is carried out only if
+// the decision that is about to be written has the same hash.
+import { sha256 } from "../../core/runs/ids.js";
+
+export interface Previewed {
+  /** The hash from a dry run. The request is refused if it would now do anything else. */
+  readonly preview?: string | undefined;
+}
+
+export const previewOf = (...facts: readonly unknown[]): string => sha256(JSON.stringify(facts)).slice(0, 32);
+
+export const previewDiffers = ({ preview }: Previewed, ...now: readonly string[]): boolean =>
+  preview !== undefined && !now.includes(preview);
+
+export const changedSincePreview = (subject: string): string =>
+  `nothing was done, because ${subject} has changed since the preview; look at the new preview, and ask again`;
+
+/** A cancel's two previews. A busy run changes faster than anyone can confirm, so the second ignores its progress. */
+export interface CancelPreviews {
+  readonly preview: string;
+  readonly preview_at_any_point: string;
+}

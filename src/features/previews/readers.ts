@@ -1,0 +1,110 @@
+// Finds the runs that may read a partition of an asset: active runs, and those that `trigger` or `refresh` covers.
+
+import type { AssetSource, Graph } from "../../core/graph/graph.js";
+import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
+import { followsLatest, partitionsUsing } from "../../core/partitions/windows.js";
+import type { RunName } from "../../core/records/records.js";
+import { keyPatterns, lastKeyPart } from "../../core/records/store-keys.js";
+import type { Definition } from "../../definition/definition.js";
+import { currentKeys, keysCovering, NoKeysError } from "../../engine/sources/partition-keys.js";
+import { SourceReader } from "../../engine/sources/source-reader.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import type { AppContext } from "../context.js";
+import { activeRuns } from "../runs/find.js";
+
+export type FollowedGraph = Pick<Definition, "graph" | "hash">;
+
+/** A definition that has sources. */
+interface Consumer {
+  readonly reader: SourceReader;
+  isFollowed: boolean;
+  /** The partitions of the definition's active runs, by time. */
+  readonly active: Map<string, string[]>;
+}
+
+export class AssetReaders {
+  /** The published graphs whose sources a daemon follows, by name. */
+  readonly followed = new Map<string, FollowedGraph>();
+  private readonly consumers = new Map<string, Consumer>();
+  private readonly keys = new Map<string, Promise<ReadonlySet<string>>>();
+
+  private constructor(private readonly app: AppContext) {}
+
+  static async of(app: AppContext): Promise<AssetReaders> {
+    const readers = new AssetReaders(app);
+    for (const { value } of await app.records.graphs.list({ pattern: keyPatterns.graphs })) {
+      const consumer = value.sources === "followed" && !value.paused && (await readers.consumer(value.definition));
+      if (!consumer) continue;
+      const graph = consumer.reader.consumer;
+      consumer.isFollowed = true;
+      readers.followed.set(graph.name, { graph, hash: value.definition });
+    }
+    for (const { partition, run } of await activeRuns(app)) {
+      const active = (await readers.consumer(run.definition))?.active;
+      if (!active?.get(timeOf(partition))?.push(partition)) active?.set(timeOf(partition), [partition]);
+    }
+    return readers;
+  }
+
+  /** Yields the runs that would read one partition of an asset, whether or not they exist yet. */
+  async *reading(asset: string, made: string): AsyncGenerator<RunName> {
+    for (const { reader, isFollowed, active } of this.consumers.values()) {
+      const graph = reader.consumer;
+      for (const source of graph.sources.filter((each) => each.asset === asset)) {
+        const times = await this.timesUsing(reader, source, made);
+        for (const time of times ?? active.keys())
+          for (const partition of active.get(time) ?? []) yield { graph: graph.name, partition };
+        for (const time of isFollowed ? (times ?? (await this.allTimes(reader))) : [])
+          for (const partition of await this.keyed(graph, time, partitionKeyOf(made)))
+            yield { graph: graph.name, partition };
+      }
+    }
+  }
+
+  /** Returns a graph's current partition keys, and those stored for the time. */
+  keysOf(graph: Graph, time: string): Promise<ReadonlySet<string>> {
+    const { records } = this.app;
+    const read = async (): Promise<ReadonlySet<string>> => {
+      const today = await currentKeys(records, graph).catch((error) =>
+        error instanceof NoKeysError ? [] : Promise.reject(error),
+      );
+      return new Set(await keysCovering(records, graph.name, time, today));
+    };
+    const found = this.keys.get(`${graph.name} ${time}`) ?? read();
+    this.keys.set(`${graph.name} ${time}`, found);
+    return found;
+  }
+
+  private async consumer(hash: string): Promise<Consumer | undefined> {
+    const graph = await this.app.records.definitions.get(hash).catch(ignoreUnreadable);
+    if (graph?.sources.length && !this.consumers.has(hash))
+      this.consumers.set(hash, { reader: new SourceReader(this.app, graph), isFollowed: false, active: new Map() });
+    return this.consumers.get(hash);
+  }
+
+  /** Returns the consumer's times that read a partition, or undefined if all of them do. */
+  private async timesUsing(reader: SourceReader, source: AssetSource, made: string): Promise<string[] | undefined> {
+    const producer = await reader.producerOf(source).catch(ignoreUnreadable);
+    if (!producer) return [];
+    return source.isLatest && !followsLatest(reader.consumer) ? undefined : reader.timesUsing(source, producer, made);
+  }
+
+  /** Returns the times that have runs, and those that a trigger's sources have reached. */
+  private async allTimes(reader: SourceReader): Promise<Set<string>> {
+    const graph = reader.consumer;
+    const timesOf = async ({ name }: Graph): Promise<Set<string>> =>
+      new Set((await this.app.records.runs.keys(keyPatterns.runs(name))).map((key) => timeOf(lastKeyPart(key))));
+    const times = graph.refresh ? await timesOf(graph) : new Set<string>();
+    for (const source of graph.trigger ? graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : []) {
+      const producer = await reader.producerOf(source).catch(ignoreUnreadable);
+      for (const made of producer ? await timesOf(producer) : [])
+        for (const time of (producer && partitionsUsing(source, graph, producer, made)) ?? []) times.add(time);
+    }
+    return times;
+  }
+
+  private async keyed(graph: Graph, time: string, key: string | undefined): Promise<string[]> {
+    if (!graph.keying) return [time];
+    return (key === undefined ? [...(await this.keysOf(graph, time))] : [key]).map((each) => withKey(time, each));
+  }
+}

@@ -1,0 +1,165 @@
+import type { Graph } from "../../core/graph/graph.js";
+import type { Directories, GraphRecord, ScheduleRecord } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { cronAmbiguity, cronFields } from "../../core/schedules/cron-ambiguity.js";
+import { scheduleRecordOf } from "../../core/schedules/published-schedule.js";
+import type { Definition } from "../../definition/definition.js";
+import { lastDefinition } from "../../engine/sources/producers.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { recordVariables } from "../../storage/records/env-variables.js";
+import { noSync } from "../../storage/records/records.js";
+import { ProjectFiles } from "../../storage/records/traced-files.js";
+import { UserError } from "../../util/errors.js";
+import { ownAssets, productionOwner, releaseDropped } from "../assets/owners.js";
+import type { AppContext } from "../context.js";
+import { type Receipt, recordRequest, refuse } from "../runs/operation.js";
+import { ensurePublishedBaseline } from "../staleness/baseline.js";
+import { ExpectedFiles } from "../staleness/expected-files.js";
+import { variablesOf } from "../staleness/task-environment.js";
+import { checkAcyclic } from "./cycles.js";
+import { checkDropped } from "./followed-assets.js";
+import { graphRecord, notPublishedMessage } from "./published.js";
+import { checkShipsNoSecrets } from "./shipped-secrets.js";
+
+export interface PublishOptions {
+  readonly takeAssets: boolean;
+  readonly force: boolean;
+  readonly by?: "publish" | "dev" | undefined;
+  /** The graphs that are published in the same command. */
+  readonly together?: readonly Graph[] | undefined;
+}
+
+const describePartitioning = ({ partitioning, keying }: Graph): string =>
+  `${partitioning.kind} partitions in ${partitioning.timezone}${keying ? ", with keys" : ""}`;
+
+/** Refuses a change of partitioning, after which the existing partitions would stand for other spans of time. */
+async function checkPartitioning(app: AppContext, graph: Graph, published: Graph | undefined): Promise<void> {
+  const last = await lastDefinition(app.records, graph.name);
+  if (last === undefined) return;
+  const before = published ?? (await app.records.definitions.get(last).catch(ignoreUnreadable));
+  if (!before || describePartitioning(before) === describePartitioning(graph)) return;
+  throw new UserError(
+    `${graph.name} has runs for ${describePartitioning(before)}, and this definition has ${describePartitioning(graph)}; ` +
+      "give the graph a new name, or publish with --force",
+  );
+}
+
+/** Refuses an ambiguous cron expression, unless it is already published and so keeps its meaning. */
+function checkSchedule({ name, schedule }: Graph, before: ScheduleRecord | undefined): void {
+  if (!schedule || (before && cronFields(before.cron).join() === cronFields(schedule.text).join())) return;
+  const found = cronAmbiguity(schedule);
+  if (found) throw new UserError(`${name} is not published, since its schedule ${found.problem}; ${found.hint}`);
+}
+
+export class ProductionError extends UserError {}
+
+/** Keeps `dev` from replacing a production graph. A graph that an earlier release published may be one. */
+function checkDevMayReplace({ name }: Graph, current: GraphRecord | undefined): void {
+  if (!current || current.published_by === "dev") return;
+  const [how, force] = current.published_by
+    ? ['with "freshet publish"', "add --force"]
+    : ["by an earlier release of freshet", 'add --force once if only "dev" has published it'];
+  throw new ProductionError(
+    `${name} was published ${how}, and "dev" would replace it for good; give "dev" a store of its own with --store, or ${force}`,
+  );
+}
+
+/** Returns the publisher to store. One forced `dev` must not let the next replace a production graph unforced. */
+function publisherOf(
+  { by = "publish" }: PublishOptions,
+  current: GraphRecord | undefined,
+): GraphRecord["published_by"] {
+  return by === "dev" && (current?.published_by ?? "dev") !== "dev" ? "forced_dev" : by;
+}
+
+/** Keeps the record small. Any further node learns of its missing file only after its task has failed. */
+const needsMax = 1000;
+
+/** Lists the files that nodes need in `graph.work`. A fleet has none, since its workers do not rely on that folder. */
+async function needsOf(app: AppContext, graph: Graph, { work }: Directories): Promise<Directories["needs"]> {
+  const { records, platform } = app;
+  if (records.store.queue) return undefined;
+  // A file in `graph.dir` is either shipped or checked separately.
+  const dirs = { dir: "/dev/null", work };
+  const files = new ProjectFiles(platform.disk, records.definitions, graph, dirs);
+  const expected = new ExpectedFiles(app, graph, dirs, files);
+  const needs: [string, string][] = [];
+  for (const node of graph.nodes) {
+    const path = await expected.neededInWork(node);
+    if (path !== undefined && needs.push([node.name, path]) === needsMax) break;
+  }
+  return needs.length > 0 ? needs : undefined;
+}
+
+/**
+ * Runs the checks of `publish` alone, so that several graphs can be checked before any is published. @throws UserError
+ */
+export async function checkPublishable(app: AppContext, graph: Graph, options: PublishOptions): Promise<void> {
+  const current = (await graphRecord(app, graph.name))?.value;
+  if (options.by === "dev" && !options.force) checkDevMayReplace(graph, current);
+  checkSchedule(graph, current?.schedule);
+  if (options.force) return;
+  const owner = options.by === "dev" && options.takeAssets && (await productionOwner(app, graph));
+  if (owner)
+    throw new ProductionError(
+      `${graph.name} would take assets from ${owner}, which "dev" did not publish; give "dev" a store of its own with --store, or add --force`,
+    );
+  const published = current && (await app.records.definitions.get(current.definition).catch(ignoreUnreadable));
+  await checkPartitioning(app, graph, published);
+  await checkDropped(app, graph, options.together ?? [], options.takeAssets);
+}
+
+/** Makes a definition its graph's current one. Returns false if it already was. */
+export async function publish(
+  app: AppContext,
+  definition: Definition,
+  dirs: Directories,
+  options: PublishOptions,
+): Promise<boolean> {
+  const { records, platform } = app;
+  const { graph, hash } = definition;
+  const key = storeKeys.graph(graph.name);
+  const isTimed = graph.nodes.some(({ freshWithinMs }) => freshWithinMs !== undefined);
+  checkShipsNoSecrets(definition);
+  const needs = await needsOf(app, graph, dirs);
+  for (;;) {
+    const current = await records.graphs.get(key);
+    // An unreadable definition is no error here, since publishing is how a lost or too new one gets replaced.
+    const published = current && (await records.definitions.get(current.value.definition).catch(ignoreUnreadable));
+    await checkPublishable(app, graph, options);
+    await checkAcyclic(app, graph);
+    await ownAssets(app, graph, options.takeAssets);
+    if (current) await ensurePublishedBaseline(app, graph.name, current.value);
+    await recordVariables(records, variablesOf(graph));
+    await records.definitions.putFiles(definition);
+    await records.definitions.put(definition);
+    await records.published.put(storeKeys.published(graph.name, hash), { ...dirs, needs }, noSync);
+    const isSame = current?.value.definition === hash;
+    const record = {
+      definition: hash,
+      adopted_at_ms: isSame ? current.value.adopted_at_ms : platform.clock.now(),
+      published_by: publisherOf(options, current?.value),
+      ...dirs,
+      schedule: scheduleRecordOf(graph, current?.value.schedule, platform.clock.now()),
+      max_active_runs: graph.maxActiveRuns,
+      sources:
+        graph.trigger || graph.refresh ? "followed" : graph.sources.length > 0 || graph.keying ? "read" : undefined,
+      alerts: graph.alerts.length === 0 ? undefined : isTimed ? "timed" : "runs",
+      paused: current?.value.paused,
+    } as const;
+    if ((await records.graphs.update(key, record, current?.revision ?? 0)) === "conflict") continue;
+    await ensurePublishedBaseline(app, graph.name, record);
+    if (published) await releaseDropped(app, published, graph);
+    if (!isSame)
+      await recordRequest(app, { kind: "publish", graph: graph.name, definition: hash }, { kind: "applied" });
+    return !isSame;
+  }
+}
+
+/** Unpublishes a graph, which stops its schedule. Its history and assets stay, and its active runs continue. */
+export async function unpublish(app: AppContext, graph: string): Promise<Receipt> {
+  const request = { kind: "unpublish", graph } as const;
+  if (!(await graphRecord(app, graph))) return refuse(app, request, await notPublishedMessage(app, graph));
+  await app.records.graphs.delete(storeKeys.graph(graph));
+  return recordRequest(app, request, { kind: "applied" });
+}

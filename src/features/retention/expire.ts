@@ -1,0 +1,133 @@
+// Removes old runs. A run is first marked expired, so that no operation changes it, and only then loses its records.
+
+import type { ExpiringRecord, RunName, RunRecord, Versioned } from "../../core/records/records.js";
+import { blobNames, keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { leaseHolder } from "../../engine/coordination/lease-holders.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { noSync } from "../../storage/records/records.js";
+import type { TypedEntry } from "../../storage/records/typed-bucket.js";
+import type { AppContext } from "../context.js";
+
+/** Marks a run as expired. Returns false if the run turns out to be in use. */
+export async function expire(
+  { records, platform }: AppContext,
+  name: RunName,
+  run: Versioned<RunRecord>,
+): Promise<boolean> {
+  const isOpen = (await records.open.list({ pattern: keyPatterns.open(name), limit: 1 })).length > 0;
+  if (isOpen || (await leaseHolder(records, platform, storeKeys.runLease(name)))) return false;
+  const {
+    definition,
+    requested_at_ms,
+    settled_at_ms,
+    state,
+    id,
+    epoch,
+    cancels,
+    bounds,
+    only,
+    fired_at_ms,
+    earlier = [],
+  } = run.value;
+  // This is a separate record, since `start` may replace the run's own before everything is deleted.
+  await records.expiring.put(storeKeys.expiring(id), { ...name, definitions: [...earlier, definition] }, noSync);
+  const remains = {
+    definition,
+    requested_at_ms,
+    state: "expired",
+    ended_as: state,
+    settled_at_ms,
+    id,
+    epoch,
+    cancels,
+    bounds,
+    only,
+    fired_at_ms,
+  } as const;
+  return (await records.runs.update(storeKeys.run(name), remains, run.revision)) !== "conflict";
+}
+
+const recordPatterns = (run: RunName): string[] => [
+  storeKeys.record(run, { name: "*", asset: undefined }),
+  storeKeys.asset("*", run.partition),
+];
+
+/** Returns the store keys that may hold the run's results. If a definition is lost, returns all of its partition's. */
+export async function recordKeys({ records }: AppContext, run: ExpiringRecord): Promise<Set<string>> {
+  const found = new Set<string>();
+  for (const hash of run.definitions) {
+    const graph = await records.definitions.get(hash).catch(ignoreUnreadable);
+    if (!graph)
+      for (const pattern of recordPatterns(run)) for (const key of await records.raw.keys(pattern)) found.add(key);
+    for (const node of graph?.nodes ?? []) {
+      found.add(storeKeys.record(run, node));
+      for (const asset of node.assets) found.add(storeKeys.record(run, { name: node.name, asset }));
+    }
+  }
+  return found;
+}
+
+/** Bounds memory, since each record may hold an output. */
+const recordsAtOnce = 64;
+
+async function removeRecords(app: AppContext, runId: string, run: ExpiringRecord): Promise<void> {
+  const { outcomes, raw } = app.records;
+  const removeOwn = async (key: string): Promise<void> => {
+    const record = await outcomes.get(key);
+    if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, ordered: true });
+  };
+  const own = [...(await recordKeys(app, run))];
+  for (let at = 0; at < own.length; at += recordsAtOnce)
+    await Promise.all(own.slice(at, at + recordsAtOnce).map(removeOwn));
+  await raw.delete(storeKeys.alertedRun(runId), noSync);
+
+  for (const pattern of [keyPatterns.taskStates(runId), keyPatterns.history(runId), keyPatterns.epochs(runId)]) {
+    for await (const page of raw.scan(pattern)) await Promise.all(page.map(({ key }) => raw.delete(key, noSync)));
+  }
+}
+
+async function purge(app: AppContext, entries: readonly TypedEntry<ExpiringRecord>[]): Promise<void> {
+  const { records } = app;
+  const purging = entries.map(async (expiring) => {
+    const runId = lastKeyPart(expiring.key);
+    const run = (await records.runs.get(storeKeys.run(expiring.value)))?.value;
+    // The `expiring` entry stays, since its writer may be about to mark the run.
+    if (run?.id === runId && run.state !== "expired") return [];
+    await removeRecords(app, runId, expiring.value);
+    // Until the partition ends, the provisional entry may belong to a run that is about to replace this one.
+    const entry = await records.provisional.get(storeKeys.provisional(expiring.value));
+    if (entry && (!run || run.id === runId) && entry.value.end_ms <= app.platform.clock.now())
+      await records.provisional.delete(entry.key, { expect: entry.revision, ordered: true });
+    return [expiring];
+  });
+  const purged = (await Promise.all(purging)).flat();
+  await records.blobs.removeUnder(purged.map(({ key }) => blobNames.ofRun(lastKeyPart(key))));
+  await Promise.all(
+    purged.map(({ key, revision }) => records.expiring.delete(key, { expect: revision, ordered: true })),
+  );
+}
+
+const runsAtOnce = 50;
+
+/** Deletes the records and blobs of expired runs, including what a crash left behind. */
+export async function purgeExpired(app: AppContext & { readonly signal?: AbortSignal }): Promise<void> {
+  for await (const page of app.records.expiring.scan(keyPatterns.expiring)) {
+    for (let at = 0; at < page.length; at += runsAtOnce) {
+      if (app.signal?.aborted) return;
+      await purge(app, page.slice(at, at + runsAtOnce));
+    }
+  }
+}
+
+/** Deletes the request records and finished backfills from before a time. */
+export async function removeOldRequests({ records }: AppContext, beforeMs: number): Promise<void> {
+  for (const { key, value } of await records.backfills.list({ pattern: keyPatterns.backfills })) {
+    if ((value.settled_at_ms ?? Infinity) < beforeMs) await records.backfills.delete(key, noSync);
+  }
+  // The store keys of requests sort by time.
+  for await (const page of records.requests.scan(keyPatterns.requests)) {
+    const old = page.filter(({ value }) => value.handled_at_ms < beforeMs);
+    await Promise.all(old.map(({ key }) => records.requests.delete(key, noSync)));
+    if (old.length < page.length) return;
+  }
+}

@@ -1,0 +1,245 @@
+// Removes old replaced results from runs that are rerun so often that they never expire. The run may be active
+// meanwhile. Records are deleted before the blobs that they name, and the next pass finishes an interrupted one.
+
+import type { NodeRecord, RunName, RunRecord, TaskState } from "../../core/records/records.js";
+import {
+  blobNames,
+  keyPatterns,
+  lastKeyPart,
+  parseLogName,
+  parseStoreKey,
+  storeKeys,
+} from "../../core/records/store-keys.js";
+import { succeededWithData } from "../../core/runs/kept-outcomes.js";
+import { isMemberDone, progressOf } from "../../core/runs/task-state.js";
+import { getValue, loadCounts } from "../../storage/records/blob-values.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { noSync } from "../../storage/records/records.js";
+import { mapInBatches } from "../../util/async/batches.js";
+import type { JobContext } from "../job-context.js";
+import { recordKeys } from "./expire.js";
+
+/** The part of an outcome that is kept in memory. */
+interface OutcomeSummary {
+  /** The store key, if the outcome is in the history and no longer current. */
+  readonly key: string | undefined;
+  readonly rerun: number;
+  readonly epoch: number;
+  readonly atMs: number;
+  readonly hasData: boolean;
+  readonly isReused: boolean;
+  readonly isCancelled: boolean;
+}
+
+const atOnce = 64;
+
+/** Returns those of a node's outcomes, given oldest first, that a later outcome replaced before a time. */
+function replacedBefore(outcomes: readonly OutcomeSummary[], beforeMs: number): OutcomeSummary[] {
+  // While a node fails or skips, its last data still determines how fresh its asset is.
+  const lastData = outcomes.findLast(({ hasData }) => hasData);
+  // A failure counts for health until something other than a cancel follows it.
+  const kept = [lastData, outcomes.findLast(({ isCancelled }) => !isCancelled)];
+  return outcomes.filter(
+    (each, at) => each.key !== undefined && !kept.includes(each) && (outcomes[at + 1]?.atMs ?? Infinity) < beforeMs,
+  );
+}
+
+class RunPruner {
+  private readonly outcomes = new Map<string, Map<number, OutcomeSummary>>();
+  /** The task states of nodes, without their outputs. */
+  private readonly claims = new Map<string, TaskState>();
+  /** The members whose outcome still counts or may yet count, as `NODE/MEMBER`. */
+  private readonly members = new Set<string>();
+  /** When the earliest running task began. */
+  private busySinceMs = Infinity;
+
+  constructor(
+    private readonly context: JobContext,
+    private readonly name: RunName,
+    private readonly run: RunRecord,
+    private readonly beforeMs: number,
+  ) {}
+
+  /** Prunes the run and returns how many results were removed. `values` are the names of the run's blobs. */
+  async prune(values: readonly string[]): Promise<number> {
+    const { raw } = this.context.records;
+    const current = await recordKeys(this.context, { ...this.name, definitions: this.definitions });
+    await this.readClaims();
+    await this.readOutcomes(current);
+    const replaced = [...this.outcomes.values()].flatMap((byRerun) => {
+      const old = replacedBefore(
+        [...byRerun.values()].sort((a, b) => a.rerun - b.rerun),
+        this.beforeMs,
+      );
+      for (const { rerun } of old) byRerun.delete(rerun);
+      return old.flatMap(({ key }) => key ?? []);
+    });
+    await mapInBatches(replaced, (key) => raw.delete(key, noSync), atOnce);
+    await this.removeEpochs();
+    await this.removeLogs();
+    await this.removeValues(values, current);
+    return replaced.length;
+  }
+
+  private get definitions(): string[] {
+    return [...(this.run.earlier ?? []), this.run.definition];
+  }
+
+  /** Reads the task states and empties those of leftover members. A node's state sorts before its members'. */
+  private async readClaims(): Promise<void> {
+    const { taskStates } = this.context.records;
+    for await (const page of taskStates.scan(keyPatterns.taskStates(this.run.id))) {
+      const emptying: Promise<unknown>[] = [];
+      for (const { key, value: taskState, revision } of page) {
+        const task = parseStoreKey(key);
+        if (task.kind !== "claim") continue;
+        if (taskState.state === "running") this.busySinceMs = Math.min(this.busySinceMs, taskState.started_at_ms ?? 0);
+        if (task.member === undefined) {
+          this.claims.set(task.node, taskState.state === "ended" ? { ...taskState, output: undefined } : taskState);
+          if (taskState.state === "mapping")
+            this.busySinceMs = Math.min(this.busySinceMs, taskState.started_at_ms ?? 0);
+        } else if (this.isLeftOver(taskState, this.claims.get(task.node))) {
+          // The state is emptied instead of deleted, since a scheduler that follows the run sees only writes.
+          const idle = { ...progressOf(taskState, taskState.epoch), inputs: undefined, state: "idle" } as const;
+          emptying.push(taskStates.update(key, idle, revision, noSync));
+        } else if (taskState.state !== "idle") this.members.add(`${task.node}/${task.member}`);
+      }
+      await Promise.all(emptying);
+    }
+  }
+
+  /** Checks whether a member is left over from an earlier, longer list. */
+  private isLeftOver(member: TaskState, node: TaskState | undefined): boolean {
+    if (member.state !== "ended" || node?.state !== "ended" || member.rerun >= node.rerun) return false;
+    return member.terminated_at_ms < this.beforeMs && !isMemberDone(member, node);
+  }
+
+  private async readOutcomes(current: ReadonlySet<string>): Promise<void> {
+    const { outcomes } = this.context.records;
+    const remember = (record: NodeRecord | undefined, key?: string): void => {
+      if (record?.run !== this.run.id || record.part) return;
+      const { node, rerun, epoch, terminated_at_ms: atMs } = record;
+      const outcome = {
+        key,
+        rerun,
+        epoch,
+        atMs,
+        hasData: succeededWithData(record),
+        isReused: record.reused === true,
+        isCancelled: record.status === "cancelled",
+      };
+      this.outcomes.set(node, (this.outcomes.get(node) ?? new Map()).set(rerun, outcome));
+    };
+    await mapInBatches([...current], async (key) => remember((await outcomes.get(key))?.value), atOnce);
+    for await (const page of outcomes.scan(keyPatterns.history(this.run.id))) {
+      for (const { key, value } of page) remember(value, key);
+    }
+  }
+
+  private isKept(node: string, rerun: number): boolean {
+    const byRerun = this.outcomes.get(node);
+    if (!byRerun || byRerun.has(rerun)) return true;
+    // A task without an outcome, such as one that a rerun overtook, is removed once a later outcome is old.
+    for (const outcome of byRerun.values()) if (outcome.rerun > rerun && outcome.atMs < this.beforeMs) return false;
+    return true;
+  }
+
+  /** Removes the epoch records, which say who requested each result, that no remaining result needs. */
+  private async removeEpochs(): Promise<void> {
+    const { epochs, blobs } = this.context.records;
+    let oldEpoch = 0;
+    for (const byRerun of this.outcomes.values())
+      for (const { epoch, atMs } of byRerun.values()) if (atMs < this.beforeMs) oldEpoch = Math.max(oldEpoch, epoch);
+    for await (const page of epochs.scan(keyPatterns.epochs(this.run.id))) {
+      await mapInBatches(
+        page,
+        async ({ key, value }) => {
+          const epoch = Number(lastKeyPart(key));
+          if (epoch === 0 || epoch >= oldEpoch) return;
+          const raised = (await loadCounts(blobs, value).catch(ignoreUnreadable)) ?? [];
+          if (![...raised].some(([node, rerun]) => this.outcomes.get(node)?.has(rerun)))
+            await epochs.delete(key, noSync);
+        },
+        atOnce,
+      );
+    }
+  }
+
+  private async removeLogs(): Promise<void> {
+    const { blobs } = this.context.records;
+    const prefix = blobNames.logsOf(this.run.id, "").slice(0, -1);
+    const logs = (await blobs.logs(prefix)).map((name) => {
+      const [node = ""] = name.slice(prefix.length).split("/");
+      return { ...parseLogName(name), node };
+    });
+    const latest = new Map<string, number>();
+    for (const { node, member, rerun } of logs)
+      latest.set(`${node}/${member}`, Math.max(rerun, latest.get(`${node}/${member}`) ?? 0));
+    const old = logs.filter(({ node, member, rerun }) => {
+      const task = `${node}/${member}`;
+      // A result that was reused or kept has only the log of the task that first produced it.
+      const isCarried =
+        member === undefined ? [...(this.outcomes.get(node)?.values() ?? [])].some(isReused) : this.members.has(task);
+      return !this.isKept(node, rerun) && !(latest.get(task) === rerun && isCarried);
+    });
+    const prefixes = new Set(old.map((log) => `${blobNames.logsOfTask(this.run.id, log)}${log.rerun}/`));
+    if (prefixes.size > 0) await blobs.removeUnder([...prefixes]);
+  }
+
+  /**
+   * Returns the time before which an unused blob is safe to remove. A newer one may still be waiting for its record.
+   */
+  private async safeBeforeMs(): Promise<number> {
+    const entries = await this.context.records.open.list({ pattern: keyPatterns.open(this.name) });
+    const changedAtMs = this.run.settled_at_ms ?? Math.max(0, ...entries.map(({ value }) => value.at_ms));
+    return Math.min(this.beforeMs, this.busySinceMs, changedAtMs);
+  }
+
+  private async removeValues(values: readonly string[], current: ReadonlySet<string>): Promise<void> {
+    if (values.length === 0) return;
+    const { raw, blobs } = this.context.records;
+    const { id } = this.run;
+    const beforeMs = await this.safeBeforeMs();
+    const unused = new Set(values);
+    /** The blobs that may name other blobs, as stored inputs and marks do. */
+    const lists: string[] = [];
+    const names = new RegExp(`("output_blob":\\{"name":")?(${blobNames.value(id, "[0-9a-f]{64}")})`, "g");
+    const use = (text = ""): void => {
+      for (const [, isOutput, name = ""] of text.matchAll(names))
+        if (unused.delete(name) && !isOutput) lists.push(name);
+    };
+    const useAll = async (pattern: string): Promise<void> => {
+      for await (const page of raw.scan(pattern)) for (const { value } of page) use(value);
+    };
+    // Records are read in the order in which a blob's name passes between them, so that none is missed.
+    use((await raw.get(storeKeys.run(this.name)))?.value);
+    await useAll(keyPatterns.taskStates(id));
+    await mapInBatches([...current], async (key) => use((await raw.get(key))?.value), atOnce);
+    await useAll(keyPatterns.history(id));
+    await useAll(keyPatterns.epochs(id));
+    for (const name of lists) if (unused.size > 0) use(await getValue(blobs, name).catch(ignoreUnreadable));
+    await mapInBatches([...unused], (name) => blobs.removeIfOlder(name, beforeMs), atOnce);
+  }
+}
+
+const isReused = (outcome: OutcomeSummary): boolean => outcome.isReused;
+
+/** Prunes runs, and returns how many results were removed. */
+export async function pruneRuns(context: JobContext, names: readonly RunName[], beforeMs: number): Promise<number> {
+  if (names.length === 0) return 0;
+  const { runs, blobs } = context.records;
+  // The blobs are listed once, since on NATS any listing reads the name of every blob.
+  const values = new Map<string, string[]>();
+  for (const name of await blobs.names("runs/")) {
+    const [, id = ""] = name.split("/");
+    if (!values.get(id)?.push(name)) values.set(id, [name]);
+  }
+  let results = 0;
+  for (const name of names) {
+    const run = (await runs.get(storeKeys.run(name)))?.value;
+    if (context.signal.aborted) break;
+    if (run && run.state !== "expired")
+      results += await new RunPruner(context, name, run, beforeMs).prune(values.get(run.id) ?? []);
+  }
+  return results;
+}

@@ -1,0 +1,157 @@
+// The daemon's job that keeps a store from growing for ever. It removes only stored data and freshet's own copies.
+
+import { type Cancel, sleep } from "../../core/platform.js";
+import type { RetentionRecord, RunName } from "../../core/records/records.js";
+import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { noSync } from "../../storage/records/records.js";
+import { UserError } from "../../util/errors.js";
+import { plural } from "../../util/text.js";
+import { formatDuration } from "../../util/time/duration.js";
+import { dayMs } from "../../util/time/zones.js";
+import type { JobContext } from "../job-context.js";
+import { withReserve } from "../with-reserve.js";
+import { expire, purgeExpired, removeOldRequests } from "./expire.js";
+import { protectedRuns } from "./protected-runs.js";
+import { pruneRuns } from "./prune.js";
+import { removeUnusedDefinitions, shippedHashes } from "./unused-definitions.js";
+
+export interface RetentionOptions {
+  /** How long finished runs and request records are kept. Undefined keeps them for ever. */
+  readonly retentionMs: number | undefined;
+  readonly logRetentionMs: number;
+  /** Removes this machine's copies of shipped files, except those with these hashes. */
+  readonly keepCopies: (hashes: readonly string[]) => void;
+}
+
+const longestGapMs = 3_600_000;
+const shortestGapMs = 1000;
+/** Delays the first pass, so that reading history does not slow the daemon's start. */
+const firstGapMs = 10_000;
+
+/** The longest time since the last pass that is believed. A clock that is ahead by less does little harm. */
+const trustedGapMs = 3 * dayMs;
+
+export class Retention {
+  private cancelTimer: Cancel | undefined;
+
+  private readonly context: JobContext;
+
+  constructor(
+    context: JobContext,
+    private readonly options: RetentionOptions,
+  ) {
+    this.context = withReserve(context);
+    context.signal.addEventListener("abort", () => this.cancelTimer?.());
+  }
+
+  start(): void {
+    this.passAfter(Math.min(this.gapMs, firstGapMs));
+  }
+
+  async pass(): Promise<void> {
+    const { context, options } = this;
+    const { records, platform, signal, log } = context;
+    const now = platform.clock.now();
+    const {
+      passed_at_ms = now,
+      held_until_ms,
+      unused = {},
+    } = (await records.retention.get(storeKeys.retention))?.value ?? {};
+    if (await this.isHeld(now - passed_at_ms, held_until_ms, unused)) return;
+    const beforeMs = now - (options.retentionMs ?? Infinity);
+    // Logs come first, since trimming them needs the least space and frees the most.
+    await records.blobs.trimLogs(now - options.logRetentionMs);
+    await purgeExpired(context);
+    const { used, runs, remade: reruns } = await this.sweepRuns(beforeMs);
+    const results = await pruneRuns(context, reruns, beforeMs);
+    // An interrupted sweep has not seen every definition that is in use.
+    if (signal.aborted) return;
+    for (const { value } of await records.graphs.list({ pattern: keyPatterns.graphs })) used.add(value.definition);
+    if (options.retentionMs !== undefined) await removeOldRequests(context, beforeMs);
+    const { removed: definitions, unused: left } = await removeUnusedDefinitions(context, used, unused);
+    await records.retention.put(storeKeys.retention, { passed_at_ms: now, unused: left }, noSync);
+    options.keepCopies(await shippedHashes(context));
+    await records.store.reclaim();
+    const replaced = results > 0 ? `, ${plural(results, "replaced result")}` : "";
+    const message = `retention removed ${plural(runs, "run")}${replaced} and ${plural(definitions, "definition")}`;
+    log(runs + results + definitions > 0 ? "info" : "debug", "retention", message, { runs, results, definitions });
+  }
+
+  async tryPass(): Promise<void> {
+    try {
+      await this.pass();
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      this.context.log("error", "retention_failed", `retention will try again, after: ${error.message}`);
+    }
+  }
+
+  /**
+   * Holds passes for a day after a long gap. A wrong clock makes all history look old, and a day allows for fixing it.
+   */
+  private async isHeld(
+    gapMs: number,
+    heldUntilMs: number | undefined,
+    unused: RetentionRecord["unused"],
+  ): Promise<boolean> {
+    const { records, platform, log } = this.context;
+    const now = platform.clock.now();
+    if (gapMs <= trustedGapMs) return false;
+    if (heldUntilMs !== undefined && heldUntilMs - now <= dayMs) return now < heldUntilMs;
+    await records.retention.put(storeKeys.retention, { passed_at_ms: now - gapMs, held_until_ms: now + dayMs, unused });
+    log(
+      "warn",
+      "retention_held",
+      `the last pass of retention was ${formatDuration(gapMs)} ago; in case the clock is wrong, the next waits for a day`,
+    );
+    return true;
+  }
+
+  get gapMs(): number {
+    const { retentionMs = Infinity, logRetentionMs } = this.options;
+    return Math.max(shortestGapMs, Math.min(longestGapMs, retentionMs / 2, logRetentionMs / 2));
+  }
+
+  private passAfter(ms: number): void {
+    const { platform, background, signal } = this.context;
+    const passAndWait = async (): Promise<void> => {
+      await this.tryPass();
+      if (!signal.aborted) this.passAfter(this.gapMs);
+    };
+    this.cancelTimer = platform.clock.after(ms, () => background.run(passAndWait()));
+  }
+
+  /**
+   * Expires the runs that finished before a time. Returns the definitions in use, and the runs that may need pruning.
+   */
+  private async sweepRuns(beforeMs: number): Promise<{ used: Set<string>; runs: number; remade: RunName[] }> {
+    const { context } = this;
+    const used = new Set<string>();
+    // The definition of a graph's last run says how to read its partitions, even once that run has expired.
+    const lastOf = new Map<string, string>();
+    const protectedKeys = this.options.retentionMs === undefined ? undefined : await protectedRuns(context);
+    const reruns: RunName[] = [];
+    let runs = 0;
+    for await (const page of context.records.runs.scan(keyPatterns.runs())) {
+      const expiring = page.flatMap((run) => {
+        const name = parseStoreKey(run.key);
+        const { state, definition, earlier = [], settled_at_ms = Infinity } = run.value;
+        if (name.kind !== "run") return [];
+        lastOf.set(name.graph, definition);
+        if (state === "expired") return [];
+        for (const hash of [definition, ...earlier]) used.add(hash);
+        const { graph, partition } = name;
+        if (settled_at_ms < beforeMs && !protectedKeys?.has(run.key)) return expire(context, { graph, partition }, run);
+        if (run.value.epoch > 0 && run.value.requested_at_ms < beforeMs) reruns.push({ graph, partition });
+        return [];
+      });
+      runs += (await Promise.all(expiring)).filter(Boolean).length;
+      if (expiring.length > 0) await purgeExpired(context);
+      // Reads alone never yield to the event loop, so tasks would starve.
+      await sleep(context.platform.clock, 0);
+      if (context.signal.aborted) break;
+    }
+    for (const definition of lastOf.values()) used.add(definition);
+    return { used, runs, remade: reruns };
+  }
+}

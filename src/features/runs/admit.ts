@@ -1,0 +1,32 @@
+// The checks and writes that come before running a graph from a file, shared by `freshet run` and the library.
+
+import type { Directories } from "../../core/records/records.js";
+import type { Definition } from "../../definition/definition.js";
+import { ownAssets } from "../assets/owners.js";
+import type { AppContext } from "../context.js";
+import { expandKeys, type KeyedPartitions } from "../partition-keys/expand.js";
+import { type Consent, checkProductionSafe } from "../publishing/protect-production.js";
+import { ensureBaseline } from "../staleness/baseline.js";
+
+export interface AdmitOptions extends Consent {
+  readonly key?: readonly string[] | undefined;
+  readonly stale?: boolean | undefined;
+  readonly takeAssets?: boolean | undefined;
+}
+
+/** Stores the definition and returns the partitions to run. Every check precedes the first write. @throws UserError */
+export async function admitRuns(
+  app: AppContext,
+  definition: Definition,
+  dirs: Directories,
+  asked: readonly string[],
+  { key, stale, takeAssets = false, force, confirm }: AdmitOptions,
+): Promise<Omit<KeyedPartitions, "storeKeys">> {
+  const { storeKeys, ...keyed } = await expandKeys(app, definition.graph, asked, key, { stale });
+  await checkProductionSafe(app, definition, dirs, { force, confirm, takeAssets });
+  await ownAssets(app, definition.graph, takeAssets);
+  await ensureBaseline(app, definition.graph, dirs);
+  await storeKeys();
+  await app.records.definitions.put(definition);
+  return keyed;
+}

@@ -1,0 +1,70 @@
+import type { Node } from "../../core/graph/graph.js";
+import type { RunName, RunRecord, Versioned } from "../../core/records/records.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import type { AppContext } from "../context.js";
+import {
+  type CancelPreviews,
+  changedSincePreview,
+  type Previewed,
+  previewDiffers,
+  previewOf,
+} from "../previews/preview.js";
+import { withReserve } from "../with-reserve.js";
+import { noSuchRunMessage, readRun } from "./find.js";
+import { type Receipt, recordRequest, refuse, writeRun } from "./operation.js";
+
+export interface CancelEffect extends CancelPreviews {
+  readonly stopped: readonly string[];
+  readonly unstarted: readonly string[];
+  /** The nodes of `unstarted` that are waiting for an approval, a sensor, a source or a retry. */
+  readonly waiting: readonly string[];
+}
+
+/** Returns an active run's record, or a refusal. It reads no blob, so a run whose blobs are lost can be cancelled. */
+async function activeRun(app: AppContext, name: RunName): Promise<Versioned<RunRecord> | string> {
+  const stored = await app.records.runs.get(storeKeys.run(name));
+  if (!stored || stored.value.state === "expired") return noSuchRunMessage(app, name);
+  return stored.value.state === "active" ? stored : `${runLabel(name)} is already ${stored.value.state}`;
+}
+
+async function effectOn(app: AppContext, name: RunName, { id, epoch }: RunRecord): Promise<CancelEffect> {
+  const view = await readRun(app, name).catch(ignoreUnreadable);
+  const open = view?.graph.nodes.filter((node) => view.isUnfinished(node)) ?? [];
+  const isRunning = (node: Node): boolean => Boolean(view?.running.has(node) || view?.openTaskStateOf(node)?.mapping);
+  const stopped = open.filter(isRunning).map((node) => node.name);
+  const unstarted = open.filter((node) => !isRunning(node)).map((node) => node.name);
+  return {
+    stopped,
+    unstarted,
+    waiting: open
+      .filter((node) => !isRunning(node) && view?.openTaskStateOf(node)?.state === "waiting")
+      .map((node) => node.name),
+    preview: previewOf("cancel", id, epoch, stopped, unstarted),
+    preview_at_any_point: previewOf("cancel", id, epoch),
+  };
+}
+
+/** Returns what a cancel would do, or why it would be refused, without changing anything. */
+export async function cancelEffect(app: AppContext, name: RunName): Promise<CancelEffect | string> {
+  const stored = await activeRun(app, name);
+  return typeof stored === "string" ? stored : effectOn(app, name, stored.value);
+}
+
+/** Cancels a run at once. Workers then stop its attempts, and a scheduler ends its queued tasks. */
+export async function cancel(original: AppContext, name: RunName, asked: Previewed = {}): Promise<Receipt> {
+  const app = withReserve(original);
+  const request = { kind: "cancel", graph: name.graph, partition: name.partition } as const;
+  for (;;) {
+    const stored = await activeRun(app, name);
+    if (typeof stored === "string") return refuse(app, request, stored);
+    const now = asked.preview === undefined ? undefined : await effectOn(app, name, stored.value);
+    if (now && previewDiffers(asked, now.preview, now.preview_at_any_point))
+      return refuse(app, request, changedSincePreview(runLabel(name)));
+    const { cancels, epoch } = stored.value;
+    const settled_at_ms = app.platform.clock.now();
+    const run = { ...stored.value, state: "cancelled", settled_at_ms, cancels: cancels + 1, epoch: epoch + 1 } as const;
+    if (await writeRun(app, name, run, stored.revision))
+      return recordRequest(app, request, { kind: "cancelled" }, { run, raised: new Map() });
+  }
+}

@@ -1,0 +1,167 @@
+// Finds runs by the names that a person typed, and explains why there is none.
+
+import { namePattern } from "../../core/graph/graph.js";
+import { normalizePartition } from "../../core/partitions/partition.js";
+import {
+  afterAllTimes,
+  partitionKeyOf,
+  shownPartition,
+  timeOf,
+  withKey,
+} from "../../core/partitions/partition-keys.js";
+import type { RunName } from "../../core/records/records.js";
+import { keyPatterns, lastKeyPart, parseStoreKey, runLabel, storeKeys } from "../../core/records/store-keys.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { latestIn } from "../../core/schedules/timeline.js";
+import { isGraphFile } from "../../definition/definition.js";
+import { keysAt } from "../../engine/sources/partition-keys.js";
+import { loadRun } from "../../storage/records/load-run.js";
+import { openRuns } from "../../storage/records/open-runs.js";
+import { graphsWithRuns } from "../../storage/records/run-index.js";
+import { NotFoundError } from "../../util/errors.js";
+import { clauses, didYouMean, printedWord, quote, someOf } from "../../util/text.js";
+import { formatTime } from "../../util/time/duration.js";
+import type { AppContext } from "../context.js";
+import { findTypedKey } from "../partition-keys/expand.js";
+import { graphRecord } from "../publishing/published.js";
+import { nextTick } from "../schedules/missing-runs.js";
+
+/** Returns the sorted names of the graphs that are published or have a run. It reads one run of each. */
+export async function graphNames({ records }: AppContext): Promise<string[]> {
+  const names = new Set<string>();
+  for (const { key } of await records.graphs.list({ pattern: keyPatterns.graphs })) {
+    const parsed = parseStoreKey(key);
+    if (parsed.kind === "graph") names.add(parsed.graph);
+  }
+  return [...new Set([...names, ...(await graphsWithRuns(records.runs))])].sort();
+}
+
+export interface ListedRun extends RunName {
+  readonly run: RunView["run"];
+}
+
+/** Returns a graph's runs in descending order of partition, starting at `upTo`. */
+export async function newestRuns(
+  { records }: AppContext,
+  graph: string,
+  limit: number,
+  upTo = "~",
+): Promise<ListedRun[]> {
+  if (!namePattern.test(graph)) return [];
+  const entries = await records.runs.list({
+    pattern: keyPatterns.runs(graph),
+    from: storeKeys.run({ graph, partition: upTo }),
+    reverse: true,
+    limit,
+  });
+  return entries.flatMap(({ key, value }) => {
+    const parsed = parseStoreKey(key);
+    return parsed.kind === "run" ? { graph, partition: parsed.partition, run: value } : [];
+  });
+}
+
+/** Returns the active runs of one graph or of all graphs, without reading finished runs. */
+export async function activeRuns({ records }: AppContext, ofGraph?: string): Promise<ListedRun[]> {
+  const found: ListedRun[] = [];
+  for (const name of await openRuns(records, ofGraph)) {
+    const run = (await records.runs.get(storeKeys.run(name)))?.value;
+    if (run?.state === "active") found.push({ ...name, run });
+  }
+  return found;
+}
+
+/** Returns the message for a graph that has no runs or does not exist. */
+export async function noRunsMessage(app: AppContext, graph: string): Promise<string> {
+  const names = await graphNames(app);
+  if (names.includes(graph)) {
+    const record = (await graphRecord(app, graph))?.value;
+    const next = record && !record.paused && nextTick(record, app.platform.clock.now());
+    return clauses(`${graph} has no run yet`, next && `its schedule fires at ${formatTime(next.atMs)}`);
+  }
+  const others = names.length > 0 ? `it has ${someOf(names, 8)}` : "it is empty";
+  const hint = isGraphFile(graph) ? `give the graph's name, not its file; ${others}` : didYouMean(graph, names);
+  return clauses(`the store at ${app.records.location} has no graph ${quote(graph)}`, hint ?? others);
+}
+
+/** Returns the message for a run that does not exist. */
+export async function noSuchRunMessage(app: AppContext, name: RunName): Promise<string> {
+  if (namePattern.test(name.graph) && (await app.records.runs.get(storeKeys.run(name)))?.value.state === "expired") {
+    return `${runLabel(name)} has expired, and its records are gone; "freshet start" or "freshet run" makes it anew`;
+  }
+  const [key] =
+    namePattern.test(name.graph) && !partitionKeyOf(name.partition)
+      ? ((await keysAt(app.records, name.graph, name.partition))?.keys ?? [])
+      : [];
+  if (key !== undefined)
+    return `${runLabel(name)} has a run for each key; name one, as in ${printedWord(withKey(name.partition, key))}`;
+  const newest = await newestRuns(app, name.graph, 3);
+  if (newest.length === 0) return noRunsMessage(app, name.graph);
+  return `there is no run ${runLabel(name)}; its newest are ${newest.map(({ partition }) => shownPartition(partition)).join(", ")}`;
+}
+
+/** Resolves a typed partition to a run's name. A partition key may be typed as freshet shows it or as tasks see it. */
+export async function resolveRunName(app: AppContext, graph: string, typed: string): Promise<RunName> {
+  const name = await resolveLatest(app, graph, typed);
+  const [time, key] = [timeOf(name.partition), partitionKeyOf(name.partition)];
+  if (key === undefined || (await app.records.runs.get(storeKeys.run(name)))) return name;
+  const had = new Set((await keysAt(app.records, graph, time))?.keys);
+  return { graph, partition: withKey(time, findTypedKey(key, had) ?? key) };
+}
+
+/** Resolves `latest` to the latest ended partition if it has a run, else to the newest run, preferring dated ones. */
+async function resolveLatest(app: AppContext, graph: string, typed: string): Promise<RunName> {
+  const { records, platform } = app;
+  const partition = normalizePartition(typed);
+  if (!namePattern.test(graph)) throw new NotFoundError(await noRunsMessage(app, graph));
+  const key = partitionKeyOf(partition);
+  const [newest] = timeOf(partition) === "latest" ? await newestRuns(app, graph, 1) : [];
+  if (!newest) return { graph, partition };
+  const published = (await graphRecord(app, graph))?.value.definition;
+  const timeline = await records.definitions.get(published ?? newest.run.definition);
+  const time = latestIn(timeline, platform.clock.now());
+  const ended = { graph, partition: withKey(time, key) };
+  if (
+    await (timeline.keying
+      ? records.keySets.get(storeKeys.keysAt(graph, time))
+      : records.runs.get(storeKeys.run(ended)))
+  )
+    return ended;
+  const dated = (await newestRuns(app, graph, 100, afterAllTimes)).find(({ run }) => run.bounds);
+  return { graph, partition: withKey(timeOf((dated ?? newest).partition), key) };
+}
+
+/** Loads a view of a run, and loads it again if an operation changed the run meanwhile. */
+export async function readRun({ records }: AppContext, name: RunName): Promise<RunView | undefined> {
+  for (;;) {
+    const view = await loadRun(records, name);
+    if (!view?.isBehind) return view;
+  }
+}
+
+export async function findRun(app: AppContext, graph: string, typed: string): Promise<RunView> {
+  const name = await resolveRunName(app, graph, typed);
+  const view = await readRun(app, name);
+  if (!view) throw new NotFoundError(await noSuchRunMessage(app, name));
+  return view;
+}
+
+/** Returns the runs of a graph with partition keys: those of one time, or those of some keys, latest first. */
+export async function keyedRuns(
+  app: AppContext,
+  graph: string,
+  which: { time: string } | { keys: readonly string[]; limit: number },
+): Promise<ListedRun[]> {
+  const { records } = app;
+  if (!namePattern.test(graph)) return [];
+  const read = async (partition: string): Promise<ListedRun[]> => {
+    const run = (await records.runs.get(storeKeys.run({ graph, partition })))?.value;
+    return run ? [{ graph, partition, run }] : [];
+  };
+  const at = async (time: string, some: readonly string[]): Promise<ListedRun[]> =>
+    (await Promise.all(some.map((key) => read(withKey(time, key))))).flat();
+  if ("time" in which) return at(which.time, (await keysAt(records, graph, which.time))?.keys ?? []);
+  const found: ListedRun[] = [];
+  for (const stored of (await records.keySets.keys(keyPatterns.keysOf(graph))).reverse())
+    if (found.push(...(await at(lastKeyPart(stored), which.keys.toSorted().reverse()))) >= which.limit) break;
+  return found.slice(0, which.limit);
+}

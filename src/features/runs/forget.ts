@@ -1,0 +1,66 @@
+import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
+import type { RunName } from "../../core/records/records.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { dropKey, keysAt, recordKeys } from "../../engine/sources/partition-keys.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { removeOpenEntries } from "../../storage/records/open-runs.js";
+import { recordRunRemoved } from "../../storage/records/run-index.js";
+import type { AppContext } from "../context.js";
+import { expire, purgeExpired } from "../retention/expire.js";
+import { withReserve } from "../with-reserve.js";
+import { noSuchRunMessage, readRun } from "./find.js";
+import { type Receipt, recordRequest, refuse } from "./operation.js";
+import { liveWorkers } from "./status.js";
+
+/** Returns a run's partition key, if it is among the keys stored for its time. */
+export async function storedPartitionKey(
+  { records }: AppContext,
+  { graph, partition }: RunName,
+): Promise<string | undefined> {
+  const key = partitionKeyOf(partition);
+  return key !== undefined && (await keysAt(records, graph, timeOf(partition)))?.keys.includes(key) ? key : undefined;
+}
+
+/**
+ * Removes a finished run and all its records. The run is marked expired first, so an interrupted call can be repeated.
+ * Its partition key is dropped even before that, since a roll-up that saw an expired run would fail. A key that never
+ * got a run can be dropped too.
+ */
+export async function forget(original: AppContext, name: RunName): Promise<Receipt> {
+  const app = withReserve(original);
+  const { records, platform } = app;
+  const request = { kind: "forget", graph: name.graph, partition: name.partition } as const;
+  const [time, partitionKey] = [timeOf(name.partition), await storedPartitionKey(app, name)];
+  let isDropped = false;
+  const drop = async (): Promise<void> => {
+    if (partitionKey !== undefined) await dropKey(records, name.graph, time, partitionKey);
+    isDropped = true;
+  };
+  const refused = async (reason: string): Promise<Receipt> => {
+    if (isDropped && partitionKey !== undefined)
+      await recordKeys(records, name.graph, time, { keys: [partitionKey], whole: false });
+    return refuse(app, request, reason);
+  };
+  for (;;) {
+    const run = await records.runs.get(storeKeys.run(name));
+    if (!run && partitionKey === undefined) return refused(await noSuchRunMessage(app, name));
+    if (run?.value.state === "active") return refused(`${runLabel(name)} is active; let it end, or cancel it first`);
+    if (!run || run.value.state === "expired") {
+      await drop();
+      await purgeExpired(app);
+      if (run && (await records.runs.delete(run.key, { expect: run.revision })) === "conflict") continue;
+      if (run) await recordRunRemoved(records);
+      const receipt = await recordRequest(app, request, { kind: "applied" });
+      await records.store.reclaim();
+      return receipt;
+    }
+    const view = await readRun(app, name).catch(ignoreUnreadable);
+    if (!view || (await liveWorkers(app, view)).size === 0) {
+      await removeOpenEntries(records, platform.clock, name, run.revision);
+      await drop();
+      if (await expire(app, name, run)) continue;
+    }
+    if ((await records.runs.get(run.key))?.revision === run.revision)
+      return refused(`a process is still at work on ${runLabel(name)}; try again in a moment`);
+  }
+}

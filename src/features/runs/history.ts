@@ -1,0 +1,138 @@
+// Reads every outcome of a run, including those that reruns replaced.
+
+import { type Node, unknownNode } from "../../core/graph/graph.js";
+import type { EpochRecord, NodeRecord, Status } from "../../core/records/records.js";
+import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { nodeRecordOf } from "../../core/runs/task-state.js";
+import { loadCounts } from "../../storage/records/blob-values.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { fullOutput } from "../../storage/records/trimmed-records.js";
+import { NotFoundError } from "../../util/errors.js";
+import type { Json } from "../../util/json/text.js";
+import { formatTime } from "../../util/time/duration.js";
+import type { AppContext } from "../context.js";
+import { durationOf } from "./status.js";
+
+/** One row of the JSON that `history` prints. */
+export interface HistoryEntry {
+  readonly node: string;
+  readonly rerun: number;
+  readonly task_id: string;
+  readonly status: Status;
+  readonly terminated_at: string;
+  readonly duration_ms: number | undefined;
+  readonly attempts: number;
+  readonly definition: string;
+  readonly error: string | undefined;
+  readonly marked: true | undefined;
+  readonly reused: true | undefined;
+  readonly skipped: true | undefined;
+  readonly skip_reason: string | undefined;
+  readonly asked_by: string | undefined;
+  readonly asked_for: EpochRecord["kind"] | undefined;
+  readonly request: string | undefined;
+  /** Each time that `accept` declared the result right under new code, earliest first. */
+  readonly accepted: readonly { readonly by: string; readonly at: string; readonly definition: string }[] | undefined;
+}
+
+const taskKey = (node: string, rerun: number): string => `${node} ${rerun}`;
+
+/** Returns a function that finds the request behind a result: the one that raised its rerun count, or the start. */
+async function requestFinder(
+  { records }: AppContext,
+  runId: string,
+): Promise<(record: NodeRecord) => EpochRecord | undefined> {
+  const byTask = new Map<string, EpochRecord>();
+  let start: EpochRecord | undefined;
+  for await (const page of records.epochs.scan(keyPatterns.epochs(runId))) {
+    for (const { key, value } of page) {
+      if (key === storeKeys.epoch(runId, 0)) start = value;
+      for (const [node, rerun] of (await loadCounts(records.blobs, value).catch(ignoreUnreadable)) ?? [])
+        byTask.set(taskKey(node, rerun), value);
+    }
+  }
+  return ({ node, rerun }) => (rerun === 0 ? start : byTask.get(taskKey(node, rerun)));
+}
+
+/** Returns the last outcomes of nodes that left the run's definition. Only their task states still hold these. */
+async function outcomesOfDropped({ records }: AppContext, view: RunView): Promise<NodeRecord[]> {
+  // Dropping a node raises its rerun count, so the counts name every dropped node.
+  const dropped = [...view.counts.keys()].filter((node) => !view.graph.byName.has(node));
+  const outcomes = dropped.map(async (node) => {
+    const taskState = (await records.taskStates.get(storeKeys.taskState(view.run.id, { node })))?.value;
+    return taskState?.state === "ended" ? [nodeRecordOf(view.ref, { name: node, check: undefined }, taskState)] : [];
+  });
+  return (await Promise.all(outcomes)).flat();
+}
+
+export async function historyOf(app: AppContext, view: RunView, nodeName?: string): Promise<HistoryEntry[]> {
+  // A map removes duplicates, since a crash while replacing a result leaves it both current and in the history.
+  const outcomes = new Map<string, NodeRecord>();
+  const add = (record: NodeRecord | undefined): void => {
+    if (!record || (nodeName !== undefined && record.node !== nodeName)) return;
+    outcomes.set(taskKey(record.node, record.rerun), { ...record, output: undefined });
+  };
+  for await (const page of app.records.outcomes.scan(keyPatterns.history(view.run.id))) {
+    for (const { value } of page) add(value);
+  }
+  for (const node of view.graph.nodes) add(view.recordOf(node));
+  for (const record of await outcomesOfDropped(app, view)) add(record);
+  if (nodeName !== undefined && outcomes.size === 0 && !view.graph.byName.has(nodeName)) {
+    throw new NotFoundError(unknownNode(view.graph, nodeName));
+  }
+  const requestOf = await requestFinder(app, view.run.id);
+  return [...outcomes.values()]
+    .sort((a, b) => a.terminated_at_ms - b.terminated_at_ms || a.rerun - b.rerun)
+    .map((record) => ({
+      node: record.node,
+      rerun: record.rerun,
+      task_id: record.run_id,
+      status: record.status,
+      terminated_at: formatTime(record.terminated_at_ms),
+      duration_ms: durationOf(record),
+      attempts: record.attempts,
+      definition: record.definition,
+      error: record.error,
+      marked: record.marked,
+      reused: record.reused,
+      skipped: record.skipped,
+      skip_reason: record.skip_reason,
+      asked_by: requestOf(record)?.by,
+      asked_for: requestOf(record)?.kind,
+      request: requestOf(record)?.request,
+      accepted: record.accepted?.map(({ by, at_ms, definition }) => ({ by, at: formatTime(at_ms), definition })),
+    }));
+}
+
+export interface NodeOutput {
+  readonly output: Json;
+  /** True if a rerun has been requested and has not replaced this output yet. */
+  readonly isSuperseded: boolean;
+}
+
+/** Returns the whole output of a node's latest result, or of the given rerun. */
+export async function outputOf(
+  { records }: AppContext,
+  view: RunView,
+  node: Node,
+  rerun?: number,
+): Promise<NodeOutput> {
+  const latest = view.recordOf(node);
+  const where = `${node.name} of ${runLabel(view.ref)}`;
+  if (!latest) throw new NotFoundError(`${where} has no output: it is ${view.stateOf(node)}, and has no record`);
+  const isEarlier = rerun !== undefined && rerun !== latest.rerun;
+  const record = isEarlier
+    ? (await records.outcomes.get(storeKeys.history(view.run.id, node.name, rerun)))?.value
+    : latest;
+  if (!record) {
+    const remark = (rerun ?? 0) < latest.rerun ? ", or retention has removed it" : "";
+    throw new NotFoundError(`${where} has no rerun ${rerun}${remark}; its latest is ${latest.rerun}`);
+  }
+  if (record.status !== "succeeded")
+    throw new NotFoundError(`${record.run_id} has no output: it ended as ${record.status}: ${record.error}`);
+  return {
+    output: await fullOutput(records, record),
+    isSuperseded: rerun === undefined && !view.currentRecordOf(node),
+  };
+}

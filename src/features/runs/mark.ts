@@ -1,0 +1,228 @@
+// The `mark` operation is a rerun whose outcome is given. It stores the marks with the run, and a scheduler then writes
+// the nodes' results.
+
+import { type Graph, type Node, reachable, unknownNode } from "../../core/graph/graph.js";
+import type { Directories, Mark, RunName, RunRecord, StoredOutput } from "../../core/records/records.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { keepsOutcomeIn, rerunScope } from "../../core/runs/reruns.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import type { RunRef } from "../../core/runs/task.js";
+import { fingerprintOf, plainVersion, versionOf } from "../../core/staleness/fingerprint.js";
+import { notReadyVersion } from "../../core/staleness/staleness.js";
+import type { Definition } from "../../definition/definition.js";
+import { storeMarks, storeOutput } from "../../storage/records/blob-values.js";
+import { storeTracedFiles } from "../../storage/records/traced-files.js";
+import type { Json } from "../../util/json/text.js";
+import { ownershipRefusal, ownOrRefuse } from "../assets/owners.js";
+import type { AppContext } from "../context.js";
+import { effectOf, effectOfNew, type RunEffect } from "../previews/effect.js";
+import { changedSincePreview, type Previewed, previewDiffers } from "../previews/preview.js";
+import type { RunChange } from "../previews/view-after.js";
+import { dirsOfRun, publishedDirs } from "../publishing/directories.js";
+import { Planner } from "../staleness/planner.js";
+import { noSuchRunMessage, readRun } from "./find.js";
+import { changeRun, newRun, type Requester, recordEpoch, type WrittenRun, writeRun } from "./operation.js";
+import { liveWorkers } from "./status.js";
+
+type Published = Pick<Definition, "graph" | "hash">;
+
+export interface MarkOptions extends Previewed {
+  /** The node to mark. By default, every node that has not succeeded is marked. */
+  readonly node: string | undefined;
+  readonly output: Json;
+  /** The definition to use if the partition has no run. */
+  readonly published: Published | undefined;
+}
+
+/** A refusal, or how many nodes were marked. */
+export type MarkResult = string | number;
+
+/** Returns the nodes that have not succeeded, without the failure handlers that a healthy run skips. */
+function unfinishedNodes(graph: Graph, view: RunView | undefined): Node[] {
+  const isIdle = (node: Node): boolean => !view?.currentRecordOf(node) && !view?.openTaskStateOf(node);
+  const handlers = graph.nodes.filter(
+    (node) => node.rule === "one_failed" && node.upstreams.length > 0 && isIdle(node),
+  );
+  const skipped = reachable(handlers, ({ dependents }) =>
+    dependents.filter((node) => node.rule === "all_succeeded" && isIdle(node)),
+  );
+  return graph.nodes.filter(
+    (node) => !skipped.has(node) && !["succeeded", "skipped"].includes(view?.stateOf(node) ?? ""),
+  );
+}
+
+function chosenNodes(graph: Graph, view: RunView | undefined, name: string | undefined): Node[] | string {
+  if (name === undefined) return unfinishedNodes(graph, view);
+  const node = graph.byName.get(name);
+  return node ? [node] : unknownNode(graph, name);
+}
+
+/** Returns the nodes to rerun after a mark: those that used the node's old output, or may be about to. */
+function alsoRaised(view: RunView, node: Node): Node[] {
+  const status = view.currentRecordOf(node)?.status;
+  if (status === "failed" || status === "cancelled") return [];
+  return [...rerunScope(node, true, keepsOutcomeIn(view))].filter(
+    (each) => status === "succeeded" || !view.currentRecordOf(each),
+  );
+}
+
+async function runningRefusal(app: AppContext, view: RunView, nodes: readonly Node[]): Promise<string | undefined> {
+  const alive = await liveWorkers(app, view);
+  const running = nodes.find((node) =>
+    [...(view.running.get(node) ?? [])].some((member) => {
+      const taskState = view.taskStateOf(node, member)?.value;
+      return taskState?.state === "running" && alive.has(taskState.worker);
+    }),
+  );
+  return running && `${running.name} of ${runLabel(view.ref)} is running; let it end, or cancel the run first`;
+}
+
+/**
+ * Builds marks with fingerprints of the current code and inputs. If the directories are unknown, they list no files.
+ */
+async function marksFor(
+  app: AppContext,
+  { graph, dirs, run, view }: { graph: Graph; dirs: Directories | undefined; run: RunRef; view?: RunView },
+  nodes: readonly Node[],
+  stored: StoredOutput,
+): Promise<Map<string, Mark>> {
+  const planner = new Planner(app, graph, dirs ?? { dir: "/", work: "/" });
+  const counts = new Map(nodes.map((node) => [node, view ? view.rerunCountOf(node) + 1 : 0]));
+  const marks = new Map<string, Mark>();
+  for (const [node, rerun] of counts) {
+    const inputs = node.inputs.flatMap((input) => {
+      const [count, record] = [counts.get(input), view?.currentRecordOf(input)];
+      const version = count === undefined ? record && versionOf(record) : plainVersion(run.id, count);
+      return version === undefined ? [] : { node: input.name, version };
+    });
+    for (const source of node.sources)
+      inputs.push({ node: source.name, version: (await planner.sourceFacts(source, run))?.version ?? notReadyVersion });
+    const reads = dirs && node.reads.length > 0 ? await planner.readsOf(node, run) : undefined;
+    const expected = dirs && (await planner.expected.of(node, run));
+    const fingerprint = {
+      ...fingerprintOf(graph, node, inputs, reads, run.vars),
+      ...(await storeTracedFiles(app.records.blobs, run.id, expected?.found)),
+      env: await planner.used.environment.current(node),
+    };
+    marks.set(node.name, { rerun, fingerprint, ...stored });
+  }
+  return marks;
+}
+
+type MarkWrite = Promise<{ readonly applied: WrittenRun | undefined; readonly nodes: number } | MarkResult>;
+
+/** Returns the nodes to mark and the resulting change, or a refusal. */
+async function decide(
+  app: AppContext,
+  view: RunView,
+  node: string | undefined,
+): Promise<(RunChange & { readonly nodes: readonly Node[] }) | string> {
+  const nodes = chosenNodes(view.graph, view, node);
+  if (typeof nodes === "string") return nodes;
+  const refusal = nodes.length > 0 && (await runningRefusal(app, view, nodes));
+  if (refusal) return refusal;
+  const raise = new Set([...nodes, ...(node === undefined ? [] : nodes.flatMap((each) => alsoRaised(view, each)))]);
+  return {
+    nodes,
+    graph: view.graph,
+    fields: { state: "active", only: node === undefined ? undefined : view.run.only },
+    raise: Array.from(raise, ({ name }) => name),
+    marked: nodes.map(({ name }) => name),
+  };
+}
+
+/** Builds the run for a mark. Marking one node creates a partial run, so that nothing else starts. */
+const runFor = (app: AppContext, name: RunName, published: Published, node: string | undefined): RunRecord => ({
+  ...newRun(app, published, name.partition),
+  only: node === undefined ? undefined : [],
+});
+
+/** Returns what marking a node would do, or a refusal. `from` is the run, or the definition if there is no run. */
+export async function markEffect(
+  app: AppContext,
+  name: RunName,
+  from: RunView | Published,
+  node: string,
+): Promise<RunEffect | string> {
+  const refusal = await ownershipRefusal(app, from.graph);
+  if (refusal) return refusal;
+  if ("hash" in from) return effectOfNew(app, name, from.graph, runFor(app, name, from, node), [node]);
+  const change = await decide(app, from, node);
+  return typeof change === "string" ? change : effectOf(app, from, change);
+}
+
+async function markExisting(app: AppContext, view: RunView, options: MarkOptions): MarkWrite {
+  const { blobs } = app.records;
+  const change = await decide(app, view, options.node);
+  if (typeof change === "string") return change;
+  const { nodes } = change;
+  if (nodes.length === 0) return 0;
+  if (options.preview !== undefined && previewDiffers(options, (await effectOf(app, view, change)).preview))
+    return changedSincePreview(runLabel(view.ref));
+  const refusal = await ownOrRefuse(app, view.graph);
+  if (refusal) return refusal;
+  const marks = new Map<string, Mark>();
+  for (const each of view.graph.nodes) {
+    const unrecorded = !view.currentRecordOf(each) && view.markOf(each);
+    if (unrecorded) marks.set(each.name, unrecorded);
+  }
+  const stored = await storeOutput(blobs, view.run.id, options.output);
+  const subject = { graph: view.graph, dirs: await dirsOfRun(app, view.graph, view.run), run: view.ref, view };
+  for (const entry of await marksFor(app, subject, nodes, stored)) marks.set(...entry);
+  const fields = { ...change.fields, marks: await storeMarks(blobs, view.run.id, marks) };
+  return { applied: await changeRun(app, view, fields, change.raise), nodes: nodes.length };
+}
+
+async function markNew(app: AppContext, name: RunName, options: MarkOptions): MarkWrite {
+  const { node, output, published } = options;
+  const { blobs, runs } = app.records;
+  const stored = await runs.get(storeKeys.run(name));
+  if (stored && stored.value.state !== "expired") return { applied: undefined, nodes: 0 };
+  if (stored) return node === undefined && stored.value.ended_as === "complete" ? 0 : noSuchRunMessage(app, name);
+  if (!published)
+    return `there is no run ${runLabel(name)}, and its graph is not published; run "freshet publish FILE" first`;
+  if (node === undefined && published.graph.byName.has(name.partition)) {
+    return `${name.partition} is a node, and a partition comes first; write mark GRAPH PARTITION NODE`;
+  }
+  const nodes = chosenNodes(published.graph, undefined, node);
+  if (typeof nodes === "string") return nodes;
+  const fresh = runFor(app, name, published, node);
+  const { graph, hash } = published;
+  const marked = nodes.map((each) => each.name);
+  if (
+    options.preview !== undefined &&
+    previewDiffers(options, (await effectOfNew(app, name, graph, fresh, marked)).preview)
+  )
+    return changedSincePreview(runLabel(name));
+  const refusal = await ownOrRefuse(app, graph);
+  if (refusal) return refusal;
+  const subject = {
+    graph,
+    dirs: await publishedDirs(app, graph, hash),
+    run: { ...name, id: fresh.id, bounds: fresh.bounds, vars: fresh.vars },
+  };
+  const marks = await storeMarks(
+    blobs,
+    fresh.id,
+    await marksFor(app, subject, nodes, await storeOutput(blobs, fresh.id, output)),
+  );
+  const run = { ...fresh, marks };
+  const applied = (await writeRun(app, name, run, 0)) ? { run, raised: new Map() } : undefined;
+  return { applied, nodes: nodes.length };
+}
+
+export async function markRun(
+  app: AppContext,
+  name: RunName,
+  options: MarkOptions,
+  requester: Requester,
+): Promise<MarkResult> {
+  for (;;) {
+    const view = await readRun(app, name);
+    const result = await (view ? markExisting(app, view, options) : markNew(app, name, options));
+    if (typeof result !== "object") return result;
+    if (!result.applied) continue;
+    await recordEpoch(app, requester, result.applied);
+    return result.nodes;
+  }
+}

@@ -1,0 +1,147 @@
+// The writes that operations share. An operation is one compare-and-set of a run's record, made by the requester's own
+// process. So it needs no scheduler, and of two concurrent operations the loser decides again from the new record.
+
+import { type Vars, varsFor } from "../../core/graph/vars.js";
+import { limits } from "../../core/limits.js";
+import type {
+  EpochRecord,
+  OperationRequest,
+  RequestOutcome,
+  RerunCounts,
+  RunName,
+  RunRecord,
+} from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { randomId, ulid } from "../../core/runs/ids.js";
+import { nextCounts } from "../../core/runs/reruns.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { boundsIn } from "../../core/schedules/timeline.js";
+import type { Definition } from "../../definition/definition.js";
+import { storeCounts } from "../../storage/records/blob-values.js";
+import { noSync } from "../../storage/records/records.js";
+import type { AppContext } from "../context.js";
+
+export interface Receipt {
+  readonly id: string;
+  readonly outcome: RequestOutcome;
+  /** A warning for the requester, which is not stored. */
+  readonly warning?: string | undefined;
+}
+
+/** A run as an operation wrote it, with the rerun counts that were raised. */
+export interface WrittenRun {
+  readonly run: RunRecord;
+  readonly raised: RerunCounts;
+}
+
+export type Requester = Pick<EpochRecord, "request" | "kind" | "by">;
+
+export function newRun(
+  { platform }: AppContext,
+  { graph, hash }: Pick<Definition, "graph" | "hash">,
+  partition: string,
+  vars?: Vars,
+): RunRecord {
+  return {
+    definition: hash,
+    requested_at_ms: platform.clock.now(),
+    state: "active",
+    id: randomId(platform.random),
+    epoch: 0,
+    cancels: 0,
+    format: 2,
+    bounds: boundsIn(graph, partition),
+    ...varsFor(graph, undefined, vars),
+  };
+}
+
+/**
+ * Indexes a run and writes it. Returns false on a conflict. A scheduler clears any entry that a crash leaves behind.
+ */
+export async function writeRun(
+  { records, platform }: AppContext,
+  name: RunName,
+  run: RunRecord,
+  revision: number,
+): Promise<boolean> {
+  const [at_ms, end_ms = -Infinity] = [platform.clock.now(), run.bounds?.end_ms];
+  if (at_ms < end_ms) await records.provisional.put(storeKeys.provisional(name), { end_ms }, noSync);
+  await records.open.put(storeKeys.open(name, revision), { at_ms }, noSync);
+  return (await records.runs.update(storeKeys.run(name), run, revision)) !== "conflict";
+}
+
+/** Begins a run's next epoch, raising the rerun counts of some nodes. Returns undefined if `view` is out of date. */
+export async function changeRun(
+  app: AppContext,
+  view: RunView,
+  fields: Partial<RunRecord>,
+  raise: Iterable<string> = [],
+): Promise<WrittenRun | undefined> {
+  const raised = nextCounts(view.counts, raise);
+  const counts = await storeCounts(app.records.blobs, view.run.id, new Map([...view.counts, ...raised]));
+  const run = {
+    ...view.run,
+    settled_at_ms: undefined,
+    has_skips: undefined,
+    ...fields,
+    ...counts,
+    epoch: view.run.epoch + 1,
+  };
+  return (await writeRun(app, view.ref, run, view.revision)) ? { run, raised } : undefined;
+}
+
+/** Stores who requested a run's current epoch, for `history`. */
+export async function recordEpoch(
+  { records }: AppContext,
+  requester: Requester,
+  { run, raised }: WrittenRun,
+): Promise<void> {
+  const counts = await storeCounts(records.blobs, run.id, raised);
+  await records.epochs.put(storeKeys.epoch(run.id, run.epoch), { ...requester, ...counts }, noSync);
+}
+
+/** Returns the leading partitions that fit a third of a record, since a request record holds two such lists. */
+function leadingPartitions(partitions: readonly string[]): string[] {
+  let room = limits.stateValueBytes / 3;
+  return partitions.slice(0, limits.pageItems).filter((partition) => {
+    room -= Buffer.byteLength(JSON.stringify(partition));
+    return room > 0;
+  });
+}
+
+/** Trims the list of partitions, since a start for thousands of partition keys would not fit a record. */
+const trimmed = <T extends OperationRequest | RequestOutcome>(each: T): T =>
+  "partitions" in each ? { ...each, partitions: leadingPartitions(each.partitions) } : each;
+
+/** Stores a request record, which says who asked for what. Nothing depends on it, so a crash may safely lose it. */
+export async function putRequestRecord(
+  { records, platform }: AppContext,
+  id: string,
+  request: OperationRequest,
+  outcome: RequestOutcome,
+): Promise<Receipt> {
+  await records.requests.put(storeKeys.request(id), {
+    request: trimmed(request),
+    handled_at_ms: platform.clock.now(),
+    outcome: trimmed(outcome),
+    by: platform.user,
+  });
+  return { id, outcome };
+}
+
+/** Stores a request record under a new id, and links the epoch that the request began to it. */
+export async function recordRequest(
+  app: AppContext,
+  request: OperationRequest,
+  outcome: RequestOutcome,
+  written?: WrittenRun,
+): Promise<Receipt> {
+  const { clock, random, user } = app.platform;
+  const id = ulid(clock.now(), random);
+  if (written) await recordEpoch(app, { request: id, kind: request.kind, by: user }, written);
+  return putRequestRecord(app, id, request, outcome);
+}
+
+export function refuse(app: AppContext, request: OperationRequest, reason: string): Promise<Receipt> {
+  return recordRequest(app, request, { kind: "refused", reason });
+}

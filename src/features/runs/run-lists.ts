@@ -1,0 +1,55 @@
+// A graph's runs, as `status` and the API list them.
+
+import { timeOf } from "../../core/partitions/partition-keys.js";
+import type { MissingRun, RunSummary } from "../../core/statuses.js";
+import { mapInBatches } from "../../util/async/batches.js";
+import { NotFoundError } from "../../util/errors.js";
+import type { AppContext } from "../context.js";
+import { warningsIn } from "../health/run-problems.js";
+import { graphRecord } from "../publishing/published.js";
+import { missingRuns } from "../schedules/missing-runs.js";
+import { type ListedRun, newestRuns, noRunsMessage } from "./find.js";
+import { runSummaryOf } from "./status.js";
+
+/** Summarizes runs for a list. A list shows no nodes, so each summary names the checks that warned. */
+export const listedSummaries = ({ records }: AppContext, runs: readonly ListedRun[]): Promise<RunSummary[]> =>
+  mapInBatches(runs, async (listed) => {
+    const warned = await warningsIn(records, listed);
+    return { ...runSummaryOf(listed, listed.run), warned: warned.length > 0 ? warned : undefined };
+  });
+
+/** Returns the last `limit` runs at or after `from`, oldest first. */
+async function runSummaries(
+  app: AppContext,
+  graph: string,
+  from: string | undefined,
+  limit: number,
+): Promise<RunSummary[]> {
+  const newest = await newestRuns(app, graph, limit);
+  if (newest.length === 0) throw new NotFoundError(await noRunsMessage(app, graph));
+  const shown = newest.filter(({ partition }) => partition >= (from ?? ""));
+  if (shown.length === 0)
+    throw new NotFoundError(`${graph} has no run at or after ${from}; its newest is ${newest[0]?.partition}`);
+  return listedSummaries(app, shown.reverse());
+}
+
+/** Returns what `runSummaries` does, merged with the scheduled partitions that have no run. */
+export async function partitionSummaries(
+  app: AppContext,
+  graph: string,
+  from: string | undefined,
+  limit: number,
+): Promise<(RunSummary | MissingRun)[]> {
+  const record = (await graphRecord(app, graph))?.value;
+  const runs = await newestRuns(app, graph, limit);
+  const timesWithRuns = new Set(runs.map(({ partition }) => timeOf(partition)));
+  // Runs older than a full page were not read, so partitions before it must not be reported as missing.
+  const oldest = [from ?? "", runs[limit - 1]?.partition ?? ""].sort().at(-1);
+  const missing = record ? await missingRuns(app, graph, record, { made: timesWithRuns, from: oldest, limit }) : [];
+  if (missing.length === 0) return runSummaries(app, graph, from, limit);
+  const shown = await listedSummaries(
+    app,
+    runs.filter(({ partition }) => partition >= (from ?? "")),
+  );
+  return [...shown, ...missing].sort((a, b) => (a.partition < b.partition ? -1 : 1)).slice(-limit);
+}

@@ -1,0 +1,192 @@
+import { checkVars, groupByVars, refuseSecretsIn, type Vars, type VarsGroup } from "../../core/graph/vars.js";
+import { limits } from "../../core/limits.js";
+import type { RunRecord } from "../../core/records/records.js";
+import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { backfillAction } from "../../core/runs/backfill.js";
+import { ulid } from "../../core/runs/ids.js";
+import { partitionIn } from "../../core/schedules/timeline.js";
+import { workingDaemon } from "../../engine/coordination/lease-holders.js";
+import { StoreError } from "../../storage/store.js";
+import { mapInBatches } from "../../util/async/batches.js";
+import { UsageError, UserError } from "../../util/errors.js";
+import { clauses, plural } from "../../util/text.js";
+import { ownAssets, ownershipRefusal } from "../assets/owners.js";
+import type { AppContext } from "../context.js";
+import { expandKeys } from "../partition-keys/expand.js";
+import { combineEffects, type Effect, effectOf, effectOfNew, type RunEffect } from "../previews/effect.js";
+import { changedSincePreview, type Previewed, previewDiffers } from "../previews/preview.js";
+import { publishedDirs } from "../publishing/directories.js";
+import { graphRecord, publishedDefinition } from "../publishing/published.js";
+import { Planner } from "../staleness/planner.js";
+import { putRequestRecord, type Receipt, refuse } from "./operation.js";
+import { submitInOrder } from "./own-past.js";
+import { planSubmission, type RunSubmission, submitRun } from "./submit.js";
+
+/** Checks whether a run that `--only` or `mark` created has nodes left to run. */
+export const isPartial = (run: RunRecord): boolean => backfillAction({}, run) === "finish";
+
+/** Checks whether `freshet dev` is running and has published the graph. */
+export async function isBeingEdited(app: AppContext, graph: string): Promise<boolean> {
+  if ((await workingDaemon(app.records, app.platform))?.role !== "dev") return false;
+  const by = (await graphRecord(app, graph))?.value.published_by;
+  return by === "dev" || by === "forced_dev";
+}
+
+const varsKept = "a run that exists keeps its variables; --stale changes them, and makes again what uses them";
+
+export interface StartOptions extends Previewed {
+  /** Also brings existing runs up to date. */
+  readonly stale?: boolean | undefined;
+  readonly vars?: Vars | undefined;
+  readonly keys?: readonly string[] | undefined;
+}
+
+export interface StartEffect extends Effect {
+  /** How many runs it starts or changes. `partitions` lists the first page of them. */
+  readonly total: number;
+  readonly partitions: readonly string[];
+  /** The number of tasks in all those runs, including tasks that first wait for an approval. */
+  readonly task_count: number;
+  /** Why each node runs, taken from the first run in which it does. */
+  readonly reasons: readonly { readonly node: string; readonly reason: string }[];
+  /** The variables that those runs get. If there are no such runs, the variables of the existing ones. */
+  readonly var_groups: readonly VarsGroup[];
+  readonly warning: string | undefined;
+}
+
+/** Resolves a request into its partitions and what is asked of each, without changing anything. @throws UserError */
+async function resolveRequest(
+  app: AppContext,
+  graph: string,
+  typed: readonly string[],
+  { stale, vars, keys: picked }: StartOptions,
+) {
+  const definition = await publishedDefinition(app, graph);
+  refuseSecretsIn(checkVars(definition.graph, vars), definition.graph.secrets, app.platform.env);
+  const asked = [...new Set(typed.map((key) => partitionIn(definition.graph, key, app.platform.clock.now())))];
+  const keyed = await expandKeys(app, definition.graph, asked, picked, { stale });
+  // Under `dev` the user is editing the graph, and wants to see the edit.
+  const dirs =
+    stale || (await isBeingEdited(app, graph))
+      ? await publishedDirs(app, definition.graph, definition.hash)
+      : undefined;
+  return {
+    ...keyed,
+    definition,
+    updates: dirs !== undefined,
+    wants: (run: RunRecord): boolean => dirs !== undefined || run.state === "expired" || isPartial(run),
+    requestFor(partition: string) {
+      const update = dirs && { stale: true, planner: new Planner(app, definition.graph, dirs) };
+      return { definition, partition, vars, ...update };
+    },
+  };
+}
+
+type ResolvedRequest = Awaited<ReturnType<typeof resolveRequest>>;
+
+function effectIn(
+  app: AppContext,
+  { definition: { graph } }: ResolvedRequest,
+  submission: RunSubmission,
+): Promise<RunEffect> {
+  return submission.view
+    ? effectOf(app, submission.view, { graph, ...submission.update })
+    : effectOfNew(app, submission.name, graph, submission.run);
+}
+
+/** Returns the effect on each partition whose run would be started or changed. */
+async function effectsOf(
+  app: AppContext,
+  resolved: ResolvedRequest,
+): Promise<Map<string, RunEffect & Pick<StartEffect, "reasons">>> {
+  const found = await mapInBatches(resolved.partitions.toSorted(), async (partition) => {
+    const submission = await planSubmission(app, resolved.requestFor(partition), resolved.wants);
+    if (!submission) return [];
+    const effect = await effectIn(app, resolved, submission);
+    const reasons = submission.view
+      ? Array.from(submission.update.plan ?? [], ([{ name }, { reason }]) => ({ node: name, reason }))
+      : effect.unblocked.map((node) => ({ node, reason: "the partition has no run" }));
+    return [[partition, { ...effect, reasons }] as const];
+  });
+  return new Map(found.flat());
+}
+
+/** Returns what a start would do, or why it would be refused, without changing anything. @throws UserError */
+export async function startEffect(
+  app: AppContext,
+  graph: string,
+  typed: readonly string[],
+  options: StartOptions,
+): Promise<StartEffect | string> {
+  const resolved = await resolveRequest(app, graph, typed, options);
+  const refusal = await ownershipRefusal(app, resolved.definition.graph);
+  if (refusal) return refusal;
+  const byPartition = await effectsOf(app, resolved);
+  const effects = [...byPartition.values()];
+  const presentVars = async (partition: string) =>
+    [partition, (await app.records.runs.get(storeKeys.run({ graph, partition })))?.value.vars] as const;
+  const reasons = new Map(effects.toReversed().flatMap((effect) => effect.reasons.map((each) => [each.node, each])));
+  return {
+    ...(await combineEffects(app, effects)),
+    total: effects.length,
+    partitions: [...byPartition.keys()].slice(0, limits.pageItems),
+    task_count: effects.reduce(
+      (sum, { remade, unblocked, waiting }) =>
+        sum + remade.length + unblocked.length + waiting.filter(({ blocked }) => !blocked).length,
+      0,
+    ),
+    reasons: [...reasons.values()],
+    var_groups: groupByVars(
+      effects.length > 0
+        ? Array.from(byPartition, ([partition, { vars }]) => [partition, vars])
+        : await mapInBatches(resolved.partitions, presentVars),
+    ),
+    warning: resolved.warning,
+  };
+}
+
+/** Starts runs of the published definition. It also reopens partial runs, and replaces expired ones. */
+export async function start(
+  app: AppContext,
+  graph: string,
+  typed: readonly string[],
+  options: StartOptions = {},
+): Promise<Receipt> {
+  const { clock, random, user } = app.platform;
+  const { stale, vars } = options;
+  const request = { kind: "start", graph, partitions: typed, stale } as const;
+  try {
+    const resolved = await resolveRequest(app, graph, typed, options);
+    const { definition, partitions, warning } = resolved;
+    const previewed = options.preview === undefined ? undefined : await effectsOf(app, resolved);
+    const subject = runLabel({ graph, partition: typed[0] ?? "none" });
+    if (previewed && previewDiffers(options, (await combineEffects(app, [...previewed.values()])).preview))
+      return await refuse(app, request, changedSincePreview(subject));
+    await ownAssets(app, definition.graph, false);
+    await resolved.storeKeys();
+    const requester = { kind: "start", request: ulid(clock.now(), random), by: user } as const;
+    const submit = async (partition: string): Promise<string[]> => {
+      // Each run is written separately and may change until then, so its own preview is compared again.
+      const allows = async (submission: RunSubmission): Promise<boolean> =>
+        !previewed || (await effectIn(app, resolved, submission)).preview === previewed.get(partition)?.preview;
+      return (await submitRun(app, resolved.requestFor(partition), requester, resolved.wants, allows))
+        ? [partition]
+        : [];
+    };
+    const started = new Set(
+      await submitInOrder(definition.graph, [...(previewed?.keys() ?? partitions.toSorted())], submit),
+    );
+    const missed = (previewed?.size ?? 0) - started.size;
+    const partly = `${plural(missed, "run")} of ${graph} changed since the preview and stayed as it was; ${started.size} started`;
+    const outcome =
+      missed > 0
+        ? ({ kind: "refused", reason: started.size > 0 ? partly : changedSincePreview(subject) } as const)
+        : ({ kind: "started", partitions: partitions.filter((partition) => started.has(partition)) } as const);
+    const receipt = await putRequestRecord(app, requester.request, { ...request, partitions, vars }, outcome);
+    const keepsVars = vars && !resolved.updates && started.size < partitions.length;
+    return { ...receipt, warning: clauses(warning, keepsVars && varsKept) || undefined };
+  } catch (error) {
+    if (!(error instanceof UserError) || error instanceof UsageError || error instanceof StoreError) throw error;
+    return refuse(app, request, error.message);
+  }
+}

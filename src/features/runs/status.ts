@@ -1,0 +1,166 @@
+// Builds the status of a run and its nodes, as `freshet status` shows it.
+
+import { hasParts, type Node, shownLabels } from "../../core/graph/graph.js";
+import type { NodeRecord, RunName, RunRecord, TaskState } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { severityOf } from "../../core/runs/check-warnings.js";
+import { taskId } from "../../core/runs/ids.js";
+import { blockingUpstreams } from "../../core/runs/reruns.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import type { NodeStatus, RunStatus, RunSummary } from "../../core/statuses.js";
+import { liveHeartbeat } from "../../engine/coordination/heartbeat.js";
+import { isServed } from "../../engine/coordination/lease-holders.js";
+import { NotFoundError } from "../../util/errors.js";
+import { plural, someOf } from "../../util/text.js";
+import { formatTime } from "../../util/time/duration.js";
+import type { AppContext } from "../context.js";
+import { poolLimits, servingSlots } from "../pools/pools.js";
+import { noSuchRunMessage, readRun } from "./find.js";
+import { QueuePositions } from "./queue-position.js";
+import { describeWait, type WaitContext } from "./waits.js";
+
+export function runSummaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
+  return {
+    graph,
+    partition,
+    state: run.state,
+    ended_as: run.ended_as,
+    partial: run.only !== undefined,
+    requested_at: formatTime(run.requested_at_ms),
+    settled_at: run.settled_at_ms === undefined ? undefined : formatTime(run.settled_at_ms),
+    definition: run.definition,
+    vars: run.vars,
+  };
+}
+
+export function durationOf({ started_at_ms, terminated_at_ms }: NodeRecord): number | undefined {
+  return started_at_ms === undefined ? undefined : Math.max(0, terminated_at_ms - started_at_ms);
+}
+
+interface Observer extends WaitContext {
+  readonly view: RunView;
+  readonly alive: ReadonlySet<string>;
+}
+
+type Activity = Pick<NodeStatus, "instance" | "waits_for" | "members" | "duration_ms" | "error">;
+
+function activityOf(node: Node, taskState: TaskState | undefined, observer: Observer): Activity {
+  const { view, nowMs, alive } = observer;
+  const isHeld = (held: TaskState | undefined): boolean => held?.state === "running" && alive.has(held.worker);
+  const running = [...(view.running.get(node) ?? [])].filter((member) => isHeld(view.taskStateOf(node, member)?.value));
+  const members = taskState?.mapping && {
+    ended: view.membersOf(node).countDone(taskState),
+    total: taskState.mapping.members,
+  };
+  const duration_ms = running.length > 0 && taskState?.started_at_ms ? nowMs - taskState.started_at_ms : undefined;
+  if (taskState ? taskState.cancels < view.run.cancels : view.run.state === "cancelled") {
+    return { instance: taskState && "cancelling", members, duration_ms };
+  }
+  if (running.length > 0 && !taskState) return { instance: "pending", waits_for: "its earlier attempt to end" };
+  if (running.length > 0) return { instance: "running", members, duration_ms };
+  const waits_for = describeWait(node, taskState, observer);
+  if (taskState?.state === "waiting")
+    return { instance: "scheduled", waits_for, error: taskState.for === "retry" ? taskState.reason : undefined };
+  const retrying =
+    taskState?.mapping && observer.served
+      ? view
+          .membersOf(node)
+          .open()
+          .filter(({ value }) => value.state === "waiting")
+      : [];
+  if (retrying.length > 0)
+    return { instance: "scheduled", members, waits_for: `${plural(retrying.length, "member")} to try again` };
+  return { instance: "pending", members, waits_for };
+}
+
+function nodeStatus(node: Node, observer: Observer): NodeStatus {
+  const { view } = observer;
+  const state = view.stateOf(node);
+  const identity = {
+    node: node.name,
+    asset: node.asset,
+    assets: hasParts(node) ? node.assets : undefined,
+    ...shownLabels(node),
+    once: node.once || undefined,
+    pool: node.pool,
+    state,
+    checks: node.check?.asset,
+    severity: severityOf(node, view.currentRecordOf(node)),
+  };
+  const record = view.currentRecordOf(node);
+  if (record) {
+    const taskState = view.taskStateOf(node)?.value;
+    const total = record.members;
+    const ended =
+      record.status !== "succeeded" && taskState?.mapping ? view.membersOf(node).countDone(taskState) : total;
+    return {
+      ...identity,
+      members: total === undefined ? undefined : { ended: ended ?? total, total },
+      task_id: record.run_id,
+      attempts: record.attempts,
+      terminated_at: formatTime(record.terminated_at_ms),
+      duration_ms: durationOf(record),
+      error: record.error,
+      marked: record.marked,
+      reused: record.reused,
+      skip_reason: record.skip_reason,
+    };
+  }
+  if (state === "ready") {
+    const taskState = view.openTaskStateOf(node);
+    const task_id = taskId(view.ref.graph, view.ref.partition, node.name, view.rerunCountOf(node));
+    return { ...identity, task_id, attempts: taskState?.attempt, ...activityOf(node, taskState, observer) };
+  }
+  const blockers = state === "waiting" || state === "blocked" ? blockingUpstreams(view, node) : [];
+  const label = (upstream: Node): string =>
+    state === "waiting" ? upstream.name : `${upstream.name} (${view.stateOf(upstream)})`;
+  // A superseded result is shown until it is replaced.
+  const old = view.recordOf(node);
+  return {
+    ...identity,
+    task_id: old?.run_id,
+    terminated_at: old && formatTime(old.terminated_at_ms),
+    waits_for: blockers.length > 0 ? someOf(blockers.map(label)) : undefined,
+  };
+}
+
+/** Returns the workers that hold one of the run's tasks and still have a heartbeat. */
+export async function liveWorkers({ records, platform }: AppContext, view: RunView): Promise<Set<string>> {
+  const workers = new Set<string>();
+  for (const [node, attempts] of view.running) {
+    for (const member of attempts) {
+      const taskState = view.taskStateOf(node, member)?.value;
+      if (taskState?.state === "running") workers.add(taskState.worker);
+    }
+  }
+  for (const worker of [...workers]) if (!(await liveHeartbeat(records, platform, worker))) workers.delete(worker);
+  return workers;
+}
+
+export async function runStatus(app: AppContext, view: RunView): Promise<RunStatus> {
+  const { records, platform } = app;
+  const served = await isServed(records, platform, view.ref, view.run);
+  const observer = {
+    view,
+    nowMs: platform.clock.now(),
+    served,
+    alive: await liveWorkers(app, view),
+    serving: served && view.totals.ready > 0 ? await servingSlots(app) : [],
+    limits: await poolLimits(app),
+    queued: served ? await new QueuePositions(app).of(view) : undefined,
+  };
+  return {
+    ...runSummaryOf(view.ref, view.run),
+    served: view.run.state === "active" ? served : undefined,
+    nodes: view.graph.nodes.map((node) => nodeStatus(node, observer)),
+  };
+}
+
+/** Returns a run's status. An expired run has no nodes. @throws NotFoundError if there is no such run. */
+export async function statusOf(app: AppContext, name: RunName): Promise<RunStatus> {
+  const view = await readRun(app, name);
+  if (view) return runStatus(app, view);
+  const run = await app.records.runs.get(storeKeys.run(name));
+  if (!run) throw new NotFoundError(await noSuchRunMessage(app, name));
+  return { ...runSummaryOf(name, run.value), served: undefined, nodes: [] };
+}

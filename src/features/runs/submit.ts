@@ -1,0 +1,249 @@
+// Prepares a run for a scheduler: creates it, or changes it as far as the selection asks.
+
+import { type Node, nodeNamed } from "../../core/graph/graph.js";
+import { areSameVars, varsFor } from "../../core/graph/vars.js";
+import type { RunName, RunRecord } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { hasFailed, wasCancelled } from "../../core/runs/backfill.js";
+import { provisionalNodes } from "../../core/runs/provisional.js";
+import { namedAfterRerun } from "../../core/runs/reruns.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { movesRun, nodesToRerun, type Selection, widenedOnly, widensRun } from "../../core/runs/selection.js";
+import { boundsIn } from "../../core/schedules/timeline.js";
+import { hasEnded } from "../../core/staleness/staleness.js";
+import type { Definition } from "../../definition/definition.js";
+import { putValue } from "../../storage/records/blob-values.js";
+import { ownAssets } from "../assets/owners.js";
+import type { AppContext } from "../context.js";
+import type { Plan, Planner } from "../staleness/planner.js";
+import { readRun } from "./find.js";
+import {
+  changeRun,
+  newRun,
+  type Requester,
+  recordEpoch,
+  recordRequest,
+  type WrittenRun,
+  writeRun,
+} from "./operation.js";
+
+export interface RunRequest extends Selection {
+  /** The definition, which must already be stored and own its assets. */
+  readonly definition: Pick<Definition, "graph" | "hash">;
+  readonly partition: string;
+  /** The file that `freshet run` was given, and the directory in which the command was typed. */
+  readonly file?: string | undefined;
+  readonly work?: string | undefined;
+  /** The time of the tick behind the request, for `current` and `lookback`. */
+  readonly firedAtMs?: number | undefined;
+  /** Required for `stale`. */
+  readonly planner?: Planner | undefined;
+  readonly backfill?: Omit<NonNullable<RunRecord["backfill"]>, "epoch"> | undefined;
+}
+
+export interface PreparedRun {
+  readonly did: "started" | "changed" | "nothing";
+  readonly run: RunRecord;
+  /** How many nodes will be rerun. */
+  readonly raised: number;
+}
+
+/** How many earlier definitions a run remembers. Retention may miss the result of an asset that only older ones had. */
+const earlierMax = 16;
+
+const nameOf = ({ definition, partition }: RunRequest): RunName => ({ graph: definition.graph.name, partition });
+
+function runFor(app: AppContext, request: RunRequest): RunRecord {
+  const { definition, partition, only, file, work, backfill } = request;
+  return {
+    ...newRun(app, definition, partition, request.vars),
+    backfilled: request.isBackfill || undefined,
+    fired_at_ms: request.firedAtMs,
+    only,
+    file,
+    work,
+    backfill: backfill && { ...backfill, epoch: 0 },
+  };
+}
+
+/** Writes a new run. `revision` is that of an expired run to replace, or 0. Returns undefined on a conflict. */
+async function createRun(
+  app: AppContext,
+  name: RunName,
+  run: RunRecord,
+  revision: number,
+): Promise<WrittenRun | undefined> {
+  return (await writeRun(app, name, run, revision)) ? { run, raised: new Map() } : undefined;
+}
+
+interface RunUpdate {
+  readonly fields: Partial<RunRecord>;
+  readonly raise: readonly string[];
+  /** Why each node runs, with `stale`. */
+  readonly plan?: Plan | undefined;
+}
+
+/** Stores which nodes may reuse their old outcomes, including those left over from an interrupted `--stale`. */
+async function storeReusable(
+  { records }: AppContext,
+  view: RunView,
+  request: RunRequest,
+  plan: Plan,
+  raised: ReadonlySet<string>,
+): Promise<string | undefined> {
+  const { graph } = request.definition;
+  const isExplicit = request.all || request.rerun?.length;
+  if (isExplicit || (graph.sources.length === 0 && !graph.nodes.some(({ cutoff }) => cutoff))) return undefined;
+  const counts = new Map<string, number>();
+  for (const [{ name }, { kind }] of plan) {
+    const own = view.graph.byName.get(name);
+    const isPassive = kind === "upstream" || kind === "input" || kind === "source";
+    if (own && (view.currentRecordOf(own) ? isPassive : view.reusableRecordOf(own)))
+      counts.set(name, view.rerunCountOf(own) + Number(raised.has(name)));
+  }
+  return counts.size === 0
+    ? undefined
+    : (await putValue(records.blobs, view.run.id, JSON.stringify(Object.fromEntries(counts)))).name;
+}
+
+/** Returns the update that moves a run to the request's definition and selection, or undefined if none is needed. */
+export async function planUpdate(app: AppContext, view: RunView, request: RunRequest): Promise<RunUpdate | undefined> {
+  const { definition, partition, file, work, backfill, planner } = request;
+  const { only, isBackfill } = request;
+  const changesDefinition = definition.hash !== view.run.definition;
+  const vars = varsFor(definition.graph, view.run, request.vars);
+  const changesTerms = changesDefinition || !areSameVars(vars.vars, view.run.vars);
+  const plan =
+    request.stale && planner ? await planner.plan(partition, { only, vars: request.vars, isBackfill }) : undefined;
+  // A backfill leaves an up-to-date run alone.
+  const retryFailed = request.retryFailed && (hasFailed(view.run) || wasCancelled(view.run));
+  if (plan?.size === 0 && backfill && !movesRun({ ...request, stale: false, retryFailed })) return undefined;
+  const hasRecord = ({ name }: Node): boolean =>
+    view.graph.byName.has(name) && view.currentRecordOf(nodeNamed(view.graph, name)) !== undefined;
+  // A plan sees only results, and an attempt that began before the partition ended may not have one yet.
+  const provisional = plan && hasEnded(view.run.bounds, app.platform.clock.now()) ? provisionalNodes(view) : [];
+  const provisionalNames = new Set(provisional.map(({ name }) => name));
+  const stale = [...(plan?.keys() ?? [])].filter((node) => hasRecord(node) || provisionalNames.has(node.name));
+  const raise = nodesToRerun(view, definition.graph, changesTerms, request, stale);
+  const isNeeded = raise.length > 0 || changesTerms || view.run.state === "cancelled" || widensRun(view, request);
+  if (!isNeeded) return undefined;
+  const epoch = view.run.epoch + 1;
+  // An active run keeps its nodes, and only `--all` or a tick clears the flag that a backfill set.
+  const backfilled =
+    isBackfill && view.run.state !== "active" ? true : request.all && !isBackfill ? undefined : view.run.backfilled;
+  const fields = {
+    ...vars,
+    backfilled,
+    named: namedAfterRerun(
+      view,
+      (request.rerun ?? []).flatMap((name) => (raise.includes(name) ? nodeNamed(definition.graph, name) : [])),
+    ),
+    fired_at_ms: request.firedAtMs ?? view.run.fired_at_ms,
+    state: "active",
+    definition: definition.hash,
+    bounds: boundsIn(definition.graph, partition),
+    only: widenedOnly(view, request),
+    file,
+    work,
+    earlier: changesDefinition
+      ? [...new Set([...(view.run.earlier ?? []), view.run.definition])].slice(-earlierMax)
+      : view.run.earlier,
+    reusable: plan ? await storeReusable(app, view, request, plan, new Set(raise)) : view.run.reusable,
+    remade_at_epoch: request.all ? epoch : view.run.remade_at_epoch,
+    backfill: backfill ? { ...backfill, epoch } : view.run.backfill,
+  } as const;
+  return { fields, raise, plan };
+}
+
+/** A run to create, or an update of the existing run. */
+export type RunSubmission =
+  | { readonly view?: undefined; readonly name: RunName; readonly run: RunRecord; readonly revision: number }
+  | { readonly view: RunView; readonly update: RunUpdate };
+
+/** Returns what `submitRun` would write, if anything, without changing a run. */
+export async function planSubmission(
+  app: AppContext,
+  request: RunRequest,
+  wants: (run: RunRecord) => boolean,
+): Promise<RunSubmission | undefined> {
+  const name = nameOf(request);
+  for (;;) {
+    const stored = await app.records.runs.get(storeKeys.run(name));
+    if (stored && !wants(stored.value)) return undefined;
+    if (!stored || stored.value.state === "expired")
+      return { name, run: runFor(app, request), revision: stored?.revision ?? 0 };
+    const view = await readRun(app, name);
+    if (view?.revision !== stored.revision) continue;
+    const update = await planUpdate(app, view, request);
+    return update && { view, update };
+  }
+}
+
+/**
+ * Starts a partition's run for a daemon to execute, or updates the existing run if `wants` accepts it. Returns
+ * undefined if nothing changed. It stores the requester with the epoch, but writes no request record.
+ */
+export async function submitRun(
+  app: AppContext,
+  request: RunRequest,
+  requester: Requester,
+  wants: (run: RunRecord) => boolean,
+  allows?: (submission: RunSubmission) => Promise<boolean>,
+): Promise<RunRecord | undefined> {
+  for (;;) {
+    const next = await planSubmission(app, request, wants);
+    if (!next || (allows && !(await allows(next)))) return undefined;
+    const applied = await (next.view
+      ? changeRun(app, next.view, next.update.fields, next.update.raise)
+      : createRun(app, next.name, next.run, next.revision));
+    if (!applied) continue;
+    await recordEpoch(app, requester, applied);
+    return applied.run;
+  }
+}
+
+async function start(app: AppContext, request: RunRequest): Promise<PreparedRun | undefined> {
+  const { graph, partition } = nameOf(request);
+  const stored = await app.records.runs.get(storeKeys.run({ graph, partition }));
+  const isFree = !stored || stored.value.state === "expired";
+  const applied = isFree && (await createRun(app, { graph, partition }, runFor(app, request), stored?.revision ?? 0));
+  if (!applied) return undefined;
+  const partitions = [partition];
+  await recordRequest(
+    app,
+    { kind: "start", graph, partitions, vars: request.vars },
+    { kind: "started", partitions },
+    applied,
+  );
+  return { did: "started", run: applied.run, raised: 0 };
+}
+
+async function change(app: AppContext, view: RunView, request: RunRequest): Promise<PreparedRun | undefined> {
+  const moves = movesRun(request);
+  const widening = { fields: { state: "active", only: widenedOnly(view, request) }, raise: [] } as const;
+  const update = moves ? await planUpdate(app, view, request) : widensRun(view, request) ? widening : undefined;
+  const keepsOtherDefinition = !moves && view.run.definition !== request.definition.hash;
+  if (keepsOtherDefinition && (update || view.run.state === "active")) await ownAssets(app, view.graph, false);
+  if (!update) return { did: "nothing", run: view.run, raised: 0 };
+
+  const applied = await changeRun(app, view, update.fields, update.raise);
+  if (!applied) return undefined;
+  const { graph, partition } = view.ref;
+  const raised = update.raise.filter((name) => request.definition.graph.byName.has(name)).length;
+  await recordRequest(
+    app,
+    { kind: "remake", graph, partition, vars: moves ? request.vars : undefined },
+    { kind: "remade", nodes: raised },
+    applied,
+  );
+  return { did: "changed", run: applied.run, raised };
+}
+
+/** Creates or updates a run for `freshet run`, which executes it in its own process. */
+export async function prepareRun(app: AppContext, request: RunRequest): Promise<PreparedRun> {
+  for (;;) {
+    const view = await readRun(app, nameOf(request));
+    const prepared = await (view ? change(app, view, request) : start(app, request));
+    if (prepared) return prepared;
+  }
+}

@@ -1,0 +1,135 @@
+// The daemon's job that applies the ticks of schedules. It creates a tick's run and then moves the cursor. After a
+// crash in between, the tick is applied again and finds that its run exists.
+
+import type { Cancel } from "../../core/platform.js";
+import type { RunName, ScheduleRecord } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { timelineOf, tooOldUpTo, trustedCursor } from "../../core/schedules/published-schedule.js";
+import { firstOf, type Tick, ticksAfter, ticksUpTo } from "../../core/schedules/timeline.js";
+import { noSync } from "../../storage/records/records.js";
+import { UserError } from "../../util/errors.js";
+import { ownAssets } from "../assets/owners.js";
+import type { JobContext } from "../job-context.js";
+import { applyTicks } from "./apply-ticks.js";
+
+/** The ticks of a batch share their commits. */
+const ticksAtOnce = 64;
+const retryMs = 30_000;
+
+/** Calls `start`, and has the runs whose names it returns scheduled in order. */
+export type InOrder = (graph: string, start: () => Promise<RunName[]>) => Promise<void>;
+
+export class CronScheduler {
+  /** When to check each graph next. A graph that is being checked is absent, unless it has changed since. */
+  private readonly due = new Map<string, number>();
+  private readonly busy = new Set<string>();
+  /** The last missed partition that was logged for each graph. */
+  private readonly lastMissed = new Map<string, string>();
+  private earliestMs = Infinity;
+  private cancelTimer: Cancel | undefined;
+
+  constructor(
+    private readonly context: JobContext,
+    private readonly inOrder: InOrder,
+  ) {
+    context.signal.addEventListener("abort", () => this.cancelTimer?.());
+  }
+
+  /** Checks a graph at once, after its record or the clock has changed. */
+  consider(graph: string): void {
+    this.checkAt(graph, -Infinity);
+  }
+
+  /** Checks the graphs that are due. The daemon calls it every second too, as timers stop while the machine sleeps. */
+  readonly checkDue = (): void => {
+    const now = this.context.platform.clock.now();
+    if (now >= this.earliestMs) {
+      this.earliestMs = Infinity;
+      for (const [graph, atMs] of this.due) {
+        if (atMs > now) this.earliestMs = Math.min(this.earliestMs, atMs);
+        else if (!this.busy.has(graph)) this.context.background.run(this.check(graph));
+      }
+    }
+    this.arm();
+  };
+
+  private checkAt(graph: string, atMs: number): void {
+    this.due.set(graph, atMs);
+    if (atMs >= this.earliestMs) return;
+    this.earliestMs = atMs;
+    this.arm();
+  }
+
+  private arm(): void {
+    const { platform, signal } = this.context;
+    this.cancelTimer?.();
+    if (this.earliestMs === Infinity || signal.aborted) return;
+    this.cancelTimer = platform.clock.after(Math.max(0, this.earliestMs - platform.clock.now()), this.checkDue);
+  }
+
+  private async check(graph: string): Promise<void> {
+    const { platform, log } = this.context;
+    this.due.delete(graph);
+    this.busy.add(graph);
+    const next = await this.fireAllDue(graph).catch((error) => {
+      if (!(error instanceof UserError)) throw error;
+      log("error", "firing_failed", `the schedule of ${graph} cannot fire: ${error.message}`, { graph });
+      return platform.clock.now() + retryMs;
+    });
+    this.busy.delete(graph);
+    const atMs = this.due.get(graph) ?? next;
+    if (atMs !== undefined) this.checkAt(graph, atMs);
+  }
+
+  /** Applies a graph's due ticks, and returns the time of its next one. */
+  private async fireAllDue(graph: string): Promise<number | undefined> {
+    const { records, platform, signal } = this.context;
+    while (!signal.aborted) {
+      const record = (await records.graphs.get(storeKeys.graph(graph)))?.value;
+      if (!record?.schedule || record.paused) return undefined;
+      const cursor = await records.cursors.get(storeKeys.cursor(graph));
+      const now = platform.clock.now();
+      const firedAtMs = trustedCursor(cursor?.value.fired_at_ms, now);
+      const tooOldMs = Math.max(0, tooOldUpTo(record.schedule, now));
+      await this.logMissed(graph, record.schedule, firedAtMs, tooOldMs);
+
+      const due: Tick[] = [];
+      let next: Tick | undefined;
+      for (next of ticksAfter(timelineOf(record.schedule), Math.max(firedAtMs, tooOldMs))) {
+        if (next.atMs > now || due.push(next) === ticksAtOnce) break;
+      }
+      const last = due.at(-1);
+      if (!last) return next?.atMs;
+      await this.fire(graph, record.definition, due);
+      // The ticks may have been applied only in part, so the cursor stays.
+      if (signal.aborted) break;
+      await records.cursors.update(storeKeys.cursor(graph), { fired_at_ms: last.atMs }, cursor?.revision ?? 0, noSync);
+    }
+    return undefined;
+  }
+
+  private async fire(graph: string, hash: string, ticks: readonly Tick[]): Promise<void> {
+    const { context } = this;
+    const definition = { hash, graph: await context.records.definitions.get(hash) };
+    await ownAssets(context, definition.graph, false);
+    const fireAll = (): Promise<RunName[]> => applyTicks(context, definition, ticks);
+    await (ticks.length > 1 || definition.graph.lookback > 0 ? this.inOrder(graph, fireAll) : fireAll());
+  }
+
+  private async logMissed(graph: string, schedule: ScheduleRecord, firedAtMs: number, tooOldMs: number): Promise<void> {
+    const afterMs = Math.max(firedAtMs, schedule.expected_from_ms - 1);
+    if (afterMs >= tooOldMs) return;
+    const timeline = timelineOf(schedule);
+    const last = firstOf(ticksUpTo(timeline, tooOldMs));
+    if (!last || last.atMs <= afterMs || this.lastMissed.get(graph) === last.partition) return;
+    const [from, to] = [firstOf(ticksAfter(timeline, afterMs))?.partition, last.partition];
+    this.lastMissed.set(graph, to);
+    const { runs, keySets } = this.context.records;
+    if ((await runs.get(storeKeys.run({ graph, partition: to }))) || (await keySets.get(storeKeys.keysAt(graph, to))))
+      return;
+    const missed = from === to ? `the firing for ${to}` : `the firings for ${from} to ${to}`;
+    const fix = to === "none" ? `start ${graph} none` : `backfill ${graph} --from ${from} --to ${to}`;
+    const message = `${graph} missed ${missed}; to make up for it: freshet ${fix}`;
+    this.context.log("warn", "missed", message, { graph, from, to });
+  }
+}

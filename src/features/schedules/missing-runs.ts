@@ -1,0 +1,31 @@
+// Finds a published schedule's next tick, and the past ticks that have no run.
+
+import type { GraphRecord } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { pastTicks, timelineOf } from "../../core/schedules/published-schedule.js";
+import { firstOf, type Tick, ticksAfter } from "../../core/schedules/timeline.js";
+import type { MissingRun } from "../../core/statuses.js";
+import { formatTime } from "../../util/time/duration.js";
+import type { AppContext } from "../context.js";
+
+/** Returns the schedule's next tick, even if the graph is paused. */
+export function nextTick({ schedule }: GraphRecord, nowMs: number): Tick | undefined {
+  return schedule && firstOf(ticksAfter(timelineOf(schedule), nowMs));
+}
+
+/** Returns the partitions from `from` on whose tick has passed and that are not in `made`, latest first. */
+export async function missingRuns(
+  { records, platform }: AppContext,
+  graph: string,
+  record: GraphRecord,
+  { made, from = "", limit = Infinity }: { made: ReadonlySet<string>; from?: string | undefined; limit?: number },
+): Promise<MissingRun[]> {
+  const missing = new Map<string, MissingRun>();
+  const cursor = record.schedule && (await records.cursors.get(storeKeys.cursor(graph)));
+  for (const { partition, atMs, isDue } of pastTicks(record, cursor?.value.fired_at_ms, platform.clock.now())) {
+    if (partition < from || missing.size >= limit) break;
+    if (made.has(partition) || missing.has(partition)) continue;
+    missing.set(partition, { graph, partition, state: isDue ? "due" : "missed", due_at: formatTime(atMs) });
+  }
+  return [...missing.values()];
+}

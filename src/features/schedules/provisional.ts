@@ -1,0 +1,46 @@
+// Finalizes provisional runs, which are those that began before their partition ended.
+
+import type { RunName, RunRecord } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { isProvisionalRun, provisionalNodes } from "../../core/runs/provisional.js";
+import { hasAppliedTick } from "../../core/schedules/tick-work.js";
+import { hasEnded } from "../../core/staleness/staleness.js";
+import { ownAssets } from "../assets/owners.js";
+import type { AppContext } from "../context.js";
+import { publishedDirs } from "../publishing/directories.js";
+import { readRun } from "../runs/find.js";
+import type { Requester } from "../runs/operation.js";
+import { type RunRequest, submitRun } from "../runs/submit.js";
+import { Planner } from "../staleness/planner.js";
+
+/** Checks whether a run still has provisional results although its partition has ended. */
+export async function needsFinalizing(app: AppContext, name: RunName, run: RunRecord): Promise<boolean> {
+  if (!isProvisionalRun(run) || !hasEnded(run.bounds, app.platform.clock.now())) return false;
+  // The first release kept no index of provisional runs, and its results count as final.
+  if (!(await app.records.provisional.get(storeKeys.provisional(name)))) return false;
+  const view = await readRun(app, name);
+  return view !== undefined && provisionalNodes(view).length > 0;
+}
+
+/**
+ * Brings a provisional run up to date from the published definition, at most once for `atMs`. A cancelled or unfinished
+ * run is included, since it takes the place of the final one. Returns false if nothing changed.
+ */
+export async function finalizeProvisionalRun(
+  app: AppContext,
+  request: Pick<RunRequest, "definition" | "partition">,
+  run: RunRecord,
+  { atMs, requester }: { readonly atMs: number; readonly requester: Requester },
+): Promise<boolean> {
+  const { graph, hash } = request.definition;
+  const wants = (now: RunRecord): boolean => now.id === run.id && !hasAppliedTick(now, atMs, app.platform.clock.now());
+  if (!isProvisionalRun(run) || run.state === "expired" || !wants(run)) return false;
+  const name = { graph: graph.name, partition: request.partition };
+  const isFinished = run.state === "complete" || run.state === "failed";
+  if (isFinished && !(await needsFinalizing(app, name, run))) return false;
+  const dirs = await publishedDirs(app, graph, hash);
+  if (!dirs) return false;
+  await ownAssets(app, graph, false);
+  const update = { stale: true, only: run.only, firedAtMs: atMs, planner: new Planner(app, graph, dirs) };
+  return (await submitRun(app, { ...request, ...update }, requester, wants)) !== undefined;
+}

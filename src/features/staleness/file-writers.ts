@@ -1,0 +1,109 @@
+// Finds out whether the graph itself writes a file that a result used. Such a file never makes the result stale: an
+// upstream's version already stands for it, and a file that the node or its dependents write would keep it stale for
+// ever.
+import { resolve } from "node:path";
+import { type AssetSource, type Graph, type Node, reachable, withUpstreams } from "../../core/graph/graph.js";
+import type { Disk } from "../../core/platform.js";
+import type { Directories, NodeRecord, TracedFiles } from "../../core/records/records.js";
+import type { RunRef } from "../../core/runs/task.js";
+import { isCodeFile, isDatabaseFile } from "../../core/staleness/file-kinds.js";
+import { isWithin, pathOfName, shownName } from "../../core/staleness/file-names.js";
+import { isDbtCall } from "../../core/staleness/fingerprint.js";
+import type { TaskWork } from "../../engine/sources/source-partition.js";
+
+/** One node's result, with access to the results around it. */
+export interface ResultInRun {
+  readonly run: RunRef;
+  readonly node: Node;
+  readonly record: NodeRecord;
+  /** Returns the latest result of another node of the run. */
+  recordOf(node: Node): NodeRecord | undefined;
+  sourceRecords(source: AssetSource): Promise<readonly TaskWork[]>;
+}
+
+export class FileWriters {
+  constructor(
+    private readonly disk: Disk,
+    private readonly graph: Graph,
+    private readonly dirs: Directories,
+    private readonly foundOf: (record: TaskWork | undefined) => Promise<TracedFiles | undefined>,
+  ) {}
+
+  /** Checks whether the graph writes a file. For data, `readAsOfMs` is its modification time when the task read it. */
+  async writes(result: ResultInRun, name: string, readAsOfMs?: number): Promise<boolean> {
+    const { node, recordOf } = result;
+    const path = pathOfName(name, this.dirs);
+    const isDatabase = readAsOfMs !== undefined && isDatabaseFile(path);
+    // Any node may write a log or a database, and a file that was only guessed to be read may be any node's output.
+    const isCommon =
+      isDatabase || path.endsWith(".log") || (!isCodeFile(path) && (await this.isGuessed(result.record)));
+    const upstreams = withUpstreams(node.inputs);
+    const others = isCommon
+      ? this.graph.nodes.filter((each) => !upstreams.has(each))
+      : reachable([node], ({ dependents }) => dependents);
+    for (const each of others) {
+      const record = recordOf(each);
+      if (this.declares(record, path) || (await this.wrote(record, path))) return true;
+      if (
+        isDatabase &&
+        each !== node &&
+        (await this.mayHaveWritten(record, this.disk.stat(path)?.modifiedMs, false, each))
+      )
+        return true;
+    }
+    // With a cutoff, a node's version stands only for its output and the files in `writes`.
+    for (const each of reachable([node], (from) => (from.cutoff && from !== node ? [] : from.inputs))) {
+      const record = each === node ? undefined : recordOf(each);
+      if (this.declares(record, path)) return true;
+      if (each.cutoff && each !== node) continue;
+      // Other partitions' tasks may have kept writing a database while this run was active.
+      const orLater = isDatabase && record?.epoch === result.record.epoch;
+      if ((await this.wrote(record, path)) || (await this.mayHaveWritten(record, readAsOfMs, orLater, each)))
+        return true;
+      for (const source of each.sources) {
+        for (const theirs of await result.sourceRecords(source))
+          if ((await this.wroteElsewhere(theirs, path)) || (await this.mayHaveWritten(theirs, readAsOfMs, false)))
+            return true;
+      }
+    }
+    return false;
+  }
+
+  private declares(record: TaskWork | undefined, path: string): boolean {
+    const { work = this.dirs.work, files = {} } = record?.fingerprint?.writes ?? {};
+    return Object.keys(files).some(
+      (each) => isWithin(resolve(work, each), path) || this.disk.matcher(resolve(work, each))(path),
+    );
+  }
+
+  private async wrote(record: TaskWork | undefined, path: string): Promise<boolean> {
+    return Boolean((await this.foundOf(record))?.wrote?.some((name) => pathOfName(name, this.dirs) === path));
+  }
+
+  /**
+   * Matches by the end of the path, since another graph's file names are relative to a folder that is not known here.
+   */
+  private async wroteElsewhere(record: TaskWork, path: string): Promise<boolean> {
+    const names = [
+      ...((await this.foundOf(record))?.wrote ?? []),
+      ...Object.keys(record.fingerprint?.writes?.files ?? {}),
+    ];
+    return names.some((name) => `${path}/`.includes(`${resolve("/", shownName(name))}/`));
+  }
+
+  /** Checks whether a task whose writes were not all traced, as dbt's never are, was running at the time of a write. */
+  private async mayHaveWritten(
+    record: TaskWork | undefined,
+    atMs: number | undefined,
+    orLater: boolean,
+    node?: Node,
+  ): Promise<boolean> {
+    if (!record?.started_at_ms || !atMs || atMs < record.started_at_ms) return false;
+    if (atMs > record.terminated_at_ms + 1 && !orLater) return false;
+    return (node !== undefined && isDbtCall(node.params)) || this.isGuessed(record);
+  }
+
+  private async isGuessed(record: TaskWork): Promise<boolean> {
+    return record.fingerprint?.format === undefined || (await this.foundOf(record))?.unseen !== undefined;
+  }
+}

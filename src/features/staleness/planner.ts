@@ -1,0 +1,295 @@
+// Plans which nodes are stale. It gathers the facts that `staleNodes` needs from results, the disk and sources.
+
+import {
+  type AssetSource,
+  type Graph,
+  type Node,
+  nodeNamed,
+  nodeProducing,
+  withUpstreams,
+} from "../../core/graph/graph.js";
+import { varsFor } from "../../core/graph/vars.js";
+import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
+import type { Disk } from "../../core/platform.js";
+import type { Directories, Hashes, NodeRecord, RunName, RunRecord } from "../../core/records/records.js";
+import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { keepsOutcome } from "../../core/runs/kept-outcomes.js";
+import { isCurrentRecord, rerunScope } from "../../core/runs/reruns.js";
+import type { Selection } from "../../core/runs/selection.js";
+import type { RunRef } from "../../core/runs/task.js";
+import { boundsIn, type PartitionRange } from "../../core/schedules/timeline.js";
+import { findChangedWrite, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
+import { isDbtCall } from "../../core/staleness/fingerprint.js";
+import {
+  hasEnded,
+  type NodeDependencies,
+  type SourceFacts,
+  type StaleCause,
+  staleNodes,
+} from "../../core/staleness/staleness.js";
+import { referencesOf } from "../../core/templates/parse.js";
+import type { TaskWork } from "../../engine/sources/source-partition.js";
+import { SourceReader } from "../../engine/sources/source-reader.js";
+import { loadCounts } from "../../storage/records/blob-values.js";
+import { getTrimmed, listTrimmed } from "../../storage/records/trimmed-records.js";
+import { Budget } from "../../util/async/budget.js";
+import { TaskError } from "../../util/errors.js";
+import { someOf } from "../../util/text.js";
+import type { AppContext } from "../context.js";
+import { DbtReimport } from "./dbt-reimport.js";
+import { DependencyChecker, type JudgedResult } from "./dependency-checker.js";
+import { ExpectedFiles } from "./expected-files.js";
+
+/** The nodes that have to run and why, upstreams first. */
+export type Plan = ReadonlyMap<Node, StaleCause>;
+
+export type ResultLookup = (node: Node) => NodeRecord | undefined;
+
+/** A range is read in batches of about this many results, so that they are freed while garbage collection is cheap. */
+const recordsAtOnce = 2000;
+/** From this many partitions on, one listing for each asset is quicker than one read for each result. */
+const listedFrom = 8;
+/** Bounds memory, since each read holds a whole output until its result is trimmed. */
+const nodesAtOnce = 64;
+const noFacts: NodeDependencies = { reads: undefined, changedWrite: undefined, sources: [] };
+
+/** Plans the runs of one definition. It caches file hashes and sources, so create a new one for each request. */
+export class Planner {
+  readonly sources: SourceReader;
+  readonly used: DependencyChecker;
+  readonly expected: ExpectedFiles;
+  private readonly hashed = new Map<string, Promise<Hashes | undefined>>();
+  /** The `reads` hashes of the nodes that read the same files in every partition. */
+  private readonly fixed = new Map<Node, Hashes | undefined>();
+  /** The times that are planned to run, in order, by own asset and partition key. Later partitions read these. */
+  private readonly planned = new Map<string, string[]>();
+  private readonly nodesWithFacts: readonly Node[];
+  private readonly disk: Disk;
+  private readonly reimported: DbtReimport;
+
+  constructor(
+    readonly app: AppContext,
+    readonly graph: Graph,
+    readonly dirs: Directories,
+  ) {
+    this.sources = new SourceReader(app, graph);
+    this.used = new DependencyChecker(app, graph, dirs);
+    this.expected = new ExpectedFiles(app, graph, dirs, this.used.changes.files);
+    this.disk = app.platform.disk.snapshot?.() ?? app.platform.disk;
+    this.reimported = new DbtReimport(
+      { ...app, platform: { ...app.platform, disk: this.disk } },
+      graph,
+      dirs,
+      this.used.changes.files,
+    );
+    this.nodesWithFacts = graph.nodes.filter(
+      ({ reads, writes, sources }) => reads.length + writes.length + sources.length > 0,
+    );
+  }
+
+  /** Declares that partitions up to this one will run too, so data at a shared path belongs to the last of them. */
+  upTo(partition: string | undefined): this {
+    const time = timeOf(partition ?? "");
+    if (time > this.used.changes.latestRequested && boundsIn(this.graph, time))
+      this.used.changes.latestRequested = time;
+    return this;
+  }
+
+  async plan(partition: string, selection: Selection = {}): Promise<Plan> {
+    return this.planOne(partition, selection, (await this.read([partition]))(partition));
+  }
+
+  /** Yields each partition's plan with the results that it is based on. `partitions` must be in time order. */
+  async *planEach(partitions: readonly string[], selection: Selection): AsyncGenerator<[string, Plan, ResultLookup]> {
+    const size = Math.max(listedFrom, Math.floor(recordsAtOnce / this.graph.nodes.length));
+    const sensors = this.graph.nodes.filter(({ params }) => params.operator === "object_exists");
+    this.upTo(partitions.at(-1));
+    for (let at = 0; at < partitions.length; at += size) {
+      const part = partitions.slice(at, at + size);
+      const storedIn = await this.read(part);
+      await this.used.prefetch(part.flatMap((partition) => sensors.flatMap((node) => storedIn(partition)(node) ?? [])));
+      for (const partition of part)
+        yield [partition, await this.planNext(partition, selection, storedIn(partition)), storedIn(partition)];
+    }
+  }
+
+  /** Plans the next partition in time order, or the last one again with other results. Later plans build on it. */
+  async planNext(partition: string, selection: Selection, stored: ResultLookup): Promise<Plan> {
+    const plan = await this.planOne(partition, selection, stored);
+    for (const asset of new Set(this.graph.sources.flatMap(({ isOwn, asset }) => (isOwn ? asset : [])))) {
+      const id = withKey(asset, partitionKeyOf(partition));
+      const times = this.planned.get(id) ?? [];
+      this.planned.set(id, times);
+      if (times.at(-1) === timeOf(partition)) times.pop();
+      if (plan.has(nodeProducing(this.graph, asset) as Node)) times.push(timeOf(partition));
+    }
+    return plan;
+  }
+
+  /** Returns a node's result with the context that is needed to judge it. */
+  async resultOf(partition: string, node: Node, stored: ResultLookup): Promise<JudgedResult | undefined> {
+    const name = { graph: this.graph.name, partition };
+    const [run, record] = [(await this.app.records.runs.get(storeKeys.run(name)))?.value, stored(node)];
+    if (!run || !record) return undefined;
+    const ref = { ...name, id: run.id, bounds: boundsIn(this.graph, partition), vars: varsFor(this.graph, run).vars };
+    return this.resultIn(ref, run, stored, node, record);
+  }
+
+  private resultIn(
+    run: RunRef,
+    { file }: RunRecord,
+    stored: ResultLookup,
+    node: Node,
+    record: NodeRecord,
+  ): JudgedResult {
+    const sourceRecords = async (source: AssetSource): Promise<readonly TaskWork[]> => {
+      const status = await this.sources
+        .status(source, run)
+        .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
+      return status && "records" in status ? status.records : [];
+    };
+    const recordOf: ResultLookup = (each) => (stored(each)?.run === run.id ? stored(each) : undefined);
+    return { run, node, record, recordOf, sourceRecords, isFromFile: file !== undefined };
+  }
+
+  async readsOf(node: Node, run: RunRef): Promise<Hashes | undefined> {
+    if (this.fixed.has(node)) return this.fixed.get(node);
+    const wanted = readPatterns(node, run, this.dirs);
+    const hashes = this.hashed.get(wanted.join("\0")) ?? hashReads(this.disk, this.graph, wanted, this.dirs);
+    const varies = node.reads.flatMap(referencesOf).some(({ text }) => /^(partition|vars)/.test(text));
+    if (varies) return hashes;
+    this.hashed.set(wanted.join("\0"), hashes);
+    this.fixed.set(node, await hashes);
+    return hashes;
+  }
+
+  /** Returns the current state of a source, or undefined if its results have expired. */
+  async sourceFacts(source: AssetSource, run: RunRef): Promise<SourceFacts | undefined> {
+    const { name, asset, isLatest } = source;
+    const notReady = (problem: string): SourceFacts => ({ name, version: undefined, describe: () => problem });
+    try {
+      const status = await this.sources.status(source, run);
+      const planned = this.plannedIn(asset, partitionKeyOf(run.partition), status.span);
+      if (planned.length > 0) return notReady(`${asset} is to be made for ${someOf(planned)}`);
+      if ("problem" in status && status.isGone) return undefined;
+      const stillHolds = await this.sources.validityTest(source, run, status);
+      if ("problem" in status) return { ...notReady(status.problem), stillHolds };
+      const describe = (afterMs: number): string => {
+        const newer = status.partitions.filter((_, at) => (status.records[at]?.terminated_at_ms ?? 0) >= afterMs);
+        return newer.length > 0
+          ? `${isLatest ? `there is a newer ${asset},` : `${asset} was made again`} for ${someOf(newer)}`
+          : `it is not the ${asset} that was read`;
+      };
+      return { name, version: status.version, describe, stillHolds };
+    } catch (error) {
+      if (!(error instanceof TaskError)) throw error;
+      return notReady(error.message);
+    }
+  }
+
+  private plannedIn(asset: string, key: string | undefined, span: PartitionRange | undefined): string[] {
+    if (!span) return [];
+    const times = this.planned.get(withKey(asset, key)) ?? [];
+    const within = times.slice(times.findLastIndex((time) => time < span.from) + 1).filter((time) => time <= span.to);
+    return within.map((time) => withKey(time, key));
+  }
+
+  private async read(partitions: readonly string[]): Promise<(partition: string) => ResultLookup> {
+    const { records: store } = this.app;
+    const { name: graph, nodes, keying } = this.graph;
+    const found = new Map(partitions.map((partition) => [partition, [] as (NodeRecord | undefined)[]]));
+    const [first = "", last = first] = [partitions[0], partitions.at(-1)];
+    const keep = (partition: string, node: Node, record: NodeRecord | undefined): void => {
+      const records = found.get(partition);
+      if (records) records[node.index] = record;
+    };
+    const readNode = async (node: Node): Promise<void> => {
+      if (node.asset === undefined || keying || partitions.length < listedFrom) {
+        for (const partition of partitions)
+          keep(partition, node, (await getTrimmed(store, storeKeys.record({ graph, partition }, node)))?.value);
+        return;
+      }
+      // Store keys of other partitions may lie in between, so one listing may not reach the last partition.
+      for (let from = storeKeys.record({ graph, partition: first }, node); ; ) {
+        const page = await listTrimmed(store, {
+          pattern: keyPatterns.asset(node.asset),
+          from,
+          limit: partitions.length + 1,
+        });
+        for (const { key, value } of page) keep(lastKeyPart(key), node, value);
+        from = page[partitions.length]?.key ?? "";
+        if (from === "" || lastKeyPart(from) >= last) return;
+      }
+    };
+    const reading = new Budget(nodesAtOnce);
+    await Promise.all(nodes.map((node) => reading.spend(1, () => readNode(node))));
+    return (partition) => {
+      const records = found.get(partition);
+      return (node) => records?.[node.index];
+    };
+  }
+
+  private async nodeFacts(run: RunRef, definition: string, recordOf: ResultLookup): Promise<NodeDependencies[]> {
+    const { disk } = this.app.platform;
+    const facts = new Map<AssetSource, SourceFacts | undefined>();
+    const all: NodeDependencies[] = [];
+    for (const node of this.nodesWithFacts) {
+      const record = recordOf(node);
+      const fingerprint = record?.fingerprint;
+      if (!fingerprint) continue;
+      for (const source of node.sources) if (!facts.has(source)) facts.set(source, await this.sourceFacts(source, run));
+      const reads = node.reads.length > 0 ? (this.fixed.get(node) ?? (await this.readsOf(node, run))) : undefined;
+      all[node.index] = {
+        reads,
+        readBefore: isDbtCall(node.params)
+          ? await this.reimported.equivalentHashes({ node, record, run, definition }, reads)
+          : undefined,
+        changedWrite: fingerprint.writes && (await findChangedWrite(disk, fingerprint.writes, this.dirs.work)),
+        sources: node.sources.flatMap((source) => facts.get(source) ?? []),
+      };
+    }
+    await this.reimported.save();
+    return all;
+  }
+
+  private async planOne(partition: string, selection: Selection, stored: ResultLookup): Promise<Plan> {
+    const { only, rerun = [], all } = selection;
+    const { graph } = this;
+    const { runs, blobs } = this.app.records;
+    const name: RunName = { graph: graph.name, partition };
+    const run = (await runs.get(storeKeys.run(name)))?.value;
+    const counts = await loadCounts(blobs, run ?? {});
+    const id = run?.state === "expired" ? undefined : run?.id;
+    const recordOf: ResultLookup = (node) => {
+      const record = stored(node);
+      return isCurrentRecord(record, id, node, counts) ? record : undefined;
+    };
+    const { vars } = varsFor(graph, run, selection.vars);
+    const isBackfill = selection.isBackfill || run?.backfilled;
+    const stays = (node: Node): boolean => keepsOutcome(node, recordOf(node), isBackfill);
+    const named = rerun.flatMap((node) => [...rerunScope(nodeNamed(graph, node), true, stays)]);
+    const bounds = boundsIn(graph, partition);
+    const ref = { ...name, id: id ?? "", bounds, vars };
+    const factsByNode = await this.nodeFacts(ref, run?.definition ?? "", recordOf);
+    const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
+    for (const node of wanted ?? graph.nodes) {
+      const record = recordOf(node);
+      if (!run || !record || !this.used.needsCheck(node, record)) continue;
+      const seen = await this.used.check(this.resultIn(ref, run, stored, node, record));
+      factsByNode[node.index] = { ...(factsByNode[node.index] ?? noFacts), ...seen };
+    }
+    const absences = { active: "it has not ended", expired: "its run has expired" };
+    const plan = staleNodes(graph, {
+      recordOf,
+      dependenciesOf: (node) => factsByNode[node.index] ?? noFacts,
+      missingReason: run
+        ? (absences[run.state as keyof typeof absences] ?? "it has not run")
+        : "the partition has no run",
+      asked: new Set([...(all ? graph.nodes.filter((node) => !stays(node)) : []), ...named]),
+      vars,
+      isBackfill,
+      hasEnded: hasEnded(bounds, this.app.platform.clock.now()),
+    });
+    return wanted ? new Map([...plan].filter(([node]) => wanted.has(node))) : plan;
+  }
+}

@@ -1,0 +1,308 @@
+// Starts and refreshes one graph's runs when its sources change. A notification only says where to check. What to do
+// follows from the stored records, so one sweep catches up on everything that happened while no daemon was up.
+
+import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
+import { followsLatest, partitionsUsing } from "../../core/partitions/windows.js";
+import { type Cancel, sleep } from "../../core/platform.js";
+import type { RunName } from "../../core/records/records.js";
+import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { waitingRunsMax } from "../../core/runs/waiting-runs.js";
+import { partitionsIn } from "../../core/schedules/timeline.js";
+import type { RunLimiter } from "../../engine/scheduler/run-limiter.js";
+import { keysAt, keysCovering, recordKeys } from "../../engine/sources/partition-keys.js";
+import { effortOfListing, type ReadySource, SourceReader } from "../../engine/sources/source-reader.js";
+import { LruCache } from "../../util/collections/lru-cache.js";
+import { UserError } from "../../util/errors.js";
+import { ownAssets } from "../assets/owners.js";
+import type { JobContext } from "../job-context.js";
+import { currentKeysOrAlert } from "../partition-keys/alerting-keys.js";
+import { isPartial } from "../runs/start.js";
+import { type RunRequest, submitRun } from "../runs/submit.js";
+import { changedSource, isWithinCatchup, readySources } from "./changed-sources.js";
+import { ProvisionalRuns } from "./provisional-runs.js";
+import { refreshRun } from "./refresh.js";
+import { Throttle } from "./throttle.js";
+
+/** How many of the runs that a sweep starts may be working at a time. */
+const openMax = 64;
+const hintsKept = 10_000;
+const retryMs = 30_000;
+
+type Followed = RunRequest["definition"];
+
+export class SourceTrigger {
+  private readonly changedAssets = new Map<string, Set<string>>();
+  /** The partitions to check: first those that a new result points to, then those that a sweep found. */
+  private readonly urgent = new Set<string>();
+  private readonly backlog = new Set<string>();
+  private readonly open = new Set<string>();
+  /** The current partition keys, cached until the next notification. */
+  private keys: ReadonlySet<string> | undefined;
+  /** The hints for `readySources`, by partition. */
+  private readonly hints = new LruCache<string, Map<string, number>>(hintsKept);
+  private readonly throttle: Throttle;
+  /** Throttles the handling of notifications, which reads the list of partition keys. That list may be long. */
+  private readonly changeThrottle: Throttle;
+  /** The partition keys that are stored for each time, cached until the next notification. */
+  private readonly storedKeys = new Map<string, Set<string>>();
+  private needsSweep = true;
+  private isWorking = false;
+  private isStopped = false;
+  private cancelRetry: Cancel | undefined;
+  private readonly provisional: ProvisionalRuns;
+
+  constructor(
+    private readonly context: JobContext,
+    private readonly seats: RunLimiter,
+    readonly definition: Followed,
+    /** Called for each partition whose results are no longer provisional, since no record shows that. */
+    isFinal: (partition: string) => void,
+  ) {
+    this.throttle = new Throttle(context.platform.clock, (partition) => this.checkSoon([partition]));
+    this.changeThrottle = new Throttle(context.platform.clock, () => this.wake());
+    this.provisional = new ProvisionalRuns(context, definition, {
+      isFinal,
+      ended: (partitions) => this.checkSoon(partitions),
+    });
+  }
+
+  assetChanged(asset: string, partition: string): void {
+    this.changedAssets.set(asset, (this.changedAssets.get(asset) ?? new Set()).add(partition));
+    this.wake();
+  }
+
+  /** Sweeps again, since a producer's new `start` or partitioning changes what its consumers' windows hold. */
+  producerChanged(): void {
+    this.needsSweep = true;
+    this.wake();
+  }
+
+  /** Checks a finished run, since it may be provisional, or a source may have changed while it was active. */
+  runFinished(partition: string): void {
+    this.open.delete(partition);
+    this.checkSoon([partition]);
+  }
+
+  runIsWaiting(): void {
+    if (this.backlog.size > 0) this.wake();
+  }
+
+  clockJumped(): void {
+    this.provisional.clockJumped();
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    this.provisional.stop();
+    this.throttle.stop();
+    this.changeThrottle.stop();
+    this.cancelRetry?.();
+  }
+
+  wake(): void {
+    if (!this.isWorking) this.context.background.run(this.work());
+  }
+
+  private checkSoon(partitions: Iterable<string>): void {
+    for (const partition of partitions) this.urgent.add(partition);
+    this.wake();
+  }
+
+  private async work(): Promise<void> {
+    const { log, platform } = this.context;
+    this.isWorking = true;
+    try {
+      // Reads alone never yield to the event loop, so tasks would starve.
+      while (!this.isStopped && (await this.step())) await sleep(platform.clock, 0);
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      const graph = this.definition.graph.name;
+      log("error", "firing_failed", `${graph} cannot follow its sources: ${error.message}`, { graph });
+      this.needsSweep = true;
+      this.cancelRetry?.();
+      if (!this.isStopped) this.cancelRetry = platform.clock.after(retryMs, () => this.wake());
+    }
+    this.isWorking = false;
+  }
+
+  /** Checks one batch of partitions. Returns false if there was nothing to do. */
+  private async step(): Promise<boolean> {
+    const { graph } = this.definition;
+    const hasChanges = (this.changedAssets.size > 0 || this.needsSweep) && !this.changeThrottle.defers(graph.name);
+    if (hasChanges) {
+      await this.findPartitions(new SourceReader(this.context, graph));
+      if (!this.isStopped) this.changeThrottle.checked(graph.name, (this.keys?.size ?? 0) * effortOfListing);
+    }
+    const isBacklog = this.urgent.size === 0;
+    const waiting = isBacklog ? this.backlog : this.urgent;
+    const partitions: string[] = [];
+    const room = openMax - (isBacklog ? this.workingRuns() : 0);
+    for (const partition of waiting) {
+      if (partitions.length >= room) break;
+      partitions.push(partition);
+      waiting.delete(partition);
+    }
+    if (partitions.length === 0) return hasChanges;
+    // The reader is created after the partitions were taken, so that its cache is newer than their notifications.
+    const reader = new SourceReader(this.context, graph);
+    for (const partition of partitions.sort()) {
+      if (this.isStopped || this.throttle.defers(partition)) continue;
+      const { effort } = reader;
+      await this.examine(partition, reader, isBacklog);
+      if (!this.isStopped) this.throttle.checked(partition, reader.effort - effort);
+    }
+    return true;
+  }
+
+  /** Counts the runs that a sweep started and that are doing more than waiting. */
+  private workingRuns(): number {
+    const { graph } = this.definition;
+    const resting = this.seats.waitingRuns(graph.name, "trigger") + this.seats.waitingRuns(graph.name, "refresh");
+    return Math.max(0, this.open.size - Math.min(resting, waitingRunsMax(graph)));
+  }
+
+  private async findPartitions(reader: SourceReader): Promise<void> {
+    const { graph } = this.definition;
+    const made = new Map(this.changedAssets);
+    this.changedAssets.clear();
+    this.storedKeys.clear();
+    this.keys = undefined;
+    // An unreadable list of keys stops a trigger. Reading it now reports that.
+    if (graph.trigger) await this.todaysKeys();
+    for (const source of graph.sources) {
+      const producer = made.has(source.asset) && (await reader.producerOf(source));
+      for (const partition of (producer && made.get(source.asset)) || []) {
+        // For a `latest` source of a graph with time partitions, only the first success matters.
+        const isPlaced = producer && (!source.isLatest || followsLatest(graph));
+        const using = isPlaced ? await reader.timesUsing(source, producer, partition) : undefined;
+        if (!using && (!source.isLatest || graph.trigger)) this.needsSweep = true;
+        for (const time of using ?? [])
+          for (const each of await this.keyed(time, partitionKeyOf(partition))) this.urgent.add(each);
+      }
+    }
+    if (!this.needsSweep) return;
+    this.needsSweep = false;
+    await this.sweep(reader);
+  }
+
+  private async todaysKeys(): Promise<ReadonlySet<string>> {
+    this.keys ??= new Set(await currentKeysOrAlert(this.context, this.definition.graph));
+    return this.keys;
+  }
+
+  /** Returns the graph's partitions of one time: that of a source's partition key, or else those of all keys. */
+  private async keyed(time: string, key?: string): Promise<string[]> {
+    const { name, keying } = this.definition.graph;
+    if (!keying) return [time];
+    const some =
+      key === undefined ? await keysCovering(this.context.records, name, time, [...(await this.todaysKeys())]) : [key];
+    return some.map((each) => withKey(time, each));
+  }
+
+  /**
+   * Queues the runs that may need a refresh or are provisional, and the runless partitions that a source has reached.
+   */
+  private async sweep(reader: SourceReader): Promise<void> {
+    const { graph } = this.definition;
+    const { runs, outcomes, provisional } = this.context.records;
+    const made = new Set<string>();
+    for await (const page of runs.scan(keyPatterns.runs(graph.name))) {
+      for (const { key, value } of page) {
+        if (!isPartial(value)) made.add(lastKeyPart(key));
+        if (graph.refresh && this.isWithinCatchup(lastKeyPart(key))) this.backlog.add(lastKeyPart(key));
+      }
+    }
+    for (const key of graph.trigger ? await provisional.keys(keyPatterns.provisional(graph.name)) : [])
+      this.backlog.add(lastKeyPart(key));
+    for (const source of graph.trigger ? graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : []) {
+      const producer = await reader.producerOf(source);
+      const pattern = keyPatterns.asset(source.asset);
+      const upTo = producer?.partitioning.kind === "none" ? undefined : storeKeys.asset(source.asset, afterAllTimes);
+      const ends = [
+        await outcomes.list({ pattern, limit: 1 }),
+        await outcomes.list({ pattern, from: upTo, reverse: true, limit: 1 }),
+      ];
+      const [early, late] = ends.map(
+        ([end]) => end && producer && partitionsUsing(source, graph, producer, timeOf(lastKeyPart(end.key))),
+      );
+      const [from, to] = [early?.[0] ?? graph.start, late?.at(-1)];
+      if (from === undefined || to === undefined) continue;
+      for (const time of to === "none" ? [to] : partitionsIn(graph, { from, to })) {
+        // A key that appeared later gets no runs for earlier times.
+        const known = graph.keying && (await keysAt(this.context.records, graph.name, time));
+        for (const partition of known?.whole ? known.keys.map((key) => withKey(time, key)) : await this.keyed(time))
+          if (!made.has(partition) && this.isWithinCatchup(partition)) this.backlog.add(partition);
+      }
+      // A partition needs all of its sources, so one source is enough to find every candidate.
+      return;
+    }
+  }
+
+  private isWithinCatchup(partition: string): boolean {
+    return isWithinCatchup(this.definition.graph, partition, this.context.platform.clock.now());
+  }
+
+  private async examine(partition: string, reader: SourceReader, isBacklog: boolean): Promise<void> {
+    const { context, definition } = this;
+    const { graph } = definition;
+    const name = { graph: graph.name, partition };
+    const run = (await context.records.runs.get(storeKeys.run(name)))?.value;
+    if (run && graph.trigger && (await this.provisional.review(name, run, reader))) return;
+    if (!this.isWithinCatchup(partition)) return;
+    const starts = graph.trigger && (!run || isPartial(run)) && (!graph.keying || (await this.hasKey(partition)));
+    const mayRefresh = graph.refresh && run && run.state !== "expired" && run.state !== "cancelled";
+    if (!starts && !mayRefresh) return;
+    const hints = this.hints.get(partition) ?? new Map<string, number>();
+    const ready = await readySources(reader, partition, hints);
+    if (hints.size > 0) this.hints.set(partition, hints, 1);
+    else this.hints.delete(partition);
+    this.hints.trim();
+    if (starts && ready.size < graph.sources.length) return;
+    const changedName = !starts && run && (await changedSource(context, reader, name, run, ready));
+    if (!starts && !changedName) return;
+
+    if (isBacklog) this.open.add(partition);
+    const changing = changedName
+      ? refreshRun(context, definition, { partition, run, changedName })
+      : this.start(name, ready, isBacklog);
+    if (!(await changing)) this.open.delete(partition);
+  }
+
+  private async start(name: RunName, ready: ReadonlyMap<string, ReadySource>, isBacklog: boolean): Promise<boolean> {
+    const { context, definition } = this;
+    const { partition } = name;
+    await ownAssets(context, definition.graph, false);
+    if (definition.graph.keying) await this.storeKeys(partition);
+    await this.provisional.starting(name, ready);
+    const request = { definition, partition, backfill: isBacklog ? { id: "trigger" } : undefined };
+    if (!(await submitRun(context, request, { kind: "trigger", by: "daemon" }, isPartial))) return false;
+    context.log("info", "triggered", `started ${runLabel(name)}: its sources are ready`, { ...name });
+    return true;
+  }
+
+  /** Checks whether a partition's key is current or stored for its time. A roll-up waits for both kinds. */
+  private async hasKey(partition: string): Promise<boolean> {
+    const key = partitionKeyOf(partition) ?? "";
+    return (await this.todaysKeys()).has(key) || (await this.storedKeysAt(timeOf(partition))).has(key);
+  }
+
+  private async storedKeysAt(time: string): Promise<Set<string>> {
+    const known =
+      this.storedKeys.get(time) ??
+      new Set((await keysAt(this.context.records, this.definition.graph.name, time))?.keys);
+    this.storedKeys.set(time, known);
+    return known;
+  }
+
+  /** Stores the partition keys of a time: all current keys for its first run, and a later run's own key. */
+  private async storeKeys(partition: string): Promise<void> {
+    const [{ records }, { name }, time] = [this.context, this.definition.graph, timeOf(partition)];
+    const known = await this.storedKeysAt(time);
+    const added =
+      known.size === 0
+        ? [...(await this.todaysKeys())]
+        : [partitionKeyOf(partition) ?? ""].filter((key) => !known.has(key));
+    if (added.length > 0) await recordKeys(records, name, time, { keys: added, whole: known.size === 0 });
+    for (const key of added) known.add(key);
+  }
+}

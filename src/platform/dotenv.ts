@@ -1,0 +1,42 @@
+// Reads the `.env` files that programs often load by themselves, so that their secrets can be masked.
+import { readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { parseEnv } from "node:util";
+import type { Pairs } from "../core/graph/operators.js";
+import { decodeText } from "../util/encoding.js";
+
+const names = [".env", ".env.local", ".env.prod", ".env.production"];
+/** How long a result is reused, so that many small tasks do not each look for the files. */
+const keptMs = 1000;
+const foldersMax = 1000;
+const none: Pairs<string> = [];
+const seen = new Map<string, { readonly atMs: number; readonly text: string; readonly pairs: Pairs<string> }>();
+
+function readIfFile(path: string): string {
+  try {
+    // A virtual environment or a password manager's pipe may have this name.
+    return statSync(path, { throwIfNoEntry: false })?.isFile() ? decodeText(readFileSync(path)) : "";
+  } catch {
+    // A task cannot read it either.
+    return "";
+  }
+}
+
+/** Reads the files in a folder and in those above it, as Python's dotenv does. */
+function textsFrom(folder: string): string[] {
+  const above = dirname(folder) === folder ? [] : textsFrom(dirname(folder));
+  return [...names.map((name) => readIfFile(join(folder, name))), ...above];
+}
+
+/** Returns the variables that apply in a folder. The array is the same for as long as the files are. */
+export function dotenvIn(folder: string): Pairs<string> {
+  const [last, atMs] = [seen.get(folder), performance.now()];
+  if (last && atMs - last.atMs < keptMs) return last.pairs;
+  const texts = textsFrom(folder);
+  const text = texts.join("");
+  const parse = (): Pairs<string> => texts.flatMap((each) => Object.entries(parseEnv(each) as Record<string, string>));
+  const pairs = last?.text === text ? last.pairs : text === "" ? none : parse();
+  if (seen.size > foldersMax) seen.clear();
+  seen.set(folder, { atMs, text, pairs });
+  return pairs;
+}

@@ -1,0 +1,30 @@
+import { randomBytes } from "node:crypto";
+import { hostname, userInfo } from "node:os";
+import type { Platform } from "../core/platform.js";
+import { systemClock } from "./clock.js";
+import { withEntries } from "./dbt-entries.js";
+import { systemDisk } from "./disk.js";
+import { dotenvIn } from "./dotenv.js";
+import { probe } from "./processes.js";
+
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container's user often has no entry in /etc/passwd.
+    return `uid ${process.getuid?.()}`;
+  }
+}
+
+export function systemPlatform(): Platform {
+  return {
+    disk: withEntries(systemDisk),
+    clock: systemClock,
+    random: (count) => randomBytes(count),
+    env: { ...process.env },
+    user: `${userName()}@${hostname()}`,
+    probe,
+    dotenvIn,
+    heapBytes: async () => (await import("node:v8")).getHeapStatistics().heap_size_limit,
+  };
+}

@@ -1,0 +1,71 @@
+// Reads what the tracers, and a program itself, have reported.
+// A tracer's line is a JSON array: its language, "unseen", ["run", cwd, ...argv], or [use, path, stamp or pattern].
+import { readFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import type { Environment } from "../../core/platform.js";
+import { isCodeFile, isSettingsFile } from "../../core/staleness/file-kinds.js";
+import { type FileAccess, joinTraces, type Trace } from "../../core/staleness/trace.js";
+import { decodeText } from "../../util/encoding.js";
+import { readScriptText } from "./named-files.js";
+import type { CommandScan } from "./scan.js";
+
+function linesOf(file: string): string[] {
+  try {
+    return decodeText(readFileSync(file)).split(/\r?\n/);
+  } catch {
+    return [];
+  }
+}
+
+/** Splits a glob that Python reported whole. Its folder is the part before the first wildcard. */
+function listingOf(folder: string, glob: string): FileAccess {
+  const fixed = /^(?:[^*?[]*\/)?/.exec(glob)?.[0] ?? "";
+  return { use: "list", path: resolve(folder, fixed), pattern: glob.slice(fixed.length) || "*" };
+}
+
+/** Returns what the tracers wrote to `file`, joined with what the scan of the command found. */
+export function readTrace(scan: CommandScan, file: string | undefined, cwd: string, env: Environment): Trace {
+  const [accesses, languages]: [FileAccess[], Set<string>] = [[], new Set()];
+  let hasNativeReader = false;
+  scan.files.isBefore = false;
+  for (const line of new Set(file ? linesOf(file) : [])) {
+    const [word = "", path = "", ...rest] = parseLine(line);
+    const [detail = ""] = rest;
+    if (word === "unseen") hasNativeReader = true;
+    else if (word === "run") scan.start(rest, path, env);
+    else if (word === "list") accesses.push(listingOf(path, detail));
+    else if (word === "write") accesses.push({ use: word, path });
+    else if (word === "code" || word === "read" || word === "named") accesses.push({ use: word, path, stamp: detail });
+    else languages.add(word);
+  }
+  const files = new Set(accesses.map(({ path }) => path));
+  for (const path of hasNativeReader ? files : []) {
+    if (isCodeFile(path)) scan.files.addData(readScriptText(path), [cwd, dirname(path)]);
+    else if (isSettingsFile(path) || path.endsWith(".json"))
+      scan.files.addDataInSettings(readScriptText(path), [cwd, dirname(path)]);
+  }
+  return joinTraces({ accesses }, scan.finish({ languages, files, hasNativeReader }));
+}
+
+function parseLine(line: string): string[] {
+  try {
+    return JSON.parse(line);
+  } catch {
+    // A program that was killed may have left half a line.
+    return [];
+  }
+}
+
+/** Reads a depfile, which has a path on each line, or a rule as a compiler writes it for make. */
+export function readDepfile(file: string, cwd: string, use: "read" | "code" = "read"): Trace {
+  const lines = linesOf(file).join("\n").replaceAll("\\\n", " ").split("\n");
+  // rustc lists environment variables in this form.
+  const variables = lines.flatMap((line) => /^# env-dep:([^=\s]+)/.exec(line)?.[1] ?? []);
+  const paths = lines.flatMap((line) => {
+    if (line.startsWith("# ")) return [];
+    const rule = /^[^:]*:(?:\s(.*))?$/.exec(line);
+    if (!rule) return line.trim() || [];
+    return (rule[1]?.match(/(?:\\.|\S)+/g) ?? []).map((word) => word.replace(/\\([ #])/g, "$1").replaceAll("$$", "$"));
+  });
+  return { accesses: paths.map((path) => ({ use, path: resolve(cwd, path) })), variables };
+}

@@ -1,0 +1,50 @@
+import { nodeCountError } from "../../definition/validate/node-count.js";
+import type { PartitionKind } from "../../execution/functions/context.js";
+import { captureStack, draftKey, type GraphDraft, type NodeDraft } from "../../execution/functions/draft.js";
+import type { Graph, GraphOptions } from "./types.js";
+
+type None = Record<never, never>;
+type KeyedBy<Keys> = [Keys] extends [undefined] ? unknown : { readonly by: string };
+
+/**
+ * Creates a graph. Make it the file's default export, alone or in an array of graphs.
+ *
+ * ```ts
+ * export default graph({ name: "sales", partition: "daily" })
+ *   .asset("orders", ({ partition }) => fetchOrders(partition.start, partition.end))
+ *   .asset("total", { consumes: ["orders"] }, ({ inputs }) => inputs.orders.length);
+ * ```
+ */
+export function graph<
+  Kind extends PartitionKind = "none",
+  Vars extends object = None,
+  Keys extends readonly string[] | string | undefined = undefined,
+>(options: GraphOptions<Kind, Vars, Keys>): Graph<Kind, None, None, Vars, KeyedBy<Keys>> {
+  const draft: GraphDraft = { options, nodes: [], sources: [], alerts: [], site: captureStack(graph) };
+  const nodeMethod = (kind: NodeDraft["kind"]) =>
+    function add(name: unknown, ...rest: unknown[]): unknown {
+      const [nodeOptions, body] = rest.length > 1 ? rest : [{}, ...rest];
+      const tooMany = nodeCountError(draft.nodes.length + 1);
+      if (tooMany) throw new Error(tooMany);
+      draft.nodes.push({ kind, name, options: nodeOptions ?? {}, body, site: captureStack(add) });
+      return builder;
+    };
+  function source(name: unknown, sourceOptions: unknown = {}): unknown {
+    draft.sources.push({ name, options: sourceOptions, site: captureStack(source) });
+    return builder;
+  }
+  function alert(alertOptions: unknown): unknown {
+    draft.alerts.push({ options: alertOptions, site: captureStack(alert) });
+    return builder;
+  }
+  const builder = {
+    [draftKey]: draft,
+    asset: nodeMethod("asset"),
+    assets: nodeMethod("assets"),
+    task: nodeMethod("task"),
+    check: nodeMethod("check"),
+    source,
+    alert,
+  };
+  return builder as Graph<Kind, None, None, Vars, KeyedBy<Keys>>;
+}

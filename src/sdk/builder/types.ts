@@ -1,0 +1,331 @@
+// The public types of the graph builder. Users read these comments in their editors.
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Context, PartitionKind } from "../../execution/functions/context.js";
+import type { Jsonified } from "./jsonified.js";
+import type { Operator } from "./operators.js";
+
+interface Labels {
+  /** The person or team responsible. A node inherits its graph's owner unless it names its own. */
+  readonly owner?: string | undefined;
+  /** Words to filter by. A node also has its graph's tags. */
+  readonly tags?: readonly string[] | undefined;
+}
+
+/** The options of `graph`. Durations are strings, such as `90s` or `1h30m`. */
+export interface GraphOptions<
+  Kind extends PartitionKind = PartitionKind,
+  Vars extends object = object,
+  Keys extends readonly string[] | string | undefined = readonly string[] | string | undefined,
+> extends Labels {
+  /** The variables that a run accepts, with their default values. Each default also sets the variable's type. */
+  readonly vars?: Vars | undefined;
+  /** Partition keys, such as customers or regions. The graph has one run for each key in each time partition. */
+  readonly keys?: Keys & (readonly string[] | undefined);
+  /** An asset of another graph whose newest output lists the partition keys. Use it in place of `keys`. */
+  readonly keysFrom?: Keys & (string | undefined);
+  /** The number of earlier partitions that each tick of the schedule also reruns, to pick up late data. */
+  readonly lookback?: number | undefined;
+  /** Makes each tick rerun the partition that is still open. The first tick after it ends runs it one last time. */
+  readonly current?: boolean | undefined;
+  /** Settings for nodes that do not set their own. `stdout` and `env` apply to `shell` and `subprocess` only. */
+  readonly defaults?:
+    | (Pick<NodeSettings, "pool" | "retries" | "retryOn" | "timeout" | "ignoreEnv"> & {
+        readonly stdout?: "output" | "log" | undefined;
+        readonly env?: Readonly<Record<string, string>> | undefined;
+      })
+    | undefined;
+  /** The graph's name. Like node names, it may hold only `a-z`, `0-9` and `_`. */
+  readonly name: string;
+  readonly description?: string | undefined;
+  /** The span of time that one run processes. The default is `none`. */
+  readonly partition?: Kind | undefined;
+  /** The IANA time zone of the schedule and of partition boundaries. The default is UTC. */
+  readonly timezone?: string | undefined;
+  /** A cron expression with five fields, such as `30 2 * * *`. */
+  readonly schedule?: string | undefined;
+  /** How far back the daemon starts runs for ticks that it missed, such as `7d`. */
+  readonly catchup?: string | undefined;
+  /** The graph's first partition, such as `2026-01-01`. */
+  readonly start?: string | undefined;
+  /** Makes the daemon start each partition as soon as its sources exist. Use it in place of `schedule`. */
+  readonly trigger?: "sources" | undefined;
+  /**
+   * Makes the daemon rerun the nodes that become stale when a source is materialized again. This applies to runs of any
+   * age, unless `catchup` limits it.
+   */
+  readonly refresh?: boolean | undefined;
+  /** The most runs of this graph that may have queued or running tasks at one time. */
+  readonly maxActiveRuns?: number | undefined;
+  /**
+   * Patterns such as `sql/**`, relative to this file's folder. `publish` ships a read-only copy of the matching files.
+   */
+  readonly files?: readonly string[] | undefined;
+  /** Environment variables to mask, besides those with names like `*_TOKEN`. `!NAME` marks a variable as not secret. */
+  readonly secrets?: readonly string[] | undefined;
+}
+
+/** The options of `alert`. */
+export interface AlertOptions {
+  /** The events that send the alert. The default is all three. */
+  readonly on?: readonly ("failed" | "recovered" | "late")[] | undefined;
+  /** The webhook's URL. Write `"{{ env.NAME }}"` to keep it out of the store. */
+  readonly url: string;
+  /** The format of the request's body. The default is `json`. */
+  readonly format?: "slack" | "json" | undefined;
+}
+
+/** The options of `source`. By default, a source reads the asset's partitions that cover the run's own partition. */
+export interface SourceOptions {
+  /**
+   * Reads the asset's newest successful partition instead. A newer one makes the consumers stale only in a graph
+   * without time partitions.
+   */
+  readonly latest?: boolean | undefined;
+  /** The asset to read. The default is the source's name. */
+  readonly asset?: string | undefined;
+  /** Reads this many partitions as an array, ending with the last one that covers the run's partition. */
+  readonly last?: number | undefined;
+  /** Shifts the partitions that are read. For example, -1 reads one partition earlier. */
+  readonly offset?: number | undefined;
+  /** How long consumers wait for the source before they fail. By default they wait indefinitely. */
+  readonly timeout?: string | undefined;
+}
+
+/** When a task node runs: after all of its upstreams succeed, after all of them finish, or after one of them fails. */
+export type TriggerRule = "all_succeeded" | "all_done" | "one_failed";
+
+/** The options that any node accepts and that do not affect its types. */
+export interface NodeSettings extends Labels {
+  /** Keeps the node from becoming stale after it succeeds. It then reruns only when a command names it. */
+  readonly once?: boolean | undefined;
+  /** Set this to `false` to make backfills skip the node. */
+  readonly inBackfills?: boolean | undefined;
+  /** The exit status that marks the task as skipped. It applies to `shell` and `subprocess` only. */
+  readonly skipOn?: number | undefined;
+  readonly description?: string | undefined;
+  /** The number of attempts after the first. The default is 0. */
+  readonly retries?: number | undefined;
+  /** The delay before the first retry, which doubles for each later retry. The default is one second. */
+  readonly retryDelay?: string | undefined;
+  /** The errors of an operator that are retried. `any` includes permanent errors, such as exit status 1. */
+  readonly retryOn?: "transient" | "any" | undefined;
+  /** The time limit for one attempt. It aborts `signal`, and freshet then stops a function that keeps running. */
+  readonly timeout?: string | undefined;
+  /** The pool whose slots the node's tasks use. The default is `default`. */
+  readonly pool?: string | undefined;
+  /** The order among the ready tasks of a pool: a higher priority starts first. The default is 0. */
+  readonly priority?: number | undefined;
+  /** Runs each attempt of a function in a process of its own. */
+  readonly isolate?: boolean | undefined;
+  /** The working folder of a `shell` or `subprocess` program. */
+  readonly cwd?: string | undefined;
+  /**
+   * Files, folders or patterns whose changes make the node stale, besides the files that freshet sees it read. They are
+   * relative to this file's folder.
+   */
+  readonly reads?: readonly string[] | undefined;
+  /** Environment variables whose changes make the node stale, besides those that its templates name. */
+  readonly readsEnv?: readonly string[] | undefined;
+  /** Environment variables whose changes do not make the node stale, even though its templates name them. */
+  readonly ignoreEnv?: readonly string[] | undefined;
+  /** Files that the node writes, relative to its working folder. It becomes stale if one is deleted or changed. */
+  readonly writes?: readonly string[] | undefined;
+  /** Keeps downstream nodes fresh when a rerun of this node gives the same output and the same `writes` files. */
+  readonly cutoff?: boolean | undefined;
+  /**
+   * Nodes that must wait for this check or task without consuming it. `!NAME` lets a consumer of the checked asset
+   * start without waiting for the check.
+   */
+  readonly blocks?: readonly string[] | undefined;
+  /** Marks the asset as late when its newest data is older than this, such as `26h`. */
+  readonly freshWithin?: string | undefined;
+}
+
+/** Requires `Name` to be one of `Names`. A name that is computed, as in a loop, is checked when the file runs. */
+type Known<Name extends string, Names> = Name extends Names
+  ? Name
+  : Record<never, never> extends Record<Name, true>
+    ? Name
+    : [Names] extends [never]
+      ? "(no earlier node is in this graph's type: chain the calls, or type it as Graph)"
+      : Names;
+
+interface Edges<Consumes, After, Each, Schema> extends NodeSettings {
+  /** The assets and sources that the node reads. Their outputs are its `inputs`. */
+  readonly consumes?: readonly Consumes[] | undefined;
+  /** Nodes of any kind that must run first. Their outputs are also among its `inputs`. */
+  readonly after?: readonly After[] | undefined;
+  /**
+   * An upstream whose output is an array. The body runs once for each item, and the node outputs an array of results.
+   */
+  readonly each?: Each | undefined;
+  /** Validates the result, and the parsed value becomes the output. Any Standard Schema works, such as one from Zod. */
+  readonly schema?: Schema;
+}
+
+type AssetIn<Assets, Name extends string> = Known<Name, keyof Assets>;
+type NodeIn<Nodes, Name extends string> = Known<Name, keyof Nodes>;
+type ListIn<Nodes, Name extends string> = Known<Name, Lists<Nodes> | "(a node whose output is an array)">;
+
+type Lists<Nodes> = {
+  [Name in keyof Nodes]: unknown extends Nodes[Name] ? Name : Nodes[Name] extends readonly unknown[] ? Name : never;
+}[keyof Nodes];
+
+type OutputOf<Nodes, Name extends string> = (Nodes & Record<string, unknown>)[Name];
+
+type InputsOf<Nodes, Names extends string> = { readonly [Name in Names]: OutputOf<Nodes, Name> };
+
+type ElementOf<List> = (List & readonly unknown[])[number];
+
+type ItemOf<Nodes, Each extends string> = [Each] extends [never] ? undefined : ElementOf<OutputOf<Nodes, Each>>;
+
+type Accepted<Schema> = Schema extends StandardSchemaV1 ? StandardSchemaV1.InferInput<Schema> : unknown;
+
+type One<Result, Schema> = Jsonified<
+  Schema extends StandardSchemaV1 ? StandardSchemaV1.InferOutput<Schema> : Awaited<Result>
+>;
+
+type Made<Name extends string, Result, Schema = undefined, Each = never> = Record<
+  Name,
+  [Each] extends [never] ? One<Result, Schema> : One<Result, Schema>[]
+>;
+
+/** Requires a result to match the schema's input type, unless the result is untyped. */
+type Checked<Result, Schema> =
+  unknown extends Awaited<Result>
+    ? unknown
+    : Awaited<Result> extends Accepted<Schema>
+      ? unknown
+      : Accepted<Schema> | PromiseLike<Accepted<Schema>>;
+
+type Body<Kind extends PartitionKind, Vars, Keyed, Inputs, Item, Result, Schema = undefined> =
+  | ((context: NoInfer<Context<Kind, Inputs, Item, Vars, Keyed>>) => Result & NoInfer<Checked<Result, Schema>>)
+  | Operator;
+
+// biome-ignore lint/suspicious/noExplicitAny: a graph whose names are made at run time has no better type for them.
+type Untyped = Record<string, any>;
+
+/**
+ * A graph under construction. Each method adds to the graph and returns it, with the new node in its type. To add nodes
+ * under computed names, leave out `Assets` and `Nodes`, as in `const g: Graph<"daily"> = graph(…)`. The graph then
+ * accepts any name, and inputs are untyped.
+ */
+export interface Graph<
+  out Kind extends PartitionKind = PartitionKind,
+  out Assets = Untyped,
+  out Nodes = Assets,
+  out Vars = Untyped,
+  out Keyed = unknown,
+> {
+  /** Carries the types of the outputs. This property does not exist at run time. */
+  readonly "~outputs"?: Nodes;
+
+  /** Adds a node that materializes an asset of the same name. */
+  asset<Name extends string, Result = unknown>(
+    name: Name,
+    body: Body<Kind, Vars, Keyed, Record<never, never>, undefined, Result>,
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result>, Vars, Keyed>;
+  /** Adds a node that materializes an asset of the same name. */
+  asset<
+    Name extends string,
+    Result = unknown,
+    Consumes extends string = never,
+    After extends string = never,
+    Each extends string = never,
+    Schema extends StandardSchemaV1 | undefined = undefined,
+  >(
+    name: Name,
+    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema>,
+    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Consumes | After | Each>, ItemOf<Nodes, Each>, Result, Schema>,
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result, Schema, Each>, Vars, Keyed>;
+
+  /** Adds one node that materializes several assets. Its body returns an object with a property for each asset. */
+  assets<
+    Name extends string,
+    Produces extends string,
+    Result extends Record<Produces, unknown> | PromiseLike<Record<Produces, unknown>> = Record<Produces, unknown>,
+    Consumes extends string = never,
+    After extends string = never,
+    Schema extends StandardSchemaV1 | undefined = undefined,
+  >(
+    name: Name,
+    options: Omit<Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, never, Schema>, "each"> & {
+      readonly produces: readonly Produces[];
+    },
+    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Consumes | After>, undefined, Result, Schema>,
+  ): Graph<
+    Kind,
+    Assets & Record<Produces, true>,
+    Nodes & Made<Name, Result, Schema> & InputsOf<One<Result, Schema>, Produces>,
+    Vars,
+    Keyed
+  >;
+
+  /** Adds a source that nodes can consume: another graph's asset, or an earlier partition of an asset of this graph. */
+  source<Name extends string>(
+    name: Name,
+    options?: SourceOptions,
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Record<Name, Untyped[string]>, Vars, Keyed>;
+
+  /** Adds a webhook that the daemon calls when a run fails or recovers, or when an asset is late. */
+  alert(options: AlertOptions): Graph<Kind, Assets, Nodes, Vars, Keyed>;
+
+  /**
+   * Adds a check of an asset, which fails if it throws or returns `false`. The asset's consumers wait for the check to
+   * pass, unless its severity is `warn`.
+   */
+  check<
+    Name extends string,
+    Checks extends string,
+    Result = unknown,
+    Consumes extends string = never,
+    After extends string = never,
+    Each extends string = never,
+  >(
+    name: Name,
+    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, undefined> & {
+      readonly checks: AssetIn<Assets, Checks>;
+      /**
+       * With `warn`, a failure is reported, but it blocks no node and does not fail the run. The default is `error`.
+       */
+      readonly severity?: "error" | "warn" | undefined;
+      /** The exit status that a `warn` check treats as a warning. Any other failure is then an error. */
+      readonly warnOn?: number | undefined;
+    },
+    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Checks | Consumes | After | Each>, ItemOf<Nodes, Each>, Result>,
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result, undefined, Each>, Vars, Keyed>;
+
+  /** Adds a node that materializes no asset. */
+  task<Name extends string, Result = unknown>(
+    name: Name,
+    body: Body<Kind, Vars, Keyed, Record<never, never>, undefined, Result>,
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result>, Vars, Keyed>;
+  /** Adds a node that materializes no asset. With a `triggerRule` other than the default, any input may be missing. */
+  task<
+    Name extends string,
+    Result = unknown,
+    Consumes extends string = never,
+    After extends string = never,
+    Each extends string = never,
+    Schema extends StandardSchemaV1 | undefined = undefined,
+    Rule extends TriggerRule = "all_succeeded",
+  >(
+    name: Name,
+    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema> & {
+      readonly triggerRule?: Rule | undefined;
+      /** Reruns an `all_done` or `one_failed` task whenever an upstream has a newer result and the rule is met. */
+      readonly rearm?: boolean | undefined;
+    },
+    body: Body<
+      Kind,
+      Vars,
+      Keyed,
+      [Rule] extends ["all_succeeded"]
+        ? InputsOf<Nodes, Consumes | After | Each>
+        : Partial<InputsOf<Nodes, Consumes | After>> & InputsOf<Nodes, Each>,
+      ItemOf<Nodes, Each>,
+      Result,
+      Schema
+    >,
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result, Schema, Each>, Vars, Keyed>;
+}

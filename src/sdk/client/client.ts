@@ -1,0 +1,175 @@
+// The client that `open` returns. Like the CLI, it is a thin layer over the features' operations.
+
+import { setMaxListeners } from "node:events";
+import { resolve } from "node:path";
+import { nodeNamed } from "../../core/graph/graph.js";
+import { checkVars, refuseSecretsIn } from "../../core/graph/vars.js";
+import { limits } from "../../core/limits.js";
+import { checkSelection } from "../../core/runs/selection.js";
+import { partitionIn } from "../../core/schedules/timeline.js";
+import type { AppContext } from "../../features/context.js";
+import { graphStatuses } from "../../features/graphs/status.js";
+import { admitRuns } from "../../features/runs/admit.js";
+import { cancelAndFinalize } from "../../features/runs/finalize.js";
+import { findRun, resolveRunName } from "../../features/runs/find.js";
+import { outputOf } from "../../features/runs/history.js";
+import type { Receipt } from "../../features/runs/operation.js";
+import { rerun } from "../../features/runs/rerun.js";
+import { partitionSummaries } from "../../features/runs/run-lists.js";
+import { start } from "../../features/runs/start.js";
+import { runStatus, statusOf } from "../../features/runs/status.js";
+import { prepareRun } from "../../features/runs/submit.js";
+import { Planner } from "../../features/staleness/planner.js";
+import { platformFor } from "../../runtime/platform.js";
+import { dirsOf, graphsNamed, onlyGraph, Runtime } from "../../runtime/runtime.js";
+import { startForeground } from "../../runtime/start.js";
+import { checkNatsOptions } from "../../state/declaration.js";
+import { onAbort } from "../../state/signals.js";
+import { checkKind, checkOptions } from "../../state/validate.js";
+import { locateProgramStore, openStore, type StoreAddress } from "../../storage/location.js";
+import { openRecords, recordsBucket } from "../../storage/records/records.js";
+import { checkNotRestoring } from "../../storage/records/restoring.js";
+import { UserError } from "../../util/errors.js";
+import { parseValue } from "../../util/json/values.js";
+import type { Client, OpenOptions, RunOptions, RunStatus } from "./types.js";
+
+const runsListed = 20;
+
+function checkRunOptions(file: string, options: RunOptions): void {
+  checkKind("the file's path", file, "string");
+  const flags = {
+    stale: "boolean",
+    retryFailed: "boolean",
+    all: "boolean",
+    takeAssets: "boolean",
+    force: "boolean",
+  } as const;
+  const names = { partition: "string", graph: "string", only: "any", rerun: "any" } as const;
+  checkOptions("run's options", options, {
+    ...names,
+    ...flags,
+    concurrency: "number",
+    pools: "object",
+    vars: "object",
+    signal: "object",
+  });
+  for (const list of ["only", "rerun"] as const) {
+    if (!Array.isArray(options[list] ?? []))
+      throw new UserError(`${list} in run's options must be an array of nodes' names`);
+  }
+  for (const slots of [options.concurrency ?? 1, ...Object.values(options.pools ?? {})]) {
+    if (Number.isInteger(slots) && slots >= 1 && slots <= limits.slots) continue;
+    throw new UserError(`a pool has from 1 to ${limits.slots} slots, not ${slots}`);
+  }
+}
+
+async function run(
+  shared: AppContext,
+  store: StoreAddress,
+  file: string,
+  options: RunOptions,
+  closed: AbortSignal,
+): Promise<RunStatus> {
+  checkRunOptions(file, options);
+  // A new platform, so that the run sees the current environment variables.
+  const app = { ...shared, platform: platformFor(store) };
+  const stopping = new AbortController();
+  const onError = (reason: unknown): void => stopping.abort(reason);
+  const listeners = [onAbort(options.signal, onError), onAbort(closed, onError)];
+  const runtime = new Runtime({ env: { ...process.env }, store, onStray: (text) => void process.stderr.write(text) });
+  try {
+    stopping.signal.throwIfAborted();
+    const stopped = new Promise<never>((_, reject) => onAbort(stopping.signal, reject));
+    const definitions = await Promise.race([runtime.load(file), stopped]);
+    const definition = onlyGraph(file, graphsNamed(file, definitions, options.graph), "the option graph");
+    const { graph } = definition;
+    checkSelection(graph, options);
+    refuseSecretsIn(checkVars(graph, options.vars), graph.secrets, { ...process.env });
+    const typed = partitionIn(graph, options.partition ?? "latest", Date.now());
+    if (graph.keying && !typed.includes("="))
+      throw new UserError(`${graph.name} has keys, and run makes one run; give a partition such as ${typed}=KEY`);
+    stopping.signal.throwIfAborted();
+    const dirs = dirsOf(file);
+    const [partition = typed] = (await admitRuns(app, definition, dirs, [typed], options)).partitions;
+    const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
+    const engine = await startForeground(app, runtime, { dirs, slots, onError });
+    const request = { ...options, definition, partition, file: resolve(file), work: dirs.work };
+    const prepare = async (): Promise<void> =>
+      void (await prepareRun(app, { ...request, planner: new Planner(app, graph, dirs) }));
+    const view = await engine.serveAndStop({ graph: graph.name, partition }, prepare, stopping.signal);
+    return await runStatus(app, view);
+  } finally {
+    for (const remove of listeners) remove();
+    await runtime.close();
+  }
+}
+
+function outcomeOrThrow({ outcome }: Receipt): Receipt["outcome"] {
+  if (outcome.kind === "refused") throw new UserError(outcome.reason);
+  return outcome;
+}
+
+export async function openClient(options: OpenOptions = {}): Promise<Client> {
+  checkOptions("open's options", options, { store: "string", nats: "object" });
+  checkNatsOptions(options.nats);
+  const address = locateProgramStore(options.store, options.nats);
+  const store = await openStore(address, { create: true, mainBucket: recordsBucket, keepsReserve: true });
+  const app = { records: openRecords(store), platform: platformFor(address) };
+  await checkNotRestoring(app.records).catch((error) => store.close().then(() => Promise.reject(error)));
+  const closing = new AbortController();
+  // Each run adds a listener.
+  setMaxListeners(0, closing.signal);
+  const calls = new Set<Promise<unknown>>();
+
+  /** Runs `work` after checking that `names` are strings. `close` waits for the work to finish. */
+  async function call<T>(names: Readonly<Record<string, unknown>>, work: () => Promise<T>): Promise<T> {
+    closing.signal.throwIfAborted();
+    for (const [what, name] of Object.entries(names)) checkKind(`the ${what}`, name, "string");
+    const working = work();
+    calls.add(working);
+    return working.finally(() => calls.delete(working));
+  }
+
+  function status(graph?: string, partition?: string): Promise<unknown> {
+    if (graph === undefined) return call({}, () => graphStatuses(app));
+    if (partition === undefined) return call({ graph }, () => partitionSummaries(app, graph, undefined, runsListed));
+    return call({ graph, partition }, async () => statusOf(app, await resolveRunName(app, graph, partition)));
+  }
+
+  return {
+    run: (file, runOptions = {}) => call({}, () => run(app, address, file, runOptions, closing.signal)),
+    start: (graph, given = "latest", startOptions) =>
+      call({ graph }, async () => {
+        const partitions = [given].flat();
+        checkOptions("start's options", startOptions, { stale: "boolean", vars: "object" });
+        for (const partition of partitions) checkKind("a partition", partition, "string");
+        const outcome = outcomeOrThrow(await start(app, graph, partitions, startOptions));
+        return outcome.kind === "started" ? [...outcome.partitions] : [];
+      }),
+    rerun: (graph, partition, node, rerunOptions) =>
+      call({ graph, partition, node }, async () => {
+        checkOptions("rerun's options", rerunOptions, { latest: "boolean", vars: "object" });
+        const outcome = outcomeOrThrow(
+          await rerun(app, await resolveRunName(app, graph, partition), node, rerunOptions),
+        );
+        return outcome.kind === "rerun" ? outcome.run_id : "";
+      }),
+    cancel: (graph, partition) =>
+      call(
+        { graph, partition },
+        async () => void outcomeOrThrow(await cancelAndFinalize(app, await resolveRunName(app, graph, partition))),
+      ),
+    status: status as Client["status"],
+    output: <T>(graph: string, partition: string, node: string, which?: { readonly rerun?: number | undefined }) =>
+      call({ graph, partition, node }, async () => {
+        checkOptions("output's options", which, { rerun: "number" });
+        const view = await findRun(app, graph, partition);
+        return parseValue((await outputOf(app, view, nodeNamed(view.graph, node), which?.rerun)).output) as T;
+      }),
+    async close() {
+      closing.abort(new UserError("the client was closed; a run that it was making can be resumed"));
+      await Promise.allSettled(calls);
+      await store.close();
+    },
+  };
+}

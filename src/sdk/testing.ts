@@ -1,0 +1,48 @@
+// The entry point of `freshet/testing`. Everything exported here is public API.
+import type { Context, PartitionKind } from "../execution/functions/context.js";
+import type { Graph } from "./builder/types.js";
+import { runInMemory } from "./testing/in-memory.js";
+
+// biome-ignore lint/suspicious/noExplicitAny: a node's edges, and so its inputs, are not in its graph's type.
+type StubContext<Kind extends PartitionKind> = Context<Kind, any, any>;
+
+/** A node's output, or a function that replaces its body. In a node with `each`, the function runs for each item. */
+type Stub<Kind extends PartitionKind, Output> =
+  (unknown extends Output ? NonNullable<unknown> | null : Output) | ((context: StubContext<Kind>) => unknown);
+
+/** The options of `runGraph`. */
+export interface TestOptions<Kind extends PartitionKind, Nodes, Vars = object> {
+  /** Values that replace the defaults of the graph's variables. */
+  readonly vars?: Partial<Vars> | undefined;
+  /** The partition to run. The default is the latest one that has ended, with the first of the graph's `keys`. */
+  readonly partition?: string | undefined;
+  /** Replacements for the bodies of nodes, by name. A node without a stub really runs, even if it is an operator. */
+  readonly stubs?: { readonly [Name in keyof Nodes]?: Stub<Kind, Nodes[Name]> } | undefined;
+}
+
+/** The result of `runGraph`. */
+export interface TestResult<Nodes> {
+  readonly status: "complete" | "failed";
+  /** The output of each node that succeeded. */
+  readonly outputs: Partial<Nodes>;
+  /** The nodes that were skipped. */
+  readonly skipped: readonly (keyof Nodes)[];
+  /** The error of each node that failed. */
+  readonly errors: { readonly [Name in keyof Nodes]?: string };
+}
+
+/**
+ * Runs a graph in this process, with an in-memory store. Retries have no delay, and `state` starts empty.
+ *
+ * ```ts
+ * const { status, outputs } = await runGraph(sales, { partition: "2026-09-15", stubs: { orders: [] } });
+ * ```
+ *
+ * The promise rejects if the graph is invalid. If a node fails, the promise resolves, with the node's error in `errors`.
+ */
+export function runGraph<Kind extends PartitionKind, Assets, Nodes, Vars extends object = object>(
+  graph: Graph<Kind, Assets, Nodes, Vars>,
+  options?: NoInfer<TestOptions<Kind, Nodes, Vars>>,
+): Promise<TestResult<Nodes>> {
+  return runInMemory(graph, options) as Promise<TestResult<Nodes>>;
+}

@@ -1,0 +1,46 @@
+// The State that a task gets: its graph's part of a shared bucket, for as long as the task runs.
+
+import type { Bucket, Entry, StateBucket } from "../storage/store.js";
+import { checkKey, parsePattern } from "../storage/validate.js";
+import { bind } from "./binding.js";
+import { codecFor } from "./codec.js";
+import { Handle } from "./handle.js";
+import { onAbort } from "./signals.js";
+import type { State } from "./types.js";
+import { graphsState } from "./validate.js";
+
+function prefixedBucket(open: () => Promise<Bucket>, prefix: string, ended: AbortSignal): StateBucket {
+  const fullKey = (key: string): string => {
+    checkKey(key);
+    return prefix + key;
+  };
+  const fullPattern = (pattern = ""): string => {
+    parsePattern(pattern);
+    return prefix + (pattern || "**");
+  };
+  const unprefixed = <T extends Pick<Entry, "key">>(entry: T): T => ({ ...entry, key: entry.key.slice(prefix.length) });
+  return {
+    async get(key, options) {
+      const entry = await (await open()).get(fullKey(key), options);
+      return entry && unprefixed(entry);
+    },
+    put: async (key, value, options) => (await open()).put(fullKey(key), value, options),
+    delete: async (key, options) => (await open()).delete(fullKey(key), options),
+    keys: async (pattern) => (await (await open()).keys(fullPattern(pattern))).map((key) => key.slice(prefix.length)),
+    async watch({ pattern, from, signal }, handler) {
+      const options = {
+        pattern: fullPattern(pattern),
+        from,
+        signal: signal ? AbortSignal.any([signal, ended]) : ended,
+      };
+      return (await open()).watch(options, (change) => handler(unprefixed(change)));
+    },
+  };
+}
+
+/** `open` returns the bucket of `graphsState`. `ended` stops watches and locks, and makes later calls fail. */
+export function graphState(open: () => Promise<Bucket>, graph: string, ended: AbortSignal): State {
+  const binding = bind(prefixedBucket(open, `${graph}.`, ended), graphsState, "expiring", codecFor(undefined), ended);
+  onAbort(ended, () => void binding.writer?.locks?.drain());
+  return new Handle(graph, graphsState, () => binding);
+}

@@ -1,0 +1,107 @@
+// Renews and releases a held lock. The holder counts time from before it sent its last successful write, so it gives
+// the lock up no later than the store does. It sends nothing late: on NATS, an expiry can erase a concurrent write.
+
+import { systemClock } from "../platform/clock.js";
+import type { StateBucket } from "../storage/store.js";
+import { pause } from "./signals.js";
+
+export interface LockSpec {
+  readonly key: string;
+  readonly ttlMs: number;
+  /** Unique to this holder. */
+  readonly value: string;
+}
+
+const lapsed = "it could not be renewed in time";
+
+export class HeldLock {
+  /** Set once the lock can no longer be relied on. */
+  lossReason: string | undefined;
+  onLoss: ((why: string) => void) | undefined;
+  private readonly renewal = new AbortController();
+  private readonly renewing: Promise<void>;
+  private revision: number;
+  private cancelDeadline: (() => void) | undefined;
+
+  constructor(
+    private readonly bucket: StateBucket,
+    readonly taskState: LockSpec,
+    readonly fence: number,
+    private sentAt: number,
+  ) {
+    this.revision = fence;
+    this.extend(sentAt);
+    this.renewing = this.keepAlive();
+  }
+
+  /** Also checks the clock, since work that never yields keeps the timer from firing. */
+  isLost(): boolean {
+    if (this.leftMs() <= 0) this.lose(lapsed);
+    return this.lossReason !== undefined;
+  }
+
+  lose(why: string): void {
+    if (this.lossReason !== undefined) return;
+    this.lossReason = why;
+    this.renewal.abort();
+    this.cancelDeadline?.();
+    this.onLoss?.(why);
+  }
+
+  /** Removes the key, or else leaves it to expire. Returns the reason if the lock was lost before now. */
+  async release(): Promise<string | undefined> {
+    if (this.isLost()) return this.lossReason;
+    this.renewal.abort();
+    const removing = this.renewing.then(() =>
+      this.writeIfHeld((expect) =>
+        this.bucket.delete(this.taskState.key, { expect, isAbandoned: () => this.isLost() }),
+      ),
+    );
+    await new Promise((resolve) => {
+      this.onLoss = resolve;
+      removing.then(resolve, resolve);
+    });
+    this.cancelDeadline?.();
+    // The work had ended already, so only a key that someone else took counts as a loss.
+    return this.lossReason === lapsed ? undefined : this.lossReason;
+  }
+
+  private leftMs(): number {
+    return this.sentAt + this.taskState.ttlMs - performance.now();
+  }
+
+  private extend(sentAt: number): void {
+    this.sentAt = sentAt;
+    this.cancelDeadline?.();
+    this.cancelDeadline = systemClock.after(this.leftMs(), () => this.lose(lapsed));
+  }
+
+  private async keepAlive(): Promise<void> {
+    const { key, value, ttlMs } = this.taskState;
+    const { signal } = this.renewal;
+    for (let waitMs = 0; ; waitMs = Math.min(ttlMs / 10, 1000)) {
+      await pause(Math.max(waitMs, this.leftMs() - (ttlMs * 2) / 3), signal);
+      if (signal.aborted) return;
+      const sentAt = performance.now();
+      // After a failure the deadline stands, and there may be time for another try.
+      const revision = await this.writeIfHeld((expect) =>
+        this.bucket.put(key, value, { expect, ttlMs, isAbandoned: () => this.isLost() }),
+      ).catch(() => undefined);
+      if (revision === undefined || this.isLost()) continue;
+      this.revision = revision;
+      this.extend(sentAt);
+    }
+  }
+
+  /** Returns the result of `write`, or undefined if the lock is lost. A conflict may be with our own failed renewal. */
+  private async writeIfHeld<T>(write: (expect: number) => Promise<T | "conflict">): Promise<T | undefined> {
+    while (!this.isLost()) {
+      const result = await write(this.revision);
+      if (result !== "conflict") return result;
+      const entry = await this.bucket.get(this.taskState.key);
+      if (entry?.value === this.taskState.value) this.revision = entry.revision;
+      else if (!this.isLost()) this.lose("its key was changed or deleted");
+    }
+    return undefined;
+  }
+}

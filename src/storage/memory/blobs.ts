@@ -1,0 +1,54 @@
+import type { Clock } from "../../core/platform.js";
+import type { Blobs, DumpItem, LogPart } from "../store.js";
+
+const under = (names: Iterable<string>, prefix: string): string[] =>
+  [...names].filter((name) => name.startsWith(prefix)).sort();
+
+export type MemoryBlobs = Blobs & { dump(): DumpItem[] };
+
+export function memoryBlobs(clock: Clock): MemoryBlobs {
+  const blobs = new Map<string, { readonly bytes: Uint8Array; readonly putAtMs: number }>();
+  const logs = new Map<string, LogPart[]>();
+  const writtenAtMs = new WeakMap<LogPart, number>();
+  let position = 0;
+  return {
+    dump: () => [
+      ...[...blobs].map(([name, { bytes }]) => ({ kind: "blob", name, bytes }) as const),
+      ...[...logs].flatMap(([name, parts]) => parts.map(({ bytes }) => ({ kind: "log", name, bytes }) as const)),
+    ],
+    async put(name, bytes) {
+      blobs.set(name, { bytes: blobs.get(name)?.bytes ?? Uint8Array.from(bytes), putAtMs: clock.now() });
+    },
+    get: async (name) => blobs.get(name)?.bytes,
+    async append(log, bytes) {
+      const parts = logs.get(log) ?? [];
+      const part = { bytes: Uint8Array.from(bytes), position: ++position };
+      writtenAtMs.set(part, clock.now());
+      parts.push(part);
+      logs.set(log, parts);
+    },
+    read: async (log, after) => logs.get(log)?.filter((part) => part.position > after) ?? [],
+    tail: async (log, parts, before = Infinity) =>
+      logs
+        .get(log)
+        ?.filter((part) => part.position < before)
+        .slice(-parts) ?? [],
+    logs: async (prefix) => under(logs.keys(), prefix),
+    names: async (prefix) => under(blobs.keys(), prefix),
+    async removeUnder(prefixes) {
+      for (const prefix of prefixes) {
+        for (const kind of [blobs, logs]) for (const name of under(kind.keys(), prefix)) kind.delete(name);
+      }
+    },
+    async removeIfOlder(name, beforeMs) {
+      if ((blobs.get(name)?.putAtMs ?? Infinity) < beforeMs) blobs.delete(name);
+    },
+    async trimLogs(beforeMs) {
+      for (const [name, parts] of logs) {
+        const kept = parts.filter((part) => (writtenAtMs.get(part) ?? 0) >= beforeMs);
+        if (kept.length > 0) logs.set(name, kept);
+        else logs.delete(name);
+      }
+    },
+  };
+}

@@ -1,0 +1,124 @@
+// Group commit on NATS. A single server that syncs does so for each write, but only a few times for an atomic batch.
+import { randomUUID } from "node:crypto";
+import { type MsgHdrs, headers as newHeaders } from "@nats-io/transport-node";
+import type { NatsClient, NatsRequest, NatsResponse } from "./client.js";
+import { errorCodes, type missReasons, type Reply } from "./stream.js";
+
+/** The result of sending a write once. */
+export type WriteReply = Reply<{ readonly seq: number; readonly duplicate?: true }> | keyof typeof missReasons;
+
+export interface OutgoingWrite extends NatsRequest {
+  readonly headers: MsgHdrs;
+  /** True for a first try that is neither a delete marker nor an expiring value. */
+  readonly isPlain: boolean;
+}
+
+interface QueuedWrite {
+  readonly write: OutgoingWrite;
+  readonly settle: (reply: WriteReply | Promise<WriteReply>) => void;
+}
+
+/** A batch costs the server as much as some twenty synced writes. */
+const batchMin = 24;
+/** The server's default limit. */
+const batchMax = 1000;
+const batchBytesMax = 1_000_000;
+/** With this many writes unanswered, the server is behind, and later writes queue until it has caught up. */
+const behindAt = 8;
+/** A server drops a batch that passes its limits, and so reports it as incomplete at the end. */
+const overLimits = new Set<unknown>([errorCodes.batchIncomplete, errorCodes.batchTooLarge, errorCodes.tooManyBatches]);
+/** The server checks for these before it stores any of a batch. After another error, it may have stored some. */
+const refusedWhole = new Set<unknown>([
+  errorCodes.wrongRevision,
+  errorCodes.sameKeyInFlight,
+  errorCodes.noBatches,
+  ...overLimits,
+]);
+
+const replyOf = (response: NatsResponse): WriteReply =>
+  typeof response === "string" ? response : JSON.parse(response.string());
+
+/** Older servers sync each write of a batch too, and a cluster's log already shares its syncs. */
+export const gainsFromBatches = (nats: NatsClient): boolean => nats.isStandalone && nats.isAtLeast(2, 15);
+
+/** Sends the writes of one stream in the order of the calls. Each succeeds or fails as if it were sent alone. */
+export class Batcher {
+  private readonly queued: QueuedWrite[] = [];
+  private unanswered = 0;
+  private isSending = false;
+  private lengthMax = batchMax;
+
+  constructor(
+    private readonly nats: NatsClient,
+    /** Turns false if the stream was created without batches, or the server takes none of a useful size. */
+    private isEnabled: boolean,
+  ) {}
+
+  send(write: OutgoingWrite): Promise<WriteReply> {
+    if (!this.isSending && !(this.isEnabled && gainsFromBatches(this.nats))) return this.sendAlone(write);
+    if (!this.isSending) process.nextTick(() => void this.sendQueued());
+    this.isSending = true;
+    return new Promise((settle) => this.queued.push({ write, settle }));
+  }
+
+  private async sendQueued(): Promise<void> {
+    while (this.queued.length > 0) {
+      const round = this.queued.splice(0, this.roundLength());
+      const writes = round.map(({ write }) => write);
+      const isBatch = this.isEnabled && writes.length >= batchMin && writes.every(({ isPlain }) => isPlain);
+      const replies = (isBatch && (await this.sendBatch(writes))) || writes.map((write) => this.sendAlone(write));
+      for (const [at, { settle }] of round.entries()) settle(replies[at] as WriteReply);
+      if (isBatch || this.unanswered >= behindAt) await Promise.allSettled(replies).then(nextTurn);
+    }
+    this.isSending = false;
+  }
+
+  private roundLength(): number {
+    let bytes = 0;
+    const end = this.queued.findIndex(({ write }, at) => {
+      bytes += write.data.length;
+      return at === this.lengthMax || (at > 0 && bytes > batchBytesMax);
+    });
+    return end === -1 ? this.queued.length : end;
+  }
+
+  private async sendAlone(write: OutgoingWrite): Promise<WriteReply> {
+    this.unanswered++;
+    try {
+      return replyOf(await this.nats.request(write));
+    } finally {
+      this.unanswered--;
+    }
+  }
+
+  /** Sends an atomic batch. Returns undefined if none of its writes was stored. */
+  private async sendBatch(writes: readonly OutgoingWrite[]): Promise<WriteReply[] | undefined> {
+    const id = randomUUID();
+    const parts = writes.map((write, at) => {
+      const headers = newHeaders();
+      for (const [name, [value = ""]] of write.headers) headers.append(name, value);
+      headers.append("Nats-Batch-Id", id);
+      headers.append("Nats-Batch-Sequence", `${at + 1}`);
+      return { ...write, headers };
+    });
+    const last = parts.pop() as OutgoingWrite;
+    last.headers.append("Nats-Batch-Commit", "1");
+    try {
+      for (const { subject, data, headers } of parts) this.nats.publish(subject, data, headers);
+    } catch {
+      // Sent alone, each write gets its own error.
+      return undefined;
+    }
+    const deadline = Math.min(...writes.map((write) => write.deadline));
+    const reply = await this.nats.request({ ...last, deadline }).then(replyOf, () => "unsent" as const);
+    if (reply === "unsent" || reply === "unheard") return undefined;
+    if (reply !== "lost" && !reply.error) return writes.map((_, at) => ({ seq: reply.seq - parts.length + at }));
+    const code = reply !== "lost" && reply.error?.err_code;
+    if (overLimits.has(code)) this.lengthMax = writes.length >> 1;
+    if (code === errorCodes.noBatches || this.lengthMax < batchMin) this.isEnabled = false;
+    return refusedWhole.has(code) ? undefined : writes.map(() => "lost");
+  }
+}
+
+/** Waits for the writes that a reply leads to, so that they join the queue. */
+const nextTurn = (): Promise<void> => new Promise(setImmediate);

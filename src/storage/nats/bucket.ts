@@ -1,0 +1,339 @@
+// A JetStream key-value bucket, in the layout that every NATS client shares.
+
+import { KeyedQueue } from "../../util/async/keyed-queue.js";
+import { charactersIn, inRange, pageCharacters, pageSize, trimEntry } from "../paging.js";
+import {
+  absent,
+  type Bucket,
+  type BucketUse,
+  type CallOptions,
+  type ChangedKeys,
+  DamagedError,
+  type DumpItem,
+  type Entry,
+  type Handler,
+  type KeyChange,
+  type ListOptions,
+  mayFollow,
+  type PutOptions,
+  UncertainWriteError,
+  type Watch,
+  type WatchOptions,
+  type WriteOptions,
+} from "../store.js";
+import { checkKey, checkWrite, parsePattern } from "../validate.js";
+import type { ChangeFeed, FeedChange, KnownKeys, Watches } from "../watch.js";
+import { registerBucket, revisionBefore } from "./bucket-names.js";
+import type { NatsClient } from "./client.js";
+import type { Delivery } from "./consumer.js";
+import { bucketConfig, Expiry, expiryOf, markerSeconds } from "./expiry.js";
+import type { Objects } from "./objects.js";
+import { Overflow, overflowHeader } from "./overflow.js";
+import { NoTtlError, Publisher, type Write, whenFull } from "./publisher.js";
+import { StreamReader } from "./reader.js";
+import { RetryBudget } from "./retry-budget.js";
+import { bytesOf, headerOf, isDenied, NatsStream, type StoredMessage, type StreamConfig } from "./stream.js";
+import { streamOfBucket } from "./subjects.js";
+
+export interface StoreContext {
+  readonly nats: NatsClient;
+  readonly watches: Watches;
+  readonly objects: Objects;
+  /** Runs a write. Closing waits for the writes that have begun, and refuses later ones. */
+  track<T>(write: () => Promise<T>): Promise<T>;
+  /** Makes sure of the reserve, before an ordinary write of a blob or a log. @throws FullError */
+  keepReserve(): Promise<void>;
+}
+
+/** A value's size is unknown until it arrives, so this bounds a listing's memory. */
+const readsAtOnce = 100;
+
+const noData = new Uint8Array();
+const permanentMarker = { "KV-Operation": "DEL" };
+/** Where keys come and go, their delete markers must expire. Only a purge marker may have a time to live. */
+const expiringMarker = { "KV-Operation": "PURGE", "Nats-Rollup": "sub", "Nats-TTL": `${markerSeconds}` };
+
+/** A client marks a delete with the first header, and the server an expiry with the second. */
+const isMarker = (header: (name: string) => string | undefined): boolean =>
+  Boolean(header("KV-Operation")?.match(/^(DEL|PURGE)$/) || header("Nats-Marker-Reason"));
+const holdsValue = (stored: StoredMessage): boolean => !isMarker((name) => headerOf(stored, name));
+const deliversValue = ({ message: { headers } }: Delivery): boolean =>
+  !headers || !isMarker((name) => headers.get(name));
+
+const overflowOf = ({ message }: Delivery): string | undefined => message.headers?.get(overflowHeader);
+
+export class NatsBucket implements Bucket {
+  readonly stream: NatsStream;
+  readonly expiry: Expiry;
+  readonly overflow: Overflow;
+  private readonly prefix: string;
+  private readonly publisher: Publisher;
+  /** Queues writes of several steps by key, so that a later write does not come between the steps. */
+  private readonly writeQueue = new KeyedQueue();
+  /** The number of unqueued writes in flight, by key. */
+  private readonly unanswered = new Map<string, number>();
+  private marker: Readonly<Record<string, string>>;
+  private mayRead = true;
+
+  constructor(
+    private readonly shared: StoreContext,
+    ownName: string,
+    private readonly use: BucketUse,
+  ) {
+    const { nats } = shared;
+    const name = nats.fullName(ownName);
+    const config = async (): Promise<StreamConfig> =>
+      bucketConfig(nats, name, use, await revisionBefore(nats, ownName, use !== "tidy"));
+    this.stream = new NatsStream(
+      nats,
+      streamOfBucket(name),
+      use === "foreign" ? undefined : config,
+      use === "tidy" ? "large" : "small",
+    );
+    this.expiry = new Expiry(this.stream, () => registerBucket(nats, ownName));
+    this.prefix = `$KV.${name}.`;
+    this.publisher = new Publisher(this.stream, { batches: use === "tidy" });
+    const currentId = async (key: string): Promise<string | undefined> => {
+      const last = await this.last(key, new RetryBudget(nats));
+      return last && headerOf(last, overflowHeader);
+    };
+    this.overflow = new Overflow(() => shared.objects, ownName, currentId);
+    this.marker = use === "expiring" || use === "tidy" ? expiringMarker : permanentMarker;
+  }
+
+  async get(key: string, options?: CallOptions): Promise<Entry | undefined> {
+    checkKey(key);
+    return this.entry(key, options);
+  }
+
+  async put(key: string, value: string, options: PutOptions = {}): Promise<number | "conflict"> {
+    checkWrite(key, value);
+    if (options.follows && !(await mayFollow(options.follows))) return "conflict";
+    const retry = new RetryBudget(this.stream.nats, options.isAbandoned);
+    const data = Buffer.from(value);
+    // Only freshet's own records overflow. Other NATS clients share State, and could not read such a value.
+    const overflows = this.use === "tidy" && data.length > this.stream.nats.dataBytesMax;
+    const write = (): Promise<number | "conflict"> =>
+      overflows
+        ? this.overflow.write(key, data, options.urgent, (id) =>
+            this.write(key, { data: noData, headers: { [overflowHeader]: id } }, options, retry),
+          )
+        : this.write(key, { data }, options, retry);
+    if (options.urgent) return this.shared.track(write);
+    if (overflows || options.expect === absent || options.ttlMs !== undefined)
+      return this.shared.track(() => this.writeQueue.run(key, write));
+    // Writes of one step need no queue: the connection keeps them in order.
+    this.unanswered.set(key, (this.unanswered.get(key) ?? 0) + 1);
+    try {
+      return await this.shared.track(() => this.writeQueue.pending(key)?.then(write) ?? write());
+    } finally {
+      const left = (this.unanswered.get(key) ?? 0) - 1;
+      if (left > 0) this.unanswered.set(key, left);
+      else this.unanswered.delete(key);
+    }
+  }
+
+  async delete(key: string, { expect, isAbandoned, urgent }: WriteOptions = {}): Promise<"deleted" | "conflict"> {
+    checkKey(key);
+    const retry = new RetryBudget(this.stream.nats, isAbandoned);
+    // A read would overtake the writes in flight.
+    const readsFirst = expect === undefined && !this.unanswered.has(key);
+    const remove = async (): Promise<"deleted" | "conflict"> =>
+      // A marker for a key without a value would stay for ever, and watchers would receive it.
+      readsFirst && (await this.isKnownAbsent(key, retry)) ? "deleted" : this.remove(key, { expect, urgent }, retry);
+    return this.shared.track(() => (urgent ? remove() : this.writeQueue.run(key, remove)));
+  }
+
+  async keys(pattern?: string): Promise<string[]> {
+    const known = await this.knownKeys(this.filterOf(pattern));
+    return [...known].flatMap(([key, hasValue]) => (hasValue ? key : [])).sort();
+  }
+
+  async list(options: ListOptions = {}): Promise<Entry[]> {
+    const keys = inRange(await this.keys(options.pattern), options);
+    const limit = options.limit ?? Infinity;
+    const found: Entry[] = [];
+    while (keys.length > 0 && found.length < limit) {
+      const some = await this.entries(keys.splice(0, Math.min(readsAtOnce, limit - found.length)));
+      found.push(...some.map((entry) => trimEntry(entry, options)));
+    }
+    return found;
+  }
+
+  async *scan(pattern: string, from?: string): AsyncGenerator<Entry[]> {
+    const keys = inRange(await this.keys(pattern), { from });
+    let page: Entry[] = [];
+    for (let at = 0; at < keys.length; at += readsAtOnce) {
+      page.push(...(await this.entries(keys.slice(at, at + readsAtOnce))));
+      if (page.length < pageSize && charactersIn(page) < pageCharacters && at + readsAtOnce < keys.length) continue;
+      yield page;
+      page = [];
+    }
+  }
+
+  async changedSince(pattern: string, after: number | undefined): Promise<ChangedKeys> {
+    const filter = this.filterOf(pattern);
+    const last = (await this.stream.message({ last_by_subj: filter }, new RetryBudget(this.stream.nats)))?.seq ?? 0;
+    const changed = new Set<string>();
+    if (after !== undefined && last > after)
+      await StreamReader.all(this.stream, { filter, from: after, headersOnly: true }, (each) =>
+        changed.add(this.keyOf(each)),
+      );
+    return { keys: [...changed], revision: last };
+  }
+
+  watch(options: WatchOptions, handler: Handler<KeyChange>): Promise<Watch> {
+    return this.shared.watches.start(() => this.feed(options), options, handler);
+  }
+
+  /** Dumps the bucket. It follows concurrent writes until it has caught up, so it ends with one moment's values. */
+  async *dump(bucket: string): AsyncGenerator<DumpItem[]> {
+    for await (const { deliveries, isCaughtUp } of StreamReader.each(this.stream, {
+      filter: this.filterOf(),
+      from: 0,
+      headersOnly: false,
+    })) {
+      const items: DumpItem[] = [];
+      for (const delivery of deliveries) {
+        const key = this.keyOf(delivery);
+        try {
+          const update = await this.updateOf(delivery);
+          if (update) items.push({ kind: "entry", bucket, key, value: update.value, expiresAtMs: expiryOf(delivery) });
+        } catch (error) {
+          if (!(error instanceof DamagedError)) throw error;
+          items.push({
+            kind: "left out",
+            name: this.overflow.nameOf(key, overflowOf(delivery) ?? ""),
+            why: "damaged",
+          });
+        }
+      }
+      yield items;
+      if (isCaughtUp && items.length === deliveries.length) return;
+    }
+  }
+
+  private feed({ pattern, from }: WatchOptions): ChangeFeed {
+    const filter = this.filterOf(pattern);
+    const reader = new StreamReader(this.stream, { filter, from, headersOnly: false });
+    return {
+      next: async () => {
+        const { deliveries, ...progress } = await reader.next();
+        const changes: FeedChange[] = [];
+        for (const delivery of deliveries) {
+          const reading = this.updateOf(delivery);
+          const update = reading instanceof Promise ? await reading : reading;
+          if (update) changes.push(update);
+        }
+        return { changes, ...progress, isCaughtUp: progress.isCaughtUp && changes.length === deliveries.length };
+      },
+      knownKeys: () => this.knownKeys(filter, (delivery) => reader.checkContinuity(delivery)),
+      revisionReached: () => reader.sequenceReached(),
+      close: () => reader.close(),
+    };
+  }
+
+  /** Converts a message to a change. Returns undefined if a later message has replaced it and its blob is gone. */
+  private updateOf(delivery: Delivery): FeedChange | Promise<FeedChange | undefined> {
+    const [key, revision, id] = [this.keyOf(delivery), delivery.sequence, overflowOf(delivery)];
+    if (!id) return { key, value: deliversValue(delivery) ? delivery.message.string() : undefined, revision };
+    return this.overflow.read(key, id).then((value) => (value === undefined ? undefined : { key, value, revision }));
+  }
+
+  private async knownKeys(filter: string, check?: (delivery: Delivery) => void): Promise<KnownKeys> {
+    const known = new Map<string, boolean>();
+    await StreamReader.all(this.stream, { filter, from: "current", headersOnly: true }, (delivery) => {
+      check?.(delivery);
+      known.set(this.keyOf(delivery), deliversValue(delivery));
+    });
+    return known;
+  }
+
+  private filterOf(pattern = ""): string {
+    parsePattern(pattern);
+    return this.prefix + (pattern || "**").replace("**", ">");
+  }
+
+  private keyOf({ message }: Delivery): string {
+    return message.subject.slice(this.prefix.length);
+  }
+
+  private last(key: string, retry: RetryBudget): Promise<StoredMessage | undefined> {
+    return this.stream.message({ last_by_subj: this.prefix + key }, retry);
+  }
+
+  private async entry(key: string, options?: CallOptions): Promise<Entry | undefined> {
+    const last = await this.last(key, new RetryBudget(this.stream.nats, options?.isAbandoned));
+    if (!last || !holdsValue(last)) return undefined;
+    const id = last.data ? undefined : headerOf(last, overflowHeader);
+    const value = id ? await this.overflow.read(key, id) : bytesOf(last).toString();
+    return value === undefined ? this.entry(key, options) : { key, value, revision: last.seq };
+  }
+
+  private async entries(keys: readonly string[]): Promise<Entry[]> {
+    return (await Promise.all(keys.map((key) => this.entry(key)))).filter((entry) => entry !== undefined);
+  }
+
+  private async write(
+    key: string,
+    content: Pick<Write, "data" | "headers">,
+    { expect, ttlMs, urgent }: PutOptions,
+    retry: RetryBudget,
+  ): Promise<number | "conflict"> {
+    const headers = ttlMs === undefined ? content.headers : { "Nats-TTL": `${Math.ceil(ttlMs / 1000)}` };
+    if (ttlMs !== undefined) await this.expiry.prepare(ttlMs, retry);
+    const write = { subject: this.prefix + key, data: content.data, headers, expect, whenFull: whenFull(urgent) };
+    try {
+      for (;;) {
+        const written = await this.publisher.publish(write, retry);
+        if (written !== "conflict" || expect !== absent) return written;
+        // A key without a value may still have a marker, whose sequence is then the one to expect.
+        const last = await this.last(key, retry);
+        if (last && holdsValue(last)) return "conflict";
+        if ((last?.seq ?? absent) === write.expect) await retry.wait("its reads and writes disagree");
+        write.expect = last?.seq ?? absent;
+      }
+    } catch (error) {
+      throw error instanceof NoTtlError ? this.expiry.refused() : error;
+    }
+  }
+
+  private async remove(
+    key: string,
+    { expect, urgent }: WriteOptions,
+    retry: RetryBudget,
+  ): Promise<"deleted" | "conflict"> {
+    if (expect === absent) return (await this.entry(key)) ? "conflict" : "deleted";
+    try {
+      const write = {
+        subject: this.prefix + key,
+        data: noData,
+        headers: this.marker,
+        expect,
+        whenFull: whenFull(urgent),
+      };
+      return (await this.publisher.publish(write, retry)) === "conflict" ? "conflict" : "deleted";
+    } catch (error) {
+      if (error instanceof NoTtlError) {
+        this.marker = permanentMarker;
+        return this.remove(key, { expect, urgent }, retry);
+      }
+      // If the key is gone, it does not matter whose delete removed it.
+      const isMoot = error instanceof UncertainWriteError && expect === undefined && !retry.hasRunOut;
+      if (isMoot && (await this.isKnownAbsent(key, retry).catch(() => false))) return "deleted";
+      throw error;
+    }
+  }
+
+  private async isKnownAbsent(key: string, retry: RetryBudget): Promise<boolean> {
+    if (!this.mayRead) return false;
+    try {
+      const last = await this.last(key, retry);
+      return !last || !holdsValue(last);
+    } catch (error) {
+      if (!isDenied(error, "STREAM.MSG.GET")) throw error;
+      this.mayRead = false;
+      return false;
+    }
+  }
+}

@@ -1,0 +1,79 @@
+// Finds which of an account's streams belong to this store.
+import type { BucketSettings } from "../store.js";
+import type { NatsClient } from "./client.js";
+import { letsKeysExpire } from "./expiry.js";
+import { RetryBudget } from "./retry-budget.js";
+import { formatKey, isDenied, NatsStream, namespaceKey, refusal, type StreamConfig } from "./stream.js";
+import { logStream, objectBucket, offerStream, streamOfBucket } from "./subjects.js";
+
+interface Replica {
+  readonly name: string;
+  readonly offline?: boolean;
+  readonly active: number;
+  /** How many of the leader's entries it lacks. */
+  readonly lag?: number;
+}
+
+export interface StreamInfo {
+  readonly config: StreamConfig & { readonly name: string; readonly num_replicas: number };
+  readonly cluster?: {
+    readonly leader?: string;
+    /** The replicas besides the leader. */
+    readonly replicas?: readonly Replica[];
+  };
+}
+
+/** Lists the streams of buckets, blobs and logs that may be this store's. */
+export async function listStreams(nats: NatsClient): Promise<StreamInfo[]> {
+  const [api, retry] = [new NatsStream(nats, "", undefined), new RetryBudget(nats)];
+  const names: string[] = [];
+  for (let total = 1; names.length < total; ) {
+    const reply = await api.request<{ streams: string[] | null; total: number }>(
+      "STREAM.NAMES",
+      { offset: names.length },
+      retry,
+    );
+    if (reply?.error) throw refusal(reply.error);
+    names.push(...(reply?.streams ?? []));
+    total = reply?.streams?.length ? reply.total : 0;
+  }
+  // Asking about another program's stream could wait for a server that is down.
+  const mayBeOurs = (name: string): boolean =>
+    name.startsWith(streamOfBucket(nats.fullName(""))) ||
+    name === `OBJ_${nats.fullName(objectBucket)}` ||
+    name === nats.fullName(logStream);
+  const infos = await Promise.all(
+    names.filter(mayBeOurs).map((name) => new NatsStream(nats, name, undefined).info<StreamInfo>(retry)),
+  );
+  return infos.filter((info) => info !== undefined);
+}
+
+/** Returns the queue's stream, unless no fleet has created it or the user may not read it. */
+export function queueStream(nats: NatsClient): Promise<StreamInfo | undefined> {
+  return new NatsStream(nats, nats.fullName(offerStream), undefined)
+    .info<StreamInfo>(new RetryBudget(nats))
+    .catch((error) => {
+      if (!isDenied(error, "STREAM.INFO")) throw error;
+      return undefined;
+    });
+}
+
+/** A namespace owns every stream with its prefix. Without one, only metadata identifies freshet's streams. */
+export function isOwn(nats: NatsClient, { config: { metadata = {} } }: StreamInfo): boolean {
+  return nats.address.options.namespace !== undefined || (formatKey in metadata && !(namespaceKey in metadata));
+}
+
+export function ownBuckets(
+  nats: NatsClient,
+  streams: readonly StreamInfo[],
+): { readonly own: ({ readonly name: string } & BucketSettings)[]; readonly foreign: string[] } {
+  const prefix = streamOfBucket(nats.fullName(""));
+  const buckets = streams.filter(({ config }) => config.name.startsWith(prefix));
+  const nameOf = ({ config }: StreamInfo): string => config.name.slice(prefix.length);
+  return {
+    own: buckets
+      .filter((info) => isOwn(nats, info))
+      .map((info) => ({ name: nameOf(info), keyTtl: letsKeysExpire(info.config) })),
+    foreign: buckets.filter((info) => !isOwn(nats, info) && !info.config.metadata?.[namespaceKey]).map(nameOf),
+  };
+}

@@ -1,0 +1,263 @@
+// Applies each write once, even if responses are lost. A write carries an id that the server remembers, but a restart
+// forgets the ids of overwritten messages. So an unconditional write is sent again only when it is known not to have
+// landed, and a conflict after a lost response counts only when it is known to be with someone else.
+import { randomBytes } from "node:crypto";
+import { headers } from "@nats-io/transport-node";
+import { KeyedQueue } from "../../util/async/keyed-queue.js";
+import { messageOf } from "../../util/errors.js";
+import { DeniedError, StoreError, UncertainWriteError } from "../store.js";
+import { valueTooLarge } from "../validate.js";
+import { Batcher } from "./batcher.js";
+import { RetryBudget } from "./retry-budget.js";
+import { fullError, isAtMaxBytes, isFull, waitForSpace } from "./server-full.js";
+import { type ApiError, errorCodes, headerOf, isDenied, missReasons, type NatsStream, refusal } from "./stream.js";
+import { writePrefix } from "./subjects.js";
+
+export interface Write {
+  readonly subject: string;
+  readonly data: Uint8Array;
+  /** The sequence of the subject's last message, or 0 for none. */
+  readonly expect?: number | undefined;
+  readonly headers?: Readonly<Record<string, string>> | undefined;
+  /** By default, a write to full servers waits if there is an outage handler. */
+  readonly whenFull?: "use reserve" | "fail" | undefined;
+}
+
+export const whenFull = (urgent: boolean | undefined): Write["whenFull"] => (urgent ? "use reserve" : undefined);
+
+/** The stream does not accept a time to live. */
+export class NoTtlError extends StoreError {}
+
+type SendResult = number | ApiError | keyof typeof missReasons;
+
+/** What was known just before a write first had a chance to land. */
+interface Baseline {
+  readonly highest: number;
+  readonly generation: number;
+  readonly atMs: number;
+  /** The id of the server process that would remember the write, if a single server holds the stream. */
+  readonly serverId: string | undefined;
+}
+
+interface PendingWrite {
+  readonly write: Write;
+  readonly id: string;
+  readonly retry: RetryBudget;
+  baseline: Baseline;
+  /** How often the reserve has been released for this write. */
+  releases?: number;
+}
+
+const idHeader = "Nats-Msg-Id";
+const expectHeader = "Nats-Expected-Last-Subject-Sequence";
+
+/** Another process may take the reserve back between its release and the write. */
+const releasesMax = 8;
+
+const idPrefix = randomBytes(9).toString("base64url");
+let writes = 0;
+
+const uncertain = (why: string, cause?: unknown): UncertainWriteError =>
+  new UncertainWriteError(`the write may or may not have been applied: ${why}`, { cause });
+
+/** Returns true if the write may have landed. A leader that fails midway cannot say whether its followers have it. */
+function isLost(result: SendResult): boolean {
+  if (typeof result !== "object") return result === "lost";
+  const { err_code: code, description } = result;
+  return code === errorCodes.sameIdInFlight || /raft|not leader|closed|temporarily|offline/i.test(description);
+}
+
+const isWrongRevision = (result: SendResult): result is ApiError =>
+  typeof result === "object" && result.err_code === errorCodes.wrongRevision;
+
+export class Publisher {
+  /** The writes that are being retried, by subject, so that a later write does not overtake them. */
+  private readonly retrying = new KeyedQueue();
+  private readonly batcher: Batcher;
+
+  constructor(
+    private readonly stream: NatsStream,
+    { batches = false } = {},
+  ) {
+    this.batcher = new Batcher(stream.nats, batches);
+  }
+
+  /** Returns the message's sequence. @throws UncertainWriteError if the write may have landed, other errors if not. */
+  async publish(write: Write, retry = new RetryBudget(this.stream.nats)): Promise<number | "conflict"> {
+    const limit = this.stream.nats.dataBytesMax;
+    if (write.data.length > limit) throw valueTooLarge(write.data.length, limit, "this server's");
+    // The writes ahead of an urgent one may be waiting for the space that it frees.
+    const isUrgent = write.whenFull === "use reserve";
+    const ahead = isUrgent ? undefined : this.retrying.pending(write.subject);
+    if (ahead) await ahead;
+
+    const pending = { write, id: `${idPrefix}${(writes++).toString(36)}`, retry, baseline: this.snapshot() };
+    const first = await this.send(pending, !write.headers);
+    if (typeof first === "number") return first;
+    if (isWrongRevision(first) && !this.mayBeOutdated(first, write)) return "conflict";
+    if (isUrgent) return this.retryWrite(pending, first);
+    return this.retrying.run(write.subject, () => this.retryWrite(pending, first));
+  }
+
+  private async retryWrite(pending: PendingWrite, first: SendResult): Promise<number | "conflict"> {
+    const { write, retry } = pending;
+    let mayHaveLanded = false;
+    retry.isForWrite = true;
+    try {
+      for (let result = first; ; result = await this.send(pending)) {
+        if (typeof result === "number") return result;
+        mayHaveLanded ||= isLost(result);
+        const isConflict = isWrongRevision(result);
+        if (isWrongRevision(result) && this.mayBeOutdated(result, write)) {
+          const last = await this.stream.message({ last_by_subj: write.subject }, retry);
+          if (last && headerOf(last, idHeader) === pending.id) return last.seq;
+          if (last && last.seq === write.expect) {
+            // The true leader may have received the write too.
+            mayHaveLanded = true;
+            await retry.wait("a server that no longer leads is answering");
+            continue;
+          }
+        }
+        if (!isConflict) await retry.wait(await this.reasonToWait(result, pending));
+        if (mayHaveLanded && (isConflict || write.expect === undefined)) {
+          const landed = await this.findLanded(pending).catch((error) => this.ignoreUncertain(error));
+          if (landed !== undefined) return landed;
+        }
+        if (isConflict) return "conflict";
+        if (!mayHaveLanded) pending.baseline = this.snapshot();
+      }
+    } catch (error) {
+      throw mayHaveLanded && !(error instanceof UncertainWriteError) ? uncertain(messageOf(error), error) : error;
+    }
+  }
+
+  /** A server that wakes from a freeze briefly acts as the leader, and refuses the revisions that it missed. */
+  private mayBeOutdated({ description }: ApiError, { expect }: Write): boolean {
+    return !this.stream.nats.isStandalone && Number(/\d+$/.exec(description)?.[0]) < (expect ?? 0);
+  }
+
+  /**
+   * With an outage handler, treats a write that has since been overwritten as one that did not land. Such a process's
+   * unconditional writes are safe to repeat, and after a conflict it decides again from what it reads.
+   */
+  private ignoreUncertain(error: unknown): undefined {
+    if (!(error instanceof UncertainWriteError && this.stream.nats.outageHandler)) throw error;
+  }
+
+  /** Returns why a failed write is worth retrying. @throws StoreError if waiting would not help. */
+  private async reasonToWait(result: Exclude<SendResult, number>, pending: PendingWrite): Promise<string> {
+    const { write, retry } = pending;
+    if (result === "unheard" || result === "lost") await this.createIfMissing(write.subject, retry);
+    if (typeof result === "string") return missReasons[result];
+    if (result.code === 429) this.stream.nats.slowDown();
+    if (isLost(result) || result.code === 429 || result.err_code === errorCodes.sameKeyInFlight)
+      return result.description;
+    if (isFull(result)) return this.onFull(result, pending);
+    if (result.err_code === errorCodes.noTtl) throw new NoTtlError(result.description);
+    if (result.err_code !== errorCodes.tooLarge) throw refusal(result);
+    const limit = (await this.stream.describe(retry).catch(() => undefined))?.max_msg_size;
+    throw limit
+      ? valueTooLarge(write.data.length, limit, "the bucket's", ", which counts headers too")
+      : refusal(result);
+  }
+
+  /** Resolves once another try may succeed. @throws FullError */
+  private async onFull({ description }: ApiError, pending: PendingWrite): Promise<string> {
+    const { nats } = this.stream;
+    const { write, retry } = pending;
+    const wanted = { bytes: write.data.length, isUrgent: write.whenFull === "use reserve" };
+    if (isAtMaxBytes(description) && (await this.stream.grow(wanted, retry))) return "its stream is being enlarged";
+    if (write.whenFull === undefined) await waitForSpace(nats, description, retry);
+    else {
+      pending.releases = (pending.releases ?? 0) + 1;
+      if (write.whenFull === "fail" || pending.releases > releasesMax) throw fullError(nats, description);
+      await nats.reserve?.release();
+    }
+    return `it has no room: ${description}`;
+  }
+
+  /** Neither a missing stream nor a leaderless one answers a write. A read tells which, and creates the former. */
+  private async createIfMissing(subject: string, retry: RetryBudget): Promise<void> {
+    try {
+      await this.stream.message({ last_by_subj: subject }, retry);
+    } catch (error) {
+      // A user who may only write has to wait and see.
+      if (!isDenied(error, "STREAM.MSG.GET")) throw error;
+    }
+  }
+
+  /** Returns the sequence at which the write landed, or undefined if it did not. */
+  private async findLanded(pending: PendingWrite): Promise<number | undefined> {
+    const { write, id, retry, baseline } = pending;
+    const remembered = await this.probeId(pending);
+    if (remembered !== undefined) return remembered;
+    const config = await this.stream.describe(retry).catch((error) => {
+      if (!(error instanceof DeniedError)) throw error;
+    });
+    const lasts = (nanos: number | undefined): boolean => !nanos || nanos / 1e6 > performance.now() - baseline.atMs;
+    const isSameServer = baseline.serverId !== undefined && baseline.serverId === this.snapshot().serverId;
+    if (isSameServer && lasts(config?.duplicate_window)) return undefined;
+    const last = await this.stream.message({ last_by_subj: write.subject }, retry);
+    if (last && headerOf(last, idHeader) === id) return last.seq;
+    if (!last) {
+      if (lasts(config?.max_age) && lasts(config?.subject_delete_marker_ttl)) return undefined;
+      throw uncertain("its answer was lost for longer than the bucket keeps a trace of it");
+    }
+    if (last.seq <= baseline.highest && baseline.generation === this.stream.generation) return undefined;
+    // Only one write can follow a revision, and that was this other one.
+    if (write.expect && (last.seq === write.expect + 1 || headerOf(last, expectHeader) === `${write.expect}`))
+      return undefined;
+    throw uncertain("its answer was lost, and the key has been written since; read it and decide again");
+  }
+
+  /**
+   * Asks whether the server remembers the write's id, by sending it under an impossible condition: the reply is
+   * "duplicate" or a refusal. A single server checks the revision before the id, and a cluster checks the last id too
+   * late.
+   */
+  private async probeId(pending: PendingWrite): Promise<number | undefined> {
+    const { subject } = pending.write;
+    const data = new Uint8Array();
+    for (;;) {
+      const write = this.stream.nats.isStandalone
+        ? { subject, data, headers: { "Nats-Expected-Last-Msg-Id": `not-${pending.id}` } }
+        : { subject, data, expect: Number.MAX_SAFE_INTEGER };
+      const result = await this.send({ ...pending, write });
+      if (typeof result === "number") return result;
+      const code = typeof result === "object" ? result.err_code : undefined;
+      if (code === errorCodes.wrongLastId || code === errorCodes.wrongRevision || code === errorCodes.sameKeyInFlight)
+        return undefined;
+      await pending.retry.wait(await this.reasonToWait(result, pending));
+    }
+  }
+
+  private async send({ write, id, retry, baseline }: PendingWrite, isPlain = false): Promise<SendResult> {
+    const { nats } = this.stream;
+    const all = headers();
+    all.append(idHeader, id);
+    if (write.expect !== undefined) all.append(expectHeader, `${write.expect}`);
+    for (const name in write.headers) all.append(name, write.headers[name] as string);
+    const subject = writePrefix(nats.remoteDomain) + write.subject;
+    const { deadline } = retry;
+    const reply = await this.batcher.send({ subject, data: write.data, headers: all, deadline, isPlain });
+    if (typeof reply === "string") return reply;
+    const { seq, duplicate, error } = reply;
+    if (error) return error;
+    nats.recordSuccess("write");
+    if (!duplicate && seq <= baseline.highest && baseline.generation === this.stream.generation)
+      this.stream.resetSequences();
+    this.stream.isKnown = true;
+    this.stream.saw(seq, "leader");
+    return seq;
+  }
+
+  private snapshot(): Baseline {
+    const { nats, highest, generation } = this.stream;
+    return {
+      highest,
+      generation,
+      atMs: performance.now(),
+      serverId: nats.isStandalone ? nats.server.server_id : undefined,
+    };
+  }
+}

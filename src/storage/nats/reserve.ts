@@ -1,0 +1,66 @@
+// A full server refuses every write, even a delete marker, but it still purges. So a store reserves space with filler
+// messages that only urgent writes may purge. Other writes that met a full server wait until the filler is back.
+import { randomBytes } from "node:crypto";
+import { DeniedError, FullError } from "../store.js";
+import { purge, readMessage } from "./messages.js";
+import { Publisher } from "./publisher.js";
+import type { NatsStream } from "./stream.js";
+
+const reserveBytes = 2 ** 19;
+const partBytesMax = 2 ** 16;
+/** A reserve that was seen complete is not checked again for this long. */
+const trustedMs = 10_000;
+
+export class NatsReserve {
+  private readonly publisher: Publisher;
+  private completeAt = -Infinity;
+  private restoring: Promise<boolean> | undefined;
+  wasReleased = false;
+
+  constructor(
+    private readonly stream: NatsStream,
+    /** The filler messages are on the subjects under this one. */
+    private readonly subject: string,
+  ) {
+    this.publisher = new Publisher(stream);
+  }
+
+  /** Like `restore`, but trusts a recent check. */
+  async ensure(): Promise<boolean> {
+    return performance.now() - this.completeAt < trustedMs || this.restore();
+  }
+
+  /** Fills the reserve as far as it fits. Returns false if the servers are too full for all of it. */
+  restore(): Promise<boolean> {
+    this.restoring ??= this.fill().finally(() => {
+      this.restoring = undefined;
+    });
+    return this.restoring;
+  }
+
+  async release(): Promise<void> {
+    this.completeAt = -Infinity;
+    this.wasReleased = true;
+    await purge(this.stream, { filter: `${this.subject}.>` });
+  }
+
+  private async fill(): Promise<boolean> {
+    const partBytes = Math.min(partBytesMax, this.stream.nats.server.max_payload >> 1);
+    this.completeAt = -Infinity;
+    try {
+      // Each part is named by the number of bytes up to its end.
+      const last = await readMessage(this.stream, { last_by_subj: `${this.subject}.>` });
+      for (let kept = Number(last?.subject.slice(this.subject.length + 1) ?? 0); kept < reserveBytes; ) {
+        kept += partBytes;
+        const part = { subject: `${this.subject}.${kept}`, data: randomBytes(partBytes), expect: 0 };
+        await this.publisher.publish({ ...part, whenFull: "fail" });
+      }
+    } catch (error) {
+      if (error instanceof FullError) return false;
+      // A user who may not write the reserve does without it.
+      if (!(error instanceof DeniedError)) throw error;
+    }
+    this.completeAt = performance.now();
+    return true;
+  }
+}

@@ -1,0 +1,204 @@
+// A store on NATS JetStream, which any number of machines share.
+
+import { limits } from "../../core/limits.js";
+import { Background } from "../../util/async/background.js";
+import type { OpenStoreOptions } from "../location.js";
+import type { NatsAddress } from "../nats-address.js";
+import {
+  type Blobs,
+  type BucketSettings,
+  type BucketUse,
+  closedError,
+  DamagedError,
+  type DiagnoseOptions,
+  type DoctorCheck,
+  type DumpItem,
+  type DumpOptions,
+  noStoreError,
+  type Store,
+  StoreError,
+} from "../store.js";
+import { Watches } from "../watch.js";
+import { NatsBucket, type StoreContext } from "./bucket.js";
+import { NatsClient } from "./client.js";
+import { diagnoseServers } from "./diagnose.js";
+import { letsKeysExpire } from "./expiry.js";
+import { listStreams, ownBuckets } from "./list-streams.js";
+import { type Logs, natsLogs } from "./logs.js";
+import { purge } from "./messages.js";
+import { natsObjects, type Objects } from "./objects.js";
+import { overflowPrefix } from "./overflow.js";
+import { NatsQueue } from "./queue.js";
+import { RetryBudget } from "./retry-budget.js";
+import { waitForSpace } from "./server-full.js";
+import { formatKey, formatVersion, type StreamConfig } from "./stream.js";
+
+/** Closing waits this long for the writes in flight. Those that are left then fail. */
+const closeLimitMs = 5000;
+
+class NatsStore implements Store, StoreContext {
+  readonly location: string;
+  readonly blobs: Blobs;
+  readonly queue: NatsQueue;
+  readonly watches = new Watches();
+  readonly objects: Objects;
+  private readonly logs: Logs;
+  /** Ignores failures, which each write's caller receives. */
+  private readonly writes = new Background(() => {});
+  private readonly recordBuckets = new Set<string>();
+  private closing: Promise<void> | undefined;
+
+  constructor(
+    readonly nats: NatsClient,
+    private readonly keepsReserve: boolean,
+  ) {
+    this.location = nats.address.location;
+    this.queue = new NatsQueue(nats);
+    const [objects, logs] = [natsObjects(this), natsLogs(this)];
+    this.objects = objects;
+    this.logs = logs;
+    if (keepsReserve) nats.reserve = objects.reserve;
+    this.blobs = {
+      ...objects,
+      ...logs,
+      removeUnder: (prefixes) => logs.removeUnder(prefixes).then(() => objects.removeUnder(prefixes)),
+    };
+  }
+
+  readonly track = <T>(begin: () => Promise<T>): Promise<T> => {
+    if (this.closing) return Promise.reject(closedError());
+    const write = begin();
+    this.writes.run(write);
+    return write;
+  };
+
+  readonly keepReserve = async (): Promise<void> => {
+    if (!this.keepsReserve || (await this.objects.reserve.ensure())) return;
+    await waitForSpace(this.nats, "what is left is kept for removals", new RetryBudget(this.nats));
+  };
+
+  bucket(name: string, use: BucketUse): NatsBucket {
+    if (use === "tidy") this.recordBuckets.add(name);
+    return new NatsBucket(this, name, use);
+  }
+
+  async declare(name: string, { keyTtl }: BucketSettings): Promise<void> {
+    const { stream, expiry } = this.bucket(name, keyTtl ? "expiring" : "plain");
+    const retry = new RetryBudget(this.nats);
+    if (keyTtl) await expiry.enable(retry);
+    else await stream.ensureExists(retry);
+  }
+
+  async describe(name: string): Promise<BucketSettings | undefined> {
+    const config = await this.configOf(name);
+    return config && { keyTtl: letsKeysExpire(config) };
+  }
+
+  configOf(name: string): Promise<StreamConfig | undefined> {
+    return this.bucket(name, "foreign").stream.describe(new RetryBudget(this.nats));
+  }
+
+  /** A purge up to a sequence that a stream has not reached makes the stream continue from there. */
+  async raiseRevisions(buckets: readonly string[], revision: number): Promise<void> {
+    this.nats.leastRevision = revision;
+    for (const name of buckets) {
+      if (((await this.lastRevision(name)) ?? Infinity) >= revision) continue;
+      await purge(this.bucket(name, "foreign").stream, { seq: revision + 1 });
+    }
+  }
+
+  private async lastRevision(bucket: string): Promise<number | undefined> {
+    type Info = { readonly config: StreamConfig; readonly state: { readonly last_seq: number } };
+    return (await this.bucket(bucket, "foreign").stream.info<Info>(new RetryBudget(this.nats)))?.state.last_seq;
+  }
+
+  /** The servers free space themselves. This sweeps overflow blobs, and enlarges streams for users who may not. */
+  async reclaim(): Promise<void> {
+    const buckets = [...this.recordBuckets].map((name) => this.bucket(name, "tidy"));
+    if (this.nats.dataBytesMax < limits.stateValueBytes) for (const { overflow } of buckets) await overflow.sweep();
+    for (const { stream } of [...buckets, this.objects, this.logs]) await stream.grow({}, new RetryBudget(this.nats));
+    if (this.objects.reserve.wasReleased) await this.objects.reserve.restore();
+  }
+
+  diagnose(options: DiagnoseOptions): Promise<DoctorCheck[]> {
+    return diagnoseServers(this.nats, options);
+  }
+
+  async provision(): Promise<void> {
+    const retry = new RetryBudget(this.nats);
+    await Promise.all([this.objects, this.logs, this.queue].map(({ stream }) => stream.ensureExists(retry)));
+  }
+
+  /** Reads blobs before the buckets, in case retention removes one, and again afterwards for the new ones. */
+  async *dump({ first, except }: DumpOptions): AsyncGenerator<DumpItem[]> {
+    const copied = new Set<string>();
+    yield* this.blobsBesides(copied);
+    const { own, foreign } = ownBuckets(this.nats, await listStreams(this.nats));
+    yield foreign.map((name) => ({ kind: "left out", name, why: "foreign" }));
+    own.sort((a, b) => Number(b.name === first) - Number(a.name === first));
+    for (const { name, keyTtl } of own) {
+      if (name === except) continue;
+      yield [{ kind: "bucket", name, keyTtl, revision: await this.lastRevision(name) }];
+      yield* this.bucket(name, "foreign").dump(name);
+    }
+    const damaged = yield* this.blobsBesides(copied);
+    yield damaged.map((name) => ({ kind: "left out", name, why: "damaged" }));
+    yield* this.logs.dump();
+  }
+
+  /** Yields the blobs that are not in `copied`, and returns the names of the damaged ones. */
+  private async *blobsBesides(copied: Set<string>): AsyncGenerator<DumpItem[], string[]> {
+    const damaged: string[] = [];
+    for (const name of await this.objects.names("")) {
+      // An overflow blob is dumped as its record's value.
+      if (copied.has(name) || name.startsWith(overflowPrefix)) continue;
+      const bytes = await this.objects.get(name).catch((error) => {
+        if (!(error instanceof DamagedError)) throw error;
+        damaged.push(name);
+      });
+      if (!bytes) continue;
+      copied.add(name);
+      yield [{ kind: "blob", name, bytes }];
+    }
+    return damaged;
+  }
+
+  close(): Promise<void> {
+    this.watches.close();
+    this.closing ??= this.writesEnded().then(() => this.nats.close());
+    return this.closing;
+  }
+
+  private async writesEnded(): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      timer = setTimeout(resolve, closeLimitMs);
+      void this.writes.idle().then(resolve);
+    });
+    clearTimeout(timer);
+  }
+}
+
+async function checkFormat(store: NatsStore, bucket: string, create: boolean): Promise<void> {
+  const config = await store.configOf(bucket);
+  if (!config && !create) throw noStoreError(store.location);
+  const version = Number(config?.metadata?.[formatKey]);
+  if (!(version > formatVersion)) return;
+  throw new StoreError(
+    `the store at ${store.location} has format ${version}, and this freshet reads up to format ${formatVersion}; upgrade freshet`,
+  );
+}
+
+export async function openNatsStore(
+  address: NatsAddress,
+  { create, mainBucket, outageHandler, keepsReserve = false }: OpenStoreOptions,
+): Promise<Store> {
+  const store = new NatsStore(await NatsClient.open(address, outageHandler), keepsReserve);
+  try {
+    if (mainBucket !== undefined) await checkFormat(store, mainBucket, create);
+    return store;
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}

@@ -1,0 +1,322 @@
+// The API of one JetStream stream. Calls wait out outages, and create the stream if it is missing.
+import { DeniedError, StoreError } from "../store.js";
+import type { NatsClient, NatsResponse } from "./client.js";
+import { firstMaxBytes, grow, growsKey, isTooMuch, leastBytes, needsMaxBytes } from "./max-bytes.js";
+import type { RetryBudget } from "./retry-budget.js";
+import { apiPrefix } from "./subjects.js";
+
+export interface ApiError {
+  readonly code: number;
+  readonly err_code?: number;
+  readonly description: string;
+}
+
+/** JetStream's `err_code`s. */
+export const errorCodes = {
+  accountFull: 10002,
+  notAvailable: 10008,
+  noConsumer: 10014,
+  serverFull: 10023,
+  tooManyConsumers: 10026,
+  noMessage: 10037,
+  notForAccount: 10039,
+  tooLarge: 10054,
+  nameInUse: 10058,
+  noStream: 10059,
+  wrongLastId: 10070,
+  wrongRevision: 10071,
+  notClustered: 10074,
+  notEnabled: 10076,
+  streamOffline: 10118,
+  sameIdInFlight: 10158,
+  sameKeyInFlight: 10164,
+  noTtl: 10166,
+  noBatches: 10174,
+  batchIncomplete: 10176,
+  batchTooLarge: 10199,
+  tooManyBatches: 10210,
+} as const;
+
+export interface StreamConfig {
+  readonly allow_msg_ttl?: boolean;
+  readonly subject_delete_marker_ttl?: number;
+  readonly max_msgs_per_subject?: number;
+  readonly max_msg_size?: number;
+  readonly max_age?: number;
+  readonly first_seq?: number;
+  readonly duplicate_window?: number;
+  readonly metadata?: Readonly<Record<string, string>>;
+  readonly [other: string]: unknown;
+}
+
+export interface StoredMessage {
+  readonly subject: string;
+  readonly seq: number;
+  readonly time: string;
+  /** Both in base64. */
+  readonly data?: string;
+  readonly hdrs?: string;
+}
+
+export type MessageQuery = { last_by_subj: string } | { seq: number; next_by_subj?: string };
+
+export type Reply<T> = T & { readonly error?: ApiError };
+
+export const formatKey = "freshet.format";
+export const formatVersion = 1;
+export const namespaceKey = "freshet.namespace";
+
+/** A stopping server denies that it has JetStream or a stream, so such an error must last this long to count. */
+const confirmErrorMs = 2000;
+/** A cluster ignores requests for a stream that two clients have only just created, so those are soon sent again. */
+const youngMs = 1000;
+const youngLimitMs = 250;
+const formingMs = 10_000;
+/** This long after a follower showed a message, the leader has it too, or it has been removed. */
+const leaderLagMs = 3000;
+
+export const missReasons = {
+  unsent: "no server could be reached",
+  unheard: "JetStream is not running there, or is electing a leader",
+  lost: "it did not answer",
+} as const;
+
+export const refusal = (apiError: ApiError): StoreError =>
+  new StoreError(
+    `NATS refused it: ${apiError.description}${apiError.err_code ? ` (JetStream error ${apiError.err_code})` : ""}`,
+  );
+
+/** Returns true if the error denies this one API call. */
+export const isDenied = (error: unknown, call: "STREAM.MSG.GET" | "STREAM.INFO"): boolean =>
+  error instanceof DeniedError && error.subject.includes(`.${call}.`);
+
+export function headerOf({ hdrs }: StoredMessage, name: string): string | undefined {
+  if (hdrs === undefined) return undefined;
+  const line = atob(hdrs)
+    .split("\r\n")
+    .find((each) => each.startsWith(`${name}:`));
+  return line?.slice(name.length + 1).trim();
+}
+
+export const bytesOf = ({ data = "" }: StoredMessage): Buffer => Buffer.from(data, "base64");
+
+export class NatsStream {
+  /** The highest sequence that this connection has seen in the stream. */
+  highest = 0;
+  /** Rises when the stream's sequences turn out to have restarted. */
+  generation = 0;
+  isKnown = false;
+  /** The highest sequence that the leader is known to have applied, and when a consumer last showed a higher one. */
+  private confirmed = 0;
+  private aheadAt = -Infinity;
+  private confirming: Promise<void> | undefined;
+  private createdAt = -Infinity;
+  private creating: Promise<void> | undefined;
+  private growing: Promise<boolean> | undefined;
+
+  constructor(
+    readonly nats: NatsClient,
+    /** Empty for account-wide calls. */
+    readonly name: string,
+    /** Returns the configuration to create the stream from. Absent if the stream is not ours to create. */
+    private readonly config: (() => StreamConfig | Promise<StreamConfig>) | undefined,
+    /** How much the stream is likely to hold, for an account that requires `max_bytes`. */
+    private readonly size: "large" | "small" = "small",
+  ) {}
+
+  subject(call: string, rest = ""): string {
+    return `${apiPrefix(this.nats.remoteDomain)}.${call}${this.name && `.${this.name}`}${rest}`;
+  }
+
+  resetSequences(): void {
+    this.generation += Math.sign(this.highest);
+    this.highest = this.confirmed = 0;
+  }
+
+  saw(sequence: number, from: "leader" | "any replica"): void {
+    if (sequence > this.highest) this.highest = sequence;
+    if (sequence <= this.confirmed) return;
+    if (from === "leader") this.confirmed = sequence;
+    else this.aheadAt = performance.now();
+  }
+
+  /** Waits for the leader to apply what a follower has shown, or a read could lack what a watch has delivered. */
+  async leaderCaughtUp(retry: RetryBudget): Promise<void> {
+    const [goal, untilMs] = [this.highest, this.aheadAt + leaderLagMs];
+    for (
+      let polls = 0;
+      this.confirmed < Math.min(goal, this.highest) && !this.nats.isStandalone && performance.now() < untilMs;
+      polls++
+    ) {
+      if (polls > 1) await this.nats.pause(10);
+      await retry.join(() => {
+        this.confirming ??= this.confirm(retry).finally(() => {
+          this.confirming = undefined;
+        });
+        return this.confirming;
+      });
+    }
+  }
+
+  private async confirm(retry: RetryBudget): Promise<void> {
+    const reply = await this.request<{ message?: StoredMessage }>("STREAM.MSG.GET", { last_by_subj: ">" }, retry);
+    if (reply?.message) this.saw(reply.message.seq, "leader");
+  }
+
+  /** Makes an API call that is safe to repeat, with retries. Returns undefined if the stream does not exist. */
+  async request<T>(call: string, body: object, retry: RetryBudget, rest?: string): Promise<Reply<T> | undefined> {
+    for (;;) {
+      const reply = await this.requestOnce<T>(call, body, retry, rest);
+      if (reply !== "again") return reply;
+    }
+  }
+
+  /** Makes an API call once. After a transient failure, backs off and returns "again". */
+  async requestOnce<T>(
+    call: string,
+    body: object,
+    retry: RetryBudget,
+    rest?: string,
+  ): Promise<Reply<T> | undefined | "again"> {
+    const response = await this.nats.request({
+      subject: this.subject(call, rest),
+      data: JSON.stringify(body),
+      deadline: retry.deadline,
+      limitMs:
+        this.isKnown && performance.now() - this.createdAt > youngMs ? undefined : youngLimitMs * (retry.pauses + 1),
+    });
+    const reply = typeof response === "string" ? undefined : (JSON.parse(response.string()) as Reply<T>);
+    const why = this.reasonToWait(response, reply?.error, retry);
+    if (why !== undefined) return retry.wait(why).then(() => "again");
+    this.nats.recordSuccess("read");
+    this.isKnown = reply?.error?.err_code !== errorCodes.noStream;
+    if (!this.isKnown) this.resetSequences();
+    return this.isKnown ? reply : undefined;
+  }
+
+  /** Like `request`, but creates the stream if it is missing and ours. */
+  async requestOrCreate<T>(call: string, body: object, retry: RetryBudget): Promise<Reply<T> | undefined> {
+    for (;;) {
+      const reply = await this.request<T>(call, body, retry);
+      if (reply || !this.config) return reply;
+      await this.createIfMissing(retry);
+    }
+  }
+
+  /** Reads a message from the stream's leader, which has every acknowledged write. */
+  async message(query: MessageQuery, retry: RetryBudget): Promise<StoredMessage | undefined> {
+    if (this.confirmed < this.highest) await this.leaderCaughtUp(retry);
+    const reply = await this.requestOrCreate<{ message: StoredMessage }>("STREAM.MSG.GET", query, retry);
+    if (!reply || reply.error?.err_code === errorCodes.noMessage) return undefined;
+    if (reply.error) throw refusal(reply.error);
+    this.saw(reply.message.seq, "leader");
+    return reply.message;
+  }
+
+  async info<T extends { readonly config: StreamConfig }>(retry: RetryBudget): Promise<T | undefined> {
+    const reply = await this.request<T>("STREAM.INFO", {}, retry);
+    if (reply?.error) throw refusal(reply.error);
+    return reply;
+  }
+
+  async describe(retry: RetryBudget): Promise<StreamConfig | undefined> {
+    return (await this.info(retry))?.config;
+  }
+
+  /** Creates the stream if it is missing. Checks first, so that an existing stream needs no permission to create. */
+  async ensureExists(retry: RetryBudget): Promise<void> {
+    if (!(await this.describe(retry))) await this.createIfMissing(retry);
+  }
+
+  get isOurs(): boolean {
+    return this.config !== undefined;
+  }
+
+  /** Creates the stream. An existing one is left as it is. */
+  createIfMissing(retry: RetryBudget): Promise<void> {
+    return retry.join(() => {
+      this.creating ??= this.create(retry).finally(() => {
+        this.creating = undefined;
+      });
+      return this.creating;
+    });
+  }
+
+  /** Enlarges the stream. Concurrent ordinary writes that find it full share one attempt. */
+  grow(wanted: { readonly bytes?: number; readonly isUrgent?: boolean }, retry: RetryBudget): Promise<boolean> {
+    if (wanted.isUrgent) return grow(this, wanted, retry);
+    this.growing ??= grow(this, wanted, retry).finally(() => {
+      this.growing = undefined;
+    });
+    return this.growing;
+  }
+
+  /** Sends the create call, and repeats it with ever smaller `max_bytes` if the account requires that setting. */
+  private async createFrom(config: StreamConfig, retry: RetryBudget): Promise<ApiError | undefined> {
+    let apiError = (await this.request("STREAM.CREATE", config, retry))?.error;
+    if (!needsMaxBytes(apiError)) return apiError;
+    const metadata = { ...config.metadata, [growsKey]: "true" };
+    let max_bytes = await firstMaxBytes(new NatsStream(this.nats, "", undefined), config, this.size, retry);
+    do {
+      apiError = (await this.request("STREAM.CREATE", { ...config, metadata, max_bytes }, retry))?.error;
+      // Taking all that is left would leave nothing for the other streams.
+      max_bytes = Math.floor(max_bytes / 16);
+    } while (isTooMuch(apiError) && max_bytes >= leastBytes);
+    return apiError;
+  }
+
+  private async create(retry: RetryBudget, sinceMs = performance.now()): Promise<void> {
+    const { replicas, namespace } = this.nats.address.options;
+    const config = {
+      name: this.name,
+      retention: "limits",
+      storage: "file",
+      discard: "new",
+      metadata: { [formatKey]: String(formatVersion), ...(namespace !== undefined && { [namespaceKey]: namespace }) },
+      ...(await this.config?.()),
+    };
+    const attempt = async (num_replicas: number, storage = config.storage): Promise<ApiError | undefined> => {
+      const error = await this.createFrom({ ...config, storage, num_replicas }, retry);
+      // An account may have no share of the servers' memory.
+      return error && storage === "memory" && error.err_code !== errorCodes.nameInUse
+        ? attempt(num_replicas, "file")
+        : error;
+    };
+    let apiError = await attempt(replicas ?? (this.nats.isStandalone ? 1 : 3));
+    if (apiError?.err_code === errorCodes.notClustered && replicas === undefined) apiError = await attempt(1);
+    // A cluster that has only just formed may not have heard from all its servers.
+    if (apiError?.description.includes("no suitable peers") && performance.now() - sinceMs < formingMs) {
+      await retry.wait(`too few servers are up to make the stream ${this.name}`);
+      return this.create(retry, sinceMs);
+    }
+    this.createdAt = performance.now();
+    if (!apiError || apiError.err_code === errorCodes.nameInUse) return;
+    this.isKnown = false;
+    throw new StoreError(
+      `NATS would not make the stream ${this.name}: ${apiError.description}; ` +
+        "check that its servers are up, the account's JetStream limits, and that the number of replicas suits the cluster",
+    );
+  }
+
+  private reasonToWait(response: NatsResponse, apiError: ApiError | undefined, retry: RetryBudget): string | undefined {
+    const code = apiError?.err_code;
+    if (response === "unheard" || code === errorCodes.notForAccount || code === errorCodes.notEnabled) {
+      if (this.nats.succeededAt === undefined && retry.hasLasted(confirmErrorMs)) throw this.noJetStream();
+      return missReasons.unheard;
+    }
+    if (code === errorCodes.noStream && this.isKnown && !retry.hasLasted(confirmErrorMs)) return apiError?.description;
+    retry.resetError();
+    if (typeof response === "string") return missReasons[response];
+    const isTransient = code === errorCodes.notAvailable || code === errorCodes.streamOffline || apiError?.code === 429;
+    return isTransient ? apiError?.description : undefined;
+  }
+
+  private noJetStream(): StoreError {
+    const { location, options } = this.nats.address;
+    return new StoreError(
+      options.domain === undefined
+        ? `${location} has no JetStream for this account; start nats-server with -js, or enable it for the account`
+        : `no JetStream answers in the domain ${options.domain} at ${location}; check the domain's name`,
+    );
+  }
+}

@@ -1,0 +1,93 @@
+import type { Graph } from "../../core/graph/graph.js";
+import type { Hashes } from "../../core/records/records.js";
+import { blobNames } from "../../core/records/store-keys.js";
+import { hashOfContent } from "../../core/staleness/environment.js";
+import { unpackFiles } from "../../definition/archive.js";
+import { blobsNamedIn, type Definition, parseStored } from "../../definition/definition.js";
+import { UserError } from "../../util/errors.js";
+import { type Blobs, LostError, StoreError } from "../store.js";
+import { requireBlob } from "./blob-values.js";
+
+const cachedMax = 2000;
+const shippedMax = 200;
+
+/** Returns true for an error that concerns one graph or run, and not the whole store. */
+export const isLocalError = (error: unknown): error is UserError =>
+  error instanceof LostError || (error instanceof UserError && !(error instanceof StoreError));
+
+/** A `catch` handler that treats a lost or unreadable definition as absent. */
+export function ignoreUnreadable(error: unknown): undefined {
+  if (!isLocalError(error)) throw error;
+}
+
+/** Stored definitions by hash. A run reads its graph from here, never from the user's file. */
+export class Definitions {
+  private readonly cache = new Map<string, Promise<Graph>>();
+  private readonly shipped = new Map<string, Promise<Hashes>>();
+
+  constructor(private readonly blobs: Blobs) {}
+
+  /** Stores the shipped files, which only a published definition needs. */
+  async putFiles({ graph, files }: Definition): Promise<void> {
+    if (graph.shipped && files) await this.blobs.put(blobNames.files(graph.shipped.hash), files);
+  }
+
+  async put({ graph, hash, bytes, bundle }: Definition): Promise<void> {
+    if (graph.bundle && bundle) await this.blobs.put(blobNames.bundle(graph.bundle), bundle);
+    await this.blobs.put(blobNames.definition(hash), bytes);
+    this.addToCache(hash, Promise.resolve(graph));
+  }
+
+  get(hash: string): Promise<Graph> {
+    return (
+      this.cache.get(hash) ??
+      this.addToCache(
+        hash,
+        this.load(hash).then(({ graph }) => graph),
+      )
+    );
+  }
+
+  async load(hash: string): Promise<Definition> {
+    const bytes = await this.read(blobNames.definition(hash), `the definition ${hash}`);
+    return parseStored(`the stored definition ${hash.slice(0, 12)}`, bytes);
+  }
+
+  bundle(hash: string): Promise<Uint8Array> {
+    return this.read(blobNames.bundle(hash), `the bundle ${hash}`);
+  }
+
+  files(hash: string): Promise<Uint8Array> {
+    return this.read(blobNames.files(hash), `the shipped files ${hash}`);
+  }
+
+  /** Returns the hash of each shipped file, by path. */
+  hashesOfFiles(hash: string): Promise<Hashes> {
+    const known = this.shipped.get(hash);
+    if (known) return known;
+    if (this.shipped.size >= shippedMax) this.shipped.clear();
+    const hashes = this.files(hash).then((archive) =>
+      Object.fromEntries(unpackFiles(archive).map(({ path, bytes }) => [path, hashOfContent(path, bytes)])),
+    );
+    this.shipped.set(hash, hashes);
+    hashes.catch(() => this.shipped.delete(hash));
+    return hashes;
+  }
+
+  /** Returns the names of the blobs that a stored definition needs. @throws DamagedError */
+  async blobsOf(hash: string): Promise<string[]> {
+    const { bundle, shipped } = blobsNamedIn((await this.blobs.get(blobNames.definition(hash))) ?? new Uint8Array());
+    return [...(bundle ? [blobNames.bundle(bundle)] : []), ...(shipped ? [blobNames.files(shipped)] : [])];
+  }
+
+  private addToCache(hash: string, graph: Promise<Graph>): Promise<Graph> {
+    if (this.cache.size >= cachedMax) this.cache.clear();
+    this.cache.set(hash, graph);
+    graph.catch(() => this.cache.delete(hash));
+    return graph;
+  }
+
+  private read(name: string, what: string): Promise<Uint8Array> {
+    return requireBlob(this.blobs, name, what, "run or publish its file again");
+  }
+}

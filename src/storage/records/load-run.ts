@@ -1,0 +1,60 @@
+// Builds the view of a run from its records.
+import type { Node } from "../../core/graph/graph.js";
+import type { NodeRecord, RunName, RunRecord, Versioned } from "../../core/records/records.js";
+import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { RunView } from "../../core/runs/run-view.js";
+import { LostError } from "../store.js";
+import { loadCounts, loadMarks } from "./blob-values.js";
+import type { Records } from "./records.js";
+import { getTrimmed } from "./trimmed-records.js";
+
+async function findRecord(records: Records, view: RunView, node: Node): Promise<Versioned<NodeRecord> | undefined> {
+  const stored = await getTrimmed(records, storeKeys.record(view.ref, node));
+  if (!stored || (stored.value.run === view.ref.id && stored.value.node === node.name)) return stored;
+  // The asset has moved to another graph or node. An active run takes the key back; a finished one shows its history.
+  const taskState = view.taskStateOf(node)?.value;
+  if (view.run.state === "active" || taskState?.state !== "ended") return undefined;
+  return getTrimmed(records, storeKeys.history(view.ref.id, node.name, taskState.rerun));
+}
+
+/** Loads a run's view, unless the run is missing or expired. Reads only that run's own keys. */
+export async function loadRun(records: Records, name: RunName): Promise<RunView | undefined> {
+  const run = await records.runs.get(storeKeys.run(name));
+  if (!run || run.value.state === "expired") return undefined;
+  try {
+    return await buildView(records, name, run);
+  } catch (error) {
+    // Retention may have removed a blob that the run has stopped naming since it was read.
+    if (!(error instanceof LostError) || (await records.runs.get(storeKeys.run(name)))?.revision === run.revision)
+      throw error;
+    return loadRun(records, name);
+  }
+}
+
+async function buildView(records: Records, name: RunName, run: Versioned<RunRecord>): Promise<RunView> {
+  const graph = await records.definitions.get(run.value.definition);
+  const marks = run.value.marks === undefined ? undefined : await loadMarks(records.blobs, run.value.marks);
+  const reusable =
+    run.value.reusable === undefined
+      ? undefined
+      : await loadCounts(records.blobs, { expected_reruns_blob: run.value.reusable });
+  const view = new RunView(name, run, await loadCounts(records.blobs, run.value), graph, marks, reusable);
+  for await (const page of records.taskStates.scan(keyPatterns.taskStates(run.value.id))) {
+    const claimed: Node[] = [];
+    for (const taskState of page) {
+      const key = parseStoreKey(taskState.key);
+      const node = key.kind === "claim" && graph.byName.get(key.node);
+      if (!node) continue;
+      view.setTaskState(node, key.member, taskState);
+      if (key.member === undefined) claimed.push(node);
+    }
+    // Every record is a copy of a task state, so a node without a task state has no record.
+    await Promise.all(
+      claimed.map(async (node) => {
+        const record = await findRecord(records, view, node);
+        if (record) view.setRecord(node, record);
+      }),
+    );
+  }
+  return view;
+}

@@ -1,0 +1,103 @@
+// Stores a task's result in two writes. The task state decides; the node's record is a durable copy, which dependents
+// wait for. A crash between them leaves an ended task state, which the next scheduler copies.
+
+import { hasParts, type Node } from "../../core/graph/graph.js";
+import type { EndedTaskState, NodeRecord, RunName, StoredOutput, TaskState } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { succeededWithData } from "../../core/runs/kept-outcomes.js";
+import type { RunRef } from "../../core/runs/task.js";
+import { endedState, failedOutcome, nodeRecordOf } from "../../core/runs/task-state.js";
+import { dataAtMs } from "../../core/schedules/due-times.js";
+import { jsonNull, memberMap } from "../../util/json/text.js";
+import { LostError } from "../store.js";
+import { loadOutput, storeOutput } from "./blob-values.js";
+import { noSync, type Records } from "./records.js";
+import { fullOutput } from "./trimmed-records.js";
+
+export interface TaskRef {
+  readonly run: RunRef;
+  readonly node: Node;
+  readonly member?: number | undefined;
+}
+
+export const taskStateKey = ({ run, node, member }: TaskRef): string =>
+  storeKeys.taskState(run.id, { node: node.name, member });
+
+/** Writes a node's record, after saving the old one in the history. Never replaces a higher count or a later run's. */
+async function putRecord(records: Records, name: RunName, key: string, record: NodeRecord): Promise<void> {
+  for (;;) {
+    const old = await records.outcomes.get(key);
+    if (old) {
+      const { run, node, rerun, part } = old.value;
+      if (run === record.run && node === record.node && rerun >= record.rerun) return;
+      if (run !== record.run && (await records.runs.get(storeKeys.run(name)))?.value.id !== record.run) return;
+      if (!part) await records.outcomes.put(storeKeys.history(run, node, rerun), old.value, noSync);
+    }
+    const next = old && !succeededWithData(record) ? { ...record, data_at_ms: dataAtMs(old.value) } : record;
+    if ((await records.outcomes.update(key, next, old?.revision ?? 0)) !== "conflict") return;
+  }
+}
+
+async function copyToAssets(records: Records, { run, node }: TaskRef, record: NodeRecord): Promise<void> {
+  const outputs = record.status === "succeeded" ? memberMap(await loadOutput(records.blobs, record)) : undefined;
+  const copy = async (asset: string): Promise<void> => {
+    const part = outputs && (outputs.get(asset) ?? jsonNull);
+    const { output, output_blob } = part ? await storeOutput(records.blobs, run.id, part) : ({} as StoredOutput);
+    const assetRecord = { ...record, part: true, output_omitted: output_blob && true, output_blob, output } as const;
+    await putRecord(records, run, storeKeys.record(run, { name: node.name, asset }), assetRecord);
+  };
+  await Promise.all(node.assets.map(copy));
+}
+
+/** Copies an outcome to the records of a node's assets, and last to its own, whose absence marks a copy to repeat. */
+export async function copyOutcome(records: Records, task: TaskRef, taskState: EndedTaskState): Promise<void> {
+  let record = nodeRecordOf(task.run, task.node, taskState);
+  try {
+    if (hasParts(task.node)) await copyToAssets(records, task, record);
+  } catch (error) {
+    if (!(error instanceof LostError)) throw error;
+    // No later task of the node can start until this one has a record.
+    const failure = failedOutcome(`its output cannot be read: ${error.message}`, taskState.terminated_at_ms);
+    record = nodeRecordOf(task.run, task.node, endedState(taskState, failure));
+    await copyToAssets(records, task, record);
+  }
+  await putRecord(records, task.run, storeKeys.record(task.run, task.node), record);
+}
+
+/** Completes a copy that a crash interrupted. Reads the task state again, because a view lacks its output. */
+export async function finishCopy(records: Records, task: TaskRef): Promise<void> {
+  const taskState = (await records.taskStates.get(taskStateKey(task)))?.value;
+  if (taskState?.state === "ended") await copyOutcome(records, task, taskState);
+}
+
+/** Writes a task state at `revision`, and records the outcome if a node has ended. Returns false on a conflict. */
+export async function advanceTaskState(
+  records: Records,
+  task: TaskRef,
+  revision: number,
+  taskState: TaskState,
+): Promise<boolean> {
+  if (taskState.state === "ended" && taskState.output_in) {
+    // The task reuses the output of an earlier record.
+    return records.largeValues.spend(taskState.output_in.bytes, async () =>
+      advanceTaskState(records, task, revision, {
+        ...taskState,
+        output_in: undefined,
+        output: await fullOutput(records, taskState),
+      }),
+    );
+  }
+  // A member's task state is its only record.
+  const isDurable = taskState.state === "ended" && task.member !== undefined;
+  const writing = records.taskStates.update(taskStateKey(task), taskState, revision, { ordered: !isDurable });
+  if (taskState.state !== "ended" || isDurable) return (await writing) !== "conflict";
+  // A first outcome seldom has a record to replace, so it can share a commit with the task state.
+  const { run, node } = task;
+  const copying =
+    taskState.rerun === 0 && !hasParts(node)
+      ? records.outcomes.create(storeKeys.record(run, node), nodeRecordOf(run, node, taskState), { follows: writing })
+      : "conflict";
+  const [written, copied] = await Promise.all([writing, copying]);
+  if (written !== "conflict" && copied === "conflict") await copyOutcome(records, task, taskState);
+  return written !== "conflict";
+}

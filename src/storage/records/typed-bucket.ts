@@ -1,0 +1,105 @@
+// One kind of record in a bucket. Unlike the public State it has unsynced writes, listings and watches from now.
+import { messageOf } from "../../util/errors.js";
+import { quote } from "../../util/text.js";
+import {
+  absent,
+  type Bucket,
+  type ChangedKeys,
+  type Entry,
+  type Handler,
+  type ListOptions,
+  type PutOptions,
+  StoreError,
+  type Watch,
+  type WatchOptions,
+  type WriteOptions,
+} from "../store.js";
+
+export interface RecordCodec<T> {
+  encode(value: T): string;
+  decode(text: string): T;
+}
+
+export function jsonCodec<T>(): RecordCodec<T> {
+  return { encode: (value) => JSON.stringify(value), decode: (text) => JSON.parse(text) as T };
+}
+
+export interface TypedEntry<T> {
+  readonly key: string;
+  readonly value: T;
+  readonly revision: number;
+}
+
+export type TypedChange<T> = { readonly key: string; readonly revision: number; readonly current: boolean } & (
+  | { readonly op: "put"; readonly value: T }
+  | { readonly op: "delete" }
+);
+
+/** A conflict is an ordinary result here: the engine expects conflicts, and decides again from what it reads next. */
+export class TypedBucket<T> {
+  constructor(
+    private readonly bucket: Bucket,
+    private readonly codec: RecordCodec<T>,
+  ) {}
+
+  async get(key: string): Promise<TypedEntry<T> | undefined> {
+    const entry = await this.bucket.get(key);
+    return entry && this.decode(entry);
+  }
+
+  create(key: string, value: T, options?: Omit<PutOptions, "expect">): Promise<number | "conflict"> {
+    return this.update(key, value, absent, options);
+  }
+
+  update(key: string, value: T, revision: number, options?: Omit<PutOptions, "expect">): Promise<number | "conflict"> {
+    return this.bucket.put(key, this.codec.encode(value), {
+      expect: revision,
+      ordered: options?.ordered,
+      ttlMs: options?.ttlMs,
+      follows: options?.follows,
+    });
+  }
+
+  async put(key: string, value: T, options?: Omit<PutOptions, "expect">): Promise<void> {
+    await this.bucket.put(key, this.codec.encode(value), options);
+  }
+
+  delete(key: string, options?: WriteOptions): Promise<"deleted" | "conflict"> {
+    return this.bucket.delete(key, options);
+  }
+
+  async list(options: ListOptions): Promise<TypedEntry<T>[]> {
+    return (await this.bucket.list(options)).map((entry) => this.decode(entry));
+  }
+
+  keys(pattern: string): Promise<string[]> {
+    return this.bucket.keys(pattern);
+  }
+
+  changedSince(pattern: string, revision: number | undefined): Promise<ChangedKeys> {
+    return this.bucket.changedSince(pattern, revision);
+  }
+
+  /** Yields every match in key order, a page at a time. */
+  async *scan(pattern: string, start?: string): AsyncGenerator<TypedEntry<T>[]> {
+    for await (const page of this.bucket.scan(pattern, start)) yield page.map((entry) => this.decode(entry));
+  }
+
+  watch(options: WatchOptions, handler: Handler<TypedChange<T>>): Promise<Watch> {
+    return this.bucket.watch(options, ({ key, value, revision, current }) =>
+      handler(
+        value === undefined
+          ? { op: "delete", key, revision, current }
+          : { op: "put", key, value: this.decode({ key, value, revision }).value, revision, current },
+      ),
+    );
+  }
+
+  decode({ key, value, revision }: Entry): TypedEntry<T> {
+    try {
+      return { key, value: this.codec.decode(value), revision };
+    } catch (error) {
+      throw new StoreError(`the value of ${quote(key)} cannot be read: ${messageOf(error)}`, { cause: error });
+    }
+  }
+}

@@ -1,0 +1,72 @@
+// SQLite cannot tell other processes of a commit, so writers touch a file that watchers listen to.
+// The write-ahead log will not do: it changes before the commit is visible.
+import { closeSync, constants, type FSWatcher, openSync, watch, writeSync } from "node:fs";
+import { join } from "node:path";
+import { ownerOnly } from "../../platform/folders.js";
+import { notifierFile } from "./files.js";
+
+/** A busy writer notifies no more often than this. */
+const quietMs = 5;
+/** Polling covers a writer that died before it notified, a file system without notifications, and expiry. */
+const pollMs = 250;
+
+export class ChangeNotifier {
+  private readonly path: string;
+  private file: number | undefined;
+  private quiet: NodeJS.Timeout | undefined;
+  private isPending = false;
+  private listener: FSWatcher | undefined;
+  private poll: NodeJS.Timeout | undefined;
+
+  constructor(folder: string) {
+    this.path = join(folder, notifierFile);
+  }
+
+  notify(): void {
+    this.isPending = true;
+    if (this.quiet) return;
+    this.touch();
+    this.quiet = setTimeout(() => {
+      this.quiet = undefined;
+      if (this.isPending) this.notify();
+    }, quietMs);
+  }
+
+  listen(onChange: () => void, onPoll: () => void): void {
+    this.poll = setInterval(onPoll, pollMs);
+    this.ignoreErrors(() => {
+      this.open();
+      this.listener = watch(this.path, onChange).on("error", () => this.listener?.close());
+    });
+  }
+
+  stopListening(): void {
+    clearInterval(this.poll);
+    this.listener?.close();
+  }
+
+  close(): void {
+    this.stopListening();
+    clearTimeout(this.quiet);
+    if (this.isPending) this.touch();
+    if (this.file !== undefined) closeSync(this.file);
+  }
+
+  private open(): number {
+    this.file ??= openSync(this.path, constants.O_WRONLY | constants.O_CREAT, ownerOnly.file);
+    return this.file;
+  }
+
+  private touch(): void {
+    this.isPending = false;
+    this.ignoreErrors(() => writeSync(this.open(), "\n", 0));
+  }
+
+  private ignoreErrors(action: () => void): void {
+    try {
+      action();
+    } catch {
+      // Notifications only save time: without them, watchers find the change by polling.
+    }
+  }
+}

@@ -1,0 +1,143 @@
+// Group commit: the writes of one turn of the event loop share a transaction, and so one sync.
+import type { Statement } from "better-sqlite3";
+import { closedError, FullError, type OutageHandler } from "../store.js";
+import type { SqliteDb } from "./database.js";
+import { isBusy, isTransient, retryWhileBusy, toStoreError } from "./errors.js";
+import type { DiskReserve } from "./reserve.js";
+
+interface Write {
+  readonly apply: () => unknown;
+  readonly durable: boolean;
+  readonly resolve: (result: unknown) => void;
+  readonly reject: (error: unknown) => void;
+  /** The result in the write's latest transaction, unless that was rolled back. */
+  result: unknown;
+}
+
+export interface TransactionHooks {
+  began(isDurable: boolean): void;
+  committed(): void;
+}
+
+/** Urgent writes have their own queue, since the others may be waiting for space. */
+interface Queue {
+  readonly isUrgent: boolean;
+  waiting: Write[];
+  flushing?: Promise<void> | undefined;
+}
+
+const outageRetryMs = 1000;
+/** Another process may take the reserve back between its release and the write. */
+const urgentTries = 4;
+
+export class Committer {
+  private readonly ordinary: Queue = { isUrgent: false, waiting: [] };
+  private readonly urgent: Queue = { isUrgent: true, waiting: [] };
+  private lastWritten: Promise<unknown> | undefined;
+  private syncs = true;
+  private closed = false;
+  private readonly begin: Statement;
+  private readonly commit: Statement;
+
+  constructor(
+    private readonly db: SqliteDb,
+    private readonly folder: string,
+    private readonly hooks: TransactionHooks,
+    private readonly outageHandler: OutageHandler | undefined,
+    private readonly reserve?: DiskReserve,
+  ) {
+    this.begin = db.prepare("BEGIN IMMEDIATE");
+    this.commit = db.prepare("COMMIT");
+  }
+
+  /** Queues a write. `apply` runs inside a transaction, and again if that transaction is rolled back. */
+  write<T>(durable: boolean, apply: () => T, urgent = false): Promise<T> {
+    const queue = urgent ? this.urgent : this.ordinary;
+    const written = new Promise<unknown>((resolve, reject) => {
+      if (this.closed) throw closedError();
+      queue.waiting.push({ apply, durable, resolve, reject, result: undefined });
+      queue.flushing ??= this.flush(queue);
+    });
+    if (!urgent) this.lastWritten = written;
+    return written as Promise<T>;
+  }
+
+  /** If `written` is the last ordinary write and still queued, returns a getter of its result for a later write. */
+  resultOf(written: Promise<unknown>): (() => unknown) | undefined {
+    const write = written === this.lastWritten ? this.ordinary.waiting.at(-1) : undefined;
+    return write && (() => write.result);
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await Promise.all([this.ordinary.flushing, this.urgent.flushing]);
+  }
+
+  private async flush(queue: Queue): Promise<void> {
+    do {
+      await new Promise(setImmediate);
+      const batch = queue.waiting;
+      queue.waiting = [];
+      await this.commitBatch(batch, queue.isUrgent);
+    } while (queue.waiting.length > 0);
+    queue.flushing = undefined;
+  }
+
+  private async commitBatch(batch: readonly Write[], isUrgent: boolean): Promise<void> {
+    try {
+      await this.commitWithRetries(batch, isUrgent);
+      for (const write of batch) write.resolve(write.result);
+    } catch (error) {
+      // One write may have failed the whole batch, so each gets its own transaction.
+      if (batch.length > 1 && !isBusy((error as Error).cause))
+        for (const write of batch) await this.commitBatch([write], isUrgent);
+      else for (const write of batch) write.reject(error);
+    }
+  }
+
+  private async commitWithRetries(batch: readonly Write[], isUrgent: boolean): Promise<void> {
+    for (let hasWaited = false; ; hasWaited = true) {
+      try {
+        await retryWhileBusy(this.folder, () => this.commitFreeingSpace(batch, isUrgent));
+        return hasWaited ? this.outageHandler?.onRecovered() : undefined;
+      } catch (error) {
+        // Nothing else would free space for an urgent write.
+        if (isUrgent && error instanceof FullError) throw error;
+        if (this.closed || !isTransient(error) || !this.outageHandler?.shouldWait(error)) throw error;
+      }
+      await new Promise((wake) => setTimeout(wake, outageRetryMs));
+    }
+  }
+
+  private commitFreeingSpace(batch: readonly Write[], isUrgent: boolean): void {
+    for (let tries = isUrgent ? urgentTries : 2; ; ) {
+      try {
+        this.transact(batch, isUrgent);
+        return;
+      } catch (error) {
+        if (--tries === 0 || !(toStoreError(error, this.folder) instanceof FullError)) throw error;
+      }
+      if (isUrgent) this.reserve?.release();
+      else this.reserve?.shortenLog();
+    }
+  }
+
+  private transact(batch: readonly Write[], isUrgent: boolean): void {
+    // A sync covers the whole write-ahead log, and so every earlier unsynced write by any process.
+    const syncs = batch.some((write) => write.durable);
+    if (syncs !== this.syncs) this.db.exec(`PRAGMA synchronous = ${syncs ? "FULL" : "NORMAL"}`);
+    this.syncs = syncs;
+    this.begin.run();
+    try {
+      this.hooks.began(syncs);
+      for (const write of batch) write.result = write.apply();
+      if (!isUrgent) this.reserve?.admit();
+      this.commit.run();
+      this.hooks.committed();
+    } catch (error) {
+      for (const write of batch) write.result = undefined;
+      if (this.db.inTransaction) this.db.exec("ROLLBACK");
+      throw error;
+    }
+  }
+}

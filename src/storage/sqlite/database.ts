@@ -1,0 +1,105 @@
+// Opens the database file and checks its format. A change to the schema needs a new version and a migration.
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import Database from "better-sqlite3";
+import { messageOf } from "../../util/errors.js";
+import { StoreError } from "../store.js";
+import { retryWhileBusy } from "./errors.js";
+import { databaseFile } from "./files.js";
+import { makeDatabaseFile, makeStoreFolder } from "./privacy.js";
+import { checkNotEmptied, checkWholePages } from "./truncation.js";
+
+const formatVersion = 1;
+/** "frsh" */
+const applicationId = 0x66727368;
+
+// Each key has one row, which each write moves to the end, so `revision > ?` lists the changes. Removals have their own
+// table, so that a listing never steps over them, and only the recent ones are kept.
+const schema = `
+  CREATE TABLE entries (
+    revision INTEGER PRIMARY KEY,
+    bucket TEXT NOT NULL,
+    key TEXT NOT NULL,
+    expires_at INTEGER,
+    value TEXT NOT NULL
+  ) STRICT;
+  CREATE UNIQUE INDEX entries_by_key ON entries (bucket, key);
+  CREATE INDEX entries_by_expiry ON entries (expires_at) WHERE expires_at IS NOT NULL;
+  CREATE TABLE removals (
+    revision INTEGER PRIMARY KEY,
+    bucket TEXT NOT NULL,
+    key TEXT NOT NULL
+  ) STRICT;
+  CREATE TABLE buckets (name TEXT PRIMARY KEY, key_ttl INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+  CREATE TABLE blobs (name TEXT NOT NULL UNIQUE, written_at INTEGER NOT NULL, bytes BLOB NOT NULL) STRICT;
+  CREATE TABLE logs (
+    position INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    written_at INTEGER NOT NULL,
+    bytes BLOB NOT NULL
+  ) STRICT;
+  CREATE INDEX logs_by_name ON logs (name);
+  CREATE INDEX logs_by_time ON logs (written_at);
+  PRAGMA application_id = ${applicationId};
+  PRAGMA user_version = ${formatVersion};
+`;
+
+export type SqliteDb = Database.Database;
+
+/** Returns true for a new, empty file. @throws StoreError for a file that this version must not touch. */
+function needsSchema(db: SqliteDb, folder: string): boolean {
+  const { application, version, tables } = db
+    .prepare(
+      `SELECT application_id AS application, user_version AS version, (SELECT count(*) FROM sqlite_schema) AS tables
+       FROM pragma_application_id, pragma_user_version`,
+    )
+    .get() as { application: number; version: number; tables: number };
+  if (application === 0 && tables === 0) return true;
+  if (application !== applicationId) {
+    throw new StoreError(`the store at ${folder}: its ${databaseFile} is another program's; give another --store`);
+  }
+  if (version > formatVersion) {
+    throw new StoreError(
+      `the store at ${folder} has format ${version}, and this freshet reads up to format ${formatVersion}; upgrade freshet`,
+    );
+  }
+  return false;
+}
+
+function setUp(db: SqliteDb, folder: string): void {
+  // On macOS a plain fsync leaves the data in the drive's cache.
+  db.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216");
+  if (needsSchema(db, folder)) create(db, folder);
+  else checkWholePages(folder, db.pragma("page_size", { simple: true }) as number);
+}
+
+function create(db: SqliteDb, folder: string): void {
+  db.exec("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
+  // Checked again under the lock, since another process may be creating the same store.
+  db.transaction(() => needsSchema(db, folder) && db.exec(schema)).immediate();
+}
+
+function connect(folder: string): SqliteDb {
+  makeStoreFolder(folder);
+  checkNotEmptied(folder);
+  makeDatabaseFile(folder);
+  try {
+    return new Database(join(folder, databaseFile), { timeout: 0 });
+  } catch (error) {
+    if (!/bindings file|NODE_MODULE_VERSION/.test(messageOf(error))) throw error;
+    const home = dirname(createRequire(import.meta.url).resolve("better-sqlite3/package.json"));
+    // Not "npm rebuild": where the script is not allowed, it skips it and reports success.
+    throw new StoreError(`SQLite's driver is not built for Node ${process.version}; run "npm run install" in ${home}`);
+  }
+}
+
+export async function openDatabase(folder: string): Promise<SqliteDb> {
+  const db = await retryWhileBusy(folder, () => connect(folder));
+  try {
+    await retryWhileBusy(folder, () => setUp(db, folder));
+    return db;
+  } catch (error) {
+    db.close();
+    throw error;
+  }
+}

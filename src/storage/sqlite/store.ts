@@ -1,0 +1,245 @@
+// A store in a folder, which any number of processes on one machine share.
+import { statSync } from "node:fs";
+import { pagedScan } from "../paging.js";
+import { QueryWatches, type StoredChange } from "../query-watches.js";
+import { revisionAfter } from "../revisions.js";
+import {
+  type Blobs,
+  type Bucket,
+  type BucketSettings,
+  type BucketUse,
+  closedError,
+  type DoctorCheck,
+  type DumpItem,
+  type DumpOptions,
+  FullError,
+  mayFollow,
+  type OutageHandler,
+  type Store,
+  StoreError,
+} from "../store.js";
+import { checkKey, checkWrite } from "../validate.js";
+import { sqliteBlobs } from "./blobs.js";
+import { ChangeNotifier } from "./change-notifier.js";
+import { Committer } from "./committer.js";
+import { detectCopy } from "./copy-detection.js";
+import { openDatabase, type SqliteDb } from "./database.js";
+import { diagnoseFolder } from "./diagnose.js";
+import { dumpFolder } from "./dump.js";
+import { Entries } from "./entries.js";
+import { isTransient, retryWhileBusy } from "./errors.js";
+import { diagnosePrivacy } from "./privacy.js";
+import { DiskReserve, releaseReserve, restoreReserve } from "./reserve.js";
+
+/** Bounds how long one sweep locks the file. */
+const expiredAtOnce = 10_000;
+
+class SqliteStore implements Store {
+  readonly blobs: Blobs;
+  private readonly entries: Entries;
+  private readonly committer: Committer;
+  private readonly reserve: DiskReserve;
+  private readonly notifier: ChangeNotifier;
+  private readonly inode: number;
+  private readonly watches: QueryWatches;
+  /** This process's last commit. A watcher that keeps up gets it from here, without a query. */
+  private recent: readonly StoredChange[] = [];
+  private knowsFile = false;
+  private closing: Promise<void> | undefined;
+
+  constructor(
+    readonly location: string,
+    private readonly db: SqliteDb,
+    outageHandler: OutageHandler | undefined,
+    /** True if the reserve was released to open the database. */
+    private readonly wasFull: boolean,
+  ) {
+    const entries = new Entries(db);
+    this.entries = entries;
+    this.notifier = new ChangeNotifier(location);
+    this.inode = statSync(db.name).ino;
+    this.reserve = new DiskReserve(db, location);
+    this.committer = new Committer(
+      db,
+      location,
+      {
+        began: (isDurable) => {
+          if (isDurable) this.checkInPlace();
+          entries.beginTransaction();
+          if (!this.knowsFile && detectCopy(db))
+            entries.raiseRevision(revisionAfter(entries.latestRevision(), Date.now()));
+        },
+        committed: () => {
+          this.knowsFile = true;
+          this.publish(entries.changes);
+        },
+      },
+      outageHandler,
+      this.reserve,
+    );
+    this.blobs = sqliteBlobs(db, this.committer, (query) => this.read(query));
+    this.watches = new QueryWatches({
+      latestRevision: () => this.read(() => entries.latestRevision()),
+      snapshot: (bucket, pattern) =>
+        this.read(
+          db.transaction(() => ({ keys: entries.keyRevisions(bucket, pattern), revision: entries.latestRevision() })),
+        ),
+      entriesAt: (revisions) => this.read(() => entries.entriesAt(revisions)),
+      knownKeys: (bucket, pattern) => this.read(db.transaction(() => entries.knownKeys(bucket, pattern))),
+      changesAfter: async (bucket, revision) =>
+        this.recent[0]?.revision === revision + 1
+          ? { changes: this.recent, mayHaveMissed: false }
+          : this.read(() => entries.changesAfter(bucket, revision)),
+      setWatched: (watched) =>
+        watched
+          ? this.notifier.listen(
+              () => void this.checkForChanges(false),
+              () => void this.checkForChanges(true),
+            )
+          : this.notifier.stopListening(),
+    });
+  }
+
+  bucket(bucket: string, use: BucketUse): Bucket {
+    const { entries, committer } = this;
+    const list: Bucket["list"] = (options = {}) => this.read(() => entries.list(bucket, options));
+    let isDeclared = false;
+    const declareOnce = (urgent: boolean | undefined): void => {
+      if (isDeclared) return;
+      isDeclared = true;
+      // The declaration shares a commit with the first write, and fails when that does.
+      committer
+        .write(false, () => entries.declare(bucket, { keyTtl: use === "expiring" }), urgent)
+        .catch(() => {
+          isDeclared = false;
+        });
+    };
+    return {
+      get: async (key) => {
+        checkKey(key);
+        return this.read(() => entries.get(bucket, key));
+      },
+      // Not async: most calls are this one, and that would cost it two more promises.
+      put: (key, value, options = {}) => {
+        try {
+          checkWrite(key, value);
+        } catch (error) {
+          return Promise.reject(error);
+        }
+        const { follows, ordered, urgent } = options;
+        declareOnce(urgent);
+        const apply = (): number | "conflict" => entries.put(bucket, key, value, options);
+        if (!follows) return committer.write(!ordered, apply, urgent);
+        const earlier = !urgent && committer.resultOf(follows);
+        if (earlier) return committer.write(!ordered, () => (typeof earlier() === "number" ? apply() : "conflict"));
+        return mayFollow(follows).then((may) => (may ? committer.write(!ordered, apply, urgent) : "conflict"));
+      },
+      delete: async (key, { expect, ordered, urgent } = {}) => {
+        checkKey(key);
+        return committer.write(!ordered, () => entries.delete(bucket, key, expect), urgent);
+      },
+      list,
+      scan: pagedScan(list),
+      keys: (pattern) => this.read(() => entries.keyRevisions(bucket, pattern).map(({ key }) => key)),
+      changedSince: (pattern, revision) =>
+        this.read(this.db.transaction(() => entries.changedSince(bucket, pattern, revision))),
+      watch: (options, handler) => this.watches.watch(bucket, options, handler),
+    };
+  }
+
+  declare(bucket: string, settings: BucketSettings): Promise<void> {
+    return this.committer.write(true, () => this.entries.declare(bucket, settings));
+  }
+
+  describe(bucket: string): Promise<BucketSettings | undefined> {
+    return this.read(() => this.entries.describe(bucket));
+  }
+
+  /** All buckets share one revision counter. */
+  raiseRevisions(_buckets: readonly string[], revision: number): Promise<void> {
+    return this.committer.write(true, () => this.entries.raiseRevision(revision));
+  }
+
+  async reclaim(): Promise<void> {
+    const { db } = this;
+    const freePages = (): number => db.pragma("freelist_count", { simple: true }) as number;
+    for (let before = await this.read(freePages); before > 0; ) {
+      await this.committer.write(false, () => db.exec(`PRAGMA incremental_vacuum(${this.reserve.vacuumPages})`), true);
+      const after = await this.read(freePages);
+      before = after < before ? after : 0;
+      // The file shrinks at a checkpoint.
+      if (before === 0) await this.read(() => this.reserve.shortenLog());
+    }
+    restoreReserve(this.location);
+  }
+
+  diagnose(): Promise<DoctorCheck[]> {
+    return this.read(() => [...diagnoseFolder(this.location, this.db), diagnosePrivacy(this.location)]);
+  }
+
+  dump(options: DumpOptions): AsyncIterable<DumpItem[]> {
+    return dumpFolder(this.location, options);
+  }
+
+  /** The database has all its tables from the start. */
+  async provision(): Promise<void> {}
+
+  close(): Promise<void> {
+    this.watches.close();
+    this.closing ??= this.committer.close().then(() => {
+      this.notifier.close();
+      this.db.close();
+      if (this.wasFull || this.reserve.wasReleased) restoreReserve(this.location);
+    });
+    return this.closing;
+  }
+
+  private read<T>(query: () => T): Promise<T> {
+    return retryWhileBusy(this.location, () => {
+      if (!this.db.open) throw closedError();
+      return query();
+    });
+  }
+
+  /** SQLite would go on writing to a file that has been removed, where nobody else would see the writes. */
+  private checkInPlace(): void {
+    if (statSync(this.db.name, { throwIfNoEntry: false })?.ino === this.inode) return;
+    throw new StoreError(`the store at ${this.location} was removed or moved while in use; start again`);
+  }
+
+  private publish(changes: readonly StoredChange[]): void {
+    const last = changes.at(-1);
+    if (!last) return;
+    this.recent = changes;
+    this.watches.announce(last.revision);
+    this.notifier.notify();
+  }
+
+  /** Wakes the watches. With `andExpired`, also removes expired keys, since their writer may be dead. */
+  private async checkForChanges(andExpired: boolean): Promise<void> {
+    try {
+      if (andExpired) this.checkInPlace();
+      this.watches.announce(await this.read(() => this.entries.latestRevision()));
+      if (andExpired && (await this.read(() => this.entries.hasExpired()))) {
+        // Readers already skip expired keys, so a full disk need not end their watches.
+        await this.committer
+          .write(true, () => this.entries.removeExpired(expiredAtOnce))
+          .catch((error) => {
+            if (!isTransient(error)) throw error;
+          });
+      }
+    } catch (error) {
+      this.watches.fail(error as Error);
+    }
+  }
+}
+
+export async function openSqliteStore(folder: string, outageHandler?: OutageHandler): Promise<Store> {
+  try {
+    return new SqliteStore(folder, await openDatabase(folder), outageHandler, false);
+  } catch (error) {
+    // Even a reader needs space, for SQLite's shared memory file.
+    if (!(error instanceof FullError && releaseReserve(folder))) throw error;
+    return new SqliteStore(folder, await openDatabase(folder), outageHandler, true);
+  }
+}

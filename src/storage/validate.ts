@@ -1,0 +1,48 @@
+// Checks keys, patterns and value sizes. Every backend applies the rules of JetStream, the strictest.
+
+import { limits } from "../core/limits.js";
+import { quote } from "../util/text.js";
+import { StoreError } from "./store.js";
+
+const name = "[-/_=a-zA-Z0-9]+";
+const keyShape = new RegExp(`^${name}(?:\\.${name})*$`);
+const patternShape = new RegExp(`^(?:(?:${name}|\\*)\\.)*(?:${name}|\\*|\\*\\*)$`);
+
+export function checkKey(key: string): void {
+  if (key.length <= limits.stateKeyCharacters && keyShape.test(key)) return;
+  throw new StoreError(
+    `${quote(key)} is not a key: use up to ${limits.stateKeyCharacters} letters, digits and - _ / =, with single dots between names`,
+  );
+}
+
+export function checkWrite(key: string, value: string): void {
+  checkKey(key);
+  // No character takes more than three bytes for each of its UTF-16 units.
+  if (value.length * 3 <= limits.stateValueBytes) return;
+  const bytes = Buffer.byteLength(value);
+  if (bytes <= limits.stateValueBytes) return;
+  throw valueTooLarge(bytes, limits.stateValueBytes);
+}
+
+export function valueTooLarge(bytes: number, limit: number, whose = "the", remark = ""): StoreError {
+  return new StoreError(
+    `the value is ${bytes} bytes, past ${whose} limit of ${limit} bytes${remark}; keep it elsewhere and store where it is`,
+  );
+}
+
+export interface KeyPattern {
+  /** Every matching key starts with this. */
+  readonly prefix: string;
+  matches(key: string): boolean;
+}
+
+export function parsePattern(pattern = ""): KeyPattern {
+  if (pattern === "" || pattern === "**") return { prefix: "", matches: () => true };
+  if (pattern.length > limits.stateKeyCharacters || !patternShape.test(pattern)) {
+    throw new StoreError(`${quote(pattern)} is not a pattern: use a key whose names may be * or, last, **`);
+  }
+  const parts = pattern.split(".").map((part) => (part === "**" ? ".+" : part === "*" ? "[^.]+" : part));
+  const shape = new RegExp(`^${parts.join("\\.")}$`);
+  const prefix = pattern.split("*", 1)[0] ?? "";
+  return { prefix, matches: (key) => key.startsWith(prefix) && shape.test(key) };
+}
