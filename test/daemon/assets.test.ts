@@ -22,7 +22,7 @@ async function siteOf(graph, nodes) {
   site.posts = [];
   site.behave = ({ node, partition }) => ({ result: site.results[`${node} ${partition}`] });
   const post = async ({ body }) => site.posts.push(JSON.parse(body)) && { kind: "sent" };
-  site.daemon({ runsSchedules: false, postage: { post, page: () => undefined } });
+  site.daemon({ runsSchedules: false, transport: { post, page: () => undefined } });
   site.make = async (...partitions) => {
     await start(site.app, "g", partitions);
     await site.pass(minute);
@@ -184,7 +184,7 @@ test("a list with an item that is no key is told of once, and no run starts", as
   await site.publish(graph, undefined, undefined, [{ url: "http://hooks.test/x" }]);
   site.behave = () => ({ result: { ...succeeded, output: '["acme",null]' } });
   const posts = [];
-  site.daemon({ postage: { post: async ({ body }) => posts.push(JSON.parse(body)) && { kind: "sent" }, page() {} } });
+  site.daemon({ transport: { post: async ({ body }) => posts.push(JSON.parse(body)) && { kind: "sent" }, page() {} } });
   await start(site.app, "l", ["none"]);
   await site.runTo("2026-09-15T02:20Z");
   expect(posts).toMatchObject([{ event: "failed", cause: expect.stringContaining("cannot be a key: null") }]);

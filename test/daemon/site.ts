@@ -25,7 +25,7 @@ export class Site {
   attempts = [];
   running = new Set();
   logged = [];
-  /** Gives an attempt's `ms` and `ending`. */
+  /** Gives an attempt's `ms` and `result`. */
   behave = () => ({});
   referee = {
     note() {},

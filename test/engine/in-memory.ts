@@ -43,7 +43,7 @@ export async function memoryEngine(execute, slots = 2) {
   const engine = await Foreground.start({ ...site, dirs, execute, slots: { each: slots, pools: {} } });
   const serve = (graph, nodes, selection) => {
     const result = {};
-    const serving = { prepare: () => site.prepare(graph, nodes, selection), follows() {} };
+    const serving = { prepare: () => site.prepare(graph, nodes, selection), onHeld() {} };
     engine
       .serve({ graph, partition: "none" }, serving)
       .then((view) => Object.assign(result, { state: view.run.state }), site.onError);

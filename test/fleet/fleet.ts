@@ -42,11 +42,11 @@ export class Fleet {
     expect((await project.freshet("publish graph.ts")).stderr).toBe("");
     fleet.publishedAt = Date.now();
     await project.freshet(`pool limited --limit ${limit}`);
-    const obstruction = { held: () => true, cleared() {} };
+    const outageHandler = { shouldWait: () => true, onRecovered() {} };
     fleet.store = await openStore(natsAddress(fleet.cluster.store, {}), {
       create: true,
       mainBucket: recordsBucket,
-      outageHandler: obstruction,
+      outageHandler,
     });
     onTestFinished(() => fleet.store.close());
     fleet.app = { records: openRecords(fleet.store), platform: systemPlatform() };
