@@ -30,6 +30,13 @@ export interface TraceContext {
   isFromUpstream(name: string): Promise<boolean>;
 }
 
+/**
+ * Checks that a file's time falls within a task. The clock counts whole milliseconds, so a file that was written just
+ * before the start may have a later fraction. An archive or another machine's clock can give a time in the future.
+ */
+export const isDuringTask = (task: Pick<TraceContext, "startedAtMs" | "endedAtMs">, ms = 0): boolean =>
+  Math.floor(ms) > task.startedAtMs && ms < task.endedAtMs + skewMs;
+
 type Uses = Map<string, { uses: Set<FileAccess["use"]>; stamp: string | undefined }>;
 
 class TraceResolver {
@@ -93,10 +100,7 @@ class TraceResolver {
     return withoutEmptyFields({ code, data, lists: await this.listings(), wrote, objects, unseen });
   }
 
-  /** Checks that a time falls within the task. An archive or another machine's clock can give a time in the future. */
-  private isDuring = (ms = 0): boolean => ms > this.context.startedAtMs && ms < this.context.endedAtMs + skewMs;
-
-  private isNew = (stats: FileStats | undefined): boolean => this.isDuring(stats?.modifiedMs);
+  private isNew = (stats: FileStats | undefined): boolean => isDuringTask(this.context, stats?.modifiedMs);
 
   /** Hashes a file, and checks that it did not change during the read. */
   private async hashUnchanged(path: string, { stamp }: FileStats): Promise<string> {
@@ -195,7 +199,7 @@ class TraceResolver {
       const wasSeen = (file: string): boolean =>
         this.files.has(join(path, file)) ||
         (!isOtherPartition(comparePathDate(nameIn(folder, file), run.bounds)) &&
-          (this.trace.unseen !== undefined || !this.isDuring(disk.stat(join(path, file))?.changedMs)));
+          (this.trace.unseen !== undefined || !isDuringTask(this.context, disk.stat(join(path, file))?.changedMs)));
       const names = (await disk.match(path, [pattern])).filter(wasSeen);
       const wasRead = (file: string): boolean => this.files.has(join(path, file));
       const isCode = isAtLoad || isCodeFile(pattern) || names.some((file) => isCodeFile(file) && wasRead(file));

@@ -10,7 +10,7 @@ import { readPatterns } from "../../core/staleness/declared-files.js";
 import { isCodeFile } from "../../core/staleness/file-kinds.js";
 import { isWithin, recordedName } from "../../core/staleness/file-names.js";
 import { isDbtCall, unknownHash } from "../../core/staleness/fingerprint.js";
-import { resolveTrace } from "../../core/staleness/resolve-trace.js";
+import { isDuringTask, resolveTrace } from "../../core/staleness/resolve-trace.js";
 import { joinTraces, type Trace } from "../../core/staleness/trace.js";
 import { withoutEmptyFields } from "../../core/staleness/traced-files.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
@@ -70,8 +70,7 @@ async function profilesOf(
     const root = [dirs.dir, dirs.work].find((each) => isWithin(disk.realPath(each), path));
     const known = root === undefined ? path : root + path.slice(disk.realPath(root).length);
     const name = joinEntryPath({ path: recordedName(known, dirs), entries: [entry] });
-    const { modifiedMs = 0 } = disk.stat(path) ?? {};
-    const hasChanged = modifiedMs > startedAtMs && modifiedMs <= clock.now();
+    const hasChanged = isDuringTask({ startedAtMs, endedAtMs: clock.now() }, disk.stat(path)?.modifiedMs);
     hashes[name] = hasChanged ? unknownHash : await files.hashOf(name);
   }
   return hashes;
