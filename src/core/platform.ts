@@ -2,6 +2,7 @@
 
 import type { Pairs } from "./graph/operators.js";
 import type { Scannable, Trace } from "./staleness/trace.js";
+import type { Timings } from "./timings.js";
 
 export type Cancel = () => void;
 
@@ -82,6 +83,7 @@ export interface Disk {
 export interface Platform {
   readonly disk: Disk;
   readonly clock: Clock;
+  readonly timings: Timings;
   readonly random: RandomBytes;
   readonly env: Environment;
   /** The requester's name, for request records. */

@@ -9,7 +9,7 @@ import { MemoryQueue } from "../storage/memory/queue.js";
 import { hashRecordedVariables } from "../storage/records/env-variables.js";
 import type { Queue, Watch } from "../storage/store.js";
 import { FleetQueue } from "./coordination/fleet-queue.js";
-import { Heartbeat, heartbeatPeriodMs } from "./coordination/heartbeat.js";
+import { Heartbeat } from "./coordination/heartbeat.js";
 import { Leases } from "./coordination/leases.js";
 import { Worker, type WorkerOptions } from "./worker/worker.js";
 
@@ -64,7 +64,9 @@ export class Post {
     if (options.slots && options.showsVariables) {
       await this.hashVariables();
       // A failed read is repeated, and the heartbeat reports problems with the store.
-      this.stopHashing = every(options.platform.clock, heartbeatPeriodMs, () => this.hashVariables().catch(() => {}));
+      this.stopHashing = every(options.platform.clock, options.platform.timings.heartbeatPeriodMs, () =>
+        this.hashVariables().catch(() => {}),
+      );
     }
     await leases.heartbeat.start(options.onError);
     this.started = await Worker.start({ ...options, leases, queue });

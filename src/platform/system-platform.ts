@@ -6,6 +6,7 @@ import { withEntries } from "./dbt-entries.js";
 import { systemDisk } from "./disk.js";
 import { dotenvIn } from "./dotenv.js";
 import { probe } from "./processes.js";
+import { timings } from "./timings.js";
 
 function userName(): string {
   try {
@@ -20,6 +21,7 @@ export function systemPlatform(): Platform {
   return {
     disk: withEntries(systemDisk),
     clock: systemClock,
+    timings,
     random: (count) => randomBytes(count),
     env: { ...process.env },
     user: `${userName()}@${hostname()}`,

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { inDoubt } from "../../src/core/staleness/fingerprint.js";
+import { unknownHash } from "../../src/core/staleness/fingerprint.js";
 import { resolveTrace } from "../../src/core/staleness/resolve-trace.js";
 
 test.each([
   ["in the millisecond of the start, as a copy of shipped files may be", 1000.6, "its hash"],
-  ["a millisecond later", 1001, inDoubt],
+  ["a millisecond later", 1001, unknownHash],
   ["long after the end, by another machine's clock", 60_000, "its hash"],
 ])("a script that was written %s", async (_, modifiedMs, recorded) => {
   const disk = { realPath: (path) => path, stat: () => ({ size: 1, modifiedMs }), hash: async () => "its hash" };

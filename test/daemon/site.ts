@@ -1,6 +1,7 @@
 // Real daemons and verbs on a virtual clock. Each is a simulated process, which can be killed at any await.
 import { stringify } from "smol-toml";
 import { expect } from "vitest";
+import { defaultTimings } from "../../src/core/timings.js";
 import { Daemon } from "../../src/daemon/daemon.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { planBackfill, startBackfill } from "../../src/features/backfills/request.js";
@@ -40,7 +41,7 @@ export class Site {
     this.dice = diceFrom(seed);
     this.clock = new VirtualClock(Date.parse(now));
     this.store = new MemoryStore(this.clock);
-    const platform = { clock: this.clock, random: this.dice.bytes, env: {}, user: "tester" };
+    const platform = { clock: this.clock, random: this.dice.bytes, timings: defaultTimings, env: {}, user: "tester" };
     platform.disk = { host: "simulated", scan: async () => ({ accesses: [] }) };
     platform.probe = ({ process }) => (this.processes[process.pid - 1].isDead ? "gone" : "alive");
     this.app = { records: openRecords(this.store), platform };

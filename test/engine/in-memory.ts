@@ -1,6 +1,7 @@
 // The real engine on a virtual clock, for what would take too long in real time.
 import { stringify } from "smol-toml";
 import { expect } from "vitest";
+import { defaultTimings } from "../../src/core/timings.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { Foreground } from "../../src/engine/foreground.js";
 import { readRun } from "../../src/features/runs/find.js";
@@ -21,7 +22,14 @@ export const node = (name, rest) => ({
 
 export function memoryPlatform() {
   const clock = new VirtualClock();
-  const platform = { clock, random: diceFrom(1).bytes, env: {}, user: "test", probe: () => "unknown" };
+  const platform = {
+    clock,
+    random: diceFrom(1).bytes,
+    timings: defaultTimings,
+    env: {},
+    user: "test",
+    probe: () => "unknown",
+  };
   const app = { records: openRecords(new MemoryStore(clock)), platform };
   return {
     ...app,

@@ -1,5 +1,5 @@
 // Holds what the tasks really did, and what a watcher saw of the records, against the invariants of docs/reference/reliability.md.
-import { heartbeatPeriodMs, heartbeatTtlMs } from "../../src/engine/coordination/heartbeat.js";
+import { defaultTimings } from "../../src/core/timings.js";
 import { jsonLines } from "../support/project.js";
 import { limit } from "./graphs.js";
 
@@ -40,12 +40,12 @@ class Checker {
   /** The faults of an attempt's worker that may have touched it. A claim comes a moment before its task's first line. */
   faultsOf({ worker, from, to }) {
     return this.faults.filter(
-      (fault) => fault.who === worker && meets(fault, { from: from - 1000, to: to + heartbeatTtlMs }),
+      (fault) => fault.who === worker && meets(fault, { from: from - 1000, to: to + defaultTimings.heartbeatTtlMs }),
     );
   }
 
   /** Its pulse may have lapsed: it was silent for that long, or for less while a server was away too. */
-  wasSilent(attempt, forMs = heartbeatTtlMs - heartbeatPeriodMs) {
+  wasSilent(attempt, forMs = defaultTimings.heartbeatTtlMs - defaultTimings.heartbeatPeriodMs) {
     const outages = this.faults.filter(({ who }) => who === "server");
     return this.faultsOf(attempt).some(
       (fault) =>

@@ -1,5 +1,5 @@
 // One simulated process. Everything that it awaits goes through here, and so may be slow, or never come.
-import { heartbeatTtlMs } from "../../src/engine/coordination/heartbeat.js";
+import { defaultTimings } from "../../src/core/timings.js";
 import { pagedScan } from "../../src/storage/paging.js";
 import { openRecords } from "../../src/storage/records/records.js";
 import { StoreError, UncertainWriteError } from "../../src/storage/store.js";
@@ -32,6 +32,7 @@ export class SimulatedProcess {
       disk: { host: "simulated", scan: async () => ({ accesses: [] }) },
       env: {},
       user: role,
+      timings: defaultTimings,
       probe: ({ process }) =>
         !site.seesDeaths ? "unknown" : site.processes[process.pid - 1].isDead ? "gone" : "alive",
     };
@@ -63,7 +64,7 @@ export class SimulatedProcess {
 
   /** It has been silent for longer than its pulse, so that others may have given it up. */
   get hasLapsed() {
-    return this.#hadLapsed || this.site.clock.now() - this.#pulsedAt >= heartbeatTtlMs;
+    return this.#hadLapsed || this.site.clock.now() - this.#pulsedAt >= defaultTimings.heartbeatTtlMs;
   }
 
   get frozenForMs() {

@@ -1,5 +1,5 @@
 // The faults of one seed. Each seed has only some kinds, so that a rare one is not always hidden by a common one.
-import { heartbeatTtlMs } from "../../src/engine/coordination/heartbeat.js";
+import { defaultTimings } from "../../src/core/timings.js";
 import { MemoryQueue } from "../../src/storage/memory/queue.js";
 import { longestStallMs } from "./process.js";
 
@@ -38,7 +38,7 @@ export function randomBlow(site) {
   if (!victim) return;
   if (kind === "power") cutPower(site);
   else if (kind === "freeze" || kind === "cutOff")
-    victim[kind](dice.between(dice.pick([1000, heartbeatTtlMs]), longestStallMs));
+    victim[kind](dice.between(dice.pick([1000, defaultTimings.heartbeatTtlMs]), longestStallMs));
   else if (kind === "interrupt" && victim.interrupt) victim.interrupt().then(() => victim.crash(), victim.onError);
   else victim.crash();
 }

@@ -8,10 +8,6 @@ import type { Records } from "../../storage/records/records.js";
 import type { OnError } from "../../util/async/background.js";
 import { PauseDetector } from "../../util/time/pause-detector.js";
 
-export const heartbeatPeriodMs = 3000;
-/** Outlasts the loss of a NATS server, yet a dead worker's tasks start elsewhere within twenty seconds. */
-export const heartbeatTtlMs = 17_000;
-
 export class Heartbeat {
   readonly id: string;
   readonly pauses: PauseDetector;
@@ -29,17 +25,17 @@ export class Heartbeat {
   ) {
     this.id = randomId(platform.random);
     this.startedAtMs = platform.clock.now();
-    this.pauses = new PauseDetector(platform.clock, 2 * heartbeatPeriodMs);
+    this.pauses = new PauseDetector(platform.clock, 2 * platform.timings.heartbeatPeriodMs);
   }
 
   /** How long the heartbeat is sure to last from now. */
   get leftMs(): number {
-    return heartbeatTtlMs - Math.max(0, this.platform.clock.now() - this.renewedAtMs);
+    return this.platform.timings.heartbeatTtlMs - Math.max(0, this.platform.clock.now() - this.renewedAtMs);
   }
 
   /** True if the heartbeat may expire before its next renewal, so that a task claimed now could count as lost. */
   get isFailing(): boolean {
-    return this.leftMs < 2 * heartbeatPeriodMs;
+    return this.leftMs < 2 * this.platform.timings.heartbeatPeriodMs;
   }
 
   /** Waits for the renewal in progress, or starts one. */
@@ -49,7 +45,7 @@ export class Heartbeat {
 
   async start(onError: OnError): Promise<void> {
     await this.renew();
-    this.stopRenewing = every(this.platform.clock, heartbeatPeriodMs, () => {
+    this.stopRenewing = every(this.platform.clock, this.platform.timings.heartbeatPeriodMs, () => {
       if (this.pendingWrites === 0) this.renew().catch(onError);
     });
   }
@@ -60,7 +56,7 @@ export class Heartbeat {
       const renewed_at_ms = this.platform.clock.now();
       const heartbeat = { ...this.describe(), started_at_ms: this.startedAtMs, renewed_at_ms };
       await this.records.heartbeats
-        .put(storeKeys.heartbeat(this.id), heartbeat, { ttlMs: heartbeatTtlMs, ordered: true })
+        .put(storeKeys.heartbeat(this.id), heartbeat, { ttlMs: this.platform.timings.heartbeatTtlMs, ordered: true })
         .finally(() => this.pendingWrites--);
       this.renewedAtMs = renewed_at_ms;
       this.pauses.beat();

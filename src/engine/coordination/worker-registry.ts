@@ -7,7 +7,6 @@ import type { Records } from "../../storage/records/records.js";
 import type { TypedChange } from "../../storage/records/typed-bucket.js";
 import type { Watch } from "../../storage/store.js";
 import type { OnError } from "../../util/async/background.js";
-import { heartbeatTtlMs } from "./heartbeat.js";
 
 /** A worker that joined or left, or undefined if a worker began to drain or a limit changed. */
 export type RegistryChange =
@@ -54,7 +53,11 @@ export class WorkerRegistry {
   seemsAlive(worker: string): boolean {
     const heartbeat = this.heartbeats.get(worker);
     const silentMs = Math.abs(this.platform.clock.now() - (this.seenAtMs.get(worker) ?? 0));
-    return heartbeat !== undefined && silentMs < heartbeatTtlMs && this.platform.probe(heartbeat) !== "gone";
+    return (
+      heartbeat !== undefined &&
+      silentMs < this.platform.timings.heartbeatTtlMs &&
+      this.platform.probe(heartbeat) !== "gone"
+    );
   }
 
   stop(): void {

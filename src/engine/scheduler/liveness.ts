@@ -4,7 +4,7 @@ import type { Cancel, Platform } from "../../core/platform.js";
 import type { Records } from "../../storage/records/records.js";
 import type { Background } from "../../util/async/background.js";
 import { PauseDetector } from "../../util/time/pause-detector.js";
-import { heartbeatPeriodMs, liveHeartbeat } from "../coordination/heartbeat.js";
+import { liveHeartbeat } from "../coordination/heartbeat.js";
 
 export interface Fleet {
   /** Answers from a watch, which saves reading each worker's heartbeat. */
@@ -26,7 +26,7 @@ export class Liveness {
     readonly self: string | undefined,
     private readonly fleet?: Fleet,
   ) {
-    this.pauses = new PauseDetector(platform.clock, 2 * heartbeatPeriodMs);
+    this.pauses = new PauseDetector(platform.clock, 2 * platform.timings.heartbeatPeriodMs);
   }
 
   whenLost(worker: string, action: () => void): Cancel | undefined {

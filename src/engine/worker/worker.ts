@@ -17,7 +17,6 @@ import { Background, type OnError } from "../../util/async/background.js";
 import { StopController } from "../../util/async/stop-controller.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import { present } from "../../util/errors.js";
-import { heartbeatPeriodMs } from "../coordination/heartbeat.js";
 import type { Leases, ReleaseLease } from "../coordination/leases.js";
 import { Attempts, type AttemptsOptions, type FinishedAttempt, workerNotReady } from "./attempt.js";
 import { Fence, type SetDeadline } from "./fence.js";
@@ -81,7 +80,9 @@ export class Worker {
   static async start(options: WorkerOptions): Promise<Worker> {
     const worker = new Worker(options, await PoolLimits.open(options.records, options.leases, options.onError));
     worker.runs = await watchRuns(options.records, (run) => worker.stopCancelled(run), options.onError);
-    worker.stopChecking = every(options.platform.clock, heartbeatPeriodMs, () => worker.stopOvertaken());
+    worker.stopChecking = every(options.platform.clock, options.platform.timings.heartbeatPeriodMs, () =>
+      worker.stopOvertaken(),
+    );
     return worker;
   }
 
@@ -172,7 +173,7 @@ export class Worker {
     const taskState = (expected: number) =>
       records.taskStates.update(storeKeys.taskState(run.id, offer), progress, expected, noSync);
     let revision = await taskState(offer.revision);
-    if (revision !== "conflict" && platform.clock.now() - claimedAtMs > heartbeatPeriodMs) {
+    if (revision !== "conflict" && platform.clock.now() - claimedAtMs > platform.timings.heartbeatPeriodMs) {
       // The answer was delayed, so a scheduler may have declared this worker lost since the write.
       await leases.heartbeat.renew();
       revision = await taskState(revision);

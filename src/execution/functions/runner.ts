@@ -6,6 +6,7 @@ import type { AttemptResult } from "../../core/runs/task.js";
 import { sortUpstreams } from "../../core/templates/scope.js";
 import type { Capture } from "../../definition/typescript/reach/script-hashes.js";
 import { systemClock } from "../../platform/clock.js";
+import { timings } from "../../platform/timings.js";
 import { stampAt } from "../../platform/tracing/stamps.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import { transient } from "../output.js";
@@ -25,11 +26,6 @@ import {
 } from "./task-results.js";
 
 export type LoadResult = Omit<Extract<RunnerReport, { type: "loaded" }>, "type"> | { readonly failure: LoadFailure };
-
-/** How long a function may take to end after its signal aborts, and how long a runner may take to answer. */
-const graceMs = 2000;
-/** Extra time for an idle runner to answer, since code that an earlier task left behind may be computing. */
-const idleAnswerMs = 8000;
 
 export class Runner implements RunnerEvents {
   readonly loaded: Promise<LoadResult>;
@@ -219,10 +215,10 @@ export class Runner implements RunnerEvents {
     task.batch = child.send({ type: "start", task: task.number, call });
     this.unacked.push(task);
     // The task's timeout has not started yet, so only this timer ends the wait for a process that spins.
-    const waitMs = task.job.timeout?.ms ?? (this.tasks.size === 1 ? idleAnswerMs : undefined);
+    const waitMs = task.job.timeout?.ms ?? (this.tasks.size === 1 ? timings.idleRunnerMs : undefined);
     if (waitMs === undefined) return;
     const check = (): void => void (task.hasStarted || this.dieStuck());
-    task.cancelTimer = systemClock.after(waitMs + graceMs, () => setImmediate(check));
+    task.cancelTimer = systemClock.after(waitMs + timings.runnerGraceMs, () => setImmediate(check));
   }
 
   /** Starts the timeouts of the tasks that the runner has just acknowledged. */
@@ -266,7 +262,7 @@ export class Runner implements RunnerEvents {
       this.expectAnswer(task, this.child.send({ type: "abandon", task: task.number }));
     };
     // `setImmediate` lets an answer that is already in the pipe be read first.
-    task.cancelTimer = systemClock.after(graceMs, () => setImmediate(check));
+    task.cancelTimer = systemClock.after(timings.runnerGraceMs, () => setImmediate(check));
   }
 
   private end(task: RunnerTask, result: AttemptResult | Interrupted): void {

@@ -1,12 +1,11 @@
 // One program inside the launcher, from its start until it has ended and its output is read.
 
 import { sessionsOfTasks, signalSessions } from "../../platform/processes.js";
+import { timings } from "../../platform/timings.js";
 import { errorCode, messageOf } from "../../util/errors.js";
 import type { Exit, Launch } from "./protocol.js";
 import type { Spawn, SpawnEvents, Spawned } from "./spawn.js";
 
-/** The time between SIGTERM and SIGKILL. */
-const graceMs = 5000;
 const pollMs = 20;
 
 export interface ChildEvents extends Pick<SpawnEvents, "data"> {
@@ -51,9 +50,9 @@ export class Child {
     const began = performance.now();
     const timer = setInterval(() => {
       const waitedMs = performance.now() - began;
-      const isRunning = waitedMs > graceMs ? signalSessions(session, "SIGKILL") : signalSessions(session);
+      const isRunning = waitedMs > timings.killGraceMs ? signalSessions(session, "SIGKILL") : signalSessions(session);
       // A process that survives SIGKILL this long belongs to another user, or is stuck in the kernel.
-      if ((isRunning || !this.exit) && waitedMs < 2 * graceMs) return;
+      if ((isRunning || !this.exit) && waitedMs < 2 * timings.killGraceMs) return;
       clearInterval(timer);
       // Any process that still holds the output is out of reach, so do not wait for it.
       for (const output of this.spawned?.outputs() ?? []) output.destroy();

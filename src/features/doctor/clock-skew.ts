@@ -3,7 +3,6 @@
 import { sleep } from "../../core/platform.js";
 import type { HeartbeatRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
-import { heartbeatPeriodMs, heartbeatTtlMs } from "../../engine/coordination/heartbeat.js";
 import type { AppContext } from "../context.js";
 import { liveHeartbeats } from "../pools/pools.js";
 
@@ -27,14 +26,14 @@ async function confirmLag(
   first: HeartbeatRecord,
 ): Promise<number | undefined> {
   let [last, renewals, waitedMs] = [first.renewed_at_ms, 0, 0];
-  while (waitedMs < heartbeatPeriodMs + skewMs) {
+  while (waitedMs < platform.timings.heartbeatPeriodMs + skewMs) {
     await sleep(platform.clock, pollMs);
     waitedMs += pollMs;
     const atMs = (await records.heartbeats.get(storeKeys.heartbeat(id)))?.value.renewed_at_ms;
     if (atMs === undefined) return undefined;
     if (atMs === last) continue;
     const aheadMs = atMs - platform.clock.now();
-    if (aheadMs > -heartbeatTtlMs) return undefined;
+    if (aheadMs > -platform.timings.heartbeatTtlMs) return undefined;
     if (++renewals === 2) return aheadMs;
     [last, waitedMs] = [atMs, 0];
   }
@@ -46,7 +45,7 @@ export async function findClockSkew(app: AppContext): Promise<Skew | undefined> 
   const nowMs = app.platform.clock.now();
   const skews = Array.from(heartbeats, async ([id, heartbeat]): Promise<Skew[]> => {
     const seenMs = heartbeat.renewed_at_ms - nowMs;
-    if (seenMs < skewMs && seenMs > -heartbeatTtlMs - skewMs) return [];
+    if (seenMs < skewMs && seenMs > -app.platform.timings.heartbeatTtlMs - skewMs) return [];
     const aheadMs = seenMs > 0 ? seenMs : await confirmLag(app, id, heartbeat);
     return aheadMs === undefined ? [] : [{ host: heartbeat.host, aheadMs }];
   });

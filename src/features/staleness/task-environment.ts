@@ -6,7 +6,6 @@ import { sleep } from "../../core/platform.js";
 import { type Hashes, type HeartbeatRecord, slotsIn } from "../../core/records/records.js";
 import { keyPatterns } from "../../core/records/store-keys.js";
 import { fingerprintedEnv, hashEnv, unsetHash } from "../../core/staleness/environment.js";
-import { heartbeatPeriodMs } from "../../engine/coordination/heartbeat.js";
 import { recordVariables } from "../../storage/records/env-variables.js";
 import { DeniedError } from "../../storage/store.js";
 import type { AppContext } from "../context.js";
@@ -69,7 +68,7 @@ export class TaskEnvironment {
   /** Returns the heartbeats that hash these variables. It may wait, as a process learns new names once a heartbeat. */
   private async heartbeatsWith(names: readonly string[]): Promise<HeartbeatRecord[]> {
     const { records, platform } = this.app;
-    const deadlineMs = platform.clock.now() + 2 * heartbeatPeriodMs;
+    const deadlineMs = platform.clock.now() + 2 * platform.timings.heartbeatPeriodMs;
     for (let isListed = false; ; isListed = true) {
       const all = (await records.heartbeats.list({ pattern: keyPatterns.heartbeats })).map(({ value }) => value);
       const runners = all.filter(
