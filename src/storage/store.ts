@@ -66,9 +66,10 @@ export interface WriteOptions extends CallOptions {
   /** Writes only if the key is at this revision. The revision of its delete matches too, while that is remembered. */
   readonly expect?: number | undefined;
   /**
-   * Skips the sync. The write is visible at once and durable by the next synced write; only a power cut can lose it.
+   * Defaults to true. If false, the write is visible at once but may be durable only with the next synced write.
+   * Only a power cut can lose it.
    */
-  readonly ordered?: boolean | undefined;
+  readonly sync?: boolean | undefined;
   /** Marks a write that frees space. It may use the store's reserve, and overtake the writes that wait for space. */
   readonly urgent?: boolean | undefined;
 }
@@ -128,8 +129,8 @@ export interface Bucket {
   /** Returns a key's entry, if it has a value. Sees every write that was acknowledged before the call. */
   get(key: string, options?: CallOptions): Promise<Entry | undefined>;
   /**
-   * Writes a key and returns its revision. The call resolves, and watchers see the write, once it is durable.
-   * Concurrent writes succeed or fail independently.
+   * Writes a key and returns its revision. The call resolves, and watchers see the write, once it is durable
+   * (unless `sync` is false). Concurrent writes succeed or fail independently.
    * @throws UncertainWriteError if the write may have been applied. After any other error it was not.
    */
   put(key: string, value: string, options?: PutOptions): Promise<number | "conflict">;

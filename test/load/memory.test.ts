@@ -39,7 +39,7 @@ test("status, cancel and a daemon bear a run whose members have filled the store
   const [{ key, value }] = await claims.list({ pattern: "freshet.claims.*.work.0" });
   const output = JSON.stringify("x".repeat(240_000));
   for (let member = 1; member < 700; member++)
-    await claims.put(key.replace(/0$/, `${member}`), { ...value, output }, { ordered: true });
+    await claims.put(key.replace(/0$/, `${member}`), { ...value, output }, { sync: false });
   await store.close();
 
   expect((await project.nodes()).work.members).toEqual({ ended: 700, total: 1000 });

@@ -40,14 +40,14 @@ export class Disk {
       };
     return {
       ...bucket,
-      put: inTurn(async (key, value, { expect, ttlMs, ordered } = {}) => {
+      put: inTurn(async (key, value, { expect, ttlMs, sync } = {}) => {
         const revision = await bucket.put(key, value, { expect, ttlMs });
-        if (revision !== "conflict") this.#note({ name, key, value, untilMs: this.#clock.now() + ttlMs }, ordered);
+        if (revision !== "conflict") this.#note({ name, key, value, untilMs: this.#clock.now() + ttlMs }, sync);
         return revision;
       }),
       delete: inTurn(async (key, options) => {
         const [before, result] = await Promise.all([bucket.get(key), bucket.delete(key, options)]);
-        if (before && result !== "conflict") this.#note({ name, key }, options?.ordered);
+        if (before && result !== "conflict") this.#note({ name, key }, options?.sync);
         return result;
       }),
     };
@@ -55,9 +55,9 @@ export class Disk {
 
   #turn = Promise.resolve();
 
-  #note(change, isOrdered) {
+  #note(change, sync = true) {
     this.changes.push(change);
-    if (!isOrdered) this.#synced = this.changes.length;
+    if (sync) this.#synced = this.changes.length;
   }
 
   /** What is found when the power is back. */

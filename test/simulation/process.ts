@@ -163,7 +163,7 @@ export class SimulatedProcess {
       const revision = await bucket.put(key, value, options);
       if (revision === "conflict") return revision;
       if (key.startsWith("pulses.")) [this.#hadLapsed, this.#pulsedAt] = [this.hasLapsed, site.clock.now()];
-      else if (!options?.ttlMs) site.referee.wrote(key, JSON.parse(value), !options?.ordered);
+      else if (!options?.ttlMs) site.referee.wrote(key, JSON.parse(value), options?.sync !== false);
       return revision;
     };
     const remove = async (key, options) => {

@@ -78,9 +78,9 @@ function writes(setUp, { valueBytes }) {
     expect(await keysOf(bucket)).toEqual(["first", "made", "other"]);
   });
 
-  test("an ordered write is visible to all once it resolves", async () => {
+  test("an unsynced write is visible to all once it resolves", async () => {
     const { bucket, other } = await setUp();
-    const revision = await bucket.put("a", "1", { ordered: true });
+    const revision = await bucket.put("a", "1", { sync: false });
     expect((await other.get("a")).revision).toBe(revision);
   });
 
@@ -112,7 +112,7 @@ function writes(setUp, { valueBytes }) {
       const model = new Map();
       for (const [step, { key, deletes, expects }] of calls.entries()) {
         const revision = model.get(key)?.revision ?? absent;
-        const options = { expect: { present: revision, absent, stale: revision + 1000 }[expects], ordered: true };
+        const options = { expect: { present: revision, absent, stale: revision + 1000 }[expects], sync: false };
         const result = await (deletes ? bucket.delete(key, options) : bucket.put(key, `${step}`, options));
         expect(result === "conflict").toBe((options.expect ?? revision) !== revision);
         if (result === "deleted") model.delete(key);
@@ -155,7 +155,7 @@ function buckets(setUp) {
   test("a scan gives every match once, in order, across pages", async () => {
     const { bucket } = await setUp();
     const keys = Array.from({ length: 2100 }, (_, i) => `k.${i}`).sort();
-    await Promise.all([...keys, "other"].map((key) => bucket.put(key, "1", { ordered: true })));
+    await Promise.all([...keys, "other"].map((key) => bucket.put(key, "1", { sync: false })));
     const scanned = [];
     for await (const page of bucket.scan("k.*", keys[50])) scanned.push(...page.map(({ key }) => key));
     expect([scanned, await bucket.keys("k.*")]).toEqual([keys.slice(50), keys]);
@@ -230,7 +230,7 @@ function watches(setUp) {
       await new Promise(setImmediate);
       handling--;
     });
-    for (let i = 0; i < 200; i++) await [bucket, other][i % 2].put(`k${i % 5}`, `${i}`, { ordered: true });
+    for (let i = 0; i < 200; i++) await [bucket, other][i % 2].put(`k${i % 5}`, `${i}`, { sync: false });
     await until(() => watch.changes.at(-1)?.value === "199");
     const revisions = watch.changes.map(({ revision }) => revision);
     expect(revisions).toEqual([...new Set(revisions)].sort((a, b) => a - b));

@@ -23,7 +23,7 @@ async function countedCommitter() {
   const db = await openDatabase(folder);
   onTestFinished(() => db.close());
   const commits = [];
-  const committed = () => commits.push(db.pragma("synchronous", { simple: true }) === 2 ? "synced" : "ordered");
+  const committed = () => commits.push(db.pragma("synchronous", { simple: true }) === 2 ? "synced" : "unsynced");
   return { db, commits, committer: new Committer(db, folder, { began() {}, committed }) };
 }
 
@@ -32,7 +32,7 @@ test("writes in flight share one commit, which is synced if any of them asks", a
   await Promise.all(Array.from({ length: 256 }, (_, i) => committer.write(i === 100, () => i)));
   await Promise.all([committer.write(false, () => {}), committer.write(false, () => {})]);
   await committer.write(true, () => {});
-  expect(commits).toEqual(["synced", "ordered", "synced"]);
+  expect(commits).toEqual(["synced", "unsynced", "synced"]);
 });
 
 test("a write that fills the disk fails alone, and says so", async () => {

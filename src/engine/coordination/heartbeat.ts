@@ -56,7 +56,7 @@ export class Heartbeat {
       const renewed_at_ms = this.platform.clock.now();
       const heartbeat = { ...this.describe(), started_at_ms: this.startedAtMs, renewed_at_ms };
       await this.records.heartbeats
-        .put(storeKeys.heartbeat(this.id), heartbeat, { ttlMs: this.platform.timings.heartbeatTtlMs, ordered: true })
+        .put(storeKeys.heartbeat(this.id), heartbeat, { ttlMs: this.platform.timings.heartbeatTtlMs, sync: false })
         .finally(() => this.pendingWrites--);
       this.renewedAtMs = renewed_at_ms;
       this.pauses.beat();
@@ -70,7 +70,7 @@ export class Heartbeat {
   async stop(): Promise<void> {
     this.stopRenewing?.();
     await this.writing;
-    await this.records.heartbeats.delete(storeKeys.heartbeat(this.id), { ordered: true });
+    await this.records.heartbeats.delete(storeKeys.heartbeat(this.id), { sync: false });
   }
 }
 

@@ -77,7 +77,7 @@ export class Leases {
   async write(key: string, revision: number): Promise<ReleaseLease | undefined> {
     const { leases } = this.records;
     const expect = await leases.update(key, { holder: this.heartbeat.id }, revision, noSync);
-    return expect === "conflict" ? undefined : () => leases.delete(key, { expect, ordered: true });
+    return expect === "conflict" ? undefined : () => leases.delete(key, { expect, sync: false });
   }
 
   /** Polls `check` until it returns a value or `signal` aborts. A change under `prefix` or a death wakes it. */

@@ -124,7 +124,7 @@ export class RunPermits {
       const [key, expect] = [storeKeys.permits(graph), stored?.revision ?? 0];
       const isEmpty = Object.keys(after.held).length + after.line.length === 0;
       const writing = isEmpty
-        ? permits.delete(key, { expect, ordered: true })
+        ? permits.delete(key, { expect, sync: false })
         : permits.update(key, after, expect, noSync);
       if ((await writing) === "conflict") return false;
     }

@@ -71,7 +71,7 @@ export class PoolLimits {
     const ahead = new Set<string>();
     for (const { key, value, revision } of entries) {
       const isWaiting = key === storeKeys.poolLease(pool, value.holder);
-      if (!living.has(value.holder)) await records.leases.delete(key, { expect: revision, ordered: true });
+      if (!living.has(value.holder)) await records.leases.delete(key, { expect: revision, sync: false });
       else if (!isWaiting || revision < ownTurn) ahead.add(key);
     }
     if (ahead.size >= limit) return ahead.size >= 2 * limit + queueBeyondLimit ? "crowded" : undefined;

@@ -150,7 +150,7 @@ export class Backfiller {
     const state = !isOver ? "active" : error || settled.failed + settled.cancelled > 0 ? "failed" : "complete";
     const written = { ...record, state, settled_at_ms: isOver ? platform.clock.now() : undefined } as const;
     if (state === "failed") await queueBackfillSummary(this.context, id, written);
-    if ((await records.backfills.update(stored.key, written, stored.revision, { ordered: !isOver })) === "conflict") {
+    if ((await records.backfills.update(stored.key, written, stored.revision, { sync: isOver })) === "conflict") {
       // A concurrent cancel has not seen the runs that this step started.
       if ((await records.backfills.get(stored.key))?.value.state === "cancelled")
         await cancelRunsOf(this.context, id, graph);

@@ -74,7 +74,7 @@ async function removeRecords(app: AppContext, runId: string, run: ExpiringRecord
   const { outcomes, raw } = app.records;
   const removeOwn = async (key: string): Promise<void> => {
     const record = await outcomes.get(key);
-    if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, ordered: true });
+    if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, sync: false });
   };
   const own = [...(await recordKeys(app, run))];
   for (let at = 0; at < own.length; at += recordsAtOnce)
@@ -97,14 +97,12 @@ async function purge(app: AppContext, entries: readonly TypedEntry<ExpiringRecor
     // Until the partition ends, the provisional entry may belong to a run that is about to replace this one.
     const entry = await records.provisional.get(storeKeys.provisional(expiring.value));
     if (entry && (!run || run.id === runId) && entry.value.end_ms <= app.platform.clock.now())
-      await records.provisional.delete(entry.key, { expect: entry.revision, ordered: true });
+      await records.provisional.delete(entry.key, { expect: entry.revision, sync: false });
     return [expiring];
   });
   const purged = (await Promise.all(purging)).flat();
   await records.blobs.removeUnder(purged.map(({ key }) => blobNames.ofRun(lastKeyPart(key))));
-  await Promise.all(
-    purged.map(({ key, revision }) => records.expiring.delete(key, { expect: revision, ordered: true })),
-  );
+  await Promise.all(purged.map(({ key, revision }) => records.expiring.delete(key, { expect: revision, sync: false })));
 }
 
 const runsAtOnce = 50;

@@ -64,6 +64,6 @@ export class WaitingTicks {
       if (result === "made")
         log("info", "fired", `fired ${runLabel(name)} for ${at}, once its run had settled`, { ...name, at });
     }
-    await records.waiting.delete(tick.key, { expect: tick.revision, ordered: true });
+    await records.waiting.delete(tick.key, { expect: tick.revision, sync: false });
   }
 }

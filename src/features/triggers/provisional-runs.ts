@@ -66,7 +66,7 @@ export class ProvisionalRuns {
       const changedName = await changedSource(context, reader, name, run, ready);
       if (changedName && (await refreshRun(context, definition, { partition, run, changedName }))) return true;
     }
-    await context.records.provisional.delete(entry.key, { expect: entry.revision, ordered: true });
+    await context.records.provisional.delete(entry.key, { expect: entry.revision, sync: false });
     this.listener.isFinal(partition);
     return false;
   }

@@ -29,7 +29,7 @@ export async function removeOpenEntries(
     const entry = parseStoreKey(key);
     const isAbandoned = clock.now() - value.at_ms > abandonedEntryMs;
     if (entry.kind === "open" && (entry.revision < finalRevision || isAbandoned)) {
-      await records.open.delete(key, { expect: revision, ordered: true });
+      await records.open.delete(key, { expect: revision, sync: false });
     }
   }
 }

@@ -223,4 +223,4 @@ export function openRecords(store: Store): Records {
 }
 
 /** The options of a write that a later synced write makes durable. */
-export const noSync = { ordered: true } as const;
+export const noSync = { sync: false } as const;

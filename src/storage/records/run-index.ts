@@ -161,7 +161,7 @@ export class RunIndex {
       ([graph, spans]) => [graph, spans.map(({ runs: _, ...span }) => span)] as const,
     );
     [this.isDirty, this.storedAtMs] = [false, nowMs];
-    indexCopies.put(storeKeys.runIndex, { revision, removals, graphs }, { ordered: true }).catch(() => {});
+    indexCopies.put(storeKeys.runIndex, { revision, removals, graphs }, { sync: false }).catch(() => {});
   }
 }
 

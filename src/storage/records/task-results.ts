@@ -89,7 +89,7 @@ export async function advanceTaskState(
   }
   // A member's task state is its only record.
   const isDurable = taskState.state === "ended" && task.member !== undefined;
-  const writing = records.taskStates.update(taskStateKey(task), taskState, revision, { ordered: !isDurable });
+  const writing = records.taskStates.update(taskStateKey(task), taskState, revision, { sync: isDurable });
   if (taskState.state !== "ended" || isDurable) return (await writing) !== "conflict";
   // A first outcome seldom has a record to replace, so it can share a commit with the task state.
   const { run, node } = task;

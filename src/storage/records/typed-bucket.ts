@@ -54,7 +54,7 @@ export class TypedBucket<T> {
   update(key: string, value: T, revision: number, options?: Omit<PutOptions, "expect">): Promise<number | "conflict"> {
     return this.bucket.put(key, this.codec.encode(value), {
       expect: revision,
-      ordered: options?.ordered,
+      sync: options?.sync,
       ttlMs: options?.ttlMs,
       follows: options?.follows,
     });

@@ -126,17 +126,17 @@ class SqliteStore implements Store {
         } catch (error) {
           return Promise.reject(error);
         }
-        const { follows, ordered, urgent } = options;
+        const { follows, sync = true, urgent } = options;
         declareOnce(urgent);
         const apply = (): number | "conflict" => entries.put(bucket, key, value, options);
-        if (!follows) return committer.write(!ordered, apply, urgent);
+        if (!follows) return committer.write(sync, apply, urgent);
         const earlier = !urgent && committer.resultOf(follows);
-        if (earlier) return committer.write(!ordered, () => (typeof earlier() === "number" ? apply() : "conflict"));
-        return mayFollow(follows).then((may) => (may ? committer.write(!ordered, apply, urgent) : "conflict"));
+        if (earlier) return committer.write(sync, () => (typeof earlier() === "number" ? apply() : "conflict"));
+        return mayFollow(follows).then((may) => (may ? committer.write(sync, apply, urgent) : "conflict"));
       },
-      delete: async (key, { expect, ordered, urgent } = {}) => {
+      delete: async (key, { expect, sync = true, urgent } = {}) => {
         checkKey(key);
-        return committer.write(!ordered, () => entries.delete(bucket, key, expect), urgent);
+        return committer.write(sync, () => entries.delete(bucket, key, expect), urgent);
       },
       list,
       scan: pagedScan(list),
