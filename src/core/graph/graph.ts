@@ -115,8 +115,8 @@ export interface ScriptCode {
   /** The hash of all shared code, and each node's own hash. Results without `reach` are compared by these. */
   readonly helpers: string;
   readonly bodies: readonly string[];
-  /** For each node, the index of its code in `functions`, or -1. Format 1 has neither field. */
-  readonly dirs?: readonly number[] | undefined;
+  /** For each node, the index of its code in `functions`, or -1. The name is stored. Format 1 has neither field. */
+  readonly places?: readonly number[] | undefined;
   readonly functions?: readonly FunctionCode[] | undefined;
   /**
    * By node index: a hash of the values that the function captured from a loop or a call, and of the rest of its reach.
@@ -245,7 +245,7 @@ export function bundleOf({ bundle }: Graph, { params, hasSchema }: Node): string
 }
 
 export const functionOf = ({ script }: Graph, { index }: Node): FunctionCode | undefined =>
-  script?.functions?.[script.dirs?.[index] ?? -1];
+  script?.functions?.[script.places?.[index] ?? -1];
 
 /** Returns these nodes and everything upstream of them. */
 export function withUpstreams(nodes: Iterable<Node>): Set<Node> {

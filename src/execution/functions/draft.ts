@@ -92,15 +92,15 @@ export function draftToJson({ options, nodes, sources, alerts }: GraphDraft): st
 /** The distinct source texts of a graph's functions, and for each node the index of its text, or -1. */
 export interface FunctionTexts {
   readonly texts: readonly string[];
-  readonly dirs: readonly number[];
+  readonly indexes: readonly number[];
 }
 
 export function functionTextsOf({ nodes }: GraphDraft): FunctionTexts {
   const known = new Map<string, number>();
-  const dirs = nodes.map(({ body }) => {
+  const indexes = nodes.map(({ body }) => {
     if (typeof body !== "function") return -1;
     const text = Function.prototype.toString.call(body);
     return known.get(text) ?? known.set(text, known.size).size - 1;
   });
-  return { texts: [...known.keys()], dirs };
+  return { texts: [...known.keys()], indexes };
 }

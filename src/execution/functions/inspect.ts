@@ -140,12 +140,12 @@ export async function inspectScript(
   }
   if (faults.length > 0) throw new DefinitionError(file, faults);
   const builtNodes = drafts.map(({ document: { nodes }, graph }, at) => {
-    const { texts: running = [], dirs = [] } = loaded.functions[at] ?? {};
+    const { texts: running = [], indexes = [] } = loaded.functions[at] ?? {};
     const texts = running.map(storedText);
     return nodes.map(({ kind, name }, index) => ({
       kind,
       name,
-      text: texts[dirs[index] ?? -1],
+      text: texts[indexes[index] ?? -1],
       hasSchema: graph.nodes[index]?.hasSchema,
     }));
   });

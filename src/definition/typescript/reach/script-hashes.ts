@@ -32,7 +32,7 @@ export async function scriptHashes(
     const reaches = nodes.map((node) => (node.text === undefined && !node.hasSchema ? undefined : reachOf(node)));
     // The nodes that a loop created usually share their code.
     const known = new Map<FunctionCode, number>();
-    const dirs = reaches.map((reach) =>
+    const places = reaches.map((reach) =>
       reach ? (known.get(reach.code) ?? known.set(reach.code, known.size).size - 1) : -1,
     );
     const requests = reaches.flatMap((reach, node) => (reach?.captures ? [[node, reach.captures.names] as const] : []));
@@ -44,7 +44,7 @@ export async function scriptHashes(
     codes.push({
       helpers,
       bodies: nodes.map(bodyOf),
-      dirs,
+      places,
       functions,
       captured: captured.length > 0 ? Object.fromEntries(captured) : undefined,
     });
