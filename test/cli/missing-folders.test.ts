@@ -64,5 +64,5 @@ test("a worker that systemd starts in / with no home works in its state folder",
   await project.freshet("start g none");
   await daemon.logs("run_settled");
   expect(project.read("state/freshet-work/g/n.json")).toBe("1");
-  expect(samplesOf("docs/guides/daemon.md", "ini")[0]).toContain("WorkingDirectory=/var/lib/freshet");
+  expect(samplesOf("docs/guides/deployment.md", "ini")[0]).toContain("WorkingDirectory=/var/lib/freshet");
 });

@@ -9,10 +9,10 @@ const unlisted = ["inlineCountsBytes", "defaultSlots"];
 
 /** By a row's title, the limits whose figures its second cell gives, in order. */
 const rows = {
-  "A script's top-level code": ["loadMs"],
-  "A graph file, or a script's bundle": ["definitionBytes", "nodes", "edges"],
+  "A TypeScript graph's top-level code": ["loadMs"],
+  "A graph file, or a TypeScript graph's bundle": ["definitionBytes", "nodes", "edges"],
   "Nesting in a TOML file": ["tomlNesting"],
-  "A graph's faults": ["faults"],
+  "A graph's validation errors": ["faults"],
   "A graph's name and a node's, together": ["nameBytes"],
   "An asset's name": ["assetNameBytes"],
   "`retries`": ["retries"],
@@ -23,7 +23,7 @@ const rows = {
   "Runs in one `--from` and `--to`": ["partitionsInRange", "partitionsInBackfill"],
   "Runs of one range or backfill that only wait": ["waitingRuns"],
   "A graph's sources; the items of `reads` or `writes`": ["sources", "paths"],
-  "A graph's keys": ["keys", "keyCharacters", "keysBytes"],
+  "A graph's partition keys": ["keys", "keyCharacters", "keysBytes"],
   "A graph's `vars` together": ["varsCharacters"],
   "`lookback`": ["lookback"],
   "A graph's alerts": ["alerts"],
@@ -38,11 +38,11 @@ const rows = {
   "A rendered command, argument or variable": ["128 KiB"],
   "Redirects of `http`": ["redirects"],
   "A wait that `Retry-After` asks of `http`": ["retryAfterHours"],
-  "Workers that die under a task, in a row": ["losses"],
+  "Workers that die in a row while running one task": ["losses"],
   "An error": ["errorCharacters"],
   "One attempt's log": ["logBytes"],
-  "A program's rate of logging": ["logWaitBytes"],
-  "A function's rate of logging": ["logBacklogBytes"],
+  "A program's log that is not yet stored": ["logWaitBytes"],
+  "A function's log that is not yet stored": ["logBacklogBytes"],
   "A key in State": ["stateKeyCharacters"],
   "A value in State": ["stateValueBytes", "stateNesting"],
   "A bucket's name, with its namespace": ["bucketNameCharacters"],
@@ -50,7 +50,7 @@ const rows = {
   "A request's body": ["requestBodyBytes"],
   "One answer of the API": ["pageItems", "pageNodes", "gridCells"],
   "Event streams; requests that wait for the store": ["eventStreams", "requestsAtOnce", "storeWaitMs"],
-  "Connections to the page": ["connections"],
+  "Connections to the web server": ["connections"],
   "Waiting for a store that does not answer": ["storeWaitMs"],
 };
 

@@ -19,12 +19,17 @@ async function typeAll(project, page, replacements = {}) {
   return printed;
 }
 
-const salesNodes = [sh("orders", "echo 1", { produces: "orders" }), sh("totals", "echo 2", { after: ["orders"] })];
+const salesGraph = `import { graph, shell } from "freshet";
+export default graph({ name: "sales", partition: "daily" })
+  .asset("orders", shell({ command: "echo 1" }))
+  .task("totals", { after: ["orders"] }, shell({ command: "echo 2" }));`;
 
-/** The graph that most pages speak of, with one day made. */
+/** Publishes the graph that most pages speak of, and runs one day. */
 async function sales() {
-  const project = new Project(salesNodes, { name: "sales", partition: "daily" });
-  await must(project, "freshet publish graph.toml; freshet run graph.toml --partition 2026-09-15");
+  const project = new Project();
+  project.write("graph.ts", salesGraph);
+  for (const line of ["publish graph.ts", "run graph.ts --partition 2026-09-15"])
+    expect(await project.freshet(line)).toMatchObject({ exit: 0 });
   return project;
 }
 
@@ -63,10 +68,15 @@ const checks = {
     await typeAll(project, page, { "nats://nats1,nats2,nats3": () => url });
     expect(await must(project, `freshet output sales 2026-09-15 totals --store ${url}`)).toBe("2\n");
   },
-  async "docs/guides/daemon.md"(page) {
+  async "docs/guides/concurrency.md"(page) {
     const project = await sales();
-    expect(await typeAll(project, page)).toContain("20260915 complete");
-    // There is no systemd to start the unit, so only its command is.
+    await typeAll(project, page);
+    expect(await project.json("workers")).toMatchObject([{ concurrency: 8, pools: { warehouse: 2 } }]);
+  },
+  "docs/guides/daemon.md": async (page) => expect(await typeAll(await sales(), page)).toContain("20260915 complete"),
+  async "docs/guides/deployment.md"(page) {
+    // Its shell needs root or Docker, and its unit systemd, so only the unit's command is run.
+    // test/long/fleet.test.ts runs the servers' files.
     const [, command] = /^ExecStart=\S*\/(.*)/m.exec(samplesOf(page, "ini")[0]);
     await leaveRunning(new Project(), command);
   },
@@ -74,6 +84,20 @@ const checks = {
     const [project, { url }] = await Promise.all([sales(), natsServer()]);
     await typeAll(project, page, { "nats://nats1,nats2,nats3": () => url, "/var/lib/freshet": () => "work" });
     await must(project, `freshet backfill sales --from 2026-09-15 --to 2026-09-15 --wait --store ${url}`);
+  },
+  async "docs/guides/laptop-to-server.md"(page) {
+    const [project, { url }] = await Promise.all([sales(), natsServer()]);
+    // sessions.test.ts runs the blocks before this one.
+    const line = samplesOf(page, "sh").at(-1).replace("tls://nats1,nats2,nats3", url);
+    expect(await must(project, line)).toContain("sales: published");
+  },
+  "docs/guides/reruns.md": async (page) =>
+    expect(await typeAll(await sales(), page)).toMatch(/totals: succeeded .*-r[12]/),
+  async "docs/guides/staleness.md"(page) {
+    const project = await sales();
+    project.write("graph.ts", salesGraph.replace("echo 1", "echo  1"));
+    await typeAll(project, page, { latest: () => "2026-09-15" });
+    expect(await project.json("plan graph.ts --partition 2026-09-15")).toEqual([]);
   },
   "docs/reference/nats.md": async (page) => expect(await typeAll(new Project(), page)).toContain("billing_cursors"),
   "docs/guides/state.md": async (page) => expect(await typeAll(new Project(), page)).not.toContain("someone else"),
@@ -86,7 +110,7 @@ const checks = {
   "docs/guides/web-ui.md": async (page) => expect(await typeAll(await sales(), page)).toContain("deploys"),
 };
 
-const needsNats = ["docs/guides/backup.md", "docs/guides/fleet.md"];
+const needsNats = ["docs/guides/backup.md", "docs/guides/fleet.md", "docs/guides/laptop-to-server.md"];
 
 test.for(Object.keys(checks))("%s", (page, { skip }) =>
   needsNats.includes(page) && !hasNats ? skip() : checks[page](page),
@@ -96,12 +120,10 @@ test("each other page with shell in it is seen to elsewhere", () => {
   const elsewhere = [
     "docs/guides/approvals.md", // graphs.test.ts
     "docs/guides/dbt.md", // test/long/dbt.test.ts
-    "docs/guides/deployment.md", // It needs Docker. test/long/fleet.test.ts runs its servers' files.
     "docs/guides/files.md", // test/staleness/traced-files.test.ts
     "docs/learn/install.md", // test/long/package.test.ts
     "docs/reference/cli.md", // examples.test.ts
     "docs/reference/reliability.md", // test/long/simulation.test.ts
-    "docs/guides/staleness.md", // test/staleness/accept.test.ts
   ];
   expect(pages.filter((page) => samplesOf(page, "sh").length > 0 && !checks[page]).sort()).toEqual(elsewhere.sort());
 });

@@ -7,6 +7,7 @@ test.each([
   ["coming-from-swale", "toml"],
   ["coming-from-swale", "ts"],
   ["coming-from-cron", "toml"],
+  ["coming-from-cron", "ts"],
   ["coming-from-airflow", "ts"],
   ["coming-from-dagster", "ts"],
 ])("%s, in %s", async (page, language) => {

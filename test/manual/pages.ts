@@ -23,3 +23,9 @@ export const blocksIn = (text) =>
 
 export const samplesOf = (page, language) =>
   blocksIn(textOf(page)).flatMap((block) => (block.language === language ? block.code : []));
+
+/** The pages whose first graph calls scripts or servers. graphs.test.ts and guides.test.ts run it with stand-ins for those. */
+export const withStandIns = [
+  ...["graph-files", "schedules", "alerts", "staleness", "sources", "checks", "approvals", "programs"],
+  ...["coming-from-cron", "coming-from-swale"],
+];

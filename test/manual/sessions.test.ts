@@ -1,50 +1,26 @@
-// The tutorial and the recipes, taken from their pages and typed into a shell.
-import { expect, test, vi } from "vitest";
+// The tutorial and the guides' examples, typed as they are written. Each example must work in both languages.
+import { describe, expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Project } from "../support/project.js";
-import { blocksIn, textOf } from "./pages.js";
+import { textOf } from "./pages.js";
+import { follow, sessions } from "./sessions.js";
 
-const recipes = textOf("docs/guides/how-do-i.md")
-  .split(/^## /m)
-  .slice(1)
-  .map((text) => [text.split("\n")[0], text]);
+test("the tutorial", () => follow(new Project(), textOf("docs/learn/tutorial.md")));
 
-/** The lines that are shown must come in their order, with any others between them. */
-function patternOf(shown) {
-  const escaped = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  const lines = shown.map((line) => escaped(line.trim()).replace(/ +/g, " +").replaceAll("…", ".*"));
-  return new RegExp(lines.map((line) => `^ *${line}$`).join("[^]*"), "m");
-}
+describe.each(["ts", "toml"])("in %s", (language) => {
+  test.for(sessions.map(({ title, text }) => [title, text]))("%s", ([, text]) => follow(new Project(), text, language));
 
-async function type(project, command, shown) {
-  const { exit, stdout } = await project.spawn("sh", ["-c", `exec 2>&1; ${command}`]).ended;
-  expect(exit, `${command}\n${stdout}`).toBe(command.endsWith("# exits 1") ? 1 : 0);
-  // Of a file, all is shown.
-  if (/^(cat|xargs) /.test(command)) expect(stdout.trimEnd(), command).toBe(shown.join("\n"));
-  else expect(stdout, command).toMatch(patternOf(shown));
-}
-
-function edit(project, file, diff) {
-  const [before, after] = [/^-(.*)/m, /^\+(.*)/m].map((side) => side.exec(diff)[1]);
-  expect(project.read(file)).toContain(before);
-  project.write(file, project.read(file).replace(before, after));
-}
-
-test.each([["The tutorial", textOf("docs/learn/tutorial.md")], ...recipes])("%s", async (_, text) => {
-  const project = new Project();
-  let [lastFile, hasDaemon] = [undefined, false];
-  for (const { language, code, file } of blocksIn(text)) {
-    lastFile = file ?? lastFile;
-    if (file) project.write(file, code);
-    else if (language === "diff") edit(project, lastFile, code);
-    else expect(language).toBe("console");
-    const steps = language === "console" ? code.split(/^\$ /m).slice(1) : [];
-    for (const [command, ...shown] of steps.map((step) => step.trimEnd().split("\n"))) {
-      if (command === "freshet daemon &") hasDaemon = Boolean(await startDaemon(project));
-      // A reader would look again, if the daemon had not got there yet.
-      else if (hasDaemon && /^(freshet output|freshet history|xargs < sent)/.test(command))
-        await vi.waitFor(() => type(project, command, shown), { timeout: 60_000 });
-      else await type(project, command, shown);
-    }
-  }
+  test("a graph goes from a laptop to a server, and outlives the folder that it was published from", async () => {
+    const project = new Project();
+    const [store, work] = [project.path("server/store"), project.path("server/work")];
+    // The stand-in for ssh runs its command here, in the server's home folder and without the laptop's store.
+    project.write("bin/ssh", `#!/bin/sh\nshift; cd ${work}; unset FRESHET_STORE; exec sh -c "$*"\n`, 0o755);
+    project.write("server/work/.profile");
+    project.write(".gitconfig", "[user]\nname = CI\nemail = ci@example.com\n");
+    await startDaemon(project, `--store ${store}`, { cwd: "server", env: { WAREHOUSE: "production" } });
+    // commands.test.ts has the last section.
+    const [guide] = textOf("docs/guides/laptop-to-server.md").split("## With a store on NATS");
+    await follow(project, guide.replaceAll("/var/lib/freshet", store).replaceAll("/srv/freshet", work), language);
+    expect((await project.freshet(`output sales 2026-09-15 orders --store ${store}`)).stdout).toBe("121\n");
+  });
 });
