@@ -1,4 +1,5 @@
 // The limits that users can meet. A test checks the table in docs/limits.md against them.
+import { nestingMax } from "../util/json/text.js";
 
 const KiB = 1024;
 const MiB = 1024 * KiB;
@@ -23,7 +24,7 @@ export const limits = {
   /** Longer durations are cut to this, so that now plus a duration is always a valid date. */
   durationYears: 1000,
   items: 1_000_000,
-  nesting: 127,
+  nesting: nestingMax,
   outputBytes: 64 * MiB,
   /** All the upstream outputs that one task receives. */
   inputsBytes: 256 * MiB,

@@ -50,7 +50,7 @@ export interface ObjectMetadata {
   readonly modifiedMs: number;
   readonly size: number;
   /** A tag that differs between two contents of one size that were written within one second. */
-  readonly tag?: string | undefined;
+  readonly tag?: string;
 }
 
 /** Reads and hashes files. A `pattern` is a file, a folder or a glob, relative to `dir`. */
@@ -72,9 +72,7 @@ export interface Disk {
   knownHash(path: string): string | undefined;
   /** Returns the matching files, relative to `dir`. With `expands`, a folder's name matches all that it holds. */
   match(dir: string, globs: readonly string[], expands?: boolean): Promise<string[]>;
-  /** Returns a test of whether a path matches. It reads nothing. */
   matcher(glob: string): (path: string) => boolean;
-  /** Checks whether git tracks the file. */
   isTracked(path: string): Promise<boolean>;
   /** Returns the files that a command or some code would use, as far as its text tells. */
   scan(subject: Scannable): Promise<Trace>;
@@ -91,7 +89,6 @@ export interface Platform {
   probe(where: ProcessLocation): ProcessStatus;
   /** Returns the variables of the `.env` files in a folder and above it, so that their secrets can be masked. */
   readonly dotenvIn?: (folder: string) => Pairs<string>;
-  /** Returns how large this process's heap may grow. */
   heapBytes?(): Promise<number>;
   /** Reads an object's metadata once. Returns undefined if the object is absent or unreachable. */
   statObject?(url: string): Promise<ObjectMetadata | undefined>;

@@ -1,7 +1,6 @@
 // The real `Disk`. It hashes files by content, and reads a file again only once its size or its times have changed.
 import { createHash } from "node:crypto";
-import { createReadStream, readFileSync, type Stats, statSync } from "node:fs";
-import { readFile } from "node:fs/promises";
+import { createReadStream, readFileSync, type Stats } from "node:fs";
 import { createRequire } from "node:module";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
@@ -10,26 +9,19 @@ import { hashOfContent } from "../core/staleness/environment.js";
 import { isDatabaseFile } from "../core/staleness/file-kinds.js";
 import { digest, unknownHash } from "../core/staleness/fingerprint.js";
 import { LruCache } from "../util/collections/lru-cache.js";
-import { realPathOf } from "./folders.js";
+import { tryOr } from "../util/try-or.js";
+import { realPathOf, statOf } from "./folders.js";
 import { cachedHash, cacheHash } from "./hash-cache.js";
-import { stampAt } from "./tracing/stamps.js";
+import { preciseStat, stampAt, traceStamp } from "./tracing/stamps.js";
 
-const hashesInMemoryMax = 50_000;
 /** A smaller file is read as quickly as its hash is looked up. */
 const cachedBytesLeast = 32 * 1024;
 /** Past these sizes a traced file counts by its size and time. It is low for databases, which other tasks change. */
 const hashedBytesMax = { database: 8 * 2 ** 20, other: 4 * 2 ** 30 };
-const hashesInMemory = new LruCache<string, { readonly stamp: string; readonly hash: Promise<string> }>(
-  hashesInMemoryMax,
-);
+const hashesInMemory = new LruCache<string, { readonly stamp: string; readonly hash: Promise<string> }>(50_000);
 
-function statOf(path: string): Stats | undefined {
-  try {
-    return statSync(path, { throwIfNoEntry: false });
-  } catch {
-    return undefined;
-  }
-}
+/** Rounds as Node's `mtimeMs` does, since results store these times. */
+const msOf = (ns: bigint): number => Number(ns / 1_000_000_000n) * 1000 + Number(ns % 1_000_000_000n) / 1e6;
 
 const stampOf = ({ ino, size, mtimeMs, ctimeMs }: Stats): string => `${ino} ${size} ${mtimeMs} ${ctimeMs}`;
 
@@ -106,19 +98,15 @@ export const systemDisk: Disk = {
     return digest(JSON.stringify((await filesAt(dir, pattern)).map(([path, stats]) => [path, stampOf(stats)])));
   },
   stat(path) {
-    const stats = statOf(path);
-    if (!stats || !(stats.isFile() || stats.isDirectory())) return undefined;
-    const { size, mtimeMs: modifiedMs, ctimeMs: changedMs } = stats;
-    return { isFolder: stats.isDirectory(), size, modifiedMs, changedMs, stamp: stampAt(path) };
+    const stats = preciseStat(path);
+    if (!stats?.isFile() && !stats?.isDirectory()) return undefined;
+    const [size, modifiedMs, changedMs] = [Number(stats.size), msOf(stats.mtimeNs), msOf(stats.ctimeNs)];
+    return { isFolder: stats.isDirectory(), size, modifiedMs, changedMs, stamp: traceStamp(stats) };
   },
   async hash(path) {
     const stats = statOf(path);
     if (!stats?.isFile()) return undefined;
-    if (path.endsWith(".env"))
-      return readFile(path).then(
-        (bytes) => hashOfContent(path, bytes),
-        () => undefined,
-      );
+    if (path.endsWith(".env")) return tryOr(() => hashOfContent(path, readFileSync(path)), undefined);
     const hash = hashWithoutReading(path, stats) ?? (await hashOf(path, stats));
     return hash === unknownHash ? undefined : hash + walStamps(path);
   },

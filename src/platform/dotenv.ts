@@ -1,9 +1,8 @@
 // Reads the `.env` files that programs often load by themselves, so that their secrets can be masked.
-import { readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parseEnv } from "node:util";
 import type { Pairs } from "../core/graph/operators.js";
-import { decodeText } from "../util/encoding.js";
+import { statOf, textOrEmpty } from "./folders.js";
 
 const names = [".env", ".env.local", ".env.prod", ".env.production"];
 /** How long a result is reused, so that many small tasks do not each look for the files. */
@@ -12,15 +11,8 @@ const foldersMax = 1000;
 const none: Pairs<string> = [];
 const seen = new Map<string, { readonly atMs: number; readonly text: string; readonly pairs: Pairs<string> }>();
 
-function readIfFile(path: string): string {
-  try {
-    // A virtual environment or a password manager's pipe may have this name.
-    return statSync(path, { throwIfNoEntry: false })?.isFile() ? decodeText(readFileSync(path)) : "";
-  } catch {
-    // A task cannot read it either.
-    return "";
-  }
-}
+/** A virtual environment or a password manager's pipe may have a `.env` file's name. */
+const readIfFile = (path: string): string => (statOf(path)?.isFile() ? textOrEmpty(path) : "");
 
 /** Reads the files in a folder and in those above it, as Python's dotenv does. */
 function textsFrom(folder: string): string[] {

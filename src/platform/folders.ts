@@ -1,23 +1,25 @@
-// Helpers for examining and creating folders.
-import { chmodSync, mkdirSync, realpathSync, statSync } from "node:fs";
-import { dirname } from "node:path";
+// Helpers for examining paths and creating folders.
+import { chmodSync, mkdirSync, readFileSync, realpathSync, type Stats, statSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { decodeText } from "../util/encoding.js";
 import { errorCode } from "../util/errors.js";
+import { tryOr } from "../util/try-or.js";
+
+export const statOf = (path: string): Stats | undefined =>
+  tryOr(() => statSync(path, { throwIfNoEntry: false }), undefined);
 
 export function pathKind(path: string): "folder" | "file" | undefined {
-  try {
-    return statSync(path).isDirectory() ? "folder" : "file";
-  } catch {
-    return undefined;
-  }
+  const stats = statOf(path);
+  return stats && (stats.isDirectory() ? "folder" : "file");
 }
 
-/** Resolves symbolic links. Returns the path itself if it does not exist. */
-export function realPathOf(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return path;
-  }
+/** Returns a file's text, or "" if it cannot be read. */
+export const textOrEmpty = (path: string): string => tryOr(() => decodeText(readFileSync(path)), "");
+
+/** Returns an absolute path without symbolic links, as far as the path exists. */
+export function realPathOf(path: string, realpath: (path: string) => string = realpathSync.native): string {
+  const whole = resolve(path);
+  return tryOr(() => realpath(whole), undefined) ?? join(realPathOf(dirname(whole), realpath), basename(whole));
 }
 
 /** The modes of folders and files that hold users' data. */

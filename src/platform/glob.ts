@@ -1,6 +1,8 @@
 // Matches globs against the disk.
+
 import { createRequire } from "node:module";
 import type { GlobOptions } from "tinyglobby";
+import { tryOr } from "../util/try-or.js";
 
 /** Loads the library at its first use, since most commands have no glob. */
 const library = (): typeof import("tinyglobby") => createRequire(import.meta.url)("tinyglobby");
@@ -12,12 +14,9 @@ const byproducts = ["**/__pycache__/**", "**/freshet.db*"];
 
 /** Returns the matching files, sorted. A folder's name matches all that it holds. A leading dot must be written out. */
 export function matchFiles(dir: string, patterns: readonly string[], options?: GlobOptions): string[] {
+  const ignore = [...byproducts, ...[options?.ignore ?? []].flat()];
   return library()
-    .globSync(patterns, {
-      cwd: dir,
-      ...options,
-      ignore: [...byproducts, ...[options?.ignore ?? []].flat()],
-    })
+    .globSync(patterns, { cwd: dir, ...options, ignore })
     .sort();
 }
 
@@ -25,11 +24,7 @@ export function matchFiles(dir: string, patterns: readonly string[], options?: G
 export function matchExactly(dir: string, patterns: readonly string[]): string[] {
   // Without `deep`, the library walks the whole tree for a glob with braces.
   const deep = Math.max(...patterns.map((each) => (each.includes("**") ? Infinity : each.split("/").length - 1)));
-  try {
-    return matchFiles(dir, patterns, { expandDirectories: false, deep, ignore: "**/node_modules/**" });
-  } catch {
-    return [];
-  }
+  return tryOr(() => matchFiles(dir, patterns, { expandDirectories: false, deep, ignore: "**/node_modules/**" }), []);
 }
 
 /** Tools' private files, and secrets, whose rotation must not count as an edit. */

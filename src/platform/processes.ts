@@ -3,6 +3,7 @@ import { closeSync, existsSync, openSync, readdirSync, readFileSync, readlinkSyn
 import { hostname } from "node:os";
 import type { Environment, ProcessId, ProcessLocation, ProcessStatus } from "../core/platform.js";
 import { errorCode } from "../util/errors.js";
+import { tryOr } from "../util/try-or.js";
 
 interface Stat {
   readonly isZombie: boolean;
@@ -24,15 +25,15 @@ function readStat(pid: number | string): string {
 }
 
 function statOf(pid: number | string): Stat | undefined {
-  try {
-    const line = readStat(pid);
-    // The fields follow the program's name, which may hold spaces and brackets.
-    const fields = line.slice(line.lastIndexOf(")") + 2).split(" ", 20);
-    return { isZombie: fields[0] === "Z", group: Number(fields[2]), session: Number(fields[3]), started: fields[19] };
-  } catch {
-    return undefined;
-  }
+  const line = tryOr(() => readStat(pid), undefined);
+  // The fields follow the program's name, which may hold spaces and brackets.
+  const fields = line?.slice(line.lastIndexOf(")") + 2).split(" ", 20);
+  return (
+    fields && { isZombie: fields[0] === "Z", group: Number(fields[2]), session: Number(fields[3]), started: fields[19] }
+  );
 }
+
+const allPids = (): string[] => readdirSync("/proc").filter((name) => /^\d+$/.test(name));
 
 /** Sends a signal, or with 0 only checks. Returns false if there is no such process. A negative pid is a group. */
 function signalProcess(pid: number, signal: NodeJS.Signals | 0): boolean {
@@ -64,8 +65,7 @@ export function groupsOf(sessions: ReadonlySet<number>): Map<number, Set<number>
     for (const leader of sessions) if (signalProcess(-leader, 0)) groups.set(leader, new Set([leader]));
     return groups;
   }
-  for (const name of readdirSync("/proc")) {
-    const stat = /^\d+$/.test(name) ? statOf(name) : undefined;
+  for (const stat of allPids().map(statOf)) {
     if (!stat || stat.isZombie || !sessions.has(stat.session)) continue;
     groups.set(stat.session, (groups.get(stat.session) ?? new Set()).add(stat.group));
   }
@@ -91,14 +91,8 @@ export const launcherVariable = ({ pid, started }: ProcessId, folder: string): E
   FRESHET_LAUNCHER: `${pid}-${started}:${folder}`,
 });
 
-function environmentOf(pid: string): string {
-  try {
-    return `\0${readFileSync(`/proc/${pid}/environ`, "utf8")}`;
-  } catch {
-    // The process has ended, or is another user's.
-    return "";
-  }
-}
+/** Returns "" for a process that has ended, or is another user's. */
+const environmentOf = (pid: string): string => tryOr(() => `\0${readFileSync(`/proc/${pid}/environ`, "utf8")}`, "");
 
 /** Returns the sessions of the processes that a launcher's tasks started, filtered by `wants`. */
 function markedSessions(
@@ -107,8 +101,7 @@ function markedSessions(
 ): Set<number> {
   const own = statOf("self")?.session;
   const mark = new RegExp(`\0FRESHET_LAUNCHER=${pid}-${started}:([^\0]*)`);
-  const pids = own === undefined ? [] : readdirSync("/proc").filter((name) => /^\d+$/.test(name));
-  const marked = pids.filter((name) => {
+  const marked = (own === undefined ? [] : allPids()).filter((name) => {
     const variables = environmentOf(name);
     const folder = mark.exec(variables)?.[1];
     return folder !== undefined && wants(variables, folder);
@@ -135,17 +128,12 @@ export const killOrphansOf = (launcher: ProcessId): boolean =>
 let realm: string | undefined;
 
 function currentRealm(): string {
-  realm ??= readRealm();
-  return realm;
-}
-
-function readRealm(): string {
-  try {
-    return `${readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim()} ${readlinkSync("/proc/self/ns/pid")}`;
-  } catch {
+  realm ??= tryOr(
+    () => `${readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim()} ${readlinkSync("/proc/self/ns/pid")}`,
     // Without pid namespaces, a reused pid can only make a dead process look alive, until its heartbeat expires.
-    return `${process.platform} ${hostname()}`;
-  }
+    `${process.platform} ${hostname()}`,
+  );
+  return realm;
 }
 
 export function processLocation(launcher?: ProcessId): ProcessLocation {

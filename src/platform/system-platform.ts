@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hostname, userInfo } from "node:os";
 import type { Platform } from "../core/platform.js";
+import { tryOr } from "../util/try-or.js";
 import { systemClock } from "./clock.js";
 import { withEntries } from "./dbt-entries.js";
 import { systemDisk } from "./disk.js";
@@ -8,14 +9,8 @@ import { dotenvIn } from "./dotenv.js";
 import { probe } from "./processes.js";
 import { timings } from "./timings.js";
 
-function userName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container's user often has no entry in /etc/passwd.
-    return `uid ${process.getuid?.()}`;
-  }
-}
+/** A container's user often has no entry in /etc/passwd. */
+const userName = (): string => tryOr(() => userInfo().username, `uid ${process.getuid?.()}`);
 
 export function systemPlatform(): Platform {
   return {

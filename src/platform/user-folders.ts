@@ -3,22 +3,16 @@ import { accessSync, constants, existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import type { Environment } from "../core/platform.js";
+import { tryOr } from "../util/try-or.js";
 
-function allows(path: string, mode: number): boolean {
-  try {
-    accessSync(path, mode);
-    return true;
-  } catch {
-    return false;
-  }
-}
+const allows = (folder: string, mode: number): boolean => tryOr(() => accessSync(`${folder}/.`, mode), false) !== false;
 
-export const canEnter = (folder: string): boolean => allows(`${folder}/.`, constants.X_OK);
+export const canEnter = (folder: string): boolean => allows(folder, constants.X_OK);
 
 /** Checks whether this user can write in the folder, or create it. */
 export const canWriteIn = (folder: string): boolean =>
   existsSync(folder) || dirname(folder) === folder
-    ? allows(`${folder}/.`, constants.W_OK | constants.X_OK)
+    ? allows(folder, constants.W_OK | constants.X_OK)
     : canWriteIn(dirname(folder));
 
 /** Returns the folder for lasting files. systemd lists a unit's folders in `STATE_DIRECTORY`, joined by colons. */

@@ -16,7 +16,7 @@ export interface ValueCodec {
 function encodeValue(value: unknown): string {
   try {
     // Up to this length, the store's own error can give the exact size.
-    return stringifyValue(value, "value", { lengthMax: 2 * limits.stateValueBytes });
+    return stringifyValue(value, "value", { depthMax: limits.stateNesting, lengthMax: 2 * limits.stateValueBytes });
   } catch (error) {
     if (error instanceof TooLongError)
       throw new UserError(

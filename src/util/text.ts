@@ -1,6 +1,5 @@
 // Helpers for wording messages.
 import { distance } from "fastest-levenshtein";
-import { unprintable } from "../core/partitions/partition-keys.js";
 
 export function quote(text: string): string {
   return JSON.stringify(shorten(text, 200));
@@ -20,6 +19,8 @@ export function logTail(log: string): string {
   const end = bytes.subarray(-quotedBytes).toString();
   return `…${end.replace(/^\ufffd+/, "").trimEnd()}`;
 }
+
+export const wordSet = (text: string): ReadonlySet<string> => new Set(text.split(/\s+/));
 
 export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
@@ -55,6 +56,9 @@ export function didYouMean(word: string, candidates: Iterable<string>): string |
 export function clauses(...parts: readonly (string | undefined | false)[]): string {
   return parts.filter(Boolean).join("; ");
 }
+
+/** Matches characters that would break a line, control a terminal, or reorder the text around them. */
+export const unprintable = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
 /** Quotes a shell word for display. It stays on one line, and holds no control characters. */
 export function printedWord(text: string): string {

@@ -97,5 +97,5 @@ test("a graph that was published with such a line keeps firing, and may be edite
   site.daemon();
   await site.pass(hour / 30);
   expect(site.attempts).toMatchObject([{ partition: "20260901", node: "edited" }]);
-  await expect(site.publish({ ...graph, schedule: "0 3 1-7 * */7" })).rejects.toThrow("other days in cron");
+  await expect(site.publish({ ...graph, schedule: "0 3 1-7 * */7" })).rejects.toThrow("different days in cron");
 });

@@ -166,5 +166,5 @@ test("a backfill is made once, names its terms, and says that no daemon is there
     );
   const faultOf = async (body) => (await call("POST", path, { body })).body.detail;
   expect(await faultOf({ from: "20260103", to: "20260102" })).toBe('"from" 20260103 is after "to" 20260102');
-  expect(await faultOf({ from: "20260102=x", to: "20260103" })).toMatch('"keys" picks the keys');
+  expect(await faultOf({ from: "20260102=x", to: "20260103" })).toMatch('choose keys with "keys"');
 });

@@ -98,7 +98,7 @@ test("it covers a function's edit, but no upstream that was made again, no varia
   const rows = await project.json("accept graph.ts");
   expect(rows.map(({ node, result, reason }) => [node, result, reason])).toEqual([
     ["a", "accepted", "its function or definition changed"],
-    ["b", "stale", "a was made again"],
+    ["b", "stale", "a ran again"],
     ["c", "stale", "the variable limit changed from 1 to 2"],
   ]);
   expect(Object.keys(await planned(project))).toEqual(["b", "c", "d"]);

@@ -1,6 +1,7 @@
 // Checks a graph's vars, and works out the values that a run has.
 import { UsageError } from "../../util/errors.js";
 import { clauses, didYouMean, quote, shorten, someOf } from "../../util/text.js";
+import { tryOr } from "../../util/try-or.js";
 import { limits } from "../limits.js";
 import type { Environment } from "../platform.js";
 import { Secrets } from "../secrets/secrets.js";
@@ -79,19 +80,8 @@ export function parseVars(
 ): Vars | undefined {
   const parse = ([name, text]: [string, string]): [string, unknown] => {
     if (typeof defaultOf(graph, name) === "string") return [name, text];
-    try {
-      return [
-        name,
-        JSON.parse(
-          text
-            .trim()
-            .replace(/^(True|False)$/, (word) => word.toLowerCase())
-            .replace(/^(-?)\./, "$10."),
-        ),
-      ];
-    } catch {
-      return [name, text];
-    }
+    const json = text.trim().replace(/^(True|False)$/, (word) => word.toLowerCase());
+    return [name, tryOr(() => JSON.parse(json.replace(/^(-?)\./, "$10.")), text)];
   };
   const given = typed && Object.fromEntries(Array.from(typed, parse));
   refuseSecretsIn(given, graph.secrets, env);
@@ -99,10 +89,9 @@ export function parseVars(
 }
 
 export interface RunVars {
-  /** Every var's value. */
-  readonly vars?: Vars | undefined;
+  readonly vars?: Vars;
   /** The names of the vars that were given, and so do not follow their defaults. */
-  readonly given_vars?: readonly string[] | undefined;
+  readonly given_vars?: readonly string[];
 }
 
 /** Returns a run's vars: the defaults, then earlier given values that still fit, then the values given now. */
@@ -119,7 +108,6 @@ export function varsFor({ vars: defaults }: GraphWithVars, before: RunVars | und
 export const areSameVars = (a: Vars | undefined, b: Vars | undefined): boolean =>
   a === b || JSON.stringify(a) === JSON.stringify(b);
 
-/** Runs that get the same values. */
 export interface VarsGroup {
   readonly vars: Vars;
   /** The number of runs. `partitions` has only the first few. */

@@ -1,5 +1,7 @@
 // Splits and joins the partitions of a graph with partition keys, which are `TIME=KEY`. `storedPartition` gives their
 // form in store keys, and `safePartition` their form in file names.
+
+import { unprintable } from "../../util/text.js";
 import { limits } from "../limits.js";
 
 /** Matches a valid partition key. No program can be given a NUL, and half a surrogate pair is not text. */
@@ -18,9 +20,6 @@ export function partitionKeyOf(partition: string): string | undefined {
 }
 
 export const withKey = (time: string, key: string | undefined): string => (key === undefined ? time : `${time}=${key}`);
-
-/** Matches characters that would break a line, control a terminal, or reorder the text around them. */
-export const unprintable = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
 /** Formats a partition key for display: as it is, or as a JSON string if some of it would not show. */
 export function shownPartitionKey(key: string): string {

@@ -38,7 +38,7 @@ const compact = (wall: number): string => new Date(wall).toISOString().replace(/
 const floorTo = (wall: number, lengthMs: number): number => Math.floor(wall / lengthMs) * lengthMs;
 // 1 January 1970 was a Thursday.
 const mondayOf = (wall: number): number => floorTo(wall + 3 * dayMs, weekMs) - 3 * dayMs;
-const firstIsoMonday = (year: number): number => mondayOf(Date.UTC(year, 0, 4));
+export const firstIsoMonday = (year: number): number => mondayOf(Date.UTC(year, 0, 4));
 const fromDate = ([year = 0, month = 1, day = 1, hour = 0, minute = 0]: readonly number[]): number =>
   Date.UTC(year, month - 1, day, hour, minute);
 
@@ -145,7 +145,7 @@ export function normalizePartition(typed: string): string {
   if (!friendlySpelling.test(typed)) {
     throw new UsageError(
       `${quote(typed)} is not a partition; write a time such as 2026-09-15, 2026-09-15T02, 2026-W38 or 2026-09, ` +
-        "or latest, or a key of 1 to 16 letters, digits and _",
+        "or latest, or a name of 1 to 16 letters, digits and _",
     );
   }
   const partition = typed.toUpperCase().replace(/[-:]/g, "");
@@ -182,13 +182,13 @@ export function edgePartition(partition: string, partitioning: Partitioning, sid
     );
   if (partition.includes("="))
     throw new OptionError(
-      (option) => `a range is of times, such as ${timeOf(partition)}; ${option("keys")} picks the keys`,
+      (option) => `a range takes times, such as ${timeOf(partition)}; choose keys with ${option("keys")}`,
     );
   if (wallStartOf(partition, calendars[kind]) !== undefined) return partition;
   const [span] = partitionKinds.flatMap((other) => boundsOf(partition, { kind: other, timezone }) ?? []);
   if (span) return partitionAt(side === "first" ? span.start_ms : span.end_ms - 1, kind, timezone);
   throw new UsageError(
-    `${quote(partition)} cannot bound a range, since it is no month, week, day or hour: ${kind} partitions look like ${examplePartition(kind)}`,
+    `${quote(partition)} cannot start or end a range, since it is not a month, week, day or hour; ${kind} partitions look like ${examplePartition(kind)}`,
   );
 }
 

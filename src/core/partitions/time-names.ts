@@ -1,5 +1,4 @@
-// Refuses names that a person means as a time, such as `yesterday`. They would otherwise run as partitions without
-// bounds.
+// Refuses names that a person means as a time, such as `yesterday`, which would run as partitions without bounds.
 import { UsageError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import { boundsOf, examplePartition, type Partitioning } from "./partition.js";

@@ -38,15 +38,11 @@ export const readsEarlierOnly = ({ offset }: AssetSource, consumer: Timeline, pr
 
 /** Yields the partition that holds an instant, and then each one before or after it. */
 function* walk(timeline: Timed, ms: number, step: 1 | -1): Generator<string> {
-  const [earliest, here, latest] = [earliestMs, ms, latestMs].map((at) => timeAt(timeline, at)) as [
-    string,
-    string,
-    string,
-  ];
-  const back = partitionsIn(timeline, { from: earliest, to: here }, true);
+  const here = timeAt(timeline, ms);
+  const back = partitionsIn(timeline, { from: timeAt(timeline, earliestMs), to: here }, true);
   if (step === -1) return yield* back;
   // On a minutely graph with a schedule, the partition may have begun some minutes earlier.
-  yield* partitionsIn(timeline, { from: back.next().value ?? here, to: latest });
+  yield* partitionsIn(timeline, { from: back.next().value ?? here, to: timeAt(timeline, latestMs) });
 }
 
 /** Yields the later partitions, oldest first, without end. */
@@ -88,7 +84,7 @@ export function windowOf(
   if (!bounds || !isTimed(consumer)) {
     if (partition !== "none" && !hasSteps) return { partitions: [partition], isList: false };
     throw new TaskError(
-      `the partition ${quote(partition)} is not a time, so it picks none of ${asset}'s ${producer.partitioning.kind} partitions`,
+      `the partition ${quote(partition)} is not a time, so it matches none of ${asset}'s ${producer.partitioning.kind} partitions`,
     );
   }
   const to = shifted(producer, bounds.end_ms - 1, offset);

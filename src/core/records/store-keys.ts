@@ -10,7 +10,7 @@ import type { RunName } from "./records.js";
 /** One node of a run, or one member of it. */
 export interface TaskName {
   readonly node: string;
-  readonly member?: number | undefined;
+  readonly member?: number;
 }
 
 const taskPart = ({ node, member }: TaskName): string => (member === undefined ? node : `${node}.${member}`);
@@ -18,27 +18,26 @@ const taskPart = ({ node, member }: TaskName): string => (member === undefined ?
 /** Hashes a pool's name unless it is plain, since the name may be any text. */
 const poolPart = (pool: string): string => (/^[\w-]{1,64}$/.test(pool) ? pool : `=${sha256(pool).slice(0, 32)}`);
 
+const runPart = ({ graph, partition }: RunName): string => `${graph}.${storedPartition(partition)}`;
+
 const assetKey = (asset: string, partition: string): string => `swale.assets.${asset}.${storedPartition(partition)}`;
 
 export const storeKeys = {
   graph: (graph: string) => `swale.graphs.${graph}`,
-  run: ({ graph, partition }: RunName) => `swale.runs.${graph}.${storedPartition(partition)}`,
-  record: ({ graph, partition }: RunName, node: Pick<Node, "name" | "asset">) =>
-    node.asset === undefined
-      ? `swale.tasks.${graph}.${storedPartition(partition)}.${node.name}`
-      : assetKey(node.asset, partition),
+  run: (run: RunName) => `swale.runs.${runPart(run)}`,
+  record: (run: RunName, node: Pick<Node, "name" | "asset">) =>
+    node.asset === undefined ? `swale.tasks.${runPart(run)}.${node.name}` : assetKey(node.asset, run.partition),
   asset: assetKey,
   request: (id: string) => `swale.requests.${id}`,
   owner: (asset: string) => `freshet.owners.${asset}`,
-  open: ({ graph, partition }: RunName, revision: number) =>
-    `freshet.open.${graph}.${storedPartition(partition)}.${revision}`,
+  open: (run: RunName, revision: number) => `freshet.open.${runPart(run)}.${revision}`,
   taskState: (runId: string, task: TaskName) => `freshet.claims.${runId}.${taskPart(task)}`,
   history: (runId: string, node: string, rerun: number) => `freshet.history.${runId}.${node}.${rerun}`,
   epoch: (runId: string, epoch: number) => `freshet.epochs.${runId}.${epoch}`,
   published: (graph: string, hash: string) => `freshet.published.${graph}.${hash}`,
   cursor: (graph: string) => `freshet.cursors.${graph}`,
-  waiting: ({ graph, partition }: RunName) => `freshet.waiting.${graph}.${storedPartition(partition)}`,
-  provisional: ({ graph, partition }: RunName) => `freshet.provisional.${graph}.${storedPartition(partition)}`,
+  waiting: (run: RunName) => `freshet.waiting.${runPart(run)}`,
+  provisional: (run: RunName) => `freshet.provisional.${runPart(run)}`,
   keysAt: (graph: string, time: string) => `freshet.keys.${graph}.${time}`,
   delivery: (notice: string, alert: number) => `freshet.deliveries.${notice}.${alert}`,
   alertedRun: (runId: string) => `freshet.alerted.runs.${runId}`,
@@ -67,7 +66,7 @@ export const storeKeys = {
   runIndex: "index.runs",
   runRemoved: "index.removed",
   heartbeat: (worker: string) => `pulses.${worker}`,
-  runLease: ({ graph, partition }: RunName) => `runs.${graph}.${storedPartition(partition)}`,
+  runLease: (run: RunName) => `runs.${runPart(run)}`,
 } as const;
 
 export const keyPatterns = {
@@ -117,7 +116,6 @@ export const blobNames = {
     `${blobNames.logsOfTask(runId, { node, member })}${rerun}/${attempt}`,
 } as const;
 
-/** Identifies one of a node's logs. */
 export interface LogName {
   readonly member: number | undefined;
   readonly rerun: number;

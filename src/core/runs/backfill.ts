@@ -41,23 +41,7 @@ export function backfillOf({ backfill, epoch }: RunRecord): RunRecord["backfill"
 /** Keeps backfill lists and request records small. */
 const keysShown = 20;
 
-export function backfillTerms({
-  stale,
-  failed,
-  all,
-  only,
-  rerun,
-  vars,
-  keys,
-}: BackfillOptions & Pick<BackfillRecord, "keys">): RequestedOptions {
-  return {
-    stale,
-    retry_failed: failed,
-    all,
-    only,
-    rerun,
-    vars,
-    keys: keys?.slice(0, keysShown),
-    key_count: keys?.length,
-  };
+export function backfillTerms(backfill: BackfillOptions & Pick<BackfillRecord, "keys">): RequestedOptions {
+  const { stale, failed: retry_failed, all, only, rerun, vars, keys } = backfill;
+  return { stale, retry_failed, all, only, rerun, vars, keys: keys?.slice(0, keysShown), key_count: keys?.length };
 }

@@ -21,7 +21,7 @@ export function firstRerunMember(view: RunView, node: Node): number | undefined 
   return undefined;
 }
 
-/** Reads the failed member from the error that `engine/scheduler/gather.ts` wrote. After a rerun nothing else records it. */
+/** Reads the failed member from its node's error. After a rerun nothing else records which one it was. */
 export function memberNamedIn(error: string | undefined): number | undefined {
   const member = /^\d+ of \d+ members? failed; the first is member (\d+),/.exec(error ?? "")?.[1];
   return member === undefined ? undefined : Number(member);

@@ -11,19 +11,11 @@ import { copyString, sizeOfOutput } from "./trimmed-records.js";
 
 export interface MemberState extends Versioned<TaskState> {
   readonly member: number;
-  readonly isTrimmed?: true | undefined;
+  readonly isTrimmed?: true;
 }
 
 const ownFields = new Set(["first_started_at_ms", "started_at_ms", "terminated_at_ms", "output"]);
-const column = {
-  revision: 0,
-  prototypeIndex: 1,
-  firstStarted: 2,
-  started: 3,
-  terminated: 4,
-  bytes: 5,
-  isTrimmed: 6,
-} as const;
+const column = { revision: 0, prototype: 1, firstStarted: 2, started: 3, ended: 4, bytes: 5, isTrimmed: 6 } as const;
 const width = Object.keys(column).length;
 
 const keptOutputCharacters = 64;
@@ -35,12 +27,12 @@ const keptReasonCharacters = 100;
 
 const withoutTexts = { error: undefined, skip_reason: undefined, fingerprint: undefined, output_blob: undefined };
 
-const prototypeText = (taskState: EndedTaskState): string =>
-  JSON.stringify({ ...taskState, first_started_at_ms: 0, started_at_ms: 0, terminated_at_ms: 0, output: undefined });
+const prototypeText = (state: EndedTaskState): string =>
+  JSON.stringify({ ...state, first_started_at_ms: 0, started_at_ms: 0, terminated_at_ms: 0, output: undefined });
 
-function agrees(taskState: EndedTaskState, other: EndedTaskState): boolean {
-  for (const field of Object.keys(taskState) as (keyof EndedTaskState)[]) {
-    const value = taskState[field];
+function agrees(state: EndedTaskState, other: EndedTaskState): boolean {
+  for (const field of Object.keys(state) as (keyof EndedTaskState)[]) {
+    const value = state[field];
     if (value === other[field] || ownFields.has(field)) continue;
     if (typeof value !== "object" || JSON.stringify(value) !== JSON.stringify(other[field])) return false;
   }
@@ -67,7 +59,7 @@ export class MemberStates {
       ...prototype,
       first_started_at_ms: timeInCell(this.cell(member, column.firstStarted)),
       started_at_ms: timeInCell(this.cell(member, column.started)),
-      terminated_at_ms: this.cell(member, column.terminated),
+      terminated_at_ms: this.cell(member, column.ended),
       output: this.outputs.has(member) ? this.outputs.get(member) : prototype.output,
     };
     const isTrimmed = this.cell(member, column.isTrimmed) === 1 || undefined;
@@ -92,26 +84,24 @@ export class MemberStates {
     this.rows[row + column.bytes] = sizeOfOutput(value);
     this.rows[row + column.isTrimmed] = Number(isLarge || whole === undefined);
     this.rows[row + column.revision] = revision;
-    this.rows[row + column.prototypeIndex] = prototype;
+    this.rows[row + column.prototype] = prototype;
     this.rows[row + column.firstStarted] = value.first_started_at_ms ?? Number.NaN;
     this.rows[row + column.started] = value.started_at_ms ?? Number.NaN;
-    this.rows[row + column.terminated] = value.terminated_at_ms;
+    this.rows[row + column.ended] = value.terminated_at_ms;
   }
 
-  /** Returns the size of a member's output, or 0 if it has not ended. */
   bytesOf(member: number): number {
     return this.prototypeOf(member) ? this.cell(member, column.bytes) : 0;
   }
 
-  /** Returns the members that have not ended. */
   open(): MemberState[] {
     return this.notEnded.values();
   }
 
   *all(): Generator<MemberState> {
     for (let member = 0; member < this.length; member++) {
-      const taskState = this.get(member);
-      if (taskState) yield taskState;
+      const state = this.get(member);
+      if (state) yield state;
     }
   }
 
@@ -127,23 +117,23 @@ export class MemberStates {
     return count;
   }
 
-  private trimOpen(taskState: MemberState): MemberState {
-    const { value } = taskState;
+  private trimOpen(state: MemberState): MemberState {
+    const { value } = state;
     if (value.state !== "waiting" || value.reason.length <= keptReasonCharacters || this.notEnded.size < wholeReasons)
-      return taskState;
+      return state;
     return {
-      ...taskState,
+      ...state,
       value: { ...value, reason: copyString(shorten(value.reason, keptReasonCharacters)) },
       isTrimmed: true,
     };
   }
 
-  private indexOfPrototype(taskState: EndedTaskState, output: Json | undefined, mayAdd: boolean): number | undefined {
+  private indexOfPrototype(state: EndedTaskState, output: Json | undefined, mayAdd: boolean): number | undefined {
     const last = this.prototypes.at(-1);
-    if (last && agrees(taskState, last) && agrees(last, taskState)) return this.prototypes.length - 1;
-    const text = prototypeText(taskState);
+    if (last && agrees(state, last) && agrees(last, state)) return this.prototypes.length - 1;
+    const text = prototypeText(state);
     if (mayAdd && !this.prototypesByText.has(text)) {
-      this.prototypesByText.set(text, this.prototypes.push({ ...taskState, output }) - 1);
+      this.prototypesByText.set(text, this.prototypes.push({ ...state, output }) - 1);
       this.prototypesSize += text.length;
     }
     return this.prototypesByText.get(text);
@@ -154,9 +144,7 @@ export class MemberStates {
   }
 
   private prototypeOf(member: number): EndedTaskState | undefined {
-    return this.cell(member, column.revision) > 0
-      ? this.prototypes[this.cell(member, column.prototypeIndex)]
-      : undefined;
+    return this.cell(member, column.revision) > 0 ? this.prototypes[this.cell(member, column.prototype)] : undefined;
   }
 
   private makeRoomFor(member: number): void {

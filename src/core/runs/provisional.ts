@@ -28,10 +28,8 @@ function isProvisional(view: RunView, node: Node): boolean {
   return (taskState.state === "running" || taskState.state === "mapping") && isEarly(taskState.started_at_ms);
 }
 
-/** Returns the nodes that have a provisional result, or are about to. */
 export const provisionalNodes = (view: RunView): Node[] => view.graph.nodes.filter((node) => isProvisional(view, node));
 
-/** Checks whether the node's result is provisional, or depends on one that is. */
 export function dependsOnProvisional(view: RunView, node: Node): boolean {
   const stays = keepsOutcomeIn(view);
   const upstreams = reachable([node], (each) => (stays(each) ? [] : each.inputs));

@@ -10,7 +10,7 @@ export type NodeFact = Status | "warned" | "ready" | "skipped" | "omitted" | und
 /** How many of a node's upstreams are in each state. */
 export type StateCounts = Record<NodeState, number>;
 
-const emptyTally = (): StateCounts => ({
+const noCounts = (): StateCounts => ({
   succeeded: 0,
   failed: 0,
   cancelled: 0,
@@ -53,18 +53,17 @@ const asSeenBy = (node: Node, upstream: Node, state: InnerState): NodeState =>
 
 /** Tracks every node's state. An update visits only the dependents that it affects, whatever the graph's size. */
 export class Readiness {
-  /** How many nodes are in each state. */
   readonly totals: StateCounts;
   private readonly states: InnerState[];
-  private readonly tallies: StateCounts[];
+  private readonly counts: StateCounts[];
 
   constructor(
     graph: Graph,
     private readonly factOf: (node: Node) => NodeFact,
   ) {
-    this.totals = { ...emptyTally(), waiting: graph.nodes.length };
+    this.totals = { ...noCounts(), waiting: graph.nodes.length };
     this.states = graph.nodes.map(() => "waiting");
-    this.tallies = graph.nodes.map((node) => ({ ...emptyTally(), waiting: node.upstreams.length }));
+    this.counts = graph.nodes.map((node) => ({ ...noCounts(), waiting: node.upstreams.length }));
     this.update([...graph.nodes]);
   }
 
@@ -74,7 +73,7 @@ export class Readiness {
 
   /** Returns the state that the node's trigger rule gives now, whether or not the node has run. */
   stateByRule(node: Node): NodeState {
-    return applyRule(node, this.tallyOf(node));
+    return applyRule(node, this.countsOf(node));
   }
 
   /** Reads the facts about these nodes again, and returns the nodes whose state changed. */
@@ -88,19 +87,19 @@ export class Readiness {
       move(this.totals, shown(before), shown(after));
       changed.push(node);
       for (const dependent of node.dependents) {
-        move(this.tallyOf(dependent), asSeenBy(dependent, node, before), asSeenBy(dependent, node, after));
+        move(this.countsOf(dependent), asSeenBy(dependent, node, before), asSeenBy(dependent, node, after));
         work.push(dependent);
       }
     }
     return changed;
   }
 
-  private tallyOf(node: Node): StateCounts {
-    return present(this.tallies[node.index], "a node's tally");
+  private countsOf(node: Node): StateCounts {
+    return present(this.counts[node.index], "a node's counts");
   }
 }
 
-function move(tally: StateCounts, from: NodeState, to: NodeState): void {
-  tally[from]--;
-  tally[to]++;
+function move(counts: StateCounts, from: NodeState, to: NodeState): void {
+  counts[from]--;
+  counts[to]++;
 }

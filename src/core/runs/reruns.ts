@@ -29,21 +29,19 @@ export function namedAfterRerun(view: RunView, nodes: readonly Node[]): RunRecor
   return { ...view.run.named, ...Object.fromEntries(guarded.map((node) => [node.name, view.rerunCountOf(node) + 1])) };
 }
 
-/** Returns why the node cannot be rerun now, or undefined if it can. */
 export function rerunRefusal(view: RunView, node: Node): string | undefined {
   const state = view.stateOf(node);
   if (state === "omitted") return `${node.name} is not part of this partial run`;
   if (!view.currentRecordOf(node) && view.run.state !== "cancelled") {
     if (state === "ready") return `${node.name} is already queued or running`;
     if (state === "skipped") return `${node.name} was skipped, so there is nothing to run again`;
-    return `${node.name} has no record to replace: it ${state === "blocked" ? "is blocked by" : "waits for"} ${describeBlockers(view, node)}`;
+    return `${node.name} has not run yet: it ${state === "blocked" ? "is blocked by" : "waits for"} ${describeBlockers(view, node)}`;
   }
   if (view.ruleHolds(node)) return undefined;
-  const reason = node.rule === "one_failed" ? "no upstream is failed" : `it needs ${describeBlockers(view, node)}`;
+  const reason = node.rule === "one_failed" ? "no upstream has failed" : `it needs ${describeBlockers(view, node)}`;
   return `the rule ${node.rule} of ${node.name} does not hold now: ${reason}`;
 }
 
-/** Returns the upstreams that keep a node from running. */
 export function blockingUpstreams(view: RunView, node: Node): Node[] {
   if (view.stateOf(node) === "waiting") return node.upstreams.filter((upstream) => view.isUnfinished(upstream));
   const harmless = node.rule === "all_done" ? ["succeeded", "skipped", "failed", "cancelled"] : ["succeeded"];
@@ -70,10 +68,6 @@ export function isCurrentRecord(
   node: Node,
   counts: RerunCounts,
 ): record is NodeRecord {
-  return (
-    record !== undefined &&
-    record.run === runId &&
-    record.node === node.name &&
-    record.rerun >= (counts.get(node.name) ?? 0)
-  );
+  if (!record) return false;
+  return record.run === runId && record.node === node.name && record.rerun >= (counts.get(node.name) ?? 0);
 }

@@ -76,7 +76,6 @@ export class RunView {
     return this.attempts;
   }
 
-  /** Returns the node's present rerun count. */
   rerunCountOf(node: Node): number {
     return this.counts.get(node.name) ?? 0;
   }
@@ -95,11 +94,8 @@ export class RunView {
   /** Checks whether a request has named the node since its record was written. */
   isNamed(node: Node): boolean {
     const { named } = this.run;
-    return (
-      named !== undefined &&
-      Object.hasOwn(named, node.name) &&
-      (named[node.name] ?? 0) > (this.recordOf(node)?.rerun ?? -1)
-    );
+    if (!named || !Object.hasOwn(named, node.name)) return false;
+    return (named[node.name] ?? 0) > (this.recordOf(node)?.rerun ?? -1);
   }
 
   /** Checks whether a handler with `rearm` has finished, and an upstream has since triggered it again. */

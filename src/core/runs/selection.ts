@@ -17,16 +17,16 @@ import { isOpen } from "./task-state.js";
 
 export interface Selection {
   /** Runs only these nodes and their upstreams. */
-  readonly only?: readonly string[] | undefined;
+  readonly only?: readonly string[];
   /** The vars for a run that starts, or moves to another definition. */
-  readonly vars?: Vars | undefined;
+  readonly vars?: Vars;
   /** Leaves out nodes with `in_backfills = false`. */
-  readonly isBackfill?: boolean | undefined;
+  readonly isBackfill?: boolean;
   // Each of the following also moves the run to the given definition.
-  readonly stale?: boolean | undefined;
-  readonly retryFailed?: boolean | undefined;
-  readonly rerun?: readonly string[] | undefined;
-  readonly all?: boolean | undefined;
+  readonly stale?: boolean;
+  readonly retryFailed?: boolean;
+  readonly rerun?: readonly string[];
+  readonly all?: boolean;
 }
 
 /** @throws UsageError for a node that the graph lacks, or that is both asked for and left out. */

@@ -2,6 +2,7 @@
 
 import { jsonNull } from "../../util/json/text.js";
 import { shorten } from "../../util/text.js";
+import { dayMs } from "../../util/time/zones.js";
 import type { Node, RetryPolicy } from "../graph/graph.js";
 import { limits } from "../limits.js";
 import type { EndedTaskState, NodeRecord, Outcome, RunRecord, TaskProgress, TaskState } from "../records/records.js";
@@ -12,7 +13,7 @@ import type { RunRef } from "./task.js";
 export const lossesMax = limits.losses;
 
 const longestDefaultWaitMs = 300_000;
-const keptResultsMs = 7 * 86_400_000;
+const keptResultsMs = 7 * dayMs;
 
 /** Returns the wait before a retry. It doubles with each failure, up to five minutes or the first delay if longer. */
 export function retryWaitMs({ firstDelayMs }: RetryPolicy, failures: number): number {
@@ -21,16 +22,16 @@ export function retryWaitMs({ firstDelayMs }: RetryPolicy, failures: number): nu
 }
 
 /** Checks that a task was submitted and has no outcome yet. */
-export function isOpen(taskState: TaskState): boolean {
-  return taskState.state !== "ended" && taskState.state !== "idle";
+export function isOpen(task: TaskState): boolean {
+  return task.state !== "ended" && task.state !== "idle";
 }
 
 /** Checks that a member's state holds an outcome that counts for `parent`, the state of its node. */
-export function isMemberDone(taskState: TaskState | undefined, parent: TaskProgress): taskState is EndedTaskState {
-  if (taskState?.state !== "ended" || taskState.inputs !== parent.inputs) return false;
-  if (taskState.rerun === parent.rerun) return true;
-  const isRecent = (parent.started_at_ms ?? 0) - taskState.terminated_at_ms <= keptResultsMs;
-  return taskState.status === "succeeded" && taskState.rerun >= (parent.mapping?.keep_from ?? Infinity) && isRecent;
+export function isMemberDone(task: TaskState | undefined, parent: TaskProgress): task is EndedTaskState {
+  if (task?.state !== "ended" || task.inputs !== parent.inputs) return false;
+  if (task.rerun === parent.rerun) return true;
+  const isRecent = (parent.started_at_ms ?? 0) - task.terminated_at_ms <= keptResultsMs;
+  return task.status === "succeeded" && task.rerun >= (parent.mapping?.keep_from ?? Infinity) && isRecent;
 }
 
 export function initialProgress(
@@ -50,9 +51,9 @@ export function nextAttemptOf(progress: TaskProgress): TaskProgress {
 }
 
 /** Copies a task state without its phase, at `epoch`. */
-export function progressOf(taskState: TaskProgress, epoch: number): TaskProgress {
-  const { rerun, definition, cancels, attempt, failures, losses } = taskState;
-  const { first_started_at_ms, started_at_ms, retried, inputs, mapping } = taskState;
+export function progressOf(task: TaskProgress, epoch: number): TaskProgress {
+  const { rerun, definition, cancels, attempt, failures, losses } = task;
+  const { first_started_at_ms, started_at_ms, retried, inputs, mapping } = task;
   return {
     rerun,
     definition,
@@ -163,37 +164,34 @@ export function cancelledOutcome(nowMs: number): Outcome {
   return { status: "cancelled", terminated_at_ms: nowMs, error: "the run was cancelled" };
 }
 
-/** Builds a node's record from the state of its ended task. */
 export function nodeRecordOf(
   run: RunRef,
   { name: node, check }: Pick<Node, "name" | "check">,
-  taskState: EndedTaskState,
+  task: EndedTaskState,
 ): NodeRecord {
   return {
-    status: taskState.status,
-    run_id: taskId(run.graph, run.partition, node, taskState.rerun),
-    definition: taskState.definition,
-    rerun: taskState.rerun,
-    terminated_at_ms: taskState.terminated_at_ms,
-    output_omitted: taskState.output_blob && true,
-    error: taskState.error,
+    status: task.status,
+    run_id: taskId(run.graph, run.partition, node, task.rerun),
+    definition: task.definition,
+    rerun: task.rerun,
+    terminated_at_ms: task.terminated_at_ms,
+    output_omitted: task.output_blob && true,
+    error: task.error,
     run: run.id,
     node,
-    epoch: taskState.epoch,
-    attempts: taskState.attempt,
-    started_at_ms: taskState.started_at_ms,
-    members: taskState.mapping?.members,
+    epoch: task.epoch,
+    attempts: task.attempt,
+    started_at_ms: task.started_at_ms,
+    members: task.mapping?.members,
     checks: check?.asset,
-    marked: taskState.marked,
-    reused: taskState.reused,
-    skipped: taskState.skipped,
-    skip_reason: taskState.skip_reason,
+    marked: task.marked,
+    reused: task.reused,
+    skipped: task.skipped,
+    skip_reason: task.skip_reason,
     version:
-      taskState.status === "succeeded" || taskState.reused
-        ? (taskState.version ?? plainVersion(run.id, taskState.rerun))
-        : undefined,
-    fingerprint: taskState.fingerprint,
-    output_blob: taskState.output_blob,
-    output: taskState.output,
+      task.status === "succeeded" || task.reused ? (task.version ?? plainVersion(run.id, task.rerun)) : undefined,
+    fingerprint: task.fingerprint,
+    output_blob: task.output_blob,
+    output: task.output,
   };
 }

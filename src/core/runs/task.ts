@@ -15,16 +15,16 @@ import { joinTraces, type Trace } from "../staleness/trace.js";
 export interface Upstream extends StoredOutput {
   readonly node: string;
   readonly status: Status;
-  readonly error?: string | undefined;
+  readonly error?: string;
   readonly version: string;
   /** A skipped upstream has no output. */
-  readonly skipped?: true | undefined;
+  readonly skipped?: true;
 }
 
 export interface RunRef extends RunName {
   readonly id: string;
-  readonly bounds?: Bounds | undefined;
-  readonly vars?: Vars | undefined;
+  readonly bounds?: Bounds;
+  readonly vars?: Vars;
 }
 
 /** A ready task in a queue. It is only a hint: a repeated or stale offer fails when the worker claims the task. */
@@ -38,7 +38,7 @@ export interface Offer extends TaskName {
   /** True for a sensor's next poll, which continues the earlier attempt. */
   readonly resumes: boolean;
   readonly upstreams: readonly Upstream[];
-  readonly item?: Json | undefined;
+  readonly item?: Json;
 }
 
 export interface TaskLog {
@@ -59,7 +59,6 @@ export interface Script {
   read(): Promise<Uint8Array>;
 }
 
-/** The results of a task's direct upstreams. */
 export interface TaskInputs {
   readonly upstreams: readonly Upstream[];
   /** An object from upstream name to output. */
@@ -94,7 +93,7 @@ export interface Attempt<P extends Params = Params> extends RunName {
   /** Returns the text at a State key. @throws TaskError for a key that is invalid or may not be read. */
   readState(stateKey: StateKey): Promise<string | undefined>;
   /** The link to the worker, for a task of `freshet dbt`. */
-  readonly dbt?: DbtLink | undefined;
+  readonly dbt?: DbtLink;
 }
 
 export type AttemptResult =
@@ -102,10 +101,9 @@ export type AttemptResult =
       readonly kind: "succeeded";
       readonly output: Json;
       /** Why there was nothing to do, if the task skipped. */
-      readonly skips?: string | undefined;
-      /** The vars that a function has read. */
-      readonly usedVars?: readonly string[] | undefined;
-      readonly trace?: Trace | undefined;
+      readonly skips?: string;
+      readonly usedVars?: readonly string[];
+      readonly trace?: Trace;
     }
   /** `retry_on = "any"` also retries a permanent failure. Nothing retries a final one. */
   | {
@@ -113,8 +111,8 @@ export type AttemptResult =
       readonly error: string;
       readonly cause: "transient" | "permanent" | "final";
       /** The wait that a server asked for. A retry waits at least this long. */
-      readonly retryAfterMs?: number | undefined;
-      readonly trace?: Trace | undefined;
+      readonly retryAfterMs?: number;
+      readonly trace?: Trace;
     }
   | { readonly kind: "not_yet"; readonly againMs: number; readonly reason: string; readonly wake?: StateKey }
   /** The attempt was cut off from outside. It runs again without using a retry. */

@@ -5,7 +5,7 @@ import { quote } from "../../util/text.js";
 import { matchSameDays } from "./coverage.js";
 import { type Cron, parseCron } from "./cron.js";
 
-export interface Ambiguity {
+interface Ambiguity {
   readonly problem: string;
   readonly hint: string;
 }
@@ -14,7 +14,6 @@ export const cronFields = (text: string): string[] => text.trim().toLowerCase().
 
 const areEquivalent = (a: string, b: string): boolean => matchSameDays(parseCron(a), parseCron(b));
 
-/** Rewrites a weekday field without `*`. */
 function plainWeekdays(field: string): string {
   if (!field.includes("*")) return field;
   const cron = parseCron(`0 0 * * ${field}`);
@@ -35,7 +34,7 @@ export function cronAmbiguity(cron: Cron): Ambiguity | undefined {
   const shortest = (text: string): string =>
     [line("*", "*"), line("*", weekdays), line(days, "*")].find((each) => areEquivalent(each, text)) ?? text;
   return {
-    problem: `${quote(cron.text)} fires on other days in cron than in swale`,
+    problem: `${quote(cron.text)} runs on different days in cron and in swale`,
     hint:
       `write "${shortest(both)}" for the days that match both day fields, as in cron, ` +
       `or "${shortest(either)}" for those that match either, as in swale`,

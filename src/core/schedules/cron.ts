@@ -61,7 +61,7 @@ function parseRange(text: string, field: Field): number[] {
   const first = span === "*" ? field.min : parseValue(from, field);
   let last = span === "*" ? field.max : parseValue(to ?? from, field);
   if (field === weekday && last === 0 && first > 0) last = 7;
-  if (last < first) throw new CronError(`the range ${quote(text)} falls; write it as two ranges`);
+  if (last < first) throw new CronError(`the range ${quote(text)} ends before it starts; write it as two ranges`);
   if (stepText !== undefined && span !== "*" && to === undefined) {
     throw new CronError(`the step ${quote(text)} needs a range, as in "${first}-${field.max}/${stepText}"`);
   }

@@ -57,7 +57,7 @@ export function trustedCursor(firedAtMs: number | undefined, nowMs: number): num
   return firedAtMs === undefined || firedAtMs > nowMs + lateMs ? -Infinity : firedAtMs;
 }
 
-export interface PastTick extends Tick {
+interface PastTick extends Tick {
   /** True if a daemon would still start it. */
   readonly isDue: boolean;
 }

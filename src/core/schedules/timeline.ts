@@ -22,10 +22,9 @@ import { type Occurrence, occurrencesAfter, occurrencesUpTo } from "./occurrence
 export interface Timeline {
   readonly partitioning: Partitioning;
   readonly schedule: Cron | undefined;
-  /** The graph's first partition. */
   readonly start: string | undefined;
   /** True if a tick runs the partition that is still open, and not the one that has ended. */
-  readonly isCurrent?: boolean | undefined;
+  readonly isCurrent?: boolean;
 }
 
 export interface Tick {
@@ -53,9 +52,7 @@ export function firstOf<T>(values: Iterable<T>): T | undefined {
   return undefined;
 }
 
-/**
- * Returns the partition that holds an occurrence. One that a clock change pushes past midnight stays in its own day.
- */
+/** Returns an occurrence's partition. One that a clock change pushes past midnight stays in its own day. */
 function partitionOf({ partitioning }: Timeline, { atMs, wall }: Occurrence): string | undefined {
   const { kind, timezone } = partitioning;
   if (kind === "none") return "none";
@@ -64,9 +61,7 @@ function partitionOf({ partitioning }: Timeline, { atMs, wall }: Occurrence): st
   return timezone === "UTC" || boundsOf(name, partitioning) ? name : undefined;
 }
 
-/**
- * Yields the ticks after `ms`, earliest first. Each runs the partition of the tick before, or with `current` its own.
- */
+/** Yields the ticks after `ms` in order. Each runs the previous tick's partition, or with `current` its own. */
 export function* ticksAfter(timeline: Timeline, ms: number): Generator<Tick> {
   const { schedule, partitioning, start, isCurrent } = timeline;
   if (!schedule) return;
@@ -135,7 +130,7 @@ export function partitionIn(timeline: Timeline, typed: string, nowMs: number): s
   if (isMistakenTime(name, partitioning)) throw mistakenTimeError(name, partitioning);
   if (partitioning.kind !== "none") refuseShortDate(timeOf(typed));
   if (start === undefined || name >= start || !boundsOf(name, partitioning)) return name;
-  throw new UsageError(`the partition ${name} is before the graph's first, ${start}; change its "start" to make it`);
+  throw new UsageError(`the partition ${name} is before the graph's first, ${start}; set an earlier "start" to run it`);
 }
 
 /** Resolves a typed range, from the graph's start on. A coarser time stands for all it holds. @throws UsageError */
@@ -150,10 +145,10 @@ export function rangeIn(timeline: Timeline, typed: PartitionRange, nowMs: number
   return from < start ? { from: start, to } : { from, to };
 }
 
-export interface TimeChoice {
-  readonly partition?: string | undefined;
-  readonly from?: string | undefined;
-  readonly to?: string | undefined;
+interface TimeChoice {
+  readonly partition?: string;
+  readonly from?: string;
+  readonly to?: string;
 }
 
 /** Returns a range, one partition, or by default the latest that has ended. @throws UsageError */
@@ -175,7 +170,7 @@ export function endedRange(timeline: Timeline, { from, to }: PartitionRange, now
   const latest = latestIn(timeline, nowMs);
   if (!timeline.schedule || to <= latest) return { from, to };
   if (from <= latest) return { from, to: latest };
-  throw new UserError(`${from} has not ended, and its schedule will make it; the latest is ${latest}`);
+  throw new UserError(`${from} has not ended, and its schedule will run it; the latest that has ended is ${latest}`);
 }
 
 export function* partitionsIn(
@@ -212,7 +207,8 @@ export function listPartitions(
   range: PartitionRange,
   most: number = limits.partitionsInRange,
 ): string[] {
-  const tooMany = (): UsageError => new UsageError(`the range holds more than ${most} partitions; take it in parts`);
+  const tooMany = (): UsageError =>
+    new UsageError(`the range holds more than ${most} partitions; split it into smaller ranges`);
   if (!minutelySchedule(timeline) && leastPartitions(range.from, range.to, timeline.partitioning) > most)
     throw tooMany();
   const names: string[] = [];

@@ -1,6 +1,6 @@
 // Decides from a variable's name, and the shape of its value, whether it is a secret.
 
-const wordSet = (text: string): ReadonlySet<string> => new Set(text.split(/\s+/));
+import { wordSet } from "../../util/text.js";
 
 /** Matches a word that names a secret. Some are often joined to another, as in PGPASSWORD. */
 const secretWord =

@@ -1,7 +1,7 @@
 // Finds the passwords inside a value: in URLs, in connection strings, among a program's flags and in JSON.
 import { isSecretVariable, isWords, looksRandom } from "./names.js";
 
-export interface Password {
+interface Password {
   readonly text: string;
   /** The name of the field that holds it. */
   readonly key?: string;
@@ -12,7 +12,6 @@ export interface Password {
 const percentDecode = (text: string): string =>
   new URLSearchParams(`_=${text.replace(/[+&]/g, encodeURIComponent)}`).get("_") ?? text;
 
-/** Splits a list of URLs before each one. */
 const addressesIn = (value: string): string[] => value.split(/(?<=[\s,;"'])(?=[a-z][\w+.:-]{0,40}:\/\/)/i);
 
 const userAndRest = [
@@ -91,7 +90,7 @@ export function accountsIn(value: string): string[] {
   return [...value.slice(0, addressMax).matchAll(names)].flatMap((match) => match.slice(1).find(Boolean) ?? []);
 }
 
-export interface UrlParts {
+interface UrlParts {
   /** The scheme and the host. */
   readonly origin: string;
   /** The path and the query. */

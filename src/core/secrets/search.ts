@@ -9,10 +9,10 @@ export interface Needle {
   /** The length of a leading label such as `password=`, which is not masked. */
   readonly label?: number;
   /** Its start and its end, which identify it when a message has cut it short. */
-  readonly ends?: readonly [head: string | undefined, tail: string | undefined] | undefined;
+  readonly ends?: readonly [head: string | undefined, tail: string | undefined];
 }
 
-export type TextSpan = [start: number, end: number];
+type TextSpan = [start: number, end: number];
 
 /** How much text before a match is needed to tell whether it is a whole word. */
 export const contextLength = 12;

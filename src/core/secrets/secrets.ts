@@ -26,7 +26,7 @@ interface Variable {
   /** The spellings that no output may hold. */
   readonly refused: readonly Needle[];
   /** The value, if it is a URL with more than a host. */
-  readonly url?: string | undefined;
+  readonly url?: string;
 }
 
 /** Detects a value so short that it would match inside other words. */
@@ -102,7 +102,7 @@ function variableOf(name: string, value: string, kind: VariableKind, accounts: R
   return { name, value, needles, refused, url: hasMore ? value : undefined };
 }
 
-export interface AddOptions {
+interface AddOptions {
   /** Treats each variable as a secret, whatever its name. */
   readonly areSecret?: boolean;
   /** Checks whether a value is stored anyway, in the graph or an input, so that an output may hold it too. */
@@ -204,7 +204,6 @@ export class Secrets {
     return `${subject} holds the secret ${name}; ${wayOut}. If ${name} is no secret, ${ifNone}`;
   }
 
-  /** Returns the secrets that `text` does not hold. */
   absentFrom(text: string): Secrets {
     const absent = this.variables.filter(({ needles }) => !holds(text, needles));
     return new Secrets(this.listed, absent, this.accounts);

@@ -1,7 +1,7 @@
 // Reads dates in file paths, to tell a partition's own files from those that all partitions share.
 
 import { dayMs } from "../../util/time/zones.js";
-import type { Bounds } from "../partitions/partition.js";
+import { type Bounds, firstIsoMonday } from "../partitions/partition.js";
 import { isCodeFile } from "./file-kinds.js";
 
 /** A span of wall time, from `start` up to but not including `end`. */
@@ -59,8 +59,7 @@ function spansIn(path: string): WallSpan[] {
     if (first <= 12) spans.push(spanOf(year, first, second));
   }
   for (const [, year, number] of path.matchAll(week)) {
-    const fourth = new Date(Date.UTC(Number(year), 0, 4));
-    const start = fourth.getTime() + ((Number(number) - 1) * 7 - ((fourth.getUTCDay() + 6) % 7)) * dayMs;
+    const start = firstIsoMonday(Number(year)) + (Number(number) - 1) * 7 * dayMs;
     spans.push({ start, end: start + 7 * dayMs });
   }
   return spans;
@@ -74,7 +73,7 @@ function wallSpanOf({ start_ms, end_ms, date }: Bounds): WallSpan {
 }
 
 /** `recent` is shortly before the partition, or the day after it, which is how an export of its data may be dated. */
-export type PathDate = "own" | "recent" | "earlier" | "later";
+type PathDate = "own" | "recent" | "earlier" | "later";
 
 /**
  * Compares the date in a path with a partition. Returns undefined for code, or if either has no time. With a `graceMs`

@@ -49,7 +49,6 @@ export function hashOfContent(path: string, bytes: Uint8Array): string {
   return digest(withoutPasswords(lines.filter((line) => !isSecretName(/(\w+) *=/.exec(line)?.[1] ?? "")).join("\n")));
 }
 
-/** Hashes each named variable. Returns undefined if there are no names. */
 export function hashEnv(names: readonly string[], env: Environment): Hashes | undefined {
   const hashOf = (name: string): string => {
     const value = Object.hasOwn(env, name) ? env[name] : undefined;

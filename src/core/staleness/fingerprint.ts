@@ -1,5 +1,4 @@
-// Builds fingerprints, which record a task's code and the version of each input. A node whose fingerprint has changed
-// is stale.
+// Builds fingerprints, which record a task's code and inputs. A node whose fingerprint has changed is stale.
 
 import { functionOf, type Graph, hasParts, mentionedVars, type Node } from "../graph/graph.js";
 import type { Pairs, Params } from "../graph/operators.js";
@@ -111,14 +110,8 @@ export function hashesOf(entries: readonly (readonly [name: string, hash: string
   if (entries.length === 0) return undefined;
   if (entries.length <= namedMax) return Object.fromEntries(entries);
   if (entries.some(([, hash]) => hash === unknownHash)) return { [allNames]: unknownHash };
-  return {
-    [allNames]: digest(
-      entries
-        .map((entry) => entry.join(" "))
-        .sort()
-        .join("\n"),
-    ),
-  };
+  const lines = entries.map((entry) => entry.join(" ")).sort();
+  return { [allNames]: digest(lines.join("\n")) };
 }
 
 /** Returns the names whose hashes differ, or that only one side has. */
@@ -159,16 +152,8 @@ export function fingerprintOf(
   const pairs = inputs.map(({ node: name, version }) => [name, version] as const);
   if (node.sources.length === 0) return { format: 2, code, helpers, reach, reads, vars, inputs: hashesOf(pairs) };
   const isSource = ([name]: readonly [string, string]): boolean => node.sources.some((source) => source.name === name);
-  return {
-    format: 2,
-    code,
-    helpers,
-    reach,
-    reads,
-    vars,
-    inputs: hashesOf(pairs.filter((pair) => !isSource(pair))),
-    sources: hashesOf(pairs.filter(isSource)),
-  };
+  const [upstreams, sources] = [hashesOf(pairs.filter((pair) => !isSource(pair))), hashesOf(pairs.filter(isSource))];
+  return { format: 2, code, helpers, reach, reads, vars, inputs: upstreams, sources };
 }
 
 /** Marks a fingerprint as provisional if its task begins before the partition has ended. */
@@ -183,11 +168,7 @@ export const versionOf = ({ version, run, rerun }: Pick<NodeRecord, "version" | 
   version ?? plainVersion(run, rerun);
 
 /** Returns the version for a node with `cutoff`, which hashes its data. A blob's name is the hash of its content. */
-export function cutoffVersion({
-  output,
-  output_blob,
-  fingerprint,
-}: Pick<Outcome, "output" | "output_blob" | "fingerprint">): string {
+export function cutoffVersion({ output, output_blob, fingerprint }: Partial<Outcome>): string {
   const files = Object.entries(fingerprint?.writes?.files ?? {}).map(([path, { hash }]) => [path, hash]);
   return digest(JSON.stringify([output ?? output_blob?.name.split("/").at(-1), files]));
 }

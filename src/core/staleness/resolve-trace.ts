@@ -17,14 +17,13 @@ const largeBytes = 8 * 2 ** 20;
 const folderMax = 1000;
 const skewMs = 5000;
 
-export interface TraceContext {
+interface TraceContext {
   readonly disk: Disk;
   readonly dirs: Directories;
   readonly run: Pick<RunRef, "partition" | "bounds">;
   /** A file without a stamp counts as changed during the task if its time lies between these two. */
   readonly startedAtMs: number;
   readonly endedAtMs: number;
-  /** Returns the hashes of the graph's shipped files. */
   shipped(): Promise<Hashes>;
   /** Checks whether an upstream wrote the file, in which case a large one need not be hashed. */
   isFromUpstream(name: string): Promise<boolean>;
@@ -52,10 +51,11 @@ class TraceResolver {
   ) {}
 
   async resolve(): Promise<TracedFiles | undefined> {
-    const { context: search, trace } = this;
+    const { context, trace } = this;
+    const { disk, dirs, run } = context;
     if (trace.accesses.length === 0 && !trace.unseen) return withoutEmptyFields({ objects: trace.objects });
     // Python and Node report real paths, and a link to the project may later lead to another release of it.
-    const roots = [search.dirs.dir, search.dirs.work].map((root) => [search.disk.realPath(root), root] as const);
+    const roots = [dirs.dir, dirs.work].map((root) => [disk.realPath(root), root] as const);
     // Guesses go last, since a guess is needed only if no observed file fits it.
     for (const access of trace.accesses.toSorted((a, b) => Number(a.use === "guess") - Number(b.use === "guess"))) {
       const [real = "", root = ""] = roots.find(([each]) => isWithin(each, access.path)) ?? [];
@@ -64,13 +64,11 @@ class TraceResolver {
     if (trace.unseen) await this.addListed();
     const [code, data, wrote]: [Record<string, string>, Record<string, TracedData>, string[]] = [{}, {}, []];
     for (const [path, { uses, stamp }] of this.files) {
-      const stats = search.disk.stat(path);
+      const stats = disk.stat(path);
       if (stats?.isFolder) continue;
-      const isCode =
-        uses.has("code") ||
-        isCodeFile(path) ||
-        (isSettingsFile(path) && !hasDateInPath(recordedName(path, search.dirs)));
-      const name = recordedName(path, search.dirs, isCode);
+      const isSettings = isSettingsFile(path) && !hasDateInPath(recordedName(path, dirs));
+      const isCode = uses.has("code") || isCodeFile(path) || isSettings;
+      const name = recordedName(path, dirs, isCode);
       const hasChanged = stamp === undefined ? this.isNew(stats) : stamp !== (stats?.stamp ?? absentHash);
       // A program that could not be traced may have written what it seemed to read.
       const isOpen = trace.unseen === "all" || uses.has("named") || (uses.has("mentioned") && !uses.has("read"));
@@ -83,16 +81,15 @@ class TraceResolver {
         if (uses.has("code") && !isCodeFile(path) && stamp === absentHash && isInProject(name)) code[name] = absentHash;
         else if (this.isAwaited(name, uses, stamp)) data[name] = [absentHash, 0];
       } else if (isCode) code[name] = hasChanged ? unknownHash : await this.hashUnchanged(path, stats);
-      else if (stats.size < largeBytes || !(await search.isFromUpstream(name)))
+      else if (stats.size < largeBytes || !(await context.isFromUpstream(name)))
         data[name] = [hasChanged ? unknownHash : await this.hashUnchanged(path, stats), stats.modifiedMs];
     }
     const { unseen, objects } = trace;
     if (unseen) {
       const written = new Set(wrote);
-      for (const [name, hash] of Object.entries(await search.shipped()))
-        if (countsWhenUntraced(name, unseen, search.run) && !written.has(name) && !Object.hasOwn(code, name)) {
-          const hasChanged =
-            search.dirs.origin === undefined && this.isNew(search.disk.stat(join(search.dirs.dir, name)));
+      for (const [name, hash] of Object.entries(await context.shipped()))
+        if (countsWhenUntraced(name, unseen, run) && !written.has(name) && !Object.hasOwn(code, name)) {
+          const hasChanged = dirs.origin === undefined && this.isNew(disk.stat(join(dirs.dir, name)));
           if (hasChanged && !isCodeFile(name)) wrote.push(name);
           else code[name] = hasChanged ? unknownHash : hash;
         }
@@ -101,6 +98,10 @@ class TraceResolver {
   }
 
   private isNew = (stats: FileStats | undefined): boolean => isDuringTask(this.context, stats?.modifiedMs);
+
+  private isOfOtherPartition(name: string): boolean {
+    return isOtherPartition(comparePathDate(name, this.context.run.bounds));
+  }
 
   /** Hashes a file, and checks that it did not change during the read. */
   private async hashUnchanged(path: string, { stamp }: FileStats): Promise<string> {
@@ -143,10 +144,8 @@ class TraceResolver {
     const filterByName = (test: (name: string) => boolean): string[] =>
       paths.filter((path) => test(recordedName(path, dirs)));
     const key = partitionKeyOf(run.partition);
-    const [own, ofKey] = [
-      filterByName((name) => namesPartition(name, run)),
-      filterByName((name) => key !== undefined && basename(name).includes(key)),
-    ];
+    const own = filterByName((name) => namesPartition(name, run));
+    const ofKey = filterByName((name) => key !== undefined && basename(name).includes(key));
     const undated = filterByName((name) => !hasDateInPath(name));
     const ownOfKey = own.filter((path) => ofKey.includes(path));
     const isNamedByDate = Boolean(run.bounds) || run.partition === "";
@@ -165,10 +164,7 @@ class TraceResolver {
       const paths = (await disk.match(folder, [pattern])).map((file) => join(folder, file));
       if (paths.some(this.wasSeenRead)) continue;
       const own = paths.filter((path) => namesPartition(recordedName(path, dirs), run));
-      const likely =
-        own.length > 0
-          ? own
-          : paths.filter((path) => !isOtherPartition(comparePathDate(recordedName(path, dirs), run.bounds)));
+      const likely = own.length > 0 ? own : paths.filter((path) => !this.isOfOtherPartition(recordedName(path, dirs)));
       const isCode = (path: string): boolean => isCodeFile(path) && this.trace.unseen !== "all";
       for (const path of likely.length <= folderMax || likely === own ? likely : [])
         if (!isCode(path)) await this.add({ path, use: "mentioned" });
@@ -182,7 +178,7 @@ class TraceResolver {
     const name = recordedName(folder, dirs);
     if (!isInProject(name) && !namesPartition(name, run)) return;
     const files = (await disk.match(folder, ["**"])).flatMap((file) =>
-      isOtherPartition(comparePathDate(nameIn(name, file), run.bounds)) ? [] : join(folder, file),
+      this.isOfOtherPartition(nameIn(name, file)) ? [] : join(folder, file),
     );
     if (files.length > folderMax && !namesPartition(name, run)) return;
     const written = files.filter((path) => this.isNew(disk.stat(path)));
@@ -191,17 +187,17 @@ class TraceResolver {
   }
 
   private async listings(): Promise<FolderListing[]> {
-    const { disk, dirs, run } = this.context;
+    const { disk, dirs } = this.context;
     const listings: FolderListing[] = [];
     for (const [path, pattern, isAtLoad] of [...this.listed.values(), ...this.guessed]) {
       const folder = recordedName(path, dirs);
+      const wasRead = (file: string): boolean => this.files.has(join(path, file));
       // Leave out other partitions' files, which never stop coming, and files that may be newer than the listing.
       const wasSeen = (file: string): boolean =>
-        this.files.has(join(path, file)) ||
-        (!isOtherPartition(comparePathDate(nameIn(folder, file), run.bounds)) &&
+        wasRead(file) ||
+        (!this.isOfOtherPartition(nameIn(folder, file)) &&
           (this.trace.unseen !== undefined || !isDuringTask(this.context, disk.stat(join(path, file))?.changedMs)));
       const names = (await disk.match(path, [pattern])).filter(wasSeen);
-      const wasRead = (file: string): boolean => this.files.has(join(path, file));
       const isCode = isAtLoad || isCodeFile(pattern) || names.some((file) => isCodeFile(file) && wasRead(file));
       listings.push({ folder, pattern, names, is_code: isCode || undefined });
     }

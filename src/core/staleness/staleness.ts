@@ -25,13 +25,12 @@ import {
 /** The version of a source that is not ready. Only a marked node has it in its fingerprint. */
 export const notReadyVersion = "";
 
-/** The present state of a source. */
 export interface SourceFacts {
   readonly name: string;
   /** The version is absent while the source is not ready. */
   readonly version: string | undefined;
   /** Checks whether a result that names another version is still right. */
-  readonly stillHolds?: ((record: NodeRecord) => boolean) | undefined;
+  readonly stillHolds?: (record: NodeRecord) => boolean;
   /** Says why the source is not ready, or which of its partitions were materialized after a time. */
   describe(materializedAfterMs: number): string;
 }
@@ -40,28 +39,27 @@ export interface SourceFacts {
 export interface NodeDependencies {
   readonly reads: Hashes | undefined;
   /** Replaces the fingerprint's `reads`, if a new dbt import names the same things by other paths. */
-  readonly readBefore?: Hashes | undefined;
+  readonly readBefore?: Hashes;
   readonly changedWrite: ChangedWrite | undefined;
   /** The sources, except those about which nothing is known any more. */
   readonly sources: readonly SourceFacts[];
   /** A change to a traced file, object or environment variable. */
-  readonly used?: StaleCause | undefined;
+  readonly used?: StaleCause;
   /** The node's code in its graph's baseline, for a result without `reach`. */
-  readonly baseline?: CodeHashes | undefined;
+  readonly baseline?: CodeHashes;
 }
 
-/**
- * Why a node must run. `isOfCode` means that code or settings changed, so the result may be right and can be accepted.
- */
-export type StaleCause = { readonly isOfCode?: boolean | undefined } /** It has no current outcome, or a bad one. */ & (
-  | { readonly kind: "missing" | "failed" | "cancelled" | "asked"; readonly reason: string }
+/** Why a node must run. */
+export type StaleCause = {
+  readonly reason: string;
+  /** True if code or settings changed, so that the result may still be right and can be accepted. */
+  readonly isOfCode?: boolean;
+} & (
+  | { readonly kind: "missing" | "failed" | "cancelled" | "asked" }
   /** The node's fingerprint has changed. */
-  | {
-      readonly kind: "provisional" | "code" | "var" | "env" | "reads" | "data" | "writes" | "source" | "input";
-      readonly reason: string;
-    }
+  | { readonly kind: "provisional" | "code" | "var" | "env" | "reads" | "data" | "writes" | "source" | "input" }
   /** An upstream must run. `root` is the first node on the way that has a cause of its own. */
-  | { readonly kind: "upstream"; readonly upstream: Node; readonly root: Node; readonly reason: string }
+  | { readonly kind: "upstream"; readonly upstream: Node; readonly root: Node }
 );
 
 function codeChange(
@@ -120,9 +118,9 @@ function inputChange(node: Node, record: NodeRecord, inputs: readonly VersionedI
   const changed = changedNames(before, now).filter((name) => node.rule !== "one_failed" || Object.hasOwn(before, name));
   const [name] = changed;
   if (name === undefined) return undefined;
-  if (changed.includes(allNames)) return "one of its inputs was made again";
+  if (changed.includes(allNames)) return "one of its inputs ran again";
   if (!Object.hasOwn(before, name)) return `it now has the input ${name}`;
-  return Object.hasOwn(now, name) ? `${name} was made again` : `it no longer has the input ${name}`;
+  return Object.hasOwn(now, name) ? `${name} ran again` : `it no longer has the input ${name}`;
 }
 
 /** Returns how a record's fingerprint differs from today's, given the versions of the node's upstreams. */
@@ -137,47 +135,37 @@ export function findStaleCause(
   const { fingerprint } = record;
   // A skip from a backfill depends on nothing.
   if (!fingerprint && record.skipped) return undefined;
-  if (!fingerprint) return { kind: "code", reason: "its record does not say what it was made from" };
+  if (!fingerprint) return { kind: "code", reason: "its result has no fingerprint" };
   if (fingerprint.provisional && hasEnded)
-    return { kind: "provisional", reason: "it was made before its partition had ended" };
+    return { kind: "provisional", reason: "it ran before its partition had ended" };
   const code = codeChange(graph, node, fingerprint, dependencies.baseline);
   if (code) return { kind: "code", reason: code, isOfCode: true };
   const variable = fingerprint.vars && varChange(fingerprint.vars, vars);
   if (variable) return { kind: "var", reason: variable };
-  const wasRead = fingerprint.earlier?.some(
-    ({ reads }) => reads && changedNames(reads, dependencies.reads).length === 0,
-  );
-  const files = !wasRead && fileChange(dependencies.readBefore ?? fingerprint.reads, dependencies.reads);
+  const { reads, readBefore = fingerprint.reads, used, changedWrite } = dependencies;
+  const wasRead = fingerprint.earlier?.some((each) => each.reads && changedNames(each.reads, reads).length === 0);
+  const files = !wasRead && fileChange(readBefore, reads);
   if (files)
-    return {
-      kind: "reads",
-      reason: files,
-      isOfCode: !changedNames(fingerprint.reads, dependencies.reads).some(isDataFile),
-    };
-  if (dependencies.used) return dependencies.used;
-  const { changedWrite } = dependencies;
-  if (changedWrite)
-    return {
-      kind: "writes",
-      reason: `${changedWrite.path}, which it wrote, ${changedWrite.isMissing ? "is missing" : "has changed"}`,
-    };
+    return { kind: "reads", reason: files, isOfCode: !changedNames(fingerprint.reads, reads).some(isDataFile) };
+  if (used) return used;
+  if (changedWrite) {
+    const { path, isMissing } = changedWrite;
+    return { kind: "writes", reason: `${path}, which it wrote, ${isMissing ? "is missing" : "has changed"}` };
+  }
   const source = (fingerprint.sources || node.sources.length > 0) && sourceChange(node, record, dependencies.sources);
   if (source) return { kind: "source", reason: source };
   const input = inputs && inputChange(node, record, inputs);
   return input ? { kind: "input", reason: input } : undefined;
 }
 
-export interface RunFacts {
+interface RunFacts {
   /** Returns the node's record, if it is for the present rerun count. */
   recordOf(node: Node): NodeRecord | undefined;
   dependenciesOf(node: Node): NodeDependencies;
-  /** The reason to give for a node that has no record. */
   readonly missingReason: string;
-  /** The nodes to rerun whatever their state. */
-  readonly asked?: ReadonlySet<Node> | undefined;
-  readonly vars?: Vars | undefined;
-  readonly isBackfill?: boolean | undefined;
-  /** True if the run's partition has ended. */
+  readonly asked?: ReadonlySet<Node>;
+  readonly vars?: Vars;
+  readonly isBackfill?: boolean;
   readonly hasEnded: boolean;
 }
 
@@ -191,7 +179,7 @@ export function causeThrough(upstream: Node, plan: ReadonlyMap<Node, StaleCause>
   const above = present(plan.get(upstream), "an upstream's cause");
   const root = above.kind === "upstream" ? above.root : upstream;
   const cause = plan.get(root) ?? above;
-  const reason = `${root.name} is ${isChange(cause) ? "stale" : "to be made"}: ${cause.reason}`;
+  const reason = `${root.name} is ${isChange(cause) ? "stale" : "due to run"}: ${cause.reason}`;
   return { kind: "upstream", upstream, root, reason };
 }
 
@@ -210,7 +198,7 @@ export function staleNodes(graph: Graph, facts: RunFacts): Map<Node, StaleCause>
         node.upstreams.some((upstream) => idle.has(upstream) && !onlyAwaits(node, upstream));
 
   function causeOf(node: Node, record: NodeRecord): StaleCause | undefined {
-    if (asked?.has(node)) return { kind: "asked", reason: "it was asked for" };
+    if (asked?.has(node)) return { kind: "asked", reason: "a rerun was requested" };
     if (keepsOutcome(node, record, isBackfill)) return undefined;
     // A warning is a result, so only a change reruns its check.
     const isResult = isWarning(node, record) && record.fingerprint;

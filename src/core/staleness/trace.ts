@@ -12,11 +12,11 @@ export interface FileAccess {
    */
   readonly use: "code" | "read" | "named" | "mentioned" | "write" | "list" | "guess";
   /** A glob relative to the folder, for `list` and `guess`. */
-  readonly pattern?: string | undefined;
+  readonly pattern?: string;
   /** The file's size and time before it was used, or "" if it was absent. */
-  readonly stamp?: string | undefined;
+  readonly stamp?: string;
   /** Set if a folder was listed while code loaded, so that its files are code. */
-  readonly isAtLoad?: true | undefined;
+  readonly isAtLoad?: true;
 }
 
 /** What a program may have read untraced: any file, or only data, through a library that opens files natively. */
@@ -24,11 +24,11 @@ export type Untraced = "all" | "data";
 
 export interface Trace {
   readonly accesses: readonly FileAccess[];
-  readonly unseen?: Untraced | undefined;
+  readonly unseen?: Untraced;
   /** The objects that a sensor saw, by URL. */
-  readonly objects?: Hashes | undefined;
+  readonly objects?: Hashes;
   /** The environment variables that a program says it used. */
-  readonly variables?: readonly string[] | undefined;
+  readonly variables?: readonly string[];
 }
 
 export const widerUntraced = (a: Untraced | undefined, b: Untraced | undefined): Untraced | undefined =>

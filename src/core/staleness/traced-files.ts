@@ -37,11 +37,9 @@ export function withoutEmptyFields(traced: TracedFiles): TracedFiles | undefined
 
 /** Merges the traced files of a mapped node's members. A file that two saw differently gets `unknownHash`. */
 export function mergeTracedFiles(all: Iterable<TracedFiles>): TracedFiles | undefined {
-  const [code, objects, data]: [Record<string, string>, Record<string, string>, Record<string, TracedData>] = [
-    {},
-    {},
-    {},
-  ];
+  const code: Record<string, string> = {};
+  const objects: Record<string, string> = {};
+  const data: Record<string, TracedData> = {};
   const [lists, wrote] = [new Map<string, FolderListing>(), new Set<string>()];
   let unseen: Untraced | undefined;
   const agreed = (known: string | undefined, hash: string): string => ((known ?? hash) === hash ? hash : unknownHash);

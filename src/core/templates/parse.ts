@@ -17,7 +17,7 @@ const plainReferences = [
 
 export type PlainReference = (typeof plainReferences)[number];
 
-export type ReferenceTarget =
+type ReferenceTarget =
   | { readonly kind: "plain"; readonly name: PlainReference }
   | { readonly kind: "env"; readonly name: string }
   | { readonly kind: "var"; readonly name: string; readonly path: readonly string[] }
@@ -36,10 +36,10 @@ export interface Reference {
 
 export type Template = readonly (string | Reference)[];
 
-export interface TemplateDiagnostic {
+interface TemplateDiagnostic {
   readonly written: string;
   readonly problem: string;
-  readonly hint?: string | undefined;
+  readonly hint?: string;
 }
 
 const literalHint = 'for two literal braces write {{ "{{" }}';

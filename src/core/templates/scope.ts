@@ -59,7 +59,7 @@ export interface TemplateScope extends TaskName {
   readonly rerun: number;
   readonly attempt: number;
   readonly inputs: Inputs;
-  readonly item?: Json | undefined;
+  readonly item?: Json;
 }
 
 /** A reference's value, which must be escaped for its position. */

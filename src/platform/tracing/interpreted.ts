@@ -18,7 +18,6 @@ export interface InterpreterCall {
   readonly input: string | undefined;
 }
 
-/** What the tracers of a task have reported. */
 export interface TracerReport {
   readonly languages: ReadonlySet<string>;
   /** The files that they saw run or read. */

@@ -1,10 +1,8 @@
 // Collects the files that the words of commands, and the strings of programs, refer to.
-import { readFileSync } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { isCodeFile } from "../../core/staleness/file-kinds.js";
 import { computed, type FileAccess, pathsMentionedIn, type Untraced } from "../../core/staleness/trace.js";
-import { decodeText } from "../../util/encoding.js";
-import { pathKind } from "../folders.js";
+import { pathKind, textOrEmpty } from "../folders.js";
 import { escapePattern, matchExactly } from "../glob.js";
 import { wildcard } from "./shell-words.js";
 import { stampAt } from "./stamps.js";
@@ -14,13 +12,8 @@ const scriptBytesMax = 2 ** 20;
 const anyFolder = "{,*/,*/*/,*/*/*/}";
 
 /** Returns a script's text, or "" if the file is unreadable or too long to be a script. */
-export function readScriptText(path: string): string {
-  try {
-    return Number.parseInt(stampAt(path), 10) <= scriptBytesMax ? decodeText(readFileSync(path)) : "";
-  } catch {
-    return "";
-  }
-}
+export const readScriptText = (path: string): string =>
+  Number.parseInt(stampAt(path), 10) <= scriptBytesMax ? textOrEmpty(path) : "";
 
 export class NamedFiles {
   readonly accesses: FileAccess[] = [];

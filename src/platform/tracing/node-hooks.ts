@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import type { FileAccess } from "../../core/staleness/trace.js";
 import { stampAt } from "./stamps.js";
 
-export interface HookListener {
+interface HookListener {
   used(access: FileAccess): void;
   ran(argv: readonly string[], cwd: string): void;
   /** Reports that an addon has loaded, which may open files untraced. */

@@ -2,6 +2,7 @@
 import { appendFileSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
+import { tryOr } from "../../util/try-or.js";
 import { callSites, installHooks, untraced } from "./node-hooks.js";
 
 const reportFile = process.env.FRESHET_TRACE;
@@ -19,15 +20,7 @@ function writeReport(...words: string[]): void {
   }
 }
 
-function entryFile(): string {
-  try {
-    return realpathSync(process.argv[1] ?? "");
-  } catch {
-    return "";
-  }
-}
-
-const entry = entryFile();
+const entry = tryOr(() => realpathSync(process.argv[1] ?? ""), "");
 const entryNames = [entry, pathToFileURL(entry).href];
 
 /** Checks whether Node is loading a file, or running the top level of any module but the program's first. */

@@ -1,30 +1,31 @@
 // What common programs do with the files that their arguments name.
 
-const setOf = (names: string): ReadonlySet<string> => new Set(names.split(/\s+/));
+import { wordSet } from "../../util/text.js";
 
 /** Programs that read no file's content. */
 export const readsNothing =
-  setOf(`: true false echo printf exit return sleep usleep date expr seq yes kill wait trap set
+  wordSet(`: true false echo printf exit return sleep usleep date expr seq yes kill wait trap set
   unset shift export local declare readonly typeset let break continue umask ulimit getopts alias type hash which basename
   mkdir rmdir rm mktemp mkfifo chmod chown chgrp ln sync id whoami hostname uname printenv nproc ps df tr logger freshet`);
 
 /** Programs that read the files that they are given, and no others. */
 export const readsArguments =
-  setOf(`cat tac head tail wc grep egrep fgrep rg cut paste join comm diff cmp nl od xxd fold
+  wordSet(`cat tac head tail wc grep egrep fgrep rg cut paste join comm diff cmp nl od xxd fold
   rev base64 md5sum sha1sum sha256sum sha512sum shasum cksum zcat zgrep stat file`);
 
 /** Programs that read or write the files that they are given, and no others. */
-export const usesArguments = setOf(`sort uniq shuf split cp mv dd iconv gzip gunzip bzip2 bunzip2 xz unxz zstd zip unzip
+export const usesArguments =
+  wordSet(`sort uniq shuf split cp mv dd iconv gzip gunzip bzip2 bunzip2 xz unxz zstd zip unzip
   tar rsync curl wget sed awk gawk mawk jq yq mlr xsv qsv csvcut csvgrep csvjoin csvstack aws gsutil gcloud az scp du`);
 
-export const writesArguments = setOf("tee touch truncate");
-export const testsFiles = setOf("test [");
-export const shells = setOf("sh bash dash ash zsh ksh");
+export const writesArguments = wordSet("tee touch truncate");
+export const testsFiles = wordSet("test [");
+export const shells = wordSet("sh bash dash ash zsh ksh");
 
 /** Programs that run the command that follows their own flags, numbers and variables. */
-const wrappers = setOf("env exec command builtin nice ionice nohup setsid stdbuf time timeout xargs npx");
+const wrappers = wordSet("env exec command builtin nice ionice nohup setsid stdbuf time timeout xargs npx");
 /** Programs that run the command that follows `run` or `exec`. */
-const packageRunners = setOf("uv poetry pipenv pdm hatch pixi conda mamba micromamba npm pnpm yarn");
+const packageRunners = wordSet("uv poetry pipenv pdm hatch pixi conda mamba micromamba npm pnpm yarn");
 
 /** Returns the command that a wrapper runs, or undefined if the program is no wrapper. */
 export function wrappedIn(program: string, rest: readonly string[]): readonly string[] | undefined {
@@ -38,7 +39,6 @@ export function wrappedIn(program: string, rest: readonly string[]): readonly st
   return start === -1 ? [] : words.slice(start);
 }
 
-/** Checks whether an argument looks like the start of another command. */
 export const isRunnable = (word: string): boolean =>
   shells.has(word) || languageOf(word) !== undefined || word.endsWith(".sh");
 

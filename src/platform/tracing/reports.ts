@@ -1,21 +1,15 @@
 // Reads what the tracers, and a program itself, have reported.
 // A tracer's line is a JSON array: its language, "unseen", ["run", cwd, ...argv], or [use, path, stamp or pattern].
-import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Environment } from "../../core/platform.js";
 import { isCodeFile, isSettingsFile } from "../../core/staleness/file-kinds.js";
 import { type FileAccess, joinTraces, type Trace } from "../../core/staleness/trace.js";
-import { decodeText } from "../../util/encoding.js";
+import { tryOr } from "../../util/try-or.js";
+import { textOrEmpty } from "../folders.js";
 import { readScriptText } from "./named-files.js";
 import type { CommandScan } from "./scan.js";
 
-function linesOf(file: string): string[] {
-  try {
-    return decodeText(readFileSync(file)).split(/\r?\n/);
-  } catch {
-    return [];
-  }
-}
+const linesOf = (file: string): string[] => textOrEmpty(file).split(/\r?\n/);
 
 /** Splits a glob that Python reported whole. Its folder is the part before the first wildcard. */
 function listingOf(folder: string, glob: string): FileAccess {
@@ -29,7 +23,8 @@ export function readTrace(scan: CommandScan, file: string | undefined, cwd: stri
   let hasNativeReader = false;
   scan.files.isBefore = false;
   for (const line of new Set(file ? linesOf(file) : [])) {
-    const [word = "", path = "", ...rest] = parseLine(line);
+    // A program that was killed may have left half a line.
+    const [word = "", path = "", ...rest] = tryOr((): string[] => JSON.parse(line), []);
     const [detail = ""] = rest;
     if (word === "unseen") hasNativeReader = true;
     else if (word === "run") scan.start(rest, path, env);
@@ -45,15 +40,6 @@ export function readTrace(scan: CommandScan, file: string | undefined, cwd: stri
       scan.files.addDataInSettings(readScriptText(path), [cwd, dirname(path)]);
   }
   return joinTraces({ accesses }, scan.finish({ languages, files, hasNativeReader }));
-}
-
-function parseLine(line: string): string[] {
-  try {
-    return JSON.parse(line);
-  } catch {
-    // A program that was killed may have left half a line.
-    return [];
-  }
 }
 
 /** Reads a depfile, which has a path on each line, or a rule as a compiler writes it for make. */

@@ -1,6 +1,7 @@
 // Reads the commands that `make` and `npm run` would run from their files.
 import { join, resolve } from "node:path";
 import { computed } from "../../core/staleness/trace.js";
+import { tryOr } from "../../util/try-or.js";
 import { pathKind } from "../folders.js";
 import { readScriptText } from "./named-files.js";
 
@@ -53,14 +54,9 @@ function makeRecipe(words: readonly string[], from: string): Recipe | undefined 
 }
 
 function npmRecipe([subcommand, name = subcommand]: readonly string[], cwd: string): Recipe | undefined {
-  try {
-    const command = JSON.parse(readScriptText(join(cwd, "package.json"))).scripts[
-      subcommand === "run" ? String(name) : String(subcommand)
-    ];
-    return typeof command === "string" ? { cwd, commands: [command], needs: [] } : undefined;
-  } catch {
-    return undefined;
-  }
+  const script = String(subcommand === "run" ? name : subcommand);
+  const command = tryOr(() => JSON.parse(readScriptText(join(cwd, "package.json"))).scripts[script], undefined);
+  return typeof command === "string" ? { cwd, commands: [command], needs: [] } : undefined;
 }
 
 /** Returns the recipe for a call of make, npm, pnpm or yarn, and undefined for any other program. */

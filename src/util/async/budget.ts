@@ -5,9 +5,7 @@ export class Budget {
 
   constructor(private readonly total: number) {}
 
-  /**
-   * Runs `job` once `amount` fits, synchronously if it fits now. A job must not wait for another job of this budget.
-   */
+  /** Runs `job` once `amount` fits, synchronously if it can. A job must not wait for another of this budget. */
   spend<T>(amount: number, job: () => Promise<T>): Promise<T> {
     if (amount < this.total / 1000) return job();
     const run = async (): Promise<T> => {

@@ -1,6 +1,5 @@
 // Works on JSON as text. Outputs are never parsed into JavaScript values, so that numbers keep every digit and
 // `__proto__` is an ordinary member.
-import { limits } from "../../core/limits.js";
 
 /** Compact JSON whose object keys are unique and sorted by their UTF-8 bytes. */
 export type Json = string & { readonly canonical: unique symbol };
@@ -8,6 +7,7 @@ export type Json = string & { readonly canonical: unique symbol };
 export class JsonError extends Error {}
 export class NestingError extends JsonError {}
 
+export const nestingMax = 127;
 export const jsonNull = "null" as Json;
 
 const space = /[ \t\n\r]*/y;
@@ -87,8 +87,7 @@ class Canonicalizer {
     const first = this.next();
     if (first === '"') return this.string();
     if (first === "[" || first === "{") {
-      if (depth === limits.nesting)
-        throw new NestingError(`it nests deeper than the limit of ${limits.nesting} levels`);
+      if (depth === nestingMax) throw new NestingError(`it nests deeper than the limit of ${nestingMax} levels`);
       this.at++;
       return first === "[" ? this.array(depth + 1) : this.object(depth + 1);
     }
@@ -190,7 +189,6 @@ function endOfString(text: string, start: number): number {
   return text.length;
 }
 
-/** Returns the end of the value that begins at `start`, in compact JSON. */
 function endOfValue(text: string, start: number): number {
   let depth = 0;
   let at = start;
@@ -212,7 +210,6 @@ export function* jsonItems(array: Json): Generator<Json> {
   }
 }
 
-/** Yields the members of any compact JSON object. */
 export function* jsonMembers(object: string): Generator<[string, Json]> {
   for (let at = 1; at < object.length - 1; ) {
     const colon = endOfString(object, at);

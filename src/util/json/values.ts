@@ -1,7 +1,6 @@
 // Converts between JavaScript values and JSON, and refuses any value that the conversion would silently change.
 
 import { randomUUID } from "node:crypto";
-import { limits } from "../../core/limits.js";
 
 /** Reports a value that would not come back from JSON as it went in. */
 export class NotJsonError extends Error {}
@@ -93,7 +92,7 @@ export function pathText(root: string, path: readonly PropertyKey[]): string {
 export function stringifyValue(
   value: unknown,
   root: string,
-  { takesBigints = true, depthMax = limits.stateNesting as number, lengthMax = Infinity } = {},
+  { takesBigints = true, depthMax = Infinity, lengthMax = Infinity } = {},
 ): string {
   const checker = new JsonChecker(root, takesBigints, depthMax, lengthMax);
   checker.check(value);

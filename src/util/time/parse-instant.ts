@@ -3,9 +3,7 @@ import { firstInstant } from "./zones.js";
 
 const shape = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d)(?::(\d\d)(?::(\d\d)(?:\.\d+)?)?)?(Z|[+-]\d\d:?\d\d)?)?$/;
 
-/**
- * Parses a date and time, in `zone` unless it has an offset. Returns undefined unless it is a real time from 1970 on.
- */
+/** Parses a date and time, in `zone` unless it has an offset. Returns undefined unless it is a time from 1970 on. */
 export function parseInstant(text: string, zone: string): number | undefined {
   const [, date, hour = "00", minute = "00", second = "00", offset] = shape.exec(text.toUpperCase()) ?? [];
   const written = `${date}T${hour}:${minute}:${second}`;

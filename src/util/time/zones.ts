@@ -1,25 +1,18 @@
 // Converts between instants and wall times. A wall time is what a zone's clocks show, encoded as if it were UTC.
 
+import { memoize } from "../collections/memoize.js";
+import { tryOr } from "../try-or.js";
+
 export const dayMs = 86_400_000;
 
-const formats = new Map<string, Intl.DateTimeFormat>();
-
-function formatIn(zone: string): Intl.DateTimeFormat {
-  const format = formats.get(zone) ?? new Intl.DateTimeFormat("en-US", { timeZone: zone, timeZoneName: "longOffset" });
-  formats.set(zone, format);
-  return format;
-}
+const formatIn = memoize(
+  (timeZone: string) => new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "longOffset" }),
+);
 
 export function isZone(name: string): boolean {
   if (name === "UTC") return true;
   // Only some versions of Node accept offsets, and a stored definition must load on all.
-  if (/^[+-]/.test(name)) return false;
-  try {
-    formatIn(name);
-    return true;
-  } catch {
-    return false;
-  }
+  return !/^[+-]/.test(name) && tryOr(() => Boolean(formatIn(name)), false);
 }
 
 export function offsetMs(instant: number, zone: string): number {

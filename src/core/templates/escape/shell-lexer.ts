@@ -5,7 +5,7 @@ import { limits } from "../../limits.js";
 /** Marks where a value goes. A real command cannot contain this character. */
 export const hole = "\0";
 
-export type Quoting =
+type Quoting =
   | "word"
   | "single"
   | "double"
@@ -17,7 +17,6 @@ export type Quoting =
   /** The name or operator of a `${…}`, or a `$'…'`. */
   | "expansion";
 
-/** The syntax around one hole. */
 export interface HoleContext {
   readonly quoting: Quoting;
   /** The text just before the hole that would act on the value: a backslash, `$`, or `$` and a name. */

@@ -39,7 +39,7 @@ function variableReference(name: string, { quoting, after }: HoleContext): strin
   return quoting === "comment" ? "" : undefined;
 }
 
-export interface ShellCommand {
+interface ShellCommand {
   readonly text: string;
   /** The environment variables that carry the values. */
   readonly values: Pairs<string>;

@@ -1,0 +1,102 @@
+// Records about the processes that share a store, access to it, and its upkeep.
+import type { ProcessLocation } from "../platform.js";
+import type { Hashes } from "./fingerprints.js";
+import type { RunName } from "./records.js";
+
+export interface PoolRecord {
+  readonly pool: string;
+  /** How many of its tasks may run at once, in all processes together. */
+  readonly limit: number;
+}
+
+export const tokenRoles = ["viewer", "operator"] as const;
+
+export type TokenRole = (typeof tokenRoles)[number];
+
+export interface TokenRecord {
+  readonly name: string;
+  readonly role: TokenRole;
+  /** SHA-256 of the token, which is random and so needs no salt. */
+  readonly hash: string;
+  readonly created_at_ms: number;
+  readonly by: string;
+  readonly expires_at_ms?: number;
+}
+
+/** A one-time sign-in link, and then the session that it began. It is valid only while its token is. */
+export interface SignInRecord {
+  readonly kind: "link" | "session";
+  /** SHA-256 of its secret. */
+  readonly hash: string;
+  readonly token: string;
+  /** Distinguishes the token from a later one with the same id. */
+  readonly token_hash: string;
+  readonly expires_at_ms: number;
+}
+
+/** The address at which a process serves the web UI. */
+export interface WebUiRecord extends ProcessLocation {
+  readonly url: string;
+}
+
+/** Marks a run whose data is being deleted. */
+export interface ExpiringRecord extends RunName {
+  readonly definitions: readonly string[];
+}
+
+export interface RetentionRecord {
+  /** When the last pass ran, and until when a jump of the clock since then delays the next. */
+  readonly passed_at_ms: number;
+  readonly held_until_ms?: number;
+  /** When each definition, by hash, was first seen unused. */
+  readonly unused: Readonly<Record<string, number>>;
+}
+
+export interface Slots {
+  /** The slots in each pool that `pools` does not name. */
+  readonly each: number;
+  readonly pools: Readonly<Record<string, number>>;
+}
+
+export function slotsIn(slots: Slots | undefined, pool: string): number {
+  if (!slots) return 0;
+  return (Object.hasOwn(slots.pools, pool) ? slots.pools[pool] : undefined) ?? slots.each;
+}
+
+/** What a process reports about itself in its heartbeat. */
+export interface ProcessInfo extends ProcessLocation {
+  readonly role?: "run" | "daemon" | "dev" | "worker" | "restore";
+  /** Set if it uses the fleet's shared queue. */
+  readonly fleet?: true;
+  readonly slots?: Slots;
+  /** True for a daemon that runs schedules. */
+  readonly fires?: boolean;
+  readonly draining?: true;
+  /** Hashes of its values for the environment variables that published graphs depend on. */
+  readonly variables?: Hashes;
+}
+
+export interface HeartbeatRecord extends ProcessInfo {
+  readonly started_at_ms: number;
+  /** The time by the process's own clock. */
+  readonly renewed_at_ms: number;
+}
+
+/** A lease, which is valid for as long as its holder has a heartbeat. */
+export interface LeaseRecord {
+  readonly holder: string;
+}
+
+/** Announces a pool that a scheduler has offered tasks to, so that workers pull from it. */
+export interface QueueRecord {
+  readonly pool: string;
+}
+
+/** Marks a store that is being restored, and so is incomplete. */
+export interface RestoringRecord {
+  /** The hash of the backup's content, and its file's name. */
+  readonly backup: string;
+  readonly file: string;
+  /** The store's revisions begin above this one. */
+  readonly revision?: number;
+}

@@ -1,0 +1,84 @@
+// Records about a published graph: its schedule, partition keys and backfills.
+import type { Vars } from "../graph/vars.js";
+import type { PartitionKind } from "../partitions/partition.js";
+import type { RunState } from "../statuses.js";
+import type { Directories } from "./records.js";
+
+/** A copy of the schedule in the graph's record, so that a daemon need not read a thousand definitions at its start. */
+export interface ScheduleRecord {
+  readonly cron: string;
+  readonly timezone: string;
+  readonly partition: PartitionKind;
+  readonly start?: string;
+  readonly catchup_ms?: number;
+  /** Set if a tick runs the partition that is still open. */
+  readonly current?: true;
+  /** When this schedule was published or resumed. Only `catchup` reaches further back. */
+  readonly since_ms: number;
+  /** A tick from this time on that left no run counts as missed. */
+  readonly expected_from_ms: number;
+}
+
+export interface GraphRecord extends Directories {
+  readonly definition: string;
+  readonly adopted_at_ms: number;
+  /** `forced_dev` means that `dev` replaced what `publish` published. Older records lack this field. */
+  readonly published_by?: "publish" | "dev" | "forced_dev";
+  readonly schedule?: ScheduleRecord;
+  readonly max_active_runs?: number;
+  /** Set if the graph has sources or keys. `followed` means that a daemon acts on them, for `trigger` or `refresh`. */
+  readonly sources?: "read" | "followed";
+  /** Set if the graph has alerts. `timed` means that they need a timer, for `fresh_within`. */
+  readonly alerts?: "runs" | "timed";
+  readonly paused?: { readonly at_ms: number; readonly by: string };
+}
+
+export interface CursorRecord {
+  readonly fired_at_ms: number;
+}
+
+export interface OwnerRecord {
+  readonly graph: string;
+}
+
+export interface BackfillRecord {
+  readonly graph: string;
+  readonly from: string;
+  readonly to: string;
+  readonly newest_first?: boolean;
+  readonly failed?: boolean;
+  readonly stale?: boolean;
+  readonly all?: boolean;
+  readonly only?: readonly string[];
+  readonly rerun?: readonly string[];
+  readonly max_active?: number;
+  readonly vars?: Vars;
+  /** The partition keys to run. The default is all of the graph's. */
+  readonly keys?: readonly string[];
+  readonly by: string;
+  readonly requested_at_ms: number;
+  readonly state: Exclude<RunState, "expired">;
+  readonly settled_at_ms?: number;
+  readonly error?: string;
+  /** How many runs it planned when it was requested. */
+  readonly planned: number;
+  /** The next partition to check. It is absent once all have been checked. */
+  readonly next?: string;
+  /** The partitions whose runs it has started and not yet seen finish. */
+  readonly open: readonly string[];
+  readonly settled: Readonly<Record<"complete" | "failed" | "cancelled", number>>;
+}
+
+/** The partition keys that have, or are about to get, a run for one time. */
+export interface KeysRecord {
+  readonly keys: readonly string[];
+  /** True if all of the graph's keys were requested, so that a key added later is not awaited. */
+  readonly whole: boolean;
+  /** How often a key was forgotten. When this rises, a daemon checks the readers of this time again. */
+  readonly dropped?: number;
+}
+
+/** A tick that waits for its partition's run to finish. */
+export interface WaitingRecord {
+  readonly at_ms: number;
+}

@@ -1,0 +1,125 @@
+// Records about a task: its state, its outcome and its node's result.
+import type { Json } from "../../util/json/text.js";
+import type { Fingerprint } from "./fingerprints.js";
+
+export type Status = "succeeded" | "failed" | "cancelled";
+
+export interface BlobRef {
+  readonly name: string;
+  readonly bytes: number;
+}
+
+/** Identifies the record that holds an output, as it was when it was read. */
+export interface OutputLocation extends Pick<NodeRecord, "run" | "node" | "rerun"> {
+  readonly key: string;
+  readonly bytes: number;
+}
+
+export interface StoredOutput {
+  /** Replaces `output` in a record that is trimmed in memory. It is not stored. */
+  readonly output_in?: OutputLocation;
+  readonly output?: Json;
+  readonly output_blob?: BlobRef;
+}
+
+/** Records that somebody declared a result valid for a definition's code. */
+export interface AcceptanceRecord {
+  readonly by: string;
+  readonly at_ms: number;
+  readonly definition: string;
+}
+
+export interface Outcome extends StoredOutput {
+  readonly status: Status;
+  readonly terminated_at_ms: number;
+  readonly error?: string;
+  /** Set if `mark` gave this outcome and nothing ran. */
+  readonly marked?: true;
+  /** Set if the task had nothing to do. Its dependents are skipped too. */
+  readonly skipped?: true;
+  readonly skip_reason?: string;
+  /** Set if this repeats the outcome of an earlier task with the same fingerprint. */
+  readonly reused?: true;
+  readonly fingerprint?: Fingerprint;
+  /** A task state has this only if it differs from `plainVersion`. */
+  readonly version?: string;
+}
+
+/** A node's result: the outcome of its latest finished task. */
+export interface NodeRecord extends Outcome {
+  /** The task's id, under swale's name for it. */
+  readonly run_id: string;
+  readonly definition: string;
+  readonly rerun: number;
+  readonly output_omitted?: true;
+  /** The `id` of the run that this record counts for. */
+  readonly run: string;
+  readonly node: string;
+  readonly epoch: number;
+  readonly attempts: number;
+  readonly started_at_ms?: number;
+  /** The asset that the node checks, if it is a check. */
+  readonly checks?: string;
+  /** Set on the copies that a node with several assets writes at each asset's store key. */
+  readonly part?: true;
+  /** When the node last succeeded with data in this partition. It is set on a skip, a failure or a cancel. */
+  readonly data_at_ms?: number;
+  readonly members?: number;
+  readonly accepted?: readonly AcceptanceRecord[];
+}
+
+export interface Mapping {
+  readonly members: number;
+  /** Members that succeeded with the same inputs, at this count or a later one, are kept. */
+  readonly keep_from: number;
+}
+
+/** The fields that a task state keeps through all its phases. */
+export interface TaskProgress {
+  readonly rerun: number;
+  readonly definition: string;
+  readonly epoch: number;
+  readonly cancels: number;
+  /** The number of the latest attempt; 0 before the first. */
+  readonly attempt: number;
+  /** Attempts that used up a retry. */
+  readonly failures: number;
+  /** Attempts in a row whose worker died. */
+  readonly losses: number;
+  readonly first_started_at_ms?: number;
+  /** The start of the latest attempt. */
+  readonly started_at_ms?: number;
+  /** The start and end of the latest attempts that used up a retry. A member has none. */
+  readonly retried?: readonly (readonly [fromMs: number, toMs: number])[];
+  /** The blob that fixes the inputs of a handler, a mapped node or a member. */
+  readonly inputs?: string;
+  readonly mapping?: Mapping;
+}
+
+export interface StateKey {
+  readonly bucket: string;
+  readonly key: string;
+}
+
+export type TaskPhase =
+  /** Submitted and free to claim: a new handler, or an attempt that its worker released. */
+  | { readonly state: "queued" }
+  | { readonly state: "running"; readonly worker: string }
+  | {
+      readonly state: "waiting";
+      readonly for: "retry" | "sensor" | "source";
+      readonly until_ms: number;
+      readonly reason: string;
+      /** A State key that ends the wait early when it gets a value. */
+      readonly wake?: StateKey;
+    }
+  /** A mapped node whose members are under way. */
+  | { readonly state: "mapping" }
+  | ({ readonly state: "ended" } & Outcome)
+  /** A handler that must not run in this epoch. Writing this keeps a scheduler that is behind from submitting it. */
+  | { readonly state: "idle" };
+
+/** The state of a node or member, in one record for all attempts and reruns. It changes only by compare-and-set. */
+export type TaskState = TaskProgress & TaskPhase;
+
+export type EndedTaskState = Extract<TaskState, { state: "ended" }>;

@@ -1,0 +1,8 @@
+/** Returns what `action` returns, or `fallback` if it throws. */
+export function tryOr<T, Fallback = T>(action: () => T, fallback: Fallback): T | Fallback {
+  try {
+    return action();
+  } catch {
+    return fallback;
+  }
+}
