@@ -29,6 +29,13 @@ export class TaskError extends UserError {
   override name = "TaskError";
 }
 
+/** Returns a `catch` handler that turns errors of these classes into undefined, and rethrows any other. */
+export const ignoring =
+  (...classes: (abstract new (...args: never) => Error)[]) =>
+  (error: unknown): undefined => {
+    if (!classes.some((each) => error instanceof each)) throw error;
+  };
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

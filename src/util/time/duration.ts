@@ -35,3 +35,6 @@ export function formatDuration(ms: number): string {
 export function formatTime(ms: number): string {
   return `${new Date(ms).toISOString().slice(0, -5)}Z`;
 }
+
+export const formatOptionalTime = (ms: number | undefined): string | undefined =>
+  ms === undefined ? undefined : formatTime(ms);
