@@ -8,10 +8,10 @@ const asProgram = { format: "cjs", entryFileNames: "[name].cjs", strict: true, d
 const groups = {
   start: ["cli/execute"],
   launch: ["execution/launcher/session"],
-  commands: ["cli/program"],
+  commands: ["cli/program", "cli/command"],
   store: ["cli/store", "storage/sqlite/store", "definition/toml/parse"],
   status: ["cli/commands/status"],
-  run: ["cli/run/run-partitions", "execution/operators/operators"],
+  run: ["cli/commands/run", "execution/operators/operators"],
   tracing: ["execution/programs/tracing"],
   scripts: ["execution/functions/runner-pool", "execution/functions/inspect"],
 };

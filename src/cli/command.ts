@@ -1,54 +1,35 @@
-// Helpers for declaring commands.
-import type { Command } from "commander";
-import { partition, storeOption } from "./options.js";
-import type { ExitCode } from "./store.js";
+// Defines a command. Each file in commands/ exports one definition, and `cli/program.ts` lists them.
+import { Command, type OptionValues } from "commander";
+import { partition, partitionHelp } from "./options.js";
 
-export const graphHelp = "the graph's name";
-export const partitionHelp = "2026-09-15, 2026-09-15T02, 2026-W38, 2026-09, latest, none, or another key";
-export const fileHelp = "TOML, TypeScript or JavaScript";
-export const takeAssetsHelp = "move assets from the graph that owns them";
-export const forceHelp =
-  "change the partition or time zone of a graph that has runs, or drop an asset that another follows";
-export const waitHelp = "accepted for swale's sake: a request is always applied at once";
+export type ExitCode = 0 | 1 | 2 | 75 | 130;
 
-const exampleText = (lines: readonly string[]): string => `\nExample:\n${lines.join("\n")}`;
-
-export class Kit {
-  /** The first example of each command, for the help of their group. */
-  private readonly firstExamples: string[] = [];
-
-  constructor(
-    private readonly program: Command,
-    readonly finish: (exit: ExitCode) => void,
-    private readonly words = "freshet",
-  ) {}
-
-  /** Adds a command that has subcommands. */
-  group(name: string, description: string): Kit {
-    const kit = new Kit(this.program.command(name).description(description), this.finish, `${this.words} ${name}`);
-    kit.program.addHelpText("after", () => exampleText(kit.firstExamples));
-    return kit;
-  }
-
-  command(name: string, description: string, ...examples: string[]): Command {
-    const lines = examples.map((example) => `  ${this.words} ${name} ${example}`.trimEnd());
-    this.firstExamples.push(...lines.slice(0, 1));
-    return this.program
-      .command(name)
-      .description(description)
-      .option("--json", "print JSON lines")
-      .addHelpText("after", exampleText(lines));
-  }
-
-  storeCommand(...given: Parameters<Kit["command"]>): Command {
-    return this.command(...given).addOption(storeOption());
-  }
-
-  graphCommand(...given: Parameters<Kit["command"]>): Command {
-    return this.storeCommand(...given).argument("<graph>", graphHelp);
-  }
-
-  runCommand(...given: Parameters<Kit["command"]>): Command {
-    return this.graphCommand(...given).argument("<partition>", partitionHelp, partition);
-  }
+export interface CommandDefinition<Args extends unknown[] = unknown[], Flags extends OptionValues = OptionValues> {
+  /** The one-line description of a subcommand. That of a top-level command is in `cli/program.ts`. */
+  readonly summary?: string;
+  /** Further help, which follows the summary. */
+  readonly details?: string;
+  /** The words after the command's name, or a whole line that has `$(freshet …)`. A test runs each example. */
+  readonly examples: readonly string[];
+  /** Declares the arguments and flags. The types of `run`'s parameters are inferred from them. */
+  usage(): Command<Args, Flags>;
+  /** Does the work. Returning nothing means exit status 0. */
+  run(...given: [...Args, Flags]): ExitCode | Promise<ExitCode> | Promise<void>;
 }
+
+export type FlagsOf<Usage extends (...given: never[]) => { opts(): unknown }> = ReturnType<ReturnType<Usage>["opts"]>;
+
+export const defineCommand = <Args extends unknown[], Flags extends OptionValues>(
+  definition: CommandDefinition<Args, Flags>,
+) => definition;
+
+// A command's usage starts from one of these. Each adds to the one before.
+export const jsonUsage = () => new Command().option("--json", "print JSON, one object per line");
+export const storeUsage = () =>
+  jsonUsage().option(
+    "--store <store>",
+    "a folder or nats://host:4222 (default: FRESHET_STORE, else the nearest .freshet)",
+  );
+export const graphUsage = () => storeUsage().argument("<graph>", "the graph's name");
+export const runUsage = () => graphUsage().argument("<partition>", partitionHelp, partition);
+export const nodeUsage = () => runUsage().argument("<node>", "the node's name");

@@ -2,9 +2,9 @@
 
 import { version } from "../platform/version.js";
 import { errorCode, UsageError } from "../util/errors.js";
+import type { ExitCode } from "./command.js";
 import { describeUnhandled } from "./output/describe-error.js";
 import { terminal } from "./output/terminal.js";
-import type { ExitCode } from "./store.js";
 
 let hasReported = false;
 
@@ -26,9 +26,10 @@ export async function execute(args: readonly string[]): Promise<ExitCode> {
     else {
       if (args[0] === "run") (await import("../execution/launcher/session.js")).LauncherSession.startEarly();
       const { buildProgram } = await import("./program.js");
-      await buildProgram((status) => {
+      const program = await buildProgram(args, (status) => {
         exit = status;
-      }, args[0]).parseAsync(args, { from: "user" });
+      });
+      await program.parseAsync(args, { from: "user" });
     }
   } catch (error) {
     exit = report(error);

@@ -6,7 +6,7 @@ import { fixedReads } from "../core/staleness/declared-files.js";
 import type { Definition } from "../definition/definition.js";
 import { DefinitionError, type Diagnostic } from "../definition/diagnostics.js";
 import { matchesNothing } from "../platform/disk.js";
-import { dirsOf, graphsNamed, Runtime, type RuntimeOptions } from "../runtime/runtime.js";
+import { dirsOf, graphsNamed, onlyGraph, Runtime, type RuntimeOptions } from "../runtime/runtime.js";
 import type { StoreAddress } from "../storage/location.js";
 import { UsageError, UserError } from "../util/errors.js";
 import { plural, quote } from "../util/text.js";
@@ -39,7 +39,7 @@ async function unmatchedReads(file: string, { graph }: Definition): Promise<stri
 interface LoadOptions {
   readonly graph?: string | undefined;
   /** Also collects warnings, which costs a second parse. */
-  readonly warnings: boolean;
+  readonly warnings?: boolean;
   /** Treats a schedule that cron and swale read differently as an error instead of a warning. */
   readonly refusesAmbiguity?: boolean | undefined;
 }
@@ -107,4 +107,18 @@ export async function withRuntime<T>(
   } finally {
     await runtime.close();
   }
+}
+
+/** Loads a graph file in a runtime of its own, and prints its errors and warnings. */
+export const loadGraphs = (file: string, options: LoadOptions, store?: StoreAddress): Promise<LoadedFile> =>
+  withRuntime(store, (runtime) => loadAndReport(runtime, file, options));
+
+/** Loads the one graph that a command works on. Returns undefined if the file has errors, which have been printed. */
+export async function loadGraph(
+  file: string,
+  options: LoadOptions,
+  store?: StoreAddress,
+): Promise<Definition | undefined> {
+  const { definitions } = await loadGraphs(file, options, store);
+  return definitions.length > 0 ? onlyGraph(file, definitions, "--graph NAME") : undefined;
 }

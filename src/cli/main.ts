@@ -8,6 +8,7 @@ process.once("uncaughtException", (error) => {
   const exit = report(error);
   void terminal.drained().then(() => process.exit(exit));
 });
+terminal.exitNow = process.exit;
 tightenHeapAfterStartUp();
 // The exit is explicit, since an error may leave the timers of a half-started engine behind.
 void execute(process.argv.slice(2)).then(process.exit);

@@ -7,9 +7,6 @@ import { partitionKeyHint, partitionKeyPattern } from "../core/partitions/partit
 import type { Slots } from "../core/records/records.js";
 import { parseDuration } from "../util/time/duration.js";
 
-export const storeOption = (): Option =>
-  new Option("--store <store>", "a folder, or nats://host:4222 (default: FRESHET_STORE, else the nearest .freshet)");
-
 export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
   const range = max === Number.MAX_SAFE_INTEGER ? `, ${min} or more` : ` from ${min} to ${max}`;
   return (text) => {
@@ -33,55 +30,73 @@ export function duration(text: string): number {
 }
 
 /** Collects the values of a flag that may be repeated. */
-export function repeated(text: string, earlier: readonly string[] = []): string[] {
-  return [...earlier, text];
-}
+export const repeated = (text: string, earlier: readonly string[] = []): readonly string[] => [...earlier, text];
 
-/** Returns a parser for `--pool NAME=N`. `least` is 0 where other processes may serve the pool. */
-export function poolSlots(least: number): (text: string, earlier?: ReadonlyMap<string, number>) => Map<string, number> {
-  return (text, earlier) => {
-    const equals = text.lastIndexOf("=");
-    if (equals === -1) throw new InvalidArgumentError("Write NAME=N, as in warehouse=2.");
-    return new Map(earlier).set(text.slice(0, equals), wholeNumber(least, limits.slots)(text.slice(equals + 1)));
-  };
-}
+/** Returns a parser that collects `NAME=VALUE` pairs. `form` shows the user what to write. */
+export const pairs = (form: string) => (text: string, earlier?: ReadonlyMap<string, string>) => {
+  const [, name, value] = /^([^=]+)=(.+)$/s.exec(text) ?? [];
+  if (name === undefined || value === undefined) throw new InvalidArgumentError(`Write ${form}.`);
+  return new Map(earlier).set(name, value);
+};
 
-export function monitorUrls(text: string, earlier: readonly string[] = []): string[] {
-  const urls = text.split(",").map((url) => (url.includes("://") ? url.trim() : `http://${url.trim()}`));
-  if (urls.every((url) => /^https?:\/\/[^@]+$/.test(url) && URL.canParse(url))) return [...earlier, ...urls];
-  throw new InvalidArgumentError("Give addresses such as http://host:8222, with commas between them.");
-}
+export const partitionHelp =
+  "a partition, such as 2026-09-15, 2026-09-15T02, 2026-W38, 2026-09 or latest; for an unpartitioned graph, none or any name";
+export const fileHelp = "a graph file in TypeScript, JavaScript or TOML";
+export const forceHelp =
+  "allow a new partition kind or time zone for a graph that has runs, or removing an asset that another graph reads";
+export const swaleHelp = "ignored, and accepted for compatibility with swale";
 
-export function slotsOf({
-  concurrency,
-  pool = new Map(),
-}: {
-  concurrency: number;
-  pool?: ReadonlyMap<string, number>;
-}): Slots {
-  return { each: concurrency, pools: Object.fromEntries(pool) };
-}
+export const graphOption = () => new Option("--graph <name>", "use only this graph of a file that defines several");
+export const fromOption = () => new Option("--from <partition>", "the first partition of a range").argParser(partition);
+export const toOption = () => new Option("--to <partition>", "the last partition of a range").argParser(partition);
+export const takeAssetsOption = () => new Option("--take-assets", "take over assets that belong to another graph");
+export const shareCredentialsOption = () =>
+  new Option("--share-credentials", "let tasks inherit the credentials of a NATS store");
 
-export const varOption = (help = "a value for one of the graph's variables"): Option =>
-  new Option("--var <name=value>", `${help}; may be repeated`).argParser(
-    (text, earlier?: ReadonlyMap<string, string>) => {
-      const [, name, value = ""] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
-      if (name === undefined) throw new InvalidArgumentError("Write NAME=VALUE, as in min_mag=2.5.");
-      return new Map(earlier).set(name.trim(), value);
-    },
-  );
+export const varOption = (help = "set one of the graph's variables") =>
+  new Option("--var <name=value>", `${help} (repeatable)`).argParser((text, earlier?: ReadonlyMap<string, string>) => {
+    const [, name, value = ""] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+    if (name === undefined) throw new InvalidArgumentError("Write NAME=VALUE, as in min_mag=2.5.");
+    return new Map(earlier).set(name.trim(), value);
+  });
 
-export const keyOption = (): Option =>
-  new Option("--key <key>", "of a graph with keys, only this one; may be repeated").argParser(
-    (text, earlier: readonly string[] = []) => {
+export const keyOption = () =>
+  new Option("--key <key>", "only this partition key, for a graph that has keys (repeatable)").argParser(
+    (text, earlier?: readonly string[]) => {
       if (!partitionKeyPattern.test(text) && !text.split(",").every((key) => partitionKeyPattern.test(key)))
         throw new InvalidArgumentError(`Give a key: ${partitionKeyHint}.`);
-      return [...earlier, text];
+      return repeated(text, earlier);
     },
   );
 
-export const tagOption = (help: string): Option =>
-  new Option("--tag <tag>", `${help}; may be repeated`).argParser((text, earlier: readonly string[] = []) => [
+export const tagOption = (help: string) =>
+  new Option("--tag <tag>", `${help} (repeatable)`).argParser((text, earlier: readonly string[] = []) => [
     ...earlier,
     ...text.split(","),
   ]);
+
+export const concurrencyOption = (help = "how many tasks run at once in each pool") =>
+  new Option("--concurrency <n>", help).argParser(slots);
+
+/** `least` is 0 where other processes may serve the pool. */
+export const poolOption = (least: 0 | 1) =>
+  new Option(
+    "--pool <name=n>",
+    `how many tasks run at once in one pool${least ? "" : "; 0 leaves it to other processes"} (repeatable)`,
+  ).argParser((text, earlier?: ReadonlyMap<string, number>) => {
+    const equals = text.lastIndexOf("=");
+    if (equals === -1) throw new InvalidArgumentError("Write NAME=N, as in warehouse=2.");
+    return new Map(earlier).set(text.slice(0, equals), wholeNumber(least, limits.slots)(text.slice(equals + 1)));
+  });
+
+export function slotsOf(flags: { concurrency: number; pool?: ReadonlyMap<string, number> }): Slots {
+  return { each: flags.concurrency, pools: Object.fromEntries(flags.pool ?? []) };
+}
+
+/** Formats flags as words: `{ retryFailed: true, only: ["a"] }` becomes `--retry-failed --only a`. */
+export function flagWords(flags: Record<string, boolean | string | readonly string[] | undefined>): string[] {
+  return Object.entries(flags).flatMap(([name, value]) => {
+    const flag = `--${name.replace(/[A-Z]/g, "-$&").toLowerCase()}`;
+    return value === true ? flag : [value || []].flat().flatMap((each) => [flag, each]);
+  });
+}

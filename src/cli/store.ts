@@ -1,4 +1,4 @@
-// What every command that opens a store shares.
+// Opens the store for a command, and formats suggested commands for the same store.
 
 import { isAbsolute, relative } from "node:path";
 import { shownPartition } from "../core/partitions/partition-keys.js";
@@ -15,15 +15,11 @@ import { openRecords, recordsBucket } from "../storage/records/records.js";
 import { checkNotRestoring } from "../storage/records/restoring.js";
 import type { OutageHandler } from "../storage/store.js";
 import { clauses, printedWord } from "../util/text.js";
+import type { FlagsOf, storeUsage } from "./command.js";
+import { flagWords } from "./options.js";
 import { terminal } from "./output/terminal.js";
 
-export interface StoreOptions {
-  readonly store?: string | undefined;
-  readonly json?: boolean | undefined;
-}
-
-/** An exit status. */
-export type ExitCode = 0 | 1 | 2 | 75 | 130;
+export type StoreOptions = FlagsOf<typeof storeUsage>;
 
 export function storeOf({ store }: StoreOptions): StoreAddress {
   return locateStore(store, process.env, process.cwd());
@@ -31,12 +27,18 @@ export function storeOf({ store }: StoreOptions): StoreAddress {
 
 const suspend = (): void => void process.kill(process.pid, "SIGSTOP");
 
-/** A command that only reads never creates a store. */
+interface OpenOptions {
+  /** Creates the store if it does not exist. A command that only reads never sets this. */
+  readonly create?: boolean;
+  readonly outageHandler?: OutageHandler;
+  readonly isRestoring?: boolean;
+}
+
+/** Calls `use` with the store that the flags name, and then closes it. */
 export async function withStore<const Result>(
   options: StoreOptions,
-  create: boolean,
   use: (app: AppContext) => Promise<Result>,
-  { outageHandler, isRestoring }: { readonly outageHandler?: OutageHandler; readonly isRestoring?: boolean } = {},
+  { create = false, outageHandler, isRestoring }: OpenOptions = {},
 ): Promise<Result> {
   // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
   if (!process.listeners("SIGTSTP").includes(suspend)) process.on("SIGTSTP", suspend);
@@ -55,6 +57,7 @@ export function noteLatest(typed: string, { partition }: RunName): void {
   if (typed === "latest") terminal.note(`latest is ${shownPartition(partition)}`);
 }
 
+/** Prints how to continue an active run that no process is running. */
 export async function noteIfUnserved(
   { records, platform }: AppContext,
   { ref, run }: { readonly ref: RunName; readonly run: RunRecord },
@@ -74,22 +77,21 @@ export function withRun(
   partition: string,
   options: StoreOptions,
   use: (app: AppContext, view: RunView) => Promise<void>,
-): Promise<ExitCode> {
-  return withStore(options, false, async (app) => {
+): Promise<void> {
+  return withStore(options, async (app) => {
     const view = await findRun(app, graph, partition);
     noteLatest(partition, view.ref);
     await use(app, view);
-    return 0;
   });
 }
 
-/** A command that can be pasted into a shell, for the same store. It leaves out a server's credentials. */
+/** Formats a command for the same store, to be pasted into a shell. It omits the credentials in a server's URL. */
 export function commandLine(options: StoreOptions, ...words: readonly string[]): string {
   const store = options.store?.includes("@") ? storeOf(options).location : options.store;
-  return ["freshet", ...words, ...(store === undefined ? [] : ["--store", store])].map(printedWord).join(" ");
+  return ["freshet", ...words, ...flagWords({ store })].map(printedWord).join(" ");
 }
 
-/** As `commandLine`, with the file of `run` or `accept` given from here if it is near. */
+/** Formats a command like `commandLine`, with a relative path for a graph file below the working folder. */
 export function suggestion(options: StoreOptions, words: readonly string[]): string {
   const [verb = "", file = "", ...rest] = words;
   const nearby = ["run", "accept"].includes(verb) && isAbsolute(file) && relative(process.cwd(), file);

@@ -10,6 +10,8 @@ test.each([
   ["state gr", ["grants"]],
   ["token li", ["link", "list"]],
   ["backfill sales --dry", ["--dry-run"]],
+  ["backfill sales --fa", []],
+  ["--env-file --env-file run --sta", ["--stale"]],
   ["run graph.toml --sta", ["--stale"]],
   ["state get --env", ["--env-file"]],
   ["state grants --role w", ["worker"]],
@@ -23,10 +25,8 @@ test.each([
   ["status --env-file=", "files"],
   ["status --store ", "folders"],
   ["nonsense ", []],
-])("after %j", (line, expected) => {
-  const { kind, words } = complete(
-    buildProgram(() => {}),
-    line.split(" "),
-  );
+])("after %j", async (line, expected) => {
+  const typed = line.split(" ");
+  const { kind, words } = complete(await buildProgram(typed.slice(0, -1)), typed);
   expect(kind === "words" ? words.map(([word]) => word) : kind).toEqual(expected);
 });

@@ -282,7 +282,7 @@ test("on a terminal the log is for people, a task's text stays text, and a backf
   await until(() => /█+░+ 3\/4 runs, 1 active, about \d+s left/.test(backfill.text()));
   project.write("go");
   expect((await backfill.ended).exit).toBe(1);
-  expect(backfill.text()).toMatch(/failed after \S+; 3 complete, 1 failed\n[\s\S]*--failed\n$/);
+  expect(backfill.text()).toMatch(/failed after \S+; 3 complete, 1 failed\n[\s\S]*--retry-failed\n$/);
   await until(() => /^[\d-]+ [\d:]+ warn {2}g\/20260104 a failed: exit status 1: boom$/m.test(daemon.text()));
   expect(daemon.stdout).not.toMatch("\x1b[2J");
   daemon.child.stdin.write("\x03");

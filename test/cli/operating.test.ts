@@ -103,7 +103,8 @@ test("backfill lists, cancels, previews, and refuses what it cannot mean", async
       ({ partition, action }) => `${partition} ${action}`,
     );
   expect(await plan("")).toEqual(["20260101 start", "20260103 start"]);
-  expect(await plan(" --failed --newest-first")).toEqual(["20260103 start", "20260102 retry", "20260101 start"]);
+  for (const flag of ["--retry-failed", "--failed"])
+    expect(await plan(` ${flag} --newest-first`)).toEqual(["20260103 start", "20260102 retry", "20260101 start"]);
   expect(await project.json("backfill list")).toEqual([]);
 
   const waiting = project.start("backfill g --from 2026-01 --to 2026-01 --wait");

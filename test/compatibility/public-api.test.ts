@@ -37,7 +37,7 @@ test("the exports, types, commands, flags, routes and graph files are those of t
   const sections = {
     Exports: exports,
     Types: types,
-    Commands: describeCommand(buildProgram(() => {})),
+    Commands: describeCommand(await buildProgram()),
     Routes: [...routes, ...health.sort(), ...gauges.sort()],
     Answers: shapes,
     "Graph files": describeSchema("file", readJson("dist/graph.schema.json")),

@@ -149,7 +149,7 @@ withDbt("the manual's commands import a project and make it", async () => {
 withDbt("the examples of --help import a project, and call dbt in it", async () => {
   const shop = new Shop();
   shop.env.PATH = `${shop.path("bin")}:${shop.env.PATH}`;
-  const [each, one, call] = leavesOf(buildProgram(() => {}))
+  const [each, one, call] = leavesOf(await buildProgram())
     .filter((command) => command.name() === "dbt")
     .flatMap(examplesOf)
     .map((line) => line.replace("warehouse", "shop"));

@@ -8,7 +8,7 @@ import { freePort, httpServer } from "../support/servers.js";
 import { examplesOf, leavesOf } from "./reference.js";
 import { lasting, leaveRunning, must, replaced } from "./typing.js";
 
-const { commands } = buildProgram(() => {});
+const { commands } = await buildProgram();
 const groups = [...new Set(commands.map((command) => command.helpGroup()))];
 const examplesIn = (group) =>
   commands
@@ -40,7 +40,7 @@ const scenes = {
     project.write("graph.toml", `${project.read("graph.toml")}\n[[alert]]\nurl = "${hook.url}"`);
     return { project, before: { "freshet init sales --ts": "rm -r sales" }, shown: "2026-03-08" };
   },
-  async "Making runs:"() {
+  async "Running graphs:"() {
     const project = await sales();
     project.write(
       "graph.ts",
@@ -56,7 +56,7 @@ const scenes = {
     };
     return { project, replacements, shown: "20260916" };
   },
-  async "Asking for work:"() {
+  async "Managing runs:"() {
     const project = await sales();
     const daemon = await startDaemon(project);
     async function underWay() {
@@ -83,7 +83,7 @@ const scenes = {
     };
     return { project, replacements, before, shown: "complete" };
   },
-  async "Looking at runs:"() {
+  async "Inspecting runs:"() {
     const project = await sales();
     await must(project, "freshet run graph.toml");
     return { project, shown: "flowchart" };
@@ -112,7 +112,7 @@ const scenes = {
 };
 
 test.for(groups.filter((group) => group !== "Other tools:"))("%s each example works", async (group, { skip }) => {
-  if (!hasNats && /Making|Operating/.test(group)) skip();
+  if (!hasNats && /Running|Operating/.test(group)) skip();
   const { project, replacements = {}, before = {}, shown } = await scenes[group]();
   let printed = "";
   for (const example of examplesIn(group)) {

@@ -4,19 +4,20 @@ import { buildProgram } from "../../src/cli/program.js";
 import { pages, textOf } from "./pages.js";
 import { examplesOf, leavesOf, referenceOf } from "./reference.js";
 
-const newProgram = () => buildProgram(() => {});
-
 test("the command reference is what the declarations say", async () => {
-  await expect(referenceOf(newProgram())).toMatchFileSnapshot("../../docs/reference/cli.md", 'run "npm run renew"');
+  await expect(referenceOf(await buildProgram())).toMatchFileSnapshot(
+    "../../docs/reference/cli.md",
+    'run "npm run renew"',
+  );
 });
 
 test("each command has an example, which is of that command", async () => {
-  for (const declared of leavesOf(newProgram())) {
+  for (const declared of leavesOf(await buildProgram())) {
     expect(examplesOf(declared), declared.name()).not.toEqual([]);
     for (const example of examplesOf(declared)) {
       const words = /freshet ([^>)]*)/.exec(example)[1];
       const args = execFileSync("sh", ["-fc", `printf '%s\\n' ${words}`], { encoding: "utf8" });
-      const program = newProgram();
+      const program = await buildProgram();
       const reached = [];
       for (const command of leavesOf(program)) command.action(() => void reached.push(command.name()));
       await program.parseAsync(args.trimEnd().split("\n"), { from: "user" });
@@ -25,8 +26,8 @@ test("each command has an example, which is of that command", async () => {
   }
 });
 
-test.each(pages)("the flags that %s gives a command are that command's", (page) => {
-  const program = newProgram();
+test.each(pages)("the flags that %s gives a command are that command's", async (page) => {
+  const program = await buildProgram();
   const unknown = Array.from(textOf(page).matchAll(/`(?:freshet )?([a-z]+ [^`\n]*)`/g)).flatMap(([, line]) => {
     const words = line.split(" ");
     const inner = (command, word) => command?.commands.find((each) => each.name() === word);

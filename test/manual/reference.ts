@@ -2,12 +2,12 @@
 
 const head = `# Command reference
 
-What \`--help\` says of each command. [Commands](commands.md) has their output, JSON and exit status.
+This page lists every command with its flags, as \`--help\` prints them. [Commands](commands.md) describes their output, JSON and exit status.
 
-<!-- Generated from src/cli/declarations by "npm run renew". -->
+<!-- Generated from src/cli/commands by "npm run renew". -->
 `;
 
-/** Most commands have these, so they are told once. */
+/** Most commands have these, so they are listed once. */
 const common = ["--store", "--json"];
 
 const cell = (text) => text.replace(/[|<*]/g, "\\$&");
@@ -40,7 +40,7 @@ function sectionOf(command) {
   return [
     `### ${wordsOf(command).join(" ")}`,
     `${code(help.commandUsage(command)).replaceAll("\\|", "|")}`,
-    `${command.description()}.${lacking.length > 0 ? ` It has no ${lacking.map(code).join(" or ")}.` : ""}`,
+    `${command.description()}${lacking.length > 0 ? ` It has no ${lacking.map(code).join(" or ")}.` : ""}`,
     ...(rows.length > 0 ? [table(rows)] : []),
     `\`\`\`sh\n${examplesOf(command).join("\n")}\n\`\`\``,
   ].join("\n\n");
@@ -60,5 +60,5 @@ export function referenceOf(program) {
       .flatMap(leavesOf)
       .map(sectionOf),
   ]);
-  return `${[head, `Unless it says otherwise, each takes these:\n\n${table(shared)}\n`, parts.join("\n\n")].join("\n")}\n`;
+  return `${[head, `Every command accepts these flags, unless its section says otherwise:\n\n${table(shared)}\n`, parts.join("\n\n")].join("\n")}\n`;
 }

@@ -8,27 +8,31 @@ import { publishedDirs } from "../../features/publishing/directories.js";
 import { publishedDefinition } from "../../features/publishing/published.js";
 import { type AcceptedNode, accept, countResults } from "../../features/staleness/accept.js";
 import { pathKind } from "../../platform/folders.js";
-import { dirsOf, onlyGraph } from "../../runtime/runtime.js";
+import { dirsOf } from "../../runtime/runtime.js";
 import { present } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
-import { loadAndReport, withRuntime } from "../load-graphs.js";
+import { defineCommand, type ExitCode, type FlagsOf } from "../command.js";
+import { loadGraph } from "../load-graphs.js";
 import { type Column, printTable } from "../output/table.js";
 import { terminal } from "../output/terminal.js";
-import { chooseRuns, type RunFlags } from "../run/options.js";
+import { chooseRuns, rangeUsage } from "../run/options.js";
 import { resolveChoice } from "../selection.js";
-import { type ExitCode, storeOf, withStore } from "../store.js";
+import { storeOf, withStore } from "../store.js";
 
-interface AcceptOptions extends RunFlags {
-  readonly dryRun?: boolean;
-}
+const usage = () =>
+  rangeUsage("accept", "a graph file, or the name of a published graph").option(
+    "--dry-run",
+    "list what would be accepted, and change nothing",
+  );
+type Flags = FlagsOf<typeof usage>;
 
 const resultLabels = { accepted: "accepted", cleared: "up to date again", stale: "still stale" };
 
 const columns: Column<AcceptedNode>[] = [
   { title: "PARTITION", cell: (row) => shownPartition(row.partition) },
-  { title: "NODE", cell: (row) => row.node },
+  "node",
   { title: "RESULT", cell: (row) => resultLabels[row.result] },
-  { title: "REASON", cell: (row) => row.reason },
+  "reason",
 ];
 
 function summaryOf(rows: readonly AcceptedNode[], dryRun: boolean): string {
@@ -44,7 +48,7 @@ async function acceptIn(
   app: AppContext,
   definition: Pick<Definition, "graph" | "hash">,
   dirs: Directories,
-  flags: AcceptOptions,
+  flags: Flags,
 ): Promise<ExitCode> {
   const { graph } = definition;
   const options = { ...flags, ...resolveChoice(graph, flags) };
@@ -59,18 +63,20 @@ async function acceptIn(
   return 0;
 }
 
-export async function acceptCommand(file: string, flags: AcceptOptions): Promise<ExitCode> {
-  if (namePattern.test(file) && pathKind(file) !== "file") {
-    return withStore(flags, false, async (app) => {
-      const definition = await publishedDefinition(app, file);
-      const dirs = await publishedDirs(app, definition.graph, definition.hash);
-      return acceptIn(app, definition, present(dirs, "a published graph's folders"), flags);
-    });
-  }
-  const { definitions } = await withRuntime(storeOf(flags), (runtime) =>
-    loadAndReport(runtime, file, { ...flags, warnings: false }),
-  );
-  if (definitions.length === 0) return 1;
-  const definition = onlyGraph(file, definitions, "--graph NAME");
-  return withStore(flags, false, (app) => acceptIn(app, definition, dirsOf(file), flags));
-}
+export default defineCommand({
+  details: "Use this after a change that cannot affect results, such as a refactoring. Nothing is rerun.",
+  examples: ["graph.toml --from 2026-01-01 --to latest --dry-run"],
+  usage,
+  async run(file, flags) {
+    if (namePattern.test(file) && pathKind(file) !== "file") {
+      return withStore(flags, async (app) => {
+        const definition = await publishedDefinition(app, file);
+        const dirs = await publishedDirs(app, definition.graph, definition.hash);
+        return acceptIn(app, definition, present(dirs, "a published graph's folders"), flags);
+      });
+    }
+    const definition = await loadGraph(file, flags, storeOf(flags));
+    if (!definition) return 1;
+    return withStore(flags, (app) => acceptIn(app, definition, dirsOf(file), flags));
+  },
+});

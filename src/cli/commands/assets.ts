@@ -1,4 +1,5 @@
-import { hasLabels, type LabelFilter } from "../../core/graph/graph.js";
+import { Option } from "commander";
+import { hasLabels } from "../../core/graph/graph.js";
 import { forKey, partitionKeyOf, shownPartition } from "../../core/partitions/partition-keys.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { summarizeError } from "../../core/runs/error-summary.js";
@@ -7,10 +8,12 @@ import { relativesOf } from "../../features/assets/catalogue.js";
 import { HealthReport } from "../../features/health/asset-health.js";
 import { UserError } from "../../util/errors.js";
 import { clauses, didYouMean, plural, quote, someOf } from "../../util/text.js";
+import { defineCommand, storeUsage } from "../command.js";
+import { tagOption } from "../options.js";
 import { drawAssets } from "../output/mermaid.js";
 import { type Column, printReport } from "../output/table.js";
 import { oneLine, type Style, terminal } from "../output/terminal.js";
-import { type ExitCode, type StoreOptions, withStore } from "../store.js";
+import { withStore } from "../store.js";
 
 type Direction = "upstream" | "downstream";
 type Assets = ReadonlyMap<string, AssetHealth>;
@@ -103,8 +106,8 @@ function noteRunsExamined(assets: readonly AssetHealth[]): void {
 }
 
 const columns: Column<AssetHealth>[] = [
-  { title: "ASSET", cell: (row) => row.asset },
-  { title: "GRAPH", cell: (row) => row.graph },
+  "asset",
+  "graph",
   {
     title: "NEWEST",
     cell: (row) =>
@@ -187,44 +190,48 @@ function printAsset(assets: Assets, status: AssetHealth): void {
   }
 }
 
-export function assetsCommand(
-  name: string | undefined,
-  options: StoreOptions & LabelFilter & { mermaid?: boolean },
-): Promise<ExitCode> {
-  return withStore(options, false, async (app) => {
-    const health = await HealthReport.of(app);
-    const wanted = health.assets((node) => name !== undefined || hasLabels(node, options));
-    if (name !== undefined && !wanted.includes(name)) {
-      const others = wanted.length > 0 && `it has ${someOf(wanted, 8)}`;
-      throw new UserError(clauses(`the store has no asset ${quote(name)}`, didYouMean(name, wanted) ?? others));
-    }
-    const related = name === undefined ? undefined : new Set(relativesOf(health.catalogue, name).flat());
-    const all = await health.judge(
-      wanted.filter((asset) => related?.has(asset) ?? true),
-      !options.mermaid,
-    );
-    const assets = new Map(all.map((status) => [status.asset, status]));
-    const asked = name === undefined ? undefined : assets.get(name);
-    const along = (from: AssetHealth, direction: Direction): string[] => [
-      ...new Set(Array.from(walkLineage(assets, from, direction), (step) => step.name)),
-    ];
-    const [ancestors, descendants] = asked ? [along(asked, "upstream"), along(asked, "downstream")] : [];
-    if (options.mermaid) {
-      const names = new Set(
-        asked
-          ? [asked.asset, ...(ancestors ?? []), ...(descendants ?? [])]
-          : all.flatMap(({ asset, upstream }) => [asset, ...upstream]),
+export default defineCommand({
+  examples: ["", "orders", "--mermaid"],
+  usage: () =>
+    storeUsage()
+      .argument("[asset]", "the asset's name")
+      .addOption(tagOption("show only the assets with this tag"))
+      .option("--owner <owner>", "show only the assets with this owner")
+      .addOption(new Option("--mermaid", "print the lineage as a Mermaid flowchart").conflicts("json")),
+  run: (name, flags) =>
+    withStore(flags, async (app) => {
+      const health = await HealthReport.of(app);
+      const wanted = health.assets((node) => name !== undefined || hasLabels(node, flags));
+      if (name !== undefined && !wanted.includes(name)) {
+        const others = wanted.length > 0 && `it has ${someOf(wanted, 8)}`;
+        throw new UserError(clauses(`the store has no asset ${quote(name)}`, didYouMean(name, wanted) ?? others));
+      }
+      const related = name === undefined ? undefined : new Set(relativesOf(health.catalogue, name).flat());
+      const all = await health.judge(
+        wanted.filter((asset) => related?.has(asset) ?? true),
+        !flags.mermaid,
       );
-      terminal.print(
-        drawAssets(
-          all.filter(({ asset }) => names.has(asset)),
-          [...names].filter((each) => !assets.has(each)),
-        ),
-      );
-    } else if (!asked) printReport(options, columns, all);
-    else if (options.json) terminal.json({ ...asked, ancestors, descendants });
-    else printAsset(assets, asked);
-    if (!options.mermaid && !options.json) noteRunsExamined(asked ? [asked] : all);
-    return 0;
-  });
-}
+      const assets = new Map(all.map((status) => [status.asset, status]));
+      const asked = name === undefined ? undefined : assets.get(name);
+      const along = (from: AssetHealth, direction: Direction): string[] => [
+        ...new Set(Array.from(walkLineage(assets, from, direction), (step) => step.name)),
+      ];
+      const [ancestors, descendants] = asked ? [along(asked, "upstream"), along(asked, "downstream")] : [];
+      if (flags.mermaid) {
+        const names = new Set(
+          asked
+            ? [asked.asset, ...(ancestors ?? []), ...(descendants ?? [])]
+            : all.flatMap(({ asset, upstream }) => [asset, ...upstream]),
+        );
+        terminal.print(
+          drawAssets(
+            all.filter(({ asset }) => names.has(asset)),
+            [...names].filter((each) => !assets.has(each)),
+          ),
+        );
+      } else if (!asked) printReport(flags, columns, all);
+      else if (flags.json) terminal.json({ ...asked, ancestors, descendants });
+      else printAsset(assets, asked);
+      if (!flags.mermaid && !flags.json) noteRunsExamined(asked ? [asked] : all);
+    }),
+});

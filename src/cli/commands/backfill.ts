@@ -1,3 +1,5 @@
+import { Option } from "commander";
+import { limits } from "../../core/limits.js";
 import { shownPartition } from "../../core/partitions/partition-keys.js";
 import type { BackfillStatus } from "../../core/statuses.js";
 import { workingDaemon } from "../../engine/coordination/lease-holders.js";
@@ -14,84 +16,88 @@ import { publishedDefinition } from "../../features/publishing/published.js";
 import { finalizeUnserved } from "../../features/runs/finalize.js";
 import { UsageError } from "../../util/errors.js";
 import { plural, printedWord, shorten } from "../../util/text.js";
+import { defineCommand, type ExitCode, type FlagsOf, storeUsage } from "../command.js";
+import { flagWords, fromOption, keyOption, repeated, tagOption, toOption, varOption, wholeNumber } from "../options.js";
 import { waitForBackfill } from "../output/backfill-progress.js";
 import { type Column, printReport, styleOf } from "../output/table.js";
 import { terminal } from "../output/terminal.js";
-import { type ChoiceFlags, resolveChoice } from "../selection.js";
-import { commandLine, type ExitCode, type StoreOptions, withStore } from "../store.js";
+import { resolveChoice } from "../selection.js";
+import { commandLine, withStore } from "../store.js";
 
-interface Options extends StoreOptions, Pick<BackfillRequest, "stale" | "failed" | "all" | "rerun">, ChoiceFlags {
-  readonly from?: string;
-  readonly to?: string;
-  readonly maxActive?: number;
-  readonly newestFirst?: boolean;
-  readonly dryRun?: boolean;
-  readonly wait?: boolean;
-}
+const usage = () =>
+  storeUsage()
+    .usage("<graph> --from <partition> --to <partition> [options] | list | cancel <id>")
+    .argument("<graph>", "the graph's name, or the word list or cancel")
+    .argument("[id]", "the backfill to cancel")
+    .addOption(fromOption())
+    .addOption(toOption())
+    .option("--stale", "also run the stale, failed, cancelled or missing nodes of existing runs")
+    .option("--retry-failed", "also rerun the nodes that failed")
+    .addOption(new Option("--failed", "the old name of --retry-failed").implies({ retryFailed: true }).hideHelp())
+    .option("--all", "rerun every node of every run")
+    .option("--only <node>", "run only this node and its upstream nodes (repeatable)", repeated)
+    .option("--rerun <node>", "rerun this node and its downstream nodes (repeatable)", repeated)
+    .addOption(tagOption("run only the nodes with this tag and their upstream nodes"))
+    .addOption(keyOption())
+    .addOption(varOption())
+    .option(
+      "--max-active <n>",
+      "how many runs are active at once (default: enough to fill the slots)",
+      wholeNumber(1, limits.activeRuns),
+    )
+    .option("--newest-first", "start from the end of the range")
+    .option("--dry-run", "list what would run, and change nothing")
+    .option("--wait", "show progress until the backfill has finished");
+type Flags = FlagsOf<typeof usage>;
 
 /** Formats a backfill's settings as the flags that requested it. */
-function requestFlags({
-  stale,
-  retry_failed: failed,
-  all,
-  only = [],
-  rerun = [],
-  keys = [],
-  key_count = 0,
-  vars = {},
-}: BackfillStatus): string {
-  const each = (flag: string, values: readonly string[]): string[] =>
-    values.map((value) => `${flag} ${printedWord(shorten(value, 40))}`);
-  const shownKeys = keys.slice(0, 3);
+function requestFlags(status: BackfillStatus): string {
+  const { stale, retry_failed: retryFailed, all, only, rerun, keys = [], key_count = 0, vars = {} } = status;
+  const key = keys.slice(0, 3);
+  const pairs = Object.entries(vars).map(
+    ([name, value]) => `${name}=${typeof value === "string" ? value : JSON.stringify(value)}`,
+  );
+  const shown = (words: string[]): string[] => words.map((word) => printedWord(shorten(word, 40)));
   return [
-    ...Object.entries({ stale, failed, all }).flatMap(([flag, isGiven]) => (isGiven ? `--${flag}` : [])),
-    ...each("--only", only),
-    ...each("--rerun", rerun),
-    ...each("--key", shownKeys),
-    ...(key_count > shownKeys.length ? [`(${plural(key_count, "key")})`] : []),
-    ...each(
-      "--var",
-      Object.entries(vars).map(
-        ([name, value]) => `${name}=${typeof value === "string" ? value : JSON.stringify(value)}`,
-      ),
-    ),
+    ...shown(flagWords({ stale, retryFailed, all, only, rerun, key })),
+    ...(key_count > key.length ? [`(${plural(key_count, "key")})`] : []),
+    ...shown(flagWords({ var: pairs })),
   ].join(" ");
 }
 
 const listColumns: Column<BackfillStatus>[] = [
-  { title: "BACKFILL", cell: (row) => row.backfill },
-  { title: "GRAPH", cell: (row) => row.graph },
-  { title: "FROM", cell: (row) => row.from },
-  { title: "TO", cell: (row) => row.to },
+  "backfill",
+  "graph",
+  "from",
+  "to",
   { title: "STATE", cell: (row) => row.state, style: (row) => styleOf(row.state) },
-  ...(["total", "active", "complete", "failed", "cancelled"] as const).map((count) => ({
-    title: count.toUpperCase(),
-    cell: (row: BackfillStatus) => row[count],
-  })),
+  "total",
+  "active",
+  "complete",
+  "failed",
+  "cancelled",
   { title: "REQUESTED", cell: (row) => row.requested_at },
-  { title: "BY", cell: (row) => row.by },
-  { title: "WITH", cell: (row) => requestFlags(row) || undefined },
+  "by",
+  { title: "WITH", cell: requestFlags },
 ];
 
 const planColumns: Column<BackfillPlan["work"][number]>[] = [
   { title: "PARTITION", cell: (row) => shownPartition(row.partition) },
-  { title: "ACTION", cell: (row) => row.action },
+  "action",
 ];
 
-async function list(app: AppContext, options: Options): Promise<ExitCode> {
+async function list(app: AppContext, flags: Flags): Promise<void> {
   const backfills = await listBackfills(app);
-  printReport(options, listColumns, backfills);
-  for (const { backfill, error } of options.json ? [] : backfills)
+  printReport(flags, listColumns, backfills);
+  for (const { backfill, error } of flags.json ? [] : backfills)
     if (error) terminal.note(`${backfill} stopped short: ${error}`);
-  return 0;
 }
 
-async function cancel(app: AppContext, id: string, options: Options): Promise<ExitCode> {
+async function cancel(app: AppContext, id: string, flags: Flags): Promise<void> {
   const runs = await cancelBackfill(app, id);
   await finalizeUnserved(app, runs);
-  if (options.json) terminal.json({ backfill: id, state: "cancelled", runs: runs.length });
+  if (flags.json) terminal.json({ backfill: id, state: "cancelled", runs: runs.length });
   else terminal.print(`backfill ${id}: cancelled, with ${plural(runs.length, "active run")}`);
-  return 0;
 }
 
 /** Prints a note about the partitions of the range that the backfill skips. */
@@ -106,26 +112,26 @@ function noteLeftOut({ request, left, leftFailed, latest }: BackfillPlan): void 
   }
   const again =
     leftFailed > 0
-      ? `--failed takes up the ${leftFailed} that failed, and --all`
+      ? `--retry-failed takes up the ${leftFailed} that failed, and --all`
       : "--stale remakes what has changed, and --all";
   terminal.note(`it leaves out ${plural(left, "partition")} with a run; ${again} makes every one again`);
 }
 
-async function create(app: AppContext, request: BackfillRequest, options: Options): Promise<ExitCode> {
-  const choice = resolveChoice((await publishedDefinition(app, request.graph)).graph, options);
-  const plan = await planBackfill(app, { ...request, ...choice, keys: options.key });
+async function create(app: AppContext, request: BackfillRequest, flags: Flags): Promise<ExitCode> {
+  const choice = resolveChoice((await publishedDefinition(app, request.graph)).graph, flags);
+  const plan = await planBackfill(app, { ...request, ...choice, keys: flags.key });
   if (plan.warning) terminal.warn(plan.warning);
   const { graph, from, to } = plan.request;
   const total = plan.work.length;
-  if (options.dryRun) printReport(options, planColumns, plan.work);
-  const { id, wasUnderWay } = options.dryRun ? {} : await requestBackfill(app, plan);
+  if (flags.dryRun) printReport(flags, planColumns, plan.work);
+  const { id, wasUnderWay } = flags.dryRun ? {} : await requestBackfill(app, plan);
   const summary = `${plural(total, "run")} of ${graph}, from ${from} to ${to}${plan.keys === undefined ? "" : `, over ${plural(plan.keys, "key")}`}`;
-  for (const { vars, total, partitions } of options.dryRun && plan.work.length > 0 ? plan.vars : [])
+  for (const { vars, total, partitions } of flags.dryRun && plan.work.length > 0 ? plan.vars : [])
     terminal.note(
       `${plural(total, "run")}, from ${shownPartition(partitions[0] ?? "")}, would have ${shorten(JSON.stringify(vars), 200)}`,
     );
-  if (options.dryRun) terminal.note(`it would make ${summary}`);
-  else if (options.json)
+  if (flags.dryRun) terminal.note(`it would make ${summary}`);
+  else if (flags.json)
     terminal.json({ backfill: id, graph, from, to, state: id ? "active" : "complete", total, key_count: plan.keys });
   else terminal.print(id ? `backfill ${id}: ${summary}` : `${graph}: nothing to make from ${from} to ${to}`);
   if (wasUnderWay) terminal.note("that backfill was under way already");
@@ -134,26 +140,41 @@ async function create(app: AppContext, request: BackfillRequest, options: Option
     terminal.note(`${graph} reads its own past, so it goes oldest first`);
   if (id === undefined) return 0;
   if (!(await workingDaemon(app.records, app.platform))) {
-    terminal.note(
-      `no daemon is at work on this store; the backfill waits for one:\n  ${commandLine(options, "daemon")}`,
-    );
+    terminal.note(`no daemon is at work on this store; the backfill waits for one:\n  ${commandLine(flags, "daemon")}`);
   }
-  return options.wait ? waitForBackfill(app, id, options) : 0;
+  return flags.wait ? waitForBackfill(app, id, flags) : 0;
 }
 
-/** Creates, lists or cancels backfills. With a range, the first word is a graph, even one named `list` or `cancel`. */
-export function backfillCommand(first: string, id: string | undefined, options: Options): Promise<ExitCode> {
-  const { from, to, stale, failed, all, rerun, maxActive: max_active, newestFirst: newest_first } = options;
-  const open = (use: (app: AppContext) => Promise<ExitCode>): Promise<ExitCode> => withStore(options, false, use);
-  if (from !== undefined && to !== undefined && id === undefined) {
-    return open((app) =>
-      create(app, { graph: first, from, to, stale, failed, all, rerun, max_active, newest_first }, options),
+export default defineCommand({
+  details: "By default, a backfill runs only the partitions that have no run, or whose run was cancelled.",
+  examples: [
+    "sales --from 2026-01-01 --to latest --wait",
+    "sales --from 2026-03 --to 2026-03 --all --dry-run",
+    "list",
+    "cancel 3fa85f64",
+  ],
+  usage,
+  // With a range, the first word is a graph, even one named `list` or `cancel`.
+  run(first, id, flags) {
+    const {
+      from,
+      to,
+      stale,
+      retryFailed: failed,
+      all,
+      rerun,
+      maxActive: max_active,
+      newestFirst: newest_first,
+    } = flags;
+    if (from !== undefined && to !== undefined && id === undefined) {
+      const request = { graph: first, from, to, stale, failed, all, rerun, max_active, newest_first };
+      return withStore(flags, (app) => create(app, request, flags));
+    }
+    const isPlain = (from ?? to) === undefined && !flags.dryRun;
+    if (isPlain && first === "list" && id === undefined) return withStore(flags, (app) => list(app, flags));
+    if (isPlain && first === "cancel" && id !== undefined) return withStore(flags, (app) => cancel(app, id, flags));
+    throw new UsageError(
+      "write backfill GRAPH --from P --to P (--to may be latest), backfill list, or backfill cancel ID",
     );
-  }
-  const isPlain = (from ?? to) === undefined && !options.dryRun;
-  if (isPlain && first === "list" && id === undefined) return open((app) => list(app, options));
-  if (isPlain && first === "cancel" && id !== undefined) return open((app) => cancel(app, id, options));
-  throw new UsageError(
-    "write backfill GRAPH --from P --to P (--to may be latest), backfill list, or backfill cancel ID",
-  );
-}
+  },
+});

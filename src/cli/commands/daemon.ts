@@ -1,45 +1,55 @@
-// Starts the daemon, for the commands `daemon` and `dev`.
-
+import { Option } from "commander";
+import { limits } from "../../core/limits.js";
 import type { Cancel } from "../../core/platform.js";
 import type { AppContext } from "../../features/context.js";
 import { FullStoreRetention } from "../../features/retention/full-store.js";
 import { processLocation } from "../../platform/processes.js";
 import { startDaemon } from "../../runtime/daemon.js";
+import type { OnError } from "../../util/async/background.js";
 import type { Logger } from "../../util/logger.js";
-import { slotsOf } from "../options.js";
-import { runService, type ServiceFlags } from "../service/service.js";
-import { startWeb, type WebFlags } from "../service/web-server.js";
-import type { ExitCode } from "../store.js";
+import { dayMs } from "../../util/time/zones.js";
+import { defineCommand, type ExitCode, type FlagsOf } from "../command.js";
+import { concurrencyOption, duration, slotsOf, swaleHelp, wholeNumber } from "../options.js";
+import { runService, serviceUsage } from "../service/service.js";
+import { listenOption, publicUrlOption, startWeb } from "../service/web-server.js";
 
-export interface DaemonFlags extends ServiceFlags, WebFlags {
-  readonly concurrency: number;
-  readonly retention?: number;
-  readonly logRetention: number;
-  readonly worker: boolean;
-  readonly web: boolean;
-}
+export const daemonUsage = () =>
+  serviceUsage()
+    .addOption(concurrencyOption().default(limits.defaultSlots))
+    .addOption(listenOption())
+    .addOption(publicUrlOption())
+    .option("--retention <duration>", "delete runs this long after they finish (default: keep them)", duration)
+    .addOption(
+      new Option("--log-retention <duration>", "delete logs older than this")
+        .argParser(duration)
+        .default(90 * dayMs, "90d"),
+    )
+    .option("--no-worker", "run no tasks in this process")
+    .option("--no-web", "do not serve the web UI and the HTTP API")
+    .option("--sync-interval <seconds>", swaleHelp, wholeNumber(0));
 
-export interface DaemonVariant {
+/** What `dev` does differently from `daemon`. */
+interface DaemonVariant {
   readonly role: "daemon" | "dev";
   readonly runsSchedules: boolean;
   /** Runs before the daemon starts. The function that it returns is called before the daemon stops. */
-  prepare?(app: AppContext, log: Logger, onError: (fault: unknown) => void): Promise<Cancel>;
+  prepare?(app: AppContext, log: Logger, onError: OnError): Promise<Cancel>;
 }
 
-export function runDaemon(flags: DaemonFlags, variant: DaemonVariant): Promise<ExitCode> {
+export function runDaemon(flags: FlagsOf<typeof daemonUsage>, variant: DaemonVariant): Promise<ExitCode> {
   return runService(flags, async (service) => {
     const { app, runtime, log, shutdown } = service;
     const retention = { retentionMs: flags.retention, logRetentionMs: flags.logRetention };
     // Start this before the first write, which would block on a full store.
-    const roomMaker = new FullStoreRetention({
+    const fullStore = new FullStoreRetention({
       ...app,
       ...retention,
       where: processLocation(),
       log,
       onError: shutdown.fail,
     });
-    service.whileFull(roomMaker.storeIsFull);
-    service.atEnd(() => roomMaker.stop());
+    service.whileFull(fullStore.storeIsFull);
+    service.atEnd(() => fullStore.stop());
     const finish = await variant.prepare?.(app, log, shutdown.fail);
     service.atEnd(async () => finish?.());
     const listening = flags.web ? await startWeb(flags, service, true) : undefined;
@@ -55,13 +65,16 @@ export function runDaemon(flags: DaemonFlags, variant: DaemonVariant): Promise<E
       onError: shutdown.fail,
     });
     return {
-      stop(...terms) {
+      stop(...deadlines) {
         finish?.();
-        return daemon.stop(...terms);
+        return daemon.stop(...deadlines);
       },
     };
   });
 }
 
-export const daemonCommand = (flags: DaemonFlags): Promise<ExitCode> =>
-  runDaemon(flags, { role: "daemon", runsSchedules: true });
+export default defineCommand({
+  examples: ["", "--pool warehouse=2 --retention 400d"],
+  usage: daemonUsage,
+  run: (flags) => runDaemon(flags, { role: "daemon", runsSchedules: true }),
+});

@@ -1,5 +1,3 @@
-// `dev`: a daemon that republishes its graph files whenever they change.
-
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Definition } from "../../definition/definition.js";
@@ -12,21 +10,25 @@ import { KeyedQueue } from "../../util/async/keyed-queue.js";
 import { UserError } from "../../util/errors.js";
 import type { Logger } from "../../util/logger.js";
 import { clauses } from "../../util/text.js";
+import { defineCommand, type ExitCode, type FlagsOf } from "../command.js";
 import { duplicateGraphError, type LoadedFile, loadFile, printDiagnostics, withRuntime } from "../load-graphs.js";
+import { fileHelp, forceHelp, takeAssetsOption } from "../options.js";
 import { shortHash } from "../output/table.js";
 import { GraphWatcher } from "../service/graph-watcher.js";
 import { isJsonLog } from "../service/logger.js";
-import { type ExitCode, storeOf } from "../store.js";
-import { type DaemonFlags, runDaemon } from "./daemon.js";
+import { storeOf } from "../store.js";
+import { daemonUsage, runDaemon } from "./daemon.js";
 
-interface DevFlags extends DaemonFlags {
-  readonly schedules?: boolean;
-  readonly takeAssets?: boolean;
-  readonly force?: boolean;
-}
+const usage = () =>
+  daemonUsage()
+    .argument("<file...>", fileHelp)
+    .option("--schedules", "also run the graphs' schedules")
+    .addOption(takeAssetsOption())
+    .option("--force", `replace a graph that freshet publish deployed; also ${forceHelp}`);
+type Flags = FlagsOf<typeof usage>;
 
 /** Reports a file's diagnostics: with their source lines on a terminal, and as log events in a JSON log. */
-function reportDiagnostics(file: string, loaded: LoadedFile, { json }: DevFlags, log: Logger): void {
+function reportDiagnostics(file: string, loaded: LoadedFile, { json }: Flags, log: Logger): void {
   const isForPerson = !isJsonLog(json);
   if (isForPerson) printDiagnostics(file, loaded);
   const faults = loaded.faults.map((fault) =>
@@ -40,7 +42,7 @@ function reportDiagnostics(file: string, loaded: LoadedFile, { json }: DevFlags,
 
 interface DevState {
   readonly app: AppContext;
-  readonly flags: DevFlags;
+  readonly flags: Flags;
   readonly log: Logger;
   /** The graphs that each file defined when it last loaded. */
   readonly defined: Map<string, Definition[]>;
@@ -105,7 +107,7 @@ async function republish(state: DevState, file: string, watcher: GraphWatcher, i
   return hasChanges;
 }
 
-export function devCommand(files: readonly string[], flags: DevFlags): Promise<ExitCode> {
+function develop(files: readonly string[], flags: Flags): Promise<ExitCode> {
   // A file with errors may be fixed later, but a missing file is probably a typing mistake.
   for (const file of files) readGraphFile(file);
   return runDaemon(flags, {
@@ -120,7 +122,7 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
       };
       // An error during startup stops the command. Later errors go to the log.
       let isStarting = true;
-      const faults: unknown[] = [];
+      const errors: unknown[] = [];
       for (const file of new Set(files)) {
         let isQueued = false;
         const reload = (): void => {
@@ -133,7 +135,7 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
             // This file may no longer define the graph that the others duplicate.
             if (!state.duplicates.has(file)) for (const duplicate of state.duplicates) watched.get(duplicate)?.reload();
           };
-          turns.run("publish", work).catch((fault) => (isStarting ? faults.push(fault) : onError(fault)));
+          turns.run("publish", work).catch((error) => (isStarting ? errors.push(error) : onError(error)));
         };
         const watcher = new GraphWatcher(file, reload);
         watched.set(file, { watcher, reload });
@@ -141,9 +143,15 @@ export function devCommand(files: readonly string[], flags: DevFlags): Promise<E
       }
       await turns.pending("publish");
       isStarting = false;
-      if (faults.length === 0) return stopWatching;
+      if (errors.length === 0) return stopWatching;
       stopWatching();
-      throw faults[0];
+      throw errors[0];
     },
   });
 }
+
+export default defineCommand({
+  examples: ["graph.ts"],
+  usage,
+  run: develop,
+});

@@ -1,21 +1,37 @@
+import { InvalidArgumentError } from "commander";
 import { runDoctor } from "../../features/doctor/doctor.js";
 import { pathKind } from "../../platform/folders.js";
 import type { DoctorCheck } from "../../storage/store.js";
+import { defineCommand, storeUsage } from "../command.js";
 import { type Column, printReport } from "../output/table.js";
-import { type ExitCode, type StoreOptions, withStore } from "../store.js";
+import { withStore } from "../store.js";
 
 const styles = { ok: "green", warning: "yellow", error: "red" } as const;
 
 const columns: Column<DoctorCheck>[] = [
-  { title: "CHECK", cell: (row) => row.check },
+  "check",
   { title: "RESULT", cell: (row) => row.level, style: (row) => styles[row.level] },
   { title: "DETAIL", cell: (row) => row.message },
 ];
 
-export function doctorCommand(options: StoreOptions & { readonly monitor?: readonly string[] }): Promise<ExitCode> {
-  return withStore(options, false, async (app) => {
-    const observations = await runDoctor(app, (path) => pathKind(path) === "folder", { monitors: options.monitor });
-    printReport(options, columns, observations);
-    return observations.some(({ level }) => level === "error") ? 1 : 0;
-  });
+function monitorUrls(text: string, earlier: readonly string[] = []): string[] {
+  const urls = text.split(",").map((url) => (url.includes("://") ? url.trim() : `http://${url.trim()}`));
+  if (urls.every((url) => /^https?:\/\/[^@]+$/.test(url) && URL.canParse(url))) return [...earlier, ...urls];
+  throw new InvalidArgumentError("Give addresses such as http://host:8222, with commas between them.");
 }
+
+export default defineCommand({
+  examples: ["", "--monitor http://nats1:8222,http://nats2:8222,http://nats3:8222"],
+  usage: () =>
+    storeUsage().option(
+      "--monitor <urls>",
+      "the NATS servers' monitoring URLs, to check how they sync to disk (repeatable)",
+      monitorUrls,
+    ),
+  run: (flags) =>
+    withStore(flags, async (app) => {
+      const checks = await runDoctor(app, (path) => pathKind(path) === "folder", { monitors: flags.monitor });
+      printReport(flags, columns, checks);
+      return checks.some(({ level }) => level === "error") ? 1 : 0;
+    }),
+});

@@ -5,9 +5,11 @@ import { resolveRunName } from "../../features/runs/find.js";
 import { forget, storedPartitionKey } from "../../features/runs/forget.js";
 import { statusOf } from "../../features/runs/status.js";
 import { UsageError } from "../../util/errors.js";
+import { defineCommand, runUsage } from "../command.js";
 import { askYesNo } from "../output/confirm.js";
 import { terminal } from "../output/terminal.js";
-import { type ExitCode, noteLatest, type StoreOptions, withStore } from "../store.js";
+import { printChange } from "../requests.js";
+import { noteLatest, withStore } from "../store.js";
 
 /**
  * Describes what `forget` would remove. Returns undefined for an active run, which it refuses. @throws NotFoundError
@@ -21,27 +23,22 @@ async function describeLoss(app: AppContext, name: RunName): Promise<string | un
     : `the ${state} run ${runLabel(name)} for good, with its outputs, history and logs`;
 }
 
-export function forgetCommand(
-  graph: string,
-  partition: string,
-  options: StoreOptions & { yes?: boolean },
-): Promise<ExitCode> {
-  return withStore(options, false, async (app) => {
-    const name = await resolveRunName(app, graph, partition);
-    noteLatest(partition, name);
-    const what = options.yes ? undefined : await describeLoss(app, name);
-    if (what) {
-      if (!process.stdin.isTTY)
-        throw new UsageError(`this removes ${what}; add --yes, since there is no terminal to ask on`);
-      if (!(await askYesNo(`Remove ${what}?`))) {
-        terminal.note("nothing was removed");
-        return 1;
+export default defineCommand({
+  examples: ["sales 2026-09-15 --yes"],
+  usage: () => runUsage().option("-y, --yes", "do not ask for confirmation"),
+  run: (graph, partition, flags) =>
+    withStore(flags, async (app) => {
+      const name = await resolveRunName(app, graph, partition);
+      noteLatest(partition, name);
+      const what = flags.yes ? undefined : await describeLoss(app, name);
+      if (what) {
+        if (!process.stdin.isTTY)
+          throw new UsageError(`this removes ${what}; add --yes, since there is no terminal to ask on`);
+        if (!(await askYesNo(`Remove ${what}?`))) {
+          terminal.note("nothing was removed");
+          return 1;
+        }
       }
-    }
-    const { id, outcome } = await forget(app, name);
-    if (options.json) terminal.json({ request: id, ...name, outcome });
-    if (outcome.kind === "refused") terminal.error(outcome.reason);
-    else if (!options.json) terminal.print(`${runLabel(name)}: forgotten`);
-    return outcome.kind === "refused" ? 1 : 0;
-  });
-}
+      return printChange(await forget(app, name), name, flags, `${runLabel(name)}: forgotten`) ? 0 : 1;
+    }),
+});

@@ -1,14 +1,11 @@
-// `history` and `output`.
-
-import { nodeNamed } from "../../core/graph/graph.js";
-import { type HistoryEntry, historyOf, outputOf } from "../../features/runs/history.js";
+import { type HistoryEntry, historyOf } from "../../features/runs/history.js";
+import { defineCommand, runUsage } from "../command.js";
 import { type Column, durationColumn, printReport, shortHash, styleOf } from "../output/table.js";
-import { terminal } from "../output/terminal.js";
-import { type ExitCode, type StoreOptions, withRun } from "../store.js";
+import { withRun } from "../store.js";
 
 const columns: Column<HistoryEntry>[] = [
-  { title: "NODE", cell: (row) => row.node },
-  { title: "RERUN", cell: (row) => row.rerun },
+  "node",
+  "rerun",
   {
     title: "STATUS",
     cell: (row) => {
@@ -19,7 +16,7 @@ const columns: Column<HistoryEntry>[] = [
   },
   { title: "TERMINATED", cell: (row) => row.terminated_at },
   durationColumn,
-  { title: "ATTEMPTS", cell: (row) => row.attempts },
+  "attempts",
   { title: "DEFINITION", cell: (row) => shortHash(row.definition) },
   { title: "ASKED BY", cell: (row) => row.asked_by && `${row.asked_by} (${row.asked_for})` },
 ];
@@ -29,27 +26,12 @@ const acceptedColumn: Column<HistoryEntry> = {
   cell: ({ accepted }) => accepted?.map(({ by, at }) => `${by} at ${at}`).join(", "),
 };
 
-export function historyCommand(
-  graph: string,
-  partition: string,
-  node: string | undefined,
-  options: StoreOptions,
-): Promise<ExitCode> {
-  return withRun(graph, partition, options, async (app, view) => {
-    const rows = await historyOf(app, view, node);
-    printReport(options, rows.some(({ accepted }) => accepted) ? [...columns, acceptedColumn] : columns, rows);
-  });
-}
-
-export function outputCommand(
-  graph: string,
-  partition: string,
-  node: string,
-  options: StoreOptions & { rerun?: number },
-): Promise<ExitCode> {
-  return withRun(graph, partition, options, async (app, view) => {
-    const { output, isSuperseded } = await outputOf(app, view, nodeNamed(view.graph, node), options.rerun);
-    if (isSuperseded) terminal.note(`${node} is to be made again; this is its earlier output`);
-    terminal.jsonText(output);
-  });
-}
+export default defineCommand({
+  examples: ["sales 2026-09-15 report"],
+  usage: () => runUsage().argument("[node]", "the node's name (default: every node)"),
+  run: (graph, partition, node, flags) =>
+    withRun(graph, partition, flags, async (app, view) => {
+      const rows = await historyOf(app, view, node);
+      printReport(flags, rows.some(({ accepted }) => accepted) ? [...columns, acceptedColumn] : columns, rows);
+    }),
+});

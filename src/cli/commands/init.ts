@@ -3,39 +3,46 @@ import { dirname, join, resolve } from "node:path";
 import { makeFolder } from "../../platform/folders.js";
 import { messageOf, UserError } from "../../util/errors.js";
 import { shellWord } from "../../util/text.js";
+import { defineCommand, jsonUsage } from "../command.js";
 import { oneLine, terminal } from "../output/terminal.js";
 import { starters } from "../starters.js";
-import type { ExitCode } from "../store.js";
 
-export function initCommand(folder: string, { json, ts }: { json?: boolean; ts?: boolean }): ExitCode {
-  const files = starters[ts ? "ts" : "toml"];
-  const paths = Object.entries(files).map(([name, text]) => ({ path: join(folder, name), text }));
-  const taken = paths.find(({ path }) => existsSync(path));
-  if (taken) throw new UserError(`${taken.path} exists already; name a new folder, as in "freshet init sales"`);
-  for (const { path, text } of paths) {
-    try {
-      makeFolder(dirname(path));
-      writeFileSync(path, text, { flag: "wx" });
-    } catch (error) {
-      throw new UserError(`cannot write ${path} (${messageOf(error)}); name a folder that you may write to`);
+export default defineCommand({
+  examples: ["sales", "sales --ts"],
+  usage: () =>
+    jsonUsage()
+      .argument("[dir]", "the folder to create it in", ".")
+      .option("--ts", "write the graph in TypeScript instead of TOML"),
+  run(folder, { json, ts }) {
+    const files = starters[ts ? "ts" : "toml"];
+    const paths = Object.entries(files).map(([name, text]) => ({ path: join(folder, name), text }));
+    const taken = paths.find(({ path }) => existsSync(path));
+    if (taken) throw new UserError(`${taken.path} exists already; name a new folder, as in "freshet init sales"`);
+    for (const { path, text } of paths) {
+      try {
+        makeFolder(dirname(path));
+        writeFileSync(path, text, { flag: "wx" });
+      } catch (error) {
+        throw new UserError(`cannot write ${path} (${messageOf(error)}); name a folder that you may write to`);
+      }
+      if (json) terminal.json({ created: path });
+      else terminal.print(`created ${oneLine(path)}`);
     }
-    if (json) terminal.json({ created: path });
-    else terminal.print(`created ${oneLine(path)}`);
-  }
-  const steps = [
-    `freshet run ${Object.keys(files)[0]} --stale`,
-    "freshet status sales latest",
-    "freshet output sales latest totals",
-  ];
-  if (resolve(folder) !== process.cwd()) steps.unshift(`cd ${oneLine(shellWord(folder))}`);
-  if (!json)
-    terminal.printStderr(
-      [
-        "",
-        "Next:",
-        ...steps.map((step) => `  ${step}`),
-        "# After an edit, the same run --stale makes only what has changed.",
-      ].join("\n"),
-    );
-  return 0;
-}
+    const steps = [
+      `freshet run ${Object.keys(files)[0]} --stale`,
+      "freshet status sales latest",
+      "freshet output sales latest totals",
+    ];
+    if (resolve(folder) !== process.cwd()) steps.unshift(`cd ${oneLine(shellWord(folder))}`);
+    if (!json)
+      terminal.printStderr(
+        [
+          "",
+          "Next:",
+          ...steps.map((step) => `  ${step}`),
+          "# After an edit, the same run --stale makes only what has changed.",
+        ].join("\n"),
+      );
+    return 0;
+  },
+});

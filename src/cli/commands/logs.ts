@@ -1,11 +1,9 @@
 import { nodeNamed } from "../../core/graph/graph.js";
-import { followLogs, type LogSelection, type LogText, readLogs } from "../../features/logs/logs.js";
+import { followLogs, type LogText, readLogs } from "../../features/logs/logs.js";
+import { defineCommand, nodeUsage } from "../command.js";
+import { wholeNumber } from "../options.js";
 import { stripControls, terminal } from "../output/terminal.js";
-import { type ExitCode, noteIfUnserved, type StoreOptions, withRun } from "../store.js";
-
-interface Options extends StoreOptions, LogSelection {
-  readonly follow?: boolean;
-}
+import { noteIfUnserved, withRun } from "../store.js";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with the escape character
 const colourOrReturn = /(\x1b\[[0-9;]*m|\r)/;
@@ -58,23 +56,31 @@ function jsonPrinter(): { print(part: LogText): void; end(): void } {
   return { print, end };
 }
 
-export function logsCommand(graph: string, partition: string, nodeName: string, options: Options): Promise<ExitCode> {
-  return withRun(graph, partition, options, async (app, view) => {
-    const node = nodeNamed(view.graph, nodeName);
-    const printer = options.json ? jsonPrinter() : textPrinter(node.each !== undefined && options.member === undefined);
-    if (options.follow) await noteIfUnserved(app, view, options);
-    let isEmpty = true;
-    for await (const part of (options.follow ? followLogs : readLogs)(app, view, node, options)) {
-      printer.print(part);
-      isEmpty = false;
-      await terminal.drained();
-    }
-    printer.end();
-    const attempts = view.taskStateOf(node, options.member)?.value.attempt ?? 0;
-    const isDefault = !options.follow && options.attempt === undefined && options.rerun === undefined;
-    if (isDefault && attempts > 1) terminal.note(`this was attempt ${attempts}; --attempt 1 shows the first`);
-    else if (isEmpty && (attempts > 0 || !isDefault))
-      terminal.note(`the log is empty; it holds what ${nodeName} writes to stderr`);
-    else if (isEmpty) terminal.note(`${nodeName} has made no attempt: it is ${view.stateOf(node)}`);
-  });
-}
+export default defineCommand({
+  examples: ["sales latest orders --follow"],
+  usage: () =>
+    nodeUsage()
+      .option("-f, --follow", "keep printing until the node has finished")
+      .option("--attempt <n>", "which attempt, counted from 1 (default: the latest)", wholeNumber(1))
+      .option("--rerun <n>", "which rerun, where 0 is the original (default: the latest)", wholeNumber(0))
+      .option("--member <n>", "which member of a mapped node, counted from 0 (default: all)", wholeNumber(0)),
+  run: (graph, partition, nodeName, flags) =>
+    withRun(graph, partition, flags, async (app, view) => {
+      const node = nodeNamed(view.graph, nodeName);
+      const printer = flags.json ? jsonPrinter() : textPrinter(node.each !== undefined && flags.member === undefined);
+      if (flags.follow) await noteIfUnserved(app, view, flags);
+      let isEmpty = true;
+      for await (const part of (flags.follow ? followLogs : readLogs)(app, view, node, flags)) {
+        printer.print(part);
+        isEmpty = false;
+        await terminal.drained();
+      }
+      printer.end();
+      const attempts = view.taskStateOf(node, flags.member)?.value.attempt ?? 0;
+      const isDefault = !flags.follow && flags.attempt === undefined && flags.rerun === undefined;
+      if (isDefault && attempts > 1) terminal.note(`this was attempt ${attempts}; --attempt 1 shows the first`);
+      else if (isEmpty && (attempts > 0 || !isDefault))
+        terminal.note(`the log is empty; it holds what ${nodeName} writes to stderr`);
+      else if (isEmpty) terminal.note(`${nodeName} has made no attempt: it is ${view.stateOf(node)}`);
+    }),
+});

@@ -4,17 +4,19 @@ import { checkSelection } from "../../core/runs/selection.js";
 import type { AppContext } from "../../features/context.js";
 import { Planner } from "../../features/staleness/planner.js";
 import { systemPlatform } from "../../platform/system-platform.js";
-import { dirsOf, onlyGraph } from "../../runtime/runtime.js";
+import { dirsOf } from "../../runtime/runtime.js";
 import { MemoryStore } from "../../storage/memory/store.js";
 import { openRecords } from "../../storage/records/records.js";
 import { NoStoreError } from "../../storage/store.js";
 import { plural } from "../../util/text.js";
-import { loadAndReport, withRuntime } from "../load-graphs.js";
+import { defineCommand, type ExitCode } from "../command.js";
+import { loadGraph } from "../load-graphs.js";
+import { flagWords } from "../options.js";
 import { type Column, printTable } from "../output/table.js";
 import { terminal } from "../output/terminal.js";
-import { acceptLine, chooseRuns, type RunFlags, runLine } from "../run/options.js";
+import { acceptLine, chooseRuns, planUsage, type RunFlags, runLine } from "../run/options.js";
 import { resolveChoice } from "../selection.js";
-import { type ExitCode, storeOf, withStore } from "../store.js";
+import { storeOf, withStore } from "../store.js";
 
 interface Row {
   readonly partition: string;
@@ -22,11 +24,7 @@ interface Row {
   readonly reason: string;
 }
 
-const columns: Column<Row>[] = [
-  { title: "PARTITION", cell: (row) => shownPartition(row.partition) },
-  { title: "NODE", cell: (row) => row.node },
-  { title: "REASON", cell: (row) => row.reason },
-];
+const columns: Column<Row>[] = [{ title: "PARTITION", cell: (row) => shownPartition(row.partition) }, "node", "reason"];
 
 async function printPlan(app: AppContext, file: string, graph: Graph, options: RunFlags): Promise<ExitCode> {
   const partitions = await chooseRuns(app, graph, options);
@@ -47,7 +45,7 @@ async function printPlan(app: AppContext, file: string, graph: Graph, options: R
     );
   else {
     printTable(columns, rows);
-    const flags = options.all ? ["--all"] : ["--stale", ...(options.rerun ?? []).flatMap((node) => ["--rerun", node])];
+    const flags = options.all ? ["--all"] : flagWords({ stale: true, rerun: options.rerun });
     const cutoffNote = graph.nodes.some(({ cutoff }) => cutoff) ? ", unless a cutoff spares some" : "";
     terminal.note(
       `${plural(tasks, "node")} to make in ${plural(runs, "run")}${cutoffNote}:\n  ${runLine(file, partitions, options, ...flags)}`,
@@ -60,19 +58,20 @@ async function printPlan(app: AppContext, file: string, graph: Graph, options: R
   return 0;
 }
 
-export async function planCommand(file: string, flags: RunFlags): Promise<ExitCode> {
-  const { definitions } = await withRuntime(storeOf(flags), (runtime) =>
-    loadAndReport(runtime, file, { ...flags, warnings: false }),
-  );
-  if (definitions.length === 0) return 1;
-  const { graph } = onlyGraph(file, definitions, "--graph NAME");
-  const options = { ...flags, ...resolveChoice(graph, flags) };
-  checkSelection(graph, options);
-  try {
-    return await withStore(options, false, (app) => printPlan(app, file, graph, options));
-  } catch (error) {
-    if (!(error instanceof NoStoreError)) throw error;
-    const platform = systemPlatform();
-    return printPlan({ records: openRecords(new MemoryStore(platform.clock)), platform }, file, graph, options);
-  }
-}
+export default defineCommand({
+  examples: ["graph.toml --from 2026-09-01 --to latest"],
+  usage: planUsage,
+  async run(file, flags) {
+    const graph = (await loadGraph(file, flags, storeOf(flags)))?.graph;
+    if (!graph) return 1;
+    const options = { ...flags, ...resolveChoice(graph, flags) };
+    checkSelection(graph, options);
+    try {
+      return await withStore(options, (app) => printPlan(app, file, graph, options));
+    } catch (error) {
+      if (!(error instanceof NoStoreError)) throw error;
+      const platform = systemPlatform();
+      return printPlan({ records: openRecords(new MemoryStore(platform.clock)), platform }, file, graph, options);
+    }
+  },
+});

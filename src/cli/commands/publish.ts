@@ -6,33 +6,35 @@ import { graphRecord } from "../../features/publishing/published.js";
 import { sourceWarnings } from "../../features/publishing/source-warnings.js";
 import { dirsOf } from "../../runtime/runtime.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import { duplicateGraphError, loadAndReport, withRuntime } from "../load-graphs.js";
+import { defineCommand, type ExitCode, type FlagsOf, storeUsage } from "../command.js";
+import { duplicateGraphError, loadGraphs } from "../load-graphs.js";
+import { fileHelp, forceHelp, graphOption, takeAssetsOption, varOption } from "../options.js";
 import { noteSchedule } from "../output/schedule-notes.js";
 import { oneLine, terminal } from "../output/terminal.js";
-import { type ExitCode, type StoreOptions, storeOf, withStore } from "../store.js";
+import { storeOf, withStore } from "../store.js";
 
-interface Options extends StoreOptions {
-  readonly takeAssets?: boolean;
-  readonly force?: boolean;
-  readonly graph?: string;
-  readonly var?: ReadonlyMap<string, string>;
-}
+const usage = () =>
+  storeUsage()
+    .argument("<file...>", fileHelp)
+    .addOption(graphOption())
+    .addOption(varOption("override the default of a variable"))
+    .addOption(takeAssetsOption())
+    .option("--force", forceHelp);
+type Flags = FlagsOf<typeof usage>;
 
 /** Applies the `--var` values that this graph declares. A variable that no graph declares is an error. */
-function withGivenVars(all: readonly Definition[], definition: Definition, typed: Options["var"]): Definition {
+function withGivenVars(all: readonly Definition[], definition: Definition, typed: Flags["var"]): Definition {
   const has = ({ graph }: Definition, name: string): boolean => Object.hasOwn(graph.vars ?? {}, name);
   const own = [...(typed ?? [])].filter(([name]) => has(definition, name) || !all.some((each) => has(each, name)));
   return withVars(definition, parseVars(definition.graph, new Map(own.sort()), process.env));
 }
 
-export async function publishCommand(files: readonly string[], options: Options): Promise<ExitCode> {
-  const address = storeOf(options);
+async function publishFiles(files: readonly string[], flags: Flags): Promise<ExitCode> {
+  const address = storeOf(flags);
   const byGraph = new Map<string, { file: string; definition: Definition }>();
   let hasErrors = false;
   for (const file of files) {
-    const { definitions } = await withRuntime(address, (runtime) =>
-      loadAndReport(runtime, file, { ...options, warnings: true }),
-    );
+    const { definitions } = await loadGraphs(file, { ...flags, warnings: true }, address);
     hasErrors ||= definitions.length === 0;
     for (const definition of definitions) {
       const duplicate = byGraph.get(definition.graph.name);
@@ -43,35 +45,45 @@ export async function publishCommand(files: readonly string[], options: Options)
   }
   if (hasErrors) return 1;
   const all = Array.from(byGraph.values(), ({ definition }) => definition);
-  for (const each of byGraph.values()) each.definition = withGivenVars(all, each.definition, options.var);
+  for (const each of byGraph.values()) each.definition = withGivenVars(all, each.definition, flags.var);
 
-  const { takeAssets = false, force = false } = options;
+  const { takeAssets = false, force = false } = flags;
   const together = all.map(({ graph }) => graph);
-  return withStore(options, true, async (app) => {
-    for (const graph of together) await checkPublishable(app, graph, { takeAssets, force, together });
-    for (const [graph, { file, definition }] of byGraph) {
-      const [before, dirs] = [(await graphRecord(app, graph))?.value, dirsOf(file)];
-      const changed = await publish(app, definition, dirs, { takeAssets, force, together });
-      const earlier =
-        changed && before
-          ? (await app.records.definitions.get(before.definition).catch(ignoreUnreadable))?.vars
-          : undefined;
-      for (const [name, value] of Object.entries(earlier ?? {})) {
-        const [was, now] = [value, definition.graph.vars?.[name]].map((each) => JSON.stringify(each));
-        if (now !== undefined && now !== was)
-          terminal.note(oneLine(`the variable ${name} of ${graph} is now ${now}, and no longer ${was}`));
+  return withStore(
+    flags,
+    async (app) => {
+      for (const graph of together) await checkPublishable(app, graph, { takeAssets, force, together });
+      for (const [graph, { file, definition }] of byGraph) {
+        const [before, dirs] = [(await graphRecord(app, graph))?.value, dirsOf(file)];
+        const changed = await publish(app, definition, dirs, { takeAssets, force, together });
+        const earlier =
+          changed && before
+            ? (await app.records.definitions.get(before.definition).catch(ignoreUnreadable))?.vars
+            : undefined;
+        for (const [name, value] of Object.entries(earlier ?? {})) {
+          const [was, now] = [value, definition.graph.vars?.[name]].map((each) => JSON.stringify(each));
+          if (now !== undefined && now !== was)
+            terminal.note(oneLine(`the variable ${name} of ${graph} is now ${now}, and no longer ${was}`));
+        }
+        if (before && before.work !== dirs.work)
+          terminal.note(`the tasks of ${graph} now run in ${dirs.work}, and no longer in ${before.work}`);
+        const outcome = changed ? "published" : "unchanged";
+        if (flags.json) terminal.json({ graph, outcome, definition: definition.hash });
+        else terminal.print(`${graph}: ${outcome} ${definition.hash}`);
+        if (app.records.store.queue && !definition.graph.shipped && definition.graph.nodes.some(usesGraphDir))
+          terminal.note(`${graph} uses graph.dir and ships no "files", so each worker needs the folder ${dirs.dir}`);
+        if (byGraph.size === 1 && process.stderr.isTTY) await noteSchedule(app, graph, flags);
       }
-      if (before && before.work !== dirs.work)
-        terminal.note(`the tasks of ${graph} now run in ${dirs.work}, and no longer in ${before.work}`);
-      const outcome = changed ? "published" : "unchanged";
-      if (options.json) terminal.json({ graph, outcome, definition: definition.hash });
-      else terminal.print(`${graph}: ${outcome} ${definition.hash}`);
-      if (app.records.store.queue && !definition.graph.shipped && definition.graph.nodes.some(usesGraphDir))
-        terminal.note(`${graph} uses graph.dir and ships no "files", so each worker needs the folder ${dirs.dir}`);
-      if (byGraph.size === 1 && process.stderr.isTTY) await noteSchedule(app, graph, options);
-    }
-    for (const { definition } of byGraph.values())
-      for (const warning of await sourceWarnings(app, definition.graph)) terminal.warn(warning);
-    return 0;
-  });
+      for (const { definition } of byGraph.values())
+        for (const warning of await sourceWarnings(app, definition.graph)) terminal.warn(warning);
+      return 0;
+    },
+    { create: true },
+  );
 }
+
+export default defineCommand({
+  examples: ["graph.toml"],
+  usage,
+  run: publishFiles,
+});

@@ -1,21 +1,14 @@
 import { boundsOf, partitionKinds } from "../../core/partitions/partition.js";
 import { boundsIn, ticksAfter } from "../../core/schedules/timeline.js";
-import { onlyGraph } from "../../runtime/runtime.js";
 import { UsageError, UserError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
 import { parseInstant } from "../../util/time/parse-instant.js";
 import { wallTime } from "../../util/time/zones.js";
-import { loadAndReport, withRuntime } from "../load-graphs.js";
+import { defineCommand, jsonUsage } from "../command.js";
+import { loadGraph } from "../load-graphs.js";
+import { fileHelp, graphOption, wholeNumber } from "../options.js";
 import { type Column, printReport } from "../output/table.js";
-import type { ExitCode } from "../store.js";
-
-interface Options {
-  readonly graph?: string;
-  readonly from?: string;
-  readonly count: number;
-  readonly json?: boolean;
-}
 
 interface Row {
   readonly at: string;
@@ -37,41 +30,47 @@ function parseTime(text: string, zone: string): number {
   );
 }
 
-export async function scheduleCommand(file: string, options: Options): Promise<ExitCode> {
-  const { definitions } = await withRuntime(undefined, (runtime) =>
-    loadAndReport(runtime, file, { ...options, warnings: true }),
-  );
-  if (definitions.length === 0) return 1;
-  const { graph } = onlyGraph(file, definitions, "--graph NAME");
-  const { timezone } = graph.partitioning;
-  if (!graph.schedule)
-    throw new UserError(`${graph.name} has no schedule; give it one, such as "0 2 * * *" for each day at 02:00`);
-  const rows: Row[] = [];
-  for (const { atMs, partition } of ticksAfter(
-    graph,
-    options.from === undefined ? Date.now() : parseTime(options.from, timezone),
-  )) {
-    const bounds = boundsIn(graph, partition);
-    if (!bounds && partition !== "none") break;
-    const row = {
-      at: formatTime(atMs),
-      partition,
-      start: bounds && formatTime(bounds.start_ms),
-      end: bounds && formatTime(bounds.end_ms),
-    };
-    if (rows.push(row) === options.count) break;
-  }
-  const local = ({ at }: Row): string =>
-    formatTime(wallTime(Date.parse(at), timezone))
-      .slice(0, 16)
-      .replace("T", " ");
-  const columns: Column<Row>[] = [
-    { title: "AT", cell: (row) => row.at },
-    ...(timezone === "UTC" ? [] : [{ title: timezone, cell: local }]),
-    { title: "PARTITION", cell: (row) => row.partition },
-    { title: "START", cell: (row) => row.start },
-    { title: "END", cell: (row) => row.end },
-  ];
-  printReport(options, columns, rows);
-  return 0;
-}
+export default defineCommand({
+  examples: ["graph.toml --from 2026-03-07T12:00Z --count 3"],
+  usage: () =>
+    jsonUsage()
+      .argument("<file>", fileHelp)
+      .addOption(graphOption())
+      .option("--from <time>", "list the ticks after this time (default: now)")
+      .option("--count <n>", "how many ticks to list", wholeNumber(1, 100_000), 10),
+  async run(file, flags) {
+    const graph = (await loadGraph(file, { ...flags, warnings: true }))?.graph;
+    if (!graph) return 1;
+    const { timezone } = graph.partitioning;
+    if (!graph.schedule)
+      throw new UserError(`${graph.name} has no schedule; give it one, such as "0 2 * * *" for each day at 02:00`);
+    const rows: Row[] = [];
+    for (const { atMs, partition } of ticksAfter(
+      graph,
+      flags.from === undefined ? Date.now() : parseTime(flags.from, timezone),
+    )) {
+      const bounds = boundsIn(graph, partition);
+      if (!bounds && partition !== "none") break;
+      const row = {
+        at: formatTime(atMs),
+        partition,
+        start: bounds && formatTime(bounds.start_ms),
+        end: bounds && formatTime(bounds.end_ms),
+      };
+      if (rows.push(row) === flags.count) break;
+    }
+    const local = ({ at }: Row): string =>
+      formatTime(wallTime(Date.parse(at), timezone))
+        .slice(0, 16)
+        .replace("T", " ");
+    const columns: Column<Row>[] = [
+      "at",
+      ...(timezone === "UTC" ? [] : [{ title: timezone, cell: local }]),
+      "partition",
+      "start",
+      "end",
+    ];
+    printReport(flags, columns, rows);
+    return 0;
+  },
+});

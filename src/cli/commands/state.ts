@@ -1,6 +1,8 @@
 // `state`: reads and writes State from a shell. Values stay text, so that their numbers keep every digit.
 
+import { Option } from "commander";
 import { limits } from "../../core/limits.js";
+import { roles } from "../../engine/coordination/roles.js";
 import { bind } from "../../state/binding.js";
 import { decodeValue, type ValueCodec } from "../../state/codec.js";
 import { messageAt, toStateError } from "../../state/convert-error.js";
@@ -9,19 +11,29 @@ import { Handle } from "../../state/handle.js";
 import { openForState } from "../../state/open.js";
 import type { Change, State } from "../../state/types.js";
 import { checkWritable, graphsState, parseStateName, roundedTtl, type StateName } from "../../state/validate.js";
+import { checkSubjectOptions } from "../../storage/nats-address.js";
+import { grantsFor } from "../../storage/nats-grants.js";
 import { type BucketSettings, type BucketUse, DeniedError, type Store } from "../../storage/store.js";
 import { checkKey, parsePattern, valueTooLarge } from "../../storage/validate.js";
 import { decodeText } from "../../util/encoding.js";
 import { messageOf, UsageError, UserError } from "../../util/errors.js";
 import { quote, shellWord, shorten } from "../../util/text.js";
+import { defineCommand, type FlagsOf, jsonUsage, storeUsage } from "../command.js";
+import { duration, repeated, wholeNumber } from "../options.js";
 import { oneLine, terminal } from "../output/terminal.js";
-import { asArgument } from "../state/usage.js";
-import { commandLine, type ExitCode, type StoreOptions, storeOf } from "../store.js";
+import { commandLine, type StoreOptions, storeOf } from "../store.js";
 
-interface WriteOptions extends StoreOptions {
-  readonly ttl?: number;
-  readonly revision?: number;
-}
+const stateUsage = () => storeUsage().argument("<module.state>", "the state's name, such as billing.cursors");
+const keyUsage = () => stateUsage().argument("<key>", "the State key");
+const patternUsage = () =>
+  stateUsage().argument(
+    "[pattern]",
+    "a key in which * matches one segment, and a final ** the rest (default: every key)",
+  );
+const writeUsage = () =>
+  keyUsage()
+    .argument("<json>", "the value, or - to read it from stdin")
+    .option("--ttl <duration>", "let the key expire after this time, such as 30s", duration);
 
 interface OpenState {
   readonly store: Store;
@@ -41,12 +53,21 @@ const asText: ValueCodec = {
   },
 };
 
+/** Runs one of the library's checks on a command-line argument, and turns its failure into a usage error. */
+function asArgument<T>(check: () => T): T {
+  try {
+    return check();
+  } catch (error) {
+    throw error instanceof UserError ? new UsageError(messageOf(error)) : error;
+  }
+}
+
 async function withState(
   typed: string,
   options: StoreOptions,
   access: "read" | "change" | "create",
   use: (opened: OpenState) => Promise<void>,
-): Promise<ExitCode> {
+): Promise<void> {
   const name = asArgument(() => parseStateName(typed));
   if (access !== "read" && name.bucket !== graphsState.bucket) checkWritable(name);
   const store = await openForState(storeOf(options), access === "create");
@@ -56,10 +77,9 @@ async function withState(
     );
   try {
     await use({ store, name, state });
-    return 0;
   } catch (error) {
-    const fault = toStateError(error, name);
-    throw fault instanceof StateError ? new UserError(fault.message) : fault;
+    const cause = toStateError(error, name);
+    throw cause instanceof StateError ? new UserError(cause.message) : cause;
   } finally {
     await store.close();
   }
@@ -105,27 +125,13 @@ function checkJson(text: string): string {
   }
 }
 
-export function getCommand(typed: string, key: string, options: StoreOptions): Promise<ExitCode> {
-  asArgument(() => checkKey(key));
-  return withState(typed, options, "read", async (opened) => {
-    const entry = await opened.state("foreign").get(key);
-    if (!entry) {
-      await noteIfMissing(opened);
-      throw new StateError(messageAt({ ...opened.name, key }, "it has no value"));
-    }
-    terminal.jsonText(
-      options.json ? `{"key":${JSON.stringify(key)},"value":${entry.value},"revision":${entry.revision}}` : entry.value,
-    );
-  });
-}
-
-export async function writeCommand(
+async function write(
   verb: "put" | "create" | "update",
   typed: string,
   key: string,
   json: string,
-  options: WriteOptions,
-): Promise<ExitCode> {
+  options: FlagsOf<typeof writeUsage> & { readonly revision?: number },
+): Promise<void> {
   asArgument(() => checkKey(key));
   const ttlMs = options.ttl === undefined ? undefined : asArgument(() => roundedTtl(options.ttl));
   const value = checkJson(json === "-" ? await readStdin() : json);
@@ -147,29 +153,6 @@ export async function writeCommand(
   });
 }
 
-export function deleteCommand(typed: string, key: string, options: WriteOptions): Promise<ExitCode> {
-  asArgument(() => checkKey(key));
-  return withState(typed, options, "change", async (opened) => {
-    // A mistyped name must not leave a bucket behind.
-    const traits = await noteIfMissing(opened);
-    const use = typeof traits === "object" && traits.keyTtl ? "expiring" : "plain";
-    if (traits || options.revision) await opened.state(use).delete(key, { revision: options.revision });
-    if (options.json) terminal.json({ key, deleted: true });
-  });
-}
-
-export function keysCommand(typed: string, pattern: string | undefined, options: StoreOptions): Promise<ExitCode> {
-  asArgument(() => parsePattern(pattern));
-  return withState(typed, options, "read", async (opened) => {
-    const keys = await opened.state("foreign").keys(pattern);
-    if (keys.length === 0) await noteIfMissing(opened);
-    for (const key of keys) {
-      if (options.json) terminal.json({ key });
-      else terminal.print(oneLine(key));
-    }
-  });
-}
-
 function showChange({ value, ...change }: Change<string>, { json }: StoreOptions): void {
   const { op, key, revision } = change;
   if (json)
@@ -177,31 +160,162 @@ function showChange({ value, ...change }: Change<string>, { json }: StoreOptions
   else terminal.jsonText([revision, op, oneLine(key), value ?? []].flat().join(" "));
 }
 
-export function watchCommand(typed: string, pattern: string | undefined, options: StoreOptions): Promise<ExitCode> {
-  asArgument(() => parsePattern(pattern));
-  return withState(typed, options, "read", async (opened) => {
-    await noteIfMissing(opened);
-    let unwritten = 0;
-    const watch = await opened.state("foreign").watch(pattern, async (change) => {
-      showChange(change, options);
-      // Wait for stdout regularly, so that a slow reader slows the watch.
-      unwritten += 100 + (change.value?.length ?? 0);
-      if (unwritten < 65_536) return;
-      unwritten = 0;
-      await terminal.drained();
+const get = defineCommand({
+  summary: "Print a key's value, and with --json its revision",
+  examples: ["billing.cursors orders"],
+  usage: keyUsage,
+  run(typed, key, flags) {
+    asArgument(() => checkKey(key));
+    return withState(typed, flags, "read", async (opened) => {
+      const entry = await opened.state("foreign").get(key);
+      if (!entry) {
+        await noteIfMissing(opened);
+        throw new StateError(messageAt({ ...opened.name, key }, "it has no value"));
+      }
+      terminal.jsonText(
+        flags.json ? `{"key":${JSON.stringify(key)},"value":${entry.value},"revision":${entry.revision}}` : entry.value,
+      );
     });
-    await watch.done;
-  });
-}
+  },
+});
 
-export function declareCommand(
-  typed: string,
-  options: StoreOptions & { readonly keyTtl?: boolean },
-): Promise<ExitCode> {
-  return withState(typed, options, "create", async ({ store, name: { bucket } }) => {
-    await store.declare(bucket, { keyTtl: options.keyTtl ?? false });
-    const keyTtl = (await store.describe(bucket))?.keyTtl;
-    if (options.json) terminal.json({ state: typed, bucket, key_ttl: keyTtl });
-    else terminal.print(`${typed}: bucket ${bucket}, ${keyTtl ? "keys may expire" : "keys do not expire"}`);
-  });
-}
+const put = defineCommand({
+  summary: "Set a key, replacing any value",
+  examples: ["billing.cursors orders '{\"offset\": 42}'"],
+  usage: writeUsage,
+  run: (...given) => write("put", ...given),
+});
+
+const create = defineCommand({
+  summary: "Set a key only if it has no value",
+  examples: ["billing.locks nightly true --ttl 10m"],
+  usage: writeUsage,
+  run: (...given) => write("create", ...given),
+});
+
+const update = defineCommand({
+  summary: "Set a key only if it is still at a given revision",
+  examples: ["billing.cursors orders '{\"offset\": 43}' --revision 7"],
+  usage: () =>
+    writeUsage().requiredOption(
+      "--revision <n>",
+      'the revision that "get --json" or the last write printed',
+      wholeNumber(0),
+    ),
+  run: (...given) => write("update", ...given),
+});
+
+const remove = defineCommand({
+  summary: "Delete a key",
+  examples: ["billing.cursors orders"],
+  usage: () => keyUsage().option("--revision <n>", "delete it only if it is still at this revision", wholeNumber(0)),
+  run(typed, key, flags) {
+    asArgument(() => checkKey(key));
+    return withState(typed, flags, "change", async (opened) => {
+      // A mistyped name must not leave a bucket behind.
+      const traits = await noteIfMissing(opened);
+      const use = typeof traits === "object" && traits.keyTtl ? "expiring" : "plain";
+      if (traits || flags.revision) await opened.state(use).delete(key, { revision: flags.revision });
+      if (flags.json) terminal.json({ key, deleted: true });
+    });
+  },
+});
+
+const keys = defineCommand({
+  summary: "List the keys that have a value",
+  examples: ["billing.flags 'approve.*'"],
+  usage: patternUsage,
+  run(typed, pattern, flags) {
+    asArgument(() => parsePattern(pattern));
+    return withState(typed, flags, "read", async (opened) => {
+      const keys = await opened.state("foreign").keys(pattern);
+      if (keys.length === 0) await noteIfMissing(opened);
+      for (const key of keys) {
+        if (flags.json) terminal.json({ key });
+        else terminal.print(oneLine(key));
+      }
+    });
+  },
+});
+
+const watch = defineCommand({
+  summary: "Print the current values, and then each change",
+  examples: ["billing.flags"],
+  usage: patternUsage,
+  run(typed, pattern, flags) {
+    asArgument(() => parsePattern(pattern));
+    return withState(typed, flags, "read", async (opened) => {
+      await noteIfMissing(opened);
+      let unwritten = 0;
+      const watch = await opened.state("foreign").watch(pattern, async (change) => {
+        showChange(change, flags);
+        // Wait for stdout regularly, so that a slow reader slows the watch.
+        unwritten += 100 + (change.value?.length ?? 0);
+        if (unwritten < 65_536) return;
+        unwritten = 0;
+        await terminal.drained();
+      });
+      await watch.done;
+    });
+  },
+});
+
+const declareBucket = defineCommand({
+  summary: "Create a state's bucket, or allow its keys to expire",
+  examples: ["billing.locks --key-ttl"],
+  usage: () => stateUsage().option("--key-ttl", "allow its keys to expire; this cannot be undone"),
+  run: (typed, flags) =>
+    withState(typed, flags, "create", async ({ store, name: { bucket } }) => {
+      await store.declare(bucket, { keyTtl: flags.keyTtl ?? false });
+      const keyTtl = (await store.describe(bucket))?.keyTtl;
+      if (flags.json) terminal.json({ state: typed, bucket, key_ttl: keyTtl });
+      else terminal.print(`${typed}: bucket ${bucket}, ${keyTtl ? "keys may expire" : "keys do not expire"}`);
+    }),
+});
+
+const bucketsOf = (names: readonly string[]): string[] => [
+  ...new Set(names.map((name) => asArgument(() => parseStateName(name)).bucket)),
+];
+
+const grants = defineCommand({
+  summary: "Print the minimal NATS permissions for a module or a freshet process",
+  examples: ["billing.cursors billing.locks --reads shop.orders"],
+  usage: () =>
+    jsonUsage()
+      .argument("[module.state...]", "the states that the module declares; a node's bucket is module.state_node")
+      .option("--reads <module.state>", "a state that the module only reads (repeatable)", repeated)
+      .addOption(
+        new Option("--role <role>", "add the permissions for this kind of freshet process").choices([
+          "daemon",
+          "worker",
+          "viewer",
+        ] as const),
+      )
+      .option("--namespace <name>", "the store's namespace")
+      .option("--no-create", 'do not allow creating buckets; create them with "freshet state declare"')
+      .option("--domain <name>", "the buckets' JetStream domain, if the client connects to a server outside it")
+      .option("--inbox-prefix <prefix>", "the connection's inboxPrefix"),
+  run(names, flags) {
+    const own = bucketsOf(names);
+    const read = bucketsOf(flags.reads ?? []).filter((bucket) => !own.includes(bucket));
+    const role = flags.role && roles[flags.role];
+    if (!role && own.length + read.length === 0) {
+      throw new UsageError(
+        "give --role, or name the module's states, as in: freshet state grants billing.cursors --reads shop.orders",
+      );
+    }
+    checkSubjectOptions(flags);
+    const grants = grantsFor({ ...flags, ...role, own: [...(role?.own ?? []), ...own], read });
+    if (flags.json) terminal.json({ publish: { allow: grants.publish }, subscribe: { allow: grants.subscribe } });
+    else {
+      const block = (verb: string, subjects: readonly string[]): string =>
+        `  ${verb}: {\n    allow: [\n${subjects.map((subject) => `      "${subject}"\n`).join("")}    ]\n  }\n`;
+      terminal.print(`permissions: {\n${block("publish", grants.publish)}${block("subscribe", grants.subscribe)}}`);
+    }
+    return 0;
+  },
+});
+
+export default {
+  subcommands: { get, put, create, update, delete: remove, keys, watch, declare: declareBucket, grants },
+};

@@ -1,4 +1,4 @@
-import { hasLabels, type LabelFilter } from "../../core/graph/graph.js";
+import { hasLabels } from "../../core/graph/graph.js";
 import { boundsOf, partitionKinds } from "../../core/partitions/partition.js";
 import { partitionKeyOf, shownPartition, shownPartitionKey, withKey } from "../../core/partitions/partition-keys.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
@@ -17,16 +17,23 @@ import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { mapInBatches } from "../../util/async/batches.js";
 import { UsageError, UserError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
+import { defineCommand, type FlagsOf, storeUsage } from "../command.js";
+import { keyOption, partition, partitionHelp, tagOption, wholeNumber } from "../options.js";
 import { noteSchedule } from "../output/schedule-notes.js";
 import { type Column, durationColumn, printReport, printTable, shortHash, styleOf } from "../output/table.js";
 import { indent, oneLine, stripControls, terminal } from "../output/terminal.js";
-import { commandLine, type ExitCode, noteIfUnserved, type StoreOptions, withStore } from "../store.js";
+import { commandLine, noteIfUnserved, withStore } from "../store.js";
 
-interface Options extends StoreOptions, LabelFilter {
-  readonly key?: readonly string[];
-  readonly from?: string;
-  readonly limit: number;
-}
+const usage = () =>
+  storeUsage()
+    .argument("[graph]", "the graph's name")
+    .argument("[partition]", partitionHelp, partition)
+    .option("--from <partition>", "list the runs from this partition on", partition)
+    .addOption(keyOption())
+    .addOption(tagOption("show only the graphs or nodes with this tag"))
+    .option("--owner <owner>", "show only the graphs or nodes with this owner")
+    .option("--limit <n>", "how many of the latest runs to list", wholeNumber(1), 20);
+type Flags = FlagsOf<typeof usage>;
 
 type PartitionRow = RunSummary | MissingRun;
 
@@ -36,11 +43,6 @@ function stateLabel(row: PartitionRow): string {
   return detail ? `${row.state} (${detail})` : row.state;
 }
 
-const countColumn = (state: "active" | "complete" | "failed" | "cancelled" | "expired"): Column<GraphStatus> => ({
-  title: state.toUpperCase(),
-  cell: (row) => row[state],
-});
-
 /** Returns the columns for graphs: those that swale prints, then any others that have a value in some row. */
 function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
   const scheduleColumns: Column<GraphStatus>[] = [
@@ -48,16 +50,19 @@ function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
     { title: "NEXT FIRING", cell: (row) => (row.paused ? "paused" : row.next_firing) },
   ];
   return [
-    { title: "GRAPH", cell: (row) => row.graph },
+    "graph",
     { title: "DEFINITION", cell: (row) => row.definition && shortHash(row.definition) },
-    ...(["active", "complete", "failed", "cancelled"] as const).map(countColumn),
+    "active",
+    "complete",
+    "failed",
+    "cancelled",
     {
       title: "LATEST",
       cell: ({ latest, warned_partition: warned }) =>
         latest && `${shownPartition(warned ?? latest.partition)} ${latest.state}${warned ? " (warned)" : ""}`,
       style: ({ latest, warned_partition }) => (warned_partition ? "yellow" : latest && styleOf(latest.state)),
     },
-    ...(rows.some(({ expired }) => expired > 0) ? [countColumn("expired")] : []),
+    ...(rows.some(({ expired }) => expired > 0) ? ["expired" as const] : []),
     ...(rows.some(({ missed }) => missed !== undefined) ? scheduleColumns : []),
   ];
 }
@@ -87,38 +92,38 @@ function nodeStateLabel(row: NodeStatus): string {
 }
 
 const nodeColumns: Column<NodeStatus>[] = [
-  { title: "NODE", cell: (row) => row.node },
-  { title: "POOL", cell: (row) => row.pool },
+  "node",
+  "pool",
   {
     title: "STATE",
     cell: nodeStateLabel,
     style: (row) => (isWarning(row) ? "yellow" : styleOf(row.state)),
   },
-  { title: "INSTANCE", cell: (row) => row.instance },
+  "instance",
   { title: "MEMBERS", cell: ({ members }) => members && `${members.ended}/${members.total}` },
   { title: "RUN", cell: (row) => row.task_id },
   { title: "TERMINATED", cell: (row) => row.terminated_at },
-  { title: "ATTEMPTS", cell: (row) => row.attempts },
+  "attempts",
   durationColumn,
   { title: "WAITS FOR", cell: (row) => row.waits_for },
 ];
 
-function refuseLabels({ tag, owner }: Options): void {
+function refuseLabels({ tag, owner }: Flags): void {
   if (tag !== undefined || owner !== undefined)
     throw new UsageError("--tag and --owner pick graphs or nodes, and not runs; leave the graph out, or name one run");
 }
 
-async function showKeyed(app: AppContext, graph: string, runs: readonly ListedRun[], options: Options): Promise<void> {
-  refuseLabels(options);
+async function showKeyed(app: AppContext, graph: string, runs: readonly ListedRun[], flags: Flags): Promise<void> {
+  refuseLabels(flags);
   if (runs.length === 0)
     throw new UserError(
-      `${(await findGraph(app, graph)).name} has no run for ${options.key?.map(shownPartitionKey).join(" or ")} there`,
+      `${(await findGraph(app, graph)).name} has no run for ${flags.key?.map(shownPartitionKey).join(" or ")} there`,
     );
-  printReport(options, runColumns, await listedSummaries(app, runs));
+  printReport(flags, runColumns, await listedSummaries(app, runs));
 }
 
-async function showRun(app: AppContext, graph: string, partition: string, options: Options): Promise<void> {
-  const [key, ...others] = options.key ?? [];
+async function showRun(app: AppContext, graph: string, partition: string, flags: Flags): Promise<void> {
+  const [key, ...others] = flags.key ?? [];
   const name = await resolveRunName(
     app,
     graph,
@@ -126,14 +131,14 @@ async function showRun(app: AppContext, graph: string, partition: string, option
   );
   const ofTime =
     partitionKeyOf(name.partition) === undefined ? await keyedRuns(app, graph, { time: name.partition }) : [];
-  const picked = ofTime.filter((run) => options.key?.includes(partitionKeyOf(run.partition) ?? "") ?? true);
-  if (ofTime.length > 0) return showKeyed(app, graph, picked, options);
+  const picked = ofTime.filter((run) => flags.key?.includes(partitionKeyOf(run.partition) ?? "") ?? true);
+  if (ofTime.length > 0) return showKeyed(app, graph, picked, flags);
   const whole = await statusOf(app, name);
   const status = {
     ...whole,
-    nodes: whole.nodes.filter(({ owner, tags = [] }) => hasLabels({ labels: { owner, tags } }, options)),
+    nodes: whole.nodes.filter(({ owner, tags = [] }) => hasLabels({ labels: { owner, tags } }, flags)),
   };
-  if (options.json) terminal.json(status);
+  if (flags.json) terminal.json(status);
   else {
     const state = terminal.paint(styleOf(status.state), stateLabel(status));
     terminal.print(
@@ -149,7 +154,7 @@ async function showRun(app: AppContext, graph: string, partition: string, option
     }
   }
   const run = status.served === false && (await app.records.runs.get(storeKeys.run(name)))?.value;
-  if (run) await noteIfUnserved(app, { ref: name, run }, options);
+  if (run) await noteIfUnserved(app, { ref: name, run }, flags);
 }
 
 /** Resolves `--from`. A year or a partition of any kind is accepted, since it only sets where the list starts. */
@@ -162,43 +167,41 @@ async function resolveFrom(app: AppContext, graph: string, typed: string): Promi
   return partition;
 }
 
-async function showGraph(app: AppContext, graph: string, options: Options): Promise<void> {
-  const from = options.from && (await resolveFrom(app, graph, options.from));
-  if (options.key) {
-    const runs = await keyedRuns(app, graph, { keys: options.key, limit: options.limit });
-    return showKeyed(app, graph, runs.filter(({ partition }) => partition >= (from ?? "")).reverse(), options);
+async function showGraph(app: AppContext, graph: string, flags: Flags): Promise<void> {
+  const from = flags.from && (await resolveFrom(app, graph, flags.from));
+  if (flags.key) {
+    const runs = await keyedRuns(app, graph, { keys: flags.key, limit: flags.limit });
+    return showKeyed(app, graph, runs.filter(({ partition }) => partition >= (from ?? "")).reverse(), flags);
   }
-  refuseLabels(options);
-  const rows = await partitionSummaries(app, graph, from, options.limit);
-  printReport(options, runColumns, rows);
-  if (options.json) return;
+  refuseLabels(flags);
+  const rows = await partitionSummaries(app, graph, from, flags.limit);
+  printReport(flags, runColumns, rows);
+  if (flags.json) return;
   const missed = rows.filter(({ state }) => state === "missed").map(({ partition }) => partition);
   const [first, last] = [missed[0], missed.at(-1)];
   if (first && last) {
     const command = commandLine(
-      options,
+      flags,
       ...(first === "none" ? ["start", graph, first] : ["backfill", graph, "--from", first, "--to", last]),
     );
     terminal.note(
       `of these, the schedule missed ${plural(missed.length, "partition")}; to make up for it:\n  ${command}`,
     );
   }
-  await noteSchedule(app, graph, options);
+  await noteSchedule(app, graph, flags);
 }
 
-export function statusCommand(
-  graph: string | undefined,
-  partition: string | undefined,
-  typed: Options,
-): Promise<ExitCode> {
-  return withStore(typed, false, async (app) => {
-    const key = graph && typed.key && (await resolveKeys(app, await findGraph(app, graph), typed.key));
-    const options = key ? { ...typed, key } : typed;
-    if (graph === undefined) {
-      const rows = await mapInBatches(await graphStatuses(app, options), (status) => withWarning(app, status));
-      printReport(options, graphColumns(rows), rows);
-    } else if (partition === undefined) await showGraph(app, graph, options);
-    else await showRun(app, graph, partition, options);
-    return 0;
-  });
-}
+export default defineCommand({
+  examples: ["sales 2026-09-15"],
+  usage,
+  run: (graph, partition, typed) =>
+    withStore(typed, async (app) => {
+      const key = graph && typed.key && (await resolveKeys(app, await findGraph(app, graph), typed.key));
+      const flags = key ? { ...typed, key } : typed;
+      if (graph === undefined) {
+        const rows = await mapInBatches(await graphStatuses(app, flags), (status) => withWarning(app, status));
+        printReport(flags, graphColumns(rows), rows);
+      } else if (partition === undefined) await showGraph(app, graph, flags);
+      else await showRun(app, graph, partition, flags);
+    }),
+});

@@ -11,30 +11,23 @@ import {
   currentPublished,
 } from "../../features/staleness/current-definition.js";
 import { dirsOf } from "../../runtime/runtime.js";
+import { memoize } from "../../util/collections/memoize.js";
 import { UserError } from "../../util/errors.js";
 import { someOf } from "../../util/text.js";
+import { defineCommand, nodeUsage } from "../command.js";
 import { withRuntime } from "../load-graphs.js";
 import { errorWithLog } from "../output/error-log.js";
 import { styleOf } from "../output/table.js";
 import { indent, oneLine, terminal } from "../output/terminal.js";
-import { type ExitCode, noteLatest, type StoreOptions, storeOf, suggestion, withStore } from "../store.js";
+import { noteLatest, type StoreOptions, storeOf, suggestion, withStore } from "../store.js";
 
 type Load = (file: string) => Promise<Definition[] | undefined>;
 
-/** Returns a function that loads a graph file, reading each file only once. */
-function cachingLoader(options: StoreOptions): Load {
-  const loaded = new Map<string, ReturnType<Load>>();
-  const read: Load = (file) =>
-    withRuntime(storeOf(options), (runtime) => runtime.load(file)).catch((error) => {
-      if (!(error instanceof UserError)) throw error;
-      return void terminal.note(`the run's file cannot say what is stale: ${error.message}`);
-    });
-  return (file) => {
-    const definitions = loaded.get(file) ?? read(file);
-    loaded.set(file, definitions);
-    return definitions;
-  };
-}
+const tryLoad = (file: string, flags: StoreOptions): ReturnType<Load> =>
+  withRuntime(storeOf(flags), (runtime) => runtime.load(file)).catch((error) => {
+    if (!(error instanceof UserError)) throw error;
+    return void terminal.note(`the run's file cannot say what is stale: ${error.message}`);
+  });
 
 /** Returns the run's current definition: from the file that `run` last used for it, or else the published one. */
 async function definitionForRun(app: AppContext, name: RunName, load: Load): Promise<CurrentDefinition | undefined> {
@@ -55,27 +48,26 @@ function printNode({ node, state, reason, log }: Finding, margin: string, where 
   for (const line of lines) terminal.print(`${margin}  ${line}`);
 }
 
-export function whyCommand(graph: string, partition: string, node: string, options: StoreOptions): Promise<ExitCode> {
-  return withStore(options, false, async (app) => {
-    const name = await resolveRunName(app, graph, partition);
-    const load = cachingLoader(options);
-    const explanation = await explainNode(app, name, node, (each) => definitionForRun(app, each, load));
-    noteLatest(partition, explanation);
-    const mend = explanation.mend.map((words) => suggestion(options, words));
-    const accept = explanation.accept && suggestion(options, explanation.accept);
-    if (options.json) {
-      terminal.json({ ...explanation, mend, accept });
-      return 0;
-    }
-    printNode(explanation, "");
-    // The reason of a stale node already names its cause.
-    for (const cause of explanation.state === "stale" ? [] : explanation.causes) {
-      const through = cause.through.length > 0 ? `, through ${someOf(cause.through, 6)}` : "";
-      terminal.print(terminal.paint("dim", `because${through}:`));
-      printNode(cause, "  ", runLabel(cause) === runLabel(explanation) ? "" : ` of ${runLabel(cause)}`);
-    }
-    if (mend.length > 0) terminal.print(`To mend it:\n${indent(mend.map(oneLine).join("\n"), "  ")}`);
-    if (accept) terminal.print(`If the change of code alters no result, keep it instead:\n  ${oneLine(accept)}`);
-    return 0;
-  });
-}
+export default defineCommand({
+  examples: ["sales latest report"],
+  usage: nodeUsage,
+  run: (graph, partition, node, flags) =>
+    withStore(flags, async (app) => {
+      const name = await resolveRunName(app, graph, partition);
+      const load = memoize((file: string) => tryLoad(file, flags));
+      const explanation = await explainNode(app, name, node, (each) => definitionForRun(app, each, load));
+      noteLatest(partition, explanation);
+      const mend = explanation.mend.map((words) => suggestion(flags, words));
+      const accept = explanation.accept && suggestion(flags, explanation.accept);
+      if (flags.json) return terminal.json({ ...explanation, mend, accept });
+      printNode(explanation, "");
+      // The reason of a stale node already names its cause.
+      for (const cause of explanation.state === "stale" ? [] : explanation.causes) {
+        const through = cause.through.length > 0 ? `, through ${someOf(cause.through, 6)}` : "";
+        terminal.print(terminal.paint("dim", `because${through}:`));
+        printNode(cause, "  ", runLabel(cause) === runLabel(explanation) ? "" : ` of ${runLabel(cause)}`);
+      }
+      if (mend.length > 0) terminal.print(`To mend it:\n${indent(mend.map(oneLine).join("\n"), "  ")}`);
+      if (accept) terminal.print(`If the change of code alters no result, keep it instead:\n  ${oneLine(accept)}`);
+    }),
+});

@@ -5,21 +5,12 @@ import { startWorker } from "../../runtime/daemon.js";
 import { heartbeatsBucket, recordsBucket } from "../../storage/records/records.js";
 import { UsageError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
-import { slotsOf } from "../options.js";
-import { runService, type ServiceContext, type ServiceFlags } from "../service/service.js";
-import { type ExitCode, storeOf } from "../store.js";
-
-interface WorkerFlags extends ServiceFlags {
-  readonly concurrency?: number;
-}
+import { defineCommand } from "../command.js";
+import { concurrencyOption, slotsOf } from "../options.js";
+import { runService, type ServiceContext, serviceUsage } from "../service/service.js";
+import { storeOf } from "../store.js";
 
 const pollMs = 500;
-
-/** Returns a worker's slots. With `--pool` and no `--concurrency`, the worker serves only the named pools. */
-function workerSlots({ concurrency, pool = new Map() }: WorkerFlags): Slots {
-  const hasOwnPools = [...pool.values()].some((slots) => slots > 0);
-  return slotsOf({ concurrency: concurrency ?? (hasOwnPools ? 0 : limits.defaultSlots), pool });
-}
 
 function describeSlots({ each, pools }: Slots): string {
   const named = Object.entries(pools).map(([pool, slots]) => `${plural(slots, "slot")} in ${pool}`);
@@ -43,18 +34,27 @@ async function awaitStore({ app: { records, platform }, log, shutdown }: Service
   return true;
 }
 
-export function workerCommand(flags: WorkerFlags): Promise<ExitCode> {
-  if (!("servers" in storeOf(flags))) {
-    throw new UsageError(
-      'a worker needs a NATS store, as in --store nats://host:4222; with a folder, "freshet daemon" runs the tasks itself',
-    );
-  }
-  const slots = workerSlots(flags);
-  return runService(flags, async (service) => {
-    if (!(await awaitStore(service))) return undefined;
-    const { app, runtime, log, shutdown } = service;
-    const worker = await startWorker(app, runtime, { slots, workDir: flags.workDir, log, onError: shutdown.fail });
-    log("info", "working", `working: ${describeSlots(slots)}`, { worker: worker.heartbeat.id });
-    return worker;
-  });
-}
+export default defineCommand({
+  details: "With --pool and no --concurrency, the worker serves only the pools that --pool gives slots.",
+  examples: ["--store nats://host:4222 --concurrency 8", "--pool gpu=1 --work-dir /var/lib/freshet"],
+  usage: () =>
+    serviceUsage().addOption(
+      concurrencyOption(`how many tasks run at once in each pool (default: ${limits.defaultSlots})`),
+    ),
+  run(flags) {
+    if (!("servers" in storeOf(flags))) {
+      throw new UsageError(
+        'a worker needs a NATS store, as in --store nats://host:4222; with a folder, "freshet daemon" runs the tasks itself',
+      );
+    }
+    const hasOwnPools = [...(flags.pool?.values() ?? [])].some((slots) => slots > 0);
+    const slots = slotsOf({ concurrency: hasOwnPools ? 0 : limits.defaultSlots, ...flags });
+    return runService(flags, async (service) => {
+      if (!(await awaitStore(service))) return undefined;
+      const { app, runtime, log, shutdown } = service;
+      const worker = await startWorker(app, runtime, { slots, workDir: flags.workDir, log, onError: shutdown.fail });
+      log("info", "working", `working: ${describeSlots(slots)}`, { worker: worker.heartbeat.id });
+      return worker;
+    });
+  },
+});

@@ -1,5 +1,5 @@
 // Finds the completions of a command line, from the same declarations that parse it.
-import type { Command, Option } from "commander";
+import type { CommandUnknownOpts, Option } from "commander";
 
 export interface Completions {
   readonly kind: "words" | "files" | "folders";
@@ -22,14 +22,14 @@ function valuesOf(name: string, choices: readonly string[] | undefined, typed: s
 const optionValues = ({ flags, argChoices }: Option, typed: string): Completions =>
   valuesOf(/<(.*)>/.exec(flags)?.[1] ?? "", argChoices, typed);
 
-function optionsOf(command: Command): Option[] {
+function optionsOf(command: CommandUnknownOpts): Option[] {
   const help = command.createHelp();
   help.showGlobalOptions = true;
   return [...help.visibleOptions(command), ...help.visibleGlobalOptions(command)];
 }
 
 /** Returns the completions for the last of `words`, which is the word being typed. */
-export function complete(program: Command, words: readonly string[]): Completions {
+export function complete(program: CommandUnknownOpts, words: readonly string[]): Completions {
   const typed = words.at(-1) ?? "";
   let command = program;
   let position = 0;
@@ -58,7 +58,7 @@ export function complete(program: Command, words: readonly string[]): Completion
       command
         .createHelp()
         .visibleCommands(command)
-        .map((each) => [each.name(), each.description()]),
+        .map((each) => [each.name(), each.summary() || each.description()]),
       typed,
     );
 

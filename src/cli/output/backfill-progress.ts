@@ -10,7 +10,9 @@ import type { AppContext } from "../../features/context.js";
 import { ownPastBlocker } from "../../features/runs/own-past.js";
 import { UserError } from "../../util/errors.js";
 import { formatDuration } from "../../util/time/duration.js";
-import { commandLine, type ExitCode, type StoreOptions } from "../store.js";
+import type { ExitCode } from "../command.js";
+import { flagWords } from "../options.js";
+import { commandLine, type StoreOptions } from "../store.js";
 import { progressBar, styleOf } from "./table.js";
 import { terminal } from "./terminal.js";
 
@@ -85,18 +87,8 @@ function printResult(id: string, record: BackfillRecord, options: StoreOptions):
     );
   if (error) terminal.error(`it stopped short: ${error}`);
   if (failed === 0) return;
-  const again = commandLine(
-    options,
-    "backfill",
-    graph,
-    "--from",
-    from,
-    "--to",
-    to,
-    ...(record.only ?? []).flatMap((node) => ["--only", node]),
-    ...(record.keys ?? []).flatMap((key) => ["--key", key]),
-    "--failed",
-  );
+  const flags = flagWords({ from, to, only: record.only, key: record.keys, retryFailed: true });
+  const again = commandLine(options, "backfill", graph, ...flags);
   terminal.printStderr(
     `To see which failed:\n  ${again} --dry-run\nOnce it is mended and published, make what failed again:\n  ${again}`,
   );

@@ -6,8 +6,9 @@ import { hasEnded } from "../../core/staleness/staleness.js";
 import { leaseHolder } from "../../engine/coordination/lease-holders.js";
 import type { AppContext } from "../../features/context.js";
 import { graphRecord } from "../../features/publishing/published.js";
+import { activeRuns } from "../../features/runs/find.js";
 import { nextTick } from "../../features/schedules/missing-runs.js";
-import { someOf } from "../../util/text.js";
+import { plural, someOf } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
 import { commandLine, type StoreOptions } from "../store.js";
 import { terminal } from "./terminal.js";
@@ -48,4 +49,11 @@ export async function warnIfMarkedEarly(app: AppContext, graph: string, partitio
   );
   if (early.length === 0) return;
   terminal.warn(`${someOf([...new Set(early.map(timeOf))])} has not ended; its firing will not make what is marked`);
+}
+
+/** Prints a note if a graph that is no longer scheduled still has active runs. */
+export async function noteActiveRuns(app: AppContext, graph: string): Promise<void> {
+  const { length } = await activeRuns(app, graph);
+  if (length > 0)
+    terminal.note(`it has ${plural(length, "active run")}, which this does not stop; "freshet cancel" does`);
 }

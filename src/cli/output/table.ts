@@ -33,20 +33,25 @@ export function progressBar(share: number, room: number, paint: Paint): string {
   return paint("cyan", "█".repeat(filled)) + paint("dim", "░".repeat(cells - filled));
 }
 
-export interface Column<Row> {
+/** A column is the name of a field, which is also its title, or a title with a function that computes the cell. */
+export type Column<Row> = (keyof Row & string) | ComputedColumn<Row>;
+
+interface ComputedColumn<Row> {
   readonly title: string;
-  readonly cell: (row: Row) => string | number | undefined;
+  readonly cell: (row: Row) => unknown;
   readonly style?: (row: Row) => Style | undefined;
 }
 
-export const durationColumn: Column<{ readonly duration_ms?: number | undefined }> = {
+export const durationColumn: ComputedColumn<{ readonly duration_ms?: number | undefined }> = {
   title: "DURATION",
   cell: ({ duration_ms }) => (duration_ms === undefined ? undefined : formatDuration(duration_ms)),
 };
 
 /** Prints a table with left-aligned columns, two spaces apart. An empty cell is shown as `-`. */
 export function printTable<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): void {
-  const lines = columns.map(({ title, cell, style }, position) => {
+  const lines = columns.map((column, position) => {
+    const { title, cell, style }: ComputedColumn<Row> =
+      typeof column === "string" ? { title: column.toUpperCase(), cell: (row) => row[column] } : column;
     const texts = [title, ...rows.map((row) => oneLine(String(cell(row) ?? "")) || "-")];
     const width =
       position === columns.length - 1 ? 0 : texts.reduce((widest, text) => Math.max(widest, text.length), 0) + 2;

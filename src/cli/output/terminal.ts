@@ -1,4 +1,4 @@
-// All that a command prints goes through here: results to stdout, everything else to stderr.
+// Prints all of a command's output: results to stdout, and everything else to stderr.
 import { stripVTControlCharacters } from "node:util";
 import { errorCode } from "../../util/errors.js";
 
@@ -27,17 +27,17 @@ function painter(stream: NodeJS.WriteStream): Paint {
   return (style, text) => (style && text ? `\x1b[${codes[style][0]}m${text}\x1b[${codes[style][1]}m` : text);
 }
 
-/** Text from a task or a file, with nothing left that a terminal would obey. */
+/** Removes escape sequences and control characters from the text of a task or a file. */
 export function stripControls(text: string): string {
   return stripVTControlCharacters(text.replaceAll("\r\n", "\n")).replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
 }
 
-/** Text that must stay on one line. */
+/** Strips control characters, and replaces line breaks and tabs with spaces. */
 export function oneLine(text: string): string {
   return stripControls(text).replace(/[\n\t]/g, " ");
 }
 
-/** JSON lets some control characters through, and some terminals obey them. */
+/** Escapes the control characters that JSON allows, since some terminals act on them. */
 function jsonFor(stream: NodeJS.WriteStream, text: string): string {
   const escaped = (character: string): string => `\\u00${character.charCodeAt(0).toString(16)}`;
   return stream.isTTY ? text.replace(/[\x7f-\x9f]/g, escaped) : text;
@@ -56,11 +56,13 @@ class Terminal {
   readonly paint = painter(process.stdout);
   readonly paintStderr = painter(process.stderr);
   readonly hasColour = wantsColour(process.stdout);
-  /** Whether a person is looking at stdout. */
+  /** True if stdout is a terminal that can redraw lines. */
   readonly isInteractive = Boolean(process.stdout.isTTY) && process.env.TERM !== "dumb";
   live: LiveArea | undefined;
-  /** What to do when the reader of stdout has gone. */
-  onClosed: () => void = () => process.exit(0);
+  /** Ends the process without waiting for the command. `cli/main.ts` sets it, since it owns the process. */
+  exitNow: (status: number) => void = () => {};
+  /** Called when the reader of stdout has gone. */
+  onClosed = (): void => this.exitNow(0);
   private unwritten = "";
   private isClosed = false;
 
@@ -70,12 +72,12 @@ class Terminal {
       this.isClosed = true;
       if (errorCode(error) === "EPIPE" || errorCode(error) === "EIO") return this.onClosed();
       this.error(`cannot write to stdout: ${error.message}`);
-      process.exit(1);
+      this.exitNow(1);
     });
     process.stderr.on("error", () => {});
   }
 
-  /** Lines that come close together share a write, which keeps it off the path from one task to the next. */
+  /** Buffers text for stdout briefly, so that writing it does not delay the next task. */
   write(text: string): void {
     if (this.unwritten === "") setTimeout(() => this.flush(), gatherMs);
     this.unwritten += text;
@@ -100,7 +102,7 @@ class Terminal {
     this.unwritten = "";
   }
 
-  /** Resolves once the readers have taken what was written. To exit before that would cut it off. */
+  /** Resolves once all output has been written. Exiting earlier would cut it off. */
   async drained(): Promise<void> {
     this.flush();
     const streams = this.isClosed ? [process.stderr] : [process.stdout, process.stderr];
@@ -109,7 +111,6 @@ class Terminal {
     await new Promise(setImmediate);
   }
 
-  /** To stderr, as it is. */
   printStderr(text: string): void {
     this.flush();
     this.live?.erase();

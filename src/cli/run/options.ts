@@ -1,38 +1,54 @@
-// Checks the flags of `run`, `plan` and `accept` against the graph, and formats follow-up commands from them.
+// The flags that `run`, `plan` and `accept` share, and the follow-up commands that are formatted from them.
 
+import { Option } from "commander";
 import type { Graph } from "../../core/graph/graph.js";
 import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
-import { checkSelection, type Selection } from "../../core/runs/selection.js";
+import type { Selection } from "../../core/runs/selection.js";
 import { chosenPartitions } from "../../core/schedules/timeline.js";
 import type { AppContext } from "../../features/context.js";
 import { expandKeys } from "../../features/partition-keys/expand.js";
-import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
+import { type FlagsOf, storeUsage } from "../command.js";
+import {
+  fileHelp,
+  flagWords,
+  fromOption,
+  graphOption,
+  keyOption,
+  partition,
+  partitionHelp,
+  repeated,
+  tagOption,
+  toOption,
+  varOption,
+} from "../options.js";
 import { terminal } from "../output/terminal.js";
-import type { ChoiceFlags } from "../selection.js";
-import { commandLine, type StoreOptions } from "../store.js";
+import { commandLine } from "../store.js";
 
-export interface RunFlags extends StoreOptions, Selection, ChoiceFlags {
-  readonly graph?: string;
-  readonly partition?: string;
-  readonly from?: string;
-  readonly to?: string;
-  readonly concurrency: number;
-  readonly pool?: ReadonlyMap<string, number>;
-  readonly takeAssets?: boolean;
-  readonly force?: boolean;
-  readonly shareCredentials?: boolean;
-}
+/** Declares the flags that select partitions and nodes. `verb` says what the command does with the nodes. */
+export const rangeUsage = (verb: string, help = fileHelp) =>
+  storeUsage()
+    .argument("<file>", help)
+    .addOption(graphOption())
+    .addOption(
+      new Option("--partition <partition>", `${partitionHelp} (default: the latest that has ended)`)
+        .argParser(partition)
+        .conflicts(["from", "to"]),
+    )
+    .addOption(fromOption())
+    .addOption(toOption())
+    .option("--only <node>", `${verb} only this node and its upstream nodes (repeatable)`, repeated)
+    .addOption(tagOption(`${verb} only the nodes with this tag and their upstream nodes`))
+    .addOption(keyOption());
 
-export function checkNames(graph: Graph, { pool, ...selection }: RunFlags): void {
-  checkSelection(graph, selection);
-  if (!pool) return;
-  const pools = [...new Set(graph.nodes.map((node) => node.pool))];
-  for (const name of pool.keys()) {
-    if (pools.includes(name)) continue;
-    const hint = didYouMean(name, pools) ?? `its pools are ${someOf(pools, 8)}`;
-    terminal.warn(clauses(`--pool has no effect: no node of ${graph.name} is in the pool ${quote(name)}`, hint));
-  }
-}
+export const planUsage = () =>
+  rangeUsage("run")
+    .addOption(varOption())
+    .option("--stale", "run the nodes that are stale, failed, cancelled or missing")
+    .option("--retry-failed", "rerun the nodes that failed or were cancelled")
+    .option("--rerun <node>", "rerun this node and its downstream nodes (repeatable)", repeated)
+    .option("--all", "rerun every node");
+
+export type RunFlags = FlagsOf<typeof planUsage> & Pick<Selection, "vars"> & { readonly force?: boolean };
 
 export function choosePartitions(graph: Graph, options: RunFlags, nowMs: number): string[] {
   const { kind } = graph.partitioning;
@@ -75,36 +91,18 @@ function lineFor(
   // Partition keys are repeated as the user gave them.
   const times = partitionKeyOf(options.partition ?? "") === undefined ? partitions.map(timeOf) : partitions;
   const [first = "none", last = first] = [times[0], times.at(-1)];
-  const range =
-    first !== last
-      ? ["--from", first, "--to", last]
-      : first === "none" && !options.partition
-        ? []
-        : ["--partition", first];
-  return commandLine(
-    options,
-    command,
-    file,
-    ...(options.graph ? ["--graph", options.graph] : []),
-    ...range,
-    ...(options.only ?? []).flatMap((node) => ["--only", node]),
-    ...(options.key ?? []).flatMap((key) => ["--key", key]),
-    ...[...(options.var ?? [])].flatMap((pair) => ["--var", pair.join("=")]),
-    ...flags,
-  );
+  const isImplied = first === "none" && !options.partition;
+  const range = first !== last ? { from: first, to: last } : { partition: !isImplied && first };
+  const { graph, only, key } = options;
+  const vars = Array.from(options.var ?? [], (pair) => pair.join("="));
+  return commandLine(options, command, file, ...flagWords({ graph, ...range, only, key, var: vars }), ...flags);
 }
 
 /** Formats the command that resumes a range. The flags have been applied to the first `reached` partitions only. */
 export function resumeLine(file: string, partitions: readonly string[], reached: number, options: RunFlags): string {
-  const { stale, retryFailed, all, rerun = [] } = options;
-  const given = [
-    stale && "--stale",
-    retryFailed && "--retry-failed",
-    all && "--all",
-    ...rerun.flatMap((node) => ["--rerun", node]),
-  ];
-  const flags = reached < partitions.length ? given.filter((flag) => typeof flag === "string") : [];
-  const wouldRepeat = reached > 0 && flags.length > 0 && (all || rerun.length > 0);
+  const { stale, retryFailed, all, rerun } = options;
+  const flags = reached < partitions.length ? flagWords({ stale, retryFailed, all, rerun }) : [];
+  const wouldRepeat = reached > 0 && flags.length > 0 && (all || rerun);
   if (!wouldRepeat) return runLine(file, partitions, options, ...flags);
   return `${runLine(file, partitions.slice(0, reached), options)}; ${runLine(file, partitions.slice(reached), options, ...flags)}`;
 }

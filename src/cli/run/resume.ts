@@ -20,7 +20,7 @@ interface Resumed {
 /** Finds this file's active runs that the options select, with the stored definition of the first. */
 export async function interruptedRuns(file: string, options: RunFlags): Promise<Resumed | undefined> {
   if (movesRun(options)) return undefined;
-  const find = withStore(options, false, async (app) => {
+  const find = withStore(options, async (app) => {
     const ofFile = (await activeRuns(app)).filter(
       ({ graph, run }) => run.file === resolve(file) && graph === (options.graph ?? graph),
     );

@@ -1,42 +1,37 @@
+// Runs the partitions of `freshet run` on an engine in this process.
+
 import { resolve } from "node:path";
 import { type Graph, readsOwnPast } from "../../core/graph/graph.js";
 import type { Cancel } from "../../core/platform.js";
+import type { Slots } from "../../core/records/deployment.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { waitingRunsMax } from "../../core/runs/waiting-runs.js";
 import type { RunState } from "../../core/statuses.js";
 import type { Definition } from "../../definition/definition.js";
-import { wasPublished, workingDaemon } from "../../engine/coordination/lease-holders.js";
 import type { Foreground } from "../../engine/foreground.js";
 import type { AppContext } from "../../features/context.js";
-import { admitRuns } from "../../features/runs/admit.js";
 import { ownPastBlocker } from "../../features/runs/own-past.js";
 import { type PreparedRun, prepareRun } from "../../features/runs/submit.js";
 import { Planner } from "../../features/staleness/planner.js";
-import { dirsOf, onlyGraph, type Runtime } from "../../runtime/runtime.js";
+import { dirsOf, type Runtime } from "../../runtime/runtime.js";
 import { startForeground } from "../../runtime/start.js";
-import { loadAndReport, withRuntime } from "../load-graphs.js";
-import { slotsOf } from "../options.js";
-import { askYesNo, canAsk } from "../output/confirm.js";
-import { noteIfProvisional } from "../output/schedule-notes.js";
 import { terminal } from "../output/terminal.js";
-import { resolveChoice } from "../selection.js";
-import { type ExitCode, storeOf, withStore } from "../store.js";
-import { advise } from "./advice.js";
-import { Interruption } from "./interruption.js";
+import { latch } from "../signals.js";
+import type { Interruption } from "./interruption.js";
 import { LiveReporter } from "./live-reporter.js";
-import { checkNames, choosePartitions, type RunFlags, resumeLine, runLine } from "./options.js";
+import type { RunFlags } from "./options.js";
 import { jsonReporter, lineReporter, listenerFor, type Reporter } from "./reporter.js";
-import { interruptedRuns } from "./resume.js";
 import { RunWindow } from "./window.js";
 
 /** The number of runs of a range that execute at once, unless there are more slots than that. */
 const concurrentRuns = 32;
 
-interface Job {
+export interface Job {
   readonly file: string;
   readonly definition: Definition;
   readonly partitions: readonly string[];
   readonly options: RunFlags;
+  readonly slots: Slots;
 }
 
 type InTurn = (prepare: () => Promise<PreparedRun>) => Promise<PreparedRun>;
@@ -86,10 +81,8 @@ function turnsFor(graph: Graph): () => { readonly take: InTurn; pass(): void } {
   let last: Promise<void> | undefined;
   return () => {
     const before = readsOwnPast(graph) ? last : undefined;
-    let pass = (): void => {};
-    last = new Promise((resolve) => {
-      pass = resolve;
-    });
+    const { opened, open: pass } = latch();
+    last = opened;
     return { take: (prepare) => (before?.then(prepare) ?? prepare()).finally(pass), pass };
   };
 }
@@ -103,11 +96,16 @@ interface RangeResult {
   readonly blockedReason: string | undefined;
 }
 
-async function runAll(app: AppContext, runtime: Runtime, job: Job, interruption: Interruption): Promise<RangeResult> {
-  const { partitions, options } = job;
+export async function runAll(
+  app: AppContext,
+  runtime: Runtime,
+  job: Job,
+  interruption: Interruption,
+): Promise<RangeResult> {
+  const { partitions, options, slots } = job;
   const engine = await startForeground(app, runtime, {
     dirs: dirsOf(job.file),
-    slots: slotsOf(options),
+    slots,
     onError: interruption.fail,
   });
   const { permits } = engine.station;
@@ -142,10 +140,10 @@ async function runAll(app: AppContext, runtime: Runtime, job: Job, interruption:
     if (!why) return;
     blockedReason ??= why;
     await Promise.allSettled(serving.slice(0, at));
-    interruption.giveUp();
+    interruption.trigger();
   };
-  const slots = Math.max(concurrentRuns, options.concurrency, ...(options.pool?.values() ?? []));
-  const window = new RunWindow(slots, waitingRunsMax(graph));
+  const runsMax = Math.max(concurrentRuns, slots.each, ...Object.values(slots.pools));
+  const window = new RunWindow(runsMax, waitingRunsMax(graph));
   const serveRange = async (): Promise<void> => {
     const opened: Promise<void>[] = [];
     for (const [at, partition] of partitions.entries()) {
@@ -163,66 +161,4 @@ async function runAll(app: AppContext, runtime: Runtime, job: Job, interruption:
   reporter.close?.();
   const unreached = partitions.findIndex((partition) => !prepared.has(partition));
   return { states, blockedReason, reached: unreached === -1 ? partitions.length : unreached };
-}
-
-async function runDefinition(app: AppContext, runtime: Runtime, asked: Job): Promise<ExitCode> {
-  const { file, definition } = asked;
-  let given = asked.options;
-  const confirm = async (problem: string): Promise<boolean> => {
-    if (!canAsk(given)) return false;
-    terminal.warn(problem);
-    given = { ...given, force: await askYesNo("Run it all the same?") };
-    return Boolean(given.force);
-  };
-  const { partitions, warning } = await admitRuns(app, definition, dirsOf(file), asked.partitions, {
-    ...given,
-    confirm,
-  });
-  if (warning) terminal.warn(warning);
-  noteIfProvisional(definition.graph, partitions, Date.now());
-  const { options, showedRetry: taughtRetry } = await advise(app, file, definition, partitions, given);
-
-  const interruption = new Interruption();
-  const { states, blockedReason, reached } = await runAll(
-    app,
-    runtime,
-    { ...asked, partitions, options },
-    interruption,
-  );
-  interruption.throwIfFailed();
-  if (blockedReason) terminal.error(blockedReason);
-  else if (states.length < partitions.length) {
-    const { records, platform } = app;
-    const daemonContinues =
-      (await workingDaemon(records, platform)) && (await wasPublished(records, definition.graph.name, definition.hash));
-    const daemon = daemonContinues ? ' The daemon goes on with what had begun, unless you "freshet cancel" it.' : "";
-    if (!interruption.isQuiet)
-      terminal.note(`interrupted.${daemon} To resume:\n  ${resumeLine(file, partitions, reached, options)}`);
-    return 130;
-  }
-  if (states.every((state) => state === "complete")) return 0;
-  if (!taughtRetry) {
-    const when = states.includes("failed") ? "Once it is mended, make what failed or has changed" : "To make the rest";
-    terminal.printStderr(`${when}:\n  ${runLine(file, partitions, options, "--stale")}`);
-  }
-  return 1;
-}
-
-export function runCommand(file: string, flags: RunFlags): Promise<ExitCode> {
-  const use = async (runtime: Runtime): Promise<ExitCode> => {
-    // Start the launcher first, so that it boots while the graph loads.
-    runtime.launcher();
-    const { definitions } = await loadAndReport(runtime, file, { ...flags, warnings: false });
-    const found =
-      definitions.length > 0
-        ? { definition: onlyGraph(file, definitions, "--graph NAME"), partitions: undefined }
-        : await interruptedRuns(file, flags);
-    if (!found) return 1;
-    const { definition } = found;
-    const options = { ...flags, ...resolveChoice(definition.graph, flags) };
-    checkNames(definition.graph, options);
-    const partitions = found.partitions ?? choosePartitions(definition.graph, options, Date.now());
-    return withStore(options, true, (app) => runDefinition(app, runtime, { file, definition, partitions, options }));
-  };
-  return withRuntime(storeOf(flags), use, { sharesCredentials: flags.shareCredentials });
 }

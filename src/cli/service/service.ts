@@ -1,5 +1,6 @@
 // Starts and stops a command that runs until it is signalled: `daemon`, `dev`, `worker` or `web`.
 
+import { Option } from "commander";
 import type { Service } from "../../daemon/service.js";
 import type { AppContext } from "../../features/context.js";
 import { version } from "../../platform/version.js";
@@ -7,19 +8,30 @@ import { Runtime } from "../../runtime/runtime.js";
 import { FullError, type OutageHandler } from "../../storage/store.js";
 import { UsageError } from "../../util/errors.js";
 import type { Logger } from "../../util/logger.js";
+import { type ExitCode, type FlagsOf, storeUsage } from "../command.js";
+import { duration, poolOption, shareCredentialsOption } from "../options.js";
 import { describeUnhandled } from "../output/describe-error.js";
-import { type ExitCode, type StoreOptions, storeOf, withStore } from "../store.js";
+import { storeOf, withStore } from "../store.js";
 import { openLogger } from "./logger.js";
 import { Shutdown } from "./shutdown.js";
 
-export interface ServiceFlags extends StoreOptions {
-  readonly pool?: ReadonlyMap<string, number>;
-  readonly workDir?: string;
-  readonly grace: number;
-  readonly shareCredentials?: boolean;
-  /** True for a service without tasks. It does not create a store, and does not wait for an unreachable one. */
-  readonly runsNothing?: boolean;
-}
+/** Declares the flags of the services that run tasks. */
+export const serviceUsage = () =>
+  storeUsage()
+    .addOption(poolOption(0))
+    .addOption(shareCredentialsOption())
+    .option(
+      "--work-dir <dir>",
+      "run each graph's tasks in its own folder under this one (default: where it was published)",
+    )
+    .addOption(
+      new Option("--grace <duration>", "how long tasks may keep running after SIGTERM")
+        .argParser(duration)
+        .default(30_000, "30s"),
+    );
+
+/** A service without `grace` runs no tasks. It does not create a store, and does not wait for an unreachable one. */
+type ServiceFlags = Partial<FlagsOf<typeof serviceUsage>>;
 
 export interface ServiceContext {
   readonly app: AppContext;
@@ -35,7 +47,7 @@ export interface ServiceContext {
 }
 
 /** Starts a service. Resolves to undefined if there is nothing to stop. */
-type StartService = (surroundings: ServiceContext) => Promise<Pick<Service, "stop"> | undefined>;
+type StartService = (service: ServiceContext) => Promise<Pick<Service, "stop"> | undefined>;
 
 const repeatMs = 60_000;
 
@@ -61,7 +73,7 @@ function waitOutOutages(log: Logger, shutdown: Shutdown, onFull: () => void): Ou
 
 async function serve(flags: ServiceFlags, start: StartService, log: Logger): Promise<void> {
   const store = storeOf(flags);
-  const shutdown = new Shutdown(log, flags.runsNothing ? undefined : flags.grace);
+  const shutdown = new Shutdown(log, flags.grace);
   const onStray = (text: string): void => log("info", "script_output", text.trimEnd());
   const onWarning = (message: string): void => log("warn", "lineage_lost", message);
   const runtime = new Runtime({
@@ -104,9 +116,8 @@ async function serve(flags: ServiceFlags, start: StartService, log: Logger): Pro
       for (const close of closers) await close();
     }
   };
-  await withStore(flags, !flags.runsNothing, use, flags.runsNothing ? {} : { outageHandler }).finally(() =>
-    runtime.close(),
-  );
+  const opening = flags.grace === undefined ? {} : { create: true, outageHandler };
+  await withStore(flags, use, opening).finally(() => runtime.close());
   if (shutdown.errors.length > 0) throw shutdown.errors[0];
 }
 

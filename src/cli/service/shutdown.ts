@@ -1,14 +1,8 @@
 import { systemClock } from "../../platform/clock.js";
 import type { Logger } from "../../util/logger.js";
 import { formatDuration } from "../../util/time/duration.js";
-
-function latch(): { readonly opened: Promise<void>; open(): void } {
-  let open = (): void => {};
-  const opened = new Promise<void>((resolve) => {
-    open = resolve;
-  });
-  return { opened, open };
-}
+import { terminal } from "../output/terminal.js";
+import { latch, onStopSignal } from "../signals.js";
 
 /**
  * Coordinates a service's shutdown. SIGTERM gives tasks a grace period. Ctrl-C, a second signal or an error does not.
@@ -23,18 +17,14 @@ export class Shutdown {
   private isStoppingNow = false;
   /** The errors that stopped the service. The first is the cause of any others. */
   readonly errors: unknown[] = [];
-  private signalledAtMs = -Infinity;
+  hasBegun = false;
 
   constructor(
     private readonly log: Logger,
     /** The grace period, or undefined for a process that has no tasks. */
     private readonly graceMs: number | undefined,
   ) {
-    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.onSignal(signal));
-  }
-
-  get hasBegun(): boolean {
-    return this.isStoppingNow || this.signalledAtMs !== -Infinity;
+    onStopSignal((signal, isFirst) => this.onSignal(signal, isFirst));
   }
 
   readonly fail = (error: unknown): void => {
@@ -48,18 +38,16 @@ export class Shutdown {
 
   private readonly stopNow = (): void => {
     this.drained();
+    this.hasBegun = true;
     this.isStoppingNow = true;
     this.beginning.open();
     this.grace.open();
   };
 
-  private onSignal(signal: string): void {
-    const isFirst = this.signalledAtMs === -Infinity;
-    // Wrappers such as npx forward a signal that this process has already received.
-    if (performance.now() - this.signalledAtMs < 200) return;
-    this.signalledAtMs = performance.now();
+  private onSignal(signal: string, isFirst: boolean): void {
+    this.hasBegun = true;
     // The launcher kills the tasks when this process exits.
-    if (this.isStoppingNow && !isFirst) process.exit(130);
+    if (this.isStoppingNow && !isFirst) terminal.exitNow(130);
     if (signal === "SIGINT" || !isFirst || this.graceMs === undefined) {
       const what = this.graceMs === undefined ? "" : " the tasks; another signal kills them";
       this.log("info", "stopping", `${signal}: stopping${what}`, { signal });

@@ -1,18 +1,27 @@
 // Starts the web server, for `web`, `daemon` and `dev`.
-import { defaultAddress, type ListenAddress, parseAddress } from "../../http/address.js";
+
+import { Option } from "commander";
+import { defaultAddress, parseAddress, parsePublicUrl } from "../../http/address.js";
 import type { WebServer } from "../../http/server.js";
 import { version } from "../../platform/version.js";
 import { messageOf } from "../../util/errors.js";
+import { type FlagsOf, storeUsage } from "../command.js";
 import { describeUnhandled } from "../output/describe-error.js";
-import type { ExitCode } from "../store.js";
 import { isJsonLog } from "./logger.js";
-import { runService, type ServiceContext, type ServiceFlags } from "./service.js";
+import type { ServiceContext } from "./service.js";
 
-export interface WebFlags {
-  readonly json?: boolean | undefined;
-  readonly listen?: ListenAddress;
-  readonly publicUrl?: readonly URL[];
-}
+export const listenOption = () =>
+  new Option(
+    "--listen <host:port>",
+    "the web server's address (default: FRESHET_LISTEN, else 127.0.0.1:4747)",
+  ).argParser(parseAddress);
+
+export const publicUrlOption = () =>
+  new Option("--public-url <url>", "the web UI's URL behind a proxy or under another host name (repeatable)").argParser(
+    (text, earlier: readonly URL[] = []) => [...earlier, parsePublicUrl(text)],
+  );
+
+export const webUsage = () => storeUsage().addOption(listenOption()).addOption(publicUrlOption());
 
 const retryMs = 1000;
 
@@ -21,12 +30,12 @@ const retryMs = 1000;
  * one is taken, the daemon runs without a server until that address is free.
  */
 export async function startWeb(
-  flags: WebFlags,
-  { app, log, problem: trouble, atEnd }: ServiceContext,
+  flags: FlagsOf<typeof webUsage>,
+  { app, log, problem, atEnd }: ServiceContext,
   schedules: boolean,
 ): Promise<() => string | undefined> {
   const { AddressTakenError, serveWeb } = await import("../../http/server.js");
-  const { announceWebUrl: announcePage, printLink, ensureToken: provideToken } = await import("./sign-in.js");
+  const { announceWebUrl, printLink, ensureToken } = await import("./sign-in.js");
   const { FRESHET_LISTEN } = process.env;
   const given = flags.listen ?? (FRESHET_LISTEN ? parseAddress(FRESHET_LISTEN) : undefined);
   const publicUrls = flags.publicUrl ?? [];
@@ -37,13 +46,13 @@ export async function startWeb(
       address: given ?? defaultAddress,
       publicUrls,
       version,
-      vitals: { schedules, problem: trouble },
+      vitals: { schedules, problem },
       onBug,
     });
     ({ url } = server);
     const page = publicUrls[0]?.href ?? url;
-    const token = await provideToken(app, log);
-    await announcePage(app, page);
+    const token = await ensureToken(app, log);
+    await announceWebUrl(app, page);
     const where = [...publicUrls, url].join(" and ");
     log("info", "listening", `the page is at ${where}; "freshet token link" gives a link that signs in`, { url });
     if (token && !isJsonLog(flags.json)) await printLink(app, token, page);
@@ -70,11 +79,4 @@ export async function startWeb(
     await (await serving)?.close();
   });
   return () => url;
-}
-
-export function webCommand(flags: WebFlags & Omit<ServiceFlags, "grace">): Promise<ExitCode> {
-  return runService({ ...flags, grace: 0, runsNothing: true }, async (service) => {
-    await startWeb(flags, service, false);
-    return undefined;
-  });
 }

@@ -1,0 +1,10 @@
+import { cancelAndFinalize } from "../../features/runs/finalize.js";
+import { defineCommand, runUsage } from "../command.js";
+import { swaleHelp } from "../options.js";
+import { requestOnRun } from "../requests.js";
+
+export default defineCommand({
+  examples: ["sales 2026-09-15"],
+  usage: () => runUsage().option("--wait", swaleHelp),
+  run: (graph, partition, flags) => requestOnRun(graph, partition, flags, cancelAndFinalize),
+});

@@ -1,0 +1,18 @@
+import { nodeNamed } from "../../core/graph/graph.js";
+import { outputOf } from "../../features/runs/history.js";
+import { defineCommand, nodeUsage } from "../command.js";
+import { wholeNumber } from "../options.js";
+import { terminal } from "../output/terminal.js";
+import { withRun } from "../store.js";
+
+export default defineCommand({
+  examples: ["sales latest totals"],
+  usage: () =>
+    nodeUsage().option("--rerun <n>", "which rerun, where 0 is the original (default: the latest)", wholeNumber(0)),
+  run: (graph, partition, node, flags) =>
+    withRun(graph, partition, flags, async (app, view) => {
+      const { output, isSuperseded } = await outputOf(app, view, nodeNamed(view.graph, node), flags.rerun);
+      if (isSuperseded) terminal.note(`${node} is to be made again; this is its earlier output`);
+      terminal.jsonText(output);
+    }),
+});

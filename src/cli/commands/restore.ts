@@ -1,0 +1,41 @@
+import { resolve } from "node:path";
+import { BackupReader } from "../../features/backup/backup-file.js";
+import { restore } from "../../features/backup/restore.js";
+import type { AppContext } from "../../features/context.js";
+import { processLocation } from "../../platform/processes.js";
+import { UsageError } from "../../util/errors.js";
+import { plural } from "../../util/text.js";
+import { defineCommand, storeUsage } from "../command.js";
+import { oneLine, terminal } from "../output/terminal.js";
+import { withStore } from "../store.js";
+import { describeTotals } from "./backup.js";
+
+export default defineCommand({
+  examples: ["freshet.backup --store nats://host:4222"],
+  usage: () =>
+    storeUsage()
+      .argument("<file>", "a file that freshet backup wrote")
+      .option("--keep-tokens", "keep the backup's API tokens valid, even those revoked since the backup"),
+  async run(file, flags) {
+    if (file === "-") throw new UsageError("restore checks the whole backup before it writes, so it needs a file");
+    const checked = new BackupReader(file);
+    const marker = { backup: await checked.verify(), file: resolve(file) };
+    const { totals, header } = checked;
+    const use = async (app: AppContext): Promise<void> => {
+      const store = app.records.location;
+      const content = new BackupReader(file).piecesOf(marker.backup);
+      const { wasResumed, expiredTokens } = await restore(app, processLocation(), marker, content, {
+        highestRevision: checked.revision,
+        keepsTokens: flags.keepTokens === true,
+      });
+      if (wasResumed) terminal.note("this finished a restore that was cut off");
+      if (expiredTokens > 0)
+        terminal.note(
+          `any token may have been revoked since the backup, so this has expired ${plural(expiredTokens, "token")}; "freshet token create" makes new ones`,
+        );
+      if (flags.json) terminal.json({ store, made_at: header?.made_at, ...totals });
+      else terminal.print(oneLine(`${store}: ${describeTotals(totals)}, as of ${header?.made_at}`));
+    };
+    return withStore(flags, use, { create: true, isRestoring: true });
+  },
+});
