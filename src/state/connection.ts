@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { locateProgramStore } from "../storage/location.js";
 import { closedError, type Store } from "../storage/store.js";
+import { getOrCreate } from "../util/collections/get-or-create.js";
 import { type Binding, bind } from "./binding.js";
 import { codecFor } from "./codec.js";
 import { toStateError } from "./convert-error.js";
@@ -21,11 +22,10 @@ function createConnection(store: Store, declared: DeclaredStates): Connection {
 
   function bindingFor({ module, state, bucket, keyTtl, schema }: OwnState, isOwn: boolean): Binding {
     const use = !isOwn ? "foreign" : keyTtl ? "expiring" : "plain";
-    const binding =
-      bindings.get(bucket) ??
-      bind(store.bucket(bucket, use), { module, state, bucket }, use, codecFor(schema), closing.signal);
-    bindings.set(bucket, binding);
-    return binding;
+    const name = { module, state, bucket };
+    return getOrCreate(bindings, bucket, () =>
+      bind(store.bucket(bucket, use), name, use, codecFor(schema), closing.signal),
+    );
   }
 
   return {

@@ -14,6 +14,9 @@ export function messageAt({ module, state, bucket, key }: Place, what: string): 
   return where ? `${where}: ${what}` : what;
 }
 
+export const errorAt = (Class: typeof StateError, place: Place, what: string): StateError =>
+  new Class(messageAt(place, what), place);
+
 /** Converts an error of the store or of the input. Other errors pass through. */
 export function toStateError(error: unknown, place: Place): unknown {
   if (!(error instanceof UserError)) return error;

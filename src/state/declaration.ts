@@ -108,20 +108,15 @@ export class DeclaredStates {
   read(name: string): StateName {
     const parsed = parseStateName(name);
     if (this.reads.has(name)) return parsed;
-    throw new UserError(
-      clauses(
-        `the module ${this.module} does not read it`,
-        didYouMean(name, this.reads) ?? "add it to reads in connect",
-      ),
-    );
+    const advice = didYouMean(name, this.reads) ?? "add it to reads in connect";
+    throw new UserError(clauses(`the module ${this.module} does not read it`, advice));
   }
 
   private declarationOf(name: string): StateDeclaration {
     const declaration = this.states.get(checkName("state", name));
     if (declaration) return declaration;
-    throw new UserError(
-      clauses("it is not declared", didYouMean(name, this.states.keys()) ?? "add it to states in connect"),
-    );
+    const advice = didYouMean(name, this.states.keys()) ?? "add it to states in connect";
+    throw new UserError(clauses("it is not declared", advice));
   }
 
   private reserveBucket(bucket: string, user: string): void {

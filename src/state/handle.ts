@@ -5,8 +5,8 @@ import { checkKey } from "../storage/validate.js";
 import { messageOf, UserError } from "../util/errors.js";
 import type { Binding, Writer } from "./binding.js";
 import { decodeValue } from "./codec.js";
-import { messageAt, toStateError } from "./convert-error.js";
-import { ChangedError, LockLostError, type Place, type StateError } from "./errors.js";
+import { errorAt, toStateError } from "./convert-error.js";
+import { ChangedError, type Place, type StateError } from "./errors.js";
 import type { Locks } from "./locks.js";
 import { modify } from "./modify.js";
 import { strippedFrom, withStripped } from "./stripped-fields.js";
@@ -30,10 +30,9 @@ function ttlFor(binding: Binding, ttlMs: unknown): number {
   return roundedTtl(ttlMs);
 }
 
-function optionalTtl(
-  binding: Binding,
-  options: { readonly ttlMs?: number | undefined } | undefined,
-): number | undefined {
+type TtlOptions = { readonly ttlMs?: number };
+
+function optionalTtl(binding: Binding, options?: TtlOptions): number | undefined {
   checkOptions("the options", options, { ttlMs: "any" });
   return options?.ttlMs === undefined ? undefined : ttlFor(binding, options.ttlMs);
 }
@@ -71,7 +70,7 @@ export class Handle<T> implements State<T> {
     });
   }
 
-  update(key: string, value: T, revision: number, options?: { readonly ttlMs?: number | undefined }): Promise<number> {
+  update(key: string, value: T, revision: number, options?: TtlOptions): Promise<number> {
     return this.#call(key, (binding) =>
       this.#write(binding, key, value, { expect: checkRevision(revision), ttlMs: optionalTtl(binding, options) }),
     );
@@ -106,23 +105,18 @@ export class Handle<T> implements State<T> {
   modify<Result extends T | undefined>(
     key: string,
     change: (value: T | undefined) => Result | Promise<Result>,
-    options?: { readonly ttlMs?: number | undefined },
+    options?: TtlOptions,
   ): Promise<Entry<T>> {
-    const modified = this.#call(key, (binding) => {
+    const modified = this.#call(key, async (binding) => {
       checkKind("the change", change, "function");
       const ttlMs = optionalTtl(binding, options);
-      const place = this.#at(key);
-      return modify(binding, writerOf(binding).modifications, {
-        key,
-        ttlMs,
-        change: async (stored) => {
-          const value = (await this.#decoded(binding, stored))?.value;
-          const stripped =
-            stored && binding.codec.hasSchema ? strippedFrom(decodeValue(stored.value), value) : undefined;
-          return withStripped(await change(value), stripped);
-        },
-        timeoutError: (why) => new ChangedError(messageAt(place, why), place),
-      }).then((stored) => this.#decoded(binding, stored));
+      const changeStored = async (stored: StoredEntry | undefined): Promise<unknown> => {
+        const value = (await this.#decoded(binding, stored))?.value;
+        const stripped = stored && binding.codec.hasSchema ? strippedFrom(decodeValue(stored.value), value) : undefined;
+        return withStripped(await change(value), stripped);
+      };
+      const modification = { key, ttlMs, change: changeStored, place: this.#at(key) };
+      return this.#decoded(binding, await modify(binding, writerOf(binding).modifications, modification));
     });
     return modified as Promise<Entry<T>>;
   }
@@ -135,23 +129,7 @@ export class Handle<T> implements State<T> {
       checkKind("the work", work, "function");
       if (binding.codec.hasSchema)
         throw new UserError("a lock's value would not fit its schema; keep locks in a state without one");
-      const place = this.#at(key);
-      const lost = (why: string): Error => new LockLostError(messageAt(place, `the lock was lost: ${why}`), place);
-      return locksOf(binding).run({
-        key,
-        ttlMs,
-        signal: options.signal,
-        work,
-        lost,
-        nested: () =>
-          toStateError(
-            new UserError(
-              "this lock is asked for inside its own work, where it would wait for ever; take it once, around all that needs it",
-            ),
-            place,
-          ) as Error,
-        failed: (error) => toStateError(error, place),
-      });
+      return locksOf(binding).run({ key, ttlMs, signal: options.signal, work, place: this.#at(key) });
     });
   }
 
@@ -219,9 +197,8 @@ export class Handle<T> implements State<T> {
   }
 
   #changed(key: string, expect: number | undefined): StateError {
-    const place = this.#at(key);
     const what = expect === absent ? "it has a value already" : `it is no longer at revision ${expect}; read it again`;
-    return new ChangedError(messageAt(place, what), place);
+    return errorAt(ChangedError, this.#at(key), what);
   }
 
   #at(key: unknown): Place {

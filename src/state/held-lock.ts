@@ -5,7 +5,7 @@ import { systemClock } from "../platform/clock.js";
 import type { StateBucket } from "../storage/store.js";
 import { pause } from "./signals.js";
 
-export interface LockSpec {
+interface LockSpec {
   readonly key: string;
   readonly ttlMs: number;
   /** Unique to this holder. */
@@ -25,7 +25,7 @@ export class HeldLock {
 
   constructor(
     private readonly bucket: StateBucket,
-    readonly taskState: LockSpec,
+    readonly spec: LockSpec,
     readonly fence: number,
     private sentAt: number,
   ) {
@@ -53,9 +53,7 @@ export class HeldLock {
     if (this.isLost()) return this.lossReason;
     this.renewal.abort();
     const removing = this.renewing.then(() =>
-      this.writeIfHeld((expect) =>
-        this.bucket.delete(this.taskState.key, { expect, isAbandoned: () => this.isLost() }),
-      ),
+      this.writeIfHeld((expect) => this.bucket.delete(this.spec.key, { expect, isAbandoned: () => this.isLost() })),
     );
     await new Promise((resolve) => {
       this.onLoss = resolve;
@@ -67,7 +65,7 @@ export class HeldLock {
   }
 
   private leftMs(): number {
-    return this.sentAt + this.taskState.ttlMs - performance.now();
+    return this.sentAt + this.spec.ttlMs - performance.now();
   }
 
   private extend(sentAt: number): void {
@@ -77,7 +75,7 @@ export class HeldLock {
   }
 
   private async keepAlive(): Promise<void> {
-    const { key, value, ttlMs } = this.taskState;
+    const { key, value, ttlMs } = this.spec;
     const { signal } = this.renewal;
     for (let waitMs = 0; ; waitMs = Math.min(ttlMs / 10, 1000)) {
       await pause(Math.max(waitMs, this.leftMs() - (ttlMs * 2) / 3), signal);
@@ -98,8 +96,8 @@ export class HeldLock {
     while (!this.isLost()) {
       const result = await write(this.revision);
       if (result !== "conflict") return result;
-      const entry = await this.bucket.get(this.taskState.key);
-      if (entry?.value === this.taskState.value) this.revision = entry.revision;
+      const entry = await this.bucket.get(this.spec.key);
+      if (entry?.value === this.spec.value) this.revision = entry.revision;
       else if (!this.isLost()) this.lose("its key was changed or deleted");
     }
     return undefined;

@@ -1,7 +1,10 @@
 // Waits for a lock and runs work under it. A lock is a key with a time to live.
+
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { absent, type StateBucket, UncertainWriteError, type Watch } from "../storage/store.js";
+import { errorAt } from "./convert-error.js";
+import { LockLostError, type Place, StateError } from "./errors.js";
 import { HeldLock } from "./held-lock.js";
 import { type EnclosingLock, enclosingLocks, runInsideLock } from "./lock-nesting.js";
 import { onAbort, pause } from "./signals.js";
@@ -14,18 +17,15 @@ const streakMs = 100;
 const yieldMs = 15;
 const drainMs = 1000;
 const closedLoss = "the connection was closed";
+const nested =
+  "this lock is requested inside its own work, where it would wait for ever; take it once, around all that needs it";
 
-export interface LockRequest<Result> {
+interface LockRequest<Result> {
   readonly key: string;
   readonly ttlMs: number;
   readonly signal: AbortSignal | undefined;
   readonly work: (lease: Lease) => Result | Promise<Result>;
-  /** Creates the error for a lock that was lost. */
-  readonly lost: (why: string) => Error;
-  /** Creates the error for a lock that is requested inside its own work. */
-  readonly nested: () => Error;
-  /** Converts an error of the store. */
-  readonly failed: (error: unknown) => unknown;
+  readonly place: Place;
 }
 
 export class Locks {
@@ -43,11 +43,10 @@ export class Locks {
 
   run<Result>(request: LockRequest<Result>): Promise<Result> {
     const enclosing = enclosingLocks();
-    const sameKey = enclosing.filter(({ lock }) => lock.taskState.key === request.key);
+    const sameKey = enclosing.filter(({ lock }) => lock.spec.key === request.key);
     if (sameKey.length === 0) return this.enqueue(request, enclosing);
-    return this.isHeldBy(sameKey, request.key).then(
-      (isNested) => (isNested ? Promise.reject(request.nested()) : this.enqueue(request, enclosing)),
-      (error) => Promise.reject(request.failed(error)),
+    return this.isHeldBy(sameKey, request.key).then((isNested) =>
+      isNested ? Promise.reject(errorAt(StateError, request.place, nested)) : this.enqueue(request, enclosing),
     );
   }
 
@@ -55,7 +54,7 @@ export class Locks {
   private async isHeldBy(sameKey: readonly EnclosingLock[], key: string): Promise<boolean> {
     if (sameKey.some(({ lock }) => this.granted.has(lock))) return true;
     const value = (await this.bucket.get(key))?.value;
-    return sameKey.some(({ lock, isOver }) => !isOver && lock.taskState.value === value);
+    return sameKey.some(({ lock, isOver }) => !isOver && lock.spec.value === value);
   }
 
   private enqueue<Result>(request: LockRequest<Result>, enclosing: readonly EnclosingLock[]): Promise<Result> {
@@ -68,9 +67,7 @@ export class Locks {
         reject(reason);
       };
       const acquireAndWork = async (): Promise<Result> => {
-        const lock = await this.acquire(request, waiting.signal).catch((error) =>
-          Promise.reject(request.failed(error)),
-        );
+        const lock = await this.acquire(request, waiting.signal);
         const isWanted = !waiting.signal.aborted;
         // From here on, only the end of the work releases the lock.
         waiting.abort();
@@ -91,10 +88,7 @@ export class Locks {
           });
       };
       onAbort(waiting.signal, onAbort(request.signal, giveUp));
-      onAbort(
-        waiting.signal,
-        onAbort(this.closed, (why) => giveUp(request.failed(why))),
-      );
+      onAbort(waiting.signal, onAbort(this.closed, giveUp));
       if (waiting.signal.aborted) return;
       if (this.queues.get(key)?.add(begin)) return;
       this.queues.set(key, new Set());
@@ -121,11 +115,12 @@ export class Locks {
   }
 
   private async work<Result>(
-    { key, work, lost }: LockRequest<Result>,
+    { key, work, place }: LockRequest<Result>,
     lock: HeldLock,
     enclosing: readonly EnclosingLock[],
   ): Promise<Result> {
     const lease = new AbortController();
+    const lost = (why: string): Error => errorAt(LockLostError, place, `the lock was lost: ${why}`);
     this.granted.add(lock);
     lock.onLoss = (why) => lease.abort(lost(why));
     const stopListening = onAbort(this.closed, () => lease.abort(lost(closedLoss)));

@@ -1,7 +1,10 @@
 // The compare-and-set loop behind `State.modify`.
+
 import { absent, type Entry } from "../storage/store.js";
 import type { KeyedQueue } from "../util/async/keyed-queue.js";
 import type { Binding } from "./binding.js";
+import { errorAt } from "./convert-error.js";
+import { ChangedError, type Place } from "./errors.js";
 import { pause } from "./signals.js";
 
 /** Together with the store's last try, this makes the 30 s that any call may take. */
@@ -9,21 +12,20 @@ const limitMs = 27_000;
 const backOffMaxMs = 32;
 const slowMs = 50;
 
-export interface Modification {
+interface Modification {
   readonly key: string;
   readonly ttlMs: number | undefined;
   /** Returns the new value, or `undefined` to write nothing. */
   change(stored: Entry | undefined): Promise<unknown>;
-  timeoutError(why: string): Error;
+  readonly place: Place;
 }
 
 async function compareAndSet(
   { bucket, codec }: Binding,
-  modification: Modification,
+  { key, ttlMs, change, place }: Modification,
   deadline: number,
   onSlow: () => void,
 ): Promise<Entry | undefined> {
-  const { key, ttlMs, change, timeoutError } = modification;
   let allowedMs = 0;
   const isAbandoned = (): boolean => performance.now() > deadline + allowedMs;
   for (let conflicts = 0; conflicts === 0 || !isAbandoned(); conflicts++) {
@@ -38,7 +40,11 @@ async function compareAndSet(
     const revision = await bucket.put(key, value, { expect: stored?.revision ?? absent, ttlMs, isAbandoned });
     if (revision !== "conflict") return { key, value, revision };
   }
-  throw timeoutError("others kept changing it for as long as a call may take; try again, or use a lock");
+  throw errorAt(
+    ChangedError,
+    place,
+    "others kept changing it for as long as a call may take; try again, or use a lock",
+  );
 }
 
 /**

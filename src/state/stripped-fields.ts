@@ -6,7 +6,7 @@ const isPlain = (value: unknown): value is Fields =>
   typeof value === "object" && value !== null && [Object.prototype, null].includes(Object.getPrototypeOf(value));
 
 /** The fields of one object that the schema stripped, and the same for the objects inside it. */
-export interface Stripped {
+interface Stripped {
   readonly fields: readonly (readonly [string, unknown])[];
   readonly within: ReadonlyMap<unknown, Stripped>;
 }

@@ -2,7 +2,7 @@
 import type { Watch } from "../storage/store.js";
 import { onAbort } from "./signals.js";
 
-export type StartWatch<T> = (handler: (change: T) => Promise<void>, signal: AbortSignal) => Promise<Watch>;
+type StartWatch<T> = (handler: (change: T) => Promise<void>, signal: AbortSignal) => Promise<Watch>;
 
 export function watchIterator<T>(start: StartWatch<T>, signal: AbortSignal | undefined): AsyncIterableIterator<T> {
   const stopping = new AbortController();

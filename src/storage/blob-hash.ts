@@ -2,18 +2,10 @@
 import { createHash } from "node:crypto";
 import { DamagedError } from "./store.js";
 
-const hashIn = (name: string): string | undefined => /\/([0-9a-f]{64})$/.exec(name)?.[1];
-
 /** Returns true if the bytes have the hash in the name, or undefined if the name has no hash. */
 export function matchesHash(name: string, bytes: Uint8Array): boolean | undefined {
-  const hash = hashIn(name);
+  const hash = /\/([0-9a-f]{64})$/.exec(name)?.[1];
   return hash === undefined ? undefined : hash === createHash("sha256").update(bytes).digest("hex");
 }
 
 export const damagedBlob = (name: string): DamagedError => new DamagedError(`the blob ${name} is damaged`);
-
-/** @throws DamagedError */
-export function verifyBlob(name: string, bytes: Uint8Array | undefined): Uint8Array | undefined {
-  if (bytes && matchesHash(name, bytes) === false) throw damagedBlob(name);
-  return bytes;
-}

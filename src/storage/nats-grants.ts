@@ -31,7 +31,7 @@ export interface GrantsRequest {
   readonly inboxPrefix?: string | undefined;
 }
 
-export interface Grants {
+interface Grants {
   readonly publish: readonly string[];
   readonly subscribe: readonly string[];
 }

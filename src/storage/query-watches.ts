@@ -21,7 +21,7 @@ export interface Snapshot {
   readonly revision: number;
 }
 
-export interface ChangeSource {
+interface ChangeSource {
   latestRevision(): Promise<number>;
   snapshot(bucket: string, pattern: string | undefined): Promise<Snapshot>;
   /** Returns the entries that are still at these revisions. May stop early, after at least one. */
@@ -49,16 +49,16 @@ class QueryFeed implements ChangeFeed {
   }
 
   async next(): Promise<FeedBatch> {
-    const { watches: watchers, bucket } = this;
+    const { watches, bucket } = this;
     if (this.seen === undefined) return this.begin();
     if (this.unread.length > 0) return this.currentValues();
-    while (this.seen >= watchers.latest) {
+    while (this.seen >= watches.latest) {
       await new Promise<void>((wake) => {
         this.wake = wake;
       });
     }
-    const announced = watchers.latest;
-    const { changes, mayHaveMissed } = await watchers.source.changesAfter(bucket, this.seen);
+    const announced = watches.latest;
+    const { changes, mayHaveMissed } = await watches.source.changesAfter(bucket, this.seen);
     this.seen = changes.at(-1)?.revision ?? announced;
     return {
       changes: changes.filter((change) => change.bucket === bucket && this.pattern.matches(change.key)),

@@ -35,8 +35,16 @@ export class FullError extends StoreError {}
 
 export const noStoreError = (location: string): StoreError =>
   new NoStoreError(
-    `there is no store at ${location}; "freshet run FILE", "freshet publish FILE" or "freshet state put" makes one, and --store names another`,
+    `there is no store at ${location}; "freshet run FILE", "freshet publish FILE" or "freshet state put" creates one, and --store names another`,
   );
+
+/** @throws StoreError if a store's format is newer than `newest`, the newest that this freshet reads. */
+export function checkFormat(location: string, format: number, newest: number): void {
+  if (!(format > newest)) return;
+  throw new StoreError(
+    `the store at ${location} has format ${format}, and this freshet reads up to format ${newest}; upgrade freshet`,
+  );
+}
 
 export interface Entry {
   readonly key: string;
@@ -165,9 +173,7 @@ export interface LogPart {
  * one that names it. Removals are urgent.
  */
 export interface Blobs {
-  /**
-   * Stores a blob. A name always has the same content, so an existing blob only gets a new date, unless it is damaged.
-   */
+  /** Stores a blob. A name's content never changes, so an existing blob only gets a new date, unless it is damaged. */
   put(name: string, bytes: Uint8Array, options?: Pick<WriteOptions, "urgent">): Promise<void>;
   /** Returns a blob, if it exists. @throws DamagedError, as when its bytes lack the SHA-256 that its name ends in. */
   get(name: string): Promise<Uint8Array | undefined>;

@@ -251,7 +251,7 @@ function brokenWatches(setUp) {
     await (await jetstreamManager(await rawClient(store))).streams.delete("KV_billing_cursors");
     if (fate === "made anew") await (await billing(store)).cursors.put("new", 1);
     await expect(done).rejects.toThrow(
-      "billing.cursors (bucket billing_cursors): its bucket was deleted, or made anew",
+      "billing.cursors (bucket billing_cursors): its bucket was deleted, or recreated",
     );
   });
 

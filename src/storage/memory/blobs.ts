@@ -1,4 +1,5 @@
 import type { Clock } from "../../core/platform.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { Blobs, DumpItem, LogPart } from "../store.js";
 
 const under = (names: Iterable<string>, prefix: string): string[] =>
@@ -8,8 +9,7 @@ export type MemoryBlobs = Blobs & { dump(): DumpItem[] };
 
 export function memoryBlobs(clock: Clock): MemoryBlobs {
   const blobs = new Map<string, { readonly bytes: Uint8Array; readonly putAtMs: number }>();
-  const logs = new Map<string, LogPart[]>();
-  const writtenAtMs = new WeakMap<LogPart, number>();
+  const logs = new Map<string, (LogPart & { readonly atMs: number })[]>();
   let position = 0;
   return {
     dump: () => [
@@ -21,11 +21,7 @@ export function memoryBlobs(clock: Clock): MemoryBlobs {
     },
     get: async (name) => blobs.get(name)?.bytes,
     async append(log, bytes) {
-      const parts = logs.get(log) ?? [];
-      const part = { bytes: Uint8Array.from(bytes), position: ++position };
-      writtenAtMs.set(part, clock.now());
-      parts.push(part);
-      logs.set(log, parts);
+      getOrCreate(logs, log, () => []).push({ bytes: Uint8Array.from(bytes), position: ++position, atMs: clock.now() });
     },
     read: async (log, after) => logs.get(log)?.filter((part) => part.position > after) ?? [],
     tail: async (log, parts, before = Infinity) =>
@@ -45,7 +41,7 @@ export function memoryBlobs(clock: Clock): MemoryBlobs {
     },
     async trimLogs(beforeMs) {
       for (const [name, parts] of logs) {
-        const kept = parts.filter((part) => (writtenAtMs.get(part) ?? 0) >= beforeMs);
+        const kept = parts.filter((part) => part.atMs >= beforeMs);
         if (kept.length > 0) logs.set(name, kept);
         else logs.delete(name);
       }

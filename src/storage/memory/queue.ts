@@ -1,14 +1,10 @@
 import { ChurnMap } from "../../util/collections/churn-map.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { Queue } from "../store.js";
 
 interface Pool<Message> {
   readonly messages: ChurnMap<string, Message>;
   readonly waiters: Set<(message: Message) => void>;
-}
-
-function first<T>(values: Iterable<T>): T | undefined {
-  for (const value of values) return value;
-  return undefined;
 }
 
 /** The queue between a scheduler and a worker in the same process. */
@@ -17,7 +13,7 @@ export class MemoryQueue<Message> implements Queue<Message> {
 
   offer(pool: string, id: string, message: Message): void {
     const { messages, waiters } = this.pool(pool);
-    const waiter = first(waiters);
+    const [waiter] = waiters;
     if (waiter) waiter(message);
     else messages.set(id, message);
   }
@@ -47,8 +43,6 @@ export class MemoryQueue<Message> implements Queue<Message> {
   }
 
   private pool(name: string): Pool<Message> {
-    const pool = this.pools.get(name) ?? { messages: new ChurnMap(), waiters: new Set() };
-    this.pools.set(name, pool);
-    return pool;
+    return getOrCreate(this.pools, name, () => ({ messages: new ChurnMap(), waiters: new Set() }));
   }
 }

@@ -5,9 +5,9 @@ import type { NatsClient, NatsRequest, NatsResponse } from "./client.js";
 import { errorCodes, type missReasons, type Reply } from "./stream.js";
 
 /** The result of sending a write once. */
-export type WriteReply = Reply<{ readonly seq: number; readonly duplicate?: true }> | keyof typeof missReasons;
+type WriteReply = Reply<{ readonly seq: number; readonly duplicate?: true }> | keyof typeof missReasons;
 
-export interface OutgoingWrite extends NatsRequest {
+interface OutgoingWrite extends NatsRequest {
   readonly headers: MsgHdrs;
   /** True for a first try that is neither a delete marker nor an expiring value. */
   readonly isPlain: boolean;

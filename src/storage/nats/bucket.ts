@@ -23,16 +23,15 @@ import {
 } from "../store.js";
 import { checkKey, checkWrite, parsePattern } from "../validate.js";
 import type { ChangeFeed, FeedChange, KnownKeys, Watches } from "../watch.js";
-import { registerBucket, revisionBefore } from "./bucket-names.js";
+import { bucketConfig, Expiry, expiryOf, markerSeconds } from "./bucket-setup.js";
 import type { NatsClient } from "./client.js";
 import type { Delivery } from "./consumer.js";
-import { bucketConfig, Expiry, expiryOf, markerSeconds } from "./expiry.js";
 import type { Objects } from "./objects.js";
 import { Overflow, overflowHeader } from "./overflow.js";
-import { NoTtlError, Publisher, type Write, whenFull } from "./publisher.js";
+import { NoTtlError, Publisher, type Write } from "./publisher.js";
 import { StreamReader } from "./reader.js";
-import { RetryBudget } from "./retry-budget.js";
-import { bytesOf, headerOf, isDenied, NatsStream, type StoredMessage, type StreamConfig } from "./stream.js";
+import type { RetryBudget } from "./retry-budget.js";
+import { bytesOf, headerOf, ignoreDenied, NatsStream, type StoredMessage } from "./stream.js";
 import { streamOfBucket } from "./subjects.js";
 
 export interface StoreContext {
@@ -82,19 +81,13 @@ export class NatsBucket implements Bucket {
   ) {
     const { nats } = shared;
     const name = nats.fullName(ownName);
-    const config = async (): Promise<StreamConfig> =>
-      bucketConfig(nats, name, use, await revisionBefore(nats, ownName, use !== "tidy"));
-    this.stream = new NatsStream(
-      nats,
-      streamOfBucket(name),
-      use === "foreign" ? undefined : config,
-      use === "tidy" ? "large" : "small",
-    );
-    this.expiry = new Expiry(this.stream, () => registerBucket(nats, ownName));
+    const config = use === "foreign" ? undefined : () => bucketConfig(nats, ownName, use);
+    this.stream = new NatsStream(nats, streamOfBucket(name), config, use === "tidy" ? "large" : "small");
+    this.expiry = new Expiry(this.stream, ownName);
     this.prefix = `$KV.${name}.`;
     this.publisher = new Publisher(this.stream, { batches: use === "tidy" });
     const currentId = async (key: string): Promise<string | undefined> => {
-      const last = await this.last(key, new RetryBudget(nats));
+      const last = await this.last(key);
       return last && headerOf(last, overflowHeader);
     };
     this.overflow = new Overflow(() => shared.objects, ownName, currentId);
@@ -109,7 +102,7 @@ export class NatsBucket implements Bucket {
   async put(key: string, value: string, options: PutOptions = {}): Promise<number | "conflict"> {
     checkWrite(key, value);
     if (options.follows && !(await mayFollow(options.follows))) return "conflict";
-    const retry = new RetryBudget(this.stream.nats, options.isAbandoned);
+    const retry = this.stream.newBudget(options.isAbandoned);
     const data = Buffer.from(value);
     // Only freshet's own records overflow. Other NATS clients share State, and could not read such a value.
     const overflows = this.use === "tidy" && data.length > this.stream.nats.dataBytesMax;
@@ -135,7 +128,7 @@ export class NatsBucket implements Bucket {
 
   async delete(key: string, { expect, isAbandoned, urgent }: WriteOptions = {}): Promise<"deleted" | "conflict"> {
     checkKey(key);
-    const retry = new RetryBudget(this.stream.nats, isAbandoned);
+    const retry = this.stream.newBudget(isAbandoned);
     // A read would overtake the writes in flight.
     const readsFirst = expect === undefined && !this.unanswered.has(key);
     const remove = async (): Promise<"deleted" | "conflict"> =>
@@ -173,12 +166,10 @@ export class NatsBucket implements Bucket {
 
   async changedSince(pattern: string, after: number | undefined): Promise<ChangedKeys> {
     const filter = this.filterOf(pattern);
-    const last = (await this.stream.message({ last_by_subj: filter }, new RetryBudget(this.stream.nats)))?.seq ?? 0;
+    const last = (await this.stream.last(filter))?.seq ?? 0;
     const changed = new Set<string>();
     if (after !== undefined && last > after)
-      await StreamReader.all(this.stream, { filter, from: after, headersOnly: true }, (each) =>
-        changed.add(this.keyOf(each)),
-      );
+      await StreamReader.all(this.stream, { filter, from: after }, (each) => changed.add(this.keyOf(each)));
     return { keys: [...changed], revision: last };
   }
 
@@ -191,21 +182,17 @@ export class NatsBucket implements Bucket {
     for await (const { deliveries, isCaughtUp } of StreamReader.each(this.stream, {
       filter: this.filterOf(),
       from: 0,
-      headersOnly: false,
     })) {
       const items: DumpItem[] = [];
       for (const delivery of deliveries) {
         const key = this.keyOf(delivery);
         try {
-          const update = await this.updateOf(delivery);
-          if (update) items.push({ kind: "entry", bucket, key, value: update.value, expiresAtMs: expiryOf(delivery) });
+          const change = await this.changeOf(delivery);
+          if (change) items.push({ kind: "entry", bucket, key, value: change.value, expiresAtMs: expiryOf(delivery) });
         } catch (error) {
           if (!(error instanceof DamagedError)) throw error;
-          items.push({
-            kind: "left out",
-            name: this.overflow.nameOf(key, overflowOf(delivery) ?? ""),
-            why: "damaged",
-          });
+          const name = this.overflow.nameOf(key, overflowOf(delivery) ?? "");
+          items.push({ kind: "left out", name, why: "damaged" });
         }
       }
       yield items;
@@ -215,15 +202,15 @@ export class NatsBucket implements Bucket {
 
   private feed({ pattern, from }: WatchOptions): ChangeFeed {
     const filter = this.filterOf(pattern);
-    const reader = new StreamReader(this.stream, { filter, from, headersOnly: false });
+    const reader = new StreamReader(this.stream, { filter, from });
     return {
       next: async () => {
         const { deliveries, ...progress } = await reader.next();
         const changes: FeedChange[] = [];
         for (const delivery of deliveries) {
-          const reading = this.updateOf(delivery);
-          const update = reading instanceof Promise ? await reading : reading;
-          if (update) changes.push(update);
+          const reading = this.changeOf(delivery);
+          const change = reading instanceof Promise ? await reading : reading;
+          if (change) changes.push(change);
         }
         return { changes, ...progress, isCaughtUp: progress.isCaughtUp && changes.length === deliveries.length };
       },
@@ -234,7 +221,7 @@ export class NatsBucket implements Bucket {
   }
 
   /** Converts a message to a change. Returns undefined if a later message has replaced it and its blob is gone. */
-  private updateOf(delivery: Delivery): FeedChange | Promise<FeedChange | undefined> {
+  private changeOf(delivery: Delivery): FeedChange | Promise<FeedChange | undefined> {
     const [key, revision, id] = [this.keyOf(delivery), delivery.sequence, overflowOf(delivery)];
     if (!id) return { key, value: deliversValue(delivery) ? delivery.message.string() : undefined, revision };
     return this.overflow.read(key, id).then((value) => (value === undefined ? undefined : { key, value, revision }));
@@ -242,7 +229,7 @@ export class NatsBucket implements Bucket {
 
   private async knownKeys(filter: string, check?: (delivery: Delivery) => void): Promise<KnownKeys> {
     const known = new Map<string, boolean>();
-    await StreamReader.all(this.stream, { filter, from: "current", headersOnly: true }, (delivery) => {
+    await StreamReader.all(this.stream, { filter, from: "current" }, (delivery) => {
       check?.(delivery);
       known.set(this.keyOf(delivery), deliversValue(delivery));
     });
@@ -258,12 +245,12 @@ export class NatsBucket implements Bucket {
     return message.subject.slice(this.prefix.length);
   }
 
-  private last(key: string, retry: RetryBudget): Promise<StoredMessage | undefined> {
-    return this.stream.message({ last_by_subj: this.prefix + key }, retry);
+  private last(key: string, retry?: RetryBudget): Promise<StoredMessage | undefined> {
+    return this.stream.last(this.prefix + key, retry);
   }
 
   private async entry(key: string, options?: CallOptions): Promise<Entry | undefined> {
-    const last = await this.last(key, new RetryBudget(this.stream.nats, options?.isAbandoned));
+    const last = await this.last(key, this.stream.newBudget(options?.isAbandoned));
     if (!last || !holdsValue(last)) return undefined;
     const id = last.data ? undefined : headerOf(last, overflowHeader);
     const value = id ? await this.overflow.read(key, id) : bytesOf(last).toString();
@@ -282,7 +269,7 @@ export class NatsBucket implements Bucket {
   ): Promise<number | "conflict"> {
     const headers = ttlMs === undefined ? content.headers : { "Nats-TTL": `${Math.ceil(ttlMs / 1000)}` };
     if (ttlMs !== undefined) await this.expiry.prepare(ttlMs, retry);
-    const write = { subject: this.prefix + key, data: content.data, headers, expect, whenFull: whenFull(urgent) };
+    const write = { subject: this.prefix + key, data: content.data, headers, expect, urgent };
     try {
       for (;;) {
         const written = await this.publisher.publish(write, retry);
@@ -305,13 +292,7 @@ export class NatsBucket implements Bucket {
   ): Promise<"deleted" | "conflict"> {
     if (expect === absent) return (await this.entry(key)) ? "conflict" : "deleted";
     try {
-      const write = {
-        subject: this.prefix + key,
-        data: noData,
-        headers: this.marker,
-        expect,
-        whenFull: whenFull(urgent),
-      };
+      const write = { subject: this.prefix + key, data: noData, headers: this.marker, expect, urgent };
       return (await this.publisher.publish(write, retry)) === "conflict" ? "conflict" : "deleted";
     } catch (error) {
       if (error instanceof NoTtlError) {
@@ -331,7 +312,7 @@ export class NatsBucket implements Bucket {
       const last = await this.last(key, retry);
       return !last || !holdsValue(last);
     } catch (error) {
-      if (!isDenied(error, "STREAM.MSG.GET")) throw error;
+      ignoreDenied("STREAM.MSG.GET")(error);
       this.mayRead = false;
       return false;
     }

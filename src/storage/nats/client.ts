@@ -7,10 +7,9 @@ import {
   type MsgHdrs,
   type NatsConnection,
   type ServerInfo,
-  type Status,
 } from "@nats-io/transport-node";
 import type { NatsAddress } from "../nats-address.js";
-import { closedError, DeniedError, type OutageHandler } from "../store.js";
+import { closedError, DeniedError, type OutageHandler, type StoreError } from "../store.js";
 import { connectionError, connectToNats } from "./connect.js";
 import type { NatsReserve } from "./reserve.js";
 import { withNamespace } from "./subjects.js";
@@ -44,7 +43,7 @@ export interface Channel {
 
 interface Pending {
   readonly request: NatsRequest;
-  readonly resolve: (answer: NatsResponse) => void;
+  readonly resolve: (response: NatsResponse) => void;
   readonly reject: (error: Error) => void;
   dueTick: number;
 }
@@ -72,7 +71,7 @@ export class NatsClient {
   /** When a JetStream request last succeeded. */
   succeededAt: number | undefined;
   /** When an outage was last reported to the outage handler. Cleared when the outage ends. */
-  outageReportedAt: number | undefined;
+  private outageReportedAt: number | undefined;
   /** The store's reserve, for writes that find the servers full. */
   reserve: Pick<NatsReserve, "restore" | "release"> | undefined;
   /** During a restore, new buckets begin above this revision. */
@@ -133,6 +132,12 @@ export class NatsClient {
   /** Returns the name that a bucket or a stream has on the servers. */
   fullName(name: string): string {
     return withNamespace(this.address.options.namespace, name);
+  }
+
+  /** Reports an outage to the handler, if there is one. Returns true if the call is to wait. */
+  reportOutage(cause: StoreError): boolean {
+    this.outageReportedAt = this.now();
+    return this.outageHandler?.shouldWait(cause) ?? false;
   }
 
   /** Records that a JetStream request succeeded, which may end an outage. */
@@ -289,18 +294,16 @@ export class NatsClient {
   }
 
   private async followStatus(): Promise<void> {
-    for await (const status of this.connection.status()) this.onStatus(status);
-  }
-
-  private onStatus(status: Status): void {
-    if (status.type === "disconnect") {
-      this.slowDown();
-      this.interrupt();
-    } else if (status.type === "reconnect") {
-      this.isUp = true;
-      for (const wake of this.sleepers) wake();
-    } else if (status.type === "error" && status.error instanceof errors.PermissionViolationError) {
-      this.refuse(status.error.subject, toDeniedError(status.error));
+    for await (const status of this.connection.status()) {
+      if (status.type === "disconnect") {
+        this.slowDown();
+        this.interrupt();
+      } else if (status.type === "reconnect") {
+        this.isUp = true;
+        for (const wake of this.sleepers) wake();
+      } else if (status.type === "error" && status.error instanceof errors.PermissionViolationError) {
+        this.refuse(status.error.subject, toDeniedError(status.error));
+      }
     }
   }
 

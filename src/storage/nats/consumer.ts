@@ -9,7 +9,7 @@ export interface ConsumerSpec {
   readonly filter: string;
   /** Begins with each subject's last message, with the next new message, or after a sequence. */
   readonly from: "current" | "now" | number;
-  readonly headersOnly: boolean;
+  readonly headersOnly?: boolean;
 }
 
 export interface Delivery {
@@ -41,7 +41,6 @@ function deliverPolicy(from: ConsumerSpec["from"]): object {
 
 export class Consumer implements InboxListener {
   readonly subject: string;
-
   /** The sequence after which the consumer begins. */
   readonly start: number;
   /** The latest moment at which the consumer was known to have every message. */

@@ -5,9 +5,10 @@ import { plural, someOf } from "../../util/text.js";
 import { formatDuration } from "../../util/time/duration.js";
 import type { DiagnoseOptions, DoctorCheck } from "../store.js";
 import type { NatsClient } from "./client.js";
-import { isOwn, listStreams, queueStream, type StreamInfo } from "./list-streams.js";
+import { isOwn, listStreams, queueStream } from "./list-streams.js";
+import type { StreamInfo } from "./stream.js";
 
-type Result = Omit<DoctorCheck, "check">;
+type Finding = Omit<DoctorCheck, "check">;
 
 interface Settings {
   readonly server_name?: string;
@@ -22,7 +23,7 @@ const lagMax = 1000;
 
 const namesOf = (streams: readonly StreamInfo[]): string => someOf(streams.map(({ config }) => config.name));
 
-function replicas(nats: NatsClient, streams: readonly StreamInfo[]): Result {
+function replicas(nats: NatsClient, streams: readonly StreamInfo[]): Finding {
   const few = streams.filter(({ config }) => config.num_replicas < 3);
   const volatile = streams.filter(({ config }) => config.storage === "memory" || config.persist_mode === "async");
   if (volatile.length > 0) {
@@ -37,13 +38,11 @@ function replicas(nats: NatsClient, streams: readonly StreamInfo[]): Result {
   const advice = nats.isStandalone
     ? "use a cluster of three servers"
     : 'run "nats stream edit NAME --replicas 3" for each';
-  return {
-    level: "warning",
-    message: `${what}: there is only ${plural(least, "replica")} of ${namesOf(few)}; ${advice}`,
-  };
+  const message = `${what}: there is only ${plural(least, "replica")} of ${namesOf(few)}; ${advice}`;
+  return { level: "warning", message };
 }
 
-function servers(streams: readonly StreamInfo[]): Result {
+function servers(streams: readonly StreamInfo[]): Finding {
   const followers = streams.flatMap(({ cluster }) => cluster?.replicas ?? []);
   const away = new Set(
     followers.filter(({ offline, active }) => offline || active === 0 || active > silentNanos).map(({ name }) => name),
@@ -54,10 +53,8 @@ function servers(streams: readonly StreamInfo[]): Result {
   }
   const behind = new Set(followers.filter(({ lag = 0 }) => lag > lagMax).map(({ name }) => name));
   if (behind.size === 0) return { level: "ok", message: "every server that holds a stream answers, and keeps up" };
-  return {
-    level: "warning",
-    message: `a replica is far behind on ${someOf([...behind])}; stop no other server until it has caught up, and restart it if it does not gain within a minute`,
-  };
+  const message = `a replica is far behind on ${someOf([...behind])}; stop no other server until it has caught up, and restart it if it does not gain within a minute`;
+  return { level: "warning", message };
 }
 
 async function settingsAt(monitor: string): Promise<Required<Settings> | string> {
@@ -77,7 +74,11 @@ const serversNamed = (names: readonly string[]): string =>
   someOf(names.map((name) => (/^N[A-Z2-7]{55}$/.test(name) ? "the server" : name)));
 
 /** Checks how the servers sync, which only their monitoring ports reveal. */
-async function syncing(nats: NatsClient, streams: readonly StreamInfo[], monitors: readonly string[]): Promise<Result> {
+async function syncing(
+  nats: NatsClient,
+  streams: readonly StreamInfo[],
+  monitors: readonly string[],
+): Promise<Finding> {
   const answers = await Promise.all(monitors.map(settingsAt));
   const known = answers.filter((answer) => typeof answer !== "string");
   const lazy = known.filter(({ jetstream }) => !jetstream.config?.sync_always);

@@ -1,39 +1,19 @@
 // Finds which of an account's streams belong to this store.
 import type { BucketSettings } from "../store.js";
+import { letsKeysExpire } from "./bucket-setup.js";
 import type { NatsClient } from "./client.js";
-import { letsKeysExpire } from "./expiry.js";
 import { RetryBudget } from "./retry-budget.js";
-import { formatKey, isDenied, NatsStream, namespaceKey, refusal, type StreamConfig } from "./stream.js";
+import { formatKey, ignoreDenied, NatsStream, namespaceKey, type StreamInfo } from "./stream.js";
 import { logStream, objectBucket, offerStream, streamOfBucket } from "./subjects.js";
 
-interface Replica {
-  readonly name: string;
-  readonly offline?: boolean;
-  readonly active: number;
-  /** How many of the leader's entries it lacks. */
-  readonly lag?: number;
-}
-
-export interface StreamInfo {
-  readonly config: StreamConfig & { readonly name: string; readonly num_replicas: number };
-  readonly cluster?: {
-    readonly leader?: string;
-    /** The replicas besides the leader. */
-    readonly replicas?: readonly Replica[];
-  };
-}
+type NamesPage = { readonly streams: string[] | null; readonly total: number };
 
 /** Lists the streams of buckets, blobs and logs that may be this store's. */
 export async function listStreams(nats: NatsClient): Promise<StreamInfo[]> {
-  const [api, retry] = [new NatsStream(nats, "", undefined), new RetryBudget(nats)];
+  const [api, retry] = [new NatsStream(nats), new RetryBudget(nats)];
   const names: string[] = [];
   for (let total = 1; names.length < total; ) {
-    const reply = await api.request<{ streams: string[] | null; total: number }>(
-      "STREAM.NAMES",
-      { offset: names.length },
-      retry,
-    );
-    if (reply?.error) throw refusal(reply.error);
+    const reply = await api.call<NamesPage>("STREAM.NAMES", { offset: names.length }, retry);
     names.push(...(reply?.streams ?? []));
     total = reply?.streams?.length ? reply.total : 0;
   }
@@ -42,20 +22,13 @@ export async function listStreams(nats: NatsClient): Promise<StreamInfo[]> {
     name.startsWith(streamOfBucket(nats.fullName(""))) ||
     name === `OBJ_${nats.fullName(objectBucket)}` ||
     name === nats.fullName(logStream);
-  const infos = await Promise.all(
-    names.filter(mayBeOurs).map((name) => new NatsStream(nats, name, undefined).info<StreamInfo>(retry)),
-  );
+  const infos = await Promise.all(names.filter(mayBeOurs).map((name) => new NatsStream(nats, name).info(retry)));
   return infos.filter((info) => info !== undefined);
 }
 
 /** Returns the queue's stream, unless no fleet has created it or the user may not read it. */
 export function queueStream(nats: NatsClient): Promise<StreamInfo | undefined> {
-  return new NatsStream(nats, nats.fullName(offerStream), undefined)
-    .info<StreamInfo>(new RetryBudget(nats))
-    .catch((error) => {
-      if (!isDenied(error, "STREAM.INFO")) throw error;
-      return undefined;
-    });
+  return new NatsStream(nats, nats.fullName(offerStream)).info().catch(ignoreDenied("STREAM.INFO"));
 }
 
 /** A namespace owns every stream with its prefix. Without one, only metadata identifies freshet's streams. */

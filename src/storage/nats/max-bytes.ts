@@ -2,7 +2,7 @@
 // small and is enlarged as it fills.
 import { randomUUID } from "node:crypto";
 import { DeniedError } from "../store.js";
-import { RetryBudget } from "./retry-budget.js";
+import type { RetryBudget } from "./retry-budget.js";
 import type { ApiError, NatsStream, StreamConfig } from "./stream.js";
 
 /** The metadata key of a stream whose `max_bytes` freshet chose. An administrator's stream is left alone. */
@@ -19,11 +19,6 @@ interface AccountInfo {
   readonly tiers?: Readonly<Record<string, { readonly limits?: AccountLimits }>>;
 }
 
-interface Usage {
-  readonly config: StreamConfig;
-  readonly state: { readonly bytes: number };
-}
-
 const MiB = 2 ** 20;
 /** A stream's first size is at most `bytes`, and at most `share` of the account. */
 const firstSizes = { large: { bytes: 256 * MiB, share: 1 / 8 }, small: { bytes: 16 * MiB, share: 1 / 64 } };
@@ -33,12 +28,11 @@ const lockMs = 20_000;
 /** The streams that this user may not update. The user then leaves the lock to those who may. */
 const denied = new WeakSet<NatsStream>();
 
-export const needsMaxBytes = (apiError: ApiError | undefined): boolean => apiError?.err_code === 10113;
+export const needsMaxBytes = (error: ApiError | undefined): boolean => error?.err_code === 10113;
 
 /** Returns true if the account or the servers cannot set that much aside. */
-export const isTooMuch = (apiError: ApiError | undefined): boolean =>
-  [10002, 10023, 10028, 10047, 10122].includes(apiError?.err_code ?? 0) ||
-  /insufficient/.test(apiError?.description ?? "");
+export const isTooMuch = (error: ApiError | undefined): boolean =>
+  [10002, 10023, 10028, 10047, 10122].includes(error?.err_code ?? 0) || /insufficient/.test(error?.description ?? "");
 
 /** Returns a new stream's size: the largest, if the user may not read the limits. `api` is account-wide. */
 export async function firstMaxBytes(
@@ -91,11 +85,7 @@ async function enlarge(stream: NatsStream, config: StreamConfig, leastStep: numb
   const size = Number(config.max_bytes);
   for (let step = Math.max(size, leastStep); step >= leastStep; step = Math.floor(step / 2)) {
     if (performance.now() > untilMs) return true;
-    const reply = await stream.requestOnce(
-      "STREAM.UPDATE",
-      { ...config, max_bytes: size + step },
-      new RetryBudget(stream.nats),
-    );
+    const reply = await stream.requestOnce("STREAM.UPDATE", { ...config, max_bytes: size + step }, stream.newBudget());
     // An update whose response was lost may still arrive, and no other may overtake it.
     if (reply === "again") await stream.nats.pause(untilMs - performance.now());
     if (reply === "again" || !reply?.error) return true;
@@ -110,7 +100,7 @@ async function enlarge(stream: NatsStream, config: StreamConfig, leastStep: numb
  */
 export async function grow(stream: NatsStream, { bytes = 0, isUrgent = false }, retry: RetryBudget): Promise<boolean> {
   const check = async (): Promise<StreamConfig | boolean> => {
-    const { config, state } = (await stream.info<Usage>(retry)) ?? {};
+    const { config, state } = (await stream.info(retry)) ?? {};
     if (!config?.metadata?.[growsKey] || !(Number(config.max_bytes) > 0)) return false;
     const free = Number(config.max_bytes) - (state?.bytes ?? 0);
     return free > Math.max(Number(config.max_bytes) / 4, bytes + leastBytes) || config;

@@ -5,8 +5,7 @@ import { KeyedQueue } from "../../util/async/keyed-queue.js";
 import { damagedBlob, matchesHash } from "../blob-hash.js";
 import { type Blobs, FullError, StoreError } from "../store.js";
 import type { StoreContext } from "./bucket.js";
-import { partsAfter, purge, readMessage } from "./messages.js";
-import { Publisher, whenFull } from "./publisher.js";
+import { Publisher } from "./publisher.js";
 import { StreamReader } from "./reader.js";
 import { NatsReserve } from "./reserve.js";
 import { bytesOf, NatsStream, type StoredMessage } from "./stream.js";
@@ -46,16 +45,9 @@ export function natsObjects({ nats, track, keepReserve }: StoreContext): Objects
   const bucket = nats.fullName(objectBucket);
   const infoSubject = (name: string): string => `$O.${bucket}.M.${base64Url(Buffer.from(name))}`;
   const chunkSubject = (nuid: string): string => `$O.${bucket}.C.${nuid}`;
-  const stream = new NatsStream(
-    nats,
-    `OBJ_${bucket}`,
-    () => ({
-      subjects: [`$O.${bucket}.C.>`, `$O.${bucket}.M.>`],
-      allow_rollup_hdrs: true,
-      allow_direct: true,
-    }),
-    "large",
-  );
+  const subjects = [chunkSubject(">"), `${infoSubject("")}>`];
+  const config = { subjects, allow_rollup_hdrs: true, allow_direct: true };
+  const stream = new NatsStream(nats, `OBJ_${bucket}`, () => config, "large");
   const publisher = new Publisher(stream);
   const queue = new KeyedQueue();
 
@@ -65,19 +57,19 @@ export function natsObjects({ nats, track, keepReserve }: StoreContext): Objects
       data: Buffer.from(JSON.stringify(info)),
       headers: { "Nats-Rollup": "sub" },
       expect,
-      whenFull: whenFull(urgent),
+      urgent,
     });
 
   /** Returns a blob's bytes, or undefined if a chunk is missing or damaged. */
   async function contentOf(name: string, { nuid, chunks, digest }: ObjectInfo): Promise<Buffer | undefined> {
-    const bytes = Buffer.concat((await partsAfter(stream, chunkSubject(nuid), 0, chunks)).map((part) => part.bytes));
+    const bytes = Buffer.concat((await stream.partsAfter(chunkSubject(nuid), 0, chunks)).map((part) => part.bytes));
     return (matchesHash(name, bytes) ?? digestOf(bytes) === digest) ? bytes : undefined;
   }
 
   /** Updates the date of an intact blob. Otherwise returns the description, if any, that a new blob is to replace. */
-  async function touch(name: string, urgent: boolean | undefined): Promise<StoredMessage | undefined | "touched"> {
+  async function touch(name: string, urgent?: boolean): Promise<StoredMessage | undefined | "touched"> {
     for (;;) {
-      const stored = await readMessage(stream, { last_by_subj: infoSubject(name) });
+      const stored = await stream.last(infoSubject(name));
       if (!stored || infoOf(stored).deleted || !(await contentOf(name, infoOf(stored)))) return stored;
       const dated = { ...infoOf(stored), mtime: new Date().toISOString() };
       if ((await putInfo(name, dated, stored.seq, urgent)) !== "conflict") return "touched";
@@ -86,18 +78,18 @@ export function natsObjects({ nats, track, keepReserve }: StoreContext): Objects
 
   /** A conditional write decides between this and a `touch`. A purge would not: on a cluster both can succeed. */
   async function removeIfOlder(name: string, beforeMs: number): Promise<void> {
-    const stored = await readMessage(stream, { last_by_subj: infoSubject(name) });
+    const stored = await stream.last(infoSubject(name));
     if (!stored || Date.parse(infoOf(stored).mtime) >= beforeMs) return;
     const marked = await putInfo(name, { ...infoOf(stored), deleted: true }, stored.seq, true);
     if (marked === "conflict") return removeIfOlder(name, beforeMs);
-    await purge(stream, { filter: chunkSubject(infoOf(stored).nuid) });
-    await purge(stream, { filter: infoSubject(name), seq: marked + 1 });
+    await stream.purge({ filter: chunkSubject(infoOf(stored).nuid) });
+    await stream.purge({ filter: infoSubject(name), seq: marked + 1 });
   }
 
   /** Reads the names of all blobs, since a subject encodes the name and so cannot be filtered by prefix. */
   async function namesUnder(prefixes: readonly string[]): Promise<string[]> {
     const names = new Set<string>();
-    const spec = { filter: `${infoSubject("")}>`, from: "current", headersOnly: true } as const;
+    const spec = { filter: `${infoSubject("")}>`, from: "current" } as const;
     await StreamReader.all(stream, spec, ({ message }) => {
       const name = Buffer.from(message.subject.slice(infoSubject("").length), "base64url").toString();
       if (prefixes.some((prefix) => name.startsWith(prefix))) names.add(name);
@@ -105,15 +97,15 @@ export function natsObjects({ nats, track, keepReserve }: StoreContext): Objects
     return [...names].sort();
   }
 
-  async function put(name: string, bytes: Uint8Array, urgent: boolean | undefined): Promise<void> {
+  async function put(name: string, bytes: Uint8Array, urgent?: boolean): Promise<void> {
     if (!urgent) await keepReserve();
     let found = await touch(name, urgent);
     if (found === "touched") return;
     const nuid = randomBytes(11).toString("hex");
     try {
-      const whole = await putChunks(name, nuid, bytes, urgent);
+      const complete = await putChunks(name, nuid, bytes, urgent);
       for (; found !== "touched"; found = await touch(name, urgent)) {
-        if ((await putInfo(name, whole, found?.seq ?? 0, urgent)) === "conflict") continue;
+        if ((await putInfo(name, complete, found?.seq ?? 0, urgent)) === "conflict") continue;
         if (found) await dropChunks(infoOf(found).nuid);
         return;
       }
@@ -129,7 +121,7 @@ export function natsObjects({ nats, track, keepReserve }: StoreContext): Objects
   async function tryGet(name: string): Promise<Buffer | "absent" | "damaged"> {
     // The blob may be removed or repaired during the read, so after a failure its description is read again.
     for (let damagedId: string | undefined; ; ) {
-      const stored = await readMessage(stream, { last_by_subj: infoSubject(name) });
+      const stored = await stream.last(infoSubject(name));
       const info = stored && infoOf(stored);
       if (!info || info.deleted) return "absent";
       if (info.nuid === damagedId) return "damaged";
@@ -140,7 +132,7 @@ export function natsObjects({ nats, track, keepReserve }: StoreContext): Objects
   }
 
   /** Ignores failure, since a worker may not purge. Chunks that stay behind only take up space. */
-  const dropChunks = (nuid: string): Promise<void> => purge(stream, { filter: chunkSubject(nuid) }).catch(() => {});
+  const dropChunks = (nuid: string): Promise<void> => stream.purge({ filter: chunkSubject(nuid) }).catch(() => {});
 
   async function putChunks(name: string, nuid: string, bytes: Uint8Array, urgent?: boolean): Promise<ObjectInfo> {
     const chunkBytes = Math.min(chunkBytesMax, nats.dataBytesMax);
@@ -149,20 +141,20 @@ export function natsObjects({ nats, track, keepReserve }: StoreContext): Objects
     let expect: number | "conflict" = 0;
     for (let at = 0; at < bytes.length; at += chunkBytes) {
       const data = bytes.subarray(at, at + chunkBytes);
-      expect = await publisher.publish({ subject: chunkSubject(nuid), data, expect, whenFull: whenFull(urgent) });
+      expect = await publisher.publish({ subject: chunkSubject(nuid), data, expect, urgent });
       if (expect === "conflict")
         throw new StoreError(`NATS lost a part of the blob ${name} as it was written; try again`);
     }
     const info = { name, bucket, nuid, size: bytes.length, chunks, digest: digestOf(bytes) };
-    const whole = { ...info, mtime: new Date().toISOString(), options: { max_chunk_size: chunkBytes } };
-    return whole;
+    const complete = { ...info, mtime: new Date().toISOString(), options: { max_chunk_size: chunkBytes } };
+    return complete;
   }
 
   return {
     stream,
     reserve: new NatsReserve(stream, chunkSubject("reserve")),
     put: (name, bytes, options) =>
-      track(() => (options?.urgent ? put(name, bytes, true) : queue.run(name, () => put(name, bytes, false)))),
+      track(() => (options?.urgent ? put(name, bytes, true) : queue.run(name, () => put(name, bytes)))),
     names: (prefix) => namesUnder([prefix]),
     removeIfOlder,
     async removeUnder(prefixes) {

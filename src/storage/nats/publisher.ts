@@ -5,12 +5,11 @@ import { randomBytes } from "node:crypto";
 import { headers } from "@nats-io/transport-node";
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
 import { messageOf } from "../../util/errors.js";
-import { DeniedError, StoreError, UncertainWriteError } from "../store.js";
+import { StoreError, UncertainWriteError } from "../store.js";
 import { valueTooLarge } from "../validate.js";
 import { Batcher } from "./batcher.js";
-import { RetryBudget } from "./retry-budget.js";
-import { fullError, isAtMaxBytes, isFull, waitForSpace } from "./server-full.js";
-import { type ApiError, errorCodes, headerOf, isDenied, missReasons, type NatsStream, refusal } from "./stream.js";
+import { fullError, type RetryBudget } from "./retry-budget.js";
+import { type ApiError, errorCodes, headerOf, ignoreDenied, missReasons, type NatsStream, refusal } from "./stream.js";
 import { writePrefix } from "./subjects.js";
 
 export interface Write {
@@ -19,11 +18,10 @@ export interface Write {
   /** The sequence of the subject's last message, or 0 for none. */
   readonly expect?: number | undefined;
   readonly headers?: Readonly<Record<string, string>> | undefined;
-  /** By default, a write to full servers waits if there is an outage handler. */
-  readonly whenFull?: "use reserve" | "fail" | undefined;
+  readonly urgent?: boolean;
+  /** Makes a write to full servers fail, even if there is an outage handler. */
+  readonly failsWhenFull?: boolean;
 }
-
-export const whenFull = (urgent: boolean | undefined): Write["whenFull"] => (urgent ? "use reserve" : undefined);
 
 /** The stream does not accept a time to live. */
 export class NoTtlError extends StoreError {}
@@ -70,6 +68,11 @@ function isLost(result: SendResult): boolean {
 const isWrongRevision = (result: SendResult): result is ApiError =>
   typeof result === "object" && result.err_code === errorCodes.wrongRevision;
 
+const isAtMaxBytes = (description: string): boolean => /maximum bytes exceeded/.test(description);
+
+const isFull = ({ err_code, description }: ApiError): boolean =>
+  err_code === errorCodes.accountFull || err_code === errorCodes.serverFull || isAtMaxBytes(description);
+
 export class Publisher {
   /** The writes that are being retried, by subject, so that a later write does not overtake them. */
   private readonly retrying = new KeyedQueue();
@@ -83,19 +86,18 @@ export class Publisher {
   }
 
   /** Returns the message's sequence. @throws UncertainWriteError if the write may have landed, other errors if not. */
-  async publish(write: Write, retry = new RetryBudget(this.stream.nats)): Promise<number | "conflict"> {
+  async publish(write: Write, retry = this.stream.newBudget()): Promise<number | "conflict"> {
     const limit = this.stream.nats.dataBytesMax;
     if (write.data.length > limit) throw valueTooLarge(write.data.length, limit, "this server's");
     // The writes ahead of an urgent one may be waiting for the space that it frees.
-    const isUrgent = write.whenFull === "use reserve";
-    const ahead = isUrgent ? undefined : this.retrying.pending(write.subject);
+    const ahead = write.urgent ? undefined : this.retrying.pending(write.subject);
     if (ahead) await ahead;
 
     const pending = { write, id: `${idPrefix}${(writes++).toString(36)}`, retry, baseline: this.snapshot() };
     const first = await this.send(pending, !write.headers);
     if (typeof first === "number") return first;
     if (isWrongRevision(first) && !this.mayBeOutdated(first, write)) return "conflict";
-    if (isUrgent) return this.retryWrite(pending, first);
+    if (write.urgent) return this.retryWrite(pending, first);
     return this.retrying.run(write.subject, () => this.retryWrite(pending, first));
   }
 
@@ -109,7 +111,7 @@ export class Publisher {
         mayHaveLanded ||= isLost(result);
         const isConflict = isWrongRevision(result);
         if (isWrongRevision(result) && this.mayBeOutdated(result, write)) {
-          const last = await this.stream.message({ last_by_subj: write.subject }, retry);
+          const last = await this.stream.last(write.subject, retry);
           if (last && headerOf(last, idHeader) === pending.id) return last.seq;
           if (last && last.seq === write.expect) {
             // The true leader may have received the write too.
@@ -147,7 +149,10 @@ export class Publisher {
   /** Returns why a failed write is worth retrying. @throws StoreError if waiting would not help. */
   private async reasonToWait(result: Exclude<SendResult, number>, pending: PendingWrite): Promise<string> {
     const { write, retry } = pending;
-    if (result === "unheard" || result === "lost") await this.createIfMissing(write.subject, retry);
+    // Neither a missing stream nor a leaderless one answers a write. A read tells which, and creates the former.
+    // A user who may only write has to wait and see.
+    if (result === "unheard" || result === "lost")
+      await this.stream.last(write.subject, retry).catch(ignoreDenied("STREAM.MSG.GET"));
     if (typeof result === "string") return missReasons[result];
     if (result.code === 429) this.stream.nats.slowDown();
     if (isLost(result) || result.code === 429 || result.err_code === errorCodes.sameKeyInFlight)
@@ -165,25 +170,15 @@ export class Publisher {
   private async onFull({ description }: ApiError, pending: PendingWrite): Promise<string> {
     const { nats } = this.stream;
     const { write, retry } = pending;
-    const wanted = { bytes: write.data.length, isUrgent: write.whenFull === "use reserve" };
+    const wanted = { bytes: write.data.length, isUrgent: write.urgent };
     if (isAtMaxBytes(description) && (await this.stream.grow(wanted, retry))) return "its stream is being enlarged";
-    if (write.whenFull === undefined) await waitForSpace(nats, description, retry);
+    if (!write.urgent && !write.failsWhenFull) await retry.waitForSpace(description);
     else {
       pending.releases = (pending.releases ?? 0) + 1;
-      if (write.whenFull === "fail" || pending.releases > releasesMax) throw fullError(nats, description);
+      if (write.failsWhenFull || pending.releases > releasesMax) throw fullError(nats, description);
       await nats.reserve?.release();
     }
     return `it has no room: ${description}`;
-  }
-
-  /** Neither a missing stream nor a leaderless one answers a write. A read tells which, and creates the former. */
-  private async createIfMissing(subject: string, retry: RetryBudget): Promise<void> {
-    try {
-      await this.stream.message({ last_by_subj: subject }, retry);
-    } catch (error) {
-      // A user who may only write has to wait and see.
-      if (!isDenied(error, "STREAM.MSG.GET")) throw error;
-    }
   }
 
   /** Returns the sequence at which the write landed, or undefined if it did not. */
@@ -191,13 +186,11 @@ export class Publisher {
     const { write, id, retry, baseline } = pending;
     const remembered = await this.probeId(pending);
     if (remembered !== undefined) return remembered;
-    const config = await this.stream.describe(retry).catch((error) => {
-      if (!(error instanceof DeniedError)) throw error;
-    });
+    const config = await this.stream.describe(retry).catch(ignoreDenied());
     const lasts = (nanos: number | undefined): boolean => !nanos || nanos / 1e6 > performance.now() - baseline.atMs;
     const isSameServer = baseline.serverId !== undefined && baseline.serverId === this.snapshot().serverId;
     if (isSameServer && lasts(config?.duplicate_window)) return undefined;
-    const last = await this.stream.message({ last_by_subj: write.subject }, retry);
+    const last = await this.stream.last(write.subject, retry);
     if (last && headerOf(last, idHeader) === id) return last.seq;
     if (!last) {
       if (lasts(config?.max_age) && lasts(config?.subject_delete_marker_ttl)) return undefined;
@@ -253,11 +246,7 @@ export class Publisher {
 
   private snapshot(): Baseline {
     const { nats, highest, generation } = this.stream;
-    return {
-      highest,
-      generation,
-      atMs: performance.now(),
-      serverId: nats.isStandalone ? nats.server.server_id : undefined,
-    };
+    const serverId = nats.isStandalone ? nats.server.server_id : undefined;
+    return { highest, generation, atMs: performance.now(), serverId };
   }
 }

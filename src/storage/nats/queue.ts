@@ -1,10 +1,11 @@
 // A JetStream work queue, with one durable consumer for each pool. It is kept in memory, since lost offers are
 // repeated. Each id has its own subject, so a repeated offer replaces the one that waits.
+
 import { createHash } from "node:crypto";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { Queue } from "../store.js";
 import type { NatsClient } from "./client.js";
 import { QueuePuller } from "./queue-puller.js";
-import { RetryBudget } from "./retry-budget.js";
 import { errorCodes, NatsStream, refusal } from "./stream.js";
 import { offerStream, offerSubjects, writePrefix } from "./subjects.js";
 
@@ -19,8 +20,8 @@ interface Pool {
   checkedAt: number;
   isChecking: boolean;
   /** A permanent error, such as a missing permission. The next offer throws it. */
-  error: unknown;
-  puller: QueuePuller | undefined;
+  error?: unknown;
+  puller?: QueuePuller;
 }
 
 const tokenOf = (text: string): string => createHash("sha1").update(text).digest("base64url");
@@ -86,16 +87,12 @@ export class NatsQueue implements Queue<string> {
   }
 
   private poolOf(name: string): Pool {
-    const pool = this.pools.get(name) ?? {
+    return getOrCreate(this.pools, name, () => ({
       consumer: /^[\w-]{1,24}$/.test(name) ? name : tokenOf(name),
       sent: new Map(),
       checkedAt: -Infinity,
       isChecking: false,
-      error: undefined,
-      puller: undefined,
-    };
-    this.pools.set(name, pool);
-    return pool;
+    }));
   }
 
   private async send({ consumer }: Pool, id: string, data: string): Promise<number | undefined> {
@@ -127,15 +124,11 @@ export class NatsQueue implements Queue<string> {
       max_ack_pending: -1,
       max_waiting: 100_000,
     };
-    for (const retry = new RetryBudget(this.nats); ; ) {
+    for (const retry = stream.newBudget(); ; ) {
       let reply = await stream.request("CONSUMER.INFO", {}, retry, `.${consumer}`);
       if (reply?.error?.err_code === errorCodes.noConsumer) {
-        reply = await stream.request(
-          "CONSUMER.CREATE",
-          { stream_name: stream.name, config },
-          retry,
-          `.${consumer}.${filter}`,
-        );
+        const body = { stream_name: stream.name, config };
+        reply = await stream.request("CONSUMER.CREATE", body, retry, `.${consumer}.${filter}`);
       }
       if (!reply) await stream.createIfMissing(retry);
       else if (!reply.error) return;

@@ -1,16 +1,14 @@
 // Reads a stream's messages in order and once each, through any number of consumers. A consumer may be on a replica
 // that is behind or cut off, so the reader asks the stream's leader whether it has everything.
-import { DeniedError, StoreError } from "../store.js";
-import { Consumer, type ConsumerSpec, type Delivery } from "./consumer.js";
-import { RetryBudget } from "./retry-budget.js";
-import { errorCodes, isDenied, type MessageQuery, type NatsStream, refusal } from "./stream.js";
 
-export interface ReadBatch {
+import { DeniedError, StoreError } from "../store.js";
+import type { FeedBatch } from "../watch.js";
+import { Consumer, type ConsumerSpec, type Delivery } from "./consumer.js";
+import type { RetryBudget } from "./retry-budget.js";
+import { errorCodes, ignoreDenied, type MessageQuery, type NatsStream, refusal } from "./stream.js";
+
+interface ReadBatch extends Omit<FeedBatch, "changes"> {
   readonly deliveries: readonly Delivery[];
-  readonly isCaughtUp: boolean;
-  readonly isPastStart: boolean;
-  /** Messages may have come and gone before these. */
-  readonly mayHaveMissed: boolean;
 }
 
 /** No delete marker lasts less than this. */
@@ -22,7 +20,7 @@ const missingPollMs = 250;
 const replacedMs = 5000;
 
 const replaced = (): StoreError =>
-  new StoreError("its bucket was deleted, or made anew, or has lost writes; start the watch again");
+  new StoreError("its bucket was deleted, or recreated, or has lost writes; start the watch again");
 
 export class StreamReader {
   /** The last sequence that was delivered. */
@@ -60,9 +58,9 @@ export class StreamReader {
     }
   }
 
-  /** Calls `take` for each message that exists now, and perhaps for some that are written meanwhile. */
+  /** Calls `take` with the headers of each message that exists now, and perhaps of some that are written meanwhile. */
   static async all(stream: NatsStream, spec: ConsumerSpec, take: (delivery: Delivery) => void): Promise<void> {
-    for await (const { deliveries, isCaughtUp } of StreamReader.each(stream, spec)) {
+    for await (const { deliveries, isCaughtUp } of StreamReader.each(stream, { ...spec, headersOnly: true })) {
       deliveries.forEach(take);
       if (isCaughtUp) return;
     }
@@ -93,7 +91,7 @@ export class StreamReader {
       if (state === "broken") {
         this.dropConsumer();
         await retry.wait("its consumer does not answer");
-      } else if (state === "in step") {
+      } else if (state === "in sync") {
         if (mustReport) return this.toBatch([], true);
         retry = this.newBudget();
       }
@@ -130,7 +128,7 @@ export class StreamReader {
   }
 
   private newBudget(): RetryBudget {
-    return new RetryBudget(this.stream.nats, () => this.isClosed);
+    return this.stream.newBudget(() => this.isClosed);
   }
 
   /** Returns true if nothing matches. That saves creating a consumer, which a whole cluster has to agree on. */
@@ -165,9 +163,7 @@ export class StreamReader {
       await retry.wait("its replica is behind");
     }
     // A bucket that freshet recreated begins above the old one. A user who may not inspect it just sees keys change.
-    const config = await this.stream.describe(retry).catch((error) => {
-      if (!isDenied(error, "STREAM.INFO")) throw error;
-    });
+    const config = await this.stream.describe(retry).catch(ignoreDenied("STREAM.INFO"));
     if (this.cursor && (config?.first_seq ?? 0) > this.cursor + 1) throw replaced();
   }
 
@@ -201,12 +197,12 @@ export class StreamReader {
     consumer: Consumer,
     mustReport: boolean,
     retry: RetryBudget,
-  ): Promise<"in step" | "behind" | "broken"> {
+  ): Promise<"in sync" | "behind" | "broken"> {
     if (!consumer.isDrained) return "behind";
     if (this.lacksAwaited) return "broken";
-    if (mustReport ? !this.wasBroken && this.isThrough(consumer) : !consumer.isBetweenPulls) return "in step";
+    if (mustReport ? !this.wasBroken && this.isThrough(consumer) : !consumer.isBetweenPulls) return "in sync";
     this.awaited = await this.nextAtLeader(retry);
-    return this.awaited === 0 ? "in step" : "behind";
+    return this.awaited === 0 ? "in sync" : "behind";
   }
 
   private nextAtLeader(retry: RetryBudget): Promise<number> {

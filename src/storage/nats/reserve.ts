@@ -1,8 +1,9 @@
 // A full server refuses every write, even a delete marker, but it still purges. So a store reserves space with filler
 // messages that only urgent writes may purge. Other writes that met a full server wait until the filler is back.
+
 import { randomBytes } from "node:crypto";
+import { singleFlight } from "../../util/async/single-flight.js";
 import { DeniedError, FullError } from "../store.js";
-import { purge, readMessage } from "./messages.js";
 import { Publisher } from "./publisher.js";
 import type { NatsStream } from "./stream.js";
 
@@ -14,8 +15,9 @@ const trustedMs = 10_000;
 export class NatsReserve {
   private readonly publisher: Publisher;
   private completeAt = -Infinity;
-  private restoring: Promise<boolean> | undefined;
   wasReleased = false;
+  /** Fills the reserve as far as it fits. Returns false if the servers are too full for all of it. */
+  readonly restore = singleFlight(() => this.fill());
 
   constructor(
     private readonly stream: NatsStream,
@@ -30,18 +32,10 @@ export class NatsReserve {
     return performance.now() - this.completeAt < trustedMs || this.restore();
   }
 
-  /** Fills the reserve as far as it fits. Returns false if the servers are too full for all of it. */
-  restore(): Promise<boolean> {
-    this.restoring ??= this.fill().finally(() => {
-      this.restoring = undefined;
-    });
-    return this.restoring;
-  }
-
   async release(): Promise<void> {
     this.completeAt = -Infinity;
     this.wasReleased = true;
-    await purge(this.stream, { filter: `${this.subject}.>` });
+    await this.stream.purge({ filter: `${this.subject}.>` });
   }
 
   private async fill(): Promise<boolean> {
@@ -49,11 +43,11 @@ export class NatsReserve {
     this.completeAt = -Infinity;
     try {
       // Each part is named by the number of bytes up to its end.
-      const last = await readMessage(this.stream, { last_by_subj: `${this.subject}.>` });
+      const last = await this.stream.last(`${this.subject}.>`);
       for (let kept = Number(last?.subject.slice(this.subject.length + 1) ?? 0); kept < reserveBytes; ) {
         kept += partBytes;
         const part = { subject: `${this.subject}.${kept}`, data: randomBytes(partBytes), expect: 0 };
-        await this.publisher.publish({ ...part, whenFull: "fail" });
+        await this.publisher.publish({ ...part, failsWhenFull: true });
       }
     } catch (error) {
       if (error instanceof FullError) return false;

@@ -1,6 +1,6 @@
 // Bounds how long one call retries during an outage, and paces its tries.
 import { limits } from "../../core/limits.js";
-import { StoreError } from "../store.js";
+import { FullError, StoreError } from "../store.js";
 import { type NatsClient, responseLimitMs } from "./client.js";
 
 const pauseMaxMs = 400;
@@ -9,6 +9,11 @@ const outageAfterMs = 10_000;
 const extensionMs = 5000;
 
 class UnavailableError extends StoreError {}
+
+export const fullError = (nats: NatsClient, why: string): FullError =>
+  new FullError(
+    `${nats.address.location} has no room (${why}); raise its JetStream limits, or remove runs with "freshet forget". Nothing that was recorded is lost`,
+  );
 
 export class RetryBudget {
   /** The last moment to send a request, by `NatsClient.now`. It moves on while the outage handler says to wait. */
@@ -33,22 +38,31 @@ export class RetryBudget {
 
   /** Backs off before another try. @throws StoreError if there is no time for one. */
   async wait(why: string): Promise<void> {
-    const { nats: link } = this;
-    link.reconnectIfIsolated(this.startedAt, this.isForWrite);
+    const { nats } = this;
+    nats.reconnectIfIsolated(this.startedAt, this.isForWrite);
     this.extend(why);
-    if (!this.hasRunOut) await link.pause(Math.min(pauseMaxMs, 2 ** this.pauses++));
+    if (!this.hasRunOut) await nats.pause(Math.min(pauseMaxMs, 2 ** this.pauses++));
     this.extend(why);
     if (!this.hasRunOut) return;
     throw new UnavailableError(
-      `${link.address.location} was not available for ${limits.storeWaitMs / 1000} s (${why}); check its servers and try again`,
+      `${nats.address.location} was not available for ${limits.storeWaitMs / 1000} s (${why}); check its servers and try again`,
     );
   }
 
+  /** Waits until the reserve is complete, so that an ordinary write takes none of its space. @throws FullError */
+  async waitForSpace(why: string): Promise<void> {
+    const { nats } = this;
+    do {
+      if (!nats.reportOutage(fullError(nats, why))) throw fullError(nats, why);
+      await this.wait(`it has no room: ${why}`);
+    } while ((await nats.reserve?.restore()) === false);
+  }
+
   /** Awaits work that calls share, and restarts it if it ran out of time under another call's budget. */
-  async join(work: () => Promise<void>): Promise<void> {
+  async join(work: (retry: RetryBudget) => Promise<void>): Promise<void> {
     for (;;) {
       try {
-        return await work();
+        return await work(this);
       } catch (error) {
         if (!(error instanceof UnavailableError) || this.hasRunOut) throw error;
       }
@@ -66,10 +80,9 @@ export class RetryBudget {
   }
 
   private extend(why: string): void {
-    const { nats: link } = this;
-    if (!link.outageHandler || link.now() - this.startedAt < outageAfterMs || this.isAbandoned?.()) return;
-    link.outageReportedAt = link.now();
-    const cause = new UnavailableError(`${link.address.location} is not available (${why}); check its servers`);
-    this.deadline = link.now() + (link.outageHandler.shouldWait(cause) ? extensionMs : 0);
+    const { nats } = this;
+    if (!nats.outageHandler || nats.now() - this.startedAt < outageAfterMs || this.isAbandoned?.()) return;
+    const cause = new UnavailableError(`${nats.address.location} is not available (${why}); check its servers`);
+    this.deadline = nats.now() + (nats.reportOutage(cause) ? extensionMs : 0);
   }
 }

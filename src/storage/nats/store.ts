@@ -1,5 +1,6 @@
 // A store on NATS JetStream, which any number of machines share.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import { limits } from "../../core/limits.js";
 import { Background } from "../../util/async/background.js";
 import type { OpenStoreOptions } from "../location.js";
@@ -8,6 +9,7 @@ import {
   type Blobs,
   type BucketSettings,
   type BucketUse,
+  checkFormat,
   closedError,
   DamagedError,
   type DiagnoseOptions,
@@ -16,22 +18,19 @@ import {
   type DumpOptions,
   noStoreError,
   type Store,
-  StoreError,
 } from "../store.js";
 import { Watches } from "../watch.js";
 import { NatsBucket, type StoreContext } from "./bucket.js";
+import { letsKeysExpire } from "./bucket-setup.js";
 import { NatsClient } from "./client.js";
 import { diagnoseServers } from "./diagnose.js";
-import { letsKeysExpire } from "./expiry.js";
 import { listStreams, ownBuckets } from "./list-streams.js";
 import { type Logs, natsLogs } from "./logs.js";
-import { purge } from "./messages.js";
 import { natsObjects, type Objects } from "./objects.js";
 import { overflowPrefix } from "./overflow.js";
 import { NatsQueue } from "./queue.js";
 import { RetryBudget } from "./retry-budget.js";
-import { waitForSpace } from "./server-full.js";
-import { formatKey, formatVersion, type StreamConfig } from "./stream.js";
+import { formatKey, formatVersion, type NatsStream } from "./stream.js";
 
 /** Closing waits this long for the writes in flight. Those that are left then fail. */
 const closeLimitMs = 5000;
@@ -74,7 +73,7 @@ class NatsStore implements Store, StoreContext {
 
   readonly keepReserve = async (): Promise<void> => {
     if (!this.keepsReserve || (await this.objects.reserve.ensure())) return;
-    await waitForSpace(this.nats, "what is left is kept for removals", new RetryBudget(this.nats));
+    await new RetryBudget(this.nats).waitForSpace("what is left is reserved for deletes");
   };
 
   bucket(name: string, use: BucketUse): NatsBucket {
@@ -84,18 +83,16 @@ class NatsStore implements Store, StoreContext {
 
   async declare(name: string, { keyTtl }: BucketSettings): Promise<void> {
     const { stream, expiry } = this.bucket(name, keyTtl ? "expiring" : "plain");
-    const retry = new RetryBudget(this.nats);
-    if (keyTtl) await expiry.enable(retry);
-    else await stream.ensureExists(retry);
+    await (keyTtl ? expiry.enable() : stream.ensureExists());
   }
 
   async describe(name: string): Promise<BucketSettings | undefined> {
-    const config = await this.configOf(name);
+    const config = await this.streamOf(name).describe();
     return config && { keyTtl: letsKeysExpire(config) };
   }
 
-  configOf(name: string): Promise<StreamConfig | undefined> {
-    return this.bucket(name, "foreign").stream.describe(new RetryBudget(this.nats));
+  streamOf(bucket: string): NatsStream {
+    return this.bucket(bucket, "foreign").stream;
   }
 
   /** A purge up to a sequence that a stream has not reached makes the stream continue from there. */
@@ -103,20 +100,19 @@ class NatsStore implements Store, StoreContext {
     this.nats.leastRevision = revision;
     for (const name of buckets) {
       if (((await this.lastRevision(name)) ?? Infinity) >= revision) continue;
-      await purge(this.bucket(name, "foreign").stream, { seq: revision + 1 });
+      await this.streamOf(name).purge({ seq: revision + 1 });
     }
   }
 
   private async lastRevision(bucket: string): Promise<number | undefined> {
-    type Info = { readonly config: StreamConfig; readonly state: { readonly last_seq: number } };
-    return (await this.bucket(bucket, "foreign").stream.info<Info>(new RetryBudget(this.nats)))?.state.last_seq;
+    return (await this.streamOf(bucket).info())?.state.last_seq;
   }
 
   /** The servers free space themselves. This sweeps overflow blobs, and enlarges streams for users who may not. */
   async reclaim(): Promise<void> {
     const buckets = [...this.recordBuckets].map((name) => this.bucket(name, "tidy"));
     if (this.nats.dataBytesMax < limits.stateValueBytes) for (const { overflow } of buckets) await overflow.sweep();
-    for (const { stream } of [...buckets, this.objects, this.logs]) await stream.grow({}, new RetryBudget(this.nats));
+    for (const { stream } of [...buckets, this.objects, this.logs]) await stream.grow({});
     if (this.objects.reserve.wasReleased) await this.objects.reserve.restore();
   }
 
@@ -125,8 +121,7 @@ class NatsStore implements Store, StoreContext {
   }
 
   async provision(): Promise<void> {
-    const retry = new RetryBudget(this.nats);
-    await Promise.all([this.objects, this.logs, this.queue].map(({ stream }) => stream.ensureExists(retry)));
+    await Promise.all([this.objects, this.logs, this.queue].map(({ stream }) => stream.ensureExists()));
   }
 
   /** Reads blobs before the buckets, in case retention removes one, and again afterwards for the new ones. */
@@ -165,28 +160,11 @@ class NatsStore implements Store, StoreContext {
 
   close(): Promise<void> {
     this.watches.close();
-    this.closing ??= this.writesEnded().then(() => this.nats.close());
+    this.closing ??= Promise.race([this.writes.idle(), sleep(closeLimitMs, undefined, { ref: false })]).then(() =>
+      this.nats.close(),
+    );
     return this.closing;
   }
-
-  private async writesEnded(): Promise<void> {
-    let timer: NodeJS.Timeout | undefined;
-    await new Promise<void>((resolve) => {
-      timer = setTimeout(resolve, closeLimitMs);
-      void this.writes.idle().then(resolve);
-    });
-    clearTimeout(timer);
-  }
-}
-
-async function checkFormat(store: NatsStore, bucket: string, create: boolean): Promise<void> {
-  const config = await store.configOf(bucket);
-  if (!config && !create) throw noStoreError(store.location);
-  const version = Number(config?.metadata?.[formatKey]);
-  if (!(version > formatVersion)) return;
-  throw new StoreError(
-    `the store at ${store.location} has format ${version}, and this freshet reads up to format ${formatVersion}; upgrade freshet`,
-  );
 }
 
 export async function openNatsStore(
@@ -195,7 +173,10 @@ export async function openNatsStore(
 ): Promise<Store> {
   const store = new NatsStore(await NatsClient.open(address, outageHandler), keepsReserve);
   try {
-    if (mainBucket !== undefined) await checkFormat(store, mainBucket, create);
+    if (mainBucket === undefined) return store;
+    const config = await store.streamOf(mainBucket).describe();
+    if (!config && !create) throw noStoreError(store.location);
+    checkFormat(store.location, Number(config?.metadata?.[formatKey]), formatVersion);
     return store;
   } catch (error) {
     await store.close();

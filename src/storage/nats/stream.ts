@@ -1,8 +1,9 @@
 // The API of one JetStream stream. Calls wait out outages, and create the stream if it is missing.
-import { DeniedError, StoreError } from "../store.js";
+import { singleFlight } from "../../util/async/single-flight.js";
+import { DeniedError, type LogPart, StoreError } from "../store.js";
 import type { NatsClient, NatsResponse } from "./client.js";
 import { firstMaxBytes, grow, growsKey, isTooMuch, leastBytes, needsMaxBytes } from "./max-bytes.js";
-import type { RetryBudget } from "./retry-budget.js";
+import { RetryBudget } from "./retry-budget.js";
 import { apiPrefix } from "./subjects.js";
 
 export interface ApiError {
@@ -49,6 +50,24 @@ export interface StreamConfig {
   readonly [other: string]: unknown;
 }
 
+interface Replica {
+  readonly name: string;
+  readonly offline?: boolean;
+  readonly active: number;
+  /** How many of the leader's entries it lacks. */
+  readonly lag?: number;
+}
+
+export interface StreamInfo {
+  readonly config: StreamConfig & { readonly name: string; readonly num_replicas: number };
+  readonly state: { readonly bytes: number; readonly last_seq: number };
+  readonly cluster?: {
+    readonly leader?: string;
+    /** The replicas besides the leader. */
+    readonly replicas?: readonly Replica[];
+  };
+}
+
 export interface StoredMessage {
   readonly subject: string;
   readonly seq: number;
@@ -81,14 +100,15 @@ export const missReasons = {
   lost: "it did not answer",
 } as const;
 
-export const refusal = (apiError: ApiError): StoreError =>
-  new StoreError(
-    `NATS refused it: ${apiError.description}${apiError.err_code ? ` (JetStream error ${apiError.err_code})` : ""}`,
-  );
+export const refusal = ({ description, err_code }: ApiError): StoreError =>
+  new StoreError(`NATS refused it: ${description}${err_code ? ` (JetStream error ${err_code})` : ""}`);
 
-/** Returns true if the error denies this one API call. */
-export const isDenied = (error: unknown, call: "STREAM.MSG.GET" | "STREAM.INFO"): boolean =>
-  error instanceof DeniedError && error.subject.includes(`.${call}.`);
+/** Returns a `catch` handler that ignores a missing permission: for any call, or only for this one. */
+export function ignoreDenied(call?: "STREAM.MSG.GET" | "STREAM.INFO"): (error: unknown) => undefined {
+  return (error) => {
+    if (!(error instanceof DeniedError) || (call && !error.subject.includes(`.${call}.`))) throw error;
+  };
+}
 
 export function headerOf({ hdrs }: StoredMessage, name: string): string | undefined {
   if (hdrs === undefined) return undefined;
@@ -109,17 +129,20 @@ export class NatsStream {
   /** The highest sequence that the leader is known to have applied, and when a consumer last showed a higher one. */
   private confirmed = 0;
   private aheadAt = -Infinity;
-  private confirming: Promise<void> | undefined;
   private createdAt = -Infinity;
-  private creating: Promise<void> | undefined;
-  private growing: Promise<boolean> | undefined;
+  private readonly createOnce = singleFlight((retry: RetryBudget) => this.create(retry));
+  private readonly growOnce = singleFlight(grow);
+  private readonly confirm = singleFlight(async (retry: RetryBudget) => {
+    const reply = await this.request<{ message?: StoredMessage }>("STREAM.MSG.GET", { last_by_subj: ">" }, retry);
+    if (reply?.message) this.saw(reply.message.seq, "leader");
+  });
 
   constructor(
     readonly nats: NatsClient,
     /** Empty for account-wide calls. */
-    readonly name: string,
+    readonly name = "",
     /** Returns the configuration to create the stream from. Absent if the stream is not ours to create. */
-    private readonly config: (() => StreamConfig | Promise<StreamConfig>) | undefined,
+    private readonly config?: () => StreamConfig | Promise<StreamConfig>,
     /** How much the stream is likely to hold, for an account that requires `max_bytes`. */
     private readonly size: "large" | "small" = "small",
   ) {}
@@ -143,24 +166,11 @@ export class NatsStream {
   /** Waits for the leader to apply what a follower has shown, or a read could lack what a watch has delivered. */
   async leaderCaughtUp(retry: RetryBudget): Promise<void> {
     const [goal, untilMs] = [this.highest, this.aheadAt + leaderLagMs];
-    for (
-      let polls = 0;
-      this.confirmed < Math.min(goal, this.highest) && !this.nats.isStandalone && performance.now() < untilMs;
-      polls++
-    ) {
+    const isBehind = (): boolean => this.confirmed < Math.min(goal, this.highest) && !this.nats.isStandalone;
+    for (let polls = 0; isBehind() && performance.now() < untilMs; polls++) {
       if (polls > 1) await this.nats.pause(10);
-      await retry.join(() => {
-        this.confirming ??= this.confirm(retry).finally(() => {
-          this.confirming = undefined;
-        });
-        return this.confirming;
-      });
+      await retry.join(this.confirm);
     }
-  }
-
-  private async confirm(retry: RetryBudget): Promise<void> {
-    const reply = await this.request<{ message?: StoredMessage }>("STREAM.MSG.GET", { last_by_subj: ">" }, retry);
-    if (reply?.message) this.saw(reply.message.seq, "leader");
   }
 
   /** Makes an API call that is safe to repeat, with retries. Returns undefined if the stream does not exist. */
@@ -194,38 +204,57 @@ export class NatsStream {
     return this.isKnown ? reply : undefined;
   }
 
-  /** Like `request`, but creates the stream if it is missing and ours. */
-  async requestOrCreate<T>(call: string, body: object, retry: RetryBudget): Promise<Reply<T> | undefined> {
-    for (;;) {
-      const reply = await this.request<T>(call, body, retry);
-      if (reply || !this.config) return reply;
-      await this.createIfMissing(retry);
-    }
+  /** Like `request`, but throws the server's error. */
+  async call<T>(call: string, body: object, retry = this.newBudget()): Promise<T | undefined> {
+    const reply = await this.request<T>(call, body, retry);
+    if (reply?.error) throw refusal(reply.error);
+    return reply;
   }
 
-  /** Reads a message from the stream's leader, which has every acknowledged write. */
-  async message(query: MessageQuery, retry: RetryBudget): Promise<StoredMessage | undefined> {
+  /** Reads a message from the leader, which has every acknowledged write. Creates a missing stream of ours. */
+  async message(query: MessageQuery, retry = this.newBudget()): Promise<StoredMessage | undefined> {
     if (this.confirmed < this.highest) await this.leaderCaughtUp(retry);
-    const reply = await this.requestOrCreate<{ message: StoredMessage }>("STREAM.MSG.GET", query, retry);
+    const reply = await this.request<{ message: StoredMessage }>("STREAM.MSG.GET", query, retry);
+    if (!reply && this.config) return this.createIfMissing(retry).then(() => this.message(query, retry));
     if (!reply || reply.error?.err_code === errorCodes.noMessage) return undefined;
     if (reply.error) throw refusal(reply.error);
     this.saw(reply.message.seq, "leader");
     return reply.message;
   }
 
-  async info<T extends { readonly config: StreamConfig }>(retry: RetryBudget): Promise<T | undefined> {
-    const reply = await this.request<T>("STREAM.INFO", {}, retry);
-    if (reply?.error) throw refusal(reply.error);
-    return reply;
+  last(subject: string, retry?: RetryBudget): Promise<StoredMessage | undefined> {
+    return this.message({ last_by_subj: subject }, retry);
   }
 
-  async describe(retry: RetryBudget): Promise<StreamConfig | undefined> {
+  async partsAfter(subject: string, after: number, count: number): Promise<LogPart[]> {
+    const parts: LogPart[] = [];
+    while (parts.length < count) {
+      const next = await this.message({ seq: (parts.at(-1)?.position ?? after) + 1, next_by_subj: subject });
+      if (!next) break;
+      parts.push({ bytes: bytesOf(next), position: next.seq });
+    }
+    return parts;
+  }
+
+  async purge(request: { readonly filter?: string; readonly seq?: number }): Promise<void> {
+    await this.call("STREAM.PURGE", request);
+  }
+
+  info(retry?: RetryBudget): Promise<StreamInfo | undefined> {
+    return this.call("STREAM.INFO", {}, retry);
+  }
+
+  async describe(retry?: RetryBudget): Promise<StreamConfig | undefined> {
     return (await this.info(retry))?.config;
   }
 
   /** Creates the stream if it is missing. Checks first, so that an existing stream needs no permission to create. */
-  async ensureExists(retry: RetryBudget): Promise<void> {
+  async ensureExists(retry = this.newBudget()): Promise<void> {
     if (!(await this.describe(retry))) await this.createIfMissing(retry);
+  }
+
+  newBudget(isAbandoned?: () => boolean): RetryBudget {
+    return new RetryBudget(this.nats, isAbandoned);
   }
 
   get isOurs(): boolean {
@@ -233,36 +262,27 @@ export class NatsStream {
   }
 
   /** Creates the stream. An existing one is left as it is. */
-  createIfMissing(retry: RetryBudget): Promise<void> {
-    return retry.join(() => {
-      this.creating ??= this.create(retry).finally(() => {
-        this.creating = undefined;
-      });
-      return this.creating;
-    });
+  createIfMissing(retry = this.newBudget()): Promise<void> {
+    return retry.join(this.createOnce);
   }
 
   /** Enlarges the stream. Concurrent ordinary writes that find it full share one attempt. */
-  grow(wanted: { readonly bytes?: number; readonly isUrgent?: boolean }, retry: RetryBudget): Promise<boolean> {
-    if (wanted.isUrgent) return grow(this, wanted, retry);
-    this.growing ??= grow(this, wanted, retry).finally(() => {
-      this.growing = undefined;
-    });
-    return this.growing;
+  grow(wanted: { readonly bytes?: number; readonly isUrgent?: boolean }, retry = this.newBudget()): Promise<boolean> {
+    return (wanted.isUrgent ? grow : this.growOnce)(this, wanted, retry);
   }
 
   /** Sends the create call, and repeats it with ever smaller `max_bytes` if the account requires that setting. */
   private async createFrom(config: StreamConfig, retry: RetryBudget): Promise<ApiError | undefined> {
-    let apiError = (await this.request("STREAM.CREATE", config, retry))?.error;
-    if (!needsMaxBytes(apiError)) return apiError;
+    let error = (await this.request("STREAM.CREATE", config, retry))?.error;
+    if (!needsMaxBytes(error)) return error;
     const metadata = { ...config.metadata, [growsKey]: "true" };
-    let max_bytes = await firstMaxBytes(new NatsStream(this.nats, "", undefined), config, this.size, retry);
+    let max_bytes = await firstMaxBytes(new NatsStream(this.nats), config, this.size, retry);
     do {
-      apiError = (await this.request("STREAM.CREATE", { ...config, metadata, max_bytes }, retry))?.error;
+      error = (await this.request("STREAM.CREATE", { ...config, metadata, max_bytes }, retry))?.error;
       // Taking all that is left would leave nothing for the other streams.
       max_bytes = Math.floor(max_bytes / 16);
-    } while (isTooMuch(apiError) && max_bytes >= leastBytes);
-    return apiError;
+    } while (isTooMuch(error) && max_bytes >= leastBytes);
+    return error;
   }
 
   private async create(retry: RetryBudget, sinceMs = performance.now()): Promise<void> {
@@ -276,39 +296,38 @@ export class NatsStream {
       ...(await this.config?.()),
     };
     const attempt = async (num_replicas: number, storage = config.storage): Promise<ApiError | undefined> => {
-      const error = await this.createFrom({ ...config, storage, num_replicas }, retry);
+      const refused = await this.createFrom({ ...config, storage, num_replicas }, retry);
       // An account may have no share of the servers' memory.
-      return error && storage === "memory" && error.err_code !== errorCodes.nameInUse
-        ? attempt(num_replicas, "file")
-        : error;
+      const mayFitOnDisk = refused && storage === "memory" && refused.err_code !== errorCodes.nameInUse;
+      return mayFitOnDisk ? attempt(num_replicas, "file") : refused;
     };
-    let apiError = await attempt(replicas ?? (this.nats.isStandalone ? 1 : 3));
-    if (apiError?.err_code === errorCodes.notClustered && replicas === undefined) apiError = await attempt(1);
+    let error = await attempt(replicas ?? (this.nats.isStandalone ? 1 : 3));
+    if (error?.err_code === errorCodes.notClustered && replicas === undefined) error = await attempt(1);
     // A cluster that has only just formed may not have heard from all its servers.
-    if (apiError?.description.includes("no suitable peers") && performance.now() - sinceMs < formingMs) {
-      await retry.wait(`too few servers are up to make the stream ${this.name}`);
+    if (error?.description.includes("no suitable peers") && performance.now() - sinceMs < formingMs) {
+      await retry.wait(`too few servers are up to create the stream ${this.name}`);
       return this.create(retry, sinceMs);
     }
     this.createdAt = performance.now();
-    if (!apiError || apiError.err_code === errorCodes.nameInUse) return;
+    if (!error || error.err_code === errorCodes.nameInUse) return;
     this.isKnown = false;
     throw new StoreError(
-      `NATS would not make the stream ${this.name}: ${apiError.description}; ` +
+      `NATS would not create the stream ${this.name}: ${error.description}; ` +
         "check that its servers are up, the account's JetStream limits, and that the number of replicas suits the cluster",
     );
   }
 
-  private reasonToWait(response: NatsResponse, apiError: ApiError | undefined, retry: RetryBudget): string | undefined {
-    const code = apiError?.err_code;
+  private reasonToWait(response: NatsResponse, error: ApiError | undefined, retry: RetryBudget): string | undefined {
+    const code = error?.err_code;
     if (response === "unheard" || code === errorCodes.notForAccount || code === errorCodes.notEnabled) {
       if (this.nats.succeededAt === undefined && retry.hasLasted(confirmErrorMs)) throw this.noJetStream();
       return missReasons.unheard;
     }
-    if (code === errorCodes.noStream && this.isKnown && !retry.hasLasted(confirmErrorMs)) return apiError?.description;
+    if (code === errorCodes.noStream && this.isKnown && !retry.hasLasted(confirmErrorMs)) return error?.description;
     retry.resetError();
     if (typeof response === "string") return missReasons[response];
-    const isTransient = code === errorCodes.notAvailable || code === errorCodes.streamOffline || apiError?.code === 429;
-    return isTransient ? apiError?.description : undefined;
+    const isTransient = code === errorCodes.notAvailable || code === errorCodes.streamOffline || error?.code === 429;
+    return isTransient ? error?.description : undefined;
   }
 
   private noJetStream(): StoreError {

@@ -1,38 +1,36 @@
 // Blobs and logs share the records' file: one sync covers both, and a copy of the folder is the whole store.
 import type { Statement } from "better-sqlite3";
-import { damagedBlob, matchesHash, verifyBlob } from "../blob-hash.js";
+import { damagedBlob, matchesHash } from "../blob-hash.js";
 import type { Blobs, LogPart } from "../store.js";
 import type { Committer } from "./committer.js";
-import type { SqliteDb } from "./database.js";
+import { type SqliteDb, statements } from "./database.js";
 import { isCorrupt } from "./errors.js";
-import { statements } from "./statements.js";
 
 /** Bounds how long one removal locks the file. */
 const rowsAtOnce = 200;
+const putBlob = "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET written_at = excluded.written_at";
 
-/** Reads and verifies a blob. @throws DamagedError, also if its chain of pages is broken. */
-export function selectBlob(select: Statement, name: string): Uint8Array | undefined {
+/** Reads a blob's bytes, or "broken" if its chain of pages is. */
+function selectBytes(select: Statement, name: string): Uint8Array | "broken" | undefined {
   try {
-    return verifyBlob(name, select.pluck().get(name) as Uint8Array | undefined);
+    return select.pluck().get(name) as Uint8Array | undefined;
   } catch (error) {
-    throw isCorrupt(error) ? damagedBlob(name) : error;
+    if (!isCorrupt(error)) throw error;
+    return "broken";
   }
 }
 
-function isBroken(select: Statement, name: string): boolean {
-  try {
-    select.pluck().get(name);
-    return false;
-  } catch (error) {
-    if (!isCorrupt(error)) throw error;
-    return true;
-  }
+/** Reads and verifies a blob. @throws DamagedError */
+export function selectBlob(select: Statement, name: string): Uint8Array | undefined {
+  const bytes = selectBytes(select, name);
+  if (bytes === "broken" || (bytes && matchesHash(name, bytes) === false)) throw damagedBlob(name);
+  return bytes;
 }
 
 export function sqliteBlobs(db: SqliteDb, committer: Committer, read: <T>(query: () => T) => Promise<T>): Blobs {
   const statement = statements(db, {
-    put: "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET written_at = excluded.written_at",
-    mend: "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET written_at = excluded.written_at, bytes = excluded.bytes",
+    put: putBlob,
+    repair: `${putBlob}, bytes = excluded.bytes`,
     names: "SELECT name FROM blobs WHERE name BETWEEN ? AND ? ORDER BY name",
     dropOld: "DELETE FROM blobs WHERE name = ? AND written_at < ?",
     dropBlobs: `DELETE FROM blobs WHERE rowid IN (SELECT rowid FROM blobs WHERE name BETWEEN ? AND ? LIMIT ${rowsAtOnce})`,
@@ -50,8 +48,8 @@ export function sqliteBlobs(db: SqliteDb, committer: Committer, read: <T>(query:
   return {
     async put(name, bytes, options) {
       // SQLite cannot write over a broken chain of pages. The blob stays damaged, and `doctor` says what to do.
-      if (await read(() => isBroken(statement("get"), name))) return;
-      const put = matchesHash(name, bytes) ? "mend" : "put";
+      if ((await read(() => selectBytes(statement("get"), name))) === "broken") return;
+      const put = matchesHash(name, bytes) ? "repair" : "put";
       return committer.write(false, () => void statement(put).run(name, Date.now(), bytes), options?.urgent);
     },
     get: (name) => read(() => selectBlob(statement("get"), name)),

@@ -32,11 +32,11 @@ export class ChangeNotifier {
     }, quietMs);
   }
 
-  listen(onChange: () => void, onPoll: () => void): void {
-    this.poll = setInterval(onPoll, pollMs);
+  listen(check: (isPoll: boolean) => void): void {
+    this.poll = setInterval(check, pollMs, true);
     this.ignoreErrors(() => {
       this.open();
-      this.listener = watch(this.path, onChange).on("error", () => this.listener?.close());
+      this.listener = watch(this.path, () => check(false)).on("error", () => this.listener?.close());
     });
   }
 

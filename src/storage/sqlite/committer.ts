@@ -1,4 +1,5 @@
 // Group commit: the writes of one turn of the event loop share a transaction, and so one sync.
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Statement } from "better-sqlite3";
 import { closedError, FullError, type OutageHandler } from "../store.js";
 import type { SqliteDb } from "./database.js";
@@ -14,7 +15,7 @@ interface Write {
   result: unknown;
 }
 
-export interface TransactionHooks {
+interface TransactionHooks {
   began(isDurable: boolean): void;
   committed(): void;
 }
@@ -105,7 +106,7 @@ export class Committer {
         if (isUrgent && error instanceof FullError) throw error;
         if (this.closed || !isTransient(error) || !this.outageHandler?.shouldWait(error)) throw error;
       }
-      await new Promise((wake) => setTimeout(wake, outageRetryMs));
+      await sleep(outageRetryMs);
     }
   }
 

@@ -1,13 +1,13 @@
 // Opens the database file and checks its format. A change to the schema needs a new version and a migration.
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
-import Database from "better-sqlite3";
+import Database, { type Statement } from "better-sqlite3";
 import { messageOf } from "../../util/errors.js";
-import { StoreError } from "../store.js";
+import { checkFormat, StoreError } from "../store.js";
 import { retryWhileBusy } from "./errors.js";
+import { checkNotEmptied, checkWholePages } from "./file-checks.js";
 import { databaseFile } from "./files.js";
 import { makeDatabaseFile, makeStoreFolder } from "./privacy.js";
-import { checkNotEmptied, checkWholePages } from "./truncation.js";
 
 const formatVersion = 1;
 /** "frsh" */
@@ -58,11 +58,7 @@ function needsSchema(db: SqliteDb, folder: string): boolean {
   if (application !== applicationId) {
     throw new StoreError(`the store at ${folder}: its ${databaseFile} is another program's; give another --store`);
   }
-  if (version > formatVersion) {
-    throw new StoreError(
-      `the store at ${folder} has format ${version}, and this freshet reads up to format ${formatVersion}; upgrade freshet`,
-    );
-  }
+  checkFormat(folder, version, formatVersion);
   return false;
 }
 
@@ -102,4 +98,12 @@ export async function openDatabase(folder: string): Promise<SqliteDb> {
     db.close();
     throw error;
   }
+}
+
+export type Statements<Name extends string> = (name: Name) => Statement;
+
+/** Prepares each statement when it is first used, since most commands use few. */
+export function statements<Name extends string>(db: SqliteDb, sql: Readonly<Record<Name, string>>): Statements<Name> {
+  const prepared: Partial<Record<Name, Statement>> = {};
+  return (name) => (prepared[name] ??= db.prepare(sql[name]));
 }

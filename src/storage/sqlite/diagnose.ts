@@ -4,6 +4,8 @@ import { formatBytes } from "../../core/limits.js";
 import type { DoctorCheck } from "../store.js";
 import type { SqliteDb } from "./database.js";
 
+type Finding = Omit<DoctorCheck, "check">;
+
 /** Linux's numbers for kinds of file system. */
 const sharedKinds = new Map([
   [0x6969, "NFS"],
@@ -28,40 +30,36 @@ const memoryKinds = [0x01021994, 0x858458f6];
 const fullBytes = 2 ** 20;
 const tightBytes = 2 ** 28;
 
-export function durability(kind: number): Omit<DoctorCheck, "check"> {
+export function durability(kind: number): Finding {
   const shared = sharedKinds.get(kind);
   if (shared) {
-    return {
-      level: "error",
-      message: `it is on ${shared}, a shared file system, where SQLite's locks do not work; move it to a local disk or a container's own volume`,
-    };
+    const message = `it is on ${shared}, a shared file system, where SQLite's locks do not work; move it to a local disk or a container's own volume`;
+    return { level: "error", message };
   }
   return memoryKinds.includes(kind)
     ? { level: "warning", message: "its folder is in memory, and a restart loses it; move it to a disk" }
     : { level: "ok", message: "each record is synced to disk before it counts" };
 }
 
-function diskSpace(freeBytes: number, usedBytes: number): Omit<DoctorCheck, "check"> {
+function diskSpace(freeBytes: number, usedBytes: number): Finding {
   const sizes = `it takes ${formatBytes(usedBytes)}, and its disk has ${formatBytes(freeBytes)} free`;
   if (freeBytes >= tightBytes) return { level: "ok", message: sizes };
   const level = freeBytes < fullBytes ? "error" : "warning";
-  return {
-    level,
-    message: `${sizes}; make room, remove runs with "freshet forget", or give the daemon --retention and --log-retention`,
-  };
+  const message = `${sizes}; make room, remove runs with "freshet forget", or give the daemon --retention and --log-retention`;
+  return { level, message };
+}
+
+function integrity(db: SqliteDb): Finding {
+  const damage = db.pragma("quick_check(1)", { simple: true });
+  if (damage === "ok") return { level: "ok", message: "every page is sound" };
+  const message = `it is damaged (${damage}); save what is sound with "freshet backup", and restore that or an earlier backup to another --store`;
+  return { level: "error", message };
 }
 
 export function diagnoseFolder(folder: string, db: SqliteDb): DoctorCheck[] {
   const { type, bavail, bsize } = statfsSync(folder);
-  const damage = db.pragma("quick_check(1)", { simple: true });
   return [
-    damage === "ok"
-      ? { check: "database", level: "ok", message: "every page is sound" }
-      : {
-          check: "database",
-          level: "error",
-          message: `it is damaged (${damage}); save what is sound with "freshet backup", and restore that or an earlier backup to another --store`,
-        },
+    { check: "database", ...integrity(db) },
     { check: "durability", ...durability(process.platform === "linux" ? type >>> 0 : 0) },
     { check: "disk", ...diskSpace(bavail * bsize, statSync(db.name).size) },
   ];

@@ -5,8 +5,7 @@ import type { ChangePage, Snapshot, StoredChange } from "../query-watches.js";
 import { absent, type BucketSettings, type ChangedKeys, type Entry, type PutOptions } from "../store.js";
 import { parsePattern } from "../validate.js";
 import type { KnownKeys } from "../watch.js";
-import type { SqliteDb } from "./database.js";
-import { type Statements, statements } from "./statements.js";
+import { type SqliteDb, type Statements, statements } from "./database.js";
 
 /** Bounds what one step of a watch holds in memory. */
 const pageChanges = 1000;
@@ -16,20 +15,21 @@ const pageCharacters = 4_000_000;
 const removalsKept = 4096;
 
 const live = "(expires_at IS NULL OR expires_at > ?)";
-const listing = `SELECT key, value, revision FROM entries WHERE bucket = ? AND key BETWEEN ? AND ? AND ${live} ORDER BY key`;
+const inRange = "FROM entries WHERE bucket = ? AND key BETWEEN ? AND ?";
+const listing = `${inRange} AND ${live} ORDER BY key`;
 
 const sql = {
   latest: `SELECT max((SELECT coalesce(max(revision), 0) FROM entries), (SELECT coalesce(max(revision), 0) FROM removals))`,
   get: `SELECT key, value, revision FROM entries WHERE bucket = ? AND key = ? AND ${live}`,
   find: "SELECT revision, expires_at FROM entries WHERE bucket = ? AND key = ?",
-  ascending: listing,
-  descending: `${listing} DESC`,
-  keyRevisions: `SELECT key, revision FROM entries WHERE bucket = ? AND key BETWEEN ? AND ? AND ${live} ORDER BY key`,
+  ascending: `SELECT key, value, revision ${listing}`,
+  descending: `SELECT key, value, revision ${listing} DESC`,
+  keyRevisions: `SELECT key, revision ${listing}`,
   // The plus signs keep SQLite off the index by key, which would walk all of history.
   changedKeys: `SELECT key FROM entries WHERE revision > :after AND +bucket = :bucket AND +key BETWEEN :low AND :high
     UNION ALL SELECT key FROM removals WHERE revision > :after AND bucket = :bucket AND key BETWEEN :low AND :high`,
   at: "SELECT key, value, revision FROM entries WHERE revision = ?",
-  held: "SELECT key FROM entries WHERE bucket = ? AND key BETWEEN ? AND ?",
+  held: `SELECT key ${inRange}`,
   removed: "SELECT key FROM removals WHERE bucket = ?",
   removedAt: "SELECT max(revision) FROM removals WHERE revision >= ? AND bucket = ? AND key = ?",
   compact: "DELETE FROM removals WHERE revision <= ?",
@@ -46,11 +46,6 @@ const sql = {
             UNION ALL SELECT revision, key, NULL FROM removals WHERE revision > @after AND bucket = @bucket
             ORDER BY revision`,
 } as const;
-
-interface BucketKey {
-  readonly bucket: string;
-  readonly key: string;
-}
 
 /** No character of a key sorts after `~`. */
 const rangeOf = (prefix: string): [string, string] => [prefix, `${prefix}~`];
@@ -194,7 +189,7 @@ export class Entries {
   }
 
   removeExpired(limit: number): void {
-    for (const { bucket, key } of this.statement("expired").all(Date.now(), limit) as BucketKey[])
+    for (const { bucket, key } of this.statement("expired").all(Date.now(), limit) as StoredChange[])
       this.remove(bucket, key);
   }
 

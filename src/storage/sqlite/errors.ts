@@ -1,19 +1,20 @@
 // Converts the errors of SQLite and the file system to messages that say where the store is and what to do.
+
 import { accessSync, constants, existsSync, statfsSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { limits } from "../../core/limits.js";
 import { errorCode, messageOf, outOfDescriptors } from "../../util/errors.js";
 import { FullError, StoreError } from "../store.js";
 import { databaseFile } from "./files.js";
 
-/** How long a call waits for other processes to unlock the file. */
-const busyLimitMs = limits.storeWaitMs;
 /** The size of SQLite's shared memory file. */
 const sharedMemoryBytes = 32_768;
 
-export function isBusy(error: unknown): boolean {
-  return /^SQLITE_(BUSY|PROTOCOL)/.test(errorCode(error) ?? "");
-}
+const busyCodes = /^SQLITE_(BUSY|PROTOCOL)/;
+const fullCodes = /^(SQLITE_FULL|ENOSPC|EDQUOT)/;
+
+export const isBusy = (error: unknown): boolean => busyCodes.test(errorCode(error) ?? "");
 
 /** Returns true for a full disk or a locked file. No space for the shared memory file shows as an I/O error. */
 export function isTransient(error: unknown): error is StoreError {
@@ -23,8 +24,6 @@ export function isTransient(error: unknown): error is StoreError {
 }
 
 export const isCorrupt = (error: unknown): boolean => /^SQLITE_CORRUPT/.test(errorCode(error) ?? "");
-
-const fullCodes = /^(SQLITE_FULL|ENOSPC|EDQUOT)/;
 
 export const restoreAdvice = 'restore the folder from a copy, or "freshet restore" a backup to another --store';
 
@@ -46,8 +45,8 @@ const explanations: readonly [RegExp, string][] = [
   ],
   [/^SQLITE_NOTADB/, "its freshet.db is not a database; move that file away, or give another --store"],
   [/^SQLITE_CORRUPT/, `its freshet.db is damaged; ${restoreAdvice}`],
-  [/^SQLITE_(BUSY|PROTOCOL)/, `another process has held it for ${busyLimitMs / 1000} s; resume or end that process`],
-  [/^(ENOTDIR|ENOENT)/, "no folder can be made there; give another --store"],
+  [busyCodes, `another process has held it for ${limits.storeWaitMs / 1000} s; resume or end that process`],
+  [/^(ENOTDIR|ENOENT)/, "no folder can be created there; give another --store"],
 ];
 
 /** Finds the system error that SQLite hides. Does not open the file, which would undo SQLite's locks. */
@@ -78,9 +77,9 @@ export async function retryWhileBusy<T>(folder: string, action: () => T): Promis
     try {
       return action();
     } catch (error) {
-      deadline ??= performance.now() + busyLimitMs;
+      deadline ??= performance.now() + limits.storeWaitMs;
       if (!isBusy(error) || performance.now() > deadline) throw toStoreError(error, folder);
     }
-    await new Promise((wake) => setTimeout(wake, 1 + Math.random() * 4));
+    await sleep(1 + Math.random() * 4);
   }
 }

@@ -22,12 +22,12 @@ import { checkKey, checkWrite } from "../validate.js";
 import { sqliteBlobs } from "./blobs.js";
 import { ChangeNotifier } from "./change-notifier.js";
 import { Committer } from "./committer.js";
-import { detectCopy } from "./copy-detection.js";
 import { openDatabase, type SqliteDb } from "./database.js";
 import { diagnoseFolder } from "./diagnose.js";
 import { dumpFolder } from "./dump.js";
 import { Entries } from "./entries.js";
 import { isTransient, retryWhileBusy } from "./errors.js";
+import { detectCopy } from "./file-checks.js";
 import { diagnosePrivacy } from "./privacy.js";
 import { DiskReserve, releaseReserve, restoreReserve } from "./reserve.js";
 
@@ -52,31 +52,27 @@ class SqliteStore implements Store {
     private readonly db: SqliteDb,
     outageHandler: OutageHandler | undefined,
     /** True if the reserve was released to open the database. */
-    private readonly wasFull: boolean,
+    wasFull: boolean,
   ) {
     const entries = new Entries(db);
     this.entries = entries;
     this.notifier = new ChangeNotifier(location);
     this.inode = statSync(db.name).ino;
     this.reserve = new DiskReserve(db, location);
-    this.committer = new Committer(
-      db,
-      location,
-      {
-        began: (isDurable) => {
-          if (isDurable) this.checkInPlace();
-          entries.beginTransaction();
-          if (!this.knowsFile && detectCopy(db))
-            entries.raiseRevision(revisionAfter(entries.latestRevision(), Date.now()));
-        },
-        committed: () => {
-          this.knowsFile = true;
-          this.publish(entries.changes);
-        },
+    this.reserve.wasReleased = wasFull;
+    const hooks = {
+      began: (isDurable: boolean) => {
+        if (isDurable) this.checkInPlace();
+        entries.beginTransaction();
+        if (!this.knowsFile && detectCopy(db))
+          entries.raiseRevision(revisionAfter(entries.latestRevision(), Date.now()));
       },
-      outageHandler,
-      this.reserve,
-    );
+      committed: () => {
+        this.knowsFile = true;
+        this.publish(entries.changes);
+      },
+    };
+    this.committer = new Committer(db, location, hooks, outageHandler, this.reserve);
     this.blobs = sqliteBlobs(db, this.committer, (query) => this.read(query));
     this.watches = new QueryWatches({
       latestRevision: () => this.read(() => entries.latestRevision()),
@@ -91,12 +87,7 @@ class SqliteStore implements Store {
           ? { changes: this.recent, mayHaveMissed: false }
           : this.read(() => entries.changesAfter(bucket, revision)),
       setWatched: (watched) =>
-        watched
-          ? this.notifier.listen(
-              () => void this.checkForChanges(false),
-              () => void this.checkForChanges(true),
-            )
-          : this.notifier.stopListening(),
+        watched ? this.notifier.listen((isPoll) => void this.checkForChanges(isPoll)) : this.notifier.stopListening(),
     });
   }
 
@@ -189,7 +180,7 @@ class SqliteStore implements Store {
     this.closing ??= this.committer.close().then(() => {
       this.notifier.close();
       this.db.close();
-      if (this.wasFull || this.reserve.wasReleased) restoreReserve(this.location);
+      if (this.reserve.wasReleased) restoreReserve(this.location);
     });
     return this.closing;
   }
@@ -215,12 +206,12 @@ class SqliteStore implements Store {
     this.notifier.notify();
   }
 
-  /** Wakes the watches. With `andExpired`, also removes expired keys, since their writer may be dead. */
-  private async checkForChanges(andExpired: boolean): Promise<void> {
+  /** Wakes the watches. A poll also removes expired keys, since their writer may be dead. */
+  private async checkForChanges(isPoll: boolean): Promise<void> {
     try {
-      if (andExpired) this.checkInPlace();
+      if (isPoll) this.checkInPlace();
       this.watches.announce(await this.read(() => this.entries.latestRevision()));
-      if (andExpired && (await this.read(() => this.entries.hasExpired()))) {
+      if (isPoll && (await this.read(() => this.entries.hasExpired()))) {
         // Readers already skip expired keys, so a full disk need not end their watches.
         await this.committer
           .write(true, () => this.entries.removeExpired(expiredAtOnce))

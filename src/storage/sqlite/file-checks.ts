@@ -1,7 +1,9 @@
-// Detects a truncated database. SQLite takes an emptied file for a new one, and reads zeros for a cut-off last page.
+// Detects a truncated or copied database. SQLite takes an emptied file for a new one, and reads zeros for a lost end.
+
 import { existsSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { StoreError } from "../store.js";
+import type { SqliteDb } from "./database.js";
 import { restoreAdvice } from "./errors.js";
 import { databaseFile, notifierFile } from "./files.js";
 
@@ -29,4 +31,20 @@ export function checkNotEmptied(folder: string): void {
 export function checkWholePages(folder: string, pageBytes: number): void {
   const hasPartialPage = (): boolean => (sizeOf(folder) ?? 0) % pageBytes !== 0;
   if (hasPartialPage() && !sizeOf(folder, "-wal") && hasPartialPage()) throw cutShort(folder);
+}
+
+/**
+ * Records the file's identity, inside a transaction. Returns true if the database was last written as another file.
+ * Such a copy must raise its revisions, since its original may have used higher ones.
+ */
+export function detectCopy(db: SqliteDb): boolean {
+  const { ino, birthtimeNs, ctimeNs } = statSync(db.name, { bigint: true });
+  const [inode, born] = [`${ino}`, `${birthtimeNs}`];
+  db.exec("CREATE TABLE IF NOT EXISTS file (inode TEXT NOT NULL, born TEXT NOT NULL) STRICT");
+  const recorded = db.prepare("SELECT inode, born FROM file").get() as { inode: string; born: string } | undefined;
+  // Inode numbers are soon reused. On a file system without birth times, Node returns the time of the last change.
+  if (recorded?.inode === inode && (recorded.born === born || birthtimeNs === ctimeNs)) return false;
+  db.exec("DELETE FROM file");
+  db.prepare("INSERT INTO file VALUES (?, ?)").run(inode, born);
+  return recorded !== undefined;
 }

@@ -1,15 +1,19 @@
-// Configures a bucket so that its keys expire as the store's contract says.
+// Configures a bucket so that its revisions rise and its keys expire as the store's contract says.
+import { revisionAt } from "../revisions.js";
 import { type BucketUse, DeniedError, StoreError } from "../store.js";
 import { gainsFromBatches } from "./batcher.js";
 import type { NatsClient } from "./client.js";
 import type { Delivery } from "./consumer.js";
+import { Publisher } from "./publisher.js";
 import type { RetryBudget } from "./retry-budget.js";
-import { isDenied, type NatsStream, refusal, type StreamConfig } from "./stream.js";
+import { ignoreDenied, NatsStream, type StreamConfig } from "./stream.js";
+import { isRegistered, nameStream, nameSubjects } from "./subjects.js";
 
 /** How long a delete marker stays. A watcher that is away for longer works out which keys went. */
 export const markerSeconds = 600;
 
 const expirySettings = { allow_msg_ttl: true, subject_delete_marker_ttl: markerSeconds * 1e9 };
+const namesBytes = 2 ** 18;
 const advice = 'run "freshet state declare MODULE.STATE --key-ttl" as a user who may update it';
 
 /** An older server silently accepts a time to live, and keeps the key for ever. */
@@ -21,12 +25,32 @@ function checkVersion(nats: NatsClient): void {
   );
 }
 
-/** Returns the configuration of a new bucket, whose revisions begin above `before`. */
-export function bucketConfig(nats: NatsClient, bucket: string, use: BucketUse, before: number): StreamConfig {
+/**
+ * Registers a bucket's name in a stream. Returns true if the name is known to be new, which it cannot be without
+ * permission or space. A new state can begin at revision 1, but a recreated one must continue above its old revisions.
+ */
+async function registerBucket(nats: NatsClient, name: string): Promise<boolean> {
+  // Only keys and objects can be written across a domain's border.
+  if (!isRegistered(name) || nats.remoteDomain !== undefined) return false;
+  const subjects = nats.fullName(nameSubjects);
+  const config = { subjects: [`${subjects}.>`], max_bytes: namesBytes };
+  const stream = new NatsStream(nats, nats.fullName(nameStream), () => config);
+  try {
+    await stream.createIfMissing();
+    const write = { subject: `${subjects}.${name}`, data: new Uint8Array(), expect: 0, failsWhenFull: true };
+    return (await new Publisher(stream).publish(write)) !== "conflict";
+  } catch (error) {
+    if (!(error instanceof StoreError)) throw error;
+    return false;
+  }
+}
+
+export async function bucketConfig(nats: NatsClient, name: string, use: BucketUse): Promise<StreamConfig> {
+  const isNew = use === "tidy" || (await registerBucket(nats, name));
   if (use === "expiring") checkVersion(nats);
   return {
-    first_seq: before + 1,
-    subjects: [`$KV.${bucket}.>`],
+    first_seq: Math.max(nats.leastRevision, isNew ? 0 : revisionAt(Date.now())) + 1,
+    subjects: [`$KV.${nats.fullName(name)}.>`],
     max_msgs_per_subject: 1,
     allow_rollup_hdrs: true,
     allow_direct: true,
@@ -56,19 +80,19 @@ export class Expiry {
 
   constructor(
     private readonly stream: NatsStream,
-    /** Called and awaited for a bucket that another program, or an earlier release, has created. */
-    private readonly onAdopted: () => Promise<unknown>,
+    private readonly bucket: string,
   ) {}
 
   /** Prepares the bucket for a write with a time to live. A user who may not inspect it has to trust its creator. */
   async prepare(ttlMs: number, retry: RetryBudget): Promise<void> {
     checkVersion(this.stream.nats);
     await retry.join(() => {
-      this.prepared ??= this.enable(retry).catch((error) => {
-        if (isDenied(error, "STREAM.INFO")) return;
-        this.prepared = undefined;
-        throw error;
-      });
+      this.prepared ??= this.enable(retry)
+        .catch(ignoreDenied("STREAM.INFO"))
+        .catch((error) => {
+          this.prepared = undefined;
+          throw error;
+        });
       return this.prepared;
     });
     if (this.maxAgeMs === 0 || ttlMs <= this.maxAgeMs) return;
@@ -79,7 +103,7 @@ export class Expiry {
   }
 
   /** Creates the bucket, or turns on expiry in it. */
-  async enable(retry: RetryBudget): Promise<void> {
+  async enable(retry = this.stream.newBudget()): Promise<void> {
     const { stream } = this;
     checkVersion(stream.nats);
     let config = await stream.describe(retry);
@@ -93,19 +117,19 @@ export class Expiry {
           "when the latest expires; set its history to 1",
       );
     }
-    if (!config.first_seq) await this.onAdopted();
+    // Another program, or an earlier release, created this bucket.
+    if (!config.first_seq) await registerBucket(stream.nats, this.bucket);
     this.maxAgeMs = (config.max_age ?? 0) / 1e6;
     if (letsKeysExpire(config)) return;
-    const reply = await stream.request("STREAM.UPDATE", { ...config, ...expirySettings }, retry).catch((error) => {
+    await stream.call("STREAM.UPDATE", { ...config, ...expirySettings }, retry).catch((error) => {
       throw error instanceof DeniedError
         ? new DeniedError(`${this.refused().message} (${error.subject})`, error.subject)
         : error;
     });
-    if (reply?.error) throw refusal(reply.error);
   }
 
   refused(): StoreError {
     this.prepared = undefined;
-    return new StoreError(`its bucket was made without expiry for keys; ${advice}`);
+    return new StoreError(`its bucket was created without expiry for keys; ${advice}`);
   }
 }
