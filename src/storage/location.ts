@@ -16,9 +16,9 @@ export interface OpenStoreOptions {
   /** On NATS, which holds other data too, the bucket that shows whether a store exists and in which format. */
   readonly mainBucket?: string;
   /** Makes a NATS store reserve space for urgent writes, as a folder always does. */
-  readonly keepsReserve?: boolean | undefined;
+  readonly keepsReserve?: boolean;
   /** Without a handler, writes to a folder fail on a full disk, and calls to NATS fail after 30 s without a reply. */
-  readonly outageHandler?: OutageHandler | undefined;
+  readonly outageHandler?: OutageHandler;
 }
 
 const defaultFolder = ".freshet";

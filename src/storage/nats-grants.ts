@@ -20,15 +20,15 @@ export interface GrantsRequest {
   /** Buckets to read. */
   readonly read: readonly string[];
   /** Buckets to read, with the patterns of the keys to write. */
-  readonly partly?: Readonly<Record<string, readonly string[]>> | undefined;
+  readonly partly?: Readonly<Record<string, readonly string[]>>;
   /** True if the user creates its own buckets. */
   readonly create: boolean;
   /** Access to blobs and logs, and from `work` up to the queue. Each level includes those before it. */
-  readonly rest?: "read" | "work" | "manage" | undefined;
+  readonly rest?: "read" | "work" | "manage";
   /** Set if the domain is not that of the server that the user connects to. */
-  readonly domain?: string | undefined;
-  readonly namespace?: string | undefined;
-  readonly inboxPrefix?: string | undefined;
+  readonly domain?: string;
+  readonly namespace?: string;
+  readonly inboxPrefix?: string;
 }
 
 interface Grants {

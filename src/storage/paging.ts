@@ -6,7 +6,7 @@ export const pageCharacters = 1_000_000;
 
 export interface PageOptions extends ListOptions {
   /** The listing may end one entry after its values have passed this size. */
-  readonly characters?: number | undefined;
+  readonly characters?: number;
 }
 
 /** Builds `scan` from a `list` that can seek to its start key. */

@@ -67,26 +67,26 @@ export const absent = 0;
 
 export interface CallOptions {
   /** Once this returns true, a call that is waiting for the store stops retrying and fails. */
-  readonly isAbandoned?: (() => boolean) | undefined;
+  readonly isAbandoned?: () => boolean;
 }
 
 export interface WriteOptions extends CallOptions {
   /** Writes only if the key is at this revision. The revision of its delete matches too, while that is remembered. */
-  readonly expect?: number | undefined;
+  readonly expect?: number;
   /**
    * Defaults to true. If false, the write is visible at once but may be durable only with the next synced write.
    * Only a power cut can lose it.
    */
-  readonly sync?: boolean | undefined;
+  readonly sync?: boolean;
   /** Marks a write that frees space. It may use the store's reserve, and overtake the writes that wait for space. */
-  readonly urgent?: boolean | undefined;
+  readonly urgent?: boolean;
 }
 
 export interface PutOptions extends WriteOptions {
   /** The store removes the key after this long, unless it is written again. Whole seconds; `expiring` buckets only. */
-  readonly ttlMs?: number | undefined;
+  readonly ttlMs?: number;
   /** A put that has just begun. This put comes after it, and conflicts unless it succeeds. They may share a commit. */
-  readonly follows?: Promise<number | "conflict"> | undefined;
+  readonly follows?: Promise<number | "conflict">;
 }
 
 /** Implements `follows` by waiting, for a backend that has no quicker way. */
@@ -96,13 +96,13 @@ export async function mayFollow(earlier: Promise<number | "conflict">): Promise<
 
 export interface ListOptions {
   /** Names between dots, where `*` matches one name and a final `**` the rest. An empty pattern matches every key. */
-  readonly pattern?: string | undefined;
+  readonly pattern?: string;
   /** The first key to consider, in the direction of the listing. */
-  readonly from?: string | undefined;
-  readonly reverse?: boolean | undefined;
-  readonly limit?: number | undefined;
+  readonly from?: string;
+  readonly reverse?: boolean;
+  readonly limit?: number;
   /** Returns what to keep of each value as it is read, so that a listing never holds all its large values at once. */
-  readonly trim?: ((entry: Entry) => string) | undefined;
+  readonly trim?: (entry: Entry) => string;
 }
 
 export interface ChangedKeys {
@@ -113,14 +113,14 @@ export interface ChangedKeys {
 }
 
 export interface WatchOptions {
-  readonly pattern?: string | undefined;
+  readonly pattern?: string;
   /**
    * Where to begin: with every current value, with the changes from now on, or with those after a revision. Only a
    * watch from "current" knows which keys exist, so only it reports deletes that the store forgot while it was behind.
    */
   readonly from: "current" | "now" | number;
   /** Stops the watch like `stop`, but also while it delivers the current values. */
-  readonly signal?: AbortSignal | undefined;
+  readonly signal?: AbortSignal;
 }
 
 export type Handler<T> = (change: T) => void | Promise<void>;
@@ -214,14 +214,14 @@ export interface Queue<Message> {
 /** One item of a store's dump. Of two entries for one key, the later counts. */
 export type DumpItem =
   /** No revision of the bucket was higher than `revision` when its dump began. */
-  | ({ readonly kind: "bucket"; readonly name: string; readonly revision?: number | undefined } & BucketSettings)
+  | ({ readonly kind: "bucket"; readonly name: string; readonly revision?: number } & BucketSettings)
   | {
       readonly kind: "entry";
       readonly bucket: string;
       readonly key: string;
       /** Absent for a key that was deleted. */
-      readonly value?: string | undefined;
-      readonly expiresAtMs?: number | undefined;
+      readonly value?: string;
+      readonly expiresAtMs?: number;
     }
   /** A log comes in parts, in order. */
   | { readonly kind: "blob" | "log"; readonly name: string; readonly bytes: Uint8Array }
@@ -236,7 +236,7 @@ export interface DumpOptions {
 
 export interface DiagnoseOptions {
   /** The addresses of the servers' monitoring ports. */
-  readonly monitors?: readonly string[] | undefined;
+  readonly monitors?: readonly string[];
 }
 
 /**
@@ -272,7 +272,7 @@ export interface Store {
   readonly location: string;
   readonly blobs: Blobs;
   /** The queue between processes. Absent if a scheduler offers only to its own process. */
-  readonly queue?: Queue<string> | undefined;
+  readonly queue?: Queue<string>;
   /** Returns a bucket, without any I/O. */
   bucket(name: string, use: BucketUse): Bucket;
   /** Creates a bucket now, or lets the keys of an existing one expire, which cannot be undone. */

@@ -295,7 +295,7 @@ test("dev warns of a source that nothing makes, and leaves the reruns of other g
   project.graph([sh("b", "true", { after: ["x"] })], { name: "h" }, "h.toml");
   project.write("h.toml", `${project.read("h.toml")}\n[[source]]\nasset = "x"`);
   const dev = await startDaemon(project, "h.toml", { command: "dev" });
-  expect((await dev.logs("definition_warning")).message).toContain("no graph of this store makes x");
+  expect((await dev.logs("definition_warning")).message).toContain("no graph of this store produces x");
   expect((await project.freshet("rerun g none a")).stdout).toContain("submitted g-none-a-r1");
 });
 

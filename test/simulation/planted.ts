@@ -25,8 +25,8 @@ export const plantedBugs = [
   {
     name: "a record that is not synced",
     file: "src/storage/records/task-results.ts",
-    right: "update(key, next, old?.revision ?? 0)",
-    wrong: "update(key, next, old?.revision ?? 0, ordered)",
+    right: "modify(key, replace)",
+    wrong: "modify(key, replace, noSync)",
     breaks: /invariant 1: .* not synced/,
   },
   {
@@ -46,9 +46,9 @@ export const plantedBugs = [
   {
     name: "a node's record ahead of its assets'",
     file: "src/storage/records/task-results.ts",
-    right: "if (hasParts(task.node)) await copyParts(",
+    right: "if (hasParts(task.node)) await copyToAssets(",
     wrong:
-      "await putRecord(records, task.run, keys.record(task.run, task.node), record); if (hasParts(task.node)) await copyParts(",
+      "await putRecord(records, task.run, storeKeys.record(task.run, task.node), record); if (hasParts(task.node)) await copyToAssets(",
     breaks: /invariant 6: .* disagrees/,
   },
   {

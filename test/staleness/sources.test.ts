@@ -131,7 +131,9 @@ test("a run waits for its source and that one's check, holds no slot, says what 
   await until(
     () => run.stdout.includes("other: succeeded") && run.stdout.includes("its source soon was not ready within 100ms"),
   );
-  expect(run.stderr).toMatch("report of g/none waits for the source orders: no graph of this store makes orders yet");
+  expect(run.stderr).toMatch(
+    "report of g/none waits for the source orders: no graph of this store produces orders yet",
+  );
   await project.freshet("run up.toml");
   await until(
     async () => (await project.nodes()).report.waits_for === "the source orders: the check sane of up/none failed",
@@ -151,7 +153,7 @@ test("publish refuses a cycle across graphs, unless it goes back in time", async
     write(project, { name, partition: "daily" }, [source], [asset(`${name}_out`, "true", [source.asset])]);
   graph("a", { asset: "b_out" });
   graph("b", { asset: "a_out" });
-  expect((await project.freshet("publish a.toml")).stderr).toMatch("no graph of this store makes b_out yet");
+  expect((await project.freshet("publish a.toml")).stderr).toMatch("no graph of this store produces b_out yet");
   expect(await project.freshet("publish b.toml")).toMatchObject({
     exit: 1,
     stderr: expect.stringContaining("b_out (b) -> a_out (a) -> b_out (b)"),

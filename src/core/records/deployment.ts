@@ -87,6 +87,14 @@ export interface LeaseRecord {
   readonly holder: string;
 }
 
+/** The run permits of one graph. */
+export interface PermitsRecord {
+  /** Run ids, by the heartbeat id of their process. */
+  readonly held: Readonly<Record<string, readonly string[]>>;
+  /** The processes that wait for a permit, in order. */
+  readonly line: readonly string[];
+}
+
 /** Announces a pool that a scheduler has offered tasks to, so that workers pull from it. */
 export interface QueueRecord {
   readonly pool: string;

@@ -15,7 +15,7 @@ type Payload = string | { readonly blob: string };
 
 interface Message extends Omit<Offer, "upstreams" | "item"> {
   readonly upstreams: Payload;
-  readonly item?: Payload | undefined;
+  readonly item?: Payload;
 }
 
 const inlineCharacters = 16 * 1024;

@@ -80,6 +80,6 @@ export async function liveHeartbeat(
   platform: Platform,
   id: string,
 ): Promise<HeartbeatRecord | undefined> {
-  const heartbeat = (await records.heartbeats.get(storeKeys.heartbeat(id)))?.value;
+  const heartbeat = await records.heartbeats.read(storeKeys.heartbeat(id));
   return heartbeat && platform.probe(heartbeat) !== "gone" ? heartbeat : undefined;
 }

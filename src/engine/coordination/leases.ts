@@ -11,13 +11,13 @@ import type { Heartbeat } from "./heartbeat.js";
 
 export type ReleaseLease = () => Promise<unknown>;
 
-export interface LeaseOptions {
+interface LeaseOptions {
   /** Called and awaited each time that another process is found to hold the lease. */
-  readonly onHeld?: ((holder: HeartbeatRecord) => unknown) | undefined;
+  readonly onHeld?: (holder: HeartbeatRecord) => unknown;
   /** Returns true to take the lease from this living holder. */
-  readonly displaces?: ((holder: HeartbeatRecord) => boolean) | undefined;
+  readonly displaces?: (holder: HeartbeatRecord) => boolean;
   /** A time to live, for a lease that must pass on sooner than a heartbeat expires. */
-  readonly ttlMs?: number | undefined;
+  readonly ttlMs?: number;
 }
 
 /** No watch reports a killed process, so waiters poll. The first polls are quick, to catch one that is exiting. */
@@ -59,7 +59,7 @@ export class Leases {
   /** Resolves to true once another process has taken our lease, as it may after our heartbeat expired. */
   whenLost(key: string, signal: AbortSignal): Promise<true | undefined> {
     const check = async (): Promise<true | undefined> => {
-      const holder = (await this.records.leases.get(key))?.value.holder;
+      const holder = (await this.records.leases.read(key))?.holder;
       // A lease with a time to live expires in any outage, and is written again afterwards.
       return (holder !== this.heartbeat.id && (holder !== undefined || !this.renewed.has(key))) || undefined;
     };
@@ -68,7 +68,7 @@ export class Leases {
 
   /** Returns a process's heartbeat, or undefined if it is gone. After a pause of our own, a missing one is "unsure". */
   async holderOf(id: string): Promise<HeartbeatRecord | "unsure" | undefined> {
-    const heartbeat = (await this.records.heartbeats.get(storeKeys.heartbeat(id)))?.value;
+    const heartbeat = await this.records.heartbeats.read(storeKeys.heartbeat(id));
     if (!heartbeat) return this.heartbeat.pauses.wasRecentlyPaused ? "unsure" : undefined;
     return this.platform.probe(heartbeat) === "gone" ? undefined : heartbeat;
   }

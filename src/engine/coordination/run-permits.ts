@@ -1,25 +1,18 @@
 // Enforces `max_active_runs` across processes. One record for each graph lists the runs that may have running tasks, by
 // the process that drives them. One compare-and-set covers all that a process returns and requests.
 
-import type { TaskState } from "../../core/records/records.js";
+import type { PermitsRecord, TaskState } from "../../core/records/records.js";
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
 import { noSync, type Records } from "../../storage/records/records.js";
 import { Background, type OnError } from "../../util/async/background.js";
 import type { Leases } from "./leases.js";
 
-export interface PermitsRecord {
-  /** Run ids, by the heartbeat id of their process. */
-  readonly held: Readonly<Record<string, readonly string[]>>;
-  /** The processes that wait for a permit, in order. */
-  readonly line: readonly string[];
-}
-
-export interface PermitRequest {
+interface PermitRequest {
   readonly runId: string;
   /** Called at each decision, since a graph may be published with a new limit. */
   limit(): number;
   /** Absent for a run that already has running tasks, and only needs to be counted. */
-  readonly onGranted?: (() => void) | undefined;
+  readonly onGranted?: () => void;
 }
 
 /** Returns a permit. An abandoned run keeps its permit for as long as its tasks go on. */
@@ -34,6 +27,39 @@ interface GraphPermits {
   readonly givenUp: Set<string>;
   /** Aborts when any of the above changes. */
   changed: AbortController;
+}
+
+/** The record without this process's permits, and without the processes that are gone. */
+interface OtherPermits extends PermitsRecord {
+  /** The runs that no process drives, but that may have running tasks. */
+  readonly undriven: ReadonlySet<string>;
+}
+
+/** Decides which waiting requests of the process `self` are granted, and what the record then says. */
+function allotPermits(self: string, own: GraphPermits, { held, line, undriven }: OtherPermits) {
+  const mine = new Set(Array.from(own.granted, ({ runId }) => runId));
+  const counted = new Set([...mine, ...undriven, ...Object.values(held).flat()]);
+  // One permit is left for each process that is ahead in the line.
+  const ahead = line.includes(self) ? line.indexOf(self) : line.length;
+  const granted: PermitRequest[] = [];
+  for (const request of own.waiting) {
+    // A run that has a permit keeps it when it passes to this process.
+    if (!counted.has(request.runId) && counted.size + ahead >= request.limit()) continue;
+    counted.add(request.runId);
+    granted.push(request);
+  }
+  const taken = new Set(granted.map(({ runId }) => runId));
+  const refused = [...own.waiting].find(({ runId }) => !taken.has(runId));
+
+  const holders = Object.entries({ ...held, [nobody]: [...undriven].filter((id) => !mine.has(id)) })
+    .map(([holder, ids]): [string, string[]] => [holder, ids.filter((id) => !taken.has(id))])
+    .concat([[self, [...new Set([...mine, ...taken])]]])
+    .filter(([, ids]) => ids.length > 0)
+    .sort(([a], [b]) => (a < b ? -1 : 1));
+  // A process that got a permit and needs more goes to the back of the line.
+  const nextLine = line.filter((holder) => holder !== self || (refused && taken.size === 0));
+  if (refused && !nextLine.includes(self)) nextLine.push(self);
+  return { after: { held: Object.fromEntries(holders), line: nextLine }, granted, refused };
 }
 
 export class RunPermits {
@@ -96,32 +122,14 @@ export class RunPermits {
   /** Records what this process holds, and takes the free permits. Returns false on a conflict. */
   private async exchange(graph: string, own: GraphPermits): Promise<boolean> {
     const { permits } = this.records;
-    const self = this.leases.heartbeat.id;
-    const stored = await permits.get(storeKeys.permits(graph));
+    const [self, key] = [this.leases.heartbeat.id, storeKeys.permits(graph)];
+    const stored = await permits.get(key);
     const before = stored?.value ?? { held: {}, line: [] };
     const givenUp = [...own.givenUp];
-    const { held, line, undriven } = await this.withoutGone(before, givenUp, own.waiting.size > 0);
-
-    const mine = new Set(Array.from(own.granted, ({ runId }) => runId));
-    const counted = new Set([...mine, ...undriven, ...Object.values(held).flat()]);
-    const ahead = line.includes(self) ? line.indexOf(self) : line.length;
-    // A run that has a permit keeps it when it passes to this process.
-    const granted = [...own.waiting].filter(
-      ({ runId, limit }) => counted.has(runId) || (counted.size + ahead < limit() && counted.add(runId)),
-    );
-    const taken = new Set(granted.map(({ runId }) => runId));
-    const refused = [...own.waiting].find(({ runId }) => !taken.has(runId));
-    const others = line.filter((each) => each !== self);
-    const lists = Object.entries({ ...held, [nobody]: [...undriven].filter((id) => !mine.has(id)) })
-      .map(([holder, ids]): [string, string[]] => [holder, ids.filter((id) => !taken.has(id))])
-      .concat([[self, [...new Set([...mine, ...taken])]]]);
-    const after = {
-      held: Object.fromEntries(lists.filter(([, ids]) => ids.length > 0).sort(([a], [b]) => (a < b ? -1 : 1))),
-      line: !refused ? others : granted.length === 0 && line.includes(self) ? line : [...others, self],
-    };
-
+    const others = await this.otherPermits(before, givenUp, own.waiting.size > 0);
+    const { after, granted, refused } = allotPermits(self, own, others);
     if (JSON.stringify(after) !== JSON.stringify(before)) {
-      const [key, expect] = [storeKeys.permits(graph), stored?.revision ?? 0];
+      const expect = stored?.revision ?? 0;
       const isEmpty = Object.keys(after.held).length + after.line.length === 0;
       const writing = isEmpty
         ? permits.delete(key, { expect, sync: false })
@@ -129,7 +137,7 @@ export class RunPermits {
       if ((await writing) === "conflict") return false;
     }
     for (const id of givenUp) own.givenUp.delete(id);
-    if (refused && !line.includes(self)) this.onWait?.(graph, refused.limit());
+    if (refused && !others.line.includes(self)) this.onWait?.(graph, refused.limit());
     for (const request of granted) {
       if (!own.waiting.delete(request)) continue;
       own.granted.add(request);
@@ -138,15 +146,14 @@ export class RunPermits {
     return true;
   }
 
-  /** Returns what other living processes hold and wait for, and the runs that nobody drives but that may have tasks. */
-  private async withoutGone({ held, line }: PermitsRecord, givenUp: readonly string[], needsRoom: boolean) {
+  private async otherPermits({ held, line }: PermitsRecord, givenUp: string[], isWaiting: boolean) {
     const self = this.leases.heartbeat.id;
     const living = new Set([self]);
     for (const holder of new Set([...Object.keys(held), ...line]))
       if (holder !== nobody && holder !== self && (await this.leases.holderOf(holder))) living.add(holder);
     const entries = Object.entries(held);
     const undriven = new Set([...entries.flatMap(([holder, ids]) => (living.has(holder) ? [] : ids)), ...givenUp]);
-    for (const id of needsRoom ? undriven : []) if (!(await this.hasRunningTask(id))) undriven.delete(id);
+    for (const id of isWaiting ? undriven : []) if (!(await this.hasRunningTask(id))) undriven.delete(id);
     return {
       held: Object.fromEntries(entries.filter(([holder]) => holder !== self && living.has(holder))),
       line: line.filter((holder) => living.has(holder)),
@@ -160,7 +167,7 @@ export class RunPermits {
     const isRunning = async (taskState: TaskState | undefined): Promise<boolean> =>
       taskState?.state === "running" && (await this.leases.holderOf(taskState.worker)) !== undefined;
     const last = this.lastRunning.get(runId);
-    if (last && (await isRunning((await taskStates.get(last))?.value))) return true;
+    if (last && (await isRunning(await taskStates.read(last)))) return true;
     this.lastRunning.delete(runId);
     for await (const page of taskStates.scan(keyPatterns.taskStates(runId))) {
       for (const { key, value } of page) {

@@ -8,7 +8,7 @@ import { succeededWithData } from "../../core/runs/kept-outcomes.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed, listTrimmed } from "../../storage/records/trimmed-records.js";
 import type { TypedEntry } from "../../storage/records/typed-bucket.js";
-import { skippedResult } from "./source-partition.js";
+import { blockingChecks, skippedResult } from "./source-partition.js";
 
 /** Most readers stop at the first record, and one reads all the keys of a time, so pages grow. */
 const pageSizes = { first: 20, most: 2000 };
@@ -33,6 +33,10 @@ export async function* latestFirst(records: Records, asset: string, upTo: string
   }
 }
 
+/** Lists the times of a graph that have recorded partition keys, in order. */
+export const keyedTimes = async ({ keySets }: Records, graph: string): Promise<string[]> =>
+  (await keySets.keys(keyPatterns.keysOf(graph))).map(lastKeyPart);
+
 /** Yields an asset's records, latest partition first, without the partitions that users named by hand. */
 async function* recordsOf(
   records: Records,
@@ -41,19 +45,12 @@ async function* recordsOf(
   key: string | undefined,
 ): AsyncGenerator<PartitionRecord> {
   const isTimed = producer.partitioning.kind !== "none";
-  if (key !== undefined || !isTimed) {
-    const times = isTimed
-      ? (await records.keySets.keys(keyPatterns.keysOf(producer.name)))
-          .map(lastKeyPart)
-          .filter((time) => time < afterAllTimes)
-      : ["none"];
-    for (const partition of times.reverse().map((time) => withKey(time, key))) {
-      const record = (await getTrimmed(records, storeKeys.asset(asset, partition)))?.value;
-      if (record) yield [partition, record];
-    }
-    return;
+  if (key === undefined && isTimed) return yield* latestFirst(records, asset, afterAllTimes);
+  const times = isTimed ? (await keyedTimes(records, producer.name)).filter((time) => time < afterAllTimes) : ["none"];
+  for (const partition of times.reverse().map((time) => withKey(time, key))) {
+    const record = (await getTrimmed(records, storeKeys.asset(asset, partition)))?.value;
+    if (record) yield [partition, record];
   }
-  yield* latestFirst(records, asset, afterAllTimes);
 }
 
 async function lastBefore(
@@ -82,10 +79,7 @@ export async function newestSuccess(
   asset: string,
   key?: string,
 ): Promise<PartitionRecord | undefined> {
-  const checks =
-    nodeProducing(producer, asset)?.checks.filter(
-      ({ check }) => check?.severity === "error" && check.asset === asset,
-    ) ?? [];
+  const checks = blockingChecks(nodeProducing(producer, asset), asset);
   for await (const [partition, newest] of recordsOf(records, producer, asset, key)) {
     // The success that a failure replaced still serves, unless the results of its checks are unknown.
     const record = succeededWithData(newest)
@@ -94,9 +88,9 @@ export async function newestSuccess(
     if (!record) continue;
     const name = { graph: producer.name, partition };
     const passes = async (check: Node): Promise<boolean> => {
-      const result = (await records.outcomes.get(storeKeys.record(name, check)))?.value;
+      const result = await records.outcomes.read(storeKeys.record(name, check));
       if (result?.run === record.run && result.epoch >= record.epoch) return result.status === "succeeded";
-      const run = (await records.runs.get(storeKeys.run(name)))?.value;
+      const run = await records.runs.read(storeKeys.run(name));
       return run !== undefined && (await skippedResult(records, name, run, check)) !== undefined;
     };
     if ((await Promise.all(checks.map(passes))).every(Boolean)) return [partition, record];

@@ -17,9 +17,14 @@ import { TaskError } from "../../util/errors.js";
 import { keysAt } from "./partition-keys.js";
 import { type OnRead, producerOf } from "./producers.js";
 import type { skippedRangeUpTo } from "./skipped-ranges.js";
-import { mergeFlags, noFlags, type ResultFlags, type SourceBlocker, type SourceResult } from "./source-partition.js";
-
-type PartitionStatus = SourceResult | SourceBlocker;
+import {
+  mergeFlags,
+  noFlags,
+  type PartitionStatus,
+  type ResultFlags,
+  type SourceBlocker,
+  type SourceResult,
+} from "./source-partition.js";
 
 /** After passing over this many partitions, a walk asks where the skipped range begins. */
 const longRange = 8;
@@ -33,7 +38,7 @@ async function hasRun(records: Records, graph: Graph, partition: string, onRead?
 }
 
 /** Returns true if the schedule has no tick for the partition, or the trigger waits for a partition that never runs. */
-export async function isNeverMade(
+export async function neverRuns(
   records: Records,
   graph: Graph,
   partition: string,
@@ -49,7 +54,7 @@ export async function isNeverMade(
     try {
       for (const time of windowOf(source, graph, run, producer).partitions) {
         const theirs = withKey(time, partitionKeyOf(partition));
-        const isLeftOut = await isNeverMade(records, producer, theirs, onRead, [...consumers, graph.name]);
+        const isLeftOut = await neverRuns(records, producer, theirs, onRead, [...consumers, graph.name]);
         if (isLeftOut && !(await hasRun(records, producer, theirs, onRead))) return true;
       }
     } catch (error) {
@@ -68,19 +73,19 @@ interface WalkEnd {
   readonly flags: ResultFlags;
 }
 
-export interface PastWindow {
-  /** In time order. */
-  readonly parts: readonly (readonly [partition: string, record: SourceResult])[];
+interface PastWindow {
+  /** By partition, in time order. */
+  readonly parts: ReadonlyMap<string, SourceResult>;
   readonly flags: ResultFlags;
   /** The times that were examined. */
   readonly span: PartitionRange;
-  readonly blocker?: SourceBlocker | undefined;
+  readonly blocker?: SourceBlocker;
 }
 
 export interface PastReader {
   part(asset: string, partition: string): Promise<PartitionStatus>;
   /** This and `isBeforeKey` are called only for a partition without a run. */
-  isNeverMade(partition: string): Promise<boolean>;
+  neverRuns(partition: string): Promise<boolean>;
   isBeforeKey(partition: string): Promise<boolean>;
   /** Returns where the skipped range that ends at the partition begins. */
   skippedUpTo(asset: string, partition: string): ReturnType<typeof skippedRangeUpTo>;
@@ -109,10 +114,10 @@ export class OwnPast {
       const [partition, { part }] = [withKey(from, key), stop.found];
       if (!("problem" in part)) parts.push([partition, part]);
       else if (!part.hasNoRun || !(await this.reader.isBeforeKey(partition)))
-        return { parts, flags, span: { from, to: newest }, blocker: part };
-      if (hasJumped) times = this.backFrom(partitionsBefore(this.graph, from, 1)[0]);
+        return { parts: new Map(), flags, span: { from, to: newest }, blocker: part };
+      if (hasJumped) times = this.before(from);
     }
-    return { parts: parts.reverse(), flags, span: { from, to: newest } };
+    return { parts: new Map(parts.reverse()), flags, span: { from, to: newest } };
   }
 
   /** Returns the times whose window may reach back to a partition, oldest first. */
@@ -133,8 +138,12 @@ export class OwnPast {
     if (time !== undefined) yield* partitionsIn(this.graph, { from: this.graph.start ?? time, to: time }, true);
   }
 
+  private before(time: string): Generator<string> {
+    return this.backFrom(partitionsBefore(this.graph, time, 1)[0]);
+  }
+
   private async isPassedOver(partition: string, part: PartitionStatus): Promise<boolean> {
-    return "problem" in part ? part.hasNoRun === true && this.reader.isNeverMade(partition) : part.skipped === true;
+    return "problem" in part ? part.hasNoRun === true && this.reader.neverRuns(partition) : part.skipped === true;
   }
 
   /** Walks to the next partition that counts. `hasJumped` means that a cache took the walk further than `times`. */
@@ -155,12 +164,7 @@ export class OwnPast {
       const range =
         mayJump && passed.length === longRange ? await this.reader.skippedUpTo(asset, partition) : undefined;
       if (range) {
-        const before = await this.nextStop(
-          asset,
-          key,
-          this.backFrom(partitionsBefore(this.graph, range.from, 1)[0]),
-          false,
-        );
+        const before = await this.nextStop(asset, key, this.before(range.from), false);
         known = { ...before.stop, flags: mergeFlags([before.stop.flags, range.flags]) };
         break;
       }

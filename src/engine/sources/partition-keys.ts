@@ -4,13 +4,13 @@ import type { Graph } from "../../core/graph/graph.js";
 import { formatBytes, limits } from "../../core/limits.js";
 import { partitionKeyHint, partitionKeyPattern } from "../../core/partitions/partition-keys.js";
 import type { KeysRecord } from "../../core/records/records.js";
-import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { storeKeys } from "../../core/records/store-keys.js";
 import { noSync, type Records } from "../../storage/records/records.js";
 import { assetOutput, ignoreReplaced } from "../../storage/records/trimmed-records.js";
 import { UserError } from "../../util/errors.js";
 import { jsonItems, unquoteJson } from "../../util/json/text.js";
 import { clauses, plural, shorten, someOf } from "../../util/text.js";
-import { newestSuccess } from "./newest-success.js";
+import { keyedTimes, newestSuccess } from "./newest-success.js";
 import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
 
 /** The asset in `keys_from` provides no usable list. */
@@ -44,11 +44,11 @@ export async function keyListOf(records: Records, graph: Graph, onRead?: OnRead)
   const noKeys = (why: string): NoKeysError =>
     new NoKeysError(`${graph.name} takes its keys from ${keying.from}, ${why}`);
   const producer = await producerOf(records, graph, keying.from, onRead);
-  if (!producer) throw noKeys("which no graph of this store makes; publish or run that graph first");
-  if (producer.keying) throw noKeys("which has keys itself; make the list in a graph without");
+  if (!producer) throw noKeys("which no graph of this store produces; publish or run that graph first");
+  if (producer.keying) throw noKeys("which has keys itself; produce the list in a graph without keys");
   reportRunsRead(producer, onRead);
   const [, record] = (await newestSuccess(records, producer, keying.from)) ?? [];
-  if (!record) throw noKeys(`which has not been made yet; make a run of ${producer.name} first`);
+  if (!record) throw noKeys(`which has not been materialized yet; run ${producer.name} first`);
   const output = await assetOutput(records, record).catch(ignoreReplaced);
   if (output === undefined) return keyListOf(records, graph, onRead);
   if (output[0] !== "[") throw noKeys(`whose output must be an array of keys, and is ${shorten(output, 60)}`);
@@ -61,15 +61,14 @@ export async function keyListOf(records: Records, graph: Graph, onRead?: OnRead)
   }
   if (bad.length > 0) {
     const { message } = noKeys(`which lists ${plural(bad.length, "item")} that cannot be a key: ${someOf(bad)}`);
-    const advice = `mend the list, and run ${producer.name} again`;
+    const advice = `fix the list, and run ${producer.name} again`;
     throw new BadKeysError(clauses(message, partitionKeyHint, advice), record.terminated_at_ms);
   }
   return { keys: [...good].sort(), origin: { graph: producer.name, atMs: record.terminated_at_ms } };
 }
 
-export async function keysAt(records: Records, graph: string, time: string): Promise<KeysRecord | undefined> {
-  return (await records.keySets.get(storeKeys.keysAt(graph, time)))?.value;
-}
+export const keysAt = (records: Records, graph: string, time: string): Promise<KeysRecord | undefined> =>
+  records.keySets.read(storeKeys.keysAt(graph, time));
 
 /** Returns today's keys and those that the time had earlier, sorted. A roll-up still reads the earlier ones. */
 export async function keysCovering(
@@ -90,46 +89,28 @@ export async function* keysCoveringEach(
   times: readonly string[],
   today: readonly string[],
 ): AsyncGenerator<[time: string, keys: readonly string[]]> {
-  const recorded = new Set(
-    times.length > 1 ? (await records.keySets.keys(keyPatterns.keysOf(graph))).map(lastKeyPart) : times,
-  );
+  const recorded = new Set(times.length > 1 ? await keyedTimes(records, graph) : times);
   for (const time of times) yield [time, recorded.has(time) ? await keysCovering(records, graph, time, today) : today];
 }
 
-/** Updates the keys of a time. `change` returns its argument to write nothing. */
-async function changeKeys(
-  records: Records,
-  graph: string,
-  time: string,
-  change: (before: KeysRecord) => KeysRecord,
-): Promise<void> {
-  const key = storeKeys.keysAt(graph, time);
-  for (;;) {
-    const stored = await records.keySets.get(key);
-    const before = stored?.value ?? { keys: [], whole: false };
-    const after = change(before);
-    if (after === before) return;
-    if (Buffer.byteLength(JSON.stringify(after.keys)) > limits.keysBytes)
-      throw new UserError(
-        `the keys of ${graph} are past the limit of ${formatBytes(limits.keysBytes)} together; make them shorter`,
-      );
-    if ((await records.keySets.update(key, after, stored?.revision ?? 0, noSync)) !== "conflict") return;
-  }
+/** Adds keys to a time. Call this before starting their runs, so that a reader of all keys waits for them all. */
+export function recordKeys({ keySets }: Records, graph: string, time: string, added: KeysRecord): Promise<void> {
+  const add = (before: KeysRecord = { keys: [], whole: false }): KeysRecord | undefined => {
+    const keys = [...new Set([...before.keys, ...added.keys])];
+    const whole = before.whole || added.whole;
+    if (keys.length === before.keys.length && whole === before.whole) return undefined;
+    if (Buffer.byteLength(JSON.stringify(keys)) <= limits.keysBytes) return { ...before, keys: keys.sort(), whole };
+    throw new UserError(
+      `the keys of ${graph} are past the limit of ${formatBytes(limits.keysBytes)} together; make them shorter`,
+    );
+  };
+  return keySets.modify(storeKeys.keysAt(graph, time), add, noSync);
 }
 
-/** Adds keys to a time. Call this before starting their runs, so that a reader of all keys waits for them all. */
-export const recordKeys = (records: Records, graph: string, time: string, added: KeysRecord): Promise<void> =>
-  changeKeys(records, graph, time, (before) => {
-    const all = new Set([...before.keys, ...added.keys]);
-    const whole = before.whole || added.whole;
-    return all.size === before.keys.length && whole === before.whole
-      ? before
-      : { ...before, keys: [...all].sort(), whole };
-  });
-
-export const dropKey = (records: Records, graph: string, time: string, key: string): Promise<void> =>
-  changeKeys(records, graph, time, (before) =>
-    before.keys.includes(key)
+export function dropKey({ keySets }: Records, graph: string, time: string, key: string): Promise<void> {
+  const drop = (before: KeysRecord | undefined): KeysRecord | undefined =>
+    before?.keys.includes(key)
       ? { ...before, keys: before.keys.filter((each) => each !== key), dropped: (before.dropped ?? 0) + 1 }
-      : before,
-  );
+      : undefined;
+  return keySets.modify(storeKeys.keysAt(graph, time), drop, noSync);
+}

@@ -22,7 +22,7 @@ export async function lastDefinition({ runs }: Records, graph: string): Promise<
 export async function definitionOf(records: Records, graph: string, onRead?: OnRead): Promise<Graph | undefined> {
   onRead?.(storeKeys.graph(graph));
   const hash =
-    (await records.graphs.get(storeKeys.graph(graph)))?.value.definition ?? (await lastDefinition(records, graph));
+    (await records.graphs.read(storeKeys.graph(graph)))?.definition ?? (await lastDefinition(records, graph));
   return hash === undefined ? undefined : records.definitions.get(hash);
 }
 
@@ -34,7 +34,7 @@ export async function producerOf(
 ): Promise<Graph | undefined> {
   if (consumer.sources.some((source) => source.asset === asset && source.isOwn)) return consumer;
   onRead?.(storeKeys.owner(asset));
-  const owner = (await records.owners.get(storeKeys.owner(asset)))?.value.graph;
+  const owner = (await records.owners.read(storeKeys.owner(asset)))?.graph;
   if (owner === undefined) return undefined;
   const known = await definitionOf(records, owner, onRead);
   if (known) return known;

@@ -1,10 +1,12 @@
 // Caches long ranges of skipped partitions in a graph's own past, which every later run would otherwise walk over. A
 // skip holds until its run's record changes, and the store reports which records have.
+
 import type { Graph } from "../../core/graph/graph.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { keyPatterns, lastKeyPart } from "../../core/records/store-keys.js";
 import { isScheduled, partitionsIn } from "../../core/schedules/timeline.js";
 import { lastRemoval } from "../../storage/records/run-index.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
 import { type ResultFlags, readPartition, type StoreAndClock } from "./source-partition.js";
 
@@ -30,8 +32,7 @@ export async function skippedRangeUpTo(
   newest: string,
 ): Promise<{ readonly from: string; readonly flags: ResultFlags } | undefined> {
   const [to, key] = [timeOf(newest), partitionKeyOf(newest)];
-  const ofGraph = ranges.get(graph) ?? new LruCache<string, SkippedRange>(rangesPerGraph);
-  ranges.set(graph, ofGraph);
+  const ofGraph = getOrCreate(ranges, graph, () => new LruCache(rangesPerGraph));
   const [cached, removals] = [ofGraph.get(withKey(asset, key)), await lastRemoval(store.records)];
   const known = cached?.removals === removals ? cached : undefined;
   const { keys, revision } = await store.records.runs.changedSince(keyPatterns.runs(graph.name), known?.revision);

@@ -18,20 +18,20 @@ export interface SourceBlocker {
   /** Text that follows the source's name in a message. */
   readonly problem: string;
   /** The node that the source waits for, if known. */
-  readonly at?: (RunName & { readonly node: string }) | undefined;
+  readonly at?: RunName & { readonly node: string };
   /** The records have expired, so the partition will not become ready by itself. */
-  readonly isGone?: boolean | undefined;
+  readonly isGone?: boolean;
   /** The run has finished without the asset. */
-  readonly hasFinished?: boolean | undefined;
-  readonly hasNoRun?: boolean | undefined;
+  readonly hasFinished?: boolean;
+  readonly hasNoRun?: boolean;
 }
 
 /** Flags that are true of several results if they are true of any. */
 export interface ResultFlags {
   /** The result depends on a partition that had not ended, and has yet to be rerun. */
-  readonly isProvisional?: boolean | undefined;
+  readonly isProvisional?: boolean;
   /** The result is newer than the upgrade from the first release, whose fingerprints have no `format`. */
-  readonly isSinceUpgrade?: boolean | undefined;
+  readonly isSinceUpgrade?: boolean;
 }
 
 export const noFlags: ResultFlags = {};
@@ -46,6 +46,12 @@ export type TaskWork = Pick<NodeRecord, "started_at_ms" | "terminated_at_ms" | "
 
 export type SourceResult = ResultFlags &
   Pick<NodeRecord, "run" | "rerun" | "version" | "skipped" | "part" | keyof StoredOutput | keyof TaskWork>;
+
+export type PartitionStatus = SourceResult | SourceBlocker;
+
+/** Returns the checks of a node that block the consumers of one of its assets. */
+export const blockingChecks = (node: Node | undefined, asset: string): Node[] =>
+  node?.checks.filter(({ check }) => check?.severity === "error" && check.asset === asset) ?? [];
 
 export const isSinceUpgrade = (record: NodeRecord | undefined): boolean => record?.fingerprint?.format !== undefined;
 
@@ -86,20 +92,22 @@ export async function skippedResult(
 async function unlessOutdated(
   { records, platform }: StoreAndClock,
   producer: Graph,
-  { name, run, maker: assetNode }: { readonly name: RunName; readonly run: RunRecord; readonly maker: Node },
+  name: RunName,
+  run: RunRecord,
+  assetNode: Node,
   result: SourceResult,
-): Promise<SourceResult | SourceBlocker> {
+): Promise<PartitionStatus> {
   const isListed =
     (isProvisionalRun(run) || producer.trigger) && (await records.provisional.get(storeKeys.provisional(name)));
   const view = isListed ? await loadRun(records, name) : undefined;
   const node = view?.graph.byName.get(assetNode.name);
   if (!view || !node) return result;
   const isEarly = dependsOnProvisional(view, node);
-  const published = (await records.graphs.get(storeKeys.graph(name.graph)))?.value;
+  const published = await records.graphs.read(storeKeys.graph(name.graph));
   const isRerun = finalRerunTime(published, producer, run) !== undefined;
   if (isEarly && isRerun && hasEnded(run.bounds, platform.clock.now())) {
-    const by = published?.schedule ? "firing" : "trigger";
-    return { problem: `${runLabel(name)} was made before it had ended, and its ${by} has yet to make it again` };
+    const by = published?.schedule ? "schedule" : "trigger";
+    return { problem: `${runLabel(name)} ran before its partition had ended, and its ${by} has not rerun it yet` };
   }
   // A triggered run stays listed while its own sources are provisional.
   return { ...result, isProvisional: isEarly || (isRerun && producer.trigger !== undefined) };
@@ -112,25 +120,22 @@ export async function readPartition(
   asset: string,
   partition: string,
   onRead?: OnRead,
-): Promise<SourceResult | SourceBlocker> {
+): Promise<PartitionStatus> {
   const { records } = from;
   const name = { graph: producer.name, partition };
   const at = (node = nodeProducing(producer, asset)?.name): SourceBlocker["at"] =>
     node === undefined ? undefined : { ...name, node };
   onRead?.(storeKeys.run(name));
-  const run = (await records.runs.get(storeKeys.run(name)))?.value;
+  const run = await records.runs.read(storeKeys.run(name));
   if (!run) return { problem: `${runLabel(name)} has no run yet`, at: at(), hasNoRun: true };
   if (run.state === "expired") return { problem: `${runLabel(name)} has expired`, isGone: true };
   const assetNode = nodeProducing(await records.definitions.get(run.definition), asset);
-  if (!assetNode) return { problem: `the run ${runLabel(name)} does not make ${asset}` };
+  if (!assetNode) return { problem: `the run ${runLabel(name)} does not produce ${asset}` };
   const counts = await loadCounts(records.blobs, run);
-  const ready = (result: SourceResult): Promise<SourceResult | SourceBlocker> =>
-    unlessOutdated(from, producer, { name, run, maker: assetNode }, result);
+  const ready = (result: SourceResult): Promise<PartitionStatus> =>
+    unlessOutdated(from, producer, name, run, assetNode, result);
   let result: NodeRecord | undefined;
-  for (const node of [
-    assetNode,
-    ...assetNode.checks.filter(({ check }) => check?.severity === "error" && check.asset === asset),
-  ]) {
+  for (const node of [assetNode, ...blockingChecks(assetNode, asset)]) {
     const key = storeKeys.record(name, node === assetNode ? { name: node.name, asset } : node);
     onRead?.(key);
     const record = (await getTrimmed(records, key))?.value;

@@ -12,16 +12,18 @@ import { digest, versionOf } from "../../core/staleness/fingerprint.js";
 import { asTaskError, loadOutput, outputBytes, storeOutput } from "../../storage/records/blob-values.js";
 import type { Records } from "../../storage/records/records.js";
 import { assetOutput } from "../../storage/records/trimmed-records.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { TaskError } from "../../util/errors.js";
 import { type Json, jsonArray, jsonNull, jsonObject } from "../../util/json/text.js";
 import { newestSuccess } from "./newest-success.js";
-import { isNeverMade, OwnPast } from "./own-past.js";
+import { neverRuns, OwnPast, type PastReader } from "./own-past.js";
 import { currentKeys, keysAt, NoKeysError } from "./partition-keys.js";
 import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
 import { skippedRangeUpTo } from "./skipped-ranges.js";
 import {
   isSinceUpgrade,
   mergeFlags,
+  type PartitionStatus,
   type ResultFlags,
   readPartition,
   type SourceBlocker,
@@ -32,7 +34,7 @@ import {
 
 interface Examined {
   /** For a graph's own past: the times that were examined, including those passed over. */
-  readonly span?: PartitionRange | undefined;
+  readonly span?: PartitionRange;
 }
 
 export interface BlockedSource extends SourceBlocker, Examined {
@@ -40,12 +42,15 @@ export interface BlockedSource extends SourceBlocker, Examined {
   readonly position: number;
 }
 
-export interface ReadySource extends SourceWindow, ResultFlags, Examined {
+interface KeyedWindow extends SourceWindow {
+  /** Set if the source covers all keys of the producer: the times, each of which becomes an object by key. */
+  readonly times?: readonly string[];
+}
+
+export interface ReadySource extends KeyedWindow, ResultFlags, Examined {
   /** One for each partition. */
   readonly records: readonly SourceResult[];
   readonly version: string;
-  /** Set if the source covers all keys of the producer: the times, each of which becomes an object by key. */
-  readonly times?: readonly string[] | undefined;
 }
 
 export type SourceStatus = ReadySource | BlockedSource;
@@ -56,20 +61,16 @@ const latestVersion = "latest";
 /** The cost of listing one partition of a window, relative to reading it. */
 export const effortOfListing = 0.1;
 
-function readyOf(
-  asset: string,
-  read: SourceWindow & Pick<ReadySource, "times">,
-  records: readonly SourceResult[],
-): ReadySource {
+function readyOf(asset: string, read: KeyedWindow, records: readonly SourceResult[]): ReadySource {
   const version = digest(JSON.stringify([asset, read, records.map(versionOf)]));
   return { ...read, ...mergeFlags(records), records, version };
 }
 
 /** Stands in for the store, to predict the status of sources after some planned work. */
 export interface PlannedWork {
-  part(producer: Graph, asset: string, partition: string): Promise<SourceResult | SourceBlocker>;
+  part(producer: Graph, asset: string, partition: string): Promise<PartitionStatus>;
   /** Returns the newest partition that the work materializes. */
-  newest(asset: string, key: string | undefined): readonly [partition: string, made: SourceResult] | undefined;
+  newest(asset: string, key: string | undefined): readonly [partition: string, result: SourceResult] | undefined;
 }
 
 /** Reads the sources of one graph. It caches every read, so use a new instance for each check. */
@@ -77,7 +78,7 @@ export class SourceReader {
   /** The work done so far, in reads of one partition. */
   effort = 0;
   private readonly producers = new Map<string, Promise<Graph | undefined>>();
-  private readonly parts = new Map<string, Promise<SourceResult | SourceBlocker>>();
+  private readonly parts = new Map<string, Promise<PartitionStatus>>();
   private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
   private readonly records: Records;
   private readonly past: OwnPast;
@@ -91,29 +92,27 @@ export class SourceReader {
     private readonly planned?: PlannedWork,
   ) {
     this.records = from.records;
-    const reader = {
-      part: (asset: string, partition: string) => this.part(consumer, asset, partition),
-      isNeverMade: (partition: string) => isNeverMade(from.records, consumer, partition, onRead),
-      isBeforeKey: async (partition: string) => consumer.keying !== undefined && this.isBeforeKey(consumer, partition),
-      skippedUpTo(asset: string, partition: string) {
+    const reader: PastReader = {
+      part: (asset, partition) => this.part(consumer, asset, partition),
+      neverRuns: (partition) => neverRuns(from.records, consumer, partition, onRead),
+      isBeforeKey: async (partition) => consumer.keying !== undefined && this.isBeforeKey(consumer, partition),
+      skippedUpTo(asset, partition) {
         reportRunsRead(consumer, onRead);
         return skippedRangeUpTo(from, consumer, asset, partition);
       },
     };
     this.past = new OwnPast(consumer, reader);
-    this.pastWithGaps = new OwnPast(consumer, { ...reader, isNeverMade: async () => true });
+    this.pastWithGaps = new OwnPast(consumer, { ...reader, neverRuns: async () => true });
   }
 
   producerOf({ asset }: AssetSource): Promise<Graph | undefined> {
-    const producer = this.producers.get(asset) ?? producerOf(this.records, this.consumer, asset, this.onRead);
-    this.producers.set(asset, producer);
-    return producer;
+    return getOrCreate(this.producers, asset, () => producerOf(this.records, this.consumer, asset, this.onRead));
   }
 
   /** Returns a source's status. Reading starts at `hint`, the position of an earlier blocker. @throws TaskError */
   async status(source: AssetSource, run: ConsumerRun, hint?: number): Promise<SourceStatus> {
     const producer = await this.producerOf(source);
-    if (!producer) return { problem: `no graph of this store makes ${source.asset} yet`, position: 0 };
+    if (!producer) return { problem: `no graph of this store produces ${source.asset} yet`, position: 0 };
     try {
       if (source.isLatest) return await this.latest(source, producer, run);
       return await (source.isOwn ? this.inOwnPast(source, run, this.past) : this.inWindow(source, producer, run, hint));
@@ -136,7 +135,7 @@ export class SourceReader {
       return (record) => names({ ...status, version: latestVersion }, record);
     if (!status.span) return undefined;
     // The first release passed over nothing, and an earlier schedule may have left out what is missing under this one.
-    const byCalendar = await this.inWindow(source, this.consumer, run, undefined);
+    const byCalendar = await this.inWindow(source, this.consumer, run);
     const isMissing = "problem" in status && status.hasNoRun;
     const withGaps = isMissing ? await this.inOwnPast(source, run, this.pastWithGaps) : undefined;
     return (record) => names(withGaps, record) || (!isSinceUpgrade(record) && names(byCalendar, record));
@@ -150,15 +149,8 @@ export class SourceReader {
       : partitionsUsing(source, this.consumer, producer, timeOf(partition));
   }
 
-  /**
-   * Returns the partitions that a run may read, before any of its own past is passed over. @throws TaskError,
-   * NoKeysError
-   */
-  async windowOf(
-    source: AssetSource,
-    producer: Graph,
-    run: ConsumerRun,
-  ): Promise<SourceWindow & Pick<ReadySource, "times">> {
+  /** Returns the partitions that a run may read, passing over none of its own past. @throws TaskError, NoKeysError */
+  async windowOf(source: AssetSource, producer: Graph, run: ConsumerRun): Promise<KeyedWindow> {
     const window = windowOf(source, this.consumer, run, producer);
     if (!producer.keying) return window;
     const key = partitionKeyOf(run.partition);
@@ -184,12 +176,7 @@ export class SourceReader {
     return known?.whole === true && !known.keys.includes(partitionKeyOf(partition) ?? "");
   }
 
-  private async inWindow(
-    source: AssetSource,
-    producer: Graph,
-    run: ConsumerRun,
-    hint: number | undefined,
-  ): Promise<SourceStatus> {
+  private async inWindow(source: AssetSource, producer: Graph, run: ConsumerRun, hint?: number): Promise<SourceStatus> {
     const { asset } = source;
     const window = await this.windowOf(source, producer, run);
     const { partitions, times } = window;
@@ -220,16 +207,10 @@ export class SourceReader {
     const { consumer } = this;
     const { partitions, isList } = windowOf(source, consumer, run, consumer);
     const [newest, key] = [partitions.at(-1), partitionKeyOf(run.partition)];
-    if (newest === undefined || (consumer.keying && key === undefined))
-      return this.inWindow(source, consumer, run, undefined);
+    if (newest === undefined || (consumer.keying && key === undefined)) return this.inWindow(source, consumer, run);
     const { parts, flags, span, blocker } = await past.read(source, newest, key);
     if (blocker) return { ...blocker, span, position: 0 };
-    const read = { partitions: parts.map(([partition]) => partition), isList };
-    const ready = readyOf(
-      source.asset,
-      read,
-      parts.map(([, record]) => record),
-    );
+    const ready = readyOf(source.asset, { partitions: [...parts.keys()], isList }, [...parts.values()]);
     return { ...ready, ...mergeFlags([ready, flags]), span };
   }
 
@@ -239,9 +220,10 @@ export class SourceReader {
     const isAll = producer.keying !== undefined && own === undefined;
     const [partitions, records] = [[] as string[], [] as SourceResult[]];
     for (const key of isAll ? await currentKeys(this.records, producer, this.onRead) : [own]) {
-      if (!this.newest.has(withKey(asset, key))) this.effort++;
-      const lookup = this.newest.get(withKey(asset, key)) ?? newestSuccess(this.records, producer, asset, key);
-      this.newest.set(withKey(asset, key), lookup);
+      const lookup = getOrCreate(this.newest, withKey(asset, key), () => {
+        this.effort++;
+        return newestSuccess(this.records, producer, asset, key);
+      });
       const [stored, upcoming] = [await lookup, this.planned?.newest(asset, key)];
       const found =
         upcoming && (!stored || upcoming[0] >= stored[0])
@@ -259,15 +241,12 @@ export class SourceReader {
     return { partitions, records, ...mergeFlags(records), isList: false, version, times };
   }
 
-  private part(producer: Graph, asset: string, partition: string): Promise<SourceResult | SourceBlocker> {
-    const key = `${asset} ${partition}`;
-    if (!this.parts.has(key)) this.effort++;
-    const part =
-      this.parts.get(key) ??
-      this.planned?.part(producer, asset, partition) ??
-      readPartition(this.from, producer, asset, partition, this.onRead);
-    this.parts.set(key, part);
-    return part;
+  private part(producer: Graph, asset: string, partition: string): Promise<PartitionStatus> {
+    return getOrCreate(this.parts, `${asset} ${partition}`, () => {
+      this.effort++;
+      const planned = this.planned?.part(producer, asset, partition);
+      return planned ?? readPartition(this.from, producer, asset, partition, this.onRead);
+    });
   }
 }
 
@@ -293,12 +272,10 @@ export async function asUpstream(store: Records, runId: string, name: string, re
   }
   return store.largeValues.spend(bytes, async () => {
     const outputs: Json[] = [];
-    for (const record of records)
-      outputs.push(
-        await (record.output_in
-          ? assetOutput(store, record)
-          : loadOutput(store.blobs, record).catch(asTaskError(`its source ${name}`))),
-      );
+    for (const record of records) {
+      if (record.output_in) outputs.push(await assetOutput(store, record));
+      else outputs.push(await loadOutput(store.blobs, record).catch(asTaskError(`its source ${name}`)));
+    }
     const values = times ? byKey(ready, times, outputs) : outputs;
     const value = isList ? jsonArray(values) : (values[0] ?? jsonNull);
     return { node: name, status: "succeeded", version, ...(await storeOutput(store.blobs, runId, value)) };

@@ -26,8 +26,7 @@ export class StateKeyWatcher {
 
   /** Calls `action` once the key has a value, or cannot be watched. The task's next check then reports the error. */
   whenSet({ bucket, key }: StateKey, action: () => void): Cancel {
-    const watched = this.buckets.get(bucket) ?? this.watch(bucket);
-    const { waiters, stopping, started } = watched;
+    const { waiters, stopping, started } = this.buckets.get(bucket) ?? this.watch(bucket);
     const leave = (): boolean => {
       const wasWaiting = waiters.delete(wake);
       if (wasWaiting && waiters.size === 0) {

@@ -13,16 +13,16 @@ const hasStopped = ({ platform }: AppContext, page: WebUiRecord): boolean =>
   ["gone", "dying"].includes(platform.probe(page));
 
 export async function recordWebUrl(app: AppContext, page: WebUiRecord): Promise<void> {
-  const { pages } = app.records;
-  for (const { key, value, revision } of await pages.list({ pattern: keyPatterns.webUis }))
-    if (hasStopped(app, value)) await pages.delete(key, { expect: revision });
-  await pages.put(storeKeys.webUi(sha256(page.url).slice(0, 16)), page, { ttlMs: recordTtlMs });
+  const { webUis } = app.records;
+  for (const { key, value, revision } of await webUis.list({ pattern: keyPatterns.webUis }))
+    if (hasStopped(app, value)) await webUis.delete(key, { expect: revision });
+  await webUis.put(storeKeys.webUi(sha256(page.url).slice(0, 16)), page, { ttlMs: recordTtlMs });
 }
 
 /** Returns the URL of a server, preferring one on this machine, and then the one that started last. */
 export async function findWebUrl(app: AppContext): Promise<string | undefined> {
-  const entries = await app.records.pages.list({ pattern: keyPatterns.webUis });
-  const pages = entries.sort((a, b) => b.revision - a.revision).map(({ value }) => value);
-  const local = pages.find((page) => app.platform.probe(page) === "alive");
-  return (local ?? pages.find((page) => !hasStopped(app, page)))?.url;
+  const entries = await app.records.webUis.list({ pattern: keyPatterns.webUis });
+  const webUis = entries.sort((a, b) => b.revision - a.revision).map(({ value }) => value);
+  const local = webUis.find((page) => app.platform.probe(page) === "alive");
+  return (local ?? webUis.find((page) => !hasStopped(app, page)))?.url;
 }

@@ -13,7 +13,7 @@ async function missingProducers(app: AppContext, graph: Graph): Promise<string[]
     const others = (await ownedAssets(app)).filter((each) => each !== asset);
     warnings.push(
       clauses(
-        `no graph of this store makes ${asset} yet, so ${graph.name} will wait for it`,
+        `no graph of this store produces ${asset} yet, so ${graph.name} will wait for it`,
         didYouMean(asset, others),
       ),
     );

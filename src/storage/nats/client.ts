@@ -20,11 +20,11 @@ export type NatsResponse = Msg | "unsent" | "unheard" | "lost";
 export interface NatsRequest {
   readonly subject: string;
   readonly data: Uint8Array | string;
-  readonly headers?: MsgHdrs | undefined;
+  readonly headers?: MsgHdrs;
   /** By `NatsClient.now`. After this time the request is not sent. */
   readonly deadline: number;
   /** How long to wait for the response, if less than usual. */
-  readonly limitMs?: number | undefined;
+  readonly limitMs?: number;
 }
 
 /** Receives messages at its own inbox, and asks for them by publishing to `subject`. */

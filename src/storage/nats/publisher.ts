@@ -16,8 +16,8 @@ export interface Write {
   readonly subject: string;
   readonly data: Uint8Array;
   /** The sequence of the subject's last message, or 0 for none. */
-  readonly expect?: number | undefined;
-  readonly headers?: Readonly<Record<string, string>> | undefined;
+  readonly expect?: number;
+  readonly headers?: Readonly<Record<string, string>>;
   readonly urgent?: boolean;
   /** Makes a write to full servers fail, even if there is an outage handler. */
   readonly failsWhenFull?: boolean;

@@ -36,7 +36,7 @@ export function asTaskError(what: string): (error: unknown) => never {
 }
 
 export async function getValue(blobs: Blobs, name: string): Promise<string> {
-  const advice = 'rerun the node that made it, or restore a backup; "freshet doctor" names all such blobs';
+  const advice = 'rerun the node that produced it, or restore a backup; "freshet doctor" names all such blobs';
   const bytes = await requireBlob(blobs, name, `the blob ${name}`, advice);
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
 }
@@ -47,7 +47,7 @@ export async function storeOutput(blobs: Blobs, runId: string, output: Json): Pr
 }
 
 export async function loadOutput(blobs: Blobs, { output, output_blob, output_in }: StoredOutput): Promise<Json> {
-  if (output_in) throw new Error("invariant broken: an abridged record's output is read with wholeOutput");
+  if (output_in) throw new Error("invariant broken: a trimmed record's output is read with fullOutput");
   return output_blob ? ((await getValue(blobs, output_blob.name)) as Json) : (output ?? jsonNull);
 }
 
@@ -92,14 +92,9 @@ export async function loadInputs(outputs: OutputCache, upstreams: readonly Upstr
   outputs.age();
   const loaded: Upstream[] = [];
   for (const upstream of upstreams) {
-    loaded.push(
-      upstream.output_blob
-        ? {
-            ...upstream,
-            output: await outputs.load(upstream.output_blob).catch(asTaskError(`the output of ${upstream.node}`)),
-          }
-        : upstream,
-    );
+    const { node, output_blob } = upstream;
+    const output = output_blob && (await outputs.load(output_blob).catch(asTaskError(`the output of ${node}`)));
+    loaded.push(output_blob ? { ...upstream, output } : upstream);
   }
   return new Inputs(loaded);
 }

@@ -8,7 +8,7 @@ import { UserError } from "../../util/errors.js";
 import { type Blobs, LostError, StoreError } from "../store.js";
 import { requireBlob } from "./blob-values.js";
 
-const cachedMax = 2000;
+const graphsMax = 2000;
 const shippedMax = 200;
 
 /** Returns true for an error that concerns one graph or run, and not the whole store. */
@@ -20,9 +20,20 @@ export function ignoreUnreadable(error: unknown): undefined {
   if (!isLocalError(error)) throw error;
 }
 
+/** Loads a value once, unless that fails. A full cache is emptied. */
+function cached<T>(cache: Map<string, Promise<T>>, sizeMax: number, key: string, load: () => Promise<T>): Promise<T> {
+  const known = cache.get(key);
+  if (known) return known;
+  if (cache.size >= sizeMax) cache.clear();
+  const loading = load();
+  cache.set(key, loading);
+  loading.catch(() => cache.delete(key));
+  return loading;
+}
+
 /** Stored definitions by hash. A run reads its graph from here, never from the user's file. */
 export class Definitions {
-  private readonly cache = new Map<string, Promise<Graph>>();
+  private readonly graphs = new Map<string, Promise<Graph>>();
   private readonly shipped = new Map<string, Promise<Hashes>>();
 
   constructor(private readonly blobs: Blobs) {}
@@ -35,17 +46,12 @@ export class Definitions {
   async put({ graph, hash, bytes, bundle }: Definition): Promise<void> {
     if (graph.bundle && bundle) await this.blobs.put(blobNames.bundle(graph.bundle), bundle);
     await this.blobs.put(blobNames.definition(hash), bytes);
-    this.addToCache(hash, Promise.resolve(graph));
+    this.graphs.delete(hash);
+    await cached(this.graphs, graphsMax, hash, async () => graph);
   }
 
   get(hash: string): Promise<Graph> {
-    return (
-      this.cache.get(hash) ??
-      this.addToCache(
-        hash,
-        this.load(hash).then(({ graph }) => graph),
-      )
-    );
+    return cached(this.graphs, graphsMax, hash, async () => (await this.load(hash)).graph);
   }
 
   async load(hash: string): Promise<Definition> {
@@ -63,28 +69,16 @@ export class Definitions {
 
   /** Returns the hash of each shipped file, by path. */
   hashesOfFiles(hash: string): Promise<Hashes> {
-    const known = this.shipped.get(hash);
-    if (known) return known;
-    if (this.shipped.size >= shippedMax) this.shipped.clear();
-    const hashes = this.files(hash).then((archive) =>
-      Object.fromEntries(unpackFiles(archive).map(({ path, bytes }) => [path, hashOfContent(path, bytes)])),
-    );
-    this.shipped.set(hash, hashes);
-    hashes.catch(() => this.shipped.delete(hash));
-    return hashes;
+    return cached(this.shipped, shippedMax, hash, async () => {
+      const files = unpackFiles(await this.files(hash));
+      return Object.fromEntries(files.map(({ path, bytes }) => [path, hashOfContent(path, bytes)]));
+    });
   }
 
   /** Returns the names of the blobs that a stored definition needs. @throws DamagedError */
   async blobsOf(hash: string): Promise<string[]> {
     const { bundle, shipped } = blobsNamedIn((await this.blobs.get(blobNames.definition(hash))) ?? new Uint8Array());
     return [...(bundle ? [blobNames.bundle(bundle)] : []), ...(shipped ? [blobNames.files(shipped)] : [])];
-  }
-
-  private addToCache(hash: string, graph: Promise<Graph>): Promise<Graph> {
-    if (this.cache.size >= cachedMax) this.cache.clear();
-    this.cache.set(hash, graph);
-    graph.catch(() => this.cache.delete(hash));
-    return graph;
   }
 
   private read(name: string, what: string): Promise<Uint8Array> {

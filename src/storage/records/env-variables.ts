@@ -8,15 +8,13 @@ import { hashEnv } from "../../core/staleness/environment.js";
 import type { Records } from "./records.js";
 
 export async function recordVariables({ variables }: Records, names: readonly string[]): Promise<void> {
-  for (let isListed = names.length === 0; !isListed; ) {
-    const stored = await variables.get(storeKeys.variables);
-    const all = [...new Set([...(stored?.value.names ?? []), ...names])].sort();
-    isListed =
-      all.length === stored?.value.names.length ||
-      (await variables.update(storeKeys.variables, { names: all }, stored?.revision ?? 0)) !== "conflict";
-  }
+  if (names.length === 0) return;
+  await variables.modify(storeKeys.variables, (stored) => {
+    const all = [...new Set([...(stored?.names ?? []), ...names])].sort();
+    return all.length === stored?.names.length ? undefined : { names: all };
+  });
 }
 
 export async function hashRecordedVariables({ variables }: Records, env: Environment): Promise<Hashes> {
-  return hashEnv((await variables.get(storeKeys.variables))?.value.names ?? [], env) ?? {};
+  return hashEnv((await variables.read(storeKeys.variables))?.names ?? [], env) ?? {};
 }

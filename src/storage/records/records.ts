@@ -2,89 +2,75 @@
 
 import type { TableRecord } from "../../core/dbt/link.js";
 import type { AlertedRecord, DeliveryRecord } from "../../core/graph/alerts.js";
-import type {
-  BackfillRecord,
-  BaselineRecord,
-  CursorRecord,
-  Directories,
-  EpochRecord,
-  ExpiringRecord,
-  GraphRecord,
-  HeartbeatRecord,
-  KeysRecord,
-  LeaseRecord,
-  NodeRecord,
-  OpenRecord,
-  OwnerRecord,
-  PoolRecord,
-  QueueRecord,
-  RequestRecord,
-  RestoringRecord,
-  RetentionRecord,
-  RunRecord,
-  SignInRecord,
-  StoredOutput,
-  TaskState,
-  TokenRecord,
-  VariablesRecord,
-  WaitingRecord,
-  WebUiRecord,
-} from "../../core/records/records.js";
+import type * as stored from "../../core/records/records.js";
 import type { ProvisionalRecord } from "../../core/runs/provisional.js";
-import type { PermitsRecord } from "../../engine/coordination/run-permits.js";
 import { Budget } from "../../util/async/budget.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { stringifyWith } from "../../util/json/text.js";
 import type { Blobs, Bucket, Store } from "../store.js";
 import { Definitions } from "./definitions.js";
 import { RunIndex, type RunIndexRecord } from "./run-index.js";
-import { jsonCodec, type RecordCodec, TypedBucket } from "./typed-bucket.js";
+import { type RecordCodec, TypedBucket } from "./typed-bucket.js";
 
 export const recordsBucket = "freshet_records";
 /** Holds the heartbeats ("pulses" is the stored name). It is separate so that no record is in a bucket with expiry. */
 export const heartbeatsBucket = "freshet_pulses";
 
-export interface Records {
+function recordViews(bucket: Bucket) {
+  const view = <T>(codec?: RecordCodec<T>) => new TypedBucket(bucket, codec);
+  return {
+    graphs: view<stored.GraphRecord>(),
+    owners: view<stored.OwnerRecord>(),
+    runs: view<stored.RunRecord>(),
+    open: view<stored.OpenRecord>(),
+    taskStates: view<stored.TaskState>(codecWithOutput()),
+    /** Nodes' records, and their history. */
+    outcomes: view<stored.NodeRecord>(codecWithOutput()),
+    requests: view<stored.RequestRecord>(),
+    epochs: view<stored.EpochRecord>(),
+    /** The directories of each definition that was ever published. */
+    published: view<stored.Directories>(),
+    cursors: view<stored.CursorRecord>(),
+    waiting: view<stored.WaitingRecord>(),
+    provisional: view<ProvisionalRecord>(),
+    keySets: view<stored.KeysRecord>(),
+    backfills: view<stored.BackfillRecord>(),
+    deliveries: view<DeliveryRecord>(),
+    alerted: view<AlertedRecord>(),
+    pools: view<stored.PoolRecord>(),
+    tokens: view<stored.TokenRecord>(),
+    expiring: view<stored.ExpiringRecord>(),
+    baselines: view<stored.BaselineRecord>(),
+    variables: view<stored.VariablesRecord>(),
+    retention: view<stored.RetentionRecord>(),
+    restoring: view<stored.RestoringRecord>(),
+    /** All of the above, as stored text. */
+    raw: view<string>({ encode: (text) => text, decode: (text) => text }),
+  } as const;
+}
+
+/** Returns the kinds of record in the heartbeats' bucket, which backups leave out. */
+function heartbeatViews(bucket: Bucket) {
+  const view = <T>() => new TypedBucket<T>(bucket);
+  return {
+    heartbeats: view<stored.HeartbeatRecord>(),
+    leases: view<stored.LeaseRecord>(),
+    permits: view<stored.PermitsRecord>(),
+    indexCopies: view<RunIndexRecord>(),
+    /** Keys of which only the revision matters. */
+    notes: view<object>(),
+    queues: view<stored.QueueRecord>(),
+    /** Sign-ins expire by themselves, and no restore may bring one back. */
+    signIns: view<stored.SignInRecord>(),
+    webUis: view<stored.WebUiRecord>(),
+    /** Not backed up, since a restore does not roll the warehouse back. */
+    dbtTables: view<TableRecord & { readonly id: string }>(),
+  } as const;
+}
+
+export interface Records extends ReturnType<typeof recordViews>, ReturnType<typeof heartbeatViews> {
   readonly location: string;
-  readonly graphs: TypedBucket<GraphRecord>;
-  readonly owners: TypedBucket<OwnerRecord>;
-  readonly runs: TypedBucket<RunRecord>;
-  readonly open: TypedBucket<OpenRecord>;
-  readonly taskStates: TypedBucket<TaskState>;
-  /** Nodes' records, and their history. */
-  readonly outcomes: TypedBucket<NodeRecord>;
-  readonly requests: TypedBucket<RequestRecord>;
-  readonly epochs: TypedBucket<EpochRecord>;
-  /** The directories of each definition that was ever published. */
-  readonly published: TypedBucket<Directories>;
-  readonly cursors: TypedBucket<CursorRecord>;
-  readonly waiting: TypedBucket<WaitingRecord>;
-  readonly provisional: TypedBucket<ProvisionalRecord>;
-  readonly keySets: TypedBucket<KeysRecord>;
-  readonly backfills: TypedBucket<BackfillRecord>;
-  readonly deliveries: TypedBucket<DeliveryRecord>;
-  readonly alerted: TypedBucket<AlertedRecord>;
-  readonly pools: TypedBucket<PoolRecord>;
-  readonly tokens: TypedBucket<TokenRecord>;
-  readonly expiring: TypedBucket<ExpiringRecord>;
-  readonly baselines: TypedBucket<BaselineRecord>;
-  readonly variables: TypedBucket<VariablesRecord>;
-  readonly retention: TypedBucket<RetentionRecord>;
-  readonly restoring: TypedBucket<RestoringRecord>;
-  /** All of the above, as stored text. Those below are in the heartbeats' bucket, which backups leave out. */
-  readonly raw: TypedBucket<string>;
-  readonly heartbeats: TypedBucket<HeartbeatRecord>;
-  readonly leases: TypedBucket<LeaseRecord>;
-  readonly permits: TypedBucket<PermitsRecord>;
-  readonly indexCopies: TypedBucket<RunIndexRecord>;
-  /** Keys of which only the revision matters. */
-  readonly notes: TypedBucket<object>;
   readonly runIndex: RunIndex;
-  readonly queues: TypedBucket<QueueRecord>;
-  /** Sign-ins expire by themselves, and no restore may bring one back. */
-  readonly signIns: TypedBucket<SignInRecord>;
-  readonly pages: TypedBucket<WebUiRecord>;
-  /** Not backed up, since a restore does not roll the warehouse back. */
-  readonly dbtTables: TypedBucket<TableRecord & { readonly id: string }>;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
   /** Bounds the bytes of large values that are assembled in memory at once. */
@@ -119,8 +105,8 @@ function codecWithOutput<T extends object>(): RecordCodec<T> {
   let last: { readonly definition?: string; readonly inputs?: string } = {};
   return {
     encode(value) {
-      const { output, output_in } = value as StoredOutput;
-      if (output_in) throw new Error("invariant broken: an abridged record is not to be stored");
+      const { output, output_in } = value as stored.StoredOutput;
+      if (output_in) throw new Error("invariant broken: a trimmed record must not be stored");
       if (output === undefined) return JSON.stringify(value);
       // Escaping a short output in vain is cheaper than copying the record without it.
       const isReady = output.length < 100 && Object.keys(value).at(-1) === "output";
@@ -139,85 +125,22 @@ function codecWithOutput<T extends object>(): RecordCodec<T> {
   };
 }
 
-type Views = Omit<
-  Records,
-  | "location"
-  | "heartbeats"
-  | "leases"
-  | "permits"
-  | "indexCopies"
-  | "notes"
-  | "runIndex"
-  | "queues"
-  | "signIns"
-  | "pages"
-  | "dbtTables"
-  | "definitions"
-  | "blobs"
-  | "largeValues"
-  | "stateBucket"
-  | "store"
-  | "through"
->;
-
-function viewsOf(records: Bucket): Views {
-  return {
-    graphs: new TypedBucket(records, jsonCodec()),
-    owners: new TypedBucket(records, jsonCodec()),
-    runs: new TypedBucket(records, jsonCodec()),
-    open: new TypedBucket(records, jsonCodec()),
-    taskStates: new TypedBucket(records, codecWithOutput()),
-    outcomes: new TypedBucket(records, codecWithOutput()),
-    requests: new TypedBucket(records, jsonCodec()),
-    epochs: new TypedBucket(records, jsonCodec()),
-    published: new TypedBucket(records, jsonCodec()),
-    cursors: new TypedBucket(records, jsonCodec()),
-    waiting: new TypedBucket(records, jsonCodec()),
-    provisional: new TypedBucket(records, jsonCodec()),
-    keySets: new TypedBucket(records, jsonCodec()),
-    backfills: new TypedBucket(records, jsonCodec()),
-    deliveries: new TypedBucket(records, jsonCodec()),
-    alerted: new TypedBucket(records, jsonCodec()),
-    pools: new TypedBucket(records, jsonCodec()),
-    tokens: new TypedBucket(records, jsonCodec()),
-    expiring: new TypedBucket(records, jsonCodec()),
-    baselines: new TypedBucket(records, jsonCodec()),
-    variables: new TypedBucket(records, jsonCodec()),
-    retention: new TypedBucket(records, jsonCodec()),
-    restoring: new TypedBucket(records, jsonCodec()),
-    raw: new TypedBucket(records, { encode: (text) => text, decode: (text) => text }),
-  };
-}
-
 export function openRecords(store: Store): Records {
   const records = store.bucket(recordsBucket, "tidy");
-  const heartbeats = store.bucket(heartbeatsBucket, "expiring");
   const states = new Map<string, Bucket>();
   return {
     location: store.location,
-    ...viewsOf(records),
+    ...recordViews(records),
+    ...heartbeatViews(store.bucket(heartbeatsBucket, "expiring")),
     through(adapt) {
       const through = (outer: (bucket: Bucket) => Bucket): Records => this.through((bucket) => outer(adapt(bucket)));
-      return { ...this, ...viewsOf(adapt(records)), through };
+      return { ...this, ...recordViews(adapt(records)), through };
     },
-    heartbeats: new TypedBucket(heartbeats, jsonCodec()),
-    leases: new TypedBucket(heartbeats, jsonCodec()),
-    permits: new TypedBucket(heartbeats, jsonCodec()),
-    indexCopies: new TypedBucket(heartbeats, jsonCodec()),
-    notes: new TypedBucket(heartbeats, jsonCodec()),
     runIndex: new RunIndex(),
-    queues: new TypedBucket(heartbeats, jsonCodec()),
-    signIns: new TypedBucket(heartbeats, jsonCodec()),
-    pages: new TypedBucket(heartbeats, jsonCodec()),
-    dbtTables: new TypedBucket(heartbeats, jsonCodec()),
     definitions: new Definitions(store.blobs),
     blobs: store.blobs,
     largeValues: new Budget(largeValuesBytes),
-    stateBucket(name) {
-      const bucket = states.get(name) ?? store.bucket(name, "foreign");
-      states.set(name, bucket);
-      return bucket;
-    },
+    stateBucket: (name) => getOrCreate(states, name, () => store.bucket(name, "foreign")),
     store,
   };
 }

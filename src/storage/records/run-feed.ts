@@ -8,6 +8,7 @@ import type { RunView } from "../../core/runs/run-view.js";
 import { trimRecord } from "../../core/runs/trimmed-records.js";
 import type { OnError } from "../../util/async/background.js";
 import { Budget } from "../../util/async/budget.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { Entry, Watch } from "../store.js";
 import { loadRun } from "./load-run.js";
 import type { Records } from "./records.js";
@@ -31,7 +32,7 @@ interface FollowedRun {
   followers: number;
   /** The latest load, which the next one waits for. */
   loaded: Promise<void>;
-  view: RunView | undefined;
+  view?: RunView;
 }
 
 /** Each load holds a page of records in memory, and a daemon starts by loading all open runs. */
@@ -66,22 +67,15 @@ export class RunFeed {
   /** Adds a listener for a run. The listener is first called after this has returned. */
   follow(name: RunName, listener: RunListener): Cancel {
     const key = storeKeys.run(name);
-    const followed = this.byKey.get(key) ?? {
-      name,
-      listeners: new Set(),
-      followers: 0,
-      loaded: Promise.resolve(),
-      view: undefined,
-    };
-    this.byKey.set(key, followed);
+    const create = (): FollowedRun => ({ name, listeners: new Set(), followers: 0, loaded: Promise.resolve() });
+    const followed = getOrCreate(this.byKey, key, create);
     followed.followers++;
     let isCancelled = false;
     this.queueLoad(followed, async () => {
       if (!followed.view) await this.load(followed);
       if (isCancelled) return;
       followed.listeners.add(listener);
-      if (followed.view) listener.reset(followed.view);
-      else listener.missing?.();
+      reset(listener, followed.view);
     }).catch((error) => (listener.failed ?? this.onError)(error));
     return () => {
       if (isCancelled) return;
@@ -93,10 +87,9 @@ export class RunFeed {
     };
   }
 
-  /** Calls `action` at each write of a store key. `patterns.runs(graph)` stands for all runs of that graph. */
+  /** Calls `action` at each write of a store key. `keyPatterns.runs(graph)` stands for all runs of that graph. */
   onChange(key: string, action: () => void): Cancel {
-    const actions = this.waiters.get(key) ?? new Set();
-    this.waiters.set(key, actions.add(action));
+    const actions = getOrCreate(this.waiters, key, () => new Set()).add(action);
     return () => void (actions.delete(action) && actions.size === 0 && this.waiters.delete(key));
   }
 
@@ -123,7 +116,7 @@ export class RunFeed {
     if (followed.view) this.byId.delete(followed.view.ref.id);
     followed.view = view;
     if (view) this.byId.set(view.ref.id, followed);
-    notifyReset(followed);
+    for (const listener of followed.listeners) reset(listener, view);
   }
 
   private handle(change: TypedChange<string>): void | Promise<void> {
@@ -141,12 +134,8 @@ export class RunFeed {
     const followed = this.byId.get(key.runId);
     const node = followed?.view?.graph.byName.get(key.node);
     if (!followed || !node) return;
-    notifyChanged(
-      followed,
-      node,
-      key.member,
-      followed.view?.setTaskState(node, key.member, this.records.taskStates.decode(change)),
-    );
+    const affected = followed.view?.setTaskState(node, key.member, this.records.taskStates.decode(change));
+    if (affected) for (const listener of followed.listeners) listener.changed(node, key.member, affected);
   }
 
   private handleRecord(entry: Entry, { asset, partition }: { asset: string | undefined; partition: string }): void {
@@ -158,12 +147,8 @@ export class RunFeed {
     const node = view?.graph.byName.get(record.value.node);
     // An attempt from the run's earlier definition may have written to another key.
     if (!followed || !view || !node || storeKeys.record(view.ref, node) !== entry.key) return;
-    notifyChanged(
-      followed,
-      node,
-      undefined,
-      view.setRecord(node, { ...record, value: trimRecord(record.value, entry.key) }),
-    );
+    const affected = view.setRecord(node, { ...record, value: trimRecord(record.value, entry.key) });
+    if (affected) for (const listener of followed.listeners) listener.changed(node, undefined, affected);
   }
 
   private async handleRun(name: RunName, entry: Entry): Promise<void> {
@@ -175,7 +160,7 @@ export class RunFeed {
       const isFinishing = view?.run.id === run.value.id && view.run.epoch === run.value.epoch;
       if (isFinishing && view.totals.ready === 0 && run.value.state !== "expired") {
         view.setFinished(run);
-        notifyReset(followed);
+        for (const listener of followed.listeners) reset(listener, view);
       } else {
         await this.queueLoad(followed, () => this.load(followed)).catch((error) => {
           for (const listener of followed.listeners) (listener.failed ?? this.onError)(error);
@@ -186,18 +171,7 @@ export class RunFeed {
   }
 }
 
-function notifyReset({ listeners, view }: FollowedRun): void {
-  for (const listener of listeners) {
-    if (view) listener.reset(view);
-    else listener.missing?.();
-  }
-}
-
-function notifyChanged(
-  { listeners }: FollowedRun,
-  node: Node,
-  member: number | undefined,
-  affected: Node[] | undefined,
-): void {
-  if (affected) for (const listener of listeners) listener.changed(node, member, affected);
+function reset(listener: RunListener, view: RunView | undefined): void {
+  if (view) listener.reset(view);
+  else listener.missing?.();
 }

@@ -1,7 +1,9 @@
 // Counts each graph's runs by state without rereading its history. The index catches up by asking the store which runs
 // have changed since its revision, so writers need not know of it. It is only a cache: a large store keeps a copy for
 // the next process in the heartbeats' bucket.
+
 import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { Records } from "./records.js";
 import { type IndexedRun, type RunSpan, splitSpan, startOfSpan, toIndexedRun } from "./run-spans.js";
 
@@ -65,7 +67,7 @@ export class RunIndex {
   private async catchUp(records: Records): Promise<void> {
     const removals = await lastRemoval(records);
     if (this.revision === undefined || removals !== this.removals) {
-      const stored = (await records.indexCopies.get(storeKeys.runIndex))?.value;
+      const stored = await records.indexCopies.read(storeKeys.runIndex);
       if (stored?.removals !== removals) return this.rebuild(records, removals);
       this.graphs = new Map(stored.graphs.map(([graph, spans]) => [graph, [...spans]]));
       [this.revision, this.removals] = [stored.revision, removals];
@@ -86,8 +88,7 @@ export class RunIndex {
   private markChanged(key: string): void {
     const parsed = parseStoreKey(key);
     if (parsed.kind !== "run") return;
-    const spans = this.graphs.get(parsed.graph) ?? [{}];
-    this.graphs.set(parsed.graph, spans);
+    const spans = getOrCreate(this.graphs, parsed.graph, () => [{}]);
     let [low, high] = [0, spans.length - 1];
     while (low < high) {
       const middle = (low + high + 1) >> 1;
@@ -95,8 +96,7 @@ export class RunIndex {
       else high = middle - 1;
     }
     const span = spans[low] ?? {};
-    const changed = (this.changes.get(span) ?? new Set()).add(key);
-    this.changes.set(span, changed);
+    const changed = getOrCreate(this.changes, span, () => new Set()).add(key);
     span.totals = undefined;
     span.missed = undefined;
     if (changed.size <= Math.max(changesReadSingly, (span.runs?.size ?? 0) / 4)) return;
@@ -125,8 +125,8 @@ export class RunIndex {
     const known = this.graphs.has(graph) ? span.runs : new Map<string, IndexedRun>();
     if (known) {
       const reread = async (key: string): Promise<void> => {
-        const run = await runs.get(key);
-        if (run) known.set(key, toIndexedRun(run.value));
+        const run = await runs.read(key);
+        if (run) known.set(key, toIndexedRun(run));
         else known.delete(key);
       };
       await Promise.all(Array.from(this.changes.get(span) ?? [], reread));

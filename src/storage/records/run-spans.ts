@@ -13,7 +13,7 @@ export interface IndexedRun {
   readonly isDated: boolean;
 }
 
-export interface SpanTotals {
+interface SpanTotals {
   readonly counts: Readonly<Partial<Record<RunState, number>>>;
   readonly latest: GraphStatus["latest"];
   readonly isDated: boolean;
@@ -21,13 +21,13 @@ export interface SpanTotals {
 
 export interface RunSpan {
   /** The time at which the span begins. The first span has none. */
-  readonly from?: string | undefined;
+  readonly from?: string;
   /** Absent once a run has changed. */
-  totals?: SpanTotals | undefined;
+  totals?: SpanTotals;
   /** The number of missed partitions, once all the span's ticks have passed, and a hash of their schedule. */
-  missed?: readonly [count: number, schedule: string] | undefined;
+  missed?: readonly [count: number, schedule: string];
   /** The runs by store key. Kept only in memory. */
-  runs?: Map<string, IndexedRun> | undefined;
+  runs?: Map<string, IndexedRun>;
 }
 
 export const toIndexedRun = ({ state, bounds }: RunRecord): IndexedRun => ({ state, isDated: bounds !== undefined });

@@ -17,25 +17,23 @@ import { fullOutput } from "./trimmed-records.js";
 export interface TaskRef {
   readonly run: RunRef;
   readonly node: Node;
-  readonly member?: number | undefined;
+  readonly member?: number;
 }
 
 export const taskStateKey = ({ run, node, member }: TaskRef): string =>
   storeKeys.taskState(run.id, { node: node.name, member });
 
 /** Writes a node's record, after saving the old one in the history. Never replaces a higher count or a later run's. */
-async function putRecord(records: Records, name: RunName, key: string, record: NodeRecord): Promise<void> {
-  for (;;) {
-    const old = await records.outcomes.get(key);
-    if (old) {
-      const { run, node, rerun, part } = old.value;
-      if (run === record.run && node === record.node && rerun >= record.rerun) return;
-      if (run !== record.run && (await records.runs.get(storeKeys.run(name)))?.value.id !== record.run) return;
-      if (!part) await records.outcomes.put(storeKeys.history(run, node, rerun), old.value, noSync);
-    }
-    const next = old && !succeededWithData(record) ? { ...record, data_at_ms: dataAtMs(old.value) } : record;
-    if ((await records.outcomes.update(key, next, old?.revision ?? 0)) !== "conflict") return;
-  }
+function putRecord(records: Records, name: RunName, key: string, record: NodeRecord): Promise<void> {
+  const replace = async (old: NodeRecord | undefined): Promise<NodeRecord | undefined> => {
+    if (!old) return record;
+    const { run, node, rerun, part } = old;
+    if (run === record.run && node === record.node && rerun >= record.rerun) return undefined;
+    if (run !== record.run && (await records.runs.read(storeKeys.run(name)))?.id !== record.run) return undefined;
+    if (!part) await records.outcomes.put(storeKeys.history(run, node, rerun), old, noSync);
+    return succeededWithData(record) ? record : { ...record, data_at_ms: dataAtMs(old) };
+  };
+  return records.outcomes.modify(key, replace);
 }
 
 async function copyToAssets(records: Records, { run, node }: TaskRef, record: NodeRecord): Promise<void> {
@@ -66,7 +64,7 @@ export async function copyOutcome(records: Records, task: TaskRef, taskState: En
 
 /** Completes a copy that a crash interrupted. Reads the task state again, because a view lacks its output. */
 export async function finishCopy(records: Records, task: TaskRef): Promise<void> {
-  const taskState = (await records.taskStates.get(taskStateKey(task)))?.value;
+  const taskState = await records.taskStates.read(taskStateKey(task));
   if (taskState?.state === "ended") await copyOutcome(records, task, taskState);
 }
 

@@ -59,7 +59,7 @@ export class ProjectFiles {
     return this.shippedHashes;
   }
 
-  /** Returns a file's hash, or `absent` if the file is gone or unreadable. */
+  /** Returns a file's hash, or `absentHash` if the file is gone or unreadable. */
   async hashOf(name: string): Promise<string> {
     const hash = this.hashes.get(name) ?? (await this.read(name));
     this.hashes.set(name, hash);

@@ -20,9 +20,9 @@ export function ignoreReplaced(error: unknown): undefined {
 }
 
 async function outputIn({ outcomes }: Records, { key, run, node, rerun }: OutputLocation): Promise<Json> {
-  const record = (await outcomes.get(key))?.value;
+  const record = await outcomes.read(key);
   const isSame = record?.run === run && record.node === node && record.rerun === rerun;
-  const output = (isSame ? record : (await outcomes.get(storeKeys.history(run, node, rerun)))?.value)?.output;
+  const output = (isSame ? record : await outcomes.read(storeKeys.history(run, node, rerun)))?.output;
   if (output === undefined) throw new ReplacedError(`${shownKey(key)} was removed while it was read; try again`);
   return output;
 }
@@ -35,7 +35,7 @@ export const fullOutput = (records: Records, stored: StoredOutput): Promise<Json
 export async function assetOutput(records: Records, stored: StoredOutput & Pick<NodeRecord, "part">): Promise<Json> {
   if (!stored.output_in || !stored.part) return fullOutput(records, stored);
   const { key, run, rerun } = stored.output_in;
-  const record = (await records.outcomes.get(key))?.value;
+  const record = await records.outcomes.read(key);
   if (record?.run === run && record.rerun === rerun) return loadOutput(records.blobs, record);
   throw new ReplacedError(`${shownKey(key)} was replaced while it was read; try again`);
 }

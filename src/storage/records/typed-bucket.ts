@@ -20,9 +20,7 @@ export interface RecordCodec<T> {
   decode(text: string): T;
 }
 
-export function jsonCodec<T>(): RecordCodec<T> {
-  return { encode: (value) => JSON.stringify(value), decode: (text) => JSON.parse(text) as T };
-}
+type UpdateOptions = Omit<PutOptions, "expect">;
 
 export interface TypedEntry<T> {
   readonly key: string;
@@ -39,7 +37,7 @@ export type TypedChange<T> = { readonly key: string; readonly revision: number; 
 export class TypedBucket<T> {
   constructor(
     private readonly bucket: Bucket,
-    private readonly codec: RecordCodec<T>,
+    private readonly codec: RecordCodec<T> = { encode: JSON.stringify, decode: JSON.parse },
   ) {}
 
   async get(key: string): Promise<TypedEntry<T> | undefined> {
@@ -47,11 +45,31 @@ export class TypedBucket<T> {
     return entry && this.decode(entry);
   }
 
-  create(key: string, value: T, options?: Omit<PutOptions, "expect">): Promise<number | "conflict"> {
+  /** Like `get`, but returns only the value. */
+  async read(key: string): Promise<T | undefined> {
+    const entry = await this.bucket.get(key);
+    return entry && this.decode(entry).value;
+  }
+
+  /** Writes what `change` returns for the key's value, and starts over on a conflict. Undefined writes nothing. */
+  async modify(
+    key: string,
+    change: (value: T | undefined) => T | undefined | Promise<T | undefined>,
+    options?: UpdateOptions,
+  ): Promise<void> {
+    for (;;) {
+      const stored = await this.get(key);
+      const next = await change(stored?.value);
+      if (next === undefined || (await this.update(key, next, stored?.revision ?? absent, options)) !== "conflict")
+        return;
+    }
+  }
+
+  create(key: string, value: T, options?: UpdateOptions): Promise<number | "conflict"> {
     return this.update(key, value, absent, options);
   }
 
-  update(key: string, value: T, revision: number, options?: Omit<PutOptions, "expect">): Promise<number | "conflict"> {
+  update(key: string, value: T, revision: number, options?: UpdateOptions): Promise<number | "conflict"> {
     return this.bucket.put(key, this.codec.encode(value), {
       expect: revision,
       sync: options?.sync,
@@ -60,7 +78,7 @@ export class TypedBucket<T> {
     });
   }
 
-  async put(key: string, value: T, options?: Omit<PutOptions, "expect">): Promise<void> {
+  async put(key: string, value: T, options?: UpdateOptions): Promise<void> {
     await this.bucket.put(key, this.codec.encode(value), options);
   }
 

@@ -24,7 +24,7 @@ interface TransactionHooks {
 interface Queue {
   readonly isUrgent: boolean;
   waiting: Write[];
-  flushing?: Promise<void> | undefined;
+  flushing?: Promise<void>;
 }
 
 const outageRetryMs = 1000;
