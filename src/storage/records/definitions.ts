@@ -54,6 +54,11 @@ export class Definitions {
     return cached(this.graphs, graphsMax, hash, async () => (await this.load(hash)).graph);
   }
 
+  /** Like `get`, but returns undefined for a definition that is lost or unreadable. */
+  tryGet(hash: string): Promise<Graph | undefined> {
+    return this.get(hash).catch(ignoreUnreadable);
+  }
+
   async load(hash: string): Promise<Definition> {
     const bytes = await this.read(blobNames.definition(hash), `the definition ${hash}`);
     return parseStored(`the stored definition ${hash.slice(0, 12)}`, bytes);

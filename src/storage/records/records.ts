@@ -2,7 +2,9 @@
 
 import type { TableRecord } from "../../core/dbt/link.js";
 import type { AlertedRecord, DeliveryRecord } from "../../core/graph/alerts.js";
+import { type Node, namePattern } from "../../core/graph/graph.js";
 import type * as stored from "../../core/records/records.js";
+import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
 import type { ProvisionalRecord } from "../../core/runs/provisional.js";
 import { Budget } from "../../util/async/budget.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
@@ -18,7 +20,7 @@ export const heartbeatsBucket = "freshet_pulses";
 
 function recordViews(bucket: Bucket) {
   const view = <T>(codec?: RecordCodec<T>) => new TypedBucket(bucket, codec);
-  return {
+  const views = {
     graphs: view<stored.GraphRecord>(),
     owners: view<stored.OwnerRecord>(),
     runs: view<stored.RunRecord>(),
@@ -46,6 +48,15 @@ function recordViews(bucket: Bucket) {
     restoring: view<stored.RestoringRecord>(),
     /** All of the above, as stored text. */
     raw: view<string>({ encode: (text) => text, decode: (text) => text }),
+  } as const;
+  return {
+    ...views,
+    getRun: (name: stored.RunName) => views.runs.read(storeKeys.run(name)),
+    /** Returns a node's latest result in a partition. */
+    getResult: (name: stored.RunName, node: Node) => views.outcomes.read(storeKeys.record(name, node)),
+    /** Returns a published graph's record. `name` may be any text that a user typed. */
+    getGraph: async (name: string) => (namePattern.test(name) ? views.graphs.read(storeKeys.graph(name)) : undefined),
+    listGraphs: () => views.graphs.list({ pattern: keyPatterns.graphs }),
   } as const;
 }
 

@@ -8,3 +8,8 @@ export function getOrCreate<Key, Value>(
   map.set(key, value);
   return value;
 }
+
+/** Appends an item to a key's list. */
+export function pushTo<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): void {
+  getOrCreate(lists, key, () => []).push(item);
+}
