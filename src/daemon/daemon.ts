@@ -1,17 +1,12 @@
 // The daemon, which leads while it holds the daemon lease and stands by otherwise. The lease only saves work: two
 // leaders would repeat each other's writes, and one write of each pair would fail.
 
-import type { HeartbeatRecord, ProcessInfo } from "../core/records/records.js";
+import type { HeartbeatRecord } from "../core/records/records.js";
 import { storeKeys } from "../core/records/store-keys.js";
-import type { Heartbeat } from "../engine/coordination/heartbeat.js";
-import { provisionForWorkers } from "../engine/coordination/roles.js";
 import { WorkerRegistry } from "../engine/coordination/worker-registry.js";
-import { Engine, type EngineOptions } from "../engine/engine.js";
+import type { Engine } from "../engine/engine.js";
 import { withFinalizer } from "../features/runs/finalize.js";
 import { Leader, type LeaderOptions } from "./leader.js";
-import { logStopping, unattended } from "./service.js";
-
-export type DaemonOptions = LeaderOptions & EngineOptions;
 
 /** The lease's time to live in a fleet, where only a slow heartbeat would show that a remote daemon has died. */
 const fleetLeaseMs = 3000;
@@ -20,39 +15,31 @@ export class Daemon {
   private readonly stopping = new AbortController();
   private readonly leading: Promise<void>;
 
-  private constructor(
-    private readonly options: DaemonOptions,
-    readonly station: Engine,
+  constructor(
+    private readonly engine: Engine,
+    private readonly options: LeaderOptions,
   ) {
-    this.leading = this.lead().catch(options.onError);
+    this.leading = this.lead().catch(engine.options.onError);
   }
 
-  static async start(options: DaemonOptions): Promise<Daemon> {
-    await provisionForWorkers(options.records);
-    const present = (): ProcessInfo => ({ ...options.present(), fires: options.runsSchedules });
-    return new Daemon(options, await Engine.start({ ...options, ...unattended(options), present }));
-  }
-
-  get heartbeat(): Heartbeat {
-    return this.station.heartbeat;
-  }
-
-  /** Stops taking tasks. Tasks that still run when `graceOver` resolves are stopped without using a retry. */
+  /** Drains the engine, calls `onDrained`, gives up the lead and stops the engine. */
   async stop(graceOver: Promise<unknown>, onDrained?: () => void): Promise<void> {
-    const { post } = this.station;
-    const runs = post.worker.activeRuns();
-    await post.drain(graceOver, (tasks) => logStopping(this.options.log, tasks));
+    const { engine } = this;
+    const runs = await engine.drain(graceOver);
     onDrained?.();
     this.stopping.abort();
     await this.leading;
     // The scheduler may have stopped before it saw the last results.
-    if (runs.length > 0) await withFinalizer(this.options, (windUp) => Promise.all(runs.map(windUp)));
-    await this.station.close();
+    if (runs.length > 0)
+      await withFinalizer(engine.options, (finalizer) => Promise.all(runs.map((run) => finalizer.finalize(run))));
+    await engine.stop();
   }
 
   private async lead(): Promise<void> {
-    const { records, platform, log, onError, isDev } = this.options;
-    const { leases, post } = this.station;
+    const { log } = this.options;
+    const { leases, fleetQueue } = this.engine;
+    const { records, platform, onError, role } = this.engine.options;
+    const isDev = role === "dev";
     const { signal } = this.stopping;
     while (!signal.aborted) {
       let loggedHolder: number | undefined;
@@ -62,18 +49,15 @@ export class Daemon {
         loggedHolder = started_at_ms;
       };
       // A `dev` that took over while a daemon restarted must hand production's schedules and runs back.
-      const displaces = ({ role }: HeartbeatRecord): boolean => role === "dev" && !isDev;
+      const displaces = (holder: HeartbeatRecord): boolean => holder.role === "dev" && !isDev;
       const release = await leases.take(storeKeys.daemonLease, signal, {
         onHeld,
         displaces,
-        ttlMs: post.fleetQueue && fleetLeaseMs,
+        ttlMs: fleetQueue && fleetLeaseMs,
       });
       if (!release) return;
-      const leader = new Leader(
-        this.options,
-        this.station,
-        post.fleetQueue && (await WorkerRegistry.open(records, platform, onError)),
-      );
+      const registry = fleetQueue && (await WorkerRegistry.open(records, platform, onError));
+      const leader = new Leader(this.engine, this.options, registry);
       try {
         await leader.start();
         if (await leases.whenLost(storeKeys.daemonLease, signal)) {

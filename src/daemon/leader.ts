@@ -2,7 +2,7 @@
 
 import { setMaxListeners } from "node:events";
 import { every } from "../core/platform.js";
-import { type GraphRecord, type Slots, slotsIn } from "../core/records/records.js";
+import { type GraphRecord, slotsIn } from "../core/records/records.js";
 import { keyPatterns, lastKeyPart } from "../core/records/store-keys.js";
 import type { RegistryChange, WorkerRegistry } from "../engine/coordination/worker-registry.js";
 import type { Engine } from "../engine/engine.js";
@@ -11,28 +11,22 @@ import type { Scheduler } from "../engine/scheduler/scheduler.js";
 import { AlertSender, type AlertTransport } from "../features/alerts/alert-sender.js";
 import { LatenessMonitor } from "../features/alerts/lateness.js";
 import { Backfiller } from "../features/backfills/backfiller.js";
-import type { AppContext } from "../features/context.js";
 import type { JobContext } from "../features/job-context.js";
 import { Retention, type RetentionOptions } from "../features/retention/retention.js";
 import { CronScheduler, type InOrder } from "../features/schedules/cron-scheduler.js";
 import { WaitingTicks } from "../features/schedules/waiting-ticks.js";
 import { SourceTriggers } from "../features/triggers/source-triggers.js";
 import type { TypedChange } from "../storage/records/typed-bucket.js";
-import { Background, type OnError } from "../util/async/background.js";
+import { Background } from "../util/async/background.js";
 import type { Logger } from "../util/logger.js";
 import { plural } from "../util/text.js";
 import { formatDuration, formatTime } from "../util/time/duration.js";
 import { RunSupervisor, type RunSupervisorOptions } from "./run-supervisor.js";
 
-export interface LeaderOptions extends AppContext, RetentionOptions, Pick<RunSupervisorOptions, "copyFolder"> {
-  readonly slots: Slots | undefined;
-  /** Runs schedules and triggers. */
-  readonly runsSchedules: boolean;
-  readonly isDev?: boolean | undefined;
-  /** How to send alerts. Without this, alerts are left for another daemon. */
-  readonly postage?: AlertTransport | undefined;
+export interface LeaderOptions extends RetentionOptions, Pick<RunSupervisorOptions, "copyFolder"> {
+  /** Without this, alerts are left for another daemon. */
+  readonly alertTransport?: AlertTransport;
   readonly log: Logger;
-  readonly onError: OnError;
 }
 
 const clockCheckMs = 1000;
@@ -52,19 +46,20 @@ export class Leader {
   private readonly supervisor: RunSupervisor;
   private readonly backfiller: Backfiller;
   private readonly retention: Retention;
-  private readonly cron: CronScheduler | undefined;
-  private readonly waitingTicks: WaitingTicks | undefined;
-  private readonly triggers: SourceTriggers | undefined;
-  private readonly alertSender: AlertSender | undefined;
-  private readonly lateness: LatenessMonitor | undefined;
+  private readonly cron?: CronScheduler;
+  private readonly waitingTicks?: WaitingTicks;
+  private readonly triggers?: SourceTriggers;
+  private readonly alertSender?: AlertSender;
+  private readonly lateness?: LatenessMonitor;
 
   constructor(
+    private readonly engine: Engine,
     private readonly options: LeaderOptions,
-    private readonly station: Engine,
     /** Set only in a fleet. */
     private readonly registry: WorkerRegistry | undefined,
   ) {
-    const { records, platform, log, slots, copyFolder, onError } = options;
+    const { log, copyFolder, alertTransport } = options;
+    const { records, platform, slots, runsSchedules, onError } = engine.options;
     const { signal } = this.stopping;
     // There is one listener for each run that another process holds.
     setMaxListeners(0, signal);
@@ -75,34 +70,30 @@ export class Leader {
         this.backfiller.consider(backfill);
         this.triggers?.runIsWaiting(graph);
       },
-      permits: station.permits,
+      permits: engine.permits,
     });
-    this.scheduler = station.scheduler({ countsLosses: true, limiter: this.limiter }, registry);
-    const { feed, leases } = station;
-    this.supervisor = new RunSupervisor(this.context, {
-      feed,
-      leases,
-      limiter: this.limiter,
+    const { context, limiter } = this;
+    this.scheduler = engine.createScheduler(limiter, registry);
+    this.supervisor = new RunSupervisor(context, {
+      engine,
+      limiter,
       scheduler: this.scheduler,
       hasWorker: slots !== undefined || registry !== undefined,
       copyFolder,
     });
-    this.backfiller = new Backfiller(
-      this.context,
-      this.limiter,
-      (pool) => registry?.slotsOf(pool) ?? slotsIn(slots, pool),
-    );
-    this.retention = new Retention(this.context, options);
-    this.cron = options.runsSchedules ? new CronScheduler(this.context, this.inOrder) : undefined;
-    this.waitingTicks = options.runsSchedules ? new WaitingTicks(this.context) : undefined;
-    this.triggers = options.runsSchedules ? new SourceTriggers(this.context, this.limiter) : undefined;
-    this.alertSender = options.postage && new AlertSender(this.context, options.postage);
-    this.lateness = options.postage && new LatenessMonitor(this.context);
+    this.backfiller = new Backfiller(context, limiter, (pool) => registry?.slotsOf(pool) ?? slotsIn(slots, pool));
+    this.retention = new Retention(context, options);
+    this.cron = runsSchedules ? new CronScheduler(context, this.inOrder) : undefined;
+    this.waitingTicks = runsSchedules ? new WaitingTicks(context) : undefined;
+    this.triggers = runsSchedules ? new SourceTriggers(context, limiter) : undefined;
+    this.alertSender = alertTransport && new AlertSender(context, alertTransport);
+    this.lateness = alertTransport && new LatenessMonitor(context);
   }
 
   async start(): Promise<void> {
     const { records, platform, signal, background, log } = this.context;
-    this.station.feed.onRun = (name, run) => {
+    const { feed } = this.engine;
+    feed.onRun = (name, run) => {
       const { state } = run;
       if (state === "active" || state === "cancelled") void this.supervisor.consider(name);
       if (state === "active") return;
@@ -111,8 +102,8 @@ export class Leader {
       this.triggers?.runSettled(name, run);
       this.lateness?.consider(name.graph, this.graphs.get(name.graph));
     };
-    this.station.feed.onAsset = this.triggers?.assetChanged;
-    this.station.feed.onKeys = this.triggers?.keysChanged;
+    feed.onAsset = this.triggers?.assetChanged;
+    feed.onKeys = this.triggers?.keysChanged;
     if (this.registry) this.registry.onChange = (change) => this.registryChanged(change);
     const watch = await records.graphs.watch({ pattern: keyPatterns.graphs, from: "current", signal }, (change) =>
       this.graphChanged(change),
@@ -121,16 +112,12 @@ export class Leader {
     await this.limiter.holdFor(undefined, () => this.supervisor.considerOpenRuns());
     await Promise.all([this.backfiller.start(), this.waitingTicks?.start(), this.alertSender?.start()]);
     // A `dev` must not apply its short default retention to graphs that a production daemon serves.
-    const isGuest = this.options.isDev && [...this.graphs.values()].some(({ published_by }) => published_by !== "dev");
+    const isDev = this.engine.options.role === "dev";
+    const isGuest = isDev && [...this.graphs.values()].some(({ published_by }) => published_by !== "dev");
     if (!isGuest || this.options.retentionMs !== undefined) this.retention.start();
-    for (const cancel of [
-      this.watchClock(),
-      every(platform.clock, this.registry ? fleetRescanMs : rescanMs, () =>
-        background.run(this.supervisor.considerOpenRuns()),
-      ),
-    ]) {
-      signal.addEventListener("abort", cancel);
-    }
+    const rescan = (): void => background.run(this.supervisor.considerOpenRuns());
+    signal.addEventListener("abort", this.watchClock());
+    signal.addEventListener("abort", every(platform.clock, this.registry ? fleetRescanMs : rescanMs, rescan));
     for (const [graph, record] of this.graphs) {
       if (record.schedule) this.cron?.consider(graph);
       this.triggers?.consider(graph, record);
@@ -145,9 +132,10 @@ export class Leader {
   }
 
   async stop(): Promise<void> {
-    this.station.feed.onRun = undefined;
-    this.station.feed.onAsset = undefined;
-    this.station.feed.onKeys = undefined;
+    const { feed } = this.engine;
+    feed.onRun = undefined;
+    feed.onAsset = undefined;
+    feed.onKeys = undefined;
     this.registry?.stop();
     this.stopping.abort();
     await this.scheduler.stop();
@@ -187,11 +175,8 @@ export class Leader {
     this.scheduler.workersChanged();
     if (!change) return;
     const { id: worker, heartbeat, hasJoined } = change;
-    const {
-      host,
-      process: { pid },
-      draining,
-    } = heartbeat;
+    const { host, draining } = heartbeat;
+    const { pid } = heartbeat.process;
     const [level, event, what] = hasJoined
       ? (["info", "worker_joined", "has joined"] as const)
       : draining
@@ -213,7 +198,7 @@ export class Leader {
   }
 
   private clockJumped(byMs: number): void {
-    const now = formatTime(this.options.platform.clock.now());
+    const now = formatTime(this.context.platform.clock.now());
     const length = formatDuration(Math.abs(byMs));
     const what =
       byMs < 0

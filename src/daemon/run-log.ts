@@ -12,28 +12,24 @@ import { formatDuration, formatTime } from "../util/time/duration.js";
 
 function logTask(log: Logger, view: RunView, node: Node, member: number | undefined): void {
   const { graph, partition } = view.ref;
-  const taskState = view.taskStateOf(node, member)?.value;
+  const state = view.taskStateOf(node, member)?.value;
   const record = member === undefined ? view.currentRecordOf(node) : undefined;
   const task = `${runLabel(view.ref)} ${node.name}${member === undefined ? "" : `[${member}]`}`;
-  const fields = { graph, partition, node: node.name, member, attempt: taskState?.attempt };
+  const fields = { graph, partition, node: node.name, member, attempt: state?.attempt };
   if (record?.status === "failed") {
-    log("warn", "task_failed", `${task} failed: ${summarizeError(record.error ?? "")}`, {
-      ...fields,
-      error: record.error,
-    });
+    const { error } = record;
+    log("warn", "task_failed", `${task} failed: ${summarizeError(error ?? "")}`, { ...fields, error });
   } else if (record) {
     log("debug", `task_${record.status}`, `${task} ${record.status}`, { ...fields, duration_ms: durationOf(record) });
-  } else if (taskState?.state === "waiting" && taskState.for === "retry") {
-    const at = formatTime(taskState.until_ms);
-    log("warn", "task_retry", `${task} is tried again at ${at}, after: ${summarizeError(taskState.reason)}`, {
+  } else if (state?.state === "waiting" && state.for === "retry") {
+    const [at, error] = [formatTime(state.until_ms), state.reason];
+    log("warn", "task_retry", `${task} is tried again at ${at}, after: ${summarizeError(error)}`, {
       ...fields,
       at,
-      error: taskState.reason,
+      error,
     });
-  } else if (taskState?.state === "waiting")
-    log("debug", "task_waiting", `${task} waits for ${taskState.reason}`, fields);
-  else if (taskState?.state === "running")
-    log("debug", "task_started", `${task} started attempt ${taskState.attempt}`, fields);
+  } else if (state?.state === "waiting") log("debug", "task_waiting", `${task} waits for ${state.reason}`, fields);
+  else if (state?.state === "running") log("debug", "task_started", `${task} started attempt ${state.attempt}`, fields);
 }
 
 /** Returns a listener that logs a run's tasks. `sawWork` stays false if another process had finished the run. */
@@ -45,7 +41,7 @@ export function runLogger(log: Logger): RunListener & { readonly sawWork: boolea
       const { graph, partition } = next.ref;
       const { state, epoch, definition } = next.run;
       if (state === "active" && epoch !== view?.run.epoch) {
-        log("info", "run_active", `making ${runLabel(next.ref)}`, { graph, partition, definition });
+        log("info", "run_active", `running ${runLabel(next.ref)}`, { graph, partition, definition });
         logger.sawWork = true;
       }
       view = next;

@@ -3,19 +3,17 @@
 import type { Cancel } from "../core/platform.js";
 import type { Directories, HeartbeatRecord, RunName, RunRecord, Versioned } from "../core/records/records.js";
 import { runLabel, storeKeys } from "../core/records/store-keys.js";
-import type { Leases } from "../engine/coordination/leases.js";
+import type { Engine } from "../engine/engine.js";
 import { type RunLimiter, RunSlot } from "../engine/scheduler/run-limiter.js";
 import type { Scheduler } from "../engine/scheduler/scheduler.js";
 import type { JobContext } from "../features/job-context.js";
 import { openRuns, removeOpenEntries } from "../storage/records/open-runs.js";
-import type { RunFeed } from "../storage/records/run-feed.js";
 import { LostError } from "../storage/store.js";
 import { UserError } from "../util/errors.js";
 import { logRunFinished, runLogger } from "./run-log.js";
 
 export interface RunSupervisorOptions {
-  readonly feed: RunFeed;
-  readonly leases: Leases;
+  readonly engine: Engine;
   readonly scheduler: Scheduler;
   readonly limiter: RunLimiter;
   /** False with no local worker and no fleet. The daemon then drives only the runs that need no task. */
@@ -59,7 +57,7 @@ export class RunSupervisor {
 
   async considerAll(names: readonly RunName[]): Promise<void> {
     await Promise.all(names.map((name) => this.consider(name)));
-    await this.options.feed.loaded();
+    await this.options.engine.feed.loaded();
   }
 
   /** Moves the open runs of a graph to the folder from which it was just published again. */
@@ -91,12 +89,12 @@ export class RunSupervisor {
   private async supervise(name: RunName, entry: SupervisedRun, onTaken: () => void): Promise<void> {
     const { records, platform, signal, log } = this.context;
     try {
-      for (let settledAt = 0; entry.isStale && !signal.aborted; ) {
+      for (let finishedAt = 0; entry.isStale && !signal.aborted; ) {
         entry.isStale = false;
         const run = await records.runs.get(storeKeys.run(name));
         if (!run || run.value.state === "expired")
           await removeOpenEntries(records, platform.clock, name, run?.revision ?? 0);
-        else if (run.revision > settledAt) settledAt = await this.drive(name, run, entry, onTaken);
+        else if (run.revision > finishedAt) finishedAt = await this.drive(name, run, entry, onTaken);
       }
     } catch (error) {
       // A problem with one run, such as a definition that a newer freshet wrote, must not stop the others.
@@ -139,7 +137,7 @@ export class RunSupervisor {
     onTaken: () => void,
   ): Promise<number> {
     const { signal, log } = this.context;
-    const { feed, leases, scheduler } = this.options;
+    const { engine, scheduler } = this.options;
     const dirs = await this.dirsOf(name, run.value);
     const shouldDrive = ({ definition, state }: RunRecord): boolean =>
       definition === run.value.definition && (dirs !== undefined || state !== "active");
@@ -148,12 +146,12 @@ export class RunSupervisor {
       onTaken();
     };
     const lease =
-      shouldDrive(run.value) && (await leases.take(storeKeys.runLease(name), signal, { onHeld, displaces }));
+      shouldDrive(run.value) && (await engine.leases.take(storeKeys.runLease(name), signal, { onHeld, displaces }));
     if (!lease) return 0;
     let released: Promise<unknown> | undefined;
     const release = (): Promise<unknown> => (released ??= lease());
     const logger = runLogger(log);
-    const unfollow = feed.follow(name, logger);
+    const unfollow = engine.feed.follow(name, logger);
     entry.dirs = dirs;
     const driving = scheduler.drive(name, { dirs, shouldDrive, slot: entry.slot, beforeClosing: release });
     onTaken();

@@ -1,82 +1,299 @@
-// The engine: a process's heartbeat, leases and worker, with schedulers that offer tasks to its queue.
-import { slotsIn } from "../core/records/records.js";
-import type { Offer } from "../core/runs/task.js";
+// The engine puts together what a process needs to run runs: a heartbeat, leases, a worker and schedulers.
+import { once, setMaxListeners } from "node:events";
+import { type Cancel, every, type ProcessLocation } from "../core/platform.js";
+import {
+  type Directories,
+  type Hashes,
+  type HeartbeatRecord,
+  type RunName,
+  type Slots,
+  slotsIn,
+} from "../core/records/records.js";
+import { keyPatterns, storeKeys } from "../core/records/store-keys.js";
+import type { RunView } from "../core/runs/run-view.js";
+import type { Execute, Offer } from "../core/runs/task.js";
+import { changedNames } from "../core/staleness/fingerprint.js";
+import { MemoryQueue } from "../storage/memory/queue.js";
+import { hashRecordedVariables } from "../storage/records/env-variables.js";
 import { RunFeed } from "../storage/records/run-feed.js";
-import type { Queue } from "../storage/store.js";
-import type { Heartbeat } from "./coordination/heartbeat.js";
-import type { Leases } from "./coordination/leases.js";
+import type { Queue, Watch } from "../storage/store.js";
+import { present } from "../util/errors.js";
+import type { Logger } from "../util/logger.js";
+import { plural } from "../util/text.js";
+import { FleetQueue } from "./coordination/fleet-queue.js";
+import { Heartbeat } from "./coordination/heartbeat.js";
+import { Leases } from "./coordination/leases.js";
+import { provisionForWorkers } from "./coordination/roles.js";
 import { RunPermits } from "./coordination/run-permits.js";
 import type { WorkerRegistry } from "./coordination/worker-registry.js";
-import { Post, type PostOptions } from "./post.js";
+import { RunLimiter } from "./scheduler/run-limiter.js";
 import { Scheduler, type SchedulerOptions } from "./scheduler/scheduler.js";
+import { Worker, type WorkerOptions } from "./worker/worker.js";
 
-export type { RunListener } from "../storage/records/run-feed.js";
-export type EngineOptions = PostOptions & Pick<SchedulerOptions, "observer">;
+export interface EngineOptions
+  extends Pick<WorkerOptions, "records" | "platform" | "localize" | "setDeadline" | "onError">,
+    Pick<SchedulerOptions, "queueAlerts" | "observer"> {
+  /**
+   * - `run` drives the runs given to `serve`, and keeps their tasks to itself.
+   * - `daemon` and `dev` join the fleet, if the store has one. Their leader calls `createScheduler`.
+   * - `worker` only takes the fleet's tasks.
+   * - `finalizer` drives the runs given to `finalize`. It has no heartbeat and no worker.
+   */
+  readonly role: "run" | "daemon" | "dev" | "worker" | "finalizer";
+  /** Required, like `locate`, in every role but `finalizer`. */
+  readonly execute?: Execute;
+  readonly locate?: () => ProcessLocation;
+  /** Absent in a process that runs no tasks. */
+  readonly slots?: Slots;
+  /** Makes a daemon run schedules and triggers. */
+  readonly runsSchedules?: boolean;
+  /** Adds hashes of the environment variables that published graphs depend on to the heartbeat. */
+  readonly showsVariables?: boolean;
+  /** With a logger, a task that this machine cannot start is logged and waits. Without one, that is an error. */
+  readonly log?: Logger;
+}
+
+export interface ServeOptions {
+  readonly dirs: Directories;
+  /** Starts or changes the run. Called once, after the lease is taken or found to be held. */
+  prepare(): Promise<unknown>;
+  /** Called once if another live process holds the run and will continue it. */
+  onHeld?(holder: HeartbeatRecord): void;
+  /** Reports whether the run is idle in this process, because it only waits or another process holds it. */
+  readonly onWaiting?: (isWaiting: boolean) => void;
+}
 
 /** The most offers that wait in a fleet's pool. More would only be repeated while every slot is taken. */
 const offersMax = 256;
 
 export class Engine {
+  readonly heartbeat: Heartbeat;
+  readonly leases: Leases;
   readonly permits: RunPermits;
+  readonly fleetQueue: FleetQueue | undefined;
+  readonly queue: Queue<Offer>;
+  private readonly isAttended: boolean;
+  private readonly stopping = new AbortController();
+  private readonly serving = new Set<Promise<unknown>>();
+  /** The published `max_active_runs` of each served graph. A local file cannot raise it. */
+  private readonly publishedLimits = new Map<string, number | undefined>();
+  private openFeed?: RunFeed;
+  private worker?: Worker;
+  private scheduler?: Scheduler;
+  private pools?: Watch;
+  private draining?: true;
+  private variables?: Hashes;
+  private stopHashing?: Cancel;
+  private tasksStopped?: Promise<unknown>;
 
-  private constructor(
-    private readonly options: EngineOptions,
-    readonly post: Post,
-    readonly feed: RunFeed,
-  ) {
-    this.permits = new RunPermits(options.records, post.leases, options.onError);
+  private constructor(readonly options: EngineOptions) {
+    const { records, platform, role, locate, slots, runsSchedules, onError } = options;
+    this.isAttended = role === "run" || role === "finalizer";
+    const shared = this.isAttended ? undefined : records.store.queue;
+    this.fleetQueue = shared && new FleetQueue(records, shared, onError);
+    this.queue = this.fleetQueue ?? new MemoryQueue();
+    this.heartbeat = new Heartbeat(records, platform, () => ({
+      ...present(locate, "the process's location")(),
+      role: role === "finalizer" ? undefined : role,
+      fires: runsSchedules,
+      slots,
+      fleet: shared && true,
+      draining: this.draining,
+      variables: this.variables,
+    }));
+    const watched = role === "worker" ? keyPatterns.allPoolLeases : undefined;
+    this.leases = new Leases(records, platform, this.heartbeat, onError, watched);
+    this.permits = new RunPermits(records, this.leases, onError);
+    // There is one listener for each served run.
+    setMaxListeners(0, this.stopping.signal);
   }
 
   static async start(options: EngineOptions): Promise<Engine> {
-    const post = new Post(options);
-    const [feed] = await Promise.all([RunFeed.open(options.records, options.onError), post.start()]);
-    return new Engine(options, post, feed);
+    const { records, role, onError } = options;
+    if (role === "daemon" || role === "dev") await provisionForWorkers(records);
+    const engine = new Engine(options);
+    [engine.openFeed] = await Promise.all([
+      role === "worker" ? undefined : RunFeed.open(records, onError),
+      role === "finalizer" ? undefined : engine.startWorker(),
+    ]);
+    if (engine.isAttended) {
+      const limitOf = (graph: string, own = Infinity) => Math.min(own, engine.publishedLimits.get(graph) ?? own);
+      const permits = role === "run" ? engine.permits : undefined;
+      engine.scheduler = engine.createScheduler(new RunLimiter({ limitOf, permits }));
+    }
+    return engine;
   }
 
-  get leases(): Leases {
-    return this.post.leases;
-  }
-
-  get heartbeat(): Heartbeat {
-    return this.post.leases.heartbeat;
+  get feed(): RunFeed {
+    return present(this.openFeed, "a worker's run feed");
   }
 
   /** Creates a scheduler, which offers to the fleet if given the worker registry, and otherwise to this process. */
-  scheduler(own: Pick<SchedulerOptions, "countsLosses" | "limiter">, registry?: WorkerRegistry): Scheduler {
-    const { records, platform, slots, observer, onError } = this.options;
-    const { post, feed, heartbeat } = this;
-    const options = { ...own, records, feed, platform, localWorker: heartbeat.id, observer, onError };
-    if (registry) {
-      const fleet = {
-        seemsAlive: (worker: string) => registry.seemsAlive(worker),
-        get wasCutOff() {
-          return heartbeat.pauses.wasRecentlyPaused;
-        },
-      };
-      return new Scheduler({
-        ...options,
-        fleet,
-        queue: post.queue,
-        slotsOf: (pool) => Math.min(offersMax, registry.slotsOf(pool)),
-      });
-    }
-    // Pools are served on demand, because a run may move to a definition with other pools.
-    const queue: Queue<Offer> = {
-      offer(pool, id, offer) {
-        post.serve(pool);
-        post.queue.offer(pool, id, offer);
+  createScheduler(limiter: RunLimiter, registry?: WorkerRegistry): Scheduler {
+    const { feed, queue, heartbeat } = this;
+    return new Scheduler({
+      ...this.options,
+      feed,
+      queue,
+      limiter,
+      localWorker: heartbeat.id,
+      countsLosses: !this.isAttended,
+      fleet: registry && {
+        seemsAlive: (worker) => registry.seemsAlive(worker),
+        wasCutOff: () => heartbeat.pauses.wasRecentlyPaused,
       },
-      withdraw: (pool, id) => post.queue.withdraw(pool, id),
-      forget: (pool, id) => post.queue.forget(pool, id),
-      take: (pool, signal) => post.queue.take(pool, signal),
-    };
-    return new Scheduler({ ...options, queue, slotsOf: (pool) => slotsIn(slots, pool) });
+      // The local worker serves pools on demand, because a run may move to a definition with other pools.
+      slotsOf: (pool) => (registry ? Math.min(offersMax, registry.slotsOf(pool)) : this.servePool(pool)),
+    });
   }
 
-  /** Closes the engine. Call it after the worker has stopped and the leases are released. */
-  async close(): Promise<void> {
-    this.feed.stop();
+  /** Drives a run to its end. If another process holds the run, waits for it and takes over if that process dies. */
+  serve(name: RunName, options: ServeOptions): Promise<RunView | undefined> {
+    const served = this.serveUntilDone(name, options).finally(() => this.serving.delete(served));
+    this.serving.add(served);
+    return served;
+  }
+
+  /** Serves one run and then stops the engine. @throws the signal's reason, if it aborts before the run finishes. */
+  async serveAndStop(name: RunName, options: ServeOptions, signal: AbortSignal): Promise<RunView> {
+    const aborted = signal.aborted ? undefined : once(signal, "abort").then(() => undefined);
+    const view = await Promise.race([this.serve(name, options), aborted]).finally(() => this.stop());
+    if (!view) throw signal.reason;
+    return view;
+  }
+
+  /** Records the results that need no task, such as marks. Resolves when the run has finished, or needs a worker. */
+  async finalize(name: RunName): Promise<void> {
+    const scheduler = present(this.scheduler, "the engine's own scheduler");
+    const driving = scheduler.drive(name, {});
+    let view: RunView | undefined;
+    const unrecorded = new Set<string>();
+    const leaveIfDone = (): void => {
+      if (view?.run.state === "active" && unrecorded.size === 0 && view.totals.ready > 0) scheduler.giveUp(name);
+    };
+    const unfollow = this.feed.follow(name, {
+      reset(next) {
+        view = next;
+        unrecorded.clear();
+        for (const node of next.graph.nodes) {
+          const task = next.taskStateOf(node)?.value;
+          const hasEnded = task?.state === "ended" && task.rerun === next.rerunCountOf(node);
+          if ((hasEnded || next.markOf(node)) && !next.currentRecordOf(node)) unrecorded.add(node.name);
+        }
+        leaveIfDone();
+      },
+      changed(node) {
+        if (view?.currentRecordOf(node)) unrecorded.delete(node.name);
+        leaveIfDone();
+      },
+      // The scheduler reports the error.
+      failed() {},
+    });
+    await driving.finally(unfollow);
+  }
+
+  /**
+   * Stops taking tasks, and returns the runs that had tasks here. Tasks that still run when `graceOver` resolves are
+   * stopped without using a retry.
+   */
+  async drain(graceOver: Promise<unknown>): Promise<RunName[]> {
+    const { log, onError } = this.options;
+    const worker = present(this.worker, "a finalizer's worker");
+    const runs = worker.activeRuns();
+    this.draining = true;
+    this.heartbeat.renew().catch(onError);
+    await Promise.race([worker.drain(), graceOver]);
+    const tasks = worker.load;
+    const message = `stopping ${plural(tasks, "task")}, to be run again without using a retry`;
+    if (tasks > 0) log?.("warn", "stopping_tasks", message, { tasks });
+    await worker.stop();
+    return runs;
+  }
+
+  /** Stops the tasks and leaves their runs for the next process. Pending `serve` calls resolve to `undefined`. */
+  async stop(): Promise<void> {
+    this.stopping.abort();
+    this.tasksStopped ??= Promise.all([this.scheduler?.stop(), this.worker?.stop()]);
+    await this.tasksStopped;
+    await Promise.allSettled(this.serving);
+    this.openFeed?.stop();
     await this.permits.idle();
-    await this.post.close();
+    this.stopHashing?.();
+    this.pools?.stop();
+    await this.leases.stop();
+    if (this.worker) await this.heartbeat.stop();
+  }
+
+  private async startWorker(): Promise<void> {
+    const { options, leases, queue } = this;
+    const { platform, log, onError } = options;
+    if (options.slots && options.showsVariables) {
+      await this.hashVariables();
+      // A failed read is repeated, and the heartbeat reports problems with the store.
+      const rehash = () => this.hashVariables().catch(() => {});
+      this.stopHashing = every(platform.clock, platform.timings.heartbeatPeriodMs, rehash);
+    }
+    await this.heartbeat.start(onError);
+    this.worker = await Worker.start({
+      ...options,
+      leases,
+      queue,
+      execute: present(options.execute, "the engine's operators"),
+      onNotReady: log && ((message) => log("error", "task_hindered", `a task cannot start, and waits: ${message}`)),
+    });
+    this.pools = await this.fleetQueue?.watchPools((pool) => void this.servePool(pool));
+    this.pools?.done.catch(onError);
+  }
+
+  /** Has the local worker take a pool's tasks, and returns its number of slots there. */
+  private servePool(pool: string): number {
+    const slots = slotsIn(this.options.slots, pool);
+    if (slots > 0) this.worker?.serve(pool, slots);
+    return slots;
+  }
+
+  private async hashVariables(): Promise<void> {
+    const { records, platform, onError } = this.options;
+    const [before, now] = [this.variables, await hashRecordedVariables(records, platform.env)];
+    this.variables = now;
+    if (before && this.worker && !this.draining && changedNames(before, now).length > 0)
+      this.heartbeat.renew().catch(onError);
+  }
+
+  private async serveUntilDone(name: RunName, options: ServeOptions): Promise<RunView | undefined> {
+    const { records, platform } = this.options;
+    const { dirs, onWaiting } = options;
+    let prepared: Promise<unknown> | undefined;
+    let hasReported = false;
+    const onHeld = async (holder: HeartbeatRecord): Promise<void> => {
+      prepared ??= options.prepare();
+      await prepared;
+      if (!hasReported && platform.probe(holder) !== "dying") options.onHeld?.(holder);
+      hasReported = true;
+      onWaiting?.(true);
+    };
+    for (;;) {
+      const release = await this.leases.take(storeKeys.runLease(name), this.stopping.signal, { onHeld });
+      if (!release) return undefined;
+      let view: RunView | undefined;
+      try {
+        prepared ??= options.prepare();
+        await prepared;
+        if (!this.publishedLimits.has(name.graph)) {
+          const published = await records.graphs.get(storeKeys.graph(name.graph));
+          this.publishedLimits.set(name.graph, published?.value.max_active_runs);
+        }
+        onWaiting?.(false);
+        view = await present(this.scheduler, "the engine's own scheduler").drive(name, { dirs, onWaiting });
+        // The next process must not start a task that is still stopping here.
+        if (!view) await this.tasksStopped;
+      } finally {
+        await release();
+      }
+      // The run expired just as it was requested, so it is started again.
+      if (!view) prepared = undefined;
+      // An operation that saw our lease just now expects this process to run the new epoch.
+      else if ((await records.runs.get(storeKeys.run(name)))?.value.epoch === view.run.epoch) return view;
+    }
   }
 }

@@ -1,80 +1,90 @@
-// Starts a daemon or a worker in this process, with the real operators.
+// Starts a daemon or a worker in this process.
 
 import { every } from "../core/platform.js";
 import { blobNames } from "../core/records/store-keys.js";
-import { Daemon, type DaemonOptions } from "../daemon/daemon.js";
-import { type Service, startWorking } from "../daemon/service.js";
+import { Daemon } from "../daemon/daemon.js";
+import type { LeaderOptions } from "../daemon/leader.js";
+import type { EngineOptions } from "../engine/engine.js";
 import { Workspace } from "../execution/workspace/workspace.js";
 import type { AppContext } from "../features/context.js";
 import { ensurePublishedBaselines } from "../features/staleness/baseline.js";
 import { messageOf } from "../util/errors.js";
 import type { Runtime } from "./runtime.js";
+import { startEngine } from "./start.js";
 
-type WorkerSettings = Pick<DaemonOptions, "slots" | "log" | "onError"> & { readonly workDir: string | undefined };
+/** A process that runs until it is stopped. */
+export interface Service {
+  /** Drains the engine, calls `onDrained`, and stops. */
+  stop(graceOver: Promise<unknown>, onDrained?: () => void): Promise<void>;
+}
 
-type DaemonSettings = WorkerSettings &
-  Pick<DaemonOptions, "runsSchedules" | "retentionMs" | "logRetentionMs"> & {
-    readonly role: "daemon" | "dev";
-    page(): string | undefined;
-  };
+type WorkerSettings = Pick<EngineOptions, "slots" | "onError"> &
+  Pick<LeaderOptions, "log"> & { readonly workDir: string | undefined };
+
+interface DaemonSettings extends WorkerSettings, Pick<LeaderOptions, "retentionMs" | "logRetentionMs"> {
+  readonly role: "daemon" | "dev";
+  readonly runsSchedules: boolean;
+  page(): string | undefined;
+}
 
 const sweepMs = 3_600_000;
 
-/** Periodically drops this machine's copies of shipped files that retention, on the leader, has removed. */
-function withCopySweeps(
-  service: Service,
-  { records, platform }: AppContext,
-  { copies }: Workspace,
-  { log }: WorkerSettings,
-): Service {
+/** Starts an engine that runs published graphs in this machine's workspace. */
+async function startInWorkspace(
+  app: AppContext,
+  runtime: Runtime,
+  settings: WorkerSettings & Pick<EngineOptions, "role">,
+) {
+  const { records, platform } = app;
+  const workspace = new Workspace({
+    location: records.location,
+    isFleet: records.store.queue !== undefined,
+    readFiles: (hash) => records.definitions.files(hash),
+    env: platform.env,
+    workDir: settings.workDir,
+  });
+  const { copies, localize } = workspace;
+  const execute = workspace.withFolderHints(runtime.execute);
+  const engine = await startEngine(runtime, { ...app, ...settings, execute, localize, showsVariables: true });
+  // Retention runs on the leader alone, so a fleet's other machines drop their copies of what it has removed.
   const prefix = blobNames.files("");
   const sweep = async (): Promise<void> =>
     copies.keepOnly((await records.blobs.names(prefix)).map((name) => name.slice(prefix.length)));
-  const cancel = every(platform.clock, sweepMs, () =>
-    sweep().catch((error) => log("error", "retention_failed", messageOf(error))),
-  );
+  const onFailed = (error: unknown): void => settings.log("error", "retention_failed", messageOf(error));
+  const stopSweeping = engine.fleetQueue && every(platform.clock, sweepMs, () => sweep().catch(onFailed));
+  return { engine, copies, stopSweeping };
+}
+
+export async function startDaemon(app: AppContext, runtime: Runtime, settings: DaemonSettings): Promise<Service> {
+  const { engine, copies, stopSweeping } = await startInWorkspace(app, runtime, settings);
+  const daemon = new Daemon(engine, {
+    ...settings,
+    alertTransport: settings.role === "daemon" ? { post: runtime.post, page: settings.page } : undefined,
+    copyFolder: copies.folderOf,
+    keepCopies: copies.keepOnly,
+  });
+  await ensurePublishedBaselines(app);
   return {
-    heartbeat: service.heartbeat,
-    stop(...terms) {
-      cancel();
-      return service.stop(...terms);
+    stop(graceOver, onDrained) {
+      stopSweeping?.();
+      return daemon.stop(graceOver, onDrained);
     },
   };
 }
 
-export async function startDaemon(app: AppContext, runtime: Runtime, settings: DaemonSettings): Promise<Service> {
-  const { store } = app.records;
-  const workspace = new Workspace(app, settings.workDir);
-  const { copies, localize } = workspace;
-
-  const asWorker = runtime.asWorker(settings.role);
-  const daemon = await Daemon.start({
-    ...app,
-    ...settings,
-    ...asWorker,
-    execute: workspace.withFolderHints(asWorker.execute),
-    localize,
-    showsVariables: true,
-    observer: await runtime.observer(),
-    isDev: settings.role === "dev",
-    postage: settings.role === "daemon" ? { post: runtime.post, page: settings.page } : undefined,
-    copyFolder: copies.folderOf,
-    keepCopies: copies.keepOnly,
-  });
-  runtime.launcher().onRestart = () => daemon.heartbeat.renew();
-  await ensurePublishedBaselines(app);
-  return store.queue ? withCopySweeps(daemon, app, workspace, settings) : daemon;
-}
-
-export async function startWorker(app: AppContext, runtime: Runtime, settings: WorkerSettings): Promise<Service> {
-  const workspace = new Workspace(app, settings.workDir);
-  const worker = await startWorking({
-    ...app,
-    ...settings,
-    ...runtime.asWorker("worker"),
-    localize: workspace.localize,
-    showsVariables: true,
-  });
-  runtime.launcher().onRestart = () => worker.heartbeat.renew();
-  return withCopySweeps(worker, app, workspace, settings);
+export async function startWorker(
+  app: AppContext,
+  runtime: Runtime,
+  settings: WorkerSettings,
+): Promise<Service & { readonly id: string }> {
+  const { engine, stopSweeping } = await startInWorkspace(app, runtime, { ...settings, role: "worker" });
+  return {
+    id: engine.heartbeat.id,
+    async stop(graceOver, onDrained) {
+      stopSweeping?.();
+      await engine.drain(graceOver);
+      onDrained?.();
+      await engine.stop();
+    },
+  };
 }

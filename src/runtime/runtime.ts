@@ -1,7 +1,7 @@
 // Loads graph files and executes tasks. The launcher, runners and operators each start when first needed.
 import { dirname, resolve } from "node:path";
 import type { Environment } from "../core/platform.js";
-import type { Directories, ProcessInfo } from "../core/records/records.js";
+import type { Directories } from "../core/records/records.js";
 import { type Attempt, type AttemptResult, withTrace } from "../core/runs/task.js";
 import { type Definition, isScript } from "../definition/definition.js";
 import { readGraphFile } from "../definition/load/file.js";
@@ -13,7 +13,6 @@ import type { WebhookRequest, WebhookResult } from "../features/alerts/message.j
 import type { WebhookClient } from "../features/alerts/webhook.js";
 import type { LineageReporter } from "../features/lineage/openlineage.js";
 import { systemClock } from "../platform/clock.js";
-import { processLocation } from "../platform/processes.js";
 import { version } from "../platform/version.js";
 import type { StoreAddress } from "../storage/location.js";
 import { inheritableEnv } from "../storage/nats-address.js";
@@ -23,9 +22,9 @@ import { clauses, didYouMean, quote, someOf } from "../util/text.js";
 export interface RuntimeOptions {
   readonly env: Environment;
   /** Absent where no task will run. */
-  readonly store?: StoreAddress | undefined;
+  readonly store?: StoreAddress;
   /** Lets tasks inherit the credentials of a NATS store. */
-  readonly sharesCredentials?: boolean | undefined;
+  readonly sharesCredentials?: boolean;
   /** Receives what a script prints outside any task, with secrets masked. */
   readonly onStray: (text: string) => void;
   /** Defaults to `onStray`. */
@@ -55,11 +54,11 @@ export function onlyGraph(file: string, definitions: readonly Definition[], how:
 }
 
 export class Runtime {
-  private startedLauncher: Launcher | undefined;
-  private runners: Promise<RunnerPool> | undefined;
-  private operators: Promise<Operators> | undefined;
-  private webhooks: Promise<WebhookClient> | undefined;
-  private lineage: Promise<LineageReporter | undefined> | undefined;
+  private startedLauncher?: Launcher;
+  private runners?: Promise<RunnerPool>;
+  private operators?: Promise<Operators>;
+  private webhooks?: Promise<WebhookClient>;
+  private lineage?: Promise<LineageReporter | undefined>;
 
   constructor(private readonly options: RuntimeOptions) {}
 
@@ -82,13 +81,6 @@ export class Runtime {
     return Promise.all(
       definitions.map((definition) => (definition.graph.files.length > 0 ? ship(file, definition) : definition)),
     );
-  }
-
-  /** Returns the options that a worker in this process needs. */
-  asWorker(role: ProcessInfo["role"]): Pick<EngineOptions, "execute" | "setDeadline" | "present"> {
-    const launcher = this.launcher();
-    const present = (): ProcessInfo => ({ ...processLocation(launcher.process), role });
-    return { execute: this.execute, setDeadline: launcher.setDeadline, present };
   }
 
   private async read(file: string): Promise<Definition[]> {

@@ -1,19 +1,19 @@
-import { Foreground, type ForegroundOptions } from "../engine/foreground.js";
-import type { AppContext } from "../features/context.js";
+import { Engine, type EngineOptions } from "../engine/engine.js";
+import { queueRunAlerts } from "../features/alerts/queue.js";
+import { processLocation } from "../platform/processes.js";
 import type { Runtime } from "./runtime.js";
 
-/** Starts an engine for this process's own runs, with the real operators. */
-export async function startForeground(
-  app: AppContext,
-  runtime: Runtime,
-  options: Pick<ForegroundOptions, "dirs" | "slots" | "onError">,
-): Promise<Foreground> {
-  const engine = await Foreground.start({
-    ...app,
+/** Starts an engine in this process, with the real operators, alerts and lineage. */
+export async function startEngine(runtime: Runtime, options: Omit<EngineOptions, "queueAlerts">): Promise<Engine> {
+  const launcher = runtime.launcher();
+  const engine = await Engine.start({
+    execute: runtime.execute,
+    setDeadline: launcher.setDeadline,
+    locate: () => processLocation(launcher.process),
+    queueAlerts: queueRunAlerts,
+    observer: options.role === "worker" ? undefined : await runtime.observer(),
     ...options,
-    ...runtime.asWorker("run"),
-    observer: await runtime.observer(),
   });
-  runtime.launcher().onRestart = () => engine.station.heartbeat.renew();
+  launcher.onRestart = () => engine.heartbeat.renew();
   return engine;
 }

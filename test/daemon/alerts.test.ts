@@ -18,7 +18,7 @@ async function alertingSite({ graph = hourly, nodes, on, seed } = {}) {
     site.posts.push({ ...JSON.parse(body), sentMs: site.clock.now() });
     return site.answer();
   };
-  site.start = () => site.daemon({ transport: { post, page: () => "https://page.test/f" } });
+  site.start = () => site.daemon({ alertTransport: { post, page: () => "https://page.test/f" } });
   return site;
 }
 

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { newestSuccess } from "../../src/engine/sources/newest-success.js";
 import { assetStatuses } from "../../src/features/assets/catalogue.js";
 import { listProblems } from "../../src/features/health/problems.js";
-import { mark } from "../../src/features/runs/mark-range.js";
+import { mark } from "../../src/features/runs/mark.js";
 import { rerun } from "../../src/features/runs/rerun.js";
 import { start } from "../../src/features/runs/start.js";
 import { node, succeeded } from "../engine/in-memory.js";
@@ -22,7 +22,7 @@ async function siteOf(graph, nodes) {
   site.posts = [];
   site.behave = ({ node, partition }) => ({ result: site.results[`${node} ${partition}`] });
   const post = async ({ body }) => site.posts.push(JSON.parse(body)) && { kind: "sent" };
-  site.daemon({ runsSchedules: false, transport: { post, page: () => undefined } });
+  site.daemon({ runsSchedules: false, alertTransport: { post, page: () => undefined } });
   site.make = async (...partitions) => {
     await start(site.app, "g", partitions);
     await site.pass(minute);
@@ -184,7 +184,9 @@ test("a list with an item that is no key is told of once, and no run starts", as
   await site.publish(graph, undefined, undefined, [{ url: "http://hooks.test/x" }]);
   site.behave = () => ({ result: { ...succeeded, output: '["acme",null]' } });
   const posts = [];
-  site.daemon({ transport: { post: async ({ body }) => posts.push(JSON.parse(body)) && { kind: "sent" }, page() {} } });
+  site.daemon({
+    alertTransport: { post: async ({ body }) => posts.push(JSON.parse(body)) && { kind: "sent" }, page() {} },
+  });
   await start(site.app, "l", ["none"]);
   await site.runTo("2026-09-15T02:20Z");
   expect(posts).toMatchObject([{ event: "failed", cause: expect.stringContaining("cannot be a key: null") }]);

@@ -1,7 +1,7 @@
 // A preview names the other runs that a change sets going. Each is compared with the runs that then get tasks.
 import { expect, test } from "vitest";
 import { readRun } from "../../src/features/runs/find.js";
-import { mark, previewMark } from "../../src/features/runs/mark-range.js";
+import { mark, previewMark } from "../../src/features/runs/mark.js";
 import { rerun, rerunEffect } from "../../src/features/runs/rerun.js";
 import { start, startEffect } from "../../src/features/runs/start.js";
 import { node } from "../engine/in-memory.js";

@@ -5,7 +5,7 @@ import { approve, decisionEffect, reject } from "../../src/features/approvals/de
 import { planBackfill, requestBackfill } from "../../src/features/backfills/request.js";
 import { cancel, cancelEffect } from "../../src/features/runs/cancel.js";
 import { readRun } from "../../src/features/runs/find.js";
-import { mark, previewMark } from "../../src/features/runs/mark-range.js";
+import { mark, previewMark } from "../../src/features/runs/mark.js";
 import { rerun, rerunEffect } from "../../src/features/runs/rerun.js";
 import { start, startEffect } from "../../src/features/runs/start.js";
 import { node, succeeded } from "../engine/in-memory.js";

@@ -4,6 +4,8 @@ import { expect } from "vitest";
 import { defaultTimings } from "../../src/core/timings.js";
 import { Daemon } from "../../src/daemon/daemon.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
+import { Engine } from "../../src/engine/engine.js";
+import { queueRunAlerts } from "../../src/features/alerts/queue.js";
 import { planBackfill, startBackfill } from "../../src/features/backfills/request.js";
 import { publish } from "../../src/features/publishing/publish.js";
 import { MemoryStore } from "../../src/storage/memory/store.js";
@@ -63,14 +65,16 @@ export class Site {
   /** Gives the process, which has `daemon` once that has started. */
   daemon(options) {
     const process = new SimulatedProcess(this, "daemon");
-    const { records, platform, present, onError } = process;
-    Daemon.start({
-      ...{ records, platform, present, onError, runsSchedules: true, logRetentionMs: 90 * day, keepCopies() {} },
+    const { records, platform, locate, onError } = process;
+    const all = {
+      ...{ role: "daemon", records, platform, locate, onError, queueAlerts: queueRunAlerts },
+      ...{ runsSchedules: true, logRetentionMs: 90 * day, keepCopies() {} },
       slots: { each: 2, pools: {} },
       execute: (attempt) => this.#execute(process, attempt),
       log: (level, event, message) => this.logged.push({ level, event, message, pid: process.pid }),
       ...options,
-    }).then((daemon) => Object.assign(process, { daemon }), onError);
+    };
+    Engine.start(all).then((engine) => Object.assign(process, { daemon: new Daemon(engine, all) }), onError);
     return process;
   }
 

@@ -1,7 +1,7 @@
 // What a slow process still holds of a run that retention has removed.
 import { expect, test } from "vitest";
 import { storeKeys } from "../../src/core/records/store-keys.js";
-import { Foreground } from "../../src/engine/foreground.js";
+import { Engine } from "../../src/engine/engine.js";
 import { expire, purgeExpired } from "../../src/features/retention/expire.js";
 import { copyOutcome } from "../../src/storage/records/task-results.js";
 import { dirs, memoryPlatform, node, succeeded } from "./in-memory.js";
@@ -13,12 +13,12 @@ async function afterExpiry() {
   const site = memoryPlatform();
   const [attempts, offers] = [[], []];
   const execute = async (attempt) => attempts.push(attempt) && succeeded;
-  const engine = await Foreground.start({ ...site, dirs, execute, slots: { each: 1, pools: {} } });
-  const { queue } = engine.station.post;
+  const engine = await Engine.start({ ...site, role: "run", execute, slots: { each: 1, pools: {} } });
+  const { queue } = engine;
   const offer = queue.offer.bind(queue);
   queue.offer = (...made) => offers.push(made) && offer(...made);
   const make = async () => {
-    engine.serve(name, { prepare: () => site.prepare("g", [node("a")]) }).catch(site.onError);
+    engine.serve(name, { dirs, prepare: () => site.prepare("g", [node("a")]) }).catch(site.onError);
     await site.clock.run(60_000);
     return site.records.runs.get(storeKeys.run(name));
   };

@@ -3,7 +3,7 @@ import { stringify } from "smol-toml";
 import { expect } from "vitest";
 import { defaultTimings } from "../../src/core/timings.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
-import { Foreground } from "../../src/engine/foreground.js";
+import { Engine } from "../../src/engine/engine.js";
 import { readRun } from "../../src/features/runs/find.js";
 import { prepareRun } from "../../src/features/runs/submit.js";
 import { MemoryStore } from "../../src/storage/memory/store.js";
@@ -34,7 +34,7 @@ export function memoryPlatform() {
   return {
     ...app,
     clock,
-    present: () => ({ host: "test", realm: "test", process: { pid: 1 } }),
+    locate: () => ({ host: "test", realm: "test", process: { pid: 1 } }),
     onError: (error) => expect.soft(error).toBeUndefined(),
     view: (graph) => readRun(app, { graph, partition: "none" }),
     async prepare(name, nodes, selection) {
@@ -48,10 +48,10 @@ export function memoryPlatform() {
 /** `serve` gives an object whose `state` is set once the run has settled. */
 export async function memoryEngine(execute, slots = 2) {
   const site = memoryPlatform();
-  const engine = await Foreground.start({ ...site, dirs, execute, slots: { each: slots, pools: {} } });
+  const engine = await Engine.start({ ...site, role: "run", execute, slots: { each: slots, pools: {} } });
   const serve = (graph, nodes, selection) => {
     const result = {};
-    const serving = { prepare: () => site.prepare(graph, nodes, selection), onHeld() {} };
+    const serving = { dirs, prepare: () => site.prepare(graph, nodes, selection) };
     engine
       .serve({ graph, partition: "none" }, serving)
       .then((view) => Object.assign(result, { state: view.run.state }), site.onError);

@@ -4,6 +4,7 @@ import { sleep } from "../../src/core/platform.js";
 import { Readiness } from "../../src/core/runs/readiness.js";
 import { retryWaitMs } from "../../src/core/runs/task-state.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
+import { RunLimiter } from "../../src/engine/scheduler/run-limiter.js";
 import { Scheduler } from "../../src/engine/scheduler/scheduler.js";
 import { Worker } from "../../src/engine/worker/worker.js";
 import { MemoryQueue } from "../../src/storage/memory/queue.js";
@@ -144,7 +145,14 @@ test("a task that an unwatched scheduler loses three times in a row fails, and s
   const site = memoryPlatform();
   const queue = new MemoryQueue();
   const feed = await RunFeed.open(site.records, site.onError);
-  const scheduler = new Scheduler({ ...site, feed, queue, slotsOf: () => 1, countsLosses: true });
+  const scheduler = new Scheduler({
+    ...site,
+    feed,
+    queue,
+    limiter: new RunLimiter(),
+    slotsOf: () => 1,
+    countsLosses: true,
+  });
   // A worker without a pulse looks dead, and these attempts never end.
   const numbers = [];
   const worker = await Worker.start({

@@ -25,7 +25,7 @@ export class SimulatedProcess {
     this.pid = site.processes.push(this);
     this.#setClock();
     this.clock = { now: () => site.clock.now() + this.skewMs, after: (ms, action) => this.#after(ms, action) };
-    this.present = () => ({ host: "simulated", realm: "simulated", process: { pid: this.pid }, role });
+    this.locate = () => ({ host: "simulated", realm: "simulated", process: { pid: this.pid } });
     this.platform = {
       clock: this.clock,
       random: site.dice.bytes,

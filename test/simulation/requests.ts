@@ -1,6 +1,6 @@
 // What people ask for. Each request is a process of its own, which tells the referee what it was promised.
 
-import { Foreground } from "../../src/engine/foreground.js";
+import { Engine } from "../../src/engine/engine.js";
 import { ownAssets } from "../../src/features/assets/owners.js";
 import { cancelBackfill } from "../../src/features/backfills/cancel.js";
 import { planBackfill, startBackfill } from "../../src/features/backfills/request.js";
@@ -14,7 +14,7 @@ import { setPaused } from "../../src/features/schedules/pause.js";
 import { Planner } from "../../src/features/staleness/planner.js";
 import { StoreError } from "../../src/storage/store.js";
 import { UserError } from "../../src/util/errors.js";
-import { dirs, launch, postOptions } from "./roles.js";
+import { dirs, engineOptions, launch } from "./roles.js";
 
 export const publishAs = (app, definition) => publish(app, definition, dirs, { takeAssets: false, force: false });
 
@@ -28,8 +28,8 @@ async function prepare(process, { name, definition, selection }) {
 }
 
 /** As each command ends by itself, where it may. */
-async function windUp(process, name) {
-  if (process.site.dice.chance(0.5)) await withFinalizer(process, (windUp) => windUp(name));
+async function finalize(process, name) {
+  if (process.site.dice.chance(0.5)) await withFinalizer(process, (engine) => engine.finalize(name));
 }
 
 /** A request may be refused with an error, as when its run has expired. */
@@ -40,9 +40,10 @@ function unlessRefused(error) {
 const commands = {
   start: prepare,
   async run(process, request) {
-    const engine = await Foreground.start({ ...postOptions(process), dirs });
+    const engine = await Engine.start(engineOptions(process));
     Object.assign(process, { serves: request.name, interrupt: () => engine.stop() });
     await engine.serve(request.name, {
+      dirs,
       prepare: () => prepare(process, request),
       onHeld: () => process.site.referee.count("run followed"),
     });
@@ -57,12 +58,12 @@ const commands = {
     const marking = { node: process.site.dice.chance(0.7) ? node : undefined, output: '{"items":[0]}' };
     if (!((await markRun(process, name, marking, { kind: "mark", by: "test" })) > 0)) return;
     process.site.referee.acknowledged(name, "mark", (run) => run.marks !== undefined);
-    await windUp(process, name);
+    await finalize(process, name);
   },
   async cancel(process, { name }) {
     if ((await cancel(process, name)).outcome.kind !== "cancelled") return;
     process.site.referee.acknowledged(name, "cancel", (run) => run.cancels > 0);
-    await windUp(process, name);
+    await finalize(process, name);
   },
   async publish(process, { definition }) {
     if (await publishAs(process, definition)) process.site.referee.count("edit published");

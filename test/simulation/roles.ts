@@ -1,8 +1,9 @@
 // The simulated processes that last. Each is the real code, put together as a command would.
 import { Daemon } from "../../src/daemon/daemon.js";
-import { startWorking } from "../../src/daemon/service.js";
 import { Heartbeat } from "../../src/engine/coordination/heartbeat.js";
 import { Leases } from "../../src/engine/coordination/leases.js";
+import { Engine } from "../../src/engine/engine.js";
+import { RunLimiter } from "../../src/engine/scheduler/run-limiter.js";
 import { Scheduler } from "../../src/engine/scheduler/scheduler.js";
 import { Worker } from "../../src/engine/worker/worker.js";
 import { openRuns } from "../../src/storage/records/open-runs.js";
@@ -12,22 +13,24 @@ import { launcherOf } from "./tasks.js";
 
 export const dirs = { dir: "/graphs", work: "/work" };
 
-export function postOptions(process) {
-  const { records, platform, present, onError } = process;
-  return { records, platform, present, onError, slots: { each: 2, pools: {} }, ...launcherOf(process) };
+export function engineOptions(process) {
+  const { role, records, platform, locate, onError } = process;
+  return { role, records, platform, locate, onError, slots: { each: 2, pools: {} }, ...launcherOf(process) };
 }
 
 /** Takes no leases, so that several drive each run at once. */
 async function beScheduler({ records, platform, queue, onError }) {
   const feed = await RunFeed.open(records, onError);
-  const scheduler = new Scheduler({ records, feed, queue, platform, slotsOf: () => 3, countsLosses: true, onError });
+  const options = { records, feed, queue, platform, limiter: new RunLimiter(), countsLosses: true, onError };
+  const scheduler = new Scheduler({ ...options, slotsOf: () => 3 });
   feed.onRun = (name, { state }) => ["active", "cancelled"].includes(state) && scheduler.drive(name, { dirs });
   for (const name of await openRuns(records)) scheduler.drive(name, { dirs });
 }
 
+/** Takes the offers of those schedulers, from a queue that no engine has. */
 async function beBareWorker(process) {
-  const { records, platform, queue, present, onError } = process;
-  const heartbeat = new Heartbeat(records, platform, present);
+  const { records, platform, queue, locate, onError } = process;
+  const heartbeat = new Heartbeat(records, platform, () => ({ ...locate(), role: "worker" }));
   await heartbeat.start(onError);
   const leases = new Leases(records, platform, heartbeat, onError);
   const worker = await Worker.start({ leases, records, queue, platform, onError, ...launcherOf(process) });
@@ -36,21 +39,23 @@ async function beBareWorker(process) {
   process.interrupt = () => worker.stop().then(() => heartbeat.stop());
 }
 
-async function serve(process, start) {
+async function serve(process) {
   const { dice, referee, retentionMs } = process.site;
   const log = (level, event, message) => level !== "debug" && referee.logged(process, event, message);
   const duties = { runsSchedules: true, retentionMs, logRetentionMs: 1e9, keepCopies() {}, log };
-  const service = await start({ ...postOptions(process), ...duties });
+  const engine = await Engine.start({ ...engineOptions(process), ...duties });
+  const daemon = process.role === "daemon" && new Daemon(engine, duties);
   process.interrupt = () => {
     process.interrupt = undefined;
-    return service.stop(new Promise((over) => process.clock.after(dice.between(0, 2000), over)));
+    const graceOver = new Promise((over) => process.clock.after(dice.between(0, 2000), over));
+    return daemon ? daemon.stop(graceOver) : engine.drain(graceOver).then(() => engine.stop());
   };
 }
 
 const services = {
   scheduler: beScheduler,
-  daemon: (process) => serve(process, Daemon.start),
-  worker: (process) => (process.site.isFleet ? serve(process, startWorking) : beBareWorker(process)),
+  daemon: serve,
+  worker: (process) => (process.site.isFleet ? serve(process) : beBareWorker(process)),
 };
 
 export function launch(site, role, main) {

@@ -3,12 +3,12 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
-import { Foreground } from "../../src/engine/foreground.js";
 import { admitRuns } from "../../src/features/runs/admit.js";
 import { prepareRun } from "../../src/features/runs/submit.js";
 import { Planner } from "../../src/features/staleness/planner.js";
 import { systemPlatform } from "../../src/platform/system-platform.js";
 import { Runtime } from "../../src/runtime/runtime.js";
+import { startEngine } from "../../src/runtime/start.js";
 import { MemoryStore } from "../../src/storage/memory/store.js";
 import { openRecords } from "../../src/storage/records/records.js";
 import { diceFrom } from "../support/dice.js";
@@ -28,18 +28,16 @@ async function bringUpToDate(runtime, app, dirs, project, keys) {
   };
   const [planned, ran, outputs] = [await plan(), new Set(), {}];
   const failure = new AbortController();
-  const worker = runtime.asWorker("run");
-  const engine = await Foreground.start({
+  const engine = await startEngine(runtime, {
     ...app,
-    ...worker,
-    dirs,
-    execute: (attempt) => ran.add(`${attempt.partition} ${attempt.node}`) && worker.execute(attempt),
+    role: "run",
+    execute: (attempt) => ran.add(`${attempt.partition} ${attempt.node}`) && runtime.execute(attempt),
     slots: { each: 3, pools: {} },
     onError: (fault) => failure.abort(fault),
   });
   const serve = async (partition) => {
     const prepare = () => prepareRun(app, { definition, partition, stale: true, planner: planner() });
-    const view = await engine.serve({ graph: "g", partition }, { prepare, onHeld() {} });
+    const view = await engine.serve({ graph: "g", partition }, { dirs, prepare });
     for (const [at, node] of project.nodes.entries()) {
       const { output, error } = view.currentRecordOf(view.graph.nodes[at]);
       const written = node.writes.map(() => readFileSync(join(dirs.work, writtenBy(node, partition)), "utf8"));

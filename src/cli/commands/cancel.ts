@@ -1,4 +1,4 @@
-import { cancelAndFinalize } from "../../features/runs/finalize.js";
+import { cancelAndFinalize } from "../../features/runs/cancel.js";
 import { defineCommand, runUsage } from "../command.js";
 import { swaleHelp } from "../options.js";
 import { requestOnRun } from "../requests.js";

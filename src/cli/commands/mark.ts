@@ -1,5 +1,5 @@
 import { normalizePartition } from "../../core/partitions/partition.js";
-import { mark } from "../../features/runs/mark-range.js";
+import { mark } from "../../features/runs/mark.js";
 import { UsageError } from "../../util/errors.js";
 import { jsonNull } from "../../util/json/text.js";
 import { defineCommand, graphUsage } from "../command.js";

@@ -53,7 +53,7 @@ export default defineCommand({
       if (!(await awaitStore(service))) return undefined;
       const { app, runtime, log, shutdown } = service;
       const worker = await startWorker(app, runtime, { slots, workDir: flags.workDir, log, onError: shutdown.fail });
-      log("info", "working", `working: ${describeSlots(slots)}`, { worker: worker.heartbeat.id });
+      log("info", "working", `working: ${describeSlots(slots)}`, { worker: worker.id });
       return worker;
     });
   },

@@ -8,13 +8,13 @@ import { runLabel } from "../../core/records/store-keys.js";
 import { waitingRunsMax } from "../../core/runs/waiting-runs.js";
 import type { RunState } from "../../core/statuses.js";
 import type { Definition } from "../../definition/definition.js";
-import type { Foreground } from "../../engine/foreground.js";
+import type { Engine } from "../../engine/engine.js";
 import type { AppContext } from "../../features/context.js";
 import { ownPastBlocker } from "../../features/runs/own-past.js";
 import { type PreparedRun, prepareRun } from "../../features/runs/submit.js";
 import { Planner } from "../../features/staleness/planner.js";
 import { dirsOf, type Runtime } from "../../runtime/runtime.js";
-import { startForeground } from "../../runtime/start.js";
+import { startEngine } from "../../runtime/start.js";
 import { terminal } from "../output/terminal.js";
 import { latch } from "../signals.js";
 import type { Interruption } from "./interruption.js";
@@ -39,7 +39,7 @@ type InTurn = (prepare: () => Promise<PreparedRun>) => Promise<PreparedRun>;
 /** Runs one partition, and returns the run's final state. Returns undefined if the engine stopped first. */
 async function runPartition(
   app: AppContext,
-  engine: Foreground,
+  engine: Engine,
   reporter: Reporter,
   job: Job,
   partition: string,
@@ -48,9 +48,10 @@ async function runPartition(
   const { definition, options } = job;
   const name = { graph: definition.graph.name, partition };
   let unfollow: Cancel | undefined;
+  const dirs = dirsOf(job.file);
   const view = await engine.serve(name, {
+    dirs,
     async prepare() {
-      const dirs = dirsOf(job.file);
       const request = { ...options, definition, partition, file: resolve(job.file), work: dirs.work };
       const prepared = await inTurn(() =>
         prepareRun(app, {
@@ -58,7 +59,7 @@ async function runPartition(
           planner: new Planner(app, definition.graph, dirs).upTo(job.partitions.at(-1)),
         }),
       );
-      unfollow = engine.station.feed.follow(name, listenerFor(reporter, prepared));
+      unfollow = engine.feed.follow(name, listenerFor(reporter, prepared));
     },
     onWaiting,
     onHeld: ({ process, host }) =>
@@ -103,12 +104,13 @@ export async function runAll(
   interruption: Interruption,
 ): Promise<RangeResult> {
   const { partitions, options, slots } = job;
-  const engine = await startForeground(app, runtime, {
-    dirs: dirsOf(job.file),
+  const engine = await startEngine(runtime, {
+    ...app,
+    role: "run",
     slots,
     onError: interruption.fail,
   });
-  const { permits } = engine.station;
+  const { permits } = engine;
   permits.onWait = (graph, limit) => {
     terminal.note(`${graph} has max_active_runs = ${limit}, and another process is making it; waiting for a turn`);
     permits.onWait = undefined;

@@ -1,9 +1,9 @@
 // Starts and stops a command that runs until it is signalled: `daemon`, `dev`, `worker` or `web`.
 
 import { Option } from "commander";
-import type { Service } from "../../daemon/service.js";
 import type { AppContext } from "../../features/context.js";
 import { version } from "../../platform/version.js";
+import type { Service } from "../../runtime/daemon.js";
 import { Runtime } from "../../runtime/runtime.js";
 import { FullError, type OutageHandler } from "../../storage/store.js";
 import { UsageError } from "../../util/errors.js";
@@ -47,7 +47,7 @@ export interface ServiceContext {
 }
 
 /** Starts a service. Resolves to undefined if there is nothing to stop. */
-type StartService = (service: ServiceContext) => Promise<Pick<Service, "stop"> | undefined>;
+type StartService = (service: ServiceContext) => Promise<Service | undefined>;
 
 const repeatMs = 60_000;
 

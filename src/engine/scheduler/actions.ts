@@ -2,14 +2,12 @@
 // once, is dropped when the state changes, and is harmless if another process acted first.
 
 import type { Node } from "../../core/graph/graph.js";
-import type { Cancel, Platform } from "../../core/platform.js";
+import type { Cancel } from "../../core/platform.js";
 import type { Directories, TaskProgress, TaskState } from "../../core/records/records.js";
 import { backfillOf } from "../../core/runs/backfill.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import type { Offer } from "../../core/runs/task.js";
 import { endedState, failedOutcome, progressOf } from "../../core/runs/task-state.js";
-import type { Records } from "../../storage/records/records.js";
-import type { RunFeed } from "../../storage/records/run-feed.js";
 import { advanceTaskState, type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
 import { LostError } from "../../storage/store.js";
 import type { Background } from "../../util/async/background.js";
@@ -19,21 +17,18 @@ import type { StateKeyWatcher } from "../sources/state-key-watcher.js";
 import type { Liveness } from "./liveness.js";
 import type { Offers } from "./offers.js";
 import type { RunSlot } from "./run-limiter.js";
+import type { SchedulerOptions } from "./scheduler.js";
 import type { OfferStep } from "./steps.js";
 import type { SubmissionCache } from "./submission-cache.js";
 
 /** The services that all runs of one scheduler share. */
-export interface SchedulerServices {
-  readonly records: Records;
-  readonly platform: Platform;
+export interface SchedulerServices extends Pick<SchedulerOptions, "records" | "platform" | "feed" | "countsLosses"> {
   readonly offers: Offers;
   readonly liveness: Liveness;
-  readonly feed: RunFeed;
   readonly stateKeys: StateKeyWatcher;
   readonly submissions: SubmissionCache;
   readonly sourceChecks: Budget;
   readonly background: Pick<Background, "run">;
-  readonly countsLosses: boolean;
   /** Tasks may run on other machines. */
   readonly isFleet: boolean;
 }
@@ -146,17 +141,9 @@ export class Actions {
     const { run, node, member } = task;
     const { progress, resumes } = step;
     const { age = offers.nextAge(), onReady } = detail;
-    const offerWith = ({ upstreams, item }: OfferInputs): Offer => ({
-      run,
-      dirs,
-      node: node.name,
-      member,
-      revision,
-      progress,
-      resumes,
-      upstreams,
-      item,
-    });
+    const offerWith = ({ upstreams, item }: OfferInputs): Offer => {
+      return { run, dirs, node: node.name, member, revision, progress, resumes, upstreams, item };
+    };
     const offer = (): Offer | Promise<Offer | undefined> => {
       const inputs = detail.inputs();
       if (!(inputs instanceof Promise)) return offerWith(inputs);
@@ -167,15 +154,15 @@ export class Actions {
       node.priority -
       (backfillOf(this.view.run) ? backfillPenalty : 0) -
       (this.view.graph.keying ? partitionKeysPenalty : 0);
-    const ticket = { id: taskStateKey(task), pool: node.pool, priority, age, offer, onLeave: onReady?.() };
-    if (this.slot.mayOffer) return offers.add(ticket);
+    const ready = { id: taskStateKey(task), pool: node.pool, priority, age, offer, onLeave: onReady?.() };
+    if (this.slot.mayOffer) return offers.add(ready);
     let withdraw: Cancel | undefined;
     const stopWaiting = this.slot.whenGranted(() => {
-      withdraw = offers.add(ticket);
+      withdraw = offers.add(ready);
     });
     return () => {
       stopWaiting();
-      (withdraw ?? ticket.onLeave)?.();
+      (withdraw ?? ready.onLeave)?.();
     };
   }
 }

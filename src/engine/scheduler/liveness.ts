@@ -9,8 +9,8 @@ import { liveHeartbeat } from "../coordination/heartbeat.js";
 export interface Fleet {
   /** Answers from a watch, which saves reading each worker's heartbeat. */
   seemsAlive(worker: string): boolean;
-  /** The store was unreachable a moment ago, and the workers' heartbeats need time to return. */
-  readonly wasCutOff: boolean;
+  /** Returns true if the store was unreachable a moment ago, so that the workers' heartbeats need time to return. */
+  wasCutOff(): boolean;
 }
 
 export class Liveness {
@@ -55,7 +55,7 @@ export class Liveness {
     const heartbeat = await liveHeartbeat(this.records, this.platform, worker).finally(() =>
       this.checking.delete(worker),
     );
-    if (heartbeat || this.pauses.wasRecentlyPaused || this.fleet?.wasCutOff) return;
+    if (heartbeat || this.pauses.wasRecentlyPaused || this.fleet?.wasCutOff()) return;
     for (const action of suspects) if (actions.delete(action)) action();
   }
 }

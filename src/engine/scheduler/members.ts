@@ -4,7 +4,6 @@ import type { Node } from "../../core/graph/graph.js";
 import { formatBytes, limits } from "../../core/limits.js";
 import type { Directories, Outcome, TaskState } from "../../core/records/records.js";
 import { succeededWithData } from "../../core/runs/kept-outcomes.js";
-import type { MemberState } from "../../core/runs/member-states.js";
 import {
   cancelledOutcome,
   endedState,
@@ -13,22 +12,17 @@ import {
   isOpen,
   progressOf,
 } from "../../core/runs/task-state.js";
-import { Secrets } from "../../core/secrets/secrets.js";
 import { completeFingerprint } from "../../core/staleness/declared-files.js";
-import { cutoffVersion, varsUsedBy } from "../../core/staleness/fingerprint.js";
-import { fullTaskState } from "../../storage/records/members.js";
+import { cutoffVersion } from "../../core/staleness/fingerprint.js";
 import { LostError } from "../../storage/store.js";
 import { present, TaskError } from "../../util/errors.js";
-import { shorten } from "../../util/text.js";
 import type { Actions, OfferInputs, SchedulerServices } from "./actions.js";
 import { gather } from "./gather.js";
-import { MemberUses } from "./member-uses.js";
 import { memberStep, type OfferStep, type StepContext } from "./steps.js";
-import { type Submission, scopeOf } from "./submission.js";
+import { type Submission, scopeOf, secretsOf } from "./submission.js";
 
 /** The most members that are started but unfinished. Each one that waits for a retry or a sensor takes memory. */
 const unfinishedMax = 50_000;
-const readsAtOnce = 64;
 
 export class MemberDriver {
   private readonly count: number;
@@ -98,9 +92,9 @@ export class MemberDriver {
     if (step.do === "rest" || isNeverBegun) this.unfinished.delete(member);
     else this.unfinished.add(member);
 
-    if (step.do === "write") actions.write(task, step.do, () => step.claim);
+    if (step.do === "write") actions.write(task, step.do, () => step.state);
     else if (step.do !== "offer" || isNeverBegun) actions.drop(task);
-    else if (this.isTooLarge) actions.write(task, "call off", () => this.cancelledState(step));
+    else if (this.isTooLarge) actions.write(task, "cancel", () => this.cancelledState(step));
     else {
       const inputs = (): OfferInputs | Promise<OfferInputs> => this.inputsOf(member);
       actions.offer(task, this.dirs, step, () => ({ inputs, age: this.age, onReady: this.onReady }));
@@ -133,7 +127,7 @@ export class MemberDriver {
   };
 
   private finish(): void {
-    const { actions, node, taskState: claim, services } = this;
+    const { actions, node, taskState, services } = this;
     actions.write(actions.task(node), "gather", async () => {
       // The outcome has no fingerprint, so a retry runs all members again.
       const unreadable = (error: unknown): Outcome => {
@@ -143,7 +137,7 @@ export class MemberDriver {
       const outcome = this.isTooLarge
         ? this.tooLarge()
         : await services.records.largeValues.spend(this.bytes, () => this.gathered()).catch(unreadable);
-      return endedState(progressOf(claim, this.context.view.run.epoch), outcome);
+      return endedState(progressOf(taskState, this.context.view.run.epoch), outcome);
     });
   }
 
@@ -157,53 +151,23 @@ export class MemberDriver {
   }
 
   private async gathered(): Promise<Outcome> {
-    const { records, platform } = this.services;
-    const { view } = this.context;
-    const [submission, uses] = [await this.submission(), new MemberUses(records.blobs)];
-    const showItem = (member: number): string =>
-      shorten(Secrets.of(platform.env, view.graph.secrets).mask(submission.items?.[member] ?? ""), 120);
-    const gathering = { blobs: records.blobs, runId: view.ref.id, uses, showItem, nowMs: platform.clock.now() };
-    return this.withFingerprint(await gather(this.outcomes(), gathering), submission, uses);
-  }
-
-  /** Yields the members' outcomes. If one changes meanwhile, so has the node's state, and the final write fails. */
-  private async *outcomes(): AsyncGenerator<Outcome[]> {
-    const { view } = this.context;
-    const members = view.membersOf(this.node);
-    const whole = (kept: MemberState): Promise<TaskState> =>
-      fullTaskState(this.services.records, view.ref.id, this.node.name, kept);
-    for (let from = 0; from < this.count; from += readsAtOnce) {
-      const batch: MemberState[] = [];
-      for (let member = from; member < Math.min(from + readsAtOnce, this.count); member++) {
-        const kept = members.get(member);
-        if (kept) batch.push(kept);
-      }
-      const taskStates = batch.some(({ isTrimmed: isAbridged }) => isAbridged)
-        ? await Promise.all(batch.map(whole))
-        : batch.map(({ value }) => value);
-      yield taskStates.filter((taskState) => isMemberDone(taskState, this.taskState));
-    }
-  }
-
-  private async withFingerprint(outcome: Outcome, submission: Submission, uses: MemberUses): Promise<Outcome> {
     const { node, dirs } = this;
-    const { records, platform } = this.services;
+    const { records, platform, isFleet } = this.services;
     const { view } = this.context;
-    let fingerprint = submission.fingerprint && (await uses.addedTo(submission.fingerprint, view.ref.id));
-    if (fingerprint?.vars && outcome.status === "succeeded")
-      fingerprint = { ...fingerprint, vars: varsUsedBy(node, view.run.vars, [...uses.vars]) };
+    const [context, submission] = [{ view, dirs, records, platform }, await this.submission()];
+    const outcome = await gather(context, node, this.taskState, submission);
+    let { fingerprint } = outcome;
     // Files that members wrote on several machines cannot be hashed from here, so no cutoff can rely on them.
-    const isUnseen = this.services.isFleet && node.writes.length > 0;
-    if (!succeededWithData(outcome) || !fingerprint || isUnseen) return { ...outcome, fingerprint };
+    if (!succeededWithData(outcome) || !fingerprint || (isFleet && node.writes.length > 0)) return outcome;
     try {
       if (node.reads.length + node.writes.length > 0) {
-        const scope = await scopeOf({ view, dirs, records, platform }, node, submission.upstreams);
+        const scope = await scopeOf(context, node, submission.upstreams);
         fingerprint = await completeFingerprint(platform.disk, view.graph, node, scope, fingerprint);
       }
     } catch (error) {
       if (!(error instanceof TaskError)) throw error;
       // The outcome has no fingerprint, so a retry keeps no member's result.
-      return failedOutcome(Secrets.of(platform.env, view.graph.secrets).maskError(error.message), platform.clock.now());
+      return failedOutcome(secretsOf(context).maskError(error.message), platform.clock.now());
     }
     return { ...outcome, fingerprint, version: node.cutoff ? cutoffVersion({ ...outcome, fingerprint }) : undefined };
   }

@@ -30,7 +30,7 @@ interface Entry {
   hasLeft: boolean;
   offeredAtMs: number;
   /** Set while the task is offered. */
-  offer?: ReturnType<ReadyTask["offer"]> | undefined;
+  offer?: ReturnType<ReadyTask["offer"]>;
 }
 
 interface Pool {

@@ -4,12 +4,14 @@ import type { Node } from "../../core/graph/graph.js";
 import type { Cancel } from "../../core/platform.js";
 import type { Directories, TaskState } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
+import { keepsOutcomeIn, nextCounts, rerunScope } from "../../core/runs/reruns.js";
 import type { RunView } from "../../core/runs/run-view.js";
+import { storeCounts } from "../../storage/records/blob-values.js";
+import { noSync, type Records } from "../../storage/records/records.js";
 import { finishCopy, type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
 import { fullUpstreams, hasTrimmedOutput } from "../../storage/records/trimmed-records.js";
 import { Actions, type OfferDetail, type SchedulerServices } from "./actions.js";
 import { MemberDriver } from "./members.js";
-import { rearm } from "./rearm.js";
 import type { RunSlot } from "./run-limiter.js";
 import { SourceWait } from "./source-wait.js";
 import { nodeStep, type Step, type StepContext } from "./steps.js";
@@ -104,7 +106,7 @@ export class RunDriver {
     } else this.busy.add(node);
 
     const members = this.mapped.get(node);
-    if (members && (step.do !== "members" || step.claim !== members.taskState)) {
+    if (members && (step.do !== "members" || step.state !== members.taskState)) {
       members.stop();
       this.mapped.delete(node);
     }
@@ -112,16 +114,12 @@ export class RunDriver {
   }
 
   private perform(node: Node, step: Step): void {
-    const { actions, dirs } = this;
+    const { actions, dirs, view } = this;
+    const { records, background } = this.services;
     const task = actions.task(node);
     if (step.do === "copy") this.copy(node);
-    else if (step.do === "rearm")
-      actions.once(
-        task,
-        step.do,
-        () => void this.services.background.run(rearm(this.services.records, this.view, node)),
-      );
-    else if (step.do === "write") actions.write(task, step.do, () => step.claim);
+    else if (step.do === "rearm") actions.once(task, step.do, () => void background.run(rearm(records, view, node)));
+    else if (step.do === "write") actions.write(task, step.do, () => step.state);
     else if (step.do === "rest" || step.do === "hold" || !dirs) actions.drop(task);
     else this.launch(task, step, dirs);
   }
@@ -132,14 +130,14 @@ export class RunDriver {
     const { node } = task;
     switch (step.do) {
       case "submit": {
-        const submitter = { view, dirs, records, platform };
+        const context = { view, dirs, records, platform };
         if (node.sources.length === 0) {
-          actions.write(task, step.do, () => prepareSubmission(submitter, node));
+          actions.write(task, step.do, () => prepareSubmission(context, node));
           break;
         }
         const wait =
           this.sourceWaits.get(node) ??
-          new SourceWait(this.services, actions, submitter, node, () => this.finishIfDone());
+          new SourceWait(this.services, actions, context, node, () => this.finishIfDone());
         this.sourceWaits.set(node, wait);
         actions.once(task, step.do, (revision) => wait.begin(revision));
         break;
@@ -151,7 +149,7 @@ export class RunDriver {
         if (this.mapped.has(node)) break;
         // The submission is over, and would otherwise count as pending work.
         actions.drop(task);
-        const members = new MemberDriver(this.services, actions, this.context, node, step.claim, dirs);
+        const members = new MemberDriver(this.services, actions, this.context, node, step.state, dirs);
         this.mapped.set(node, members);
         members.update();
       }
@@ -189,12 +187,30 @@ export class RunDriver {
     // An operation that came first wins this write, and its epoch gets a new driver.
     const state = view.hasFailures ? "failed" : "complete";
     const hasSkips = view.totals.skipped > 0 && view.graph.nodes.some((node) => view.currentRecordOf(node)?.skipped);
-    const finished = {
-      ...view.run,
-      state,
-      settled_at_ms: platform.clock.now(),
-      has_skips: hasSkips || undefined,
-    } as const;
+    const settled_at_ms = platform.clock.now();
+    const finished = { ...view.run, state, settled_at_ms, has_skips: hasSkips || undefined } as const;
     background.run(records.runs.update(storeKeys.run(view.ref), finished, view.revision));
   }
+}
+
+/**
+ * Raises a handler's rerun count by a compare-and-set of the run. If another operation came first, its epoch decides
+ * again. The run is active, so it is already in the index of open runs.
+ */
+async function rearm(records: Records, view: RunView, node: Node): Promise<void> {
+  const { run, revision } = view;
+  const scope = rerunScope(node, view.stateOf(node) === "succeeded", keepsOutcomeIn(view));
+  const names = Array.from(scope, ({ name }) => name);
+  const raised = nextCounts(view.counts, names);
+  const epoch = run.epoch + 1;
+  const next = {
+    ...run,
+    ...(await storeCounts(records.blobs, run.id, new Map([...view.counts, ...raised]))),
+    epoch,
+    // No person has taken the run over, so a backfill's run stays in its backfill.
+    backfill: run.backfill?.epoch === run.epoch ? { ...run.backfill, epoch } : run.backfill,
+  };
+  if ((await records.runs.update(storeKeys.run(view.ref), next, revision)) === "conflict") return;
+  const counts = await storeCounts(records.blobs, run.id, raised);
+  await records.epochs.put(storeKeys.epoch(run.id, epoch), { kind: "rearm", by: "scheduler", ...counts }, noSync);
 }

@@ -9,7 +9,7 @@ import type { ReturnPermit, RunPermits } from "../coordination/run-permits.js";
 /** A run, with the limits that apply to it. */
 export interface LimitedRun extends RunName {
   readonly id: string;
-  readonly backfill: { readonly id: string; readonly max_active?: number | undefined } | undefined;
+  readonly backfill: { readonly id: string; readonly max_active?: number } | undefined;
   /** The limit in the run's own definition. */
   readonly maxActiveRuns: number | undefined;
 }
@@ -50,7 +50,7 @@ export class RunSlot {
   constructor(
     private readonly limiter: RunLimiter,
     /** Reports whether the run only waits. */
-    readonly onWaiting?: (isResting: boolean) => void,
+    readonly onWaiting?: (isWaiting: boolean) => void,
   ) {}
 
   get mayOffer(): boolean {
@@ -74,12 +74,12 @@ export class RunSlot {
   }
 
   releaseWhileWaiting(): void {
-    if (!this.isWaiting) this.limiter.release(this, "resting");
+    if (!this.isWaiting) this.limiter.release(this, "waiting");
   }
 
   /** Releases the slot. Unless the run has finished, its tasks may continue in another process. */
-  release(hasSettled = false): void {
-    this.limiter.release(this, hasSettled ? "settled" : "given up");
+  release(hasFinished = false): void {
+    this.limiter.release(this, hasFinished ? "finished" : "given up");
   }
 
   runDeferred(): void {
@@ -89,11 +89,11 @@ export class RunSlot {
 
 export interface RunLimiterOptions {
   /** Returns a graph's current limit, given the limit in the run's definition. */
-  readonly limitOf?: ((graph: string, own: number | undefined) => number | undefined) | undefined;
+  readonly limitOf?: (graph: string, own: number | undefined) => number | undefined;
   /** Called when a run of a backfill starts to only wait. */
-  readonly onBackfillWaiting?: ((graph: string, backfill: string) => void) | undefined;
+  readonly onBackfillWaiting?: (graph: string, backfill: string) => void;
   /** Without permits, the limit counts only this process's runs. */
-  readonly permits?: RunPermits | undefined;
+  readonly permits?: RunPermits;
 }
 
 export class RunLimiter {
@@ -126,10 +126,10 @@ export class RunLimiter {
   }
 
   rejoin(slot: RunSlot, run: LimitedRun): void {
-    const { isGranted: isSeated } = slot;
+    const { isGranted } = slot;
     this.clear(slot);
     slot.run = run;
-    if (isSeated) {
+    if (isGranted) {
       this.grant(slot, run);
       this.takePermit(slot, run, true);
     }
@@ -146,14 +146,14 @@ export class RunLimiter {
     this.grantWhatFits(run.graph);
   }
 
-  release(slot: RunSlot, why: "resting" | "settled" | "given up"): void {
+  release(slot: RunSlot, why: "waiting" | "finished" | "given up"): void {
     const { run } = slot;
     if (!run) return;
     this.clear(slot);
     slot.returnPermit?.(why === "given up");
     slot.returnPermit = undefined;
     slot.awaitsPermit = false;
-    slot.isWaiting = why === "resting";
+    slot.isWaiting = why === "waiting";
     if (slot.isWaiting) count(this.waitingByBackfill, waitingKey(run), 1);
     this.grantWhatFits(run.graph);
     if (!slot.isWaiting) return;

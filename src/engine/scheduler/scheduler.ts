@@ -7,7 +7,6 @@ import { storeKeys } from "../../core/records/store-keys.js";
 import { backfillOf } from "../../core/runs/backfill.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import type { Offer } from "../../core/runs/task.js";
-import { queueRunAlerts } from "../../features/alerts/queue.js";
 import { isLocalError } from "../../storage/records/definitions.js";
 import { removeOpenEntries } from "../../storage/records/open-runs.js";
 import type { Records } from "../../storage/records/records.js";
@@ -20,7 +19,7 @@ import type { SchedulerServices } from "./actions.js";
 import { type Fleet, Liveness } from "./liveness.js";
 import { Offers } from "./offers.js";
 import { RunDriver } from "./run-driver.js";
-import { RunLimiter, RunSlot } from "./run-limiter.js";
+import { type RunLimiter, RunSlot } from "./run-limiter.js";
 import { SubmissionCache } from "./submission-cache.js";
 
 export interface SchedulerOptions {
@@ -30,29 +29,31 @@ export interface SchedulerOptions {
   readonly platform: Platform;
   /** Returns how many tasks of a pool the workers can run at once. */
   readonly slotsOf: (pool: string) => number;
-  readonly limiter?: RunLimiter;
+  readonly limiter: RunLimiter;
   /** The heartbeat id of a worker in the same process. */
   readonly localWorker?: string;
   /** Set if the scheduler also offers to other processes. */
-  readonly fleet?: Fleet | undefined;
+  readonly fleet?: Fleet;
   /** Fails a task whose workers keep dying. Set this for an unattended scheduler. */
   readonly countsLosses: boolean;
+  /** Queues the alerts of a finished run. Awaited before the run leaves the index of open runs. */
+  readonly queueAlerts: (records: Records, view: RunView) => Promise<void>;
   /** Creates a listener for each run that the scheduler drives. */
-  readonly observer?: (() => RunListener) | undefined;
+  readonly observer?: () => RunListener;
   readonly onError: OnError;
 }
 
 export interface DriveOptions {
   /** Without directories the scheduler starts no task, and only records a cancel, a mark or the run's end. */
-  readonly dirs?: Directories | undefined;
+  readonly dirs?: Directories;
   /** Called for each epoch. The run is given up once this returns false. */
-  readonly shouldDrive?: ((run: RunRecord) => boolean) | undefined;
+  readonly shouldDrive?: (run: RunRecord) => boolean;
   /** A run slot that the caller keeps if the run is given up. */
-  readonly slot?: RunSlot | undefined;
+  readonly slot?: RunSlot;
   /** Reports whether the run only waits. Ignored if the caller supplies the slot. */
-  readonly onWaiting?: ((isResting: boolean) => void) | undefined;
+  readonly onWaiting?: (isWaiting: boolean) => void;
   /** Awaited before the run leaves the index of open runs. */
-  readonly beforeClosing?: (() => Promise<unknown>) | undefined;
+  readonly beforeClosing?: () => Promise<unknown>;
 }
 
 const pollMs = 1000;
@@ -67,41 +68,28 @@ interface DrivenRun {
 
 export class Scheduler {
   private readonly services: SchedulerServices & { readonly background: Background };
-  private readonly limiter: RunLimiter;
   private readonly driven = new Map<string, DrivenRun>();
   private readonly stopPolling: Cancel;
   private isStopped = false;
 
   constructor(private readonly options: SchedulerOptions) {
-    const {
-      records,
-      platform,
-      queue,
-      slotsOf,
-      limiter = new RunLimiter(),
-      localWorker,
-      fleet,
-      countsLosses,
-      onError,
-    } = options;
+    const { records, platform, feed, queue, slotsOf, localWorker, fleet, countsLosses, onError } = options;
     const background = new Background(onError);
     const offers = new Offers(queue, platform.clock, slotsOf);
     const liveness = new Liveness(records, platform, background, localWorker, fleet);
-    const stateKeys = new StateKeyWatcher(records, platform.clock, background);
     this.services = {
       records,
       platform,
       offers,
       liveness,
-      feed: options.feed,
-      stateKeys,
+      feed,
+      stateKeys: new StateKeyWatcher(records, platform.clock, background),
       submissions: new SubmissionCache(records.blobs),
       sourceChecks: new Budget(sourceChecksAtOnce),
       background,
       countsLosses,
       isFleet: fleet !== undefined,
     };
-    this.limiter = limiter;
     this.stopPolling = every(platform.clock, pollMs, () => {
       offers.repeatUnclaimed();
       liveness.checkAll();
@@ -143,20 +131,20 @@ export class Scheduler {
 
   private startDriving(
     name: RunName,
-    { dirs, shouldDrive: keeps, slot: givenSlot, onWaiting: onResting, beforeClosing }: DriveOptions,
+    { dirs, shouldDrive, slot: givenSlot, onWaiting, beforeClosing }: DriveOptions,
   ): DrivenRun {
     const { records, platform, background } = this.services;
-    const slot = givenSlot ?? new RunSlot(this.limiter, onResting);
+    const slot = givenSlot ?? new RunSlot(this.options.limiter, onWaiting);
     let driver: RunDriver | undefined;
     let resolve: (view: RunView | undefined | Promise<never>) => void;
     const close = async (view: RunView): Promise<void> => {
       const { revision } = view;
-      if (view.graph.alerts.length > 0) await queueRunAlerts(records, view);
+      if (view.graph.alerts.length > 0) await this.options.queueAlerts(records, view);
       await beforeClosing?.();
       await removeOpenEntries(records, platform.clock, name, revision);
     };
     let isOver = false;
-    const end = (view?: RunView, fault?: unknown): void => {
+    const end = (view?: RunView, error?: unknown): void => {
       if (isOver) return;
       isOver = true;
       driver?.stop();
@@ -165,14 +153,14 @@ export class Scheduler {
       unobserve?.();
       this.driven.delete(storeKeys.run(name));
       if (view) background.run(close(view));
-      resolve(fault ? Promise.reject(fault) : view);
+      resolve(error ? Promise.reject(error) : view);
     };
     // Data that only this run has lost must not stop the other runs.
     const onError = (error: unknown): void =>
       isLocalError(error) ? end(undefined, error) : this.options.onError(error);
     const own = { run: (job: Promise<unknown>) => background.run(job.catch(onError)) };
     const reset = (view: RunView): void => {
-      if (keeps?.(view.run) === false) {
+      if (shouldDrive?.(view.run) === false) {
         end();
         return;
       }
@@ -191,8 +179,8 @@ export class Scheduler {
       missing: () => end(),
       failed: onError,
     });
-    const finished = new Promise<RunView | undefined>((settle) => {
-      resolve = settle;
+    const finished = new Promise<RunView | undefined>((finish) => {
+      resolve = finish;
     });
     const run = { finished, abandon: () => end(), restart: () => driver && reset(driver.view) };
     this.driven.set(storeKeys.run(name), run);

@@ -23,7 +23,7 @@ export class SourceWait {
   constructor(
     private readonly services: SchedulerServices,
     private readonly actions: Actions,
-    private readonly submitter: SubmitContext,
+    private readonly context: SubmitContext,
     private readonly node: Node,
     /** Called when the node starts to only wait, which may free the run's slot. */
     private readonly onWaiting: () => void,
@@ -31,26 +31,26 @@ export class SourceWait {
 
   /** Checks the sources, and advances the task state from `revision` as soon as there is something new to store. */
   begin(revision: number): Cancel {
-    const { records, platform, background, feed, sourceChecks: sourceLooks } = this.services;
-    const { view } = this.submitter;
+    const { records, platform, background, feed, sourceChecks } = this.services;
+    const { view } = this.context;
     const waiting = view.openTaskStateOf(this.node);
     const task = this.actions.task(this.node);
     let cleanUps: Cancel[] = [];
-    let state: "looking" | "stale" | "resting" | "over" = "looking";
+    let state: "checking" | "stale" | "waiting" | "over" = "checking";
     const cleanUp = (): void => {
       for (const cancel of cleanUps) cancel();
       cleanUps = [];
     };
     const wake = (): void => {
-      if (state === "looking") state = "stale";
-      else if (state === "resting") background.run(check());
+      if (state === "checking") state = "stale";
+      else if (state === "waiting") background.run(check());
     };
     const check = async (): Promise<void> => {
       cleanUp();
-      state = "looking";
+      state = "checking";
       const watchRecord = (key: string): void => void (state !== "over" && cleanUps.push(feed.onChange(key, wake)));
       const reader = new SourceReader({ records, platform }, view.graph, watchRecord);
-      const taskState = await sourceLooks.spend(1, () => this.nextState(waiting, reader)).catch(ignoreReplaced);
+      const taskState = await sourceChecks.spend(1, () => this.nextState(waiting, reader)).catch(ignoreReplaced);
       const after: string = state;
       if (after === "over") return;
       if (!taskState) return check();
@@ -58,7 +58,7 @@ export class SourceWait {
         taskState.state === "waiting" && waiting?.state === "waiting" && taskState.reason === waiting.reason;
       if (!isSame) return void (await advanceTaskState(records, task, revision, taskState));
       if (after === "stale") return check();
-      state = "resting";
+      state = "waiting";
       cleanUps.push(this.actions.idle(), platform.clock.after(taskState.until_ms - platform.clock.now(), wake));
       this.onWaiting();
     };
@@ -70,9 +70,9 @@ export class SourceWait {
   }
 
   private async nextState(waiting: TaskState | undefined, reader: SourceReader): Promise<TaskState> {
-    const { node, submitter, hints } = this;
+    const { node, context, hints } = this;
     const { records, platform } = this.services;
-    const { view } = submitter;
+    const { view } = context;
     const progress = initialProgress(view.run, view.rerunCountOf(node));
     const sinceMs = waiting?.first_started_at_ms ?? platform.clock.now();
     const ready = new Map<string, ReadySource>();
@@ -88,7 +88,8 @@ export class SourceWait {
         }
         const { problem, isGone, position } = status;
         hints.set(name, position);
-        if (isGone) throw new TaskError(`its source ${name} is gone: ${problem}; start that anew, and rerun this`);
+        if (isGone)
+          throw new TaskError(`its source ${name} is gone: ${problem}; start that run again, and rerun this node`);
         until_ms = Math.min(until_ms, sinceMs + (timeout?.ms ?? Infinity));
         if (until_ms <= platform.clock.now())
           throw new TaskError(`its source ${name} was not ready within ${timeout?.text}: ${problem}`);
@@ -98,10 +99,10 @@ export class SourceWait {
         return { state: "waiting", ...progress, first_started_at_ms: sinceMs, for: "source", until_ms, reason };
       const sources: Upstream[] = [];
       for (const [name, status] of ready) sources.push(await asUpstream(records, view.ref.id, name, status));
-      return await prepareSubmission(submitter, node, sources);
+      return await prepareSubmission(context, node, sources);
     } catch (error) {
       if (!(error instanceof TaskError)) throw error;
-      return failedSubmission(submitter, progress, error);
+      return failedSubmission(context, progress, error);
     }
   }
 }

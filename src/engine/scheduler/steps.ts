@@ -25,7 +25,7 @@ export interface OfferStep {
   readonly resumes: boolean;
   readonly notBeforeMs?: number;
   /** A State key that ends the wait early when it gets a value. */
-  readonly wake?: StateKey | undefined;
+  readonly wake?: StateKey;
 }
 
 export type Step =
@@ -34,12 +34,12 @@ export type Step =
   /** A worker is running the task. */
   | { readonly do: "hold" }
   | OfferStep
-  | { readonly do: "write"; readonly claim: TaskState }
+  | { readonly do: "write"; readonly state: TaskState }
   /** Copy an outcome to the node's result. */
   | { readonly do: "copy" }
   /** Store the inputs of a handler, a mapped node or a node with sources, or reuse its old outcome. */
   | { readonly do: "submit" }
-  | { readonly do: "members"; readonly claim: TaskState }
+  | { readonly do: "members"; readonly state: TaskState }
   /** Raise the rerun count of a handler that already has an outcome. */
   | { readonly do: "rearm" };
 
@@ -54,6 +54,8 @@ export interface StepContext {
 
 const rest = { do: "rest" } as const;
 const hold = { do: "hold" } as const;
+
+const end = (progress: TaskProgress, outcome: Outcome): Step => ({ do: "write", state: endedState(progress, outcome) });
 
 const isHeld = (taskState: TaskState | undefined, context: StepContext): boolean =>
   taskState?.state === "running" && !context.isLost(taskState);
@@ -78,7 +80,7 @@ function continueTask(taskState: TaskState, context: StepContext): Step {
   const losses = taskState.state !== "running" ? taskState.losses : context.countsLosses ? taskState.losses + 1 : 0;
   if (losses < lossesMax) return nextAttempt({ ...progress, losses });
   const error = `the process that ran it died ${losses} times in a row; the task may be what kills it, as by using up memory`;
-  return { do: "write", claim: endedState({ ...progress, losses }, failedOutcome(error, context.now())) };
+  return end({ ...progress, losses }, failedOutcome(error, context.now()));
 }
 
 function hasHeldMembers(node: Node, context: StepContext): boolean {
@@ -109,23 +111,23 @@ function begin(node: Node, context: StepContext): Step {
   const mark = view.markOf(node);
   if (mark) {
     const outcome = { ...mark, status: "succeeded", marked: true, terminated_at_ms: context.now() } as const;
-    return { do: "write", claim: endedState(fresh(), outcome) };
+    return end(fresh(), outcome);
   }
   if (state === "cancelled" && view.wasReadyAtCancel(node)) {
-    return { do: "write", claim: endedState(fresh(), cancelledOutcome(context.now())) };
+    return end(fresh(), cancelledOutcome(context.now()));
   }
   if (state !== "active") return rest;
   const readiness = view.stateOf(node);
   if (readiness === "ready") {
     const withoutRunning = outcomeWithoutRunning(node, context);
-    if (withoutRunning) return { do: "write", claim: endedState(fresh(), withoutRunning) };
+    if (withoutRunning) return end(fresh(), withoutRunning);
     const isPlain = !node.each && !isHandler(node) && node.sources.length === 0 && !view.reusableRecordOf(node);
     return isPlain ? nextAttempt(fresh()) : { do: "submit" };
   }
   // An earlier epoch may have found this handler ready, and a scheduler that is behind would still submit it.
   const mayBeSubmitted = isHandler(node) && epoch > 0 && view.taskStateOf(node)?.value.epoch !== epoch;
   const isPassedOver = readiness === "skipped" || readiness === "blocked";
-  return mayBeSubmitted && isPassedOver ? { do: "write", claim: { state: "idle", ...fresh() } } : rest;
+  return mayBeSubmitted && isPassedOver ? { do: "write", state: { state: "idle", ...fresh() } } : rest;
 }
 
 export function nodeStep(node: Node, context: StepContext): Step {
@@ -138,11 +140,11 @@ export function nodeStep(node: Node, context: StepContext): Step {
 
   const open = view.openTaskStateOf(node);
   const isCancelled = open !== undefined && open.cancels < view.run.cancels;
-  if (open?.state === "mapping" && !isCancelled) return { do: "members", claim: open };
+  if (open?.state === "mapping" && !isCancelled) return { do: "members", state: open };
   if (hasHeldMembers(node, context)) return hold;
   if (!open) return begin(node, context);
   if (!isCancelled) return continueTask(open, context);
-  return { do: "write", claim: endedState(progressOf(open, view.run.epoch), cancelledOutcome(context.now())) };
+  return end(progressOf(open, view.run.epoch), cancelledOutcome(context.now()));
 }
 
 export function memberStep(taskState: TaskState | undefined, parent: TaskState, context: StepContext): Step {

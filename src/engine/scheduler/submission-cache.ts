@@ -4,6 +4,7 @@
 import { getValue } from "../../storage/records/blob-values.js";
 import type { Blobs } from "../../storage/store.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
+import { memoize } from "../../util/collections/memoize.js";
 import type { Submission } from "./submission.js";
 
 const bytesInPool = 16 * 1024 * 1024;
@@ -15,13 +16,13 @@ interface Cached {
 }
 
 export class SubmissionCache {
-  private readonly pools = new Map<string, LruCache<string, Cached>>();
+  private readonly cacheOf = memoize((_pool: string) => new LruCache<string, Cached>(bytesInPool));
   private readonly loading = new Map<string, Promise<Cached>>();
 
   constructor(private readonly blobs: Blobs) {}
 
   get(pool: string, blob: string): Submission | Promise<Submission> {
-    const cached = this.pools.get(pool)?.get(blob);
+    const cached = this.cacheOf(pool).get(blob);
     if (cached) return this.keep(pool, blob, cached);
     const loading = this.loading.get(blob) ?? this.load(blob).finally(() => this.loading.delete(blob));
     this.loading.set(blob, loading);
@@ -29,7 +30,7 @@ export class SubmissionCache {
   }
 
   release(pool: string, blob: string): void {
-    this.pools.get(pool)?.delete(blob);
+    this.cacheOf(pool).delete(blob);
   }
 
   private async load(blob: string): Promise<Cached> {
@@ -40,8 +41,7 @@ export class SubmissionCache {
   }
 
   private keep(pool: string, blob: string, cached: Cached): Submission {
-    const recent = this.pools.get(pool) ?? new LruCache(bytesInPool);
-    this.pools.set(pool, recent);
+    const recent = this.cacheOf(pool);
     recent.set(blob, cached, cached.size);
     recent.trim();
     return cached.submission;

@@ -41,9 +41,9 @@ import type { Json } from "../../util/json/text.js";
 
 export interface Submission {
   readonly upstreams: readonly Upstream[];
-  readonly items?: readonly Json[] | undefined;
+  readonly items?: readonly Json[];
   /** A mapped node's fingerprint. It affects the blob's name, so the members run again when it changes. */
-  readonly fingerprint?: Fingerprint | undefined;
+  readonly fingerprint?: Fingerprint;
 }
 
 function withOutputsOf(names: ReadonlySet<string>, upstreams: readonly Upstream[]): Upstream[] {
@@ -67,6 +67,8 @@ export interface SubmitContext {
   readonly platform: Platform;
 }
 
+export const secretsOf = ({ view, platform }: SubmitContext): Secrets => Secrets.of(platform.env, view.graph.secrets);
+
 /** Returns the scope for the templates that a scheduler renders. */
 export async function scopeOf(
   { view, dirs, records, platform }: SubmitContext,
@@ -74,15 +76,8 @@ export async function scopeOf(
   upstreams: readonly Upstream[],
 ): Promise<TemplateScope> {
   const inputs = await loadInputs(new OutputCache(records.blobs), await fullUpstreams(records, upstreams));
-  return {
-    run: view.ref,
-    dirs,
-    env: platform.env,
-    node: node.name,
-    rerun: view.rerunCountOf(node),
-    attempt: 1,
-    inputs,
-  };
+  const rerun = view.rerunCountOf(node);
+  return { run: view.ref, dirs, env: platform.env, node: node.name, rerun, attempt: 1, inputs };
 }
 
 async function itemsFor(
@@ -93,7 +88,7 @@ async function itemsFor(
 ): Promise<Json[]> {
   const items = renderItems(each, await scopeOf(context, node, withOutputsOf(upstreamsNamedIn([each]), upstreams)));
   if (envNamedIn(each).length === 0) return items;
-  const secrets = Secrets.of(context.platform.env, context.view.graph.secrets);
+  const secrets = secretsOf(context);
   const refusal = secrets.refusal(items.join(), "one of its items", 'items are stored, so use it in "params" instead');
   if (refusal) throw new TaskError(refusal);
   return items;
@@ -155,22 +150,15 @@ async function reusableOutcome(
   const baseline = old.fingerprint && { ...old.fingerprint, reach: codeHashes(view.graph, node).reach };
   const facts = { reads, sources, changedWrite, baseline };
   const inputs = upstreams.filter((each) => !isSource(each));
-  return findStaleCause(view.graph, node, old, inputs, facts, {
-    vars: view.run.vars,
-    hasEnded: hasEnded(view.run.bounds, platform.clock.now()),
-  })
-    ? undefined
-    : reusedOutcome(old, platform.clock.now());
+  const nowMs = platform.clock.now();
+  const run = { vars: view.run.vars, hasEnded: hasEnded(view.run.bounds, nowMs) };
+  return findStaleCause(view.graph, node, old, inputs, facts, run) ? undefined : reusedOutcome(old, nowMs);
 }
 
 /** Returns the state of a task that fails before any worker has it. */
-export function failedSubmission(
-  { view, platform }: SubmitContext,
-  progress: TaskProgress,
-  { message }: TaskError,
-): TaskState {
-  const now = platform.clock.now();
-  const error = Secrets.of(platform.env, view.graph.secrets).maskError(message);
+export function failedSubmission(context: SubmitContext, progress: TaskProgress, { message }: TaskError): TaskState {
+  const now = context.platform.clock.now();
+  const error = secretsOf(context).maskError(message);
   return endedState({ ...progress, attempt: 1, started_at_ms: now }, failedOutcome(error, now));
 }
 
@@ -198,13 +186,10 @@ export async function prepareSubmission(
         : undefined;
     const outcome = old && (await reusableOutcome(context, node, old, all, reads));
     if (outcome) return endedState(progress, outcome);
+    const { graph, run } = view;
     const fingerprint = (): Fingerprint => ({
-      ...markIfProvisional(
-        platform.clock.now(),
-        view.run.bounds,
-        fingerprintOf(view.graph, node, all, reads, view.run.vars),
-      ),
-      env: hashEnv(fingerprintedEnv(view.graph, node), platform.env),
+      ...markIfProvisional(platform.clock.now(), run.bounds, fingerprintOf(graph, node, all, reads, run.vars)),
+      env: hashEnv(fingerprintedEnv(graph, node), platform.env),
     });
     if (skipped)
       return endedState(progress, {

@@ -6,7 +6,7 @@ import type { Platform } from "../../core/platform.js";
 import type { Directories, Fingerprint, StateKey, TaskProgress } from "../../core/records/records.js";
 import { blobNames } from "../../core/records/store-keys.js";
 import { idempotencyKey, taskId } from "../../core/runs/ids.js";
-import type { AttemptResult, Execute, Offer, Script, Upstream } from "../../core/runs/task.js";
+import type { AttemptResult, Execute, Offer, Upstream } from "../../core/runs/task.js";
 import { completeFingerprint, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
 import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
 import { fingerprintOf, isDbtCall, markIfProvisional, varsUsedBy } from "../../core/staleness/fingerprint.js";
@@ -29,14 +29,14 @@ export interface AttemptsOptions {
   readonly platform: Platform;
   readonly execute: Execute;
   /** Returns a task's directories on this machine. @throws TaskError if one is missing. */
-  readonly localize?: ((graph: Graph, node: Node, dirs: Directories) => Promise<Directories>) | undefined;
+  readonly localize?: (graph: Graph, node: Node, dirs: Directories) => Promise<Directories>;
   /** Reports why this machine cannot start a task, which then waits. Without this, the error stops the worker. */
-  readonly onNotReady?: ((message: string) => void) | undefined;
+  readonly onNotReady?: (message: string) => void;
 }
 
 /** Returns the result that makes a task wait because this machine cannot start it. */
 export const workerNotReady = (reason: string) =>
-  ({ kind: "not_yet", againMs: 10_000, reason: `its worker to be mended: ${reason}` }) as const;
+  ({ kind: "not_yet", againMs: 10_000, reason: `its worker to be fixed: ${reason}` }) as const;
 
 export interface Assignment {
   readonly offer: Offer;
@@ -49,20 +49,18 @@ export interface Assignment {
 export interface FinishedAttempt {
   readonly result: AttemptResult;
   /** A member's fingerprint has only the variables and files that it used. Its node's was taken at submission. */
-  readonly fingerprint?: Fingerprint | undefined;
+  readonly fingerprint?: Fingerprint;
 }
 
-const failedCheck: AttemptResult = { kind: "failed", error: "the check gave false", cause: "final" };
+const failedCheck: AttemptResult = { kind: "failed", error: "the check returned false", cause: "final" };
 
 /** Checks that an output has a value for each of the node's assets. @throws TaskError */
 function checkParts({ assets }: Node, output: Json): void {
   const outputs = memberMap(output);
   const missing = assets.filter((asset) => !outputs.has(asset));
   if (missing.length === 0) return;
-  const shape = `{${someOf(
-    assets.map((asset) => `${quote(asset)}: …`),
-    8,
-  )}}`;
+  const fields = assets.map((asset) => `${quote(asset)}: …`);
+  const shape = `{${someOf(fields, 8)}}`;
   throw new TaskError(
     `its output lacks ${someOf(missing.map(quote))}; with a list in "produces" it is an object by asset name: ${shape}`,
   );
@@ -81,7 +79,7 @@ export class Attempts {
   }
 
   async run({ offer, graph, node, progress, signal }: Assignment): Promise<FinishedAttempt> {
-    const { records, platform, execute, localize, onNotReady: onHindrance } = this.options;
+    const { records, platform, execute, localize, onNotReady } = this.options;
     const { run, member, item, upstreams } = offer;
     const { rerun, attempt } = progress;
     const { env, clock } = platform;
@@ -98,12 +96,8 @@ export class Attempts {
         member === undefined && node.reads.length > 0
           ? await hashReads(platform.disk, graph, readPatterns(node, run, dirs), dirs)
           : undefined;
-      if (member === undefined)
-        fingerprint = markIfProvisional(
-          clock.now(),
-          run.bounds,
-          fingerprintOf(graph, node, upstreams, reads, run.vars),
-        );
+      const taken = member === undefined ? fingerprintOf(graph, node, upstreams, reads, run.vars) : undefined;
+      fingerprint = taken && markIfProvisional(clock.now(), run.bounds, taken);
       const params = renderParams(node.params, scope);
       const cwd = node.cwd ? resolve(dirs.work, renderFolder(node.cwd, scope)) : dirs.work;
       secrets = this.secrets.ofTask(secrets, node, params, cwd);
@@ -112,6 +106,7 @@ export class Attempts {
         ? new (await import("../../dbt/link/worker.js")).WorkerLink(records, clock, { graph, node, dirs })
         : undefined;
       if (signal.aborted) return { result: { kind: "lost" } };
+      const bundle = bundleOf(graph, node);
       const startedAtMs = clock.now();
       const unmasked = await execute({
         graph: run.graph,
@@ -128,7 +123,7 @@ export class Attempts {
         bounds: run.bounds,
         vars: run.vars,
         parts: node.parts,
-        script: this.scriptOf(graph, node, dirs),
+        script: bundle === undefined ? undefined : { bundle, dirs, read: () => records.definitions.bundle(bundle) },
         isLast: progress.failures >= node.retry.retries,
         log,
         signal,
@@ -159,25 +154,17 @@ export class Attempts {
       const hasSkipped = result.skips !== undefined;
       if (hasParts(node) && !hasSkipped) checkParts(node, result.output);
       if (member === undefined && fingerprint && node.reads.length + node.writes.length > 0) {
-        fingerprint = await completeFingerprint(
-          platform.disk,
-          graph,
-          hasSkipped ? { ...node, writes: [] } : node,
-          scope,
-          fingerprint,
-        );
+        const declared = hasSkipped ? { ...node, writes: [] } : node;
+        fingerprint = await completeFingerprint(platform.disk, graph, declared, scope, fingerprint);
       }
       return { result, fingerprint };
     } catch (error) {
       if (error instanceof TaskError)
-        return {
-          result: withoutSecrets({ kind: "failed", error: error.message, cause: "final" }, secrets),
-          fingerprint,
-        };
+        return { result: { kind: "failed", error: secrets.maskError(error.message), cause: "final" }, fingerprint };
       this.inputs.delete(upstreams);
-      if (!onHindrance || !(error instanceof UserError)) throw error;
+      if (!onNotReady || !(error instanceof UserError)) throw error;
       const reason = secrets.maskError(error.message);
-      onHindrance(reason);
+      onNotReady(reason);
       return { result: workerNotReady(reason) };
     } finally {
       await log?.close();
@@ -196,10 +183,4 @@ export class Attempts {
         : error;
     }
   };
-
-  private scriptOf(graph: Graph, node: Node, dirs: Directories): Script | undefined {
-    const bundle = bundleOf(graph, node);
-    if (bundle === undefined) return undefined;
-    return { bundle, dirs, read: () => this.options.records.definitions.bundle(bundle) };
-  }
 }

@@ -13,16 +13,16 @@ const partCharacters = 65_536;
 const recentCharacters = 65_536;
 
 export class LogWriter implements TaskLog {
-  private decoder: StringDecoder | undefined;
+  private decoder?: StringDecoder;
   private readonly masking: MaskedStream;
   private unwritten = "";
   private kept = "";
   private bytes = 0;
   private storedBytes = 0;
   private droppedBytes = 0;
-  private cancelFlush: Cancel | undefined;
-  private writing: Promise<void> | undefined;
-  private failure: { readonly error: unknown } | undefined;
+  private cancelFlush?: Cancel;
+  private writing?: Promise<void>;
+  private failure?: { readonly error: unknown };
 
   constructor(
     private readonly blobs: Blobs,

@@ -9,7 +9,8 @@ import { shorten } from "../../util/text.js";
 
 const retriedKept = 20;
 
-function afterFailure(
+/** Returns the state of a task whose attempt failed: waiting for a retry, or ended. */
+export function stateAfterFailure(
   progress: TaskProgress,
   result: Extract<AttemptResult, { kind: "failed" }>,
   retry: RetryPolicy,
@@ -31,13 +32,9 @@ function afterFailure(
 }
 
 /** Adds the attempt's times to the state of a task that will be retried. Members are too numerous for this. */
-export function withRetried(taskState: TaskState, nowMs: number): TaskState {
-  if (taskState.state !== "waiting" || taskState.for !== "retry" || taskState.started_at_ms === undefined)
-    return taskState;
-  return {
-    ...taskState,
-    retried: [...(taskState.retried ?? []), [taskState.started_at_ms, nowMs] as const].slice(-retriedKept),
-  };
+export function withRetried(state: TaskState, nowMs: number): TaskState {
+  if (state.state !== "waiting" || state.for !== "retry" || state.started_at_ms === undefined) return state;
+  return { ...state, retried: [...(state.retried ?? []), [state.started_at_ms, nowMs] as const].slice(-retriedKept) };
 }
 
 /** Returns the state of a sensor between checks. Each check gets its own retries. */
@@ -48,21 +45,4 @@ export function waitingState(
 ): TaskState {
   const waiting = { state: "waiting", ...progress, failures: 0, losses: 0, for: "sensor" } as const;
   return { ...waiting, until_ms: nowMs + againMs, reason: shorten(reason, limits.errorCharacters), wake };
-}
-
-export function stateAfter(
-  progress: TaskProgress,
-  result: Exclude<AttemptResult, { kind: "succeeded" }>,
-  retry: RetryPolicy,
-  nowMs: number,
-  fingerprint: Fingerprint | undefined,
-): TaskState {
-  switch (result.kind) {
-    case "failed":
-      return afterFailure(progress, result, retry, nowMs, fingerprint);
-    case "not_yet":
-      return waitingState(progress, result, nowMs);
-    case "lost":
-      return { state: "queued", ...progress, losses: progress.losses + 1 };
-  }
 }

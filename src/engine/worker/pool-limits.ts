@@ -13,7 +13,7 @@ const queueBeyondLimit = 16;
 export class PoolLimits {
   onChange: (() => void) | undefined;
   private readonly limits = new Map<string, number>();
-  private watch: Watch | undefined;
+  private watch?: Watch;
 
   private constructor(
     private readonly records: Records,
@@ -35,9 +35,7 @@ export class PoolLimits {
     return this.limits.size === 0 ? undefined : this.limits.get(storeKeys.pool(pool));
   }
 
-  /**
-   * Waits for a lease. Returns undefined if `signal` aborts or the limit is lifted, and "crowded" if the queue is full.
-   */
+  /** Waits for a lease. Returns undefined after an abort or once the limit is lifted, or "crowded" for a full queue. */
   async take(pool: string, signal: AbortSignal): Promise<ReleaseLease | "crowded" | undefined> {
     const queueKey = storeKeys.poolLease(pool, this.leases.heartbeat.id);
     let hasQueued = false;

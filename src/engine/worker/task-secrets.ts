@@ -14,23 +14,23 @@ import { UserError } from "../../util/errors.js";
 /** The polling interval for a State key whose name holds a secret, and so cannot be stored for a watch. */
 const pollMs = 5000;
 
-function withAlerts(secrets: Secrets, { alerts }: Graph, env: Environment): Secrets {
-  return alerts.reduce((all, alert) => {
+/** Returns the secrets that a graph's tasks, HTTP nodes and alerts take from the environment. */
+function secretsInEnvironment(graph: Graph, env: Environment): Secrets {
+  const used = Array.from(new Set(graph.nodes.flatMap(usedAsSecrets)), (name) => [name, env[name]] as const);
+  let secrets = Secrets.of(env, graph.secrets).with(used, { areSecret: true });
+  // A variable that holds a node's URL with a token in its path is as good as a password.
+  const inUrls = graph.nodes.flatMap(({ params }) => (params.operator === "http" ? envNamedIn(params.url) : []));
+  for (const name of new Set(inUrls))
+    if (env[name]?.includes("://") && looksRandom(env[name])) secrets = secrets.withUrl(env[name]);
+  for (const alert of graph.alerts) {
     try {
-      return envNamedIn(alert.url).length > 0 ? all.withUrl(alertUrl(alert, env)) : all;
+      if (envNamedIn(alert.url).length > 0) secrets = secrets.withUrl(alertUrl(alert, env));
     } catch (error) {
+      // If this process lacks the variable, its tasks do too.
       if (!(error instanceof UserError)) throw error;
-      // This process lacks the variable, so its tasks do too.
-      return all;
     }
-  }, secrets);
-}
-
-/** Adds the variables that hold a node's URL with a token in its path, since those are as good as passwords. */
-function withAddresses(secrets: Secrets, { nodes }: Graph, env: Environment): Secrets {
-  const names = new Set(nodes.flatMap(({ params }) => (params.operator === "http" ? envNamedIn(params.url) : [])));
-  const urls = [...names].flatMap((name) => (env[name]?.includes("://") && looksRandom(env[name]) ? env[name] : []));
-  return urls.reduce((all, url) => all.withUrl(url), secrets);
+  }
+  return secrets;
 }
 
 export class TaskSecrets {
@@ -39,16 +39,9 @@ export class TaskSecrets {
   constructor(private readonly platform: Platform) {}
 
   ofGraph(graph: Graph, { work, origin, dir }: Directories): Secrets {
-    const secrets = this.byGraph.get(graph) ?? this.inEnvironment(graph);
+    const secrets = this.byGraph.get(graph) ?? secretsInEnvironment(graph, this.platform.env);
     this.byGraph.set(graph, secrets);
     return this.withFiles(this.withFiles(secrets, work), origin ?? dir);
-  }
-
-  private inEnvironment(graph: Graph): Secrets {
-    const { env } = this.platform;
-    const used = Array.from(new Set(graph.nodes.flatMap(usedAsSecrets)), (name) => [name, env[name]] as const);
-    const secrets = Secrets.of(env, graph.secrets).with(used, { areSecret: true });
-    return withAlerts(withAddresses(secrets, graph, env), graph, env);
   }
 
   private withFiles(secrets: Secrets, folder: string): Secrets {

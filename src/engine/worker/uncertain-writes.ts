@@ -11,7 +11,8 @@ interface UncertainWrite {
   readonly task: TaskRef;
   /** The revision that the refused write expected. */
   readonly revision: number;
-  readonly result: TaskState | undefined;
+  /** The final state to write. Undefined if the refused write was a claim. */
+  readonly final: TaskState | undefined;
   checksLeft: number;
 }
 
@@ -21,7 +22,7 @@ const checks = 10;
 export class UncertainWrites {
   private readonly open = new Set<UncertainWrite>();
   /** The revisions of tasks that have ended, until their final states are written. */
-  private readonly result = new ChurnMap<number, true>();
+  private readonly ending = new ChurnMap<number, true>();
 
   constructor(
     private readonly records: Records,
@@ -30,14 +31,14 @@ export class UncertainWrites {
   ) {}
 
   claimRefused(task: TaskRef, revision: number): void {
-    this.open.add({ task, revision, result: undefined, checksLeft: checks });
+    this.open.add({ task, revision, final: undefined, checksLeft: checks });
   }
 
-  async writeFinalState(task: TaskRef, revision: number, taskState: Promise<TaskState>): Promise<void> {
-    this.result.set(revision, true);
-    const result = await taskState;
-    if (await advanceTaskState(this.records, task, revision, result)) this.result.take(revision);
-    else this.open.add({ task, revision, result, checksLeft: checks });
+  async writeFinalState(task: TaskRef, revision: number, state: Promise<TaskState>): Promise<void> {
+    this.ending.set(revision, true);
+    const final = await state;
+    if (await advanceTaskState(this.records, task, revision, final)) this.ending.take(revision);
+    else this.open.add({ task, revision, final, checksLeft: checks });
   }
 
   async recheck(): Promise<void> {
@@ -45,23 +46,20 @@ export class UncertainWrites {
       Array.from(this.open, async (write) => {
         if (!(await this.resolve(write)) && --write.checksLeft > 0) return;
         this.open.delete(write);
-        if (write.result) this.result.take(write.revision);
+        if (write.final) this.ending.take(write.revision);
       }),
     );
   }
 
   /** Repeats or undoes a refused write as needed. Returns true once the write can have no further effect. */
-  private async resolve({ task, revision, result }: UncertainWrite): Promise<boolean> {
+  private async resolve({ task, revision, final }: UncertainWrite): Promise<boolean> {
     const key = taskStateKey(task);
     const now = await this.records.taskStates.get(key);
     if (!now || now.revision < revision) return false;
-    if (result) return now.revision > revision || advanceTaskState(this.records, task, revision, result);
-    const taskState = now.value;
-    if (taskState.state !== "running" || taskState.worker !== this.worker) return now.revision > revision;
-    if (this.isHeld(key) || this.result.get(now.revision)) return false;
-    return advanceTaskState(this.records, task, now.revision, {
-      state: "queued",
-      ...progressOf(taskState, taskState.epoch),
-    });
+    if (final) return now.revision > revision || advanceTaskState(this.records, task, revision, final);
+    const state = now.value;
+    if (state.state !== "running" || state.worker !== this.worker) return now.revision > revision;
+    if (this.isHeld(key) || this.ending.get(now.revision)) return false;
+    return advanceTaskState(this.records, task, now.revision, { state: "queued", ...progressOf(state, state.epoch) });
   }
 }

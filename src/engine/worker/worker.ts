@@ -5,14 +5,14 @@ import { setMaxListeners } from "node:events";
 import type { Node } from "../../core/graph/graph.js";
 import { type Cancel, every } from "../../core/platform.js";
 import type { RunName, RunRecord, TaskProgress, TaskState } from "../../core/records/records.js";
-import { storeKeys } from "../../core/records/store-keys.js";
+import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
 import type { Offer } from "../../core/runs/task.js";
 import { cancelledOutcome, endedState, progressOf, runningState, skippedOutcome } from "../../core/runs/task-state.js";
 import { cutoffVersion } from "../../core/staleness/fingerprint.js";
 import { storeOutput } from "../../storage/records/blob-values.js";
 import { isLocalError } from "../../storage/records/definitions.js";
 import { noSync } from "../../storage/records/records.js";
-import type { Queue } from "../../storage/store.js";
+import type { Queue, Watch } from "../../storage/store.js";
 import { Background, type OnError } from "../../util/async/background.js";
 import { StopController } from "../../util/async/stop-controller.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
@@ -21,16 +21,15 @@ import type { Leases, ReleaseLease } from "../coordination/leases.js";
 import { Attempts, type AttemptsOptions, type FinishedAttempt, workerNotReady } from "./attempt.js";
 import { Fence, type SetDeadline } from "./fence.js";
 import { areSmall, InputMemory } from "./input-memory.js";
-import { stateAfter, waitingState, withRetried } from "./next-state.js";
+import { stateAfterFailure, waitingState, withRetried } from "./next-state.js";
 import { PoolLimits } from "./pool-limits.js";
-import { type RunWatch, watchRuns } from "./run-watch.js";
 import { UncertainWrites } from "./uncertain-writes.js";
 
 export interface WorkerOptions extends AttemptsOptions {
   /** The leases' heartbeat must be in the store before the worker serves a pool. */
   readonly leases: Leases;
   readonly queue: Queue<Offer>;
-  readonly setDeadline?: SetDeadline | undefined;
+  readonly setDeadline?: SetDeadline;
   readonly onError: OnError;
 }
 
@@ -55,8 +54,10 @@ export class Worker {
   private readonly fence: Fence;
   private readonly uncertainWrites: UncertainWrites;
   private readonly stopping = new AbortController();
-  private runs: RunWatch | undefined;
-  private stopChecking: Cancel | undefined;
+  /** The current record of each active run that the worker has had offers for, by store key. */
+  private readonly runs = new Map<string, Promise<RunRecord | undefined>>();
+  private runWatch?: Watch;
+  private stopChecking?: Cancel;
   private isChecking = false;
 
   private constructor(
@@ -78,11 +79,14 @@ export class Worker {
   }
 
   static async start(options: WorkerOptions): Promise<Worker> {
-    const worker = new Worker(options, await PoolLimits.open(options.records, options.leases, options.onError));
-    worker.runs = await watchRuns(options.records, (run) => worker.stopCancelled(run), options.onError);
-    worker.stopChecking = every(options.platform.clock, options.platform.timings.heartbeatPeriodMs, () =>
-      worker.stopOvertaken(),
-    );
+    const { records, platform, leases, onError } = options;
+    const worker = new Worker(options, await PoolLimits.open(records, leases, onError));
+    worker.runWatch = await records.runs.watch({ pattern: keyPatterns.runs(), from: "now" }, (change) => {
+      worker.runs.delete(change.key);
+      if (change.op === "put") worker.stopCancelled(change.value);
+    });
+    worker.runWatch.done.catch(onError);
+    worker.stopChecking = every(platform.clock, platform.timings.heartbeatPeriodMs, () => worker.stopOvertaken());
     return worker;
   }
 
@@ -114,7 +118,7 @@ export class Worker {
     for (const { stop } of this.held.values()) stop.abort();
     await this.background.idle();
     this.stopChecking?.();
-    this.runs?.stop();
+    this.runWatch?.stop();
     this.limits.stop();
   }
 
@@ -147,6 +151,18 @@ export class Worker {
     }
   }
 
+  private currentRun(name: RunName): Promise<RunRecord | undefined> {
+    const key = storeKeys.run(name);
+    const read = async (): Promise<RunRecord | undefined> => {
+      const run = (await this.options.records.runs.get(key))?.value;
+      if (run?.state !== "active") this.runs.delete(key);
+      return run;
+    };
+    const run = this.runs.get(key) ?? read();
+    this.runs.set(key, run);
+    return run;
+  }
+
   private async workLeased(held: HeldTask, release: ReleaseLease): Promise<void> {
     await this.work(held).finally(this.fence.guard(held.stop));
     await release();
@@ -156,7 +172,7 @@ export class Worker {
   private async work(held: HeldTask): Promise<void> {
     const { leases, records, platform } = this.options;
     const { offer, stop } = held;
-    const run = await this.runs?.get(offer.run);
+    const run = await this.currentRun(offer.run);
     // A scheduler repeats its offers in each epoch. An expired run has no task states left to refuse an old offer.
     if (run?.id !== offer.run.id || run.epoch > offer.progress.epoch || run.state === "expired") return;
     const graph = await records.definitions
@@ -170,32 +186,29 @@ export class Worker {
     const task = { run: offer.run, node, member: offer.member };
     const claimedAtMs = platform.clock.now();
     const progress = runningState(offer.progress, leases.heartbeat.id, claimedAtMs, offer.resumes);
-    const taskState = (expected: number) =>
+    const claim = (expected: number) =>
       records.taskStates.update(storeKeys.taskState(run.id, offer), progress, expected, noSync);
-    let revision = await taskState(offer.revision);
+    let revision = await claim(offer.revision);
     if (revision !== "conflict" && platform.clock.now() - claimedAtMs > platform.timings.heartbeatPeriodMs) {
       // The answer was delayed, so a scheduler may have declared this worker lost since the write.
       await leases.heartbeat.renew();
-      revision = await taskState(revision);
+      revision = await claim(revision);
     }
     if (revision === "conflict") return this.uncertainWrites.claimRefused(task, offer.revision);
     held.revision = revision;
 
-    const runAttempt = (): Promise<FinishedAttempt> =>
-      this.attempts.run({ offer, graph, node, progress, signal: stop });
-    const attempt = areSmall(offer.upstreams)
-      ? runAttempt()
-      : this.inputMemory.withRoom(offer.upstreams, stop, runAttempt);
+    const start = () => this.attempts.run({ offer, graph, node, progress, signal: stop });
+    const attempt = areSmall(offer.upstreams) ? start() : this.inputMemory.withRoom(offer.upstreams, stop, start);
     const finished = (await attempt) ?? { result: { kind: "lost" } };
-    const result = this.finalState(held, node, progressOf(progress, progress.epoch), finished);
-    this.background.run(this.uncertainWrites.writeFinalState(task, revision, result));
+    const final = this.finalState(held, node, progressOf(progress, progress.epoch), finished);
+    this.background.run(this.uncertainWrites.writeFinalState(task, revision, final));
   }
 
   /** Postpones a task whose definition is lost or too new, so that it neither stops the worker nor blocks the queue. */
   private async postpone(offer: Offer, error: unknown): Promise<undefined> {
-    const { records, platform, onNotReady: onHindrance } = this.options;
-    if (!onHindrance || !isLocalError(error)) throw error;
-    onHindrance(error.message);
+    const { records, platform, onNotReady } = this.options;
+    if (!onNotReady || !isLocalError(error)) throw error;
+    onNotReady(error.message);
     const taskState = waitingState(offer.progress, workerNotReady(error.message), platform.clock.now());
     await records.taskStates.update(storeKeys.taskState(offer.run.id, offer), taskState, offer.revision, noSync);
   }
@@ -213,19 +226,22 @@ export class Worker {
     if (result.kind === "succeeded") {
       const { output, output_blob } = await storeOutput(records.blobs, held.offer.run.id, result.output);
       const version = node.cutoff && fingerprint ? cutoffVersion({ output, output_blob, fingerprint }) : undefined;
-      return endedState(progress, {
+      const outcome = {
         status: "succeeded",
         terminated_at_ms: now,
         fingerprint,
         version,
         output,
         output_blob,
-      });
+      } as const;
+      return endedState(progress, outcome);
     }
-    if (result.kind !== "lost" || !held.stop.aborted) {
-      const next = stateAfter(progress, result, node.retry, now, fingerprint);
+    if (result.kind === "not_yet") return waitingState(progress, result, now);
+    if (result.kind === "failed") {
+      const next = stateAfterFailure(progress, result, node.retry, now, fingerprint);
       return held.offer.member === undefined ? withRetried(next, now) : next;
     }
+    if (!held.stop.aborted) return { state: "queued", ...progress, losses: progress.losses + 1 };
     if (held.cancelledIn === undefined) return { state: "queued", ...progress };
     return endedState({ ...progress, epoch: held.cancelledIn }, cancelledOutcome(now));
   }

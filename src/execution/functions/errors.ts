@@ -70,7 +70,7 @@ export function errorSummary(thrown: unknown): string {
     lines.push("It is not in the bundle: install the package, or import a file as new URL(path, import.meta.url).");
   }
   if (thrown instanceof TypeError && /read only property|not extensible|Cannot delete property/.test(thrown.message)) {
-    lines.push("Inputs are frozen, since tasks share them: change a copy, as toSorted or structuredClone gives.");
+    lines.push("Inputs are frozen, since tasks share them: change a copy from toSorted or structuredClone.");
   }
   return lines.join("\n");
 }

@@ -41,13 +41,8 @@ function leakedSecrets({ graph: options, nodes, alerts = [] }: ScriptDocument, s
     const variable = secrets.nameIn(JSON.stringify(part));
     if (!variable) return [];
     const hint = `write "{{ env.${variable} }}" in its place; if it is no secret, give the graph secrets: ["!${variable}"]`;
-    return [
-      {
-        path,
-        message: `${subject}: it holds the value of ${variable}, which would be stored with it`,
-        hint: () => hint,
-      },
-    ];
+    const message = `${subject}: it holds the value of ${variable}, which would be stored with it`;
+    return [{ path, message, hint: () => hint }];
   };
   if (!secrets.nameIn(JSON.stringify([options, nodes, alerts]))) return [];
   return [
@@ -93,16 +88,19 @@ export async function inspectScript(
     slowMs,
   );
   const loaded = await runner.loaded.finally(() => clearTimeout(slow));
-  const sources = new ScriptLocator(file);
-  const secretsOf = (listed: readonly string[]): Secrets =>
-    Secrets.of(env, listed).with(dotenvIn(dirs.work)).with(dotenvIn(dirs.dir)).with(runner.variables);
-  if ("failure" in loaded) {
-    const { message, hint, stack } = loaded.failure;
-    const secrets = secretsOf(secretsListedIn(built.code));
+  const locator = new ScriptLocator(file);
+  /** Returns the script's secrets, and shows the output that was held back until they were known. */
+  const applySecrets = (listed: readonly string[]): Secrets => {
+    const secrets = Secrets.of(env, listed).with(dotenvIn(dirs.work)).with(dotenvIn(dirs.dir)).with(runner.variables);
     runner.strayOutput.maskWith((text) => secrets.mask(text));
     runner.strayOutput.flush();
+    return secrets;
+  };
+  if ("failure" in loaded) {
+    const { message, hint, stack } = loaded.failure;
+    const secrets = applySecrets(secretsListedIn(built.code));
     const site = callSitesIn(stack).find(({ path }) => !isInstalled(path));
-    throw new DefinitionError(file, [sources.diagnosticAt(site, secrets.mask(message), hint)]);
+    throw new DefinitionError(file, [locator.diagnosticAt(site, secrets.mask(message), hint)]);
   }
 
   async function locate(
@@ -115,7 +113,7 @@ export async function inspectScript(
       typeof index === "number" && (top === "node" || top === "source" || top === "alert") ? [`${top}s`, index] : null;
     const stacks = await runner.locate(graph, findings.map(callOf));
     const sites = new Map(findings.map((finding, position) => [finding, callSitesIn(stacks[position] ?? "")[0]]));
-    return sources.locate(findings, severity, (finding) => sites.get(finding));
+    return locator.locate(findings, severity, (finding) => sites.get(finding));
   }
 
   const drafts = loaded.documents.map((text) => {
@@ -123,22 +121,15 @@ export async function inspectScript(
     return { text, document, ...validateScript(document) };
   });
   const graphs = drafts.map(({ graph }) => graph);
-  const secrets = secretsOf(graphs.flatMap((graph) => graph.secrets));
-  runner.strayOutput.maskWith((text) => secrets.mask(text));
-  runner.strayOutput.flush();
+  const secrets = applySecrets(graphs.flatMap((graph) => graph.secrets));
   // A value that is also in the source, as a password like "postgres" may be, did not come from the variable.
   const fromEnvironment = secrets.absentFrom(built.code);
-  let faults: Diagnostic[] = [];
+  let diagnostics: Diagnostic[] = [];
   for (const [at, { document, errors }] of drafts.entries()) {
-    faults = faults.concat(
-      await locate(
-        at,
-        shownFindings([...errors, ...duplicateNames(graphs, at), ...leakedSecrets(document, fromEnvironment)]),
-        "error",
-      ),
-    );
+    const findings = [...errors, ...duplicateNames(graphs, at), ...leakedSecrets(document, fromEnvironment)];
+    diagnostics = diagnostics.concat(await locate(at, shownFindings(findings), "error"));
   }
-  if (faults.length > 0) throw new DefinitionError(file, faults);
+  if (diagnostics.length > 0) throw new DefinitionError(file, diagnostics);
   const builtNodes = drafts.map(({ document: { nodes }, graph }, at) => {
     const { texts: running = [], indexes = [] } = loaded.functions[at] ?? {};
     const texts = running.map(storedText);

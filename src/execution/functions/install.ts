@@ -27,15 +27,13 @@ export async function installBundle(bundle: Bundle, dir: string, within: string 
   const { runnableOf } = await import("../../definition/typescript/runnable/runnable.js");
   const { code, modules, storedText } = runnableOf(bundle, dir, commonJs);
   try {
-    if (!within) throw new Error("no folder could be made");
+    if (!within) throw new Error("no folder could be created");
     // A cleaner of temporary files may have removed the folder during a long wait.
     mkdirSync(within, { recursive: true, mode: 0o700 });
     const outer = mkdtempSync(join(within, "bundle-"));
     // This link serves imports whose names are known only at run time.
-    link(
-      [...foldersUp(dir)].map((folder) => join(folder, "node_modules")).find(existsSync),
-      join(outer, "node_modules"),
-    );
+    const nearest = [...foldersUp(dir)].map((folder) => join(folder, "node_modules")).find(existsSync);
+    link(nearest, join(outer, "node_modules"));
     const folder = join(outer, "code");
     mkdirSync(folder);
     for (const [name, target] of packages) link(target, join(folder, "node_modules", name));

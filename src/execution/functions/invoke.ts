@@ -65,13 +65,13 @@ export function thrownResult(thrown: unknown, prefix = ""): AttemptResult {
 
 export class Invocation {
   /** These three are created on first use, because most functions need none of them. */
-  private aborting: AbortController | undefined;
-  private stateLifetime: AbortController | undefined;
-  private state: Context["state"] | undefined;
+  private aborting?: AbortController;
+  private stateLifetime?: AbortController;
+  private state?: Context["state"];
   private isOver = false;
-  private usedVars: Set<string> | undefined;
+  private usedVars?: Set<string>;
   /** The reason given to `skip`. The task skips even if the function catches what `skip` throws. */
-  private skips: string | undefined;
+  private skips?: string;
 
   constructor(
     private readonly call: FunctionCall,
@@ -93,7 +93,7 @@ export class Invocation {
     try {
       if (!(output === undefined ? code?.body : code?.schema)) {
         throw new TaskError(
-          "its script did not make this node when it was loaded again; a script must build the same graph each time",
+          "its script did not define this node when it was loaded again; a script must build the same graph each time",
         );
       }
       const result =
@@ -127,9 +127,9 @@ export class Invocation {
   }
 
   private context(): Context {
-    const { call, services: surroundings } = this;
+    const { call, services } = this;
     const inputs = Object.fromEntries(
-      call.inputs.map(([node, input]) => [node, surroundings.inputOf(input).read("inputs", node)]),
+      call.inputs.map(([node, input]) => [node, services.inputOf(input).read("inputs", node)]),
     );
     const parts = call.parts?.flatMap(([asset, node]) =>
       Object.hasOwn(inputs, node) ? [[asset, (inputs[node] as Vars | null)?.[asset] ?? null]] : [],
@@ -142,10 +142,10 @@ export class Invocation {
       vars: this.usedVars ? watchedVars(call, this.usedVars) : noVars,
       skip(reason = "it had nothing to do") {
         self.skips = String(reason);
-        throw new TaskError("the task has skipped; let this pass, or return");
+        throw new TaskError("the task has skipped; rethrow this error, or return");
       },
       inputs: Object.freeze(parts ? { ...inputs, ...Object.fromEntries(parts) } : inputs),
-      item: (call.item === undefined ? undefined : surroundings.inputOf(call.item).read("item")) as undefined,
+      item: (call.item === undefined ? undefined : services.inputOf(call.item).read("item")) as undefined,
       attempt: call.attempt,
       taskId: call.taskId,
       idempotencyKey: call.idempotencyKey,
@@ -154,13 +154,13 @@ export class Invocation {
         return self.aborting.signal;
       },
       get log() {
-        log ??= logTo(surroundings.log);
+        log ??= logTo(services.log);
         return log;
       },
       get state() {
         self.stateLifetime ??= new AbortController();
         if (self.isOver) self.abandon();
-        self.state ??= graphState(surroundings.stateBucket, call.graph, self.stateLifetime.signal);
+        self.state ??= graphState(services.stateBucket, call.graph, self.stateLifetime.signal);
         return self.state;
       },
     };

@@ -19,16 +19,16 @@ export interface FunctionCall {
   readonly graph: string;
   readonly node: string;
   readonly partition: string;
-  readonly bounds?: Bounds | undefined;
-  readonly vars?: Vars | undefined;
-  readonly parts?: Attempt["parts"] | undefined;
+  readonly bounds?: Bounds;
+  readonly vars?: Vars;
+  readonly parts?: Attempt["parts"];
   readonly attempt: number;
   readonly taskId: string;
   readonly idempotencyKey: string;
   readonly inputs: readonly (readonly [node: string, value: Input])[];
-  readonly item?: Input | undefined;
+  readonly item?: Input;
   /** An operator's output to validate with the node's schema. No function is called. */
-  readonly output?: string | undefined;
+  readonly output?: string;
 }
 
 export interface LoadCommand {
@@ -45,12 +45,12 @@ export interface LoadCommand {
 export type RunnerCommand =
   | ({ readonly type: "load" } & LoadCommand)
   | { readonly type: "start"; readonly task: number; readonly call: FunctionCall }
-  | { readonly type: "abort"; readonly task: number; readonly timeout?: string | undefined }
+  | { readonly type: "abort"; readonly task: number; readonly timeout?: string }
   /** Takes State and locks away from a function that ignores its signal and cannot be stopped. */
   | { readonly type: "abandon"; readonly task: number }
   /** Drops a large value, which arrived as a data frame under its number. */
   | { readonly type: "forget"; readonly value: number }
-  | { readonly type: "capture"; readonly graph: number; readonly asked: Parameters<Capture>[1] }
+  | { readonly type: "capture"; readonly graph: number; readonly wanted: Parameters<Capture>[1] }
   | { readonly type: "locate"; readonly graph: number; readonly calls: readonly BuilderCall[] };
 
 /** Identifies a call of the builder. `null` is the call of `graph` itself. */
@@ -61,23 +61,23 @@ export type EndedReport = Extract<RunnerReport, { type: "ended" }>;
 export interface LoadFailure {
   readonly message: string;
   readonly stack: string;
-  readonly hint?: string | undefined;
+  readonly hint?: string;
   /** Loading again would fail again. */
-  readonly isFinal?: boolean | undefined;
+  readonly isFinal?: boolean;
 }
 
 /** A message from a runner. A task's log comes as data frames under its number, and other output under 0. */
 export type RunnerReport =
   | { readonly type: "loaded"; readonly documents: readonly string[]; readonly functions: readonly FunctionTexts[] }
   | { readonly type: "failed"; readonly failure: LoadFailure }
-  | { readonly type: "captured"; readonly values: readonly (string | null)[] }
-  | { readonly type: "located"; readonly stacks: readonly string[] }
+  /** Answers `capture` with values, or `locate` with stack traces. */
+  | { readonly type: "answer"; readonly values: readonly (string | null)[] }
   /** The script's variables hold content that was read from these files, when they had these stamps. */
   | { readonly type: "holds"; readonly files: readonly (readonly [path: string, stamp: string])[] }
   /** The script has set these environment variables. */
   | { readonly type: "variables"; readonly pairs: Pairs<string> }
   /** The runner has read another batch, and is about to act on it. */
-  | { readonly type: "heard" }
+  | { readonly type: "ack" }
   /** `busyMs` is set if the task was aborted: how long the process had computed by then, for any task. */
   | {
       readonly type: "ended";

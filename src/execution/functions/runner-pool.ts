@@ -6,6 +6,7 @@ import type { Attempt, AttemptResult, Script } from "../../core/runs/task.js";
 import { decodeBundle } from "../../definition/typescript/bundle/bundle.js";
 import { realPathOf } from "../../platform/folders.js";
 import type { StoreAddress } from "../../storage/location.js";
+import { Budget } from "../../util/async/budget.js";
 import { isOutOfDescriptors, outOfDescriptors, UserError } from "../../util/errors.js";
 import type { Launcher } from "../launcher/launcher.js";
 import { transient } from "../output.js";
@@ -14,7 +15,7 @@ import type { LoadCommand } from "./protocol.js";
 import { Runner } from "./runner.js";
 import { RunnerProcess } from "./runner-process.js";
 import { StrayOutput } from "./stray-output.js";
-import { type Interrupted, lost, type RunnerJob } from "./task-results.js";
+import { lost, type RunnerJob, type RunnerResult } from "./task-results.js";
 
 export interface RunnerPoolOptions {
   readonly launcher: Launcher;
@@ -49,14 +50,13 @@ const groupKey = ({ bundle, dirs }: Code): string => `${bundle} ${dirs.dir}\0${d
 async function checkDescriptors(runner: Runner): Promise<void> {
   const loaded = await runner.loaded;
   if ("failure" in loaded && isOutOfDescriptors(loaded.failure.message))
-    throw new UserError(`cannot start a host for functions: ${outOfDescriptors}`);
+    throw new UserError(`cannot start a function runner: ${outOfDescriptors}`);
 }
 
 export class RunnerPool {
   private readonly groups = new Map<string, Group>();
   private readonly children = new Set<RunnerProcess>();
-  private readonly waitingSoloRetries: (() => void)[] = [];
-  private soloRetries = 0;
+  private readonly soloRetries = new Budget(soloRetriesMax);
 
   constructor(readonly options: RunnerPoolOptions) {}
 
@@ -87,14 +87,14 @@ export class RunnerPool {
         await this.openAnother(script);
         runner = this.leastBusy(script);
       }
-      const result: AttemptResult | Interrupted = signal.aborted ? lost : await runner.run(job);
+      const result: RunnerResult = signal.aborted ? lost : await runner.run(job);
       if (result.kind === "failed") await checkDescriptors(runner);
-      if (result.kind !== "displaced") return result;
+      if (result.kind !== "interrupted") return result;
       // After two interruptions the task runs alone, so that other tasks cannot starve a long one.
       const goesAlone = result.isSuspect || interruptions === 2;
       const how = result.isSuspect ? result.why.split(/[;\n]/)[0] : "another task ended its process";
       if (result.hadStarted) log.write(`[freshet: ${how}; running it again${goesAlone ? ", alone" : ""}]\n`);
-      if (goesAlone) return this.retryAlone(job, script);
+      if (goesAlone) return this.soloRetries.spend(1, async () => (signal.aborted ? lost : this.runAlone(job, script)));
     }
   }
 
@@ -197,19 +197,9 @@ export class RunnerPool {
 
   private async runAlone(job: RunnerJob, script: Script): Promise<AttemptResult> {
     const runner = await this.open(script, { isShared: false });
-    const result: AttemptResult | Interrupted = job.attempt.signal.aborted ? lost : await runner.run(job);
+    const result: RunnerResult = job.attempt.signal.aborted ? lost : await runner.run(job);
     await runner.child.close();
     if (result.kind === "failed") await checkDescriptors(runner);
-    return result.kind === "displaced" ? transient(result.why) : result;
-  }
-
-  private async retryAlone(job: RunnerJob, script: Script): Promise<AttemptResult> {
-    if (++this.soloRetries > soloRetriesMax) await new Promise<void>((resume) => this.waitingSoloRetries.push(resume));
-    try {
-      return job.attempt.signal.aborted ? lost : await this.runAlone(job, script);
-    } finally {
-      this.soloRetries--;
-      this.waitingSoloRetries.shift()?.();
-    }
+    return result.kind === "interrupted" ? transient(result.why) : result;
   }
 }

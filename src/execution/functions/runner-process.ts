@@ -38,7 +38,7 @@ export class RunnerProcess {
   /** When the process last answered, or last had nothing to answer. */
   private answeredAt = 0;
   private readonly process: ChildProcess;
-  private readonly commands: Socket | undefined;
+  private readonly commands?: Socket;
   private readonly shared = new LruCache<string, number>(sharedCharactersMax, evictWhenIdle);
   private values = 0;
   private batch: RunnerCommand[] = [];
@@ -130,7 +130,7 @@ export class RunnerProcess {
   }
 
   private receive(report: RunnerReport): void {
-    if (report.type === "heard") {
+    if (report.type === "ack") {
       this.batchesAcked++;
       this.answeredAt = performance.now();
     }

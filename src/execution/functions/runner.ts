@@ -10,15 +10,15 @@ import { timings } from "../../platform/timings.js";
 import { stampAt } from "../../platform/tracing/stamps.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import { transient } from "../output.js";
-import type { BuilderCall, EndedReport, LoadCommand, LoadFailure, RunnerReport } from "./protocol.js";
+import type { BuilderCall, EndedReport, LoadCommand, LoadFailure, RunnerCommand, RunnerReport } from "./protocol.js";
 import type { RunnerEvents, RunnerProcess } from "./runner-process.js";
 import type { StrayOutput } from "./stray-output.js";
 import {
-  type Interrupted,
   lost,
   mayEndEarly,
   type RunnerDeath,
   type RunnerJob,
+  type RunnerResult,
   type RunnerTask,
   resultAfterDeath,
   resultAfterEnd,
@@ -41,11 +41,10 @@ export class Runner implements RunnerEvents {
   /** The results reported in this turn of the event loop, and (`dueResults`) in the previous turn. */
   private readonly newResults: EndedReport[] = [];
   private dueResults: EndedReport[] = [];
-  private loadResult: LoadResult | undefined;
+  private loadResult?: LoadResult;
   private finishLoading: (loaded: LoadResult) => void = () => {};
-  private onLocated: ((stacks: readonly string[]) => void) | undefined;
-  private onCaptured: ((values: readonly (string | null)[]) => void) | undefined;
-  private death: RunnerDeath | undefined;
+  private readonly questions: ((values: readonly (string | null)[]) => void)[] = [];
+  private death?: RunnerDeath;
   private lastTaskNumber = 0;
   /** How many times a task has arrived while another was running. */
   private overlaps = 0;
@@ -58,7 +57,7 @@ export class Runner implements RunnerEvents {
     child.events = this;
     void child.closed.then((how) => this.closed(how));
     child.send({ type: "load", ...load });
-    const hint = "top-level code runs in every host, so move slow work into a node";
+    const hint = "top-level code runs in every function runner, so move slow work into a node";
     const timer = setTimeout(() => {
       this.finishLoading({
         failure: { message: `it had not finished loading after ${limits.loadMs / 1000} s`, stack: "", hint },
@@ -87,19 +86,18 @@ export class Runner implements RunnerEvents {
     if (this.isRetired && this.tasks.size === 0) this.onIdle?.();
   }
 
-  run(job: RunnerJob): Promise<AttemptResult | Interrupted> {
+  run(job: RunnerJob): Promise<RunnerResult> {
     return new Promise((resolve) => {
       const { signal } = job.attempt;
       const stop = (): void => this.stop(task, lost);
-      const settle = (result: AttemptResult | Interrupted): void => {
-        signal.removeEventListener("abort", stop);
-        resolve(result);
-      };
       const number = ++this.lastTaskNumber;
       const task: RunnerTask = {
         number,
         job,
-        resolve: settle,
+        resolve(result) {
+          signal.removeEventListener("abort", stop);
+          resolve(result);
+        },
         batch: undefined,
         hasStarted: false,
         overlaps: this.overlaps,
@@ -118,29 +116,19 @@ export class Runner implements RunnerEvents {
   }
 
   /** Returns the stack trace of each builder call. */
-  locate(graph: number, calls: readonly BuilderCall[]): Promise<readonly string[]> {
-    return new Promise((resolve) => {
-      this.onLocated = resolve;
-      this.child.send({ type: "locate", graph, calls });
-      void this.child.closed.then(() => resolve([]));
-    });
+  locate(graph: number, calls: readonly BuilderCall[]): Promise<readonly (string | null)[]> {
+    return this.ask({ type: "locate", graph, calls });
   }
 
-  readonly capture: Capture = (graph, asked) =>
-    new Promise((resolve) => {
-      this.onCaptured = resolve;
-      this.child.send({ type: "capture", graph, asked });
-      void this.child.closed.then(() => resolve([]));
-    });
+  readonly capture: Capture = (graph, wanted) => this.ask({ type: "capture", graph, wanted });
 
   report(report: RunnerReport): void {
-    if (report.type === "heard") this.startAcked();
+    if (report.type === "ack") this.startAcked();
     else if (report.type === "ended") this.endSoon(report);
     else if (report.type === "variables") this.addVariables(report.pairs);
     else if (report.type === "holds") for (const file of report.files) this.heldFiles.set(...file);
     else if (report.type === "failed") this.finishLoading({ failure: report.failure });
-    else if (report.type === "captured") this.onCaptured?.(report.values);
-    else if (report.type === "located") this.onLocated?.(report.stacks);
+    else if (report.type === "answer") this.questions.shift()?.(report.values);
     else if (report.type === "exiting") this.die(report, () => void this.child.close());
     else if (report.type === "broke") {
       this.isRetired = true;
@@ -160,6 +148,15 @@ export class Runner implements RunnerEvents {
     else if (this.loadResult || this.load.inspects) this.strayOutput.write(bytes);
   }
 
+  /** Sends a question. The answer is empty if the runner dies first. */
+  private ask(command: RunnerCommand): Promise<readonly (string | null)[]> {
+    return new Promise((resolve) => {
+      this.questions.push(resolve);
+      this.child.send(command);
+      void this.child.closed.then(() => resolve([]));
+    });
+  }
+
   private addVariables(pairs: Pairs<string>): void {
     this.variables = [...new Map([...this.variables, ...pairs])];
     for (const { job } of this.tasks.values()) job.attempt.addVariables(pairs);
@@ -172,11 +169,11 @@ export class Runner implements RunnerEvents {
     this.strayOutput.flush();
     const tasks = this.tasks.values();
     const started = tasks.filter(({ hasStarted }) => hasStarted).length;
-    const { loadResult: outcome, death = { task: undefined, why: how } } = this;
+    const { loadResult, death = { task: undefined, why: how } } = this;
     for (const task of tasks) {
       if (!this.death && this.child.session.isExiting) this.end(task, task.stopResult ?? lost);
-      else if (outcome && "failure" in outcome)
-        this.end(task, resultAfterFailedLoad(task, this.load.file, outcome.failure));
+      else if (loadResult && "failure" in loadResult)
+        this.end(task, resultAfterFailedLoad(task, this.load.file, loadResult.failure));
       else this.end(task, resultAfterDeath(task, death, started));
     }
   }
@@ -265,7 +262,7 @@ export class Runner implements RunnerEvents {
     task.cancelTimer = systemClock.after(timings.runnerGraceMs, () => setImmediate(check));
   }
 
-  private end(task: RunnerTask, result: AttemptResult | Interrupted): void {
+  private end(task: RunnerTask, result: RunnerResult): void {
     task.cancelTimer?.();
     this.tasks.take(task.number);
     task.resolve(result);

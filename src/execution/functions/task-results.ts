@@ -15,8 +15,8 @@ export interface RunnerJob {
 }
 
 /** The result of a task whose runner ended first. `isSuspect` means that the task may have been the cause. */
-export interface Interrupted {
-  readonly kind: "displaced";
+interface Interrupted {
+  readonly kind: "interrupted";
   readonly why: string;
   readonly isSuspect: boolean;
   readonly hadStarted: boolean;
@@ -25,7 +25,7 @@ export interface Interrupted {
 export interface RunnerTask {
   readonly number: number;
   readonly job: RunnerJob;
-  readonly resolve: (result: AttemptResult | Interrupted) => void;
+  readonly resolve: (result: RunnerResult) => void;
   /** The batch that starts the task. */
   batch: number | undefined;
   hasStarted: boolean;
@@ -46,19 +46,17 @@ export interface RunnerDeath {
   readonly isStuck?: true;
 }
 
+export type RunnerResult = AttemptResult | Interrupted;
+
 export const lost = { kind: "lost" } as const;
 
 /** Returns the result of a task that ended. One that timed out while others kept the process busy runs again. */
-export function resultAfterEnd(
-  task: RunnerTask,
-  { result, busyMs }: EndedReport,
-  overlapped: boolean,
-): AttemptResult | Interrupted {
-  const { stopResult: fate, timedOut: isLate, job } = task;
-  if (!fate || !isLate || task.ignoresSignal || !overlapped) return fate ?? result;
+export function resultAfterEnd(task: RunnerTask, { result, busyMs }: EndedReport, overlapped: boolean): RunnerResult {
+  const { stopResult, timedOut, job } = task;
+  if (!stopResult || !timedOut || task.ignoresSignal || !overlapped) return stopResult ?? result;
   if (busyMs === undefined) return result;
-  if (busyMs < (job.timeout?.ms ?? 0) / 2) return fate;
-  return { kind: "displaced", why: "it timed out in a busy process", isSuspect: true, hadStarted: true };
+  if (busyMs < (job.timeout?.ms ?? 0) / 2) return stopResult;
+  return { kind: "interrupted", why: "it timed out in a busy process", isSuspect: true, hadStarted: true };
 }
 
 export function resultAfterFailedLoad(
@@ -72,13 +70,13 @@ export function resultAfterFailedLoad(
 }
 
 /** Returns the result of a task whose runner died. `started` counts the tasks that the runner had begun. */
-export function resultAfterDeath(task: RunnerTask, death: RunnerDeath, started: number): AttemptResult | Interrupted {
+export function resultAfterDeath(task: RunnerTask, death: RunnerDeath, started: number): RunnerResult {
   const { why } = death;
   if (task.stopResult === lost) return lost;
   if (death.task === task.number) return task.stopResult ?? transient(why);
   if (task.stopResult && (task.ignoresSignal || !death.isStuck || started === 1)) return task.stopResult;
   return {
-    kind: "displaced",
+    kind: "interrupted",
     why,
     isSuspect: task.hasStarted && death.task === undefined,
     hadStarted: task.hasStarted,
@@ -86,6 +84,6 @@ export function resultAfterDeath(task: RunnerTask, death: RunnerDeath, started: 
 }
 
 /** Returns true if a task may end before its runner does. One that will run again may not: attempts would overlap. */
-export function mayEndEarly({ stopResult: fate, job: { attempt } }: RunnerTask): boolean {
-  return fate === lost ? attempt.signal.reason === "cancelled" : attempt.isLast;
+export function mayEndEarly({ stopResult, job: { attempt } }: RunnerTask): boolean {
+  return stopResult === lost ? attempt.signal.reason === "cancelled" : attempt.isLast;
 }

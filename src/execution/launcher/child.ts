@@ -16,7 +16,7 @@ export class Child {
   spawned: Spawned | undefined;
   /** Environment entries that identify the processes of this attempt. */
   marks: readonly string[] = [];
-  private exit: Exit | undefined;
+  private exit?: Exit;
   private isStopping = false;
   private ticksSinceExit = 0;
 

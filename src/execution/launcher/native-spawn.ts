@@ -3,11 +3,10 @@
 import { closeSync, openSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { constants } from "node:os";
-import { feedStdin } from "./feed.js";
 import { killOnHangUp, letChildrenInherit, makeMemoryFile, makePipe, reapChild, spawnSession } from "./libc.js";
 import { Pipe } from "./pipe.js";
 import type { Exit, Stream } from "./protocol.js";
-import type { Spawner } from "./spawn.js";
+import { feedStdin, type Spawner } from "./spawn.js";
 
 const running = new Map<number, (exit: Exit) => void>();
 const nullDevice = openSync("/dev/null", "r");

@@ -1,8 +1,7 @@
 // Starts programs with Node's own spawn, which works everywhere. Linux uses the faster `nativeSpawner`.
 import { spawn } from "node:child_process";
 import { errorCode } from "../../util/errors.js";
-import { feedStdin } from "./feed.js";
-import type { Spawner } from "./spawn.js";
+import { feedStdin, type Spawner } from "./spawn.js";
 
 export const nodeSpawner: Spawner = (inherited) => (launch, events) => {
   const { program, argv, cwd, env, stdin, stdinRest, mergesOutput } = launch;

@@ -16,9 +16,9 @@ export interface Launch {
   /** Added to the environment that `configure` set. */
   readonly env: Readonly<Record<string, string>>;
   /** Without this, stdin is the null device. */
-  readonly stdin?: string | undefined;
+  readonly stdin?: string;
   /** The input that follows `stdin`. It is read only as far as the program reads. */
-  readonly stdinRest?: StdinRest | undefined;
+  readonly stdinRest?: StdinRest;
   /** Treats stdout as stderr. */
   readonly mergesOutput: boolean;
 }

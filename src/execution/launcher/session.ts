@@ -38,16 +38,16 @@ export class LauncherSession {
   readonly ready: Promise<string | undefined>;
   readonly closed: Promise<void>;
   isOver = false;
-  private readonly socket: Socket | undefined;
+  private readonly socket?: Socket;
   private readonly tasks = new Map<number, Task>();
   /** Further sessions to kill if the launcher itself is killed. */
   private lingering: number[] = [];
   private readonly guarded = new Set<number>();
-  private folder: string | undefined;
+  private folder?: string;
   private lastTask = 0;
   private readonly wake: () => void;
   private giveUp: () => void = () => {};
-  private answerTimer: NodeJS.Timeout | undefined;
+  private answerTimer?: NodeJS.Timeout;
 
   /** Starts the next launcher now, so that it boots while this process loads the rest of its code. */
   static startEarly(): void {

@@ -1,5 +1,10 @@
+// What the launcher's two ways of starting a program share.
+
+import { createReadStream } from "node:fs";
+import type { Writable } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import type { Environment } from "../../core/platform.js";
-import type { Exit, Launch, Stream } from "./protocol.js";
+import type { Exit, Launch, StdinRest, Stream } from "./protocol.js";
 
 export interface SpawnEvents {
   /** Receives output. The bytes are valid only during the call. */
@@ -28,3 +33,14 @@ export type Spawn = (launch: Launch, events: SpawnEvents) => Spawned;
 
 /** Returns a `Spawn` whose programs inherit `env`. */
 export type Spawner = (env: Environment) => Spawn;
+
+/** Streams a program's stdin, so that a program which does not read it costs no more than its pipe holds. */
+export function feedStdin(stdin: Writable, start: string, { file, end }: StdinRest): void {
+  async function* parts(): AsyncGenerator<string | Buffer> {
+    yield start;
+    yield* createReadStream(file);
+    yield end;
+  }
+  // The program need not read its stdin.
+  pipeline(parts, stdin).catch(() => {});
+}

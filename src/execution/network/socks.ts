@@ -5,8 +5,7 @@ import { connect, isIP, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import { SocksClient } from "socks";
 import { errorCode, messageOf } from "../../util/errors.js";
-import { hostOf, portOf } from "./no-proxy.js";
-import type { ProxyServer } from "./proxies.js";
+import { hostOf, type ProxyServer, portOf } from "./proxies.js";
 
 /** The longest delay that a timer accepts. The caller's deadline is the real limit. */
 const neverMs = 2 ** 31 - 1;

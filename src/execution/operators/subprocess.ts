@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { type DbtLink, linkVariable } from "../../core/dbt/link.js";
+import { linkVariable } from "../../core/dbt/link.js";
 import type { SubprocessParams } from "../../core/graph/operators.js";
 import { safePartition } from "../../core/runs/ids.js";
 import type { Attempt, AttemptResult } from "../../core/runs/task.js";
@@ -11,20 +11,16 @@ function resolveFreshet(argv: readonly string[]): readonly string[] {
   return [process.execPath, createRequire(import.meta.url).resolve("#command"), ...argv.slice(1)];
 }
 
-export function runSubprocess(attempt: Attempt<SubprocessParams>, services: ProgramServices): Promise<AttemptResult> {
-  return attempt.dbt ? runLinked(attempt, attempt.dbt, services) : run(attempt, services);
-}
-
-async function runLinked(
+export async function runSubprocess(
   attempt: Attempt<SubprocessParams>,
-  link: DbtLink,
   services: ProgramServices,
 ): Promise<AttemptResult> {
+  if (!attempt.dbt) return run(attempt, services);
   const [{ withLink }, { folder }] = [await import("../../dbt/link/server.js"), await services.launcher.session()];
-  return withLink(link, folder, (path) => run(attempt, services, { [linkVariable]: path }));
+  return withLink(attempt.dbt, folder, (path) => run(attempt, services, { [linkVariable]: path }));
 }
 
-function run(attempt: Attempt<SubprocessParams>, services: ProgramServices, env = {}): Promise<AttemptResult> {
+function run(attempt: Attempt<SubprocessParams>, services: ProgramServices, linkEnv = {}): Promise<AttemptResult> {
   const { taskId, graph, partition, node, number } = attempt;
   const { argv, stdout, timeout } = attempt.params;
   const params = { argv, stdout, timeout: timeout?.text };
@@ -38,15 +34,7 @@ function run(attempt: Attempt<SubprocessParams>, services: ProgramServices, env 
   });
   const stdin = [`${task.slice(0, -1)},"inputs":`, "}"] as const;
   const command = resolveFreshet(argv);
-  return runProgram(
-    {
-      program: command[0] ?? "",
-      argv: command,
-      stdin,
-      env: { ...Object.fromEntries(attempt.params.env ?? []), ...env },
-      isOwn: command !== argv,
-    },
-    attempt,
-    services,
-  );
+  const env = { ...Object.fromEntries(attempt.params.env ?? []), ...linkEnv };
+  const program = { program: command[0] ?? "", argv: command, stdin, env, isOwn: command !== argv };
+  return runProgram(program, attempt, services);
 }

@@ -19,7 +19,7 @@ import { inputsFileFor } from "./inputs-files.js";
 import { shebangProblem, unstartedProgramIn } from "./shebang.js";
 import { StdoutTail, withCause } from "./stdout-tail.js";
 
-export type ProgramAttempt = Attempt<ShellParams | SubprocessParams>;
+type ProgramAttempt = Attempt<ShellParams | SubprocessParams>;
 
 export interface ProgramServices {
   readonly launcher: Launcher;
@@ -30,15 +30,15 @@ export interface ProgramServices {
 
 export interface Program extends Pick<Launch, "program" | "argv"> {
   /** The text before and after the inputs. */
-  readonly stdin?: readonly [start: string, end: string] | undefined;
+  readonly stdin?: readonly [start: string, end: string];
   /** Added to the `FRESHET_` variables. */
   readonly env: Launch["env"];
   /** The program gets its inputs in the file that `FRESHET_INPUTS_FILE` names. */
-  readonly takesInputsFile?: boolean | undefined;
+  readonly takesInputsFile?: boolean;
   /** The real command, for tracing, where `argv` hides it. */
   readonly plainArgv?: Launch["argv"];
   /** The program is freshet's own command. */
-  readonly isOwn?: boolean | undefined;
+  readonly isOwn?: boolean;
 }
 
 /** `EX_TEMPFAIL` of sysexits.h. */
@@ -56,29 +56,23 @@ function whyUnstarted(
   path: string | undefined,
 ): AttemptResult {
   const { program, cwd } = launch;
-  const cannot = (reason: string): string => `cannot start ${quote(mask(program))}: ${reason}`;
-  if (isOutOfDescriptors(code)) return transient(cannot(outOfDescriptors));
+  const cannot = (reason: string, fail = permanent) => fail(`cannot start ${quote(mask(program))}: ${reason}`);
+  if (isOutOfDescriptors(code)) return cannot(outOfDescriptors, transient);
   if (["EAGAIN", "ENOMEM", "ENOSPC"].includes(code ?? "")) {
     const shortage = `the machine is short of processes, memory or temporary space (${code})`;
-    return transient(cannot(`${shortage}; raise its limits, or lower --concurrency`));
+    return cannot(`${shortage}; raise its limits, or lower --concurrency`, transient);
   }
-  if (code === "E2BIG") {
-    return permanent(
-      cannot("its arguments or variables are too long; read large inputs from stdin or $FRESHET_INPUTS_FILE"),
-    );
-  }
+  if (code === "E2BIG")
+    return cannot("its arguments or variables are too long; read large inputs from stdin or $FRESHET_INPUTS_FILE");
   if (pathKind(cwd) !== "folder")
     return permanent(`its working folder ${quote(mask(cwd))} does not exist; create it first, or change "cwd"`);
-  if (code === "EACCES") return permanent(cannot("permission denied; make it executable with chmod +x"));
+  if (code === "EACCES") return cannot("permission denied; make it executable with chmod +x");
   const shebang = shebangProblem(program, cwd, path);
-  if (shebang) return permanent(cannot(shebang));
-  if (code === "ENOEXEC") return permanent(cannot("it is not a program; start a script with a line such as #!/bin/sh"));
-  if (code !== "ENOENT") return permanent(cannot(message));
-  if (program.includes("/"))
-    return permanent(cannot(`there is no such file from ${quote(mask(cwd))}, or its #! line names none`));
-  return permanent(
-    cannot(`it is not on PATH${/\s/.test(program) ? '; each argument is an item of its own in "argv"' : ""}`),
-  );
+  if (shebang) return cannot(shebang);
+  if (code === "ENOEXEC") return cannot("it is not a program; start a script with a line such as #!/bin/sh");
+  if (code !== "ENOENT") return cannot(message);
+  if (program.includes("/")) return cannot(`there is no such file from ${quote(mask(cwd))}, or its #! line names none`);
+  return cannot(`it is not on PATH${/\s/.test(program) ? '; each argument is an item of its own in "argv"' : ""}`);
 }
 
 function failureOf(
@@ -168,7 +162,7 @@ export async function runProgram(
 ): Promise<AttemptResult> {
   // The shell parser is large, so it loads only for programs, and while the launcher starts.
   tracingModule ??= import("./tracing.js");
-  const [{ Tracing }, { session, folder }] = [await tracingModule, await services.launcher.session()];
+  const [{ startTracing }, { session, folder }] = [await tracingModule, await services.launcher.session()];
   const { takesInputsFile, stdin, env, isOwn = false, plainArgv = program.argv, ...command } = program;
   const outputFile = attempt.params.stdout === "log" ? temporaryFile(folder, "output") : undefined;
   const reports = folder
@@ -200,10 +194,8 @@ export async function runProgram(
     },
   };
   try {
-    const [stdout, tracing] = [
-      new OutputBuffer(),
-      new Tracing({ ...launch, argv: plainArgv }, services.launcher.env, reports, isOwn),
-    ];
+    const stdout = new OutputBuffer();
+    const tracing = startTracing({ ...launch, argv: plainArgv }, services.launcher.env, reports, isOwn);
     const traced = { ...launch, env: { ...launch.env, ...tracing.variables } };
     const failure = await supervise(session, traced, attempt, services, stdout);
     // Files in the launcher's folder are private to this task, so they are not traced.

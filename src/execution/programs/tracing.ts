@@ -7,36 +7,24 @@ import { CommandScan } from "../../platform/tracing/scan.js";
 import { tracingVariables } from "../../platform/tracing/variables.js";
 import type { Launch } from "../launcher/protocol.js";
 
-export interface ReportFiles {
-  readonly trace: string;
-  readonly depfile: string;
-}
+/**
+ * Returns the variables to add to a program's environment, and `finish`, which returns the trace after it has ended.
+ * `isOwn` means that the program is freshet's own command, which reports all the code that it runs.
+ */
+export function startTracing(
+  launch: Launch,
+  inherited: Environment,
+  reports: { readonly trace: string; readonly depfile: string } | undefined,
+  isOwn: boolean,
+) {
+  const env = { ...inherited, ...launch.env };
+  const scan = isOwn ? undefined : new CommandScan(true);
+  scan?.start(launch.argv, launch.cwd, env);
+  const tracers = reports && !isOwn ? tracingVariables(reports.trace, env) : {};
+  if (scan?.restrictsNode) delete tracers.NODE_OPTIONS;
 
-export class Tracing {
-  /** The variables to add to the program's environment. */
-  readonly variables: Readonly<Record<string, string>>;
-  private readonly scan: CommandScan | undefined;
-  private readonly env: Environment;
-
-  /** `isOwn` means that the program is freshet's own command, which reports all the code that it runs. */
-  constructor(
-    private readonly launch: Launch,
-    inherited: Environment,
-    private readonly reports: ReportFiles | undefined,
-    isOwn: boolean,
-  ) {
-    this.env = { ...inherited, ...launch.env };
-    this.scan = isOwn ? undefined : new CommandScan(true);
-    this.scan?.start(launch.argv, launch.cwd, this.env);
-    const tracers = reports && !isOwn ? tracingVariables(reports.trace, this.env) : {};
-    if (this.scan?.restrictsNode) delete tracers.NODE_OPTIONS;
-    this.variables = { ...tracers, ...(reports && { FRESHET_DEPFILE: reports.depfile }) };
-  }
-
-  /** Returns the trace. Call it after the program has ended. */
-  finish(): Trace {
-    const { scan, launch, env } = this;
-    const [trace, depfile] = [this.reports?.trace, this.reports?.depfile].map((file) =>
+  function finish(): Trace {
+    const [trace, depfile] = [reports?.trace, reports?.depfile].map((file) =>
       file && existsSync(file) ? file : undefined,
     );
     try {
@@ -48,4 +36,5 @@ export class Tracing {
       for (const file of [trace, depfile]) if (file) rmSync(file, { force: true, recursive: true });
     }
   }
+  return { variables: { ...tracers, ...(reports && { FRESHET_DEPFILE: reports.depfile }) }, finish };
 }

@@ -15,22 +15,16 @@ import { sha256 } from "../../core/runs/ids.js";
 import { unpackFiles } from "../../definition/archive.js";
 import { makePrivateFolder } from "../../platform/folders.js";
 import { messageOf, UserError } from "../../util/errors.js";
+import { tryOr } from "../../util/try-or.js";
 
 const listingSuffix = ".list";
 
-function hashOfFile(path: string): string | undefined {
-  try {
-    return sha256(readFileSync(path));
-  } catch {
-    return undefined;
-  }
-}
+const hashOfFile = (path: string): string | undefined => tryOr(() => sha256(readFileSync(path)), undefined);
 
 function replaceFile(path: string, bytes: Uint8Array | string, mode: number): void {
   // Workers on several machines may share the folder.
   const temporary = `${path}.${randomUUID()}.tmp`;
   mkdirSync(dirname(path), { recursive: true });
-
   writeFileSync(temporary, bytes, { mode });
   renameSync(temporary, path);
 }
@@ -91,11 +85,8 @@ export class ShippedCopies {
     const files = unpackFiles(await this.read(hash)).map((file) => ({ ...file, hash: sha256(file.bytes) }));
     makePrivateFolder(this.root);
     mkdirSync(folder, { recursive: true });
-    replaceFile(
-      folder + listingSuffix,
-      files.map((file) => `${JSON.stringify([file.path, file.hash])}\n`).join(""),
-      0o644,
-    );
+    const lines = files.map((file) => `${JSON.stringify([file.path, file.hash])}\n`);
+    replaceFile(folder + listingSuffix, lines.join(""), 0o644);
     for (const { path, bytes, isExecutable, hash: expected } of files) {
       if (hashOfFile(join(folder, path)) !== expected)
         replaceFile(join(folder, path), bytes, isExecutable ? 0o555 : 0o444);

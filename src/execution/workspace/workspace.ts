@@ -3,10 +3,10 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { type Graph, type Node, usesGraphDir } from "../../core/graph/graph.js";
+import type { Environment } from "../../core/platform.js";
 import type { Directories } from "../../core/records/records.js";
 import { sha256 } from "../../core/runs/ids.js";
 import type { Execute } from "../../core/runs/task.js";
-import type { AppContext } from "../../features/context.js";
 import { makeFolder, ownerOnly } from "../../platform/folders.js";
 import { cacheFolder, canEnter, canWriteIn, stateFolder } from "../../platform/user-folders.js";
 import { messageOf, TaskError, UserError } from "../../util/errors.js";
@@ -23,7 +23,7 @@ function makeWorkFolder(folder: string, mode?: number): string {
     return folder;
   } catch (error) {
     throw new UserError(
-      `cannot make the folder ${folder} (${messageOf(error)}); give a --work-dir that can be written`,
+      `cannot create the folder ${folder} (${messageOf(error)}); give a --work-dir that can be written`,
     );
   }
 }
@@ -33,24 +33,29 @@ const describeMissing = (folder: string): string =>
 const advice =
   'publish it again from a folder that stays, or ship what it needs with "files" and read that in graph.dir';
 
+export interface WorkspaceOptions {
+  /** The store's location. */
+  readonly location: string;
+  readonly isFleet: boolean;
+  /** Reads an archive of shipped files from the store. */
+  readonly readFiles: (hash: string) => Promise<Uint8Array>;
+  readonly env: Environment;
+  readonly workDir: string | undefined;
+}
+
 export class Workspace {
   readonly copies: ShippedCopies;
-  private readonly isFleet: boolean;
-  private readonly workDir: string | undefined;
+  private readonly workDir?: string;
   /** The folder that each graph's latest task lacked. */
   private readonly missed = new Map<string, string>();
 
-  constructor(
-    private readonly app: AppContext,
-    workDir: string | undefined,
-  ) {
-    const { records, platform } = app;
-    this.isFleet = records.store.queue !== undefined;
+  constructor(private readonly options: WorkspaceOptions) {
+    const { location, isFleet, readFiles, env, workDir } = options;
     this.workDir = workDir === undefined ? undefined : makeWorkFolder(resolve(workDir));
     // The name cannot collide with a graph's folder, since no graph's name starts with a dot.
-    const cache = (): string => (this.workDir ? join(this.workDir, ".freshet-cache") : cacheFolder(platform.env));
-    const root = this.isFleet ? join(cache(), sha256(records.location).slice(0, 12)) : records.location;
-    this.copies = new ShippedCopies(join(root, "files"), (hash) => records.definitions.files(hash));
+    const cache = (): string => (this.workDir ? join(this.workDir, ".freshet-cache") : cacheFolder(env));
+    const root = isFleet ? join(cache(), sha256(location).slice(0, 12)) : location;
+    this.copies = new ShippedCopies(join(root, "files"), readFiles);
   }
 
   readonly localize = async (graph: Graph, node: Node, published: Directories): Promise<Directories> => {
@@ -58,13 +63,13 @@ export class Workspace {
     const lacksDir = !graph.shipped && !canEnter(dir);
     if (lacksDir && usesGraphDir(node)) {
       throw new TaskError(
-        this.isFleet
+        this.options.isFleet
           ? `it uses graph.dir, and ${hostname()} has no folder ${dir}; list what it needs in the graph's "files", and publish again`
           : `it uses graph.dir, but ${describeMissing(dir)}; ${advice}`,
       );
     }
     const lacksWork = this.workDir === undefined && !canEnter(published.work);
-    if (!this.isFleet && (lacksWork || lacksDir)) this.missed.set(graph.name, lacksWork ? published.work : dir);
+    if (!this.options.isFleet && (lacksWork || lacksDir)) this.missed.set(graph.name, lacksWork ? published.work : dir);
     else this.missed.delete(graph.name);
     const workDir = lacksWork ? makeWorkFolder(this.spareWorkDir(), ownerOnly.folder) : this.workDir;
     if (workDir === undefined) return { ...published, dir };
@@ -90,9 +95,9 @@ export class Workspace {
 
   /** Returns the fallback working folder. It avoids `/`, where a system service starts by default. */
   private spareWorkDir(): string {
-    if (!this.isFleet) return join(this.app.records.location, "work");
+    if (!this.options.isFleet) return join(this.options.location, "work");
     const own = resolve(defaultWorkDir);
     const isUsable = (dirname(own) !== "/" || existsSync(own)) && canWriteIn(own);
-    return isUsable ? own : join(stateFolder(this.app.platform.env), defaultWorkDir);
+    return isUsable ? own : join(stateFolder(this.options.env), defaultWorkDir);
   }
 }

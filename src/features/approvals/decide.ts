@@ -23,6 +23,7 @@ import { shorten } from "../../util/text.js";
 import type { AppContext } from "../context.js";
 import { combineEffects, type Effect, effectOf, type RunEffect } from "../previews/effect.js";
 import { changedSincePreview, type Previewed, previewDiffers, previewOf } from "../previews/preview.js";
+import { finalizeUnserved } from "../runs/finalize.js";
 import { activeRuns, noSuchRunMessage, readRun } from "../runs/find.js";
 import { type Receipt, recordRequest, refuse } from "../runs/operation.js";
 import { type Approval, approvalOf, checkedBucketFor } from "./awaited-keys.js";
@@ -229,10 +230,10 @@ export async function reject(
     const reason = maskedExcerpt(app, gate, asked.reason?.trim() ?? "") || undefined;
     const error = `rejected by ${platform.user}${reason ? `: ${reason}` : ""}`;
     const failed = endedState(progressOf(taskState.value, view.run.epoch), failedOutcome(error, platform.clock.now()));
-    if (
-      (await records.taskStates.update(storeKeys.taskState(view.run.id, { node }), failed, taskState.revision)) !==
-      "conflict"
-    )
-      return recordRequest(app, { ...request, state, key, reason }, { kind: "rejected" });
+    const taskKey = storeKeys.taskState(view.run.id, { node });
+    if ((await records.taskStates.update(taskKey, failed, taskState.revision)) === "conflict") continue;
+    const receipt = await recordRequest(app, { ...request, state, key, reason }, { kind: "rejected" });
+    await finalizeUnserved(app, [name]);
+    return receipt;
   }
 }

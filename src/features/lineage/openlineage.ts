@@ -4,7 +4,7 @@ import { isWebUrl } from "../../core/graph/alerts.js";
 import type { Node } from "../../core/graph/graph.js";
 import type { Environment } from "../../core/platform.js";
 import type { RunView } from "../../core/runs/run-view.js";
-import type { RunListener } from "../../engine/engine.js";
+import type { RunListener } from "../../storage/records/run-feed.js";
 import type { WebhookRequest, WebhookResult } from "../alerts/message.js";
 import { LineageEvents } from "./events.js";
 import { Outbox } from "./outbox.js";

@@ -11,6 +11,7 @@ import {
   previewOf,
 } from "../previews/preview.js";
 import { withReserve } from "../with-reserve.js";
+import { finalizeUnserved } from "./finalize.js";
 import { noSuchRunMessage, readRun } from "./find.js";
 import { type Receipt, recordRequest, refuse, writeRun } from "./operation.js";
 
@@ -52,14 +53,14 @@ export async function cancelEffect(app: AppContext, name: RunName): Promise<Canc
 }
 
 /** Cancels a run at once. Workers then stop its attempts, and a scheduler ends its queued tasks. */
-export async function cancel(original: AppContext, name: RunName, asked: Previewed = {}): Promise<Receipt> {
+export async function cancel(original: AppContext, name: RunName, options: Previewed = {}): Promise<Receipt> {
   const app = withReserve(original);
   const request = { kind: "cancel", graph: name.graph, partition: name.partition } as const;
   for (;;) {
     const stored = await activeRun(app, name);
     if (typeof stored === "string") return refuse(app, request, stored);
-    const now = asked.preview === undefined ? undefined : await effectOn(app, name, stored.value);
-    if (now && previewDiffers(asked, now.preview, now.preview_at_any_point))
+    const now = options.preview === undefined ? undefined : await effectOn(app, name, stored.value);
+    if (now && previewDiffers(options, now.preview, now.preview_at_any_point))
       return refuse(app, request, changedSincePreview(runLabel(name)));
     const { cancels, epoch } = stored.value;
     const settled_at_ms = app.platform.clock.now();
@@ -67,4 +68,11 @@ export async function cancel(original: AppContext, name: RunName, asked: Preview
     if (await writeRun(app, name, run, stored.revision))
       return recordRequest(app, request, { kind: "cancelled" }, { run, raised: new Map() });
   }
+}
+
+/** Cancels a run, and records the cancelled nodes too if no process serves it. */
+export async function cancelAndFinalize(app: AppContext, name: RunName, options?: Previewed): Promise<Receipt> {
+  const receipt = await cancel(app, name, options);
+  if (receipt.outcome.kind === "cancelled") await finalizeUnserved(app, [name]);
+  return receipt;
 }

@@ -1,27 +1,60 @@
 // The `mark` operation is a rerun whose outcome is given. It stores the marks with the run, and a scheduler then writes
 // the nodes' results.
 
-import { type Graph, type Node, reachable, unknownNode } from "../../core/graph/graph.js";
+import {
+  type Graph,
+  type Node,
+  namePattern,
+  nodeNamed,
+  reachable,
+  readsOwnPast,
+  unknownNode,
+} from "../../core/graph/graph.js";
 import type { Directories, Mark, RunName, RunRecord, StoredOutput } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { ulid } from "../../core/runs/ids.js";
 import { keepsOutcomeIn, rerunScope } from "../../core/runs/reruns.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import type { RunRef } from "../../core/runs/task.js";
+import {
+  endedRange,
+  listPartitions,
+  type PartitionRange,
+  partitionIn,
+  rangeIn,
+} from "../../core/schedules/timeline.js";
+import { Secrets } from "../../core/secrets/secrets.js";
 import { fingerprintOf, plainVersion, versionOf } from "../../core/staleness/fingerprint.js";
 import { notReadyVersion } from "../../core/staleness/staleness.js";
 import type { Definition } from "../../definition/definition.js";
+import { lastDefinition } from "../../engine/sources/producers.js";
 import { storeMarks, storeOutput } from "../../storage/records/blob-values.js";
 import { storeTracedFiles } from "../../storage/records/traced-files.js";
+import { NotFoundError, UserError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
+import { clauses, plural } from "../../util/text.js";
 import { ownershipRefusal, ownOrRefuse } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
-import { effectOf, effectOfNew, type RunEffect } from "../previews/effect.js";
+import { expandKeys, type KeyedPartitions } from "../partition-keys/expand.js";
+import { combineEffects, type Effect, effectOf, effectOfNew, type RunEffect } from "../previews/effect.js";
 import { changedSincePreview, type Previewed, previewDiffers } from "../previews/preview.js";
 import type { RunChange } from "../previews/view-after.js";
 import { dirsOfRun, publishedDirs } from "../publishing/directories.js";
+import { graphRecord } from "../publishing/published.js";
 import { Planner } from "../staleness/planner.js";
-import { noSuchRunMessage, readRun } from "./find.js";
-import { changeRun, newRun, type Requester, recordEpoch, type WrittenRun, writeRun } from "./operation.js";
+import { withFinalizer } from "./finalize.js";
+import { findRun, noRunsMessage, noSuchRunMessage, readRun } from "./find.js";
+import {
+  changeRun,
+  newRun,
+  putRequestRecord,
+  type Receipt,
+  type Requester,
+  recordEpoch,
+  refuse,
+  type WrittenRun,
+  writeRun,
+} from "./operation.js";
 import { liveWorkers } from "./status.js";
 
 type Published = Pick<Definition, "graph" | "hash">;
@@ -138,7 +171,7 @@ const runFor = (app: AppContext, name: RunName, published: Published, node: stri
 });
 
 /** Returns what marking a node would do, or a refusal. `from` is the run, or the definition if there is no run. */
-export async function markEffect(
+async function markEffect(
   app: AppContext,
   name: RunName,
   from: RunView | Published,
@@ -225,4 +258,136 @@ export async function markRun(
     await recordEpoch(app, requester, result.applied);
     return result.nodes;
   }
+}
+
+export interface MarkRequest extends Previewed {
+  readonly graph: string;
+  /** The partition or range as the user typed it. */
+  readonly partitions: string | PartitionRange;
+  readonly node: string | undefined;
+  readonly output: Json;
+  readonly keys?: readonly string[] | undefined;
+}
+
+/** Runs that are marked concurrently, so that their writes share commits. */
+const runsAtOnce = 64;
+
+interface Target extends KeyedPartitions {
+  readonly timeline: Graph;
+  /** Absent if the graph is not published. */
+  readonly hash: string | undefined;
+  readonly range: PartitionRange;
+}
+
+/** Resolves a request to its partitions. Returns undefined if the store does not know the graph. */
+async function targetOf(app: AppContext, { graph, partitions: typed, keys }: MarkRequest): Promise<Target | undefined> {
+  const { records, platform } = app;
+  const hash = (await graphRecord(app, graph))?.value.definition;
+  const known = hash ?? (namePattern.test(graph) ? await lastDefinition(records, graph) : undefined);
+  if (known === undefined) return undefined;
+  const [timeline, nowMs] = [await records.definitions.get(known), platform.clock.now()];
+  const times =
+    typeof typed === "string"
+      ? [partitionIn(timeline, typed, nowMs)]
+      : listPartitions(timeline, endedRange(timeline, rangeIn(timeline, typed, nowMs), nowMs));
+  const range = { from: times[0] ?? "", to: times.at(-1) ?? "" };
+  return { ...(await expandKeys(app, timeline, times, keys, { stale: false })), timeline, hash, range };
+}
+
+/** Returns the mark's effect on each partition, or the reason for refusing it. @throws NotFoundError */
+async function effectsOf(
+  app: AppContext,
+  { timeline, hash, partitions }: Target,
+  node: string,
+): Promise<Map<string, RunEffect> | string> {
+  const effects = new Map<string, RunEffect>();
+  for (const partition of partitions) {
+    const name = { graph: timeline.name, partition };
+    const isNew = hash !== undefined && !(await app.records.runs.get(storeKeys.run(name)));
+    const from = isNew ? { graph: timeline, hash } : await findRun(app, name.graph, partition);
+    nodeNamed(from.graph, node);
+    const effect = await markEffect(app, name, from, node);
+    if (typeof effect === "string") return effect;
+    effects.set(partition, effect);
+  }
+  return effects;
+}
+
+/** Returns the combined effect of marking a node, or the reason for refusing it. @throws NotFoundError */
+export async function previewMark(
+  app: AppContext,
+  options: MarkRequest & { readonly node: string },
+): Promise<Effect | string> {
+  const target = await targetOf(app, options);
+  const effects = target ? await effectsOf(app, target, options.node) : await noRunsMessage(app, options.graph);
+  return typeof effects === "string" ? effects : combineEffects(app, [...effects.values()]);
+}
+
+/** Returns each run's effect if together they match the request's preview, or else the reason for refusing. */
+async function checkPreview(
+  app: AppContext,
+  target: Target,
+  options: MarkRequest,
+): Promise<Map<string, RunEffect> | string> {
+  if (options.preview === undefined || options.node === undefined) return new Map();
+  const effects = await effectsOf(app, target, options.node).catch((error) =>
+    error instanceof NotFoundError ? error.message : Promise.reject(error),
+  );
+  if (
+    typeof effects === "string" ||
+    !previewDiffers(options, (await combineEffects(app, [...effects.values()])).preview)
+  )
+    return effects;
+  return changedSincePreview(runLabel({ graph: options.graph, partition: target.range.from }));
+}
+
+/** Marks nodes as succeeded in each partition. Stops at the first refusal, and keeps the marks made until then. */
+export async function mark(app: AppContext, options: MarkRequest): Promise<Receipt & PartitionRange> {
+  const { graph, partitions: typed, node, output } = options;
+  const { clock, random, user } = app.platform;
+  const target = await targetOf(app, options);
+  if (!target) {
+    const range = typeof typed === "string" ? { from: typed, to: typed } : typed;
+    return {
+      ...range,
+      ...(await refuse(app, { kind: "mark", graph, ...range, node }, await noRunsMessage(app, graph))),
+    };
+  }
+  const { timeline, hash, range, partitions, warning } = target;
+  const leak = Secrets.of(app.platform.env, timeline.secrets).refusal(output, "the output", "leave it out");
+  if (leak) throw new UserError(leak);
+  const request = { kind: "mark", graph, ...range, node } as const;
+  const previewed = await checkPreview(app, target, options);
+  if (typeof previewed === "string") return { ...range, ...(await refuse(app, request, previewed)) };
+  if (hash !== undefined) await target.storeKeys();
+  const marking = { node, output, published: hash === undefined ? undefined : { hash, graph: timeline } };
+  const requester = { kind: "mark", request: ulid(clock.now(), random), by: user } as const;
+
+  let [runs, nodes] = [0, 0];
+  let refusal: string | undefined;
+  await withFinalizer(app, (engine) => {
+    const remaining = partitions.values();
+    const lane = async (): Promise<void> => {
+      for (const partition of remaining) {
+        const preview = previewed.get(partition)?.preview;
+        const marked = await markRun(app, { graph, partition }, { ...marking, preview }, requester);
+        if (typeof marked === "string") refusal ??= marked;
+        else if (marked > 0) {
+          [runs, nodes] = [runs + 1, nodes + marked];
+          await engine.finalize({ graph, partition });
+        }
+        if (refusal) return;
+      }
+    };
+    // A graph that reads its own past is marked in order, because a mark stores the previous partition's version.
+    return Promise.all(Array.from({ length: readsOwnPast(timeline) ? 1 : runsAtOnce }, lane));
+  });
+  const outcome = refusal
+    ? ({ kind: "refused", reason: clauses(refusal, runs > 0 && `${plural(runs, "other run")} got marked`) } as const)
+    : ({ kind: "marked", runs, nodes } as const);
+  return {
+    ...range,
+    warning,
+    ...(await putRequestRecord(app, requester.request, request, outcome)),
+  };
 }

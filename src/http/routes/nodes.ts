@@ -2,14 +2,13 @@
 import * as z from "zod";
 import { type Node, nodeNamed } from "../../core/graph/graph.js";
 import type { RunView } from "../../core/runs/run-view.js";
-import { approve, decisionEffect } from "../../features/approvals/decide.js";
+import { approve, decisionEffect, reject } from "../../features/approvals/decide.js";
 import type { AppContext } from "../../features/context.js";
 import { explainNode } from "../../features/explain/why.js";
 import { findGraph } from "../../features/graphs/outline.js";
-import { rejectAndFinalize } from "../../features/runs/finalize.js";
 import { findRun, resolveRunName } from "../../features/runs/find.js";
 import { historyOf, outputOf } from "../../features/runs/history.js";
-import { mark, previewMark } from "../../features/runs/mark-range.js";
+import { mark, previewMark } from "../../features/runs/mark.js";
 import { rerun, rerunEffect, rerunGraph } from "../../features/runs/rerun.js";
 import { itemsOfMembers, memberStatuses, withFullError } from "../../features/runs/run-detail.js";
 import { liveWorkers } from "../../features/runs/status.js";
@@ -179,7 +178,7 @@ export const nodeRoutes = [
       const [{ ref }, { name }] = await findNode(app, params);
       return body.dry_run
         ? effectOrThrow(await decisionEffect(app, ref, name, "reject"))
-        : appliedOrThrow(await rejectAndFinalize(app, ref, name, body));
+        : appliedOrThrow(await reject(app, ref, name, body));
     },
   ),
 ];

@@ -10,7 +10,7 @@ import { partitionIn } from "../../core/schedules/timeline.js";
 import type { AppContext } from "../../features/context.js";
 import { graphStatuses } from "../../features/graphs/status.js";
 import { admitRuns } from "../../features/runs/admit.js";
-import { cancelAndFinalize } from "../../features/runs/finalize.js";
+import { cancelAndFinalize } from "../../features/runs/cancel.js";
 import { findRun, resolveRunName } from "../../features/runs/find.js";
 import { outputOf } from "../../features/runs/history.js";
 import type { Receipt } from "../../features/runs/operation.js";
@@ -22,7 +22,7 @@ import { prepareRun } from "../../features/runs/submit.js";
 import { Planner } from "../../features/staleness/planner.js";
 import { platformFor } from "../../runtime/platform.js";
 import { dirsOf, graphsNamed, onlyGraph, Runtime } from "../../runtime/runtime.js";
-import { startForeground } from "../../runtime/start.js";
+import { startEngine } from "../../runtime/start.js";
 import { checkNatsOptions } from "../../state/declaration.js";
 import { onAbort } from "../../state/signals.js";
 import { checkKind, checkOptions } from "../../state/validate.js";
@@ -92,11 +92,10 @@ async function run(
     const dirs = dirsOf(file);
     const [partition = typed] = (await admitRuns(app, definition, dirs, [typed], options)).partitions;
     const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
-    const engine = await startForeground(app, runtime, { dirs, slots, onError });
+    const engine = await startEngine(runtime, { ...app, role: "run", slots, onError });
     const request = { ...options, definition, partition, file: resolve(file), work: dirs.work };
-    const prepare = async (): Promise<void> =>
-      void (await prepareRun(app, { ...request, planner: new Planner(app, graph, dirs) }));
-    const view = await engine.serveAndStop({ graph: graph.name, partition }, prepare, stopping.signal);
+    const prepare = () => prepareRun(app, { ...request, planner: new Planner(app, graph, dirs) });
+    const view = await engine.serveAndStop({ graph: graph.name, partition }, { dirs, prepare }, stopping.signal);
     return await runStatus(app, view);
   } finally {
     for (const remove of listeners) remove();

@@ -8,12 +8,13 @@ import type { Attempt, AttemptResult, Execute } from "../../core/runs/task.js";
 import { partitionIn } from "../../core/schedules/timeline.js";
 import { sortUpstreams } from "../../core/templates/scope.js";
 import { scriptDefinition, validateScript } from "../../definition/typescript/script.js";
-import { Foreground } from "../../engine/foreground.js";
+import { Engine } from "../../engine/engine.js";
 import { withDeadline } from "../../execution/deadline.js";
 import { draftOf, draftToJson, type GraphDraft, type NodeCode, nodeCodeOf } from "../../execution/functions/draft.js";
 import { Invocation } from "../../execution/functions/invoke.js";
 import { InputValue } from "../../execution/functions/values.js";
 import { transient } from "../../execution/output.js";
+import { queueRunAlerts } from "../../features/alerts/queue.js";
 import { prepareRun } from "../../features/runs/submit.js";
 import { systemClock } from "../../platform/clock.js";
 import { processLocation } from "../../platform/processes.js";
@@ -145,16 +146,18 @@ export async function runInMemory(given: unknown, options: Options = {}): Promis
   const stopping = new AbortController();
   try {
     await app.records.definitions.put(definition);
-    const engine = await Foreground.start({
+    const engine = await Engine.start({
       ...app,
-      dirs: { dir: process.cwd(), work: process.cwd() },
+      role: "run",
       execute: executor(nodeCodeOf(draft), store, runtime),
       slots: { each: slots, pools: {} },
-      present: processLocation,
+      locate: processLocation,
+      queueAlerts: queueRunAlerts,
       onError: (fault) => stopping.abort(fault),
     });
-    const prepare = async (): Promise<void> => void (await prepareRun(app, { definition, partition, vars }));
-    const view = await engine.serveAndStop({ graph: graph.name, partition }, prepare, stopping.signal);
+    const dirs = { dir: process.cwd(), work: process.cwd() };
+    const prepare = () => prepareRun(app, { definition, partition, vars });
+    const view = await engine.serveAndStop({ graph: graph.name, partition }, { dirs, prepare }, stopping.signal);
     const records = graph.nodes.flatMap((node) => view.currentRecordOf(node) ?? []);
     const succeeded = records.filter(succeededWithData);
     const outputs = succeeded.map(async (record) => {

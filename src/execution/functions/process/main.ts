@@ -60,11 +60,11 @@ async function load(command: LoadCommand): Promise<void> {
   }
 }
 
-async function captureValues({ graph, asked }: Extract<RunnerCommand, { type: "capture" }>): Promise<void> {
-  const bodies = asked.map(([node, names]) => [drafts[graph]?.nodes[node]?.body, names] as const);
+async function captureValues({ graph, wanted }: Extract<RunnerCommand, { type: "capture" }>): Promise<void> {
+  const bodies = wanted.map(([node, names]) => [drafts[graph]?.nodes[node]?.body, names] as const);
   // Node may have been built without the inspector.
   const values = await import("./closures.js").then(({ capturedBy }) => capturedBy(bodies)).catch(() => []);
-  report({ type: "captured", values });
+  report({ type: "answer", values });
 }
 
 function handle(command: RunnerCommand): void {
@@ -76,10 +76,8 @@ function handle(command: RunnerCommand): void {
   else if (command.type === "capture") void captureValues(command);
   else if (command.type === "locate") {
     const draft = drafts[command.graph];
-    report({
-      type: "located",
-      stacks: command.calls.map((call) => ((call && draft?.[call[0]][call[1]]?.site) ?? draft?.site)?.stack ?? ""),
-    });
+    const values = command.calls.map((call) => ((call && draft?.[call[0]][call[1]]?.site) ?? draft?.site)?.stack ?? "");
+    report({ type: "answer", values });
   }
 }
 
@@ -113,7 +111,7 @@ worker.on(
   "data",
   frameReader<RunnerCommand[]>({
     message(_, commands) {
-      report({ type: "heard" });
+      report({ type: "ack" });
       tasks?.beginBatch();
       commands.forEach(handle);
     },

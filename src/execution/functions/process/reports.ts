@@ -2,7 +2,6 @@
 import { writeSync } from "node:fs";
 import { dataFrame, messageFrame } from "../../launcher/protocol.js";
 import { type RunnerReport, reportsDescriptor } from "../protocol.js";
-import { newVariables } from "./variables.js";
 
 /** Bounds the size of one frame's JSON. */
 const batchCharacters = 1_000_000;
@@ -19,15 +18,30 @@ function write(frame: Buffer): void {
   }
 }
 
+/** A check costs as much as a small task, so a flood of lines or tasks gets one only every few milliseconds. */
+const [checksMax, refillMs] = [200, 5];
+const knownVariables = new Map(Object.entries(process.env));
+let [checksLeft, checkedAtMs] = [checksMax, 0];
+
+/** Reports the environment variables that the script has set, as dotenv does, so that the worker can mask them. */
 function reportVariables(isNeeded: boolean): void {
-  const pairs = newVariables(isNeeded);
+  const nowMs = performance.now();
+  checksLeft = Math.min(checksMax, checksLeft + (nowMs - checkedAtMs) / refillMs);
+  checkedAtMs = nowMs;
+  if (checksLeft < 1 && !isNeeded) return;
+  checksLeft = Math.max(0, checksLeft - 1);
+  const pairs: [string, string][] = [];
+  for (const [name, value = ""] of Object.entries(process.env)) {
+    if (knownVariables.get(name) !== value) pairs.push([name, value]);
+    knownVariables.set(name, value);
+  }
   if (pairs.length > 0) write(messageFrame<RunnerReport[]>(0, [{ type: "variables", pairs }]));
 }
 
 const isRoutine = (each: RunnerReport): boolean => each.type === "ended" && each.result.kind === "succeeded";
 
 export function report(...reports: RunnerReport[]): void {
-  if (reports.some(({ type }) => type !== "heard")) reportVariables(!reports.every(isRoutine));
+  if (reports.some(({ type }) => type !== "ack")) reportVariables(!reports.every(isRoutine));
   let [batch, characters]: [RunnerReport[], number] = [[], 0];
   for (const [position, each] of reports.entries()) {
     batch.push(each);

@@ -37,7 +37,7 @@ export class RunnerTasks {
   /** The event loop's busy time when the latest batch arrived. */
   private busyMs = 0;
   private started = 0;
-  private bucket: Promise<Bucket> | undefined;
+  private bucket?: Promise<Bucket>;
 
   constructor(
     drafts: readonly GraphDraft[],
@@ -121,7 +121,7 @@ export class RunnerTasks {
   /** Opens the State bucket outside any task's context, because it outlives the task that asks first. */
   private readonly stateBucket = (): Promise<Bucket> => {
     this.bucket ??= currentTask
-      .run(0, () => openStore(present(this.store, "a host's store"), { create: false }))
+      .run(0, () => openStore(present(this.store, "a runner's store"), { create: false }))
       .then((store) => store.bucket(graphsState.bucket, "expiring"));
     this.bucket.catch(() => {
       this.bucket = undefined;

@@ -8,10 +8,8 @@ import {
 import type { Environment } from "../../../core/platform.js";
 import { messageOf, TaskError } from "../../../util/errors.js";
 import { shorten } from "../../../util/text.js";
-import { ProxyingAgent } from "../../network/node-agent.js";
-import { splitUrl } from "./bucket-url.js";
-import { type CloudClient, isFolderMarker } from "./client.js";
-import { CheckError, CredentialsError } from "./errors.js";
+import type { ProxyingAgent } from "../../network/node-agent.js";
+import { CheckError, type CheckObject, CredentialsError, isFolderMarker, splitUrl } from "./client.js";
 
 /** A check holds a slot, so the client's own retries are few and quick. */
 const retryOptions = { maxTries: 3, retryDelayInMs: 200 };
@@ -69,28 +67,24 @@ function explain(error: unknown): CheckError {
   return new CheckError(`status ${status}${code ? ` (${code})` : ""}${hint}`, status, error);
 }
 
-export function azureClient(env: Environment): CloudClient {
-  const agent = new ProxyingAgent(env);
+export function azureClient(env: Environment, agent: ProxyingAgent): CheckObject {
   let client: Promise<BlobServiceClient> | undefined;
-  return {
-    async check(url, abortSignal) {
-      const [container, path] = splitUrl(url, "container", "path");
-      client ??= connect(env, agent);
-      const blob = (await client).getContainerClient(container).getBlobClient(path);
-      try {
-        const { lastModified, contentLength, contentType, etag, metadata, copyStatus } = await blob.getProperties({
-          abortSignal,
-        });
-        const isFolder =
-          isFolderMarker(path, contentLength, contentType) || metadata?.hdi_isfolder?.toLowerCase() === "true";
-        // The target of a copy exists from the start, and remains as an empty blob if the copy fails.
-        if (isFolder || (copyStatus ?? "success") !== "success") return undefined;
-        return { modifiedMs: lastModified?.getTime() ?? 0, size: contentLength ?? 0, tag: etag };
-      } catch (error) {
-        if (error instanceof RestError && error.statusCode === 404) return undefined;
-        throw explain(error);
-      }
-    },
-    close: () => agent.destroy(),
+  return async (url, abortSignal) => {
+    const [container, path] = splitUrl(url, "container", "path");
+    client ??= connect(env, agent);
+    const blob = (await client).getContainerClient(container).getBlobClient(path);
+    try {
+      const { lastModified, contentLength, contentType, etag, metadata, copyStatus } = await blob.getProperties({
+        abortSignal,
+      });
+      const isFolder =
+        isFolderMarker(path, contentLength, contentType) || metadata?.hdi_isfolder?.toLowerCase() === "true";
+      // The target of a copy exists from the start, and remains as an empty blob if the copy fails.
+      if (isFolder || (copyStatus ?? "success") !== "success") return undefined;
+      return { modifiedMs: lastModified?.getTime() ?? 0, size: contentLength ?? 0, tag: etag };
+    } catch (error) {
+      if (error instanceof RestError && error.statusCode === 404) return undefined;
+      throw explain(error);
+    }
   };
 }

@@ -3,10 +3,8 @@ import { GoogleAuth, type GoogleAuthOptions, gaxios } from "google-auth-library"
 import type { Environment } from "../../../core/platform.js";
 import { messageOf, TaskError } from "../../../util/errors.js";
 import { shorten } from "../../../util/text.js";
-import { ProxyingAgent } from "../../network/node-agent.js";
-import { splitUrl } from "./bucket-url.js";
-import { type CloudClient, isFolderMarker } from "./client.js";
-import { CheckError, CredentialsError } from "./errors.js";
+import type { ProxyingAgent } from "../../network/node-agent.js";
+import { CheckError, type CheckObject, CredentialsError, isFolderMarker, splitUrl } from "./client.js";
 
 interface ObjectResponse {
   readonly size?: string;
@@ -63,8 +61,7 @@ function refusal(status: number, answer: ObjectResponse | undefined): string {
   return `status ${status}${detail}${hint}`;
 }
 
-export function gcsClient(env: Environment): CloudClient {
-  const agent = new ProxyingAgent(env);
+export function gcsClient(env: Environment, agent: ProxyingAgent): CheckObject {
   let auth: GoogleAuth | undefined;
 
   async function headersFor(url: string): Promise<Headers | undefined> {
@@ -83,24 +80,21 @@ export function gcsClient(env: Environment): CloudClient {
     }
   }
 
-  return {
-    async check(object, signal) {
-      const [bucket, name] = splitUrl(object, "bucket", "name");
-      const url = `${apiOf(env)}/b/${encodeURIComponent(bucket)}/o/${encodeURIComponent(name)}`;
-      const headers = await headersFor(url);
-      const { status, data } = await gaxios
-        .request<ObjectResponse | undefined>({ url, headers, signal, agent, retryConfig: { retry: 2 } })
-        .catch((error: gaxios.GaxiosError<ObjectResponse | undefined>) => {
-          // A 200 response that broke off has a `response` too.
-          if (!error.response || error.response.ok) throw error;
-          return error.response;
-        });
-      if (status === 404) return undefined;
-      if (status !== 200) throw new CheckError(refusal(status, data), status);
-      const [modifiedMs, size] = [Date.parse(data?.updated ?? ""), Number(data?.size ?? 0)];
-      if (Number.isNaN(modifiedMs + size)) throw new Error(`the answer from ${apiOf(env)} is not Cloud Storage's`);
-      return isFolderMarker(name, size, data?.contentType) ? undefined : { modifiedMs, size, tag: data?.generation };
-    },
-    close: () => agent.destroy(),
+  return async (object, signal) => {
+    const [bucket, name] = splitUrl(object, "bucket", "name");
+    const url = `${apiOf(env)}/b/${encodeURIComponent(bucket)}/o/${encodeURIComponent(name)}`;
+    const headers = await headersFor(url);
+    const { status, data } = await gaxios
+      .request<ObjectResponse | undefined>({ url, headers, signal, agent, retryConfig: { retry: 2 } })
+      .catch((error: gaxios.GaxiosError<ObjectResponse | undefined>) => {
+        // A 200 response that broke off has a `response` too.
+        if (!error.response || error.response.ok) throw error;
+        return error.response;
+      });
+    if (status === 404) return undefined;
+    if (status !== 200) throw new CheckError(refusal(status, data), status);
+    const [modifiedMs, size] = [Date.parse(data?.updated ?? ""), Number(data?.size ?? 0)];
+    if (Number.isNaN(modifiedMs + size)) throw new Error(`the answer from ${apiOf(env)} is not Cloud Storage's`);
+    return isFolderMarker(name, size, data?.contentType) ? undefined : { modifiedMs, size, tag: data?.generation };
   };
 }

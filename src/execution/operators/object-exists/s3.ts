@@ -2,10 +2,8 @@
 import { HeadObjectCommand, S3Client, type S3ClientConfig, S3ServiceException } from "@aws-sdk/client-s3";
 import type { Environment } from "../../../core/platform.js";
 import { messageOf } from "../../../util/errors.js";
-import { ProxyingAgent } from "../../network/node-agent.js";
-import { splitUrl } from "./bucket-url.js";
-import { type CloudClient, isFolderMarker } from "./client.js";
-import { CheckError, CredentialsError } from "./errors.js";
+import type { ProxyingAgent } from "../../network/node-agent.js";
+import { CheckError, type CheckObject, CredentialsError, isFolderMarker, splitUrl } from "./client.js";
 
 async function connect(env: Environment, agent: ProxyingAgent): Promise<S3Client> {
   // The client is built into the package, so its warning about later releases does not concern the user.
@@ -33,22 +31,18 @@ function explain(error: unknown): CheckError {
   return new CredentialsError(message, status, error);
 }
 
-export function s3Client(env: Environment): CloudClient {
-  const agent = new ProxyingAgent(env);
+export function s3Client(env: Environment, agent: ProxyingAgent): CheckObject {
   let client: Promise<S3Client> | undefined;
-  return {
-    async check(url, abortSignal) {
-      const [Bucket, Key] = splitUrl(url, "bucket", "key");
-      client ??= connect(env, agent);
-      try {
-        const head = await (await client).send(new HeadObjectCommand({ Bucket, Key }), { abortSignal });
-        if (isFolderMarker(Key, head.ContentLength, head.ContentType)) return undefined;
-        return { modifiedMs: head.LastModified?.getTime() ?? 0, size: head.ContentLength ?? 0, tag: head.ETag };
-      } catch (error) {
-        if (error instanceof S3ServiceException && error.$metadata.httpStatusCode === 404) return undefined;
-        throw explain(error);
-      }
-    },
-    close: () => agent.destroy(),
+  return async (url, abortSignal) => {
+    const [Bucket, Key] = splitUrl(url, "bucket", "key");
+    client ??= connect(env, agent);
+    try {
+      const head = await (await client).send(new HeadObjectCommand({ Bucket, Key }), { abortSignal });
+      if (isFolderMarker(Key, head.ContentLength, head.ContentType)) return undefined;
+      return { modifiedMs: head.LastModified?.getTime() ?? 0, size: head.ContentLength ?? 0, tag: head.ETag };
+    } catch (error) {
+      if (error instanceof S3ServiceException && error.$metadata.httpStatusCode === 404) return undefined;
+      throw explain(error);
+    }
   };
 }

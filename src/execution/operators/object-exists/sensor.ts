@@ -1,17 +1,18 @@
 // The `object_exists` operator. Each call checks once. Between checks the task waits, and holds no slot.
 
+import { stat } from "node:fs/promises";
 import type { ObjectExistsParams } from "../../../core/graph/operators.js";
 import type { Clock, Environment, ObjectMetadata } from "../../../core/platform.js";
 import type { Attempt, AttemptResult } from "../../../core/runs/task.js";
+import { localPath } from "../../../core/staleness/file-names.js";
 import { hashMetadata } from "../../../core/staleness/traced-files.js";
 import { errorCode, messageOf, TaskError } from "../../../util/errors.js";
 import { jsonObject, jsonOf } from "../../../util/json/text.js";
 import { formatTime } from "../../../util/time/duration.js";
 import { withDeadline } from "../../deadline.js";
+import type { ProxyingAgent } from "../../network/node-agent.js";
 import { transient } from "../../output.js";
-import type { CheckObject, CloudClient } from "./client.js";
-import { isTemporary, taskErrorIn } from "./errors.js";
-import { checkFile } from "./file.js";
+import { type CheckObject, isTemporary, taskErrorIn } from "./client.js";
 
 const checkLimitMs = 60_000;
 /** The time limit of a check that a person waits for, and how long a silent bucket is then skipped. */
@@ -20,14 +21,28 @@ const [recheckLimitMs, unreachableMs] = [10_000, 30_000];
 const shortestIntervalMs = 50;
 
 /** Each cloud's client is loaded by the first check that needs it. */
-const clouds: Readonly<Record<string, (env: Environment) => Promise<CloudClient>>> = {
-  "s3:": async (env) => (await import("./s3.js")).s3Client(env),
-  "gs:": async (env) => (await import("./gcs.js")).gcsClient(env),
-  "az:": async (env) => (await import("./azure.js")).azureClient(env),
+const clouds: Readonly<Record<string, () => Promise<(env: Environment, agent: ProxyingAgent) => CheckObject>>> = {
+  "s3:": async () => (await import("./s3.js")).s3Client,
+  "gs:": async () => (await import("./gcs.js")).gcsClient,
+  "az:": async () => (await import("./azure.js")).azureClient,
+};
+
+const checkFile: CheckObject = async (url) => {
+  if (url.host !== "")
+    throw new TaskError(`${url.href} is not a local file; write three slashes, as in file:///data/in.csv`);
+  try {
+    const found = await stat(localPath(url));
+    return found.isDirectory() ? undefined : { modifiedMs: found.mtimeMs, size: found.size };
+  } catch (error) {
+    if (errorCode(error) === "ENOENT" || errorCode(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
 };
 
 export class ObjectSensor {
-  private readonly clients = new Map<string, Promise<CloudClient>>();
+  /** The clients keep their tokens, and the agent its connections, between checks. */
+  private readonly clients = new Map<string, CheckObject>();
+  private agent?: Promise<ProxyingAgent>;
   /** When a check of each bucket last failed. */
   private readonly failedAtMs = new Map<string, number>();
   /** The protocols of the object stores that have answered a check. */
@@ -47,8 +62,8 @@ export class ObjectSensor {
     const againMs = Math.max(interval.ms, shortestIntervalMs);
     const afterOutage = (why: string): AttemptResult =>
       isOutOfTime()
-        ? transient(`cannot look at ${url}: ${why}`)
-        : { kind: "not_yet", againMs, reason: `${url} to appear (the last look failed: ${why})` };
+        ? transient(`cannot check ${url}: ${why}`)
+        : { kind: "not_yet", againMs, reason: `${url} to appear (the last check failed: ${why})` };
     let found: ObjectMetadata | undefined | "timeout";
     try {
       found = await withDeadline(this.clock, checkLimitMs, attempt.signal, (signal) => check(parsed, signal));
@@ -57,7 +72,7 @@ export class ObjectSensor {
       if (unusable) throw unusable;
       const why = messageOf(error) || (errorCode((error as Error).cause) ?? "no answer");
       if (isTemporary(error, this.answered.has(parsed.protocol))) return afterOutage(why);
-      return transient(`cannot look at ${url}: ${why}`);
+      return transient(`cannot check ${url}: ${why}`);
     }
     if (found === "timeout") return afterOutage(`no answer in ${checkLimitMs / 1000} s`);
     this.answered.add(parsed.protocol);
@@ -90,14 +105,17 @@ export class ObjectSensor {
   }
 
   async close(): Promise<void> {
-    for (const client of this.clients.values()) (await client).close();
+    (await this.agent)?.destroy();
   }
 
   private async checkerFor({ protocol }: URL): Promise<CheckObject> {
     if (protocol === "file:") return checkFile;
-    const client = this.clients.get(protocol) ?? clouds[protocol]?.(this.env);
-    if (!client) throw new TaskError(`object_exists takes file://, s3://, gs:// and az:// URLs, not ${protocol}//`);
+    const load = clouds[protocol];
+    if (!load) throw new TaskError(`object_exists takes file://, s3://, gs:// and az:// URLs, not ${protocol}//`);
+    this.agent ??= import("../../network/node-agent.js").then(({ ProxyingAgent }) => new ProxyingAgent(this.env));
+    const [create, agent] = await Promise.all([load(), this.agent]);
+    const client = this.clients.get(protocol) ?? create(this.env, agent);
     this.clients.set(protocol, client);
-    return (await client).check;
+    return client;
   }
 }
