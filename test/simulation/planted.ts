@@ -4,22 +4,22 @@ export const plantedBugs = [
   {
     name: "a claim without its compare-and-set",
     file: "src/engine/worker/worker.ts",
-    right: "records.claims.update(keys.claim(run.id, offer), progress, expected, ordered)",
-    wrong: "records.claims.put(keys.claim(run.id, offer), progress, ordered)",
+    right: "records.taskStates.update(storeKeys.taskState(run.id, offer), progress, expected, noSync)",
+    wrong: "records.taskStates.put(storeKeys.taskState(run.id, offer), progress, noSync)",
     breaks: /invariant [35]/,
   },
   {
-    name: "a verb without its compare-and-set",
+    name: "an operation without its compare-and-set",
     file: "src/features/runs/operation.ts",
-    right: "records.runs.update(keys.run(name), run, revision)",
-    wrong: "records.runs.put(keys.run(name), run)",
+    right: "records.runs.update(storeKeys.run(name), run, revision)",
+    wrong: "records.runs.put(storeKeys.run(name), run)",
     breaks: /invariant 1: .* lost a verb/,
   },
   {
-    name: "a verb that is acknowledged before it is written",
+    name: "an operation that is acknowledged before it is written",
     file: "src/features/runs/operation.ts",
-    right: 'return (await records.runs.update(keys.run(name), run, revision)) !== "conflict";',
-    wrong: "records.runs.update(keys.run(name), run, revision).catch(() => {}); return true;",
+    right: 'return (await records.runs.update(storeKeys.run(name), run, revision)) !== "conflict";',
+    wrong: "records.runs.update(storeKeys.run(name), run, revision).catch(() => {}); return true;",
     breaks: /invariant 1/,
   },
   {
@@ -59,25 +59,25 @@ export const plantedBugs = [
     breaks: /invariant 6/,
   },
   {
-    name: "a schedule's cursor that moves before its firing",
+    name: "a schedule's cursor that moves before its tick",
     file: "src/features/schedules/cron-scheduler.ts",
     right: "await this.fire(graph, record.definition, due);",
-    wrong: `await records.cursors.put(keys.cursor(graph), { fired_at_ms: last.atMs }, ordered);
+    wrong: `await records.cursors.put(storeKeys.cursor(graph), { fired_at_ms: last.atMs }, noSync);
       await this.fire(graph, record.definition, due);`,
     breaks: /invariant 7: .* missed/,
   },
   {
-    name: "a run that forgets which firing it has had",
+    name: "a run that forgets which tick it has had",
     file: "src/core/schedules/tick-work.ts",
     right: "trustedCursor(run.fired_at_ms, nowMs) >= atMs",
     wrong: "trustedCursor(run.fired_at_ms, nowMs) > atMs",
     breaks: /invariant 7: .* twice/,
   },
   {
-    name: "a worker that is given up before its pulse ends",
+    name: "a worker that is given up before its heartbeat expires",
     file: "src/engine/scheduler/liveness.ts",
-    right: "if (pulse || this.pauses.isRecent",
-    wrong: "if ((pulse && this.world.clock.now() - pulse.renewed_at_ms < 5000) || this.pauses.isRecent",
+    right: "if (heartbeat || this.pauses.wasRecentlyPaused",
+    wrong: "if ((heartbeat && this.platform.clock.now() - heartbeat.renewed_at_ms < 5000) || this.pauses.wasRecentlyPaused",
     breaks: /invariant [35]/,
   },
   {
@@ -97,8 +97,8 @@ export const plantedBugs = [
   {
     name: "a run that offers its tasks before it has a permit",
     file: "src/engine/scheduler/run-limiter.ts",
-    right: "return this.isSeated && !this.awaitsPermit;",
-    wrong: "return this.isSeated;",
+    right: "return this.isGranted && !this.awaitsPermit;",
+    wrong: "return this.isGranted;",
     breaks: /invariant 8: .* max_active_runs/,
   },
   {
