@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { pageAfter, pageUpTo, searchLog } from "../../src/features/logs/log-pages.js";
+import { pageAfter, pageUpTo, searchLog } from "../../src/features/logs/reader.js";
 import { Site } from "../daemon/site.js";
 import { Project, sh } from "../support/project.js";
 import { serve } from "../support/web.js";

@@ -8,7 +8,7 @@ import type { TypedEntry } from "../../storage/records/typed-bucket.js";
 import { UserError } from "../../util/errors.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { JobContext } from "../job-context.js";
-import { tailOf } from "../logs/logs.js";
+import { tailOf } from "../logs/reader.js";
 import { alertLogLines, alertRequest, type WebhookRequest, type WebhookResult } from "./message.js";
 
 export interface AlertTransport {

@@ -1,38 +1,29 @@
-// Reads and searches one attempt's log a page at a time, so that the cost does not depend on the log's length.
+// Reads one stored log: as a stream, in pages, or by a search. The cost of a page does not depend on the log's length.
 
-import type { Node } from "../../core/graph/graph.js";
 import { sleep } from "../../core/platform.js";
-import { blobNames, type LogName, parseLogName, storeKeys } from "../../core/records/store-keys.js";
-import { firstFailedMember, firstRerunMember, memberNamedIn } from "../../core/runs/failed-member.js";
-import type { RunView } from "../../core/runs/run-view.js";
-import { liveHeartbeat } from "../../engine/coordination/heartbeat.js";
 import type { Blobs, LogPart } from "../../storage/store.js";
 import type { AppContext } from "../context.js";
-import { checkLogSelection, inTimeOrder, type LogSelection, selectAttempt } from "./logs.js";
-
-export interface OpenLog extends LogName {
-  readonly name: string;
-  /** The attempt is running, and may write more. */
-  readonly isOpen: boolean;
-}
 
 /** The text after position `start`, up to and including position `end`. */
 export interface LogPage {
   readonly text: string;
+  /** Pass this as `up_to` to get the previous page. */
   readonly start: number;
+  /** Pass this as `after` to get the next page. */
   readonly end: number;
   readonly has_earlier: boolean;
   readonly has_later: boolean;
 }
 
 export interface LogMatch {
-  /** The position of the page in which the line begins. `line` is its number in that page, from 0. */
+  /** The line begins in the page after this position. */
   readonly after: number;
+  /** The line's number in that page, from 0. */
   readonly line: number;
   readonly excerpt: string;
 }
 
-export interface LogSearch {
+interface LogSearch {
   readonly items: LogMatch[];
   /** The position where the search stopped, if the log goes on. */
   readonly next: number | undefined;
@@ -52,74 +43,11 @@ const lineCharactersMax = 65_536;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: colour codes begin with a control character.
 const colours = /\u001b\[[0-9;]*m/g;
 
-const textOf = (parts: readonly LogPart[]): string => Buffer.concat(parts.map(({ bytes }) => bytes)).toString();
+export const textOf = (parts: readonly LogPart[]): string => Buffer.concat(parts.map(({ bytes }) => bytes)).toString();
 const isFull = (parts: readonly LogPart[]): boolean =>
   parts.length >= pageParts || parts.reduce((sum, { bytes }) => sum + bytes.length, 0) >= pageBytes;
 
-/** Lists the attempts of a node or member that wrote a log, oldest first. */
-export async function loggedAttempts(
-  { records }: AppContext,
-  view: RunView,
-  node: Node,
-  member: number | undefined,
-): Promise<LogName[]> {
-  const names = await records.blobs.logs(blobNames.logsOfTask(view.run.id, { node: node.name, member }));
-  return names.map(parseLogName).sort(inTimeOrder);
-}
-
-async function memberOfEarlierRerun(
-  { records }: AppContext,
-  view: RunView,
-  node: Node,
-  rerun: number,
-): Promise<number> {
-  const latest = view.recordOf(node);
-  const record =
-    latest?.rerun === rerun
-      ? latest
-      : (await records.outcomes.get(storeKeys.history(view.run.id, node.name, rerun)))?.value;
-  const failed = memberNamedIn(record?.error);
-  if (failed !== undefined || rerun === 0) return failed ?? 0;
-  const logs = (await records.blobs.logs(blobNames.logsOf(view.run.id, node.name))).map(parseLogName);
-  const members = logs.flatMap((log) => (log.rerun === rerun ? (log.member ?? []) : []));
-  return members.reduce((least, member) => Math.min(least, member), members[0] ?? 0);
-}
-
-/**
- * Picks the member whose log to show: the selected one, or else the first that failed in the selected rerun, or else
- * the first that ran in it. @throws NotFoundError
- */
-export async function selectMember(
-  app: AppContext,
-  view: RunView,
-  node: Node,
-  selection: LogSelection,
-): Promise<number | undefined> {
-  checkLogSelection(view, node, selection);
-  const { member, rerun } = selection;
-  if (member !== undefined || !node.each) return member;
-  if (rerun !== undefined && rerun !== view.taskStateOf(node)?.value.rerun)
-    return memberOfEarlierRerun(app, view, node, rerun);
-  return firstFailedMember(view, node) ?? firstRerunMember(view, node) ?? 0;
-}
-
-/** Finds the log of the selected attempt, or else of the latest. */
-export async function openLog(app: AppContext, view: RunView, node: Node, selection: LogSelection): Promise<OpenLog> {
-  const member = await selectMember(app, view, node, selection);
-  const { rerun = view.rerunCountOf(node), attempt: known } = selectAttempt(view, node, member, selection);
-  const logged = known === undefined ? await loggedAttempts(app, view, node, member) : [];
-  const attempt = known ?? logged.findLast((log) => log.rerun === rerun)?.attempt ?? 1;
-  const taskState = view.taskStateOf(node, member)?.value;
-  const isClaimed = taskState?.state === "running" && taskState.rerun === rerun && taskState.attempt === attempt;
-  return {
-    member,
-    rerun,
-    attempt,
-    name: blobNames.log(view.run.id, node.name, { member, rerun, attempt }),
-    isOpen: isClaimed && (await liveHeartbeat(app.records, app.platform, taskState.worker)) !== undefined,
-  };
-}
-
+/** Yields a log's parts after a position, up to its present end. */
 export async function* partsFrom(blobs: Blobs, name: string, after: number): AsyncGenerator<LogPart> {
   for (let parts = await blobs.read(name, after); parts.length > 0; ) {
     yield* parts;
@@ -201,4 +129,11 @@ export async function searchLog(
   }
   consider(open.text, open);
   return { items, next: undefined, resume };
+}
+
+/** Returns a log's last lines. Of a line that a progress bar redrew after a carriage return, it keeps the last drawing. */
+export async function tailOf({ records }: AppContext, name: string, count: number): Promise<string[]> {
+  const text = textOf(await records.blobs.tail(name, count + 1)).trimEnd();
+  const lines = text === "" ? [] : text.split(/\r?\n/);
+  return lines.slice(-count).map((line) => line.slice(line.lastIndexOf("\r") + 1));
 }
