@@ -1,4 +1,5 @@
-// Writes dist/types: the declarations that the public entry points lead to, and no others.
+// Writes what the build derives from the source's types: the schemas of the API's responses, and dist/types, which has
+// only the declarations that the public entry points lead to.
 import { execFile } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -7,13 +8,14 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 
 const tsc = join(dirname(createRequire(import.meta.url).resolve("typescript/package.json")), "bin/tsc");
+const node = (...args) => promisify(execFile)(process.execPath, args);
 
 /** `entries` are paths under src/, without an extension. */
 export async function emitTypes(entries) {
   const all = mkdtempSync(join(tmpdir(), "freshet-types-"));
   try {
     const flags = ["--noEmit", "false", "--noCheck", "--declaration", "--emitDeclarationOnly", "--rootDir", "src"];
-    await promisify(execFile)(process.execPath, [tsc, ...flags, "--outDir", all]);
+    await node(tsc, ...flags, "--outDir", all);
     const reached = new Set(entries);
     for (const name of reached) {
       const file = join(all, `${name}.d.ts`);
@@ -22,6 +24,7 @@ export async function emitTypes(entries) {
         reached.add(join(dirname(name), path));
       }
     }
+    await node("scripts/response-schemas.mjs", all, "dist/response-schemas.json");
   } finally {
     rmSync(all, { recursive: true });
   }

@@ -14,6 +14,7 @@ export interface GraphStatus extends Record<RunState, number> {
   readonly warned_partition?: string | undefined;
   /** How many scheduled partitions have no run, and will not get one automatically. */
   missed?: number | undefined;
+  /** The schedule's next tick. @format date-time */
   readonly next_firing?: string | undefined;
   readonly paused?: true | undefined;
 }
@@ -36,6 +37,7 @@ export interface RunSummary {
   readonly requested_at: string;
   readonly settled_at: string | undefined;
   readonly definition: string;
+  /** The value of each variable. */
   readonly vars?: Readonly<Record<string, unknown>> | undefined;
   /** The `warn` checks that failed in the run. Only lists have this field. */
   readonly warned?: readonly string[] | undefined;
@@ -89,8 +91,9 @@ export interface RequestedOptions {
   readonly rerun?: readonly string[] | undefined;
   /** The variables that were given. */
   readonly vars?: Readonly<Record<string, unknown>> | undefined;
-  /** The first of the partition keys that were named. `key_count` counts them all. */
+  /** The first of the partition keys that were named. */
   readonly keys?: readonly string[] | undefined;
+  /** How many partition keys were named. */
   readonly key_count?: number | undefined;
 }
 
@@ -124,6 +127,7 @@ export interface QueuedTask {
   readonly attempts: number;
   readonly state: "pending" | "scheduled" | "running";
   readonly worker?: string;
+  /** When the running attempt started. @format date-time */
   readonly since?: string;
   readonly until?: string | undefined;
 }
@@ -153,12 +157,13 @@ export const checkStates = ["failed", "cancelled", "pending", "marked", "skipped
 export interface CheckStatus {
   readonly check: string;
   readonly severity: "error" | "warn";
-  /** The one exit status that counts as a warning. Any other failure is an error. */
+  /** The one exit status that counts as a warning. Any other failure is an error. @double */
   readonly warn_on?: number | undefined;
   readonly state: (typeof checkStates)[number];
   readonly error?: string | undefined;
-  /** With partition keys, unless the check passed: a run in this state. `keys` counts the keys in this state. */
+  /** With partition keys, unless the check passed: a run in this state. */
   readonly partition?: string | undefined;
+  /** With partition keys, unless the check passed: how many keys are in this state. */
   readonly keys?: number | undefined;
 }
 
@@ -178,7 +183,7 @@ export interface AssetStatus {
   readonly skipped_partition?: string | undefined;
   readonly fresh_within: string | undefined;
   readonly freshness: "fresh" | "late" | undefined;
-  /** When the asset becomes, or became, late. */
+  /** When the asset becomes, or became, late. @format date-time */
   readonly fresh_until?: string | undefined;
   /** The partition key that is, or will be, late first. */
   readonly worst_key?: string | undefined;
@@ -204,18 +209,16 @@ export const assetStates = [
 ] as const;
 export type AssetState = (typeof assetStates)[number];
 
-/** A failed node or a cancelled check that blocks an asset. */
 export interface Blocker {
   readonly graph: string;
   readonly partition: string;
   readonly node: string;
 }
 
-/**
- * A check across recent runs. It is `failed` or `cancelled` while it is so in any of them, and `partition` then names
- * the latest run in the worst state.
- */
+/** A check across recent runs. If it failed or was cancelled, `partition` names the latest run in the worst state. */
 export interface CheckHealth extends CheckStatus {
+  /** `failed` or `cancelled` if the check is so in any run that was examined, or else `newest_state`. */
+  readonly state: CheckStatus["state"];
   /** The state for the newest time that has data. */
   readonly newest_state: CheckStatus["state"];
   readonly failed_partitions?: number | undefined;
@@ -225,15 +228,18 @@ export interface CheckHealth extends CheckStatus {
 
 /** An asset's status, with what the recent runs of its graph add to it. */
 export interface AssetHealth extends AssetStatus {
+  /** The worst state of any partition that was examined. */
   readonly state: AssetState;
   /** The latest partition that failed, if `failed_partition` is absent. */
   readonly earlier_failed_partition: string | undefined;
   readonly failed_partitions: number | undefined;
   /** A cancelled partition of the latest time. */
   readonly cancelled_partition: string | undefined;
+  /** A failed node or a cancelled check that blocks the asset. */
   readonly blocked_by: Blocker | undefined;
-  /** Why `stale_partition`, the latest stale partition, is stale. */
+  /** Why `stale_partition` is stale. */
   readonly stale: string | undefined;
+  /** The latest partition that is stale. */
   readonly stale_partition: string | undefined;
   readonly stale_partitions: number | undefined;
   readonly checks: readonly CheckHealth[];

@@ -33,7 +33,7 @@ export function parseAddress(text: string): ListenAddress {
 export function parsePublicUrl(text: string, flag = "--public-url"): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url && /^https?:$/.test(url.protocol) && url.href === url.origin + url.pathname) return url;
-  throw new UsageError(`${flag} is the page's address as people type it, as in https://example.com/freshet`);
+  throw new UsageError(`${flag} must be the URL at which users open the web UI, such as https://example.com/freshet`);
 }
 
 /** Builds a sign-in link. Browsers never send the part after `#`, so no log or link preview sees the secret. */

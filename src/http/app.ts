@@ -12,7 +12,6 @@ import { healthCheck, type ProcessHealth } from "./health.js";
 import { openApiDocument } from "./openapi.js";
 import { HttpError, problemFor } from "./problems.js";
 import { type Env, type Route, route } from "./route.js";
-import { acceptRoute } from "./routes/accept.js";
 import { assetRoutes } from "./routes/assets.js";
 import { eventRoute } from "./routes/events.js";
 import { graphRoutes } from "./routes/graphs.js";
@@ -21,7 +20,6 @@ import { logRoutes } from "./routes/logs.js";
 import { nodeRoutes } from "./routes/nodes.js";
 import { runRoutes } from "./routes/runs.js";
 import { storeRoutes } from "./routes/store.js";
-import { taskRoutes } from "./routes/tasks.js";
 import { htmlDocument, staticFile } from "./web-ui.js";
 import { withYieldingReads } from "./yielding-reads.js";
 
@@ -55,18 +53,16 @@ export function buildApp(baseApp: AppContext, streams: EventStreams, settings: A
   const { address, publicUrls, version, vitals, onBug } = settings;
   const app = withYieldingReads(baseApp, () => false);
   const callerOf = (context: Context<Env>) => identify(context, app);
-  const bounded = requestLimiter();
+  const limited = requestLimiter();
   const health = healthCheck(app, vitals);
   const routes: Route[] = [
     ...graphRoutes,
-    acceptRoute,
     ...gridRoutes,
     ...runRoutes,
     ...nodeRoutes,
     ...logRoutes,
     ...assetRoutes,
     ...storeRoutes,
-    ...taskRoutes,
     ...sessionRoutes(version),
     eventRoute(streams, callerOf),
     route(
@@ -76,7 +72,7 @@ export function buildApp(baseApp: AppContext, streams: EventStreams, settings: A
   ];
 
   async function respond(each: Route, context: Context<Env>): Promise<Response> {
-    const caller = each.role === "anyone" ? undefined : await bounded(() => callerOf(context));
+    const caller = each.role === "anyone" ? undefined : await limited(() => callerOf(context));
     if (caller) checkRole(caller, each.role);
     // Read the body first, so that a slow sender does not count against the limit on concurrent requests.
     const { incoming, outgoing } = context.env;
@@ -84,7 +80,7 @@ export function buildApp(baseApp: AppContext, streams: EventStreams, settings: A
     const user = caller ? `${caller.name} (token)` : app.platform.user;
     const reader = withYieldingReads(baseApp, () => outgoing.destroyed);
     const writer = each.method === "get" ? reader : { ...app, platform: { ...app.platform, user } };
-    return bounded(() => each.respond({ context, app: writer, reader, caller }, body));
+    return limited(() => each.respond({ context, app: writer, reader, caller }, body));
   }
 
   const hono = new Hono<Env>({ getPath: ({ url }) => withoutPrefix(new URL(url).pathname, publicUrls) || "/.." });
@@ -103,11 +99,13 @@ export function buildApp(baseApp: AppContext, streams: EventStreams, settings: A
   for (const each of routes) hono.on(each.method, patternOf(each), (context) => respond(each, context));
   for (const each of routes) {
     const allow = routes.flatMap(({ path, method }) => (path === each.path ? method.toUpperCase() : [])).join(", ");
-    hono.all(patternOf(each), () => problemFor(new HttpError(405, `this takes ${allow}`, { headers: { allow } })));
+    hono.all(patternOf(each), () =>
+      problemFor(new HttpError(405, `this route accepts only ${allow}`, { headers: { allow } })),
+    );
   }
   hono.get("/healthz", async (context) => context.json(await health()));
   hono.get("/metrics", (context) =>
-    bounded(async () => {
+    limited(async () => {
       await callerOf(context);
       return (await import("./metrics.js")).metricsResponse(app, version, streams.count);
     }),

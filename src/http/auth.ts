@@ -9,13 +9,12 @@ import { present } from "../util/errors.js";
 import { clearCookie, readCookie, setCookie } from "./cookie.js";
 import { HttpError } from "./problems.js";
 import { type Caller, type Env, type Route, route } from "./route.js";
-import * as shapes from "./shapes.js";
 
 const unauthorized = (message: string): HttpError =>
   new HttpError(401, message, { headers: { "www-authenticate": 'Bearer realm="freshet"' } });
-const unknownToken = 'that token is not known, has expired or was revoked; "freshet token create" makes one';
-const usedLink = 'that link has been used, or has expired; "freshet token link" gives another';
-const noToken = 'this needs a token, in "Authorization: Bearer"; "freshet token create" makes one';
+const unknownToken = 'that token is unknown, expired or revoked; create one with "freshet token create"';
+const usedLink = 'that link has been used, or has expired; get another with "freshet token link"';
+const noToken = 'send a token in the header "Authorization: Bearer TOKEN"; create one with "freshet token create"';
 
 const verify = async (app: AppContext, secret: string): Promise<Token | undefined> =>
   (await verifyToken(app, secret)) ?? verifySession(app, secret);
@@ -34,20 +33,20 @@ export function checkRole({ role, name }: Caller, needed: Route["role"]): void {
   if (needed === "operator" && role !== "operator")
     throw new HttpError(
       403,
-      `the token ${name} may only view; "freshet token create --role operator" makes one that may do this`,
+      `the token ${name} may only view; create one that may do this with "freshet token create --role operator"`,
     );
 }
 
 const signIn = z
   .strictObject({
     token: z.string().optional(),
-    link: z.string().optional().describe("What follows #sign-in= in a link, which this uses up"),
+    link: z.string().optional().describe("The text after #sign-in= in a sign-in link. A link works once"),
   })
   .refine(({ token, link }) => (token === undefined) !== (link === undefined), "give a token or a link");
 
 export const sessionRoutes = (version: string): Route[] => [
   route(
-    { id: "getSession", method: "get", path: "/session", summary: "Who the caller is", response: shapes.Session },
+    { id: "getSession", method: "get", path: "/session", summary: "The caller's name and role", response: "Session" },
     async ({ caller }) => {
       const { role, name } = present(caller, "the caller of a viewer's route");
       return { role, name, version };
@@ -58,10 +57,10 @@ export const sessionRoutes = (version: string): Route[] => [
       id: "signIn",
       method: "post",
       path: "/session",
-      summary: "Sign in, for a cookie. If this has a Freshet-Session-Key header, the cookie works only with the same",
+      summary: "Sign in and get a cookie. If you send Freshet-Session-Key, later requests must send the same value",
       role: "anyone",
       body: signIn,
-      response: shapes.Session,
+      response: "Session",
     },
     async ({ context, app, body: { token, link } }) => {
       const secret = link === undefined ? token?.trim() : await redeemLink(app, link);
@@ -76,7 +75,7 @@ export const sessionRoutes = (version: string): Route[] => [
       id: "signOut",
       method: "delete",
       path: "/session",
-      summary: "Clear the cookie, and end a session that a link began",
+      summary: "Sign out: clear the cookie, and end the session of a sign-in link",
       role: "anyone",
       response: "application/json",
     },

@@ -10,10 +10,9 @@ import { activeRuns } from "../features/runs/find.js";
 import type { TypedChange } from "../storage/records/typed-bucket.js";
 import { LruCache } from "../util/collections/lru-cache.js";
 
-export const listNames = ["assets", "backfills", "pools", "requests", "tokens", "workers"] as const;
-export type ListName = (typeof listNames)[number];
+type ListName = "assets" | "backfills" | "pools" | "requests" | "tokens" | "workers";
 
-export interface ChangedRun extends RunName {
+interface ChangedRun extends RunName {
   /** Absent if the run was removed. */
   readonly state: RunState | undefined;
 }

@@ -56,7 +56,7 @@ export async function readBody(incoming: IncomingMessage): Promise<string> {
   for await (const chunk of incoming.iterator({ destroyOnReturn: false })) {
     length += chunk.length;
     if (length > limits.requestBodyBytes)
-      throw new HttpError(413, `the body is past the limit of ${formatBytes(limits.requestBodyBytes)}`);
+      throw new HttpError(413, `the body exceeds the limit of ${formatBytes(limits.requestBodyBytes)}`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks).toString();
@@ -72,9 +72,9 @@ export function requestLimiter(): <T>(work: () => Promise<T>) => Promise<T> {
   return (work) =>
     new Promise((resolve, reject) => {
       if (unanswered >= limits.requestsAtOnce)
-        return reject(busy(`${unanswered} requests wait for the store; try again`));
+        return reject(busy(`${unanswered} requests are waiting for the store; try again`));
       unanswered++;
-      const late = `the store has not answered in ${limits.storeWaitMs / 1000} seconds; a change that was asked for may yet be made`;
+      const late = `the store has not answered in ${limits.storeWaitMs / 1000} seconds; a requested change may still be applied`;
       const timer = setTimeout(() => reject(busy(late)), limits.storeWaitMs).unref();
       work()
         .then(resolve, reject)

@@ -32,7 +32,7 @@ export async function metricsResponse(app: AppContext, version: string, streams:
   const missed = gauge("freshet_missed_partitions", "Partitions that a schedule left without a run", "graph");
   const failed = gauge("freshet_latest_run_failed", "Whether the run of the latest partition failed", "graph");
   const paused = gauge("freshet_graph_paused", "Whether a schedule is paused", "graph");
-  const tick = gauge("freshet_next_firing_timestamp_seconds", "When a schedule fires next", "graph");
+  const tick = gauge("freshet_next_firing_timestamp_seconds", "The time of a schedule's next tick", "graph");
   for (const status of await graphStatuses(app)) {
     const { graph } = status;
     for (const state of ["active", "complete", "failed", "cancelled", "expired"] as const)
@@ -50,7 +50,7 @@ export async function metricsResponse(app: AppContext, version: string, streams:
       tasks({ pool: status.pool, state }, status[state]);
     slots({ pool: status.pool }, status.slots);
   }
-  const processes = gauge("freshet_processes", "Processes at work on the store", "role");
+  const processes = gauge("freshet_processes", "Live processes that use the store", "role");
   for (const { role = "run" } of (await liveHeartbeats(app)).values()) processes({ role }, 1);
   const backfills = gauge("freshet_backfills", "Backfills in the store", "graph", "state");
   for (const { graph, state } of await listBackfills(app)) backfills({ graph, state }, 1);
@@ -61,7 +61,7 @@ export async function metricsResponse(app: AppContext, version: string, streams:
     "When an asset with a fresh_within last got its newest data",
     "asset",
   );
-  const until = gauge("freshet_asset_fresh_until_timestamp_seconds", "When an asset is, or was, late", "asset");
+  const until = gauge("freshet_asset_fresh_until_timestamp_seconds", "When an asset becomes, or became, late", "asset");
   const health = await HealthReport.of(app);
   for (const [asset, [graph, node]] of health.catalogue.producers) {
     if (node.freshWithinMs === undefined) continue;
@@ -73,7 +73,7 @@ export async function metricsResponse(app: AppContext, version: string, streams:
 
   const checks = gauge(
     "freshet_check_failed_partitions",
-    "Of the runs examined, those in which a check fails",
+    "Examined runs in which a check failed",
     "asset",
     "check",
     "severity",

@@ -1,21 +1,21 @@
-// Builds the OpenAPI document from the routes' declarations.
+// Builds the OpenAPI document from the routes' declarations and the response schemas that the build generated.
+import { createRequire } from "node:module";
 import * as z from "zod";
 import type { Route } from "./route.js";
-import * as shapes from "./shapes.js";
 
-const refTo = (name: string): string => `#/components/schemas/${name}`;
-const bare = ({ $schema, $id, id, ...schema }: Record<string, unknown>): object => schema;
-const inputSchema = (schema: z.core.$ZodType): object => bare(z.toJSONSchema(schema, { io: "input" }));
+const refTo = (name: string): object => ({ $ref: `#/components/schemas/${name}` });
+
+function inputSchema(type: z.core.$ZodType): object {
+  const { $schema, ...schema } = z.toJSONSchema(type, { io: "input" });
+  return schema;
+}
 
 const pathHelp: Readonly<Record<string, string>> = {
-  partition: "A key, a time such as 2026-09-15, none or latest",
-  state: "As module.state",
+  partition: "A partition such as 20260915 or 2026-09-15, TIME=KEY, none or latest",
+  state: "The State's name, as module.state",
 };
 
-function operationOf(
-  { id, path, summary, role, query = {}, body, response: answer }: Route,
-  names: z.core.$ZodRegistry<{ id: string }>,
-): object {
+function operationOf({ id, path, summary, role, query = {}, body, response }: Route): object {
   const inPath = Array.from(path.matchAll(/\{(\w+)\}/g), ([, name = ""]) => ({
     name,
     in: "path",
@@ -29,10 +29,9 @@ function operationOf(
     required: !z.safeParse(schema, undefined).success,
     schema: inputSchema(schema),
   }));
-  const content =
-    typeof answer === "string"
-      ? { [answer]: { schema: {} } }
-      : { "application/json": { schema: { $ref: refTo(names.get(answer)?.id ?? "") } } };
+  const content = response.includes("/")
+    ? { [response]: { schema: {} } }
+    : { "application/json": { schema: refTo(response) } };
   return {
     operationId: id,
     summary,
@@ -43,29 +42,29 @@ function operationOf(
       content: { "application/json": { schema: inputSchema(body) } },
     },
     responses: {
-      200: { description: "Done", content },
+      200: { description: "Success", content },
       default: {
-        description: "A problem, as in RFC 9457",
-        content: { "application/problem+json": { schema: { $ref: refTo("Problem") } } },
+        description: "An error, in the format of RFC 9457",
+        content: { "application/problem+json": { schema: refTo("Problem") } },
       },
     },
   };
 }
 
 export function openApiDocument(routes: readonly Route[], version: string): object {
-  const names = z.registry<{ id: string }>();
-  for (const [id, shape] of Object.entries(shapes)) names.add(shape, { id });
-  // Input schemas allow unknown fields, which a later release may add.
-  const { schemas } = z.toJSONSchema(names, { uri: refTo, io: "input" });
   const paths: Record<string, object> = {};
-  for (const route of routes) paths[route.path] = { ...paths[route.path], [route.method]: operationOf(route, names) };
+  for (const route of routes) paths[route.path] = { ...paths[route.path], [route.method]: operationOf(route) };
   return {
     openapi: "3.1.0",
-    info: { title: "freshet", version, description: "A viewer's token may get. All else takes an operator's." },
+    info: {
+      title: "freshet",
+      version,
+      description: "GET routes need a viewer's token. The others need an operator's.",
+    },
     servers: [{ url: "." }],
     paths,
     components: {
-      schemas: Object.fromEntries(Object.entries(schemas).map(([id, schema]) => [id, bare(schema)])),
+      schemas: createRequire(import.meta.url)("#response-schemas"),
       securitySchemes: { token: { type: "http", scheme: "bearer" } },
     },
   };

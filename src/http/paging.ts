@@ -4,19 +4,20 @@ import { limits } from "../core/limits.js";
 
 export interface Page<Item> {
   readonly items: Item[];
+  /** The `cursor` of the next page, if there is one. */
   readonly next: string | undefined;
 }
 
 export const wholeNumber = z.coerce.number().int().min(0);
 
 const limitOf = (fallback: number, most: number) => wholeNumber.min(1).max(most).default(fallback);
-const cursorHelp = "The `next` of the page before";
+const cursorHelp = "The `next` value of the previous page";
 
 export const keyPaging = (fallback = 100) => ({
   limit: limitOf(fallback, limits.pageItems),
   cursor: z
     .string()
-    .regex(/^(?:[\w=-]{1,256}|~[\w-]{1,1200})$/, "give the next of an earlier page")
+    .regex(/^(?:[\w=-]{1,256}|~[\w-]{1,1200})$/, 'pass the "next" value of an earlier page')
     .transform((cursor) => (cursor[0] === "~" ? Buffer.from(cursor.slice(1), "base64url").toString() : cursor))
     .optional()
     .describe(cursorHelp),

@@ -9,6 +9,7 @@ import { UsageError } from "../util/errors.js";
 import { canonicalJson, isBlank, type Json, JsonError } from "../util/json/text.js";
 import { clauses, didYouMean, quote } from "../util/text.js";
 import { HttpError } from "./problems.js";
+import type { Responses } from "./responses.js";
 
 export type Env = { Bindings: HttpBindings };
 
@@ -19,15 +20,11 @@ export interface Caller {
   readonly endsAtMs: number;
 }
 
-type DeepReadonly<T> = T extends readonly (infer Item)[]
-  ? readonly DeepReadonly<Item>[]
-  : T extends object
-    ? { readonly [Key in keyof T]: DeepReadonly<T[Key]> }
-    : T;
-
 type NamesIn<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | NamesIn<Rest> : never;
 
-export interface RouteDeclaration<Path = string, Query = z.ZodRawShape, Body = z.ZodType, Answer = z.ZodType> {
+type ResponseName = keyof Responses | `${string}/${string}`;
+
+interface RouteDeclaration<Path = string, Query = z.ZodRawShape, Body = z.ZodType, Name = ResponseName> {
   readonly id: string;
   readonly method: "get" | "post" | "put" | "delete";
   readonly path: Path;
@@ -36,11 +33,11 @@ export interface RouteDeclaration<Path = string, Query = z.ZodRawShape, Body = z
   readonly role?: TokenRole | "anyone";
   readonly query?: Query;
   readonly body?: Body;
-  /** A response schema, or the media type of a response that the handler builds itself. */
-  readonly response: Answer | string;
+  /** A name in `Responses`, or the media type of a response that the handler builds itself. */
+  readonly response: Name;
 }
 
-export interface RouteCall<Path = string, Query = unknown, Body = unknown> {
+interface RouteCall<Path = string, Query = unknown, Body = unknown> {
   readonly context: Context<Env>;
   /** The context for changes, which are recorded under the caller's name. */
   readonly app: AppContext;
@@ -56,7 +53,7 @@ export interface RouteCall<Path = string, Query = unknown, Body = unknown> {
 
 export interface Route extends RouteDeclaration {
   readonly role: TokenRole | "anyone";
-  respond(asked: Pick<RouteCall, "context" | "app" | "reader" | "caller">, body: string): Promise<Response>;
+  respond(call: Pick<RouteCall, "context" | "app" | "reader" | "caller">, body: string): Promise<Response>;
 }
 
 function validate<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.output<Schema> {
@@ -89,39 +86,35 @@ export function route<
   const Path extends string,
   Query extends z.ZodRawShape,
   Body extends z.ZodType,
-  Answer extends z.ZodType = z.ZodNever,
+  Name extends ResponseName,
 >(
-  declaration: RouteDeclaration<Path, Query, Body, Answer>,
+  declaration: RouteDeclaration<Path, Query, Body, Name>,
   handle: (
     call: RouteCall<Path, z.output<z.ZodObject<Query>>, z.output<Body>>,
-  ) => Promise<DeepReadonly<z.output<Answer>> | Response>,
+  ) => Promise<Responses[Name & keyof Responses] | Response>,
 ): Route {
   const query = z.strictObject(declaration.query ?? {});
   const body = declaration.body ?? z.strictObject({});
   return {
     role: declaration.method === "get" ? "viewer" : "operator",
     ...declaration,
-    async respond(asked, text) {
-      const [{ context }, json] = [asked, jsonIn(text)];
-      const answer = await handle({
-        ...asked,
+    async respond(call, text) {
+      const { context } = call;
+      const json = jsonIn(text);
+      const result = await handle({
+        ...call,
         params: context.req.param() as Record<NamesIn<Path>, string>,
         query: validate(query, context.req.query(), "the query") as z.output<z.ZodObject<Query>>,
         body: validate(body, JSON.parse(json ?? "{}"), "the body") as z.output<Body>,
         json,
       });
-      return answer instanceof Response
-        ? answer
-        : context.body(JSON.stringify(answer), 200, { "content-type": "application/json" });
+      return result instanceof Response ? result : context.json<object>(result);
     },
   };
 }
 
 /** Returns the response for a request that was applied. @throws HttpError if it was refused. */
-export function appliedOrThrow({ id, outcome }: Receipt): {
-  readonly request: string;
-  readonly outcome: Receipt["outcome"];
-} {
+export function appliedOrThrow({ id, outcome }: Receipt): Responses["Receipt"] {
   if (outcome.kind === "refused") throw new HttpError(409, outcome.reason, { request: id });
   return { request: id, outcome };
 }

@@ -17,7 +17,7 @@ export async function staticFile(context: Context<Env>): Promise<Response> {
   const folder = join(dirname(documentFile()), "static");
   const name = context.req.param("name") ?? "";
   if (!(await readdir(folder)).includes(name))
-    throw new HttpError(404, `the page has no file ${quote(name)}; reload it`);
+    throw new HttpError(404, `the web UI has no file ${quote(name)}; reload the page`);
   return context.body(await readFile(join(folder, name)), 200, {
     "content-type": getMimeType(name) ?? "application/octet-stream",
     "cache-control": "public, max-age=31536000, immutable",

@@ -285,7 +285,7 @@ test("wrong requests get problems that say the way out", async () => {
     ["GET /requests?limt=1", undefined, 400, 'did you mean "limit"'],
     [`GET /graphs/g/grid?partitions=${Array(1001).fill("x")}`, undefined, 400, "up to 1000 partitions"],
     ["GET /nothing", undefined, 404, "openapi.json lists them"],
-    ["DELETE /graphs/g", undefined, 405, "this takes GET"],
+    ["DELETE /graphs/g", undefined, 405, "accepts only GET"],
     [`POST ${run}/nodes/b/rerun`, { dryrun: true }, 400, 'did you mean "dry_run"'],
     [`POST ${run}/nodes/b/rerun?dry_run=true`, undefined, 400, "the query cannot have"],
     [`POST ${run}/cancel`, { force: true }, 400, "cannot have"],

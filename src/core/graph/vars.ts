@@ -110,8 +110,9 @@ export const areSameVars = (a: Vars | undefined, b: Vars | undefined): boolean =
 
 export interface VarsGroup {
   readonly vars: Vars;
-  /** The number of runs. `partitions` has only the first few. */
+  /** The number of runs. */
   readonly total: number;
+  /** The first few of the runs. */
   readonly partitions: readonly string[];
 }
 

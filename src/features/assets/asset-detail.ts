@@ -21,7 +21,7 @@ export interface AssetPoint {
   readonly skipped: true | undefined;
   readonly terminated_at: string;
   readonly duration_ms: number | undefined;
-  /** The first numbers in the output, by path. `more_numbers` counts the rest. */
+  /** The first numbers, by path, of an output of up to 250 KiB. `more_numbers` counts the rest. @double */
   readonly numbers: Readonly<Record<string, number>>;
   readonly more_numbers?: number | undefined;
 }
@@ -41,6 +41,7 @@ export interface AssetDetail extends AssetHealth {
   readonly more_upstream: number;
   readonly more_downstream: number;
   readonly keyed: boolean;
+  /** The asset's graph is partitioned by time. */
   readonly timed: boolean;
   /** Partitions with custom names first, then the dated ones, oldest first. */
   readonly partitions: readonly AssetPoint[];

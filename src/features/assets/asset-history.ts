@@ -21,7 +21,7 @@ import { sumOfDecimals } from "./decimal-sum.js";
 import { numbersIn } from "./output-numbers.js";
 
 /** The states of a point, worst first. */
-export const pointStates = ["failed", "cancelled", "missing", "skipped", "succeeded"] as const;
+const pointStates = ["failed", "cancelled", "missing", "skipped", "succeeded"] as const;
 type PointState = (typeof pointStates)[number];
 
 export interface HistoryPoint {
@@ -29,21 +29,27 @@ export interface HistoryPoint {
   readonly partition: string;
   /** For a sum, the worst state of any partition key. */
   readonly state: PointState;
-  /** For a sum: how many partition keys the time has. `keys_made` counts those with data. */
+  /** For a sum: how many partition keys the time has. */
   readonly keys: number | undefined;
+  /** For a sum: how many of the keys have data. */
   readonly keys_made: number | undefined;
   readonly duration_ms: number | undefined;
+  /** The numbers by their paths in the output, as exact decimal text. */
   readonly numbers: Readonly<Record<string, string>>;
 }
 
 export interface AssetHistory {
   /** One point for each time, oldest first. */
   readonly points: readonly HistoryPoint[];
-  /** The time before the first point, if the range or the results go further back. */
+  /** If there are earlier times: the value of `to` that returns them. */
   readonly earlier: string | undefined;
+  /** The paths of the numbers. */
   readonly fields: readonly string[];
+  /** How many paths were left out. The `field` parameter finds them. */
   readonly more_fields: number;
+  /** Some numbers were left out because they are in lists, nested too deeply or too large. */
   readonly has_other_numbers: boolean;
+  /** How many outputs were lost, or too large to read along with the rest. */
   readonly unread_outputs: number;
   /** Partitions with custom names, which cannot be plotted by time. */
   readonly named: readonly string[];

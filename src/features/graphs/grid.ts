@@ -19,6 +19,7 @@ export type CellState = NodeState | "running" | "warning" | "stale" | "missing" 
 
 export interface PartitionStatus {
   readonly partition: string;
+  /** A time is `keyed` once any partition key has a run for it. */
   readonly state: RunState | "missing" | "keyed";
   /** The partition is a time of the graph's kind, so a backfill can run it. */
   readonly dated: boolean;

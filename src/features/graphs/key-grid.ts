@@ -20,8 +20,9 @@ export interface KeyColumn {
   readonly partition: string;
   /** One state for each requested key, in order. */
   readonly cells: readonly (RunState | "missing")[];
-  /** The keys whose complete run has a failed `warn` check. `stale` lists those with a stale result. */
+  /** The keys whose complete run has a failed `warn` check. */
   readonly warned: readonly string[] | undefined;
+  /** The keys whose complete run has a stale result. */
   readonly stale?: readonly string[] | undefined;
   /** Staleness was not checked for this time, because there were too many results. */
   readonly unjudged?: true | undefined;

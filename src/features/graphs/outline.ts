@@ -5,26 +5,22 @@ import {
   hasLabels,
   hasParts,
   type LabelFilter,
-  type Labels,
   type Node,
   namePattern,
   shownLabels,
 } from "../../core/graph/graph.js";
+import type { NodeStatus } from "../../core/statuses.js";
 import { definitionOf } from "../../engine/sources/producers.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { NotFoundError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 import { noRunsMessage } from "../runs/find.js";
 
-export interface NodeOutline extends Partial<Labels> {
-  readonly node: string;
-  readonly asset: string | undefined;
-  readonly assets?: readonly string[] | undefined;
-  readonly once?: true | undefined;
+export interface NodeOutline
+  extends Pick<NodeStatus, "node" | "asset" | "assets" | "owner" | "tags" | "once" | "checks"> {
   readonly description: string | undefined;
   readonly operator: string;
   readonly mapped: boolean;
-  readonly checks: string | undefined;
   readonly upstreams: readonly string[];
   /** The assets that the node reads from other graphs or from earlier partitions. */
   readonly sources: readonly string[];

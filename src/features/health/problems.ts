@@ -42,6 +42,7 @@ export interface HealthProblem extends Partial<RunName> {
   readonly message: string;
   /** How many partitions have this problem, if there are several. `partition` is the latest of them. */
   readonly partitions?: number | undefined;
+  /** When the problem began. @format date-time */
   readonly since?: string | undefined;
 }
 

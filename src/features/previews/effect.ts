@@ -26,13 +26,28 @@ interface WaitingNode {
 }
 
 /** The effect of an operation. `remade` and `unblocked` list all the tasks that it leads to, if each succeeds. */
-export interface Effect extends Readonly<Record<(typeof lists)[number], readonly string[]>> {
+export interface Effect {
+  /** The nodes that would be recorded as succeeded. */
+  readonly marked: readonly string[];
+  /** The nodes that would rerun. */
+  readonly remade: readonly string[];
+  /** The nodes that would run for the first time. */
+  readonly unblocked: readonly string[];
+  /** The nodes of `unblocked` that are new to the run. */
+  readonly added: readonly string[];
+  /** The nodes that would leave the run. */
+  readonly removed: readonly string[];
+  /** The nodes of `remade` that keep their result if their inputs turn out the same. */
+  readonly conditional: readonly string[];
   /** The nodes downstream of the change that still cannot run. */
   readonly waiting: readonly WaitingNode[];
+  /** The other runs that would start or continue because they read this one. */
   readonly downstream: Downstream;
+  /** The variables that the run would have. */
   readonly vars: Vars | undefined;
   /** True if some process would run the tasks. The preview does not depend on this. */
   readonly served: boolean;
+  /** Pass this as `preview`, and the request is refused if its effect has changed. */
   readonly preview: string;
 }
 

@@ -17,6 +17,8 @@ export const changedSincePreview = (subject: string): string =>
 
 /** A cancel's two previews. A busy run changes faster than anyone can confirm, so the second ignores its progress. */
 export interface CancelPreviews {
+  /** Pass this as `preview`, and the request is refused if its effect has changed. */
   readonly preview: string;
+  /** Like `preview`, but it stays valid however far the work gets meanwhile. */
   readonly preview_at_any_point: string;
 }

@@ -2,7 +2,7 @@
 
 import type { Node } from "../../core/graph/graph.js";
 import { checkVars, type Vars } from "../../core/graph/vars.js";
-import type { RunName, Status } from "../../core/records/records.js";
+import type { RunName } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { criticalPath } from "../../core/runs/critical-path.js";
 import type { RunView } from "../../core/runs/run-view.js";
@@ -27,12 +27,12 @@ import { type ListedRun, newestRuns, readRun } from "./find.js";
 import { listedSummaries } from "./run-lists.js";
 import { runStatus, statusOf } from "./status.js";
 
-export interface NodeDetail extends NodeStatus, Omit<NodeOutline, "checks"> {
+export interface NodeDetail extends NodeStatus, NodeOutline {
   /** When the first attempt started. `started_at_ms` is for the last attempt. */
   readonly first_started_at_ms: number | undefined;
   readonly started_at_ms: number | undefined;
   readonly terminated_at_ms: number | undefined;
-  /** The most recent attempts that failed and were retried. */
+  /** The last 20 attempts that failed and were retried. */
   readonly retried: readonly { readonly started_at_ms: number; readonly terminated_at_ms: number }[] | undefined;
   /** Why the node's result is stale. */
   readonly stale: string | undefined;
@@ -52,10 +52,12 @@ export interface RunDetail extends RunStatus {
   readonly behind?: number | undefined;
 }
 
+export const memberStates = ["succeeded", "failed", "cancelled", "pending", "scheduled", "running"] as const;
+
 export interface MemberStatus {
   readonly member: number;
   /** Until the member ends, this has the values of a node's `instance`. */
-  readonly state: Status | "pending" | "scheduled" | "running";
+  readonly state: (typeof memberStates)[number];
   readonly attempts: number;
   readonly terminated_at: string | undefined;
   readonly duration_ms: number | undefined;

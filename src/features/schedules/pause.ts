@@ -5,19 +5,18 @@ import { pastTicks } from "../../core/schedules/published-schedule.js";
 import { workingDaemon } from "../../engine/coordination/lease-holders.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
+import type { Effect } from "../previews/effect.js";
 import { changedSincePreview, type Previewed, previewDiffers, previewOf } from "../previews/preview.js";
 import { graphRecord, notPublishedMessage } from "../publishing/published.js";
 import { type Receipt, recordRequest, refuse } from "../runs/operation.js";
 
-export interface SwitchEffect {
+export interface SwitchEffect extends Pick<Effect, "served" | "preview"> {
   /** False if the graph is already paused, or already resumed. */
   readonly changes: boolean;
   readonly paused_by: string | undefined;
   readonly paused_at: string | undefined;
   /** The first page of the missed partitions that a resume would start, latest first. */
   readonly catches_up: readonly string[];
-  readonly served: boolean;
-  readonly preview: string;
 }
 
 /** Returns the graph record to write, which is `current` itself if nothing changes, or a refusal. */

@@ -7,8 +7,7 @@ import { assetCatalogue } from "../../features/assets/catalogue.js";
 import { HealthReport } from "../../features/health/asset-health.js";
 import { keyedPage, keyPaging } from "../paging.js";
 import { route } from "../route.js";
-import * as shapes from "../shapes.js";
-import { filterOf, keyField, labelFields } from "./fields.js";
+import { filterOf, keyField, labelFields, searchField } from "./fields.js";
 
 export const assetRoutes = [
   route(
@@ -20,9 +19,9 @@ export const assetRoutes = [
       query: {
         ...keyPaging(),
         ...labelFields,
-        q: z.string().trim().default("").describe("Part of its name, description or graph"),
+        q: searchField("the asset's name, description or graph"),
       },
-      response: shapes.AssetSummaries,
+      response: "AssetSummaries",
     },
     async ({ app, query: { cursor = "", limit, q, ...asked } }) => {
       const filter = filterOf(asked);
@@ -42,7 +41,7 @@ export const assetRoutes = [
       path: "/assets/{asset}",
       summary: "An asset, with its lineage and its last partitions",
       query: { limit: keyPaging(120).limit },
-      response: shapes.Asset,
+      response: "Asset",
     },
     ({ app, params, query }) => assetDetail(app, params.asset, query.limit),
   ),
@@ -53,12 +52,12 @@ export const assetRoutes = [
       path: "/assets/{asset}/history",
       summary: "An asset's duration and the numbers of its output, for each time of a range",
       query: {
-        from: z.string().trim().min(1).optional().describe("As in 2026-09-15 or 2026-09. Without it, up to 120 times"),
-        to: z.string().trim().min(1).optional().describe("By default the latest time that has a record"),
-        key: keyField.optional().describe("Without it, the keys of each time are summed"),
-        field: z.string().trim().default("").describe("Part of the paths of the numbers to give"),
+        from: z.string().trim().min(1).optional().describe("Such as 2026-09-15 or 2026-09. Defaults to 120 times back"),
+        to: z.string().trim().min(1).optional().describe("Defaults to the latest time that has a result"),
+        key: keyField.optional().describe("A partition key. By default all keys are summed"),
+        field: searchField("the paths of the numbers"),
       },
-      response: shapes.AssetHistory,
+      response: "AssetHistory",
     },
     async ({ app, params: { asset }, query }) =>
       assetHistory(app, graphProducing(await assetCatalogue(app), asset), asset, query),

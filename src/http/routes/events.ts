@@ -5,7 +5,7 @@ import * as z from "zod";
 import type { EventStreams } from "../events.js";
 import { type Env, type Route, route } from "../route.js";
 
-const id = z.string().regex(/^[\w-]{1,64}$/, "give the id of an event");
+const id = z.string().regex(/^[\w-]{1,64}$/, "this must be an event's id");
 
 export const eventRoute = (streams: EventStreams, identify: (context: Context<Env>) => Promise<unknown>): Route =>
   route(
@@ -13,7 +13,7 @@ export const eventRoute = (streams: EventStreams, identify: (context: Context<En
       id: "events",
       method: "get",
       path: "/events",
-      summary: "What has changed: each `change` event holds the schema Changes",
+      summary: "A stream of changes. The data of each `change` event has the schema Changes",
       query: { after: id.optional().describe("The last event's id, for a client that cannot send Last-Event-ID") },
       response: "text/event-stream",
     },

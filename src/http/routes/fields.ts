@@ -7,12 +7,12 @@ import { HttpError } from "../problems.js";
 
 /** The fields of every request that changes something. */
 export const previewFields = {
-  dry_run: z.boolean().optional().describe("Answer with the effect, and change nothing"),
+  dry_run: z.boolean().optional().describe("Return the effect without changing anything"),
   preview: z
     .string()
     .max(64)
     .optional()
-    .describe("From a dry run. The request is refused if it would now do anything else"),
+    .describe("The `preview` of a dry run. The request is refused if its effect has changed"),
 };
 
 /** Returns a dry run's effect. @throws HttpError if the real request would be refused. */
@@ -46,17 +46,19 @@ export function splitList(list: string): string[] {
     else items[items.length - 1] += escaped ?? text;
   return items;
 }
-export const listHelp = "With commas between them. A comma or backslash in a key takes a backslash before it";
+export const listHelp = "Comma-separated. Escape a comma or backslash in a partition key with a backslash";
 
 export const keysField = z
   .array(keyField)
   .min(1)
   .max(limits.pageItems)
   .optional()
-  .describe("Of a graph with keys. By default all");
+  .describe("The partition keys, if the graph has any. Defaults to all");
+
+export const searchField = (where: string) => z.string().trim().default("").describe(`Text to find in ${where}`);
 
 export const labelFields = {
-  tag: z.string().optional().describe("One, or several with commas between them, of which any will do"),
+  tag: z.string().optional().describe("One or more comma-separated tags, of which any may match"),
   owner: z.string().optional(),
 };
 export const filterOf = ({ tag, owner }: { tag?: string | undefined; owner?: string | undefined }): LabelFilter => ({

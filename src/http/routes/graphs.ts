@@ -1,20 +1,27 @@
-// The routes that list, describe, backfill, pause and resume graphs.
+// The routes that list, describe, backfill, pause and resume graphs, and the one that accepts stale results.
+
 import * as z from "zod";
 import { shownLabels } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
+import { checkSelection } from "../../core/runs/selection.js";
+import { chosenPartitions } from "../../core/schedules/timeline.js";
 import { workingDaemon } from "../../engine/coordination/lease-holders.js";
 import { planBackfill, requestBackfill } from "../../features/backfills/request.js";
 import type { AppContext } from "../../features/context.js";
 import { labelsInUse } from "../../features/graphs/labels.js";
 import { findGraph, outlineOf } from "../../features/graphs/outline.js";
 import { graphOverview, listedGraphs } from "../../features/graphs/status.js";
+import { expandKeys } from "../../features/partition-keys/expand.js";
+import { notPublishedMessage } from "../../features/publishing/published.js";
 import { listedRunsAt } from "../../features/runs/run-detail.js";
 import { setPaused, switchEffect } from "../../features/schedules/pause.js";
+import { accept, acceptEffect, countResults } from "../../features/staleness/accept.js";
+import { currentStored } from "../../features/staleness/current-definition.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { NotFoundError } from "../../util/errors.js";
 import { keyedPage, keyPaging, offsetPage, offsetPaging } from "../paging.js";
 import { appliedOrThrow, route } from "../route.js";
-import * as shapes from "../shapes.js";
-import { effectOrThrow, filterOf, keysField, labelFields, previewFields, varsField } from "./fields.js";
+import { effectOrThrow, filterOf, keysField, labelFields, previewFields, searchField, varsField } from "./fields.js";
 
 const recentRuns = 30;
 
@@ -42,7 +49,7 @@ const pauseRoute = (operation: "pause" | "resume", summary: string) =>
       path: `/graphs/{graph}/${operation}`,
       summary,
       body: z.strictObject(previewFields),
-      response: shapes.ReceiptOrSwitchEffect,
+      response: "ReceiptOrSwitchEffect",
     },
     async ({ app, params, body }) => {
       await findGraph(app, params.graph);
@@ -60,11 +67,11 @@ export const graphRoutes = [
       method: "get",
       path: "/graphs",
       summary: "The graphs that are published or have runs, by name",
-      query: { ...keyPaging(50), ...labelFields, q: z.string().trim().default("").describe("Part of a name") },
-      response: shapes.GraphSummaries,
+      query: { ...keyPaging(50), ...labelFields, q: searchField("the graph's name") },
+      response: "GraphSummaries",
     },
-    async ({ app, query: { cursor = "", limit, q, ...asked } }) => {
-      const matching = (await listedGraphs(app, filterOf(asked))).filter(
+    async ({ app, query: { cursor = "", limit, q, ...options } }) => {
+      const matching = (await listedGraphs(app, filterOf(options))).filter(
         (name) => name >= cursor && name.includes(q.toLowerCase()),
       );
       const page = keyedPage(matching, limit, (name) => name);
@@ -78,7 +85,7 @@ export const graphRoutes = [
       path: "/graphs/{graph}",
       summary: "A graph, with a page of its nodes",
       query: offsetPaging(limits.pageNodes, limits.pageNodes),
-      response: shapes.Graph,
+      response: "Graph",
     },
     async ({ app, params, query }) => {
       const { nodes, vars, keying } = await findGraph(app, params.graph);
@@ -99,7 +106,7 @@ export const graphRoutes = [
       method: "get",
       path: "/labels",
       summary: "The owners and tags of all graphs and nodes",
-      response: shapes.Labels,
+      response: "Labels",
     },
     ({ app }) => labelsInUse(app),
   ),
@@ -108,7 +115,7 @@ export const graphRoutes = [
       id: "backfill",
       method: "post",
       path: "/graphs/{graph}/backfills",
-      summary: "Have a daemon make a range of partitions",
+      summary: "Start a backfill, in which a daemon runs a range of partitions",
       body: z.strictObject({
         from: z.string(),
         to: z.string(),
@@ -123,10 +130,10 @@ export const graphRoutes = [
         newest_first: z.boolean().optional(),
         ...previewFields,
       }),
-      response: shapes.BackfillPlan,
+      response: "BackfillPlan",
     },
-    async ({ app, reader, params: { graph }, body: { dry_run, preview, ...asked } }) => {
-      const plan = await planBackfill(reader, { graph, ...asked });
+    async ({ app, reader, params: { graph }, body: { dry_run, preview, ...options } }) => {
+      const plan = await planBackfill(reader, { graph, ...options });
       const { request, work, left, leftFailed, keys, warning } = plan;
       const backfill = dry_run ? undefined : (await requestBackfill(app, plan, { preview })).id;
       const { from, to } = request;
@@ -148,6 +155,38 @@ export const graphRoutes = [
       };
     },
   ),
-  pauseRoute("pause", "Stop a graph's schedule from firing"),
-  pauseRoute("resume", "Let a paused schedule fire again"),
+  route(
+    {
+      id: "accept",
+      method: "post",
+      path: "/graphs/{graph}/accept",
+      summary: "Declare that stale results are still correct under the current code",
+      body: z.strictObject({
+        partition: z.string().optional().describe("Defaults to the latest partition that has ended"),
+        from: z.string().optional().describe("With `to`, selects a range instead of one partition"),
+        to: z.string().optional(),
+        only: z.array(z.string()).min(1).optional().describe("Selects these nodes and their upstreams"),
+        keys: keysField,
+        ...previewFields,
+      }),
+      response: "Acceptance",
+    },
+    async ({ app, params, body: { only, keys, dry_run, preview, ...times } }) => {
+      const graph = await findGraph(app, params.graph);
+      checkSelection(graph, { only });
+      const { partitions } = await expandKeys(
+        app,
+        graph,
+        chosenPartitions(graph, times, app.platform.clock.now()),
+        keys,
+      );
+      const current = await currentStored(app, { graph: graph.name, partition: partitions.at(-1) ?? "none" });
+      if (!current) throw new NotFoundError(await notPublishedMessage(app, graph.name));
+      const request = { definition: current, dirs: current.dirs, partitions, only, preview };
+      const { rows, ...previewed } = dry_run ? await acceptEffect(app, request) : { rows: await accept(app, request) };
+      return { ...countResults(rows), nodes: rows.slice(0, limits.pageItems), ...previewed };
+    },
+  ),
+  pauseRoute("pause", "Pause a graph's schedule and triggers"),
+  pauseRoute("resume", "Resume a graph's schedule and triggers"),
 ];

@@ -14,10 +14,9 @@ import { checkTimeName } from "../../features/runs/time-names.js";
 import { UsageError } from "../../util/errors.js";
 import { keyedPage, keyPaging } from "../paging.js";
 import { route } from "../route.js";
-import * as shapes from "../shapes.js";
-import { keyField, listHelp, splitList } from "./fields.js";
+import { keyField, listHelp, searchField, splitList } from "./fields.js";
 
-const until = z.string().optional().describe("The latest time to look at, as in 2026-09-15 or 2026-09");
+const until = z.string().optional().describe("The latest time to include, such as 2026-09-15 or 2026-09");
 const partitions = z.string().describe(listHelp);
 
 const lastOf = (graph: Graph, typed = "latest"): string | undefined =>
@@ -29,7 +28,7 @@ async function columnsIn(app: AppContext, graph: Graph, list: string, rows: numb
   const most = Math.min(limits.pageItems, Math.floor(limits.gridCells / rows));
   if (asked.length > most)
     throw new UsageError(
-      `a grid has up to ${limits.gridCells} cells, so ask for up to ${most} partitions of this graph`,
+      `a grid has at most ${limits.gridCells} cells, so ask for up to ${most} partitions of this graph`,
     );
   const columns = asked.map((typed) =>
     timeOf(typed) === "latest"
@@ -50,9 +49,9 @@ export const gridRoutes = [
       query: {
         ...keyPaging(),
         until,
-        key: keyField.optional().describe("Without it, a graph with keys lists its times"),
+        key: keyField.optional().describe("A partition key. By default only the times are listed"),
       },
-      response: shapes.Partitions,
+      response: "Partitions",
     },
     async ({ app, params, query: { cursor, limit, until, key } }) => {
       const graph = await findGraph(app, params.graph);
@@ -66,12 +65,12 @@ export const gridRoutes = [
       id: "getGrid",
       method: "get",
       path: "/graphs/{graph}/grid",
-      summary: "The state of each node in some partitions, stale and missing included",
+      summary: "The state of each node in the given partitions, including stale and missing",
       query: {
         partitions,
-        key: keyField.optional().describe("The key of each partition that is given as a time alone"),
+        key: keyField.optional().describe("The partition key for partitions that name only a time"),
       },
-      response: shapes.Grid,
+      response: "Grid",
     },
     async ({ app, params, query }) => {
       const graph = await findGraph(app, params.graph);
@@ -87,9 +86,9 @@ export const gridRoutes = [
       id: "listKeys",
       method: "get",
       path: "/graphs/{graph}/keys",
-      summary: "The keys that a graph has, or had lately, by name",
-      query: { ...keyPaging(), until, q: z.string().trim().default("").describe("Part of a key") },
-      response: shapes.Keys,
+      summary: "A graph's current and recent partition keys, by name",
+      query: { ...keyPaging(), until, q: searchField("the partition key") },
+      response: "Keys",
     },
     async ({ app, params, query: { cursor = "", limit, until, q } }) => {
       const graph = await findGraph(app, params.graph);
@@ -106,12 +105,12 @@ export const gridRoutes = [
       id: "getKeyGrid",
       method: "get",
       path: "/graphs/{graph}/key-grid",
-      summary: "The state of the run of some keys at some times",
+      summary: "The state of the run of each given partition key at each given time",
       query: {
         partitions,
         keys: z.string().transform(splitList).pipe(z.array(keyField).max(limits.pageItems)).describe(listHelp),
       },
-      response: shapes.KeyGrid,
+      response: "KeyGrid",
     },
     async ({ app, params, query: { partitions, keys } }) => {
       const graph = await findGraph(app, params.graph);

@@ -1,29 +1,21 @@
 // The routes that read, search and download logs.
 import * as z from "zod";
 import { safePartition } from "../../core/runs/ids.js";
-import {
-  loggedAttempts,
-  openLog,
-  pageAfter,
-  pageUpTo,
-  partsFrom,
-  searchLog,
-  selectMember,
-} from "../../features/logs/log-pages.js";
+import { pageAfter, pageUpTo, partsFrom, searchLog } from "../../features/logs/reader.js";
+import { loggedAttempts, openLog, selectMember } from "../../features/logs/selection.js";
 import { UsageError } from "../../util/errors.js";
 import { offsetPage, offsetPaging, wholeNumber } from "../paging.js";
 import { route } from "../route.js";
-import * as shapes from "../shapes.js";
 import { findNode, nodePath } from "./nodes.js";
 
 const path = `${nodePath}/logs`;
 const member = wholeNumber
   .optional()
-  .describe("Of a mapped node. By default the first that failed in that rerun, or else the first that it made");
+  .describe("For a mapped node. Defaults to the first member that failed in the rerun, or else the first that ran");
 const selection = {
   member,
   rerun: wholeNumber.optional(),
-  attempt: wholeNumber.min(1).optional().describe("By default the latest"),
+  attempt: wholeNumber.min(1).optional().describe("Defaults to the latest"),
 };
 
 export const logRoutes = [
@@ -32,13 +24,13 @@ export const logRoutes = [
       id: "getLog",
       method: "get",
       path,
-      summary: "A page of an attempt's log: by default, the last",
+      summary: "A page of an attempt's log, by default the last page",
       query: {
         ...selection,
         after: wholeNumber.optional().describe("0 for the first page"),
         up_to: wholeNumber.optional(),
       },
-      response: shapes.LogPage,
+      response: "LogPage",
     },
     async ({ app, params, query }) => {
       const { after, up_to } = query;
@@ -53,9 +45,9 @@ export const logRoutes = [
       id: "searchLog",
       method: "get",
       path: `${path}/search`,
-      summary: "The lines that hold a text, whatever its case. A page may be empty and have a next",
+      summary: "Search a log, ignoring case. An empty page may still have a `next`",
       query: { ...selection, q: z.string().trim().min(1).max(200), cursor: offsetPaging().cursor },
-      response: shapes.LogMatches,
+      response: "LogMatches",
     },
     async ({ app, params, query }) => {
       const { name, isOpen } = await openLog(app, ...(await findNode(app, params)), query);
@@ -95,12 +87,12 @@ export const logRoutes = [
       path: `${path}/attempts`,
       summary: "The attempts that wrote a log, latest first",
       query: { ...offsetPaging(), member },
-      response: shapes.Attempts,
+      response: "Attempts",
     },
     async ({ app, params, query }) => {
       const [view, node] = await findNode(app, params);
-      const meant = await selectMember(app, view, node, { member: query.member });
-      const logs = await loggedAttempts(app, view, node, meant);
+      const member = await selectMember(app, view, node, { member: query.member });
+      const logs = await loggedAttempts(app, view, node, member);
       return offsetPage(logs.reverse(), query);
     },
   ),

@@ -10,14 +10,13 @@ import { findRun, resolveRunName } from "../../features/runs/find.js";
 import { historyOf, outputOf } from "../../features/runs/history.js";
 import { mark, previewMark } from "../../features/runs/mark.js";
 import { rerun, rerunEffect, rerunGraph } from "../../features/runs/rerun.js";
-import { itemsOfMembers, memberStatuses, withFullError } from "../../features/runs/run-detail.js";
+import { itemsOfMembers, memberStates, memberStatuses, withFullError } from "../../features/runs/run-detail.js";
 import { liveWorkers } from "../../features/runs/status.js";
 import { currentStored } from "../../features/staleness/current-definition.js";
 import { jsonChild, jsonNull } from "../../util/json/text.js";
 import { shellWord } from "../../util/text.js";
 import { keyedPage, offsetPage, offsetPaging, wholeNumber } from "../paging.js";
 import { appliedOrThrow, route } from "../route.js";
-import * as shapes from "../shapes.js";
 import { effectOrThrow, previewFields, varsField } from "./fields.js";
 
 export const nodePath = "/graphs/{graph}/runs/{partition}/nodes/{node}";
@@ -36,8 +35,8 @@ export const nodeRoutes = [
       id: "why",
       method: "get",
       path: nodePath,
-      summary: "Why a node is where it is, and what would mend it",
-      response: shapes.Why,
+      summary: "Why a node is in its state, and which commands would fix it",
+      response: "Why",
     },
     async ({ app, params }) => {
       const name = await resolveRunName(app, params.graph, params.partition);
@@ -53,7 +52,7 @@ export const nodeRoutes = [
       path: `${nodePath}/history`,
       summary: "A node's outcomes in a run, latest first",
       query: offsetPaging(),
-      response: shapes.Outcomes,
+      response: "Outcomes",
     },
     async ({ app, params, query }) => {
       const view = await findRun(app, params.graph, params.partition);
@@ -66,8 +65,8 @@ export const nodeRoutes = [
       method: "get",
       path: `${nodePath}/members`,
       summary: "The members of a mapped node",
-      query: { ...offsetPaging(), state: shapes.Member.shape.state.optional() },
-      response: shapes.Members,
+      query: { ...offsetPaging(), state: z.enum(memberStates).optional() },
+      response: "Members",
     },
     async ({ app, params, query: { cursor, limit, state } }) => {
       const [view, node] = await findNode(app, params);
@@ -102,16 +101,16 @@ export const nodeRoutes = [
       id: "rerun",
       method: "post",
       path: `${nodePath}/rerun`,
-      summary: "Have a node made again",
+      summary: "Rerun a node",
       body: z.strictObject({
         latest: z
           .boolean()
           .optional()
-          .describe("Move the run to the published definition. Left out, it is true only under `dev`"),
+          .describe("Move the run to the published definition. Defaults to true only under `freshet dev`"),
         vars: varsField,
         ...previewFields,
       }),
-      response: shapes.ReceiptOrEffect,
+      response: "ReceiptOrEffect",
     },
     async ({ app, params, body }) => {
       const view = await findRun(app, params.graph, params.partition);
@@ -127,9 +126,9 @@ export const nodeRoutes = [
       id: "mark",
       method: "post",
       path: `${nodePath}/mark`,
-      summary: "Record a node's success without running it",
+      summary: "Mark a node as succeeded without running it",
       body: z.strictObject({ output: z.unknown().optional().describe("Any JSON; null by default"), ...previewFields }),
-      response: shapes.ReceiptOrEffect,
+      response: "ReceiptOrEffect",
     },
     async ({ app, params, body, json }) => {
       const { graph, partition, node } = params;
@@ -144,15 +143,15 @@ export const nodeRoutes = [
       id: "approve",
       method: "post",
       path: `${nodePath}/approve`,
-      summary: "Give a waiting state_key node's key its first value",
+      summary: "Approve a waiting state_key node, by writing its State key",
       body: z.strictObject({
         value: z
           .unknown()
           .optional()
-          .describe("Any JSON, which becomes the node's output. By default it says who approved"),
+          .describe("Any JSON, which becomes the node's output. The default names the approver"),
         ...previewFields,
       }),
-      response: shapes.ReceiptOrVerdictEffect,
+      response: "ReceiptOrVerdictEffect",
     },
     async ({ app, params, body: { dry_run, preview }, json }) => {
       const [{ ref }, { name }] = await findNode(app, params);
@@ -167,12 +166,12 @@ export const nodeRoutes = [
       id: "reject",
       method: "post",
       path: `${nodePath}/reject`,
-      summary: "Fail a waiting state_key node, and leave its key without a value",
+      summary: "Reject a waiting state_key node. It fails, and its State key stays unset",
       body: z.strictObject({
-        reason: z.string().optional().describe("It goes into the node's error"),
+        reason: z.string().optional().describe("Becomes part of the node's error"),
         ...previewFields,
       }),
-      response: shapes.ReceiptOrVerdictEffect,
+      response: "ReceiptOrVerdictEffect",
     },
     async ({ app, params, body }) => {
       const [{ ref }, { name }] = await findNode(app, params);

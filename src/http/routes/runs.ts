@@ -10,7 +10,6 @@ import { start, startEffect } from "../../features/runs/start.js";
 import { currentStored } from "../../features/staleness/current-definition.js";
 import { keyedPage, keyPaging, offsetPage, offsetPaging } from "../paging.js";
 import { appliedOrThrow, route } from "../route.js";
-import * as shapes from "../shapes.js";
 import { effectOrThrow, keysField, previewFields, varsField, varsInQuery } from "./fields.js";
 
 const path = "/graphs/{graph}/runs/{partition}";
@@ -23,7 +22,7 @@ export const runRoutes = [
       path: "/graphs/{graph}/runs",
       summary: "A graph's runs, latest partition first",
       query: keyPaging(),
-      response: shapes.RunSummaries,
+      response: "RunSummaries",
     },
     async ({ app, params, query: { cursor, limit } }) => {
       await findGraph(app, params.graph);
@@ -37,7 +36,7 @@ export const runRoutes = [
       path,
       summary: "A run, with a page of its nodes",
       query: offsetPaging(limits.pageNodes, limits.pageNodes),
-      response: shapes.Run,
+      response: "Run",
     },
     async ({ app, params, query }) => {
       const run = await runDetail(app, await resolveRunName(app, params.graph, params.partition));
@@ -56,9 +55,9 @@ export const runRoutes = [
       id: "getPlan",
       method: "get",
       path: `${path}/plan`,
-      summary: "What bringing a partition up to date would make, and why",
+      summary: "The nodes that bringing a partition up to date would run, and why",
       query: { ...offsetPaging(limits.pageNodes, limits.pageNodes), vars: varsInQuery },
-      response: shapes.Plan,
+      response: "Plan",
     },
     async ({ app, params, query }) => {
       const name = await resolveRunName(app, params.graph, params.partition);
@@ -77,12 +76,12 @@ export const runRoutes = [
       path,
       summary: "Start a run of a published graph",
       body: z.strictObject({
-        stale: z.boolean().optional().describe("Bring a run that exists up to date"),
+        stale: z.boolean().optional().describe("If the run exists, bring it up to date"),
         vars: varsField,
         keys: keysField,
         ...previewFields,
       }),
-      response: shapes.ReceiptOrStartEffect,
+      response: "ReceiptOrStartEffect",
     },
     async ({ app, reader, params, body }) => {
       await publishedDefinition(app, params.graph);
@@ -97,7 +96,7 @@ export const runRoutes = [
       path: `${path}/cancel`,
       summary: "Cancel an active run, and stop its tasks",
       body: z.strictObject(previewFields),
-      response: shapes.ReceiptOrCancelEffect,
+      response: "ReceiptOrCancelEffect",
     },
     async ({ app, params, body }) => {
       const { ref } = await findRun(app, params.graph, params.partition);

@@ -1,21 +1,20 @@
-// The routes that concern the whole store: problems, pools, workers, backfills, requests and State.
+// The routes that concern the whole store: problems, pools, tasks, workers, backfills, requests and State.
+
 import * as z from "zod";
 import { putAwaited } from "../../features/approvals/awaited-keys.js";
 import { backfillCancelEffect, cancelBackfill } from "../../features/backfills/cancel.js";
 import { listBackfills } from "../../features/backfills/status.js";
-import type { AppContext } from "../../features/context.js";
 import { listProblems } from "../../features/health/problems.js";
 import { poolStatuses, workerStatuses } from "../../features/pools/pools.js";
+import { listTasks } from "../../features/pools/task-list.js";
 import { finalizeUnserved } from "../../features/runs/finalize.js";
 import { listRequests } from "../../features/runs/request-list.js";
 import { UsageError } from "../../util/errors.js";
 import { keyedPage, keyPaging, offsetPage, offsetPaging } from "../paging.js";
 import { appliedOrThrow, route } from "../route.js";
-import * as shapes from "../shapes.js";
 import { previewFields } from "./fields.js";
 
 const listing = { method: "get", query: offsetPaging() } as const;
-const newestBackfills = async (app: AppContext) => (await listBackfills(app)).reverse();
 
 export const storeRoutes = [
   route(
@@ -23,8 +22,8 @@ export const storeRoutes = [
       ...listing,
       id: "listConcerns",
       path: "/attention",
-      summary: "What needs a person, worst first",
-      response: shapes.Concerns,
+      summary: "The problems that need attention, worst first",
+      response: "Concerns",
     },
     async ({ app, query }) => {
       const { concerns, partlyExamined } = await listProblems(app);
@@ -39,18 +38,32 @@ export const storeRoutes = [
       ...listing,
       id: "listPools",
       path: "/pools",
-      summary: "What waits and runs in each pool",
-      response: shapes.Pools,
+      summary: "The number of waiting and running tasks in each pool",
+      response: "Pools",
     },
     async ({ app, query }) => offsetPage(await poolStatuses(app), query),
+  ),
+  route(
+    {
+      id: "listTasks",
+      method: "get",
+      path: "/tasks",
+      summary: "The running and waiting tasks, with what each waits for",
+      query: { ...offsetPaging(), pool: z.string().optional(), state: z.enum(["running", "waiting"]).optional() },
+      response: "Tasks",
+    },
+    async ({ app, query }) => {
+      const { items, more } = await listTasks(app, query);
+      return { items, next: more > 0 ? String(query.cursor + query.limit) : undefined };
+    },
   ),
   route(
     {
       ...listing,
       id: "listWorkers",
       path: "/workers",
-      summary: "The processes that are at work on the store",
-      response: shapes.Workers,
+      summary: "The live processes that use the store",
+      response: "Workers",
     },
     async ({ app, query }) => offsetPage(await workerStatuses(app), query),
   ),
@@ -60,18 +73,18 @@ export const storeRoutes = [
       id: "listBackfills",
       path: "/backfills",
       summary: "The backfills, newest first",
-      response: shapes.Backfills,
+      response: "Backfills",
     },
-    async ({ app, query }) => offsetPage(await newestBackfills(app), query),
+    async ({ app, query }) => offsetPage((await listBackfills(app)).reverse(), query),
   ),
   route(
     {
       id: "cancelBackfill",
       method: "post",
       path: "/backfills/{backfill}/cancel",
-      summary: "End a backfill, and cancel its active runs",
+      summary: "Cancel a backfill and its active runs",
       body: z.strictObject(previewFields),
-      response: shapes.CancelledBackfillOrEffect,
+      response: "CancelledBackfillOrEffect",
     },
     async ({ app, params: { backfill }, body }) => {
       if (body.dry_run) return backfillCancelEffect(app, backfill);
@@ -85,9 +98,9 @@ export const storeRoutes = [
       id: "listRequests",
       method: "get",
       path: "/requests",
-      summary: "Who did what, newest first",
+      summary: "The requests and who sent them, newest first",
       query: keyPaging(),
-      response: shapes.Requests,
+      response: "Requests",
     },
     async ({ app, query: { cursor, limit } }) =>
       keyedPage(await listRequests(app, limit + 1, cursor), limit, ({ id }) => id),
@@ -97,9 +110,9 @@ export const storeRoutes = [
       id: "putState",
       method: "put",
       path: "/state/{state}/{key}",
-      summary: "Write a key that a published state_key node names: a webhook, or an approval",
+      summary: "Write a State key that a published state_key node waits for, from a webhook or as an approval",
       body: z.unknown().describe("The value: any JSON"),
-      response: shapes.Receipt,
+      response: "Receipt",
     },
     async ({ app, params, json }) => {
       if (json === undefined) throw new UsageError("the body is the key's value; send any JSON, such as true");
