@@ -6,7 +6,7 @@ import { days, pipeline } from "./scenario.js";
 
 const browse = sharedBrowser();
 
-describe.runIf(hasChromium)("the page", () => {
+describe.runIf(hasChromium)("the web UI", () => {
   test("names the key whose checks fail, in red and in its own words, and what that holds up", async () => {
     const failing = { "20260101=c": 1 };
     const { site, make } = await pipeline({
@@ -22,7 +22,7 @@ describe.runIf(hasChromium)("the page", () => {
     const row = page.getByRole("row", { name: /^raw failed up 2026-01-01=c .* 0 of 2 passed, 1 failed, 1 warned/ });
     expect(await row.locator(".inline .icon").getAttribute("data-look")).toBe("bad");
     await page.goto(`${site.url}assets/raw`);
-    await sees(page, "Holds up clean, total");
+    await sees(page, "Blocks clean, total");
     await sees(page, "In 2026-01-01=c");
     await page.getByRole("link", { name: "total blocked · down" }).waitFor();
     await sees(page, "61,728,837.05");
@@ -42,7 +42,7 @@ describe.runIf(hasChromium)("the page", () => {
     await cell(page, "clean, 2026-01-01: stale").waitFor({ timeout: 25_000 });
 
     await page.goto(`${site.url}assets/raw`);
-    await sees(page, "Named by hand, and so not plotted: trial");
+    await sees(page, "Partitions with custom names are not plotted: trial");
     const plot = page.getByRole("slider", { name: "amount, by partition" });
     const readings = [];
     for (const _ of days) {
@@ -72,7 +72,7 @@ describe.runIf(hasChromium)("the page", () => {
     await project.freshet("publish graph.toml");
     const site = await serve(project);
     const page = await browse(`${site.url}assets/root`);
-    await sees(page, "There are 3 more after it");
+    await sees(page, "There are 3 more downstream");
     for (const [path, holder] of [
       [`assets/${long(7)}`, ".node"],
       ["graphs/g", "[role=rowheader]"],

@@ -28,7 +28,7 @@ async function expectSound(page) {
   await page.setViewportSize({ width: 1280, height: 900 });
 }
 
-describe.runIf(hasChromium)("the page", () => {
+describe.runIf(hasChromium)("the web UI", () => {
   test("opens keys of any text, and names the key that a check failed for", async () => {
     const odd = ["Acme, Inc.", "a/b=c?d#e", "50%25 \\,", markup];
     const long = Array.from({ length: 9 }, (_, at) => `${"🌊".repeat(199)}${at}`);
@@ -64,14 +64,14 @@ describe.runIf(hasChromium)("the page", () => {
     const page = await browse(`${site.url}graphs/g/runs/20260105`);
     await cell(page, "acme, 2026-01-02: missing").dragTo(cell(page, "north-wind, 2026-01-03: missing"));
     const dialog = page.getByRole("dialog");
-    await sees(dialog, "4 runs will be made for 2 keys");
+    await sees(dialog, "4 runs will start for 2 keys");
     await dialog.getByLabel("Find a key").fill("5999");
     await dialog.getByLabel("Find a key").press("Enter");
     await dialog.getByLabel("shop-5999").check();
     await dialog.getByLabel("least").fill("7");
     await sees(dialog, "2026-01-02=shop-5999");
     await expectSound(page);
-    await press(dialog, "Make 6 runs");
+    await press(dialog, "Start 6 runs");
     await cell(page, "north-wind, 2026-01-03: failed").waitFor();
     await cell(page, "acme, 2026-01-03: complete").waitFor();
     expect((await site.get("/backfills")).items).toMatchObject([{ total: 6 }]);
@@ -121,12 +121,12 @@ describe.runIf(hasChromium)("the page", () => {
     const dialog = page.getByRole("dialog");
     await press(page, "Start…");
     await dialog.getByLabel("list").fill("{}");
-    await sees(dialog, "Give a JSON array");
+    await sees(dialog, "Enter a JSON array");
     expect(await dialog.getByRole("button", { name: /^Make/ }).isDisabled()).toBe(true);
     await expectSound(page);
     await dialog.getByLabel("list").fill("[2]");
     await dialog.getByLabel("loud").selectOption("true");
-    await press(dialog, "Make 3 nodes");
+    await press(dialog, "Run 3 nodes");
     expect(await site.settles(`/${run}`, "complete")).toMatchObject({
       vars: { least: 1, loud: true, note: markup, list: [2] },
       given_vars: ["list", "loud"],
@@ -136,7 +136,7 @@ describe.runIf(hasChromium)("the page", () => {
     await dialog.getByLabel("least").fill("2");
     await sees(dialog, "the variable least changed from 1 to 2");
     expect(await dialog.getByLabel("list").inputValue()).toBe("[2]");
-    await press(dialog, "Make 1 node");
+    await press(dialog, "Run 1 node");
     await site.reaches(`/${run}`, ({ state, vars }) => state === "complete" && vars.least === 2);
     await press(page, "Rerun…");
     await dialog.getByLabel("least").fill("9");

@@ -15,7 +15,7 @@ async function started(nodes, flags) {
   return { project, site, open: (path = "") => browse(site.url + run.slice(1) + path) };
 }
 
-describe.runIf(hasChromium)("the page", () => {
+describe.runIf(hasChromium)("the web UI", () => {
   test("counts on as a log grows, reaches every match, and scrolls to it sideways", async () => {
     const steps = [
       "echo begun",

@@ -21,7 +21,7 @@ async function published(graphNodes, graph) {
   return project;
 }
 
-describe.runIf(hasChromium)("the page", () => {
+describe.runIf(hasChromium)("the web UI", () => {
   test("leads from the overview to a failure's log, reruns it, and turns green without a reload", async () => {
     const project = await published(nodes, daily);
     const page = await browse((await serve(project)).url, { timezoneId: "Asia/Tokyo" });
@@ -42,7 +42,7 @@ describe.runIf(hasChromium)("the page", () => {
     project.write("fixed");
     await press(page, "Rerun…");
     const dialog = page.getByRole("dialog");
-    await sees(dialog, "Can then go on");
+    await sees(dialog, "Can then run");
     expect(await dialog.getByRole("listitem").allInnerTexts()).toEqual(["load", "tell"]);
     await press(dialog, "Rerun");
     await page.locator('.heading .badge[data-look="good"]', { hasText: "complete" }).waitFor();
@@ -81,15 +81,15 @@ describe.runIf(hasChromium)("the page", () => {
     const page = await browse(`${site.url}graphs/g?until=2026-01-10`);
     await cell(page, "load, 2026-01-06: missing").dragTo(cell(page, "extract, 2026-01-03: missing"));
     const dialog = page.getByRole("dialog");
-    await sees(dialog, "1 partition left alone");
+    await sees(dialog, "1 partition will be left alone");
     expect(await dialog.getByRole("listitem").allInnerTexts()).toEqual(["2026-01-03", "2026-01-05", "2026-01-06"]);
     expect((await site.get("/backfills")).items).toEqual([]);
-    await press(dialog, "Make 3 runs");
+    await press(dialog, "Start 3 runs");
     for (const day of [3, 5, 6]) await cell(page, `tell, 2026-01-0${day}: succeeded`).waitFor();
 
     await page.getByRole("grid").focus();
     for (const key of ["End", "Shift+ArrowLeft", "Enter"]) await page.keyboard.press(key);
-    await press(dialog, "Make 2 runs");
+    await press(dialog, "Start 2 runs");
     for (const day of ["09", "10"]) await cell(page, `Run, 2026-01-${day}: complete`).waitFor();
     expect((await site.get("/graphs/g")).complete).toBe(6);
     await cell(page, "load, 2026-01-09: succeeded").click();
@@ -107,7 +107,7 @@ describe.runIf(hasChromium)("the page", () => {
       await page.keyboard.press("Enter");
     };
     await signIn("wrong");
-    await sees(page, "That token is not known");
+    await sees(page, "That token is unknown");
     await signIn(token);
     await sees(page, "wall · viewer");
     await sees(page.getByRole("region", { name: "Log", exact: true }), "no such table");
@@ -143,7 +143,7 @@ describe.runIf(hasChromium)("the page", () => {
       await sees(page.getByRole("dialog"), said);
       await press(page.getByRole("dialog"), verb);
     };
-    await confirm("Run…", "the partition has no run", "Make 3 nodes");
+    await confirm("Run…", "the partition has no run", "Run 3 nodes");
     await cell(page, "Run, none: active").click();
     await confirm("Approve…", "long", "Approve");
     await page.getByRole("link", { name: "talk running" }).click();
@@ -153,7 +153,7 @@ describe.runIf(hasChromium)("the page", () => {
     await sees(log, /^500$/);
     project.write("more");
     await sees(log, "last words");
-    await confirm("Mark…", "Recorded as succeeded", "Mark as succeeded");
+    await confirm("Mark…", "Marked as succeeded, without running", "Mark as succeeded");
     await page.getByRole("link", { name: "long running" }).waitFor();
     await confirm("Cancel the run…", "Stopped now", "Cancel the run");
     await until(async () => Object.values(await project.states()).join() === "succeeded,succeeded,cancelled");

@@ -33,14 +33,14 @@ describe.runIf(hasChromium)("a dialog", () => {
     await reaches(run, ({ nodes }) => nodes[2].state === "succeeded");
     await dialog.getByRole("button", { name: "Mark as succeeded" }).dblclick({ delay: 150 });
     await sees(dialog, "has changed since the preview");
-    await sees(dialog, "Runs again");
+    await sees(dialog, "Will rerun");
     expect(await violationsIn(page)).toEqual([]);
     expect(await project.output("a")).toBe("7");
     await press(dialog, "Close");
 
     async function failsAfter(leave) {
       await press(page, "Rerun…");
-      await sees(dialog, "Runs again");
+      await sees(dialog, "Will rerun");
       const held = new Promise((resolve) => page.route("**/rerun", resolve, { times: 1 }));
       await press(dialog, "Rerun");
       const route = await held;
@@ -71,7 +71,7 @@ describe.runIf(hasChromium)("a dialog", () => {
     const page = await browse(`${url}graphs/g?q=ac`);
     const dialog = page.getByRole("dialog");
     await press(page, "Pause…");
-    await sees(dialog, "stop firing");
+    await sees(dialog, "start no more runs");
     await post("/graphs/g/pause");
     await page.getByText("Resume…").waitFor();
     await press(dialog, "Pause");
@@ -90,8 +90,8 @@ describe.runIf(hasChromium)("a dialog", () => {
     expect(await violationsIn(page)).toEqual([]);
     await dialog.getByLabel("note").fill("語".repeat(5000));
     await sees(dialog, "With these values");
-    await sees(dialog, "nodes that are published meanwhile run too");
-    await dialog.getByRole("button", { name: "Make 4 runs" }).dblclick();
+    await sees(dialog, "nodes that you publish meanwhile run too");
+    await dialog.getByRole("button", { name: "Start 4 runs" }).dblclick();
     await dialog.waitFor({ state: "detached" });
     expect((await get("/backfills")).items).toMatchObject([
       { keys: ["acme", "acorn"], vars: { note: "語".repeat(5000) } },
@@ -124,7 +124,7 @@ describe.runIf(hasChromium)("a dialog", () => {
 
     await page.goto(`${url}graphs/g/runs/none/nodes/a`);
     await press(page, "Mark…");
-    await sees(dialog, "These runs wait for it, and then go on");
+    await sees(dialog, "These runs are waiting for it, and will continue");
     await sees(dialog, "rm b, c");
     expect(await violationsIn(page)).toEqual([]);
     await press(dialog, "Close");

@@ -5,7 +5,7 @@ import { serve } from "../support/web.js";
 
 const browse = sharedBrowser();
 
-describe.runIf(hasChromium)("the page", () => {
+describe.runIf(hasChromium)("the web UI", () => {
   test("and the API hold no secret while a node waits, runs or is done, and show a stand-in for a bad byte", async () => {
     const secret = "p@ss/w0rd";
     const command = `printf 'caf\\351 with %s\\n' "$PASSWORD" | tee seen >&2; ${awaitFile("end")}; exit 1`;

@@ -9,7 +9,7 @@ const browse = sharedBrowser();
 const markup = "<img src=x onerror=alert(1)>";
 const elements = (page) => page.evaluate("document.querySelectorAll('*').length");
 
-describe.runIf(hasChromium)("the page", () => {
+describe.runIf(hasChromium)("the web UI", () => {
   test("has no serious fault of accessibility in any view, fits a phone, and shows markup as text", async () => {
     const project = new Project(
       [
@@ -35,11 +35,11 @@ describe.runIf(hasChromium)("the page", () => {
     for (const [path, text, button] of [
       ["", "See why"],
       ["graphs/g", "Click a cell"],
-      ["graphs/g", "will be made", "Backfill…"],
+      ["graphs/g", "will start", "Backfill…"],
       [run, markup],
       [`${run}/nodes/parts?view=timeline&tab=members`, "Member 1"],
       [`${run}/nodes/constructor?tab=output`, `"${markup}": 3`],
-      [`${run}/nodes/parts?tab=attempts`, "Runs again", "Rerun…"],
+      [`${run}/nodes/parts?tab=attempts`, "Will rerun", "Rerun…"],
       ["graphs/g/runs/20260105", "This partition has no run"],
       ["graphs/gg", 'did you mean "g"'],
       ["assets", markup],
@@ -114,7 +114,7 @@ describe.runIf(hasChromium)("the page", () => {
     await page.getByLabel("Token").fill(token);
     await press(page, "Sign in");
     await press(page, "Start…");
-    await press(page, "Make 1 node");
+    await press(page, "Run 1 node");
     await sees(page, "hello");
     await page.getByRole("link", { name: "g", exact: true }).click();
     await cell(page, "a, none: succeeded").waitFor();

@@ -137,7 +137,7 @@ function Shell({ session }: { readonly session: Api["Session"] }) {
       <Failures />
       {connection === "lost" && (
         <p className="banner" role="alert">
-          <strong>Disconnected.</strong> What you see may be out of date. The page keeps trying; check that{" "}
+          <strong>Disconnected.</strong> What you see may be out of date. This page will reconnect by itself. Check that{" "}
           <code>freshet daemon</code> is running.
         </p>
       )}

@@ -1,6 +1,7 @@
 // Formats times, durations, numbers and partitions for display.
+
+import { partitionKeyOf, timeOf, withKey } from "../../src/core/partitions/partition-keys.js";
 import type { RunName } from "./api/types.js";
-import { keyOf, timeOf, withKey } from "./partition-keys.js";
 
 const clock = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" } as const;
 const thisYear = new Intl.DateTimeFormat(undefined, clock);
@@ -56,10 +57,14 @@ export const timeLabel = (partition: string): string =>
 
 /** Formats a partition as the commands accept it. In a graph without times, only the partition key is shown. */
 export const partitionLabel = (partition: string): string =>
-  timeOf(partition) === "none" ? (keyOf(partition) ?? partition) : withKey(timeLabel(partition), keyOf(partition));
+  timeOf(partition) === "none"
+    ? (partitionKeyOf(partition) ?? partition)
+    : withKey(timeLabel(partition), partitionKeyOf(partition));
 
 export const rangeLabel = (from: string, to: string): string =>
   from === to ? partitionLabel(from) : `${partitionLabel(from)} to ${partitionLabel(to)}`;
+
+export const taskLabel = (rerun: number): string => (rerun === 0 ? "First run" : `Rerun ${rerun}`);
 
 export const runLabel = ({ graph, partition }: RunName): string =>
   partition === "none" ? graph : `${graph} ${partitionLabel(partition)}`;

@@ -1,5 +1,12 @@
 // Calls the API, and caches its responses.
-import { keepPreviousData, QueryClient, type UseQueryResult, useInfiniteQuery, useQuery } from "@tanstack/react-query";
+import {
+  keepPreviousData,
+  QueryClient,
+  type UseQueryOptions,
+  type UseQueryResult,
+  useInfiniteQuery,
+  useQuery,
+} from "@tanstack/react-query";
 import { withSessionKey } from "./session-key.js";
 import type { Api, RunName } from "./types.js";
 
@@ -76,15 +83,16 @@ export async function send<Answer>(
   ).json();
 }
 
+/** Loads a response, and keeps it up to date. */
 export function useApi<Name extends keyof Api>(
   path: string,
   query: Query = {},
-  everyMs = refetchMs,
+  options: Partial<UseQueryOptions<Api[Name]>> = {},
 ): UseQueryResult<Api[Name]> {
   return useQuery({
     queryKey: [path, query],
     queryFn: ({ signal }) => get<Api[Name]>(path, query, signal),
-    refetchInterval: everyMs,
+    ...options,
   });
 }
 

@@ -2,7 +2,7 @@
 import type { Query } from "@tanstack/react-query";
 import { EventSource } from "eventsource";
 import { useEffect, useState } from "react";
-import { timeOf, withKey } from "../partition-keys.js";
+import { timeOf, withKey } from "../../../src/core/partitions/partition-keys.js";
 import { paths, queries, urlOf } from "./client.js";
 import { withSessionKey } from "./session-key.js";
 import type { Api } from "./types.js";

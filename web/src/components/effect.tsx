@@ -50,7 +50,7 @@ export function LeftOut({ waiting, removed }: Pick<Api["Effect"], "waiting" | "r
     <>
       {waiting.length > 0 && (
         <div>
-          <h3>Cannot go on yet</h3>
+          <h3>Still blocked</h3>
           <NotedNames rows={waiting.map((each) => [each.node, `still waits for ${waitOf(each)}`])} />
         </div>
       )}
@@ -63,19 +63,19 @@ export function Tasks({ marked, remade, unblocked, added, conditional }: Api["Ef
   const [isNew, isConditional] = [new Set(added), new Set(conditional)];
   return (
     <>
-      <Affected title="Recorded as succeeded, without running" names={marked} />
-      <Affected title="Runs again" names={remade.filter((name) => !isConditional.has(name))} />
-      <Affected title="Runs again if its inputs change" names={remade.filter((name) => isConditional.has(name))} />
-      <Affected title="New in this definition, and runs too" names={added} />
-      <Affected title="Can then go on" names={unblocked.filter((name) => !isNew.has(name))} />
+      <Affected title="Marked as succeeded, without running" names={marked} />
+      <Affected title="Will rerun" names={remade.filter((name) => !isConditional.has(name))} />
+      <Affected title="Will rerun if its inputs change" names={remade.filter((name) => isConditional.has(name))} />
+      <Affected title="New in this definition, and will run too" names={added} />
+      <Affected title="Can then run" names={unblocked.filter((name) => !isNew.has(name))} />
     </>
   );
 }
 
 const downstreamTitles = {
-  goes_on: "These runs wait for it, and then go on",
-  triggered: "These runs are then started by their trigger",
-  refreshed: "These runs are then refreshed, if what they read has changed",
+  goes_on: "These runs are waiting for it, and will continue",
+  triggered: "These runs will be started by their trigger",
+  refreshed: "These runs will be refreshed if their sources change",
 };
 
 /** Shows the effect on other runs. */
@@ -92,7 +92,7 @@ export function Downstream({ downstream: { runs, total, is_whole } }: Pick<Api["
           {plural(more, "more run")} will follow.
         </p>
       )}
-      {more === 0 && !is_whole && <p>Too many runs read this to look at them all, so others may follow.</p>}
+      {more === 0 && !is_whole && <p>Too many runs read this one to check them all, so others may follow.</p>}
     </>
   );
 }
@@ -109,13 +109,13 @@ export function NoDaemonBanner({
     <p className="banner" role="status">
       {isPublished ? (
         <>
-          <strong>No daemon is running for this.</strong> The request is recorded, and nothing runs until{" "}
-          <code>freshet daemon</code> takes it up.
+          <strong>No daemon is running.</strong> The request is recorded, and nothing runs until{" "}
+          <code>freshet daemon</code> starts.
         </>
       ) : (
         <>
-          <strong>No daemon will make this run,</strong> since its graph is not published. It waits for{" "}
-          <code>freshet run</code> with its file.
+          <strong>No daemon will run this,</strong> because its graph is not published. To continue it, use{" "}
+          <code>freshet run</code> with the graph's file.
         </>
       )}
     </p>
@@ -138,7 +138,7 @@ export function useCancel(change: Change<Pick<Api["CancelEffect"], "preview" | "
     choice: wasRefused && change.effect && (
       <label>
         <input type="checkbox" checked={isAnyPoint} onChange={({ target }) => setAnyPoint(target.checked)} /> Cancel
-        whatever is left, however far it has got by then
+        whatever is left, even if the work has moved on by then
       </label>
     ),
   };

@@ -21,7 +21,7 @@ export function Empty({ title, children }: { readonly title: string; readonly ch
 export function Loading() {
   return (
     <p className="loading" role="status">
-      Loading… <span>This is slow. If it goes on, run freshet doctor to check the store.</span>
+      Loading… <span>This is taking a while. If it continues, run freshet doctor to check the store.</span>
     </p>
   );
 }

@@ -3,7 +3,7 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { paths } from "../api/client.js";
 import type { RunName } from "../api/types.js";
-import { exactTime, fromNow, localTime, number, partitionLabel } from "../format.js";
+import { exactTime, fromNow, localTime, number, partitionLabel, sentence } from "../format.js";
 import { useNow } from "../hooks.js";
 
 interface HeadingProps {
@@ -77,6 +77,16 @@ export function RunLink({ run, node }: { readonly run: RunName; readonly node?: 
   return <Link href={node === undefined ? paths.run(run) : paths.node(run, node)}>{words.join(" / ")}</Link>;
 }
 
+/** A comma-separated list of links. */
+export function Links({ names, hrefOf }: { readonly names: readonly string[]; hrefOf(name: string): string }) {
+  return names.flatMap((name, at) => [
+    at > 0 && ", ",
+    <Link key={name} href={hrefOf(name)}>
+      {name}
+    </Link>,
+  ]);
+}
+
 export function Names({ names, most = 40 }: { readonly names: readonly string[]; readonly most?: number }) {
   return (
     <ul className="names">
@@ -100,7 +110,7 @@ export function Tabs<Tab extends string>({ label, tabs, chosen, choose }: TabsPr
     <fieldset className="tabs" aria-label={label}>
       {tabs.map((tab) => (
         <button key={tab} type="button" aria-pressed={tab === chosen} onClick={() => choose(tab)}>
-          {tab.charAt(0).toUpperCase() + tab.slice(1)}
+          {sentence(tab)}
         </button>
       ))}
     </fieldset>

@@ -22,9 +22,9 @@ const kindOf = (value: unknown): string => (Array.isArray(value) ? "array" : val
 const textOf = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
 
 const hints: Readonly<Record<string, string>> = {
-  number: "Give a number.",
-  array: 'Give a JSON array, such as ["a", "b"].',
-  object: 'Give a JSON object, such as {"a": 1}.',
+  number: "Enter a number.",
+  array: 'Enter a JSON array, such as ["a", "b"].',
+  object: 'Enter a JSON object, such as {"a": 1}.',
 };
 
 /** Parses text as a value of the same type as `like`. Returns undefined if it is not one. */
@@ -104,7 +104,7 @@ export function useVarsForm(values: Vars = {}): VarsForm {
       isKnown.current && (
         <fieldset className="group">
           <legend>
-            Variables <small>Only those that you edit are given</small>
+            Variables <small>Only the ones that you edit are overridden</small>
           </legend>
           <div className="fields">
             {entries.map(([name, value]) => (
@@ -136,7 +136,7 @@ export function VarValues({ vars = {}, given = [] }: { readonly vars?: Vars; rea
         {entries.map(([name, value]) => (
           <li key={name}>
             <code title={JSON.stringify(value)}>{`${name} = ${JSON.stringify(value)}`}</code>
-            {given.includes(name) && <small>given</small>}
+            {given.includes(name) && <small>overridden</small>}
           </li>
         ))}
       </ul>

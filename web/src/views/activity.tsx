@@ -12,7 +12,11 @@ import { listed, partitionLabel, rangeLabel, sentence } from "../format.js";
 
 type Entry = Api["Request"];
 
-const verbs: Readonly<Record<string, string>> = { put_state: "Write a key", limit: "Limit a pool", remake: "Run" };
+const verbs: Readonly<Record<string, string>> = {
+  put_state: "Write a State key",
+  limit: "Limit a pool",
+  remake: "Run",
+};
 
 function subjectOf({
   graph,
@@ -67,7 +71,7 @@ const columns: Column<Entry>[] = [
     cell: ({ request }) => <strong>{verbs[request.kind] ?? sentence(request.kind.replace("_", " a "))}</strong>,
   },
   {
-    title: "Of",
+    title: "Target",
     cell: ({ request }) => (
       <>
         {subjectOf(request)}
@@ -80,13 +84,13 @@ const columns: Column<Entry>[] = [
 
 export function Activity() {
   const empty = (
-    <Empty title="Nobody has asked for anything yet">
-      Each publish, start, rerun, cancel, mark, approval and backfill is listed here, with who asked.
+    <Empty title="No requests yet">
+      Each publish, start, rerun, cancel, mark, approval and backfill is listed here, with who requested it.
     </Empty>
   );
   return (
     <>
-      <Heading title="Activity" below="Who did what, from this page, the API or a terminal." />
+      <Heading title="Activity" below="Who did what, from the web UI, the API or a terminal." />
       <Table
         label="Requests"
         listing={useListing<Entry>("/requests", { limit: 50 })}

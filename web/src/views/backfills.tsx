@@ -51,8 +51,8 @@ function CancelDialog({ backfill, close }: Closable & { readonly backfill: Backf
         {({ stopped, unstarted }) => (
           <>
             <p>
-              This stops {plural(stopped.length, "active run")}, and leaves {number(unstarted)} unstarted. What has been
-              made stays.
+              This stops {plural(stopped.length, "active run")}, and leaves {number(unstarted)} unstarted. Existing
+              results are kept.
             </p>
             <Affected title="Stopped now" names={stopped.map(partitionLabel)} />
           </>
@@ -73,9 +73,9 @@ const columns: Column<Backfill>[] = [
       </div>
     ),
   },
-  { title: "Makes", cell: (backfill) => <RequestOptions of={backfill} notes={[modeOf(backfill)]} /> },
+  { title: "Scope", cell: (backfill) => <RequestOptions of={backfill} notes={[modeOf(backfill)]} /> },
   { title: "Progress", kind: "wide", cell: (backfill) => <Progress {...backfill} /> },
-  { title: "Asked for", cell: ({ requested_at }) => <Time at={requested_at} /> },
+  { title: "Requested", cell: ({ requested_at }) => <Time at={requested_at} /> },
   { title: "By", cell: ({ by }) => by },
   {
     title: "State",

@@ -134,8 +134,8 @@ const workerColumns: Column<Api["Worker"]>[] = [
 export function Capacity() {
   const noPool = <Empty title="No pool yet">A pool appears once a published graph names it.</Empty>;
   const noWorker = (
-    <Empty title="No process is at work on this store">
-      Nothing is scheduled or made until you start one.
+    <Empty title="No daemon or worker is running">
+      Nothing is scheduled or run until you start one.
       <pre>freshet daemon</pre>
     </Empty>
   );

@@ -105,7 +105,7 @@ function Attention() {
 export function NextTick({ graph }: { readonly graph: Api["GraphSummary"] }) {
   if (graph.paused) return <Badge state="paused" />;
   if (graph.next_firing === undefined) {
-    const how = graph.trigger ? "When its sources are made" : "On request";
+    const how = graph.trigger ? "When its sources are ready" : "On request";
     return <span className="muted">{graph.definition === undefined ? "Not published" : how}</span>;
   }
   return (
@@ -150,7 +150,7 @@ const columns: Column<Api["GraphSummary"]>[] = [
       );
     },
   },
-  { title: "Next firing", cell: (graph) => <NextTick graph={graph} /> },
+  { title: "Next tick", cell: (graph) => <NextTick graph={graph} /> },
 ];
 
 export function Overview() {

@@ -36,7 +36,7 @@ export function SignIn({ linkError }: { readonly linkError: Error | undefined })
         </button>
         <p className="muted">
           If this store is yours, <code>freshet token link</code> prints a link that signs you in. Otherwise its owner
-          can make you a token with <code>freshet token create</code>.
+          can create a token for you with <code>freshet token create</code>.
         </p>
       </form>
     </main>

@@ -1,15 +1,13 @@
-// The view of one asset.
-import { Fragment } from "react";
 import { Link } from "wouter";
+import { partitionKeyOf } from "../../../../src/core/partitions/partition-keys.js";
 import { paths, useApi } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Labels } from "../../components/labels.js";
 import { Loaded } from "../../components/loaded.js";
 import { Badge } from "../../components/state.js";
-import { Ago, Heading, RunLink, Section } from "../../components/text.js";
+import { Ago, Heading, Links, RunLink, Section } from "../../components/text.js";
 import { Drawing } from "../../drawing/drawing.js";
 import { number, partitionLabel, plural } from "../../format.js";
-import { keyOf } from "../../partition-keys.js";
 import { describeExamined, stateOfCheck } from "./health.js";
 import { Plots } from "./plots.js";
 
@@ -23,7 +21,7 @@ const blockedShown = 30;
 
 /** Describes the partitions to which a check's state applies. */
 function scopeOf({ state, partition = "", keys, failed_partitions = 1 }: Check): string | undefined {
-  const key = keyOf(partition);
+  const key = partitionKeyOf(partition);
   if (keys && failed_partitions <= keys)
     return `For ${key === undefined ? plural(keys, "key") : key + andOthers(keys, "key")}`;
   if ((state === "failed" || state === "cancelled") && partition !== "" && partition !== "none")
@@ -33,19 +31,13 @@ function scopeOf({ state, partition = "", keys, failed_partitions = 1 }: Check):
 
 function effectOf({ severity, warn_on }: Check): string {
   if (warn_on !== undefined) return `Warns on exit status ${warn_on}, and otherwise fails the run`;
-  return severity === "warn" ? "Only warns" : "A failure holds back what follows";
+  return severity === "warn" ? "Only warns" : "A failure blocks downstream nodes";
 }
 
 function BlockedAssets({ assets }: { readonly assets: readonly string[] }) {
   return (
     <p className="holds">
-      Holds up{" "}
-      {assets.slice(0, blockedShown).map((asset, at) => (
-        <Fragment key={asset}>
-          {at > 0 && ", "}
-          <Link href={paths.asset(asset)}>{asset}</Link>
-        </Fragment>
-      ))}
+      Blocks <Links names={assets.slice(0, blockedShown)} hrefOf={paths.asset} />
       {assets.length > blockedShown && ` and ${number(assets.length - blockedShown)} more`}
     </p>
   );
@@ -106,7 +98,7 @@ function Facts({
       {description && <span>{description}</span>}
       {partition && made_at && (
         <span>
-          Made <Ago at={made_at} /> by <RunLink run={{ graph, partition }} node={node} />
+          Materialized <Ago at={made_at} /> by <RunLink run={{ graph, partition }} node={node} />
         </span>
       )}
       {failed_partition && (
@@ -150,19 +142,20 @@ function Facts({
 
 function LeftOut({ asset, more_upstream, more_downstream, runs_examined, runs_examined_for_staleness }: Detail) {
   const more = [
-    more_upstream > 0 && `${number(more_upstream)} more before it`,
-    more_downstream > 0 && `${number(more_downstream)} more after it`,
+    more_upstream > 0 && `${number(more_upstream)} more upstream`,
+    more_downstream > 0 && `${number(more_downstream)} more downstream`,
   ].filter(Boolean);
   return (
     <>
       {more.length > 0 && (
         <p className="muted footnote">
-          The nearest are drawn. There are {more.join(" and ")}, which <code>freshet assets {asset}</code> lists.
+          Only the nearest assets are shown. There are {more.join(" and ")}, which <code>freshet assets {asset}</code>{" "}
+          lists.
         </p>
       )}
       {(runs_examined ?? runs_examined_for_staleness) !== undefined && (
         <p className="muted footnote">
-          Examined for its state: {describeExamined(runs_examined, runs_examined_for_staleness)}.
+          Its state is based on {describeExamined(runs_examined, runs_examined_for_staleness)}.
         </p>
       )}
     </>
@@ -176,7 +169,7 @@ export function Asset({ name }: { readonly name: string }) {
     id: asset,
     upstreams: upstream,
     label: asset,
-    note: graph === undefined ? "no graph makes it" : `${state} · ${graph}`,
+    note: graph === undefined ? "no graph produces it" : `${state} · ${graph}`,
     state,
     href: graph && paths.asset(asset),
     isForeign: graph !== data?.graph,
@@ -193,7 +186,7 @@ export function Asset({ name }: { readonly name: string }) {
         {(asset) => (
           <>
             <Section title="Lineage">
-              <Drawing label="The assets before and after it" nodes={asset.lineage.map(drawn)} selected={name} />
+              <Drawing label="Upstream and downstream assets" nodes={asset.lineage.map(drawn)} selected={name} />
               <LeftOut {...asset} />
             </Section>
             {asset.checks.length > 0 && (

@@ -1,5 +1,6 @@
 // The list of assets.
 import { Link } from "wouter";
+import { timeOf } from "../../../../src/core/partitions/partition-keys.js";
 import { paths, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { LabelFilter, Labels, useLabelFilter } from "../../components/labels.js";
@@ -9,7 +10,6 @@ import { type Column, Table } from "../../components/table.js";
 import { Ago, Heading, Search } from "../../components/text.js";
 import { number, partitionLabel, timeLabel } from "../../format.js";
 import { useDebounced, useParam } from "../../hooks.js";
-import { timeOf } from "../../partition-keys.js";
 
 import { partitionOfState, stateOfCheck } from "./health.js";
 
@@ -77,7 +77,7 @@ const columns: Column<Asset>[] = [
     title: "Partition",
     cell: (asset) => <Partition {...asset} />,
   },
-  { title: "Made", cell: (asset) => <Materialized {...asset} /> },
+  { title: "Materialized", cell: (asset) => <Materialized {...asset} /> },
   { title: "Checks", cell: (asset) => <Checks {...asset} /> },
 ];
 
@@ -92,7 +92,7 @@ export function Assets() {
   const empty =
     q || owner || tag ? (
       <Empty title="No asset matches">
-        The search looks at names, descriptions and graphs. Try fewer letters, or another owner or tag.
+        The search covers names, descriptions and graphs. Try fewer letters, or another owner or tag.
       </Empty>
     ) : (
       <Empty title="No asset yet">
@@ -108,7 +108,7 @@ export function Assets() {
       <Table label="Assets" listing={listing} columns={columns} keyOf={({ asset }) => asset} empty={empty} />
       {isPartly && (
         <p className="muted footnote">
-          Of a graph with many runs, only the latest are examined. An asset's page says how many.
+          If a graph has many runs, only the latest are examined. An asset's page says how many.
         </p>
       )}
     </>

@@ -1,14 +1,14 @@
 // An asset's plots, and the controls that select what they show.
-import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { Fragment, useId } from "react";
+import { keepPreviousData } from "@tanstack/react-query";
+import { useId } from "react";
 import { Link } from "wouter";
-import { get, paths, useListing, withQuery } from "../../api/client.js";
+import { partitionKeyOf } from "../../../../src/core/partitions/partition-keys.js";
+import { paths, useApi, useListing, withQuery } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Empty, Loaded } from "../../components/loaded.js";
-import { Search, Section } from "../../components/text.js";
+import { Links, Search, Section } from "../../components/text.js";
 import { duration, number, partitionLabel, plural } from "../../format.js";
 import { useDebounced, useParam } from "../../hooks.js";
-import { keyOf } from "../../partition-keys.js";
 import { Plot, type Point } from "./plot.js";
 
 type Detail = Api["Asset"];
@@ -85,20 +85,15 @@ function LeftOut({ asset: { graph, node }, history }: { readonly asset: Detail; 
   const notes = [
     more_fields > 0 && `${plural(more_fields, "more number")} can be found by name.`,
     has_other_numbers && "Numbers that are in lists, nested very deeply or too large are not plotted.",
-    unread_outputs > 0 && `${plural(unread_outputs, "output")} could not be read, and so gave no numbers.`,
+    unread_outputs > 0 && `${plural(unread_outputs, "output")} could not be read, so some numbers are missing.`,
   ].filter(Boolean);
   return (
     <>
       {notes.length > 0 && <p className="muted footnote">{notes.join(" ")}</p>}
       {named.length > 0 && (
         <p className="muted footnote">
-          Named by hand, and so not plotted:{" "}
-          {named.map((partition, at) => (
-            <Fragment key={partition}>
-              {at > 0 && ", "}
-              <Link href={paths.node({ graph, partition }, node)}>{partition}</Link>
-            </Fragment>
-          ))}
+          Partitions with custom names are not plotted:{" "}
+          <Links names={named} hrefOf={(partition) => paths.node({ graph, partition }, node)} />
           {has_more_named && " and more"}
         </p>
       )}
@@ -109,8 +104,8 @@ function LeftOut({ asset: { graph, node }, history }: { readonly asset: Detail; 
 function Charts({ asset: { graph, node }, history }: { readonly asset: Detail; readonly history: History }) {
   if (history.points.every(({ state, keys_made }) => state === "missing" && !keys_made)) {
     return (
-      <Empty title="No partition is on record here">
-        It has not been made, or its runs have expired. Start a run or a backfill of{" "}
+      <Empty title="No data in this range">
+        The asset has not been materialized, or its runs have expired. Start a run or a backfill of{" "}
         <Link href={paths.graph(graph)}>{graph}</Link>.
       </Empty>
     );
@@ -118,7 +113,7 @@ function Charts({ asset: { graph, node }, history }: { readonly asset: Detail; r
   const points = (read: (point: History["points"][number]) => string | undefined): Point[] =>
     history.points.map((point) => {
       const { partition, state, keys, keys_made = 0 } = point;
-      const isSum = keys !== undefined && keyOf(partition) === undefined;
+      const isSum = keys !== undefined && partitionKeyOf(partition) === undefined;
       return {
         label: partitionLabel(partition),
         value: read(point),
@@ -157,15 +152,13 @@ export function Plots(asset: Detail) {
     useParam("key"),
     useParam("field"),
   ];
-  const [path, query] = [`${paths.asset(asset.asset)}/history`, { from, to, key, field: useDebounced(search) }];
-  const result = useQuery({
-    queryKey: [path, query],
-    queryFn: ({ signal }) => get<History>(path, query, signal),
+  const query = { from, to, key, field: useDebounced(search) };
+  const result = useApi<"AssetHistory">(`${paths.asset(asset.asset)}/history`, query, {
     placeholderData: keepPreviousData,
   });
   const { earlier, more_fields } = result.data ?? {};
   return (
-    <Section title="Over its partitions">
+    <Section title="History">
       <div className="actions plot-choices">
         {asset.keyed && <KeyChoice graph={asset.graph} />}
         {asset.timed && <Choice label="From" name="from" hint="as in 2026-09" />}

@@ -21,9 +21,9 @@ export interface Range {
 
 const modes = [
   ["Whatever is not up to date", "Missing, failed and stale nodes", { stale: true, failed: true }],
-  ["Missing and failed", "What is stale stays as it is", { failed: true }],
+  ["Missing and failed", "Stale results are kept", { failed: true }],
   ["Missing only", "Partitions that have no run", {}],
-  ["Everything", "Every node runs again, with all its side effects, unless it is meant to run once", { all: true }],
+  ["Everything", "Every node reruns, with its side effects, unless it is set to run once", { all: true }],
 ] as const;
 
 const actions = {
@@ -31,7 +31,7 @@ const actions = {
   finish: "Finish",
   retry: "Retry what failed or was cancelled in",
   update: "Bring up to date",
-  remake: "Make again",
+  remake: "Rerun",
 };
 
 function Work({
@@ -44,18 +44,16 @@ function Work({
   var_groups,
   under_way,
 }: Api["BackfillPlan"]) {
-  const hint = left_failed > 0 && ` It leaves ${plural(left_failed, "run")} that failed.`;
+  const hint = left_failed > 0 && ` It does not retry ${plural(left_failed, "failed run")}.`;
   if (under_way) return <p>The same backfill is already under way, as {under_way}.</p>;
   if (total === 0)
-    return (
-      <p>{warning ?? `That would make nothing in this range.${hint || ""} Choose another range, or more to make.`}</p>
-    );
+    return <p>{warning ?? `There is nothing to run in this range.${hint || ""} Choose another range or mode.`}</p>;
   return (
     <>
       <p>
-        <strong>{plural(total, "run")}</strong> will be made
+        <strong>{plural(total, "run")}</strong> will start
         {keys !== undefined && ` for ${plural(keys, "key")}`}
-        {left > 0 && `, and ${plural(left, "partition")} left alone`}.{hint}
+        {left > 0 && `, and ${plural(left, "partition")} will be left alone`}.{hint}
         {total > work.length && ` These are the first ${work.length}:`}
       </p>
       {Object.entries(actions).map(([action, label]) => {
@@ -71,8 +69,8 @@ function Work({
       })}
       <VarGroups groups={var_groups} />
       <p className="muted">
-        Each run takes the definition that is published when its turn comes, so nodes that are published meanwhile run
-        too. Runs that wait for these, or follow them by a trigger or a refresh, then run as well.
+        Each run uses the definition that is published when it starts, so nodes that you publish meanwhile run too.
+        Downstream runs that wait for these, or that have a trigger or a refresh, will also run.
       </p>
     </>
   );
@@ -88,23 +86,14 @@ export function BackfillDialog({
   const picker = useKeyPicker(graph, range.keys);
   const form = useVarsForm(graph.vars);
   const debounced = useDebounced(typed, 300);
-  const [path, body] = [
-    `${paths.graph(graph.graph)}/backfills`,
-    {
-      from: debounced.from.trim(),
-      to: debounced.to.trim(),
-      ...mode[2],
-      vars: form.vars,
-      keys: picker.keys,
-    },
-  ];
-  const change = useChange<Api["BackfillPlan"]>(path, body, picker.isReady);
+  const body = { from: debounced.from.trim(), to: debounced.to.trim(), ...mode[2], vars: form.vars, keys: picker.keys };
+  const change = useChange<Api["BackfillPlan"]>(`${paths.graph(graph.graph)}/backfills`, body, picker.isReady);
   const plan = change.effect;
   const total = plan && !plan.under_way && debounced === typed && form.isReady ? plan.total : 0;
   return (
     <Confirm
       title={`Backfill ${graph.graph}`}
-      verb={total > 0 ? `Make ${plural(total, "run")}` : "Make the runs"}
+      verb={total > 0 ? `Start ${plural(total, "run")}` : "Start the runs"}
       isReady={total > 0}
       close={close}
       change={change}
@@ -113,10 +102,10 @@ export function BackfillDialog({
       <RangeFields typed={typed} change={setTyped} />
       {picker.fields}
       {form.fields(change)}
-      <fieldset className="choices" aria-label="What to make">
+      <fieldset className="choices" aria-label="What to run">
         {modes.map((each) => (
           <label key={each[0]}>
-            <input type="radio" name="aim" checked={each === mode} onChange={() => setMode(each)} />
+            <input type="radio" name="mode" checked={each === mode} onChange={() => setMode(each)} />
             {each[0]} <small>{each[1]}</small>
           </label>
         ))}

@@ -1,9 +1,9 @@
 import { useQueries } from "@tanstack/react-query";
+import { timeOf } from "../../../../src/core/partitions/partition-keys.js";
 import { get } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import type { State } from "../../components/state.js";
 import { useDebounced } from "../../hooks.js";
-import { timeOf } from "../../partition-keys.js";
 import type { Rows } from "./rows.js";
 
 type Span = readonly [first: number, last: number];

@@ -4,13 +4,13 @@
 // biome-ignore-all lint/a11y/useFocusableInteractive: the grid holds the focus, and names its active cell.
 import { type KeyboardEvent, memo, type PointerEvent, useEffect, useLayoutEffect, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
+import { timeOf } from "../../../../src/core/partitions/partition-keys.js";
 import type { Api } from "../../api/types.js";
 import { Failure } from "../../components/loaded.js";
 import { Name } from "../../components/name.js";
 import { lookOf, type State } from "../../components/state.js";
 import { plural, rangeLabel, timeLabel } from "../../format.js";
 import { useViewport } from "../../hooks.js";
-import { timeOf } from "../../partition-keys.js";
 import type { Range } from "./backfill.js";
 import { useCells } from "./cells.js";
 import type { Rows } from "./rows.js";
@@ -64,12 +64,12 @@ const Cell = memo(
   ),
 );
 
-export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props) {
+export function Grid({ rows: rowSet, partitions, earlier, range, choose }: Props) {
   const [, navigate] = useLocation();
   const [element, setElement] = useState<HTMLElement | null>(null);
   const viewport = useViewport(element, pitch);
-  const { names: rows, more } = sheet;
-  const isOfKeys = sheet.of === "keys";
+  const { names: rows, more } = rowSet;
+  const isOfKeys = rowSet.of === "keys";
   const [lastRow, lastColumn] = [rows.length - 1, partitions.length - 1];
   const side = Math.min(
     window.innerWidth / 3,
@@ -107,11 +107,11 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
   useEffect(() => {
     if (isNearEnd) more?.();
   }, [isNearEnd, more]);
-  const { cellAt, isPartlyJudged, failed } = useCells(sheet, partitions, [first, last], [topRow, bottomRow]);
+  const { cellAt, isPartlyJudged, failed } = useCells(rowSet, partitions, [first, last], [topRow, bottomRow]);
 
-  const keyAt = (column: number): string => partitions[column]?.partition ?? "";
+  const partitionAt = (column: number): string => partitions[column]?.partition ?? "";
   const stateAt = ({ row, column }: Position): State | undefined =>
-    row === 0 && !isOfKeys ? partitions[column]?.state : cellAt(row, keyAt(column));
+    row === 0 && !isOfKeys ? partitions[column]?.state : cellAt(row, partitionAt(column));
   // A range includes all nodes, but only the partition keys that it covers.
   const isRange = cursor && anchor && (anchor.column !== cursor.column || (isOfKeys && anchor.row !== cursor.row));
   const ends = isRange ? ascending(anchor.column, cursor.column) : undefined;
@@ -134,9 +134,9 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
     // Save the scroll position for the Back button.
     if (!ends && element)
       history.replaceState({ grid: { fromEnd: element.scrollWidth - element.scrollLeft, top: element.scrollTop } }, "");
-    if (!ends) navigate(sheet.hrefOf(row, keyAt(column)));
+    if (!ends) navigate(rowSet.hrefOf(row, partitionAt(column)));
     else if (dated[0])
-      choose?.({ from: dated[0], to: dated.at(-1) ?? "", keys: sheet.keysOf(fromRow, toRow, keyAt(column)) });
+      choose?.({ from: dated[0], to: dated.at(-1) ?? "", keys: rowSet.keysOf(fromRow, toRow, partitionAt(column)) });
   }
 
   function reveal({ row, column }: Position): void {
@@ -206,8 +206,8 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
   );
   const ofKeys = isOfKeys ? ` of ${plural(toRow - fromRow + 1, "key")}` : "";
   const reading = ends
-    ? `${rangeLabel(timeOf(keyAt(from)), timeOf(keyAt(to)))}: ${plural(to - from + 1, "partition")}${ofKeys}`
-    : cursor && `${rows[cursor.row]}, ${timeLabel(keyAt(cursor.column))}: ${stateAt(cursor) ?? "loading"}`;
+    ? `${rangeLabel(timeOf(partitionAt(from)), timeOf(partitionAt(to)))}: ${plural(to - from + 1, "partition")}${ofKeys}`
+    : cursor && `${rows[cursor.row]}, ${timeLabel(partitionAt(cursor.column))}: ${stateAt(cursor) ?? "loading"}`;
   return (
     <div className="panel">
       {failed?.error && <Failure error={failed.error} retry={failed.refetch} />}
@@ -235,7 +235,7 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
                 className={column > 3 ? "tick" : "tick first"}
                 style={{ left: side + (column > 3 ? column + 0.5 : 0) * pitch }}
               >
-                {timeLabel(keyAt(column))}
+                {timeLabel(partitionAt(column))}
               </span>
             ))}
           </div>
@@ -249,8 +249,8 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
             >
               <div role="rowheader" title={rows[row]} aria-label={rows[row]} style={{ width: side }}>
                 {/* Keyboard users reach a partition key through the list above the grid. */}
-                {sheet.headHrefOf ? (
-                  <Link href={sheet.headHrefOf(row)} tabIndex={-1} aria-label={rows[row]}>
+                {rowSet.headHrefOf ? (
+                  <Link href={rowSet.headHrefOf(row)} tabIndex={-1} aria-label={rows[row]}>
                     <Name text={rows[row] ?? ""} />
                   </Link>
                 ) : (
@@ -259,11 +259,11 @@ export function Grid({ rows: sheet, partitions, earlier, range, choose }: Props)
               </div>
               {span(first, last).map((column) => (
                 <Cell
-                  key={keyAt(column)}
+                  key={partitionAt(column)}
                   row={row}
                   column={column}
                   left={side + column * pitch}
-                  label={`${rows[row]}, ${timeLabel(keyAt(column))}`}
+                  label={`${rows[row]}, ${timeLabel(partitionAt(column))}`}
                   state={stateAt({ row, column })}
                 />
               ))}

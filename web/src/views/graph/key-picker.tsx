@@ -78,12 +78,12 @@ export function useKeyPicker({ graph, keyed }: Api["Graph"], given: readonly str
   const picked = chosen ?? found?.items.map(({ key }) => key) ?? [];
   // A search without matches must not select all keys.
   const isReady = chosen !== undefined || picked.length > 0;
-  const unticked = isReady ? "All, unless you tick some" : "None yet";
+  const unticked = isReady ? "All, unless you select some" : "None yet";
   const fields = keyed && (
     <>
       <KeyPicker graph={graph} firstSearch={typed} unticked={unticked} picked={picked} pick={pick} />
       {found?.next && (
-        <p className="banner">The search finds more than {number(pickedMax)} keys, and only the first are ticked.</p>
+        <p className="banner">The search finds more than {number(pickedMax)} keys, and only the first are selected.</p>
       )}
     </>
   );

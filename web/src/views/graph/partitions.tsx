@@ -1,5 +1,6 @@
 // The controls that select which partitions the grid shows.
 import { type ReactNode, useState } from "react";
+import { timeOf } from "../../../../src/core/partitions/partition-keys.js";
 import { type Listing, paths, useApi, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Empty, Loaded } from "../../components/loaded.js";
@@ -7,7 +8,6 @@ import { Legend } from "../../components/state.js";
 import { Search, Section } from "../../components/text.js";
 import { number, partitionLabel, plural } from "../../format.js";
 import { useDebounced, useParam } from "../../hooks.js";
-import { timeOf } from "../../partition-keys.js";
 import type { Range } from "./backfill.js";
 import { Grid } from "./grid.js";
 import { keyRows, nodeRows, type Rows } from "./rows.js";
@@ -74,7 +74,7 @@ function KeyChoice({ path, listed = [] }: { readonly path: string; readonly list
           {key !== "" && !options.some((each) => each.key === key) && <option value={key}>{key}</option>}
           {options.map((each) => (
             <option key={each.key} value={each.key}>
-              {each.current ? each.key : `${each.key} (gone)`}
+              {each.current ? each.key : `${each.key} (removed)`}
             </option>
           ))}
         </select>
@@ -126,7 +126,7 @@ export function Partitions({ graph, range, choose }: Props) {
     <Loaded result={partitions}>
       {(columns) =>
         columns.length === 0 ? (
-          <Empty title="No partition here">Each appears once it has ended. Try a later time.</Empty>
+          <Empty title="No partition here">A partition appears once its period has ended. Try a later time.</Empty>
         ) : (
           <Grid
             key={[until, key, q].join()}

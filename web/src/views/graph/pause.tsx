@@ -14,15 +14,18 @@ function Effect({ verb, changes, paused_by, paused_at, catches_up }: Api["Switch
   if (!changes && paused_at)
     return (
       <p>
-        It is already paused, by {paused_by} at <Time at={paused_at} />, and stays so.
+        It is already paused, by {paused_by} at <Time at={paused_at} />.
       </p>
     );
   if (!changes) return <p>It is not paused, so there is nothing to resume.</p>;
-  if (verb === "Pause") return <p>Its schedule and triggers stop firing. Active runs and backfills go on.</p>;
+  if (verb === "Pause")
+    return <p>Its schedule and triggers will start no more runs. Active runs and backfills continue.</p>;
   return (
     <>
-      <p>Its schedule and triggers fire again. What it missed meanwhile is made only as far as its catchup reaches.</p>
-      <Affected title="Made now" names={catches_up.toReversed().map(partitionLabel)} />
+      <p>
+        Its schedule and triggers will start runs again. Missed partitions run only as far back as its catchup allows.
+      </p>
+      <Affected title="Will start now" names={catches_up.toReversed().map(partitionLabel)} />
     </>
   );
 }

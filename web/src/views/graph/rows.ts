@@ -1,8 +1,8 @@
 // The two kinds of grid rows: a graph's nodes, and its partition keys.
 
+import { partitionKeyOf, withKey } from "../../../../src/core/partitions/partition-keys.js";
 import { paths, type Query, withQuery } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
-import { keyOf, listOf, withKey } from "../../partition-keys.js";
 
 /** A group of rows whose cells are loaded together. */
 export interface Band {
@@ -33,6 +33,9 @@ const keysAtOnce = 40;
 /** The most characters of keys in one URL, so that proxies still accept it. */
 const keysCharacters = 6000;
 
+/** Joins partition keys into one query value, with the escapes that the API expects. */
+const listOf = (keys: readonly string[]): string => keys.map((key) => key.replace(/[\\,]/g, "\\$&")).join();
+
 /** Returns the first row of each band, followed by the number of rows. */
 function bandStarts(names: readonly string[]): number[] {
   const starts: number[] = [];
@@ -58,7 +61,7 @@ export function nodeRows({ graph, nodes, definition }: Api["Graph"], key: string
     bandsOf: () => [{ firstRow: 1, query: { key } }],
     hrefOf: (row, partition) =>
       row === 0 ? paths.run({ graph, partition }) : paths.node({ graph, partition }, names[row] ?? ""),
-    keysOf: (_first, _last, partition) => [keyOf(partition) ?? []].flat(),
+    keysOf: (_first, _last, partition) => [partitionKeyOf(partition) ?? []].flat(),
   };
 }
 

@@ -1,3 +1,4 @@
+import { partitionKeyOf } from "../../../../src/core/partitions/partition-keys.js";
 import { useChange } from "../../api/change.js";
 import { paths } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
@@ -6,20 +7,19 @@ import { NoDaemonBanner } from "../../components/effect.js";
 import { Names } from "../../components/text.js";
 import { useVarsForm, VarGroups } from "../../components/vars.js";
 import { plural } from "../../format.js";
-import { keyOf } from "../../partition-keys.js";
 import { PlannedNodes } from "../run/update.js";
 import { useKeyPicker } from "./key-picker.js";
 
 function Work(effect: Api["StartEffect"]) {
   const { total, task_count, partitions, var_groups, warning } = effect;
-  if (total === 0) return <p>{warning ?? "Every node of these keys is up to date, or is being made."}</p>;
+  if (total === 0) return <p>{warning ?? "Every node of these keys is up to date, or is running."}</p>;
   return (
     <>
       <p>
-        For <strong>{plural(total, "key")}</strong>, {plural(task_count, "node")} in all will be made.
+        For <strong>{plural(total, "key")}</strong>, {plural(task_count, "node")} will run in total.
         {total > partitions.length && ` These are the first ${partitions.length}:`}
       </p>
-      <Names names={partitions.map((partition) => keyOf(partition) ?? partition)} most={14} />
+      <Names names={partitions.map((partition) => partitionKeyOf(partition) ?? partition)} most={14} />
       <PlannedNodes {...effect} />
       <VarGroups groups={var_groups} />
     </>

@@ -4,7 +4,7 @@ import { coloursBefore, Line } from "./line.js";
 import type { LogWindow } from "./window.js";
 
 interface Props {
-  readonly stretch: LogWindow;
+  readonly loaded: LogWindow;
   readonly sought: string;
   readonly extend: (side: "earlier" | "later") => void;
 }
@@ -20,7 +20,7 @@ function scrollSideways(list: HTMLElement, left: number): void {
 }
 
 /** Shows the loaded lines of a log. While the reader is at the end, the list stays there as the log grows. */
-export function Lines({ stretch: { pages, shift, aim }, sought, extend }: Props) {
+export function Lines({ loaded: { pages, shift, aim }, sought, extend }: Props) {
   const lines = useMemo(
     () =>
       pages

@@ -5,6 +5,7 @@ import { paths, urlOf, useApi } from "../../api/client.js";
 import { Download } from "../../components/download.js";
 import { Empty, Failure, Loading } from "../../components/loaded.js";
 import { Search } from "../../components/text.js";
+import { taskLabel } from "../../format.js";
 import { useDebounced } from "../../hooks.js";
 import type { NodeProps } from "../run/tabs.js";
 import { Lines } from "./lines.js";
@@ -36,7 +37,7 @@ function AttemptChoice({ path, selection, choose, shownMember }: Props & { reado
       <option value={-1}>Latest attempt</option>
       {logs.map((log, at) => (
         <option key={`${log.rerun} ${log.attempt}`} value={at}>
-          {log.rerun === 0 ? "First run" : `Rerun ${log.rerun}`}, attempt {log.attempt}
+          {taskLabel(log.rerun)}, attempt {log.attempt}
         </option>
       ))}
     </select>
@@ -44,7 +45,7 @@ function AttemptChoice({ path, selection, choose, shownMember }: Props & { reado
 }
 
 function OneLog({ isRunning, typed, setTyped, ...props }: OneLogProps) {
-  const { stretch, error, jump, extend } = useLogWindow(props.path, props.selection);
+  const { loaded, error, jump, extend } = useLogWindow(props.path, props.selection);
   const sought = useDebounced(typed.trim(), 300);
   // The user may press Enter before the search has started or found anything.
   const [step, setStep] = useState<1 | -1>();
@@ -52,12 +53,12 @@ function OneLog({ isRunning, typed, setTyped, ...props }: OneLogProps) {
     setTyped(text);
     setStep(undefined);
   };
-  const last = stretch?.pages.at(-1);
+  const last = loaded?.pages.at(-1);
   // A closed log reopens at a sensor's next poll, and when a worker that seemed lost comes back.
   // biome-ignore lint/correctness/useExhaustiveDependencies: only a change of the node's state should reload.
   useEffect(() => void (isRunning && last && !last.open && extend("later")), [isRunning]);
   const shown = { member: last?.member, rerun: last?.rerun, attempt: last?.attempt };
-  const hasText = stretch?.pages.some(({ text }) => text !== "");
+  const hasText = loaded?.pages.some(({ text }) => text !== "");
   return (
     <>
       <div className="toolbar">
@@ -94,10 +95,10 @@ function OneLog({ isRunning, typed, setTyped, ...props }: OneLogProps) {
           onStepped={() => setStep(undefined)}
         />
       )}
-      {!stretch && !error && <Loading />}
-      {stretch &&
+      {!loaded && !error && <Loading />}
+      {loaded &&
         (hasText || last?.open ? (
-          <Lines stretch={stretch} sought={sought} extend={extend} />
+          <Lines loaded={loaded} sought={sought} extend={extend} />
         ) : (
           <Empty title="Nothing is logged">
             What a task writes to stderr appears here as it runs. Old logs are removed by retention.

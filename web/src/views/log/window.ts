@@ -40,7 +40,7 @@ function withLater({ pages, shift, aim }: LogWindow, page: Page): LogWindow {
 }
 
 export function useLogWindow(path: string, { member, rerun, attempt }: Selection) {
-  const [stretch, setStretch] = useState<LogWindow>();
+  const [loaded, setLoaded] = useState<LogWindow>();
   const [error, setError] = useState<Error | null>(null);
   const reading = useRef<AbortController>(undefined);
 
@@ -55,7 +55,7 @@ export function useLogWindow(path: string, { member, rerun, attempt }: Selection
       if (own.signal.aborted) return;
       reading.current = undefined;
       setError(page instanceof Error ? page : null);
-      if (!(page instanceof Error)) setStretch(use(page));
+      if (!(page instanceof Error)) setLoaded(use(page));
     },
     [path, member, rerun, attempt],
   );
@@ -73,14 +73,14 @@ export function useLogWindow(path: string, { member, rerun, attempt }: Selection
 
   const extend = useCallback(
     (side: "earlier" | "later"): void => {
-      const edge = stretch?.pages.at(side === "earlier" ? 0 : -1);
-      if (!stretch || !edge || reading.current) return;
+      const edge = loaded?.pages.at(side === "earlier" ? 0 : -1);
+      if (!loaded || !edge || reading.current) return;
       // Keep reading the same attempt, even if a later one has begun.
       const same = { member: edge.member, rerun: edge.rerun, attempt: edge.attempt };
-      if (side === "earlier") void read({ ...same, up_to: edge.start }, (page) => withEarlier(stretch, page));
-      else void read({ ...same, after: edge.end }, (page) => withLater(stretch, page));
+      if (side === "earlier") void read({ ...same, up_to: edge.start }, (page) => withEarlier(loaded, page));
+      else void read({ ...same, after: edge.end }, (page) => withLater(loaded, page));
     },
-    [read, stretch],
+    [read, loaded],
   );
-  return { stretch, error, jump, extend };
+  return { loaded, error, jump, extend };
 }

@@ -1,4 +1,5 @@
 import { useState } from "react";
+import { partitionKeyOf, timeOf } from "../../../../src/core/partitions/partition-keys.js";
 import { useChange } from "../../api/change.js";
 import { paths } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
@@ -6,13 +7,12 @@ import { type Closable, Confirm, Preview } from "../../components/confirm.js";
 import { RangeFields } from "../../components/range.js";
 import { number, partitionLabel, plural } from "../../format.js";
 import { useDebounced } from "../../hooks.js";
-import { keyOf, timeOf } from "../../partition-keys.js";
 
 const shownMax = 8;
 
 const groups = [
   ["accepted", "Accepted as they are"],
-  ["cleared", "Then up to date too"],
+  ["cleared", "Up to date as a result"],
   ["stale", "Still stale, since only a change of code can be accepted"],
 ] as const;
 
@@ -42,7 +42,7 @@ function Effect({ effect, isRange }: { readonly effect: Api["Acceptance"]; reado
 
 /** The dialog that accepts stale results. A dated run offers a range, since an edit makes all partitions stale. */
 export function AcceptDialog({ run, isDated, close }: Closable & { readonly run: RunName; readonly isDated: boolean }) {
-  const [time, key] = [partitionLabel(timeOf(run.partition)), keyOf(run.partition)];
+  const [time, key] = [partitionLabel(timeOf(run.partition)), partitionKeyOf(run.partition)];
   const [typed, setTyped] = useState({ from: time, to: time });
   const debounced = useDebounced(typed, 300);
   const range = { from: debounced.from.trim(), to: debounced.to.trim(), keys: key === undefined ? undefined : [key] };
@@ -57,7 +57,9 @@ export function AcceptDialog({ run, isDated, close }: Closable & { readonly run:
       close={close}
       change={change}
     >
-      <p>This declares that today's code would give the same results. They keep their outputs, and nothing runs.</p>
+      <p>
+        This declares that the current code would produce the same results. They keep their outputs, and nothing runs.
+      </p>
       {isDated && <RangeFields typed={typed} change={setTyped} />}
       <Preview of={change}>{(data) => <Effect effect={data} isRange={range.from !== range.to} />}</Preview>
     </Confirm>

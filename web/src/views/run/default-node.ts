@@ -19,11 +19,11 @@ const isInUse = (): boolean =>
 /** Returns the node to show while none is selected. It changes during the run only when a node fails. */
 export function useDefaultNode(nodes: Nodes): string | undefined {
   const failed = nodes.flatMap((node) => (stateOfNode(node) === "failed" ? node.node : []));
-  const [seen, setSeen] = useState(() => ({ usual: worstOf(nodes), failed }));
+  const [seen, setSeen] = useState(() => ({ shown: worstOf(nodes), failed }));
   if (failed.join() !== seen.failed.join()) {
     const known = new Set(seen.failed);
-    const stays = failed.some((node) => node === seen.usual) || isInUse();
-    setSeen({ usual: (stays ? undefined : failed.find((node) => !known.has(node))) ?? seen.usual, failed });
+    const stays = failed.some((node) => node === seen.shown) || isInUse();
+    setSeen({ shown: (stays ? undefined : failed.find((node) => !known.has(node))) ?? seen.shown, failed });
   }
-  return seen.usual;
+  return seen.shown;
 }

@@ -71,11 +71,11 @@ export function RerunDialog({ run, node, close }: NodeProps & Closable) {
       {isReplaced && (
         <label>
           <input type="checkbox" checked={latest} onChange={({ target }) => setLatest(target.checked)} /> Use the
-          published definition, which is not this run's
+          published definition, which differs from this run's
         </label>
       )}
       {node.once && node.state === "succeeded" && (
-        <p className="banner">This node is meant to run once, and has. A rerun repeats what it did.</p>
+        <p className="banner">This node is set to run once, and has already run. A rerun repeats its side effects.</p>
       )}
       {form.fields(change)}
       <Preview of={change}>{(effect) => <Effect {...effect} />}</Preview>
@@ -107,7 +107,7 @@ export function MarkDialog({ run, node, close }: NodeProps & Closable) {
 
 export function ApproveDialog({ run, node, close }: NodeProps & Closable) {
   const by = useContext(SessionContext)?.name;
-  const [value, setValue] = useState(JSON.stringify({ approved: true, by: by ?? "the page" }));
+  const [value, setValue] = useState(JSON.stringify({ approved: true, by: by ?? "the web UI" }));
   const change = useChange<Api["VerdictEffect"]>(`${paths.node(run, node.node)}/approve`);
   return (
     <Confirm
@@ -127,7 +127,10 @@ export function ApproveDialog({ run, node, close }: NodeProps & Closable) {
               This writes <code>{effect.key}</code> in <code>{effect.state}</code>, and {node.node} succeeds.
             </p>
             <Effect {...effect} />
-            <Affected title="These runs wait for the same key, and go on too" names={effect.other_runs.map(runLabel)} />
+            <Affected
+              title="These runs wait for the same State key, and will continue too"
+              names={effect.other_runs.map(runLabel)}
+            />
           </>
         )}
       </Preview>
@@ -155,9 +158,9 @@ export function RejectDialog({ run, node, close }: NodeProps & Closable) {
       <Preview of={change}>
         {({ unblocked, remade, waiting, downstream }) => (
           <>
-            <p>The node fails in this run, and its key stays without a value. A rerun asks again.</p>
-            <Affected title="Then runs" names={[...unblocked, ...remade]} />
-            <Affected title="Does not run" names={waiting.map((each) => each.node)} />
+            <p>The node fails in this run, and its State key stays unset. A rerun asks for approval again.</p>
+            <Affected title="Will run" names={[...unblocked, ...remade]} />
+            <Affected title="Will not run" names={waiting.map((each) => each.node)} />
             <Downstream downstream={downstream} />
           </>
         )}
@@ -184,7 +187,7 @@ export function CancelDialog({ run, close }: Closable & { readonly run: RunName 
             <Affected title="Stopped now" names={stopped} />
             <Affected title="Stops waiting" names={waiting} />
             <Affected title="Not started" names={unstarted.filter((name) => !waiting.includes(name))} />
-            <p>What has succeeded stays.</p>
+            <p>Nodes that have succeeded keep their results.</p>
           </>
         )}
       </Preview>

@@ -1,12 +1,12 @@
 // The panel of the selected node: its state, the reason for it, its actions and its tabs.
-import { Link } from "wouter";
+
 import { paths, useApi } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Action } from "../../components/confirm.js";
 import { Labels } from "../../components/labels.js";
 import { Loaded } from "../../components/loaded.js";
 import { Badge, stateOfNode } from "../../components/state.js";
-import { RunLink, Tabs } from "../../components/text.js";
+import { Links, RunLink, Tabs } from "../../components/text.js";
 import { useParam } from "../../hooks.js";
 import { localReason } from "../../reasons.js";
 import { Log } from "../log/log.js";
@@ -28,7 +28,7 @@ function Why({ node, state, gist, causes, mend, accept }: Api["Why"]) {
       ))}
       {mend.length > 0 && (
         <div className="muted">
-          To mend it from a terminal:
+          To fix it from a terminal:
           {/* Each command gets its own line, which copying preserves. */}
           {mend.map((command) => (
             <div key={command}>
@@ -39,7 +39,7 @@ function Why({ node, state, gist, causes, mend, accept }: Api["Why"]) {
       )}
       {accept && (
         <p className="muted">
-          If the change of code alters no result, accept it instead: <code>{accept}</code>
+          If the code change does not affect the result, accept it instead: <code>{accept}</code>
         </p>
       )}
     </div>
@@ -48,7 +48,11 @@ function Why({ node, state, gist, causes, mend, accept }: Api["Why"]) {
 
 export function NodePanel(props: NodeProps) {
   const { run, node } = props;
-  const why = useApi<"Why">(paths.node(run, node.node), {}, node.instance === "running" ? 2000 : undefined);
+  const why = useApi<"Why">(
+    paths.node(run, node.node),
+    {},
+    node.instance === "running" ? { refetchInterval: 2000 } : {},
+  );
   const [tab, setTab] = useParam("tab");
   const tabs = node.mapped ? ["log", "members", "output", "attempts"] : ["log", "output", "attempts"];
   const chosen = tabs.includes(tab) ? tab : "log";
@@ -68,13 +72,7 @@ export function NodePanel(props: NodeProps) {
           {node.description && <span>{node.description}</span>}
           {assets.length > 0 && (
             <span>
-              Makes{" "}
-              {assets.flatMap((asset, at) => [
-                at > 0 && ", ",
-                <Link key={asset} href={paths.asset(asset)}>
-                  {asset}
-                </Link>,
-              ])}
+              Produces <Links names={assets} hrefOf={paths.asset} />
             </span>
           )}
           {node.once && <span>Runs once</span>}

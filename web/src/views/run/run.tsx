@@ -1,8 +1,7 @@
-// The view of one run.
-import { useQuery } from "@tanstack/react-query";
 import { useRef } from "react";
 import { Redirect, useSearch } from "wouter";
-import { ApiError, get, paths, useApi, withQuery } from "../../api/client.js";
+import { partitionKeyOf } from "../../../../src/core/partitions/partition-keys.js";
+import { ApiError, paths, useApi, withQuery } from "../../api/client.js";
 import type { Api, RunName } from "../../api/types.js";
 import { Action } from "../../components/confirm.js";
 import { Empty, Loaded } from "../../components/loaded.js";
@@ -12,7 +11,6 @@ import { VarValues } from "../../components/vars.js";
 import { Drawing, type DrawingNode } from "../../drawing/drawing.js";
 import { duration, number, partitionLabel, plural } from "../../format.js";
 import { useParam } from "../../hooks.js";
-import { keyOf } from "../../partition-keys.js";
 import { drawnUpstreams, sourcesOf } from "../graph/graph.js";
 import { AcceptDialog } from "./accept.js";
 import { useDefaultNode } from "./default-node.js";
@@ -81,16 +79,16 @@ function Facts({
 
 function Body({ run, chosen }: { readonly run: Detail; readonly chosen: string | undefined }) {
   const [view, setView] = useParam("view");
-  const usual = useDefaultNode(run.nodes);
+  const fallback = useDefaultNode(run.nodes);
   const [[sort], [q]] = [useParam("sort"), useParam("q")];
-  const selected = chosen ?? usual;
+  const selected = chosen ?? fallback;
   const node = run.nodes.find((each) => each.node === selected);
   const hrefOf = (name: string): string =>
     withQuery(paths.node(run, name), view === "timeline" ? { view, sort, q } : {});
   if (run.state === "expired") {
     return (
       <Empty title="This run has expired">
-        It ended as {run.ended_as}, and retention has removed its records. Starting it makes it anew.
+        It ended as {run.ended_as}, and retention has removed its records. Starting it again creates a new run.
       </Empty>
     );
   }
@@ -98,8 +96,8 @@ function Body({ run, chosen }: { readonly run: Detail; readonly chosen: string |
     <>
       {run.served === false && (
         <p className="banner" role="status">
-          <strong>No process is making this run.</strong> Start <code>freshet daemon</code>, or run its file again if it
-          was never published.
+          <strong>No process is working on this run.</strong> Start <code>freshet daemon</code>, or run its file again
+          if it was never published.
         </p>
       )}
       <div className="views">
@@ -123,7 +121,7 @@ function Body({ run, chosen }: { readonly run: Detail; readonly chosen: string |
         <NodePanel key={node.node} run={run} node={node} />
       ) : (
         <Empty title={`This run has no node ${selected}`}>
-          If it was added since, bringing the run up to date makes it.
+          If the node was added later, bring the run up to date to run it.
         </Empty>
       )}
     </>
@@ -138,13 +136,9 @@ export function Run({ name, node }: { readonly name: RunName; readonly node: str
   const lastError = useRef(result.error);
   if (!result.isFetching) lastError.current = result.error;
   const error = lastError.current;
-  const key = keyOf(name.partition);
+  const key = partitionKeyOf(name.partition);
   const isAbsent = error instanceof ApiError && error.status === 404;
-  const graph = useQuery({
-    queryKey: [paths.graph(name.graph), { limit: 1 }],
-    queryFn: ({ signal }) => get<Api["Graph"]>(paths.graph(name.graph), { limit: 1 }, signal),
-    enabled: isAbsent && key === undefined,
-  }).data;
+  const graph = useApi<"Graph">(paths.graph(name.graph), { limit: 1 }, { enabled: isAbsent && key === undefined }).data;
   // A time without a partition key means the runs of all keys.
   if (isAbsent && key === undefined && graph?.keyed)
     return (
@@ -187,7 +181,7 @@ export function Run({ name, node }: { readonly name: RunName; readonly node: str
       </Heading>
       {isMissing ? (
         <Empty title="This partition has no run">
-          An operator can start one here. A schedule or a backfill may also make it.
+          An operator can start one here. A schedule or a backfill may also start it.
         </Empty>
       ) : (
         <Loaded result={result}>{(data) => <Body run={data} chosen={node} />}</Loaded>

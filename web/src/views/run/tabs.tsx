@@ -8,7 +8,7 @@ import { Empty, Loaded } from "../../components/loaded.js";
 import { Badge, stateOfTask } from "../../components/state.js";
 import { type Column, Table } from "../../components/table.js";
 import { Time } from "../../components/text.js";
-import { duration, localTime, number } from "../../format.js";
+import { duration, localTime, number, taskLabel } from "../../format.js";
 import { useParam } from "../../hooks.js";
 import { indented } from "./json.js";
 
@@ -18,8 +18,6 @@ export interface NodeProps {
 }
 
 const shownBytes = 256 * 1024;
-
-const taskLabel = (rerun: number): string => (rerun === 0 ? "First run" : `Rerun ${rerun}`);
 
 const endColumns: Column<
   Pick<Api["Member"], "attempts" | "terminated_at" | "duration_ms" | "error"> & { skip_reason?: string }
@@ -46,7 +44,7 @@ export function Attempts({ run, node }: NodeProps) {
       cell: ({ status, marked, reused, skipped, accepted }) => (
         <span className="inline">
           <Badge state={skipped ? "skipped" : status} />
-          {marked ? "marked" : reused && "kept"}
+          {marked ? "marked" : reused && "reused"}
           {accepted && <span>accepted by {[...new Set(accepted.map(({ by }) => by))].join(", ")}</span>}
         </span>
       ),
@@ -65,7 +63,7 @@ export function Attempts({ run, node }: NodeProps) {
           </Link>
         ),
     },
-    { title: "Asked by", cell: ({ asked_by, asked_for }) => asked_by && `${asked_by}, ${asked_for}` },
+    { title: "Requested by", cell: ({ asked_by, asked_for }) => asked_by && `${asked_by}, ${asked_for}` },
   ];
   const empty = (
     <Empty title="No outcome yet">Each task is listed here when it ends. The log shows the attempts so far.</Empty>
@@ -171,7 +169,7 @@ export function Output({ run, node }: NodeProps) {
       {(chosen !== "" || succeeded.length > (hasOwn ? 1 : 0)) && (
         <div className="toolbar">
           <select aria-label="Outcome" value={chosen} onChange={({ target }) => choose(target.value)}>
-            <option value="">As it is now</option>
+            <option value="">Current output</option>
             {succeeded.map(({ rerun, terminated_at }) => (
               <option key={rerun} value={rerun}>
                 {taskLabel(rerun)}, {localTime(terminated_at)}
@@ -184,7 +182,7 @@ export function Output({ run, node }: NodeProps) {
         <WholeOutput path={`${path}/output`} rerun={chosen} />
       ) : (
         <Empty title="No output">
-          {node.state === "skipped" ? "The node was skipped." : "A node has one once it has succeeded."}
+          {node.state === "skipped" ? "The node was skipped." : "A node has an output once it has succeeded."}
         </Empty>
       )}
     </>

@@ -14,15 +14,14 @@ export function PlannedNodes(effect: Api["StartEffect"]) {
   const reasons = new Map(effect.reasons.map(({ node, reason }) => [node, reason]));
   const [toRun, conditional] = [new Set([...effect.remade, ...effect.unblocked]), new Set(effect.conditional)];
   const noteOf = (node: string): string =>
-    (reasons.get(node) ?? "it follows from the others") +
-    (conditional.has(node) ? "; it runs if its inputs change" : "");
+    (reasons.get(node) ?? "an upstream node runs") + (conditional.has(node) ? "; it runs if its inputs change" : "");
   const inOrder = [...new Set([...reasons.keys(), ...toRun])].filter((node) => toRun.has(node));
   return (
     <>
       {toRun.size === 0 ? (
         <p>
-          No node runs{awaitsSource(effect) && " yet"}. The run takes the published definition, and these variables if
-          it has any.
+          No node runs{awaitsSource(effect) && " yet"}. The run moves to the published definition, and to these
+          variables if it has any.
         </p>
       ) : (
         <NotedNames rows={inOrder.map((node) => [node, noteOf(node)])} />
@@ -34,8 +33,8 @@ export function PlannedNodes(effect: Api["StartEffect"]) {
 }
 
 function verbOf({ effect }: Change<Api["StartEffect"]>): string {
-  if (!effect?.total) return "Make them";
-  if (effect.task_count > 0) return `Make ${plural(effect.task_count, "node")}`;
+  if (!effect?.total) return "Run the nodes";
+  if (effect.task_count > 0) return `Run ${plural(effect.task_count, "node")}`;
   return awaitsSource(effect) ? "Start and wait" : "Change the run";
 }
 
@@ -56,9 +55,7 @@ export function UpdateDialog({ run, close }: Closable & { readonly run: RunName 
       <Preview of={change}>
         {(effect) =>
           effect.total === 0 ? (
-            <p>
-              Every node is up to date, or is being made. To make one again all the same, open the run and rerun it.
-            </p>
+            <p>Every node is up to date or running. To rerun one anyway, select it and choose Rerun.</p>
           ) : (
             <PlannedNodes {...effect} />
           )
