@@ -61,7 +61,7 @@ function backfill(folder, size, nodeFlags = []) {
     'import { graph } from "freshet";\nexport default graph({ name: "b", partition: "hourly" }).asset("a", () => 1);',
   );
   freshet(folder, "publish", "graph.ts");
-  // A run that starts the hosts first, so that the small backfill is not charged for that.
+  // A run that starts the runners first, so that the small backfill is not charged for that.
   freshet(folder, "start", "b", "2019-01-01T00");
   return withDaemon(
     folder,

@@ -31,7 +31,7 @@ function publishKeyed(folder, name, size) {
 /** From the first run's request until the last has settled. */
 function fire(folder, size, beside) {
   mkdirSync(folder);
-  // A firing that starts the hosts first, so that the small one is not charged for that.
+  // A tick that starts the runners first, so that the small one is not charged for that.
   publishKeyed(folder, "warm", 1);
   return withDaemon(folder, async (_, logs) => {
     await logs("run_settled");

@@ -31,7 +31,7 @@ function tasksEachSecond(scratch, workers) {
     const daemon = site.start("daemon --no-worker");
     await startWorkers(site, workers);
     const tasks = workers * slots * turns;
-    // The first run starts each worker's host.
+    // The first run starts each worker's runner.
     for (const [at, key] of [`w_${workers * slots * 4}_500`, `m_${tasks}_500`].entries()) {
       site.freshet(`start g ${key}`);
       await daemon.says("run_settled", at + 1);

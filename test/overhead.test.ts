@@ -71,13 +71,13 @@ test.each([
   expect(code.reduce((sum, file) => sum + statSync(file).size, 0) / 1000).toBeLessThanOrEqual(kilobytes);
 });
 
-test("a host and the library load a few files", () => {
+test("a function runner and the library load a few files", () => {
   const imports = (file) =>
     [...readFileSync(file, "utf8").matchAll(/^import .*"(\..*)";$/gm)].flatMap(([, path]) => {
       const imported = join(dirname(file), path);
       return [imported, ...imports(imported)];
     });
-  const files = new Set(["host.js", "index.js"].flatMap((entry) => imports(join(repository, "dist", entry))));
+  const files = new Set(["runner.js", "index.js"].flatMap((entry) => imports(join(repository, "dist", entry))));
   expect(files.size).toBeGreaterThan(0);
   expect(files.size).toBeLessThanOrEqual(3);
 });

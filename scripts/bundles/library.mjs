@@ -1,4 +1,4 @@
-// The public entry points, and the host that shares their modules with a script, as ES modules.
+// The public entry points, and the runner that shares their modules with a script, as ES modules.
 import { writeFileSync } from "node:fs";
 import { bundle } from "./bundle.mjs";
 
@@ -6,7 +6,7 @@ const entries = {
   state: "src/state/index.ts",
   index: "src/sdk/index.ts",
   testing: "src/sdk/testing.ts",
-  host: "src/execution/functions/process/main.ts",
+  runner: "src/execution/functions/process/main.ts",
 };
 
 /** Gives the files that went in. */

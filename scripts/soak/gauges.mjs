@@ -16,19 +16,19 @@ function unlessGone(look) {
 const procFile = (pid, name) => unlessGone(() => readFileSync(`/proc/${pid}/${name}`, "utf8")) ?? "";
 const descriptors = (pid) => unlessGone(() => readdirSync(`/proc/${pid}/fd`).length) ?? 0;
 
-/** Hosts come and go with the load, so the largest stands for them. */
+/** Runners come and go with the load, so the largest stands for them. */
 export function processGauges(daemon) {
   const pids = family(daemon);
   const running = (file) => pids.filter((pid) => procFile(pid, "cmdline").includes(file));
-  const [launchers, hosts] = [running("launcher.cjs"), running("host.js")];
+  const [launchers, runners] = [running("launcher.cjs"), running("runner.js")];
   const most = (some, measure) => Math.max(0, ...some.map(measure));
   return {
     daemonMb: ownMb(daemon),
     launcherMb: most(launchers, ownMb),
-    hostMb: most(hosts, ownMb),
+    runnerMb: most(runners, ownMb),
     daemonDescriptors: descriptors(daemon),
     launcherDescriptors: most(launchers, descriptors),
-    hostDescriptors: most(hosts, descriptors),
+    runnerDescriptors: most(runners, descriptors),
     processes: pids.length,
   };
 }

@@ -6,12 +6,12 @@ const gauges = {
   heapMb: { title: "daemon, live heap in MB", share: 0.03, slack: 1 },
   daemonMb: { title: "daemon, resident MB", share: 0.05, slack: 0 },
   launcherMb: { title: "launcher, resident MB", share: 0.05, slack: 0 },
-  hostMb: { title: "largest host, resident MB", share: 0.05, slack: 0 },
-  // Another host is five descriptors.
+  runnerMb: { title: "largest runner, resident MB", share: 0.05, slack: 0 },
+  // Another runner is five descriptors.
   daemonDescriptors: { title: "daemon, descriptors", share: 0, slack: 6 },
   // The launcher keeps pipes for as many programs as ever ran at once.
   launcherDescriptors: { title: "launcher, descriptors", share: 0, slack: 8 },
-  hostDescriptors: { title: "host, descriptors", share: 0, slack: 2 },
+  runnerDescriptors: { title: "runner, descriptors", share: 0, slack: 2 },
   processes: { title: "processes", share: 0, slack: 2 },
   storeMb: { title: "store, MB", share: 0.1, slack: 0.5 },
   storeRows: { title: "store, rows", share: 0.1, slack: 0 },

@@ -123,7 +123,7 @@ export class RunSupervisor {
 
   private async dirsOf({ graph }: RunName, { definition }: RunRecord): Promise<Directories | undefined> {
     const { records } = this.context;
-    const dirs = (await records.published.get(storeKeys.published(graph, definition)))?.value;
+    const dirs = await records.published.read(storeKeys.published(graph, definition));
     const { shipped } = await records.definitions.get(definition);
     if (!dirs || !this.options.hasWorker) return undefined;
     return shipped ? { dir: this.options.copyFolder(shipped.hash), work: dirs.work, origin: dirs.dir } : dirs;

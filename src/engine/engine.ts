@@ -1,6 +1,6 @@
 // The engine puts together what a process needs to run runs: a heartbeat, leases, a worker and schedulers.
 import { once, setMaxListeners } from "node:events";
-import { type Cancel, every, type ProcessLocation } from "../core/platform.js";
+import { every, type ProcessLocation } from "../core/platform.js";
 import {
   type Directories,
   type Hashes,
@@ -83,7 +83,6 @@ export class Engine {
   private pools?: Watch;
   private draining?: true;
   private variables?: Hashes;
-  private stopHashing?: Cancel;
   private tasksStopped?: Promise<unknown>;
 
   private constructor(readonly options: EngineOptions) {
@@ -218,10 +217,14 @@ export class Engine {
     await Promise.allSettled(this.serving);
     this.openFeed?.stop();
     await this.permits.idle();
-    this.stopHashing?.();
     this.pools?.stop();
     await this.leases.stop();
     if (this.worker) await this.heartbeat.stop();
+  }
+
+  /** Calls `action` periodically until the engine stops. */
+  every(ms: number, action: () => unknown): void {
+    this.stopping.signal.addEventListener("abort", every(this.options.platform.clock, ms, action));
   }
 
   private async startWorker(): Promise<void> {
@@ -230,8 +233,7 @@ export class Engine {
     if (options.slots && options.showsVariables) {
       await this.hashVariables();
       // A failed read is repeated, and the heartbeat reports problems with the store.
-      const rehash = () => this.hashVariables().catch(() => {});
-      this.stopHashing = every(platform.clock, platform.timings.heartbeatPeriodMs, rehash);
+      this.every(platform.timings.heartbeatPeriodMs, () => this.hashVariables().catch(() => {}));
     }
     await this.heartbeat.start(onError);
     this.worker = await Worker.start({
@@ -280,8 +282,8 @@ export class Engine {
         prepared ??= options.prepare();
         await prepared;
         if (!this.publishedLimits.has(name.graph)) {
-          const published = await records.graphs.get(storeKeys.graph(name.graph));
-          this.publishedLimits.set(name.graph, published?.value.max_active_runs);
+          const published = await records.graphs.read(storeKeys.graph(name.graph));
+          this.publishedLimits.set(name.graph, published?.max_active_runs);
         }
         onWaiting?.(false);
         view = await present(this.scheduler, "the engine's own scheduler").drive(name, { dirs, onWaiting });
@@ -293,7 +295,7 @@ export class Engine {
       // The run expired just as it was requested, so it is started again.
       if (!view) prepared = undefined;
       // An operation that saw our lease just now expects this process to run the new epoch.
-      else if ((await records.runs.get(storeKeys.run(name)))?.value.epoch === view.run.epoch) return view;
+      else if ((await records.runs.read(storeKeys.run(name)))?.epoch === view.run.epoch) return view;
     }
   }
 }

@@ -1,6 +1,5 @@
 // Starts a daemon or a worker in this process.
 
-import { every } from "../core/platform.js";
 import { blobNames } from "../core/records/store-keys.js";
 import { Daemon } from "../daemon/daemon.js";
 import type { LeaderOptions } from "../daemon/leader.js";
@@ -51,12 +50,12 @@ async function startInWorkspace(
   const sweep = async (): Promise<void> =>
     copies.keepOnly((await records.blobs.names(prefix)).map((name) => name.slice(prefix.length)));
   const onFailed = (error: unknown): void => settings.log("error", "retention_failed", messageOf(error));
-  const stopSweeping = engine.fleetQueue && every(platform.clock, sweepMs, () => sweep().catch(onFailed));
-  return { engine, copies, stopSweeping };
+  if (engine.fleetQueue) engine.every(sweepMs, () => sweep().catch(onFailed));
+  return { engine, copies };
 }
 
 export async function startDaemon(app: AppContext, runtime: Runtime, settings: DaemonSettings): Promise<Service> {
-  const { engine, copies, stopSweeping } = await startInWorkspace(app, runtime, settings);
+  const { engine, copies } = await startInWorkspace(app, runtime, settings);
   const daemon = new Daemon(engine, {
     ...settings,
     alertTransport: settings.role === "daemon" ? { post: runtime.post, page: settings.page } : undefined,
@@ -64,27 +63,15 @@ export async function startDaemon(app: AppContext, runtime: Runtime, settings: D
     keepCopies: copies.keepOnly,
   });
   await ensurePublishedBaselines(app);
-  return {
-    stop(graceOver, onDrained) {
-      stopSweeping?.();
-      return daemon.stop(graceOver, onDrained);
-    },
-  };
+  return daemon;
 }
 
-export async function startWorker(
-  app: AppContext,
-  runtime: Runtime,
-  settings: WorkerSettings,
-): Promise<Service & { readonly id: string }> {
-  const { engine, stopSweeping } = await startInWorkspace(app, runtime, { ...settings, role: "worker" });
-  return {
-    id: engine.heartbeat.id,
-    async stop(graceOver, onDrained) {
-      stopSweeping?.();
-      await engine.drain(graceOver);
-      onDrained?.();
-      await engine.stop();
-    },
+export async function startWorker(app: AppContext, runtime: Runtime, settings: WorkerSettings) {
+  const { engine } = await startInWorkspace(app, runtime, { ...settings, role: "worker" });
+  const stop: Service["stop"] = async (graceOver, onDrained) => {
+    await engine.drain(graceOver);
+    onDrained?.();
+    await engine.stop();
   };
+  return { id: engine.heartbeat.id, stop };
 }

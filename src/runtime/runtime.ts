@@ -75,12 +75,11 @@ export class Runtime {
 
   /** Loads a graph file with its shipped files. @throws DefinitionError with all of the file's diagnostics. */
   async load(file: string): Promise<Definition[]> {
-    const definitions = await this.read(file);
-    if (definitions.every(({ graph }) => graph.files.length === 0)) return definitions;
-    const { ship } = await import("../definition/shipping.js");
-    return Promise.all(
-      definitions.map((definition) => (definition.graph.files.length > 0 ? ship(file, definition) : definition)),
-    );
+    const withFiles = async (definition: Definition) =>
+      definition.graph.files.length > 0
+        ? (await import("../definition/shipping.js")).ship(file, definition)
+        : definition;
+    return Promise.all((await this.read(file)).map(withFiles));
   }
 
   private async read(file: string): Promise<Definition[]> {

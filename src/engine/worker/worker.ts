@@ -14,6 +14,7 @@ import { isLocalError } from "../../storage/records/definitions.js";
 import { noSync } from "../../storage/records/records.js";
 import type { Queue, Watch } from "../../storage/store.js";
 import { Background, type OnError } from "../../util/async/background.js";
+import { singleFlight } from "../../util/async/single-flight.js";
 import { StopController } from "../../util/async/stop-controller.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import { present } from "../../util/errors.js";
@@ -58,7 +59,6 @@ export class Worker {
   private readonly runs = new Map<string, Promise<RunRecord | undefined>>();
   private runWatch?: Watch;
   private stopChecking?: Cancel;
-  private isChecking = false;
 
   private constructor(
     private readonly options: WorkerOptions,
@@ -86,7 +86,11 @@ export class Worker {
       if (change.op === "put") worker.stopCancelled(change.value);
     });
     worker.runWatch.done.catch(onError);
-    worker.stopChecking = every(platform.clock, platform.timings.heartbeatPeriodMs, () => worker.stopOvertaken());
+    // During an outage, only one round of reads waits at a time.
+    const check = singleFlight(() => worker.stopOvertaken());
+    worker.stopChecking = every(platform.clock, platform.timings.heartbeatPeriodMs, () =>
+      worker.background.run(check()),
+    );
     return worker;
   }
 
@@ -154,7 +158,7 @@ export class Worker {
   private currentRun(name: RunName): Promise<RunRecord | undefined> {
     const key = storeKeys.run(name);
     const read = async (): Promise<RunRecord | undefined> => {
-      const run = (await this.options.records.runs.get(key))?.value;
+      const run = await this.options.records.runs.read(key);
       if (run?.state !== "active") this.runs.delete(key);
       return run;
     };
@@ -255,19 +259,12 @@ export class Worker {
   }
 
   /** Stops the tasks that went to another worker, as happens after this one was frozen or cut off. */
-  private stopOvertaken(): void {
+  private async stopOvertaken(): Promise<void> {
     const check = async ({ offer, stop, revision }: HeldTask): Promise<void> => {
       if (revision === undefined) return;
       const taskState = await this.options.records.taskStates.get(storeKeys.taskState(offer.run.id, offer));
       if (taskState?.revision !== revision) stop.abort();
     };
-    // During an outage, only one round of reads waits at a time.
-    if (this.isChecking) return;
-    this.isChecking = true;
-    this.background.run(
-      Promise.all([...this.held.values().map(check), this.uncertainWrites.recheck()]).finally(() => {
-        this.isChecking = false;
-      }),
-    );
+    await Promise.all([...this.held.values().map(check), this.uncertainWrites.recheck()]);
   }
 }

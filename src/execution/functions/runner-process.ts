@@ -49,7 +49,7 @@ export class RunnerProcess {
     env: Environment,
     cwd: string,
   ) {
-    const child = spawn(process.execPath, [createRequire(import.meta.url).resolve("#host")], {
+    const child = spawn(process.execPath, [createRequire(import.meta.url).resolve("#runner")], {
       cwd,
       env: { ...env, ...session.mark },
       detached: true,

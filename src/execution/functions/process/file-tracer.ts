@@ -6,9 +6,10 @@ import { comparePathDate } from "../../../core/staleness/dated-paths.js";
 import { type FileAccess, joinTraces, type Trace } from "../../../core/staleness/trace.js";
 import { callSites, installHooks, untraced } from "../../../platform/tracing/node-hooks.js";
 import { tracingVariables } from "../../../platform/tracing/variables.js";
+import type { GraphDraft } from "../draft.js";
 import type { FunctionCall } from "../protocol.js";
-import type { Reaches } from "./reaches.js";
-import { report } from "./reports.js";
+import type { analyseBundle } from "./reaches.js";
+import { currentTask, report } from "./reports.js";
 
 /** Offsets in the bundle's code, innermost first. */
 type Stack = readonly number[];
@@ -26,7 +27,7 @@ interface HeldFile {
 
 /** After this many reads a task is reading data, not settings, and taking more stack traces would slow it. */
 const stacksMax = 64;
-const ownFolder = dirname(fileURLToPath(import.meta.resolve("#host")));
+const ownFolder = dirname(fileURLToPath(import.meta.resolve("#runner")));
 
 export class FileTracer {
   /** The uses of each task. Task 0 is the script's top level. */
@@ -36,11 +37,11 @@ export class FileTracer {
   private readonly kept = new Map<string, HeldFile>();
   private readonly folder: string;
   private readonly url: string;
-  private reaches: (() => Promise<Reaches>) | undefined;
+  private drafts: readonly GraphDraft[] = [];
+  private reaches?: Promise<ReturnType<typeof analyseBundle>>;
 
   constructor(
-    bundle: string,
-    private readonly taskOf: () => number,
+    private readonly bundle: string,
     private readonly isRunning: (task: number) => boolean,
   ) {
     [this.folder, this.url] = [dirname(dirname(bundle)), pathToFileURL(bundle).href];
@@ -53,15 +54,15 @@ export class FileTracer {
       ran: (argv, cwd) => this.record(JSON.stringify([argv, cwd]), { command: { argv, cwd } }),
       // The analysis of the script's code finds the functions that use an addon.
       loadedAddon() {},
-      variablesFor: (env) => (this.taskOf() > 0 ? tracingVariables(this.reportOf(this.taskOf()), env) : undefined),
+      variablesFor: (env) => (currentTask() > 0 ? tracingVariables(this.reportOf(currentTask()), env) : undefined),
     });
   }
 
   /** Ends the tracing of the script's top level. The files that it read count as code. */
-  async finishLoading(reaches: () => Promise<Reaches>): Promise<void> {
+  async finishLoading(drafts: readonly GraphDraft[]): Promise<void> {
     const uses = [...(this.uses.get(0)?.values() ?? [])];
     this.uses.delete(0);
-    this.reaches = reaches;
+    this.drafts = drafts;
     const written = new Set(uses.flatMap(({ access }) => (access?.use === "write" ? access.path : [])));
     for (const use of uses) {
       const { accesses, unseen } = await this.traceOfUses([use], undefined);
@@ -85,7 +86,7 @@ export class FileTracer {
   private reportOf = (task: number): string => join(this.folder, `trace-${process.pid}-${task}`);
 
   private record(key: string, use: Omit<Use, "stack">): void {
-    const task = this.taskOf();
+    const task = currentTask();
     const uses = this.uses.get(task) ?? (this.isRunning(task) ? new Map<string, Use>() : undefined);
     if (!uses) return;
     this.uses.set(task, uses);
@@ -115,7 +116,8 @@ export class FileTracer {
 
   private async traceOfTask(task: number, call: FunctionCall, uses: readonly Use[]): Promise<Trace> {
     const own = await this.traceOfUses(uses, this.reportOf(task));
-    const reach = (await this.reaches?.())?.of(call);
+    this.reaches ??= import("./reaches.js").then(({ analyseBundle }) => analyseBundle(this.bundle, this.drafts));
+    const reach = (await this.reaches)(call);
     if (!reach) return own;
     const loaded = this.loaded.filter(({ stack }) => reach.usesLoaded(stack));
     const kept = [...this.kept.values()].filter(({ stack }) => reach.usesCached(stack));

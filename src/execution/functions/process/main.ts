@@ -7,9 +7,8 @@ import { commandsDescriptor, type LoadCommand, type RunnerCommand } from "../pro
 import { InputValue } from "../values.js";
 import { FileTracer } from "./file-tracer.js";
 import { loadBundle, loadFailure } from "./load.js";
-import type { Reaches } from "./reaches.js";
-import { report, writeLog } from "./reports.js";
-import { currentTask, RunnerTasks } from "./tasks.js";
+import { currentTask, report, writeLog } from "./reports.js";
+import { RunnerTasks } from "./tasks.js";
 
 const exit = process.exit.bind(process);
 let drafts: readonly GraphDraft[] = [];
@@ -19,7 +18,7 @@ function redirectToLog(stream: NodeJS.WriteStream): void {
   stream.write = (data: Uint8Array | string, ...rest: unknown[]): boolean => {
     const [encoding] = rest;
     const isEncoded = typeof data === "string" && typeof encoding === "string";
-    writeLog(currentTask.getStore() ?? 0, isEncoded ? Buffer.from(data, encoding as BufferEncoding) : data);
+    writeLog(currentTask(), isEncoded ? Buffer.from(data, encoding as BufferEncoding) : data);
     const written = rest.at(-1);
     if (typeof written === "function") process.nextTick(written);
     return true;
@@ -39,17 +38,9 @@ function die(task: number | undefined, why: string): never {
 
 async function load(command: LoadCommand): Promise<void> {
   try {
-    const files = new FileTracer(
-      command.path,
-      () => currentTask.getStore() ?? 0,
-      (task) => Boolean(tasks?.isRunning(task)),
-    );
+    const files = new FileTracer(command.path, (task) => Boolean(tasks?.isRunning(task)));
     drafts = await loadBundle(command);
-    let reaches: Promise<Reaches> | undefined;
-    await files.finishLoading(() => {
-      reaches ??= import("./reaches.js").then(({ Reaches }) => new Reaches(command.path, drafts));
-      return reaches;
-    });
+    await files.finishLoading(drafts);
     const inspected = command.inspects ? drafts : [];
     const [documents, functions] = [inspected.map(draftToJson), inspected.map(functionTextsOf)];
 
@@ -87,19 +78,19 @@ redirectToLog(process.stderr);
 process.exit = (status): never => {
   const call = new Error(`it called process.exit(${status ?? ""})`);
   if (!tasks) failToLoad(Object.assign(call, { name: "", stack: framesOf(call).join("\n") }));
-  return die(currentTask.getStore() || undefined, errorSummary(Object.assign(call, { name: "" })));
+  return die(currentTask() || undefined, errorSummary(Object.assign(call, { name: "" })));
 };
 
 process.on("unhandledRejection", (thrown) => {
   if (!tasks) return failToLoad(thrown);
-  if (tasks.fail(currentTask.getStore() ?? 0, thrown, "unhandled rejection")) return;
+  if (tasks.fail(currentTask(), thrown, "unhandled rejection")) return;
   writeLog(0, `unhandled rejection, after its task had ended or outside any: ${errorDetails(thrown)}`);
 });
 
 process.on("uncaughtException", (thrown) => {
   if (!tasks) return failToLoad(thrown);
   // A shared client's callback runs in the context of the task that created the client, so only a lone task is blamed.
-  if (tasks.count === 1 && tasks.fail(currentTask.getStore() ?? 0, thrown, "uncaught exception")) return;
+  if (tasks.count === 1 && tasks.fail(currentTask(), thrown, "uncaught exception")) return;
   // Exit, because anything that awaited the code that threw may now wait for ever.
   writeLog(0, `uncaught exception: ${errorDetails(thrown)}`);
   die(undefined, `uncaught exception: ${errorSummary(thrown)}`);

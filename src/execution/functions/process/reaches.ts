@@ -6,27 +6,20 @@ import { untraced } from "../../../platform/tracing/node-hooks.js";
 import { type GraphDraft, nodeCodeOf } from "../draft.js";
 import type { FunctionCall } from "../protocol.js";
 
-export class Reaches {
-  private readonly built = new Map<string, BuiltNode>();
-  private readonly reachOf: (node: BuiltNode) => FunctionReach;
-
-  constructor(bundle: string, drafts: readonly GraphDraft[]) {
-    for (const draft of drafts) {
-      const [graph, codes] = [(draft.options as { name?: unknown } | undefined)?.name, nodeCodeOf(draft)];
-      for (const { kind, name } of draft.nodes) {
-        const { body, schema } = codes.get(name) ?? {};
-        const text = body && Function.prototype.toString.call(body);
-        this.built.set(`${graph} ${name}`, { kind, name, text, hasSchema: schema !== undefined });
-      }
+export function analyseBundle(bundle: string, drafts: readonly GraphDraft[]) {
+  const built = new Map<string, BuiltNode>();
+  for (const draft of drafts) {
+    const [graph, codes] = [(draft.options as { name?: unknown } | undefined)?.name, nodeCodeOf(draft)];
+    for (const { kind, name } of draft.nodes) {
+      const { body, schema } = codes.get(name) ?? {};
+      const text = body && Function.prototype.toString.call(body);
+      built.set(`${graph} ${name}`, { kind, name, text, hasSchema: schema !== undefined });
     }
-    const [code = "", sourceMap = ""] = untraced(() =>
-      [bundle, `${bundle}.map`].map((file) => readFileSync(file, "utf8")),
-    );
-    this.reachOf = analyseReach({ code, sourceMap }, [...this.built.values()]);
   }
-
-  of({ graph, node }: FunctionCall): FunctionReach | undefined {
-    const built = this.built.get(`${graph} ${node}`);
-    return built && this.reachOf(built);
-  }
+  const read = (file: string): string => untraced(() => readFileSync(file, "utf8"));
+  const reachOf = analyseReach({ code: read(bundle), sourceMap: read(`${bundle}.map`) }, [...built.values()]);
+  return ({ graph, node }: FunctionCall): FunctionReach | undefined => {
+    const found = built.get(`${graph} ${node}`);
+    return found && reachOf(found);
+  };
 }

@@ -1,7 +1,13 @@
 // Sends a runner's reports and logs to its worker.
+import { AsyncLocalStorage } from "node:async_hooks";
 import { writeSync } from "node:fs";
 import { dataFrame, messageFrame } from "../../launcher/protocol.js";
 import { type RunnerReport, reportsDescriptor } from "../protocol.js";
+
+export const taskContext = new AsyncLocalStorage<number>();
+
+/** Returns the number of the task on whose behalf code is running, or 0. */
+export const currentTask = (): number => taskContext.getStore() ?? 0;
 
 /** Bounds the size of one frame's JSON. */
 const batchCharacters = 1_000_000;

@@ -1,6 +1,5 @@
 // Runs tasks inside a runner, and attributes each line of output and each crash to its task.
 
-import { AsyncLocalStorage } from "node:async_hooks";
 import { withTrace } from "../../../core/runs/task.js";
 import { tightenHeapBriefly } from "../../../platform/heap.js";
 import { graphsState } from "../../../state/validate.js";
@@ -14,10 +13,7 @@ import { Invocation, thrownResult } from "../invoke.js";
 import type { EndedReport, FunctionCall, Input } from "../protocol.js";
 import { InputValue } from "../values.js";
 import type { FileTracer } from "./file-tracer.js";
-import { report, writeLog } from "./reports.js";
-
-/** The number of the task on whose behalf code is running. */
-export const currentTask = new AsyncLocalStorage<number>();
+import { report, taskContext, writeLog } from "./reports.js";
 
 /** A runner that gets this many tasks has small ones, so most of its garbage is freshet's. */
 const manyTasks = 5000;
@@ -65,7 +61,7 @@ export class RunnerTasks {
     const running: Running = { invocation, busyBeforeMs: this.busyMs, busyUntilAbortMs: undefined };
     this.running.set(task, running);
     const code = this.graphs.get(call.graph)?.get(call.node);
-    void currentTask
+    void taskContext
       .run(task, () => invocation.run(code))
       .then((result) => {
         const tracing = this.files.take(task, call);
@@ -82,11 +78,11 @@ export class RunnerTasks {
     const running = this.running.get(task);
     if (!running) return;
     running.busyUntilAbortMs = this.busyMs - running.busyBeforeMs;
-    currentTask.run(task, () => running.invocation.abort(timeout));
+    taskContext.run(task, () => running.invocation.abort(timeout));
   }
 
   abandon(task: number): void {
-    currentTask.run(task, () => this.running.get(task)?.invocation.abandon());
+    taskContext.run(task, () => this.running.get(task)?.invocation.abandon());
   }
 
   isRunning(task: number): boolean {
@@ -120,7 +116,7 @@ export class RunnerTasks {
 
   /** Opens the State bucket outside any task's context, because it outlives the task that asks first. */
   private readonly stateBucket = (): Promise<Bucket> => {
-    this.bucket ??= currentTask
+    this.bucket ??= taskContext
       .run(0, () => openStore(present(this.store, "a runner's store"), { create: false }))
       .then((store) => store.bucket(graphsState.bucket, "expiring"));
     this.bucket.catch(() => {
